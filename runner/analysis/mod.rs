@@ -1,0 +1,1 @@
+//! From stored launches to points, comparisons and verdicts.

@@ -1,0 +1,137 @@
+//! The command line. Each command is a module with its `Args` and an `execute`.
+
+mod baseline;
+mod compare;
+mod doctor;
+mod export;
+mod fabric;
+mod generate;
+mod history;
+mod import;
+mod kernels;
+mod new;
+mod plan;
+mod prepare;
+mod report;
+mod run;
+mod self_check;
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use miette::{GraphicalReportHandler, GraphicalTheme, Result, miette};
+
+use crate::exit::Exit;
+use crate::results::Run;
+
+/// Does this setting make MPI faster or slower here, and can you believe the answer?
+#[derive(Debug, Parser)]
+#[command(name = "mpitrial", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run a suite and write its report
+    Run(run::Args),
+    /// Check a suite, and list its cells, commands and skips
+    Plan(plan::Args),
+    /// Render stored runs
+    Report(report::Args),
+    /// Compare runs, or one run along an axis, and gate on the outcome
+    Compare(compare::Args),
+    /// Show trends and change points over many runs
+    History(history::Args),
+    /// Print a run as tidy rows
+    Export(export::Args),
+    /// Shrink a run to a baseline that is small enough to check in
+    Baseline(baseline::Args),
+    /// Store the output of OSU, IMB, SKaMPI or NetPIPE, or exported CSV, as a run
+    Import(import::Args),
+    /// List kernels, or test a plugin against the contract
+    Kernels(kernels::Args),
+    /// Write a working suite or plugin to start from
+    New(new::Args),
+    /// Run a suite against itself, to learn the smallest change that shows here
+    SelfCheck(self_check::Args),
+    /// Build a kit ahead of time
+    Prepare(prepare::Args),
+    /// Say what this machine has and lacks
+    Doctor(doctor::Args),
+    /// Predict the link load of an InfiniBand routing
+    Fabric(fabric::Args),
+    /// Print shell completions, the manual page, or the JSON Schema of suites
+    Generate(generate::Args),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::execute(args),
+        Command::Plan(args) => plan::execute(args),
+        Command::Report(args) => report::execute(args),
+        Command::Compare(args) => compare::execute(args),
+        Command::History(args) => history::execute(args),
+        Command::Export(args) => export::execute(args),
+        Command::Baseline(args) => baseline::execute(args),
+        Command::Import(args) => import::execute(args),
+        Command::Kernels(args) => kernels::execute(args),
+        Command::New(args) => new::execute(args),
+        Command::SelfCheck(args) => self_check::execute(args),
+        Command::Prepare(args) => prepare::execute(args),
+        Command::Doctor(args) => doctor::execute(args),
+        Command::Fabric(args) => fabric::execute(args),
+        Command::Generate(args) => generate::execute(args),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        print_error(&error);
+        Exit::BadInput
+    });
+    ExitCode::from(exit.code())
+}
+
+/// Writes results to standard output. A reader that has gone away is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(miette!("cannot write to standard output: {error}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Tells the user something on standard error, if that is still open.
+pub fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+pub fn warn(message: impl std::fmt::Display) {
+    say(format_args!("warning: {message}"));
+}
+
+/// Opens a stored run, and passes on what its reader had to say.
+pub fn open_run(folder: &Path) -> Result<Run> {
+    let run = Run::open(folder)?;
+    run.warnings.iter().for_each(warn);
+    Ok(run)
+}
+
+fn print_error(error: &miette::Report) {
+    let colour =
+        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let mut theme = if colour { GraphicalTheme::ascii() } else { GraphicalTheme::none() };
+    theme.characters.error = "error:".to_owned();
+    let handler = GraphicalReportHandler::new_themed(theme)
+        .with_wrap_lines(false)
+        .with_context_lines(0)
+        .with_links(false);
+    let mut text = String::new();
+    match handler.render_report(&mut text, error.as_ref()) {
+        Ok(()) => say(text.trim()),
+        Err(_) => say(format_args!("error: {error}")),
+    }
+}

@@ -1,0 +1,8 @@
+use crate::exit::Exit;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn execute(_: Args) -> miette::Result<Exit> {
+    miette::bail!("`run` is not built yet")
+}

@@ -1,0 +1,1 @@
+//! The link load of an InfiniBand routing.

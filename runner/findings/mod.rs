@@ -1,0 +1,1 @@
+//! Why a cell was slow or noisy.

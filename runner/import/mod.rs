@@ -1,0 +1,1 @@
+//! Other benchmarks' output, as a run.

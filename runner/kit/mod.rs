@@ -1,0 +1,1 @@
+//! The worker and the bundled plugins, built against one MPI.

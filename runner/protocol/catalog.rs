@@ -1,0 +1,104 @@
+//! What a plugin says about itself.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Family, ThreadLevel, Value, is_default};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PluginInfo {
+    pub name: String,
+    pub version: String,
+    /// The MPI family that it was built for; none if it makes no MPI calls.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub family: Option<Family>,
+    pub kernels: Vec<KernelInfo>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelInfo {
+    pub name: String,
+    pub summary: String,
+    pub timing: Timing,
+    pub params: Vec<ParamInfo>,
+    /// The first is the one that gates test and reports lead with.
+    pub metrics: Vec<MetricInfo>,
+    pub min_ranks: u32,
+    pub max_ranks: Option<u32>,
+    /// Ranks when the suite names none. Without it, one for each core of each host.
+    pub default_ranks: Option<u32>,
+    /// The level that one thread needs.
+    pub thread_level: ThreadLevel,
+    /// The level that several threads need; none if the kernel does not support them.
+    pub threaded: Option<ThreadLevel>,
+    /// The sweep when the suite names none. A kernel without one has no size: its only point is at 0.
+    pub default_sizes: Option<String>,
+    /// Whether it has a `calibrate` callback.
+    pub calibrates: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Timing {
+    #[default]
+    Batched,
+    OneAtATime,
+    SelfTimed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ParamInfo {
+    pub name: String,
+    pub summary: String,
+    pub kind: ParamKind,
+    /// Of the variant that `kind` names.
+    pub default: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum ParamKind {
+    /// [`Value::Bool`].
+    Bool,
+    /// [`Value::Int`].
+    Int { min: i64, max: i64 },
+    /// [`Value::Float`]; the bounds are finite.
+    Float { min: f64, max: f64 },
+    /// [`Value::Int`], typed like a size: `"64KiB"`.
+    Bytes { min: i64, max: i64 },
+    /// [`Value::Float`] in seconds, typed like `"10ms"`; the bounds are finite.
+    Duration { min: f64, max: f64 },
+    /// [`Value::Text`], one of these.
+    Choice { choices: Vec<String> },
+    /// [`Value::Text`].
+    Text,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MetricInfo {
+    pub name: String,
+    /// A base unit: `s`, `B/s`, `1/s`, a plugin's own, or empty for a pure number.
+    pub unit: String,
+    pub better: Better,
+    /// What exactly the number is, in a sentence.
+    pub definition: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    Lower,
+    Higher,
+}
+
+/// What a kit's MPI library says about itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LibraryInfo {
+    pub family: Family,
+    /// From `MPI_Get_library_version`.
+    pub version: String,
+    /// The file that the loader mapped, with links resolved.
+    pub path: String,
+    /// The names of its control variables, from `MPI_T`.
+    pub variables: Vec<String>,
+}

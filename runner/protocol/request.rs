@@ -1,0 +1,190 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Affinity, Scheduler, ThreadLevel, Value, is_default};
+
+/// Linux refuses a single argument above 128 KiB.
+const ARGUMENT_CHARS: usize = 16 * 1024;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Request {
+    /// Without a launcher. Answer: `Library`.
+    Library,
+    /// Without a launcher. Answer: `Plugin` or `Failed`.
+    Describe(PathBuf),
+    /// One on each host, without `MPI_Init`. Answer from each: `Host`.
+    Probe,
+    /// Answer: `Started`, `Measured` for each size, `Observed` and `Done`; or `Skipped` or `Failed`.
+    Measure(Job),
+    /// Answer: `Started`, `Calibrated` and `Done`; or `Skipped` or `Failed`.
+    Calibrate(Job),
+    /// Tests the job's kernel against the plugin contract. Answer: `Started`, a `Rule` for each rule, `Done`.
+    Check(Job),
+    /// Takes the place and policy of its rank, then becomes an existing program. Answer: only `Skipped` or `Failed`.
+    Exec(Program),
+}
+
+/// One launch of one cell.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    pub plugin: PathBuf,
+    pub kernel: String,
+    /// The parameters that the suite set; the others keep their defaults.
+    #[serde(skip_serializing_if = "is_default")]
+    pub params: BTreeMap<String, Value>,
+    /// The outcome of calibration.
+    #[serde(skip_serializing_if = "is_default")]
+    pub work: Option<u64>,
+    #[serde(flatten)]
+    pub setting: Setting,
+    pub sizes: Sizes,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sampling: Sampling,
+    #[serde(skip_serializing_if = "is_default")]
+    pub observe: Observe,
+}
+
+/// An existing program in the role of a kernel.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub command: Vec<String>,
+    #[serde(flatten)]
+    pub setting: Setting,
+}
+
+/// The part of a cell that a rank applies to itself.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setting {
+    /// The world size to expect. Another MPI's launcher gives 1.
+    pub ranks: u32,
+    pub threads: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub thread_level: ThreadLevel,
+    #[serde(skip_serializing_if = "is_default")]
+    pub affinity: Affinity,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scheduler: Scheduler,
+    /// Competing processes on each host.
+    #[serde(skip_serializing_if = "is_default")]
+    pub load: u32,
+    /// Seconds until the runner gives the launch up. A rank ends itself soon after.
+    pub timeout: f64,
+}
+
+/// How long each size is measured. Times are in seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampling {
+    pub warmup: Warmup,
+    pub time_per_size: f64,
+    pub min_samples: u32,
+    pub max_samples: u32,
+    pub max_relative_error: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Warmup {
+    Seconds(f64),
+    Iterations(u64),
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Sampling {
+            warmup: Warmup::Seconds(0.5e-3),
+            time_per_size: 3e-3,
+            min_samples: 8,
+            max_samples: 1000,
+            max_relative_error: 0.02,
+        }
+    }
+}
+
+/// What is gathered beside the measurement.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observe {
+    pub evidence: bool,
+    pub timeline: bool,
+    /// Kernel messages and scheduler settings.
+    pub system: bool,
+}
+
+impl Default for Observe {
+    fn default() -> Self {
+        Observe { evidence: true, timeline: false, system: false }
+    }
+}
+
+/// Ascending sizes. Evenly spaced stretches are folded, to keep a command line short.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sizes(Vec<Stretch>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stretch {
+    One(u64),
+    Even { from: u64, to: u64, step: u64 },
+}
+
+impl Sizes {
+    pub fn new(ascending: &[u64]) -> Self {
+        let mut stretches = Vec::new();
+        let mut rest = ascending;
+        while let [from, more @ ..] = rest {
+            let step = more.first().map_or(0, |next| next - from);
+            let even = 1 + rest.windows(2).take_while(|pair| pair[1] - pair[0] == step).count();
+            let taken = if even >= 6 && step > 0 { even } else { 1 };
+            stretches.push(match taken {
+                1 => Stretch::One(*from),
+                _ => Stretch::Even { from: *from, to: rest[taken - 1], step },
+            });
+            rest = &rest[taken..];
+        }
+        Sizes(stretches)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> + '_ {
+        self.0.iter().flat_map(|stretch| match *stretch {
+            Stretch::One(size) => (size..=size).step_by(1),
+            Stretch::Even { from, to, step } => (from..=to).step_by(step.max(1) as usize),
+        })
+    }
+}
+
+impl Request {
+    /// The worker's arguments: JSON, cut into pieces that any launcher passes on.
+    pub fn to_args(&self) -> serde_json::Result<Vec<String>> {
+        let json = serde_json::to_string(self)?;
+        if json.len() <= ARGUMENT_CHARS {
+            return Ok(vec![json]);
+        }
+        let chars: Vec<char> = json.chars().collect();
+        Ok(chars.chunks(ARGUMENT_CHARS).map(String::from_iter).collect())
+    }
+
+    pub fn from_args(args: impl Iterator<Item = String>) -> serde_json::Result<Self> {
+        serde_json::from_str(&args.collect::<String>())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_with_very_many_sizes_survives_the_command_line() {
+        let sizes: Vec<u64> = (0..50).chain((10..20_000).map(|n| n * n)).collect();
+        let request = Request::Measure(Job { sizes: Sizes::new(&sizes), ..Job::default() });
+        let args = request.to_args().unwrap();
+        assert!(args.len() > 1 && args[0].contains(r#"{"from":0,"to":49,"step":1}"#));
+        let Request::Measure(job) = Request::from_args(args.into_iter()).unwrap() else { panic!() };
+        assert_eq!(job.sizes.iter().collect::<Vec<_>>(), sizes);
+    }
+}

@@ -1,0 +1,168 @@
+//! The built-in settings of a cell. `Display` gives the spelling that results hold; `suite` parses it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// MPI libraries of one family share a binary interface and a launcher syntax.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Family {
+    OpenMpi,
+    /// MPICH and its descendants, Intel MPI among them.
+    Mpich,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ThreadLevel {
+    #[default]
+    Single,
+    Funneled,
+    Serialized,
+    Multiple,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub enum Transport {
+    #[default]
+    Default,
+    Shm,
+    /// With an interface.
+    Tcp(Option<String>),
+    /// With a value for `UCX_TLS`.
+    Ucx(Option<String>),
+    /// With a provider.
+    Ofi(Option<String>),
+    /// With a device.
+    Verbs(Option<String>),
+    /// With an interface.
+    Ipoib(Option<String>),
+}
+
+/// Where the threads of a host's ranks go, taken in the order of local rank, then thread.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Affinity {
+    /// Whatever the launcher does.
+    #[default]
+    Default,
+    None,
+    /// A core each, in order.
+    Core,
+    /// All on one core.
+    Packed,
+    /// As far apart as possible.
+    Spread,
+    /// A core each, under the smallest cache that holds them all.
+    SharedCache,
+    /// The operating system's CPU numbers.
+    Cpus(Vec<u32>),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheduler {
+    #[default]
+    Other,
+    Batch,
+    Idle,
+    /// With a priority; the lowest if there is none.
+    Fifo(Option<u8>),
+    Rr(Option<u8>),
+    Nice(i8),
+    /// The time slice in nanoseconds.
+    Slice(u64),
+}
+
+/// What a rank does while it waits for a message.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Wait {
+    #[default]
+    Default,
+    Spin,
+    Yield,
+}
+
+fn with_detail(f: &mut fmt::Formatter<'_>, name: &str, detail: &Option<impl fmt::Display>) -> fmt::Result {
+    match detail {
+        Some(detail) => write!(f, "{name}:{detail}"),
+        None => f.write_str(name),
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Family::OpenMpi => "Open MPI",
+            Family::Mpich => "MPICH",
+        })
+    }
+}
+
+impl fmt::Display for ThreadLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            ThreadLevel::Single => "single",
+            ThreadLevel::Funneled => "funneled",
+            ThreadLevel::Serialized => "serialized",
+            ThreadLevel::Multiple => "multiple",
+        })
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Transport::Default => f.write_str("default"),
+            Transport::Shm => f.write_str("shm"),
+            Transport::Tcp(interface) => with_detail(f, "tcp", interface),
+            Transport::Ucx(layers) => with_detail(f, "ucx", layers),
+            Transport::Ofi(provider) => with_detail(f, "ofi", provider),
+            Transport::Verbs(device) => with_detail(f, "verbs", device),
+            Transport::Ipoib(interface) => with_detail(f, "ipoib", interface),
+        }
+    }
+}
+
+impl fmt::Display for Affinity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Affinity::Default => f.write_str("default"),
+            Affinity::None => f.write_str("none"),
+            Affinity::Core => f.write_str("core"),
+            Affinity::Packed => f.write_str("packed"),
+            Affinity::Spread => f.write_str("spread"),
+            Affinity::SharedCache => f.write_str("shared-cache"),
+            Affinity::Cpus(cpus) => {
+                let cpus: Vec<String> = cpus.iter().map(u32::to_string).collect();
+                write!(f, "cpus:{}", cpus.join(","))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Scheduler::Other => f.write_str("other"),
+            Scheduler::Batch => f.write_str("batch"),
+            Scheduler::Idle => f.write_str("idle"),
+            Scheduler::Fifo(priority) => with_detail(f, "fifo", &priority),
+            Scheduler::Rr(priority) => with_detail(f, "rr", &priority),
+            Scheduler::Nice(nice) => write!(f, "nice:{nice}"),
+            Scheduler::Slice(ns) if ns % 1_000_000 == 0 => write!(f, "slice:{}ms", ns / 1_000_000),
+            Scheduler::Slice(ns) => write!(f, "slice:{}us", ns as f64 / 1e3),
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Wait::Default => "default",
+            Wait::Spin => "spin",
+            Wait::Yield => "yield",
+        })
+    }
+}

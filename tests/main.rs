@@ -1,0 +1,18 @@
+//! The one integration test program. Most tests drive the real command under real MPIs.
+
+mod cluster;
+mod docs;
+mod evidence;
+mod fabric;
+mod gate;
+mod import;
+mod install;
+mod kernels;
+mod plan;
+mod report;
+mod resume;
+mod run;
+mod studies;
+mod support;
+mod vendor;
+mod worker;
