@@ -1,1 +1,3 @@
-//! Reports for people.
+//! Reports: HTML, Markdown and plain text.
+
+pub mod units;
