@@ -1,1 +1,165 @@
-//! Which hosts a run may use.
+//! Which hosts a run may use: from a list, a host file or a batch allocation.
+//!
+//! This module only reads names. It never resolves one or connects to it.
+
+mod allocation;
+mod file;
+mod nodelist;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use miette::{Result, bail, miette};
+
+pub use allocation::{Allocation, BatchSystem, from_allocation};
+pub use file::parse as parse_file;
+pub use nodelist::expand as expand_nodelist;
+
+use crate::results::cannot;
+
+/// More than any machine has; it keeps `n[1-99999999999]` from filling the memory.
+const MAX_HOSTS: usize = 1_000_000;
+/// Room for a line for each core of the largest machines.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Host {
+    /// Safe on a command line: letters, digits and `._-`, not starting with `-`; perhaps `USER@` first.
+    pub name: String,
+    /// How many ranks it has room for; none if the source does not say.
+    pub slots: Option<u32>,
+}
+
+/// The hosts of an Open MPI or MPICH host file, or of a node file: each once, in order, and at least one.
+pub fn from_file(path: &Path) -> Result<Vec<Host>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(cannot("read", path))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        bail!("{} is too large for a host file", path.display());
+    }
+    let help = "a line is `NAME`, `NAME slots=N` or `NAME:N`";
+    let hosts = parse_file(&String::from_utf8_lossy(&bytes))
+        .map_err(|(line, cause)| miette!(help = help, "{}:{line}: {cause}", path.display()))?;
+    if hosts.is_empty() {
+        bail!(help = help, "{} names no host", path.display());
+    }
+    Ok(hosts)
+}
+
+/// The hosts of entries such as `n1`, `n1:4`, `n1,n2` and `n[01-16]`: each once, in order, and at least one.
+pub fn from_list(entries: &[String]) -> Result<Vec<Host>> {
+    let help = "a host is `NAME` or `NAME:SLOTS`, and a name may hold ranges: `n[01-16]`";
+    let mut roster = Roster::default();
+    for entry in entries {
+        let mut add = || {
+            nodelist::expand(entry.trim())?.iter().try_for_each(|word| {
+                let (name, slots) = split_slots(word)?;
+                roster.add(name, slots)
+            })
+        };
+        add().map_err(|cause| miette!(help = help, "in the list of hosts: {cause}"))?;
+    }
+    if roster.hosts.is_empty() {
+        bail!(help = help, "the list of hosts is empty");
+    }
+    Ok(roster.hosts)
+}
+
+/// Hosts in the order of their first mention. Each further mention adds slots.
+#[derive(Default)]
+struct Roster {
+    hosts: Vec<Host>,
+    /// Host names ignore letter case.
+    by_name: HashMap<String, usize>,
+}
+
+impl Roster {
+    fn add(&mut self, name: &str, slots: Option<u32>) -> Result<(), String> {
+        check_name(name)?;
+        let index = *self.by_name.entry(name.to_ascii_lowercase()).or_insert(self.hosts.len());
+        if let Some(host) = self.hosts.get_mut(index) {
+            let sum = host.slots.unwrap_or(1).checked_add(slots.unwrap_or(1));
+            host.slots = Some(sum.ok_or_else(|| format!("{name} has too many slots"))?);
+        } else if index == MAX_HOSTS {
+            return Err(format!("more than {MAX_HOSTS} hosts"));
+        } else {
+            self.hosts.push(Host { name: name.to_owned(), slots });
+        }
+        Ok(())
+    }
+}
+
+/// Names end up as arguments of ssh, which hands them to a shell.
+fn check_name(name: &str) -> Result<(), String> {
+    let plain = |part: &str| {
+        part.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    if name.len() <= 255 && name.splitn(2, '@').all(plain) {
+        return Ok(());
+    }
+    Err(format!(
+        "{:?} is not a host name: one has only letters, digits and `._-`, and does not start with `-` or `.`",
+        shortened(name)
+    ))
+}
+
+/// `NAME` or `NAME:SLOTS`.
+fn split_slots(word: &str) -> Result<(&str, Option<u32>), String> {
+    match word.split_once(':') {
+        Some((name, slots)) => Ok((name, Some(parse_slots(slots)?))),
+        None => Ok((word, None)),
+    }
+}
+
+fn parse_slots(text: &str) -> Result<u32, String> {
+    let slots = text.parse().ok().filter(|&slots| slots > 0);
+    slots.ok_or_else(|| format!("{:?} is not a number of slots, from 1 up", shortened(text)))
+}
+
+/// Enough of a word for a message.
+fn shortened(text: &str) -> String {
+    text.chars().take(80).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    pub fn summary(hosts: &[Host]) -> String {
+        let word = |host: &Host| match host.slots {
+            Some(slots) => format!("{}:{slots}", host.name),
+            None => host.name.clone(),
+        };
+        hosts.iter().map(word).collect::<Vec<_>>().join(" ")
+    }
+
+    fn list(entries: &[&str]) -> Result<String> {
+        let entries: Vec<String> = entries.iter().map(|&entry| entry.to_owned()).collect();
+        Ok(summary(&from_list(&entries)?))
+    }
+
+    #[test]
+    fn a_list_takes_slots_repeats_and_ranges() {
+        assert_eq!(list(&["b", "a:4", "B", "me@c"]).unwrap(), "b:2 a:4 me@c");
+        assert_eq!(list(&["n[09-10]:2,login"]).unwrap(), "n09:2 n10:2 login");
+    }
+
+    #[test]
+    fn a_name_that_could_be_an_option_or_shell_text_is_refused() {
+        for name in ["-x", "me@-x", "a;b", "$(a)", "`a`", "a b", "a|b", "a'", "../a", "a@b@c", "a\nb", "é"] {
+            let error = list(&[name]).unwrap_err().to_string();
+            assert!(error.contains("is not a host name"), "{name}: {error}");
+        }
+    }
+
+    #[test]
+    fn an_empty_list_is_not_taken_for_this_machine() {
+        assert!(list(&[]).is_err());
+        assert!(list(&[" "]).is_err());
+    }
+}
