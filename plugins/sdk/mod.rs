@@ -1,1 +1,3 @@
 //! Writing kernels in safe Rust.
+
+pub mod abi;
