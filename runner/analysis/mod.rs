@@ -1,1 +1,45 @@
-//! From stored launches to points, comparisons and verdicts.
+//! From stored launches to numbers and verdicts. Nothing here reads a file or the clock.
+//!
+//! The launch is the unit of replication: samples of one launch agree with each other far better
+//! than launches do, so each launch counts as one value. A [`Dataset`] holds those values, and
+//! everything else is derived from it.
+
+mod across;
+mod cell;
+mod comparison;
+mod dataset;
+mod effects;
+mod history;
+mod judgement;
+mod limits;
+mod looks;
+mod model;
+mod pairing;
+mod point;
+mod provenance;
+pub mod stats;
+mod verdict;
+
+pub use across::compare_runs;
+pub use cell::CellResult;
+pub use comparison::{Comparison, Lack, Pair, Unpaired};
+pub use dataset::{At, Dataset, RUN_KEY, is_run_axis, run_names};
+pub use effects::Effect;
+pub use history::{Change, History, Trend};
+pub use judgement::{Judgement, judge};
+pub use limits::{LimitCheck, LimitOutcome, LimitPoint};
+pub use looks::{looks, rounds_due};
+pub use model::{Model, Segment, jumps};
+pub use point::{LaunchValue, Metric, Point, Status, Tail, series_value};
+pub use provenance::{Difference, differences};
+pub use verdict::{Verdict, launches_to_fire, launches_to_fire_with_looks, worse};
+
+/// "1 point", "2 points", "2 launches".
+pub fn counted(count: usize, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{count} {noun}{ending}")
+}

@@ -1,0 +1,172 @@
+//! Each point over many runs, and the runs at which it changed.
+//!
+//! Here the run is the unit: its median is one value, so the drift between runs is the noise that a
+//! change must stand out from.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::across::Matches;
+use super::dataset::{At, Dataset};
+use super::pairing::Cell;
+use super::point::Status;
+use super::stats::{self, Summary};
+use super::verdict::{Verdict, worse};
+use crate::protocol::MetricInfo;
+
+#[derive(Debug, Clone)]
+pub struct History<'a> {
+    /// The keys that name a point for a reader.
+    pub keys: Vec<String>,
+    pub trends: Vec<Trend<'a>>,
+    /// What a reader should know, in sentences.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Trend<'a> {
+    /// In the latest run that has it.
+    pub at: At<'a>,
+    pub metric: &'a MetricInfo,
+    /// One for each run; none where the point is absent, is not `ok`, or did other work.
+    pub runs: Vec<Option<Summary>>,
+    /// By what fraction it gets worse with each run: the median slope between any two.
+    pub worse_per_run: Option<f64>,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Change {
+    /// The index of the first run after the change.
+    pub run: usize,
+    /// The medians of the runs since the last change, and of those until the next.
+    pub before: f64,
+    pub after: f64,
+    pub worse: f64,
+    /// `Regressed` or `Improved`.
+    pub verdict: Verdict,
+    pub p: f64,
+}
+
+impl<'a> History<'a> {
+    /// The smallest change that is reported unless the user says otherwise.
+    pub const MARGIN: f64 = 0.05;
+    /// With fewer runs, no order of them is rare enough to count as a change.
+    pub const FEWEST_RUNS: usize = 8;
+
+    /// Each dataset is one run, and the oldest comes first. Changes within the margin are left out.
+    pub fn of(runs: &'a [Dataset<'a>], margin: f64) -> History<'a> {
+        let mut history = History { keys: Vec::new(), trends: Vec::new(), notes: Vec::new() };
+        let mut notes = BTreeSet::new();
+        let mut taken: HashSet<(usize, usize)> = HashSet::new();
+        for (latest, dataset) in runs.iter().enumerate().rev() {
+            let mut fresh: Vec<Cell> = dataset.cells.iter().collect();
+            fresh.retain(|cell| !taken.contains(&(latest, cell.index)));
+            if fresh.is_empty() {
+                continue;
+            }
+            let earlier: Vec<Matches> =
+                runs[..latest].iter().map(|run| Matches::between(run, dataset)).collect();
+            for cell in fresh {
+                let mut cells: Vec<_> = earlier.iter().map(|matches| matches.partners[cell.index]).collect();
+                cells.push(Some(cell));
+                cells.resize(runs.len(), None);
+                taken.extend(cells.iter().enumerate().filter_map(|(run, cell)| Some((run, (*cell)?.index))));
+                let sizes: BTreeSet<u64> =
+                    cells.iter().flatten().flat_map(|c| &c.points).map(|p| p.size).collect();
+                history
+                    .trends
+                    .extend(sizes.into_iter().filter_map(|size| trend(&cells, size, margin, &mut notes)));
+            }
+        }
+
+        let differs = |key: &&String| {
+            let value = |trend: &Trend<'a>| trend.at.cell.plan.keys.get(*key);
+            *key == "kernel" || history.trends.windows(2).any(|two| value(&two[0]) != value(&two[1]))
+        };
+        let mut seen = HashSet::new();
+        let columns = runs.iter().rev().flat_map(|run| &run.columns).filter(|&key| seen.insert(key));
+        history.keys = columns.filter(differs).cloned().collect();
+        if runs.len() < History::FEWEST_RUNS {
+            notes.insert(format!("finding a change point takes {} runs or more", History::FEWEST_RUNS));
+        }
+        History { notes: notes.into_iter().collect(), ..history }
+    }
+}
+
+fn trend<'a>(
+    cells: &[Option<Cell<'a>>],
+    size: u64,
+    margin: f64,
+    notes: &mut BTreeSet<String>,
+) -> Option<Trend<'a>> {
+    let sound = |cell: &Option<Cell<'a>>| {
+        let point = (*cell)?.point(size).filter(|point| point.status == Status::Ok)?;
+        Some(At { cell: (*cell)?, point })
+    };
+    let at = cells.iter().rev().find_map(sound)?;
+    let metric = at.point.lead()?.info;
+    let runs = cells.iter().map(|cell| {
+        let other = sound(cell)?;
+        let theirs = other.point.metric(&metric.name).filter(|theirs| theirs.info.unit == metric.unit)?;
+        let kernel = &at.cell.keys["kernel"];
+        if other.cell.plan.work.zip(at.cell.plan.work).is_some_and(|(theirs, ours)| theirs != ours) {
+            notes.insert(format!(
+                "runs in which {kernel} did other work are left out; pin it with `measure.work`"
+            ));
+            return None;
+        }
+        if theirs.info.definition != metric.definition || other.cell.plan.statistic != at.cell.plan.statistic
+        {
+            notes.insert(format!(
+                "the definition or statistic of {kernel}'s {} differs between runs",
+                metric.name
+            ));
+        }
+        Some(theirs.summary)
+    });
+    let runs: Vec<Option<Summary>> = runs.collect();
+    let medians = runs.iter().enumerate().filter_map(|(run, summary)| Some((run, (*summary)?.median)));
+    let logs: Vec<(usize, f64)> =
+        medians.filter(|&(_, median)| median > 0.0).map(|(run, m)| (run, m.ln())).collect();
+    let slopes = logs.iter().enumerate().flat_map(|(index, &(from, before))| {
+        logs[index + 1..].iter().map(move |&(to, after)| (after - before) / (to - from) as f64)
+    });
+    let worse_per_run = stats::median(slopes).map(|slope| worse(slope.exp(), metric.better));
+    Some(Trend { at, metric, runs, worse_per_run, changes: changes(&logs, metric, margin) })
+}
+
+/// A history has many points, and at 5% each some would always have a change. So one must also be
+/// beyond the margin, and beyond this many times the scatter of the runs on either side of it.
+const SCATTERS: f64 = 4.0;
+
+fn changes(logs: &[(usize, f64)], metric: &MetricInfo, margin: f64) -> Vec<Change> {
+    let values: Vec<f64> = logs.iter().map(|&(_, log)| log).collect();
+    let spans_margin =
+        Summary::of(values.iter().copied()).is_some_and(|all| all.max - all.min > margin.ln_1p());
+    let mut found = if spans_margin { stats::change_points(&values) } else { Vec::new() };
+    loop {
+        let cuts: Vec<usize> =
+            [0].into_iter().chain(found.iter().map(|c| c.at)).chain([values.len()]).collect();
+        let weighed = cuts.windows(3).zip(&found).filter_map(|(cuts, point)| {
+            let sides = [&values[cuts[0]..cuts[1]], &values[cuts[1]..cuts[2]]];
+            let [before, after] = sides.map(|side| Summary::of(side.iter().copied()));
+            let (before, after) = (before?, after?);
+            let scatter = (before.mean_abs_dev * before.count as f64
+                + after.mean_abs_dev * after.count as f64)
+                / (before.count + after.count) as f64;
+            let worse = worse((after.median - before.median).exp(), metric.better);
+            let weight =
+                ((after.median - before.median).abs() / (SCATTERS * scatter)).min(worse.abs() / margin);
+            let verdict = if worse > 0.0 { Verdict::Regressed } else { Verdict::Improved };
+            let (before, after) = (before.median.exp(), after.median.exp());
+            Some((weight, Change { run: logs[point.at].0, before, after, worse, verdict, p: point.p }))
+        });
+        let weighed: Vec<(f64, Change)> = weighed.collect();
+        // Dropping one joins two stretches, which changes what its neighbours are held against.
+        let weakest = (0..weighed.len()).min_by(|&one, &other| weighed[one].0.total_cmp(&weighed[other].0));
+        match weakest.filter(|&weakest| weighed[weakest].0 <= 1.0 || weighed[weakest].0.is_nan()) {
+            Some(weakest) => drop(found.remove(weakest)),
+            None => return weighed.into_iter().map(|(_, change)| change).collect(),
+        }
+    }
+}

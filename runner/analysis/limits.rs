@@ -1,0 +1,80 @@
+//! Absolute bounds on a metric.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::dataset::{At, Dataset};
+use super::looks;
+use super::point::Status;
+use super::stats::{self, ALPHA, Interval, Summary};
+use crate::protocol::MetricInfo;
+use crate::results::Limit;
+
+#[derive(Debug, Clone)]
+pub struct LimitCheck<'a> {
+    pub limit: &'a Limit,
+    /// Those that the limit selects and whose kernel has its metric.
+    pub points: Vec<LimitPoint<'a>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct LimitPoint<'a> {
+    pub at: At<'a>,
+    pub metric: &'a MetricInfo,
+    /// None unless the point is `ok` and has the metric.
+    pub summary: Option<Summary>,
+    /// The one that was held against the bound: wider than 95% where there are several looks.
+    /// None with too few launches.
+    pub interval: Option<Interval>,
+    pub outcome: LimitOutcome,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LimitOutcome {
+    /// The whole interval is outside.
+    Broken,
+    /// The interval straddles a bound, or there is none.
+    Inconclusive,
+    Met,
+}
+
+impl Dataset<'_> {
+    /// Those of the runs' suites.
+    pub fn limits(&self) -> Vec<LimitCheck<'_>> {
+        let mut checks: Vec<LimitCheck> = Vec::new();
+        for limit in self.runs.iter().flat_map(|run| &run.header.limits) {
+            if checks.iter().all(|check| check.limit != limit) {
+                let selected = self.points().filter(|at| at.matches(&limit.filter));
+                checks
+                    .push(LimitCheck { limit, points: selected.filter_map(|at| check(limit, at)).collect() });
+            }
+        }
+        checks
+    }
+}
+
+fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
+    let info = at.cell.kernel.metrics.iter().find(|info| info.name == limit.metric)?;
+    let metric = at.point.metric(&limit.metric).filter(|_| at.point.status == Status::Ok);
+    let alpha = ALPHA / looks::of_cell(at.cell.plan).len() as f64;
+    let interval = metric.and_then(|metric| stats::median_interval(&stats::sorted(metric.values()), alpha));
+    let (min, max) = (limit.min.unwrap_or(f64::NEG_INFINITY), limit.max.unwrap_or(f64::INFINITY));
+    let outcome = match interval {
+        Some(Interval { low, high }) if high < min || low > max => LimitOutcome::Broken,
+        Some(Interval { low, high }) if low >= min && high <= max => LimitOutcome::Met,
+        _ => LimitOutcome::Inconclusive,
+    };
+    Some(LimitPoint { at, metric: info, summary: metric.map(|metric| metric.summary), interval, outcome })
+}
+
+impl fmt::Display for LimitOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            LimitOutcome::Broken => "broken",
+            LimitOutcome::Inconclusive => "inconclusive",
+            LimitOutcome::Met => "met",
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! One cell at one size: a value from each launch, for each metric.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::stats::{self, Summary};
+use crate::protocol::{Gap, Measurement, MetricInfo, Series};
+use crate::results::{Launch, Statistic};
+
+/// Ordered so that the worse of two is the greater.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// It cannot be had here, or has not been launched yet.
+    Skipped,
+    /// It ran, but not as labelled.
+    Contradicted,
+    Failed,
+}
+
+#[derive(Debug, Clone)]
+pub struct Point<'a> {
+    pub size: u64,
+    /// A point that is not `Ok` may have numbers, but never gets a ratio or a verdict.
+    pub status: Status,
+    pub reason: Option<&'a str>,
+    /// What the kernel wants known, from the first launch that said anything.
+    pub note: Option<&'a str>,
+    /// Those that have values, in the kernel's order.
+    pub metrics: Vec<Metric<'a>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Metric<'a> {
+    pub info: &'a MetricInfo,
+    /// Never empty.
+    pub launches: Vec<LaunchValue<'a>>,
+    /// Of the launches' values.
+    pub summary: Summary,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LaunchValue<'a> {
+    pub value: f64,
+    /// An index into the dataset's runs.
+    pub run: usize,
+    pub launch: &'a Launch,
+    pub measurement: &'a Measurement,
+    pub series: &'a Series,
+}
+
+/// The samples of all launches together: the stalls that medians hide.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Tail {
+    pub samples: usize,
+    pub mean: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+/// What one launch, of the run with this index, gave at one size.
+pub(super) type Reading<'a> = (usize, &'a Launch, &'a Measurement);
+
+impl<'a> Point<'a> {
+    /// The status comes from the readings alone; the cell may make it worse.
+    pub(super) fn of(
+        size: u64,
+        readings: &[Reading<'a>],
+        metrics: &'a [MetricInfo],
+        statistic: Statistic,
+    ) -> Point<'a> {
+        let mut metrics: Vec<Metric> =
+            metrics.iter().filter_map(|info| Metric::of(info, readings, statistic)).collect();
+        metrics.shrink_to_fit();
+        let gaps = || readings.iter().filter_map(|(_, _, measurement)| measurement.gap.as_ref());
+        let (status, reason) = match gaps().find(|gap| matches!(gap, Gap::Failed(_))).or(gaps().next()) {
+            Some(Gap::Failed(reason)) => (Status::Failed, Some(reason.as_str())),
+            _ if !metrics.is_empty() => (Status::Ok, None),
+            Some(Gap::Skipped(reason)) => (Status::Skipped, Some(reason.as_str())),
+            None => (Status::Skipped, None),
+        };
+        let note = readings.iter().find_map(|(_, _, measurement)| measurement.note.as_deref());
+        Point { size, status, reason, note, metrics }
+    }
+
+    pub fn metric(&self, name: &str) -> Option<&Metric<'a>> {
+        self.metrics.iter().find(|metric| metric.info.name == name)
+    }
+
+    /// The metric that gates test: the kernel's first, but not the bandwidth of 0 bytes.
+    pub fn lead(&self) -> Option<&Metric<'a>> {
+        self.metrics.iter().find(|metric| !metric.is_void()).or(self.metrics.first())
+    }
+}
+
+impl<'a> Metric<'a> {
+    fn of(info: &'a MetricInfo, readings: &[Reading<'a>], statistic: Statistic) -> Option<Metric<'a>> {
+        let mut launches = Vec::with_capacity(readings.len());
+        launches.extend(readings.iter().filter_map(|&(run, launch, measurement)| {
+            let series = measurement.series.iter().find(|series| series.metric == info.name)?;
+            let value = series_value(measurement, series, statistic)?;
+            Some(LaunchValue { value, run, launch, measurement, series })
+        }));
+        let summary = Summary::of(launches.iter().map(|launch| launch.value))?;
+        Some(Metric { info, launches, summary })
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = f64> {
+        self.launches.iter().map(|launch| launch.value)
+    }
+
+    /// The amount that is divided by the time, if that is how the metric comes about.
+    pub fn per_time(&self) -> Option<f64> {
+        self.launches[0].series.per_time
+    }
+
+    /// Whether it is 0 however long the operation takes.
+    pub(super) fn is_void(&self) -> bool {
+        self.per_time() == Some(0.0)
+    }
+
+    /// None if the launches hold only their values, as imported ones and those of a baseline do.
+    pub fn tail(&self) -> Option<Tail> {
+        let samples = stats::sorted(self.launches.iter().flat_map(LaunchValue::samples));
+        if samples.len() <= self.launches.len() {
+            return None;
+        }
+        Some(Tail {
+            samples: samples.len(),
+            mean: stats::mean(&samples)?,
+            p99: stats::quantile(&samples, 0.99)?,
+            max: *samples.last()?,
+        })
+    }
+}
+
+impl<'a> LaunchValue<'a> {
+    /// In the order taken, and in the metric's own unit also where it is derived from the time.
+    pub fn samples(&self) -> impl Iterator<Item = f64> + use<'a> {
+        let per_time = self.series.per_time;
+        let stored = stored_samples(self.measurement, self.series).iter();
+        stored.map(move |&sample| per_time.map_or(sample, |amount| amount / sample)).filter(|v| v.is_finite())
+    }
+}
+
+fn stored_samples<'a>(measurement: &'a Measurement, series: &'a Series) -> &'a [f64] {
+    if series.per_time.is_none() {
+        return &series.samples;
+    }
+    measurement.series.iter().find(|series| series.metric == "time").map_or(&[], |time| &time.samples)
+}
+
+/// A launch's value of one metric. A derived one comes from the launch's time, so the two always agree.
+pub fn series_value(measurement: &Measurement, series: &Series, statistic: Statistic) -> Option<f64> {
+    let value = stats::reduce(stored_samples(measurement, series), statistic)?;
+    // Adding zero turns -0 into 0, which would otherwise rank below it.
+    Some(series.per_time.map_or(value, |amount| amount / value) + 0.0).filter(|value| value.is_finite())
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Ok => "ok",
+            Status::Skipped => "skipped",
+            Status::Contradicted => "contradicted",
+            Status::Failed => "failed",
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Statistics on plain numbers. None of them assumes a shape of distribution, because launch times
+//! have several modes and long tails.
+
+mod change_points;
+mod rank_sum;
+mod ratio;
+mod summary;
+
+pub use change_points::{ChangePoint, change_points};
+pub use rank_sum::{Tails, rank_sum, smallest_p};
+pub use ratio::{Ratio, ratio};
+pub use summary::{Interval, Summary, mean, median, median_interval, quantile, reduce, sorted};
+
+/// The error rate of every test and interval, before any correction.
+pub const ALPHA: f64 = 0.05;
+
+/// Holm's adjusted p-values, in the order given: rejecting those below a level keeps the chance of
+/// any false rejection below it.
+pub fn holm(p_values: &[f64]) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..p_values.len()).collect();
+    order.sort_unstable_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
+    let mut adjusted = vec![1.0; p_values.len()];
+    let mut greatest: f64 = 0.0;
+    for (rank, &index) in order.iter().enumerate() {
+        greatest = greatest.max(p_values[index] * (p_values.len() - rank) as f64);
+        adjusted[index] = greatest.min(1.0);
+    }
+    adjusted
+}
