@@ -1,0 +1,126 @@
+//! The load on each link when, for each shift d, each host r sends one flow to host r + d.
+
+use miette::{Result, bail, miette};
+use regex::Regex;
+use serde::Serialize;
+
+use super::paths::Router;
+use super::topology::{Endpoint, Kind};
+use super::{Tables, Topology};
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Prediction {
+    pub hosts: usize,
+    /// Links from a switch with hosts to a switch without.
+    pub leaf_uplinks: usize,
+    pub leaf_uplinks_used: usize,
+    pub max_link_load: u32,
+    /// A flow's share is 1 over the greatest load on its path.
+    pub harmonic_mean_share: f64,
+    pub arithmetic_mean_share: f64,
+    /// In the order of the sender's name and port.
+    #[serde(skip)]
+    pub links: Vec<LinkLoad>,
+    /// Where the fabric departs from what the model assumes.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+/// One direction of one cable.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct LinkLoad {
+    pub from: String,
+    pub from_port: u8,
+    pub to: String,
+    pub to_port: u8,
+    pub leaf_uplink: bool,
+    /// Over all shifts.
+    pub flows: u64,
+    /// The most flows in one shift.
+    pub max_load: u32,
+}
+
+/// The hosts are the adapter ports whose description matches `only`, or all of them.
+pub fn predict(topology: &Topology, tables: &Tables, only: Option<&Regex>) -> Result<Prediction> {
+    let mut hosts = topology.endpoints.clone();
+    hosts.retain(|host| only.is_none_or(|only| only.is_match(topology.name_of(host))));
+    if hosts.len() < 2 {
+        bail!("the pattern needs 2 hosts, and there are {}", hosts.len());
+    }
+    let router = Router { topology, tables };
+    router.check(&hosts)?;
+
+    let mut links = idle_links(topology, &hosts);
+    let mut paths = vec![Vec::new(); hosts.len()];
+    let mut loads = vec![0; links.len()];
+    let (mut bottlenecks, mut shares) = (0.0, 0.0);
+    for shift in 1..hosts.len() {
+        loads.fill(0);
+        for (rank, path) in paths.iter_mut().enumerate() {
+            let to = &hosts[(rank + shift) % hosts.len()];
+            router.follow(&hosts[rank], to, path).map_err(|fault| miette!("{fault}"))?;
+            path.iter().for_each(|&link| loads[link] += 1);
+        }
+        for path in &paths {
+            let bottleneck = f64::from(path.iter().map(|&link| loads[link]).fold(1, u32::max));
+            bottlenecks += bottleneck;
+            shares += 1.0 / bottleneck;
+        }
+        for (link, &load) in links.iter_mut().zip(&loads) {
+            link.flows += u64::from(load);
+            link.max_load = link.max_load.max(load);
+        }
+    }
+
+    links.sort_by(|a, b| (&a.from, a.from_port).cmp(&(&b.from, b.from_port)));
+    let flows = (hosts.len() * (hosts.len() - 1)) as f64;
+    let rounded = |share: f64| (share * 1e6).round() / 1e6;
+    Ok(Prediction {
+        hosts: hosts.len(),
+        leaf_uplinks: links.iter().filter(|link| link.leaf_uplink).count(),
+        leaf_uplinks_used: links.iter().filter(|link| link.leaf_uplink && link.flows > 0).count(),
+        max_link_load: links.iter().map(|link| link.max_load).max().unwrap_or(0),
+        harmonic_mean_share: rounded(flows / bottlenecks),
+        arithmetic_mean_share: rounded(shares / flows),
+        links,
+        warnings: doubts(topology, &hosts),
+    })
+}
+
+fn idle_links(topology: &Topology, hosts: &[Endpoint]) -> Vec<LinkLoad> {
+    let Topology { nodes, links, .. } = topology;
+    let mut is_leaf = vec![false; nodes.len()];
+    hosts.iter().for_each(|host| is_leaf[links[host.link].to.node] = true);
+    let idle = links.iter().map(|link| {
+        let (from, to) = (link.from.node, link.to.node);
+        LinkLoad {
+            from: nodes[from].description.clone(),
+            from_port: link.from.number,
+            to: nodes[to].description.clone(),
+            to_port: link.to.number,
+            leaf_uplink: is_leaf[from] && !is_leaf[to] && nodes[to].kind == Kind::Switch,
+            flows: 0,
+            max_load: 0,
+        }
+    });
+    idle.collect()
+}
+
+fn doubts(topology: &Topology, hosts: &[Endpoint]) -> Vec<String> {
+    let mut doubts = Vec::new();
+    if topology.speeds.len() > 1 {
+        let speeds = Vec::from_iter(topology.speeds.iter().map(String::as_str)).join(", ");
+        doubts.push(format!("the links differ in speed ({speeds}), and the prediction takes them as equal"));
+    }
+    if hosts.iter().any(|host| topology.name_of(host).contains("Aggregation Node")) {
+        doubts.push("the switches' aggregation nodes count as hosts; pick the real ones with --hosts".into());
+    } else if let Some(pair) =
+        hosts.windows(2).find(|pair| topology.name_of(&pair[0]) == topology.name_of(&pair[1]))
+    {
+        let name = topology.name_of(&pair[0]);
+        doubts.push(format!(
+            "several ports are called {name:?}; each is a host, in the order of GUID and port"
+        ));
+    }
+    doubts
+}
