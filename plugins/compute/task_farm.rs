@@ -87,7 +87,7 @@ impl Kernel for TaskFarm {
     fn run(&mut self, context: &Context, _: u64) -> Result {
         let Some(work) = &mut self.work else { return self.hand_out(context) };
         let (master, mut steps) = (self.comm.link(0), 0);
-        while let [chunk @ 1..] = receive(master, self.sleeps) {
+        while let [chunk @ 1..=u64::MAX] = receive(master, self.sleeps) {
             let result = work.advance(chunk, self.chunk_steps);
             master.send([context.rank().into(), result].map(u64::to_le_bytes).as_flattened());
             steps += self.chunk_steps;
