@@ -1,0 +1,191 @@
+//! NetPIPE's `np.out`, which is bare numbers, and what NetPIPE 3 prints as it runs.
+//!
+//! | version | columns |
+//! | --- | --- |
+//! | 3 | bytes, 2^20 bit/s, seconds |
+//! | 5 | bytes, the mean, least and greatest 10^9 bit/s, microseconds |
+//!
+//! With no heading to go by, a table counts as NetPIPE's only if its rates agree with its times.
+
+use super::kernel::{Draft, Metric};
+use super::table::{Printed, Shape, is_row, whole};
+use super::text::Line;
+use super::{Contents, Format};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Layout {
+    Console3,
+    File3,
+    File5,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum Mode {
+    #[default]
+    PingPong,
+    Bidirectional,
+    Stream,
+}
+
+struct Row<'a> {
+    line: usize,
+    layout: Layout,
+    /// What the program had announced by then.
+    mode: Mode,
+    size: u64,
+    rate: Printed<'a>,
+    time: Printed<'a>,
+}
+
+pub fn opens(line: &str) -> bool {
+    mode(line).is_some() || line.contains(" times --> ") || line.starts_with("Now starting the main loop")
+}
+
+fn mode(line: &str) -> Option<Mode> {
+    let says = |texts: [&str; 2]| texts.iter().any(|text| line.starts_with(text));
+    let both = says(["Passing data in both directions", "Bidirectional mode using"]);
+    let stream = says(["Streaming in one direction", "Streaming data in one direction"]);
+    both.then_some(Mode::Bidirectional).or(stream.then_some(Mode::Stream))
+}
+
+pub fn read(lines: &[Line], contents: &mut Contents) {
+    let mut rows = rows(lines, contents);
+    // The console repeats the file with fewer digits, but it alone is sure of mode and size.
+    let on_console = rows.iter().filter(|row| row.layout == Layout::Console3).count();
+    let same = |mode| rows.iter().all(|row| row.mode == mode);
+    let prefer_file = 2 * on_console == rows.len() && same(Mode::PingPong);
+    if on_console > 0 {
+        rows.retain(|row| (row.layout == Layout::Console3) != prefer_file);
+    }
+    for table in rows.chunk_by(|a, b| a.layout == b.layout && a.size < b.size) {
+        match draft(table, contents) {
+            Ok(draft) => draft.finish(contents),
+            Err((line, cause)) => contents.damaged(line, cause),
+        }
+    }
+    if let Some(line) = lines.iter().find(|line| rows.is_empty() && opens(line.text)) {
+        contents.warn(line.number, "this output of NetPIPE has no rows with exact sizes; import its np.out");
+    }
+}
+
+fn rows<'a>(lines: &[Line<'a>], contents: &mut Contents) -> Vec<Row<'a>> {
+    let mut rows: Vec<Row> = Vec::new();
+    let mut file: Option<(Layout, Shape)> = None;
+    let (mut announced, mut strays) = (None, Vec::new());
+    for line in lines {
+        announced = mode(line.text).or(announced);
+        let words = line.words();
+        let mut row = |layout, size, rate, time| {
+            let (size, rate, time) = (whole(size)?, Printed::parse(rate)?, Printed::parse(time)?);
+            // An announcement holds for one table.
+            let going_on = rows.last().filter(|last| last.size < size || last.layout != layout);
+            let mode = announced.take().or(going_on.map(|last| last.mode)).unwrap_or_default();
+            rows.push(Row { line: line.number, layout, mode, size, rate, time });
+            Ok(())
+        };
+        let outcome = match words[..] {
+            [size, "bytes", _, "times", "-->", rate, "Mbps", "in", time, "usec"] => {
+                row(Layout::Console3, size, rate, time)
+            }
+            [size, "bytes", ..]
+                if whole(size).is_ok() && words.get(3).is_none_or(|word| "times".starts_with(word)) =>
+            {
+                Err("the row is cut off, or holds no time".to_owned())
+            }
+            _ if is_row(&words) => {
+                let layout =
+                    layout_of(&words).filter(|&layout| file.as_ref().is_none_or(|file| file.0 != layout));
+                file = layout.map(|layout| (layout, layout.shape())).or(file);
+                let Some((layout, shape)) = &mut file else {
+                    strays.extend((words.len() > 1).then_some(line.number));
+                    continue;
+                };
+                shape
+                    .check(line, &words)
+                    .and_then(|()| row(*layout, words[0], words[1], words[words.len() - 1]))
+            }
+            _ => Ok(()),
+        };
+        outcome.unwrap_or_else(|cause| contents.damaged(line.number, cause));
+    }
+    if let Some(&line) = strays.first() {
+        contents.warn(line, "these rows of numbers are under no title of OSU or IMB, and are not NetPIPE's");
+    }
+    rows
+}
+
+/// No other tool prints that many decimals in its second column.
+fn layout_of(words: &[&str]) -> Option<Layout> {
+    let decimals = |index: usize| words[index].split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    match words.len() {
+        3 if decimals(1) > 2 || decimals(2) > 5 => Some(Layout::File3),
+        5 if decimals(1) > 2 => Some(Layout::File5),
+        _ => None,
+    }
+}
+
+impl Layout {
+    fn shape(self) -> Shape {
+        if self == Layout::File5 { Shape::new(5, 2, 0) } else { Shape::new(3, 8, 0) }
+    }
+}
+
+impl Row<'_> {
+    fn seconds(&self) -> f64 {
+        self.time.scaled(if self.layout == Layout::File3 { 0 } else { -6 })
+    }
+
+    /// The bit/s that one unit of the rate must be for the row to add up, and how unsure that is.
+    fn unit(&self) -> (f64, f64) {
+        let unit = 8.0 * self.size as f64 / self.seconds() / self.rate.value();
+        (unit, self.rate.uncertainty() + self.time.uncertainty())
+    }
+}
+
+fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)> {
+    let Row { line, layout, mut mode, .. } = rows[0];
+    if layout != Layout::Console3 && rows.iter().map(|row| row.size).take(4).eq([2, 4, 6, 8]) {
+        contents.warn(line, "the sizes start 2, 4, 6, 8, as in NetPIPE's bidirectional mode; taken as that");
+        mode = Mode::Bidirectional;
+    }
+    // In that mode the rate counts both messages, and so does the size, but for the console's.
+    let both = if mode == Mode::Bidirectional { 2 } else { 1 };
+    let (in_rate, in_size) = if layout == Layout::Console3 { (f64::from(both), 1) } else { (1.0, both) };
+    let units = rows.iter().map(Row::unit).filter(|(unit, _)| unit.is_normal());
+    let (seen, _) = units.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((1e9, 0.0));
+    // NetPIPE 5 adds up the rates of all pairs. Some builds of NetPIPE 3 have decimal megabits.
+    let pairs = if layout == Layout::File5 { (1e9 / seen).round().clamp(1.0, 1e6) } else { 1.0 };
+    let unit = match layout {
+        Layout::File5 => 1e9 / pairs,
+        _ if (0.99e6..1.01e6).contains(&(seen * in_rate)) && layout == Layout::File3 => 1e6,
+        _ => 1_048_576.0 / in_rate,
+    };
+
+    let (kernel, what) = match mode {
+        Mode::PingPong => ("pingpong", "half a round trip"),
+        Mode::Bidirectional => ("netpipe/bidirectional", "the time of one message each way at once"),
+        Mode::Stream => ("netpipe/stream", "the time of one message of a stream"),
+    };
+    let mut draft = Draft::new(Format::Netpipe, kernel, line);
+    draft.set("ranks", 2 * pairs as u32);
+    let (tool, time) = match (layout, mode) {
+        (Layout::File5, Mode::PingPong) => ("NetPIPE 5", Metric::ours("time")),
+        (Layout::File5, _) => ("NetPIPE 5", Metric::own("time", what)),
+        _ => ("NetPIPE 3", Metric::own("time", format!("{what}, in the best of three trials"))),
+    };
+    draft.output.provenance.insert("import.tool", tool.to_owned());
+    for row in rows {
+        let (seen, doubt) = row.unit();
+        if seen.is_normal() && (seen / unit).ln().abs() > 2.0 * doubt + 1e-6 {
+            return Err((
+                row.line,
+                format!("size, rate and time do not agree as they do in {tool}'s output"),
+            ));
+        }
+        // At small sizes NetPIPE 3's time has two digits, and its rate many.
+        let from_rate = 8.0 * row.size as f64 / (row.rate.value() * unit);
+        let seconds = if row.rate.uncertainty() < row.time.uncertainty() { from_rate } else { row.seconds() };
+        draft.record_pingpong(row.size / in_size as u64, &time, seconds);
+    }
+    Ok(draft)
+}

@@ -1,0 +1,271 @@
+//! The OSU Micro-Benchmarks: a title, a few comments, a heading of columns, and a row for each size.
+//!
+//! Versions and options differ in their columns, so the heading alone says what a row holds.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::kernel::{Draft, FASTEST_RANK, MEAN_RANK, Metric, bundled};
+use super::table::{Printed, Shape, is_row, whole};
+use super::text::{Line, comment, quoted, slug};
+use super::{Contents, Format};
+
+/// Such as `OSU MPI-CUDA Bandwidth Test v5.8`.
+static TITLE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"^OSU\s+(?:MPI(?:-(?<device>[A-Z]+))?\s)?(?<name>.+?)\s+Test(?:\s+v?(?<version>.*))?$";
+    Regex::new(pattern).expect("a valid pattern")
+});
+
+static COLUMN: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern =
+        r"^(?:Size|Iterations|Validation|Transmit Size|MB/s(?:ec)?|Messages/s(?:ec)?|[^()]+\([^()]+\))";
+    Regex::new(pattern).expect("a valid pattern")
+});
+
+/// A title's words, and our kernel that does the same.
+const KERNELS: [(&str, &str); 15] = [
+    ("latency", "pingpong"),
+    ("bandwidth", "bandwidth"),
+    ("bi-directional-bandwidth", "bibandwidth"),
+    ("multiple-bandwidth-message-rate", "message-rate"),
+    ("barrier-latency", "barrier"),
+    ("broadcast-latency", "bcast"),
+    ("scatter-latency", "scatter"),
+    ("gather-latency", "gather"),
+    ("allgather-latency", "allgather"),
+    ("all-to-all-latency", "alltoall"),
+    ("all-to-all-personalized-exchange-latency", "alltoall"),
+    ("all-to-allv-personalized-exchange-latency", "alltoallv"),
+    ("reduce-latency", "reduce"),
+    ("allreduce-latency", "allreduce"),
+    ("reduce-scatter-latency", "reduce-scatter"),
+];
+
+/// How a comment starts, and the condition that it states.
+const CONDITIONS: [(&str, &str); 9] = [
+    ("Datatype:", "datatype"),
+    ("Send Buffer on", "buffers"),
+    ("Rank 0 Memory on", "buffers"),
+    ("Window creation:", "window_creation"),
+    ("Synchronization:", "synchronization"),
+    ("Number of Sender threads:", "senders"),
+    ("Number of Receiver threads:", "receivers"),
+    ("Number of forked processes in sender:", "senders"),
+    ("Number of forked processes in receiver:", "receivers"),
+];
+
+enum Column {
+    Size,
+    Iterations,
+    Validation,
+    Ignored,
+    /// With the power of ten that gives base units.
+    Number(Metric, i32),
+}
+
+struct Table {
+    draft: Draft,
+    columns: Vec<Column>,
+    shape: Shape,
+}
+
+pub fn opens(line: &str) -> bool {
+    comment(line).is_some_and(|text| text.starts_with("OSU") && TITLE.is_match(text))
+}
+
+pub fn read(lines: &[Line], contents: &mut Contents) {
+    for output in lines.chunk_by(|_, next| !opens(next.text)) {
+        read_output(output, contents);
+    }
+}
+
+/// From one title to the next. `-T all` puts several tables under one title.
+fn read_output(lines: &[Line], contents: &mut Contents) {
+    let Some(mut blank) = lines[0].comment().and_then(|title| titled(title, lines[0].number)) else { return };
+    let mut table: Option<Table> = None;
+    for line in &lines[1..] {
+        let words = line.words();
+        match line.comment() {
+            Some(text) if ["Size", "Avg Latency", "Overall("].iter().any(|start| text.starts_with(start)) => {
+                table.take().into_iter().for_each(|table| table.draft.finish(contents));
+                match Table::new(&blank, line) {
+                    Ok(next) => table = Some(next),
+                    Err(cause) => return contents.damaged(line.number, cause),
+                }
+            }
+            Some(text) => note(text, &mut blank),
+            None if !is_row(&words) => {}
+            None => match &mut table {
+                Some(table) if table.is_stray(line, &words) => {
+                    contents.warn(line.number, format!("passed over {}, which is no row", quoted(line.text)));
+                }
+                Some(table) => {
+                    table.add(line, &words).unwrap_or_else(|cause| contents.damaged(line.number, cause))
+                }
+                None => {
+                    return contents.damaged(line.number, "these rows have no `# Size` heading that is known");
+                }
+            },
+        }
+    }
+    table.map_or(blank, |table| table.draft).finish(contents);
+}
+
+fn titled(title: &str, line: usize) -> Option<Draft> {
+    let fields = TITLE.captures(title)?;
+    let name = slug(&fields["name"]);
+    let ours = KERNELS.iter().find(|(words, _)| *words == name && title.starts_with("OSU MPI"));
+    let kernel = ours.map_or_else(|| format!("osu/{name}"), |(_, kernel)| (*kernel).to_owned());
+    let mut draft = Draft::new(Format::Osu, &kernel, line);
+    match kernel.as_str() {
+        "pingpong" | "bandwidth" | "bibandwidth" => draft.set("ranks", 2),
+        "reduce-scatter" => draft.set("params.size_is", "total"),
+        _ => {}
+    }
+    // Before it had an option for the datatype, OSU printed none and used these.
+    let datatype = if name.contains("reduce") { "MPI_FLOAT" } else { "MPI_CHAR" };
+    draft.output.conditions.insert("datatype", datatype.to_owned());
+    if let Some(device) = fields.name("device") {
+        draft.output.conditions.insert("device", device.as_str().to_owned());
+    }
+    let version = fields.name("version").map_or("", |version| version.as_str());
+    draft.output.provenance.insert("import.tool", format!("OSU {version}").trim().to_owned());
+    Some(draft)
+}
+
+fn note(comment: &str, draft: &mut Draft) {
+    for (start, condition) in CONDITIONS {
+        if let Some(value) = comment.strip_prefix(start) {
+            draft.output.conditions.insert(condition, value.trim_matches([' ', '.']).to_owned());
+        }
+    }
+    let number = |name| comment.split_once(name)?.1.split(']').next()?.trim().parse::<u32>().ok();
+    if let Some(ranks) = number("[ pairs:").and_then(|pairs| pairs.checked_mul(2)) {
+        draft.set("ranks", ranks);
+    }
+    if let Some(window) = number("[ window size:") {
+        draft.set("params.window", window);
+    }
+}
+
+impl Table {
+    fn new(blank: &Draft, heading: &Line) -> Result<Table, String> {
+        let spaced = heading.words().join(" ");
+        let mut rest = spaced.trim_start_matches(['#', ' ']);
+        let mut names = Vec::new();
+        while !rest.is_empty() {
+            let name =
+                COLUMN.find(rest).ok_or_else(|| format!("the column {} is not known", quoted(rest)))?;
+            names.push(name.as_str());
+            rest = rest[name.end()..].trim_start();
+        }
+        let mut draft = blank.clone();
+        if names.contains(&"Transmit Size") {
+            // With a derived datatype, the size is not what is sent.
+            let kernel = format!("osu/{}-derived-datatype", blank.kernel().trim_start_matches("osu/"));
+            draft.output.kernel = Draft::new(Format::Osu, &kernel, 0).output.kernel;
+            draft.set("kernel", kernel);
+        }
+        let has_max = names.iter().any(|name| name.starts_with("Max Latency"));
+        let columns = names.iter().map(|name| column(name, draft.kernel(), has_max));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        let decimals = match columns.last() {
+            Some(Column::Number(..)) => 2,
+            _ if columns.iter().any(|column| matches!(column, Column::Number(..))) => 0,
+            _ => return Err("the heading is cut off".into()),
+        };
+        Ok(Table { draft, shape: Shape::new(columns.len(), decimals, heading.text.len()), columns })
+    }
+
+    /// Whether a lone number, such as a job script's exit code, cannot be the start of the next row.
+    fn is_stray(&self, line: &Line, words: &[&str]) -> bool {
+        let Some(last) = self.draft.last_size() else { return false };
+        let next = last.saturating_mul(2).max(1).to_string();
+        line.ended && words.len() == 1 && whole(words[0]).is_ok() && !next.starts_with(words[0])
+    }
+
+    fn add(&mut self, line: &Line, words: &[&str]) -> Result<(), String> {
+        self.shape.check(line, words)?;
+        let (mut size, mut iterations, mut valid, mut values) = (0, None, true, Vec::new());
+        for (column, &word) in self.columns.iter().zip(words) {
+            match column {
+                Column::Size => size = whole(word)?,
+                Column::Iterations => iterations = Some(whole(word)?),
+                Column::Validation if ["Pass", "Fail"].contains(&word) => valid = word == "Pass",
+                Column::Validation => return Err(format!("{} is neither Pass nor Fail", quoted(word))),
+                Column::Ignored => {}
+                Column::Number(metric, exponent) => {
+                    values.push((metric, Printed::parse(word)?.scaled(*exponent)))
+                }
+            }
+        }
+        let draft = &mut self.draft;
+        if let Some(last) = draft.last_size().filter(|&last| size <= last) {
+            return Err(format!(
+                "size {size} comes after {last}; did several jobs write to this file at once?"
+            ));
+        }
+        draft.at(size).iterations = iterations;
+        values.sort_by_key(|(metric, _)| !["time", "rate"].contains(&metric.name()));
+        for (metric, value) in values {
+            match (draft.kernel(), metric.name()) {
+                ("pingpong", "time") => draft.record_pingpong(size, metric, value),
+                _ => draft.record(size, metric, value),
+            }
+        }
+        if !valid {
+            draft.fail(size, "OSU's validation found wrong data");
+        }
+        Ok(())
+    }
+}
+
+fn column(heading: &str, kernel: &str, has_max: bool) -> Result<Column, String> {
+    let (name, unit) = heading.trim_end_matches(')').split_once('(').unwrap_or((heading, heading));
+    let name = slug(name);
+    let as_printed = |metric: &str| Metric::own(metric, format!("OSU's column \"{heading}\""));
+    let other = |kind: &str| {
+        let detail = name.trim_end_matches("-tail-lat").trim_end_matches("-tail-bw").replace('-', "_");
+        as_printed(&format!("{kind}_{detail}"))
+    };
+    let collective = bundled(kernel).is_some() || name != "latency";
+    Ok(match (name.as_str(), unit) {
+        ("size", _) => Column::Size,
+        ("iterations", _) => Column::Iterations,
+        ("validation", _) => Column::Validation,
+        ("transmit-size", _) => Column::Ignored,
+        (_, "us") => Column::Number(
+            match name.as_str() {
+                "latency" | "avg-latency" if kernel == "pingpong" => Metric::ours("time"),
+                "latency" | "avg-latency" if has_max => Metric::own("time_avg", MEAN_RANK),
+                "latency" | "avg-latency" if collective => Metric::own("time", MEAN_RANK),
+                "min-latency" => Metric::own("time_min", FASTEST_RANK),
+                "max-latency" => Metric::slowest_rank(kernel),
+                "latency" | "overall" => as_printed("time"),
+                _ => other("time"),
+            },
+            -6,
+        ),
+        (_, "MB/s" | "MB/sec") => Column::Number(
+            match kernel {
+                _ if name.contains("tail") => other("bandwidth"),
+                "bandwidth" | "bibandwidth" => Metric::ours("bandwidth"),
+                "message-rate" => Metric::own(
+                    "bandwidth",
+                    "the bytes that all pairs together send in a second, one way only",
+                ),
+                _ => as_printed("bandwidth"),
+            },
+            6,
+        ),
+        (_, "Messages/s" | "Messages/sec") => Column::Number(
+            Metric::own("rate", "the messages that all pairs together send in a second, one way only"),
+            0,
+        ),
+        ("overlap", "%") => {
+            Column::Number(Metric::own("overlap", "OSU's column \"Overlap\", as a fraction"), -2)
+        }
+        _ => return Err(format!("the column {} is not known", quoted(heading))),
+    })
+}

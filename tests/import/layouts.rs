@@ -1,0 +1,242 @@
+//! The layouts of each tool's versions and options, with made-up numbers.
+
+use std::process::Command;
+
+use super::*;
+
+pub const OSU_3: &str = "\
+# OSU MPI Latency Test v3.1.1
+# Size            Latency (us)
+0                         1.50
+1                         1.61
+2                         1.62
+4                         1.64
+8                        12.68
+# OSU MPI Bi-Directional Bandwidth Test v3.3
+# Size     Bi-Bandwidth (MB/s)
+8                        20.25
+# OSU One Sided MPI_Put latency Test v3.3
+# Size            Latency (us)
+8                         3.75
+";
+
+pub const OSU_7: &str = "\
+# OSU MPI Barrier Latency Test v7.3
+# Avg Latency(us)   Min Latency(us)   Max Latency(us)  Iterations
+             4.25              3.50              5.75        1000
+
+# OSU MPI Broadcast Latency Test v7.3
+# Datatype: MPI_CHAR.
+# Size       Avg Latency(us)        Validation  P50 Tail Lat(us)
+4                       2.25              Pass              2.10
+8                       2.50              Fail              2.20
+# Datatype: MPI_INT.
+# Size       Avg Latency(us)        Validation  P50 Tail Lat(us)
+4                       3.25              Pass              3.10
+
+# OSU MPI Non-blocking Allreduce Latency Test v6.1
+# Overall = Coll. Init + Compute + MPI_Test + MPI_Wait
+
+# Size           Overall(us)       Compute(us)    Pure Comm.(us)        Overlap(%)
+4                       9.50              5.25              5.00             15.00
+
+# OSU MPI-CUDA Reduce_scatter Latency Test v6.1
+# Size       Avg Latency(us)   Min Latency(us)   Max Latency(us)  Iterations
+64                      7.00              6.00              8.00        1000
+";
+
+pub const IMB_3: &str = "\
+#---------------------------------------------------
+#    Intel (R) MPI Benchmark Suite V3.2.2, MPI-1 part
+#---------------------------------------------------
+# Date                  : Tue Mar  1 09:30:00 2011
+# Release               : 2.6.18
+
+#-----------------------------------------------------------------------------
+# Benchmarking Sendrecv
+# #processes = 4
+# ( 4 additional processes waiting in MPI_Barrier)
+#-----------------------------------------------------------------------------
+       #bytes #repetitions  t_min[usec]  t_max[usec]  t_avg[usec]   Mbytes/sec
+            0         1000         1.00         2.00         1.50         0.00
+      1048576           40       900.00      1000.00       950.00      2000.00
+
+#----------------------------------------------------------------
+# Benchmarking Reduce_scatter
+# #processes = 8
+#----------------------------------------------------------------
+       #bytes #repetitions  t_min[usec]  t_max[usec]  t_avg[usec]
+            0         1000         0.00         0.00         0.00
+           64         1000         5.00         7.00         6.00
+      4194304 out-of-mem.; needed X=   1.008 GB; use flag \"-mem X\"
+
+# All processes entering MPI_Finalize
+";
+
+pub const IMB_2021: &str = "\
+#    Intel(R) MPI Benchmarks 2021.7, MPI-1 part
+#---------------------------------------------------
+# Benchmarking Multi-PingPong
+# ( 2 groups of 2 processes each running simultaneous )
+# Group  0:     0    1
+#---------------------------------------------------
+        Group       #bytes #repetitions      t[usec]   Mbytes/sec
+
+            0            4         1000         2.00         2.00
+            1            4         1000         4.00         1.00
+
+#---------------------------------------------------
+# Benchmarking Reduce_scatter
+# #processes = 2
+       #bytes #repetitions  t_min[usec]  t_max[usec]  t_avg[usec]
+           64         1000         5.00         7.00         6.00
+#---------------------------------------------------
+# Benchmarking Uniband
+# #processes = 2
+#---------------------------------------------------
+       #bytes #repetitions   Mbytes/sec      Msg/sec
+            0         1000         0.00        14000
+            1         1000         0.01        12345
+      4194304           10       115.00           27
+";
+
+pub const SKAMPI: &str = "\
+# SKaMPI Version 5.0.4 rev. 355
+
+# Started at Fri Jun  1 08:00:00 2012
+
+# begin result \"Pingpong_Send_Recv\"
+count= 1        4      50.0       0.4        8      49.0      50.0
+count= 256     1024      90.0       0.4       16      89.0      90.0
+# end result \"Pingpong_Send_Recv\"
+# duration = 0.10 sec
+
+# begin result \"MPI_Bcast-procs-short\"
+procs= 2     1024      12.5       0.1        8       3.0      12.5
+procs= 3     1024      20.5       0.1        8       3.0    ---         20.5
+# end result \"MPI_Bcast-procs-short\"
+";
+
+pub const NETPIPE_3: &str = "\
+       1 30.042267   0.00000025
+       8 241.245677   0.00000025
+ 1048576 8000.000000   0.00100000
+";
+
+pub const NETPIPE_5: &str = "\
+        1     0.006     0.005     0.007    1.25
+     1000     4.000     3.900     4.100    2.00
+  1000000    80.000    79.000    81.000  100.00
+";
+
+pub const ALL: [&str; 7] = [OSU_3, OSU_7, IMB_3, IMB_2021, SKAMPI, NETPIPE_3, NETPIPE_5];
+
+#[test]
+fn osu_3_gives_our_kernels_and_keeps_the_others_under_its_name() {
+    import(OSU_3)
+        .has("kernel=pingpong ranks=2", 4, "time", 1.64e-6)
+        .has("kernel=pingpong", 4, "bandwidth", 4.0 / 1.64e-6)
+        .has("kernel=bibandwidth", 8, "bandwidth", 20.25e6)
+        .has("kernel=osu/one-sided-mpi-put-latency", 8, "time", 3.75e-6);
+}
+
+#[test]
+fn osu_7_columns_are_read_by_their_heading() {
+    let osu = import_with(OSU_7, "--ranks 16 --label site=old --date 2024-02-03");
+    osu.has("kernel=barrier ranks=16 label.site=old", 0, "time", 5.75e-6)
+        .has("kernel=bcast axis.datatype=MPI_CHAR", 4, "time", 2.25e-6)
+        .has("kernel=bcast axis.datatype=MPI_INT", 4, "time_p50", 3.1e-6)
+        .has("kernel=osu/non-blocking-allreduce-latency", 4, "time", 9.5e-6)
+        .has("kernel=osu/non-blocking-allreduce-latency", 4, "overlap", 0.15)
+        .has("kernel=reduce-scatter params.size_is=total", 64, "time", 8e-6)
+        .says("note: bcast: unlike in mpitrial's own runs, time is the mean over ranks");
+    assert_eq!(osu.points("kernel=bcast", 8, "time"), [(Status::Failed, vec![])]);
+    assert_eq!(osu.run.header.provenance["import.device"], "CUDA");
+    assert_eq!(osu.run.header.started, "2024-02-03T00:00:00Z");
+}
+
+#[test]
+fn the_megabyte_of_imb_3_is_binary_and_a_time_of_zero_is_no_time() {
+    let imb = import(IMB_3);
+    imb.has("kernel=imb/sendrecv ranks=4", 1 << 20, "bandwidth", 2000.0 * 1048576.0).has(
+        "kernel=reduce-scatter params.size_is=total",
+        64,
+        "time",
+        7e-6,
+    );
+    assert_eq!(imb.points("kernel=reduce-scatter", 0, "time"), [(Status::Skipped, vec![])]);
+    assert_eq!(imb.points("kernel=reduce-scatter", 4 << 20, "time"), [(Status::Failed, vec![])]);
+    assert_eq!(imb.run.header.started, "2011-03-01T09:30:00Z");
+}
+
+#[test]
+fn imb_2021_gives_each_group_a_cell_and_takes_the_more_exact_column() {
+    import(IMB_2021)
+        .has("kernel=imb/multi-pingpong ranks=4 params.group=1", 4, "time", 4e-6)
+        .has("params.size_is=per-peer", 64, "time", 7e-6)
+        .has("kernel=bandwidth", 1, "bandwidth", 12345.0)
+        .has("kernel=bandwidth", 4 << 20, "bandwidth", 115e6);
+}
+
+#[test]
+fn without_a_banner_the_numbers_tell_imbs_megabyte() {
+    for (printed, bandwidth) in [("1000.00", 1048.576e6), ("1048.58", 1048.58e6)] {
+        let table = "# Benchmarking Unidir_put\n#bytes #repetitions t[usec] Mbytes/sec\n1048576 40 1000.00";
+        import(format!("{table} {printed}\n")).has("", 1 << 20, "bandwidth", bandwidth);
+    }
+}
+
+#[test]
+fn skampi_round_trips_are_halved_unless_the_user_says_otherwise() {
+    import(SKAMPI).has("kernel=pingpong", 1024, "time", 45e-6).has(
+        "kernel=bcast ranks=3",
+        1024,
+        "time",
+        20.5e-6,
+    );
+    let one_way = import_with(SKAMPI, "--skampi-pingpong one-way");
+    one_way.has("kernel=pingpong", 1024, "time", 90e-6).has("kernel=bcast ranks=3", 1024, "time", 20.5e-6);
+    assert_eq!(one_way.run.header.cells[0].sizes, [4, 1024]);
+}
+
+#[test]
+fn each_netpipe_has_its_own_units() {
+    import(NETPIPE_3).has("kernel=pingpong", 8, "time", 0.253e-6).has("", 1 << 20, "bandwidth", 1048.576e6);
+    import(NETPIPE_5).has("ranks=2", 1, "time", 1.25e-6).has("", 1_000_000, "bandwidth", 10e9);
+    import("1000 8.000 7.900 8.100 2.00\n").has("ranks=4", 1000, "time", 2e-6).has(
+        "",
+        1000,
+        "bandwidth",
+        1e9,
+    );
+    refused("1 0.500000 0.00010000\n2 1.500000 0.00020000\n").says("log:1: size, rate and time do not agree");
+}
+
+#[test]
+fn numbers_that_mean_different_things_never_share_a_cell() {
+    let mean = "# OSU MPI Barrier Latency Test v7.3\n# Avg Latency(us)\n4.00\n";
+    let mixed = import([NETPIPE_3, OSU_3, OSU_7, mean, SKAMPI].concat());
+    mixed
+        .has("kernel=pingpong axis.tool=osu", 4, "time", 1.64e-6)
+        .has("kernel=pingpong axis.tool=skampi", 4, "time", 25e-6)
+        .has("kernel=pingpong axis.tool=netpipe", 8, "time", 0.253e-6)
+        .has("kernel=barrier axis.tool=osu", 0, "time", 5.75e-6)
+        .has("kernel=barrier axis.tool=osu-2", 0, "time", 4e-6)
+        .says("axis.tool keeps them apart");
+}
+
+#[test]
+fn the_real_netpipe_reads_the_same_from_its_file_and_its_console() {
+    for (mode, kernel) in [("-p0", "kernel=pingpong"), ("-2", "kernel=netpipe/bidirectional")] {
+        let sandbox = Sandbox::new();
+        let mut netpipe = Command::new("mpiexec.mpich");
+        netpipe.args(["-n", "2", "NPmpich2", "-u", "8", "-n", "20", mode]).current_dir(sandbox.path(""));
+        let console = Outcome::of(&mut netpipe).exits(0);
+        let (console, file) = (console.stdout + &console.stderr, sandbox.read("np.out"));
+        let [from_console, from_file, from_both] = [console.clone(), file.clone(), console + &file]
+            .map(|text| import(text).values(kernel, 4, "time"));
+        assert_eq!(from_both.len(), 1);
+        // The console has two decimals, of microseconds and of megabits.
+        assert!((from_console[0] / from_file[0] - 1.0).abs() < 0.02, "{from_console:?} {from_file:?}");
+    }
+}
