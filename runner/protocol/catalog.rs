@@ -99,6 +99,9 @@ pub struct LibraryInfo {
     pub version: String,
     /// The file that the loader mapped, with links resolved.
     pub path: String,
+    /// The size of that file.
+    #[serde(default)]
+    pub bytes: u64,
     /// The names of its control variables, from `MPI_T`.
     pub variables: Vec<String>,
 }

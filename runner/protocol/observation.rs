@@ -12,6 +12,13 @@ pub struct Observation {
     /// In the order of rank.
     pub ranks: Vec<RankUsage>,
     pub hosts: Vec<HostUsage>,
+    /// The MPI libraries that the ranks had loaded; one, if all is well.
+    pub libraries: Vec<LoadedLibrary>,
+    /// Which communication layers every rank had loaded: `ucx`, `ofi`, and Open MPI's chosen
+    /// components, such as `pml_ob1`.
+    pub layers: Option<Vec<String>>,
+    /// One entry for the ranks that share a host and one for those that do not, where there are such.
+    pub traffic: Vec<Traffic>,
     /// Why a field is null, by the field's name.
     #[serde(skip_serializing_if = "is_default")]
     pub unobserved: BTreeMap<String, String>,
@@ -25,6 +32,11 @@ pub struct RankUsage {
     pub thread_level: Option<ThreadLevel>,
     /// In bytes.
     pub peak_memory: Option<u64>,
+    /// How often it gave up the CPU while it was kept waiting for a message.
+    pub yields: Option<u64>,
+    /// The scheduler's group for its session, if the scheduler shares CPUs out by session.
+    #[serde(skip_serializing_if = "is_default")]
+    pub autogroup: Option<u64>,
     /// The measuring threads, in order.
     pub threads: Vec<ThreadUsage>,
 }
@@ -33,6 +45,9 @@ pub struct RankUsage {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ThreadUsage {
+    /// The CPU that the `affinity` key gave it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub placed_on: Option<u32>,
     /// Its CPU mask, read back from the operating system.
     pub cpus: Option<Vec<u32>>,
     /// The CPUs that it was seen on.
@@ -62,6 +77,10 @@ pub struct HostUsage {
     pub cpus: Vec<CpuUsage>,
     /// How many CPUs' worth other programs kept busy.
     pub other_load: Option<f64>,
+    /// The CPU time of the ranks and the `load` processes.
+    pub own_time: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub load: Option<LoadUsage>,
     #[serde(skip_serializing_if = "is_default")]
     pub kernel_messages: Option<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
@@ -75,6 +94,57 @@ pub struct CpuUsage {
     pub idle_time: Option<f64>,
     pub stolen_time: Option<f64>,
 }
+
+/// What the processes of the `load` key did on one host.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoadUsage {
+    /// How many were alive at the end.
+    pub processes: u32,
+    pub restarts: u32,
+    pub cpu_time: f64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoadedLibrary {
+    /// The first line of its version string.
+    pub version: String,
+    pub path: String,
+    /// The size of that file.
+    pub bytes: u64,
+}
+
+/// Where a known number of bytes was counted when the ranks sent them to each other, after measuring.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    #[serde(skip_serializing_if = "is_default")]
+    pub between_hosts: bool,
+    /// Whether those hosts run on one kernel, as containers do, and so can share memory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub one_kernel: bool,
+    pub sent: u64,
+    /// Received on the ranks' own TCP sockets, by the interface that has the socket's address.
+    pub tcp: Option<BTreeMap<String, u64>>,
+    /// Received by each interface, for any program.
+    pub interfaces: Option<BTreeMap<String, u64>>,
+    /// Received by each RDMA device, for any program.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rdma: BTreeMap<String, u64>,
+    /// Whether a rank had a network socket that keeps no count, as one for UDP.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uncounted_sockets: bool,
+    /// Whether a rank had an RDMA device, or another that bypasses the kernel, open.
+    #[serde(skip_serializing_if = "is_default")]
+    pub device_open: bool,
+}
+
+/// What [`Traffic`] calls the loopback interface.
+pub const LOOPBACK: &str = "lo";
+
+/// The step in which an operating system counts a CPU's idle time, in seconds.
+pub const IDLE_TICK: f64 = 0.01;
 
 /// Which CPU one thread was on, over time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,5 +166,33 @@ impl ThreadUsage {
     /// The fraction of the time that it had a CPU.
     pub fn cpu_share(&self) -> Option<f64> {
         self.cpu_time.filter(|_| self.wall_time > 0.0).map(|cpu| cpu / self.wall_time)
+    }
+}
+
+impl Observation {
+    /// The threads on one host, each with its rank.
+    pub fn threads_on<'a>(&'a self, host: &'a str) -> impl Iterator<Item = (usize, &'a ThreadUsage)> {
+        let here = self.ranks.iter().enumerate().filter(move |(_, rank)| rank.host == host);
+        here.flat_map(|(index, rank)| rank.threads.iter().map(move |thread| (index, thread)))
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = &ThreadUsage> {
+        self.ranks.iter().flat_map(|rank| &rank.threads)
+    }
+}
+
+impl HostUsage {
+    /// The CPU time of other programs. Over a short launch it is mostly rounding, and may be negative.
+    pub fn other_time(&self) -> Option<f64> {
+        let busy = |cpu: &CpuUsage| Some(self.wall_time - cpu.idle_time? - cpu.stolen_time.unwrap_or(0.0));
+        let busy: f64 = self.cpus.iter().map(busy).sum::<Option<f64>>().filter(|_| !self.cpus.is_empty())?;
+        Some(busy - self.own_time?)
+    }
+}
+
+impl LoadedLibrary {
+    /// What is kept of a version string, which may run to pages.
+    pub fn headline(version: &str) -> String {
+        version.lines().next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
     }
 }

@@ -1,1 +1,133 @@
-//! Everything that is specific to one operating system.
+//! Everything that depends on the operating system.
+//!
+//! `posix` holds what works everywhere. `linux` and `portable` offer the same functions as each
+//! other; where `portable` cannot observe something it gives the reason, and the label stays unchecked.
+//! Throughout, an `Err` is a reason in words, and "thread" means the calling thread.
+
+#[cfg(target_os = "linux")]
+mod linux;
+// Also built on Linux for the tests, so that it cannot rot.
+#[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", allow(dead_code))]
+mod portable;
+mod posix;
+
+use std::collections::BTreeMap;
+
+#[cfg(target_os = "linux")]
+pub use linux::*;
+#[cfg(not(target_os = "linux"))]
+pub use portable::*;
+pub use posix::*;
+
+use crate::protocol::{HostInfo, Scheduler};
+use crate::topology::Topology;
+
+/// A thread's running totals. Times are in seconds.
+#[derive(Debug, Clone)]
+pub struct ThreadTotals {
+    pub user_time: Result<f64, String>,
+    pub system_time: Result<f64, String>,
+    pub wait_time: Result<f64, String>,
+    pub voluntary_switches: Result<u64, String>,
+    pub involuntary_switches: Result<u64, String>,
+    pub migrations: Result<u64, String>,
+}
+
+impl ThreadTotals {
+    fn new(
+        usage: Result<libc::rusage, String>,
+        wait_time: Result<f64, String>,
+        migrations: Result<u64, String>,
+    ) -> ThreadTotals {
+        ThreadTotals {
+            user_time: usage.clone().map(|usage| seconds(usage.ru_utime)),
+            system_time: usage.clone().map(|usage| seconds(usage.ru_stime)),
+            voluntary_switches: usage.clone().map(|usage| usage.ru_nvcsw as u64),
+            involuntary_switches: usage.map(|usage| usage.ru_nivcsw as u64),
+            wait_time,
+            migrations,
+        }
+    }
+}
+
+/// The ways out of the host that this process has open.
+#[derive(Debug, Clone, Default)]
+pub struct Connections {
+    /// By the socket's identity: the interface that it uses, and the bytes that it has received.
+    pub tcp: BTreeMap<u64, (String, u64)>,
+    pub uncounted_sockets: bool,
+    pub device_open: bool,
+}
+
+pub fn host_info() -> Result<HostInfo, String> {
+    let mut facts = host_facts();
+    facts.extend(kernel_name().map(|name| ("kernel".to_owned(), name)));
+    Ok(HostInfo {
+        name: host_name(),
+        topology: Topology::local()?,
+        interfaces: interfaces(),
+        rdma_devices: rdma_devices(),
+        facts,
+    })
+}
+
+/// Whether this user can have the policy here. It is tried on a thread that ends at once.
+pub fn may_use(scheduler: Scheduler) -> Result<(), String> {
+    let trial = std::thread::Builder::new().spawn(move || try_policy(scheduler));
+    let trial = trial.map_err(|error| format!("cannot start a thread: {error}"))?;
+    trial.join().unwrap_or_else(|_| Err(format!("trying scheduler {scheduler} failed")))
+}
+
+/// The processes below one, parents first.
+pub fn descendants(pid: u32) -> Vec<u32> {
+    let parents = parents();
+    let mut found = vec![pid];
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        let children = parents.iter().filter(|&(&child, &of)| of == parent && child != pid);
+        found.extend(children.map(|(child, _)| child));
+        next += 1;
+    }
+    found.split_off(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn descendants_include_grandchildren() {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "exec 3<&0; cat <&3 & echo $!; wait"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = shell.spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(shell.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let (found, cat) = (descendants(std::process::id()), line.trim().parse().unwrap());
+        shell.wait().unwrap();
+        assert!(found.contains(&shell.id()) && found.contains(&cat), "{found:?}");
+    }
+
+    #[test]
+    fn trying_a_policy_leaves_the_caller_as_it_was() {
+        let before = policy(Scheduler::Other);
+        assert_eq!(may_use(Scheduler::Nice(19)), Ok(()));
+        assert_eq!(policy(Scheduler::Other), before);
+    }
+
+    #[test]
+    fn a_policy_that_the_kernel_would_bend_is_refused() {
+        assert!(may_use(Scheduler::Nice(50)).is_err());
+        assert!(may_use(Scheduler::Slice(1_000)).is_err());
+    }
+
+    #[test]
+    fn the_portable_calls_give_reasons_for_what_they_cannot_see() {
+        assert!(portable::thread_totals().migrations.unwrap_err().contains("only on Linux"));
+        assert!(portable::try_policy(Scheduler::Batch).is_err());
+        assert!(portable::peak_memory().unwrap() > 1 << 20);
+    }
+}

@@ -1,0 +1,138 @@
+//! The host as a whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
+
+use super::{names_in, number_in, read, stat_field};
+use crate::protocol::{CpuUsage, IDLE_TICK};
+
+pub fn cpu_model() -> Option<String> {
+    // The whole file is slow to make on a large host, and the first CPU will do.
+    let lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
+    let mut first = lines.take_while(|line| !line.is_empty());
+    first.find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned()))
+}
+
+/// The same for everything that runs on one kernel, containers included, until it is booted again.
+pub fn boot_id() -> Option<String> {
+    read("/proc/sys/kernel/random/boot_id").ok()
+}
+
+/// The bytes that can still be allocated and touched: the least that the host and our control groups allow.
+pub fn available_memory() -> Option<u64> {
+    let host = number_in("/proc/meminfo", "MemAvailable").ok()? * 1024;
+    let groups = read("/proc/self/cgroup").unwrap_or_default();
+    let limits = groups.lines().flat_map(|line| {
+        let (root, file, path) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", path] => ("/sys/fs/cgroup", "memory.max", path),
+            [_, "memory", path] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", path),
+            _ => return Vec::new(),
+        };
+        let limit =
+            |group: &std::path::Path| read(format!("{root}{}/{file}", group.display())).ok()?.parse().ok();
+        std::path::Path::new(path).ancestors().filter_map(limit).collect()
+    });
+    Some(limits.fold(host, u64::min))
+}
+
+pub(in crate::system) fn host_facts() -> BTreeMap<String, String> {
+    let files = [
+        ("clock_source", "/sys/devices/system/clocksource/clocksource0/current_clocksource"),
+        ("smt", "/sys/devices/system/cpu/smt/control"),
+        ("boost", "/sys/devices/system/cpu/cpufreq/boost"),
+        ("no_turbo", "/sys/devices/system/cpu/intel_pstate/no_turbo"),
+        ("isolated_cpus", "/sys/devices/system/cpu/isolated"),
+        ("huge_pages", "/sys/kernel/mm/transparent_hugepage/enabled"),
+        ("autogroup", "/proc/sys/kernel/sched_autogroup_enabled"),
+        ("sched_ext", "/sys/kernel/sched_ext/root/ops"),
+    ];
+    let policies = "/sys/devices/system/cpu/cpufreq";
+    let governor = |policy: &String| read(format!("{policies}/{policy}/scaling_governor")).ok();
+    let governors: BTreeSet<String> = names_in(policies).iter().filter_map(governor).collect();
+    let governor = if governors.is_empty() { "none".to_owned() } else { Vec::from_iter(governors).join(",") };
+    let memory = number_in("/proc/meminfo", "MemTotal").ok().map(|kib| (kib * 1024).to_string());
+    let facts = files.into_iter().map(|(name, path)| (name, read(path).ok()));
+    let facts = facts.chain([("governor", Some(governor)), ("boot_id", boot_id()), ("memory", memory)]);
+    facts
+        .filter_map(|(name, value)| Some((name.to_owned(), value.filter(|value| !value.is_empty())?)))
+        .collect()
+}
+
+/// Each process's parent.
+pub(in crate::system) fn parents() -> BTreeMap<u32, u32> {
+    const PARENT: usize = 4;
+    let pair = |name: &String| {
+        Some((name.parse().ok()?, stat_field(&read(format!("/proc/{name}/stat")).ok()?, PARENT)?))
+    };
+    names_in("/proc").iter().filter_map(pair).collect()
+}
+
+/// The files that are mapped into this process.
+pub fn loaded_files() -> Result<Vec<String>, String> {
+    let maps = read("/proc/self/maps")?;
+    let mut files: Vec<&str> = maps.lines().filter_map(|line| Some(&line[line.find('/')?..])).collect();
+    files.dedup();
+    Ok(files.into_iter().map(str::to_owned).collect())
+}
+
+/// Every online CPU's idle and stolen time since boot.
+pub fn cpu_totals() -> Result<Vec<CpuUsage>, String> {
+    let cpu = |line: &str| {
+        let (cpu, rest) = line.strip_prefix("cpu")?.split_once(' ')?;
+        let ticks: Vec<f64> = rest.split(' ').filter_map(|ticks| ticks.parse().ok()).collect();
+        let [_, _, _, idle, io_wait, _, _, stolen, ..] = ticks[..] else { return None };
+        let (idle_time, stolen_time) = (Some((idle + io_wait) * IDLE_TICK), Some(stolen * IDLE_TICK));
+        Some(CpuUsage { cpu: cpu.parse().ok()?, idle_time, stolen_time })
+    };
+    Ok(read("/proc/stat")?.lines().filter_map(cpu).collect())
+}
+
+/// By file. Those under `/sys/kernel/debug` need root.
+pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
+    let within =
+        |folder: &'static str| names_in(folder).into_iter().map(move |name| format!("{folder}/{name}"));
+    let tunables =
+        within("/proc/sys/kernel").filter(|path| path.contains("/sched_") || path.contains("/numa_bal"));
+    // `debug` is a dump of every task, not a setting.
+    let debug = within("/sys/kernel/debug/sched").filter(|path| !path.ends_with("/debug"));
+    let paths = tunables.chain(debug).chain(within("/sys/kernel/sched_ext"));
+    let settings: BTreeMap<_, _> =
+        paths.filter_map(|path| read(&path).ok().map(|value| (path, value))).collect();
+    if settings.is_empty() { Err("/proc/sys/kernel cannot be read".to_owned()) } else { Ok(settings) }
+}
+
+/// The kernel's messages from now on.
+pub struct KernelLog(File);
+
+impl KernelLog {
+    pub fn follow() -> Result<KernelLog, String> {
+        let open = || {
+            let mut log = File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg")?;
+            log.seek(SeekFrom::End(0))?;
+            Ok(KernelLog(log))
+        };
+        open().map_err(|error: io::Error| format!("/dev/kmsg: {error}"))
+    }
+
+    pub fn messages(mut self) -> Vec<String> {
+        const MOST: usize = 1000;
+        let (mut messages, mut record) = (Vec::new(), vec![0; 8192]);
+        while messages.len() < MOST {
+            match self.0.read(&mut record) {
+                // One record a read: fields, a semicolon, the text, then lines of detail.
+                Ok(length @ 1..) => {
+                    let record = String::from_utf8_lossy(&record[..length]);
+                    let text = record.split_once(';').and_then(|(_, text)| text.lines().next());
+                    messages.push(text.unwrap_or_default().to_owned());
+                }
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                    messages.push("(the kernel overwrote messages here)".to_owned());
+                }
+                _ => break,
+            }
+        }
+        messages
+    }
+}

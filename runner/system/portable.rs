@@ -1,0 +1,225 @@
+//! The stand-in for `linux` on other systems. FreeBSD also gets CPU masks and death with the parent.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::io;
+use std::process::Command;
+
+use super::posix::{checked, interface_names, usage_of};
+use super::{Connections, ThreadTotals};
+use crate::protocol::{CpuUsage, Interface, Scheduler};
+
+fn unseen<T>() -> Result<T, String> {
+    Err("observed only on Linux".to_owned())
+}
+
+#[cfg(target_os = "freebsd")]
+mod freebsd {
+    use super::*;
+
+    const SIZE: usize = size_of::<libc::cpuset_t>();
+
+    pub fn cpu_mask() -> Result<Vec<u32>, String> {
+        // SAFETY: the set is plain bits, its size is passed along, and no index is beyond it.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            checked(libc::cpuset_getaffinity(libc::CPU_LEVEL_WHICH, libc::CPU_WHICH_TID, -1, SIZE, &mut set))
+                .map_err(|error| format!("cpuset_getaffinity: {error}"))?;
+            Ok((0..SIZE * 8).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).map(|cpu| cpu as u32).collect())
+        }
+    }
+
+    pub fn bind(cpus: &[u32]) -> Result<(), String> {
+        // SAFETY: as above.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            for cpu in cpus.iter().map(|&cpu| cpu as usize).filter(|&cpu| cpu < SIZE * 8) {
+                libc::CPU_SET(cpu, &mut set);
+            }
+            checked(libc::cpuset_setaffinity(libc::CPU_LEVEL_WHICH, libc::CPU_WHICH_TID, -1, SIZE, &set))
+                .map_err(|error| format!("cannot bind to CPUs {cpus:?}: {error}"))
+        }
+    }
+
+    pub fn die_with_parent(mut signal: c_int) -> io::Result<()> {
+        // SAFETY: this command reads one integer.
+        checked(unsafe { libc::procctl(libc::P_PID, 0, libc::PROC_PDEATHSIG_CTL, (&raw mut signal).cast()) })
+    }
+}
+
+#[cfg(target_os = "freebsd")]
+pub use freebsd::*;
+
+#[cfg(not(target_os = "freebsd"))]
+pub fn cpu_mask() -> Result<Vec<u32>, String> {
+    unseen()
+}
+
+#[cfg(not(target_os = "freebsd"))]
+pub fn bind(_cpus: &[u32]) -> Result<(), String> {
+    Err("this system cannot bind threads to CPUs".to_owned())
+}
+
+#[cfg(not(target_os = "freebsd"))]
+pub fn die_with_parent(_signal: c_int) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn parent_cpu_mask() -> Result<Vec<u32>, String> {
+    unseen()
+}
+
+pub fn current_cpu() -> Option<u32> {
+    None
+}
+
+/// Nice is the whole process's here, so trying it would not be harmless.
+pub fn try_policy(scheduler: Scheduler) -> Result<(), String> {
+    // SAFETY: the call has no arguments.
+    let root = unsafe { libc::geteuid() } == 0;
+    match scheduler {
+        Scheduler::Other | Scheduler::Nice(0..=20) => Ok(()),
+        Scheduler::Nice(-20..0) if root => Ok(()),
+        Scheduler::Nice(_) => Err(format!("scheduler {scheduler} is out of range, or needs root")),
+        // Real-time policies too: nothing here would stop a rank that locks the machine.
+        _ => Err(format!("scheduler {scheduler} is offered only on Linux")),
+    }
+}
+
+pub fn set_policy(scheduler: Scheduler) -> Result<(), String> {
+    try_policy(scheduler)?;
+    let Scheduler::Nice(nice) = scheduler else { return Ok(()) };
+    // SAFETY: the call takes only numbers.
+    checked(unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice.into()) })
+        .map_err(|error| format!("scheduler {scheduler}: {error}"))
+}
+
+pub fn policy(_asked: Scheduler) -> Result<String, String> {
+    unseen()
+}
+
+pub fn limit_real_time(_seconds: f64) -> Result<(), String> {
+    Err("real-time policies are offered only on Linux".to_owned())
+}
+
+pub fn autogroup() -> Option<u64> {
+    None
+}
+
+pub fn thread_totals() -> ThreadTotals {
+    #[cfg(any(target_os = "freebsd", target_os = "linux"))]
+    let usage = usage_of(libc::RUSAGE_THREAD);
+    #[cfg(not(any(target_os = "freebsd", target_os = "linux")))]
+    let usage = unseen();
+    ThreadTotals::new(usage, unseen(), unseen())
+}
+
+pub fn peak_memory() -> Result<u64, String> {
+    let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+    usage_of(libc::RUSAGE_SELF).map(|usage| usage.ru_maxrss as u64 * unit)
+}
+
+pub struct HardwareCounters;
+
+impl HardwareCounters {
+    pub fn start() -> HardwareCounters {
+        HardwareCounters
+    }
+
+    pub fn read(&self) -> [Result<u64, String>; 3] {
+        [unseen(), unseen(), unseen()]
+    }
+}
+
+pub struct ThreadLocator;
+
+impl ThreadLocator {
+    pub fn new() -> Result<ThreadLocator, String> {
+        unseen()
+    }
+
+    pub fn cpu(&self) -> Option<u32> {
+        None
+    }
+}
+
+pub struct KernelLog;
+
+impl KernelLog {
+    pub fn follow() -> Result<KernelLog, String> {
+        unseen()
+    }
+
+    pub fn messages(self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
+    let output =
+        Command::new("sysctl").arg("kern.sched").output().map_err(|error| format!("sysctl: {error}"))?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let settings = text.lines().filter_map(|line| line.split_once(": "));
+    Ok(settings.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+}
+
+pub fn cpu_totals() -> Result<Vec<CpuUsage>, String> {
+    unseen()
+}
+
+pub fn cpu_model() -> Option<String> {
+    None
+}
+
+pub fn boot_id() -> Option<String> {
+    None
+}
+
+pub fn available_memory() -> Option<u64> {
+    None
+}
+
+pub fn loaded_files() -> Result<Vec<String>, String> {
+    unseen()
+}
+
+pub(super) fn host_facts() -> BTreeMap<String, String> {
+    BTreeMap::new()
+}
+
+pub(super) fn parents() -> BTreeMap<u32, u32> {
+    let Ok(output) = Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid="]).output() else {
+        return BTreeMap::new();
+    };
+    let pair = |line: &str| {
+        let (pid, parent) = line.trim().split_once(' ')?;
+        Some((pid.parse().ok()?, parent.trim().parse().ok()?))
+    };
+    String::from_utf8_lossy(&output.stdout).lines().filter_map(pair).collect()
+}
+
+pub(super) fn interfaces() -> Vec<Interface> {
+    let describe = |(name, loopback): (String, bool)| Interface {
+        infiniband: name.starts_with("ib"),
+        name,
+        loopback,
+        speed: None,
+    };
+    interface_names().into_iter().map(describe).collect()
+}
+
+pub(super) fn rdma_devices() -> Vec<String> {
+    Vec::new()
+}
+
+pub fn connections() -> Result<Connections, String> {
+    unseen()
+}
+
+pub fn interface_totals() -> Result<BTreeMap<String, u64>, String> {
+    unseen()
+}
+
+pub fn rdma_totals() -> BTreeMap<String, u64> {
+    BTreeMap::new()
+}

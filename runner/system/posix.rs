@@ -1,0 +1,155 @@
+//! What every Unix offers.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::io;
+use std::mem::zeroed;
+use std::net::IpAddr;
+
+/// Turns the -1 of a failed call into its error.
+pub(super) fn checked(result: impl Into<i64>) -> io::Result<()> {
+    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Nanoseconds on a clock that all processes of a host share.
+#[inline]
+pub fn nanoseconds() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+/// In seconds.
+pub fn thread_cpu_time() -> f64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID) as f64 * 1e-9
+}
+
+/// In seconds.
+pub fn process_cpu_time() -> f64 {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID) as f64 * 1e-9
+}
+
+pub(super) fn usage_of(who: c_int) -> Result<libc::rusage, String> {
+    // SAFETY: the struct is plain numbers, and the call only fills it.
+    unsafe {
+        let mut usage = zeroed();
+        checked(libc::getrusage(who, &mut usage)).map_err(|error| format!("getrusage: {error}"))?;
+        Ok(usage)
+    }
+}
+
+pub(super) fn seconds(time: libc::timeval) -> f64 {
+    time.tv_sec as f64 + time.tv_usec as f64 * 1e-6
+}
+
+/// Of the children that have been waited for, in seconds.
+pub fn children_cpu_time() -> Result<f64, String> {
+    usage_of(libc::RUSAGE_CHILDREN).map(|usage| seconds(usage.ru_utime) + seconds(usage.ru_stime))
+}
+
+fn uname() -> Option<libc::utsname> {
+    // SAFETY: the struct is arrays of characters, and the call only fills it.
+    unsafe {
+        let mut names = zeroed();
+        checked(libc::uname(&mut names)).ok().map(|()| names)
+    }
+}
+
+/// The text in a buffer that C filled.
+pub fn text_of(buffer: &[c_char]) -> String {
+    let bytes: Vec<u8> = buffer.iter().map(|&char| char as u8).take_while(|&byte| byte != 0).collect();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+pub fn host_name() -> String {
+    uname().map_or_else(|| "localhost".to_owned(), |names| text_of(&names.nodename))
+}
+
+pub(super) fn kernel_name() -> Option<String> {
+    uname().map(|names| format!("{} {}", text_of(&names.sysname), text_of(&names.release)))
+}
+
+/// One address of an interface that is up.
+pub(super) struct Address {
+    pub interface: String,
+    pub loopback: bool,
+    pub ip: IpAddr,
+}
+
+pub(super) fn addresses() -> Vec<Address> {
+    let (mut list, mut found) = (std::ptr::null_mut(), Vec::new());
+    // SAFETY: the list and all it points to are valid until `freeifaddrs`, and nothing of it is kept.
+    unsafe {
+        if libc::getifaddrs(&mut list) != 0 {
+            return found;
+        }
+        for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
+            let has = |flag: c_int| entry.ifa_flags as c_int & flag != 0;
+            if let Some(ip) = ip_of(entry.ifa_addr).filter(|_| has(libc::IFF_UP)) {
+                let interface = CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned();
+                found.push(Address { interface, loopback: has(libc::IFF_LOOPBACK), ip });
+            }
+        }
+        libc::freeifaddrs(list);
+    }
+    found
+}
+
+/// # Safety
+/// `address` is null, or points to a whole socket address of the family that it states.
+unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        match c_int::from(address.as_ref()?.sa_family) {
+            libc::AF_INET => {
+                let address = address.cast::<libc::sockaddr_in>().read_unaligned();
+                Some(address.sin_addr.s_addr.to_ne_bytes().into())
+            }
+            libc::AF_INET6 => {
+                Some(address.cast::<libc::sockaddr_in6>().read_unaligned().sin6_addr.s6_addr.into())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The names of the interfaces that are up and have an address, and whether each is loopback.
+pub(super) fn interface_names() -> Vec<(String, bool)> {
+    let mut names: Vec<_> =
+        addresses().into_iter().map(|address| (address.interface, address.loopback)).collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// Has the kernel kill this process later, whatever it is doing then. It does not outlast `exec`.
+pub fn kill_after(seconds: f64) -> Result<(), String> {
+    // SAFETY: both structs are plain numbers, for which zero means "unset", and outlive the calls.
+    unsafe {
+        let mut event: libc::sigevent = zeroed();
+        event.sigev_notify = libc::SIGEV_SIGNAL;
+        event.sigev_signo = libc::SIGKILL;
+        let mut when: libc::itimerspec = zeroed();
+        when.it_value.tv_sec = seconds.min(1e9) as _;
+        when.it_value.tv_nsec = (seconds.fract() * 1e9) as _;
+        let mut timer = zeroed();
+        checked(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer))
+            .and_then(|()| checked(libc::timer_settime(timer, 0, &when, std::ptr::null_mut())))
+            .map_err(|error| format!("cannot set a timer: {error}"))
+    }
+}
+
+/// The file from which the loader took a function, with links resolved.
+pub fn file_with_symbol(name: &CStr) -> Option<std::path::PathBuf> {
+    // SAFETY: `dladdr` takes any address, and its file name lives as long as the library is loaded.
+    let file = unsafe {
+        let mut info: libc::Dl_info = zeroed();
+        let found = libc::dladdr(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()), &mut info) != 0;
+        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))?
+    };
+    std::fs::canonicalize(file.to_str().ok()?).ok()
+}

@@ -1,0 +1,40 @@
+//! The only use of hwloc: its tree is copied into our own structs at once, because much of the
+//! `hwloc2` crate is unsound (see `clippy.toml`).
+
+use std::path::Path;
+
+use hwloc2::{ObjectType, TopologyObject};
+
+use super::Cpu;
+
+/// The hardware threads that the allocation allows, in topological order.
+pub fn cpus() -> Result<Vec<Cpu>, String> {
+    // hwloc would describe the real machine instead, without a word.
+    if let Some(file) = std::env::var_os("HWLOC_XMLFILE").filter(|file| !Path::new(file).exists()) {
+        return Err(format!("HWLOC_XMLFILE names {}, which does not exist", file.display()));
+    }
+    let tree = hwloc2::Topology::new().ok_or("hwloc cannot read this host's topology")?;
+    // Hardware threads are always the deepest level.
+    Ok(tree.objects_at_depth(tree.depth() - 1).into_iter().map(copy).collect())
+}
+
+fn copy(thread: &TopologyObject) -> Cpu {
+    let mut cpu = Cpu {
+        id: thread.os_index(),
+        // Where hwloc finds no cores, each hardware thread counts as one.
+        core: thread.logical_index(),
+        numa: thread.nodeset().and_then(|nodes| u32::try_from(nodes.first()).ok()),
+        ..Cpu::default()
+    };
+    for holder in std::iter::successors(thread.parent(), |object| object.parent()) {
+        let index = holder.logical_index();
+        match holder.object_type() {
+            ObjectType::Core => cpu.core = index,
+            ObjectType::L2Cache => cpu.l2 = Some(index),
+            ObjectType::L3Cache => cpu.l3 = Some(index),
+            ObjectType::Package => cpu.package = Some(index),
+            _ => {}
+        }
+    }
+    cpu
+}
