@@ -104,7 +104,8 @@ fn read_output(lines: &[Line], contents: &mut Contents) {
                     table.add(line, &words).unwrap_or_else(|cause| contents.damaged(line.number, cause))
                 }
                 None => {
-                    return contents.damaged(line.number, "these rows have no `# Size` heading that is known");
+                    return contents
+                        .damaged(line.number, "these rows have no `# Size` heading that is known");
                 }
             },
         }

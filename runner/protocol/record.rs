@@ -39,6 +39,12 @@ pub enum Record {
     Failed {
         reason: String,
     },
+    /// Part of a long record that several ranks write at once. A [`Reader`] joins the parts.
+    Piece {
+        writer: String,
+        text: String,
+        last: bool,
+    },
     /// All work is done; only `MPI_Finalize` is left.
     Done,
 }
@@ -120,8 +126,57 @@ impl Record {
         Ok(format!("\n{FRAME}{}\n", serde_json::to_string(self)?))
     }
 
+    /// The record in pieces that are each short enough for a launcher to pass on whole.
+    pub fn pieces(&self, writer: &str) -> serde_json::Result<Vec<Record>> {
+        const CHARS: usize = 600;
+        let chars: Vec<char> = serde_json::to_string(self)?.chars().collect();
+        let count = chars.len().div_ceil(CHARS);
+        let piece = |(index, chars): (usize, &[char])| Record::Piece {
+            writer: writer.to_owned(),
+            text: String::from_iter(chars),
+            last: index + 1 == count,
+        };
+        Ok(chars.chunks(CHARS).enumerate().map(piece).collect())
+    }
+
     /// None if the line is someone else's. A launcher may put a tag before the frame.
     pub fn from_line(line: &str) -> Option<serde_json::Result<Record>> {
         line.split_once(FRAME).map(|(_, json)| serde_json::from_str(json.trim_end()))
+    }
+}
+
+/// Reads a launch's output line by line, and joins each writer's pieces.
+#[derive(Debug, Default)]
+pub struct Reader {
+    unfinished: std::collections::BTreeMap<String, String>,
+}
+
+impl Reader {
+    /// None if the line is someone else's, or a piece that is not the last.
+    pub fn line(&mut self, line: &str) -> Option<serde_json::Result<Record>> {
+        match Record::from_line(line)? {
+            Ok(Record::Piece { writer, text, last }) => {
+                self.unfinished.entry(writer.clone()).or_default().push_str(&text);
+                last.then(|| serde_json::from_str(&self.unfinished.remove(&writer).unwrap_or_default()))
+            }
+            whole => Some(whole),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_records_of_two_writers_survive_interleaving() {
+        let [a, b] = ["a\"é", "b\n\\"].map(|text| Record::Failed { reason: text.repeat(1000) });
+        let (first, second) = (a.pieces("a").unwrap(), b.pieces("b").unwrap());
+        let turns =
+            (0..first.len().max(second.len())).flat_map(|index| [first.get(index), second.get(index)]);
+        let output: String = turns.flatten().map(|piece| piece.framed().unwrap()).collect();
+        let mut reader = Reader::default();
+        let records: Vec<Record> = output.lines().filter_map(|line| reader.line(line)).flatten().collect();
+        assert_eq!(records, [a, b]);
     }
 }

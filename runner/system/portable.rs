@@ -171,6 +171,10 @@ pub fn cpu_model() -> Option<String> {
     None
 }
 
+pub fn largest_cache() -> Option<u64> {
+    None
+}
+
 pub fn boot_id() -> Option<String> {
     None
 }

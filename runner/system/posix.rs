@@ -153,3 +153,12 @@ pub fn file_with_symbol(name: &CStr) -> Option<std::path::PathBuf> {
     };
     std::fs::canonicalize(file.to_str().ok()?).ok()
 }
+
+/// The bytes of address space that this process may have, if they are limited.
+pub fn address_space_limit() -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is writable.
+    checked(unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) }).ok()?;
+    #[allow(clippy::unnecessary_cast, reason = "signed on FreeBSD")]
+    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as u64)
+}

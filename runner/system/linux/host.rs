@@ -15,6 +15,14 @@ pub fn cpu_model() -> Option<String> {
     first.find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned()))
 }
 
+/// In bytes. hwloc knows it too, but its crate has no safe way to ask.
+pub fn largest_cache() -> Option<u64> {
+    let folder = format!("/sys/devices/system/cpu/cpu{}/cache", super::current_cpu()?);
+    let kib =
+        |cache: &String| read(format!("{folder}/{cache}/size")).ok()?.strip_suffix('K')?.parse::<u64>().ok();
+    names_in(&folder).iter().filter_map(kib).max().map(|kib| kib * 1024)
+}
+
 /// The same for everything that runs on one kernel, containers included, until it is booted again.
 pub fn boot_id() -> Option<String> {
     read("/proc/sys/kernel/random/boot_id").ok()

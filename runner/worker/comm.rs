@@ -1,0 +1,312 @@
+//! The worker's own messages. MPI's default error handler aborts, so no call here returns an error.
+
+use std::ffi::{c_int, c_void};
+use std::time::{Duration, Instant};
+
+use mpi::ffi;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::output::OrFail;
+
+/// Types of which any bytes are a value, so that they can travel as bytes.
+///
+/// # Safety
+/// No padding, no pointers, and no invalid bit patterns.
+pub unsafe trait Plain: Copy + Default {}
+// SAFETY: these are numbers.
+unsafe impl Plain for u8 {}
+// SAFETY: as above.
+unsafe impl Plain for u64 {}
+// SAFETY: as above.
+unsafe impl Plain for i64 {}
+// SAFETY: as above.
+unsafe impl Plain for f64 {}
+
+#[derive(Clone, Copy)]
+pub struct Comm {
+    raw: ffi::MPI_Comm,
+    pub rank: usize,
+    pub size: usize,
+    /// Sleep while waiting, because a spinning wait would keep the CPU from the rank that is waited
+    /// for. It must be the same on all ranks: blocking and non-blocking collectives do not match.
+    pub polite: bool,
+}
+
+/// Calls a collective, or its non-blocking twin if the communicator is polite.
+macro_rules! collective {
+    ($comm:expr, $blocking:ident, $immediate:ident $(, $argument:expr)*) => {
+        if $comm.polite {
+            let mut request = ffi::RSMPI_REQUEST_NULL;
+            ffi::$immediate($($argument,)* $comm.raw, &mut request);
+            $comm.wait(request);
+        } else {
+            ffi::$blocking($($argument,)* $comm.raw);
+        }
+    };
+}
+
+fn byte() -> ffi::MPI_Datatype {
+    // SAFETY: a constant.
+    unsafe { ffi::RSMPI_UINT8_T }
+}
+
+fn length<T>(items: &[T]) -> c_int {
+    c_int::try_from(size_of_val(items))
+        .map_err(|_| "a message of the worker is over 2 GiB".to_owned())
+        .or_fail()
+}
+
+fn source<T: Plain>(items: &[T]) -> *const c_void {
+    items.as_ptr().cast()
+}
+
+fn target<T: Plain>(items: &mut [T]) -> *mut c_void {
+    items.as_mut_ptr().cast()
+}
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).map_err(|error| error.to_string()).or_fail()
+}
+
+fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> T {
+    serde_json::from_slice(bytes)
+        .map_err(|error| format!("a message between ranks is damaged: {error}"))
+        .or_fail()
+}
+
+impl Comm {
+    /// # Safety
+    /// MPI is initialised, and stays so while this or any communicator made from it is used. All of
+    /// them are used only by the thread that initialised it.
+    pub unsafe fn world() -> Comm {
+        // SAFETY: a constant.
+        Comm::new(unsafe { ffi::RSMPI_COMM_WORLD }, false)
+    }
+
+    fn new(raw: ffi::MPI_Comm, polite: bool) -> Comm {
+        let (mut rank, mut size) = (0, 0);
+        // SAFETY: `raw` is a live communicator.
+        unsafe {
+            ffi::MPI_Comm_rank(raw, &mut rank);
+            ffi::MPI_Comm_size(raw, &mut size);
+        }
+        Comm { raw, rank: rank as usize, size: size as usize, polite }
+    }
+
+    pub fn polite_if(self, polite: bool) -> Comm {
+        Comm { polite, ..self }
+    }
+
+    pub fn duplicate(&self) -> Comm {
+        let mut raw = self.raw;
+        // SAFETY: `raw` is writable.
+        unsafe { ffi::MPI_Comm_dup(self.raw, &mut raw) };
+        Comm::new(raw, self.polite)
+    }
+
+    /// The ranks of the same colour, in their present order.
+    pub fn split(&self, colour: usize) -> Comm {
+        let mut raw = self.raw;
+        // SAFETY: `raw` is writable.
+        unsafe { ffi::MPI_Comm_split(self.raw, colour as c_int, 0, &mut raw) };
+        Comm::new(raw, self.polite)
+    }
+
+    /// # Safety
+    /// It came from `split` or `duplicate`, and no copy of it is used again.
+    pub unsafe fn free(mut self) {
+        // SAFETY: by the caller's promise.
+        unsafe { ffi::MPI_Comm_free(&mut self.raw) };
+    }
+
+    pub fn fortran_handle(&self) -> i32 {
+        // SAFETY: the communicator is live.
+        unsafe { ffi::RSMPI_Comm_c2f(self.raw) }
+    }
+
+    /// Returns when the request is complete, which frees it.
+    fn wait(&self, mut request: ffi::MPI_Request) {
+        let (began, mut done) = (Instant::now(), 0);
+        for attempt in 1u64.. {
+            // SAFETY: the request is live until it tests as done.
+            unsafe { ffi::MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE) };
+            if done != 0 {
+                return;
+            }
+            // A library may need several calls to notice a message. Long waits wake rarely.
+            if self.polite && attempt % 16 == 0 {
+                std::thread::sleep(
+                    (began.elapsed() / 8).clamp(Duration::from_micros(20), Duration::from_millis(2)),
+                );
+            }
+        }
+    }
+
+    pub fn barrier(&self) {
+        // SAFETY: the communicator is live.
+        unsafe { collective!(self, MPI_Barrier, MPI_Ibarrier) }
+    }
+
+    pub fn broadcast<T: Plain>(&self, root: usize, items: &mut [T]) {
+        // SAFETY: the buffer has the stated length, and outlives the operation.
+        unsafe {
+            collective!(self, MPI_Bcast, MPI_Ibcast, target(items), length(items), byte(), root as c_int)
+        }
+    }
+
+    /// Fills `all`, on rank 0, with every rank's equally many items.
+    pub fn gather<T: Plain>(&self, mine: &[T], all: &mut Vec<T>) {
+        all.resize(if self.rank == 0 { mine.len() * self.size } else { 0 }, T::default());
+        let each = length(mine);
+        // SAFETY: `all` has room for every rank's part where it is written; both outlive the operation.
+        unsafe {
+            collective!(
+                self,
+                MPI_Gather,
+                MPI_Igather,
+                source(mine),
+                each,
+                byte(),
+                target(all),
+                each,
+                byte(),
+                0
+            )
+        }
+    }
+
+    /// Every rank's equally many items.
+    pub fn all_gather<T: Plain>(&self, mine: &[T]) -> Vec<T> {
+        let (mut all, each) = (vec![T::default(); mine.len() * self.size], length(mine));
+        // SAFETY: `all` has room for every rank's part; both outlive the operation.
+        unsafe {
+            collective!(
+                self,
+                MPI_Allgather,
+                MPI_Iallgather,
+                source(mine),
+                each,
+                byte(),
+                target(&mut all),
+                each,
+                byte()
+            )
+        }
+        all
+    }
+
+    /// The greatest of each item over the ranks.
+    pub fn max(&self, mine: &[u8]) -> Vec<u8> {
+        let mut all = mine.to_vec();
+        // SAFETY: both buffers have the stated length, and outlive the operation.
+        unsafe {
+            let (items, max) = (length(mine), ffi::RSMPI_MAX);
+            collective!(
+                self,
+                MPI_Allreduce,
+                MPI_Iallreduce,
+                source(mine),
+                target(&mut all),
+                items,
+                byte(),
+                max
+            )
+        }
+        all
+    }
+
+    fn start_send<T: Plain>(&self, to: usize, items: &[T]) -> ffi::MPI_Request {
+        // SAFETY: the buffer has the stated length, and each caller waits while it still borrows it.
+        unsafe {
+            let mut request = ffi::RSMPI_REQUEST_NULL;
+            ffi::MPI_Isend(source(items), length(items), byte(), to as c_int, 0, self.raw, &mut request);
+            request
+        }
+    }
+
+    pub fn send<T: Plain>(&self, to: usize, items: &[T]) {
+        self.wait(self.start_send(to, items));
+    }
+
+    pub fn receive<T: Plain>(&self, from: usize, items: &mut [T]) {
+        // SAFETY: the buffer has the stated length, and outlives the operation.
+        unsafe {
+            let (buffer, bytes, from) = (target(items), length(items), from as c_int);
+            if self.polite {
+                let mut request = ffi::RSMPI_REQUEST_NULL;
+                ffi::MPI_Irecv(buffer, bytes, byte(), from, 0, self.raw, &mut request);
+                self.wait(request);
+            } else {
+                ffi::MPI_Recv(buffer, bytes, byte(), from, 0, self.raw, ffi::RSMPI_STATUS_IGNORE);
+            }
+        }
+    }
+
+    pub fn exchange(&self, to: usize, outgoing: &[u8], from: usize, incoming: &mut [u8]) {
+        let sending = self.start_send(to, outgoing);
+        self.receive(from, incoming);
+        self.wait(sending);
+    }
+
+    pub fn has_message_waiting(&self) -> bool {
+        let mut waiting = 0;
+        // SAFETY: `waiting` is writable.
+        unsafe {
+            ffi::MPI_Iprobe(
+                ffi::RSMPI_ANY_SOURCE,
+                ffi::RSMPI_ANY_TAG,
+                self.raw,
+                &mut waiting,
+                ffi::RSMPI_STATUS_IGNORE,
+            )
+        };
+        waiting != 0
+    }
+
+    pub fn send_value(&self, to: usize, value: &impl Serialize) {
+        let json = to_json(value);
+        self.send(to, &[json.len() as u64]);
+        self.send(to, &json);
+    }
+
+    pub fn receive_value<T: DeserializeOwned>(&self, from: usize) -> T {
+        let mut bytes = [0u64];
+        self.receive(from, &mut bytes);
+        let mut json = vec![0u8; bytes[0] as usize];
+        self.receive(from, &mut json);
+        from_json(&json)
+    }
+
+    /// Gives every rank the text of `root`.
+    pub fn share_text(&self, root: usize, text: &str) -> String {
+        let mut bytes = [text.len() as u64];
+        self.broadcast(root, &mut bytes);
+        let mut text = text.as_bytes().to_vec();
+        text.resize(bytes[0] as usize, 0);
+        self.broadcast(root, &mut text);
+        String::from_utf8_lossy(&text).into_owned()
+    }
+
+    /// Gives every rank the error of the lowest rank that has one.
+    pub fn agree(&self, mine: Result<(), String>) -> Result<(), String> {
+        match self.all_gather(&[u8::from(mine.is_err())]).iter().position(|&failed| failed != 0) {
+            Some(root) => Err(self.share_text(root, &mine.err().unwrap_or_default())),
+            None => Ok(()),
+        }
+    }
+
+    /// Hands each rank's value to `take` on rank 0, in order. A rank sends only when it is asked,
+    /// so rank 0 never holds more than one.
+    pub fn collect<T: Serialize + DeserializeOwned>(&self, mine: T, mut take: impl FnMut(T)) {
+        if self.rank > 0 {
+            self.receive(0, &mut [0u8]);
+            return self.send_value(0, &mine);
+        }
+        take(mine);
+        for rank in 1..self.size {
+            self.send(rank, &[0u8]);
+            take(self.receive_value(rank));
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The MPI library itself: starting it, and what it says about itself.
+
+use std::ffi::{c_char, c_int};
+use std::ptr::null_mut;
+
+use mpi::ffi;
+
+use super::comm::Comm;
+use super::output::fail;
+use crate::protocol::{Family, LibraryInfo, LoadedLibrary, ThreadLevel};
+use crate::system;
+
+/// MPICH's handles are integers, and Open MPI's are pointers.
+pub const FAMILY: Family = if size_of::<ffi::MPI_Comm>() == 4 { Family::Mpich } else { Family::OpenMpi };
+
+/// The world, and the thread level that MPI provides.
+pub fn initialise(level: ThreadLevel) -> (Comm, ThreadLevel) {
+    // SAFETY: the statics are constants. MPI starts once, and only `finalise` ends it, as the last act.
+    unsafe {
+        let levels = [
+            (ThreadLevel::Single, ffi::RSMPI_THREAD_SINGLE),
+            (ThreadLevel::Funneled, ffi::RSMPI_THREAD_FUNNELED),
+            (ThreadLevel::Serialized, ffi::RSMPI_THREAD_SERIALIZED),
+            (ThreadLevel::Multiple, ffi::RSMPI_THREAD_MULTIPLE),
+        ];
+        let mut provided = 0;
+        let error = ffi::MPI_Init_thread(null_mut(), null_mut(), levels[level as usize].1, &mut provided);
+        if error != 0 {
+            fail(format!("MPI_Init_thread failed with error {error}"));
+        }
+        let provided = levels.iter().rfind(|(_, code)| *code <= provided).unwrap_or(&levels[0]).0;
+        (Comm::world(), provided)
+    }
+}
+
+/// # Safety
+/// No communicator is used afterwards.
+pub unsafe fn finalise() {
+    // SAFETY: by the caller's promise.
+    unsafe { ffi::MPI_Finalize() };
+}
+
+pub fn describe() -> LibraryInfo {
+    let LoadedLibrary { path, bytes, .. } = loaded();
+    LibraryInfo { family: FAMILY, version: version(), path, bytes, variables: variables() }
+}
+
+pub fn loaded() -> LoadedLibrary {
+    // A profiling layer may define `MPI_Init`, but not this.
+    let path = system::file_with_symbol(c"PMPI_Init").unwrap_or_default();
+    LoadedLibrary {
+        version: LoadedLibrary::headline(&version()),
+        bytes: std::fs::metadata(&path).map_or(0, |file| file.len()),
+        path: path.display().to_string(),
+    }
+}
+
+fn version() -> String {
+    // Room for any library's, since the one that was loaded may not be the one that we were built for.
+    let (mut buffer, mut length) = (vec![0 as c_char; 1 << 15], 0);
+    // SAFETY: the buffer is longer than MPI_MAX_LIBRARY_VERSION_STRING. The call needs no MPI_Init.
+    unsafe { ffi::MPI_Get_library_version(buffer.as_mut_ptr(), &mut length) };
+    system::text_of(&buffer).trim().to_owned()
+}
+
+fn variables() -> Vec<String> {
+    let (mut provided, mut count) = (0, 0);
+    // SAFETY: both are writable. The tool interface needs no MPI_Init.
+    unsafe {
+        if ffi::MPI_T_init_thread(ffi::RSMPI_THREAD_SINGLE, &mut provided) != 0 {
+            return Vec::new();
+        }
+        ffi::MPI_T_cvar_get_num(&mut count);
+    }
+    let mut names: Vec<String> = (0..count).filter_map(variable).collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+fn variable(index: c_int) -> Option<String> {
+    let mut name = [0 as c_char; 512];
+    let (mut length, mut verbosity, mut no_text, mut binding, mut scope) = (name.len() as c_int, 0, 0, 0, 0);
+    // SAFETY: the name's length is passed along; a length of 0 asks for no description.
+    let error = unsafe {
+        let (mut datatype, mut choices) = (ffi::RSMPI_DATATYPE_NULL, std::mem::zeroed());
+        ffi::MPI_T_cvar_get_info(
+            index,
+            name.as_mut_ptr(),
+            &mut length,
+            &mut verbosity,
+            &mut datatype,
+            &mut choices,
+            null_mut(),
+            &mut no_text,
+            &mut binding,
+            &mut scope,
+        )
+    };
+    (error == 0).then(|| system::text_of(&name))
+}

@@ -1,0 +1,143 @@
+//! The competing processes of the `load` key.
+//!
+//! A host's first rank starts a supervisor, which is this program again, and that forks the
+//! processes: a rank cannot fork safely once MPI has pinned its memory. Each of them dies with its
+//! parent, so none outlives the rank, however that ends.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::parent_id;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use super::output::exit;
+use crate::protocol::{LoadUsage, Scheduler};
+use crate::system;
+
+const FLAG: &str = "--load";
+/// The CPU time after which a process ends and another takes its place, in seconds.
+const LIFE: f64 = 0.25;
+
+pub struct Load {
+    supervisor: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Load {
+    /// Returns once the processes run, on any of `cpus`.
+    pub fn start(processes: u32, cpus: &[u32]) -> Result<Load, String> {
+        let cannot = |error: std::io::Error| format!("cannot start the load processes: {error}");
+        let mut command = Command::new(std::env::current_exe().map_err(cannot)?);
+        let numbers = [std::process::id(), processes].into_iter().chain(cpus.iter().copied());
+        command.arg(FLAG).args(numbers.map(|number| number.to_string()));
+        let mut supervisor = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(cannot)?;
+        let answers = BufReader::new(supervisor.stdout.take().ok_or("the load processes have no output")?);
+        let mut load = Load { supervisor, answers };
+        match load.answer().map(|usage| usage.processes) {
+            Some(started) if started == processes => Ok(load),
+            started => {
+                Err(format!("only {} of {processes} load processes could be started", started.unwrap_or(0)))
+            }
+        }
+    }
+
+    fn answer(&mut self) -> Option<LoadUsage> {
+        let mut line = String::new();
+        self.answers.read_line(&mut line).ok()?;
+        serde_json::from_str(&line).ok()
+    }
+
+    pub fn stop(mut self) -> LoadUsage {
+        // SAFETY: the process is our child and has not been waited for, so its id is still its own.
+        unsafe { libc::kill(self.supervisor.id() as libc::pid_t, libc::SIGTERM) };
+        let usage = self.answer();
+        let _ = self.supervisor.wait();
+        // Without an answer, someone killed it, and its processes with it.
+        usage.unwrap_or_default()
+    }
+}
+
+pub struct Orders {
+    rank: u32,
+    processes: u32,
+    cpus: Vec<u32>,
+}
+
+/// What this process is to supervise, if it was started for that.
+pub fn asked_for(mut args: impl Iterator<Item = String>) -> Option<Orders> {
+    args.next().filter(|first| first == FLAG)?;
+    let mut numbers = args.filter_map(|arg| arg.parse().ok());
+    Some(Orders { rank: numbers.next()?, processes: numbers.next()?, cpus: numbers.collect() })
+}
+
+pub fn supervise(orders: Orders) -> ! {
+    follow(orders.rank);
+    // Where these fail, the processes keep what they inherit from the rank.
+    let _ = system::bind(&orders.cpus);
+    let _ = system::set_policy(Scheduler::Other);
+    // SAFETY: the set is initialised before use, and this process has one thread.
+    let signals = unsafe {
+        let mut signals = std::mem::zeroed();
+        libc::sigemptyset(&mut signals);
+        libc::sigaddset(&mut signals, libc::SIGCHLD);
+        libc::sigaddset(&mut signals, libc::SIGTERM);
+        // An ignored signal may be dropped, even while it is blocked.
+        extern "C" fn noted(_: std::ffi::c_int) {}
+        libc::signal(libc::SIGCHLD, noted as extern "C" fn(_) as libc::sighandler_t);
+        libc::sigprocmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
+        signals
+    };
+    // The scheduler may share CPUs out by session. If ranks have their own, so do their competitors.
+    // SAFETY: the call takes only a number.
+    let own_sessions = unsafe { libc::getsid(0) } as u32 == orders.rank;
+    let mut children: Vec<_> = (0..orders.processes).filter_map(|_| compete(own_sessions)).collect();
+    let mut usage = LoadUsage { processes: children.len() as u32, ..LoadUsage::default() };
+    answer(&usage);
+    let mut signal = 0;
+    // SAFETY: both arguments are valid.
+    while unsafe { libc::sigwait(&signals, &mut signal) } == 0 && signal == libc::SIGCHLD {
+        // SAFETY: no status is asked for.
+        while let ended @ 1.. = unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } {
+            children.retain(|&child| child != ended);
+            children.extend(compete(own_sessions));
+            usage.restarts += 1;
+        }
+    }
+    usage.processes = children.len() as u32;
+    // SAFETY: these are our children and have not been waited for, so their ids are still their own.
+    unsafe {
+        children.iter().for_each(|&child| _ = libc::kill(child, libc::SIGKILL));
+        while libc::wait(std::ptr::null_mut()) > 0 {}
+    }
+    usage.cpu_time = system::children_cpu_time().unwrap_or(0.0);
+    answer(&usage);
+    exit(0)
+}
+
+fn answer(usage: &LoadUsage) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(usage).unwrap_or_default());
+}
+
+/// Dies with `parent`, and now if that is gone already.
+fn follow(parent: u32) {
+    if system::die_with_parent(libc::SIGKILL).is_err() || parent_id() != parent {
+        exit(1);
+    }
+}
+
+fn compete(own_session: bool) -> Option<libc::pid_t> {
+    let supervisor = std::process::id();
+    // SAFETY: the supervisor has one thread, so its child may do anything.
+    match unsafe { libc::fork() } {
+        0 => {}
+        child => return (child > 0).then_some(child),
+    }
+    follow(supervisor);
+    if own_session {
+        // SAFETY: the call has no arguments.
+        unsafe { libc::setsid() };
+    }
+    while system::process_cpu_time() < LIFE {
+        (0..1_000_000u64).for_each(|step| _ = std::hint::black_box(step));
+    }
+    exit(0)
+}

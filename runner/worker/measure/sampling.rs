@@ -1,0 +1,162 @@
+//! The leader's decisions: how long to warm up, how many iterations make a batch, and when to stop.
+
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use super::sheet::{Sheet, duration};
+use super::stage::Stage;
+use crate::protocol::{Sampling, Warmup};
+use crate::system;
+use crate::worker::plugin::Kernel;
+
+/// Ranks leave a barrier some tenths of a microsecond apart, and a batch must dwarf that. In seconds.
+const SHORTEST_BATCH: f64 = 60e-6;
+/// For threads that must be woken, or switched between, around each batch.
+const THREADED_BATCH: f64 = 250e-6;
+const CROWDED_BATCH: f64 = 1e-3;
+/// No operation is so quick that this many fit in a batch.
+const TOO_MANY_ITERATIONS: u64 = 1 << 32;
+
+/// The seconds that one reading of the clock takes.
+static CLOCK_COST: LazyLock<f64> = LazyLock::new(|| {
+    let sixteen = |_| {
+        let first = system::nanoseconds();
+        (0..16).fold(first, |_, _| system::nanoseconds()) - first
+    };
+    (0..4).map(sixteen).min().unwrap_or(0) as f64 / 16e9
+});
+
+/// How long a batch should take, in seconds.
+fn batch_time(stage: &Stage) -> f64 {
+    let floor = match (stage.is_crowded(), stage.cast().threads) {
+        (true, _) => CROWDED_BATCH,
+        (false, 1) => SHORTEST_BATCH,
+        (false, _) => THREADED_BATCH,
+    };
+    floor.max(200.0 * *CLOCK_COST).max((25.0 * stage.barrier_time).min(CROWDED_BATCH))
+}
+
+/// The iterations for the next batch, if the last, which `took` so long, was shorter than `share` of
+/// what it should be. They never fall: a batch that was slow may have been interrupted.
+fn more_iterations(stage: &Stage, iterations: u64, took: f64, share: f64) -> Result<Option<u64>, String> {
+    let wanted = batch_time(stage);
+    if !stage.cast().batched || took >= share * wanted {
+        return Ok(None);
+    }
+    match (iterations as f64 * (wanted / took).min(1000.0)).ceil() as u64 {
+        TOO_MANY_ITERATIONS.. => Err(format!(
+            "its time does not grow with the iteration count: {iterations} iterations took {took:.1e} s. \
+             Does `run` ignore `iterations`, or did the compiler remove its loop?"
+        )),
+        more => Ok(Some(more)),
+    }
+}
+
+/// Returns the iterations for a batch. A first run that takes this long, in seconds, is warm-up enough.
+pub fn warm_up(stage: &mut Stage, warmup: Warmup) -> Result<u64, String> {
+    const LONG_RUN: f64 = 20e-3;
+    let (mut iterations, mut done, mut began) = (1, 0, Instant::now());
+    let mut sized = true;
+    loop {
+        let warm = match warmup {
+            Warmup::Seconds(seconds) => {
+                seconds <= 0.0 || done > 0 && began.elapsed().as_secs_f64() >= seconds
+            }
+            Warmup::Iterations(count) => done >= count,
+        };
+        if warm && sized {
+            return Ok(iterations);
+        }
+        let turns = stage.take(iterations, false);
+        let took = duration(stage.cast(), &turns);
+        // The first run may have made connections and touched pages, and warmed nothing else.
+        if done == 0 && took < LONG_RUN {
+            began = Instant::now();
+        }
+        done += iterations;
+        let more = more_iterations(stage, iterations, took, 0.8)?;
+        (iterations, sized) = (more.unwrap_or(iterations), more.is_none());
+    }
+}
+
+pub fn sample<'a>(
+    stage: &mut Stage<'a>,
+    kernel: &'a Kernel,
+    sampling: &Sampling,
+) -> Result<Sheet<'a>, String> {
+    let mut iterations = warm_up(stage, sampling.warmup)?;
+    'afresh: loop {
+        let (mut sheet, mut spread, began) =
+            (Sheet::new(kernel, stage.cast(), iterations), Spread::default(), Instant::now());
+        loop {
+            let turns = stage.take(iterations, sheet.count == 0);
+            // A stall in the warm-up made the batch too short to be exact, so that was warm-up too.
+            // Later in the series, a quick sample is a result.
+            if sheet.count < 3
+                && let Some(more) = more_iterations(stage, iterations, duration(stage.cast(), &turns), 0.25)?
+            {
+                iterations = more;
+                continue 'afresh;
+            }
+            sheet.add(&turns);
+            spread.extend(sheet.leading().last());
+            if is_enough(sampling, sheet.count, spread.relative_error(), began.elapsed().as_secs_f64()) {
+                return Ok(sheet);
+            }
+        }
+    }
+}
+
+fn is_enough(sampling: &Sampling, count: usize, relative_error: f64, seconds: f64) -> bool {
+    let settled = relative_error < sampling.max_relative_error || seconds >= sampling.time_per_size;
+    count >= sampling.max_samples as usize || count >= sampling.min_samples as usize && settled
+}
+
+/// Welford's running mean and variance.
+#[derive(Default)]
+struct Spread {
+    count: f64,
+    mean: f64,
+    squares: f64,
+}
+
+impl Spread {
+    fn extend<'a>(&mut self, values: impl IntoIterator<Item = &'a f64>) {
+        for value in values {
+            let step = value - self.mean;
+            self.count += 1.0;
+            self.mean += step / self.count;
+            self.squares += step * (value - self.mean);
+        }
+    }
+
+    /// The standard error of the mean, as a fraction of it.
+    fn relative_error(&self) -> f64 {
+        match self.count {
+            ..2.0 => f64::INFINITY,
+            _ if self.squares == 0.0 => 0.0,
+            count => (self.squares / (count - 1.0) / count).sqrt() / self.mean.abs(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_relative_error_is_the_standard_error_over_the_mean() {
+        let mut spread = Spread::default();
+        spread.extend(&[2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0]);
+        assert!((spread.relative_error() - (32.0f64 / 7.0 / 8.0).sqrt() / 5.0).abs() < 1e-12);
+    }
+
+    #[test]
+    fn min_samples_wins_over_the_time_and_max_samples_over_the_error() {
+        let sampling =
+            Sampling { min_samples: 8, max_samples: 20, time_per_size: 1.0, ..Sampling::default() };
+        assert!(!is_enough(&sampling, 7, 0.0, 9.0));
+        assert!(is_enough(&sampling, 8, 0.0, 0.0) && is_enough(&sampling, 8, 0.5, 1.0));
+        assert!(!is_enough(&sampling, 19, 0.5, 0.0) && is_enough(&sampling, 20, 0.5, 0.0));
+    }
+}

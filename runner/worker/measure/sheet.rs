@@ -1,0 +1,188 @@
+//! From the threads' turns to a kernel's metrics.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::cast::{Cast, Part};
+use super::context::Tally;
+use super::stage::Turn;
+use crate::protocol::{Measurement, Series};
+use crate::worker::plugin::{Combine, Kernel, Source};
+
+/// Six digits are more than any sample can claim, and keep records short.
+pub fn rounded(value: f64) -> f64 {
+    format!("{value:.5e}").parse().unwrap_or(value)
+}
+
+fn seconds(start: u64, end: u64) -> f64 {
+    end.saturating_sub(start) as f64 * 1e-9
+}
+
+/// How long a sample took: as long as its slowest timed thread. Threads of a batch that shared a CPU
+/// may have run one after the other, each quickly, so their host is timed as a whole.
+pub fn duration(cast: &Cast, turns: &[Turn]) -> f64 {
+    let timed = || turns.iter().filter(|turn| cast.parts[turn.index].is_timed());
+    let slowest = timed().map(|turn| seconds(turn.lap.start, turn.lap.end)).fold(0.0, f64::max);
+    if !cast.batched {
+        return slowest;
+    }
+    let (mut taken, mut spans) = (BTreeSet::new(), BTreeMap::new());
+    for Turn { host, lap, .. } in timed() {
+        let (start, end, shared) = spans.entry(host).or_insert((lap.start, lap.end, false));
+        // Where CPUs cannot be told, it shows when a thread started only after another had ended.
+        *shared |= lap.cpu.map_or(lap.start >= *end || lap.end <= *start, |cpu| !taken.insert((host, cpu)));
+        (*start, *end) = (lap.start.min(*start), lap.end.max(*end));
+    }
+    spans
+        .into_values()
+        .filter(|span| span.2)
+        .map(|(start, end, _)| seconds(start, end))
+        .fold(slowest, f64::max)
+}
+
+#[derive(Clone, Default)]
+struct Column {
+    samples: Vec<f64>,
+    /// Each thread's own values, for their mean.
+    own: BTreeMap<usize, Tally>,
+}
+
+/// The samples of one size, with a column for each metric.
+pub struct Sheet<'a> {
+    kernel: &'a Kernel,
+    cast: &'a Cast,
+    iterations: u64,
+    pub count: usize,
+    columns: Vec<Column>,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(kernel: &'a Kernel, cast: &'a Cast, iterations: u64) -> Sheet<'a> {
+        Sheet { kernel, cast, iterations, count: 0, columns: vec![Column::default(); kernel.sources.len()] }
+    }
+
+    pub fn add(&mut self, turns: &[Turn]) {
+        self.count += 1;
+        let steps = self.iterations as f64 * self.cast.steps;
+        for (metric, (column, source)) in self.columns.iter_mut().zip(&self.kernel.sources).enumerate() {
+            column.samples.extend(match *source {
+                Source::Clock => Some(duration(self.cast, turns) / steps),
+                Source::Reported(combine) => {
+                    let tallies = turns.iter().map(|turn| turn.tallies[metric]);
+                    tallies.fold(Tally::default(), |all, tally| all.merged(tally, combine)).result(combine)
+                }
+                Source::Bytes | Source::Operations => continue,
+            });
+            for turn in turns {
+                let own = match *source {
+                    Source::Reported(combine) => turn.tallies[metric].result(combine),
+                    _ => self.cast.parts[turn.index]
+                        .is_timed()
+                        .then(|| seconds(turn.lap.start, turn.lap.end) / steps),
+                };
+                if let Some(own) = own {
+                    let sum = column.own.entry(turn.index).or_default();
+                    *sum = sum.merged(Tally::of(own), Combine::Mean);
+                }
+            }
+        }
+    }
+
+    fn time(&self) -> Option<&Column> {
+        let time = self.kernel.info.metrics.iter().position(|metric| metric.name == "time")?;
+        Some(&self.columns[time]).filter(|column| !column.samples.is_empty())
+    }
+
+    /// The samples behind the first metric.
+    pub fn leading(&self) -> &[f64] {
+        let first = Some(&self.columns[0]).filter(|column| !column.samples.is_empty());
+        first.or(self.time()).map_or(&[], |column| &column.samples)
+    }
+
+    /// An error is a breach of the header's rules.
+    pub fn into_measurement(self, size: u64) -> Result<Measurement, String> {
+        let mut all = Vec::new();
+        for (index, metric) in self.kernel.info.metrics.iter().enumerate() {
+            let series = match self.kernel.sources[index] {
+                Source::Bytes => self.derived(|part| part.bytes),
+                Source::Operations => self.derived(|part| part.operations),
+                Source::Clock | Source::Reported(_) => self.sampled(&self.columns[index]),
+            };
+            let Some(series) = series.map_err(|fault| format!("the metric {} {fault}", metric.name))? else {
+                continue;
+            };
+            if !series
+                .samples
+                .iter()
+                .chain(&series.per_time)
+                .chain(series.by_thread.iter().flatten())
+                .all(|value| value.is_finite())
+            {
+                return Err(format!("the metric {} is not a finite number", metric.name));
+            }
+            all.push(Series { metric: metric.name.clone(), ..series });
+        }
+        if all.is_empty() {
+            return Err("the kernel reported no metric".to_owned());
+        }
+        Ok(Measurement { size, iterations: Some(self.iterations), series: all, ..Measurement::default() })
+    }
+
+    fn by_thread(&self, column: &Column, value: impl Fn(&Part, f64) -> Option<f64>) -> Vec<Option<f64>> {
+        let own = |(index, part)| value(part, column.own.get(&index)?.result(Combine::Mean)?).map(rounded);
+        self.cast.parts.iter().enumerate().map(own).collect()
+    }
+
+    fn sampled(&self, column: &Column) -> Result<Option<Series>, String> {
+        match column.samples.len() {
+            0 => Ok(None),
+            some if some < self.count => {
+                Err(format!("was reported in only {some} of {} samples", self.count))
+            }
+            _ => Ok(Some(Series {
+                samples: column.samples.iter().copied().map(rounded).collect(),
+                by_thread: self.by_thread(column, |_, mean| Some(mean)),
+                ..Series::default()
+            })),
+        }
+    }
+
+    fn derived(&self, amount: fn(&Part) -> f64) -> Result<Option<Series>, String> {
+        let total: f64 = self.cast.parts.iter().filter(|part| part.is_active()).map(amount).sum();
+        let Some(time) = self.time().filter(|_| total > 0.0) else { return Ok(None) };
+        if time.samples.iter().any(|&time| time <= 0.0) {
+            return Err("is infinite, because a time is not above 0".to_owned());
+        }
+        let own = |part: &Part, time: f64| {
+            (part.is_timed() && time > 0.0).then(|| amount(part) / self.cast.steps / time)
+        };
+        Ok(Some(Series {
+            per_time: Some(total / self.cast.steps),
+            by_thread: self.by_thread(time, own),
+            ..Series::default()
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::hand::Lap;
+    use super::*;
+    use crate::sdk::abi;
+
+    fn sample_time(timing: u32, laps: [(u64, u64, u32); 2]) -> f64 {
+        let cast = Cast::new(vec![Part::of(Some(abi::Instance::new(timing))); 2], 1, timing).unwrap();
+        let turn = |(index, (start, end, cpu))| Turn {
+            index,
+            lap: Lap { start, end, cpu: Some(cpu), late: false },
+            ..Turn::default()
+        };
+        (duration(&cast, &laps.into_iter().enumerate().map(turn).collect::<Vec<_>>()) * 1e9).round()
+    }
+
+    #[test]
+    fn a_sample_is_the_slowest_thread_unless_a_batch_shared_a_cpu() {
+        assert_eq!(sample_time(abi::BATCHED, [(0, 100, 0), (10, 130, 1)]), 120.0);
+        assert_eq!(sample_time(abi::BATCHED, [(0, 100, 0), (105, 205, 0)]), 205.0);
+        assert_eq!(sample_time(abi::ONE_AT_A_TIME, [(0, 100, 0), (105, 205, 0)]), 100.0);
+    }
+}

@@ -1,0 +1,165 @@
+//! Gathering evidence. Counters are read before the first size and after the last, and the tests that
+//! send messages come after that, so none of it can move a measurement.
+
+mod host;
+mod thread;
+mod timeline;
+mod traffic;
+mod yields;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use self::host::HostWatch;
+pub use self::thread::ThreadWatch;
+use self::timeline::Tracker;
+pub use self::yields::counted_yield;
+use super::library;
+use super::load::Load;
+use super::measure::Session;
+use super::output::{OrFail, emit};
+use super::rank::Rank;
+use crate::protocol::{HostUsage, Job, LoadedLibrary, Observation, Observe, RankUsage, Record, Scheduler};
+use crate::system;
+
+/// Why fields are null, by their names.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reasons(BTreeMap<String, String>);
+
+impl Reasons {
+    fn keep<T>(&mut self, field: &str, outcome: Result<T, String>) -> Option<T> {
+        outcome.map_err(|reason| self.0.insert(field.to_owned(), reason)).ok()
+    }
+}
+
+/// To the microsecond, which keeps records short.
+fn trimmed(seconds: f64) -> f64 {
+    (seconds * 1e6).round() / 1e6
+}
+
+/// What one rank sends to rank 0.
+#[derive(Serialize, Deserialize)]
+struct Testimony {
+    usage: RankUsage,
+    cpu_time: f64,
+    /// From a host's first rank.
+    host: Option<HostUsage>,
+    library: LoadedLibrary,
+    layers: Option<BTreeSet<String>>,
+    traffic: Vec<crate::protocol::Traffic>,
+    reasons: Reasons,
+}
+
+/// What goes on around the measuring: the load, and the counting.
+pub struct Watch {
+    observe: Observe,
+    load: Option<Load>,
+    host: Option<HostWatch>,
+    tracker: Option<Tracker>,
+    cpu_time: f64,
+}
+
+impl Watch {
+    pub fn begin(rank: &Rank, session: &Session, job: &Job) -> Watch {
+        let (observe, first) = (job.observe, rank.host.rank == 0);
+        let load = (first && job.setting.load > 0)
+            .then(|| Load::start(job.setting.load, &rank.launcher_cpus()).or_fail());
+        let watched = observe.evidence || observe.system || observe.timeline;
+        if watched {
+            session.crew.on_all(|hand| hand.watch.prepare());
+        }
+        rank.world.barrier();
+        let host = (first && watched).then(|| HostWatch::begin(observe.system));
+        let tracker = observe.timeline.then(|| Tracker::start(rank, session));
+        let cpu_time = system::process_cpu_time();
+        if watched {
+            session.crew.on_all(|hand| hand.watch.begin());
+        }
+        Watch { observe, load, host, tracker, cpu_time }
+    }
+
+    pub fn report(self, rank: &Rank, session: &Session) {
+        let Watch { observe, load, host, tracker, cpu_time } = self;
+        let mut reasons = Reasons::default();
+        session.crew.on_all(|hand| hand.watch.end());
+        let cpu_time = system::process_cpu_time() - cpu_time;
+        let host = host.map(|host| host.end(&mut reasons));
+        let timelines = tracker.map(|tracker| tracker.stop(rank, &mut reasons));
+        let load = load.map(Load::stop);
+        // What follows may spin, which a real-time rank must not. A user cannot leave `idle`, and need not.
+        let _ = system::set_policy(Scheduler::Other);
+        if let Some(timelines) = timelines {
+            rank.world.collect(timelines, |timelines| {
+                timelines.into_iter().for_each(|line| emit(&Record::Timeline(line)))
+            });
+        }
+        if !observe.evidence && !observe.system {
+            return;
+        }
+
+        let threads =
+            (0..session.crew.threads()).map(|thread| session.crew.hand(thread).watch.usage(&mut reasons));
+        let mut usage = RankUsage {
+            threads: threads.collect(),
+            host: system::host_name(),
+            thread_level: Some(rank.thread_level),
+            peak_memory: reasons.keep("peak_memory", system::peak_memory()),
+            autogroup: system::autogroup(),
+            yields: None,
+        };
+        let mut traffic = Vec::new();
+        if observe.evidence {
+            traffic = traffic::count(rank, &mut reasons);
+            usage.yields = yields::count(rank.world, &mut reasons);
+        }
+        let layers = reasons.keep("layers", system::loaded_files().map(layers));
+        let host = host.map(|host| HostUsage { load, ..host });
+        let mine = Testimony { usage, cpu_time, host, library: library::loaded(), layers, traffic, reasons };
+        let mut all = Vec::new();
+        rank.world.collect(mine, |testimony| all.push(testimony));
+        if rank.world.rank == 0 {
+            emit(&Record::Observed(Box::new(combine(all))));
+        }
+    }
+}
+
+/// The communication layers among a process's files.
+fn layers(files: Vec<String>) -> BTreeSet<String> {
+    let layer = |path: &String| match path.rsplit('/').next()?.split('.').next()? {
+        "libucp" => Some("ucx".to_owned()),
+        "libfabric" => Some("ofi".to_owned()),
+        // These two wrap the chosen component.
+        "mca_pml_v" | "mca_pml_monitoring" => None,
+        name => name
+            .strip_prefix("mca_")
+            .filter(|name| name.starts_with("pml_") || name.starts_with("mtl_"))
+            .map(str::to_owned),
+    };
+    files.iter().filter_map(layer).collect()
+}
+
+fn combine(all: Vec<Testimony>) -> Observation {
+    let mut observed = Observation::default();
+    let mut cpu_times = BTreeMap::<String, f64>::new();
+    let common = all.iter().map(|testimony| testimony.layers.clone()).reduce(|a, b| Some(&a? & &b?));
+    observed.layers = common.flatten().map(Vec::from_iter);
+    for Testimony { usage, cpu_time, host, library, traffic, reasons, .. } in all {
+        *cpu_times.entry(usage.host.clone()).or_default() += cpu_time;
+        observed.ranks.push(usage);
+        observed.hosts.extend(host);
+        if !observed.libraries.contains(&library) {
+            observed.libraries.push(library);
+        }
+        traffic.into_iter().for_each(|part| traffic::add(&mut observed.traffic, part));
+        observed.unobserved.extend(reasons.0);
+    }
+    for host in &mut observed.hosts {
+        let load = host.load.map_or(0.0, |load| load.cpu_time);
+        host.own_time = cpu_times.get(&host.name).map(|ranks| trimmed(ranks + load));
+        let other_load = host::other_load(host);
+        host.other_load =
+            other_load.map_err(|reason| observed.unobserved.insert("other_load".to_owned(), reason)).ok();
+    }
+    observed
+}

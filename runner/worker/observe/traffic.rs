@@ -1,0 +1,111 @@
+//! Sending a known number of bytes, and reading every counter that could have seen them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Reasons;
+use crate::protocol::Traffic;
+use crate::system;
+use crate::worker::comm::Comm;
+use crate::worker::rank::Rank;
+
+/// Far more than the barriers around it and a launcher's chatter, and still quick on a slow link.
+const BYTES: usize = 128 * 1024;
+
+type Counts = BTreeMap<String, u64>;
+
+/// This rank's part of a ring within each host, and of a ring through the hosts' first ranks.
+pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
+    let me = rank.world.rank;
+    let firsts = Vec::from_iter(BTreeSet::from_iter(rank.host_of.iter().copied()));
+    let here: Vec<usize> =
+        (0..rank.world.size).filter(|&other| rank.host_of[other] == rank.host_of[me]).collect();
+    let mut parts = Vec::new();
+    if firsts.len() < rank.world.size {
+        parts.push(ring(rank, &here, reasons));
+    }
+    if firsts.len() > 1 {
+        parts.push(Traffic {
+            between_hosts: true,
+            one_kernel: rank.one_kernel,
+            ..ring(rank, &firsts, reasons)
+        });
+    }
+    parts
+}
+
+/// Each member sends to the next. Other ranks only keep step.
+fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
+    let world: Comm = rank.world;
+    let place = members.iter().position(|&member| member == world.rank).filter(|_| members.len() > 1);
+    let counts_host = rank.host.rank == 0 && place.is_some();
+    let host_totals = || {
+        if counts_host {
+            (system::interface_totals(), system::rdma_totals())
+        } else {
+            (Ok(Counts::new()), Counts::new())
+        }
+    };
+
+    let (sockets_before, (interfaces_before, rdma_before)) = (system::connections(), host_totals());
+    world.barrier();
+    if let Some(place) = place {
+        let neighbour = |step: usize| members[(place + step) % members.len()];
+        world.exchange(neighbour(1), &vec![0x5a; BYTES], neighbour(members.len() - 1), &mut vec![0; BYTES]);
+    }
+    world.barrier();
+    let (sockets, (interfaces, rdma)) = (system::connections(), host_totals());
+
+    let mut traffic = Traffic {
+        sent: if place.is_some() { BYTES as u64 } else { 0 },
+        interfaces: reasons
+            .keep("interfaces", interfaces_before.and_then(|before| Ok(rises(&before, interfaces?)))),
+        rdma: rdma
+            .into_iter()
+            .map(|(name, now)| (name.clone(), now.saturating_sub(*rdma_before.get(&name).unwrap_or(&now))))
+            .collect(),
+        ..Traffic::default()
+    };
+    if let Some((before, after)) =
+        reasons.keep("traffic", sockets_before.and_then(|before| Ok((before, sockets?))))
+    {
+        let risen = after.tcp.into_iter().map(|(socket, (interface, now))| {
+            (interface, now.saturating_sub(before.tcp.get(&socket).map_or(0, |earlier| earlier.1)))
+        });
+        add_counts(traffic.tcp.insert(Counts::new()), risen.filter(|&(_, bytes)| bytes > 0));
+        (traffic.uncounted_sockets, traffic.device_open) = (after.uncounted_sockets, after.device_open);
+    }
+    traffic
+}
+
+fn rises(before: &Counts, after: Counts) -> Counts {
+    let rise = |(name, now): (String, u64)| Some((now.checked_sub(*before.get(&name)?)?, name));
+    after
+        .into_iter()
+        .filter_map(rise)
+        .filter(|&(bytes, _)| bytes > 0)
+        .map(|(bytes, name)| (name, bytes))
+        .collect()
+}
+
+fn add_counts(sums: &mut Counts, more: impl IntoIterator<Item = (String, u64)>) {
+    for (name, bytes) in more {
+        *sums.entry(name).or_default() += bytes;
+    }
+}
+
+/// Adds one rank's part to the sums. What any rank could not count has no sum.
+pub fn add(sums: &mut Vec<Traffic>, part: Traffic) {
+    let Some(sum) = sums.iter_mut().find(|sum| sum.between_hosts == part.between_hosts) else {
+        return sums.push(part);
+    };
+    for (sums, more) in [(&mut sum.tcp, part.tcp), (&mut sum.interfaces, part.interfaces)] {
+        match (sums.as_mut(), more) {
+            (Some(sums), Some(more)) => add_counts(sums, more),
+            _ => *sums = None,
+        }
+    }
+    add_counts(&mut sum.rdma, part.rdma);
+    sum.sent += part.sent;
+    sum.uncounted_sockets |= part.uncounted_sockets;
+    sum.device_open |= part.device_open;
+}

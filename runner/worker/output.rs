@@ -1,0 +1,123 @@
+//! Writing records, and ending with one.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::io::Write;
+use std::mem::ManuallyDrop;
+use std::os::fd::FromRawFd;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicPtr};
+
+use crate::protocol::Record;
+use crate::system;
+
+static RECORDS: AtomicI32 = AtomicI32::new(libc::STDOUT_FILENO);
+static LAST_WORDS: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
+static RULE: Mutex<Option<String>> = Mutex::new(None);
+
+/// Keeps standard output for records. What a plugin or MPI prints there goes to standard error.
+pub fn claim_stdout() {
+    // SAFETY: both calls take only descriptors, and nothing has been buffered yet.
+    unsafe {
+        let records = libc::fcntl(libc::STDOUT_FILENO, libc::F_DUPFD_CLOEXEC, 3);
+        if records >= 0 {
+            RECORDS.store(records, SeqCst);
+            libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+        }
+    }
+    std::panic::set_hook(Box::new(|panic| fail(format!("the worker has a bug: {panic}"))));
+}
+
+fn write(text: &str) {
+    // SAFETY: the descriptor stays open for the life of the process, and is not closed here.
+    let mut records = ManuallyDrop::new(unsafe { File::from_raw_fd(RECORDS.load(SeqCst)) });
+    if records.write_all(text.as_bytes()).is_err() {
+        // Nobody is listening any more.
+        exit(1);
+    }
+}
+
+pub fn emit(record: &Record) {
+    write(&record.framed().map_err(|error| format!("cannot write a record: {error}")).or_fail());
+}
+
+/// For a long record that other ranks write too.
+pub fn emit_in_pieces(record: &Record) {
+    let writer = format!("{}/{}", system::host_name(), std::process::id());
+    for piece in record.pieces(&writer).map_err(|error| error.to_string()).or_fail() {
+        emit(&piece);
+        // A launcher that finds many lines waiting may cut them anywhere.
+        std::thread::sleep(std::time::Duration::from_micros(500));
+    }
+}
+
+/// Names the rule that a failure from now on breaks.
+pub fn testing(rule: Option<&str>) {
+    if let Ok(mut current) = RULE.lock() {
+        *current = rule.map(str::to_owned);
+    }
+}
+
+/// Ends this rank, from any thread; the launcher then ends the others. `MPI_Abort` could lose the record.
+pub fn fail(mut reason: String) -> ! {
+    // A short record arrives whole, even if other ranks write theirs at the same moment.
+    if let Some((end, _)) = reason.char_indices().nth(1000) {
+        reason.replace_range(end.., "...");
+    }
+    if let Some(rule) = RULE.lock().ok().and_then(|mut rule| rule.take()) {
+        emit(&Record::Rule { rule, broken: Some(reason.clone()) });
+    }
+    emit(&Record::Failed { reason });
+    // SAFETY: a null stream means all of them. This keeps what a C plugin has printed.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    exit(1)
+}
+
+/// Without the exit handlers, which may wait for other ranks.
+pub fn exit(code: c_int) -> ! {
+    // SAFETY: the call takes only a number.
+    unsafe { libc::_exit(code) }
+}
+
+pub trait OrFail<T> {
+    fn or_fail(self) -> T;
+}
+
+impl<T> OrFail<T> for Result<T, String> {
+    fn or_fail(self) -> T {
+        self.unwrap_or_else(|reason| fail(reason))
+    }
+}
+
+/// While it lives, these signals end the rank with a `Failed` record that gives this reason.
+pub struct LastWords(&'static [c_int]);
+
+impl LastWords {
+    pub fn on(signals: &'static [c_int], reason: String) -> LastWords {
+        extern "C" fn speak(_: c_int) {
+            // SAFETY: the pointer is to a leaked string. Writing it neither allocates nor locks.
+            if let Some(words) = unsafe { LAST_WORDS.load(SeqCst).as_ref() } {
+                write(words);
+            }
+            exit(1)
+        }
+        let words = Record::Failed { reason }.framed().unwrap_or_default();
+        LAST_WORDS.store(Box::into_raw(Box::new(words)), SeqCst);
+        let handler = speak as extern "C" fn(c_int) as libc::sighandler_t;
+        for &signal in signals {
+            // SAFETY: the handler makes only calls that are safe in one.
+            unsafe { libc::signal(signal, handler) };
+        }
+        LastWords(signals)
+    }
+}
+
+impl Drop for LastWords {
+    fn drop(&mut self) {
+        for &signal in self.0 {
+            // SAFETY: the default action is always valid.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+    }
+}

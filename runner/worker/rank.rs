@@ -1,0 +1,157 @@
+//! One rank's life: starting MPI, finding the ranks on its host, taking its CPUs, and ending.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::comm::Comm;
+use super::output::{OrFail, emit, fail};
+use super::seating::{self, Seat};
+use super::{library, safety};
+use crate::protocol::{Record, Scheduler, Setting, ThreadLevel};
+use crate::system;
+use crate::topology::{Topology, place};
+
+pub struct Rank {
+    pub world: Comm,
+    /// The ranks on this host.
+    pub host: Comm,
+    /// For each rank, the lowest rank on its host.
+    pub host_of: Vec<usize>,
+    /// Whether all hosts are known to run on one kernel.
+    pub one_kernel: bool,
+    pub thread_level: ThreadLevel,
+    /// For the kernel: one for each thread, and then the one that they share.
+    pub kernel_comms: Vec<Comm>,
+    /// Of every thread of every rank, once settled.
+    pub seats: Vec<Seat>,
+    /// The CPUs that the ranks on this host were given, together.
+    allowed: Vec<u32>,
+    /// The CPUs that this rank was given.
+    given: Vec<u32>,
+    topology: Topology,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Rank {
+    pub fn start(setting: &Setting) -> Rank {
+        // SAFETY: MPI has not started any thread yet, and neither have we.
+        let topology = unsafe { seating::quick_topology() }.or_fail();
+        let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
+        bind_early(setting, &topology.within(&given));
+        let (world, thread_level) = library::initialise(setting.thread_level);
+        if world.size != setting.ranks as usize {
+            let cause = match world.size {
+                1 => format!("; is the launcher another MPI's? This kit is for {}", library::FAMILY),
+                _ => String::new(),
+            };
+            fail(format!("MPI_COMM_WORLD has size {}, not {}{cause}", world.size, setting.ranks));
+        }
+        if world.rank == 0 {
+            emit(&Record::Started { ranks: setting.ranks });
+        }
+
+        let boot = system::boot_id().map_or(0, hash);
+        let cpus = given.last().map_or(0, |&last| u64::from(last) + 1);
+        let everyone = world.all_gather(&[hash(system::host_name()), boot, cpus]);
+        let everyone = everyone.chunks(3);
+        let mut lowest = BTreeMap::new();
+        let host_of: Vec<usize> = everyone
+            .clone()
+            .enumerate()
+            .map(|(rank, facts)| *lowest.entry(facts[0]).or_insert(rank))
+            .collect();
+        let host = if lowest.len() == 1 { world } else { world.split(host_of[world.rank]) };
+        let cpus = everyone.clone().map(|facts| facts[2] as u32).max().unwrap_or(0);
+        let usable = host.max(&(0..cpus).map(|cpu| u8::from(given.contains(&cpu))).collect::<Vec<_>>());
+        Rank {
+            one_kernel: boot != 0 && everyone.clone().all(|facts| facts[1] == boot),
+            kernel_comms: (0..=setting.threads.max(1)).map(|_| world.duplicate()).collect(),
+            allowed: (0..cpus).filter(|&cpu| usable[cpu as usize] != 0).collect(),
+            seats: Vec::new(),
+            world,
+            host,
+            host_of,
+            thread_level,
+            given,
+            topology,
+        }
+    }
+
+    /// Works out every thread's seat. The threads take them when they start.
+    pub fn settle(&mut self, setting: &Setting) -> Result<(), String> {
+        let threads = setting.threads.max(1) as usize;
+        let slots = self.host.size * threads;
+        let placed = place(&self.topology.within(&self.allowed), &setting.affinity, slots);
+        let cpus = placed.clone().ok().flatten();
+        let seat = |thread| Seat {
+            rank: self.world.rank as u32,
+            host: self.host_of[self.world.rank] as u32,
+            cpu: cpus.as_ref().map_or(-1, |cpus| cpus[self.host.rank * threads + thread] as i32),
+            rank_cpus: self.given.len() as u32,
+            host_cpus: self.allowed.len() as u32,
+        };
+        self.seats = self.world.all_gather(&(0..threads).map(seat).collect::<Vec<_>>());
+        self.world.polite = seating::crowded(&self.seats);
+        self.host.polite = self.world.polite;
+
+        let used = cpus.map_or(self.allowed.len(), |cpus| BTreeSet::from_iter(cpus).len()).min(slots);
+        // A launcher may have bound the rank to fewer CPUs than it has threads.
+        let used = used.min(self.given.len() * self.host.size);
+        let ready = placed
+            .map_err(|reason| format!("{}: {reason}", system::host_name()))
+            .and_then(|_| match self.thread_level >= setting.thread_level {
+                true => Ok(()),
+                false => Err(format!("this MPI provides thread level {} at most", self.thread_level)),
+            })
+            .and_then(|()| safety::limit_real_time(setting, slots, used, self.launcher_cpus().len()));
+        self.world.agree(ready)
+    }
+
+    /// The CPUs that the launch as a whole may use on this host, even if the launcher bound its ranks.
+    pub fn launcher_cpus(&self) -> Vec<u32> {
+        let launcher = system::parent_cpu_mask().unwrap_or_default();
+        Vec::from_iter(BTreeSet::from_iter(launcher.into_iter().chain(self.allowed.iter().copied())))
+    }
+
+    pub fn host_cores(&self) -> usize {
+        self.topology.within(&self.launcher_cpus()).cores().max(1)
+    }
+
+    /// Writes a record that all ranks have alike.
+    pub fn announce(&self, record: &Record) {
+        if self.world.rank == 0 {
+            emit(record);
+        }
+    }
+
+    pub fn finish(self, last: &Record) {
+        // Neither can go wrong in a way that matters now; they only make MPI_Finalize quick.
+        let _ = system::set_policy(Scheduler::Other);
+        if self.world.polite {
+            let _ = system::bind(&self.given);
+        }
+        self.world.barrier();
+        self.announce(last);
+        // SAFETY: the communicators go with `self`.
+        unsafe { library::finalise() };
+    }
+}
+
+/// Moves to our CPUs before MPI starts, as a launcher would have, so that its memory and its helper
+/// threads are near. This is a guess from the environment; the seats decide.
+fn bind_early(setting: &Setting, topology: &Topology) {
+    let Some((rank, Some(ranks))) = seating::local_rank_from_environment() else { return };
+    let threads = setting.threads.max(1) as usize;
+    let Ok(Some(cpus)) = place(topology, &setting.affinity, ranks * threads) else { return };
+    // Ranks on one CPU would take long to start MPI.
+    if let Some(mine) =
+        cpus.chunks(threads).nth(rank).filter(|_| BTreeSet::from_iter(&cpus).len() == cpus.len())
+    {
+        let _ = system::bind(mine);
+    }
+}
