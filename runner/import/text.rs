@@ -1,5 +1,6 @@
 //! From a file to plain lines: whatever gzip, editors, terminals and launchers have added comes off here.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -70,8 +71,10 @@ static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-pub fn clean(text: &str) -> std::borrow::Cow<'_, str> {
-    DECORATION.replace_all(text.trim_start_matches('\u{feff}'), "")
+pub fn clean(text: &str) -> Cow<'_, str> {
+    let text = DECORATION.replace_all(text.trim_start_matches('\u{feff}'), "");
+    // Text that was copied from a web page has no-break spaces.
+    if text.contains('\u{a0}') { text.replace('\u{a0}', " ").into() } else { text }
 }
 
 pub fn lines(text: &str) -> Vec<Line<'_>> {

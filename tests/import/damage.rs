@@ -31,6 +31,7 @@ pub fn assert_robust(log: &str) {
         log.replace('\n', "\r"),
         log.trim_end().to_owned(),
         noisy.collect(),
+        log.replace(' ', "\u{a0}"),
         prefixed("[1,0]<stdout>:"),
         prefixed(" 0: "),
         prefixed("> "),
