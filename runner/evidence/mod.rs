@@ -6,6 +6,8 @@
 mod placement;
 mod process;
 mod route;
+#[cfg(test)]
+mod tests;
 mod transport;
 
 pub use route::Route;
@@ -71,11 +73,6 @@ fn contradicted(detail: impl Into<String>) -> Verdict {
 /// Unchecked, for the reason that the ranks gave for a null field.
 fn unobserved(observed: &Observation, field: &str) -> Verdict {
     unchecked(observed.unobserved.get(field).map_or("not observed", String::as_str))
-}
-
-/// "1 rank", "2 ranks".
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// The first few, so that a sentence stays short on a large cluster.

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Claims, Route, Verdict, confirmed, contradicted, count, some_of, unchecked, unobserved};
+use super::{Claims, Route, Verdict, confirmed, contradicted, some_of, unchecked, unobserved};
 use crate::protocol::{Affinity, Observation};
+use crate::report::units::plural;
 use crate::topology::cpu_list;
 
 fn ranks_by_host(observed: &Observation) -> BTreeMap<&str, u32> {
@@ -35,12 +36,12 @@ pub fn hosts(claims: &Claims, observed: &Observation) -> Verdict {
     } else if planned == hosts.len() {
         confirmed(names)
     } else {
-        contradicted(format!("planned for {}, but ran on {names}", count(planned, "host")))
+        contradicted(format!("planned for {}, but ran on {names}", plural(planned, "host")))
     }
 }
 
 pub fn ranks(claims: &Claims, observed: &Observation) -> Verdict {
-    let detail = count(observed.ranks.len(), "rank");
+    let detail = plural(observed.ranks.len(), "rank");
     if observed.ranks.len() == claims.setting.ranks as usize {
         confirmed(detail)
     } else {
@@ -66,7 +67,7 @@ pub fn threads(claims: &Claims, observed: &Observation) -> Verdict {
     let threads = claims.setting.threads.max(1) as usize;
     match observed.ranks.iter().enumerate().find(|(_, rank)| rank.threads.len() != threads) {
         Some((index, rank)) => {
-            contradicted(format!("rank {index} had {}", count(rank.threads.len(), "thread")))
+            contradicted(format!("rank {index} had {}", plural(rank.threads.len(), "thread")))
         }
         None => confirmed(format!("{threads} in each rank")),
     }
@@ -101,7 +102,7 @@ fn doubt(claims: &Claims, observed: &Observation, host: &str) -> Option<Verdict>
         claims.hosts.iter().find(|known| known.name == host).map_or(0, |known| known.topology.cpus.len());
     let squeezed = allowed.len() < offered.min(threads.len());
     let confined =
-        format!("{} on {host} had only CPUs {}", count(threads.len(), "thread"), cpu_list(allowed.clone()));
+        format!("{} on {host} had only CPUs {}", plural(threads.len(), "thread"), cpu_list(allowed.clone()));
     match claims.setting.affinity {
         Affinity::Default => None,
         Affinity::None => match threads.iter().find(|(_, thread)| thread.cpus != threads[0].1.cpus) {

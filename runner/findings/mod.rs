@@ -1,13 +1,24 @@
 //! What may explain a slow or noisy cell, in plain words.
+//!
+//! Each rule looks at one cell's launches. A run gets at most one finding of a kind, which names all
+//! the cells that have it and gives the numbers of the worst.
+
+mod cores;
+mod machine;
+mod network;
+mod spread;
+#[cfg(test)]
+mod tests;
 
 use serde::Serialize;
 
-use crate::results::Run;
+use crate::protocol::{Observation, Value};
+use crate::results::{Cell, Header, Launch, Run};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Finding {
     pub kind: Kind,
-    /// Indices into the run's cells. Empty if it is about the run as a whole.
+    /// Indices into the run's cells, the worst first. Empty if it is about the run as a whole.
     pub cells: Vec<usize>,
     /// What was seen, with its numbers.
     pub text: String,
@@ -47,6 +58,88 @@ impl Kind {
     }
 }
 
-pub fn of(_run: &Run) -> Vec<Finding> {
-    Vec::new()
+/// One cell and its launches, in the order in which they ran.
+struct Subject<'a> {
+    header: &'a Header,
+    cell: &'a Cell,
+    launches: Vec<&'a Launch>,
+}
+
+/// What a rule found.
+struct Symptom {
+    /// Only for choosing the worst of one kind.
+    severity: f64,
+    /// A sentence that begins in lower case.
+    text: String,
+    next_step: &'static str,
+}
+
+type CellRule = fn(&Subject) -> Option<Symptom>;
+/// For what is too faint in any one cell, but plain in all together.
+type RunRule = fn(&[Subject]) -> Option<Symptom>;
+
+const RULES: [(Kind, CellRule, Option<RunRule>); 10] = [
+    (Kind::SharedCore, cores::shared_core, None),
+    (Kind::TooFewCores, cores::too_few_cores, None),
+    (Kind::UnevenShares, cores::uneven_shares, None),
+    (Kind::Migration, cores::migration, None),
+    (Kind::Loopback, network::loopback, None),
+    (Kind::AboveLinkSpeed, network::above_link_speed, None),
+    (Kind::TwoGroups, spread::two_groups, None),
+    (Kind::Drift, spread::cell_drift, Some(spread::run_drift)),
+    (Kind::BusyMachine, machine::busy_cell, Some(machine::busy_run)),
+    (Kind::Autogroup, machine::autogroup, None),
+];
+
+pub fn of(run: &Run) -> Vec<Finding> {
+    let header = &run.header;
+    let mut subjects: Vec<_> = header.cells.iter().map(|cell| Subject { header, cell, launches: Vec::new() }).collect();
+    for launch in &run.launches {
+        subjects[launch.cell].launches.push(launch);
+    }
+    let find = |(kind, in_cell, in_run): (Kind, CellRule, Option<RunRule>)| {
+        if let Some(symptom) = in_run.and_then(|rule| rule(&subjects)) {
+            return Some(finding(kind, Vec::new(), &symptom));
+        }
+        let cells = subjects.iter().enumerate();
+        let mut found: Vec<_> = cells.filter_map(|(index, subject)| Some((index, in_cell(subject)?))).collect();
+        found.sort_by(|a, b| b.1.severity.total_cmp(&a.1.severity));
+        Some(finding(kind, found.iter().map(|(index, _)| *index).collect(), &found.first()?.1))
+    };
+    RULES.into_iter().filter_map(find).collect()
+}
+
+fn finding(kind: Kind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
+    let text = match cells.len() {
+        0 | 1 => symptom.text[..1].to_uppercase() + &symptom.text[1..],
+        _ => format!("In the first of these cells, {}", symptom.text),
+    };
+    Finding { kind, cells, text, next_step: symptom.next_step.to_owned() }
+}
+
+impl<'a> Subject<'a> {
+    /// Contradicted launches count too: a finding may say how that came about.
+    fn observations(&self) -> impl Iterator<Item = &'a Observation> {
+        self.launches.iter().filter_map(|launch| launch.observed.as_ref())
+    }
+
+    /// A key's value if it is a word; otherwise empty.
+    fn word(&self, key: &str) -> &'a str {
+        match self.cell.keys.get(key) {
+            Some(Value::Text(text)) => text,
+            _ => "",
+        }
+    }
+
+    /// The worst that `look` sees in a launch, if it sees something in this share of them at least.
+    fn recurring(&self, share: f64, look: impl Fn(&Observation) -> Option<Symptom>) -> Option<Symptom> {
+        let mut seen: Vec<Symptom> = self.observations().filter_map(look).collect();
+        let (count, launches) = (seen.len(), self.observations().count());
+        seen.sort_by(|a, b| a.severity.total_cmp(&b.severity));
+        let mut worst = seen.pop().filter(|_| count as f64 >= share * launches as f64)?;
+        if launches > 1 {
+            worst.text += &format!(" That is the worst launch; {count} of {launches} were like it.");
+        }
+        Some(worst)
+    }
 }

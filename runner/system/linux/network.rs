@@ -19,10 +19,8 @@ pub(in crate::system) fn interfaces() -> Vec<Interface> {
     const INFINIBAND: &str = "32";
     let describe = |(name, loopback): (String, bool)| {
         let fact = |file: &str| read(format!("/sys/class/net/{name}/{file}")).ok();
-        // A virtual interface states a speed that does not bind it.
-        let physical = std::path::Path::new(&format!("/sys/class/net/{name}/device")).exists();
         let megabits = fact("speed").and_then(|speed| speed.parse::<f64>().ok());
-        let speed = megabits.filter(|&speed| physical && speed > 0.0).map(|speed| speed * 1e6 / 8.0);
+        let speed = megabits.filter(|&speed| speed > 0.0).map(|speed| speed * 1e6 / 8.0);
         Interface { infiniband: fact("type").as_deref() == Some(INFINIBAND), speed, loopback, name }
     };
     interface_names().into_iter().map(describe).collect()

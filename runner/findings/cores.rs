@@ -1,0 +1,142 @@
+//! How the ranks got along on the CPUs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Subject, Symptom};
+use crate::evidence::some_of;
+use crate::protocol::{HostUsage, IDLE_TICK, Observation, ThreadUsage};
+use crate::report::units::{number, percent, plural};
+use crate::topology::cpu_list;
+
+/// A thread that stood in line for this share of its time was really held up.
+const HELD_UP: f64 = 0.2;
+/// A delay below this, in seconds, may be the launcher passing a record on.
+const BLIP: f64 = 0.02;
+
+fn waited(thread: &ThreadUsage) -> f64 {
+    thread.wait_time.filter(|_| thread.wall_time > 0.0).map_or(0.0, |wait| (wait / thread.wall_time).min(1.0))
+}
+
+/// Whether it wanted a CPU for most of the time. A thread that is parked does not.
+fn is_eager(thread: &ThreadUsage) -> bool {
+    thread.cpu_share().unwrap_or(0.0) + waited(thread) >= 0.5
+}
+
+/// The worst that `look` sees on any host.
+fn on_any_host(observed: &Observation, look: impl Fn(&HostUsage, &[(usize, &ThreadUsage)]) -> Option<Symptom>) -> Option<Symptom> {
+    let mut by_host: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for (index, rank) in observed.ranks.iter().enumerate() {
+        let eager = rank.threads.iter().filter(|thread| is_eager(thread));
+        by_host.entry(&rank.host).or_default().extend(eager.map(|thread| (index, thread)));
+    }
+    let seen = observed.hosts.iter().filter_map(|host| look(host, by_host.get(host.name.as_str())?));
+    seen.max_by(|a, b| a.severity.total_cmp(&b.severity))
+}
+
+pub fn shared_core(subject: &Subject) -> Option<Symptom> {
+    // These ask for it.
+    if subject.word("affinity") == "packed" || subject.word("affinity").starts_with("cpus:") {
+        return None;
+    }
+    let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
+        let mut queues: BTreeMap<u32, Vec<(usize, f64)>> = BTreeMap::new();
+        for (rank, thread) in threads.iter().filter(|(_, thread)| waited(thread) >= HELD_UP) {
+            for &cpu in thread.cpus_used.iter().flatten() {
+                queues.entry(cpu).or_default().push((*rank, waited(thread)));
+            }
+        }
+        let (cpu, queue) = queues.into_iter().filter(|(_, queue)| queue.len() > 1).max_by_key(|(_, queue)| queue.len())?;
+        let offered = subject.header.hosts.iter().find(|known| known.name == host.name);
+        let is_offered = |id: u32| offered.is_none_or(|known| known.topology.cpus.iter().any(|cpu| cpu.id == id));
+        let is_used = |id: u32| threads.iter().any(|(_, thread)| thread.cpus_used.iter().flatten().any(|&used| used == id));
+        // A CPU that a rank visited is free only if it was idle for longer than its counter can err.
+        let others = host.cpus.iter().filter(|other| other.cpu != cpu && is_offered(other.cpu));
+        let idle = others.filter_map(|other| Some((other.cpu, other.idle_time?)));
+        let free = idle.filter(|&(id, idle)| !is_used(id) || idle >= HELD_UP * host.wall_time + 2.0 * IDLE_TICK);
+        let (free, idle) = free.max_by(|a, b| a.1.total_cmp(&b.1))?;
+
+        let wait = queue.iter().map(|(_, wait)| wait).sum::<f64>() / queue.len() as f64;
+        let ranks = BTreeSet::from_iter(queue.iter().map(|(rank, _)| rank));
+        let who = if ranks.len() > 1 { "ranks" } else { "the threads of rank" };
+        let state = match host.wall_time >= 5.0 * IDLE_TICK {
+            true => format!("was idle for {} of the time", percent((idle / host.wall_time).min(1.0))),
+            false => "had no rank".to_owned(),
+        };
+        Some(Symptom {
+            severity: wait * host.wall_time,
+            text: format!(
+                "{who} {} shared CPU {cpu} of {}, each waiting for it {} of the time, while CPU {free} {state}.",
+                some_of(ranks.iter().map(|rank| rank.to_string())),
+                host.name,
+                percent(wait)
+            ),
+            next_step: "Set affinity = \"core\", and look for a taskset or a wrapper that confines the launcher.",
+        })
+    };
+    subject.recurring(0.25, |observed| on_any_host(observed, look))
+}
+
+pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
+    let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
+        let masks = threads.iter().map(|(_, thread)| thread.cpus.as_ref()).collect::<Option<Vec<_>>>()?;
+        let cpus: BTreeSet<u32> = masks.into_iter().flatten().copied().collect();
+        let ranks = BTreeSet::from_iter(threads.iter().map(|(rank, _)| rank)).len();
+        let wait = threads.iter().map(|(_, thread)| waited(thread)).sum::<f64>() / threads.len() as f64;
+        (ranks > 1 && threads.len() > cpus.len()).then(|| Symptom {
+            severity: wait,
+            text: format!(
+                "{} on {} had {} ({}) and spun while waiting for messages, so a message can cost a whole \
+                 time slice. On average they waited for a CPU {} of the time.",
+                if ranks == threads.len() { plural(ranks, "rank") } else { plural(threads.len(), "thread") },
+                host.name,
+                plural(cpus.len(), "CPU"),
+                cpu_list(cpus.iter().copied()),
+                percent(wait)
+            ),
+            next_step: "Set wait = \"yield\" if the MPI offers it, or give each rank a core.",
+        })
+    };
+    let spins = |observed: &Observation| observed.ranks.iter().filter_map(|rank| rank.yields).max() == Some(0);
+    subject.recurring(0.5, |observed| spins(observed).then(|| on_any_host(observed, look))?)
+}
+
+pub fn uneven_shares(subject: &Subject) -> Option<Symptom> {
+    let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
+        // Of the time that it wanted a CPU, so that sleeping by choice does not count.
+        let share = |thread: &ThreadUsage| Some(thread.cpu_time? / (thread.cpu_time? + thread.wait_time?));
+        let shares = threads.iter().filter_map(|(rank, thread)| Some((share(thread)?, *rank)));
+        let order = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0);
+        let ((least, loser), (most, winner)) = (shares.clone().min_by(order)?, shares.max_by(order)?);
+        (most - least >= 0.25 && (most - least) * host.wall_time >= BLIP).then(|| Symptom {
+            severity: most - least,
+            text: format!(
+                "CPU shares on {} ran from {} (rank {loser}) to {} (rank {winner}).",
+                host.name,
+                percent(least),
+                percent(most)
+            ),
+            next_step: "Give each rank a core of its own; `export --level thread` shows who waited.",
+        })
+    };
+    subject.recurring(0.5, |observed| on_any_host(observed, look))
+}
+
+pub fn migration(subject: &Subject) -> Option<Symptom> {
+    const PER_SECOND: f64 = 20.0;
+    const LEAST: u64 = 10;
+    let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
+        let moves = threads.iter().filter_map(|(rank, thread)| Some((thread.migrations?, *rank, thread.wall_time)));
+        let (moves, rank, seconds) = moves.max_by_key(|&(moves, ..)| moves)?;
+        let rate = moves as f64 / seconds;
+        (moves >= LEAST && rate >= PER_SECOND).then(|| Symptom {
+            severity: rate,
+            text: format!(
+                "rank {rank} on {} moved to another CPU {moves} times ({} a second), leaving its cache behind.",
+                host.name,
+                number(rate.round())
+            ),
+            next_step: "Bind the ranks with affinity = \"core\" or \"spread\"; measure.timeline = true shows the moves.",
+        })
+    };
+    subject.recurring(0.5, |observed| on_any_host(observed, look))
+}

@@ -1,0 +1,155 @@
+//! Each finding on a made-up run that has just that fault.
+
+use super::*;
+use crate::protocol::*;
+use crate::topology::{Cpu, Topology};
+
+/// A second of two bound ranks that talk through shared memory on a quiet host with two CPUs.
+fn clean_launch(round: u32) -> Launch {
+    let thread = |cpu| ThreadUsage {
+        cpus: Some(vec![cpu]),
+        cpus_used: Some(vec![cpu]),
+        wall_time: 1.0,
+        cpu_time: Some(0.99),
+        wait_time: Some(0.01),
+        migrations: Some(0),
+        ..ThreadUsage::default()
+    };
+    let rank = |cpu| RankUsage { host: "a".into(), yields: Some(0), threads: vec![thread(cpu)], ..RankUsage::default() };
+    let cpus = [0, 1].map(|cpu| CpuUsage { cpu, idle_time: Some(0.0), stolen_time: Some(0.0) }).into();
+    let observed = Observation {
+        ranks: vec![rank(0), rank(1)],
+        hosts: vec![HostUsage { name: "a".into(), wall_time: 1.0, cpus, own_time: Some(1.98), ..HostUsage::default() }],
+        traffic: vec![Traffic { sent: 1024, tcp: Some([].into()), interfaces: Some([].into()), ..Traffic::default() }],
+        ..Observation::default()
+    };
+    let time = Series { metric: "time".into(), samples: vec![1e-6 + f64::from(round * 7 % 5) * 1e-8], ..Series::default() };
+    let bandwidth = Series { metric: "bandwidth".into(), per_time: Some(430.0), ..Series::default() };
+    let sizes = vec![Measurement { size: 430, series: vec![time, bandwidth], ..Measurement::default() }];
+    Launch { round, started: round.into(), sizes, observed: Some(observed), ..Launch::default() }
+}
+
+fn findings(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f64)) -> Vec<Finding> {
+    let metric = |name: &str, unit: &str, better| MetricInfo { name: name.into(), unit: unit.into(), better, definition: String::new() };
+    let metrics = vec![metric("time", "s", Better::Lower), metric("bandwidth", "B/s", Better::Higher)];
+    let keys = [("kernel", "pingpong")].iter().chain(keys).map(|&(key, value)| (key.to_owned(), value.into()));
+    let host = HostInfo {
+        name: "a".into(),
+        topology: Topology { model: None, cpus: [0, 1].map(|id| Cpu { id, core: id, ..Cpu::default() }).into() },
+        interfaces: vec![Interface { name: "eth0".into(), loopback: false, infiniband: false, speed: Some(125e6) }],
+        rdma_devices: Vec::new(),
+        facts: [].into(),
+    };
+    let header = Header {
+        kernels: [("pingpong".to_owned(), KernelInfo { metrics, ..KernelInfo::default() })].into(),
+        cells: vec![Cell { keys: keys.collect(), ..Cell::default() }],
+        hosts: vec![host],
+        ..Header::default()
+    };
+    let launch = |round| {
+        let mut launch = clean_launch(round);
+        change(round, launch.observed.as_mut().unwrap(), &mut launch.sizes[0].series[0].samples[0]);
+        launch
+    };
+    of(&Run { header, launches: (1..=12).map(launch).collect(), ..Run::default() })
+}
+
+#[track_caller]
+fn assert_finds(found: &[Finding], expected: &[(Kind, &str)]) {
+    let fits = |(finding, (kind, text)): (&Finding, &(Kind, &str))| finding.kind == *kind && finding.text.contains(text);
+    assert!(found.len() == expected.len() && found.iter().zip(expected).all(fits), "{found:#?}");
+}
+
+fn onto_cpu_0(observed: &mut Observation) {
+    for thread in observed.ranks.iter_mut().flat_map(|rank| &mut rank.threads) {
+        (thread.cpus, thread.cpus_used) = (Some(vec![0]), Some(vec![0]));
+        (thread.cpu_time, thread.wait_time) = (Some(0.5), Some(0.5));
+    }
+    (observed.hosts[0].cpus[1].idle_time, observed.hosts[0].own_time) = (Some(0.98), Some(1.0));
+}
+
+fn over_loopback(_: u32, observed: &mut Observation, _: &mut f64) {
+    observed.traffic[0].tcp = Some([(LOOPBACK.to_owned(), 1100)].into());
+}
+
+#[test]
+fn a_clean_run_has_no_findings() {
+    assert_finds(&findings(&[], |_, _, _| {}), &[]);
+}
+
+#[test]
+fn ranks_on_one_core_are_found_unless_they_were_packed_on_purpose() {
+    let spin = (Kind::TooFewCores, "2 ranks on a had 1 CPU (0)");
+    let shared = (Kind::SharedCore, "CPU 1 was idle for 98");
+    assert_finds(&findings(&[], |_, observed, _| onto_cpu_0(observed)), &[shared, spin]);
+    assert_finds(&findings(&[("affinity", "packed")], |_, observed, _| onto_cpu_0(observed)), &[spin]);
+}
+
+#[test]
+fn packed_ranks_that_yield_do_not_spin() {
+    let yielding = |_, observed: &mut Observation, _: &mut f64| {
+        onto_cpu_0(observed);
+        observed.ranks[1].yields = Some(3);
+    };
+    assert_finds(&findings(&[("affinity", "packed")], yielding), &[]);
+}
+
+#[test]
+fn another_program_on_one_ranks_core_makes_shares_uneven_and_the_machine_busy() {
+    let found = findings(&[], |_, observed, _| {
+        let thread = &mut observed.ranks[1].threads[0];
+        (thread.cpu_time, thread.wait_time, observed.hosts[0].own_time) = (Some(0.58), Some(0.42), Some(1.57));
+    });
+    assert_finds(&found, &[(Kind::UnevenShares, "(rank 1) to 99"), (Kind::BusyMachine, "kept 0.43 of the 2 CPUs")]);
+}
+
+#[test]
+fn a_rank_that_sleeps_by_choice_has_no_uneven_share() {
+    let found = findings(&[], |_, observed, _| {
+        observed.ranks[0].threads[0].cpu_time = Some(0.6);
+        (observed.hosts[0].cpus[0].idle_time, observed.hosts[0].own_time) = (Some(0.39), Some(1.59));
+    });
+    assert_finds(&found, &[]);
+}
+
+#[test]
+fn frequent_migration_is_found() {
+    let found = findings(&[], |_, observed, _| observed.ranks[1].threads[0].migrations = Some(300));
+    assert_finds(&found, &[(Kind::Migration, "300 times")]);
+}
+
+#[test]
+fn loopback_is_found_unless_it_was_asked_for() {
+    assert_finds(&findings(&[("transport", "tcp")], over_loopback), &[(Kind::Loopback, "2 ranks were on a")]);
+    assert_finds(&findings(&[("transport", "tcp:lo")], over_loopback), &[]);
+}
+
+#[test]
+fn more_than_a_gigabit_on_a_gigabit_link_is_found() {
+    let expected = [(Kind::Loopback, "no network"), (Kind::AboveLinkSpeed, "125 MB/s that eth0 can carry")];
+    assert_finds(&findings(&[("transport", "tcp:eth0")], over_loopback), &expected);
+}
+
+#[test]
+fn two_groups_need_more_than_one_stray_launch() {
+    let slow_in = |rounds: &'static [u32]| move |round, _: &mut Observation, time: &mut f64| {
+        *time *= if rounds.contains(&round) { 3.0 } else { 1.0 }
+    };
+    assert_finds(&findings(&[], slow_in(&[2, 7, 11])), &[(Kind::TwoGroups, "9 near")]);
+    assert_finds(&findings(&[], slow_in(&[7])), &[]);
+}
+
+#[test]
+fn a_steady_slowdown_is_drift() {
+    let found = findings(&[], |round, _, time| *time *= 1.0 + 0.04 * f64::from(round));
+    assert_finds(&found, &[(Kind::Drift, "worse than the first 6")]);
+}
+
+#[test]
+fn separate_autogroups_cancel_nice_but_not_batch() {
+    let apart = |_, observed: &mut Observation, _: &mut f64| {
+        (observed.ranks[0].autogroup, observed.ranks[1].autogroup) = (Some(7), Some(8));
+    };
+    assert_finds(&findings(&[("scheduler", "nice:10")], apart), &[(Kind::Autogroup, "2 autogroups")]);
+    assert_finds(&findings(&[("scheduler", "batch")], apart), &[]);
+}
