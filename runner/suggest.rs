@@ -13,11 +13,17 @@ pub fn closest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -
 
 /// The next step for someone who gave a wrong name: the closest known one, or else what is known.
 pub fn suggest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> String {
+    let known: Vec<S> = known.into_iter().collect();
+    match closest(wrong, known.iter().map(AsRef::as_ref)) {
+        Some(name) => format!("did you mean {name:?}?"),
+        None => one_of(&known),
+    }
+}
+
+/// What is known, as a next step.
+pub fn one_of<S: AsRef<str>>(known: impl IntoIterator<Item = S>) -> String {
     const SHOWN: usize = 24;
     let known: Vec<S> = known.into_iter().collect();
-    if let Some(name) = closest(wrong, known.iter().map(AsRef::as_ref)) {
-        return format!("did you mean {name:?}?");
-    }
     let names: Vec<&str> = known.iter().take(SHOWN).map(AsRef::as_ref).collect();
     match known.len() {
         0 => "there is nothing to choose from".to_owned(),

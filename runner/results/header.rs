@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -45,10 +46,14 @@ pub struct SuiteSource {
     /// The file, or the name of a bundled suite.
     pub name: String,
     /// What the suite's paths are relative to.
-    pub folder: String,
+    pub folder: PathBuf,
+    /// What the paths on the command line are relative to.
+    pub working_folder: PathBuf,
     pub text: String,
     pub set: Vec<String>,
     pub filter: Vec<String>,
+    /// From `--rounds`.
+    pub rounds: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

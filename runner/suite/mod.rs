@@ -1,1 +1,202 @@
-//! What the user typed.
+//! What the user typed: a suite, with the place of everything in it. `plan` resolves it.
+
+mod gates;
+mod key;
+mod load;
+mod matrix;
+mod measure;
+mod node;
+mod overrides;
+mod plugin;
+pub mod quantity;
+pub mod settings;
+pub mod sizes;
+mod source;
+mod stack;
+mod term;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use miette::Result;
+
+pub use gates::{CompareTable, LimitTable};
+pub use key::{BUILT_IN, Key};
+pub use load::{bundled, load};
+pub use matrix::{Axis, Matrix, Selector};
+pub use measure::Measure;
+pub use node::Node;
+use node::{Entry, Kind};
+pub use overrides::parse_label;
+pub use plugin::{CSource, CommandLine, PluginTable, ProgramTable, Reader};
+use source::Source;
+pub use source::{Problem, Span, Spanned};
+pub use stack::{
+    AxisValue, BUILT_IN_MPIS, Batch, Extras, HostSource, LaunchTable, Launcher, MpiTable, Variable, mpi_name,
+};
+pub use term::{Scale, Term};
+pub use variables::looks_secret;
+
+use crate::results::SuiteSource;
+
+const TOP_KEYS: [&str; 11] = [
+    "name",
+    "description",
+    "matrix",
+    "defaults",
+    "measure",
+    "launch",
+    "compare",
+    "limit",
+    "mpi",
+    "plugin",
+    "axis",
+];
+
+#[derive(Debug)]
+pub struct Suite {
+    pub name: String,
+    pub description: Option<String>,
+    pub folder: PathBuf,
+    pub matrices: Vec<Matrix>,
+    /// The keys of `[measure]`.
+    pub measure: BTreeMap<String, Node>,
+    pub launch: LaunchTable,
+    pub compare: Vec<CompareTable>,
+    pub limits: Vec<LimitTable>,
+    pub mpis: BTreeMap<String, MpiTable>,
+    pub plugins: BTreeMap<String, PluginTable>,
+    pub axes: BTreeMap<String, Vec<Arc<AxisValue>>>,
+    /// From `--where`. A cell must match them all.
+    pub filters: Vec<Selector>,
+    /// Whether `--set` changed anything.
+    pub overridden: bool,
+}
+
+impl Suite {
+    pub fn parse(source: &SuiteSource) -> Result<Suite> {
+        let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text).to_owned();
+        let mut root = Node::document(&Arc::new(Source {
+            name: source.name.clone(),
+            text,
+            folder: source.folder.clone(),
+        }))?;
+        for set in &source.set {
+            let entry = overrides::assignment("--set", set, &source.working_folder)?;
+            // The two ways of naming hosts replace each other.
+            if matches!(entry.key.as_str(), "launch.hosts" | "launch.hostfile") {
+                overrides::remove(&mut root, &["launch", "hosts"]);
+                overrides::remove(&mut root, &["launch", "hostfile"]);
+            }
+            overrides::apply(&mut root, entry)?;
+        }
+        if let Some(rounds) = source.rounds {
+            overrides::apply(
+                &mut root,
+                overrides::assignment("--rounds", &format!("measure.rounds={rounds}"), Path::new(""))?,
+            )?;
+            for table in [&[][..], &["matrix"], &["defaults"]] {
+                overrides::remove(&mut root, &[table, &["measure", "max_rounds"]].concat());
+            }
+        }
+        Suite::read(&root, source)
+    }
+
+    fn read(root: &Node, source: &SuiteSource) -> Result<Suite> {
+        let misplaced =
+            |entry: &&Entry| !TOP_KEYS.contains(&entry.key.as_str()) && Key::parse(&entry.key, &[]).is_ok();
+        if let Some(Entry { key, .. }) = root.entries()?.iter().find(misplaced) {
+            return Err(key
+                .span
+                .error(format!("`{}` is a key of the matrix", **key), "put it under [matrix]"));
+        }
+        let top = root.table(&TOP_KEYS)?;
+        let entries = |key| Ok::<_, miette::Report>(top.read(key, Node::entries)?.unwrap_or_default().iter());
+        let items = |key| top.get(key).map_or(&[][..], Node::items).iter();
+        let names = |key| Ok::<_, miette::Report>(entries(key)?.map(|entry| entry.key.to_string()));
+        let mpis: Vec<String> = names("mpi")?.chain(BUILT_IN_MPIS.map(String::from)).collect();
+        let own_axes: Vec<String> = names("axis")?.collect();
+
+        let mut defaults = Matrix::empty(&root.span);
+        if let Some(node) = top.get("defaults") {
+            defaults = Matrix::read(node, &defaults, &own_axes)?;
+        }
+        let mut matrices: Vec<Matrix> =
+            items("matrix").map(|node| Matrix::read(node, &defaults, &own_axes)).collect::<Result<_>>()?;
+        if matrices.is_empty() {
+            matrices.push(defaults);
+        }
+        if let Some(matrix) = matrices.iter().find(|matrix| matrix.axis(&Key::Kernel).is_none()) {
+            return Err(matrix
+                .span
+                .error("no kernel is named", "add `kernel = \"pingpong\"` under [matrix]"));
+        }
+
+        top.read("measure", |node| node.table(&measure::MEASURE_KEYS))?;
+        let values = |axis: &Entry| -> Result<_> {
+            let values = axis
+                .node
+                .entries()?
+                .iter()
+                .map(|value| AxisValue::read(&axis.key, value, &mpis).map(Arc::new));
+            Ok((axis.key.to_string(), values.collect::<Result<_>>()?))
+        };
+        let filter = |text: &String| {
+            let entry = overrides::assignment("--where", text, &source.working_folder)?;
+            Selector::read(
+                &Node { span: Span::all_of(&entry.key.span.source), kind: Kind::Table(vec![entry]) },
+                &own_axes,
+            )
+        };
+        let stem = Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
+        Ok(Suite {
+            name: top.read("name", Node::text)?.unwrap_or(&stem).to_owned(),
+            description: top.read("description", Node::text)?.map(str::to_owned),
+            folder: source.folder.clone(),
+            matrices,
+            measure: entries("measure")?.map(|entry| (entry.key.to_string(), entry.node.clone())).collect(),
+            launch: top.read("launch", |node| LaunchTable::read(node, &mpis))?.unwrap_or_default(),
+            compare: items("compare")
+                .map(|node| CompareTable::read(node, &own_axes))
+                .collect::<Result<_>>()?,
+            limits: items("limit").map(|node| LimitTable::read(node, &own_axes)).collect::<Result<_>>()?,
+            mpis: entries("mpi")?
+                .map(|e| Ok((e.key.to_string(), MpiTable::read(&e.node, &mpis)?)))
+                .collect::<Result<_>>()?,
+            plugins: entries("plugin")?
+                .map(|e| Ok((e.key.to_string(), PluginTable::read(&e.node, &mpis)?)))
+                .collect::<Result<_>>()?,
+            axes: entries("axis")?.map(values).collect::<Result<_>>()?,
+            filters: source.filter.iter().map(filter).collect::<Result<_>>()?,
+            overridden: !source.set.is_empty(),
+        })
+    }
+
+    /// Every name that the key `mpi` may take.
+    pub fn mpi_names(&self) -> Vec<String> {
+        self.mpis.keys().cloned().chain(BUILT_IN_MPIS.map(String::from)).collect()
+    }
+}
+
+/// A size or a sweep, for a flag's value.
+pub fn parse_sizes(text: &str) -> Result<Vec<u64>, String> {
+    sizes::sweep(text).map_err(|problem| problem.to_string())
+}
+
+/// A size, for a flag's value.
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    quantity::bytes(text).map_err(|problem| problem.to_string())
+}
+
+/// `5%` or `0.05`, for a flag's value.
+pub fn parse_fraction(text: &str) -> Result<f64, String> {
+    quantity::fraction(text).map_err(|problem| problem.to_string())
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,111 @@
+//! The keys that tell cells apart.
+
+use std::fmt;
+use std::sync::Arc;
+
+use miette::Result;
+
+use super::measure::MEASURE_KEYS;
+use super::node::{Entry, Kind, Node};
+use super::source::{Problem, Spanned};
+
+/// In the order of their columns.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Key {
+    Kernel,
+    Mpi,
+    Ranks,
+    RanksPerHost,
+    Threads,
+    ThreadLevel,
+    Transport,
+    Affinity,
+    Scheduler,
+    Wait,
+    Load,
+    Param(Arc<str>),
+    Measure(Arc<str>),
+    Axis(Arc<str>),
+}
+
+pub const BUILT_IN: [(&str, Key); 11] = [
+    ("kernel", Key::Kernel),
+    ("mpi", Key::Mpi),
+    ("ranks", Key::Ranks),
+    ("ranks_per_host", Key::RanksPerHost),
+    ("threads", Key::Threads),
+    ("thread_level", Key::ThreadLevel),
+    ("transport", Key::Transport),
+    ("affinity", Key::Affinity),
+    ("scheduler", Key::Scheduler),
+    ("wait", Key::Wait),
+    ("load", Key::Load),
+];
+
+/// Keys that are followed by a dot and a name.
+const GROUPS: [&str; 3] = ["params", "measure", "axis"];
+
+impl Key {
+    /// `others` are names that are no keys but would do in this place, for the suggestion.
+    pub fn parse(name: &str, others: &[String]) -> Result<Key, Problem> {
+        if let Some((_, key)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
+            return Ok(key.clone());
+        }
+        match name.split_once('.') {
+            Some(("params", name)) => Ok(Key::Param(name.into())),
+            Some(("axis", name)) => Ok(Key::Axis(name.into())),
+            Some(("measure", "switch")) => {
+                Err(Problem::new("`switch` holds for the whole run", "put it under [measure]"))
+            }
+            Some(("measure", name)) if MEASURE_KEYS.contains(&name) => Ok(Key::Measure(name.into())),
+            Some(("measure", name)) => Err(Problem::unknown("key", name, MEASURE_KEYS)),
+            _ => {
+                let grouped = others.iter().cloned().chain(MEASURE_KEYS.map(|key| format!("measure.{key}")));
+                if let Some(full) = grouped
+                    .into_iter()
+                    .find(|full| full.split_once('.').is_some_and(|(_, tail)| tail == name))
+                {
+                    return Err(Problem::new(
+                        format!("unknown key {name:?}"),
+                        format!("did you mean {full:?}?"),
+                    ));
+                }
+                let tail = name.split_once('.').map_or("NAME", |(_, tail)| tail);
+                let built_in = BUILT_IN.iter().map(|(name, _)| name.to_string());
+                let groups = GROUPS.iter().map(|group| format!("{group}.{tail}"));
+                Err(Problem::unknown("key", name, built_in.chain(others.iter().cloned()).chain(groups)))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Key::Param(name) => write!(f, "params.{name}"),
+            Key::Measure(name) => write!(f, "measure.{name}"),
+            Key::Axis(name) => write!(f, "axis.{name}"),
+            key => f.write_str(BUILT_IN.iter().find(|(_, known)| known == key).map_or("", |(name, _)| name)),
+        }
+    }
+}
+
+/// A table's entries, with those of its inner tables under dotted names: `params.window`.
+pub fn flatten(table: &Node) -> Result<Vec<Entry>> {
+    let mut flat = Vec::new();
+    for entry in table.entries()? {
+        match &entry.node.kind {
+            Kind::Table(inner)
+                if entry.key.as_str() != "exclude"
+                    && !BUILT_IN.iter().any(|(name, _)| *name == *entry.key) =>
+            {
+                flat.extend(inner.iter().map(|Entry { key, node }| Entry {
+                    key: Spanned { span: key.span.clone(), value: format!("{}.{}", *entry.key, **key) },
+                    node: node.clone(),
+                }));
+            }
+            _ => flat.push(entry.clone()),
+        }
+    }
+    Ok(flat)
+}

@@ -1,0 +1,58 @@
+//! Finding a suite's text: in a file, or bundled with the command.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use miette::{Result, bail};
+
+use crate::results::{SuiteSource, cannot};
+use crate::suggest::suggest;
+
+const MAX_BYTES: u64 = 1 << 20;
+const BUNDLED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/suites.rs"));
+
+/// The names and texts of the suites that come with the command.
+pub fn bundled() -> impl Iterator<Item = (&'static str, &'static str)> {
+    BUNDLED.iter().map(|(path, text)| (path.trim_start_matches("suites/").trim_end_matches(".toml"), *text))
+}
+
+/// `name` is a file, or else a bundled suite, whose paths are relative to the working folder.
+pub fn load(name: &str) -> Result<SuiteSource> {
+    let path = Path::new(name);
+    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
+    let (text, folder) = match bundled().find(|(known, _)| *known == name) {
+        Some((_, text)) if !path.is_file() => (text.to_owned(), here.clone()),
+        _ if !path.exists() => {
+            let help = suggest(name, bundled().map(|(name, _)| name));
+            bail!(help = help, "there is no file or bundled suite named {name}");
+        }
+        _ => (read(path)?, here.join(path.parent().unwrap_or(Path::new(""))).components().collect()),
+    };
+    Ok(SuiteSource { name: name.to_owned(), folder, working_folder: here, text, ..SuiteSource::default() })
+}
+
+fn read(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(cannot("read", path))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        bail!(
+            help = "use sweeps, terms and [defaults] in place of long lists",
+            "{} is over 1 MiB, the limit for a suite",
+            path.display()
+        );
+    }
+    if bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]) {
+        bail!(help = "save it as UTF-8", "{} is in UTF-16", path.display());
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) => Ok(text),
+        Err(error) => {
+            let line =
+                error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+            bail!(help = "save it as UTF-8", "{}:{line}: this is not UTF-8 text", path.display())
+        }
+    }
+}

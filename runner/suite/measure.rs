@@ -1,0 +1,144 @@
+//! `[measure]`, and `measure.KEY` in a matrix.
+
+use miette::Result;
+
+use super::node::{Kind, Node};
+use super::quantity::{duration, fraction};
+use super::source::Problem;
+use crate::protocol::{Observe, Sampling, Value, Warmup};
+use crate::results::Statistic;
+
+pub const MEASURE_KEYS: [&str; 15] = [
+    "rounds",
+    "max_rounds",
+    "switch",
+    "timeout",
+    "statistic",
+    "warmup",
+    "time_per_size",
+    "min_samples",
+    "max_samples",
+    "max_relative_error",
+    "work",
+    "refine",
+    "evidence",
+    "timeline",
+    "system",
+];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Measure {
+    pub rounds: u32,
+    pub max_rounds: Option<u32>,
+    /// Whether axes with a `before` command are switched once, not in every round.
+    pub blocks: bool,
+    /// In seconds.
+    pub timeout: f64,
+    pub statistic: Statistic,
+    pub sampling: Sampling,
+    /// Stands in for calibration.
+    pub work: Option<u64>,
+    pub refine: bool,
+    pub observe: Observe,
+}
+
+impl Default for Measure {
+    fn default() -> Self {
+        Measure {
+            rounds: 10,
+            max_rounds: None,
+            blocks: false,
+            timeout: 120.0,
+            statistic: Statistic::default(),
+            sampling: Sampling::default(),
+            work: None,
+            refine: false,
+            observe: Observe::default(),
+        }
+    }
+}
+
+fn seconds(node: &Node) -> Result<f64> {
+    node.parse_word(duration)
+}
+
+impl Measure {
+    /// `key` is one of [`MEASURE_KEYS`].
+    pub fn set(&mut self, key: &str, node: &Node) -> Result<()> {
+        use Statistic::*;
+        match key {
+            "rounds" => self.rounds = node.count(1)?,
+            "max_rounds" => self.max_rounds = Some(node.count(1)?),
+            "switch" => self.blocks = node.one_of("way to switch", &[("rounds", false), ("blocks", true)])?,
+            "timeout" => self.timeout = node.within(seconds(node)?, 0.001, 365.0 * 86_400.0)?,
+            "statistic" => {
+                self.statistic = node
+                    .one_of("statistic", &[("median", Median), ("mean", Mean), ("min", Min), ("p99", P99)])?
+            }
+            "warmup" => {
+                self.sampling.warmup = match node.kind {
+                    Kind::Scalar(Value::Int(_)) => Warmup::Iterations(node.integer(0, i64::MAX)? as u64),
+                    _ => Warmup::Seconds(seconds(node)?),
+                }
+            }
+            "time_per_size" => self.sampling.time_per_size = seconds(node)?,
+            "min_samples" => self.sampling.min_samples = node.count(1)?,
+            "max_samples" => self.sampling.max_samples = node.count(1)?,
+            "max_relative_error" => self.sampling.max_relative_error = node.parse_word(fraction)?,
+            "work" => self.work = Some(node.integer(1, i64::MAX)? as u64),
+            "refine" => self.refine = node.flag()?,
+            "evidence" => self.observe.evidence = node.flag()?,
+            "timeline" => self.observe.timeline = node.flag()?,
+            "system" => self.observe.system = node.flag()?,
+            _ => return Err(node.span.blame(Problem::unknown("key", key, MEASURE_KEYS))),
+        }
+        Ok(())
+    }
+
+    /// A key's value as results hold it. Times are in seconds.
+    pub fn get(&self, key: &str) -> Option<Value> {
+        Some(match key {
+            "rounds" => self.rounds.into(),
+            "max_rounds" => self.max_rounds?.into(),
+            "timeout" => Value::Float(self.timeout),
+            "statistic" => self.statistic.to_string().into(),
+            "warmup" => match self.sampling.warmup {
+                Warmup::Iterations(count) => Value::Int(count as i64),
+                Warmup::Seconds(seconds) => format!("{seconds}s").into(),
+            },
+            "time_per_size" => Value::Float(self.sampling.time_per_size),
+            "min_samples" => self.sampling.min_samples.into(),
+            "max_samples" => self.sampling.max_samples.into(),
+            "max_relative_error" => Value::Float(self.sampling.max_relative_error),
+            "work" => Value::Int(self.work? as i64),
+            "refine" => Value::Bool(self.refine),
+            "evidence" => Value::Bool(self.observe.evidence),
+            "timeline" => Value::Bool(self.observe.timeline),
+            "system" => Value::Bool(self.observe.system),
+            _ => return None,
+        })
+    }
+
+    /// Settles the pairs of a least and a most. A default yields to what the suite states;
+    /// `stated` finds where a key was typed.
+    pub fn reconcile<'a>(&mut self, stated: impl Fn(&str) -> Option<&'a Node>) -> Result<()> {
+        let below = |node: &Node, most: &str, least: &str, value: u32| {
+            node.span.error(format!("`{most}` is below `{least}`"), format!("expected at least {value}"))
+        };
+        let Sampling { min_samples, max_samples, .. } = &mut self.sampling;
+        match (stated("min_samples"), stated("max_samples")) {
+            _ if min_samples <= max_samples => {}
+            (Some(_), Some(most)) => return Err(below(most, "max_samples", "min_samples", *min_samples)),
+            (Some(_), None) => *max_samples = *min_samples,
+            (None, _) => *min_samples = *max_samples,
+        }
+        match (stated("rounds"), stated("max_rounds"), self.max_rounds) {
+            (Some(_), Some(node), Some(most)) if most < self.rounds => {
+                return Err(below(node, "max_rounds", "rounds", self.rounds));
+            }
+            (_, _, Some(most)) => self.rounds = self.rounds.min(most),
+            _ => {}
+        }
+        Ok(())
+    }
+}

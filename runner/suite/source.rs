@@ -1,0 +1,139 @@
+//! Where something was typed, and errors that point there.
+
+use std::fmt;
+use std::ops::{Deref, Range};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use miette::{
+    Diagnostic, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents,
+};
+
+/// A suite file, or the argument of one flag.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    /// What its paths are relative to.
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Clone)]
+pub struct Span {
+    pub source: Arc<Source>,
+    pub range: Range<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Spanned<T> {
+    pub span: Span,
+    pub value: T,
+}
+
+/// What is wrong with a value and what to do about it, before it is known where the value stands.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Problem {
+    pub message: String,
+    pub hint: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", problem.message)]
+pub struct SuiteError {
+    problem: Problem,
+    span: Span,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Problem {
+        Problem { message: message.into(), hint: hint.into() }
+    }
+
+    /// `what` is a noun, such as "transport".
+    pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Problem {
+        Problem::new(format!("unknown {what} {name:?}"), crate::suggest::suggest(name, known))
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.message, self.hint)
+    }
+}
+
+impl Span {
+    pub fn all_of(source: &Arc<Source>) -> Span {
+        Span { source: source.clone(), range: 0..source.text.len() }
+    }
+
+    pub fn part(&self, range: Range<usize>) -> Span {
+        Span { source: self.source.clone(), range }
+    }
+
+    pub fn with<T>(&self, value: T) -> Spanned<T> {
+        Spanned { span: self.clone(), value }
+    }
+
+    pub fn error(&self, message: impl Into<String>, hint: impl Into<String>) -> miette::Report {
+        self.blame(Problem::new(message, hint))
+    }
+
+    pub fn blame(&self, problem: Problem) -> miette::Report {
+        SuiteError { problem, span: self.clone() }.into()
+    }
+
+    /// As `file:line`, for warnings.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.source.name, 1 + self.source.text[..self.range.start].matches('\n').count())
+    }
+
+    /// Its part of its first line, which is all that an error shows.
+    fn shown(&self) -> Range<usize> {
+        let text = &self.source.text;
+        let floor = |at: usize| (0..=at.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
+        let start = floor(self.range.start.min(text.trim_end().len()));
+        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
+        start..floor(self.range.end.clamp(start, line_end).min(start + EXCERPT))
+    }
+}
+
+impl<T> Deref for Spanned<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+/// The most of a line that an error shows on each side of its place.
+const EXCERPT: usize = 160;
+
+impl SourceCode for Source {
+    fn read_span<'a>(
+        &'a self,
+        span: &SourceSpan,
+        _: usize,
+        _: usize,
+    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
+        let (before, after) = self.text.split_at_checked(span.offset()).ok_or(MietteError::OutOfBounds)?;
+        let head = before.rsplit('\n').next().unwrap_or_default();
+        let tail = after.split(['\r', '\n']).next().unwrap_or_default();
+        let back: usize = head.chars().rev().take(EXCERPT).map(char::len_utf8).sum();
+        let ahead: usize = tail.chars().take(2 * EXCERPT).map(char::len_utf8).sum();
+        let shown = span.offset() - back..span.offset() + ahead;
+        let (line, column) = (before.matches('\n').count(), head.chars().count());
+        let bytes = &self.text.as_bytes()[shown.clone()];
+        Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), bytes, shown.into(), line, column, 1)))
+    }
+}
+
+impl Diagnostic for SuiteError {
+    fn source_code(&self) -> Option<&dyn SourceCode> {
+        Some(&*self.span.source)
+    }
+
+    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
+        let label = LabeledSpan::new_primary_with_span(Some(self.problem.hint.clone()), self.span.shown());
+        Some(Box::new([label].into_iter()))
+    }
+}

@@ -1,0 +1,244 @@
+//! What a launch is made of: `[mpi.NAME]`, `[axis.NAME.VALUE]` and `[launch]`.
+
+use std::path::PathBuf;
+
+use miette::Result;
+
+use super::node::{Entry, Kind, Node};
+use super::quantity::duration;
+use super::source::{Problem, Span, Spanned};
+use super::variables::{expand, looks_secret};
+
+pub const BUILT_IN_MPIS: [&str; 4] = ["default", "openmpi", "mpich", "intel"];
+pub const MPI_KEYS: [&str; 5] = ["mpicc", "mpiexec", "kit", "env", "launcher_args"];
+pub const AXIS_KEYS: [&str; 5] = ["env", "launcher_args", "before", "after", "timeout"];
+pub const LAUNCH_KEYS: [&str; 11] = [
+    "launcher",
+    "hostfile",
+    "hosts",
+    "agent",
+    "env",
+    "launcher_args",
+    "check_options",
+    "partition",
+    "account",
+    "nodes",
+    "time_limit",
+];
+
+/// One value for every MPI, or one for each of some.
+#[derive(Debug, Clone, Default)]
+pub struct ByMpi<T> {
+    all: Option<T>,
+    each: Vec<(String, T)>,
+}
+
+impl<T> ByMpi<T> {
+    /// `mpis` are the names that may be keys.
+    pub fn read(node: &Node, mpis: &[String], read: impl Fn(&Node) -> Result<T>) -> Result<ByMpi<T>> {
+        let Kind::Table(entries) = &node.kind else {
+            return Ok(ByMpi { all: Some(read(node)?), each: Vec::new() });
+        };
+        let each = entries.iter().map(|Entry { key, node }| {
+            Ok((mpi_name(key, mpis).map_err(|p| key.span.blame(p))?, read(node)?))
+        });
+        Ok(ByMpi { all: None, each: each.collect::<Result<_>>()? })
+    }
+
+    /// The value for an MPI that goes by these names, its own first.
+    pub fn get(&self, names: [&str; 2]) -> Option<&T> {
+        let named = |name: &&str| self.each.iter().find(|(key, _)| key == name).map(|(_, value)| value);
+        names.iter().find_map(named).or(self.all.as_ref())
+    }
+}
+
+pub fn mpi_name(name: &str, mpis: &[String]) -> Result<String, Problem> {
+    let built_in =
+        || BUILT_IN_MPIS.iter().find(|known| known.eq_ignore_ascii_case(name)).map(|known| known.to_string());
+    mpis.iter()
+        .find(|known| *known == name)
+        .cloned()
+        .or_else(built_in)
+        .ok_or_else(|| Problem::unknown("MPI", name, mpis))
+}
+
+#[derive(Debug, Clone)]
+pub struct Variable {
+    pub name: Spanned<String>,
+    pub value: String,
+    pub secret: bool,
+}
+
+/// What a table adds to the launcher's command.
+#[derive(Debug, Clone, Default)]
+pub struct Extras {
+    env: Vec<Variable>,
+    env_by_mpi: ByMpi<Vec<Variable>>,
+    args: ByMpi<Vec<Spanned<String>>>,
+}
+
+fn variable(Entry { key, node }: &Entry) -> Result<Variable> {
+    let is_name = !key.is_empty() && !key.starts_with(|c: char| c.is_ascii_digit());
+    if !is_name || !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(key
+            .span
+            .error(format!("{:?} cannot name a variable", **key), "use letters, digits and _"));
+    }
+    let expanded = expand(&node.word()?).map_err(|problem| node.span.blame(problem))?;
+    Ok(Variable { name: key.clone(), value: expanded.text, secret: expanded.secret || looks_secret(key) })
+}
+
+impl Extras {
+    fn read(table: super::node::Table<'_>, mpis: &[String]) -> Result<Extras> {
+        let mut extras = Extras::default();
+        if let Some(env) = table.get("env") {
+            let (by_mpi, plain): (Vec<Entry>, Vec<Entry>) =
+                env.entries()?.iter().cloned().partition(|entry| matches!(entry.node.kind, Kind::Table(_)));
+            extras.env = plain.iter().map(variable).collect::<Result<_>>()?;
+            let by_mpi = Node { span: env.span.clone(), kind: Kind::Table(by_mpi) };
+            extras.env_by_mpi =
+                ByMpi::read(&by_mpi, mpis, |env| env.entries()?.iter().map(variable).collect())?;
+        }
+        extras.args =
+            table.read("launcher_args", |args| ByMpi::read(args, mpis, Node::words))?.unwrap_or_default();
+        Ok(extras)
+    }
+
+    /// The variables for every MPI.
+    pub fn common_env(&self) -> &[Variable] {
+        &self.env
+    }
+
+    pub fn env(&self, mpi: [&str; 2]) -> impl Iterator<Item = &Variable> + use<'_> {
+        self.env.iter().chain(self.env_by_mpi.get(mpi).into_iter().flatten())
+    }
+
+    pub fn args(&self, mpi: [&str; 2]) -> &[Spanned<String>] {
+        self.args.get(mpi).map_or(&[], Vec::as_slice)
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct MpiTable {
+    pub mpicc: Option<Spanned<PathBuf>>,
+    pub mpiexec: Option<Spanned<PathBuf>>,
+    pub kit: Option<Spanned<PathBuf>>,
+    pub extras: Extras,
+}
+
+impl MpiTable {
+    pub fn read(node: &Node, mpis: &[String]) -> Result<MpiTable> {
+        let table = node.table(&MPI_KEYS)?;
+        Ok(MpiTable {
+            mpicc: table.read("mpicc", Node::program)?,
+            mpiexec: table.read("mpiexec", Node::program)?,
+            kit: table.read("kit", Node::path)?,
+            extras: Extras::read(table, mpis)?,
+        })
+    }
+}
+
+/// One value of an axis of the user's own.
+#[derive(Debug, Clone)]
+pub struct AxisValue {
+    pub axis: String,
+    pub name: String,
+    pub extras: Extras,
+    pub before: Option<String>,
+    pub after: Option<String>,
+    /// Seconds that each of the two commands may take.
+    pub timeout: f64,
+}
+
+impl AxisValue {
+    pub fn read(axis: &str, Entry { key, node }: &Entry, mpis: &[String]) -> Result<AxisValue> {
+        if !matches!(node.kind, Kind::Table(_)) || key.as_str() == "env" {
+            let hint = format!(
+                "each value has a table of its own, like [axis.{axis}.on]; the matrix then lists them"
+            );
+            return Err(key.span.error(format!("`{}` is not a value of the axis {axis:?}", **key), hint));
+        }
+        let table = node.table(&AXIS_KEYS)?;
+        let command = |key| table.read(key, |node| node.text().map(str::to_owned));
+        Ok(AxisValue {
+            axis: axis.to_owned(),
+            name: key.to_string(),
+            extras: Extras::read(table, mpis)?,
+            before: command("before")?,
+            after: command("after")?,
+            timeout: table.read("timeout", |node| node.parse_word(duration))?.unwrap_or(600.0),
+        })
+    }
+
+    pub fn has_commands(&self) -> bool {
+        self.before.is_some() || self.after.is_some()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Launcher {
+    #[default]
+    Mpiexec,
+    Srun,
+}
+
+#[derive(Debug, Clone, Default)]
+pub enum HostSource {
+    /// The batch allocation, or else this machine.
+    #[default]
+    Surroundings,
+    File(Spanned<PathBuf>),
+    List(Span, Vec<String>),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct LaunchTable {
+    pub launcher: Launcher,
+    pub hosts: HostSource,
+    pub agent: Option<Spanned<PathBuf>>,
+    pub extras: Extras,
+    /// Whether to let through MCA and CVAR names that the library does not list.
+    pub trust_options: bool,
+    pub batch: Batch,
+}
+
+/// What `--submit` asks the batch system for.
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    pub partition: Option<String>,
+    pub account: Option<String>,
+    pub nodes: Option<u32>,
+    /// In seconds.
+    pub time_limit: Option<f64>,
+}
+
+impl LaunchTable {
+    pub fn read(node: &Node, mpis: &[String]) -> Result<LaunchTable> {
+        let table = node.table(&LAUNCH_KEYS)?;
+        let hosts = match (table.get("hostfile"), table.get("hosts")) {
+            (Some(_), Some(list)) => {
+                return Err(list.span.error("both `hostfile` and `hosts` are given", "keep one of them"));
+            }
+            (Some(file), None) => HostSource::File(file.path()?),
+            (None, Some(list)) => HostSource::List(
+                list.span.clone(),
+                list.some_items("hosts")?.iter().map(Node::word).collect::<Result<_>>()?,
+            ),
+            (None, None) => HostSource::Surroundings,
+        };
+        let launchers = [("mpiexec", Launcher::Mpiexec), ("srun", Launcher::Srun)];
+        Ok(LaunchTable {
+            launcher: table.read("launcher", |node| node.one_of("launcher", &launchers))?.unwrap_or_default(),
+            hosts,
+            agent: table.read("agent", Node::program)?,
+            extras: Extras::read(table, mpis)?,
+            trust_options: table.read("check_options", Node::flag)? == Some(false),
+            batch: Batch {
+                partition: table.read("partition", Node::word)?,
+                account: table.read("account", Node::word)?,
+                nodes: table.read("nodes", |node| node.count(1))?,
+                time_limit: table.read("time_limit", |node| node.parse_word(duration))?,
+            },
+        })
+    }
+}

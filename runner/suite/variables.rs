@@ -1,0 +1,69 @@
+//! `${VAR}` in paths and in the environment.
+
+use super::source::Problem;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Expanded {
+    pub text: String,
+    /// Whether any of it came from a variable that looks like a secret.
+    pub secret: bool,
+}
+
+/// Such variables reach the ranks, but their values are never stored or printed.
+pub fn looks_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let parts = [
+        "SECRET",
+        "TOKEN",
+        "PASSW",
+        "PASSPHRASE",
+        "CREDENTIAL",
+        "COOKIE",
+        "APIKEY",
+        "PRECONDITION_TRANSPORTS",
+    ];
+    parts.iter().any(|part| name.contains(part))
+        || name.split('_').any(|word| ["KEY", "PASS", "AUTH", "JWT", "PWD"].contains(&word)) && name != "PWD"
+}
+
+/// Expands `${VAR}` and `${VAR:-default}`. `$${` is a plain `${`.
+pub fn expand(text: &str) -> Result<Expanded, Problem> {
+    let mut expanded = Expanded { text: String::new(), secret: false };
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded.text += before;
+        if before.ends_with('$') {
+            expanded.text += "{";
+            rest = after;
+            continue;
+        }
+        let (inner, after) = after.split_once('}').ok_or(Problem::new("`${` is not closed", "add `}`"))?;
+        let (name, default) =
+            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let value = std::env::var(name).ok().filter(|value| default.is_none() || !value.is_empty());
+        expanded.text += value.as_deref().or(default).ok_or_else(|| {
+            Problem::new(
+                format!("the environment variable {name} is not set"),
+                format!("set it, or give a default: ${{{name}:-value}}"),
+            )
+        })?;
+        expanded.secret |= looks_secret(name);
+        rest = after;
+    }
+    expanded.text += rest;
+    Ok(expanded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_expand_and_an_unset_one_is_an_error() {
+        assert_eq!(expand("a${CARGO_PKG_NAME}/$b").unwrap().text, "ampitrial/$b");
+        assert_eq!(expand("${MPITRIAL_UNSET:-x} $${y}").unwrap().text, "x ${y}");
+        assert!(expand("${MPITRIAL_UNSET}").unwrap_err().message.contains("MPITRIAL_UNSET"));
+        assert!(expand("${MPITRIAL_API_TOKEN:-}").unwrap().secret);
+        assert!(!looks_secret("UCX_IB_PKEY") && looks_secret("FI_LICENSE_KEY"));
+    }
+}
