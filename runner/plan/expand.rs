@@ -1,0 +1,215 @@
+//! From matrices to cells: the product of the axes, less what is excluded.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use miette::Result;
+
+use super::cell::{Cell, Ground};
+use super::choice::{Choice, MAX_CELLS, check_declared, choices, too_many_cells};
+use super::select::Selection;
+use super::toolbox::{Kernel, Toolbox};
+use crate::suite::{Key, Matrix, Measure, Scale, Suite, sizes};
+
+/// Axes that move together, each with its choices. One with a single choice goes with all the others'.
+type Dimension<'s> = Vec<Vec<Choice<'s>>>;
+
+fn length(dimension: &Dimension<'_>) -> usize {
+    dimension.iter().map(Vec::len).max().unwrap_or(1)
+}
+
+pub fn expand(
+    suite: &Suite,
+    toolbox: &mut Toolbox<'_>,
+    scale: Scale,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Cell>> {
+    let mut measure = Measure::default();
+    suite.measure.iter().try_for_each(|(key, node)| measure.set(key, node))?;
+
+    let (mut spaces, mut total) = (Vec::new(), 0usize);
+    for matrix in &suite.matrices {
+        let space = dimensions(matrix, suite, toolbox, scale)?;
+        total = total.saturating_add(space.iter().map(length).fold(1, usize::saturating_mul));
+        if total > MAX_CELLS {
+            return Err(matrix.span.blame(too_many_cells()));
+        }
+        spaces.push(space);
+    }
+    check_params(suite, &spaces)?;
+
+    let mut union = Union::new(suite);
+    let mut idle: HashMap<(String, usize), bool> = HashMap::new();
+    for (matrix, space) in suite.matrices.iter().zip(&spaces) {
+        let stated = matrix.axes.iter().map(|axis| axis.key.value.clone()).collect();
+        let ground = Ground {
+            measure: &measure,
+            measure_nodes: &suite.measure,
+            sizes: matrix.sizes.clone(),
+            stated,
+            scale,
+        };
+        let excluded: Vec<_> = matrix
+            .exclude
+            .iter()
+            .map(|selector| Selection::new(selector, suite, toolbox, scale))
+            .collect::<Result<_>>()?;
+        let mut used = vec![false; excluded.len()];
+        for_each_combination(space, |choices| {
+            let Some(kernel) = kernels(choices.iter().copied()).next() else { return Ok(()) };
+            let mut cell = Cell::new(kernel, choices, &ground)?;
+            for (selection, used) in excluded.iter().zip(&mut used) {
+                if selection.matches(&cell) {
+                    *used = true;
+                    if selection.empties(&mut cell) {
+                        return Ok(());
+                    }
+                }
+            }
+            union.add(cell).map_err(|problem| matrix.span.blame(problem))
+        })?;
+        for (selection, used) in excluded.iter().zip(used) {
+            *idle.entry((selection.span().place(), selection.span().range.start)).or_insert(true) &= !used;
+        }
+    }
+    // It may be meant for another machine, or for a value that `--set` took away.
+    let idle: BTreeSet<_> = idle
+        .into_iter()
+        .filter(|(_, idle)| *idle && !suite.overridden)
+        .map(|((place, _), _)| place)
+        .collect();
+    warnings.extend(idle.iter().map(|place| format!("{place}: an `exclude` matches no cell")));
+    match suite.matrices.iter().flat_map(|matrix| &matrix.exclude).next() {
+        Some(selector) if union.cells.is_empty() => {
+            Err(selector.span.error("every cell is excluded", "exclude less"))
+        }
+        _ => Ok(union.cells),
+    }
+}
+
+fn kernels<'c, 's: 'c>(
+    choices: impl Iterator<Item = &'c Choice<'s>> + Clone,
+) -> impl Iterator<Item = &'c Arc<Kernel>> + Clone {
+    choices.filter_map(|choice| if let Choice::Kernel(kernel) = choice { Some(kernel) } else { None })
+}
+
+fn dimensions<'s>(
+    matrix: &'s Matrix,
+    suite: &Suite,
+    toolbox: &mut Toolbox<'_>,
+    scale: Scale,
+) -> Result<Vec<Dimension<'s>>> {
+    let mut group_of: HashMap<&Key, usize> = HashMap::new();
+    for (group, keys) in matrix.zip.iter().enumerate() {
+        for key in keys {
+            if matrix.axis(key).is_none() {
+                let hint = crate::suggest::suggest(
+                    &key.to_string(),
+                    matrix.axes.iter().map(|axis| axis.key.to_string()),
+                );
+                return Err(key.span.error(format!("`{}` is zipped, but is not in the matrix", **key), hint));
+            } else if group_of.insert(key, group).is_some() {
+                return Err(key.span.error(
+                    format!("`{}` is zipped twice", **key),
+                    "put all that moves with it in one list",
+                ));
+            }
+        }
+    }
+    // In the order of the columns, so that the order of cells does not depend on how they were typed.
+    let mut axes: Vec<_> = matrix.axes.iter().collect();
+    axes.sort_by_key(|axis| &*axis.key);
+    let (mut space, mut places): (Vec<Dimension>, HashMap<usize, usize>) = Default::default();
+    for axis in axes {
+        let choices = choices(axis, suite, toolbox, scale)?;
+        let place = group_of
+            .get(&*axis.key)
+            .map_or(space.len(), |group| *places.entry(*group).or_insert(space.len()));
+        match space.get_mut(place) {
+            None => space.push(vec![choices]),
+            Some(zipped) if choices.len() == 1 || [1, choices.len()].contains(&length(zipped)) => {
+                zipped.push(choices)
+            }
+            Some(zipped) => {
+                let message = format!(
+                    "`{}` has {} values, but is zipped to an axis with {}",
+                    *axis.key,
+                    choices.len(),
+                    length(zipped)
+                );
+                return Err(axis.key.span.error(message, "zipped axes need as many values each"));
+            }
+        }
+        if space.iter().map(length).fold(1, usize::saturating_mul) > MAX_CELLS {
+            return Err(axis.key.span.blame(too_many_cells()));
+        }
+    }
+    Ok(space)
+}
+
+/// A parameter in `[defaults]` need suit the kernels of only one of the matrices that share it.
+fn check_params(suite: &Suite, spaces: &[Vec<Dimension<'_>>]) -> Result<()> {
+    let mut users: Vec<(&crate::suite::Axis, Vec<&Arc<Kernel>>)> = Vec::new();
+    let mut places = HashMap::new();
+    for (matrix, space) in suite.matrices.iter().zip(spaces) {
+        for axis in matrix.axes.iter().filter(|axis| matches!(*axis.key, Key::Param(_))) {
+            let place = *places.entry(Arc::as_ptr(axis)).or_insert(users.len());
+            if place == users.len() {
+                users.push((axis, Vec::new()));
+            }
+            users[place].1.extend(kernels(space.iter().flatten().flatten()));
+        }
+    }
+    users.iter().try_for_each(|(axis, kernels)| check_declared(axis, kernels.iter().copied()))
+}
+
+fn for_each_combination<'s>(
+    space: &[Dimension<'s>],
+    mut visit: impl FnMut(&[&Choice<'s>]) -> Result<()>,
+) -> Result<()> {
+    let lengths: Vec<usize> = space.iter().map(length).collect();
+    let (mut at, mut choices) = (vec![0; space.len()], Vec::new());
+    loop {
+        choices.clear();
+        for (dimension, index) in space.iter().zip(&at) {
+            choices.extend(dimension.iter().map(|axis| &axis[index % axis.len()]));
+        }
+        visit(&choices)?;
+        let Some(turning) = (0..at.len()).rfind(|&dimension| at[dimension] + 1 < lengths[dimension]) else {
+            return Ok(());
+        };
+        at[turning] += 1;
+        at[turning + 1..].fill(0);
+    }
+}
+
+/// Cells, each once. A cell that is given twice gets the sizes of both.
+struct Union {
+    keys: Vec<Key>,
+    cells: Vec<Cell>,
+    places: HashMap<String, usize>,
+}
+
+impl Union {
+    fn new(suite: &Suite) -> Union {
+        Union {
+            keys: super::stated_keys(suite).into_iter().collect(),
+            cells: Vec::new(),
+            places: HashMap::new(),
+        }
+    }
+
+    fn add(&mut self, cell: Cell) -> Result<(), crate::suite::Problem> {
+        let place = *self.places.entry(cell.describe(&self.keys)).or_insert(self.cells.len());
+        match self.cells.get_mut(place) {
+            None => self.cells.push(cell),
+            Some(twin) if twin.sizes == cell.sizes => {}
+            Some(twin) => {
+                let mut joined = twin.sizes.to_vec();
+                sizes::merge(&mut joined, &cell.sizes)?;
+                twin.sizes = joined.into();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! Comparisons and limits, checked against the cells.
+
+use miette::Result;
+
+use super::choice::{check_declared, choices};
+use super::select::{Selection, among, values_of};
+use super::{Cell, Origin, Toolbox};
+use crate::analysis::{launches_to_fire_with_looks, looks};
+use crate::protocol::Value;
+use crate::results::{CompareSpec, Limit};
+use crate::suggest::one_of;
+use crate::suite::{
+    Axis, CompareTable, Key, LimitTable, Node, Problem, Scale, Selector, Span, Suite, quantity,
+};
+
+/// A comparison or a limit, with the cells that it speaks of.
+pub struct Gate<'s, T> {
+    pub spec: T,
+    span: &'s Span,
+    selection: Option<Selection<'s>>,
+    /// For a comparison.
+    axis: Option<(Key, Value)>,
+}
+
+pub struct Resolver<'a, 's> {
+    pub suite: &'s Suite,
+    pub toolbox: &'a mut Toolbox<'s>,
+    pub scale: Scale,
+    /// All of the suite's, before `--where`.
+    pub cells: &'a [Cell],
+}
+
+impl<'s> Resolver<'_, 's> {
+    fn select(&mut self, selector: &'s Option<Selector>) -> Result<Option<Selection<'s>>> {
+        let Some(selector) = selector else { return Ok(None) };
+        let selection = Selection::new(selector, self.suite, self.toolbox, self.scale)?;
+        selection.check_matches(self.cells)?;
+        Ok(Some(selection))
+    }
+
+    pub fn comparison(&mut self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
+        let selection = self.select(&table.filter)?;
+        let cells = picked(&selection, self.cells);
+        let varying: Vec<Key> = super::stated_keys(self.suite)
+            .into_iter()
+            .filter(|key| values_of(key, cells.clone()).len() > 1)
+            .collect();
+        let axes = || {
+            if varying.is_empty() {
+                "give some key of the matrix several values".to_owned()
+            } else {
+                one_of(varying.iter().map(Key::to_string))
+            }
+        };
+        let key = match (&table.axis, &varying[..]) {
+            (Some(key), _) => key.clone(),
+            (None, [only]) => table.span.with(only.clone()),
+            (None, _) => return Err(table.span.error("this comparison names no `axis`", axes())),
+        };
+        let axis = Axis { key, values: table.baseline.iter().cloned().collect() };
+        check_declared(&axis, self.toolbox.kernels.values())?;
+        let present = values_of(&axis.key, cells.clone());
+        let wanted = choices(&axis, self.suite, self.toolbox, self.scale)?;
+        let baseline = match (&table.baseline, &wanted[..], present.first()) {
+            (_, _, None) => {
+                return Err(axis.key.span.error(format!("`{}` is not in the matrix", *axis.key), axes()));
+            }
+            (None, _, Some(first)) => first.clone(),
+            (Some(node), [choice], _) => {
+                choice.values(self.toolbox)?.into_iter().find(|value| present.contains(value)).ok_or_else(
+                    || {
+                        node.span.error(
+                            format!("this baseline is not among the values of `{}` in the matrix", *axis.key),
+                            among(&axis.key, &present),
+                        )
+                    },
+                )?
+            }
+            (Some(node), ..) => {
+                return Err(node.span.error("a baseline is one value", among(&axis.key, &present)));
+            }
+        };
+        let is_stated = self.suite.matrices.iter().any(|matrix| matrix.axis(&axis.key).is_some());
+        if present.len() == 1 && !is_stated {
+            return Err(axis.key.span.error(format!("`{}` is not an axis of the matrix", *axis.key), axes()));
+        }
+        let spec = CompareSpec {
+            axis: axis.key.to_string(),
+            baseline: baseline.clone(),
+            filter: selection.as_ref().map(Selection::stored).unwrap_or_default(),
+            margin: table.margin,
+            require: table.require.clone(),
+        };
+        Ok(Gate { spec, span: &table.span, selection, axis: Some((axis.key.value, baseline)) })
+    }
+
+    pub fn limit(&mut self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
+        let selection = self.select(&table.filter)?;
+        let name = table.metric.text()?;
+        let cells = picked(&selection, self.cells);
+        let metrics = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
+        let may_have_any = |cell: &Cell| {
+            cell.kernel.info.metrics.is_empty()
+                && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
+        };
+        let (metric, unit) = match metrics.clone().find(|metric| metric.name.eq_ignore_ascii_case(name)) {
+            Some(metric) => (metric.name.as_str(), metric.unit.as_str()),
+            None => {
+                let usual = [("time", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
+                let known: std::collections::BTreeSet<&str> =
+                    metrics.map(|metric| metric.name.as_str()).collect();
+                let assumed = usual.into_iter().find(|(metric, _)| *metric == name).unwrap_or((name, ""));
+                Some(assumed)
+                    .filter(|_| cells.clone().any(may_have_any))
+                    .ok_or_else(|| table.metric.span.blame(Problem::unknown("metric", name, known)))?
+            }
+        };
+        let bound = |node: &Option<Node>| {
+            let read = |node: &Node| match node.scalar()?.as_number() {
+                Some(number) => Ok(number),
+                None => node.parse(|text| quantity::in_unit(text, unit)),
+            };
+            node.as_ref().map(read).transpose()
+        };
+        let (min, max) = (bound(&table.min)?, bound(&table.max)?);
+        if min.zip(max).is_some_and(|(min, max)| min > max) {
+            return Err(table.span.error("this limit's `min` is above its `max`", "swap them"));
+        }
+        let spec = Limit {
+            filter: selection.as_ref().map(Selection::stored).unwrap_or_default(),
+            metric: metric.to_owned(),
+            min,
+            max,
+        };
+        Ok(Gate { spec, span: &table.span, selection, axis: None })
+    }
+}
+
+type Picked<'c, F> = std::iter::Filter<std::slice::Iter<'c, Cell>, F>;
+
+fn picked<'c>(
+    selection: &'c Option<Selection<'_>>,
+    cells: &'c [Cell],
+) -> Picked<'c, impl FnMut(&&'c Cell) -> bool + Copy> {
+    cells.iter().filter(move |cell| selection.as_ref().is_none_or(|selection| selection.matches(cell)))
+}
+
+impl<T> Gate<'_, T> {
+    /// Whether `--where` has left it anything to judge. If not, it says so.
+    pub fn survives(&self, cells: &[Cell], warnings: &mut Vec<String>) -> bool {
+        let survives = match &self.axis {
+            None => picked(&self.selection, cells).next().is_some(),
+            Some((key, baseline)) => {
+                let values = values_of(key, picked(&self.selection, cells));
+                values.len() > 1 && values.contains(baseline)
+            }
+        };
+        if !survives {
+            let what = if self.axis.is_some() { "comparison" } else { "limit" };
+            warnings.push(format!(
+                "{}: --where leaves nothing for this {what}, so it is left out",
+                self.span.place()
+            ));
+        }
+        survives
+    }
+}
+
+impl Gate<'_, CompareSpec> {
+    /// A warning if the gate has too few launches ever to fail.
+    pub fn weakness(&self, cells: &[Cell]) -> Option<String> {
+        let (key, baseline) = self.axis.as_ref().filter(|_| self.spec.margin.is_some())?;
+        let judged = picked(&self.selection, cells)
+            .filter(|cell| cell.skip.is_none() && cell.value(key).is_some_and(|value| value != *baseline));
+        let sizes = |cell: &Cell| {
+            self.selection.as_ref().map_or(cell.sizes.len(), |selection| selection.sizes_of(cell).len())
+        };
+        let points = judged.clone().map(|cell| sizes(cell).max(1)).sum();
+        let looks = judged
+            .map(|cell| looks(cell.measure.rounds, cell.measure.max_rounds))
+            .min_by_key(|looks| looks.last().copied())?;
+        let (has, needs) = (*looks.last()?, launches_to_fire_with_looks(points, looks.len()));
+        (has < needs).then(|| {
+            let points = crate::report::units::plural(points, "point");
+            format!(
+                "{}: this gate cannot fire: over {points} it needs {needs} rounds, and has {has}",
+                self.span.place()
+            )
+        })
+    }
+}
