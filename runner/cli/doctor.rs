@@ -1,8 +1,128 @@
+//! `mpitrial doctor`.
+
+use std::path::PathBuf;
+
+use miette::Result;
+
+use super::print;
 use crate::exit::Exit;
+use crate::kit::{self, Mpi, prerequisites};
+use crate::protocol::{HostInfo, Scheduler};
+use crate::report::units::{one_line, plural, quantity};
+use crate::suite::BUILT_IN_MPIS;
+use crate::{hosts, system};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {}
 
-pub fn execute(_: Args) -> miette::Result<Exit> {
-    miette::bail!("`doctor` is not built yet")
+/// What was looked for, and what was found or is lacking.
+type Line = (String, Result<String, String>);
+
+fn line(what: &str, found: Result<String, String>) -> Line {
+    (what.to_owned(), found)
+}
+
+pub fn execute(_: Args) -> Result<Exit> {
+    let mpis = BUILT_IN_MPIS
+        .iter()
+        .map(|name| Ok(line(name, Mpi::find(name, None)?.map(|mpi| describe(&mpi)))))
+        .collect::<Result<_>>()?;
+    let sections: [(&str, Vec<Line>); 3] =
+        [("MPI", mpis), ("To build a kit", tools()), ("This machine", machine())];
+    print(|out| {
+        for (title, lines) in &sections {
+            writeln!(out, "{title}")?;
+            for (what, found) in lines {
+                let (Ok(text) | Err(text)) = found;
+                writeln!(
+                    out,
+                    "  {:<7} {what:<12} {}",
+                    if found.is_ok() { "ok" } else { "lacks" },
+                    one_line(text)
+                )?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(Exit::Ok)
+}
+
+fn describe(mpi: &Mpi) -> String {
+    let version = mpi.kit.is_built().then(|| mpi.prepare().ok()).flatten().map(|library| &library.version);
+    match version.and_then(|version| version.split([',', '\n']).next()) {
+        Some(version) => format!(
+            "{}, {}; its kit is built",
+            Vec::from_iter(version.split_whitespace()).join(" "),
+            mpi.mpiexec.display()
+        ),
+        None => format!(
+            "{} {}, {}; its kit is built on first use",
+            mpi.flavour.name(),
+            mpi.major_version,
+            mpi.mpiexec.display()
+        ),
+    }
+}
+
+fn tools() -> Vec<Line> {
+    let path = |found: Result<PathBuf, String>| found.map(|path| path.display().to_string());
+    vec![
+        line("cargo", path(prerequisites::cargo())),
+        line("C compiler", path(prerequisites::c_compiler("cc"))),
+        line("libclang", path(prerequisites::libclang())),
+        line("cache", path(kit::cache_folder().map_err(|error| error.to_string()))),
+    ]
+}
+
+fn machine() -> Vec<Line> {
+    let mut lines =
+        system::host_info().map_or_else(|fault| vec![line("topology", Err(fault))], |host| hardware(&host));
+    for scheduler in [Scheduler::Fifo(None), Scheduler::Nice(-1), Scheduler::Slice(3_000_000)] {
+        lines.push(line(
+            &scheduler.to_string(),
+            system::may_use(scheduler).map(|()| "this scheduler may be used".to_owned()),
+        ));
+    }
+    let [cycles, ..] = system::HardwareCounters::start().read();
+    lines.push(line("counters", cycles.map(|_| "hardware counters can be read".to_owned())));
+    let allocation = match hosts::from_allocation() {
+        Ok(Some(allocation)) => {
+            Ok(format!("{} under {}", plural(allocation.hosts.len(), "host"), allocation.system))
+        }
+        Ok(None) => Ok("none, so ranks start on this machine".to_owned()),
+        Err(error) => Err(error.to_string()),
+    };
+    lines.push(line("allocation", allocation));
+    lines
+}
+
+fn hardware(host: &HostInfo) -> Vec<Line> {
+    let topology = &host.topology;
+    let model = topology.model.as_deref().unwrap_or("an unknown model");
+    let interfaces = host.interfaces.iter().map(|interface| match interface.speed {
+        Some(speed) => format!("{} ({})", interface.name, quantity(speed, "B/s")),
+        None => interface.name.clone(),
+    });
+    let listed = |names: Vec<String>, none: &str| {
+        if names.is_empty() { Err(none.to_owned()) } else { Ok(names.join(", ")) }
+    };
+    let mut lines = vec![
+        line(
+            "cores",
+            Ok(format!(
+                "{} with {}, of {model}",
+                plural(topology.cores(), "core"),
+                plural(topology.cpus.len(), "CPU")
+            )),
+        ),
+        line("interfaces", listed(interfaces.collect(), "none is up, so tcp cannot run")),
+        line(
+            "RDMA",
+            listed(host.rdma_devices.clone(), "no device, so cells with verbs or ipoib are skipped"),
+        ),
+    ];
+    lines.extend(
+        ["kernel", "governor"].iter().filter_map(|fact| Some(line(fact, Ok(host.facts.get(*fact)?.clone())))),
+    );
+    lines
 }

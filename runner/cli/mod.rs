@@ -14,6 +14,7 @@ mod plan;
 mod prepare;
 mod report;
 mod run;
+mod selection;
 mod self_check;
 
 use std::io::{self, IsTerminal, Write};

@@ -1,8 +1,212 @@
+//! `mpitrial run`.
+
+use std::path::{Path, PathBuf};
+
+use miette::{IntoDiagnostic, Result, bail, miette};
+
+use super::selection::Selection;
+use super::{print, print_error, say, warn};
 use crate::exit::Exit;
+use crate::launch::{self, Progress, Stop};
+use crate::plan::{Plan, Site, Toolbox, quote};
+use crate::process::{self, Guard};
+use crate::report::units::{duration, one_line, plural};
+use crate::results::{Header, Run, Store, SuiteSource, cannot};
+use crate::suite::{self, Suite};
+use crate::{analysis, report};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    pub new: NewRun,
+    /// Do the launches that the run in this folder lacks
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["suite", "set", "filter", "rounds", "out", "seed", "label"])]
+    resume: Option<PathBuf>,
+    /// Exit 4 unless every gate is decided, no cell is skipped and every label is confirmed
+    #[arg(long)]
+    strict: bool,
+    /// Run it as a batch job; [launch] gives partition, account, nodes and time_limit
+    #[arg(long, value_name = "SYSTEM", value_parser = ["slurm"])]
+    submit: Option<String>,
+}
 
-pub fn execute(_: Args) -> miette::Result<Exit> {
-    miette::bail!("`run` is not built yet")
+#[derive(Debug, clap::Args)]
+pub struct NewRun {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// The folder to store the run in [default: mpitrial-runs/NAME-TIME]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// What the order of launches follows from [default: a random one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Record something that cannot be switched within a run, such as the kernel that was booted
+    #[arg(long, value_name = "KEY=VALUE", value_parser = suite::parse_label)]
+    label: Vec<(String, String)>,
+}
+
+pub fn execute(args: Args) -> Result<Exit> {
+    if args.submit.is_some() {
+        return submit(&args);
+    }
+    let (run, stopped) = match &args.resume {
+        Some(folder) => resume(folder)?,
+        None => perform(&args.new)?,
+    };
+    let reported = report::write_into(&run).inspect_err(print_error).is_ok();
+    print(|out| writeln!(out, "{}", report::summary(&run).trim_end()))?;
+    if reported {
+        say(format_args!("\nreport: {}", run.folder.join("report.html").display()));
+    }
+    if let Some(exit) = stopped {
+        say(format_args!(
+            "the run is not complete; go on with `mpitrial run --resume {}`",
+            quote(&run.folder.to_string_lossy())
+        ));
+        return Ok(exit);
+    }
+    let judgement = analysis::judge(&run, args.strict);
+    judgement.reasons.iter().for_each(say);
+    Ok(if reported { judgement.exit } else { Exit::CellFailed })
+}
+
+/// Runs a suite into a new folder. The exit code is there if the run stopped early.
+pub(super) fn perform(args: &NewRun) -> Result<(Run, Option<Exit>)> {
+    let source = args.selection.load()?;
+    let suite = Suite::parse(&source)?;
+    args.out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
+    let guard = launch::guard()?;
+    let mut plan = ready_plan(&suite, &guard)?;
+    let now = jiff::Timestamp::now();
+    let header = Header {
+        started: now.strftime("%FT%TZ").to_string(),
+        // Short enough to type, and exact in any JSON reader.
+        seed: args.seed.unwrap_or(u64::from(now.subsec_nanosecond() as u32 ^ std::process::id())),
+        labels: args.label.iter().cloned().collect(),
+        provenance: launch::provenance(&plan, &source)?,
+        suite: Some(source),
+        ..plan.header()
+    };
+    let folder = args.out.clone().map_or_else(|| fresh_folder(&suite.name), Ok)?;
+    process::catch_interrupts().into_diagnostic()?;
+    let store = Store::create(&folder, &header)?;
+    let (launches, seconds) = plan.estimate(false);
+    let cells = plural(plan.cells.len(), "cell");
+    say(format_args!(
+        "{}: {cells}, {}, about {}",
+        one_line(&suite.name),
+        plural(launches as usize, "launch"),
+        duration(seconds)
+    ));
+    Ok(complete(&mut plan, store, Run { folder, header, ..Run::default() }, &guard))
+}
+
+fn resume(folder: &Path) -> Result<(Run, Option<Exit>)> {
+    let (store, mut run) = Store::reopen(folder)?;
+    run.warnings.drain(..).for_each(warn);
+    let source = stored_suite(&run)?;
+    let suite = Suite::parse(&source)?;
+    let guard = launch::guard()?;
+    let mut plan = ready_plan(&suite, &guard)?;
+    let provenance = launch::provenance(&plan, &source)?;
+    let changes = launch::resume::align(&mut plan, &mut run.header, &provenance)?;
+    if !changes.is_empty() {
+        changes.iter().for_each(warn);
+        store.write_header(&run.header)?;
+    }
+    process::catch_interrupts().into_diagnostic()?;
+    say(format_args!("{}: resuming after {}", one_line(&suite.name), plural(run.launches.len(), "launch")));
+    Ok(complete(&mut plan, store, run, &guard))
+}
+
+fn stored_suite(run: &Run) -> Result<SuiteSource> {
+    run.header
+        .suite
+        .clone()
+        .ok_or_else(|| miette!("{} holds no suite, so there is nothing to resume", run.folder.display()))
+}
+
+/// A plan for the hosts as they are, with its kits built.
+fn ready_plan<'s>(suite: &'s Suite, guard: &Guard) -> Result<Plan<'s>> {
+    let (toolbox, mut site) = (Toolbox::new(suite)?, Site::new(&suite.launch)?);
+    if let Some(mpi) = toolbox.mpis().next().filter(|_| !site.probed) {
+        site.seen = launch::probe(&site, &suite.launch, mpi, &[], guard)?;
+        site.probed = true;
+    }
+    let mut plan = Plan::new(suite, toolbox, site)?;
+    plan.warnings.iter().for_each(warn);
+    plan.prepare()?;
+    launch::check_hosts(&plan, guard)?;
+    Ok(plan)
+}
+
+fn complete(plan: &mut Plan<'_>, mut store: Store, mut run: Run, guard: &Guard) -> (Run, Option<Exit>) {
+    let mut progress = Progress::new(plan);
+    let outcome = launch::complete(plan, &mut store, &mut run, guard, &mut |event| progress.show(event));
+    drop(progress);
+    let stopped = outcome.err().map(|stop| match stop {
+        Stop::Interrupted(signal) => {
+            say("interrupted");
+            Exit::Interrupted(signal)
+        }
+        Stop::OutOfTime => {
+            say("stopping, since the batch job's time is nearly up");
+            Exit::Interrupted(libc::SIGTERM)
+        }
+        Stop::Broken(error) => {
+            print_error(&error);
+            Exit::CellFailed
+        }
+    });
+    (run, stopped)
+}
+
+/// Makes `mpitrial-runs/NAME-TIME`, which no other run has.
+fn fresh_folder(name: &str) -> Result<PathBuf> {
+    let name: String =
+        name.chars().take(60).map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect();
+    let stem = format!("{name}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    let parent = Path::new("mpitrial-runs");
+    std::fs::create_dir_all(parent).map_err(cannot("create", parent))?;
+    for count in 1..1000 {
+        let folder = parent.join(if count == 1 { stem.clone() } else { format!("{stem}-{count}") });
+        match std::fs::create_dir(&folder) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| folder.clone()).map_err(cannot("create", &folder)),
+        }
+    }
+    bail!(help = "name one with --out", "cannot find a free folder in {}", parent.display())
+}
+
+/// Checks the suite and builds its kits here, where there is a compiler, and leaves the rest to a job.
+fn submit(args: &Args) -> Result<Exit> {
+    let source = match &args.resume {
+        Some(folder) => stored_suite(&super::open_run(folder)?)?,
+        None => args.new.selection.load()?,
+    };
+    let suite = Suite::parse(&source)?;
+    let mut plan = Plan::new(&suite, Toolbox::new(&suite)?, Site::new(&suite.launch)?)?;
+    plan.prepare()?;
+    let NewRun { selection, out, seed, label } = &args.new;
+    let folder = args.resume.clone().or(out.clone()).map_or_else(|| fresh_folder(&suite.name), Ok)?;
+    let folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
+
+    let mut words = vec!["run".to_owned()];
+    if args.resume.is_some() {
+        words.push(format!("--resume={}", folder.display()));
+    } else {
+        Store::ensure_free(&folder)?;
+        words.push(format!("--out={}", folder.display()));
+        words.extend(selection.set.iter().map(|set| format!("--set={set}")));
+        words.extend(selection.filter.iter().map(|filter| format!("--where={filter}")));
+        words.extend(selection.rounds.map(|rounds| format!("--rounds={rounds}")));
+        words.extend(seed.map(|seed| format!("--seed={seed}")));
+        words.extend(label.iter().map(|(key, value)| format!("--label={key}={value}")));
+    }
+    words.extend(args.strict.then(|| "--strict".to_owned()));
+    words.extend(selection.suite.iter().flat_map(|name| ["--".to_owned(), name.clone()]));
+    let job = launch::submit(&plan, &folder, &words)?;
+    say(format_args!("submitted; the run and the job's output go to {}", folder.display()));
+    print(|out| writeln!(out, "{job}"))?;
+    Ok(Exit::Ok)
 }

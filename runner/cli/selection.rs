@@ -1,0 +1,28 @@
+//! The arguments that say which suite is meant, and which part of it.
+
+use miette::Result;
+
+use crate::results::SuiteSource;
+use crate::suite;
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Selection {
+    /// A suite file, or the name of a bundled suite [default: quick]
+    pub suite: Option<String>,
+    /// Replace a key of the matrix (transport=shm,tcp) or of another table (launch.hostfile=hosts)
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Keep only the cells, or the sizes, that have one of these values
+    #[arg(long = "where", value_name = "KEY=VALUE")]
+    pub filter: Vec<String>,
+    /// Launch each cell exactly this often, whatever the suite's rounds and max_rounds
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub rounds: Option<u32>,
+}
+
+impl Selection {
+    pub fn load(&self) -> Result<SuiteSource> {
+        let source = suite::load(self.suite.as_deref().unwrap_or("quick"))?;
+        Ok(SuiteSource { set: self.set.clone(), filter: self.filter.clone(), rounds: self.rounds, ..source })
+    }
+}
