@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::comparison::{Builder, Comparison, Lack};
+use super::builder::Builder;
+use super::comparison::{Comparison, Lack};
 use super::dataset::{Dataset, is_run_axis};
 use super::pairing::Cell;
+use super::point::Status;
 use crate::protocol::Value;
 use crate::results::Selector;
 
-/// Each dataset is one run, and the latest baseline comes last. Only its points can be missing from
-/// the new run, so a point that was dropped from a suite stops holding up the gate.
+/// Each dataset is one run, and the latest baseline comes last.
 pub fn compare_runs<'a>(
     baselines: &'a [Dataset<'a>],
     new: &'a Dataset<'a>,
@@ -25,12 +26,17 @@ pub fn compare_runs<'a>(
         }
         builder.cells(&partners, cell, false);
     }
-    let mut keys = new.naming_keys();
-    if let (Some(latest), Some(matches)) = (baselines.last(), matches.last()) {
+    let mut listed = HashSet::new();
+    for (baseline, matches) in baselines.iter().zip(&matches).rev() {
         let used: HashSet<usize> = matches.partners.iter().flatten().map(|cell| cell.index).collect();
-        for cell in latest.cells.iter().filter(|cell| !used.contains(&cell.index)) {
-            builder.baseline_alone(cell, Lack::Missing, "the new run lacks it");
+        for at in baseline.points().filter(|at| !used.contains(&at.cell.index)) {
+            if at.point.status == Status::Ok && listed.insert((&at.cell.plan.keys, at.point.size)) {
+                builder.baseline_point_alone(at, Lack::Missing, "the new run lacks it");
+            }
         }
+    }
+    let mut keys = new.naming_keys();
+    if let Some(latest) = baselines.last() {
         let switched = switched_keys(latest, new);
         for (key, theirs, ours) in &switched {
             builder.note(format!(
@@ -38,7 +44,8 @@ pub fn compare_runs<'a>(
                  to compare those, add `--axis {key} --baseline {theirs}`"
             ));
         }
-        let more = latest.axes().into_iter().chain(switched.iter().map(|(key, ..)| (*key).clone()));
+        let more =
+            baselines.iter().flat_map(Dataset::axes).chain(switched.iter().map(|(key, ..)| (*key).clone()));
         keys.extend(more.filter(|key| !keys.contains(key)).collect::<BTreeSet<_>>());
     }
     let ignored: BTreeSet<&str> = matches.iter().flat_map(|matches| &matches.ignored).copied().collect();

@@ -145,6 +145,11 @@ impl<'a> CellResult<'a> {
         self.launches.is_empty() && self.plan.skip.is_none()
     }
 
+    /// Whether it is due more launches than it got.
+    pub fn is_unfinished(&self) -> bool {
+        (self.status == Status::Ok || self.is_unlaunched()) && self.launches.len() < self.plan.rounds as usize
+    }
+
     pub(super) fn runs(&self) -> impl Iterator<Item = usize> {
         self.sources.iter().map(|&(run, _)| run)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::comparison::shared_metric;
+use super::builder::shared_metric;
 use super::dataset::{At, Dataset};
 use super::pairing;
 use super::stats;

@@ -2,12 +2,12 @@
 
 use super::cell::CellResult;
 use super::comparison::{Comparison, Lack};
-use super::counted;
 use super::dataset::{At, Dataset};
 use super::limits::{LimitCheck, LimitOutcome, LimitPoint};
 use super::point::Status;
 use super::verdict::{Verdict, launches_to_fire_with_looks};
 use crate::exit::Exit;
+use crate::report::units::plural;
 use crate::results::{Requirement, Run, Standing};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -80,7 +80,7 @@ impl Court {
         let count = 1 + cases.count();
         let joint = if count == 1 { ":" } else { ", such as" };
         let example = describe(first, &self.keys);
-        self.found.push((exit, format!("{scope}{} {what}{joint} {example}", counted(count, noun))));
+        self.found.push((exit, format!("{scope}{} {what}{joint} {example}", plural(count, noun))));
     }
 
     fn cells(&mut self, dataset: &Dataset) {
@@ -140,7 +140,7 @@ impl Court {
 
         let needed = launches_to_fire_with_looks(pairs.len(), *looks);
         let what = format!("with too few launches, as the gate needs {needed} a side in each run");
-        let too_few = with(Verdict::Inconclusive).filter(|pair| !pair.enough_launches);
+        let too_few = pairs.iter().filter(|pair| pair.lacks_launches());
         self.charge(Exit::Undecided, (&scope, "point", &what), too_few, |pair, _| {
             format!(
                 "{} ({} against {})",

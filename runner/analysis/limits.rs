@@ -40,6 +40,17 @@ pub enum LimitOutcome {
     Met,
 }
 
+impl LimitPoint<'_> {
+    /// Why it is inconclusive, if it is.
+    pub fn doubt(&self) -> Option<&str> {
+        (self.outcome == LimitOutcome::Inconclusive).then(|| match (self.summary, self.interval) {
+            (None, _) => self.at.point.reason.unwrap_or("the metric was not measured"),
+            (_, None) => "too few launches",
+            _ => "the interval straddles the bound",
+        })
+    }
+}
+
 impl Dataset<'_> {
     /// Those of the runs' suites.
     pub fn limits(&self) -> Vec<LimitCheck<'_>> {

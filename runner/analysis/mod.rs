@@ -5,6 +5,8 @@
 //! everything else is derived from it.
 
 mod across;
+mod along;
+mod builder;
 mod cell;
 mod comparison;
 mod dataset;
@@ -17,6 +19,7 @@ mod model;
 mod pairing;
 mod point;
 mod provenance;
+mod sensitivity;
 pub mod stats;
 mod verdict;
 
@@ -32,14 +35,5 @@ pub use looks::{looks, rounds_due};
 pub use model::{Model, Segment, jumps};
 pub use point::{LaunchValue, Metric, Point, Status, Tail, series_value};
 pub use provenance::{Difference, differences};
+pub use sensitivity::{SelfCheck, Sensitivity};
 pub use verdict::{Verdict, launches_to_fire, launches_to_fire_with_looks, worse};
-
-/// "1 point", "2 points", "2 launches".
-pub fn counted(count: usize, noun: &str) -> String {
-    let ending = match count {
-        1 => "",
-        _ if noun.ends_with("ch") => "es",
-        _ => "s",
-    };
-    format!("{count} {noun}{ending}")
-}

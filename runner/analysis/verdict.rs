@@ -62,57 +62,84 @@ fn can_fire(smallest_p: f64, points: usize, looks: usize) -> bool {
 /// The launch values of one side, ascending: a group for each run that drift may have shifted as a whole.
 pub(super) type Groups = Vec<Vec<f64>>;
 
-/// One point's tests, before the correction for the others. Each p-value is small if the claim holds.
+/// Between several runs, a change must also show against each of them alone, at the error rate
+/// divided by this. Pooling alone takes drift for change; the whole correction there costs much
+/// power and prevents hardly any false alarm.
+const AGAINST_EACH_RUN: usize = 5;
+
+/// The p-values of what a verdict may claim. Each is small if the claim holds.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Tests {
-    pub ratio: Option<Ratio>,
+struct Claims {
     regressed: f64,
     improved: f64,
     within: f64,
-    smallest_p: f64,
+    /// The smallest that launches this many could give.
+    possible: f64,
+}
+
+impl Claims {
+    fn of(baseline: &[f64], new: &[f64], better: Better, margin: f64) -> Claims {
+        // 1 + worse is over / under.
+        let (over, under) = if better == Better::Lower { (new, baseline) } else { (baseline, new) };
+        let against =
+            |factor: f64| stats::rank_sum(over, &stats::sorted(under.iter().map(|value| value * factor)));
+        let upper = against(1.0 + margin);
+        let lower = if margin > 0.0 { against(1.0 - margin) } else { upper };
+        Claims {
+            regressed: upper.greater,
+            improved: lower.less,
+            within: upper.less.max(lower.greater),
+            possible: stats::smallest_p(over.len(), under.len()),
+        }
+    }
+
+    /// The p-values of both holding.
+    fn and(self, other: Claims) -> Claims {
+        Claims {
+            regressed: self.regressed.max(other.regressed),
+            improved: self.improved.max(other.improved),
+            within: self.within.max(other.within),
+            possible: self.possible.max(other.possible),
+        }
+    }
+}
+
+/// One point's tests, before the correction for the others.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Tests {
+    pub ratio: Option<Ratio>,
+    pooled: Claims,
+    /// Between each baseline group and each new one, where a side has several.
+    each: Option<Claims>,
 }
 
 impl Tests {
-    /// No value is negative. A claim must hold between each baseline group and each new one.
+    /// No value is negative.
     pub fn of(baseline: &Groups, new: &Groups, better: Better, margin: f64) -> Tests {
-        let mut tests = Tests { ratio: None, regressed: 0.0, improved: 0.0, within: 0.0, smallest_p: 0.0 };
-        for (baseline, new) in baseline.iter().flat_map(|baseline| new.iter().map(move |new| (baseline, new)))
-        {
-            // 1 + worse is over / under.
-            let (over, under) = if better == Better::Lower { (new, baseline) } else { (baseline, new) };
-            let against =
-                |factor: f64| stats::rank_sum(over, &stats::sorted(under.iter().map(|value| value * factor)));
-            let upper = against(1.0 + margin);
-            let lower = if margin > 0.0 { against(1.0 - margin) } else { upper };
-            tests.regressed = tests.regressed.max(upper.greater);
-            tests.improved = tests.improved.max(lower.less);
-            tests.within = tests.within.max(upper.less).max(lower.greater);
-            tests.smallest_p = tests.smallest_p.max(stats::smallest_p(over.len(), under.len()));
+        let claims = |baseline: &[f64], new: &[f64]| Claims::of(baseline, new, better, margin);
+        if let ([baseline], [new]) = (&baseline[..], &new[..]) {
+            return Tests { ratio: stats::ratio(new, baseline), pooled: claims(baseline, new), each: None };
         }
-        Tests { ratio: ratio(baseline, new), ..tests }
-    }
-}
-
-/// The estimate is of all launches. The interval spans those of each pair of runs, and so takes in their drift.
-fn ratio(baseline: &Groups, new: &Groups) -> Option<Ratio> {
-    if let ([baseline], [new]) = (&baseline[..], &new[..]) {
-        return stats::ratio(new, baseline);
-    }
-    let pooled = stats::ratio(&new.concat(), &baseline.concat())?;
-    let mut each = baseline.iter().flat_map(|baseline| new.iter().map(|new| stats::ratio(new, baseline)));
-    let interval = pooled.interval.and_then(|pooled| {
-        each.try_fold(pooled, |all, one| {
-            let one = one?.interval?;
+        let (all_baseline, all_new) = (stats::sorted(baseline.concat()), stats::sorted(new.concat()));
+        let couples = || baseline.iter().flat_map(|baseline| new.iter().map(move |new| (baseline, new)));
+        // The estimate is of all launches. The interval spans those of each couple, and so takes in the drift.
+        let widen = |all: Interval, (baseline, new): (&Vec<f64>, &Vec<f64>)| {
+            let one = stats::ratio(new, baseline)?.interval?;
             Some(Interval { low: all.low.min(one.low), high: all.high.max(one.high) })
-        })
-    });
-    Some(Ratio { interval, ..pooled })
+        };
+        let ratio = stats::ratio(&all_new, &all_baseline).map(|pooled| Ratio {
+            interval: pooled.interval.and_then(|interval| couples().try_fold(interval, widen)),
+            ..pooled
+        });
+        let each = couples().map(|(baseline, new)| claims(baseline, new)).reduce(Claims::and);
+        Tests { ratio, pooled: claims(&all_baseline, &all_new), each }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Decision {
     pub verdict: Verdict,
-    /// Of the likelier of `regressed` and `improved`, after Holm's correction.
+    /// Of the likelier of `regressed` and `improved`, corrected for the other points.
     pub p: f64,
     pub enough_launches: bool,
 }
@@ -120,15 +147,22 @@ pub(super) struct Decision {
 /// The verdicts of all the points of one gate.
 pub(super) fn decide(tests: &[Tests], looks: usize) -> Vec<Decision> {
     let alpha = ALPHA / looks as f64;
-    let corrected = |p: fn(&Tests) -> f64| stats::holm(&tests.iter().map(p).collect::<Vec<_>>());
-    let (regressed, improved) = (corrected(|tests| tests.regressed), corrected(|tests| tests.improved));
-    let decisions = tests.iter().zip(regressed).zip(improved).map(|((point, regressed), improved)| {
-        let enough_launches = can_fire(point.smallest_p, tests.len(), looks);
+    let each_run = tests.len().min(AGAINST_EACH_RUN);
+    let corrected = |claim: fn(&Claims) -> f64| {
+        let pooled = stats::holm(&tests.iter().map(|point| claim(&point.pooled)).collect::<Vec<_>>());
+        let each =
+            tests.iter().map(move |point| point.each.map_or(0.0, |each| claim(&each) * each_run as f64));
+        pooled.into_iter().zip(each).map(|(pooled, each)| pooled.max(each).min(1.0))
+    };
+    let p_values = corrected(|claims| claims.regressed).zip(corrected(|claims| claims.improved));
+    let decisions = tests.iter().zip(p_values).map(|(&Tests { pooled, each, .. }, (regressed, improved))| {
+        let enough_launches = can_fire(pooled.possible, tests.len(), looks)
+            && each.is_none_or(|each| can_fire(each.possible, each_run, looks));
         let verdict = if regressed < alpha {
             Verdict::Regressed
         } else if improved < alpha {
             Verdict::Improved
-        } else if enough_launches && point.within <= alpha / 2.0 {
+        } else if enough_launches && each.into_iter().fold(pooled, Claims::and).within <= alpha / 2.0 {
             // Half a side, so that the verdict agrees with the two-sided interval beside it.
             Verdict::WithinMargin
         } else {

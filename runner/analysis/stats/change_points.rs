@@ -9,7 +9,6 @@ use super::ALPHA;
 
 /// The fewest values between two change points.
 const SHORTEST: usize = 3;
-const SHUFFLES: usize = 999;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct ChangePoint {
@@ -35,13 +34,15 @@ pub fn change_points(series: &[f64]) -> Vec<ChangePoint> {
 
 /// The p-value, or none as soon as it is sure to be above [`ALPHA`].
 fn significance(stretch: &[f64], energy: f64, random: &mut ChaCha8Rng) -> Option<f64> {
+    // A short series has p-values near the threshold, and a long one is slow to shuffle.
+    let shuffles = if stretch.len() <= 50 { 999 } else { 199 };
     let mut shuffled = stretch.to_vec();
-    let mut p = 1.0 / (SHUFFLES + 1) as f64;
-    for _ in 0..SHUFFLES {
+    let mut p = 1.0 / f64::from(shuffles + 1);
+    for _ in 0..shuffles {
         shuffled.shuffle(random);
         // The same split in another order gives the same energy but for rounding.
         if best_split(&shuffled).is_some_and(|(other, _)| other >= energy * (1.0 - 1e-9)) {
-            p += 1.0 / (SHUFFLES + 1) as f64;
+            p += 1.0 / f64::from(shuffles + 1);
         }
         if p > ALPHA {
             return None;

@@ -7,7 +7,7 @@ mod ratio;
 mod summary;
 
 pub use change_points::{ChangePoint, change_points};
-pub use rank_sum::{Tails, rank_sum, smallest_p};
+pub use rank_sum::{Tails, critical_u, rank_sum, smallest_p};
 pub use ratio::{Ratio, ratio};
 pub use summary::{Interval, Summary, mean, median, median_interval, quantile, reduce, sorted};
 

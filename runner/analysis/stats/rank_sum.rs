@@ -67,7 +67,7 @@ pub fn smallest_p(n: usize, m: usize) -> f64 {
 }
 
 /// The greatest U whose lower tail is at most `tail`, if there is one.
-pub(super) fn critical_u(n: usize, m: usize, tail: f64) -> Option<usize> {
+pub fn critical_u(n: usize, m: usize, tail: f64) -> Option<usize> {
     if n * m <= EXACT_WITHOUT_TIES {
         return with_cumulative(n, m, |up_to| up_to.partition_point(|&p| p <= tail).checked_sub(1));
     }

@@ -1,0 +1,205 @@
+//! Holds paired cells against each other, size by size.
+
+use std::collections::BTreeSet;
+
+use super::cell::CellResult;
+use super::comparison::{Comparison, Lack, Pair, Unpaired};
+use super::dataset::At;
+use super::looks;
+use super::pairing::Cell;
+use super::point::{Metric, Status};
+use super::stats::{self, Summary};
+use super::verdict::{self, Groups, Tests, Verdict};
+use crate::protocol::MetricInfo;
+use crate::results::Selector;
+
+/// Collects the points of a comparison. No verdict is known until all are, because of Holm's correction.
+pub(super) struct Builder<'a, 's> {
+    comparison: Comparison<'a>,
+    tests: Vec<Tests>,
+    notes: BTreeSet<String>,
+    filter: &'s Selector,
+    axis: Option<&'s str>,
+}
+
+impl<'a, 's> Builder<'a, 's> {
+    pub fn new(margin: Option<f64>, filter: &'s Selector, axis: Option<&'s str>) -> Self {
+        let comparison = Comparison { margin, looks: 1, ..Comparison::default() };
+        Builder { comparison, tests: Vec::new(), notes: BTreeSet::new(), filter, axis }
+    }
+
+    pub fn note(&mut self, note: String) {
+        self.notes.insert(note);
+    }
+
+    pub fn alone(&mut self, cell: Cell<'a>, lack: Lack, reason: &str) {
+        for at in cell.located().filter(|at| at.matches(self.filter)) {
+            self.comparison.unpaired.push(Unpaired { at, lack, reason: reason.to_owned() });
+        }
+    }
+
+    pub fn baseline_alone(&mut self, cell: Cell<'a>, lack: Lack, reason: &str) {
+        cell.located().for_each(|at| self.baseline_point_alone(at, lack, reason));
+    }
+
+    pub fn baseline_point_alone(&mut self, at: At<'a>, lack: Lack, reason: &str) {
+        // A filter on the axis itself picks among the other values.
+        if self.filter.iter().all(|(key, wanted)| Some(key.as_str()) == self.axis || at.has(key, wanted)) {
+            let lack = if at.point.status == Status::Ok { lack } else { Lack::NoPartner };
+            self.comparison.unpaired.push(Unpaired { at, lack, reason: reason.to_owned() });
+        }
+    }
+
+    /// `baselines` is one cell in several runs, the latest last. `interleaved`: both sides ran in the same runs.
+    pub fn cells(&mut self, baselines: &[Cell<'a>], new: Cell<'a>, interleaved: bool) {
+        let Some(&latest) = baselines.last() else { return };
+        if [latest, new].iter().any(|cell| cell.is_unfinished()) {
+            self.note("a run was interrupted, so some cells have fewer launches than planned".to_owned());
+        }
+        let filter = self.filter;
+        let wanted = |at: At| {
+            let side = |key: &String| if key == "size" || new.keys.contains_key(key) { new } else { latest };
+            filter.iter().all(|(key, values)| At { cell: side(key), ..at }.has(key, values))
+        };
+        for at in new.located().filter(|&at| wanted(at)) {
+            let found = |&cell: &Cell<'a>| Some(At { cell, point: cell.point(at.point.size)? });
+            let partners: Vec<At> = baselines.iter().filter_map(found).collect();
+            if let Err((lack, reason)) = self.points(&partners, at, interleaved) {
+                self.comparison.unpaired.push(Unpaired { at, lack, reason });
+            }
+        }
+        let theirs = baselines.iter().flat_map(|cell| cell.located());
+        let mut lacking: Vec<At> =
+            theirs.filter(|&at| new.point(at.point.size).is_none() && wanted(at)).collect();
+        lacking.sort_by_key(|at| (at.point.size, at.point.status));
+        lacking.dedup_by_key(|at| at.point.size);
+        for at in lacking {
+            let lack = if interleaved && new.status == Status::Ok { Lack::NoPartner } else { Lack::Missing };
+            self.baseline_point_alone(at, lack, "the new side lacks this size");
+        }
+    }
+
+    fn points(&mut self, partners: &[At<'a>], new: At<'a>, interleaved: bool) -> Result<(), (Lack, String)> {
+        let Some(&latest) = partners.last() else {
+            return Err((Lack::NoPartner, "the baseline lacks this size".to_owned()));
+        };
+        let usable: Vec<_> =
+            partners.iter().filter_map(|&at| Some((at, shared_metric(at, new).ok()?))).collect();
+        let Some(&(baseline, (_, metric))) = usable.last() else {
+            return shared_metric(latest, new).map(drop);
+        };
+        let usable = usable.iter().filter(|(_, (_, theirs))| theirs.info.name == metric.info.name);
+        let mut baseline_groups = Groups::new();
+        for &(at, (theirs, _)) in usable {
+            baseline_groups.extend(groups(theirs, interleaved));
+            self.note_meanings((at.cell, theirs.info), (new.cell, metric.info));
+        }
+        if baseline_groups.iter().all(|group| group.len() == 1) {
+            baseline_groups = vec![stats::sorted(baseline_groups.concat())];
+        }
+        if interleaved {
+            let looks = [baseline, new].map(|at| looks::of_cell(at.cell.plan).len());
+            self.comparison.looks = looks.into_iter().fold(self.comparison.looks, usize::max);
+        }
+
+        let margin = self.comparison.margin.unwrap_or(0.0);
+        let tests = Tests::of(&baseline_groups, &groups(metric, interleaved), metric.info.better, margin);
+        self.tests.push(tests);
+        self.comparison.pairs.push(Pair {
+            baseline,
+            new,
+            metric: metric.info,
+            baseline_summary: Summary::of(baseline_groups.concat()).expect("a metric has values"),
+            new_summary: metric.summary,
+            ratio: tests.ratio.map(|ratio| ratio.estimate),
+            interval: tests.ratio.and_then(|ratio| ratio.interval),
+            verdict: Verdict::Inconclusive,
+            p: 1.0,
+            enough_launches: false,
+        });
+        Ok(())
+    }
+
+    fn note_meanings(&mut self, baseline: (&CellResult, &MetricInfo), new: (&CellResult, &MetricInfo)) {
+        let (name, ours, theirs) = (&new.1.name, &new.1.definition, &baseline.1.definition);
+        if ours != theirs && !ours.is_empty() && !theirs.is_empty() {
+            self.note(format!(
+                "the definitions of {name} differ: {theirs:?} in the baseline, {ours:?} on the new side"
+            ));
+        }
+        let (ours, theirs) = (new.0.plan.statistic, baseline.0.plan.statistic);
+        if ours != theirs {
+            self.note(format!(
+                "the statistics differ: a launch's value is its {theirs} in the baseline, and its {ours} on the new side"
+            ));
+        }
+    }
+
+    pub fn note_defaults(&mut self, baseline: Cell, new: Cell, moving: &[&str]) {
+        for key in new.plan.implied.iter().filter(|key| !moving.contains(&key.as_str())) {
+            if let (Some(theirs), Some(ours)) = (baseline.keys.get(key), new.keys.get(key))
+                && ours != theirs
+            {
+                self.note(format!(
+                    "the default of {key} differs too: {theirs} in the baseline, {ours} on the new side"
+                ));
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Comparison<'a> {
+        let decisions = verdict::decide(&self.tests, self.comparison.looks);
+        for (pair, decision) in self.comparison.pairs.iter_mut().zip(decisions) {
+            (pair.verdict, pair.p, pair.enough_launches) =
+                (decision.verdict, decision.p, decision.enough_launches);
+        }
+        Comparison { notes: self.notes.into_iter().collect(), ..self.comparison }
+    }
+}
+
+/// The metric to test, on the baseline's side and on the new one; or why the points cannot be compared.
+pub(super) fn shared_metric<'a>(
+    baseline: At<'a>,
+    new: At<'a>,
+) -> Result<(&'a Metric<'a>, &'a Metric<'a>), (Lack, String)> {
+    let why = |side: &str, at: At| {
+        let verb = if at.point.status == Status::Failed { "" } else { "was " };
+        format!("{side} {verb}{}: {}", at.point.status, at.point.reason.unwrap_or("no reason is known"))
+    };
+    match (baseline.point.status, new.point.status) {
+        (Status::Ok, Status::Ok) => {}
+        (Status::Skipped, Status::Skipped) if [baseline, new].iter().all(|at| !at.cell.is_unlaunched()) => {
+            return Err((Lack::NoPartner, why("each side", new)));
+        }
+        (Status::Ok, Status::Skipped) => return Err((Lack::Missing, why("the new side", new))),
+        (_, Status::Ok | Status::Skipped) => return Err((Lack::Incomparable, why("the baseline", baseline))),
+        _ => return Err((Lack::Incomparable, why("the new side", new))),
+    }
+    if let (Some(theirs), Some(ours)) = (baseline.cell.plan.work, new.cell.plan.work)
+        && ours != theirs
+    {
+        let reason = format!("the sides did different work, {theirs} and {ours}; pin it with `measure.work`");
+        return Err((Lack::Incomparable, reason));
+    }
+    let shared = baseline.point.metrics.iter().filter(|metric| !metric.is_void()).find_map(|theirs| {
+        let ours = new.point.metric(&theirs.info.name).filter(|metric| !metric.is_void())?;
+        (ours.info.unit == theirs.info.unit && ours.info.better == theirs.info.better)
+            .then_some((theirs, ours))
+    });
+    match shared {
+        None => Err((Lack::Incomparable, "the sides have no metric in common".to_owned())),
+        Some((theirs, ours)) if theirs.summary.min < 0.0 || ours.summary.min < 0.0 => {
+            Err((Lack::Incomparable, format!("{} has negative values, which have no ratio", ours.info.name)))
+        }
+        Some(both) => Ok(both),
+    }
+}
+
+/// Runs of one launch each need no groups: their spread is the drift.
+fn groups(metric: &Metric, interleaved: bool) -> Groups {
+    let by_run = || metric.launches.chunk_by(|one, other| one.run == other.run);
+    if interleaved || by_run().all(|run| run.len() == 1) {
+        return vec![stats::sorted(metric.values())];
+    }
+    by_run().map(|run| stats::sorted(run.iter().map(|launch| launch.value))).collect()
+}
