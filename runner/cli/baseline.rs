@@ -1,8 +1,44 @@
+use std::path::PathBuf;
+
+use miette::{Result, bail};
+
+use crate::analysis::{Dataset, Status};
 use crate::exit::Exit;
+use crate::export;
+use crate::report::units::plural;
+use crate::results::Store;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A run folder
+    run: PathBuf,
+    /// The folder to write; it is a run folder too, and is never overwritten
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
 
-pub fn execute(_: Args) -> miette::Result<Exit> {
-    miette::bail!("`baseline` is not built yet")
+pub fn execute(args: Args) -> Result<Exit> {
+    let run = export::shrink(super::open_run(&args.run)?);
+    let dataset = Dataset::of(&run);
+    let sound = dataset.points().filter(|at| at.point.status == Status::Ok).count();
+    if sound == 0 {
+        bail!("{} has no point that is ok, so nothing could be compared with it", args.run.display());
+    }
+    if Store::ensure_free(&args.out).is_err() {
+        bail!(
+            help = "choose another folder, or remove that one first",
+            "{} already holds a run",
+            args.out.display()
+        );
+    }
+    Store::create(&args.out, &run.header)?.append(&run.launches)?;
+    let others = dataset.points().count() - sound;
+    if others > 0 {
+        super::warn(format_args!(
+            "a gate cannot decide on the {} that failed or did not run",
+            plural(others, "point")
+        ));
+    }
+    super::say(format_args!("wrote a baseline of {} to {}", plural(sound, "point"), args.out.display()));
+    Ok(Exit::Ok)
 }

@@ -1,0 +1,198 @@
+//! The levels that hold measurements.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use super::rows::{Field, Sheet, fields, spelt};
+use crate::analysis::{CellResult, Dataset, LaunchValue, Metric, Point, Status};
+use crate::protocol::MetricInfo;
+use crate::results::{Launch, Side};
+
+/// One metric of a point. A point without numbers has a slot for each metric of its kernel, and so
+/// does a cell without sizes.
+struct Slot<'a> {
+    cell: &'a CellResult<'a>,
+    point: Option<&'a Point<'a>>,
+    info: Option<&'a MetricInfo>,
+    metric: Option<&'a Metric<'a>>,
+}
+
+impl<'a> Slot<'a> {
+    fn all(dataset: &'a Dataset<'a>) -> impl Iterator<Item = Slot<'a>> {
+        dataset.cells.iter().flat_map(|cell| {
+            let points = cell.points.iter().map(Some).chain(cell.points.is_empty().then_some(None));
+            points.flat_map(move |point| {
+                let measured = point.map_or(&[][..], |point| &point.metrics);
+                let unmeasured = if measured.is_empty() { &cell.kernel.metrics[..] } else { &[] };
+                let metrics = measured.iter().map(|metric| (Some(metric.info), Some(metric)));
+                let blanks = unmeasured.iter().map(|info| (Some(info), None));
+                let nameless = cell.kernel.metrics.is_empty().then_some((None, None));
+                metrics.chain(blanks).chain(nameless).map(move |(info, metric)| Slot {
+                    cell,
+                    point,
+                    info,
+                    metric,
+                })
+            })
+        })
+    }
+
+    /// `size`, `metric` and `unit`.
+    fn name(&self) -> [Field<'a>; 3] {
+        fields![
+            self.point.map(|point| point.size),
+            self.info.map(|info| &info.name),
+            self.info.map(|info| &info.unit)
+        ]
+    }
+
+    /// `status` and `reason`.
+    fn status(&self) -> [Field<'a>; 2] {
+        let (status, reason): (Status, _) =
+            self.point.map_or((self.cell.status, self.cell.reason), |point| (point.status, point.reason));
+        fields![status.name(), reason]
+    }
+
+    /// `better`, `definition` and `statistic`.
+    fn meaning(&self) -> [Field<'a>; 3] {
+        let definition = self.info.map(|info| &info.definition);
+        fields![self.info.map(|info| spelt(info.better)), definition, self.cell.plan.statistic.to_string()]
+    }
+}
+
+pub fn points(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
+    let checks = dataset.cells.iter().flat_map(|cell| &cell.standings);
+    let labels: BTreeSet<&String> = checks.map(|check| &check.label).collect();
+    let columns = "size metric unit median ci_low ci_high mean mean_abs_dev launches status reason min max \
+                   samples sample_mean sample_p99 sample_max better definition statistic work note standing";
+    let standings = labels.iter().map(|label| format!("standing.{label}"));
+    let mut rows = sheet.with_columns(columns.split(' ').map(str::to_owned).chain(standings))?;
+    for slot in Slot::all(dataset) {
+        let (cell, summary) = (slot.cell, slot.metric.map(|metric| metric.summary));
+        let (interval, tail) =
+            (summary.and_then(|summary| summary.interval), slot.metric.and_then(Metric::tail));
+        let centre = fields![
+            summary.map(|summary| summary.median),
+            interval.map(|interval| interval.low),
+            interval.map(|interval| interval.high),
+            summary.map(|summary| summary.mean),
+            summary.filter(|summary| summary.count > 1).map(|summary| summary.mean_abs_dev),
+            summary.map_or(0, |summary| summary.count),
+        ];
+        let extremes = fields![
+            summary.map(|summary| summary.min),
+            summary.map(|summary| summary.max),
+            tail.map(|tail| tail.samples),
+            tail.map(|tail| tail.mean),
+            tail.map(|tail| tail.p99),
+            tail.map(|tail| tail.max),
+        ];
+        let rest = fields![cell.plan.work, slot.point.and_then(|point| point.note), spelt(cell.standing())];
+        let standings = labels.iter().map(|&label| {
+            cell.standings
+                .iter()
+                .find(|check| check.label == *label)
+                .map(|check| spelt(check.standing))
+                .into()
+        });
+        let numbers = slot.name().into_iter().chain(centre).chain(slot.status()).chain(extremes);
+        rows.of_cell(cell, numbers.chain(slot.meaning()).chain(rest).chain(standings))?;
+    }
+    rows.finish()
+}
+
+/// The columns after `value` are all that `import` needs to arrive at the same verdicts.
+pub fn launches(dataset: &Dataset, sheet: Sheet, each_sample: bool) -> io::Result<()> {
+    let sample = if each_sample { "sample iterations " } else { "" };
+    let columns = format!(
+        "size metric unit round value {sample}status reason better definition statistic per_time work rounds \
+         max_rounds implied zips"
+    );
+    let mut rows = sheet.with_columns(columns.split(' '))?;
+    let words = |words: Vec<String>| Some(words.join(" ")).filter(|words| !words.is_empty());
+    let zips = words(dataset.runs.iter().flat_map(|run| &run.header.zips).map(|zip| zip.join("+")).collect());
+    for slot in Slot::all(dataset) {
+        let plan = slot.cell.plan;
+        let implied = plan.implied.iter().filter(|key| dataset.columns.contains(key));
+        let (implied, meaning) = (words(implied.cloned().collect()), slot.meaning());
+        let mut row = |launch: Option<&LaunchValue>, value: Option<f64>, number: Option<usize>| {
+            let value = fields![launch.map(|launch| launch.launch.round), value];
+            let sample = fields![number, launch.and_then(|launch| launch.measurement.iterations)];
+            let per_time = launch.and_then(|launch| launch.series.per_time);
+            let plan =
+                fields![per_time, plan.work, plan.rounds, plan.max_rounds, implied.as_ref(), zips.as_ref()];
+            let numbers =
+                slot.name().into_iter().chain(value).chain(sample.into_iter().filter(|_| each_sample));
+            rows.of_cell(slot.cell, numbers.chain(slot.status()).chain(meaning.clone()).chain(plan))
+        };
+        let Some(metric) = slot.metric else {
+            row(None, None, None)?;
+            continue;
+        };
+        for launch in &metric.launches {
+            if each_sample {
+                launch
+                    .samples()
+                    .zip(1..)
+                    .try_for_each(|(value, number)| row(Some(launch), Some(value), Some(number)))?;
+            } else {
+                row(Some(launch), Some(launch.value), None)?;
+            }
+        }
+    }
+    rows.finish()
+}
+
+fn host_of(launch: &Launch, rank: usize) -> Option<&String> {
+    Some(&launch.observed.as_ref()?.ranks.get(rank)?.host)
+}
+
+pub fn thread_values(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
+    let mut rows =
+        sheet.with_columns("size metric unit round value rank thread host status reason".split(' '))?;
+    for slot in Slot::all(dataset) {
+        let threads = slot.cell.keys.get("threads").and_then(|threads| threads.as_number());
+        let threads = threads.map_or(1, |threads| (threads as usize).max(1));
+        for &LaunchValue { launch, series, .. } in slot.metric.iter().flat_map(|metric| &metric.launches) {
+            for (index, &value) in series.by_thread.iter().enumerate() {
+                let rank = index / threads;
+                let own = fields![launch.round, value, rank, index % threads, host_of(launch, rank)];
+                rows.of_cell(slot.cell, slot.name().into_iter().chain(own).chain(slot.status()))?;
+            }
+        }
+    }
+    rows.finish()
+}
+
+pub fn pairs(dataset: &Dataset, sides: &[Side], sheet: Sheet) -> io::Result<()> {
+    let columns = "size metric unit round value from_rank from_host to_rank to_host status reason";
+    let mut rows = sheet.with_columns(columns.split(' '))?;
+    let mut launches: Vec<_> = dataset.runs.iter().flat_map(|run| &run.launches).zip(sides).collect();
+    launches.sort_by_key(|(launch, _)| launch.cell);
+    for (launch, side) in launches {
+        let cell = &dataset.cells[launch.cell];
+        for row in &side.pairs {
+            let info = cell.kernel.metrics.iter().find(|info| info.name == row.metric);
+            let status = Slot { cell, point: cell.point(row.size), info, metric: None }.status();
+            for (to, value) in row.to.iter().enumerate().filter(|(_, value)| value.is_some()) {
+                let value = fields![row.size, &row.metric, info.map(|info| &info.unit), launch.round, *value];
+                let ends = fields![row.from, host_of(launch, row.from as usize), to, host_of(launch, to)];
+                rows.of_cell(cell, value.into_iter().chain(ends).chain(status.clone()))?;
+            }
+        }
+    }
+    rows.finish()
+}
+
+pub fn models(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
+    let columns = "segment from_size to_size sizes latency bandwidth time_per_byte relative_error";
+    let mut rows = sheet.with_columns(columns.split(' '))?;
+    for cell in &dataset.cells {
+        for (piece, number) in cell.model().into_iter().flat_map(|model| model.segments).zip(1_usize..) {
+            let span = fields![number, piece.from_size, piece.to_size, piece.sizes];
+            let line = fields![piece.latency, piece.bandwidth, piece.per_byte, piece.error];
+            rows.of_cell(cell, span.into_iter().chain(line))?;
+        }
+    }
+    rows.finish()
+}
