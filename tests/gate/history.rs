@@ -1,0 +1,48 @@
+//! Trends and change points.
+
+use serde_json::json;
+
+use super::made_up::{MadeUp, Random, about, assert_near};
+use crate::support::{Sandbox, only, select};
+
+/// A run a day in `runs/`, under names that sort the other way.
+fn history(times: &[f64]) -> Sandbox {
+    let (sandbox, mut random) = (Sandbox::new(), Random::new(9));
+    for (day, time) in (1..).zip(times) {
+        let sizes = [(8, about(time * random.factor(0.01), 6)), (16, about(random.factor(0.01), 6))];
+        let run = MadeUp::new().sweep("", &sizes).on_day(day).label("commit", &format!("c{day}"));
+        run.store(&sandbox, &format!("runs/{}", 99 - day));
+    }
+    sandbox
+}
+
+#[test]
+fn a_slowdown_and_its_repair_are_found_at_their_runs() {
+    let sandbox = history(&[[1.0; 7], [1.4; 7], [1.0; 7]].concat());
+    let outcome = sandbox.mpitrial("history runs --format json").exits(0);
+    let rows = outcome.rows();
+    assert_eq!(rows.len() - select(&rows, json!({"change": null})).len(), 2);
+    assert_near(&only(&rows, json!({"change": "regressed", "size": 8, "run": "91"}))["worse"], 0.4, 0.1);
+    only(&rows, json!({"change": "improved", "size": 8, "run": "84"}));
+    assert_eq!(sandbox.mpitrial("history runs --format json").stdout, outcome.stdout);
+    sandbox.mpitrial("history runs").exits(0).says("2 change points in 2 points").says("c8");
+    sandbox.mpitrial("history runs --margin 50%").exits(0).says("0 change points");
+}
+
+#[test]
+fn eight_runs_can_show_a_change_and_fewer_say_that_they_cannot() {
+    history(&[[1.0; 4], [1.5; 4]].concat()).mpitrial("history runs").exits(0).says("1 change point in");
+    history(&[1.0, 1.0, 2.0]).mpitrial("history runs").exits(0).says("takes 8 runs");
+}
+
+#[test]
+fn one_slow_run_is_no_change_point() {
+    history(&[&[1.0; 6][..], &[3.0], &[1.0; 6]].concat()).mpitrial("history runs").says("0 change points");
+}
+
+#[test]
+fn a_creep_shows_as_a_trend() {
+    let times: Vec<f64> = (0..10).map(|day| 1.02_f64.powi(day)).collect();
+    let rows = history(&times).mpitrial("history runs --format json").rows();
+    assert_near(&select(&rows, json!({"size": 8}))[0]["worse_per_run"], 0.02, 0.2);
+}
