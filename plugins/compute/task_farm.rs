@@ -6,6 +6,9 @@ use crate::work::{self, MEMORY, Work};
 
 const CHUNKS: Param = Param::integer(c"chunks", c"how many are handed out in one sample", 16, [1, 1 << 30]);
 
+const PER_CORE: Param =
+    Param::flag(c"per_core", c"`chunks` is for each core of the master's host, to scale with the machine", false);
+
 const WORK: Param =
     Param::duration(c"work", c"one chunk's work, as its time on an idle core", 10e-3, [1e-6, 3600.0]);
 
@@ -64,12 +67,13 @@ impl Kernel for TaskFarm {
         &[TIME, EFFICIENCY, STEPS],
     )
     .timing(Timing::SelfTimed)
-    .params(&[CHUNKS, WORK, MEMORY, MASTER])
+    .params(&[CHUNKS, PER_CORE, WORK, MEMORY, MASTER])
     .min_ranks(2)
     .calibrates();
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let (chunks, is_master) = (context.integer(&CHUNKS), context.rank() == 0);
+        let scale = if context.flag(&PER_CORE) { context.host_cores().max(1) } else { 1 };
+        let (chunks, is_master) = (context.integer::<u64>(&CHUNKS) * u64::from(scale), context.rank() == 0);
         let (chunk_steps, chunk_time) = work::steps_for(context, context.real(&WORK))?;
         let ideal = chunk_time * ideal_turns(context, chunks);
         Ok(Instance::timed(TaskFarm {

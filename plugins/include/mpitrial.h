@@ -98,7 +98,9 @@ typedef struct mpitrial_param {
  * idle; `steps`, `bytes` and `operations` are those of mpitrial_instance. */
 enum {
     /* A thread's time is how long its `run` took / (iterations * steps). The sample is the longest
-     * time of any timed thread of any rank. The metric must be named "time", with the unit "s". */
+     * time of any timed thread of any rank. In a batched kernel, timed threads that shared a CPU are
+     * timed together, from the first start on their host to the last end. The metric must be named
+     * "time", with the unit "s". */
     MPITRIAL_SOURCE_CLOCK = 0,
     /* The sum of `bytes` over all threads of all ranks / steps / the metric named "time", which the
      * kernel must have. A timed thread's own value is its own bytes / steps / its own mean time.
@@ -141,7 +143,8 @@ struct mpitrial_context {
     uint32_t host_ranks;      /* how many ranks are on this host */
     uint32_t host_cores;      /* the physical cores that the job may use here, whatever its affinity */
     /* Fortran handles, for MPI_Comm_f2c. `comm` joins the threads with this index, one in each rank;
-     * `shared_comm` is one communicator for all threads. The worker sends nothing on either. */
+     * `shared_comm` is one communicator for all threads. The worker sends nothing on either, and
+     * an MPI error on either ends the job. */
     int32_t comm, shared_comm;
     uint64_t size;   /* in bytes; 0 for a kernel without `default_sizes` */
     uint64_t work;   /* what `calibrate` found or the suite pinned; otherwise 0 */
