@@ -20,15 +20,23 @@ fn within_host(tcp: &[(&str, u64)], interfaces: &[(&str, u64)]) -> Traffic {
 }
 
 fn two_ranks_on(hosts: [&str; 2]) -> Observation {
-    let thread = ThreadUsage { cpus: Some(vec![0, 1]), policy: Some("other".into()), ..ThreadUsage::default() };
-    let rank = |host: &str| RankUsage { host: host.into(), threads: vec![thread.clone()], ..RankUsage::default() };
+    let thread =
+        ThreadUsage { cpus: Some(vec![0, 1]), policy: Some("other".into()), ..ThreadUsage::default() };
+    let rank =
+        |host: &str| RankUsage { host: host.into(), threads: vec![thread.clone()], ..RankUsage::default() };
     Observation { ranks: hosts.map(rank).into(), ..Observation::default() }
 }
 
 fn checks(transport: Transport, setting: Setting, observed: Option<&Observation>) -> Vec<Check> {
-    let library =
-        LibraryInfo { family: Family::OpenMpi, version: "v1\nmore".into(), path: "/a".into(), bytes: 9, variables: vec![] };
-    let interface = |name: &str| Interface { name: name.into(), loopback: false, infiniband: name == "ib0", speed: None };
+    let library = LibraryInfo {
+        family: Family::OpenMpi,
+        version: "v1\nmore".into(),
+        path: "/a".into(),
+        bytes: 9,
+        variables: vec![],
+    };
+    let interface =
+        |name: &str| Interface { name: name.into(), loopback: false, infiniband: name == "ib0", speed: None };
     let hosts = [HostInfo {
         name: "a".into(),
         topology: Default::default(),
@@ -37,11 +45,25 @@ fn checks(transport: Transport, setting: Setting, observed: Option<&Observation>
         facts: [].into(),
     }];
     let (transport, setting) = (&transport, &setting);
-    judge(&Claims { library: &library, setting, transport, wait: Wait::Default, ranks_on_hosts: &[1, 1], hosts: &hosts }, observed)
+    judge(
+        &Claims {
+            library: &library,
+            setting,
+            transport,
+            wait: Wait::Default,
+            ranks_on_hosts: &[1, 1],
+            hosts: &hosts,
+        },
+        observed,
+    )
 }
 
 fn standing(label: &str, transport: Transport, setting: Setting, observed: &Observation) -> Standing {
-    checks(transport, setting, Some(observed)).into_iter().find(|check| check.label == label).unwrap().standing
+    checks(transport, setting, Some(observed))
+        .into_iter()
+        .find(|check| check.label == label)
+        .unwrap()
+        .standing
 }
 
 fn of_transport(transport: Transport, traffic: &[Traffic]) -> Standing {
@@ -73,7 +95,10 @@ fn an_interface_is_confirmed_only_if_addresses_and_counters_do_not_disagree() {
 fn loopback_contradicts_an_interface_only_if_no_traffic_left_the_host() {
     let local = within_host(&[("lo", 1010)], &[("lo", 1050), ("eth0", 5000)]);
     assert_eq!(of_transport(tcp("eth0"), std::slice::from_ref(&local)), Contradicted);
-    assert_eq!(of_transport(tcp("eth0"), &[local, between_hosts(&[("eth0", 1010)], &[("eth0", 1050)])]), Confirmed);
+    assert_eq!(
+        of_transport(tcp("eth0"), &[local, between_hosts(&[("eth0", 1010)], &[("eth0", 1050)])]),
+        Confirmed
+    );
 }
 
 #[test]
@@ -85,7 +110,9 @@ fn ipoib_must_cross_an_infiniband_interface() {
 
 #[test]
 fn verbs_needs_an_open_device_that_counted_the_bytes() {
-    let with = |device_open, bytes| [Traffic { device_open, rdma: counts(&[("mlx5_0", bytes)]), ..between_hosts(&[], &[]) }];
+    let with = |device_open, bytes| {
+        [Traffic { device_open, rdma: counts(&[("mlx5_0", bytes)]), ..between_hosts(&[], &[]) }]
+    };
     assert_eq!(of_transport(Transport::Verbs(None), &with(true, 1040)), Confirmed);
     assert_eq!(of_transport(Transport::Verbs(None), &with(true, 0)), Unchecked);
     assert_eq!(of_transport(Transport::Verbs(None), &with(false, 1040)), Contradicted);
@@ -118,7 +145,12 @@ fn two_planned_hosts_that_are_one_are_contradicted() {
 fn another_build_of_the_library_is_contradicted() {
     let of = |version: &str, path: &str, bytes| {
         let libraries = vec![LoadedLibrary { version: version.into(), path: path.into(), bytes }];
-        standing("mpi", Transport::Default, Setting::default(), &Observation { libraries, ..two_ranks_on(["a", "b"]) })
+        standing(
+            "mpi",
+            Transport::Default,
+            Setting::default(),
+            &Observation { libraries, ..two_ranks_on(["a", "b"]) },
+        )
     };
     assert_eq!([of("v1", "/a", 9), of("v1", "/b", 9)], [Confirmed, Unchecked]);
     assert_eq!([of("v2", "/a", 9), of("v1", "/b", 8)], [Contradicted; 2]);

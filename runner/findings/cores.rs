@@ -23,7 +23,10 @@ fn is_eager(thread: &ThreadUsage) -> bool {
 }
 
 /// The worst that `look` sees on any host.
-fn on_any_host(observed: &Observation, look: impl Fn(&HostUsage, &[(usize, &ThreadUsage)]) -> Option<Symptom>) -> Option<Symptom> {
+fn on_any_host(
+    observed: &Observation,
+    look: impl Fn(&HostUsage, &[(usize, &ThreadUsage)]) -> Option<Symptom>,
+) -> Option<Symptom> {
     let mut by_host: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for (index, rank) in observed.ranks.iter().enumerate() {
         let eager = rank.threads.iter().filter(|thread| is_eager(thread));
@@ -45,14 +48,19 @@ pub fn shared_core(subject: &Subject) -> Option<Symptom> {
                 queues.entry(cpu).or_default().push((*rank, waited(thread)));
             }
         }
-        let (cpu, queue) = queues.into_iter().filter(|(_, queue)| queue.len() > 1).max_by_key(|(_, queue)| queue.len())?;
+        let (cpu, queue) =
+            queues.into_iter().filter(|(_, queue)| queue.len() > 1).max_by_key(|(_, queue)| queue.len())?;
         let offered = subject.header.hosts.iter().find(|known| known.name == host.name);
-        let is_offered = |id: u32| offered.is_none_or(|known| known.topology.cpus.iter().any(|cpu| cpu.id == id));
-        let is_used = |id: u32| threads.iter().any(|(_, thread)| thread.cpus_used.iter().flatten().any(|&used| used == id));
+        let is_offered =
+            |id: u32| offered.is_none_or(|known| known.topology.cpus.iter().any(|cpu| cpu.id == id));
+        let is_used = |id: u32| {
+            threads.iter().any(|(_, thread)| thread.cpus_used.iter().flatten().any(|&used| used == id))
+        };
         // A CPU that a rank visited is free only if it was idle for longer than its counter can err.
         let others = host.cpus.iter().filter(|other| other.cpu != cpu && is_offered(other.cpu));
         let idle = others.filter_map(|other| Some((other.cpu, other.idle_time?)));
-        let free = idle.filter(|&(id, idle)| !is_used(id) || idle >= HELD_UP * host.wall_time + 2.0 * IDLE_TICK);
+        let free =
+            idle.filter(|&(id, idle)| !is_used(id) || idle >= HELD_UP * host.wall_time + 2.0 * IDLE_TICK);
         let (free, idle) = free.max_by(|a, b| a.1.total_cmp(&b.1))?;
 
         let wait = queue.iter().map(|(_, wait)| wait).sum::<f64>() / queue.len() as f64;
@@ -96,7 +104,8 @@ pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
             next_step: "Set wait = \"yield\" if the MPI offers it, or give each rank a core.",
         })
     };
-    let spins = |observed: &Observation| observed.ranks.iter().filter_map(|rank| rank.yields).max() == Some(0);
+    let spins =
+        |observed: &Observation| observed.ranks.iter().filter_map(|rank| rank.yields).max() == Some(0);
     subject.recurring(0.5, |observed| spins(observed).then(|| on_any_host(observed, look))?)
 }
 
@@ -125,7 +134,8 @@ pub fn migration(subject: &Subject) -> Option<Symptom> {
     const PER_SECOND: f64 = 20.0;
     const LEAST: u64 = 10;
     let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
-        let moves = threads.iter().filter_map(|(rank, thread)| Some((thread.migrations?, *rank, thread.wall_time)));
+        let moves =
+            threads.iter().filter_map(|(rank, thread)| Some((thread.migrations?, *rank, thread.wall_time)));
         let (moves, rank, seconds) = moves.max_by_key(|&(moves, ..)| moves)?;
         let rate = moves as f64 / seconds;
         (moves >= LEAST && rate >= PER_SECOND).then(|| Symptom {

@@ -93,7 +93,8 @@ const RULES: [(Kind, CellRule, Option<RunRule>); 10] = [
 
 pub fn of(run: &Run) -> Vec<Finding> {
     let header = &run.header;
-    let mut subjects: Vec<_> = header.cells.iter().map(|cell| Subject { header, cell, launches: Vec::new() }).collect();
+    let mut subjects: Vec<_> =
+        header.cells.iter().map(|cell| Subject { header, cell, launches: Vec::new() }).collect();
     for launch in &run.launches {
         subjects[launch.cell].launches.push(launch);
     }
@@ -102,7 +103,8 @@ pub fn of(run: &Run) -> Vec<Finding> {
             return Some(finding(kind, Vec::new(), &symptom));
         }
         let cells = subjects.iter().enumerate();
-        let mut found: Vec<_> = cells.filter_map(|(index, subject)| Some((index, in_cell(subject)?))).collect();
+        let mut found: Vec<_> =
+            cells.filter_map(|(index, subject)| Some((index, in_cell(subject)?))).collect();
         found.sort_by(|a, b| b.1.severity.total_cmp(&a.1.severity));
         Some(finding(kind, found.iter().map(|(index, _)| *index).collect(), &found.first()?.1))
     };

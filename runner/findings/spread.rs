@@ -16,14 +16,19 @@ type Values = BTreeMap<u64, Vec<(usize, f64)>>;
 
 fn values<'a>(subject: &Subject<'a>) -> Option<(&'a MetricInfo, Values)> {
     let sound = subject.launches.iter().enumerate().filter(|(_, launch)| !launch.is_contradicted());
-    let measurements = sound.flat_map(|(place, launch)| launch.sizes.iter().map(move |measured| (place, measured)));
+    let measurements =
+        sound.flat_map(|(place, launch)| launch.sizes.iter().map(move |measured| (place, measured)));
     let mut series = measurements.clone().flat_map(|(_, measured)| &measured.series);
     let name = &series.find(|series| !series.samples.is_empty())?.metric;
-    let metric = subject.header.kernel_of(subject.cell)?.metrics.iter().find(|metric| metric.name == *name)?;
+    let metric =
+        subject.header.kernel_of(subject.cell)?.metrics.iter().find(|metric| metric.name == *name)?;
     let mut values = Values::new();
     for (place, measured) in measurements {
         let series = measured.series.iter().find(|series| series.metric == *name);
-        if let Some(value) = series.and_then(|series| reduce(&series.samples, subject.cell.statistic)).filter(|&value| value > 0.0) {
+        if let Some(value) = series
+            .and_then(|series| reduce(&series.samples, subject.cell.statistic))
+            .filter(|&value| value > 0.0)
+        {
             values.entry(measured.size).or_default().push((place, value));
         }
     }
@@ -40,8 +45,10 @@ pub fn two_groups(subject: &Subject) -> Option<Symptom> {
     };
     let splits: Vec<_> = values.iter().filter_map(split).collect();
     // In a long sweep, a size or two split by chance.
-    let &(ratio, at, groups) = splits.iter().max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| 8 * splits.len() >= values.len())?;
-    let [low, high] = groups.map(|(launches, value)| format!("{launches} near {}", quantity(value, &metric.unit)));
+    let &(ratio, at, groups) =
+        splits.iter().max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| 8 * splits.len() >= values.len())?;
+    let [low, high] =
+        groups.map(|(launches, value)| format!("{launches} near {}", quantity(value, &metric.unit)));
     Some(Symptom {
         severity: ratio,
         text: format!(
@@ -64,19 +71,27 @@ fn widest_gap(ascending: &[f64]) -> Option<usize> {
     let cut = (smallest..=count - smallest).max_by(|&a, &b| gap(a).total_cmp(&gap(b)))?;
     // Without its outer quarters, so that one stray launch does not hide a group.
     let width = |group: &[f64]| group[group.len() - 1 - group.len() / 4] / group[group.len() / 4];
-    (gap(cut) >= LEAST_GAP && gap(cut) > width(&ascending[..cut]).max(width(&ascending[cut..]))).then_some(cut)
+    (gap(cut) >= LEAST_GAP && gap(cut) > width(&ascending[..cut]).max(width(&ascending[cut..])))
+        .then_some(cut)
 }
 
 /// For each launch, when it started and how much worse than usual it was, as a logarithm.
 fn departures(subject: &Subject) -> Vec<(f64, f64)> {
-    let Some((metric, values)) = (subject.launches.len() >= 3).then(|| values(subject)).flatten() else { return Vec::new() };
+    let Some((metric, values)) = (subject.launches.len() >= 3).then(|| values(subject)).flatten() else {
+        return Vec::new();
+    };
     let sign = if metric.better == Better::Lower { 1.0 } else { -1.0 };
     let mut by_launch = vec![Vec::new(); subject.launches.len()];
     for launches in values.values() {
         let usual = median(launches.iter().map(|&(_, value)| value)).unwrap_or(1.0);
         launches.iter().for_each(|&(place, value)| by_launch[place].push(sign * (value / usual).ln()));
     }
-    subject.launches.iter().zip(by_launch).filter_map(|(launch, all)| Some((launch.started, mean(&all)?))).collect()
+    subject
+        .launches
+        .iter()
+        .zip(by_launch)
+        .filter_map(|(launch, all)| Some((launch.started, mean(&all)?)))
+        .collect()
 }
 
 pub fn cell_drift(subject: &Subject) -> Option<Symptom> {
@@ -97,7 +112,8 @@ fn drift(mut departures: Vec<(f64, f64)>, level: f64) -> Option<Symptom> {
     const MOST: usize = 500;
     departures.sort_by(|a, b| a.0.total_cmp(&b.0));
     let half = departures.len() / 2;
-    let thinned = |part: &[(f64, f64)]| Vec::from_iter(part.iter().step_by(half / MOST + 1).map(|&(_, departure)| departure));
+    let thinned =
+        |part: &[(f64, f64)]| sorted(part.iter().step_by(half / MOST + 1).map(|&(_, departure)| departure));
     let (early, late) = (thinned(&departures[..half]), thinned(&departures[half..]));
     let shift = median(late.iter().copied())? - median(early.iter().copied())?;
     if shift.abs() < NOTABLE || departures[0].0 == departures[half].0 {

@@ -15,28 +15,62 @@ fn clean_launch(round: u32) -> Launch {
         migrations: Some(0),
         ..ThreadUsage::default()
     };
-    let rank = |cpu| RankUsage { host: "a".into(), yields: Some(0), threads: vec![thread(cpu)], ..RankUsage::default() };
+    let rank = |cpu| RankUsage {
+        host: "a".into(),
+        yields: Some(0),
+        threads: vec![thread(cpu)],
+        ..RankUsage::default()
+    };
     let cpus = [0, 1].map(|cpu| CpuUsage { cpu, idle_time: Some(0.0), stolen_time: Some(0.0) }).into();
     let observed = Observation {
         ranks: vec![rank(0), rank(1)],
-        hosts: vec![HostUsage { name: "a".into(), wall_time: 1.0, cpus, own_time: Some(1.98), ..HostUsage::default() }],
-        traffic: vec![Traffic { sent: 1024, tcp: Some([].into()), interfaces: Some([].into()), ..Traffic::default() }],
+        hosts: vec![HostUsage {
+            name: "a".into(),
+            wall_time: 1.0,
+            cpus,
+            own_time: Some(1.98),
+            ..HostUsage::default()
+        }],
+        traffic: vec![Traffic {
+            sent: 1024,
+            tcp: Some([].into()),
+            interfaces: Some([].into()),
+            ..Traffic::default()
+        }],
         ..Observation::default()
     };
-    let time = Series { metric: "time".into(), samples: vec![1e-6 + f64::from(round * 7 % 5) * 1e-8], ..Series::default() };
+    let time = Series {
+        metric: "time".into(),
+        samples: vec![1e-6 + f64::from(round * 7 % 5) * 1e-8],
+        ..Series::default()
+    };
     let bandwidth = Series { metric: "bandwidth".into(), per_time: Some(430.0), ..Series::default() };
     let sizes = vec![Measurement { size: 430, series: vec![time, bandwidth], ..Measurement::default() }];
     Launch { round, started: round.into(), sizes, observed: Some(observed), ..Launch::default() }
 }
 
 fn findings(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f64)) -> Vec<Finding> {
-    let metric = |name: &str, unit: &str, better| MetricInfo { name: name.into(), unit: unit.into(), better, definition: String::new() };
+    let metric = |name: &str, unit: &str, better| MetricInfo {
+        name: name.into(),
+        unit: unit.into(),
+        better,
+        definition: String::new(),
+    };
     let metrics = vec![metric("time", "s", Better::Lower), metric("bandwidth", "B/s", Better::Higher)];
-    let keys = [("kernel", "pingpong")].iter().chain(keys).map(|&(key, value)| (key.to_owned(), value.into()));
+    let keys =
+        [("kernel", "pingpong")].iter().chain(keys).map(|&(key, value)| (key.to_owned(), value.into()));
     let host = HostInfo {
         name: "a".into(),
-        topology: Topology { model: None, cpus: [0, 1].map(|id| Cpu { id, core: id, ..Cpu::default() }).into() },
-        interfaces: vec![Interface { name: "eth0".into(), loopback: false, infiniband: false, speed: Some(125e6) }],
+        topology: Topology {
+            model: None,
+            cpus: [0, 1].map(|id| Cpu { id, core: id, ..Cpu::default() }).into(),
+        },
+        interfaces: vec![Interface {
+            name: "eth0".into(),
+            loopback: false,
+            infiniband: false,
+            speed: Some(125e6),
+        }],
         rdma_devices: Vec::new(),
         facts: [].into(),
     };
@@ -56,7 +90,9 @@ fn findings(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f
 
 #[track_caller]
 fn assert_finds(found: &[Finding], expected: &[(Kind, &str)]) {
-    let fits = |(finding, (kind, text)): (&Finding, &(Kind, &str))| finding.kind == *kind && finding.text.contains(text);
+    let fits = |(finding, (kind, text)): (&Finding, &(Kind, &str))| {
+        finding.kind == *kind && finding.text.contains(text)
+    };
     assert!(found.len() == expected.len() && found.iter().zip(expected).all(fits), "{found:#?}");
 }
 
@@ -98,9 +134,13 @@ fn packed_ranks_that_yield_do_not_spin() {
 fn another_program_on_one_ranks_core_makes_shares_uneven_and_the_machine_busy() {
     let found = findings(&[], |_, observed, _| {
         let thread = &mut observed.ranks[1].threads[0];
-        (thread.cpu_time, thread.wait_time, observed.hosts[0].own_time) = (Some(0.58), Some(0.42), Some(1.57));
+        (thread.cpu_time, thread.wait_time, observed.hosts[0].own_time) =
+            (Some(0.58), Some(0.42), Some(1.57));
     });
-    assert_finds(&found, &[(Kind::UnevenShares, "(rank 1) to 99"), (Kind::BusyMachine, "kept 0.43 of the 2 CPUs")]);
+    assert_finds(
+        &found,
+        &[(Kind::UnevenShares, "(rank 1) to 99"), (Kind::BusyMachine, "kept 0.43 of the 2 CPUs")],
+    );
 }
 
 #[test]
@@ -132,8 +172,10 @@ fn more_than_a_gigabit_on_a_gigabit_link_is_found() {
 
 #[test]
 fn two_groups_need_more_than_one_stray_launch() {
-    let slow_in = |rounds: &'static [u32]| move |round, _: &mut Observation, time: &mut f64| {
-        *time *= if rounds.contains(&round) { 3.0 } else { 1.0 }
+    let slow_in = |rounds: &'static [u32]| {
+        move |round, _: &mut Observation, time: &mut f64| {
+            *time *= if rounds.contains(&round) { 3.0 } else { 1.0 }
+        }
     };
     assert_finds(&findings(&[], slow_in(&[2, 7, 11])), &[(Kind::TwoGroups, "9 near")]);
     assert_finds(&findings(&[], slow_in(&[7])), &[]);
