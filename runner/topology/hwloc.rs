@@ -1,17 +1,17 @@
 //! The only use of hwloc: its tree is copied into our own structs at once, because much of the
 //! `hwloc2` crate is unsound (see `clippy.toml`).
 
-use std::path::Path;
-
 use hwloc2::{ObjectType, TopologyObject};
 
 use super::Cpu;
 
 /// The hardware threads that the allocation allows, in topological order.
 pub fn cpus() -> Result<Vec<Cpu>, String> {
-    // hwloc would describe the real machine instead, without a word.
-    if let Some(file) = std::env::var_os("HWLOC_XMLFILE").filter(|file| !Path::new(file).exists()) {
-        return Err(format!("HWLOC_XMLFILE names {}, which does not exist", file.display()));
+    if let Some(file) = std::env::var_os("HWLOC_XMLFILE") {
+        // hwloc would describe the real machine instead, without a word.
+        if !std::fs::read(&file).is_ok_and(|xml| String::from_utf8_lossy(&xml).contains("</topology>")) {
+            return Err(format!("HWLOC_XMLFILE names {}, which holds no topology", file.display()));
+        }
     }
     let tree = hwloc2::Topology::new().ok_or("hwloc cannot read this host's topology")?;
     // Hardware threads are always the deepest level.
