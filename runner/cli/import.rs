@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Record what the files do not say, such as mpi=openmpi-1.4
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::suite::parse_label)]
     label: Vec<(String, String)>,
     /// The number of ranks, for tables that do not state it
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -144,9 +144,4 @@ fn explain(run: &Run) {
              if it differed, import each number on its own with --ranks",
         );
     }
-}
-
-fn parse_label(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
 }

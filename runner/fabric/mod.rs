@@ -17,6 +17,7 @@ pub use load::{LinkLoad, Prediction, predict};
 pub use tables::Tables;
 pub use topology::Topology;
 
+use crate::import::plain;
 use crate::results::cannot;
 
 /// One of the two kinds of file that describe a routed fabric.
@@ -47,10 +48,11 @@ pub fn read(name: &str, mut source: impl BufRead) -> Result<Input> {
         if !next_line(&mut source, &mut bytes).map_err(|error| at(error.to_string()))? {
             break;
         }
-        let line = String::from_utf8_lossy(&bytes);
-        let line = line.trim_start_matches('\u{feff}').trim();
-        tables.read_line(line).map_err(at)?;
-        cabling.read_line(line, number).map_err(at)?;
+        let text = String::from_utf8_lossy(&bytes);
+        for line in plain(&text).split('\r').map(str::trim) {
+            tables.read_line(line).map_err(at)?;
+            cabling.read_line(line, number).map_err(at)?;
+        }
     }
     match (cabling.is_empty(), tables.is_empty()) {
         (false, true) => {

@@ -23,7 +23,7 @@ use jiff::Timestamp;
 
 pub use assemble::assemble;
 pub use kernel::differences;
-pub use text::{decode, read_file};
+pub use text::{decode, plain, read_file};
 
 use crate::protocol::KernelInfo;
 use crate::results::{Cell, Launch};
@@ -86,8 +86,9 @@ pub struct Remark {
 pub fn read(text: &str, options: Options) -> Contents {
     let mut contents = Contents::default();
     let wanted = |format| options.format.is_none_or(|only| only == format);
-    if !(wanted(Format::Csv) && exported::read(text, &mut contents)) {
-        let text = text::clean(text);
+    let text = plain(text);
+    if !(wanted(Format::Csv) && exported::read(&text, &mut contents)) {
+        let text = text::untagged(&text);
         let lines = text::lines(&text);
         for (format, lines) in sections(&lines) {
             match format {

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use flate2::bufread::MultiGzDecoder;
 use miette::{Result, bail};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::results::cannot;
 
@@ -62,19 +62,22 @@ pub fn decode(bytes: Vec<u8>) -> String {
     if text.contains('\n') { text } else { text.replace('\r', "\n") }
 }
 
-static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
-    let colours_and_marks = r"\x1b\[[0-9;]*[mK]|\u{feff}";
-    let open_mpi_tag = r"\[[^\[\]\s]*[0-9],[0-9]+\]<std(?:out|err)>:";
-    // Of MPICH's `-prepend-rank`, of `srun --label`, of a CI log, and of a quoted mail.
-    let prefixes = r"\[[0-9]+\] | *[0-9]+: |[0-9-]{10}T[0-9:.]+Z |(?:> ?)+";
-    Regex::new(&format!("{colours_and_marks}|{open_mpi_tag}|(?m:^\u{feff}?(?:{prefixes})+)"))
-        .expect("a valid pattern")
-});
+/// Without colours, byte-order marks, and the no-break spaces of text that was copied from a web page.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    static MARKUP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]|\u{feff}|\u{a0}").expect("a valid pattern"));
+    MARKUP.replace_all(text, |found: &Captures| if &found[0] == "\u{a0}" { " " } else { "" })
+}
 
-pub fn clean(text: &str) -> Cow<'_, str> {
-    let text = DECORATION.replace_all(text.trim_start_matches('\u{feff}'), "");
-    // Text that was copied from a web page has no-break spaces.
-    if text.contains('\u{a0}') { text.replace('\u{a0}', " ").into() } else { text }
+/// Without what launchers and others put before each line.
+pub fn untagged(text: &str) -> Cow<'_, str> {
+    static TAG: LazyLock<Regex> = LazyLock::new(|| {
+        let open_mpi = r"\[[^\[\]\s]*[0-9],[0-9]+\]<std(?:out|err)>:";
+        // Of MPICH's `-prepend-rank`, of `srun --label`, of a CI log, and of a quoted mail.
+        let others = r"\[[0-9]+\] | *[0-9]+: |[0-9-]{10}T[0-9:.]+Z |(?:> ?)+";
+        Regex::new(&format!("{open_mpi}|(?m:^(?:{others})+)")).expect("a valid pattern")
+    });
+    TAG.replace_all(text, "")
 }
 
 pub fn lines(text: &str) -> Vec<Line<'_>> {

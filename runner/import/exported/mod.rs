@@ -32,7 +32,6 @@ struct Sheet {
 
 /// False if the text is no such CSV.
 pub fn read(text: &str, contents: &mut Contents) -> bool {
-    let text = text.trim_start_matches('\u{feff}');
     let Some((start, skipped, delimiter)) = find_heading(text) else { return false };
     let text = &text[start..];
     let mut reader = csv::ReaderBuilder::new();

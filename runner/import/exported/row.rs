@@ -7,6 +7,7 @@ use csv::StringRecord;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use crate::analysis::Status;
+use crate::export::unguard;
 use crate::import::kernel::bundled;
 use crate::import::text::quoted;
 use crate::protocol::{Better, MetricInfo, ParamKind, Value};
@@ -38,11 +39,6 @@ pub struct Row {
     pub iterations: Option<u64>,
     pub status: Status,
     pub reason: String,
-}
-
-/// Without the mark that keeps a spreadsheet from taking text for a formula.
-fn unguard(field: &str) -> &str {
-    field.strip_prefix('\'').unwrap_or(field)
 }
 
 impl Columns {
