@@ -6,8 +6,11 @@ use crate::work::{self, MEMORY, Work};
 
 const CHUNKS: Param = Param::integer(c"chunks", c"how many are handed out in one sample", 16, [1, 1 << 30]);
 
-const PER_CORE: Param =
-    Param::flag(c"per_core", c"`chunks` is for each core of the master's host, to scale with the machine", false);
+const PER_CORE: Param = Param::flag(
+    c"per_core",
+    c"`chunks` is for each core of the master's host, to scale with the machine",
+    false,
+);
 
 const WORK: Param =
     Param::duration(c"work", c"one chunk's work, as its time on an idle core", 10e-3, [1e-6, 3600.0]);

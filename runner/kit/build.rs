@@ -13,7 +13,7 @@ use crate::cli::say;
 use crate::process::{ask, capture};
 use crate::results::{cannot, write_whole};
 
-const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
+pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
 const TARGET: &str = env!("MPITRIAL_TARGET");
 
 pub(super) static SOURCES_HASH: LazyLock<String> =

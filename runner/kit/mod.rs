@@ -19,6 +19,7 @@ use std::time::Duration;
 use miette::{Result, bail, miette};
 use serde::{Deserialize, Serialize};
 
+pub use build::SOURCES;
 pub use cache::{folder as cache_folder, hash_file};
 pub use compiler::Compiler;
 pub use mpi::{Flavour, Mpi};

@@ -31,8 +31,7 @@ pub use node::Node;
 use node::{Entry, Kind};
 pub use overrides::parse_label;
 pub use plugin::{CSource, CommandLine, PluginTable, ProgramTable, Reader};
-use source::Source;
-pub use source::{Problem, Span, Spanned};
+pub use source::{Problem, Source, Span, Spanned};
 pub use stack::{
     AxisValue, BUILT_IN_MPIS, Batch, Extras, HostSource, LaunchTable, Launcher, MpiTable, Variable, mpi_name,
 };

@@ -1,8 +1,0 @@
-use crate::exit::Exit;
-
-#[derive(Debug, clap::Args)]
-pub struct Args {}
-
-pub fn execute(_: Args) -> miette::Result<Exit> {
-    miette::bail!("`kernels` is not built yet")
-}
