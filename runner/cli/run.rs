@@ -6,6 +6,7 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 
 use super::selection::Selection;
 use super::{print, print_error, say, warn};
+use crate::analysis;
 use crate::exit::Exit;
 use crate::launch::{self, Progress, Stop};
 use crate::plan::{Plan, Site, Toolbox, quote};
@@ -13,7 +14,6 @@ use crate::process::{self, Guard};
 use crate::report::units::{duration, one_line, plural};
 use crate::results::{Header, Run, Store, SuiteSource, cannot};
 use crate::suite::{self, Suite};
-use crate::analysis;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

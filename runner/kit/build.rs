@@ -85,8 +85,7 @@ fn lock(path: &Path) -> Result<File> {
 /// Writes only the files that differ, so that cargo builds only what they touch.
 fn unpack(folder: &Path) -> Result<()> {
     for (name, text) in SOURCES {
-        // Without the table, cargo would take the kit for a member of any workspace above the cache.
-        let text = if *name == "Cargo.toml" { format!("{text}\n[workspace]\n") } else { text.to_string() };
+        let text = if *name == "Cargo.toml" { kit_manifest(text) } else { text.to_string() };
         let path = folder.join(name);
         if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
             write_whole(&path, text.as_bytes())?;
@@ -95,11 +94,18 @@ fn unpack(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The plugins are examples, for which cargo would build the tests' dependencies too. And without a
+/// `[workspace]` of its own, it would take the kit for a member of any workspace above the cache.
+fn kit_manifest(package: &str) -> String {
+    let tables = package.split("\n[").filter(|table| !table.starts_with("dev-dependencies"));
+    tables.collect::<Vec<_>>().join("\n[") + "\n[workspace]\n"
+}
+
 fn run_cargo(cargo: &Path, args: &[&str], workshop: &Path, compiler: &Compiler) -> Result<()> {
     let mut command = Command::new(cargo);
     command
         .args(args)
-        .args(["--profile", "kit", "--locked", "--target-dir", "target", "--color", "never"])
+        .args(["--profile", "kit", "--target-dir", "target", "--color", "never"])
         .current_dir(workshop);
     // The first two would win over MPICC.
     for name in

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::plan::Invocation;
 use crate::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
-use crate::protocol::{Gap, Record};
+use crate::protocol::{Gap, Reader, Record};
 use crate::report::units::{duration, plural};
 
 /// The most of a program's output that is read for results.
@@ -45,10 +45,10 @@ impl Start<'_> {
         let launcher = Supervised::piped(&mut command, Duration::from_secs_f64(self.timeout))?;
         let group = launcher.id();
         self.guard.watch(Some(group));
-        let mut is_over = false;
+        let (mut reader, mut is_over) = (Reader::default(), false);
         let ending = launcher.wait(|stream, bytes| {
             let line = String::from_utf8_lossy(bytes);
-            let record = match Record::from_line(&line).filter(|_| stream == Stream::Out) {
+            let record = match reader.line(&line).filter(|_| stream == Stream::Out) {
                 Some(Ok(record)) => record,
                 Some(Err(error)) => {
                     Record::Failed { reason: format!("a record from the worker was garbled: {error}") }
