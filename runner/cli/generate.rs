@@ -1,8 +1,78 @@
+//! `mpitrial generate`.
+
+use std::io::{self, Write};
+
+use clap::CommandFactory;
+use clap_mangen::Man;
+use miette::Result;
+
+use super::{Cli, print};
 use crate::exit::Exit;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    what: What,
+}
 
-pub fn execute(_: Args) -> miette::Result<Exit> {
-    miette::bail!("`generate` is not built yet")
+#[derive(Debug, clap::Subcommand)]
+enum What {
+    /// Completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// The manual page, in roff
+    Man,
+    /// The JSON Schema of suites, for editors
+    Schema,
+}
+
+pub fn execute(args: Args) -> Result<Exit> {
+    print(|out| match args.what {
+        What::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "mpitrial", &mut script);
+            out.write_all(&script)
+        }
+        What::Man => manual(out),
+        What::Schema => writeln!(out, "{:#}", crate::suite::schema()),
+    })?;
+    Ok(Exit::Ok)
+}
+
+const EPILOGUE: &str = "\
+.SH EXIT STATUS
+.TP\n0\nDone; any gate passed.
+.TP\n1\nA gate failed. Wins over 4.
+.TP\n2\nA bad command, suite, plugin or input file; nothing was launched.
+.TP\n3\nA cell failed or was contradicted, or none could run. Wins over 1 and 4.
+.TP\n4\nA gate could not decide.
+.TP\n130, 143\nInterrupted; the run can be resumed.
+.SH ENVIRONMENT
+.TP\nMPITRIAL_CACHE\nWhere kits are kept. The default is $XDG_CACHE_HOME/mpitrial, or ~/.cache/mpitrial.
+.TP\nNO_COLOR\nTurns colour off.
+";
+
+/// One page, with a section for each command.
+fn manual(out: &mut dyn Write) -> io::Result<()> {
+    let mut cli = Cli::command().disable_help_subcommand(true);
+    cli.build();
+    let page = Man::new(cli.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    writeln!(out, ".SH COMMANDS")?;
+    let mut commands: Vec<&clap::Command> = cli.get_subcommands().collect();
+    commands.reverse();
+    while let Some(command) = commands.pop() {
+        let (page, mut roff) = (Man::new(command.clone()), Vec::new());
+        page.render_synopsis_section(&mut roff)?;
+        page.render_description_section(&mut roff)?;
+        page.render_options_section(&mut roff)?;
+        writeln!(out, ".SS {}", command.get_bin_name().unwrap_or(command.get_name()))?;
+        for line in String::from_utf8_lossy(&roff).lines() {
+            writeln!(out, "{}", if line.starts_with(".SH") { ".PP" } else { line })?;
+        }
+        commands.extend(Vec::from_iter(command.get_subcommands()).into_iter().rev());
+    }
+    out.write_all(EPILOGUE.as_bytes())
 }

@@ -39,6 +39,11 @@ pub(super) fn build(mpi: &Mpi, compiler: &Compiler) -> Result<()> {
         prerequisites::c_compiler(name).map_err(lacking)?;
     }
 
+    // The build would find this out too, but only after most of a minute.
+    if std::env::var_os("LIBCLANG_PATH").is_some() {
+        prerequisites::libclang().map_err(lacking)?;
+    }
+
     // All MPIs share one build folder, since most of what is compiled does not depend on the MPI.
     let workshop = cache::folder()?.join("build").join(TARGET);
     cache::create(&workshop)?;

@@ -58,7 +58,13 @@ pub fn libclang() -> Result<PathBuf, String> {
         }
     };
     let mut files = folders.iter().cloned().flat_map(inside).chain(folders.clone());
-    files.find(|file| named(file, "libclang.so") && file.exists()).ok_or_else(install_libclang)
+    files
+        .find(|file| {
+            (named(file, "libclang.so") || named(file, "libclang-"))
+                && !named(file, "libclang-cpp")
+                && file.exists()
+        })
+        .ok_or_else(install_libclang)
 }
 
 /// The folder of hwloc's library, if it is not one that the linker searches anyway.

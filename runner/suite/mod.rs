@@ -9,6 +9,7 @@ mod node;
 mod overrides;
 mod plugin;
 pub mod quantity;
+mod schema;
 pub mod settings;
 pub mod sizes;
 mod source;
@@ -31,6 +32,7 @@ pub use node::Node;
 use node::{Entry, Kind};
 pub use overrides::parse_label;
 pub use plugin::{CSource, CommandLine, PluginTable, ProgramTable, Reader};
+pub use schema::schema;
 pub use source::{Problem, Source, Span, Spanned};
 pub use stack::{
     AxisValue, BUILT_IN_MPIS, Batch, Extras, HostSource, LaunchTable, Launcher, MpiTable, Variable, mpi_name,

@@ -1,1 +1,104 @@
-//! Tests of install.
+//! Machines that lack something, and a command that has left its checkout.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::{Outcome, Sandbox, cache, checkout};
+
+/// A `PATH` with all that the real one has, but for programs whose names start with one of these.
+fn path_without(sandbox: &Sandbox, starts: &[&str]) -> PathBuf {
+    let folder = sandbox.path("bin");
+    std::fs::create_dir(&folder).unwrap();
+    let real = std::env::var_os("PATH").unwrap();
+    for entry in std::env::split_paths(&real).flat_map(|folder| folder.read_dir()).flatten().flatten() {
+        if !starts.iter().any(|start| entry.file_name().to_string_lossy().starts_with(start)) {
+            // The first of a name wins, as on the real one.
+            let _ = std::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name()));
+        }
+    }
+    folder
+}
+
+#[test]
+fn without_an_mpi_the_message_says_what_to_install() {
+    let sandbox = Sandbox::new();
+    let path = path_without(&sandbox, &["mpi"]);
+    for (args, code) in [("run", 3), ("prepare --mpi default", 2), ("doctor", 0)] {
+        Outcome::of(sandbox.command(args).env("PATH", &path))
+            .exits(code)
+            .says("apt install openmpi-bin libopenmpi-dev");
+    }
+}
+
+#[test]
+fn without_a_compiler_the_message_says_what_to_install() {
+    for (lacking, advice) in
+        [(&["cc", "gcc"][..], "apt install build-essential"), (&["cargo"], "install Rust")]
+    {
+        let sandbox = Sandbox::new();
+        let mut run = sandbox.command("run");
+        run.env("PATH", path_without(&sandbox, lacking))
+            .env("HOME", sandbox.path(""))
+            .env_remove("MPITRIAL_CACHE")
+            .env_remove("XDG_CACHE_HOME");
+        Outcome::of(&mut run).exits(2).says(advice);
+    }
+}
+
+#[test]
+fn without_libclang_the_message_says_what_to_install() {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.command("run");
+    run.env("LIBCLANG_PATH", sandbox.path("")).env("MPITRIAL_CACHE", sandbox.path("cache"));
+    Outcome::of(&mut run).exits(2).says("apt install libclang-dev");
+}
+
+#[test]
+fn a_prepared_kit_runs_after_a_move_with_no_compiler_and_no_cache() {
+    let sandbox =
+        Sandbox::with_suite("matrix = { kernel = 'barrier', mpi = 'shipped' }\nmpi.shipped.kit = 'moved'");
+    sandbox.mpitrial("prepare --mpi mpich --out kit").exits(0);
+    std::fs::rename(sandbox.path("kit"), sandbox.path("moved")).unwrap();
+    let mut run = sandbox.command("run suite.toml --out out --rounds 1");
+    run.env("PATH", path_without(&sandbox, &["cargo", "rust", "cc", "gcc", "mpicc"]))
+        .env("MPITRIAL_CACHE", sandbox.path("cache"));
+    Outcome::of(&mut run).exits(0);
+    assert!(sandbox.export("point")[0]["status"] == "ok" && !sandbox.path("cache").exists());
+}
+
+/// Installs the command with a script that finds a copy of the checkout in `source`, deletes
+/// everything but the command, and runs a bundled suite from a kit that it must build itself.
+fn runs_when_installed_by(script: &str) {
+    let sandbox = Sandbox::new();
+    let copy = r#"mkdir source && (cd "$0" && git ls-files -z --cached --others --exclude-standard | tar --null -T - --ignore-failed-read -cf -) | tar -C source -xf -"#;
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-ec", &format!("{copy}\n{script}\nrm -rf source")])
+        .arg(checkout())
+        .current_dir(sandbox.path(""));
+    // Kept between runs, so that the crates are built once.
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
+    Outcome::of(shell.env("CARGO_TARGET_DIR", target).env("CARGO_INSTALL_ROOT", sandbox.path("installed")))
+        .exits(0);
+
+    let own_cache = cache().with_file_name("installed-cache");
+    let _ = std::fs::remove_dir_all(own_cache.join("kits"));
+    let mut run = Command::new(sandbox.path("installed/bin/mpitrial"));
+    run.args(["run", "quick", "--rounds", "1"])
+        .current_dir(sandbox.path(""))
+        .env("MPITRIAL_CACHE", own_cache);
+    Outcome::of(&mut run).exits(0).says("building the kit").says("report.html");
+}
+
+#[test]
+#[ignore = "builds everything again; CI runs it"]
+fn installed_from_git_it_runs_with_the_checkout_gone() {
+    runs_when_installed_by(
+        r#"(cd source && git init -q && git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm copy)
+        # A home of its own, so that cargo's own clone can be deleted too.
+        mkdir home && ln -s "${CARGO_HOME:-$HOME/.cargo}"/registry home/
+        find "${CARGO_HOME:-$HOME/.cargo}" -maxdepth 1 -name 'config*' -exec cp {} home/ ';'
+        CARGO_HOME=$PWD/home cargo install --debug --locked --git "file://$PWD/source" mpitrial
+        rm -rf home"#,
+    );
+}

@@ -1,0 +1,72 @@
+//! Existing programs as kernels.
+
+use serde_json::json;
+
+use super::launches;
+use crate::support::{MPIS, Sandbox, only, select};
+
+#[test]
+fn netpipe_gets_the_matrix_and_its_labels_are_unchecked() {
+    let sandbox = Sandbox::with_suite(
+        r#"
+        matrix = { kernel = "np/pingpong", mpi = ["openmpi", "mpich"], transport = ["shm", "tcp"], affinity = "core", sizes = [8, 16] }
+        [plugin.np]
+        format          = "netpipe"
+        command.openmpi = ["NPopenmpi", "-l", "{min_size}", "-u", "{max_size}", "-p", 0, "-n", 500]
+        command.mpich   = ["NPmpich2", "-l", "{min_size}", "-u", "{max_size}", "-p", 0, "-n", 500]"#,
+    );
+    sandbox.run("--rounds 1").exits(0);
+    let points = sandbox.export("point");
+    for mpi in MPIS {
+        let time = |transport| {
+            only(&points, json!({ "mpi": mpi, "transport": transport, "size": 8, "metric": "time" }))["median"].as_f64().unwrap()
+        };
+        assert!(time("tcp") > time("shm") && time("shm") > 1e-8);
+    }
+    assert!(
+        launches(&sandbox)
+            .iter()
+            .flat_map(|launch| launch["evidence"].as_array().unwrap())
+            .all(|check| check["standing"] == "unchecked")
+    );
+    assert!(!sandbox.path("np.out").exists());
+}
+
+fn with_program(script: &str, keys: &str) -> Sandbox {
+    let plugin = r"command = ['./program']
+        pattern = '^(?<size>\d+) B: (?<value>\S+)'
+        unit = 'MB/s'";
+    let sandbox = Sandbox::with_suite(&format!(
+        "matrix = {{ kernel = 'own', mpi = 'mpich', ranks = 1 }}\n[plugin.own]\n{plugin}\n{keys}"
+    ));
+    sandbox.script("program", script);
+    sandbox
+}
+
+#[test]
+fn a_pattern_finds_sizes_and_values_and_a_limit_gates_them() {
+    let sandbox = with_program(
+        "echo '8 B: 1.5'; echo noise; echo '64 B: 12'",
+        "[[limit]]\nwhere.size = 8\nmetric = 'bandwidth'\nmin = '2MB/s'",
+    );
+    sandbox.run("--rounds 6").exits(1);
+    let points = sandbox.export("point");
+    assert_eq!(select(&points, json!({ "metric": "bandwidth", "unit": "B/s", "launches": 6 })).len(), 2);
+    assert_eq!(only(&points, json!({ "size": 8 }))["median"], 1.5e6);
+}
+
+#[test]
+fn a_program_that_gives_no_sound_number_fails_its_cell() {
+    with_program("echo '8 B: 1'; exit 9", "").run("").exits(3).says("exited with status 9");
+    with_program("echo '8 B: nan'", "").run("").exits(3).says("not a finite number");
+    with_program("echo nothing", "").run("").exits(3).says("does not match");
+}
+
+#[test]
+fn an_output_file_from_before_is_never_taken_for_a_result() {
+    let sandbox = with_program("true", "output = '${OLD}'");
+    let old = sandbox.write("old", "8 B: 1\n");
+    crate::support::Outcome::of(sandbox.command("run suite.toml").env("OLD", old))
+        .exits(3)
+        .says("did not write old");
+}
