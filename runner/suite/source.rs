@@ -132,8 +132,16 @@ impl Diagnostic for SuiteError {
         Some(&*self.span.source)
     }
 
+    /// Where there is nothing to underline, a label is not shown.
+    fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        self.span.shown().is_empty().then(|| Box::new(&self.problem.hint) as _)
+    }
+
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
-        let label = LabeledSpan::new_primary_with_span(Some(self.problem.hint.clone()), self.span.shown());
+        let label = LabeledSpan::new_primary_with_span(
+            self.help().is_none().then(|| self.problem.hint.clone()),
+            self.span.shown(),
+        );
         Some(Box::new([label].into_iter()))
     }
 }
