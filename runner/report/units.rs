@@ -85,6 +85,16 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// CPU numbers as the kernel lists them: `0-3,8`.
+pub fn cpu_list(cpus: impl IntoIterator<Item = u32>) -> String {
+    let cpus: Vec<u32> = cpus.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+    let stretch = |cpus: &[u32]| match cpus {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => cpus[0].to_string(),
+    };
+    cpus.chunk_by(|a, b| a + 1 == *b).map(stretch).collect::<Vec<_>>().join(",")
+}
+
 /// One unit for several values of a metric, such as a value and its interval.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Scale<'a> {

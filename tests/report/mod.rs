@@ -1,1 +1,10 @@
-//! Tests of report.
+//! Reports of made-up runs, whose true numbers are known, read as text and in a real browser.
+
+mod answers;
+mod browser;
+mod command;
+mod escaping;
+mod made_up;
+mod page;
+mod shapes;
+mod templates;

@@ -1,0 +1,45 @@
+//! What a terminal shows after a run: the main numbers, and then the answer, where the eye lands.
+
+use super::view::{Answer, Notice};
+use super::{compose, units};
+use crate::analysis::Dataset;
+use crate::results::Run;
+
+/// The gate's outcome is not part of it: the command tells that, as it knows of `--strict`.
+pub fn summary(run: &Run) -> String {
+    let (view, table, lacking) = compose::digest(&Dataset::of(run));
+    let mut paragraphs = Vec::new();
+    if !table.rows.is_empty() {
+        let more =
+            (lacking > 0).then(|| format!("and {} in the report\n", units::plural(lacking, "more cell")));
+        paragraphs.push(table.plain_text() + &more.unwrap_or_default());
+    }
+    let effects = view.effects.iter().map(|effect| format!("{} ({})", effect.axis, effect.factor));
+    let effects = (view.effects.len() > 1).then(|| {
+        line(format!(
+            "Typical factor between an axis's best and worst value: {}.",
+            effects.collect::<Vec<_>>().join(", ")
+        ))
+    });
+    paragraphs.push(view.answers.iter().map(answer).chain(effects).collect());
+    paragraphs.push(view.notices.iter().map(notice).collect());
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
+    paragraphs.join("\n")
+}
+
+fn line(text: String) -> String {
+    units::one_line(&text) + "\n"
+}
+
+fn answer(Answer { scope, text, detail, .. }: &Answer) -> String {
+    let scope = if scope.is_empty() { String::new() } else { format!("{scope}: ") };
+    line(format!("{scope}{text}"))
+        + &if detail.is_empty() { String::new() } else { line(format!("  {detail}")) }
+}
+
+fn notice(Notice { kind, text, next_step, cells, more_cells, .. }: &Notice) -> String {
+    let mut names: Vec<String> = cells.iter().map(|cell| cell.name.clone()).collect();
+    names.extend((*more_cells > 0).then(|| format!("{more_cells} more")));
+    let cells = if names.is_empty() { String::new() } else { format!(" [{}]", names.join("; ")) };
+    line(format!("{kind}: {text}{cells} {next_step}").trim_end().to_owned())
+}

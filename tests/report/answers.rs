@@ -1,0 +1,148 @@
+//! What the first screen claims, and what it must not.
+
+use mpitrial::results::{Check, Limit, Run, Selector, Standing};
+
+use super::made_up::{MadeUp, assert_has, assert_lacks, is, report};
+use crate::support::Sandbox;
+
+fn text(run: MadeUp) -> String {
+    report(&run.stored(), "out --format text")
+}
+
+/// At 8 B, tcp takes this many times as long as shm.
+fn slower_by(factor: f64, rounds: u32) -> MadeUp {
+    let time = |cell: &_, _| if is(cell, "transport", "tcp") { factor * 1e-6 } else { 1e-6 };
+    MadeUp::plan("transport=shm,tcp", &[8]).compared("transport", "shm").measured(rounds, time)
+}
+
+#[test]
+fn a_sweep_is_told_by_its_two_ends() {
+    let text = text(MadeUp::transports("", 10));
+    assert_has(&text, "pingpong: tcp takes 20 times as long as shm at 8 B (95% interval 19.8-20.3), and");
+    assert_has(&text, "It is worse at all 7 sizes.");
+    assert_has(&text, "8 B 200 ns (197-203) 4.00 µs (3.95-4.06) +1901%");
+}
+
+#[test]
+fn each_size_of_difference_is_put_as_people_would_say_it() {
+    for (factor, claim) in [
+        (1.25, "tcp takes 25% longer than shm at 8 B (95% interval 24% to 27%)"),
+        (0.8, "tcp takes 20% less time than shm at 8 B (95% interval 19% to 21%)"),
+        (0.25, "tcp is 4.0 times as fast as shm at 8 B (95% interval 4.0-4.1)"),
+        (1.001, "tcp shows no clear difference in time from shm at 8 B (95% interval -1."),
+    ] {
+        assert_has(&text(slower_by(factor, 10)), claim);
+    }
+}
+
+#[test]
+fn for_a_rate_less_is_worse() {
+    let mut run = slower_by(1.25, 10);
+    run.header.kernels.get_mut("pingpong").unwrap().metrics.reverse();
+    let text = text(run);
+    assert_has(&text, "tcp has 20% lower bandwidth than shm at 8 B (95% interval 19% to 21%)");
+    assert_has(&text, "+25% (+24 to +27)");
+}
+
+#[test]
+fn one_round_gives_an_observation_and_no_interval() {
+    let text = text(slower_by(20.0, 1));
+    assert_has(&text, "tcp took 20 times as long as shm at 8 B (1 launch against 1, no interval)");
+    assert_has(&text, "Run with --rounds 10");
+    assert_lacks(&text, "(95% interval");
+}
+
+#[test]
+fn an_interval_that_does_not_survive_the_correction_is_hedged() {
+    let text = text(MadeUp::transports("", 4));
+    assert_has(&text, "tcp appears to take 20 times as long as shm at 8 B");
+    assert_has(&text, "a verdict on 7 points takes 5 launches a side");
+}
+
+#[test]
+fn a_slow_size_in_the_middle_of_a_sweep_is_named() {
+    let time = |cell: &_, size| if is(cell, "mpi", "new") && size == 64 { 3e-6 } else { 1e-6 };
+    let text = text(MadeUp::plan("mpi=old,new", &[8, 64, 512]).compared("mpi", "old").measured(10, time));
+    assert_has(&text, "It is worse at 1 of 3 sizes, and not told apart at 2.");
+    assert_has(&text, "At the widest gap it takes 3.0 times as long at 64 B");
+}
+
+#[test]
+fn a_gate_and_a_limit_give_their_outcome_first() {
+    for (factor, rounds, outcome) in [(1.0, 10, "passed"), (1.5, 10, "failed"), (1.5, 2, "could not decide")]
+    {
+        let mut run = slower_by(factor, rounds);
+        run.header.compare[0].margin = Some(0.05);
+        assert_has(&text(run), &format!("The gate {outcome}."));
+    }
+    let mut run = slower_by(3.0, 10);
+    run.header.limits.push(Limit {
+        filter: Selector::new(),
+        metric: "time".into(),
+        min: None,
+        max: Some(2e-6),
+    });
+    let text = text(run);
+    assert_has(&text, "The gate failed.");
+    assert_has(&text, "pingpong, tcp at 8 B time at most 2.00 µs 3.00 µs (2.96-3.04) broken");
+}
+
+#[test]
+fn a_contradicted_cell_is_flagged_and_neither_drawn_nor_compared() {
+    let mut run = slower_by(20.0, 6);
+    let check = Check {
+        label: "transport".into(),
+        standing: Standing::Contradicted,
+        detail: "no TCP traffic".into(),
+    };
+    run.launches.last_mut().unwrap().evidence.push(check);
+    let html = report(&run.stored(), "out");
+    assert_has(&html, "1 of 2 cells failed or did not run as labelled.");
+    assert_has(&html, "contradicted</span><div>no TCP traffic.");
+    assert_lacks(&html, "times as long");
+    assert_lacks(&html, "<title>tcp");
+}
+
+#[test]
+fn runs_that_differ_in_a_label_are_compared_along_it() {
+    let sandbox = Sandbox::new();
+    for (name, time) in [("4bsd", 1e-3), ("ule", 2.5e-3)] {
+        let mut run = MadeUp::plan("", &[1 << 20]).measured(8, |_, _| time).labelled("sched", name);
+        run.header.provenance.insert("host.kernel".into(), format!("7.0-{name}"));
+        run.store(&sandbox, name);
+    }
+    let text = report(&sandbox, "4bsd ule --format text");
+    assert_has(&text, "sched=ule takes 2.5 times as long as sched=4bsd at 1 MiB");
+    assert_has(&text, "the runs also differ in host.kernel");
+    let text = report(&sandbox, "4bsd ule --format text --axis label.sched --baseline ule");
+    assert_has(&text, "sched=4bsd is 2.5 times as fast as sched=ule");
+}
+
+#[test]
+fn a_series_of_runs_gets_its_history_in_the_order_of_time() {
+    let sandbox = Sandbox::new();
+    for day in 10..22 {
+        let time = if day < 16 { 1e-6 } else { 2e-6 } + f64::from(day % 3) * 1e-9;
+        let mut run = MadeUp::plan("", &[8]).measured(6, |_, _| time);
+        run.header.started = format!("2030-01-{day}T00:00:00Z");
+        run.store(&sandbox, &format!("day{day}"));
+    }
+    let backwards: Vec<String> = (10..22).rev().map(|day| format!("day{day}")).collect();
+    let html = report(&sandbox, &backwards.join(" "));
+    assert_has(&html, "time of pingpong at 8 B went from 1.00 µs to 2.00 µs with run day16.");
+    assert_has(&html, "<title>day10, 2030-01-10 00:00 UTC: 1.00 µs");
+}
+
+#[test]
+fn the_summary_is_short_however_many_cells_there_are() {
+    let summary = |axes| {
+        mpitrial::report::summary(&Run::open(&MadeUp::transports(axes, 8).stored().path("out")).unwrap())
+    };
+    let few = summary("");
+    assert_has(&few, "pingpong: tcp takes 20 times as long as shm at 8 B");
+    assert!(few.lines().count() <= 10, "{few}");
+    let many = summary("ranks=2,3,4,5 affinity=core,none,spread wait=spin,yield");
+    assert_has(&many, "tcp is worse than shm at all 168 points.");
+    assert_has(&many, "more cells in the report");
+    assert!(many.lines().count() <= 30, "{many}");
+}
