@@ -6,7 +6,6 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 
 use super::selection::Selection;
 use super::{print, print_error, say, warn};
-use crate::analysis;
 use crate::exit::Exit;
 use crate::launch::{self, Progress, Stop};
 use crate::plan::{Plan, Site, Toolbox, quote};
@@ -14,6 +13,7 @@ use crate::process::{self, Guard};
 use crate::report::units::{duration, one_line, plural};
 use crate::results::{Header, Run, Store, SuiteSource, cannot};
 use crate::suite::{self, Suite};
+use crate::{analysis, report};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -53,7 +53,8 @@ pub fn execute(args: Args) -> Result<Exit> {
         Some(folder) => resume(folder)?,
         None => perform(&args.new)?,
     };
-    let reported = true;
+    let reported = report::write_into(&run).inspect_err(print_error).is_ok();
+    print(|out| writeln!(out, "{}", report::summary(&run).trim_end()))?;
     if reported {
         say(format_args!("\nreport: {}", run.folder.join("report.html").display()));
     }
