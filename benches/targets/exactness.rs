@@ -1,0 +1,72 @@
+//! What mpitrial's kernels report, over what a bare loop does under the same launcher flags.
+
+use std::path::PathBuf;
+
+use mpitrial::analysis::series_value;
+use mpitrial::import;
+use mpitrial::plan::quote;
+use mpitrial::protocol::Measurement;
+use mpitrial::results::Statistic;
+
+use crate::sides::{Side, print_ratio, race};
+use crate::workbench::{MPIS, Workbench};
+
+/// Kernel, size, further keys of the matrix, and how far from 1 the ratio may be.
+const CASES: [(&str, u64, &str, f64); 5] = [
+    ("pingpong", 8, "", 0.03),
+    ("pingpong", 1 << 20, "", 0.03),
+    ("message-rate", 8, "params.peer = 'null'", 0.05),
+    ("bandwidth", 4096, "", 0.05),
+    ("allreduce", 8, "params.datatype = 'float'", 0.05),
+];
+
+fn time(measurement: &Measurement) -> f64 {
+    let series = measurement.series.iter().find(|series| series.metric == "time").unwrap();
+    series_value(measurement, series, Statistic::Median).unwrap()
+}
+
+fn imported(text: &str) -> f64 {
+    time(import::parse(text, None).unwrap()[0].launch.as_ref().unwrap().sizes.last().unwrap())
+}
+
+/// Other benchmarks that are installed, with a command for a ping-pong of this size.
+fn rivals(workbench: &Workbench, mpi: &str, size: u64) -> Vec<(&'static str, String)> {
+    let repeats = if size < 4096 { 50_000 } else { 200 };
+    let netpipe = which::which(if mpi == "mpich" { "NPmpich2" } else { "NPopenmpi" }).ok();
+    let netpipe = netpipe.map(|program| ("NetPIPE", format!("{} -l {size} -u {size} -p 0 -n {} >/dev/null; cat np.out", program.display(), repeats / 3)));
+    // Intel's build of IMB runs on MPICH, which has the same binary interface under another name.
+    let imb = std::env::var_os("IMB").map(PathBuf::from).or(which::which("IMB-MPI1").ok()).filter(|_| mpi == "mpich");
+    let imb = imb.map(|program| {
+        workbench.shell("ln -sf \"$(ldd bare-mpich | awk '/libmpi/ { print $3; exit }')\" libmpi.so.12");
+        let (program, log) = (quote(&program.to_string_lossy()), size.ilog2());
+        ("IMB", format!("env LD_LIBRARY_PATH=. {program} PingPong -msglog {log}:{log} -zero_size off -iter {repeats},1000"))
+    });
+    netpipe.into_iter().chain(imb).collect()
+}
+
+pub fn measure(workbench: &Workbench) {
+    for (mpi, name) in MPIS {
+        for (kernel, size, keys, tolerance) in CASES {
+            // MPICH's launcher does not bind; the flag binds every side alike.
+            let suite = format!(
+                "measure.rounds = 1\nlaunch.launcher_args = ['--bind-to', 'core']\n\
+                 [matrix]\nkernel = '{kernel}'\nmpi = '{mpi}'\nranks = 2\ntransport = 'shm'\nsizes = {size}\n{keys}"
+            );
+            let launcher = &workbench.launcher(&suite);
+            let rivals = if kernel == "pingpong" { rivals(workbench, mpi, size) } else { Vec::new() };
+            let mut sides: Vec<Side<f64>> = vec![
+                Box::new(|| workbench.shell(&format!("{launcher} ./bare-{mpi} {kernel} {size}")).text().trim().parse().unwrap()),
+                Box::new(|| time(&workbench.run(&suite).1.launches[0].sizes[0])),
+            ];
+            for (_, command) in &rivals {
+                sides.push(Box::new(move || imported(&workbench.shell(&format!("{launcher} {command}")).text())));
+            }
+            let times = race(60, &sides);
+            let at = format!("at {}, {name}", mpitrial::report::units::size(size));
+            print_ratio(&format!("`{kernel}` {at}, over the bare loop"), Some(1.0 - tolerance..=1.0 + tolerance), &times[1], &times[0]);
+            for ((rival, _), own) in rivals.iter().zip(&times[2..]) {
+                print_ratio(&format!("{rival} {at}, over the bare loop"), None, own, &times[0]);
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Measures mpitrial against its speed and memory targets, and prints a Markdown table.
+//!
+//! `cargo bench --bench targets [-- PART...]`, on an idle machine. docs/performance.md has the method.
+
+mod exactness;
+mod overhead;
+mod scale;
+mod sides;
+mod workbench;
+
+use workbench::Workbench;
+
+type Part = fn(&Workbench);
+
+const PARTS: [(&str, Part); 5] = [
+    ("exactness", exactness::measure),
+    ("overhead", overhead::measure),
+    ("plan", scale::plan),
+    ("report", scale::report),
+    ("kit", scale::kit),
+];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    if let Some(unknown) = wanted.iter().find(|name| PARTS.iter().all(|(part, _)| part != name)) {
+        eprintln!("unknown part {unknown:?}; {}", mpitrial::suggest::suggest(unknown, PARTS.map(|(name, _)| name)));
+        std::process::exit(2);
+    }
+    let workbench = Workbench::new();
+    println!("| what | target | measured (95% interval) | holds |\n| --- | --- | --- | --- |");
+    for (_, part) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name)) {
+        part(&workbench);
+    }
+}
