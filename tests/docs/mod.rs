@@ -1,1 +1,112 @@
-//! Tests of docs.
+//! The docs are held to the product.
+
+use std::path::PathBuf;
+
+use mpitrial::results::SuiteSource;
+use mpitrial::suite::Suite;
+
+use crate::support::{Sandbox, checkout};
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = checkout().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let paths = docs
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .chain([checkout().join("README.md")]);
+    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+/// Keys whose values are files or hosts of the reader's own.
+const ELSEWHERE: [&str; 7] = ["library", "source", "command", "mpicc", "kit", "hostfile", "launcher"];
+
+#[test]
+fn every_suite_in_the_docs_plans_cleanly_and_every_fragment_can_be_read() {
+    let mut planned = 0;
+    for (path, text) in pages() {
+        for block in text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
+            let has = |key: &str| block.lines().any(|line| line.split_whitespace().next() == Some(key));
+            let is_whole = has("kernel") && block.contains("matrix]");
+            if is_whole && !ELSEWHERE.into_iter().any(has) {
+                let outcome = Sandbox::with_suite(block).mpitrial("plan suite.toml").exits(0);
+                assert!(!outcome.stderr.contains("warning"), "{}: {}", path.display(), outcome.stderr);
+                planned += 1;
+            } else {
+                let set = if is_whole { Vec::new() } else { vec!["kernel=pingpong".to_owned()] };
+                let source = SuiteSource {
+                    name: path.display().to_string(),
+                    text: block.to_owned(),
+                    set,
+                    ..SuiteSource::default()
+                };
+                Suite::parse(&source).unwrap_or_else(|error| panic!("{error:?}"));
+            }
+        }
+    }
+    assert!(planned >= 3);
+}
+
+#[test]
+fn every_link_between_pages_leads_somewhere() {
+    let anchor = |heading: &str| {
+        let kept = heading
+            .trim_start_matches('#')
+            .trim()
+            .chars()
+            .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        kept.collect::<String>().to_lowercase().replace(' ', "-")
+    };
+    for (path, text) in pages() {
+        for link in text
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+            .filter(|link| !link.contains("://"))
+        {
+            let (file, place) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            assert!(target.exists(), "{}: {link}", path.display());
+            let has_place = || {
+                std::fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == place)
+            };
+            assert!(place.is_empty() || has_place(), "{}: {link}", path.display());
+        }
+    }
+}
+
+#[test]
+fn the_reference_names_every_key_of_a_suite_and_every_command() {
+    let read = |page: &str| std::fs::read_to_string(checkout().join("docs").join(page)).unwrap();
+    let (reference, schema) = (read("suites.md"), mpitrial::suite::schema());
+    let mut open = vec![&schema];
+    while let Some(node) = open.pop() {
+        for key in node["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
+            assert!(
+                ["`", "`[", "`[["].iter().any(|start| reference.contains(&format!("{start}{key}"))),
+                "{key}"
+            );
+        }
+        open.extend(
+            node.as_object()
+                .into_iter()
+                .flat_map(|fields| fields.values())
+                .chain(node.as_array().into_iter().flatten()),
+        );
+    }
+    let help = Sandbox::new().mpitrial("--help").exits(0).stdout;
+    let listed = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .split("\n\n")
+        .next()
+        .unwrap()
+        .lines()
+        .filter(|line| !line.starts_with("   "));
+    for command in
+        listed.filter_map(|line| line.split_whitespace().next()).filter(|command| *command != "help")
+    {
+        assert!(read("commands.md").contains(&format!("`{command}")), "{command}");
+    }
+}

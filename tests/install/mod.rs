@@ -82,7 +82,9 @@ fn runs_when_installed_by(script: &str) {
         .exits(0);
 
     let own_cache = cache().with_file_name("installed-cache");
-    let _ = std::fs::remove_dir_all(own_cache.join("kits"));
+    // All but the compiled crates must come from the command itself.
+    let stale = "rm -rf \"$0\"/kits \"$0\"/build/*/runner \"$0\"/build/*/plugins";
+    Outcome::of(Command::new("sh").args(["-c", stale]).arg(&own_cache)).exits(0);
     let mut run = Command::new(sandbox.path("installed/bin/mpitrial"));
     run.args(["run", "quick", "--rounds", "1"])
         .current_dir(sandbox.path(""))
@@ -94,11 +96,19 @@ fn runs_when_installed_by(script: &str) {
 #[ignore = "builds everything again; CI runs it"]
 fn installed_from_git_it_runs_with_the_checkout_gone() {
     runs_when_installed_by(
-        r#"(cd source && git init -q && git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm copy)
-        # A home of its own, so that cargo's own clone can be deleted too.
-        mkdir home && ln -s "${CARGO_HOME:-$HOME/.cargo}"/registry home/
-        find "${CARGO_HOME:-$HOME/.cargo}" -maxdepth 1 -name 'config*' -exec cp {} home/ ';'
-        CARGO_HOME=$PWD/home cargo install --debug --locked --git "file://$PWD/source" mpitrial
-        rm -rf home"#,
+        r#"name=mpitrial-install-test-$$ && mv source "$name"
+        (cd "$name" && git init -q && git add . && git -c user.name=test -c user.email=test@example.invalid commit -qm copy)
+        cargo install --debug --locked --git "file://$PWD/$name" mpitrial
+        rm -rf "$name" "${CARGO_HOME:-$HOME/.cargo}"/git/*/"$name"-*"#,
+    );
+}
+
+#[test]
+#[ignore = "builds everything again; CI runs it"]
+fn installed_from_the_packaged_crate_it_runs_with_the_checkout_gone() {
+    runs_when_installed_by(
+        r#"(cd source && cargo package --no-verify --locked)
+        rm -rf source && mkdir source && tar -C source --strip-components=1 -xzf "$CARGO_TARGET_DIR"/package/mpitrial-*.crate
+        cargo install --debug --locked --path source"#,
     );
 }

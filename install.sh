@@ -1,0 +1,46 @@
+#!/bin/sh
+# Installs mpitrial from this checkout, after the Debian or Ubuntu packages that it needs.
+# With --for-tests it installs only packages: those, and what the tests drive.
+set -eu
+cd "$(dirname "$0")"
+
+packages="build-essential pkg-config libclang-dev libhwloc-dev openmpi-bin libopenmpi-dev mpich libmpich-dev"
+for_tests="git util-linux iproute2 netpipe-openmpi netpipe-mpich2 chromium fonts-dejavu-core slurm-wlm munge
+    opensm ibsim-utils libumad2sim0 infiniband-diags shellcheck"
+
+case "$*" in
+"") ;;
+--for-tests) packages="$packages $for_tests" ;;
+*)
+    echo "usage: $0 [--for-tests]" >&2
+    exit 2
+    ;;
+esac
+
+if ! command -v cargo >/dev/null; then
+    echo "mpitrial is built with Rust 1.89 or later: install it with rustup (https://rustup.rs) first" >&2
+    exit 1
+fi
+
+if command -v apt-get >/dev/null; then
+    missing=
+    for package in $packages; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
+    done
+    if [ -n "$missing" ]; then
+        as_root=
+        [ "$(id -u)" = 0 ] || as_root=sudo
+        if [ -n "$as_root" ] && ! command -v sudo >/dev/null; then
+            echo "ask an administrator to run: apt-get install$missing" >&2
+            echo "or, with an MPI, hwloc and libclang of your own: cargo install --locked --path ." >&2
+            exit 1
+        fi
+        $as_root apt-get update
+        # shellcheck disable=SC2086 # one word for each package
+        $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $missing
+    fi
+else
+    echo "no apt-get here: see that an MPI, hwloc 2, libclang and a C compiler are installed, with their headers" >&2
+fi
+
+[ "$*" = --for-tests ] || cargo install --locked --path .
