@@ -1,0 +1,123 @@
+//! Faults that `shim.c` plants between the kernels and MPI.
+
+use serde_json::json;
+
+use super::*;
+
+/// The shim's delay, in seconds.
+const DELAY: f64 = 0.02;
+
+const MESSAGES: [&str; 5] = ["pingpong", "bandwidth", "bibandwidth", "message-rate", "all-pairs"];
+
+/// A suite whose cells run under the shim. `matrices` may set more of the shim's variables in `env`.
+fn planted(mpi: &str, env: &str, matrices: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    compile(&sandbox, mpi, "tests/kernels/shim.c", "shim.so", &[]);
+    let shim = sandbox.path("shim.so");
+    let suite = format!(
+        "[axis.fault.planted]
+        env = {{ LD_PRELOAD = {shim:?}, {env} }}
+        [defaults]
+        mpi = {mpi:?}
+        ranks = 2
+        axis.fault = 'planted'
+        {matrices}
+        {BRIEFLY}"
+    );
+    sandbox.write("suite.toml", suite);
+    sandbox
+}
+
+#[track_caller]
+fn assert_each_fails(sandbox: Sandbox, kernels: &[&str], reason: &str) {
+    sandbox.run("").exits(3);
+    let points = sandbox.export("point");
+    points.iter().for_each(|point| assert_reason(point, "failed", reason));
+    kernels
+        .iter()
+        .for_each(|kernel| assert!(!select(&points, json!({"kernel": kernel})).is_empty(), "{kernel}"));
+}
+
+#[test]
+fn one_wrong_bit_fails_each_kernel() {
+    let kernels = [&MESSAGES[..], &COLLECTIVES[1..], &["counter", "spin", "task-farm"]].concat();
+    let (others, farm) = kernels.split_at(kernels.len() - 1);
+    // The farm's calibration and its ideal makespan would be hit before its chunks are.
+    let matrices = format!(
+        "[[matrix]]
+        kernel = {others:?}
+        sizes = 1001
+        params.memory = 77776
+        measure.work = 1000000
+        [[matrix]]
+        kernel = {farm:?}
+        measure.work = 1000000"
+    );
+    assert_each_fails(planted("mpich", "FAULT = 'corrupt'", &matrices), &kernels, "wrong data");
+}
+
+#[test]
+fn a_barrier_that_holds_nobody_back_fails() {
+    let sandbox = planted("mpich", "FAULT = 'corrupt', NO_BARRIER = '1'", "[matrix]\nkernel = 'barrier'");
+    assert_each_fails(sandbox, &["barrier"], "left the barrier");
+}
+
+#[test]
+fn data_left_over_from_the_first_iteration_fails_each_kernel() {
+    let kernels = [&MESSAGES[..], &COLLECTIVES[1..]].concat();
+    let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = 1");
+    assert_each_fails(planted("mpich", "FAULT = 'stale'", &matrix), &kernels, "wrong data");
+}
+
+#[test]
+fn one_late_rank_shows_in_each_collective() {
+    let sandbox =
+        planted("mpich", "FAULT = 'late'", &format!("[matrix]\nkernel = {COLLECTIVES:?}\nsizes = 8"));
+    sandbox.run("").exits(0);
+    let points = sandbox.export("point");
+    for kernel in COLLECTIVES {
+        assert!(median(&points, json!({"kernel": kernel, "metric": "time"})) >= DELAY, "{kernel}");
+    }
+}
+
+#[test]
+fn a_slow_link_shows_in_its_own_cell_of_the_matrix() {
+    let matrix = "[matrix]\nkernel = 'all-pairs'\nranks = 4\nwait = 'yield'\nsizes = 64\nparams.window = 4";
+    let sandbox = planted("openmpi", "FAULT = 'link', FROM = '3', TO = '1'", matrix);
+    sandbox.run("").exits(0);
+    let pairs = sandbox.export("pair");
+    let mut sends = select(&pairs, json!({"metric": "bandwidth"}));
+    sends.sort_by(|a, b| number(a, "value").total_cmp(&number(b, "value")));
+    assert!(sends.len() == 12 && sends[0]["from_rank"] == 3 && sends[0]["to_rank"] == 1, "{sends:#?}");
+    assert!(number(sends[0], "value") <= 64.0 / DELAY && number(sends[1], "value") > 2.0 * 64.0 / DELAY);
+    let of = |metric| number(only(&pairs, json!({"metric": metric, "from_rank": 3, "to_rank": 1})), "value");
+    assert!(of("time") >= DELAY && of("receive_bandwidth") < 2.0 * 64.0 / DELAY);
+}
+
+#[test]
+fn the_slowest_peer_is_the_one_behind_the_slow_link() {
+    let matrix = "[matrix]\nkernel = 'pingpong'\nranks = 4\nwait = 'yield'\nsizes = 8\nparams.peer = ['slowest', 'fastest']";
+    let sandbox = planted("openmpi", "FAULT = 'link', FROM = '2', TO = '0'", matrix);
+    sandbox.run("").exits(0);
+    let points = sandbox.export("point");
+    let time = |peer| median(&points, json!({"params.peer": peer, "metric": "time"}));
+    // One way is slow, and the time is half a round trip.
+    assert!((DELAY / 2.0..DELAY).contains(&time("slowest")) && time("fastest") < DELAY / 2.0, "{points:#?}");
+    assert!(sandbox.read("out/launches.jsonl").contains("between rank 0 and rank 2"));
+}
+
+#[test]
+fn no_kernel_allocates_while_it_is_sampled() {
+    let kernels = [&MESSAGES[..], &COLLECTIVES[..], &["counter", "spin", "task-farm"]].concat();
+    let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = 8\nmeasure.work = 1000");
+    let sandbox = planted("mpich", "FAULT = 'allocations', TALLY = '${TALLY}'", &matrix);
+    let [few, many] = [2, 9].map(|samples| {
+        let tally = format!("tally{samples}");
+        let set = format!("--set measure.min_samples={samples} --set measure.max_samples={samples}");
+        let mut run = sandbox.command(&format!("run suite.toml --out out{samples} {set}"));
+        Outcome::of(run.env("TALLY", sandbox.path(&tally))).exits(0);
+        sandbox.read(&tally).len()
+    });
+    assert!(few > kernels.len(), "the shim counts nothing");
+    assert_eq!(many, few);
+}

@@ -1,0 +1,86 @@
+//! The point-to-point kernels: their parameters, and how their metrics follow from their times.
+
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn bandwidths_and_rates_count_each_byte_and_message_once() {
+    let points = points(&format!(
+        "[defaults]
+        mpi = 'mpich'
+        ranks = 2
+        sizes = 1000
+        [[matrix]]
+        kernel = ['pingpong', 'bandwidth', 'bibandwidth', 'message-rate']
+        params.window = 5
+        [[matrix]]
+        kernel = 'message-rate'
+        ranks = 1
+        threads = 2
+        params.peer = 'null'
+        {BRIEFLY}"
+    ));
+    for (kernel, threads, metric, amount) in [
+        ("pingpong", 1, "bandwidth", 1000.0),
+        ("bandwidth", 1, "bandwidth", 1000.0),
+        ("bibandwidth", 1, "bandwidth", 2000.0),
+        ("message-rate", 1, "rate", 2.0),
+        ("message-rate", 2, "rate", 2.0),
+    ] {
+        let of = |metric| median(&points, json!({"kernel": kernel, "threads": threads, "metric": metric}));
+        assert_close(of(metric) * of("time"), amount);
+    }
+}
+
+#[test]
+fn every_peer_and_way_of_calling_delivers_its_data() {
+    let points = points(&format!(
+        "[defaults]
+        mpi = 'mpich'
+        ranks = 2
+        sizes = [0, 70001]
+        [[matrix]]
+        kernel = 'message-rate'
+        params = {{ peer = ['next', 'self', 'null'], blocking = true, window = 2 }}
+        [[matrix]]
+        kernel = 'message-rate'
+        ranks = 3
+        threads = 2
+        params = {{ peer = 'rank-per-thread', communicator = ['shared', 'per-thread'], window = 2 }}
+        [[matrix]]
+        kernel = 'bandwidth'
+        params = {{ blocking = [true, false], root = 1, cache = 'cold' }}
+        [[matrix]]
+        kernel = 'pingpong'
+        ranks = 3
+        params = {{ peer = ['next', 'last', 'halves'], root = 1, distance = 2 }}
+        {BRIEFLY}"
+    ));
+    assert_all_ok(&points);
+    assert_eq!(select(&points, json!({"metric": "time"})).len(), 20);
+}
+
+#[test]
+fn a_kernel_without_threads_says_so_when_planning() {
+    let sandbox = Sandbox::with_suite("[matrix]\nkernel = 'all-pairs'\nranks = 2\nthreads = [1, 2]");
+    sandbox.mpitrial("plan suite.toml").says("all-pairs does not support threads");
+}
+
+#[test]
+fn a_shared_written_counter_scales_worse_than_private_ones() {
+    let points = points(
+        "[matrix]
+        mpi = 'mpich'
+        kernel = 'counter'
+        threads = 2
+        affinity = 'spread'
+        params.mode = ['empty', 'private', 'shared-read', 'shared-write']
+        [measure]
+        rounds = 3
+        min_samples = 100",
+    );
+    assert_all_ok(&points);
+    let rate = |mode| median(&points, json!({"params.mode": mode, "metric": "rate"}));
+    assert!(rate("private") > 1.3 * rate("shared-write"), "{points:#?}");
+}
