@@ -1,3 +1,5 @@
+//! `mpitrial baseline`.
+
 use std::path::PathBuf;
 
 use miette::{Result, bail};

@@ -1,3 +1,5 @@
+//! `mpitrial compare`.
+
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};

@@ -1,3 +1,5 @@
+//! `mpitrial export`.
+
 use std::path::PathBuf;
 
 use miette::{Result, bail};

@@ -1,3 +1,5 @@
+//! `mpitrial history`.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -1,8 +1,92 @@
+//! `mpitrial self-check`.
+
+use std::path::Path;
+
+use miette::{Result, bail};
+
+use super::history::Format;
+use super::run::{NewRun, perform};
+use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
 use crate::exit::Exit;
+use crate::export::{self, RowFormat};
+use crate::results::Run;
+use crate::suite;
+
+const ROUNDS: u32 = 20;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(
+    mut_arg("suite", |arg| arg.help("A suite file, the name of a bundled suite, or a stored run [default: quick]")),
+    mut_arg("rounds", |arg| arg.help("Launches of each cell, half for each side [default: 20]"))
+)]
+pub struct Args {
+    #[command(flatten)]
+    new: NewRun,
+    /// The margin that a gate would have
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = suite::parse_fraction)]
+    margin: f64,
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    format: Format,
+}
 
-pub fn execute(_: Args) -> miette::Result<Exit> {
-    miette::bail!("`self_check` is not built yet")
+pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
+    if margin <= 0.0 {
+        bail!(help = "try `--margin 5%`", "no number of rounds shows a point to be within a margin of 0");
+    }
+    let run = match stored_run(&new)? {
+        Some(run) => run,
+        None => {
+            if (*new.selection.rounds.get_or_insert(ROUNDS) as usize) < SelfCheck::FEWEST_LAUNCHES {
+                bail!("a self-check takes at least {} rounds", SelfCheck::FEWEST_LAUNCHES);
+            }
+            let (run, stopped) = perform(&new)?;
+            super::say(format_args!("the launches are in {}", run.folder.display()));
+            if let Some(exit) = stopped {
+                return Ok(exit);
+            }
+            run
+        }
+    };
+
+    let dataset = Dataset::of(&run);
+    let cells = Judgement::of(&dataset, &[], &[], false);
+    cells.reasons.iter().for_each(super::warn);
+    let check = SelfCheck::of(&dataset, margin);
+    if check.points.is_empty() {
+        super::say(format_args!(
+            "no point has the {} launches that a self-check takes",
+            SelfCheck::FEWEST_LAUNCHES
+        ));
+        return Ok(cells.exit.max(Exit::Undecided));
+    }
+    let sections = || [export::self_check_section(&check, &dataset)];
+    super::print(|out| match format {
+        Format::Text => out.write_all(export::as_text(&sections()).as_bytes()),
+        Format::Md => out.write_all(export::as_markdown(&sections()).as_bytes()),
+        Format::Json => export::self_check_rows(&check, &dataset, RowFormat::Json, out),
+        Format::Csv => export::self_check_rows(&check, &dataset, RowFormat::Csv, out),
+    })?;
+    let cried_wolf = check.points.iter().any(|point| point.interleaved == Verdict::Regressed);
+    Ok(cells.exit.max(if cried_wolf { Exit::GateFailed } else { Exit::Ok }))
+}
+
+/// The run that is named in place of a suite. A folder that only has a bundled suite's name is none.
+fn stored_run(new: &NewRun) -> Result<Option<Run>> {
+    let selection = &new.selection;
+    let folder = selection.suite.as_ref().map(Path::new);
+    let Some(folder) = folder.filter(|folder| folder.join(crate::results::HEADER_FILE).exists()) else {
+        return Ok(None);
+    };
+    if !selection.set.is_empty()
+        || !selection.filter.is_empty()
+        || selection.rounds.is_some()
+        || new.out.is_some()
+    {
+        bail!(
+            help = "leave out `--set`, `--where`, `--rounds` and `--out`, or name a suite",
+            "{} is a stored run, so nothing is launched",
+            folder.display()
+        );
+    }
+    super::open_run(folder).map(Some)
 }
