@@ -20,7 +20,8 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
-    let run = export::shrink(super::open_run(&args.run)?);
+    let run = export::open_shrunk(&args.run)?;
+    run.warnings.iter().for_each(super::warn);
     let dataset = Dataset::of(&run);
     let sound = dataset.points().filter(|at| at.point.status == Status::Ok).count();
     if sound == 0 {

@@ -75,8 +75,8 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
     if args.last.is_some() {
         bail!(help = "compare BASE NEW", "`--last` picks among baselines, and there is only one run");
     }
-    let run = super::open_run(folder)?;
-    let dataset = Dataset::of(&run);
+    let runs = open_values(&[folder.to_owned()])?;
+    let dataset = Dataset::new(&runs);
     let filter = selector(&args.filter, &[&dataset])?;
     let mut limits = dataset.limits();
     let mut specs = dataset.compare_specs();
@@ -144,10 +144,10 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
     let mut baselines = open_values(&folders)?;
     oldest_first(&mut baselines);
     baselines.drain(..baselines.len().saturating_sub(args.last.map_or(usize::MAX, NonZeroUsize::get)));
-    let new = super::open_run(new)?;
+    let new = open_values(&[new.to_owned()])?;
 
     let baselines: Vec<Dataset> = baselines.iter().map(Dataset::of).collect();
-    let new = Dataset::of(&new);
+    let new = Dataset::new(&new);
     let filter = selector(&args.filter, &baselines.iter().chain([&new]).collect::<Vec<_>>())?;
     present(args, &new, &[analysis::compare_runs(&baselines, &new, args.margin, &filter)], &[])
 }

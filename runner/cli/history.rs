@@ -78,7 +78,9 @@ pub(super) fn run_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 
 /// Opens runs without keeping their samples, so that many fit in memory.
 pub(super) fn open_values(folders: &[PathBuf]) -> Result<Vec<Run>> {
-    folders.iter().map(|folder| super::open_run(folder).map(export::shrink)).collect()
+    let runs: Vec<Run> = folders.iter().map(|folder| export::open_shrunk(folder)).collect::<Result<_>>()?;
+    runs.iter().flat_map(|run| &run.warnings).for_each(super::warn);
+    Ok(runs)
 }
 
 /// Runs that began at the same time keep their order.

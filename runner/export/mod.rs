@@ -14,7 +14,7 @@ pub mod verdicts;
 
 use std::io;
 
-pub use baseline::shrink;
+pub use baseline::open_shrunk;
 pub use history::{history_rows, history_sections};
 pub use rows::{RowFormat, unguard};
 pub use section::{Section, as_markdown, as_text};

@@ -24,7 +24,12 @@ pub struct Run {
 
 impl Run {
     pub fn open(folder: &Path) -> Result<Run> {
-        Ok(read(folder)?.0)
+        Run::open_keeping(folder, |_, launch| launch)
+    }
+
+    /// Holds only what `keep` leaves of each launch, so that the whole run is never in memory.
+    pub fn open_keeping(folder: &Path, keep: impl FnMut(&Header, Launch) -> Launch) -> Result<Run> {
+        Ok(read(folder, keep)?.0)
     }
 
     pub fn side(&self, launch: &Launch) -> Result<Side> {
@@ -75,7 +80,7 @@ impl Store {
     pub fn reopen(folder: &Path) -> Result<(Store, Run)> {
         read_header(folder)?;
         let mut store = Store::lock(folder)?;
-        let (run, whole) = read(folder)?;
+        let (run, whole) = read(folder, |_, launch| launch)?;
         let path = folder.join(LAUNCHES_FILE);
         store.launches.set_len(whole).map_err(cannot("repair", &path))?;
         store.length = whole;
@@ -205,8 +210,22 @@ fn read_header(folder: &Path) -> Result<Header> {
     Ok(header)
 }
 
+/// Parsing leaves room for four in each list, which in a run of many small launches is a third of its memory.
+fn tight(mut launch: Launch) -> Launch {
+    // Shrinking in place would leave holes that the next launch's lists do not fit into.
+    fn moved<T>(list: &mut Vec<T>) {
+        let mut exact = Vec::with_capacity(list.len());
+        exact.append(list);
+        *list = exact;
+    }
+    launch.sizes.iter_mut().for_each(|measurement| moved(&mut measurement.series));
+    moved(&mut launch.sizes);
+    moved(&mut launch.evidence);
+    launch
+}
+
 /// The run, and the length of the undamaged part of its launches.
-fn read(folder: &Path) -> Result<(Run, u64)> {
+fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Result<(Run, u64)> {
     let mut run = Run { folder: folder.to_owned(), header: read_header(folder)?, ..Run::default() };
     let path = folder.join(LAUNCHES_FILE);
     let mut reader = BufReader::with_capacity(1 << 16, File::open(&path).map_err(cannot("read", &path))?);
@@ -219,7 +238,7 @@ fn read(folder: &Path) -> Result<(Run, u64)> {
         let place = || format!("{}:{number}", path.display());
         match serde_json::from_slice::<Launch>(without_bom(&line)) {
             Ok(launch) if launch.cell < run.header.cells.len() && launch.round > 0 => {
-                run.launches.push(launch)
+                run.launches.push(tight(keep(&run.header, launch)))
             }
             Ok(launch) => bail!("{}: the run has no cell {} in round {}", place(), launch.cell, launch.round),
             Err(_) if line.trim_ascii().is_empty() => {}

@@ -6,6 +6,7 @@ mod export;
 mod formats;
 mod history;
 mod limits;
+mod live;
 mod looks;
 mod made_up;
 mod model;

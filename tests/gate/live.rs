@@ -1,0 +1,51 @@
+//! The gate on real launches.
+
+use serde_json::json;
+
+use crate::support::{Sandbox, only};
+
+/// A build that makes this many round trips, against one that makes two.
+fn builds(trips: u32, measure: &str) -> Sandbox {
+    let sandbox = Sandbox::with_suite(&format!(
+        r#"
+        plugin.slowed.source = "slowed.c"
+        axis.build.old.env = {{ TRIPS = "2" }}
+        axis.build.new.env = {{ TRIPS = "{trips}" }}
+        matrix = {{ kernel = "slowed/trips", mpi = "mpich", affinity = "core", axis.build = ["old", "new"] }}
+        measure = {{ {measure} }}
+        compare = {{ axis = "axis.build", baseline = "old", margin = "5%" }}
+        "#
+    ));
+    sandbox.write("slowed.c", include_str!("slowed.c"));
+    sandbox
+}
+
+#[test]
+fn a_plugin_slowed_by_half_fails_the_gate() {
+    // On a noisy machine, the further looks settle it.
+    let sandbox = builds(3, "rounds = 10, max_rounds = 160");
+    sandbox.run("").exits(1).says("1 point regressed");
+    let rows = sandbox.mpitrial("compare out --format json").exits(1).rows();
+    println!("{}", only(&rows, json!({"axis.build": "new", "verdict": "regressed"})));
+}
+
+#[test]
+#[ignore = "takes a minute, and may fail by chance"]
+fn twenty_unchanged_runs_fail_the_gate_at_most_once() {
+    let codes: Vec<_> = (0..20).map(|_| builds(2, "rounds = 10").run("").code.unwrap()).collect();
+    println!("exit codes {codes:?}");
+    assert!(codes.iter().filter(|&&code| code != 0).count() <= 1);
+}
+
+#[test]
+fn a_self_check_runs_a_suite_and_says_the_same_of_the_stored_run() {
+    let sandbox = Sandbox::with_suite("matrix = { kernel = 'pingpong', mpi = 'mpich', sizes = 8 }");
+    // With this margin, no noise is a false alarm.
+    let options = "--margin 10000% --format json";
+    let rows =
+        sandbox.mpitrial(&format!("self-check suite.toml --rounds 8 --out out {options}")).exits(0).rows();
+    assert!(only(&rows, json!({"size": 8, "rounds": 4}))["smallest_change"].as_f64() > Some(0.0));
+    assert_eq!(sandbox.mpitrial(&format!("self-check out {options}")).exits(0).rows(), rows);
+    sandbox.mpitrial("self-check out --rounds 9").exits(2).says("is a stored run");
+    sandbox.mpitrial("self-check suite.toml --rounds 4").exits(2).says("at least 8 rounds");
+}
