@@ -1,5 +1,7 @@
 //! `mpitrial run`.
 
+mod submit;
+
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result, bail, miette};
@@ -25,9 +27,11 @@ pub struct Args {
     /// Exit 4 unless every gate is decided, no cell is skipped and every label is confirmed
     #[arg(long)]
     strict: bool,
-    /// Run it as a batch job; [launch] gives partition, account, nodes and time_limit
+    /// Run it as a batch job, and print the job's number
     #[arg(long, value_name = "SYSTEM", value_parser = ["slurm"])]
     submit: Option<String>,
+    #[command(flatten)]
+    batch: submit::Batch,
 }
 
 #[derive(Debug, clap::Args)]
@@ -47,7 +51,7 @@ pub struct NewRun {
 
 pub fn execute(args: Args) -> Result<Exit> {
     if args.submit.is_some() {
-        return submit(&args);
+        return submit::execute(&args);
     }
     let (run, stopped) = match &args.resume {
         Some(folder) => resume(folder)?,
@@ -130,8 +134,7 @@ fn stored_suite(run: &Run) -> Result<SuiteSource> {
 fn ready_plan<'s>(suite: &'s Suite, guard: &Guard) -> Result<Plan<'s>> {
     let (toolbox, mut site) = (Toolbox::new(suite)?, Site::new(&suite.launch)?);
     if let Some(mpi) = toolbox.mpis().next().filter(|_| !site.probed) {
-        site.seen = launch::probe(&site, &suite.launch, mpi, &[], guard)?;
-        site.probed = true;
+        launch::survey(&mut site, &suite.launch, mpi, guard)?;
     }
     let mut plan = Plan::new(suite, toolbox, site)?;
     plan.warnings.iter().for_each(warn);
@@ -176,37 +179,4 @@ fn fresh_folder(name: &str) -> Result<PathBuf> {
         }
     }
     bail!(help = "name one with --out", "cannot find a free folder in {}", parent.display())
-}
-
-/// Checks the suite and builds its kits here, where there is a compiler, and leaves the rest to a job.
-fn submit(args: &Args) -> Result<Exit> {
-    let source = match &args.resume {
-        Some(folder) => stored_suite(&super::open_run(folder)?)?,
-        None => args.new.selection.load()?,
-    };
-    let suite = Suite::parse(&source)?;
-    let mut plan = Plan::new(&suite, Toolbox::new(&suite)?, Site::new(&suite.launch)?)?;
-    plan.prepare()?;
-    let NewRun { selection, out, seed, label } = &args.new;
-    let folder = args.resume.clone().or(out.clone()).map_or_else(|| fresh_folder(&suite.name), Ok)?;
-    let folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
-
-    let mut words = vec!["run".to_owned()];
-    if args.resume.is_some() {
-        words.push(format!("--resume={}", folder.display()));
-    } else {
-        Store::ensure_free(&folder)?;
-        words.push(format!("--out={}", folder.display()));
-        words.extend(selection.set.iter().map(|set| format!("--set={set}")));
-        words.extend(selection.filter.iter().map(|filter| format!("--where={filter}")));
-        words.extend(selection.rounds.map(|rounds| format!("--rounds={rounds}")));
-        words.extend(seed.map(|seed| format!("--seed={seed}")));
-        words.extend(label.iter().map(|(key, value)| format!("--label={key}={value}")));
-    }
-    words.extend(args.strict.then(|| "--strict".to_owned()));
-    words.extend(selection.suite.iter().flat_map(|name| ["--".to_owned(), name.clone()]));
-    let job = launch::submit(&plan, &folder, &words)?;
-    say(format_args!("submitted; the run and the job's output go to {}", folder.display()));
-    print(|out| writeln!(out, "{job}"))?;
-    Ok(Exit::Ok)
 }

@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use miette::{Result, WrapErr, miette};
 
 use super::{Host, MAX_HOSTS, Roster, from_file, nodelist, parse_slots};
+use crate::process::ask;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BatchSystem {
@@ -108,16 +109,12 @@ fn slurm_hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
 
 /// Slurm before 23.02 puts no end time in the environment.
 fn slurm_time_left(job: &str) -> Option<Duration> {
-    let output = Command::new("squeue")
-        .args(["--noheader", "--format=%L", &format!("--jobs={job}")])
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    parse_time_left(String::from_utf8_lossy(&output.stdout).lines().next()?.trim())
+    let answer = ask(Command::new("squeue").args(["--noheader", "--format=%L", &format!("--jobs={job}")]))?;
+    parse_slurm_time(answer.lines().next()?.trim())
 }
 
 /// `[[DAYS-]HOURS:]MINUTES:SECONDS`; none for `UNLIMITED` and the like.
-fn parse_time_left(text: &str) -> Option<Duration> {
+pub fn parse_slurm_time(text: &str) -> Option<Duration> {
     let fields = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
     let seconds = fields.map(|(field, unit)| Some(u64::from(field.parse::<u32>().ok()?) * unit));
     seconds.sum::<Option<u64>>().map(Duration::from_secs)
@@ -177,7 +174,7 @@ mod tests {
 
     #[test]
     fn the_time_left_is_read_in_each_of_slurms_spellings() {
-        let seconds = |text| parse_time_left(text).map(|left| left.as_secs());
+        let seconds = |text| parse_slurm_time(text).map(|left| left.as_secs());
         assert_eq!(seconds("0:59"), Some(59));
         assert_eq!(seconds("1:02:03"), Some(3723));
         assert_eq!(seconds("2-00:00:01"), Some(172_801));

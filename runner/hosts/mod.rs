@@ -13,7 +13,7 @@ use std::path::Path;
 
 use miette::{Result, bail, miette};
 
-pub use allocation::{Allocation, BatchSystem, from_allocation};
+pub use allocation::{Allocation, BatchSystem, from_allocation, parse_slurm_time};
 pub use file::parse as parse_file;
 pub use nodelist::expand as expand_nodelist;
 

@@ -21,10 +21,10 @@ use miette::{IntoDiagnostic, Result, WrapErr};
 use attempt::Attempt;
 use hooks::Hooks;
 pub use order::Turn;
-pub use probe::{check_hosts, probe};
+pub use probe::{check_hosts, survey};
 pub use progress::Progress;
 pub use provenance::provenance;
-pub use submit::submit;
+pub use submit::{Job, plan_job, submit};
 pub use transcript::{Start, Transcript};
 
 use crate::analysis::rounds_due;
@@ -193,7 +193,7 @@ impl Conductor<'_> {
         let has_failed = matches!(attempt.launch.gap, Some(Gap::Failed(_)));
         if has_failed && !attempt.interrupted && !plan.site.is_local() {
             // A host that died, or a batch system that is ending the job, is no fault of the cell.
-            let hosts = probe(&plan.site, &plan.suite.launch, recipe.mpi, &[], self.guard);
+            let hosts = probe::roll_call(plan, recipe.mpi, self.guard);
             go_on()?;
             hosts.wrap_err("a launch failed, and not all hosts answer")?;
         }

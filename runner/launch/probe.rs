@@ -1,104 +1,177 @@
-//! Looking at other hosts before measuring on them.
+//! Looking at other hosts before measuring on them, and when a launch on them has failed.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, bail};
 
 use super::transcript::Start;
+use crate::hosts::Host;
 use crate::kit::Mpi;
-use crate::plan::{Invocation, Options, Payload, Placement, Plan, Site};
-use crate::process::Guard;
+use crate::plan::{Invocation, Options, Payload, Placement, Plan, Site, agent_of};
+use crate::process::{Ending, Guard, capture, interrupted};
 use crate::protocol::{Gap, HostInfo, Record, Request};
 use crate::results::cannot;
-use crate::suite::LaunchTable;
-
-const UNSEEN: &str = "mpitrial-cannot-see";
+use crate::suite::{LaunchTable, Launcher};
 
 /// Its arguments are the request, the worker, and the other files that a host must see.
 /// A shell goes first because no launcher says clearly which host lacks which file.
-const SCRIPT: &str = r#"r=$1; shift; for f; do [ -r "$f" ] || echo "mpitrial-cannot-see $(uname -n) $f"; done; [ ! -r "$1" ] || exec "$1" "$r""#;
+const SCRIPT: &str = r#"r=$1; shift; n=$(uname -n); echo "mpitrial-here ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${SLURM_PROCID:-0}}} $n ${SLURMD_NODENAME:-$n}" >&2; for f; do [ -r "$f" ] || echo "mpitrial-cannot-see $n $f" >&2; done; [ ! -r "$1" ] || exec "$1" "$r""#;
 
-/// What each of the site's hosts has, in their order. It is an error if one cannot see the worker or `files`.
-pub fn probe(
-    site: &Site,
-    launch: &LaunchTable,
-    mpi: &Mpi,
-    files: &[PathBuf],
-    guard: &Guard,
-) -> Result<Vec<HostInfo>> {
-    mpi.prepare()?;
-    let placement = Placement { layout: &vec![1; site.hosts.len()], threads: 1, unbound: true };
-    let mut invocation =
-        Invocation::launcher(mpi, launch, site, &placement, &Options::default(), [].into_iter());
-    invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args().into_diagnostic()?);
-    invocation.args([mpi.kit.worker()].iter().chain(files).map(|file| file.display().to_string()));
-    let start = Start {
-        guard,
-        timeout: 60.0 + site.hosts.len() as f64 / 10.0,
-        grace: Duration::from_secs(5),
-        program_folder: None,
-    };
-    let transcript = start.run(&invocation).map_err(cannot("start", &invocation.program))?;
+/// What one host said.
+struct Answer {
+    rank: usize,
+    /// What Slurm calls it.
+    node: String,
+    info: HostInfo,
+}
 
-    let log = transcript.log.text();
-    let unseen = log.lines().filter_map(|line| line.split_once(UNSEEN)?.1.trim().split_once(' '));
-    let unseen: Vec<String> = unseen.map(|(host, file)| format!("{host} cannot see {file}")).collect();
-    if !unseen.is_empty() {
-        bail!(
-            help = "put it on a file system that all hosts share; for a kit, set MPITRIAL_CACHE or use `mpitrial prepare --out DIR`",
-            "{}",
-            unseen.join("\n")
-        );
+/// Fills in what the site's hosts have, and their names if Slurm had yet to pick them.
+pub fn survey(site: &mut Site, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Result<()> {
+    let answers = probe(site, launch, mpi, &[], guard)?;
+    if std::mem::take(&mut site.unnamed) {
+        site.hosts = answers.iter().map(|answer| Host { name: answer.node.clone(), slots: None }).collect();
     }
-    if let Some(Gap::Failed(reason)) = transcript.objection() {
-        bail!("cannot look at the hosts: {reason}");
-    }
-    let answers = transcript
-        .records
-        .iter()
-        .filter_map(|record| if let Record::Host(host) = record { Some(host.clone()) } else { None });
-    let mut answers: Vec<HostInfo> = answers.collect();
-    let short =
-        |name: &str| name.rsplit('@').next().unwrap_or(name).split('.').next().unwrap_or(name).to_lowercase();
-    let named: Vec<Option<HostInfo>> = site
-        .hosts
-        .iter()
-        .map(|host| {
-            answers
-                .iter()
-                .position(|answer| short(&answer.name) == short(&host.name))
-                .map(|at| answers.remove(at))
-        })
-        .collect();
-    let silent: Vec<&str> = site
-        .hosts
-        .iter()
-        .zip(&named)
-        .filter(|(_, answer)| answer.is_none())
-        .map(|(host, _)| host.name.as_str())
-        .collect();
-    if answers.len() < silent.len() {
-        bail!(
-            "no answer from {}: {}\n{}",
-            silent.join(", "),
-            transcript.death("while looking at the hosts"),
-            transcript.log.tail(12)
-        );
-    }
-    // A host may call itself something else than we do.
-    Ok(named.into_iter().filter_map(|answer| answer.or_else(|| answers.pop())).collect())
+    site.seen = answers.into_iter().map(|answer| answer.info).collect();
+    site.probed = true;
+    Ok(())
+}
+
+/// An error unless every host is up and sees the kit.
+pub fn roll_call(plan: &Plan<'_>, mpi: &Mpi, guard: &Guard) -> Result<()> {
+    probe(&plan.site, &plan.suite.launch, mpi, &[], guard).map(drop)
 }
 
 /// An error unless every host is up and sees every kit and plugin of the plan.
 pub fn check_hosts(plan: &Plan<'_>, guard: &Guard) -> Result<()> {
     for mpi in plan.mpis().filter(|_| !plan.site.is_local()) {
-        let files = plan.kernels().filter_map(|kernel| match plan.toolbox.payload(kernel, mpi).ok()? {
+        let cells = plan.runnable().filter(|cell| *cell.mpi == mpi.name);
+        let used: BTreeSet<_> = cells.map(|cell| &cell.kernel.name).collect();
+        let kernels = plan.kernels().filter(|kernel| used.contains(&kernel.name));
+        let files = kernels.filter_map(|kernel| match plan.toolbox.payload(kernel, mpi).ok()? {
             Payload::Library(path) => Some(path),
             Payload::Program(line) => which::which(&*line.program).ok(),
         });
-        let files: std::collections::BTreeSet<PathBuf> = files.collect();
+        let files: BTreeSet<PathBuf> = files.collect();
         probe(&plan.site, &plan.suite.launch, mpi, &Vec::from_iter(files), guard)?;
     }
     Ok(())
+}
+
+/// An answer for each of the site's hosts, in their order.
+fn probe(
+    site: &Site,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+    files: &[PathBuf],
+    guard: &Guard,
+) -> Result<Vec<Answer>> {
+    mpi.prepare()?;
+    let agent = agent_of(launch, site).filter(|_| launch.launcher == Launcher::Mpiexec);
+    if let Some(agent) = &agent {
+        knock(&site.hosts, agent, &[])?;
+    }
+    let placement = Placement { layout: &vec![1; site.hosts.len()], threads: 1, unbound: true };
+    let mut invocation =
+        Invocation::launcher(mpi, launch, site, &placement, &Options::default(), [].into_iter());
+    invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args().into_diagnostic()?);
+    invocation.args([mpi.kit.worker()].iter().chain(files).map(|file| file.display().to_string()));
+    let timeout = 60.0 + site.hosts.len() as f64 / 10.0;
+    let start = Start { guard, timeout, grace: Duration::from_secs(5), program_folder: None };
+    let transcript = start.run(&invocation).map_err(cannot("start", &invocation.program))?;
+
+    let log = transcript.log.text();
+    let said = |marker| log.lines().filter_map(move |line| line.split_once(marker)?.1.trim().split_once(' '));
+    let unseen = said("mpitrial-cannot-see").map(|(host, file)| format!("{host} cannot see {file}"));
+    if let Some(unseen) = listed(BTreeSet::from_iter(unseen)) {
+        let help = "put it on a file system that all hosts share; for a kit, set MPITRIAL_CACHE or use \
+                    `mpitrial prepare --out DIR`";
+        bail!(help = help, "{unseen}");
+    }
+    if let Some(Gap::Failed(reason)) = transcript.objection() {
+        bail!("cannot look at the hosts: {reason}");
+    }
+    let roll: Vec<_> =
+        said("mpitrial-here").filter_map(|(rank, names)| Some((rank, names.split_once(' ')?))).collect();
+    let answers = transcript.records.iter().filter_map(|record| {
+        let Record::Host(info) = record else { return None };
+        let entry = roll.iter().find(|(_, (name, _))| *name == info.name);
+        let rank = entry.and_then(|(rank, _)| rank.parse().ok()).unwrap_or(usize::MAX);
+        Some(Answer {
+            rank,
+            node: entry.map_or(&*info.name, |(_, (_, node))| node).to_owned(),
+            info: info.clone(),
+        })
+    });
+    in_order(site, answers.collect()).or_else(|silent| {
+        if agent.is_none() && site.allocation.is_none() && launch.launcher == Launcher::Mpiexec {
+            knock(&site.hosts, Path::new("ssh"), &["-o", "BatchMode=yes"])?;
+        }
+        let (death, tail) = (transcript.death("while looking at the hosts"), transcript.log.tail(12));
+        let tail: Vec<&str> = tail.lines().filter(|line| !line.contains("mpitrial-here")).collect();
+        bail!("no answer from {silent}: {death}\n{}", tail.join("\n"))
+    })
+}
+
+/// The error names the hosts that did not answer.
+fn in_order(site: &Site, mut answers: Vec<Answer>) -> Result<Vec<Answer>, String> {
+    let short =
+        |name: &str| name.rsplit('@').next().unwrap_or(name).split('.').next().unwrap_or(name).to_lowercase();
+    answers.sort_by_key(|answer| answer.rank);
+    let mut by_name = |host: &Host| {
+        let place = answers.iter().position(|answer| short(&answer.info.name) == short(&host.name));
+        place.filter(|_| !site.unnamed).map(|place| answers.remove(place))
+    };
+    let named: Vec<Option<Answer>> = site.hosts.iter().map(&mut by_name).collect();
+    let silent = site.hosts.iter().zip(&named).filter(|(_, answer)| answer.is_none());
+    let silent: Vec<&str> = silent.map(|(host, _)| host.name.as_str()).collect();
+    if answers.len() < silent.len() {
+        return Err(if site.unnamed { "the nodes that srun was to pick".into() } else { silent.join(", ") });
+    }
+    // A host that calls itself something else than we do is known by its rank.
+    let mut others = answers.into_iter();
+    Ok(named.into_iter().filter_map(|answer| answer.or_else(|| others.next())).collect())
+}
+
+/// Tries the agent on each host. When one is down, Open MPI gives up on all, and MPICH waits for ever.
+fn knock(hosts: &[Host], agent: &Path, options: &[&str]) -> Result<()> {
+    const AT_ONCE: usize = 64;
+    let here = crate::system::host_info().map(|info| info.name).unwrap_or_default();
+    // Launchers need no agent for the host that they run on.
+    let is_here = |name: &str| name == "localhost" || name.split('.').next() == here.split('.').next();
+    let fault = |host: &Host| {
+        let mut command = Command::new(agent);
+        let cause = match capture(command.args(options).args([&host.name, "true"]), Duration::from_secs(30)) {
+            Ok(answer) if answer.ending.success() => return None,
+            Ok(answer) if answer.ending == Ending::Overdue => "no answer in 30 s".to_owned(),
+            Ok(answer) => {
+                format!("{} {}: {}", agent.display(), answer.ending.describe(), answer.stderr.tail(1).trim())
+            }
+            Err(error) => format!("cannot start {}: {error}", agent.display()),
+        };
+        Some(format!("cannot reach {}: {cause}", host.name))
+    };
+    let others: Vec<&Host> = hosts.iter().filter(|host| !is_here(&host.name)).collect();
+    for batch in others.chunks(AT_ONCE).take_while(|_| interrupted().is_none()) {
+        let faults = std::thread::scope(|scope| {
+            let tries: Vec<_> = batch.iter().map(|host| scope.spawn(|| fault(host))).collect();
+            tries.into_iter().filter_map(|thread| thread.join().ok()?).collect()
+        });
+        if let Some(faults) = listed(faults) {
+            bail!(
+                help = "each host must let the agent in without a password; bring it up or leave it out",
+                "{faults}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The first few, a line each; none if there are none.
+fn listed(faults: BTreeSet<String>) -> Option<String> {
+    const SHOWN: usize = 10;
+    let more = (faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN));
+    faults.into_iter().take(SHOWN).chain(more).reduce(|text, line| text + "\n" + &line)
 }

@@ -1,7 +1,10 @@
 //! How each launcher is told where ranks go.
 
+use std::path::PathBuf;
+
 use super::Site;
 use super::command::Invocation;
+use crate::hosts::BatchSystem;
 use crate::kit::{Flavour, Mpi};
 use crate::suite::{LaunchTable, Launcher};
 
@@ -17,14 +20,35 @@ pub struct Placement<'a> {
 /// The launcher with its own arguments.
 pub fn start(mpi: &Mpi, launch: &LaunchTable, site: &Site, placement: &Placement<'_>) -> Invocation {
     let mut command = match (launch.launcher, mpi.flavour) {
-        (Launcher::Srun, _) => srun(mpi, site, placement),
+        (Launcher::Srun, _) => srun(mpi, launch, site, placement),
         (Launcher::Mpiexec, Flavour::OpenMpi) => open_mpi(mpi, launch, site, placement),
         (Launcher::Mpiexec, Flavour::Mpich | Flavour::Intel) => hydra(mpi, launch, site, placement),
     };
     if mpi.flavour == Flavour::Intel && placement.unbound {
         command.set("I_MPI_PIN", "0");
     }
+    // Open MPI yields by itself when it is oversubscribed, but takes a list of hosts at its word.
+    let yields = "OMPI_MCA_mpi_yield_when_idle";
+    let is_crowded = !site.is_local() && placement.layout.iter().any(|&ranks| ranks > site.scale().cores);
+    if mpi.flavour == Flavour::OpenMpi && is_crowded && !command.mentions(yields) {
+        command.set(yields, "1");
+    }
+    if site.allocation.as_ref().is_some_and(|allocation| allocation.system == BatchSystem::Slurm) {
+        // We may be a step ourselves, and hold the CPUs that the launcher's own steps would wait for.
+        command.set("SLURM_OVERLAP", "1");
+        // `sbatch --export=NONE` would otherwise keep the suite's variables from the ranks.
+        command.set("SLURM_EXPORT_ENV", "ALL");
+    }
     command
+}
+
+/// The program that reaches other hosts in place of ssh. OAR lets no other than its own in.
+pub fn agent_of(launch: &LaunchTable, site: &Site) -> Option<PathBuf> {
+    let under_oar = site.allocation.as_ref().is_some_and(|allocation| allocation.system == BatchSystem::Oar);
+    let named = launch.agent.as_ref().map(|agent| agent.value.clone());
+    // Hydra does not search the path.
+    let found = named.map(|agent| which::which(&agent).unwrap_or(agent));
+    found.or_else(|| under_oar.then(|| which::which("oarsh").ok())?)
 }
 
 fn ranks(placement: &Placement<'_>) -> String {
@@ -51,7 +75,7 @@ fn open_mpi(mpi: &Mpi, launch: &LaunchTable, site: &Site, placement: &Placement<
     if !site.is_local() {
         command.args(["--host", &host_list(site, placement), "--map-by", "slot"]);
     }
-    if let Some(program) = &launch.agent {
+    if let Some(program) = agent_of(launch, site) {
         command.set(&format!("{prefix}_MCA_{agent}"), &program.to_string_lossy());
     }
     // The flag also turns default binding off, so it is given only when it is needed.
@@ -70,7 +94,7 @@ fn hydra(mpi: &Mpi, launch: &LaunchTable, site: &Site, placement: &Placement<'_>
     if !site.is_local() {
         command.args(["-hosts", &host_list(site, placement)]);
     }
-    if let Some(program) = &launch.agent {
+    if let Some(program) = agent_of(launch, site) {
         let launcher = if mpi.flavour == Flavour::Intel { "-bootstrap" } else { "-launcher" };
         command.args([launcher, "ssh", &format!("{launcher}-exec"), &program.to_string_lossy()]);
     }
@@ -80,17 +104,27 @@ fn hydra(mpi: &Mpi, launch: &LaunchTable, site: &Site, placement: &Placement<'_>
     command
 }
 
-fn srun(mpi: &Mpi, site: &Site, placement: &Placement<'_>) -> Invocation {
+fn srun(mpi: &Mpi, launch: &LaunchTable, site: &Site, placement: &Placement<'_>) -> Invocation {
     let mut command = Invocation::new("srun".as_ref());
-    command.args([
-        if mpi.flavour == Flavour::OpenMpi { "--mpi=pmix" } else { "--mpi=pmi2" },
-        "--kill-on-bad-exit=1",
-    ]);
-    command.args([format!("--ntasks={}", ranks(placement)), format!("--nodes={}", placement.layout.len())]);
-    if !site.is_local() {
-        let hosts: Vec<&str> =
-            site.hosts.iter().take(placement.layout.len()).map(|host| host.name.as_str()).collect();
-        command.args([format!("--nodelist={}", hosts.join(","))]);
+    let interface = if mpi.flavour == Flavour::OpenMpi { "--mpi=pmix" } else { "--mpi=pmi2" };
+    command.args([interface, "--kill-on-bad-exit=1", &format!("--ntasks={}", ranks(placement))]);
+    if site.allocation.is_none() {
+        command.args(launch.batch.partition.iter().map(|partition| format!("--partition={partition}")));
+        command.args(launch.batch.account.iter().map(|account| format!("--account={account}")));
+        command.args(["--exclusive"]);
+    }
+    // Slurm deals uneven numbers of ranks in its own way, unless it is told each rank's host.
+    let layout = placement.layout;
+    let is_even = layout.iter().all(|&ranks| ranks == layout[0]);
+    if is_even || site.unnamed {
+        command.args([format!("--nodes={}", layout.len()), format!("--ntasks-per-node={}", layout[0])]);
+    }
+    command.args([if is_even { "--distribution=block" } else { "--distribution=arbitrary" }]);
+    if !site.unnamed {
+        let mentions = |ranks: u32| if is_even { 1 } else { ranks as usize };
+        let hosts = site.hosts.iter().zip(layout);
+        let names = hosts.flat_map(|(host, &ranks)| std::iter::repeat_n(host.name.as_str(), mentions(ranks)));
+        command.args([format!("--nodelist={}", Vec::from_iter(names).join(","))]);
     }
     if site.is_oversubscribed(placement.layout) {
         command.args(["--overcommit"]);

@@ -23,7 +23,7 @@ use miette::Result;
 pub use cell::Cell;
 pub use command::{Invocation, quote, relevant_env};
 pub use flags::Options;
-pub use launcher::Placement;
+pub use launcher::{Placement, agent_of};
 pub use recipe::Recipe;
 use select::{Selection, values_of};
 pub use site::Site;

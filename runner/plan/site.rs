@@ -15,11 +15,30 @@ pub struct Site {
     /// What each host has. Until they are probed, this machine stands in for all of them.
     pub seen: Vec<HostInfo>,
     pub probed: bool,
+    /// Whether Slurm has yet to pick the hosts, so that only their number is known.
+    pub unnamed: bool,
 }
 
 impl Site {
     pub fn new(launch: &LaunchTable) -> Result<Site> {
-        let allocation = hosts::from_allocation()?;
+        let site = Site::within(launch, hosts::from_allocation()?)?;
+        // srun starts ranks on other hosts even where no job has been given any.
+        let is_open = launch.launcher == Launcher::Srun && site.is_local();
+        Ok(if is_open { site.with_unnamed(launch.batch.nodes.unwrap_or(1)) } else { site })
+    }
+
+    /// As a new batch job will find it: with the hosts that the suite names, or else with `nodes` of them.
+    pub fn of_future_job(launch: &LaunchTable, nodes: u32) -> Result<Site> {
+        let site = Site::within(launch, None)?;
+        Ok(if site.is_local() { site.with_unnamed(nodes) } else { site })
+    }
+
+    fn with_unnamed(self, count: u32) -> Site {
+        let hosts = (1..=count).map(|number| Host { name: format!("node{number}"), slots: None }).collect();
+        Site { hosts, unnamed: true, probed: false, ..self }
+    }
+
+    fn within(launch: &LaunchTable, allocation: Option<Allocation>) -> Result<Site> {
         let blame = |span: &crate::suite::Span, error: miette::Report| {
             span.error(
                 error.to_string(),
@@ -38,7 +57,7 @@ impl Site {
         if allocation.is_none() && launch.launcher == Launcher::Mpiexec && hosts.iter().all(is_here) {
             hosts.clear();
         }
-        Ok(Site { probed: hosts.is_empty(), hosts, allocation, seen: vec![here] })
+        Ok(Site { probed: hosts.is_empty(), hosts, allocation, seen: vec![here], unnamed: false })
     }
 
     pub fn is_local(&self) -> bool {
@@ -101,6 +120,7 @@ mod tests {
             allocation: None,
             seen: Vec::new(),
             probed: false,
+            unnamed: false,
         }
     }
 

@@ -1,0 +1,99 @@
+//! A cluster on one machine, in namespaces of its own.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::support::*;
+
+/// The hosts `head`, `n1`, `n2` and `n3`, which share the machine's files and nothing else.
+pub struct Cluster {
+    pub sandbox: Sandbox,
+    unshare: Child,
+    /// The first process of the namespaces.
+    init: String,
+}
+
+impl Cluster {
+    /// None, with a word on why, where namespaces cannot be made.
+    pub fn new() -> Option<Cluster> {
+        let unshare = || {
+            let mut command = Command::new("unshare");
+            command.args(["--pid", "--fork", "--kill-child", "--mount-proc", "--net", "--uts", "--ipc"]);
+            command
+        };
+        if !unshare().arg("true").output().is_ok_and(|output| output.status.success()) {
+            eprintln!("skipped: a cluster of namespaces needs root");
+            return None;
+        }
+        // Cargo may need its registry for a kit, and the cluster has no way out.
+        let sandbox = Sandbox::new();
+        for mpi in MPIS {
+            sandbox.mpitrial(&format!("prepare --mpi {mpi}")).exits(0);
+        }
+        sandbox.script("rig/agent", include_str!("agent.sh"));
+        sandbox.script("rig/slurm", include_str!("slurm.sh"));
+        let mut unshare = unshare()
+            .arg(sandbox.script("rig/start", include_str!("hosts.sh")))
+            .current_dir(sandbox.path("rig"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut line = String::new();
+        BufReader::new(unshare.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        assert_eq!(line, "ready\n");
+        let init = fs::read_to_string(format!("/proc/{0}/task/{0}/children", unshare.id())).unwrap();
+        Some(Cluster { sandbox, unshare, init: init.trim().to_owned() })
+    }
+
+    pub fn with_slurm() -> Option<Cluster> {
+        let cluster = Cluster::new()?;
+        cluster.shell("\"$PWD/rig/slurm\"").exits(0);
+        Some(cluster)
+    }
+
+    /// Runs shell text on `head`, in the sandbox, with `mpitrial` on the path and the agent in `$AGENT`.
+    pub fn shell(&self, text: &str) -> Outcome {
+        let programs = std::path::Path::new(env!("CARGO_BIN_EXE_mpitrial")).parent().unwrap();
+        let mut command = Command::new("nsenter");
+        command.args(["--target", &self.init, "--pid", "--mount", "--net", "--uts", "--ipc"]);
+        command.args(["timeout", "-k", "5", "60", "sh", "-c", &format!("cd \"$0\" && {{ {text}\n}}")]);
+        command.arg(self.sandbox.path("")).stdin(Stdio::null());
+        command.env("PATH", format!("{}:{}:/usr/sbin", programs.display(), std::env::var("PATH").unwrap()));
+        command.env("MPITRIAL_CACHE", cache()).env("TMPDIR", "/run/tmp");
+        command
+            .env("AGENT", self.sandbox.path("rig/agent"))
+            .env("SLURM_CONF", self.sandbox.path("rig/slurm.conf"));
+        Outcome::of(&mut command)
+    }
+
+    /// Limits what a host sends and what it is sent, to a rate such as `1gbit`.
+    pub fn shape(&self, host: &str, rate: &str) {
+        let bucket = format!("root tbf rate {rate} burst 64kb latency 50ms");
+        self.shell(&format!(
+            "tc qdisc replace dev to-{host} {bucket} && $AGENT {host} tc qdisc replace dev eth0 {bucket}"
+        ))
+        .exits(0);
+    }
+
+    /// Waits until shell text succeeds.
+    #[track_caller]
+    pub fn until(&self, text: &str) {
+        let start = Instant::now();
+        while self.shell(text).code != Some(0) {
+            let logs = || self.shell("squeue; tail rig/*.log */*.out */logs/*").stdout;
+            assert!(start.elapsed() < Duration::from_secs(40), "never true: {text}\n{}", logs());
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+}
+
+impl Drop for Cluster {
+    /// Waiting closes the first process's input, and the kernel ends all others with it. The same
+    /// happens if the test is killed.
+    fn drop(&mut self) {
+        let _ = self.unshare.wait();
+    }
+}

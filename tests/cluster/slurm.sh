@@ -1,0 +1,44 @@
+#!/bin/sh
+# Starts Slurm on the hosts of hosts.sh: its controller on `head`, and n1 and n2 as nodes.
+set -eu
+rig=$(dirname "$0")
+cd "$rig"
+mkdir state n1 n2
+head -c 128 /dev/urandom >munge.key
+chmod 600 munge.key
+munged --force --key-file=munge.key --socket="$rig/munge" --pid-file="$rig/munge.pid" \
+    --log-file="$rig/munge.log" --seed-file="$rig/munge.seed"
+
+cat >slurm.conf <<END
+ClusterName=rig
+SlurmctldHost=head
+SlurmUser=root
+AuthInfo=socket=$rig/munge
+StateSaveLocation=$rig/state
+SlurmdSpoolDir=$rig/%n
+SlurmctldLogFile=$rig/slurmctld.log
+SlurmdLogFile=$rig/%n.log
+TmpFS=/run/tmp
+MailProg=/bin/true
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/affinity
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+KillWait=10
+NodeName=n[1-2] $(slurmd -C | head -n 1 | cut -d ' ' -f 2-6)
+PartitionName=debug Nodes=ALL Default=YES
+PartitionName=bench Nodes=ALL
+END
+# slurmd wants to know a version of cgroups, though nothing here uses them.
+echo CgroupPlugin=cgroup/v1 >cgroup.conf
+slurmctld -c
+for host in n1 n2; do
+    ./agent "$host" env SLURM_CONF="$rig/slurm.conf" slurmd
+done
+for _ in $(seq 150); do
+    [ "$(sinfo --noheader --partition=debug --format=%D%t)" = 2idle ] && exit
+    sleep 0.1
+done
+tail ./*.log >&2
+exit 1
