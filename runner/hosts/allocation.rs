@@ -33,7 +33,7 @@ pub fn from_allocation() -> Result<Option<Allocation>> {
     let mut allocation = read(&|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))?;
     if let Some(Allocation { system: BatchSystem::Slurm, job: Some(job), ends, .. }) = &mut allocation {
         // The variable is as old as the job, whose limit may have been raised since.
-        *ends = slurm_time_left(job).and_then(|left| SystemTime::now().checked_add(left)).or(*ends);
+        *ends = slurm_end(job).or(*ends);
     }
     Ok(allocation)
 }
@@ -42,27 +42,25 @@ fn read(variable: &dyn Fn(&str) -> Option<String>) -> Result<Option<Allocation>>
     let first = |names: &[&'static str]| names.iter().find_map(|&name| Some((name, variable(name)?)));
     let mut ends = None;
     // Slurm comes first: its compatibility wrappers set the others' variables too.
-    let (system, job, (source, hosts)) = if let Some((name, list)) =
-        first(&["SLURM_JOB_NODELIST", "SLURM_NODELIST"])
-    {
-        let seconds = variable("SLURM_JOB_END_TIME").and_then(|text| text.parse().ok());
-        ends = seconds.and_then(|seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
-        let hosts = slurm_hosts(&list, variable("SLURM_JOB_CPUS_PER_NODE").as_deref());
-        (BatchSystem::Slurm, "SLURM_JOB_ID", (name, hosts.map_err(|cause| miette!("{cause}"))))
-    } else if let Some((name, path)) = first(&["PBS_NODEFILE"]) {
-        (BatchSystem::Pbs, "PBS_JOBID", (name, node_file(&path)))
-    } else if let Some((name, path)) = first(&["OAR_NODEFILE", "OAR_NODE_FILE", "OAR_FILE_NODES"]) {
-        (BatchSystem::Oar, "OAR_JOB_ID", (name, node_file(&path)))
-    } else if let Some((name, pairs)) = first(&["LSB_MCPU_HOSTS"]) {
-        (BatchSystem::Lsf, "LSB_JOBID", (name, lsf_hosts(&pairs).map_err(|cause| miette!("{cause}"))))
-    } else if let Some((name, path)) = first(&["LSB_DJOB_HOSTFILE"]) {
-        (BatchSystem::Lsf, "LSB_JOBID", (name, node_file(&path)))
-    } else if let Some((name, names)) = first(&["LSB_HOSTS"]) {
-        let pairs: String = names.split_whitespace().flat_map(|name| [name, " 1 "]).collect();
-        (BatchSystem::Lsf, "LSB_JOBID", (name, lsf_hosts(&pairs).map_err(|cause| miette!("{cause}"))))
-    } else {
-        return Ok(None);
-    };
+    let (system, job, (source, hosts)) =
+        if let Some((name, list)) = first(&["SLURM_JOB_NODELIST", "SLURM_NODELIST"]) {
+            ends = variable("SLURM_JOB_END_TIME").and_then(|seconds| since_1970(&seconds));
+            let hosts = slurm_hosts(&list, variable("SLURM_JOB_CPUS_PER_NODE").as_deref());
+            (BatchSystem::Slurm, "SLURM_JOB_ID", (name, hosts.map_err(|cause| miette!("{cause}"))))
+        } else if let Some((name, path)) = first(&["PBS_NODEFILE"]) {
+            (BatchSystem::Pbs, "PBS_JOBID", (name, node_file(&path)))
+        } else if let Some((name, path)) = first(&["OAR_NODEFILE", "OAR_NODE_FILE", "OAR_FILE_NODES"]) {
+            (BatchSystem::Oar, "OAR_JOB_ID", (name, node_file(&path)))
+        } else if let Some((name, pairs)) = first(&["LSB_MCPU_HOSTS"]) {
+            (BatchSystem::Lsf, "LSB_JOBID", (name, lsf_hosts(&pairs).map_err(|cause| miette!("{cause}"))))
+        } else if let Some((name, path)) = first(&["LSB_DJOB_HOSTFILE"]) {
+            (BatchSystem::Lsf, "LSB_JOBID", (name, node_file(&path)))
+        } else if let Some((name, names)) = first(&["LSB_HOSTS"]) {
+            let pairs: String = names.split_whitespace().flat_map(|name| [name, " 1 "]).collect();
+            (BatchSystem::Lsf, "LSB_JOBID", (name, lsf_hosts(&pairs).map_err(|cause| miette!("{cause}"))))
+        } else {
+            return Ok(None);
+        };
     let hosts = hosts.wrap_err(format!("cannot tell the hosts of this {system} job from ${source}"))?;
     Ok(Some(Allocation { system, job: variable(job), hosts, ends }))
 }
@@ -108,9 +106,14 @@ fn slurm_hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
 }
 
 /// Slurm before 23.02 puts no end time in the environment.
-fn slurm_time_left(job: &str) -> Option<Duration> {
-    let answer = ask(Command::new("squeue").args(["--noheader", "--format=%L", &format!("--jobs={job}")]))?;
-    parse_slurm_time(answer.lines().next()?.trim())
+fn slurm_end(job: &str) -> Option<SystemTime> {
+    let mut squeue = Command::new("squeue");
+    squeue.args(["--noheader", "--format=%e", &format!("--jobs={job}")]).env("SLURM_TIME_FORMAT", "%s");
+    since_1970(ask(&mut squeue)?.lines().next()?)
+}
+
+fn since_1970(seconds: &str) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds.trim().parse().ok()?))
 }
 
 /// `[[DAYS-]HOURS:]MINUTES:SECONDS`; none for `UNLIMITED` and the like.
@@ -173,7 +176,7 @@ mod tests {
     }
 
     #[test]
-    fn the_time_left_is_read_in_each_of_slurms_spellings() {
+    fn a_length_of_time_is_read_in_each_of_slurms_spellings() {
         let seconds = |text| parse_slurm_time(text).map(|left| left.as_secs());
         assert_eq!(seconds("0:59"), Some(59));
         assert_eq!(seconds("1:02:03"), Some(3723));

@@ -126,7 +126,10 @@ fn srun(mpi: &Mpi, launch: &LaunchTable, site: &Site, placement: &Placement<'_>)
         let names = hosts.flat_map(|(host, &ranks)| std::iter::repeat_n(host.name.as_str(), mentions(ranks)));
         command.args([format!("--nodelist={}", Vec::from_iter(names).join(","))]);
     }
-    if site.is_oversubscribed(placement.layout) {
+    // Slurm refuses a step that asks for more CPUs than the job has.
+    if site.is_oversubscribed(&Vec::from_iter(
+        layout.iter().map(|ranks| ranks.saturating_mul(placement.threads)),
+    )) {
         command.args(["--overcommit"]);
     } else if placement.threads > 1 && !placement.unbound {
         command.args([format!("--cpus-per-task={}", placement.threads)]);

@@ -44,11 +44,12 @@ fn placement_keeps_to_the_cpus_of_the_allocation() {
     let allowed: u32 =
         cluster.shell(mask).exits(0).stdout.split(": ").nth(1).unwrap().trim().parse().unwrap();
     assert_ne!(allowed, 0);
-    cluster.suite("[matrix]\nmpi = ['openmpi', 'mpich']\nkernel = 'barrier'\nranks = 'cores'\naffinity = 'core'\ntransport = 'default'\n");
+    cluster.suite("[[matrix]]\nmpi = ['openmpi', 'mpich']\nkernel = 'barrier'\nranks = 'cores'\naffinity = 'core'\ntransport = 'default'\n\
+ [[matrix]]\nmpi = 'mpich'\nkernel = 'counter'\nranks = 1\nthreads = 2\naffinity = 'default'\ntransport = 'default'\n");
     for launcher in ["srun", "mpiexec"] {
         let run = format!("mpitrial run suite.toml --out out --set launch.launcher={launcher}");
         cluster.shell(&format!("rm -rf out && salloc --nodelist=n1 --ntasks=1 {run}")).exits(0);
-        assert_eq!(cluster.layouts(), ["n1", "n1"], "{launcher}");
+        assert_eq!(cluster.layouts(), ["n1"; 3], "{launcher}");
         for launch in cluster.stored().launches {
             assert_eq!(launch.observed.unwrap().ranks[0].threads[0].cpus, Some(vec![allowed]), "{launcher}");
         }
