@@ -33,9 +33,21 @@ fn imported(text: &str) -> f64 {
 fn rivals(workbench: &Workbench, mpi: &str, size: u64) -> Vec<(&'static str, String)> {
     let repeats = if size < 4096 { 50_000 } else { 200 };
     let netpipe = which::which(if mpi == "mpich" { "NPmpich2" } else { "NPopenmpi" }).ok();
-    let netpipe = netpipe.map(|program| ("NetPIPE", format!("{} -l {size} -u {size} -p 0 -n {} >/dev/null; cat np.out", program.display(), repeats / 3)));
+    let netpipe = netpipe.map(|program| {
+        (
+            "NetPIPE",
+            format!(
+                "{} -l {size} -u {size} -p 0 -n {} >/dev/null; cat np.out",
+                program.display(),
+                repeats / 3
+            ),
+        )
+    });
     // Intel's build of IMB runs on MPICH, which has the same binary interface under another name.
-    let imb = std::env::var_os("IMB").map(PathBuf::from).or(which::which("IMB-MPI1").ok()).filter(|_| mpi == "mpich");
+    let imb = std::env::var_os("IMB")
+        .map(PathBuf::from)
+        .or(which::which("IMB-MPI1").ok())
+        .filter(|_| mpi == "mpich");
     let imb = imb.map(|program| {
         workbench.shell("ln -sf \"$(ldd bare-mpich | awk '/libmpi/ { print $3; exit }')\" libmpi.so.12");
         let (program, log) = (quote(&program.to_string_lossy()), size.ilog2());
@@ -55,15 +67,29 @@ pub fn measure(workbench: &Workbench) {
             let launcher = &workbench.launcher(&suite);
             let rivals = if kernel == "pingpong" { rivals(workbench, mpi, size) } else { Vec::new() };
             let mut sides: Vec<Side<f64>> = vec![
-                Box::new(|| workbench.shell(&format!("{launcher} ./bare-{mpi} {kernel} {size}")).text().trim().parse().unwrap()),
+                Box::new(|| {
+                    workbench
+                        .shell(&format!("{launcher} ./bare-{mpi} {kernel} {size}"))
+                        .text()
+                        .trim()
+                        .parse()
+                        .unwrap()
+                }),
                 Box::new(|| time(&workbench.run(&suite).1.launches[0].sizes[0])),
             ];
             for (_, command) in &rivals {
-                sides.push(Box::new(move || imported(&workbench.shell(&format!("{launcher} {command}")).text())));
+                sides.push(Box::new(move || {
+                    imported(&workbench.shell(&format!("{launcher} {command}")).text())
+                }));
             }
             let times = race(60, &sides);
             let at = format!("at {}, {name}", mpitrial::report::units::size(size));
-            print_ratio(&format!("`{kernel}` {at}, over the bare loop"), Some(1.0 - tolerance..=1.0 + tolerance), &times[1], &times[0]);
+            print_ratio(
+                &format!("`{kernel}` {at}, over the bare loop"),
+                Some(1.0 - tolerance..=1.0 + tolerance),
+                &times[1],
+                &times[0],
+            );
             for ((rival, _), own) in rivals.iter().zip(&times[2..]) {
                 print_ratio(&format!("{rival} {at}, over the bare loop"), None, own, &times[0]);
             }

@@ -13,7 +13,11 @@ pub fn measure(workbench: &Workbench) {
 
         let ours = workbench.launcher(&cells);
         let plain = format!("OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 mpiexec.{mpi} -n 2");
-        let empty = |launcher: &str, count| workbench.shell(&format!("for n in $(seq {count}); do {launcher} ./bare-{mpi} empty; done")).seconds;
+        let empty = |launcher: &str, count| {
+            workbench
+                .shell(&format!("for n in $(seq {count}); do {launcher} ./bare-{mpi} empty; done"))
+                .seconds
+        };
         let sides: [Side<f64>; 5] = [
             Box::new(|| workbench.run(&cells).0.seconds),
             Box::new(|| empty(&plain, 30)),
@@ -22,9 +26,29 @@ pub fn measure(workbench: &Workbench) {
             Box::new(|| empty(&ours, 10)),
         ];
         let seconds = race(5, &sides);
-        print_ratio(&format!("30 one-size cells, over 30 plain empty launches, {name}"), at_most(0.6), &seconds[0], &seconds[1]);
-        print_ratio(&format!("the same, over 30 empty launches with our flags, {name}"), at_most(1.25), &seconds[0], &seconds[2]);
-        print_ratio(&format!("those 30 empty launches, over the plain ones, {name}"), None, &seconds[2], &seconds[1]);
-        print_ratio(&format!("10 rounds of `1..4MiB *2`, over 10 empty launches, {name}"), at_most(2.5), &seconds[3], &seconds[4]);
+        print_ratio(
+            &format!("30 one-size cells, over 30 plain empty launches, {name}"),
+            at_most(0.6),
+            &seconds[0],
+            &seconds[1],
+        );
+        print_ratio(
+            &format!("the same, over 30 empty launches with our flags, {name}"),
+            at_most(1.25),
+            &seconds[0],
+            &seconds[2],
+        );
+        print_ratio(
+            &format!("those 30 empty launches, over the plain ones, {name}"),
+            None,
+            &seconds[2],
+            &seconds[1],
+        );
+        print_ratio(
+            &format!("10 rounds of `1..4MiB *2`, over 10 empty launches, {name}"),
+            at_most(2.5),
+            &seconds[3],
+            &seconds[4],
+        );
     }
 }

@@ -17,15 +17,26 @@ fn tenfold(workbench: &Workbench, what: &str, args: [String; 2], seconds: f64, m
     let of = |side: usize, figure: fn(&Cost) -> f64| costs[side].iter().map(figure).collect::<Vec<_>>();
     print_median(&format!("{what}: time"), at_most(seconds), "s", &of(0, |cost| cost.seconds));
     print_median(&format!("{what}: memory"), at_most(megabytes), "MB", &of(0, |cost| cost.megabytes));
-    print_ratio("ten times that: time", at_most(12.0), &of(1, |cost| cost.seconds), &of(0, |cost| cost.seconds));
-    print_ratio("ten times that: memory", at_most(12.0), &of(1, |cost| cost.megabytes), &of(0, |cost| cost.megabytes));
+    print_ratio(
+        "ten times that: time",
+        at_most(12.0),
+        &of(1, |cost| cost.seconds),
+        &of(0, |cost| cost.seconds),
+    );
+    print_ratio(
+        "ten times that: memory",
+        at_most(12.0),
+        &of(1, |cost| cost.megabytes),
+        &of(0, |cost| cost.megabytes),
+    );
 }
 
 pub fn plan(workbench: &Workbench) {
     let suite = "[matrix]\nkernel = ['pingpong', 'bcast']\nmpi = ['openmpi', 'mpich']\ntransport = ['shm', 'tcp']\n\
                  affinity = ['none', 'spread']\nscheduler = ['other', 'batch', 'idle', 'nice:1', 'nice:2']\nranks = '2..6'";
     fs::write(workbench.path("large.toml"), suite).unwrap();
-    let args = [25, 250].map(|loads| format!("plan large.toml --format json --set load=1..{loads} >/dev/null"));
+    let args =
+        [25, 250].map(|loads| format!("plan large.toml --format json --set load=1..{loads} >/dev/null"));
     tenfold(workbench, "`plan` of 10,000 cells", args, 0.3, 50.0);
 }
 
@@ -49,7 +60,9 @@ fn enlarge(workbench: &Workbench, real: &Run, name: &str, cells: usize) {
                 let mut measurement = measurement.clone();
                 for series in measurement.series.iter_mut().filter(|series| !series.samples.is_empty()) {
                     let centre = series.samples[0] * noise.random_range(0.9..1.1);
-                    series.samples = (0..30).map(|_| format!("{:.5e}", centre * noise.random_range(0.97..1.03)).parse().unwrap()).collect();
+                    series.samples = (0..30)
+                        .map(|_| format!("{:.5e}", centre * noise.random_range(0.97..1.03)).parse().unwrap())
+                        .collect();
                 }
                 measurement
             };
@@ -68,8 +81,20 @@ pub fn report(workbench: &Workbench) {
     enlarge(workbench, &real, "large", 500);
     enlarge(workbench, &real, "huge", 5000);
     let runs = ["large", "huge"];
-    tenfold(workbench, "`report` of 10,000 points", runs.map(|run| format!("report {run} --out {run}.html")), 2.0, 300.0);
-    tenfold(workbench, "`compare` of 10,000 points", runs.map(|run| format!("compare {run} --format json >/dev/null")), 2.0, 300.0);
+    tenfold(
+        workbench,
+        "`report` of 10,000 points",
+        runs.map(|run| format!("report {run} --out {run}.html")),
+        2.0,
+        300.0,
+    );
+    tenfold(
+        workbench,
+        "`compare` of 10,000 points",
+        runs.map(|run| format!("compare {run} --format json >/dev/null")),
+        2.0,
+        300.0,
+    );
 
     if which::which("chromium").is_ok() {
         let open = "chromium --headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update \
@@ -81,7 +106,14 @@ pub fn report(workbench: &Workbench) {
 }
 
 pub fn kit(workbench: &Workbench) {
-    let prepare = |mpi| workbench.shell(&format!("MPITRIAL_CACHE=cold {} prepare --mpi {mpi}", Workbench::program())).seconds;
-    print_median("the first kit's build, with its crates downloaded", at_most(45.0), "s", &[prepare("openmpi")]);
+    let prepare = |mpi| {
+        workbench.shell(&format!("MPITRIAL_CACHE=cold {} prepare --mpi {mpi}", Workbench::program())).seconds
+    };
+    print_median(
+        "the first kit's build, with its crates downloaded",
+        at_most(45.0),
+        "s",
+        &[prepare("openmpi")],
+    );
     print_median("the kit for a further MPI", None, "s", &[prepare("mpich")]);
 }

@@ -47,7 +47,10 @@ impl Workbench {
         let (stdout, stderr) = (self.path("stdout"), self.path("stderr"));
         let mut command = Command::new("sh");
         command.args(["-ec", line]).current_dir(self.0.path());
-        command.stdin(std::process::Stdio::null()).stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
+        command
+            .stdin(std::process::Stdio::null())
+            .stdout(File::create(&stdout).unwrap())
+            .stderr(File::create(&stderr).unwrap());
         if std::env::var_os("MPITRIAL_CACHE").is_none() {
             command.env("MPITRIAL_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
         }
@@ -82,7 +85,8 @@ impl Workbench {
     /// The launcher and the flags of a suite's first cell, for another program to follow.
     pub fn launcher(&self, suite: &str) -> String {
         fs::write(self.path("suite.toml"), suite).unwrap();
-        let rows: serde_json::Value = serde_json::from_str(&self.mpitrial("plan suite.toml --format json").text()).unwrap();
+        let rows: serde_json::Value =
+            serde_json::from_str(&self.mpitrial("plan suite.toml --format json").text()).unwrap();
         let before_worker = rows[0]["command"].as_str().unwrap().split("/mpitrial-worker").next().unwrap();
         before_worker.rsplit_once(' ').unwrap().0.to_owned()
     }

@@ -97,8 +97,8 @@ pub enum Warmup {
 impl Default for Sampling {
     fn default() -> Self {
         Sampling {
-            warmup: Warmup::Seconds(0.5e-3),
-            time_per_size: 3e-3,
+            warmup: Warmup::Seconds(0.3e-3),
+            time_per_size: 2e-3,
             min_samples: 8,
             max_samples: 1000,
             max_relative_error: 0.02,

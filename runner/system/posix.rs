@@ -77,6 +77,7 @@ pub(super) fn kernel_name() -> Option<String> {
 pub(super) struct Address {
     pub interface: String,
     pub loopback: bool,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub ip: IpAddr,
 }
 

@@ -68,8 +68,10 @@ fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) 
 
 fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
     let watch = Watch::begin(rank, session, job);
+    let mut sampling = measure::sampling::with_longer_warmup(job.sampling);
     for size in job.sizes.iter() {
-        session.measure(size, &job.sampling, &mut emit);
+        session.measure(size, &sampling, &mut emit);
+        sampling = job.sampling;
     }
     watch.report(rank, session);
     Ok(())

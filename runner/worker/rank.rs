@@ -1,13 +1,15 @@
 //! One rank's life: starting MPI, finding the ranks on its host, taking its CPUs, and ending.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::comm::Comm;
+use super::load::Load;
 use super::output::{OrFail, emit, fail};
 use super::seating::{self, Seat};
 use super::{library, safety};
-use crate::protocol::{Record, Scheduler, Setting, ThreadLevel};
+use crate::protocol::{LoadUsage, Record, Scheduler, Setting, ThreadLevel};
 use crate::system;
 use crate::topology::{Topology, place};
 
@@ -29,6 +31,8 @@ pub struct Rank {
     /// The CPUs that this rank was given.
     given: Vec<u32>,
     topology: Topology,
+    /// On a host's first rank.
+    load: Cell<Option<Load>>,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -73,6 +77,7 @@ impl Rank {
             kernel_comms: (0..=setting.threads.max(1)).map(|_| world.duplicate()).collect(),
             allowed: (0..cpus).filter(|&cpu| usable[cpu as usize] != 0).collect(),
             seats: Vec::new(),
+            load: Cell::new(None),
             world,
             host,
             host_of,
@@ -82,7 +87,8 @@ impl Rank {
         }
     }
 
-    /// Works out every thread's seat. The threads take them when they start.
+    /// Works out every thread's seat, which it takes when it starts, and starts the load.
+    /// An error is a reason to skip.
     pub fn settle(&mut self, setting: &Setting) -> Result<(), String> {
         let threads = setting.threads.max(1) as usize;
         let slots = self.host.size * threads;
@@ -109,7 +115,16 @@ impl Rank {
                 false => Err(format!("this MPI provides thread level {} at most", self.thread_level)),
             })
             .and_then(|()| safety::limit_real_time(setting, slots, used, self.launcher_cpus().len()));
-        self.world.agree(ready)
+        self.world.agree(ready)?;
+        // Now, while this thread has no policy that the processes would inherit and could not shed.
+        if self.host.rank == 0 && setting.load > 0 {
+            self.load.set(Some(Load::start(setting.load, &self.launcher_cpus()).or_fail()));
+        }
+        Ok(())
+    }
+
+    pub fn stop_load(&self) -> Option<LoadUsage> {
+        self.load.take().map(Load::stop)
     }
 
     /// The CPUs that the launch as a whole may use on this host, even if the launcher bound its ranks.
@@ -130,6 +145,7 @@ impl Rank {
     }
 
     pub fn finish(self, last: &Record) {
+        self.stop_load();
         // Neither can go wrong in a way that matters now; they only make MPI_Finalize quick.
         let _ = system::set_policy(Scheduler::Other);
         if self.world.polite {

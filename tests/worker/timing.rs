@@ -60,7 +60,8 @@ fn idle_ranks_and_threads_sleep_and_have_no_result() {
 
 #[test]
 fn each_rank_fills_its_own_row_of_a_matrix() {
-    let run = launched(&witness("look", "ranks = 3\nparams.twist = 'pairs'"), 0);
+    let sandbox = witness("look", "ranks = 3\nparams.twist = 'pairs'");
+    let run = launched(&sandbox, 0);
     let rows: Vec<_> = run.side(&run.launches[0]).unwrap().pairs.into_iter().map(|row| row.to).collect();
     assert_eq!(rows, [0.0, 100.0, 200.0].map(|from| [from, from + 1.0, from + 2.0].map(Some)));
 }

@@ -1,7 +1,7 @@
 //! The leader's decisions: how long to warm up, how many iterations make a batch, and when to stop.
 
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::sheet::{Sheet, duration};
 use super::stage::Stage;
@@ -14,6 +14,8 @@ const SHORTEST_BATCH: f64 = 60e-6;
 /// For threads that must be woken, or switched between, around each batch.
 const THREADED_BATCH: f64 = 250e-6;
 const CROWDED_BATCH: f64 = 1e-3;
+/// How long a library may take to settle on a size that needs another protocol.
+const SETTLING: Duration = Duration::from_millis(5);
 /// No operation is so quick that this many fit in a batch.
 const TOO_MANY_ITERATIONS: u64 = 1 << 32;
 
@@ -52,8 +54,20 @@ fn more_iterations(stage: &Stage, iterations: u64, took: f64, share: f64) -> Res
     }
 }
 
-/// Returns the iterations for a batch. A first run that takes this long, in seconds, is warm-up enough.
+/// For a launch's first size, which also finds caches cold and the launcher still busy.
+pub fn with_longer_warmup(sampling: Sampling) -> Sampling {
+    const FIRST_WARMUP: f64 = 3e-3;
+    match sampling.warmup {
+        Warmup::Seconds(seconds) if seconds > 0.0 => {
+            Sampling { warmup: Warmup::Seconds(seconds.max(FIRST_WARMUP)), ..sampling }
+        }
+        _ => sampling,
+    }
+}
+
+/// Returns the iterations for a batch.
 pub fn warm_up(stage: &mut Stage, warmup: Warmup) -> Result<u64, String> {
+    /// A first run that takes this long, in seconds, is warm-up enough.
     const LONG_RUN: f64 = 20e-3;
     let (mut iterations, mut done, mut began) = (1, 0, Instant::now());
     let mut sized = true;
@@ -85,15 +99,16 @@ pub fn sample<'a>(
     sampling: &Sampling,
 ) -> Result<Sheet<'a>, String> {
     let mut iterations = warm_up(stage, sampling.warmup)?;
+    let warmed = Instant::now();
     'afresh: loop {
         let (mut sheet, mut spread, began) =
             (Sheet::new(kernel, stage.cast(), iterations), Spread::default(), Instant::now());
         loop {
             let turns = stage.take(iterations, sheet.count == 0);
-            // A stall in the warm-up made the batch too short to be exact, so that was warm-up too.
-            // Later in the series, a quick sample is a result.
-            if sheet.count < 3
-                && let Some(more) = more_iterations(stage, iterations, duration(stage.cast(), &turns), 0.25)?
+            // A batch that has become twice as quick was sized on a stall, or on a library that was
+            // still touching new buffers, so the warm-up was not over. Later, a quick sample is a result.
+            if (sheet.count < 3 || warmed.elapsed() < SETTLING)
+                && let Some(more) = more_iterations(stage, iterations, duration(stage.cast(), &turns), 0.5)?
             {
                 iterations = more;
                 continue 'afresh;

@@ -16,11 +16,12 @@ pub use self::thread::ThreadWatch;
 use self::timeline::Tracker;
 pub use self::yields::counted_yield;
 use super::library;
-use super::load::Load;
 use super::measure::Session;
-use super::output::{OrFail, emit};
+use super::output::emit;
 use super::rank::Rank;
-use crate::protocol::{HostUsage, Job, LoadedLibrary, Observation, Observe, RankUsage, Record, Scheduler};
+use crate::protocol::{
+    HostUsage, Job, LoadedLibrary, Observation, Observe, RankUsage, Record, Scheduler, Traffic,
+};
 use crate::system;
 
 /// Why fields are null, by their names.
@@ -47,14 +48,13 @@ struct Testimony {
     host: Option<HostUsage>,
     library: LoadedLibrary,
     layers: Option<BTreeSet<String>>,
-    traffic: Vec<crate::protocol::Traffic>,
+    traffic: Vec<Traffic>,
     reasons: Reasons,
 }
 
-/// What goes on around the measuring: the load, and the counting.
+/// The counting that goes on around the measuring.
 pub struct Watch {
     observe: Observe,
-    load: Option<Load>,
     host: Option<HostWatch>,
     tracker: Option<Tracker>,
     cpu_time: f64,
@@ -63,8 +63,6 @@ pub struct Watch {
 impl Watch {
     pub fn begin(rank: &Rank, session: &Session, job: &Job) -> Watch {
         let (observe, first) = (job.observe, rank.host.rank == 0);
-        let load = (first && job.setting.load > 0)
-            .then(|| Load::start(job.setting.load, &rank.launcher_cpus()).or_fail());
         let watched = observe.evidence || observe.system || observe.timeline;
         if watched {
             session.crew.on_all(|hand| hand.watch.prepare());
@@ -76,17 +74,17 @@ impl Watch {
         if watched {
             session.crew.on_all(|hand| hand.watch.begin());
         }
-        Watch { observe, load, host, tracker, cpu_time }
+        Watch { observe, host, tracker, cpu_time }
     }
 
     pub fn report(self, rank: &Rank, session: &Session) {
-        let Watch { observe, load, host, tracker, cpu_time } = self;
+        let Watch { observe, host, tracker, cpu_time } = self;
         let mut reasons = Reasons::default();
         session.crew.on_all(|hand| hand.watch.end());
         let cpu_time = system::process_cpu_time() - cpu_time;
         let host = host.map(|host| host.end(&mut reasons));
         let timelines = tracker.map(|tracker| tracker.stop(rank, &mut reasons));
-        let load = load.map(Load::stop);
+        let load = rank.stop_load();
         // What follows may spin, which a real-time rank must not. A user cannot leave `idle`, and need not.
         let _ = system::set_policy(Scheduler::Other);
         if let Some(timelines) = timelines {

@@ -12,8 +12,11 @@ use crate::worker::rank::Rank;
 
 const PERIOD: Duration = Duration::from_millis(1);
 
-/// The thread stops when the sender is dropped, and returns each watched thread's stays.
-pub struct Tracker(Result<(Sender<()>, JoinHandle<Vec<Vec<Stay>>>), String>);
+/// Returns each watched thread's stays.
+type Lookout = JoinHandle<Vec<Vec<Stay>>>;
+
+/// The lookout stops when the sender is dropped.
+pub struct Tracker(Result<(Sender<()>, Lookout), String>);
 
 impl Tracker {
     pub fn start(rank: &Rank, session: &Session) -> Tracker {

@@ -35,12 +35,11 @@ pub fn count(world: Comm, reasons: &mut Reasons) -> Option<u64> {
     }
     if world.rank == 0 {
         let mut delay = [0u64];
-        while {
-            world.receive(last, &mut delay);
-            delay[0] > 0
-        } {
+        world.receive(last, &mut delay);
+        while delay[0] > 0 {
             std::thread::sleep(Duration::from_micros(delay[0]));
             world.send(last, &[0u8]);
+            world.receive(last, &mut delay);
         }
     }
     if world.rank != last {
@@ -53,16 +52,12 @@ pub fn count(world: Comm, reasons: &mut Reasons) -> Option<u64> {
         let yields = YIELDS.get() - yields;
         (yields > 0 || system::thread_cpu_time() - cpu_time >= REAL_WAIT).then_some(yields)
     };
-    let counted = DELAYS.into_iter().find_map(wait).ok_or("the waiting rank neither spun nor yielded");
+    let counted = DELAYS.into_iter().find_map(wait);
     world.send(0, &[0u64]);
-    let ours = system::file_with_symbol(c"sched_yield") == std::env::current_exe().ok();
-    reasons.keep(
-        "yields",
-        if ours || counted.is_ok_and(|yields| yields > 0) {
-            counted
-        } else {
-            Err("yields cannot be counted here")
-        }
-        .map_err(str::to_owned),
-    )
+    let is_counting = || system::file_with_symbol(c"sched_yield") == std::env::current_exe().ok();
+    let outcome = match counted {
+        Some(0) if !is_counting() => Err("yields cannot be counted here"),
+        counted => counted.ok_or("the waiting rank neither spun nor yielded"),
+    };
+    reasons.keep("yields", outcome.map_err(str::to_owned))
 }
