@@ -26,8 +26,10 @@ pub fn cargo() -> Result<PathBuf, String> {
 
 /// `name` is the compiler that an `mpicc` wraps, or the `cc` that Rust links with.
 pub fn c_compiler(name: &str) -> Result<PathBuf, String> {
-    which::which(name)
-        .map_err(|_| format!("the C compiler {name} was not found; {}", install("build-essential", "gcc")))
+    which::which(name).map_err(|_| match name {
+        "cc" | "gcc" => format!("the C compiler {name} was not found; {}", install("build-essential", "gcc")),
+        _ => format!("mpicc calls {name}, which was not found; install it, or name another in OMPI_CC, MPICH_CC or I_MPI_CC"),
+    })
 }
 
 pub fn install_libclang() -> String {
