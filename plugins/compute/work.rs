@@ -65,8 +65,8 @@ pub fn predict(mut state: u64, mut steps: u64) -> u64 {
     state
 }
 
-/// The steps that rank 0 takes in a second while the others sleep. The median of many short trials
-/// leaves out those that were interrupted.
+/// The steps that rank 0 takes in a second while the others sleep. Only the quickest few of many
+/// short trials are sure to have had the core to themselves.
 pub fn calibrate(context: &Context) -> Result<u64> {
     let comm = context.comm();
     if context.rank() != 0 {
@@ -76,13 +76,13 @@ pub fn calibrate(context: &Context) -> Result<u64> {
     let speed = Work::new(context).map(|mut work| {
         const STEPS: u64 = 1 << 17;
         let mut state = 0;
-        let mut trials = [(); 201].map(|()| {
+        let mut trials = [(); 400].map(|()| {
             let start = context.now();
             state = work.advance(state, STEPS);
             context.now() - start
         });
         trials.sort_by(f64::total_cmp);
-        (STEPS as f64 / trials[trials.len() / 2]) as u64
+        (STEPS as f64 / trials[trials.len() / 20]) as u64
     });
     (1..context.ranks()).for_each(|rank| comm.link(rank).send(&[]));
     speed

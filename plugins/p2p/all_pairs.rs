@@ -1,24 +1,30 @@
 //! Every pair of ranks under full load, in mpiGraph's pattern: for each shift, all ranks at once
 //! send to the rank that far ahead and receive from the rank that far behind.
 
+use std::ffi::CStr;
+
 use mpitrial::sdk::*;
 
 const WINDOW: Param =
     Param::integer(c"window", c"the messages that are sent before any is waited for", 16, [1, 65536]);
 
-const SEND: Metric = Metric::reported(
+const fn speed(name: &'static CStr, definition: &'static CStr) -> Metric {
+    Metric::reported(name, c"B/s", Better::Higher, Combine::Mean, definition)
+}
+
+/// A sender is done once a buffer has taken its window, which may be long before the link has.
+const BOTH: Metric = speed(
     c"bandwidth",
-    c"B/s",
-    Better::Higher,
-    Combine::Mean,
-    c"a window's bytes over the time until the sender has completed it; the mean over all pairs",
+    c"a window's bytes over the time until both ends have completed it; the mean over all pairs",
 );
 
-const RECEIVE: Metric = Metric::reported(
+const SEND: Metric = speed(
+    c"send_bandwidth",
+    c"a window's bytes over the time until the sender may reuse its memory; the mean over all pairs",
+);
+
+const RECEIVE: Metric = speed(
     c"receive_bandwidth",
-    c"B/s",
-    Better::Higher,
-    Combine::Mean,
     c"a window's bytes over the time until the receiver has all of it; the mean over all pairs",
 );
 
@@ -42,7 +48,7 @@ impl Kernel for AllPairs {
     const ABOUT: About = About::new(
         c"all-pairs",
         c"a matrix of every rank to every other, with all ranks busy",
-        &[SEND, RECEIVE, TIME],
+        &[BOTH, TIME, SEND, RECEIVE],
     )
     .timing(Timing::SelfTimed)
     .sizes(c"1MiB")
@@ -75,8 +81,10 @@ impl Kernel for AllPairs {
             let mut received = [0; 8];
             behind.tagged(1).send_receive(&own.received.to_le_bytes(), ahead.tagged(1), &mut received);
             let received = f64::from_le_bytes(received);
-            context.report_pair(&TIME, to, own.sent.max(received) / messages);
+            let both = own.sent.max(received);
+            context.report_pair(&TIME, to, both / messages);
             if bytes > 0.0 {
+                context.report_pair(&BOTH, to, bytes / both);
                 context.report_pair(&SEND, to, bytes / own.sent);
                 context.report_pair(&RECEIVE, to, bytes / received);
             }

@@ -86,12 +86,16 @@ fn a_slow_link_shows_in_its_own_cell_of_the_matrix() {
     let sandbox = planted("openmpi", "FAULT = 'link', FROM = '3', TO = '1'", matrix);
     sandbox.run("").exits(0);
     let pairs = sandbox.export("pair");
-    let mut sends = select(&pairs, json!({"metric": "bandwidth"}));
+    let mut sends = select(&pairs, json!({"metric": "send_bandwidth"}));
     sends.sort_by(|a, b| number(a, "value").total_cmp(&number(b, "value")));
     assert!(sends.len() == 12 && sends[0]["from_rank"] == 3 && sends[0]["to_rank"] == 1, "{sends:#?}");
     assert!(number(sends[0], "value") <= 64.0 / DELAY && number(sends[1], "value") > 2.0 * 64.0 / DELAY);
     let of = |metric| number(only(&pairs, json!({"metric": metric, "from_rank": 3, "to_rank": 1})), "value");
-    assert!(of("time") >= DELAY && of("receive_bandwidth") < 2.0 * 64.0 / DELAY);
+    assert!(
+        of("time") >= DELAY
+            && of("bandwidth") <= 64.0 / DELAY
+            && of("receive_bandwidth") < 2.0 * 64.0 / DELAY
+    );
 }
 
 #[test]

@@ -83,7 +83,8 @@ fn routing_lmc_measures_the_present_routing_and_says_so() {
     let sandbox = Sandbox::new();
     let reroute = sandbox.script("reroute", "echo $1 >> calls");
     let mut run = sandbox.command("run routing-lmc --set mpi=mpich --out out --rounds 1");
-    Outcome::of(run.env("REROUTE", reroute)).exits(0).says("the subnet manager is not touched");
+    let said = Outcome::of(run.env("REROUTE", reroute)).exits(0).stdout.replace('\n', " ");
+    assert!(said.contains("the subnet manager is not touched"), "{said}");
     assert!(sandbox.read("out/report.md").contains("the subnet manager is not touched"));
     assert!(!sandbox.export("pair").is_empty() && !sandbox.path("calls").exists());
 }
