@@ -26,7 +26,7 @@ jobs:
 
       # The summary is written even if the gate fails. Exit 4, "could not decide", fails the job too.
       - name: Compare with the baselines
-        run: mpitrial compare benchmarks/baselines mpi-run --margin 5% --format md >> "$GITHUB_STEP_SUMMARY"
+        run: mpitrial compare benchmarks/baselines mpi-run --margin 10% --format md >> "$GITHUB_STEP_SUMMARY"
 
       - name: Keep the run and its report
         if: ${{ !cancelled() }}

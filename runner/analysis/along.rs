@@ -35,7 +35,8 @@ impl Dataset<'_> {
     pub fn compare_specs(&self) -> Vec<CompareSpec> {
         let mut specs = Vec::new();
         for spec in self.runs.iter().flat_map(|run| &run.header.compare) {
-            if !specs.contains(spec) && !(is_run_axis(&spec.axis) && self.values_of(&spec.axis).len() < 2) {
+            let waits = is_run_axis(&spec.axis) && self.values_of(&spec.axis).len() < 2;
+            if !waits && !specs.contains(spec) {
                 specs.push(spec.clone());
             }
         }

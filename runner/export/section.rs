@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use crate::protocol::Value;
+use crate::report::escape::markdown;
 use crate::report::units::{self, MISSING, plural};
 
 /// GitHub refuses a comment over 65,536 characters.
@@ -120,16 +121,8 @@ pub fn as_markdown(sections: &[Section]) -> String {
 
 /// Users' text as Markdown that shows just that text, cut to so many characters.
 fn escape(text: &str, most: usize) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for (index, letter) in units::one_line(text).chars().enumerate() {
-        match letter {
-            _ if index == most => return escaped + "...",
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '&' => escaped.push_str("&amp;"),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => escaped.extend(['\\', letter]),
-            _ => escaped.push(letter),
-        }
+    match text.char_indices().nth(most) {
+        Some((end, _)) => markdown(&text[..end]) + "...",
+        None => markdown(text),
     }
-    escaped
 }
