@@ -50,6 +50,20 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
             });
             partners.extend(index.get(&values(cell)).into_iter().flatten());
         }
+        if partners.len() > 1 {
+            // A baseline that agrees outright beats one whose defaults had to be excused.
+            let excused = |base: &Cell| {
+                let differs = |key: &&String| base.keys.get(*key) != cell.keys.get(*key);
+                base.plan
+                    .implied
+                    .intersection(&cell.plan.implied)
+                    .filter(differs)
+                    .any(|key| !moving.contains(&&key[..]))
+            };
+            if !partners.iter().all(excused) {
+                partners.retain(|base| !excused(base));
+            }
+        }
         (cell, partners)
     });
     Pairing { others: others.collect(), baselines }

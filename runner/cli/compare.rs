@@ -180,7 +180,7 @@ fn present(
     Ok(verdicts.judgement.exit)
 }
 
-fn values_of<'a>(key: &str, datasets: &[&'a Dataset]) -> Result<Vec<&'a Value>> {
+pub(super) fn values_of<'a>(key: &str, datasets: &[&'a Dataset]) -> Result<Vec<&'a Value>> {
     let values: Vec<&Value> = datasets.iter().flat_map(|dataset| dataset.values_of(key)).collect();
     if values.is_empty() {
         let known =
@@ -192,7 +192,7 @@ fn values_of<'a>(key: &str, datasets: &[&'a Dataset]) -> Result<Vec<&'a Value>> 
 }
 
 /// The value that the user means: as results spell it, or else in another case or with a unit.
-fn value_named(text: &str, key: &str, values: &[&Value]) -> Result<Value> {
+pub(super) fn value_named(text: &str, key: &str, values: &[&Value]) -> Result<Value> {
     let number = text.parse::<f64>().ok().or(suite::parse_bytes(text).ok().map(|bytes| bytes as f64));
     let exact = values.iter().find(|value| value.to_string() == text);
     let found = exact
@@ -204,7 +204,7 @@ fn value_named(text: &str, key: &str, values: &[&Value]) -> Result<Value> {
     })
 }
 
-fn selector(terms: &[String], datasets: &[&Dataset]) -> Result<Selector> {
+pub(super) fn selector(terms: &[String], datasets: &[&Dataset]) -> Result<Selector> {
     let mut selector = Selector::new();
     for term in terms {
         let Some((key, text)) = term.split_once('=') else {
