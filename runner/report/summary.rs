@@ -14,15 +14,17 @@ pub fn summary(run: &Run) -> String {
             (lacking > 0).then(|| format!("and {} in the report\n", units::plural(lacking, "more cell")));
         paragraphs.push(table.plain_text() + &more.unwrap_or_default());
     }
-    let effects = view.effects.iter().map(|effect| format!("{} ({})", effect.axis, effect.factor));
-    let effects = (view.effects.len() > 1).then(|| {
-        line(format!(
-            "Typical factor between an axis's best and worst value: {}.",
-            effects.collect::<Vec<_>>().join(", ")
-        ))
+    let clear: Vec<String> = view
+        .effects
+        .iter()
+        .filter(|effect| effect.clear)
+        .map(|effect| format!("{} ({})", effect.axis, effect.factor))
+        .collect();
+    let effects = (view.effects.len() > 1 && !clear.is_empty()).then(|| {
+        line(format!("Axes that matter, with the typical factor from best to worst: {}.", clear.join(", ")))
     });
     paragraphs.push(view.answers.iter().map(answer).chain(effects).collect());
-    paragraphs.push(view.notices.iter().map(notice).collect());
+    paragraphs.push(view.notices.iter().filter(|notice| notice.kind != "uncompared").map(notice).collect());
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     paragraphs.join("\n")
 }
@@ -37,9 +39,10 @@ fn answer(Answer { scope, text, detail, .. }: &Answer) -> String {
         + &if detail.is_empty() { String::new() } else { line(format!("  {detail}")) }
 }
 
+/// Never wrapped, so that a reason can be searched for, and a command in it copied.
 fn notice(Notice { kind, text, next_step, cells, more_cells, .. }: &Notice) -> String {
     let mut names: Vec<String> = cells.iter().map(|cell| cell.name.clone()).collect();
     names.extend((*more_cells > 0).then(|| format!("{more_cells} more")));
-    let cells = if names.is_empty() { String::new() } else { format!(" [{}]", names.join("; ")) };
-    line(format!("{kind}: {text}{cells} {next_step}").trim_end().to_owned())
+    let cells = if names.is_empty() { String::new() } else { format!("[{}] ", names.join("; ")) };
+    line(format!("{kind}: {cells}{text} {next_step}").trim_end().to_owned())
 }

@@ -54,11 +54,12 @@ pub struct Outcome {
     pub reasons: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Answer {
     pub tone: Tone,
     pub scope: String,
     pub text: String,
+    pub medians: String,
     pub detail: String,
 }
 
@@ -67,13 +68,15 @@ pub struct Effect {
     pub axis: String,
     pub factor: String,
     pub text: String,
+    pub clear: bool,
     pub weight: u32,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Notice {
     pub kind: &'static str,
     pub tone: Tone,
+    pub title: String,
     pub text: String,
     pub next_step: String,
     pub cells: Vec<Link>,

@@ -98,7 +98,7 @@ fn a_contradicted_cell_is_flagged_and_neither_drawn_nor_compared() {
     run.launches.last_mut().unwrap().evidence.push(check);
     let html = report(&run.stored(), "out");
     assert_has(&html, "1 of 2 cells failed or did not run as labelled.");
-    assert_has(&html, "contradicted</span><div>no TCP traffic.");
+    assert_has(&html, "contradicted</span><div> <a href=\"#cell-1\">pingpong, tcp</a> <p>no TCP traffic.");
     assert_lacks(&html, "times as long");
     assert_lacks(&html, "<title>tcp");
 }

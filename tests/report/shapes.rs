@@ -21,7 +21,10 @@ fn rendered(run: MadeUp) -> (String, String) {
 #[test]
 fn one_cell_at_one_size_shows_each_launch_and_its_numbers() {
     let (html, text) = rendered(MadeUp::plan("", &[8]).measured(9, |_, _| 2e-7));
-    assert_has(&text, "pingpong: time is 200 ns at 8 B (95% interval 197-203 ns). Also bandwidth 40.0 MB/s");
+    assert_has(
+        &text,
+        "pingpong: the time is 200 ns at 8 B (95% interval 197-203 ns). Also bandwidth 40.0 MB/s",
+    );
     let dots = html.split("class=\"launches large\" d=\"").nth(1).unwrap().split('"').next().unwrap();
     assert_eq!(dots.matches('M').count(), 9);
 }
@@ -58,7 +61,7 @@ fn skipped_cells_and_runs_without_launches_or_cells_say_so() {
     run.header.cells[1].skip = Some("there is no network".into());
     let (_, text) = rendered(run);
     assert_has(&text, "skipped: there is no network. - pingpong, tcp");
-    assert_has(&text, "pingpong, shm: time is 200 ns at 8 B");
+    assert_has(&text, "pingpong, shm: the time is 200 ns at 8 B");
     assert_has(&rendered(MadeUp::plan("", &[8])).1, "the run ended before its first launch");
     let mut empty = MadeUp::plan("", &[8]);
     empty.header.cells.clear();
@@ -107,7 +110,7 @@ fn a_matrix_of_120_hosts_names_the_slow_one() {
     let (html, text) = rendered(MadeUp::cluster());
     let values = html.split("data-values=\"").nth(1).unwrap().split('"').next().unwrap();
     assert_eq!(values.split_whitespace().count(), 120 * 119);
-    assert_has(&html, "worst hosts: node77, ");
+    assert_has(&html, "worst: node77, ");
     assert_has(&html, "119 pairs</title>");
     assert_has(&text, "-- node77 100 MB/s 100 MB/s 100 MB/s");
     assert!(html.len() < 500_000, "{} bytes", html.len());
@@ -125,6 +128,15 @@ fn each_rank_has_its_share_its_timeline_and_its_place() {
         assert_has(&html, &format!("<title>{tip}</title>"));
     }
     assert_has(&html, "both on box");
+    assert_has(&html, "<b>Ranks shared a core while another was free.</b>");
+}
+
+#[test]
+fn a_cell_never_shows_the_numbers_of_another_cells_finding() {
+    let (html, _) = rendered(MadeUp::plan("mpi=one,other", &[8]).measured(3, |_, _| 1e-3).observed("box"));
+    let (first, second) = html.split_once("id=\"cell-1\"").unwrap();
+    assert_has(first, "another was free. Here ranks 0");
+    assert_has(second, "another was free; most of all in pingpong, one.");
 }
 
 #[test]

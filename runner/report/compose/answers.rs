@@ -10,6 +10,7 @@ use super::phrases::{self, Phrase, Strength};
 use super::{Cell, Subject, ends, grouped, sound};
 use crate::analysis::{At, Comparison, Metric, Pair, Verdict};
 use crate::protocol::Better;
+use crate::report::plot::bounds;
 use crate::report::units;
 use crate::report::view::{Answer, Tone};
 
@@ -125,18 +126,25 @@ impl<'a> Teller<'_, 'a> {
                 .map(|side| units::quantity(side.median, &pair.metric.unit));
             format!("{new} against {baseline}{}", at_size(pair.new))
         };
-        let mut detail = format!("Medians: {}.", told.iter().map(medians).collect::<Vec<_>>().join("; "));
-        if pairs.len() > 2 || self.is_gate() {
-            detail += &format!(" It {}.", self.tally(pairs, "", "size"));
+        let medians = format!("Medians: {}.", told.iter().map(medians).collect::<Vec<_>>().join("; "));
+        let mut detail = Vec::new();
+        if (pairs.len() > 2 || self.is_gate()) && !pairs.iter().all(|pair| pair.lacks_launches()) {
+            detail.push(format!("It {}.", self.tally(pairs, "", "size")));
         }
         let is_untold = |widest: &&Pair| {
             told.iter()
                 .all(|pair| gap(widest) > 1.25 * gap(pair) || self.tone(&[pair]) != self.tone(&[widest]))
         };
         if let Some(widest) = self.widest(pairs).filter(is_untold) {
-            detail += &format!(" At the widest gap it {}.", self.short_clause(widest));
+            detail.push(format!("At the widest gap it {}.", self.short_clause(widest)));
         }
-        Answer { tone: self.tone(pairs), scope: self.scope(pairs[0]), text: text + ".", detail }
+        Answer {
+            tone: self.tone(pairs),
+            scope: self.scope(pairs[0]),
+            text: text + ".",
+            medians,
+            detail: detail.join(" "),
+        }
     }
 
     fn counted(&self, pairs: &[&Pair<'a>]) -> Answer {
@@ -161,8 +169,22 @@ impl<'a> Teller<'_, 'a> {
             place if place.is_empty() || place == scope => format!("{intro}: {}.", self.clause(pair)),
             place => format!("{intro} ({place}): {}.", self.clause(pair)),
         });
-        let text = format!("{new} {}.", self.tally(pairs, &baseline, "point"));
-        Answer { tone: self.tone(pairs), scope, text, detail: detail.unwrap_or_default() }
+        let seen = bounds(pairs.iter().filter_map(|pair| pair.worse()))
+            .map(|(least, most)| [least, most].map(units::signed_percent));
+        let text = match seen.filter(|_| pairs.iter().all(|pair| pair.lacks_launches())) {
+            Some([least, most]) => format!(
+                "{new} came out {least} to {most} worse than {baseline} over {}, with too few launches for a verdict.",
+                units::plural(pairs.len(), "point")
+            ),
+            None => format!("{new} {}.", self.tally(pairs, &baseline, "point")),
+        };
+        Answer {
+            tone: self.tone(pairs),
+            scope,
+            text,
+            medians: String::new(),
+            detail: detail.unwrap_or_default(),
+        }
     }
 
     /// "is worse than shm at 20 of 23 sizes, and better at 1".
@@ -189,17 +211,11 @@ impl<'a> Teller<'_, 'a> {
             let all = units::plural(pairs.len(), noun);
             parts.push(match parts.len() {
                 0 if pairs.len() == 1 => format!("is {what}{partner}"),
+                0 if count == 2 && pairs.len() == 2 => format!("is {what}{partner} at both {noun}s"),
                 0 if count == pairs.len() => format!("is {what}{partner} at all {all}"),
                 0 => format!("is {what}{partner} at {} of {all}", units::count(count as u64)),
                 _ => format!("{what} at {}", units::count(count as u64)),
             });
-        }
-        if pairs.iter().all(|pair| !pair.enough_launches) && worse + better == 0 {
-            let partner = if baseline.is_empty() { String::new() } else { format!(" against {baseline}") };
-            return format!(
-                "has too few launches for a verdict{partner} over {}",
-                units::plural(pairs.len(), noun)
-            );
         }
         match parts.split_last() {
             Some((last, rest)) if !rest.is_empty() => format!("{}, and {last}", rest.join(", ")),
@@ -244,9 +260,13 @@ fn stated(at: At, metric: &Metric) -> String {
 /// A cell that nothing is compared with.
 fn measured<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
     let points = ends(&sound(cell).collect::<Vec<_>>());
+    let leads: Vec<(At, &Metric)> = points.iter().filter_map(|&at| Some((at, at.point.lead()?))).collect();
     let clause =
-        |&at: &At| at.point.lead().map(|metric| format!("{} is {}", metric.info.name, stated(at, metric)));
-    let text = points.iter().filter_map(clause).collect::<Vec<_>>().join(", and ");
+        |(index, &(at, metric)): (usize, &(At, &Metric))| match index > 0 && metric.info == leads[0].1.info {
+            true => stated(at, metric),
+            false => format!("the {} is {}", metric.info.name, stated(at, metric)),
+        };
+    let text = leads.iter().enumerate().map(clause).collect::<Vec<_>>().join(", and ");
     let last = *points.last()?;
     let others = last
         .point
@@ -256,7 +276,7 @@ fn measured<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
     let others: Vec<String> =
         others.map(|metric| format!("{} {}", metric.info.name, stated(last, metric))).collect();
     let detail = if others.is_empty() { String::new() } else { format!("Also {}.", others.join("; ")) };
-    Some(Answer { tone: Tone::Plain, scope: subject.names.cell(cell), text: text + ".", detail })
+    Some(Answer { scope: subject.names.cell(cell), text: text + ".", detail, ..Answer::default() })
 }
 
 /// Many cells of one kernel that nothing is compared with.
@@ -290,9 +310,9 @@ fn ranged<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Option<Answer> {
     };
     let detail = by_size[1..].last().and_then(|points| range(points)).map(|text| format!("The {text}"));
     Some(Answer {
-        tone: Tone::Plain,
         scope: cells[0].keys["kernel"].to_string(),
         text: format!("the {}", range(&by_size[0])?),
         detail: detail.unwrap_or_default(),
+        ..Answer::default()
     })
 }

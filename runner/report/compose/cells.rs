@@ -49,7 +49,14 @@ pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], view: &mut View) {
     }
     let mut findings: HashMap<usize, Vec<String>> = HashMap::new();
     for finding in &subject.findings {
-        finding.cells.iter().for_each(|&cell| findings.entry(cell).or_default().push(finding.text.clone()));
+        // Its numbers are those of its first cell alone.
+        let Some((&worst, others)) = finding.cells.split_first() else { continue };
+        let (title, worst_name) = (finding.kind.title(), subject.names.cell(&subject.dataset.cells[worst]));
+        let text = finding.text.replacen("In the first of these cells,", "Here", 1);
+        findings.entry(worst).or_default().push(format!("{title}. {text}"));
+        for &cell in others {
+            findings.entry(cell).or_default().push(format!("{title}; most of all in {worst_name}."));
+        }
     }
 
     for &cell in listed {
@@ -104,11 +111,14 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
         keys: cell.keys.clone().into_owned(),
         findings,
         figures: Vec::new(),
-        tables: vec![Table::new(
-            "Evidence",
-            ["setting", "standing", "what was seen"],
-            cell.standings.iter().map(|check| evidence(check)).collect(),
-        )],
+        tables: vec![
+            Table::new(
+                "Evidence",
+                ["setting", "standing", "what was seen"],
+                cell.standings.iter().map(|check| evidence(check)).collect(),
+            )
+            .unfolded(),
+        ],
         log: launches().find_map(|launch| launch.log.clone()).filter(|log| !log.trim().is_empty()),
         command: cell.plan.command.clone(),
     }

@@ -28,7 +28,11 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>, reach: &HashMap<&str, (f
     let is_drawn = |info: &&MetricInfo| {
         group.points().flat_map(drawn_metrics).any(|metric| metric.info.name == info.name)
     };
-    let metrics = tables::metrics_in(group).into_iter().filter(is_drawn).take(MOST_METRICS);
+    let metrics = tables::metrics_in(group).into_iter().filter(is_drawn).enumerate();
+    let metrics = metrics
+        .filter(|(index, info)| *index == 0 || !tables::is_constant(group, info))
+        .map(|(_, info)| info)
+        .take(MOST_METRICS);
     let mut figures: Vec<Figure> =
         metrics.map(|info| canvas.metric(info, reach.get(info.name.as_str()).copied())).collect();
     let ratios = tables::comparisons_in(subject, group)
@@ -89,6 +93,14 @@ impl<'a> Canvas<'_, 'a> {
             .find_map(|at| self.subject.pair(index, at).filter(|pair| pair.ratio.is_some()))?;
         let (metric, baseline) = (first.metric, tables::baseline_name(self.subject, comparison, first));
         let mark = |at: At<'a>| {
+            // A line across the compared axis starts from its baseline.
+            if let (Across::Key(key), Some((axis, value))) = (self.group.across, &comparison.along)
+                && key == axis
+                && at.cell.keys.get(key) == Some(value)
+                && at.point.status == Status::Ok
+            {
+                return Some(Mark { value: 1.0, tip: "the baseline".to_owned(), ..Mark::default() });
+            }
             let pair: &Pair = self.subject.pair(index, at).filter(|pair| pair.metric.name == metric.name)?;
             let ratio = pair.ratio.filter(|&ratio| ratio > 0.0)?;
             let interval = pair

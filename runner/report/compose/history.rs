@@ -91,13 +91,14 @@ fn answer(changes: &[(&Trend, &Change)], runs: &[String], name_of: impl Fn(&Tren
     let (scope, margin) = (format!("history of {} runs", runs.len()), units::percent(History::MARGIN));
     let Some(&(trend, change)) = changes.first() else {
         let text = format!("no lasting change of over {margin} was found.");
-        return Answer { tone: Tone::Plain, scope, text, detail: String::new() };
+        return Answer { scope, text, ..Answer::default() };
     };
     let [before, after] =
         [change.before, change.after].map(|level| units::quantity(level, &trend.metric.unit));
     Answer {
         tone: tone(change),
         scope,
+        medians: String::new(),
         text: format!(
             "{} of {} went from {before} to {after} with run {}.",
             trend.metric.name,

@@ -62,7 +62,7 @@ fn section<'a>(subject: &Subject<'a>, number: usize, cells: &[Cell<'a>], groups:
     .collect();
     let statistics = distinct(cells.iter().map(|cell| cell.plan.statistic.to_string()));
     definitions
-        .push(Fact::new("a launch's value", format!("The {} of its samples.", statistics.join(" or "))));
+        .push(Fact::new("a launch's value", format!("the {} of its samples", statistics.join(" or "))));
     let is_common = |key: &&String| {
         let value = cells[0].keys.get(*key);
         *key != "kernel" && value.is_some() && cells.iter().all(|cell| cell.keys.get(*key) == value)
@@ -93,7 +93,9 @@ fn section<'a>(subject: &Subject<'a>, number: usize, cells: &[Cell<'a>], groups:
         id: format!("kernel-{number}"),
         title: cells[0].keys["kernel"].to_string(),
         text: kernel.summary.clone(),
-        filter: subject.names.filter(cells.iter().copied()),
+        filter: subject
+            .names
+            .filter(groups.iter().flat_map(|group| &group.series).flat_map(|series| series.cells())),
         definitions,
         panels: groups.iter().map(panel).collect(),
     }

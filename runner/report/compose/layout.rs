@@ -95,11 +95,13 @@ pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group
         sweeps.iter().take(1).flat_map(|cell| &cell.points).map(|point| point.size).collect();
     for size in ends(&sizes) {
         let points = sweeps.iter().filter_map(|&cell| Some(At { cell, point: cell.point(size)? }));
-        groups.extend(layout.scaling(&mut points.collect(), |key| SCALED.contains(&key).then_some(3)));
+        groups.extend(layout.scaling(&points.collect::<Vec<_>>(), |key| SCALED.contains(&key).then_some(3)));
     }
 
-    for mut points in grouped(singles.iter().flat_map(|cell| cell.located()), |at| at.point.size) {
-        groups.extend(layout.scaling(&mut points, |key| Some(if SCALED.contains(&key) { 2 } else { 3 })));
+    for points in grouped(singles.iter().flat_map(|cell| cell.located()), |at| at.point.size) {
+        let lines = layout.scaling(&points, |key| Some(if SCALED.contains(&key) { 2 } else { 3 }));
+        let points = layout.left_over(points, &lines);
+        groups.extend(lines);
         let row = |at: At<'s>| Strand { identity: layout.identity(at.cell), points: vec![(0.0, at)] };
         groups.extend(layout.split(points.into_iter().map(row).collect(), Across::Nothing));
     }
@@ -111,8 +113,28 @@ impl<'a> Layout<'a, 'a> {
         self.keys.iter().map(|key| cell.keys.get(key)).collect()
     }
 
-    /// Takes out the points that form lines of at least so many, across one numeric key after another.
-    fn scaling(&self, points: &mut Vec<At<'a>>, fewest: impl Fn(&str) -> Option<usize>) -> Vec<Group<'a>> {
+    /// The points that are on no line, and if they are few, those that complete their rows.
+    fn left_over(&self, mut points: Vec<At<'a>>, lines: &[Group]) -> Vec<At<'a>> {
+        let drawn: HashSet<usize> = lines.iter().flat_map(Group::points).map(|at| at.cell.index).collect();
+        let rest = points.iter().filter(|at| !drawn.contains(&at.cell.index));
+        let rest: Vec<Strand> =
+            rest.map(|at| Strand { identity: self.identity(at.cell), points: Vec::new() }).collect();
+        let varying = self.varying(&rest);
+        let completes = |at: &At<'a>| {
+            let identity = self.identity(at.cell);
+            rest.iter().any(|strand| {
+                let differing: Vec<usize> =
+                    (0..identity.len()).filter(|&key| identity[key] != strand.identity[key]).collect();
+                matches!(differing[..], [key] if varying.contains(&key))
+            })
+        };
+        points.retain(|at| !drawn.contains(&at.cell.index) || (rest.len() < MOST_ROWS && completes(at)));
+        points
+    }
+
+    /// Lines of at least so many points, across one numeric key after another, as long as they add a point.
+    fn scaling(&self, points: &[At<'a>], fewest: impl Fn(&str) -> Option<usize>) -> Vec<Group<'a>> {
+        let mut drawn = HashSet::new();
         let mut keys: Vec<&str> = self.keys.iter().map(String::as_str).collect();
         keys.sort_by_key(|key| SCALED.iter().position(|scaled| scaled == key).unwrap_or(SCALED.len()));
         let mut groups = Vec::new();
@@ -125,18 +147,17 @@ impl<'a> Layout<'a, 'a> {
                 self.keys.iter().map(|key| at.cell.keys.get(Some(key).filter(is_fixed)?)).collect()
             };
             let mut strands = Vec::new();
-            for line in grouped(std::mem::take(points), identity) {
+            for line in grouped(points.iter().copied(), identity) {
                 let number = |&at: &At<'a>| Some((at.cell.keys.get(key)?.as_number()?, at));
                 let mut placed: Vec<_> = line.iter().filter_map(number).collect();
                 placed.sort_by(|one, other| one.0.total_cmp(&other.0));
                 placed.dedup_by_key(|(x, _)| *x);
-                if placed.len() == line.len() && line.len() >= fewest {
+                let is_line = placed.len() == line.len() && line.len() >= fewest;
+                if is_line && line.iter().any(|at| !drawn.contains(&at.cell.index)) {
+                    drawn.extend(line.iter().map(|at| at.cell.index));
                     strands.push(Strand { identity: identity(&line[0]), points: placed });
-                } else {
-                    points.extend(line);
                 }
             }
-            points.sort_by_key(|at| at.cell.index);
             groups.extend(self.split(strands, Across::Key(key)));
         }
         groups

@@ -45,8 +45,7 @@ pub fn add<'a>(subject: &Subject<'a>, view: &mut View) {
         Row::new(entries).under(subject.names.filter([point.at.cell]))
     };
     let heads = ["point", "limit", "median (interval)", "outcome"];
-    let table =
-        Table::new("Points against their limits", heads, points.into_iter().map(row).collect()).unfolded();
+    let table = Table::new("Points against their limits", heads, points.into_iter().map(row).collect());
     view.sections.push(Section {
         id: "limits".to_owned(),
         title: "Limits".to_owned(),

@@ -66,6 +66,10 @@ pub fn add(subject: &Subject, view: &mut View) {
                 &mut panel,
             );
         }
+        // The maps come first, so that each stands above its histogram.
+        let (maps, histograms): (Vec<_>, Vec<_>) =
+            panel.figures.into_iter().zip([true, false].into_iter().cycle()).partition(|(_, is_map)| *is_map);
+        panel.figures = maps.into_iter().chain(histograms).map(|(figure, _)| figure).collect();
         panels.push(panel);
     }
     view.sections.push(Section {
@@ -81,14 +85,7 @@ pub fn add(subject: &Subject, view: &mut View) {
 /// A damaged side file costs its plots, not the report.
 pub fn unreadable(error: &miette::Report) -> Notice {
     let text = format!("Some plots are missing: {error}.");
-    Notice {
-        kind: "warning",
-        tone: Tone::Caution,
-        text,
-        next_step: String::new(),
-        cells: Vec::new(),
-        more_cells: 0,
-    }
+    Notice { kind: "warning", tone: Tone::Caution, text, ..Notice::default() }
 }
 
 /// As many of a cell's matrices as there is room for, the largest size first, and how many more it has.
@@ -169,7 +166,10 @@ impl Matrix<'_> {
         self.hosts.len() == self.values.len() && self.hosts.iter().any(|host| *host != self.hosts[0])
     }
 
-    fn show(&self, reach: (f64, f64), panel: &mut Panel) {
+    fn show(&self, (low, high): (f64, f64), panel: &mut Panel) {
+        // Values within a few percent of each other should not span the whole scale.
+        let slack = ((low + high).abs() * 0.05 - (high - low)).max(0.0) / 2.0;
+        let reach = (low - slack, high + slack);
         let MetricInfo { name, unit, better, .. } = self.metric;
         let map = HeatMap {
             values: &self.values,
@@ -208,12 +208,9 @@ impl Matrix<'_> {
         }
         owners.sort_by(|one, other| other.0.total_cmp(&one.0));
         let worst: Vec<&str> = owners.iter().take(3).map(|(_, row)| row.entries[0].text.as_str()).collect();
-        let caption = if owners.len() > worst.len() {
-            format!("worst {noun}s: {}", worst.join(", "))
-        } else {
-            String::new()
-        };
-        panel.figures.push(Figure::new(format!("{name}: histogram"), caption, histogram(&map)));
+        let caption =
+            if owners.len() > worst.len() { format!("worst: {}", worst.join(", ")) } else { String::new() };
+        panel.figures.push(Figure::new(name.clone(), caption, histogram(&map)));
         let heads = [noun, "from it: minimum", "mean", "maximum", "to it: minimum", "mean", "maximum"];
         let rows = owners.into_iter().map(|(_, row)| row).collect();
         panel.tables.push(Table::new(format!("{name} of each {noun}, the worst first"), heads, rows));

@@ -5,6 +5,7 @@
 
 mod answers;
 mod cells;
+mod digest;
 mod figures;
 mod history;
 mod kernels;
@@ -37,8 +38,8 @@ struct Subject<'a> {
     /// Their cells are those of the dataset.
     findings: Vec<Finding>,
     names: Names<'a>,
-    /// By comparison, cell and size; none for a point with several baselines.
-    pairs: HashMap<(usize, usize, u64), Option<&'a Pair<'a>>>,
+    /// By comparison, cell and size.
+    pairs: HashMap<(usize, usize, u64), &'a Pair<'a>>,
     /// The cells whose detail is wanted.
     wanted: Vec<Cell<'a>>,
     full: bool,
@@ -60,7 +61,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> View {
     matrices::add(&subject, &mut view);
     usage::add(&subject, &listed, &mut view);
     cells::add(&subject, &listed, &mut view);
-    view.filters = subject.names.filters();
+    view.filters = subject.names.filters(&view);
     view.provenance = overview::provenance(&subject);
     view.suites = overview::suites(dataset.runs);
     // The bundled templates do not use these, and they grow with the run.
@@ -75,7 +76,7 @@ pub fn digest(dataset: &Dataset) -> (View, Table, usize) {
     let options = Options::default();
     let comparisons = comparisons(dataset, &options);
     let subject = Subject::new(dataset, &comparisons, &options);
-    let (table, lacking) = tables::digest(&subject);
+    let (table, lacking) = digest::table(&subject);
     (subject.first_screen(&HashSet::new()), table, lacking)
 }
 
@@ -94,9 +95,11 @@ impl<'a> Subject<'a> {
     fn new(dataset: &'a Dataset<'a>, comparisons: &'a [Comparison<'a>], options: &Options) -> Subject<'a> {
         let mut pairs = HashMap::new();
         for (index, comparison) in comparisons.iter().enumerate() {
-            for pair in &comparison.pairs {
-                let key = (index, pair.new.cell.index, pair.new.point.size);
-                pairs.entry(key).and_modify(|known| *known = None).or_insert(Some(pair));
+            for alike in comparison.pairs.chunk_by(|one, other| one.new.cell.index == other.new.cell.index) {
+                for rivals in grouped(alike, |pair| pair.new.point.size) {
+                    let At { cell, point } = rivals[0].new;
+                    pairs.extend(natural(&rivals).map(|pair| ((index, cell.index, point.size), pair)));
+                }
             }
         }
         let is_wanted = |cell: &Cell| options.only.iter().all(|(key, values)| cell.may_match(key, values));
@@ -115,8 +118,9 @@ impl<'a> Subject<'a> {
     /// `listed` are the cells that a notice can link to.
     fn first_screen(&self, listed: &HashSet<usize>) -> View {
         let runs = self.dataset.runs;
+        let names = distinct(runs.iter().map(|run| run.header.name.as_str()).filter(|name| !name.is_empty()));
         View {
-            title: distinct(runs.iter().map(|run| run.header.name.as_str())).join(", "),
+            title: if names.is_empty() { "Report".to_owned() } else { names.join(", ") },
             description: runs.iter().find_map(|run| run.header.description.clone()),
             version: env!("CARGO_PKG_VERSION"),
             facts: overview::facts(self),
@@ -135,8 +139,15 @@ impl<'a> Subject<'a> {
 
     /// The point against its baseline in the comparison with this index.
     fn pair(&self, comparison: usize, at: At) -> Option<&'a Pair<'a>> {
-        *self.pairs.get(&(comparison, at.cell.index, at.point.size))?
+        self.pairs.get(&(comparison, at.cell.index, at.point.size)).copied()
     }
+}
+
+/// Of a point's pairs, the only one; or the only one whose baseline left the same keys to their defaults.
+fn natural<'a>(rivals: &[&'a Pair<'a>]) -> Option<&'a Pair<'a>> {
+    let is_alike = |pair: &&Pair| pair.baseline.cell.plan.implied == pair.new.cell.plan.implied;
+    let mut alike = rivals.iter().copied().filter(|pair| rivals.len() == 1 || is_alike(pair));
+    alike.next().filter(|_| alike.next().is_none())
 }
 
 fn findings_of(dataset: &Dataset) -> Vec<Finding> {

@@ -1,12 +1,12 @@
 //! What cells are called, and the tokens by which the page's filter knows them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Cell;
 use crate::analysis::{At, Dataset};
 use crate::protocol::{ParamKind, Value};
 use crate::report::units;
-use crate::report::view::{Choice, Filter};
+use crate::report::view::{Choice, Filter, View};
 
 pub struct Names<'a> {
     dataset: &'a Dataset<'a>,
@@ -16,6 +16,8 @@ pub struct Names<'a> {
     places: Vec<HashMap<&'a Value, usize>>,
     /// By kernel, the axes that tell its cells apart.
     telling: HashMap<&'a Value, Vec<String>>,
+    /// Whether names need the keys that a cell left to their defaults.
+    needs_defaults: bool,
 }
 
 impl<'a> Names<'a> {
@@ -24,7 +26,8 @@ impl<'a> Names<'a> {
         let places = axes.iter().map(|axis| dataset.values_of(axis).into_iter().zip(0..).collect()).collect();
         let kernels = super::grouped(&dataset.cells, |cell| &cell.keys["kernel"]);
         let telling = kernels.iter().map(|cells| (&cells[0].keys["kernel"], telling(&axes, cells))).collect();
-        Names { dataset, axes, places, telling }
+        let needs_defaults = !kernels.iter().all(|cells| differ_as_written(&axes, cells));
+        Names { dataset, axes, places, telling, needs_defaults }
     }
 
     /// The axes that tell this cell from the others of its kernel.
@@ -65,7 +68,8 @@ impl<'a> Names<'a> {
     /// `pingpong, tcp, affinity=none`, without the keys that are named elsewhere.
     pub fn cell_without(&self, cell: Cell<'a>, named: &[&str]) -> String {
         let keys = std::iter::once("kernel").chain(self.telling(cell).iter().map(String::as_str));
-        self.settings(cell, keys.filter(|key| !named.contains(key)))
+        let is_needed = |key: &&str| self.needs_defaults || !cell.plan.implied.contains(*key);
+        self.settings(cell, keys.filter(|key| !named.contains(key)).filter(is_needed))
     }
 
     pub fn cell(&self, cell: Cell<'a>) -> String {
@@ -93,26 +97,36 @@ impl<'a> Names<'a> {
         tokens.into_iter().map(|(axis, value)| format!("{axis}:{value}")).collect::<Vec<_>>().join(" ")
     }
 
-    pub fn filters(&self) -> Vec<Filter> {
+    /// For the axes that the user chose, with the values that the view shows.
+    pub fn filters(&self, view: &View) -> Vec<Filter> {
+        let panels = view.sections.iter().flat_map(|section| &section.panels).map(|panel| &panel.filter);
+        let shown = panels.chain(view.cells.iter().map(|cell| &cell.filter));
+        let shown: HashSet<&str> = shown.flat_map(|filter| filter.split(' ')).collect();
         let filter = |(index, axis): (usize, &String)| {
             let choice = |(place, value): (usize, &Value)| Choice {
                 name: value.to_string(),
                 filter: format!("{index}:{place}"),
             };
-            let choices = self.dataset.values_of(axis).into_iter().enumerate().map(choice).collect();
-            Filter { axis: axis.clone(), choices }
+            let choices = self.dataset.values_of(axis).into_iter().enumerate().map(choice);
+            let choices = choices.filter(|choice| shown.contains(choice.filter.as_str())).collect();
+            Filter { axis: self.key(axis).to_owned(), choices }
         };
         let is_chosen = |(_, axis): &(usize, &String)| {
-            self.telling.values().any(|keys| keys.contains(axis))
-                || self
-                    .dataset
-                    .cells
-                    .iter()
-                    .any(|cell| cell.keys.contains_key(*axis) && !cell.plan.implied.contains(*axis))
+            *axis == "kernel" || self.telling.values().any(|keys| keys.contains(axis))
         };
         let filters = self.axes.iter().enumerate().filter(is_chosen).map(filter);
         filters.filter(|filter| filter.choices.len() > 1).collect()
     }
+}
+
+/// Whether the cells differ even without the keys that each left to its default.
+fn differ_as_written(axes: &[String], cells: &[Cell]) -> bool {
+    let written = |&cell: &Cell<'_>| -> Vec<Option<Value>> {
+        axes.iter()
+            .map(|key| cell.keys.get(key).filter(|_| !cell.plan.implied.contains(key)).cloned())
+            .collect()
+    };
+    super::distinct(cells.iter().map(written)).len() == cells.len()
 }
 
 /// The keys in which the cells differ; without those that only follow others, if the rest suffice.

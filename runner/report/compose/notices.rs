@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Cell, Subject, cells, distinct, grouped, sound};
-use crate::analysis::{Status, launches_to_fire_with_looks};
+use crate::analysis::{Comparison, Status, launches_to_fire_with_looks};
 use crate::report::units;
 use crate::report::view::{Link, Notice, Tone};
 
@@ -13,6 +13,7 @@ const MOST_LINKS: usize = 3;
 /// One thing that is said of one cell, or of the whole run.
 struct Remark<'a> {
     kind: &'static str,
+    title: &'static str,
     text: String,
     next_step: String,
     cell: Option<Cell<'a>>,
@@ -20,7 +21,7 @@ struct Remark<'a> {
 
 impl<'a> Remark<'a> {
     fn new(kind: &'static str, text: impl Into<String>, cell: Option<Cell<'a>>) -> Remark<'a> {
-        Remark { kind, text: text.into(), next_step: String::new(), cell }
+        Remark { kind, title: "", text: text.into(), next_step: String::new(), cell }
     }
 
     fn then(self, next_step: impl Into<String>) -> Remark<'a> {
@@ -34,7 +35,8 @@ pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
     for of_kind in grouped(remarks.into_iter().flatten(), |remark| remark.kind) {
         let kind = of_kind[0].kind;
         let mut alike = grouped(of_kind, |remark| remark.text.clone());
-        if alike.len() > subject.budget(MOST_OF_A_KIND) {
+        // A run has at most one finding of each sort, and each may explain the result.
+        if alike.len() > subject.budget(if kind == "finding" { 10 } else { MOST_OF_A_KIND }) {
             let rest = alike.split_off(MOST_OF_A_KIND - 1);
             let text = format!(
                 "{} more of this kind; mpitrial report --full lists them.",
@@ -50,7 +52,7 @@ pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
 }
 
 fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<usize>) -> Notice {
-    let Remark { kind, text, next_step, .. } = &remarks[0];
+    let Remark { kind, title, text, next_step, .. } = &remarks[0];
     let cells = distinct(remarks.iter().filter_map(|remark| Some(remark.cell?.index)));
     let link = |index: &usize| {
         let cell = &subject.dataset.cells[*index];
@@ -60,9 +62,10 @@ fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<us
         kind,
         tone: match *kind {
             "failed" | "contradicted" => Tone::Bad,
-            "note" => Tone::Plain,
+            "note" | "uncompared" => Tone::Plain,
             _ => Tone::Caution,
         },
+        title: sentence(title),
         text: sentence(text),
         next_step: sentence(next_step),
         cells: cells.iter().take(MOST_LINKS).map(link).collect(),
@@ -73,7 +76,7 @@ fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<us
 /// The first line, cut to a length that suits a first screen, with a full stop.
 fn sentence(text: &str) -> String {
     let line = text.trim().lines().next().unwrap_or_default();
-    match line.char_indices().nth(400) {
+    match line.char_indices().nth(600) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None if line.is_empty() || line.ends_with(['.', '?', '!']) => line.to_owned(),
         None => format!("{line}."),
@@ -105,8 +108,10 @@ fn findings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let mut remarks = Vec::new();
     for finding in &subject.findings {
         let cells = finding.cells.iter().map(|&index| Some(&subject.dataset.cells[index]));
-        let remark =
-            |cell| Remark::new("finding", finding.text.clone(), cell).then(finding.next_step.clone());
+        let remark = |cell| Remark {
+            title: finding.kind.title(),
+            ..Remark::new("finding", finding.text.clone(), cell).then(finding.next_step.clone())
+        };
         remarks.extend(std::iter::once(None).chain(cells).map(remark));
     }
     remarks
@@ -115,7 +120,7 @@ fn findings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
 fn warnings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let mut remarks = Vec::new();
     for cell in &subject.dataset.cells {
-        if cell.status == Status::Ok && cell.launches.len() < cell.plan.rounds as usize {
+        if cell.status == Status::Ok && cell.is_unfinished() {
             let remark =
                 Remark::new("warning", "the run ended before all its launches were done", Some(cell));
             remarks.push(remark.then("Finish it with mpitrial run --resume"));
@@ -133,9 +138,13 @@ fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
         let text = "With fewer than 6 launches a median has no 95% interval, so tables give the range";
         remarks.push(Remark::new("note", text, None).then("Run with --rounds 10"));
     }
-    for comparison in subject.comparisons {
+    // With one value of its axis, a comparison has nothing to say, and nothing to warn of.
+    let is_live = |comparison: &&Comparison| {
+        comparison.along.iter().all(|(axis, _)| subject.dataset.values_of(axis).len() > 1)
+    };
+    for comparison in subject.comparisons.iter().filter(is_live) {
         let title = &comparison.title;
-        if comparison.pairs.iter().any(|pair| !pair.enough_launches) {
+        if comparison.pairs.iter().any(|pair| pair.lacks_launches()) {
             let points = comparison.pairs.len();
             let needed = launches_to_fire_with_looks(points, comparison.looks);
             let text = format!(
@@ -158,7 +167,11 @@ fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
         }
         // A point that has no numbers itself already has its notice.
         for unpaired in comparison.unpaired.iter().filter(|unpaired| unpaired.at.point.status == Status::Ok) {
-            remarks.push(Remark::new("uncompared", &unpaired.reason, Some(unpaired.at.cell)));
+            remarks.push(Remark::new(
+                "uncompared",
+                format!("{title}: {}", unpaired.reason),
+                Some(unpaired.at.cell),
+            ));
         }
     }
     remarks

@@ -9,6 +9,8 @@ use crate::report::units;
 use crate::report::view::{Effect, Fact, Outcome, Row, Table, Tone};
 use crate::results::{Run, Standing};
 
+const MOST_EFFECTS: usize = 5;
+
 pub fn facts(subject: &Subject) -> Vec<Fact> {
     let (runs, cells) = (subject.dataset.runs, &subject.dataset.cells);
     let mut facts = Vec::new();
@@ -114,21 +116,22 @@ pub fn effects(subject: &Subject) -> Vec<Effect> {
         let analysis::Effect { axis, best, worst, typical, largest, largest_at, pairs, clear } = effect;
         let [best, worst] = [best, worst].map(|value| subject.names.value(largest_at.cell, axis, value));
         let apart = format!("intervals apart in {clear} of {}", units::plural(*pairs, "pair"));
-        let text = match clear {
-            _ if largest_at.point.lead().is_some_and(|metric| metric.summary.interval.is_none()) => {
-                "too few launches to tell it from noise".to_owned()
+        let has_intervals = largest_at.point.lead().is_some_and(|metric| metric.summary.interval.is_some());
+        // A few intervals lie apart by chance.
+        let is_clear = clear * 20 > *pairs;
+        let text = match (is_clear, has_intervals) {
+            (true, _) if clear * 2 < *pairs => {
+                format!("matters in places, up to {}×; {apart}", phrases::factor(*largest))
             }
-            // A few intervals lie apart by chance.
-            _ if clear * 20 <= *pairs => format!("no clear effect; {apart}"),
-            _ if clear * 2 < *pairs => {
-                format!("matters in places, by up to {}×; {apart}", phrases::factor(*largest))
-            }
-            _ => format!("{best} does best and {worst} worst; {apart}"),
+            (true, _) => format!("{best} does best and {worst} worst; {apart}"),
+            (false, true) => format!("no clear effect; {apart}"),
+            (false, false) => "too few launches to tell it from noise".to_owned(),
         };
         let weight = (100.0 * typical.ln() / greatest.ln()).round() as u32;
-        Effect { axis: axis.clone(), factor: phrases::factor(*typical) + "×", text, weight }
+        let axis = subject.names.key(axis).to_owned();
+        Effect { axis, factor: phrases::factor(*typical) + "×", text, clear: is_clear, weight }
     };
-    effects.iter().map(describe).collect()
+    effects.iter().take(MOST_EFFECTS).map(describe).collect()
 }
 
 /// What differs between the sides of a comparison, and then what is known of each run.
@@ -165,7 +168,8 @@ pub fn suites(runs: &[Run]) -> Vec<Fact> {
         let set = suite.set.iter().map(|set| format!(" --set {set}"));
         let options: String =
             set.chain(suite.filter.iter().map(|filter| format!(" --where {filter}"))).collect();
-        (suite.name.clone() + &options, suite.text.as_str())
+        let rounds = suite.rounds.map(|rounds| format!(" --rounds {rounds}")).unwrap_or_default();
+        (suite.name.clone() + &options + &rounds, suite.text.as_str())
     });
     distinct(suites).into_iter().map(|(name, text)| Fact::new(name, text)).collect()
 }

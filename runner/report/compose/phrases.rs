@@ -82,15 +82,13 @@ pub fn phrase(pair: &Pair, gate: bool) -> Phrase {
         } else {
             (low, high)
         };
-        match (amount(one), amount(other)) {
-            // An interval that rounds to a single number would claim too much.
-            (same, also) if same == also && joint == "-" => {
-                let [one, other] =
-                    [one, other].map(|end| units::number(if ratio < 1.0 { 1.0 / end } else { end }));
-                format!("{one}-{other}")
-            }
-            (one, other) => format!("{one}{joint}{other}"),
+        // An end that rounds to the estimate would make the interval look narrower than it is.
+        if joint == "-" && [one, other].map(amount).contains(&amount(ratio)) {
+            let [one, other] =
+                [one, other].map(|end| units::number(if ratio < 1.0 { 1.0 / end } else { end }));
+            return format!("{one}-{other}");
         }
+        format!("{}{joint}{}", amount(one), amount(other))
     });
     Phrase { claim: format!("{verb} {} {rest}", amount(ratio)), link, interval }
 }

@@ -1,10 +1,10 @@
-//! The numbers of one group of series as tables, and the short table of the terminal summary.
+//! The numbers of one group of series as tables.
 
 use super::layout::{Across, Group, Series, position_name};
-use super::{Cell, Subject, ends, grouped, names, phrases, sound};
+use super::{Cell, Subject, grouped, phrases};
 use crate::analysis::stats::{Interval, Summary};
 use crate::analysis::{At, Comparison, Metric, Pair, Status};
-use crate::protocol::{MetricInfo, Timing};
+use crate::protocol::{Better, MetricInfo, Timing};
 use crate::report::units::{self, Scale};
 use crate::report::view::{Entry, Row, Table};
 use crate::results::Statistic;
@@ -37,12 +37,16 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
         }
         columns
     };
-    let believed = move |at: At<'a>| at.point.metric(&lead.name).filter(|_| at.point.status == Status::Ok);
+    let believed = |at: At<'a>, name: &str| at.point.metric(name).filter(|_| at.point.status == Status::Ok);
     let means: Column =
-        ("mean (mean absolute deviation)".to_owned(), Box::new(move |at| believed(at).map(mean)));
-    let tails: Column = ("p99 (maximum)".to_owned(), Box::new(move |at| believed(at).and_then(tail)));
+        ("mean (mean absolute deviation)".to_owned(), Box::new(move |at| believed(at, &lead.name).map(mean)));
+    // Stalls are the upper tail of a time, but not of a rate.
+    let stalling = &metrics.iter().copied().find(|info| info.better == Better::Lower).unwrap_or(lead).name;
+    let tails: Column = (
+        format!("{stalling} of all samples: p99 (maximum)"),
+        Box::new(move |at| believed(at, stalling).and_then(tail)),
+    );
     let brackets = brackets(group.points().flat_map(|at| &at.point.metrics));
-    let tail_title = format!("{}: 99th percentile (maximum) of all samples", lead.name);
 
     if group.across == Across::Nothing {
         let columns: Vec<Column> = metrics.iter().flat_map(|info| with_ratios(info)).collect();
@@ -54,15 +58,20 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
     for &info in &metrics {
         let mut table =
             by_position(subject, group, format!("{}: median{brackets}", info.name), &with_ratios(info));
-        table.folded |= info.name != lead.name && !is_about_spread(first.cell);
+        table.folded |= info.name != lead.name && (!is_about_spread(first.cell) || is_constant(group, info));
         tables.push(table);
     }
     let mut spread =
         by_position(subject, group, format!("{}: {} of the launches", lead.name, means.0), &[means]);
     spread.folded |= !is_about_spread(first.cell);
     tables.push(spread);
-    tables.push(by_position(subject, group, tail_title, &[tails]).folded());
-    tables.extend((group.across == Across::Size).then(|| models(subject, group)));
+    tables.push(by_position(subject, group, tails.0.clone(), &[tails]).folded());
+    if group.across == Across::Size {
+        // Where a sweep is too long to read, its model stands for it.
+        let is_long = group.positions().len() > Table::SHORT;
+        tables.push(Table { folded: !is_long, ..models(subject, group) });
+    }
+    tables.sort_by_key(|table| table.folded);
     tables.retain(|table| table.columns.len() > 1);
     tables
 }
@@ -70,6 +79,13 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
 /// Where stalls and whole jobs are measured, the spread is as much the result as the middle.
 fn is_about_spread(cell: Cell) -> bool {
     cell.plan.statistic == Statistic::Mean || cell.kernel.timing == Timing::SelfTimed
+}
+
+/// Whether every launch gave the same, as with a count of the work done.
+pub fn is_constant(group: &Group, info: &MetricInfo) -> bool {
+    let mut values = group.points().filter_map(|at| at.point.metric(&info.name)).flat_map(Metric::values);
+    let (first, second) = (values.next(), values.next());
+    second.is_some() && first == second && values.all(|value| Some(value) == first)
 }
 
 /// The metrics that any point has, in the kernel's order.
@@ -90,7 +106,7 @@ pub fn baseline_name(subject: &Subject, comparison: &Comparison, pair: &Pair) ->
 }
 
 /// Says what stands in brackets after these medians.
-fn brackets<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'static str {
+pub fn brackets<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'static str {
     let (mut intervals, mut ranges) = (false, false);
     for Summary { interval, count, .. } in metrics.map(|metric| metric.summary) {
         intervals |= interval.is_some();
@@ -166,7 +182,7 @@ fn models<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Table {
         }
     }
     let heads = ["cell", "sizes", "latency", "bandwidth", "typical error"];
-    Table::new("fitted model: time = latency + size / bandwidth", heads, rows).folded()
+    Table::new("fitted model: time = latency + size / bandwidth", heads, rows)
 }
 
 /// A point that cannot be believed shows its status in place of its number.
@@ -182,6 +198,7 @@ fn median(at: At, info: &MetricInfo) -> Option<Entry> {
 pub fn estimate(summary: &Summary, unit: &str) -> Entry {
     let scale = Scale::for_value(summary.median, unit);
     let note = match summary.interval {
+        _ if summary.min == summary.max => String::new(),
         Some(Interval { low, high }) => scale.range(low, high),
         None if summary.count > 1 => format!("range {}", scale.range(summary.min, summary.max)),
         None => String::new(),
@@ -204,7 +221,7 @@ fn tail(metric: &Metric) -> Option<Entry> {
     Some(Entry { note: units::quantity(tail.max, unit), ..units::quantity(tail.p99, unit).into() })
 }
 
-fn worse(pair: &Pair, comparison: &Comparison) -> Option<Entry> {
+pub fn worse(pair: &Pair, comparison: &Comparison) -> Option<Entry> {
     let interval = pair.worse_interval().map(|Interval { low, high }| {
         format!(
             "{} to {}",
@@ -218,36 +235,4 @@ fn worse(pair: &Pair, comparison: &Comparison) -> Option<Entry> {
         note: interval.into_iter().chain(verdict).collect::<Vec<_>>().join(", "),
         tone: phrases::tone(pair, comparison.margin.is_some()),
     })
-}
-
-/// The smallest and largest size of the first cells, and how many cells are left over.
-pub fn digest<'a>(subject: &Subject<'a>) -> (Table, usize) {
-    const MOST_ROWS: usize = 20;
-    let cells = subject.dataset.cells.iter().map(|cell| ends(&sound(cell).collect::<Vec<_>>()));
-    let mut cells: Vec<Vec<At>> = cells.filter(|points| !points.is_empty()).collect();
-    let mut rows = 0;
-    let fitting = cells.iter().take_while(|points| {
-        rows += points.len();
-        rows <= MOST_ROWS
-    });
-    let lacking = cells.split_off(fitting.count()).len();
-    let points = grouped(cells.into_iter().flatten(), |at| (&at.cell.keys["kernel"], at.point.size)).concat();
-
-    let comparisons = || subject.comparisons.iter().enumerate().take(2);
-    let mut heads = ["cell", "size", "metric"].map(str::to_owned).to_vec();
-    heads.push(format!("median{}", brackets(points.iter().filter_map(|at| at.point.lead()))));
-    heads.extend(comparisons().map(|(_, comparison)| {
-        let baseline = comparison.pairs.first().map(|pair| baseline_name(subject, comparison, pair));
-        format!("% worse than {}", baseline.unwrap_or_default())
-    }));
-    let row = |&at: &At<'a>| {
-        let lead = at.point.lead()?;
-        let mut entries: Vec<Entry> =
-            vec![subject.names.cell(at.cell).into(), names::size(at).into(), lead.info.name.clone().into()];
-        entries.push(estimate(&lead.summary, &lead.info.unit));
-        let ratio = |(index, comparison)| subject.pair(index, at).and_then(|pair| worse(pair, comparison));
-        entries.extend(comparisons().map(|each| ratio(each).unwrap_or_default()));
-        Some(Row::new(entries))
-    };
-    (Table::new("", heads, points.iter().filter_map(row).collect()), lacking)
 }

@@ -194,7 +194,7 @@ impl<'a> Witness<'a> {
             if let Some(host) = host.filter(|host| !host.topology.cpus.is_empty() && !seats.is_empty()) {
                 add(
                     format!("Placement on {}", host.name),
-                    "solid: ran there; faint: was allowed to",
+                    "solid: ran; faint: allowed",
                     plot::placement(&host.topology, &seats),
                 );
             }

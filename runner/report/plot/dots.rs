@@ -26,7 +26,7 @@ impl Dots<'_> {
         // Long names go above their rows, where they have the whole width.
         let widest = self.rows.iter().map(|row| text_width(&row.name)).fold(0.0, f64::max);
         let beside = widest <= 130.0;
-        let (left, pitch) = if beside { (widest + 10.0, 28.0) } else { (6.0, 36.0) };
+        let (left, pitch) = if beside { (widest + 10.0, 28.0) } else { (6.0, 42.0) };
         let bottom = 6.0 + pitch * self.rows.len() as f64;
 
         let mut values: Vec<f64> = self.rows.iter().flat_map(|row| row.mark.extent()).collect();
@@ -44,6 +44,7 @@ impl Dots<'_> {
         for (index, Row { name, colour, filter, mark }) in self.rows.iter().enumerate() {
             let y = pitch * (index + 1) as f64 - 10.0;
             svg.begin(*colour, filter);
+            svg.path("grid", &format!("M{left:.1} {y:.1}H{:.1}", x.pixels.1));
             if beside {
                 svg.text(left - 8.0, y + 4.0, Anchor::End, name);
             } else {

@@ -4,6 +4,10 @@ use super::axis::Axis;
 use super::{Anchor, Mark, Parity, Spacing, Svg, Ticks, WIDTH};
 
 const HEIGHT: f64 = 200.0;
+/// Up to this many marks leave room for large dots.
+const SPARSE: usize = 5;
+/// More marks than this would bury their line, and so only show their tips.
+const DENSE: usize = 48;
 
 #[derive(Debug, Default)]
 pub struct Line {
@@ -81,7 +85,7 @@ impl Line {
             self.marks.iter().flat_map(|(at, mark)| mark.launches.iter().map(move |value| (at, value)));
         let dots: String =
             launches.map(|(&at, &value)| format!("M{:.1} {:.1}h0", x.at(at), y.at(value))).collect();
-        svg.path("launches", &dots);
+        svg.path(if self.marks.len() <= SPARSE { "launches large" } else { "launches" }, &dots);
         if self.marks.len() > 1 {
             svg.path("line", &through(&mut self.marks.iter().map(|(at, mark)| (*at, mark.value))));
         }
@@ -89,9 +93,11 @@ impl Line {
             "model",
             &self.model.iter().map(|piece| through(&mut piece.iter().copied())).collect::<String>(),
         );
+        svg.put(format_args!("<g{}>", if self.marks.len() > DENSE { r#" class="dense""# } else { "" }));
         for (at, mark) in &self.marks {
             svg.marker(self.colour, x.at(*at), y.at(mark.value), &mark.tip);
         }
+        svg.end();
         svg.end();
     }
 }
