@@ -28,7 +28,7 @@ fn each_size_of_difference_is_put_as_people_would_say_it() {
     for (factor, claim) in [
         (1.25, "tcp takes 25% longer than shm at 8 B (95% interval 24% to 27%)"),
         (0.8, "tcp takes 20% less time than shm at 8 B (95% interval 19% to 21%)"),
-        (0.25, "tcp is 4.0 times as fast as shm at 8 B (95% interval 4.0-4.1)"),
+        (0.25, "tcp is 4.0 times as fast as shm at 8 B (95% interval 3.95-4.05)"),
         (1.001, "tcp shows no clear difference in time from shm at 8 B (95% interval -1."),
     ] {
         assert_has(&text(slower_by(factor, 10)), claim);

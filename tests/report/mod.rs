@@ -6,5 +6,6 @@ mod command;
 mod escaping;
 mod made_up;
 mod page;
+mod random;
 mod shapes;
 mod templates;

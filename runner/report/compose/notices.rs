@@ -73,12 +73,12 @@ fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<us
     }
 }
 
-/// The first line, cut to a length that suits a first screen, with a full stop.
+/// On one line, cut to a length that suits a first screen, with a full stop.
 fn sentence(text: &str) -> String {
-    let line = text.trim().lines().next().unwrap_or_default();
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     match line.char_indices().nth(600) {
         Some((end, _)) => format!("{}…", &line[..end]),
-        None if line.is_empty() || line.ends_with(['.', '?', '!']) => line.to_owned(),
+        None if line.is_empty() || line.ends_with(['.', '?', '!']) => line,
         None => format!("{line}."),
     }
 }
@@ -89,13 +89,17 @@ fn statuses<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
         for cell in &subject.dataset.cells {
             let sizes: Vec<_> = cell.points.iter().filter(|point| point.status == status).collect();
             let reason = match sizes[..] {
+                [first, ..]
+                    if sizes.len() < cell.points.len() && [Status::Ok, status].contains(&cell.status) =>
+                {
+                    format!(
+                        "{}, from {}: {}",
+                        units::plural(sizes.len(), "size"),
+                        units::size(first.size),
+                        first.reason.unwrap_or("no reason is known")
+                    )
+                }
                 _ if cell.status == status => cell.reason.unwrap_or("no reason is known").to_owned(),
-                [first, ..] if cell.status == Status::Ok => format!(
-                    "{}, from {}: {}",
-                    units::plural(sizes.len(), "size"),
-                    units::size(first.size),
-                    first.reason.unwrap_or("no reason is known")
-                ),
                 _ => continue,
             };
             remarks.push(Remark::new(status.name(), reason, Some(cell)));

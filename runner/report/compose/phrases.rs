@@ -128,6 +128,8 @@ fn wording(ratio: f64, metric: &MetricInfo) -> Wording {
 /// `21`, `2.4`, `1.08`: more digits than an interval of launches ever bears out are left off.
 pub fn factor(ratio: f64) -> String {
     match ratio {
+        1e9.. if ratio.is_finite() => units::number(ratio),
+        1e9.. => "∞".to_owned(),
         9.95.. => units::count(ratio.round() as u64),
         1.995.. => format!("{ratio:.1}"),
         _ => units::number(ratio),

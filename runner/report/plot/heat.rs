@@ -72,7 +72,7 @@ impl HeatMap<'_> {
     }
 
     pub fn draw(&self) -> Svg {
-        const SIDE: f64 = 280.0;
+        const SIDE: f64 = 272.0;
         let (left, top) = (46.0, 6.0);
         let mut svg = Svg { height: top + SIDE + 38.0, ..Svg::default() };
         let squares = self.squares();
@@ -134,7 +134,7 @@ impl HeatMap<'_> {
                 key + 14.0,
                 top + y,
                 Anchor::Start,
-                &shortened(&scale.quantity(value), WIDTH - key - 14.0),
+                &shortened(&units::quantity(value, self.unit), WIDTH - key - 10.0),
             );
         }
         svg
