@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom};
 use crate::evidence::some_of;
-use crate::protocol::{HostUsage, IDLE_TICK, Observation, ThreadUsage};
+use crate::protocol::{HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing};
 use crate::report::units::{number, percent, plural};
 use crate::topology::cpu_list;
 
@@ -17,9 +17,13 @@ fn waited(thread: &ThreadUsage) -> f64 {
     thread.wait_time.filter(|_| thread.wall_time > 0.0).map_or(0.0, |wait| (wait / thread.wall_time).min(1.0))
 }
 
-/// Whether it wanted a CPU for most of the time. A thread that is parked does not.
+/// Whether it wanted a CPU for most of the time. A thread that is parked does not, and neither does one
+/// that only wakes to look for a message, however long it then stands in line.
 fn is_eager(thread: &ThreadUsage) -> bool {
-    thread.cpu_share().unwrap_or(0.0) + waited(thread) >= 0.5
+    const GLANCE: f64 = 100e-6;
+    let naps = thread.voluntary_switches.unwrap_or(0) as f64;
+    let glances = thread.cpu_share() < Some(0.1) && thread.cpu_time < Some(naps * GLANCE);
+    !glances && thread.cpu_share().unwrap_or(0.0) + waited(thread) >= 0.5
 }
 
 /// The worst that `look` sees on any host.
@@ -53,20 +57,26 @@ pub fn shared_core(subject: &Subject) -> Option<Symptom> {
         let offered = subject.header.hosts.iter().find(|known| known.name == host.name);
         let is_offered =
             |id: u32| offered.is_none_or(|known| known.topology.cpus.iter().any(|cpu| cpu.id == id));
-        let is_used = |id: u32| {
-            threads.iter().any(|(_, thread)| thread.cpus_used.iter().flatten().any(|&used| used == id))
+        let in_any = |cpus: fn(&ThreadUsage) -> &Option<Vec<u32>>, id: u32| {
+            threads.iter().any(|(_, thread)| cpus(thread).iter().flatten().any(|&listed| listed == id))
         };
-        // A CPU that a rank visited is free only if it was idle for longer than its counter can err.
+        // The idle counter is coarse. Without it, a CPU is free if no rank was let onto it, or if none
+        // went there and the launch was too short to show that it was busy.
+        let (plainly_idle, too_short) =
+            (HELD_UP * host.wall_time + 2.0 * IDLE_TICK, host.wall_time < 5.0 * IDLE_TICK);
+        let is_free = |&(id, idle): &(u32, f64)| {
+            idle >= plainly_idle
+                || !in_any(|thread| &thread.cpus, id)
+                || too_short && !in_any(|thread| &thread.cpus_used, id)
+        };
         let others = host.cpus.iter().filter(|other| other.cpu != cpu && is_offered(other.cpu));
-        let idle = others.filter_map(|other| Some((other.cpu, other.idle_time?)));
-        let free =
-            idle.filter(|&(id, idle)| !is_used(id) || idle >= HELD_UP * host.wall_time + 2.0 * IDLE_TICK);
+        let free = others.filter_map(|other| Some((other.cpu, other.idle_time?))).filter(is_free);
         let (free, idle) = free.max_by(|a, b| a.1.total_cmp(&b.1))?;
 
         let wait = queue.iter().map(|(_, wait)| wait).sum::<f64>() / queue.len() as f64;
         let ranks = BTreeSet::from_iter(queue.iter().map(|(rank, _)| rank));
         let who = if ranks.len() > 1 { "ranks" } else { "the threads of rank" };
-        let state = match host.wall_time >= 5.0 * IDLE_TICK {
+        let state = match idle >= plainly_idle {
             true => format!("was idle for {} of the time", percent((idle / host.wall_time).min(1.0))),
             false => "had no rank".to_owned(),
         };
@@ -85,6 +95,11 @@ pub fn shared_core(subject: &Subject) -> Option<Symptom> {
 }
 
 pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
+    // One that times itself and has no message size computes, and waits in its own way if at all.
+    let kernel = subject.header.kernel_of(subject.cell)?;
+    if kernel.timing == Timing::SelfTimed && kernel.default_sizes.is_none() {
+        return None;
+    }
     let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
         let masks = threads.iter().map(|(_, thread)| thread.cpus.as_ref()).collect::<Option<Vec<_>>>()?;
         let cpus: BTreeSet<u32> = masks.into_iter().flatten().copied().collect();
@@ -93,7 +108,7 @@ pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
         (ranks > 1 && threads.len() > cpus.len()).then(|| Symptom {
             severity: wait,
             text: format!(
-                "{} on {} had {} ({}) and spun while waiting for messages, so a message can cost a whole \
+                "{} on {} had {} ({}), and their MPI spins while it waits, so a message can cost a whole \
                  time slice. On average they waited for a CPU {} of the time.",
                 if ranks == threads.len() { plural(ranks, "rank") } else { plural(threads.len(), "thread") },
                 host.name,

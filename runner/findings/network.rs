@@ -21,7 +21,7 @@ pub fn loopback(subject: &Subject) -> Option<Symptom> {
         Route::of(traffic).is_loopback().then(|| Symptom {
             severity: f64::from(named_interface(subject).is_some()),
             text: format!(
-                "all {} were on {}, so the {} sent to test the way crossed the loopback interface and no \
+                "the {} were all on {}, so the {} sent to test the way crossed the loopback interface and no \
                  network. The results describe this host's TCP stack.",
                 plural(observed.ranks.len(), "rank"),
                 observed.ranks.first().map_or("one host", |rank| &rank.host),

@@ -153,6 +153,25 @@ fn a_rank_that_sleeps_by_choice_has_no_uneven_share() {
 }
 
 #[test]
+fn a_master_that_only_wakes_to_look_has_no_uneven_share() {
+    let found = findings(&[], |_, observed, _| {
+        let master = &mut observed.ranks[0].threads[0];
+        (master.cpu_time, master.wait_time, master.voluntary_switches) = (Some(0.01), Some(0.6), Some(900));
+    });
+    assert_finds(&found, &[]);
+}
+
+#[test]
+fn a_core_that_other_programs_fill_is_not_free() {
+    let found = findings(&[], |_, observed, _| {
+        onto_cpu_0(observed);
+        observed.ranks.iter_mut().for_each(|rank| rank.threads[0].cpus = Some(vec![0, 1]));
+        observed.hosts[0].cpus[1].idle_time = Some(0.0);
+    });
+    assert_finds(&found, &[(Kind::BusyMachine, "kept 1.00 of the 2 CPUs")]);
+}
+
+#[test]
 fn frequent_migration_is_found() {
     let found = findings(&[], |_, observed, _| observed.ranks[1].threads[0].migrations = Some(300));
     assert_finds(&found, &[(Kind::Migration, "300 times")]);
@@ -160,7 +179,10 @@ fn frequent_migration_is_found() {
 
 #[test]
 fn loopback_is_found_unless_it_was_asked_for() {
-    assert_finds(&findings(&[("transport", "tcp")], over_loopback), &[(Kind::Loopback, "2 ranks were on a")]);
+    assert_finds(
+        &findings(&[("transport", "tcp")], over_loopback),
+        &[(Kind::Loopback, "2 ranks were all on a")],
+    );
     assert_finds(&findings(&[("transport", "tcp:lo")], over_loopback), &[]);
 }
 

@@ -31,26 +31,24 @@ fn a_timed_batch_neither_allocates_nor_reads_the_clock() {
 #[test]
 #[ignore = "starts 64 ranks, which takes a while on a small machine"]
 fn what_a_rank_holds_and_sends_grows_at_most_linearly() {
-    let suite = "kernel = 'all-pairs'\nranks = [16, 32, 64]\nsizes = 8\naffinity = 'packed'\nwait = 'yield'\n\
-                 transport = 'shm'\nmeasure = { warmup = 0, min_samples = 2, max_samples = 2, timeout = '180s' }";
-    let sandbox = tallied("openmpi", suite);
-    launched(&sandbox, 0);
-    let most = |ranks: u32| {
-        let numbers = |rank| {
-            Vec::from_iter(
-                sandbox.read(&format!("{ranks}-{rank}")).split(' ').map(|n| n.parse::<f64>().unwrap()),
-            )
-        };
-        let all: Vec<_> = (0..ranks).map(numbers).collect();
-        [0, 1].map(|column| all.iter().map(|numbers| numbers[column]).fold(0.0, f64::max))
-    };
-    let [few, some, many] = [16, 32, 64].map(most);
-    eprintln!(
-        "the most bytes that a rank held and sent: {few:?} at 16 ranks, {some:?} at 32, {many:?} at 64"
-    );
-    for column in [0, 1] {
-        assert!(
-            some[column] > 0.0 && many[column] <= 2.1 * some[column] && some[column] <= 2.1 * few[column]
+    // The evidence's test messages are large enough to hide a peak, so it is also left out.
+    for evidence in [false, true] {
+        let suite = format!(
+            "kernel = 'all-pairs'\nranks = [16, 32, 64]\nsizes = 8\naffinity = 'packed'\nwait = 'yield'\ntransport = 'shm'\n\
+             [measure]\nwarmup = 0\nmin_samples = 2\nmax_samples = 2\ntimeout = '180s'\nevidence = {evidence}"
         );
+        let sandbox = tallied("openmpi", &suite);
+        launched(&sandbox, 0);
+        for (column, what) in ["held", "sent"].into_iter().enumerate() {
+            let bytes =
+                |file: String| sandbox.read(&file).split(' ').nth(column).unwrap().parse::<i64>().unwrap();
+            let most = |ranks| (0..ranks).map(|rank| bytes(format!("{ranks}-{rank}"))).max().unwrap();
+            let [few, some, many] = [16, 32, 64].map(most);
+            eprintln!(
+                "evidence = {evidence}: a rank {what} {few}, {some} and {many} bytes at 16, 32 and 64 ranks"
+            );
+            // Linear growth doubles the step, and quadratic growth would make it four times as large.
+            assert!(few > 0 && many - some <= (some - few) * 5 / 2);
+        }
     }
 }
