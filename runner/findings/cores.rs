@@ -12,6 +12,7 @@ use crate::topology::cpu_list;
 const HELD_UP: f64 = 0.2;
 /// A delay below this, in seconds, may be the launcher passing a record on.
 const BLIP: f64 = 0.02;
+const MANY_MOVES: u64 = 10;
 
 fn waited(thread: &ThreadUsage) -> f64 {
     thread.wait_time.filter(|_| thread.wall_time > 0.0).map_or(0.0, |wait| (wait / thread.wall_time).min(1.0))
@@ -22,7 +23,7 @@ fn waited(thread: &ThreadUsage) -> f64 {
 fn is_eager(thread: &ThreadUsage) -> bool {
     const GLANCE: f64 = 100e-6;
     let naps = thread.voluntary_switches.unwrap_or(0) as f64;
-    let glances = thread.cpu_share() < Some(0.1) && thread.cpu_time < Some(naps * GLANCE);
+    let glances = thread.cpu_share() < Some(0.2) && thread.cpu_time < Some(naps * GLANCE);
     !glances && thread.cpu_share().unwrap_or(0.0) + waited(thread) >= 0.5
 }
 
@@ -31,6 +32,13 @@ fn on_any_host(
     observed: &Observation,
     look: impl Fn(&HostUsage, &[(usize, &ThreadUsage)]) -> Option<Symptom>,
 ) -> Option<Symptom> {
+    // Most launches are calm, and a run may have a hundred thousand.
+    let is_calm = |thread: &ThreadUsage| {
+        thread.wait_time.is_some() && waited(thread) < 0.1 && thread.migrations < Some(MANY_MOVES)
+    };
+    if observed.threads().all(is_calm) {
+        return None;
+    }
     let mut by_host: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for (index, rank) in observed.ranks.iter().enumerate() {
         let eager = rank.threads.iter().filter(|thread| is_eager(thread));
@@ -147,13 +155,12 @@ pub fn uneven_shares(subject: &Subject) -> Option<Symptom> {
 
 pub fn migration(subject: &Subject) -> Option<Symptom> {
     const PER_SECOND: f64 = 20.0;
-    const LEAST: u64 = 10;
     let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
         let moves =
             threads.iter().filter_map(|(rank, thread)| Some((thread.migrations?, *rank, thread.wall_time)));
         let (moves, rank, seconds) = moves.max_by_key(|&(moves, ..)| moves)?;
         let rate = moves as f64 / seconds;
-        (moves >= LEAST && rate >= PER_SECOND).then(|| Symptom {
+        (moves >= MANY_MOVES && rate >= PER_SECOND).then(|| Symptom {
             severity: rate,
             text: format!(
                 "rank {rank} on {} moved to another CPU {moves} times ({} a second), leaving its cache behind.",

@@ -10,6 +10,8 @@ mod spread;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
+
 use serde::Serialize;
 
 use crate::protocol::{Observation, Value};
@@ -63,6 +65,7 @@ struct Subject<'a> {
     header: &'a Header,
     cell: &'a Cell,
     launches: Vec<&'a Launch>,
+    values: OnceCell<Option<spread::Values<'a>>>,
 }
 
 /// What a rule found.
@@ -93,8 +96,11 @@ const RULES: [(Kind, CellRule, Option<RunRule>); 10] = [
 
 pub fn of(run: &Run) -> Vec<Finding> {
     let header = &run.header;
-    let mut subjects: Vec<_> =
-        header.cells.iter().map(|cell| Subject { header, cell, launches: Vec::new() }).collect();
+    let mut subjects: Vec<_> = header
+        .cells
+        .iter()
+        .map(|cell| Subject { header, cell, launches: Vec::new(), values: OnceCell::new() })
+        .collect();
     for launch in &run.launches {
         subjects[launch.cell].launches.push(launch);
     }

@@ -12,9 +12,13 @@ const LEAST: usize = 6;
 
 /// The first metric that has samples of its own, and for each size its value in each sound launch,
 /// by the launch's place in the cell. Values are above 0.
-type Values = BTreeMap<u64, Vec<(usize, f64)>>;
+pub type Values<'a> = (&'a MetricInfo, BTreeMap<u64, Vec<(usize, f64)>>);
 
-fn values<'a>(subject: &Subject<'a>) -> Option<(&'a MetricInfo, Values)> {
+fn values<'s, 'a>(subject: &'s Subject<'a>) -> Option<&'s Values<'a>> {
+    subject.values.get_or_init(|| reduced(subject)).as_ref()
+}
+
+fn reduced<'a>(subject: &Subject<'a>) -> Option<Values<'a>> {
     let sound = subject.launches.iter().enumerate().filter(|(_, launch)| !launch.is_contradicted());
     let measurements =
         sound.flat_map(|(place, launch)| launch.sizes.iter().map(move |measured| (place, measured)));
@@ -22,7 +26,7 @@ fn values<'a>(subject: &Subject<'a>) -> Option<(&'a MetricInfo, Values)> {
     let name = &series.find(|series| !series.samples.is_empty())?.metric;
     let metric =
         subject.header.kernel_of(subject.cell)?.metrics.iter().find(|metric| metric.name == *name)?;
-    let mut values = Values::new();
+    let mut values = BTreeMap::<_, Vec<_>>::new();
     for (place, measured) in measurements {
         let series = measured.series.iter().find(|series| series.metric == *name);
         if let Some(value) = series

@@ -98,8 +98,8 @@ impl Default for Sampling {
     fn default() -> Self {
         Sampling {
             warmup: Warmup::Seconds(0.3e-3),
-            time_per_size: 2e-3,
-            min_samples: 8,
+            time_per_size: 1.5e-3,
+            min_samples: 6,
             max_samples: 1000,
             max_relative_error: 0.02,
         }

@@ -1,6 +1,6 @@
 //! Nothing outlives its launch, and nothing locks the machine.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use mpitrial::protocol::Scheduler;
@@ -82,4 +82,16 @@ fn real_time_ranks_that_outnumber_all_cores_end_by_themselves() {
 fn real_time_ranks_with_a_core_each_may_measure_for_long() {
     let suite = "scheduler = 'fifo'\naffinity = 'core'\nparams.cost = '30ms'\nmeasure.min_samples = 100";
     assert_eq!(launched(&witness("burn-once", suite), 0).launches[0].gap, None);
+}
+
+#[test]
+fn ranks_that_nobody_watches_end_themselves_after_the_time_out() {
+    let sandbox = witness("burn", "params.twist = 'hang'\nmeasure.timeout = '100ms'");
+    let plan = sandbox.mpitrial("plan suite.toml --format json").exits(0).rows();
+    let mut launch = Command::new("sh");
+    launch.args(["-c", plan[0]["command"].as_str().unwrap()]).env("WITNESS_PIDS", sandbox.write("pids", ""));
+    let mut launcher =
+        launch.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the launcher ends", || launcher.try_wait().unwrap().is_some());
+    assert_eq!(sandbox.read("pids").lines().count(), 2, "both ranks hung");
 }

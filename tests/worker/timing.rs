@@ -1,10 +1,13 @@
 //! Samples, roles and faults. The kernel burns a known CPU time, so a sample can be longer than
 //! that on a busy machine, but never shorter.
 
+use std::process::Command;
+
 use mpitrial::protocol::Gap;
 use mpitrial::results::Launch;
 
 use super::{failure, launched, observed, series, witness};
+use crate::support::Outcome;
 
 fn quickest(launch: &Launch) -> f64 {
     series(launch, "time").samples.iter().copied().fold(f64::INFINITY, f64::min)
@@ -92,4 +95,28 @@ fn a_fault_on_one_rank_ends_the_launch_with_its_cause() {
             launched(&witness(kernel, &format!("mpi = ['mpich', 'openmpi']\nparams.twist = '{twist}'")), 3);
         run.launches.iter().for_each(|launch| assert!(failure(launch).contains(cause), "{launch:#?}"));
     }
+}
+
+#[test]
+fn a_timed_start_holds_between_hosts_whose_clocks_differ() {
+    const APART: &str = "unshare --uts --time --monotonic";
+    if Outcome::of(Command::new("sh").args(["-c", &format!("{APART} 1 true")])).code != Some(0) {
+        return eprintln!("skipped: needs root, and time namespaces");
+    }
+    let suite = "mpi = 'apart'\nparams.twist = 'timed-start'\nparams.cost = '200us'\nmeasure.min_samples = 30\n\
+                 [mpi.apart]\nmpicc = 'mpicc.mpich'\nmpiexec = './mpiexec'";
+    let sandbox = witness("burn-once", suite);
+    // Each rank gets a host name of its own, and rank 1 a clock that is 1000 s ahead.
+    let host = sandbox.script(
+        "host",
+        &format!(r#"exec {APART} "${{PMI_RANK}}000" sh -c 'hostname host$PMI_RANK; exec "$@"' sh "$@""#),
+    );
+    let insert = format!(
+        r#"for word; do shift; case $word in */mpitrial-worker) set -- "$@" {host:?};; esac; set -- "$@" "$word"; done"#
+    );
+    sandbox.script("mpiexec", &format!("{insert}\nexec mpiexec.mpich \"$@\""));
+    // The hosts are not the planned one, which contradicts the cell but keeps its samples.
+    let launch = &launched(&sandbox, 3).launches[0];
+    assert_eq!(observed(launch).hosts.len(), 2);
+    assert!((200e-6..20e-3).contains(&quickest(launch)), "{launch:#?}");
 }
