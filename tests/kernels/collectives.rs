@@ -37,7 +37,7 @@ fn every_collective_is_right_at_1_2_3_and_5_ranks_with_awkward_sizes() {
 }
 
 #[test]
-#[ignore = "oversubscribed MPICH ranks spin, which takes minutes"]
+#[ignore = "oversubscribed MPICH ranks spin, which takes over half a minute"]
 fn every_collective_is_right_at_every_count_of_ranks_under_both_mpis() {
     MPIS.iter().for_each(|mpi| assert_right_at_awkward_sizes(mpi, &[1, 2, 3, 5], &["per-peer", "total"]));
 }
@@ -108,4 +108,23 @@ fn what_cannot_be_had_is_skipped_and_never_wrapped() {
         }
     }
     assert!(select(&points, json!({"status": "skipped"})).len() >= 7);
+}
+
+#[test]
+fn a_size_that_does_not_fit_in_memory_is_skipped() {
+    let sandbox = Sandbox::with_suite(&format!(
+        "[matrix]\nmpi = 'mpich'\nkernel = 'gather'\nranks = 2\nsizes = [8, '7GiB']\nparams.datatype = 'double'{BRIEFLY}"
+    ));
+    sandbox.mpitrial("prepare --mpi mpich").exits(0);
+    // 6 GiB of address space, so that no machine has room for it.
+    let mut run = Command::new("sh");
+    run.args([
+        "-c",
+        r#"ulimit -v 6291456 && exec "$0" run suite.toml --out out"#,
+        env!("CARGO_BIN_EXE_mpitrial"),
+    ]);
+    Outcome::of(run.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", cache())).exits(0);
+    let points = sandbox.export("point");
+    assert!(median(&points, json!({"size": 8, "metric": "time"})) > 0.0);
+    assert_reason(select(&points, json!({"size": 7_u64 << 30}))[0], "skipped", "of memory");
 }

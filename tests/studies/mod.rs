@@ -62,7 +62,8 @@ fn thread_rate_gives_a_rate_for_every_cell_and_every_thread() {
     let sandbox = Sandbox::new();
     let points = one_round(&sandbox, "thread-rate --set mpi=mpich");
     assert!(measured(&points, json!({"metric": "rate"})) >= 30);
-    assert!(!select(&sandbox.export("thread"), json!({"kernel": "message-rate", "thread": 1})).is_empty());
+    let second = json!({"kernel": "message-rate", "metric": "rate", "thread": 1});
+    assert!(select(&sandbox.export("thread-value"), second).len() >= 8);
 }
 
 #[test]
