@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -47,10 +48,9 @@ enum Pingpong {
 
 pub fn execute(args: Args) -> Result<Exit> {
     Store::ensure_free(&args.out)?;
-    for (index, path) in args.files.iter().enumerate() {
-        if args.files[..index].contains(path) {
-            bail!("{} is given twice, and its launches would count twice", path.display());
-        }
+    let mut seen = HashSet::new();
+    if let Some(path) = args.files.iter().find(|&path| !seen.insert(path)) {
+        bail!("{} is given twice, and its launches would count twice", path.display());
     }
     let files = args.files.iter().map(|path| read(path, &args)).collect::<Result<Vec<_>>>()?;
     let Some(date) = files.iter().flat_map(|file| &file.outputs).map(|output| output.date).min() else {

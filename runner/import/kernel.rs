@@ -1,10 +1,10 @@
 //! Filling a table's numbers into one of our kernels, or into one that is named after the tool.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use super::{Contents, Format, Output};
-use crate::protocol::{Better, Gap, KernelInfo, Measurement, MetricInfo, PluginInfo, Series, Value};
+use crate::kit::CATALOG;
+use crate::protocol::{Better, Gap, KernelInfo, Measurement, MetricInfo, Series, Value};
 use crate::report::units::one_line;
 use crate::results::{Cell, Header, Launch};
 
@@ -13,9 +13,6 @@ pub const MEAN_RANK: &str = "the mean over ranks of their time for one call";
 pub const FASTEST_RANK: &str = "the fastest rank's time for one call";
 
 pub fn bundled(name: &str) -> Option<&'static KernelInfo> {
-    static CATALOG: LazyLock<Vec<PluginInfo>> = LazyLock::new(|| {
-        serde_json::from_str(include_str!("../../plugins/catalog.json")).expect("a test keeps it valid")
-    });
     CATALOG.iter().flat_map(|plugin| &plugin.kernels).find(|kernel| kernel.name == name)
 }
 

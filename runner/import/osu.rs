@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::kernel::{Draft, FASTEST_RANK, MEAN_RANK, Metric, bundled};
-use super::table::{Printed, Shape, is_row, whole};
+use super::table::{Printed, Shape, hidden_row, is_row, whole};
 use super::text::{Line, comment, quoted, slug};
 use super::{Contents, Format};
 
@@ -95,7 +95,9 @@ fn read_output(lines: &[Line], contents: &mut Contents) {
                 }
             }
             Some(text) => note(text, &mut blank),
-            None if !is_row(&words) => {}
+            None if !is_row(&words) => {
+                hidden_row(line).into_iter().for_each(|text| contents.warn(line.number, text))
+            }
             None => match &mut table {
                 Some(table) if table.is_stray(line, &words) => {
                     contents.warn(line.number, format!("passed over {}, which is no row", quoted(line.text)));

@@ -61,6 +61,13 @@ pub fn is_row(words: &[&str]) -> bool {
         && words.get(1).is_none_or(|second| starts_number(second))
 }
 
+/// A warning, if a line that is no row ends as one does: a message without a newline may hide one.
+pub fn hidden_row(line: &Line) -> Option<&'static str> {
+    let (_, last) = line.text.rsplit_once("    ")?;
+    (decimals(last) == 2 && Printed::parse(last).is_ok())
+        .then_some("passed over this line; if a row has run into other text here, it is lost")
+}
+
 /// Notices a row that was cut off, also inside its last number, where it still reads as a row.
 #[derive(Debug)]
 pub struct Shape {

@@ -74,6 +74,7 @@ fn a_cut_row_or_an_empty_table_is_named_by_its_line() {
     refused(latency.replace("1.62", "1,62")).says("log:5: \"1,62\" is not a number");
     refused(latency.replace("4   ", "1   ")).says("log:6: size 1 comes after 2");
     refused(&IMB_3[..IMB_3.find("950.00").unwrap()]).says("log:14: the row is cut off");
+    refused(&IMB_3[..IMB_3.find("of-mem").unwrap()]).says("log:23: the row is cut off");
     refused(&SKAMPI[..SKAMPI.find("0.0       0.4       16").unwrap()]).says("log:7: the row is cut off");
     refused(&NETPIPE_3[..NETPIPE_3.len() - 3]).says("log:3: the row is cut off");
     refused("hello\n# OSU MPI Latency Test v5.0\n# Size Latency (us)\nBus error\n").says("log:2: this table");
@@ -86,6 +87,12 @@ fn the_whole_rows_of_a_damaged_log_can_be_had_on_request() {
     let imported = import_with(OSU_3.replace("1.62", "1.6 2"), "--skip-damaged");
     imported.has("kernel=pingpong", 4, "time", 1.64e-6).says("warning: log:5:");
     assert_eq!(imported.points("kernel=pingpong", 2, "time"), []);
+}
+
+#[test]
+fn a_row_behind_a_message_without_a_newline_is_not_lost_in_silence() {
+    import(OSU_3.replace("\n2  ", "\nretrying2  ")).says("log:5: passed over this line");
+    import(IMB_3.replace("\n           64", "\nretrying   64")).says("log:22: passed over this line");
 }
 
 #[test]

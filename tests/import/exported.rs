@@ -121,7 +121,12 @@ fn exported_medians_become_one_launch_each_and_say_so() {
 #[test]
 fn a_spreadsheets_semicolons_and_decimal_commas_are_read_but_never_guessed_at() {
     let heading = "My results\r\nKernel;size;metric;unit;round;value\r\n";
-    import(format!("{heading}pingpong;8;time;s;1;1,5E-06\r\n;;;;;\r\n")).has("", 8, "time", 1.5e-6);
+    import(format!("{heading}PingPong;8;time;s;1;1,5E-06\r\n;;;;;\r\n")).has(
+        "kernel=pingpong",
+        8,
+        "time",
+        1.5e-6,
+    );
     for (rows, message) in [
         (
             "pingpong;8;time;s;1;0,5\r\npingpong;8;time;s;2;1.234",

@@ -12,6 +12,7 @@ use crate::import::kernel::bundled;
 use crate::import::text::quoted;
 use crate::protocol::{Better, MetricInfo, ParamKind, Value};
 use crate::results::Cell;
+use crate::suite::BUILT_IN_MPIS;
 
 const MATRIX_KEYS: &str =
     "kernel mpi ranks ranks_per_host threads thread_level transport affinity scheduler wait load run";
@@ -46,7 +47,7 @@ impl Columns {
         let (mut keys, mut own) = (Vec::new(), HashMap::new());
         for (index, name) in heading.iter().map(|name| unguard(name.trim())).enumerate() {
             let (group, rest) = name.split_at(name.find('.').unwrap_or(name.len()));
-            let name = group.to_ascii_lowercase() + rest;
+            let name = group.to_ascii_lowercase().replace([' ', '-'], "_") + rest;
             let among = |names: &str| names.split(' ').any(|known| known == name);
             let grouped =
                 ["params.", "axis.", "label.", "measure."].iter().any(|group| name.starts_with(group));
@@ -122,12 +123,14 @@ impl Columns {
 
     fn cell(&self, record: &StringRecord) -> Result<Cell, String> {
         let fields = self.keys.iter().map(|(index, key)| (key, record[*index].trim()));
-        let fields = fields.filter(|(_, field)| !field.is_empty()).map(|(key, field)| (key, unguard(field)));
+        let fields = fields
+            .filter(|(_, field)| !field.is_empty())
+            .map(|(key, field)| (key, spelling(key, unguard(field))));
         let (_, kernel) =
             fields.clone().find(|(key, _)| *key == "kernel").ok_or("the row names no kernel")?;
         let implied = self.text(record, "implied").into_iter().flat_map(str::split_whitespace);
         Ok(Cell {
-            keys: fields.map(|(key, field)| (key.clone(), key_value(kernel, key, field))).collect(),
+            keys: fields.map(|(key, field)| (key.clone(), key_value(&kernel, key, &field))).collect(),
             implied: implied.map(str::to_owned).collect(),
             statistic: self.choice(record, "statistic")?.unwrap_or_default(),
             rounds: self.whole(record, "rounds")?.unwrap_or(0),
@@ -186,6 +189,18 @@ impl Columns {
             .map(Some)
             .ok_or_else(|| format!("the {column} {} is not a number like {example}", quoted(text)))
     }
+}
+
+/// Built-in values ignore letter case, as in a suite. The details after a colon keep theirs.
+fn spelling(key: &str, text: &str) -> String {
+    let (word, detail) = text.split_at(text.find(':').unwrap_or(text.len()));
+    let lower = word.to_ascii_lowercase();
+    let is_built_in = match key {
+        "kernel" => bundled(&lower).is_some(),
+        "mpi" => BUILT_IN_MPIS.contains(&lower.as_str()),
+        _ => ["thread_level", "transport", "affinity", "scheduler", "wait"].contains(&key),
+    };
+    if is_built_in { lower + detail } else { text.to_owned() }
 }
 
 /// Of the kind that the planner gives it, so that the cell equals the one that was exported.

@@ -1,11 +1,14 @@
 //! The Intel MPI Benchmarks: a banner, and then a table for each benchmark and number of processes.
 
+mod row;
+
 use std::collections::BTreeMap;
 
-use super::kernel::{Draft, FASTEST_RANK, MEAN_RANK, Metric, bundled};
-use super::table::{Printed, Shape, is_row, is_whole, whole};
+use super::kernel::{Draft, bundled};
+use super::table::{Shape, hidden_row, is_row, is_whole};
 use super::text::{Line, comment, ctime, quoted, slug};
 use super::{Contents, Format};
+use row::{Row, failure};
 
 const MEBI: f64 = 1_048_576.0;
 
@@ -15,15 +18,6 @@ struct Banner<'a> {
     /// Such as `4.1` or `2019 Update 6`.
     version: &'a str,
     facts: BTreeMap<&'a str, &'a str>,
-}
-
-/// A row's fields, under the names of their columns.
-struct Row<'a> {
-    group: Option<u64>,
-    size: u64,
-    repetitions: Option<u64>,
-    numbers: Vec<(&'a str, Printed<'a>)>,
-    failure: Option<&'static str>,
 }
 
 pub fn opens(line: &str) -> bool {
@@ -85,6 +79,10 @@ fn read_table(name: &str, lines: &[Line], banner: &Banner, contents: &mut Conten
                 Ok(row) => rows.push(row),
                 Err(cause) => contents.damaged(line.number, cause),
             }
+        } else if !line.ended && words.len() == 2 && is_whole(words[0]) {
+            contents.damaged(line.number, "the row is cut off");
+        } else if let Some(text) = hidden_row(line) {
+            contents.warn(line.number, text);
         }
     }
 
@@ -137,30 +135,6 @@ fn note(comment: &str, draft: &mut Draft) {
     }
 }
 
-/// `65536 time-out.; Time limit ...`, perhaps after a group's number.
-fn failure<'a>(words: &[&str]) -> Option<Row<'a>> {
-    const REASONS: [(&str, &str); 3] = [
-        ("time-out", "IMB's time limit ran out (-time)"),
-        ("out-of-mem", "IMB's memory limit was too low (-mem)"),
-        ("int-overflow", "ranks times size overflowed an int in IMB"),
-    ];
-    let numbers = words.iter().take_while(|word| is_whole(word)).count();
-    let (_, reason) =
-        REASONS.iter().find(|(start, _)| words.get(numbers).is_some_and(|w| w.starts_with(start)))?;
-    let (group, size) = match words[..numbers] {
-        [size] => (None, size),
-        [group, size] => (whole(group).ok(), size),
-        _ => return None,
-    };
-    Some(Row {
-        group,
-        size: whole(size).ok()?,
-        repetitions: None,
-        numbers: Vec::new(),
-        failure: Some(reason),
-    })
-}
-
 impl Banner<'_> {
     /// 3 and 4, and then the year.
     fn release(&self) -> Option<u32> {
@@ -206,93 +180,6 @@ impl Banner<'_> {
             (Some(..2017), _) => MEBI,
             (Some(2017) | None, Some((ratio, _))) if off(ratio * MEBI / 1e6) < off(ratio) => MEBI,
             _ => 1e6,
-        }
-    }
-}
-
-impl<'a> Row<'a> {
-    fn parse(columns: &[&'a str], words: &[&'a str]) -> Result<Row<'a>, String> {
-        let mut row = Row { group: None, size: 0, repetitions: None, numbers: Vec::new(), failure: None };
-        for (&column, &word) in columns.iter().zip(words) {
-            match column {
-                "Group" => row.group = Some(whole(word)?),
-                "#bytes" => row.size = whole(word)?,
-                "#repetitions" => row.repetitions = Some(whole(word)?),
-                "defects" if Printed::parse(word)?.value() == 0.0 => {}
-                "defects" => row.failure = Some("IMB's check found wrong data"),
-                _ => row.numbers.push((column, Printed::parse(word)?)),
-            }
-        }
-        Ok(row)
-    }
-
-    fn number(&self, column: &str) -> Option<Printed<'a>> {
-        self.numbers.iter().find(|(name, _)| *name == column).map(|&(_, number)| number)
-    }
-
-    fn slowest(&self) -> Option<Printed<'a>> {
-        self.number("t_max[usec]").or(self.number("t[usec]"))
-    }
-
-    fn record(&self, benchmark: &str, megabyte: f64, draft: &mut Draft) {
-        let size = self.size;
-        if let Some(reason) = self.failure {
-            return draft.fail(size, reason);
-        }
-        draft.at(size).iterations = self.repetitions;
-        let name = slug(benchmark.trim_start_matches("Multi-"));
-        let printed = |metric: &str, column: &str| Metric::own(metric, format!("IMB's column \"{column}\""));
-        if let Some(time) = self.slowest().map(|time| time.scaled(-6)) {
-            match name.starts_with("pingpong") {
-                true if draft.kernel() == "pingpong" => {
-                    draft.record_pingpong(size, &Metric::ours("time"), time)
-                }
-                true => draft.record_pingpong(
-                    size,
-                    &Metric::own("time", "half a round trip of the slowest pair"),
-                    time,
-                ),
-                false => draft.record(size, &Metric::slowest_rank(draft.kernel()), time),
-            }
-        } else if let Some(time) = self.number("t_ovrl[usec]") {
-            draft.record(size, &printed("time", "t_ovrl"), time.scaled(-6));
-        }
-        // The bandwidth has two decimals, which at small sizes is nothing; the time or the rate has more.
-        let messages = [("pingping", 1.0), ("sendrecv", 2.0), ("exchange", 4.0)]
-            .into_iter()
-            .find(|known| known.0 == name);
-        let bandwidth = match draft.kernel() {
-            "bandwidth" | "bibandwidth" => Metric::ours("bandwidth"),
-            _ => printed("bandwidth", "Mbytes/sec"),
-        };
-        for &(column, number) in &self.numbers {
-            match column {
-                "t[usec]" | "t_max[usec]" | "t_ovrl[usec]" => {}
-                "t_min[usec]" => {
-                    draft.record(size, &Metric::own("time_min", FASTEST_RANK), number.scaled(-6))
-                }
-                "t_avg[usec]" => draft.record(size, &Metric::own("time_avg", MEAN_RANK), number.scaled(-6)),
-                "overlap[%]" => draft.record(size, &printed("overlap", "overlap"), number.scaled(-2)),
-                "Msg/sec" => draft.record(size, &printed("rate", column), number.value()),
-                "Mbytes/sec" if name.starts_with("pingpong") => {}
-                "Mbytes/sec" => match (messages, self.number("Msg/sec")) {
-                    _ if size == 0 => {}
-                    (_, Some(rate)) if rate.uncertainty() < number.uncertainty() => {
-                        draft.record(size, &bandwidth, rate.value() * size as f64);
-                    }
-                    (Some((_, messages)), None) => draft.derive(size, &bandwidth, messages * size as f64),
-                    _ => draft.record(
-                        size,
-                        &bandwidth,
-                        if megabyte == MEBI { number.value() * MEBI } else { number.scaled(6) },
-                    ),
-                },
-                _ => {
-                    let column = column.trim_end_matches("[usec]");
-                    let metric = format!("time_{}", slug(column.trim_start_matches("t_")).replace('-', "_"));
-                    draft.record(size, &printed(&metric, column), number.scaled(-6));
-                }
-            }
         }
     }
 }
