@@ -9,7 +9,8 @@ use super::cell::{Cell, Ground};
 use super::choice::{Choice, MAX_CELLS, check_declared, choices, too_many_cells};
 use super::select::Selection;
 use super::toolbox::{Kernel, Toolbox};
-use crate::suite::{Key, Matrix, Measure, Scale, Suite, sizes};
+use crate::kit::CATALOG;
+use crate::suite::{Axis, Key, Matrix, Measure, Scale, Suite, sizes};
 
 /// Axes that move together, each with its choices. One with a single choice goes with all the others'.
 type Dimension<'s> = Vec<Vec<Choice<'s>>>;
@@ -149,10 +150,14 @@ fn dimensions<'s>(
 
 /// A parameter in `[defaults]` need suit the kernels of only one of the matrices that share it.
 fn check_params(suite: &Suite, spaces: &[Vec<Dimension<'_>>]) -> Result<()> {
-    let mut users: Vec<(&crate::suite::Axis, Vec<&Arc<Kernel>>)> = Vec::new();
+    let mut users: Vec<(&Axis, Vec<&Arc<Kernel>>)> = Vec::new();
     let mut places = HashMap::new();
     for (matrix, space) in suite.matrices.iter().zip(spaces) {
-        for axis in matrix.axes.iter().filter(|axis| matches!(*axis.key, Key::Param(_))) {
+        let is_checked = |axis: &&Arc<Axis>| match &*axis.key {
+            Key::Param(name) => !is_left_over(matrix, axis, name),
+            _ => false,
+        };
+        for axis in matrix.axes.iter().filter(is_checked) {
             let place = *places.entry(Arc::as_ptr(axis)).or_insert(users.len());
             if place == users.len() {
                 users.push((axis, Vec::new()));
@@ -161,6 +166,15 @@ fn check_params(suite: &Suite, spaces: &[Vec<Dimension<'_>>]) -> Result<()> {
         }
     }
     users.iter().try_for_each(|(axis, kernels)| check_declared(axis, kernels.iter().copied()))
+}
+
+/// Whether a suite's parameter is no mistake, but was meant for a kernel that `--set` has replaced.
+fn is_left_over(matrix: &Matrix, param: &Axis, name: &str) -> bool {
+    let is_in_suite = |axis: &Axis| Arc::ptr_eq(&axis.key.span.source, &matrix.span.source);
+    let mut bundled = CATALOG.iter().flat_map(|plugin| &plugin.kernels).flat_map(|kernel| &kernel.params);
+    is_in_suite(param)
+        && matrix.axis(&Key::Kernel).is_some_and(|kernel| !is_in_suite(kernel))
+        && bundled.any(|param| param.name == name)
 }
 
 fn for_each_combination<'s>(

@@ -68,6 +68,13 @@ fn a_parameter_applies_only_to_the_kernels_that_declare_it() {
 }
 
 #[test]
+fn setting_another_kernel_leaves_the_parameters_of_the_old_one_unused() {
+    let suite = "[matrix]\nkernel = 'bandwidth'\nparams.window = [1, 16]";
+    assert_eq!(columns(&planned(suite, "--set kernel=bcast"), &["kernel", "params.window"]), ["bcast null"]);
+    Sandbox::with_suite(suite).mpitrial("plan suite.toml --set kernel=bcast --set params.window=2").exits(2);
+}
+
+#[test]
 fn set_replaces_a_key_and_where_picks_cells_and_sizes() {
     let rows = planned(
         TRANSPORTS,
