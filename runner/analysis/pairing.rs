@@ -50,19 +50,11 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
             });
             partners.extend(index.get(&values(cell)).into_iter().flatten());
         }
-        if partners.len() > 1 {
-            // A baseline that agrees outright beats one whose defaults had to be excused.
-            let excused = |base: &Cell| {
-                let differs = |key: &&String| base.keys.get(*key) != cell.keys.get(*key);
-                base.plan
-                    .implied
-                    .intersection(&cell.plan.implied)
-                    .filter(differs)
-                    .any(|key| !moving.contains(&&key[..]))
-            };
-            if !partners.iter().all(excused) {
-                partners.retain(|base| !excused(base));
-            }
+        // A cell that leaves a key to its default belongs with the baseline that does so too, and not
+        // also with one that happens to name the same value: all its neighbours are compared that way.
+        let is_alike = |base: &Cell| base.plan.implied == cell.plan.implied;
+        if partners.iter().any(is_alike) {
+            partners.retain(is_alike);
         }
         (cell, partners)
     });

@@ -54,7 +54,7 @@ fn a_default_may_follow_the_axis_but_a_setting_may_not() {
     run.0.header.cells[1].implied.insert("thread_level".into());
     assert_eq!(pairs(&run), [(0, 1)]);
     run.stored().mpitrial("compare out").says("the default of thread_level differs");
-    assert_eq!(pairs(&run.cell("threads=1 thread_level=multiple", &about(1.0, 6))), [(2, 1)]);
+    assert_eq!(pairs(&run.cell("threads=1 thread_level=multiple", &about(1.0, 6))), [(0, 1)]);
 }
 
 #[test]
