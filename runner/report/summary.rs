@@ -1,19 +1,20 @@
 //! What a terminal shows after a run: the main numbers, and then the answer, where the eye lands.
 
-use super::view::{Answer, Notice};
+use super::view::{Answer, Notice, Table};
 use super::{compose, units};
 use crate::analysis::Dataset;
 use crate::results::Run;
 
 /// The gate's outcome is not part of it: the command tells that, as it knows of `--strict`.
 pub fn summary(run: &Run) -> String {
-    let (view, table, lacking) = compose::digest(&Dataset::of(run));
-    let mut paragraphs = Vec::new();
-    if !table.rows.is_empty() {
-        let more =
-            (lacking > 0).then(|| format!("and {} in the report\n", units::plural(lacking, "more cell")));
-        paragraphs.push(table.plain_text() + &more.unwrap_or_default());
-    }
+    let (view, tables, lacking) = compose::digest(&Dataset::of(run));
+    let mut paragraphs = Vec::from_iter(view.description.clone().map(line));
+    let titled = |table: &Table| match table.title.as_str() {
+        "" => table.plain_text(),
+        title => line(format!("{title}:")) + &table.plain_text(),
+    };
+    let more = (lacking > 0).then(|| format!("and {} in the report\n", units::plural(lacking, "more cell")));
+    paragraphs.push(tables.iter().map(titled).collect::<Vec<_>>().join("\n") + &more.unwrap_or_default());
     let clear: Vec<String> = view
         .effects
         .iter()

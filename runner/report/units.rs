@@ -47,8 +47,10 @@ pub fn range(low: f64, high: f64, unit: &str) -> String {
 
 /// A message size, exactly: `8 B`, `1448 B`, `1.5 KiB`, `4 MiB`.
 pub fn size(bytes: u64) -> String {
+    // 3,200,000 is not easily recognised as 3125 KiB.
+    let is_decimal = bytes.is_multiple_of(100_000) && !bytes.is_multiple_of(1 << 18);
     for (shift, name) in [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")] {
-        if bytes >= 1 << shift && bytes.is_multiple_of(1 << (shift - 2)) {
+        if !is_decimal && bytes >= 1 << shift && bytes.is_multiple_of(1 << (shift - 2)) {
             return format!("{} {name}", bytes as f64 / (1u64 << shift) as f64);
         }
     }
@@ -238,7 +240,7 @@ mod tests {
     #[test]
     fn sizes_are_never_rounded() {
         let shown = [0, 8, 1024, 1448, 1536, 3_200_000, 4 << 20].map(size);
-        assert_eq!(shown, ["0 B", "8 B", "1 KiB", "1448 B", "1.5 KiB", "3125 KiB", "4 MiB"]);
+        assert_eq!(shown, ["0 B", "8 B", "1 KiB", "1448 B", "1.5 KiB", "3,200,000 B", "4 MiB"]);
     }
 
     #[test]

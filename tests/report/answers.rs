@@ -141,8 +141,9 @@ fn the_summary_is_short_however_many_cells_there_are() {
     let few = summary("");
     assert_has(&few, "pingpong: tcp takes 20 times as long as shm at 8 B");
     assert!(few.lines().count() <= 10, "{few}");
-    let many = summary("ranks=2,3,4,5 affinity=core,none,spread wait=spin,yield");
-    assert_has(&many, "tcp is worse than shm at all 168 points.");
+    let many = summary("ranks=2,3,4,5 affinity=core,none,spread wait=spin,yield scheduler=other,batch");
+    assert_has(&many, "tcp is worse than shm at all 336 points.");
     assert_has(&many, "more cells in the report");
+    assert_has(&many, "pingpong, tcp, ranks=2:\naffinity  wait ");
     assert!(many.lines().count() <= 30, "{many}");
 }

@@ -60,6 +60,7 @@ fn wrong_arguments_are_refused_with_a_next_step() {
         ("out --baseline tcp", "--axis"),
         ("out --where transport", "has no `=`"),
         ("out --where transport=verbs", "expected one of: shm, tcp"),
+        ("out --where size=8", "at all its sizes"),
         ("out --out out", "cannot write out"),
         ("out --out out/launches.jsonl", "is part of the run"),
         ("out --template nowhere", "cannot read the templates in nowhere"),

@@ -106,6 +106,22 @@ fn ranks_run_across_a_table_of_means_and_their_deviations() {
 }
 
 #[test]
+fn a_line_across_threads_is_compared_with_its_own_start() {
+    let mut run = MadeUp::plan("threads=1,2 thread_level=single,multiple", &[0]);
+    // The cells: one thread with its default level, one that asks for `multiple`, and two that need it.
+    run.header.cells.remove(2);
+    for cell in [0, 2] {
+        run.header.cells[cell].implied.insert("thread_level".into());
+    }
+    let time = |cell: &_, _| if is(cell, "thread_level", "single") { 1e-6 } else { 3e-6 };
+    run = run.compared("threads", "1").measured(8, time);
+    let (_, text) = rendered(run);
+    assert_has(&text, "threads=2 takes 3.0 times as long as threads=1");
+    assert_has(&text, "2 3.00 µs (2.95-3.05) +200%");
+    assert_lacks(&text, "no clear difference");
+}
+
+#[test]
 fn a_matrix_of_120_hosts_names_the_slow_one() {
     let (html, text) = rendered(MadeUp::cluster());
     let values = html.split("data-values=\"").nth(1).unwrap().split('"').next().unwrap();
@@ -118,7 +134,10 @@ fn a_matrix_of_120_hosts_names_the_slow_one() {
 
 #[test]
 fn each_rank_has_its_share_its_timeline_and_its_place() {
-    let (html, _) = rendered(MadeUp::plan("", &[8]).measured(3, |_, _| 1e-3).observed("box"));
+    let mut run = MadeUp::plan("", &[8]).measured(3, |_, _| 1e-3).observed("box");
+    run.launches[0].sizes[0].series[0].by_thread = vec![Some(1e-3), Some(7e-4)];
+    let (html, _) = rendered(run);
+    assert_has(&html, "<td>rank 1</td><td class=\"n\">700 µs</td>");
     for tip in [
         "rank 1: 58% waiting for a CPU",
         "rank 0 on CPU 1, 0-100 ms",

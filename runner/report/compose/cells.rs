@@ -63,6 +63,7 @@ pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], view: &mut View) {
         let mut entry = entry(subject, cell, findings.remove(&cell.index).unwrap_or_default());
         if let Some(witness) = Witness::of(subject, cell) {
             entry.tables.push(witness.table());
+            entry.tables.extend(witness.results());
             entry.tables.extend(host_tables(&witness));
             if drawn.contains(&cell.index) {
                 let side = witness.run.side(witness.launch).unwrap_or_else(|error| {

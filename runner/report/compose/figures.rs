@@ -174,7 +174,7 @@ impl<'a> Canvas<'_, 'a> {
         let positions: Vec<f64> = self.group.positions().iter().map(|&(x, _)| x).collect();
         let is_even = positions.len() > 2
             && positions.windows(3).all(|three| three[1] - three[0] == three[2] - three[1]);
-        let x = (ticks, if is_even { Spacing::Linear } else { Spacing::Log });
+        let x = (ticks, if is_even && across != Across::Size { Spacing::Linear } else { Spacing::Log });
         Lines { x, x_title, y: values, reach, parity, lines }.draw()
     }
 }

@@ -191,7 +191,7 @@ impl<'a> Layout<'a, 'a> {
         };
         let (room, together) = match across {
             Across::Nothing => (MOST_ROWS, strands.len() <= MOST_ROWS),
-            _ => (COLOURS, strands.len() <= 4 && !lead.is_some_and(|(_, compared)| compared)),
+            _ => (COLOURS, strands.len() <= if lead.is_some_and(|(_, compared)| compared) { 3 } else { 4 }),
         };
         let mut multiples = grouped(strands, others);
         if together {

@@ -22,9 +22,15 @@ struct Matrix<'a> {
 
 pub fn add(subject: &Subject, view: &mut View) {
     let (mut matrices, mut lost) = (Vec::new(), 0);
-    let may_have_pairs = |cell: &&Cell| cell.status == Status::Ok && cell.kernel.timing == Timing::SelfTimed;
-    for &cell in subject.wanted.iter().filter(may_have_pairs) {
-        let room = subject.budget(MOST_MAPS).saturating_sub(matrices.len());
+    let may_have_pairs = |cell: &&Cell| {
+        cell.status == Status::Ok
+            && cell.kernel.timing == Timing::SelfTimed
+            && cell.launches.iter().any(|(_, launch)| launch.side)
+    };
+    let cells: Vec<Cell> = subject.wanted.iter().filter(may_have_pairs).copied().collect();
+    for (index, &cell) in cells.iter().enumerate() {
+        // Each cell gets its first metric before any gets all of them.
+        let room = (subject.budget(MOST_MAPS) - matrices.len()).div_ceil(cells.len() - index);
         match read(subject, cell, room) {
             Ok((kept, dropped)) => {
                 matrices.extend(kept);
@@ -47,29 +53,17 @@ pub fn add(subject: &Subject, view: &mut View) {
     };
     let by_metric = grouped(&matrices, |matrix| &matrix.metric.name).concat();
     let heads = ["point", "metric", "minimum", "mean", "maximum", "worst pair"];
-    let overview = Table::new("Over all pairs", heads, by_metric.into_iter().map(row).collect()).unfolded();
+    let overview =
+        Table::new("Over all pairs", heads, by_metric.iter().copied().map(row).collect()).unfolded();
     let mut panels = vec![Panel { tables: vec![overview], ..Panel::default() }];
-    for of_point in grouped(&matrices, |matrix| (matrix.at.cell.index, matrix.at.point.size)) {
-        let at = of_point[0].at;
-        let mut panel = Panel {
-            title: subject.names.point(at),
-            filter: subject.names.filter([at.cell]),
-            ..Panel::default()
-        };
-        for matrix in of_point {
-            // One colour means one value in all the maps that can be compared.
-            let alike = matrices
-                .iter()
-                .filter(|other| other.metric == matrix.metric && other.at.point.size == at.point.size);
-            matrix.show(
-                bounds(alike.flat_map(Matrix::known).map(|(_, _, value)| value)).unwrap_or_default(),
-                &mut panel,
-            );
-        }
-        // The maps come first, so that each stands above its histogram.
-        let (maps, histograms): (Vec<_>, Vec<_>) =
-            panel.figures.into_iter().zip([true, false].into_iter().cycle()).partition(|(_, is_map)| *is_map);
-        panel.figures = maps.into_iter().chain(histograms).map(|(figure, _)| figure).collect();
+    for matrix in by_metric {
+        // One colour means one value in all the maps that can be compared.
+        let is_alike =
+            |other: &&Matrix| other.metric == matrix.metric && other.at.point.size == matrix.at.point.size;
+        let values = matrices.iter().filter(is_alike).flat_map(Matrix::known).map(|(_, _, value)| value);
+        let title = format!("{}: {}", subject.names.point(matrix.at), matrix.metric.name);
+        let mut panel = Panel { title, filter: subject.names.filter([matrix.at.cell]), ..Panel::default() };
+        matrix.show(bounds(values).unwrap_or_default(), &mut panel);
         panels.push(panel);
     }
     view.sections.push(Section {
@@ -210,7 +204,7 @@ impl Matrix<'_> {
         let worst: Vec<&str> = owners.iter().take(3).map(|(_, row)| row.entries[0].text.as_str()).collect();
         let caption =
             if owners.len() > worst.len() { format!("worst: {}", worst.join(", ")) } else { String::new() };
-        panel.figures.push(Figure::new(name.clone(), caption, histogram(&map)));
+        panel.figures.push(Figure::new(format!("{name}: histogram"), caption, histogram(&map)));
         let heads = [noun, "from it: minimum", "mean", "maximum", "to it: minimum", "mean", "maximum"];
         let rows = owners.into_iter().map(|(_, row)| row).collect();
         panel.tables.push(Table::new(format!("{name} of each {noun}, the worst first"), heads, rows));

@@ -38,8 +38,8 @@ struct Subject<'a> {
     /// Their cells are those of the dataset.
     findings: Vec<Finding>,
     names: Names<'a>,
-    /// By comparison, cell and size.
-    pairs: HashMap<(usize, usize, u64), &'a Pair<'a>>,
+    /// By comparison, cell and size; none for a point with several baselines.
+    pairs: HashMap<(usize, usize, u64), Option<&'a Pair<'a>>>,
     /// The cells whose detail is wanted.
     wanted: Vec<Cell<'a>>,
     full: bool,
@@ -71,13 +71,13 @@ pub fn report(dataset: &Dataset, options: &Options) -> View {
     view
 }
 
-/// The first screen alone, and a table of the main numbers with how many cells it lacks.
-pub fn digest(dataset: &Dataset) -> (View, Table, usize) {
+/// The first screen alone, and tables of the main numbers with how many cells they lack.
+pub fn digest(dataset: &Dataset) -> (View, Vec<Table>, usize) {
     let options = Options::default();
     let comparisons = comparisons(dataset, &options);
     let subject = Subject::new(dataset, &comparisons, &options);
-    let (table, lacking) = digest::table(&subject);
-    (subject.first_screen(&HashSet::new()), table, lacking)
+    let (tables, lacking) = digest::tables(&subject);
+    (subject.first_screen(&HashSet::new()), tables, lacking)
 }
 
 /// One that the user asks for replaces the others, except for gates: their outcome must not change.
@@ -95,11 +95,9 @@ impl<'a> Subject<'a> {
     fn new(dataset: &'a Dataset<'a>, comparisons: &'a [Comparison<'a>], options: &Options) -> Subject<'a> {
         let mut pairs = HashMap::new();
         for (index, comparison) in comparisons.iter().enumerate() {
-            for alike in comparison.pairs.chunk_by(|one, other| one.new.cell.index == other.new.cell.index) {
-                for rivals in grouped(alike, |pair| pair.new.point.size) {
-                    let At { cell, point } = rivals[0].new;
-                    pairs.extend(natural(&rivals).map(|pair| ((index, cell.index, point.size), pair)));
-                }
+            for pair in &comparison.pairs {
+                let key = (index, pair.new.cell.index, pair.new.point.size);
+                pairs.entry(key).and_modify(|known| *known = None).or_insert(Some(pair));
             }
         }
         let is_wanted = |cell: &Cell| options.only.iter().all(|(key, values)| cell.may_match(key, values));
@@ -139,15 +137,8 @@ impl<'a> Subject<'a> {
 
     /// The point against its baseline in the comparison with this index.
     fn pair(&self, comparison: usize, at: At) -> Option<&'a Pair<'a>> {
-        self.pairs.get(&(comparison, at.cell.index, at.point.size)).copied()
+        *self.pairs.get(&(comparison, at.cell.index, at.point.size))?
     }
-}
-
-/// Of a point's pairs, the only one; or the only one whose baseline left the same keys to their defaults.
-fn natural<'a>(rivals: &[&'a Pair<'a>]) -> Option<&'a Pair<'a>> {
-    let is_alike = |pair: &&Pair| pair.baseline.cell.plan.implied == pair.new.cell.plan.implied;
-    let mut alike = rivals.iter().copied().filter(|pair| rivals.len() == 1 || is_alike(pair));
-    alike.next().filter(|_| alike.next().is_none())
 }
 
 fn findings_of(dataset: &Dataset) -> Vec<Finding> {

@@ -46,24 +46,24 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
         format!("{stalling} of all samples: p99 (maximum)"),
         Box::new(move |at| believed(at, stalling).and_then(tail)),
     );
-    let brackets = brackets(group.points().flat_map(|at| &at.point.metrics));
+    let medians_title = estimate_title(group.points().flat_map(|at| &at.point.metrics));
 
     if group.across == Across::Nothing {
         let columns: Vec<Column> = metrics.iter().flat_map(|info| with_ratios(info)).collect();
         let mut spread = by_series(subject, group, format!("{}: spread", lead.name), &[means, tails]);
-        spread.folded |= !is_about_spread(first.cell);
-        return vec![by_series(subject, group, format!("median{brackets}"), &columns).unfolded(), spread];
+        spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
+        return vec![by_series(subject, group, medians_title.to_owned(), &columns).unfolded(), spread];
     }
     let mut tables = Vec::new();
     for &info in &metrics {
         let mut table =
-            by_position(subject, group, format!("{}: median{brackets}", info.name), &with_ratios(info));
+            by_position(subject, group, format!("{}: {medians_title}", info.name), &with_ratios(info));
         table.folded |= info.name != lead.name && (!is_about_spread(first.cell) || is_constant(group, info));
         tables.push(table);
     }
     let mut spread =
         by_position(subject, group, format!("{}: {} of the launches", lead.name, means.0), &[means]);
-    spread.folded |= !is_about_spread(first.cell);
+    spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
     tables.push(spread);
     tables.push(by_position(subject, group, tails.0.clone(), &[tails]).folded());
     if group.across == Across::Size {
@@ -105,18 +105,18 @@ pub fn baseline_name(subject: &Subject, comparison: &Comparison, pair: &Pair) ->
     subject.names.settings(pair.baseline.cell, comparison.along.iter().map(|(axis, _)| axis))
 }
 
-/// Says what stands in brackets after these medians.
-pub fn brackets<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'static str {
+/// Says what [`estimate`] gives for these metrics.
+pub fn estimate_title<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'static str {
     let (mut intervals, mut ranges) = (false, false);
     for Summary { interval, count, .. } in metrics.map(|metric| metric.summary) {
         intervals |= interval.is_some();
         ranges |= interval.is_none() && count > 1;
     }
     match (intervals, ranges) {
-        (true, true) => " (95% interval, or range)",
-        (true, false) => " (95% interval)",
-        (false, true) => " (range)",
-        (false, false) => " of one launch",
+        (true, true) => "median (95% interval, or range)",
+        (true, false) => "median (95% interval)",
+        (false, true) => "median (range)",
+        (false, false) => "one launch",
     }
 }
 

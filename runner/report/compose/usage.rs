@@ -1,7 +1,7 @@
 //! What the ranks saw of their CPUs: a row for each cell, and the detail of one launch.
 
 use super::{Cell, Subject, grouped, names, sound};
-use crate::analysis::stats;
+use crate::analysis::{Metric, stats};
 use crate::protocol::{Observation, ThreadUsage, Timeline};
 use crate::report::plot::{self, Seat, Share, Track};
 use crate::report::units;
@@ -128,39 +128,39 @@ impl<'a> Witness<'a> {
         })
     }
 
-    pub fn table(&self) -> Table {
-        let own = sound(self.cell).last().and_then(|at| {
-            let metric =
-                at.point.metrics.iter().find(|metric| !metric.launches[0].series.by_thread.is_empty())?;
+    /// Each thread's own mean of each metric, at the largest size; none if one thread did all the measuring.
+    pub fn results(&self) -> Option<Table> {
+        let at = sound(self.cell).last()?;
+        let of_launch = |metric: &'a Metric<'a>| {
             let value = metric.launches.iter().find(|value| std::ptr::eq(value.launch, self.launch))?;
-            Some((
-                format!("own {}{}", metric.info.name, names::at_size(at)),
-                &value.series.by_thread,
-                &metric.info.unit,
-            ))
-        });
-        let row = |Thread { name, rank, number, host, usage }: &Thread| {
+            (value.series.by_thread.iter().flatten().count() > 1)
+                .then_some((metric.info, &value.series.by_thread))
+        };
+        let metrics: Vec<_> = at.point.metrics.iter().filter_map(of_launch).collect();
+        let row = |thread: &Thread| {
+            let own = metrics.iter().map(|(info, values)| {
+                let index = thread.rank * (values.len() / self.seen.ranks.len()) + thread.number;
+                Some(units::quantity((*values.get(index)?)?, &info.unit))
+            });
+            Row::new([Some(thread.name.clone())].into_iter().chain(own))
+        };
+        let heads = ["rank"].into_iter().chain(metrics.iter().map(|(info, _)| info.name.as_str()));
+        let title = format!("Each one's own mean{} in that round", names::at_size(at));
+        (!metrics.is_empty()).then(|| Table::new(title, heads, self.threads.iter().map(row).collect()))
+    }
+
+    pub fn table(&self) -> Table {
+        let row = |Thread { name, host, usage, .. }: &Thread| {
             let cpus =
                 |cpus: &Option<Vec<u32>>| cpus.as_ref().map(|cpus| units::cpu_list(cpus.iter().copied()));
-            let own = own.as_ref().and_then(|(_, values, unit)| {
-                let value = (*values.get(rank * (values.len() / self.seen.ranks.len()) + number)?)?;
-                Some(units::quantity(value, unit))
-            });
-            let share = usage.cpu_share().map(units::percent);
-            let start = [
-                Some(name.clone()),
-                Some(host.to_string()),
-                own,
-                cpus(&usage.cpus),
-                cpus(&usage.cpus_used),
-                usage.policy.clone(),
-                share,
-            ];
-            Row::new(start.into_iter().chain(readings(|reading| reading(usage))))
+            let place =
+                [Some(name.clone()), Some(host.to_string()), cpus(&usage.cpus), cpus(&usage.cpus_used)];
+            let share = [usage.policy.clone(), usage.cpu_share().map(units::percent)];
+            Row::new(place.into_iter().chain(share).chain(readings(|reading| reading(usage))))
         };
-        let own_title = own.as_ref().map_or("", |(title, ..)| title);
-        let heads = ["rank", "host", own_title, "allowed CPUs", "ran on", "policy", "CPU share"].into_iter();
-        let heads = heads.map(str::to_owned).chain(reading_names().map(str::to_owned));
+        let heads = ["rank", "host", "allowed CPUs", "ran on", "policy", "CPU share"]
+            .into_iter()
+            .chain(reading_names());
         Table::new(format!("Ranks in {}", self.caption), heads, self.threads.iter().map(row).collect())
     }
 
