@@ -94,6 +94,21 @@ fn markdown_keeps_its_tables_and_code_blocks_whole() {
 }
 
 #[test]
+fn junit_and_csv_keep_the_same_text_as_text() {
+    let sandbox = hostile().stored();
+    let junit = sandbox.mpitrial("compare out --format junit").exits(3).stdout;
+    let junit = roxmltree::Document::parse(&junit).unwrap();
+    assert!(junit.descendants().all(|node| !["script", "img"].contains(&node.tag_name().name())));
+    assert!(junit.descendants().any(|node| node.attribute("name").is_some_and(|name| name.contains(NASTY))));
+
+    let table = sandbox.mpitrial("export out --format csv").exits(0).stdout;
+    let rows: Vec<_> =
+        csv::Reader::from_reader(table.as_bytes()).into_records().map(Result::unwrap).collect();
+    assert!(rows.iter().flatten().all(|field| !field.starts_with('=')));
+    assert!(rows.iter().flatten().any(|field| field.ends_with(NASTY)));
+}
+
+#[test]
 fn plain_text_and_the_summary_hold_nothing_that_a_terminal_would_obey() {
     let mut run =
         MadeUp::plan("wait=spin,yield", &[8]).measured(1, |_, _| 1e-6).failed(1, "bad\x1b[2J\x07", "");

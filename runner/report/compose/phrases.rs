@@ -93,10 +93,12 @@ pub fn phrase(pair: &Pair, gate: bool) -> Phrase {
     Phrase { claim: format!("{verb} {} {rest}", amount(ratio)), link, interval }
 }
 
+/// Puts a ratio as a sentence does.
+type Amount = fn(f64) -> String;
+
 struct Wording {
     verbs: [&'static str; 3],
-    /// Puts a ratio as the sentence does.
-    amount: fn(f64) -> String,
+    amount: Amount,
     rest: String,
     link: &'static str,
     /// Between the ends of an interval.
@@ -107,10 +109,10 @@ struct Wording {
 fn wording(ratio: f64, metric: &MetricInfo) -> Wording {
     const TAKE: [&str; 3] = ["takes", "took", "take"];
     const HAVE: [&str; 3] = ["has", "had", "have"];
-    let (more, less): (fn(f64) -> String, fn(f64) -> String) =
+    let (more, less): (Amount, Amount) =
         (|ratio| units::percent(ratio - 1.0), |ratio| units::percent(1.0 - ratio));
     let name = &metric.name;
-    let (verbs, amount, rest, link, joint): (_, fn(f64) -> String, _, _, _) = match (name == "time", ratio) {
+    let (verbs, amount, rest, link, joint): (_, Amount, _, _, _) = match (name == "time", ratio) {
         (true, 1.5..) => (TAKE, factor, "times as long".to_owned(), "as", "-"),
         (true, 1.0..) => (TAKE, more, "longer".to_owned(), "than", " to "),
         (true, 0.5..) => (TAKE, less, "less time".to_owned(), "than", " to "),
