@@ -42,7 +42,7 @@ fn assert_each_fails(sandbox: Sandbox, kernels: &[&str], reason: &str) {
 fn one_wrong_bit_fails_each_kernel() {
     let kernels = [&MESSAGES[..], &COLLECTIVES[1..], &["counter", "spin", "task-farm"]].concat();
     let (others, farm) = kernels.split_at(kernels.len() - 1);
-    // The farm's calibration and its ideal makespan would be hit before its chunks are.
+    // The farm keeps its default memory, which the shim leaves alone, so that its messages are tested.
     let matrices = format!(
         "[[matrix]]
         kernel = {others:?}
