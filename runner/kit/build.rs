@@ -146,7 +146,7 @@ fn run_cargo(cargo: &Path, args: &[&str], workshop: &Path, compiler: &Compiler) 
 fn manifest(mpi: &Mpi, compiler: &Compiler) -> Result<Manifest> {
     let mut library = mpi.ask_library()?;
     // By content, since some packages hold copies of a library where others hold links.
-    if mpi.env().next().is_none() && cache::hash_file(Path::new(&library.path))? != compiler.library_hash {
+    if mpi.env().next().is_none() && cache::hash_library(Path::new(&library.path))? != compiler.library_hash {
         bail!(
             help = "take the other MPI's folder out of LD_LIBRARY_PATH",
             "the kit for {} was built against {}, but loads {}",

@@ -3,12 +3,14 @@
 use std::env::var_os;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use miette::{Result, miette};
 use sha2::{Digest, Sha256};
 
-use crate::results::cannot;
+use crate::results::{cannot, write_whole};
 
 pub fn folder() -> Result<PathBuf> {
     let set = |name| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -47,6 +49,30 @@ pub fn hash_file(path: &Path) -> Result<String> {
         }
     };
     read().map_err(cannot("read", path))
+}
+
+/// The same for a large file that rarely changes. The hash is remembered for as long as the file's
+/// status is the same, which includes the time of its last change, and no program can set that.
+pub fn hash_library(path: &Path) -> Result<String> {
+    let file = path.metadata().map_err(cannot("read", path))?;
+    let status = format!(
+        "{:?}",
+        (path, file.dev(), file.ino(), file.len(), file.mtime(), file.ctime(), file.ctime_nsec())
+    );
+    let memo = folder().map(|folder| folder.join("hashes").join(hash([status]))).ok();
+    if let Some(known) =
+        memo.as_ref().and_then(|memo| fs::read_to_string(memo).ok()).filter(|known| known.len() == 64)
+    {
+        return Ok(known);
+    }
+    let found = hash_file(path)?;
+    // A file that has only just changed could change again within the same tick of its clock.
+    let is_settled =
+        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 > file.ctime() + 2);
+    if let Some(memo) = memo.filter(|memo| is_settled && memo.ancestors().nth(2).is_some_and(Path::exists)) {
+        let _ = write_whole(&memo, found.as_bytes());
+    }
+    Ok(found)
 }
 
 /// Copies a file into place in one step, which is safe while the old one is running.

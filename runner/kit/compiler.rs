@@ -58,7 +58,7 @@ impl Compiler {
         let library = paths
             .find_map(|path| path.canonicalize().ok())
             .ok_or(format!("{name} links no shared MPI library"))?;
-        let library_hash = super::hash_file(&library).map_err(|error| error.to_string())?;
+        let library_hash = super::cache::hash_library(&library).map_err(|error| error.to_string())?;
         let library_folders = after("-L").map(PathBuf::from).collect();
         Ok(Compiler {
             mpicc: mpicc.to_owned(),

@@ -190,11 +190,7 @@ impl Mpi {
 
     /// The SHA-256 of the library that it runs on.
     pub fn library_hash(&self) -> Result<String> {
-        let path = Path::new(&self.prepare()?.path);
-        match &self.kit.compiler {
-            Some(compiler) if compiler.library == path => Ok(compiler.library_hash.clone()),
-            _ => super::hash_file(path),
-        }
+        super::cache::hash_library(Path::new(&self.prepare()?.path))
     }
 
     pub(super) fn ask_library(&self) -> Result<LibraryInfo> {
