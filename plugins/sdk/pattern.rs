@@ -52,7 +52,8 @@ impl Pattern {
     pub fn mismatch(self, block: &[u8]) -> Option<(usize, u8)> {
         let (words, tail) = block.as_chunks::<8>();
         let is_wrong = |(index, word): (usize, &[u8; 8])| u64::from_ne_bytes(*word) != self.word(index);
-        let index = words.iter().enumerate().position(is_wrong).unwrap_or(words.len());
+        let suspects = if self.differs(words) { words } else { &[] };
+        let index = suspects.iter().enumerate().position(is_wrong).unwrap_or(words.len());
         let found = words.get(index).map_or(tail, |word| word);
         let expected = self.word(index).to_ne_bytes();
         let byte = found.iter().zip(expected).position(|(&found, expected)| found != expected)?;
@@ -61,15 +62,34 @@ impl Pattern {
 
     fn write_masked(self, block: &mut [u8], mask: u64) {
         let (words, tail) = block.as_chunks_mut::<8>();
-        for (index, word) in words.iter_mut().enumerate() {
-            *word = (self.word(index) ^ mask).to_ne_bytes();
-        }
+        self.for_words(words.iter_mut(), |word, right| *word = (right ^ mask).to_ne_bytes());
         tail.copy_from_slice(&(self.word(words.len()) ^ mask).to_ne_bytes()[..tail.len()]);
+    }
+
+    fn differs(self, words: &[[u8; 8]]) -> bool {
+        let mut wrong_bits = 0;
+        self.for_words(words.iter(), |word, right| wrong_bits |= u64::from_ne_bytes(*word) ^ right);
+        wrong_bits != 0
+    }
+
+    /// Plain bytes get a loop without branches, which the compiler vectorises: filling and checking
+    /// large messages is much of a launch's time.
+    #[inline]
+    fn for_words<W>(self, words: impl Iterator<Item = W>, mut visit: impl FnMut(W, u64)) {
+        match self.datatype {
+            Datatype::Byte => words.enumerate().for_each(|(index, word)| visit(word, self.bits(index))),
+            _ => words.enumerate().for_each(|(index, word)| visit(word, self.word(index))),
+        }
+    }
+
+    #[inline]
+    fn bits(self, index: usize) -> u64 {
+        self.seed.wrapping_add(STEP.wrapping_mul(index as u64))
     }
 
     #[inline]
     fn word(self, index: usize) -> u64 {
-        let bits = self.seed.wrapping_add(STEP.wrapping_mul(index as u64));
+        let bits = self.bits(index);
         let number = |shift: u32| (1 + ((bits >> shift) as u32 & 63)).wrapping_mul(self.factor);
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         match self.datatype {

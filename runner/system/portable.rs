@@ -9,6 +9,9 @@ use super::posix::{checked, interface_names, usage_of};
 use super::{Connections, ThreadTotals};
 use crate::protocol::{CpuUsage, Interface, Scheduler};
 
+/// Here hwloc may need all of its components.
+pub const QUICK_HWLOC: &[(&str, &str)] = &[];
+
 fn unseen<T>() -> Result<T, String> {
     Err("observed only on Linux".to_owned())
 }

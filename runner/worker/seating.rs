@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::comm::Plain;
+use crate::system;
 use crate::topology::Topology;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -53,21 +54,20 @@ pub fn local_rank_from_environment() -> Option<(usize, Option<usize>)> {
     NAMES.into_iter().find_map(|(rank, ranks)| Some((number(rank)?, number(ranks))))
 }
 
-/// The host's topology, without loading hwloc's plugins: they only find devices, and take longer to
-/// load than a short launch may last.
+/// The host's topology, without the parts of hwloc that add nothing to placement and take longer than
+/// a short launch may last. Settings of the user's own are kept.
 ///
 /// # Safety
 /// No other thread uses the environment.
 pub unsafe fn quick_topology() -> Result<Topology, String> {
-    const PLUGINS: &str = "HWLOC_PLUGINS_PATH";
-    if std::env::var_os(PLUGINS).is_some() {
-        return Topology::unmasked();
-    }
+    // The plugins only find devices.
+    let settings = [("HWLOC_PLUGINS_PATH", "/dev/null")].iter().chain(system::QUICK_HWLOC);
+    let ours: Vec<_> = settings.filter(|(name, _)| std::env::var_os(name).is_none()).collect();
     // SAFETY: by the caller's promise.
-    unsafe { std::env::set_var(PLUGINS, "/dev/null") };
+    ours.iter().for_each(|(name, value)| unsafe { std::env::set_var(name, value) });
     let topology = Topology::unmasked();
     // SAFETY: as above.
-    unsafe { std::env::remove_var(PLUGINS) };
+    ours.iter().for_each(|(name, _)| unsafe { std::env::remove_var(name) });
     topology
 }
 

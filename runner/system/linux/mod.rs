@@ -12,6 +12,9 @@ pub use host::*;
 pub use network::*;
 pub use scheduling::*;
 
+/// `/sys` has the whole topology, and each CPUID instruction is slow in a virtual machine.
+pub const QUICK_HWLOC: &[(&str, &str)] = &[("HWLOC_COMPONENTS", "-x86")];
+
 /// A small file of `/proc` or `/sys`, without its last newline.
 fn read(path: impl AsRef<Path>) -> Result<String, String> {
     let path = path.as_ref();
