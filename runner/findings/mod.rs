@@ -24,6 +24,8 @@ pub struct Finding {
     pub cells: Vec<usize>,
     /// What was seen, with its numbers.
     pub text: String,
+    /// The same, worded for a place that is about the first cell alone.
+    pub first_cell_text: String,
     pub next_step: String,
 }
 
@@ -118,11 +120,14 @@ pub fn of(run: &Run) -> Vec<Finding> {
 }
 
 fn finding(kind: Kind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
+    let mut letters = symptom.text.chars();
+    let first_cell_text: String =
+        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
     let text = match cells.len() {
-        0 | 1 => symptom.text[..1].to_uppercase() + &symptom.text[1..],
+        0 | 1 => first_cell_text.clone(),
         _ => format!("In the first of these cells, {}", symptom.text),
     };
-    Finding { kind, cells, text, next_step: symptom.next_step.to_owned() }
+    Finding { kind, cells, text, first_cell_text, next_step: symptom.next_step.to_owned() }
 }
 
 impl<'a> Subject<'a> {

@@ -154,7 +154,7 @@ fn each_rank_has_its_share_its_timeline_and_its_place() {
 fn a_cell_never_shows_the_numbers_of_another_cells_finding() {
     let (html, _) = rendered(MadeUp::plan("mpi=one,other", &[8]).measured(3, |_, _| 1e-3).observed("box"));
     let (first, second) = html.split_once("id=\"cell-1\"").unwrap();
-    assert_has(first, "another was free. Here ranks 0");
+    assert_has(first, "another was free. Ranks 0");
     assert_has(second, "another was free; most of all in pingpong, one.");
 }
 

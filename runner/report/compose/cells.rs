@@ -52,8 +52,7 @@ pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], view: &mut View) {
         // Its numbers are those of its first cell alone.
         let Some((&worst, others)) = finding.cells.split_first() else { continue };
         let (title, worst_name) = (finding.kind.title(), subject.names.cell(&subject.dataset.cells[worst]));
-        let text = finding.text.replacen("In the first of these cells,", "Here", 1);
-        findings.entry(worst).or_default().push(format!("{title}. {text}"));
+        findings.entry(worst).or_default().push(format!("{title}. {}", finding.first_cell_text));
         for &cell in others {
             findings.entry(cell).or_default().push(format!("{title}; most of all in {worst_name}."));
         }
