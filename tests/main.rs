@@ -4,6 +4,7 @@ mod cluster;
 mod docs;
 mod evidence;
 mod fabric;
+mod formats;
 mod gate;
 mod import;
 mod install;
