@@ -127,7 +127,9 @@ impl Transcript {
             return format!("timed out after {}, {when}", duration(self.timeout));
         }
         let text = self.log.text();
-        let mut lines = text.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
+        let is_news =
+            |line: &&str| line.contains(char::is_alphanumeric) && !line.contains("base_help_aggregate");
+        let mut lines = text.lines().map(str::trim).filter(is_news);
         let telling =
             ["exited on signal", "Signal: ", "EXIT STRING", "Caught signal", "rror", "RROR", "not found"];
         let cause =

@@ -7,7 +7,7 @@ use super::flags::{self, Options};
 use super::launcher::Placement;
 use super::toolbox::Payload;
 use super::{Cell, Plan};
-use crate::kit::Mpi;
+use crate::kit::{Flavour, Mpi};
 use crate::protocol::{Affinity, HostInfo, Job, Program, Request, Sizes, Transport};
 use crate::report::units::plural;
 use crate::suite::Launcher;
@@ -33,6 +33,10 @@ impl<'p> Recipe<'p> {
         // What a host lacks is known only once it has been seen.
         let hosts = if plan.site.probed { &plan.site.seen[..layout.len()] } else { &[] };
         let transport = settle_transport(&cell.transport, hosts, layout.len())?;
+        // Intel's provider for UCX does not start without an RDMA device.
+        if mpi.flavour == Flavour::Intel && matches!(transport, Transport::Ucx(_)) {
+            settle_transport(&Transport::Verbs(None), hosts, layout.len())?;
+        }
         let options = flags::options(mpi, &transport, cell.wait)?;
         for (host, ranks) in hosts.iter().zip(&layout) {
             topology::place(&host.topology, &cell.affinity, *ranks as usize * cell.threads as usize)?;
