@@ -102,7 +102,7 @@ fn keys_by_kernel<'a>(dataset: &'a Dataset<'a>) -> HashMap<&'a Value, BTreeSet<&
     let mut keys: HashMap<_, BTreeSet<_>> = HashMap::new();
     for cell in &dataset.cells {
         // A label of the run tells the sides apart; one that an import left in the cells is a key like any other.
-        let own = cell.plan.keys.keys().map(String::as_str);
+        let own = cell.plan.keys.keys().map(String::as_str).filter(|key| !cell.plan.is_incidental(key));
         keys.entry(&cell.keys["kernel"]).or_default().extend(own);
     }
     keys

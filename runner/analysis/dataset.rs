@@ -77,7 +77,10 @@ impl<'a> Dataset<'a> {
     pub fn axes(&self) -> Vec<String> {
         let varies =
             |key: &&String| self.cells.windows(2).any(|two| two[0].keys.get(*key) != two[1].keys.get(*key));
-        self.columns.iter().filter(varies).cloned().collect()
+        let is_telling = |key: &&String| {
+            self.cells.iter().any(|cell| cell.keys.contains_key(*key) && !cell.plan.is_incidental(key))
+        };
+        self.columns.iter().filter(varies).filter(is_telling).cloned().collect()
     }
 
     /// The kernel and the axes: the fewest keys that name a cell for a reader.

@@ -114,7 +114,8 @@ impl<'s> Plan<'s> {
 
     /// The kernel, and the keys that tell the cells apart.
     pub fn varying(&self) -> Vec<Key> {
-        let stated = stated_keys(self.suite);
+        let (mut stated, telling) = (stated_keys(self.suite), self.telling_measure_keys());
+        stated.retain(|key| !matches!(key, Key::Measure(_)) || telling.contains(key));
         let varies = |key: &Key| {
             let values = values_of(key, self.cells.iter());
             values.len() > 1

@@ -70,7 +70,7 @@ impl Plan<'_> {
 
     /// A `measure` key is an axis only where cells would be alike without it. A longer time-out for
     /// one side of a comparison does not make it another measurement.
-    fn telling_measure_keys(&self) -> Vec<Key> {
+    pub(super) fn telling_measure_keys(&self) -> Vec<Key> {
         let is_telling = |key: &&Key| {
             let others = || self.columns.iter().filter(|other| other != key);
             let mut seen = HashSet::new();

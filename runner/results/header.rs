@@ -127,6 +127,13 @@ pub struct Limit {
     pub max: Option<f64>,
 }
 
+impl Cell {
+    /// Whether a key only says how the cell was measured, as its own time-out does, and is no axis.
+    pub fn is_incidental(&self, key: &str) -> bool {
+        key.starts_with("measure.") && self.implied.contains(key)
+    }
+}
+
 impl Header {
     pub fn kernel_of(&self, cell: &Cell) -> Option<&KernelInfo> {
         match cell.keys.get("kernel")? {

@@ -82,6 +82,18 @@ fn a_run_records_what_it_was_made_with_and_no_secret() {
 }
 
 #[test]
+fn a_time_out_of_its_own_neither_names_a_cell_nor_keeps_it_from_being_compared() {
+    let sandbox = Sandbox::with_suite(
+        "defaults = { kernel = 'barrier', mpi = 'mpich', ranks = 1 }\ncompare.axis = 'scheduler'\n\
+         matrix = [{ scheduler = 'other' }, { scheduler = 'batch', measure.timeout = '9s' }]",
+    );
+    assert!(!sandbox.run("--rounds 1").exits(0).stderr.contains("measure.timeout"));
+    assert_eq!(sandbox.mpitrial("compare out --format json").rows().len(), 1);
+    sandbox.mpitrial("run suite.toml --out later --rounds 1 --set measure.timeout=8s").exits(0);
+    assert_eq!(sandbox.mpitrial("compare out later --format json").rows().len(), 2);
+}
+
+#[test]
 fn out_never_overwrites_a_run() {
     let sandbox = Sandbox::with_suite("matrix = { kernel = 'barrier', mpi = 'mpich' }");
     sandbox.run("--rounds 1").exits(0);
