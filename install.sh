@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")"
 
 packages="build-essential pkg-config libclang-dev libhwloc-dev openmpi-bin libopenmpi-dev mpich libmpich-dev"
-for_tests="git util-linux iproute2 netpipe-openmpi netpipe-mpich2 chromium fonts-dejavu-core slurm-wlm munge
+for_tests="git procps util-linux iproute2 netpipe-openmpi netpipe-mpich2 chromium fonts-dejavu-core slurm-wlm munge
     opensm ibsim-utils libumad2sim0 infiniband-diags shellcheck"
 
 case "$*" in
