@@ -126,6 +126,10 @@ impl Measure {
             node.span.error(format!("`{most}` is below `{least}`"), format!("expected at least {value}"))
         };
         let Sampling { min_samples, max_samples, .. } = &mut self.sampling;
+        // Of the handful of samples that a median needs, the 99th percentile would only be the greatest.
+        if self.statistic == Statistic::P99 && stated("min_samples").is_none() {
+            *min_samples = 200;
+        }
         match (stated("min_samples"), stated("max_samples")) {
             _ if min_samples <= max_samples => {}
             (Some(_), Some(most)) => return Err(below(most, "max_samples", "min_samples", *min_samples)),

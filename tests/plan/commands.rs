@@ -16,6 +16,14 @@ fn each_mpi_gets_its_own_flags_for_one_portable_value() {
 }
 
 #[test]
+fn a_99th_percentile_gets_enough_samples_unless_the_suite_says_otherwise() {
+    let suite = "matrix.kernel = 'bcast'\nmeasure.statistic = 'p99'";
+    assert!(command(suite, "").contains(r#""min_samples":200,"#));
+    assert!(command(suite, "--set measure.max_samples=50").contains(r#""min_samples":50,"#));
+    assert!(command(suite, "--set measure.min_samples=9").contains(r#""min_samples":9,"#));
+}
+
+#[test]
 fn users_text_stays_one_word_in_a_command_line() {
     let text = "a b'; touch $HOME/x `id` \"";
     let suite = format!(
