@@ -42,7 +42,8 @@ impl Start<'_> {
         }
         let (mut records, mut log, mut output) = (Vec::new(), Log::default(), [String::new(), String::new()]);
         let began = Instant::now();
-        let launcher = Supervised::piped(&mut command, Duration::from_secs_f64(self.timeout))?;
+        let launcher =
+            Supervised::piped(&mut command, Duration::from_secs_f64(self.timeout))?.letting_it_start();
         let group = launcher.id();
         self.guard.watch(Some(group));
         let (mut reader, mut is_over) = (Reader::default(), false);

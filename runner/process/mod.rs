@@ -18,6 +18,7 @@ use crate::system;
 
 /// What a launcher gets to end its ranks and remove their files, before all are killed.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
+const TIME_TO_START: Duration = Duration::from_secs(3);
 /// A longer line is passed on in pieces.
 const MAX_LINE: usize = 64 << 20;
 
@@ -64,7 +65,10 @@ pub struct Supervised {
     child: Child,
     pipes: Vec<Pipe>,
     deadline: Instant,
+    /// How many interrupts it is let to run through.
     patience: usize,
+    /// Until then, or until its first output, one interrupt waits.
+    starting: Option<Instant>,
 }
 
 struct Pipe {
@@ -99,12 +103,24 @@ impl Supervised {
         let pipes = ends
             .into_iter()
             .filter_map(|(stream, end)| Some(Pipe { stream, file: end?.into(), line: Vec::new() }));
-        Ok(Supervised { child, pipes: pipes.collect(), deadline: Instant::now() + timeout, patience: 0 })
+        Ok(Supervised {
+            child,
+            pipes: pipes.collect(),
+            deadline: Instant::now() + timeout,
+            patience: 0,
+            starting: None,
+        })
     }
 
     /// For clean-up, which must finish although the user has pressed Ctrl-C. A third time ends it.
     pub fn through_interrupts(self) -> Supervised {
         Supervised { patience: 2, ..self }
+    }
+
+    /// For an MPI job, which prints once it is up. Ended during `MPI_Init`, it would leave
+    /// shared-memory files that it had not yet unlinked.
+    pub fn letting_it_start(self) -> Supervised {
+        Supervised { starting: Some(Instant::now() + TIME_TO_START), ..self }
     }
 
     pub fn id(&self) -> u32 {
@@ -128,9 +144,11 @@ impl Supervised {
 
     fn watch(&mut self, on_line: OnLine<'_>) -> io::Result<Ending> {
         loop {
+            let is_starting = self.starting.is_some_and(|until| Instant::now() < until);
+            let patience = self.patience.max(is_starting.into());
             if let Some(status) = self.child.try_wait()? {
                 return Ok(Ending::Exited(status));
-            } else if let Some(signal) = interrupted().filter(|_| signals::count() > self.patience) {
+            } else if let Some(signal) = interrupted().filter(|_| signals::count() > patience) {
                 return Ok(Ending::Interrupted(signal));
             }
             match self.deadline.checked_duration_since(Instant::now()) {
@@ -173,6 +191,7 @@ impl Supervised {
         for &index in &ready {
             let pipe = &mut self.pipes[index];
             let length = pipe.file.read(&mut buffer)?;
+            self.starting.take_if(|_| pipe.stream == Stream::Out);
             let closed = (length == 0 && !pipe.line.is_empty()).then_some(&b"\n"[..]);
             for piece in buffer[..length].split_inclusive(|byte| *byte == b'\n').chain(closed) {
                 pipe.line.extend_from_slice(piece);

@@ -68,21 +68,25 @@ fn a_torn_last_line_is_named_and_its_launch_is_done_again() {
     assert_complete(&sandbox, 2, 2);
 }
 
+/// Runs a script, which finds the command in `$0`, in a mount namespace. None if none can be made.
+fn with_own_mounts(sandbox: &Sandbox, script: &str) -> Option<Outcome> {
+    if !Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success()) {
+        eprintln!("skipped: no mount namespace can be made here");
+        return None;
+    }
+    let mut command = Command::new("unshare");
+    command.args(["-rm", "sh", "-c", script, env!("CARGO_BIN_EXE_mpitrial")]);
+    Some(Outcome::of(command.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", cache())))
+}
+
 #[test]
 fn a_full_disk_stops_the_run_and_loses_nothing() {
-    if !Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success()) {
-        return eprintln!("skipped: no mount namespace can be made here");
-    }
     let sandbox = Sandbox::with_suite(SUITE);
     sandbox.mpitrial("prepare --mpi mpich").exits(0);
     let script = r#"mkdir small && mount -t tmpfs -o size=32k none small || exit 99
         "$0" run suite.toml --out small/out --rounds 15; code=$?; cp -r small/out out; exit $code"#;
-    let mut command = Command::new("unshare");
-    command
-        .args(["-rm", "sh", "-c", script, env!("CARGO_BIN_EXE_mpitrial")])
-        .current_dir(sandbox.path(""))
-        .env("MPITRIAL_CACHE", cache());
-    Outcome::of(&mut command).exits(3).says("launches.jsonl: No space left on device").says("--resume");
+    let Some(outcome) = with_own_mounts(&sandbox, script) else { return };
+    outcome.exits(3).says("launches.jsonl: No space left on device").says("--resume");
     assert!((1..30).contains(&launches(&sandbox).len()));
     sandbox.mpitrial("run --resume out").exits(0);
     assert_complete(&sandbox, 2, 15);

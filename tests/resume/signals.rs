@@ -76,6 +76,23 @@ fn an_interrupt_ends_the_launch_undoes_the_axes_and_writes_a_partial_report() {
 }
 
 #[test]
+fn an_interrupt_while_mpi_starts_leaves_no_shared_memory_file() {
+    let sandbox =
+        Sandbox::with_suite("matrix = { kernel = 'barrier', mpi = 'mpich', transport = 'shm', ranks = 2 }");
+    sandbox.mpitrial("prepare --mpi mpich").exits(0);
+    // With a /dev/shm of its own, so that no other program's file can be blamed.
+    let script = r#"mount -t tmpfs none /dev/shm
+        for moment in $(seq 100 2 160); do
+            "$0" run suite.toml --rounds 1000 >/dev/null 2>&1 &
+            sleep "0.$moment"; kill $!; wait
+        done
+        find /dev/shm -type f"#;
+    if let Some(outcome) = super::with_own_mounts(&sandbox, script) {
+        assert_eq!(outcome.exits(0).stdout, "");
+    }
+}
+
+#[test]
 fn killing_the_runner_leaves_nothing_even_behind_a_wrapper() {
     for mpi in MPIS {
         let (_, outcome) =
