@@ -82,7 +82,7 @@ pub fn measure(workbench: &Workbench) {
                     imported(&workbench.shell(&format!("{launcher} {command}")).text())
                 }));
             }
-            let times = race(60, &sides);
+            let times = race(100, &sides);
             let at = format!("at {}, {name}", mpitrial::report::units::size(size));
             print_ratio(
                 &format!("`{kernel}` {at}, over the bare loop"),

@@ -25,7 +25,7 @@ pub fn measure(workbench: &Workbench) {
             Box::new(|| workbench.run(&sweep).0.seconds),
             Box::new(|| empty(&ours, 10)),
         ];
-        let seconds = race(5, &sides);
+        let seconds = race(6, &sides);
         print_ratio(
             &format!("30 one-size cells, over 30 plain empty launches, {name}"),
             at_most(0.6),
