@@ -28,7 +28,11 @@ impl Plan<'_> {
         };
         let remote = if self.site.is_local() { 0.0 } else { 0.5 };
         let sampling = &cell.measure.sampling;
-        let warmup = if let Warmup::Seconds(seconds) = sampling.warmup { seconds } else { 0.0 };
+        let warmup = match sampling.warmup {
+            Warmup::Seconds(seconds) => seconds,
+            Warmup::Settling(seconds) => seconds + 2e-3,
+            Warmup::Iterations(_) => 0.0,
+        };
         let least = |size: &u64| {
             // A kernel that times itself may take any time; most are calibrated to tens of milliseconds.
             let fixed = if cell.kernel.info.timing == Timing::SelfTimed { 0.02 } else { 0.0 };

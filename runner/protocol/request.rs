@@ -92,12 +92,14 @@ pub struct Sampling {
 pub enum Warmup {
     Seconds(f64),
     Iterations(u64),
+    /// For these seconds, and longer for an operation so slow that they hold only a few iterations.
+    Settling(f64),
 }
 
 impl Default for Sampling {
     fn default() -> Self {
         Sampling {
-            warmup: Warmup::Seconds(0.3e-3),
+            warmup: Warmup::Settling(0.3e-3),
             time_per_size: 1.5e-3,
             min_samples: 6,
             max_samples: 1000,

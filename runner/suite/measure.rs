@@ -105,6 +105,7 @@ impl Measure {
             "warmup" => match self.sampling.warmup {
                 Warmup::Iterations(count) => Value::Int(count as i64),
                 Warmup::Seconds(seconds) => format!("{seconds}s").into(),
+                Warmup::Settling(_) => "default".into(),
             },
             "time_per_size" => Value::Float(self.sampling.time_per_size),
             "min_samples" => self.sampling.min_samples.into(),

@@ -16,6 +16,10 @@ const THREADED_BATCH: f64 = 250e-6;
 const CROWDED_BATCH: f64 = 1e-3;
 /// How long a library may take to settle on a size that needs another protocol.
 const SETTLING: Duration = Duration::from_millis(5);
+/// Fresh buffers of a large message get quicker for dozens of iterations: at 1 MiB a ping-pong is still
+/// 5% slow after 15. The default warm-up waits for that, up to a time in seconds.
+const SETTLING_ITERATIONS: u64 = 64;
+const LONGEST_SETTLING: f64 = 12e-3;
 /// No operation is so quick that this many fit in a batch.
 const TOO_MANY_ITERATIONS: u64 = 1 << 32;
 
@@ -57,12 +61,12 @@ fn more_iterations(stage: &Stage, iterations: u64, took: f64, share: f64) -> Res
 /// For a launch's first size, which also finds caches cold and the launcher still busy.
 pub fn with_longer_warmup(sampling: Sampling) -> Sampling {
     const FIRST_WARMUP: f64 = 3e-3;
-    match sampling.warmup {
-        Warmup::Seconds(seconds) if seconds > 0.0 => {
-            Sampling { warmup: Warmup::Seconds(seconds.max(FIRST_WARMUP)), ..sampling }
-        }
-        _ => sampling,
-    }
+    let warmup = match sampling.warmup {
+        Warmup::Seconds(seconds) if seconds > 0.0 => Warmup::Seconds(seconds.max(FIRST_WARMUP)),
+        Warmup::Settling(seconds) => Warmup::Settling(seconds.max(FIRST_WARMUP)),
+        other => other,
+    };
+    Sampling { warmup, ..sampling }
 }
 
 /// Returns the iterations for a batch.
@@ -77,6 +81,10 @@ pub fn warm_up(stage: &mut Stage, warmup: Warmup) -> Result<u64, String> {
                 seconds <= 0.0 || done > 0 && began.elapsed().as_secs_f64() >= seconds
             }
             Warmup::Iterations(count) => done >= count,
+            Warmup::Settling(seconds) => {
+                let needed = if done >= SETTLING_ITERATIONS { seconds } else { LONGEST_SETTLING };
+                done > 0 && began.elapsed().as_secs_f64() >= needed
+            }
         };
         if warm && sized {
             return Ok(iterations);
