@@ -51,7 +51,7 @@ pub(super) fn build(mpi: &Mpi, compiler: &Compiler) -> Result<()> {
     if mpi.kit.is_built() {
         return Ok(());
     }
-    let time = if workshop.join("target").exists() { "some seconds" } else { "about a minute" };
+    let time = if workshop.join("target").exists() { "about 20 s" } else { "about a minute" };
     say(format_args!("building the kit for {} with {} (once; {time})", mpi.name, compiler.mpicc.display()));
     unpack(&workshop)?;
     let run = |args: &[&str]| {
