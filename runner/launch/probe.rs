@@ -138,7 +138,7 @@ fn in_order(site: &Site, mut answers: Vec<Answer>) -> Result<Vec<Answer>, String
 /// Tries the agent on each host. When one is down, Open MPI gives up on all, and MPICH waits for ever.
 fn knock(hosts: &[Host], agent: &Path, options: &[&str]) -> Result<()> {
     const AT_ONCE: usize = 64;
-    let here = crate::system::host_info().map(|info| info.name).unwrap_or_default();
+    let here = crate::system::host_name();
     // Launchers need no agent for the host that they run on.
     let is_here = |name: &str| name == "localhost" || name.split('.').next() == here.split('.').next();
     let fault = |host: &Host| {
