@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use build::SOURCES;
 pub use cache::{folder as cache_folder, hash_file};
 pub use compiler::Compiler;
-pub use mpi::{Flavour, Mpi};
+pub use mpi::{Flavour, Mpi, find_program};
 pub use plugin::{Misfit, Plugin};
 
 use crate::process::capture;

@@ -44,7 +44,8 @@ pub struct Mpi {
     pub kit: Kit,
 }
 
-fn program(path: &Spanned<PathBuf>) -> Result<PathBuf> {
+/// Where a program that the suite names is. The error points at the name.
+pub fn find_program(path: &Spanned<PathBuf>) -> Result<PathBuf> {
     which::which(&**path).map_err(|_| {
         path.span.error(
             format!("cannot find the program {}", path.display()),
@@ -114,9 +115,9 @@ impl Mpi {
     pub fn find(name: &str, table: Option<&MpiTable>) -> Result<Result<Mpi, String>> {
         let MpiTable { mpicc, mpiexec, kit, extras } = table.cloned().unwrap_or_default();
         let env = extras.common_env();
-        let mpiexec = mpiexec.as_ref().map(program).transpose()?;
+        let mpiexec = mpiexec.as_ref().map(find_program).transpose()?;
         let compiler = mpicc.as_ref().map(|mpicc| {
-            Compiler::examine(&program(mpicc)?, env.iter())
+            Compiler::examine(&find_program(mpicc)?, env.iter())
                 .map_err(|fault| mpicc.span.error(fault, "name an MPI's C compiler"))
         });
         let compiler = compiler.transpose()?;

@@ -29,7 +29,7 @@ use select::{Selection, values_of};
 pub use site::Site;
 pub use toolbox::{Kernel, Origin, Payload, Toolbox};
 
-use crate::kit::Mpi;
+use crate::kit::{Mpi, find_program};
 use crate::results::{CompareSpec, Limit};
 use crate::suite::{BUILT_IN, Key, Suite};
 use crate::system;
@@ -164,12 +164,8 @@ impl<'s> Plan<'s> {
         for cell in self.runnable().filter(|cell| matches!(cell.kernel.origin, Origin::Program(..))) {
             let Ok(Recipe { payload: Payload::Program(line), .. }) = self.recipe(cell) else { continue };
             let (span, name) = (&line.program.span, line.program.display());
-            if which::which(&*line.program).is_err() {
-                return Err(span.error(
-                    format!("cannot find the program {name}"),
-                    "check its path and that it is executable",
-                ));
-            } else if cell.sizes.is_empty()
+            find_program(&line.program)?;
+            if cell.sizes.is_empty()
                 && line.args.iter().any(|arg| arg.contains("{min_size}") || arg.contains("{max_size}"))
             {
                 return Err(span.error(
