@@ -10,9 +10,9 @@ const KIT: [&str; 9] = [
     "Cargo.lock",
     "build.rs",
     "runner/lib.rs",
+    "runner/model",
     "runner/protocol",
     "runner/system",
-    "runner/topology",
     "runner/worker",
     "plugins",
 ];
@@ -45,6 +45,8 @@ fn embed(name: &str, roots: &[&str], extensions: &[&str]) {
     files.retain(|file| {
         file.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
     });
+    // Only the command uses these, and a change to them need not build every kit again.
+    files.retain(|file| !file.starts_with("runner/model/run"));
     files.sort();
     let mut code = String::from("&[\n");
     for file in files {

@@ -12,49 +12,66 @@
 #[path = "../plugins/sdk/mod.rs"]
 pub mod sdk;
 
-#[cfg(feature = "worker")]
-pub mod worker;
-
-#[cfg(feature = "host")]
-pub mod protocol;
-#[cfg(feature = "host")]
-pub mod system;
-#[cfg(feature = "host")]
-pub mod topology;
-
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod analysis;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod evidence;
 #[cfg(feature = "cli")]
-pub mod exit;
-#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod export;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod fabric;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod files;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod findings;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod hosts;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod import;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod kit;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod launch;
+#[cfg(feature = "host")]
+#[doc(hidden)]
+pub mod model;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod plan;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod present;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod process;
+#[cfg(feature = "host")]
+#[doc(hidden)]
+pub mod protocol;
 #[cfg(feature = "cli")]
-pub mod report;
+#[doc(hidden)]
+pub mod store;
 #[cfg(feature = "cli")]
-pub mod results;
-#[cfg(feature = "cli")]
-pub mod scaffold;
-#[cfg(feature = "cli")]
-pub mod suggest;
-#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod suite;
+#[cfg(feature = "host")]
+#[doc(hidden)]
+pub mod system;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod text;
+#[cfg(feature = "worker")]
+#[doc(hidden)]
+pub mod worker;

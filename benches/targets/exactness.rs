@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use mpitrial::analysis::series_value;
 use mpitrial::import;
+use mpitrial::model::{Measurement, Statistic};
 use mpitrial::plan::quote;
-use mpitrial::protocol::Measurement;
-use mpitrial::results::Statistic;
 
 use crate::sides::{Side, print_ratio, race};
 use crate::workbench::{MPIS, Workbench};
@@ -83,7 +82,7 @@ pub fn measure(workbench: &Workbench) {
                 }));
             }
             let times = race(100, &sides);
-            let at = format!("at {}, {name}", mpitrial::report::units::size(size));
+            let at = format!("at {}, {name}", mpitrial::text::units::size(size));
             print_ratio(
                 &format!("`{kernel}` {at}, over the bare loop"),
                 Some(1.0 - tolerance..=1.0 + tolerance),

@@ -25,7 +25,7 @@ fn main() {
     if let Some(unknown) = wanted.iter().find(|name| PARTS.iter().all(|(part, _)| part != name)) {
         eprintln!(
             "unknown part {unknown:?}; {}",
-            mpitrial::suggest::suggest(unknown, PARTS.map(|(name, _)| name))
+            mpitrial::text::suggest(unknown, PARTS.map(|(name, _)| name))
         );
         std::process::exit(2);
     }

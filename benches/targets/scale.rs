@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use mpitrial::protocol::{Measurement, Value};
-use mpitrial::results::{Cell, Launch, Run, Store};
+use mpitrial::model::{Launch, Measurement, StoredCell, Value};
+use mpitrial::store::{Run, Store};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -45,7 +45,7 @@ fn enlarge(workbench: &Workbench, real: &Run, name: &str, cells: usize) {
     let mut header = real.header.clone();
     header.columns.extend(["axis.a".to_owned(), "axis.b".to_owned()]);
     let cell = |index: usize| {
-        let mut cell = Cell { rounds: 10, ..real.header.cells[index % 2].clone() };
+        let mut cell = StoredCell { rounds: 10, ..real.header.cells[index % 2].clone() };
         cell.keys.insert("axis.a".to_owned(), Value::Text(format!("a{}", index / 2 % 10)));
         cell.keys.insert("axis.b".to_owned(), Value::Text(format!("b{}", index / 20)));
         cell

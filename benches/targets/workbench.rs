@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use mpitrial::plan::quote;
-use mpitrial::results::Run;
+use mpitrial::store::Run;
 
 pub const MPIS: [(&str, &str); 2] = [("openmpi", "Open MPI"), ("mpich", "MPICH")];
 

@@ -1,7 +1,7 @@
 //! Any file gives a run whose numbers are finite, and that can be analysed.
 #![no_main]
 
-use mpitrial::analysis::Dataset;
+use mpitrial::analysis::{Dataset};
 use mpitrial::import::{Options, assemble, decode, read};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use mpitrial::results::Run;
+use mpitrial::store::{Run};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (header, launches) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').unwrap_or(0));
@@ -12,6 +12,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     fs::write(folder.path().join("launches.jsonl"), launches).unwrap();
     if let Ok(run) = Run::open(folder.path()) {
         mpitrial::analysis::judge(&run, true);
-        mpitrial::report::summary(&run);
+        mpitrial::present::summary(&run);
     }
 });

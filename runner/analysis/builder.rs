@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::cell::CellResult;
-use super::comparison::{Comparison, Lack, Pair, Unpaired};
+use super::comparison::{Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::At;
-use super::looks;
 use super::pairing::Cell;
-use super::point::{Metric, Status};
+use super::point::Metric;
+use super::sequential;
 use super::stats::{self, Summary};
 use super::verdict::{self, Groups, Tests, Verdict};
-use crate::protocol::MetricInfo;
-use crate::results::Selector;
+use crate::model::{MetricInfo, Selector, Status};
 
 /// Collects the points of a comparison. No verdict is known until all are, because of Holm's correction.
 pub(super) struct Builder<'a, 's> {
@@ -32,20 +31,20 @@ impl<'a, 's> Builder<'a, 's> {
         self.notes.insert(note);
     }
 
-    pub fn alone(&mut self, cell: Cell<'a>, lack: Lack, reason: &str) {
+    pub fn alone(&mut self, cell: Cell<'a>, lack: UnpairedReason, reason: &str) {
         for at in cell.located().filter(|at| at.matches(self.filter)) {
             self.comparison.unpaired.push(Unpaired { at, lack, reason: reason.to_owned() });
         }
     }
 
-    pub fn baseline_alone(&mut self, cell: Cell<'a>, lack: Lack, reason: &str) {
+    pub fn baseline_alone(&mut self, cell: Cell<'a>, lack: UnpairedReason, reason: &str) {
         cell.located().for_each(|at| self.baseline_point_alone(at, lack, reason));
     }
 
-    pub fn baseline_point_alone(&mut self, at: At<'a>, lack: Lack, reason: &str) {
+    pub fn baseline_point_alone(&mut self, at: At<'a>, lack: UnpairedReason, reason: &str) {
         // A filter on the axis itself picks among the other values.
         if self.filter.iter().all(|(key, wanted)| Some(key.as_str()) == self.axis || at.has(key, wanted)) {
-            let lack = if at.point.status == Status::Ok { lack } else { Lack::NoPartner };
+            let lack = if at.point.status == Status::Ok { lack } else { UnpairedReason::NoPartner };
             self.comparison.unpaired.push(Unpaired { at, lack, reason: reason.to_owned() });
         }
     }
@@ -74,14 +73,23 @@ impl<'a, 's> Builder<'a, 's> {
         lacking.sort_by_key(|at| (at.point.size, at.point.status));
         lacking.dedup_by_key(|at| at.point.size);
         for at in lacking {
-            let lack = if interleaved && new.status == Status::Ok { Lack::NoPartner } else { Lack::Missing };
+            let lack = if interleaved && new.status == Status::Ok {
+                UnpairedReason::NoPartner
+            } else {
+                UnpairedReason::Missing
+            };
             self.baseline_point_alone(at, lack, "the new side lacks this size");
         }
     }
 
-    fn points(&mut self, partners: &[At<'a>], new: At<'a>, interleaved: bool) -> Result<(), (Lack, String)> {
+    fn points(
+        &mut self,
+        partners: &[At<'a>],
+        new: At<'a>,
+        interleaved: bool,
+    ) -> Result<(), (UnpairedReason, String)> {
         let Some(&latest) = partners.last() else {
-            return Err((Lack::NoPartner, "the baseline lacks this size".to_owned()));
+            return Err((UnpairedReason::NoPartner, "the baseline lacks this size".to_owned()));
         };
         let usable: Vec<_> =
             partners.iter().filter_map(|&at| Some((at, shared_metric(at, new).ok()?))).collect();
@@ -98,7 +106,7 @@ impl<'a, 's> Builder<'a, 's> {
             baseline_groups = vec![stats::sorted(baseline_groups.concat())];
         }
         if interleaved {
-            let looks = [baseline, new].map(|at| looks::of_cell(at.cell.plan).len());
+            let looks = [baseline, new].map(|at| sequential::of_cell(at.cell.plan).len());
             self.comparison.looks = looks.into_iter().fold(self.comparison.looks, usize::max);
         }
 
@@ -161,7 +169,7 @@ impl<'a, 's> Builder<'a, 's> {
 pub(super) fn shared_metric<'a>(
     baseline: At<'a>,
     new: At<'a>,
-) -> Result<(&'a Metric<'a>, &'a Metric<'a>), (Lack, String)> {
+) -> Result<(&'a Metric<'a>, &'a Metric<'a>), (UnpairedReason, String)> {
     let why = |side: &str, at: At| {
         let verb = if at.point.status == Status::Failed { "" } else { "was " };
         format!("{side} {verb}{}: {}", at.point.status, at.point.reason.unwrap_or("no reason is known"))
@@ -169,17 +177,19 @@ pub(super) fn shared_metric<'a>(
     match (baseline.point.status, new.point.status) {
         (Status::Ok, Status::Ok) => {}
         (Status::Skipped, Status::Skipped) if [baseline, new].iter().all(|at| !at.cell.is_unlaunched()) => {
-            return Err((Lack::NoPartner, why("each side", new)));
+            return Err((UnpairedReason::NoPartner, why("each side", new)));
         }
-        (Status::Ok, Status::Skipped) => return Err((Lack::Missing, why("the new side", new))),
-        (_, Status::Ok | Status::Skipped) => return Err((Lack::Incomparable, why("the baseline", baseline))),
-        _ => return Err((Lack::Incomparable, why("the new side", new))),
+        (Status::Ok, Status::Skipped) => return Err((UnpairedReason::Missing, why("the new side", new))),
+        (_, Status::Ok | Status::Skipped) => {
+            return Err((UnpairedReason::Incomparable, why("the baseline", baseline)));
+        }
+        _ => return Err((UnpairedReason::Incomparable, why("the new side", new))),
     }
     if let (Some(theirs), Some(ours)) = (baseline.cell.plan.work, new.cell.plan.work)
         && ours != theirs
     {
         let reason = format!("the sides did different work, {theirs} and {ours}; pin it with `measure.work`");
-        return Err((Lack::Incomparable, reason));
+        return Err((UnpairedReason::Incomparable, reason));
     }
     let shared = baseline.point.metrics.iter().filter(|metric| !metric.is_void()).find_map(|theirs| {
         let ours = new.point.metric(&theirs.info.name).filter(|metric| !metric.is_void())?;
@@ -187,10 +197,11 @@ pub(super) fn shared_metric<'a>(
             .then_some((theirs, ours))
     });
     match shared {
-        None => Err((Lack::Incomparable, "the sides have no metric in common".to_owned())),
-        Some((theirs, ours)) if theirs.summary.min < 0.0 || ours.summary.min < 0.0 => {
-            Err((Lack::Incomparable, format!("{} has negative values, which have no ratio", ours.info.name)))
-        }
+        None => Err((UnpairedReason::Incomparable, "the sides have no metric in common".to_owned())),
+        Some((theirs, ours)) if theirs.summary.min < 0.0 || ours.summary.min < 0.0 => Err((
+            UnpairedReason::Incomparable,
+            format!("{} has negative values, which have no ratio", ours.info.name),
+        )),
         Some(both) => Ok(both),
     }
 }

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::point::{Point, Reading, Status};
-use crate::protocol::{Gap, KernelInfo, Value};
-use crate::results::{Cell, Check, Launch, Standing};
+use super::point::{Point, Reading};
+use crate::model::{Check, KernelInfo, Launch, NoResult, Standing, Status, StoredCell, Value};
 
 pub(super) type Keys<'a> = Cow<'a, BTreeMap<String, Value>>;
 
@@ -16,7 +15,7 @@ pub struct CellResult<'a> {
     /// The cell's own keys, its run's labels as `label.NAME`, and `run` where that keeps it apart.
     pub keys: Keys<'a>,
     /// As its first run planned it: the statistic, the work, the command and so on.
-    pub plan: &'a Cell,
+    pub plan: &'a StoredCell,
     pub kernel: &'a KernelInfo,
     /// The indices of the run and of the cell in it, for each cell that was pooled into this one.
     pub sources: Vec<(usize, usize)>,
@@ -36,7 +35,7 @@ pub(super) struct Draft<'a> {
     pub keys: Keys<'a>,
     pub kernel: &'a KernelInfo,
     /// One for each source.
-    pub plans: Vec<&'a Cell>,
+    pub plans: Vec<&'a StoredCell>,
     pub sources: Vec<(usize, usize)>,
     pub launches: Vec<(usize, &'a Launch)>,
 }
@@ -44,17 +43,17 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn finish(self, index: usize) -> CellResult<'a> {
         let standings = standings(&self.launches);
-        let gaps = || self.launches.iter().filter_map(|(_, launch)| launch.gap.as_ref());
+        let gaps = || self.launches.iter().filter_map(|(_, launch)| launch.no_result.as_ref());
         let failed = gaps().find_map(|gap| match gap {
-            Gap::Failed(reason) => Some((Status::Failed, Some(reason.as_str()))),
-            Gap::Skipped(_) => None,
+            NoResult::Failed(reason) => Some((Status::Failed, Some(reason.as_str()))),
+            NoResult::Skipped(_) => None,
         });
         let contradicted = standings.iter().find(|check| check.standing == Standing::Contradicted);
         let trouble =
             failed.or(contradicted.map(|check| (Status::Contradicted, Some(check.detail.as_str()))));
         let why_empty = match (self.plans.iter().find_map(|plan| plan.skip.as_deref()), gaps().next()) {
             (Some(reason), _) => reason,
-            (None, Some(Gap::Skipped(reason) | Gap::Failed(reason))) => reason,
+            (None, Some(NoResult::Skipped(reason) | NoResult::Failed(reason))) => reason,
             (None, None) if self.launches.is_empty() => "the run ended before its first launch",
             (None, None) => "no launch gave a result",
         };

@@ -4,9 +4,9 @@ use super::dataset::{At, is_run_axis};
 use super::provenance::{self, Difference};
 use super::stats::{Interval, Summary};
 use super::verdict::{Verdict, worse};
-use crate::protocol::{MetricInfo, Value};
-use crate::report::units::plural;
-use crate::results::{Requirement, Run};
+use crate::model::{MetricInfo, Requirement, Value};
+use crate::store::Run;
+use crate::text::units::plural;
 
 #[derive(Debug, Clone, Default)]
 pub struct Comparison<'a> {
@@ -53,12 +53,12 @@ pub struct Pair<'a> {
 pub struct Unpaired<'a> {
     /// The new side's, unless only the baseline has it.
     pub at: At<'a>,
-    pub lack: Lack,
+    pub lack: UnpairedReason,
     pub reason: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lack {
+pub enum UnpairedReason {
     /// Its partner was never planned, or neither could be had. A gate passes over it.
     NoPartner,
     /// The baseline has it, and the new side lacks or skipped it.

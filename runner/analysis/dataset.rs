@@ -10,8 +10,8 @@ use std::path::Path;
 
 use super::cell::{CellResult, Draft, is_among};
 use super::point::Point;
-use crate::protocol::Value;
-use crate::results::{Run, Selector};
+use crate::model::{Selector, Value};
+use crate::store::Run;
 
 /// The key whose values are the names of the runs.
 pub const RUN_KEY: &str = "run";

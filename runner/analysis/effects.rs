@@ -7,7 +7,7 @@ use super::dataset::{At, Dataset};
 use super::pairing;
 use super::stats;
 use super::verdict::worse;
-use crate::protocol::Value;
+use crate::model::Value;
 
 /// How much one axis moves the results when all else is held equal. A description, not a test.
 #[derive(Debug, Clone)]
@@ -45,7 +45,7 @@ impl Dataset<'_> {
     }
 
     fn effect(&self, axis: &str) -> Option<Effect<'_>> {
-        let measured = self.cells.iter().filter(|cell| cell.status == super::Status::Ok);
+        let measured = self.cells.iter().filter(|cell| cell.status == crate::model::Status::Ok);
         let first = measured.filter_map(|cell| cell.keys.get(axis)).next()?;
         let mut factors: BTreeMap<&Value, Vec<f64>> = BTreeMap::new();
         let (mut largest, mut pairs, mut clear) = (None, 0, 0);

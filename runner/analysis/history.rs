@@ -5,13 +5,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::across::Matches;
+use super::between_runs::Matches;
 use super::dataset::{At, Dataset};
 use super::pairing::Cell;
-use super::point::Status;
 use super::stats::{self, Summary};
 use super::verdict::{Verdict, worse};
-use crate::protocol::MetricInfo;
+use crate::model::{MetricInfo, Status};
 
 #[derive(Debug, Clone)]
 pub struct History<'a> {

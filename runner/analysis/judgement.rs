@@ -1,14 +1,13 @@
 //! From verdicts to an exit code, with the reasons for it.
 
 use super::cell::CellResult;
-use super::comparison::{Comparison, Lack};
+use super::comparison::{Comparison, UnpairedReason};
 use super::dataset::{At, Dataset};
 use super::limits::{LimitCheck, LimitOutcome, LimitPoint};
-use super::point::Status;
 use super::verdict::{Verdict, launches_to_fire_with_looks};
-use crate::exit::Exit;
-use crate::report::units::plural;
-use crate::results::{Requirement, Run, Standing};
+use crate::model::{Exit, Requirement, Standing, Status};
+use crate::store::Run;
+use crate::text::units::plural;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Judgement {
@@ -149,15 +148,16 @@ impl Court {
                 pair.baseline_summary.count
             )
         });
-        for (lack, what) in
-            [(Lack::Missing, "missing on the new side"), (Lack::Incomparable, "not comparable")]
-        {
+        for (lack, what) in [
+            (UnpairedReason::Missing, "missing on the new side"),
+            (UnpairedReason::Incomparable, "not comparable"),
+        ] {
             let points = unpaired.iter().filter(|unpaired| unpaired.lack == lack);
             self.charge(Exit::Undecided, (&scope, "point", what), points, |unpaired, _| {
                 format!("{} ({})", unpaired.at.describe(keys), unpaired.reason)
             });
         }
-        if pairs.is_empty() && unpaired.iter().all(|unpaired| unpaired.lack == Lack::NoPartner) {
+        if pairs.is_empty() && unpaired.iter().all(|unpaired| unpaired.lack == UnpairedReason::NoPartner) {
             self.found.push((Exit::Undecided, format!("{scope}no point could be compared")));
         }
         if decided {

@@ -5,11 +5,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::dataset::{At, Dataset};
-use super::looks;
-use super::point::Status;
+use super::sequential;
 use super::stats::{self, ALPHA, Interval, Summary};
-use crate::protocol::MetricInfo;
-use crate::results::Limit;
+use crate::model::{Limit, MetricInfo, Status};
 
 #[derive(Debug, Clone)]
 pub struct LimitCheck<'a> {
@@ -69,7 +67,7 @@ impl Dataset<'_> {
 fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
     let info = at.cell.kernel.metrics.iter().find(|info| info.name == limit.metric)?;
     let metric = at.point.metric(&limit.metric).filter(|_| at.point.status == Status::Ok);
-    let alpha = ALPHA / looks::of_cell(at.cell.plan).len() as f64;
+    let alpha = ALPHA / sequential::of_cell(at.cell.plan).len() as f64;
     let interval = metric.and_then(|metric| stats::median_interval(&stats::sorted(metric.values()), alpha));
     let (min, max) = (limit.min.unwrap_or(f64::NEG_INFINITY), limit.max.unwrap_or(f64::INFINITY));
     let outcome = match interval {

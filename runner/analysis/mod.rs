@@ -4,9 +4,9 @@
 //! than launches do, so each launch counts as one value. A [`Dataset`] holds those values, and
 //! everything else is derived from it.
 
-mod across;
-mod along;
+mod between_runs;
 mod builder;
+mod by_axis;
 mod cell;
 mod comparison;
 mod dataset;
@@ -14,26 +14,26 @@ mod effects;
 mod history;
 mod judgement;
 mod limits;
-mod looks;
 mod model;
 mod pairing;
 mod point;
 mod provenance;
 mod sensitivity;
+mod sequential;
 pub mod stats;
 mod verdict;
 
-pub use across::compare_runs;
+pub use between_runs::compare_runs;
 pub use cell::CellResult;
-pub use comparison::{Comparison, Lack, Pair, Unpaired};
+pub use comparison::{Comparison, Pair, Unpaired, UnpairedReason};
 pub use dataset::{At, Dataset, RUN_KEY, is_run_axis, run_names};
 pub use effects::Effect;
 pub use history::{Change, History, Trend};
 pub use judgement::{Judgement, judge};
 pub use limits::{LimitCheck, LimitOutcome, LimitPoint};
-pub use looks::{looks, rounds_due};
 pub use model::{Model, Segment, jumps};
-pub use point::{LaunchValue, Metric, Point, Status, Tail, series_value};
+pub use point::{LaunchValue, Metric, Point, Tail, series_value};
 pub use provenance::{Difference, differences};
 pub use sensitivity::{SelfCheck, Sensitivity};
+pub use sequential::{looks, rounds_due};
 pub use verdict::{Verdict, launches_to_fire, launches_to_fire_with_looks, worse};

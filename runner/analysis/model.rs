@@ -6,7 +6,8 @@
 use serde::Serialize;
 
 use super::cell::CellResult;
-use super::point::{Point, Status};
+use super::point::Point;
+use crate::model::Status;
 
 const FEWEST_SIZES: usize = 3;
 const MOST_PIECES: usize = 8;

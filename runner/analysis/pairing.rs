@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::cell::{CellResult, is_among};
 use super::dataset::{Dataset, RUN_KEY, is_run_axis};
-use crate::protocol::Value;
+use crate::model::Value;
 
 pub(super) type Cell<'a> = &'a CellResult<'a>;
 

@@ -1,24 +1,9 @@
 //! One cell at one size: a value from each launch, for each metric.
 
-use std::fmt;
-
 use serde::Serialize;
 
 use super::stats::{self, Summary};
-use crate::protocol::{Gap, Measurement, MetricInfo, Series};
-use crate::results::{Launch, Statistic};
-
-/// Ordered so that the worse of two is the greater.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Ok,
-    /// It cannot be had here, or has not been launched yet.
-    Skipped,
-    /// It ran, but not as labelled.
-    Contradicted,
-    Failed,
-}
+use crate::model::{Launch, Measurement, MetricInfo, NoResult, Series, Statistic, Status};
 
 #[derive(Debug, Clone)]
 pub struct Point<'a> {
@@ -74,11 +59,11 @@ impl<'a> Point<'a> {
         let mut metrics: Vec<Metric> =
             metrics.iter().filter_map(|info| Metric::of(info, readings, statistic)).collect();
         metrics.shrink_to_fit();
-        let gaps = || readings.iter().filter_map(|(_, _, measurement)| measurement.gap.as_ref());
-        let (status, reason) = match gaps().find(|gap| matches!(gap, Gap::Failed(_))).or(gaps().next()) {
-            Some(Gap::Failed(reason)) => (Status::Failed, Some(reason.as_str())),
+        let gaps = || readings.iter().filter_map(|(_, _, measurement)| measurement.no_result.as_ref());
+        let (status, reason) = match gaps().find(|gap| matches!(gap, NoResult::Failed(_))).or(gaps().next()) {
+            Some(NoResult::Failed(reason)) => (Status::Failed, Some(reason.as_str())),
             _ if !metrics.is_empty() => (Status::Ok, None),
-            Some(Gap::Skipped(reason)) => (Status::Skipped, Some(reason.as_str())),
+            Some(NoResult::Skipped(reason)) => (Status::Skipped, Some(reason.as_str())),
             None => (Status::Skipped, None),
         };
         let note = readings.iter().find_map(|(_, _, measurement)| measurement.note.as_deref());
@@ -157,21 +142,4 @@ pub fn series_value(measurement: &Measurement, series: &Series, statistic: Stati
     let value = stats::reduce(stored_samples(measurement, series), statistic)?;
     // Adding zero turns -0 into 0, which would otherwise rank below it.
     Some(series.per_time.map_or(value, |amount| amount / value) + 0.0).filter(|value| value.is_finite())
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Status::Ok => "ok",
-            Status::Skipped => "skipped",
-            Status::Contradicted => "contradicted",
-            Status::Failed => "failed",
-        }
-    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::results::Run;
+use crate::store::Run;
 
 /// A fact or a label that is not the same in all runs. A side lists each value that it has.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -8,9 +8,10 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 
 use super::dataset::{At, Dataset};
-use super::point::{Metric, Status};
+use super::point::Metric;
 use super::stats::{self, ALPHA};
 use super::verdict::{self, Tests, Verdict, launches_to_fire};
+use crate::model::Status;
 
 const TRIALS: usize = 200;
 /// How many of the trials may miss, for "in 4 tries out of 5".

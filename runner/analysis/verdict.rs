@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::stats::{self, ALPHA, Interval, Ratio};
-use crate::protocol::Better;
+use crate::model::Better;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use miette::{Result, bail};
 
-use crate::analysis::{Dataset, Status};
-use crate::exit::Exit;
+use crate::analysis::Dataset;
 use crate::export;
-use crate::report::units::plural;
-use crate::results::Store;
+use crate::model::{Exit, Status};
+use crate::store::Store;
+use crate::text::units::plural;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

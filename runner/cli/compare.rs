@@ -8,13 +8,11 @@ use miette::{Result, bail, miette};
 
 use super::history::{oldest_first, open_values, run_folders};
 use crate::analysis::{self, Comparison, Dataset, Judgement, LimitCheck};
-use crate::exit::Exit;
 use crate::export::verdicts::Verdicts;
 use crate::export::{self, RowFormat};
-use crate::protocol::Value;
-use crate::results::{CompareSpec, Selector};
-use crate::suggest::suggest;
+use crate::model::{CompareSpec, Exit, Selector, Value};
 use crate::suite;
+use crate::text::suggest;
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "mpitrial compare [OPTIONS] RUN\n       \
@@ -174,7 +172,7 @@ fn present(
     })?;
     if !matches!(args.format, Format::Text | Format::Md) {
         let remarks = verdicts.remarks().into_iter().map(|remark| format!("warning: {remark}"));
-        remarks.for_each(|remark| super::say(crate::report::units::one_line(&remark)));
+        remarks.for_each(|remark| super::say(crate::text::units::one_line(&remark)));
         super::say(export::as_text(&[verdicts.outcome()]).trim_end());
     }
     Ok(verdicts.judgement.exit)

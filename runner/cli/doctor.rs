@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use miette::Result;
 
 use super::print;
-use crate::exit::Exit;
 use crate::kit::{self, Mpi, prerequisites};
-use crate::protocol::{HostInfo, Scheduler};
-use crate::report::units::{one_line, plural, quantity};
+use crate::model::{Exit, HostInfo, Scheduler};
 use crate::suite::BUILT_IN_MPIS;
+use crate::text::units::{one_line, plural, quantity};
 use crate::{hosts, system};
 
 #[derive(Debug, clap::Args)]

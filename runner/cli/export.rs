@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use miette::{Result, bail};
 
 use crate::analysis::Dataset;
-use crate::exit::Exit;
 use crate::export::{self, Level, RowFormat};
-use crate::results::Side;
+use crate::model::{Attachments, Exit};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -37,7 +36,7 @@ pub fn execute(args: Args) -> Result<Exit> {
     let level = args.level.unwrap_or(Level::Point);
     let needs_sides = args.format == Format::Perfetto || level == Level::Pair;
     let sides = run.launches.iter().filter(|_| needs_sides).map(|launch| run.side(launch));
-    let sides: Vec<Side> = sides.collect::<Result<_>>()?;
+    let sides: Vec<Attachments> = sides.collect::<Result<_>>()?;
     if args.format == Format::Perfetto && sides.iter().all(|side| side.timelines.is_empty()) {
         bail!(
             help = "record one with `--set measure.timeline=true`",

@@ -7,9 +7,9 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::{print, say, warn};
-use crate::exit::Exit;
 use crate::fabric::{self, Input, LinkLoad, Prediction};
-use crate::report::units::table;
+use crate::model::Exit;
+use crate::text::units::table;
 
 const CAVEAT: &str =
     "A prediction from the forwarding tables, for base LIDs under the all-pairs pattern; not a measurement.";

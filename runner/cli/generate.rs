@@ -7,7 +7,7 @@ use clap_mangen::Man;
 use miette::Result;
 
 use super::{Cli, print};
-use crate::exit::Exit;
+use crate::model::Exit;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use miette::{Result, bail};
 
 use crate::analysis::{Dataset, History};
-use crate::exit::Exit;
 use crate::export::{self, RowFormat};
-use crate::results::{HEADER_FILE, Run, cannot};
+use crate::files::cannot;
+use crate::model::Exit;
+use crate::store::{HEADER_FILE, Run};
 use crate::suite;
 
 #[derive(Debug, clap::Args)]

@@ -6,11 +6,10 @@ use jiff::civil::DateTime;
 use miette::{Result, bail};
 
 use super::{print, say, warn};
-use crate::exit::Exit;
 use crate::import::{self, Contents, Format, Options, Remark};
-use crate::protocol::Gap;
-use crate::report::units::{plural, table};
-use crate::results::{Run, Store};
+use crate::model::{Exit, NoResult};
+use crate::store::{Run, Store};
+use crate::text::units::{plural, table};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -122,7 +121,7 @@ fn summary(run: &Run) -> String {
     for launch in &run.launches {
         counts[launch.cell].0 += 1;
         counts[launch.cell].1 +=
-            launch.sizes.iter().filter(|size| matches!(size.gap, Some(Gap::Failed(_)))).count();
+            launch.sizes.iter().filter(|size| matches!(size.no_result, Some(NoResult::Failed(_)))).count();
     }
     let rows = header.cells.iter().zip(counts).map(|(cell, (launches, failed))| {
         let keys =

@@ -24,8 +24,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use miette::{GraphicalReportHandler, GraphicalTheme, Result, miette};
 
-use crate::exit::Exit;
-use crate::results::Run;
+use crate::model::Exit;
+use crate::store::Run;
 
 /// Does this setting make MPI faster or slower here, and can you believe the answer?
 #[derive(Debug, Parser)]

@@ -7,10 +7,10 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::selection::Selection;
 use super::{print, say, warn};
-use crate::exit::Exit;
+use crate::model::Exit;
 use crate::plan::{Cell, Plan, Site, Toolbox};
-use crate::report::units::{duration, one_line, plural, size};
 use crate::suite::Suite;
+use crate::text::units::{duration, one_line, plural, size};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use miette::{Result, bail, miette};
 
 use super::print;
-use crate::exit::Exit;
 use crate::kit::Mpi;
+use crate::model::Exit;
 use crate::suite::{self, BUILT_IN_MPIS, Suite};
 
 #[derive(Debug, clap::Args)]

@@ -4,10 +4,10 @@ use miette::{Result, bail};
 
 use super::compare::{selector, value_named, values_of};
 use crate::analysis::Dataset;
-use crate::exit::Exit;
-use crate::report::{Format, Options, Report};
-use crate::results::{CompareSpec, HEADER_FILE, Run, Selector};
-use crate::suggest::suggest;
+use crate::model::{CompareSpec, Exit, Selector};
+use crate::present::{Format, Options, Report};
+use crate::store::{HEADER_FILE, Run};
+use crate::text::suggest;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -8,14 +8,15 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 
 use super::selection::Selection;
 use super::{print, print_error, say, warn};
-use crate::exit::Exit;
+use crate::files::cannot;
 use crate::launch::{self, Progress, Stop};
+use crate::model::{Exit, Header, SuiteSource};
 use crate::plan::{Plan, Site, Toolbox, quote};
 use crate::process::{self, Guard};
-use crate::report::units::{duration, one_line, plural};
-use crate::results::{Header, Run, Store, SuiteSource, cannot};
+use crate::store::{Run, Store};
 use crate::suite::{self, Suite};
-use crate::{analysis, report};
+use crate::text::units::{duration, one_line, plural};
+use crate::{analysis, present};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -57,8 +58,8 @@ pub fn execute(args: Args) -> Result<Exit> {
         Some(folder) => resume(folder)?,
         None => perform(&args.new)?,
     };
-    let reported = report::write_into(&run).inspect_err(print_error).is_ok();
-    print(|out| writeln!(out, "{}", report::summary(&run).trim_end()))?;
+    let reported = present::write_into(&run).inspect_err(print_error).is_ok();
+    print(|out| writeln!(out, "{}", present::summary(&run).trim_end()))?;
     if reported {
         say(format_args!("\nreport: {}", run.folder.join("report.html").display()));
     }

@@ -2,7 +2,7 @@
 
 use miette::Result;
 
-use crate::results::SuiteSource;
+use crate::model::SuiteSource;
 use crate::suite;
 
 #[derive(Debug, Default, clap::Args)]

@@ -7,9 +7,9 @@ use miette::{Result, bail};
 use super::history::Format;
 use super::run::{NewRun, perform};
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
-use crate::exit::Exit;
 use crate::export::{self, RowFormat};
-use crate::results::Run;
+use crate::model::Exit;
+use crate::store::Run;
 use crate::suite;
 
 const ROUNDS: u32 = 20;
@@ -74,7 +74,7 @@ pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
 fn stored_run(new: &NewRun) -> Result<Option<Run>> {
     let selection = &new.selection;
     let folder = selection.suite.as_ref().map(Path::new);
-    let Some(folder) = folder.filter(|folder| folder.join(crate::results::HEADER_FILE).exists()) else {
+    let Some(folder) = folder.filter(|folder| folder.join(crate::store::HEADER_FILE).exists()) else {
         return Ok(None);
     };
     if !selection.set.is_empty()

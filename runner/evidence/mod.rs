@@ -12,15 +12,15 @@ mod transport;
 
 pub use route::Route;
 
-use crate::protocol::{HostInfo, LibraryInfo, Observation, Setting, Transport, Wait};
-use crate::results::{Check, Standing};
+use crate::model::{Check, HostInfo, LibraryInfo, Observation, Standing, Transport, Wait};
+use crate::protocol::RankSetup;
 
 /// What a cell says of itself.
 #[derive(Debug, Clone, Copy)]
 pub struct Claims<'a> {
     /// What the kit's library said when the kit was made ready.
     pub library: &'a LibraryInfo,
-    pub setting: &'a Setting,
+    pub setting: &'a RankSetup,
     pub transport: &'a Transport,
     pub wait: Wait,
     /// The planned number of ranks on each host, in any order.

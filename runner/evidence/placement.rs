@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Claims, Route, Verdict, confirmed, contradicted, some_of, unchecked, unobserved};
-use crate::protocol::{Affinity, Observation};
-use crate::report::units::plural;
-use crate::topology::cpu_list;
+use crate::model::{Affinity, Observation, cpu_list};
+use crate::text::units::plural;
 
 fn ranks_by_host(observed: &Observation) -> BTreeMap<&str, u32> {
     let mut hosts = BTreeMap::new();

@@ -1,7 +1,7 @@
 //! The labels that say what a rank runs with, and against.
 
 use super::{Claims, Verdict, confirmed, contradicted, unchecked, unobserved};
-use crate::protocol::{Family, LoadedLibrary, Observation, Scheduler, ThreadLevel, Wait};
+use crate::model::{Family, LoadedLibrary, Observation, Scheduler, ThreadLevel, Wait};
 
 pub fn library(claims: &Claims, observed: &Observation) -> Verdict {
     let kit = claims.library;
@@ -86,7 +86,7 @@ pub fn wait(claims: &Claims, observed: &Observation) -> Verdict {
 
 pub fn load(claims: &Claims, observed: &Observation) -> Verdict {
     let asked = claims.setting.load;
-    let alive = |host: &crate::protocol::HostUsage| host.load.map_or(0, |load| load.processes);
+    let alive = |host: &crate::model::HostUsage| host.load.map_or(0, |load| load.processes);
     match observed.hosts.iter().find(|host| alive(host) != asked) {
         Some(host) => contradicted(format!("{} load processes ran on {}", alive(host), host.name)),
         None if observed.hosts.is_empty() => unobserved(observed, "load"),

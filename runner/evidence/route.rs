@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::protocol::{LOOPBACK, Traffic};
+use crate::model::{LOOPBACK, Traffic};
 
 /// A counter with this share of the bytes sent carried them all. Headers only add to it.
 const ALL: f64 = 0.9;

@@ -1,8 +1,9 @@
 //! Judging observations that one machine without RDMA cannot make for real.
 
 use super::*;
-use crate::protocol::*;
-use crate::results::Standing::{Confirmed, Contradicted, Unchecked};
+use crate::model::Standing::{Confirmed, Contradicted, Unchecked};
+use crate::model::*;
+use crate::protocol::RankSetup;
 
 const SENT: u64 = 1000;
 
@@ -27,7 +28,7 @@ fn two_ranks_on(hosts: [&str; 2]) -> Observation {
     Observation { ranks: hosts.map(rank).into(), ..Observation::default() }
 }
 
-fn checks(transport: Transport, setting: Setting, observed: Option<&Observation>) -> Vec<Check> {
+fn checks(transport: Transport, setting: RankSetup, observed: Option<&Observation>) -> Vec<Check> {
     let library = LibraryInfo {
         family: Family::OpenMpi,
         version: "v1\nmore".into(),
@@ -58,7 +59,7 @@ fn checks(transport: Transport, setting: Setting, observed: Option<&Observation>
     )
 }
 
-fn standing(label: &str, transport: Transport, setting: Setting, observed: &Observation) -> Standing {
+fn standing(label: &str, transport: Transport, setting: RankSetup, observed: &Observation) -> Standing {
     checks(transport, setting, Some(observed))
         .into_iter()
         .find(|check| check.label == label)
@@ -68,7 +69,7 @@ fn standing(label: &str, transport: Transport, setting: Setting, observed: &Obse
 
 fn of_transport(transport: Transport, traffic: &[Traffic]) -> Standing {
     let observed = Observation { traffic: traffic.to_vec(), ..two_ranks_on(["a", "b"]) };
-    standing("transport", transport, Setting::default(), &observed)
+    standing("transport", transport, RankSetup::default(), &observed)
 }
 
 fn tcp(interface: &str) -> Transport {
@@ -77,7 +78,7 @@ fn tcp(interface: &str) -> Transport {
 
 #[test]
 fn without_an_observation_every_label_is_unchecked() {
-    let checks = checks(Transport::Shm, Setting::default(), None);
+    let checks = checks(Transport::Shm, RankSetup::default(), None);
     assert!(checks.len() == LABELS.len() && checks.iter().all(|check| check.standing == Unchecked));
 }
 
@@ -136,7 +137,7 @@ fn bytes_that_nothing_counted_between_hosts_are_shared_memory_only_on_one_kernel
 #[test]
 fn two_planned_hosts_that_are_one_are_contradicted() {
     for label in ["hosts", "ranks_per_host"] {
-        let of = |hosts| standing(label, Transport::Default, Setting::default(), &two_ranks_on(hosts));
+        let of = |hosts| standing(label, Transport::Default, RankSetup::default(), &two_ranks_on(hosts));
         assert_eq!((of(["a", "b"]), of(["a", "a"])), (Confirmed, Contradicted));
     }
 }
@@ -148,7 +149,7 @@ fn another_build_of_the_library_is_contradicted() {
         standing(
             "mpi",
             Transport::Default,
-            Setting::default(),
+            RankSetup::default(),
             &Observation { libraries, ..two_ranks_on(["a", "b"]) },
         )
     };
@@ -162,7 +163,7 @@ fn a_thread_that_left_its_cpu_or_policy_is_contradicted() {
     for thread in observed.ranks.iter_mut().flat_map(|rank| &mut rank.threads) {
         (thread.placed_on, thread.cpus, thread.cpus_used) = (Some(0), Some(vec![0]), Some(vec![0]));
     }
-    let setting = Setting { affinity: Affinity::Core, scheduler: Scheduler::Batch, ..Setting::default() };
+    let setting = RankSetup { affinity: Affinity::Core, scheduler: Scheduler::Batch, ..RankSetup::default() };
     let of = |label, observed: &Observation| standing(label, Transport::Default, setting.clone(), observed);
     assert_eq!((of("affinity", &observed), of("scheduler", &observed)), (Confirmed, Contradicted));
     observed.ranks[1].threads[0].cpus_used = Some(vec![0, 1]);

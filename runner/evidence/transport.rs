@@ -2,8 +2,8 @@
 
 use super::route::{Route, counted_by};
 use super::{Claims, Verdict, confirmed, contradicted, unchecked, unobserved};
-use crate::protocol::{Family, LOOPBACK, Observation, Traffic, Transport};
-use crate::results::Standing::{self, Confirmed, Contradicted, Unchecked};
+use crate::model::Standing::{self, Confirmed, Contradicted, Unchecked};
+use crate::model::{Family, LOOPBACK, Observation, Traffic, Transport};
 
 pub fn judge(claims: &Claims, observed: &Observation) -> Verdict {
     if observed.ranks.len() == 1 {

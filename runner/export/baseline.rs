@@ -6,14 +6,15 @@ use std::path::Path;
 use miette::Result;
 
 use crate::analysis::stats;
-use crate::results::{Launch, Run};
+use crate::model::Launch;
+use crate::store::Run;
 
 /// Leaves each launch its value in place of its samples, and drops what was observed and printed.
 /// Any statistic of one sample is that sample, so every comparison comes out the same.
 pub fn open_shrunk(folder: &Path) -> Result<Run> {
     let mut stated = HashSet::new();
     let mut run = Run::open_keeping(folder, |header, launch| {
-        let Launch { cell, round, started, seconds, gap, mut sizes, mut evidence, .. } = launch;
+        let Launch { cell, round, started, seconds, no_result, mut sizes, mut evidence, .. } = launch;
         evidence.retain(|check| stated.insert((cell, check.label.clone(), check.standing as u8)));
         for measurement in &mut sizes {
             (measurement.iterations, measurement.note) = (None, None);
@@ -22,7 +23,7 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
                 (series.samples, series.by_thread) = (value.as_slice().to_vec(), Vec::new());
             }
         }
-        Launch { cell, round, started, seconds, gap, sizes, evidence, ..Launch::default() }
+        Launch { cell, round, started, seconds, no_result, sizes, evidence, ..Launch::default() }
     })?;
     run.header.suite = None;
     run.header.hosts = Vec::new();

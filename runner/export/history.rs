@@ -5,8 +5,8 @@ use std::io;
 use super::rows::{RowFormat, Sheet, fields};
 use super::section::{Section, Table, key_cells};
 use crate::analysis::{History, Trend, differences, run_names};
-use crate::report::units::{self, MISSING, plural};
-use crate::results::Run;
+use crate::store::Run;
+use crate::text::units::{self, MISSING, plural};
 
 /// A row for each point in each run that has it. A change is on the first row after it.
 pub fn history_rows(

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::io;
 
 use super::rows::{Field, Sheet, fields, spelt};
-use crate::analysis::{CellResult, Dataset, LaunchValue, Metric, Point, Status};
-use crate::protocol::MetricInfo;
-use crate::results::{Launch, Side};
+use crate::analysis::{CellResult, Dataset, LaunchValue, Metric, Point};
+use crate::model::{Attachments, Launch, MetricInfo, Status};
 
 /// One metric of a point. A point without numbers has a slot for each metric of its kernel, and so
 /// does a cell without sizes.
@@ -164,7 +163,7 @@ pub fn thread_values(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
     rows.finish()
 }
 
-pub fn pairs(dataset: &Dataset, sides: &[Side], sheet: Sheet) -> io::Result<()> {
+pub fn pairs(dataset: &Dataset, sides: &[Attachments], sheet: Sheet) -> io::Result<()> {
     let columns = "size metric unit round value from_rank from_host to_rank to_host status reason";
     let mut rows = sheet.with_columns(columns.split(' '))?;
     let mut launches: Vec<_> = dataset.runs.iter().flat_map(|run| &run.launches).zip(sides).collect();

@@ -16,13 +16,13 @@ use std::io;
 
 pub use baseline::open_shrunk;
 pub use history::{history_rows, history_sections};
-pub use rows::{RowFormat, unguard};
+pub use rows::RowFormat;
 pub use section::{Section, as_markdown, as_text};
 pub use self_check::{self_check_rows, self_check_section};
 pub use trace::write_trace;
 
 use crate::analysis::Dataset;
-use crate::results::Side;
+use crate::model::Attachments;
 
 /// What one row stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -56,7 +56,7 @@ pub enum Level {
 /// Writes the rows of a dataset of one run. `sides` holds each launch's side file, for [`Level::Pair`].
 pub fn write_rows(
     dataset: &Dataset,
-    sides: &[Side],
+    sides: &[Attachments],
     level: Level,
     format: RowFormat,
     out: &mut dyn io::Write,

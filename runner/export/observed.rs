@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json};
 
 use super::rows::{Field, Sheet, fields, spelt};
 use crate::analysis::{CellResult, Dataset};
-use crate::protocol::{CpuUsage, HostUsage, Observation, RankUsage, ThreadUsage};
+use crate::model::{CpuUsage, HostUsage, Observation, RankUsage, ThreadUsage};
 
 type Record = Map<String, Json>;
 

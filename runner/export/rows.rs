@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::analysis::CellResult;
-use crate::protocol::Value;
+use crate::model::Value;
+use crate::text::escape::guard;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RowFormat {
@@ -128,19 +129,6 @@ fn io_error(error: csv::Error) -> io::Error {
     }
 }
 
-/// A spreadsheet takes text that starts with one of these for a formula, unless an apostrophe comes first.
-/// The apostrophe is among them so that [`unguard`] is exact.
-const GUARDED: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
-
-fn guard(text: &str) -> Cow<'_, str> {
-    if text.starts_with(GUARDED) { format!("'{text}").into() } else { text.into() }
-}
-
-/// A CSV field as it was before it was made safe for spreadsheets.
-pub fn unguard(field: &str) -> &str {
-    field.strip_prefix('\'').filter(|rest| rest.starts_with(GUARDED)).unwrap_or(field)
-}
-
 impl From<f64> for Field<'_> {
     fn from(number: f64) -> Self {
         if number.is_finite() { Field::Float(number) } else { Field::Null }
@@ -230,7 +218,7 @@ mod tests {
     fn guarding_against_formulas_can_be_undone_for_any_text() {
         for text in ["", "shm", "=1+1", "'=1+1", "'quoted'", "-O2", "@a", "\tx", "'"] {
             assert!(!guard(text).starts_with(['=', '+', '-', '@', '\t']));
-            assert_eq!(unguard(&guard(text)), text);
+            assert_eq!(crate::text::escape::unguard(&guard(text)), text);
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use crate::protocol::Value;
-use crate::report::escape::markdown;
-use crate::report::units::{self, MISSING, plural};
+use crate::model::Value;
+use crate::text::escape::markdown;
+use crate::text::units::{self, MISSING, plural};
 
 /// GitHub refuses a comment over 65,536 characters.
 const MARKDOWN_BYTES: usize = 60_000;

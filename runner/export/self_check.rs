@@ -5,7 +5,7 @@ use std::io;
 use super::rows::{RowFormat, Sheet, fields};
 use super::section::{Section, Table, key_cells};
 use crate::analysis::{Dataset, SelfCheck, Sensitivity, Verdict, launches_to_fire, stats};
-use crate::report::units::{self, MISSING, percent, plural};
+use crate::text::units::{self, MISSING, percent, plural};
 
 pub fn self_check_rows(
     check: &SelfCheck,

@@ -8,10 +8,10 @@ use std::io::{self, Write};
 use serde_json::{Value as Json, json};
 
 use crate::analysis::Dataset;
-use crate::results::Side;
+use crate::model::Attachments;
 
 /// `sides` holds each launch's side file, for a dataset of one run.
-pub fn write_trace(dataset: &Dataset, sides: &[Side], out: &mut dyn Write) -> io::Result<()> {
+pub fn write_trace(dataset: &Dataset, sides: &[Attachments], out: &mut dyn Write) -> io::Result<()> {
     let keys = dataset.naming_keys();
     let mut launches: Vec<_> = dataset.runs.iter().flat_map(|run| &run.launches).zip(sides).collect();
     launches.retain(|(_, side)| !side.timelines.is_empty());

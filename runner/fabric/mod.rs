@@ -17,8 +17,8 @@ pub use load::{LinkLoad, Prediction, predict};
 pub use tables::Tables;
 pub use topology::Topology;
 
-use crate::import::plain;
-use crate::results::cannot;
+use crate::files::cannot;
+use crate::text::escape::without_markup;
 
 /// One of the two kinds of file that describe a routed fabric.
 #[derive(Debug)]
@@ -49,7 +49,7 @@ pub fn read(name: &str, mut source: impl BufRead) -> Result<Input> {
             break;
         }
         let text = String::from_utf8_lossy(&bytes);
-        for line in plain(&text).split('\r').map(str::trim) {
+        for line in without_markup(&text).split('\r').map(str::trim) {
             tables.read_line(line).map_err(at)?;
             cabling.read_line(line, number).map_err(at)?;
         }

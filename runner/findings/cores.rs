@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom};
 use crate::evidence::some_of;
-use crate::protocol::{HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing};
-use crate::report::units::{number, percent, plural};
-use crate::topology::cpu_list;
+use crate::model::{HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing, cpu_list};
+use crate::text::units::{number, percent, plural};
 
 /// A thread that stood in line for this share of its time was really held up.
 const HELD_UP: f64 = 0.2;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom};
-use crate::protocol::{IDLE_TICK, Observation};
-use crate::report::units::percent;
+use crate::model::{IDLE_TICK, Observation};
+use crate::text::units::percent;
 
 #[derive(Default)]
 struct Sums {

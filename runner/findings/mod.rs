@@ -14,8 +14,8 @@ use std::cell::OnceCell;
 
 use serde::Serialize;
 
-use crate::protocol::{Observation, Value};
-use crate::results::{Cell, Header, Launch, Run};
+use crate::model::{Header, Launch, Observation, StoredCell, Value};
+use crate::store::Run;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Finding {
@@ -65,7 +65,7 @@ impl Kind {
 /// One cell and its launches, in the order in which they ran.
 struct Subject<'a> {
     header: &'a Header,
-    cell: &'a Cell,
+    cell: &'a StoredCell,
     launches: Vec<&'a Launch>,
     values: OnceCell<Option<spread::Values<'a>>>,
 }

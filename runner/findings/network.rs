@@ -3,8 +3,8 @@
 use super::{Subject, Symptom};
 use crate::analysis::series_value;
 use crate::evidence::Route;
-use crate::protocol::{LOOPBACK, Observation};
-use crate::report::units::{number, plural, quantity, size};
+use crate::model::{LOOPBACK, Observation};
+use crate::text::units::{number, plural, quantity, size};
 
 /// The interface that the cell's `transport` names.
 fn named_interface<'a>(subject: &Subject<'a>) -> Option<&'a str> {

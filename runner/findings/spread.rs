@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Subject, Symptom};
 use crate::analysis::stats::{mean, median, rank_sum, reduce, sorted};
-use crate::protocol::{Better, MetricInfo};
-use crate::report::units::{number, percent, quantity, size};
+use crate::model::{Better, MetricInfo};
+use crate::text::units::{number, percent, quantity, size};
 
 /// Fewer launches show no pattern.
 const LEAST: usize = 6;

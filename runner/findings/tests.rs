@@ -1,8 +1,8 @@
 //! Each finding on a made-up run that has just that fault.
 
 use super::*;
-use crate::protocol::*;
-use crate::topology::{Cpu, Topology};
+use crate::model::*;
+use crate::model::{Cpu, Topology};
 
 /// A second of two bound ranks that talk through shared memory on a quiet host with two CPUs.
 fn clean_launch(round: u32) -> Launch {
@@ -76,7 +76,7 @@ fn findings(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f
     };
     let header = Header {
         kernels: [("pingpong".to_owned(), KernelInfo { metrics, ..KernelInfo::default() })].into(),
-        cells: vec![Cell { keys: keys.collect(), ..Cell::default() }],
+        cells: vec![StoredCell { keys: keys.collect(), ..StoredCell::default() }],
         hosts: vec![host],
         ..Header::default()
     };

@@ -17,7 +17,7 @@ pub use allocation::{Allocation, BatchSystem, from_allocation, parse_slurm_time}
 pub use file::parse as parse_file;
 pub use nodelist::expand as expand_nodelist;
 
-use crate::results::cannot;
+use crate::files::cannot;
 
 /// More than any machine has; it keeps `n[1-99999999999]` from filling the memory.
 const MAX_HOSTS: usize = 1_000_000;

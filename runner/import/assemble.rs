@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Contents, Format, Output};
-use crate::protocol::{KernelInfo, Value};
-use crate::results::{FORMAT, Header, Run};
+use crate::model::{FORMAT, Header, KernelInfo, Value};
+use crate::store::Run;
 
 /// The run lacks a folder, a name and a date.
 pub fn assemble(files: Vec<Contents>) -> Run {

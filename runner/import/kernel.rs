@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Contents, Format, Output};
-use crate::kit::CATALOG;
-use crate::protocol::{Better, Gap, KernelInfo, Measurement, MetricInfo, Series, Value};
-use crate::report::units::one_line;
-use crate::results::{Cell, Header, Launch};
+use crate::model::{
+    Better, CATALOG, Header, KernelInfo, Launch, Measurement, MetricInfo, NoResult, Series, StoredCell, Value,
+};
+use crate::text::units::one_line;
 
 // Where several tools measure the same, they share the sentence, so that nothing warns of a difference.
 pub const MEAN_RANK: &str = "the mean over ranks of their time for one call";
@@ -76,7 +76,10 @@ impl Draft {
         let output = Output {
             format,
             kernel: KernelInfo { metrics: Vec::new(), ..info },
-            cell: Cell { keys: BTreeMap::from([("kernel".into(), kernel.into())]), ..Cell::default() },
+            cell: StoredCell {
+                keys: BTreeMap::from([("kernel".into(), kernel.into())]),
+                ..StoredCell::default()
+            },
             launch: None,
             conditions: BTreeMap::new(),
             provenance: BTreeMap::new(),
@@ -102,7 +105,7 @@ impl Draft {
     }
 
     pub fn fail(&mut self, size: u64, reason: impl Into<String>) {
-        self.at(size).gap = Some(Gap::Failed(reason.into()));
+        self.at(size).no_result = Some(NoResult::Failed(reason.into()));
     }
 
     /// Adds a value in base units. A size that comes again gets a further sample.
@@ -114,7 +117,7 @@ impl Draft {
             // It is not 0, but too small to show, and a ratio with it would be infinite.
             if is_first {
                 let reason = format!("its {} is printed as 0", metric.name);
-                self.at(size).gap.get_or_insert(Gap::Skipped(reason));
+                self.at(size).no_result.get_or_insert(NoResult::Skipped(reason));
             }
         } else {
             self.series(size, metric).samples.push(value);
@@ -171,7 +174,7 @@ impl Draft {
             None => kernel.default_sizes = (largest > 0).then(|| largest.to_string()),
         }
         let mut sizes: Vec<Measurement> = self.sizes.into_values().collect();
-        for measurement in sizes.iter_mut().filter(|measurement| measurement.gap.is_some()) {
+        for measurement in sizes.iter_mut().filter(|measurement| measurement.no_result.is_some()) {
             measurement.series.clear();
         }
         self.output.cell.sizes = sizes.iter().map(|measurement| measurement.size).collect();

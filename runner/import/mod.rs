@@ -23,10 +23,9 @@ use jiff::Timestamp;
 
 pub use assemble::assemble;
 pub use kernel::differences;
-pub use text::{decode, plain, read_file};
+pub use text::{decode, read_file};
 
-use crate::protocol::KernelInfo;
-use crate::results::{Cell, Launch};
+use crate::model::{KernelInfo, Launch, StoredCell};
 use text::Line;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, ValueEnum)]
@@ -55,7 +54,7 @@ pub struct Output {
     pub format: Format,
     pub kernel: KernelInfo,
     /// With only the keys that the file states.
-    pub cell: Cell,
+    pub cell: StoredCell,
     /// None for an exported cell that was never launched.
     pub launch: Option<Launch>,
     /// Conditions that keep cells apart where they differ, and are provenance where they do not.
@@ -86,7 +85,7 @@ pub struct Remark {
 pub fn read(text: &str, options: Options) -> Contents {
     let mut contents = Contents::default();
     let wanted = |format| options.format.is_none_or(|only| only == format);
-    let text = plain(text);
+    let text = crate::text::escape::without_markup(text);
     if !(wanted(Format::Csv) && exported::read(&text, &mut contents)) {
         let text = text::untagged(&text);
         let lines = text::lines(&text);
@@ -163,7 +162,7 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Format, String> {
         ValueEnum::from_str(text, true).map_err(|_| {
             let known = Format::value_variants().iter().map(Format::to_string);
-            format!("unknown format {text:?}; {}", crate::suggest::suggest(text, known))
+            format!("unknown format {text:?}; {}", crate::text::suggest(text, known))
         })
     }
 }

@@ -8,7 +8,7 @@ use super::kernel::{Draft, Metric, bundled};
 use super::table::{Printed, is_row, whole};
 use super::text::{Line, comment, ctime, slug};
 use super::{Contents, Format};
-use crate::protocol::Value;
+use crate::model::Value;
 
 struct Row<'a> {
     variables: Vec<(&'a str, &'a str)>,

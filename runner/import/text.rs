@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 
 use flate2::bufread::MultiGzDecoder;
 use miette::{Result, bail};
-use regex::{Captures, Regex};
+use regex::Regex;
 
-use crate::results::cannot;
+use crate::files::cannot;
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -60,13 +60,6 @@ pub fn decode(bytes: Vec<u8>) -> String {
         }
     };
     if text.contains('\n') { text } else { text.replace('\r', "\n") }
-}
-
-/// Without colours, byte-order marks, and the no-break spaces of text that was copied from a web page.
-pub fn plain(text: &str) -> Cow<'_, str> {
-    static MARKUP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]|\u{feff}|\u{a0}").expect("a valid pattern"));
-    MARKUP.replace_all(text, |found: &Captures| if &found[0] == "\u{a0}" { " " } else { "" })
 }
 
 /// Without what launchers and others put before each line.

@@ -10,8 +10,8 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 
 use super::{CATALOG, Compiler, Flavour, MANIFEST, Manifest, Mpi, WORKER, cache, prerequisites};
 use crate::cli::say;
+use crate::files::{cannot, write_whole};
 use crate::process::{ask, capture};
-use crate::results::{cannot, write_whole};
 
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
 const TARGET: &str = env!("MPITRIAL_TARGET");

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use miette::{Result, miette};
 use sha2::{Digest, Sha256};
 
-use crate::results::{cannot, write_whole};
+use crate::files::{cannot, write_whole};
 
 pub fn folder() -> Result<PathBuf> {
     let set = |name| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);

@@ -4,7 +4,7 @@ use object::elf::{DT_NEEDED, FileHeader32, FileHeader64};
 use object::read::elf::FileHeader;
 use object::{Endianness, FileKind};
 
-use crate::protocol::Family;
+use crate::model::Family;
 
 /// The MPI library that a shared library needs, if any. The error says why it is no such library.
 pub fn needed_mpi(bytes: &[u8]) -> Result<Option<(String, Family)>, String> {

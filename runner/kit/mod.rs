@@ -13,7 +13,7 @@ pub mod prerequisites;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use miette::{Result, bail, miette};
@@ -25,18 +25,14 @@ pub use compiler::Compiler;
 pub use mpi::{Flavour, Mpi, find_program};
 pub use plugin::{Misfit, Plugin};
 
+use crate::files::cannot;
+use crate::model::{CATALOG, LibraryInfo};
 use crate::process::capture;
-use crate::protocol::{LibraryInfo, PluginInfo, Record, Request};
-use crate::results::cannot;
+use crate::protocol::{Record, Request};
 use crate::suite::Variable;
 
 const WORKER: &str = "mpitrial-worker";
 const MANIFEST: &str = "kit.json";
-
-/// The bundled plugins, known without a kit.
-pub static CATALOG: LazyLock<Vec<PluginInfo>> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../../plugins/catalog.json")).expect("a test checks the catalog")
-});
 
 #[derive(Debug)]
 pub struct Kit {

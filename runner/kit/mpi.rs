@@ -7,7 +7,8 @@ use miette::{Result, bail, miette};
 use serde::{Deserialize, Serialize};
 
 use super::{Compiler, Kit, Manifest, ask_worker, build, prerequisites};
-use crate::protocol::{Family, LibraryInfo, Record, Request};
+use crate::model::{Family, LibraryInfo};
+use crate::protocol::{Record, Request};
 use crate::suite::{Extras, MpiTable, Spanned, Variable};
 
 /// MPIs that take different options.

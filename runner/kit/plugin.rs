@@ -9,9 +9,10 @@ use std::time::Duration;
 use miette::{Result, bail, miette};
 
 use super::{Mpi, ask_worker, cache, elf, prerequisites};
+use crate::files::{cannot, write_whole};
+use crate::model::{Family, PluginInfo};
 use crate::process::capture;
-use crate::protocol::{Family, PluginInfo, Record, Request};
-use crate::results::{cannot, write_whole};
+use crate::protocol::{Record, Request};
 use crate::suite::CSource;
 
 const HEADER: &str = include_str!("../../plugins/include/mpitrial.h");

@@ -6,16 +6,16 @@ use super::program;
 use super::transcript::{Start, Transcript};
 use crate::evidence::{self, Claims};
 use crate::kit::{Flavour, Mpi};
+use crate::model::{Attachments, KernelInfo, Launch, NoResult};
 use crate::plan::{Invocation, Origin, Plan, Recipe, Site};
 use crate::process::{Ending, Guard};
-use crate::protocol::{Gap, KernelInfo, Record, Request};
-use crate::results::{Launch, Side};
+use crate::protocol::{Record, Request};
 
 /// All that a launch gave. Its cell and round are the caller's to fill in.
 #[derive(Default)]
 pub struct Attempt {
     pub launch: Launch,
-    pub side: Side,
+    pub side: Attachments,
     pub log: String,
     /// The outcome of a calibration.
     pub work: Option<u64>,
@@ -27,9 +27,9 @@ pub struct Attempt {
 
 impl Attempt {
     /// One that did not get as far as a launcher.
-    pub fn unlaunched(gap: Gap) -> Attempt {
+    pub fn unlaunched(no_result: NoResult) -> Attempt {
         Attempt {
-            launch: Launch { started: now(), gap: Some(gap), ..Launch::default() },
+            launch: Launch { started: now(), no_result: Some(no_result), ..Launch::default() },
             ..Attempt::default()
         }
     }
@@ -55,7 +55,8 @@ pub fn keep_files_in(guard: &Guard, invocation: &mut Invocation, mpi: &Mpi, site
 }
 
 pub fn attempt(plan: &Plan<'_>, recipe: &Recipe<'_>, request: &Request, guard: &Guard) -> Attempt {
-    try_attempt(plan, recipe, request, guard).unwrap_or_else(|fault| Attempt::unlaunched(Gap::Failed(fault)))
+    try_attempt(plan, recipe, request, guard)
+        .unwrap_or_else(|fault| Attempt::unlaunched(NoResult::Failed(fault)))
 }
 
 fn try_attempt(
@@ -97,9 +98,9 @@ fn try_attempt(
     }
 
     let launch = &mut attempt.launch;
-    match launch.gap {
-        Some(Gap::Failed(_)) => launch.log = Some(tail).filter(|tail| !tail.is_empty()),
-        Some(Gap::Skipped(_)) => {}
+    match launch.no_result {
+        Some(NoResult::Failed(_)) => launch.log = Some(tail).filter(|tail| !tail.is_empty()),
+        Some(NoResult::Skipped(_)) => {}
         None => {
             let claims = Claims {
                 library: recipe.mpi.prepare().map_err(|error| error.to_string())?,
@@ -119,8 +120,8 @@ fn try_attempt(
 fn harvest(transcript: Transcript, request: &Request, attempt: &mut Attempt) {
     let (Request::Measure(job) | Request::Calibrate(job)) = request else { return };
     let launch = &mut attempt.launch;
-    launch.gap = transcript.gap(job.setting.ranks);
-    if launch.gap.is_none() {
+    launch.no_result = transcript.no_result(job.setting.ranks);
+    if launch.no_result.is_none() {
         launch.warnings = transcript.warnings();
     }
     for record in transcript.records {
@@ -137,8 +138,8 @@ fn harvest(transcript: Transcript, request: &Request, attempt: &mut Attempt) {
         Request::Calibrate(_) => attempt.work.is_some(),
         _ => launch.sizes.iter().map(|measurement| measurement.size).eq(job.sizes.iter()),
     };
-    if launch.gap.is_none() && !is_whole {
-        launch.gap = Some(Gap::Failed(
+    if launch.no_result.is_none() && !is_whole {
+        launch.no_result = Some(NoResult::Failed(
             "some of the worker's records were lost on their way through the launcher".to_owned(),
         ));
     }

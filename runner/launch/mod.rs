@@ -28,10 +28,11 @@ pub use submit::{Job, plan_job, submit};
 pub use transcript::{Start, Transcript};
 
 use crate::analysis::rounds_due;
+use crate::model::{Attachments, Launch, NoResult};
 use crate::plan::{Cell, Origin, Plan};
 use crate::process::{Guard, interrupted};
-use crate::protocol::{Gap, Request};
-use crate::results::{Launch, Run, Side, Store};
+use crate::protocol::Request;
+use crate::store::{Run, Store};
 use crate::suite::sizes;
 
 /// What is kept of a batch job's time for the `after` commands and the report.
@@ -135,7 +136,7 @@ impl Conductor<'_> {
                 launches().map(|launch| Turn { cell: launch.cell, round: launch.round }).collect();
             // One launch that fails or is skipped settles its cell.
             let mut settled: HashSet<usize> =
-                launches().filter(|launch| launch.gap.is_some()).map(|launch| launch.cell).collect();
+                launches().filter(|launch| launch.no_result.is_some()).map(|launch| launch.cell).collect();
             let may_extend = plan.runnable().any(|cell| cell.measure.max_rounds.is_some());
             let due = if may_extend {
                 rounds_due(self.run)
@@ -156,7 +157,7 @@ impl Conductor<'_> {
                 }
                 (self.on_event)(Event::Starting(turn));
                 let attempt = self.launch(plan, &plan.cells[turn.cell], |request| request)?;
-                settled.extend(attempt.launch.gap.as_ref().map(|_| turn.cell));
+                settled.extend(attempt.launch.no_result.as_ref().map(|_| turn.cell));
                 self.record(plan, turn, attempt)?;
             }
         }
@@ -183,14 +184,16 @@ impl Conductor<'_> {
         }
         let switched = self.hooks.switch_to(&cell.axes)?;
         go_on()?;
-        let recipe =
-            match switched.map_err(Gap::Failed).and_then(|()| plan.recipe(cell).map_err(Gap::Skipped)) {
-                Ok(recipe) => recipe,
-                Err(gap) => return Ok(Attempt::unlaunched(gap)),
-            };
+        let recipe = match switched
+            .map_err(NoResult::Failed)
+            .and_then(|()| plan.recipe(cell).map_err(NoResult::Skipped))
+        {
+            Ok(recipe) => recipe,
+            Err(gap) => return Ok(Attempt::unlaunched(gap)),
+        };
         let attempt = attempt::attempt(plan, &recipe, &adapt(recipe.request()), self.guard);
         self.longest = self.longest.max(attempt.launch.seconds);
-        let has_failed = matches!(attempt.launch.gap, Some(Gap::Failed(_)));
+        let has_failed = matches!(attempt.launch.no_result, Some(NoResult::Failed(_)));
         if has_failed && !attempt.interrupted && !plan.site.is_local() {
             // A host that died, or a batch system that is ending the job, is no fault of the cell.
             let hosts = probe::roll_call(plan, recipe.mpi, self.guard);
@@ -206,7 +209,8 @@ impl Conductor<'_> {
 
     fn record(&mut self, plan: &Plan<'_>, turn: Turn, attempt: Attempt) -> Result<(), Stop> {
         let Attempt { launch, side, log, kernel, .. } = attempt;
-        let launch = Launch { cell: turn.cell, round: turn.round, side: side != Side::default(), ..launch };
+        let launch =
+            Launch { cell: turn.cell, round: turn.round, side: side != Attachments::default(), ..launch };
         let cell = &plan.cells[turn.cell];
         // What an existing program measures is known only once it has run.
         if matches!(cell.kernel.origin, Origin::Program(..)) {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::attempt::Attempt;
 use super::{Conductor, Event, Stop};
 use crate::analysis::{jumps, series_value};
+use crate::model::{Affinity, NoResult, Scheduler, Statistic};
 use crate::plan::{Cell, Origin, Plan};
-use crate::protocol::{Affinity, Gap, Request, Scheduler};
-use crate::results::Statistic;
+use crate::protocol::Request;
 use crate::suite::{Key, sizes};
 
 /// A jump is narrowed down in this many steps at most, each of which cuts it into `PARTS`.
@@ -20,7 +20,7 @@ const TRIES: usize = 3;
 
 impl Conductor<'_> {
     /// Gives each cell that needs it its work. Returns the cells whose calibration failed.
-    pub(super) fn calibrate(&mut self, plan: &mut Plan<'_>) -> Result<Vec<(usize, Gap)>, Stop> {
+    pub(super) fn calibrate(&mut self, plan: &mut Plan<'_>) -> Result<Vec<(usize, NoResult)>, Stop> {
         // Cells that are compared share one outcome; so do all that have the same parameters.
         let zips = || plan.suite.matrices.iter().flat_map(|matrix| &matrix.zip);
         let is_axis = |key: &Key| plan.compare.iter().any(|spec| spec.axis == key.to_string());
@@ -59,13 +59,13 @@ impl Conductor<'_> {
                         Request::Measure(job) => Request::Calibrate(job),
                         other => other,
                     })?;
-                    match (attempt.launch.gap, attempt.work) {
+                    match (attempt.launch.no_result, attempt.work) {
                         (None, Some(found)) => {
                             (self.on_event)(Event::Note(&format!("calibrated {name}: work = {found}")));
                             work = Some(found);
                         }
-                        (Some(Gap::Failed(reason)), _) => {
-                            failed.push((index, Gap::Failed(format!("calibration failed: {reason}"))))
+                        (Some(NoResult::Failed(reason)), _) => {
+                            failed.push((index, NoResult::Failed(format!("calibration failed: {reason}"))))
                         }
                         (gap, _) => failed.extend(gap.map(|gap| (index, gap))),
                     }
@@ -132,7 +132,7 @@ impl Conductor<'_> {
         let mut least: BTreeMap<u64, f64> = BTreeMap::new();
         for _ in 0..TRIES {
             let Attempt { launch, .. } = self.launch(plan, &pilot, |request| request)?;
-            if launch.gap.is_some() {
+            if launch.no_result.is_some() {
                 break;
             }
             for measurement in &launch.sizes {

@@ -8,12 +8,13 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, Result, bail};
 
 use super::transcript::Start;
+use crate::files::cannot;
 use crate::hosts::Host;
 use crate::kit::Mpi;
+use crate::model::{HostInfo, NoResult};
 use crate::plan::{Invocation, Options, Payload, Placement, Plan, Site, agent_of};
 use crate::process::{Ending, Guard, capture, interrupted};
-use crate::protocol::{Gap, HostInfo, Record, Request};
-use crate::results::cannot;
+use crate::protocol::{Record, Request};
 use crate::suite::{LaunchTable, Launcher};
 
 /// Its arguments are the request, the worker, and the other files that a host must see.
@@ -90,7 +91,7 @@ fn probe(
                     `mpitrial prepare --out DIR`";
         bail!(help = help, "{unseen}");
     }
-    if let Some(Gap::Failed(reason)) = transcript.objection() {
+    if let Some(NoResult::Failed(reason)) = transcript.objection() {
         bail!("cannot look at the hosts: {reason}");
     }
     let roll: Vec<_> =

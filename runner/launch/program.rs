@@ -10,10 +10,10 @@ use tempfile::TempDir;
 use super::attempt::Attempt;
 use super::transcript::Transcript;
 use crate::import::{self, Format};
-use crate::kit::CATALOG;
+use crate::model::{CATALOG, KernelInfo, Measurement, MetricInfo, NoResult, Series};
 use crate::plan::Cell;
-use crate::protocol::{Gap, KernelInfo, Measurement, MetricInfo, Series};
-use crate::suite::{ProgramTable, Reader, quantity};
+use crate::suite::{ProgramTable, Reader};
+use crate::text::quantity;
 
 /// Where a program runs. One that writes its results to a file gets a fresh folder, so that it can
 /// never be credited with an earlier launch's file.
@@ -74,11 +74,11 @@ impl<'a> Workplace<'a> {
                 }
             }
         };
-        match transcript.objection().map_or_else(|| read().map_err(Gap::Failed), Err) {
+        match transcript.objection().map_or_else(|| read().map_err(NoResult::Failed), Err) {
             Ok((kernel, sizes)) => {
                 (attempt.kernel, attempt.launch.sizes) = (kernel, only_wanted(sizes, &cell.sizes))
             }
-            Err(gap) => attempt.launch.gap = Some(gap),
+            Err(gap) => attempt.launch.no_result = Some(gap),
         }
     }
 
@@ -105,8 +105,8 @@ fn known(text: &str, format: Format, named: &KernelInfo) -> Result<(KernelInfo, 
         tables.retain(|table| table.kernel.name == named.name);
     }
     match <[_; 1]>::try_from(tables) {
-        Ok([import::Output { kernel, launch: Some(launch), .. }]) => match launch.gap {
-            Some(Gap::Failed(reason) | Gap::Skipped(reason)) => Err(reason),
+        Ok([import::Output { kernel, launch: Some(launch), .. }]) => match launch.no_result {
+            Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) => Err(reason),
             None => Ok((kernel, launch.sizes)),
         },
         _ => Err(format!("the output must hold one table of {}, and holds: {found}", named.name)),
@@ -168,7 +168,7 @@ fn only_wanted(sizes: Vec<Measurement>, wanted: &[u64]) -> Vec<Measurement> {
         sizes.into_iter().map(|measurement| (measurement.size, measurement)).collect();
     let absent = |size| Measurement {
         size,
-        gap: Some(Gap::Skipped("the program printed no result for this size".to_owned())),
+        no_result: Some(NoResult::Skipped("the program printed no result for this size".to_owned())),
         ..Measurement::default()
     };
     wanted.iter().map(|size| by_size.remove(size).unwrap_or_else(|| absent(*size))).collect()

@@ -10,10 +10,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Event;
 use crate::cli::say;
+use crate::model::{Launch, NoResult, Standing};
 use crate::plan::Plan;
-use crate::protocol::Gap;
-use crate::report::units::{duration, one_line};
-use crate::results::{Launch, Standing};
+use crate::text::units::{duration, one_line};
 
 /// The least time between two plain lines.
 const PAUSE: Duration = Duration::from_secs(2);
@@ -90,7 +89,7 @@ impl Progress {
             Event::Finished(launch) => {
                 self.done += 1;
                 self.change(launch.cell, |cell| {
-                    cell.left = if launch.gap.is_some() { 0 } else { cell.left.saturating_sub(1) };
+                    cell.left = if launch.no_result.is_some() { 0 } else { cell.left.saturating_sub(1) };
                     cell.seen += 1;
                     cell.seconds += (launch.seconds - cell.seconds) / f64::from(cell.seen);
                 });
@@ -108,9 +107,9 @@ impl Progress {
     }
 
     fn remark_on(&mut self, launch: &Launch) {
-        let gap = launch.gap.iter().map(|gap| match gap {
-            Gap::Failed(reason) => ("failed", reason.clone(), reason),
-            Gap::Skipped(reason) => ("skipped", reason.clone(), reason),
+        let gap = launch.no_result.iter().map(|gap| match gap {
+            NoResult::Failed(reason) => ("failed", reason.clone(), reason),
+            NoResult::Skipped(reason) => ("skipped", reason.clone(), reason),
         });
         let wrong = launch.evidence.iter().filter(|check| check.standing == Standing::Contradicted);
         let wrong =

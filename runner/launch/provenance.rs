@@ -7,10 +7,9 @@ use std::process::Command;
 use miette::Result;
 
 use crate::kit::hash_file;
+use crate::model::{HostInfo, SuiteSource};
 use crate::plan::{Origin, Payload, Plan, relevant_env};
 use crate::process::ask;
-use crate::protocol::HostInfo;
-use crate::results::SuiteSource;
 use crate::suite::looks_secret;
 
 pub fn provenance(plan: &Plan<'_>, source: &SuiteSource) -> Result<BTreeMap<String, String>> {

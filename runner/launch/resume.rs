@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use miette::{Result, bail};
 
+use crate::model::Header;
 use crate::plan::{Origin, Plan};
-use crate::results::Header;
 
 /// Makes a fresh plan of the stored suite measure what the run did. Returns what has changed since.
 pub fn align(

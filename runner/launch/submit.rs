@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use miette::{Result, bail, miette};
 
+use crate::files::{cannot, write_whole};
 use crate::hosts::parse_slurm_time;
 use crate::plan::{Plan, Site, Toolbox, quote};
 use crate::process::{ask, capture};
-use crate::results::{cannot, write_whole};
 use crate::suite::Suite;
 
 pub struct Job {

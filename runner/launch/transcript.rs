@@ -4,10 +4,11 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use crate::model::NoResult;
 use crate::plan::Invocation;
 use crate::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
-use crate::protocol::{Gap, Reader, Record};
-use crate::report::units::{duration, plural};
+use crate::protocol::{Reader, Record};
+use crate::text::units::{duration, plural};
 
 /// The most of a program's output that is read for results.
 const MAX_OUTPUT: usize = 64 << 20;
@@ -89,14 +90,14 @@ impl Start<'_> {
 
 impl Transcript {
     /// What the worker itself said against the launch.
-    pub fn objection(&self) -> Option<Gap> {
+    pub fn objection(&self) -> Option<NoResult> {
         let failed = self.records.iter().find_map(|record| match record {
-            Record::Failed { reason } => Some(Gap::Failed(reason.clone())),
+            Record::Failed { reason } => Some(NoResult::Failed(reason.clone())),
             _ => None,
         });
         failed.or_else(|| {
             self.records.iter().find_map(|record| match record {
-                Record::Skipped { reason } => Some(Gap::Skipped(reason.clone())),
+                Record::Skipped { reason } => Some(NoResult::Skipped(reason.clone())),
                 _ => None,
             })
         })
@@ -104,7 +105,7 @@ impl Transcript {
 
     /// Why a job of this many ranks did not complete. A launcher's exit status proves nothing:
     /// one exits 0 after SIGTERM, and another MPI's exits 0 after starting unconnected ranks.
-    pub fn gap(&self, ranks: u32) -> Option<Gap> {
+    pub fn no_result(&self, ranks: u32) -> Option<NoResult> {
         let worlds: Vec<u32> = self
             .records
             .iter()
@@ -112,9 +113,9 @@ impl Transcript {
             .collect();
         self.objection().or_else(|| match worlds[..] {
             [world] if world == ranks && self.records.contains(&Record::Done) => None,
-            [] => Some(Gap::Failed(self.death("before MPI had started"))),
-            [world] if world == ranks => Some(Gap::Failed(self.death("before the work was done"))),
-            [world, ..] => Some(Gap::Failed(format!(
+            [] => Some(NoResult::Failed(self.death("before MPI had started"))),
+            [world] if world == ranks => Some(NoResult::Failed(self.death("before the work was done"))),
+            [world, ..] => Some(NoResult::Failed(format!(
                 "the launcher started {} of {}, not one of {ranks}: it belongs to another MPI than the kit",
                 plural(worlds.len(), "job"),
                 plural(world as usize, "rank")

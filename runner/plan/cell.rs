@@ -7,7 +7,8 @@ use miette::Result;
 
 use super::choice::{Choice, param_value};
 use super::toolbox::Kernel;
-use crate::protocol::{Affinity, Scheduler, Setting, ThreadLevel, Transport, Value, Wait};
+use crate::model::{Affinity, Scheduler, ThreadLevel, Transport, Value, Wait};
+use crate::protocol::RankSetup;
 use crate::suite::{AxisValue, BUILT_IN, Key, Measure, Node, Scale};
 
 #[derive(Debug, Clone)]
@@ -160,8 +161,8 @@ impl Cell {
         BUILT_IN.into_iter().map(|(_, key)| key).chain(params).chain(axes)
     }
 
-    pub fn setting(&self) -> Setting {
-        Setting {
+    pub fn setting(&self) -> RankSetup {
+        RankSetup {
             ranks: self.ranks,
             threads: self.threads,
             thread_level: self.thread_level,

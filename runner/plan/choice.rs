@@ -5,10 +5,9 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::toolbox::{Kernel, Toolbox};
-use crate::protocol::{Affinity, ParamInfo, ParamKind, Scheduler, ThreadLevel, Transport, Value, Wait};
-use crate::suite::{
-    self, Axis, AxisValue, Key, Measure, Node, Problem, Scale, Suite, Term, quantity, settings,
-};
+use crate::model::{Affinity, ParamInfo, ParamKind, Scheduler, ThreadLevel, Transport, Value, Wait};
+use crate::suite::{self, Axis, AxisValue, Key, Measure, Node, Scale, Suite, Term, settings};
+use crate::text::{Problem, quantity};
 
 pub const MAX_CELLS: usize = 1_000_000;
 
@@ -181,7 +180,7 @@ pub fn check_declared<'k>(axis: &Axis, kernels: impl Iterator<Item = &'k Arc<Ker
     let hint = if known.is_empty() {
         "these kernels have no parameters".to_owned()
     } else {
-        crate::suggest::suggest(name, known)
+        crate::text::suggest(name, known)
     };
     Err(axis.key.span.error(format!("unknown parameter {name:?}: no kernel here declares it"), hint))
 }

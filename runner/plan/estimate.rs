@@ -2,7 +2,8 @@
 
 use super::{Cell, Plan};
 use crate::kit::Flavour;
-use crate::protocol::{Timing, Transport, Warmup};
+use crate::model::{Timing, Transport};
+use crate::protocol::Warmup;
 
 impl Plan<'_> {
     /// Seconds for one launch: a rough figure from launches on a small machine.

@@ -9,7 +9,7 @@ use super::cell::{Cell, Ground};
 use super::choice::{Choice, MAX_CELLS, check_declared, choices, too_many_cells};
 use super::select::Selection;
 use super::toolbox::{Kernel, Toolbox};
-use crate::kit::CATALOG;
+use crate::model::CATALOG;
 use crate::suite::{Axis, Key, Matrix, Measure, Scale, Suite, sizes};
 
 /// Axes that move together, each with its choices. One with a single choice goes with all the others'.
@@ -104,7 +104,7 @@ fn dimensions<'s>(
     for (group, keys) in matrix.zip.iter().enumerate() {
         for key in keys {
             if matrix.axis(key).is_none() {
-                let hint = crate::suggest::suggest(
+                let hint = crate::text::suggest(
                     &key.to_string(),
                     matrix.axes.iter().map(|axis| axis.key.to_string()),
                 );
@@ -213,7 +213,7 @@ impl Union {
         }
     }
 
-    fn add(&mut self, cell: Cell) -> Result<(), crate::suite::Problem> {
+    fn add(&mut self, cell: Cell) -> Result<(), crate::text::Problem> {
         let place = *self.places.entry(cell.describe(&self.keys)).or_insert(self.cells.len());
         match self.cells.get_mut(place) {
             None => self.cells.push(cell),

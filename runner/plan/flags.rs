@@ -1,7 +1,7 @@
 //! One table for each MPI: from portable values to its own options.
 
 use crate::kit::{Flavour, Mpi};
-use crate::protocol::{Transport, Wait};
+use crate::model::{Transport, Wait};
 
 /// Named options: Open MPI's MCA parameters, and variables of the environment.
 #[derive(Debug, Default)]
@@ -122,7 +122,7 @@ fn intel(transport: &Transport, wait: Wait) -> Options {
 }
 
 /// Why a library, whose kit is built, cannot use a transport.
-pub fn lacks(mpi: &Mpi, library: &crate::protocol::LibraryInfo, transport: &Transport) -> Option<String> {
+pub fn lacks(mpi: &Mpi, library: &crate::model::LibraryInfo, transport: &Transport) -> Option<String> {
     let (module, component) = match transport {
         Transport::Ucx(_) => ("ucx", "pml_ucx_"),
         Transport::Verbs(_) if mpi.flavour == Flavour::OpenMpi => ("ucx", "pml_ucx_"),

@@ -6,12 +6,9 @@ use super::choice::{check_declared, choices};
 use super::select::{Selection, among, values_of};
 use super::{Cell, Origin, Toolbox};
 use crate::analysis::{launches_to_fire_with_looks, looks};
-use crate::protocol::Value;
-use crate::results::{CompareSpec, Limit};
-use crate::suggest::one_of;
-use crate::suite::{
-    Axis, CompareTable, Key, LimitTable, Node, Problem, Scale, Selector, Span, Suite, quantity,
-};
+use crate::model::{CompareSpec, Limit, Value};
+use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Scale, Selector, Span, Suite};
+use crate::text::{Problem, one_of, quantity};
 
 /// A comparison or a limit, with the cells that it speaks of.
 pub struct Gate<'s, T> {
@@ -181,7 +178,7 @@ impl Gate<'_, CompareSpec> {
             .min_by_key(|looks| looks.last().copied())?;
         let (has, needs) = (*looks.last()?, launches_to_fire_with_looks(points, looks.len()));
         (has < needs).then(|| {
-            let points = crate::report::units::plural(points, "point");
+            let points = crate::text::units::plural(points, "point");
             format!(
                 "{}: this gate cannot fire: over {points} it needs {needs} rounds, and has {has}",
                 self.span.place()

@@ -30,7 +30,7 @@ pub use site::Site;
 pub use toolbox::{Kernel, Origin, Payload, Toolbox};
 
 use crate::kit::{Mpi, find_program};
-use crate::results::{CompareSpec, Limit};
+use crate::model::{CompareSpec, Limit};
 use crate::suite::{BUILT_IN, Key, Suite};
 use crate::system;
 

@@ -3,8 +3,8 @@
 use miette::Result;
 
 use crate::kit::{Flavour, Mpi};
-use crate::suggest::closest;
 use crate::suite::{Extras, Span};
+use crate::text::closest;
 
 /// Open MPI's run-time frameworks. Their parameters are checked only if its tools listed any of them.
 const LAUNCHER_FRAMEWORKS: [&str; 17] = [

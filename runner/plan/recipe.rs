@@ -8,10 +8,11 @@ use super::launcher::Placement;
 use super::toolbox::Payload;
 use super::{Cell, Plan};
 use crate::kit::{Flavour, Mpi};
-use crate::protocol::{Affinity, HostInfo, Job, Program, Request, Sizes, Transport};
-use crate::report::units::plural;
+use crate::model;
+use crate::model::{Affinity, HostInfo, Transport};
+use crate::protocol::{Job, Program, Request, Sizes};
 use crate::suite::Launcher;
-use crate::topology;
+use crate::text::units::plural;
 
 pub struct Recipe<'p> {
     plan: &'p Plan<'p>,
@@ -39,7 +40,7 @@ impl<'p> Recipe<'p> {
         }
         let options = flags::options(mpi, &transport, cell.wait)?;
         for (host, ranks) in hosts.iter().zip(&layout) {
-            topology::place(&host.topology, &cell.affinity, *ranks as usize * cell.threads as usize)?;
+            model::place(&host.topology, &cell.affinity, *ranks as usize * cell.threads as usize)?;
         }
         if plan.suite.launch.launcher == Launcher::Srun
             && plan.site.allocation.is_none()
@@ -128,7 +129,7 @@ fn settle_transport(transport: &Transport, hosts: &[HostInfo], used: usize) -> R
         Some(host) => Err(format!("{} has no {what}", host.name)),
         None => Ok(()),
     };
-    let first = |wanted: fn(&crate::protocol::Interface) -> bool| {
+    let first = |wanted: fn(&crate::model::Interface) -> bool| {
         Some(hosts.first()?.interfaces.iter().find(|found| wanted(found))?.name.clone())
     };
     match transport {

@@ -6,10 +6,10 @@ use miette::Result;
 
 use super::choice::{check_declared, choices};
 use super::{Cell, Toolbox};
-use crate::protocol::Value;
-use crate::results;
-use crate::suggest::one_of;
+use crate::model;
+use crate::model::Value;
 use crate::suite::{Key, Scale, Selector, Span, Suite};
+use crate::text::one_of;
 
 pub struct Selection<'s> {
     selector: &'s Selector,
@@ -103,7 +103,7 @@ impl<'s> Selection<'s> {
         }
     }
 
-    pub fn stored(&self) -> results::Selector {
+    pub fn stored(&self) -> model::Selector {
         let sizes =
             self.selector.sizes.iter().map(|sizes| {
                 ("size".to_owned(), sizes.iter().map(|size| Value::Int(*size as i64)).collect())

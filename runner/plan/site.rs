@@ -3,7 +3,7 @@
 use miette::{Result, miette};
 
 use crate::hosts::{self, Allocation, Host};
-use crate::protocol::HostInfo;
+use crate::model::HostInfo;
 use crate::suite::{HostSource, LaunchTable, Launcher, Scale};
 use crate::system;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Cell, Plan};
-use crate::results::{self, FORMAT, Header};
+use crate::model::{self, FORMAT, Header};
 use crate::suite::Key;
 
 impl Plan<'_> {
@@ -24,7 +24,7 @@ impl Plan<'_> {
                     !cell.stated.contains(key)
                 }
             };
-            results::Cell {
+            model::StoredCell {
                 implied: keys
                     .iter()
                     .filter(|(_, key)| is_implied(key))

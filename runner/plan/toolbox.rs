@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use miette::Result;
 
-use crate::kit::{CATALOG, Misfit, Mpi, Plugin};
-use crate::protocol::{KernelInfo, Timing};
-use crate::suite::{self, CommandLine, Key, Node, PluginTable, Problem, ProgramTable, Reader, Span, Suite};
+use crate::kit::{Misfit, Mpi, Plugin};
+use crate::model::{CATALOG, KernelInfo, Timing};
+use crate::suite::{self, CommandLine, Key, Node, PluginTable, ProgramTable, Reader, Span, Suite};
+use crate::text::Problem;
 
 #[derive(Debug)]
 pub struct Kernel {

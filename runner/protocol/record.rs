@@ -1,7 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{LibraryInfo, Observation, PluginInfo, Timeline, is_default};
-use crate::topology::Topology;
+use crate::model::{HostInfo, LibraryInfo, Measurement, Observation, PairRow, PluginInfo, Timeline};
 
 /// Starts a record, and sets it apart from whatever a launcher or a library prints.
 pub const FRAME: &str = "@mpitrial:";
@@ -47,77 +46,6 @@ pub enum Record {
     },
     /// All work is done; only `MPI_Finalize` is left.
     Done,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct HostInfo {
-    /// What the host calls itself.
-    pub name: String,
-    pub topology: Topology,
-    pub interfaces: Vec<Interface>,
-    pub rdma_devices: Vec<String>,
-    /// For provenance, under keys such as `kernel`, `governor` and `boot_id`.
-    pub facts: std::collections::BTreeMap<String, String>,
-}
-
-/// A network interface that is up.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Interface {
-    pub name: String,
-    pub loopback: bool,
-    pub infiniband: bool,
-    /// In B/s.
-    pub speed: Option<f64>,
-}
-
-/// What one launch measured at one size.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Measurement {
-    pub size: u64,
-    /// Why this size has no numbers.
-    #[serde(skip_serializing_if = "is_default")]
-    pub gap: Option<Gap>,
-    /// In each sample. Unknown for some imported results.
-    #[serde(skip_serializing_if = "is_default")]
-    pub iterations: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub series: Vec<Series>,
-    /// What the kernel wants known, such as the peer that it chose.
-    #[serde(skip_serializing_if = "is_default")]
-    pub note: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Gap {
-    Skipped(String),
-    Failed(String),
-}
-
-/// One metric of a measurement, in base units. Every number is finite.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Series {
-    pub metric: String,
-    /// In the order taken. Empty if the metric is `per_time`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub samples: Vec<f64>,
-    /// The metric is this amount divided by the metric `time`, as a bandwidth or a rate is.
-    #[serde(skip_serializing_if = "is_default")]
-    pub per_time: Option<f64>,
-    /// Each thread's own mean, at `rank * threads + thread`; none for a thread that took no part.
-    #[serde(skip_serializing_if = "is_default")]
-    pub by_thread: Vec<Option<f64>>,
-}
-
-/// One row of an N x N matrix: a metric's mean from one rank to each rank.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct PairRow {
-    pub size: u64,
-    pub metric: String,
-    pub from: u32,
-    pub to: Vec<Option<f64>>,
 }
 
 impl Record {

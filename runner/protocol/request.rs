@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Affinity, Scheduler, ThreadLevel, Value, is_default};
+use crate::model::{Affinity, Scheduler, ThreadLevel, Value, is_default};
 
 /// Linux refuses a single argument above 128 KiB.
 const ARGUMENT_CHARS: usize = 16 * 1024;
@@ -40,7 +40,7 @@ pub struct Job {
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<u64>,
     #[serde(flatten)]
-    pub setting: Setting,
+    pub setting: RankSetup,
     pub sizes: Sizes,
     #[serde(skip_serializing_if = "is_default")]
     pub sampling: Sampling,
@@ -53,13 +53,13 @@ pub struct Job {
 pub struct Program {
     pub command: Vec<String>,
     #[serde(flatten)]
-    pub setting: Setting,
+    pub setting: RankSetup,
 }
 
 /// The part of a cell that a rank applies to itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Setting {
+pub struct RankSetup {
     /// The world size to expect. Another MPI's launcher gives 1.
     pub ranks: u32,
     pub threads: u32,

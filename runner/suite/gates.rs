@@ -5,9 +5,9 @@ use miette::Result;
 use super::key::Key;
 use super::matrix::{Selector, read_key};
 use super::node::Node;
-use super::quantity::fraction;
 use super::source::{Span, Spanned};
-use crate::results::Requirement;
+use crate::model::Requirement;
+use crate::text::quantity::fraction;
 
 pub const COMPARE_KEYS: [&str; 5] = ["axis", "baseline", "where", "margin", "require"];
 pub const LIMIT_KEYS: [&str; 4] = ["where", "metric", "min", "max"];

@@ -7,7 +7,8 @@ use miette::Result;
 
 use super::measure::MEASURE_KEYS;
 use super::node::{Entry, Kind, Node};
-use super::source::{Problem, Spanned};
+use super::source::Spanned;
+use crate::text::Problem;
 
 /// In the order of their columns.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

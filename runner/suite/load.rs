@@ -6,8 +6,9 @@ use std::path::Path;
 
 use miette::{Result, bail};
 
-use crate::results::{SuiteSource, cannot};
-use crate::suggest::suggest;
+use crate::files::cannot;
+use crate::model::SuiteSource;
+use crate::text::suggest;
 
 const MAX_BYTES: u64 = 1 << 20;
 const BUNDLED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/suites.rs"));

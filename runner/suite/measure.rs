@@ -3,10 +3,10 @@
 use miette::Result;
 
 use super::node::{Kind, Node};
-use super::quantity::{duration, fraction};
-use super::source::Problem;
-use crate::protocol::{Observe, Sampling, Value, Warmup};
-use crate::results::Statistic;
+use crate::model::{Statistic, Value};
+use crate::protocol::{Observe, Sampling, Warmup};
+use crate::text::Problem;
+use crate::text::quantity::{duration, fraction};
 
 pub const MEASURE_KEYS: [&str; 15] = [
     "rounds",

@@ -8,7 +8,6 @@ mod measure;
 mod node;
 mod overrides;
 mod plugin;
-pub mod quantity;
 mod schema;
 pub mod settings;
 pub mod sizes;
@@ -33,14 +32,15 @@ use node::{Entry, Kind};
 pub use overrides::parse_label;
 pub use plugin::{CSource, CommandLine, PluginTable, ProgramTable, Reader};
 pub use schema::schema;
-pub use source::{Problem, Source, Span, Spanned};
+pub use source::{Source, Span, Spanned};
 pub use stack::{
     AxisValue, BUILT_IN_MPIS, Batch, Extras, HostSource, LaunchTable, Launcher, MpiTable, Variable, mpi_name,
 };
 pub use term::{Scale, Term};
 pub use variables::looks_secret;
 
-use crate::results::SuiteSource;
+use crate::model::SuiteSource;
+use crate::text::quantity;
 
 const TOP_KEYS: [&str; 11] = [
     "name",

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use miette::Result;
 use toml::de::{DeTable, DeValue};
 
-use super::source::{Problem, Source, Span, Spanned};
+use super::source::{Source, Span, Spanned};
 use super::variables::expand;
-use crate::protocol::Value;
+use crate::model::Value;
+use crate::text::Problem;
 
 #[derive(Debug, Clone)]
 pub struct Node {

@@ -8,7 +8,7 @@ use miette::Result;
 use super::TOP_KEYS;
 use super::node::{Entry, Kind, Node};
 use super::source::{Source, Span};
-use crate::protocol::Value;
+use crate::model::Value;
 
 /// `KEY=VALUE` as if it had been typed in a table. The value is TOML, or bare words split at commas.
 pub fn assignment(flag: &str, text: &str, folder: &Path) -> Result<Entry> {

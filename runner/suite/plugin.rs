@@ -6,12 +6,13 @@ use miette::Result;
 use regex::{Regex, RegexBuilder};
 
 use super::node::{Node, Table};
-use super::quantity::base_unit;
-use super::source::{Problem, Spanned};
+use super::source::Spanned;
 use super::stack::ByMpi;
 use super::variables::expand;
 use crate::import;
-use crate::protocol::{Better, MetricInfo};
+use crate::model::{Better, MetricInfo};
+use crate::text::Problem;
+use crate::text::quantity::base_unit;
 
 /// Each kind of plugin has its own keys, and the first tells the kind.
 pub const PLUGIN_KEYS: [&[&str]; 3] = [

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::settings::{AFFINITIES, SCHEDULERS, TRANSPORTS};
 use super::stack::BUILT_IN_MPIS;
-use crate::kit::CATALOG;
+use crate::model::CATALOG;
 
 fn table<const N: usize>(keys: [(&str, &str, Value); N]) -> Value {
     let described = keys.map(|(key, description, mut schema)| {

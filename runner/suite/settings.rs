@@ -1,8 +1,8 @@
 //! The spellings of transports, affinities and schedulers.
 
-use super::quantity::duration;
-use super::source::Problem;
-use crate::protocol::{Affinity, Scheduler, Transport};
+use crate::model::{Affinity, Scheduler, Transport};
+use crate::text::Problem;
+use crate::text::quantity::duration;
 
 /// `NAME[:DETAIL]`, with the name in lower case. The detail keeps its case: it may name a device.
 fn split(text: &str) -> Result<(String, Option<&str>), Problem> {

@@ -9,6 +9,8 @@ use miette::{
     Diagnostic, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents,
 };
 
+use crate::text::Problem;
+
 /// A suite file, or the argument of one flag.
 #[derive(Debug)]
 pub struct Source {
@@ -30,35 +32,11 @@ pub struct Spanned<T> {
     pub value: T,
 }
 
-/// What is wrong with a value and what to do about it, before it is known where the value stands.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Problem {
-    pub message: String,
-    pub hint: String,
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("{}", problem.message)]
 pub struct SuiteError {
     problem: Problem,
     span: Span,
-}
-
-impl Problem {
-    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Problem {
-        Problem { message: message.into(), hint: hint.into() }
-    }
-
-    /// `what` is a noun, such as "transport".
-    pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Problem {
-        Problem::new(format!("unknown {what} {name:?}"), crate::suggest::suggest(name, known))
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}", self.message, self.hint)
-    }
 }
 
 impl Span {

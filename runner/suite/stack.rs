@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use miette::Result;
 
 use super::node::{Entry, Kind, Node};
-use super::quantity::duration;
-use super::source::{Problem, Span, Spanned};
+use super::source::{Span, Spanned};
 use super::variables::{expand, looks_secret};
+use crate::text::Problem;
+use crate::text::quantity::duration;
 
 pub const BUILT_IN_MPIS: [&str; 4] = ["default", "openmpi", "mpich", "intel"];
 pub const MPI_KEYS: [&str; 5] = ["mpicc", "mpiexec", "kit", "env", "launcher_args"];

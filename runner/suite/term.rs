@@ -1,6 +1,6 @@
 //! Counts that scale with the machine: `max(2, cores/2)`, `1..2*cores`.
 
-use super::source::Problem;
+use crate::text::Problem;
 
 /// The most ranks, threads or processes that a term may give.
 const MAX_COUNT: i64 = 10_000_000;

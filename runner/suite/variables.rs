@@ -1,6 +1,6 @@
 //! `${VAR}` in paths and in the environment.
 
-use super::source::Problem;
+use crate::text::Problem;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Expanded {

@@ -7,6 +7,7 @@
 #[cfg(target_os = "linux")]
 mod linux;
 // Also built on Linux for the tests, so that it cannot rot.
+mod hwloc;
 #[cfg(any(test, not(target_os = "linux")))]
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod portable;
@@ -14,14 +15,14 @@ mod posix;
 
 use std::collections::BTreeMap;
 
+pub use hwloc::{topology, unmasked_topology};
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(not(target_os = "linux"))]
 pub use portable::*;
 pub use posix::*;
 
-use crate::protocol::{HostInfo, Scheduler};
-use crate::topology::Topology;
+use crate::model::{HostInfo, Scheduler};
 
 /// A thread's running totals. Times are in seconds.
 #[derive(Debug, Clone)]
@@ -65,7 +66,7 @@ pub fn host_info() -> Result<HostInfo, String> {
     facts.extend(kernel_name().map(|name| ("kernel".to_owned(), name)));
     Ok(HostInfo {
         name: host_name(),
-        topology: Topology::local()?,
+        topology: topology()?,
         interfaces: interfaces(),
         rdma_devices: rdma_devices(),
         facts,

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use super::posix::{checked, interface_names, usage_of};
 use super::{Connections, ThreadTotals};
-use crate::protocol::{CpuUsage, Interface, Scheduler};
+use crate::model::{CpuUsage, Interface, Scheduler};
 
 /// Here hwloc may need all of its components.
 pub const QUICK_HWLOC: &[(&str, &str)] = &[];

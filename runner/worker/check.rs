@@ -5,7 +5,8 @@ use super::measure::stage::Stage;
 use super::measure::{Session, sampling};
 use super::output;
 use super::rank::Rank;
-use crate::protocol::{Gap, Job, Measurement, Record, Timing, Warmup};
+use crate::model::{Measurement, NoResult, Timing};
+use crate::protocol::{Job, Record, Warmup};
 
 /// An error is a reason to skip.
 pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
@@ -33,9 +34,9 @@ pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
     let mut measured = Vec::new();
     rule("sets up, runs, verifies and tears down at each size", &mut || {
         measured = sizes.iter().filter_map(|&size| measure(session, size, job)).collect();
-        let skip = |measurement: &Measurement| measurement.gap.clone();
+        let skip = |measurement: &Measurement| measurement.no_result.clone();
         rank.world.agree(match measured.iter().map(skip).collect::<Option<Vec<_>>>().as_deref() {
-            Some([Gap::Skipped(reason), ..]) => Err(reason.clone()),
+            Some([NoResult::Skipped(reason), ..]) => Err(reason.clone()),
             _ => Ok(()),
         })?;
         Ok(None)

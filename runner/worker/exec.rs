@@ -7,9 +7,9 @@ use std::process::Command;
 use super::load::Load;
 use super::output::{OrFail, emit, exit, fail};
 use super::{safety, seating};
-use crate::protocol::{Affinity, Program, Record, Setting};
+use crate::model::{Affinity, place};
+use crate::protocol::{Program, RankSetup, Record};
 use crate::system;
-use crate::topology::place;
 
 pub fn become_program(program: &Program) -> ! {
     let [name, arguments @ ..] = &program.command[..] else { fail("the command is empty".to_owned()) };
@@ -25,7 +25,7 @@ pub fn become_program(program: &Program) -> ! {
     fail(format!("cannot start {name} on {}: {error}", system::host_name()))
 }
 
-fn prepare(setting: &Setting) -> Result<(), String> {
+fn prepare(setting: &RankSetup) -> Result<(), String> {
     let needs_place = setting.load > 0 || !matches!(setting.affinity, Affinity::Default | Affinity::None);
     let (rank, ranks) = match seating::local_rank_from_environment() {
         Some((rank, ranks)) => (rank, ranks.unwrap_or(0).max(rank + 1)),

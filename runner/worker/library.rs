@@ -7,7 +7,7 @@ use mpi::ffi;
 
 use super::comm::Comm;
 use super::output::fail;
-use crate::protocol::{Family, LibraryInfo, LoadedLibrary, ThreadLevel};
+use crate::model::{Family, LibraryInfo, LoadedLibrary, ThreadLevel};
 use crate::system;
 
 /// MPICH's handles are integers, and Open MPI's are pointers.

@@ -9,7 +9,7 @@ use std::os::unix::process::parent_id;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use super::output::exit;
-use crate::protocol::{LoadUsage, Scheduler};
+use crate::model::{LoadUsage, Scheduler};
 use crate::system;
 
 const FLAG: &str = "--load";

@@ -9,9 +9,9 @@ use super::load::Load;
 use super::output::{OrFail, emit, fail};
 use super::seating::{self, Seat};
 use super::{library, safety};
-use crate::protocol::{LoadUsage, Record, Scheduler, Setting, ThreadLevel};
+use crate::model::{LoadUsage, Scheduler, ThreadLevel, Topology, place};
+use crate::protocol::{RankSetup, Record};
 use crate::system;
-use crate::topology::{Topology, place};
 
 pub struct Rank {
     pub world: Comm,
@@ -42,7 +42,7 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl Rank {
-    pub fn start(setting: &Setting) -> Rank {
+    pub fn start(setting: &RankSetup) -> Rank {
         // SAFETY: MPI has not started any thread yet, and neither have we.
         let topology = unsafe { seating::quick_topology() }.or_fail();
         let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
@@ -89,7 +89,7 @@ impl Rank {
 
     /// Works out every thread's seat, which it takes when it starts, and starts the load.
     /// An error is a reason to skip.
-    pub fn settle(&mut self, setting: &Setting) -> Result<(), String> {
+    pub fn settle(&mut self, setting: &RankSetup) -> Result<(), String> {
         let threads = setting.threads.max(1) as usize;
         let slots = self.host.size * threads;
         let placed = place(&self.topology.within(&self.allowed), &setting.affinity, slots);
@@ -160,7 +160,7 @@ impl Rank {
 
 /// Moves to our CPUs before MPI starts, as a launcher would have, so that its memory and its helper
 /// threads are near. This is a guess from the environment; the seats decide.
-fn bind_early(setting: &Setting, topology: &Topology) {
+fn bind_early(setting: &RankSetup, topology: &Topology) {
     let Some((rank, Some(ranks))) = seating::local_rank_from_environment() else { return };
     let threads = setting.threads.max(1) as usize;
     let Ok(Some(cpus)) = place(topology, &setting.affinity, ranks * threads) else { return };

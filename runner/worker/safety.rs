@@ -4,7 +4,8 @@ use std::os::unix::process::parent_id;
 use std::time::{Duration, Instant};
 
 use super::output::{LastWords, OrFail, exit};
-use crate::protocol::{Scheduler, Setting};
+use crate::model::Scheduler;
+use crate::protocol::RankSetup;
 use crate::system;
 
 /// The runner should be the first to notice a time-out, since it can explain and clean up.
@@ -32,7 +33,7 @@ pub fn is_real_time(scheduler: Scheduler) -> bool {
 }
 
 /// Must come before a thread turns real-time. A host has `threads` of them, on `used` of its `cpus`.
-pub fn limit_real_time(setting: &Setting, threads: usize, used: usize, cpus: usize) -> Result<(), String> {
+pub fn limit_real_time(setting: &RankSetup, threads: usize, used: usize, cpus: usize) -> Result<(), String> {
     if !is_real_time(setting.scheduler) {
         return Ok(());
     }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::comm::Plain;
+use crate::model::Topology;
 use crate::system;
-use crate::topology::Topology;
 
 #[derive(Debug, Clone, Copy, Default)]
 #[repr(C)]
@@ -65,7 +65,7 @@ pub unsafe fn quick_topology() -> Result<Topology, String> {
     let ours: Vec<_> = settings.filter(|(name, _)| std::env::var_os(name).is_none()).collect();
     // SAFETY: by the caller's promise.
     ours.iter().for_each(|(name, value)| unsafe { std::env::set_var(name, value) });
-    let topology = Topology::unmasked();
+    let topology = system::unmasked_topology();
     // SAFETY: as above.
     ours.iter().for_each(|(name, _)| unsafe { std::env::remove_var(name) });
     topology

@@ -6,7 +6,8 @@ mod slurm;
 
 use std::fs;
 
-use mpitrial::results::{Launch, Run, Standing};
+use mpitrial::model::{Launch, Standing};
+use mpitrial::store::Run;
 use serde_json::json;
 
 use crate::support::*;
@@ -39,7 +40,7 @@ impl Cluster {
         let mut launches = self.stored().launches;
         launches.sort_by_key(|launch| launch.cell);
         let layout = |launch: &Launch| {
-            assert!(launch.gap.is_none() && !launch.is_contradicted(), "{launch:#?}");
+            assert!(launch.no_result.is_none() && !launch.is_contradicted(), "{launch:#?}");
             let ranks = &launch.observed.as_ref().unwrap().ranks;
             Vec::from_iter(ranks.iter().map(|rank| rank.host.as_str())).join(" ")
         };

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mpitrial::results::SuiteSource;
+use mpitrial::model::SuiteSource;
 use mpitrial::suite::Suite;
 
 use crate::support::{Sandbox, checkout};

@@ -5,8 +5,9 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use mpitrial::findings::{self, Kind};
-use mpitrial::results::Standing::{self, Confirmed, Contradicted, Unchecked};
-use mpitrial::results::{Check, Launch, Run};
+use mpitrial::model::Standing::{self, Confirmed, Contradicted, Unchecked};
+use mpitrial::model::{Check, Launch};
+use mpitrial::store::Run;
 
 use crate::support::{MPIS, Sandbox};
 use crate::worker::{key, launched, observed, opened, two_cores};

@@ -22,7 +22,7 @@ fn format_1_opens_with_nothing_lost() {
     }
     let folder = checkout().join("tests/formats/1");
     let stored = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
-    let run = mpitrial::results::Run::open(&folder).unwrap();
+    let run = mpitrial::store::Run::open(&folder).unwrap();
     assert!(holds(&json!(run.header), &serde_json::from_str(&stored("run.json")).unwrap()));
     assert_eq!(run.launches.len(), stored("launches.jsonl").lines().count());
     for (launch, line) in run.launches.iter().zip(stored("launches.jsonl").lines()) {

@@ -113,7 +113,7 @@ fn runs_are_compared_along_a_label() {
 
 #[test]
 fn a_baseline_is_small_and_gives_the_same_numbers() {
-    let mut full = run(1.0).planned(|cell| cell.statistic = mpitrial::results::Statistic::P99);
+    let mut full = run(1.0).planned(|cell| cell.statistic = mpitrial::model::Statistic::P99);
     for launch in &mut full.0.launches {
         launch.sizes = vec![measurement(8, about(1.0 + f64::from(launch.round) / 100.0, 200))];
     }

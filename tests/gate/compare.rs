@@ -1,6 +1,6 @@
 //! Verdicts and exit codes within one run.
 
-use mpitrial::results::{Check, Requirement, Standing};
+use mpitrial::model::{Check, Requirement, Standing};
 use serde_json::json;
 
 use super::made_up::{MadeUp, about, assert_near, column};

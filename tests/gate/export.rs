@@ -1,9 +1,9 @@
 //! Tidy rows.
 
-use mpitrial::protocol::{
-    CpuUsage, Gap, HostUsage, Observation, PairRow, RankUsage, Stay, ThreadUsage, Timeline,
+use mpitrial::model::{
+    Attachments, Check, CpuUsage, HostUsage, NoResult, Observation, PairRow, RankUsage, Standing, Statistic,
+    Stay, ThreadUsage, Timeline,
 };
-use mpitrial::results::{Check, Side, Standing, Statistic};
 use serde_json::json;
 
 use super::made_up::{MadeUp, about, assert_near, column, measurement};
@@ -52,7 +52,8 @@ fn every_cell_has_a_row_with_its_status_and_reason() {
     let run = run.cell("c=mislabelled", &about(1.0, 2)).launched(|launch| launch.evidence = vec![check]);
     let sandbox = (run.sweep("c=large", &sizes))
         .launched(|launch| {
-            (launch.sizes[1].gap, launch.sizes[1].series) = (Some(Gap::Skipped("no memory".into())), vec![])
+            (launch.sizes[1].no_result, launch.sizes[1].series) =
+                (Some(NoResult::Skipped("no memory".into())), vec![])
         })
         .stored();
     let rows: Vec<Json> =
@@ -113,7 +114,7 @@ fn observed() -> Sandbox {
         },
     );
     let stays = vec![Stay { cpu: 1, start: 0.0, end: 0.25 }, Stay { cpu: 0, start: 0.25, end: 1.0 }];
-    let side = Side {
+    let side = Attachments {
         pairs: vec![PairRow { size: 8, metric: "time".into(), from: 1, to: vec![Some(7.0), None] }],
         timelines: vec![Timeline { rank: 1, thread: 0, stays }],
     };

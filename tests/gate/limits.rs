@@ -1,7 +1,6 @@
 //! Absolute bounds.
 
-use mpitrial::protocol::Value;
-use mpitrial::results::Limit;
+use mpitrial::model::{Limit, Value};
 
 use super::made_up::{MadeUp, about, column};
 

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use mpitrial::protocol::{Better, Gap, KernelInfo, Measurement, MetricInfo, Series, Value};
-use mpitrial::results::{Cell, CompareSpec, FORMAT, Header, Launch, Run, Store};
+use mpitrial::model::{
+    Better, CompareSpec, FORMAT, Header, KernelInfo, Launch, Measurement, MetricInfo, NoResult, Series,
+    StoredCell, Value,
+};
+use mpitrial::store::{Run, Store};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -77,7 +80,7 @@ impl MadeUp {
             ..Launch::default()
         }));
         let sizes = sizes.iter().map(|&(size, _)| size).collect();
-        header.cells.push(Cell { keys, sizes, rounds: rounds as u32, ..Cell::default() });
+        header.cells.push(StoredCell { keys, sizes, rounds: rounds as u32, ..StoredCell::default() });
         self
     }
 
@@ -86,7 +89,7 @@ impl MadeUp {
     }
 
     /// Changes the last cell.
-    pub fn planned(mut self, change: impl FnOnce(&mut Cell)) -> MadeUp {
+    pub fn planned(mut self, change: impl FnOnce(&mut StoredCell)) -> MadeUp {
         change(self.0.header.cells.last_mut().unwrap());
         self
     }
@@ -98,7 +101,7 @@ impl MadeUp {
     }
 
     pub fn crashed(self) -> MadeUp {
-        self.launched(|launch| launch.gap = Some(Gap::Failed("signal 11".into())))
+        self.launched(|launch| launch.no_result = Some(NoResult::Failed("signal 11".into())))
     }
 
     pub fn header(mut self, change: impl FnOnce(&mut Header)) -> MadeUp {

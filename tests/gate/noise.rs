@@ -2,7 +2,8 @@
 
 use mpitrial::analysis::stats::{self, Summary};
 use mpitrial::analysis::{Comparison, Dataset, History, SelfCheck, Verdict, compare_runs};
-use mpitrial::results::{Run, Selector};
+use mpitrial::model::Selector;
+use mpitrial::store::Run;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 

@@ -1,8 +1,7 @@
 //! Which points are compared with which.
 
-use mpitrial::analysis::{Dataset, Lack};
-use mpitrial::protocol::Value;
-use mpitrial::results::Statistic;
+use mpitrial::analysis::{Dataset, UnpairedReason};
+use mpitrial::model::{Statistic, Value};
 
 use super::made_up::{MadeUp, about};
 
@@ -83,7 +82,7 @@ fn a_filter_picks_values_of_the_axis_and_sizes() {
 fn cells_that_did_different_work_are_never_compared() {
     let run = cells(&["t=a"]).planned(|cell| cell.work = Some(100)).cell("t=b", &about(1.0, 6));
     let run = run.planned(|cell| cell.work = Some(101)).against("t=a", Some(0.05));
-    assert_eq!(Dataset::of(&run.0).comparisons()[0].unpaired[0].lack, Lack::Incomparable);
+    assert_eq!(Dataset::of(&run.0).comparisons()[0].unpaired[0].lack, UnpairedReason::Incomparable);
     run.stored().mpitrial("compare out").exits(4).says("different work, 100 and 101");
 }
 

@@ -2,7 +2,7 @@
 
 use mpitrial::analysis::launches_to_fire;
 use mpitrial::analysis::stats::{self, Interval, Summary};
-use mpitrial::results::Statistic;
+use mpitrial::model::Statistic;
 
 use super::made_up::assert_near;
 use crate::support::Json;

@@ -1,7 +1,10 @@
 //! Export to CSV and import again.
 
-use mpitrial::protocol::{Better, Gap, KernelInfo, Measurement, MetricInfo, Series, Value};
-use mpitrial::results::{Cell, Check, FORMAT, Header, Launch, Standing, Statistic, Store};
+use mpitrial::model::{
+    Better, Check, FORMAT, Header, KernelInfo, Launch, Measurement, MetricInfo, NoResult, Series, Standing,
+    Statistic, StoredCell, Value,
+};
+use mpitrial::store::Store;
 
 use super::*;
 
@@ -30,14 +33,14 @@ fn store_a_run(sandbox: &Sandbox) {
         {
             let level = if threads == 1 { "single" } else { "multiple" };
             let values = [name.into(), threads.into(), level.into(), build.into(), Value::Float(0.5)];
-            header.cells.push(Cell {
+            header.cells.push(StoredCell {
                 keys: header.columns.iter().cloned().zip(values).collect(),
                 implied: ["thread_level".into()].into(),
                 sizes: vec![8, 64],
                 statistic: Statistic::Mean,
                 rounds: 9,
                 skip: (build == "absent").then(|| "not here".into()),
-                ..Cell::default()
+                ..StoredCell::default()
             });
             for round in (1..=9).filter(|_| build != "absent") {
                 let typical =
@@ -51,9 +54,9 @@ fn store_a_run(sandbox: &Sandbox) {
                         ..Series::default()
                     };
                     let series = [first].into_iter().chain(metrics.get(1).map(derived)).collect();
-                    let gap = (build == "broken" && size == 64 && round == 3)
-                        .then(|| Gap::Failed("wrong\ndata".into()));
-                    Measurement { size, gap, series, ..Measurement::default() }
+                    let no_result = (build == "broken" && size == 64 && round == 3)
+                        .then(|| NoResult::Failed("wrong\ndata".into()));
+                    Measurement { size, no_result, series, ..Measurement::default() }
                 };
                 let lie = Check {
                     label: "hosts".into(),

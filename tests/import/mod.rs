@@ -5,8 +5,9 @@ mod exported;
 mod layouts;
 mod samples;
 
-use mpitrial::analysis::{Dataset, Status};
-use mpitrial::results::Run;
+use mpitrial::analysis::Dataset;
+use mpitrial::model::Status;
+use mpitrial::store::Run;
 
 use crate::support::*;
 

@@ -75,7 +75,8 @@ fn imb_rows_that_ran_out_of_time_or_memory_are_failed_points() {
     let Some(log) = sample("imb/mpi1_2018_timeout_outofmem.txt") else { return };
     let log = import(log);
     log.has("kernel=pingpong", 0, "time", 1.19e-6);
-    let gaps = log.run.launches.iter().flat_map(|launch| &launch.sizes).filter_map(|size| size.gap.as_ref());
+    let gaps =
+        log.run.launches.iter().flat_map(|launch| &launch.sizes).filter_map(|size| size.no_result.as_ref());
     let count = |cause| gaps.clone().filter(|gap| format!("{gap:?}").contains(cause)).count();
     assert_eq!((log.run.launches.len(), count("memory"), count("time limit"), count("")), (81, 14, 1, 15));
     assert_eq!(log.points("kernel=alltoall ranks=9216", 65536, "time"), [(Status::Failed, vec![])]);

@@ -1,6 +1,7 @@
 //! What the first screen claims, and what it must not.
 
-use mpitrial::results::{Check, Limit, Run, Selector, Standing};
+use mpitrial::model::{Check, Limit, Selector, Standing};
+use mpitrial::store::Run;
 
 use super::made_up::{MadeUp, assert_has, assert_lacks, is, report};
 use crate::support::Sandbox;
@@ -136,7 +137,7 @@ fn a_series_of_runs_gets_its_history_in_the_order_of_time() {
 #[test]
 fn the_summary_is_short_however_many_cells_there_are() {
     let summary = |axes| {
-        mpitrial::report::summary(&Run::open(&MadeUp::transports(axes, 8).stored().path("out")).unwrap())
+        mpitrial::present::summary(&Run::open(&MadeUp::transports(axes, 8).stored().path("out")).unwrap())
     };
     let few = summary("");
     assert_has(&few, "pingpong: tcp takes 20 times as long as shm at 8 B");

@@ -8,7 +8,7 @@ use super::made_up::{MadeUp, assert_has, assert_lacks};
 fn the_same_run_renders_to_the_same_bytes_wherever_it_lies() {
     let files = || {
         let sandbox = MadeUp::transports("affinity=core,none ranks=2,3,4", 2).observed("box").stored();
-        mpitrial::report::write_into(&mpitrial::results::Run::open(&sandbox.path("out")).unwrap()).unwrap();
+        mpitrial::present::write_into(&mpitrial::store::Run::open(&sandbox.path("out")).unwrap()).unwrap();
         assert_eq!(sandbox.mpitrial("report out").exits(0).stdout, sandbox.read("out/report.html"));
         let plots = (1..=fs::read_dir(sandbox.path("out/report-plots")).unwrap().count())
             .map(|n| format!("report-plots/plot-{n}.svg"));

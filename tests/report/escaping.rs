@@ -1,6 +1,6 @@
 //! Whatever users and plugins call things stays text.
 
-use mpitrial::results::SuiteSource;
+use mpitrial::model::SuiteSource;
 
 use super::made_up::{MadeUp, assert_has, assert_lacks};
 
@@ -114,7 +114,7 @@ fn plain_text_and_the_summary_hold_nothing_that_a_terminal_would_obey() {
         MadeUp::plan("wait=spin,yield", &[8]).measured(1, |_, _| 1e-6).failed(1, "bad\x1b[2J\x07", "");
     run.header.name = "name\x1b]0;x\x07".into();
     let sandbox = run.stored();
-    let summary = mpitrial::report::summary(&mpitrial::results::Run::open(&sandbox.path("out")).unwrap());
+    let summary = mpitrial::present::summary(&mpitrial::store::Run::open(&sandbox.path("out")).unwrap());
     for text in [summary, sandbox.mpitrial("report out --format text").exits(0).stdout] {
         assert_has(&text, " bad");
         assert!(text.chars().all(|letter| letter == '\n' || !letter.is_control()), "{text:?}");

@@ -1,8 +1,8 @@
 //! Run folders with numbers that the test chooses.
 
-use mpitrial::protocol::*;
-use mpitrial::results::*;
-use mpitrial::topology::{Cpu, Topology};
+use mpitrial::model::*;
+use mpitrial::model::{Cpu, Topology};
+use mpitrial::store::*;
 
 use crate::support::Sandbox;
 
@@ -10,7 +10,7 @@ pub struct MadeUp {
     pub header: Header,
     pub launches: Vec<Launch>,
     /// By the index of the launch.
-    pub sides: Vec<(usize, Side)>,
+    pub sides: Vec<(usize, Attachments)>,
 }
 
 fn metric(name: &str, unit: &str, better: Better) -> MetricInfo {
@@ -18,7 +18,7 @@ fn metric(name: &str, unit: &str, better: Better) -> MetricInfo {
 }
 
 /// Whether the cell has this value.
-pub fn is(cell: &Cell, key: &str, value: &str) -> bool {
+pub fn is(cell: &StoredCell, key: &str, value: &str) -> bool {
     cell.keys.get(key).is_some_and(|known| known.to_string() == value)
 }
 
@@ -31,10 +31,10 @@ fn jitter(seed: usize) -> f64 {
 impl MadeUp {
     /// The product of the axes, such as `"transport=shm,tcp ranks=2,4"`. The kernel is `pingpong`.
     pub fn plan(axes: &str, sizes: &[u64]) -> MadeUp {
-        let first = Cell {
+        let first = StoredCell {
             keys: [("kernel".to_owned(), "pingpong".into())].into(),
             sizes: sizes.to_vec(),
-            ..Cell::default()
+            ..StoredCell::default()
         };
         let mut header = Header {
             format: FORMAT,
@@ -46,7 +46,7 @@ impl MadeUp {
         };
         for (key, values) in axes.split_whitespace().map(|axis| axis.split_once('=').unwrap()) {
             header.columns.push(key.into());
-            let with = |cell: &Cell, value: &str| {
+            let with = |cell: &StoredCell, value: &str| {
                 let mut cell = cell.clone();
                 cell.keys.insert(key.into(), value.parse().map_or_else(|_| value.into(), Value::Int));
                 cell
@@ -70,7 +70,7 @@ impl MadeUp {
     /// tcp takes 20 times as long as shm at 8 B, and twice as long at 1 MiB.
     pub fn transports(more_axes: &str, rounds: u32) -> MadeUp {
         let sizes = [8, 64, 512, 4096, 32768, 1 << 18, 1 << 20];
-        let time = |cell: &Cell, size: u64| match is(cell, "transport", "tcp") {
+        let time = |cell: &StoredCell, size: u64| match is(cell, "transport", "tcp") {
             true => 4e-6 + size as f64 * 1.964e-10,
             false => 0.1992e-6 + size as f64 * 1e-10,
         };
@@ -97,7 +97,7 @@ impl MadeUp {
     }
 
     /// The launches lie evenly within 2% of the true time, which is their median and their mean.
-    pub fn measured(mut self, rounds: u32, time: impl Fn(&Cell, u64) -> f64) -> MadeUp {
+    pub fn measured(mut self, rounds: u32, time: impl Fn(&StoredCell, u64) -> f64) -> MadeUp {
         for (index, cell) in self.header.cells.iter_mut().enumerate() {
             cell.rounds = rounds;
             for round in 1..=rounds {
@@ -132,8 +132,8 @@ impl MadeUp {
 
     pub fn failed(mut self, cell: usize, reason: &str, log: &str) -> MadeUp {
         self.launches.retain(|launch| launch.cell != cell);
-        let (gap, log) = (Some(Gap::Failed(reason.into())), Some(log.into()));
-        self.launches.push(Launch { cell, round: 1, gap, log, ..Launch::default() });
+        let (no_result, log) = (Some(NoResult::Failed(reason.into())), Some(log.into()));
+        self.launches.push(Launch { cell, round: 1, no_result, log, ..Launch::default() });
         self
     }
 
@@ -185,7 +185,7 @@ impl MadeUp {
                 standing: Standing::Confirmed,
                 detail: format!("both on {host}"),
             }];
-            self.sides.push((index, Side { timelines: timelines.clone(), ..Side::default() }));
+            self.sides.push((index, Attachments { timelines: timelines.clone(), ..Attachments::default() }));
         }
         self
     }
@@ -201,7 +201,8 @@ impl MadeUp {
             from: from as u32,
             to: (0..hosts.len()).map(|to| (to != from).then(|| value(from, to))).collect(),
         };
-        run.sides.push((0, Side { pairs: (0..hosts.len()).map(row).collect(), ..Side::default() }));
+        run.sides
+            .push((0, Attachments { pairs: (0..hosts.len()).map(row).collect(), ..Attachments::default() }));
         let ranks =
             hosts.iter().map(|host| RankUsage { host: host.clone(), ..RankUsage::default() }).collect();
         run.launches[0].observed = Some(Observation { ranks, ..Observation::default() });

@@ -1,9 +1,9 @@
 //! Whatever the run, its report renders and loses no point.
 
-use mpitrial::analysis::{Dataset, Status};
-use mpitrial::protocol::Gap;
-use mpitrial::report::{Format, Options, Report, summary};
-use mpitrial::results::Run;
+use mpitrial::analysis::Dataset;
+use mpitrial::model::{NoResult, Status};
+use mpitrial::present::{Format, Options, Report, summary};
+use mpitrial::store::Run;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::{Config, RngSeed};
@@ -35,9 +35,9 @@ prop_compose! {
         for launch in &mut launches {
             let cell = &mut header.cells[launch.cell];
             match fates[launch.cell % fates.len()] {
-                0 => launch.gap = Some(Gap::Failed("it crashed".into())),
+                0 => launch.no_result = Some(NoResult::Failed("it crashed".into())),
                 1 => launch.sizes.truncate(1),
-                2 => launch.sizes[0].gap = Some(Gap::Failed("wrong data".into())),
+                2 => launch.sizes[0].no_result = Some(NoResult::Failed("wrong data".into())),
                 3 => drop(cell.implied.insert("threads".into())),
                 4 => drop(cell.keys.remove("load")),
                 _ => {}

@@ -1,6 +1,6 @@
 //! Runs of every shape get the right plots and tables.
 
-use mpitrial::results::Statistic;
+use mpitrial::model::Statistic;
 
 use super::made_up::{MadeUp, assert_has, assert_lacks, is, report};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mpitrial::results::SuiteSource;
+use mpitrial::model::SuiteSource;
 
 use super::made_up::{MadeUp, assert_has, assert_lacks, report};
 use crate::support::{Json, checkout};

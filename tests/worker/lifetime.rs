@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use mpitrial::protocol::Scheduler;
+use mpitrial::model::Scheduler;
 use mpitrial::system::{descendants, may_use};
 
 use super::{failure, launched, observed, two_cores, witness};
@@ -81,7 +81,7 @@ fn real_time_ranks_that_outnumber_all_cores_end_by_themselves() {
 #[ignore = "takes two CPUs for some seconds"]
 fn real_time_ranks_with_a_core_each_may_measure_for_long() {
     let suite = "scheduler = 'fifo'\naffinity = 'core'\nparams.cost = '30ms'\nmeasure.min_samples = 100";
-    assert_eq!(launched(&witness("burn-once", suite), 0).launches[0].gap, None);
+    assert_eq!(launched(&witness("burn-once", suite), 0).launches[0].no_result, None);
 }
 
 #[test]

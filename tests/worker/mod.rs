@@ -5,8 +5,8 @@ mod overhead;
 mod placement;
 mod timing;
 
-use mpitrial::protocol::{Gap, Observation, Series};
-use mpitrial::results::{Launch, Run};
+use mpitrial::model::{Launch, NoResult, Observation, Series};
+use mpitrial::store::Run;
 
 use crate::support::Sandbox;
 
@@ -53,13 +53,13 @@ fn series<'a>(launch: &'a Launch, metric: &str) -> &'a Series {
 
 #[track_caller]
 pub fn failure(launch: &Launch) -> &str {
-    let Some(Gap::Failed(reason)) = &launch.gap else { panic!("{launch:#?}") };
+    let Some(NoResult::Failed(reason)) = &launch.no_result else { panic!("{launch:#?}") };
     reason
 }
 
 /// The first CPU of each of two cores, for tests that need that many.
 pub fn two_cores() -> Option<[u32; 2]> {
-    let topology = mpitrial::topology::Topology::local().unwrap();
-    let placed = mpitrial::topology::place(&topology, &mpitrial::protocol::Affinity::Core, 2);
+    let topology = mpitrial::system::topology().unwrap();
+    let placed = mpitrial::model::place(&topology, &mpitrial::model::Affinity::Core, 2);
     placed.inspect_err(|_| eprintln!("skipped: needs two cores")).ok()??.try_into().ok()
 }

@@ -2,9 +2,8 @@
 
 use std::process::Command;
 
-use mpitrial::protocol::{Affinity, Reader, Record, Scheduler};
-use mpitrial::results::Launch;
-use mpitrial::topology::{Topology, place};
+use mpitrial::model::{Affinity, Launch, Scheduler, Topology, place};
+use mpitrial::protocol::{Reader, Record};
 
 use super::{key, launched, opened, series, two_cores, witness};
 use crate::support::{Outcome, Sandbox, shared};
@@ -70,7 +69,7 @@ fn every_thread_gets_the_policy_of_its_scheduler() {
         assert_eq!(found, values.map(|value| vec![value; 2]), "{name}");
         let check = launch.evidence.iter().find(|check| check.label == "scheduler").unwrap();
         assert!(
-            check.standing == mpitrial::results::Standing::Confirmed && check.detail.starts_with(name),
+            check.standing == mpitrial::model::Standing::Confirmed && check.detail.starts_with(name),
             "{check:?}"
         );
     }
@@ -81,7 +80,7 @@ fn every_thread_gets_the_policy_of_its_scheduler() {
 #[ignore = "a helper of the tests below"]
 fn print_topology() {
     let name = String::new();
-    let outcome = Topology::unmasked().map(|topology| mpitrial::protocol::HostInfo {
+    let outcome = mpitrial::system::unmasked_topology().map(|topology| mpitrial::model::HostInfo {
         name,
         topology,
         interfaces: Vec::new(),

@@ -3,8 +3,7 @@
 
 use std::process::Command;
 
-use mpitrial::protocol::Gap;
-use mpitrial::results::Launch;
+use mpitrial::model::{Launch, NoResult};
 
 use super::{failure, launched, observed, series, witness};
 use crate::support::Outcome;
@@ -72,8 +71,8 @@ fn each_rank_fills_its_own_row_of_a_matrix() {
 #[test]
 fn a_skip_on_one_rank_skips_that_size_for_all() {
     let run = launched(&witness("burn", "sizes = [1, 2, 3]\nparams.twist = 'skip-on-one'"), 0);
-    let gaps: Vec<_> = run.launches[0].sizes.iter().map(|size| size.gap.clone()).collect();
-    assert_eq!(gaps, [None, Some(Gap::Skipped("rank 1 has no room".into())), None]);
+    let gaps: Vec<_> = run.launches[0].sizes.iter().map(|size| size.no_result.clone()).collect();
+    assert_eq!(gaps, [None, Some(NoResult::Skipped("rank 1 has no room".into())), None]);
 }
 
 #[test]

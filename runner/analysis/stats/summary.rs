@@ -4,7 +4,7 @@ use serde::Serialize;
 use statrs::function::factorial::ln_binomial;
 
 use super::ALPHA;
-use crate::results::Statistic;
+use crate::model::Statistic;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Interval {

@@ -6,21 +6,21 @@ use std::time::Duration;
 use miette::{IntoDiagnostic, Result, miette};
 
 use crate::cli::{print, say};
-use crate::exit::Exit;
+use crate::files::cannot;
 use crate::kit::Mpi;
 use crate::launch::{self, Start, Transcript};
+use crate::model::{Exit, KernelInfo, NoResult};
 use crate::plan::{Invocation, Options, Placement, Site};
 use crate::process::Guard;
-use crate::protocol::{Gap, Job, KernelInfo, Observe, Record, Request, Sampling, Setting, Sizes};
-use crate::report::units::{one_line, plural};
-use crate::results::cannot;
+use crate::protocol::{Job, Observe, RankSetup, Record, Request, Sampling, Sizes};
 use crate::suite::{LaunchTable, parse_sizes};
+use crate::text::units::{one_line, plural};
 
 /// For one launch, in seconds.
 const TIMEOUT: f64 = 60.0;
 
 /// A rule, and why the kernel did not pass it.
-type Ruling = (String, Option<Gap>);
+type Ruling = (String, Option<NoResult>);
 
 pub struct Checker {
     guard: Guard,
@@ -46,21 +46,22 @@ impl Checker {
         let mut rulings = rulings(&transcript, job.setting.ranks);
         let is_sound = |rulings: &[Ruling]| rulings.iter().all(|(_, gap)| gap.is_none());
         if let Some(level) = kernel.threaded.filter(|_| is_sound(&rulings)) {
-            job.setting = Setting { threads: 2, thread_level: level.max(kernel.thread_level), ..job.setting };
+            job.setting =
+                RankSetup { threads: 2, thread_level: level.max(kernel.thread_level), ..job.setting };
             job.sizes = Sizes::new(&Vec::from_iter(job.sizes.iter().take(1)));
             job.work = self.work(mpi, kernel, &job)?;
-            let gap = self.launch(mpi, &job, Request::Measure)?.gap(job.setting.ranks);
+            let gap = self.launch(mpi, &job, Request::Measure)?.no_result(job.setting.ranks);
             rulings.push(("runs in two threads".to_owned(), gap));
         }
         self.passed += usize::from(is_sound(&rulings));
-        self.failed += usize::from(rulings.iter().any(|(_, gap)| matches!(gap, Some(Gap::Failed(_)))));
+        self.failed += usize::from(rulings.iter().any(|(_, gap)| matches!(gap, Some(NoResult::Failed(_)))));
         print(|out| {
             let ranks = plural(job.setting.ranks as usize, "rank");
             writeln!(out, "{}, on {ranks} under {}", kernel.name, mpi.flavour.name())?;
             rulings.iter().try_for_each(|(rule, gap)| match gap {
                 None => writeln!(out, "  ok       {rule}"),
-                Some(Gap::Skipped(reason)) => writeln!(out, "  skipped  {rule}: {}", one_line(reason)),
-                Some(Gap::Failed(reason)) => writeln!(out, "  FAILED   {rule}: {}", one_line(reason)),
+                Some(NoResult::Skipped(reason)) => writeln!(out, "  skipped  {rule}: {}", one_line(reason)),
+                Some(NoResult::Failed(reason)) => writeln!(out, "  FAILED   {rule}: {}", one_line(reason)),
             })
         })
     }
@@ -114,12 +115,12 @@ fn job(kernel: &KernelInfo, library: &Path) -> Result<Job> {
     Ok(Job {
         plugin: library.to_owned(),
         kernel: kernel.name.clone(),
-        setting: Setting {
+        setting: RankSetup {
             ranks,
             threads: 1,
             thread_level: kernel.thread_level,
             timeout: TIMEOUT,
-            ..Setting::default()
+            ..RankSetup::default()
         },
         sizes: Sizes::new(&sizes),
         sampling: Sampling { min_samples: 3, max_samples: 3, ..Sampling::default() },
@@ -130,13 +131,13 @@ fn job(kernel: &KernelInfo, library: &Path) -> Result<Job> {
 
 fn rulings(transcript: &Transcript, ranks: u32) -> Vec<Ruling> {
     let ruling = |record: &Record| match record {
-        Record::Rule { rule, broken } => Some((rule.clone(), broken.clone().map(Gap::Failed))),
+        Record::Rule { rule, broken } => Some((rule.clone(), broken.clone().map(NoResult::Failed))),
         _ => None,
     };
     let mut rulings: Vec<Ruling> = transcript.records.iter().filter_map(ruling).collect();
     // Several ranks may report the one failure, and it also ends the launch.
     rulings.dedup_by(|next, first| next.0 == first.0);
-    let ending = transcript.gap(ranks);
+    let ending = transcript.no_result(ranks);
     if rulings.iter().all(|(_, gap)| gap.is_none() || *gap != ending) {
         rulings.push(("runs to the end".to_owned(), ending));
     }

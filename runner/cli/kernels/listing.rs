@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::protocol::{Better, KernelInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value};
-use crate::report::units::{one_line, quantity, size};
+use crate::model::{Better, KernelInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value};
+use crate::text::units::{one_line, quantity, size};
 
 pub fn write(plugin: &PluginInfo, out: &mut dyn Write) -> io::Result<()> {
     let family = plugin.family.map(|family| format!(", for {family}")).unwrap_or_default();

@@ -10,11 +10,10 @@ use miette::{Result, bail};
 
 use super::prepare::find_mpi;
 use super::print;
-use crate::exit::Exit;
-use crate::kit::{CATALOG, Mpi, Plugin};
-use crate::protocol::{Family, PluginInfo};
-use crate::suggest::suggest;
+use crate::kit::{Mpi, Plugin};
+use crate::model::{CATALOG, Exit, Family, PluginInfo};
 use crate::suite::{self, CSource, Source, Span, Suite};
+use crate::text::suggest;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

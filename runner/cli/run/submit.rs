@@ -4,11 +4,12 @@ use miette::Result;
 
 use super::{Args, NewRun, fresh_folder, stored_suite};
 use crate::cli::{open_run, print, say, warn};
-use crate::exit::Exit;
+use crate::files::cannot;
 use crate::launch;
-use crate::report::units::{duration, plural};
-use crate::results::{Store, cannot};
+use crate::model::Exit;
+use crate::store::Store;
 use crate::suite::Suite;
+use crate::text::units::{duration, plural};
 
 /// What to ask the batch system for, in place of what `[launch]` says.
 #[derive(Debug, clap::Args)]

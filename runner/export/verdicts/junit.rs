@@ -9,8 +9,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::Verdicts;
 use super::sections::{bounds, limit_value, pair_values};
-use crate::analysis::{Comparison, Lack, LimitCheck, LimitOutcome, Verdict};
-use crate::exit::Exit;
+use crate::analysis::{Comparison, LimitCheck, LimitOutcome, UnpairedReason, Verdict};
+use crate::model::Exit;
 
 impl Verdicts<'_> {
     pub fn write_junit(&self, out: &mut dyn io::Write) -> io::Result<()> {
@@ -59,7 +59,7 @@ fn comparison(comparison: &Comparison) -> TestSuite {
     });
     let unpaired = comparison.unpaired.iter().map(|unpaired| {
         let status = match unpaired.lack {
-            Lack::Missing | Lack::Incomparable if is_gate => {
+            UnpairedReason::Missing | UnpairedReason::Incomparable if is_gate => {
                 TestCaseStatus::non_success(NonSuccessKind::Error)
             }
             _ => TestCaseStatus::skipped(),

@@ -5,7 +5,7 @@ mod rows;
 mod sections;
 
 use crate::analysis::{Comparison, Dataset, Judgement, LimitCheck, Verdict};
-use crate::exit::Exit;
+use crate::model::Exit;
 
 pub struct Verdicts<'a> {
     /// The run or runs under judgement.

@@ -4,10 +4,9 @@ use std::io;
 
 use super::Verdicts;
 use crate::analysis::stats::{Interval, Summary};
-use crate::analysis::{Lack, LimitOutcome, Verdict};
+use crate::analysis::{LimitOutcome, UnpairedReason, Verdict};
 use crate::export::rows::{Field, RowFormat, Sheet, fields};
-use crate::protocol::{MetricInfo, Value};
-use crate::results::Limit;
+use crate::model::{Limit, MetricInfo, Value};
 
 const COLUMNS: &str = "size metric baseline new ratio ci_low ci_high worse verdict unit p margin reason comparison \
                        baseline_launches baseline_spread new_launches new_spread new_ci_low new_ci_high \
@@ -88,7 +87,9 @@ impl Verdicts<'_> {
                 };
                 rows.add(|key| -> Option<&Value> { pair.key(key) }, row.fields())?;
             }
-            for unpaired in comparison.unpaired.iter().filter(|unpaired| unpaired.lack != Lack::NoPartner) {
+            for unpaired in
+                comparison.unpaired.iter().filter(|unpaired| unpaired.lack != UnpairedReason::NoPartner)
+            {
                 let (cell, point) = (unpaired.at.cell, unpaired.at.point);
                 let metric = point.lead().map(|metric| metric.info).or(cell.kernel.metrics.first());
                 rows.of_cell(

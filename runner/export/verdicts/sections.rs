@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Verdicts;
 use crate::analysis::{Comparison, LimitCheck, LimitOutcome, LimitPoint, Pair, Unpaired, Verdict};
 use crate::export::section::{Section, Table, key_cells};
-use crate::report::units::{self, MISSING, plural};
+use crate::text::units::{self, MISSING, plural};
 
 impl Verdicts<'_> {
     /// The outcome, with the reasons for it.

@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::kernel::bundled;
 use super::{Contents, Format, Output};
-use crate::analysis::Status;
-use crate::protocol::{Gap, KernelInfo, Measurement, Series, Value};
-use crate::results::{Cell, Check, Launch, Standing};
+use crate::model::{
+    Check, KernelInfo, Launch, Measurement, NoResult, Series, Standing, Status, StoredCell, Value,
+};
 use row::{Columns, Row};
 
 /// The rows of one cell.
 struct Rows {
-    cell: Cell,
+    cell: StoredCell,
     /// By round and size.
     launches: BTreeMap<u32, BTreeMap<u64, Measurement>>,
     /// The points that are not ok, with their reasons. No size stands for the whole cell.
@@ -153,7 +153,7 @@ impl Rows {
         let mut whole = Launch::default();
         for (size, (status, reason)) in self.troubles {
             let gap = match status {
-                Status::Failed => Gap::Failed(reason),
+                Status::Failed => NoResult::Failed(reason),
                 Status::Contradicted => {
                     let check =
                         Check { label: "imported".into(), standing: Standing::Contradicted, detail: reason };
@@ -164,16 +164,16 @@ impl Rows {
                     self.cell.skip.get_or_insert(reason);
                     continue;
                 }
-                _ => Gap::Skipped(reason),
+                _ => NoResult::Skipped(reason),
             };
             let round = self.launches.keys().next().copied().unwrap_or(1);
             let first = self.launches.entry(round).or_default();
             match size {
                 Some(size) => {
-                    first.entry(size).or_insert(Measurement { size, ..Measurement::default() }).gap =
+                    first.entry(size).or_insert(Measurement { size, ..Measurement::default() }).no_result =
                         Some(gap)
                 }
-                None => whole.gap = Some(gap),
+                None => whole.no_result = Some(gap),
             }
         }
         if !whole.evidence.is_empty() && self.launches.is_empty() {

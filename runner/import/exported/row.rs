@@ -6,13 +6,11 @@ use std::str::FromStr;
 use csv::StringRecord;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-use crate::analysis::Status;
-use crate::export::unguard;
 use crate::import::kernel::bundled;
 use crate::import::text::quoted;
-use crate::protocol::{Better, MetricInfo, ParamKind, Value};
-use crate::results::Cell;
+use crate::model::{Better, MetricInfo, ParamKind, Status, StoredCell, Value};
 use crate::suite::BUILT_IN_MPIS;
+use crate::text::escape::unguard;
 
 const MATRIX_KEYS: &str =
     "kernel mpi ranks ranks_per_host threads thread_level transport affinity scheduler wait load run";
@@ -29,7 +27,7 @@ pub struct Columns {
 }
 
 pub struct Row {
-    pub cell: Cell,
+    pub cell: StoredCell,
     pub zips: Vec<Vec<String>>,
     pub size: Option<u64>,
     pub metric: Option<MetricInfo>,
@@ -121,7 +119,7 @@ impl Columns {
         })
     }
 
-    fn cell(&self, record: &StringRecord) -> Result<Cell, String> {
+    fn cell(&self, record: &StringRecord) -> Result<StoredCell, String> {
         let fields = self.keys.iter().map(|(index, key)| (key, record[*index].trim()));
         let fields = fields
             .filter(|(_, field)| !field.is_empty())
@@ -129,18 +127,18 @@ impl Columns {
         let (_, kernel) =
             fields.clone().find(|(key, _)| *key == "kernel").ok_or("the row names no kernel")?;
         let implied = self.text(record, "implied").into_iter().flat_map(str::split_whitespace);
-        Ok(Cell {
+        Ok(StoredCell {
             keys: fields.map(|(key, field)| (key.clone(), key_value(&kernel, key, &field))).collect(),
             implied: implied.map(str::to_owned).collect(),
             statistic: self.choice(record, "statistic")?.unwrap_or_default(),
             rounds: self.whole(record, "rounds")?.unwrap_or(0),
             max_rounds: self.whole(record, "max_rounds")?,
             work: self.whole(record, "work")?,
-            ..Cell::default()
+            ..StoredCell::default()
         })
     }
 
-    fn metric(&self, record: &StringRecord, name: &str, cell: &Cell) -> Result<MetricInfo, String> {
+    fn metric(&self, record: &StringRecord, name: &str, cell: &StoredCell) -> Result<MetricInfo, String> {
         let ours = bundled(&cell.keys["kernel"].to_string());
         let ours = ours.and_then(|kernel| kernel.metrics.iter().find(|metric| metric.name == name));
         let unit = self.text(record, "unit").unwrap_or_default();

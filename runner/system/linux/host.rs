@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 
 use super::{names_in, number_in, read, stat_field};
-use crate::protocol::{CpuUsage, IDLE_TICK};
+use crate::model::{CpuUsage, IDLE_TICK};
 
 pub fn cpu_model() -> Option<String> {
     // The whole file is slow to make on a large host, and the first CPU will do.

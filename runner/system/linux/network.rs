@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use std::os::fd::{FromRawFd, RawFd};
 
 use super::{names_in, read};
-use crate::protocol::{Interface, LOOPBACK};
+use crate::model::{Interface, LOOPBACK};
 use crate::system::Connections;
 use crate::system::posix::{Address, addresses, interface_names};
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::read;
-use crate::protocol::Scheduler;
+use crate::model::Scheduler;
 use crate::system::posix::checked;
 
 /// Room for the 8192 CPUs that a kernel can be built for; `cpu_set_t` ends at 1024.

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::hand::{Gate, Hand};
-use crate::protocol::Scheduler;
+use crate::model::Scheduler;
 use crate::sdk::abi::Context;
 use crate::system;
 use crate::worker::output::{OrFail, fail};

@@ -23,7 +23,8 @@ use super::plugin::{Combine, Kernel};
 use super::rank::Rank;
 use super::safety::Naps;
 use super::seating;
-use crate::protocol::{Gap, Job, Measurement, PairRow, Record, Sampling};
+use crate::model::{Measurement, NoResult, PairRow};
+use crate::protocol::{Job, Record, Sampling};
 use crate::sdk::abi::Context;
 use crate::system;
 
@@ -108,7 +109,7 @@ impl<'a> Session<'a> {
             }
             Err(reason) if self.rank.world.rank == 0 => emit(&Record::Measured(Measurement {
                 size,
-                gap: Some(Gap::Skipped(reason)),
+                no_result: Some(NoResult::Skipped(reason)),
                 ..Measurement::default()
             })),
             Err(_) => {}

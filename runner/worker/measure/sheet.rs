@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::cast::{Cast, Part};
 use super::context::Tally;
 use super::stage::Turn;
-use crate::protocol::{Measurement, Series};
+use crate::model::{Measurement, Series};
 use crate::worker::plugin::{Combine, Kernel, Source};
 
 /// Six digits are more than any sample can claim, and keep records short.

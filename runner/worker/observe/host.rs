@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::{Reasons, trimmed};
-use crate::protocol::{CpuUsage, HostUsage, IDLE_TICK};
+use crate::model::{CpuUsage, HostUsage, IDLE_TICK};
 use crate::system::{self, KernelLog};
 
 pub struct HostWatch {

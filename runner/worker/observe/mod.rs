@@ -19,9 +19,8 @@ use super::library;
 use super::measure::Session;
 use super::output::emit;
 use super::rank::Rank;
-use crate::protocol::{
-    HostUsage, Job, LoadedLibrary, Observation, Observe, RankUsage, Record, Scheduler, Traffic,
-};
+use crate::model::{HostUsage, LoadedLibrary, Observation, RankUsage, Scheduler, Traffic};
+use crate::protocol::{Job, Observe, Record};
 use crate::system;
 
 /// Why fields are null, by their names.

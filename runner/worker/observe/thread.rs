@@ -5,7 +5,7 @@ use std::ops::Sub;
 use std::time::Instant;
 
 use super::{Reasons, trimmed};
-use crate::protocol::{Scheduler, ThreadUsage};
+use crate::model::{Scheduler, ThreadUsage};
 use crate::system::{self, HardwareCounters, ThreadLocator, ThreadTotals};
 
 struct Reading {

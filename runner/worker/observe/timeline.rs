@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::{Reasons, trimmed};
-use crate::protocol::{Scheduler, Stay, Timeline};
+use crate::model::{Scheduler, Stay, Timeline};
 use crate::system::{self, ThreadLocator};
 use crate::worker::measure::Session;
 use crate::worker::rank::Rank;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reasons;
-use crate::protocol::Traffic;
+use crate::model::Traffic;
 use crate::system;
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;

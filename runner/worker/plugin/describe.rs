@@ -6,7 +6,7 @@
 use std::ffi::{CStr, c_char};
 
 use super::{Combine, Kernel, Plugin, Source, argument};
-use crate::protocol::{
+use crate::model::{
     Better, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value,
 };
 use crate::sdk::abi;

@@ -9,7 +9,8 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::library::FAMILY;
 use super::output::LastWords;
-use crate::protocol::{Job, KernelInfo, ParamInfo, ParamKind, PluginInfo, Value};
+use crate::model::{KernelInfo, ParamInfo, ParamKind, PluginInfo, Value};
+use crate::protocol::Job;
 use crate::sdk::abi;
 
 pub struct Plugin {

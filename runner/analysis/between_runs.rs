@@ -1,0 +1,117 @@
+//! A new run against stored ones.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::builder::Builder;
+use super::comparison::{Comparison, UnpairedReason};
+use super::dataset::{Dataset, is_run_axis};
+use super::pairing::Cell;
+use crate::model::{Selector, Status, Value};
+
+/// Each dataset is one run, and the latest baseline comes last.
+pub fn compare_runs<'a>(
+    baselines: &'a [Dataset<'a>],
+    new: &'a Dataset<'a>,
+    margin: Option<f64>,
+    filter: &Selector,
+) -> Comparison<'a> {
+    let mut builder = Builder::new(margin, filter, None);
+    let matches: Vec<Matches> = baselines.iter().map(|baseline| Matches::between(baseline, new)).collect();
+    for cell in &new.cells {
+        let partners: Vec<Cell> = matches.iter().filter_map(|matches| matches.partners[cell.index]).collect();
+        if partners.is_empty() {
+            builder.alone(cell, UnpairedReason::NoPartner, "the baseline lacks it");
+        }
+        builder.cells(&partners, cell, false);
+    }
+    let mut listed = HashSet::new();
+    for (baseline, matches) in baselines.iter().zip(&matches).rev() {
+        let used: HashSet<usize> = matches.partners.iter().flatten().map(|cell| cell.index).collect();
+        for at in baseline.points().filter(|at| !used.contains(&at.cell.index)) {
+            if at.point.status == Status::Ok && listed.insert((&at.cell.plan.keys, at.point.size)) {
+                builder.baseline_point_alone(at, UnpairedReason::Missing, "the new run lacks it");
+            }
+        }
+    }
+    let mut keys = new.naming_keys();
+    if let Some(latest) = baselines.last() {
+        let switched = switched_keys(latest, new);
+        for (key, theirs, ours) in &switched {
+            builder.note(format!(
+                "{key} is {theirs} in the baseline and {ours} in the new run; \
+                 to compare those, add `--axis {key} --baseline {theirs}`"
+            ));
+        }
+        let more =
+            baselines.iter().flat_map(Dataset::axes).chain(switched.iter().map(|(key, ..)| (*key).clone()));
+        keys.extend(more.filter(|key| !keys.contains(key)).collect::<BTreeSet<_>>());
+    }
+    let ignored: BTreeSet<&str> = matches.iter().flat_map(|matches| &matches.ignored).copied().collect();
+    if !ignored.is_empty() {
+        let ignored = ignored.into_iter().collect::<Vec<_>>().join(", ");
+        builder.note(format!("points were matched without the keys that only one side states: {ignored}"));
+    }
+
+    let baseline_runs: Vec<_> = baselines.iter().flat_map(|baseline| baseline.runs).collect();
+    let mut comparison = builder.finish();
+    comparison.note_runs(&baseline_runs, &new.runs.iter().collect::<Vec<_>>());
+    let against = match baseline_runs[..] {
+        [only] => only.folder.display().to_string(),
+        _ => format!("{} stored runs", baseline_runs.len()),
+    };
+    Comparison { title: format!("{} against {against}", new.runs[0].folder.display()), keys, ..comparison }
+}
+
+/// The cells of one run that stand for those of another.
+pub(super) struct Matches<'a> {
+    /// For each cell of the new run.
+    pub partners: Vec<Option<Cell<'a>>>,
+    /// Keys that only one run has for some kernel. An imported log states few, and a plugin may gain a parameter.
+    ignored: BTreeSet<&'a str>,
+}
+
+impl<'a> Matches<'a> {
+    pub fn between(baseline: &'a Dataset<'a>, new: &'a Dataset<'a>) -> Matches<'a> {
+        let (theirs, ours) = (keys_by_kernel(baseline), keys_by_kernel(new));
+        let mut ignored = BTreeSet::new();
+        let mut shared: HashMap<&Value, Vec<&str>> = HashMap::new();
+        for (&kernel, ours) in &ours {
+            if let Some(theirs) = theirs.get(kernel) {
+                ignored.extend(ours.symmetric_difference(theirs));
+                shared.insert(kernel, ours.intersection(theirs).copied().collect());
+            }
+        }
+        let identity = |cell: Cell<'a>| -> Option<Vec<Option<&Value>>> {
+            let kernel = &cell.keys["kernel"];
+            Some(shared.get(kernel)?.iter().map(|&key| cell.keys.get(key)).chain([Some(kernel)]).collect())
+        };
+        // Where several baseline cells would do, none is the partner.
+        let mut index = HashMap::new();
+        for cell in &baseline.cells {
+            index.entry(identity(cell)).and_modify(|known| *known = None).or_insert(Some(cell));
+        }
+        index.remove(&None);
+        let partners = new.cells.iter().map(|cell| index.get(&identity(cell)).copied().flatten()).collect();
+        Matches { partners, ignored }
+    }
+}
+
+fn keys_by_kernel<'a>(dataset: &'a Dataset<'a>) -> HashMap<&'a Value, BTreeSet<&'a str>> {
+    let mut keys: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for cell in &dataset.cells {
+        // A label of the run tells the sides apart; one that an import left in the cells is a key like any other.
+        let own = cell.plan.keys.keys().map(String::as_str).filter(|key| !cell.plan.is_incidental(key));
+        keys.entry(&cell.keys["kernel"]).or_default().extend(own);
+    }
+    keys
+}
+
+/// The keys that have one value throughout each run, but not the same.
+fn switched_keys<'a>(baseline: &'a Dataset, new: &'a Dataset) -> Vec<(&'a String, &'a Value, &'a Value)> {
+    let keys = new.columns.iter().filter(|key| !is_run_axis(key));
+    let switched = keys.filter_map(|key| match (&baseline.values_of(key)[..], &new.values_of(key)[..]) {
+        (&[theirs], &[ours]) if theirs != ours => Some((key, theirs, ours)),
+        _ => None,
+    });
+    switched.collect()
+}

@@ -1,0 +1,29 @@
+//! Reading and writing files so that nothing is lost, and errors name the file.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use miette::{Result, miette};
+
+/// Replaces a file in one step, so that a crash leaves the old one or the new one.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut draft = path.as_os_str().to_owned();
+    draft.push(format!(".{}.tmp", std::process::id()));
+    let write = || {
+        fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
+        let mut file = File::create(&draft)?;
+        file.write_all(bytes)?;
+        file.sync_data()?;
+        fs::rename(&draft, path)
+    };
+    write().map_err(|error| {
+        let _ = fs::remove_file(&draft);
+        cannot("write", path)(error)
+    })
+}
+
+/// Turns an I/O error into one that names the file: "cannot read x: ...".
+pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> miette::Report {
+    move |error| miette!("cannot {verb} {}: {error}", path.display())
+}

@@ -1,0 +1,55 @@
+//! What a launch measured.
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// What one launch measured at one size.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Measurement {
+    pub size: u64,
+    /// Why this size has no numbers.
+    #[serde(rename = "gap", skip_serializing_if = "is_default")]
+    pub no_result: Option<NoResult>,
+    /// In each sample. Unknown for some imported results.
+    #[serde(skip_serializing_if = "is_default")]
+    pub iterations: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub series: Vec<Series>,
+    /// What the kernel wants known, such as the peer that it chose.
+    #[serde(skip_serializing_if = "is_default")]
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NoResult {
+    Skipped(String),
+    Failed(String),
+}
+
+/// One metric of a measurement, in base units. Every number is finite.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Series {
+    pub metric: String,
+    /// In the order taken. Empty if the metric is `per_time`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub samples: Vec<f64>,
+    /// The metric is this amount divided by the metric `time`, as a bandwidth or a rate is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub per_time: Option<f64>,
+    /// Each thread's own mean, at `rank * threads + thread`; none for a thread that took no part.
+    #[serde(skip_serializing_if = "is_default")]
+    pub by_thread: Vec<Option<f64>>,
+}
+
+/// One row of an N x N matrix: a metric's mean from one rank to each rank.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PairRow {
+    pub size: u64,
+    pub metric: String,
+    pub from: u32,
+    pub to: Vec<Option<f64>>,
+}

@@ -1,0 +1,29 @@
+//! Plain data, shared by the command and the worker.
+//!
+//! Most of it is stored in run folders, which must open in every later release. So fields are only
+//! ever added, with a default; anything else needs a new `FORMAT` and a migration.
+
+mod catalog;
+mod measurement;
+mod observation;
+mod placement;
+#[cfg(feature = "cli")]
+mod run;
+mod settings;
+mod topology;
+mod value;
+
+pub use catalog::*;
+pub use measurement::*;
+pub use observation::*;
+pub use placement::*;
+#[cfg(feature = "cli")]
+pub use run::*;
+pub use settings::*;
+pub use topology::*;
+pub use value::*;
+
+/// For `skip_serializing_if`: defaults stay out of command lines and run folders.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

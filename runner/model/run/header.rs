@@ -1,0 +1,155 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{HostInfo, KernelInfo, Value, is_default};
+
+/// The version of the run folder's format.
+pub const FORMAT: u32 = 1;
+
+/// `run.json`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub format: u32,
+    pub name: String,
+    pub description: Option<String>,
+    /// When the run began, in RFC 3339 and UTC.
+    pub started: String,
+    pub seed: u64,
+    /// From `--label`, without the `label.` that columns and selectors put before the name.
+    pub labels: BTreeMap<String, String>,
+    /// None for an imported run.
+    pub suite: Option<SuiteSource>,
+    /// The keys of the cells that outputs show, in order.
+    pub columns: Vec<String>,
+    /// Groups of keys that move together.
+    pub zips: Vec<Vec<String>>,
+    /// By the value of the key `kernel`.
+    pub kernels: BTreeMap<String, KernelInfo>,
+    pub cells: Vec<StoredCell>,
+    pub compare: Vec<CompareSpec>,
+    pub limits: Vec<Limit>,
+    /// The axes that were switched in blocks, and so were not shuffled against drift.
+    pub blocked_axes: Vec<String>,
+    pub hosts: Vec<HostInfo>,
+    /// Flat facts such as `host.kernel` and `mpi.openmpi.version`, so that runs are easily told apart.
+    pub provenance: BTreeMap<String, String>,
+}
+
+/// Enough to plan the run again.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SuiteSource {
+    /// The file, or the name of a bundled suite.
+    pub name: String,
+    /// What the suite's paths are relative to.
+    pub folder: PathBuf,
+    /// What the paths on the command line are relative to.
+    pub working_folder: PathBuf,
+    pub text: String,
+    pub set: Vec<String>,
+    pub filter: Vec<String>,
+    /// From `--rounds`.
+    pub rounds: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StoredCell {
+    /// Every setting, resolved: `kernel`, `ranks`, `params.window`, `axis.routing` and so on.
+    pub keys: BTreeMap<String, Value>,
+    /// The keys that the suite left to their defaults. They may follow other keys, as
+    /// `thread_level` follows `threads`, and so do not keep two cells of a run from being compared.
+    #[serde(skip_serializing_if = "is_default")]
+    pub implied: BTreeSet<String>,
+    pub sizes: Vec<u64>,
+    pub statistic: Statistic,
+    /// Launches that it is due.
+    pub rounds: u32,
+    /// Launches that it may get while a comparison is open.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_rounds: Option<u32>,
+    /// The outcome of calibration. Cells that did different work are never compared.
+    #[serde(skip_serializing_if = "is_default")]
+    pub work: Option<u64>,
+    /// A shell command line that launches it once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub command: Option<String>,
+    /// Why it cannot be had here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skip: Option<String>,
+}
+
+/// How a launch's samples become its value.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Statistic {
+    #[default]
+    Median,
+    Mean,
+    Min,
+    P99,
+}
+
+/// Picks the points whose every named key has one of the listed values. `size` is a key here.
+pub type Selector = BTreeMap<String, Vec<Value>>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CompareSpec {
+    pub axis: String,
+    pub baseline: Value,
+    #[serde(default)]
+    pub filter: Selector,
+    /// A fraction. It makes the comparison a gate.
+    #[serde(default)]
+    pub margin: Option<f64>,
+    #[serde(default)]
+    pub require: Vec<Requirement>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Requirement {
+    Decided,
+    NoSkips,
+    Confirmed,
+}
+
+/// An absolute bound, in the metric's base unit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Limit {
+    pub filter: Selector,
+    pub metric: String,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+}
+
+impl StoredCell {
+    /// Whether a key only says how the cell was measured, as its own time-out does, and is no axis.
+    pub fn is_incidental(&self, key: &str) -> bool {
+        key.starts_with("measure.") && self.implied.contains(key)
+    }
+}
+
+impl Header {
+    pub fn kernel_of(&self, cell: &StoredCell) -> Option<&KernelInfo> {
+        match cell.keys.get("kernel")? {
+            Value::Text(name) => self.kernels.get(name),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Statistic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Statistic::Median => "median",
+            Statistic::Mean => "mean",
+            Statistic::Min => "min",
+            Statistic::P99 => "p99",
+        })
+    }
+}

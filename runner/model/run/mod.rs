@@ -1,0 +1,18 @@
+//! The part that only the command needs: the records of a run.
+
+mod exit;
+mod header;
+mod launch;
+
+use std::sync::LazyLock;
+
+pub use exit::*;
+pub use header::*;
+pub use launch::*;
+
+use super::PluginInfo;
+
+/// The bundled plugins, known without a kit.
+pub static CATALOG: LazyLock<Vec<PluginInfo>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../../../plugins/catalog.json")).expect("a test checks the catalog")
+});

@@ -1,0 +1,177 @@
+//! Each cell on its own: its evidence, findings, ranks, log, and the command that repeats it.
+
+use std::collections::{HashMap, HashSet};
+
+use super::usage::Witness;
+use super::{Cell, Subject, distinct, left_out, matrices, names};
+use crate::model::{Check, Standing, Status};
+use crate::present::view::{self, Entry, Row, Table, Tone, View};
+use crate::text::units;
+
+const MOST_CELLS: usize = 200;
+/// Only so many get plots of their ranks.
+const MOST_DRAWN: usize = 48;
+const MOST_NOTES: usize = 12;
+
+pub fn id(cell: Cell) -> String {
+    format!("cell-{}", cell.index)
+}
+
+/// The cells that get an entry, in their own order.
+pub fn listed<'a>(subject: &Subject<'a>) -> Vec<Cell<'a>> {
+    most_telling(subject, &subject.wanted, MOST_CELLS)
+}
+
+/// Those in trouble, then those with a finding, then any.
+fn most_telling<'a>(subject: &Subject, cells: &[Cell<'a>], most: usize) -> Vec<Cell<'a>> {
+    let found: HashSet<&usize> = subject.findings.iter().flat_map(|finding| &finding.cells).collect();
+    let mut cells = cells.to_vec();
+    cells.sort_by_key(|cell| (cell.status <= Status::Skipped, !found.contains(&cell.index)));
+    cells.truncate(subject.budget(most));
+    cells.sort_by_key(|cell| cell.index);
+    cells
+}
+
+pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], view: &mut View) {
+    let lost = subject.wanted.len() - listed.len();
+    view.omitted.extend((lost > 0).then(|| left_out(lost, "cell")));
+    let mut observed = listed.to_vec();
+    observed.retain(|cell| cell.launches.iter().any(|(_, launch)| launch.observed.is_some()));
+    let drawn: HashSet<usize> =
+        most_telling(subject, &observed, MOST_DRAWN).iter().map(|cell| cell.index).collect();
+    if drawn.len() < observed.len() {
+        view.omitted.push(format!(
+            "Only {} of {} cells have plots of their ranks; --where or --full draws the others.",
+            drawn.len(),
+            observed.len()
+        ));
+    }
+    let mut findings: HashMap<usize, Vec<String>> = HashMap::new();
+    for finding in &subject.findings {
+        // Its numbers are those of its first cell alone.
+        let Some((&worst, others)) = finding.cells.split_first() else { continue };
+        let (title, worst_name) = (finding.kind.title(), subject.names.cell(&subject.dataset.cells[worst]));
+        findings.entry(worst).or_default().push(format!("{title}. {}", finding.first_cell_text));
+        for &cell in others {
+            findings.entry(cell).or_default().push(format!("{title}; most of all in {worst_name}."));
+        }
+    }
+
+    for &cell in listed {
+        let mut entry = entry(subject, cell, findings.remove(&cell.index).unwrap_or_default());
+        if let Some(witness) = Witness::of(subject, cell) {
+            entry.tables.push(witness.table());
+            entry.tables.extend(witness.results());
+            entry.tables.extend(host_tables(&witness));
+            if drawn.contains(&cell.index) {
+                let side = witness.run.side(witness.launch).unwrap_or_else(|error| {
+                    let notice = matrices::unreadable(&error);
+                    if view.notices.iter().all(|known| known.text != notice.text) {
+                        view.notices.push(notice);
+                    }
+                    Default::default()
+                });
+                entry.figures = witness.figures(&side.timelines);
+            }
+        }
+        entry.tables.retain(|table| !table.rows.is_empty());
+        view.cells.push(entry);
+    }
+}
+
+fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -> view::Cell {
+    let launches = || cell.launches.iter().map(|&(_, launch)| launch);
+    let mut text = vec![units::plural(cell.launches.len(), "launch")];
+    let unchecked = cell.standings.iter().filter(|check| check.standing == Standing::Unchecked);
+    let unchecked: Vec<&str> = unchecked.map(|check| check.label.as_str()).collect();
+    match cell.standing() {
+        Standing::Confirmed => text.push("all settings confirmed".to_owned()),
+        _ if !unchecked.is_empty() => text.push(format!("unchecked: {}", unchecked.join(", "))),
+        _ => {}
+    }
+    text.extend((!findings.is_empty()).then(|| units::plural(findings.len(), "finding")));
+
+    findings.extend(
+        distinct(launches().flat_map(|launch| &launch.warnings)).into_iter().take(MOST_NOTES).cloned(),
+    );
+    let notes = super::grouped(cell.located().filter(|at| at.point.note.is_some()), |at| at.point.note);
+    findings.extend(notes.iter().take(MOST_NOTES).map(|points| {
+        let place = if points.len() == cell.points.len() { String::new() } else { names::at_size(points[0]) };
+        format!("The kernel says{place}: {}", points[0].point.note.unwrap_or_default())
+    }));
+    view::Cell {
+        id: id(cell),
+        name: subject.names.cell(cell),
+        filter: subject.names.filter([cell]),
+        status: cell.status,
+        tone: cell.status.into(),
+        text: text.join("; "),
+        reason: cell.reason.map(str::to_owned),
+        keys: cell.keys.clone().into_owned(),
+        findings,
+        figures: Vec::new(),
+        tables: vec![
+            Table::new(
+                "Evidence",
+                ["setting", "standing", "what was seen"],
+                cell.standings.iter().map(|check| evidence(check)).collect(),
+            )
+            .unfolded(),
+        ],
+        log: launches().find_map(|launch| launch.log.clone()).filter(|log| !log.trim().is_empty()),
+        command: cell.plan.command.clone(),
+    }
+}
+
+fn evidence(check: &Check) -> Row {
+    let (standing, tone) = match check.standing {
+        Standing::Confirmed => ("confirmed", Tone::Good),
+        Standing::Unchecked => ("unchecked", Tone::Caution),
+        Standing::Contradicted => ("contradicted", Tone::Bad),
+    };
+    Row::new([
+        check.label.clone().into(),
+        Entry { tone, ..standing.to_owned().into() },
+        check.detail.clone().into(),
+    ])
+}
+
+/// What a kernel's maintainers would ask for: idle CPUs, kernel messages and scheduler settings.
+fn host_tables(witness: &Witness) -> [Table; 2] {
+    let (mut usage, mut said) = (Vec::new(), Vec::new());
+    for host in witness.seen.hosts.iter().take(MOST_NOTES) {
+        let cpus = |read: fn(&crate::model::CpuUsage) -> Option<f64>| {
+            let total: f64 = host
+                .cpus
+                .iter()
+                .map(read)
+                .sum::<Option<f64>>()
+                .filter(|_| !host.cpus.is_empty() && host.wall_time > 0.0)?;
+            Some(format!("{:.2}", total / host.wall_time))
+        };
+        let other_load = host.other_load.map(|load| format!("{load:.2}"));
+        usage.push(Row::new([
+            Some(host.name.clone()),
+            cpus(|cpu| cpu.idle_time),
+            cpus(|cpu| cpu.stolen_time),
+            other_load,
+        ]));
+        let messages = host.kernel_messages.iter().flatten().map(|message| ("kernel message", message));
+        let settings = host.scheduler_settings.iter().flatten().map(|(name, value)| (name.as_str(), value));
+        said.extend(
+            messages
+                .chain(settings)
+                .map(|(name, text)| Row::new([host.name.clone(), name.to_owned(), text.clone()])),
+        );
+    }
+    usage.retain(|row| row.entries[1..].iter().any(|entry| entry.text != units::MISSING));
+    [
+        Table::new(
+            "Hosts in that round, in CPUs' worth",
+            ["host", "idle", "stolen", "other programs"],
+            usage,
+        )
+        .folded(),
+        Table::new("Kernel messages and scheduler settings", ["host", "what", "text"], said).folded(),
+    ]
+}

@@ -1,0 +1,183 @@
+//! Whatever a reader should know before believing the answer, the gravest first.
+
+use std::collections::HashSet;
+
+use super::{Cell, Subject, cells, distinct, grouped, sound};
+use crate::analysis::{Comparison, launches_to_fire_with_looks};
+use crate::model::Status;
+use crate::present::view::{Link, Notice, Tone};
+use crate::text::units;
+
+const MOST_OF_A_KIND: usize = 5;
+const MOST_LINKS: usize = 3;
+
+/// One thing that is said of one cell, or of the whole run.
+struct Remark<'a> {
+    kind: &'static str,
+    title: &'static str,
+    text: String,
+    next_step: String,
+    cell: Option<Cell<'a>>,
+}
+
+impl<'a> Remark<'a> {
+    fn new(kind: &'static str, text: impl Into<String>, cell: Option<Cell<'a>>) -> Remark<'a> {
+        Remark { kind, title: "", text: text.into(), next_step: String::new(), cell }
+    }
+
+    fn then(self, next_step: impl Into<String>) -> Remark<'a> {
+        Remark { next_step: next_step.into(), ..self }
+    }
+}
+
+pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
+    let remarks = [statuses(subject), findings(subject), warnings(subject), caveats(subject)];
+    let mut notices = Vec::new();
+    for of_kind in grouped(remarks.into_iter().flatten(), |remark| remark.kind) {
+        let kind = of_kind[0].kind;
+        let mut alike = grouped(of_kind, |remark| remark.text.clone());
+        // A run has at most one finding of each sort, and each may explain the result.
+        if alike.len() > subject.budget(if kind == "finding" { 10 } else { MOST_OF_A_KIND }) {
+            let rest = alike.split_off(MOST_OF_A_KIND - 1);
+            let text = format!(
+                "{} more of this kind; mpitrial report --full lists them.",
+                units::count(rest.len() as u64)
+            );
+            alike.push(
+                rest.iter().flatten().map(|remark| Remark::new(kind, text.clone(), remark.cell)).collect(),
+            );
+        }
+        notices.extend(alike.iter().map(|remarks| notice(subject, remarks, listed)));
+    }
+    notices
+}
+
+fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<usize>) -> Notice {
+    let Remark { kind, title, text, next_step, .. } = &remarks[0];
+    let cells = distinct(remarks.iter().filter_map(|remark| Some(remark.cell?.index)));
+    let link = |index: &usize| {
+        let cell = &subject.dataset.cells[*index];
+        Link { name: subject.names.cell(cell), id: listed.contains(index).then(|| cells::id(cell)) }
+    };
+    Notice {
+        kind,
+        tone: match *kind {
+            "failed" | "contradicted" => Tone::Bad,
+            "note" | "uncompared" => Tone::Plain,
+            _ => Tone::Caution,
+        },
+        title: sentence(title),
+        text: sentence(text),
+        next_step: sentence(next_step),
+        cells: cells.iter().take(MOST_LINKS).map(link).collect(),
+        more_cells: cells.len().saturating_sub(MOST_LINKS),
+    }
+}
+
+/// On one line, cut to a length that suits a first screen, with a full stop.
+fn sentence(text: &str) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(600) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None if line.is_empty() || line.ends_with(['.', '?', '!']) => line,
+        None => format!("{line}."),
+    }
+}
+
+fn statuses<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
+    let mut remarks = Vec::new();
+    for status in [Status::Failed, Status::Contradicted, Status::Skipped] {
+        for cell in &subject.dataset.cells {
+            let sizes: Vec<_> = cell.points.iter().filter(|point| point.status == status).collect();
+            let reason = match sizes[..] {
+                [first, ..]
+                    if sizes.len() < cell.points.len() && [Status::Ok, status].contains(&cell.status) =>
+                {
+                    format!(
+                        "{}, from {}: {}",
+                        units::plural(sizes.len(), "size"),
+                        units::size(first.size),
+                        first.reason.unwrap_or("no reason is known")
+                    )
+                }
+                _ if cell.status == status => cell.reason.unwrap_or("no reason is known").to_owned(),
+                _ => continue,
+            };
+            remarks.push(Remark::new(status.name(), reason, Some(cell)));
+        }
+    }
+    remarks
+}
+
+fn findings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
+    let mut remarks = Vec::new();
+    for finding in &subject.findings {
+        let cells = finding.cells.iter().map(|&index| Some(&subject.dataset.cells[index]));
+        let remark = |cell| Remark {
+            title: finding.kind.title(),
+            ..Remark::new("finding", finding.text.clone(), cell).then(finding.next_step.clone())
+        };
+        remarks.extend(std::iter::once(None).chain(cells).map(remark));
+    }
+    remarks
+}
+
+fn warnings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
+    let mut remarks = Vec::new();
+    for cell in &subject.dataset.cells {
+        if cell.status == Status::Ok && cell.is_unfinished() {
+            let remark =
+                Remark::new("warning", "the run ended before all its launches were done", Some(cell));
+            remarks.push(remark.then("Finish it with mpitrial run --resume"));
+        }
+        let said = distinct(cell.launches.iter().flat_map(|(_, launch)| &launch.warnings));
+        remarks.extend(said.into_iter().map(|warning| Remark::new("warning", warning, Some(cell))));
+    }
+    remarks
+}
+
+fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
+    let mut remarks = Vec::new();
+    let mut leads = subject.dataset.cells.iter().flat_map(sound).filter_map(|at| at.point.lead());
+    if leads.any(|metric| metric.summary.interval.is_none()) {
+        let text = "With fewer than 6 launches a median has no 95% interval, so tables give the range";
+        remarks.push(Remark::new("note", text, None).then("Run with --rounds 10"));
+    }
+    // With one value of its axis, a comparison has nothing to say, and nothing to warn of.
+    let is_live = |comparison: &&Comparison| {
+        comparison.along.iter().all(|(axis, _)| subject.dataset.values_of(axis).len() > 1)
+    };
+    for comparison in subject.comparisons.iter().filter(is_live) {
+        let title = &comparison.title;
+        if comparison.pairs.iter().any(|pair| pair.lacks_launches()) {
+            let points = comparison.pairs.len();
+            let needed = launches_to_fire_with_looks(points, comparison.looks);
+            let text = format!(
+                "{title}: a verdict on {} takes {needed} launches a side",
+                units::plural(points, "point")
+            );
+            remarks.push(Remark::new("note", text, None));
+        }
+        remarks.extend(
+            comparison.notes.iter().map(|note| Remark::new("note", format!("{title}: {note}"), None)),
+        );
+        if !comparison.provenance.is_empty() {
+            let keys: Vec<&str> =
+                comparison.provenance.iter().map(|difference| difference.key.as_str()).collect();
+            remarks.push(Remark::new(
+                "note",
+                format!("{title}: the runs also differ in {}", keys.join(", ")),
+                None,
+            ));
+        }
+        // A point that has no numbers itself already has its notice.
+        for unpaired in comparison.unpaired.iter().filter(|unpaired| unpaired.at.point.status == Status::Ok) {
+            remarks.push(Remark::new(
+                "uncompared",
+                format!("{title}: {}", unpaired.reason),
+                Some(unpaired.at.cell),
+            ));
+        }
+    }
+    remarks
+}

@@ -1,0 +1,237 @@
+//! The numbers of one group of series as tables.
+
+use super::layout::{Across, Group, Series, position_name};
+use super::{Cell, Subject, grouped, phrases};
+use crate::analysis::stats::{Interval, Summary};
+use crate::analysis::{At, Comparison, Metric, Pair};
+use crate::model::{Better, MetricInfo, Statistic, Status, Timing};
+use crate::present::view::{Entry, Row, Table};
+use crate::text::units::{self, Scale};
+
+/// A column's title, and what it holds for a point.
+type Column<'c, 'a> = (String, Box<dyn Fn(At<'a>) -> Option<Entry> + 'c>);
+
+pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
+    let metrics = metrics_in(group);
+    let first = group.series[0].points[0].1;
+    let Some(lead) = group
+        .points()
+        .last()
+        .and_then(|at| at.point.lead())
+        .map(|metric| metric.info)
+        .or(metrics.first().copied())
+    else {
+        return Vec::new();
+    };
+    let medians =
+        |info: &'a MetricInfo| -> Column { (info.name.clone(), Box::new(move |at| median(at, info))) };
+    let with_ratios = |info: &'a MetricInfo| {
+        let mut columns = vec![medians(info)];
+        for (index, comparison) in comparisons_in(subject, group) {
+            let pair = move |at| subject.pair(index, at).filter(|pair| pair.metric.name == info.name);
+            if let Some(first) = group.points().find_map(pair) {
+                let title = format!("% worse than {}", baseline_name(subject, comparison, first));
+                columns.push((title, Box::new(move |at| worse(pair(at)?, comparison))));
+            }
+        }
+        columns
+    };
+    let believed = |at: At<'a>, name: &str| at.point.metric(name).filter(|_| at.point.status == Status::Ok);
+    let means: Column =
+        ("mean (mean absolute deviation)".to_owned(), Box::new(move |at| believed(at, &lead.name).map(mean)));
+    // Stalls are the upper tail of a time, but not of a rate.
+    let stalling = &metrics.iter().copied().find(|info| info.better == Better::Lower).unwrap_or(lead).name;
+    let tails: Column = (
+        format!("{stalling} of all samples: p99 (maximum)"),
+        Box::new(move |at| believed(at, stalling).and_then(tail)),
+    );
+    let medians_title = estimate_title(group.points().flat_map(|at| &at.point.metrics));
+
+    if group.across == Across::Nothing {
+        let columns: Vec<Column> = metrics.iter().flat_map(|info| with_ratios(info)).collect();
+        let mut spread = by_series(subject, group, format!("{}: spread", lead.name), &[means, tails]);
+        spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
+        return vec![by_series(subject, group, medians_title.to_owned(), &columns).unfolded(), spread];
+    }
+    let mut tables = Vec::new();
+    for &info in &metrics {
+        let mut table =
+            by_position(subject, group, format!("{}: {medians_title}", info.name), &with_ratios(info));
+        table.folded |= info.name != lead.name && (!is_about_spread(first.cell) || is_constant(group, info));
+        tables.push(table);
+    }
+    let mut spread =
+        by_position(subject, group, format!("{}: {} of the launches", lead.name, means.0), &[means]);
+    spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
+    tables.push(spread);
+    tables.push(by_position(subject, group, tails.0.clone(), &[tails]).folded());
+    if group.across == Across::Size {
+        // Where a sweep is too long to read, its model stands for it.
+        let is_long = group.positions().len() > Table::SHORT;
+        tables.push(Table { folded: !is_long, ..models(subject, group) });
+    }
+    tables.sort_by_key(|table| table.folded);
+    tables.retain(|table| table.columns.len() > 1);
+    tables
+}
+
+/// Where stalls and whole jobs are measured, the spread is as much the result as the middle.
+fn is_about_spread(cell: Cell) -> bool {
+    cell.plan.statistic == Statistic::Mean || cell.kernel.timing == Timing::SelfTimed
+}
+
+/// Whether every launch gave the same, as with a count of the work done.
+pub fn is_constant(group: &Group, info: &MetricInfo) -> bool {
+    let mut values = group.points().filter_map(|at| at.point.metric(&info.name)).flat_map(Metric::values);
+    let (first, second) = (values.next(), values.next());
+    second.is_some() && first == second && values.all(|value| Some(value) == first)
+}
+
+/// The metrics that any point has, in the kernel's order.
+pub fn metrics_in<'a>(group: &Group<'a>) -> Vec<&'a MetricInfo> {
+    let all = group.series.iter().flat_map(|series| &series.points[0].1.cell.kernel.metrics);
+    let present = all.filter(|info| group.points().any(|at| at.point.metric(&info.name).is_some()));
+    grouped(present, |info| &info.name).into_iter().map(|alike| alike[0]).collect()
+}
+
+/// The comparisons, with their indices, that give any of the points a ratio.
+pub fn comparisons_in<'a>(subject: &Subject<'a>, group: &Group) -> Vec<(usize, &'a Comparison<'a>)> {
+    let applies = |(index, _): &(usize, _)| group.points().any(|at| subject.pair(*index, at).is_some());
+    subject.comparisons.iter().enumerate().filter(applies).collect()
+}
+
+pub fn baseline_name(subject: &Subject, comparison: &Comparison, pair: &Pair) -> String {
+    subject.names.settings(pair.baseline.cell, comparison.along.iter().map(|(axis, _)| axis))
+}
+
+/// Says what [`estimate`] gives for these metrics.
+pub fn estimate_title<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'static str {
+    let (mut intervals, mut ranges) = (false, false);
+    for Summary { interval, count, .. } in metrics.map(|metric| metric.summary) {
+        intervals |= interval.is_some();
+        ranges |= interval.is_none() && count > 1;
+    }
+    match (intervals, ranges) {
+        (true, true) => "median (95% interval, or range)",
+        (true, false) => "median (95% interval)",
+        (false, true) => "median (range)",
+        (false, false) => "one launch",
+    }
+}
+
+/// A row for each position, and the columns once for each series.
+fn by_position<'a>(subject: &Subject, group: &Group<'a>, title: String, columns: &[Column<'_, 'a>]) -> Table {
+    let mut heads =
+        vec![if let Across::Key(key) = group.across { subject.names.key(key) } else { "size" }.to_owned()];
+    for Series { name, .. } in &group.series {
+        heads.extend(columns.iter().enumerate().map(|(index, (title, _))| match index {
+            0 if !name.is_empty() => name.clone(),
+            _ => title.clone(),
+        }));
+    }
+    let row = |(x, at): (f64, At<'a>)| {
+        let (mut entries, mut cells) =
+            (vec![Entry::from(position_name(subject, group.across, at))], Vec::new());
+        for series in &group.series {
+            let found = series
+                .points
+                .binary_search_by(|(other, _)| other.total_cmp(&x))
+                .map(|index| series.points[index].1);
+            cells.extend(found.map(|at| at.cell));
+            entries.extend(
+                columns.iter().map(|(_, entry)| found.ok().and_then(entry).unwrap_or_else(|| None.into())),
+            );
+        }
+        let filter = if group.across == Across::Size { String::new() } else { subject.names.filter(cells) };
+        Row::new(entries).under(filter)
+    };
+    Table::new(title, heads, group.positions().into_iter().map(row).collect())
+}
+
+/// A row for each series, which is one point.
+fn by_series<'a>(
+    subject: &Subject<'a>,
+    group: &Group<'a>,
+    title: String,
+    columns: &[Column<'_, 'a>],
+) -> Table {
+    let row = |series: &Series<'a>| {
+        let at = series.points[0].1;
+        let entries = columns.iter().map(|(_, entry)| entry(at).unwrap_or_else(|| None.into()));
+        Row::new(std::iter::once(series.name.clone().into()).chain(entries))
+            .under(subject.names.filter([at.cell]))
+    };
+    let heads = std::iter::once("cell").chain(columns.iter().map(|(title, _)| title.as_str()));
+    Table::new(title, heads, group.series.iter().map(row).collect())
+}
+
+fn models<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Table {
+    let mut rows = Vec::new();
+    for series in &group.series {
+        let cell = series.points[0].1.cell;
+        for segment in cell.model().into_iter().flat_map(|model| model.segments) {
+            let entries = [
+                Some(series.name.clone()),
+                Some(format!("{} to {}", units::size(segment.from_size), units::size(segment.to_size))),
+                Some(units::quantity(segment.latency, "s")),
+                segment.bandwidth.map(|bandwidth| units::quantity(bandwidth, "B/s")),
+                Some(units::percent(segment.error)),
+            ];
+            rows.push(Row::new(entries).under(subject.names.filter([cell])));
+        }
+    }
+    let heads = ["cell", "sizes", "latency", "bandwidth", "typical error"];
+    Table::new("fitted model: time = latency + size / bandwidth", heads, rows)
+}
+
+/// A point that cannot be believed shows its status in place of its number.
+fn median(at: At, info: &MetricInfo) -> Option<Entry> {
+    let (status, metric) = (at.point.status, at.point.metric(&info.name));
+    if status != Status::Ok {
+        let note = metric.map(|metric| units::quantity(metric.summary.median, &metric.info.unit));
+        return Some(Entry { text: status.to_string(), note: note.unwrap_or_default(), tone: status.into() });
+    }
+    metric.map(|metric| estimate(&metric.summary, &metric.info.unit))
+}
+
+pub fn estimate(summary: &Summary, unit: &str) -> Entry {
+    let scale = Scale::for_value(summary.median, unit);
+    let note = match summary.interval {
+        _ if summary.min == summary.max => String::new(),
+        Some(Interval { low, high }) => scale.range(low, high),
+        None if summary.count > 1 => format!("range {}", scale.range(summary.min, summary.max)),
+        None => String::new(),
+    };
+    Entry { note, ..scale.quantity(summary.median).into() }
+}
+
+fn mean(metric: &Metric) -> Entry {
+    let Summary { mean, mean_abs_dev, count, .. } = metric.summary;
+    let scale = Scale::for_value(mean, &metric.info.unit);
+    // One launch has no spread, which is not the same as a spread of 0.
+    Entry {
+        note: if count > 1 { scale.number(mean_abs_dev) } else { String::new() },
+        ..scale.quantity(mean).into()
+    }
+}
+
+fn tail(metric: &Metric) -> Option<Entry> {
+    let (tail, unit) = (metric.tail()?, &metric.info.unit);
+    Some(Entry { note: units::quantity(tail.max, unit), ..units::quantity(tail.p99, unit).into() })
+}
+
+pub fn worse(pair: &Pair, comparison: &Comparison) -> Option<Entry> {
+    let interval = pair.worse_interval().map(|Interval { low, high }| {
+        format!(
+            "{} to {}",
+            units::signed_percent(low).trim_end_matches('%'),
+            units::signed_percent(high).trim_end_matches('%')
+        )
+    });
+    let verdict = comparison.margin.map(|_| pair.verdict.to_string());
+    Some(Entry {
+        text: units::signed_percent(pair.worse()?),
+        note: interval.into_iter().chain(verdict).collect::<Vec<_>>().join(", "),
+        tone: phrases::tone(pair, comparison.margin.is_some()),
+    })
+}

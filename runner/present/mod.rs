@@ -1,0 +1,120 @@
+//! Reports: HTML, Markdown, plain text, and the summary that ends a run.
+//!
+//! `compose` turns analysed runs into the view model of `view`, drawing with `plot`; `render` lays
+//! that out with templates. Nothing reads the clock, so a run always gives the same bytes.
+
+mod compose;
+mod plot;
+mod render;
+mod summary;
+mod view;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use miette::Result;
+
+use crate::analysis::Dataset;
+use crate::files::{cannot, write_whole};
+use crate::model::{CompareSpec, Selector};
+use crate::store::Run;
+use render::Templates;
+pub use summary::summary;
+use view::View;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// One file that works offline
+    Html,
+    /// Markdown; with --out, its plots go into a folder beside it
+    #[value(alias = "markdown")]
+    Md,
+    /// Plain text, for mail
+    #[value(alias = "txt")]
+    Text,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// In place of the comparisons that are not gates.
+    pub compare: Option<CompareSpec>,
+    /// The cells whose detail is shown.
+    pub only: Selector,
+    /// Lifts the budget of the detail.
+    pub full: bool,
+    /// A folder of templates that override the bundled ones.
+    pub templates: Option<PathBuf>,
+}
+
+pub struct Report {
+    view: View,
+    templates: Templates,
+}
+
+/// Writes `report.html`, and `report.md` with its plots, into the run's folder.
+pub fn write_into(run: &Run) -> Result<()> {
+    let mut report = Report::new(&Dataset::of(run), &Options::default())?;
+    report.write(Format::Html, &run.folder.join("report.html"))?;
+    report.write(Format::Md, &run.folder.join("report.md"))
+}
+
+impl Report {
+    pub fn new(dataset: &Dataset, options: &Options) -> Result<Report> {
+        let templates = Templates::new(options.templates.as_deref())?;
+        Ok(Report { view: compose::report(dataset, options), templates })
+    }
+
+    /// Markdown has no plots until it is written, for they are files beside it.
+    pub fn render(&self, format: Format) -> Result<String> {
+        let name = match format {
+            Format::Html => "report.html",
+            Format::Md => "report.md",
+            Format::Text => "report.txt",
+        };
+        self.templates.render(name, &self.view)
+    }
+
+    /// A template's error leaves the files of an earlier report as they are.
+    pub fn write(&mut self, format: Format, path: &Path) -> Result<()> {
+        // A device or a pipe, such as /dev/stdout, must not be replaced, and has no folder beside it.
+        if fs::symlink_metadata(path).is_ok_and(|file| !file.is_file()) && !path.is_file() {
+            return fs::write(path, self.render(format)?).map_err(cannot("write", path));
+        }
+        let folder = plot_folder(path);
+        for (figure, number) in self.view.figures_mut().zip(1..) {
+            figure.file = (format == Format::Md).then(|| format!("{folder}/plot-{number}.svg"));
+        }
+        let text = self.render(format)?;
+        if format == Format::Md {
+            self.write_plots(&path.with_file_name(folder))?;
+        }
+        match path.is_symlink() {
+            true => fs::write(path, text).map_err(cannot("write", path)),
+            false => write_whole(path, text.as_bytes()),
+        }
+    }
+
+    fn write_plots(&mut self, folder: &Path) -> Result<()> {
+        let style = self.templates.render("plot.css", &View::default())?;
+        let file = |number: usize| folder.join(format!("plot-{number}.svg"));
+        let mut next = 1;
+        for figure in self.view.figures_mut() {
+            fs::create_dir_all(folder).map_err(cannot("create", folder))?;
+            let svg = figure.drawing.standalone(&figure.title, &style);
+            fs::write(file(next), svg).map_err(cannot("write", &file(next)))?;
+            next += 1;
+        }
+        // An earlier report may have had more.
+        while fs::remove_file(file(next)).is_ok() {
+            next += 1;
+        }
+        Ok(())
+    }
+}
+
+/// Named after the report, in letters that need no escaping in a link.
+fn plot_folder(report: &Path) -> String {
+    let stem = report.file_stem().unwrap_or_default().to_string_lossy();
+    let safe = |letter: char| if letter.is_alphanumeric() || letter == '.' { letter } else { '-' };
+    stem.chars().map(safe).collect::<String>() + "-plots"
+}

@@ -1,0 +1,219 @@
+//! Plots as SVG.
+//!
+//! They are written by hand because the page needs what plotting crates do not give: colours that
+//! come from a style sheet, so that one drawing serves light, dark and print, and a title on each
+//! mark, so that values show on hover without a script. Nothing here knows about runs.
+
+mod axis;
+mod cpus;
+mod dots;
+mod heat;
+mod lines;
+
+use std::fmt::Write;
+
+use unicode_width::UnicodeWidthChar;
+
+pub use axis::{Spacing, Ticks};
+pub use cpus::{Seat, Share, Track, placement, shares, timeline};
+pub use dots::{Dots, Row};
+pub use heat::{HeatMap, histogram};
+pub use lines::{Line, Lines};
+
+use crate::text::escape::Xml;
+
+/// How many series the palette can tell apart.
+pub const COLOURS: usize = 6;
+
+/// All plots are as wide, so that their text has one size on the page.
+const WIDTH: f64 = 420.0;
+
+/// One value with what is known about it.
+#[derive(Debug, Clone, Default)]
+pub struct Mark {
+    pub value: f64,
+    pub interval: Option<(f64, f64)>,
+    pub launches: Vec<f64>,
+    /// Shown on hover.
+    pub tip: String,
+}
+
+impl Mark {
+    fn extent(&self) -> impl Iterator<Item = f64> {
+        let ends = self.interval.into_iter().flat_map(|(low, high)| [low, high]);
+        ends.chain([self.value]).chain(self.launches.iter().copied())
+    }
+}
+
+/// What ratios are read against: a line at 1, and the band that a margin allows.
+#[derive(Debug, Clone, Copy)]
+pub struct Parity {
+    pub band: Option<(f64, f64)>,
+}
+
+impl Parity {
+    /// An axis shows at least this much, so that noise is not blown up to fill it.
+    fn extent(self) -> [f64; 2] {
+        let (low, high) = self.band.unwrap_or((1.0, 1.0));
+        [low.clamp(0.1, 0.9), high.clamp(1.1, 10.0)]
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Svg {
+    height: f64,
+    body: String,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Anchor {
+    Start,
+    Middle,
+    End,
+}
+
+impl Svg {
+    /// For a page that holds the plots' style sheet.
+    pub fn inline(&self, label: &str) -> String {
+        let Svg { height, body } = self;
+        let label = Xml(label);
+        format!(
+            r#"<svg class="plot" viewBox="0 0 {WIDTH} {height:.0}" role="img" aria-label="{label}">{body}</svg>"#
+        )
+    }
+
+    /// A file of its own, with a heading and a background.
+    pub fn standalone(&self, label: &str, style: &str) -> String {
+        let (width, height) = (WIDTH + 16.0, self.height.round() + 36.0);
+        let (heading, label) = (shortened(label, WIDTH - 20.0), Xml(label));
+        format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"plot\" width=\"{width}\" height=\"{height}\" \
+             viewBox=\"-8 -28 {width} {height}\" role=\"img\" aria-label=\"{label}\"><style>{}</style>\
+             <rect class=\"paper\" x=\"-8\" y=\"-28\" width=\"{width}\" height=\"{height}\" rx=\"6\"/>\
+             <text class=\"heading\" y=\"-10\">{}</text>{}</svg>\n",
+            Xml(style),
+            Xml(&heading),
+            self.body
+        )
+    }
+
+    fn put(&mut self, markup: std::fmt::Arguments<'_>) {
+        // Writing to a string cannot fail.
+        let _ = self.body.write_fmt(markup);
+    }
+
+    fn text(&mut self, x: f64, y: f64, anchor: Anchor, text: &str) {
+        let anchor = match anchor {
+            Anchor::Start => "",
+            Anchor::Middle => r#" text-anchor="middle""#,
+            Anchor::End => r#" text-anchor="end""#,
+        };
+        self.put(format_args!(r#"<text x="{x:.1}" y="{y:.1}"{anchor}>{}</text>"#, Xml(text)));
+    }
+
+    fn path(&mut self, class: &str, path: &str) {
+        if !path.is_empty() {
+            self.put(format_args!(r#"<path class="{class}" d="{path}"/>"#));
+        }
+    }
+
+    fn rect(&mut self, class: &str, (x, y): (f64, f64), (width, height): (f64, f64), tip: &str) {
+        self.put(format_args!(
+            r#"<rect class="{class}" x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}""#
+        ));
+        match tip {
+            "" => self.body.push_str("/>"),
+            _ => self.put(format_args!("><title>{}</title></rect>", Xml(tip))),
+        }
+    }
+
+    /// Opens a group that has a series' colour, and that the page's filter can hide.
+    fn begin(&mut self, colour: usize, filter: &str) {
+        self.put(format_args!(r#"<g class="s{}""#, colour % COLOURS));
+        if !filter.is_empty() {
+            self.put(format_args!(r#" data-filter="{}""#, Xml(filter)));
+        }
+        self.body.push('>');
+    }
+
+    fn end(&mut self) {
+        self.body.push_str("</g>");
+    }
+
+    /// Each colour has its own shape, for print and for readers who cannot tell the colours apart.
+    fn marker(&mut self, colour: usize, x: f64, y: f64, tip: &str) {
+        let shape = match colour % COLOURS {
+            0 => "m-2.7 0a2.7 2.7 0 1 0 5.4 0a2.7 2.7 0 1 0-5.4 0",
+            1 => "m-2.4-2.4h4.8v4.8h-4.8z",
+            2 => "m0-3.4l3.2 5.8h-6.4z",
+            3 => "m0-3.4l3.4 3.4l-3.4 3.4l-3.4-3.4z",
+            4 => "m0 3.4l3.2-5.8h-6.4z",
+            _ => "m-1-3.2h2v2.2h2.2v2h-2.2v2.2h-2v-2.2h-2.2v-2h2.2z",
+        };
+        self.put(format_args!(r#"<path class="mark" d="M{x:.1} {y:.1}{shape}""#));
+        match tip {
+            "" => self.body.push_str("/>"),
+            _ => self.put(format_args!("><title>{}</title></path>", Xml(tip))),
+        }
+    }
+
+    /// Draws (colour, name, filter) entries from the top, in as many rows as they need, and returns
+    /// the height that they take.
+    fn legend<'a>(&mut self, entries: impl Iterator<Item = (usize, &'a str, &'a str)>) -> f64 {
+        let (mut x, mut y, mut height) = (0.0, 12.0, 0.0);
+        for (colour, name, filter) in entries.filter(|(_, name, _)| !name.is_empty()) {
+            let name = shortened(name, WIDTH - 20.0);
+            let width = 14.0 + text_width(&name);
+            if x > 0.0 && x + width > WIDTH {
+                (x, y) = (0.0, y + 16.0);
+            }
+            self.begin(colour, filter);
+            self.marker(colour, x + 5.0, y - 4.0, "");
+            self.text(x + 14.0, y, Anchor::Start, &name);
+            self.end();
+            x += width + 12.0;
+            height = y + 6.0;
+        }
+        height
+    }
+}
+
+/// A generous guess, since the reader's font is not known.
+fn text_width(text: &str) -> f64 {
+    let width = |letter: char| match letter {
+        ' ' | 'i' | 'l' | 'j' | '.' | ',' | ':' => 3.8,
+        'f' | 'r' | 't' | '-' | '/' | '(' | ')' => 4.8,
+        'm' | 'w' | 'M' | 'W' | '%' | '=' | '<' | '>' | '+' | '×' | '…' => 11.0,
+        'A'..='Z' => 8.4,
+        _ => 7.5 * letter.width().unwrap_or(0) as f64,
+    };
+    text.chars().map(width).sum()
+}
+
+/// The text without as much of its middle as it must lose to fit: names mostly differ at their ends.
+fn shortened(text: &str, width: f64) -> String {
+    if text_width(text) <= width {
+        return text.to_owned();
+    }
+    let letters: Vec<char> = text.chars().collect();
+    let kept = ((letters.len() as f64 * width / text_width(text)) as usize).saturating_sub(1);
+    let (head, tail) = (&letters[..kept / 2], &letters[letters.len() - kept.div_ceil(2)..]);
+    head.iter().chain(&['…']).chain(tail).collect()
+}
+
+/// The least and the greatest of the finite values.
+pub fn bounds(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
+    let finite = values.into_iter().filter(|value| value.is_finite());
+    finite.map(|value| (value, value)).reduce(|(low, high), (value, _)| (low.min(value), high.max(value)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_keeps_both_its_ends() {
+        assert_eq!(shortened("node-in-the-far-rack-017", 70.0), "node-…k-017");
+        assert_eq!(shortened("short", 70.0), "short");
+    }
+}

@@ -1,0 +1,234 @@
+//! The run folder: what was planned (`run.json`), what each launch gave (`launches.jsonl`), and
+//! bulky extras in `side/` and `logs/`. Everything else is derived from these.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use miette::{Result, bail, miette};
+use serde::Deserialize;
+
+use crate::files::{cannot, write_whole};
+use crate::model::{Attachments, FORMAT, Header, Launch};
+
+pub const HEADER_FILE: &str = "run.json";
+const LAUNCHES_FILE: &str = "launches.jsonl";
+
+#[derive(Debug, Clone, Default)]
+pub struct Run {
+    pub folder: PathBuf,
+    pub header: Header,
+    /// In the order in which they finished.
+    pub launches: Vec<Launch>,
+    /// What the reader had to pass over, for the user.
+    pub warnings: Vec<String>,
+}
+
+impl Run {
+    pub fn open(folder: &Path) -> Result<Run> {
+        Run::open_keeping(folder, |_, launch| launch)
+    }
+
+    /// Holds only what `keep` leaves of each launch, so that the whole run is never in memory.
+    pub fn open_keeping(folder: &Path, keep: impl FnMut(&Header, Launch) -> Launch) -> Result<Run> {
+        Ok(read(folder, keep)?.0)
+    }
+
+    pub fn side(&self, launch: &Launch) -> Result<Attachments> {
+        if !launch.side {
+            return Ok(Attachments::default());
+        }
+        let path = side_path(&self.folder, launch);
+        let bytes = fs::read(&path).map_err(cannot("read", &path))?;
+        serde_json::from_slice(&bytes).map_err(|error| miette!("{}: {error}", path.display()))
+    }
+}
+
+/// A run folder that is open for writing. It is locked, so no other run can share it.
+#[derive(Debug)]
+pub struct Store {
+    folder: PathBuf,
+    launches: File,
+    length: u64,
+}
+
+impl Store {
+    /// Refuses a folder that holds a run.
+    pub fn create(folder: &Path, header: &Header) -> Result<Store> {
+        Store::ensure_free(folder)?;
+        fs::create_dir_all(folder).map_err(cannot("create", folder))?;
+        let store = Store::lock(folder)?;
+        // Another run may have come and gone between the first look and the lock.
+        Store::ensure_free(folder)?;
+        store.write_header(header)?;
+        Ok(store)
+    }
+
+    pub fn ensure_free(folder: &Path) -> Result<()> {
+        let has_launches = fs::metadata(folder.join(LAUNCHES_FILE)).is_ok_and(|file| file.len() > 0);
+        if has_launches || folder.join(HEADER_FILE).exists() {
+            let folder = folder.display();
+            bail!(
+                help = format!(
+                    "choose another folder, or finish that run with `mpitrial run --resume {folder}`"
+                ),
+                "{folder} already holds a run"
+            );
+        }
+        Ok(())
+    }
+
+    /// Opens a run to add launches to it. A torn last line is cut off.
+    pub fn reopen(folder: &Path) -> Result<(Store, Run)> {
+        read_header(folder)?;
+        let mut store = Store::lock(folder)?;
+        let (run, whole) = read(folder, |_, launch| launch)?;
+        let path = folder.join(LAUNCHES_FILE);
+        store.launches.set_len(whole).map_err(cannot("repair", &path))?;
+        store.length = whole;
+        Ok((store, run))
+    }
+
+    fn lock(folder: &Path) -> Result<Store> {
+        let path = folder.join(LAUNCHES_FILE);
+        let launches =
+            File::options().create(true).append(true).open(&path).map_err(cannot("write", &path))?;
+        // Some cluster file systems have no locks; that is no reason to refuse the run.
+        if let Err(TryLockError::WouldBlock) = launches.try_lock() {
+            bail!("another mpitrial is writing to {}", folder.display());
+        }
+        Ok(Store { folder: folder.to_owned(), launches, length: 0 })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn write_header(&self, header: &Header) -> Result<()> {
+        let json = serde_json::to_vec(header).map_err(|error| miette!("{error}"))?;
+        write_whole(&self.folder.join(HEADER_FILE), &json)
+    }
+
+    /// Call it before [`Store::append`], and set [`Launch::side`].
+    pub fn write_side(&self, launch: &Launch, side: &Attachments) -> Result<()> {
+        let json = serde_json::to_vec(side).map_err(|error| miette!("{error}"))?;
+        write_whole(&side_path(&self.folder, launch), &json)
+    }
+
+    pub fn write_log(&self, launch: &Launch, text: &str) -> Result<()> {
+        write_whole(&self.folder.join("logs").join(stem(launch) + ".log"), text.as_bytes())
+    }
+
+    /// Returns once the launches are on disk. If they do not fit, the file is left as it was.
+    pub fn append(&mut self, launches: &[Launch]) -> Result<()> {
+        let mut lines = Vec::new();
+        for launch in launches {
+            serde_json::to_writer(&mut lines, launch).map_err(|error| miette!("{error}"))?;
+            lines.push(b'\n');
+        }
+        let mut write = || {
+            if self.length > 0 && !ends_in_newline(&self.folder.join(LAUNCHES_FILE), self.length)? {
+                lines.insert(0, b'\n');
+            }
+            self.launches.write_all(&lines)?;
+            self.launches.sync_data()
+        };
+        if let Err(error) = write() {
+            // If this fails too, readers pass over the torn line.
+            let _ = self.launches.set_len(self.length);
+            return Err(cannot("write", &self.folder.join(LAUNCHES_FILE))(error));
+        }
+        self.length += lines.len() as u64;
+        Ok(())
+    }
+}
+
+fn ends_in_newline(path: &Path, length: u64) -> io::Result<bool> {
+    let mut last = [0];
+    std::os::unix::fs::FileExt::read_exact_at(&File::open(path)?, &mut last, length - 1)?;
+    Ok(last == *b"\n")
+}
+
+fn stem(launch: &Launch) -> String {
+    format!("cell{}-round{}", launch.cell, launch.round)
+}
+
+fn side_path(folder: &Path, launch: &Launch) -> PathBuf {
+    folder.join("side").join(stem(launch) + ".json")
+}
+
+fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+fn read_header(folder: &Path) -> Result<Header> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+
+    let path = folder.join(HEADER_FILE);
+    if !path.exists() {
+        let lack =
+            if folder.exists() { format!("it has no {HEADER_FILE}") } else { "it does not exist".into() };
+        bail!("{} is not a run folder: {lack}", folder.display());
+    }
+    let bytes = fs::read(&path).map_err(cannot("read", &path))?;
+    let damaged = |error: serde_json::Error| miette!("{}: {error}", path.display());
+    let Version { format } = serde_json::from_slice(without_bom(&bytes)).map_err(damaged)?;
+    if format != FORMAT {
+        bail!(
+            help = "upgrade mpitrial",
+            "{} has format {format}, and this mpitrial reads format {FORMAT}",
+            path.display()
+        );
+    }
+    let header: Header = serde_json::from_slice(without_bom(&bytes)).map_err(damaged)?;
+    if let Some(cell) = header.cells.iter().position(|cell| header.kernel_of(cell).is_none()) {
+        bail!("{}: the kernel of cell {cell} is not described", path.display());
+    }
+    Ok(header)
+}
+
+/// Parsing leaves room for four in each list, which in a run of many small launches is a third of its memory.
+fn tight(mut launch: Launch) -> Launch {
+    // Shrinking in place would leave holes that the next launch's lists do not fit into.
+    fn moved<T>(list: &mut Vec<T>) {
+        let mut exact = Vec::with_capacity(list.len());
+        exact.append(list);
+        *list = exact;
+    }
+    launch.sizes.iter_mut().for_each(|measurement| moved(&mut measurement.series));
+    moved(&mut launch.sizes);
+    moved(&mut launch.evidence);
+    launch
+}
+
+/// The run, and the length of the undamaged part of its launches.
+fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Result<(Run, u64)> {
+    let mut run = Run { folder: folder.to_owned(), header: read_header(folder)?, ..Run::default() };
+    let path = folder.join(LAUNCHES_FILE);
+    let mut reader = BufReader::with_capacity(1 << 16, File::open(&path).map_err(cannot("read", &path))?);
+    let (mut line, mut whole) = (Vec::new(), 0);
+    for number in 1.. {
+        line.clear();
+        if reader.read_until(b'\n', &mut line).map_err(cannot("read", &path))? == 0 {
+            break;
+        }
+        let place = || format!("{}:{number}", path.display());
+        match serde_json::from_slice::<Launch>(without_bom(&line)) {
+            Ok(launch) if launch.cell < run.header.cells.len() && launch.round > 0 => {
+                run.launches.push(tight(keep(&run.header, launch)))
+            }
+            Ok(launch) => bail!("{}: the run has no cell {} in round {}", place(), launch.cell, launch.round),
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(_) if !line.ends_with(b"\n") => {
+                run.warnings.push(format!("{}: the last line is torn, so its launch is left out", place()));
+                break;
+            }
+            Err(error) => bail!("{}: not a launch: {error}", place()),
+        }
+        whole += line.len() as u64;
+    }
+    Ok((run, whole))
+}

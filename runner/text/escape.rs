@@ -1,0 +1,130 @@
+//! Users' text stays text, whatever it is put into.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use unicode_width::UnicodeWidthStr;
+
+/// Displays text for an element or a quoted attribute of HTML, SVG or XML.
+pub struct Xml<'a>(pub &'a str);
+
+impl fmt::Display for Xml<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|letter| match letter {
+            '&' => f.write_str("&amp;"),
+            '<' => f.write_str("&lt;"),
+            '>' => f.write_str("&gt;"),
+            '"' => f.write_str("&quot;"),
+            '\'' => f.write_str("&#39;"),
+            '\n' | '\t' => f.write_char(letter),
+            '\r' => Ok(()),
+            // XML has no way to hold these.
+            '\0'..='\x1f' | '\u{fffe}' | '\u{ffff}' => f.write_char(char::REPLACEMENT_CHARACTER),
+            _ => f.write_char(letter),
+        })
+    }
+}
+
+/// Text for a paragraph, a list item, a heading or a table cell of GitHub's or GitLab's Markdown.
+pub fn markdown(text: &str) -> String {
+    let text = text.trim();
+    let mut escaped = String::with_capacity(text.len());
+    for (index, letter) in text.char_indices() {
+        let (before, after) = (&text[..index], &text[index + letter.len_utf8()..]);
+        let starts_list =
+            || after.starts_with([' ', '\t', '-']) && before.bytes().all(|byte| byte.is_ascii_digit());
+        let within_word =
+            || before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
+        match letter {
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '&' => escaped.push_str("&amp;"),
+            '_' if within_word() => escaped.push(letter),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' | '@' | '{' => {
+                escaped.extend(['\\', letter])
+            }
+            '-' | '+' if before.is_empty() && starts_list() => escaped.extend(['\\', letter]),
+            '.' | ')' if !before.is_empty() && starts_list() => escaped.extend(['\\', letter]),
+            '=' if before.is_empty() => escaped.extend(['\\', letter]),
+            _ if letter.is_control() => escaped.push(' '),
+            _ => escaped.push(letter),
+        }
+    }
+    escaped
+}
+
+/// A Markdown code block whose fence nothing in the text can close.
+pub fn code_block(text: &str) -> String {
+    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}text\n{}\n{fence}", plain(text).trim_end())
+}
+
+/// Text without the control characters that a terminal would obey.
+pub fn plain(text: &str) -> String {
+    text.chars().filter(|&letter| !letter.is_control() || matches!(letter, '\n' | '\t')).collect()
+}
+
+/// Without colours, byte-order marks, and the no-break spaces of text that was copied from a web page.
+pub fn without_markup(text: &str) -> Cow<'_, str> {
+    static MARKUP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]|\u{feff}|\u{a0}").expect("a valid pattern"));
+    MARKUP.replace_all(text, |found: &Captures| if &found[0] == "\u{a0}" { " " } else { "" })
+}
+
+/// A spreadsheet takes text that starts with one of these for a formula, unless an apostrophe comes first.
+/// The apostrophe is among them so that [`unguard`] is exact.
+const GUARDED: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
+
+pub fn guard(text: &str) -> Cow<'_, str> {
+    if text.starts_with(GUARDED) { format!("'{text}").into() } else { text.into() }
+}
+
+/// A CSV field as it was before it was made safe for spreadsheets.
+pub fn unguard(field: &str) -> &str {
+    field.strip_prefix('\'').filter(|rest| rest.starts_with(GUARDED)).unwrap_or(field)
+}
+
+/// A paragraph in lines that suit mail and terminals; all but the first are indented.
+pub fn wrapped(text: &str, indent: usize) -> String {
+    const WIDTH: usize = 100;
+    let (mut lines, mut column) = (String::new(), indent);
+    for word in plain(text).split_whitespace() {
+        if !lines.is_empty() && column + 1 + word.width() > WIDTH {
+            lines += &format!("\n{}", " ".repeat(indent.min(WIDTH)));
+            column = indent;
+        } else if !lines.is_empty() {
+            lines.push(' ');
+            column += 1;
+        }
+        lines += word;
+        column += word.width();
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markup_in_text_is_disarmed() {
+        assert_eq!(Xml("<a b=\"c\">'&\x1b").to_string(), "&lt;a b=&quot;c&quot;&gt;&#39;&amp;\u{fffd}");
+        assert_eq!(markdown("<b>|[x](y)\n# *z*"), r"&lt;b&gt;\|\[x\](y) \# \*z\*");
+        assert_eq!(["- a", "1. a", "---"].map(markdown), [r"\- a", r"1\. a", r"\---"]);
+    }
+
+    #[test]
+    fn ordinary_text_stays_readable_as_markdown_source() {
+        for text in ["thread_level=multiple", "-4% to +3%", "1.20 µs (1.10-1.30)", "-"] {
+            assert_eq!(markdown(text), text);
+        }
+    }
+
+    #[test]
+    fn a_log_cannot_close_its_code_block() {
+        assert_eq!(code_block("a\n```\nb\n"), "````text\na\n```\nb\n````");
+    }
+}

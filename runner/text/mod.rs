@@ -1,0 +1,10 @@
+//! Words and numbers as people type and read them.
+
+pub mod escape;
+mod problem;
+pub mod quantity;
+mod suggest;
+pub mod units;
+
+pub use problem::Problem;
+pub use suggest::{closest, one_of, suggest};

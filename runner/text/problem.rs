@@ -1,0 +1,25 @@
+use std::fmt;
+
+/// What is wrong with a value and what to do about it, before it is known where the value stands.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Problem {
+    pub message: String,
+    pub hint: String,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Problem {
+        Problem { message: message.into(), hint: hint.into() }
+    }
+
+    /// `what` is a noun, such as "transport".
+    pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Problem {
+        Problem::new(format!("unknown {what} {name:?}"), super::suggest(name, known))
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.message, self.hint)
+    }
+}
