@@ -10,6 +10,7 @@ mod import;
 mod install;
 mod kernels;
 mod plan;
+mod release;
 mod report;
 mod resume;
 mod run;

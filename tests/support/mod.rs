@@ -1,6 +1,8 @@
 //! Running the command as a user would, in a folder of its own.
 #![allow(dead_code)]
 
+pub mod fake_mpi;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
