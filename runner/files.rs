@@ -1,10 +1,11 @@
 //! Reading and writing files so that nothing is lost, and errors name the file.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use miette::{Result, miette};
+use sha2::{Digest, Sha256};
 
 /// Replaces a file in one step, so that a crash leaves the old one or the new one.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -26,4 +27,31 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Turns an I/O error into one that names the file: "cannot read x: ...".
 pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> miette::Report {
     move |error| miette!("cannot {verb} {}: {error}", path.display())
+}
+
+fn hex(hasher: Sha256) -> String {
+    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn hash<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update(part.as_ref().len().to_le_bytes());
+        hasher.update(part);
+    }
+    hex(hasher)
+}
+
+/// As `sha256sum` prints it.
+pub fn hash_file(path: &Path) -> Result<String> {
+    let read = || -> io::Result<String> {
+        let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
+        loop {
+            match file.read(&mut buffer)? {
+                0 => return Ok(hex(hasher)),
+                length => hasher.update(&buffer[..length]),
+            }
+        }
+    };
+    read().map_err(cannot("read", path))
 }

@@ -1,15 +1,17 @@
 //! The run folder: what was planned (`run.json`), what each launch gave (`launches.jsonl`), and
 //! bulky extras in `side/` and `logs/`. Everything else is derived from these.
 
+use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use miette::{Result, bail, miette};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::files::{cannot, write_whole};
+use crate::files::{cannot, hash, write_whole};
 use crate::model::{Attachments, FORMAT, Header, Launch};
+use crate::text::units::plural;
 
 pub const HEADER_FILE: &str = "run.json";
 const LAUNCHES_FILE: &str = "launches.jsonl";
@@ -48,19 +50,21 @@ impl Run {
 #[derive(Debug)]
 pub struct Store {
     folder: PathBuf,
+    id: String,
     launches: File,
     length: u64,
 }
 
 impl Store {
-    /// Refuses a folder that holds a run.
+    /// Refuses a folder that holds a run. A header without an id is stored with a new one.
     pub fn create(folder: &Path, header: &Header) -> Result<Store> {
         Store::ensure_free(folder)?;
         fs::create_dir_all(folder).map_err(cannot("create", folder))?;
-        let store = Store::lock(folder)?;
+        let id = if header.id.is_empty() { new_id() } else { header.id.clone() };
+        let store = Store::lock(folder, &id)?;
         // Another run may have come and gone between the first look and the lock.
         Store::ensure_free(folder)?;
-        store.write_header(header)?;
+        store.write_header(&Header { format: FORMAT, id, ..header.clone() })?;
         Ok(store)
     }
 
@@ -80,8 +84,7 @@ impl Store {
 
     /// Opens a run to add launches to it. A torn last line is cut off.
     pub fn reopen(folder: &Path) -> Result<(Store, Run)> {
-        read_header(folder)?;
-        let mut store = Store::lock(folder)?;
+        let mut store = Store::lock(folder, &read_header(folder)?.id)?;
         let (run, whole) = read(folder, |_, launch| launch)?;
         let path = folder.join(LAUNCHES_FILE);
         store.launches.set_len(whole).map_err(cannot("repair", &path))?;
@@ -89,7 +92,7 @@ impl Store {
         Ok((store, run))
     }
 
-    fn lock(folder: &Path) -> Result<Store> {
+    fn lock(folder: &Path, id: &str) -> Result<Store> {
         let path = folder.join(LAUNCHES_FILE);
         let launches =
             File::options().create(true).append(true).open(&path).map_err(cannot("write", &path))?;
@@ -97,7 +100,7 @@ impl Store {
         if let Err(TryLockError::WouldBlock) = launches.try_lock() {
             bail!("another mpitrial is writing to {}", folder.display());
         }
-        Ok(Store { folder: folder.to_owned(), launches, length: 0 })
+        Ok(Store { folder: folder.to_owned(), id: id.to_owned(), launches, length: 0 })
     }
 
     pub fn folder(&self) -> &Path {
@@ -121,9 +124,17 @@ impl Store {
 
     /// Returns once the launches are on disk. If they do not fit, the file is left as it was.
     pub fn append(&mut self, launches: &[Launch]) -> Result<()> {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            run: &'a str,
+            #[serde(flatten)]
+            launch: &'a Launch,
+        }
+
         let mut lines = Vec::new();
         for launch in launches {
-            serde_json::to_writer(&mut lines, launch).map_err(|error| miette!("{error}"))?;
+            serde_json::to_writer(&mut lines, &Line { run: &self.id, launch })
+                .map_err(|error| miette!("{error}"))?;
             lines.push(b'\n');
         }
         let mut write = || {
@@ -143,6 +154,12 @@ impl Store {
     }
 }
 
+pub fn new_id() -> String {
+    use std::hash::BuildHasher;
+    // The standard library seeds this from the operating system.
+    format!("{:016x}", std::hash::RandomState::new().hash_one(std::time::SystemTime::now()))
+}
+
 fn ends_in_newline(path: &Path, length: u64) -> io::Result<bool> {
     let mut last = [0];
     std::os::unix::fs::FileExt::read_exact_at(&File::open(path)?, &mut last, length - 1)?;
@@ -150,7 +167,8 @@ fn ends_in_newline(path: &Path, length: u64) -> io::Result<bool> {
 }
 
 fn stem(launch: &Launch) -> String {
-    format!("cell{}-round{}", launch.cell, launch.round)
+    let again = if launch.attempt > 0 { format!("-try{}", launch.attempt + 1) } else { String::new() };
+    format!("cell{}-round{}{again}", launch.cell, launch.round)
 }
 
 fn side_path(folder: &Path, launch: &Launch) -> PathBuf {
@@ -176,14 +194,20 @@ fn read_header(folder: &Path) -> Result<Header> {
     let bytes = fs::read(&path).map_err(cannot("read", &path))?;
     let damaged = |error: serde_json::Error| miette!("{}: {error}", path.display());
     let Version { format } = serde_json::from_slice(without_bom(&bytes)).map_err(damaged)?;
-    if format != FORMAT {
+    if !(1..=FORMAT).contains(&format) {
         bail!(
             help = "upgrade mpitrial",
-            "{} has format {format}, and this mpitrial reads format {FORMAT}",
+            "{} has format {format}, and this mpitrial reads formats 1 to {FORMAT}",
             path.display()
         );
     }
-    let header: Header = serde_json::from_slice(without_bom(&bytes)).map_err(damaged)?;
+    let mut header: Header = serde_json::from_slice(without_bom(&bytes)).map_err(damaged)?;
+    if header.id.is_empty() {
+        // Format 1 has none. These stay as they are when a run is resumed or shrunk to a baseline.
+        let facts = header.provenance.iter().filter(|(key, _)| !key.starts_with("resumed."));
+        let lasting = (&header.name, &header.started, header.seed, &header.labels, Vec::from_iter(facts));
+        header.id = hash([serde_json::json!(lasting).to_string()])[..16].to_owned();
+    }
     if let Some(cell) = header.cells.iter().position(|cell| header.kernel_of(cell).is_none()) {
         bail!("{}: the kernel of cell {cell} is not described", path.display());
     }
@@ -199,9 +223,14 @@ fn tight(mut launch: Launch) -> Launch {
         *list = exact;
     }
     launch.sizes.iter_mut().for_each(|measurement| moved(&mut measurement.series));
+    launch.run = String::new();
     moved(&mut launch.sizes);
     moved(&mut launch.evidence);
     launch
+}
+
+fn is_of(header: &Header, launch: &Launch) -> bool {
+    launch.run == header.id || (header.format == 1 && launch.run.is_empty())
 }
 
 /// The run, and the length of the undamaged part of its launches.
@@ -210,6 +239,7 @@ fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Resul
     let path = folder.join(LAUNCHES_FILE);
     let mut reader = BufReader::with_capacity(1 << 16, File::open(&path).map_err(cannot("read", &path))?);
     let (mut line, mut whole) = (Vec::new(), 0);
+    let (mut seen, mut strays) = (HashSet::new(), Vec::new());
     for number in 1.. {
         line.clear();
         if reader.read_until(b'\n', &mut line).map_err(cannot("read", &path))? == 0 {
@@ -217,10 +247,12 @@ fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Resul
         }
         let place = || format!("{}:{number}", path.display());
         match serde_json::from_slice::<Launch>(without_bom(&line)) {
-            Ok(launch) if launch.cell < run.header.cells.len() && launch.round > 0 => {
-                run.launches.push(tight(keep(&run.header, launch)))
+            Ok(launch) if !is_of(&run.header, &launch) => strays.push(number),
+            Ok(launch) if launch.cell >= run.header.cells.len() || launch.round == 0 => {
+                bail!("{}: the run has no cell {} in round {}", place(), launch.cell, launch.round)
             }
-            Ok(launch) => bail!("{}: the run has no cell {} in round {}", place(), launch.cell, launch.round),
+            Ok(launch) if !seen.insert((launch.cell, launch.round, launch.attempt)) => strays.push(number),
+            Ok(launch) => run.launches.push(tight(keep(&run.header, launch))),
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(_) if !line.ends_with(b"\n") => {
                 run.warnings.push(format!("{}: the last line is torn, so its launch is left out", place()));
@@ -229,6 +261,10 @@ fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Resul
             Err(error) => bail!("{}: not a launch: {error}", place()),
         }
         whole += line.len() as u64;
+    }
+    if let Some(first) = strays.first() {
+        let (path, lines) = (path.display(), plural(strays.len(), "line"));
+        run.warnings.push(format!("{path}:{first}: left out {lines} of another run, or repeating a launch"));
     }
     Ok((run, whole))
 }

@@ -84,6 +84,7 @@ pub(super) fn perform(args: &NewRun) -> Result<(Run, Option<Exit>)> {
     let mut plan = ready_plan(&suite, &guard)?;
     let now = jiff::Timestamp::now();
     let header = Header {
+        id: crate::store::new_id(),
         started: now.strftime("%FT%TZ").to_string(),
         // Short enough to type, and exact in any JSON reader.
         seed: args.seed.unwrap_or(u64::from(now.subsec_nanosecond() as u32 ^ std::process::id())),

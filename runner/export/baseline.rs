@@ -14,7 +14,9 @@ use crate::store::Run;
 pub fn open_shrunk(folder: &Path) -> Result<Run> {
     let mut stated = HashSet::new();
     let mut run = Run::open_keeping(folder, |header, launch| {
-        let Launch { cell, round, started, seconds, no_result, mut sizes, mut evidence, .. } = launch;
+        let Launch {
+            cell, round, attempt, started, seconds, no_result, fault, mut sizes, mut evidence, ..
+        } = launch;
         evidence.retain(|check| stated.insert((cell, check.label.clone(), check.standing as u8)));
         for measurement in &mut sizes {
             (measurement.iterations, measurement.note) = (None, None);
@@ -23,7 +25,18 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
                 (series.samples, series.by_thread) = (value.as_slice().to_vec(), Vec::new());
             }
         }
-        Launch { cell, round, started, seconds, no_result, sizes, evidence, ..Launch::default() }
+        Launch {
+            cell,
+            round,
+            attempt,
+            started,
+            seconds,
+            no_result,
+            fault,
+            sizes,
+            evidence,
+            ..Launch::default()
+        }
     })?;
     run.header.suite = None;
     run.header.hosts = Vec::new();

@@ -10,14 +10,14 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 
 use super::{CATALOG, Compiler, Flavour, MANIFEST, Manifest, Mpi, WORKER, cache, prerequisites};
 use crate::cli::say;
-use crate::files::{cannot, write_whole};
+use crate::files::{cannot, hash, write_whole};
 use crate::process::{ask, capture};
 
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
 const TARGET: &str = env!("MPITRIAL_TARGET");
 
 pub(super) static SOURCES_HASH: LazyLock<String> =
-    LazyLock::new(|| cache::hash(SOURCES.iter().flat_map(|(path, text)| [path, text])));
+    LazyLock::new(|| hash(SOURCES.iter().flat_map(|(path, text)| [path, text])));
 
 /// A kit is good for one set of sources, one target and one library, at one path and to the byte.
 pub(super) fn folder_for(compiler: &Compiler) -> Result<PathBuf> {
@@ -29,7 +29,7 @@ pub(super) fn folder_for(compiler: &Compiler) -> Result<PathBuf> {
 }
 
 fn identity(compiler: &Compiler, sources: &str) -> String {
-    cache::hash([sources, TARGET, &compiler.library.to_string_lossy(), &compiler.library_hash])
+    hash([sources, TARGET, &compiler.library.to_string_lossy(), &compiler.library_hash])
 }
 
 pub(super) fn build(mpi: &Mpi, compiler: &Compiler) -> Result<()> {

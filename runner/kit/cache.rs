@@ -1,16 +1,14 @@
 //! Where kits and compiled plugins are kept, and the hashes that name them.
 
 use std::env::var_os;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use miette::{Result, miette};
-use sha2::{Digest, Sha256};
 
-use crate::files::{cannot, write_whole};
+use crate::files::{cannot, hash, hash_file, write_whole};
 
 pub fn folder() -> Result<PathBuf> {
     let set = |name| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -24,34 +22,7 @@ pub fn folder() -> Result<PathBuf> {
     std::path::absolute(&folder).map_err(cannot("find", &folder))
 }
 
-fn hex(hasher: Sha256) -> String {
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub fn hash<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
-    let mut hasher = Sha256::new();
-    for part in parts {
-        hasher.update(part.as_ref().len().to_le_bytes());
-        hasher.update(part);
-    }
-    hex(hasher)
-}
-
-/// As `sha256sum` prints it.
-pub fn hash_file(path: &Path) -> Result<String> {
-    let read = || -> io::Result<String> {
-        let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(hex(hasher)),
-                length => hasher.update(&buffer[..length]),
-            }
-        }
-    };
-    read().map_err(cannot("read", path))
-}
-
-/// The same for a large file that rarely changes. The hash is remembered for as long as the file's
+/// The hash of a large file that rarely changes. The hash is remembered for as long as the file's
 /// status is the same, which includes the time of its last change, and no program can set that.
 pub fn hash_library(path: &Path) -> Result<String> {
     let file = path.metadata().map_err(cannot("read", path))?;

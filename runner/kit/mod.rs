@@ -20,7 +20,7 @@ use miette::{Result, bail, miette};
 use serde::{Deserialize, Serialize};
 
 pub use build::SOURCES;
-pub use cache::{folder as cache_folder, hash_file};
+pub use cache::folder as cache_folder;
 pub use compiler::Compiler;
 pub use mpi::{Flavour, Mpi, find_program};
 pub use plugin::{Misfit, Plugin};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use miette::{Result, bail, miette};
 
 use super::{Mpi, ask_worker, cache, elf, prerequisites};
-use crate::files::{cannot, write_whole};
+use crate::files::{cannot, hash, write_whole};
 use crate::model::{Family, PluginInfo};
 use crate::process::capture;
 use crate::protocol::{Record, Request};
@@ -77,7 +77,7 @@ impl Plugin {
         };
         prerequisites::c_compiler(&compiler.cc).map_err(|lack| miette!("{lack}"))?;
         let plugins = cache::folder()?.join("plugins");
-        let include = plugins.join(format!("include-{}", &cache::hash([HEADER])[..16]));
+        let include = plugins.join(format!("include-{}", &hash([HEADER])[..16]));
         if !include.join("mpitrial.h").exists() {
             cache::create(&include)?;
             write_whole(&include.join("mpitrial.h"), HEADER.as_bytes())?;
@@ -105,10 +105,11 @@ impl Plugin {
         // The preprocessed text covers every header that the sources include.
         let mut inputs = vec![mpicc(&["-E".to_owned()])?, mpi.kit.folder.display().to_string()];
         inputs.extend(source.cflags.iter().chain(&source.libs).cloned());
-        inputs
-            .extend(linked_files(&source.libs, folder).iter().filter_map(|file| cache::hash_file(file).ok()));
+        inputs.extend(
+            linked_files(&source.libs, folder).iter().filter_map(|file| crate::files::hash_file(file).ok()),
+        );
         let stem = source.files[0].file_stem().unwrap_or_default().to_string_lossy();
-        let library = plugins.join(format!("lib{stem}-{}.so", &cache::hash(inputs)[..16]));
+        let library = plugins.join(format!("lib{stem}-{}.so", &hash(inputs)[..16]));
         if !library.exists() {
             let draft = library.with_extension(format!("{}.tmp", std::process::id()));
             let output = ["-shared".to_owned(), "-o".to_owned(), draft.display().to_string()];

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use miette::Result;
 
-use crate::kit::hash_file;
+use crate::files::hash_file;
 use crate::model::{HostInfo, SuiteSource};
 use crate::plan::{Origin, Payload, Plan, relevant_env};
 use crate::process::ask;

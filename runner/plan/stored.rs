@@ -38,6 +38,7 @@ impl Plan<'_> {
                 work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
                 command: self.recipe(cell).and_then(|recipe| recipe.shell()).ok(),
                 skip: cell.skip.clone(),
+                ..Default::default()
             }
         };
         let zips = self.suite.matrices.iter().flat_map(|matrix| &matrix.zip);

@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 use crate::model::{HostInfo, KernelInfo, Value, is_default};
 
 /// The version of the run folder's format.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// `run.json`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Header {
     pub format: u32,
+    /// Tells this run, and every copy of it, from all others. Each of its launches repeats it.
+    pub id: String,
     pub name: String,
     pub description: Option<String>,
     /// When the run began, in RFC 3339 and UTC.
@@ -29,6 +31,7 @@ pub struct Header {
     pub zips: Vec<Vec<String>>,
     /// By the value of the key `kernel`.
     pub kernels: BTreeMap<String, KernelInfo>,
+    /// Those of the plan, then any that a driver added.
     pub cells: Vec<StoredCell>,
     pub compare: Vec<CompareSpec>,
     pub limits: Vec<Limit>,
@@ -37,6 +40,22 @@ pub struct Header {
     pub hosts: Vec<HostInfo>,
     /// Flat facts such as `host.kernel` and `mpi.openmpi.version`, so that runs are easily told apart.
     pub provenance: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub extended: Vec<Extension>,
+}
+
+/// A resume that asked for launches that were not planned, when results could already be seen.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extension {
+    /// How many launches the run had by then.
+    pub after: usize,
+    /// From `--rounds`.
+    pub rounds: Option<u32>,
+    /// From `--retry`.
+    pub retry: bool,
+    /// The cells that it gave more launches.
+    pub cells: Vec<usize>,
 }
 
 /// Enough to plan the run again.
@@ -78,7 +97,13 @@ pub struct StoredCell {
     /// A shell command line that launches it once.
     #[serde(skip_serializing_if = "is_default")]
     pub command: Option<String>,
-    /// Why it cannot be had here.
+    /// How many of its launches may crash or time out without failing it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tolerate: u32,
+    /// For a cell that a driver added: the planned cell that it is, apart from its keys and sizes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub like: Option<usize>,
+    /// Why it is not available on this machine.
     #[serde(skip_serializing_if = "is_default")]
     pub skip: Option<String>,
 }

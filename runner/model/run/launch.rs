@@ -8,16 +8,25 @@ use crate::model::{Measurement, NoResult, Observation, PairRow, Timeline, is_def
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Launch {
+    /// The id of its run, which the store writes. Empty in format 1.
+    #[serde(skip_serializing)]
+    pub run: String,
     /// An index into the header's cells.
     pub cell: usize,
     /// From 1.
     pub round: u32,
+    /// How many launches of this cell and round had failed before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempt: u32,
     /// Seconds since 1970.
     pub started: f64,
     pub seconds: f64,
     /// Why the launch as a whole was skipped or failed. The sizes before that are kept.
     #[serde(rename = "gap", skip_serializing_if = "is_default")]
     pub no_result: Option<NoResult>,
+    /// How it failed. Format 1 does not say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fault: Option<Fault>,
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
     /// In ascending order of size.
@@ -32,6 +41,18 @@ pub struct Launch {
     /// Whether it has an [`Attachments`] file.
     #[serde(skip_serializing_if = "is_default")]
     pub side: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fault {
+    /// It ended before its work was done.
+    Crash,
+    Timeout,
+    /// The kernel's check of its data failed, so none of the cell's numbers can be trusted.
+    WrongData,
+    /// Nothing could run on the machine just then. It does not count against its cell.
+    Machine,
 }
 
 /// Whether one label of a cell was true of one launch.
@@ -58,7 +79,7 @@ pub enum Standing {
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
-    /// It cannot be had here, or has not been launched yet.
+    /// It is not available on this machine, or has not been launched yet.
     Skipped,
     /// It ran, but not as labelled.
     Contradicted,
