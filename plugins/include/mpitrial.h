@@ -60,8 +60,8 @@ extern "C" {
 typedef int32_t mpitrial_status;
 enum {
     MPITRIAL_OK = 0,
-    /* From `setup` and `calibrate` only: this cannot be had here. One thread's skip holds for all,
-     * but it must not leave another rank waiting for a message. */
+    /* From `setup` and `calibrate` only: this is not available on this machine. One thread's skip
+     * holds for all, but it must not leave another rank waiting for a message. */
     MPITRIAL_SKIP = 1,
     /* Fails the cell. One thread may return it alone, even while others wait for it. */
     MPITRIAL_ERROR = 2

@@ -129,21 +129,21 @@ impl Buffers {
     /// From now on expects this pattern in every block, as from another rank.
     pub fn expect(&mut self, pattern: Pattern) {
         self.expected.iter_mut().for_each(|block| block.pattern = pattern);
-        paint(&mut self.incoming, &self.expected, Pattern::poison);
+        write_blocks(&mut self.incoming, &self.expected, Pattern::poison);
     }
 
     fn fill(&mut self) {
-        paint(&mut self.outgoing, &self.sent, Pattern::write);
-        paint(&mut self.incoming, &self.expected, Pattern::poison);
+        write_blocks(&mut self.outgoing, &self.sent, Pattern::write);
+        write_blocks(&mut self.incoming, &self.expected, Pattern::poison);
     }
 }
 
-fn paint(ring: &mut Ring, blocks: &[Block], brush: impl Fn(Pattern, &mut [u8])) {
+fn write_blocks(ring: &mut Ring, blocks: &[Block], write: impl Fn(Pattern, &mut [u8])) {
     ring.rewind(|mut rest| {
         for block in blocks {
             let data;
             (data, rest) = rest.split_at_mut(block.bytes);
-            brush(block.pattern, data);
+            write(block.pattern, data);
         }
     });
 }

@@ -1,13 +1,14 @@
 //! Collective operations on slices of bytes, which MPI takes as elements of a [`Datatype`].
 //!
-//! Each checks that its slices hold what MPI will touch, and panics if not.
+//! Each checks that its slices hold what MPI will touch and are aligned for their elements, and
+//! panics if not.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
 use mpi::ffi;
 
-use super::Comm;
 use super::comm::count;
+use super::{Comm, source, target};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Datatype {
@@ -42,6 +43,25 @@ impl Datatype {
                 Datatype::Double => ffi::RSMPI_DOUBLE,
             }
         }
+    }
+
+    #[inline]
+    fn source(self, data: &[u8]) -> *const c_void {
+        self.assert_aligned(data);
+        source(data)
+    }
+
+    #[inline]
+    fn target(self, data: &mut [u8]) -> *mut c_void {
+        self.assert_aligned(data);
+        target(data)
+    }
+
+    /// MPI reads elements as such, and its sums use vector instructions that may fault otherwise.
+    #[inline]
+    fn assert_aligned(self, data: &[u8]) {
+        let aligned = data.as_ptr().addr() & (self.bytes() - 1) == 0;
+        assert!(aligned || data.is_empty(), "a buffer is not aligned for its elements");
     }
 
     /// How many whole elements the slice holds.
@@ -89,7 +109,7 @@ impl Comm {
         // SAFETY: the count is the slice's.
         unsafe {
             ffi::MPI_Bcast(
-                data.as_mut_ptr().cast(),
+                datatype.target(data),
                 datatype.count(data),
                 datatype.raw(),
                 root as c_int,
@@ -106,10 +126,10 @@ impl Comm {
         // SAFETY: the root has a block for each rank.
         unsafe {
             ffi::MPI_Scatter(
-                all.as_ptr().cast(),
+                datatype.source(all),
                 n,
                 raw,
-                own.as_mut_ptr().cast(),
+                datatype.target(own),
                 n,
                 raw,
                 root as c_int,
@@ -126,10 +146,10 @@ impl Comm {
         // SAFETY: the root has a block for each rank.
         unsafe {
             ffi::MPI_Gather(
-                own.as_ptr().cast(),
+                datatype.source(own),
                 n,
                 raw,
-                all.as_mut_ptr().cast(),
+                datatype.target(all),
                 n,
                 raw,
                 root as c_int,
@@ -143,7 +163,7 @@ impl Comm {
         assert!(all.len() == own.len() * self.ranks, "{MISFIT}");
         let (n, raw) = (datatype.count(own), datatype.raw());
         // SAFETY: there is a block for each rank.
-        unsafe { ffi::MPI_Allgather(own.as_ptr().cast(), n, raw, all.as_mut_ptr().cast(), n, raw, self.raw) };
+        unsafe { ffi::MPI_Allgather(datatype.source(own), n, raw, datatype.target(all), n, raw, self.raw) };
     }
 
     /// With blocks of `elements`.
@@ -154,15 +174,7 @@ impl Comm {
         assert!(outgoing.len() == bytes && incoming.len() == bytes, "{MISFIT}");
         // SAFETY: both slices have a block for each rank.
         unsafe {
-            ffi::MPI_Alltoall(
-                outgoing.as_ptr().cast(),
-                n,
-                raw,
-                incoming.as_mut_ptr().cast(),
-                n,
-                raw,
-                self.raw,
-            )
+            ffi::MPI_Alltoall(datatype.source(outgoing), n, raw, datatype.target(incoming), n, raw, self.raw)
         };
     }
 
@@ -179,11 +191,11 @@ impl Comm {
         // SAFETY: there are counts for each rank, and the slices hold their blocks.
         unsafe {
             ffi::MPI_Alltoallv(
-                outgoing.as_ptr().cast(),
+                datatype.source(outgoing),
                 to.counts.as_ptr(),
                 to.offsets.as_ptr(),
                 datatype.raw(),
-                incoming.as_mut_ptr().cast(),
+                datatype.target(incoming),
                 from.counts.as_ptr(),
                 from.offsets.as_ptr(),
                 datatype.raw(),
@@ -200,8 +212,8 @@ impl Comm {
         // SAFETY: the root has room for the sum.
         unsafe {
             ffi::MPI_Reduce(
-                own.as_ptr().cast(),
-                sum.as_mut_ptr().cast(),
+                datatype.source(own),
+                datatype.target(sum),
                 n,
                 raw,
                 ffi::RSMPI_SUM,
@@ -218,7 +230,7 @@ impl Comm {
         let (n, raw) = (datatype.count(own), datatype.raw());
         // SAFETY: there is room for the sum.
         unsafe {
-            ffi::MPI_Allreduce(own.as_ptr().cast(), sum.as_mut_ptr().cast(), n, raw, ffi::RSMPI_SUM, self.raw)
+            ffi::MPI_Allreduce(datatype.source(own), datatype.target(sum), n, raw, ffi::RSMPI_SUM, self.raw)
         };
     }
 
@@ -233,8 +245,8 @@ impl Comm {
         // SAFETY: there are counts for each rank, `all` holds their blocks, and `sum` this rank's.
         unsafe {
             ffi::MPI_Reduce_scatter(
-                all.as_ptr().cast(),
-                sum.as_mut_ptr().cast(),
+                datatype.source(all),
+                datatype.target(sum),
                 counts,
                 raw,
                 ffi::RSMPI_SUM,
@@ -245,3 +257,27 @@ impl Comm {
 }
 
 const MISFIT: &str = "a buffer does not have the length that the collective needs";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[repr(align(8))]
+    struct Aligned([u8; 16]);
+
+    #[test]
+    fn a_buffer_that_is_not_aligned_for_its_elements_is_refused() {
+        let memory = Aligned([0; 16]);
+        let accepts = |datatype: Datatype, start: usize| {
+            std::panic::catch_unwind(|| datatype.source(&memory.0[start..])).is_ok()
+        };
+        assert!(accepts(Datatype::Byte, 1) && accepts(Datatype::Float, 4) && accepts(Datatype::Double, 8));
+        assert!(!accepts(Datatype::Int, 2) && !accepts(Datatype::Double, 4));
+    }
+
+    #[test]
+    fn empty_buffers_are_neither_in_place_nor_aliases_of_each_other() {
+        let (from, into) = (Datatype::Double.source(&[]), Datatype::Double.target(&mut Vec::new()));
+        assert!(from.addr() > 4096 && into.addr() > 4096 && from != into);
+    }
+}

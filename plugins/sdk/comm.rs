@@ -1,7 +1,7 @@
 //! Blocking messages. Each call is inlined to the MPI call and allocates nothing, so that a timed
 //! loop is the loop that one would write in C. MPI's errors end the job, as they do by default.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -11,8 +11,8 @@ use mpi::ffi;
 use mpi::raw::FromRaw;
 use mpi::topology::SimpleCommunicator;
 
-/// Between two looks of a rank that waits asleep.
-const NAP: Duration = Duration::from_micros(100);
+/// Of a rank that waits asleep.
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 /// One of the worker's communicators. It stays with the thread that asked for it.
 #[derive(Clone, Copy)]
@@ -120,7 +120,7 @@ impl Link {
                 if done != 0 {
                     return;
                 }
-                std::thread::sleep(NAP);
+                std::thread::sleep(POLL_INTERVAL);
             }
         }
     }
@@ -132,6 +132,20 @@ impl Link {
         unsafe { ffi::MPI_Iprobe(self.peer, self.tag, self.comm.raw, &mut found, ffi::RSMPI_STATUS_IGNORE) };
         found != 0
     }
+}
+
+/// What MPI gets for an empty slice, whose own address may be 1: Open MPI's `MPI_IN_PLACE`. One is for
+/// sending and one for receiving, since libraries refuse the same address for both.
+static EMPTY: [u64; 2] = [0; 2];
+
+#[inline]
+pub(crate) fn source<T>(items: &[T]) -> *const c_void {
+    if items.is_empty() { (&raw const EMPTY[0]).cast() } else { items.as_ptr().cast() }
+}
+
+#[inline]
+pub(crate) fn target<T>(items: &mut [T]) -> *mut c_void {
+    if items.is_empty() { (&raw const EMPTY[1]).cast_mut().cast() } else { items.as_mut_ptr().cast() }
 }
 
 /// Panics rather than wrap around. [`Context::message_size`](super::Context::message_size) skips such sizes.

@@ -44,8 +44,8 @@ pub struct Error {
 }
 
 impl Error {
-    /// From `setup` or `calibrate`: this cannot be had here. It holds for all ranks, but must not
-    /// leave one of them waiting for a message.
+    /// From `setup` or `calibrate`: this is not available on this machine. It holds for all ranks,
+    /// but must not leave one of them waiting for a message.
     pub fn skip(reason: impl Into<String>) -> Error {
         Error { status: abi::SKIP, reason: reason.into() }
     }

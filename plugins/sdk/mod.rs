@@ -42,6 +42,7 @@ pub use about::{About, Better, Combine, Metric, Param, ThreadLevel, Timing};
 pub use buffers::{Block, Buffers, Cache};
 pub use collective::{Counts, Datatype};
 pub use comm::{Comm, Link};
+pub(crate) use comm::{source, target};
 pub use context::Context;
 pub use kernel::{Error, Instance, Kernel, Result, Start};
 /// The `mpi` crate, for whatever [`Comm`] lacks.

@@ -8,12 +8,13 @@ use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
 /// Each line of input is the process group to end, or empty. The input ends when the runner does.
+/// The wait ends with the group, whose id may go to a stranger from then on.
 const SCRIPT: &str = r#"
 trap '' INT TERM HUP
 while read -r line; do group=$line; done
 if [ -n "$group" ]; then
     kill -s TERM -- "-$group"
-    sleep 1
+    for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 0.1; kill -s 0 -- "-$group" || break; done
     kill -s KILL -- "-$group"
 fi
 rm -rf -- "$1"

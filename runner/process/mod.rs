@@ -10,6 +10,8 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use signal_hook::low_level::signal_name;
+
 pub use guard::Guard;
 pub use log::Log;
 pub use signals::{catch_interrupts, interrupted};
@@ -48,10 +50,7 @@ impl Ending {
             Ending::Exited(status) => match (status.code(), status.signal()) {
                 (Some(code), _) => format!("exited with status {code}"),
                 (_, signal) => {
-                    format!(
-                        "was killed by {}",
-                        signal.and_then(signal_hook::low_level::signal_name).unwrap_or("a signal")
-                    )
+                    format!("was killed by {}", signal.and_then(signal_name).unwrap_or("a signal"))
                 }
             },
             Ending::Overdue => "did not end in time".to_owned(),
@@ -65,8 +64,8 @@ pub struct Supervised {
     child: Child,
     pipes: Vec<Pipe>,
     deadline: Instant,
-    /// How many interrupts it is let to run through.
-    patience: usize,
+    /// How many interrupts it survives.
+    ignored_interrupts: usize,
     /// Until then, or until its first output, one interrupt waits.
     starting: Option<Instant>,
 }
@@ -107,14 +106,14 @@ impl Supervised {
             child,
             pipes: pipes.collect(),
             deadline: Instant::now() + timeout,
-            patience: 0,
+            ignored_interrupts: 0,
             starting: None,
         })
     }
 
     /// For clean-up, which must finish although the user has pressed Ctrl-C. A third time ends it.
     pub fn through_interrupts(self) -> Supervised {
-        Supervised { patience: 2, ..self }
+        Supervised { ignored_interrupts: 2, ..self }
     }
 
     /// For an MPI job, which prints once it is up. Ended during `MPI_Init`, it would leave
@@ -145,10 +144,10 @@ impl Supervised {
     fn watch(&mut self, on_line: OnLine<'_>) -> io::Result<Ending> {
         loop {
             let is_starting = self.starting.is_some_and(|until| Instant::now() < until);
-            let patience = self.patience.max(is_starting.into());
+            let ignored_interrupts = self.ignored_interrupts.max(is_starting.into());
             if let Some(status) = self.child.try_wait()? {
                 return Ok(Ending::Exited(status));
-            } else if let Some(signal) = interrupted().filter(|_| signals::count() > patience) {
+            } else if let Some(signal) = interrupted().filter(|_| signals::count() > ignored_interrupts) {
                 return Ok(Ending::Interrupted(signal));
             }
             match self.deadline.checked_duration_since(Instant::now()) {
@@ -160,21 +159,28 @@ impl Supervised {
 
     fn stop(&mut self, on_line: OnLine<'_>) {
         // Ranks have process groups of their own, and lose their place in the tree with the launcher.
-        let family = system::descendants(self.id());
+        let descendants = system::descendants(self.id()).into_iter();
+        let descendants: Vec<_> = descendants.filter_map(|id| Some((id, system::start_time(id)?))).collect();
         signal_group(self.id(), libc::SIGTERM);
-        (self.deadline, self.patience) = (Instant::now() + TIME_TO_STOP, usize::MAX);
-        let _ = self.watch(&mut |stream, line| on_line(stream, line).and(None));
+        (self.deadline, self.ignored_interrupts) = (Instant::now() + TIME_TO_STOP, usize::MAX);
+        let _ = self.watch(&mut |stream, line| {
+            on_line(stream, line);
+            None
+        });
         signal_group(self.id(), libc::SIGKILL);
-        for id in family {
-            // SAFETY: a plain system call, on a process that descends from our child.
-            unsafe { libc::kill(id as libc::pid_t, libc::SIGKILL) };
+        for (id, started) in descendants {
+            // One that has ended meanwhile may have left its id to a stranger.
+            if system::start_time(id) == Some(started) {
+                // SAFETY: a plain system call, on a process that descends from our child.
+                unsafe { libc::kill(id as libc::pid_t, libc::SIGKILL) };
+            }
         }
         let _ = self.child.wait();
     }
 
     /// Sleeps until there is output or a signal, and passes the output on. True if there was any.
     fn read(&mut self, timeout: Duration, on_line: OnLine<'_>) -> io::Result<bool> {
-        let files = self.pipes.iter().map(|pipe| pipe.file.as_raw_fd()).chain(signals::alarm());
+        let files = self.pipes.iter().map(|pipe| pipe.file.as_raw_fd()).chain(signals::wakeup_descriptor());
         let mut polled: Vec<_> =
             files.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 }).collect();
         // Capped, since another thread's wait may take the wake-up that was meant for this one.
@@ -184,14 +190,16 @@ impl Supervised {
             let error = io::Error::last_os_error();
             return if error.kind() == io::ErrorKind::Interrupted { Ok(true) } else { Err(error) };
         }
-        signals::reset_alarm();
+        signals::clear_wakeup();
         let ready: Vec<usize> =
             (0..self.pipes.len()).rev().filter(|&index| polled[index].revents != 0).collect();
         let mut buffer = [0; 1 << 16];
         for &index in &ready {
             let pipe = &mut self.pipes[index];
             let length = pipe.file.read(&mut buffer)?;
-            self.starting.take_if(|_| pipe.stream == Stream::Out);
+            if pipe.stream == Stream::Out {
+                self.starting = None;
+            }
             let closed = (length == 0 && !pipe.line.is_empty()).then_some(&b"\n"[..]);
             for piece in buffer[..length].split_inclusive(|byte| *byte == b'\n').chain(closed) {
                 pipe.line.extend_from_slice(piece);
@@ -237,10 +245,8 @@ pub fn capture(command: &mut Command, timeout: Duration) -> io::Result<Captured>
 
 /// The standard output of a quick question to a tool; none if it fails.
 pub fn ask(command: &mut Command) -> Option<String> {
-    capture(command, Duration::from_secs(60))
-        .ok()
-        .filter(|answer| answer.ending.success())
-        .map(|answer| answer.stdout)
+    let answer = capture(command, Duration::from_secs(60)).ok()?;
+    answer.ending.success().then_some(answer.stdout)
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ pub enum Record {
         rule: String,
         broken: Option<String>,
     },
-    /// The cell cannot be had here. Ends the launch like `Done`.
+    /// The cell is not available on this machine. Ends the launch like `Done`.
     Skipped {
         reason: String,
     },

@@ -25,6 +25,21 @@ pub fn unmasked_topology() -> Result<Topology, String> {
     Ok(Topology { model: super::cpu_model(), cpus: cpus()? })
 }
 
+/// The same, without the parts of hwloc that add nothing to placement and take longer than a short launch
+/// may last: its plugins only find devices, and CPUID is slow in a virtual machine. The user's settings stay.
+pub fn quick_topology() -> Result<Topology, String> {
+    let mut settings = vec![("HWLOC_PLUGINS_PATH", "/dev/null"), ("HWLOC_COMPONENTS", "-x86")];
+    // Any library's constructor may have started a thread that reads the environment.
+    settings.retain(|(name, _)| std::env::var_os(name).is_none() && super::has_one_thread());
+    // SAFETY: there is no other thread, and hwloc starts none.
+    unsafe {
+        settings.iter().for_each(|(name, value)| std::env::set_var(name, value));
+        let topology = unmasked_topology();
+        settings.iter().for_each(|(name, _)| std::env::remove_var(name));
+        topology
+    }
+}
+
 /// The hardware threads that the allocation allows, in topological order.
 fn cpus() -> Result<Vec<Cpu>, String> {
     if let Some(file) = std::env::var_os("HWLOC_XMLFILE") {

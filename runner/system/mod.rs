@@ -15,7 +15,7 @@ mod posix;
 
 use std::collections::BTreeMap;
 
-pub use hwloc::{topology, unmasked_topology};
+pub use hwloc::{quick_topology, topology, unmasked_topology};
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(not(target_os = "linux"))]

@@ -9,9 +9,6 @@ use super::posix::{checked, interface_names, usage_of};
 use super::{Connections, ThreadTotals};
 use crate::model::{CpuUsage, Interface, Scheduler};
 
-/// Here hwloc may need all of its components.
-pub const QUICK_HWLOC: &[(&str, &str)] = &[];
-
 fn unseen<T>() -> Result<T, String> {
     Err("observed only on Linux".to_owned())
 }
@@ -203,6 +200,15 @@ pub(super) fn parents() -> BTreeMap<u32, u32> {
         Some((pid.parse().ok()?, parent.trim().parse().ok()?))
     };
     String::from_utf8_lossy(&output.stdout).lines().filter_map(pair).collect()
+}
+
+pub fn start_time(process: u32) -> Option<String> {
+    let output = Command::new("ps").args(["-o", "lstart=", "-p", &process.to_string()]).output().ok()?;
+    String::from_utf8(output.stdout).ok().filter(|time| !time.is_empty())
+}
+
+pub(super) fn has_one_thread() -> bool {
+    false
 }
 
 pub(super) fn interfaces() -> Vec<Interface> {

@@ -163,3 +163,13 @@ pub fn address_space_limit() -> Option<u64> {
     #[allow(clippy::unnecessary_cast, reason = "signed on FreeBSD")]
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as u64)
 }
+
+/// What this process now does on a signal.
+pub fn signal_action(signal: c_int) -> libc::sigaction {
+    // SAFETY: all zeros is a valid `sigaction`, and a null new action only reads the present one.
+    unsafe {
+        let mut action = zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action
+    }
+}

@@ -1,7 +1,7 @@
 //! The plugin contract as a test. What a plugin declares was checked when it was loaded.
 
-use super::measure::sheet::duration;
-use super::measure::stage::Stage;
+use super::measure::sampler::Sampler;
+use super::measure::table::duration;
 use super::measure::{Session, sampling};
 use super::output;
 use super::rank::Rank;
@@ -13,7 +13,7 @@ pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
     let info = &session.kernel.info;
     let sizes: Vec<u64> = job.sizes.iter().collect();
     let smallest = sizes.first().copied().unwrap_or(0);
-    // A failure in a test ends the launch, and is put down to its rule.
+    // A failure in a test ends the launch, and is attributed to its rule.
     let rule = |rule: &str, test: &mut dyn FnMut() -> Result<Option<String>, String>| {
         output::testing(Some(rule));
         let broken = test()?;
@@ -25,7 +25,8 @@ pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
 
     if info.calibrates && job.work.is_none() {
         rule("calibrates to some work", &mut || {
-            session.calibrate(smallest).map(|work| session.work = work).map(|()| None)
+            session.work = session.calibrate(smallest)?;
+            Ok(None)
         })?;
     }
     if info.timing == Timing::Batched {
@@ -76,26 +77,29 @@ fn measure(session: &mut Session, size: u64, job: &Job) -> Option<Measurement> {
 
 /// How the rule is broken at the first size that the kernel does not skip. Only rank 0 learns it.
 fn growth(session: &mut Session, sizes: &[u64]) -> Option<String> {
-    sizes.iter().find_map(|&size| {
-        let outcome = session.perform(size, |stage| compare_batches(stage).err());
+    for &size in sizes {
+        let outcome = session.with_sampler(size, |sampler| compare_batches(sampler).err());
         session.tear_down();
-        outcome.ok()
-    })??
+        if let Ok(broken) = outcome {
+            return broken.flatten();
+        }
+    }
+    None
 }
 
-fn compare_batches(stage: &mut Stage) -> Result<(), String> {
+fn compare_batches(sampler: &mut Sampler) -> Result<(), String> {
     const FACTOR: u64 = 16;
     const TRIES: usize = 12;
-    if !stage.cast().batched {
+    if !sampler.roles().batched {
         return Ok(());
     }
-    let few = sampling::warm_up(stage, Warmup::Seconds(1e-3))?;
+    let few = sampling::warm_up(sampler, Warmup::Seconds(1e-3))?;
     let (mut short, mut long) = (f64::INFINITY, f64::INFINITY);
     // The quickest of each is the one that was disturbed least.
     for attempt in 0..TRIES {
         for (iterations, quickest) in [(few, &mut short), (few * FACTOR, &mut long)] {
-            let turns = stage.take(iterations, false);
-            *quickest = quickest.min(duration(stage.cast(), &turns));
+            let sample = sampler.take(iterations, false);
+            *quickest = quickest.min(duration(sampler.roles(), &sample));
         }
         if attempt >= 2 && long > 3.0 * short {
             return Ok(());

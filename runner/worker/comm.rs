@@ -1,6 +1,6 @@
 //! The worker's own messages. MPI's default error handler aborts, so no call here returns an error.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
 use mpi::ffi;
@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::output::OrFail;
+use crate::sdk::{source, target};
 
 /// Types of which any bytes are a value, so that they can travel as bytes.
 ///
@@ -20,8 +21,6 @@ unsafe impl Plain for u8 {}
 unsafe impl Plain for u64 {}
 // SAFETY: as above.
 unsafe impl Plain for i64 {}
-// SAFETY: as above.
-unsafe impl Plain for f64 {}
 
 #[derive(Clone, Copy)]
 pub struct Comm {
@@ -30,13 +29,13 @@ pub struct Comm {
     pub size: usize,
     /// Sleep while waiting, because a spinning wait would keep the CPU from the rank that is waited
     /// for. It must be the same on all ranks: blocking and non-blocking collectives do not match.
-    pub polite: bool,
+    pub sleeping_wait: bool,
 }
 
-/// Calls a collective, or its non-blocking twin if the communicator is polite.
+/// Calls a collective, or its non-blocking twin if the communicator sleeps while it waits.
 macro_rules! collective {
     ($comm:expr, $blocking:ident, $immediate:ident $(, $argument:expr)*) => {
-        if $comm.polite {
+        if $comm.sleeping_wait {
             let mut request = ffi::RSMPI_REQUEST_NULL;
             ffi::$immediate($($argument,)* $comm.raw, &mut request);
             $comm.wait(request);
@@ -57,24 +56,6 @@ fn length<T>(items: &[T]) -> c_int {
         .or_fail()
 }
 
-fn source<T: Plain>(items: &[T]) -> *const c_void {
-    items.as_ptr().cast()
-}
-
-fn target<T: Plain>(items: &mut [T]) -> *mut c_void {
-    items.as_mut_ptr().cast()
-}
-
-fn to_json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).map_err(|error| error.to_string()).or_fail()
-}
-
-fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> T {
-    serde_json::from_slice(bytes)
-        .map_err(|error| format!("a message between ranks is damaged: {error}"))
-        .or_fail()
-}
-
 impl Comm {
     /// # Safety
     /// MPI is initialised, and stays so while this or any communicator made from it is used. All of
@@ -84,25 +65,25 @@ impl Comm {
         Comm::new(unsafe { ffi::RSMPI_COMM_WORLD }, false)
     }
 
-    fn new(raw: ffi::MPI_Comm, polite: bool) -> Comm {
+    fn new(raw: ffi::MPI_Comm, sleeping_wait: bool) -> Comm {
         let (mut rank, mut size) = (0, 0);
         // SAFETY: `raw` is a live communicator.
         unsafe {
             ffi::MPI_Comm_rank(raw, &mut rank);
             ffi::MPI_Comm_size(raw, &mut size);
         }
-        Comm { raw, rank: rank as usize, size: size as usize, polite }
+        Comm { raw, rank: rank as usize, size: size as usize, sleeping_wait }
     }
 
-    pub fn polite_if(self, polite: bool) -> Comm {
-        Comm { polite, ..self }
+    pub fn sleeping_if(self, sleeping_wait: bool) -> Comm {
+        Comm { sleeping_wait, ..self }
     }
 
     pub fn duplicate(&self) -> Comm {
         let mut raw = self.raw;
         // SAFETY: `raw` is writable.
         unsafe { ffi::MPI_Comm_dup(self.raw, &mut raw) };
-        Comm::new(raw, self.polite)
+        Comm::new(raw, self.sleeping_wait)
     }
 
     /// The ranks of the same colour, in their present order.
@@ -110,7 +91,7 @@ impl Comm {
         let mut raw = self.raw;
         // SAFETY: `raw` is writable.
         unsafe { ffi::MPI_Comm_split(self.raw, colour as c_int, 0, &mut raw) };
-        Comm::new(raw, self.polite)
+        Comm::new(raw, self.sleeping_wait)
     }
 
     /// # Safety
@@ -135,7 +116,7 @@ impl Comm {
                 return;
             }
             // A library may need several calls to notice a message. Long waits wake rarely.
-            if self.polite && attempt % 16 == 0 {
+            if self.sleeping_wait && attempt % 16 == 0 {
                 std::thread::sleep(
                     (began.elapsed() / 8).clamp(Duration::from_micros(20), Duration::from_millis(2)),
                 );
@@ -158,61 +139,26 @@ impl Comm {
     /// Fills `all`, on rank 0, with every rank's equally many items.
     pub fn gather<T: Plain>(&self, mine: &[T], all: &mut Vec<T>) {
         all.resize(if self.rank == 0 { mine.len() * self.size } else { 0 }, T::default());
-        let each = length(mine);
+        let (from, into, each) = (source(mine), target(all), length(mine));
         // SAFETY: `all` has room for every rank's part where it is written; both outlive the operation.
-        unsafe {
-            collective!(
-                self,
-                MPI_Gather,
-                MPI_Igather,
-                source(mine),
-                each,
-                byte(),
-                target(all),
-                each,
-                byte(),
-                0
-            )
-        }
+        unsafe { collective!(self, MPI_Gather, MPI_Igather, from, each, byte(), into, each, byte(), 0) }
     }
 
     /// Every rank's equally many items.
     pub fn all_gather<T: Plain>(&self, mine: &[T]) -> Vec<T> {
-        let (mut all, each) = (vec![T::default(); mine.len() * self.size], length(mine));
+        let mut all = vec![T::default(); mine.len() * self.size];
+        let (from, into, each) = (source(mine), target(&mut all), length(mine));
         // SAFETY: `all` has room for every rank's part; both outlive the operation.
-        unsafe {
-            collective!(
-                self,
-                MPI_Allgather,
-                MPI_Iallgather,
-                source(mine),
-                each,
-                byte(),
-                target(&mut all),
-                each,
-                byte()
-            )
-        }
+        unsafe { collective!(self, MPI_Allgather, MPI_Iallgather, from, each, byte(), into, each, byte()) }
         all
     }
 
     /// The greatest of each item over the ranks.
     pub fn max(&self, mine: &[u8]) -> Vec<u8> {
         let mut all = mine.to_vec();
+        let (from, into, items) = (source(mine), target(&mut all), length(mine));
         // SAFETY: both buffers have the stated length, and outlive the operation.
-        unsafe {
-            let (items, max) = (length(mine), ffi::RSMPI_MAX);
-            collective!(
-                self,
-                MPI_Allreduce,
-                MPI_Iallreduce,
-                source(mine),
-                target(&mut all),
-                items,
-                byte(),
-                max
-            )
-        }
+        unsafe { collective!(self, MPI_Allreduce, MPI_Iallreduce, from, into, items, byte(), ffi::RSMPI_MAX) }
         all
     }
 
@@ -233,7 +179,7 @@ impl Comm {
         // SAFETY: the buffer has the stated length, and outlives the operation.
         unsafe {
             let (buffer, bytes, from) = (target(items), length(items), from as c_int);
-            if self.polite {
+            if self.sleeping_wait {
                 let mut request = ffi::RSMPI_REQUEST_NULL;
                 ffi::MPI_Irecv(buffer, bytes, byte(), from, 0, self.raw, &mut request);
                 self.wait(request);
@@ -253,19 +199,14 @@ impl Comm {
         let mut waiting = 0;
         // SAFETY: `waiting` is writable.
         unsafe {
-            ffi::MPI_Iprobe(
-                ffi::RSMPI_ANY_SOURCE,
-                ffi::RSMPI_ANY_TAG,
-                self.raw,
-                &mut waiting,
-                ffi::RSMPI_STATUS_IGNORE,
-            )
+            let (anyone, any_tag) = (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_ANY_TAG);
+            ffi::MPI_Iprobe(anyone, any_tag, self.raw, &mut waiting, ffi::RSMPI_STATUS_IGNORE)
         };
         waiting != 0
     }
 
     pub fn send_value(&self, to: usize, value: &impl Serialize) {
-        let json = to_json(value);
+        let json = serde_json::to_vec(value).map_err(|error| error.to_string()).or_fail();
         self.send(to, &[json.len() as u64]);
         self.send(to, &json);
     }
@@ -275,7 +216,8 @@ impl Comm {
         self.receive(from, &mut bytes);
         let mut json = vec![0u8; bytes[0] as usize];
         self.receive(from, &mut json);
-        from_json(&json)
+        let value = serde_json::from_slice(&json);
+        value.map_err(|error| format!("a message between ranks is damaged: {error}")).or_fail()
     }
 
     /// Gives every rank the text of `root`.
@@ -289,10 +231,10 @@ impl Comm {
     }
 
     /// Gives every rank the error of the lowest rank that has one.
-    pub fn agree(&self, mine: Result<(), String>) -> Result<(), String> {
+    pub fn agree<T>(&self, mine: Result<T, String>) -> Result<T, String> {
         match self.all_gather(&[u8::from(mine.is_err())]).iter().position(|&failed| failed != 0) {
             Some(root) => Err(self.share_text(root, &mine.err().unwrap_or_default())),
-            None => Ok(()),
+            None => mine,
         }
     }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use super::load::Load;
 use super::output::{OrFail, emit, exit, fail};
-use super::{safety, seating};
+use super::{placement, safety};
 use crate::model::{Affinity, place};
 use crate::protocol::{Program, RankSetup, Record};
 use crate::system;
@@ -27,15 +27,14 @@ pub fn become_program(program: &Program) -> ! {
 
 fn prepare(setting: &RankSetup) -> Result<(), String> {
     let needs_place = setting.load > 0 || !matches!(setting.affinity, Affinity::Default | Affinity::None);
-    let (rank, ranks) = match seating::local_rank_from_environment() {
+    let (rank, ranks) = match placement::local_rank_from_environment() {
         Some((rank, ranks)) => (rank, ranks.unwrap_or(0).max(rank + 1)),
         None if needs_place && setting.ranks > 1 => {
             return Err("this launcher does not tell a program its place among a host's ranks".to_owned());
         }
         None => (0, setting.ranks.max(1) as usize),
     };
-    // SAFETY: there is only this thread.
-    let topology = unsafe { seating::quick_topology() }.or_fail();
+    let topology = system::quick_topology().or_fail();
     let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
     let launcher = system::parent_cpu_mask().unwrap_or_else(|_| given.clone());
     let threads = setting.threads.max(1) as usize;

@@ -31,11 +31,9 @@ impl Load {
         let mut supervisor = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(cannot)?;
         let answers = BufReader::new(supervisor.stdout.take().ok_or("the load processes have no output")?);
         let mut load = Load { supervisor, answers };
-        match load.answer().map(|usage| usage.processes) {
-            Some(started) if started == processes => Ok(load),
-            started => {
-                Err(format!("only {} of {processes} load processes could be started", started.unwrap_or(0)))
-            }
+        match load.answer().unwrap_or_default().processes {
+            started if started == processes => Ok(load),
+            started => Err(format!("only {started} of {processes} load processes could be started")),
         }
     }
 
@@ -55,23 +53,25 @@ impl Load {
     }
 }
 
-pub struct Orders {
+pub struct LoadSpec {
     rank: u32,
     processes: u32,
     cpus: Vec<u32>,
 }
 
 /// What this process is to supervise, if it was started for that.
-pub fn asked_for(mut args: impl Iterator<Item = String>) -> Option<Orders> {
-    args.next().filter(|first| first == FLAG)?;
+pub fn spec_from_args(mut args: impl Iterator<Item = String>) -> Option<LoadSpec> {
+    if args.next()? != FLAG {
+        return None;
+    }
     let mut numbers = args.filter_map(|arg| arg.parse().ok());
-    Some(Orders { rank: numbers.next()?, processes: numbers.next()?, cpus: numbers.collect() })
+    Some(LoadSpec { rank: numbers.next()?, processes: numbers.next()?, cpus: numbers.collect() })
 }
 
-pub fn supervise(orders: Orders) -> ! {
-    follow(orders.rank);
+pub fn supervise(spec: LoadSpec) -> ! {
+    die_with(spec.rank);
     // Where these fail, the processes keep what they inherit from the rank.
-    let _ = system::bind(&orders.cpus);
+    let _ = system::bind(&spec.cpus);
     let _ = system::set_policy(Scheduler::Other);
     // SAFETY: the set is initialised before use, and this process has one thread.
     let signals = unsafe {
@@ -87,8 +87,8 @@ pub fn supervise(orders: Orders) -> ! {
     };
     // The scheduler may share CPUs out by session. If ranks have their own, so do their competitors.
     // SAFETY: the call takes only a number.
-    let own_sessions = unsafe { libc::getsid(0) } as u32 == orders.rank;
-    let mut children: Vec<_> = (0..orders.processes).filter_map(|_| compete(own_sessions)).collect();
+    let own_sessions = unsafe { libc::getsid(0) } as u32 == spec.rank;
+    let mut children: Vec<_> = (0..spec.processes).filter_map(|_| fork_competitor(own_sessions)).collect();
     let mut usage = LoadUsage { processes: children.len() as u32, ..LoadUsage::default() };
     answer(&usage);
     let mut signal = 0;
@@ -97,7 +97,7 @@ pub fn supervise(orders: Orders) -> ! {
         // SAFETY: no status is asked for.
         while let ended @ 1.. = unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } {
             children.retain(|&child| child != ended);
-            children.extend(compete(own_sessions));
+            children.extend(fork_competitor(own_sessions));
             usage.restarts += 1;
         }
     }
@@ -118,20 +118,20 @@ fn answer(usage: &LoadUsage) {
 }
 
 /// Dies with `parent`, and now if that is gone already.
-fn follow(parent: u32) {
+fn die_with(parent: u32) {
     if system::die_with_parent(libc::SIGKILL).is_err() || parent_id() != parent {
         exit(1);
     }
 }
 
-fn compete(own_session: bool) -> Option<libc::pid_t> {
+fn fork_competitor(own_session: bool) -> Option<libc::pid_t> {
     let supervisor = std::process::id();
     // SAFETY: the supervisor has one thread, so its child may do anything.
     match unsafe { libc::fork() } {
         0 => {}
         child => return (child > 0).then_some(child),
     }
-    follow(supervisor);
+    die_with(supervisor);
     if own_session {
         // SAFETY: the call has no arguments.
         unsafe { libc::setsid() };

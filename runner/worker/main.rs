@@ -1,5 +1,12 @@
-fn main() {
-    mpitrial::worker::main()
+// Rust's runtime would handle SIGSEGV, and Open MPI prints a backtrace only where nobody else does.
+#![no_main]
+
+#[unsafe(no_mangle)]
+extern "C" fn main() -> std::ffi::c_int {
+    // SAFETY: it takes only numbers. A write that nobody reads then fails, as under that runtime.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    mpitrial::worker::main();
+    0
 }
 
 /// Takes the place of the C library's function, to show whether waiting ranks yield. It must be

@@ -12,10 +12,10 @@ mod load;
 mod measure;
 mod observe;
 mod output;
+mod placement;
 mod plugin;
 mod rank;
 mod safety;
-mod seating;
 
 pub use observe::counted_yield;
 
@@ -29,8 +29,8 @@ use crate::system;
 
 pub fn main() {
     let args = || std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
-    if let Some(processes) = load::asked_for(args()) {
-        load::supervise(processes);
+    if let Some(spec) = load::spec_from_args(args()) {
+        load::supervise(spec);
     }
     let request = Request::from_args(args()).unwrap_or_else(|error| {
         eprintln!("mpitrial-worker is started by `mpitrial run`, with a request in JSON: {error}");
@@ -51,12 +51,12 @@ pub fn main() {
     }
 }
 
-/// Runs `task` between `MPI_Init` and `MPI_Finalize`. Its `Err`, on all ranks alike, is a reason to skip.
+/// Runs `task` between `MPI_Init` and `MPI_Finalize`. Its `Err`, the same on all ranks, is a reason to skip.
 fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) {
     safety::end_after(job.setting.timeout);
     let kernel = Plugin::load(&job.plugin).and_then(|plugin| plugin.choose(job)).or_fail();
     let mut rank = Rank::start(&job.setting);
-    let outcome = rank.settle(&job.setting).and_then(|()| {
+    let outcome = rank.place_threads(&job.setting).and_then(|()| {
         let mut session = Session::open(&rank, kernel, job)?;
         task(&rank, &mut session, job)
     });

@@ -13,7 +13,7 @@ use crate::protocol::Record;
 use crate::system;
 
 static RECORDS: AtomicI32 = AtomicI32::new(libc::STDOUT_FILENO);
-static LAST_WORDS: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
+static CRASH_RECORD: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
 static RULE: Mutex<Option<String>> = Mutex::new(None);
 
 /// Keeps standard output for records. What a plugin or MPI prints there goes to standard error.
@@ -91,33 +91,47 @@ impl<T> OrFail<T> for Result<T, String> {
 }
 
 /// While it lives, these signals end the rank with a `Failed` record that gives this reason.
-pub struct LastWords(&'static [c_int]);
+pub struct CrashReporter {
+    previous: Vec<(c_int, libc::sigaction)>,
+}
 
-impl LastWords {
-    pub fn on(signals: &'static [c_int], reason: String) -> LastWords {
-        extern "C" fn speak(_: c_int) {
-            // SAFETY: the pointer is to a leaked string. Writing it neither allocates nor locks.
-            if let Some(words) = unsafe { LAST_WORDS.load(SeqCst).as_ref() } {
-                write(words);
-            }
-            exit(1)
+extern "C" fn report_crash(signal: c_int) {
+    // SAFETY: the pointer is null or to a leaked string. No call here allocates or locks.
+    unsafe {
+        if let Some(record) = CRASH_RECORD.load(SeqCst).as_ref() {
+            write(record);
+            exit(1);
         }
-        let words = Record::Failed { reason }.framed().unwrap_or_default();
-        LAST_WORDS.store(Box::into_raw(Box::new(words)), SeqCst);
-        let handler = speak as extern "C" fn(c_int) as libc::sighandler_t;
-        for &signal in signals {
-            // SAFETY: the handler makes only calls that are safe in one.
-            unsafe { libc::signal(signal, handler) };
-        }
-        LastWords(signals)
+        // The reporter is gone, and a handler that took its place has passed the signal on.
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
     }
 }
 
-impl Drop for LastWords {
+const REPORT_CRASH: extern "C" fn(c_int) = report_crash;
+
+impl CrashReporter {
+    pub fn on(signals: &[c_int], reason: String) -> CrashReporter {
+        let record = Record::Failed { reason }.framed().unwrap_or_default();
+        CRASH_RECORD.store(Box::into_raw(Box::new(record)), SeqCst);
+        let previous = signals.iter().map(|&signal| (signal, system::signal_action(signal))).collect();
+        for &signal in signals {
+            // SAFETY: the handler makes only calls that are safe in one.
+            unsafe { libc::signal(signal, REPORT_CRASH as libc::sighandler_t) };
+        }
+        CrashReporter { previous }
+    }
+}
+
+impl Drop for CrashReporter {
+    /// MPI libraries install handlers that print a backtrace. One that a plugin has installed since stays.
     fn drop(&mut self) {
-        for &signal in self.0 {
-            // SAFETY: the default action is always valid.
-            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        CRASH_RECORD.store(std::ptr::null_mut(), SeqCst);
+        for (signal, previous) in &self.previous {
+            if system::signal_action(*signal).sa_sigaction == REPORT_CRASH as libc::sighandler_t {
+                // SAFETY: the action was in force before.
+                unsafe { libc::sigaction(*signal, previous, std::ptr::null_mut()) };
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::comm::Comm;
 use super::load::Load;
 use super::output::{OrFail, emit, fail};
-use super::seating::{self, Seat};
+use super::placement::{self, ThreadPlace};
 use super::{library, safety};
 use crate::model::{LoadUsage, Scheduler, ThreadLevel, Topology, place};
 use crate::protocol::{RankSetup, Record};
@@ -24,8 +24,8 @@ pub struct Rank {
     pub thread_level: ThreadLevel,
     /// For the kernel: one for each thread, and then the one that they share.
     pub kernel_comms: Vec<Comm>,
-    /// Of every thread of every rank, once settled.
-    pub seats: Vec<Seat>,
+    /// Of every thread of every rank, after `place_threads`.
+    pub places: Vec<ThreadPlace>,
     /// The CPUs that the ranks on this host were given, together.
     allowed: Vec<u32>,
     /// The CPUs that this rank was given.
@@ -43,8 +43,7 @@ fn hash(value: impl Hash) -> u64 {
 
 impl Rank {
     pub fn start(setting: &RankSetup) -> Rank {
-        // SAFETY: MPI has not started any thread yet, and neither have we.
-        let topology = unsafe { seating::quick_topology() }.or_fail();
+        let topology = system::quick_topology().or_fail();
         let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
         bind_early(setting, &topology.within(&given));
         let (world, thread_level) = library::initialise(setting.thread_level);
@@ -64,11 +63,8 @@ impl Rank {
         let everyone = world.all_gather(&[hash(system::host_name()), boot, cpus]);
         let everyone = everyone.chunks(3);
         let mut lowest = BTreeMap::new();
-        let host_of: Vec<usize> = everyone
-            .clone()
-            .enumerate()
-            .map(|(rank, facts)| *lowest.entry(facts[0]).or_insert(rank))
-            .collect();
+        let first_on_host = |(rank, facts): (usize, &[u64])| *lowest.entry(facts[0]).or_insert(rank);
+        let host_of: Vec<usize> = everyone.clone().enumerate().map(first_on_host).collect();
         let host = if lowest.len() == 1 { world } else { world.split(host_of[world.rank]) };
         let cpus = everyone.clone().map(|facts| facts[2] as u32).max().unwrap_or(0);
         let usable = host.max(&(0..cpus).map(|cpu| u8::from(given.contains(&cpu))).collect::<Vec<_>>());
@@ -76,7 +72,7 @@ impl Rank {
             one_kernel: boot != 0 && everyone.clone().all(|facts| facts[1] == boot),
             kernel_comms: (0..=setting.threads.max(1)).map(|_| world.duplicate()).collect(),
             allowed: (0..cpus).filter(|&cpu| usable[cpu as usize] != 0).collect(),
-            seats: Vec::new(),
+            places: Vec::new(),
             load: Cell::new(None),
             world,
             host,
@@ -87,35 +83,34 @@ impl Rank {
         }
     }
 
-    /// Works out every thread's seat, which it takes when it starts, and starts the load.
+    /// Works out every thread's place, to which it binds when it starts, and starts the load.
     /// An error is a reason to skip.
-    pub fn settle(&mut self, setting: &RankSetup) -> Result<(), String> {
+    pub fn place_threads(&mut self, setting: &RankSetup) -> Result<(), String> {
         let threads = setting.threads.max(1) as usize;
         let slots = self.host.size * threads;
         let placed = place(&self.topology.within(&self.allowed), &setting.affinity, slots);
         let cpus = placed.clone().ok().flatten();
-        let seat = |thread| Seat {
+        let thread_place = |thread| ThreadPlace {
             rank: self.world.rank as u32,
             host: self.host_of[self.world.rank] as u32,
             cpu: cpus.as_ref().map_or(-1, |cpus| cpus[self.host.rank * threads + thread] as i32),
             rank_cpus: self.given.len() as u32,
             host_cpus: self.allowed.len() as u32,
         };
-        self.seats = self.world.all_gather(&(0..threads).map(seat).collect::<Vec<_>>());
-        self.world.polite = seating::crowded(&self.seats);
-        self.host.polite = self.world.polite;
+        self.places = self.world.all_gather(&(0..threads).map(thread_place).collect::<Vec<_>>());
+        self.world.sleeping_wait = placement::share_cpus(&self.places);
+        self.host.sleeping_wait = self.world.sleeping_wait;
 
         let used = cpus.map_or(self.allowed.len(), |cpus| BTreeSet::from_iter(cpus).len()).min(slots);
         // A launcher may have bound the rank to fewer CPUs than it has threads.
         let used = used.min(self.given.len() * self.host.size);
-        let ready = placed
-            .map_err(|reason| format!("{}: {reason}", system::host_name()))
-            .and_then(|_| match self.thread_level >= setting.thread_level {
-                true => Ok(()),
-                false => Err(format!("this MPI provides thread level {} at most", self.thread_level)),
-            })
-            .and_then(|()| safety::limit_real_time(setting, slots, used, self.launcher_cpus().len()));
-        self.world.agree(ready)?;
+        self.world.agree(if let Err(reason) = placed {
+            Err(format!("{}: {reason}", system::host_name()))
+        } else if self.thread_level < setting.thread_level {
+            Err(format!("this MPI provides thread level {} at most", self.thread_level))
+        } else {
+            safety::limit_real_time(setting, slots, used, self.launcher_cpus().len())
+        })?;
         // Now, while this thread has no policy that the processes would inherit and could not shed.
         if self.host.rank == 0 && setting.load > 0 {
             self.load.set(Some(Load::start(setting.load, &self.launcher_cpus()).or_fail()));
@@ -137,7 +132,7 @@ impl Rank {
         self.topology.within(&self.launcher_cpus()).cores().max(1)
     }
 
-    /// Writes a record that all ranks have alike.
+    /// Writes a record that is the same on all ranks.
     pub fn announce(&self, record: &Record) {
         if self.world.rank == 0 {
             emit(record);
@@ -148,7 +143,7 @@ impl Rank {
         self.stop_load();
         // Neither can go wrong in a way that matters now; they only make MPI_Finalize quick.
         let _ = system::set_policy(Scheduler::Other);
-        if self.world.polite {
+        if self.world.sleeping_wait {
             let _ = system::bind(&self.given);
         }
         self.world.barrier();
@@ -159,14 +154,14 @@ impl Rank {
 }
 
 /// Moves to our CPUs before MPI starts, as a launcher would have, so that its memory and its helper
-/// threads are near. This is a guess from the environment; the seats decide.
+/// threads are near. This is a guess from the environment; `place_threads` decides.
 fn bind_early(setting: &RankSetup, topology: &Topology) {
-    let Some((rank, Some(ranks))) = seating::local_rank_from_environment() else { return };
+    let Some((rank, Some(ranks))) = placement::local_rank_from_environment() else { return };
     let threads = setting.threads.max(1) as usize;
     let Ok(Some(cpus)) = place(topology, &setting.affinity, ranks * threads) else { return };
     // Ranks on one CPU would take long to start MPI.
-    if let Some(mine) =
-        cpus.chunks(threads).nth(rank).filter(|_| BTreeSet::from_iter(&cpus).len() == cpus.len())
+    if BTreeSet::from_iter(&cpus).len() == cpus.len()
+        && let Some(mine) = cpus.chunks(threads).nth(rank)
     {
         let _ = system::bind(mine);
     }

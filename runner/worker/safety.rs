@@ -3,7 +3,7 @@
 use std::os::unix::process::parent_id;
 use std::time::{Duration, Instant};
 
-use super::output::{LastWords, OrFail, exit};
+use super::output::{CrashReporter, OrFail, exit};
 use crate::model::Scheduler;
 use crate::protocol::RankSetup;
 use crate::system;
@@ -15,7 +15,7 @@ const LONGEST_LOCKOUT: f64 = 2.0;
 
 pub fn die_with_launcher() {
     let launcher = parent_id();
-    // Where this cannot be had, the time-out still ends the rank.
+    // Where this is not available, the time-out still ends the rank.
     let _ = system::die_with_parent(libc::SIGKILL);
     if parent_id() != launcher {
         exit(1);
@@ -47,19 +47,19 @@ pub fn limit_real_time(setting: &RankSetup, threads: usize, used: usize, cpus: u
          usable. Its {threads} real-time threads had {used} of {cpus} CPUs; give each a core, and leave one free",
         setting.scheduler
     );
-    std::mem::forget(LastWords::on(&[libc::SIGXCPU], reason));
+    std::mem::forget(CrashReporter::on(&[libc::SIGXCPU], reason));
     Ok(())
 }
 
-/// Lets a real-time thread sleep between samples, which gives the host air and renews its allowance.
-pub struct Naps(Option<Instant>);
+/// Lets a real-time thread sleep between samples, so that other tasks run and its RLIMIT_RTTIME starts again.
+pub struct RtThrottle(Option<Instant>);
 
-impl Naps {
-    pub fn under(scheduler: Scheduler) -> Naps {
-        Naps(is_real_time(scheduler).then(Instant::now))
+impl RtThrottle {
+    pub fn under(scheduler: Scheduler) -> RtThrottle {
+        RtThrottle(is_real_time(scheduler).then(Instant::now))
     }
 
-    pub fn take_if_due(&mut self) {
+    pub fn sleep_if_due(&mut self) {
         if self.0.is_some_and(|last| last.elapsed() > Duration::from_millis(20)) {
             std::thread::sleep(Duration::from_millis(1));
             self.0 = Some(Instant::now());

@@ -86,7 +86,7 @@ fn bandwidth_is_of_the_bytes_that_really_moved() {
 }
 
 #[test]
-fn what_cannot_be_had_is_skipped_and_never_wrapped() {
+fn what_is_not_available_is_skipped_and_never_wrapped() {
     let points = points(&format!(
         "[defaults]
         mpi = 'mpich'

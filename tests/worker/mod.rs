@@ -3,6 +3,7 @@
 mod lifetime;
 mod overhead;
 mod placement;
+mod process;
 mod timing;
 
 use mpitrial::model::{Launch, NoResult, Observation, Series};

@@ -76,6 +76,12 @@ fn a_skip_on_one_rank_skips_that_size_for_all() {
 }
 
 #[test]
+fn an_empty_message_of_the_worker_is_not_taken_for_mpi_in_place() {
+    let run = launched(&witness("burn", "mpi = 'openmpi'\nparams.twist = 'skip-without-reason'"), 3);
+    assert_eq!(run.launches[0].sizes[0].no_result, Some(NoResult::Skipped(String::new())));
+}
+
+#[test]
 fn wrong_data_on_one_rank_gives_no_number_for_that_size() {
     let run = launched(&witness("burn", "sizes = [1, 2, 3]\nparams.twist = 'wrong-data'"), 3);
     assert!(failure(&run.launches[0]).contains("rank 1, size 2: `verify` of burn failed: byte 1 is wrong"));

@@ -19,6 +19,7 @@ static int is_last(const mpitrial_context *context) { return context->rank == co
 static mpitrial_status setup(const mpitrial_context *context, mpitrial_instance *instance) {
     if (asked(context, "skip-on-one") && is_last(context) && context->size == 2)
         return mpitrial_skip(context, "rank %u has no room", context->rank);
+    if (asked(context, "skip-without-reason")) return mpitrial_skip(context, "%s", "");
     if (asked(context, "first-idle") && context->rank == 0) instance->role = MPITRIAL_ROLE_IDLE;
     if (asked(context, "first-thread-idle") && context->thread == 0) instance->role = MPITRIAL_ROLE_IDLE;
     if (asked(context, "timed-start")) instance->start = MPITRIAL_START_TIMED;

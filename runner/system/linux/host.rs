@@ -77,6 +77,16 @@ pub(in crate::system) fn parents() -> BTreeMap<u32, u32> {
     names_in("/proc").iter().filter_map(pair).collect()
 }
 
+/// Tells a process from a later one with the same id.
+pub fn start_time(process: u32) -> Option<String> {
+    const START_TIME: usize = 22;
+    stat_field(&read(format!("/proc/{process}/stat")).ok()?, START_TIME)
+}
+
+pub(in crate::system) fn has_one_thread() -> bool {
+    number_in("/proc/self/status", "Threads") == Ok(1)
+}
+
 /// The files that are mapped into this process.
 pub fn loaded_files() -> Result<Vec<String>, String> {
     let maps = read("/proc/self/maps")?;

@@ -12,9 +12,6 @@ pub use host::*;
 pub use network::*;
 pub use scheduling::*;
 
-/// `/sys` has the whole topology, and each CPUID instruction is slow in a virtual machine.
-pub const QUICK_HWLOC: &[(&str, &str)] = &[("HWLOC_COMPONENTS", "-x86")];
-
 /// A small file of `/proc` or `/sys`, without its last newline.
 fn read(path: impl AsRef<Path>) -> Result<String, String> {
     let path = path.as_ref();
@@ -40,6 +37,6 @@ fn number_in(path: &str, name: &str) -> Result<u64, String> {
 }
 
 /// A field of a task's `stat` file, numbered as in proc(5). The second, its name, may hold anything.
-fn stat_field(stat: &str, number: usize) -> Option<u32> {
+fn stat_field<T: std::str::FromStr>(stat: &str, number: usize) -> Option<T> {
     stat.rsplit_once(')')?.1.split_whitespace().nth(number - 3)?.parse().ok()
 }

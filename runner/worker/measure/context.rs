@@ -1,7 +1,7 @@
-//! The functions that a kernel calls through its context, and the ledger that they write in.
+//! The functions that a kernel calls through its context, and the reports that they fill in.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -19,10 +19,6 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn of(value: f64) -> Tally {
-        Tally { value, count: 1.0 }
-    }
-
     pub fn merged(self, other: Tally, combine: Combine) -> Tally {
         let value = match combine {
             _ if other.count == 0.0 => self.value,
@@ -34,6 +30,10 @@ impl Tally {
         Tally { value, count: self.count + other.count }
     }
 
+    pub fn add(&mut self, value: f64, combine: Combine) {
+        *self = self.merged(Tally { value, count: 1.0 }, combine);
+    }
+
     pub fn result(self, combine: Combine) -> Option<f64> {
         (self.count > 0.0)
             .then(|| if combine == Combine::Mean { self.value / self.count } else { self.value })
@@ -42,7 +42,7 @@ impl Tally {
 
 /// What one thread's kernel has said. Aligned so that no two threads write to one cache line.
 #[repr(align(128))]
-pub struct Ledger {
+pub struct Reports {
     pub kernel: &'static Kernel,
     pub reason: Cell<Option<String>>,
     pub note: Cell<Option<String>>,
@@ -54,12 +54,12 @@ pub struct Ledger {
     pub pairs: RefCell<Vec<Vec<Tally>>>,
 }
 
-impl Ledger {
-    pub fn new(kernel: &'static Kernel, ranks: usize) -> Ledger {
+impl Reports {
+    pub fn new(kernel: &'static Kernel, ranks: usize) -> Reports {
         let row = |source: &Source| {
             vec![Tally::default(); if matches!(source, Source::Reported(_)) { ranks } else { 0 }]
         };
-        Ledger {
+        Reports {
             kernel,
             reason: Cell::new(None),
             note: Cell::new(None),
@@ -70,7 +70,7 @@ impl Ledger {
     }
 }
 
-/// A context with its functions in place and all else zero. Before use, `worker` must point to a [`Ledger`].
+/// A context with its functions in place and all else zero. Before use, `worker` must point to a [`Reports`].
 pub fn blank() -> Context {
     Context {
         struct_size: size_of::<Context>() as u32,
@@ -89,7 +89,7 @@ pub fn blank() -> Context {
         cache: 0,
         data: null(),
         shared: null_mut(),
-        worker: null_mut::<c_void>(),
+        worker: null_mut(),
         now,
         integer,
         real,
@@ -101,18 +101,18 @@ pub fn blank() -> Context {
     }
 }
 
-/// Says where a fault happened.
-pub fn whereabouts(context: &Context) -> String {
+/// Ends the rank, and says where the fault happened.
+pub fn fail_at(context: &Context, fault: String) -> ! {
     let thread = if context.threads > 1 { format!(", thread {}", context.thread) } else { String::new() };
-    format!("rank {}{thread}, size {}", context.rank, context.size)
+    fail(format!("rank {}{thread}, size {}: {fault}", context.rank, context.size))
 }
 
 /// # Safety
 /// `context` is one that the worker gave to this thread. The same holds for the functions below,
 /// whose texts must also end in NUL.
-unsafe fn parts<'a>(context: *const Context) -> (&'a Context, &'a Ledger) {
+unsafe fn unpack<'a>(context: *const Context) -> (&'a Context, &'a Reports) {
     // SAFETY: by the caller's promise.
-    unsafe { (&*context, &*(*context).worker.cast::<Ledger>()) }
+    unsafe { (&*context, &*(*context).worker.cast::<Reports>()) }
 }
 
 unsafe fn copied(text: *const c_char) -> Option<String> {
@@ -127,88 +127,73 @@ extern "C" fn now() -> f64 {
     (system::nanoseconds() - origin) as f64 * 1e-9
 }
 
-unsafe fn parameter<T>(
-    context: *const Context,
-    name: *const c_char,
-    kind: &str,
-    pick: fn(&Argument) -> Option<T>,
-) -> T {
-    // SAFETY: by the kernel's promise.
-    let ((_, ledger), name) =
-        unsafe { (parts(context), if name.is_null() { c"" } else { CStr::from_ptr(name) }) };
-    let found = ledger.kernel.arguments.iter().find(|(known, _)| known.as_bytes() == name.to_bytes());
-    found.and_then(|(_, argument)| pick(argument)).unwrap_or_else(|| {
-        fail(format!(
-            "kernel {} asks for the {kind} parameter {name:?}, which it does not declare",
-            ledger.kernel.info.name
-        ))
-    })
+/// The value of a parameter, if the kernel declares it as this variant of [`Argument`].
+macro_rules! parameter {
+    ($context:expr, $name:expr, $variant:ident, $kind:literal) => {{
+        let kernel = unpack($context).1.kernel;
+        let name = if $name.is_null() { c"" } else { CStr::from_ptr($name) };
+        let Some(Argument::$variant(value)) = kernel.arguments.get(name.to_bytes()) else {
+            let (kernel, kind) = (&kernel.info.name, $kind);
+            fail(format!("kernel {kernel} asks for the {kind} parameter {name:?}, which it does not declare"))
+        };
+        value
+    }};
 }
 
 unsafe extern "C" fn integer(context: *const Context, name: *const c_char) -> i64 {
-    let pick =
-        |argument: &Argument| if let Argument::Integer(integer) = argument { Some(*integer) } else { None };
     // SAFETY: by the kernel's promise.
-    unsafe { parameter(context, name, "integer", pick) }
+    unsafe { *parameter!(context, name, Integer, "integer") }
 }
 
 unsafe extern "C" fn real(context: *const Context, name: *const c_char) -> f64 {
-    let pick = |argument: &Argument| if let Argument::Real(real) = argument { Some(*real) } else { None };
     // SAFETY: by the kernel's promise.
-    unsafe { parameter(context, name, "real", pick) }
+    unsafe { *parameter!(context, name, Real, "real") }
 }
 
 unsafe extern "C" fn text(context: *const Context, name: *const c_char) -> *const c_char {
-    let pick =
-        |argument: &Argument| if let Argument::Text(text) = argument { Some(text.as_ptr()) } else { None };
     // SAFETY: by the kernel's promise.
-    unsafe { parameter(context, name, "text", pick) }
+    unsafe { parameter!(context, name, Text, "text").as_ptr() }
 }
 
 unsafe extern "C" fn explain(context: *const Context, reason: *const c_char) {
     // SAFETY: by the kernel's promise.
-    unsafe { parts(context).1.reason.set(copied(reason)) }
+    unsafe { unpack(context).1.reason.set(copied(reason)) }
 }
 
 unsafe extern "C" fn note(context: *const Context, note: *const c_char) {
     // SAFETY: by the kernel's promise.
-    unsafe { parts(context).1.note.set(copied(note)) }
+    unsafe { unpack(context).1.note.set(copied(note)) }
 }
 
 unsafe extern "C" fn report(context: *const Context, metric: u32, value: f64) {
     // SAFETY: by the kernel's promise.
-    let (context, ledger) = unsafe { parts(context) };
-    if !ledger.open.get() {
+    let (context, reports) = unsafe { unpack(context) };
+    if !reports.open.get() {
         return;
     }
-    let (kernel, metric) = (ledger.kernel, metric as usize);
+    let (kernel, metric) = (reports.kernel, metric as usize);
     let Some(&Source::Reported(combine)) = kernel.sources.get(metric) else {
-        fail(format!(
-            "{}: the kernel reports metric {metric}, whose source is not REPORTED",
-            whereabouts(context)
-        ))
+        fail_at(context, format!("the kernel reports metric {metric}, whose source is not REPORTED"))
     };
     if !value.is_finite() {
         let name = &kernel.info.metrics[metric].name;
-        fail(format!("{}: the metric {name} is {value}, which is not a finite number", whereabouts(context)));
+        fail_at(context, format!("the metric {name} is {value}, which is not a finite number"));
     }
-    let tally = &mut ledger.tallies.borrow_mut()[metric];
-    *tally = tally.merged(Tally::of(value), combine);
+    reports.tallies.borrow_mut()[metric].add(value, combine);
 }
 
 unsafe extern "C" fn report_pair(context: *const Context, metric: u32, to: u32, value: f64) {
     // SAFETY: by the kernel's promise.
-    let (context, ledger) = unsafe {
+    let (context, reports) = unsafe {
         report(context, metric, value);
-        parts(context)
+        unpack(context)
     };
-    if ledger.open.get() {
-        match ledger.pairs.borrow_mut()[metric as usize].get_mut(to as usize) {
-            Some(pair) => *pair = pair.merged(Tally::of(value), Combine::Mean),
-            None => fail(format!(
-                "{}: the kernel reports a pair with rank {to}, which does not exist",
-                whereabouts(context)
-            )),
+    if reports.open.get() {
+        match reports.pairs.borrow_mut()[metric as usize].get_mut(to as usize) {
+            Some(pair) => pair.add(value, Combine::Mean),
+            None => {
+                fail_at(context, format!("the kernel reports a pair with rank {to}, which does not exist"))
+            }
         }
     }
 }

@@ -1,28 +1,28 @@
 //! Driving a kernel through one size after another: setup, samples, verify, teardown.
 
-mod cast;
 mod context;
-mod crew;
-mod hand;
+mod pool;
+mod roles;
+pub mod sampler;
 pub mod sampling;
-pub mod sheet;
-pub mod stage;
+pub mod table;
+mod thread;
 
 use std::cell::Cell;
 use std::ffi::c_void;
 
-use self::cast::{Cast, Part};
 use self::context::Tally;
-use self::crew::{Crew, Post};
-use self::hand::Hand;
-use self::sheet::rounded;
-use self::stage::Stage;
+use self::pool::{ThreadConfig, ThreadPool};
+use self::roles::{Roles, ThreadRole};
+use self::sampler::Sampler;
+use self::table::rounded;
+use self::thread::KernelThread;
 use super::comm::Comm;
 use super::output::{OrFail, fail};
+use super::placement;
 use super::plugin::{Combine, Kernel};
 use super::rank::Rank;
-use super::safety::Naps;
-use super::seating;
+use super::safety::RtThrottle;
 use crate::model::{Measurement, NoResult, PairRow};
 use crate::protocol::{Job, Record, Sampling};
 use crate::sdk::abi::Context;
@@ -32,9 +32,9 @@ use crate::system;
 pub struct Session<'a> {
     rank: &'a Rank,
     pub kernel: &'static Kernel,
-    pub crew: Crew,
+    pub pool: ThreadPool,
     pub work: u64,
-    naps: Naps,
+    throttle: RtThrottle,
     /// The slot that the context calls `shared`.
     shared: &'static Cell<*mut c_void>,
     /// The ranks that were last not idle, where some were, and this rank's side of that split.
@@ -42,7 +42,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Starts the threads in their seats. An error is a reason to skip.
+    /// Starts the threads in their places. An error is a reason to skip.
     pub fn open(rank: &'a Rank, kernel: &'static Kernel, job: &Job) -> Result<Session<'a>, String> {
         let (me, threads) = (rank.world.rank, rank.kernel_comms.len() - 1);
         let shared = &*Box::leak(Box::new(Cell::new(std::ptr::null_mut())));
@@ -60,30 +60,28 @@ impl<'a> Session<'a> {
             shared: shared.as_ptr(),
             ..context::blank()
         };
-        let post = |thread: usize| Post {
+        let config = |thread: usize| ThreadConfig {
             context: Context {
                 thread: thread as u32,
                 comm: rank.kernel_comms[thread].fortran_handle(),
                 ..common
             },
-            cpu: rank.seats[me * threads + thread].cpu.try_into().ok(),
+            cpu: rank.places[me * threads + thread].cpu.try_into().ok(),
             scheduler: job.setting.scheduler,
         };
-        let crew = Crew::start(kernel, (0..threads).map(post).collect());
+        let pool = ThreadPool::start(kernel, (0..threads).map(config).collect());
         // Nobody spins before all have their policy: a real-time rank would starve one that has not.
-        let world =
-            rank.world.polite_if(rank.world.polite || super::safety::is_real_time(job.setting.scheduler));
-        world.agree(crew.as_ref().map(|_| ()).map_err(String::clone))?;
-        let naps = Naps::under(job.setting.scheduler);
-        Ok(Session { rank, kernel, crew: crew?, work: job.work.unwrap_or(0), naps, shared, split: None })
+        let sleeps = rank.world.sleeping_wait || super::safety::is_real_time(job.setting.scheduler);
+        let pool = rank.world.sleeping_if(sleeps).agree(pool)?;
+        let throttle = RtThrottle::under(job.setting.scheduler);
+        Ok(Session { rank, kernel, pool, work: job.work.unwrap_or(0), throttle, shared, split: None })
     }
 
     /// An error is a reason to skip.
     pub fn calibrate(&mut self, size: u64) -> Result<u64, String> {
-        let found = self.crew.hand(0).calibrate(size);
+        let found = self.pool.thread(0).calibrate(size);
         // A kernel may calibrate on one rank alone, and should not compete with the others' waiting.
-        self.rank.world.polite_if(true).agree(found.clone().map(|_| ()))?;
-        let mut work = [found?];
+        let mut work = [self.rank.world.sleeping_if(true).agree(found)?];
         self.rank.world.broadcast(0, &mut work);
         if work == [0] {
             fail(format!("`calibrate` of {} found the work 0", self.kernel.info.name));
@@ -94,17 +92,17 @@ impl<'a> Session<'a> {
     /// Rank 0 gets the size's records.
     pub fn measure(&mut self, size: u64, sampling: &Sampling, emit: &mut dyn FnMut(&Record)) {
         let kernel = self.kernel;
-        let outcome = self.perform(size, |stage| {
+        let outcome = self.with_sampler(size, |sampler| {
             let measured =
-                sampling::sample(stage, kernel, sampling).and_then(|sheet| sheet.into_measurement(size));
+                sampling::sample(sampler, kernel, sampling).and_then(|table| table.into_measurement(size));
             measured.map_err(|fault| format!("kernel {}, size {size}: {fault}", kernel.info.name)).or_fail()
         });
-        let note = self.crew.hand(0).ledger.note.take();
+        let note = self.pool.thread(0).reports().note.take();
         match outcome {
             Ok(measurement) => {
-                measurement.into_iter().for_each(|measurement| {
-                    emit(&Record::Measured(Measurement { note: note.clone(), ..measurement }))
-                });
+                if let Some(measurement) = measurement {
+                    emit(&Record::Measured(Measurement { note, ..measurement }));
+                }
                 self.report_pairs(size, emit);
             }
             Err(reason) if self.rank.world.rank == 0 => emit(&Record::Measured(Measurement {
@@ -117,24 +115,28 @@ impl<'a> Session<'a> {
         self.tear_down();
     }
 
-    /// Sets a size up, lets `direct` take samples on the leader, and verifies. Rank 0 gets the
+    /// Sets a size up, lets `lead` take samples on the leader, and verifies. Rank 0 gets the
     /// result. An error is a reason to skip the size. Either way, [`Session::tear_down`] must follow.
-    pub fn perform<T>(&mut self, size: u64, direct: impl FnOnce(&mut Stage) -> T) -> Result<Option<T>, String>
+    pub fn with_sampler<T>(
+        &mut self,
+        size: u64,
+        lead: impl FnOnce(&mut Sampler) -> T,
+    ) -> Result<Option<T>, String>
     where
         T: serde::Serialize + serde::de::DeserializeOwned,
     {
         let world = self.rank.world;
-        let cast = self.set_up(size)?;
-        let comm = self.active_comm(&cast);
-        let threads = cast.active_threads(world.rank);
+        let roles = self.set_up(size)?;
+        let comm = self.active_comm(&roles);
+        let threads = roles.active_threads(world.rank);
         let mut result = None;
         if !threads.is_empty() {
-            result = Stage::new(self.rank, &self.crew, &cast, &mut self.naps, comm).perform(direct);
-            self.crew.on(&threads, Hand::verify);
+            result = Sampler::new(self.rank, &self.pool, &roles, &mut self.throttle, comm).run(lead);
+            self.pool.on(&threads, KernelThread::verify);
         }
         // Idle ranks sleep here. No result goes out before every rank has verified.
-        world.polite_if(world.polite || cast.active_ranks.len() < world.size).barrier();
-        Ok(match (cast.active_ranks[0], result) {
+        world.sleeping_if(world.sleeping_wait || roles.active_ranks.len() < world.size).barrier();
+        Ok(match (roles.active_ranks[0], result) {
             (0, result) => result,
             (_, Some(result)) => {
                 world.send_value(0, &result);
@@ -144,47 +146,47 @@ impl<'a> Session<'a> {
         })
     }
 
-    fn set_up(&mut self, size: u64) -> Result<Cast, String> {
-        let (world, threads) = (self.rank.world, self.crew.threads());
-        let mut parts = vec![Part::default(); world.size * threads];
+    fn set_up(&mut self, size: u64) -> Result<Roles, String> {
+        let (world, threads) = (self.rank.world, self.pool.count());
+        let mut by_thread = vec![ThreadRole::default(); world.size * threads];
         self.shared.set(std::ptr::null_mut());
-        for thread in 0..threads {
-            self.naps.take_if_due();
-            self.crew.setup(thread, size, self.work);
-            let hand = self.crew.hand(thread);
-            let turn = world.all_gather(&[Part::of(hand.instance)]);
-            if let Some(rank) = turn.iter().position(|part| part.skipped != 0) {
-                return Err(world.share_text(rank, &hand.ledger.reason.take().unwrap_or_default()));
+        for index in 0..threads {
+            self.throttle.sleep_if_due();
+            self.pool.setup(index, size, self.work);
+            let thread = self.pool.thread(index);
+            let gathered = world.all_gather(&[ThreadRole::of(thread.instance)]);
+            if let Some(rank) = gathered.iter().position(|role| role.skipped != 0) {
+                return Err(world.share_text(rank, &thread.reports().reason.take().unwrap_or_default()));
             }
-            parts.iter_mut().skip(thread).step_by(threads).zip(turn).for_each(|(slot, part)| *slot = part);
+            for (rank, role) in gathered.into_iter().enumerate() {
+                by_thread[rank * threads + index] = role;
+            }
         }
-        let cast = Cast::new(parts, threads, self.kernel.calls.timing);
-        Ok(cast
-            .map_err(|fault| format!("after `setup` of {} at size {size}, {fault}", self.kernel.info.name))
-            .or_fail())
+        let located = |fault| format!("after `setup` of {} at size {size}, {fault}", self.kernel.info.name);
+        Ok(Roles::new(by_thread, threads, self.kernel.calls.timing).map_err(located).or_fail())
     }
 
     pub fn tear_down(&mut self) {
-        for thread in (0..self.crew.threads()).rev() {
-            self.crew.on(&[thread], Hand::teardown);
+        for thread in (0..self.pool.count()).rev() {
+            self.pool.on(&[thread], KernelThread::teardown);
         }
     }
 
-    /// The ranks that take samples. They wait politely only if their own threads are crowded.
-    fn active_comm(&mut self, cast: &Cast) -> Comm {
+    /// The ranks that take samples. They sleep while waiting only if their own threads share CPUs.
+    fn active_comm(&mut self, roles: &Roles) -> Comm {
         let world = self.rank.world;
-        let seats = self.rank.seats.iter().zip(&cast.parts).filter(|(_, part)| part.is_active());
-        let crowded = world.polite && seating::crowded(seats.map(|(seat, _)| seat));
-        if cast.active_ranks.len() == world.size {
-            return world.polite_if(crowded);
+        let places = self.rank.places.iter().zip(&roles.by_thread).filter(|(_, role)| role.is_active());
+        let share_cpus = world.sleeping_wait && placement::share_cpus(places.map(|(place, _)| place));
+        if roles.active_ranks.len() == world.size {
+            return world.sleeping_if(share_cpus);
         }
-        if let Some((_, stale)) = self.split.take_if(|(ranks, _)| *ranks != cast.active_ranks) {
-            // SAFETY: it came from `split`, and the stage that had a copy is gone.
+        if let Some((_, stale)) = self.split.take_if(|(ranks, _)| *ranks != roles.active_ranks) {
+            // SAFETY: it came from `split`, and the sampler that had a copy is gone.
             unsafe { stale.free() };
         }
         let split =
-            || (cast.active_ranks.clone(), world.split(cast.active_ranks.contains(&world.rank).into()));
-        self.split.get_or_insert_with(split).1.polite_if(crowded)
+            || (roles.active_ranks.clone(), world.split(roles.active_ranks.contains(&world.rank).into()));
+        self.split.get_or_insert_with(split).1.sleeping_if(share_cpus)
     }
 
     /// Each rank holds only its own row of a matrix, and rank 0 passes them on one by one.
@@ -194,13 +196,12 @@ impl<'a> Session<'a> {
         let mut reported = false;
         for (index, metric) in self.kernel.info.metrics.iter().enumerate() {
             let mut sums = Vec::new();
-            for thread in 0..self.crew.threads() {
-                let hand = self.crew.hand(thread);
-                let row = &mut hand.ledger.pairs.borrow_mut()[index];
+            for thread in self.pool.each() {
+                let row = &mut thread.reports().pairs.borrow_mut()[index];
                 sums.resize(row.len(), Tally::default());
-                sums.iter_mut()
-                    .zip(row)
-                    .for_each(|(sum, own)| *sum = sum.merged(std::mem::take(own), Combine::Mean));
+                for (sum, own) in sums.iter_mut().zip(row) {
+                    *sum = sum.merged(std::mem::take(own), Combine::Mean);
+                }
             }
             reported |= !sums.is_empty();
             let to: Vec<_> = sums.iter().map(|sum| sum.result(Combine::Mean).map(rounded)).collect();

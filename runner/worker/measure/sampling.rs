@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use super::sheet::{Sheet, duration};
-use super::stage::Stage;
+use super::sampler::Sampler;
+use super::table::{SampleTable, duration};
 use crate::protocol::{Sampling, Warmup};
 use crate::system;
 use crate::worker::plugin::Kernel;
@@ -13,7 +13,7 @@ use crate::worker::plugin::Kernel;
 const SHORTEST_BATCH: f64 = 60e-6;
 /// For threads that must be woken, or switched between, around each batch.
 const THREADED_BATCH: f64 = 250e-6;
-const CROWDED_BATCH: f64 = 1e-3;
+const SHARED_CPU_BATCH: f64 = 1e-3;
 /// How long a library may take to settle on a size that needs another protocol.
 const SETTLING: Duration = Duration::from_millis(5);
 /// Fresh buffers of a large message get quicker for dozens of iterations: at 1 MiB a ping-pong is still
@@ -33,20 +33,20 @@ static CLOCK_COST: LazyLock<f64> = LazyLock::new(|| {
 });
 
 /// How long a batch should take, in seconds.
-fn batch_time(stage: &Stage) -> f64 {
-    let floor = match (stage.is_crowded(), stage.cast().threads) {
-        (true, _) => CROWDED_BATCH,
+fn batch_time(sampler: &Sampler) -> f64 {
+    let floor = match (sampler.shares_cpus(), sampler.roles().threads) {
+        (true, _) => SHARED_CPU_BATCH,
         (false, 1) => SHORTEST_BATCH,
         (false, _) => THREADED_BATCH,
     };
-    floor.max(200.0 * *CLOCK_COST).max((25.0 * stage.barrier_time).min(CROWDED_BATCH))
+    floor.max(200.0 * *CLOCK_COST).max((25.0 * sampler.barrier_time).min(SHARED_CPU_BATCH))
 }
 
 /// The iterations for the next batch, if the last, which `took` so long, was shorter than `share` of
 /// what it should be. They never fall: a batch that was slow may have been interrupted.
-fn more_iterations(stage: &Stage, iterations: u64, took: f64, share: f64) -> Result<Option<u64>, String> {
-    let wanted = batch_time(stage);
-    if !stage.cast().batched || took >= share * wanted {
+fn more_iterations(sampler: &Sampler, iterations: u64, took: f64, share: f64) -> Result<Option<u64>, String> {
+    let wanted = batch_time(sampler);
+    if !sampler.roles().batched || took >= share * wanted {
         return Ok(None);
     }
     match (iterations as f64 * (wanted / took).min(1000.0)).ceil() as u64 {
@@ -70,7 +70,7 @@ pub fn with_longer_warmup(sampling: Sampling) -> Sampling {
 }
 
 /// Returns the iterations for a batch.
-pub fn warm_up(stage: &mut Stage, warmup: Warmup) -> Result<u64, String> {
+pub fn warm_up(sampler: &mut Sampler, warmup: Warmup) -> Result<u64, String> {
     /// A first run that takes this long, in seconds, is warm-up enough.
     const LONG_RUN: f64 = 20e-3;
     let (mut iterations, mut done, mut began) = (1, 0, Instant::now());
@@ -89,42 +89,48 @@ pub fn warm_up(stage: &mut Stage, warmup: Warmup) -> Result<u64, String> {
         if warm && sized {
             return Ok(iterations);
         }
-        let turns = stage.take(iterations, false);
-        let took = duration(stage.cast(), &turns);
+        let sample = sampler.take(iterations, false);
+        let took = duration(sampler.roles(), &sample);
         // The first run may have made connections and touched pages, and warmed nothing else.
         if done == 0 && took < LONG_RUN {
             began = Instant::now();
         }
         done += iterations;
-        let more = more_iterations(stage, iterations, took, 0.8)?;
+        let more = more_iterations(sampler, iterations, took, 0.8)?;
         (iterations, sized) = (more.unwrap_or(iterations), more.is_none());
     }
 }
 
 pub fn sample<'a>(
-    stage: &mut Stage<'a>,
+    sampler: &mut Sampler<'a>,
     kernel: &'a Kernel,
     sampling: &Sampling,
-) -> Result<Sheet<'a>, String> {
-    let mut iterations = warm_up(stage, sampling.warmup)?;
+) -> Result<SampleTable<'a>, String> {
+    let mut iterations = warm_up(sampler, sampling.warmup)?;
     let warmed = Instant::now();
-    'afresh: loop {
-        let (mut sheet, mut spread, began) =
-            (Sheet::new(kernel, stage.cast(), iterations), Spread::default(), Instant::now());
+    'restart: loop {
+        let (mut table, mut spread, began) = (
+            SampleTable::new(kernel, sampler.roles(), iterations),
+            RunningVariance::default(),
+            Instant::now(),
+        );
         loop {
-            let turns = stage.take(iterations, sheet.count == 0);
+            let sample = sampler.take(iterations, table.count == 0);
             // A batch that has become twice as quick was sized on a stall, or on a library that was
             // still touching new buffers, so the warm-up was not over. Later, a quick sample is a result.
-            if (sheet.count < 3 || warmed.elapsed() < SETTLING)
-                && let Some(more) = more_iterations(stage, iterations, duration(stage.cast(), &turns), 0.5)?
+            if (table.count < 3 || warmed.elapsed() < SETTLING)
+                && let Some(more) =
+                    more_iterations(sampler, iterations, duration(sampler.roles(), &sample), 0.5)?
             {
                 iterations = more;
-                continue 'afresh;
+                continue 'restart;
             }
-            sheet.add(&turns);
-            spread.extend(sheet.leading().last());
-            if is_enough(sampling, sheet.count, spread.relative_error(), began.elapsed().as_secs_f64()) {
-                return Ok(sheet);
+            table.add(&sample);
+            if let Some(&sample) = table.leading().last() {
+                spread.add(sample);
+            }
+            if is_enough(sampling, table.count, spread.relative_error(), began.elapsed().as_secs_f64()) {
+                return Ok(table);
             }
         }
     }
@@ -137,20 +143,18 @@ fn is_enough(sampling: &Sampling, count: usize, relative_error: f64, seconds: f6
 
 /// Welford's running mean and variance.
 #[derive(Default)]
-struct Spread {
+struct RunningVariance {
     count: f64,
     mean: f64,
     squares: f64,
 }
 
-impl Spread {
-    fn extend<'a>(&mut self, values: impl IntoIterator<Item = &'a f64>) {
-        for value in values {
-            let step = value - self.mean;
-            self.count += 1.0;
-            self.mean += step / self.count;
-            self.squares += step * (value - self.mean);
-        }
+impl RunningVariance {
+    fn add(&mut self, value: f64) {
+        let step = value - self.mean;
+        self.count += 1.0;
+        self.mean += step / self.count;
+        self.squares += step * (value - self.mean);
     }
 
     /// The standard error of the mean, as a fraction of it.
@@ -169,8 +173,8 @@ mod tests {
 
     #[test]
     fn the_relative_error_is_the_standard_error_over_the_mean() {
-        let mut spread = Spread::default();
-        spread.extend(&[2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0]);
+        let mut spread = RunningVariance::default();
+        [2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0].into_iter().for_each(|value| spread.add(value));
         assert!((spread.relative_error() - (32.0f64 / 7.0 / 8.0).sqrt() / 5.0).abs() < 1e-12);
     }
 

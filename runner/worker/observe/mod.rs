@@ -40,7 +40,7 @@ fn trimmed(seconds: f64) -> f64 {
 
 /// What one rank sends to rank 0.
 #[derive(Serialize, Deserialize)]
-struct Testimony {
+struct RankReport {
     usage: RankUsage,
     cpu_time: f64,
     /// From a host's first rank.
@@ -64,14 +64,14 @@ impl Watch {
         let (observe, first) = (job.observe, rank.host.rank == 0);
         let watched = observe.evidence || observe.system || observe.timeline;
         if watched {
-            session.crew.on_all(|hand| hand.watch.prepare());
+            session.pool.on_all(|thread| thread.watch.prepare());
         }
         rank.world.barrier();
         let host = (first && watched).then(|| HostWatch::begin(observe.system));
         let tracker = observe.timeline.then(|| Tracker::start(rank, session));
         let cpu_time = system::process_cpu_time();
         if watched {
-            session.crew.on_all(|hand| hand.watch.begin());
+            session.pool.on_all(|thread| thread.watch.begin());
         }
         Watch { observe, host, tracker, cpu_time }
     }
@@ -79,7 +79,7 @@ impl Watch {
     pub fn report(self, rank: &Rank, session: &Session) {
         let Watch { observe, host, tracker, cpu_time } = self;
         let mut reasons = Reasons::default();
-        session.crew.on_all(|hand| hand.watch.end());
+        session.pool.on_all(|thread| thread.watch.end());
         let cpu_time = system::process_cpu_time() - cpu_time;
         let host = host.map(|host| host.end(&mut reasons));
         let timelines = tracker.map(|tracker| tracker.stop(rank, &mut reasons));
@@ -95,10 +95,8 @@ impl Watch {
             return;
         }
 
-        let threads =
-            (0..session.crew.threads()).map(|thread| session.crew.hand(thread).watch.usage(&mut reasons));
         let mut usage = RankUsage {
-            threads: threads.collect(),
+            threads: session.pool.each().map(|mut thread| thread.watch.usage(&mut reasons)).collect(),
             host: system::host_name(),
             thread_level: Some(rank.thread_level),
             peak_memory: reasons.keep("peak_memory", system::peak_memory()),
@@ -112,9 +110,9 @@ impl Watch {
         }
         let layers = reasons.keep("layers", system::loaded_files().map(layers));
         let host = host.map(|host| HostUsage { load, ..host });
-        let mine = Testimony { usage, cpu_time, host, library: library::loaded(), layers, traffic, reasons };
+        let mine = RankReport { usage, cpu_time, host, library: library::loaded(), layers, traffic, reasons };
         let mut all = Vec::new();
-        rank.world.collect(mine, |testimony| all.push(testimony));
+        rank.world.collect(mine, |report| all.push(report));
         if rank.world.rank == 0 {
             emit(&Record::Observed(Box::new(combine(all))));
         }
@@ -136,12 +134,12 @@ fn layers(files: Vec<String>) -> BTreeSet<String> {
     files.iter().filter_map(layer).collect()
 }
 
-fn combine(all: Vec<Testimony>) -> Observation {
+fn combine(all: Vec<RankReport>) -> Observation {
     let mut observed = Observation::default();
     let mut cpu_times = BTreeMap::<String, f64>::new();
-    let common = all.iter().map(|testimony| testimony.layers.clone()).reduce(|a, b| Some(&a? & &b?));
+    let common = all.iter().map(|report| report.layers.clone()).reduce(|a, b| Some(&a? & &b?));
     observed.layers = common.flatten().map(Vec::from_iter);
-    for Testimony { usage, cpu_time, host, library, traffic, reasons, .. } in all {
+    for RankReport { usage, cpu_time, host, library, traffic, reasons, .. } in all {
         *cpu_times.entry(usage.host.clone()).or_default() += cpu_time;
         observed.ranks.push(usage);
         observed.hosts.extend(host);
@@ -154,9 +152,10 @@ fn combine(all: Vec<Testimony>) -> Observation {
     for host in &mut observed.hosts {
         let load = host.load.map_or(0.0, |load| load.cpu_time);
         host.own_time = cpu_times.get(&host.name).map(|ranks| trimmed(ranks + load));
-        let other_load = host::other_load(host);
-        host.other_load =
-            other_load.map_err(|reason| observed.unobserved.insert("other_load".to_owned(), reason)).ok();
+        match host::other_load(host) {
+            Ok(load) => host.other_load = Some(load),
+            Err(reason) => _ = observed.unobserved.insert("other_load".to_owned(), reason),
+        }
     }
     observed
 }

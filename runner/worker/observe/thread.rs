@@ -54,7 +54,9 @@ impl ThreadWatch {
     }
 
     pub fn note_cpu(&mut self) -> Option<u32> {
-        system::current_cpu().inspect(|&cpu| _ = self.seen_on.insert(cpu))
+        let cpu = system::current_cpu()?;
+        self.seen_on.insert(cpu);
+        Some(cpu)
     }
 
     fn read(&mut self) -> Option<Reading> {

@@ -13,16 +13,15 @@ use crate::worker::rank::Rank;
 const PERIOD: Duration = Duration::from_millis(1);
 
 /// Returns each watched thread's stays.
-type Lookout = JoinHandle<Vec<Vec<Stay>>>;
+type Poller = JoinHandle<Vec<Vec<Stay>>>;
 
-/// The lookout stops when the sender is dropped.
-pub struct Tracker(Result<(Sender<()>, Lookout), String>);
+/// The poller stops when the sender is dropped.
+pub struct Tracker(Result<(Sender<()>, Poller), String>);
 
 impl Tracker {
     pub fn start(rank: &Rank, session: &Session) -> Tracker {
-        session.crew.on_all(|hand| hand.watch.make_locator());
-        let locators =
-            (0..session.crew.threads()).filter_map(|thread| session.crew.hand(thread).watch.locator.take());
+        session.pool.on_all(|thread| thread.watch.make_locator());
+        let locators = session.pool.each().filter_map(|mut thread| thread.watch.locator.take());
         let (cpus, began) = (rank.launcher_cpus(), Instant::now());
         Tracker(locators.collect::<Result<Vec<_>, _>>().and_then(|locators| {
             let (stop, stopped) = channel();
@@ -35,10 +34,10 @@ impl Tracker {
                     let _ = system::set_policy(Scheduler::Other);
                 }
                 let mut stays = vec![Vec::new(); locators.len()];
-                look(&locators, &mut stays, 0.0);
+                poll(&locators, &mut stays, 0.0);
                 loop {
                     let last = stopped.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
-                    look(&locators, &mut stays, trimmed(began.elapsed().as_secs_f64()));
+                    poll(&locators, &mut stays, trimmed(began.elapsed().as_secs_f64()));
                     if last {
                         return stays;
                     }
@@ -57,13 +56,12 @@ impl Tracker {
     }
 }
 
-fn look(locators: &[ThreadLocator], stays: &mut [Vec<Stay>], now: f64) {
-    for (cpu, stays) in
-        locators.iter().zip(stays).filter_map(|(locator, stays)| Some((locator.cpu()?, stays)))
-    {
+fn poll(locators: &[ThreadLocator], stays: &mut [Vec<Stay>], now: f64) {
+    for (locator, stays) in locators.iter().zip(stays) {
+        let Some(cpu) = locator.cpu() else { continue };
         match stays.last_mut() {
             Some(last) if last.cpu == cpu => last.end = now,
-            // It moved at some time since the last look.
+            // It moved at some time since the last poll.
             last => {
                 let start = last.map_or(now, |last| last.end);
                 stays.push(Stay { cpu, start, end: now });

@@ -55,14 +55,14 @@ fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
     world.barrier();
     let (sockets, (interfaces, rdma)) = (system::connections(), host_totals());
 
+    let mut interfaces = interfaces_before.and_then(|before| Ok(rises(&before, interfaces?)));
+    if let Ok(interfaces) = &mut interfaces {
+        interfaces.retain(|_, bytes| *bytes > 0);
+    }
     let mut traffic = Traffic {
         sent: if place.is_some() { BYTES as u64 } else { 0 },
-        interfaces: reasons
-            .keep("interfaces", interfaces_before.and_then(|before| Ok(rises(&before, interfaces?)))),
-        rdma: rdma
-            .into_iter()
-            .map(|(name, now)| (name.clone(), now.saturating_sub(*rdma_before.get(&name).unwrap_or(&now))))
-            .collect(),
+        interfaces: reasons.keep("interfaces", interfaces),
+        rdma: rises(&rdma_before, rdma),
         ..Traffic::default()
     };
     if let Some((before, after)) =
@@ -77,14 +77,12 @@ fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
     traffic
 }
 
-fn rises(before: &Counts, after: Counts) -> Counts {
-    let rise = |(name, now): (String, u64)| Some((now.checked_sub(*before.get(&name)?)?, name));
+/// A counter that is new, or has gone backwards, has risen by 0.
+fn rises(before: &Counts, mut after: Counts) -> Counts {
+    for (name, count) in &mut after {
+        *count = before.get(name).map_or(0, |earlier| count.saturating_sub(*earlier));
+    }
     after
-        .into_iter()
-        .filter_map(rise)
-        .filter(|&(bytes, _)| bytes > 0)
-        .map(|(bytes, name)| (name, bytes))
-        .collect()
 }
 
 fn add_counts(sums: &mut Counts, more: impl IntoIterator<Item = (String, u64)>) {

@@ -48,7 +48,7 @@ pub fn count(world: Comm, reasons: &mut Reasons) -> Option<u64> {
     let wait = |delay: u64| {
         world.send(0, &[delay]);
         let (yields, cpu_time) = (YIELDS.get(), system::thread_cpu_time());
-        world.polite_if(false).receive(0, &mut [0u8]);
+        world.sleeping_if(false).receive(0, &mut [0u8]);
         let yields = YIELDS.get() - yields;
         (yields > 0 || system::thread_cpu_time() - cpu_time >= REAL_WAIT).then_some(yields)
     };

@@ -70,7 +70,7 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
             default_sizes: text(calls.default_sizes)?,
             calibrates: calls.calibrate.is_some(),
         };
-        consistent(Kernel { info, calls, sources, arguments: Vec::new() })
+        consistent(Kernel { info, calls, sources, arguments: Default::default() })
     };
     describe().map_err(|cause| format!("kernel {name}: {cause}"))
 }
@@ -201,10 +201,10 @@ fn unknown(field: &str, number: u32) -> String {
     format!("this mpitrial does not know the value {number} for `{field}`; a newer one may")
 }
 
-fn distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
     let mut seen = std::collections::BTreeSet::new();
-    names
-        .into_iter()
-        .find(|name| !seen.insert(*name))
-        .map_or(Ok(()), |name| Err(format!("two {what} are named {name:?}")))
+    match names.find(|name| !seen.insert(*name)) {
+        Some(name) => Err(format!("two {what} are named {name:?}")),
+        None => Ok(()),
+    }
 }

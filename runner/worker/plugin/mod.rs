@@ -2,13 +2,14 @@
 
 mod describe;
 
+use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::path::Path;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::library::FAMILY;
-use super::output::LastWords;
+use super::output::CrashReporter;
 use crate::model::{KernelInfo, ParamInfo, ParamKind, PluginInfo, Value};
 use crate::protocol::Job;
 use crate::sdk::abi;
@@ -24,8 +25,8 @@ pub struct Kernel {
     pub calls: abi::Kernel,
     /// In the order of `info.metrics`.
     pub sources: Vec<Source>,
-    /// Every parameter's value, once the kernel is chosen.
-    pub arguments: Vec<(String, Argument)>,
+    /// Every parameter's value, by the bytes of its name, once the kernel is chosen.
+    pub arguments: BTreeMap<Vec<u8>, Argument>,
 }
 
 // SAFETY: the pointers in `calls` lead to constants of a library that is never unloaded.
@@ -58,7 +59,7 @@ impl Plugin {
         const CRASHES: [i32; 6] =
             [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP];
         let name = format!("plugin {}", path.display());
-        let _guard = LastWords::on(&CRASHES, format!("{name} crashed while it was being loaded"));
+        let _guard = CrashReporter::on(&CRASHES, format!("{name} crashed while it was being loaded"));
         let entry = open(path).map_err(|cause| format!("{name} {cause}"))?;
         // SAFETY: a library that defines this symbol promises to keep to the header.
         let plugin = unsafe { describe::plugin(entry) }.map_err(|cause| format!("{name}: {cause}"))?;
@@ -73,12 +74,8 @@ impl Plugin {
     pub fn choose(self, job: &Job) -> Result<&'static Kernel, String> {
         let Some(mut kernel) = self.kernels.into_iter().find(|kernel| kernel.info.name == job.kernel) else {
             let known: Vec<&str> = self.info.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
-            return Err(format!(
-                "plugin {} has no kernel {:?}, only {}",
-                self.info.name,
-                job.kernel,
-                known.join(", ")
-            ));
+            let (plugin, known) = (&self.info.name, known.join(", "));
+            return Err(format!("plugin {plugin} has no kernel {:?}, only {known}", job.kernel));
         };
         let (info, setting) = (&kernel.info, &job.setting);
         if let Some(name) =
@@ -97,7 +94,7 @@ impl Plugin {
             let argument = argument(param, value).ok_or_else(|| {
                 format!("{value} is no value for parameter {} of kernel {}", param.name, info.name)
             })?;
-            kernel.arguments.push((param.name.clone(), argument));
+            kernel.arguments.insert(param.name.clone().into_bytes(), argument);
         }
         Ok(Box::leak(Box::new(kernel)))
     }

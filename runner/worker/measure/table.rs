@@ -1,10 +1,10 @@
-//! From the threads' turns to a kernel's metrics.
+//! From the threads' samples to a kernel's metrics.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cast::{Cast, Part};
 use super::context::Tally;
-use super::stage::Turn;
+use super::roles::{Roles, ThreadRole};
+use super::sampler::ThreadSample;
 use crate::model::{Measurement, Series};
 use crate::worker::plugin::{Combine, Kernel, Source};
 
@@ -19,24 +19,22 @@ fn seconds(start: u64, end: u64) -> f64 {
 
 /// How long a sample took: as long as its slowest timed thread. Threads of a batch that shared a CPU
 /// may have run one after the other, each quickly, so their host is timed as a whole.
-pub fn duration(cast: &Cast, turns: &[Turn]) -> f64 {
-    let timed = || turns.iter().filter(|turn| cast.parts[turn.index].is_timed());
-    let slowest = timed().map(|turn| seconds(turn.lap.start, turn.lap.end)).fold(0.0, f64::max);
-    if !cast.batched {
+pub fn duration(roles: &Roles, sample: &[ThreadSample]) -> f64 {
+    let timed = || sample.iter().filter(|entry| roles.by_thread[entry.index].is_timed());
+    let slowest = timed().map(|entry| seconds(entry.times.start, entry.times.end)).fold(0.0, f64::max);
+    if !roles.batched {
         return slowest;
     }
     let (mut taken, mut spans) = (BTreeSet::new(), BTreeMap::new());
-    for Turn { host, lap, .. } in timed() {
-        let (start, end, shared) = spans.entry(host).or_insert((lap.start, lap.end, false));
-        // Where CPUs cannot be told, it shows when a thread started only after another had ended.
-        *shared |= lap.cpu.map_or(lap.start >= *end || lap.end <= *start, |cpu| !taken.insert((host, cpu)));
-        (*start, *end) = (lap.start.min(*start), lap.end.max(*end));
+    for ThreadSample { host, times, .. } in timed() {
+        let (start, end, shared) = spans.entry(host).or_insert((times.start, times.end, false));
+        // Where CPUs are not known, it shows when a thread started only after another had ended.
+        *shared |=
+            times.cpu.map_or(times.start >= *end || times.end <= *start, |cpu| !taken.insert((host, cpu)));
+        (*start, *end) = (times.start.min(*start), times.end.max(*end));
     }
-    spans
-        .into_values()
-        .filter(|span| span.2)
-        .map(|(start, end, _)| seconds(start, end))
-        .fold(slowest, f64::max)
+    let shared = spans.into_values().filter(|&(_, _, shared)| shared);
+    shared.map(|(start, end, _)| seconds(start, end)).fold(slowest, f64::max)
 }
 
 #[derive(Clone, Default)]
@@ -47,41 +45,46 @@ struct Column {
 }
 
 /// The samples of one size, with a column for each metric.
-pub struct Sheet<'a> {
+pub struct SampleTable<'a> {
     kernel: &'a Kernel,
-    cast: &'a Cast,
+    roles: &'a Roles,
     iterations: u64,
     pub count: usize,
     columns: Vec<Column>,
 }
 
-impl<'a> Sheet<'a> {
-    pub fn new(kernel: &'a Kernel, cast: &'a Cast, iterations: u64) -> Sheet<'a> {
-        Sheet { kernel, cast, iterations, count: 0, columns: vec![Column::default(); kernel.sources.len()] }
+impl<'a> SampleTable<'a> {
+    pub fn new(kernel: &'a Kernel, roles: &'a Roles, iterations: u64) -> SampleTable<'a> {
+        SampleTable {
+            kernel,
+            roles,
+            iterations,
+            count: 0,
+            columns: vec![Column::default(); kernel.sources.len()],
+        }
     }
 
-    pub fn add(&mut self, turns: &[Turn]) {
+    pub fn add(&mut self, sample: &[ThreadSample]) {
         self.count += 1;
-        let steps = self.iterations as f64 * self.cast.steps;
+        let steps = self.iterations as f64 * self.roles.steps;
         for (metric, (column, source)) in self.columns.iter_mut().zip(&self.kernel.sources).enumerate() {
             column.samples.extend(match *source {
-                Source::Clock => Some(duration(self.cast, turns) / steps),
+                Source::Clock => Some(duration(self.roles, sample) / steps),
                 Source::Reported(combine) => {
-                    let tallies = turns.iter().map(|turn| turn.tallies[metric]);
+                    let tallies = sample.iter().map(|entry| entry.tallies[metric]);
                     tallies.fold(Tally::default(), |all, tally| all.merged(tally, combine)).result(combine)
                 }
                 Source::Bytes | Source::Operations => continue,
             });
-            for turn in turns {
+            for entry in sample {
                 let own = match *source {
-                    Source::Reported(combine) => turn.tallies[metric].result(combine),
-                    _ => self.cast.parts[turn.index]
+                    Source::Reported(combine) => entry.tallies[metric].result(combine),
+                    _ => self.roles.by_thread[entry.index]
                         .is_timed()
-                        .then(|| seconds(turn.lap.start, turn.lap.end) / steps),
+                        .then(|| seconds(entry.times.start, entry.times.end) / steps),
                 };
                 if let Some(own) = own {
-                    let sum = column.own.entry(turn.index).or_default();
-                    *sum = sum.merged(Tally::of(own), Combine::Mean);
+                    column.own.entry(entry.index).or_default().add(own, Combine::Mean);
                 }
             }
         }
@@ -103,20 +106,15 @@ impl<'a> Sheet<'a> {
         let mut all = Vec::new();
         for (index, metric) in self.kernel.info.metrics.iter().enumerate() {
             let series = match self.kernel.sources[index] {
-                Source::Bytes => self.derived(|part| part.bytes),
-                Source::Operations => self.derived(|part| part.operations),
+                Source::Bytes => self.derived(|role| role.bytes),
+                Source::Operations => self.derived(|role| role.operations),
                 Source::Clock | Source::Reported(_) => self.sampled(&self.columns[index]),
             };
             let Some(series) = series.map_err(|fault| format!("the metric {} {fault}", metric.name))? else {
                 continue;
             };
-            if !series
-                .samples
-                .iter()
-                .chain(&series.per_time)
-                .chain(series.by_thread.iter().flatten())
-                .all(|value| value.is_finite())
-            {
+            let values = series.samples.iter().chain(&series.per_time);
+            if !values.chain(series.by_thread.iter().flatten()).all(|value| value.is_finite()) {
                 return Err(format!("the metric {} is not a finite number", metric.name));
             }
             all.push(Series { metric: metric.name.clone(), ..series });
@@ -127,9 +125,13 @@ impl<'a> Sheet<'a> {
         Ok(Measurement { size, iterations: Some(self.iterations), series: all, ..Measurement::default() })
     }
 
-    fn by_thread(&self, column: &Column, value: impl Fn(&Part, f64) -> Option<f64>) -> Vec<Option<f64>> {
-        let own = |(index, part)| value(part, column.own.get(&index)?.result(Combine::Mean)?).map(rounded);
-        self.cast.parts.iter().enumerate().map(own).collect()
+    fn by_thread(
+        &self,
+        column: &Column,
+        value: impl Fn(&ThreadRole, f64) -> Option<f64>,
+    ) -> Vec<Option<f64>> {
+        let own = |(index, role)| value(role, column.own.get(&index)?.result(Combine::Mean)?).map(rounded);
+        self.roles.by_thread.iter().enumerate().map(own).collect()
     }
 
     fn sampled(&self, column: &Column) -> Result<Option<Series>, String> {
@@ -146,17 +148,17 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    fn derived(&self, amount: fn(&Part) -> f64) -> Result<Option<Series>, String> {
-        let total: f64 = self.cast.parts.iter().filter(|part| part.is_active()).map(amount).sum();
+    fn derived(&self, amount: fn(&ThreadRole) -> f64) -> Result<Option<Series>, String> {
+        let total: f64 = self.roles.by_thread.iter().filter(|role| role.is_active()).map(amount).sum();
         let Some(time) = self.time().filter(|_| total > 0.0) else { return Ok(None) };
         if time.samples.iter().any(|&time| time <= 0.0) {
             return Err("is infinite, because a time is not above 0".to_owned());
         }
-        let own = |part: &Part, time: f64| {
-            (part.is_timed() && time > 0.0).then(|| amount(part) / self.cast.steps / time)
+        let own = |role: &ThreadRole, time: f64| {
+            (role.is_timed() && time > 0.0).then(|| amount(role) / self.roles.steps / time)
         };
         Ok(Some(Series {
-            per_time: Some(total / self.cast.steps),
+            per_time: Some(total / self.roles.steps),
             by_thread: self.by_thread(time, own),
             ..Series::default()
         }))
@@ -165,18 +167,18 @@ impl<'a> Sheet<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::hand::Lap;
+    use super::super::thread::RunTimes;
     use super::*;
     use crate::sdk::abi;
 
-    fn sample_time(timing: u32, laps: [(u64, u64, u32); 2]) -> f64 {
-        let cast = Cast::new(vec![Part::of(Some(abi::Instance::new(timing))); 2], 1, timing).unwrap();
-        let turn = |(index, (start, end, cpu))| Turn {
+    fn sample_time(timing: u32, runs: [(u64, u64, u32); 2]) -> f64 {
+        let roles = Roles::new(vec![ThreadRole::of(Some(abi::Instance::new(timing))); 2], 1, timing).unwrap();
+        let entry = |(index, (start, end, cpu))| ThreadSample {
             index,
-            lap: Lap { start, end, cpu: Some(cpu), late: false },
-            ..Turn::default()
+            times: RunTimes { start, end, cpu: Some(cpu), late: false },
+            ..ThreadSample::default()
         };
-        (duration(&cast, &laps.into_iter().enumerate().map(turn).collect::<Vec<_>>()) * 1e9).round()
+        (duration(&roles, &runs.into_iter().enumerate().map(entry).collect::<Vec<_>>()) * 1e9).round()
     }
 
     #[test]
