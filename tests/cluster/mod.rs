@@ -50,7 +50,7 @@ impl Cluster {
 
 #[test]
 fn an_axis_has_opensm_reroute_and_fabric_tells_the_routings_apart() {
-    let Some(cluster) = Cluster::new() else { return };
+    let Some(cluster) = needs::tool("opensm").and_then(|_| Cluster::new()) else { return };
     cluster.sandbox.script("reroute", include_str!("reroute.sh"));
     cluster.suite(
         "[matrix]\nkernel = 'all-pairs'\nmpi = 'mpich'\nranks = 2\ntransport = 'default'\naxis.routing = ['wide', 'narrow']\n\

@@ -16,17 +16,10 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// None, with a word on why, where namespaces cannot be made.
+    /// None where namespaces cannot be made.
     pub fn new() -> Option<Cluster> {
-        let unshare = || {
-            let mut command = Command::new("unshare");
-            command.args(["--pid", "--fork", "--kill-child", "--mount-proc", "--net", "--uts", "--ipc"]);
-            command
-        };
-        if !unshare().arg("true").output().is_ok_and(|output| output.status.success()) {
-            eprintln!("skipped: a cluster of namespaces needs root");
-            return None;
-        }
+        const NAMESPACES: &str = "--pid --fork --kill-child --mount-proc --net --uts --ipc";
+        needs::namespaces(NAMESPACES)?;
         // Cargo may need its registry for a kit, and the cluster has no way out.
         let sandbox = Sandbox::new();
         for mpi in MPIS {
@@ -34,7 +27,8 @@ impl Cluster {
         }
         sandbox.script("rig/agent", include_str!("agent.sh"));
         sandbox.script("rig/slurm", include_str!("slurm.sh"));
-        let mut unshare = unshare()
+        let mut unshare = Command::new("unshare")
+            .args(NAMESPACES.split(' '))
             .arg(sandbox.script("rig/start", include_str!("hosts.sh")))
             .current_dir(sandbox.path("rig"))
             .stdin(Stdio::piped())
@@ -49,6 +43,7 @@ impl Cluster {
     }
 
     pub fn with_slurm() -> Option<Cluster> {
+        needs::tool("slurmd")?;
         let cluster = Cluster::new()?;
         cluster.shell("\"$PWD/rig/slurm\"").exits(0);
         Some(cluster)

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Sandbox, only};
+use crate::support::{Sandbox, needs, only};
 
 /// A build that makes this many round trips, against one that makes two.
 fn builds(trips: u32, measure: &str) -> Sandbox {
@@ -22,8 +22,9 @@ fn builds(trips: u32, measure: &str) -> Sandbox {
 
 #[test]
 fn a_plugin_slowed_by_half_fails_the_gate() {
-    // On a noisy machine, the further looks settle it.
-    let sandbox = builds(3, "rounds = 10, max_rounds = 160");
+    let Some(_) = needs::two_cores() else { return };
+    // Load hardly moves a launch's least sample, and the further looks settle what noise is left.
+    let sandbox = builds(3, "rounds = 10, max_rounds = 160, statistic = 'min', min_samples = 100");
     sandbox.run("").exits(1).says("1 point regressed");
     let rows = sandbox.mpitrial("compare out --format json").exits(1).rows();
     println!("{}", only(&rows, json!({"axis.build": "new", "verdict": "regressed"})));

@@ -227,6 +227,7 @@ fn numbers_that_mean_different_things_never_share_a_cell() {
 
 #[test]
 fn the_real_netpipe_reads_the_same_from_its_file_and_its_console() {
+    let Some(_) = needs::tool("NPmpich2") else { return };
     for (mode, kernel) in [("-p0", "kernel=pingpong"), ("-2", "kernel=netpipe/bidirectional")] {
         let sandbox = Sandbox::new();
         let mut netpipe = Command::new("mpiexec.mpich");

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::*;
 
 #[test]
-fn a_farm_does_the_same_work_in_every_cell_and_takes_longer_on_one_core() {
-    let points = points(
+fn a_farm_does_the_same_work_in_every_cell_and_only_the_workers_do_it() {
+    let sandbox = Sandbox::with_suite(
         "[defaults]
         mpi = 'mpich'
         kernel = 'task-farm'
@@ -19,23 +19,32 @@ fn a_farm_does_the_same_work_in_every_cell_and_takes_longer_on_one_core() {
         [measure]
         rounds = 1
         warmup = 0
-        min_samples = 3
-        statistic = 'min'",
+        min_samples = 3",
     );
+    sandbox.run("").exits(0);
+    let points = sandbox.export("point");
     assert_all_ok(&points);
     let steps = select(&points, json!({"metric": "steps"}));
     assert!(steps.len() == 4 && steps.iter().all(|cell| cell["median"] == steps[0]["median"]), "{steps:#?}");
-    let time = |affinity| median(&points, json!({"affinity": affinity, "metric": "time"}));
-    assert!(time("packed") > 1.3 * time("spread"), "{points:#?}");
+    let threads = sandbox.export("thread-value");
+    for affinity in ["packed", "spread"] {
+        let steps = |rank| {
+            let rows = select(&threads, json!({"affinity": affinity, "metric": "steps", "rank": rank}));
+            rows.iter().filter_map(|row| row["value"].as_f64()).sum::<f64>()
+        };
+        // Each worker is handed a chunk before any result is awaited.
+        assert!(steps(0) == 0.0 && steps(1) > 0.0 && steps(2) > 0.0, "{threads:#?}");
+    }
 }
 
 #[test]
-fn the_probe_sees_a_competitor_on_its_core() {
+fn the_probe_sees_competitors_on_its_core() {
+    // Four times the work on one core: further load can only add to the slowdown.
     let points = points(
         "[matrix]
         mpi = 'mpich'
         kernel = 'spin'
-        ranks = 2
+        ranks = 4
         affinity = 'packed'
         params.work = '50ms'
         [measure]

@@ -82,14 +82,15 @@ fn one_late_rank_shows_in_each_collective() {
 
 #[test]
 fn a_slow_link_shows_in_its_own_cell_of_the_matrix() {
-    let matrix = "[matrix]\nkernel = 'all-pairs'\nranks = 4\nwait = 'yield'\nsizes = 64\nparams.window = 4";
+    let matrix = "[matrix]\nkernel = 'all-pairs'\nranks = 4\nwait = 'yield'\nsizes = 64\nparams.window = 16";
     let sandbox = planted("openmpi", "FAULT = 'link', FROM = '3', TO = '1'", matrix);
     sandbox.run("").exits(0);
     let pairs = sandbox.export("pair");
-    let mut sends = select(&pairs, json!({"metric": "send_bandwidth"}));
-    sends.sort_by(|a, b| number(a, "value").total_cmp(&number(b, "value")));
-    assert!(sends.len() == 12 && sends[0]["from_rank"] == 3 && sends[0]["to_rank"] == 1, "{sends:#?}");
-    assert!(number(sends[0], "value") <= 64.0 / DELAY && number(sends[1], "value") > 2.0 * 64.0 / DELAY);
+    let sends = select(&pairs, json!({"metric": "send_bandwidth"}));
+    let slow: Vec<_> = sends.iter().filter(|send| number(send, "value") <= 64.0 / DELAY).collect();
+    // The other pairs would have to be held up for as long as the whole window of this one.
+    assert!(sends.len() == 12 && slow.len() == 1, "{sends:#?}");
+    assert!(slow[0]["from_rank"] == 3 && slow[0]["to_rank"] == 1, "{sends:#?}");
     let of = |metric| number(only(&pairs, json!({"metric": metric, "from_rank": 3, "to_rank": 1})), "value");
     assert!(
         of("time") >= DELAY
@@ -102,12 +103,15 @@ fn a_slow_link_shows_in_its_own_cell_of_the_matrix() {
 fn the_slowest_peer_is_the_one_behind_the_slow_link() {
     let matrix = "[matrix]\nkernel = 'pingpong'\nranks = 4\nwait = 'yield'\nsizes = 8\nparams.peer = ['slowest', 'fastest']";
     let sandbox = planted("openmpi", "FAULT = 'link', FROM = '2', TO = '0'", matrix);
-    sandbox.run("").exits(0);
+    sandbox
+        .run("--set measure.statistic=min --set measure.min_samples=20 --set measure.max_samples=20")
+        .exits(0);
     let points = sandbox.export("point");
-    let time = |peer| median(&points, json!({"params.peer": peer, "metric": "time"}));
-    // One way is slow, and the time is half a round trip.
-    assert!((DELAY / 2.0..DELAY).contains(&time("slowest")) && time("fastest") < DELAY / 2.0, "{points:#?}");
-    assert!(sandbox.read("out/launches.jsonl").contains("between rank 0 and rank 2"));
+    let point = |peer| only(&points, json!({"params.peer": peer, "metric": "time"}));
+    let is_behind = |peer| point(peer)["note"].as_str().unwrap().contains("between rank 0 and rank 2");
+    assert!(is_behind("slowest") && !is_behind("fastest"), "{points:#?}");
+    // One way is slow, and the time is half a round trip. Noise would have to double every sample.
+    assert!((DELAY / 2.0..DELAY).contains(&number(point("slowest"), "median")), "{points:#?}");
 }
 
 #[test]

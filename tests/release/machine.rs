@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use regex::Regex;
 
 use super::transcript::Case;
-use crate::support::{Outcome, Sandbox, checkout, fake_mpi};
+use crate::support::{Outcome, Sandbox, checkout, fake_mpi, needs};
 
 /// Patterns for what differs between machines, builds and moments, and what is put in their place.
 const VARYING: [(&str, &str); 8] = [
@@ -25,11 +25,15 @@ pub struct Machine {
     program: PathBuf,
     sandbox: Sandbox,
     root: PathBuf,
+    topology: String,
     varying: Vec<(Regex, &'static str)>,
 }
 
 impl Machine {
-    pub fn new(program: &Path) -> Machine {
+    pub fn new(program: &Path) -> Option<Machine> {
+        // CPUs that we may not use would be left out of the topology.
+        let [first, second] = needs::two_cores()?;
+        let topology = format!("package:1 l3:1 core:2 pu:1(indexes={first},{second})");
         let sandbox = Sandbox::new();
         let root = sandbox.path("").canonicalize().unwrap();
         let copy = |from: PathBuf, to: &str| {
@@ -41,7 +45,7 @@ impl Machine {
             sandbox.script(&format!("bin/{name}"), "exit 1");
         }
         let varying = VARYING.map(|(pattern, stand_in)| (Regex::new(pattern).unwrap(), stand_in)).into();
-        Machine { program: program.to_owned(), sandbox, root, varying }
+        Some(Machine { program: program.to_owned(), sandbox, root, topology, varying })
     }
 
     /// Runs `[NAME=VALUE ...] mpitrial ARGS [< TEXT]`. TEXT becomes `suite.toml`, with `\n` between lines.
@@ -59,7 +63,7 @@ impl Machine {
         command.env("PATH", format!("{root}/bin:{root}/mpis/openmpi/bin:{root}/mpis/mpich/bin"));
         command.env("I_MPI_ROOT", format!("{root}/mpis/intel"));
         command.env("MPITRIAL_CACHE", format!("{root}/cache"));
-        command.env("HWLOC_SYNTHETIC", two_cores());
+        command.env("HWLOC_SYNTHETIC", &self.topology);
         command.envs(words[..start].iter().map(|word| word.split_once('=').unwrap()));
         let Outcome { code, stdout, stderr } = Outcome::of(&mut command);
         Case { command: line.to_owned(), stdout: self.neutral(&stdout), stderr: self.neutral(&stderr), code }
@@ -84,10 +88,4 @@ impl Machine {
         }
         text
     }
-}
-
-/// A topology of two CPUs that we may use, since all others are left out of it.
-fn two_cores() -> String {
-    let allowed = mpitrial::system::cpu_mask().unwrap();
-    format!("package:1 l3:1 core:2 pu:1(indexes={},{})", allowed[0], allowed[1])
 }

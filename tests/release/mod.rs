@@ -8,7 +8,7 @@ mod transcript;
 
 use std::path::{Path, PathBuf};
 
-use crate::support::checkout;
+use crate::support::{checkout, needs};
 use machine::Machine;
 use transcript::Case;
 
@@ -18,7 +18,7 @@ fn folder() -> PathBuf {
 
 #[track_caller]
 fn assert_prints_the_same(name: &str) {
-    let machine = Machine::new(Path::new(env!("CARGO_BIN_EXE_mpitrial")));
+    let Some(machine) = Machine::new(Path::new(env!("CARGO_BIN_EXE_mpitrial"))) else { return };
     let cases = transcript::read(&folder().join("printed").join(name));
     assert!(!cases.is_empty());
     let mut faults = Vec::new();
@@ -94,11 +94,11 @@ fn the_releases_templates_render_the_same() {
 #[test]
 #[ignore = "needs the release's binary in MPITRIAL_RELEASE"]
 fn record() {
-    let Some(release) = std::env::var_os("MPITRIAL_RELEASE") else {
+    let Some(release) = needs::optional("MPITRIAL_RELEASE", std::env::var_os("MPITRIAL_RELEASE")) else {
         return;
     };
     for file in std::fs::read_dir(folder().join("printed")).unwrap() {
-        let (path, machine) = (file.unwrap().path(), Machine::new(Path::new(&release)));
+        let (path, machine) = (file.unwrap().path(), Machine::new(Path::new(&release)).unwrap());
         let cases: Vec<Case> = transcript::read(&path).iter().map(|old| machine.run(&old.command)).collect();
         transcript::write(&path, &cases);
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::Json;
+use crate::support::{Json, needs};
 
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -25,14 +25,10 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// None, with a message, on a machine without Chromium. CI must have it.
+    /// None on a machine without Chromium.
     pub fn start() -> Option<Browser> {
         let names = ["chromium", "chromium-browser", "google-chrome"];
-        let Some(program) = names.into_iter().find_map(|name| which::which(name).ok()) else {
-            assert!(std::env::var_os("CI").is_none(), "chromium is not on PATH");
-            eprintln!("skipped: chromium is not on PATH");
-            return None;
-        };
+        let program = needs::that("Chromium", names.into_iter().find_map(|name| which::which(name).ok()))?;
         let profile = tempfile::tempdir().unwrap();
         let is_root = profile.path().metadata().unwrap().uid() == 0;
         // Chromium reads commands from descriptor 3, and answers on 4.

@@ -70,10 +70,7 @@ fn a_torn_last_line_is_named_and_its_launch_is_done_again() {
 
 /// Runs a script, which finds the command in `$0`, in a mount namespace. None if none can be made.
 fn with_own_mounts(sandbox: &Sandbox, script: &str) -> Option<Outcome> {
-    if !Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success()) {
-        eprintln!("skipped: no mount namespace can be made here");
-        return None;
-    }
+    crate::support::needs::namespaces("-rm")?;
     let mut command = Command::new("unshare");
     command.args(["-rm", "sh", "-c", script, env!("CARGO_BIN_EXE_mpitrial")]);
     Some(Outcome::of(command.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", cache())))

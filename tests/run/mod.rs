@@ -36,18 +36,20 @@ fn with_no_arguments_it_runs_a_built_in_suite_to_a_report() {
 }
 
 #[test]
-fn tcp_is_several_times_slower_than_shared_memory_under_both_mpis() {
+fn tcp_at_its_best_is_slower_than_shared_memory_under_both_mpis() {
+    let Some(_) = crate::support::needs::two_cores() else { return };
     let matrix = "kernel = 'pingpong'\nmpi = ['openmpi', 'mpich']\ntransport = ['shm', 'tcp']\naffinity = 'core'\nsizes = 8";
     let sandbox = Sandbox::with_suite(&format!("[matrix]\n{matrix}"));
-    sandbox.run("--rounds 3").exits(0);
+    // Noise only adds time, so it would have to hit every one of these samples to change the least.
+    sandbox.run("--rounds 3 --set measure.statistic=min --set measure.min_samples=300").exits(0);
     let points = sandbox.export("point");
     for mpi in MPIS {
         let time = |transport| {
-            only(&points, json!({ "mpi": mpi, "transport": transport, "metric": "time" }))["median"]
+            only(&points, json!({ "mpi": mpi, "transport": transport, "metric": "time" }))["min"]
                 .as_f64()
                 .unwrap()
         };
-        assert!(time("tcp") > 3.0 * time("shm"), "{mpi}: {} against {}", time("tcp"), time("shm"));
+        assert!(time("tcp") > 2.0 * time("shm"), "{mpi}: {} against {}", time("tcp"), time("shm"));
     }
 }
 

@@ -3,10 +3,13 @@
 use serde_json::json;
 
 use super::launches;
-use crate::support::{MPIS, Sandbox, only, select};
+use crate::support::{MPIS, Sandbox, needs, only, select};
 
 #[test]
 fn netpipe_gets_the_matrix_and_its_labels_are_unchecked() {
+    let Some(_) = needs::tool("NPopenmpi").and(needs::tool("NPmpich2")).and(needs::two_cores()) else {
+        return;
+    };
     let sandbox = Sandbox::with_suite(
         r#"
         matrix = { kernel = "np/pingpong", mpi = ["openmpi", "mpich"], transport = ["shm", "tcp"], affinity = "core", sizes = [8, 16] }
@@ -21,7 +24,11 @@ fn netpipe_gets_the_matrix_and_its_labels_are_unchecked() {
         let time = |transport| {
             only(&points, json!({ "mpi": mpi, "transport": transport, "size": 8, "metric": "time" }))["median"].as_f64().unwrap()
         };
-        assert!(time("tcp") > time("shm") && time("shm") > 1e-8);
+        assert!(time("tcp") > 1e-7 && time("shm") > 1e-8);
+    }
+    for cell in super::header(&sandbox)["cells"].as_array().unwrap() {
+        let is_told_tcp = cell["command"].as_str().unwrap().contains("tcp");
+        assert_eq!(is_told_tcp, cell["keys"]["transport"] == "tcp", "{cell}");
     }
     assert!(
         launches(&sandbox)

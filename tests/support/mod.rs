@@ -2,26 +2,20 @@
 #![allow(dead_code)]
 
 pub mod fake_mpi;
+pub mod needs;
+mod tests;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+pub use needs::shared;
 pub use serde_json::Value as Json;
 
 pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
-}
-
-/// A file of the public data that may lie beside the checkout. A test without it has nothing to do.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let path = checkout().join("../shared").join(path);
-    if !path.exists() {
-        eprintln!("skipped: {} is not there", path.display());
-    }
-    path.exists().then_some(path)
 }
 
 /// Where the tests keep their kits, between runs too.

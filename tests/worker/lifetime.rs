@@ -7,7 +7,7 @@ use mpitrial::model::Scheduler;
 use mpitrial::system::{descendants, may_use};
 
 use super::{failure, launched, observed, two_cores, witness};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, needs};
 
 fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
@@ -55,11 +55,10 @@ fn ranks_and_load_processes_die_with_a_launcher_that_is_killed() {
 
 #[test]
 fn real_time_ranks_that_spin_on_one_core_end_by_themselves() {
-    if two_cores().is_none()
-        || may_use(Scheduler::Fifo(None)).inspect_err(|why| eprintln!("skipped: {why}")).is_err()
-    {
+    let Some(_) = two_cores() else { return };
+    let Some(()) = needs::that("root, for real-time policies", may_use(Scheduler::Fifo(None)).ok()) else {
         return;
-    }
+    };
     let suite =
         "[matrix]\nkernel = 'pingpong'\nmpi = 'mpich'\nsizes = 8\nscheduler = 'fifo'\naffinity = 'packed'";
     let run = launched(&Sandbox::with_suite(suite), 3);

@@ -10,6 +10,7 @@ use mpitrial::model::{Launch, NoResult, Observation, Series};
 use mpitrial::store::Run;
 
 use crate::support::Sandbox;
+pub use crate::support::needs::two_cores;
 
 /// A suite of one round under MPICH, which starts quickest. `rest` goes on in its `[matrix]`.
 pub fn witness(kernel: &str, rest: &str) -> Sandbox {
@@ -56,11 +57,4 @@ fn series<'a>(launch: &'a Launch, metric: &str) -> &'a Series {
 pub fn failure(launch: &Launch) -> &str {
     let Some(NoResult::Failed(reason)) = &launch.no_result else { panic!("{launch:#?}") };
     reason
-}
-
-/// The first CPU of each of two cores, for tests that need that many.
-pub fn two_cores() -> Option<[u32; 2]> {
-    let topology = mpitrial::system::topology().unwrap();
-    let placed = mpitrial::model::place(&topology, &mpitrial::model::Affinity::Core, 2);
-    placed.inspect_err(|_| eprintln!("skipped: needs two cores")).ok()??.try_into().ok()
 }

@@ -1,12 +1,10 @@
 //! Samples, roles and faults. The kernel burns a known CPU time, so a sample can be longer than
 //! that on a busy machine, but never shorter.
 
-use std::process::Command;
-
 use mpitrial::model::{Launch, NoResult};
 
 use super::{failure, launched, observed, series, witness};
-use crate::support::Outcome;
+use crate::support::needs;
 
 fn quickest(launch: &Launch) -> f64 {
     series(launch, "time").samples.iter().copied().fold(f64::INFINITY, f64::min)
@@ -105,9 +103,7 @@ fn a_fault_on_one_rank_ends_the_launch_with_its_cause() {
 #[test]
 fn a_timed_start_holds_between_hosts_whose_clocks_differ() {
     const APART: &str = "unshare --uts --time --monotonic";
-    if Outcome::of(Command::new("sh").args(["-c", &format!("{APART} 1 true")])).code != Some(0) {
-        return eprintln!("skipped: needs root, and time namespaces");
-    }
+    let Some(()) = needs::namespaces("--uts --time") else { return };
     let suite = "mpi = 'apart'\nparams.twist = 'timed-start'\nparams.cost = '200us'\nmeasure.min_samples = 30\n\
                  [mpi.apart]\nmpicc = 'mpicc.mpich'\nmpiexec = './mpiexec'";
     let sandbox = witness("burn-once", suite);
