@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::builder::Builder;
+use super::cell::Cell;
 use super::comparison::{Comparison, UnpairedReason};
 use super::dataset::{Dataset, is_run_axis};
-use super::pairing::Cell;
-use crate::model::{Selector, Status, Value};
+use crate::model::{Selector, Value};
 
 /// Each dataset is one run, and the latest baseline comes last.
 pub fn compare_runs<'a>(
@@ -15,7 +17,7 @@ pub fn compare_runs<'a>(
     margin: Option<f64>,
     filter: &Selector,
 ) -> Comparison<'a> {
-    let mut builder = Builder::new(margin, filter, None);
+    let mut builder = Builder::new(margin, filter, "");
     let matches: Vec<Matches> = baselines.iter().map(|baseline| Matches::between(baseline, new)).collect();
     for cell in &new.cells {
         let partners: Vec<Cell> = matches.iter().filter_map(|matches| matches.partners[cell.index]).collect();
@@ -27,11 +29,10 @@ pub fn compare_runs<'a>(
     let mut listed = HashSet::new();
     for (baseline, matches) in baselines.iter().zip(&matches).rev() {
         let used: HashSet<usize> = matches.partners.iter().flatten().map(|cell| cell.index).collect();
-        for at in baseline.points().filter(|at| !used.contains(&at.cell.index)) {
-            if at.point.status == Status::Ok && listed.insert((&at.cell.plan.keys, at.point.size)) {
-                builder.baseline_point_alone(at, UnpairedReason::Missing, "the new run lacks it");
-            }
-        }
+        let unused = baseline.cells.iter().filter(|cell| !used.contains(&cell.index));
+        let points = unused.flat_map(|cell| cell.usable());
+        let unlisted = points.filter(|at| listed.insert((&at.cell.plan.keys, at.point.size)));
+        builder.baseline_alone(unlisted, UnpairedReason::Missing, "the new run lacks it");
     }
     let mut keys = new.naming_keys();
     if let Some(latest) = baselines.last() {
@@ -48,7 +49,7 @@ pub fn compare_runs<'a>(
     }
     let ignored: BTreeSet<&str> = matches.iter().flat_map(|matches| &matches.ignored).copied().collect();
     if !ignored.is_empty() {
-        let ignored = ignored.into_iter().collect::<Vec<_>>().join(", ");
+        let ignored = ignored.into_iter().join(", ");
         builder.note(format!("points were matched without the keys that only one side states: {ignored}"));
     }
 

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::cell::CellResult;
+use super::cell::Cell;
 use super::comparison::{Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::At;
-use super::pairing::Cell;
 use super::point::Metric;
 use super::sequential;
 use super::stats::{self, Summary};
@@ -18,11 +17,15 @@ pub(super) struct Builder<'a, 's> {
     tests: Vec<Tests>,
     notes: BTreeSet<String>,
     filter: &'s Selector,
-    axis: Option<&'s str>,
+    /// Empty between runs.
+    axis: &'s str,
 }
 
+/// Why a point gets no ratio.
+type NoRatio = (UnpairedReason, String);
+
 impl<'a, 's> Builder<'a, 's> {
-    pub fn new(margin: Option<f64>, filter: &'s Selector, axis: Option<&'s str>) -> Self {
+    pub fn new(margin: Option<f64>, filter: &'s Selector, axis: &'s str) -> Self {
         let comparison = Comparison { margin, looks: 1, ..Comparison::default() };
         Builder { comparison, tests: Vec::new(), notes: BTreeSet::new(), filter, axis }
     }
@@ -31,21 +34,24 @@ impl<'a, 's> Builder<'a, 's> {
         self.notes.insert(note);
     }
 
-    pub fn alone(&mut self, cell: Cell<'a>, lack: UnpairedReason, reason: &str) {
+    pub fn alone(&mut self, cell: Cell<'a>, kind: UnpairedReason, reason: &str) {
         for at in cell.located().filter(|at| at.matches(self.filter)) {
-            self.comparison.unpaired.push(Unpaired { at, lack, reason: reason.to_owned() });
+            self.comparison.unpaired.push(Unpaired { at, kind, reason: reason.to_owned() });
         }
     }
 
-    pub fn baseline_alone(&mut self, cell: Cell<'a>, lack: UnpairedReason, reason: &str) {
-        cell.located().for_each(|at| self.baseline_point_alone(at, lack, reason));
-    }
-
-    pub fn baseline_point_alone(&mut self, at: At<'a>, lack: UnpairedReason, reason: &str) {
-        // A filter on the axis itself picks among the other values.
-        if self.filter.iter().all(|(key, wanted)| Some(key.as_str()) == self.axis || at.has(key, wanted)) {
-            let lack = if at.point.status == Status::Ok { lack } else { UnpairedReason::NoPartner };
-            self.comparison.unpaired.push(Unpaired { at, lack, reason: reason.to_owned() });
+    pub fn baseline_alone(
+        &mut self,
+        points: impl IntoIterator<Item = At<'a>>,
+        kind: UnpairedReason,
+        why: &str,
+    ) {
+        for at in points {
+            // A filter on the axis itself picks among the other values.
+            if self.filter.iter().all(|(key, wanted)| key == self.axis || at.has(key, wanted)) {
+                let kind = if at.point.is_usable() { kind } else { UnpairedReason::NoPartner };
+                self.comparison.unpaired.push(Unpaired { at, kind, reason: why.to_owned() });
+            }
         }
     }
 
@@ -61,10 +67,9 @@ impl<'a, 's> Builder<'a, 's> {
             filter.iter().all(|(key, values)| At { cell: side(key), ..at }.has(key, values))
         };
         for at in new.located().filter(|&at| wanted(at)) {
-            let found = |&cell: &Cell<'a>| Some(At { cell, point: cell.point(at.point.size)? });
-            let partners: Vec<At> = baselines.iter().filter_map(found).collect();
-            if let Err((lack, reason)) = self.points(&partners, at, interleaved) {
-                self.comparison.unpaired.push(Unpaired { at, lack, reason });
+            let partners: Vec<At> = baselines.iter().filter_map(|cell| cell.at(at.point.size)).collect();
+            if let Err((kind, reason)) = self.points(&partners, at, interleaved) {
+                self.comparison.unpaired.push(Unpaired { at, kind, reason });
             }
         }
         let theirs = baselines.iter().flat_map(|cell| cell.located());
@@ -72,22 +77,12 @@ impl<'a, 's> Builder<'a, 's> {
             theirs.filter(|&at| new.point(at.point.size).is_none() && wanted(at)).collect();
         lacking.sort_by_key(|at| (at.point.size, at.point.status));
         lacking.dedup_by_key(|at| at.point.size);
-        for at in lacking {
-            let lack = if interleaved && new.status == Status::Ok {
-                UnpairedReason::NoPartner
-            } else {
-                UnpairedReason::Missing
-            };
-            self.baseline_point_alone(at, lack, "the new side lacks this size");
-        }
+        let was_planned_so = interleaved && new.status == Status::Ok;
+        let kind = if was_planned_so { UnpairedReason::NoPartner } else { UnpairedReason::Missing };
+        self.baseline_alone(lacking, kind, "the new side lacks this size");
     }
 
-    fn points(
-        &mut self,
-        partners: &[At<'a>],
-        new: At<'a>,
-        interleaved: bool,
-    ) -> Result<(), (UnpairedReason, String)> {
+    fn points(&mut self, partners: &[At<'a>], new: At<'a>, interleaved: bool) -> Result<(), NoRatio> {
         let Some(&latest) = partners.last() else {
             return Err((UnpairedReason::NoPartner, "the baseline lacks this size".to_owned()));
         };
@@ -121,6 +116,7 @@ impl<'a, 's> Builder<'a, 's> {
             new_summary: metric.summary,
             ratio: tests.ratio.map(|ratio| ratio.estimate),
             interval: tests.ratio.and_then(|ratio| ratio.interval),
+            margin: self.comparison.margin,
             verdict: Verdict::Inconclusive,
             p: 1.0,
             enough_launches: false,
@@ -128,7 +124,7 @@ impl<'a, 's> Builder<'a, 's> {
         Ok(())
     }
 
-    fn note_meanings(&mut self, baseline: (&CellResult, &MetricInfo), new: (&CellResult, &MetricInfo)) {
+    fn note_meanings(&mut self, baseline: (Cell, &MetricInfo), new: (Cell, &MetricInfo)) {
         let (name, ours, theirs) = (&new.1.name, &new.1.definition, &baseline.1.definition);
         if ours != theirs && !ours.is_empty() && !theirs.is_empty() {
             self.note(format!(
@@ -169,7 +165,7 @@ impl<'a, 's> Builder<'a, 's> {
 pub(super) fn shared_metric<'a>(
     baseline: At<'a>,
     new: At<'a>,
-) -> Result<(&'a Metric<'a>, &'a Metric<'a>), (UnpairedReason, String)> {
+) -> Result<(&'a Metric<'a>, &'a Metric<'a>), NoRatio> {
     let why = |side: &str, at: At| {
         let verb = if at.point.status == Status::Failed { "" } else { "was " };
         format!("{side} {verb}{}: {}", at.point.status, at.point.reason.unwrap_or("no reason is known"))
@@ -196,14 +192,14 @@ pub(super) fn shared_metric<'a>(
         (ours.info.unit == theirs.info.unit && ours.info.better == theirs.info.better)
             .then_some((theirs, ours))
     });
-    match shared {
-        None => Err((UnpairedReason::Incomparable, "the sides have no metric in common".to_owned())),
-        Some((theirs, ours)) if theirs.summary.min < 0.0 || ours.summary.min < 0.0 => Err((
-            UnpairedReason::Incomparable,
-            format!("{} has negative values, which have no ratio", ours.info.name),
-        )),
-        Some(both) => Ok(both),
-    }
+    let reason = match shared {
+        None => "the sides have no metric in common".to_owned(),
+        Some((theirs, ours)) if theirs.summary.min < 0.0 || ours.summary.min < 0.0 => {
+            format!("{} has negative values, which have no ratio", ours.info.name)
+        }
+        Some(both) => return Ok(both),
+    };
+    Err((UnpairedReason::Incomparable, reason))
 }
 
 /// Runs of one launch each need no groups: their spread is the drift.

@@ -2,29 +2,23 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::builder::Builder;
 use super::cell::is_among;
 use super::comparison::{Comparison, UnpairedReason};
 use super::dataset::{Dataset, is_run_axis};
 use super::pairing;
-use crate::model::{CompareSpec, Selector, Value};
+use crate::model::{CompareSpec, Value};
 
 impl Dataset<'_> {
     /// Those that the runs' suites ask for, and one against the first run for each label that differs.
     pub fn comparisons(&self) -> Vec<Comparison<'_>> {
         let mut specs = self.compare_specs();
         for axis in self.axes().into_iter().filter(|axis| is_run_axis(axis)) {
-            if let ([baseline, _, ..], false) =
-                (&self.values_of(&axis)[..], specs.iter().any(|s| s.axis == axis))
-            {
-                let baseline = (*baseline).clone();
-                specs.push(CompareSpec {
-                    axis,
-                    baseline,
-                    filter: Selector::new(),
-                    margin: None,
-                    require: vec![],
-                });
+            let values = self.values_of(&axis);
+            if values.len() > 1 && specs.iter().all(|spec| spec.axis != axis) {
+                specs.push(CompareSpec::new(axis, values[0].clone()));
             }
         }
         specs.iter().map(|spec| self.compare(spec)).collect()
@@ -45,17 +39,14 @@ impl Dataset<'_> {
     pub fn compare(&self, spec: &CompareSpec) -> Comparison<'_> {
         let CompareSpec { axis, baseline, filter, .. } = spec;
         let pairing = pairing::along(self, axis, baseline);
-        let mut builder = Builder::new(spec.margin, filter, Some(axis));
+        let mut builder = Builder::new(spec.margin, filter, axis);
         let mut partnered: HashSet<(usize, &Value)> = HashSet::new();
         let mut runs_with: HashMap<&Value, BTreeSet<usize>> = HashMap::new();
         for &(new, ref baselines) in &pairing.others {
             runs_with.entry(&new.keys[axis]).or_default().extend(new.runs());
             if baselines.is_empty() {
-                builder.alone(
-                    new,
-                    UnpairedReason::NoPartner,
-                    &format!("it has no partner with {axis}={baseline}"),
-                );
+                let reason = format!("it has no partner with {axis}={baseline}");
+                builder.alone(new, UnpairedReason::NoPartner, &reason);
             }
             for &base in baselines {
                 partnered.insert((base.index, &new.keys[axis]));
@@ -72,18 +63,12 @@ impl Dataset<'_> {
         for &base in &pairing.baselines {
             let lacking = |value: &&Value| is_wanted(value) && !partnered.contains(&(base.index, *value));
             for value in elsewhere.iter().copied().filter(lacking) {
-                builder.baseline_alone(
-                    base,
-                    UnpairedReason::Missing,
-                    &format!("it is missing with {axis}={value}"),
-                );
+                let reason = format!("it is missing with {axis}={value}");
+                builder.baseline_alone(base.located(), UnpairedReason::Missing, &reason);
             }
             if elsewhere.is_empty() && !used.contains(&base.index) {
-                builder.baseline_alone(
-                    base,
-                    UnpairedReason::NoPartner,
-                    &format!("it has no partner with another {axis}"),
-                );
+                let reason = format!("it has no partner with another {axis}");
+                builder.baseline_alone(base.located(), UnpairedReason::NoPartner, &reason);
             }
         }
 
@@ -100,9 +85,7 @@ impl Dataset<'_> {
                 format!("{axis} was switched in blocks, so a drift of the machine can look like its effect");
             comparison.notes.push(note);
         }
-        let scope = filter.iter().map(|(key, values)| {
-            format!(", {key}={}", values.iter().map(Value::to_string).collect::<Vec<_>>().join(","))
-        });
+        let scope = filter.iter().map(|(key, values)| format!(", {key}={}", values.iter().join(",")));
         Comparison {
             title: format!("{axis} against {baseline}{}", scope.collect::<String>()),
             along: Some((axis.clone(), baseline.clone())),

@@ -3,17 +3,21 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::point::{Point, Reading};
-use crate::model::{Check, KernelInfo, Launch, NoResult, Standing, Status, StoredCell, Value};
+use itertools::Itertools;
 
-pub(super) type Keys<'a> = Cow<'a, BTreeMap<String, Value>>;
+use super::dataset::At;
+use super::point::{Point, Reading};
+use crate::model::{Check, KernelInfo, Launch, NoResult, Selector, Standing, Status, StoredCell, Value};
+use crate::store::Run;
+
+pub type Cell<'a> = &'a CellResult<'a>;
 
 #[derive(Debug, Clone)]
 pub struct CellResult<'a> {
     /// Its place among the dataset's cells. With one run, that is its place in the header too.
     pub index: usize,
     /// The cell's own keys, its run's labels as `label.NAME`, and `run` where that keeps it apart.
-    pub keys: Keys<'a>,
+    pub keys: Cow<'a, BTreeMap<String, Value>>,
     /// As its first run planned it: the statistic, the work, the command and so on.
     pub plan: &'a StoredCell,
     pub kernel: &'a KernelInfo,
@@ -30,18 +34,10 @@ pub struct CellResult<'a> {
     pub points: Vec<Point<'a>>,
 }
 
-/// The parts of a cell, before its launches are looked at.
-pub(super) struct Draft<'a> {
-    pub keys: Keys<'a>,
-    pub kernel: &'a KernelInfo,
-    /// One for each source.
-    pub plans: Vec<&'a StoredCell>,
-    pub sources: Vec<(usize, usize)>,
-    pub launches: Vec<(usize, &'a Launch)>,
-}
-
-impl<'a> Draft<'a> {
-    pub fn finish(self, index: usize) -> CellResult<'a> {
+impl<'a> CellResult<'a> {
+    /// Derives its points, standings and status from its launches.
+    pub(super) fn evaluate(&mut self, runs: &'a [Run]) {
+        let plans = || self.sources.iter().map(|&(run, cell)| &runs[run].header.cells[cell]);
         let standings = standings(&self.launches);
         let gaps = || self.launches.iter().filter_map(|(_, launch)| launch.no_result.as_ref());
         let failed = gaps().find_map(|gap| match gap {
@@ -51,14 +47,14 @@ impl<'a> Draft<'a> {
         let contradicted = standings.iter().find(|check| check.standing == Standing::Contradicted);
         let trouble =
             failed.or(contradicted.map(|check| (Status::Contradicted, Some(check.detail.as_str()))));
-        let why_empty = match (self.plans.iter().find_map(|plan| plan.skip.as_deref()), gaps().next()) {
+        let why_empty = match (plans().find_map(|plan| plan.skip.as_deref()), gaps().next()) {
             (Some(reason), _) => reason,
             (None, Some(NoResult::Skipped(reason) | NoResult::Failed(reason))) => reason,
             (None, None) if self.launches.is_empty() => "the run ended before its first launch",
             (None, None) => "no launch gave a result",
         };
 
-        let mut points = self.points();
+        let mut points = self.points_at(plans().flat_map(|plan| &plan.sizes));
         for point in &mut points {
             match trouble {
                 Some((status, reason)) if status > point.status => {
@@ -69,53 +65,37 @@ impl<'a> Draft<'a> {
             }
         }
         let first = |status| points.iter().find(|point| point.status == status).map(|p| (p.status, p.reason));
-        let (status, reason) = (failed.or(first(Status::Failed)).or(trouble))
+        (self.status, self.reason) = (failed.or(first(Status::Failed)).or(trouble))
             .or(first(Status::Ok))
             .or(first(Status::Skipped))
             .unwrap_or((Status::Skipped, Some(why_empty)));
-        let Draft { keys, kernel, plans, sources, launches } = self;
-        CellResult {
-            index,
-            keys,
-            plan: plans[0],
-            kernel,
-            sources,
-            launches,
-            status,
-            reason,
-            standings,
-            points,
-        }
+        (self.standings, self.points) = (standings, points);
     }
 
-    fn points(&self) -> Vec<Point<'a>> {
-        let planned = self.plans.iter().flat_map(|plan| &plan.sizes);
+    fn points_at<'s>(&self, planned: impl Iterator<Item = &'s u64>) -> Vec<Point<'a>> {
         let mut by_size: BTreeMap<u64, Vec<Reading>> = planned.map(|&size| (size, Vec::new())).collect();
         for &(run, launch) in &self.launches {
             for measurement in &launch.sizes {
                 by_size.entry(measurement.size).or_default().push((run, launch, measurement));
             }
         }
-        let statistic = self.plans[0].statistic;
-        let point =
-            |(size, readings): (u64, Vec<_>)| Point::of(size, &readings, &self.kernel.metrics, statistic);
-        by_size.into_iter().map(point).collect()
+        let (metrics, statistic) = (&self.kernel.metrics, self.plan.statistic);
+        by_size.into_iter().map(|(size, readings)| Point::of(size, &readings, metrics, statistic)).collect()
     }
-}
 
-fn standings<'a>(launches: &[(usize, &'a Launch)]) -> Vec<&'a Check> {
-    let mut worst: Vec<&Check> = Vec::new();
-    for check in launches.iter().flat_map(|(_, launch)| &launch.evidence) {
-        match worst.iter_mut().find(|known| known.label == check.label) {
-            Some(known) if check.standing > known.standing => *known = check,
-            Some(_) => {}
-            None => worst.push(check),
-        }
+    pub fn located(&'a self) -> impl Iterator<Item = At<'a>> {
+        self.points.iter().map(move |point| At { cell: self, point })
     }
-    worst
-}
 
-impl<'a> CellResult<'a> {
+    /// The points whose numbers may be believed.
+    pub fn usable(&'a self) -> impl Iterator<Item = At<'a>> {
+        self.located().filter(|at| at.point.is_usable())
+    }
+
+    pub fn at(&'a self, size: u64) -> Option<At<'a>> {
+        Some(At { cell: self, point: self.point(size)? })
+    }
+
     pub fn point(&self, size: u64) -> Option<&Point<'a>> {
         self.points.binary_search_by_key(&size, |point| point.size).ok().map(|index| &self.points[index])
     }
@@ -125,18 +105,17 @@ impl<'a> CellResult<'a> {
         self.standings.iter().map(|check| check.standing).max().unwrap_or(Standing::Unchecked)
     }
 
-    /// Whether a key, or `size`, can have one of the listed values here.
-    pub fn may_match(&self, key: &str, wanted: &[Value]) -> bool {
-        match key {
-            "size" => self.points.iter().any(|point| is_among(&Value::Int(point.size as i64), wanted)),
+    /// Whether the selector picks it, at some size if it names sizes.
+    pub fn matches(&self, selector: &Selector) -> bool {
+        selector.iter().all(|(key, wanted)| match key.as_str() {
+            "size" => self.points.iter().any(|point| point.has_size(wanted)),
             _ => self.keys.get(key).is_some_and(|value| is_among(value, wanted)),
-        }
+        })
     }
 
     /// Such as `kernel=pingpong transport=tcp`, for those of the keys that it has.
     pub fn describe(&self, keys: &[String]) -> String {
-        let known = keys.iter().filter_map(|key| Some(format!("{key}={}", self.keys.get(key)?)));
-        known.collect::<Vec<_>>().join(" ")
+        keys.iter().filter_map(|key| Some(format!("{key}={}", self.keys.get(key)?))).join(" ")
     }
 
     /// Whether the run ended before its turn came.
@@ -152,6 +131,18 @@ impl<'a> CellResult<'a> {
     pub(super) fn runs(&self) -> impl Iterator<Item = usize> {
         self.sources.iter().map(|&(run, _)| run)
     }
+}
+
+fn standings<'a>(launches: &[(usize, &'a Launch)]) -> Vec<&'a Check> {
+    let mut worst: Vec<&Check> = Vec::new();
+    for check in launches.iter().flat_map(|(_, launch)| &launch.evidence) {
+        match worst.iter_mut().find(|known| known.label == check.label) {
+            Some(known) if check.standing > known.standing => *known = check,
+            Some(_) => {}
+            None => worst.push(check),
+        }
+    }
+    worst
 }
 
 /// A label is always text and a number may have been typed as either kind, so kinds may differ.

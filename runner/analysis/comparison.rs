@@ -41,6 +41,8 @@ pub struct Pair<'a> {
     /// New / baseline. None if zeros leave none.
     pub ratio: Option<f64>,
     pub interval: Option<Interval>,
+    /// Its comparison's.
+    pub margin: Option<f64>,
     pub verdict: Verdict,
     /// Of a change beyond the margin in the likelier direction, after Holm's correction.
     pub p: f64,
@@ -53,13 +55,13 @@ pub struct Pair<'a> {
 pub struct Unpaired<'a> {
     /// The new side's, unless only the baseline has it.
     pub at: At<'a>,
-    pub lack: UnpairedReason,
+    pub kind: UnpairedReason,
     pub reason: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UnpairedReason {
-    /// Its partner was never planned, or neither could be had. A gate passes over it.
+    /// Its partner was never planned, or neither side could run. A gate passes over it.
     NoPartner,
     /// The baseline has it, and the new side lacks or skipped it.
     Missing,
@@ -96,6 +98,11 @@ impl Pair<'_> {
 }
 
 impl Comparison<'_> {
+    /// Empty between runs.
+    pub fn axis(&self) -> &str {
+        self.along.as_ref().map_or("", |(axis, _)| axis)
+    }
+
     pub fn count(&self, verdict: Verdict) -> usize {
         self.pairs.iter().filter(|pair| pair.verdict == verdict).count()
     }
@@ -110,7 +117,8 @@ impl Comparison<'_> {
                 plural(baseline.len(), "stored run")
             ));
         }
-        if provenance::one_boot_a_side(baseline, new) {
+        let is_one_a_side = |fact: &Difference| fact.baseline.len() == 1 && fact.new.len() == 1;
+        if self.provenance.iter().any(|fact| fact.key.ends_with("boot_id") && is_one_a_side(fact)) {
             let note = "each side is one boot: for a setting chosen at boot, that is one trial against one";
             self.notes.push(note.to_owned());
         }

@@ -5,12 +5,14 @@
 //! apart under the key `run`, and so are cells whose numbers do not mean the same.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
 
-use super::cell::{CellResult, Draft, is_among};
+use itertools::Itertools;
+
+use super::cell::{CellResult, is_among};
 use super::point::Point;
-use crate::model::{Selector, Value};
+use crate::model::{Selector, Status, Value};
 use crate::store::Run;
 
 /// The key whose values are the names of the runs.
@@ -37,15 +39,27 @@ pub fn is_run_axis(key: &str) -> bool {
 }
 
 /// A different name for each run: its folder's, or else its whole path, or else that with a number.
-pub fn run_names(runs: &[Run]) -> Vec<String> {
-    let whole = |folder: &Path| folder.display().to_string();
-    let short =
-        |folder: &Path| folder.file_name().map_or(whole(folder), |name| name.to_string_lossy().into());
-    let differ = |names: &Vec<String>| names.iter().collect::<HashSet<_>>().len() == names.len();
-    let named = |name: &dyn Fn(&Path) -> String| runs.iter().map(|run| name(&run.folder)).collect::<Vec<_>>();
-    let numbered =
-        || named(&whole).iter().zip(1..).map(|(name, number)| format!("{name}#{number}")).collect();
-    [named(&short), named(&whole)].into_iter().find(differ).unwrap_or_else(numbered)
+pub fn run_names<'r>(runs: impl IntoIterator<Item = &'r Run>) -> Vec<String> {
+    let folders = runs.into_iter().map(|run| run.folder.as_path());
+    let (short, whole): (Vec<String>, Vec<String>) = folders
+        .map(|path| (path.file_name().map_or(path, |name| name.as_ref()), path))
+        .map(|(short, whole)| (short.display().to_string(), whole.display().to_string()))
+        .unzip();
+    let numbered = whole.iter().zip(1..).map(|(name, number)| format!("{name}#{number}")).collect();
+    [short, whole].into_iter().find(|names| names.iter().all_unique()).unwrap_or(numbered)
+}
+
+/// The items under each key, with the keys in the order in which they first appear.
+pub fn grouped<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        if place == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[place].push(item);
+    }
+    groups
 }
 
 impl<'a> Dataset<'a> {
@@ -54,13 +68,26 @@ impl<'a> Dataset<'a> {
     }
 
     pub fn new(runs: &'a [Run]) -> Dataset<'a> {
-        let mut drafts: Vec<Draft> = runs.iter().enumerate().flat_map(drafts).collect();
+        let mut cells: Vec<CellResult> = runs.iter().enumerate().flat_map(cells_of).collect();
         if runs.len() > 1 {
-            drafts = combine(drafts, runs);
+            cells = combine(cells, runs);
         }
-        let cells: Vec<_> =
-            drafts.into_iter().enumerate().map(|(index, draft)| draft.finish(index)).collect();
+        for (index, cell) in cells.iter_mut().enumerate() {
+            cell.index = index;
+            cell.evaluate(runs);
+        }
         Dataset { runs, columns: columns(runs, &cells), cells }
+    }
+
+    /// Keeps only the points that the selector picks, and their cells.
+    pub fn select(mut self, selector: &Selector) -> Dataset<'a> {
+        let sizes = selector.get("size");
+        self.cells.retain_mut(|cell| {
+            cell.points.retain(|point| sizes.is_none_or(|sizes| point.has_size(sizes)));
+            cell.matches(selector)
+        });
+        self.cells.iter_mut().enumerate().for_each(|(index, cell)| cell.index = index);
+        self
     }
 
     pub fn points(&self) -> impl Iterator<Item = At<'_>> {
@@ -69,8 +96,7 @@ impl<'a> Dataset<'a> {
 
     /// The values of a key, in the order in which they first appear.
     pub fn values_of(&self, key: &str) -> Vec<&Value> {
-        let mut seen = HashSet::new();
-        self.cells.iter().filter_map(|cell| cell.keys.get(key)).filter(|&value| seen.insert(value)).collect()
+        self.cells.iter().filter_map(|cell| cell.keys.get(key)).unique().collect()
     }
 
     /// The columns in which the cells differ.
@@ -97,12 +123,6 @@ impl<'a> Dataset<'a> {
     }
 }
 
-impl<'a> CellResult<'a> {
-    pub fn located(&'a self) -> impl Iterator<Item = At<'a>> {
-        self.points.iter().map(move |point| At { cell: self, point })
-    }
-}
-
 impl At<'_> {
     pub fn matches(&self, selector: &Selector) -> bool {
         selector.iter().all(|(key, wanted)| self.has(key, wanted))
@@ -110,8 +130,8 @@ impl At<'_> {
 
     pub(super) fn has(&self, key: &str, wanted: &[Value]) -> bool {
         match key {
-            "size" => is_among(&Value::Int(self.point.size as i64), wanted),
-            _ => self.cell.may_match(key, wanted),
+            "size" => self.point.has_size(wanted),
+            _ => self.cell.keys.get(key).is_some_and(|value| is_among(value, wanted)),
         }
     }
 
@@ -121,55 +141,64 @@ impl At<'_> {
     }
 }
 
-fn drafts((index, run): (usize, &Run)) -> Vec<Draft<'_>> {
+/// With their launches, and nothing derived from those yet.
+fn cells_of((index, run): (usize, &Run)) -> Vec<CellResult<'_>> {
     let header = &run.header;
     let mut launches = vec![Vec::new(); header.cells.len()];
     for launch in &run.launches {
         launches[launch.cell].push((index, launch));
     }
     let cells = header.cells.iter().zip(launches).enumerate();
-    let drafts = cells.map(|(place, (cell, launches))| {
-        let mut keys = Cow::Borrowed(&cell.keys);
+    let cells = cells.map(|(place, (plan, launches))| {
+        let mut keys = Cow::Borrowed(&plan.keys);
         for (name, value) in &header.labels {
             keys.to_mut().insert(format!("label.{name}"), value.as_str().into());
         }
-        let kernel = header.kernel_of(cell).expect("a run describes the kernel of each of its cells");
-        Draft { keys, kernel, plans: vec![cell], sources: vec![(index, place)], launches }
+        let kernel = header.kernel_of(plan).expect("a run describes the kernel of each of its cells");
+        let (sources, status, standings, points) = (vec![(index, place)], Status::Ok, vec![], vec![]);
+        CellResult {
+            index: place,
+            keys,
+            plan,
+            kernel,
+            sources,
+            launches,
+            status,
+            reason: None,
+            standings,
+            points,
+        }
     });
-    drafts.collect()
+    cells.collect()
 }
 
-fn combine<'a>(mut drafts: Vec<Draft<'a>>, runs: &[Run]) -> Vec<Draft<'a>> {
+fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run]) -> Vec<CellResult<'a>> {
     let mut first_with: HashMap<&BTreeMap<String, Value>, usize> = HashMap::new();
-    let firsts: Vec<usize> = drafts
-        .iter()
-        .enumerate()
-        .map(|(index, draft)| *first_with.entry(&draft.keys).or_insert(index))
-        .collect();
-    let overlap = first_with.len() < drafts.len();
+    let firsts =
+        cells.iter().zip(0..).map(|(cell, n)| *first_with.entry(&cell.keys).or_insert(n)).collect_vec();
+    let overlap = first_with.len() < cells.len();
     let unlabelled = runs.iter().all(|run| run.header.labels == runs[0].header.labels);
-    let mut apart = vec![overlap && unlabelled; drafts.len()];
-    for (draft, &first) in drafts.iter().zip(&firsts) {
-        let (ours, theirs) = (draft.plans[0], drafts[first].plans[0]);
+    let mut apart = vec![overlap && unlabelled; cells.len()];
+    for (cell, &first) in cells.iter().zip(&firsts) {
+        let (ours, theirs) = (cell.plan, cells[first].plan);
         apart[first] |= (ours.work, ours.statistic) != (theirs.work, theirs.statistic)
-            || draft.kernel.metrics != drafts[first].kernel.metrics;
+            || cell.kernel.metrics != cells[first].kernel.metrics;
     }
 
     let names = run_names(runs);
-    let mut combined: Vec<Draft> = Vec::new();
-    let mut places = vec![0; drafts.len()];
-    for (index, (mut draft, first)) in drafts.drain(..).zip(firsts).enumerate() {
+    let mut combined: Vec<CellResult> = Vec::new();
+    let mut places = vec![0; cells.len()];
+    for (index, (mut cell, first)) in cells.into_iter().zip(firsts).enumerate() {
         if apart[first] {
-            draft.keys.to_mut().insert(RUN_KEY.to_owned(), names[draft.sources[0].0].as_str().into());
+            cell.keys.to_mut().insert(RUN_KEY.to_owned(), names[cell.sources[0].0].as_str().into());
         } else if first != index {
             let pool = &mut combined[places[first]];
-            pool.plans.extend(draft.plans);
-            pool.sources.extend(draft.sources);
-            pool.launches.extend(draft.launches);
+            pool.sources.extend(cell.sources);
+            pool.launches.extend(cell.launches);
             continue;
         }
         places[index] = combined.len();
-        combined.push(draft);
+        combined.push(cell);
     }
     combined
 }
@@ -179,6 +208,5 @@ fn columns(runs: &[Run], cells: &[CellResult]) -> Vec<String> {
     let planned = headers().flat_map(|header| header.columns.iter().cloned());
     let labels = headers().flat_map(|header| header.labels.keys().map(|name| format!("label.{name}")));
     let run = cells.iter().any(|cell| cell.keys.contains_key(RUN_KEY)).then(|| RUN_KEY.to_owned());
-    let mut seen = HashSet::new();
-    planned.chain(labels).chain(run).filter(|column| seen.insert(column.clone())).collect()
+    planned.chain(labels).chain(run).unique().collect()
 }

@@ -51,8 +51,8 @@ impl Dataset<'_> {
         let (mut largest, mut pairs, mut clear) = (None, 0, 0);
         for (cell, baselines) in pairing::along(self, axis, first).others {
             for (new, &base) in cell.located().flat_map(|new| baselines.iter().map(move |base| (new, base))) {
-                let Some(point) = base.point(new.point.size) else { continue };
-                let Ok((theirs, ours)) = shared_metric(At { cell: base, point }, new) else { continue };
+                let Some(base) = base.at(new.point.size) else { continue };
+                let Ok((theirs, ours)) = shared_metric(base, new) else { continue };
                 let factor = 1.0 + worse(ours.summary.median / theirs.summary.median, ours.info.better);
                 if !factor.is_normal() {
                     continue;
@@ -73,15 +73,7 @@ impl Dataset<'_> {
         let mut ranked: Vec<(f64, &Value)> = std::iter::once((1.0, first)).chain(medians).collect();
         ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
         let (&(least, best), &(most, worst)) = (ranked.first()?, ranked.last()?);
-        Some(Effect {
-            axis: axis.to_owned(),
-            best,
-            worst,
-            typical: most / least,
-            largest,
-            largest_at,
-            pairs,
-            clear,
-        })
+        let (axis, typical) = (axis.to_owned(), most / least);
+        Some(Effect { axis, best, worst, typical, largest, largest_at, pairs, clear })
     }
 }

@@ -5,15 +5,20 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use itertools::Itertools;
+
 use super::between_runs::Matches;
-use super::dataset::{At, Dataset};
-use super::pairing::Cell;
+use super::cell::Cell;
+use super::dataset::{At, Dataset, run_names};
 use super::stats::{self, Summary};
 use super::verdict::{Verdict, worse};
-use crate::model::{MetricInfo, Status};
+use crate::model::MetricInfo;
+use crate::store::Run;
 
 #[derive(Debug, Clone)]
 pub struct History<'a> {
+    /// The oldest first, each with its name.
+    pub runs: Vec<(&'a Run, String)>,
     /// The keys that name a point for a reader.
     pub keys: Vec<String>,
     pub trends: Vec<Trend<'a>>,
@@ -54,8 +59,7 @@ impl<'a> History<'a> {
 
     /// Each dataset is one run, and the oldest comes first. Changes within the margin are left out.
     pub fn of(runs: &'a [Dataset<'a>], margin: f64) -> History<'a> {
-        let mut history = History { keys: Vec::new(), trends: Vec::new(), notes: Vec::new() };
-        let mut notes = BTreeSet::new();
+        let (mut trends, mut notes) = (Vec::new(), BTreeSet::new());
         let mut taken: HashSet<(usize, usize)> = HashSet::new();
         for (latest, dataset) in runs.iter().enumerate().rev() {
             let mut fresh: Vec<Cell> = dataset.cells.iter().collect();
@@ -72,23 +76,21 @@ impl<'a> History<'a> {
                 taken.extend(cells.iter().enumerate().filter_map(|(run, cell)| Some((run, (*cell)?.index))));
                 let sizes: BTreeSet<u64> =
                     cells.iter().flatten().flat_map(|c| &c.points).map(|p| p.size).collect();
-                history
-                    .trends
-                    .extend(sizes.into_iter().filter_map(|size| trend(&cells, size, margin, &mut notes)));
+                trends.extend(sizes.into_iter().filter_map(|size| trend(&cells, size, margin, &mut notes)));
             }
         }
 
         let differs = |key: &&String| {
             let value = |trend: &Trend<'a>| trend.at.cell.plan.keys.get(*key);
-            *key == "kernel" || history.trends.windows(2).any(|two| value(&two[0]) != value(&two[1]))
+            *key == "kernel" || trends.windows(2).any(|two| value(&two[0]) != value(&two[1]))
         };
-        let mut seen = HashSet::new();
-        let columns = runs.iter().rev().flat_map(|run| &run.columns).filter(|&key| seen.insert(key));
-        history.keys = columns.filter(differs).cloned().collect();
+        let keys = runs.iter().rev().flat_map(|run| &run.columns).unique().filter(differs).cloned().collect();
         if runs.len() < History::FEWEST_RUNS {
             notes.insert(format!("finding a change point takes {} runs or more", History::FEWEST_RUNS));
         }
-        History { notes: notes.into_iter().collect(), ..history }
+        let runs = runs.iter().map(|dataset| &dataset.runs[0]);
+        let runs = runs.clone().zip(run_names(runs)).collect();
+        History { runs, keys, trends, notes: notes.into_iter().collect() }
     }
 }
 
@@ -98,28 +100,21 @@ fn trend<'a>(
     margin: f64,
     notes: &mut BTreeSet<String>,
 ) -> Option<Trend<'a>> {
-    let sound = |cell: &Option<Cell<'a>>| {
-        let point = (*cell)?.point(size).filter(|point| point.status == Status::Ok)?;
-        Some(At { cell: (*cell)?, point })
-    };
-    let at = cells.iter().rev().find_map(sound)?;
+    let usable = |cell: &Option<Cell<'a>>| (*cell)?.at(size).filter(|at| at.point.is_usable());
+    let at = cells.iter().rev().find_map(usable)?;
     let metric = at.point.lead()?.info;
     let runs = cells.iter().map(|cell| {
-        let other = sound(cell)?;
+        let other = usable(cell)?;
         let theirs = other.point.metric(&metric.name).filter(|theirs| theirs.info.unit == metric.unit)?;
         let kernel = &at.cell.keys["kernel"];
         if other.cell.plan.work.zip(at.cell.plan.work).is_some_and(|(theirs, ours)| theirs != ours) {
-            notes.insert(format!(
-                "runs in which {kernel} did other work are left out; pin it with `measure.work`"
-            ));
+            let advice = "pin it with `measure.work`";
+            notes.insert(format!("runs in which {kernel} did other work are left out; {advice}"));
             return None;
         }
-        if theirs.info.definition != metric.definition || other.cell.plan.statistic != at.cell.plan.statistic
-        {
-            notes.insert(format!(
-                "the definition or statistic of {kernel}'s {} differs between runs",
-                metric.name
-            ));
+        let (name, statistic) = (&metric.name, at.cell.plan.statistic);
+        if theirs.info.definition != metric.definition || other.cell.plan.statistic != statistic {
+            notes.insert(format!("the definition or statistic of {kernel}'s {name} differs between runs"));
         }
         Some(theirs.summary)
     });

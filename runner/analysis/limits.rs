@@ -1,13 +1,9 @@
 //! Absolute bounds on a metric.
 
-use std::fmt;
-
-use serde::Serialize;
-
 use super::dataset::{At, Dataset};
 use super::sequential;
 use super::stats::{self, ALPHA, Interval, Summary};
-use crate::model::{Limit, MetricInfo, Status};
+use crate::model::{Limit, MetricInfo};
 
 #[derive(Debug, Clone)]
 pub struct LimitCheck<'a> {
@@ -28,8 +24,7 @@ pub struct LimitPoint<'a> {
     pub outcome: LimitOutcome,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LimitOutcome {
     /// The whole interval is outside.
     Broken,
@@ -41,11 +36,12 @@ pub enum LimitOutcome {
 impl LimitPoint<'_> {
     /// Why it is inconclusive, if it is.
     pub fn doubt(&self) -> Option<&str> {
-        (self.outcome == LimitOutcome::Inconclusive).then(|| match (self.summary, self.interval) {
-            (None, _) => self.at.point.reason.unwrap_or("the metric was not measured"),
-            (_, None) => "too few launches",
-            _ => "the interval straddles the bound",
-        })
+        match (self.outcome, self.summary, self.interval) {
+            (LimitOutcome::Broken | LimitOutcome::Met, ..) => None,
+            (_, None, _) => Some(self.at.point.reason.unwrap_or("the metric was not measured")),
+            (_, _, None) => Some("too few launches"),
+            _ => Some("the interval straddles the bound"),
+        }
     }
 }
 
@@ -66,7 +62,7 @@ impl Dataset<'_> {
 
 fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
     let info = at.cell.kernel.metrics.iter().find(|info| info.name == limit.metric)?;
-    let metric = at.point.metric(&limit.metric).filter(|_| at.point.status == Status::Ok);
+    let metric = at.point.metric(&limit.metric).filter(|_| at.point.is_usable());
     let alpha = ALPHA / sequential::of_cell(at.cell.plan).len() as f64;
     let interval = metric.and_then(|metric| stats::median_interval(&stats::sorted(metric.values()), alpha));
     let (min, max) = (limit.min.unwrap_or(f64::NEG_INFINITY), limit.max.unwrap_or(f64::INFINITY));
@@ -76,14 +72,4 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
         _ => LimitOutcome::Inconclusive,
     };
     Some(LimitPoint { at, metric: info, summary: metric.map(|metric| metric.summary), interval, outcome })
-}
-
-impl fmt::Display for LimitOutcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            LimitOutcome::Broken => "broken",
-            LimitOutcome::Inconclusive => "inconclusive",
-            LimitOutcome::Met => "met",
-        })
-    }
 }

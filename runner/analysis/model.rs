@@ -3,11 +3,8 @@
 //! Times span decades, so the fit minimises relative error. For each number of pieces the best
 //! breakpoints are found exactly, by dynamic programming, and each further piece must earn a penalty.
 
-use serde::Serialize;
-
 use super::cell::CellResult;
 use super::point::Point;
-use crate::model::Status;
 
 const FEWEST_SIZES: usize = 3;
 const MOST_PIECES: usize = 8;
@@ -19,13 +16,8 @@ const NEGLIGIBLE_ERROR: f64 = 0.005;
 /// breakpoints in short noisy lines.
 const PENALTY: f64 = 6.0;
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Model {
-    /// Ascending. A breakpoint lies between one's `to_size` and the next one's `from_size`.
-    pub segments: Vec<Segment>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+/// One straight piece. A breakpoint lies between its `to_size` and the next one's `from_size`.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Segment {
     pub from_size: u64,
     pub to_size: u64,
@@ -42,27 +34,26 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub fn time_at(&self, size: u64) -> f64 {
-        self.latency + self.per_byte * size as f64
+    pub fn time_at(&self, size: f64) -> f64 {
+        self.latency + self.per_byte * size
     }
 }
 
-impl CellResult<'_> {
-    /// Of the median times. None for a cell with fewer than three sizes that are `ok`.
-    pub fn model(&self) -> Option<Model> {
-        let sound = || self.points.iter().filter(|point| point.status == Status::Ok);
-        let sweep: Vec<(u64, f64)> =
-            sound().filter_map(|point| Some((point.size, time_of(point)?))).collect();
-        let mut model = Model::fit(&sweep)?;
+impl<'a> CellResult<'a> {
+    /// Of the median times, ascending. Empty for a cell with fewer than three usable sizes.
+    pub fn model(&'a self) -> Vec<Segment> {
+        let points = || self.usable().map(|at| at.point);
+        let sweep: Vec<_> = points().filter_map(|point| Some((point.size, time_of(point)?))).collect();
         // One timed operation may move several messages of the size.
-        let messages = sound().rev().find(|point| point.size > 0).and_then(|point| {
+        let messages = points().filter(|point| point.size > 0).last().and_then(|point| {
             let bytes = point.metrics.iter().find(|metric| metric.info.unit == "B/s")?.per_time()?;
             Some(bytes / point.size as f64)
         });
-        for segment in &mut model.segments {
+        let mut segments = fit(&sweep);
+        for segment in &mut segments {
             segment.bandwidth = segment.bandwidth.map(|bandwidth| bandwidth * messages.unwrap_or(1.0));
         }
-        Some(model)
+        segments
     }
 }
 
@@ -72,24 +63,20 @@ fn time_of(point: &Point) -> Option<f64> {
     point.metric("time").map(|time| time.summary.median).or_else(from_bandwidth)
 }
 
-impl Model {
-    /// From ascending sizes and their times.
-    pub fn fit(sweep: &[(u64, f64)]) -> Option<Model> {
-        let sweep: Vec<_> =
-            sweep.iter().copied().filter(|&(_, time)| (1e-100..1e100).contains(&time)).collect();
-        if sweep.len() < FEWEST_SIZES {
-            return None;
-        }
-        let count = sweep.len() as f64;
-        let score = |cuts: &Vec<usize>| {
-            let error: f64 =
-                cuts.windows(2).map(|ends| Sums::of(&sweep[ends[0]..ends[1]]).line().error).sum();
-            count * (error / count + NEGLIGIBLE_ERROR.powi(2)).ln() + PENALTY * count.ln() * cuts.len() as f64
-        };
-        let scored = best_cuts(&sweep).into_iter().map(|cuts| (score(&cuts), cuts));
-        let (_, cuts) = scored.min_by(|one, other| one.0.total_cmp(&other.0))?;
-        Some(Model { segments: cuts.windows(2).map(|ends| segment(&sweep[ends[0]..ends[1]])).collect() })
+/// From ascending sizes and their times.
+pub fn fit(sweep: &[(u64, f64)]) -> Vec<Segment> {
+    let sweep: Vec<_> = sweep.iter().copied().filter(|&(_, time)| (1e-100..1e100).contains(&time)).collect();
+    if sweep.len() < FEWEST_SIZES {
+        return Vec::new();
     }
+    let count = sweep.len() as f64;
+    let score = |cuts: &Vec<usize>| {
+        let error: f64 = cuts.windows(2).map(|ends| Sums::of(&sweep[ends[0]..ends[1]]).line().error).sum();
+        count * (error / count + NEGLIGIBLE_ERROR.powi(2)).ln() + PENALTY * count.ln() * cuts.len() as f64
+    };
+    let scored = best_cuts(&sweep).into_iter().map(|cuts| (score(&cuts), cuts));
+    let (_, cuts) = scored.min_by(|one, other| one.0.total_cmp(&other.0)).unwrap_or_default();
+    cuts.windows(2).map(|ends| segment(&sweep[ends[0]..ends[1]])).collect()
 }
 
 fn segment(sweep: &[(u64, f64)]) -> Segment {

@@ -6,11 +6,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::cell::{CellResult, is_among};
-use super::dataset::{Dataset, RUN_KEY, is_run_axis};
-use crate::model::Value;
+use itertools::Itertools;
 
-pub(super) type Cell<'a> = &'a CellResult<'a>;
+use super::cell::{Cell, is_among};
+use super::dataset::{Dataset, RUN_KEY, grouped, is_run_axis};
+use crate::model::Value;
 
 pub(super) struct Pairing<'a> {
     pub baselines: Vec<Cell<'a>>,
@@ -27,27 +27,15 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
     let (baselines, others): (Vec<Cell>, Vec<Cell>) =
         on_axis.partition(|cell| is_among(&cell.keys[axis], std::slice::from_ref(baseline)));
 
-    let mut shapes: Vec<Vec<Cell>> = Vec::new();
-    for &cell in &baselines {
-        let alike =
-            |other: Cell| other.plan.implied == cell.plan.implied && other.keys.keys().eq(cell.keys.keys());
-        match shapes.iter_mut().find(|shape| alike(shape[0])) {
-            Some(shape) => shape.push(cell),
-            None => shapes.push(vec![cell]),
-        }
-    }
-
+    let shapes = grouped(baselines.clone(), |cell| (&cell.plan.implied, cell.keys.keys().collect_vec()));
     let mut indices: HashMap<(usize, Vec<&str>), Index> = HashMap::new();
     let others = others.into_iter().map(|cell| {
         let mut partners = Vec::new();
         for (number, shape) in shapes.iter().enumerate() {
             let keys = must_agree(cell, shape[0], &moving);
             let values = |cell: Cell<'a>| keys.iter().map(|&key| cell.keys.get(key)).collect::<Vec<_>>();
-            let index = indices.entry((number, keys.clone())).or_insert_with(|| {
-                let mut index = Index::new();
-                shape.iter().for_each(|&base| index.entry(values(base)).or_default().push(base));
-                index
-            });
+            let build = || shape.iter().map(|&base| (values(base), base)).into_group_map();
+            let index = indices.entry((number, keys.clone())).or_insert_with(build);
             partners.extend(index.get(&values(cell)).into_iter().flatten());
         }
         // A cell that leaves a key to its default belongs with the baseline that does so too, and not

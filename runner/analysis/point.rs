@@ -1,9 +1,8 @@
 //! One cell at one size: a value from each launch, for each metric.
 
-use serde::Serialize;
-
+use super::cell::is_among;
 use super::stats::{self, Summary};
-use crate::model::{Launch, Measurement, MetricInfo, NoResult, Series, Statistic, Status};
+use crate::model::{Launch, Measurement, MetricInfo, NoResult, Series, Statistic, Status, Value};
 
 #[derive(Debug, Clone)]
 pub struct Point<'a> {
@@ -37,7 +36,7 @@ pub struct LaunchValue<'a> {
 }
 
 /// The samples of all launches together: the stalls that medians hide.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Tail {
     pub samples: usize,
     pub mean: f64,
@@ -68,6 +67,15 @@ impl<'a> Point<'a> {
         };
         let note = readings.iter().find_map(|(_, _, measurement)| measurement.note.as_deref());
         Point { size, status, reason, note, metrics }
+    }
+
+    /// Whether its numbers may be believed.
+    pub fn is_usable(&self) -> bool {
+        self.status == Status::Ok
+    }
+
+    pub(super) fn has_size(&self, wanted: &[Value]) -> bool {
+        is_among(&Value::Int(self.size as i64), wanted)
     }
 
     pub fn metric(&self, name: &str) -> Option<&Metric<'a>> {
@@ -112,12 +120,8 @@ impl<'a> Metric<'a> {
         if samples.len() <= self.launches.len() {
             return None;
         }
-        Some(Tail {
-            samples: samples.len(),
-            mean: stats::mean(&samples)?,
-            p99: stats::quantile(&samples, 0.99)?,
-            max: *samples.last()?,
-        })
+        let (mean, p99) = (stats::mean(&samples)?, stats::quantile(&samples, 0.99)?);
+        Some(Tail { samples: samples.len(), mean, p99, max: *samples.last()? })
     }
 }
 

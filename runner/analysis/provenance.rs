@@ -2,26 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
+use crate::model::Header;
 use crate::store::Run;
 
 /// A fact or a label that is not the same in all runs. A side lists each value that it has.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Difference {
     pub key: String,
     pub baseline: Vec<String>,
     pub new: Vec<String>,
 }
 
+/// A run's labels as `label.NAME`, then its provenance.
+pub fn facts_of(header: &Header) -> impl Iterator<Item = (String, &String)> {
+    let labels = header.labels.iter().map(|(name, value)| (format!("label.{name}"), value));
+    labels.chain(header.provenance.iter().map(|(key, value)| (key.clone(), value)))
+}
+
 pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
     let mut facts: BTreeMap<String, [BTreeSet<&String>; 2]> = BTreeMap::new();
     for (side, runs) in [baseline, new].into_iter().enumerate() {
         for header in runs.iter().map(|run| &run.header) {
-            let labels = header.labels.iter().map(|(name, value)| (format!("label.{name}"), value));
-            for (key, value) in
-                header.provenance.iter().map(|(key, value)| (key.clone(), value)).chain(labels)
-            {
+            for (key, value) in facts_of(header) {
                 facts.entry(key).or_default()[side].insert(value);
             }
         }
@@ -31,13 +33,4 @@ pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
     differing
         .map(|(key, [baseline, new])| Difference { key, baseline: listed(baseline), new: listed(new) })
         .collect()
-}
-
-/// Whether the machine was restarted between the sides, and never within one.
-pub(super) fn one_boot_a_side(baseline: &[&Run], new: &[&Run]) -> bool {
-    let is_boot = |difference: &&Difference| difference.key.ends_with("boot_id");
-    differences(baseline, new)
-        .iter()
-        .filter(is_boot)
-        .any(|boots| boots.baseline.len() == 1 && boots.new.len() == 1)
 }

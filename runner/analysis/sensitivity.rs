@@ -1,7 +1,7 @@
 //! What a gate can see on the machine that a run was made on.
 //!
 //! Nothing changed between the launches of a cell, so every difference among them is noise. Splitting
-//! them shows whether a gate would cry wolf, and resampling them shows what it would catch.
+//! them shows whether a gate would raise a false alarm, and resampling them shows what it would catch.
 
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
@@ -11,7 +11,6 @@ use super::dataset::{At, Dataset};
 use super::point::Metric;
 use super::stats::{self, ALPHA};
 use super::verdict::{self, Tests, Verdict, launches_to_fire};
-use crate::model::Status;
 
 const TRIALS: usize = 200;
 /// How many of the trials may miss, for "in 4 tries out of 5".
@@ -56,8 +55,8 @@ impl<'a> SelfCheck<'a> {
 
     /// Of the points that are `ok`, and have enough launches and only positive values.
     pub fn of(dataset: &'a Dataset<'a>, margin: f64) -> SelfCheck<'a> {
-        let sound = dataset.points().filter(|at| at.point.status == Status::Ok);
-        let mut points: Vec<(At, &Metric)> = sound.filter_map(|at| Some((at, at.point.lead()?))).collect();
+        let usable = dataset.points().filter(|at| at.point.is_usable());
+        let mut points: Vec<(At, &Metric)> = usable.filter_map(|at| Some((at, at.point.lead()?))).collect();
         points
             .retain(|(_, metric)| metric.summary.count >= Self::FEWEST_LAUNCHES && metric.summary.min > 0.0);
 

@@ -1,14 +1,9 @@
 //! The rule that turns two sets of launches into a verdict.
 
-use std::fmt;
-
-use serde::Serialize;
-
 use super::stats::{self, ALPHA, Interval, Ratio};
 use crate::model::Better;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Regressed,
     Improved,
@@ -17,9 +12,6 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub const ALL: [Verdict; 4] =
-        [Verdict::Regressed, Verdict::Improved, Verdict::Inconclusive, Verdict::WithinMargin];
-
     pub fn name(self) -> &'static str {
         match self {
             Verdict::Regressed => "regressed",
@@ -30,8 +22,8 @@ impl Verdict {
     }
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(self.name())
     }
 }

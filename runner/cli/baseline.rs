@@ -6,7 +6,7 @@ use miette::{Result, bail};
 
 use crate::analysis::Dataset;
 use crate::export;
-use crate::model::{Exit, Status};
+use crate::model::Exit;
 use crate::store::Store;
 use crate::text::units::plural;
 
@@ -23,25 +23,20 @@ pub fn execute(args: Args) -> Result<Exit> {
     let run = export::open_shrunk(&args.run)?;
     run.warnings.iter().for_each(super::warn);
     let dataset = Dataset::of(&run);
-    let sound = dataset.points().filter(|at| at.point.status == Status::Ok).count();
-    if sound == 0 {
+    let usable = dataset.points().filter(|at| at.point.is_usable()).count();
+    if usable == 0 {
         bail!("{} has no point that is ok, so nothing could be compared with it", args.run.display());
     }
     if Store::ensure_free(&args.out).is_err() {
-        bail!(
-            help = "choose another folder, or remove that one first",
-            "{} already holds a run",
-            args.out.display()
-        );
+        let help = "choose another folder, or remove that one first";
+        bail!(help = help, "{} already holds a run", args.out.display());
     }
     Store::create(&args.out, &run.header)?.append(&run.launches)?;
-    let others = dataset.points().count() - sound;
+    let others = dataset.points().count() - usable;
     if others > 0 {
-        super::warn(format_args!(
-            "a gate cannot decide on the {} that failed or did not run",
-            plural(others, "point")
-        ));
+        let others = plural(others, "point");
+        super::warn(format_args!("a gate cannot decide on the {others} that failed or did not run"));
     }
-    super::say(format_args!("wrote a baseline of {} to {}", plural(sound, "point"), args.out.display()));
+    super::say(format_args!("wrote a baseline of {} to {}", plural(usable, "point"), args.out.display()));
     Ok(Exit::Ok)
 }

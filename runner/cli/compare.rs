@@ -4,15 +4,14 @@ use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use miette::{Result, bail, miette};
+use itertools::Itertools;
+use miette::{Result, bail};
 
-use super::history::{oldest_first, open_values, run_folders};
-use crate::analysis::{self, Comparison, Dataset, Judgement, LimitCheck};
-use crate::export::verdicts::Verdicts;
-use crate::export::{self, RowFormat};
-use crate::model::{CompareSpec, Exit, Selector, Value};
-use crate::suite;
-use crate::text::suggest;
+use super::stored::{self, Format, Where, oldest_first, open_values, run_folders};
+use crate::analysis::{self, Dataset, Verdicts};
+use crate::model::{CompareSpec, Exit};
+use crate::text::units::one_line;
+use crate::{export, present, suite};
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "mpitrial compare [OPTIONS] RUN\n       \
@@ -31,9 +30,8 @@ pub struct Args {
     /// Fail if a point is shown to be worse by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = suite::parse_fraction)]
     margin: Option<f64>,
-    /// Compare only the points that have this value, or one of several with commas between; `size` is a key too
-    #[arg(long = "where", value_name = "KEY=VALUE")]
-    filter: Vec<String>,
+    #[command(flatten)]
+    filter: Where,
     /// Of a folder of baselines, use only the latest N
     #[arg(long, value_name = "N", conflicts_with = "axis")]
     last: Option<NonZeroUsize>,
@@ -42,17 +40,6 @@ pub struct Args {
     /// Exit with 4 if a point is inconclusive or skipped, or a label is unchecked
     #[arg(long)]
     strict: bool,
-}
-
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    /// Short enough for a pull request or a job summary
-    Md,
-    Json,
-    Csv,
-    /// JUnit XML, with a test case for each point
-    Junit,
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
@@ -75,7 +62,7 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
     }
     let runs = open_values(&[folder.to_owned()])?;
     let dataset = Dataset::new(&runs);
-    let filter = selector(&args.filter, &[&dataset])?;
+    let filter = args.filter.selector(&[&dataset])?;
     let mut limits = dataset.limits();
     let mut specs = dataset.compare_specs();
     if specs.is_empty() && limits.is_empty() {
@@ -109,27 +96,15 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
             bail!("`--where` leaves no point that the suite compares or limits");
         }
     }
-    present(args, &dataset, &comparisons, &limits)
+    show(args, &Verdicts::new(&dataset, comparisons, limits, args.strict))
 }
 
 fn along_axis(args: &Args, paths: &[PathBuf], axis: &str, baseline: &str) -> Result<Exit> {
     let runs = open_values(&run_folders(paths)?)?;
     let dataset = Dataset::new(&runs);
-    let values = values_of(axis, &[&dataset])?;
-    let baseline = value_named(baseline, axis, &values)?;
-    if values.len() < 2 {
-        let axes = dataset.axes();
-        let help = if axes.is_empty() {
-            "nothing varies here".to_owned()
-        } else {
-            format!("these vary: {}", axes.join(", "))
-        };
-        bail!(help = help, "{axis} is {baseline} in every cell, so there is nothing to compare");
-    }
-    let filter = selector(&args.filter, &[&dataset])?;
-    let spec =
-        CompareSpec { axis: axis.to_owned(), baseline, filter, margin: args.margin, require: Vec::new() };
-    present(args, &dataset, &[dataset.compare(&spec)], &[])
+    let spec = stored::along_axis(&dataset, axis, Some(baseline))?;
+    let spec = CompareSpec { filter: args.filter.selector(&[&dataset])?, margin: args.margin, ..spec };
+    show(args, &Verdicts::new(&dataset, vec![dataset.compare(&spec)], Vec::new(), args.strict))
 }
 
 fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
@@ -146,82 +121,21 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
 
     let baselines: Vec<Dataset> = baselines.iter().map(Dataset::of).collect();
     let new = Dataset::new(&new);
-    let filter = selector(&args.filter, &baselines.iter().chain([&new]).collect::<Vec<_>>())?;
-    present(args, &new, &[analysis::compare_runs(&baselines, &new, args.margin, &filter)], &[])
+    let filter = args.filter.selector(&baselines.iter().chain([&new]).collect_vec())?;
+    let comparison = analysis::compare_runs(&baselines, &new, args.margin, &filter);
+    show(args, &Verdicts::new(&new, vec![comparison], Vec::new(), args.strict))
 }
 
-fn present(
-    args: &Args,
-    dataset: &Dataset,
-    comparisons: &[Comparison],
-    limits: &[LimitCheck],
-) -> Result<Exit> {
-    let judgement = Judgement::of(dataset, comparisons, limits, args.strict);
-    let verdicts = Verdicts { dataset, comparisons, limits, judgement };
-    let sections = |outcome_at: fn(usize) -> usize| {
-        let mut sections = verdicts.sections();
-        sections.insert(outcome_at(sections.len()), verdicts.outcome());
-        sections
-    };
-    super::print(|out| match args.format {
-        Format::Text => out.write_all(export::as_text(&sections(|last| last)).as_bytes()),
-        Format::Md => out.write_all(export::as_markdown(&sections(|_| 0)).as_bytes()),
-        Format::Json => verdicts.write_rows(RowFormat::Json, out),
-        Format::Csv => verdicts.write_rows(RowFormat::Csv, out),
-        Format::Junit => verdicts.write_junit(out),
-    })?;
-    if !matches!(args.format, Format::Text | Format::Md) {
-        let remarks = verdicts.remarks().into_iter().map(|remark| format!("warning: {remark}"));
-        remarks.for_each(|remark| super::say(crate::text::units::one_line(&remark)));
-        super::say(export::as_text(&[verdicts.outcome()]).trim_end());
+fn show(args: &Args, verdicts: &Verdicts) -> Result<Exit> {
+    match args.format {
+        Format::Junit => super::print(|out| export::write_junit(verdicts, out))?,
+        format => {
+            format.print(|| present::verdicts(verdicts), |sink| export::verdict_rows(verdicts, sink))?
+        }
+    }
+    if args.format.is_for_programs() {
+        verdicts.comparisons.iter().flat_map(present::remarks).for_each(|text| super::warn(one_line(&text)));
+        super::say(present::outcome(&verdicts.judgement).text().trim_end());
     }
     Ok(verdicts.judgement.exit)
-}
-
-pub(super) fn values_of<'a>(key: &str, datasets: &[&'a Dataset]) -> Result<Vec<&'a Value>> {
-    let values: Vec<&Value> = datasets.iter().flat_map(|dataset| dataset.values_of(key)).collect();
-    if values.is_empty() {
-        let known =
-            datasets.iter().flat_map(|dataset| &dataset.columns).collect::<std::collections::BTreeSet<_>>();
-        let in_full = known.iter().find(|known| known.split_once('.').is_some_and(|(_, name)| name == key));
-        bail!(help = suggest(in_full.map_or(key, |known| known), &known), "no cell has the key {key:?}");
-    }
-    Ok(values)
-}
-
-/// The value that the user means: as results spell it, or else in another case or with a unit.
-pub(super) fn value_named(text: &str, key: &str, values: &[&Value]) -> Result<Value> {
-    let number = text.parse::<f64>().ok().or(suite::parse_bytes(text).ok().map(|bytes| bytes as f64));
-    let exact = values.iter().find(|value| value.to_string() == text);
-    let found = exact
-        .or(values.iter().find(|value| value.to_string().eq_ignore_ascii_case(text)))
-        .or(values.iter().find(|value| number.is_some() && value.as_number() == number));
-    found.map(|&value| value.clone()).ok_or_else(|| {
-        let known: std::collections::BTreeSet<_> = values.iter().collect();
-        miette!(help = suggest(text, known.iter().map(ToString::to_string)), "no point has {key}={text}")
-    })
-}
-
-pub(super) fn selector(terms: &[String], datasets: &[&Dataset]) -> Result<Selector> {
-    let mut selector = Selector::new();
-    for term in terms {
-        let Some((key, text)) = term.split_once('=') else {
-            bail!(help = "write it like `--where kernel=pingpong`", "`--where {term}` has no `=`");
-        };
-        let points = datasets.iter().flat_map(|dataset| dataset.points());
-        let sizes: Vec<Value> = points.map(|at| Value::Int(at.point.size as i64)).collect();
-        let values = if key == "size" { sizes.iter().collect() } else { values_of(key, datasets)? };
-        // A value may have commas of its own, as `cpus:0,2` does.
-        let wanted = match value_named(text, key, &values) {
-            Ok(whole) => vec![whole],
-            Err(_) => {
-                text.split(',').map(|part| value_named(part.trim(), key, &values)).collect::<Result<_>>()?
-            }
-        };
-        selector.entry(key.to_owned()).or_default().extend(wanted);
-    }
-    if !terms.is_empty() && !datasets.iter().any(|dataset| dataset.points().any(|at| at.matches(&selector))) {
-        bail!("no point matches every `--where`");
-    }
-    Ok(selector)
 }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use miette::{Result, bail};
 
+use super::stored::Where;
 use crate::analysis::Dataset;
-use crate::export::{self, Level, RowFormat};
-use crate::model::{Attachments, Exit};
+use crate::export::{self, Level, RowFormat, RowSink};
+use crate::model::Exit;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -17,6 +18,8 @@ pub struct Args {
     /// What one row stands for [default: point]
     #[arg(long, value_enum, ignore_case = true)]
     level: Option<Level>,
+    #[command(flatten)]
+    filter: Where,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -33,22 +36,29 @@ pub fn execute(args: Args) -> Result<Exit> {
         bail!(help = "leave out `--level`", "a trace has no levels");
     }
     let run = super::open_run(&args.run)?;
+    let dataset = Dataset::of(&run);
+    let selector = args.filter.selector(&[&dataset])?;
+    let (keys, dataset) = (dataset.naming_keys(), dataset.select(&selector));
     let level = args.level.unwrap_or(Level::Point);
-    let needs_sides = args.format == Format::Perfetto || level == Level::Pair;
-    let sides = run.launches.iter().filter(|_| needs_sides).map(|launch| run.side(launch));
-    let sides: Vec<Attachments> = sides.collect::<Result<_>>()?;
-    if args.format == Format::Perfetto && sides.iter().all(|side| side.timelines.is_empty()) {
+    let mut attached = Vec::new();
+    if args.format == Format::Perfetto || level == Level::Pair {
+        for cell in &dataset.cells {
+            for &(run, launch) in &cell.launches {
+                attached.push((cell, launch, dataset.runs[run].side(launch)?));
+            }
+        }
+    }
+    if args.format == Format::Perfetto && attached.iter().all(|(.., side)| side.timelines.is_empty()) {
         bail!(
             help = "record one with `--set measure.timeline=true`",
             "{} holds no timeline",
             args.run.display()
         );
     }
-    let dataset = Dataset::of(&run);
     super::print(|out| match args.format {
-        Format::Csv => export::write_rows(&dataset, &sides, level, RowFormat::Csv, out),
-        Format::Json => export::write_rows(&dataset, &sides, level, RowFormat::Json, out),
-        Format::Perfetto => export::write_trace(&dataset, &sides, out),
+        Format::Csv => export::write_rows(&dataset, &attached, level, RowSink(RowFormat::Csv, out)),
+        Format::Json => export::write_rows(&dataset, &attached, level, RowSink(RowFormat::Json, out)),
+        Format::Perfetto => export::write_trace(&keys, &attached, out),
     })?;
     Ok(Exit::Ok)
 }

@@ -16,6 +16,7 @@ mod report;
 mod run;
 mod selection;
 mod self_check;
+mod stored;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;

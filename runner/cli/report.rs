@@ -2,14 +2,14 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::compare::{selector, value_named, values_of};
+use super::stored::{Where, along_axis};
 use crate::analysis::Dataset;
-use crate::model::{CompareSpec, Exit, Selector};
+use crate::model::Exit;
 use crate::present::{Format, Options, Report};
 use crate::store::{HEADER_FILE, Run};
-use crate::text::suggest;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("terms", |arg| arg.help("Show the detail of these cells only; the first screen still speaks of all")))]
 pub struct Args {
     /// Run folders; several are combined by their labels
     #[arg(required = true, value_name = "RUN")]
@@ -29,9 +29,8 @@ pub struct Args {
     /// The value of --axis that the others are compared with [default: its first]
     #[arg(long, value_name = "VALUE", requires = "axis")]
     baseline: Option<String>,
-    /// Show the detail of these cells only; the first screen still speaks of all
-    #[arg(long = "where", value_name = "KEY=VALUE[,VALUE]")]
-    only: Vec<String>,
+    #[command(flatten)]
+    only: Where,
     /// Leave nothing out, however large the report gets
     #[arg(long)]
     full: bool,
@@ -41,13 +40,11 @@ pub fn execute(args: Args) -> Result<Exit> {
     let runs: Vec<Run> = args.runs.iter().map(|folder| super::open_run(folder)).collect::<Result<_>>()?;
     args.out.as_deref().map_or(Ok(()), spare_runs)?;
     let dataset = Dataset::new(&runs);
-    let compare = args.axis.map(|axis| comparison(&dataset, axis, args.baseline)).transpose()?;
-    let only = selector(&args.only, &[&dataset])?;
+    let compare = args.axis.map(|axis| along_axis(&dataset, &axis, args.baseline.as_deref())).transpose()?;
+    let only = args.only.selector(&[&dataset])?;
     if only.contains_key("size") {
-        bail!(
-            help = "`mpitrial compare --where` can pick sizes",
-            "--where picks cells here, and a cell is shown at all its sizes"
-        );
+        let help = "`mpitrial compare --where` can pick sizes";
+        bail!(help = help, "--where picks cells here, and a cell is shown at all its sizes");
     }
     let options = Options { compare, only, full: args.full, templates: args.template };
     let format = args.format.unwrap_or(match args.out.as_ref().and_then(|path| path.extension()?.to_str()) {
@@ -76,16 +73,4 @@ fn spare_runs(out: &Path) -> Result<()> {
         bail!(help = "choose another name for --out", "{} is part of the run", out.display());
     }
     Ok(())
-}
-
-fn comparison(dataset: &Dataset, axis: String, baseline: Option<String>) -> Result<CompareSpec> {
-    let values = values_of(&axis, &[dataset])?;
-    if values.len() < 2 {
-        bail!(
-            help = suggest(&axis, dataset.axes()),
-            "--axis: {axis} has only one value, so there is nothing to compare"
-        );
-    }
-    let baseline = baseline.map_or(Ok(values[0].clone()), |name| value_named(&name, &axis, &values))?;
-    Ok(CompareSpec { axis, baseline, filter: Selector::new(), margin: None, require: Vec::new() })
 }

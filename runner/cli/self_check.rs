@@ -4,13 +4,12 @@ use std::path::Path;
 
 use miette::{Result, bail};
 
-use super::history::Format;
 use super::run::{NewRun, perform};
+use super::stored::{Format, Where};
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
-use crate::export::{self, RowFormat};
 use crate::model::Exit;
 use crate::store::Run;
-use crate::suite;
+use crate::{export, present, suite};
 
 const ROUNDS: u32 = 20;
 
@@ -33,8 +32,8 @@ pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
     if margin <= 0.0 {
         bail!(help = "try `--margin 5%`", "no number of rounds shows a point to be within a margin of 0");
     }
-    let run = match stored_run(&new)? {
-        Some(run) => run,
+    let (run, terms) = match stored_run(&new)? {
+        Some(run) => (run, new.selection.filter),
         None => {
             if (*new.selection.rounds.get_or_insert(ROUNDS) as usize) < SelfCheck::FEWEST_LAUNCHES {
                 bail!("a self-check takes at least {} rounds", SelfCheck::FEWEST_LAUNCHES);
@@ -44,30 +43,27 @@ pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
             if let Some(exit) = stopped {
                 return Ok(exit);
             }
-            run
+            (run, Vec::new())
         }
     };
 
     let dataset = Dataset::of(&run);
+    let selector = Where { terms }.selector(&[&dataset])?;
+    let dataset = dataset.select(&selector);
     let cells = Judgement::of(&dataset, &[], &[], false);
     cells.reasons.iter().for_each(super::warn);
     let check = SelfCheck::of(&dataset, margin);
     if check.points.is_empty() {
-        super::say(format_args!(
-            "no point has the {} launches that a self-check takes",
-            SelfCheck::FEWEST_LAUNCHES
-        ));
+        let fewest = SelfCheck::FEWEST_LAUNCHES;
+        super::say(format_args!("no point has the {fewest} launches that a self-check takes"));
         return Ok(cells.exit.max(Exit::Undecided));
     }
-    let sections = || [export::self_check_section(&check, &dataset)];
-    super::print(|out| match format {
-        Format::Text => out.write_all(export::as_text(&sections()).as_bytes()),
-        Format::Md => out.write_all(export::as_markdown(&sections()).as_bytes()),
-        Format::Json => export::self_check_rows(&check, &dataset, RowFormat::Json, out),
-        Format::Csv => export::self_check_rows(&check, &dataset, RowFormat::Csv, out),
-    })?;
-    let cried_wolf = check.points.iter().any(|point| point.interleaved == Verdict::Regressed);
-    Ok(cells.exit.max(if cried_wolf { Exit::GateFailed } else { Exit::Ok }))
+    format.print(
+        || present::self_check(&check, &dataset),
+        |sink| export::self_check_rows(&check, &dataset, sink),
+    )?;
+    let is_false_alarm = check.points.iter().any(|point| point.interleaved == Verdict::Regressed);
+    Ok(cells.exit.max(if is_false_alarm { Exit::GateFailed } else { Exit::Ok }))
 }
 
 /// The run that is named in place of a suite. A folder that only has a bundled suite's name is none.
@@ -77,13 +73,9 @@ fn stored_run(new: &NewRun) -> Result<Option<Run>> {
     let Some(folder) = folder.filter(|folder| folder.join(crate::store::HEADER_FILE).exists()) else {
         return Ok(None);
     };
-    if !selection.set.is_empty()
-        || !selection.filter.is_empty()
-        || selection.rounds.is_some()
-        || new.out.is_some()
-    {
+    if !selection.set.is_empty() || selection.rounds.is_some() || new.out.is_some() {
         bail!(
-            help = "leave out `--set`, `--where`, `--rounds` and `--out`, or name a suite",
+            help = "leave out `--set`, `--rounds` and `--out`, or name a suite",
             "{} is a stored run, so nothing is launched",
             folder.display()
         );

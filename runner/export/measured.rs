@@ -3,14 +3,18 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::rows::{Field, Sheet, fields, spelt};
-use crate::analysis::{CellResult, Dataset, LaunchValue, Metric, Point};
-use crate::model::{Attachments, Launch, MetricInfo, Status};
+use itertools::{Itertools, chain};
+use serde_json::{Value as Json, json};
+
+use super::Attached;
+use super::rows::{RowSink, fields};
+use crate::analysis::{Cell, Dataset, LaunchValue, Metric, Point};
+use crate::model::{Launch, MetricInfo};
 
 /// One metric of a point. A point without numbers has a slot for each metric of its kernel, and so
 /// does a cell without sizes.
 struct Slot<'a> {
-    cell: &'a CellResult<'a>,
+    cell: Cell<'a>,
     point: Option<&'a Point<'a>>,
     info: Option<&'a MetricInfo>,
     metric: Option<&'a Metric<'a>>,
@@ -26,46 +30,41 @@ impl<'a> Slot<'a> {
                 let metrics = measured.iter().map(|metric| (Some(metric.info), Some(metric)));
                 let blanks = unmeasured.iter().map(|info| (Some(info), None));
                 let nameless = cell.kernel.metrics.is_empty().then_some((None, None));
-                metrics.chain(blanks).chain(nameless).map(move |(info, metric)| Slot {
-                    cell,
-                    point,
-                    info,
-                    metric,
-                })
+                let all = chain(metrics, blanks).chain(nameless);
+                all.map(move |(info, metric)| Slot { cell, point, info, metric })
             })
         })
     }
 
     /// `size`, `metric` and `unit`.
-    fn name(&self) -> [Field<'a>; 3] {
-        fields![
-            self.point.map(|point| point.size),
-            self.info.map(|info| &info.name),
-            self.info.map(|info| &info.unit)
-        ]
+    fn name(&self) -> [Json; 3] {
+        let (size, info) = (self.point.map(|point| point.size), self.info);
+        fields![size, info.map(|info| &info.name), info.map(|info| &info.unit)]
     }
 
     /// `status` and `reason`.
-    fn status(&self) -> [Field<'a>; 2] {
-        let (status, reason): (Status, _) =
-            self.point.map_or((self.cell.status, self.cell.reason), |point| (point.status, point.reason));
-        fields![status.name(), reason]
+    fn status(&self) -> [Json; 2] {
+        match self.point {
+            Some(point) => fields![point.status, point.reason],
+            None => fields![self.cell.status, self.cell.reason],
+        }
     }
 
     /// `better`, `definition` and `statistic`.
-    fn meaning(&self) -> [Field<'a>; 3] {
+    fn meaning(&self) -> [Json; 3] {
         let definition = self.info.map(|info| &info.definition);
-        fields![self.info.map(|info| spelt(info.better)), definition, self.cell.plan.statistic.to_string()]
+        fields![self.info.map(|info| info.better), definition, self.cell.plan.statistic]
     }
 }
 
-pub fn points(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
+pub fn points(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let checks = dataset.cells.iter().flat_map(|cell| &cell.standings);
     let labels: BTreeSet<&String> = checks.map(|check| &check.label).collect();
     let columns = "size metric unit median ci_low ci_high mean mean_abs_dev launches status reason min max \
                    samples sample_mean sample_p99 sample_max better definition statistic work note standing";
-    let standings = labels.iter().map(|label| format!("standing.{label}"));
-    let mut rows = sheet.with_columns(columns.split(' ').map(str::to_owned).chain(standings))?;
+    let standings = labels.iter().map(|label| format!("standing.{label}")).collect_vec();
+    let mut rows =
+        sink.begin(&dataset.columns, columns.split(' ').chain(standings.iter().map(String::as_str)))?;
     for slot in Slot::all(dataset) {
         let (cell, summary) = (slot.cell, slot.metric.map(|metric| metric.summary));
         let (interval, tail) =
@@ -86,28 +85,25 @@ pub fn points(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
             tail.map(|tail| tail.p99),
             tail.map(|tail| tail.max),
         ];
-        let rest = fields![cell.plan.work, slot.point.and_then(|point| point.note), spelt(cell.standing())];
-        let standings = labels.iter().map(|&label| {
-            cell.standings
-                .iter()
-                .find(|check| check.label == *label)
-                .map(|check| spelt(check.standing))
-                .into()
-        });
-        let numbers = slot.name().into_iter().chain(centre).chain(slot.status()).chain(extremes);
-        rows.of_cell(cell, numbers.chain(slot.meaning()).chain(rest).chain(standings))?;
+        let rest = fields![cell.plan.work, slot.point.and_then(|point| point.note), cell.standing()];
+        let check = |label| cell.standings.iter().find(|check| check.label == label);
+        let standings = labels.iter().map(|&label| json!(check(label.as_str()).map(|check| check.standing)));
+        rows.of_cell(
+            cell,
+            chain![slot.name(), centre, slot.status(), extremes, slot.meaning(), rest, standings],
+        )?;
     }
     rows.finish()
 }
 
 /// The columns after `value` are all that `import` needs to arrive at the same verdicts.
-pub fn launches(dataset: &Dataset, sheet: Sheet, each_sample: bool) -> io::Result<()> {
+pub fn launches(dataset: &Dataset, sink: RowSink, each_sample: bool) -> io::Result<()> {
     let sample = if each_sample { "sample iterations " } else { "" };
     let columns = format!(
         "size metric unit round value {sample}status reason better definition statistic per_time work rounds \
          max_rounds implied zips"
     );
-    let mut rows = sheet.with_columns(columns.split(' '))?;
+    let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
     let words = |words: Vec<String>| Some(words.join(" ")).filter(|words| !words.is_empty());
     let zips = words(dataset.runs.iter().flat_map(|run| &run.header.zips).map(|zip| zip.join("+")).collect());
     for slot in Slot::all(dataset) {
@@ -118,11 +114,9 @@ pub fn launches(dataset: &Dataset, sheet: Sheet, each_sample: bool) -> io::Resul
             let value = fields![launch.map(|launch| launch.launch.round), value];
             let sample = fields![number, launch.and_then(|launch| launch.measurement.iterations)];
             let per_time = launch.and_then(|launch| launch.series.per_time);
-            let plan =
-                fields![per_time, plan.work, plan.rounds, plan.max_rounds, implied.as_ref(), zips.as_ref()];
-            let numbers =
-                slot.name().into_iter().chain(value).chain(sample.into_iter().filter(|_| each_sample));
-            rows.of_cell(slot.cell, numbers.chain(slot.status()).chain(meaning.clone()).chain(plan))
+            let plan = fields![per_time, plan.work, plan.rounds, plan.max_rounds, implied, zips];
+            let sample = sample.into_iter().filter(|_| each_sample);
+            rows.of_cell(slot.cell, chain![slot.name(), value, sample, slot.status(), meaning.clone(), plan])
         };
         let Some(metric) = slot.metric else {
             row(None, None, None)?;
@@ -130,10 +124,9 @@ pub fn launches(dataset: &Dataset, sheet: Sheet, each_sample: bool) -> io::Resul
         };
         for launch in &metric.launches {
             if each_sample {
-                launch
-                    .samples()
-                    .zip(1..)
-                    .try_for_each(|(value, number)| row(Some(launch), Some(value), Some(number)))?;
+                for (value, number) in launch.samples().zip(1..) {
+                    row(Some(launch), Some(value), Some(number))?;
+                }
             } else {
                 row(Some(launch), Some(launch.value), None)?;
             }
@@ -146,9 +139,9 @@ fn host_of(launch: &Launch, rank: usize) -> Option<&String> {
     Some(&launch.observed.as_ref()?.ranks.get(rank)?.host)
 }
 
-pub fn thread_values(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
-    let mut rows =
-        sheet.with_columns("size metric unit round value rank thread host status reason".split(' '))?;
+pub fn thread_values(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    let mut rows = sink
+        .begin(&dataset.columns, "size metric unit round value rank thread host status reason".split(' '))?;
     for slot in Slot::all(dataset) {
         let threads = slot.cell.keys.get("threads").and_then(|threads| threads.as_number());
         let threads = threads.map_or(1, |threads| (threads as usize).max(1));
@@ -156,41 +149,38 @@ pub fn thread_values(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
             for (index, &value) in series.by_thread.iter().enumerate() {
                 let rank = index / threads;
                 let own = fields![launch.round, value, rank, index % threads, host_of(launch, rank)];
-                rows.of_cell(slot.cell, slot.name().into_iter().chain(own).chain(slot.status()))?;
+                rows.of_cell(slot.cell, chain![slot.name(), own, slot.status()])?;
             }
         }
     }
     rows.finish()
 }
 
-pub fn pairs(dataset: &Dataset, sides: &[Attachments], sheet: Sheet) -> io::Result<()> {
+pub fn pairs(dataset: &Dataset, attached: &[Attached], sink: RowSink) -> io::Result<()> {
     let columns = "size metric unit round value from_rank from_host to_rank to_host status reason";
-    let mut rows = sheet.with_columns(columns.split(' '))?;
-    let mut launches: Vec<_> = dataset.runs.iter().flat_map(|run| &run.launches).zip(sides).collect();
-    launches.sort_by_key(|(launch, _)| launch.cell);
-    for (launch, side) in launches {
-        let cell = &dataset.cells[launch.cell];
-        for row in &side.pairs {
+    let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
+    for &(cell, launch, ref side) in attached {
+        for row in side.pairs.iter().filter(|row| cell.point(row.size).is_some()) {
             let info = cell.kernel.metrics.iter().find(|info| info.name == row.metric);
             let status = Slot { cell, point: cell.point(row.size), info, metric: None }.status();
             for (to, value) in row.to.iter().enumerate().filter(|(_, value)| value.is_some()) {
                 let value = fields![row.size, &row.metric, info.map(|info| &info.unit), launch.round, *value];
                 let ends = fields![row.from, host_of(launch, row.from as usize), to, host_of(launch, to)];
-                rows.of_cell(cell, value.into_iter().chain(ends).chain(status.clone()))?;
+                rows.of_cell(cell, chain![value, ends, status.clone()])?;
             }
         }
     }
     rows.finish()
 }
 
-pub fn models(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
+pub fn models(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let columns = "segment from_size to_size sizes latency bandwidth time_per_byte relative_error";
-    let mut rows = sheet.with_columns(columns.split(' '))?;
+    let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
     for cell in &dataset.cells {
-        for (piece, number) in cell.model().into_iter().flat_map(|model| model.segments).zip(1_usize..) {
+        for (piece, number) in cell.model().into_iter().zip(1_usize..) {
             let span = fields![number, piece.from_size, piece.to_size, piece.sizes];
             let line = fields![piece.latency, piece.bandwidth, piece.per_byte, piece.error];
-            rows.of_cell(cell, span.into_iter().chain(line))?;
+            rows.of_cell(cell, chain(span, line))?;
         }
     }
     rows.finish()

@@ -1,28 +1,23 @@
-//! Results for other programs: tidy rows, verdicts for CI systems, traces and baselines.
+//! Results for other programs: tidy rows, JUnit, traces and baselines.
 //!
 //! Column names are a promise to users' scripts. Add columns at the end; never rename one.
 
 mod baseline;
-mod history;
+mod judged;
+mod junit;
 mod measured;
 mod observed;
 mod rows;
-mod section;
-mod self_check;
 mod trace;
-pub mod verdicts;
-
-use std::io;
 
 pub use baseline::open_shrunk;
-pub use history::{history_rows, history_sections};
-pub use rows::RowFormat;
-pub use section::{Section, as_markdown, as_text};
-pub use self_check::{self_check_rows, self_check_section};
+pub use judged::{history_rows, self_check_rows, verdict_rows};
+pub use junit::write_junit;
+pub use rows::{RowFormat, RowSink};
 pub use trace::write_trace;
 
-use crate::analysis::Dataset;
-use crate::model::Attachments;
+use crate::analysis::{Cell, Dataset};
+use crate::model::{Attachments, Launch};
 
 /// What one row stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -53,27 +48,28 @@ pub enum Level {
     Finding,
 }
 
-/// Writes the rows of a dataset of one run. `sides` holds each launch's side file, for [`Level::Pair`].
+/// A launch with its cell and its side file.
+pub type Attached<'a> = (Cell<'a>, &'a Launch, Attachments);
+
+/// `attached` is for [`Level::Pair`].
 pub fn write_rows(
     dataset: &Dataset,
-    sides: &[Attachments],
+    attached: &[Attached],
     level: Level,
-    format: RowFormat,
-    out: &mut dyn io::Write,
-) -> io::Result<()> {
-    let sheet = rows::Sheet { keys: &dataset.columns, format, out };
+    sink: RowSink,
+) -> std::io::Result<()> {
     match level {
-        Level::Point => measured::points(dataset, sheet),
-        Level::Launch => measured::launches(dataset, sheet, false),
-        Level::Sample => measured::launches(dataset, sheet, true),
-        Level::ThreadValue => measured::thread_values(dataset, sheet),
-        Level::Pair => measured::pairs(dataset, sides, sheet),
-        Level::Model => measured::models(dataset, sheet),
-        Level::Rank => observed::threads(dataset, sheet, true),
-        Level::Thread => observed::threads(dataset, sheet, false),
-        Level::Host => observed::hosts(dataset, sheet),
-        Level::Cpu => observed::cpus(dataset, sheet),
-        Level::Evidence => observed::evidence(dataset, sheet),
-        Level::Finding => observed::findings(dataset, sheet),
+        Level::Point => measured::points(dataset, sink),
+        Level::Launch => measured::launches(dataset, sink, false),
+        Level::Sample => measured::launches(dataset, sink, true),
+        Level::ThreadValue => measured::thread_values(dataset, sink),
+        Level::Pair => measured::pairs(dataset, attached, sink),
+        Level::Model => measured::models(dataset, sink),
+        Level::Rank => observed::threads(dataset, sink, true),
+        Level::Thread => observed::threads(dataset, sink, false),
+        Level::Host => observed::hosts(dataset, sink),
+        Level::Cpu => observed::cpus(dataset, sink),
+        Level::Evidence => observed::evidence(dataset, sink),
+        Level::Finding => observed::findings(dataset, sink),
     }
 }

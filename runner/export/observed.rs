@@ -6,27 +6,33 @@
 use std::collections::BTreeSet;
 use std::io;
 
+use itertools::Itertools;
 use serde::Serialize;
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
 
-use super::rows::{Field, Sheet, fields, spelt};
-use crate::analysis::{CellResult, Dataset};
+use super::rows::{RowSink, fields};
+use crate::analysis::Dataset;
 use crate::model::{CpuUsage, HostUsage, Observation, RankUsage, ThreadUsage};
 
 type Record = Map<String, Json>;
 
 fn record(usage: impl Serialize) -> Record {
-    match spelt(usage) {
+    match json!(usage) {
         Json::Object(fields) => fields,
         _ => Record::new(),
     }
+}
+
+fn joined(mut fields: Record, more: impl Serialize) -> Record {
+    fields.extend(record(more));
+    fields
 }
 
 /// A row for each record of each launch. The columns are `leading`, then all other fields by name;
 /// those of a blank observation are there even if no record has them.
 fn write(
     dataset: &Dataset,
-    sheet: Sheet,
+    sink: RowSink,
     leading: &str,
     records: impl Fn(&Observation) -> Vec<Record>,
 ) -> io::Result<()> {
@@ -37,17 +43,13 @@ fn write(
     };
     let blank = blank();
     let all = observations().map(|(.., observed)| observed).chain([&blank]).flat_map(&records);
-    let mut others = BTreeSet::new();
-    all.for_each(|record| others.extend(record.into_iter().map(|(name, _)| name)));
-    let mut columns: Vec<&str> = leading.split(' ').collect();
-    others.retain(|name| !columns.contains(&name.as_str()));
-    columns.extend(others.iter().map(String::as_str));
-
-    let mut rows = sheet.with_columns(["round"].iter().chain(&columns))?;
+    let names: BTreeSet<String> = all.flat_map(|record| record.into_iter().map(|(name, _)| name)).collect();
+    let columns = ["round"].into_iter().chain(leading.split(' ')).chain(names.iter().map(String::as_str));
+    let mut rows = sink.begin(&dataset.columns, columns.unique())?;
     for (cell, round, observed) in observations() {
         for mut record in records(observed) {
-            let values = columns.iter().map(|&column| Field::from(record.remove(column)));
-            rows.of_cell(cell, fields![round].into_iter().chain(values))?;
+            record.insert("round".into(), round.into());
+            rows.of_cell(cell, rows.named(record.into()))?;
         }
     }
     rows.finish()
@@ -59,9 +61,9 @@ fn blank() -> Observation {
     Observation { ranks: vec![rank], hosts: vec![host], ..Observation::default() }
 }
 
-pub fn threads(dataset: &Dataset, sheet: Sheet, by_rank: bool) -> io::Result<()> {
+pub fn threads(dataset: &Dataset, sink: RowSink, by_rank: bool) -> io::Result<()> {
     let leading = "rank thread host cpus policy cpu_time wait_time migrations placed_on autogroup";
-    write(dataset, sheet, leading, |observed| {
+    write(dataset, sink, leading, |observed| {
         let mut records = Vec::new();
         for (rank, usage) in observed.ranks.iter().enumerate() {
             let mut whole = record(usage);
@@ -71,15 +73,10 @@ pub fn threads(dataset: &Dataset, sheet: Sheet, by_rank: bool) -> io::Result<()>
                 whole.insert("provided_thread_level".into(), level);
             }
             let threads = usage.threads.iter().enumerate().map(|(thread, usage)| {
-                let mut own = record(usage);
-                own.extend([
-                    ("thread".into(), thread.into()),
-                    ("cpu_share".into(), usage.cpu_share().into()),
-                ]);
-                own
+                joined(record(usage), json!({ "thread": thread, "cpu_share": usage.cpu_share() }))
             });
             let parts = if by_rank { vec![together(threads)] } else { threads.collect() };
-            records.extend(parts.into_iter().map(|part| whole.clone().into_iter().chain(part).collect()));
+            records.extend(parts.into_iter().map(|part| joined(whole.clone(), part)));
         }
         records
     })
@@ -115,10 +112,10 @@ fn together(mut parts: impl Iterator<Item = Record>) -> Record {
     whole
 }
 
-pub fn hosts(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
+pub fn hosts(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let leading = "host wall_time other_load idle_time stolen_time kernel_messages scheduler_settings \
                    load_processes load_restarts load_cpu_time";
-    write(dataset, sheet, leading, |observed| {
+    write(dataset, sink, leading, |observed| {
         let hosts = observed.hosts.iter().map(|host| {
             let mut whole = record(host);
             whole.extend(together(host.cpus.iter().map(record)));
@@ -131,30 +128,20 @@ pub fn hosts(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
     })
 }
 
-pub fn cpus(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
-    write(dataset, sheet, "host cpu wall_time", |observed| {
+pub fn cpus(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    write(dataset, sink, "host cpu wall_time", |observed| {
         let cpus = observed.hosts.iter().flat_map(|host| host.cpus.iter().map(move |cpu| (host, cpu)));
-        let records = cpus.map(|(host, cpu)| {
-            let mut own = record(cpu);
-            own.extend([
-                ("host".into(), host.name.clone().into()),
-                ("wall_time".into(), host.wall_time.into()),
-            ]);
-            own
-        });
-        records.collect()
+        let of_host = |host: &HostUsage| json!({ "host": host.name, "wall_time": host.wall_time });
+        cpus.map(|(host, cpu)| joined(record(cpu), of_host(host))).collect()
     })
 }
 
-pub fn evidence(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
-    let mut rows = sheet.with_columns(["round", "label", "standing", "detail"])?;
+pub fn evidence(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    let mut rows = sink.begin(&dataset.columns, "round label standing detail".split(' '))?;
     for cell in &dataset.cells {
         for (_, launch) in &cell.launches {
             for check in &launch.evidence {
-                rows.of_cell(
-                    cell,
-                    fields![launch.round, &check.label, spelt(check.standing), &check.detail],
-                )?;
+                rows.of_cell(cell, fields![launch.round, check.label, check.standing, check.detail])?;
             }
         }
     }
@@ -162,15 +149,15 @@ pub fn evidence(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
 }
 
 /// A finding has a row for each cell that it is about, or one without keys if it is about the whole run.
-pub fn findings(dataset: &Dataset, sheet: Sheet) -> io::Result<()> {
-    let mut rows = sheet.with_columns(["kind", "text", "next_step"])?;
-    for finding in dataset.runs.iter().flat_map(crate::findings::of) {
-        let cells = finding.cells.iter().map(|&cell| dataset.cells.get(cell));
-        for cell in cells.chain(finding.cells.is_empty().then_some(None::<&CellResult>)) {
-            rows.add(
-                |key| cell?.keys.get(key),
-                fields![spelt(finding.kind), &finding.text, &finding.next_step],
-            )?;
+pub fn findings(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    let mut rows = sink.begin(&dataset.columns, "kind text next_step".split(' '))?;
+    for finding in crate::findings::of_dataset(dataset) {
+        let fields = fields![finding.kind, finding.text, finding.next_step];
+        for &cell in &finding.cells {
+            rows.of_cell(&dataset.cells[cell], fields.clone())?;
+        }
+        if finding.cells.is_empty() {
+            rows.add(|_| None, fields)?;
         }
     }
     rows.finish()

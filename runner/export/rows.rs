@@ -1,11 +1,11 @@
 //! Streams rows as CSV or as a JSON array of flat objects, so that both always have the same columns.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
-use serde::Serialize;
+use itertools::Itertools;
+use serde_json::Value as Json;
 
-use crate::analysis::CellResult;
+use crate::analysis::Cell;
 use crate::model::Value;
 use crate::text::escape::guard;
 
@@ -15,31 +15,19 @@ pub enum RowFormat {
     Json,
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(untagged)]
-pub(super) enum Field<'a> {
-    Null,
-    Bool(bool),
-    Int(i128),
-    Float(f64),
-    Text(Cow<'a, str>),
-}
-
-/// Turns each of its arguments into a [`Field`].
+/// Its arguments as a run folder spells them. What is absent or not finite is null.
 macro_rules! fields {
-    ($($value:expr),* $(,)?) => { [$($crate::export::rows::Field::from($value)),*] };
+    ($($value:expr),* $(,)?) => { [$(serde_json::json!($value)),*] };
 }
 pub(super) use fields;
 
-/// Where rows will go, and the key columns that come first in each.
-pub(super) struct Sheet<'w> {
-    pub keys: &'w [String],
-    pub format: RowFormat,
-    pub out: &'w mut dyn Write,
-}
+/// Where rows will go.
+pub struct RowSink<'w>(pub RowFormat, pub &'w mut dyn Write);
 
 pub(super) struct Rows<'w> {
-    keys: &'w [String],
+    keys: Vec<String>,
+    /// Those after the keys.
+    columns: Vec<String>,
     target: Target<'w>,
 }
 
@@ -53,58 +41,60 @@ enum Target<'w> {
     },
 }
 
-impl<'w> Sheet<'w> {
-    pub fn with_columns<S: AsRef<str>>(self, columns: impl IntoIterator<Item = S>) -> io::Result<Rows<'w>> {
-        let own = columns.into_iter().map(|column| column.as_ref().to_owned());
-        let names = self.keys.iter().cloned().chain(own);
-        let target = match self.format {
-            RowFormat::Csv => {
-                let mut writer = csv::Writer::from_writer(self.out);
-                writer.write_record(names.map(|name| guard(&name).into_owned())).map_err(io_error)?;
+impl<'w> RowSink<'w> {
+    /// Each row starts with the keys.
+    pub(super) fn begin<'c>(
+        self,
+        keys: &[String],
+        columns: impl Iterator<Item = &'c str>,
+    ) -> io::Result<Rows<'w>> {
+        let columns: Vec<String> = columns.map(str::to_owned).collect();
+        let names = keys.iter().chain(&columns);
+        let target = match self {
+            RowSink(RowFormat::Csv, out) => {
+                let mut writer = csv::Writer::from_writer(out);
+                writer.write_record(names.map(|name| guard(name).into_owned())).map_err(io_error)?;
                 Target::Csv(Box::new(writer))
             }
-            RowFormat::Json => {
-                let names = names.map(|name| serde_json::Value::from(name).to_string()).collect();
-                Target::Json { out: self.out, names, is_empty: true }
+            RowSink(RowFormat::Json, out) => {
+                let names = names.map(|name| Json::from(name.as_str()).to_string()).collect();
+                Target::Json { out, names, is_empty: true }
             }
         };
-        Ok(Rows { keys: self.keys, target })
+        Ok(Rows { keys: keys.to_vec(), columns, target })
     }
 }
 
 impl Rows<'_> {
-    pub fn of_cell<'f>(
-        &mut self,
-        cell: &'f CellResult,
-        fields: impl IntoIterator<Item = Field<'f>>,
-    ) -> io::Result<()> {
+    pub fn of_cell(&mut self, cell: Cell, fields: impl IntoIterator<Item = Json>) -> io::Result<()> {
         self.add(|key| cell.keys.get(key), fields)
     }
 
-    pub fn add<'f>(
+    /// From an object with a field for each column that is not null.
+    pub fn named(&self, mut record: Json) -> Vec<Json> {
+        self.columns.iter().map(|column| record.get_mut(column).map(Json::take).unwrap_or_default()).collect()
+    }
+
+    pub fn add<'v>(
         &mut self,
-        value_of: impl Fn(&str) -> Option<&'f Value>,
-        fields: impl IntoIterator<Item = Field<'f>>,
+        value_of: impl Fn(&str) -> Option<&'v Value>,
+        fields: impl IntoIterator<Item = Json>,
     ) -> io::Result<()> {
-        let fields = self.keys.iter().map(|key| Field::from(value_of(key))).chain(fields);
+        let keys = self.keys.iter().map(|key| serde_json::json!(value_of(key)));
+        let fields = keys.chain(fields).map(flat);
         match &mut self.target {
             Target::Csv(writer) => {
-                for field in fields {
-                    match field {
-                        Field::Null => writer.write_field(""),
-                        Field::Text(text) => writer.write_field(guard(&text).as_bytes()),
-                        plain => writer.write_field(serde_json::to_vec(&plain)?),
-                    }
-                    .map_err(io_error)?;
-                }
-                writer.write_record(None::<&[u8]>).map_err(io_error)
+                let texts = fields.map(|field| match field {
+                    Json::Null => String::new(),
+                    Json::String(text) => guard(&text).into_owned(),
+                    plain => plain.to_string(),
+                });
+                writer.write_record(texts).map_err(io_error)
             }
             Target::Json { out, names, is_empty } => {
                 let mut row = Vec::from(if std::mem::take(is_empty) { "[\n" } else { ",\n" });
                 for (index, field) in fields.enumerate() {
-                    row.push(if index == 0 { b'{' } else { b',' });
-                    row.extend(names[index].as_bytes());
-                    row.push(b':');
+                    write!(row, "{}{}:", if index == 0 { '{' } else { ',' }, names[index])?;
                     serde_json::to_writer(&mut row, &field)?;
                 }
                 row.push(b'}');
@@ -129,85 +119,15 @@ fn io_error(error: csv::Error) -> io::Error {
     }
 }
 
-impl From<f64> for Field<'_> {
-    fn from(number: f64) -> Self {
-        if number.is_finite() { Field::Float(number) } else { Field::Null }
-    }
-}
-
-macro_rules! from_integers {
-    ($($kind:ty),*) => { $(
-        impl From<$kind> for Field<'_> {
-            fn from(number: $kind) -> Self {
-                Field::Int(number as i128)
-            }
-        }
-    )* };
-}
-from_integers!(u32, u64, usize, i64);
-
-impl<'a> From<&'a str> for Field<'a> {
-    fn from(text: &'a str) -> Self {
-        Field::Text(text.into())
-    }
-}
-
-impl<'a> From<&'a String> for Field<'a> {
-    fn from(text: &'a String) -> Self {
-        Field::Text(text.into())
-    }
-}
-
-impl From<String> for Field<'_> {
-    fn from(text: String) -> Self {
-        Field::Text(text.into())
-    }
-}
-
-impl<'a> From<&'a Value> for Field<'a> {
-    fn from(value: &'a Value) -> Self {
-        match value {
-            Value::Bool(flag) => Field::Bool(*flag),
-            Value::Int(int) => (*int).into(),
-            Value::Float(float) => (*float).into(),
-            Value::Text(text) => text.into(),
-        }
-    }
-}
-
-impl<'a, T: Into<Field<'a>>> From<Option<T>> for Field<'a> {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Field::Null, Into::into)
-    }
-}
-
 /// Rows are flat, so a list of numbers is joined by commas, and any other list or map by newlines.
-impl From<serde_json::Value> for Field<'_> {
-    fn from(json: serde_json::Value) -> Self {
-        use serde_json::Value as Json;
-        let plain = |json: &Json| json.as_str().map_or_else(|| json.to_string(), str::to_owned);
-        match json {
-            Json::Null => Field::Null,
-            Json::Bool(flag) => Field::Bool(flag),
-            Json::Number(number) => number.as_i128().map_or(number.as_f64().into(), Field::Int),
-            Json::String(text) => text.into(),
-            Json::Array(items) => {
-                let joint = if items.iter().all(Json::is_number) { "," } else { "\n" };
-                items.iter().map(plain).collect::<Vec<_>>().join(joint).into()
-            }
-            Json::Object(map) => map
-                .iter()
-                .map(|(key, value)| format!("{key}={}", plain(value)))
-                .collect::<Vec<_>>()
-                .join("\n")
-                .into(),
-        }
+fn flat(field: Json) -> Json {
+    let plain = |json: &Json| json.as_str().map_or_else(|| json.to_string(), str::to_owned);
+    match field {
+        Json::Array(items) if items.iter().all(Json::is_number) => items.iter().join(",").into(),
+        Json::Array(items) => items.iter().map(plain).join("\n").into(),
+        Json::Object(map) => map.iter().map(|(key, item)| format!("{key}={}", plain(item))).join("\n").into(),
+        scalar => scalar,
     }
-}
-
-/// A value as a run folder spells it.
-pub(super) fn spelt(value: impl Serialize) -> serde_json::Value {
-    serde_json::to_value(value).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -7,34 +7,26 @@ use std::io::{self, Write};
 
 use serde_json::{Value as Json, json};
 
-use crate::analysis::Dataset;
-use crate::model::Attachments;
+use super::Attached;
 
-/// `sides` holds each launch's side file, for a dataset of one run.
-pub fn write_trace(dataset: &Dataset, sides: &[Attachments], out: &mut dyn Write) -> io::Result<()> {
-    let keys = dataset.naming_keys();
-    let mut launches: Vec<_> = dataset.runs.iter().flat_map(|run| &run.launches).zip(sides).collect();
-    launches.retain(|(_, side)| !side.timelines.is_empty());
-    launches.sort_by_key(|(launch, _)| (launch.cell, launch.round));
-
+/// The keys name a cell.
+pub fn write_trace(keys: &[String], attached: &[Attached], out: &mut dyn Write) -> io::Result<()> {
     write!(out, r#"{{"displayTimeUnit":"ms","traceEvents":["#)?;
     let mut joint = "";
     let mut event = |event: Json| write!(out, "{}\n{event}", std::mem::replace(&mut joint, ","));
     // Perfetto takes threads of one number for one thread, so no number is used twice.
     let mut ids = 1_u64..;
-    for (launch, side) in launches {
+    for (cell, launch, side) in attached.iter().filter(|(.., side)| !side.timelines.is_empty()) {
         let pid = ids.next();
-        let name = format!("{} round {}", dataset.cells[launch.cell].describe(&keys), launch.round);
+        let name = format!("{} round {}", cell.describe(keys), launch.round);
         event(json!({ "ph": "M", "name": "process_name", "pid": pid, "args": { "name": name } }))?;
         for timeline in &side.timelines {
             let tid = ids.next();
             let usage =
                 launch.observed.as_ref().and_then(|observed| observed.ranks.get(timeline.rank as usize));
             let host = usage.map(|usage| format!(" on {}", usage.host)).unwrap_or_default();
-            let name = format!("rank {} thread {}{host}", timeline.rank, timeline.thread);
-            event(
-                json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": { "name": name } }),
-            )?;
+            let args = json!({ "name": format!("rank {} thread {}{host}", timeline.rank, timeline.thread) });
+            event(json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args }))?;
             for stay in &timeline.stays {
                 // Whole microseconds, as rounding must not let one stay overlap the next.
                 let [start, end] = [stay.start, stay.end].map(|seconds| (seconds * 1e6).round() as u64);

@@ -128,7 +128,7 @@ pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
     };
     let spins =
         |observed: &Observation| observed.ranks.iter().filter_map(|rank| rank.yields).max() == Some(0);
-    subject.recurring(0.5, |observed| spins(observed).then(|| on_any_host(observed, look))?)
+    subject.recurring(0.5, |observed| if spins(observed) { on_any_host(observed, look) } else { None })
 }
 
 pub fn uneven_shares(subject: &Subject) -> Option<Symptom> {

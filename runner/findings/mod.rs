@@ -11,9 +11,11 @@ mod spread;
 mod tests;
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 
 use serde::Serialize;
 
+use crate::analysis::Dataset;
 use crate::model::{Header, Launch, Observation, StoredCell, Value};
 use crate::store::Run;
 
@@ -95,6 +97,24 @@ const RULES: [(Kind, CellRule, Option<RunRule>); 10] = [
     (Kind::BusyMachine, machine::busy_cell, Some(machine::busy_run)),
     (Kind::Autogroup, machine::autogroup, None),
 ];
+
+/// Those of all its runs, with indices into the dataset's cells.
+pub fn of_dataset(dataset: &Dataset) -> Vec<Finding> {
+    let sources =
+        dataset.cells.iter().flat_map(|cell| cell.sources.iter().map(|source| (source, cell.index)));
+    let places: HashMap<_, _> = sources.collect();
+    let mut all = Vec::new();
+    for (index, run) in dataset.runs.iter().enumerate() {
+        for finding in of(run) {
+            let cells = finding.cells.iter().filter_map(|&cell| places.get(&(index, cell)).copied());
+            let cells: Vec<usize> = cells.collect();
+            if !cells.is_empty() || finding.cells.is_empty() {
+                all.push(Finding { cells, ..finding });
+            }
+        }
+    }
+    all
+}
 
 pub fn of(run: &Run) -> Vec<Finding> {
     let header = &run.header;

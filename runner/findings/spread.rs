@@ -14,7 +14,10 @@ const LEAST: usize = 6;
 /// by the launch's place in the cell. Values are above 0.
 pub type Values<'a> = (&'a MetricInfo, BTreeMap<u64, Vec<(usize, f64)>>);
 
-fn values<'s, 'a>(subject: &'s Subject<'a>) -> Option<&'s Values<'a>> {
+fn values<'s, 'a>(subject: &'s Subject<'a>, fewest_launches: usize) -> Option<&'s Values<'a>> {
+    if subject.launches.len() < fewest_launches {
+        return None;
+    }
     subject.values.get_or_init(|| reduced(subject)).as_ref()
 }
 
@@ -29,10 +32,8 @@ fn reduced<'a>(subject: &Subject<'a>) -> Option<Values<'a>> {
     let mut values = BTreeMap::<_, Vec<_>>::new();
     for (place, measured) in measurements {
         let series = measured.series.iter().find(|series| series.metric == *name);
-        if let Some(value) = series
-            .and_then(|series| reduce(&series.samples, subject.cell.statistic))
-            .filter(|&value| value > 0.0)
-        {
+        let value = series.and_then(|series| reduce(&series.samples, subject.cell.statistic));
+        if let Some(value) = value.filter(|&value| value > 0.0) {
             values.entry(measured.size).or_default().push((place, value));
         }
     }
@@ -40,7 +41,7 @@ fn reduced<'a>(subject: &Subject<'a>) -> Option<Values<'a>> {
 }
 
 pub fn two_groups(subject: &Subject) -> Option<Symptom> {
-    let (metric, values) = (subject.launches.len() >= LEAST).then(|| values(subject))??;
+    let (metric, values) = values(subject, LEAST)?;
     let split = |(at, launches): (&u64, &Vec<(usize, f64)>)| {
         let ascending = sorted(launches.iter().map(|&(_, value)| value));
         let cut = widest_gap(&ascending)?;
@@ -81,27 +82,21 @@ fn widest_gap(ascending: &[f64]) -> Option<usize> {
 
 /// For each launch, when it started and how much worse than usual it was, as a logarithm.
 fn departures(subject: &Subject) -> Vec<(f64, f64)> {
-    let Some((metric, values)) = (subject.launches.len() >= 3).then(|| values(subject)).flatten() else {
-        return Vec::new();
-    };
+    let Some((metric, values)) = values(subject, 3) else { return Vec::new() };
     let sign = if metric.better == Better::Lower { 1.0 } else { -1.0 };
     let mut by_launch = vec![Vec::new(); subject.launches.len()];
     for launches in values.values() {
         let usual = median(launches.iter().map(|&(_, value)| value)).unwrap_or(1.0);
         launches.iter().for_each(|&(place, value)| by_launch[place].push(sign * (value / usual).ln()));
     }
-    subject
-        .launches
-        .iter()
-        .zip(by_launch)
-        .filter_map(|(launch, all)| Some((launch.started, mean(&all)?)))
-        .collect()
+    let launches = subject.launches.iter().zip(by_launch);
+    launches.filter_map(|(launch, all)| Some((launch.started, mean(&all)?))).collect()
 }
 
 pub fn cell_drift(subject: &Subject) -> Option<Symptom> {
     // Every cell is one more chance of a false alarm.
     let level = 0.01 / subject.header.cells.len() as f64;
-    (subject.launches.len() >= 2 * LEAST).then(|| drift(departures(subject), level))?
+    if subject.launches.len() < 2 * LEAST { None } else { drift(departures(subject), level) }
 }
 
 pub fn run_drift(subjects: &[Subject]) -> Option<Symptom> {

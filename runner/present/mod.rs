@@ -1,13 +1,18 @@
-//! Reports: HTML, Markdown, plain text, and the summary that ends a run.
+//! What people read. Each command's result becomes one [`Document`], which is then laid out as a page,
+//! Markdown or text by the templates (`render`), or for a terminal or a pull request (`brief`).
 //!
-//! `compose` turns analysed runs into the view model of `view`, drawing with `plot`; `render` lays
-//! that out with templates. Nothing reads the clock, so a run always gives the same bytes.
+//! Nothing reads the clock, so a run always gives the same bytes.
 
+mod brief;
 mod compose;
+mod document;
+mod history;
+mod names;
+mod phrases;
 mod plot;
 mod render;
-mod summary;
-mod view;
+mod self_check;
+mod verdicts;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,9 +23,11 @@ use crate::analysis::Dataset;
 use crate::files::{cannot, write_whole};
 use crate::model::{CompareSpec, Selector};
 use crate::store::Run;
+pub use document::Document;
+pub use history::history;
 use render::Templates;
-pub use summary::summary;
-use view::View;
+pub use self_check::self_check;
+pub use verdicts::{limit_title, limit_values, outcome, pair_record, pair_values, remarks, verdicts};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -47,7 +54,7 @@ pub struct Options {
 }
 
 pub struct Report {
-    view: View,
+    document: Document,
     templates: Templates,
 }
 
@@ -58,10 +65,22 @@ pub fn write_into(run: &Run) -> Result<()> {
     report.write(Format::Md, &run.folder.join("report.md"))
 }
 
+/// What a terminal shows after a run: the main numbers, and then the answer, where the eye lands.
+pub fn summary(run: &Run) -> String {
+    compose::summary(&Dataset::of(run)).text()
+}
+
+impl Document {
+    /// As a page, with the bundled templates.
+    pub fn html(&self) -> Result<String> {
+        Templates::new(None)?.render("report.html", self)
+    }
+}
+
 impl Report {
     pub fn new(dataset: &Dataset, options: &Options) -> Result<Report> {
         let templates = Templates::new(options.templates.as_deref())?;
-        Ok(Report { view: compose::report(dataset, options), templates })
+        Ok(Report { document: compose::report(dataset, options), templates })
     }
 
     /// Markdown has no plots until it is written, for they are files beside it.
@@ -71,7 +90,7 @@ impl Report {
             Format::Md => "report.md",
             Format::Text => "report.txt",
         };
-        self.templates.render(name, &self.view)
+        self.templates.render(name, &self.document)
     }
 
     /// A template's error leaves the files of an earlier report as they are.
@@ -81,24 +100,24 @@ impl Report {
             return fs::write(path, self.render(format)?).map_err(cannot("write", path));
         }
         let folder = plot_folder(path);
-        for (figure, number) in self.view.figures_mut().zip(1..) {
+        for (figure, number) in self.document.figures_mut().zip(1..) {
             figure.file = (format == Format::Md).then(|| format!("{folder}/plot-{number}.svg"));
         }
         let text = self.render(format)?;
         if format == Format::Md {
             self.write_plots(&path.with_file_name(folder))?;
         }
-        match path.is_symlink() {
-            true => fs::write(path, text).map_err(cannot("write", path)),
-            false => write_whole(path, text.as_bytes()),
+        if path.is_symlink() {
+            return fs::write(path, text).map_err(cannot("write", path));
         }
+        write_whole(path, text.as_bytes())
     }
 
     fn write_plots(&mut self, folder: &Path) -> Result<()> {
-        let style = self.templates.render("plot.css", &View::default())?;
+        let style = self.templates.render("plot.css", &Document::default())?;
         let file = |number: usize| folder.join(format!("plot-{number}.svg"));
         let mut next = 1;
-        for figure in self.view.figures_mut() {
+        for figure in self.document.figures_mut() {
             fs::create_dir_all(folder).map_err(cannot("create", folder))?;
             let svg = figure.drawing.standalone(&figure.title, &style);
             fs::write(file(next), svg).map_err(cannot("write", &file(next)))?;

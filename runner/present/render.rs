@@ -8,9 +8,10 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
-use super::view::{View, with_note};
+use super::document::{Document, with_note};
 use crate::files::cannot;
-use crate::text::{escape, units};
+use crate::text::escape;
+use crate::text::units::{self, or_missing};
 
 /// Before a name, it reaches the bundled template even if that is overridden.
 const BUNDLED_PREFIX: &str = "bundled/";
@@ -42,12 +43,8 @@ impl Templates {
         if let Some(folder) = folder {
             fs::read_dir(folder).map_err(cannot("read the templates in", folder))?;
             if !BUNDLED.iter().any(|(name, _)| folder.join(name).exists()) {
-                let names = BUNDLED.map(|(name, _)| name).join(", ");
-                bail!(
-                    help = format!("give it one of: {names}"),
-                    "{} overrides no template",
-                    folder.display()
-                );
+                let help = format!("give it one of: {}", BUNDLED.map(|(name, _)| name).join(", "));
+                bail!(help = help, "{} overrides no template", folder.display());
             }
         }
         let mut environment = Environment::new();
@@ -76,8 +73,8 @@ impl Templates {
         Ok(Templates { environment, folder: folder.map(Path::to_owned) })
     }
 
-    pub fn render(&self, name: &str, view: &View) -> Result<String> {
-        let report = Value::from(Serde(view));
+    pub fn render(&self, name: &str, document: &Document) -> Result<String> {
+        let report = Value::from(Serde(document));
         let variables = minijinja::context! { report => report.clone(), ..report };
         let rendered = self.environment.get_template(name).and_then(|template| template.render(variables));
         rendered.map_err(|error| self.explain(&error))
@@ -121,12 +118,11 @@ fn load(folder: Option<&Path>, name: &str) -> Result<Option<String>, Error> {
 }
 
 fn add_filters(environment: &mut Environment) {
-    let or_missing = |text: Option<String>| text.unwrap_or_else(|| units::MISSING.to_owned());
-    environment.add_filter("quantity", move |value: Option<f64>, unit: &str| {
+    environment.add_filter("quantity", |value: Option<f64>, unit: &str| {
         or_missing(value.map(|value| units::quantity(value, unit)))
     });
-    environment.add_filter("number", move |value: Option<f64>| or_missing(value.map(units::number)));
-    environment.add_filter("percent", move |value: Option<f64>| or_missing(value.map(units::signed_percent)));
+    environment.add_filter("number", |value: Option<f64>| or_missing(value.map(units::number)));
+    environment.add_filter("percent", |value: Option<f64>| or_missing(value.map(units::signed_percent)));
     environment.add_filter("size", units::size);
     environment.add_filter("code_block", |text: &str| Value::from_safe_string(escape::code_block(text)));
     environment

@@ -8,6 +8,10 @@ use unicode_width::UnicodeWidthStr;
 /// Stands for a number that was not observed.
 pub const MISSING: &str = "-";
 
+pub fn or_missing(text: Option<String>) -> String {
+    text.unwrap_or_else(|| MISSING.to_owned())
+}
+
 /// Three significant digits, or all those before the point: `0.0123`, `1.20`, `456`, `78,901`.
 pub fn number(value: f64) -> String {
     if !value.is_finite() {

@@ -46,3 +46,31 @@ fn a_creep_shows_as_a_trend() {
     let rows = history(&times).mpitrial("history runs --format json").rows();
     assert_near(&select(&rows, json!({"size": 8}))[0]["worse_per_run"], 0.02, 0.2);
 }
+
+#[test]
+fn where_picks_points_in_every_command_on_stored_runs() {
+    let sandbox = history(&[1.0; 3]);
+    let sweep = [8, 16, 32, 64].map(|size| (size, about(1.0, 8)));
+    MadeUp::new().sweep("mpi=a", &sweep).sweep("mpi=b", &sweep).against("mpi=a", None).store(&sandbox, "out");
+    for command in ["export out", "export out --level launch", "compare out", "self-check out", "history out"]
+    {
+        let line = format!("{command} --where mpi=b --where size=16..32*2 --format json");
+        let rows = sandbox.mpitrial(&line).exits(0).rows();
+        let mut picked: Vec<_> = rows.iter().map(|row| format!("{} {}", row["mpi"], row["size"])).collect();
+        picked.dedup();
+        assert_eq!(picked, [r#""b" 16"#, r#""b" 32"#], "{command}");
+        sandbox.mpitrial(&format!("{command} --where mpi=c")).exits(2).says("no point has mpi=c");
+    }
+}
+
+#[test]
+fn a_history_and_a_comparison_can_be_pages() {
+    let sandbox = history(&[[1.0; 4], [1.5; 4]].concat());
+    sandbox
+        .mpitrial("history runs --format html")
+        .exits(0)
+        .says("<p>1 change point in 2 points</p>")
+        .says("<svg");
+    let page = sandbox.mpitrial("compare runs/98 runs/91 --margin 5% --format html").exits(1);
+    page.says("<strong>The gate failed.</strong>").says(r#"<b class="bad">regressed</b>"#);
+}

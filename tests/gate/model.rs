@@ -1,6 +1,6 @@
 //! The piecewise model of a sweep, and the axes that matter.
 
-use mpitrial::analysis::{Dataset, Model, jumps};
+use mpitrial::analysis::{Dataset, fit, jumps};
 
 use super::made_up::{MadeUp, Random, about, assert_near};
 
@@ -30,7 +30,7 @@ fn sizes(steps: u32) -> Vec<u64> {
 }
 
 fn last_sizes(sweep: &[(u64, f64)]) -> Vec<u64> {
-    Model::fit(sweep).unwrap().segments.iter().map(|segment| segment.to_size).collect()
+    fit(sweep).iter().map(|segment| segment.to_size).collect()
 }
 
 #[test]
@@ -50,13 +50,13 @@ fn the_fit_recovers_planted_breakpoints_and_finds_none_in_a_line() {
 
 #[test]
 fn an_exact_line_is_one_piece_and_a_flat_one_has_no_bandwidth() {
-    let line = Model::fit(&sweep(&sizes(1), straight, 0.0, &mut Random::new(0))).unwrap();
-    assert_eq!(line.segments.len(), 1);
-    assert_near(&line.segments[0].latency.into(), 1e-6, 1e-9);
-    assert_near(&line.segments[0].bandwidth.into(), 5e9, 1e-9);
-    let flat = Model::fit(&sweep(&sizes(1), |_| 1e-6, 0.0, &mut Random::new(0))).unwrap();
-    assert_eq!((flat.segments.len(), flat.segments[0].bandwidth), (1, None));
-    assert_eq!(Model::fit(&[(1, 1.0), (2, 2.0)]), None);
+    let line = fit(&sweep(&sizes(1), straight, 0.0, &mut Random::new(0)));
+    assert_eq!(line.len(), 1);
+    assert_near(&line[0].latency.into(), 1e-6, 1e-9);
+    assert_near(&line[0].bandwidth.into(), 5e9, 1e-9);
+    let flat = fit(&sweep(&sizes(1), |_| 1e-6, 0.0, &mut Random::new(0)));
+    assert_eq!((flat.len(), flat[0].bandwidth), (1, None));
+    assert_eq!(fit(&[(1, 1.0), (2, 2.0)]), []);
 }
 
 #[test]

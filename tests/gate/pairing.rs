@@ -82,7 +82,7 @@ fn a_filter_picks_values_of_the_axis_and_sizes() {
 fn cells_that_did_different_work_are_never_compared() {
     let run = cells(&["t=a"]).planned(|cell| cell.work = Some(100)).cell("t=b", &about(1.0, 6));
     let run = run.planned(|cell| cell.work = Some(101)).against("t=a", Some(0.05));
-    assert_eq!(Dataset::of(&run.0).comparisons()[0].unpaired[0].lack, UnpairedReason::Incomparable);
+    assert_eq!(Dataset::of(&run.0).comparisons()[0].unpaired[0].kind, UnpairedReason::Incomparable);
     run.stored().mpitrial("compare out").exits(4).says("different work, 100 and 101");
 }
 

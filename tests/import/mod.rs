@@ -45,10 +45,9 @@ impl Imported {
     fn points(&self, keys: &str, size: u64, metric: &str) -> Vec<(Status, Vec<f64>)> {
         let wanted = || keys.split_whitespace().map(|pair| pair.split_once('=').unwrap());
         let dataset = Dataset::of(&self.run);
-        let cells = dataset
-            .cells
-            .iter()
-            .filter(|cell| wanted().all(|(key, value)| cell.may_match(key, &[value.into()])));
+        let cells = dataset.cells.iter().filter(|cell| {
+            wanted().all(|(key, value)| cell.matches(&[(key.to_string(), vec![value.into()])].into()))
+        });
         let points = cells.filter_map(|cell| cell.point(size));
         points
             .map(|point| (point.status, point.metric(metric).iter().flat_map(|m| m.values()).collect()))

@@ -1,7 +1,23 @@
 //! Where today's build differs from the release on purpose.
 
 /// Text that the release printed, and what stands for it today. Applied in this order.
-pub const REWORDED: &[(&str, &str)] = &[];
+pub const REWORDED: &[(&str, &str)] = &[
+    // A report has the outcome and the tables of limits that `compare` has.
+    ("2 of 7 cells failed or did not run as labelled", "Not every cell ran as it should"),
+    ("Points against their limits**", "limit:"),
+    ("Points against their limits", "limit:"),
+    ("point                 limit                 median (interval)", "median interval"),
+    ("| point | limit | median (interval) |", "median interval"),
+    (r#"<th>point</th><th>limit</th><th class="n">median (interval)</th>"#, "median interval"),
+    ("shm at 8 B  time at most 5.00 µs   207 ns (195-269)", "shm 8 B 207 ns 195-269"),
+    ("shm at 8 B | time at most 5.00 µs | 207 ns (195-269)", "shm 8 B 207 ns 195-269"),
+    (
+        r#"shm at 8 B</td><td>time at most 5.00 µs</td><td class="n">207 ns <small>(195-269)</small>"#,
+        "shm 8 B 207 ns",
+    ),
+    ("way=near at 8 B | time at most 1.00 ms | 156 ns (149-175)", "near 8 B 156 ns 149-175"),
+    ("not told apart", "not significantly different"),
+];
 
 /// Commands whose result was wrong in the release, each with a comment that names the test of the right one.
 pub const CORRECTED: &[&str] = &[];

@@ -64,7 +64,7 @@ fn an_interval_that_does_not_survive_the_correction_is_hedged() {
 fn a_slow_size_in_the_middle_of_a_sweep_is_named() {
     let time = |cell: &_, size| if is(cell, "mpi", "new") && size == 64 { 3e-6 } else { 1e-6 };
     let text = text(MadeUp::plan("mpi=old,new", &[8, 64, 512]).compared("mpi", "old").measured(10, time));
-    assert_has(&text, "It is worse at 1 of 3 sizes, and not told apart at 2.");
+    assert_has(&text, "It is worse at 1 of 3 sizes, and not significantly different at 2.");
     assert_has(&text, "At the widest gap it takes 3.0 times as long at 64 B");
 }
 
@@ -85,7 +85,8 @@ fn a_gate_and_a_limit_give_their_outcome_first() {
     });
     let text = text(run);
     assert_has(&text, "The gate failed.");
-    assert_has(&text, "pingpong, tcp at 8 B time at most 2.00 µs 3.00 µs (2.96-3.04) broken");
+    assert_has(&text, "limit: time at most 2.00 µs");
+    assert_has(&text, "pingpong tcp 8 B 3.00 µs 2.96-3.04 µs broken");
 }
 
 #[test]
@@ -98,7 +99,7 @@ fn a_contradicted_cell_is_flagged_and_neither_drawn_nor_compared() {
     };
     run.launches.last_mut().unwrap().evidence.push(check);
     let html = report(&run.stored(), "out");
-    assert_has(&html, "1 of 2 cells failed or did not run as labelled.");
+    assert_has(&html, "1 cell did not run as labelled");
     assert_has(&html, "contradicted</span><div> <a href=\"#cell-1\">pingpong, tcp</a> <p>no TCP traffic.");
     assert_lacks(&html, "times as long");
     assert_lacks(&html, "<title>tcp");

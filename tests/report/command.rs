@@ -55,7 +55,7 @@ fn wrong_arguments_are_refused_with_a_next_step() {
     for (args, message) in [
         ("nowhere", "nowhere is not a run folder"),
         ("out --axis transprot", "did you mean \"transport\"?"),
-        ("out --axis ranks", "ranks has only one value"),
+        ("out --axis ranks", "ranks is 2 in every cell"),
         ("out --axis transport --baseline tpc", "did you mean \"tcp\"?"),
         ("out --baseline tcp", "--axis"),
         ("out --where transport", "has no `=`"),

@@ -47,7 +47,7 @@ fn a_run_in_which_all_cells_failed_shows_why_and_how_to_repeat_it() {
     run.header.cells[1].command = Some("mpiexec -n 2 worker".into());
     let (html, text) =
         rendered(run.failed(0, "it timed out", "").failed(1, "it crashed", "Segmentation fault"));
-    assert_has(&text, "No cell gave a result to go by.");
+    assert_has(&text, "Not every cell ran as it should. - 2 cells failed");
     assert_has(&text, "failed: it timed out. - pingpong, shm failed: it crashed. - pingpong, tcp");
     assert_has(&html, "<pre>Segmentation fault</pre>");
     assert_has(&html, "mpiexec -n 2 worker");
@@ -65,7 +65,7 @@ fn skipped_cells_and_runs_without_launches_or_cells_say_so() {
     assert_has(&rendered(MadeUp::plan("", &[8])).1, "the run ended before its first launch");
     let mut empty = MadeUp::plan("", &[8]);
     empty.header.cells.clear();
-    assert_has(&rendered(empty).1, "No cell gave a result");
+    assert_has(&rendered(empty).1, "no cell could run");
 }
 
 #[test]

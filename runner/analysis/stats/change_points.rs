@@ -40,7 +40,7 @@ fn significance(stretch: &[f64], energy: f64, random: &mut ChaCha8Rng) -> Option
     let mut p = 1.0 / f64::from(shuffles + 1);
     for _ in 0..shuffles {
         shuffled.shuffle(random);
-        // The same split in another order gives the same energy but for rounding.
+        // The same split in another order gives the same energy, except for rounding.
         if best_split(&shuffled).is_some_and(|(other, _)| other >= energy * (1.0 - 1e-9)) {
             p += 1.0 / f64::from(shuffles + 1);
         }

@@ -152,6 +152,13 @@ pub struct Limit {
     pub max: Option<f64>,
 }
 
+impl CompareSpec {
+    /// Of all points, and no gate.
+    pub fn new(axis: String, baseline: Value) -> CompareSpec {
+        CompareSpec { axis, baseline, filter: Selector::new(), margin: None, require: Vec::new() }
+    }
+}
+
 impl StoredCell {
     /// Whether a key only says how the cell was measured, as its own time-out does, and is no axis.
     pub fn is_incidental(&self, key: &str) -> bool {

@@ -5,13 +5,15 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
 use super::names::at_size;
 use super::phrases::{self, Phrase, Strength};
-use super::{Cell, Subject, ends, grouped, sound};
+use super::{Cell, Subject, ends, grouped};
 use crate::analysis::{At, Comparison, Metric, Pair, Verdict};
 use crate::model::Better;
+use crate::present::document::{Answer, Tone, with_note};
 use crate::present::plot::bounds;
-use crate::present::view::{Answer, Tone};
 use crate::text::units;
 
 /// About what a first screen holds.
@@ -21,12 +23,12 @@ pub fn of<'a>(subject: &Subject<'a>) -> Vec<Answer> {
     let comparisons = || subject.comparisons.iter().filter(|comparison| !comparison.pairs.is_empty());
     let room = (MOST / comparisons().count().max(1)).max(2);
     let mut answers: Vec<Answer> =
-        comparisons().flat_map(|comparison| Teller { subject, comparison }.answers(room)).collect();
+        comparisons().flat_map(|comparison| Sentences { subject, comparison }.answers(room)).collect();
 
     let sides =
         comparisons().flat_map(|comparison| &comparison.pairs).flat_map(|pair| [pair.new, pair.baseline]);
     let compared: HashSet<_> = sides.map(|at| &at.cell.keys["kernel"]).collect();
-    let is_untold = |cell: &Cell| !compared.contains(&cell.keys["kernel"]) && sound(cell).next().is_some();
+    let is_untold = |cell: &Cell| !compared.contains(&cell.keys["kernel"]) && cell.usable().next().is_some();
     let untold: Vec<Cell> = subject.dataset.cells.iter().filter(is_untold).collect();
     if untold.len() + answers.len() <= MOST {
         answers.extend(untold.into_iter().filter_map(|cell| measured(subject, cell)));
@@ -40,23 +42,15 @@ pub fn of<'a>(subject: &Subject<'a>) -> Vec<Answer> {
     answers
 }
 
-struct Teller<'s, 'a> {
+struct Sentences<'s, 'a> {
     subject: &'s Subject<'a>,
     comparison: &'a Comparison<'a>,
 }
 
-impl<'a> Teller<'_, 'a> {
-    fn axis(&self) -> &'a str {
-        self.comparison.along.as_ref().map_or("", |(axis, _)| axis)
-    }
-
-    fn is_gate(&self) -> bool {
-        self.comparison.margin.is_some()
-    }
-
+impl<'a> Sentences<'_, 'a> {
     /// As finely grouped as there is room for.
     fn answers(&self, room: usize) -> Vec<Answer> {
-        let (pairs, axis) = (&self.comparison.pairs, self.axis());
+        let (pairs, axis) = (&self.comparison.pairs, self.comparison.axis());
         let by_cell = grouped(pairs, |pair| (pair.new.cell.index, pair.baseline.cell.index));
         if by_cell.len() <= room {
             return by_cell.iter().map(|pairs| self.sweep(pairs)).collect();
@@ -64,26 +58,23 @@ impl<'a> Teller<'_, 'a> {
         let by_kernel = grouped(pairs, |pair| (pair.key("kernel"), pair.key(axis)));
         let by_value = grouped(pairs, |pair| pair.key(axis));
         let groups = [by_kernel, by_value].into_iter().find(|groups| groups.len() <= room);
-        groups
-            .unwrap_or_else(|| vec![pairs.iter().collect()])
-            .iter()
-            .map(|pairs| self.counted(pairs))
-            .collect()
+        let groups = groups.unwrap_or_else(|| vec![pairs.iter().collect()]);
+        groups.iter().map(|pairs| self.counted(pairs)).collect()
     }
 
     fn sides(&self, pair: &Pair) -> [String; 2] {
         [pair.new, pair.baseline]
-            .map(|at| self.subject.names.setting(at.cell, self.axis()).unwrap_or_default())
+            .map(|at| self.subject.names.setting(at.cell, self.comparison.axis()).unwrap_or_default())
     }
 
     fn scope(&self, pair: &Pair<'a>) -> String {
         let names = &self.subject.names;
-        match self.axis() {
+        match self.comparison.axis() {
             "kernel" => {
                 let (new, baseline) = (pair.new.cell, pair.baseline.cell);
                 let own = names.telling(baseline).iter().filter(|key| !new.keys.contains_key(*key));
                 let parts = [names.cell_without(new, &["kernel"]), names.settings(baseline, own)];
-                parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+                parts.into_iter().filter(|part| !part.is_empty()).join(", ")
             }
             axis => names.cell_without(pair.new.cell, &self.subject.dataset.zipped_with(axis)),
         }
@@ -92,27 +83,20 @@ impl<'a> Teller<'_, 'a> {
     /// "tcp takes 21 times as long as shm at 8 B (95% interval 19-24)".
     fn clause(&self, pair: &Pair) -> String {
         let [new, baseline] = self.sides(pair);
-        let Phrase { claim, link, interval } = phrases::phrase(pair, self.is_gate());
+        let Phrase { claim, link, interval } = phrases::phrase(pair);
+        let (ours, theirs) = (units::plural(pair.new_summary.count, "launch"), pair.baseline_summary.count);
         let evidence = match (interval, pair.ratio) {
             (Some(interval), _) => format!("95% interval {interval}"),
             (None, None) => "zeros leave no ratio".to_owned(),
-            (None, _) => format!(
-                "{} against {}, no interval",
-                units::plural(pair.new_summary.count, "launch"),
-                pair.baseline_summary.count
-            ),
+            (None, _) => format!("{ours} against {theirs}, no interval"),
         };
         format!("{new} {claim} {link} {baseline}{} ({evidence})", at_size(pair.new))
     }
 
     /// "takes 2.1 times as long at 4 MiB (2.0-2.3)".
     fn short_clause(&self, pair: &Pair) -> String {
-        let Phrase { claim, interval, .. } = phrases::phrase(pair, self.is_gate());
-        format!(
-            "{claim}{}{}",
-            at_size(pair.new),
-            interval.map(|text| format!(" ({text})")).unwrap_or_default()
-        )
+        let Phrase { claim, interval, .. } = phrases::phrase(pair);
+        with_note(&(claim + &at_size(pair.new)), &interval.unwrap_or_default())
     }
 
     fn sweep(&self, pairs: &[&Pair<'a>]) -> Answer {
@@ -126,46 +110,38 @@ impl<'a> Teller<'_, 'a> {
                 .map(|side| units::quantity(side.median, &pair.metric.unit));
             format!("{new} against {baseline}{}", at_size(pair.new))
         };
-        let medians = format!("Medians: {}.", told.iter().map(medians).collect::<Vec<_>>().join("; "));
+        let medians = format!("Medians: {}.", told.iter().map(medians).join("; "));
         let mut detail = Vec::new();
-        if (pairs.len() > 2 || self.is_gate()) && !pairs.iter().all(|pair| pair.lacks_launches()) {
+        if (pairs.len() > 2 || self.comparison.margin.is_some())
+            && !pairs.iter().all(|pair| pair.lacks_launches())
+        {
             detail.push(format!("It {}.", self.tally(pairs, "", "size")));
         }
-        let is_untold = |widest: &&Pair| {
-            told.iter()
-                .all(|pair| gap(widest) > 1.25 * gap(pair) || self.tone(&[pair]) != self.tone(&[widest]))
+        let is_untold = |wide: &&Pair| {
+            told.iter().all(|pair| gap(wide) > 1.25 * gap(pair) || tone(&[pair]) != tone(&[wide]))
         };
-        if let Some(widest) = self.widest(pairs).filter(is_untold) {
+        if let Some(widest) = widest(pairs).filter(is_untold) {
             detail.push(format!("At the widest gap it {}.", self.short_clause(widest)));
         }
-        Answer {
-            tone: self.tone(pairs),
-            scope: self.scope(pairs[0]),
-            text: text + ".",
-            medians,
-            detail: detail.join(" "),
-        }
+        let (scope, detail) = (self.scope(pairs[0]), detail.join(" "));
+        Answer { tone: tone(pairs), scope, text: text + ".", medians, detail }
     }
 
     fn counted(&self, pairs: &[&Pair<'a>]) -> Answer {
         let shared = |key| pairs.iter().all(|pair| pair.key(key) == pairs[0].key(key));
         let [mut new, baseline] = self.sides(pairs[0]);
-        if !shared(self.axis()) {
-            new = format!("another {}", self.subject.names.key(self.axis()));
+        if !shared(self.comparison.axis()) {
+            new = format!("another {}", self.subject.names.key(self.comparison.axis()));
         }
         let scope = match pairs[0].key("kernel") {
-            Some(kernel) if shared("kernel") && self.axis() != "kernel" => kernel.to_string(),
+            Some(kernel) if shared("kernel") && self.comparison.axis() != "kernel" => kernel.to_string(),
             _ => String::new(),
         };
         let by_ratio = |pair: &&Pair| pair.ratio.map_or(0.0, |ratio| ratio.ln().abs());
-        let (intro, example) = match self.widest(pairs) {
-            Some(widest) => ("The widest gap", Some(widest)),
-            None => (
-                "The widest gap, which may be chance",
-                pairs.iter().copied().max_by(|a, b| by_ratio(a).total_cmp(&by_ratio(b))),
-            ),
-        };
-        let detail = example.map(|pair| match self.scope(pair) {
+        let shown = widest(pairs);
+        let intro = if shown.is_some() { "The widest gap" } else { "The widest gap, which may be chance" };
+        let example = shown.or(pairs.iter().copied().max_by(|a, b| by_ratio(a).total_cmp(&by_ratio(b))));
+        let detail = example.map_or(String::new(), |pair| match self.scope(pair) {
             place if place.is_empty() || place == scope => format!("{intro}: {}.", self.clause(pair)),
             place => format!("{intro} ({place}): {}.", self.clause(pair)),
         });
@@ -178,32 +154,24 @@ impl<'a> Teller<'_, 'a> {
             ),
             None => format!("{new} {}.", self.tally(pairs, &baseline, "point")),
         };
-        Answer {
-            tone: self.tone(pairs),
-            scope,
-            text,
-            medians: String::new(),
-            detail: detail.unwrap_or_default(),
-        }
+        Answer { tone: tone(pairs), scope, text, medians: String::new(), detail }
     }
 
     /// "is worse than shm at 20 of 23 sizes, and better at 1".
     fn tally(&self, pairs: &[&Pair], baseline: &str, noun: &str) -> String {
-        let count = |tone| pairs.iter().filter(|pair| phrases::tone(pair, self.is_gate()) == tone).count();
-        let within =
-            pairs.iter().filter(|pair| self.is_gate() && pair.verdict == Verdict::WithinMargin).count();
+        let count = |tone| pairs.iter().filter(|pair| phrases::tone(pair) == tone).count();
+        let within = pairs
+            .iter()
+            .filter(|pair| pair.margin.is_some() && pair.verdict == Verdict::WithinMargin)
+            .count();
         let (worse, better) = (count(Tone::Bad), count(Tone::Good));
-        let beyond = self
-            .comparison
-            .margin
-            .map(|margin| format!("over {} ", units::percent(margin)))
-            .unwrap_or_default();
         let margin = units::percent(self.comparison.margin.unwrap_or(0.0));
+        let beyond = if self.comparison.margin.is_some() { format!("over {margin} ") } else { String::new() };
         let kinds = [
             (worse, format!("{beyond}worse"), "than"),
             (better, format!("{beyond}better"), "than"),
             (within, format!("within {margin}"), "of"),
-            (pairs.len() - worse - better - within, "not told apart".to_owned(), "from"),
+            (pairs.len() - worse - better - within, "not significantly different".to_owned(), "from"),
         ];
         let mut parts = Vec::new();
         for (count, what, link) in kinds.into_iter().filter(|(count, ..)| *count > 0) {
@@ -222,23 +190,22 @@ impl<'a> Teller<'_, 'a> {
             _ => parts.concat(),
         }
     }
+}
 
-    /// Of the differences that are shown, the one that is surely greatest; for a gate, regressions first.
-    fn widest<'p>(&self, pairs: &[&'p Pair<'a>]) -> Option<&'p Pair<'a>> {
-        let shown =
-            pairs.iter().copied().filter(|pair| phrases::strength(pair, self.is_gate()) == Strength::Shown);
-        let fails = |pair: &Pair| self.is_gate() && pair.verdict == Verdict::Regressed;
-        shown.max_by(|one, other| fails(one).cmp(&fails(other)).then(gap(one).total_cmp(&gap(other))))
-    }
+/// Of the differences that are shown, the one that is surely greatest; for a gate, regressions first.
+fn widest<'p, 'a>(pairs: &[&'p Pair<'a>]) -> Option<&'p Pair<'a>> {
+    let shown = pairs.iter().copied().filter(|pair| phrases::strength(pair) == Strength::Shown);
+    let fails = |pair: &Pair| pair.margin.is_some() && pair.verdict == Verdict::Regressed;
+    shown.max_by(|one, other| fails(one).cmp(&fails(other)).then(gap(one).total_cmp(&gap(other))))
+}
 
-    fn tone(&self, pairs: &[&Pair]) -> Tone {
-        let has = |tone| pairs.iter().any(|pair| phrases::tone(pair, self.is_gate()) == tone);
-        match (has(Tone::Bad), has(Tone::Good)) {
-            (true, true) if !self.is_gate() => Tone::Caution,
-            (true, _) => Tone::Bad,
-            (false, true) => Tone::Good,
-            (false, false) => Tone::Plain,
-        }
+fn tone(pairs: &[&Pair]) -> Tone {
+    let has = |tone| pairs.iter().any(|pair| phrases::tone(pair) == tone);
+    match (has(Tone::Bad), has(Tone::Good)) {
+        (true, true) if pairs[0].margin.is_none() => Tone::Caution,
+        (true, _) => Tone::Bad,
+        (false, true) => Tone::Good,
+        (false, false) => Tone::Plain,
     }
 }
 
@@ -249,70 +216,48 @@ fn gap(pair: &Pair) -> f64 {
 
 fn stated(at: At, metric: &Metric) -> String {
     let (summary, unit) = (&metric.summary, &metric.info.unit);
-    format!(
-        "{}{} ({})",
-        units::quantity(summary.median, unit),
-        at_size(at),
-        phrases::certainty(summary, unit)
-    )
+    let median = units::quantity(summary.median, unit);
+    format!("{median}{} ({})", at_size(at), phrases::certainty(summary, unit))
 }
 
 /// A cell that nothing is compared with.
 fn measured<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
-    let points = ends(&sound(cell).collect::<Vec<_>>());
+    let points = ends(&cell.usable().collect::<Vec<_>>());
     let leads: Vec<(At, &Metric)> = points.iter().filter_map(|&at| Some((at, at.point.lead()?))).collect();
     let clause =
         |(index, &(at, metric)): (usize, &(At, &Metric))| match index > 0 && metric.info == leads[0].1.info {
             true => stated(at, metric),
             false => format!("the {} is {}", metric.info.name, stated(at, metric)),
         };
-    let text = leads.iter().enumerate().map(clause).collect::<Vec<_>>().join(", and ");
+    let text = leads.iter().enumerate().map(clause).join(", and ");
     let last = *points.last()?;
-    let others = last
-        .point
-        .metrics
-        .iter()
-        .filter(|metric| Some(metric.info) != last.point.lead().map(|lead| lead.info));
-    let others: Vec<String> =
-        others.map(|metric| format!("{} {}", metric.info.name, stated(last, metric))).collect();
-    let detail = if others.is_empty() { String::new() } else { format!("Also {}.", others.join("; ")) };
+    let lead = last.point.lead().map(|lead| lead.info);
+    let others = last.point.metrics.iter().filter(|metric| Some(metric.info) != lead);
+    let others = others.map(|metric| format!("{} {}", metric.info.name, stated(last, metric))).join("; ");
+    let detail = if others.is_empty() { others } else { format!("Also {others}.") };
     Some(Answer { scope: subject.names.cell(cell), text: text + ".", detail, ..Answer::default() })
 }
 
 /// Many cells of one kernel that nothing is compared with.
 fn ranged<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Option<Answer> {
-    let mut by_size = grouped(cells.iter().flat_map(|cell| sound(cell)), |at| at.point.size);
+    let mut by_size = grouped(cells.iter().flat_map(|cell| cell.usable()), |at| at.point.size);
     by_size.sort_by_key(|points| points[0].point.size);
     let range = |points: &[At<'a>]| {
         let info = points[0].point.lead()?.info;
-        let mut medians: Vec<(f64, Cell)> = points
-            .iter()
-            .filter_map(|at| Some((at.point.metric(&info.name)?.summary.median, at.cell)))
-            .collect();
+        let median = |at: &At<'a>| Some((at.point.metric(&info.name)?.summary.median, at.cell));
+        let mut medians = points.iter().filter_map(median).collect_vec();
         medians.sort_by(|one, other| one.0.total_cmp(&other.0));
         if info.better == Better::Higher {
             medians.reverse();
         }
-        let told = ends(&medians).into_iter().map(|(median, cell)| {
-            format!(
-                "{} ({})",
-                units::quantity(median, &info.unit),
-                subject.names.cell_without(cell, &["kernel"])
-            )
+        let mut told = ends(&medians).into_iter().map(|(median, cell)| {
+            let name = subject.names.cell_without(cell, &["kernel"]);
+            format!("{} ({name})", units::quantity(median, &info.unit))
         });
         let verb = if medians.len() > 1 { "runs from" } else { "is" };
-        Some(format!(
-            "median {}{} {verb} {}.",
-            info.name,
-            at_size(points[0]),
-            told.collect::<Vec<_>>().join(" to ")
-        ))
+        Some(format!("median {}{} {verb} {}.", info.name, at_size(points[0]), told.join(" to ")))
     };
     let detail = by_size[1..].last().and_then(|points| range(points)).map(|text| format!("The {text}"));
-    Some(Answer {
-        scope: cells[0].keys["kernel"].to_string(),
-        text: format!("the {}", range(&by_size[0])?),
-        detail: detail.unwrap_or_default(),
-        ..Answer::default()
-    })
+    let (scope, text) = (cells[0].keys["kernel"].to_string(), format!("the {}", range(&by_size[0])?));
+    Some(Answer { scope, text, detail: detail.unwrap_or_default(), ..Answer::default() })
 }

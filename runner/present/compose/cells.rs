@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::usage::Witness;
-use super::{Cell, Subject, distinct, left_out, matrices, names};
-use crate::model::{Check, Standing, Status};
-use crate::present::view::{self, Entry, Row, Table, Tone, View};
+use itertools::Itertools;
+
+use super::usage::WorstLaunch;
+use super::{Cell, Subject, matrices, names, overview};
+use crate::model::{Check, CpuUsage, Standing, Status};
+use crate::present::document::{CellEntry, Document, Entry, Row, Table};
 use crate::text::units;
 
 const MOST_CELLS: usize = 200;
@@ -32,19 +34,17 @@ fn most_telling<'a>(subject: &Subject, cells: &[Cell<'a>], most: usize) -> Vec<C
     cells
 }
 
-pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], view: &mut View) {
-    let lost = subject.wanted.len() - listed.len();
-    view.omitted.extend((lost > 0).then(|| left_out(lost, "cell")));
+pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], document: &mut Document) {
+    document.leave_out(subject.wanted.len() - listed.len(), "cell");
     let mut observed = listed.to_vec();
     observed.retain(|cell| cell.launches.iter().any(|(_, launch)| launch.observed.is_some()));
     let drawn: HashSet<usize> =
         most_telling(subject, &observed, MOST_DRAWN).iter().map(|cell| cell.index).collect();
     if drawn.len() < observed.len() {
-        view.omitted.push(format!(
-            "Only {} of {} cells have plots of their ranks; --where or --full draws the others.",
-            drawn.len(),
-            observed.len()
-        ));
+        let some = format!("Only {} of {} cells", drawn.len(), observed.len());
+        document
+            .omitted
+            .push(format!("{some} have plots of their ranks; --where or --full draws the others."));
     }
     let mut findings: HashMap<usize, Vec<String>> = HashMap::new();
     for finding in &subject.findings {
@@ -59,27 +59,21 @@ pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], view: &mut View) {
 
     for &cell in listed {
         let mut entry = entry(subject, cell, findings.remove(&cell.index).unwrap_or_default());
-        if let Some(witness) = Witness::of(subject, cell) {
-            entry.tables.push(witness.table());
-            entry.tables.extend(witness.results());
-            entry.tables.extend(host_tables(&witness));
+        if let Some(worst) = WorstLaunch::of(subject, cell) {
+            entry.tables.push(worst.table());
+            entry.tables.extend(worst.results());
+            entry.tables.extend(host_tables(&worst));
             if drawn.contains(&cell.index) {
-                let side = witness.run.side(witness.launch).unwrap_or_else(|error| {
-                    let notice = matrices::unreadable(&error);
-                    if view.notices.iter().all(|known| known.text != notice.text) {
-                        view.notices.push(notice);
-                    }
-                    Default::default()
-                });
-                entry.figures = witness.figures(&side.timelines);
+                let side = matrices::side(worst.run, worst.launch, document);
+                entry.figures = worst.figures(&side.timelines);
             }
         }
         entry.tables.retain(|table| !table.rows.is_empty());
-        view.cells.push(entry);
+        document.cells.push(entry);
     }
 }
 
-fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -> view::Cell {
+fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -> CellEntry {
     let launches = || cell.launches.iter().map(|&(_, launch)| launch);
     let mut text = vec![units::plural(cell.launches.len(), "launch")];
     let unchecked = cell.standings.iter().filter(|check| check.standing == Standing::Unchecked);
@@ -89,17 +83,18 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
         _ if !unchecked.is_empty() => text.push(format!("unchecked: {}", unchecked.join(", "))),
         _ => {}
     }
-    text.extend((!findings.is_empty()).then(|| units::plural(findings.len(), "finding")));
+    if !findings.is_empty() {
+        text.push(units::plural(findings.len(), "finding"));
+    }
 
-    findings.extend(
-        distinct(launches().flat_map(|launch| &launch.warnings)).into_iter().take(MOST_NOTES).cloned(),
-    );
+    findings.extend(launches().flat_map(|launch| &launch.warnings).unique().take(MOST_NOTES).cloned());
     let notes = super::grouped(cell.located().filter(|at| at.point.note.is_some()), |at| at.point.note);
     findings.extend(notes.iter().take(MOST_NOTES).map(|points| {
         let place = if points.len() == cell.points.len() { String::new() } else { names::at_size(points[0]) };
         format!("The kernel says{place}: {}", points[0].point.note.unwrap_or_default())
     }));
-    view::Cell {
+    let evidence = cell.standings.iter().map(|check| evidence(check)).collect();
+    CellEntry {
         id: id(cell),
         name: subject.names.cell(cell),
         filter: subject.names.filter([cell]),
@@ -110,68 +105,39 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
         keys: cell.keys.clone().into_owned(),
         findings,
         figures: Vec::new(),
-        tables: vec![
-            Table::new(
-                "Evidence",
-                ["setting", "standing", "what was seen"],
-                cell.standings.iter().map(|check| evidence(check)).collect(),
-            )
-            .unfolded(),
-        ],
+        tables: vec![Table::new("Evidence", ["setting", "standing", "what was seen"], evidence).unfolded()],
         log: launches().find_map(|launch| launch.log.clone()).filter(|log| !log.trim().is_empty()),
         command: cell.plan.command.clone(),
     }
 }
 
-fn evidence(check: &Check) -> Row {
-    let (standing, tone) = match check.standing {
-        Standing::Confirmed => ("confirmed", Tone::Good),
-        Standing::Unchecked => ("unchecked", Tone::Caution),
-        Standing::Contradicted => ("contradicted", Tone::Bad),
-    };
-    Row::new([
-        check.label.clone().into(),
-        Entry { tone, ..standing.to_owned().into() },
-        check.detail.clone().into(),
-    ])
+fn evidence(Check { label, standing, detail }: &Check) -> Row {
+    let (text, tone) = overview::standing(*standing);
+    Row::new([label.clone().into(), Entry { tone, ..text.to_owned().into() }, detail.clone().into()])
 }
 
 /// What a kernel's maintainers would ask for: idle CPUs, kernel messages and scheduler settings.
-fn host_tables(witness: &Witness) -> [Table; 2] {
+fn host_tables(worst: &WorstLaunch) -> [Table; 2] {
     let (mut usage, mut said) = (Vec::new(), Vec::new());
-    for host in witness.seen.hosts.iter().take(MOST_NOTES) {
-        let cpus = |read: fn(&crate::model::CpuUsage) -> Option<f64>| {
-            let total: f64 = host
-                .cpus
-                .iter()
-                .map(read)
-                .sum::<Option<f64>>()
-                .filter(|_| !host.cpus.is_empty() && host.wall_time > 0.0)?;
-            Some(format!("{:.2}", total / host.wall_time))
+    for host in worst.seen.hosts.iter().take(MOST_NOTES) {
+        let cpus = |read: fn(&CpuUsage) -> Option<f64>| {
+            let total: Option<f64> = host.cpus.iter().map(read).sum();
+            Some(total? / host.wall_time).filter(|_| !host.cpus.is_empty() && host.wall_time > 0.0)
         };
-        let other_load = host.other_load.map(|load| format!("{load:.2}"));
-        usage.push(Row::new([
-            Some(host.name.clone()),
-            cpus(|cpu| cpu.idle_time),
-            cpus(|cpu| cpu.stolen_time),
-            other_load,
-        ]));
+        let loads = [cpus(|cpu| cpu.idle_time), cpus(|cpu| cpu.stolen_time), host.other_load];
+        if loads.iter().any(Option::is_some) {
+            let loads = loads.map(|load| load.map(|load| format!("{load:.2}")));
+            usage.push(Row::new([Some(host.name.clone())].into_iter().chain(loads)));
+        }
         let messages = host.kernel_messages.iter().flatten().map(|message| ("kernel message", message));
         let settings = host.scheduler_settings.iter().flatten().map(|(name, value)| (name.as_str(), value));
-        said.extend(
-            messages
-                .chain(settings)
-                .map(|(name, text)| Row::new([host.name.clone(), name.to_owned(), text.clone()])),
-        );
+        let row =
+            |(name, text): (&str, &String)| Row::new([host.name.clone(), name.to_owned(), text.clone()]);
+        said.extend(messages.chain(settings).map(row));
     }
-    usage.retain(|row| row.entries[1..].iter().any(|entry| entry.text != units::MISSING));
+    let heads = ["host", "idle", "stolen", "other programs"];
     [
-        Table::new(
-            "Hosts in that round, in CPUs' worth",
-            ["host", "idle", "stolen", "other programs"],
-            usage,
-        )
-        .folded(),
+        Table::new("Hosts in that round, in CPUs' worth", heads, usage).folded(),
         Table::new("Kernel messages and scheduler settings", ["host", "what", "text"], said).folded(),
     ]
 }

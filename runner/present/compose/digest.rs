@@ -1,19 +1,19 @@
 //! The short table of the terminal summary: each cell at its smallest and largest size.
 
-use super::{Subject, ends, grouped, names, sound, tables};
+use super::{Subject, ends, grouped, names, tables};
 use crate::analysis::At;
-use crate::present::view::{Entry, Row, Table};
+use crate::present::document::{Document, Entry, Row, Section, Table};
+use crate::text::units::plural;
 
 const MOST_ROWS: usize = 16;
 const MOST_COMPARISONS: usize = 2;
 /// With longer names, each kernel gets a table with a column for each key.
 const LONGEST_NAME: usize = 48;
 
-/// The tables, and how many cells with numbers they lack.
-pub fn tables<'a>(subject: &Subject<'a>) -> (Vec<Table>, usize) {
+pub fn add<'a>(subject: &Subject<'a>, document: &mut Document) {
     let comparisons = || subject.comparisons.iter().enumerate().take(MOST_COMPARISONS);
     let pair = |at: At| comparisons().find_map(|(index, _)| subject.pair(index, at));
-    let cells = subject.dataset.cells.iter().map(|cell| ends(&sound(cell).collect::<Vec<_>>()));
+    let cells = subject.dataset.cells.iter().map(|cell| ends(&cell.usable().collect::<Vec<_>>()));
     let mut cells: Vec<Vec<At>> = cells.filter(|points| !points.is_empty()).collect();
     let measured = cells.len();
     // Where room is short, the baselines go first: "% worse" speaks of them too.
@@ -30,7 +30,11 @@ pub fn tables<'a>(subject: &Subject<'a>) -> (Vec<Table>, usize) {
 
     let are_long = points.iter().any(|at| subject.names.cell(at.cell).len() > LONGEST_NAME);
     let groups = grouped(points, |at| are_long.then(|| &at.cell.keys["kernel"]));
-    (groups.iter().map(|points| table(subject, points, are_long)).collect(), measured - cells.len())
+    let tables = groups.iter().map(|points| table(subject, points, are_long)).collect();
+    document.sections.push(Section::new("", "", "", tables));
+    if cells.len() < measured {
+        document.omitted.push(format!("and {} in the report", plural(measured - cells.len(), "more cell")));
+    }
 }
 
 fn table<'a>(subject: &Subject<'a>, points: &[At<'a>], by_key: bool) -> Table {
@@ -54,10 +58,10 @@ fn table<'a>(subject: &Subject<'a>, points: &[At<'a>], by_key: bool) -> Table {
             if by_key { keys.iter().map(value).collect() } else { vec![names.cell(at.cell).into()] };
         entries.extend([names::size(at).into(), metric.info.name.clone().into()]);
         entries.push(tables::estimate(&metric.summary, &metric.info.unit));
-        let worse = |(index, comparison)| tables::worse(subject.pair(index, at)?, comparison);
-        entries.extend(comparisons().map(|each| worse(each).unwrap_or_default()));
+        let worse = |(index, _)| subject.pair(index, at).and_then(tables::worse).unwrap_or_default();
+        entries.extend(comparisons().map(worse));
         Some(Row::new(entries))
     };
-    let title = if by_key { names.cell_without(first, &keys) } else { String::new() };
-    Table::new(title, heads, points.iter().filter_map(row).collect())
+    let title = if by_key { names.cell_without(first, &keys) + ":" } else { String::new() };
+    Table::new(&title, heads, points.iter().filter_map(row).collect())
 }

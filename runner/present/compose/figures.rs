@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use super::layout::{Across, Group, Series, position_name};
-use super::{Subject, phrases, tables};
+use super::phrases::{self, direction};
+use super::{Subject, tables};
 use crate::analysis::stats::Interval;
 use crate::analysis::{At, Comparison, Metric, Pair, Segment};
-use crate::model::{Better, MetricInfo, Status};
-use crate::present::plot::{Dots, Line, Lines, Mark, Parity, Row, Spacing, Svg, Ticks};
-use crate::present::view::Figure;
+use crate::model::{Better, MetricInfo};
+use crate::present::document::Figure;
+use crate::present::plot::{Line, Mark, Parity, Plot, Spacing, Svg, Ticks};
 use crate::text::units;
 
 /// Further metrics have only their tables.
@@ -16,88 +19,57 @@ const MOST_METRICS: usize = 3;
 
 /// Not those of a point that cannot be believed, nor the bandwidth of 0 bytes.
 pub fn drawn_metrics<'a>(at: At<'a>) -> impl Iterator<Item = &'a Metric<'a>> {
-    at.point
-        .metrics
-        .iter()
-        .filter(move |metric| at.point.status == Status::Ok && metric.per_time() != Some(0.0))
+    at.point.metrics.iter().filter(move |metric| at.point.is_usable() && metric.per_time() != Some(0.0))
 }
 
 /// `reach` holds, by metric, what the axes of neighbouring plots span.
 pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>, reach: &HashMap<&str, (f64, f64)>) -> Vec<Figure> {
-    let canvas = Canvas { subject, group };
+    let plots = GroupPlots { subject, group };
     let is_drawn = |info: &&MetricInfo| {
         group.points().flat_map(drawn_metrics).any(|metric| metric.info.name == info.name)
     };
     let metrics = tables::metrics_in(group).into_iter().filter(is_drawn).enumerate();
-    let metrics = metrics
-        .filter(|(index, info)| *index == 0 || !tables::is_constant(group, info))
-        .map(|(_, info)| info)
-        .take(MOST_METRICS);
-    let mut figures: Vec<Figure> =
-        metrics.map(|info| canvas.metric(info, reach.get(info.name.as_str()).copied())).collect();
-    let ratios = tables::comparisons_in(subject, group)
-        .into_iter()
-        .filter_map(|(index, each)| canvas.ratios(index, each));
+    let metrics = metrics.filter(|(index, info)| *index == 0 || !tables::is_constant(group, info));
+    let figure = |(_, info): (_, &MetricInfo)| plots.metric(info, reach.get(info.name.as_str()).copied());
+    let mut figures = metrics.take(MOST_METRICS).map(figure).collect_vec();
+    let ratios = subject.comparisons.iter().enumerate().filter_map(|(index, each)| plots.ratios(index, each));
     let after_first = figures.len().min(1);
     figures.splice(after_first..after_first, ratios);
     figures
 }
 
-pub fn direction(metric: &MetricInfo) -> &'static str {
-    if metric.better == Better::Lower { "lower is better" } else { "higher is better" }
-}
-
-fn ends(interval: Option<Interval>) -> Option<(f64, f64)> {
-    interval.map(|Interval { low, high }| (low, high))
-}
-
-struct Canvas<'s, 'a> {
+struct GroupPlots<'s, 'a> {
     subject: &'s Subject<'a>,
     group: &'s Group<'a>,
 }
 
-impl<'a> Canvas<'_, 'a> {
+impl<'a> GroupPlots<'_, 'a> {
     fn metric(&self, info: &MetricInfo, reach: Option<(f64, f64)>) -> Figure {
         let mark = |at: At<'a>| {
             let metric = drawn_metrics(at).find(|metric| metric.info.name == info.name)?;
-            let (summary, unit) = (&metric.summary, &info.unit);
-            let tip =
-                format!("{} ({})", units::quantity(summary.median, unit), phrases::certainty(summary, unit));
-            Some(Mark {
-                value: summary.median,
-                interval: ends(summary.interval),
-                launches: metric.values().collect(),
-                tip,
-            })
+            Some(Mark { launches: metric.values().collect(), ..phrases::mark(&metric.summary, &info.unit) })
         };
-        let is_modelled = self.group.across == Across::Size && info.name == "time";
-        let model = |series: &Series| {
-            let model = is_modelled.then(|| series.points[0].1.cell.model()).flatten();
-            model.iter().flat_map(|model| &model.segments).map(curve).collect()
-        };
-        let spacing = if self.group.across == Across::Size && !info.unit.is_empty() {
-            Spacing::Log
-        } else {
-            Spacing::FromZero
-        };
-        let drawing = self.draw((Ticks::Quantity(&info.unit), spacing), reach, None, mark, model);
+        let is_sweep = self.group.across == Across::Size;
+        let is_modelled = is_sweep && info.name == "time";
+        let spacing = if is_sweep && !info.unit.is_empty() { Spacing::Log } else { Spacing::FromZero };
+        let lines = self.lines(mark, is_modelled);
+        let drawing =
+            self.draw(Plot { values: (Ticks::Quantity(&info.unit), spacing), reach, parity: None, lines });
         let dashes =
             if is_modelled && self.group.positions().len() > 2 { "; dashed: the fitted model" } else { "" };
         Figure::new(info.name.clone(), format!("{}{dashes}", direction(info)), drawing)
     }
 
     fn ratios(&self, index: usize, comparison: &Comparison) -> Option<Figure> {
-        let first = self
-            .group
-            .points()
-            .find_map(|at| self.subject.pair(index, at).filter(|pair| pair.ratio.is_some()))?;
+        let has_ratio = |at| self.subject.pair(index, at).filter(|pair| pair.ratio.is_some());
+        let first = self.group.points().find_map(has_ratio)?;
         let (metric, baseline) = (first.metric, tables::baseline_name(self.subject, comparison, first));
         let mark = |at: At<'a>| {
             // A line across the compared axis starts from its baseline.
             if let (Across::Key(key), Some((axis, value))) = (self.group.across, &comparison.along)
                 && key == axis
                 && at.cell.keys.get(key) == Some(value)
-                && at.point.status == Status::Ok
+                && at.point.is_usable()
             {
                 return Some(Mark { value: 1.0, tip: "the baseline".to_owned(), ..Mark::default() });
             }
@@ -109,73 +81,49 @@ impl<'a> Canvas<'_, 'a> {
             let verdict = comparison.margin.map(|_| format!(", {}", pair.verdict)).unwrap_or_default();
             let tip =
                 format!("{} times {baseline}{}{verdict}", units::number(ratio), interval.unwrap_or_default());
-            Some(Mark { value: ratio, interval: ends(pair.interval), launches: Vec::new(), tip })
+            Some(Mark { value: ratio, interval: pair.interval, launches: Vec::new(), tip })
         };
         let band = comparison.margin.map(|margin| match (metric.better, (1.0 - margin).max(1e-9)) {
             (Better::Lower, least) => (least, 1.0 + margin),
             (Better::Higher, least) => (1.0 / (1.0 + margin), 1.0 / least),
         });
-        let drawing =
-            self.draw((Ticks::Ratio, Spacing::Log), None, Some(Parity { band }), mark, |_| Vec::new());
+        let (lines, parity) = (self.lines(mark, false), Some(Parity { band }));
+        let drawing = self.draw(Plot { values: (Ticks::Ratio, Spacing::Log), reach: None, parity, lines });
         let margin =
             comparison.margin.map(|margin| format!("; grey: the margin of {}", units::percent(margin)));
         let caption = format!("{}{}", direction(metric), margin.unwrap_or_default());
         Some(Figure::new(format!("{} relative to {baseline}", metric.name), caption, drawing))
     }
 
-    fn draw(
-        &self,
-        values: (Ticks, Spacing),
-        reach: Option<(f64, f64)>,
-        parity: Option<Parity>,
-        mark: impl Fn(At<'a>) -> Option<Mark>,
-        model: impl Fn(&Series) -> Vec<Vec<(f64, f64)>>,
-    ) -> Svg {
+    fn lines(&self, mark: impl Fn(At<'a>) -> Option<Mark>, is_modelled: bool) -> Vec<Line> {
         let (across, names) = (self.group.across, &self.subject.names);
-        let line = |series: &Series<'a>| {
+        let line = |series @ Series { name, colour, points }: &Series<'a>| {
             let placed = |&(x, at): &(f64, At<'a>)| {
-                let mut mark = mark(at)?;
                 let position = match across {
                     Across::Key(key) => names.settings(at.cell, [key]),
                     _ => position_name(self.subject, across, at),
                 };
-                let place = [series.name.as_str(), &position]
-                    .into_iter()
-                    .filter(|part| !part.is_empty())
-                    .collect::<Vec<_>>();
-                if !place.is_empty() {
-                    mark.tip = format!("{}: {}", place.join(", "), mark.tip);
-                }
-                Some((x, mark))
+                let place = [name, &position].into_iter().filter(|part| !part.is_empty()).join(", ");
+                Some((x, mark(at)?.at(&place)))
             };
-            Line {
-                name: series.name.clone(),
-                colour: series.colour,
-                filter: names.filter(series.cells()),
-                marks: series.points.iter().filter_map(placed).collect(),
-                model: model(series),
-            }
+            let model =
+                if is_modelled { points[0].1.cell.model().iter().map(curve).collect() } else { vec![] };
+            let (filter, marks) = (names.filter(series.cells()), points.iter().filter_map(placed).collect());
+            Line { name: name.clone(), colour: *colour, filter, marks, model }
         };
-        let lines: Vec<Line> =
-            self.group.series.iter().map(line).filter(|line| !line.marks.is_empty()).collect();
-        let (ticks, x_title) = match across {
-            Across::Size => (Ticks::Bytes, "size"),
-            Across::Key(key) => (Ticks::Settings, names.key(key)),
-            Across::Nothing => {
-                let row = |Line { name, colour, filter, mut marks, .. }| Row {
-                    name,
-                    colour,
-                    filter,
-                    mark: marks.remove(0).1,
-                };
-                return Dots { x: values, reach, parity, rows: lines.into_iter().map(row).collect() }.draw();
-            }
-        };
+        self.group.series.iter().map(line).filter(|line| !line.marks.is_empty()).collect()
+    }
+
+    fn draw(&self, plot: Plot) -> Svg {
         let positions: Vec<f64> = self.group.positions().iter().map(|&(x, _)| x).collect();
         let is_even = positions.len() > 2
             && positions.windows(3).all(|three| three[1] - three[0] == three[2] - three[1]);
-        let x = (ticks, if is_even && across != Across::Size { Spacing::Linear } else { Spacing::Log });
-        Lines { x, x_title, y: values, reach, parity, lines }.draw()
+        let spacing = if is_even { Spacing::Linear } else { Spacing::Log };
+        match self.group.across {
+            Across::Size => plot.lines((Ticks::Bytes, Spacing::Log), "size"),
+            Across::Key(key) => plot.lines((Ticks::Settings, spacing), self.subject.names.key(key)),
+            Across::Nothing => plot.rows(),
+        }
     }
 }
 
@@ -184,5 +132,5 @@ fn curve(segment: &Segment) -> Vec<(f64, f64)> {
     const STEPS: u32 = 16;
     let (from, to) = (segment.from_size.max(1) as f64, segment.to_size as f64);
     let sizes = (0..=STEPS).map(|step| from * (to / from).powf(f64::from(step) / f64::from(STEPS)));
-    sizes.map(|size| (size, segment.latency + segment.per_byte * size)).collect()
+    sizes.map(|size| (size, segment.time_at(size))).collect()
 }

@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use super::layout::{self, Group};
-use super::{Cell, Subject, distinct, figures, grouped, left_out, phrases, tables};
+use super::{Cell, Subject, figures, grouped, phrases, tables};
+use crate::present::document::{Document, Fact, Panel, Section, Tone};
 use crate::present::plot::bounds;
-use crate::present::view::{Fact, Panel, Section, Tone, View};
 
 const MOST_POINTS: usize = 2400;
 const MOST_PANELS: usize = 60;
 /// More marks than this on one line would only cover each other.
 const MOST_POSITIONS: usize = 400;
 
-pub fn add(subject: &Subject, view: &mut View) {
+pub fn add(subject: &Subject, document: &mut Document) {
     let has_numbers = |cell: &Cell| cell.points.iter().any(|point| !point.metrics.is_empty());
     let kernels = grouped(subject.wanted.iter().copied().filter(has_numbers), |cell| &cell.keys["kernel"]);
     let mut lost = 0;
@@ -21,22 +23,20 @@ pub fn add(subject: &Subject, view: &mut View) {
         lost += groups.iter_mut().map(|group| group.thin(subject.budget(MOST_POSITIONS))).sum::<usize>();
         let share = |whole| subject.budget(whole) / kernels.len();
         lost += keep_within(subject, &mut groups, share(MOST_PANELS), share(MOST_POINTS));
-        view.sections.push(section(subject, number, cells, &groups));
+        document.sections.push(section(subject, number, cells, &groups));
     }
-    if lost > 0 {
-        view.omitted.push(left_out(lost, "point"));
-    }
+    document.leave_out(lost, "point");
 }
 
 /// Keeps at least one group, and first those in which something got worse. Returns the points lost.
 fn keep_within(subject: &Subject, groups: &mut Vec<Group>, panels: usize, points: usize) -> usize {
     let tone = |group: &Group| {
-        let pairs = tables::comparisons_in(subject, group).into_iter().flat_map(|(index, comparison)| {
-            group.points().filter_map(move |at| {
-                Some(phrases::tone(subject.pair(index, at)?, comparison.margin.is_some()))
-            })
-        });
-        pairs.min().unwrap_or(Tone::Plain)
+        let pairs = (0..subject.comparisons.len()).cartesian_product(group.points().collect_vec());
+        pairs
+            .filter_map(|(index, at)| subject.pair(index, at))
+            .map(phrases::tone)
+            .min()
+            .unwrap_or(Tone::Plain)
     };
     let mut order: Vec<usize> = (0..groups.len()).collect();
     order.sort_by_cached_key(|&index| tone(&groups[index]));
@@ -44,7 +44,7 @@ fn keep_within(subject: &Subject, groups: &mut Vec<Group>, panels: usize, points
     for (rank, index) in order.into_iter().enumerate() {
         let count = groups[index].points().count();
         kept[index] = rank == 0 || (rank < panels && drawn + count <= points);
-        *(if kept[index] { &mut drawn } else { &mut lost }) += count;
+        if kept[index] { drawn += count } else { lost += count }
     }
     let mut kept = kept.into_iter();
     groups.retain(|_| kept.next() == Some(true));
@@ -52,23 +52,19 @@ fn keep_within(subject: &Subject, groups: &mut Vec<Group>, panels: usize, points
 }
 
 fn section<'a>(subject: &Subject<'a>, number: usize, cells: &[Cell<'a>], groups: &[Group<'a>]) -> Section {
-    let kernel = cells[0].kernel;
-    let mut definitions: Vec<Fact> = distinct(
-        cells.iter().flat_map(|cell| &cell.kernel.metrics).map(|metric| (&metric.name, &metric.definition)),
-    )
-    .into_iter()
-    .filter(|(_, definition)| !definition.is_empty())
-    .map(|(name, definition)| Fact::new(name, definition))
-    .collect();
-    let statistics = distinct(cells.iter().map(|cell| cell.plan.statistic.to_string()));
-    definitions
-        .push(Fact::new("a launch's value", format!("the {} of its samples", statistics.join(" or "))));
+    let metrics = cells.iter().flat_map(|cell| &cell.kernel.metrics).filter(|m| !m.definition.is_empty());
+    let metrics = metrics.map(|metric| (&metric.name, &metric.definition)).unique();
+    let mut definitions = metrics.map(|(name, definition)| Fact::new(name, definition)).collect_vec();
+    let statistics = cells.iter().map(|cell| cell.plan.statistic).unique().join(" or ");
+    definitions.push(Fact::new("a launch's value", format!("the {statistics} of its samples")));
     let is_common = |key: &&String| {
         let value = cells[0].keys.get(*key);
         *key != "kernel" && value.is_some() && cells.iter().all(|cell| cell.keys.get(*key) == value)
     };
     let common = subject.names.settings(cells[0], subject.dataset.columns.iter().filter(is_common));
-    definitions.extend((!common.is_empty()).then(|| Fact::new("in all cells", common)));
+    if !common.is_empty() {
+        definitions.push(Fact::new("in all cells", common));
+    }
 
     // Small multiples share their scale, so that they can be compared by eye.
     let scale_of = |group: &Group| {
@@ -85,18 +81,12 @@ fn section<'a>(subject: &Subject<'a>, number: usize, cells: &[Cell<'a>], groups:
     }
     let panel = |group: &Group<'a>| Panel {
         title: group.title.clone(),
-        filter: subject.names.filter(group.series.iter().flat_map(|series| series.cells())),
+        filter: subject.names.filter(group.cells()),
         figures: figures::of(subject, group, &reaches[&scale_of(group)]),
         tables: tables::of(subject, group),
     };
-    Section {
-        id: format!("kernel-{number}"),
-        title: cells[0].keys["kernel"].to_string(),
-        text: kernel.summary.clone(),
-        filter: subject
-            .names
-            .filter(groups.iter().flat_map(|group| &group.series).flat_map(|series| series.cells())),
-        definitions,
-        panels: groups.iter().map(panel).collect(),
-    }
+    let (id, title) = (format!("kernel-{number}"), cells[0].keys["kernel"].to_string());
+    let filter = subject.names.filter(groups.iter().flat_map(Group::cells));
+    let panels = groups.iter().map(panel).collect();
+    Section { filter, definitions, panels, ..Section::new(&id, title, &cells[0].kernel.summary, Vec::new()) }
 }

@@ -6,7 +6,9 @@
 
 use std::collections::HashSet;
 
-use super::{Cell, Subject, distinct, ends, grouped, names};
+use itertools::Itertools;
+
+use super::{Cell, Subject, ends, grouped, names};
 use crate::analysis::At;
 use crate::model::Value;
 use crate::present::plot::COLOURS;
@@ -40,15 +42,17 @@ pub struct Group<'a> {
 
 impl<'a> Series<'a> {
     pub fn cells(&self) -> impl Iterator<Item = Cell<'a>> {
-        self.points
-            .chunk_by(|one, other| one.1.cell.index == other.1.cell.index)
-            .map(|points| points[0].1.cell)
+        self.points.iter().map(|(_, at)| at.cell).dedup_by(|one, other| one.index == other.index)
     }
 }
 
 impl<'a> Group<'a> {
     pub fn points(&self) -> impl Iterator<Item = At<'a>> {
         self.series.iter().flat_map(|series| &series.points).map(|&(_, at)| at)
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = Cell<'a>> {
+        self.series.iter().flat_map(Series::cells)
     }
 
     /// Each x once, ascending, with a point that has it.
@@ -71,7 +75,7 @@ impl<'a> Group<'a> {
 }
 
 /// A series before it has a name: its points, and its value of each of the keys that may name it.
-struct Strand<'a> {
+struct UnnamedSeries<'a> {
     identity: Vec<Option<&'a Value>>,
     points: Vec<(f64, At<'a>)>,
 }
@@ -85,7 +89,7 @@ struct Layout<'s, 'a> {
 pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group<'s>> {
     let layout = Layout { subject, keys: subject.names.telling(cells[0]) };
     let (sweeps, singles): (Vec<Cell>, Vec<Cell>) = cells.iter().partition(|cell| cell.points.len() > 1);
-    let sweep = |&cell: &Cell<'s>| Strand {
+    let sweep = |&cell: &Cell<'s>| UnnamedSeries {
         identity: layout.identity(cell),
         points: cell.located().map(|at| (at.point.size as f64, at)).collect(),
     };
@@ -94,7 +98,7 @@ pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group
     let sizes: Vec<u64> =
         sweeps.iter().take(1).flat_map(|cell| &cell.points).map(|point| point.size).collect();
     for size in ends(&sizes) {
-        let points = sweeps.iter().filter_map(|&cell| Some(At { cell, point: cell.point(size)? }));
+        let points = sweeps.iter().filter_map(|cell| cell.at(size));
         groups.extend(layout.scaling(&points.collect::<Vec<_>>(), |key| SCALED.contains(&key).then_some(3)));
     }
 
@@ -102,7 +106,7 @@ pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group
         let lines = layout.scaling(&points, |key| Some(if SCALED.contains(&key) { 2 } else { 3 }));
         let points = layout.left_over(points, &lines);
         groups.extend(lines);
-        let row = |at: At<'s>| Strand { identity: layout.identity(at.cell), points: vec![(0.0, at)] };
+        let row = |at: At<'s>| UnnamedSeries { identity: layout.identity(at.cell), points: vec![(0.0, at)] };
         groups.extend(layout.split(points.into_iter().map(row).collect(), Across::Nothing));
     }
     groups
@@ -117,14 +121,14 @@ impl<'a> Layout<'a, 'a> {
     fn left_over(&self, mut points: Vec<At<'a>>, lines: &[Group]) -> Vec<At<'a>> {
         let drawn: HashSet<usize> = lines.iter().flat_map(Group::points).map(|at| at.cell.index).collect();
         let rest = points.iter().filter(|at| !drawn.contains(&at.cell.index));
-        let rest: Vec<Strand> =
-            rest.map(|at| Strand { identity: self.identity(at.cell), points: Vec::new() }).collect();
+        let rest: Vec<UnnamedSeries> =
+            rest.map(|at| UnnamedSeries { identity: self.identity(at.cell), points: Vec::new() }).collect();
         let varying = self.varying(&rest);
         let completes = |at: &At<'a>| {
             let identity = self.identity(at.cell);
-            rest.iter().any(|strand| {
+            rest.iter().any(|series| {
                 let differing: Vec<usize> =
-                    (0..identity.len()).filter(|&key| identity[key] != strand.identity[key]).collect();
+                    (0..identity.len()).filter(|&key| identity[key] != series.identity[key]).collect();
                 matches!(differing[..], [key] if varying.contains(&key))
             })
         };
@@ -146,7 +150,7 @@ impl<'a> Layout<'a, 'a> {
                     |key: &&String| !moving.contains(&key.as_str()) && !at.cell.plan.implied.contains(*key);
                 self.keys.iter().map(|key| at.cell.keys.get(Some(key).filter(is_fixed)?)).collect()
             };
-            let mut strands = Vec::new();
+            let mut all = Vec::new();
             for line in grouped(points.iter().copied(), identity) {
                 let number = |&at: &At<'a>| Some((at.cell.keys.get(key)?.as_number()?, at));
                 let mut placed: Vec<_> = line.iter().filter_map(number).collect();
@@ -155,93 +159,82 @@ impl<'a> Layout<'a, 'a> {
                 let is_line = placed.len() == line.len() && line.len() >= fewest;
                 if is_line && line.iter().any(|at| !drawn.contains(&at.cell.index)) {
                     drawn.extend(line.iter().map(|at| at.cell.index));
-                    strands.push(Strand { identity: identity(&line[0]), points: placed });
+                    all.push(UnnamedSeries { identity: identity(&line[0]), points: placed });
                 }
             }
-            groups.extend(self.split(strands, Across::Key(key)));
+            groups.extend(self.split(all, Across::Key(key)));
         }
         groups
     }
 
-    /// The indices of the keys in which the strands differ.
-    fn varying(&self, strands: &[Strand]) -> Vec<usize> {
-        let varies =
-            |&key: &usize| strands.iter().any(|strand| strand.identity[key] != strands[0].identity[key]);
+    /// The indices of the keys in which the all differ.
+    fn varying(&self, all: &[UnnamedSeries]) -> Vec<usize> {
+        let varies = |&key: &usize| all.iter().any(|series| series.identity[key] != all[0].identity[key]);
         (0..self.keys.len()).filter(varies).collect()
     }
 
     /// The key whose values are the series, and whether it is a compared one.
-    fn lead(&self, strands: &[Strand]) -> Option<(usize, bool)> {
-        let varying = self.varying(strands);
+    fn lead(&self, all: &[UnnamedSeries]) -> Option<(usize, bool)> {
+        let varying = self.varying(all);
         let mut compared = self.subject.comparisons.iter().filter_map(|comparison| comparison.along.as_ref());
         let compared = compared.find_map(|(axis, _)| varying.iter().find(|&&key| self.keys[key] == *axis));
-        let values = |&key: &usize| distinct(strands.iter().map(|strand| strand.identity[key])).len();
+        let values = |&key: &usize| all.iter().map(|series| series.identity[key]).unique().count();
         let fullest =
             || varying.iter().copied().rev().max_by_key(|key| (values(key) <= COLOURS, values(key)));
         compared.map(|&key| (key, true)).or_else(|| Some((fullest()?, false)))
     }
 
-    fn split(&self, strands: Vec<Strand<'a>>, across: Across<'a>) -> Vec<Group<'a>> {
-        let lead = self.lead(&strands);
+    fn split(&self, all: Vec<UnnamedSeries<'a>>, across: Across<'a>) -> Vec<Group<'a>> {
+        let lead = self.lead(&all);
         let moving =
             lead.map(|(key, _)| self.subject.dataset.zipped_with(&self.keys[key])).unwrap_or_default();
-        let others = |strand: &Strand<'a>| -> Vec<_> {
-            let values = self.keys.iter().zip(&strand.identity);
+        let others = |series: &UnnamedSeries<'a>| -> Vec<_> {
+            let values = self.keys.iter().zip(&series.identity);
             values.filter(|(key, _)| !moving.contains(&key.as_str())).map(|(_, value)| *value).collect()
         };
         let (room, together) = match across {
-            Across::Nothing => (MOST_ROWS, strands.len() <= MOST_ROWS),
-            _ => (COLOURS, strands.len() <= if lead.is_some_and(|(_, compared)| compared) { 3 } else { 4 }),
+            Across::Nothing => (MOST_ROWS, all.len() <= MOST_ROWS),
+            _ => (COLOURS, all.len() <= if lead.is_some_and(|(_, compared)| compared) { 3 } else { 4 }),
         };
-        let mut multiples = grouped(strands, others);
+        let mut multiples = grouped(all, others);
         if together {
             multiples = vec![multiples.into_iter().flatten().collect()];
         }
-        let mut groups = Vec::new();
-        for mut strands in multiples {
-            while !strands.is_empty() {
-                let rest = strands.split_off(room.min(strands.len()));
-                groups.push(self.group(
-                    std::mem::replace(&mut strands, rest),
-                    across,
-                    lead.map(|(key, _)| key),
-                ));
-            }
-        }
-        groups
+        let plots = multiples.iter().flat_map(|all| all.chunks(room));
+        plots.map(|all| self.group(all, across, lead.map(|(key, _)| key))).collect()
     }
 
-    fn group(&self, strands: Vec<Strand<'a>>, across: Across<'a>, lead: Option<usize>) -> Group<'a> {
+    fn group(&self, all: &[UnnamedSeries<'a>], across: Across<'a>, lead: Option<usize>) -> Group<'a> {
         let names = &self.subject.names;
-        let mut naming = self.varying(&strands);
+        let mut naming = self.varying(all);
         if naming.is_empty() {
             naming.extend(lead);
         }
-        let settings = |strand: &Strand, in_name: bool| {
+        let settings = |series: &UnnamedSeries, in_name: bool| {
             let keys = (0..self.keys.len())
-                .filter(|key| naming.contains(key) == in_name && strand.identity[*key].is_some());
-            names.settings(strand.points[0].1.cell, keys.map(|key| &self.keys[key]))
+                .filter(|key| naming.contains(key) == in_name && series.identity[*key].is_some());
+            names.settings(series.points[0].1.cell, keys.map(|key| &self.keys[key]))
         };
-        let size = names::size(strands[0].points[0].1).filter(|_| across != Across::Size);
-        let title = [Some(settings(&strands[0], false)).filter(|title| !title.is_empty()), size];
+        let size = names::size(all[0].points[0].1).filter(|_| across != Across::Size);
+        let title = [Some(settings(&all[0], false)).filter(|title| !title.is_empty()), size];
 
         // A value keeps its colour throughout the report, unless two lines of this plot would be alike.
-        let place =
-            |strand: &Strand<'a>| lead.and_then(|key| names.place(strand.points[0].1.cell, &self.keys[key]));
-        let mut colours: Vec<usize> =
-            strands.iter().map(|strand| place(strand).unwrap_or(0) % COLOURS).collect();
-        if across != Across::Nothing && distinct(&colours).len() < colours.len() {
-            colours = (0..strands.len()).collect();
+        let place = |series: &UnnamedSeries<'a>| {
+            lead.and_then(|key| names.place(series.points[0].1.cell, &self.keys[key]))
+        };
+        let mut colours: Vec<usize> = all.iter().map(|series| place(series).unwrap_or(0) % COLOURS).collect();
+        if across != Across::Nothing && !colours.iter().all_unique() {
+            colours = (0..all.len()).collect();
         }
-        let series = strands.into_iter().zip(colours).map(|(strand, colour)| {
-            let name = Some(settings(&strand, true)).filter(|name| !name.is_empty() || naming.is_empty());
-            Series { name: name.unwrap_or_else(|| "defaults".to_owned()), colour, points: strand.points }
+        let series = all.iter().zip(colours).map(|(series, colour)| {
+            let name = Some(settings(series, true)).filter(|name| !name.is_empty() || naming.is_empty());
+            Series {
+                name: name.unwrap_or_else(|| "defaults".to_owned()),
+                colour,
+                points: series.points.clone(),
+            }
         });
-        Group {
-            series: series.collect(),
-            title: title.into_iter().flatten().collect::<Vec<_>>().join(", "),
-            across,
-        }
+        Group { series: series.collect(), title: title.into_iter().flatten().join(", "), across }
     }
 }
 

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cell, Subject, distinct, figures, grouped, left_out, names, sound};
+use itertools::Itertools;
+
+use super::{Cell, Subject, grouped, names, phrases};
 use crate::analysis::{At, stats};
-use crate::model::{Better, MetricInfo, PairRow, Status, Timing};
+use crate::model::{Attachments, Better, Launch, MetricInfo, PairRow, Status, Timing};
+use crate::present::document::{Document, Figure, Notice, Panel, Row, Section, Table, Tone};
 use crate::present::plot::{HeatMap, bounds, histogram};
-use crate::present::view::{Figure, Notice, Panel, Row, Section, Table, Tone, View};
+use crate::store::Run;
 use crate::text::units;
 
 const MOST_MAPS: usize = 24;
@@ -19,7 +22,7 @@ struct Matrix<'a> {
     hosts: Vec<String>,
 }
 
-pub fn add(subject: &Subject, view: &mut View) {
+pub fn add(subject: &Subject, document: &mut Document) {
     let (mut matrices, mut lost) = (Vec::new(), 0);
     let may_have_pairs = |cell: &&Cell| {
         cell.status == Status::Ok
@@ -30,15 +33,9 @@ pub fn add(subject: &Subject, view: &mut View) {
     for (index, &cell) in cells.iter().enumerate() {
         // Each cell gets its first metric before any gets all of them.
         let room = (subject.budget(MOST_MAPS) - matrices.len()).div_ceil(cells.len() - index);
-        match read(subject, cell, room) {
-            Ok((kept, dropped)) => {
-                matrices.extend(kept);
-                lost += dropped;
-            }
-            Err(error) => view.notices.push(unreadable(&error)),
-        }
+        matrices.extend(read(subject, cell, room, &mut lost, document));
     }
-    view.omitted.extend((lost > 0).then(|| left_out(lost, "heat map")));
+    document.leave_out(lost, "heat map");
     if matrices.is_empty() {
         return;
     }
@@ -54,7 +51,9 @@ pub fn add(subject: &Subject, view: &mut View) {
     let heads = ["point", "metric", "minimum", "mean", "maximum", "worst pair"];
     let overview =
         Table::new("Over all pairs", heads, by_metric.iter().copied().map(row).collect()).unfolded();
-    let mut panels = vec![Panel { tables: vec![overview], ..Panel::default() }];
+    let text = "Each pair's median over the launches. Dark is worse, and maps of one metric and size share their colours.";
+    let mut section = Section::new("pairs", "Pairs of ranks", text, vec![overview]);
+    section.filter = subject.names.filter(matrices.iter().map(|matrix| matrix.at.cell));
     for matrix in by_metric {
         // One colour means one value in all the maps that can be compared.
         let is_alike =
@@ -63,29 +62,33 @@ pub fn add(subject: &Subject, view: &mut View) {
         let title = format!("{}: {}", subject.names.point(matrix.at), matrix.metric.name);
         let mut panel = Panel { title, filter: subject.names.filter([matrix.at.cell]), ..Panel::default() };
         matrix.show(bounds(values).unwrap_or_default(), &mut panel);
-        panels.push(panel);
+        section.panels.push(panel);
     }
-    view.sections.push(Section {
-        id: "pairs".to_owned(),
-        title: "Pairs of ranks".to_owned(),
-        text: "Each pair's median over the launches. Dark is worse, and maps of one metric and size share their colours.".to_owned(),
-        filter: subject.names.filter(matrices.iter().map(|matrix| matrix.at.cell)),
-        definitions: Vec::new(),
-        panels,
-    });
+    document.sections.push(section);
 }
 
 /// A damaged side file costs its plots, not the report.
-pub fn unreadable(error: &miette::Report) -> Notice {
-    let text = format!("Some plots are missing: {error}.");
-    Notice { kind: "warning", tone: Tone::Caution, text, ..Notice::default() }
+pub fn side(run: &Run, launch: &Launch, document: &mut Document) -> Attachments {
+    run.side(launch).unwrap_or_else(|error| {
+        let text = format!("Some plots are missing: {error}.");
+        if document.notices.iter().all(|known| known.text != text) {
+            document.notices.push(Notice { kind: "warning", tone: Tone::Caution, text, ..Notice::default() });
+        }
+        Attachments::default()
+    })
 }
 
-/// As many of a cell's matrices as there is room for, the largest size first, and how many more it has.
-fn read<'a>(subject: &Subject<'a>, cell: Cell<'a>, room: usize) -> miette::Result<(Vec<Matrix<'a>>, usize)> {
+/// As many of a cell's matrices as there is room for, the largest size first. The others count as `lost`.
+fn read<'a>(
+    subject: &Subject,
+    cell: Cell<'a>,
+    room: usize,
+    lost: &mut usize,
+    document: &mut Document,
+) -> Vec<Matrix<'a>> {
     let mut rows: BTreeMap<(u64, String), Vec<PairRow>> = BTreeMap::new();
     for &(run, launch) in cell.launches.iter().filter(|(_, launch)| launch.side) {
-        for row in subject.dataset.runs[run].side(launch)?.pairs {
+        for row in side(&subject.dataset.runs[run], launch, document).pairs {
             rows.entry((row.size, row.metric.clone())).or_default().push(row);
         }
         // One launch is enough to count them.
@@ -94,26 +97,24 @@ fn read<'a>(subject: &Subject<'a>, cell: Cell<'a>, room: usize) -> miette::Resul
         }
     }
     let observed = cell.launches.iter().filter_map(|(_, launch)| launch.observed.as_ref());
-    let placements =
-        distinct(observed.map(|seen| seen.ranks.iter().map(|rank| &rank.host).collect::<Vec<_>>()));
+    let mut placements = observed.map(|seen| seen.ranks.iter().map(|rank| rank.host.clone()).collect_vec());
     // A rank that was not always on the same host has none to blame.
-    let hosts: Vec<String> =
-        if let [hosts] = &placements[..] { hosts.iter().copied().cloned().collect() } else { Vec::new() };
+    let hosts = placements.all_equal_value().unwrap_or_default();
 
     let mut found = Vec::new();
-    for at in sound(cell).collect::<Vec<_>>().into_iter().rev() {
+    for at in cell.usable().collect::<Vec<_>>().into_iter().rev() {
         let of_metric =
             |metric: &'a MetricInfo| Some((at, metric, rows.get(&(at.point.size, metric.name.clone()))?));
         found.extend(cell.kernel.metrics.iter().filter_map(of_metric));
     }
-    let dropped = found.len().saturating_sub(room);
-    let matrices = found.into_iter().take(room).map(|(at, metric, rows)| Matrix {
+    *lost += found.len().saturating_sub(room);
+    let matrix = |(at, metric, rows): (_, _, &Vec<_>)| Matrix {
         at,
         metric,
         values: medians(rows),
         hosts: hosts.clone(),
-    });
-    Ok((matrices.filter(|matrix| matrix.known().next().is_some()).collect(), dropped))
+    };
+    found.into_iter().take(room).map(matrix).filter(|matrix| matrix.known().next().is_some()).collect()
 }
 
 fn medians(rows: &[PairRow]) -> Vec<Vec<Option<f64>>> {
@@ -164,24 +165,13 @@ impl Matrix<'_> {
         let slack = ((low + high).abs() * 0.05 - (high - low)).max(0.0) / 2.0;
         let reach = (low - slack, high + slack);
         let MetricInfo { name, unit, better, .. } = self.metric;
-        let map = HeatMap {
-            values: &self.values,
-            hosts: &self.hosts,
-            unit,
-            lower_is_better: *better == Better::Lower,
-            reach,
-        };
-        let blocks = if map.block() > 1 {
-            format!("; a square is the worst of {0} x {0} pairs", map.block())
-        } else {
-            String::new()
-        };
-        let title = format!("{name}{}", names::at_size(self.at));
-        panel.figures.push(Figure::new(
-            title,
-            format!("{}{blocks}", figures::direction(self.metric)),
-            map.draw(),
-        ));
+        let lower_is_better = *better == Better::Lower;
+        let map = HeatMap { values: &self.values, hosts: &self.hosts, unit, lower_is_better, reach };
+        let mut caption = phrases::direction(self.metric).to_owned();
+        if map.block() > 1 {
+            caption += &format!("; a square is the worst of {0} x {0} pairs", map.block());
+        }
+        panel.figures.push(Figure::new(format!("{name}{}", names::at_size(self.at)), caption, map.draw()));
 
         let by_host = self.has_several_hosts();
         let noun = if by_host { "host" } else { "rank" };
@@ -194,10 +184,8 @@ impl Matrix<'_> {
                 self.values.iter().flat_map(|row| ranks.iter().filter_map(|&rank| row[rank])).collect();
             let means = [&from, &to].into_iter().filter_map(|values| stats::mean(values));
             let badness = means.map(|mean| self.badness(mean)).fold(f64::MIN, f64::max);
-            owners.push((
-                badness,
-                Row::new([owner(&ranks[0])].into_iter().chain(spread(&from, unit)).chain(spread(&to, unit))),
-            ));
+            let entries = [owner(&ranks[0])].into_iter().chain(spread(&from, unit)).chain(spread(&to, unit));
+            owners.push((badness, Row::new(entries)));
         }
         owners.sort_by(|one, other| other.0.total_cmp(&one.0));
         let worst: Vec<&str> = owners.iter().take(3).map(|(_, row)| row.entries[0].text.as_str()).collect();
@@ -206,6 +194,6 @@ impl Matrix<'_> {
         panel.figures.push(Figure::new(format!("{name}: histogram"), caption, histogram(&map)));
         let heads = [noun, "from it: minimum", "mean", "maximum", "to it: minimum", "mean", "maximum"];
         let rows = owners.into_iter().map(|(_, row)| row).collect();
-        panel.tables.push(Table::new(format!("{name} of each {noun}, the worst first"), heads, rows));
+        panel.tables.push(Table::new(&format!("{name} of each {noun}, the worst first"), heads, rows));
     }
 }

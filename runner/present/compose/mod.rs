@@ -1,4 +1,4 @@
-//! From analysed runs to the view model.
+//! From analysed runs to their report.
 //!
 //! The first screen always speaks of all the data. The detail below it has a budget, so that the
 //! page of a huge run still opens, and says what it left out.
@@ -7,35 +7,34 @@ mod answers;
 mod cells;
 mod digest;
 mod figures;
-mod history;
 mod kernels;
 mod layout;
-mod limits;
 mod matrices;
-mod names;
 mod notices;
 mod overview;
-mod phrases;
-mod rows;
 mod tables;
 mod usage;
 
 use std::collections::{HashMap, HashSet};
 
-use super::Options;
-use super::view::{Table, View};
-use crate::analysis::{At, CellResult, Comparison, Dataset, LimitCheck, Pair};
-use crate::findings::{self, Finding};
-use crate::model::Status;
-use names::Names;
+use itertools::Itertools;
+use serde_json::json;
 
-type Cell<'a> = &'a CellResult<'a>;
+use super::document::{Answer, Document, Section, Table};
+use super::names::{self, Names};
+use super::phrases::{self, ends};
+use super::{Options, history, verdicts};
+use crate::analysis::{At, Cell, Comparison, Dataset, History, Pair, Verdicts, grouped, is_run_axis};
+use crate::findings::{self, Finding};
+use crate::model::Exit;
+
+/// Of a table of limits or of a history.
+const MOST_ROWS: usize = 200;
 
 /// What a report is about.
 struct Subject<'a> {
     dataset: &'a Dataset<'a>,
     comparisons: &'a [Comparison<'a>],
-    limits: Vec<LimitCheck<'a>>,
     /// Their cells are those of the dataset.
     findings: Vec<Finding>,
     names: Names<'a>,
@@ -46,39 +45,105 @@ struct Subject<'a> {
     full: bool,
 }
 
-/// The whole report.
-pub fn report(dataset: &Dataset, options: &Options) -> View {
-    let comparisons = comparisons(dataset, options);
-    let subject = Subject::new(dataset, &comparisons, options);
+pub fn report(dataset: &Dataset, options: &Options) -> Document {
+    let verdicts = Verdicts::new(dataset, comparisons(dataset, options), dataset.limits(), false);
+    let subject = Subject::new(&verdicts, options);
     let listed = cells::listed(&subject);
-    let mut view = subject.first_screen(&listed.iter().map(|cell| cell.index).collect());
+    let mut document = subject.first_screen(&listed.iter().map(|cell| cell.index).collect());
+    if verdicts.judgement.is_gate || verdicts.judgement.exit != Exit::Ok {
+        document.outcome = verdicts::outcome(&verdicts.judgement).outcome;
+    }
     if subject.wanted.len() < dataset.cells.len() {
         let (wanted, all) = (subject.wanted.len(), dataset.cells.len());
-        view.omitted.push(format!("The detail is of the {wanted} of {all} cells that --where selects."));
+        document.omitted.push(format!("The detail is of the {wanted} of {all} cells that --where selects."));
     }
-    limits::add(&subject, &mut view);
-    history::add(&subject, &mut view);
-    kernels::add(&subject, &mut view);
-    matrices::add(&subject, &mut view);
-    usage::add(&subject, &listed, &mut view);
-    cells::add(&subject, &listed, &mut view);
-    view.filters = subject.names.filters(&view);
-    view.provenance = overview::provenance(&subject);
-    view.suites = overview::suites(dataset.runs);
+    add_limits(&subject, &verdicts, &mut document);
+    add_history(&subject, &mut document);
+    let tables = document
+        .sections
+        .iter_mut()
+        .flat_map(|section| &mut section.panels)
+        .flat_map(|panel| &mut panel.tables);
+    let lost = tables.map(|table| table.keep_gravest(subject.budget(MOST_ROWS))).sum();
+    document.leave_out(lost, "row");
+    kernels::add(&subject, &mut document);
+    matrices::add(&subject, &mut document);
+    usage::add(&subject, &listed, &mut document);
+    cells::add(&subject, &listed, &mut document);
+    document.filters = subject.names.filters(&document);
+    document.provenance = overview::provenance(&subject);
+    document.suites = overview::suites(dataset.runs);
     // The bundled templates do not use these, and they grow with the run.
     if options.templates.is_some() {
-        (view.points, view.ratios) = (rows::points(&subject), rows::ratios(&subject));
+        add_numbers(&subject, options, &mut document);
     }
-    view
+    document
 }
 
-/// The first screen alone, and tables of the main numbers with how many cells they lack.
-pub fn digest(dataset: &Dataset) -> (View, Vec<Table>, usize) {
-    let options = Options::default();
-    let comparisons = comparisons(dataset, &options);
-    let subject = Subject::new(dataset, &comparisons, &options);
-    let (tables, lacking) = digest::tables(&subject);
-    (subject.first_screen(&HashSet::new()), tables, lacking)
+/// The first screen alone, after tables of the main numbers. The command tells the gate's outcome.
+pub fn summary(dataset: &Dataset) -> Document {
+    let verdicts = Verdicts::new(dataset, dataset.comparisons(), Vec::new(), false);
+    let subject = Subject::new(&verdicts, &Options::default());
+    let mut document = subject.first_screen(&HashSet::new());
+    digest::add(&subject, &mut document);
+    document.notices.retain(|notice| notice.kind != "uncompared");
+    let clear = document.effects.iter().filter(|effect| effect.clear);
+    let clear = clear.map(|effect| format!("{} ({})", effect.axis, effect.factor)).join(", ");
+    if document.effects.len() > 1 && !clear.is_empty() {
+        let text = format!("Axes that matter, with the typical factor from best to worst: {clear}.");
+        document.answers.push(Answer { text, ..Answer::default() });
+    }
+    document
+}
+
+/// `compare`'s sections, as the tables of one.
+fn add_limits<'a>(subject: &Subject<'a>, verdicts: &Verdicts<'a>, document: &mut Document) {
+    let keys = subject.dataset.naming_keys();
+    let sections = verdicts.limits.iter().map(|check| verdicts::limit(check, &keys, &subject.names));
+    let tables =
+        sections.filter_map(|mut limit| Some(Table { title: limit.title, ..limit.panels[0].tables.pop()? }));
+    let text = "A limit is broken when the whole interval lies outside it, and met when the whole interval lies inside.";
+    if !verdicts.limits.is_empty() {
+        document.sections.push(Section::new("limits", "Limits", text, tables.collect()));
+    }
+}
+
+fn add_history(Subject { dataset, names, full, .. }: &Subject, document: &mut Document) {
+    // Runs that share a label are repeats of a condition, not steps in time.
+    let count = dataset.runs.len();
+    if count < 3 || !names.axes.iter().any(|axis| is_run_axis(axis) && dataset.values_of(axis).len() == count)
+    {
+        return;
+    }
+    let runs = dataset.runs.iter().sorted_by_key(|run| run.header.started.parse::<jiff::Timestamp>().ok());
+    let datasets = runs.map(Dataset::of).collect_vec();
+    let history = History::of(&datasets, History::MARGIN);
+    if count >= History::FEWEST_RUNS {
+        document.answers.insert(0, history::answer(&history));
+    }
+    let sections = history::history(&history, *full).sections;
+    document.leave_out(history.trends.len() - sections[1].panels[0].figures.len(), "history plot");
+    document.sections.extend(sections);
+}
+
+/// The plain numbers, for users' templates that make their own tables.
+fn add_numbers(subject: &Subject, options: &Options, document: &mut Document) {
+    for At { cell, point } in subject.wanted.iter().flat_map(|cell| cell.located()) {
+        for (info, of) in point.metrics.iter().map(|metric| (metric.info, metric.summary)) {
+            document.points.push(json!({
+                "keys": cell.keys, "size": point.size, "metric": info.name, "unit": info.unit, "status": point.status,
+                "median": of.median, "mean": of.mean, "mean_abs_dev": of.mean_abs_dev, "launches": of.count,
+                "ci_low": of.interval.map(|ends| ends.low), "ci_high": of.interval.map(|ends| ends.high),
+            }));
+        }
+    }
+    for comparison in subject.comparisons {
+        for pair in comparison.pairs.iter().filter(|pair| pair.new.cell.matches(&options.only)) {
+            let mut record = verdicts::pair_record(comparison, pair);
+            record["keys"] = json!(pair.new.cell.keys);
+            document.ratios.push(record);
+        }
+    }
 }
 
 /// One that the user asks for replaces the others, except for gates: their outcome must not change.
@@ -93,7 +158,7 @@ fn comparisons<'a>(dataset: &'a Dataset<'a>, options: &Options) -> Vec<Compariso
 }
 
 impl<'a> Subject<'a> {
-    fn new(dataset: &'a Dataset<'a>, comparisons: &'a [Comparison<'a>], options: &Options) -> Subject<'a> {
+    fn new(Verdicts { dataset, comparisons, .. }: &'a Verdicts<'a>, options: &Options) -> Subject<'a> {
         let mut pairs = HashMap::new();
         for (index, comparison) in comparisons.iter().enumerate() {
             for pair in &comparison.pairs {
@@ -101,33 +166,23 @@ impl<'a> Subject<'a> {
                 pairs.entry(key).and_modify(|known| *known = None).or_insert(Some(pair));
             }
         }
-        let is_wanted = |cell: &Cell| options.only.iter().all(|(key, values)| cell.may_match(key, values));
-        Subject {
-            dataset,
-            comparisons,
-            limits: dataset.limits(),
-            findings: findings_of(dataset),
-            names: Names::new(dataset),
-            pairs,
-            wanted: dataset.cells.iter().filter(is_wanted).collect(),
-            full: options.full,
-        }
+        let wanted = dataset.cells.iter().filter(|cell| cell.matches(&options.only)).collect();
+        let (findings, names) = (findings::of_dataset(dataset), Names::new(dataset));
+        Subject { dataset, comparisons, findings, names, pairs, wanted, full: options.full }
     }
 
     /// `listed` are the cells that a notice can link to.
-    fn first_screen(&self, listed: &HashSet<usize>) -> View {
+    fn first_screen(&self, listed: &HashSet<usize>) -> Document {
         let runs = self.dataset.runs;
-        let names = distinct(runs.iter().map(|run| run.header.name.as_str()).filter(|name| !name.is_empty()));
-        View {
-            title: if names.is_empty() { "Report".to_owned() } else { names.join(", ") },
+        let names =
+            runs.iter().map(|run| &run.header.name).filter(|name| !name.is_empty()).unique().join(", ");
+        Document {
             description: runs.iter().find_map(|run| run.header.description.clone()),
-            version: env!("CARGO_PKG_VERSION"),
             facts: overview::facts(self),
-            outcome: overview::outcome(self),
             answers: answers::of(self),
             effects: overview::effects(self),
             notices: notices::of(self, listed),
-            ..View::default()
+            ..Document::new(if names.is_empty() { "Report" } else { &names }, Vec::new())
         }
     }
 
@@ -139,65 +194,5 @@ impl<'a> Subject<'a> {
     /// The point against its baseline in the comparison with this index.
     fn pair(&self, comparison: usize, at: At) -> Option<&'a Pair<'a>> {
         *self.pairs.get(&(comparison, at.cell.index, at.point.size))?
-    }
-}
-
-fn findings_of(dataset: &Dataset) -> Vec<Finding> {
-    let sources =
-        dataset.cells.iter().flat_map(|cell| cell.sources.iter().map(|&source| (source, cell.index)));
-    let places: HashMap<(usize, usize), usize> = sources.collect();
-    let mut all = Vec::new();
-    for (index, run) in dataset.runs.iter().enumerate() {
-        for mut finding in findings::of(run) {
-            finding.cells =
-                finding.cells.iter().filter_map(|&cell| places.get(&(index, cell)).copied()).collect();
-            all.push(finding);
-        }
-    }
-    all
-}
-
-/// The points of a cell whose numbers may be believed.
-fn sound<'a>(cell: Cell<'a>) -> impl Iterator<Item = At<'a>> {
-    cell.located().filter(|at| at.point.status == Status::Ok)
-}
-
-/// Says that a budget ran out, and how to get the rest.
-fn left_out(count: usize, what: &str) -> String {
-    format!(
-        "To keep this report small, {} left out. Pick cells with mpitrial report --where KEY=VALUE, or get everything with --full.",
-        match count {
-            1 => format!("1 {what} is"),
-            _ => format!("{} are", crate::text::units::plural(count, what)),
-        }
-    )
-}
-
-/// The items under each key, with the keys in the order in which they first appear.
-fn grouped<T, K: Eq + std::hash::Hash>(
-    items: impl IntoIterator<Item = T>,
-    key: impl Fn(&T) -> K,
-) -> Vec<Vec<T>> {
-    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
-    for item in items {
-        let place = *places.entry(key(&item)).or_insert(groups.len());
-        if place == groups.len() {
-            groups.push(Vec::new());
-        }
-        groups[place].push(item);
-    }
-    groups
-}
-
-fn distinct<T: Eq + std::hash::Hash + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut seen = HashSet::new();
-    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
-}
-
-/// The first and the last; only one if they are the same.
-fn ends<T: Copy>(items: &[T]) -> Vec<T> {
-    match *items {
-        [first, .., last] => vec![first, last],
-        _ => items.to_vec(),
     }
 }

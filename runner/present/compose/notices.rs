@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{Cell, Subject, cells, distinct, grouped, sound};
+use itertools::Itertools;
+
+use super::{Cell, Subject, cells, grouped};
 use crate::analysis::{Comparison, launches_to_fire_with_looks};
 use crate::model::Status;
-use crate::present::view::{Link, Notice, Tone};
+use crate::present::document::{Link, Notice, Tone};
 use crate::text::units;
 
 const MOST_OF_A_KIND: usize = 5;
@@ -39,13 +41,9 @@ pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
         // A run has at most one finding of each sort, and each may explain the result.
         if alike.len() > subject.budget(if kind == "finding" { 10 } else { MOST_OF_A_KIND }) {
             let rest = alike.split_off(MOST_OF_A_KIND - 1);
-            let text = format!(
-                "{} more of this kind; mpitrial report --full lists them.",
-                units::count(rest.len() as u64)
-            );
-            alike.push(
-                rest.iter().flatten().map(|remark| Remark::new(kind, text.clone(), remark.cell)).collect(),
-            );
+            let count = units::count(rest.len() as u64);
+            let text = format!("{count} more of this kind; mpitrial report --full lists them.");
+            alike.push(rest.iter().flatten().map(|remark| Remark::new(kind, &text, remark.cell)).collect());
         }
         notices.extend(alike.iter().map(|remarks| notice(subject, remarks, listed)));
     }
@@ -54,7 +52,7 @@ pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
 
 fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<usize>) -> Notice {
     let Remark { kind, title, text, next_step, .. } = &remarks[0];
-    let cells = distinct(remarks.iter().filter_map(|remark| Some(remark.cell?.index)));
+    let cells = remarks.iter().filter_map(|remark| Some(remark.cell?.index)).unique().collect_vec();
     let link = |index: &usize| {
         let cell = &subject.dataset.cells[*index];
         Link { name: subject.names.cell(cell), id: listed.contains(index).then(|| cells::id(cell)) }
@@ -89,16 +87,11 @@ fn statuses<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     for status in [Status::Failed, Status::Contradicted, Status::Skipped] {
         for cell in &subject.dataset.cells {
             let sizes: Vec<_> = cell.points.iter().filter(|point| point.status == status).collect();
-            let reason = match sizes[..] {
-                [first, ..]
-                    if sizes.len() < cell.points.len() && [Status::Ok, status].contains(&cell.status) =>
-                {
-                    format!(
-                        "{}, from {}: {}",
-                        units::plural(sizes.len(), "size"),
-                        units::size(first.size),
-                        first.reason.unwrap_or("no reason is known")
-                    )
+            let is_partial = sizes.len() < cell.points.len() && [Status::Ok, status].contains(&cell.status);
+            let reason = match sizes.first() {
+                Some(first) if is_partial => {
+                    let (count, from) = (units::plural(sizes.len(), "size"), units::size(first.size));
+                    format!("{count}, from {from}: {}", first.reason.unwrap_or("no reason is known"))
                 }
                 _ if cell.status == status => cell.reason.unwrap_or("no reason is known").to_owned(),
                 _ => continue,
@@ -130,15 +123,16 @@ fn warnings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
                 Remark::new("warning", "the run ended before all its launches were done", Some(cell));
             remarks.push(remark.then("Finish it with mpitrial run --resume"));
         }
-        let said = distinct(cell.launches.iter().flat_map(|(_, launch)| &launch.warnings));
-        remarks.extend(said.into_iter().map(|warning| Remark::new("warning", warning, Some(cell))));
+        let said = cell.launches.iter().flat_map(|(_, launch)| &launch.warnings).unique();
+        remarks.extend(said.map(|warning| Remark::new("warning", warning, Some(cell))));
     }
     remarks
 }
 
 fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let mut remarks = Vec::new();
-    let mut leads = subject.dataset.cells.iter().flat_map(sound).filter_map(|at| at.point.lead());
+    let mut leads =
+        subject.dataset.cells.iter().flat_map(|cell| cell.usable()).filter_map(|at| at.point.lead());
     if leads.any(|metric| metric.summary.interval.is_none()) {
         let text = "With fewer than 6 launches a median has no 95% interval, so tables give the range";
         remarks.push(Remark::new("note", text, None).then("Run with --rounds 10"));
@@ -148,35 +142,22 @@ fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
         comparison.along.iter().all(|(axis, _)| subject.dataset.values_of(axis).len() > 1)
     };
     for comparison in subject.comparisons.iter().filter(is_live) {
-        let title = &comparison.title;
-        if comparison.pairs.iter().any(|pair| pair.lacks_launches()) {
-            let points = comparison.pairs.len();
-            let needed = launches_to_fire_with_looks(points, comparison.looks);
-            let text = format!(
-                "{title}: a verdict on {} takes {needed} launches a side",
-                units::plural(points, "point")
-            );
-            remarks.push(Remark::new("note", text, None));
+        let Comparison { title, pairs, notes, provenance, unpaired, looks, .. } = comparison;
+        let mut add =
+            |kind, text: &str, cell| remarks.push(Remark::new(kind, format!("{title}: {text}"), cell));
+        if pairs.iter().any(|pair| pair.lacks_launches()) {
+            let needed = launches_to_fire_with_looks(pairs.len(), *looks);
+            let points = units::plural(pairs.len(), "point");
+            add("note", &format!("a verdict on {points} takes {needed} launches a side"), None);
         }
-        remarks.extend(
-            comparison.notes.iter().map(|note| Remark::new("note", format!("{title}: {note}"), None)),
-        );
-        if !comparison.provenance.is_empty() {
-            let keys: Vec<&str> =
-                comparison.provenance.iter().map(|difference| difference.key.as_str()).collect();
-            remarks.push(Remark::new(
-                "note",
-                format!("{title}: the runs also differ in {}", keys.join(", ")),
-                None,
-            ));
+        notes.iter().for_each(|note| add("note", note, None));
+        if !provenance.is_empty() {
+            let keys = provenance.iter().map(|difference| &difference.key).join(", ");
+            add("note", &format!("the runs also differ in {keys}"), None);
         }
         // A point that has no numbers itself already has its notice.
-        for unpaired in comparison.unpaired.iter().filter(|unpaired| unpaired.at.point.status == Status::Ok) {
-            remarks.push(Remark::new(
-                "uncompared",
-                format!("{title}: {}", unpaired.reason),
-                Some(unpaired.at.cell),
-            ));
+        for unpaired in unpaired.iter().filter(|unpaired| unpaired.at.point.is_usable()) {
+            add("uncompared", &unpaired.reason, Some(unpaired.at.cell));
         }
     }
     remarks

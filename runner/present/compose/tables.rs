@@ -1,11 +1,13 @@
 //! The numbers of one group of series as tables.
 
+use itertools::Itertools;
+
 use super::layout::{Across, Group, Series, position_name};
-use super::{Cell, Subject, grouped, phrases};
+use super::{Cell, Subject, phrases};
 use crate::analysis::stats::{Interval, Summary};
 use crate::analysis::{At, Comparison, Metric, Pair};
-use crate::model::{Better, MetricInfo, Statistic, Status, Timing};
-use crate::present::view::{Entry, Row, Table};
+use crate::model::{Better, MetricInfo, Statistic, Timing};
+use crate::present::document::{Entry, Row, Table};
 use crate::text::units::{self, Scale};
 
 /// A column's title, and what it holds for a point.
@@ -14,44 +16,35 @@ type Column<'c, 'a> = (String, Box<dyn Fn(At<'a>) -> Option<Entry> + 'c>);
 pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
     let metrics = metrics_in(group);
     let first = group.series[0].points[0].1;
-    let Some(lead) = group
-        .points()
-        .last()
-        .and_then(|at| at.point.lead())
-        .map(|metric| metric.info)
-        .or(metrics.first().copied())
-    else {
-        return Vec::new();
-    };
+    let lead = group.points().last().and_then(|at| at.point.lead()).map(|metric| metric.info);
+    let Some(lead) = lead.or(metrics.first().copied()) else { return Vec::new() };
     let medians =
         |info: &'a MetricInfo| -> Column { (info.name.clone(), Box::new(move |at| median(at, info))) };
     let with_ratios = |info: &'a MetricInfo| {
         let mut columns = vec![medians(info)];
-        for (index, comparison) in comparisons_in(subject, group) {
+        for (index, comparison) in subject.comparisons.iter().enumerate() {
             let pair = move |at| subject.pair(index, at).filter(|pair| pair.metric.name == info.name);
             if let Some(first) = group.points().find_map(pair) {
                 let title = format!("% worse than {}", baseline_name(subject, comparison, first));
-                columns.push((title, Box::new(move |at| worse(pair(at)?, comparison))));
+                columns.push((title, Box::new(move |at| worse(pair(at)?))));
             }
         }
         columns
     };
-    let believed = |at: At<'a>, name: &str| at.point.metric(name).filter(|_| at.point.status == Status::Ok);
+    let believed = |at: At<'a>, name: &str| at.point.metric(name).filter(|_| at.point.is_usable());
     let means: Column =
         ("mean (mean absolute deviation)".to_owned(), Box::new(move |at| believed(at, &lead.name).map(mean)));
     // Stalls are the upper tail of a time, but not of a rate.
     let stalling = &metrics.iter().copied().find(|info| info.better == Better::Lower).unwrap_or(lead).name;
-    let tails: Column = (
-        format!("{stalling} of all samples: p99 (maximum)"),
-        Box::new(move |at| believed(at, stalling).and_then(tail)),
-    );
+    let title = format!("{stalling} of all samples: p99 (maximum)");
+    let tails: Column = (title, Box::new(move |at| believed(at, stalling).and_then(tail)));
     let medians_title = estimate_title(group.points().flat_map(|at| &at.point.metrics));
 
     if group.across == Across::Nothing {
         let columns: Vec<Column> = metrics.iter().flat_map(|info| with_ratios(info)).collect();
-        let mut spread = by_series(subject, group, format!("{}: spread", lead.name), &[means, tails]);
+        let mut spread = by_series(subject, group, &format!("{}: spread", lead.name), &[means, tails]);
         spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
-        return vec![by_series(subject, group, medians_title.to_owned(), &columns).unfolded(), spread];
+        return vec![by_series(subject, group, medians_title, &columns).unfolded(), spread];
     }
     let mut tables = Vec::new();
     for &info in &metrics {
@@ -91,13 +84,7 @@ pub fn is_constant(group: &Group, info: &MetricInfo) -> bool {
 pub fn metrics_in<'a>(group: &Group<'a>) -> Vec<&'a MetricInfo> {
     let all = group.series.iter().flat_map(|series| &series.points[0].1.cell.kernel.metrics);
     let present = all.filter(|info| group.points().any(|at| at.point.metric(&info.name).is_some()));
-    grouped(present, |info| &info.name).into_iter().map(|alike| alike[0]).collect()
-}
-
-/// The comparisons, with their indices, that give any of the points a ratio.
-pub fn comparisons_in<'a>(subject: &Subject<'a>, group: &Group) -> Vec<(usize, &'a Comparison<'a>)> {
-    let applies = |(index, _): &(usize, _)| group.points().any(|at| subject.pair(*index, at).is_some());
-    subject.comparisons.iter().enumerate().filter(applies).collect()
+    present.unique_by(|info| &info.name).collect()
 }
 
 pub fn baseline_name(subject: &Subject, comparison: &Comparison, pair: &Pair) -> String {
@@ -133,28 +120,19 @@ fn by_position<'a>(subject: &Subject, group: &Group<'a>, title: String, columns:
         let (mut entries, mut cells) =
             (vec![Entry::from(position_name(subject, group.across, at))], Vec::new());
         for series in &group.series {
-            let found = series
-                .points
-                .binary_search_by(|(other, _)| other.total_cmp(&x))
-                .map(|index| series.points[index].1);
+            let place = series.points.binary_search_by(|(other, _)| other.total_cmp(&x));
+            let found = place.ok().map(|index| series.points[index].1);
             cells.extend(found.map(|at| at.cell));
-            entries.extend(
-                columns.iter().map(|(_, entry)| found.ok().and_then(entry).unwrap_or_else(|| None.into())),
-            );
+            entries.extend(columns.iter().map(|(_, entry)| found.and_then(entry).unwrap_or(None.into())));
         }
         let filter = if group.across == Across::Size { String::new() } else { subject.names.filter(cells) };
         Row::new(entries).under(filter)
     };
-    Table::new(title, heads, group.positions().into_iter().map(row).collect())
+    Table::new(&title, heads, group.positions().into_iter().map(row).collect())
 }
 
 /// A row for each series, which is one point.
-fn by_series<'a>(
-    subject: &Subject<'a>,
-    group: &Group<'a>,
-    title: String,
-    columns: &[Column<'_, 'a>],
-) -> Table {
+fn by_series<'a>(subject: &Subject<'a>, group: &Group<'a>, title: &str, columns: &[Column<'_, 'a>]) -> Table {
     let row = |series: &Series<'a>| {
         let at = series.points[0].1;
         let entries = columns.iter().map(|(_, entry)| entry(at).unwrap_or_else(|| None.into()));
@@ -169,7 +147,7 @@ fn models<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Table {
     let mut rows = Vec::new();
     for series in &group.series {
         let cell = series.points[0].1.cell;
-        for segment in cell.model().into_iter().flat_map(|model| model.segments) {
+        for segment in cell.model() {
             let entries = [
                 Some(series.name.clone()),
                 Some(format!("{} to {}", units::size(segment.from_size), units::size(segment.to_size))),
@@ -187,7 +165,7 @@ fn models<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Table {
 /// A point that cannot be believed shows its status in place of its number.
 fn median(at: At, info: &MetricInfo) -> Option<Entry> {
     let (status, metric) = (at.point.status, at.point.metric(&info.name));
-    if status != Status::Ok {
+    if !at.point.is_usable() {
         let note = metric.map(|metric| units::quantity(metric.summary.median, &metric.info.unit));
         return Some(Entry { text: status.to_string(), note: note.unwrap_or_default(), tone: status.into() });
     }
@@ -209,10 +187,8 @@ fn mean(metric: &Metric) -> Entry {
     let Summary { mean, mean_abs_dev, count, .. } = metric.summary;
     let scale = Scale::for_value(mean, &metric.info.unit);
     // One launch has no spread, which is not the same as a spread of 0.
-    Entry {
-        note: if count > 1 { scale.number(mean_abs_dev) } else { String::new() },
-        ..scale.quantity(mean).into()
-    }
+    let note = if count > 1 { scale.number(mean_abs_dev) } else { String::new() };
+    Entry { note, ..scale.quantity(mean).into() }
 }
 
 fn tail(metric: &Metric) -> Option<Entry> {
@@ -220,18 +196,10 @@ fn tail(metric: &Metric) -> Option<Entry> {
     Some(Entry { note: units::quantity(tail.max, unit), ..units::quantity(tail.p99, unit).into() })
 }
 
-pub fn worse(pair: &Pair, comparison: &Comparison) -> Option<Entry> {
-    let interval = pair.worse_interval().map(|Interval { low, high }| {
-        format!(
-            "{} to {}",
-            units::signed_percent(low).trim_end_matches('%'),
-            units::signed_percent(high).trim_end_matches('%')
-        )
-    });
-    let verdict = comparison.margin.map(|_| pair.verdict.to_string());
-    Some(Entry {
-        text: units::signed_percent(pair.worse()?),
-        note: interval.into_iter().chain(verdict).collect::<Vec<_>>().join(", "),
-        tone: phrases::tone(pair, comparison.margin.is_some()),
-    })
+pub fn worse(pair: &Pair) -> Option<Entry> {
+    let end = |fraction| units::signed_percent(fraction).replace('%', "");
+    let interval =
+        pair.worse_interval().map(|Interval { low, high }| format!("{} to {}", end(low), end(high)));
+    let note = interval.into_iter().chain(pair.margin.map(|_| pair.verdict.to_string())).join(", ");
+    Some(Entry { text: units::signed_percent(pair.worse()?), note, tone: phrases::tone(pair) })
 }

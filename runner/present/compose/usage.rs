@@ -1,10 +1,10 @@
 //! What the ranks saw of their CPUs: a row for each cell, and the detail of one launch.
 
-use super::{Cell, Subject, grouped, names, sound};
+use super::{Cell, Subject, grouped, names};
 use crate::analysis::{Metric, stats};
 use crate::model::{Launch, Observation, ThreadUsage, Timeline};
-use crate::present::plot::{self, Seat, Share, Track};
-use crate::present::view::{Figure, Panel, Row, Section, Table, View};
+use crate::present::document::{Document, Figure, Row, Section, Table};
+use crate::present::plot::{self, Placement, Share, Track};
 use crate::store::Run;
 use crate::text::units;
 
@@ -44,7 +44,7 @@ fn reading_names() -> impl Iterator<Item = &'static str> {
     TIMES.into_iter().chain(COUNTS).map(|(name, _)| name)
 }
 
-pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], view: &mut View) {
+pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], document: &mut Document) {
     let row = |&cell: &Cell<'a>| {
         let launches: Vec<&Observation> =
             cell.launches.iter().filter_map(|(_, launch)| launch.observed.as_ref()).collect();
@@ -63,15 +63,10 @@ pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], view: &mut View) {
         return;
     }
     let heads = ["cell", "least CPU share", "greatest"].into_iter().chain(reading_names());
-    view.sections.push(Section {
-        id: "cpu".to_owned(),
-        title: "CPU use".to_owned(),
-        text: "A thread's CPU share is the part of the measurement in which it had a CPU; waiting is the time in which \
-               it wanted one. Times and counts are sums over the threads. Each cell below shows its ranks."
-            .to_owned(),
-        panels: vec![Panel { tables: vec![Table::new("Medians over the launches", heads, rows)], ..Panel::default() }],
-        ..Section::default()
-    });
+    let text = "A thread's CPU share is the part of the measurement in which it had a CPU; waiting is the time in which \
+                it wanted one. Times and counts are sums over the threads. Each cell below shows its ranks.";
+    let table = Table::new("Medians over the launches", heads, rows);
+    document.sections.push(Section::new("cpu", "CPU use", text, vec![table]));
 }
 
 struct Thread<'a> {
@@ -83,7 +78,7 @@ struct Thread<'a> {
 }
 
 /// The launch of a cell in which a thread had the least CPU: where scheduling goes wrong, it shows there.
-pub struct Witness<'a> {
+pub struct WorstLaunch<'a> {
     cell: Cell<'a>,
     pub run: &'a Run,
     pub launch: &'a Launch,
@@ -92,8 +87,8 @@ pub struct Witness<'a> {
     caption: String,
 }
 
-impl<'a> Witness<'a> {
-    pub fn of(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Witness<'a>> {
+impl<'a> WorstLaunch<'a> {
+    pub fn of(subject: &Subject<'a>, cell: Cell<'a>) -> Option<WorstLaunch<'a>> {
         let observed =
             cell.launches.iter().filter_map(|&(run, launch)| Some((run, launch, launch.observed.as_ref()?)));
         let least = |seen| shares(seen).map_or(f64::MAX, |(least, _)| least);
@@ -118,19 +113,13 @@ impl<'a> Witness<'a> {
             threads.truncate(MOST_THREADS);
             threads.sort_by_key(|thread| (thread.rank, thread.number));
         }
-        (!threads.is_empty()).then_some(Witness {
-            cell,
-            run: &subject.dataset.runs[run],
-            launch,
-            seen,
-            threads,
-            caption,
-        })
+        let run = &subject.dataset.runs[run];
+        (!threads.is_empty()).then_some(WorstLaunch { cell, run, launch, seen, threads, caption })
     }
 
     /// Each thread's own mean of each metric, at the largest size; none if one thread did all the measuring.
     pub fn results(&self) -> Option<Table> {
-        let at = sound(self.cell).last()?;
+        let at = self.cell.usable().last()?;
         let of_launch = |metric: &'a Metric<'a>| {
             let value = metric.launches.iter().find(|value| std::ptr::eq(value.launch, self.launch))?;
             (value.series.by_thread.iter().flatten().count() > 1)
@@ -146,7 +135,7 @@ impl<'a> Witness<'a> {
         };
         let heads = ["rank"].into_iter().chain(metrics.iter().map(|(info, _)| info.name.as_str()));
         let title = format!("Each one's own mean{} in that round", names::at_size(at));
-        (!metrics.is_empty()).then(|| Table::new(title, heads, self.threads.iter().map(row).collect()))
+        (!metrics.is_empty()).then(|| Table::new(&title, heads, self.threads.iter().map(row).collect()))
     }
 
     pub fn table(&self) -> Table {
@@ -162,7 +151,7 @@ impl<'a> Witness<'a> {
         let heads = ["rank", "host", "allowed CPUs", "ran on", "policy", "CPU share"]
             .into_iter()
             .chain(reading_names());
-        Table::new(format!("Ranks in {}", self.caption), heads, self.threads.iter().map(row).collect())
+        Table::new(&format!("Ranks in {}", self.caption), heads, self.threads.iter().map(row).collect())
     }
 
     pub fn figures(&self, timelines: &[Timeline]) -> Vec<Figure> {
@@ -174,9 +163,9 @@ impl<'a> Witness<'a> {
             add("CPU share".to_owned(), &self.caption, plot::shares(&shares));
         }
         let track = |thread: &Thread| {
-            let line = timelines
-                .iter()
-                .find(|line| (line.rank as usize, line.thread as usize) == (thread.rank, thread.number))?;
+            let is_its =
+                |line: &&Timeline| [line.rank, line.thread] == [thread.rank as u32, thread.number as u32];
+            let line = timelines.iter().find(is_its)?;
             Some(Track { name: thread.name.clone(), stays: &line.stays })
         };
         let tracks: Vec<Track> =
@@ -185,19 +174,16 @@ impl<'a> Witness<'a> {
             add("Timeline".to_owned(), &self.caption, plot::timeline(&tracks));
         }
         for threads in grouped(&self.threads, |thread| thread.host).into_iter().take(MOST_HOSTS) {
-            let seat = |thread: &&Thread<'a>| {
+            let place = |thread: &&Thread<'a>| {
                 let (allowed, used) =
                     (thread.usage.cpus.as_deref()?, thread.usage.cpus_used.as_deref().unwrap_or_default());
-                Some(Seat { name: thread.name.clone(), allowed, used })
+                Some(Placement { name: thread.name.clone(), allowed, used })
             };
-            let seats: Vec<Seat> = threads.iter().filter_map(seat).collect();
+            let placed: Vec<Placement> = threads.iter().filter_map(place).collect();
             let host = self.run.header.hosts.iter().find(|host| host.name == threads[0].host);
-            if let Some(host) = host.filter(|host| !host.topology.cpus.is_empty() && !seats.is_empty()) {
-                add(
-                    format!("Placement on {}", host.name),
-                    "solid: ran; faint: allowed",
-                    plot::placement(&host.topology, &seats),
-                );
+            if let Some(host) = host.filter(|host| !host.topology.cpus.is_empty() && !placed.is_empty()) {
+                let drawing = plot::placement(&host.topology, &placed);
+                add(format!("Placement on {}", host.name), "solid: ran; faint: allowed", drawing);
             }
         }
         figures
@@ -208,16 +194,11 @@ fn share(thread: &Thread) -> Option<Share> {
     let usage = thread.usage;
     let running = usage.cpu_share()?;
     // User and system time are counted in coarse ticks, so they only divide the exact CPU time.
-    let mut parts = match usage.user_time.zip(usage.system_time).filter(|(user, system)| user + system > 0.0)
-    {
-        Some((user, system)) => {
-            vec![
-                (0, "in user code", running * user / (user + system)),
-                (2, "in the kernel", running * system / (user + system)),
-            ]
-        }
-        None => vec![(0, "running", running)],
-    };
+    let mut parts = vec![(0, "running", running)];
+    if let Some((user, system)) = usage.user_time.zip(usage.system_time).filter(|(a, b)| a + b > 0.0) {
+        let part = |time| running * time / (user + system);
+        parts = vec![(0, "in user code", part(user)), (2, "in the kernel", part(system))];
+    }
     parts.extend(usage.wait_time.map(|wait| (1, "waiting for a CPU", wait / usage.wall_time)));
     Some(Share { name: thread.name.clone(), parts })
 }

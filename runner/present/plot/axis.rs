@@ -1,6 +1,9 @@
 //! Where values go along an axis, and which of them get a tick.
 
+use itertools::Itertools;
+
 use super::{Anchor, Svg, WIDTH, bounds, text_width};
+use crate::analysis::stats::sorted;
 use crate::text::units::{self, Scale};
 
 /// What an axis counts.
@@ -133,10 +136,7 @@ impl Axis {
 }
 
 fn distinct(values: &[f64]) -> Vec<f64> {
-    let mut values = values.to_vec();
-    values.sort_by(f64::total_cmp);
-    values.dedup();
-    values
+    sorted(values.iter().copied()).into_iter().dedup().collect()
 }
 
 /// Powers of two, in strides that meet 1 KiB and 1 MiB; or the sizes themselves, if they are few.
@@ -144,11 +144,8 @@ fn byte_ticks(sizes: &[f64]) -> Vec<f64> {
     let (low, high) = bounds(sizes.iter().copied()).unwrap_or_default();
     let least = sizes.iter().copied().find(|&size| size > 0.0).unwrap_or(1.0);
     let powers = |stride: usize| -> Vec<f64> {
-        (0..64)
-            .step_by(stride)
-            .map(|power| 2f64.powi(power))
-            .filter(|size| (least..=high).contains(size))
-            .collect()
+        let powers = (0..64).step_by(stride).map(|power| 2f64.powi(power));
+        powers.filter(|size| (least..=high).contains(size)).collect()
     };
     let ticks = [1, 2, 5, 10].map(powers).into_iter().find(|ticks| ticks.len() <= 6).unwrap_or_default();
     if sizes.len() <= 5 || ticks.len() < 2 {

@@ -25,7 +25,7 @@ pub struct Track<'a> {
 
 /// One thread's place on a host.
 #[derive(Debug)]
-pub struct Seat<'a> {
+pub struct Placement<'a> {
     pub name: String,
     pub allowed: &'a [u32],
     pub used: &'a [u32],
@@ -35,18 +35,25 @@ fn margin_for<'a>(names: impl Iterator<Item = &'a String>) -> f64 {
     names.map(|name| text_width(name)).fold(0.0, f64::max) + 8.0
 }
 
+/// Draws the axis and a named row for each thread below `top`, and returns the axis.
+fn rows(svg: &mut Svg, top: f64, names: Vec<&String>, ticks: Ticks, end: f64) -> Axis {
+    let (left, bottom) = (margin_for(names.iter().copied()), top + PITCH * names.len() as f64);
+    let x = Axis::new(ticks, Spacing::FromZero, &[0.0, end], (left, WIDTH - 4.0));
+    x.draw_below(svg, top, bottom);
+    for (index, name) in names.iter().enumerate() {
+        svg.text(left - 6.0, top + PITCH * index as f64 + 12.0, Anchor::End, name);
+    }
+    svg.height = bottom + 24.0;
+    x
+}
+
 pub fn shares(threads: &[Share]) -> Svg {
     let mut svg = Svg::default();
-    let kinds: BTreeSet<_> =
-        threads.iter().flat_map(|thread| &thread.parts).map(|part| (part.0, part.1)).collect();
-    let top = svg.legend(kinds.into_iter().map(|(colour, name)| (colour, name, ""))) + 4.0;
-    let (left, bottom) =
-        (margin_for(threads.iter().map(|thread| &thread.name)), top + PITCH * threads.len() as f64);
-    let x = Axis::new(Ticks::Percent, Spacing::FromZero, &[0.0, 1.0], (left, WIDTH - 4.0));
-    x.draw_below(&mut svg, top, bottom);
+    let kinds = threads.iter().flat_map(|thread| &thread.parts).map(|part| (part.0, part.1, ""));
+    let top = svg.legend(BTreeSet::from_iter(kinds).into_iter()) + 4.0;
+    let x = rows(&mut svg, top, threads.iter().map(|thread| &thread.name).collect(), Ticks::Percent, 1.0);
     for (index, thread) in threads.iter().enumerate() {
         let (y, mut start) = (top + PITCH * index as f64, 0.0);
-        svg.text(left - 6.0, y + 12.0, Anchor::End, &thread.name);
         for &(colour, name, share) in &thread.parts {
             let tip = format!("{}: {} {name}", thread.name, units::percent(share));
             let size = (x.at(start + share) - x.at(start), PITCH - 5.0);
@@ -54,7 +61,6 @@ pub fn shares(threads: &[Share]) -> Svg {
             start += share;
         }
     }
-    svg.height = bottom + 24.0;
     svg
 }
 
@@ -67,14 +73,10 @@ pub fn timeline(tracks: &[Track]) -> Svg {
     // Colours repeat beyond the palette, and then the numbers on the bars tell the CPUs apart.
     let named = if cpus.len() <= super::COLOURS { &names[..] } else { &[] };
     let top = svg.legend(named.iter().enumerate().map(|(colour, name)| (colour, name.as_str(), ""))) + 4.0;
-    let (left, bottom) =
-        (margin_for(tracks.iter().map(|track| &track.name)), top + PITCH * tracks.len() as f64);
     let end = stays().map(|stay| stay.end).fold(0.0, f64::max);
-    let x = Axis::new(Ticks::Quantity("s"), Spacing::FromZero, &[0.0, end], (left, WIDTH - 4.0));
-    x.draw_below(&mut svg, top, bottom);
+    let x = rows(&mut svg, top, tracks.iter().map(|track| &track.name).collect(), Ticks::Quantity("s"), end);
     for (index, track) in tracks.iter().enumerate() {
         let (y, mut drawn) = (top + PITCH * index as f64, f64::MIN);
-        svg.text(left - 6.0, y + 12.0, Anchor::End, &track.name);
         for stay in track.stays {
             let (from, to) = (x.at(stay.start), x.at(stay.end));
             // Of the stays within one pixel, only the first can be seen.
@@ -87,21 +89,16 @@ pub fn timeline(tracks: &[Track]) -> Svg {
                 format!("{} on CPU {}, {}", track.name, stay.cpu, units::range(stay.start, stay.end, "s"));
             svg.rect(&format!("solid s{colour}"), (from, y + 2.0), (drawn - from, PITCH - 5.0), &tip);
             if to - from > text_width(&stay.cpu.to_string()) + 6.0 {
-                svg.put(format_args!(
-                    r#"<text class="on-solid" x="{:.1}" y="{:.1}">{}</text>"#,
-                    from + 3.0,
-                    y + 12.0,
-                    stay.cpu
-                ));
+                let (x, y, cpu) = (from + 3.0, y + 12.0, stay.cpu);
+                svg.put(format_args!(r#"<text class="on-solid" x="{x:.1}" y="{y:.1}">{cpu}</text>"#));
             }
         }
     }
-    svg.height = bottom + 24.0;
     svg
 }
 
 /// A column for each CPU, under the cores, caches and packages that hold it, and a row for each thread.
-pub fn placement(topology: &Topology, seats: &[Seat]) -> Svg {
+pub fn placement(topology: &Topology, threads: &[Placement]) -> Svg {
     type Level = (&'static str, fn(&Cpu) -> Option<u32>);
     const LEVELS: [Level; 6] = [
         ("package", |cpu| cpu.package),
@@ -113,7 +110,7 @@ pub fn placement(topology: &Topology, seats: &[Seat]) -> Svg {
     ];
     let mut svg = Svg::default();
     let cpus = &topology.cpus;
-    let left = margin_for(seats.iter().map(|seat| &seat.name)).max(text_width("package") + 8.0);
+    let left = margin_for(threads.iter().map(|thread| &thread.name)).max(text_width("package") + 8.0);
     let column = (WIDTH - left) / cpus.len().max(1) as f64;
     let gap = (column / 4.0).min(2.0);
     let mut y = 0.0;
@@ -133,9 +130,9 @@ pub fn placement(topology: &Topology, seats: &[Seat]) -> Svg {
         y += PITCH;
     }
     y += 4.0;
-    for seat in seats {
-        svg.text(left - 6.0, y + 12.0, Anchor::End, &seat.name);
-        let state = |cpu: &Cpu| (seat.used.contains(&cpu.id), seat.allowed.contains(&cpu.id));
+    for thread in threads {
+        svg.text(left - 6.0, y + 12.0, Anchor::End, &thread.name);
+        let state = |cpu: &Cpu| (thread.used.contains(&cpu.id), thread.allowed.contains(&cpu.id));
         let mut x = left;
         for part in cpus.chunk_by(|a, b| state(a) == state(b)) {
             let width = column * part.len() as f64;
@@ -146,12 +143,8 @@ pub fn placement(topology: &Topology, seats: &[Seat]) -> Svg {
             };
             if let Some((class, verb)) = look {
                 let list = crate::model::cpu_list(part.iter().map(|cpu| cpu.id));
-                svg.rect(
-                    class,
-                    (x, y + 2.0),
-                    (width - gap, PITCH - 5.0),
-                    &format!("{} {verb} CPU {list}", seat.name),
-                );
+                let tip = format!("{} {verb} CPU {list}", thread.name);
+                svg.rect(class, (x, y + 2.0), (width - gap, PITCH - 5.0), &tip);
             }
             x += width;
         }

@@ -130,12 +130,8 @@ impl HeatMap<'_> {
         }
         let (low, high) = self.reach;
         for (value, y) in [(high, 9.0), ((low + high) / 2.0, SIDE / 2.0 + 4.0), (low, SIDE)] {
-            svg.text(
-                key + 14.0,
-                top + y,
-                Anchor::Start,
-                &shortened(&units::quantity(value, self.unit), WIDTH - key - 10.0),
-            );
+            let label = shortened(&units::quantity(value, self.unit), WIDTH - key - 10.0);
+            svg.text(key + 14.0, top + y, Anchor::Start, &label);
         }
         svg
     }

@@ -1,5 +1,7 @@
 //! Values against a number: sweeps, ratios, scaling and history.
 
+use itertools::Itertools;
+
 use super::axis::Axis;
 use super::{Anchor, Mark, Parity, Spacing, Svg, Ticks, WIDTH};
 
@@ -20,38 +22,46 @@ pub struct Line {
     pub model: Vec<Vec<(f64, f64)>>,
 }
 
+/// Series of values, to be drawn as lines or as rows.
 #[derive(Debug)]
-pub struct Lines<'a> {
-    pub x: (Ticks<'a>, Spacing),
-    pub x_title: &'a str,
-    pub y: (Ticks<'a>, Spacing),
-    /// Values that the y axis must reach, so that neighbouring plots share it.
+pub struct Plot<'a> {
+    pub values: (Ticks<'a>, Spacing),
+    /// Values that their axis must reach, so that neighbouring plots share it.
     pub reach: Option<(f64, f64)>,
     pub parity: Option<Parity>,
     pub lines: Vec<Line>,
 }
 
-impl Lines<'_> {
-    pub fn draw(&self) -> Svg {
+impl Plot<'_> {
+    pub(super) fn value_axis(&self, pixels: (f64, f64)) -> Axis {
+        let marks = self.lines.iter().flat_map(|line| &line.marks);
+        let mut values: Vec<f64> = marks.flat_map(|(_, mark)| mark.extent()).collect();
+        values.extend(self.reach.into_iter().flat_map(|(low, high)| [low, high]));
+        if let Some(Parity { band }) = self.parity {
+            // An axis of ratios shows at least this much, so that noise is not blown up to fill it.
+            let (low, high) = band.unwrap_or((1.0, 1.0));
+            values.extend([low.clamp(0.1, 0.9), high.clamp(1.1, 10.0)]);
+        }
+        Axis::new(self.values.0, self.values.1, &values, pixels)
+    }
+
+    pub fn lines(&self, (ticks, spacing): (Ticks, Spacing), x_title: &str) -> Svg {
         let mut svg = Svg::default();
         let legend = self.lines.iter().map(|line| (line.colour, line.name.as_str(), line.filter.as_str()));
         let top = svg.legend(legend) + 8.0;
         let bottom = top + HEIGHT;
 
-        let marks = || self.lines.iter().flat_map(|line| &line.marks);
-        let mut values: Vec<f64> = marks().flat_map(|(_, mark)| mark.extent()).collect();
-        values.extend(self.reach.into_iter().flat_map(|(low, high)| [low, high]));
-        values.extend(self.parity.into_iter().flat_map(Parity::extent));
-        let y = Axis::new(self.y.0, self.y.1, &values, (bottom, top));
+        let y = self.value_axis((bottom, top));
         let (left, right) = ((y.label_width() + 8.0).min(WIDTH / 3.0), WIDTH - 4.0);
-        let x = Axis::new(self.x.0, self.x.1, &marks().map(|&(x, _)| x).collect::<Vec<_>>(), (left, right));
+        let positions: Vec<f64> = self.lines.iter().flat_map(|line| &line.marks).map(|&(x, _)| x).collect();
+        let x = Axis::new(ticks, spacing, &positions, (left, right));
 
         if let Some((low, high)) = self.parity.and_then(|parity| parity.band) {
             svg.rect("margin", (left, y.at(high)), (right - left, y.at(low) - y.at(high)), "");
         }
         y.draw_left(&mut svg, left, right);
         x.draw_below(&mut svg, top, bottom);
-        svg.text((left + right) / 2.0, bottom + 33.0, Anchor::Middle, self.x_title);
+        svg.text((left + right) / 2.0, bottom + 33.0, Anchor::Middle, x_title);
         if self.parity.is_some() {
             svg.path("parity", &format!("M{left:.1} {:.1}H{right:.1}", y.at(1.0)));
         }
@@ -66,20 +76,17 @@ impl Lines<'_> {
 impl Line {
     fn draw(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
         let through = |points: &mut dyn Iterator<Item = (f64, f64)>| -> String {
-            let steps = points.map(|(at, value)| format!("{:.1} {:.1}", x.at(at), y.at(value)));
-            format!("M{}", steps.collect::<Vec<_>>().join("L"))
+            let mut steps = points.map(|(at, value)| format!("{:.1} {:.1}", x.at(at), y.at(value)));
+            format!("M{}", steps.join("L"))
         };
         svg.begin(self.colour, &self.filter);
         // A band must not bridge a point that has no interval.
         for stretch in self.marks.split(|(_, mark)| mark.interval.is_none()).filter(|marks| !marks.is_empty())
         {
             let ends = || stretch.iter().filter_map(|(at, mark)| Some((*at, mark.interval?)));
-            let (lower, upper) =
-                (ends().map(|(at, (low, _))| (at, low)), ends().map(|(at, (_, high))| (at, high)));
-            svg.path(
-                if stretch.len() == 1 { "bar" } else { "band" },
-                &through(&mut lower.chain(upper.rev())),
-            );
+            let lower = ends().map(|(at, interval)| (at, interval.low));
+            let mut outline = lower.chain(ends().rev().map(|(at, interval)| (at, interval.high)));
+            svg.path(if stretch.len() == 1 { "bar" } else { "band" }, &through(&mut outline));
         }
         let launches =
             self.marks.iter().flat_map(|(at, mark)| mark.launches.iter().map(move |value| (at, value)));
@@ -89,10 +96,7 @@ impl Line {
         if self.marks.len() > 1 {
             svg.path("line", &through(&mut self.marks.iter().map(|(at, mark)| (*at, mark.value))));
         }
-        svg.path(
-            "model",
-            &self.model.iter().map(|piece| through(&mut piece.iter().copied())).collect::<String>(),
-        );
+        svg.path("model", &self.model.iter().map(|piece| through(&mut piece.iter().copied())).join(""));
         svg.put(format_args!("<g{}>", if self.marks.len() > DENSE { r#" class="dense""# } else { "" }));
         for (at, mark) in &self.marks {
             svg.marker(self.colour, x.at(*at), y.at(mark.value), &mark.tip);

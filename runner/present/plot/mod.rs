@@ -15,11 +15,11 @@ use std::fmt::Write;
 use unicode_width::UnicodeWidthChar;
 
 pub use axis::{Spacing, Ticks};
-pub use cpus::{Seat, Share, Track, placement, shares, timeline};
-pub use dots::{Dots, Row};
+pub use cpus::{Placement, Share, Track, placement, shares, timeline};
 pub use heat::{HeatMap, histogram};
-pub use lines::{Line, Lines};
+pub use lines::{Line, Plot};
 
+use crate::analysis::stats::Interval;
 use crate::text::escape::Xml;
 
 /// How many series the palette can tell apart.
@@ -32,15 +32,20 @@ const WIDTH: f64 = 420.0;
 #[derive(Debug, Clone, Default)]
 pub struct Mark {
     pub value: f64,
-    pub interval: Option<(f64, f64)>,
+    pub interval: Option<Interval>,
     pub launches: Vec<f64>,
     /// Shown on hover.
     pub tip: String,
 }
 
 impl Mark {
+    /// With the name of its place, if it has one, before its tip.
+    pub fn at(self, place: &str) -> Mark {
+        if place.is_empty() { self } else { Mark { tip: format!("{place}: {}", self.tip), ..self } }
+    }
+
     fn extent(&self) -> impl Iterator<Item = f64> {
-        let ends = self.interval.into_iter().flat_map(|(low, high)| [low, high]);
+        let ends = self.interval.into_iter().flat_map(|Interval { low, high }| [low, high]);
         ends.chain([self.value]).chain(self.launches.iter().copied())
     }
 }
@@ -49,14 +54,6 @@ impl Mark {
 #[derive(Debug, Clone, Copy)]
 pub struct Parity {
     pub band: Option<(f64, f64)>,
-}
-
-impl Parity {
-    /// An axis shows at least this much, so that noise is not blown up to fill it.
-    fn extent(self) -> [f64; 2] {
-        let (low, high) = self.band.unwrap_or((1.0, 1.0));
-        [low.clamp(0.1, 0.9), high.clamp(1.1, 10.0)]
-    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -121,9 +118,14 @@ impl Svg {
         self.put(format_args!(
             r#"<rect class="{class}" x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}""#
         ));
+        self.close("rect", tip);
+    }
+
+    /// Ends an element's opening tag, and the element.
+    fn close(&mut self, element: &str, tip: &str) {
         match tip {
             "" => self.body.push_str("/>"),
-            _ => self.put(format_args!("><title>{}</title></rect>", Xml(tip))),
+            _ => self.put(format_args!("><title>{}</title></{element}>", Xml(tip))),
         }
     }
 
@@ -151,10 +153,7 @@ impl Svg {
             _ => "m-1-3.2h2v2.2h2.2v2h-2.2v2.2h-2v-2.2h-2.2v-2h2.2z",
         };
         self.put(format_args!(r#"<path class="mark" d="M{x:.1} {y:.1}{shape}""#));
-        match tip {
-            "" => self.body.push_str("/>"),
-            _ => self.put(format_args!("><title>{}</title></path>", Xml(tip))),
-        }
+        self.close("path", tip);
     }
 
     /// Draws (colour, name, filter) entries from the top, in as many rows as they need, and returns

@@ -7,33 +7,31 @@ use std::io;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::Verdicts;
-use super::sections::{bounds, limit_value, pair_values};
-use crate::analysis::{Comparison, LimitCheck, LimitOutcome, UnpairedReason, Verdict};
+use crate::analysis::{Comparison, LimitCheck, LimitOutcome, UnpairedReason, Verdict, Verdicts};
 use crate::model::Exit;
+use crate::present::{limit_title, limit_values, pair_values};
 
-impl Verdicts<'_> {
-    pub fn write_junit(&self, out: &mut dyn io::Write) -> io::Result<()> {
-        let mut report = Report::new("mpitrial");
-        report.add_test_suites(self.comparisons.iter().map(comparison));
-        let keys = self.dataset.naming_keys();
-        report.add_test_suites(self.limits.iter().map(|check| limit(check, &keys)));
+pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<()> {
+    let Verdicts { dataset, comparisons, limits, judgement } = verdicts;
+    let (mut report, keys) = (Report::new("mpitrial"), dataset.naming_keys());
+    report.add_test_suites(comparisons.iter().map(comparison));
+    report.add_test_suites(limits.iter().map(|check| limit(check, &keys)));
+    let status = match judgement.exit {
+        Exit::Ok => TestCaseStatus::success(),
+        Exit::GateFailed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    let message = [&[judgement.headline.to_owned()], &judgement.reasons[..]].concat().join("\n");
+    report.add_test_suite(suite("outcome", [("exit code".to_owned(), status, message)]));
+    out.write_all(report.to_string().map_err(io::Error::other)?.as_bytes())
+}
 
-        let status = match self.judgement.exit {
-            Exit::Ok => TestCaseStatus::success(),
-            Exit::GateFailed => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            _ => TestCaseStatus::non_success(NonSuccessKind::Error),
-        };
-        let lines: Vec<&str> =
-            [self.headline()].into_iter().chain(self.judgement.reasons.iter().map(|r| &r[..])).collect();
-        report.add_test_suite(suite("outcome", [("exit code".to_owned(), status, lines.join("\n"))]));
-        out.write_all(report.to_string().map_err(io::Error::other)?.as_bytes())
-    }
+/// XML forbids these two, and the library lets them through.
+fn valid(text: &str) -> String {
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 fn suite(name: &str, cases: impl IntoIterator<Item = (String, TestCaseStatus, String)>) -> TestSuite {
-    // XML forbids these two, and the library lets them through.
-    let valid = |text: &str| text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     let mut suite = TestSuite::new(valid(name));
     for (case, mut status, message) in cases {
         status.set_message(valid(&message));
@@ -58,7 +56,7 @@ fn comparison(comparison: &Comparison) -> TestSuite {
         (pair.describe(&comparison.keys), status, message)
     });
     let unpaired = comparison.unpaired.iter().map(|unpaired| {
-        let status = match unpaired.lack {
+        let status = match unpaired.kind {
             UnpairedReason::Missing | UnpairedReason::Incomparable if is_gate => {
                 TestCaseStatus::non_success(NonSuccessKind::Error)
             }
@@ -68,7 +66,7 @@ fn comparison(comparison: &Comparison) -> TestSuite {
     });
     let mut suite = suite(&comparison.title, pairs.chain(unpaired));
     if !comparison.notes.is_empty() {
-        suite.set_system_out(comparison.notes.join("\n").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"));
+        suite.set_system_out(valid(&comparison.notes.join("\n")));
     }
     suite
 }
@@ -80,8 +78,8 @@ fn limit(check: &LimitCheck, keys: &[String]) -> TestSuite {
             LimitOutcome::Inconclusive => TestCaseStatus::skipped(),
             LimitOutcome::Met => TestCaseStatus::success(),
         };
-        let [median, interval, outcome] = limit_value(point);
+        let [median, interval, outcome] = limit_values(point);
         (point.at.describe(keys), status, format!("{outcome}: median {median}, interval {interval}"))
     });
-    suite(&bounds(check), cases)
+    suite(&limit_title(check), cases)
 }

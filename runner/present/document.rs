@@ -1,4 +1,4 @@
-//! What templates get: finished text, tables and drawings.
+//! What is shown of a result, and what templates get: finished text, tables and drawings.
 //!
 //! Every field is a documented variable (`docs/templates.md`), so fields are only ever added.
 
@@ -7,12 +7,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::plot::Svg;
-use crate::analysis::Verdict;
 use crate::model::{Status, Value};
 use crate::text::units;
 
 #[derive(Debug, Default, Serialize)]
-pub struct View {
+pub struct Document {
     pub title: String,
     pub description: Option<String>,
     pub version: &'static str,
@@ -24,11 +23,11 @@ pub struct View {
     pub omitted: Vec<String>,
     pub filters: Vec<Filter>,
     pub sections: Vec<Section>,
-    pub cells: Vec<Cell>,
+    pub cells: Vec<CellEntry>,
     pub provenance: Vec<Table>,
     pub suites: Vec<Fact>,
-    pub points: Vec<PointRow>,
-    pub ratios: Vec<RatioRow>,
+    pub points: Vec<serde_json::Value>,
+    pub ratios: Vec<serde_json::Value>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -106,6 +105,7 @@ pub struct Section {
     pub id: String,
     pub title: String,
     pub text: String,
+    pub notes: Vec<String>,
     pub filter: String,
     pub definitions: Vec<Fact>,
     pub panels: Vec<Panel>,
@@ -143,10 +143,13 @@ pub struct Column {
     pub numeric: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Row {
     pub filter: String,
     pub entries: Vec<Entry>,
+    /// Where not all rows fit, the least are kept.
+    #[serde(skip)]
+    pub rank: (u8, f64),
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -157,7 +160,7 @@ pub struct Entry {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Cell {
+pub struct CellEntry {
     pub id: String,
     pub name: String,
     pub filter: String,
@@ -173,42 +176,33 @@ pub struct Cell {
     pub command: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct PointRow {
-    pub keys: BTreeMap<String, Value>,
-    pub size: u64,
-    pub metric: String,
-    pub unit: String,
-    pub status: Status,
-    pub median: f64,
-    pub ci_low: Option<f64>,
-    pub ci_high: Option<f64>,
-    pub mean: f64,
-    pub mean_abs_dev: f64,
-    pub launches: usize,
-}
+impl Document {
+    pub fn new(title: impl Into<String>, sections: Vec<Section>) -> Document {
+        Document { title: title.into(), sections, version: env!("CARGO_PKG_VERSION"), ..Document::default() }
+    }
 
-#[derive(Debug, Serialize)]
-pub struct RatioRow {
-    pub comparison: String,
-    pub keys: BTreeMap<String, Value>,
-    pub size: u64,
-    pub metric: String,
-    pub unit: String,
-    pub baseline: f64,
-    pub new: f64,
-    pub ratio: Option<f64>,
-    pub ci_low: Option<f64>,
-    pub ci_high: Option<f64>,
-    pub worse: Option<f64>,
-    pub verdict: Verdict,
-}
+    /// Says that a budget ran out, if it did, and how to get the rest.
+    pub fn leave_out(&mut self, count: usize, noun: &str) {
+        if count > 0 {
+            let (what, verb) = (units::plural(count, noun), if count == 1 { "is" } else { "are" });
+            let remedy = "Pick cells with mpitrial report --where KEY=VALUE, or get everything with --full";
+            self.omitted.push(format!("To keep this report small, {what} {verb} left out. {remedy}."));
+        }
+    }
 
-impl View {
     pub fn figures_mut(&mut self) -> impl Iterator<Item = &mut Figure> {
         let panels = self.sections.iter_mut().flat_map(|section| &mut section.panels);
         let of_cells = self.cells.iter_mut().flat_map(|cell| &mut cell.figures);
         panels.flat_map(|panel| &mut panel.figures).chain(of_cells)
+    }
+}
+
+impl Section {
+    /// With one panel, of those tables that have rows.
+    pub fn new(id: &str, title: impl Into<String>, text: &str, mut tables: Vec<Table>) -> Section {
+        tables.retain(|table| !table.rows.is_empty());
+        let panels = vec![Panel { tables, ..Panel::default() }];
+        Section { id: id.into(), title: title.into(), text: text.into(), panels, ..Section::default() }
     }
 }
 
@@ -228,25 +222,33 @@ impl Table {
     /// Longer tables start folded.
     pub const SHORT: usize = 10;
 
-    /// Leaves out the columns in which no row has anything.
-    pub fn new(
-        title: impl Into<String>,
+    pub fn with_all_columns(
+        title: &str,
         heads: impl IntoIterator<Item: Into<String>>,
-        mut rows: Vec<Row>,
+        rows: Vec<Row>,
     ) -> Table {
-        let (mut columns, mut kept) = (Vec::new(), Vec::new());
-        for (index, head) in heads.into_iter().enumerate() {
-            let texts = || rows.iter().map(|row| row.entries[index].text.as_str());
-            kept.push(texts().any(|text| !text.is_empty() && text != units::MISSING));
-            if kept[index] {
-                columns.push(Column { title: head.into(), numeric: units::are_numbers(texts()) });
+        let is_numeric = |index: usize| units::are_numbers(rows.iter().map(|row| &*row.entries[index].text));
+        let column = |(index, title)| Column { title, numeric: is_numeric(index) };
+        let columns = heads.into_iter().map(Into::into).enumerate().map(column).collect();
+        Table { title: title.into(), folded: rows.len() > Table::SHORT, columns, rows }
+    }
+
+    /// Leaves out the columns in which no row has anything.
+    pub fn new(title: &str, heads: impl IntoIterator<Item: Into<String>>, rows: Vec<Row>) -> Table {
+        let mut table = Table::with_all_columns(title, heads, rows);
+        for index in (0..table.columns.len()).rev() {
+            if table.rows.iter().all(|row| ["", units::MISSING].contains(&&*row.entries[index].text)) {
+                table.columns.remove(index);
+                table.rows.iter_mut().for_each(|row| drop(row.entries.remove(index)));
             }
         }
-        for row in &mut rows {
-            let mut kept = kept.iter();
-            row.entries.retain(|_| kept.next() == Some(&true));
-        }
-        Table { title: title.into(), folded: rows.len() > Table::SHORT, columns, rows }
+        table
+    }
+
+    /// Keeps so many rows, the least in rank first, and returns how many went.
+    pub fn keep_gravest(&mut self, most: usize) -> usize {
+        self.rows.sort_by(|a, b| a.rank.0.cmp(&b.rank.0).then(a.rank.1.total_cmp(&b.rank.1)));
+        self.rows.split_off(most.min(self.rows.len())).len()
     }
 
     pub fn folded(self) -> Table {
@@ -256,13 +258,6 @@ impl Table {
     pub fn unfolded(self) -> Table {
         Table { folded: false, ..self }
     }
-
-    pub fn plain_text(&self) -> String {
-        let heads: Vec<&str> = self.columns.iter().map(|column| column.title.as_str()).collect();
-        let rows =
-            self.rows.iter().map(|row| row.entries.iter().map(|e| with_note(&e.text, &e.note)).collect());
-        units::table(&heads, &rows.collect::<Vec<Vec<String>>>())
-    }
 }
 
 pub fn with_note(text: &str, note: &str) -> String {
@@ -271,7 +266,17 @@ pub fn with_note(text: &str, note: &str) -> String {
 
 impl Row {
     pub fn new(entries: impl IntoIterator<Item: Into<Entry>>) -> Row {
-        Row { filter: String::new(), entries: entries.into_iter().map(Into::into).collect() }
+        Row { entries: entries.into_iter().map(Into::into).collect(), ..Row::default() }
+    }
+
+    /// Gives its last entry, which is its verdict, a tone.
+    pub fn ending_in(mut self, tone: Tone) -> Row {
+        self.entries.last_mut().into_iter().for_each(|entry| entry.tone = tone);
+        self
+    }
+
+    pub fn ranked(self, class: u8, within: f64) -> Row {
+        Row { rank: (class, within), ..self }
     }
 
     pub fn under(self, filter: String) -> Row {
@@ -287,7 +292,7 @@ impl From<String> for Entry {
 
 impl From<Option<String>> for Entry {
     fn from(text: Option<String>) -> Entry {
-        text.unwrap_or_else(|| units::MISSING.to_owned()).into()
+        units::or_missing(text).into()
     }
 }
 

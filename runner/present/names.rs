@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::Cell;
-use crate::analysis::{At, Dataset};
+use itertools::Itertools;
+
+use super::document::{Choice, Document, Filter};
+use crate::analysis::{At, Cell, Dataset, grouped};
 use crate::model::{ParamKind, Value};
-use crate::present::view::{Choice, Filter, View};
 use crate::text::units;
 
+#[derive(Default)]
 pub struct Names<'a> {
-    dataset: &'a Dataset<'a>,
+    /// The keys that outputs show.
+    columns: &'a [String],
     /// The keys in which cells differ.
     pub axes: Vec<String>,
     /// For each axis, where each value stands among its values.
@@ -24,10 +27,15 @@ impl<'a> Names<'a> {
     pub fn new(dataset: &'a Dataset<'a>) -> Names<'a> {
         let axes = dataset.axes();
         let places = axes.iter().map(|axis| dataset.values_of(axis).into_iter().zip(0..).collect()).collect();
-        let kernels = super::grouped(&dataset.cells, |cell| &cell.keys["kernel"]);
+        let kernels = grouped(&dataset.cells, |cell| &cell.keys["kernel"]);
         let telling = kernels.iter().map(|cells| (&cells[0].keys["kernel"], telling(&axes, cells))).collect();
         let needs_defaults = !kernels.iter().all(|cells| differ_as_written(&axes, cells));
-        Names { dataset, axes, places, telling, needs_defaults }
+        Names { columns: &dataset.columns, axes, places, telling, needs_defaults }
+    }
+
+    /// For naming the settings of cells from any run.
+    pub fn of_keys(columns: &'a [String]) -> Names<'a> {
+        Names { columns, ..Names::default() }
     }
 
     /// The axes that tell this cell from the others of its kernel.
@@ -39,7 +47,7 @@ impl<'a> Names<'a> {
     pub fn key<'k>(&self, key: &'k str) -> &'k str {
         let short = |key: &'_ str| key.find('.').map_or(0, |dot| dot + 1);
         let name = &key[short(key)..];
-        let clash = self.dataset.columns.iter().any(|other| other != key && &other[short(other)..] == name);
+        let clash = self.columns.iter().any(|other| other != key && &other[short(other)..] == name);
         if clash || name == "kernel" { key } else { name }
     }
 
@@ -62,7 +70,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn settings(&self, cell: Cell, keys: impl IntoIterator<Item: AsRef<str>>) -> String {
-        keys.into_iter().filter_map(|key| self.setting(cell, key.as_ref())).collect::<Vec<_>>().join(", ")
+        keys.into_iter().filter_map(|key| self.setting(cell, key.as_ref())).join(", ")
     }
 
     /// `pingpong, tcp, affinity=none`, without the keys that are named elsewhere.
@@ -94,39 +102,33 @@ impl<'a> Names<'a> {
                 tokens.extend(cell.keys.get(axis).map(|value| (index, self.places[index][value])));
             }
         }
-        tokens.into_iter().map(|(axis, value)| format!("{axis}:{value}")).collect::<Vec<_>>().join(" ")
+        tokens.into_iter().map(|(axis, value)| format!("{axis}:{value}")).join(" ")
     }
 
-    /// For the axes that the user chose, with the values that the view shows.
-    pub fn filters(&self, view: &View) -> Vec<Filter> {
-        let panels = view.sections.iter().flat_map(|section| &section.panels).map(|panel| &panel.filter);
-        let shown = panels.chain(view.cells.iter().map(|cell| &cell.filter));
+    /// For the axes that the user chose, with the values that the document shows.
+    pub fn filters(&self, document: &Document) -> Vec<Filter> {
+        let panels = document.sections.iter().flat_map(|section| &section.panels).map(|panel| &panel.filter);
+        let shown = panels.chain(document.cells.iter().map(|cell| &cell.filter));
         let shown: HashSet<&str> = shown.flat_map(|filter| filter.split(' ')).collect();
-        let filter = |(index, axis): (usize, &String)| {
-            let choice = |(place, value): (usize, &Value)| Choice {
-                name: value.to_string(),
-                filter: format!("{index}:{place}"),
-            };
-            let choices = self.dataset.values_of(axis).into_iter().enumerate().map(choice);
-            let choices = choices.filter(|choice| shown.contains(choice.filter.as_str())).collect();
-            Filter { axis: self.key(axis).to_owned(), choices }
-        };
-        let is_chosen = |(_, axis): &(usize, &String)| {
-            *axis == "kernel" || self.telling.values().any(|keys| keys.contains(axis))
-        };
-        let filters = self.axes.iter().enumerate().filter(is_chosen).map(filter);
-        filters.filter(|filter| filter.choices.len() > 1).collect()
+        let mut filters = Vec::new();
+        for (index, axis) in self.axes.iter().enumerate() {
+            let values = self.places[index].iter().sorted_by_key(|(_, place)| **place);
+            let choices = values.map(|(value, place)| (value.to_string(), format!("{index}:{place}")));
+            let choices = choices.filter(|(_, filter)| shown.contains(filter.as_str()));
+            let choices = choices.map(|(name, filter)| Choice { name, filter }).collect_vec();
+            let is_chosen = axis == "kernel" || self.telling.values().any(|keys| keys.contains(axis));
+            if is_chosen && choices.len() > 1 {
+                filters.push(Filter { axis: self.key(axis).to_owned(), choices });
+            }
+        }
+        filters
     }
 }
 
 /// Whether the cells differ even without the keys that each left to its default.
-fn differ_as_written(axes: &[String], cells: &[Cell]) -> bool {
-    let written = |&cell: &Cell<'_>| -> Vec<Option<Value>> {
-        axes.iter()
-            .map(|key| cell.keys.get(key).filter(|_| !cell.plan.implied.contains(key)).cloned())
-            .collect()
-    };
-    super::distinct(cells.iter().map(written)).len() == cells.len()
+fn differ_as_written<'a>(axes: &'a [String], cells: &[Cell<'a>]) -> bool {
+    let written = |cell: Cell<'a>, key| cell.keys.get(key).filter(|_| !cell.plan.implied.contains(key));
+    cells.iter().map(|cell| axes.iter().map(|key| written(cell, key)).collect_vec()).all_unique()
 }
 
 /// The keys in which the cells differ; without those that only follow others, if the rest suffice.
@@ -135,8 +137,8 @@ fn telling(axes: &[String], cells: &[Cell]) -> Vec<String> {
     let all: Vec<String> = axes.iter().filter(varies).cloned().collect();
     let mut chosen = all.clone();
     chosen.retain(|key| !cells.iter().all(|cell| cell.plan.implied.contains(key)));
-    let names = cells.iter().map(|cell| chosen.iter().map(|key| cell.keys.get(key)).collect::<Vec<_>>());
-    if super::distinct(names).len() == cells.len() { chosen } else { all }
+    let mut names = cells.iter().map(|cell| chosen.iter().map(|key| cell.keys.get(key)).collect_vec());
+    if names.all_unique() { chosen } else { all }
 }
 
 /// Nothing for a kernel that has no size.
@@ -148,4 +150,19 @@ pub fn size(at: At) -> Option<String> {
 /// ` at 8 B`, or nothing.
 pub fn at_size(at: At) -> String {
     size(at).map(|size| format!(" at {size}")).unwrap_or_default()
+}
+
+/// The heads of a table with a row for each point: its keys, its size, and then these.
+pub fn point_heads(keys: &[String], others: &[&str]) -> Vec<String> {
+    keys.iter().map(String::as_str).chain(["size"]).chain(others.iter().copied()).map(str::to_owned).collect()
+}
+
+/// What goes under the first of [`point_heads`].
+pub fn point_entries<'v>(
+    keys: &[String],
+    value_of: impl Fn(&str) -> Option<&'v Value>,
+    at: At,
+) -> Vec<String> {
+    let values = keys.iter().map(|key| units::or_missing(value_of(key).map(Value::to_string)));
+    values.chain([units::size(at.point.size)]).collect()
 }

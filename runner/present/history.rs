@@ -1,0 +1,135 @@
+//! Points over a series of runs, with the runs at which they changed.
+
+use itertools::{Itertools, chain};
+
+use super::document::{Answer, Document, Figure, Row, Section, Table, Tone};
+use super::names::{Names, at_size, point_entries, point_heads};
+use super::phrases::{self, ends};
+use super::plot::{Line, Plot, Spacing, Ticks};
+use super::verdicts::difference;
+use crate::analysis::{Change, History, Trend, Verdict, differences, grouped};
+use crate::text::units::{self, or_missing, plural};
+
+/// What `history` shows, and a report of a series of runs. `full` lifts the budget of plots.
+pub fn history(history: &History, full: bool) -> Document {
+    let mut document = Document::new("History", vec![change_points(history), trends(history)]);
+    let figures = drawn(history, full).into_iter().map(|trend| figure(history, trend));
+    document.sections[1].panels[0].figures = figures.collect();
+    document
+}
+
+fn changes<'h, 'a>(history: &'h History<'a>) -> impl Iterator<Item = (&'h Trend<'a>, &'h Change)> {
+    history.trends.iter().flat_map(|trend| trend.changes.iter().map(move |change| (trend, change)))
+}
+
+fn row(history: &History, trend: &Trend, entries: [String; 5]) -> Row {
+    let name = point_entries(&history.keys, |key| trend.at.cell.keys.get(key), trend.at);
+    Row::new(chain![name, [trend.metric.name.clone()], entries])
+}
+
+fn change_points(history @ History { runs, keys, trends, notes }: &History) -> Section {
+    let rows =
+        changes(history).map(|(trend, change @ &Change { run, before, after, worse, verdict, .. })| {
+            let [before, after] = [before, after].map(|level| units::quantity(level, &trend.metric.unit));
+            let entries =
+                [runs[run].1.clone(), before, after, units::signed_percent(worse), verdict.to_string()];
+            row(history, trend, entries).ending_in(tone(change)).ranked(verdict as u8, -worse.abs())
+        });
+    let heads = point_heads(keys, &["metric", "first run after", "before", "after", "% worse", "change"]);
+    let table = Table::with_all_columns("", heads, rows.collect());
+    let mut facts = Vec::new();
+    for run in changes(history).map(|(_, change)| change.run).sorted().dedup() {
+        let row = |fact| Row::new(chain([runs[run].1.clone()], difference(fact)));
+        facts.extend(differences(&[runs[run - 1].0], &[runs[run].0]).iter().map(row));
+    }
+    let facts = Table::with_all_columns("What else changed there", ["run", "fact", "before", "after"], facts);
+    let tally = format!("{} in {}", plural(table.rows.len(), "change point"), plural(trends.len(), "point"));
+    let notes = chain([tally], notes.iter().map(|note| format!("warning: {note}"))).collect();
+    Section { notes, ..Section::new("history", "Change points", "", vec![table, facts]) }
+}
+
+fn trends(history @ History { runs, keys, .. }: &History) -> Section {
+    let rows = history.trends.iter().map(|trend| {
+        let medians = trend.runs.iter().flatten().map(|summary| summary.median).collect_vec();
+        let quantity =
+            |end: Option<&f64>| or_missing(end.map(|&end| units::quantity(end, &trend.metric.unit)));
+        let (first, latest) = (quantity(medians.first()), quantity(medians.last()));
+        let slope = or_missing(trend.worse_per_run.map(units::signed_percent));
+        let entries = [medians.len().to_string(), first, latest, slope, sparkline(trend)];
+        row(history, trend, entries).ranked(0, -trend.worse_per_run.unwrap_or(0.0).abs())
+    });
+    let heads = point_heads(keys, &["metric", "runs", "first", "latest", "% worse a run", "medians"]);
+    let table = Table::with_all_columns("", heads, rows.collect());
+    let span = format!("{} from {} to {}", plural(runs.len(), "run"), runs[0].1, runs[runs.len() - 1].1);
+    let text = "Each run's median, oldest first. Dashes mark the levels before and after a change.";
+    Section { notes: vec![span], ..Section::new("trends", "Trends", text, vec![table]) }
+}
+
+/// The latest medians as bars. The scale spans a factor of at least 1.25, so that noise looks flat.
+fn sparkline(trend: &Trend) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    const LONGEST: usize = 40;
+    let latest = &trend.runs[trend.runs.len().saturating_sub(LONGEST)..];
+    let medians = || latest.iter().flatten().map(|summary| summary.median);
+    let low = medians().fold(f64::INFINITY, f64::min);
+    let span = medians().fold(1.25 * low, f64::max) - low;
+    let bar = |median: f64| BARS[(((median - low) / span * 7.0).round() as usize).min(7)];
+    latest.iter().map(|summary| summary.map_or('·', |summary| bar(summary.median))).collect()
+}
+
+fn tone(change: &Change) -> Tone {
+    if change.verdict == Verdict::Regressed { Tone::Bad } else { Tone::Good }
+}
+
+fn name_of(history: &History, trend: &Trend) -> String {
+    Names::of_keys(&history.keys).settings(trend.at.cell, &history.keys) + &at_size(trend.at)
+}
+
+/// The worst change in a sentence.
+pub fn answer(history: &History) -> Answer {
+    let (scope, margin) =
+        (format!("history of {} runs", history.runs.len()), units::percent(History::MARGIN));
+    let Some((trend, change)) = changes(history).min_by(|a, b| b.1.worse.total_cmp(&a.1.worse)) else {
+        let text = format!("no lasting change of over {margin} was found.");
+        return Answer { scope, text, ..Answer::default() };
+    };
+    let [before, after] =
+        [change.before, change.after].map(|level| units::quantity(level, &trend.metric.unit));
+    let (metric, name, run) = (&trend.metric.name, name_of(history, trend), &history.runs[change.run].1);
+    let text = format!("{metric} of {name} went from {before} to {after} with run {run}.");
+    let detail = format!("In all, {} of over {margin}.", plural(changes(history).count(), "lasting change"));
+    Answer { tone: tone(change), scope, text, detail, medians: String::new() }
+}
+
+/// Of a sweep, the sizes that changed, and otherwise its two ends.
+fn drawn<'h, 'a>(history: &'h History<'a>, full: bool) -> Vec<&'h Trend<'a>> {
+    const MOST_FIGURES: usize = 12;
+    if full {
+        return history.trends.iter().collect();
+    }
+    let mut drawn = Vec::new();
+    for sweep in grouped(&history.trends, |trend| std::ptr::from_ref(trend.at.cell)) {
+        let changed = sweep.iter().copied().filter(|trend| !trend.changes.is_empty()).collect_vec();
+        drawn.extend(if changed.is_empty() { ends(&sweep) } else { changed });
+    }
+    drawn.into_iter().sorted_by_key(|trend| trend.changes.is_empty()).take(MOST_FIGURES).collect()
+}
+
+fn figure(history: &History, trend: &Trend) -> Figure {
+    let unit = &trend.metric.unit;
+    let marks = trend.runs.iter().zip(&history.runs).enumerate().filter_map(|(x, (summary, (run, name)))| {
+        let mark = phrases::mark(summary.as_ref()?, unit);
+        Some((x as f64, mark.at(&format!("{name}, {}", phrases::started(run)))))
+    });
+    let mut steps = Vec::from_iter(trend.changes.first().map(|change| (0.0, change.before)));
+    for change in &trend.changes {
+        steps.extend([change.before, change.after].map(|level| (change.run as f64 - 0.5, level)));
+    }
+    steps.extend(trend.changes.last().map(|change| ((history.runs.len() - 1) as f64, change.after)));
+    let model = if steps.is_empty() { Vec::new() } else { vec![steps] };
+    let lines = vec![Line { marks: marks.collect(), model, ..Line::default() }];
+    let plot = Plot { values: (Ticks::Quantity(unit), Spacing::FromZero), reach: None, parity: None, lines };
+    let names = history.runs.iter().map(|(_, name)| name.clone()).collect_vec();
+    let caption = format!("{}; {}", trend.metric.name, phrases::direction(trend.metric));
+    Figure::new(name_of(history, trend), caption, plot.lines((Ticks::Named(&names), Spacing::Linear), "run"))
+}

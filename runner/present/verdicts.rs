@@ -1,0 +1,165 @@
+//! Verdicts as people read them.
+
+use itertools::{Itertools, chain};
+use serde_json::json;
+
+use super::document::{Document, Outcome, Row, Section, Table, Tone};
+use super::names::{Names, point_entries, point_heads};
+use super::phrases;
+use crate::analysis::{
+    Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Verdicts,
+};
+use crate::model::Exit;
+use crate::text::units::{self, or_missing, plural};
+
+/// What `compare` shows.
+pub fn verdicts(Verdicts { dataset, comparisons, limits, judgement }: &Verdicts) -> Document {
+    let (names, keys) = (Names::new(dataset), dataset.naming_keys());
+    let limits = limits.iter().map(|check| limit(check, &keys, &names));
+    let numbered = |(section, number)| Section { id: format!("gate-{number}"), ..section };
+    let sections = comparisons.iter().map(comparison).chain(limits).zip(1..).map(numbered).collect();
+    Document { outcome: outcome(judgement).outcome, ..Document::new("Comparison", sections) }
+}
+
+/// A document of the outcome alone.
+pub fn outcome(Judgement { exit, headline, reasons, is_gate }: &Judgement) -> Document {
+    let tone = match exit {
+        Exit::Ok if *is_gate => Tone::Good,
+        Exit::Ok => Tone::Plain,
+        Exit::Undecided => Tone::Caution,
+        _ => Tone::Bad,
+    };
+    let outcome = Outcome { tone, text: format!("{headline}."), reasons: reasons.clone() };
+    Document { outcome: Some(outcome), ..Document::default() }
+}
+
+/// What rows have no place for: the notes, the points without a partner, and what differs between the runs.
+pub fn remarks(comparison: &Comparison) -> impl Iterator<Item = String> {
+    let alone = unpaired(comparison).map(|[cell, sizes, why]| format!("{cell} at {sizes}: {why}"));
+    let facts = comparison.provenance.iter().map(difference);
+    let facts =
+        facts.map(|[key, old, new]| format!("{key} differs: {old} in the baseline, {new} on the new side"));
+    chain![comparison.notes.clone(), alone, facts]
+}
+
+fn comparison(comparison: &Comparison) -> Section {
+    let Comparison { title, pairs, keys, margin, looks, notes, .. } = comparison;
+    let margin = margin.map_or("no margin".to_owned(), |margin| format!("margin {}", units::percent(margin)));
+    let mut tally = format!("{}, {margin}", plural(pairs.len(), "point"));
+    if *looks > 1 {
+        tally += &format!(", up to {looks} looks");
+    }
+    if !pairs.is_empty() {
+        let counts = pairs.iter().map(|pair| pair.verdict).sorted().dedup_with_count();
+        tally += &format!(": {}", counts.map(|(count, verdict)| format!("{count} {verdict}")).join(", "));
+    }
+    let row = |pair: &Pair| {
+        let name = point_entries(keys, |key| pair.key(key), pair.new);
+        let change = pair.worse().map_or(f64::INFINITY, |worse| worse.ln_1p().abs());
+        let row = Row::new(chain![name, [pair.metric.name.clone()], pair_values(pair)]);
+        row.ending_in(phrases::tone(pair)).ranked(pair.verdict as u8, -change)
+    };
+    let heads = ["metric", "baseline", "new", "ratio (95% interval)", "% worse", "spread", "verdict"];
+    let tables = vec![
+        Table::with_all_columns("", point_heads(keys, &heads), pairs.iter().map(row).collect()),
+        Table::new("Not compared", ["cell", "sizes", "why"], unpaired(comparison).map(Row::new).collect()),
+        differences("The runs differ in", comparison),
+    ];
+    let notes = chain([tally], notes.iter().map(|note| format!("warning: {note}"))).collect();
+    Section { notes, ..Section::new("", title, "", tables) }
+}
+
+/// Its numbers under the names that `compare`'s rows and users' templates know them by.
+pub fn pair_record(comparison: &Comparison, pair: &Pair) -> serde_json::Value {
+    let Pair { baseline_summary: baseline, new_summary: new, interval, metric, .. } = pair;
+    json!({
+        "comparison": comparison.title, "margin": pair.margin,
+        "size": pair.new.point.size, "metric": metric.name, "unit": metric.unit,
+        "baseline": baseline.median, "baseline_launches": baseline.count, "baseline_spread": baseline.spread(),
+        "new": new.median, "new_launches": new.count, "new_spread": new.spread(),
+        "new_ci_low": new.interval.map(|ends| ends.low), "new_ci_high": new.interval.map(|ends| ends.high),
+        "ratio": pair.ratio, "ci_low": interval.map(|ends| ends.low), "ci_high": interval.map(|ends| ends.high),
+        "worse": pair.worse(), "verdict": pair.verdict.name(), "p": pair.p,
+        "reason": pair.lacks_launches().then_some("too few launches"),
+    })
+}
+
+/// The baseline, the new value, the ratio, % worse, the two spreads and the verdict.
+pub fn pair_values(pair: &Pair) -> [String; 6] {
+    let interval =
+        pair.interval.map(|both| format!(" ({}-{})", units::number(both.low), units::number(both.high)));
+    let [baseline, new] =
+        [pair.baseline_summary, pair.new_summary].map(|side| or_missing(side.spread().map(units::percent)));
+    [
+        units::quantity(pair.baseline_summary.median, &pair.metric.unit),
+        units::quantity(pair.new_summary.median, &pair.metric.unit),
+        or_missing(pair.ratio.map(units::number)) + &interval.unwrap_or_default(),
+        or_missing(pair.worse().map(units::signed_percent)),
+        format!("{baseline} / {new}"),
+        format!("{}{}", pair.verdict, if pair.lacks_launches() { ": too few launches" } else { "" }),
+    ]
+}
+
+/// The points without a ratio: the cell, its sizes and the reason, with those that hold up a gate first.
+fn unpaired(comparison: &Comparison) -> impl Iterator<Item = [String; 3]> {
+    let cells =
+        comparison.unpaired.chunk_by(|a, b| std::ptr::eq(a.at.cell, b.at.cell) && a.reason == b.reason);
+    cells.sorted_by_key(|points| std::cmp::Reverse(points[0].kind)).map(|points| {
+        let sizes = points.iter().map(|unpaired| units::size(unpaired.at.point.size)).collect_vec();
+        let sizes = match sizes.len() {
+            ..=3 => sizes.join(", "),
+            count => format!("{} to {} ({count})", sizes[0], sizes[count - 1]),
+        };
+        [points[0].at.cell.describe(&comparison.keys), sizes, points[0].reason.clone()]
+    })
+}
+
+/// What else differs between the two sides' runs.
+pub fn differences(title: &str, comparison: &Comparison) -> Table {
+    let rows = comparison.provenance.iter().map(difference).map(Row::new).collect();
+    Table::with_all_columns(title, ["fact", "baseline", "new"], rows)
+}
+
+pub fn difference(Difference { key, baseline, new }: &Difference) -> [String; 3] {
+    let listed = |values: &[String]| if values.is_empty() { or_missing(None) } else { values.join("; ") };
+    [key.clone(), listed(baseline), listed(new)]
+}
+
+pub fn limit<'a>(check: &LimitCheck<'a>, keys: &[String], names: &Names<'a>) -> Section {
+    let row = |point: &LimitPoint<'a>| {
+        let name = point_entries(keys, |key| point.at.cell.keys.get(key), point.at);
+        let row = Row::new(chain(name, limit_values(point))).under(names.filter([point.at.cell]));
+        row.ending_in(limit_outcome(point).1).ranked(point.outcome as u8, 0.0)
+    };
+    let heads = point_heads(keys, &["median", "interval", "outcome"]);
+    let table = Table::with_all_columns("", heads, check.points.iter().map(row).collect());
+    let met = check.points.iter().filter(|point| point.outcome == LimitOutcome::Met).count();
+    let notes = vec![format!("met by {met} of {}", plural(check.points.len(), "point"))];
+    Section { notes, ..Section::new("", limit_title(check), "", vec![table]) }
+}
+
+/// Such as "limit: time at most 2.00 µs".
+pub fn limit_title(LimitCheck { limit, points }: &LimitCheck) -> String {
+    let unit = points.first().map_or("", |point| &point.metric.unit);
+    let min = limit.min.map(|min| format!("at least {}", units::quantity(min, unit)));
+    let max = limit.max.map(|max| format!("at most {}", units::quantity(max, unit)));
+    format!("limit: {} {}", limit.metric, chain(min, max).join(" and "))
+}
+
+/// The median, its interval and the outcome.
+pub fn limit_values(point: &LimitPoint) -> [String; 3] {
+    let unit = &point.metric.unit;
+    [
+        or_missing(point.summary.map(|summary| units::quantity(summary.median, unit))),
+        or_missing(point.interval.map(|interval| units::range(interval.low, interval.high, unit))),
+        chain([limit_outcome(point).0], point.doubt()).join(": "),
+    ]
+}
+
+fn limit_outcome(point: &LimitPoint) -> (&'static str, Tone) {
+    match point.outcome {
+        LimitOutcome::Broken => ("broken", Tone::Bad),
+        LimitOutcome::Inconclusive => ("inconclusive", Tone::Caution),
+        LimitOutcome::Met => ("met", Tone::Good),
+    }
+}
