@@ -1,12 +1,7 @@
 //! mpitrial finds out whether a setting makes MPI faster or slower.
 //!
-//! Data flows one way, and each stage is a module:
-//!
-//! ```text
-//! suite -> plan -> launch -> [mpiexec: worker + plugin] -> results -> analysis -> report
-//! ```
-//!
-//! Only [`sdk`] is a stable interface; the other modules are public for this package's own programs.
+//! The library is the SDK for plugins: see `sdk`, with the feature of that name. The hidden modules
+//! are public only for this package's own programs and tests.
 
 #[cfg(feature = "sdk")]
 #[path = "../plugins/sdk/mod.rs"]
@@ -17,10 +12,16 @@ pub mod sdk;
 pub mod analysis;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+pub mod batch;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod evidence;
+pub mod drive;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod execute;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod export;
@@ -44,10 +45,13 @@ pub mod import;
 pub mod kit;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod launch;
+pub mod launcher;
 #[cfg(feature = "host")]
 #[doc(hidden)]
 pub mod model;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod mpi;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod plan;
@@ -60,6 +64,9 @@ pub mod process;
 #[cfg(feature = "host")]
 #[doc(hidden)]
 pub mod protocol;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod settings;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod store;
@@ -75,3 +82,9 @@ pub mod text;
 #[cfg(feature = "worker")]
 #[doc(hidden)]
 pub mod worker;
+
+#[cfg(all(test, feature = "cli"))]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use mpitrial::analysis::series_value;
 use mpitrial::import;
 use mpitrial::model::{Measurement, Statistic};
-use mpitrial::plan::quote;
+use mpitrial::text::escape::quote;
 
 use crate::sides::{Side, print_ratio, race};
 use crate::workbench::{MPIS, Workbench};

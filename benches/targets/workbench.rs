@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use mpitrial::plan::quote;
 use mpitrial::store::Run;
+use mpitrial::text::escape::quote;
 
 pub const MPIS: [(&str, &str); 2] = [("openmpi", "Open MPI"), ("mpich", "MPICH")];
 

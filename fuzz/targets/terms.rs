@@ -1,7 +1,7 @@
 //! A term is refused, or gives counts that are not below the least.
 #![no_main]
 
-use mpitrial::suite::{Scale, Term};
+use mpitrial::settings::{Scale, Term};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for scale in [Scale { cores: 1, hosts: 1 }, Scale { cores: 256, hosts: 10_000 }] {

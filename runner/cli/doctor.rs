@@ -7,9 +7,8 @@ use miette::Result;
 use super::print;
 use crate::kit::{self, Mpi, prerequisites};
 use crate::model::{Exit, HostInfo, Scheduler};
-use crate::suite::BUILT_IN_MPIS;
 use crate::text::units::{one_line, plural, quantity};
-use crate::{hosts, system};
+use crate::{batch, mpi, system};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {}
@@ -22,9 +21,8 @@ fn line(what: &str, found: Result<String, String>) -> Line {
 }
 
 pub fn execute(_: Args) -> Result<Exit> {
-    let mpis = BUILT_IN_MPIS
-        .iter()
-        .map(|name| Ok(line(name, Mpi::find(name, None)?.map(|mpi| describe(&mpi)))))
+    let mpis = mpi::built_in_names()
+        .map(|name| Ok(line(name, Mpi::find(name, None)?.map(|mpi| describe(&mpi)).map_err(|lack| lack.0))))
         .collect::<Result<_>>()?;
     let sections: [(&str, Vec<Line>); 3] =
         [("MPI", mpis), ("To build a kit", tools()), ("This machine", machine())];
@@ -47,7 +45,7 @@ pub fn execute(_: Args) -> Result<Exit> {
 }
 
 fn describe(mpi: &Mpi) -> String {
-    let version = mpi.kit.is_built().then(|| mpi.prepare().ok()).flatten().map(|library| &library.version);
+    let version = mpi.library().ok().flatten().map(|library| &library.version);
     match version.and_then(|version| version.split([',', '\n']).next()) {
         Some(version) => format!(
             "{}, {}; its kit is built",
@@ -56,7 +54,7 @@ fn describe(mpi: &Mpi) -> String {
         ),
         None => format!(
             "{} {}, {}; its kit is built on first use",
-            mpi.flavour.name(),
+            mpi.flavour.about().name,
             mpi.major_version,
             mpi.mpiexec.display()
         ),
@@ -84,7 +82,7 @@ fn machine() -> Vec<Line> {
     }
     let [cycles, ..] = system::HardwareCounters::start().read();
     lines.push(line("counters", cycles.map(|_| "hardware counters can be read".to_owned())));
-    let allocation = match hosts::from_allocation() {
+    let allocation = match batch::allocation() {
         Ok(Some(allocation)) => {
             Ok(format!("{} under {}", plural(allocation.hosts.len(), "host"), allocation.system))
         }

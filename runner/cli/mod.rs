@@ -71,6 +71,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::kit::report_builds(|message| say(message));
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::execute(args),
         Command::Plan(args) => plan::execute(args),

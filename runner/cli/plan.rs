@@ -1,14 +1,18 @@
 //! `mpitrial plan`.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use miette::Result;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::selection::Selection;
 use super::{print, say, warn};
+use crate::analysis::{launches_to_fire_with_looks, looks};
+use crate::execute;
+use crate::kit::Resolver;
 use crate::model::Exit;
-use crate::plan::{Cell, Plan, Site, Toolbox};
+use crate::plan::{Cell, GateSize, Plan};
 use crate::suite::Suite;
 use crate::text::units::{duration, one_line, plural, size};
 
@@ -28,9 +32,9 @@ enum Format {
 
 pub fn execute(args: Args) -> Result<Exit> {
     let suite = Suite::parse(&args.selection.load()?)?;
-    let plan = Plan::new(&suite, Toolbox::new(&suite)?, Site::new(&suite.launch)?)?;
-    plan.warnings.iter().for_each(warn);
-    if !plan.site.probed {
+    let hosts = suite.launch.hosts()?;
+    let plan = checked(Plan::new(&Resolver::new(suite)?, hosts)?)?;
+    if !plan.hosts.probed {
         say(
             "note: the hosts are looked at only by `run`; this machine stands in for their cores, and they may lack what it has",
         );
@@ -42,11 +46,24 @@ pub fn execute(args: Args) -> Result<Exit> {
     Ok(Exit::Ok)
 }
 
-fn command(plan: &Plan<'_>, cell: &Cell) -> Result<String, String> {
-    plan.recipe(cell)?.shell()
+/// Checks what only a library knows, and passes the plan's warnings on.
+pub(super) fn checked(plan: Arc<Plan>) -> Result<Arc<Plan>> {
+    execute::check_parameters(&plan)?;
+    plan.warnings.iter().for_each(warn);
+    for &GateSize { ref place, points, rounds: (rounds, most) } in &plan.gate_sizes {
+        let (has, needs) =
+            (most.unwrap_or(rounds), launches_to_fire_with_looks(points, looks(rounds, most).len()));
+        if has < needs {
+            let points = plural(points, "point");
+            warn(format_args!(
+                "{place}: this gate cannot fire: over {points} it needs {needs} rounds, and has {has}"
+            ));
+        }
+    }
+    Ok(plan)
 }
 
-fn text(plan: &Plan<'_>, out: &mut dyn Write) -> io::Result<()> {
+fn text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     let keys = plan.varying();
     for cell in &plan.cells {
         let sizes = match &cell.sizes[..] {
@@ -58,9 +75,9 @@ fn text(plan: &Plan<'_>, out: &mut dyn Write) -> io::Result<()> {
             }
         };
         writeln!(out, "{}{sizes}", one_line(&cell.describe(&keys)))?;
-        match command(plan, cell) {
+        match plan.command(cell) {
             Ok(command) => writeln!(out, "    {command}")?,
-            Err(reason) => writeln!(out, "    skipped: {}", one_line(&reason))?,
+            Err(reason) => writeln!(out, "    skipped: {}", one_line(&reason.0))?,
         }
     }
     let skipped = plan.cells.len() - plan.runnable().count();
@@ -83,7 +100,7 @@ fn text(plan: &Plan<'_>, out: &mut dyn Write) -> io::Result<()> {
 }
 
 struct Row<'a> {
-    plan: &'a Plan<'a>,
+    plan: &'a Plan,
     names: &'a [String],
     cell: &'a Cell,
 }
@@ -95,16 +112,16 @@ impl Serialize for Row<'_> {
         for (key, name) in plan.columns.iter().zip(*names) {
             row.serialize_entry(name, &cell.value(key))?;
         }
-        let command = command(plan, cell);
+        let command = plan.command(cell);
         row.serialize_entry("sizes", &*cell.sizes)?;
         row.serialize_entry("rounds", &cell.measure.rounds)?;
         row.serialize_entry("command", &command.as_ref().ok())?;
-        row.serialize_entry("skip", &command.as_ref().err())?;
+        row.serialize_entry("skip", &command.as_ref().err().map(|reason| &reason.0))?;
         row.end()
     }
 }
 
-fn json(plan: &Plan<'_>, out: &mut dyn Write) -> io::Result<()> {
+fn json(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     let names: Vec<String> = plan.columns.iter().map(ToString::to_string).collect();
     for (index, cell) in plan.cells.iter().enumerate() {
         out.write_all(if index == 0 { b"[\n" } else { b",\n" })?;

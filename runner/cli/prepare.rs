@@ -7,7 +7,7 @@ use miette::{Result, bail, miette};
 use super::print;
 use crate::kit::Mpi;
 use crate::model::Exit;
-use crate::suite::{self, BUILT_IN_MPIS, Suite};
+use crate::suite::{self, Suite};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -24,7 +24,7 @@ pub struct Args {
 
 /// The MPI of a name on the command line.
 pub(super) fn find_mpi(name: &str, suite: Option<&Suite>) -> Result<Mpi> {
-    let known = suite.map_or(BUILT_IN_MPIS.map(String::from).into(), Suite::mpi_names);
+    let known = suite.map_or(crate::mpi::built_in_names().map(String::from).collect(), Suite::mpi_names);
     let name = suite::mpi_name(name, &known)
         .map_err(|problem| miette!(help = problem.hint, "{}", problem.message))?;
     Mpi::find(&name, suite.and_then(|suite| suite.mpis.get(&name)))?.map_err(|lack| miette!("{lack}"))
@@ -34,7 +34,9 @@ pub fn execute(args: Args) -> Result<Exit> {
     let suite = args.suite.map(|name| Suite::parse(&suite::load(&name)?)).transpose()?;
     let mut mpis = Vec::new();
     if args.mpi.is_none() && args.out.is_none() {
-        for name in suite.as_ref().map_or(BUILT_IN_MPIS.map(String::from).into(), Suite::mpi_names) {
+        for name in
+            suite.as_ref().map_or(crate::mpi::built_in_names().map(String::from).collect(), Suite::mpi_names)
+        {
             mpis.extend(Mpi::find(&name, suite.as_ref().and_then(|suite| suite.mpis.get(&name)))?.ok());
         }
     }

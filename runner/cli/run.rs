@@ -1,22 +1,27 @@
 //! `mpitrial run`.
 
+mod progress;
 mod submit;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use miette::{IntoDiagnostic, Result, bail, miette};
 
 use super::selection::Selection;
 use super::{print, print_error, say, warn};
+use crate::execute::{self, MpiExecutor, Presence, Stop};
 use crate::files::cannot;
-use crate::launch::{self, Progress, Stop};
+use crate::kit::Resolver;
 use crate::model::{Exit, Header, SuiteSource};
-use crate::plan::{Plan, Site, Toolbox, quote};
+use crate::plan::Plan;
 use crate::process::{self, Guard};
 use crate::store::{Run, Store};
 use crate::suite::{self, Suite};
+use crate::text::escape::quote;
 use crate::text::units::{duration, one_line, plural};
-use crate::{analysis, present};
+use crate::{analysis, drive, present};
+use progress::Progress;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -29,8 +34,8 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     /// Run it as a batch job, and print the job's number
-    #[arg(long, value_name = "SYSTEM", value_parser = ["slurm"])]
-    submit: Option<String>,
+    #[arg(long, value_name = "SYSTEM", value_parser = submit::systems())]
+    submit: Option<&'static dyn crate::batch::BatchSystem>,
     #[command(flatten)]
     batch: submit::Batch,
 }
@@ -51,8 +56,8 @@ pub struct NewRun {
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
-    if args.submit.is_some() {
-        return submit::execute(&args);
+    if let Some(system) = args.submit {
+        return submit::execute(&args, system);
     }
     let (run, stopped) = match &args.resume {
         Some(folder) => resume(folder)?,
@@ -80,8 +85,8 @@ pub(super) fn perform(args: &NewRun) -> Result<(Run, Option<Exit>)> {
     let source = args.selection.load()?;
     let suite = Suite::parse(&source)?;
     args.out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
-    let guard = launch::guard()?;
-    let mut plan = ready_plan(&suite, &guard)?;
+    let guard = execute::guard()?;
+    let plan = ready_plan(suite, &guard)?;
     let now = jiff::Timestamp::now();
     let header = Header {
         id: crate::store::new_id(),
@@ -89,22 +94,22 @@ pub(super) fn perform(args: &NewRun) -> Result<(Run, Option<Exit>)> {
         // Short enough to type, and exact in any JSON reader.
         seed: args.seed.unwrap_or(u64::from(now.subsec_nanosecond() as u32 ^ std::process::id())),
         labels: args.label.iter().cloned().collect(),
-        provenance: launch::provenance(&plan, &source)?,
+        provenance: execute::provenance(&plan, &source)?,
         suite: Some(source),
         ..plan.header()
     };
-    let folder = args.out.clone().map_or_else(|| fresh_folder(&suite.name), Ok)?;
+    let folder = args.out.clone().map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
     process::catch_interrupts().into_diagnostic()?;
     let store = Store::create(&folder, &header)?;
     let (launches, seconds) = plan.estimate(false);
     let cells = plural(plan.cells.len(), "cell");
     say(format_args!(
         "{}: {cells}, {}, about {}",
-        one_line(&suite.name),
+        one_line(&plan.suite.name),
         plural(launches as usize, "launch"),
         duration(seconds)
     ));
-    Ok(complete(&mut plan, store, Run { folder, header, ..Run::default() }, &guard))
+    Ok(complete(&plan, store, Run { folder, header, ..Run::default() }, &guard))
 }
 
 fn resume(folder: &Path) -> Result<(Run, Option<Exit>)> {
@@ -112,17 +117,21 @@ fn resume(folder: &Path) -> Result<(Run, Option<Exit>)> {
     run.warnings.drain(..).for_each(warn);
     let source = stored_suite(&run)?;
     let suite = Suite::parse(&source)?;
-    let guard = launch::guard()?;
-    let mut plan = ready_plan(&suite, &guard)?;
-    let provenance = launch::provenance(&plan, &source)?;
-    let changes = launch::resume::align(&mut plan, &mut run.header, &provenance)?;
+    let guard = execute::guard()?;
+    let plan = ready_plan(suite, &guard)?;
+    let provenance = execute::provenance(&plan, &source)?;
+    let changes = execute::align(&plan, &mut run.header, &provenance)?;
     if !changes.is_empty() {
         changes.iter().for_each(warn);
         store.write_header(&run.header)?;
     }
     process::catch_interrupts().into_diagnostic()?;
-    say(format_args!("{}: resuming after {}", one_line(&suite.name), plural(run.launches.len(), "launch")));
-    Ok(complete(&mut plan, store, run, &guard))
+    say(format_args!(
+        "{}: resuming after {}",
+        one_line(&plan.suite.name),
+        plural(run.launches.len(), "launch")
+    ));
+    Ok(complete(&plan, store, run, &guard))
 }
 
 fn stored_suite(run: &Run) -> Result<SuiteSource> {
@@ -133,21 +142,26 @@ fn stored_suite(run: &Run) -> Result<SuiteSource> {
 }
 
 /// A plan for the hosts as they are, with its kits built.
-fn ready_plan<'s>(suite: &'s Suite, guard: &Guard) -> Result<Plan<'s>> {
-    let (toolbox, mut site) = (Toolbox::new(suite)?, Site::new(&suite.launch)?);
-    if let Some(mpi) = toolbox.mpis().next().filter(|_| !site.probed) {
-        launch::survey(&mut site, &suite.launch, mpi, guard)?;
+fn ready_plan(suite: Suite, guard: &Guard) -> Result<Arc<Plan>> {
+    let mut hosts = suite.launch.hosts()?;
+    let resolver = Resolver::new(suite)?;
+    if let Some(mpi) = resolver.mpis().next().filter(|_| !hosts.probed) {
+        execute::survey(&mut hosts, &resolver.suite.launch, mpi, guard)?;
     }
-    let mut plan = Plan::new(suite, toolbox, site)?;
-    plan.warnings.iter().for_each(warn);
-    plan.prepare()?;
-    launch::check_hosts(&plan, guard)?;
+    let plan = execute::with_kits(super::plan::checked(Plan::new(&resolver, hosts)?)?)?;
+    execute::check_hosts(&plan, guard)?;
     Ok(plan)
 }
 
-fn complete(plan: &mut Plan<'_>, mut store: Store, mut run: Run, guard: &Guard) -> (Run, Option<Exit>) {
-    let mut progress = Progress::new(plan);
-    let outcome = launch::complete(plan, &mut store, &mut run, guard, &mut |event| progress.show(event));
+fn complete(plan: &Plan, mut store: Store, mut run: Run, guard: &Guard) -> (Run, Option<Exit>) {
+    let presence = Presence::announce();
+    if presence.has_company {
+        warn("another mpitrial is measuring on this machine; each will slow the other");
+    }
+    let (mut progress, mut executor) = (Progress::new(plan), MpiExecutor::new(plan, guard, &run.folder));
+    let outcome = drive::complete(&drive::usual(plan), &mut run, &mut store, &mut executor, &mut |event| {
+        progress.show(event)
+    });
     drop(progress);
     let stopped = outcome.err().map(|stop| match stop {
         Stop::Interrupted(signal) => {

@@ -104,12 +104,7 @@ fn links_of_several_speeds_get_a_warning() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 64,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn a_full_tree_routed_by_destination_has_no_contention(leaves in 2..6usize, width in 1..5usize) {

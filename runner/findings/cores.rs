@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom};
-use crate::evidence::some_of;
-use crate::model::{HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing, cpu_list};
-use crate::text::units::{number, percent, plural};
+use crate::model::{Affinity, HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing, cpu_list};
+use crate::text::units::{number, percent, plural, some_of};
 
 /// A thread that stood in line for this share of its time was really held up.
 const HELD_UP: f64 = 0.2;
@@ -49,7 +48,7 @@ fn on_any_host(
 
 pub fn shared_core(subject: &Subject) -> Option<Symptom> {
     // These ask for it.
-    if subject.word("affinity") == "packed" || subject.word("affinity").starts_with("cpus:") {
+    if matches!(subject.settings.affinity, Affinity::Packed | Affinity::Cpus(_)) {
         return None;
     }
     let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {

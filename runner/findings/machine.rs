@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom};
-use crate::model::{IDLE_TICK, Observation};
+use crate::model::{IDLE_TICK, Observation, Scheduler};
 use crate::text::units::percent;
 
 #[derive(Default)]
@@ -55,8 +55,8 @@ fn busy<'a>(observations: impl Iterator<Item = &'a Observation>) -> Option<Sympt
 }
 
 pub fn autogroup(subject: &Subject) -> Option<Symptom> {
-    let policy = subject.word("scheduler");
-    if policy != "idle" && !policy.starts_with("nice:") || policy == "nice:0" {
+    let policy = subject.settings.scheduler;
+    if !matches!(policy, Scheduler::Idle | Scheduler::Nice(..=-1 | 1..)) {
         return None;
     }
     subject.observations().find_map(|observed| {

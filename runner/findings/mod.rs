@@ -16,7 +16,8 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use crate::analysis::Dataset;
-use crate::model::{Header, Launch, Observation, StoredCell, Value};
+use crate::model::{Header, Launch, Observation, StoredCell};
+use crate::settings::Settings;
 use crate::store::Run;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -68,6 +69,7 @@ impl Kind {
 struct Subject<'a> {
     header: &'a Header,
     cell: &'a StoredCell,
+    settings: Settings,
     launches: Vec<&'a Launch>,
     values: OnceCell<Option<spread::Values<'a>>>,
 }
@@ -121,7 +123,13 @@ pub fn of(run: &Run) -> Vec<Finding> {
     let mut subjects: Vec<_> = header
         .cells
         .iter()
-        .map(|cell| Subject { header, cell, launches: Vec::new(), values: OnceCell::new() })
+        .map(|cell| Subject {
+            header,
+            cell,
+            settings: Settings::of(&cell.keys),
+            launches: Vec::new(),
+            values: OnceCell::new(),
+        })
         .collect();
     for launch in &run.launches {
         subjects[launch.cell].launches.push(launch);
@@ -154,14 +162,6 @@ impl<'a> Subject<'a> {
     /// Contradicted launches count too: a finding may say how that came about.
     fn observations(&self) -> impl Iterator<Item = &'a Observation> {
         self.launches.iter().filter_map(|launch| launch.observed.as_ref())
-    }
-
-    /// A key's value if it is a word; otherwise empty.
-    fn word(&self, key: &str) -> &'a str {
-        match self.cell.keys.get(key) {
-            Some(Value::Text(text)) => text,
-            _ => "",
-        }
     }
 
     /// The worst that `look` sees in a launch, if it sees something in this share of them at least.

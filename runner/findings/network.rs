@@ -2,14 +2,16 @@
 
 use super::{Subject, Symptom};
 use crate::analysis::series_value;
-use crate::evidence::Route;
 use crate::model::{LOOPBACK, Observation};
+use crate::settings::{Route, Transport};
 use crate::text::units::{number, plural, quantity, size};
 
 /// The interface that the cell's `transport` names.
-fn named_interface<'a>(subject: &Subject<'a>) -> Option<&'a str> {
-    let (kind, interface) = subject.word("transport").split_once(':')?;
-    matches!(kind, "tcp" | "ipoib").then_some(interface)
+fn named_interface<'a>(subject: &'a Subject) -> Option<&'a str> {
+    match &subject.settings.transport {
+        Transport::Tcp(interface) | Transport::Ipoib(interface) => interface.as_deref(),
+        _ => None,
+    }
 }
 
 pub fn loopback(subject: &Subject) -> Option<Symptom> {
@@ -33,7 +35,7 @@ pub fn loopback(subject: &Subject) -> Option<Symptom> {
 }
 
 /// The name and speed of the link that the cell used, or claims to have used.
-fn link<'a>(subject: &Subject<'a>, observed: &'a Observation) -> Option<(&'a str, f64)> {
+fn link<'a>(subject: &'a Subject, observed: &'a Observation) -> Option<(&'a str, f64)> {
     let used = observed.traffic.iter().filter(|traffic| traffic.between_hosts).find_map(|traffic| {
         match Route::of(traffic) {
             Route::Tcp(interfaces) if interfaces.len() == 1 => Some(interfaces[0]),
@@ -54,7 +56,7 @@ pub fn above_link_speed(subject: &Subject) -> Option<Symptom> {
     let observed = subject.observations().next()?;
     // Where ranks both share hosts and span them, some traffic rightly avoids the link.
     let (name, speed) = link(subject, observed).filter(|_| observed.traffic.len() == 1)?;
-    let one_way = observed.ranks.len() == 2 && matches!(subject.word("kernel"), "pingpong" | "bandwidth");
+    let one_way = observed.ranks.len() == 2 && kernel.sends_one_way();
     let links = if one_way { 1 } else { observed.hosts.len().max(2) };
     let is_bandwidth =
         |name: &str| kernel.metrics.iter().any(|metric| metric.name == name && metric.unit == "B/s");

@@ -1,21 +1,21 @@
 //! Host files. The syntaxes of Open MPI, MPICH and the batch systems do not clash, so one reader
 //! takes them all, and one file serves every MPI of a suite.
 
-use super::{Host, Roster, parse_slots, shortened, split_slots};
+use super::{Host, HostList, parse_slots, shortened, split_slots};
 
 /// An error comes with the number of its line.
 pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
-    let mut roster = Roster::default();
+    let mut list = HostList::default();
     let text = text.trim_start_matches('\u{feff}');
     for (index, line) in text.lines().enumerate() {
         for line in line.split('\r') {
-            read_line(line, &mut roster).map_err(|cause| (index + 1, cause))?;
+            read_line(line, &mut list).map_err(|cause| (index + 1, cause))?;
         }
     }
-    Ok(roster.hosts)
+    Ok(list.hosts)
 }
 
-fn read_line(line: &str, roster: &mut Roster) -> Result<(), String> {
+fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
     let line = line.split('#').next().unwrap_or_default();
     // Open MPI allows spaces around the sign.
     let spaced = line.replace('=', " = ");
@@ -42,7 +42,7 @@ fn read_line(line: &str, roster: &mut Roster) -> Result<(), String> {
     {
         return Err(format!("{slots} slots are more than max-slots={most}"));
     }
-    roster.add(name, slots.or(most))
+    list.add(name, slots.or(most))
 }
 
 #[cfg(test)]
@@ -82,11 +82,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn the_three_syntaxes_give_the_same_hosts(

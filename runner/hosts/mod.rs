@@ -2,8 +2,8 @@
 //!
 //! This module only reads names. It never resolves one or connects to it.
 
-mod allocation;
 mod file;
+mod layout;
 mod nodelist;
 
 use std::collections::HashMap;
@@ -13,14 +13,14 @@ use std::path::Path;
 
 use miette::{Result, bail, miette};
 
-pub use allocation::{Allocation, BatchSystem, from_allocation, parse_slurm_time};
 pub use file::parse as parse_file;
+pub use layout::{Allocation, Hosts};
 pub use nodelist::expand as expand_nodelist;
 
 use crate::files::cannot;
 
 /// More than any machine has; it keeps `n[1-99999999999]` from filling the memory.
-const MAX_HOSTS: usize = 1_000_000;
+pub const MAX_HOSTS: usize = 1_000_000;
 /// Room for a line for each core of the largest machines.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -53,32 +53,32 @@ pub fn from_file(path: &Path) -> Result<Vec<Host>> {
 /// The hosts of entries such as `n1`, `n1:4`, `n1,n2` and `n[01-16]`: each once, in order, and at least one.
 pub fn from_list(entries: &[String]) -> Result<Vec<Host>> {
     let help = "a host is `NAME` or `NAME:SLOTS`, and a name may hold ranges: `n[01-16]`";
-    let mut roster = Roster::default();
+    let mut list = HostList::default();
     for entry in entries {
         let mut add = || {
             nodelist::expand(entry.trim())?.iter().try_for_each(|word| {
                 let (name, slots) = split_slots(word)?;
-                roster.add(name, slots)
+                list.add(name, slots)
             })
         };
         add().map_err(|cause| miette!(help = help, "in the list of hosts: {cause}"))?;
     }
-    if roster.hosts.is_empty() {
+    if list.hosts.is_empty() {
         bail!(help = help, "the list of hosts is empty");
     }
-    Ok(roster.hosts)
+    Ok(list.hosts)
 }
 
 /// Hosts in the order of their first mention. Each further mention adds slots.
 #[derive(Default)]
-struct Roster {
-    hosts: Vec<Host>,
+pub struct HostList {
+    pub hosts: Vec<Host>,
     /// Host names ignore letter case.
     by_name: HashMap<String, usize>,
 }
 
-impl Roster {
-    fn add(&mut self, name: &str, slots: Option<u32>) -> Result<(), String> {
+impl HostList {
+    pub fn add(&mut self, name: &str, slots: Option<u32>) -> Result<(), String> {
         check_name(name)?;
         let index = *self.by_name.entry(name.to_ascii_lowercase()).or_insert(self.hosts.len());
         if let Some(host) = self.hosts.get_mut(index) {
@@ -116,7 +116,7 @@ fn split_slots(word: &str) -> Result<(&str, Option<u32>), String> {
     }
 }
 
-fn parse_slots(text: &str) -> Result<u32, String> {
+pub fn parse_slots(text: &str) -> Result<u32, String> {
     let slots = text.parse().ok().filter(|&slots| slots > 0);
     slots.ok_or_else(|| format!("{:?} is not a number of slots, from 1 up", shortened(text)))
 }
@@ -127,7 +127,7 @@ fn shortened(text: &str) -> String {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
     pub fn summary(hosts: &[Host]) -> String {

@@ -3,13 +3,12 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, bail, miette};
 
-use super::{CATALOG, Compiler, Flavour, MANIFEST, Manifest, Mpi, WORKER, cache, prerequisites};
-use crate::cli::say;
+use super::{CATALOG, Compiler, MANIFEST, Manifest, Mpi, WORKER, cache, prerequisites};
 use crate::files::{cannot, hash, write_whole};
 use crate::process::{ask, capture};
 
@@ -19,11 +18,24 @@ const TARGET: &str = env!("MPITRIAL_TARGET");
 pub(super) static SOURCES_HASH: LazyLock<String> =
     LazyLock::new(|| hash(SOURCES.iter().flat_map(|(path, text)| [path, text])));
 
+static REPORTER: OnceLock<fn(&str)> = OnceLock::new();
+
+/// A build takes long, and starts wherever a kit is first needed. This names who tells the user.
+pub fn report_builds(reporter: fn(&str)) {
+    REPORTER.get_or_init(|| reporter);
+}
+
+fn say(message: &str) {
+    if let Some(report) = REPORTER.get() {
+        report(message);
+    }
+}
+
 /// A kit is good for one set of sources, one target and one library, at one path and to the byte.
 pub(super) fn folder_for(compiler: &Compiler) -> Result<PathBuf> {
     Ok(cache::folder()?.join("kits").join(format!(
         "{}-{}",
-        compiler.flavour.name(),
+        compiler.flavour.about().name,
         &identity(compiler, &SOURCES_HASH)[..16]
     )))
 }
@@ -52,7 +64,7 @@ pub(super) fn build(mpi: &Mpi, compiler: &Compiler) -> Result<()> {
         return Ok(());
     }
     let time = if workshop.join("target").exists() { "about 20 s" } else { "about a minute" };
-    say(format_args!("building the kit for {} with {} (once; {time})", mpi.name, compiler.mpicc.display()));
+    say(&format!("building the kit for {} with {} (once; {time})", mpi.name, compiler.mpicc.display()));
     unpack(&workshop)?;
     let run = |args: &[&str]| {
         run_cargo(&cargo, args, &workshop, compiler)
@@ -155,30 +167,28 @@ fn manifest(mpi: &Mpi, compiler: &Compiler) -> Result<Manifest> {
             library.path
         );
     }
-    if compiler.flavour == Flavour::OpenMpi {
-        library.variables.extend(launcher_variables(compiler));
-    }
+    library.variables.extend(launcher_variables(compiler));
     library.variables.sort();
     library.variables.dedup();
     let (sources, target) = (SOURCES_HASH.clone(), TARGET.to_owned());
     Ok(Manifest {
         sources,
         target,
-        flavour: mpi.flavour,
+        flavour: mpi.flavour.about().name.to_owned(),
         major_version: mpi.major_version,
         mpiexec: mpi.mpiexec.clone(),
         library,
     })
 }
 
-/// A rank knows the library's parameters; those of Open MPI's launcher are listed by its own tools.
+/// A rank knows the library's parameters; those of the launcher are listed by its own tools.
 fn launcher_variables(compiler: &Compiler) -> Vec<String> {
-    let listings = ["ompi_info", "prte_info"].map(|tool| {
+    let list = |tool| {
         ask(Command::new(compiler.mpicc.with_file_name(tool))
             .args(["--all", "--parsable"])
             .envs(compiler.env.clone()))
-        .unwrap_or_default()
-    });
+    };
+    let listings = Vec::from_iter(compiler.flavour.about().parameters.launcher_tools.iter().filter_map(list));
     let name = |line: &str| Some(line.split_once(":param:")?.1.split(':').next()?.to_owned());
     listings.iter().flat_map(|listing| listing.lines().filter_map(name)).collect()
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::Flavour;
+use crate::mpi::{self, Flavour};
 use crate::process::ask;
 use crate::suite::Variable;
 
@@ -12,7 +12,7 @@ pub struct Compiler {
     pub mpicc: PathBuf,
     /// The C compiler that it wraps.
     pub cc: String,
-    pub flavour: Flavour,
+    pub flavour: &'static dyn Flavour,
     pub major_version: u32,
     /// The MPI library that it links, with links resolved.
     pub library: PathBuf,
@@ -41,14 +41,10 @@ impl Compiler {
         let header =
             header.ok_or(format!("{name} finds no mpi.h: its MPI's development package is missing"))?;
         let header = String::from_utf8_lossy(&header);
-        let macros = [
-            ("I_MPI_VERSION", Flavour::Intel),
-            ("OMPI_MAJOR_VERSION", Flavour::OpenMpi),
-            ("MPICH_VERSION", Flavour::Mpich),
-        ];
-        let (flavour, major_version) = macros
+        let (flavour, major_version) = mpi::ALL
             .iter()
-            .find_map(|(name, flavour)| Some((*flavour, leading_number(&header, name)?)))
+            .rev()
+            .find_map(|flavour| Some((*flavour, leading_number(&header, flavour.about().version_macro)?)))
             .ok_or(format!("{name} belongs to neither Open MPI, MPICH, nor an MPI derived from them"))?;
 
         let files = after("-l").filter(|name| is_mpi_library(name)).map(|name| format!("lib{name}.so"));

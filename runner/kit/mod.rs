@@ -5,11 +5,14 @@
 
 mod build;
 mod cache;
+mod command;
 mod compiler;
 mod elf;
 mod mpi;
+mod parameters;
 mod plugin;
 pub mod prerequisites;
+mod resolver;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,11 +22,13 @@ use std::time::Duration;
 use miette::{Result, bail, miette};
 use serde::{Deserialize, Serialize};
 
-pub use build::SOURCES;
+pub use build::{SOURCES, report_builds};
 pub use cache::folder as cache_folder;
+pub use command::Ranks;
 pub use compiler::Compiler;
-pub use mpi::{Flavour, Mpi, find_program};
+pub use mpi::{Mpi, find_program};
 pub use plugin::{Misfit, Plugin};
+pub use resolver::{Kernel, Origin, Payload, Resolver};
 
 use crate::files::cannot;
 use crate::model::{CATALOG, LibraryInfo};
@@ -47,7 +52,7 @@ pub struct Kit {
 struct Manifest {
     sources: String,
     target: String,
-    flavour: Flavour,
+    flavour: String,
     major_version: u32,
     mpiexec: PathBuf,
     library: LibraryInfo,
@@ -105,7 +110,7 @@ fn ask_worker<'a>(
     env: impl Iterator<Item = &'a Variable>,
 ) -> Result<Record, String> {
     let mut command = Command::new(worker);
-    command.args(request.to_args().map_err(|error| error.to_string())?);
+    command.args(request.to_args());
     command.envs(env.map(|variable| (variable.name.as_str(), &variable.value)));
     let answer = capture(&mut command, Duration::from_secs(30))
         .map_err(|error| format!("cannot start {}: {error}", worker.display()))?;

@@ -4,41 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use miette::{Result, bail, miette};
-use serde::{Deserialize, Serialize};
 
-use super::{Compiler, Kit, Manifest, ask_worker, build, prerequisites};
-use crate::model::{Family, LibraryInfo};
+use super::{Compiler, Kit, Manifest, ask_worker, build};
+use crate::model::{LibraryInfo, Unavailable};
+use crate::mpi::{self, Flavour};
 use crate::protocol::{Record, Request};
 use crate::suite::{Extras, MpiTable, Spanned, Variable};
-
-/// MPIs that take different options.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Flavour {
-    OpenMpi,
-    Mpich,
-    Intel,
-}
-
-impl Flavour {
-    /// As the key `mpi` spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Flavour::OpenMpi => "openmpi",
-            Flavour::Mpich => "mpich",
-            Flavour::Intel => "intel",
-        }
-    }
-
-    pub fn family(self) -> Family {
-        if self == Flavour::OpenMpi { Family::OpenMpi } else { Family::Mpich }
-    }
-}
 
 #[derive(Debug)]
 pub struct Mpi {
     pub name: String,
-    pub flavour: Flavour,
+    pub flavour: &'static dyn Flavour,
     pub major_version: u32,
     pub mpiexec: PathBuf,
     pub extras: Extras,
@@ -55,36 +31,27 @@ pub fn find_program(path: &Spanned<PathBuf>) -> Result<PathBuf> {
     })
 }
 
-/// Folders where distributions and vendors put an MPI that is not on `PATH`.
-fn usual_folders(name: &str) -> Vec<PathBuf> {
-    let intel = std::env::var_os("I_MPI_ROOT").unwrap_or("/opt/intel/oneapi/mpi/latest".into());
-    let roots = match name {
-        "intel" => vec![PathBuf::from(intel)],
-        _ => ["/usr/lib64", "/usr/lib", "/usr/lib64/mpi/gcc", "/usr/local/mpi", "/opt"]
-            .map(|root| Path::new(root).join(name))
-            .into(),
-    };
-    roots.iter().map(|root| root.join("bin")).collect()
-}
-
 /// The first compiler of a built-in name. The error says what to install.
 fn find_compiler(name: &str, env: &[Variable]) -> Result<Compiler, String> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let (folders, files) = match name {
-        "default" => (Vec::new(), vec!["mpicc".to_owned()]),
-        _ => (usual_folders(name), vec![format!("mpicc.{name}"), "mpicc".to_owned()]),
+    let (folders, files) = match mpi::named(name) {
+        None => (Vec::new(), vec!["mpicc".to_owned()]),
+        Some(flavour) => (flavour.usual_prefixes(), vec![format!("mpicc.{name}"), "mpicc".to_owned()]),
     };
-    let folders = std::env::split_paths(&path).chain(folders);
+    let install = mpi::named(name).unwrap_or(mpi::ALL[0]).about().how_to_install;
+    let folders = std::env::split_paths(&path).chain(folders.iter().map(|prefix| prefix.join("bin")));
     let mut fault = None;
     for mpicc in folders
         .flat_map(|folder| files.iter().map(move |file| folder.join(file)))
         .filter(|file| file.is_file())
     {
         match Compiler::examine(&std::path::absolute(&mpicc).unwrap_or(mpicc), env.iter()) {
-            Ok(compiler) if name == "default" || name == compiler.flavour.name() => return Ok(compiler),
+            Ok(compiler) if name == "default" || name == compiler.flavour.about().name => {
+                return Ok(compiler);
+            }
             Ok(_) => {}
             Err(error) if name == "default" => {
-                return Err(format!("{error}; {}", prerequisites::install_mpi(name)));
+                return Err(format!("{error}; {install}"));
             }
             Err(error) => fault = fault.or(Some(error)),
         }
@@ -94,11 +61,7 @@ fn find_compiler(name: &str, env: &[Variable]) -> Result<Compiler, String> {
     } else {
         format!("{name} was not found")
     };
-    Err(format!(
-        "{lack}{}; {}",
-        fault.map(|fault| format!(" ({fault})")).unwrap_or_default(),
-        prerequisites::install_mpi(name)
-    ))
+    Err(format!("{lack}{}; {install}", fault.map(|fault| format!(" ({fault})")).unwrap_or_default()))
 }
 
 /// The launcher that belongs to a compiler. Debian tells its MPIs apart by a suffix.
@@ -113,7 +76,7 @@ fn find_launcher(mpicc: &Path, on_path: bool) -> Option<PathBuf> {
 
 impl Mpi {
     /// The outer error is a mistake in the suite. The inner one says why this machine has no such MPI.
-    pub fn find(name: &str, table: Option<&MpiTable>) -> Result<Result<Mpi, String>> {
+    pub fn find(name: &str, table: Option<&MpiTable>) -> Result<Result<Mpi, Unavailable>> {
         let MpiTable { mpicc, mpiexec, kit, extras } = table.cloned().unwrap_or_default();
         let env = extras.common_env();
         let mpiexec = mpiexec.as_ref().map(find_program).transpose()?;
@@ -132,7 +95,8 @@ impl Mpi {
             let kit = Kit { folder: folder.value, compiler, library: OnceLock::new() };
             return Ok(Ok(Mpi {
                 name,
-                flavour: manifest.flavour,
+                flavour: mpi::named(&manifest.flavour)
+                    .ok_or_else(|| folder.span.error("this kit is for an unknown MPI", "make it again"))?,
                 major_version: manifest.major_version,
                 mpiexec,
                 extras,
@@ -140,16 +104,18 @@ impl Mpi {
             }));
         }
 
-        let built_in =
-            if crate::suite::BUILT_IN_MPIS.contains(&name.as_str()) { name.as_str() } else { "default" };
+        let built_in = if mpi::named(&name).is_some() { name.as_str() } else { "default" };
         let compiler = match compiler.map_or_else(|| find_compiler(built_in, env), Ok) {
             Ok(compiler) => compiler,
-            Err(lack) => return Ok(Err(lack)),
+            Err(lack) => return Ok(Err(Unavailable(lack))),
         };
         let on_path = mpicc.is_none() && (built_in == "default" || compiler.mpicc.extension().is_some());
         let Some(mpiexec) = mpiexec.or_else(|| find_launcher(&compiler.mpicc, on_path)) else {
-            let install = prerequisites::install_mpi(compiler.flavour.name());
-            return Ok(Err(format!("{} has no mpiexec beside it; {install}", compiler.mpicc.display())));
+            let install = compiler.flavour.about().how_to_install;
+            return Ok(Err(Unavailable(format!(
+                "{} has no mpiexec beside it; {install}",
+                compiler.mpicc.display()
+            ))));
         };
         let (flavour, major_version) = (compiler.flavour, compiler.major_version);
         let kit =
@@ -159,7 +125,7 @@ impl Mpi {
 
     /// What a suite may call it where it gives a value for each MPI.
     pub fn names(&self) -> [&str; 2] {
-        [&self.name, self.flavour.name()]
+        [&self.name, self.flavour.about().name]
     }
 
     pub fn env(&self) -> impl Iterator<Item = &Variable> {
@@ -188,6 +154,11 @@ impl Mpi {
             false => self.ask_library()?,
         };
         Ok(self.kit.library.get_or_init(|| library))
+    }
+
+    /// The same, but none in place of a build.
+    pub fn library(&self) -> Result<Option<&LibraryInfo>> {
+        if self.kit.is_built() { self.prepare().map(Some) } else { Ok(None) }
     }
 
     /// The SHA-256 of the library that it runs on.

@@ -47,10 +47,12 @@ impl Plugin {
             path: path.clone(),
             family,
             needs,
-            mpi: format!("{} ({})", mpi.name, mpi.flavour.family()),
+            mpi: format!("{} ({})", mpi.name, mpi.flavour.about().family),
         };
         // Such a library would load, and crash at its first call.
-        if let Some((name, family)) = needed.clone().filter(|(_, family)| *family != mpi.flavour.family()) {
+        if let Some((name, family)) =
+            needed.clone().filter(|(_, family)| *family != mpi.flavour.about().family)
+        {
             return Ok(Err(misfit(family, Some(name))));
         }
         mpi.prepare()?;
@@ -60,7 +62,7 @@ impl Plugin {
             Err(fault) if fault.contains(&*path.to_string_lossy()) => bail!("{fault}"),
             Err(fault) => bail!("while loading {}: {fault}", path.display()),
         };
-        Ok(match info.family.filter(|family| *family != mpi.flavour.family()) {
+        Ok(match info.family.filter(|family| *family != mpi.flavour.about().family) {
             Some(family) => Err(misfit(family, None)),
             None => Ok(Plugin { path, info }),
         })

@@ -9,14 +9,6 @@ fn install(debian: &str, fedora: &str) -> String {
     format!("install it: `apt install {debian}` (Debian, Ubuntu) or `dnf install {fedora}` (Fedora, RHEL)")
 }
 
-pub fn install_mpi(name: &str) -> String {
-    match name {
-        "intel" => "install Intel MPI with its development files, and source its vars.sh".to_owned(),
-        "mpich" => install("mpich libmpich-dev", "mpich-devel"),
-        _ => install("openmpi-bin libopenmpi-dev", "openmpi-devel") + ", or load your site's MPI module",
-    }
-}
-
 pub fn cargo() -> Result<PathBuf, String> {
     let usual = std::env::home_dir().map(|home| home.join(".cargo/bin/cargo"));
     which::which("cargo").ok().or_else(|| which::which(usual?).ok()).ok_or_else(|| {

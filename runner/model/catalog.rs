@@ -105,3 +105,10 @@ pub struct LibraryInfo {
     /// The names of its control variables, from `MPI_T`.
     pub variables: Vec<String>,
 }
+
+impl KernelInfo {
+    /// Whether its bandwidth between two ranks is known to be that of one direction.
+    pub fn sends_one_way(&self) -> bool {
+        matches!(self.name.as_str(), "pingpong" | "bandwidth")
+    }
+}

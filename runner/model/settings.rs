@@ -1,4 +1,4 @@
-//! The built-in settings of a cell. `Display` gives the spelling that results hold; `suite` parses it.
+//! The settings that the worker knows. `Display` gives the spelling that results hold.
 
 use std::fmt;
 
@@ -21,23 +21,6 @@ pub enum ThreadLevel {
     Funneled,
     Serialized,
     Multiple,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub enum Transport {
-    #[default]
-    Default,
-    Shm,
-    /// With an interface.
-    Tcp(Option<String>),
-    /// With a value for `UCX_TLS`.
-    Ucx(Option<String>),
-    /// With a provider.
-    Ofi(Option<String>),
-    /// With a device.
-    Verbs(Option<String>),
-    /// With an interface.
-    Ipoib(Option<String>),
 }
 
 /// Where the threads of a host's ranks go, taken in the order of local rank, then thread.
@@ -75,16 +58,11 @@ pub enum Scheduler {
     Slice(u64),
 }
 
-/// What a rank does while it waits for a message.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum Wait {
-    #[default]
-    Default,
-    Spin,
-    Yield,
-}
-
-fn with_detail(f: &mut fmt::Formatter<'_>, name: &str, detail: &Option<impl fmt::Display>) -> fmt::Result {
+pub(crate) fn with_detail(
+    f: &mut fmt::Formatter<'_>,
+    name: &str,
+    detail: &Option<impl fmt::Display>,
+) -> fmt::Result {
     match detail {
         Some(detail) => write!(f, "{name}:{detail}"),
         None => f.write_str(name),
@@ -108,20 +86,6 @@ impl fmt::Display for ThreadLevel {
             ThreadLevel::Serialized => "serialized",
             ThreadLevel::Multiple => "multiple",
         })
-    }
-}
-
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Transport::Default => f.write_str("default"),
-            Transport::Shm => f.write_str("shm"),
-            Transport::Tcp(interface) => with_detail(f, "tcp", interface),
-            Transport::Ucx(layers) => with_detail(f, "ucx", layers),
-            Transport::Ofi(provider) => with_detail(f, "ofi", provider),
-            Transport::Verbs(device) => with_detail(f, "verbs", device),
-            Transport::Ipoib(interface) => with_detail(f, "ipoib", interface),
-        }
     }
 }
 
@@ -154,15 +118,5 @@ impl fmt::Display for Scheduler {
             Scheduler::Slice(ns) if ns % 1_000_000 == 0 => write!(f, "slice:{}ms", ns / 1_000_000),
             Scheduler::Slice(ns) => write!(f, "slice:{}us", ns as f64 / 1e3),
         }
-    }
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Wait::Default => "default",
-            Wait::Spin => "spin",
-            Wait::Yield => "yield",
-        })
     }
 }

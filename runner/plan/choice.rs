@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use miette::Result;
 
-use super::toolbox::{Kernel, Toolbox};
-use crate::model::{Affinity, ParamInfo, ParamKind, Scheduler, ThreadLevel, Transport, Value, Wait};
-use crate::suite::{self, Axis, AxisValue, Key, Measure, Node, Scale, Suite, Term, settings};
+use crate::kit::{Kernel, Origin, Resolver};
+use crate::model::{ParamInfo, ParamKind, Value};
+use crate::settings::{AnySetting, BuiltIn, Form, Scale, Term};
+use crate::suite::{self, Axis, AxisValue, Key, Measure, Node, Span, Suite};
 use crate::text::{Problem, quantity};
 
 pub const MAX_CELLS: usize = 1_000_000;
@@ -14,16 +15,7 @@ pub const MAX_CELLS: usize = 1_000_000;
 #[derive(Debug, Clone)]
 pub enum Choice<'s> {
     Kernel(Arc<Kernel>),
-    Mpi(Arc<str>),
-    Ranks(u32),
-    RanksPerHost(u32),
-    Threads(u32),
-    ThreadLevel(ThreadLevel),
-    Transport(Transport),
-    Affinity(Affinity),
-    Scheduler(Scheduler),
-    Wait(Wait),
-    Load(u32),
+    BuiltIn(AnySetting),
     /// Its type depends on the kernel.
     Param(Arc<str>, &'s Node),
     Measure(Arc<str>, &'s Node),
@@ -35,87 +27,58 @@ pub fn too_many_cells() -> Problem {
 }
 
 /// A term with a range gives several choices.
-pub fn choices<'s>(
-    axis: &'s Axis,
-    suite: &Suite,
-    toolbox: &mut Toolbox<'_>,
-    scale: Scale,
-) -> Result<Vec<Choice<'s>>> {
-    use ThreadLevel::*;
-    let levels =
-        [("single", Single), ("funneled", Funneled), ("serialized", Serialized), ("multiple", Multiple)];
-    let waits = [("default", Wait::Default), ("spin", Wait::Spin), ("yield", Wait::Yield)];
-    let mut all = Vec::new();
+pub fn choices<'s>(axis: &'s Axis, resolver: &Resolver, scale: Scale) -> Result<Vec<Choice<'s>>> {
+    let (suite, mut all) = (&resolver.suite, Vec::new());
     for node in &axis.values {
-        let mut counts = |least, choice: fn(u32) -> Choice<'s>| {
-            if matches!(node.scalar()?, Value::Float(_) | Value::Bool(_)) {
-                return Err(node.mistyped("an integer, or a term like \"max(2, cores/2)\""));
-            }
-            let counts = node.parse_word(|text| Term::parse(text)?.resolve(scale, least))?;
-            if all.len() + counts.clone().count() > MAX_CELLS {
-                return Err(node.span.blame(too_many_cells()));
-            }
-            all.extend(counts.map(choice));
-            Ok(())
-        };
         match &*axis.key {
-            Key::Ranks => counts(1, Choice::Ranks)?,
-            Key::RanksPerHost => counts(1, Choice::RanksPerHost)?,
-            Key::Threads => counts(1, Choice::Threads)?,
-            Key::Load => counts(0, Choice::Load)?,
-            Key::Kernel => all.push(Choice::Kernel(toolbox.kernel(node)?)),
-            Key::Mpi => {
-                all.push(Choice::Mpi(node.parse(|name| suite::mpi_name(name, &suite.mpi_names()))?.into()))
+            Key::Kernel => all.push(Choice::Kernel(resolver.kernel(node)?)),
+            Key::BuiltIn(axis) => {
+                let settings = settings(*axis, node, suite, scale, MAX_CELLS.saturating_sub(all.len()))?;
+                all.extend(settings.into_iter().map(Choice::BuiltIn));
             }
-            Key::ThreadLevel => all.push(Choice::ThreadLevel(node.one_of("thread level", &levels)?)),
-            Key::Transport => all.push(Choice::Transport(node.parse(settings::transport)?)),
-            Key::Affinity => all.push(Choice::Affinity(node.parse(settings::affinity)?)),
-            Key::Scheduler => all.push(Choice::Scheduler(node.parse(settings::scheduler)?)),
-            Key::Wait => all.push(Choice::Wait(node.one_of("way to wait", &waits)?)),
             Key::Param(name) => all.push(Choice::Param(name.clone(), node)),
             Key::Measure(name) => all.push(Choice::Measure(name.clone(), node)),
-            Key::Axis(name) => {
-                let Some(values) = suite.axes.get(&**name) else {
-                    return Err(axis.key.span.blame(match suite.axes.is_empty() {
-                        true => Problem::new(
-                            format!("the axis {name:?} is not declared"),
-                            format!("add a table [axis.{name}.VALUE] for each value"),
-                        ),
-                        false => Problem::unknown("axis", name, suite.axes.keys()),
-                    }));
-                };
-                let word = node.word()?;
-                let unknown = || {
-                    node.span.blame(Problem::unknown(
-                        &format!("value of {name}"),
-                        &word,
-                        values.iter().map(|value| &value.name),
-                    ))
-                };
-                all.push(Choice::Axis(
-                    values.iter().find(|value| value.name == word).ok_or_else(unknown)?.clone(),
-                ));
-            }
+            Key::Axis(name) => all.push(Choice::Axis(own_value(name, &axis.key.span, node, suite)?)),
         }
     }
     Ok(all)
 }
 
+fn settings(axis: BuiltIn, node: &Node, suite: &Suite, scale: Scale, room: usize) -> Result<Vec<AnySetting>> {
+    match axis.form().0 {
+        Form::Word(_) => Ok(vec![node.parse(|text| axis.parse(text))?]),
+        Form::Mpi => Ok(vec![node.parse(|name| axis.parse(&suite::mpi_name(name, &suite.mpi_names())?))?]),
+        Form::Count(_) if matches!(node.scalar()?, Value::Float(_) | Value::Bool(_)) => {
+            Err(node.mistyped("an integer, or a term like \"max(2, cores/2)\""))
+        }
+        Form::Count(least) => node.parse_word(|text| {
+            let counts = Term::parse(text)?.resolve(scale, least)?;
+            if counts.clone().count() > room {
+                return Err(too_many_cells());
+            }
+            counts.map(|count| axis.parse(&count.to_string())).collect()
+        }),
+    }
+}
+
+fn own_value(axis: &str, key: &Span, node: &Node, suite: &Suite) -> Result<Arc<AxisValue>> {
+    if suite.axes.is_empty() {
+        let hint = format!("add a table [axis.{axis}.VALUE] for each value");
+        return Err(key.error(format!("the axis {axis:?} is not declared"), hint));
+    }
+    let values =
+        suite.axes.get(axis).ok_or_else(|| key.blame(Problem::unknown("axis", axis, suite.axes.keys())))?;
+    let (word, names) = (node.word()?, values.iter().map(|value| &value.name));
+    let found = values.iter().find(|value| value.name == word).cloned();
+    found.ok_or_else(|| node.span.blame(Problem::unknown(&format!("value of {axis}"), &word, names)))
+}
+
 impl Choice<'_> {
     /// As cells hold it. A parameter may read differently for each kernel that declares it.
-    pub fn values(&self, toolbox: &Toolbox<'_>) -> Result<Vec<Value>> {
+    pub fn values(&self, resolver: &Resolver) -> Result<Vec<Value>> {
         Ok(vec![match self {
             Choice::Kernel(kernel) => kernel.name.as_str().into(),
-            Choice::Mpi(name) => (**name).into(),
-            Choice::Ranks(count)
-            | Choice::RanksPerHost(count)
-            | Choice::Threads(count)
-            | Choice::Load(count) => (*count).into(),
-            Choice::ThreadLevel(level) => level.to_string().into(),
-            Choice::Transport(transport) => transport.to_string().into(),
-            Choice::Affinity(affinity) => affinity.to_string().into(),
-            Choice::Scheduler(scheduler) => scheduler.to_string().into(),
-            Choice::Wait(wait) => wait.to_string().into(),
+            Choice::BuiltIn(setting) => return Ok(setting.value().into_iter().collect()),
             Choice::Axis(value) => value.name.as_str().into(),
             Choice::Measure(key, node) => {
                 let mut measure = Measure::default();
@@ -123,18 +86,12 @@ impl Choice<'_> {
                 return Ok(measure.get(key).into_iter().collect());
             }
             Choice::Param(name, node) => {
-                let declared = toolbox.kernels.values().filter_map(|kernel| kernel.param(name));
+                let declared = resolver.kernels.values().filter_map(|kernel| kernel.param(name));
                 let (read, faults): (Vec<_>, Vec<_>) =
                     declared.map(|info| param_value(info, node)).partition(Result::is_ok);
                 return if read.is_empty() { faults } else { read }.into_iter().collect();
             }
         }])
-    }
-}
-
-impl Kernel {
-    pub fn param(&self, name: &str) -> Option<&ParamInfo> {
-        self.info.params.iter().find(|param| param.name == name)
     }
 }
 
@@ -171,7 +128,7 @@ pub fn check_declared<'k>(axis: &Axis, kernels: impl Iterator<Item = &'k Arc<Ker
     let Key::Param(name) = &*axis.key else { return Ok(()) };
     if kernels
         .clone()
-        .any(|kernel| kernel.param(name).is_some() || matches!(kernel.origin, super::Origin::Unseen(_)))
+        .any(|kernel| kernel.param(name).is_some() || matches!(kernel.origin, Origin::Unseen(_)))
     {
         return Ok(());
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use miette::Result;
 
-use super::cell::{Cell, Ground};
+use super::cell::{Cell, CellDefaults};
 use super::choice::{Choice, MAX_CELLS, check_declared, choices, too_many_cells};
 use super::select::Selection;
-use super::toolbox::{Kernel, Toolbox};
+use crate::kit::{Kernel, Resolver};
 use crate::model::CATALOG;
-use crate::suite::{Axis, Key, Matrix, Measure, Scale, Suite, sizes};
+use crate::settings::Scale;
+use crate::suite::{Axis, Key, Matrix, Measure, Suite, sizes};
 
 /// Axes that move together, each with its choices. One with a single choice goes with all the others'.
 type Dimension<'s> = Vec<Vec<Choice<'s>>>;
@@ -19,18 +20,13 @@ fn length(dimension: &Dimension<'_>) -> usize {
     dimension.iter().map(Vec::len).max().unwrap_or(1)
 }
 
-pub fn expand(
-    suite: &Suite,
-    toolbox: &mut Toolbox<'_>,
-    scale: Scale,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Cell>> {
-    let mut measure = Measure::default();
+pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> Result<Vec<Cell>> {
+    let (suite, mut measure) = (&*resolver.suite, Measure::default());
     suite.measure.iter().try_for_each(|(key, node)| measure.set(key, node))?;
 
     let (mut spaces, mut total) = (Vec::new(), 0usize);
     for matrix in &suite.matrices {
-        let space = dimensions(matrix, suite, toolbox, scale)?;
+        let space = dimensions(matrix, resolver, scale)?;
         total = total.saturating_add(space.iter().map(length).fold(1, usize::saturating_mul));
         if total > MAX_CELLS {
             return Err(matrix.span.blame(too_many_cells()));
@@ -43,7 +39,7 @@ pub fn expand(
     let mut idle: HashMap<(String, usize), bool> = HashMap::new();
     for (matrix, space) in suite.matrices.iter().zip(&spaces) {
         let stated = matrix.axes.iter().map(|axis| axis.key.value.clone()).collect();
-        let ground = Ground {
+        let defaults = CellDefaults {
             measure: &measure,
             measure_nodes: &suite.measure,
             sizes: matrix.sizes.clone(),
@@ -53,12 +49,12 @@ pub fn expand(
         let excluded: Vec<_> = matrix
             .exclude
             .iter()
-            .map(|selector| Selection::new(selector, suite, toolbox, scale))
+            .map(|selector| Selection::new(selector, resolver, scale))
             .collect::<Result<_>>()?;
         let mut used = vec![false; excluded.len()];
         for_each_combination(space, |choices| {
             let Some(kernel) = kernels(choices.iter().copied()).next() else { return Ok(()) };
-            let mut cell = Cell::new(kernel, choices, &ground)?;
+            let mut cell = Cell::new(kernel, choices, &defaults)?;
             for (selection, used) in excluded.iter().zip(&mut used) {
                 if selection.matches(&cell) {
                     *used = true;
@@ -94,12 +90,7 @@ fn kernels<'c, 's: 'c>(
     choices.filter_map(|choice| if let Choice::Kernel(kernel) = choice { Some(kernel) } else { None })
 }
 
-fn dimensions<'s>(
-    matrix: &'s Matrix,
-    suite: &Suite,
-    toolbox: &mut Toolbox<'_>,
-    scale: Scale,
-) -> Result<Vec<Dimension<'s>>> {
+fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, scale: Scale) -> Result<Vec<Dimension<'s>>> {
     let mut group_of: HashMap<&Key, usize> = HashMap::new();
     for (group, keys) in matrix.zip.iter().enumerate() {
         for key in keys {
@@ -122,7 +113,7 @@ fn dimensions<'s>(
     axes.sort_by_key(|axis| &*axis.key);
     let (mut space, mut places): (Vec<Dimension>, HashMap<usize, usize>) = Default::default();
     for axis in axes {
-        let choices = choices(axis, suite, toolbox, scale)?;
+        let choices = choices(axis, resolver, scale)?;
         let place = group_of
             .get(&*axis.key)
             .map_or(space.len(), |group| *places.entry(*group).or_insert(space.len()));

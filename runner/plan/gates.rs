@@ -2,12 +2,13 @@
 
 use miette::Result;
 
+use super::Cell;
 use super::choice::{check_declared, choices};
 use super::select::{Selection, among, values_of};
-use super::{Cell, Origin, Toolbox};
-use crate::analysis::{launches_to_fire_with_looks, looks};
+use crate::kit::{Origin, Resolver};
 use crate::model::{CompareSpec, Limit, Value};
-use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Scale, Selector, Span, Suite};
+use crate::settings::Scale;
+use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span};
 use crate::text::{Problem, one_of, quantity};
 
 /// A comparison or a limit, with the cells that it speaks of.
@@ -19,26 +20,33 @@ pub struct Gate<'s, T> {
     axis: Option<(Key, Value)>,
 }
 
-pub struct Resolver<'a, 's> {
-    pub suite: &'s Suite,
-    pub toolbox: &'a mut Toolbox<'s>,
+/// What decides whether a gate has launches enough ever to fail.
+pub struct GateSize {
+    pub place: String,
+    pub points: usize,
+    /// `rounds` and `max_rounds` of its cell that may get the fewest.
+    pub rounds: (u32, Option<u32>),
+}
+
+pub struct GateReader<'a> {
+    pub resolver: &'a Resolver,
     pub scale: Scale,
     /// All of the suite's, before `--where`.
     pub cells: &'a [Cell],
 }
 
-impl<'s> Resolver<'_, 's> {
-    fn select(&mut self, selector: &'s Option<Selector>) -> Result<Option<Selection<'s>>> {
+impl GateReader<'_> {
+    fn select<'s>(&self, selector: &'s Option<Selector>) -> Result<Option<Selection<'s>>> {
         let Some(selector) = selector else { return Ok(None) };
-        let selection = Selection::new(selector, self.suite, self.toolbox, self.scale)?;
+        let selection = Selection::new(selector, self.resolver, self.scale)?;
         selection.check_matches(self.cells)?;
         Ok(Some(selection))
     }
 
-    pub fn comparison(&mut self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
+    pub fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
         let selection = self.select(&table.filter)?;
         let cells = picked(&selection, self.cells);
-        let varying: Vec<Key> = super::stated_keys(self.suite)
+        let varying: Vec<Key> = super::stated_keys(&self.resolver.suite)
             .into_iter()
             .filter(|key| values_of(key, cells.clone()).len() > 1)
             .collect();
@@ -55,16 +63,16 @@ impl<'s> Resolver<'_, 's> {
             (None, _) => return Err(table.span.error("this comparison names no `axis`", axes())),
         };
         let axis = Axis { key, values: table.baseline.iter().cloned().collect() };
-        check_declared(&axis, self.toolbox.kernels.values())?;
+        check_declared(&axis, self.resolver.kernels.values())?;
         let present = values_of(&axis.key, cells.clone());
-        let wanted = choices(&axis, self.suite, self.toolbox, self.scale)?;
+        let wanted = choices(&axis, self.resolver, self.scale)?;
         let baseline = match (&table.baseline, &wanted[..], present.first()) {
             (_, _, None) => {
                 return Err(axis.key.span.error(format!("`{}` is not in the matrix", *axis.key), axes()));
             }
             (None, _, Some(first)) => first.clone(),
             (Some(node), [choice], _) => {
-                choice.values(self.toolbox)?.into_iter().find(|value| present.contains(value)).ok_or_else(
+                choice.values(self.resolver)?.into_iter().find(|value| present.contains(value)).ok_or_else(
                     || {
                         node.span.error(
                             format!("this baseline is not among the values of `{}` in the matrix", *axis.key),
@@ -77,7 +85,7 @@ impl<'s> Resolver<'_, 's> {
                 return Err(node.span.error("a baseline is one value", among(&axis.key, &present)));
             }
         };
-        let is_stated = self.suite.matrices.iter().any(|matrix| matrix.axis(&axis.key).is_some());
+        let is_stated = self.resolver.suite.matrices.iter().any(|matrix| matrix.axis(&axis.key).is_some());
         if present.len() == 1 && !is_stated {
             return Err(axis.key.span.error(format!("`{}` is not an axis of the matrix", *axis.key), axes()));
         }
@@ -91,7 +99,7 @@ impl<'s> Resolver<'_, 's> {
         Ok(Gate { spec, span: &table.span, selection, axis: Some((axis.key.value, baseline)) })
     }
 
-    pub fn limit(&mut self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
+    pub fn limit<'s>(&self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
         let selection = self.select(&table.filter)?;
         let name = table.metric.text()?;
         let cells = picked(&selection, self.cells);
@@ -164,8 +172,8 @@ impl<T> Gate<'_, T> {
 }
 
 impl Gate<'_, CompareSpec> {
-    /// A warning if the gate has too few launches ever to fail.
-    pub fn weakness(&self, cells: &[Cell]) -> Option<String> {
+    /// None unless it has a margin.
+    pub fn size(&self, cells: &[Cell]) -> Option<GateSize> {
         let (key, baseline) = self.axis.as_ref().filter(|_| self.spec.margin.is_some())?;
         let judged = picked(&self.selection, cells)
             .filter(|cell| cell.skip.is_none() && cell.value(key).is_some_and(|value| value != *baseline));
@@ -173,16 +181,8 @@ impl Gate<'_, CompareSpec> {
             self.selection.as_ref().map_or(cell.sizes.len(), |selection| selection.sizes_of(cell).len())
         };
         let points = judged.clone().map(|cell| sizes(cell).max(1)).sum();
-        let looks = judged
-            .map(|cell| looks(cell.measure.rounds, cell.measure.max_rounds))
-            .min_by_key(|looks| looks.last().copied())?;
-        let (has, needs) = (*looks.last()?, launches_to_fire_with_looks(points, looks.len()));
-        (has < needs).then(|| {
-            let points = crate::text::units::plural(points, "point");
-            format!(
-                "{}: this gate cannot fire: over {points} it needs {needs} rounds, and has {has}",
-                self.span.place()
-            )
-        })
+        let rounds = judged.map(|cell| (cell.measure.rounds, cell.measure.max_rounds));
+        let rounds = rounds.min_by_key(|(rounds, most)| most.unwrap_or(*rounds))?;
+        Some(GateSize { place: self.span.place(), points, rounds })
     }
 }

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use miette::Result;
 
+use super::Cell;
 use super::choice::{check_declared, choices};
-use super::{Cell, Toolbox};
+use crate::kit::Resolver;
 use crate::model;
 use crate::model::Value;
-use crate::suite::{Key, Scale, Selector, Span, Suite};
+use crate::settings::Scale;
+use crate::suite::{Key, Selector, Span};
 use crate::text::one_of;
 
 pub struct Selection<'s> {
@@ -18,18 +20,13 @@ pub struct Selection<'s> {
 }
 
 impl<'s> Selection<'s> {
-    pub fn new(
-        selector: &'s Selector,
-        suite: &Suite,
-        toolbox: &mut Toolbox<'_>,
-        scale: Scale,
-    ) -> Result<Selection<'s>> {
+    pub fn new(selector: &'s Selector, resolver: &Resolver, scale: Scale) -> Result<Selection<'s>> {
         let mut values = Vec::new();
         for axis in &selector.axes {
-            check_declared(axis, toolbox.kernels.values())?;
-            let choices = choices(axis, suite, toolbox, scale)?;
+            check_declared(axis, resolver.kernels.values())?;
+            let choices = choices(axis, resolver, scale)?;
             let mut wanted =
-                choices.iter().map(|choice| choice.values(toolbox)).collect::<Result<Vec<_>>>()?.concat();
+                choices.iter().map(|choice| choice.values(resolver)).collect::<Result<Vec<_>>>()?.concat();
             wanted.sort();
             values.push(wanted);
         }

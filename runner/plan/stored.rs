@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use miette::{Report, Result, bail, miette};
+
 use super::{Cell, Plan};
-use crate::model::{self, FORMAT, Header};
+use crate::kit::Origin;
+use crate::model::{FORMAT, Header, StoredCell};
 use crate::suite::Key;
 
-impl Plan<'_> {
+impl Plan {
     /// All of the header that the plan alone decides.
     pub fn header(&self) -> Header {
         let measure_keys = self.columns.iter().filter(|key| matches!(key, Key::Measure(_)));
@@ -24,7 +27,7 @@ impl Plan<'_> {
                     !cell.stated.contains(key)
                 }
             };
-            model::StoredCell {
+            StoredCell {
                 implied: keys
                     .iter()
                     .filter(|(_, key)| is_implied(key))
@@ -36,8 +39,8 @@ impl Plan<'_> {
                 rounds: cell.measure.rounds,
                 max_rounds: cell.measure.max_rounds,
                 work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
-                command: self.recipe(cell).and_then(|recipe| recipe.shell()).ok(),
-                skip: cell.skip.clone(),
+                command: self.command(cell).ok(),
+                skip: cell.skip.as_ref().map(ToString::to_string),
                 ..Default::default()
             }
         };
@@ -64,9 +67,36 @@ impl Plan<'_> {
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .collect(),
-            hosts: self.site.seen.clone(),
+            hosts: self.hosts.seen.clone(),
             ..Header::default()
         }
+    }
+
+    /// The planned cell that a stored one is like, with that one's settings, parameters, sizes and work.
+    pub fn cell_for(&self, stored: &StoredCell) -> Result<Cell> {
+        let planned = stored.like.and_then(|index| self.cells.get(index));
+        let mut cell =
+            planned.ok_or_else(|| miette!("a cell of the run is like none of its suite's"))?.clone();
+        for (name, value) in &stored.keys {
+            let key = Key::parse(name, &[]).map_err(Report::msg)?;
+            match key {
+                _ if cell.value(&key).as_ref() == Some(value) => {}
+                Key::BuiltIn(axis) => {
+                    cell.settings.set(&axis.parse(&value.to_string()).map_err(Report::msg)?)
+                }
+                Key::Param(name) => {
+                    cell.params.retain(|(known, _)| *known != name);
+                    cell.params.push((name, value.clone()));
+                }
+                _ => bail!("a cell cannot differ from the planned one in `{key}`"),
+            }
+        }
+        cell.measure.work = stored.work;
+        // A program's stored sizes are those that it was seen to measure.
+        if !matches!(cell.kernel.origin, Origin::Program(..)) {
+            cell.sizes = stored.sizes.as_slice().into();
+        }
+        Ok(cell)
     }
 
     /// A `measure` key is an axis only where cells would be alike without it. A longer time-out for

@@ -162,13 +162,14 @@ impl Sizes {
 
 impl Request {
     /// The worker's arguments: JSON, cut into pieces that any launcher passes on.
-    pub fn to_args(&self) -> serde_json::Result<Vec<String>> {
-        let json = serde_json::to_string(self)?;
+    pub fn to_args(&self) -> Vec<String> {
+        // Only a path that is not UTF-8 cannot be written, and the worker then says that it got nothing.
+        let json = serde_json::to_string(self).unwrap_or_default();
         if json.len() <= ARGUMENT_CHARS {
-            return Ok(vec![json]);
+            return vec![json];
         }
         let chars: Vec<char> = json.chars().collect();
-        Ok(chars.chunks(ARGUMENT_CHARS).map(String::from_iter).collect())
+        chars.chunks(ARGUMENT_CHARS).map(String::from_iter).collect()
     }
 
     pub fn from_args(args: impl Iterator<Item = String>) -> serde_json::Result<Self> {
@@ -184,7 +185,7 @@ mod tests {
     fn a_job_with_very_many_sizes_survives_the_command_line() {
         let sizes: Vec<u64> = (0..50).chain((10..20_000).map(|n| n * n)).collect();
         let request = Request::Measure(Job { sizes: Sizes::new(&sizes), ..Job::default() });
-        let args = request.to_args().unwrap();
+        let args = request.to_args();
         assert!(args.len() > 1 && args[0].contains(r#"{"from":0,"to":49,"step":1}"#));
         let Request::Measure(job) = Request::from_args(args.into_iter()).unwrap() else { panic!() };
         assert_eq!(job.sizes.iter().collect::<Vec<_>>(), sizes);

@@ -8,49 +8,36 @@ use miette::Result;
 use super::measure::MEASURE_KEYS;
 use super::node::{Entry, Kind, Node};
 use super::source::Spanned;
+use crate::settings::BuiltIn;
 use crate::text::Problem;
 
 /// In the order of their columns.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Kernel,
-    Mpi,
-    Ranks,
-    RanksPerHost,
-    Threads,
-    ThreadLevel,
-    Transport,
-    Affinity,
-    Scheduler,
-    Wait,
-    Load,
+    BuiltIn(BuiltIn),
     Param(Arc<str>),
     Measure(Arc<str>),
     Axis(Arc<str>),
 }
 
-pub const BUILT_IN: [(&str, Key); 11] = [
-    ("kernel", Key::Kernel),
-    ("mpi", Key::Mpi),
-    ("ranks", Key::Ranks),
-    ("ranks_per_host", Key::RanksPerHost),
-    ("threads", Key::Threads),
-    ("thread_level", Key::ThreadLevel),
-    ("transport", Key::Transport),
-    ("affinity", Key::Affinity),
-    ("scheduler", Key::Scheduler),
-    ("wait", Key::Wait),
-    ("load", Key::Load),
-];
-
 /// Keys that are followed by a dot and a name.
 const GROUPS: [&str; 3] = ["params", "measure", "axis"];
 
 impl Key {
+    /// Those that need no declaring.
+    pub fn built_in() -> impl Iterator<Item = Key> {
+        [Key::Kernel].into_iter().chain(BuiltIn::ALL.iter().copied().map(Key::BuiltIn))
+    }
+
+    fn plain(name: &str) -> Option<Key> {
+        if name == "kernel" { Some(Key::Kernel) } else { BuiltIn::named(name).map(Key::BuiltIn) }
+    }
+
     /// `others` are names that are no keys but would do in this place, for the suggestion.
     pub fn parse(name: &str, others: &[String]) -> Result<Key, Problem> {
-        if let Some((_, key)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
-            return Ok(key.clone());
+        if let Some(key) = Key::plain(name) {
+            return Ok(key);
         }
         match name.split_once('.') {
             Some(("params", name)) => Ok(Key::Param(name.into())),
@@ -72,7 +59,7 @@ impl Key {
                     ));
                 }
                 let tail = name.split_once('.').map_or("NAME", |(_, tail)| tail);
-                let built_in = BUILT_IN.iter().map(|(name, _)| name.to_string());
+                let built_in = Key::built_in().map(|key| key.to_string());
                 let groups = GROUPS.iter().map(|group| format!("{group}.{tail}"));
                 Err(Problem::unknown("key", name, built_in.chain(others.iter().cloned()).chain(groups)))
             }
@@ -86,7 +73,8 @@ impl fmt::Display for Key {
             Key::Param(name) => write!(f, "params.{name}"),
             Key::Measure(name) => write!(f, "measure.{name}"),
             Key::Axis(name) => write!(f, "axis.{name}"),
-            key => f.write_str(BUILT_IN.iter().find(|(_, known)| known == key).map_or("", |(name, _)| name)),
+            Key::Kernel => f.write_str("kernel"),
+            Key::BuiltIn(axis) => f.write_str(axis.key()),
         }
     }
 }
@@ -96,10 +84,7 @@ pub fn flatten(table: &Node) -> Result<Vec<Entry>> {
     let mut flat = Vec::new();
     for entry in table.entries()? {
         match &entry.node.kind {
-            Kind::Table(inner)
-                if entry.key.as_str() != "exclude"
-                    && !BUILT_IN.iter().any(|(name, _)| *name == *entry.key) =>
-            {
+            Kind::Table(inner) if entry.key.as_str() != "exclude" && Key::plain(&entry.key).is_none() => {
                 flat.extend(inner.iter().map(|Entry { key, node }| Entry {
                     key: Spanned { span: key.span.clone(), value: format!("{}.{}", *entry.key, **key) },
                     node: node.clone(),

@@ -9,11 +9,9 @@ mod node;
 mod overrides;
 mod plugin;
 mod schema;
-pub mod settings;
 pub mod sizes;
 mod source;
 mod stack;
-mod term;
 mod variables;
 
 use std::collections::BTreeMap;
@@ -23,7 +21,7 @@ use std::sync::Arc;
 use miette::Result;
 
 pub use gates::{CompareTable, LimitTable};
-pub use key::{BUILT_IN, Key};
+pub use key::Key;
 pub use load::{bundled, load};
 pub use matrix::{Axis, Matrix, Selector};
 pub use measure::Measure;
@@ -33,13 +31,11 @@ pub use overrides::parse_label;
 pub use plugin::{CSource, CommandLine, PluginTable, ProgramTable, Reader};
 pub use schema::schema;
 pub use source::{Source, Span, Spanned};
-pub use stack::{
-    AxisValue, BUILT_IN_MPIS, Batch, Extras, HostSource, LaunchTable, Launcher, MpiTable, Variable, mpi_name,
-};
-pub use term::{Scale, Term};
+pub use stack::{AxisValue, Extras, LaunchTable, MpiTable, Variable, mpi_name};
 pub use variables::looks_secret;
 
 use crate::model::SuiteSource;
+use crate::mpi;
 use crate::text::quantity;
 
 const TOP_KEYS: [&str; 11] = [
@@ -117,7 +113,7 @@ impl Suite {
         let entries = |key| Ok::<_, miette::Report>(top.read(key, Node::entries)?.unwrap_or_default().iter());
         let items = |key| top.get(key).map_or(&[][..], Node::items).iter();
         let names = |key| Ok::<_, miette::Report>(entries(key)?.map(|entry| entry.key.to_string()));
-        let mpis: Vec<String> = names("mpi")?.chain(BUILT_IN_MPIS.map(String::from)).collect();
+        let mpis: Vec<String> = names("mpi")?.chain(mpi::built_in_names().map(String::from)).collect();
         let own_axes: Vec<String> = names("axis")?.collect();
 
         let mut defaults = Matrix::empty(&root.span);
@@ -177,7 +173,7 @@ impl Suite {
 
     /// Every name that the key `mpi` may take.
     pub fn mpi_names(&self) -> Vec<String> {
-        self.mpis.keys().cloned().chain(BUILT_IN_MPIS.map(String::from)).collect()
+        self.mpis.keys().cloned().chain(mpi::built_in_names().map(String::from)).collect()
     }
 }
 
@@ -194,10 +190,4 @@ pub fn parse_bytes(text: &str) -> Result<u64, String> {
 /// `5%` or `0.05`, for a flag's value.
 pub fn parse_fraction(text: &str) -> Result<f64, String> {
     quantity::fraction(text).map_err(|problem| problem.to_string())
-}
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

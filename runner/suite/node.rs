@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 use super::source::{Source, Span, Spanned};
 use super::variables::expand;
 use crate::model::Value;
-use crate::text::Problem;
+use crate::text::{Problem, choose};
 
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -152,12 +152,7 @@ impl Node {
 
     /// One of some named values, in any letter case.
     pub fn one_of<T: Clone>(&self, what: &str, known: &[(&str, T)]) -> Result<T> {
-        self.parse(|text| {
-            let found = known.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-            found
-                .map(|(_, value)| value.clone())
-                .ok_or_else(|| Problem::unknown(what, text, known.iter().map(|k| k.0)))
-        })
+        self.parse(|text| choose(what, text, known))
     }
 
     /// A path with its variables expanded, relative to where it was typed.

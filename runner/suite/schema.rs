@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::settings::{AFFINITIES, SCHEDULERS, TRANSPORTS};
-use super::stack::BUILT_IN_MPIS;
 use crate::model::CATALOG;
+use crate::settings::{BuiltIn, Form};
+use crate::{launcher, mpi};
 
-fn table<const N: usize>(keys: [(&str, &str, Value); N]) -> Value {
-    let described = keys.map(|(key, description, mut schema)| {
+fn table<'a>(keys: impl IntoIterator<Item = (&'a str, &'a str, Value)>) -> Value {
+    let described = keys.into_iter().map(|(key, description, mut schema)| {
         schema["description"] = description.into();
         (key.to_owned(), schema)
     });
@@ -87,26 +87,21 @@ fn measure(each: fn(Value) -> Value) -> Value {
 
 fn matrix() -> Value {
     let kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels).map(|kernel| &kernel.name);
-    table([
+    let built_in = BuiltIn::ALL.iter().map(|axis| {
+        let (form, description) = axis.form();
+        let value = match form {
+            Form::Count(_) => amount(),
+            Form::Word(names) => word(names),
+            Form::Mpi => word(mpi::built_in_names()),
+        };
+        (axis.key(), description, one_or_list(value))
+    });
+    table(built_in.chain([
         (
             "kernel",
             "A bundled kernel, or NAME/KERNEL from a [plugin.NAME] table.",
             one_or_list(word(kernels)),
         ),
-        ("mpi", "A built-in name, or that of an [mpi.NAME] table.", one_or_list(word(BUILT_IN_MPIS))),
-        ("ranks", "A number, or a term in cores and hosts.", one_or_list(amount())),
-        ("ranks_per_host", "A number, or a term in cores and hosts.", one_or_list(amount())),
-        ("threads", "In each rank: a number, or a term in cores and hosts.", one_or_list(amount())),
-        (
-            "thread_level",
-            "What MPI is asked for.",
-            one_or_list(word(["single", "funneled", "serialized", "multiple"])),
-        ),
-        ("transport", "What carries the messages, like \"tcp:eth0\".", one_or_list(word(TRANSPORTS))),
-        ("affinity", "Where ranks and threads go, like \"cpus:0,2\".", one_or_list(word(AFFINITIES))),
-        ("scheduler", "The scheduling policy, like \"nice:5\".", one_or_list(word(SCHEDULERS))),
-        ("wait", "What a rank does while it waits.", one_or_list(word(["default", "spin", "yield"]))),
-        ("load", "CPU-bound processes that compete on each host: a number or a term.", one_or_list(amount())),
         ("sizes", "Bytes, like 8, \"64KiB\" or \"1..4MiB *2\".", one_or_list(amount())),
         ("params", "Parameters of the kernels; `mpitrial kernels` lists them.", named(one_or_list(scalar()))),
         ("measure", "Replaces keys of [measure] for these cells.", measure(one_or_list)),
@@ -117,7 +112,7 @@ fn matrix() -> Value {
             "Lists of axes that move together.",
             json!({ "type": "array", "items": { "type": "array", "items": text() } }),
         ),
-    ])
+    ]))
 }
 
 pub fn schema() -> Value {
@@ -131,7 +126,7 @@ pub fn schema() -> Value {
     let args = || ("launcher_args", "Further arguments for the launcher.", by_mpi(one_or_list(scalar())));
     let filter = || ("where", "The points that it is about.", json!({ "type": "object" }));
     let launch = table([
-        ("launcher", "What starts the ranks.", word(["mpiexec", "srun"])),
+        ("launcher", "What starts the ranks.", word(launcher::NAMED.iter().map(|(name, _)| name))),
         ("hostfile", "A host file of Open MPI or MPICH, or a node file.", text()),
         ("hosts", "Host names, like \"n[1-4]\" or \"n1:8\".", one_or_list(text())),
         ("agent", "A program to use in place of ssh.", text()),
@@ -215,15 +210,14 @@ pub fn schema() -> Value {
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::super::{BUILT_IN, TOP_KEYS, gates, measure, plugin, stack};
+    use super::super::{TOP_KEYS, gates, measure, plugin, stack};
     use super::*;
 
     #[test]
     fn the_schema_has_exactly_the_keys_that_the_reader_knows() {
         let schema = schema();
-        let matrix =
-            [&BUILT_IN.map(|(name, _)| name)[..], &["sizes", "params", "measure", "axis", "exclude", "zip"]]
-                .concat();
+        let mut matrix = Vec::from_iter(BuiltIn::ALL.iter().map(|axis| axis.key()));
+        matrix.extend(["kernel", "sizes", "params", "measure", "axis", "exclude", "zip"]);
         let tables: [(&str, &[&str]); 9] = [
             ("", &TOP_KEYS),
             ("/definitions/matrix", &matrix),

@@ -90,7 +90,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::suite::seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_sweep_ascends_from_its_start_and_stays_within_its_end(

@@ -60,6 +60,12 @@ impl Span {
         SuiteError { problem, span: self.clone() }.into()
     }
 
+    /// Puts an error that knows no place here. `hint` stands in if it has no help of its own.
+    pub fn cause(&self, error: miette::Report, hint: &str) -> miette::Report {
+        let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
+        self.error(causes.join(": "), error.help().map_or(hint.to_owned(), |help| help.to_string()))
+    }
+
     /// As `file:line`, for warnings.
     pub fn place(&self) -> String {
         format!("{}:{}", self.source.name, 1 + self.source.text[..self.range.start].matches('\n').count())

@@ -7,10 +7,13 @@ use miette::Result;
 use super::node::{Entry, Kind, Node};
 use super::source::{Span, Spanned};
 use super::variables::{expand, looks_secret};
+use crate::batch::{self, Resources};
+use crate::hosts::{self, Allocation, Hosts};
+use crate::launcher::{self, Launcher};
+use crate::mpi;
 use crate::text::Problem;
 use crate::text::quantity::duration;
 
-pub const BUILT_IN_MPIS: [&str; 4] = ["default", "openmpi", "mpich", "intel"];
 pub const MPI_KEYS: [&str; 5] = ["mpicc", "mpiexec", "kit", "env", "launcher_args"];
 pub const AXIS_KEYS: [&str; 5] = ["env", "launcher_args", "before", "after", "timeout"];
 pub const LAUNCH_KEYS: [&str; 11] = [
@@ -54,8 +57,9 @@ impl<T> ByMpi<T> {
 }
 
 pub fn mpi_name(name: &str, mpis: &[String]) -> Result<String, Problem> {
-    let built_in =
-        || BUILT_IN_MPIS.iter().find(|known| known.eq_ignore_ascii_case(name)).map(|known| known.to_string());
+    let built_in = || {
+        mpi::built_in_names().find(|known| known.eq_ignore_ascii_case(name)).map(|known| known.to_string())
+    };
     mpis.iter()
         .find(|known| *known == name)
         .cloned()
@@ -140,7 +144,7 @@ impl MpiTable {
 }
 
 /// One value of an axis of the user's own.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct AxisValue {
     pub axis: String,
     pub name: String,
@@ -176,15 +180,8 @@ impl AxisValue {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Launcher {
-    #[default]
-    Mpiexec,
-    Srun,
-}
-
 #[derive(Debug, Clone, Default)]
-pub enum HostSource {
+enum HostSource {
     /// The batch allocation, or else this machine.
     #[default]
     Surroundings,
@@ -194,26 +191,50 @@ pub enum HostSource {
 
 #[derive(Debug, Clone, Default)]
 pub struct LaunchTable {
-    pub launcher: Launcher,
-    pub hosts: HostSource,
-    pub agent: Option<Spanned<PathBuf>>,
+    /// None for each MPI's own.
+    pub launcher: Option<&'static dyn Launcher>,
+    hosts: HostSource,
+    agent: Option<Spanned<PathBuf>>,
     pub extras: Extras,
     /// Whether to let through MCA and CVAR names that the library does not list.
     pub trust_options: bool,
-    pub batch: Batch,
-}
-
-/// What `--submit` asks the batch system for.
-#[derive(Debug, Clone, Default)]
-pub struct Batch {
-    pub partition: Option<String>,
-    pub account: Option<String>,
-    pub nodes: Option<u32>,
-    /// In seconds.
-    pub time_limit: Option<f64>,
+    pub resources: Resources,
 }
 
 impl LaunchTable {
+    pub fn asks_for_hosts(&self) -> bool {
+        self.launcher.is_some_and(Launcher::asks_for_hosts)
+    }
+
+    /// Those that it names, or else those of the allocation, or else this machine.
+    pub fn hosts_within(&self, allocation: Option<Allocation>) -> Result<Hosts> {
+        let named = match &self.hosts {
+            HostSource::Surroundings => None,
+            HostSource::File(path) => {
+                Some(hosts::from_file(path).map_err(|error| path.span.cause(error, "named here"))?)
+            }
+            HostSource::List(span, names) => {
+                Some(hosts::from_list(names).map_err(|error| span.cause(error, "named here"))?)
+            }
+        };
+        Hosts::new(named, allocation, self.asks_for_hosts())
+    }
+
+    /// Those that a run would use here and now.
+    pub fn hosts(&self) -> Result<Hosts> {
+        let hosts = self.hosts_within(batch::allocation()?)?;
+        Ok(if self.asks_for_hosts() { hosts.or_unnamed(self.resources.nodes.unwrap_or(1)) } else { hosts })
+    }
+
+    /// The program that reaches other hosts in place of ssh.
+    pub fn agent(&self, hosts: &Hosts) -> Option<PathBuf> {
+        match &self.agent {
+            // Hydra does not search the path.
+            Some(agent) => Some(which::which(&**agent).unwrap_or(agent.value.clone())),
+            None => hosts.allocation.as_ref()?.agent.clone(),
+        }
+    }
+
     pub fn read(node: &Node, mpis: &[String]) -> Result<LaunchTable> {
         let table = node.table(&LAUNCH_KEYS)?;
         let hosts = match (table.get("hostfile"), table.get("hosts")) {
@@ -227,14 +248,13 @@ impl LaunchTable {
             ),
             (None, None) => HostSource::Surroundings,
         };
-        let launchers = [("mpiexec", Launcher::Mpiexec), ("srun", Launcher::Srun)];
         Ok(LaunchTable {
-            launcher: table.read("launcher", |node| node.one_of("launcher", &launchers))?.unwrap_or_default(),
+            launcher: table.read("launcher", |node| node.one_of("launcher", launcher::NAMED))?.flatten(),
             hosts,
             agent: table.read("agent", Node::program)?,
             extras: Extras::read(table, mpis)?,
             trust_options: table.read("check_options", Node::flag)? == Some(false),
-            batch: Batch {
+            resources: Resources {
                 partition: table.read("partition", Node::word)?,
                 account: table.read("account", Node::word)?,
                 nodes: table.read("nodes", |node| node.count(1))?,

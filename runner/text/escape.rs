@@ -87,6 +87,13 @@ pub fn unguard(field: &str) -> &str {
     field.strip_prefix('\'').filter(|rest| rest.starts_with(GUARDED)).unwrap_or(field)
 }
 
+/// One word for a POSIX shell. Lists such as `self,tcp` stay bare, which `shlex` would quote.
+pub fn quote(word: &str) -> String {
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 /// A paragraph in lines that suit mail and terminals; all but the first are indented.
 pub fn wrapped(text: &str, indent: usize) -> String {
     const WIDTH: usize = 100;

@@ -6,5 +6,5 @@ pub mod quantity;
 mod suggest;
 pub mod units;
 
-pub use problem::Problem;
+pub use problem::{Problem, choose};
 pub use suggest::{closest, one_of, suggest};

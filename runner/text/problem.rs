@@ -18,6 +18,14 @@ impl Problem {
     }
 }
 
+/// One of some named values, in any letter case.
+pub fn choose<T: Clone>(what: &str, text: &str, known: &[(&str, T)]) -> Result<T, Problem> {
+    match known.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())) {
+        Some((_, value)) => Ok(value.clone()),
+        None => Err(Problem::unknown(what, text, known.iter().map(|(name, _)| name))),
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}; {}", self.message, self.hint)

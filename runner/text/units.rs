@@ -38,6 +38,17 @@ pub fn plural(number: usize, noun: &str) -> String {
     format!("{} {noun}{ending}", count(number as u64))
 }
 
+/// The first few, so that a sentence stays short on a large cluster.
+pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
+    const SHOWN: usize = 4;
+    let mut items: Vec<String> = items.into_iter().collect();
+    if items.len() > SHOWN + 1 {
+        let more = items.split_off(SHOWN).len();
+        items.push(format!("and {more} more"));
+    }
+    items.join(", ")
+}
+
 /// A value in a metric's base unit: `162 ns`, `11.3 GB/s`, `7.90 M/s`.
 pub fn quantity(value: f64, unit: &str) -> String {
     Scale::for_value(value, unit).quantity(value)

@@ -7,7 +7,8 @@ use crate::support::{Outcome, Sandbox, checkout, only, select};
 
 fn on_format_1(command: &str, args: &str) -> Outcome {
     let folder = checkout().join("tests/formats/1");
-    Sandbox::new().mpitrial(&format!("{command} {} {args}", mpitrial::plan::quote(&folder.to_string_lossy())))
+    Sandbox::new()
+        .mpitrial(&format!("{command} {} {args}", mpitrial::text::escape::quote(&folder.to_string_lossy())))
 }
 
 #[test]

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
-use miette::{IntoDiagnostic, Result, miette};
+use miette::{Result, miette};
 
 use crate::cli::{print, say};
+use crate::execute::{self, Start, Transcript};
 use crate::files::cannot;
-use crate::kit::Mpi;
-use crate::launch::{self, Start, Transcript};
+use crate::hosts::Hosts;
+use crate::kit::{Mpi, Ranks};
 use crate::model::{Exit, KernelInfo, NoResult};
-use crate::plan::{Invocation, Options, Placement, Site};
 use crate::process::Guard;
 use crate::protocol::{Job, Observe, RankSetup, Record, Request, Sampling, Sizes};
 use crate::suite::{LaunchTable, parse_sizes};
@@ -24,19 +24,14 @@ type Ruling = (String, Option<NoResult>);
 
 pub struct Checker {
     guard: Guard,
-    site: Site,
+    hosts: Hosts,
     passed: usize,
     failed: usize,
 }
 
 impl Checker {
     pub fn new() -> Result<Checker> {
-        Ok(Checker {
-            guard: launch::guard()?,
-            site: Site::new(&LaunchTable::default())?,
-            passed: 0,
-            failed: 0,
-        })
+        Ok(Checker { guard: execute::guard()?, hosts: LaunchTable::default().hosts()?, passed: 0, failed: 0 })
     }
 
     pub fn check(&mut self, kernel: &KernelInfo, library: &Path, mpi: &Mpi) -> Result<()> {
@@ -44,21 +39,22 @@ impl Checker {
         let mut job = job(kernel, library)?;
         let transcript = self.launch(mpi, &job, Request::Check)?;
         let mut rulings = rulings(&transcript, job.setting.ranks);
-        let is_sound = |rulings: &[Ruling]| rulings.iter().all(|(_, gap)| gap.is_none());
+        let is_sound = |rulings: &[Ruling]| rulings.iter().all(|(_, no_result)| no_result.is_none());
         if let Some(level) = kernel.threaded.filter(|_| is_sound(&rulings)) {
             job.setting =
                 RankSetup { threads: 2, thread_level: level.max(kernel.thread_level), ..job.setting };
             job.sizes = Sizes::new(&Vec::from_iter(job.sizes.iter().take(1)));
             job.work = self.work(mpi, kernel, &job)?;
-            let gap = self.launch(mpi, &job, Request::Measure)?.no_result(job.setting.ranks);
-            rulings.push(("runs in two threads".to_owned(), gap));
+            let no_result = self.launch(mpi, &job, Request::Measure)?.no_result(job.setting.ranks);
+            rulings.push(("runs in two threads".to_owned(), no_result));
         }
         self.passed += usize::from(is_sound(&rulings));
-        self.failed += usize::from(rulings.iter().any(|(_, gap)| matches!(gap, Some(NoResult::Failed(_)))));
+        self.failed +=
+            usize::from(rulings.iter().any(|(_, no_result)| matches!(no_result, Some(NoResult::Failed(_)))));
         print(|out| {
             let ranks = plural(job.setting.ranks as usize, "rank");
-            writeln!(out, "{}, on {ranks} under {}", kernel.name, mpi.flavour.name())?;
-            rulings.iter().try_for_each(|(rule, gap)| match gap {
+            writeln!(out, "{}, on {ranks} under {}", kernel.name, mpi.flavour.about().name)?;
+            rulings.iter().try_for_each(|(rule, no_result)| match no_result {
                 None => writeln!(out, "  ok       {rule}"),
                 Some(NoResult::Skipped(reason)) => writeln!(out, "  skipped  {rule}: {}", one_line(reason)),
                 Some(NoResult::Failed(reason)) => writeln!(out, "  FAILED   {rule}: {}", one_line(reason)),
@@ -82,13 +78,11 @@ impl Checker {
     }
 
     fn launch(&self, mpi: &Mpi, job: &Job, request: fn(Job) -> Request) -> Result<Transcript> {
-        let layout = self.site.layout(job.setting.ranks, None).map_err(|reason| miette!("{reason}"))?;
-        let placement = Placement { layout: &layout, threads: job.setting.threads, unbound: true };
-        let (table, options) = (LaunchTable::default(), Options::default());
-        let mut invocation =
-            Invocation::launcher(mpi, &table, &self.site, &placement, &options, [].into_iter());
+        let layout = self.hosts.layout(job.setting.ranks, None).map_err(|reason| miette!("{reason}"))?;
+        let ranks = Ranks { layout, threads: job.setting.threads, ..Ranks::default() };
+        let mut invocation = mpi.launcher(&LaunchTable::default(), &self.hosts, &ranks);
         invocation.args([mpi.kit.worker().display().to_string()]);
-        invocation.args(request(job.clone()).to_args().into_diagnostic()?);
+        invocation.args(request(job.clone()).to_args());
         let start = Start {
             guard: &self.guard,
             timeout: TIMEOUT,
@@ -138,7 +132,7 @@ fn rulings(transcript: &Transcript, ranks: u32) -> Vec<Ruling> {
     // Several ranks may report the one failure, and it also ends the launch.
     rulings.dedup_by(|next, first| next.0 == first.0);
     let ending = transcript.no_result(ranks);
-    if rulings.iter().all(|(_, gap)| gap.is_none() || *gap != ending) {
+    if rulings.iter().all(|(_, no_result)| no_result.is_none() || *no_result != ending) {
         rulings.push(("runs to the end".to_owned(), ending));
     }
     rulings

@@ -11,7 +11,8 @@ use miette::{Result, bail};
 use super::prepare::find_mpi;
 use super::print;
 use crate::kit::{Mpi, Plugin};
-use crate::model::{CATALOG, Exit, Family, PluginInfo};
+use crate::model::{CATALOG, Exit, PluginInfo};
+use crate::mpi;
 use crate::suite::{self, CSource, Source, Span, Suite};
 use crate::text::suggest;
 
@@ -84,11 +85,12 @@ impl Args {
         let library = if is_source { compile(name, &mpi)? } else { name.to_owned() };
         let plugin = match Plugin::open(&library, &mpi)? {
             Err(misfit) if self.mpi.is_none() => {
-                let other = match misfit.family {
-                    Family::OpenMpi => find_mpi("openmpi", None),
-                    Family::Mpich => find_mpi("mpich", None).or_else(|_| find_mpi("intel", None)),
-                };
-                mpi = other.map_err(|_| misfit)?;
+                let mut family = mpi::ALL
+                    .iter()
+                    .map(|flavour| flavour.about())
+                    .filter(|about| about.family == misfit.family);
+                mpi =
+                    family.find_map(|about| find_mpi(about.name, None).ok()).ok_or_else(|| misfit.clone())?;
                 Plugin::open(&library, &mpi)??
             }
             opened => opened?,

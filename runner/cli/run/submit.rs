@@ -1,14 +1,22 @@
 //! `mpitrial run --submit`.
 
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use miette::Result;
 
 use super::{Args, NewRun, fresh_folder, stored_suite};
-use crate::cli::{open_run, print, say, warn};
-use crate::files::cannot;
-use crate::launch;
+use crate::batch::{self, BatchSystem, Submission};
+use crate::cli::{open_run, print, say};
+use crate::execute;
+use crate::files::{cannot, write_whole};
+use crate::kit::Resolver;
 use crate::model::Exit;
+use crate::plan::{Cell, Plan};
 use crate::store::Store;
 use crate::suite::Suite;
+use crate::text::escape::quote;
 use crate::text::units::{duration, plural};
 
 /// What to ask the batch system for, in place of what `[launch]` says.
@@ -40,18 +48,37 @@ impl Batch {
     }
 }
 
+/// Reads the value of `--submit`.
+pub fn systems() -> impl TypedValueParser<Value = &'static dyn BatchSystem> {
+    let able = || batch::ALL.iter().copied().filter(|system| system.can_submit());
+    PossibleValuesParser::new(able().map(|system| system.name()))
+        .try_map(move |name| able().find(|system| system.name() == name).ok_or("no such batch system"))
+}
+
+/// The plan that the job will have, but with this machine's cores. Unless the suite says how many
+/// nodes it wants, it gets as many as its `ranks_per_host` needs.
+fn plan_job(suite: Suite) -> Result<Arc<Plan>> {
+    let (hosts, asked) = (suite.launch.hosts_within(None)?, suite.launch.resources.nodes);
+    let resolver = Resolver::new(suite)?;
+    let plan = Plan::new(&resolver, hosts.clone().or_unnamed(asked.unwrap_or(1)))?;
+    let needs = |cell: &Cell| Some(cell.settings.ranks.0.div_ceil(cell.settings.ranks_per_host.0?));
+    match plan.cells.iter().filter_map(needs).max() {
+        Some(nodes @ 2..) if asked.is_none() && plan.hosts.unnamed => {
+            Plan::new(&resolver, hosts.or_unnamed(nodes))
+        }
+        _ => Ok(plan),
+    }
+}
+
 /// Checks the suite and builds its kits here, where there is a compiler, and leaves the rest to a job.
-pub fn execute(args: &Args) -> Result<Exit> {
+pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let NewRun { selection, out, seed, label } = &args.new;
     let stored = args.resume.as_deref().map(open_run).transpose()?;
     out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
     let mut source = stored.as_ref().map_or_else(|| selection.load(), stored_suite)?;
     source.set.extend(args.batch.assignments());
-    let suite = Suite::parse(&source)?;
-    let mut plan = launch::plan_job(&suite)?;
-    plan.warnings.iter().for_each(warn);
-    plan.prepare()?;
-    let folder = args.resume.clone().or(out.clone()).map_or_else(|| fresh_folder(&suite.name), Ok)?;
+    let plan = execute::with_kits(crate::cli::plan::checked(plan_job(Suite::parse(&source)?)?)?)?;
+    let folder = args.resume.clone().or(out.clone()).map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
     let folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
 
     let mut words = vec!["run".to_owned()];
@@ -65,15 +92,27 @@ pub fn execute(args: &Args) -> Result<Exit> {
         words.extend(seed.map(|seed| format!("--seed={seed}")));
         words.extend(label.iter().map(|(key, value)| format!("--label={key}={value}")));
     }
-    words.extend(args.strict.then(|| "--strict".to_owned()));
+    if args.strict {
+        words.push("--strict".to_owned());
+    }
     words.extend(selection.suite.iter().flat_map(|name| ["--".to_owned(), name.clone()]));
-    let job = launch::submit(&plan, stored.map_or(0, |run| run.launches.len()), &folder, &words)?;
+    let program = std::env::current_exe().map_err(cannot("find", Path::new("mpitrial itself")))?;
+    let words = Vec::from_iter([program.display().to_string()].iter().chain(&words).map(|word| quote(word)));
+    let (logs, script) = (&folder.join("logs"), &folder.join("logs/job.sh"));
+    write_whole(script, format!("#!/bin/sh\nexec {}\n", words.join(" ")).as_bytes())?;
+
+    let (launches, seconds) = plan.estimate(true);
+    let left = (1.0 - stored.map_or(0, |run| run.launches.len()) as f64 / launches.max(1) as f64).max(0.0);
+    // The estimate is rough, and a job that ends early costs nothing.
+    let seconds = 3.0 * left * seconds + 300.0;
+    let (name, hosts, resources) = (&plan.suite.name, &plan.hosts, &plan.suite.launch.resources);
+    let (job, seconds) = system.submit(&Submission { name, script, logs, hosts, resources, seconds })?;
     say(format_args!(
         "submitted for {} and {}; the run and the job's output go to {}",
-        plural(job.nodes as usize, "node"),
-        duration(60.0 * job.minutes as f64),
+        plural(hosts.scale().hosts as usize, "node"),
+        duration(seconds),
         folder.display()
     ));
-    print(|out| writeln!(out, "{}", job.id))?;
+    print(|out| writeln!(out, "{job}"))?;
     Ok(Exit::Ok)
 }

@@ -9,11 +9,10 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use crate::import::kernel::bundled;
 use crate::import::text::quoted;
 use crate::model::{Better, MetricInfo, ParamKind, Status, StoredCell, Value};
-use crate::suite::BUILT_IN_MPIS;
+use crate::mpi;
+use crate::settings::{BuiltIn, Form};
 use crate::text::escape::unguard;
 
-const MATRIX_KEYS: &str =
-    "kernel mpi ranks ranks_per_host threads thread_level transport affinity scheduler wait load run";
 /// The columns that are read, or that tell another kind of row.
 const OWN_COLUMNS: &str = "size metric unit round value median sample iterations status reason better \
                            definition statistic per_time work rounds max_rounds implied zips rank from_rank";
@@ -53,7 +52,7 @@ impl Columns {
                 return Err(format!("two columns are called {}", quoted(&name)));
             } else if among(OWN_COLUMNS) {
                 own.insert(name, index);
-            } else if among(MATRIX_KEYS) || grouped {
+            } else if among("kernel run") || BuiltIn::named(&name).is_some() || grouped {
                 keys.push((index, name));
             }
         }
@@ -193,10 +192,10 @@ impl Columns {
 fn spelling(key: &str, text: &str) -> String {
     let (word, detail) = text.split_at(text.find(':').unwrap_or(text.len()));
     let lower = word.to_ascii_lowercase();
-    let is_built_in = match key {
-        "kernel" => bundled(&lower).is_some(),
-        "mpi" => BUILT_IN_MPIS.contains(&lower.as_str()),
-        _ => ["thread_level", "transport", "affinity", "scheduler", "wait"].contains(&key),
+    let is_built_in = match BuiltIn::named(key).map(|axis| axis.form().0) {
+        Some(Form::Mpi) => mpi::built_in_names().any(|name| name == lower),
+        Some(Form::Word(_)) => true,
+        _ => key == "kernel" && bundled(&lower).is_some(),
     };
     if is_built_in { lower + detail } else { text.to_owned() }
 }

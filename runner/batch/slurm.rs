@@ -1,0 +1,141 @@
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use miette::{Report, Result, bail, miette};
+
+use super::{BatchSystem, Environment, Submission};
+use crate::hosts::{Allocation, Host, HostList, MAX_HOSTS, expand_nodelist, parse_slots};
+use crate::process::{ask, capture};
+
+#[derive(Debug)]
+pub struct Slurm;
+
+impl BatchSystem for Slurm {
+    fn name(&self) -> &'static str {
+        "slurm"
+    }
+
+    fn title(&self) -> &'static str {
+        "Slurm"
+    }
+
+    fn host_variables(&self) -> &'static [&'static str] {
+        &["SLURM_JOB_NODELIST", "SLURM_NODELIST"]
+    }
+
+    fn allocation(&self, _: &str, list: &str, env: Environment) -> Result<Allocation> {
+        let hosts = hosts(list, env("SLURM_JOB_CPUS_PER_NODE").as_deref()).map_err(Report::msg)?;
+        // The variable is as old as the job, whose limit may have been raised since.
+        let ends = env("SLURM_JOB_ID")
+            .and_then(|job| end_of(&job))
+            .or_else(|| since_1970(&env("SLURM_JOB_END_TIME")?));
+        let env = &[
+            // We may be a step ourselves, and hold the CPUs that the launcher's own steps would wait for.
+            ("SLURM_OVERLAP", "1"),
+            // `sbatch --export=NONE` would otherwise keep the suite's variables from the ranks.
+            ("SLURM_EXPORT_ENV", "ALL"),
+        ];
+        Ok(Allocation { hosts, ends, env, ..Allocation::default() })
+    }
+
+    fn can_submit(&self) -> bool {
+        true
+    }
+
+    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+        let resources = job.resources;
+        // A job that asks for more than its partition allows would wait for ever, where a shorter one can be resumed.
+        let most = || {
+            longest_allowed(resources.partition.as_deref()).map_or(f64::INFINITY, |most| most.as_secs_f64())
+        };
+        let seconds = resources.time_limit.unwrap_or_else(|| job.seconds.min(most()));
+        let minutes = (seconds / 60.0).ceil().max(1.0);
+        let mut command = Command::new("sbatch");
+        // A job that Slurm started again by itself would find its folder taken.
+        command.args(["--parsable", "--exclusive", "--no-requeue"]);
+        command.args([format!("--nodes={}", job.hosts.scale().hosts), format!("--time={minutes}")]);
+        command.arg(format!("--job-name=mpitrial-{}", job.name));
+        command.arg(format!("--output={}/slurm-%j.log", job.logs.display().to_string().replace('%', "%%")));
+        command.args(resources.partition.iter().map(|partition| format!("--partition={partition}")));
+        command.args(resources.account.iter().map(|account| format!("--account={account}")));
+        if !job.hosts.unnamed {
+            let names = Vec::from_iter(job.hosts.list.iter().map(|host| host.name.as_str()));
+            command.arg(format!("--nodelist={}", names.join(",")));
+        }
+        let answer = capture(command.arg(job.script), Duration::from_secs(120)).map_err(|error| {
+            miette!(help = "submit from a login node of a Slurm cluster", "cannot start sbatch: {error}")
+        })?;
+        if !answer.ending.success() {
+            bail!("sbatch {}:\n{}", answer.ending.describe(), answer.stderr.tail(10));
+        }
+        let last_line = answer.stdout.lines().last().unwrap_or_default();
+        Ok((last_line.split(';').next().unwrap_or_default().trim().to_owned(), 60.0 * minutes))
+    }
+}
+
+/// A slot is a CPU. `cpus` is like `72(x2),36`.
+fn hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
+    let names = expand_nodelist(list)?;
+    if names.is_empty() {
+        return Err("it names no host".into());
+    }
+    let mut slots = Vec::new();
+    for group in cpus.iter().flat_map(|cpus| cpus.split(',')) {
+        let repeated = group.strip_suffix(')').and_then(|group| group.split_once("(x"));
+        let (count, times) = repeated.unwrap_or((group, "1"));
+        let number = |text| parse_slots(text).map_err(|cause| format!("$SLURM_JOB_CPUS_PER_NODE: {cause}"));
+        let times = (number(times)? as usize).min(MAX_HOSTS + 1 - slots.len());
+        slots.extend(std::iter::repeat_n(number(count)?, times));
+    }
+    if cpus.is_some() && slots.len() != names.len() {
+        return Err(format!("it has {} hosts, and $SLURM_JOB_CPUS_PER_NODE {}", names.len(), slots.len()));
+    }
+    let mut list = HostList::default();
+    for (index, name) in names.iter().enumerate() {
+        list.add(name, slots.get(index).copied())?;
+    }
+    Ok(list.hosts)
+}
+
+/// Slurm before 23.02 puts no end time in the environment.
+fn end_of(job: &str) -> Option<SystemTime> {
+    let mut squeue = Command::new("squeue");
+    squeue.args(["--noheader", "--format=%e", &format!("--jobs={job}")]).env("SLURM_TIME_FORMAT", "%s");
+    since_1970(ask(&mut squeue)?.lines().next()?)
+}
+
+fn since_1970(seconds: &str) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds.trim().parse().ok()?))
+}
+
+/// `[[DAYS-]HOURS:]MINUTES:SECONDS`; none for `UNLIMITED` and the like.
+fn parse_time(text: &str) -> Option<Duration> {
+    let fields = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
+    let seconds = fields.map(|(field, unit)| Some(u64::from(field.parse::<u32>().ok()?) * unit));
+    seconds.sum::<Option<u64>>().map(Duration::from_secs)
+}
+
+/// None if the partition has no limit, or Slurm does not tell.
+fn longest_allowed(partition: Option<&str>) -> Option<Duration> {
+    let table = ask(Command::new("sinfo").args(["--noheader", "--format=%P %l"]))?;
+    // The default partition has a star.
+    let is_meant =
+        |name: &str| partition.map_or(name.ends_with('*'), |meant| meant == name.trim_end_matches('*'));
+    let (_, limit) =
+        table.lines().filter_map(|line| line.split_once(' ')).find(|(name, _)| is_meant(name))?;
+    parse_time(limit.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_of_time_is_read_in_each_of_slurms_spellings() {
+        let seconds = |text| parse_time(text).map(|left| left.as_secs());
+        assert_eq!(seconds("0:59"), Some(59));
+        assert_eq!(seconds("1:02:03"), Some(3723));
+        assert_eq!(seconds("2-00:00:01"), Some(172_801));
+        assert_eq!(seconds("UNLIMITED"), None);
+    }
+}

@@ -1,0 +1,134 @@
+//! One launch of one cell.
+
+use std::time::{Duration, SystemTime};
+
+use super::transcript::{Start, Transcript};
+use super::{Purpose, program};
+use crate::kit::Origin;
+use crate::model::{Attachments, KernelInfo, Launch, NoResult};
+use crate::plan::{LaunchSpec, Plan};
+use crate::process::{Ending, Guard};
+use crate::protocol::{Record, Request};
+use crate::settings::{self, Claims};
+
+/// All that a launch gave. Its cell and round are the caller's to fill in.
+#[derive(Default)]
+pub struct Attempt {
+    pub launch: Launch,
+    pub side: Attachments,
+    pub log: String,
+    /// The outcome of a calibration.
+    pub work: Option<u64>,
+    /// What an existing program turned out to measure.
+    pub kernel: Option<KernelInfo>,
+    /// Whether a signal cut it short. It then counts for nothing.
+    pub interrupted: bool,
+}
+
+impl Attempt {
+    /// One that did not get as far as a launcher.
+    pub fn unlaunched(no_result: NoResult) -> Attempt {
+        Attempt {
+            launch: Launch { started: now(), no_result: Some(no_result), ..Launch::default() },
+            ..Attempt::default()
+        }
+    }
+}
+
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+pub fn attempt(plan: &Plan, spec: &LaunchSpec, purpose: Purpose, guard: &Guard) -> Attempt {
+    let request = match (spec.request(), purpose) {
+        (Request::Measure(job), Purpose::Calibrate) => Request::Calibrate(job),
+        (request, _) => request,
+    };
+    try_attempt(plan, spec, &request, guard)
+        .unwrap_or_else(|fault| Attempt::unlaunched(NoResult::Failed(fault)))
+}
+
+fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard) -> Result<Attempt, String> {
+    let LaunchSpec { cell, mpi, .. } = *spec;
+    let mut invocation = spec.invocation(request);
+    // In a folder of ours, what a killed job leaves can be removed without touching another job's.
+    for variable in mpi.flavour.scratch_variables(mpi.major_version) {
+        if plan.hosts.is_local() && !invocation.mentions(variable) {
+            invocation.set(variable, &guard.scratch().to_string_lossy());
+        }
+    }
+    let program = match (&cell.kernel.origin, request) {
+        (Origin::Program(_, table), Request::Exec(exec)) => {
+            Some(program::Workplace::new(table, &exec.command, &plan.suite.folder)?)
+        }
+        _ => None,
+    };
+    let grace = Duration::from_millis(
+        if plan.hosts.is_local() { 700 } else { 2000 } + 20 * u64::from(cell.settings.ranks.0),
+    );
+    let start = Start {
+        guard,
+        timeout: cell.measure.timeout,
+        grace,
+        program_folder: program.as_ref().map(program::Workplace::folder),
+    };
+
+    let mut attempt =
+        Attempt { launch: Launch { started: now(), ..Launch::default() }, ..Attempt::default() };
+    let transcript = start
+        .run(&invocation)
+        .map_err(|error| format!("cannot start {}: {error}", invocation.program.display()))?;
+    attempt.launch.seconds = transcript.seconds;
+    attempt.log = transcript.log.text();
+    attempt.interrupted = matches!(transcript.ending, Ending::Interrupted(_));
+    let tail = transcript.log.tail(30);
+    match &program {
+        Some(program) => program.harvest(&transcript, cell, &mut attempt),
+        None => harvest(transcript, request, &mut attempt),
+    }
+
+    let launch = &mut attempt.launch;
+    match launch.no_result {
+        Some(NoResult::Failed(_)) => launch.log = Some(tail).filter(|tail| !tail.is_empty()),
+        Some(NoResult::Skipped(_)) => {}
+        None => {
+            let claims = Claims {
+                library: mpi.prepare().map_err(|error| error.to_string())?,
+                settings: &cell.settings,
+                ranks_on_hosts: &spec.ranks.layout,
+                hosts: &plan.hosts.seen,
+            };
+            launch.evidence = settings::judge(&claims, launch.observed.as_ref());
+        }
+    }
+    Ok(attempt)
+}
+
+/// Sorts a worker's records into an attempt.
+fn harvest(transcript: Transcript, request: &Request, attempt: &mut Attempt) {
+    let (Request::Measure(job) | Request::Calibrate(job)) = request else { return };
+    let launch = &mut attempt.launch;
+    launch.no_result = transcript.no_result(job.setting.ranks);
+    if launch.no_result.is_none() {
+        launch.warnings = transcript.warnings();
+    }
+    for record in transcript.records {
+        match record {
+            Record::Measured(measurement) => launch.sizes.push(measurement),
+            Record::Observed(observation) => launch.observed = Some(*observation),
+            Record::Pairs(row) => attempt.side.pairs.push(row),
+            Record::Timeline(timeline) => attempt.side.timelines.push(timeline),
+            Record::Calibrated { work } => attempt.work = Some(work),
+            _ => {}
+        }
+    }
+    let is_whole = match request {
+        Request::Calibrate(_) => attempt.work.is_some(),
+        _ => launch.sizes.iter().map(|measurement| measurement.size).eq(job.sizes.iter()),
+    };
+    if launch.no_result.is_none() && !is_whole {
+        launch.no_result = Some(NoResult::Failed(
+            "some of the worker's records were lost on their way through the launcher".to_owned(),
+        ));
+    }
+}

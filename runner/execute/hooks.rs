@@ -1,0 +1,137 @@
+//! The `before` and `after` commands of users' axes.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use miette::{Result, bail};
+
+use crate::process::{Ending, Log, Supervised, interrupted};
+use crate::suite::AxisValue;
+
+pub struct Hooks {
+    folder: PathBuf,
+    log: PathBuf,
+    /// In the order in which they came into force.
+    in_force: Vec<Arc<AxisValue>>,
+    /// Why a value's `before` failed, by axis and value. It is not tried again.
+    broken: HashMap<(String, String), String>,
+}
+
+impl Hooks {
+    /// The commands run in `folder`, and print to `log`.
+    pub fn new(folder: &Path, log: PathBuf) -> Hooks {
+        Hooks { folder: folder.to_owned(), log, in_force: Vec::new(), broken: HashMap::new() }
+    }
+
+    /// Brings exactly these values into force. The inner error fails the cell; the outer one is a
+    /// failed `after`, which leaves the machine in an unknown state and must stop the run.
+    pub fn switch_to(&mut self, values: &[Arc<AxisValue>]) -> Result<Result<(), String>> {
+        let key = |value: &AxisValue| (value.axis.clone(), value.name.clone());
+        if let Some(fault) = values.iter().find_map(|value| self.broken.get(&key(value))) {
+            return Ok(Err(fault.clone()));
+        }
+        self.keep_only(values)?;
+        for value in values {
+            if self.in_force.iter().any(|known| Arc::ptr_eq(known, value)) || interrupted().is_some() {
+                continue;
+            }
+            // Even a `before` that fails half-way is undone.
+            self.in_force.push(value.clone());
+            if let Err(fault) = self.run(value, "before", value.before.as_deref()) {
+                self.broken.insert(key(value), fault.clone());
+                self.keep_only(&[])?;
+                return Ok(Err(fault));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Runs the `after` of every other value, the latest first, even if some fail.
+    pub fn keep_only(&mut self, values: &[Arc<AxisValue>]) -> Result<()> {
+        let (kept, leaving): (Vec<_>, Vec<_>) =
+            self.in_force.drain(..).partition(|known| values.iter().any(|value| Arc::ptr_eq(known, value)));
+        self.in_force = kept;
+        let faults: Vec<String> = leaving
+            .iter()
+            .rev()
+            .filter_map(|value| self.run(value, "after", value.after.as_deref()).err())
+            .collect();
+        if !faults.is_empty() {
+            bail!(help = "see to what it was to undo before you resume the run", "{}", faults.join("\n"));
+        }
+        Ok(())
+    }
+
+    fn run(&self, value: &AxisValue, which: &str, script: Option<&str>) -> Result<(), String> {
+        let Some(script) = script else { return Ok(()) };
+        let name = format!("the `{which}` command of axis.{}={}", value.axis, value.name);
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", script])
+            .current_dir(&self.folder)
+            .env("MPITRIAL_AXIS", &value.axis)
+            .env("MPITRIAL_VALUE", &value.name);
+        command
+            .envs(value.extras.common_env().iter().map(|variable| (variable.name.as_str(), &variable.value)));
+        // A file, not a pipe: the command may start a daemon that outlives it.
+        let mut log = self
+            .open_log(&name)
+            .or_else(|_| File::options().write(true).open("/dev/null"))
+            .map_err(|error| format!("{name}: {error}"))?;
+        let start = log.seek(SeekFrom::End(0)).unwrap_or(0);
+        let mut run = || -> std::io::Result<Ending> {
+            let child = Supervised::start(
+                command.stdout(log.try_clone()?).stderr(log.try_clone()?),
+                Duration::from_secs_f64(value.timeout),
+            )?;
+            if which == "after" { child.through_interrupts() } else { child }.wait(|_, _| None)
+        };
+        let ending = run().map_err(|error| format!("{name} cannot be started: {error}"))?;
+        if ending.success() {
+            return Ok(());
+        }
+        let (mut bytes, mut said) = (Vec::new(), Log::default());
+        let end = log.seek(SeekFrom::End(0)).unwrap_or(0);
+        let _ = log
+            .seek(SeekFrom::Start(start.max(end.saturating_sub(4096))))
+            .and_then(|_| log.take(4096).read_to_end(&mut bytes));
+        said.push(&bytes);
+        Err(format!("{name} {}: {}", ending.describe(), said.tail(3)).trim_end_matches([':', ' ']).to_owned())
+    }
+
+    fn open_log(&self, title: &str) -> std::io::Result<File> {
+        fs::create_dir_all(self.log.parent().unwrap_or(Path::new("")))?;
+        let mut log = File::options().create(true).read(true).append(true).open(&self.log)?;
+        writeln!(log, "--- {title}")?;
+        Ok(log)
+    }
+}
+
+/// After a panic too, the machine is put back.
+impl Drop for Hooks {
+    fn drop(&mut self) {
+        let _ = self.keep_only(&[]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_does_not_skip_the_after_commands() {
+        let folder = tempfile::tempdir().unwrap();
+        let value = AxisValue { after: Some("touch undone".into()), timeout: 60.0, ..AxisValue::default() };
+        let outcome = std::panic::catch_unwind(|| {
+            let mut hooks = Hooks::new(folder.path(), folder.path().join("log"));
+            hooks.switch_to(&[Arc::new(value)]).unwrap().unwrap();
+            panic!("a fault of the runner");
+        });
+        assert!(outcome.is_err() && folder.path().join("undone").exists());
+    }
+}

@@ -1,0 +1,148 @@
+//! One launch of one cell, with its hooks and its evidence. Only this layer starts jobs, and never
+//! two at once.
+
+mod attempt;
+mod hooks;
+mod neighbours;
+mod probe;
+mod program;
+mod provenance;
+mod resume;
+mod transcript;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use miette::{IntoDiagnostic, Result, WrapErr};
+
+pub use attempt::Attempt;
+use hooks::Hooks;
+pub use neighbours::Presence;
+pub use probe::{check_hosts, survey};
+pub use provenance::provenance;
+pub use resume::align;
+pub use transcript::{Start, Transcript};
+
+use crate::model::{NoResult, StoredCell};
+use crate::plan::{LaunchSpec, Plan};
+use crate::process::{Guard, interrupted};
+
+/// What is kept of a batch job's time for the `after` commands and the report.
+const RESERVE: Duration = Duration::from_secs(20);
+
+/// Launches cells for a driver. Each cell names the planned one that it is `like`.
+pub trait Executor {
+    fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop>;
+
+    /// A shell command line that launches the cell once.
+    fn command(&self, cell: &StoredCell) -> Option<String>;
+
+    /// Undoes what it did to the machine.
+    fn finish(&mut self) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Measure,
+    Calibrate,
+}
+
+/// Why a run ended before its last launch. It can be resumed in each case.
+#[derive(Debug)]
+pub enum Stop {
+    Interrupted(i32),
+    /// The batch job's time is nearly up.
+    OutOfTime,
+    Broken(miette::Report),
+}
+
+impl From<miette::Report> for Stop {
+    fn from(error: miette::Report) -> Stop {
+        Stop::Broken(error)
+    }
+}
+
+pub fn guard() -> Result<Guard> {
+    Guard::new().into_diagnostic().wrap_err("cannot make a scratch folder")
+}
+
+/// Catches parameters that a library would ignore.
+pub fn check_parameters(plan: &Plan) -> Result<()> {
+    if plan.suite.launch.trust_options {
+        return Ok(());
+    }
+    plan.mpis().try_for_each(|mpi| plan.extras(mpi).try_for_each(|extras| mpi.check_parameters(extras)))
+}
+
+/// Builds the kits that a plan lacks, and then plans again with what their libraries can do.
+pub fn with_kits(plan: Arc<Plan>) -> Result<Arc<Plan>> {
+    if plan.mpis().all(|mpi| mpi.kit.is_built()) {
+        return Ok(plan);
+    }
+    for mpi in plan.mpis() {
+        mpi.prepare()?;
+    }
+    Plan::new(&plan.resolver, plan.hosts.clone())
+}
+
+/// The executor that starts real jobs.
+pub struct MpiExecutor<'a> {
+    plan: &'a Plan,
+    guard: &'a Guard,
+    hooks: Hooks,
+    /// The seconds of the longest launch so far.
+    longest: f64,
+}
+
+impl<'a> MpiExecutor<'a> {
+    pub fn new(plan: &'a Plan, guard: &'a Guard, run_folder: &Path) -> MpiExecutor<'a> {
+        let hooks = Hooks::new(&plan.suite.folder, run_folder.join("logs/axes.log"));
+        MpiExecutor { plan, guard, hooks, longest: 0.0 }
+    }
+}
+
+fn stop_if_interrupted() -> Result<(), Stop> {
+    interrupted().map_or(Ok(()), |signal| Err(Stop::Interrupted(signal)))
+}
+
+impl Executor for MpiExecutor<'_> {
+    fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
+        let (plan, cell) = (self.plan, self.plan.cell_for(cell)?);
+        stop_if_interrupted()?;
+        let needed = RESERVE + Duration::from_secs_f64(1.5 * self.longest.max(plan.launch_seconds(&cell)));
+        let end = plan.hosts.allocation.as_ref().and_then(|allocation| allocation.ends);
+        if end.is_some_and(|end| SystemTime::now() + needed > end) {
+            return Err(Stop::OutOfTime);
+        }
+        let switched = self.hooks.switch_to(&cell.axes)?;
+        stop_if_interrupted()?;
+        let spec = match (switched, LaunchSpec::new(plan, &cell)) {
+            (Err(fault), _) => return Ok(Attempt::unlaunched(NoResult::Failed(fault))),
+            (_, Err(reason)) => return Ok(Attempt::unlaunched(NoResult::Skipped(reason.0))),
+            (Ok(()), Ok(spec)) => spec,
+        };
+        let attempt = attempt::attempt(plan, &spec, purpose, self.guard);
+        self.longest = self.longest.max(attempt.launch.seconds);
+        let has_failed = matches!(attempt.launch.no_result, Some(NoResult::Failed(_)));
+        if has_failed && !attempt.interrupted && !plan.hosts.is_local() {
+            // A host that died, or a batch system that is ending the job, is no fault of the cell.
+            let hosts = probe::check_alive(plan, spec.mpi, self.guard);
+            stop_if_interrupted()?;
+            hosts.wrap_err("a launch failed, and not all hosts answer")?;
+        }
+        // Whoever signalled us may have signalled the job too.
+        if attempt.interrupted || has_failed {
+            stop_if_interrupted()?;
+        }
+        Ok(attempt)
+    }
+
+    fn command(&self, cell: &StoredCell) -> Option<String> {
+        self.plan.command(&self.plan.cell_for(cell).ok()?).ok()
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.hooks.keep_only(&[])
+    }
+}

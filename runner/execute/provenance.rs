@@ -1,0 +1,100 @@
+//! What a run was made with. Two runs made alike have the same facts, so `compare` can list what differs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Command;
+
+use miette::Result;
+
+use crate::files::hash_file;
+use crate::kit::{Origin, Payload};
+use crate::model::{HostInfo, SuiteSource};
+use crate::mpi::RELEVANT_ENV;
+use crate::plan::Plan;
+use crate::process::ask;
+use crate::suite::looks_secret;
+
+pub fn provenance(plan: &Plan, source: &SuiteSource) -> Result<BTreeMap<String, String>> {
+    let mut facts = host_facts(&plan.hosts.seen);
+    facts.insert("mpitrial.version".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+    facts.extend(commit(source).map(|commit| ("suite.commit".to_owned(), commit)));
+    facts.extend(
+        RELEVANT_ENV
+            .iter()
+            .cloned()
+            .filter(|(name, _)| !looks_secret(name))
+            .map(|(name, value)| (format!("env.{name}"), value)),
+    );
+    for mpi in plan.mpis() {
+        let (name, library) = (&mpi.name, mpi.prepare()?);
+        let mut fact = |key: String, value: String| facts.insert(key, value);
+        fact(format!("mpi.{name}.version"), library.version.clone());
+        fact(format!("mpi.{name}.library"), library.path.clone());
+        fact(format!("mpi.{name}.sha256"), mpi.library_hash()?);
+        fact(format!("mpi.{name}.launcher"), mpi.mpiexec.display().to_string());
+        fact(format!("kit.{name}.worker.sha256"), hash_file(&mpi.kit.worker())?);
+        let mut seen = BTreeSet::new();
+        for kernel in plan.kernels() {
+            let (prefix, file) = match (&kernel.origin, plan.resolver.payload(kernel, mpi)) {
+                (Origin::Bundled(plugin), Ok(Payload::Library(file))) => {
+                    (format!("kit.{name}.{plugin}"), file)
+                }
+                (Origin::Plugin(plugin), Ok(Payload::Library(file))) => {
+                    (format!("plugin.{plugin}.{name}"), file)
+                }
+                (Origin::Program(plugin, _), Ok(Payload::Program(line))) => {
+                    match which::which(&*line.program) {
+                        Ok(file) => (format!("plugin.{plugin}.{name}"), file),
+                        Err(_) => continue,
+                    }
+                }
+                _ => continue,
+            };
+            if seen.insert(prefix.clone()) {
+                fact(format!("{prefix}.sha256"), hash_file(&file)?);
+            }
+        }
+    }
+    for ((plugin, mpi), library) in &plan.resolver.plugins {
+        if let (Ok(library), true) = (library, facts.contains_key(&format!("plugin.{plugin}.{mpi}.sha256"))) {
+            facts.insert(format!("plugin.{plugin}.{mpi}.name"), library.info.name.clone());
+            facts.insert(format!("plugin.{plugin}.{mpi}.version"), library.info.version.clone());
+        }
+    }
+    Ok(facts)
+}
+
+/// Where hosts differ in a fact, it lists each value.
+fn host_facts(hosts: &[HostInfo]) -> BTreeMap<String, String> {
+    let mut values: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    for host in hosts {
+        let topology = &host.topology;
+        let own = [
+            ("name", Some(host.name.clone())),
+            ("cpu", topology.model.clone()),
+            ("topology", Some(format!("{} cores, {} CPUs", topology.cores(), topology.cpus.len()))),
+        ];
+        let own = own.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        for (key, value) in own.chain(host.facts.iter().map(|(key, value)| (key.as_str(), value.clone()))) {
+            values.entry(key).or_default().insert(value);
+        }
+    }
+    values
+        .into_iter()
+        .map(|(key, values)| (format!("host.{key}"), Vec::from_iter(values).join("; ")))
+        .collect()
+}
+
+/// The commit of the repository that holds the suite, and whether the file is as it was committed.
+fn commit(source: &SuiteSource) -> Option<String> {
+    let file = source.working_folder.join(&source.name);
+    let in_repository =
+        file.is_file() && source.folder.ancestors().any(|folder| folder.join(".git").exists());
+    let git = |args: &[&str]| {
+        ask(Command::new("git").arg("--no-optional-locks").args(args).current_dir(&source.folder))
+    };
+    let commit = in_repository.then(|| git(&["rev-parse", "HEAD"]))??;
+    let changes =
+        git(&["status", "--porcelain", "--ignored", "--", Path::new(&source.name).file_name()?.to_str()?])?;
+    Some(format!("{}{}", commit.trim(), if changes.is_empty() { "" } else { " with changes" }))
+}

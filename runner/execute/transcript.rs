@@ -1,0 +1,159 @@
+//! Starting a launcher once, and what came of it.
+
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::launcher::Invocation;
+use crate::model::NoResult;
+use crate::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
+use crate::protocol::{Reader, Record};
+use crate::text::units::{duration, plural};
+
+/// The most of a program's output that is read for results.
+const MAX_OUTPUT: usize = 64 << 20;
+
+/// Runs a launcher to its end.
+pub struct Start<'a> {
+    pub guard: &'a Guard,
+    /// In seconds.
+    pub timeout: f64,
+    /// How long the launcher may take to end, once the worker has had its last word.
+    pub grace: Duration,
+    /// For an existing program: where it runs. All that it prints is then kept.
+    pub program_folder: Option<&'a Path>,
+}
+
+pub struct Transcript {
+    pub records: Vec<Record>,
+    /// Everything that is not a record.
+    pub log: Log,
+    /// A program's standard output and standard error, each whole.
+    pub output: [String; 2],
+    pub ending: Ending,
+    pub seconds: f64,
+    timeout: f64,
+}
+
+impl Start<'_> {
+    pub fn run(&self, invocation: &Invocation) -> io::Result<Transcript> {
+        let mut command = invocation.command();
+        if let Some(folder) = self.program_folder {
+            command.current_dir(folder);
+        }
+        let (mut records, mut log, mut output) = (Vec::new(), Log::default(), [String::new(), String::new()]);
+        let began = Instant::now();
+        let launcher =
+            Supervised::piped(&mut command, Duration::from_secs_f64(self.timeout))?.letting_it_start();
+        let group = launcher.id();
+        self.guard.watch(Some(group));
+        let (mut reader, mut is_over) = (Reader::default(), false);
+        let ending = launcher.wait(|stream, bytes| {
+            let line = String::from_utf8_lossy(bytes);
+            let record = match reader.line(&line).filter(|_| stream == Stream::Out) {
+                Some(Ok(record)) => record,
+                Some(Err(error)) => {
+                    Record::Failed { reason: format!("a record from the worker was garbled: {error}") }
+                }
+                None => {
+                    if stream == Stream::Err || !line.trim().is_empty() {
+                        log.push(bytes);
+                    }
+                    let kept = &mut output[usize::from(stream == Stream::Err)];
+                    if self.program_folder.is_some() && kept.len() <= MAX_OUTPUT {
+                        *kept += &line;
+                    }
+                    return None;
+                }
+            };
+            let is_last = matches!(record, Record::Done | Record::Failed { .. } | Record::Skipped { .. });
+            records.push(record);
+            (is_last && !std::mem::replace(&mut is_over, true)).then_some(self.grace)
+        });
+        // A wrapper script may have left something behind that would disturb the next launch.
+        signal_group(group, libc::SIGKILL);
+        self.guard.watch(None);
+        self.guard.sweep();
+        if output.iter().any(|kept| kept.len() > MAX_OUTPUT) {
+            records.push(Record::Failed { reason: "the program printed over 64 MiB".to_owned() });
+        }
+        Ok(Transcript {
+            records,
+            log,
+            output,
+            ending: ending?,
+            seconds: began.elapsed().as_secs_f64(),
+            timeout: self.timeout,
+        })
+    }
+}
+
+impl Transcript {
+    /// What the worker itself said against the launch.
+    pub fn objection(&self) -> Option<NoResult> {
+        let failed = self.records.iter().find_map(|record| match record {
+            Record::Failed { reason } => Some(NoResult::Failed(reason.clone())),
+            _ => None,
+        });
+        failed.or_else(|| {
+            self.records.iter().find_map(|record| match record {
+                Record::Skipped { reason } => Some(NoResult::Skipped(reason.clone())),
+                _ => None,
+            })
+        })
+    }
+
+    /// Why a job of this many ranks did not complete. A launcher's exit status proves nothing:
+    /// one exits 0 after SIGTERM, and another MPI's exits 0 after starting unconnected ranks.
+    pub fn no_result(&self, ranks: u32) -> Option<NoResult> {
+        let worlds: Vec<u32> = self
+            .records
+            .iter()
+            .filter_map(|record| if let Record::Started { ranks } = record { Some(*ranks) } else { None })
+            .collect();
+        self.objection().or_else(|| match worlds[..] {
+            [world] if world == ranks && self.records.contains(&Record::Done) => None,
+            [] => Some(NoResult::Failed(self.death("before MPI had started"))),
+            [world] if world == ranks => Some(NoResult::Failed(self.death("before the work was done"))),
+            [world, ..] => Some(NoResult::Failed(format!(
+                "the launcher started {} of {}, not one of {ranks}: it belongs to another MPI than the kit",
+                plural(worlds.len(), "job"),
+                plural(world as usize, "rank")
+            ))),
+        })
+    }
+
+    /// How the launcher ended, and the line of its output that is most likely to say why.
+    pub fn death(&self, when: &str) -> String {
+        if self.ending == Ending::Overdue {
+            return format!("timed out after {}, {when}", duration(self.timeout));
+        }
+        let text = self.log.text();
+        let is_news =
+            |line: &&str| line.contains(char::is_alphanumeric) && !line.contains("base_help_aggregate");
+        let mut lines = text.lines().map(str::trim).filter(is_news);
+        let telling =
+            ["exited on signal", "Signal: ", "EXIT STRING", "Caught signal", "rror", "RROR", "not found"];
+        let cause =
+            telling.iter().find_map(|sign| lines.clone().find(|line| line.contains(sign))).or(lines.next());
+        let cause = cause.map(|line| format!(": {}", line.chars().take(300).collect::<String>()));
+        format!("the launcher {} {when}{}", self.ending.describe(), cause.unwrap_or_default())
+    }
+
+    /// What was odd about a launch that did complete.
+    pub fn warnings(&self) -> Vec<String> {
+        let ending = match self.ending {
+            Ending::Overdue => {
+                Some("the job hung in MPI_Finalize, after all work was done, and was ended".to_owned())
+            }
+            Ending::Exited(status) if !status.success() => {
+                Some(format!("the launcher {}, after all work was done", self.ending.describe()))
+            }
+            _ => None,
+        };
+        let flood = (self.log.dropped() > 0).then(|| {
+            "the job flooded its output, which takes time; the log keeps the start and the end".to_owned()
+        });
+        ending.into_iter().chain(flood).collect()
+    }
+}

@@ -1,0 +1,135 @@
+//! The hosts that a run will use, and how ranks are dealt to them.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use miette::{Result, miette};
+
+use super::Host;
+use crate::model::{HostInfo, Unavailable};
+use crate::settings::Scale;
+use crate::system;
+
+/// The hosts that a batch system gave to the job that we run in.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Allocation {
+    /// The batch system's name, for messages.
+    pub system: &'static str,
+    /// Each once, and at least one.
+    pub hosts: Vec<Host>,
+    /// When the job's time runs out, if that is known.
+    pub ends: Option<SystemTime>,
+    /// The program that must be used in place of ssh.
+    pub agent: Option<PathBuf>,
+    /// What any launcher needs in its environment here.
+    pub env: &'static [(&'static str, &'static str)],
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Hosts {
+    /// Empty if ranks start on this machine, with no batch system or agent in between.
+    pub list: Vec<Host>,
+    pub allocation: Option<Allocation>,
+    /// What each host has. Until they are probed, this machine stands in for all of them.
+    pub seen: Vec<HostInfo>,
+    pub probed: bool,
+    /// Whether the batch system has yet to pick the hosts, so that only their number is known.
+    pub unnamed: bool,
+}
+
+impl Hosts {
+    /// A launcher that `asks_for_hosts` goes through the batch system even for this machine.
+    pub fn new(
+        named: Option<Vec<Host>>,
+        allocation: Option<Allocation>,
+        asks_for_hosts: bool,
+    ) -> Result<Hosts> {
+        let mut list = named.or_else(|| Some(allocation.as_ref()?.hosts.clone())).unwrap_or_default();
+        let here = system::host_info().map_err(|fault| miette!("cannot look at this machine: {fault}"))?;
+        let is_here = |host: &Host| ["localhost", "127.0.0.1", &here.name].contains(&host.name.as_str());
+        if allocation.is_none() && !asks_for_hosts && list.iter().all(is_here) {
+            list.clear();
+        }
+        Ok(Hosts { probed: list.is_empty(), list, allocation, seen: vec![here], unnamed: false })
+    }
+
+    /// If none is named, this many that the batch system will pick.
+    pub fn or_unnamed(self, count: u32) -> Hosts {
+        if !self.is_local() {
+            return self;
+        }
+        let list = (1..=count).map(|number| Host { name: format!("node{number}"), slots: None }).collect();
+        Hosts { list, unnamed: true, probed: false, ..self }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    /// `cores` is that of the smallest host.
+    pub fn scale(&self) -> Scale {
+        let cores = self.seen.iter().map(|host| host.topology.cores()).min().unwrap_or(1);
+        Scale { cores: cores.max(1) as u32, hosts: self.list.len().max(1) as u32 }
+    }
+
+    /// How many ranks go to each of the first hosts; consecutive ranks share a host.
+    /// Without `per_host` they are dealt in turn, to hosts with free slots first.
+    pub fn layout(&self, ranks: u32, per_host: Option<u32>) -> Result<Vec<u32>, Unavailable> {
+        let hosts = self.scale().hosts;
+        if let Some(per_host) = per_host {
+            return match ranks.div_ceil(per_host) {
+                needed if needed > hosts => Err(Unavailable(format!(
+                    "{ranks} ranks at {per_host} a host need {needed} hosts, and there are {hosts}"
+                ))),
+                needed => Ok((0..needed).map(|host| per_host.min(ranks - host * per_host)).collect()),
+            };
+        }
+        if hosts == 1 {
+            return Ok(vec![ranks]);
+        }
+        let (mut counts, mut left) = (vec![0; hosts.min(ranks) as usize], ranks);
+        while left > 0 {
+            let has_room = |host: &usize| self.list[*host].slots.is_none_or(|slots| counts[*host] < slots);
+            let mut takers: Vec<usize> = (0..counts.len()).filter(has_room).collect();
+            if takers.is_empty() {
+                takers.extend(0..counts.len());
+            }
+            for host in takers.into_iter().take(left as usize) {
+                counts[host] += 1;
+                left -= 1;
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Whether some host gets more ranks than it has cores or slots.
+    pub fn is_oversubscribed(&self, layout: &[u32]) -> bool {
+        let cores = self.scale().cores;
+        let room = |host: usize| {
+            self.list.get(host).and_then(|host| host.slots).map_or(cores, |slots| slots.min(cores))
+        };
+        layout.iter().enumerate().any(|(host, ranks)| *ranks > room(host))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn among(hosts: &str) -> Hosts {
+        Hosts { list: crate::hosts::from_list(&[hosts.to_owned()]).unwrap(), ..Hosts::default() }
+    }
+
+    #[test]
+    fn two_ranks_get_two_hosts_however_many_slots_the_first_has() {
+        assert_eq!(among("a,a,a,a,b,b,b,b").layout(2, None).unwrap(), [1, 1]);
+        assert_eq!(among("a,b").layout(2, Some(2)).unwrap(), [2]);
+    }
+
+    #[test]
+    fn slots_fill_before_any_host_is_oversubscribed() {
+        assert_eq!(among("a:1,b:4").layout(4, None).unwrap(), [1, 3]);
+        assert_eq!(among("a:1,b:4").layout(7, None).unwrap(), [2, 5]);
+        assert!(among("a,b").layout(5, Some(2)).unwrap_err().0.contains("need 3 hosts"));
+    }
+}

@@ -1,0 +1,281 @@
+//! The MPIs and kernels that a suite names, each looked up once.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use miette::Result;
+
+use super::{Misfit, Mpi, Plugin};
+use crate::model::{CATALOG, KernelInfo, ParamInfo, Timing, Unavailable};
+use crate::settings::BuiltIn;
+use crate::suite::{self, CommandLine, Key, Node, PluginTable, ProgramTable, Reader, Span, Suite};
+use crate::text::Problem;
+
+#[derive(Debug)]
+pub struct Kernel {
+    /// As results spell it: `pingpong` or `acme/ring`.
+    pub name: String,
+    pub info: KernelInfo,
+    pub default_sizes: Arc<[u64]>,
+    pub origin: Origin,
+}
+
+#[derive(Debug)]
+pub enum Origin {
+    /// With the name of its plugin in the kit.
+    Bundled(&'static str),
+    /// With the name of its `[plugin]` table.
+    Plugin(String),
+    /// The same, where no MPI on this machine can load it, so nothing is known of the kernel.
+    Unseen(String),
+    Program(String, Box<ProgramTable>),
+}
+
+/// What a rank runs.
+#[derive(Debug, Clone)]
+pub enum Payload {
+    Library(PathBuf),
+    Program(CommandLine),
+}
+
+type Available<T> = Result<T, Unavailable>;
+
+pub struct Resolver {
+    pub suite: Arc<Suite>,
+    /// In the order in which the matrices name them.
+    mpis: Vec<(String, Available<Arc<Mpi>>)>,
+    /// Those of the matrices.
+    pub kernels: BTreeMap<String, Arc<Kernel>>,
+    /// By plugin and MPI.
+    pub plugins: BTreeMap<(String, String), Available<Plugin>>,
+}
+
+impl Kernel {
+    pub fn param(&self, name: &str) -> Option<&ParamInfo> {
+        self.info.params.iter().find(|param| param.name == name)
+    }
+}
+
+impl Resolver {
+    /// Builds a kit only where a plugin must be asked what it holds.
+    pub fn new(suite: Suite) -> Result<Arc<Resolver>> {
+        let suite = Arc::new(suite);
+        let mut resolver = Resolver {
+            suite: suite.clone(),
+            mpis: Vec::new(),
+            kernels: BTreeMap::new(),
+            plugins: BTreeMap::new(),
+        };
+        let known = suite.mpi_names();
+        for matrix in &suite.matrices {
+            let names = match matrix.axis(&Key::BuiltIn(BuiltIn::MpiName)) {
+                Some(axis) => axis
+                    .values
+                    .iter()
+                    .map(|node| node.parse(|name| suite::mpi_name(name, &known)))
+                    .collect::<Result<_>>()?,
+                None => vec!["default".to_owned()],
+            };
+            for name in names {
+                if resolver.mpis.iter().all(|(known, _)| *known != name) {
+                    let mpi = Mpi::find(&name, suite.mpis.get(&name))?;
+                    resolver.mpis.push((name, mpi.map(Arc::new)));
+                }
+            }
+        }
+        for node in
+            suite.matrices.iter().filter_map(|matrix| matrix.axis(&Key::Kernel)).flat_map(|axis| &axis.values)
+        {
+            let typed = node.text()?;
+            if bundled().all(|(_, info)| !info.name.eq_ignore_ascii_case(typed)) {
+                resolver.load(typed.split('/').next().unwrap_or(typed))?;
+            }
+            let kernel = resolver.kernel(node)?;
+            resolver.kernels.entry(kernel.name.clone()).or_insert(kernel);
+        }
+        Ok(Arc::new(resolver))
+    }
+
+    pub fn mpi(&self, name: &str) -> Available<&Arc<Mpi>> {
+        let (_, mpi) = self
+            .mpis
+            .iter()
+            .find(|(known, _)| known == name)
+            .ok_or_else(|| Unavailable("it is not in the matrix".into()))?;
+        mpi.as_ref().map_err(Unavailable::clone)
+    }
+
+    /// Those that this machine has.
+    pub fn mpis(&self) -> impl Iterator<Item = &Arc<Mpi>> {
+        self.mpis.iter().filter_map(|(_, mpi)| mpi.as_ref().ok())
+    }
+
+    pub fn kernel(&self, node: &Node) -> Result<Arc<Kernel>> {
+        let typed = node.text()?;
+        if let Some(kernel) = self.kernels.get(typed) {
+            return Ok(kernel.clone());
+        }
+        let (plugin, inner) =
+            typed.split_once('/').map_or((typed, None), |(plugin, inner)| (plugin, Some(inner)));
+        let (name, info, origin) = match (
+            bundled().find(|(_, info)| info.name.eq_ignore_ascii_case(typed)),
+            self.suite.plugins.get(plugin),
+        ) {
+            (Some((plugin, info)), _) => (info.name.as_str(), info.clone(), Origin::Bundled(plugin)),
+            (None, Some(PluginTable::Program(table))) => (
+                typed,
+                program_info(inner.unwrap_or(plugin), table),
+                Origin::Program(plugin.to_owned(), table.clone()),
+            ),
+            (None, Some(_)) => {
+                let (info, origin) = self.plugin_kernel(plugin, node)?;
+                (typed, info, origin)
+            }
+            (None, None) if inner.is_some() && self.suite.plugins.is_empty() => {
+                return Err(node.span.error(
+                    format!("unknown plugin {plugin:?}"),
+                    format!("declare it in a [plugin.{plugin}] table"),
+                ));
+            }
+            (None, None) if inner.is_some() => {
+                return Err(node.span.blame(Problem::unknown("plugin", plugin, self.suite.plugins.keys())));
+            }
+            (None, None) => {
+                return Err(node.span.blame(Problem::unknown(
+                    "kernel",
+                    typed,
+                    bundled().map(|(_, info)| &info.name),
+                )));
+            }
+        };
+        let default_sizes = match (&info.default_sizes, &origin) {
+            (_, Origin::Program(..)) => Vec::new(),
+            (None, _) => vec![0],
+            (Some(sweep), _) => suite::parse_sizes(sweep).map_err(|fault| {
+                node.span
+                    .error(format!("the default sizes of {name} cannot be read: {fault}"), "mend the plugin")
+            })?,
+        };
+        Ok(Arc::new(Kernel { name: name.to_owned(), info, default_sizes: default_sizes.into(), origin }))
+    }
+
+    fn plugin_kernel(&self, plugin: &str, node: &Node) -> Result<(KernelInfo, Origin)> {
+        let typed = node.text()?;
+        let mut found: Option<&KernelInfo> = None;
+        for library in self
+            .plugins
+            .iter()
+            .filter(|((name, _), _)| name == plugin)
+            .filter_map(|(_, library)| library.as_ref().ok())
+        {
+            let full = |info: &KernelInfo| format!("{plugin}/{}", info.name);
+            let Some(info) = library.info.kernels.iter().find(|info| full(info) == typed) else {
+                return Err(node.span.blame(Problem::unknown(
+                    "kernel",
+                    typed,
+                    library.info.kernels.iter().map(full),
+                )));
+            };
+            if found.is_some_and(|other| (&other.params, &other.metrics) != (&info.params, &info.metrics)) {
+                let message =
+                    format!("the libraries of {plugin} disagree on the parameters or metrics of this kernel");
+                return Err(node.span.error(message, "build them all from one source"));
+            }
+            found = Some(info);
+        }
+        Ok(match found {
+            Some(info) => (info.clone(), Origin::Plugin(plugin.to_owned())),
+            None => (
+                KernelInfo { name: typed.to_owned(), ..KernelInfo::default() },
+                Origin::Unseen(plugin.to_owned()),
+            ),
+        })
+    }
+
+    /// Opens a plugin under each MPI. One library for all of them need fit only some.
+    fn load(&mut self, plugin: &str) -> Result<()> {
+        if self.plugins.keys().any(|(name, _)| name == plugin) {
+            return Ok(());
+        }
+        let mut misfits: Vec<(Span, Misfit)> = Vec::new();
+        let mut fitting: Vec<PathBuf> = Vec::new();
+        for mpi in self.mpis().cloned().collect::<Vec<_>>() {
+            let located = match self.suite.plugins.get(plugin) {
+                Some(PluginTable::Source(source)) => {
+                    let span = &source.files[0].span;
+                    Some(
+                        span.with(
+                            Plugin::compile(source, &self.suite.folder, &mpi)
+                                .map_err(|error| span.cause(error, "this plugin"))?,
+                        ),
+                    )
+                }
+                Some(PluginTable::Library(paths)) => paths.get(mpi.names()).cloned(),
+                _ => return Ok(()),
+            };
+            let opened = match located {
+                None => Err(Unavailable(format!("the plugin {plugin} has no library for {}", mpi.name))),
+                Some(path) => {
+                    match Plugin::open(&path, &mpi).map_err(|error| path.span.cause(error, "this plugin"))? {
+                        Ok(opened) => {
+                            fitting.push(opened.path.clone());
+                            Ok(opened)
+                        }
+                        Err(misfit) => {
+                            misfits.push((path.span, misfit.clone()));
+                            Err(Unavailable(misfit.to_string()))
+                        }
+                    }
+                }
+            };
+            self.plugins.insert((plugin.to_owned(), mpi.name.clone()), opened);
+        }
+        match misfits.into_iter().find(|(_, misfit)| !fitting.contains(&misfit.path)) {
+            Some((span, misfit)) => Err(span.cause(misfit.into(), "this plugin")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn payload(&self, kernel: &Kernel, mpi: &Mpi) -> Available<Payload> {
+        match &kernel.origin {
+            Origin::Bundled(plugin) => Ok(Payload::Library(mpi.kit.bundled(plugin))),
+            Origin::Plugin(plugin) | Origin::Unseen(plugin) => {
+                let library = self
+                    .plugins
+                    .get(&(plugin.clone(), mpi.name.clone()))
+                    .ok_or_else(|| Unavailable("its plugin was not loaded".into()))?;
+                Ok(Payload::Library(library.as_ref().map_err(Unavailable::clone)?.path.clone()))
+            }
+            Origin::Program(plugin, table) => {
+                let command = table.command.get(mpi.names()).ok_or_else(|| {
+                    Unavailable(format!("the plugin {plugin} has no command for {}", mpi.name))
+                })?;
+                Ok(Payload::Program(command.clone()))
+            }
+        }
+    }
+}
+
+/// Each bundled kernel, with the name of its plugin.
+fn bundled() -> impl Iterator<Item = (&'static str, &'static KernelInfo)> {
+    CATALOG.iter().flat_map(|plugin| plugin.kernels.iter().map(|info| (plugin.name.as_str(), info)))
+}
+
+/// Until a program has run, its metrics are known only if the suite states them.
+fn program_info(name: &str, table: &ProgramTable) -> KernelInfo {
+    KernelInfo {
+        name: name.to_owned(),
+        summary: "An existing program.".to_owned(),
+        timing: Timing::SelfTimed,
+        metrics: match &table.reader {
+            Reader::Pattern { metric, .. } => vec![metric.clone()],
+            Reader::Known(_) => Vec::new(),
+        },
+        min_ranks: 1,
+        default_ranks: Some(2),
+        threaded: Some(Default::default()),
+        default_sizes: Some(String::new()),
+        ..KernelInfo::default()
+    }
+}

@@ -1,0 +1,33 @@
+//! MPICH's `mpiexec`, and its descendants.
+
+use super::{Invocation, Launcher, Placement};
+
+#[derive(Debug)]
+pub struct Hydra {
+    /// The flag that chooses how other hosts are reached.
+    pub agent_flag: &'static str,
+    /// The arguments that turn binding off.
+    pub unbind: &'static [&'static str],
+}
+
+impl Launcher for Hydra {
+    fn start(&self, placement: &Placement) -> Invocation {
+        let mut command = Invocation::new(placement.mpiexec.0);
+        command.args(["-n", &placement.ranks()]);
+        if !placement.hosts.is_local() {
+            command.args(["-hosts", &placement.host_list()]);
+        }
+        if let Some(program) = &placement.agent {
+            command.args([
+                self.agent_flag,
+                "ssh",
+                &format!("{}-exec", self.agent_flag),
+                &program.to_string_lossy(),
+            ]);
+        }
+        if placement.unbound {
+            command.args(self.unbind.iter().copied());
+        }
+        command
+    }
+}

@@ -1,0 +1,48 @@
+//! Open MPI's `mpiexec`: ORTE, and from version 5 on PRRTE.
+
+use super::{Invocation, Launcher, Placement, Variables};
+
+#[derive(Debug)]
+pub struct Orte;
+
+impl Launcher for Orte {
+    fn start(&self, placement: &Placement) -> Invocation {
+        let mut command = Invocation::new(placement.mpiexec.0);
+        // SAFETY: `geteuid` has no preconditions.
+        if unsafe { libc::geteuid() } == 0 {
+            command.set("OMPI_ALLOW_RUN_AS_ROOT", "1").set("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+        }
+        let (prefix, agent) =
+            if placement.mpiexec.1 >= 5 { ("PRTE", "plm_ssh_agent") } else { ("OMPI", "plm_rsh_agent") };
+        // Otherwise the launcher waits a second between two signals to ranks that are already gone.
+        command.set(&format!("{prefix}_MCA_odls_base_sigkill_timeout"), "0");
+        command.args(["-n", &placement.ranks()]);
+        if !placement.hosts.is_local() {
+            command.args(["--host", &placement.host_list(), "--map-by", "slot"]);
+        }
+        if let Some(program) = &placement.agent {
+            command.set(&format!("{prefix}_MCA_{agent}"), &program.to_string_lossy());
+        }
+        // The flag also turns default binding off, so it is given only when it is needed.
+        if placement.hosts.is_oversubscribed(placement.layout) {
+            command.args(["--oversubscribe"]);
+        }
+        if placement.unbound {
+            command.args(["--bind-to", "none"]);
+        }
+        command
+    }
+
+    /// It passes on only its own variables, and those that it is told to.
+    fn pass(&self, command: &mut Invocation, mut variables: Variables) {
+        for (name, value) in variables.ours.extract_if(.., |(name, _)| name.starts_with("OMPI_MCA_")) {
+            command.args(["--mca", name.trim_start_matches("OMPI_MCA_"), &value]);
+        }
+        let (for_launcher, mut names) = (command.env.len(), std::mem::take(&mut variables.inherited));
+        variables.assign_to(command);
+        names.extend(command.env[for_launcher..].iter().map(|set| set.name.clone()));
+        names.sort();
+        names.dedup();
+        command.args(names.iter().filter(|name| !name.starts_with("OMPI_")).flat_map(|name| ["-x", name]));
+    }
+}

@@ -1,0 +1,89 @@
+//! What it takes to launch a cell here, or why it is not available.
+
+use std::sync::Arc;
+
+use super::{Cell, Plan};
+use crate::kit::{Mpi, Payload, Ranks};
+use crate::launcher::Invocation;
+use crate::model::{Affinity, Unavailable};
+use crate::mpi;
+use crate::protocol::{Job, Program, Request, Sizes};
+use crate::settings::Machine;
+
+pub struct LaunchSpec<'p> {
+    plan: &'p Plan,
+    pub cell: &'p Cell,
+    pub mpi: &'p Arc<Mpi>,
+    pub payload: Payload,
+    pub ranks: Ranks<'p>,
+}
+
+impl<'p> LaunchSpec<'p> {
+    pub fn new(plan: &'p Plan, cell: &'p Cell) -> Result<LaunchSpec<'p>, Unavailable> {
+        if let Some(reason) = &cell.skip {
+            return Err(reason.clone());
+        }
+        let Cell { settings, kernel, .. } = cell;
+        let mpi = plan.resolver.mpi(&settings.mpi.0)?;
+        let payload = plan.resolver.payload(kernel, mpi)?;
+        for setting in settings.each() {
+            setting
+                .suits(settings, &kernel.info)
+                .map_err(|why| Unavailable(format!("{} {why}", kernel.name)))?;
+        }
+        let layout = plan.hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
+        // What a host lacks is known only once it has been seen.
+        let hosts = if plan.hosts.probed { &plan.hosts.seen[..layout.len()] } else { &[] };
+        let machine = Machine { layout: &layout, hosts, is_local: plan.hosts.is_local() };
+        let options = mpi::options(mpi.flavour, mpi.major_version, settings, &machine)?;
+        for setting in settings.each() {
+            setting.is_available(settings, &machine)?;
+        }
+        plan.suite.launch.launcher.unwrap_or(mpi.flavour.about().launcher).is_available(&plan.hosts)?;
+        let (threads, bound) = (settings.threads.0, settings.affinity == Affinity::Default);
+        let extras = cell.axes.iter().map(|value| &value.extras).collect();
+        Ok(LaunchSpec { plan, cell, mpi, payload, ranks: Ranks { layout, threads, bound, options, extras } })
+    }
+
+    /// What the worker is asked for, to measure the cell once.
+    pub fn request(&self) -> Request {
+        let cell = self.cell;
+        match &self.payload {
+            Payload::Library(plugin) => Request::Measure(Job {
+                plugin: plugin.clone(),
+                kernel: cell.kernel.info.name.clone(),
+                params: cell.params.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
+                work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
+                setting: cell.settings.for_ranks(cell.measure.timeout),
+                sizes: Sizes::new(&cell.sizes),
+                sampling: cell.measure.sampling,
+                observe: cell.measure.observe,
+            }),
+            Payload::Program(line) => {
+                let known = [
+                    ("{ranks}", Some(cell.settings.ranks.0.into())),
+                    ("{threads}", Some(cell.settings.threads.0.into())),
+                    ("{min_size}", cell.sizes.first().copied()),
+                    ("{max_size}", cell.sizes.last().copied()),
+                ];
+                let fill = |arg: &String| {
+                    known.iter().fold(arg.clone(), |arg, (name, value)| {
+                        value.map_or(arg.clone(), |value| arg.replace(name, &value.to_string()))
+                    })
+                };
+                let program = which::which(&*line.program).unwrap_or(line.program.value.clone());
+                let command = [program.display().to_string()].into_iter().chain(line.args.iter().map(fill));
+                Request::Exec(Program {
+                    command: command.collect(),
+                    setting: cell.settings.for_ranks(cell.measure.timeout),
+                })
+            }
+        }
+    }
+
+    pub fn invocation(&self, request: &Request) -> Invocation {
+        let mut command = self.mpi.launcher(&self.plan.suite.launch, &self.plan.hosts, &self.ranks);
+        command.args([self.mpi.kit.worker().display().to_string()]).args(request.to_args());
+        command
+    }
+}

@@ -1,0 +1,47 @@
+//! `threads`: the measuring threads of each rank.
+
+use super::evidence::{confirmed, contradicted};
+use super::{Claims, Evidence, Form, Setting, Settings, count};
+use crate::model::{KernelInfo, Observation, Unavailable, Value};
+use crate::text::Problem;
+use crate::text::units::plural;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Threads(pub u32);
+
+impl Default for Threads {
+    fn default() -> Threads {
+        Threads(1)
+    }
+}
+
+impl Setting for Threads {
+    fn form() -> (Form, &'static str) {
+        (Form::Count(1), "In each rank: a number, or a term in cores and hosts.")
+    }
+
+    fn parse(text: &str) -> Result<Threads, Problem> {
+        count(text).map(Threads)
+    }
+
+    fn value(&self) -> Option<Value> {
+        Some(self.0.into())
+    }
+
+    fn suits(&self, _: &Settings, kernel: &KernelInfo) -> Result<(), Unavailable> {
+        if self.0 > 1 && kernel.threaded.is_none() {
+            return Err(Unavailable("does not support threads".to_owned()));
+        }
+        Ok(())
+    }
+
+    fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
+        let threads = self.0 as usize;
+        match observed.ranks.iter().enumerate().find(|(_, rank)| rank.threads.len() != threads) {
+            Some((index, rank)) => {
+                contradicted(format!("rank {index} had {}", plural(rank.threads.len(), "thread")))
+            }
+            None => confirmed(format!("{threads} in each rank")),
+        }
+    }
+}
