@@ -7,6 +7,10 @@
 #[path = "../plugins/sdk/mod.rs"]
 pub mod sdk;
 
+#[cfg(feature = "worker")]
+#[doc(hidden)]
+pub mod worker;
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod analysis;
@@ -79,9 +83,6 @@ pub mod system;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod text;
-#[cfg(feature = "worker")]
-#[doc(hidden)]
-pub mod worker;
 
 #[cfg(all(test, feature = "cli"))]
 fn seeded() -> proptest::test_runner::Config {

@@ -2,7 +2,7 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    if let Ok(sizes) = mpitrial::suite::parse_sizes(text) {
+    if let Ok(sizes) = mpitrial::suite::sizes::sweep(text) {
         assert!((1..=100_000).contains(&sizes.len()) && sizes.is_sorted_by(|a, b| a < b));
     }
 });

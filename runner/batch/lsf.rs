@@ -1,22 +1,18 @@
 use miette::{Report, Result};
 
-use super::{BatchSystem, Environment, node_file};
+use super::{About, BatchSystem, Environment, node_file};
 use crate::hosts::{Allocation, HostList, parse_slots};
 
 #[derive(Debug)]
 pub struct Lsf;
 
 impl BatchSystem for Lsf {
-    fn name(&self) -> &'static str {
-        "lsf"
-    }
-
-    fn title(&self) -> &'static str {
-        "LSF"
-    }
-
-    fn host_variables(&self) -> &'static [&'static str] {
-        &["LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE", "LSB_HOSTS"]
+    fn about(&self) -> About {
+        About {
+            name: "lsf",
+            title: "LSF",
+            host_variables: &["LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE", "LSB_HOSTS"],
+        }
     }
 
     fn allocation(&self, variable: &str, value: &str, _: Environment) -> Result<Allocation> {

@@ -17,17 +17,18 @@ pub const ALL: &[&dyn BatchSystem] = &[&slurm::Slurm, &pbs::Pbs, &oar::Oar, &lsf
 /// Gives a variable's value, unless it is unset or blank.
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-pub trait BatchSystem: std::fmt::Debug + Sync {
+pub struct About {
     /// As `--submit` spells it.
-    fn name(&self) -> &'static str;
-
-    /// As its makers do.
-    fn title(&self) -> &'static str;
-
+    pub name: &'static str,
+    pub title: &'static str,
     /// Those that list a job's hosts, the best first.
-    fn host_variables(&self) -> &'static [&'static str];
+    pub host_variables: &'static [&'static str],
+}
 
-    /// From the first of those variables that is set, and its value.
+pub trait BatchSystem: std::fmt::Debug + Sync {
+    fn about(&self) -> About;
+
+    /// From the first of its variables that is set, and its value.
     fn allocation(&self, variable: &str, value: &str, env: Environment) -> Result<Allocation>;
 
     fn can_submit(&self) -> bool {
@@ -36,7 +37,7 @@ pub trait BatchSystem: std::fmt::Debug + Sync {
 
     /// Returns the job's id, and the seconds that were asked for.
     fn submit(&self, _: &Submission) -> Result<(String, f64)> {
-        bail!("mpitrial cannot submit to {}", self.title())
+        bail!("mpitrial cannot submit to {}", self.about().title)
     }
 }
 
@@ -69,9 +70,9 @@ pub fn allocation() -> Result<Option<Allocation>> {
 fn read(env: Environment) -> Result<Option<Allocation>> {
     for batch in ALL {
         if let Some((variable, value)) =
-            batch.host_variables().iter().find_map(|name| Some((name, env(name)?)))
+            batch.about().host_variables.iter().find_map(|name| Some((name, env(name)?)))
         {
-            let system = batch.title();
+            let system = batch.about().title;
             let allocation = batch
                 .allocation(variable, &value, env)
                 .wrap_err(format!("cannot tell the hosts of this {system} job from ${variable}"))?;

@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use miette::{Report, Result, bail, miette};
 
-use super::{BatchSystem, Environment, Submission};
+use super::{About, BatchSystem, Environment, Submission};
 use crate::hosts::{Allocation, Host, HostList, MAX_HOSTS, expand_nodelist, parse_slots};
 use crate::process::{ask, capture};
 
@@ -11,16 +11,8 @@ use crate::process::{ask, capture};
 pub struct Slurm;
 
 impl BatchSystem for Slurm {
-    fn name(&self) -> &'static str {
-        "slurm"
-    }
-
-    fn title(&self) -> &'static str {
-        "Slurm"
-    }
-
-    fn host_variables(&self) -> &'static [&'static str] {
-        &["SLURM_JOB_NODELIST", "SLURM_NODELIST"]
+    fn about(&self) -> About {
+        About { name: "slurm", title: "Slurm", host_variables: &["SLURM_JOB_NODELIST", "SLURM_NODELIST"] }
     }
 
     fn allocation(&self, _: &str, list: &str, env: Environment) -> Result<Allocation> {

@@ -11,7 +11,7 @@ use super::stored::{self, Format, Where, oldest_first, open_values, run_folders}
 use crate::analysis::{self, Dataset, Verdicts};
 use crate::model::{CompareSpec, Exit};
 use crate::text::units::one_line;
-use crate::{export, present, suite};
+use crate::{export, present};
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "mpitrial compare [OPTIONS] RUN\n       \
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "VALUE", requires = "axis", allow_hyphen_values = true)]
     baseline: Option<String>,
     /// Fail if a point is shown to be worse by more than this, such as 5%
-    #[arg(long, value_name = "PERCENT", value_parser = suite::parse_fraction)]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::text::quantity::fraction)]
     margin: Option<f64>,
     #[command(flatten)]
     filter: Where,

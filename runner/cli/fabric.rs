@@ -6,7 +6,7 @@ use miette::{Result, WrapErr, bail};
 use regex::Regex;
 use serde::Serialize;
 
-use super::{print, say, warn};
+use super::{Format, print, say, warn};
 use crate::fabric::{self, Input, LinkLoad, Prediction};
 use crate::model::Exit;
 use crate::text::units::table;
@@ -30,12 +30,6 @@ pub struct Args {
     links: bool,
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-}
-
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 /// Figures under the names of their routing.
@@ -123,9 +117,8 @@ fn write_json(out: &mut dyn Write, rows: &[impl Serialize]) -> io::Result<()> {
 /// A heading for each routing's column.
 fn titles(first: &str, cases: &[Named<Prediction>]) -> Vec<String> {
     let one_fabric = cases.iter().all(|case| case.fabric == cases[0].fabric);
-    let title = |case: &Named<_>| match one_fabric {
-        true => case.case.clone(),
-        false => format!("{}/{}", case.fabric, case.case),
+    let title = |case: &Named<_>| {
+        if one_fabric { case.case.clone() } else { format!("{}/{}", case.fabric, case.case) }
     };
     std::iter::once(first.to_owned()).chain(cases.iter().map(title)).collect()
 }

@@ -8,7 +8,7 @@ use miette::{Result, bail};
 use super::stored::{Format, Where, oldest_first, open_values, run_folders};
 use crate::analysis::{Dataset, History};
 use crate::model::Exit;
-use crate::{export, present, suite};
+use crate::{export, present};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// Leave out changes that are smaller than this [default: 5%]
-    #[arg(long, value_name = "PERCENT", value_parser = suite::parse_fraction)]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::text::quantity::fraction)]
     margin: Option<f64>,
     #[command(flatten)]
     filter: Where,

@@ -70,6 +70,13 @@ enum Command {
     Generate(generate::Args),
 }
 
+/// For the commands that list something.
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
 pub fn main() -> ExitCode {
     crate::kit::report_builds(|message| say(message));
     let outcome = match Cli::parse().command {

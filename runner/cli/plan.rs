@@ -7,7 +7,7 @@ use miette::Result;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::selection::Selection;
-use super::{print, say, warn};
+use super::{Format, print, say, warn};
 use crate::analysis::{launches_to_fire_with_looks, looks};
 use crate::execute;
 use crate::kit::Resolver;
@@ -22,12 +22,6 @@ pub struct Args {
     selection: Selection,
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
-}
-
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
@@ -86,13 +80,8 @@ fn text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
         format!("{}, about {}", plural(launches as usize, "launch"), duration(seconds))
     };
     let (least, most) = (plan.estimate(false), plan.estimate(true));
-    writeln!(
-        out,
-        "\n{}: {}{skipped}, {}",
-        one_line(&plan.suite.name),
-        plural(plan.cells.len(), "cell"),
-        effort(least)
-    )?;
+    let (name, cells) = (one_line(&plan.suite.name), plural(plan.cells.len(), "cell"));
+    writeln!(out, "\n{name}: {cells}{skipped}, {}", effort(least))?;
     if most.0 > least.0 {
         writeln!(out, "if comparisons stay open: up to {}", effort(most))?;
     }

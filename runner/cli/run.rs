@@ -103,12 +103,8 @@ pub(super) fn perform(args: &NewRun) -> Result<(Run, Option<Exit>)> {
     let store = Store::create(&folder, &header)?;
     let (launches, seconds) = plan.estimate(false);
     let cells = plural(plan.cells.len(), "cell");
-    say(format_args!(
-        "{}: {cells}, {}, about {}",
-        one_line(&plan.suite.name),
-        plural(launches as usize, "launch"),
-        duration(seconds)
-    ));
+    let (name, launches) = (one_line(&plan.suite.name), plural(launches as usize, "launch"));
+    say(format_args!("{name}: {cells}, {launches}, about {}", duration(seconds)));
     Ok(complete(&plan, store, Run { folder, header, ..Run::default() }, &guard))
 }
 

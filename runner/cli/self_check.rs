@@ -9,7 +9,7 @@ use super::stored::{Format, Where};
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
 use crate::model::Exit;
 use crate::store::Run;
-use crate::{export, present, suite};
+use crate::{export, present};
 
 const ROUNDS: u32 = 20;
 
@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     new: NewRun,
     /// The margin that a gate would have
-    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = suite::parse_fraction)]
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::text::quantity::fraction)]
     margin: f64,
     #[arg(long, value_enum, default_value = "text", ignore_case = true)]
     format: Format,

@@ -72,7 +72,7 @@ impl Where {
             let is_one = value_named(text, key, &values).is_ok();
             let wanted = selector.entry(key.to_owned()).or_default();
             for part in if is_one { vec![text] } else { text.split(',').map(str::trim).collect() } {
-                match suite::parse_sizes(part) {
+                match suite::sizes::sweep(part) {
                     Ok(sweep) if key == "size" && sweep.len() > 1 => {
                         wanted.extend(sweep.into_iter().map(|size| Value::Int(size as i64)))
                     }
@@ -111,7 +111,8 @@ fn values_of<'a>(key: &str, datasets: &[&'a Dataset]) -> Result<Vec<&'a Value>> 
 
 /// The value that the user means: as results spell it, or else in another case or with a unit.
 fn value_named(text: &str, key: &str, values: &[&Value]) -> Result<Value> {
-    let number = text.parse::<f64>().ok().or(suite::parse_bytes(text).ok().map(|bytes| bytes as f64));
+    let number =
+        text.parse::<f64>().ok().or(crate::text::quantity::bytes(text).ok().map(|bytes| bytes as f64));
     let exact = values.iter().find(|value| value.to_string() == text);
     let found = exact
         .or(values.iter().find(|value| value.to_string().eq_ignore_ascii_case(text)))

@@ -66,12 +66,8 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
     let grace = Duration::from_millis(
         if plan.hosts.is_local() { 700 } else { 2000 } + 20 * u64::from(cell.settings.ranks.0),
     );
-    let start = Start {
-        guard,
-        timeout: cell.measure.timeout,
-        grace,
-        program_folder: program.as_ref().map(program::Workplace::folder),
-    };
+    let program_folder = program.as_ref().map(program::Workplace::folder);
+    let start = Start { guard, timeout: cell.measure.timeout, grace, program_folder };
 
     let mut attempt =
         Attempt { launch: Launch { started: now(), ..Launch::default() }, ..Attempt::default() };

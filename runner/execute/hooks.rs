@@ -56,11 +56,8 @@ impl Hooks {
         let (kept, leaving): (Vec<_>, Vec<_>) =
             self.in_force.drain(..).partition(|known| values.iter().any(|value| Arc::ptr_eq(known, value)));
         self.in_force = kept;
-        let faults: Vec<String> = leaving
-            .iter()
-            .rev()
-            .filter_map(|value| self.run(value, "after", value.after.as_deref()).err())
-            .collect();
+        let undo = |value: &Arc<AxisValue>| self.run(value, "after", value.after.as_deref()).err();
+        let faults: Vec<String> = leaving.iter().rev().filter_map(undo).collect();
         if !faults.is_empty() {
             bail!(help = "see to what it was to undo before you resume the run", "{}", faults.join("\n"));
         }
@@ -71,13 +68,9 @@ impl Hooks {
         let Some(script) = script else { return Ok(()) };
         let name = format!("the `{which}` command of axis.{}={}", value.axis, value.name);
         let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", script])
-            .current_dir(&self.folder)
-            .env("MPITRIAL_AXIS", &value.axis)
-            .env("MPITRIAL_VALUE", &value.name);
-        command
-            .envs(value.extras.common_env().iter().map(|variable| (variable.name.as_str(), &variable.value)));
+        command.args(["-c", script]).current_dir(&self.folder);
+        command.env("MPITRIAL_AXIS", &value.axis).env("MPITRIAL_VALUE", &value.name);
+        command.envs(value.extras.common_env().iter().map(|set| (set.name.as_str(), &set.value)));
         // A file, not a pipe: the command may start a daemon that outlives it.
         let mut log = self
             .open_log(&name)

@@ -10,7 +10,7 @@ use miette::{Result, bail};
 use super::transcript::Start;
 use crate::files::cannot;
 use crate::hosts::{Host, Hosts};
-use crate::kit::{Mpi, Payload, Ranks};
+use crate::kit::{Mpi, Ranks};
 use crate::model::{HostInfo, NoResult};
 use crate::plan::Plan;
 use crate::process::{Ending, Guard, capture, interrupted};
@@ -51,11 +51,7 @@ pub fn check_hosts(plan: &Plan, guard: &Guard) -> Result<()> {
         let cells = plan.runnable().filter(|cell| *cell.settings.mpi.0 == mpi.name);
         let used: BTreeSet<_> = cells.map(|cell| &cell.kernel.name).collect();
         let kernels = plan.kernels().filter(|kernel| used.contains(&kernel.name));
-        let files = kernels.filter_map(|kernel| match plan.resolver.payload(kernel, mpi).ok()? {
-            Payload::Library(path) => Some(path),
-            Payload::Program(line) => which::which(&*line.program).ok(),
-        });
-        let files: BTreeSet<PathBuf> = files.collect();
+        let files: BTreeSet<PathBuf> = kernels.filter_map(|kernel| plan.resolver.file(kernel, mpi)).collect();
         probe(&plan.hosts, &plan.suite.launch, mpi, &Vec::from_iter(files), guard)?;
     }
     Ok(())

@@ -47,12 +47,8 @@ impl<'a> Workplace<'a> {
         let fresh =
             fresh.map_err(|error| format!("cannot make a folder for the program's output: {error}"))?;
         let file = fresh.path().join(name);
-        Ok(Workplace {
-            table,
-            suite_folder,
-            output: Some((file.clone(), modified(&file))),
-            fresh: Some(fresh),
-        })
+        let output = Some((file.clone(), modified(&file)));
+        Ok(Workplace { table, suite_folder, output, fresh: Some(fresh) })
     }
 
     pub fn folder(&self) -> &Path {
@@ -122,18 +118,12 @@ fn matched(
     wanted: &[u64],
 ) -> Result<Vec<Measurement>, String> {
     let names: Vec<_> = pattern.capture_names().collect();
-    let value = names
-        .iter()
-        .position(|name| *name == Some("value"))
-        .or(names.iter().rposition(|name| *name != Some("size")));
+    let named_value = names.iter().position(|name| *name == Some("value"));
+    let value = named_value.or(names.iter().rposition(|name| *name != Some("size")));
     let mut samples: BTreeMap<u64, Vec<f64>> = BTreeMap::new();
     for found in pattern.captures_iter(text) {
         let word = found.get(value.unwrap_or(0)).map_or("", |word| word.as_str().trim());
-        let number = word
-            .parse()
-            .map(|number| quantity::scaled(number, factor))
-            .ok()
-            .filter(|number| number.is_finite());
+        let number = word.parse().map(|number| quantity::scaled(number, factor)).unwrap_or(f64::NAN);
         let size = match (found.name("size"), wanted) {
             (Some(size), _) => quantity::bytes(size.as_str()).map_err(|problem| problem.message)?,
             (None, []) => 0,
@@ -144,10 +134,10 @@ fn matched(
                 );
             }
         };
-        samples
-            .entry(size)
-            .or_default()
-            .push(number.ok_or(format!("the pattern found {word:?}, which is not a finite number"))?);
+        if !number.is_finite() {
+            return Err(format!("the pattern found {word:?}, which is not a finite number"));
+        }
+        samples.entry(size).or_default().push(number);
     }
     if samples.is_empty() {
         return Err(format!("the program's output does not match {}", pattern.as_str()));

@@ -1,5 +1,6 @@
 //! What a run was made with. Two runs made alike have the same facts, so `compare` can list what differs.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
@@ -7,7 +8,7 @@ use std::process::Command;
 use miette::Result;
 
 use crate::files::hash_file;
-use crate::kit::{Origin, Payload};
+use crate::kit::Origin;
 use crate::model::{HostInfo, SuiteSource};
 use crate::mpi::RELEVANT_ENV;
 use crate::plan::Plan;
@@ -18,13 +19,8 @@ pub fn provenance(plan: &Plan, source: &SuiteSource) -> Result<BTreeMap<String, 
     let mut facts = host_facts(&plan.hosts.seen);
     facts.insert("mpitrial.version".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
     facts.extend(commit(source).map(|commit| ("suite.commit".to_owned(), commit)));
-    facts.extend(
-        RELEVANT_ENV
-            .iter()
-            .cloned()
-            .filter(|(name, _)| !looks_secret(name))
-            .map(|(name, value)| (format!("env.{name}"), value)),
-    );
+    let env = RELEVANT_ENV.iter().filter(|(name, _)| !looks_secret(name));
+    facts.extend(env.map(|(name, value)| (format!("env.{name}"), value.clone())));
     for mpi in plan.mpis() {
         let (name, library) = (&mpi.name, mpi.prepare()?);
         let mut fact = |key: String, value: String| facts.insert(key, value);
@@ -33,32 +29,21 @@ pub fn provenance(plan: &Plan, source: &SuiteSource) -> Result<BTreeMap<String, 
         fact(format!("mpi.{name}.sha256"), mpi.library_hash()?);
         fact(format!("mpi.{name}.launcher"), mpi.mpiexec.display().to_string());
         fact(format!("kit.{name}.worker.sha256"), hash_file(&mpi.kit.worker())?);
-        let mut seen = BTreeSet::new();
         for kernel in plan.kernels() {
-            let (prefix, file) = match (&kernel.origin, plan.resolver.payload(kernel, mpi)) {
-                (Origin::Bundled(plugin), Ok(Payload::Library(file))) => {
-                    (format!("kit.{name}.{plugin}"), file)
-                }
-                (Origin::Plugin(plugin), Ok(Payload::Library(file))) => {
-                    (format!("plugin.{plugin}.{name}"), file)
-                }
-                (Origin::Program(plugin, _), Ok(Payload::Program(line))) => {
-                    match which::which(&*line.program) {
-                        Ok(file) => (format!("plugin.{plugin}.{name}"), file),
-                        Err(_) => continue,
+            let Some(file) = plan.resolver.file(kernel, mpi) else { continue };
+            let prefix = match &kernel.origin {
+                Origin::Bundled(plugin) => format!("kit.{name}.{plugin}"),
+                Origin::Plugin(plugin) | Origin::Unseen(plugin) | Origin::Program(plugin, _) => {
+                    if let Some(Ok(library)) = plan.resolver.plugins.get(&(plugin.clone(), name.clone())) {
+                        facts.insert(format!("plugin.{plugin}.{name}.name"), library.info.name.clone());
+                        facts.insert(format!("plugin.{plugin}.{name}.version"), library.info.version.clone());
                     }
+                    format!("plugin.{plugin}.{name}")
                 }
-                _ => continue,
             };
-            if seen.insert(prefix.clone()) {
-                fact(format!("{prefix}.sha256"), hash_file(&file)?);
+            if let Entry::Vacant(fact) = facts.entry(format!("{prefix}.sha256")) {
+                fact.insert(hash_file(&file)?);
             }
-        }
-    }
-    for ((plugin, mpi), library) in &plan.resolver.plugins {
-        if let (Ok(library), true) = (library, facts.contains_key(&format!("plugin.{plugin}.{mpi}.sha256"))) {
-            facts.insert(format!("plugin.{plugin}.{mpi}.name"), library.info.name.clone());
-            facts.insert(format!("plugin.{plugin}.{mpi}.version"), library.info.version.clone());
         }
     }
     Ok(facts)
@@ -79,10 +64,8 @@ fn host_facts(hosts: &[HostInfo]) -> BTreeMap<String, String> {
             values.entry(key).or_default().insert(value);
         }
     }
-    values
-        .into_iter()
-        .map(|(key, values)| (format!("host.{key}"), Vec::from_iter(values).join("; ")))
-        .collect()
+    let joined = |values| Vec::from_iter(values).join("; ");
+    values.into_iter().map(|(key, values)| (format!("host.{key}"), joined(values))).collect()
 }
 
 /// The commit of the repository that holds the suite, and whether the file is as it was committed.

@@ -10,7 +10,8 @@ use crate::plan::Plan;
 /// Checks that a fresh plan of the stored suite measures what the run did. Returns what has changed since.
 pub fn align(plan: &Plan, stored: &mut Header, provenance: &BTreeMap<String, String>) -> Result<Vec<String>> {
     let help = "start a new run; its launches could not be pooled with these";
-    let mut changes = Vec::new();
+    let (mut changes, mut noted) = (Vec::new(), Vec::new());
+    let has_changed = |key: &str| provenance.get(key) != stored.provenance.get(key);
     let keys: std::collections::BTreeSet<&String> =
         provenance.keys().chain(stored.provenance.keys()).collect();
     for key in keys.into_iter().filter(|key| !key.starts_with("resumed.")) {
@@ -23,19 +24,14 @@ pub fn align(plan: &Plan, stored: &mut Header, provenance: &BTreeMap<String, Str
             ["mpi" | "plugin" | "kit", ..] if then.is_none() => continue,
             ["mpi", name, .., "sha256" | "version"] => format!("the build of the MPI {name}"),
             ["plugin", name, .., "sha256"] => format!("the plugin {name}"),
-            ["kit", name, ..]
-                if provenance.get(&format!("mpi.{name}.sha256"))
-                    != stored.provenance.get(&format!("mpi.{name}.sha256")) =>
-            {
+            ["kit", name, ..] if has_changed(&format!("mpi.{name}.sha256")) => {
                 format!("the build of the MPI {name}")
             }
             ["kit", name, ..] => format!("the kit for {name}"),
             _ => {
-                changes.push((
-                    key.clone(),
-                    then.cloned().unwrap_or("unset".to_owned()),
-                    now.cloned().unwrap_or("unset".to_owned()),
-                ));
+                let [then, now] = [then, now].map(|value| value.map_or("unset", String::as_str));
+                changes.push(format!("{key} was {then} when the run began, and is now {now}"));
+                noted.push((format!("resumed.{key}"), now.to_owned()));
                 continue;
             }
         };
@@ -67,17 +63,11 @@ pub fn align(plan: &Plan, stored: &mut Header, provenance: &BTreeMap<String, Str
         }
     }
 
-    let new_hosts: Vec<_> = plan
-        .hosts
-        .seen
-        .iter()
-        .filter(|host| stored.hosts.iter().all(|known| known.name != host.name))
-        .cloned()
-        .collect();
-    stored.hosts.extend(new_hosts);
-    stored.provenance.extend(changes.iter().map(|(key, _, now)| (format!("resumed.{key}"), now.clone())));
-    Ok(changes
-        .iter()
-        .map(|(key, then, now)| format!("{key} was {then} when the run began, and is now {now}"))
-        .collect())
+    for host in &plan.hosts.seen {
+        if stored.hosts.iter().all(|known| known.name != host.name) {
+            stored.hosts.push(host.clone());
+        }
+    }
+    stored.provenance.extend(noted);
+    Ok(changes)
 }

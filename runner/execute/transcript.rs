@@ -77,30 +77,25 @@ impl Start<'_> {
         if output.iter().any(|kept| kept.len() > MAX_OUTPUT) {
             records.push(Record::Failed { reason: "the program printed over 64 MiB".to_owned() });
         }
-        Ok(Transcript {
-            records,
-            log,
-            output,
-            ending: ending?,
-            seconds: began.elapsed().as_secs_f64(),
-            timeout: self.timeout,
-        })
+        let (ending, seconds) = (ending?, began.elapsed().as_secs_f64());
+        Ok(Transcript { records, log, output, ending, seconds, timeout: self.timeout })
     }
 }
 
 impl Transcript {
     /// What the worker itself said against the launch.
     pub fn objection(&self) -> Option<NoResult> {
-        let failed = self.records.iter().find_map(|record| match record {
-            Record::Failed { reason } => Some(NoResult::Failed(reason.clone())),
-            _ => None,
-        });
-        failed.or_else(|| {
-            self.records.iter().find_map(|record| match record {
-                Record::Skipped { reason } => Some(NoResult::Skipped(reason.clone())),
-                _ => None,
-            })
-        })
+        let mut objection = None;
+        for record in &self.records {
+            match record {
+                Record::Failed { reason } => return Some(NoResult::Failed(reason.clone())),
+                Record::Skipped { reason } => {
+                    objection = objection.or(Some(NoResult::Skipped(reason.clone())))
+                }
+                _ => {}
+            }
+        }
+        objection
     }
 
     /// Why a job of this many ranks did not complete. A launcher's exit status proves nothing:

@@ -149,9 +149,10 @@ impl Mpi {
         }
         // A kit that was moved, or that the suite gives an environment, may load another library
         // than it was built against.
-        let library = match is_ours && self.env().next().is_none() {
-            true => Manifest::read(&self.kit.folder)?.library,
-            false => self.ask_library()?,
+        let library = if is_ours && self.env().next().is_none() {
+            Manifest::read(&self.kit.folder)?.library
+        } else {
+            self.ask_library()?
         };
         Ok(self.kit.library.get_or_init(|| library))
     }

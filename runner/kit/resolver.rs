@@ -10,7 +10,6 @@ use super::{Misfit, Mpi, Plugin};
 use crate::model::{CATALOG, KernelInfo, ParamInfo, Timing, Unavailable};
 use crate::settings::BuiltIn;
 use crate::suite::{self, CommandLine, Key, Node, PluginTable, ProgramTable, Reader, Span, Suite};
-use crate::text::Problem;
 
 #[derive(Debug)]
 pub struct Kernel {
@@ -98,12 +97,10 @@ impl Resolver {
     }
 
     pub fn mpi(&self, name: &str) -> Available<&Arc<Mpi>> {
-        let (_, mpi) = self
-            .mpis
-            .iter()
-            .find(|(known, _)| known == name)
-            .ok_or_else(|| Unavailable("it is not in the matrix".into()))?;
-        mpi.as_ref().map_err(Unavailable::clone)
+        match self.mpis.iter().find(|(known, _)| known == name) {
+            Some((_, mpi)) => mpi.as_ref().map_err(Unavailable::clone),
+            None => Err(Unavailable("it is not in the matrix".into())),
+        }
     }
 
     /// Those that this machine has.
@@ -118,41 +115,27 @@ impl Resolver {
         }
         let (plugin, inner) =
             typed.split_once('/').map_or((typed, None), |(plugin, inner)| (plugin, Some(inner)));
-        let (name, info, origin) = match (
-            bundled().find(|(_, info)| info.name.eq_ignore_ascii_case(typed)),
-            self.suite.plugins.get(plugin),
-        ) {
-            (Some((plugin, info)), _) => (info.name.as_str(), info.clone(), Origin::Bundled(plugin)),
-            (None, Some(PluginTable::Program(table))) => (
-                typed,
-                program_info(inner.unwrap_or(plugin), table),
-                Origin::Program(plugin.to_owned(), table.clone()),
-            ),
-            (None, Some(_)) => {
-                let (info, origin) = self.plugin_kernel(plugin, node)?;
-                (typed, info, origin)
+        let ours = bundled().find(|(_, info)| info.name.eq_ignore_ascii_case(typed));
+        let name = ours.map_or(typed, |(_, info)| &info.name);
+        let (info, origin) = match (ours, self.suite.plugins.get(plugin), inner) {
+            (Some((plugin, info)), ..) => (info.clone(), Origin::Bundled(plugin)),
+            (_, Some(PluginTable::Program(table)), _) => {
+                (program_info(inner.unwrap_or(plugin), table), Origin::Program(plugin.into(), table.clone()))
             }
-            (None, None) if inner.is_some() && self.suite.plugins.is_empty() => {
-                return Err(node.span.error(
-                    format!("unknown plugin {plugin:?}"),
-                    format!("declare it in a [plugin.{plugin}] table"),
-                ));
+            (_, Some(_), _) => self.plugin_kernel(plugin, node)?,
+            (.., None) => {
+                return Err(node.span.unknown("kernel", typed, bundled().map(|(_, info)| &info.name)));
             }
-            (None, None) if inner.is_some() => {
-                return Err(node.span.blame(Problem::unknown("plugin", plugin, self.suite.plugins.keys())));
+            _ if self.suite.plugins.is_empty() => {
+                let hint = format!("declare it in a [plugin.{plugin}] table");
+                return Err(node.span.error(format!("unknown plugin {plugin:?}"), hint));
             }
-            (None, None) => {
-                return Err(node.span.blame(Problem::unknown(
-                    "kernel",
-                    typed,
-                    bundled().map(|(_, info)| &info.name),
-                )));
-            }
+            _ => return Err(node.span.unknown("plugin", plugin, self.suite.plugins.keys())),
         };
         let default_sizes = match (&info.default_sizes, &origin) {
             (_, Origin::Program(..)) => Vec::new(),
             (None, _) => vec![0],
-            (Some(sweep), _) => suite::parse_sizes(sweep).map_err(|fault| {
+            (Some(sweep), _) => suite::sizes::sweep(sweep).map_err(|fault| {
                 node.span
                     .error(format!("the default sizes of {name} cannot be read: {fault}"), "mend the plugin")
             })?,
@@ -163,19 +146,11 @@ impl Resolver {
     fn plugin_kernel(&self, plugin: &str, node: &Node) -> Result<(KernelInfo, Origin)> {
         let typed = node.text()?;
         let mut found: Option<&KernelInfo> = None;
-        for library in self
-            .plugins
-            .iter()
-            .filter(|((name, _), _)| name == plugin)
-            .filter_map(|(_, library)| library.as_ref().ok())
-        {
+        let libraries = self.plugins.iter().filter(|((name, _), _)| name == plugin);
+        for library in libraries.filter_map(|(_, library)| library.as_ref().ok()) {
             let full = |info: &KernelInfo| format!("{plugin}/{}", info.name);
             let Some(info) = library.info.kernels.iter().find(|info| full(info) == typed) else {
-                return Err(node.span.blame(Problem::unknown(
-                    "kernel",
-                    typed,
-                    library.info.kernels.iter().map(full),
-                )));
+                return Err(node.span.unknown("kernel", typed, library.info.kernels.iter().map(full)));
             };
             if found.is_some_and(|other| (&other.params, &other.metrics) != (&info.params, &info.metrics)) {
                 let message =
@@ -204,12 +179,8 @@ impl Resolver {
             let located = match self.suite.plugins.get(plugin) {
                 Some(PluginTable::Source(source)) => {
                     let span = &source.files[0].span;
-                    Some(
-                        span.with(
-                            Plugin::compile(source, &self.suite.folder, &mpi)
-                                .map_err(|error| span.cause(error, "this plugin"))?,
-                        ),
-                    )
+                    let library = Plugin::compile(source, &self.suite.folder, &mpi);
+                    Some(span.with(library.map_err(|error| span.cause(error, "this plugin"))?))
                 }
                 Some(PluginTable::Library(paths)) => paths.get(mpi.names()).cloned(),
                 _ => return Ok(()),
@@ -234,6 +205,14 @@ impl Resolver {
         match misfits.into_iter().find(|(_, misfit)| !fitting.contains(&misfit.path)) {
             Some((span, misfit)) => Err(span.cause(misfit.into(), "this plugin")),
             None => Ok(()),
+        }
+    }
+
+    /// The library or program that a kernel is, if it is here.
+    pub fn file(&self, kernel: &Kernel, mpi: &Mpi) -> Option<PathBuf> {
+        match self.payload(kernel, mpi).ok()? {
+            Payload::Library(path) => Some(path),
+            Payload::Program(line) => which::which(&*line.program).ok(),
         }
     }
 

@@ -23,25 +23,21 @@ impl Value {
         }
     }
 
-    fn kind(&self) -> u8 {
+    /// Values of one kind sort together, and equal floats are those with equal bits.
+    fn sort_key(&self) -> (u8, i64, &str) {
         match self {
-            Value::Bool(_) => 0,
-            Value::Int(_) => 1,
-            Value::Float(_) => 2,
-            Value::Text(_) => 3,
+            Value::Bool(flag) => (0, i64::from(*flag), ""),
+            Value::Int(int) => (1, *int, ""),
+            Value::Float(float) if float.is_sign_negative() => (2, !(float.abs().to_bits() as i64), ""),
+            Value::Float(float) => (2, float.to_bits() as i64, ""),
+            Value::Text(text) => (3, 0, text),
         }
     }
 }
 
 impl Ord for Value {
     fn cmp(&self, other: &Self) -> Ordering {
-        match (self, other) {
-            (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
-            (Value::Int(a), Value::Int(b)) => a.cmp(b),
-            (Value::Float(a), Value::Float(b)) => a.total_cmp(b),
-            (Value::Text(a), Value::Text(b)) => a.cmp(b),
-            _ => self.kind().cmp(&other.kind()),
-        }
+        self.sort_key().cmp(&other.sort_key())
     }
 }
 
@@ -61,12 +57,7 @@ impl Eq for Value {}
 
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Value::Bool(flag) => flag.hash(state),
-            Value::Int(int) => int.hash(state),
-            Value::Float(float) => float.to_bits().hash(state),
-            Value::Text(text) => text.hash(state),
-        }
+        self.sort_key().hash(state);
     }
 }
 

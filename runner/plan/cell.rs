@@ -39,17 +39,14 @@ pub struct CellDefaults<'s> {
 impl Cell {
     pub fn new(kernel: &Arc<Kernel>, choices: &[&Choice<'_>], defaults: &CellDefaults<'_>) -> Result<Cell> {
         let info = &kernel.info;
+        let sizes = defaults.sizes.as_ref().filter(|_| info.default_sizes.is_some());
         let mut cell = Cell {
             kernel: kernel.clone(),
             settings: Settings::default(),
             params: Vec::new(),
             axes: Vec::new(),
             measure: defaults.measure.clone(),
-            sizes: defaults
-                .sizes
-                .clone()
-                .filter(|_| info.default_sizes.is_some())
-                .unwrap_or(kernel.default_sizes.clone()),
+            sizes: sizes.unwrap_or(&kernel.default_sizes).clone(),
             stated: defaults.stated.clone(),
             skip: None,
         };

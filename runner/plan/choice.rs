@@ -66,11 +66,10 @@ fn own_value(axis: &str, key: &Span, node: &Node, suite: &Suite) -> Result<Arc<A
         let hint = format!("add a table [axis.{axis}.VALUE] for each value");
         return Err(key.error(format!("the axis {axis:?} is not declared"), hint));
     }
-    let values =
-        suite.axes.get(axis).ok_or_else(|| key.blame(Problem::unknown("axis", axis, suite.axes.keys())))?;
+    let values = suite.axes.get(axis).ok_or_else(|| key.unknown("axis", axis, suite.axes.keys()))?;
     let (word, names) = (node.word()?, values.iter().map(|value| &value.name));
     let found = values.iter().find(|value| value.name == word).cloned();
-    found.ok_or_else(|| node.span.blame(Problem::unknown(&format!("value of {axis}"), &word, names)))
+    found.ok_or_else(|| node.span.unknown(&format!("value of {axis}"), &word, names))
 }
 
 impl Choice<'_> {
@@ -99,11 +98,10 @@ pub fn param_value(info: &ParamInfo, node: &Node) -> Result<Value> {
     Ok(match &info.kind {
         ParamKind::Bool => Value::Bool(node.flag()?),
         ParamKind::Int { min, max } => Value::Int(node.integer(*min, *max)?),
-        ParamKind::Float { min, max } => Value::Float(node.within(
-            node.scalar()?.as_number().ok_or_else(|| node.mistyped("a number"))?,
-            *min,
-            *max,
-        )?),
+        ParamKind::Float { min, max } => {
+            let number = node.scalar()?.as_number().ok_or_else(|| node.mistyped("a number"))?;
+            Value::Float(node.within(number, *min, *max)?)
+        }
         ParamKind::Bytes { min, max } => {
             Value::Int(node.within(node.parse_word(quantity::bytes)? as i64, *min, *max)?)
         }
@@ -115,10 +113,7 @@ pub fn param_value(info: &ParamInfo, node: &Node) -> Result<Value> {
             let word = node.word()?;
             let exact = choices.iter().find(|choice| **choice == word);
             let found = exact.or_else(|| choices.iter().find(|choice| choice.eq_ignore_ascii_case(&word)));
-            found
-                .ok_or_else(|| node.span.blame(Problem::unknown(&info.name, &word, choices)))?
-                .as_str()
-                .into()
+            found.ok_or_else(|| node.span.unknown(&info.name, &word, choices))?.as_str().into()
         }
     })
 }

@@ -12,6 +12,7 @@ use crate::kit::{Kernel, Resolver};
 use crate::model::CATALOG;
 use crate::settings::Scale;
 use crate::suite::{Axis, Key, Matrix, Measure, Suite, sizes};
+use crate::text::{Problem, suggest};
 
 /// Axes that move together, each with its choices. One with a single choice goes with all the others'.
 type Dimension<'s> = Vec<Vec<Choice<'s>>>;
@@ -35,7 +36,7 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
     }
     check_params(suite, &spaces)?;
 
-    let mut union = Union::new(suite);
+    let mut union = Union { keys: super::stated_keys(suite), ..Union::default() };
     let mut idle: HashMap<(String, usize), bool> = HashMap::new();
     for (matrix, space) in suite.matrices.iter().zip(&spaces) {
         let stated = matrix.axes.iter().map(|axis| axis.key.value.clone()).collect();
@@ -46,11 +47,8 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
             stated,
             scale,
         };
-        let excluded: Vec<_> = matrix
-            .exclude
-            .iter()
-            .map(|selector| Selection::new(selector, resolver, scale))
-            .collect::<Result<_>>()?;
+        let select = |selector| Selection::new(selector, resolver, scale);
+        let excluded = matrix.exclude.iter().map(select).collect::<Result<Vec<_>>>()?;
         let mut used = vec![false; excluded.len()];
         for_each_combination(space, |choices| {
             let Some(kernel) = kernels(choices.iter().copied()).next() else { return Ok(()) };
@@ -70,12 +68,12 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
         }
     }
     // It may be meant for another machine, or for a value that `--set` took away.
-    let idle: BTreeSet<_> = idle
-        .into_iter()
-        .filter(|(_, idle)| *idle && !suite.overridden)
-        .map(|((place, _), _)| place)
-        .collect();
-    warnings.extend(idle.iter().map(|place| format!("{place}: an `exclude` matches no cell")));
+    if !suite.overridden {
+        let idle = idle.iter().filter(|(_, is_idle)| **is_idle).map(|((place, _), _)| place);
+        warnings.extend(
+            BTreeSet::from_iter(idle).iter().map(|place| format!("{place}: an `exclude` matches no cell")),
+        );
+    }
     match suite.matrices.iter().flat_map(|matrix| &matrix.exclude).next() {
         Some(selector) if union.cells.is_empty() => {
             Err(selector.span.error("every cell is excluded", "exclude less"))
@@ -95,16 +93,11 @@ fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, scale: Scale) -> Resu
     for (group, keys) in matrix.zip.iter().enumerate() {
         for key in keys {
             if matrix.axis(key).is_none() {
-                let hint = crate::text::suggest(
-                    &key.to_string(),
-                    matrix.axes.iter().map(|axis| axis.key.to_string()),
-                );
+                let hint = suggest(&key.to_string(), matrix.axes.iter().map(|axis| axis.key.to_string()));
                 return Err(key.span.error(format!("`{}` is zipped, but is not in the matrix", **key), hint));
             } else if group_of.insert(key, group).is_some() {
-                return Err(key.span.error(
-                    format!("`{}` is zipped twice", **key),
-                    "put all that moves with it in one list",
-                ));
+                let hint = "put all that moves with it in one list";
+                return Err(key.span.error(format!("`{}` is zipped twice", **key), hint));
             }
         }
     }
@@ -123,12 +116,8 @@ fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, scale: Scale) -> Resu
                 zipped.push(choices)
             }
             Some(zipped) => {
-                let message = format!(
-                    "`{}` has {} values, but is zipped to an axis with {}",
-                    *axis.key,
-                    choices.len(),
-                    length(zipped)
-                );
+                let (key, own, others) = (&*axis.key, choices.len(), length(zipped));
+                let message = format!("`{key}` has {own} values, but is zipped to an axis with {others}");
                 return Err(axis.key.span.error(message, "zipped axes need as many values each"));
             }
         }
@@ -189,22 +178,15 @@ fn for_each_combination<'s>(
 }
 
 /// Cells, each once. A cell that is given twice gets the sizes of both.
+#[derive(Default)]
 struct Union {
-    keys: Vec<Key>,
+    keys: BTreeSet<Key>,
     cells: Vec<Cell>,
     places: HashMap<String, usize>,
 }
 
 impl Union {
-    fn new(suite: &Suite) -> Union {
-        Union {
-            keys: super::stated_keys(suite).into_iter().collect(),
-            cells: Vec::new(),
-            places: HashMap::new(),
-        }
-    }
-
-    fn add(&mut self, cell: Cell) -> Result<(), crate::text::Problem> {
+    fn add(&mut self, cell: Cell) -> Result<(), Problem> {
         let place = *self.places.entry(cell.describe(&self.keys)).or_insert(self.cells.len());
         match self.cells.get_mut(place) {
             None => self.cells.push(cell),

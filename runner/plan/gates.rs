@@ -9,7 +9,7 @@ use crate::kit::{Origin, Resolver};
 use crate::model::{CompareSpec, Limit, Value};
 use crate::settings::Scale;
 use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span};
-use crate::text::{Problem, one_of, quantity};
+use crate::text::{one_of, quantity};
 
 /// A comparison or a limit, with the cells that it speaks of.
 pub struct Gate<'s, T> {
@@ -46,10 +46,8 @@ impl GateReader<'_> {
     pub fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
         let selection = self.select(&table.filter)?;
         let cells = picked(&selection, self.cells);
-        let varying: Vec<Key> = super::stated_keys(&self.resolver.suite)
-            .into_iter()
-            .filter(|key| values_of(key, cells.clone()).len() > 1)
-            .collect();
+        let mut varying = Vec::from_iter(super::stated_keys(&self.resolver.suite));
+        varying.retain(|key| values_of(key, cells.clone()).len() > 1);
         let axes = || {
             if varying.is_empty() {
                 "give some key of the matrix several values".to_owned()
@@ -66,25 +64,16 @@ impl GateReader<'_> {
         check_declared(&axis, self.resolver.kernels.values())?;
         let present = values_of(&axis.key, cells.clone());
         let wanted = choices(&axis, self.resolver, self.scale)?;
-        let baseline = match (&table.baseline, &wanted[..], present.first()) {
-            (_, _, None) => {
-                return Err(axis.key.span.error(format!("`{}` is not in the matrix", *axis.key), axes()));
-            }
-            (None, _, Some(first)) => first.clone(),
-            (Some(node), [choice], _) => {
-                choice.values(self.resolver)?.into_iter().find(|value| present.contains(value)).ok_or_else(
-                    || {
-                        node.span.error(
-                            format!("this baseline is not among the values of `{}` in the matrix", *axis.key),
-                            among(&axis.key, &present),
-                        )
-                    },
-                )?
-            }
-            (Some(node), ..) => {
-                return Err(node.span.error("a baseline is one value", among(&axis.key, &present)));
-            }
+        let Some(mut baseline) = present.first().cloned() else {
+            return Err(axis.key.span.error(format!("`{}` is not in the matrix", *axis.key), axes()));
         };
+        if let Some(node) = &table.baseline {
+            let wrong = |message: &str| node.span.error(message, among(&axis.key, &present));
+            let [choice] = &wanted[..] else { return Err(wrong("a baseline is one value")) };
+            let found = choice.values(self.resolver)?.into_iter().find(|value| present.contains(value));
+            let absent = format!("this baseline is not among the values of `{}` in the matrix", *axis.key);
+            baseline = found.ok_or_else(|| wrong(&absent))?;
+        }
         let is_stated = self.resolver.suite.matrices.iter().any(|matrix| matrix.axis(&axis.key).is_some());
         if present.len() == 1 && !is_stated {
             return Err(axis.key.span.error(format!("`{}` is not an axis of the matrix", *axis.key), axes()));
@@ -110,14 +99,13 @@ impl GateReader<'_> {
         };
         let (metric, unit) = match metrics.clone().find(|metric| metric.name.eq_ignore_ascii_case(name)) {
             Some(metric) => (metric.name.as_str(), metric.unit.as_str()),
-            None => {
+            None if cells.clone().any(may_have_any) => {
                 let usual = [("time", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
-                let known: std::collections::BTreeSet<&str> =
-                    metrics.map(|metric| metric.name.as_str()).collect();
-                let assumed = usual.into_iter().find(|(metric, _)| *metric == name).unwrap_or((name, ""));
-                Some(assumed)
-                    .filter(|_| cells.clone().any(may_have_any))
-                    .ok_or_else(|| table.metric.span.blame(Problem::unknown("metric", name, known)))?
+                usual.into_iter().find(|(metric, _)| *metric == name).unwrap_or((name, ""))
+            }
+            None => {
+                let known = std::collections::BTreeSet::from_iter(metrics.map(|metric| &metric.name));
+                return Err(table.metric.span.unknown("metric", name, known));
             }
         };
         let bound = |node: &Option<Node>| {
@@ -131,12 +119,8 @@ impl GateReader<'_> {
         if min.zip(max).is_some_and(|(min, max)| min > max) {
             return Err(table.span.error("this limit's `min` is above its `max`", "swap them"));
         }
-        let spec = Limit {
-            filter: selection.as_ref().map(Selection::stored).unwrap_or_default(),
-            metric: metric.to_owned(),
-            min,
-            max,
-        };
+        let filter = selection.as_ref().map(Selection::stored).unwrap_or_default();
+        let spec = Limit { filter, metric: metric.to_owned(), min, max };
         Ok(Gate { spec, span: &table.span, selection, axis: None })
     }
 }
@@ -162,10 +146,8 @@ impl<T> Gate<'_, T> {
         };
         if !survives {
             let what = if self.axis.is_some() { "comparison" } else { "limit" };
-            warnings.push(format!(
-                "{}: --where leaves nothing for this {what}, so it is left out",
-                self.span.place()
-            ));
+            let place = self.span.place();
+            warnings.push(format!("{place}: --where leaves nothing for this {what}, so it is left out"));
         }
         survives
     }

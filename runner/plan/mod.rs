@@ -98,11 +98,7 @@ impl Plan {
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = &Arc<Kernel>> {
-        self.cells
-            .iter()
-            .map(|cell| (&cell.kernel.name, &cell.kernel))
-            .collect::<BTreeMap<_, _>>()
-            .into_values()
+        BTreeMap::from_iter(self.cells.iter().map(|cell| (&cell.kernel.name, &cell.kernel))).into_values()
     }
 
     /// The kernel, and the keys that tell the cells apart.

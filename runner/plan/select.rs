@@ -84,14 +84,10 @@ impl<'s> Selection<'s> {
         }
         match &self.selector.sizes {
             Some(sizes) if !cells.iter().any(|cell| cell.sizes.iter().any(|size| self.has_size(size))) => {
-                let nearest = cells
-                    .iter()
-                    .flat_map(|cell| cell.sizes.iter())
-                    .min_by_key(|size| size.abs_diff(sizes[0]));
-                Err(sizes.span.error(
-                    message,
-                    format!("did you mean {}? It is the nearest size of any cell", nearest.unwrap_or(&0)),
-                ))
+                let all = cells.iter().flat_map(|cell| cell.sizes.iter());
+                let nearest = all.min_by_key(|size| size.abs_diff(sizes[0])).unwrap_or(&0);
+                let hint = format!("did you mean {nearest}? It is the nearest size of any cell");
+                Err(sizes.span.error(message, hint))
             }
             _ => Err(self.span().error(
                 message,

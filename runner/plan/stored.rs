@@ -15,25 +15,7 @@ impl Plan {
         let measure_keys = self.columns.iter().filter(|key| matches!(key, Key::Measure(_)));
         let telling = self.telling_measure_keys();
         let stored = |cell: &Cell| {
-            let keys: Vec<_> = cell
-                .keys()
-                .chain(measure_keys.clone().cloned())
-                .filter_map(|key| Some((cell.value(&key)?, key)))
-                .collect();
-            let is_implied = |key: &Key| {
-                if matches!(key, Key::Measure(_)) {
-                    !telling.contains(key)
-                } else {
-                    !cell.stated.contains(key)
-                }
-            };
-            StoredCell {
-                implied: keys
-                    .iter()
-                    .filter(|(_, key)| is_implied(key))
-                    .map(|(_, key)| key.to_string())
-                    .collect(),
-                keys: keys.into_iter().map(|(value, key)| (key.to_string(), value)).collect(),
+            let mut stored = StoredCell {
                 sizes: cell.sizes.to_vec(),
                 statistic: cell.measure.statistic,
                 rounds: cell.measure.rounds,
@@ -41,17 +23,24 @@ impl Plan {
                 work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
                 command: self.command(cell).ok(),
                 skip: cell.skip.as_ref().map(ToString::to_string),
-                ..Default::default()
+                ..StoredCell::default()
+            };
+            for key in cell.keys().chain(measure_keys.clone().cloned()) {
+                let Some(value) = cell.value(&key) else { continue };
+                let stated = if matches!(key, Key::Measure(_)) { &telling[..] } else { &cell.stated[..] };
+                if !stated.contains(&key) {
+                    stored.implied.insert(key.to_string());
+                }
+                stored.keys.insert(key.to_string(), value);
             }
+            stored
         };
         let zips = self.suite.matrices.iter().flat_map(|matrix| &matrix.zip);
         let zips: BTreeSet<Vec<String>> =
             zips.map(|keys| keys.iter().map(|key| key.to_string()).collect()).collect();
-        let blocked = self
-            .runnable()
-            .filter(|cell| cell.measure.blocks)
-            .flat_map(|cell| &cell.axes)
-            .filter(|value| value.has_commands());
+        let in_blocks = self.runnable().filter(|cell| cell.measure.blocks).flat_map(|cell| &cell.axes);
+        let blocked =
+            in_blocks.filter(|value| value.has_commands()).map(|value| format!("axis.{}", value.axis));
         Header {
             format: FORMAT,
             name: self.suite.name.clone(),
@@ -62,11 +51,7 @@ impl Plan {
             cells: self.cells.iter().map(stored).collect(),
             compare: self.compare.clone(),
             limits: self.limits.clone(),
-            blocked_axes: blocked
-                .map(|value| format!("axis.{}", value.axis))
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect(),
+            blocked_axes: Vec::from_iter(BTreeSet::from_iter(blocked)),
             hosts: self.hosts.seen.clone(),
             ..Header::default()
         }

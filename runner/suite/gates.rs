@@ -5,12 +5,10 @@ use miette::Result;
 use super::key::Key;
 use super::matrix::{Selector, read_key};
 use super::node::Node;
+use super::schema;
 use super::source::{Span, Spanned};
 use crate::model::Requirement;
 use crate::text::quantity::fraction;
-
-pub const COMPARE_KEYS: [&str; 5] = ["axis", "baseline", "where", "margin", "require"];
-pub const LIMIT_KEYS: [&str; 4] = ["where", "metric", "min", "max"];
 
 #[derive(Debug, Clone)]
 pub struct CompareTable {
@@ -37,7 +35,7 @@ pub struct LimitTable {
 impl CompareTable {
     pub fn read(node: &Node, own_axes: &[String]) -> Result<CompareTable> {
         use Requirement::*;
-        let table = node.table(&COMPARE_KEYS)?;
+        let table = node.table(&schema::names(schema::compare()))?;
         let requirements = [("decided", Decided), ("no-skips", NoSkips), ("confirmed", Confirmed)];
         let require = table.get("require").map_or(&[][..], Node::items);
         Ok(CompareTable {
@@ -56,7 +54,7 @@ impl CompareTable {
 
 impl LimitTable {
     pub fn read(node: &Node, own_axes: &[String]) -> Result<LimitTable> {
-        let table = node.table(&LIMIT_KEYS)?;
+        let table = node.table(&schema::names(schema::limit()))?;
         if table.get("min").is_none() {
             table.require("max", "\"2us\"")?;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use miette::Result;
 
-use super::measure::MEASURE_KEYS;
+use super::measure;
 use super::node::{Entry, Kind, Node};
 use super::source::Spanned;
 use crate::settings::BuiltIn;
@@ -45,18 +45,14 @@ impl Key {
             Some(("measure", "switch")) => {
                 Err(Problem::new("`switch` holds for the whole run", "put it under [measure]"))
             }
-            Some(("measure", name)) if MEASURE_KEYS.contains(&name) => Ok(Key::Measure(name.into())),
-            Some(("measure", name)) => Err(Problem::unknown("key", name, MEASURE_KEYS)),
+            Some(("measure", name)) if measure::keys().contains(&name) => Ok(Key::Measure(name.into())),
+            Some(("measure", name)) => Err(Problem::unknown("key", name, measure::keys())),
             _ => {
-                let grouped = others.iter().cloned().chain(MEASURE_KEYS.map(|key| format!("measure.{key}")));
-                if let Some(full) = grouped
-                    .into_iter()
-                    .find(|full| full.split_once('.').is_some_and(|(_, tail)| tail == name))
-                {
-                    return Err(Problem::new(
-                        format!("unknown key {name:?}"),
-                        format!("did you mean {full:?}?"),
-                    ));
+                let measures = measure::keys().into_iter().map(|key| format!("measure.{key}"));
+                let ends_so = |full: &String| full.split_once('.').is_some_and(|(_, tail)| tail == name);
+                if let Some(full) = others.iter().cloned().chain(measures).find(ends_so) {
+                    let hint = format!("did you mean {full:?}?");
+                    return Err(Problem::new(format!("unknown key {name:?}"), hint));
                 }
                 let tail = name.split_once('.').map_or("NAME", |(_, tail)| tail);
                 let built_in = Key::built_in().map(|key| key.to_string());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::key::{Key, flatten};
-use super::node::{Entry, Kind, Node};
+use super::node::{Entry, Node};
 use super::sizes;
 use super::source::{Span, Spanned};
 
@@ -37,11 +37,8 @@ pub struct Selector {
 
 /// Names that could stand where a key does: `extra`, and the suite's own axes.
 fn others(extra: &[&str], own_axes: &[String]) -> Vec<String> {
-    extra
-        .iter()
-        .map(|name| name.to_string())
-        .chain(own_axes.iter().map(|name| format!("axis.{name}")))
-        .collect()
+    let own = own_axes.iter().map(|name| format!("axis.{name}"));
+    extra.iter().map(|name| name.to_string()).chain(own).collect()
 }
 
 pub fn read_key(node: &Node, own_axes: &[String]) -> Result<Spanned<Key>> {
@@ -107,14 +104,11 @@ impl Matrix {
                 self.exclude = items.map(|item| Selector::read(item, own_axes)).collect::<Result<_>>()?
             }
             "zip" => {
-                let group =
-                    |group: &Node| match &group.kind {
-                        Kind::List(keys) if keys.len() > 1 => {
-                            keys.iter().map(|key| read_key(key, own_axes)).collect()
-                        }
-                        _ => Err(group
-                            .mistyped("lists of two or more keys, like zip = [[\"ranks\", \"threads\"]]")),
-                    };
+                let expected = "lists of two or more keys, like zip = [[\"ranks\", \"threads\"]]";
+                let group = |group: &Node| match group.items() {
+                    [] | [_] => Err(group.mistyped(expected)),
+                    keys => keys.iter().map(|key| read_key(key, own_axes)).collect(),
+                };
                 self.zip = items.map(group).collect::<Result<_>>()?;
             }
             _ => {

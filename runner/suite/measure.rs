@@ -3,28 +3,14 @@
 use miette::Result;
 
 use super::node::{Kind, Node};
+use super::schema;
 use crate::model::{Statistic, Value};
 use crate::protocol::{Observe, Sampling, Warmup};
-use crate::text::Problem;
 use crate::text::quantity::{duration, fraction};
 
-pub const MEASURE_KEYS: [&str; 15] = [
-    "rounds",
-    "max_rounds",
-    "switch",
-    "timeout",
-    "statistic",
-    "warmup",
-    "time_per_size",
-    "min_samples",
-    "max_samples",
-    "max_relative_error",
-    "work",
-    "refine",
-    "evidence",
-    "timeline",
-    "system",
-];
+pub fn keys() -> Vec<&'static str> {
+    schema::names(schema::measure(|value| value))
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Measure {
@@ -63,7 +49,7 @@ fn seconds(node: &Node) -> Result<f64> {
 }
 
 impl Measure {
-    /// `key` is one of [`MEASURE_KEYS`].
+    /// `key` is one of [`keys`].
     pub fn set(&mut self, key: &str, node: &Node) -> Result<()> {
         use Statistic::*;
         match key {
@@ -90,7 +76,7 @@ impl Measure {
             "evidence" => self.observe.evidence = node.flag()?,
             "timeline" => self.observe.timeline = node.flag()?,
             "system" => self.observe.system = node.flag()?,
-            _ => return Err(node.span.blame(Problem::unknown("key", key, MEASURE_KEYS))),
+            _ => return Err(node.span.unknown("key", key, keys())),
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ pub use load::{bundled, load};
 pub use matrix::{Axis, Matrix, Selector};
 pub use measure::Measure;
 pub use node::Node;
-use node::{Entry, Kind};
+use node::{Entry, Kind, Table};
 pub use overrides::parse_label;
 pub use plugin::{CSource, CommandLine, PluginTable, ProgramTable, Reader};
 pub use schema::schema;
@@ -36,21 +36,6 @@ pub use variables::looks_secret;
 
 use crate::model::SuiteSource;
 use crate::mpi;
-use crate::text::quantity;
-
-const TOP_KEYS: [&str; 11] = [
-    "name",
-    "description",
-    "matrix",
-    "defaults",
-    "measure",
-    "launch",
-    "compare",
-    "limit",
-    "mpi",
-    "plugin",
-    "axis",
-];
 
 #[derive(Debug)]
 pub struct Suite {
@@ -75,11 +60,8 @@ pub struct Suite {
 impl Suite {
     pub fn parse(source: &SuiteSource) -> Result<Suite> {
         let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text).to_owned();
-        let mut root = Node::document(&Arc::new(Source {
-            name: source.name.clone(),
-            text,
-            folder: source.folder.clone(),
-        }))?;
+        let file = Source { name: source.name.clone(), text, folder: source.folder.clone() };
+        let mut root = Node::document(&Arc::new(file))?;
         for set in &source.set {
             let entry = overrides::assignment("--set", set, &source.working_folder)?;
             // The two ways of naming hosts replace each other.
@@ -90,10 +72,9 @@ impl Suite {
             overrides::apply(&mut root, entry)?;
         }
         if let Some(rounds) = source.rounds {
-            overrides::apply(
-                &mut root,
-                overrides::assignment("--rounds", &format!("measure.rounds={rounds}"), Path::new(""))?,
-            )?;
+            let rounds =
+                overrides::assignment("--rounds", &format!("measure.rounds={rounds}"), Path::new(""))?;
+            overrides::apply(&mut root, rounds)?;
             for table in [&[][..], &["matrix"], &["defaults"]] {
                 overrides::remove(&mut root, &[table, &["measure", "max_rounds"]].concat());
             }
@@ -102,16 +83,15 @@ impl Suite {
     }
 
     fn read(root: &Node, source: &SuiteSource) -> Result<Suite> {
+        let keys = schema::names(schema::suite());
         let misplaced =
-            |entry: &&Entry| !TOP_KEYS.contains(&entry.key.as_str()) && Key::parse(&entry.key, &[]).is_ok();
+            |entry: &&Entry| !keys.contains(&entry.key.as_str()) && Key::parse(&entry.key, &[]).is_ok();
         if let Some(Entry { key, .. }) = root.entries()?.iter().find(misplaced) {
-            return Err(key
-                .span
-                .error(format!("`{}` is a key of the matrix", **key), "put it under [matrix]"));
+            let message = format!("`{}` is a key of the matrix", **key);
+            return Err(key.span.error(message, "put it under [matrix]"));
         }
-        let top = root.table(&TOP_KEYS)?;
+        let top = root.table(&keys)?;
         let entries = |key| Ok::<_, miette::Report>(top.read(key, Node::entries)?.unwrap_or_default().iter());
-        let items = |key| top.get(key).map_or(&[][..], Node::items).iter();
         let names = |key| Ok::<_, miette::Report>(entries(key)?.map(|entry| entry.key.to_string()));
         let mpis: Vec<String> = names("mpi")?.chain(mpi::built_in_names().map(String::from)).collect();
         let own_axes: Vec<String> = names("axis")?.collect();
@@ -120,32 +100,25 @@ impl Suite {
         if let Some(node) = top.get("defaults") {
             defaults = Matrix::read(node, &defaults, &own_axes)?;
         }
-        let mut matrices: Vec<Matrix> =
-            items("matrix").map(|node| Matrix::read(node, &defaults, &own_axes)).collect::<Result<_>>()?;
+        let mut matrices = each(&top, "matrix", |node| Matrix::read(node, &defaults, &own_axes))?;
         if matrices.is_empty() {
             matrices.push(defaults);
         }
         if let Some(matrix) = matrices.iter().find(|matrix| matrix.axis(&Key::Kernel).is_none()) {
-            return Err(matrix
-                .span
-                .error("no kernel is named", "add `kernel = \"pingpong\"` under [matrix]"));
+            let hint = "add `kernel = \"pingpong\"` under [matrix]";
+            return Err(matrix.span.error("no kernel is named", hint));
         }
 
-        top.read("measure", |node| node.table(&measure::MEASURE_KEYS))?;
+        top.read("measure", |node| node.table(&measure::keys()))?;
         let values = |axis: &Entry| -> Result<_> {
-            let values = axis
-                .node
-                .entries()?
-                .iter()
-                .map(|value| AxisValue::read(&axis.key, value, &mpis).map(Arc::new));
+            let read = |value| AxisValue::read(&axis.key, value, &mpis).map(Arc::new);
+            let values = axis.node.entries()?.iter().map(read);
             Ok((axis.key.to_string(), values.collect::<Result<_>>()?))
         };
         let filter = |text: &String| {
             let entry = overrides::assignment("--where", text, &source.working_folder)?;
-            Selector::read(
-                &Node { span: Span::all_of(&entry.key.span.source), kind: Kind::Table(vec![entry]) },
-                &own_axes,
-            )
+            let span = Span::all_of(&entry.key.span.source);
+            Selector::read(&Node { span, kind: Kind::Table(vec![entry]) }, &own_axes)
         };
         let stem = Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
         Ok(Suite {
@@ -153,18 +126,12 @@ impl Suite {
             description: top.read("description", Node::text)?.map(str::to_owned),
             folder: source.folder.clone(),
             matrices,
-            measure: entries("measure")?.map(|entry| (entry.key.to_string(), entry.node.clone())).collect(),
+            measure: named(&top, "measure", |node| Ok(node.clone()))?,
             launch: top.read("launch", |node| LaunchTable::read(node, &mpis))?.unwrap_or_default(),
-            compare: items("compare")
-                .map(|node| CompareTable::read(node, &own_axes))
-                .collect::<Result<_>>()?,
-            limits: items("limit").map(|node| LimitTable::read(node, &own_axes)).collect::<Result<_>>()?,
-            mpis: entries("mpi")?
-                .map(|e| Ok((e.key.to_string(), MpiTable::read(&e.node, &mpis)?)))
-                .collect::<Result<_>>()?,
-            plugins: entries("plugin")?
-                .map(|e| Ok((e.key.to_string(), PluginTable::read(&e.node, &mpis)?)))
-                .collect::<Result<_>>()?,
+            compare: each(&top, "compare", |node| CompareTable::read(node, &own_axes))?,
+            limits: each(&top, "limit", |node| LimitTable::read(node, &own_axes))?,
+            mpis: named(&top, "mpi", |node| MpiTable::read(node, &mpis))?,
+            plugins: named(&top, "plugin", |node| PluginTable::read(node, &mpis))?,
             axes: entries("axis")?.map(values).collect::<Result<_>>()?,
             filters: source.filter.iter().map(filter).collect::<Result<_>>()?,
             overridden: !source.set.is_empty(),
@@ -177,17 +144,11 @@ impl Suite {
     }
 }
 
-/// A size or a sweep, for a flag's value.
-pub fn parse_sizes(text: &str) -> Result<Vec<u64>, String> {
-    sizes::sweep(text).map_err(|problem| problem.to_string())
+fn each<T>(top: &Table, key: &str, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
+    top.get(key).map_or(&[][..], Node::items).iter().map(read).collect()
 }
 
-/// A size, for a flag's value.
-pub fn parse_bytes(text: &str) -> Result<u64, String> {
-    quantity::bytes(text).map_err(|problem| problem.to_string())
-}
-
-/// `5%` or `0.05`, for a flag's value.
-pub fn parse_fraction(text: &str) -> Result<f64, String> {
-    quantity::fraction(text).map_err(|problem| problem.to_string())
+fn named<T>(top: &Table, key: &str, read: impl Fn(&Node) -> Result<T>) -> Result<BTreeMap<String, T>> {
+    let entries = top.read(key, Node::entries)?.unwrap_or_default();
+    entries.iter().map(|entry| Ok((entry.key.to_string(), read(&entry.node)?))).collect()
 }

@@ -208,7 +208,7 @@ impl Node {
     pub fn table(&self, known: &[&str]) -> Result<Table<'_>> {
         let entries = self.entries()?;
         match entries.iter().find(|entry| !known.contains(&entry.key.as_str())) {
-            Some(Entry { key, .. }) => Err(key.span.blame(Problem::unknown("key", key, known))),
+            Some(Entry { key, .. }) => Err(key.span.unknown("key", key, known)),
             None => Ok(Table { span: &self.span, entries }),
         }
     }

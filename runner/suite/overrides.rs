@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use miette::Result;
 
-use super::TOP_KEYS;
 use super::node::{Entry, Kind, Node};
+use super::schema;
 use super::source::{Source, Span};
 use crate::model::Value;
 
@@ -79,7 +79,7 @@ pub fn apply(root: &mut Node, Entry { key, node }: Entry) -> Result<()> {
     let in_matrix = match path[..] {
         ["mpi"] | ["axis", _] => true,
         ["measure", _] => is_list,
-        _ => !TOP_KEYS.contains(&path[0]),
+        _ => !schema::names(schema::suite()).contains(&path[0]),
     };
     if in_matrix || path[0] == "measure" {
         remove(root, &[&["matrix"], &path[..]].concat());

@@ -6,6 +6,7 @@ use miette::Result;
 use regex::{Regex, RegexBuilder};
 
 use super::node::{Node, Table};
+use super::schema;
 use super::source::Spanned;
 use super::stack::ByMpi;
 use super::variables::expand;
@@ -15,7 +16,7 @@ use crate::text::Problem;
 use crate::text::quantity::base_unit;
 
 /// Each kind of plugin has its own keys, and the first tells the kind.
-pub const PLUGIN_KEYS: [&[&str]; 3] = [
+const PLUGIN_KEYS: [&[&str]; 3] = [
     &["library"],
     &["source", "cflags", "libs"],
     &["command", "format", "output", "pattern", "unit", "metric", "better"],
@@ -67,7 +68,7 @@ fn expanded(words: &[Spanned<String>]) -> Result<Vec<String>> {
 
 impl PluginTable {
     pub fn read(node: &Node, mpis: &[String]) -> Result<PluginTable> {
-        let table = node.table(&PLUGIN_KEYS.concat())?;
+        let table = node.table(&schema::names(schema::plugin()))?;
         let Some(keys) = PLUGIN_KEYS.iter().find(|keys| table.get(keys[0]).is_some()) else {
             return Err(node.span.error(
                 "this plugin names nothing to run",

@@ -1,4 +1,6 @@
-//! The JSON Schema of suites, for editors. A test holds it to the keys that the reader knows.
+//! The keys of each table of a suite: what the reader accepts, and the JSON Schema for editors.
+
+use std::convert::identity;
 
 use serde_json::{Map, Value, json};
 
@@ -6,7 +8,14 @@ use crate::model::CATALOG;
 use crate::settings::{BuiltIn, Form};
 use crate::{launcher, mpi};
 
-fn table<'a>(keys: impl IntoIterator<Item = (&'a str, &'a str, Value)>) -> Value {
+/// A key, its description, and the schema of its value.
+type Described = (&'static str, &'static str, Value);
+
+pub fn names(keys: impl IntoIterator<Item = Described>) -> Vec<&'static str> {
+    keys.into_iter().map(|(name, ..)| name).collect()
+}
+
+fn table(keys: impl IntoIterator<Item = Described>) -> Value {
     let described = keys.into_iter().map(|(key, description, mut schema)| {
         schema["description"] = description.into();
         (key.to_owned(), schema)
@@ -53,8 +62,8 @@ fn amount() -> Value {
 }
 
 /// `each` wraps the schema of a key's value.
-fn measure(each: fn(Value) -> Value) -> Value {
-    table([
+pub fn measure(each: fn(Value) -> Value) -> Vec<Described> {
+    vec![
         ("rounds", "Launches for each cell.", each(count())),
         (
             "max_rounds",
@@ -82,7 +91,7 @@ fn measure(each: fn(Value) -> Value) -> Value {
         ("evidence", "Check that the cell ran as labelled.", each(flag())),
         ("timeline", "Record which CPU each thread was on.", each(flag())),
         ("system", "Record kernel messages and scheduler settings.", each(flag())),
-    ])
+    ]
 }
 
 fn matrix() -> Value {
@@ -104,7 +113,7 @@ fn matrix() -> Value {
         ),
         ("sizes", "Bytes, like 8, \"64KiB\" or \"1..4MiB *2\".", one_or_list(amount())),
         ("params", "Parameters of the kernels; `mpitrial kernels` lists them.", named(one_or_list(scalar()))),
-        ("measure", "Replaces keys of [measure] for these cells.", measure(one_or_list)),
+        ("measure", "Replaces keys of [measure] for these cells.", table(measure(one_or_list))),
         ("axis", "Values of your own axes.", named(one_or_list(scalar()))),
         ("exclude", "Cells to leave out.", one_or_list(json!({ "type": "object" }))),
         (
@@ -115,30 +124,37 @@ fn matrix() -> Value {
     ]))
 }
 
-pub fn schema() -> Value {
-    let env = || {
-        (
-            "env",
-            "Variables for every rank; an inner table is for the MPI of its name.",
-            named(json!({ "anyOf": [scalar(), named(scalar())] })),
-        )
-    };
-    let args = || ("launcher_args", "Further arguments for the launcher.", by_mpi(one_or_list(scalar())));
-    let filter = || ("where", "The points that it is about.", json!({ "type": "object" }));
-    let launch = table([
+fn env() -> Described {
+    let variables = named(json!({ "anyOf": [scalar(), named(scalar())] }));
+    ("env", "Variables for every rank; an inner table is for the MPI of its name.", variables)
+}
+
+fn launcher_args() -> Described {
+    ("launcher_args", "Further arguments for the launcher.", by_mpi(one_or_list(scalar())))
+}
+
+fn filter() -> Described {
+    ("where", "The points that it is about.", json!({ "type": "object" }))
+}
+
+pub fn launch() -> Vec<Described> {
+    vec![
         ("launcher", "What starts the ranks.", word(launcher::NAMED.iter().map(|(name, _)| name))),
         ("hostfile", "A host file of Open MPI or MPICH, or a node file.", text()),
         ("hosts", "Host names, like \"n[1-4]\" or \"n1:8\".", one_or_list(text())),
         ("agent", "A program to use in place of ssh.", text()),
         env(),
-        args(),
+        launcher_args(),
         ("check_options", "Refuse MCA and CVAR names that the library does not list.", flag()),
         ("partition", "For --submit.", scalar()),
         ("account", "For --submit.", scalar()),
         ("nodes", "For --submit.", count()),
         ("time_limit", "For --submit, like \"2h\".", amount()),
-    ]);
-    let compare = table([
+    ]
+}
+
+pub fn compare() -> Vec<Described> {
+    vec![
         ("axis", "The key along which points are compared.", text()),
         ("baseline", "The value that the others are compared with.", scalar()),
         filter(),
@@ -148,21 +164,30 @@ pub fn schema() -> Value {
             "Each turns its lack into exit 4.",
             one_or_list(word(["decided", "no-skips", "confirmed"])),
         ),
-    ]);
-    let limit = table([
+    ]
+}
+
+pub fn limit() -> Vec<Described> {
+    vec![
         filter(),
         ("metric", "The metric that is bounded.", word(["time", "bandwidth", "rate"])),
         ("min", "With its unit, like \"10GB/s\".", amount()),
         ("max", "With its unit, like \"2us\".", amount()),
-    ]);
-    let mpi = table([
+    ]
+}
+
+pub fn mpi() -> Vec<Described> {
+    vec![
         ("mpicc", "Its C compiler.", text()),
         ("mpiexec", "Its launcher.", text()),
         ("kit", "A folder from `mpitrial prepare --out`.", text()),
         env(),
-        args(),
-    ]);
-    let plugin = table([
+        launcher_args(),
+    ]
+}
+
+pub fn plugin() -> Vec<Described> {
+    vec![
         ("library", "A shared library, or one for each MPI.", by_mpi(text())),
         ("source", "C files, built once for each MPI.", one_or_list(text())),
         ("cflags", "For compiling the source.", one_or_list(text())),
@@ -178,65 +203,40 @@ pub fn schema() -> Value {
         ("unit", "The unit of what the pattern finds.", word(["us", "MB/s", "1/s"])),
         ("metric", "A name for what the pattern finds.", text()),
         ("better", "Which way is better, where the unit does not say.", word(["lower", "higher"])),
-    ]);
-    let axis_value = table([
+    ]
+}
+
+pub fn axis_value() -> Vec<Described> {
+    vec![
         env(),
-        args(),
+        launcher_args(),
         ("before", "A shell command that brings the value into force.", text()),
         ("after", "A shell command that undoes it. It always runs.", text()),
         ("timeout", "For each of the two commands.", amount()),
-    ]);
+    ]
+}
+
+pub fn suite() -> Vec<Described> {
     let matrix_ref = json!({ "allOf": [{ "$ref": "#/definitions/matrix" }] });
-    let mut suite = table([
+    vec![
         ("name", "The suite's name.", text()),
         ("description", "What it asks.", text()),
         ("matrix", "A list is an axis; the cells are the product.", one_or_list(matrix_ref.clone())),
         ("defaults", "Keys that all matrices share.", matrix_ref),
-        ("measure", "How cells are measured.", measure(|value| value)),
-        ("launch", "Where and how ranks start.", launch),
-        ("compare", "Comparisons along an axis.", one_or_list(compare)),
-        ("limit", "Absolute bounds.", one_or_list(limit)),
-        ("mpi", "MPIs of your own.", named(mpi)),
-        ("plugin", "Kernels of your own.", named(plugin)),
-        ("axis", "Axes of your own: [axis.NAME.VALUE].", named(named(axis_value))),
-    ]);
+        ("measure", "How cells are measured.", table(measure(identity))),
+        ("launch", "Where and how ranks start.", table(launch())),
+        ("compare", "Comparisons along an axis.", one_or_list(table(compare()))),
+        ("limit", "Absolute bounds.", one_or_list(table(limit()))),
+        ("mpi", "MPIs of your own.", named(table(mpi()))),
+        ("plugin", "Kernels of your own.", named(table(plugin()))),
+        ("axis", "Axes of your own: [axis.NAME.VALUE].", named(named(table(axis_value())))),
+    ]
+}
+
+pub fn schema() -> Value {
+    let mut suite = table(suite());
     suite["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     suite["title"] = "mpitrial suite".into();
     suite["definitions"] = json!({ "matrix": matrix() });
     suite
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::super::{TOP_KEYS, gates, measure, plugin, stack};
-    use super::*;
-
-    #[test]
-    fn the_schema_has_exactly_the_keys_that_the_reader_knows() {
-        let schema = schema();
-        let mut matrix = Vec::from_iter(BuiltIn::ALL.iter().map(|axis| axis.key()));
-        matrix.extend(["kernel", "sizes", "params", "measure", "axis", "exclude", "zip"]);
-        let tables: [(&str, &[&str]); 9] = [
-            ("", &TOP_KEYS),
-            ("/definitions/matrix", &matrix),
-            ("/properties/measure", &measure::MEASURE_KEYS),
-            ("/properties/launch", &stack::LAUNCH_KEYS),
-            ("/properties/compare/anyOf/0", &gates::COMPARE_KEYS),
-            ("/properties/limit/anyOf/0", &gates::LIMIT_KEYS),
-            ("/properties/mpi/additionalProperties", &stack::MPI_KEYS),
-            ("/properties/plugin/additionalProperties", &plugin::PLUGIN_KEYS.concat()),
-            ("/properties/axis/additionalProperties/additionalProperties", &stack::AXIS_KEYS),
-        ];
-        for (place, keys) in tables {
-            let found: BTreeSet<&str> = schema.pointer(place).unwrap()["properties"]
-                .as_object()
-                .unwrap()
-                .keys()
-                .map(String::as_str)
-                .collect();
-            assert_eq!(found, keys.iter().copied().collect(), "{place}");
-        }
-    }
 }

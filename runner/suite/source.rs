@@ -60,6 +60,15 @@ impl Span {
         SuiteError { problem, span: self.clone() }.into()
     }
 
+    pub fn unknown<S: AsRef<str>>(
+        &self,
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = S>,
+    ) -> miette::Report {
+        self.blame(Problem::unknown(what, name, known))
+    }
+
     /// Puts an error that knows no place here. `hint` stands in if it has no help of its own.
     pub fn cause(&self, error: miette::Report, hint: &str) -> miette::Report {
         let causes: Vec<String> = error.chain().map(ToString::to_string).collect();

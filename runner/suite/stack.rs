@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use miette::Result;
 
 use super::node::{Entry, Kind, Node};
+use super::schema;
 use super::source::{Span, Spanned};
 use super::variables::{expand, looks_secret};
 use crate::batch::{self, Resources};
@@ -13,22 +14,6 @@ use crate::launcher::{self, Launcher};
 use crate::mpi;
 use crate::text::Problem;
 use crate::text::quantity::duration;
-
-pub const MPI_KEYS: [&str; 5] = ["mpicc", "mpiexec", "kit", "env", "launcher_args"];
-pub const AXIS_KEYS: [&str; 5] = ["env", "launcher_args", "before", "after", "timeout"];
-pub const LAUNCH_KEYS: [&str; 11] = [
-    "launcher",
-    "hostfile",
-    "hosts",
-    "agent",
-    "env",
-    "launcher_args",
-    "check_options",
-    "partition",
-    "account",
-    "nodes",
-    "time_limit",
-];
 
 /// One value for every MPI, or one for each of some.
 #[derive(Debug, Clone, Default)]
@@ -133,7 +118,7 @@ pub struct MpiTable {
 
 impl MpiTable {
     pub fn read(node: &Node, mpis: &[String]) -> Result<MpiTable> {
-        let table = node.table(&MPI_KEYS)?;
+        let table = node.table(&schema::names(schema::mpi()))?;
         Ok(MpiTable {
             mpicc: table.read("mpicc", Node::program)?,
             mpiexec: table.read("mpiexec", Node::program)?,
@@ -163,7 +148,7 @@ impl AxisValue {
             );
             return Err(key.span.error(format!("`{}` is not a value of the axis {axis:?}", **key), hint));
         }
-        let table = node.table(&AXIS_KEYS)?;
+        let table = node.table(&schema::names(schema::axis_value()))?;
         let command = |key| table.read(key, |node| node.text().map(str::to_owned));
         Ok(AxisValue {
             axis: axis.to_owned(),
@@ -236,7 +221,7 @@ impl LaunchTable {
     }
 
     pub fn read(node: &Node, mpis: &[String]) -> Result<LaunchTable> {
-        let table = node.table(&LAUNCH_KEYS)?;
+        let table = node.table(&schema::names(schema::launch()))?;
         let hosts = match (table.get("hostfile"), table.get("hosts")) {
             (Some(_), Some(list)) => {
                 return Err(list.span.error("both `hostfile` and `hosts` are given", "keep one of them"));

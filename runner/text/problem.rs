@@ -1,7 +1,6 @@
-use std::fmt;
-
 /// What is wrong with a value and what to do about it, before it is known where the value stands.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}; {hint}")]
 pub struct Problem {
     pub message: String,
     pub hint: String,
@@ -23,11 +22,5 @@ pub fn choose<T: Clone>(what: &str, text: &str, known: &[(&str, T)]) -> Result<T
     match known.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())) {
         Some((_, value)) => Ok(value.clone()),
         None => Err(Problem::unknown(what, text, known.iter().map(|(name, _)| name))),
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}", self.message, self.hint)
     }
 }

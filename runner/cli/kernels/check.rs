@@ -13,7 +13,7 @@ use crate::kit::{Mpi, Ranks};
 use crate::model::{Exit, KernelInfo, NoResult};
 use crate::process::Guard;
 use crate::protocol::{Job, Observe, RankSetup, Record, Request, Sampling, Sizes};
-use crate::suite::{LaunchTable, parse_sizes};
+use crate::suite::{LaunchTable, sizes};
 use crate::text::units::{one_line, plural};
 
 /// For one launch, in seconds.
@@ -83,19 +83,15 @@ impl Checker {
         let mut invocation = mpi.launcher(&LaunchTable::default(), &self.hosts, &ranks);
         invocation.args([mpi.kit.worker().display().to_string()]);
         invocation.args(request(job.clone()).to_args());
-        let start = Start {
-            guard: &self.guard,
-            timeout: TIMEOUT,
-            grace: Duration::from_secs(2),
-            program_folder: None,
-        };
+        let grace = Duration::from_secs(2);
+        let start = Start { guard: &self.guard, timeout: TIMEOUT, grace, program_folder: None };
         start.run(&invocation).map_err(cannot("start", &invocation.program))
     }
 }
 
 /// Default parameters, two ranks if the kernel allows it, and three sizes across its own sweep.
 fn job(kernel: &KernelInfo, library: &Path) -> Result<Job> {
-    let sweep = parse_sizes(kernel.default_sizes.as_deref().unwrap_or("0"))
+    let sweep = sizes::sweep(kernel.default_sizes.as_deref().unwrap_or("0"))
         .map_err(|fault| miette!("{}: the default sizes of {}: {fault}", library.display(), kernel.name))?;
     let picks = [sweep.first(), sweep.get(sweep.len() / 2), sweep.last()];
     let mut sizes: Vec<u64> = picks.into_iter().flatten().copied().collect();

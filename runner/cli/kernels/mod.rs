@@ -9,7 +9,7 @@ use std::sync::Arc;
 use miette::{Result, bail};
 
 use super::prepare::find_mpi;
-use super::print;
+use super::{Format, print};
 use crate::kit::{Mpi, Plugin};
 use crate::model::{CATALOG, Exit, PluginInfo};
 use crate::mpi;
@@ -32,12 +32,6 @@ pub struct Args {
     suite: Option<String>,
     #[arg(long, value_enum, default_value = "text", conflicts_with = "check")]
     format: Format,
-}
-
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 /// A plugin that was asked for, with only the kernels that were.

@@ -51,8 +51,8 @@ impl Batch {
 /// Reads the value of `--submit`.
 pub fn systems() -> impl TypedValueParser<Value = &'static dyn BatchSystem> {
     let able = || batch::ALL.iter().copied().filter(|system| system.can_submit());
-    PossibleValuesParser::new(able().map(|system| system.name()))
-        .try_map(move |name| able().find(|system| system.name() == name).ok_or("no such batch system"))
+    PossibleValuesParser::new(able().map(|system| system.about().name))
+        .try_map(move |name| able().find(|system| system.about().name == name).ok_or("no such batch system"))
 }
 
 /// The plan that the job will have, but with this machine's cores. Unless the suite says how many
