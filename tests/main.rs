@@ -2,6 +2,7 @@
 
 mod cluster;
 mod docs;
+mod drive;
 mod evidence;
 mod fabric;
 mod formats;
@@ -9,6 +10,7 @@ mod gate;
 mod import;
 mod install;
 mod kernels;
+mod layers;
 mod plan;
 mod release;
 mod report;
