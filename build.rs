@@ -1,5 +1,5 @@
-//! For the command, embeds what must survive the checkout: the kit's sources and the bundled suites.
-//! For a kit, points its programs at the MPI library that they were built for.
+//! For the command, embeds what must survive the checkout: the kit's sources, the bundled suites, and
+//! the kits that package.sh built. For a kit, leaves room in its files for the path of an MPI library.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -17,12 +17,15 @@ const KIT: [&str; 9] = [
     "plugins",
 ];
 
+const ROOM_END: &str = "end-of-mpitrial-room";
+
 fn main() {
-    println!("cargo::rerun-if-env-changed=MPITRIAL_RPATH");
-    if let Some(folders) = env::var_os("MPITRIAL_RPATH") {
-        for folder in env::split_paths(&folders) {
-            println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folder.display());
-        }
+    // Set for a kit's build. It lists the folders of libraries other than the MPI's, if any.
+    println!("cargo::rerun-if-env-changed=MPITRIAL_KIT_RPATH");
+    if let Ok(folders) = env::var("MPITRIAL_KIT_RPATH") {
+        // `runner/kit/elf.rs` writes over all that comes before the marker.
+        let room = format!("{folders}:{}", "/".repeat(4096));
+        println!("cargo::rustc-link-arg=-Wl,--enable-new-dtags,-rpath,{room}{ROOM_END}");
     }
     if env::var_os("CARGO_FEATURE_CLI").is_some() {
         println!("cargo::rustc-env=MPITRIAL_TARGET={}", env::var("TARGET").expect("cargo sets TARGET"));
@@ -30,6 +33,8 @@ fn main() {
             "cargo::rustc-env=MPITRIAL_MULTIARCH={}-linux-gnu",
             env::var("CARGO_CFG_TARGET_ARCH").expect("cargo sets it")
         );
+        println!("cargo::rustc-env=MPITRIAL_ROOM_END={ROOM_END}");
+        embed_packaged_kits();
         embed("kit_sources.rs", &KIT, &["rs", "h", "toml", "lock"]);
         embed("suites.rs", &["suites"], &["toml"]);
     }
@@ -53,8 +58,29 @@ fn embed(name: &str, roots: &[&str], extensions: &[&str]) {
         writeln!(code, r#"({file:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {file:?}))),"#)
             .unwrap();
     }
+    write(name, &(code + "]"));
+}
+
+/// Writes an array of ("FAMILY/FILE.gz", bytes), which is empty in a build from source.
+fn embed_packaged_kits() {
+    println!("cargo::rerun-if-env-changed=MPITRIAL_PACKAGED_KITS");
+    let mut code = String::from("&[\n");
+    if let Some(root) = env::var_os("MPITRIAL_PACKAGED_KITS").map(PathBuf::from) {
+        println!("cargo::rerun-if-changed={}", root.display());
+        let mut files = Vec::new();
+        walk(&root, &mut files);
+        files.sort();
+        for file in &files {
+            let name = file.strip_prefix(&root).expect("it was found there");
+            writeln!(code, "({name:?}, include_bytes!({file:?})),").unwrap();
+        }
+    }
+    write("packaged_kits.rs", &(code + "]"));
+}
+
+fn write(name: &str, code: &str) {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    fs::write(out.join(name), code + "]").expect("OUT_DIR is writable");
+    fs::write(out.join(name), code).expect("OUT_DIR is writable");
 }
 
 fn walk(path: &Path, files: &mut Vec<PathBuf>) {

@@ -21,11 +21,14 @@ fn line(what: &str, found: Result<String, String>) -> Line {
 }
 
 pub fn execute(_: Args) -> Result<Exit> {
-    let mpis = mpi::built_in_names()
-        .map(|name| Ok(line(name, Mpi::find(name, None)?.map(|mpi| describe(&mpi)).map_err(|lack| lack.0))))
-        .collect::<Result<_>>()?;
-    let sections: [(&str, Vec<Line>); 3] =
-        [("MPI", mpis), ("To build a kit", tools()), ("This machine", machine())];
+    let found = |name| match Mpi::find(name, None) {
+        Ok(found) => found.map(|mpi| describe(&mpi)).map_err(|lack| lack.0),
+        Err(error) => Err(error.to_string()),
+    };
+    let mpis = mpi::built_in_names().map(|name| line(name, found(name))).collect();
+    let building =
+        if kit::is_packaged() { "To build a kit, only if no packaged one fits" } else { "To build a kit" };
+    let sections: [(&str, Vec<Line>); 3] = [("MPI", mpis), (building, tools()), ("This machine", machine())];
     print(|out| {
         for (title, lines) in &sections {
             writeln!(out, "{title}")?;
@@ -45,20 +48,15 @@ pub fn execute(_: Args) -> Result<Exit> {
 }
 
 fn describe(mpi: &Mpi) -> String {
-    let version = mpi.library().ok().flatten().map(|library| &library.version);
-    match version.and_then(|version| version.split([',', '\n']).next()) {
-        Some(version) => format!(
-            "{}, {}; its kit is built",
-            Vec::from_iter(version.split_whitespace()).join(" "),
-            mpi.mpiexec.display()
-        ),
-        None => format!(
-            "{} {}, {}; its kit is built on first use",
-            mpi.flavour.about().name,
-            mpi.major_version,
-            mpi.mpiexec.display()
-        ),
-    }
+    let version = mpi.found.version.split([',', '\n']).next().unwrap_or_default();
+    format!(
+        "{}, {} with {}; it {} {}",
+        Vec::from_iter(version.split_whitespace()).join(" "),
+        mpi.found.path.display(),
+        mpi.mpiexec.display(),
+        if mpi.kit.is_built() { "has" } else { "will get" },
+        mpi.kit.source()
+    )
 }
 
 fn tools() -> Vec<Line> {
@@ -67,8 +65,15 @@ fn tools() -> Vec<Line> {
         line("cargo", path(prerequisites::cargo())),
         line("C compiler", path(prerequisites::c_compiler("cc"))),
         line("libclang", path(prerequisites::libclang())),
-        line("cache", path(kit::cache_folder().map_err(|error| error.to_string()))),
     ]
+}
+
+fn cache() -> Line {
+    let described = kit::cache().map(|cache| match &cache.detour {
+        Some(fault) => format!("{}, in place of {fault}", cache.folder.display()),
+        None => cache.folder.display().to_string(),
+    });
+    line("cache", described.map_err(|error| error.to_string()))
 }
 
 fn machine() -> Vec<Line> {
@@ -89,7 +94,7 @@ fn machine() -> Vec<Line> {
         Ok(None) => Ok("none, so ranks start on this machine".to_owned()),
         Err(error) => Err(error.to_string()),
     };
-    lines.push(line("allocation", allocation));
+    lines.extend([line("allocation", allocation), cache()]);
     lines
 }
 

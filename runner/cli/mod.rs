@@ -78,6 +78,10 @@ enum Format {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(answer) = crate::kit::identify_if_asked() {
+        // On a line of its own, whatever the library has printed.
+        return ExitCode::from(u8::from(print(|out| writeln!(out, "\n{answer}")).is_err()));
+    }
     crate::kit::report_builds(|message| say(message));
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::execute(args),

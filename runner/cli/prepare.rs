@@ -11,7 +11,7 @@ use crate::suite::{self, Suite};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// default, openmpi, mpich, intel, or a name from --suite [default: each that is found; with --out, default]
+    /// default, openmpi, mpich, mvapich, intel, or a name from --suite [default: each that is found; with --out, default]
     #[arg(long, value_name = "NAME")]
     mpi: Option<String>,
     /// A suite whose [mpi.NAME] tables --mpi may name
@@ -45,13 +45,13 @@ pub fn execute(args: Args) -> Result<Exit> {
     }
     if let Some(out) = &args.out {
         let is_used = out.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-        if is_used && !out.join("kit.json").exists() {
+        if is_used && !crate::kit::is_kit(out) {
             bail!(help = "name a new or empty folder", "{} holds something else than a kit", out.display());
         }
     }
     for mpi in &mpis {
         mpi.prepare()?;
-        args.out.iter().try_for_each(|out| mpi.kit.copy_to(out))?;
+        args.out.iter().try_for_each(|out| mpi.copy_kit_to(out))?;
         print(|out| {
             writeln!(out, "{}: {}", mpi.name, args.out.as_ref().unwrap_or(&mpi.kit.folder).display())
         })?;

@@ -8,6 +8,7 @@ mod probe;
 mod program;
 mod provenance;
 mod resume;
+mod send;
 mod transcript;
 
 use std::path::Path;

@@ -7,34 +7,49 @@ use std::time::Duration;
 
 use miette::{Result, bail};
 
-use super::transcript::Start;
+use super::send::send;
+use super::transcript::{Start, Transcript};
 use crate::files::cannot;
 use crate::hosts::{Host, Hosts};
-use crate::kit::{Mpi, Ranks};
+use crate::kit::{Mpi, Origin, Ranks};
 use crate::model::{HostInfo, NoResult};
 use crate::plan::Plan;
-use crate::process::{Ending, Guard, capture, interrupted};
+use crate::process::{Ending, Guard, ask, capture, interrupted};
 use crate::protocol::{Record, Request};
 use crate::suite::LaunchTable;
 
-/// Its arguments are the request, the worker, and the other files that a host must see.
-/// A shell goes first because no launcher says clearly which host lacks which file.
-const SCRIPT: &str = r#"r=$1; shift; n=$(uname -n); echo "mpitrial-here ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${SLURM_PROCID:-0}}} $n ${SLURMD_NODENAME:-$n}" >&2; for f; do [ -r "$f" ] || echo "mpitrial-cannot-see $n $f" >&2; done; [ ! -r "$1" ] || exec "$1" "$r""#;
+/// Its arguments are the request, our working folder, and a checksum and a path for each file that a host
+/// must see, the worker first. A shell goes first because no launcher says clearly which host lacks what.
+const SCRIPT: &str = r#"r=$1; w=$4; n=$(uname -n); [ -d "$2" ] || echo "mpitrial-elsewhere $n $2" >&2; shift 2; echo "mpitrial-here ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${SLURM_PROCID:-0}}} $n ${SLURMD_NODENAME:-$n}" >&2; while [ $# -gt 0 ]; do if [ -r "$2" ] && { [ "$1" = any ] || [ "$1" = "$(cksum <"$2" | tr -cd 0-9)" ]; } && { [ "$2" != "$w" ] || [ -x "$w" ]; }; then :; else echo "mpitrial-cannot-see $n $2" >&2; r=; fi; shift 2; done; [ -z "$r" ] || exec "$w" "$r""#;
+
+const HERE: &str = "mpitrial-here";
+const ELSEWHERE: &str = "mpitrial-elsewhere";
+const UNSEEN: &str = "mpitrial-cannot-see";
+
+/// What hosts need beside the worker.
+#[derive(Default)]
+struct Needs {
+    /// These are sent where they are missing, or differ from ours.
+    plugins: BTreeSet<PathBuf>,
+    programs: BTreeSet<PathBuf>,
+}
 
 /// What one host said.
 struct Answer {
     rank: usize,
     /// What Slurm calls it.
     node: String,
+    lacks_our_folder: bool,
     info: HostInfo,
 }
 
 /// Fills in what the hosts have, and their names if Slurm had yet to pick them.
 pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Result<()> {
-    let answers = probe(hosts, launch, mpi, &[], guard)?;
+    let answers = probe(hosts, launch, mpi, &Needs::default(), guard)?;
     if std::mem::take(&mut hosts.unnamed) {
         hosts.list = answers.iter().map(|answer| Host { name: answer.node.clone(), slots: None }).collect();
     }
+    hosts.unshared = answers.iter().any(|answer| answer.lacks_our_folder);
     hosts.seen = answers.into_iter().map(|answer| answer.info).collect();
     hosts.probed = true;
     Ok(())
@@ -42,7 +57,7 @@ pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard)
 
 /// An error unless every host is up and sees the kit.
 pub fn check_alive(plan: &Plan, mpi: &Mpi, guard: &Guard) -> Result<()> {
-    probe(&plan.hosts, &plan.suite.launch, mpi, &[], guard).map(drop)
+    probe(&plan.hosts, &plan.suite.launch, mpi, &Needs::default(), guard).map(drop)
 }
 
 /// An error unless every host is up and sees every kit and plugin of the plan.
@@ -51,46 +66,98 @@ pub fn check_hosts(plan: &Plan, guard: &Guard) -> Result<()> {
         let cells = plan.runnable().filter(|cell| *cell.settings.mpi.0 == mpi.name);
         let used: BTreeSet<_> = cells.map(|cell| &cell.kernel.name).collect();
         let kernels = plan.kernels().filter(|kernel| used.contains(&kernel.name));
-        let files: BTreeSet<PathBuf> = kernels.filter_map(|kernel| plan.resolver.file(kernel, mpi)).collect();
-        probe(&plan.hosts, &plan.suite.launch, mpi, &Vec::from_iter(files), guard)?;
+        let mut needs = Needs::default();
+        for kernel in kernels {
+            let files = if let Origin::Program(..) = kernel.origin {
+                &mut needs.programs
+            } else {
+                &mut needs.plugins
+            };
+            files.extend(plan.resolver.file(kernel, mpi));
+        }
+        probe(&plan.hosts, &plan.suite.launch, mpi, &needs, guard)?;
     }
     Ok(())
 }
 
-/// An answer for each of the hosts, in their order.
+/// An answer for each of the hosts, in their order, once they have been sent what they lack.
 fn probe(
     hosts: &Hosts,
     launch: &LaunchTable,
     mpi: &Mpi,
-    files: &[PathBuf],
+    needs: &Needs,
     guard: &Guard,
 ) -> Result<Vec<Answer>> {
     mpi.prepare()?;
-    let agent = launch.agent(hosts).filter(|_| !launch.asks_for_hosts());
-    if let Some(agent) = &agent {
-        check_ssh(&hosts.list, agent, &[])?;
+    if let Some(agent) = launch.agent(hosts).filter(|_| !launch.asks_for_hosts()) {
+        check_ssh(&hosts.list, &agent, &[])?;
     }
-    let mut invocation =
-        mpi.launcher(launch, hosts, &Ranks { layout: vec![1; hosts.list.len()], ..Ranks::default() });
-    invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args());
-    invocation.args([mpi.kit.worker()].iter().chain(files).map(|file| file.display().to_string()));
-    let timeout = 60.0 + hosts.list.len() as f64 / 10.0;
-    let start = Start { guard, timeout, grace: Duration::from_secs(5), program_folder: None };
-    let transcript = start.run(&invocation).map_err(cannot("start", &invocation.program))?;
+    // A host that has restarted has lost what it was sent.
+    let sent = Vec::from_iter(mpi.kit.sent.lock().expect("nothing panics with the lock").keys().cloned());
+    let worker = mpi.kit.worker();
+    let others = BTreeSet::from_iter(needs.plugins.iter().chain(&sent).filter(|file| **file != worker));
+    let ours = Vec::from_iter([&worker].into_iter().chain(others));
+    let look = |hosts: &Hosts| {
+        let mut invocation = mpi.launcher(
+            launch,
+            hosts,
+            &Ranks { layout: vec![1; hosts.list.len()], anywhere: true, ..Ranks::default() },
+        );
+        invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args());
+        invocation.args([std::env::current_dir().unwrap_or("/".into()).display().to_string()]);
+        for file in &ours {
+            invocation.args([checksum(file), mpi.kit.on_hosts(file).display().to_string()]);
+        }
+        invocation
+            .args(needs.programs.iter().flat_map(|file| ["any".to_owned(), file.display().to_string()]));
+        let timeout = 60.0 + hosts.list.len() as f64 / 10.0;
+        let start = Start { guard, timeout, grace: Duration::from_secs(5), program_folder: None };
+        start.run(&invocation).map_err(cannot("start", &invocation.program))
+    };
 
+    let transcript = look(hosts)?;
     let log = transcript.log.text();
-    let said = |marker| log.lines().filter_map(move |line| line.split_once(marker)?.1.trim().split_once(' '));
-    let unseen = said("mpitrial-cannot-see").map(|(host, file)| format!("{host} cannot see {file}"));
+    let is_unseen =
+        |file: &&PathBuf| said(&log, UNSEEN).any(|(_, path)| mpi.kit.on_hosts(file) == Path::new(path));
+    let unseen = Vec::from_iter(ours.iter().copied().filter(is_unseen));
+    if unseen.is_empty() {
+        return answers(&transcript, hosts, launch);
+    }
+    let mut hosts = hosts.clone();
+    if std::mem::take(&mut hosts.unnamed) {
+        // Another step might be given other nodes.
+        let nodes = said(&log, HERE).filter_map(|(_, names)| Some(names.split_once(' ')?.1));
+        hosts.list = BTreeSet::from_iter(nodes)
+            .into_iter()
+            .map(|name| Host { name: name.into(), slots: None })
+            .collect();
+    }
+    send(&unseen, &hosts, launch, mpi)?;
+    answers(&look(&hosts)?, &hosts, launch)
+}
+
+/// POSIX's, which every host can compute, as the digits of its sum and its length.
+fn checksum(file: &Path) -> String {
+    let printed = ask(Command::new("/bin/sh").args(["-c", r#"cksum <"$0""#]).arg(file));
+    printed.map_or("any".to_owned(), |printed| printed.replace(|c: char| !c.is_ascii_digit(), ""))
+}
+
+/// The first word and the rest of each line that the script printed with this marker.
+fn said<'a>(log: &'a str, marker: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    log.lines().filter_map(move |line| line.split_once(marker)?.1.trim().split_once(' '))
+}
+
+fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Result<Vec<Answer>> {
+    let log = transcript.log.text();
+    let unseen = said(&log, UNSEEN).map(|(host, file)| format!("{host} cannot see {file}"));
     if let Some(unseen) = listed(BTreeSet::from_iter(unseen)) {
-        let help = "put it on a file system that all hosts share; for a kit, set MPITRIAL_CACHE or use \
-                    `mpitrial prepare --out DIR`";
-        bail!(help = help, "{unseen}");
+        bail!(help = "put it on a file system that all hosts share", "{unseen}");
     }
     if let Some(NoResult::Failed(reason)) = transcript.objection() {
         bail!("cannot look at the hosts: {reason}");
     }
     let present: Vec<_> =
-        said("mpitrial-here").filter_map(|(rank, names)| Some((rank, names.split_once(' ')?))).collect();
+        said(&log, HERE).filter_map(|(rank, names)| Some((rank, names.split_once(' ')?))).collect();
     let answers = transcript.records.iter().filter_map(|record| {
         let Record::Host(info) = record else { return None };
         let entry = present.iter().find(|(_, (name, _))| *name == info.name);
@@ -98,15 +165,16 @@ fn probe(
         Some(Answer {
             rank,
             node: entry.map_or(&*info.name, |(_, (_, node))| node).to_owned(),
+            lacks_our_folder: said(&log, ELSEWHERE).any(|(name, _)| name == info.name),
             info: info.clone(),
         })
     });
     in_order(hosts, answers.collect()).or_else(|silent| {
-        if agent.is_none() && hosts.allocation.is_none() && !launch.asks_for_hosts() {
+        if launch.agent(hosts).is_none() && hosts.allocation.is_none() && !launch.asks_for_hosts() {
             check_ssh(&hosts.list, Path::new("ssh"), &["-o", "BatchMode=yes"])?;
         }
         let (death, tail) = (transcript.death("while looking at the hosts"), transcript.log.tail(12));
-        let tail: Vec<&str> = tail.lines().filter(|line| !line.contains("mpitrial-here")).collect();
+        let tail: Vec<&str> = tail.lines().filter(|line| !line.contains(HERE)).collect();
         bail!("no answer from {silent}: {death}\n{}", tail.join("\n"))
     })
 }
@@ -133,11 +201,10 @@ fn in_order(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, Stri
 
 /// Tries the agent on each host. When one is down, Open MPI gives up on all, and MPICH waits for ever.
 fn check_ssh(hosts: &[Host], agent: &Path, options: &[&str]) -> Result<()> {
-    const AT_ONCE: usize = 64;
-    let here = crate::system::host_name();
-    // Launchers need no agent for the host that they run on.
-    let is_here = |name: &str| name == "localhost" || name.split('.').next() == here.split('.').next();
     let fault = |host: &Host| {
+        if is_here(&host.name) {
+            return None;
+        }
         let mut command = Command::new(agent);
         let cause = match capture(command.args(options).args([&host.name, "true"]), Duration::from_secs(30)) {
             Ok(answer) if answer.ending.success() => return None,
@@ -149,20 +216,29 @@ fn check_ssh(hosts: &[Host], agent: &Path, options: &[&str]) -> Result<()> {
         };
         Some(format!("cannot reach {}: {cause}", host.name))
     };
-    let others: Vec<&Host> = hosts.iter().filter(|host| !is_here(&host.name)).collect();
-    for batch in others.chunks(AT_ONCE).take_while(|_| interrupted().is_none()) {
-        let faults = std::thread::scope(|scope| {
-            let tries: Vec<_> = batch.iter().map(|host| scope.spawn(|| fault(host))).collect();
-            tries.into_iter().filter_map(|thread| thread.join().ok()?).collect()
-        });
-        if let Some(faults) = listed(faults) {
-            bail!(
-                help = "each host must let the agent in without a password; bring it up or leave it out",
-                "{faults}"
-            );
-        }
+    if let Some(faults) = on_each(hosts, fault) {
+        bail!(
+            help = "each host must let the agent in without a password; bring it up or leave it out",
+            "{faults}"
+        );
     }
     Ok(())
+}
+
+/// Launchers need no agent for the host that they run on.
+pub(super) fn is_here(name: &str) -> bool {
+    name == "localhost" || name.split('.').next() == crate::system::host_name().split('.').next()
+}
+
+/// Does something for many hosts at once, and lists the faults of the first batch that has any.
+pub(super) fn on_each(hosts: &[Host], fault: impl Fn(&Host) -> Option<String> + Sync) -> Option<String> {
+    const AT_ONCE: usize = 64;
+    hosts.chunks(AT_ONCE).take_while(|_| interrupted().is_none()).find_map(|batch| {
+        listed(std::thread::scope(|scope| {
+            let tries: Vec<_> = batch.iter().map(|host| scope.spawn(|| fault(host))).collect();
+            tries.into_iter().filter_map(|thread| thread.join().ok()?).collect()
+        }))
+    })
 }
 
 /// The first few, a line each; none if there are none.

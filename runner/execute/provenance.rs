@@ -26,7 +26,7 @@ pub fn provenance(plan: &Plan, source: &SuiteSource) -> Result<BTreeMap<String, 
         let mut fact = |key: String, value: String| facts.insert(key, value);
         fact(format!("mpi.{name}.version"), library.version.clone());
         fact(format!("mpi.{name}.library"), library.path.clone());
-        fact(format!("mpi.{name}.sha256"), mpi.library_hash()?);
+        fact(format!("mpi.{name}.sha256"), mpi.found.hash.clone());
         fact(format!("mpi.{name}.launcher"), mpi.mpiexec.display().to_string());
         fact(format!("kit.{name}.worker.sha256"), hash_file(&mpi.kit.worker())?);
         for kernel in plan.kernels() {

@@ -27,6 +27,8 @@ pub struct Allocation {
 
 #[derive(Debug, Clone, Default)]
 pub struct Hosts {
+    /// Whether one was seen to lack our working folder.
+    pub unshared: bool,
     /// Empty if ranks start on this machine, with no batch system or agent in between.
     pub list: Vec<Host>,
     pub allocation: Option<Allocation>,
@@ -50,7 +52,7 @@ impl Hosts {
         if allocation.is_none() && !asks_for_hosts && list.iter().all(is_here) {
             list.clear();
         }
-        Ok(Hosts { probed: list.is_empty(), list, allocation, seen: vec![here], unnamed: false })
+        Ok(Hosts { probed: list.is_empty(), list, allocation, seen: vec![here], ..Hosts::default() })
     }
 
     /// If none is named, this many that the batch system will pick.

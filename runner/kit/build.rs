@@ -1,55 +1,28 @@
 //! Building a kit with cargo, from the sources that the command carries.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::{LazyLock, OnceLock};
+use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result, bail, miette};
 
-use super::{CATALOG, Compiler, MANIFEST, Manifest, Mpi, WORKER, cache, prerequisites};
+use super::files::{self, Manifest, WORKER};
+use super::{Compiler, cache, prerequisites, say};
 use crate::files::{cannot, hash, write_whole};
-use crate::process::{ask, capture};
+use crate::process::capture;
 
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
-const TARGET: &str = env!("MPITRIAL_TARGET");
+pub(super) const TARGET: &str = env!("MPITRIAL_TARGET");
 
 pub(super) static SOURCES_HASH: LazyLock<String> =
     LazyLock::new(|| hash(SOURCES.iter().flat_map(|(path, text)| [path, text])));
 
-static REPORTER: OnceLock<fn(&str)> = OnceLock::new();
-
-/// A build takes long, and starts wherever a kit is first needed. This names who tells the user.
-pub fn report_builds(reporter: fn(&str)) {
-    REPORTER.get_or_init(|| reporter);
-}
-
-fn say(message: &str) {
-    if let Some(report) = REPORTER.get() {
-        report(message);
-    }
-}
-
-/// A kit is good for one set of sources, one target and one library, at one path and to the byte.
-pub(super) fn folder_for(compiler: &Compiler) -> Result<PathBuf> {
-    Ok(cache::folder()?.join("kits").join(format!(
-        "{}-{}",
-        compiler.flavour.about().name,
-        &identity(compiler, &SOURCES_HASH)[..16]
-    )))
-}
-
-fn identity(compiler: &Compiler, sources: &str) -> String {
-    hash([sources, TARGET, &compiler.library.to_string_lossy(), &compiler.library_hash])
-}
-
-pub(super) fn build(mpi: &Mpi, compiler: &Compiler) -> Result<()> {
-    let lacking = |lack: String| miette!(help = lack, "cannot build the kit for {}", mpi.name);
+/// Builds the files into `folder`. `purpose` says whom they are for.
+pub(super) fn build(compiler: &Compiler, folder: &Path, purpose: &str) -> Result<()> {
+    let lacking = |lack: String| miette!(help = lack, "cannot build the kit for {purpose}");
     let cargo = prerequisites::cargo().map_err(lacking)?;
-    for name in [compiler.cc.as_str(), "cc"] {
-        prerequisites::c_compiler(name).map_err(lacking)?;
-    }
+    compiler.check().and_then(|()| prerequisites::c_compiler("cc")).map_err(lacking)?;
 
     // The build would find this out too, but only after most of a minute.
     if std::env::var_os("LIBCLANG_PATH").is_some() {
@@ -58,21 +31,22 @@ pub(super) fn build(mpi: &Mpi, compiler: &Compiler) -> Result<()> {
 
     // All MPIs share one build folder, since most of what is compiled does not depend on the MPI.
     let workshop = cache::folder()?.join("build").join(TARGET);
-    cache::create(&workshop)?;
+    fs::create_dir_all(&workshop).map_err(cannot("create", &workshop))?;
     let _alone = lock(&workshop.join("lock"))?;
-    if mpi.kit.is_built() {
+    if Manifest::check(folder).is_ok() {
         return Ok(());
     }
     let time = if workshop.join("target").exists() { "about 20 s" } else { "about a minute" };
-    say(&format!("building the kit for {} with {} (once; {time})", mpi.name, compiler.mpicc.display()));
+    say(&format!("building the kit for {purpose}, with {} (once; {time})", compiler.mpicc.display()));
     unpack(&workshop)?;
     let run = |args: &[&str]| {
         run_cargo(&cargo, args, &workshop, compiler)
-            .map_err(|error| error.wrap_err(format!("cannot build the kit for {}", mpi.name)))
+            .map_err(|error| error.wrap_err(format!("cannot build the kit for {purpose}")))
     };
 
     // The bindings are not made again when MPICC changes.
-    let (stamp, built_for) = (workshop.join("built-for"), identity(compiler, ""));
+    let stamp = workshop.join("built-for");
+    let built_for = hash([&*compiler.mpicc.to_string_lossy(), &compiler.library.hash]);
     if fs::read_to_string(&stamp).ok().as_ref() != Some(&built_for) {
         if workshop.join("target").exists() {
             run(&["clean", "--package", "mpi-sys"])?;
@@ -81,13 +55,13 @@ pub(super) fn build(mpi: &Mpi, compiler: &Compiler) -> Result<()> {
     }
     run(&["build", "--no-default-features", "--features", "worker", "--bin", WORKER, "--examples"])?;
 
-    let (built, kit) = (workshop.join("target").join("kit"), &mpi.kit);
-    cache::create(&kit.folder)?;
-    cache::install(&built.join(WORKER), &kit.worker())?;
-    for plugin in CATALOG.iter() {
-        cache::install(&built.join(format!("examples/lib{}.so", plugin.name)), &kit.bundled(&plugin.name))?;
-    }
-    write_whole(&kit.folder.join(MANIFEST), &serde_json::to_vec(&manifest(mpi, compiler)?).into_diagnostic()?)
+    let built = files::collect(|name| {
+        let file =
+            workshop.join(if name == WORKER { "target/kit" } else { "target/kit/examples" }).join(name);
+        fs::read(&file).map_err(cannot("read", &file))
+    });
+    files::write(folder, &built?)?;
+    Manifest::write(folder, None)
 }
 
 fn lock(path: &Path) -> Result<File> {
@@ -119,7 +93,7 @@ fn kit_manifest(package: &str) -> String {
 }
 
 fn run_cargo(cargo: &Path, args: &[&str], workshop: &Path, compiler: &Compiler) -> Result<()> {
-    let mut command = Command::new(cargo);
+    let mut command = compiler.command(cargo);
     command
         .args(args)
         .args(["--profile", "kit", "--target-dir", "target", "--color", "never"])
@@ -138,11 +112,9 @@ fn run_cargo(cargo: &Path, args: &[&str], workshop: &Path, compiler: &Compiler) 
         let folders = inherited.iter().flat_map(std::env::split_paths).chain([folder.clone()]);
         command.env("LIBRARY_PATH", std::env::join_paths(folders).into_diagnostic()?);
     }
-    command.env(
-        "MPITRIAL_RPATH",
-        std::env::join_paths(compiler.run_path().chain(hwloc.as_deref())).into_diagnostic()?,
-    );
-    command.env("MPICC", &compiler.mpicc).envs(compiler.env.clone());
+    let interposed = compiler.library_folders.iter().filter(|_| compiler.interposes);
+    command.env("MPITRIAL_KIT_RPATH", std::env::join_paths(interposed.chain(&hwloc)).into_diagnostic()?);
+    command.env("MPICC", &compiler.mpicc);
 
     let outcome = capture(&mut command, Duration::from_secs(3600)).map_err(cannot("start", cargo))?;
     if outcome.ending.success() {
@@ -153,42 +125,4 @@ fn run_cargo(cargo: &Path, args: &[&str], workshop: &Path, compiler: &Compiler) 
     let cause = prerequisites::explain(&output)
         .unwrap_or_else(|| format!("cargo {}:\n{}", outcome.ending.describe(), outcome.stderr.tail(20)));
     bail!("{cause}\nall of cargo's output is in {}", log.display())
-}
-
-fn manifest(mpi: &Mpi, compiler: &Compiler) -> Result<Manifest> {
-    let mut library = mpi.ask_library()?;
-    // By content, since some packages hold copies of a library where others hold links.
-    if mpi.env().next().is_none() && cache::hash_library(Path::new(&library.path))? != compiler.library_hash {
-        bail!(
-            help = "take the other MPI's folder out of LD_LIBRARY_PATH",
-            "the kit for {} was built against {}, but loads {}",
-            mpi.name,
-            compiler.library.display(),
-            library.path
-        );
-    }
-    library.variables.extend(launcher_variables(compiler));
-    library.variables.sort();
-    library.variables.dedup();
-    let (sources, target) = (SOURCES_HASH.clone(), TARGET.to_owned());
-    Ok(Manifest {
-        sources,
-        target,
-        flavour: mpi.flavour.about().name.to_owned(),
-        major_version: mpi.major_version,
-        mpiexec: mpi.mpiexec.clone(),
-        library,
-    })
-}
-
-/// A rank knows the library's parameters; those of the launcher are listed by its own tools.
-fn launcher_variables(compiler: &Compiler) -> Vec<String> {
-    let list = |tool| {
-        ask(Command::new(compiler.mpicc.with_file_name(tool))
-            .args(["--all", "--parsable"])
-            .envs(compiler.env.clone()))
-    };
-    let listings = Vec::from_iter(compiler.flavour.about().parameters.launcher_tools.iter().filter_map(list));
-    let name = |line: &str| Some(line.split_once(":param:")?.1.split(':').next()?.to_owned());
-    listings.iter().flat_map(|listing| listing.lines().filter_map(name)).collect()
 }

@@ -5,7 +5,7 @@ use crate::hosts::Hosts;
 use crate::launcher::{Assignment, Invocation, Placement, Variables};
 use crate::mpi::RELEVANT_ENV;
 use crate::settings::Options;
-use crate::suite::{Extras, LaunchTable};
+use crate::suite::{Extras, LaunchTable, looks_secret};
 
 /// The ranks of one launch.
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub struct Ranks<'a> {
     pub threads: u32,
     /// Whether the launcher may bind them as it usually does.
     pub bound: bool,
+    /// Whether some of their hosts may lack our working folder.
+    pub anywhere: bool,
     pub options: Options,
     /// Those of the suite's own axes.
     pub extras: Vec<&'a Extras>,
@@ -37,6 +39,15 @@ impl Mpi {
         };
         let launcher = launch.launcher.unwrap_or(about.launcher);
         let mut command = launcher.start(&placement);
+        // What its modules set is like the shell's own variables, and gives way to all else.
+        let is_new = |name: &str| {
+            command.env.iter().all(|set| set.name != name)
+                && self.extras.env(self.names()).all(|set| *set.name != name)
+        };
+        let site = Vec::from_iter(self.env.changes().filter(|(name, _)| is_new(name)));
+        for &(name, value) in &site {
+            command.assign(Assignment { name: name.into(), value: value.into(), secret: looks_secret(name) });
+        }
         self.flavour.adjust(&mut command, &placement);
         for (name, value) in hosts.allocation.iter().flat_map(|allocation| allocation.env) {
             command.set(name, value);
@@ -46,14 +57,15 @@ impl Mpi {
         let args = Vec::from_iter(
             extras.clone().flat_map(|extras| extras.args(self.names())).map(|arg| arg.as_str()),
         );
-        let users: Vec<Assignment> = extras
-            .flat_map(|extras| extras.env(self.names()))
-            .map(|set| Assignment {
-                name: set.name.to_string(),
-                value: set.value.clone(),
-                secret: set.secret,
-            })
-            .collect();
+        let mut users = Vec::new();
+        for extras in extras {
+            for set in extras.env(self.names()) {
+                // A search path of the table's may have lost another MPI's folder.
+                let revised = self.env.get(&set.name).filter(|_| std::ptr::eq(extras, &self.extras));
+                let value = revised.map_or(set.value.clone(), |value| value.to_string_lossy().into_owned());
+                users.push(Assignment { name: set.name.to_string(), value, secret: set.secret });
+            }
+        }
         // As an argument, our MCA parameter would win over the suite's variable.
         let is_replaced = |variable: &str| {
             variable.split_once("_MCA_").is_some_and(|(_, parameter)| {
@@ -65,10 +77,18 @@ impl Mpi {
         let inherited = if hosts.is_local() {
             Vec::new()
         } else {
-            RELEVANT_ENV.iter().map(|(name, _)| name.clone()).collect()
+            RELEVANT_ENV
+                .iter()
+                .map(|(name, _)| name.as_str())
+                .chain(site.iter().map(|set| set.0))
+                .map(String::from)
+                .collect()
         };
         launcher.pass(&mut command, Variables { ours, users, inherited });
         command.args(args);
+        if ranks.anywhere {
+            launcher.start_anywhere(&mut command);
+        }
         command
     }
 }

@@ -1,29 +1,43 @@
-//! Finding an MPI by the name that a suite gives it.
+//! What a name in a suite comes to: a library, its launcher, their variables and a kit.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
-use miette::{Result, bail, miette};
+use miette::Result;
 
-use super::{Compiler, Kit, Manifest, ask_worker, build};
-use crate::model::{LibraryInfo, Unavailable};
+use super::compiler::{Compiler, SYSTEM_LIBRARIES};
+use super::environment::Environment;
+use super::files::{MadeFor, Manifest};
+use super::find::{Installation, Search};
+use super::library::{Library, has_mpi_name};
+use super::prepare::{Kit, Source};
+use crate::model::Unavailable;
 use crate::mpi::{self, Flavour};
-use crate::protocol::{Record, Request};
-use crate::suite::{Extras, MpiTable, Spanned, Variable};
+use crate::suite::{Extras, MpiTable, Spanned};
+
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
 #[derive(Debug)]
 pub struct Mpi {
     pub name: String,
     pub flavour: &'static dyn Flavour,
     pub major_version: u32,
+    /// The library, as it was found. Its kit loads this one or fails.
+    pub found: Library,
     pub mpiexec: PathBuf,
+    pub compiler: Option<Compiler>,
+    /// What its modules, its flavour and its table set.
+    pub env: Environment,
     pub extras: Extras,
     pub kit: Kit,
 }
 
 /// Where a program that the suite names is. The error points at the name.
 pub fn find_program(path: &Spanned<PathBuf>) -> Result<PathBuf> {
-    which::which(&**path).map_err(|_| {
+    find_in(path, &Environment::default())
+}
+
+fn find_in(path: &Spanned<PathBuf>, env: &Environment) -> Result<PathBuf> {
+    env.which(&**path).ok_or_else(|| {
         path.span.error(
             format!("cannot find the program {}", path.display()),
             "check its path and that it is executable",
@@ -31,147 +45,214 @@ pub fn find_program(path: &Spanned<PathBuf>) -> Result<PathBuf> {
     })
 }
 
-/// The first compiler of a built-in name. The error says what to install.
-fn find_compiler(name: &str, env: &[Variable]) -> Result<Compiler, String> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let (folders, files) = match mpi::named(name) {
-        None => (Vec::new(), vec!["mpicc".to_owned()]),
-        Some(flavour) => (flavour.usual_prefixes(), vec![format!("mpicc.{name}"), "mpicc".to_owned()]),
-    };
-    let install = mpi::named(name).unwrap_or(mpi::ALL[0]).about().how_to_install;
-    let folders = std::env::split_paths(&path).chain(folders.iter().map(|prefix| prefix.join("bin")));
-    let mut fault = None;
-    for mpicc in folders
-        .flat_map(|folder| files.iter().map(move |file| folder.join(file)))
-        .filter(|file| file.is_file())
-    {
-        match Compiler::examine(&std::path::absolute(&mpicc).unwrap_or(mpicc), env.iter()) {
-            Ok(compiler) if name == "default" || name == compiler.flavour.about().name => {
-                return Ok(compiler);
-            }
-            Ok(_) => {}
-            Err(error) if name == "default" => {
-                return Err(format!("{error}; {install}"));
-            }
-            Err(error) => fault = fault.or(Some(error)),
-        }
-    }
-    let lack = if name == "default" {
-        "there is no mpicc on PATH".to_owned()
-    } else {
-        format!("{name} was not found")
-    };
-    Err(format!("{lack}{}; {install}", fault.map(|fault| format!(" ({fault})")).unwrap_or_default()))
-}
-
-/// The launcher that belongs to a compiler. Debian tells its MPIs apart by a suffix.
-fn find_launcher(mpicc: &Path, on_path: bool) -> Option<PathBuf> {
-    let suffix = mpicc.file_name()?.to_str()?.strip_prefix("mpicc").unwrap_or_default();
-    ["mpiexec", "mpirun"].iter().find_map(|launcher| {
-        let file = format!("{launcher}{suffix}");
-        let by_name = which::which(&file).ok().filter(|_| on_path);
-        by_name.or_else(|| which::which(mpicc.with_file_name(file)).ok())
-    })
-}
-
 impl Mpi {
     /// The outer error is a mistake in the suite. The inner one says why this machine has no such MPI.
     pub fn find(name: &str, table: Option<&MpiTable>) -> Result<Result<Mpi, Unavailable>> {
-        let MpiTable { mpicc, mpiexec, kit, extras } = table.cloned().unwrap_or_default();
-        let env = extras.common_env();
-        let mpiexec = mpiexec.as_ref().map(find_program).transpose()?;
-        let compiler = mpicc.as_ref().map(|mpicc| {
-            Compiler::examine(&find_program(mpicc)?, env.iter())
-                .map_err(|fault| mpicc.span.error(fault, "name an MPI's C compiler"))
-        });
-        let compiler = compiler.transpose()?;
-        let name = name.to_owned();
-
-        if let Some(folder) = kit {
-            let manifest = Manifest::read(&folder).map_err(|error| {
-                folder.span.error(error.to_string(), "make a kit here with `mpitrial prepare --out DIR`")
-            })?;
-            let mpiexec = mpiexec.unwrap_or(manifest.mpiexec);
-            let kit = Kit { folder: folder.value, compiler, library: OnceLock::new() };
-            return Ok(Ok(Mpi {
-                name,
-                flavour: mpi::named(&manifest.flavour)
-                    .ok_or_else(|| folder.span.error("this kit is for an unknown MPI", "make it again"))?,
-                major_version: manifest.major_version,
-                mpiexec,
-                extras,
-                kit,
-            }));
+        let table = table.cloned().unwrap_or_default();
+        let (mut env, from_modules) = match &table.modules {
+            Some(modules) => Environment::of_modules(modules).map_err(|fault| {
+                modules.span.error(format!("cannot load these modules: {fault}"), "`module avail` lists them")
+            })?,
+            None => Default::default(),
+        };
+        for variable in table.extras.common_env() {
+            env.set(&variable.name, &variable.value);
         }
-
-        let built_in = if mpi::named(&name).is_some() { name.as_str() } else { "default" };
-        let compiler = match compiler.map_or_else(|| find_compiler(built_in, env), Ok) {
-            Ok(compiler) => compiler,
+        let brought = table.kit.as_ref().map(brought_kit).transpose()?;
+        let mut found = match locate(name, &table, brought.as_ref(), &from_modules, &env)? {
+            Ok(found) => found,
             Err(lack) => return Ok(Err(Unavailable(lack))),
         };
-        let on_path = mpicc.is_none() && (built_in == "default" || compiler.mpicc.extension().is_some());
-        let Some(mpiexec) = mpiexec.or_else(|| find_launcher(&compiler.mpicc, on_path)) else {
-            let install = compiler.flavour.about().how_to_install;
+        for variable in table.extras.env([name, found.library.flavour.about().name]) {
+            env.set(&variable.name, &variable.value);
+        }
+        if let (None, Some(library)) =
+            (&table.library, chosen_by_variables(name, &table, &found.library, &env)?)
+        {
+            found.library = library;
+        }
+        let Installation { library, launcher, compiler } = found;
+        let Some(mpiexec) = launcher else {
+            let (path, install) = (library.path.display(), library.flavour.about().how_to_install);
             return Ok(Err(Unavailable(format!(
-                "{} has no mpiexec beside it; {install}",
-                compiler.mpicc.display()
+                "{path} has no mpiexec; name one under [mpi.NAME], or {install}"
             ))));
         };
-        let (flavour, major_version) = (compiler.flavour, compiler.major_version);
-        let kit =
-            Kit { folder: build::folder_for(&compiler)?, compiler: Some(compiler), library: OnceLock::new() };
-        Ok(Ok(Mpi { name, flavour, major_version, mpiexec, extras, kit }))
+        let source = source(&table, brought.as_ref(), &library, compiler.as_ref())?;
+        let own = Vec::from_iter(
+            table.extras.env([name, library.flavour.about().name]).map(|set| set.name.as_str()),
+        );
+        lead_to(&library, &mut env, &own);
+        Ok(Ok(Mpi {
+            name: name.to_owned(),
+            flavour: library.flavour,
+            major_version: library.major_version().unwrap_or(0),
+            kit: Kit::new(source, &library)?,
+            found: library,
+            mpiexec,
+            compiler,
+            env,
+            extras: table.extras.clone(),
+        }))
     }
 
     /// What a suite may call it where it gives a value for each MPI.
     pub fn names(&self) -> [&str; 2] {
         [&self.name, self.flavour.about().name]
     }
+}
 
-    pub fn env(&self) -> impl Iterator<Item = &Variable> {
-        self.extras.env(self.names())
-    }
+fn brought_kit(folder: &Spanned<PathBuf>) -> Result<MadeFor> {
+    let blame = |fault: String| folder.span.error(fault, "make a kit here with `mpitrial prepare --out DIR`");
+    let manifest = Manifest::check(folder).map_err(|error| blame(error.to_string()))?;
+    manifest.made_for.ok_or_else(|| blame(format!("{} is for no MPI", folder.display())))
+}
 
-    /// Builds the kit, unless it is there, and says which library it runs on.
-    pub fn prepare(&self) -> Result<&LibraryInfo> {
-        if let Some(library) = self.kit.library.get() {
-            return Ok(library);
-        }
-        let is_ours = self.kit.folder.starts_with(super::cache::folder().unwrap_or("/nowhere".into()));
-        match &self.kit.compiler {
-            _ if self.kit.is_built() => {}
-            Some(compiler) if is_ours => build::build(self, compiler)?,
-            _ => bail!(
-                help = "make it again with `mpitrial prepare --out DIR`",
-                "the kit {} lacks some of its files",
-                self.kit.folder.display()
-            ),
-        }
-        // A kit that was moved, or that the suite gives an environment, may load another library
-        // than it was built against.
-        let library = if is_ours && self.env().next().is_none() {
-            Manifest::read(&self.kit.folder)?.library
-        } else {
-            self.ask_library()?
+/// The MPI that the table's most exact key names, or else the name.
+fn locate(
+    name: &str,
+    table: &MpiTable,
+    brought: Option<&MadeFor>,
+    from_modules: &[PathBuf],
+    env: &Environment,
+) -> Result<Result<Installation, String>> {
+    let mpiexec = table.mpiexec.as_ref().map(|path| find_in(path, env)).transpose()?;
+    let compiler = table.mpicc.as_ref().map(|mpicc| {
+        let examined = Compiler::examine(&find_in(mpicc, env)?, env);
+        examined.map_err(|fault| mpicc.span.error(fault, "name an MPI's C compiler"))
+    });
+    let compiler = compiler.transpose()?;
+    let brought_flavour =
+        brought.and_then(|made| mpi::flavour_of(&made.library.version, Some(made.library.family)));
+    let mut search = Search::new(mpi::named(name), env);
+    let in_prefix = table.prefix.as_ref().map(|prefix| {
+        search.in_prefix(prefix).ok_or_else(|| {
+            let what = mpi::named(name).map_or("MPI", |_| name);
+            let message = format!("there is no {what} in {}{}", prefix.display(), search.fault());
+            prefix.span.error(message, "name the folder that has its `bin` and `lib`")
+        })
+    });
+    let in_prefix = in_prefix.transpose()?;
+
+    let mut found = if let Some(path) = &table.library {
+        let library = Library::identify(path, env)
+            .map_err(|fault| path.span.error(fault, "name an MPI's shared library"))?;
+        let own = search.around(library);
+        let other = in_prefix.or_else(|| Some(search.of_compiler(compiler.clone()?)));
+        let (launcher, compiler) = other.map_or((None, None), |other| (other.launcher, other.compiler));
+        Installation { launcher: launcher.or(own.launcher), compiler: compiler.or(own.compiler), ..own }
+    } else if let Some(found) = in_prefix {
+        found
+    } else if let Some(compiler) = &compiler {
+        search.of_compiler(compiler.clone())
+    } else if let Some(found) = mpiexec.as_ref().and_then(|mpiexec| search.of_launcher(mpiexec)) {
+        found
+    } else if let Some(modules) = &table.modules {
+        let Some(found) = search.among(from_modules) else {
+            let hint = "add the MPI's module, or name the MPI with `prefix` or `library`";
+            return Err(modules.span.error(format!("these modules bring no MPI{}", search.fault()), hint));
         };
-        Ok(self.kit.library.get_or_init(|| library))
+        found
+    } else if let Some(found) = brought.and_then(|made| search.as_recorded(made)) {
+        found
+    } else {
+        match Search::new(brought_flavour.or(mpi::named(name)), env).anywhere() {
+            Ok(found) => found,
+            Err(lack) => return Ok(Err(lack)),
+        }
+    };
+    found.launcher = mpiexec.or(found.launcher);
+    found.compiler = compiler.or(found.compiler);
+    let family = |library: &Library| library.flavour.about().family;
+    let key = table.mpicc.as_ref().or(table.prefix.as_ref());
+    if let (Some(key), Some(compiler)) = (key, &found.compiler)
+        && family(&compiler.library) != family(&found.library)
+    {
+        let message = format!(
+            "{} is for another family than {}",
+            compiler.mpicc.display(),
+            found.library.path.display()
+        );
+        return Err(key.span.error(message, "name one MPI's files"));
+    }
+    Ok(Ok(found))
+}
+
+/// The library that the table's own variables make the loader take in place of the one that was found.
+fn chosen_by_variables(
+    name: &str,
+    table: &MpiTable,
+    found: &Library,
+    env: &Environment,
+) -> Result<Option<Library>> {
+    let is_mpi = |file: &&Path| file.file_name().is_some_and(|name| has_mpi_name(&name.to_string_lossy()));
+    for wanted in ["LD_PRELOAD", SEARCH_PATH] {
+        let variables = table.extras.env([name, found.flavour.about().name]);
+        let Some(variable) = variables.filter(|variable| *variable.name == wanted).last() else { continue };
+        // What it only hands on from the shell is not the table's choice.
+        let inherited = Environment::default().folders(wanted);
+        let entries = variable.value.split([':', ' ']).map(Path::new).filter(|entry| entry.is_absolute());
+        let mut entries = entries.filter(|entry| !inherited.iter().any(|folder| folder == entry));
+        let file = match wanted {
+            SEARCH_PATH => entries.find_map(|folder| found.namesake_in(folder)),
+            _ => entries.find(is_mpi).map(PathBuf::from),
+        };
+        if let Some(file) = file {
+            let blame = |fault| variable.name.span.error(fault, "this chooses the MPI library");
+            return Library::identify(&file, env).map(Some).map_err(blame);
+        }
+    }
+    Ok(None)
+}
+
+fn source(
+    table: &MpiTable,
+    brought: Option<&MadeFor>,
+    library: &Library,
+    compiler: Option<&Compiler>,
+) -> Result<Source> {
+    if let (Some(folder), Some(made)) = (&table.kit, brought) {
+        let (family, path) = (made.library.family, library.path.display());
+        if family != library.flavour.about().family {
+            let message = format!("this kit is for the {family} family, so it cannot load {path}");
+            return Err(folder
+                .span
+                .error(message, "make one for that MPI with `mpitrial prepare --out DIR`"));
+        }
+        return Ok(Source::Folder(folder.value.clone()));
+    }
+    Ok(match compiler {
+        Some(compiler) if compiler.interposes && table.mpicc.is_some() => {
+            Source::Own(format!("{} links a library ahead of the MPI", compiler.mpicc.display()))
+        }
+        _ => Source::for_library(library),
+    })
+}
+
+/// Sets what it takes for ranks to load this library and what it needs. `own` are the table's variables.
+fn lead_to(library: &Library, env: &mut Environment, own: &[&str]) {
+    // Another MPI's folder would also supply the parts that this one is split into.
+    let all = env.folders(SEARCH_PATH);
+    let is_rival = |folder: &PathBuf| library.namesake_in(folder).is_some_and(|file| file != library.path);
+    let before_ours = all.iter().position(|folder| folder == library.folder()).unwrap_or(all.len());
+    let (ahead, behind) = all.split_at(before_ours);
+    let mut folders: Vec<PathBuf> =
+        ahead.iter().filter(|folder| !is_rival(folder)).chain(behind).cloned().collect();
+    let is_searched =
+        SYSTEM_LIBRARIES.iter().any(|folder| library.folder() == Path::new(folder)) || !behind.is_empty();
+    if library.needs_search_path && !is_searched {
+        folders.push(library.folder().to_owned());
+    }
+    if folders != all {
+        env.set_folders(SEARCH_PATH, &folders);
     }
 
-    /// The same, but none in place of a build.
-    pub fn library(&self) -> Result<Option<&LibraryInfo>> {
-        if self.kit.is_built() { self.prepare().map(Some) } else { Ok(None) }
-    }
-
-    /// The SHA-256 of the library that it runs on.
-    pub fn library_hash(&self) -> Result<String> {
-        super::cache::hash_library(Path::new(&self.prepare()?.path))
-    }
-
-    pub(super) fn ask_library(&self) -> Result<LibraryInfo> {
-        match ask_worker(&self.kit.worker(), &Request::Library, self.env()) {
-            Ok(Record::Library(library)) => Ok(library),
-            Ok(other) => bail!("the worker answered {other:?} when asked for its library"),
-            Err(fault) => Err(miette!("the kit {} does not run here: {fault}", self.kit.folder.display())),
+    let Some(prefix) = library.prefix() else { return };
+    for (name, folder) in library.flavour.environment(prefix, &|name| env.get(name)) {
+        if name == SEARCH_PATH {
+            env.prepend(name, &folder);
+        } else if !own.contains(&name) {
+            env.set(name, &folder.to_string_lossy());
         }
     }
 }

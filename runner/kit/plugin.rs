@@ -3,12 +3,11 @@
 //! A plugin is only ever loaded by a worker, so none can crash the runner.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use miette::{Result, bail, miette};
 
-use super::{Mpi, ask_worker, cache, elf, prerequisites};
+use super::{Mpi, ask_worker, cache, elf};
 use crate::files::{cannot, hash, write_whole};
 use crate::model::{Family, PluginInfo};
 use crate::process::capture;
@@ -41,8 +40,10 @@ impl Plugin {
             bail!("{} is not a shared library: it is not a file", path.display());
         }
         let bytes = std::fs::read(&path).map_err(cannot("read the plugin", &path))?;
-        let needed = elf::needed_mpi(&bytes)
+        let dynamic = elf::Dynamic::read(&bytes)
             .map_err(|fault| miette!("{} is not a shared library: {fault}", path.display()))?;
+        // The library itself has said which family it is of, whatever its name suggests.
+        let needed = elf::needed_mpi(&dynamic).filter(|(name, _)| Some(name) != mpi.found.soname.as_ref());
         let misfit = |family, needs| Misfit {
             path: path.clone(),
             family,
@@ -56,7 +57,7 @@ impl Plugin {
             return Ok(Err(misfit(family, Some(name))));
         }
         mpi.prepare()?;
-        let info = match ask_worker(&mpi.kit.worker(), &Request::Describe(path.clone()), mpi.env()) {
+        let info = match ask_worker(mpi, &Request::Describe(path.clone())) {
             Ok(Record::Plugin(info)) => info,
             Ok(other) => bail!("the worker answered {other:?} when asked about {}", path.display()),
             Err(fault) if fault.contains(&*path.to_string_lossy()) => bail!("{fault}"),
@@ -70,26 +71,25 @@ impl Plugin {
 
     /// Builds a library from C, unless the cache has it. `folder` is what flags' paths are relative to.
     pub fn compile(source: &CSource, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
-        let Some(compiler) = &mpi.kit.compiler else {
+        let Some(compiler) = &mpi.compiler else {
             bail!(
                 help = "give its table an `mpicc`, or give the plugin a `library`",
-                "the MPI {} is a kit with no compiler",
+                "the MPI {} has no mpicc",
                 mpi.name
             );
         };
-        prerequisites::c_compiler(&compiler.cc).map_err(|lack| miette!("{lack}"))?;
+        compiler.check().map_err(|lack| miette!("{lack}"))?;
         let plugins = cache::folder()?.join("plugins");
         let include = plugins.join(format!("include-{}", &hash([HEADER])[..16]));
         if !include.join("mpitrial.h").exists() {
-            cache::create(&include)?;
             write_whole(&include.join("mpitrial.h"), HEADER.as_bytes())?;
         }
         if let Some(file) = source.files.iter().find(|file| !file.is_file()) {
             bail!("there is no file {}", file.display());
         }
         let mpicc = |last: &[String]| {
-            let mut command = Command::new(&compiler.mpicc);
-            command.current_dir(folder).envs(compiler.env.clone()).args(["-O2", "-fPIC", "-I"]).arg(&include);
+            let mut command = compiler.command(&compiler.mpicc);
+            command.current_dir(folder).args(["-O2", "-fPIC", "-I"]).arg(&include);
             command.args(&source.cflags).args(source.files.iter().map(|file| &file.value)).args(last);
             let outcome =
                 capture(&mut command, Duration::from_secs(600)).map_err(cannot("start", &compiler.mpicc))?;

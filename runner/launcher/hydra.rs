@@ -30,4 +30,10 @@ impl Launcher for Hydra {
         }
         command
     }
+
+    fn start_anywhere(&self, command: &mut Invocation) {
+        if !command.args.iter().any(|arg| arg.ends_with("wdir")) {
+            command.args(["-wdir", "/"]);
+        }
+    }
 }

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 pub use hydra::Hydra;
 pub use invocation::{Assignment, Invocation};
 pub use orte::Orte;
+pub use srun::Srun;
 
 use crate::batch::Resources;
 use crate::hosts::Hosts;
@@ -28,6 +29,9 @@ pub trait Launcher: Debug + Sync {
     fn pass(&self, command: &mut Invocation, variables: Variables) {
         variables.assign_to(command);
     }
+
+    /// Lets ranks start on hosts that lack our working folder. Most launchers then pick another.
+    fn start_anywhere(&self, _: &mut Invocation) {}
 
     /// Whether it gets hosts from the batch system by itself, and so needs no agent.
     fn asks_for_hosts(&self) -> bool {

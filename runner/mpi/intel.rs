@@ -1,4 +1,5 @@
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use super::{About, Flavour, mpich, set};
 use crate::launcher::{Hydra, Invocation, Placement};
@@ -10,8 +11,9 @@ pub struct Intel;
 
 const ABOUT: About = About {
     name: "intel",
-    version_macro: "I_MPI_VERSION",
-    how_to_install: "install Intel MPI with its development files, and source its vars.sh",
+    says: &["Intel(R) MPI"],
+    launcher_says: &["Intel(R) MPI"],
+    how_to_install: "install Intel MPI, and source its vars.sh",
     launcher: &Hydra { agent_flag: "-bootstrap", unbind: &[] },
     variables: &["I_MPI_", "MPIR_"],
     ..mpich::ABOUT
@@ -24,6 +26,30 @@ impl Flavour for Intel {
 
     fn usual_prefixes(&self) -> Vec<PathBuf> {
         vec![std::env::var_os("I_MPI_ROOT").unwrap_or("/opt/intel/oneapi/mpi/latest".into()).into()]
+    }
+
+    /// It brings its own libfabric, whose providers are libraries of their own.
+    fn environment(
+        &self,
+        prefix: &Path,
+        get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<(&'static str, PathBuf)> {
+        let root = get("I_MPI_ROOT").and_then(|root| Path::new(&root).canonicalize().ok());
+        if root.is_some_and(|root| prefix.starts_with(root)) {
+            return Vec::new();
+        }
+        let mut folders = vec![("I_MPI_ROOT", prefix.to_owned())];
+        let places = ["opt/mpi/libfabric/lib", "libfabric/lib", "lib/libfabric", "lib"]
+            .map(|place| prefix.join(place));
+        let is_wanted = get("I_MPI_OFI_LIBRARY_INTERNAL").is_none_or(|wanted| wanted != "0");
+        if let Some(libfabric) =
+            places.into_iter().find(|place| is_wanted && place.join("libfabric.so.1").exists())
+        {
+            let providers = Some(libfabric.join("prov")).filter(|folder| folder.exists());
+            folders.push(("FI_PROVIDER_PATH", providers.unwrap_or(libfabric.clone())));
+            folders.push(("LD_LIBRARY_PATH", libfabric));
+        }
+        folders
     }
 
     fn transport(&self, _: u32, transport: &Transport) -> Options {

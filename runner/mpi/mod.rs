@@ -2,9 +2,12 @@
 
 mod intel;
 mod mpich;
+mod mvapich;
 mod openmpi;
 
+use std::ffi::OsString;
 use std::fmt::Debug;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -12,8 +15,8 @@ use crate::launcher::{Invocation, Launcher, Placement};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::settings::{Machine, Options, Setting, Settings, Transport};
 
-/// One that descends from another comes after it, and so is asked first whether a header is its own.
-pub const ALL: &[&dyn Flavour] = &[&openmpi::OpenMpi, &mpich::Mpich, &intel::Intel];
+/// One that descends from another comes after it, and so is asked first whether a library is its own.
+pub const ALL: &[&dyn Flavour] = &[&openmpi::OpenMpi, &mpich::Mpich, &intel::Intel, &mvapich::Mvapich];
 
 /// An implementation of MPI. Several may share a [`Family`]. `major` is its major version.
 pub trait Flavour: Debug + Sync {
@@ -25,8 +28,22 @@ pub trait Flavour: Debug + Sync {
         roots.map(|root| Path::new(root).join(self.about().name)).into()
     }
 
+    /// The folders that its own script would put into variables, unless the environment shows that it has.
+    fn environment(
+        &self,
+        _prefix: &Path,
+        _get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<(&'static str, PathBuf)> {
+        Vec::new()
+    }
+
     /// `transport` has its interface filled in.
     fn transport(&self, major: u32, transport: &Transport) -> Options;
+
+    /// What a transport needs beside those under this build, which `version` describes.
+    fn for_build(&self, _version: &str, _: &Transport) -> Options {
+        Options::new()
+    }
 
     fn supports(&self, _major: u32, _: &Settings, _: &Machine) -> Result<(), Unavailable> {
         Ok(())
@@ -55,8 +72,12 @@ pub struct About {
     /// As the key `mpi` spells it.
     pub name: &'static str,
     pub family: Family,
-    /// The macro of `mpi.h` that has its version.
-    pub version_macro: &'static str,
+    /// Words of which one is in the first line of the library's version.
+    pub says: &'static [&'static str],
+    /// The same for its launcher's `--version`.
+    pub launcher_says: &'static [&'static str],
+    /// The major versions that have the binary interface of its family's kit.
+    pub family_abi: RangeInclusive<u32>,
     pub how_to_install: &'static str,
     pub launcher: &'static dyn Launcher,
     /// See [`Placement::pmi`].
@@ -81,6 +102,24 @@ pub struct Parameters {
     pub launcher_frameworks: &'static [&'static str],
 }
 
+impl About {
+    pub fn is_own_launcher(&self, banner: &str) -> bool {
+        says_one_of(banner, self.launcher_says)
+    }
+}
+
+fn says_one_of(text: &str, words: &[&str]) -> bool {
+    text.lines().next().is_some_and(|line| words.iter().any(|word| line.contains(word)))
+}
+
+/// What a library is, by its version. One that we do not know counts as its family's founder.
+pub fn flavour_of(version: &str, family: Option<Family>) -> Option<&'static dyn Flavour> {
+    let fits = |flavour: &&dyn Flavour| family.is_none_or(|family| flavour.about().family == family);
+    let mut flavours = ALL.iter().copied().filter(fits);
+    let known = flavours.clone().rfind(|flavour| says_one_of(version, flavour.about().says));
+    known.or_else(|| family.and(flavours.next()))
+}
+
 pub fn named(name: &str) -> Option<&'static dyn Flavour> {
     ALL.iter().copied().find(|flavour| flavour.about().name == name)
 }
@@ -101,11 +140,12 @@ fn is_of_any(variable: &str) -> bool {
 /// What a cell's settings come to under one MPI.
 pub fn options(
     flavour: &dyn Flavour,
-    major: u32,
+    (version, major): (&str, u32),
     settings: &Settings,
     machine: &Machine,
 ) -> Result<Options, Unavailable> {
     let mut options = flavour.transport(major, &settings.transport.on(machine)?);
+    options.extend(flavour.for_build(version, &settings.transport));
     flavour.supports(major, settings, machine)?;
     let portable = settings.each().flat_map(Setting::options);
     options.extend(portable.filter(|(name, _)| reads(flavour, name) || !is_of_any(name)));

@@ -9,12 +9,14 @@ pub struct Mpich;
 pub(super) const ABOUT: About = About {
     name: "mpich",
     family: Family::Mpich,
-    version_macro: "MPICH_VERSION",
+    says: &["MPICH"],
+    launcher_says: &["HYDRA"],
+    family_abi: 0..=u32::MAX,
     how_to_install: "install it: `apt install mpich libmpich-dev` (Debian, Ubuntu) or \
                      `dnf install mpich-devel` (Fedora, RHEL)",
     launcher: &Hydra { agent_flag: "-launcher", unbind: &["--bind-to", "none"] },
     pmi: "pmi2",
-    variables: &["MPIR_", "MPICH_", "HYDRA_", "MV2_"],
+    variables: &["MPIR_", "MPICH_", "HYDRA_"],
     parameters: Parameters {
         noun: "control variable",
         listed_by: "mpivars",

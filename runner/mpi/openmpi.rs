@@ -9,7 +9,9 @@ pub struct OpenMpi;
 const ABOUT: About = About {
     name: "openmpi",
     family: Family::OpenMpi,
-    version_macro: "OMPI_MAJOR_VERSION",
+    says: &["Open MPI"],
+    launcher_says: &["(Open MPI)", "(OpenRTE)"],
+    family_abi: 3..=5,
     how_to_install: "install it: `apt install openmpi-bin libopenmpi-dev` (Debian, Ubuntu) or \
                      `dnf install openmpi-devel` (Fedora, RHEL), or load your site's MPI module",
     launcher: &Orte,

@@ -35,14 +35,22 @@ impl<'p> LaunchSpec<'p> {
         // What a host lacks is known only once it has been seen.
         let hosts = if plan.hosts.probed { &plan.hosts.seen[..layout.len()] } else { &[] };
         let machine = Machine { layout: &layout, hosts, is_local: plan.hosts.is_local() };
-        let options = mpi::options(mpi.flavour, mpi.major_version, settings, &machine)?;
+        let options = mpi::options(mpi.flavour, (&mpi.found.version, mpi.major_version), settings, &machine)?;
         for setting in settings.each() {
             setting.is_available(settings, &machine)?;
         }
         plan.suite.launch.launcher.unwrap_or(mpi.flavour.about().launcher).is_available(&plan.hosts)?;
         let (threads, bound) = (settings.threads.0, settings.affinity == Affinity::Default);
         let extras = cell.axes.iter().map(|value| &value.extras).collect();
-        Ok(LaunchSpec { plan, cell, mpi, payload, ranks: Ranks { layout, threads, bound, options, extras } })
+        // A program is started in a folder of its own, where it may leave its results.
+        let anywhere = plan.hosts.unshared && matches!(payload, Payload::Library(_));
+        Ok(LaunchSpec {
+            plan,
+            cell,
+            mpi,
+            payload,
+            ranks: Ranks { layout, threads, bound, anywhere, options, extras },
+        })
     }
 
     /// What the worker is asked for, to measure the cell once.
@@ -50,7 +58,7 @@ impl<'p> LaunchSpec<'p> {
         let cell = self.cell;
         match &self.payload {
             Payload::Library(plugin) => Request::Measure(Job {
-                plugin: plugin.clone(),
+                plugin: self.mpi.kit.on_hosts(plugin),
                 kernel: cell.kernel.info.name.clone(),
                 params: cell.params.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
                 work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
@@ -83,7 +91,8 @@ impl<'p> LaunchSpec<'p> {
 
     pub fn invocation(&self, request: &Request) -> Invocation {
         let mut command = self.mpi.launcher(&self.plan.suite.launch, &self.plan.hosts, &self.ranks);
-        command.args([self.mpi.kit.worker().display().to_string()]).args(request.to_args());
+        let worker = self.mpi.kit.on_hosts(&self.mpi.kit.worker());
+        command.args([worker.display().to_string()]).args(request.to_args());
         command
     }
 }

@@ -178,6 +178,9 @@ pub fn limit() -> Vec<Described> {
 
 pub fn mpi() -> Vec<Described> {
     vec![
+        ("prefix", "The folder that has its `bin` and `lib`.", text()),
+        ("library", "Its shared library.", text()),
+        ("modules", "Environment modules to load for it.", one_or_list(text())),
         ("mpicc", "Its C compiler.", text()),
         ("mpiexec", "Its launcher.", text()),
         ("kit", "A folder from `mpitrial prepare --out`.", text()),

@@ -110,6 +110,9 @@ impl Extras {
 
 #[derive(Debug, Clone, Default)]
 pub struct MpiTable {
+    pub prefix: Option<Spanned<PathBuf>>,
+    pub library: Option<Spanned<PathBuf>>,
+    pub modules: Option<Spanned<Vec<String>>>,
     pub mpicc: Option<Spanned<PathBuf>>,
     pub mpiexec: Option<Spanned<PathBuf>>,
     pub kit: Option<Spanned<PathBuf>>,
@@ -119,7 +122,13 @@ pub struct MpiTable {
 impl MpiTable {
     pub fn read(node: &Node, mpis: &[String]) -> Result<MpiTable> {
         let table = node.table(&schema::names(schema::mpi()))?;
+        let modules = |node: &Node| {
+            Ok(node.span.with(node.some_items("modules")?.iter().map(Node::word).collect::<Result<_>>()?))
+        };
         Ok(MpiTable {
+            prefix: table.read("prefix", Node::path)?,
+            library: table.read("library", Node::path)?,
+            modules: table.read("modules", modules)?,
             mpicc: table.read("mpicc", Node::program)?,
             mpiexec: table.read("mpiexec", Node::program)?,
             kit: table.read("kit", Node::path)?,

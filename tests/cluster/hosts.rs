@@ -99,7 +99,7 @@ fn the_environment_reaches_every_rank() {
 }
 
 #[test]
-fn a_moved_kit_needs_no_rust_and_what_a_host_cannot_see_is_reported_first() {
+fn a_moved_kit_needs_no_rust() {
     let Some(cluster) = Cluster::new() else { return };
     for mpi in MPIS {
         cluster.shell(&format!("mpitrial prepare --mpi {mpi} --out made && mv made {mpi}")).exits(0);
@@ -110,17 +110,8 @@ fn a_moved_kit_needs_no_rust_and_what_a_host_cannot_see_is_reported_first() {
             "[matrix]\nkernel = 'own/pingpong'\nmpi = 'moved'\n[mpi.moved]\nkit = '{mpi}'\n\
              [plugin.own]\nlibrary = 'plugins/p2p.so'\n[launch]\nhosts = ['n1', '10.77.0.2']\nagent = 'rig/agent'\n"
         ));
-        let run = || {
-            cluster.shell("rm -rf out && env -i PATH=/usr/bin:/bin HOME=/run/tmp TMPDIR=/run/tmp $(which mpitrial) run suite.toml --out out")
-        };
-        run().exits(0);
+        cluster.shell("rm -rf out && env -i PATH=/usr/bin:/bin HOME=/run/tmp TMPDIR=/run/tmp $(which mpitrial) run suite.toml --out out").exits(0);
         assert_eq!(cluster.layouts(), ["n1 n2"]);
-        for (folder, file) in [(mpi, "mpitrial-worker"), ("plugins", "p2p.so")] {
-            cluster.shell(&format!("$AGENT n2 mount -t tmpfs none $PWD/{folder}")).exits(0);
-            let outcome = run().exits(2).says("n2 cannot see").says(file);
-            assert!(!outcome.stderr.contains("n1 cannot see") && !cluster.sandbox.path("out").exists());
-            cluster.shell(&format!("$AGENT n2 umount $PWD/{folder}")).exits(0);
-        }
     }
 }
 

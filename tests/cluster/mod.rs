@@ -3,6 +3,7 @@
 mod hosts;
 mod rig;
 mod slurm;
+mod unshared;
 
 use std::fs;
 

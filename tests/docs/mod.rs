@@ -16,7 +16,8 @@ fn pages() -> Vec<(PathBuf, String)> {
 }
 
 /// Keys whose values are files or hosts of the reader's own.
-const ELSEWHERE: [&str; 7] = ["library", "source", "command", "mpicc", "kit", "hostfile", "launcher"];
+const ELSEWHERE: [&str; 9] =
+    ["prefix", "modules", "library", "source", "command", "mpicc", "kit", "hostfile", "launcher"];
 
 #[test]
 fn every_suite_in_the_docs_plans_cleanly_and_every_fragment_can_be_read() {

@@ -1,12 +1,15 @@
 //! Machines that lack something, and a command that has left its checkout.
 
+mod finding;
+mod kits;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::support::{Outcome, Sandbox, cache, checkout};
 
 /// A `PATH` with all that the real one has, but for programs whose names start with one of these.
-fn path_without(sandbox: &Sandbox, starts: &[&str]) -> PathBuf {
+pub fn path_without(sandbox: &Sandbox, starts: &[&str]) -> PathBuf {
     let folder = sandbox.path("bin");
     std::fs::create_dir(&folder).unwrap();
     let real = std::env::var_os("PATH").unwrap();

@@ -66,6 +66,13 @@ pub fn namespaces(options: &str) -> Option<()> {
     that(&what, tried.is_ok_and(|output| output.status.success()).then_some(()))
 }
 
+/// The prefix of `openmpi5`, `mpich5`, `mvapich` or `intel`.
+#[track_caller]
+pub fn mpi(name: &str) -> Option<PathBuf> {
+    let root = std::env::var_os("MPITRIAL_TEST_MPIS").unwrap_or("/var/tmp/mpitrial-test-mpis".into());
+    that("the MPIs of .ci/install-mpis", PathBuf::from(root).join(name).canonicalize().ok())
+}
+
 /// A file of the public data that may lie beside the checkout.
 pub fn shared(path: &str) -> Option<PathBuf> {
     let path = checkout().join("../shared").join(path);
