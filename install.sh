@@ -1,18 +1,19 @@
 #!/bin/sh
 # Installs mpitrial from this checkout, after the Debian or Ubuntu packages that it needs.
-# With --for-tests it installs only packages: those, and what the tests drive.
+# With --for-tests or --for-package it installs only packages: those, and what the tests or package.sh use.
 set -eu
 cd "$(dirname "$0")"
 
 packages="build-essential pkg-config libclang-dev libhwloc-dev openmpi-bin libopenmpi-dev mpich libmpich-dev"
 for_tests="git procps util-linux iproute2 netpipe-openmpi netpipe-mpich2 chromium fonts-dejavu-core slurm-wlm munge
-    opensm ibsim-utils libumad2sim0 infiniband-diags shellcheck"
+    opensm ibsim-utils libumad2sim0 infiniband-diags shellcheck environment-modules python3-venv"
 
 case "$*" in
 "") ;;
 --for-tests) packages="$packages $for_tests" ;;
+--for-package) packages="$packages python3" ;;
 *)
-    echo "usage: $0 [--for-tests]" >&2
+    echo "usage: $0 [--for-tests | --for-package]" >&2
     exit 2
     ;;
 esac
@@ -43,4 +44,4 @@ else
     echo "no apt-get here: see that an MPI, hwloc 2, libclang and a C compiler are installed, with their headers" >&2
 fi
 
-[ "$*" = --for-tests ] || cargo install --locked --path .
+[ -n "$*" ] || cargo install --locked --path .

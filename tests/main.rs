@@ -11,6 +11,7 @@ mod import;
 mod install;
 mod kernels;
 mod layers;
+mod package;
 mod plan;
 mod release;
 mod report;

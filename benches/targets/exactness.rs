@@ -19,7 +19,7 @@ const CASES: [(&str, u64, &str, f64); 5] = [
     ("allreduce", 8, "params.datatype = 'float'", 0.05),
 ];
 
-fn time(measurement: &Measurement) -> f64 {
+pub fn time(measurement: &Measurement) -> f64 {
     let series = measurement.series.iter().find(|series| series.metric == "time").unwrap();
     series_value(measurement, series, Statistic::Median).unwrap()
 }

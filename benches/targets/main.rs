@@ -4,6 +4,7 @@
 
 mod exactness;
 mod overhead;
+mod package;
 mod scale;
 mod sides;
 mod workbench;
@@ -12,12 +13,13 @@ use workbench::Workbench;
 
 type Part = fn(&Workbench);
 
-const PARTS: [(&str, Part); 5] = [
+const PARTS: [(&str, Part); 6] = [
     ("exactness", exactness::measure),
     ("overhead", overhead::measure),
     ("plan", scale::plan),
     ("report", scale::report),
     ("kit", scale::kit),
+    ("package", package::measure),
 ];
 
 fn main() {

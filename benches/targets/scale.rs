@@ -115,5 +115,5 @@ pub fn kit(workbench: &Workbench) {
         "s",
         &[prepare("openmpi")],
     );
-    print_median("the kit for a further MPI", None, "s", &[prepare("mpich")]);
+    print_median("the kit for the other family", None, "s", &[prepare("mpich")]);
 }
