@@ -154,6 +154,12 @@ impl Store {
     }
 }
 
+/// Whether a runner is writing to the run. Never, on a file system without locks.
+pub fn is_locked(folder: &Path) -> bool {
+    let file = File::open(folder.join(LAUNCHES_FILE));
+    file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 pub fn new_id() -> String {
     use std::hash::BuildHasher;
     // The standard library seeds this from the operating system.

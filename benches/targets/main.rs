@@ -7,6 +7,7 @@ mod overhead;
 mod package;
 mod scale;
 mod sides;
+mod stored;
 mod workbench;
 
 use workbench::Workbench;
@@ -18,6 +19,7 @@ const PARTS: [(&str, Part); 6] = [
     ("overhead", overhead::measure),
     ("plan", scale::plan),
     ("report", scale::report),
+    ("stored", stored::measure),
     ("kit", scale::kit),
     ("package", package::measure),
 ];

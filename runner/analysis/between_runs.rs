@@ -6,18 +6,67 @@ use itertools::Itertools;
 
 use super::builder::Builder;
 use super::cell::Cell;
-use super::comparison::{Comparison, UnpairedReason};
+use super::comparison::{Comparison, Overrides, UnpairedReason};
+use super::copies::is_copy;
 use super::dataset::{Dataset, is_run_axis};
-use crate::model::{Selector, Value};
+use crate::model::{CompareSpec, RUN_KEY, Selector, Value};
 
-/// Each dataset is one run, and the latest baseline comes last.
+/// By the gates of the new run's suite; the points that none of them picks come last. Each dataset is one
+/// run, and the latest baseline comes last.
 pub fn compare_runs<'a>(
     baselines: &'a [Dataset<'a>],
     new: &'a Dataset<'a>,
-    margin: Option<f64>,
-    filter: &Selector,
+    asked: &Overrides,
+) -> Vec<Comparison<'a>> {
+    let gates = gates(&new.runs[0].header.compare, asked);
+    let mut comparisons = Vec::new();
+    for (scope, spec) in &gates {
+        let builders = Builder::for_each_metric(spec, "").into_iter();
+        comparisons.extend(builders.map(|builder| compare(baselines, new, builder, scope)));
+    }
+    let scopes = gates.into_iter().map(|(scope, _)| scope).collect_vec();
+    let others = asked.apply(between_runs());
+    for mut builder in Builder::for_each_metric(&others, "") {
+        if !scopes.iter().any(Selector::is_empty) {
+            builder.except = &scopes;
+            let mut comparison = compare(baselines, new, builder, &Selector::new());
+            comparison.title += if scopes.is_empty() { "" } else { ", the other points" };
+            comparisons.push(comparison);
+        }
+    }
+    if comparisons.iter().any(|comparison| !comparison.is_empty()) {
+        comparisons.retain(|comparison| !comparison.is_empty());
+    }
+    comparisons
+}
+
+fn between_runs() -> CompareSpec {
+    CompareSpec::new(RUN_KEY.to_owned(), "".into())
+}
+
+/// The tables with `axis = "run"`, or else those along any axis that say how to judge. Each comes with
+/// the suite's selection.
+fn gates(tables: &[CompareSpec], asked: &Overrides) -> Vec<(Selector, CompareSpec)> {
+    let has_own = tables.iter().any(|spec| spec.axis == RUN_KEY);
+    let judges =
+        |spec: &CompareSpec| spec.margin.is_some() || !spec.require.is_empty() || !spec.metrics.is_empty();
+    let mut gates = Vec::new();
+    for table in tables.iter().filter(|spec| if has_own { spec.axis == RUN_KEY } else { judges(spec) }) {
+        let CompareSpec { axis, baseline, .. } = between_runs();
+        let gate = (table.filter.clone(), asked.apply(CompareSpec { axis, baseline, ..table.clone() }));
+        if !gates.contains(&gate) {
+            gates.push(gate);
+        }
+    }
+    gates
+}
+
+fn compare<'a>(
+    baselines: &'a [Dataset<'a>],
+    new: &'a Dataset<'a>,
+    mut builder: Builder<'a, '_>,
+    scope: &Selector,
 ) -> Comparison<'a> {
-    let mut builder = Builder::new(margin, filter, "");
     let matches: Vec<Matches> = baselines.iter().map(|baseline| Matches::between(baseline, new)).collect();
     for cell in &new.cells {
         let partners: Vec<Cell> = matches.iter().filter_map(|matches| matches.partners[cell.index]).collect();
@@ -54,13 +103,15 @@ pub fn compare_runs<'a>(
     }
 
     let baseline_runs: Vec<_> = baselines.iter().flat_map(|baseline| baseline.runs).collect();
-    let mut comparison = builder.finish();
-    comparison.note_runs(&baseline_runs, &new.runs.iter().collect::<Vec<_>>());
     let against = match baseline_runs[..] {
         [only] => only.folder.display().to_string(),
         _ => format!("{} stored runs", baseline_runs.len()),
     };
-    Comparison { title: format!("{} against {against}", new.runs[0].folder.display()), keys, ..comparison }
+    let mut comparison =
+        builder.finish(&format!("{} against {against}", new.runs[0].folder.display()), scope);
+    comparison.note_runs(&baseline_runs, &[&new.runs[0]]);
+    let is_against_itself = baseline_runs.iter().any(|run| is_copy(run, &new.runs[0]));
+    Comparison { keys, is_against_itself, ..comparison }
 }
 
 /// The cells of one run that stand for those of another.

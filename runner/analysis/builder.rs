@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::cell::Cell;
 use super::comparison::{Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::At;
-use super::point::Metric;
-use super::sequential;
+use super::point::{LaunchValue, Metric};
 use super::stats::{self, Summary};
-use super::verdict::{self, Groups, Tests, Verdict};
-use crate::model::{MetricInfo, Selector, Status};
+use super::verdict::{self, Groups, Tests, Verdict, measured};
+use super::{power, sequential};
+use crate::model::{CompareSpec, MetricInfo, Selector, Status};
 
 /// Collects the points of a comparison. No verdict is known until all are, because of Holm's correction.
 pub(super) struct Builder<'a, 's> {
@@ -19,15 +21,48 @@ pub(super) struct Builder<'a, 's> {
     filter: &'s Selector,
     /// Empty between runs.
     axis: &'s str,
+    /// The points that these pick belong to other comparisons.
+    pub except: &'s [Selector],
 }
 
 /// Why a point gets no ratio.
 type NoRatio = (UnpairedReason, String);
 
 impl<'a, 's> Builder<'a, 's> {
-    pub fn new(margin: Option<f64>, filter: &'s Selector, axis: &'s str) -> Self {
-        let comparison = Comparison { margin, looks: 1, ..Comparison::default() };
-        Builder { comparison, tests: Vec::new(), notes: BTreeSet::new(), filter, axis }
+    /// One for each metric of the spec.
+    pub fn for_each_metric(spec: &'s CompareSpec, axis: &'s str) -> Vec<Self> {
+        let mut metrics = spec.metrics.iter().cloned().map(Some).collect_vec();
+        metrics.resize(metrics.len().max(1), None);
+        let CompareSpec { margin, require, filter, .. } = spec;
+        let shared = Comparison {
+            margin: *margin,
+            require: require.clone(),
+            looks: 1,
+            metrics: metrics.len(),
+            ..Default::default()
+        };
+        let builder = |metric| {
+            let comparison = Comparison { metric, ..shared.clone() };
+            Builder { comparison, tests: Vec::new(), notes: BTreeSet::new(), filter, axis, except: &[] }
+        };
+        metrics.into_iter().map(builder).collect()
+    }
+
+    /// Whether it belongs to another comparison, or its kernel lacks the metric that was asked for.
+    fn passes_over(&self, at: At) -> bool {
+        let (metric, known) = (&self.comparison.metric, &at.cell.kernel.metrics);
+        let lacks = |name| !known.is_empty() && known.iter().all(|info| info.name != name);
+        metric.as_deref().is_some_and(lacks) || self.is_excepted(at)
+    }
+
+    fn is_excepted(&self, at: At) -> bool {
+        self.except.iter().any(|selector| at.matches(selector))
+    }
+
+    fn leave_unpaired(&mut self, at: At<'a>, kind: UnpairedReason, reason: &str) {
+        if !self.passes_over(at) {
+            self.comparison.unpaired.push(Unpaired { at, kind, reason: reason.to_owned() });
+        }
     }
 
     pub fn note(&mut self, note: String) {
@@ -36,7 +71,7 @@ impl<'a, 's> Builder<'a, 's> {
 
     pub fn alone(&mut self, cell: Cell<'a>, kind: UnpairedReason, reason: &str) {
         for at in cell.located().filter(|at| at.matches(self.filter)) {
-            self.comparison.unpaired.push(Unpaired { at, kind, reason: reason.to_owned() });
+            self.leave_unpaired(at, kind, reason);
         }
     }
 
@@ -50,7 +85,7 @@ impl<'a, 's> Builder<'a, 's> {
             // A filter on the axis itself picks among the other values.
             if self.filter.iter().all(|(key, wanted)| key == self.axis || at.has(key, wanted)) {
                 let kind = if at.point.is_usable() { kind } else { UnpairedReason::NoPartner };
-                self.comparison.unpaired.push(Unpaired { at, kind, reason: why.to_owned() });
+                self.leave_unpaired(at, kind, why);
             }
         }
     }
@@ -68,6 +103,9 @@ impl<'a, 's> Builder<'a, 's> {
         };
         for at in new.located().filter(|&at| wanted(at)) {
             let partners: Vec<At> = baselines.iter().filter_map(|cell| cell.at(at.point.size)).collect();
+            if self.is_excepted(at) {
+                continue;
+            }
             if let Err((kind, reason)) = self.points(&partners, at, interleaved) {
                 self.comparison.unpaired.push(Unpaired { at, kind, reason });
             }
@@ -77,7 +115,7 @@ impl<'a, 's> Builder<'a, 's> {
             theirs.filter(|&at| new.point(at.point.size).is_none() && wanted(at)).collect();
         lacking.sort_by_key(|at| (at.point.size, at.point.status));
         lacking.dedup_by_key(|at| at.point.size);
-        let was_planned_so = interleaved && new.status == Status::Ok;
+        let was_planned_so = interleaved && new.counted_status == Status::Ok;
         let kind = if was_planned_so { UnpairedReason::NoPartner } else { UnpairedReason::Missing };
         self.baseline_alone(lacking, kind, "the new side lacks this size");
     }
@@ -86,18 +124,20 @@ impl<'a, 's> Builder<'a, 's> {
         let Some(&latest) = partners.last() else {
             return Err((UnpairedReason::NoPartner, "the baseline lacks this size".to_owned()));
         };
+        let wanted = self.comparison.metric.as_deref();
         let usable: Vec<_> =
-            partners.iter().filter_map(|&at| Some((at, shared_metric(at, new).ok()?))).collect();
+            partners.iter().filter_map(|&at| Some((at, shared_metric(at, new, wanted).ok()?))).collect();
         let Some(&(baseline, (_, metric))) = usable.last() else {
-            return shared_metric(latest, new).map(drop);
+            return shared_metric(latest, new, wanted).map(drop);
         };
         let usable = usable.iter().filter(|(_, (_, theirs))| theirs.info.name == metric.info.name);
-        let mut baseline_groups = Groups::new();
+        let (mut baseline_groups, mut failed_launches) = (Groups::new(), new.cell.failed_launches());
         for &(at, (theirs, _)) in usable {
-            baseline_groups.extend(groups(theirs, interleaved));
+            baseline_groups.extend(groups(at.cell, theirs, interleaved));
+            failed_launches += at.cell.failed_launches();
             self.note_meanings((at.cell, theirs.info), (new.cell, metric.info));
         }
-        if baseline_groups.iter().all(|group| group.len() == 1) {
+        if baseline_groups.iter().all(|group| measured(group).len() == 1) {
             baseline_groups = vec![stats::sorted(baseline_groups.concat())];
         }
         if interleaved {
@@ -106,13 +146,14 @@ impl<'a, 's> Builder<'a, 's> {
         }
 
         let margin = self.comparison.margin.unwrap_or(0.0);
-        let tests = Tests::of(&baseline_groups, &groups(metric, interleaved), metric.info.better, margin);
+        let tests =
+            Tests::of(&baseline_groups, &groups(new.cell, metric, interleaved), metric.info.better, margin);
         self.tests.push(tests);
         self.comparison.pairs.push(Pair {
             baseline,
             new,
             metric: metric.info,
-            baseline_summary: Summary::of(baseline_groups.concat()).expect("a metric has values"),
+            baseline_summary: Summary::of(measured(&baseline_groups.concat())).expect("a metric has values"),
             new_summary: metric.summary,
             ratio: tests.ratio.map(|ratio| ratio.estimate),
             interval: tests.ratio.and_then(|ratio| ratio.interval),
@@ -120,6 +161,8 @@ impl<'a, 's> Builder<'a, 's> {
             verdict: Verdict::Inconclusive,
             p: 1.0,
             enough_launches: false,
+            rounds_needed: None,
+            failed_launches,
         });
         Ok(())
     }
@@ -151,13 +194,18 @@ impl<'a, 's> Builder<'a, 's> {
         }
     }
 
-    pub fn finish(mut self) -> Comparison<'a> {
-        let decisions = verdict::decide(&self.tests, self.comparison.looks);
-        for (pair, decision) in self.comparison.pairs.iter_mut().zip(decisions) {
+    /// `scope` is the selection that its title names.
+    pub fn finish(mut self, title: &str, scope: &Selector) -> Comparison<'a> {
+        let (points, splits) = (self.tests.len(), self.comparison.splits());
+        for (pair, decision) in self.comparison.pairs.iter_mut().zip(verdict::decide(&self.tests, splits)) {
             (pair.verdict, pair.p, pair.enough_launches) =
                 (decision.verdict, decision.p, decision.enough_launches);
+            pair.rounds_needed = power::rounds_for_pair(pair, points, splits);
         }
-        Comparison { notes: self.notes.into_iter().collect(), ..self.comparison }
+        let scope = scope.iter().map(|(key, values)| format!(", {key}={}", values.iter().join(","))).join("");
+        let metric = self.comparison.metric.iter().map(|metric| format!(", metric={metric}")).join("");
+        let (title, notes) = (format!("{title}{scope}{metric}"), self.notes.into_iter().collect());
+        Comparison { title, notes, ..self.comparison }
     }
 }
 
@@ -165,12 +213,21 @@ impl<'a, 's> Builder<'a, 's> {
 pub(super) fn shared_metric<'a>(
     baseline: At<'a>,
     new: At<'a>,
+    wanted: Option<&str>,
 ) -> Result<(&'a Metric<'a>, &'a Metric<'a>), NoRatio> {
+    let is_wanted = |info: &MetricInfo| wanted.is_none_or(|name| info.name == name);
+    if let Some(name) = wanted {
+        let lacks = |at: At| at.point.is_usable() && at.point.metric(name).is_none_or(Metric::is_void);
+        let is_declared = baseline.cell.kernel.metrics.iter().any(is_wanted);
+        if lacks(new) && (lacks(baseline) || !is_declared) {
+            return Err((UnpairedReason::NoPartner, format!("neither side has a {name} there")));
+        }
+    }
     let why = |side: &str, at: At| {
         let verb = if at.point.status == Status::Failed { "" } else { "was " };
         format!("{side} {verb}{}: {}", at.point.status, at.point.reason.unwrap_or("no reason is known"))
     };
-    match (baseline.point.status, new.point.status) {
+    match (baseline.point.counted_status, new.point.counted_status) {
         (Status::Ok, Status::Ok) => {}
         (Status::Skipped, Status::Skipped) if [baseline, new].iter().all(|at| !at.cell.is_unlaunched()) => {
             return Err((UnpairedReason::NoPartner, why("each side", new)));
@@ -187,13 +244,14 @@ pub(super) fn shared_metric<'a>(
         let reason = format!("the sides did different work, {theirs} and {ours}; pin it with `measure.work`");
         return Err((UnpairedReason::Incomparable, reason));
     }
-    let shared = baseline.point.metrics.iter().filter(|metric| !metric.is_void()).find_map(|theirs| {
+    let candidates = baseline.point.metrics.iter().filter(|metric| is_wanted(metric.info));
+    let shared = candidates.filter(|metric| !metric.is_void()).find_map(|theirs| {
         let ours = new.point.metric(&theirs.info.name).filter(|metric| !metric.is_void())?;
         (ours.info.unit == theirs.info.unit && ours.info.better == theirs.info.better)
             .then_some((theirs, ours))
     });
     let reason = match shared {
-        None => "the sides have no metric in common".to_owned(),
+        None => format!("the sides have no {} in common", wanted.unwrap_or("metric")),
         Some((theirs, ours)) if theirs.summary.min < 0.0 || ours.summary.min < 0.0 => {
             format!("{} has negative values, which have no ratio", ours.info.name)
         }
@@ -203,10 +261,15 @@ pub(super) fn shared_metric<'a>(
 }
 
 /// Runs of one launch each need no groups: their spread is the drift.
-fn groups(metric: &Metric, interleaved: bool) -> Groups {
+fn groups(cell: Cell, metric: &Metric, interleaved: bool) -> Groups {
+    let timeouts = || cell.timeouts(metric.info.better);
     let by_run = || metric.launches.chunk_by(|one, other| one.run == other.run);
     if interleaved || by_run().all(|run| run.len() == 1) {
-        return vec![stats::sorted(metric.values())];
+        return vec![stats::sorted(metric.values().chain(timeouts().map(|(_, worst)| worst)))];
     }
-    by_run().map(|run| stats::sorted(run.iter().map(|launch| launch.value))).collect()
+    let group = |run: &[LaunchValue]| {
+        let timeouts = timeouts().filter(|&(of, _)| of == run[0].run).map(|(_, worst)| worst);
+        stats::sorted(run.iter().map(|launch| launch.value).chain(timeouts))
+    };
+    by_run().map(group).collect()
 }

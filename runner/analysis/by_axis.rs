@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use itertools::Itertools;
-
 use super::builder::Builder;
 use super::cell::is_among;
 use super::comparison::{Comparison, UnpairedReason};
 use super::dataset::{Dataset, is_run_axis};
 use super::pairing;
-use crate::model::{CompareSpec, Value};
+use crate::model::{CompareSpec, RUN_KEY, Value};
 
 impl Dataset<'_> {
     /// Those that the runs' suites ask for, and one against the first run for each label that differs.
@@ -21,25 +19,31 @@ impl Dataset<'_> {
                 specs.push(CompareSpec::new(axis, values[0].clone()));
             }
         }
-        specs.iter().map(|spec| self.compare(spec)).collect()
+        specs.iter().flat_map(|spec| self.compare(spec)).collect()
     }
 
-    /// The suites' own. One along a label waits until there are runs with several values of it.
+    /// The suites' own, except those for `compare BASE NEW`. One along a label waits until there are runs with several values of it.
     pub fn compare_specs(&self) -> Vec<CompareSpec> {
         let mut specs = Vec::new();
         for spec in self.runs.iter().flat_map(|run| &run.header.compare) {
             let waits = is_run_axis(&spec.axis) && self.values_of(&spec.axis).len() < 2;
-            if !waits && !specs.contains(spec) {
+            if !waits && spec.axis != RUN_KEY && !specs.contains(spec) {
                 specs.push(spec.clone());
             }
         }
         specs
     }
 
-    pub fn compare(&self, spec: &CompareSpec) -> Comparison<'_> {
+    /// One for each of its metrics.
+    pub fn compare(&self, spec: &CompareSpec) -> Vec<Comparison<'_>> {
+        let builders = Builder::for_each_metric(spec, &spec.axis).into_iter();
+        builders.map(|builder| self.compare_with(builder, spec)).collect()
+    }
+
+    fn compare_with<'a>(&'a self, mut builder: Builder<'a, '_>, spec: &CompareSpec) -> Comparison<'a> {
         let CompareSpec { axis, baseline, filter, .. } = spec;
         let pairing = pairing::along(self, axis, baseline);
-        let mut builder = Builder::new(spec.margin, filter, axis);
+        let moving = self.zipped_with(axis);
         let mut partnered: HashSet<(usize, &Value)> = HashSet::new();
         let mut runs_with: HashMap<&Value, BTreeSet<usize>> = HashMap::new();
         for &(new, ref baselines) in &pairing.others {
@@ -51,7 +55,7 @@ impl Dataset<'_> {
             for &base in baselines {
                 partnered.insert((base.index, &new.keys[axis]));
                 builder.cells(&[base], new, base.runs().eq(new.runs()));
-                builder.note_defaults(base, new, &self.zipped_with(axis));
+                builder.note_defaults(base, new, &moving);
             }
         }
 
@@ -75,7 +79,7 @@ impl Dataset<'_> {
         let runs = |indices: &BTreeSet<usize>| indices.iter().map(|&run| &self.runs[run]).collect::<Vec<_>>();
         let new_runs: BTreeSet<usize> =
             elsewhere.iter().flat_map(|value| &runs_with[value]).copied().collect();
-        let mut comparison = builder.finish();
+        let mut comparison = builder.finish(&format!("{axis} against {baseline}"), filter);
         if !new_runs.is_empty() {
             comparison.note_runs(&runs(&base_runs), &runs(&new_runs));
             comparison.provenance.retain(|difference| difference.key != *axis);
@@ -85,13 +89,6 @@ impl Dataset<'_> {
                 format!("{axis} was switched in blocks, so a drift of the machine can look like its effect");
             comparison.notes.push(note);
         }
-        let scope = filter.iter().map(|(key, values)| format!(", {key}={}", values.iter().join(",")));
-        Comparison {
-            title: format!("{axis} against {baseline}{}", scope.collect::<String>()),
-            along: Some((axis.clone(), baseline.clone())),
-            require: spec.require.clone(),
-            keys: self.naming_keys(),
-            ..comparison
-        }
+        Comparison { along: Some((axis.clone(), baseline.clone())), keys: self.naming_keys(), ..comparison }
     }
 }

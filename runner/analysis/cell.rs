@@ -1,4 +1,7 @@
 //! What became of one cell: its status, the standing of its labels, and its points.
+//!
+//! A launch that crashed or timed out says nothing against the numbers of the others, so it is set
+//! aside, and they keep their ratios. Wrong data and contradicted labels discredit the whole cell.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -7,7 +10,9 @@ use itertools::Itertools;
 
 use super::dataset::At;
 use super::point::{Point, Reading};
-use crate::model::{Check, KernelInfo, Launch, NoResult, Selector, Standing, Status, StoredCell, Value};
+use crate::model::{
+    Better, Check, Fault, Header, KernelInfo, Launch, NoResult, Selector, Standing, Status, StoredCell, Value,
+};
 use crate::store::Run;
 
 pub type Cell<'a> = &'a CellResult<'a>;
@@ -23,10 +28,17 @@ pub struct CellResult<'a> {
     pub kernel: &'a KernelInfo,
     /// The indices of the run and of the cell in it, for each cell that was pooled into this one.
     pub sources: Vec<(usize, usize)>,
-    /// Each with the index of its run.
+    /// Those that count, each with the index of its run. If there are none, one of `failures` for each
+    /// round, for the sake of the sizes that it finished.
     pub launches: Vec<(usize, &'a Launch)>,
+    /// The launches that crashed or timed out.
+    pub failures: Vec<(usize, &'a Launch)>,
+    /// How many launches were lost to a fault of the machine.
+    pub outages: usize,
     /// `Failed` also if only one size failed; the other points then keep their own status.
     pub status: Status,
+    /// By `launches` alone.
+    pub counted_status: Status,
     pub reason: Option<&'a str>,
     /// For each label, the check of the launch in which it stood worst.
     pub standings: Vec<&'a Check>,
@@ -35,15 +47,70 @@ pub struct CellResult<'a> {
 }
 
 impl<'a> CellResult<'a> {
+    /// With its launches, and nothing derived from those yet.
+    pub(super) fn new(
+        keys: Cow<'a, BTreeMap<String, Value>>,
+        (run, index): (usize, usize),
+        header: &'a Header,
+        launches: Vec<(usize, &'a Launch)>,
+    ) -> CellResult<'a> {
+        let plan = &header.cells[index];
+        CellResult {
+            index,
+            keys,
+            plan,
+            kernel: header.kernel_of(plan).expect("a run describes the kernel of each of its cells"),
+            sources: vec![(run, index)],
+            launches,
+            failures: Vec::new(),
+            outages: 0,
+            status: Status::Ok,
+            counted_status: Status::Ok,
+            reason: None,
+            standings: Vec::new(),
+            points: Vec::new(),
+        }
+    }
+
     /// Derives its points, standings and status from its launches.
     pub(super) fn evaluate(&mut self, runs: &'a [Run]) {
+        for (run, launch) in std::mem::take(&mut self.launches) {
+            match launch.fault {
+                Some(Fault::Machine) => self.outages += 1,
+                Some(Fault::Crash | Fault::Timeout) => self.failures.push((run, launch)),
+                Some(Fault::WrongData) | None => self.launches.push((run, launch)),
+            }
+        }
+        if self.launches.is_empty() {
+            self.launches.extend(self.failures.iter().unique_by(|(run, launch)| (run, launch.round)));
+        }
+        self.evaluate_counted(runs);
+        self.counted_status = self.status;
+
+        let is_tolerated = |&(run, cell): &(usize, usize)| {
+            let plan = &runs[run].header.cells[cell];
+            let count = |launches: &[(usize, _)]| launches.iter().filter(|(of, _)| *of == run).count() as u32;
+            let failed = count(&self.failures);
+            failed == 0 || (failed <= plan.tolerate && count(&self.launches) >= plan.rounds)
+        };
+        if self.sources.iter().all(is_tolerated) {
+            return;
+        }
+        let failed = (Status::Failed, why_failed(self.failures[0].1));
+        if self.status != Status::Failed {
+            (self.status, self.reason) = failed;
+        }
+        for point in self.points.iter_mut().filter(|point| point.status == Status::Ok) {
+            (point.status, point.reason) = failed;
+        }
+    }
+
+    fn evaluate_counted(&mut self, runs: &'a [Run]) {
         let plans = || self.sources.iter().map(|&(run, cell)| &runs[run].header.cells[cell]);
         let standings = standings(&self.launches);
         let gaps = || self.launches.iter().filter_map(|(_, launch)| launch.no_result.as_ref());
-        let failed = gaps().find_map(|gap| match gap {
-            NoResult::Failed(reason) => Some((Status::Failed, Some(reason.as_str()))),
-            NoResult::Skipped(_) => None,
-        });
+        let failed = self.launches.iter().find_map(|(_, launch)| why_failed(launch));
+        let failed = failed.map(|reason| (Status::Failed, Some(reason)));
         let contradicted = standings.iter().find(|check| check.standing == Standing::Contradicted);
         let trouble =
             failed.or(contradicted.map(|check| (Status::Contradicted, Some(check.detail.as_str()))));
@@ -63,6 +130,7 @@ impl<'a> CellResult<'a> {
                 _ if point.status == Status::Skipped => point.reason = point.reason.or(Some(why_empty)),
                 _ => {}
             }
+            point.counted_status = point.status;
         }
         let first = |status| points.iter().find(|point| point.status == status).map(|p| (p.status, p.reason));
         (self.status, self.reason) = (failed.or(first(Status::Failed)).or(trouble))
@@ -128,9 +196,35 @@ impl<'a> CellResult<'a> {
         (self.status == Status::Ok || self.is_unlaunched()) && self.launches.len() < self.plan.rounds as usize
     }
 
+    /// How many of its launches crashed, timed out or got wrong data.
+    pub fn failed_launches(&self) -> usize {
+        let counted = self
+            .launches
+            .iter()
+            .filter(|(_, launch)| !matches!(launch.fault, Some(Fault::Crash | Fault::Timeout)));
+        self.failures.len() + counted.filter(|(_, launch)| why_failed(launch).is_some()).count()
+    }
+
+    /// For each launch that timed out, its run and a value that ranks as worse than any other.
+    pub(super) fn timeouts(&self, better: Better) -> impl Iterator<Item = (usize, f64)> {
+        let worst = if better == Better::Lower { f64::INFINITY } else { f64::NEG_INFINITY };
+        let timeouts = self.failures.iter().filter(|(_, launch)| launch.fault == Some(Fault::Timeout));
+        timeouts.map(move |&(run, _)| (run, worst))
+    }
+
     pub(super) fn runs(&self) -> impl Iterator<Item = usize> {
         self.sources.iter().map(|&(run, _)| run)
     }
+}
+
+/// None unless the launch failed as a whole.
+pub fn why_failed(launch: &Launch) -> Option<&str> {
+    let of_sizes = launch.sizes.iter().filter(|_| launch.fault.is_some()).map(|size| &size.no_result);
+    let stated = std::iter::once(&launch.no_result).chain(of_sizes).find_map(|gap| match gap {
+        Some(NoResult::Failed(reason)) => Some(reason.as_str()),
+        _ => None,
+    });
+    stated.or(launch.fault.map(|_| "a launch failed"))
 }
 
 fn standings<'a>(launches: &[(usize, &'a Launch)]) -> Vec<&'a Check> {

@@ -3,8 +3,8 @@
 use super::dataset::{At, is_run_axis};
 use super::provenance::{self, Difference};
 use super::stats::{Interval, Summary};
-use super::verdict::{Verdict, worse};
-use crate::model::{MetricInfo, Requirement, Value};
+use super::verdict::{Verdict, launches_to_fire_with_looks, worse};
+use crate::model::{CompareSpec, MetricInfo, Requirement, Selector, Value};
 use crate::store::Run;
 use crate::text::units::plural;
 
@@ -17,6 +17,12 @@ pub struct Comparison<'a> {
     /// It makes the comparison a gate. Without one, `regressed` and `improved` mean any change.
     pub margin: Option<f64>,
     pub require: Vec<Requirement>,
+    /// Where one was asked for. A comparison of several becomes one for each, and they share its error rate.
+    pub metric: Option<String>,
+    /// How many comparisons share it so, this one included.
+    pub metrics: usize,
+    /// Whether both sides are the same launches.
+    pub is_against_itself: bool,
     /// The keys that name a point for a reader.
     pub keys: Vec<String>,
     /// In the order of the new side's cells and sizes.
@@ -48,6 +54,36 @@ pub struct Pair<'a> {
     pub p: f64,
     /// Whether launches this few could have failed the gate at all.
     pub enough_launches: bool,
+    /// About how many launches a side would decide it. None if it is decided, or too near the margin.
+    pub rounds_needed: Option<u32>,
+    /// Of both sides together.
+    pub failed_launches: usize,
+}
+
+/// What the user asks of every comparison, in place of what the suite says.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    pub margin: Option<f64>,
+    pub metrics: Vec<String>,
+    /// Narrows the suite's.
+    pub filter: Selector,
+    /// Drops the suite's margin and requirements.
+    pub no_gate: bool,
+}
+
+impl Overrides {
+    pub fn apply(&self, mut spec: CompareSpec) -> CompareSpec {
+        if self.no_gate {
+            (spec.margin, spec.require) = (None, Vec::new());
+        }
+        if !self.metrics.is_empty() {
+            spec.metrics = self.metrics.clone();
+        }
+        for (key, wanted) in &self.filter {
+            spec.filter.entry(key.clone()).or_insert(wanted.clone()).retain(|value| wanted.contains(value));
+        }
+        CompareSpec { margin: self.margin.or(spec.margin), ..spec }
+    }
 }
 
 /// A point that got no ratio.
@@ -65,7 +101,7 @@ pub enum UnpairedReason {
     NoPartner,
     /// The baseline has it, and the new side lacks or skipped it.
     Missing,
-    /// A side failed or was contradicted, the baseline was skipped, or the numbers do not mean the same.
+    /// A side has no usable numbers, the baseline was skipped, or the numbers do not mean the same.
     Incomparable,
 }
 
@@ -103,6 +139,20 @@ impl Comparison<'_> {
         self.along.as_ref().map_or("", |(axis, _)| axis)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.pairs.is_empty() && self.unpaired.is_empty()
+    }
+
+    /// Into how many parts the error rate is split, before Holm's correction.
+    pub(super) fn splits(&self) -> usize {
+        self.looks * self.metrics
+    }
+
+    /// The launches a side without which it cannot fail.
+    pub fn launches_needed(&self) -> u32 {
+        launches_to_fire_with_looks(self.pairs.len(), self.splits())
+    }
+
     pub fn count(&self, verdict: Verdict) -> usize {
         self.pairs.iter().filter(|pair| pair.verdict == verdict).count()
     }
@@ -110,6 +160,7 @@ impl Comparison<'_> {
     /// What follows from the two sides having been measured at different times.
     pub(super) fn note_runs(&mut self, baseline: &[&Run], new: &[&Run]) {
         self.provenance = provenance::differences(baseline, new);
+        self.notes.extend(baseline.iter().filter_map(|run| provenance::extension(run)));
         if baseline.len() < 3 {
             self.notes.push(format!(
                 "the baseline is {}: a drift of the machine between runs can look like a change. \

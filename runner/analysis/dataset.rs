@@ -12,11 +12,8 @@ use itertools::Itertools;
 
 use super::cell::{CellResult, is_among};
 use super::point::Point;
-use crate::model::{Selector, Status, Value};
+use crate::model::{RUN_KEY, Selector, Value};
 use crate::store::Run;
-
-/// The key whose values are the names of the runs.
-pub const RUN_KEY: &str = "run";
 
 #[derive(Debug, Clone)]
 pub struct Dataset<'a> {
@@ -68,9 +65,18 @@ impl<'a> Dataset<'a> {
     }
 
     pub fn new(runs: &'a [Run]) -> Dataset<'a> {
+        Dataset::combined(runs, true)
+    }
+
+    /// With nothing pooled: the cells of several runs all have the key `run`.
+    pub fn apart(runs: &'a [Run]) -> Dataset<'a> {
+        Dataset::combined(runs, false)
+    }
+
+    fn combined(runs: &'a [Run], may_pool: bool) -> Dataset<'a> {
         let mut cells: Vec<CellResult> = runs.iter().enumerate().flat_map(cells_of).collect();
         if runs.len() > 1 {
-            cells = combine(cells, runs);
+            cells = combine(cells, runs, may_pool);
         }
         for (index, cell) in cells.iter_mut().enumerate() {
             cell.index = index;
@@ -92,6 +98,11 @@ impl<'a> Dataset<'a> {
 
     pub fn points(&self) -> impl Iterator<Item = At<'_>> {
         self.cells.iter().flat_map(CellResult::located)
+    }
+
+    /// Whether a run was made with `--strict`.
+    pub fn is_strict(&self) -> bool {
+        self.runs.iter().any(|run| run.header.strict)
     }
 
     /// The values of a key, in the order in which they first appear.
@@ -154,31 +165,18 @@ fn cells_of((index, run): (usize, &Run)) -> Vec<CellResult<'_>> {
         for (name, value) in &header.labels {
             keys.to_mut().insert(format!("label.{name}"), value.as_str().into());
         }
-        let kernel = header.kernel_of(plan).expect("a run describes the kernel of each of its cells");
-        let (sources, status, standings, points) = (vec![(index, place)], Status::Ok, vec![], vec![]);
-        CellResult {
-            index: place,
-            keys,
-            plan,
-            kernel,
-            sources,
-            launches,
-            status,
-            reason: None,
-            standings,
-            points,
-        }
+        CellResult::new(keys, (index, place), header, launches)
     });
     cells.collect()
 }
 
-fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run]) -> Vec<CellResult<'a>> {
+fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run], may_pool: bool) -> Vec<CellResult<'a>> {
     let mut first_with: HashMap<&BTreeMap<String, Value>, usize> = HashMap::new();
     let firsts =
         cells.iter().zip(0..).map(|(cell, n)| *first_with.entry(&cell.keys).or_insert(n)).collect_vec();
     let overlap = first_with.len() < cells.len();
     let unlabelled = runs.iter().all(|run| run.header.labels == runs[0].header.labels);
-    let mut apart = vec![overlap && unlabelled; cells.len()];
+    let mut apart = vec![!may_pool || (overlap && unlabelled); cells.len()];
     for (cell, &first) in cells.iter().zip(&firsts) {
         let (ours, theirs) = (cell.plan, cells[first].plan);
         apart[first] |= (ours.work, ours.statistic) != (theirs.work, theirs.statistic)

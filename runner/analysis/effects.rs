@@ -45,14 +45,14 @@ impl Dataset<'_> {
     }
 
     fn effect(&self, axis: &str) -> Option<Effect<'_>> {
-        let measured = self.cells.iter().filter(|cell| cell.status == crate::model::Status::Ok);
+        let measured = self.cells.iter().filter(|cell| cell.counted_status == crate::model::Status::Ok);
         let first = measured.filter_map(|cell| cell.keys.get(axis)).next()?;
         let mut factors: BTreeMap<&Value, Vec<f64>> = BTreeMap::new();
         let (mut largest, mut pairs, mut clear) = (None, 0, 0);
         for (cell, baselines) in pairing::along(self, axis, first).others {
             for (new, &base) in cell.located().flat_map(|new| baselines.iter().map(move |base| (new, base))) {
                 let Some(base) = base.at(new.point.size) else { continue };
-                let Ok((theirs, ours)) = shared_metric(base, new) else { continue };
+                let Ok((theirs, ours)) = shared_metric(base, new, None) else { continue };
                 let factor = 1.0 + worse(ours.summary.median / theirs.summary.median, ours.info.better);
                 if !factor.is_normal() {
                     continue;

@@ -31,8 +31,10 @@ pub struct Trend<'a> {
     /// In the latest run that has it.
     pub at: At<'a>,
     pub metric: &'a MetricInfo,
-    /// One for each run; none where the point is absent, is not `ok`, or did other work.
+    /// One for each run; none where the point is absent, is not usable, or did other work.
     pub runs: Vec<Option<Summary>>,
+    /// Of each run.
+    pub failed_launches: Vec<usize>,
     /// By what fraction it gets worse with each run: the median slope between any two.
     pub worse_per_run: Option<f64>,
     pub changes: Vec<Change>,
@@ -122,11 +124,15 @@ fn trend<'a>(
     let medians = runs.iter().enumerate().filter_map(|(run, summary)| Some((run, (*summary)?.median)));
     let logs: Vec<(usize, f64)> =
         medians.filter(|&(_, median)| median > 0.0).map(|(run, m)| (run, m.ln())).collect();
+    // Of a long history, about 50 pairs for each run are enough, spread over all distances.
+    let stride = logs.len().div_ceil(100).max(1);
     let slopes = logs.iter().enumerate().flat_map(|(index, &(from, before))| {
-        logs[index + 1..].iter().map(move |&(to, after)| (after - before) / (to - from) as f64)
+        let later = logs[index..].iter().step_by(stride).skip(1);
+        later.map(move |&(to, after)| (after - before) / (to - from) as f64)
     });
     let worse_per_run = stats::median(slopes).map(|slope| worse(slope.exp(), metric.better));
-    Some(Trend { at, metric, runs, worse_per_run, changes: changes(&logs, metric, margin) })
+    let failed_launches = cells.iter().map(|cell| cell.map_or(0, |cell| cell.failed_launches())).collect();
+    Some(Trend { at, metric, runs, failed_launches, worse_per_run, changes: changes(&logs, metric, margin) })
 }
 
 /// A history has many points, and at 5% each some would always have a change. So one must also be

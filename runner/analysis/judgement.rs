@@ -4,12 +4,14 @@ use itertools::Itertools;
 
 use super::cell::Cell;
 use super::comparison::{Comparison, Pair, UnpairedReason};
-use super::dataset::{At, Dataset};
+use super::dataset::{At, Dataset, is_run_axis};
 use super::limits::{LimitCheck, LimitOutcome, LimitPoint};
-use super::verdict::{Verdict, launches_to_fire_with_looks};
+use super::power::MOST_ROUNDS;
+use super::provenance::extension;
+use super::verdict::Verdict;
 use crate::model::{Exit, Requirement, Standing, Status};
 use crate::store::Run;
-use crate::text::units::plural;
+use crate::text::units::{one_line, plural};
 
 /// All that a gate rests on, and its outcome. Every output and the exit code come from this.
 #[derive(Debug, Clone)]
@@ -28,17 +30,23 @@ pub struct Judgement {
     pub is_gate: bool,
     /// The outcome in a few words.
     pub headline: &'static str,
-    /// A sentence for each thing that kept it from 0, the gravest first.
+    /// How many points of its gates and limits are inconclusive.
+    pub undecided: usize,
+    /// A sentence for each thing that kept it from 0 or that weakens a pass, the gravest first.
     pub reasons: Vec<String>,
 }
 
 /// By the comparisons and limits of the run's own suite. `strict` adds every requirement.
 pub fn judge(run: &Run, strict: bool) -> Judgement {
-    let dataset = Dataset::of(run);
-    Judgement::of(&dataset, &dataset.comparisons(), &dataset.limits(), strict)
+    Verdicts::as_planned(&Dataset::of(run), strict).judgement
 }
 
 impl<'a> Verdicts<'a> {
+    /// By the comparisons and limits of the runs' suites, and strictly if a run was made so.
+    pub fn as_planned(dataset: &'a Dataset, strict: bool) -> Self {
+        Verdicts::new(dataset, dataset.comparisons(), dataset.limits(), strict || dataset.is_strict())
+    }
+
     pub fn new(
         dataset: &'a Dataset,
         comparisons: Vec<Comparison<'a>>,
@@ -73,14 +81,26 @@ impl Judgement {
         }
         let decided = strict || comparisons.iter().any(|each| each.require.contains(&Requirement::Decided));
         limits.iter().for_each(|check| reasons.limit(check, decided));
-        reasons.found.sort_by_key(|&(exit, _)| std::cmp::Reverse(exit));
-        let exit = reasons.found.first().map_or(Exit::Ok, |&(exit, _)| exit);
-
         let gates = || comparisons.iter().filter(|comparison| comparison.margin.is_some());
         let is_gate = !limits.is_empty() || gates().next().is_some();
-        let is_open = gates().any(|gate| gate.count(Verdict::Inconclusive) > 0)
-            || limits.iter().flat_map(|check| &check.points).any(|point| point.doubt().is_some());
+        let doubts = limits.iter().flat_map(|check| &check.points).filter_map(LimitPoint::doubt);
+        let undecided = gates().map(|gate| gate.count(Verdict::Inconclusive)).sum::<usize>() + doubts.count();
+        let unfinished = dataset.cells.iter().filter(|cell| cell.is_unfinished());
+        let unfinished = unfinished.map(|cell| cell.describe(&reasons.keys)).collect_vec();
+        let (is_open, is_unfinished) = (undecided > 0, is_gate && !unfinished.is_empty());
+        if is_gate {
+            reasons.add(Exit::Ok, ["", "cell", "with fewer launches than planned"], unfinished);
+        }
+        if is_gate && comparisons.iter().any(|each| is_run_axis(each.axis()) && each.margin.is_none()) {
+            let text =
+                "the runs are not gated against each other here; `mpitrial compare BASE NEW` does that";
+            reasons.found.push((Exit::Ok, text.to_owned()));
+        }
+        reasons.found.extend(dataset.runs.iter().filter_map(extension).map(|text| (Exit::Ok, text)));
+        reasons.found.sort_by_key(|&(exit, _)| std::cmp::Reverse(exit));
+        let exit = reasons.found.first().map_or(Exit::Ok, |&(exit, _)| exit);
         let headline = match exit {
+            Exit::Ok if is_unfinished => "The gate passed so far, but the run is not complete",
             Exit::Ok if is_open => "The gate passed, though some points are inconclusive",
             Exit::Ok if is_gate => "The gate passed",
             Exit::Ok => "Compared without a margin, so nothing was gated",
@@ -88,8 +108,13 @@ impl Judgement {
             Exit::Undecided => "The gate could not decide",
             _ => "Not every cell ran as it should",
         };
-        let reasons = reasons.found.into_iter().map(|(_, reason)| reason).dedup().collect();
-        Judgement { exit, is_gate, headline, reasons }
+        let reasons = reasons.found.into_iter().map(|(_, reason)| one_line(&reason)).dedup().collect();
+        Judgement { exit, is_gate, headline, undecided, reasons }
+    }
+
+    /// Whether there is an outcome to tell to someone who did not ask for one.
+    pub fn is_worth_telling(&self) -> bool {
+        self.is_gate || self.exit != Exit::Ok
     }
 }
 
@@ -106,6 +131,30 @@ impl Reasons {
             let joint = if cases.len() == 1 { ":" } else { ", such as" };
             self.found.push((exit, format!("{scope}{} {what}{joint} {first}", plural(cases.len(), noun))));
         }
+    }
+
+    /// Records which of so many points are undecided, and the rounds that each would take.
+    fn undecided(&mut self, scope: &str, all: usize, points: Vec<(String, Option<u32>)>) {
+        const MOST_NAMED: usize = 5;
+        if points.is_empty() {
+            return;
+        }
+        let mut names = points.iter().take(MOST_NAMED).map(|(name, _)| name).join("; ");
+        if points.len() > MOST_NAMED {
+            names += &format!("; and {} more", points.len() - MOST_NAMED);
+        }
+        let rounds = points.iter().filter_map(|(_, rounds)| *rounds).collect_vec();
+        let them = if points.len() == 1 { "it" } else { "them" };
+        let remedy = match rounds.iter().max() {
+            None => format!("deciding {them} would take over {MOST_ROUNDS} rounds"),
+            Some(most) if rounds.len() == points.len() => format!("about {most} rounds would decide {them}"),
+            Some(most) => format!(
+                "about {most} rounds would decide {}, and the rest take over {MOST_ROUNDS}",
+                rounds.len()
+            ),
+        };
+        let count = format!("{} of {}", points.len(), plural(all, "point"));
+        self.found.push((Exit::Ok, format!("{scope}{count} undecided ({names}); {remedy}")));
     }
 
     fn cells_with<'a>(&self, status: Status, cells: impl Iterator<Item = Cell<'a>>) -> Vec<String> {
@@ -146,7 +195,7 @@ impl Reasons {
     }
 
     fn comparison(&mut self, comparison: &Comparison, decided: bool) {
-        let Comparison { title, pairs, unpaired, keys, looks, margin, .. } = comparison;
+        let Comparison { title, pairs, unpaired, keys, margin, .. } = comparison;
         let scope = format!("{title}: ");
         let mut add = |exit, what: &str, cases| self.add(exit, [&scope, "point", what], cases);
         let with = |verdict| pairs.iter().filter(move |pair| pair.verdict == verdict);
@@ -158,7 +207,7 @@ impl Reasons {
             return;
         }
 
-        let needed = launches_to_fire_with_looks(pairs.len(), *looks);
+        let needed = comparison.launches_needed();
         let what = format!("with too few launches, as the gate needs {needed} a side in each run");
         let too_few = pairs.iter().filter(|pair| pair.lacks_launches()).map(|pair| {
             let (new, baseline) = (pair.new_summary.count, pair.baseline_summary.count);
@@ -171,10 +220,18 @@ impl Reasons {
         };
         add(Exit::Undecided, "missing on the new side", of_kind(UnpairedReason::Missing));
         add(Exit::Undecided, "not comparable", of_kind(UnpairedReason::Incomparable));
+        let open = || with(Verdict::Inconclusive).filter(|pair| pair.enough_launches);
         if decided {
-            let open = with(Verdict::Inconclusive).filter(|pair| pair.enough_launches);
             let what = "inconclusive, and `decided` is required";
-            add(Exit::Undecided, what, open.map(|pair| pair.describe(keys)).collect());
+            add(Exit::Undecided, what, open().map(|pair| pair.describe(keys)).collect());
+        }
+        self.undecided(
+            &scope,
+            pairs.len(),
+            open().map(|pair| (pair.describe(keys), pair.rounds_needed)).collect(),
+        );
+        if comparison.is_against_itself {
+            self.found.push((Exit::Undecided, format!("{scope}both sides are the same launches")));
         }
         if pairs.is_empty() && unpaired.iter().all(|point| point.kind == UnpairedReason::NoPartner) {
             self.found.push((Exit::Undecided, format!("{scope}no point could be compared")));
@@ -195,6 +252,9 @@ impl Reasons {
         add(Exit::Undecided, "straddling it, and `decided` is required", &|point| {
             decided && point.interval.is_some() && point.outcome == LimitOutcome::Inconclusive
         });
+        let open = check.points.iter().filter(|point| point.doubt().is_some() && point.interval.is_some());
+        let open = open.map(|point| (point.at.describe(&self.keys), point.rounds_needed)).collect();
+        self.undecided(&scope, check.points.len(), open);
         if check.points.is_empty() {
             self.found.push((Exit::Undecided, format!("{scope}it matches no point")));
         }

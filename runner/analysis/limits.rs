@@ -1,8 +1,8 @@
 //! Absolute bounds on a metric.
 
 use super::dataset::{At, Dataset};
-use super::sequential;
 use super::stats::{self, ALPHA, Interval, Summary};
+use super::{power, sequential};
 use crate::model::{Limit, MetricInfo};
 
 #[derive(Debug, Clone)]
@@ -16,12 +16,14 @@ pub struct LimitCheck<'a> {
 pub struct LimitPoint<'a> {
     pub at: At<'a>,
     pub metric: &'a MetricInfo,
-    /// None unless the point is `ok` and has the metric.
+    /// None unless the point is usable and has the metric.
     pub summary: Option<Summary>,
     /// The one that was held against the bound: wider than 95% where there are several looks.
-    /// None with too few launches.
+    /// None with too few launches. An end that is a time-out is infinite.
     pub interval: Option<Interval>,
     pub outcome: LimitOutcome,
+    /// About how many launches would decide it. None if it is decided, or too near the bound.
+    pub rounds_needed: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,12 +66,21 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
     let info = at.cell.kernel.metrics.iter().find(|info| info.name == limit.metric)?;
     let metric = at.point.metric(&limit.metric).filter(|_| at.point.is_usable());
     let alpha = ALPHA / sequential::of_cell(at.cell.plan).len() as f64;
-    let interval = metric.and_then(|metric| stats::median_interval(&stats::sorted(metric.values()), alpha));
+    let timeouts = at.cell.timeouts(info.better).map(|(_, worst)| worst);
+    let values = metric.map(|metric| stats::sorted(metric.values().chain(timeouts)));
+    let interval = values.and_then(|values| stats::median_interval(&values, alpha));
     let (min, max) = (limit.min.unwrap_or(f64::NEG_INFINITY), limit.max.unwrap_or(f64::INFINITY));
     let outcome = match interval {
         Some(Interval { low, high }) if high < min || low > max => LimitOutcome::Broken,
         Some(Interval { low, high }) if low >= min && high <= max => LimitOutcome::Met,
         _ => LimitOutcome::Inconclusive,
     };
-    Some(LimitPoint { at, metric: info, summary: metric.map(|metric| metric.summary), interval, outcome })
+    let summary = metric.map(|metric| metric.summary);
+    let rounds_needed = match (outcome, summary, interval) {
+        (LimitOutcome::Inconclusive, Some(Summary { count, median, .. }), Some(interval)) => {
+            power::rounds_for_limit(count, interval, (median - min).abs().min((median - max).abs()), alpha)
+        }
+        _ => None,
+    };
+    Some(LimitPoint { at, metric: info, summary, interval, outcome, rounds_needed })
 }

@@ -9,8 +9,8 @@ use std::collections::{BTreeSet, HashMap};
 use itertools::Itertools;
 
 use super::cell::{Cell, is_among};
-use super::dataset::{Dataset, RUN_KEY, grouped, is_run_axis};
-use crate::model::Value;
+use super::dataset::{Dataset, grouped, is_run_axis};
+use crate::model::{RUN_KEY, Value};
 
 pub(super) struct Pairing<'a> {
     pub baselines: Vec<Cell<'a>>,

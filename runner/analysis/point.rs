@@ -7,8 +7,9 @@ use crate::model::{Launch, Measurement, MetricInfo, NoResult, Series, Statistic,
 #[derive(Debug, Clone)]
 pub struct Point<'a> {
     pub size: u64,
-    /// A point that is not `Ok` may have numbers, but never gets a ratio or a verdict.
     pub status: Status,
+    /// By its cell's counted launches alone. Unless that is `Ok`, it gets no ratio and no verdict.
+    pub counted_status: Status,
     pub reason: Option<&'a str>,
     /// What the kernel wants known, from the first launch that said anything.
     pub note: Option<&'a str>,
@@ -55,23 +56,26 @@ impl<'a> Point<'a> {
         metrics: &'a [MetricInfo],
         statistic: Statistic,
     ) -> Point<'a> {
+        let is_impossible = |reading: &Reading| has_impossible_time(reading.2, metrics, statistic);
+        let has_impossible_time = readings.iter().any(is_impossible);
         let mut metrics: Vec<Metric> =
             metrics.iter().filter_map(|info| Metric::of(info, readings, statistic)).collect();
         metrics.shrink_to_fit();
         let gaps = || readings.iter().filter_map(|(_, _, measurement)| measurement.no_result.as_ref());
         let (status, reason) = match gaps().find(|gap| matches!(gap, NoResult::Failed(_))).or(gaps().next()) {
             Some(NoResult::Failed(reason)) => (Status::Failed, Some(reason.as_str())),
+            _ if has_impossible_time => (Status::Failed, Some("a launch gave a time that is not positive")),
             _ if !metrics.is_empty() => (Status::Ok, None),
             Some(NoResult::Skipped(reason)) => (Status::Skipped, Some(reason.as_str())),
             None => (Status::Skipped, None),
         };
         let note = readings.iter().find_map(|(_, _, measurement)| measurement.note.as_deref());
-        Point { size, status, reason, note, metrics }
+        Point { size, status, counted_status: status, reason, note, metrics }
     }
 
     /// Whether its numbers may be believed.
     pub fn is_usable(&self) -> bool {
-        self.status == Status::Ok
+        self.counted_status == Status::Ok
     }
 
     pub(super) fn has_size(&self, wanted: &[Value]) -> bool {
@@ -132,6 +136,18 @@ impl<'a> LaunchValue<'a> {
         let stored = stored_samples(self.measurement, self.series).iter();
         stored.map(move |&sample| per_time.map_or(sample, |amount| amount / sample)).filter(|v| v.is_finite())
     }
+}
+
+/// Nothing takes less than no time, and no operation takes none. A further metric, such as the time lost
+/// in stalls, may be 0.
+fn has_impossible_time(measurement: &Measurement, metrics: &[MetricInfo], statistic: Statistic) -> bool {
+    let mut times = metrics.iter().enumerate().filter(|(_, info)| info.unit == "s");
+    times.any(|(place, info)| {
+        let series = measurement.series.iter().find(|series| series.metric == info.name);
+        let series = series.filter(|series| series.samples.iter().any(|&sample| sample <= 0.0));
+        let value = series.and_then(|series| series_value(measurement, series, statistic));
+        value.is_some_and(|value| value < 0.0 || (value == 0.0 && (place == 0 || info.name == "time")))
+    })
 }
 
 fn stored_samples<'a>(measurement: &'a Measurement, series: &'a Series) -> &'a [f64] {

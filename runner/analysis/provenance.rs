@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
+use super::dataset::run_names;
 use crate::model::Header;
 use crate::store::Run;
+use crate::text::units::plural;
 
 /// A fact or a label that is not the same in all runs. A side lists each value that it has.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,4 +37,18 @@ pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
     differing
         .map(|(key, [baseline, new])| Difference { key, baseline: listed(baseline), new: listed(new) })
         .collect()
+}
+
+/// Says that a run got launches that were not planned, if it did. Whoever goes on until a result pleases
+/// finds one more often than the tests allow for.
+pub fn extension(run: &Run) -> Option<String> {
+    let mut steps = run.header.extended.iter().map(|extension| {
+        let rounds = extension.rounds.map(|rounds| format!("--rounds {rounds}"));
+        let flags = rounds.as_deref().into_iter().chain(extension.retry.then_some("--retry")).join(" ");
+        format!("{flags} after {}", plural(extension.after, "launch")).trim_start().to_owned()
+    });
+    let (name, steps) = (&run_names([run])[0], steps.join(", then "));
+    let risk = "so a verdict is somewhat likelier to be wrong than its error rate says";
+    (!steps.is_empty())
+        .then(|| format!("the run {name} was extended after a look at its results ({steps}), {risk}"))
 }

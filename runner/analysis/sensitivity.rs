@@ -106,9 +106,7 @@ impl Noise {
         let critical = stats::critical_u(rounds, rounds, ALPHA / points as f64)?;
         let factors = stats::sorted((0..TRIALS).map(|_| {
             let (baseline, new) = (self.draw(rounds), self.draw(rounds));
-            let mut ratios: Vec<f64> =
-                new.iter().flat_map(|new| baseline.iter().map(move |b| new / b)).collect();
-            1.0 / *ratios.select_nth_unstable_by(critical, f64::total_cmp).1
+            1.0 / stats::Ratios::of(&new, &baseline).nth(critical)
         }));
         Some(factors[TRIALS - MISSES - 1] - 1.0)
     }

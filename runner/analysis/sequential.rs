@@ -4,10 +4,11 @@
 //! sooner or later. So the data is looked at only after round counts that are fixed beforehand, and
 //! the error rate is split among them.
 
+use super::cell::Cell;
 use super::dataset::Dataset;
 use super::limits::LimitOutcome;
 use super::verdict::Verdict;
-use crate::model::{Status, StoredCell};
+use crate::model::{Launch, Status, StoredCell};
 use crate::store::Run;
 
 /// The round counts at which the data is looked at: `rounds`, doubled until `max_rounds` is reached.
@@ -21,21 +22,37 @@ pub(super) fn of_cell(cell: &StoredCell) -> Vec<u32> {
     looks(cell.rounds, cell.max_rounds)
 }
 
-/// For each cell, the launches that it should have at the next look. The run is complete once no
-/// cell is due more than it has.
+/// For each cell, the good launches that it should have at the next look. The run is complete once no
+/// cell is due more than it has, except for cells that were given up.
 pub fn rounds_due(run: &Run) -> Vec<u32> {
-    let dataset = Dataset::of(run);
+    due(&Dataset::of(run))
+}
+
+/// Whether the dataset's one run has nothing left to launch.
+pub fn is_complete(dataset: &Dataset) -> bool {
+    let has = |cell: Cell| cell.launches.len() as u32;
+    dataset.cells.iter().zip(due(dataset)).all(|(cell, due)| !is_going_on(cell) || has(cell) >= due)
+}
+
+/// A failed launch is done again at once, so a cell that ends with one was given up.
+fn is_going_on(cell: Cell) -> bool {
+    let last_round = |launches: &[(usize, &Launch)]| launches.iter().map(|(_, launch)| launch.round).max();
+    let was_given_up = last_round(&cell.failures) > last_round(&cell.launches);
+    cell.is_unlaunched() || (cell.counted_status == Status::Ok && !was_given_up)
+}
+
+fn due(dataset: &Dataset) -> Vec<u32> {
     let mut due = Vec::new();
     let (mut stage, mut at_a_look) = (0, true);
     for cell in &dataset.cells {
         let (looks, done) = (of_cell(cell.plan), cell.launches.len() as u32);
         let reached = looks.partition_point(|&look| look < done).min(looks.len() - 1);
-        let is_sound = cell.status == Status::Ok || cell.is_unlaunched();
-        due.push(if is_sound { looks[reached] } else { cell.plan.rounds });
+        let is_usable = cell.counted_status == Status::Ok || cell.is_unlaunched();
+        due.push(if is_usable { looks[reached] } else { cell.plan.rounds });
         stage = stage.max(reached);
-        at_a_look &= !is_sound || done >= looks[reached];
+        at_a_look &= !is_going_on(cell) || done >= looks[reached];
     }
-    if !at_a_look || run.header.cells.iter().all(|cell| cell.max_rounds.is_none()) {
+    if !at_a_look || dataset.cells.iter().all(|cell| cell.plan.max_rounds.is_none()) {
         return due;
     }
 
@@ -46,7 +63,7 @@ pub fn rounds_due(run: &Run) -> Vec<u32> {
     let open_limits =
         bounded.filter(|point| point.outcome == LimitOutcome::Inconclusive && point.summary.is_some());
     let open = open_pairs.flat_map(|pair| [pair.baseline, pair.new]).chain(open_limits.map(|point| point.at));
-    for cell in open.map(|at| at.cell).filter(|cell| cell.status == Status::Ok) {
+    for cell in open.map(|at| at.cell).filter(|cell| is_going_on(cell)) {
         // A cell that had dropped out catches up, so that there are never more looks than were paid for.
         let looks = of_cell(cell.plan);
         due[cell.index] = looks[(stage + 1).min(looks.len() - 1)];

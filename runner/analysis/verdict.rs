@@ -52,6 +52,7 @@ fn can_fire(smallest_p: f64, points: usize, looks: usize) -> bool {
 }
 
 /// The launch values of one side, ascending: a group for each run that drift may have shifted as a whole.
+/// A time-out is an infinite value: it has a rank, but is part of no ratio.
 pub(super) type Groups = Vec<Vec<f64>>;
 
 /// Between several runs, a change must also show against each of them alone, at the error rate
@@ -73,8 +74,10 @@ impl Claims {
     fn of(baseline: &[f64], new: &[f64], better: Better, margin: f64) -> Claims {
         // 1 + worse is over / under.
         let (over, under) = if better == Better::Lower { (new, baseline) } else { (baseline, new) };
-        let against =
-            |factor: f64| stats::rank_sum(over, &stats::sorted(under.iter().map(|value| value * factor)));
+        let against = |factor: f64| {
+            let scaled = under.iter().map(|&value| if value.is_finite() { value * factor } else { value });
+            stats::rank_sum(over, &stats::sorted(scaled))
+        };
         let upper = against(1.0 + margin);
         let lower = if margin > 0.0 { against(1.0 - margin) } else { upper };
         Claims {
@@ -106,26 +109,35 @@ pub(super) struct Tests {
 }
 
 impl Tests {
-    /// No value is negative.
+    /// No measured value is negative.
     pub fn of(baseline: &Groups, new: &Groups, better: Better, margin: f64) -> Tests {
         let claims = |baseline: &[f64], new: &[f64]| Claims::of(baseline, new, better, margin);
         if let ([baseline], [new]) = (&baseline[..], &new[..]) {
-            return Tests { ratio: stats::ratio(new, baseline), pooled: claims(baseline, new), each: None };
+            return Tests { ratio: ratio(new, baseline), pooled: claims(baseline, new), each: None };
         }
         let (all_baseline, all_new) = (stats::sorted(baseline.concat()), stats::sorted(new.concat()));
         let couples = || baseline.iter().flat_map(|baseline| new.iter().map(move |new| (baseline, new)));
         // The estimate is of all launches. The interval spans those of each couple, and so takes in the drift.
         let widen = |all: Interval, (baseline, new): (&Vec<f64>, &Vec<f64>)| {
-            let one = stats::ratio(new, baseline)?.interval?;
+            let one = ratio(new, baseline)?.interval?;
             Some(Interval { low: all.low.min(one.low), high: all.high.max(one.high) })
         };
-        let ratio = stats::ratio(&all_new, &all_baseline).map(|pooled| Ratio {
+        let estimate = ratio(&all_new, &all_baseline).map(|pooled| Ratio {
             interval: pooled.interval.and_then(|interval| couples().try_fold(interval, widen)),
             ..pooled
         });
         let each = couples().map(|(baseline, new)| claims(baseline, new)).reduce(Claims::and);
-        Tests { ratio, pooled: claims(&all_baseline, &all_new), each }
+        Tests { ratio: estimate, pooled: claims(&all_baseline, &all_new), each }
     }
+}
+
+/// Without the time-outs.
+pub(super) fn measured(values: &[f64]) -> Vec<f64> {
+    values.iter().copied().filter(|value| value.is_finite()).collect()
+}
+
+fn ratio(new: &[f64], baseline: &[f64]) -> Option<Ratio> {
+    stats::ratio(&measured(new), &measured(baseline))
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -136,7 +148,7 @@ pub(super) struct Decision {
     pub enough_launches: bool,
 }
 
-/// The verdicts of all the points of one gate.
+/// The verdicts of all the points of one gate, whose error rate is split into so many `looks`.
 pub(super) fn decide(tests: &[Tests], looks: usize) -> Vec<Decision> {
     let alpha = ALPHA / looks as f64;
     let each_run = tests.len().min(AGAINST_EACH_RUN);

@@ -1,15 +1,16 @@
 //! `mpitrial compare`.
 
-use std::fs;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::stored::{self, Format, Where, oldest_first, open_values, run_folders};
-use crate::analysis::{self, Dataset, Verdicts};
-use crate::model::{CompareSpec, Exit};
+use super::stored::{self, Format, Where, oldest_first, open_values};
+use crate::analysis::{self, Comparison, Dataset, Overrides, Verdicts};
+use crate::model::Exit;
+use crate::store::{HEADER_FILE, Run};
+use crate::text::suggest;
 use crate::text::units::one_line;
 use crate::{export, present};
 
@@ -18,7 +19,7 @@ use crate::{export, present};
                             mpitrial compare [OPTIONS] BASE NEW\n       \
                             mpitrial compare [OPTIONS] RUN... --axis KEY --baseline VALUE")]
 pub struct Args {
-    /// One run gets its suite's comparisons and limits. Of two, the first is the baseline, and may be a folder of runs
+    /// One run gets its suite's comparisons and limits. Of two, the first is the baseline and may be a folder of runs, and the second brings its suite's margin, requirements and limits
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// Compare along this matrix key or `label.NAME`
@@ -30,6 +31,12 @@ pub struct Args {
     /// Fail if a point is shown to be worse by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = crate::text::quantity::fraction)]
     margin: Option<f64>,
+    /// Compare this metric, or several with commas between [default: the suite's, or each kernel's first]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    metric: Vec<String>,
+    /// Only look: leave out the suite's margin, requirements and limits
+    #[arg(long, conflicts_with_all = ["margin", "strict"])]
+    no_gate: bool,
     #[command(flatten)]
     filter: Where,
     /// Of a folder of baselines, use only the latest N
@@ -60,70 +67,103 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
     if args.last.is_some() {
         bail!(help = "compare BASE NEW", "`--last` picks among baselines, and there is only one run");
     }
-    let runs = open_values(&[folder.to_owned()])?;
+    let runs = open_one(folder)?;
     let dataset = Dataset::new(&runs);
-    let filter = args.filter.selector(&[&dataset])?;
-    let mut limits = dataset.limits();
-    let mut specs = dataset.compare_specs();
-    if specs.is_empty() && limits.is_empty() {
+    let (asked, specs) = (overrides(args, &[&dataset])?, dataset.compare_specs());
+    if specs.is_empty() && (args.no_gate || runs[0].header.limits.is_empty()) {
         let axes = dataset.axes();
         let example = axes.iter().rev().find_map(|axis| Some((axis, *dataset.values_of(axis).first()?)));
         let along = example.map(|(axis, value)| format!("add `--axis {axis} --baseline {value}`, or "));
         bail!(
             help = format!("{}give a baseline run first: `compare BASE NEW`", along.unwrap_or_default()),
-            "the suite of {} has no [compare] and no [[limit]]",
+            "the suite of {} has no [compare] and no [[limit]] to apply to one run",
             folder.display()
         );
     }
-    if specs.is_empty() && args.margin.is_some() {
+    if specs.is_empty() && (args.margin.is_some() || !args.metric.is_empty()) {
+        let flag = if args.margin.is_some() { "--margin" } else { "--metric" };
         bail!(
             help = "add `--axis KEY --baseline VALUE`",
-            "the suite has no [compare] for `--margin` to apply to"
+            "the suite has no [compare] for `{flag}` to apply to"
         );
     }
-    for spec in &mut specs {
-        spec.margin = args.margin.or(spec.margin);
-        for (key, wanted) in &filter {
-            spec.filter.entry(key.clone()).or_insert(wanted.clone()).retain(|value| wanted.contains(value));
-        }
+    let mut comparisons =
+        specs.into_iter().flat_map(|spec| dataset.compare(&asked.apply(spec))).collect_vec();
+    comparisons.retain(|comparison| asked.filter.is_empty() || !comparison.is_empty());
+    let verdicts = with_limits(args, &asked, &dataset, comparisons);
+    if verdicts.comparisons.is_empty() && verdicts.limits.is_empty() {
+        bail!("`--where` leaves no point that the suite compares or limits");
     }
-    let mut comparisons: Vec<_> = specs.iter().map(|spec| dataset.compare(spec)).collect();
-    if !filter.is_empty() {
-        limits.iter_mut().for_each(|check| check.points.retain(|point| point.at.matches(&filter)));
-        limits.retain(|check| !check.points.is_empty());
-        comparisons.retain(|comparison| !comparison.pairs.is_empty() || !comparison.unpaired.is_empty());
-        if comparisons.is_empty() && limits.is_empty() {
-            bail!("`--where` leaves no point that the suite compares or limits");
-        }
-    }
-    show(args, &Verdicts::new(&dataset, comparisons, limits, args.strict))
+    show(args, &verdicts)
 }
 
 fn along_axis(args: &Args, paths: &[PathBuf], axis: &str, baseline: &str) -> Result<Exit> {
-    let runs = open_values(&run_folders(paths)?)?;
+    let runs = open_values(paths)?;
     let dataset = Dataset::new(&runs);
     let spec = stored::along_axis(&dataset, axis, Some(baseline))?;
-    let spec = CompareSpec { filter: args.filter.selector(&[&dataset])?, margin: args.margin, ..spec };
-    show(args, &Verdicts::new(&dataset, vec![dataset.compare(&spec)], Vec::new(), args.strict))
+    let spec = overrides(args, &[&dataset])?.apply(spec);
+    show(args, &Verdicts::new(&dataset, dataset.compare(&spec), Vec::new(), args.strict))
 }
 
 fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
-    let mut folders = run_folders(&[base.to_owned()])?;
+    let (mut baselines, new) = (open_values(&[base.to_owned()])?, open_one(new)?);
     // The new run may have been stored among the others already.
-    folders.retain(|folder| folder == base || fs::canonicalize(folder).ok() != fs::canonicalize(new).ok());
-    if folders.is_empty() {
+    if !base.join(HEADER_FILE).exists() {
+        baselines.retain(|run| !analysis::is_copy(run, &new[0]));
+    }
+    if baselines.is_empty() {
         bail!("{} holds no run but the new one", base.display());
     }
-    let mut baselines = open_values(&folders)?;
     oldest_first(&mut baselines);
     baselines.drain(..baselines.len().saturating_sub(args.last.map_or(usize::MAX, NonZeroUsize::get)));
-    let new = open_values(&[new.to_owned()])?;
 
     let baselines: Vec<Dataset> = baselines.iter().map(Dataset::of).collect();
     let new = Dataset::new(&new);
-    let filter = args.filter.selector(&baselines.iter().chain([&new]).collect_vec())?;
-    let comparison = analysis::compare_runs(&baselines, &new, args.margin, &filter);
-    show(args, &Verdicts::new(&new, vec![comparison], Vec::new(), args.strict))
+    let asked = overrides(args, &baselines.iter().chain([&new]).collect_vec())?;
+    show(args, &with_limits(args, &asked, &new, analysis::compare_runs(&baselines, &new, &asked)))
+}
+
+fn open_one(folder: &Path) -> Result<[Run; 1]> {
+    let run = export::open_shrunk(folder)?;
+    run.warnings.iter().for_each(super::warn);
+    Ok([run])
+}
+
+fn overrides(args: &Args, datasets: &[&Dataset]) -> Result<Overrides> {
+    let cells = datasets.iter().flat_map(|dataset| &dataset.cells);
+    let known = cells.flat_map(|cell| &cell.kernel.metrics).map(|info| &info.name).unique().collect_vec();
+    let mut metrics = Vec::new();
+    for name in args.metric.iter().map(|name| name.trim()) {
+        match known.iter().find(|known| known.eq_ignore_ascii_case(name)) {
+            Some(&known) if metrics.contains(known) => {}
+            Some(&known) => metrics.push(known.clone()),
+            None => bail!(help = suggest(name, &known), "no kernel here has the metric {name:?}"),
+        }
+    }
+    Ok(Overrides {
+        margin: args.margin,
+        metrics,
+        filter: args.filter.selector(datasets)?,
+        no_gate: args.no_gate,
+    })
+}
+
+/// Adds the limits of the run's suite, and its `--strict`.
+fn with_limits<'a>(
+    args: &Args,
+    asked: &Overrides,
+    dataset: &'a Dataset,
+    comparisons: Vec<Comparison<'a>>,
+) -> Verdicts<'a> {
+    if args.no_gate {
+        return Verdicts::new(dataset, comparisons, Vec::new(), false);
+    }
+    let mut limits = dataset.limits();
+    if !asked.filter.is_empty() {
+        limits.iter_mut().for_each(|check| check.points.retain(|point| point.at.matches(&asked.filter)));
+        limits.retain(|check| !check.points.is_empty());
+    }
+    Verdicts::new(dataset, comparisons, limits, args.strict || dataset.is_strict())
 }
 
 fn show(args: &Args, verdicts: &Verdicts) -> Result<Exit> {

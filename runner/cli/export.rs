@@ -4,15 +4,16 @@ use std::path::PathBuf;
 
 use miette::{Result, bail};
 
-use super::stored::Where;
+use super::stored::{Where, open_whole};
 use crate::analysis::Dataset;
 use crate::export::{self, Level, RowFormat, RowSink};
 use crate::model::Exit;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A run folder
-    run: PathBuf,
+    /// Run folders, or folders of them. The rows of several have the column `run`
+    #[arg(required = true, value_name = "RUN")]
+    runs: Vec<PathBuf>,
     #[arg(long, value_enum, default_value = "csv", ignore_case = true)]
     format: Format,
     /// What one row stands for [default: point]
@@ -35,8 +36,8 @@ pub fn execute(args: Args) -> Result<Exit> {
     if args.format == Format::Perfetto && args.level.is_some() {
         bail!(help = "leave out `--level`", "a trace has no levels");
     }
-    let run = super::open_run(&args.run)?;
-    let dataset = Dataset::of(&run);
+    let runs = open_whole(&args.runs)?;
+    let dataset = Dataset::apart(&runs);
     let selector = args.filter.selector(&[&dataset])?;
     let (keys, dataset) = (dataset.naming_keys(), dataset.select(&selector));
     let level = args.level.unwrap_or(Level::Point);
@@ -52,7 +53,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         bail!(
             help = "record one with `--set measure.timeline=true`",
             "{} holds no timeline",
-            args.run.display()
+            args.runs[0].display()
         );
     }
     super::print(|out| match args.format {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::stored::{Format, Where, oldest_first, open_values, run_folders};
+use super::stored::{Format, Where, oldest_first, open_values};
 use crate::analysis::{Dataset, History};
 use crate::model::Exit;
 use crate::{export, present};
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
-    let mut runs = open_values(&run_folders(&args.runs)?)?;
+    let mut runs = open_values(&args.runs)?;
     oldest_first(&mut runs);
     let datasets: Vec<Dataset> = runs.iter().map(Dataset::of).collect();
     let selector = args.filter.selector(&datasets.iter().collect_vec())?;

@@ -14,6 +14,7 @@ mod plan;
 mod prepare;
 mod report;
 mod run;
+mod runs;
 mod selection;
 mod self_check;
 mod stored;
@@ -48,7 +49,9 @@ enum Command {
     Compare(compare::Args),
     /// Show trends and change points over many runs
     History(history::Args),
-    /// Print a run as tidy rows
+    /// List stored runs, with their state and outcome
+    Runs(runs::Args),
+    /// Print runs as tidy rows
     Export(export::Args),
     /// Shrink a run to a baseline that is small enough to check in
     Baseline(baseline::Args),
@@ -89,6 +92,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::execute(args),
         Command::Compare(args) => compare::execute(args),
         Command::History(args) => history::execute(args),
+        Command::Runs(args) => runs::execute(args),
         Command::Export(args) => export::execute(args),
         Command::Baseline(args) => baseline::execute(args),
         Command::Import(args) => import::execute(args),

@@ -2,16 +2,16 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::stored::{Where, along_axis};
+use super::stored::{Where, along_axis, open_whole};
 use crate::analysis::Dataset;
 use crate::model::Exit;
 use crate::present::{Format, Options, Report};
-use crate::store::{HEADER_FILE, Run};
+use crate::store::HEADER_FILE;
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("terms", |arg| arg.help("Show the detail of these cells only; the first screen still speaks of all")))]
 pub struct Args {
-    /// Run folders; several are combined by their labels
+    /// Run folders, or folders of them; several are combined by their labels
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// [default: as the name of --out ends, or else html]
@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
-    let runs: Vec<Run> = args.runs.iter().map(|folder| super::open_run(folder)).collect::<Result<_>>()?;
+    let runs = open_whole(&args.runs)?;
     args.out.as_deref().map_or(Ok(()), spare_runs)?;
     let dataset = Dataset::new(&runs);
     let compare = args.axis.map(|axis| along_axis(&dataset, &axis, args.baseline.as_deref())).transpose()?;

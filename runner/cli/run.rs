@@ -60,8 +60,8 @@ pub fn execute(args: Args) -> Result<Exit> {
         return submit::execute(&args, system);
     }
     let (run, stopped) = match &args.resume {
-        Some(folder) => resume(folder)?,
-        None => perform(&args.new)?,
+        Some(folder) => resume(folder, args.strict)?,
+        None => perform(&args.new, args.strict)?,
     };
     let reported = present::write_into(&run).inspect_err(print_error).is_ok();
     print(|out| writeln!(out, "{}", present::summary(&run).trim_end()))?;
@@ -76,12 +76,14 @@ pub fn execute(args: Args) -> Result<Exit> {
         return Ok(exit);
     }
     let judgement = analysis::judge(&run, args.strict);
-    judgement.reasons.iter().for_each(say);
+    if judgement.is_worth_telling() {
+        say(present::outcome(&judgement).text().trim_end());
+    }
     Ok(if reported { judgement.exit } else { Exit::CellFailed })
 }
 
 /// Runs a suite into a new folder. The exit code is there if the run stopped early.
-pub(super) fn perform(args: &NewRun) -> Result<(Run, Option<Exit>)> {
+pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)> {
     let source = args.selection.load()?;
     let suite = Suite::parse(&source)?;
     args.out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
@@ -96,6 +98,7 @@ pub(super) fn perform(args: &NewRun) -> Result<(Run, Option<Exit>)> {
         labels: args.label.iter().cloned().collect(),
         provenance: execute::provenance(&plan, &source)?,
         suite: Some(source),
+        strict,
         ..plan.header()
     };
     let folder = args.out.clone().map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
@@ -108,7 +111,7 @@ pub(super) fn perform(args: &NewRun) -> Result<(Run, Option<Exit>)> {
     Ok(complete(&plan, store, Run { folder, header, ..Run::default() }, &guard))
 }
 
-fn resume(folder: &Path) -> Result<(Run, Option<Exit>)> {
+fn resume(folder: &Path, strict: bool) -> Result<(Run, Option<Exit>)> {
     let (store, mut run) = Store::reopen(folder)?;
     run.warnings.drain(..).for_each(warn);
     let source = stored_suite(&run)?;
@@ -117,7 +120,8 @@ fn resume(folder: &Path) -> Result<(Run, Option<Exit>)> {
     let plan = ready_plan(suite, &guard)?;
     let provenance = execute::provenance(&plan, &source)?;
     let changes = execute::align(&plan, &mut run.header, &provenance)?;
-    if !changes.is_empty() {
+    if !changes.is_empty() || strict {
+        run.header.strict |= strict;
         changes.iter().for_each(warn);
         store.write_header(&run.header)?;
     }

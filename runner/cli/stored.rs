@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use miette::{Result, bail, miette};
 
-use crate::analysis::Dataset;
+use crate::analysis::{Dataset, count_once};
 use crate::export::{self, RowFormat, RowSink};
 use crate::files::cannot;
 use crate::model::{CompareSpec, Selector, Value};
@@ -123,32 +123,40 @@ fn value_named(text: &str, key: &str, values: &[&Value]) -> Result<Value> {
         .ok_or_else(|| miette!(help = suggest(text, known), "no point has {key}={text}"))
 }
 
-/// Each path that is a run, and the runs right inside each other one, by name. A run that is named
-/// twice counts once, as its launches are no more evidence for that.
-pub fn run_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+/// The folder itself if it is a run, and else the runs right inside it, by name.
+pub fn runs_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let is_run = |path: &Path| path.join(HEADER_FILE).exists();
-    let mut folders = Vec::new();
-    for path in paths {
-        if is_run(path) || !path.is_dir() {
-            folders.push(path.clone());
-            continue;
-        }
-        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut inside: Vec<PathBuf> = entries.map_err(cannot("read", path))?;
-        inside.retain(|path| is_run(path));
-        if inside.is_empty() {
-            bail!("{} is not a run folder, and holds none: there is no {HEADER_FILE}", path.display());
-        }
-        inside.sort();
-        folders.extend(inside);
+    if is_run(folder) {
+        return Ok(vec![folder.to_owned()]);
     }
-    Ok(folders.into_iter().unique_by(|folder| fs::canonicalize(folder).unwrap_or(folder.clone())).collect())
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let inside: Vec<PathBuf> = entries.map_err(cannot("read", folder))?;
+    Ok(inside.into_iter().filter(|path| is_run(path)).sorted().collect())
 }
 
-/// Opens runs without keeping their samples, so that many fit in memory.
-pub fn open_values(folders: &[PathBuf]) -> Result<Vec<Run>> {
-    let runs: Vec<Run> = folders.iter().map(|folder| export::open_shrunk(folder)).collect::<Result<_>>()?;
+/// Opens the runs that the paths are or hold, with their samples. Each launch counts once.
+pub fn open_whole(paths: &[PathBuf]) -> Result<Vec<Run>> {
+    open_with(paths, Run::open)
+}
+
+/// The same without their samples, so that many fit in memory.
+pub fn open_values(paths: &[PathBuf]) -> Result<Vec<Run>> {
+    open_with(paths, export::open_shrunk)
+}
+
+fn open_with(paths: &[PathBuf], open: fn(&Path) -> Result<Run>) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    for path in paths {
+        let folders = if path.is_dir() { runs_in(path)? } else { vec![path.clone()] };
+        if folders.is_empty() {
+            bail!("{} is not a run folder, and holds none: there is no {HEADER_FILE}", path.display());
+        }
+        for folder in folders {
+            runs.push(open(&folder)?);
+        }
+    }
     runs.iter().flat_map(|run| &run.warnings).for_each(super::warn);
+    count_once(&mut runs).iter().for_each(super::warn);
     Ok(runs)
 }
 

@@ -17,7 +17,9 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
         let Launch {
             cell, round, attempt, started, seconds, no_result, fault, mut sizes, mut evidence, ..
         } = launch;
-        evidence.retain(|check| stated.insert((cell, check.label.clone(), check.standing as u8)));
+        evidence.retain(|check| {
+            stated.insert((cell, fault.map(|f| f as u8), check.label.clone(), check.standing as u8))
+        });
         for measurement in &mut sizes {
             (measurement.iterations, measurement.note) = (None, None);
             for series in &mut measurement.series {

@@ -1,4 +1,4 @@
-//! The rows of `compare`, `history` and `self-check`.
+//! The rows of `compare`, `history`, `self-check` and `runs`.
 
 use std::io;
 
@@ -9,7 +9,7 @@ use super::rows::{RowSink, fields};
 use crate::analysis::{
     Dataset, History, LimitOutcome, SelfCheck, Sensitivity, UnpairedReason, Verdict, Verdicts,
 };
-use crate::present::pair_record;
+use crate::present::{ListedRun, pair_record};
 
 /// A row for each point that a comparison or a limit has, or should have had, a verdict on.
 pub fn verdict_rows(
@@ -18,7 +18,7 @@ pub fn verdict_rows(
 ) -> io::Result<()> {
     let columns = "size metric baseline new ratio ci_low ci_high worse verdict unit p margin reason comparison \
                    baseline_launches baseline_spread new_launches new_spread new_ci_low new_ci_high \
-                   limit_min limit_max";
+                   limit_min limit_max rounds_needed failed_launches";
     let keys = chain(&dataset.columns, comparisons.iter().flat_map(|comparison| &comparison.keys));
     let mut rows = sink.begin(&keys.unique().cloned().collect_vec(), columns.split(' '))?;
     for comparison in comparisons {
@@ -27,11 +27,13 @@ pub fn verdict_rows(
         }
         for unpaired in comparison.unpaired.iter().filter(|each| each.kind != UnpairedReason::NoPartner) {
             let (cell, point) = (unpaired.at.cell, unpaired.at.point);
-            let metric = point.lead().map(|metric| metric.info).or(cell.kernel.metrics.first());
+            let asked =
+                cell.kernel.metrics.iter().find(|info| Some(&info.name) == comparison.metric.as_ref());
+            let metric = asked.or(point.lead().map(|metric| metric.info)).or(cell.kernel.metrics.first());
             let record = json!({
                 "size": point.size, "metric": metric.map(|m| &m.name), "unit": metric.map(|m| &m.unit),
                 "verdict": Verdict::Inconclusive.name(), "reason": unpaired.reason,
-                "comparison": comparison.title, "margin": comparison.margin,
+                "comparison": comparison.title, "margin": comparison.margin, "failed_launches": cell.failed_launches(),
             });
             rows.of_cell(cell, rows.named(record))?;
         }
@@ -46,6 +48,7 @@ pub fn verdict_rows(
         let record = json!({
             "size": point.at.point.size, "metric": point.metric.name, "unit": point.metric.unit,
             "verdict": verdict.name(), "reason": point.doubt(),
+            "rounds_needed": point.rounds_needed, "failed_launches": point.at.cell.failed_launches(),
             "comparison": "limit", "limit_min": limit.min, "limit_max": limit.max,
             "new": summary.map(|new| new.median), "new_launches": summary.map(|new| new.count),
             "new_spread": summary.and_then(|new| new.spread()),
@@ -59,7 +62,7 @@ pub fn verdict_rows(
 /// A row for each point in each run that has it. A change is on the first row after it.
 pub fn history_rows(history: &History, sink: RowSink) -> io::Result<()> {
     let columns = "size metric unit run started median ci_low ci_high launches change before after worse p \
-                   worse_per_run";
+                   worse_per_run failed_launches";
     let keys = history.runs.iter().rev().flat_map(|(run, _)| &run.header.columns);
     let mut rows = sink.begin(&keys.unique().cloned().collect_vec(), columns.split(' '))?;
     for trend in &history.trends {
@@ -70,8 +73,8 @@ pub fn history_rows(history: &History, sink: RowSink) -> io::Result<()> {
             let value = fields![summary.median, ends.map(|e| e.low), ends.map(|e| e.high), summary.count];
             let change = trend.changes.iter().find(|change| change.run == index);
             let change = change.map(|to| fields![to.verdict.name(), to.before, to.after, to.worse, to.p]);
-            let slope = fields![trend.worse_per_run];
-            rows.of_cell(trend.at.cell, chain![point, value, change.unwrap_or_default(), slope])?;
+            let rest = fields![trend.worse_per_run, trend.failed_launches[index]];
+            rows.of_cell(trend.at.cell, chain![point, value, change.unwrap_or_default(), rest])?;
         }
     }
     rows.finish()
@@ -88,6 +91,17 @@ pub fn self_check_rows(check: &SelfCheck, dataset: &Dataset, sink: RowSink) -> i
             fields![smallest_change, point.smallest_failure(check.margin), check.margin, rounds_needed];
         let verdicts = fields![point.interleaved.name(), point.consecutive.name()];
         rows.of_cell(at.cell, chain![noise, reach, verdicts])?;
+    }
+    rows.finish()
+}
+
+pub fn run_rows(runs: &[ListedRun], sink: RowSink) -> io::Result<()> {
+    let columns =
+        "run started suite state outcome exit_code undecided_points reason id cells launches failed_launches";
+    let keys = runs.iter().flat_map(|run| run.labels.keys()).unique().cloned().collect_vec();
+    let mut rows = sink.begin(&keys, columns.split(' '))?;
+    for run in runs {
+        rows.add(|key| run.labels.get(key), rows.named(json!(run)))?;
     }
     rows.finish()
 }

@@ -10,6 +10,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use crate::analysis::{Comparison, LimitCheck, LimitOutcome, UnpairedReason, Verdict, Verdicts};
 use crate::model::Exit;
 use crate::present::{limit_title, limit_values, pair_values};
+use crate::text::escape::visible;
 
 pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<()> {
     let Verdicts { dataset, comparisons, limits, judgement } = verdicts;
@@ -26,9 +27,9 @@ pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<(
     out.write_all(report.to_string().map_err(io::Error::other)?.as_bytes())
 }
 
-/// XML forbids these two, and the library lets them through.
+/// XML forbids the last two, and the library lets them through.
 fn valid(text: &str) -> String {
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    visible(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 fn suite(name: &str, cases: impl IntoIterator<Item = (String, TestCaseStatus, String)>) -> TestSuite {

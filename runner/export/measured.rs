@@ -63,8 +63,10 @@ pub fn points(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let columns = "size metric unit median ci_low ci_high mean mean_abs_dev launches status reason min max \
                    samples sample_mean sample_p99 sample_max better definition statistic work note standing";
     let standings = labels.iter().map(|label| format!("standing.{label}")).collect_vec();
-    let mut rows =
-        sink.begin(&dataset.columns, columns.split(' ').chain(standings.iter().map(String::as_str)))?;
+    let mut rows = sink.begin(
+        &dataset.columns,
+        columns.split(' ').chain(standings.iter().map(String::as_str)).chain(["failed_launches"]),
+    )?;
     for slot in Slot::all(dataset) {
         let (cell, summary) = (slot.cell, slot.metric.map(|metric| metric.summary));
         let (interval, tail) =
@@ -90,7 +92,16 @@ pub fn points(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
         let standings = labels.iter().map(|&label| json!(check(label.as_str()).map(|check| check.standing)));
         rows.of_cell(
             cell,
-            chain![slot.name(), centre, slot.status(), extremes, slot.meaning(), rest, standings],
+            chain![
+                slot.name(),
+                centre,
+                slot.status(),
+                extremes,
+                slot.meaning(),
+                rest,
+                standings,
+                fields![cell.failed_launches()]
+            ],
         )?;
     }
     rows.finish()
@@ -101,20 +112,22 @@ pub fn launches(dataset: &Dataset, sink: RowSink, each_sample: bool) -> io::Resu
     let sample = if each_sample { "sample iterations " } else { "" };
     let columns = format!(
         "size metric unit round value {sample}status reason better definition statistic per_time work rounds \
-         max_rounds implied zips"
+         max_rounds implied zips failed_launches"
     );
     let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
     let words = |words: Vec<String>| Some(words.join(" ")).filter(|words| !words.is_empty());
-    let zips = words(dataset.runs.iter().flat_map(|run| &run.header.zips).map(|zip| zip.join("+")).collect());
+    let zips = words(
+        dataset.runs.iter().flat_map(|run| &run.header.zips).map(|zip| zip.join("+")).unique().collect(),
+    );
     for slot in Slot::all(dataset) {
-        let plan = slot.cell.plan;
+        let (plan, failed) = (slot.cell.plan, slot.cell.failed_launches());
         let implied = plan.implied.iter().filter(|key| dataset.columns.contains(key));
         let (implied, meaning) = (words(implied.cloned().collect()), slot.meaning());
         let mut row = |launch: Option<&LaunchValue>, value: Option<f64>, number: Option<usize>| {
             let value = fields![launch.map(|launch| launch.launch.round), value];
             let sample = fields![number, launch.and_then(|launch| launch.measurement.iterations)];
             let per_time = launch.and_then(|launch| launch.series.per_time);
-            let plan = fields![per_time, plan.work, plan.rounds, plan.max_rounds, implied, zips];
+            let plan = fields![per_time, plan.work, plan.rounds, plan.max_rounds, implied, zips, failed];
             let sample = sample.into_iter().filter(|_| each_sample);
             rows.of_cell(slot.cell, chain![slot.name(), value, sample, slot.status(), meaning.clone(), plan])
         };

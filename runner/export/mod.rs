@@ -11,7 +11,7 @@ mod rows;
 mod trace;
 
 pub use baseline::open_shrunk;
-pub use judged::{history_rows, self_check_rows, verdict_rows};
+pub use judged::{history_rows, run_rows, self_check_rows, verdict_rows};
 pub use junit::write_junit;
 pub use rows::{RowFormat, RowSink};
 pub use trace::write_trace;
@@ -46,6 +46,8 @@ pub enum Level {
     Evidence,
     /// Something in a cell that deserves a look
     Finding,
+    /// A launch that crashed, timed out, got wrong data, or was lost to a fault of the machine
+    Failure,
 }
 
 /// A launch with its cell and its side file.
@@ -71,5 +73,6 @@ pub fn write_rows(
         Level::Cpu => observed::cpus(dataset, sink),
         Level::Evidence => observed::evidence(dataset, sink),
         Level::Finding => observed::findings(dataset, sink),
+        Level::Failure => observed::failures(dataset, sink),
     }
 }

@@ -3,7 +3,7 @@
 //! Their columns are the fields of the stored types, so that whatever the worker learns to observe
 //! is exported without a change here.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 
 use itertools::Itertools;
@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 
 use super::rows::{RowSink, fields};
-use crate::analysis::Dataset;
+use crate::analysis::{Dataset, why_failed};
 use crate::model::{CpuUsage, HostUsage, Observation, RankUsage, ThreadUsage};
 
 type Record = Map<String, Json>;
@@ -158,6 +158,19 @@ pub fn findings(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
         }
         if finding.cells.is_empty() {
             rows.add(|_| None, fields)?;
+        }
+    }
+    rows.finish()
+}
+
+pub fn failures(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    let mut rows = sink.begin(&dataset.columns, "round attempt fault reason".split(' '))?;
+    let cells: HashMap<_, _> = dataset.cells.iter().map(|cell| (cell.sources[0], cell)).collect();
+    for (index, run) in dataset.runs.iter().enumerate() {
+        for launch in &run.launches {
+            if let (Some(cell), Some(reason)) = (cells.get(&(index, launch.cell)), why_failed(launch)) {
+                rows.of_cell(cell, fields![launch.round, launch.attempt, launch.fault, reason])?;
+            }
         }
     }
     rows.finish()

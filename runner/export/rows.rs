@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::analysis::Cell;
 use crate::model::Value;
-use crate::text::escape::guard;
+use crate::text::escape::{guard, visible};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RowFormat {
@@ -53,7 +53,9 @@ impl<'w> RowSink<'w> {
         let target = match self {
             RowSink(RowFormat::Csv, out) => {
                 let mut writer = csv::Writer::from_writer(out);
-                writer.write_record(names.map(|name| guard(name).into_owned())).map_err(io_error)?;
+                writer
+                    .write_record(names.map(|name| guard(&visible(name)).into_owned()))
+                    .map_err(io_error)?;
                 Target::Csv(Box::new(writer))
             }
             RowSink(RowFormat::Json, out) => {
@@ -86,7 +88,7 @@ impl Rows<'_> {
             Target::Csv(writer) => {
                 let texts = fields.map(|field| match field {
                     Json::Null => String::new(),
-                    Json::String(text) => guard(&text).into_owned(),
+                    Json::String(text) => guard(&visible(&text)).into_owned(),
                     plain => plain.to_string(),
                 });
                 writer.write_record(texts).map_err(io_error)
@@ -98,7 +100,9 @@ impl Rows<'_> {
                     serde_json::to_writer(&mut row, &field)?;
                 }
                 row.push(b'}');
-                out.write_all(&row)
+                // JSON escapes only the control characters of ASCII, and terminals obey the others too.
+                let row = String::from_utf8_lossy(&row);
+                out.write_all(visible(&row).as_bytes())
             }
         }
     }

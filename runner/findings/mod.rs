@@ -65,7 +65,7 @@ impl Kind {
     }
 }
 
-/// One cell and its launches, in the order in which they ran.
+/// One cell and its launches that had no fault, in the order in which they ran.
 struct Subject<'a> {
     header: &'a Header,
     cell: &'a StoredCell,
@@ -131,7 +131,7 @@ pub fn of(run: &Run) -> Vec<Finding> {
             values: OnceCell::new(),
         })
         .collect();
-    for launch in &run.launches {
+    for launch in run.launches.iter().filter(|launch| launch.fault.is_none()) {
         subjects[launch.cell].launches.push(launch);
     }
     let find = |(kind, in_cell, in_run): (Kind, CellRule, Option<RunRule>)| {

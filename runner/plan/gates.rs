@@ -1,12 +1,13 @@
 //! Comparisons and limits, checked against the cells.
 
+use itertools::Itertools;
 use miette::Result;
 
 use super::Cell;
 use super::choice::{check_declared, choices};
 use super::select::{Selection, among, values_of};
 use crate::kit::{Origin, Resolver};
-use crate::model::{CompareSpec, Limit, Value};
+use crate::model::{CompareSpec, Limit, RUN_KEY, Value};
 use crate::settings::Scale;
 use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span};
 use crate::text::{one_of, quantity};
@@ -16,8 +17,9 @@ pub struct Gate<'s, T> {
     pub spec: T,
     span: &'s Span,
     selection: Option<Selection<'s>>,
-    /// For a comparison.
+    /// For a comparison along an axis.
     axis: Option<(Key, Value)>,
+    noun: &'static str,
 }
 
 /// What decides whether a gate has launches enough ever to fail.
@@ -46,11 +48,23 @@ impl GateReader<'_> {
     pub fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
         let selection = self.select(&table.filter)?;
         let cells = picked(&selection, self.cells);
+        let metrics = table.metrics.iter().map(|node| Ok(metric_named(node, cells.clone())?.0.to_owned()));
+        let spec = CompareSpec {
+            filter: selection.as_ref().map(Selection::stored).unwrap_or_default(),
+            margin: table.margin,
+            require: table.require.clone(),
+            metrics: metrics.collect::<Result<Vec<_>>>()?.into_iter().unique().collect(),
+            ..CompareSpec::new(RUN_KEY.to_owned(), "".into())
+        };
+        if table.between_runs {
+            return Ok(Gate { spec, span: &table.span, selection, axis: None, noun: "comparison" });
+        }
         let mut varying = Vec::from_iter(super::stated_keys(&self.resolver.suite));
         varying.retain(|key| values_of(key, cells.clone()).len() > 1);
         let axes = || {
             if varying.is_empty() {
-                "give some key of the matrix several values".to_owned()
+                "give some key of the matrix several values, or write axis = \"run\" for `compare BASE NEW`"
+                    .to_owned()
             } else {
                 one_of(varying.iter().map(Key::to_string))
             }
@@ -78,36 +92,19 @@ impl GateReader<'_> {
         if present.len() == 1 && !is_stated {
             return Err(axis.key.span.error(format!("`{}` is not an axis of the matrix", *axis.key), axes()));
         }
-        let spec = CompareSpec {
-            axis: axis.key.to_string(),
-            baseline: baseline.clone(),
-            filter: selection.as_ref().map(Selection::stored).unwrap_or_default(),
-            margin: table.margin,
-            require: table.require.clone(),
-        };
-        Ok(Gate { spec, span: &table.span, selection, axis: Some((axis.key.value, baseline)) })
+        let spec = CompareSpec { axis: axis.key.to_string(), baseline: baseline.clone(), ..spec };
+        Ok(Gate {
+            spec,
+            span: &table.span,
+            selection,
+            axis: Some((axis.key.value, baseline)),
+            noun: "comparison",
+        })
     }
 
     pub fn limit<'s>(&self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
         let selection = self.select(&table.filter)?;
-        let name = table.metric.text()?;
-        let cells = picked(&selection, self.cells);
-        let metrics = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
-        let may_have_any = |cell: &Cell| {
-            cell.kernel.info.metrics.is_empty()
-                && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
-        };
-        let (metric, unit) = match metrics.clone().find(|metric| metric.name.eq_ignore_ascii_case(name)) {
-            Some(metric) => (metric.name.as_str(), metric.unit.as_str()),
-            None if cells.clone().any(may_have_any) => {
-                let usual = [("time", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
-                usual.into_iter().find(|(metric, _)| *metric == name).unwrap_or((name, ""))
-            }
-            None => {
-                let known = std::collections::BTreeSet::from_iter(metrics.map(|metric| &metric.name));
-                return Err(table.metric.span.unknown("metric", name, known));
-            }
-        };
+        let (metric, unit) = metric_named(&table.metric, picked(&selection, self.cells))?;
         let bound = |node: &Option<Node>| {
             let read = |node: &Node| match node.scalar()?.as_number() {
                 Some(number) => Ok(number),
@@ -121,8 +118,30 @@ impl GateReader<'_> {
         }
         let filter = selection.as_ref().map(Selection::stored).unwrap_or_default();
         let spec = Limit { filter, metric: metric.to_owned(), min, max };
-        Ok(Gate { spec, span: &table.span, selection, axis: None })
+        Ok(Gate { spec, span: &table.span, selection, axis: None, noun: "limit" })
     }
+}
+
+/// Its name as a kernel of these cells spells it, and its unit.
+fn metric_named<'c>(
+    node: &'c Node,
+    mut cells: impl Iterator<Item = &'c Cell> + Clone,
+) -> Result<(&'c str, &'c str)> {
+    let name = node.text()?;
+    let metrics = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
+    if let Some(metric) = metrics.clone().find(|metric| metric.name.eq_ignore_ascii_case(name)) {
+        return Ok((&metric.name, &metric.unit));
+    }
+    let may_have_any = |cell: &Cell| {
+        cell.kernel.info.metrics.is_empty()
+            && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
+    };
+    if !cells.any(may_have_any) {
+        let known = metrics.map(|metric| metric.name.as_str()).sorted().dedup().collect_vec();
+        return Err(node.span.unknown("metric", name, known));
+    }
+    let usual = [("time", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
+    Ok(usual.into_iter().find(|(metric, _)| *metric == name).unwrap_or((name, "")))
 }
 
 type Picked<'c, F> = std::iter::Filter<std::slice::Iter<'c, Cell>, F>;
@@ -145,7 +164,7 @@ impl<T> Gate<'_, T> {
             }
         };
         if !survives {
-            let what = if self.axis.is_some() { "comparison" } else { "limit" };
+            let what = self.noun;
             let place = self.span.place();
             warnings.push(format!("{place}: --where leaves nothing for this {what}, so it is left out"));
         }
@@ -156,14 +175,21 @@ impl<T> Gate<'_, T> {
 impl Gate<'_, CompareSpec> {
     /// None unless it has a margin.
     pub fn size(&self, cells: &[Cell]) -> Option<GateSize> {
-        let (key, baseline) = self.axis.as_ref().filter(|_| self.spec.margin.is_some())?;
-        let judged = picked(&self.selection, cells)
-            .filter(|cell| cell.skip.is_none() && cell.value(key).is_some_and(|value| value != *baseline));
+        self.spec.margin?;
+        let is_new_side = |cell: &Cell| {
+            self.axis
+                .as_ref()
+                .is_none_or(|(key, baseline)| cell.value(key).is_some_and(|value| value != *baseline))
+        };
+        let judged = picked(&self.selection, cells).filter(|cell| cell.skip.is_none() && is_new_side(cell));
         let sizes = |cell: &Cell| {
             self.selection.as_ref().map_or(cell.sizes.len(), |selection| selection.sizes_of(cell).len())
         };
-        let points = judged.clone().map(|cell| sizes(cell).max(1)).sum();
-        let rounds = judged.map(|cell| (cell.measure.rounds, cell.measure.max_rounds));
+        let points =
+            judged.clone().map(|cell| sizes(cell).max(1)).sum::<usize>() * self.spec.metrics.len().max(1);
+        // Further looks are only for comparisons within the run.
+        let rounds =
+            judged.map(|cell| (cell.measure.rounds, cell.measure.max_rounds.filter(|_| self.axis.is_some())));
         let rounds = rounds.min_by_key(|(rounds, most)| most.unwrap_or(*rounds))?;
         Some(GateSize { place: self.span.place(), points, rounds })
     }

@@ -119,7 +119,7 @@ fn figure(history: &History, trend: &Trend) -> Figure {
     let unit = &trend.metric.unit;
     let marks = trend.runs.iter().zip(&history.runs).enumerate().filter_map(|(x, (summary, (run, name)))| {
         let mark = phrases::mark(summary.as_ref()?, unit);
-        Some((x as f64, mark.at(&format!("{name}, {}", phrases::started(run)))))
+        Some((x as f64, mark.at(&format!("{name}, {}", phrases::date(&run.header.started)))))
     });
     let mut steps = Vec::from_iter(trend.changes.first().map(|change| (0.0, change.before)));
     for change in &trend.changes {

@@ -11,6 +11,7 @@ mod names;
 mod phrases;
 mod plot;
 mod render;
+mod runs;
 mod self_check;
 mod verdicts;
 
@@ -26,6 +27,7 @@ use crate::store::Run;
 pub use document::Document;
 pub use history::history;
 use render::Templates;
+pub use runs::{ListedRun, runs};
 pub use self_check::self_check;
 pub use verdicts::{limit_title, limit_values, outcome, pair_record, pair_values, remarks, verdicts};
 

@@ -5,7 +5,6 @@ use super::plot::Mark;
 use crate::analysis::stats::{Interval, Summary};
 use crate::analysis::{Pair, Verdict};
 use crate::model::{Better, MetricInfo};
-use crate::store::Run;
 use crate::text::units;
 
 /// How far a pair's difference may be believed.
@@ -139,15 +138,20 @@ pub fn mark(summary: &Summary, unit: &str) -> Mark {
     Mark { value: summary.median, interval: summary.interval, launches: Vec::new(), tip }
 }
 
+/// What marks a number that rests on the good launches of cells that also had failed ones.
+pub fn failed(launches: usize) -> Option<String> {
+    (launches > 0).then(|| format!("{} failed", units::plural(launches, "launch")))
+}
+
 pub fn direction(metric: &MetricInfo) -> &'static str {
     if metric.better == Better::Lower { "lower is better" } else { "higher is better" }
 }
 
 /// `2026-03-01 14:05 UTC`.
-pub fn started(run: &Run) -> String {
-    match run.header.started.parse::<jiff::Timestamp>() {
+pub fn date(started: &str) -> String {
+    match started.parse::<jiff::Timestamp>() {
         Ok(time) => time.strftime("%Y-%m-%d %H:%M UTC").to_string(),
-        Err(_) => run.header.started.clone(),
+        Err(_) => started.to_owned(),
     }
 }
 

@@ -3,9 +3,10 @@
 use itertools::{Itertools, chain};
 use serde_json::json;
 
-use super::document::{Document, Outcome, Row, Section, Table, Tone};
+use super::document::{Document, Outcome, Row, Section, Table, Tone, with_note};
 use super::names::{Names, point_entries, point_heads};
 use super::phrases;
+use crate::analysis::stats::Interval;
 use crate::analysis::{
     Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Verdicts,
 };
@@ -22,15 +23,19 @@ pub fn verdicts(Verdicts { dataset, comparisons, limits, judgement }: &Verdicts)
 }
 
 /// A document of the outcome alone.
-pub fn outcome(Judgement { exit, headline, reasons, is_gate }: &Judgement) -> Document {
-    let tone = match exit {
-        Exit::Ok if *is_gate => Tone::Good,
-        Exit::Ok => Tone::Plain,
-        Exit::Undecided => Tone::Caution,
-        _ => Tone::Bad,
-    };
-    let outcome = Outcome { tone, text: format!("{headline}."), reasons: reasons.clone() };
+pub fn outcome(judgement: &Judgement) -> Document {
+    let (text, reasons) = (format!("{}.", judgement.headline), judgement.reasons.clone());
+    let outcome = Outcome { tone: tone(judgement), text, reasons };
     Document { outcome: Some(outcome), ..Document::default() }
+}
+
+pub fn tone(judgement: &Judgement) -> Tone {
+    match judgement.exit {
+        Exit::Ok if !judgement.is_gate => Tone::Plain,
+        Exit::Ok if judgement.reasons.is_empty() => Tone::Good,
+        Exit::Ok | Exit::Undecided => Tone::Caution,
+        _ => Tone::Bad,
+    }
 }
 
 /// What rows have no place for: the notes, the points without a partner, and what differs between the runs.
@@ -81,6 +86,7 @@ pub fn pair_record(comparison: &Comparison, pair: &Pair) -> serde_json::Value {
         "ratio": pair.ratio, "ci_low": interval.map(|ends| ends.low), "ci_high": interval.map(|ends| ends.high),
         "worse": pair.worse(), "verdict": pair.verdict.name(), "p": pair.p,
         "reason": pair.lacks_launches().then_some("too few launches"),
+        "rounds_needed": pair.rounds_needed, "failed_launches": pair.failed_launches,
     })
 }
 
@@ -90,13 +96,15 @@ pub fn pair_values(pair: &Pair) -> [String; 6] {
         pair.interval.map(|both| format!(" ({}-{})", units::number(both.low), units::number(both.high)));
     let [baseline, new] =
         [pair.baseline_summary, pair.new_summary].map(|side| or_missing(side.spread().map(units::percent)));
+    let verdict =
+        format!("{}{}", pair.verdict, if pair.lacks_launches() { ": too few launches" } else { "" });
     [
         units::quantity(pair.baseline_summary.median, &pair.metric.unit),
         units::quantity(pair.new_summary.median, &pair.metric.unit),
         or_missing(pair.ratio.map(units::number)) + &interval.unwrap_or_default(),
         or_missing(pair.worse().map(units::signed_percent)),
         format!("{baseline} / {new}"),
-        format!("{}{}", pair.verdict, if pair.lacks_launches() { ": too few launches" } else { "" }),
+        with_note(&verdict, &phrases::failed(pair.failed_launches).unwrap_or_default()),
     ]
 }
 
@@ -149,11 +157,13 @@ pub fn limit_title(LimitCheck { limit, points }: &LimitCheck) -> String {
 /// The median, its interval and the outcome.
 pub fn limit_values(point: &LimitPoint) -> [String; 3] {
     let unit = &point.metric.unit;
-    [
-        or_missing(point.summary.map(|summary| units::quantity(summary.median, unit))),
-        or_missing(point.interval.map(|interval| units::range(interval.low, interval.high, unit))),
-        chain([limit_outcome(point).0], point.doubt()).join(": "),
-    ]
+    let interval = point.interval.map(|Interval { low, high }| {
+        if (high - low).is_finite() { units::range(low, high, unit) } else { "reaches a time-out".to_owned() }
+    });
+    let outcome = chain([limit_outcome(point).0], point.doubt()).join(": ");
+    let failed = phrases::failed(point.at.cell.failed_launches()).filter(|_| point.summary.is_some());
+    let median = point.summary.map(|summary| units::quantity(summary.median, unit));
+    [or_missing(median), or_missing(interval), with_note(&outcome, &failed.unwrap_or_default())]
 }
 
 fn limit_outcome(point: &LimitPoint) -> (&'static str, Tone) {

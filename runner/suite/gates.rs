@@ -7,19 +7,22 @@ use super::matrix::{Selector, read_key};
 use super::node::Node;
 use super::schema;
 use super::source::{Span, Spanned};
-use crate::model::Requirement;
+use crate::model::{RUN_KEY, Requirement};
 use crate::text::quantity::fraction;
 
 #[derive(Debug, Clone)]
 pub struct CompareTable {
     pub span: Span,
-    /// Without one, the table only sets the margin and requirements for comparing whole runs.
+    /// Without one, the only axis of the matrix.
     pub axis: Option<Spanned<Key>>,
+    /// `axis = "run"`: it is for `compare BASE NEW` alone.
+    pub between_runs: bool,
     /// Without one, the axis's first value.
     pub baseline: Option<Node>,
     pub filter: Option<Selector>,
     pub margin: Option<f64>,
     pub require: Vec<Requirement>,
+    pub metrics: Vec<Node>,
 }
 
 #[derive(Debug, Clone)]
@@ -38,9 +41,17 @@ impl CompareTable {
         let table = node.table(&schema::names(schema::compare()))?;
         let requirements = [("decided", Decided), ("no-skips", NoSkips), ("confirmed", Confirmed)];
         let require = table.get("require").map_or(&[][..], Node::items);
+        let between_runs =
+            table.get("axis").is_some_and(|axis| axis.text().is_ok_and(|name| name == RUN_KEY));
+        if let Some(baseline) = table.get("baseline").filter(|_| between_runs) {
+            let hint = "leave it out: the baseline is the BASE of `mpitrial compare BASE NEW`";
+            return Err(baseline.span.error("a comparison between runs has no `baseline`", hint));
+        }
         Ok(CompareTable {
             span: node.span.clone(),
-            axis: table.read("axis", |axis| read_key(axis, own_axes))?,
+            axis: if between_runs { None } else { table.read("axis", |axis| read_key(axis, own_axes))? },
+            between_runs,
+            metrics: table.read("metric", |metric| metric.some_items("metric"))?.unwrap_or_default().to_vec(),
             baseline: table.get("baseline").cloned(),
             filter: table.read("where", |filter| Selector::read(filter, own_axes))?,
             margin: table.read("margin", |margin| margin.parse_word(fraction))?,

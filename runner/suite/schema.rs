@@ -155,9 +155,10 @@ pub fn launch() -> Vec<Described> {
 
 pub fn compare() -> Vec<Described> {
     vec![
-        ("axis", "The key along which points are compared.", text()),
+        ("axis", "The key along which points are compared, or \"run\" for `compare BASE NEW`.", text()),
         ("baseline", "The value that the others are compared with.", scalar()),
         filter(),
+        ("metric", "The metrics that are compared; by default each kernel's first.", one_or_list(text())),
         ("margin", "Like \"5%\". It makes the comparison a gate.", amount()),
         (
             "require",

@@ -20,8 +20,10 @@ impl fmt::Display for Xml<'_> {
             '\'' => f.write_str("&#39;"),
             '\n' | '\t' => f.write_char(letter),
             '\r' => Ok(()),
-            // XML has no way to hold these.
-            '\0'..='\x1f' | '\u{fffe}' | '\u{ffff}' => f.write_char(char::REPLACEMENT_CHARACTER),
+            // XML has no way to hold most of these, and a terminal would obey the others.
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
+                f.write_char(char::REPLACEMENT_CHARACTER)
+            }
             _ => f.write_char(letter),
         })
     }
@@ -65,6 +67,12 @@ pub fn code_block(text: &str) -> String {
 /// Text without the control characters that a terminal would obey.
 pub fn plain(text: &str) -> String {
     text.chars().filter(|&letter| !letter.is_control() || matches!(letter, '\n' | '\t')).collect()
+}
+
+/// The same for data: line ends and tabs stay, and the others leave a mark.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    let is_obeyed = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\r' | '\t');
+    if text.contains(is_obeyed) { text.replace(is_obeyed, "\u{fffd}").into() } else { text.into() }
 }
 
 /// Without colours, byte-order marks, and the no-break spaces of text that was copied from a web page.

@@ -136,10 +136,14 @@ fn each_requirement_turns_its_own_lack_into_doubt() {
 
 #[test]
 fn values_without_a_ratio_are_not_given_one() {
-    let negative = row(gate("", &about(-1.0, 10)), 4);
+    // A time could be neither.
+    let in_joules = |run: MadeUp| {
+        run.header(|header| header.kernels.get_mut("pingpong").unwrap().metrics[0].unit = "J".into())
+    };
+    let negative = row(in_joules(gate("", &about(-1.0, 10))), 4);
     assert!(negative["ratio"].is_null() && negative["reason"].as_str().unwrap().contains("negative"));
     let from_zero = MadeUp::new().against("mpi=old", Some(0.05)).cell("mpi=old", &[0.0; 10]);
-    let from_zero = row(from_zero.cell("mpi=new", &about(1.0, 10)), 1);
+    let from_zero = row(in_joules(from_zero.cell("mpi=new", &about(1.0, 10))), 1);
     assert!(from_zero["ratio"].is_null() && from_zero["verdict"] == "regressed");
 }
 

@@ -1,5 +1,7 @@
 //! Trends and change points.
 
+use mpitrial::analysis::stats::change_points;
+use mpitrial::analysis::{Dataset, History};
 use serde_json::json;
 
 use super::made_up::{MadeUp, Random, about, assert_near};
@@ -73,4 +75,25 @@ fn a_history_and_a_comparison_can_be_pages() {
         .says("<svg");
     let page = sandbox.mpitrial("compare runs/98 runs/91 --margin 5% --format html").exits(1);
     page.says("<strong>The gate failed.</strong>").says(r#"<b class="bad">regressed</b>"#);
+}
+
+#[test]
+fn a_long_history_has_each_change_once_wherever_it_lies() {
+    let mut random = Random::new(10);
+    for first in (40..=64).step_by(2) {
+        let level = |run: usize| if (first..first + 57).contains(&run) { 0.3 } else { 0.0 };
+        let logs: Vec<f64> = (0..130).map(|run| level(run) + random.factor(0.01).ln()).collect();
+        let found: Vec<usize> = change_points(&logs).iter().map(|change| change.at).collect();
+        let near =
+            |planted: usize| Vec::from_iter(found.iter().copied().filter(|at| at.abs_diff(planted) < 3));
+        assert_eq!([near(first), near(first + 57)], [[first], [first + 57]], "{found:?}");
+    }
+}
+
+#[test]
+fn the_trend_of_a_long_history_is_its_slope() {
+    let run = |day: i32| MadeUp::new().cell("", &about(1.0001_f64.powi(day), 1)).0;
+    let runs: Vec<_> = (0..350).map(run).collect();
+    let datasets: Vec<Dataset> = runs.iter().map(Dataset::of).collect();
+    assert_near(&History::of(&datasets, 0.05).trends[0].worse_per_run.into(), 1e-4, 1e-6);
 }

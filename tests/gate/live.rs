@@ -50,3 +50,11 @@ fn a_self_check_runs_a_suite_and_says_the_same_of_the_stored_run() {
     sandbox.mpitrial("self-check out --rounds 9").exits(2).says("is a stored run");
     sandbox.mpitrial("self-check suite.toml --rounds 4").exits(2).says("at least 8 rounds");
 }
+
+#[test]
+fn a_strict_run_and_its_report_have_one_outcome() {
+    let sandbox = builds(2, "rounds = 1, evidence = false");
+    sandbox.run("--strict").exits(4).says("The gate could not decide").says("unchecked label");
+    assert!(sandbox.read("out/report.html").contains("unchecked label"));
+    sandbox.mpitrial("compare out").exits(4).says("unchecked label");
+}

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use mpitrial::model::{
-    Better, CompareSpec, FORMAT, Header, KernelInfo, Launch, Measurement, MetricInfo, NoResult, Series,
-    StoredCell, Value,
+    Better, CompareSpec, FORMAT, Fault, Header, KernelInfo, Launch, Limit, Measurement, MetricInfo, NoResult,
+    Series, StoredCell, Value,
 };
 use mpitrial::store::{Run, Store};
 use rand::rngs::ChaCha8Rng;
@@ -104,6 +104,39 @@ impl MadeUp {
         self.launched(|launch| launch.no_result = Some(NoResult::Failed("signal 11".into())))
     }
 
+    /// The last cell's first round failed so often before it succeeded. Each try had got as far as a time of 1 s.
+    pub fn after_faults(mut self, fault: Fault, count: u32) -> MadeUp {
+        let Run { header, launches, .. } = &mut self.0;
+        let cell = header.cells.len() - 1;
+        let place = launches.iter().position(|launch| launch.cell == cell).unwrap_or(launches.len());
+        let first = launches.get_mut(place).map_or(0, |first| {
+            first.attempt += count;
+            first.attempt - count
+        });
+        let failed = (first..first + count).map(|attempt| Launch {
+            cell,
+            round: 1,
+            attempt,
+            fault: Some(fault),
+            no_result: Some(NoResult::Failed(format!("a {fault:?}"))),
+            sizes: vec![measurement(8, vec![1.0])],
+            ..Launch::default()
+        });
+        launches.splice(place..place, failed);
+        self
+    }
+
+    /// Adds a limit on the time of every point.
+    pub fn at_most(self, microseconds: f64) -> MadeUp {
+        let (metric, max) = ("time".into(), Some(microseconds * 1e-6));
+        self.header(|header| header.limits.push(Limit { filter: BTreeMap::new(), metric, min: None, max }))
+    }
+
+    /// Changes the last `[compare]`.
+    pub fn compared(self, change: impl FnOnce(&mut CompareSpec)) -> MadeUp {
+        self.header(|header| change(header.compare.last_mut().unwrap()))
+    }
+
     pub fn header(mut self, change: impl FnOnce(&mut Header)) -> MadeUp {
         change(&mut self.0.header);
         self
@@ -120,7 +153,7 @@ impl MadeUp {
     /// Adds a `[compare]` against a word such as `transport=shm`.
     pub fn against(self, word: &str, margin: Option<f64>) -> MadeUp {
         let (axis, baseline) = keys(word).remove(0);
-        let spec = CompareSpec { axis, baseline, filter: BTreeMap::new(), margin, require: Vec::new() };
+        let spec = CompareSpec { margin, ..CompareSpec::new(axis, baseline) };
         self.header(|header| header.compare.push(spec))
     }
 

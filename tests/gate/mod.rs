@@ -1,8 +1,11 @@
 //! Statistics, verdicts and exports. Most runs here are made up, so that the truth about them is known.
 
 mod baselines;
+mod between_runs;
 mod compare;
+mod copies;
 mod export;
+mod failures;
 mod formats;
 mod history;
 mod limits;
@@ -11,5 +14,7 @@ mod looks;
 mod made_up;
 mod model;
 mod noise;
+mod outcome;
 mod pairing;
+mod runs;
 mod scipy;

@@ -1,8 +1,7 @@
 //! How often the gate cries wolf, and how often it misses one.
 
 use mpitrial::analysis::stats::{self, Summary};
-use mpitrial::analysis::{Comparison, Dataset, History, SelfCheck, Verdict, compare_runs};
-use mpitrial::model::Selector;
+use mpitrial::analysis::{Comparison, Dataset, History, Overrides, SelfCheck, Verdict, compare_runs};
 use mpitrial::store::Run;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -88,7 +87,8 @@ fn against_stored(noise: &[Launch], stored: usize, step: usize) -> (usize, f64) 
     let gate = |block: usize, slowed| {
         let new = with_cell(MadeUp::new(), "", blocks[block], slowed).0;
         let new = Dataset::of(&new);
-        fires(&compare_runs(&datasets[block - stored..block], &new, MARGIN, &Selector::new()), slowed)
+        let asked = Overrides { margin: MARGIN, ..Overrides::default() };
+        fires(&compare_runs(&datasets[block - stored..block], &new, &asked)[0], slowed)
     };
     let false_alarms = (stored..20).filter(|&block| gate(block, None)).count();
     let trials =

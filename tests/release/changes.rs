@@ -20,4 +20,7 @@ pub const REWORDED: &[(&str, &str)] = &[
 ];
 
 /// Commands whose result was wrong in the release, each with a comment that names the test of the right one.
-pub const CORRECTED: &[&str] = &[];
+pub const CORRECTED: &[&str] = &[
+    // The new run's margin and limits were ignored: gate::between_runs has the tests.
+    "mpitrial compare runs/old runs/mixed --where size=8",
+];

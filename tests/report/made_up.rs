@@ -80,14 +80,7 @@ impl MadeUp {
     }
 
     pub fn compared(mut self, axis: &str, baseline: &str) -> MadeUp {
-        let (axis, baseline) = (axis.into(), baseline.into());
-        self.header.compare.push(CompareSpec {
-            axis,
-            baseline,
-            filter: Selector::new(),
-            margin: None,
-            require: vec![],
-        });
+        self.header.compare.push(CompareSpec::new(axis.into(), baseline.into()));
         self
     }
 

@@ -9,6 +9,13 @@ use super::ALPHA;
 
 /// The fewest values between two change points.
 const SHORTEST: usize = 3;
+/// The work grows with the square of a series' length, so a longer one than this is searched in windows.
+const LONGEST: usize = 100;
+const WINDOW: usize = 64;
+/// Each change has at least half this many values on both sides in some window.
+const OVERLAP: usize = 20;
+/// A change nearer to a window's edge may really lie beyond it, and is left to the next window.
+const EDGE: usize = 6;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct ChangePoint {
@@ -19,6 +26,25 @@ pub struct ChangePoint {
 
 /// In ascending order. The shuffles have a fixed seed, so a series always gives the same answer.
 pub fn change_points(series: &[f64]) -> Vec<ChangePoint> {
+    if series.len() <= LONGEST {
+        return search(series);
+    }
+    let mut found = Vec::new();
+    for start in (0..series.len() - OVERLAP).step_by(WINDOW - OVERLAP) {
+        let end = series.len().min(start + WINDOW);
+        let first = if start == 0 { 0 } else { start + EDGE };
+        let last = if end == series.len() { end } else { end - EDGE };
+        let changes = search(&series[start..end])
+            .into_iter()
+            .map(|change| ChangePoint { at: start + change.at, ..change });
+        found.extend(changes.filter(|change| (first..=last).contains(&change.at)));
+    }
+    found.sort_by_key(|change| change.at);
+    found.dedup_by(|later, earlier| later.at - earlier.at < SHORTEST);
+    found
+}
+
+fn search(series: &[f64]) -> Vec<ChangePoint> {
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let mut found = Vec::new();
     let mut open = Vec::from([(0, series)]);

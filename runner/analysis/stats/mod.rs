@@ -8,7 +8,7 @@ mod summary;
 
 pub use change_points::{ChangePoint, change_points};
 pub use rank_sum::{Tails, critical_u, rank_sum, smallest_p};
-pub use ratio::{Ratio, ratio};
+pub use ratio::{Ratio, Ratios, ratio};
 pub use summary::{Interval, Summary, mean, median, median_interval, quantile, reduce, sorted};
 
 /// The error rate of every test and interval, before any correction.

@@ -9,6 +9,9 @@ use crate::model::{HostInfo, KernelInfo, Value, is_default};
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 2;
 
+/// The key whose values are the names of runs.
+pub const RUN_KEY: &str = "run";
+
 /// `run.json`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +38,9 @@ pub struct Header {
     pub cells: Vec<StoredCell>,
     pub compare: Vec<CompareSpec>,
     pub limits: Vec<Limit>,
+    /// From `--strict`, so that whatever is made of the run later has the same outcome.
+    #[serde(skip_serializing_if = "is_default")]
+    pub strict: bool,
     /// The axes that were switched in blocks, and so were not shuffled against drift.
     pub blocked_axes: Vec<String>,
     pub hosts: Vec<HostInfo>,
@@ -124,6 +130,7 @@ pub type Selector = BTreeMap<String, Vec<Value>>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CompareSpec {
+    /// [`RUN_KEY`] makes it the gate between runs, which has no `baseline`.
     pub axis: String,
     pub baseline: Value,
     #[serde(default)]
@@ -133,6 +140,9 @@ pub struct CompareSpec {
     pub margin: Option<f64>,
     #[serde(default)]
     pub require: Vec<Requirement>,
+    /// Without any, each kernel's first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metrics: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,7 +165,14 @@ pub struct Limit {
 impl CompareSpec {
     /// Of all points, and no gate.
     pub fn new(axis: String, baseline: Value) -> CompareSpec {
-        CompareSpec { axis, baseline, filter: Selector::new(), margin: None, require: Vec::new() }
+        CompareSpec {
+            axis,
+            baseline,
+            filter: Selector::new(),
+            margin: None,
+            require: vec![],
+            metrics: vec![],
+        }
     }
 }
 

@@ -90,6 +90,7 @@ impl<'a> Sentences<'_, 'a> {
             (None, None) => "zeros leave no ratio".to_owned(),
             (None, _) => format!("{ours} against {theirs}, no interval"),
         };
+        let evidence = [evidence].into_iter().chain(phrases::failed(pair.failed_launches)).join("; ");
         format!("{new} {claim} {link} {baseline}{} ({evidence})", at_size(pair.new))
     }
 
@@ -154,6 +155,7 @@ impl<'a> Sentences<'_, 'a> {
             ),
             None => format!("{new} {}.", self.tally(pairs, &baseline, "point")),
         };
+        let scope = [scope].iter().chain(&self.comparison.metric).filter(|part| !part.is_empty()).join(", ");
         Answer { tone: tone(pairs), scope, text, medians: String::new(), detail }
     }
 

@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::usage::WorstLaunch;
 use super::{Cell, Subject, matrices, names, overview};
-use crate::model::{Check, CpuUsage, Standing, Status};
+use crate::analysis::why_failed;
+use crate::model::{Check, CpuUsage, Launch, Standing, Status};
 use crate::present::document::{CellEntry, Document, Entry, Row, Table};
 use crate::text::units;
 
@@ -76,6 +77,9 @@ pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], document: &mut Docume
 fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -> CellEntry {
     let launches = || cell.launches.iter().map(|&(_, launch)| launch);
     let mut text = vec![units::plural(cell.launches.len(), "launch")];
+    if cell.counted_status != Status::Failed && !cell.failures.is_empty() {
+        text.push(format!("{} more failed", cell.failures.len()));
+    }
     let unchecked = cell.standings.iter().filter(|check| check.standing == Standing::Unchecked);
     let unchecked: Vec<&str> = unchecked.map(|check| check.label.as_str()).collect();
     match cell.standing() {
@@ -88,6 +92,10 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
     }
 
     findings.extend(launches().flat_map(|launch| &launch.warnings).unique().take(MOST_NOTES).cloned());
+    let failure = |(_, launch): &(usize, &Launch)| {
+        format!("Round {} failed: {}", launch.round, why_failed(launch).unwrap_or_default())
+    };
+    findings.extend(cell.failures.iter().take(MOST_NOTES).map(failure));
     let notes = super::grouped(cell.located().filter(|at| at.point.note.is_some()), |at| at.point.note);
     findings.extend(notes.iter().take(MOST_NOTES).map(|points| {
         let place = if points.len() == cell.points.len() { String::new() } else { names::at_size(points[0]) };
@@ -106,7 +114,10 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
         findings,
         figures: Vec::new(),
         tables: vec![Table::new("Evidence", ["setting", "standing", "what was seen"], evidence).unfolded()],
-        log: launches().find_map(|launch| launch.log.clone()).filter(|log| !log.trim().is_empty()),
+        log: launches()
+            .chain(cell.failures.iter().map(|&(_, launch)| launch))
+            .find_map(|launch| launch.log.clone())
+            .filter(|log| !log.trim().is_empty()),
         command: cell.plan.command.clone(),
     }
 }

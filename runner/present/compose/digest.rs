@@ -48,7 +48,8 @@ fn table<'a>(subject: &Subject<'a>, points: &[At<'a>], by_key: bool) -> Table {
     heads.push(tables::estimate_title(points.iter().filter_map(|at| at.point.lead())).to_owned());
     heads.extend(comparisons().map(|(_, comparison)| {
         let baseline = comparison.pairs.first().map(|pair| tables::baseline_name(subject, comparison, pair));
-        format!("% worse than {}", baseline.unwrap_or_default())
+        let metric = comparison.metric.iter().map(|metric| format!("{metric}: ")).collect::<String>();
+        format!("{metric}% worse than {}", baseline.unwrap_or_default())
     }));
     let row = |&at: &At<'a>| {
         let tested = comparisons().find_map(|(index, _)| subject.pair(index, at));
@@ -57,7 +58,7 @@ fn table<'a>(subject: &Subject<'a>, points: &[At<'a>], by_key: bool) -> Table {
         let mut entries: Vec<Entry> =
             if by_key { keys.iter().map(value).collect() } else { vec![names.cell(at.cell).into()] };
         entries.extend([names::size(at).into(), metric.info.name.clone().into()]);
-        entries.push(tables::estimate(&metric.summary, &metric.info.unit));
+        entries.push(tables::estimate(at.cell, metric));
         let worse = |(index, _)| subject.pair(index, at).and_then(tables::worse).unwrap_or_default();
         entries.extend(comparisons().map(worse));
         Some(Row::new(entries))

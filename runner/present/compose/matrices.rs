@@ -25,7 +25,7 @@ struct Matrix<'a> {
 pub fn add(subject: &Subject, document: &mut Document) {
     let (mut matrices, mut lost) = (Vec::new(), 0);
     let may_have_pairs = |cell: &&Cell| {
-        cell.status == Status::Ok
+        cell.counted_status == Status::Ok
             && cell.kernel.timing == Timing::SelfTimed
             && cell.launches.iter().any(|(_, launch)| launch.side)
     };

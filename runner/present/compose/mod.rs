@@ -26,7 +26,7 @@ use super::phrases::{self, ends};
 use super::{Options, history, verdicts};
 use crate::analysis::{At, Cell, Comparison, Dataset, History, Pair, Verdicts, grouped, is_run_axis};
 use crate::findings::{self, Finding};
-use crate::model::Exit;
+use crate::model::CompareSpec;
 
 /// Of a table of limits or of a history.
 const MOST_ROWS: usize = 200;
@@ -35,6 +35,8 @@ const MOST_ROWS: usize = 200;
 struct Subject<'a> {
     dataset: &'a Dataset<'a>,
     comparisons: &'a [Comparison<'a>],
+    /// Whether its outcome is told.
+    has_outcome: bool,
     /// Their cells are those of the dataset.
     findings: Vec<Finding>,
     names: Names<'a>,
@@ -46,11 +48,14 @@ struct Subject<'a> {
 }
 
 pub fn report(dataset: &Dataset, options: &Options) -> Document {
-    let verdicts = Verdicts::new(dataset, comparisons(dataset, options), dataset.limits(), false);
+    let mut verdicts = Verdicts::as_planned(dataset, false);
+    if let Some(asked) = &options.compare {
+        verdicts.comparisons = comparisons(dataset, asked);
+    }
     let subject = Subject::new(&verdicts, options);
     let listed = cells::listed(&subject);
     let mut document = subject.first_screen(&listed.iter().map(|cell| cell.index).collect());
-    if verdicts.judgement.is_gate || verdicts.judgement.exit != Exit::Ok {
+    if subject.has_outcome {
         document.outcome = verdicts::outcome(&verdicts.judgement).outcome;
     }
     if subject.wanted.len() < dataset.cells.len() {
@@ -82,7 +87,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
 
 /// The first screen alone, after tables of the main numbers. The command tells the gate's outcome.
 pub fn summary(dataset: &Dataset) -> Document {
-    let verdicts = Verdicts::new(dataset, dataset.comparisons(), Vec::new(), false);
+    let verdicts = Verdicts::as_planned(dataset, false);
     let subject = Subject::new(&verdicts, &Options::default());
     let mut document = subject.first_screen(&HashSet::new());
     digest::add(&subject, &mut document);
@@ -146,19 +151,21 @@ fn add_numbers(subject: &Subject, options: &Options, document: &mut Document) {
     }
 }
 
-/// One that the user asks for replaces the others, except for gates: their outcome must not change.
-fn comparisons<'a>(dataset: &'a Dataset<'a>, options: &Options) -> Vec<Comparison<'a>> {
-    let Some(asked) = &options.compare else { return dataset.comparisons() };
+/// One that the user asks for replaces the others, except for gates. The outcome stays the suite's.
+fn comparisons<'a>(dataset: &'a Dataset<'a>, asked: &CompareSpec) -> Vec<Comparison<'a>> {
     let mut gates = dataset.compare_specs();
     gates.retain(|spec| spec.margin.is_some() || !spec.require.is_empty());
     let is_gate = gates.iter().any(|gate| {
         (&gate.axis, &gate.baseline, &gate.filter) == (&asked.axis, &asked.baseline, &asked.filter)
     });
-    (!is_gate).then_some(asked).into_iter().chain(&gates).map(|spec| dataset.compare(spec)).collect()
+    (!is_gate).then_some(asked).into_iter().chain(&gates).flat_map(|spec| dataset.compare(spec)).collect()
 }
 
 impl<'a> Subject<'a> {
-    fn new(Verdicts { dataset, comparisons, .. }: &'a Verdicts<'a>, options: &Options) -> Subject<'a> {
+    fn new(
+        Verdicts { dataset, comparisons, judgement, .. }: &'a Verdicts<'a>,
+        options: &Options,
+    ) -> Subject<'a> {
         let mut pairs = HashMap::new();
         for (index, comparison) in comparisons.iter().enumerate() {
             for pair in &comparison.pairs {
@@ -168,7 +175,8 @@ impl<'a> Subject<'a> {
         }
         let wanted = dataset.cells.iter().filter(|cell| cell.matches(&options.only)).collect();
         let (findings, names) = (findings::of_dataset(dataset), Names::new(dataset));
-        Subject { dataset, comparisons, findings, names, pairs, wanted, full: options.full }
+        let has_outcome = judgement.is_worth_telling();
+        Subject { dataset, comparisons, has_outcome, findings, names, pairs, wanted, full: options.full }
     }
 
     /// `listed` are the cells that a notice can link to.

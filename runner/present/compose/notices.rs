@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{Cell, Subject, cells, grouped};
-use crate::analysis::{Comparison, launches_to_fire_with_looks};
+use crate::analysis::{Comparison, extension, why_failed};
 use crate::model::Status;
 use crate::present::document::{Link, Notice, Tone};
 use crate::text::units;
@@ -89,6 +89,7 @@ fn statuses<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
             let sizes: Vec<_> = cell.points.iter().filter(|point| point.status == status).collect();
             let is_partial = sizes.len() < cell.points.len() && [Status::Ok, status].contains(&cell.status);
             let reason = match sizes.first() {
+                _ if cell.status == status && cell.counted_status == Status::Ok => failures(cell),
                 Some(first) if is_partial => {
                     let (count, from) = (units::plural(sizes.len(), "size"), units::size(first.size));
                     format!("{count}, from {from}: {}", first.reason.unwrap_or("no reason is known"))
@@ -100,6 +101,16 @@ fn statuses<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
         }
     }
     remarks
+}
+
+/// Of a cell that has good launches beside failed ones.
+fn failures(cell: Cell) -> String {
+    let (failed, good) = (cell.failures.len(), cell.launches.len());
+    let reason = cell.failures.iter().find_map(|(_, launch)| why_failed(launch)).unwrap_or_default();
+    format!(
+        "{failed} of {} launches failed, and the numbers are from the other {good}: {reason}",
+        failed + good
+    )
 }
 
 fn findings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
@@ -123,8 +134,26 @@ fn warnings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
                 Remark::new("warning", "the run ended before all its launches were done", Some(cell));
             remarks.push(remark.then("Finish it with mpitrial run --resume"));
         }
+        if cell.status == Status::Ok && !cell.failures.is_empty() {
+            remarks.push(
+                Remark::new("warning", failures(cell), Some(cell)).then("measure.tolerate allows that"),
+            );
+        }
         let said = cell.launches.iter().flat_map(|(_, launch)| &launch.warnings).unique();
         remarks.extend(said.map(|warning| Remark::new("warning", warning, Some(cell))));
+    }
+    // An outcome says so itself.
+    if !subject.has_outcome {
+        let extensions = subject.dataset.runs.iter().filter_map(extension);
+        remarks.extend(extensions.map(|text| Remark::new("warning", text, None)));
+    }
+    let outages: usize = subject.dataset.cells.iter().map(|cell| cell.outages).sum();
+    if outages > 0 {
+        let text = format!(
+            "a fault of the machine cost {}, which no cell is blamed for",
+            units::plural(outages, "launch")
+        );
+        remarks.push(Remark::new("note", text, None));
     }
     remarks
 }
@@ -142,11 +171,11 @@ fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
         comparison.along.iter().all(|(axis, _)| subject.dataset.values_of(axis).len() > 1)
     };
     for comparison in subject.comparisons.iter().filter(is_live) {
-        let Comparison { title, pairs, notes, provenance, unpaired, looks, .. } = comparison;
+        let Comparison { title, pairs, notes, provenance, unpaired, .. } = comparison;
         let mut add =
             |kind, text: &str, cell| remarks.push(Remark::new(kind, format!("{title}: {text}"), cell));
         if pairs.iter().any(|pair| pair.lacks_launches()) {
-            let needed = launches_to_fire_with_looks(pairs.len(), *looks);
+            let needed = comparison.launches_needed();
             let points = units::plural(pairs.len(), "point");
             add("note", &format!("a verdict on {points} takes {needed} launches a side"), None);
         }

@@ -13,8 +13,13 @@ const MOST_EFFECTS: usize = 5;
 
 pub fn facts(subject: &Subject) -> Vec<Fact> {
     let (runs, cells) = (subject.dataset.runs, &subject.dataset.cells);
-    let starts =
-        runs.iter().map(phrases::started).filter(|text| !text.is_empty()).sorted().dedup().collect_vec();
+    let starts = runs
+        .iter()
+        .map(|run| phrases::date(&run.header.started))
+        .filter(|text| !text.is_empty())
+        .sorted()
+        .dedup()
+        .collect_vec();
 
     let hosts = || runs.iter().flat_map(|run| &run.header.hosts);
     let mut machine = Vec::new();

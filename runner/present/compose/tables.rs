@@ -169,17 +169,19 @@ fn median(at: At, info: &MetricInfo) -> Option<Entry> {
         let note = metric.map(|metric| units::quantity(metric.summary.median, &metric.info.unit));
         return Some(Entry { text: status.to_string(), note: note.unwrap_or_default(), tone: status.into() });
     }
-    metric.map(|metric| estimate(&metric.summary, &metric.info.unit))
+    metric.map(|metric| estimate(at.cell, metric))
 }
 
-pub fn estimate(summary: &Summary, unit: &str) -> Entry {
-    let scale = Scale::for_value(summary.median, unit);
+pub fn estimate(cell: Cell, Metric { summary, info, .. }: &Metric) -> Entry {
+    let scale = Scale::for_value(summary.median, &info.unit);
     let note = match summary.interval {
         _ if summary.min == summary.max => String::new(),
         Some(Interval { low, high }) => scale.range(low, high),
         None if summary.count > 1 => format!("range {}", scale.range(summary.min, summary.max)),
         None => String::new(),
     };
+    let notes = [note].into_iter().chain(phrases::failed(cell.failed_launches()));
+    let note = notes.filter(|note| !note.is_empty()).join(", ");
     Entry { note, ..scale.quantity(summary.median).into() }
 }
 
