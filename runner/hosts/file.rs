@@ -1,7 +1,9 @@
 //! Host files. The syntaxes of Open MPI, MPICH and the batch systems do not clash, so one reader
 //! takes them all, and one file serves every MPI of a suite.
 
-use super::{Host, HostList, parse_slots, shortened, split_slots};
+use std::net::Ipv4Addr;
+
+use super::{Host, HostList, parse_slots, refuse_ipv6, shortened};
 
 /// An error comes with the number of its line.
 pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
@@ -16,16 +18,54 @@ pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
 }
 
 fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
-    let line = line.split('#').next().unwrap_or_default();
     // Open MPI allows spaces around the sign.
-    let spaced = line.replace('=', " = ");
+    let spaced = line.split('#').next().unwrap_or_default().replace('=', " = ");
     let words: Vec<&str> = spaced.split_whitespace().collect();
-    let Some((first, attributes)) = words.split_first() else { return Ok(()) };
-    let (name, mut slots) = split_slots(first)?;
-    let mut most = None;
+    let Some(first) = words.first() else { return Ok(()) };
+    refuse_ipv6(first)?;
+    // `n1, n2` and `n1: 4` are one word.
+    let belong_together = |pair: &[&str]| pair[0].ends_with([',', ':']) || pair[1].starts_with([',', ':']);
+    let (names, rest) = words.split_at(1 + words.windows(2).take_while(|pair| belong_together(pair)).count());
+    let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
+    let (slots, most) = match rest {
+        // The longer ones are Grid Engine's, which go on with the queue and the cores.
+        [count] | [count, _, _] if is_number(count) && !rest.contains(&"=") => {
+            (Some(parse_slots(count)?), None)
+        }
+        [count, queue] if is_number(count) && queue.contains('@') => (Some(parse_slots(count)?), None),
+        [name, ..] if first.parse::<Ipv4Addr>().is_ok() && !rest.contains(&"=") && !is_number(name) => {
+            return Err("this is a line of /etc/hosts, `ADDRESS NAME`; keep one of the two".into());
+        }
+        attributes => read_attributes(attributes)?,
+    };
+    for (name, own) in super::expand_entry(&names.concat())? {
+        if is_number(&name) {
+            return Err(format!(
+                "{:?} is a number, and no host; slots follow a name as `NAME:N`",
+                shortened(&name)
+            ));
+        } else if own.is_some() && slots.is_some() {
+            return Err("the slots are given twice".into());
+        }
+        if let (Some(slots), Some(most)) = (own.or(slots), most)
+            && slots > most
+        {
+            return Err(format!("{slots} slots are more than max-slots={most}"));
+        }
+        list.add(&name, own.or(slots).or(most))?;
+    }
+    Ok(())
+}
+
+/// The slots, and the most slots.
+fn read_attributes(attributes: &[&str]) -> Result<(Option<u32>, Option<u32>), String> {
+    let (mut slots, mut most) = (None, None);
     for attribute in attributes.chunks(3) {
         let &[key, "=", value] = attribute else {
-            return Err(format!("unexpected {:?} after the host's name", shortened(attribute[0])));
+            return Err(format!(
+                "unexpected {:?} after the host's name; part several hosts by lines or commas",
+                shortened(attribute[0])
+            ));
         };
         match key.to_ascii_lowercase().replace('_', "-").as_str() {
             "slots" | "cpu" | "count" if slots.is_some() => return Err("the slots are given twice".into()),
@@ -37,12 +77,7 @@ fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
             _ => return Err(format!("{:?} is not supported: only slots and max-slots are", shortened(key))),
         }
     }
-    if let (Some(slots), Some(most)) = (slots, most)
-        && slots > most
-    {
-        return Err(format!("{slots} slots are more than max-slots={most}"));
-    }
-    list.add(name, slots.or(most))
+    Ok((slots, most))
 }
 
 #[cfg(test)]
@@ -65,6 +100,19 @@ mod tests {
     }
 
     #[test]
+    fn ranges_lists_and_a_column_of_slots_are_read() {
+        for (text, hosts) in [
+            ("n[09-11]", "n09 n10 n11"),
+            ("n[1-2] slots=4\ngpu[1,7]:2", "n1:4 n2:4 gpu1:2 gpu7:2"),
+            ("n1,n2\nn3:2, n4 ,n5,\nn6: 3", "n1 n2 n3:2 n4 n5 n6:3"),
+            ("n1 4\n192.0.2.1\t2\n192.0.2.2 slots=3", "n1:4 192.0.2.1:2 192.0.2.2:3"),
+            ("n1.lab 4 all.q@n1.lab UNDEFINED\nn2 2 all.q@n2 0,0:0,1\nn3 1 all.q@n3", "n1.lab:4 n2:2 n3:1"),
+        ] {
+            assert_eq!(summary(&parse(text).unwrap()), hosts);
+        }
+    }
+
+    #[test]
     fn a_bad_line_is_named_with_its_cause() {
         for (line, cause) in [
             ("b slot=4", "\"slot\" is not supported"),
@@ -73,6 +121,13 @@ mod tests {
             ("b c", "unexpected \"c\""),
             ("b:2 slots=2", "twice"),
             ("b slots=4 max-slots=2", "more than max-slots"),
+            ("b:2 4", "twice"),
+            ("b,4", "\"4\" is a number"),
+            ("n[3-1]", "bad range"),
+            ("192.0.2.1 n1 n1.lab", "/etc/hosts"),
+            ("2001:db8::1", "IPv6"),
+            ("[2001:db8::1]:4", "IPv6"),
+            ("fe80::1%eth0 slots=2", "IPv6"),
             ("-v", "not a host name"),
             ("a:4294967295", "too many slots"),
         ] {

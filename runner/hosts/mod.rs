@@ -41,8 +41,10 @@ pub fn from_file(path: &Path) -> Result<Vec<Host>> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         bail!("{} is too large for a host file", path.display());
     }
-    let help = "a line is `NAME`, `NAME slots=N` or `NAME:N`";
-    let hosts = parse_file(&String::from_utf8_lossy(&bytes))
+    let help =
+        "a line is `NAME`, `NAME slots=N`, `NAME:N` or `NAME N`, and a name may hold ranges: `n[01-16]`";
+    // A byte-order mark makes it UTF-16.
+    let hosts = parse_file(&encoding_rs::UTF_8.decode(&bytes).0)
         .map_err(|(line, cause)| miette!(help = help, "{}:{line}: {cause}", path.display()))?;
     if hosts.is_empty() {
         bail!(help = help, "{} names no host", path.display());
@@ -55,12 +57,8 @@ pub fn from_list(entries: &[String]) -> Result<Vec<Host>> {
     let help = "a host is `NAME` or `NAME:SLOTS`, and a name may hold ranges: `n[01-16]`";
     let mut list = HostList::default();
     for entry in entries {
-        let mut add = || {
-            nodelist::expand(entry.trim())?.iter().try_for_each(|word| {
-                let (name, slots) = split_slots(word)?;
-                list.add(name, slots)
-            })
-        };
+        let mut add =
+            || expand_entry(entry.trim())?.iter().try_for_each(|(name, slots)| list.add(name, *slots));
         add().map_err(|cause| miette!(help = help, "in the list of hosts: {cause}"))?;
     }
     if list.hosts.is_empty() {
@@ -108,12 +106,27 @@ fn check_name(name: &str) -> Result<(), String> {
     ))
 }
 
-/// `NAME` or `NAME:SLOTS`.
-fn split_slots(word: &str) -> Result<(&str, Option<u32>), String> {
-    match word.split_once(':') {
-        Some((name, slots)) => Ok((name, Some(parse_slots(slots)?))),
+/// The names and slots of `n[1-2]:4,login`.
+fn expand_entry(entry: &str) -> Result<Vec<(String, Option<u32>)>, String> {
+    entry.split(',').try_for_each(refuse_ipv6)?;
+    let split = |word: String| match word.split_once(':') {
+        Some((name, slots)) => Ok((name.to_owned(), Some(parse_slots(slots)?))),
         None => Ok((word, None)),
+    };
+    nodelist::expand(entry)?.into_iter().map(split).collect()
+}
+
+/// Launchers take a colon in a list of hosts for the start of the slots.
+fn refuse_ipv6(word: &str) -> Result<(), String> {
+    let address = word.trim_start_matches('[').split([']', '%', '/']).next().unwrap_or(word);
+    let without_slots = address.rsplit_once(':').map_or(address, |(address, _)| address);
+    if [address, without_slots].iter().any(|text| text.parse::<std::net::Ipv6Addr>().is_ok()) {
+        return Err(format!(
+            "{:?} is an IPv6 address, which launchers do not take; give the host's name",
+            shortened(word)
+        ));
     }
+    Ok(())
 }
 
 pub fn parse_slots(text: &str) -> Result<u32, String> {
