@@ -103,6 +103,13 @@ impl Store {
         Ok(Store { folder: folder.to_owned(), id: id.to_owned(), launches, length: 0 })
     }
 
+    /// Removes a new run that could not be written whole.
+    pub fn discard(&self) {
+        for file in [HEADER_FILE, LAUNCHES_FILE] {
+            let _ = fs::remove_file(self.folder.join(file));
+        }
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -3,6 +3,7 @@
 //! `cargo bench --bench targets [-- PART...]`, on an idle machine. docs/performance.md has the method.
 
 mod exactness;
+mod import;
 mod overhead;
 mod package;
 mod scale;
@@ -14,12 +15,13 @@ use workbench::Workbench;
 
 type Part = fn(&Workbench);
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 8] = [
     ("exactness", exactness::measure),
     ("overhead", overhead::measure),
     ("plan", scale::plan),
     ("report", scale::report),
     ("stored", stored::measure),
+    ("import", import::measure),
     ("kit", scale::kit),
     ("package", package::measure),
 ];

@@ -1,11 +1,19 @@
 //! Any file gives a run whose numbers are finite, and that can be analysed.
 #![no_main]
 
-use mpitrial::analysis::{Dataset};
-use mpitrial::import::{Options, assemble, decode, read};
+use mpitrial::analysis::Dataset;
+use mpitrial::import::{Assembler, Options, Source, read};
+use mpitrial::store::Run;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let run = assemble(vec![read(&decode(bytes.to_vec()), Options::default())]);
+    let Ok(source) = Source::new(bytes) else { return };
+    let mut assembler = Assembler::new(tempfile::tempfile().unwrap());
+    let options = Options { file: "".as_ref(), format: None, skampi_one_way: false };
+    let contents = read(source, options, &mut |output| assembler.add(output).unwrap());
+    assembler.end_file(&contents);
+    let assembled = assembler.finish("").unwrap();
+    let launches = assembled.launches.map(Result::unwrap).collect();
+    let run = Run { header: assembled.header, launches, ..Run::default() };
     for series in run.launches.iter().flat_map(|launch| &launch.sizes).flat_map(|size| &size.series) {
         assert!(series.samples.iter().chain(&series.per_time).all(|value| value.is_finite()));
     }

@@ -55,7 +55,7 @@ enum Command {
     Export(export::Args),
     /// Shrink a run to a baseline that is small enough to check in
     Baseline(baseline::Args),
-    /// Store the output of OSU, IMB, SKaMPI or NetPIPE, or exported CSV, as a run
+    /// Store the output of OSU, IMB, nccl-tests, SKaMPI or NetPIPE, or exported CSV, as a run
     Import(import::Args),
     /// List kernels, or test a plugin against the contract
     Kernels(kernels::Args),

@@ -1,73 +1,201 @@
 //! From the outputs of many files to one run: equal cells become one, and their launches its rounds.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 
+use jiff::Timestamp;
+use unicode_normalization::UnicodeNormalization;
+
+use super::copies::{Copies, Fingerprint, Repeated};
 use super::{Contents, Format, Output};
-use crate::model::{FORMAT, Header, KernelInfo, Value};
-use crate::store::Run;
+use crate::model::{FORMAT, Header, KernelInfo, Launch, Value};
 
-/// The run lacks a folder, a name and a date.
-pub fn assemble(files: Vec<Contents>) -> Run {
-    let mut run = Run { header: Header { format: FORMAT, ..Header::default() }, ..Run::default() };
-    let (mut outputs, mut columns) = (Vec::new(), Vec::new());
-    for file in files {
-        outputs.extend(file.outputs);
-        columns.extend(file.columns);
-        for zip in file.zips {
-            if !run.header.zips.contains(&zip) {
-                run.header.zips.push(zip);
-            }
-        }
-    }
-    run.header.provenance = provenance(&outputs);
-    keep_apart(&mut outputs, &mut run.warnings);
-    run.header.labels = lift_labels(&mut outputs);
-
-    let mut places = HashMap::new();
-    let mut rounds: Vec<u32> = Vec::new();
-    for Output { kernel, cell, launch, date, .. } in outputs {
-        let header = &mut run.header;
-        let index =
-            *places.entry((cell.keys.clone(), cell.work, cell.statistic)).or_insert(header.cells.len());
-        match header.cells.get_mut(index) {
-            Some(known) => known.sizes.extend(cell.sizes),
-            None => header.cells.push(cell),
-        }
-        rounds.resize(header.cells.len(), 0);
-        if let Some(mut launch) = launch {
-            rounds[index] += 1;
-            (launch.cell, launch.round) = (index, rounds[index]);
-            launch.started = date.map_or(0.0, |date| date.as_second() as f64);
-            run.launches.push(launch);
-        }
-        merge(header.kernels.entry(kernel.name.clone()).or_insert_with(|| kernel.clone()), kernel);
-    }
-    for (cell, rounds) in run.header.cells.iter_mut().zip(rounds) {
-        cell.sizes.sort_unstable();
-        cell.sizes.dedup();
-        if cell.max_rounds.is_none() {
-            cell.rounds = cell.rounds.max(rounds);
-        }
-    }
-    let keys: BTreeSet<&String> = run.header.cells.iter().flat_map(|cell| cell.keys.keys()).collect();
-    let order = columns.iter().map(String::as_str).chain(["kernel", "ranks", "threads"]);
-    let order: Vec<&str> = order.collect();
-    run.header.columns = keys.into_iter().cloned().collect();
-    run.header.columns.sort_by_key(|key| order.iter().position(|known| known == key).unwrap_or(usize::MAX));
-    run
+/// Which cell an output belongs to is known only once all are seen. Until then their launches wait in a file.
+pub struct Assembler {
+    waiting: BufWriter<File>,
+    /// For each line of that file.
+    lines: Vec<Waiting>,
+    /// Those of the file that is being read, each with its kind.
+    tables: Vec<(usize, Fingerprint)>,
+    copies: Copies,
+    /// One output, without its launch, for all that differ only in their numbers; and their sizes.
+    kinds: Vec<(Output, BTreeSet<u64>)>,
+    places: HashMap<String, usize>,
+    facts: BTreeMap<String, BTreeSet<String>>,
+    columns: Vec<String>,
+    zips: Vec<Vec<String>>,
+    earliest: Option<Timestamp>,
 }
 
-fn provenance(outputs: &[Output]) -> BTreeMap<String, String> {
-    let mut facts: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-    for output in outputs {
+struct Waiting {
+    kind: usize,
+    date: Option<Timestamp>,
+    is_copy: bool,
+}
+
+pub struct Assembled {
+    /// It lacks a name.
+    pub header: Header,
+    pub launches: Box<dyn Iterator<Item = io::Result<Launch>>>,
+    pub warnings: Vec<String>,
+}
+
+impl Assembler {
+    /// `scratch` is empty, and open for reading and writing.
+    pub fn new(scratch: File) -> Assembler {
+        let (lines, tables, copies, kinds, places, facts, columns, zips) = Default::default();
+        let waiting = BufWriter::new(scratch);
+        Assembler { waiting, lines, tables, copies, kinds, places, facts, columns, zips, earliest: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
+    }
+
+    pub fn add(&mut self, mut output: Output) -> io::Result<()> {
         let conditions = output.conditions.iter().map(|(name, value)| (format!("import.{name}"), value));
         for (name, value) in
             output.provenance.iter().map(|(&name, value)| (name.to_owned(), value)).chain(conditions)
         {
-            facts.entry(name).or_default().insert(value);
+            self.facts.entry(name).or_default().insert(value.clone());
         }
+        self.earliest = self.earliest.into_iter().chain(output.date).min();
+
+        let cell = &output.cell;
+        // What the user says of a launch makes it no other launch.
+        let is_said = |key: &str| key.starts_with("label.") || key == "ranks";
+        let (labels, keys): (Vec<_>, Vec<_>) = cell.keys.iter().partition(|(key, _)| is_said(key));
+        let meaning = output.kernel.metrics.first().map(|metric| &metric.definition);
+        let measured = serde_json::to_string(&(
+            output.format.to_string(),
+            keys,
+            &output.conditions,
+            cell.work,
+            cell.statistic,
+        ))?;
+        let kind = *self.places.entry(format!("{measured}{labels:?}{meaning:?}")).or_insert(self.kinds.len());
+        if let Some(launch) = output.launch.take() {
+            let line = serde_json::to_vec(&launch)?;
+            self.waiting.write_all(&line)?;
+            self.waiting.write_all(b"\n")?;
+            self.lines.push(Waiting { kind, date: output.date, is_copy: false });
+            self.tables.push((kind, Fingerprint::of(&launch, [measured.as_bytes(), &line])));
+        }
+        let sizes = std::mem::take(&mut output.cell.sizes);
+        match self.kinds.get_mut(kind) {
+            Some((known, _)) => merge(&mut known.kernel, output.kernel),
+            None => self.kinds.push((output, BTreeSet::new())),
+        }
+        self.kinds[kind].1.extend(sizes);
+        Ok(())
     }
-    facts.into_iter().map(|(name, values)| (name, Vec::from_iter(values).join(", "))).collect()
+
+    /// Call it after the outputs of each file. Copies of an earlier file's launches are left out.
+    pub fn end_file(&mut self, contents: &Contents) -> Option<Repeated> {
+        self.columns.extend(
+            contents.columns.iter().filter(|key| !self.columns.contains(key)).cloned().collect::<Vec<_>>(),
+        );
+        self.zips
+            .extend(contents.zips.iter().filter(|zip| !self.zips.contains(zip)).cloned().collect::<Vec<_>>());
+        let tables = std::mem::take(&mut self.tables);
+        let (first, repeated) = (self.lines.len() - tables.len(), self.copies.check(&tables)?);
+        for place in &repeated.copies {
+            self.lines[first + place].is_copy = true;
+        }
+        Some(repeated)
+    }
+
+    /// `origin` names the files, for the id of a run with too few numbers to be known by.
+    pub fn finish(self, origin: &str) -> io::Result<Assembled> {
+        let joined = |(name, values): (String, BTreeSet<String>)| (name, Vec::from_iter(values).join(", "));
+        let mut header = Header {
+            format: FORMAT,
+            id: self.copies.id(origin),
+            started: format!("{:.0}", self.earliest.unwrap_or_else(Timestamp::now)),
+            zips: self.zips,
+            provenance: self.facts.into_iter().map(joined).collect(),
+            ..Header::default()
+        };
+        let (mut outputs, sizes): (Vec<_>, Vec<_>) = self.kinds.into_iter().unzip();
+        let mut warnings = Vec::new();
+        keep_apart(&mut outputs, &mut warnings);
+        header.labels = lift_labels(&mut outputs);
+        let cells = add_cells(&mut header, outputs, sizes);
+        set_columns(&mut header, &self.columns);
+        zip_ranks(&mut header);
+        warnings.extend(header.columns.iter().filter_map(|key| near_duplicate(&header, key)));
+
+        let mut rounds = vec![0; header.cells.len()];
+        let mut places = Vec::with_capacity(self.lines.len());
+        for Waiting { kind, date, is_copy } in self.lines {
+            let cell = cells[kind];
+            rounds[cell] += u32::from(!is_copy);
+            let started = date.map_or(0.0, |date| date.as_second() as f64);
+            places.push((!is_copy).then_some((cell, rounds[cell], started)));
+        }
+        for (cell, rounds) in
+            header.cells.iter_mut().zip(rounds).filter(|(cell, _)| cell.max_rounds.is_none())
+        {
+            cell.rounds = cell.rounds.max(rounds);
+        }
+
+        let mut file = self.waiting.into_inner()?;
+        file.rewind()?;
+        let lines = BufReader::new(file).split(b'\n').zip(places);
+        let launches =
+            lines.filter_map(|(line, place)| Some((line, place?))).map(|(line, (cell, round, started))| {
+                Ok(Launch { cell, round, started, ..serde_json::from_slice(&line?)? })
+            });
+        Ok(Assembled { header, launches: Box::new(launches), warnings })
+    }
+}
+
+/// The cell of each output.
+fn add_cells(header: &mut Header, outputs: Vec<Output>, sizes: Vec<BTreeSet<u64>>) -> Vec<usize> {
+    let (mut places, mut cells) = (HashMap::new(), Vec::new());
+    for (Output { kernel, cell, .. }, mut sizes) in outputs.into_iter().zip(sizes) {
+        let place =
+            *places.entry((cell.keys.clone(), cell.work, cell.statistic)).or_insert(header.cells.len());
+        if place == header.cells.len() {
+            header.cells.push(cell);
+        }
+        sizes.extend(&header.cells[place].sizes);
+        header.cells[place].sizes = sizes.into_iter().collect();
+        merge(header.kernels.entry(kernel.name.clone()).or_insert_with(|| kernel.clone()), kernel);
+        cells.push(place);
+    }
+    cells
+}
+
+/// The ranks follow a label that counts them or their hosts, so they must not keep its values from being compared.
+fn zip_ranks(header: &mut Header) {
+    let has = |key: &str| header.columns.iter().any(|column| column == key);
+    let counts = ["label.ranks", "label.nodes", "label.hosts"].into_iter().filter(|label| has(label));
+    let zip: Vec<String> = counts.chain(has("ranks").then_some("ranks")).map(str::to_owned).collect();
+    if zip.len() > 1 && !header.zips.contains(&zip) {
+        header.zips.push(zip);
+    }
+}
+
+/// A warning, if two values of a key differ only in what a slip of the hand or of a program changes.
+fn near_duplicate(header: &Header, key: &str) -> Option<String> {
+    let is_visible =
+        |c: &char| !(c.is_whitespace() || c.is_control() || ('\u{200b}'..='\u{200f}').contains(c));
+    let mut seen = HashMap::new();
+    header.cells.iter().filter_map(|cell| cell.keys.get(key)).find_map(|value| {
+        let folded: String = value.to_string().nfkc().filter(is_visible).collect();
+        let first = *seen.entry(folded.trim_end_matches('.').to_lowercase()).or_insert(value);
+        let [one, other] = [first, value].map(Value::to_string);
+        (first != value).then(|| format!("{key} has both {one:?} and {other:?}, which are kept apart"))
+    })
+}
+
+fn set_columns(header: &mut Header, first: &[String]) {
+    let keys: BTreeSet<&String> = header.cells.iter().flat_map(|cell| cell.keys.keys()).collect();
+    let order: Vec<&str> = first.iter().map(String::as_str).chain(["kernel", "ranks", "threads"]).collect();
+    header.columns = keys.into_iter().cloned().collect();
+    header.columns.sort_by_key(|key| order.iter().position(|known| known == key).unwrap_or(usize::MAX));
 }
 
 /// Launches of one cell must measure the same. Where a kernel's outputs differ in their tool, in
@@ -122,7 +250,7 @@ fn name_tools(outputs: &mut [&mut Output]) {
     }
 }
 
-/// A label that all cells of exported runs share is the run's own again.
+/// A label that all cells share is the run's own.
 fn lift_labels(outputs: &mut [Output]) -> BTreeMap<String, String> {
     let Some(first) = outputs.first() else { return BTreeMap::new() };
     let shared =

@@ -100,6 +100,10 @@ impl Draft {
         self.sizes.keys().next_back().copied()
     }
 
+    pub fn rows(&self) -> usize {
+        self.sizes.len()
+    }
+
     pub fn at(&mut self, size: u64) -> &mut Measurement {
         self.sizes.entry(size).or_insert_with(|| Measurement { size, ..Measurement::default() })
     }

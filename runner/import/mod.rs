@@ -1,29 +1,36 @@
 //! The output of other benchmarks, and our own exported CSV, as runs.
 //!
-//! Each format's reader turns text into [`Output`]s in our units and under our kernels' names, and
-//! [`assemble`] makes a run of them. A reader never guesses at a number: a row that it cannot read
-//! whole is damage, which the caller hears about with its line.
+//! Each format's [`Reader`] turns lines into [`Output`]s in our units and under our kernels' names, and
+//! an [`Assembler`] makes a run of them. Neither holds more than one table, however long the input is.
+//! A reader never guesses at a number: a row that it cannot read whole is damage, which the caller
+//! hears about with its line.
 
 mod assemble;
+mod copies;
 mod exported;
 mod imb;
 mod kernel;
+mod nccl;
 mod netpipe;
 mod osu;
+mod paths;
 mod skampi;
+mod source;
 mod table;
 mod text;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use clap::ValueEnum;
 use jiff::Timestamp;
 
-pub use assemble::assemble;
+pub use assemble::{Assembled, Assembler};
 pub use kernel::differences;
-pub use text::{decode, read_file};
+pub use paths::{Labelled, PathPattern, files_in};
+pub use source::{Source, read_file};
 
 use crate::model::{KernelInfo, Launch, StoredCell};
 use text::Line;
@@ -34,14 +41,49 @@ pub enum Format {
     Osu,
     /// Intel MPI Benchmarks
     Imb,
+    /// nccl-tests
+    Nccl,
     Skampi,
     Netpipe,
     /// What `mpitrial export --format csv` writes
     Csv,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Options {
+/// Takes the lines of one tool's output, among any others, and adds its tables to the contents.
+trait Reader {
+    fn line(&mut self, line: &Line, contents: &mut Contents);
+    /// The input has ended, or another tool takes over.
+    fn finish(&mut self, contents: &mut Contents);
+}
+
+struct Tool {
+    format: Format,
+    /// Whether its output begins with this line.
+    opens: fn(&str) -> bool,
+    reader: fn(&Options) -> Box<dyn Reader>,
+}
+
+/// NetPIPE's file has no heading, so it comes first and gets what comes before any.
+const TOOLS: [Tool; 5] = [
+    Tool { format: Format::Netpipe, opens: netpipe::opens, reader: |_| Box::<netpipe::Netpipe>::default() },
+    Tool { format: Format::Osu, opens: osu::opens, reader: |_| Box::<osu::Osu>::default() },
+    Tool { format: Format::Imb, opens: imb::opens, reader: |_| Box::<imb::Imb>::default() },
+    Tool {
+        format: Format::Nccl,
+        opens: nccl::opens,
+        reader: |options| Box::new(nccl::Nccl::new(options.file)),
+    },
+    Tool {
+        format: Format::Skampi,
+        opens: skampi::opens,
+        reader: |options| Box::new(skampi::Skampi::new(options.skampi_one_way)),
+    },
+];
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options<'a> {
+    /// Its name may say what the output does not.
+    pub file: &'a Path,
     /// The only format to look for.
     pub format: Option<Format>,
     /// Whether SKaMPI's ping-pong times are one way already.
@@ -63,16 +105,20 @@ pub struct Output {
     pub date: Option<Timestamp>,
 }
 
-/// All that one file holds.
+/// What one file holds, besides the outputs that were handed on.
 #[derive(Debug, Default)]
 pub struct Contents {
-    pub outputs: Vec<Output>,
+    /// Those that are yet to be handed on.
+    outputs: Vec<Output>,
+    pub has_outputs: bool,
     /// An exported run's keys, in order.
     pub columns: Vec<String>,
     pub zips: Vec<Vec<String>>,
     /// What could not be read, and is left out.
     pub damage: Vec<Remark>,
     pub warnings: Vec<Remark>,
+    /// How many remarks there are beyond the first of each kind, which alone are kept.
+    pub more_remarks: usize,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -81,78 +127,101 @@ pub struct Remark {
     pub text: String,
 }
 
-/// Reads all the tables of a text, which may mix several tools' output with anything else.
-pub fn read(text: &str, options: Options) -> Contents {
+/// Hands on each table of a text, which may mix several tools' output with anything else.
+pub fn read(mut source: Source, options: Options, take: &mut dyn FnMut(Output)) -> Contents {
+    /// A title may stand above the heading of a CSV.
+    const HEAD_LINES: usize = 20;
     let mut contents = Contents::default();
     let wanted = |format| options.format.is_none_or(|only| only == format);
-    let text = crate::text::escape::without_markup(text);
-    if !(wanted(Format::Csv) && exported::read(&text, &mut contents)) {
-        let text = text::untagged(&text);
-        let lines = text::lines(&text);
-        for (format, lines) in sections(&lines) {
-            match format {
-                _ if !wanted(format) => {}
-                Format::Osu => osu::read(lines, &mut contents),
-                Format::Imb => imb::read(lines, &mut contents),
-                Format::Skampi => skampi::read(lines, options.skampi_one_way, &mut contents),
-                Format::Netpipe | Format::Csv => netpipe::read(lines, &mut contents),
+    let mut tool = &TOOLS[0];
+    let mut reader = (tool.reader)(&options);
+    while let Some(text) = contents.next_line(&mut source) {
+        if source.number <= HEAD_LINES
+            && wanted(Format::Csv)
+            && !contents.has_outputs
+            && let Some(delimiter) = exported::delimiter_of_heading(&text)
+        {
+            let mut contents = Contents::default();
+            exported::read(text, delimiter, source, &mut contents, take);
+            return contents;
+        }
+        for line in text::lines(&text::untagged(&text), source.number) {
+            if let Some(next) =
+                TOOLS.iter().find(|next| next.format != tool.format && (next.opens)(line.text))
+            {
+                if wanted(tool.format) {
+                    reader.finish(&mut contents);
+                }
+                (tool, reader) = (next, (next.reader)(&options));
+            }
+            if wanted(tool.format) {
+                reader.line(&line, &mut contents);
             }
         }
+        contents.hand_on(take);
     }
+    if wanted(tool.format) {
+        reader.finish(&mut contents);
+    }
+    contents.hand_on(take);
     contents.damage.sort_by_key(|remark| remark.line);
     contents
 }
 
 /// The tables of a program's output: at least one, and none damaged.
-pub fn parse(text: &str, format: Option<Format>) -> Result<Vec<Output>, String> {
-    let contents = read(text, Options { format, ..Options::default() });
+pub fn parse(text: &(impl AsRef<[u8]> + ?Sized), format: Option<Format>) -> Result<Vec<Output>, String> {
+    let source = Source::new(text.as_ref()).map_err(|error| error.to_string())?;
+    let (options, mut outputs) = (Options { file: Path::new(""), format, skampi_one_way: false }, Vec::new());
+    let contents = read(source, options, &mut |output| outputs.push(output));
     match contents.fault() {
         Some(Remark { line, text }) => Err(format!("line {line}: {text}")),
-        None => Ok(contents.outputs),
+        None => Ok(outputs),
     }
-}
-
-/// Cuts the lines where another tool takes over. NetPIPE's file has no heading, so it gets what
-/// comes before any.
-fn sections<'a>(lines: &'a [Line<'a>]) -> Vec<(Format, &'a [Line<'a>])> {
-    type Opens = fn(&str) -> bool;
-    const OPENERS: [(Format, Opens); 4] = [
-        (Format::Osu, osu::opens),
-        (Format::Imb, imb::opens),
-        (Format::Skampi, skampi::opens),
-        (Format::Netpipe, netpipe::opens),
-    ];
-    let mut sections = Vec::new();
-    let (mut current, mut start) = (Format::Netpipe, 0);
-    for (index, line) in lines.iter().enumerate() {
-        let mut others = OPENERS.iter().filter(|(format, _)| *format != current);
-        if let Some(&(format, _)) = others.find(|(_, opens)| opens(line.text)) {
-            sections.push((current, &lines[start..index]));
-            (current, start) = (format, index);
-        }
-    }
-    sections.push((current, &lines[start..]));
-    sections
 }
 
 impl Contents {
+    const KEPT_REMARKS: usize = 10;
+
     /// The first damage, or else why there is nothing to import.
     pub fn fault(&self) -> Option<Remark> {
         let unknown = || Remark {
             line: 1,
-            text: "no rows: this is not the output of OSU, IMB, SKaMPI or NetPIPE, nor exported CSV".into(),
+            text:
+                "no rows: this is not the output of OSU, IMB, nccl-tests, SKaMPI or NetPIPE, nor exported CSV"
+                    .into(),
         };
-        let empty =
-            || self.outputs.is_empty().then(|| self.warnings.first().cloned().unwrap_or_else(unknown));
+        let empty = || (!self.has_outputs).then(|| self.warnings.first().cloned().unwrap_or_else(unknown));
         self.damage.first().cloned().or_else(empty)
     }
 
+    /// A file that cannot be read to its end, such as a gzipped one that was cut off, is damaged there.
+    fn next_line(&mut self, source: &mut Source) -> Option<String> {
+        let line = source.line().unwrap_or_else(|error| {
+            self.damaged(source.number + 1, format!("cannot read the file from here on: {error}"));
+            None
+        });
+        line.map(text::tidy)
+    }
+
+    fn hand_on(&mut self, take: &mut dyn FnMut(Output)) {
+        self.has_outputs |= !self.outputs.is_empty();
+        self.outputs.drain(..).for_each(take);
+    }
+
     fn damaged(&mut self, line: usize, text: impl Into<String>) {
-        self.damage.push(Remark { line, text: text.into() });
+        if self.damage.len() < Self::KEPT_REMARKS {
+            self.damage.push(Remark { line, text: text.into() });
+        } else {
+            self.more_remarks += 1;
+        }
     }
 
     fn warn(&mut self, line: usize, text: impl Into<String>) {
-        self.warnings.push(Remark { line, text: text.into() });
+        if self.warnings.len() < Self::KEPT_REMARKS {
+            self.warnings.push(Remark { line, text: text.into() });
+        } else {
+            self.more_remarks += 1;
+        }
     }
 }
 

@@ -8,9 +8,9 @@
 //! With no heading to go by, a table counts as NetPIPE's only if its rates agree with its times.
 
 use super::kernel::{Draft, Metric};
-use super::table::{Printed, Shape, is_row, whole};
+use super::table::{MAX_ROWS, Printed, Shape, add_row, is_row, whole};
 use super::text::Line;
-use super::{Contents, Format};
+use super::{Contents, Format, Reader};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Layout {
@@ -27,91 +27,117 @@ enum Mode {
     Stream,
 }
 
-struct Row<'a> {
+#[derive(Default)]
+pub struct Netpipe {
+    /// Of several tables, since the console and the file may both be there.
+    rows: Vec<Row>,
+    has_rows: bool,
+    file: Option<(Layout, Shape)>,
+    announced: Option<Mode>,
+    /// The first line that is surely NetPIPE's, and the first row of numbers that is not.
+    opener: Option<usize>,
+    stray: Option<usize>,
+}
+
+struct Row {
     line: usize,
     layout: Layout,
     /// What the program had announced by then.
     mode: Mode,
     size: u64,
-    rate: Printed<'a>,
-    time: Printed<'a>,
+    rate: Printed,
+    time: Printed,
 }
 
 pub fn opens(line: &str) -> bool {
-    mode(line).is_some() || line.contains(" times --> ") || line.starts_with("Now starting the main loop")
+    mode(line).is_some()
+        || line.contains(" times --> ")
+        || line.trim_start().starts_with("Now starting the main loop")
 }
 
 fn mode(line: &str) -> Option<Mode> {
-    let says = |texts: [&str; 2]| texts.iter().any(|text| line.starts_with(text));
+    let says = |texts: [&str; 2]| texts.iter().any(|text| line.trim_start().starts_with(text));
     let both = says(["Passing data in both directions", "Bidirectional mode using"]);
     let stream = says(["Streaming in one direction", "Streaming data in one direction"]);
     both.then_some(Mode::Bidirectional).or(stream.then_some(Mode::Stream))
 }
 
-pub fn read(lines: &[Line], contents: &mut Contents) {
-    let mut rows = rows(lines, contents);
-    // The console repeats the file with fewer digits, but it alone is sure of mode and size.
-    let on_console = rows.iter().filter(|row| row.layout == Layout::Console3).count();
-    let same = |mode| rows.iter().all(|row| row.mode == mode);
-    let prefer_file = 2 * on_console == rows.len() && same(Mode::PingPong);
-    if on_console > 0 {
-        rows.retain(|row| (row.layout == Layout::Console3) != prefer_file);
-    }
-    for table in rows.chunk_by(|a, b| a.layout == b.layout && a.size < b.size) {
-        match draft(table, contents) {
-            Ok(draft) => draft.finish(contents),
-            Err((line, cause)) => contents.damaged(line, cause),
+impl Reader for Netpipe {
+    fn line(&mut self, line: &Line, contents: &mut Contents) {
+        if self.opener.is_none() && opens(line.text) {
+            self.opener = Some(line.number);
         }
+        self.announced = mode(line.text).or(self.announced);
+        self.add(line, contents).unwrap_or_else(|cause| contents.damaged(line.number, cause));
     }
-    if let Some(line) = lines.iter().find(|line| rows.is_empty() && opens(line.text)) {
-        contents.warn(line.number, "this output of NetPIPE has no rows with exact sizes; import its np.out");
+
+    fn finish(&mut self, contents: &mut Contents) {
+        if let Some(line) = self.stray {
+            contents
+                .warn(line, "these rows of numbers are under no title of OSU or IMB, and are not NetPIPE's");
+        }
+        self.end_tables(contents);
+        if let Some(line) = self.opener.filter(|_| !self.has_rows) {
+            contents.warn(line, "this output of NetPIPE has no rows with exact sizes; import its np.out");
+        }
     }
 }
 
-fn rows<'a>(lines: &[Line<'a>], contents: &mut Contents) -> Vec<Row<'a>> {
-    let mut rows: Vec<Row> = Vec::new();
-    let mut file: Option<(Layout, Shape)> = None;
-    let (mut announced, mut strays) = (None, Vec::new());
-    for line in lines {
-        announced = mode(line.text).or(announced);
+impl Netpipe {
+    fn add(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
         let words = line.words();
-        let mut row = |layout, size, rate, time| {
-            let (size, rate, time) = (whole(size)?, Printed::parse(rate)?, Printed::parse(time)?);
-            // An announcement holds for one table.
-            let going_on = rows.last().filter(|last| last.size < size || last.layout != layout);
-            let mode = announced.take().or(going_on.map(|last| last.mode)).unwrap_or_default();
-            rows.push(Row { line: line.number, layout, mode, size, rate, time });
-            Ok(())
-        };
-        let outcome = match words[..] {
+        let (layout, size, rate, time) = match words[..] {
             [size, "bytes", _, "times", "-->", rate, "Mbps", "in", time, "usec"] => {
-                row(Layout::Console3, size, rate, time)
+                (Layout::Console3, size, rate, time)
             }
             [size, "bytes", ..]
                 if whole(size).is_ok() && words.get(3).is_none_or(|word| "times".starts_with(word)) =>
             {
-                Err("the row is cut off, or holds no time".to_owned())
+                return Err("the row is cut off, or holds no time".to_owned());
             }
             _ if is_row(&words) => {
-                let layout =
-                    layout_of(&words).filter(|&layout| file.as_ref().is_none_or(|file| file.0 != layout));
-                file = layout.map(|layout| (layout, layout.shape())).or(file);
-                let Some((layout, shape)) = &mut file else {
-                    strays.extend((words.len() > 1).then_some(line.number));
-                    continue;
+                if let Some(layout) =
+                    layout_of(&words).filter(|&new| self.file.as_ref().is_none_or(|file| file.0 != new))
+                {
+                    self.file = Some((layout, layout.shape()));
+                }
+                let Some((layout, shape)) = &mut self.file else {
+                    self.stray = self.stray.or((words.len() > 1).then_some(line.number));
+                    return Ok(());
                 };
-                shape
-                    .check(line, &words)
-                    .and_then(|()| row(*layout, words[0], words[1], words[words.len() - 1]))
+                shape.check(line, &words)?;
+                (*layout, words[0], words[1], words[words.len() - 1])
             }
-            _ => Ok(()),
+            _ => return Ok(()),
         };
-        outcome.unwrap_or_else(|cause| contents.damaged(line.number, cause));
+        let (size, rate, time) = (whole(size)?, Printed::parse(rate)?, Printed::parse(time)?);
+        // An announcement holds for one table.
+        let going_on =
+            self.rows.last().filter(|last| last.size < size || last.layout != layout).map(|last| last.mode);
+        let starts_table = self.rows.last().is_some_and(|last| last.size >= size);
+        if starts_table && layout == self.rows[0].layout && self.rows.len() > MAX_ROWS / 2 {
+            self.end_tables(contents);
+        }
+        let mode = self.announced.take().or(going_on).unwrap_or_default();
+        self.has_rows = true;
+        add_row(&mut self.rows, Row { line: line.number, layout, mode, size, rate, time })
     }
-    if let Some(&line) = strays.first() {
-        contents.warn(line, "these rows of numbers are under no title of OSU or IMB, and are not NetPIPE's");
+
+    fn end_tables(&mut self, contents: &mut Contents) {
+        let mut rows = std::mem::take(&mut self.rows);
+        // The console repeats the file with fewer digits, but it alone is sure of mode and size.
+        let on_console = rows.iter().filter(|row| row.layout == Layout::Console3).count();
+        let prefer_file = 2 * on_console == rows.len() && rows.iter().all(|row| row.mode == Mode::PingPong);
+        if on_console > 0 {
+            rows.retain(|row| (row.layout == Layout::Console3) != prefer_file);
+        }
+        for table in rows.chunk_by(|a, b| a.layout == b.layout && a.size < b.size) {
+            match draft(table, contents) {
+                Ok(draft) => draft.finish(contents),
+                Err((line, cause)) => contents.damaged(line, cause),
+            }
+        }
     }
-    rows
 }
 
 /// No other tool prints that many decimals in its second column.
@@ -130,7 +156,7 @@ impl Layout {
     }
 }
 
-impl Row<'_> {
+impl Row {
     fn seconds(&self) -> f64 {
         self.time.scaled(if self.layout == Layout::File3 { 0 } else { -6 })
     }

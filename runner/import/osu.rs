@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::kernel::{Draft, FASTEST_RANK, MEAN_RANK, Metric, bundled};
-use super::table::{Printed, Shape, hidden_row, is_row, whole};
+use super::table::{MAX_ROWS, Printed, Shape, hidden_row, is_row, too_many_rows, whole};
 use super::text::{Line, comment, quoted, slug};
-use super::{Contents, Format};
+use super::{Contents, Format, Reader};
 
 /// Such as `OSU MPI-CUDA Bandwidth Test v5.8`.
 static TITLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -64,55 +64,87 @@ enum Column {
     Number(Metric, i32),
 }
 
+#[derive(Default)]
+pub struct Osu {
+    /// What the title and the comments under it say. None after a fault that spoils the rest of an output.
+    blank: Option<Draft>,
+    /// `-T all` puts several under one title.
+    table: Option<Table>,
+}
+
 struct Table {
+    heading: String,
     draft: Draft,
     columns: Vec<Column>,
     shape: Shape,
+    /// Whether a comment has changed the conditions since its last row.
+    is_over: bool,
 }
 
 pub fn opens(line: &str) -> bool {
     comment(line).is_some_and(|text| text.starts_with("OSU") && TITLE.is_match(text))
 }
 
-pub fn read(lines: &[Line], contents: &mut Contents) {
-    for output in lines.chunk_by(|_, next| !opens(next.text)) {
-        read_output(output, contents);
+impl Reader for Osu {
+    fn line(&mut self, line: &Line, contents: &mut Contents) {
+        if opens(line.text) {
+            self.finish(contents);
+            self.blank = line.comment().and_then(|title| titled(title, line.number));
+        } else if let Err(cause) = self.under_title(line, contents) {
+            contents.damaged(line.number, cause);
+            *self = Osu::default();
+        }
+    }
+
+    fn finish(&mut self, contents: &mut Contents) {
+        let Osu { blank, table } = std::mem::take(self);
+        if let Some(draft) = table.map(|table| table.draft).or(blank) {
+            draft.finish(contents);
+        }
     }
 }
 
-/// From one title to the next. `-T all` puts several tables under one title.
-fn read_output(lines: &[Line], contents: &mut Contents) {
-    let Some(mut blank) = lines[0].comment().and_then(|title| titled(title, lines[0].number)) else { return };
-    let mut table: Option<Table> = None;
-    for line in &lines[1..] {
+impl Osu {
+    fn under_title(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
+        let Some(blank) = &mut self.blank else { return Ok(()) };
         let words = line.words();
-        match line.comment() {
-            Some(text) if ["Size", "Avg Latency", "Overall("].iter().any(|start| text.starts_with(start)) => {
-                table.take().into_iter().for_each(|table| table.draft.finish(contents));
-                match Table::new(&blank, line) {
-                    Ok(next) => table = Some(next),
-                    Err(cause) => return contents.damaged(line.number, cause),
+        match (line.comment(), &mut self.table) {
+            (Some(text), _)
+                if ["Size", "Avg Latency", "Overall("].iter().any(|start| text.starts_with(start)) =>
+            {
+                if let Some(table) = self.table.take() {
+                    table.draft.finish(contents);
+                }
+                self.table = Some(Table::new(blank, line.text)?);
+            }
+            (Some(text), table) => {
+                note(text, blank);
+                // Some versions state the datatype under the heading, and print no heading for the next.
+                match table {
+                    Some(table) if table.draft.rows() == 0 => note(text, &mut table.draft),
+                    Some(table) => table.is_over |= text.starts_with("Datatype:"),
+                    None => {}
                 }
             }
-            Some(text) => note(text, &mut blank),
-            None if !is_row(&words) => {
-                hidden_row(line).into_iter().for_each(|text| contents.warn(line.number, text))
+            (None, _) if !is_row(&words) => {
+                if let Some(text) = hidden_row(line) {
+                    contents.warn(line.number, text);
+                }
             }
-            None => match &mut table {
-                Some(table) if table.is_stray(line, &words) => {
-                    contents.warn(line.number, format!("passed over {}, which is no row", quoted(line.text)));
+            (None, Some(table)) if table.is_stray(line, &words) => {
+                contents.warn(line.number, format!("passed over {}, which is no row", quoted(line.text)));
+            }
+            (None, Some(table)) => {
+                if table.is_over {
+                    let next = Table::new(blank, &table.heading)?;
+                    std::mem::replace(table, next).draft.finish(contents);
                 }
-                Some(table) => {
-                    table.add(line, &words).unwrap_or_else(|cause| contents.damaged(line.number, cause))
-                }
-                None => {
-                    return contents
-                        .damaged(line.number, "these rows have no `# Size` heading that is known");
-                }
-            },
+                table.add(line, &words).unwrap_or_else(|cause| contents.damaged(line.number, cause));
+            }
+            (None, None) => return Err("these rows have no `# Size` heading that is known".into()),
         }
+        Ok(())
     }
-    table.map_or(blank, |table| table.draft).finish(contents);
 }
 
 fn titled(title: &str, line: usize) -> Option<Draft> {
@@ -140,7 +172,12 @@ fn titled(title: &str, line: usize) -> Option<Draft> {
 fn note(comment: &str, draft: &mut Draft) {
     for (start, condition) in CONDITIONS {
         if let Some(value) = comment.strip_prefix(start) {
-            draft.output.conditions.insert(condition, value.trim_matches([' ', '.']).to_owned());
+            let value = if condition == "buffers" {
+                places(value)
+            } else {
+                value.trim_matches([' ', '.']).to_owned()
+            };
+            draft.output.conditions.insert(condition, value);
         }
     }
     let number = |name| comment.split_once(name)?.1.split(']').next()?.trim().parse::<u32>().ok();
@@ -152,9 +189,15 @@ fn note(comment: &str, draft: &mut Draft) {
     }
 }
 
+/// `DEVICE (D) and Receive Buffer on HOST (H)` gives `D-H`, after OSU's own arguments.
+fn places(text: &str) -> String {
+    let letters: Vec<&str> = text.split('(').skip(1).filter_map(|rest| rest.split(')').next()).collect();
+    if letters.is_empty() { slug(text) } else { letters.join("-") }
+}
+
 impl Table {
-    fn new(blank: &Draft, heading: &Line) -> Result<Table, String> {
-        let spaced = heading.words().join(" ");
+    fn new(blank: &Draft, heading: &str) -> Result<Table, String> {
+        let spaced = Vec::from_iter(heading.split_whitespace()).join(" ");
         let mut rest = spaced.trim_start_matches(['#', ' ']);
         let mut names = Vec::new();
         while !rest.is_empty() {
@@ -178,7 +221,8 @@ impl Table {
             _ if columns.iter().any(|column| matches!(column, Column::Number(..))) => 0,
             _ => return Err("the heading is cut off".into()),
         };
-        Ok(Table { draft, shape: Shape::new(columns.len(), decimals, heading.text.len()), columns })
+        let shape = Shape::new(columns.len(), decimals, heading.len());
+        Ok(Table { heading: heading.to_owned(), draft, shape, columns, is_over: false })
     }
 
     /// Whether a lone number, such as a job script's exit code, cannot be the start of the next row.
@@ -208,6 +252,9 @@ impl Table {
             return Err(format!(
                 "size {size} comes after {last}; did several jobs write to this file at once?"
             ));
+        }
+        if draft.rows() == MAX_ROWS {
+            return Err(too_many_rows());
         }
         draft.at(size).iterations = iterations;
         values.sort_by_key(|(metric, _)| !["time", "rate"].contains(&metric.name()));

@@ -5,13 +5,32 @@
 use std::collections::BTreeMap;
 
 use super::kernel::{Draft, Metric, bundled};
-use super::table::{Printed, is_row, whole};
+use super::table::{Printed, add_row, is_row, whole};
 use super::text::{Line, comment, ctime, slug};
-use super::{Contents, Format};
+use super::{Contents, Format, Reader};
 use crate::model::Value;
 
-struct Row<'a> {
-    variables: Vec<(&'a str, &'a str)>,
+#[derive(Default)]
+pub struct Skampi {
+    one_way: bool,
+    first_line: Option<usize>,
+    has_results: bool,
+    version: String,
+    date: Option<jiff::Timestamp>,
+    table: Option<Table>,
+}
+
+/// A result that has not ended yet.
+struct Table {
+    is_pingpong: bool,
+    blank: Draft,
+    rows: Vec<Row>,
+    /// Of its last line so far: the number, the count of words, and whether it was cut off.
+    last: (usize, usize, bool),
+}
+
+struct Row {
+    variables: Vec<(String, String)>,
     size: u64,
     seconds: f64,
     repetitions: u64,
@@ -30,24 +49,61 @@ fn fact<'a>(line: &'a str, start: &str) -> Option<&'a str> {
     Some(comment(line)?.strip_prefix(start)?.trim())
 }
 
-pub fn read(lines: &[Line], one_way: bool, contents: &mut Contents) {
-    let (mut version, mut date) = ("", None);
-    for part in lines.chunk_by(|_, next| !opens(next.text)) {
-        let Some(name) = result_name(part[0].text, "begin result") else {
-            version =
-                fact(part[0].text, "SKaMPI Version").and_then(|text| text.split(' ').next()).unwrap_or("");
-            date = part.iter().find_map(|line| ctime(fact(line.text, "Started at")?));
-            continue;
-        };
-        let mut blank = Draft::new(Format::Skampi, &kernel_name(name), part[0].number);
-        blank.output.provenance.insert("import.tool", format!("SKaMPI {version}").trim().to_owned());
-        blank.output.conditions.insert("result", name.to_owned());
-        blank.output.date = date;
-        let rows = rows(part, contents);
-        record(blank, &rows, is_pingpong(name), one_way).for_each(|draft| draft.finish(contents));
+impl Reader for Skampi {
+    fn line(&mut self, line: &Line, contents: &mut Contents) {
+        self.first_line.get_or_insert(line.number);
+        if opens(line.text) {
+            self.break_off(contents);
+        }
+        if let Some(name) = result_name(line.text, "begin result") {
+            let mut blank = Draft::new(Format::Skampi, &kernel_name(name), line.number);
+            blank
+                .output
+                .provenance
+                .insert("import.tool", format!("SKaMPI {}", self.version).trim().to_owned());
+            blank.output.conditions.insert("result", name.to_owned());
+            blank.output.date = self.date;
+            let last = (line.number, 0, !line.ended);
+            self.table = Some(Table { is_pingpong: is_pingpong(name), blank, rows: Vec::new(), last });
+            self.has_results = true;
+        } else if result_name(line.text, "end result").is_some() {
+            self.end_table(contents);
+        } else if let Some(table) = &mut self.table {
+            table.add(line).unwrap_or_else(|cause| contents.damaged(line.number, cause));
+        } else if let Some(version) = fact(line.text, "SKaMPI Version") {
+            (self.version, self.date) = (version.split(' ').next().unwrap_or_default().to_owned(), None);
+        } else if let Some(date) = fact(line.text, "Started at") {
+            self.date = ctime(date);
+        }
     }
-    if lines.iter().all(|line| result_name(line.text, "begin result").is_none()) {
-        contents.warn(lines[0].number, "this output of SKaMPI has no rows");
+
+    fn finish(&mut self, contents: &mut Contents) {
+        self.break_off(contents);
+        if !self.has_results {
+            contents.warn(self.first_line.unwrap_or(1), "this output of SKaMPI has no rows");
+        }
+    }
+}
+
+impl Skampi {
+    pub fn new(one_way: bool) -> Skampi {
+        Skampi { one_way, ..Skampi::default() }
+    }
+
+    /// Ends a result that lacks its `end result`.
+    fn break_off(&mut self, contents: &mut Contents) {
+        match self.table.as_ref().map(|table| table.last) {
+            Some((line, _, true)) => contents.damaged(line, "the row is cut off"),
+            Some((line, _, false)) => contents.warn(line, "the result stops here, without `end result`"),
+            None => {}
+        }
+        self.end_table(contents);
+    }
+
+    fn end_table(&mut self, contents: &mut Contents) {
+        if let Some(Table { is_pingpong, blank, rows, .. }) = self.table.take() {
+            record(blank, &rows, is_pingpong, self.one_way).for_each(|draft| draft.finish(contents));
+        }
     }
 }
 
@@ -67,44 +123,29 @@ fn is_pingpong(result: &str) -> bool {
     name.starts_with("pingpong-") && name.contains("recv")
 }
 
-fn rows<'a>(lines: &[Line<'a>], contents: &mut Contents) -> Vec<Row<'a>> {
-    let end = lines.iter().position(|line| result_name(line.text, "end result").is_some());
-    let mut rows = Vec::new();
-    for line in &lines[1..end.unwrap_or(lines.len())] {
+impl Table {
+    fn add(&mut self, line: &Line) -> Result<(), String> {
         let words = line.words();
-        let pairs = words.chunks_exact(2).map_while(|pair| Some((pair[0].strip_suffix('=')?, pair[1])));
+        // The number of fields varies, so a row that lacks only some of the ranks' times looks whole.
+        let is_whole_time =
+            |word: &&str| *word == "---" || word.split_once('.').is_some_and(|(_, rest)| !rest.is_empty());
+        let is_whole = line.ended || (words.len() >= self.last.1 && words.last().is_some_and(is_whole_time));
+        self.last = (line.number, words.len(), !is_whole);
+
+        let pairs = words
+            .chunks_exact(2)
+            .map_while(|pair| Some((pair[0].strip_suffix('=')?.to_owned(), pair[1].to_owned())));
         let variables: Vec<_> = pairs.collect();
         let fields = &words[2 * variables.len()..];
         if line.comment().is_some() || (variables.is_empty() && !is_row(fields)) {
-            continue;
+            return Ok(());
         }
-        match Row::parse(variables, fields) {
-            Ok(row) => rows.push(row),
-            Err(cause) => contents.damaged(line.number, cause),
-        }
+        add_row(&mut self.rows, Row::parse(variables, fields)?)
     }
-    if let (None, Some(last)) = (end, lines.last()) {
-        // The number of fields varies, so a row that lacks only some of the ranks' times looks whole.
-        if last.ended {
-            contents.warn(last.number, "the result stops here, without `end result`");
-        } else if !is_whole_row(last, lines) {
-            contents.damaged(last.number, "the row is cut off");
-        }
-    }
-    rows
 }
 
-/// Whether the last line is as long as the one before it, and ends in a time with its decimal.
-fn is_whole_row(last: &Line, lines: &[Line]) -> bool {
-    let before = lines[..lines.len() - 1].last().map_or(0, |line| line.words().len());
-    let words = last.words();
-    let whole_word =
-        |word: &str| word == "---" || word.split_once('.').is_some_and(|(_, rest)| !rest.is_empty());
-    words.len() >= before && words.last().is_some_and(|word| whole_word(word))
-}
-
-impl<'a> Row<'a> {
-    fn parse(variables: Vec<(&'a str, &'a str)>, fields: &[&str]) -> Result<Row<'a>, String> {
+impl Row {
+    fn parse(variables: Vec<(String, String)>, fields: &[&str]) -> Result<Row, String> {
         let [size, time, error, repetitions, ranks @ ..] = fields else {
             return Err("the row is cut off: it lacks one of size, time, error and repetitions".into());
         };
@@ -137,7 +178,7 @@ fn record(mut blank: Draft, rows: &[Row], pingpong: bool, one_way: bool) -> impl
     let mut drafts = BTreeMap::new();
     for row in rows {
         let others = row.variables.iter().filter(|(name, _)| sizing.is_none_or(|sizing| sizing.0 != *name));
-        let keys: Vec<(String, Value)> = others.map(|&(name, value)| key(name, value)).collect();
+        let keys: Vec<(String, Value)> = others.map(|(name, value)| key(name, value)).collect();
         let draft = drafts.entry(keys.clone()).or_insert_with(|| blank.clone());
         draft.output.cell.keys.extend(keys);
         draft.at(row.size).iterations = Some(row.repetitions);

@@ -2,12 +2,27 @@
 
 use super::text::{Line, quoted};
 
-/// A decimal number as it was printed, which also tells how exact it is.
-#[derive(Debug, Clone, Copy)]
-pub struct Printed<'a>(&'a str);
+/// Of one table, which is all that is held in memory.
+pub const MAX_ROWS: usize = 100_000;
 
-impl<'a> Printed<'a> {
-    pub fn parse(word: &'a str) -> Result<Printed<'a>, String> {
+pub fn too_many_rows() -> String {
+    format!("the table has over {MAX_ROWS} rows")
+}
+
+pub fn add_row<T>(rows: &mut Vec<T>, row: T) -> Result<(), String> {
+    if rows.len() == MAX_ROWS {
+        return Err(too_many_rows());
+    }
+    rows.push(row);
+    Ok(())
+}
+
+/// A decimal number as it was printed, which also tells how exact it is.
+#[derive(Debug, Clone)]
+pub struct Printed(String);
+
+impl Printed {
+    pub fn parse(word: &str) -> Result<Printed, String> {
         let (whole, fraction) = word.split_once('.').unwrap_or((word, "0"));
         // What C prints after a division by zero, or when the clock was set back.
         let broken = word.strip_prefix('-').is_some_and(|rest| rest.parse::<f64>().is_ok());
@@ -15,24 +30,24 @@ impl<'a> Printed<'a> {
             || broken
             || ["nan", "inf"].contains(&word)
         {
-            Ok(Printed(word))
+            Ok(Printed(word.to_owned()))
         } else {
             Err(format!("{} is not a number like 12.34", quoted(word)))
         }
     }
 
     /// The value times a power of ten, without the rounding error that multiplying would add.
-    pub fn scaled(self, exponent: i32) -> f64 {
+    pub fn scaled(&self, exponent: i32) -> f64 {
         format!("{}e{exponent}", self.0).parse().unwrap_or(f64::NAN)
     }
 
-    pub fn value(self) -> f64 {
+    pub fn value(&self) -> f64 {
         self.scaled(0)
     }
 
     /// How far rounding may have moved it, as a fraction of it.
-    pub fn uncertainty(self) -> f64 {
-        0.5 * 10f64.powi(-(decimals(self.0) as i32)) / self.value().abs()
+    pub fn uncertainty(&self) -> f64 {
+        0.5 * 10f64.powi(-(decimals(&self.0) as i32)) / self.value().abs()
     }
 }
 

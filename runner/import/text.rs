@@ -1,18 +1,12 @@
-//! From a file to plain lines: whatever gzip, editors, terminals and launchers have added comes off here.
+//! Plain lines: whatever terminals, launchers and logs have added to them comes off here.
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 use std::sync::LazyLock;
 
-use flate2::bufread::MultiGzDecoder;
-use miette::{Result, bail};
 use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
 
-use crate::files::cannot;
-
-const MAX_BYTES: u64 = 256 << 20;
+use crate::text::escape::without_markup;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Line<'a> {
@@ -24,69 +18,41 @@ pub struct Line<'a> {
     pub ended: bool,
 }
 
-/// The text of a file of at most 256 MiB, gzipped or not.
-pub fn read_file(path: &Path) -> Result<String> {
-    let file = File::open(path).map_err(cannot("read", path))?;
-    let mut length = file.metadata().map_err(cannot("read", path))?.len();
-    let mut bytes = Vec::new();
-    if length <= MAX_BYTES {
-        // Pipes and gzipped files tell their length only by being read.
-        let mut file = BufReader::new(file);
-        let gzipped = file.fill_buf().map_err(cannot("read", path))?.starts_with(&[0x1f, 0x8b]);
-        let source: Box<dyn Read> =
-            if gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-        length = source.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(cannot("read", path))? as u64;
-    }
-    if length > MAX_BYTES {
-        bail!(
-            help = "split it, and import the parts with one command",
-            "{} is over the limit of 256 MiB for an imported file",
-            path.display()
-        );
-    }
-    Ok(decode(bytes))
-}
-
-/// UTF-16 if a byte-order mark says so, else UTF-8 as far as it goes. Lines come to end in `\n`.
-pub fn decode(bytes: Vec<u8>) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().map(|&pair| unit(pair))))
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => {
-            String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
-        }
-    };
-    if text.contains('\n') { text } else { text.replace('\r', "\n") }
+/// Without colours and the like, and with one spelling for each accented letter.
+pub fn tidy(line: String) -> String {
+    if line.is_ascii() && !line.contains('\x1b') { line } else { without_markup(&line).nfc().collect() }
 }
 
 /// Without what launchers and others put before each line.
-pub fn untagged(text: &str) -> Cow<'_, str> {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| {
-        let open_mpi = r"\[[^\[\]\s]*[0-9],[0-9]+\]<std(?:out|err)>:";
-        // Of MPICH's `-prepend-rank`, of `srun --label`, of a CI log, and of a quoted mail.
-        let others = r"\[[0-9]+\] | *[0-9]+: |[0-9-]{10}T[0-9:.]+Z |(?:> ?)+";
-        Regex::new(&format!("{open_mpi}|(?m:^(?:{others})+)")).expect("a valid pattern")
+pub fn untagged(line: &str) -> Cow<'_, str> {
+    // Open MPI 4 has `DATE[1,0]<stdout>:`, also within a line, and 5 has `[DATE][1,0][HOST:PID]<stdout>:`.
+    static OPEN_MPI: LazyLock<Regex> = LazyLock::new(|| {
+        let date = "[A-Z][a-z]{2} [A-Z][a-z]{2} [ 0-9][0-9] [0-9:]{8} [0-9]{4}";
+        let pattern = format!(r"(?:\[?{date}\]?)?(?:\[[^\[\] ]*[0-9]\]){{0,2}}<std(?:out|err|diag)>:");
+        Regex::new(&pattern).expect("a valid pattern")
     });
-    TAG.replace_all(text, "")
+    static OTHERS: LazyLock<Regex> = LazyLock::new(|| {
+        // Of MPICH's `-prepend-rank`, of `srun --label`, and of a quoted mail.
+        let tags = r"\[[0-9]+\] | *[0-9]+: |(?:> ?)+";
+        // Of CI logs, of Jenkins, and of `ts`.
+        let times = r"[0-9-]{10}T[0-9:.]+(?:Z|[+-][0-9:]+) |\[[0-9-]{10}[T ][0-9:.]+Z?\] |[A-Z][a-z]{2} [0-9]{2} [0-9:]{8} ";
+        Regex::new(&format!("^(?:{tags}|{times})+")).expect("a valid pattern")
+    });
+    let line = if line.contains("<std") { OPEN_MPI.replace_all(line, "") } else { line.into() };
+    match OTHERS.find(&line) {
+        Some(tag) => line[tag.end()..].to_owned().into(),
+        None => line,
+    }
 }
 
-pub fn lines(text: &str) -> Vec<Line<'_>> {
-    let mut lines = Vec::new();
-    for (mut text, number) in text.split_inclusive('\n').zip(1..) {
-        let ended = text.ends_with(char::is_whitespace);
-        // After `cat`, an output without a last newline runs into the heading of the next.
-        let heading = text.find("# OSU ").or_else(|| text.find("#-----"));
-        if let Some((before, rest)) = heading.filter(|&start| start > 0).map(|start| text.split_at(start)) {
-            lines.push(Line { number, text: before.trim_end(), ended: false });
-            text = rest;
-        }
-        lines.push(Line { number, text: text.trim_end(), ended });
-    }
-    lines.retain(|line| !line.text.is_empty());
-    lines
+/// Nothing of a blank line, and two of one where, after `cat`, an output without a last newline runs into
+/// the heading of the next.
+pub fn lines(text: &str, number: usize) -> impl Iterator<Item = Line<'_>> {
+    let heading = text.find('#').and_then(|_| text.find("# OSU ").or_else(|| text.find("#-----")));
+    let (before, rest) = text.split_at(heading.unwrap_or(0));
+    let lines = [(before, false), (rest, rest.ends_with(char::is_whitespace))];
+    let lines = lines.into_iter().map(move |(text, ended)| Line { number, text: text.trim_end(), ended });
+    lines.filter(|line| !line.text.is_empty())
 }
 
 impl<'a> Line<'a> {

@@ -201,7 +201,7 @@ pub fn plugin() -> Vec<Described> {
             "An existing program with its arguments, or one for each MPI.",
             by_mpi(one_or_list(scalar())),
         ),
-        ("format", "The format of the program's output.", word(["osu", "imb", "skampi", "netpipe"])),
+        ("format", "The format of the program's output.", word(["osu", "imb", "nccl", "skampi", "netpipe"])),
         ("output", "The file that the program writes its results to.", text()),
         ("pattern", "A regular expression that finds the program's numbers.", text()),
         ("unit", "The unit of what the pattern finds.", word(["us", "MB/s", "1/s"])),

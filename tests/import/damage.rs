@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use mpitrial::import::{Output, decode, parse};
+use mpitrial::import::{Output, parse};
 use proptest::prelude::*;
 
 use super::layouts::*;
@@ -18,7 +18,7 @@ const NOISE: [&str; 6] = [
 ];
 
 fn outputs(bytes: impl Into<Vec<u8>>) -> Vec<Output> {
-    parse(&decode(bytes.into()), None).unwrap()
+    parse(&bytes.into(), None).unwrap()
 }
 
 /// Asserts that a log gives the same in each of the forms that logs come in.
@@ -33,6 +33,14 @@ pub fn assert_robust(log: &str) {
         noisy.collect(),
         log.replace(' ', "\u{a0}"),
         prefixed("[1,0]<stdout>:"),
+        prefixed("Sun Mar  4 00:10:01 2018[1,0]<stdout>:"),
+        prefixed("Fri Dec 25 10:06:54 2020<stdout>:"),
+        prefixed("[Fri Dec 25 10:06:54 2020][1,0]<stdout>: "),
+        prefixed("[1,0][node7:8867]<stdout>: "),
+        prefixed("[prterun-node7-8878@1,0]<stdout>: "),
+        prefixed("[0]<stdout>: "),
+        prefixed("[2024-01-02T03:04:05.678Z] "),
+        prefixed("Mar 04 00:10:01 "),
         prefixed(" 0: "),
         prefixed("> "),
     ] {
@@ -96,14 +104,25 @@ fn a_row_behind_a_message_without_a_newline_is_not_lost_in_silence() {
 }
 
 #[test]
-fn a_gzipped_log_is_read_and_one_over_the_limit_is_not() {
+fn a_gzipped_log_is_read_and_one_that_is_cut_off_or_over_the_limit_is_not() {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(OSU_3.as_bytes()).unwrap();
-    import(gzip.finish().unwrap()).has("kernel=pingpong", 4, "time", 1.64e-6);
+    gzip.write_all(OSU_3.repeat(100).as_bytes()).unwrap();
+    let gzip = gzip.finish().unwrap();
+    assert_eq!(import(&gzip).values("kernel=pingpong", 4, "time"), [1.64e-6; 100]);
+    refused(&gzip[..gzip.len() - 20]).says("cannot read the file from here on");
 
     let sandbox = Sandbox::new();
-    std::fs::File::create(sandbox.path("huge")).unwrap().set_len((256 << 20) + 1).unwrap();
-    sandbox.mpitrial("import huge --out out").exits(2).says("huge is over the limit of 256 MiB");
+    std::fs::File::create(sandbox.path("huge")).unwrap().set_len((4 << 30) + 1).unwrap();
+    sandbox.mpitrial("import huge --out out").exits(2).says("huge is over the limit of 4 GiB");
+}
+
+#[test]
+fn a_log_with_open_mpis_own_time_stamps_and_tags_is_read() {
+    let sandbox = Sandbox::new();
+    let mut mpiexec = std::process::Command::new("mpiexec.openmpi");
+    mpiexec.args(["--allow-run-as-root", "-n", "1", "--timestamp-output", "--tag-output", "cat"]);
+    let log = Outcome::of(mpiexec.arg(sandbox.write("log", OSU_3))).exits(0).stdout;
+    assert!(log.contains("<stdout>:") && outputs(log) == outputs(OSU_3));
 }
 
 proptest! {
@@ -130,7 +149,7 @@ proptest! {
     ) {
         let mut bytes = log.as_bytes().to_vec();
         edits.into_iter().for_each(|(index, byte)| *index.get_mut(&mut bytes) = byte);
-        for output in parse(&decode(bytes), None).unwrap_or_default() {
+        for output in parse(&bytes, None).unwrap_or_default() {
             let series = output.launch.unwrap().sizes.into_iter().flat_map(|size| size.series);
             prop_assert!(series.flat_map(|series| series.samples).all(|value| value.is_finite() && value >= 0.0));
         }

@@ -143,3 +143,46 @@ fn a_spreadsheets_semicolons_and_decimal_commas_are_read_but_never_guessed_at() 
         refused(format!("{heading}{rows}")).says(message);
     }
 }
+
+#[test]
+fn an_imported_export_matches_its_run_whatever_kind_its_keys_are() {
+    let sandbox = Sandbox::new();
+    store_a_run(&sandbox);
+    let mut run = Run::open(&sandbox.path("out")).unwrap();
+    let keys = [
+        ("measure.timeout", Value::Float(60.0)),
+        ("params.x", Value::Float(1e-7)),
+        ("params.scale", Value::Float(2.0)),
+        ("params.word", "8".into()),
+        ("params.flag", "true".into()),
+        ("params.version", "1.10".into()),
+    ];
+    run.header.columns.extend(keys.iter().map(|(key, _)| key.to_string()).filter(|key| key != "params.x"));
+    for cell in &mut run.header.cells {
+        cell.keys.extend(keys.clone().map(|(key, value)| (key.to_owned(), value)));
+    }
+    std::fs::remove_dir_all(sandbox.path("out")).unwrap();
+    Store::create(&sandbox.path("out"), &run.header).unwrap().append(&run.launches).unwrap();
+    sandbox.write("rows.csv", csv(&sandbox, "launch"));
+    sandbox.mpitrial("import rows.csv --out again").exits(0);
+    let rows = sandbox.mpitrial("compare out again --where axis.build=base --format json").rows();
+    assert!(rows.len() == 4 && rows.iter().all(|row| row["ratio"] == 1.0), "{rows:#?}");
+}
+
+#[test]
+fn a_label_is_one_value_however_its_accents_are_spelled() {
+    let mut text = b"kernel,label.site,size,metric,unit,round,value\n".to_vec();
+    for (site, round) in
+        ["Orl\u{e9}ans".as_bytes(), "Orle\u{301}ans".as_bytes(), b"Orl\xe9ans"].iter().zip(1..)
+    {
+        text.extend([b"pingpong,", *site, format!(",8,time,s,{round},{round}e-6\n").as_bytes()].concat());
+    }
+    assert_eq!(import(text).values("label.site=Orl\u{e9}ans", 8, "time"), [1e-6, 2e-6, 3e-6]);
+}
+
+#[test]
+fn values_that_nearly_agree_are_pointed_out_and_a_decimal_comma_in_a_key_is_a_number() {
+    let rows = "kernel;label.site;params.x;size;metric;unit;round;value\n\
+                pingpong;Lab;0,5;8;time;s;1;1\npingpong;lab\u{200b};0,5;8;time;s;2;2\n";
+    import(rows).says("label.site has both \"Lab\" and").has("label.site=Lab params.x=0.5", 8, "time", 1.0);
+}

@@ -129,7 +129,7 @@ pub const NETPIPE_5: &str = "\
   1000000    80.000    79.000    81.000  100.00
 ";
 
-pub const ALL: [&str; 7] = [OSU_3, OSU_7, IMB_3, IMB_2021, SKAMPI, NETPIPE_3, NETPIPE_5];
+pub const ALL: [&str; 8] = [OSU_3, OSU_7, IMB_3, IMB_2021, super::nccl::NCCL, SKAMPI, NETPIPE_3, NETPIPE_5];
 
 #[test]
 fn osu_3_gives_our_kernels_and_keeps_the_others_under_its_name() {
@@ -239,5 +239,55 @@ fn the_real_netpipe_reads_the_same_from_its_file_and_its_console() {
         assert_eq!(from_both.len(), 1);
         // The console has two decimals, of microseconds and of megabits.
         assert!((from_console[0] / from_file[0] - 1.0).abs() < 0.02, "{from_console:?} {from_file:?}");
+    }
+}
+
+#[test]
+fn osu_names_where_its_buffers_are_as_its_arguments_do() {
+    let table = |comment: &str, time: &str| {
+        format!("# OSU MPI-CUDA Latency Test v7.2\n# {comment}\n# Size Latency (us)\n8 {time}\n")
+    };
+    let tables = [
+        table("Send Buffer on DEVICE (D) and Receive Buffer on DEVICE (D)", "3.10"),
+        table("Send Buffer on HOST (H) and Receive Buffer on MANAGED (MD)", "4.10"),
+        table("Rank 0 Memory on DEVICE (D) and Rank 1 Memory on HOST (H)", "5.10"),
+    ];
+    import(tables.concat())
+        .has("axis.buffers=D-D", 8, "time", 3.1e-6)
+        .has("axis.buffers=H-MD", 8, "time", 4.1e-6)
+        .has("axis.buffers=D-H", 8, "time", 5.1e-6);
+}
+
+#[test]
+fn a_datatype_under_osus_heading_is_that_of_the_rows_below_it() {
+    let title = "# OSU MPI Latency Test v7.2\n# Size Latency (us)\n";
+    import(format!("{title}# Datatype: MPI_INT.\n4 1.10\n8 1.20\n# Datatype: MPI_FLOAT.\n4 2.10\n{title}# Datatype: MPI_CHAR.\n4 3.10\n"))
+        .has("axis.datatype=MPI_INT", 8, "time", 1.2e-6)
+        .has("axis.datatype=MPI_FLOAT", 4, "time", 2.1e-6)
+        .has("axis.datatype=MPI_CHAR", 4, "time", 3.1e-6);
+}
+
+#[test]
+fn imbs_report_of_a_wrong_buffer_fails_the_row_that_it_is_about() {
+    // The benchmark, the size in the message, the rows before it, and the size that failed.
+    for (name, buffer, rows_before, failed) in [
+        ("PingPong", 8, 1, 8),
+        ("PingPong", 8, 2, 8),
+        ("Allgather", 32, 1, 8),
+        ("Allgather", 64, 3, 16),
+        ("PingPong", 32, 3, 32),
+    ] {
+        let mut lines = [4, 8, 16].map(|size| format!("{size:13}   1000   0.30   25.00   0.00\n")).to_vec();
+        let message = format!("Error {name},size = {buffer},sample #0");
+        lines.insert(
+            rows_before,
+            format!("1: {message}\nProcess 1: Got invalid buffer:\nBuffer entry: 0.100000\npos: 0\n"),
+        );
+        let ranks = if name == "PingPong" { 2 } else { 4 };
+        let heading = "#bytes #repetitions t[usec] Mbytes/sec defects";
+        let imported =
+            import(format!("# Benchmarking {name}\n# #processes = {ranks}\n{heading}\n{}", lines.concat()));
+        assert_eq!(imported.failures(), [(failed, &*format!("IMB's check found wrong data: {message}"))]);
+        imported.has("", 4, "time", 0.3e-6);
     }
 }

@@ -2,11 +2,14 @@
 
 mod damage;
 mod exported;
+mod folders;
 mod layouts;
+mod nccl;
 mod samples;
+mod size;
 
 use mpitrial::analysis::Dataset;
-use mpitrial::model::Status;
+use mpitrial::model::{NoResult, Status};
 use mpitrial::store::Run;
 
 use crate::support::*;
@@ -26,7 +29,14 @@ fn import(content: impl AsRef<[u8]>) -> Imported {
 fn import_with(content: impl AsRef<[u8]>, args: &str) -> Imported {
     let sandbox = Sandbox::new();
     sandbox.write("log", content);
-    let outcome = sandbox.mpitrial(&format!("import log --out out {args}")).exits(0);
+    imported(&sandbox, &format!("log {args}"))
+}
+
+/// Imports into `out`.
+#[track_caller]
+fn imported(sandbox: &Sandbox, args: &str) -> Imported {
+    let _ = std::fs::remove_dir_all(sandbox.path("out"));
+    let outcome = sandbox.mpitrial(&format!("import {args} --out out")).exits(0);
     Imported { run: Run::open(&sandbox.path("out")).unwrap(), outcome }
 }
 
@@ -71,6 +81,16 @@ impl Imported {
             "{metric}: {values:?}, not {value}"
         );
         self
+    }
+
+    /// Why the sizes of the first launch failed.
+    fn failures(&self) -> Vec<(u64, &str)> {
+        let sizes = self.run.launches[0].sizes.iter();
+        let failures = sizes.filter_map(|size| match &size.no_result {
+            Some(NoResult::Failed(reason)) => Some((size.size, reason.as_str())),
+            _ => None,
+        });
+        failures.collect()
     }
 
     fn rows(&self) -> usize {

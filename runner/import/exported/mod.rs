@@ -4,8 +4,10 @@
 mod row;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::{self, Cursor, Read};
 
 use super::kernel::bundled;
+use super::source::{MAX_HELD_BYTES, Source};
 use super::{Contents, Format, Output};
 use crate::model::{
     Check, KernelInfo, Launch, Measurement, NoResult, Series, Standing, Status, StoredCell, Value,
@@ -30,58 +32,72 @@ struct Sheet {
     seen: HashSet<(usize, u32, u64, usize, u64)>,
 }
 
-/// False if the text is no such CSV.
-pub fn read(text: &str, contents: &mut Contents) -> bool {
-    let Some((start, skipped, delimiter)) = find_heading(text) else { return false };
-    let text = &text[start..];
-    let mut reader = csv::ReaderBuilder::new();
-    reader.delimiter(delimiter).has_headers(false).flexible(true);
-    let mut records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
-    let mut columns = match Columns::new(&records.next().unwrap_or_default(), delimiter) {
-        Ok(columns) => columns,
-        Err(cause) => {
-            contents.damaged(skipped + 1, cause);
-            return true;
+/// Gives the CSV reader one line at a time, so that the source's line is the last of the record just read.
+struct Feed<'a, 's> {
+    line: Cursor<String>,
+    source: Source<'s>,
+    contents: &'a mut Contents,
+}
+
+impl Read for Feed<'_, '_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.line.position() == self.line.get_ref().len() as u64 {
+            self.line = Cursor::new(self.contents.next_line(&mut self.source).unwrap_or_default());
         }
+        self.line.read(buffer)
+    }
+}
+
+/// None if the line is not the heading of such a CSV.
+pub fn delimiter_of_heading(line: &str) -> Option<u8> {
+    [b',', b';', b'\t'].into_iter().find(|&delimiter| {
+        let names = || line.split(char::from(delimiter)).map(|name| name.trim().trim_matches('"').trim());
+        ["kernel", "size", "metric"].iter().all(|due| names().any(|name| name.eq_ignore_ascii_case(due)))
+    })
+}
+
+/// A launch's rows may lie anywhere in the file, so all of them are held until its end.
+pub fn read(
+    heading: String,
+    delimiter: u8,
+    mut source: Source,
+    contents: &mut Contents,
+    take: &mut dyn FnMut(Output),
+) {
+    let first_line = source.number;
+    source.limit = MAX_HELD_BYTES;
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true);
+    let mut reader = builder.from_reader(Feed { line: Cursor::new(heading), source, contents });
+    let mut record = csv::StringRecord::new();
+    let _ = reader.read_record(&mut record);
+    let mut columns = match Columns::new(&record, delimiter) {
+        Ok(columns) => columns,
+        Err(cause) => return reader.get_mut().contents.damaged(first_line, cause),
     };
     let mut sheet = Sheet::default();
-    for record in records.filter(|record| record.iter().any(|field| !field.trim().is_empty())) {
-        if let Err(cause) = columns.row(&record).and_then(|row| sheet.add(row, contents)) {
-            // The reader's position is before the line ends that come before the record.
-            let (line, byte) =
-                record.position().map_or((1, 0), |at| (at.line() as usize, at.byte() as usize));
-            let ends = text.bytes().skip(byte).take_while(|byte| b"\r\n".contains(byte));
-            contents.damaged(skipped + line + ends.filter(|&byte| byte == b'\n').count(), cause);
+    while reader.read_record(&mut record).unwrap_or(false) {
+        let Feed { source, contents, .. } = reader.get_mut();
+        if record.iter().any(|field| !field.trim().is_empty())
+            && let Err(cause) = columns.row(&record).and_then(|row| sheet.add(row, contents))
+        {
+            let further_lines = record.as_slice().trim_end().matches('\n').count();
+            contents.damaged(source.number.saturating_sub(further_lines), cause);
         }
     }
+    let contents = reader.into_inner().contents;
     if sheet.cells.is_empty() {
-        contents.warn(skipped + 1, "there are no rows under this heading");
+        contents.warn(first_line, "there are no rows under this heading");
     } else if columns.has_medians_only() {
         let text = "these rows hold medians, so each point becomes one launch, too few for a verdict; \
                     `export --level launch` keeps the launches";
-        contents.warn(skipped + 1, text);
+        contents.warn(first_line, text);
     }
     contents.columns = columns.keys();
-    contents.outputs = sheet.cells.into_iter().flat_map(|rows| rows.outputs(&sheet.kernels)).collect();
-    true
-}
-
-/// The heading's offset, the lines before it, and its delimiter. A title may stand above it.
-fn find_heading(text: &str) -> Option<(usize, usize, u8)> {
-    let mut offset = 0;
-    for (index, line) in text.split_inclusive('\n').take(20).enumerate() {
-        for delimiter in [b',', b';', b'\t'] {
-            let names = || line.split(char::from(delimiter)).map(|name| name.trim().trim_matches('"').trim());
-            if ["kernel", "size", "metric"]
-                .iter()
-                .all(|due| names().any(|name| name.eq_ignore_ascii_case(due)))
-            {
-                return Some((offset, index, delimiter));
-            }
-        }
-        offset += line.len();
+    for rows in sheet.cells {
+        contents.outputs = rows.outputs(&sheet.kernels);
+        contents.hand_on(take);
     }
-    None
 }
 
 impl Sheet {

@@ -127,7 +127,11 @@ impl Columns {
             fields.clone().find(|(key, _)| *key == "kernel").ok_or("the row names no kernel")?;
         let implied = self.text(record, "implied").into_iter().flat_map(str::split_whitespace);
         Ok(StoredCell {
-            keys: fields.map(|(key, field)| (key.clone(), key_value(&kernel, key, &field))).collect(),
+            keys: fields
+                .map(|(key, field)| {
+                    (key.clone(), key_value(&kernel, key, &self.with_decimal_point(key, field)))
+                })
+                .collect(),
             implied: implied.map(str::to_owned).collect(),
             statistic: self.choice(record, "statistic")?.unwrap_or_default(),
             rounds: self.whole(record, "rounds")?.unwrap_or(0),
@@ -135,6 +139,17 @@ impl Columns {
             work: self.whole(record, "work")?,
             ..StoredCell::default()
         })
+    }
+
+    /// Of the keys, only parameters and those of `[measure]` can be fractions.
+    fn with_decimal_point(&self, key: &str, field: String) -> String {
+        let is_numeric = key.starts_with("params.") || key.starts_with("measure.");
+        let pointed = field.replace(',', ".");
+        if is_numeric && self.decimal_mark != Some('.') && pointed.parse::<f64>().is_ok() {
+            pointed
+        } else {
+            field
+        }
     }
 
     fn metric(&self, record: &StringRecord, name: &str, cell: &StoredCell) -> Result<MetricInfo, String> {
@@ -213,11 +228,17 @@ fn key_value(kernel: &str, key: &str, text: &str) -> Value {
         .parse()
         .ok()
         .filter(|_| !text.starts_with("0") || text.len() == 1);
+    let has_spare_zero = text.split_once('.').is_some_and(|(_, fraction)| {
+        fraction.len() > 1 && fraction.ends_with('0') && !fraction.contains(['e', 'E'])
+    });
     let typed = match param.map(|param| &param.kind) {
         _ if named => None,
         Some(ParamKind::Text | ParamKind::Choice { .. }) => None,
         Some(ParamKind::Float { .. } | ParamKind::Duration { .. }) => float.map(Value::Float),
-        _ if text.contains(['.', 'e']) && float.is_some() && whole.is_none() => float.map(Value::Float),
+        // Only a plugin knows what its parameter is, and no number is exported as `1.10`.
+        None if key.starts_with("params.") && has_spare_zero => None,
+        None if key.contains('.') && text.ends_with(".0") => float.map(Value::Float),
+        _ if text.contains(['.', 'e', 'E']) && float.is_some() && whole.is_none() => float.map(Value::Float),
         _ => whole.map(Value::Int).or(text.to_ascii_lowercase().parse().ok().map(Value::Bool)),
     };
     typed.unwrap_or_else(|| text.into())

@@ -5,19 +5,38 @@ mod row;
 use std::collections::BTreeMap;
 
 use super::kernel::{Draft, bundled};
-use super::table::{Shape, hidden_row, is_row, is_whole};
+use super::table::{Shape, add_row, hidden_row, is_row, is_whole};
 use super::text::{Line, comment, ctime, quoted, slug};
-use super::{Contents, Format};
+use super::{Contents, Format, Reader};
 use row::{Row, failure};
 
 const MEBI: f64 = 1_048_576.0;
 
+#[derive(Default)]
+pub struct Imb {
+    first_line: Option<usize>,
+    has_tables: bool,
+    banner: Banner,
+    table: Option<Table>,
+}
+
 /// What the banner of one launch says.
 #[derive(Default)]
-struct Banner<'a> {
+struct Banner {
     /// Such as `4.1` or `2019 Update 6`.
-    version: &'a str,
-    facts: BTreeMap<&'a str, &'a str>,
+    version: String,
+    facts: BTreeMap<&'static str, String>,
+}
+
+const FACTS: [&str; 4] = ["Date", "Release", "MPI_Datatype", "MPI_Datatype for reductions"];
+
+struct Table {
+    name: String,
+    blank: Draft,
+    heading: Option<(Vec<String>, Shape)>,
+    rows: Vec<Row>,
+    /// What a build with `-DCHECK` said of wrong data, by the number of rows before it and its buffer's size.
+    errors: BTreeMap<(usize, u64), String>,
 }
 
 pub fn opens(line: &str) -> bool {
@@ -34,49 +53,89 @@ fn benchmark(comment: &str) -> Option<&str> {
     comment.strip_prefix("Benchmarking ").map(str::trim).filter(|name| !name.contains(' '))
 }
 
-pub fn read(lines: &[Line], contents: &mut Contents) {
-    let mut banner = Banner::default();
-    for part in lines.chunk_by(|_, next| !opens(next.text)) {
-        let first = part[0].comment().unwrap_or_default();
-        if let Some(name) = benchmark(first) {
-            read_table(name, part, &banner, contents);
-            continue;
+impl Reader for Imb {
+    fn line(&mut self, line: &Line, contents: &mut Contents) {
+        self.first_line.get_or_insert(line.number);
+        let comment = line.comment().unwrap_or_default();
+        if opens(line.text) || comment.starts_with("All processes entering") {
+            self.end_table(contents);
         }
-        let facts = part.iter().filter_map(|line| line.comment()?.split_once(':'));
-        let facts = facts.map(|(name, value)| (name.trim(), value.trim())).collect();
-        banner = Banner { version: version(first).unwrap_or_default(), facts };
+        if let Some(name) = benchmark(comment) {
+            let mut blank = Draft::new(Format::Imb, &kernel_name(name), line.number);
+            self.banner.describe(&mut blank);
+            let (rows, errors) = Default::default();
+            self.table = Some(Table { name: name.to_owned(), blank, heading: None, rows, errors });
+            self.has_tables = true;
+        } else if let Some(version) = version(comment) {
+            self.banner = Banner { version: version.to_owned(), facts: BTreeMap::new() };
+        } else if let Some(table) = &mut self.table {
+            if let Err(cause) = table.add(line, contents) {
+                contents.damaged(line.number, cause);
+                self.table = None;
+            }
+        } else if let Some((name, value)) = comment.split_once(':')
+            && let Some(name) = FACTS.into_iter().find(|known| *known == name.trim())
+        {
+            self.banner.facts.insert(name, value.trim().to_owned());
+        }
     }
-    if lines.iter().all(|line| line.comment().and_then(benchmark).is_none()) {
-        contents.warn(lines[0].number, "this output of IMB has no rows");
+
+    fn finish(&mut self, contents: &mut Contents) {
+        self.end_table(contents);
+        if !self.has_tables {
+            contents.warn(self.first_line.unwrap_or(1), "this output of IMB has no rows");
+        }
     }
 }
 
-fn read_table(name: &str, lines: &[Line], banner: &Banner, contents: &mut Contents) {
-    let mut blank = Draft::new(Format::Imb, &kernel_name(name), lines[0].number);
-    banner.describe(&mut blank);
-    let mut table: Option<(Vec<&str>, Shape)> = None;
-    let mut rows = Vec::new();
-    for line in &lines[1..] {
+impl Imb {
+    fn end_table(&mut self, contents: &mut Contents) {
+        let Some(mut table) = self.table.take() else { return };
+        table.apply_errors();
+        let Table { name, blank, mut rows, .. } = table;
+        let megabyte = self.banner.megabyte(&rows);
+        // With `-multi 1`, each group of processes has rows of its own.
+        rows.sort_by_key(|row| row.group);
+        for rows in rows.chunk_by(|a, b| a.group == b.group) {
+            let mut draft = blank.clone();
+            if let Some(group) = rows[0].group.filter(|_| name.starts_with("Multi-")) {
+                draft.set("params.group", group as u32);
+            }
+            rows.iter().for_each(|row| row.record(&name, megabyte, &mut draft));
+            draft.finish(contents);
+        }
+        if rows.is_empty() {
+            blank.finish(contents);
+        }
+    }
+}
+
+impl Table {
+    /// The error spoils the whole table.
+    fn add(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
         let words = line.words();
         if words.contains(&"#repetitions") {
             if let Some(unknown) = words.iter().find(|column| !is_known(column)) {
-                return contents.damaged(line.number, format!("the column {} is not known", quoted(unknown)));
+                return Err(format!("the column {} is not known", quoted(unknown)));
             }
             let decimals = if words.last() == Some(&"Msg/sec") { 0 } else { 2 };
-            table = Some((words.clone(), Shape::new(words.len(), decimals, line.text.len())));
+            let shape = Shape::new(words.len(), decimals, line.text.len());
+            self.heading = Some((words.into_iter().map(str::to_owned).collect(), shape));
         } else if let Some(text) = line.comment() {
-            if text.starts_with("All processes entering") {
-                break;
+            note(text, &mut self.blank);
+        } else if let Some((size, message)) = buffer_error(line.text) {
+            if self.errors.len() < 1000 {
+                self.errors
+                    .entry((self.rows.len(), size))
+                    .or_insert_with(|| message.chars().take(200).collect());
             }
-            note(text, &mut blank);
         } else if let Some(row) = failure(&words) {
-            rows.push(row);
+            add_row(&mut self.rows, row)?;
         } else if is_row(&words) {
-            let Some((columns, shape)) = &mut table else {
-                return contents.damaged(line.number, "these rows have no heading with `#repetitions`");
-            };
+            let (columns, shape) =
+                self.heading.as_mut().ok_or("these rows have no heading with `#repetitions`")?;
             match shape.check(line, &words).and_then(|()| Row::parse(columns, &words)) {
-                Ok(row) => rows.push(row),
+                Ok(row) => add_row(&mut self.rows, row)?,
                 Err(cause) => contents.damaged(line.number, cause),
             }
         } else if !line.ended && words.len() == 2 && is_whole(words[0]) {
@@ -84,22 +143,37 @@ fn read_table(name: &str, lines: &[Line], banner: &Banner, contents: &mut Conten
         } else if let Some(text) = hidden_row(line) {
             contents.warn(line.number, text);
         }
+        Ok(())
     }
 
-    let megabyte = banner.megabyte(&rows);
-    // With `-multi 1`, each group of processes has rows of its own.
-    rows.sort_by_key(|row| row.group);
-    for rows in rows.chunk_by(|a, b| a.group == b.group) {
-        let mut draft = blank.clone();
-        if let Some(group) = rows[0].group.filter(|_| name.starts_with("Multi-")) {
-            draft.set("params.group", group as u32);
+    /// An error comes before its row, unless another rank's output was slow. Its buffer may hold a message
+    /// from each rank. The column `defects` can be 0 all the same.
+    fn apply_errors(&mut self) {
+        let ranks =
+            self.blank.output.cell.keys.get("ranks").and_then(|ranks| ranks.as_number()).unwrap_or(1.0)
+                as u64;
+        let gathers = ["gather", "alltoall"].iter().any(|word| self.blank.kernel().contains(word));
+        for (&(rows_before, buffer), message) in &self.errors {
+            let (before, after) = self.rows.split_at(rows_before);
+            let fits =
+                |row: &&Row| row.size == buffer || (gathers && row.size.saturating_mul(ranks) == buffer);
+            let row = after.first().filter(fits).or(before.iter().rfind(fits)).or(after.first());
+            let size = row.map_or(buffer, |row| row.size);
+            if row.is_none() {
+                self.rows.push(Row::empty(self.rows.last().and_then(|row| row.group), size));
+            }
+            for row in self.rows.iter_mut().filter(|row| row.size == size) {
+                row.failure = Some(format!("IMB's check found wrong data: {message}"));
+            }
         }
-        rows.iter().for_each(|row| row.record(name, megabyte, &mut draft));
-        draft.finish(contents);
     }
-    if rows.is_empty() {
-        blank.finish(contents);
-    }
+}
+
+/// The size and the message of `1: Error PingPong,size = 8,sample #0`.
+fn buffer_error(line: &str) -> Option<(u64, &str)> {
+    let message = &line[line.find("Error ")?..];
+    let (size, _) = message.split_once(",size = ")?.1.split_once(",sample")?;
+    Some((size.parse().ok()?, message))
 }
 
 fn kernel_name(benchmark: &str) -> String {
@@ -135,7 +209,7 @@ fn note(comment: &str, draft: &mut Draft) {
     }
 }
 
-impl Banner<'_> {
+impl Banner {
     /// 3 and 4, and then the year.
     fn release(&self) -> Option<u32> {
         self.version.split(['.', ' ']).next()?.parse().ok()
@@ -155,11 +229,9 @@ impl Banner<'_> {
         let reduces = draft.kernel().contains("reduce");
         let datatype = self.facts.get(if reduces { "MPI_Datatype for reductions" } else { "MPI_Datatype" });
         let output = &mut draft.output;
-        output.conditions.extend(datatype.map(|&datatype| ("datatype", datatype.to_owned())));
+        output.conditions.extend(datatype.map(|datatype| ("datatype", datatype.clone())));
         output.provenance.insert("import.tool", format!("IMB {}", self.version).trim().to_owned());
-        output
-            .provenance
-            .extend(self.facts.get("Release").map(|&release| ("host.kernel", release.to_owned())));
+        output.provenance.extend(self.facts.get("Release").map(|release| ("host.kernel", release.clone())));
         output.date = self.facts.get("Date").and_then(|date| ctime(date));
     }
 

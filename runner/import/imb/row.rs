@@ -6,16 +6,16 @@ use crate::import::table::{Printed, is_whole, whole};
 use crate::import::text::slug;
 
 /// A row's fields, under the names of their columns.
-pub struct Row<'a> {
+pub struct Row {
     pub group: Option<u64>,
     pub size: u64,
     repetitions: Option<u64>,
-    numbers: Vec<(&'a str, Printed<'a>)>,
-    failure: Option<&'static str>,
+    numbers: Vec<(String, Printed)>,
+    pub failure: Option<String>,
 }
 
 /// `65536 time-out.; Time limit ...`, perhaps after a group's number.
-pub fn failure<'a>(words: &[&str]) -> Option<Row<'a>> {
+pub fn failure(words: &[&str]) -> Option<Row> {
     const REASONS: [(&str, &str); 3] = [
         ("time-out", "IMB's time limit ran out (-time)"),
         ("out-of-mem", "IMB's memory limit was too low (-mem)"),
@@ -29,42 +29,40 @@ pub fn failure<'a>(words: &[&str]) -> Option<Row<'a>> {
         [group, size] => (whole(group).ok(), size),
         _ => return None,
     };
-    Some(Row {
-        group,
-        size: whole(size).ok()?,
-        repetitions: None,
-        numbers: Vec::new(),
-        failure: Some(reason),
-    })
+    Some(Row { failure: Some((*reason).to_owned()), ..Row::empty(group, whole(size).ok()?) })
 }
 
-impl<'a> Row<'a> {
-    pub fn parse(columns: &[&'a str], words: &[&'a str]) -> Result<Row<'a>, String> {
-        let mut row = Row { group: None, size: 0, repetitions: None, numbers: Vec::new(), failure: None };
-        for (&column, &word) in columns.iter().zip(words) {
-            match column {
+impl Row {
+    pub fn empty(group: Option<u64>, size: u64) -> Row {
+        Row { group, size, repetitions: None, numbers: Vec::new(), failure: None }
+    }
+
+    pub fn parse(columns: &[String], words: &[&str]) -> Result<Row, String> {
+        let mut row = Row::empty(None, 0);
+        for (column, &word) in columns.iter().zip(words) {
+            match column.as_str() {
                 "Group" => row.group = Some(whole(word)?),
                 "#bytes" => row.size = whole(word)?,
                 "#repetitions" => row.repetitions = Some(whole(word)?),
                 "defects" if Printed::parse(word)?.value() == 0.0 => {}
-                "defects" => row.failure = Some("IMB's check found wrong data"),
-                _ => row.numbers.push((column, Printed::parse(word)?)),
+                "defects" => row.failure = Some("IMB's check found wrong data".into()),
+                _ => row.numbers.push((column.clone(), Printed::parse(word)?)),
             }
         }
         Ok(row)
     }
 
-    pub fn number(&self, column: &str) -> Option<Printed<'a>> {
-        self.numbers.iter().find(|(name, _)| *name == column).map(|&(_, number)| number)
+    pub fn number(&self, column: &str) -> Option<&Printed> {
+        self.numbers.iter().find(|(name, _)| *name == column).map(|(_, number)| number)
     }
 
-    pub fn slowest(&self) -> Option<Printed<'a>> {
+    pub fn slowest(&self) -> Option<&Printed> {
         self.number("t_max[usec]").or(self.number("t[usec]"))
     }
 
     pub fn record(&self, benchmark: &str, megabyte: f64, draft: &mut Draft) {
         let size = self.size;
-        if let Some(reason) = self.failure {
+        if let Some(reason) = &self.failure {
             return draft.fail(size, reason);
         }
         draft.at(size).iterations = self.repetitions;
@@ -93,8 +91,8 @@ impl<'a> Row<'a> {
             "bandwidth" | "bibandwidth" => Metric::ours("bandwidth"),
             _ => printed("bandwidth", "Mbytes/sec"),
         };
-        for &(column, number) in &self.numbers {
-            match column {
+        for (column, number) in &self.numbers {
+            match column.as_str() {
                 "t[usec]" | "t_max[usec]" | "t_ovrl[usec]" => {}
                 "t_min[usec]" => {
                     draft.record(size, &Metric::own("time_min", FASTEST_RANK), number.scaled(-6))
