@@ -10,7 +10,7 @@ use miette::{Result, bail, miette};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{cannot, hash, write_whole};
-use crate::model::{Attachments, FORMAT, Header, Launch};
+use crate::model::{Attachments, FORMAT, Fault, Header, Launch};
 use crate::text::units::plural;
 
 pub const HEADER_FILE: &str = "run.json";
@@ -34,6 +34,16 @@ impl Run {
     /// Holds only what `keep` leaves of each launch, so that the whole run is never in memory.
     pub fn open_keeping(folder: &Path, keep: impl FnMut(&Header, Launch) -> Launch) -> Result<Run> {
         Ok(read(folder, keep)?.0)
+    }
+
+    /// See [`Launch::excuses`].
+    pub fn excuse_last_if(&mut self, excuses: bool) {
+        if let Some(last) = self.launches.last_mut()
+            && excuses
+            && matches!(last.fault, Some(Fault::Crash | Fault::Timeout))
+        {
+            last.fault = Some(Fault::Machine);
+        }
     }
 
     pub fn side(&self, launch: &Launch) -> Result<Attachments> {
@@ -265,7 +275,10 @@ fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Resul
                 bail!("{}: the run has no cell {} in round {}", place(), launch.cell, launch.round)
             }
             Ok(launch) if !seen.insert((launch.cell, launch.round, launch.attempt)) => strays.push(number),
-            Ok(launch) => run.launches.push(tight(keep(&run.header, launch))),
+            Ok(launch) => {
+                run.excuse_last_if(launch.excuses);
+                run.launches.push(tight(keep(&run.header, launch)));
+            }
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(_) if !line.ends_with(b"\n") => {
                 run.warnings.push(format!("{}: the last line is torn, so its launch is left out", place()));

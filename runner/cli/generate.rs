@@ -46,7 +46,7 @@ const EPILOGUE: &str = "\
 .TP\n2\nA bad command, suite, plugin or input file; nothing was launched.
 .TP\n3\nA cell failed or was contradicted, or none could run. Wins over 1 and 4.
 .TP\n4\nA gate could not decide.
-.TP\n130, 143\nInterrupted; the run can be resumed.
+.TP\n129, 130, 143\nInterrupted; the run can be resumed.
 .SH ENVIRONMENT
 .TP\nMPITRIAL_CACHE\nWhere kits are kept. The default is $XDG_CACHE_HOME/mpitrial, or ~/.cache/mpitrial.
 .TP\nNO_COLOR\nTurns colour off.

@@ -28,6 +28,7 @@ use miette::{GraphicalReportHandler, GraphicalTheme, Result, miette};
 
 use crate::model::Exit;
 use crate::store::Run;
+use crate::text::escape::plain;
 
 /// Does this setting make MPI faster or slower here, and can you believe the answer?
 #[derive(Debug, Parser)]
@@ -124,7 +125,7 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 /// Tells the user something on standard error, if that is still open.
 pub fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{message}");
+    let _ = writeln!(io::stderr(), "{}", plain(&message.to_string()));
 }
 
 pub fn warn(message: impl std::fmt::Display) {
@@ -141,15 +142,20 @@ pub fn open_run(folder: &Path) -> Result<Run> {
 fn print_error(error: &miette::Report) {
     let colour =
         io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let mut theme = if colour { GraphicalTheme::ascii() } else { GraphicalTheme::none() };
-    theme.characters.error = "error:".to_owned();
-    let handler = GraphicalReportHandler::new_themed(theme)
-        .with_wrap_lines(false)
-        .with_context_lines(0)
-        .with_links(false);
-    let mut text = String::new();
-    match handler.render_report(&mut text, error.as_ref()) {
-        Ok(()) => say(text.trim()),
-        Err(_) => say(format_args!("error: {error}")),
+    let render = |mut theme: GraphicalTheme| {
+        theme.characters.error = "error:".to_owned();
+        let handler = GraphicalReportHandler::new_themed(theme)
+            .with_wrap_lines(false)
+            .with_context_lines(0)
+            .with_links(false);
+        let mut text = String::new();
+        handler.render_report(&mut text, error.as_ref()).map_or(format!("error: {error}"), |()| text)
+    };
+    let text = render(GraphicalTheme::none());
+    // Our own escape sequences are let through only where there are no others.
+    if colour && plain(&text) == text {
+        let _ = writeln!(io::stderr(), "{}", render(GraphicalTheme::ascii()).trim());
+    } else {
+        say(text.trim());
     }
 }

@@ -1,19 +1,21 @@
 //! `mpitrial run`.
 
 mod progress;
+mod resume;
 mod submit;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use miette::{IntoDiagnostic, Result, bail, miette};
+use miette::{IntoDiagnostic, Result, bail};
 
 use super::selection::Selection;
 use super::{print, print_error, say, warn};
-use crate::execute::{self, MpiExecutor, Presence, Stop};
+use crate::drive::RunLoop;
+use crate::execute::{self, Inputs, MpiExecutor, Presence, Stop};
 use crate::files::cannot;
 use crate::kit::Resolver;
-use crate::model::{Exit, Header, SuiteSource};
+use crate::model::{Exit, Header};
 use crate::plan::Plan;
 use crate::process::{self, Guard};
 use crate::store::{Run, Store};
@@ -22,14 +24,18 @@ use crate::text::escape::quote;
 use crate::text::units::{duration, one_line, plural};
 use crate::{analysis, drive, present};
 use progress::Progress;
+use submit::Submitted;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub new: NewRun,
-    /// Do the launches that the run in this folder lacks
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["suite", "set", "filter", "rounds", "out", "seed", "label"])]
+    /// Do the launches that the run in this folder lacks; --rounds adds rounds, and --where picks cells
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["suite", "set", "out", "seed", "label"])]
     resume: Option<PathBuf>,
+    /// With --resume: launch the cells that were given up again
+    #[arg(long, requires = "resume")]
+    retry: bool,
     /// Exit 4 unless every gate is decided, no cell is skipped and every label is confirmed
     #[arg(long)]
     strict: bool,
@@ -53,6 +59,9 @@ pub struct NewRun {
     /// Record something that cannot be switched within a run, such as the kernel that was booted
     #[arg(long, value_name = "KEY=VALUE", value_parser = suite::parse_label)]
     label: Vec<(String, String)>,
+    /// What a batch job is to run, as --submit saved it
+    #[arg(long, hide = true)]
+    submitted: Option<PathBuf>,
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
@@ -60,11 +69,12 @@ pub fn execute(args: Args) -> Result<Exit> {
         return submit::execute(&args, system);
     }
     let (run, stopped) = match &args.resume {
-        Some(folder) => resume(folder, args.strict)?,
+        Some(folder) => resume::execute(folder, &args)?,
         None => perform(&args.new, args.strict)?,
     };
     let reported = present::write_into(&run).inspect_err(print_error).is_ok();
-    print(|out| writeln!(out, "{}", present::summary(&run).trim_end()))?;
+    let printed =
+        print(|out| writeln!(out, "{}", present::summary(&run).trim_end())).inspect_err(print_error).is_ok();
     if reported {
         say(format_args!("\nreport: {}", run.folder.join("report.html").display()));
     }
@@ -79,16 +89,24 @@ pub fn execute(args: Args) -> Result<Exit> {
     if judgement.is_worth_telling() {
         say(present::outcome(&judgement).text().trim_end());
     }
-    Ok(if reported { judgement.exit } else { Exit::CellFailed })
+    Ok(if reported && printed { judgement.exit } else { Exit::CellFailed })
 }
 
 /// Runs a suite into a new folder. The exit code is there if the run stopped early.
 pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)> {
-    let source = args.selection.load()?;
+    let submitted = args.submitted.as_deref().map(Submitted::read).transpose()?;
+    let mut source = submitted.as_ref().map_or_else(|| args.selection.load(), |job| Ok(job.suite.clone()))?;
     let suite = Suite::parse(&source)?;
+    source.variables = suite.variables.clone();
     args.out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
     let guard = execute::guard()?;
     let plan = ready_plan(suite, &guard)?;
+    let inputs = Inputs::of(&plan)?;
+    if let Some(job) = &submitted {
+        job.check(&inputs)?;
+    }
+    let folder = args.out.clone().map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
+    source.run_folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
     let now = jiff::Timestamp::now();
     let header = Header {
         id: crate::store::new_id(),
@@ -96,49 +114,18 @@ pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)
         // Short enough to type, and exact in any JSON reader.
         seed: args.seed.unwrap_or(u64::from(now.subsec_nanosecond() as u32 ^ std::process::id())),
         labels: args.label.iter().cloned().collect(),
-        provenance: execute::provenance(&plan, &source)?,
+        provenance: execute::provenance(&plan, &source, &inputs)?,
         suite: Some(source),
         strict,
         ..plan.header()
     };
-    let folder = args.out.clone().map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
     process::catch_interrupts().into_diagnostic()?;
     let store = Store::create(&folder, &header)?;
     let (launches, seconds) = plan.estimate(false);
     let cells = plural(plan.cells.len(), "cell");
     let (name, launches) = (one_line(&plan.suite.name), plural(launches as usize, "launch"));
     say(format_args!("{name}: {cells}, {launches}, about {}", duration(seconds)));
-    Ok(complete(&plan, store, Run { folder, header, ..Run::default() }, &guard))
-}
-
-fn resume(folder: &Path, strict: bool) -> Result<(Run, Option<Exit>)> {
-    let (store, mut run) = Store::reopen(folder)?;
-    run.warnings.drain(..).for_each(warn);
-    let source = stored_suite(&run)?;
-    let suite = Suite::parse(&source)?;
-    let guard = execute::guard()?;
-    let plan = ready_plan(suite, &guard)?;
-    let provenance = execute::provenance(&plan, &source)?;
-    let changes = execute::align(&plan, &mut run.header, &provenance)?;
-    if !changes.is_empty() || strict {
-        run.header.strict |= strict;
-        changes.iter().for_each(warn);
-        store.write_header(&run.header)?;
-    }
-    process::catch_interrupts().into_diagnostic()?;
-    say(format_args!(
-        "{}: resuming after {}",
-        one_line(&plan.suite.name),
-        plural(run.launches.len(), "launch")
-    ));
-    Ok(complete(&plan, store, run, &guard))
-}
-
-fn stored_suite(run: &Run) -> Result<SuiteSource> {
-    run.header
-        .suite
-        .clone()
-        .ok_or_else(|| miette!("{} holds no suite, so there is nothing to resume", run.folder.display()))
+    Ok(complete(&plan, inputs, store, Run { folder, header, ..Run::default() }, Vec::new(), &guard))
 }
 
 /// A plan for the hosts as they are, with its kits built.
@@ -153,15 +140,25 @@ fn ready_plan(suite: Suite, guard: &Guard) -> Result<Arc<Plan>> {
     Ok(plan)
 }
 
-fn complete(plan: &Plan, mut store: Store, mut run: Run, guard: &Guard) -> (Run, Option<Exit>) {
+/// Launches what the `picked` cells lack.
+fn complete(
+    plan: &Plan,
+    inputs: Inputs,
+    mut store: Store,
+    mut run: Run,
+    picked: Vec<bool>,
+    guard: &Guard,
+) -> (Run, Option<Exit>) {
     let presence = Presence::announce();
     if presence.has_company {
         warn("another mpitrial is measuring on this machine; each will slow the other");
     }
-    let (mut progress, mut executor) = (Progress::new(plan), MpiExecutor::new(plan, guard, &run.folder));
-    let outcome = drive::complete(&drive::usual(plan), &mut run, &mut store, &mut executor, &mut |event| {
-        progress.show(event)
-    });
+    let (mut progress, mut executor) =
+        (Progress::new(plan), MpiExecutor::new(plan, inputs, guard, &run.folder));
+    let outcome = RunLoop::new(&mut run, &mut store, &mut executor, &mut |event| progress.show(event))
+        .only(picked)
+        .waiting_for(plan.suite.launch.outage_timeout)
+        .complete(&drive::usual(plan));
     drop(progress);
     let stopped = outcome.err().map(|stop| match stop {
         Stop::Interrupted(signal) => {

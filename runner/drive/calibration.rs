@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Driver, RunLoop, Turn};
 use crate::execute::{Attempt, Purpose, Stop};
-use crate::model::NoResult;
+use crate::model::{Fault, NoResult};
 use crate::plan::{Cell, Plan};
-use crate::settings::{BuiltIn, Settings};
 use crate::suite::Key;
 
 pub struct Calibration {
@@ -48,21 +47,15 @@ impl Driver for Calibration {
         for (name, members) in &self.groups {
             let run = run_loop.run();
             let mut work = members.iter().find_map(|index| run.header.cells[*index].work);
-            let mut waiting = members.clone();
-            waiting.retain(|&index| {
-                let cell = &run.header.cells[index];
-                cell.work.is_none()
-                    && cell.skip.is_none()
-                    && run.launches.iter().all(|launch| launch.cell != index)
-            });
-            // A cell that cannot calibrate cannot measure either, so the next lightest is asked.
-            while work.is_none() && !waiting.is_empty() {
-                work = calibrate(run_loop, waiting[0])?;
-                match work {
-                    Some(work) => run_loop.note(&format!("calibrated {name}: work = {work}")),
-                    None => drop(waiting.remove(0)),
+            let (mut waiting, mut waited) = (members.clone(), 0.0);
+            waiting.retain(|&index| run.header.cells[index].work.is_none());
+            // A cell that cannot calibrate cannot measure either, so then the next lightest is asked.
+            for &index in &waiting {
+                while work.is_none() && run_loop.is_open(index) {
+                    work = calibrate(run_loop, index, name, &mut waited)?;
                 }
             }
+            waiting.retain(|&index| work.is_some() && run_loop.is_open(index));
             if !waiting.is_empty() {
                 run_loop.change_cells(|cells| waiting.iter().for_each(|index| cells[*index].work = work))?;
             }
@@ -71,20 +64,27 @@ impl Driver for Calibration {
     }
 }
 
-/// Without what would disturb it. A failure is recorded as the cell's first round.
-fn calibrate(run_loop: &mut RunLoop, index: usize) -> Result<Option<u64>, Stop> {
-    let mut cell = run_loop.cell_like(index);
-    for axis in [BuiltIn::Load, BuiltIn::Scheduler, BuiltIn::Affinity] {
-        if let Some(default) = Settings::default().get(axis).value() {
-            cell.keys.insert(axis.key().to_owned(), default);
+/// A failure is recorded as the cell's first round.
+fn calibrate(
+    run_loop: &mut RunLoop,
+    index: usize,
+    name: &str,
+    waited: &mut f64,
+) -> Result<Option<u64>, Stop> {
+    let mut attempt = run_loop.try_out(&run_loop.cell_like(index), Purpose::Calibrate)?;
+    match (&mut attempt.launch.no_result, attempt.work) {
+        (None, Some(work)) => {
+            run_loop.note(&format!("calibrated {name}: work = {work}"));
+            return Ok(Some(work));
+        }
+        (Some(NoResult::Failed(reason)), _) => reason.insert_str(0, "calibration failed: "),
+        (Some(NoResult::Skipped(_)), _) => {}
+        (None, None) => {
+            attempt = Attempt::unlaunched(NoResult::Failed("calibration gave no work".to_owned()))
         }
     }
-    let attempt = run_loop.try_out(&cell, Purpose::Calibrate)?;
-    let no_result = match attempt.launch.no_result {
-        None => return Ok(attempt.work),
-        Some(NoResult::Failed(reason)) => NoResult::Failed(format!("calibration failed: {reason}")),
-        Some(skipped) => skipped,
-    };
-    run_loop.record(Turn { cell: index, round: 1 }, Attempt::unlaunched(no_result))?;
+    if run_loop.record(Turn { cell: index, round: 1 }, attempt)? == Some(Fault::Machine) {
+        run_loop.wait(waited)?;
+    }
     Ok(None)
 }

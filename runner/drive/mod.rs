@@ -2,15 +2,20 @@
 //! has an [`Executor`] launch it, and stores what came of it.
 
 mod calibration;
+mod extend;
+mod recovery;
 mod refinement;
 mod rounds;
+mod tally;
 
 pub use calibration::Calibration;
+pub use extend::extend;
 pub use refinement::Refinement;
 pub use rounds::Rounds;
+use tally::Tally;
 
 use crate::execute::{Attempt, Executor, Purpose, Stop};
-use crate::model::{Attachments, Launch, StoredCell};
+use crate::model::{Attachments, Fault, Launch, StoredCell};
 use crate::plan::Plan;
 use crate::store::{Run, Store};
 use crate::suite::sizes;
@@ -33,42 +38,84 @@ pub struct Turn {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Event<'a> {
-    /// These launches of this run are next.
-    Scheduled(&'a Run, &'a [Turn]),
+    /// Each cell of the run is due so many more launches.
+    Scheduled(&'a Run, &'a [u32]),
+    /// The run may have cells beyond the plan's.
+    Added(&'a Run),
     Starting(Turn),
     /// It is on disk.
     Finished(&'a Launch),
+    /// This cell is launched no more, since it failed too often.
+    GivenUp(usize),
     Note(&'a str),
 }
+
+/// Without `outage_timeout` in the suite, in seconds.
+const OUTAGE_TIMEOUT: f64 = 30.0;
 
 pub struct RunLoop<'a> {
     run: &'a mut Run,
     store: &'a mut Store,
     executor: &'a mut dyn Executor,
     on_event: &'a mut dyn FnMut(Event),
+    tallies: Vec<Tally>,
+    /// For each cell, whether a resume is to go on with it. Those beyond the list are.
+    picked: Vec<bool>,
+    outage_timeout: f64,
 }
 
-/// Has each driver in turn do its part.
-pub fn complete(
-    drivers: &[Box<dyn Driver>],
-    run: &mut Run,
-    store: &mut Store,
-    executor: &mut dyn Executor,
-    on_event: &mut dyn FnMut(Event),
-) -> Result<(), Stop> {
-    let mut run_loop = RunLoop { run, store, executor, on_event };
-    let outcome = drivers.iter().try_for_each(|driver| driver.drive(&mut run_loop));
-    match run_loop.executor.finish() {
-        Err(fault) if outcome.is_ok() => return Err(fault.into()),
-        Err(fault) => run_loop.note(&format!("error: {fault}")),
-        Ok(()) => {}
+impl<'a> RunLoop<'a> {
+    pub fn new(
+        run: &'a mut Run,
+        store: &'a mut Store,
+        executor: &'a mut dyn Executor,
+        on_event: &'a mut dyn FnMut(Event),
+    ) -> RunLoop<'a> {
+        let tallies = Tally::of(run);
+        RunLoop {
+            run,
+            store,
+            executor,
+            on_event,
+            tallies,
+            picked: Vec::new(),
+            outage_timeout: OUTAGE_TIMEOUT,
+        }
     }
-    outcome
-}
 
-impl RunLoop<'_> {
+    pub fn only(self, picked: Vec<bool>) -> RunLoop<'a> {
+        RunLoop { picked, ..self }
+    }
+
+    pub fn waiting_for(self, outage_timeout: Option<f64>) -> RunLoop<'a> {
+        RunLoop { outage_timeout: outage_timeout.unwrap_or(OUTAGE_TIMEOUT), ..self }
+    }
+
+    /// Has each driver in turn do its part.
+    pub fn complete(mut self, drivers: &[Box<dyn Driver>]) -> Result<(), Stop> {
+        (self.on_event)(Event::Added(self.run));
+        let outcome = drivers.iter().try_for_each(|driver| driver.drive(&mut self));
+        match self.executor.finish() {
+            Err(fault) if outcome.is_ok() => return Err(fault.into()),
+            Err(fault) => self.note(&format!("error: {fault}")),
+            Ok(()) => {}
+        }
+        outcome
+    }
+
     pub fn run(&self) -> &Run {
         self.run
+    }
+
+    /// Whether a cell may still be launched.
+    pub fn is_open(&self, cell: usize) -> bool {
+        let is_picked = self.picked.get(cell).is_none_or(|picked| *picked);
+        is_picked && self.run.header.cells[cell].skip.is_none() && !self.tallies[cell].is_over()
+    }
+
+    /// Whether an open cell has no good launch in a round.
+    pub fn lacks(&self, turn: Turn) -> bool {
+        self.is_open(turn.cell) && !self.tallies[turn.cell].has(turn.round)
     }
 
     /// A copy of a cell, to launch as it is, or to change and then try or add.
@@ -81,8 +128,8 @@ impl RunLoop<'_> {
         (self.on_event)(Event::Note(text));
     }
 
-    pub fn announce(&mut self, turns: &[Turn]) {
-        (self.on_event)(Event::Scheduled(self.run, turns));
+    pub fn announce(&mut self, launches: &[u32]) {
+        (self.on_event)(Event::Scheduled(self.run, launches));
     }
 
     /// A launch that is not stored.
@@ -90,10 +137,9 @@ impl RunLoop<'_> {
         self.executor.launch(cell, purpose)
     }
 
-    pub fn measure(&mut self, turn: Turn) -> Result<&Launch, Stop> {
+    fn start(&mut self, turn: Turn) -> Result<Attempt, Stop> {
         (self.on_event)(Event::Starting(turn));
-        let attempt = self.try_out(&self.cell_like(turn.cell), Purpose::Measure)?;
-        self.record(turn, attempt)
+        self.try_out(&self.cell_like(turn.cell), Purpose::Measure)
     }
 
     /// Adds cells, or changes ones that have not been measured.
@@ -105,13 +151,22 @@ impl RunLoop<'_> {
                 self.run.header.cells[index].command = self.executor.command(&self.cell_like(index));
             }
         }
+        let added = self.run.header.cells.iter().skip(before.len());
+        self.tallies.extend(added.map(|cell| Tally::new(cell.tolerate)));
+        (self.on_event)(Event::Added(self.run));
         Ok(self.store.write_header(&self.run.header)?)
     }
 
-    pub fn record(&mut self, turn: Turn, attempt: Attempt) -> Result<&Launch, Stop> {
+    /// Stores a launch, and says how it failed.
+    pub fn record(&mut self, turn: Turn, attempt: Attempt) -> Result<Option<Fault>, Stop> {
         let Attempt { launch, side, log, kernel, .. } = attempt;
-        let launch =
-            Launch { cell: turn.cell, round: turn.round, side: side != Attachments::default(), ..launch };
+        let launch = Launch {
+            cell: turn.cell,
+            round: turn.round,
+            attempt: self.tallies[turn.cell].attempts(turn.round),
+            side: side != Attachments::default(),
+            ..launch
+        };
         // What an existing program measures is known only once it has run.
         let header = &mut self.run.header;
         let cell = &mut header.cells[turn.cell];
@@ -132,7 +187,17 @@ impl RunLoop<'_> {
         }
         self.store.append(std::slice::from_ref(&launch))?;
         (self.on_event)(Event::Finished(&launch));
+        let fault = launch.fault;
+        self.tallies[turn.cell].add(&launch);
+        self.run.excuse_last_if(launch.excuses);
         self.run.launches.push(launch);
-        Ok(&self.run.launches[self.run.launches.len() - 1])
+        Ok(fault)
+    }
+
+    /// Tells the user if a cell has just failed once too often.
+    fn tell_if_given_up(&mut self, cell: usize) {
+        if self.tallies[cell].fails_too_often() {
+            (self.on_event)(Event::GivenUp(cell));
+        }
     }
 }

@@ -41,6 +41,9 @@ impl Driver for Refinement {
         }
         let mut added: BTreeMap<Vec<u64>, Vec<u64>> = BTreeMap::new();
         for (index, name) in &self.cells {
+            if !run_loop.is_open(*index) {
+                continue;
+            }
             run_loop.note(&format!("looking for jumps in {name}"));
             let cell = run_loop.cell_like(*index);
             let found = narrowed_jumps(run_loop, &cell)?;

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use super::transcript::{Start, Transcript};
 use super::{Purpose, program};
 use crate::kit::Origin;
-use crate::model::{Attachments, KernelInfo, Launch, NoResult};
+use crate::model::{Attachments, Fault, KernelInfo, Launch, NoResult};
 use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Ending, Guard};
 use crate::protocol::{Record, Request};
@@ -28,10 +28,19 @@ pub struct Attempt {
 impl Attempt {
     /// One that did not get as far as a launcher.
     pub fn unlaunched(no_result: NoResult) -> Attempt {
+        let fault = matches!(no_result, NoResult::Failed(_)).then_some(Fault::Crash);
         Attempt {
-            launch: Launch { started: now(), no_result: Some(no_result), ..Launch::default() },
+            launch: Launch { started: now(), no_result: Some(no_result), fault, ..Launch::default() },
             ..Attempt::default()
         }
+    }
+
+    /// Whatever it measured is dropped.
+    pub fn blame_machine(&mut self, reason: String) {
+        let Launch { started, seconds, log, .. } = std::mem::take(&mut self.launch);
+        let (no_result, fault) = (Some(NoResult::Failed(reason)), Some(Fault::Machine));
+        self.launch = Launch { started, seconds, log, no_result, fault, ..Launch::default() };
+        self.side = Attachments::default();
     }
 }
 
@@ -42,6 +51,7 @@ fn now() -> f64 {
 pub fn attempt(plan: &Plan, spec: &LaunchSpec, purpose: Purpose, guard: &Guard) -> Attempt {
     let request = match (spec.request(), purpose) {
         (Request::Measure(job), Purpose::Calibrate) => Request::Calibrate(job),
+        (_, Purpose::Start) => Request::Start(spec.cell.settings.for_ranks(spec.cell.measure.timeout)),
         (request, _) => request,
     };
     try_attempt(plan, spec, &request, guard)
@@ -77,15 +87,18 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
     attempt.launch.seconds = transcript.seconds;
     attempt.log = transcript.log.text();
     attempt.interrupted = matches!(transcript.ending, Ending::Interrupted(_));
-    let tail = transcript.log.tail(30);
+    let (tail, fault) = (transcript.log.tail(30), transcript.fault());
     match &program {
         Some(program) => program.harvest(&transcript, cell, &mut attempt),
-        None => harvest(transcript, request, &mut attempt),
+        None => harvest(transcript, request, cell.settings.ranks.0, &mut attempt),
     }
 
     let launch = &mut attempt.launch;
     match launch.no_result {
-        Some(NoResult::Failed(_)) => launch.log = Some(tail).filter(|tail| !tail.is_empty()),
+        Some(NoResult::Failed(_)) => {
+            launch.fault = Some(fault);
+            launch.log = Some(tail).filter(|tail| !tail.is_empty());
+        }
         Some(NoResult::Skipped(_)) => {}
         None => {
             let claims = Claims {
@@ -101,10 +114,9 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
 }
 
 /// Sorts a worker's records into an attempt.
-fn harvest(transcript: Transcript, request: &Request, attempt: &mut Attempt) {
-    let (Request::Measure(job) | Request::Calibrate(job)) = request else { return };
+fn harvest(transcript: Transcript, request: &Request, ranks: u32, attempt: &mut Attempt) {
     let launch = &mut attempt.launch;
-    launch.no_result = transcript.no_result(job.setting.ranks);
+    launch.no_result = transcript.no_result(ranks);
     if launch.no_result.is_none() {
         launch.warnings = transcript.warnings();
     }
@@ -120,7 +132,8 @@ fn harvest(transcript: Transcript, request: &Request, attempt: &mut Attempt) {
     }
     let is_whole = match request {
         Request::Calibrate(_) => attempt.work.is_some(),
-        _ => launch.sizes.iter().map(|measurement| measurement.size).eq(job.sizes.iter()),
+        Request::Measure(job) => launch.sizes.iter().map(|measurement| measurement.size).eq(job.sizes.iter()),
+        _ => true,
     };
     if launch.no_result.is_none() && !is_whole {
         launch.no_result = Some(NoResult::Failed(

@@ -10,22 +10,25 @@ use std::time::Duration;
 
 use miette::{Result, bail};
 
-use crate::process::{Ending, Log, Supervised, interrupted};
+use crate::process::{Ending, Guard, Log, Supervised, interrupted};
 use crate::suite::AxisValue;
 
-pub struct Hooks {
+const KEPT_OF_FLOOD: u64 = 64 << 10;
+
+pub struct Hooks<'a> {
+    guard: &'a Guard,
     folder: PathBuf,
     log: PathBuf,
     /// In the order in which they came into force.
     in_force: Vec<Arc<AxisValue>>,
-    /// Why a value's `before` failed, by axis and value. It is not tried again.
+    /// Why a value's `before` failed, by axis and value. It is tried again only after an outage.
     broken: HashMap<(String, String), String>,
 }
 
-impl Hooks {
+impl<'a> Hooks<'a> {
     /// The commands run in `folder`, and print to `log`.
-    pub fn new(folder: &Path, log: PathBuf) -> Hooks {
-        Hooks { folder: folder.to_owned(), log, in_force: Vec::new(), broken: HashMap::new() }
+    pub fn new(folder: &Path, log: PathBuf, guard: &'a Guard) -> Hooks<'a> {
+        Hooks { guard, folder: folder.to_owned(), log, in_force: Vec::new(), broken: HashMap::new() }
     }
 
     /// Brings exactly these values into force. The inner error fails the cell; the outer one is a
@@ -51,6 +54,10 @@ impl Hooks {
         Ok(Ok(()))
     }
 
+    pub fn forget_failures(&mut self) {
+        self.broken.clear();
+    }
+
     /// Runs the `after` of every other value, the latest first, even if some fail.
     pub fn keep_only(&mut self, values: &[Arc<AxisValue>]) -> Result<()> {
         let (kept, leaving): (Vec<_>, Vec<_>) =
@@ -71,22 +78,25 @@ impl Hooks {
         command.args(["-c", script]).current_dir(&self.folder);
         command.env("MPITRIAL_AXIS", &value.axis).env("MPITRIAL_VALUE", &value.name);
         command.envs(value.extras.common_env().iter().map(|set| (set.name.as_str(), &set.value)));
-        // A file, not a pipe: the command may start a daemon that outlives it.
+        // What an `after` starts is how the machine should be left.
+        if which == "before" {
+            self.guard.mark(&mut command);
+        }
         let mut log = self
             .open_log(&name)
             .or_else(|_| File::options().write(true).open("/dev/null"))
             .map_err(|error| format!("{name}: {error}"))?;
         let start = log.seek(SeekFrom::End(0)).unwrap_or(0);
         let mut run = || -> std::io::Result<Ending> {
-            let child = Supervised::start(
-                command.stdout(log.try_clone()?).stderr(log.try_clone()?),
-                Duration::from_secs_f64(value.timeout),
-            )?;
+            let child = Supervised::logged(&mut command, &log, Duration::from_secs_f64(value.timeout))?;
             if which == "after" { child.through_interrupts() } else { child }.wait(|_, _| None)
         };
         let ending = run().map_err(|error| format!("{name} cannot be started: {error}"))?;
         if ending.success() {
             return Ok(());
+        }
+        if ending == Ending::Flooded {
+            let _ = log.set_len(start + KEPT_OF_FLOOD);
         }
         let (mut bytes, mut said) = (Vec::new(), Log::default());
         let end = log.seek(SeekFrom::End(0)).unwrap_or(0);
@@ -106,7 +116,7 @@ impl Hooks {
 }
 
 /// After a panic too, the machine is put back.
-impl Drop for Hooks {
+impl Drop for Hooks<'_> {
     fn drop(&mut self) {
         let _ = self.keep_only(&[]);
     }
@@ -121,7 +131,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let value = AxisValue { after: Some("touch undone".into()), timeout: 60.0, ..AxisValue::default() };
         let outcome = std::panic::catch_unwind(|| {
-            let mut hooks = Hooks::new(folder.path(), folder.path().join("log"));
+            let guard = Guard::new().unwrap();
+            let mut hooks = Hooks::new(folder.path(), folder.path().join("log"), &guard);
             hooks.switch_to(&[Arc::new(value)]).unwrap().unwrap();
             panic!("a fault of the runner");
         });

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod hooks;
+mod inputs;
 mod neighbours;
 mod probe;
 mod program;
@@ -13,21 +14,22 @@ mod transcript;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use miette::{IntoDiagnostic, Result, WrapErr};
 
 pub use attempt::Attempt;
 use hooks::Hooks;
+pub use inputs::Inputs;
 pub use neighbours::Presence;
 pub use probe::{check_hosts, survey};
 pub use provenance::provenance;
 pub use resume::align;
 pub use transcript::{Start, Transcript};
 
-use crate::model::{NoResult, StoredCell};
+use crate::model::{Fault, NoResult, StoredCell};
 use crate::plan::{LaunchSpec, Plan};
-use crate::process::{Guard, interrupted};
+use crate::process::{Guard, interrupted, suspensions};
 
 /// What is kept of a batch job's time for the `after` commands and the report.
 const RESERVE: Duration = Duration::from_secs(20);
@@ -39,6 +41,9 @@ pub trait Executor {
     /// A shell command line that launches the cell once.
     fn command(&self, cell: &StoredCell) -> Option<String>;
 
+    /// Waits for an outage to pass.
+    fn pause(&mut self, seconds: f64) -> Result<(), Stop>;
+
     /// Undoes what it did to the machine.
     fn finish(&mut self) -> Result<()>;
 }
@@ -47,6 +52,8 @@ pub trait Executor {
 pub enum Purpose {
     Measure,
     Calibrate,
+    /// Only start and end MPI, to see whether the machine works.
+    Start,
 }
 
 /// Why a run ended before its last launch. It can be resumed in each case.
@@ -78,7 +85,7 @@ pub fn check_parameters(plan: &Plan) -> Result<()> {
 
 /// Builds the kits that a plan lacks, and then plans again with what their libraries can do.
 pub fn with_kits(plan: Arc<Plan>) -> Result<Arc<Plan>> {
-    if plan.mpis().all(|mpi| mpi.kit.is_built()) {
+    if plan.knows_libraries {
         return Ok(plan);
     }
     for mpi in plan.mpis() {
@@ -91,15 +98,16 @@ pub fn with_kits(plan: Arc<Plan>) -> Result<Arc<Plan>> {
 pub struct MpiExecutor<'a> {
     plan: &'a Plan,
     guard: &'a Guard,
-    hooks: Hooks,
+    hooks: Hooks<'a>,
+    inputs: Inputs,
     /// The seconds of the longest launch so far.
     longest: f64,
 }
 
 impl<'a> MpiExecutor<'a> {
-    pub fn new(plan: &'a Plan, guard: &'a Guard, run_folder: &Path) -> MpiExecutor<'a> {
-        let hooks = Hooks::new(&plan.suite.folder, run_folder.join("logs/axes.log"));
-        MpiExecutor { plan, guard, hooks, longest: 0.0 }
+    pub fn new(plan: &'a Plan, inputs: Inputs, guard: &'a Guard, run_folder: &Path) -> MpiExecutor<'a> {
+        let hooks = Hooks::new(&plan.suite.folder, run_folder.join("logs/axes.log"), guard);
+        MpiExecutor { plan, guard, hooks, inputs, longest: 0.0 }
     }
 }
 
@@ -109,7 +117,10 @@ fn stop_if_interrupted() -> Result<(), Stop> {
 
 impl Executor for MpiExecutor<'_> {
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
-        let (plan, cell) = (self.plan, self.plan.cell_for(cell)?);
+        let (plan, mut cell) = (self.plan, self.plan.cell_for(cell)?);
+        if purpose == Purpose::Calibrate {
+            cell.settings.remove_disturbances();
+        }
         stop_if_interrupted()?;
         let needed = RESERVE + Duration::from_secs_f64(1.5 * self.longest.max(plan.launch_seconds(&cell)));
         let end = plan.hosts.allocation.as_ref().and_then(|allocation| allocation.ends);
@@ -123,20 +134,43 @@ impl Executor for MpiExecutor<'_> {
             (_, Err(reason)) => return Ok(Attempt::unlaunched(NoResult::Skipped(reason.0))),
             (Ok(()), Ok(spec)) => spec,
         };
-        let attempt = attempt::attempt(plan, &spec, purpose, self.guard);
-        self.longest = self.longest.max(attempt.launch.seconds);
-        let has_failed = matches!(attempt.launch.no_result, Some(NoResult::Failed(_)));
-        if has_failed && !attempt.interrupted && !plan.hosts.is_local() {
-            // A host that died, or a batch system that is ending the job, is no fault of the cell.
-            let hosts = probe::check_alive(plan, spec.mpi, self.guard);
-            stop_if_interrupted()?;
-            hosts.wrap_err("a launch failed, and not all hosts answer")?;
+        self.inputs.check()?;
+        let suspended = suspensions();
+        let mut attempt = attempt::attempt(plan, &spec, purpose, self.guard);
+        let has_failed = attempt.launch.fault.is_some();
+        if attempt.launch.fault == Some(Fault::WrongData) {
+            // Nothing excuses it, unless it was not the build that the run is about.
+            self.inputs.check()?;
+            return Ok(attempt);
         }
-        // Whoever signalled us may have signalled the job too.
-        if attempt.interrupted || has_failed {
+        if let Some(file) = self.inputs.check()? {
+            attempt.blame_machine(format!("{} was written to during the launch", file.display()));
+        } else if suspensions() > suspended {
+            attempt.blame_machine("the run was suspended during the launch".to_owned());
+        } else if has_failed
+            && !attempt.interrupted
+            && !plan.hosts.is_local()
+            && let Err(fault) = probe::check_alive(plan, spec.mpi, self.guard)
+        {
+            attempt.blame_machine(format!("a launch failed, and not all hosts answer: {fault}"));
+        } else {
+            self.longest = self.longest.max(attempt.launch.seconds);
+        }
+        // Whoever signalled us may have signalled the job too, as a batch system does.
+        if attempt.interrupted || attempt.launch.fault.is_some() {
             stop_if_interrupted()?;
         }
         Ok(attempt)
+    }
+
+    fn pause(&mut self, seconds: f64) -> Result<(), Stop> {
+        self.hooks.forget_failures();
+        let began = Instant::now();
+        while began.elapsed().as_secs_f64() < seconds {
+            stop_if_interrupted()?;
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(())
     }
 
     fn command(&self, cell: &StoredCell) -> Option<String> {

@@ -11,7 +11,7 @@ use super::send::send;
 use super::transcript::{Start, Transcript};
 use crate::files::cannot;
 use crate::hosts::{Host, Hosts};
-use crate::kit::{Mpi, Origin, Ranks};
+use crate::kit::{LaunchOptions, Mpi, Origin};
 use crate::model::{HostInfo, NoResult};
 use crate::plan::Plan;
 use crate::process::{Ending, Guard, ask, capture, interrupted};
@@ -101,7 +101,7 @@ fn probe(
         let mut invocation = mpi.launcher(
             launch,
             hosts,
-            &Ranks { layout: vec![1; hosts.list.len()], anywhere: true, ..Ranks::default() },
+            &LaunchOptions { layout: vec![1; hosts.list.len()], anywhere: true, ..LaunchOptions::default() },
         );
         invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args());
         invocation.args([std::env::current_dir().unwrap_or("/".into()).display().to_string()]);

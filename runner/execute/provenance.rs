@@ -1,49 +1,38 @@
 //! What a run was made with. Two runs made alike have the same facts, so `compare` can list what differs.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::Command;
 
 use miette::Result;
 
-use crate::files::hash_file;
-use crate::kit::Origin;
+use super::Inputs;
 use crate::model::{HostInfo, SuiteSource};
 use crate::mpi::RELEVANT_ENV;
 use crate::plan::Plan;
 use crate::process::ask;
 use crate::suite::looks_secret;
 
-pub fn provenance(plan: &Plan, source: &SuiteSource) -> Result<BTreeMap<String, String>> {
+pub fn provenance(plan: &Plan, source: &SuiteSource, inputs: &Inputs) -> Result<BTreeMap<String, String>> {
     let mut facts = host_facts(&plan.hosts.seen);
     facts.insert("mpitrial.version".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
     facts.extend(commit(source).map(|commit| ("suite.commit".to_owned(), commit)));
     let env = RELEVANT_ENV.iter().filter(|(name, _)| !looks_secret(name));
     facts.extend(env.map(|(name, value)| (format!("env.{name}"), value.clone())));
+    facts.extend(inputs.hashes());
     for mpi in plan.mpis() {
         let (name, library) = (&mpi.name, mpi.prepare()?);
-        let mut fact = |key: String, value: String| facts.insert(key, value);
-        fact(format!("mpi.{name}.version"), library.version.clone());
-        fact(format!("mpi.{name}.library"), library.path.clone());
-        fact(format!("mpi.{name}.sha256"), mpi.found.hash.clone());
-        fact(format!("mpi.{name}.launcher"), mpi.mpiexec.display().to_string());
-        fact(format!("kit.{name}.worker.sha256"), hash_file(&mpi.kit.worker())?);
-        for kernel in plan.kernels() {
-            let Some(file) = plan.resolver.file(kernel, mpi) else { continue };
-            let prefix = match &kernel.origin {
-                Origin::Bundled(plugin) => format!("kit.{name}.{plugin}"),
-                Origin::Plugin(plugin) | Origin::Unseen(plugin) | Origin::Program(plugin, _) => {
-                    if let Some(Ok(library)) = plan.resolver.plugins.get(&(plugin.clone(), name.clone())) {
-                        facts.insert(format!("plugin.{plugin}.{name}.name"), library.info.name.clone());
-                        facts.insert(format!("plugin.{plugin}.{name}.version"), library.info.version.clone());
-                    }
-                    format!("plugin.{plugin}.{name}")
-                }
-            };
-            if let Entry::Vacant(fact) = facts.entry(format!("{prefix}.sha256")) {
-                fact.insert(hash_file(&file)?);
-            }
+        facts.insert(format!("mpi.{name}.version"), library.version.clone());
+        facts.insert(format!("mpi.{name}.library"), library.path.clone());
+        facts.insert(format!("mpi.{name}.launcher"), mpi.mpiexec.display().to_string());
+    }
+    for ((plugin, mpi), library) in &plan.resolver.plugins {
+        let key = format!("plugin.{plugin}.{mpi}");
+        if let Ok(library) = library
+            && facts.contains_key(&format!("{key}.sha256"))
+        {
+            facts.insert(format!("{key}.name"), library.info.name.clone());
+            facts.insert(format!("{key}.version"), library.info.version.clone());
         }
     }
     Ok(facts)

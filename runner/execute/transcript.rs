@@ -5,9 +5,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::launcher::Invocation;
-use crate::model::NoResult;
+use crate::model::{Fault, NoResult};
 use crate::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
 use crate::protocol::{Reader, Record};
+use crate::system;
 use crate::text::units::{duration, plural};
 
 /// The most of a program's output that is read for results.
@@ -43,10 +44,10 @@ impl Start<'_> {
         }
         let (mut records, mut log, mut output) = (Vec::new(), Log::default(), [String::new(), String::new()]);
         let began = Instant::now();
-        let launcher =
-            Supervised::piped(&mut command, Duration::from_secs_f64(self.timeout))?.letting_it_start();
+        system::adopt_orphans(true);
+        let launcher = Supervised::job(&mut command, Duration::from_secs_f64(self.timeout), self.guard);
+        let launcher = launcher.inspect_err(|_| system::adopt_orphans(false))?;
         let group = launcher.id();
-        self.guard.watch(Some(group));
         let (mut reader, mut is_over) = (Reader::default(), false);
         let ending = launcher.wait(|stream, bytes| {
             let line = String::from_utf8_lossy(bytes);
@@ -74,6 +75,8 @@ impl Start<'_> {
         signal_group(group, libc::SIGKILL);
         self.guard.watch(None);
         self.guard.sweep();
+        // The daemons of `before` commands are not ours to end.
+        system::adopt_orphans(false);
         if output.iter().any(|kept| kept.len() > MAX_OUTPUT) {
             records.push(Record::Failed { reason: "the program printed over 64 MiB".to_owned() });
         }
@@ -116,6 +119,17 @@ impl Transcript {
                 plural(world as usize, "rank")
             ))),
         })
+    }
+
+    /// What kind of failure it is, if it is one.
+    pub fn fault(&self) -> Fault {
+        if self.records.contains(&Record::WrongData) {
+            Fault::WrongData
+        } else if self.ending == Ending::Overdue && self.objection().is_none() {
+            Fault::Timeout
+        } else {
+            Fault::Crash
+        }
     }
 
     /// How the launcher ended, and the line of its output that is most likely to say why.

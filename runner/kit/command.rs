@@ -9,7 +9,7 @@ use crate::suite::{Extras, LaunchTable, looks_secret};
 
 /// The ranks of one launch.
 #[derive(Default)]
-pub struct Ranks<'a> {
+pub struct LaunchOptions<'a> {
     /// How many on each of the first hosts.
     pub layout: Vec<u32>,
     pub threads: u32,
@@ -25,7 +25,7 @@ pub struct Ranks<'a> {
 impl Mpi {
     /// A launcher with all of its options; what it is to start comes after.
     /// An option that the suite sets replaces ours, and the evidence then shows whether the label held.
-    pub fn launcher(&self, launch: &LaunchTable, hosts: &Hosts, ranks: &Ranks) -> Invocation {
+    pub fn launcher(&self, launch: &LaunchTable, hosts: &Hosts, ranks: &LaunchOptions) -> Invocation {
         let about = self.flavour.about();
         let placement = Placement {
             hosts,

@@ -23,8 +23,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use build::SOURCES;
-pub use cache::{TEMPORARY, chosen as cache, private_name};
-pub use command::Ranks;
+pub use cache::{TEMPORARY, chosen as cache, hash_library, private_name};
+pub use command::LaunchOptions;
 pub use compiler::Compiler;
 pub use files::{is_kit, is_packaged};
 pub use library::identify_if_asked;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Cell, Plan};
-use crate::kit::{Mpi, Payload, Ranks};
+use crate::kit::{LaunchOptions, Mpi, Payload};
 use crate::launcher::Invocation;
 use crate::model::{Affinity, Unavailable};
 use crate::mpi;
@@ -15,7 +15,7 @@ pub struct LaunchSpec<'p> {
     pub cell: &'p Cell,
     pub mpi: &'p Arc<Mpi>,
     pub payload: Payload,
-    pub ranks: Ranks<'p>,
+    pub ranks: LaunchOptions<'p>,
 }
 
 impl<'p> LaunchSpec<'p> {
@@ -49,7 +49,7 @@ impl<'p> LaunchSpec<'p> {
             cell,
             mpi,
             payload,
-            ranks: Ranks { layout, threads, bound, anywhere, options, extras },
+            ranks: LaunchOptions { layout, threads, bound, anywhere, options, extras },
         })
     }
 

@@ -37,6 +37,8 @@ pub struct Plan {
     pub limits: Vec<Limit>,
     pub gate_sizes: Vec<GateSize>,
     pub warnings: Vec<String>,
+    /// Whether each MPI had its kit, and so could say what it lacks.
+    pub knows_libraries: bool,
 }
 
 fn stated_keys(suite: &Suite) -> BTreeSet<Key> {
@@ -70,6 +72,7 @@ impl Plan {
             resolver: resolver.clone(),
             hosts,
             gate_sizes: Vec::new(),
+            knows_libraries: false,
             cells,
             columns: columns.into_iter().collect(),
             compare: compare.iter().map(|gate| gate.spec.clone()).collect(),
@@ -134,6 +137,7 @@ impl Plan {
             )))
         };
         let skips: Vec<_> = self.cells.iter().map(reason_to_skip).collect();
+        self.knows_libraries = libraries.values().all(Option::is_some);
         for (cell, skip) in self.cells.iter_mut().zip(skips) {
             cell.skip = skip;
         }

@@ -20,6 +20,7 @@ impl Plan {
                 statistic: cell.measure.statistic,
                 rounds: cell.measure.rounds,
                 max_rounds: cell.measure.max_rounds,
+                tolerate: cell.measure.tolerate,
                 work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
                 command: self.command(cell).ok(),
                 skip: cell.skip.as_ref().map(ToString::to_string),

@@ -7,20 +7,30 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
+/// In the environment of all that the guard is to end, with the scratch folder as its value.
+const MARK: &str = "MPITRIAL_GUARD";
+
 /// Each line of input is the process group to end, or empty. The input ends when the runner does.
-/// The wait ends with the group, whose id may go to a stranger from then on.
+/// A job first gets a second to finish starting: ended during `MPI_Init`, it would leave
+/// shared-memory files that it had not yet unlinked.
 const SCRIPT: &str = r#"
 trap '' INT TERM HUP
 while read -r line; do group=$line; done
+await() { for _ in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$group" && sleep 0.1; done; }
 if [ -n "$group" ]; then
+    await
     kill -s TERM -- "-$group"
-    for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 0.1; kill -s 0 -- "-$group" || break; done
+    await
     kill -s KILL -- "-$group"
 fi
+for file in $(grep -lsxzF "$2=$1" /proc/[0-9]*/environ); do
+    id=${file#/proc/}
+    kill -s KILL "${id%/*}"
+done
 rm -rf -- "$1"
 "#;
 
-/// A scratch folder, and a shell that waits for the runner's death to end the current launcher and
+/// A scratch folder, and a shell that waits for the runner's death to end all that it had started and
 /// remove the folder. A parent-death signal alone would miss a launcher behind a wrapper script.
 pub struct Guard {
     shell: Child,
@@ -34,13 +44,18 @@ impl Guard {
         let builder = builder.prefix("mpitrial-");
         let scratch = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir())?;
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "guard"]).arg(scratch.path()).process_group(0);
+        shell.args(["-c", SCRIPT, "guard"]).arg(scratch.path()).arg(MARK).process_group(0);
         let shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         Ok(Guard { shell, scratch })
     }
 
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
+    }
+
+    /// Whatever this command starts is ended if the runner is killed.
+    pub fn mark(&self, command: &mut Command) {
+        command.env(MARK, self.scratch());
     }
 
     pub fn watch(&self, group: Option<u32>) {
@@ -51,8 +66,9 @@ impl Guard {
         }
     }
 
-    /// Removes what an ended launch left behind.
+    /// Ends the processes and removes the files that an ended launch left behind.
     pub fn sweep(&self) {
+        crate::system::end_children(&[self.shell.id()]);
         for entry in std::fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
             let _ = std::fs::remove_file(entry.path()).or_else(|_| std::fs::remove_dir_all(entry.path()));
         }

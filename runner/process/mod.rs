@@ -4,6 +4,7 @@ mod guard;
 mod log;
 mod signals;
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -14,7 +15,7 @@ use signal_hook::low_level::signal_name;
 
 pub use guard::Guard;
 pub use log::Log;
-pub use signals::{catch_interrupts, interrupted};
+pub use signals::{catch_interrupts, interrupted, suspensions};
 
 use crate::system;
 
@@ -23,6 +24,7 @@ const TIME_TO_STOP: Duration = Duration::from_secs(3);
 const TIME_TO_START: Duration = Duration::from_secs(3);
 /// A longer line is passed on in pieces.
 const MAX_LINE: usize = 64 << 20;
+const MAX_LOG: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -37,6 +39,10 @@ pub enum Ending {
     Overdue,
     /// We ended it because we got this signal.
     Interrupted(i32),
+    /// We ended it because it was waiting for an answer from the terminal, which is ours.
+    Prompted,
+    /// We ended it because it wrote too much to its log.
+    Flooded,
 }
 
 impl Ending {
@@ -55,6 +61,8 @@ impl Ending {
             },
             Ending::Overdue => "did not end in time".to_owned(),
             Ending::Interrupted(_) => "was interrupted".to_owned(),
+            Ending::Prompted => "tried to use the terminal, as for a password".to_owned(),
+            Ending::Flooded => format!("printed over {} MiB", MAX_LOG >> 20),
         }
     }
 }
@@ -68,11 +76,13 @@ pub struct Supervised {
     ignored_interrupts: usize,
     /// Until then, or until its first output, one interrupt waits.
     starting: Option<Instant>,
+    /// The file that it writes to, and the length that this may reach.
+    log: Option<(File, u64)>,
 }
 
 struct Pipe {
     stream: Stream,
-    file: std::fs::File,
+    file: File,
     line: Vec<u8>,
 }
 
@@ -85,8 +95,23 @@ impl Supervised {
         Supervised::start(command.stdout(Stdio::piped()).stderr(Stdio::piped()), timeout)
     }
 
-    pub fn start(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
-        signals::wake_on_children()?;
+    /// Starts a command that prints to a file, and so may leave a daemon that outlives us.
+    pub fn logged(command: &mut Command, log: &File, timeout: Duration) -> io::Result<Supervised> {
+        let limit = Some((log.try_clone()?, log.metadata()?.len() + MAX_LOG));
+        let child = Supervised::start(command.stdout(log.try_clone()?).stderr(log.try_clone()?), timeout)?;
+        Ok(Supervised { log: limit, ..child })
+    }
+
+    /// Starts an MPI job, which prints once it is up. Until then an interrupt waits, and our death is
+    /// left to the guard: ended during `MPI_Init`, the job would leave shared-memory files.
+    pub fn job(command: &mut Command, timeout: Duration, guard: &Guard) -> io::Result<Supervised> {
+        guard.mark(command);
+        let child = Supervised::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()), timeout)?;
+        guard.watch(Some(child.id()));
+        Ok(Supervised { starting: Some(Instant::now() + TIME_TO_START), ..child })
+    }
+
+    fn start(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
         // SAFETY: `die_with_parent` makes only system calls, which are safe between fork and exec.
         unsafe {
             command.pre_exec(|| {
@@ -94,6 +119,11 @@ impl Supervised {
                 Ok(())
             })
         };
+        Supervised::spawn(command, timeout)
+    }
+
+    fn spawn(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
+        signals::wake_on_children()?;
         let mut child = command.stdin(Stdio::null()).process_group(0).spawn()?;
         let ends = [
             (Stream::Out, child.stdout.take().map(OwnedFd::from)),
@@ -108,18 +138,13 @@ impl Supervised {
             deadline: Instant::now() + timeout,
             ignored_interrupts: 0,
             starting: None,
+            log: None,
         })
     }
 
     /// For clean-up, which must finish although the user has pressed Ctrl-C. A third time ends it.
     pub fn through_interrupts(self) -> Supervised {
         Supervised { ignored_interrupts: 2, ..self }
-    }
-
-    /// For an MPI job, which prints once it is up. Ended during `MPI_Init`, it would leave
-    /// shared-memory files that it had not yet unlinked.
-    pub fn letting_it_start(self) -> Supervised {
-        Supervised { starting: Some(Instant::now() + TIME_TO_START), ..self }
     }
 
     pub fn id(&self) -> u32 {
@@ -149,11 +174,29 @@ impl Supervised {
                 return Ok(Ending::Exited(status));
             } else if let Some(signal) = interrupted().filter(|_| signals::count() > ignored_interrupts) {
                 return Ok(Ending::Interrupted(signal));
+            } else if self.waits_for_terminal() {
+                return Ok(Ending::Prompted);
+            } else if let Some((log, limit)) = &self.log
+                && log.metadata()?.len() > *limit
+            {
+                return Ok(Ending::Flooded);
             }
+            let tick = if self.log.is_some() { Duration::from_millis(20) } else { Duration::MAX };
             match self.deadline.checked_duration_since(Instant::now()) {
-                Some(left) => self.read(left, on_line)?,
+                Some(left) => self.read(left.min(tick), on_line)?,
                 None => return Ok(Ending::Overdue),
             };
+        }
+    }
+
+    /// The system stops the whole group of a process that uses the terminal from the background.
+    fn waits_for_terminal(&self) -> bool {
+        // SAFETY: all zeroes is a valid `siginfo_t`, and the call only fills it in.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let flags = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
+            libc::waitid(libc::P_PID, self.id() as libc::id_t, &mut info, flags) == 0
+                && [libc::SIGTTIN, libc::SIGTTOU].contains(&info.si_status())
         }
     }
 
@@ -162,6 +205,7 @@ impl Supervised {
         let descendants = system::descendants(self.id()).into_iter();
         let descendants: Vec<_> = descendants.filter_map(|id| Some((id, system::start_time(id)?))).collect();
         signal_group(self.id(), libc::SIGTERM);
+        signal_group(self.id(), libc::SIGCONT);
         (self.deadline, self.ignored_interrupts) = (Instant::now() + TIME_TO_STOP, usize::MAX);
         let _ = self.watch(&mut |stream, line| {
             on_line(stream, line);

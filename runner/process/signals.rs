@@ -6,11 +6,12 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::low_level::{pipe, register};
 
 static FIRST: AtomicI32 = AtomicI32::new(0);
 static COUNT: AtomicUsize = AtomicUsize::new(0);
+static CONTINUED: AtomicUsize = AtomicUsize::new(0);
 /// The end that becomes readable on a signal, and the end that the handlers write to.
 static WAKEUP: OnceLock<(UnixStream, UnixStream)> = OnceLock::new();
 
@@ -29,6 +30,11 @@ pub(super) fn wake_on_children() -> io::Result<&'static UnixStream> {
 /// From here on, SIGINT, SIGTERM and SIGHUP end the current child and leave the rest to the caller.
 pub fn catch_interrupts() -> io::Result<()> {
     let writer = wake_on_children()?;
+    let count_it = || {
+        CONTINUED.fetch_add(1, SeqCst);
+    };
+    // SAFETY: the handler touches only an atomic.
+    unsafe { register(SIGCONT, count_it) }?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         // As under `nohup`.
         if signal == SIGHUP && crate::system::signal_action(signal).sa_sigaction == libc::SIG_IGN {
@@ -48,6 +54,11 @@ pub fn catch_interrupts() -> io::Result<()> {
 /// The first interrupting signal that has arrived.
 pub fn interrupted() -> Option<i32> {
     Some(FIRST.load(SeqCst)).filter(|signal| *signal != 0)
+}
+
+/// How often we have been let go on after a stop.
+pub fn suspensions() -> usize {
+    CONTINUED.load(SeqCst)
 }
 
 pub(super) fn count() -> usize {

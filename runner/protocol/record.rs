@@ -38,6 +38,8 @@ pub enum Record {
     Failed {
         reason: String,
     },
+    /// The failure that follows is the kernel's own verdict on what it ran or received.
+    WrongData,
     /// Part of a long record that several ranks write at once. A [`Reader`] joins the parts.
     Piece {
         writer: String,

@@ -17,6 +17,8 @@ pub enum Request {
     Describe(PathBuf),
     /// One on each host, without `MPI_Init`. Answer from each: `Host`.
     Probe,
+    /// Only starts and ends MPI. Answer: `Started` and `Done`.
+    Start(RankSetup),
     /// Answer: `Started`, `Measured` for each size, `Observed` and `Done`; or `Skipped` or `Failed`.
     Measure(Job),
     /// Answer: `Started`, `Calibrated` and `Done`; or `Skipped` or `Failed`.

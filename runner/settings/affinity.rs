@@ -46,6 +46,10 @@ impl Setting for Affinity {
         Ok(())
     }
 
+    fn disturbs(&self) -> bool {
+        true
+    }
+
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {
         let Some(masks) = observed.threads().map(|thread| thread.cpus.as_ref()).collect::<Option<Vec<_>>>()
         else {

@@ -21,6 +21,10 @@ impl Setting for Load {
         Some(self.0.into())
     }
 
+    fn disturbs(&self) -> bool {
+        true
+    }
+
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
         let asked = self.0;
         let alive = |host: &HostUsage| host.load.map_or(0, |load| load.processes);

@@ -66,6 +66,11 @@ pub trait Setting {
         Options::new()
     }
 
+    /// Whether it is left at its default while a kernel finds out how much work to do.
+    fn disturbs(&self) -> bool {
+        false
+    }
+
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence;
 }
 
@@ -196,6 +201,10 @@ macro_rules! axes {
 
             pub fn set(&mut self, setting: &AnySetting) {
                 match setting { $(AnySetting::$kind(setting) => self.$key.clone_from(setting),)* }
+            }
+
+            pub fn remove_disturbances(&mut self) {
+                $(if self.$key.disturbs() { self.$key = $kind::default(); })*
             }
 
             /// Fills in what follows from the axes that the suite states.

@@ -62,6 +62,10 @@ impl Setting for Scheduler {
             .map_err(Unavailable)
     }
 
+    fn disturbs(&self) -> bool {
+        true
+    }
+
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
         let asked = *self;
         let expected = match asked {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
@@ -31,6 +31,38 @@ pub fn load(name: &str) -> Result<SuiteSource> {
         _ => (read(path)?, here.join(path.parent().unwrap_or(Path::new(""))).components().collect()),
     };
     Ok(SuiteSource { name: name.to_owned(), folder, working_folder: here, text, ..SuiteSource::default() })
+}
+
+/// Finds the folders of a stored suite that has moved: where they lie from the run's folder as they
+/// did then, or else from the working folder.
+pub fn relocate(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
+    if source.folder.is_dir() && source.working_folder.is_dir() {
+        return Ok(());
+    }
+    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
+    let run_folder = run_folder.canonicalize().map_err(cannot("find", run_folder))?;
+    let file = Path::new(&source.name).file_name().unwrap_or_default().to_owned();
+    let moves = [(source.run_folder.clone(), run_folder), (source.working_folder.clone(), here.clone())];
+    let moved =
+        |folder: &Path| Vec::from_iter(moves.iter().filter_map(|(then, now)| moved_along(folder, then, now)));
+    if !source.folder.is_dir() {
+        source.folder = moved(&source.folder)
+            .into_iter()
+            .find(|folder| folder.join(&file).is_file())
+            .unwrap_or(here.clone());
+    }
+    if !source.working_folder.is_dir() {
+        source.working_folder =
+            moved(&source.working_folder).into_iter().find(|folder| folder.is_dir()).unwrap_or(here);
+    }
+    Ok(())
+}
+
+/// Where `path` is, if it has kept its place beside a folder that has moved.
+fn moved_along(path: &Path, then: &Path, now: &Path) -> Option<PathBuf> {
+    then.ancestors()
+        .zip(now.ancestors())
+        .find_map(|(then, now)| Some(now.join(path.strip_prefix(then).ok()?)))
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -25,6 +25,7 @@ pub struct Measure {
     /// Stands in for calibration.
     pub work: Option<u64>,
     pub refine: bool,
+    pub tolerate: u32,
     pub observe: Observe,
 }
 
@@ -39,6 +40,7 @@ impl Default for Measure {
             sampling: Sampling::default(),
             work: None,
             refine: false,
+            tolerate: 0,
             observe: Observe::default(),
         }
     }
@@ -72,6 +74,7 @@ impl Measure {
             "max_samples" => self.sampling.max_samples = node.count(1)?,
             "max_relative_error" => self.sampling.max_relative_error = node.parse_word(fraction)?,
             "work" => self.work = Some(node.integer(1, i64::MAX)? as u64),
+            "tolerate" => self.tolerate = node.count(0)?,
             "refine" => self.refine = node.flag()?,
             "evidence" => self.observe.evidence = node.flag()?,
             "timeline" => self.observe.timeline = node.flag()?,
@@ -98,6 +101,7 @@ impl Measure {
             "max_samples" => self.sampling.max_samples.into(),
             "max_relative_error" => Value::Float(self.sampling.max_relative_error),
             "work" => Value::Int(self.work? as i64),
+            "tolerate" => self.tolerate.into(),
             "refine" => Value::Bool(self.refine),
             "evidence" => Value::Bool(self.observe.evidence),
             "timeline" => Value::Bool(self.observe.timeline),

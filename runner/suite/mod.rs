@@ -22,7 +22,7 @@ use miette::Result;
 
 pub use gates::{CompareTable, LimitTable};
 pub use key::Key;
-pub use load::{bundled, load};
+pub use load::{bundled, load, relocate};
 pub use matrix::{Axis, Matrix, Selector};
 pub use measure::Measure;
 pub use node::Node;
@@ -32,6 +32,7 @@ pub use plugin::{CSource, CommandLine, PluginTable, ProgramTable, Reader};
 pub use schema::schema;
 pub use source::{Source, Span, Spanned};
 pub use stack::{AxisValue, Extras, LaunchTable, MpiTable, Variable, mpi_name};
+use variables::Variables;
 pub use variables::looks_secret;
 
 use crate::model::SuiteSource;
@@ -55,15 +56,23 @@ pub struct Suite {
     pub filters: Vec<Selector>,
     /// Whether `--set` changed anything.
     pub overridden: bool,
+    /// See [`SuiteSource::variables`].
+    pub variables: BTreeMap<String, Option<String>>,
 }
 
 impl Suite {
     pub fn parse(source: &SuiteSource) -> Result<Suite> {
         let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text).to_owned();
-        let file = Source { name: source.name.clone(), text, folder: source.folder.clone() };
+        let variables = Arc::new(Variables::new(source.variables.clone()));
+        let file = Source {
+            name: source.name.clone(),
+            text,
+            folder: source.folder.clone(),
+            variables: variables.clone(),
+        };
         let mut root = Node::document(&Arc::new(file))?;
         for set in &source.set {
-            let entry = overrides::assignment("--set", set, &source.working_folder)?;
+            let entry = overrides::assignment("--set", set, &source.working_folder, &variables)?;
             // The two ways of naming hosts replace each other.
             if matches!(entry.key.as_str(), "launch.hosts" | "launch.hostfile") {
                 overrides::remove(&mut root, &["launch", "hosts"]);
@@ -72,8 +81,12 @@ impl Suite {
             overrides::apply(&mut root, entry)?;
         }
         if let Some(rounds) = source.rounds {
-            let rounds =
-                overrides::assignment("--rounds", &format!("measure.rounds={rounds}"), Path::new(""))?;
+            let rounds = overrides::assignment(
+                "--rounds",
+                &format!("measure.rounds={rounds}"),
+                Path::new(""),
+                &variables,
+            )?;
             overrides::apply(&mut root, rounds)?;
             for table in [&[][..], &["matrix"], &["defaults"]] {
                 overrides::remove(&mut root, &[table, &["measure", "max_rounds"]].concat());
@@ -83,6 +96,7 @@ impl Suite {
     }
 
     fn read(root: &Node, source: &SuiteSource) -> Result<Suite> {
+        let variables = &root.span.source.variables;
         let keys = schema::names(schema::suite());
         let misplaced =
             |entry: &&Entry| !keys.contains(&entry.key.as_str()) && Key::parse(&entry.key, &[]).is_ok();
@@ -116,7 +130,7 @@ impl Suite {
             Ok((axis.key.to_string(), values.collect::<Result<_>>()?))
         };
         let filter = |text: &String| {
-            let entry = overrides::assignment("--where", text, &source.working_folder)?;
+            let entry = overrides::assignment("--where", text, &source.working_folder, variables)?;
             let span = Span::all_of(&entry.key.span.source);
             Selector::read(&Node { span, kind: Kind::Table(vec![entry]) }, &own_axes)
         };
@@ -135,6 +149,7 @@ impl Suite {
             axes: entries("axis")?.map(values).collect::<Result<_>>()?,
             filters: source.filter.iter().map(filter).collect::<Result<_>>()?,
             overridden: !source.set.is_empty(),
+            variables: variables.known(),
         })
     }
 

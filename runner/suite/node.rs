@@ -7,7 +7,6 @@ use miette::Result;
 use toml::de::{DeTable, DeValue};
 
 use super::source::{Source, Span, Spanned};
-use super::variables::expand;
 use crate::model::Value;
 use crate::text::{Problem, choose};
 
@@ -155,14 +154,18 @@ impl Node {
         self.parse(|text| choose(what, text, known))
     }
 
+    pub fn expanded(&self) -> Result<String> {
+        Ok(self.span.expand(self.text()?)?.text)
+    }
+
     /// A path with its variables expanded, relative to where it was typed.
     pub fn path(&self) -> Result<Spanned<PathBuf>> {
-        Ok(self.span.with(self.span.source.folder.join(self.parse(expand)?.text).components().collect()))
+        Ok(self.span.with(self.span.source.folder.join(self.expanded()?).components().collect()))
     }
 
     /// Like a path, but a bare name is left to be looked up on `PATH`.
     pub fn program(&self) -> Result<Spanned<PathBuf>> {
-        let name = self.parse(expand)?.text;
+        let name = self.expanded()?;
         if name.contains('/') { self.path() } else { Ok(self.span.with(name.into())) }
     }
 

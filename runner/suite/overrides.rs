@@ -8,15 +8,13 @@ use miette::Result;
 use super::node::{Entry, Kind, Node};
 use super::schema;
 use super::source::{Source, Span};
+use super::variables::Variables;
 use crate::model::Value;
 
 /// `KEY=VALUE` as if it had been typed in a table. The value is TOML, or bare words split at commas.
-pub fn assignment(flag: &str, text: &str, folder: &Path) -> Result<Entry> {
-    let whole = Span::all_of(&Arc::new(Source {
-        name: flag.to_owned(),
-        text: text.to_owned(),
-        folder: folder.to_owned(),
-    }));
+pub fn assignment(flag: &str, text: &str, folder: &Path, variables: &Arc<Variables>) -> Result<Entry> {
+    let (name, folder, variables) = (flag.to_owned(), folder.to_owned(), variables.clone());
+    let whole = Span::all_of(&Arc::new(Source { name, text: text.to_owned(), folder, variables }));
     let Some((key, _)) =
         text.split_once('=').filter(|(key, value)| !key.trim().is_empty() && !value.trim().is_empty())
     else {
@@ -144,7 +142,7 @@ mod tests {
     use super::*;
 
     fn values(text: &str) -> Vec<Value> {
-        let entry = assignment("--set", text, Path::new("")).unwrap();
+        let entry = assignment("--set", text, Path::new(""), &Arc::default()).unwrap();
         entry.node.items().iter().map(|item| item.scalar().unwrap().clone()).collect()
     }
 

@@ -9,7 +9,6 @@ use super::node::{Node, Table};
 use super::schema;
 use super::source::Spanned;
 use super::stack::ByMpi;
-use super::variables::expand;
 use crate::import;
 use crate::model::{Better, MetricInfo};
 use crate::text::Problem;
@@ -63,7 +62,7 @@ pub enum Reader {
 }
 
 fn expanded(words: &[Spanned<String>]) -> Result<Vec<String>> {
-    words.iter().map(|word| Ok(expand(word).map_err(|problem| word.span.blame(problem))?.text)).collect()
+    words.iter().map(|word| Ok(word.span.expand(word)?.text)).collect()
 }
 
 impl PluginTable {
@@ -95,7 +94,7 @@ impl PluginTable {
             _ => PluginTable::Program(Box::new(ProgramTable {
                 command: ByMpi::read(main, mpis, CommandLine::read)?,
                 reader: Reader::read(table)?,
-                output: table.read("output", |node| Ok(node.parse(expand)?.text))?,
+                output: table.read("output", Node::expanded)?,
             })),
         })
     }

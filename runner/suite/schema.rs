@@ -91,6 +91,7 @@ pub fn measure(each: fn(Value) -> Value) -> Vec<Described> {
         ("evidence", "Check that the cell ran as labelled.", each(flag())),
         ("timeline", "Record which CPU each thread was on.", each(flag())),
         ("system", "Record kernel messages and scheduler settings.", each(flag())),
+        ("tolerate", "Launches of a cell that may crash or time out.", each(json!({ "type": "integer" }))),
     ]
 }
 
@@ -150,6 +151,7 @@ pub fn launch() -> Vec<Described> {
         ("account", "For --submit.", scalar()),
         ("nodes", "For --submit.", count()),
         ("time_limit", "For --submit, like \"2h\".", amount()),
+        ("outage_timeout", "How long to wait for a machine on which launches have begun to fail.", amount()),
     ]
 }
 

@@ -9,15 +9,17 @@ use miette::{
     Diagnostic, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents,
 };
 
+use super::variables::{Expanded, Variables, expand};
 use crate::text::Problem;
 
 /// A suite file, or the argument of one flag.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Source {
     pub name: String,
     pub text: String,
     /// What its paths are relative to.
     pub folder: PathBuf,
+    pub variables: Arc<Variables>,
 }
 
 #[derive(Debug, Clone)]
@@ -73,6 +75,19 @@ impl Span {
     pub fn cause(&self, error: miette::Report, hint: &str) -> miette::Report {
         let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
         self.error(causes.join(": "), error.help().map_or(hint.to_owned(), |help| help.to_string()))
+    }
+
+    /// Text that was typed here, with its variables filled in.
+    pub fn expand(&self, text: &str) -> miette::Result<Expanded> {
+        expand(text, &self.source.variables).map_err(|problem| self.blame(problem))
+    }
+
+    /// The same place, where variables are what they are now, and are not remembered.
+    pub fn unpinned(&self) -> Span {
+        let Source { name, text, folder, .. } = &*self.source;
+        let source =
+            Source { name: name.clone(), text: text.clone(), folder: folder.clone(), ..Source::default() };
+        Span { source: Arc::new(source), range: self.range.clone() }
     }
 
     /// As `file:line`, for warnings.

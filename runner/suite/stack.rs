@@ -7,7 +7,7 @@ use miette::Result;
 use super::node::{Entry, Kind, Node};
 use super::schema;
 use super::source::{Span, Spanned};
-use super::variables::{expand, looks_secret};
+use super::variables::looks_secret;
 use crate::batch::{self, Resources};
 use crate::hosts::{self, Allocation, Hosts};
 use crate::launcher::{self, Launcher};
@@ -74,7 +74,8 @@ fn variable(Entry { key, node }: &Entry) -> Result<Variable> {
             .span
             .error(format!("{:?} cannot name a variable", **key), "use letters, digits and _"));
     }
-    let expanded = expand(&node.word()?).map_err(|problem| node.span.blame(problem))?;
+    let span = if looks_secret(key) { node.span.unpinned() } else { node.span.clone() };
+    let expanded = span.expand(&node.word()?)?;
     Ok(Variable { name: key.clone(), value: expanded.text, secret: expanded.secret || looks_secret(key) })
 }
 
@@ -192,6 +193,8 @@ pub struct LaunchTable {
     pub extras: Extras,
     /// Whether to let through MCA and CVAR names that the library does not list.
     pub trust_options: bool,
+    /// For how many seconds launches are tried again while the machine is at fault.
+    pub outage_timeout: Option<f64>,
     pub resources: Resources,
 }
 
@@ -235,7 +238,10 @@ impl LaunchTable {
             (Some(_), Some(list)) => {
                 return Err(list.span.error("both `hostfile` and `hosts` are given", "keep one of them"));
             }
-            (Some(file), None) => HostSource::File(file.path()?),
+            // Each batch job has a node file of its own.
+            (Some(file), None) => {
+                HostSource::File(Node { span: file.span.unpinned(), ..file.clone() }.path()?)
+            }
             (None, Some(list)) => HostSource::List(
                 list.span.clone(),
                 list.some_items("hosts")?.iter().map(Node::word).collect::<Result<_>>()?,
@@ -248,6 +254,7 @@ impl LaunchTable {
             agent: table.read("agent", Node::program)?,
             extras: Extras::read(table, mpis)?,
             trust_options: table.read("check_options", Node::flag)? == Some(false),
+            outage_timeout: table.read("outage_timeout", |node| node.parse_word(duration))?,
             resources: Resources {
                 partition: table.read("partition", Node::word)?,
                 account: table.read("account", Node::word)?,

@@ -80,6 +80,26 @@ pub fn may_use(scheduler: Scheduler) -> Result<(), String> {
     trial.join().unwrap_or_else(|_| Err(format!("trying scheduler {scheduler} failed")))
 }
 
+/// Kills our children except these, and then the orphans that this hands to us.
+pub fn end_children(except: &[u32]) {
+    // Bounded, against one that forks as fast as we kill.
+    for _ in 0..100 {
+        let mut children = own_children();
+        children.retain(|child| !except.contains(child));
+        if children.is_empty() {
+            return;
+        }
+        for child in children.into_iter().map(|child| child as libc::pid_t) {
+            // SAFETY: plain system calls. A child's id stays ours until we have waited for it.
+            unsafe {
+                // One that took other rights, as through sudo, would be waited for in vain.
+                let flags = if libc::kill(child, libc::SIGKILL) == 0 { 0 } else { libc::WNOHANG };
+                libc::waitpid(child, std::ptr::null_mut(), flags);
+            }
+        }
+    }
+}
+
 /// The processes below one, parents first.
 pub fn descendants(pid: u32) -> Vec<u32> {
     let parents = parents();

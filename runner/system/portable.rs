@@ -202,6 +202,12 @@ pub(super) fn parents() -> BTreeMap<u32, u32> {
     String::from_utf8_lossy(&output.stdout).lines().filter_map(pair).collect()
 }
 
+pub fn adopt_orphans(_on: bool) {}
+
+pub(super) fn own_children() -> Vec<u32> {
+    Vec::new()
+}
+
 pub fn start_time(process: u32) -> Option<String> {
     let output = Command::new("ps").args(["-o", "lstart=", "-p", &process.to_string()]).output().ok()?;
     String::from_utf8(output.stdout).ok().filter(|time| !time.is_empty())

@@ -44,6 +44,10 @@ pub fn main() {
         Request::Library => emit(&Record::Library(library::describe())),
         Request::Describe(path) => emit(&Record::Plugin(Plugin::load(&path).or_fail().info)),
         Request::Probe => output::emit_in_pieces(&Record::Host(system::host_info().or_fail())),
+        Request::Start(setup) => {
+            safety::end_after(setup.timeout);
+            Rank::start(&setup).finish(&Record::Done);
+        }
         Request::Measure(job) => launch(&job, measure),
         Request::Calibrate(job) => launch(&job, calibrate),
         Request::Check(job) => launch(&job, check::run),
@@ -54,6 +58,7 @@ pub fn main() {
 /// Runs `task` between `MPI_Init` and `MPI_Finalize`. Its `Err`, the same on all ranks, is a reason to skip.
 fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) {
     safety::end_after(job.setting.timeout);
+    system::adopt_orphans(true);
     let kernel = Plugin::load(&job.plugin).and_then(|plugin| plugin.choose(job)).or_fail();
     let mut rank = Rank::start(&job.setting);
     let outcome = rank.place_threads(&job.setting).and_then(|()| {
@@ -64,6 +69,8 @@ fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) 
         Ok(()) => Record::Done,
         Err(reason) => Record::Skipped { reason },
     });
+    // The launcher would wait for whatever a kernel has left running.
+    system::end_children(&[]);
 }
 
 fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mpitrial::drive::{self, Driver};
+use mpitrial::drive::{Driver, RunLoop};
 use mpitrial::execute::{Attempt, Executor, Purpose, Stop};
 use mpitrial::model::{
     Better, Header, KernelInfo, Launch, Measurement, MetricInfo, Series, StoredCell, Value,
@@ -25,6 +25,10 @@ impl Executor for Fake<'_, '_> {
 
     fn command(&self, cell: &StoredCell) -> Option<String> {
         Some(format!("sizes {:?}, work {:?}", cell.sizes, cell.work))
+    }
+
+    fn pause(&mut self, _: f64) -> Result<(), Stop> {
+        Ok(())
     }
 
     fn finish(&mut self) -> miette::Result<()> {
@@ -83,7 +87,8 @@ impl Folder {
     ) -> Result<(), Stop> {
         let (mut store, mut run) = Store::reopen(&self.0.path("out")).unwrap();
         let mut fake = Fake { script: &mut script, is_finished: false };
-        let outcome = drive::complete(&[Box::new(driver)], &mut run, &mut store, &mut fake, &mut |_| {});
+        let outcome =
+            RunLoop::new(&mut run, &mut store, &mut fake, &mut |_| {}).complete(&[Box::new(driver)]);
         assert!(fake.is_finished, "the machine is put back however a run ends");
         outcome
     }

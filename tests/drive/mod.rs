@@ -1,5 +1,6 @@
 //! The drivers, without MPI.
 
+mod failures;
 mod fake;
 
 use mpitrial::drive::{Calibration, Driver, Refinement, Rounds, RunLoop};
@@ -60,19 +61,19 @@ fn further_rounds_go_only_to_comparisons_that_are_open() {
 }
 
 #[test]
-fn a_group_shares_the_work_of_its_first_cell_that_can_calibrate_undisturbed() {
+fn a_group_shares_the_work_of_its_first_cell_that_can_calibrate() {
     let folder = Folder::new(3, 1, |_| {});
     let calibration = || Calibration { groups: [("k".into(), vec![2, 1, 0])].into() };
     let mut asked = Vec::new();
     let script = |cell: &StoredCell, purpose| {
-        asked.push((cell.like.unwrap(), cell.keys["load"].clone(), purpose));
+        asked.push((cell.like.unwrap(), purpose));
         Ok(match cell.like {
             Some(2) => Attempt::unlaunched(NoResult::Failed("no memory".into())),
             _ => Attempt { work: Some(77), ..Attempt::default() },
         })
     };
     folder.drive(calibration(), script).unwrap();
-    assert_eq!(asked, [2, 1].map(|cell| (cell, Value::Int(0), Purpose::Calibrate)));
+    assert_eq!(asked, [2, 2, 1].map(|cell| (cell, Purpose::Calibrate)));
     let run = folder.run();
     assert_eq!(Vec::from_iter(run.header.cells.iter().map(|cell| cell.work)), [Some(77), Some(77), None]);
     assert_eq!(run.header.cells[1].command.as_deref(), Some("sizes [8], work Some(77)"));

@@ -1,6 +1,10 @@
 //! Runs that are cut short, and going on with them.
 
+mod changes;
+mod erratic;
+mod failures;
 mod signals;
+mod soak;
 
 use std::collections::BTreeSet;
 use std::process::{Command, Stdio};

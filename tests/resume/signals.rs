@@ -11,7 +11,7 @@ use crate::run::{launches, with_faults};
 use crate::support::{MPIS, Outcome, Sandbox};
 
 #[track_caller]
-fn eventually(what: &str, is_so: impl Fn() -> bool) {
+pub fn eventually(what: &str, is_so: impl Fn() -> bool) {
     // Long enough for a kit to be built first.
     let deadline = Instant::now() + Duration::from_secs(300);
     while !is_so() {
@@ -104,7 +104,7 @@ fn killing_the_runner_leaves_nothing_even_behind_a_wrapper() {
 
 #[test]
 fn a_time_out_leaves_nothing() {
-    let (sandbox, outcome) = Stuck::start("openmpi", "--set measure.timeout=3s").end(None);
+    let (sandbox, outcome) = Stuck::start("openmpi", "--set measure.timeout=2s").end(None);
     outcome.exits(3).says("timed out");
     assert_eq!(sandbox.read("hooks"), "before\nafter\n");
 }

@@ -25,7 +25,7 @@ fn a_kernel_that_goes_wrong_fails_only_its_own_cell() {
             assert!(failed["reason"].as_str().unwrap().contains(cause), "{mpi}: {failed}");
         }
         assert!(point("hang", 8)["median"].is_f64(), "the sizes before a fault are kept");
-        assert_eq!(launches(&sandbox).len(), 6, "a failed cell is not launched again");
+        assert_eq!(launches(&sandbox).len(), 9, "two launches each, but one with wrong data");
     }
 }
 

@@ -9,7 +9,7 @@ use crate::cli::{print, say};
 use crate::execute::{self, Start, Transcript};
 use crate::files::cannot;
 use crate::hosts::Hosts;
-use crate::kit::{Mpi, Ranks};
+use crate::kit::{LaunchOptions, Mpi};
 use crate::model::{Exit, KernelInfo, NoResult};
 use crate::process::Guard;
 use crate::protocol::{Job, Observe, RankSetup, Record, Request, Sampling, Sizes};
@@ -79,7 +79,7 @@ impl Checker {
 
     fn launch(&self, mpi: &Mpi, job: &Job, request: fn(Job) -> Request) -> Result<Transcript> {
         let layout = self.hosts.layout(job.setting.ranks, None).map_err(|reason| miette!("{reason}"))?;
-        let ranks = Ranks { layout, threads: job.setting.threads, ..Ranks::default() };
+        let ranks = LaunchOptions { layout, threads: job.setting.threads, ..LaunchOptions::default() };
         let mut invocation = mpi.launcher(&LaunchTable::default(), &self.hosts, &ranks);
         invocation.args([mpi.kit.worker().display().to_string()]);
         invocation.args(request(job.clone()).to_args());

@@ -108,8 +108,7 @@ fn bundled(name: &str) -> Result<PluginInfo> {
 }
 
 fn compile(file: &Path, mpi: &Mpi) -> Result<PathBuf> {
-    let typed =
-        Source { name: "PLUGIN".to_owned(), text: file.display().to_string(), folder: PathBuf::new() };
+    let typed = Source { name: "PLUGIN".to_owned(), text: file.display().to_string(), ..Source::default() };
     let files = vec![Span::all_of(&Arc::new(typed)).with(Path::new(".").join(file))];
     Plugin::compile(&CSource { files, cflags: Vec::new(), libs: Vec::new() }, Path::new("."), mpi)
 }

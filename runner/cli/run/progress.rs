@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::cli::say;
 use crate::drive::Event;
-use crate::model::{Launch, NoResult, Standing};
+use crate::model::{Fault, Launch, NoResult, Standing};
 use crate::plan::Plan;
 use crate::text::units::{duration, one_line};
 
@@ -65,14 +65,16 @@ impl Progress {
     pub fn show(&mut self, event: Event<'_>) {
         match event {
             Event::Note(text) => self.line(text),
-            Event::Scheduled(run, turns) => {
-                self.done = run.launches.len() as u64;
+            Event::Added(run) => {
                 for added in &run.header.cells[self.cells.len()..] {
                     let like = &self.cells[added.like.unwrap_or(0)];
                     self.cells.push(CellProgress { name: format!("like {}", like.name), left: 0, ..*like });
                 }
-                for turn in turns {
-                    self.change(turn.cell, |cell| cell.left += 1);
+            }
+            Event::Scheduled(run, launches) => {
+                self.done = run.launches.iter().filter(|launch| launch.fault.is_none()).count() as u64;
+                for (index, &launches) in launches.iter().enumerate() {
+                    self.change(index, |cell| cell.left = launches);
                 }
             }
             Event::Starting(turn) => {
@@ -89,6 +91,13 @@ impl Progress {
                     say(format_args!("[{}/{total}] {time}; {what}", self.done + 1));
                     self.last_line = Some(Instant::now());
                 }
+            }
+            Event::GivenUp(index) => {
+                self.change(index, |cell| cell.left = 0);
+                self.line(&format!("given up, since it fails too often: {}", self.cells[index].name));
+            }
+            Event::Finished(launch) if launch.fault.is_some_and(|fault| fault != Fault::WrongData) => {
+                self.remark_on(launch)
             }
             Event::Finished(launch) => {
                 self.done += 1;

@@ -1,18 +1,20 @@
 //! `mpitrial run --submit`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use miette::Result;
+use miette::{IntoDiagnostic, Result, bail, miette};
+use serde::{Deserialize, Serialize};
 
-use super::{Args, NewRun, fresh_folder, stored_suite};
+use super::{Args, NewRun, fresh_folder, resume};
 use crate::batch::{self, BatchSystem, Submission};
 use crate::cli::{open_run, print, say};
-use crate::execute;
+use crate::execute::{self, Inputs};
 use crate::files::{cannot, write_whole};
 use crate::kit::Resolver;
-use crate::model::Exit;
+use crate::model::{Exit, SuiteSource};
 use crate::plan::{Cell, Plan};
 use crate::store::Store;
 use crate::suite::Suite;
@@ -48,6 +50,46 @@ impl Batch {
     }
 }
 
+/// A suite as it was submitted. The job may start days later, when its files have been edited.
+#[derive(Serialize, Deserialize)]
+pub struct Submitted {
+    pub suite: SuiteSource,
+    /// The hashes of its plugins and programs.
+    plugins: BTreeMap<String, String>,
+}
+
+impl Submitted {
+    fn new(mut suite: SuiteSource, plan: &Plan) -> Result<Submitted> {
+        // One that is not set here may be the batch system's to set.
+        suite.variables =
+            plan.suite.variables.clone().into_iter().filter(|(_, value)| value.is_some()).collect();
+        let plugins = Inputs::of(plan)?.hashes().filter(|(key, _)| key.starts_with("plugin.")).collect();
+        Ok(Submitted { suite, plugins })
+    }
+
+    fn write(&self, file: &Path) -> Result<()> {
+        write_whole(file, &serde_json::to_vec(self).into_diagnostic()?)
+    }
+
+    pub fn read(file: &Path) -> Result<Submitted> {
+        let bytes = std::fs::read(file).map_err(cannot("read", file))?;
+        serde_json::from_slice(&bytes).map_err(|error| miette!("{}: {error}", file.display()))
+    }
+
+    pub fn check(&self, inputs: &Inputs) -> Result<()> {
+        for (key, hash) in inputs.hashes() {
+            if self.plugins.get(&key).is_some_and(|then| *then != hash) {
+                let plugin = key.split('.').nth(1).unwrap_or_default();
+                bail!(
+                    help = "submit the suite again",
+                    "the plugin {plugin} has changed since the job was submitted"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Reads the value of `--submit`.
 pub fn systems() -> impl TypedValueParser<Value = &'static dyn BatchSystem> {
     let able = || batch::ALL.iter().copied().filter(|system| system.can_submit());
@@ -72,10 +114,13 @@ fn plan_job(suite: Suite) -> Result<Arc<Plan>> {
 
 /// Checks the suite and builds its kits here, where there is a compiler, and leaves the rest to a job.
 pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
-    let NewRun { selection, out, seed, label } = &args.new;
-    let stored = args.resume.as_deref().map(open_run).transpose()?;
+    let NewRun { selection, out, seed, label, .. } = &args.new;
+    let mut stored = args.resume.as_deref().map(open_run).transpose()?;
+    if let Some(run) = &mut stored {
+        resume::extend(run, args)?;
+    }
     out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
-    let mut source = stored.as_ref().map_or_else(|| selection.load(), stored_suite)?;
+    let mut source = stored.as_ref().map_or_else(|| selection.load(), resume::stored_suite)?;
     source.set.extend(args.batch.assignments());
     let plan = execute::with_kits(crate::cli::plan::checked(plan_job(Suite::parse(&source)?)?)?)?;
     let folder = args.resume.clone().or(out.clone()).map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
@@ -84,25 +129,37 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let mut words = vec!["run".to_owned()];
     if stored.is_some() {
         words.push(format!("--resume={}", folder.display()));
-    } else {
-        words.push(format!("--out={}", folder.display()));
-        words.extend(source.set.iter().map(|set| format!("--set={set}")));
         words.extend(selection.filter.iter().map(|filter| format!("--where={filter}")));
         words.extend(selection.rounds.map(|rounds| format!("--rounds={rounds}")));
+    } else {
+        let file = folder.join("logs/submitted.json");
+        Submitted::new(source, &plan)?.write(&file)?;
+        words.extend([format!("--out={}", folder.display()), format!("--submitted={}", file.display())]);
         words.extend(seed.map(|seed| format!("--seed={seed}")));
         words.extend(label.iter().map(|(key, value)| format!("--label={key}={value}")));
     }
-    if args.strict {
-        words.push("--strict".to_owned());
+    for (flag, is_given) in [("--strict", args.strict), ("--retry", args.retry)] {
+        if is_given {
+            words.push(flag.to_owned());
+        }
     }
-    words.extend(selection.suite.iter().flat_map(|name| ["--".to_owned(), name.clone()]));
     let program = std::env::current_exe().map_err(cannot("find", Path::new("mpitrial itself")))?;
     let words = Vec::from_iter([program.display().to_string()].iter().chain(&words).map(|word| quote(word)));
     let (logs, script) = (&folder.join("logs"), &folder.join("logs/job.sh"));
     write_whole(script, format!("#!/bin/sh\nexec {}\n", words.join(" ")).as_bytes())?;
 
     let (launches, seconds) = plan.estimate(true);
-    let left = (1.0 - stored.map_or(0, |run| run.launches.len()) as f64 / launches.max(1) as f64).max(0.0);
+    let left = stored.map_or(1.0, |run| {
+        let due: u64 = run
+            .header
+            .cells
+            .iter()
+            .filter(|cell| cell.skip.is_none())
+            .map(|cell| u64::from(cell.max_rounds.unwrap_or(cell.rounds)))
+            .sum();
+        let done = run.launches.iter().filter(|launch| launch.no_result.is_none()).count();
+        due.saturating_sub(done as u64) as f64 / launches.max(1) as f64
+    });
     // The estimate is rough, and a job that ends early costs nothing.
     let seconds = 3.0 * left * seconds + 300.0;
     let (name, hosts, resources) = (&plan.suite.name, &plan.hosts, &plan.suite.launch.resources);

@@ -79,6 +79,12 @@ pub struct SuiteSource {
     pub filter: Vec<String>,
     /// From `--rounds`.
     pub rounds: Option<u32>,
+    /// What each `${VAR}` stood for, secrets aside; none if it was not set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub variables: BTreeMap<String, Option<String>>,
+    /// Where the run was stored, by which the suite is found if the two have moved together.
+    #[serde(skip_serializing_if = "is_default")]
+    pub run_folder: PathBuf,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

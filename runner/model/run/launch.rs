@@ -27,6 +27,10 @@ pub struct Launch {
     /// How it failed. Format 1 does not say.
     #[serde(skip_serializing_if = "is_default")]
     pub fault: Option<Fault>,
+    /// Whether it showed that the failure on the line before was the machine's too. Lines are never
+    /// rewritten, so readers put that one's `fault` right.
+    #[serde(skip_serializing_if = "is_default")]
+    pub excuses: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
     /// In ascending order of size.

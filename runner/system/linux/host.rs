@@ -77,6 +77,21 @@ pub(in crate::system) fn parents() -> BTreeMap<u32, u32> {
     names_in("/proc").iter().filter_map(pair).collect()
 }
 
+/// While this is on, a descendant whose parent ends becomes our child, and so cannot slip away.
+pub fn adopt_orphans(on: bool) {
+    // SAFETY: this option takes one number.
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, libc::c_ulong::from(on)) };
+}
+
+/// Those of the main thread, which gets the orphans.
+pub(in crate::system) fn own_children() -> Vec<u32> {
+    let me = std::process::id();
+    match read(format!("/proc/self/task/{me}/children")) {
+        Ok(list) => list.split_whitespace().filter_map(|id| id.parse().ok()).collect(),
+        Err(_) => parents().into_iter().filter(|(_, parent)| *parent == me).map(|(child, _)| child).collect(),
+    }
+}
+
 /// Tells a process from a later one with the same id.
 pub fn start_time(process: u32) -> Option<String> {
     const START_TIME: usize = 22;

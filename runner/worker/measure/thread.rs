@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::context::{self, Reports, Tally};
+use crate::protocol::Record;
 use crate::sdk::abi::{self, Context, Instance, Status};
 use crate::system;
 use crate::worker::observe::ThreadWatch;
-use crate::worker::output::fail;
+use crate::worker::output::{emit, fail};
 use crate::worker::plugin::Kernel;
 
 pub struct KernelThread {
@@ -129,6 +130,9 @@ impl KernelThread {
             abi::ERROR => "failed".to_owned(),
             other => format!("returned the unknown status {other}"),
         };
+        if matches!(callback, "run" | "verify") {
+            emit(&Record::WrongData);
+        }
         let kernel = &self.reports.kernel.info.name;
         // SAFETY: the context is never freed, and nobody is writing to it.
         context::fail_at(unsafe { &*self.context }, format!("`{callback}` of {kernel} {what}: {reason}"))
