@@ -15,7 +15,7 @@ use workbench::Workbench;
 
 type Part = fn(&Workbench);
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 9] = [
     ("exactness", exactness::measure),
     ("overhead", overhead::measure),
     ("plan", scale::plan),
@@ -23,7 +23,8 @@ const PARTS: [(&str, Part); 8] = [
     ("stored", stored::measure),
     ("import", import::measure),
     ("kit", scale::kit),
-    ("package", package::measure),
+    ("first-report", package::first_report),
+    ("packaged-kit", package::exactness),
 ];
 
 fn main() {

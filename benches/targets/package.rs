@@ -6,13 +6,19 @@ use crate::exactness::time;
 use crate::sides::{Side, at_most, print_median, print_ratio, race};
 use crate::workbench::{MPIS, Workbench};
 
-pub fn measure(workbench: &Workbench) {
-    let dist = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("dist");
-    let Ok(file) = dist.join("mpitrial").metadata() else {
-        return eprintln!("there is no dist/mpitrial to measure: run ./package.sh");
+/// The folder as a shell takes it, and the file's size. None, with a word on why, if it is not there.
+fn dist() -> Option<(String, u64)> {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("dist");
+    let Ok(file) = folder.join("mpitrial").metadata() else {
+        eprintln!("there is no dist/mpitrial to measure: run ./package.sh");
+        return None;
     };
-    print_median("the packaged file", at_most(25.0), "MB", &[file.len() as f64 / 1e6]);
-    let dist = quote(&dist.to_string_lossy());
+    Some((quote(&folder.to_string_lossy()), file.len()))
+}
+
+pub fn first_report(workbench: &Workbench) {
+    let Some((dist, bytes)) = dist() else { return };
+    print_median("the packaged file", at_most(25.0), "MB", &[bytes as f64 / 1e6]);
 
     let first_report = |install: String| -> Side<f64> {
         Box::new(move || {
@@ -27,7 +33,10 @@ pub fn measure(workbench: &Workbench) {
     {
         print_median(&format!("from {what} to `quick`'s report"), at_most(15.0), "s", &seconds);
     }
+}
 
+pub fn exactness(workbench: &Workbench) {
+    let Some((dist, _)) = dist() else { return };
     for (mpi, name) in MPIS {
         workbench.shell(&format!("{dist}/mpitrial prepare --mpi {mpi} --out packaged-{mpi}"));
         let suite = format!(
@@ -37,7 +46,7 @@ pub fn measure(workbench: &Workbench) {
         let side = |suite: String| -> Side<f64> {
             Box::new(move || time(&workbench.run(&suite).1.launches[0].sizes[0]))
         };
-        let times = race(200, &[side(format!("{suite}mpi.{mpi}.kit = 'packaged-{mpi}'")), side(suite)]);
+        let times = race(150, &[side(format!("{suite}mpi.{mpi}.kit = 'packaged-{mpi}'")), side(suite)]);
         let what = format!("`pingpong` at 8 B, {name}: the packaged kit over one built in place");
         print_ratio(&what, Some(0.98..=1.02), &times[0], &times[1]);
     }

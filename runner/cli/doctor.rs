@@ -22,7 +22,7 @@ fn line(what: &str, found: Result<String, String>) -> Line {
 
 pub fn execute(_: Args) -> Result<Exit> {
     let found = |name| match Mpi::find(name, None) {
-        Ok(found) => found.map(|mpi| describe(&mpi)).map_err(|lack| lack.0),
+        Ok(found) => describe(&found.map_err(|lack| lack.0)?),
         Err(error) => Err(error.to_string()),
     };
     let mpis = mpi::built_in_names().map(|name| line(name, found(name))).collect();
@@ -47,16 +47,19 @@ pub fn execute(_: Args) -> Result<Exit> {
     Ok(Exit::Ok)
 }
 
-fn describe(mpi: &Mpi) -> String {
+fn describe(mpi: &Mpi) -> Result<String, String> {
+    if let Some(fault) = mpi.kit.damage() {
+        return Err(format!("a whole kit: {fault}; the next run or `prepare` makes it again"));
+    }
     let version = mpi.found.version.split([',', '\n']).next().unwrap_or_default();
-    format!(
+    Ok(format!(
         "{}, {} with {}; it {} {}",
         Vec::from_iter(version.split_whitespace()).join(" "),
         mpi.found.path.display(),
         mpi.mpiexec.display(),
         if mpi.kit.is_built() { "has" } else { "will get" },
         mpi.kit.source()
-    )
+    ))
 }
 
 fn tools() -> Vec<Line> {

@@ -12,7 +12,7 @@ use super::{Compiler, cache, prerequisites, say};
 use crate::files::{cannot, hash, write_whole};
 use crate::process::capture;
 
-pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
+pub static SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
 pub(super) const TARGET: &str = env!("MPITRIAL_TARGET");
 
 pub(super) static SOURCES_HASH: LazyLock<String> =

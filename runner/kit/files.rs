@@ -13,7 +13,8 @@ use crate::model::{CATALOG, Family, LibraryInfo};
 
 pub(super) const WORKER: &str = "mpitrial-worker";
 const MANIFEST: &str = "kit.json";
-const PACKAGED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/packaged_kits.rs"));
+// A constant would be copied into the program for each use.
+static PACKAGED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/packaged_kits.rs"));
 
 /// Each file's name and content.
 pub(super) type Files = BTreeMap<String, Vec<u8>>;

@@ -3,6 +3,8 @@
 //! The three are only paired on evidence: what `mpicc -show` links, and what the launcher and the
 //! library say that they are. One prefix may hold several MPIs, as Debian's `/usr` does.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::compiler::Compiler;
@@ -210,6 +212,20 @@ impl<'a> Search<'a> {
         found.compiler = compilers
             .find(|compiler| compiler.library.flavour.about().name == found.library.flavour.about().name);
         found
+    }
+
+    /// Whether a launcher that a suite names cannot start this library's ranks. A script is taken at its
+    /// word. Within a family launchers are interchangeable, and a library built for PMIx takes any.
+    pub fn cannot_start(&self, launcher: &Path, library: &Library) -> bool {
+        let mut magic = [0; 4];
+        let is_read = File::open(launcher).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
+        if !is_read || magic != *b"\x7fELF" || library.version.contains("pmix") {
+            return false;
+        }
+        let abouts = mpi::ALL.iter().map(|flavour| flavour.about());
+        let mut relatives = abouts.filter(|about| about.family == library.flavour.about().family);
+        banner(launcher, self.env)
+            .is_some_and(|banner| !relatives.any(|about| about.is_own_launcher(&banner)))
     }
 
     fn is_foreign(&self, launcher: &Path, library: &Library) -> bool {

@@ -161,6 +161,16 @@ fn locate(
             Err(lack) => return Ok(Err(lack)),
         }
     };
+    if let (Some(key), Some(mpiexec)) = (&table.mpiexec, &mpiexec)
+        && search.cannot_start(mpiexec, &found.library)
+    {
+        let message = format!(
+            "{} is another MPI's launcher than that of {}",
+            mpiexec.display(),
+            found.library.path.display()
+        );
+        return Err(key.span.error(message, "name that library's own, or leave this out"));
+    }
     found.launcher = mpiexec.or(found.launcher);
     found.compiler = compiler.or(found.compiler);
     let family = |library: &Library| library.flavour.about().family;

@@ -114,6 +114,11 @@ impl Kit {
         self.library.get().is_some() || ready(&self.folder).is_ok()
     }
 
+    /// What is wrong with it, if it was made and has come to harm.
+    pub fn damage(&self) -> Option<Report> {
+        ready(&self.folder).err().filter(|_| files::is_kit(&self.folder))
+    }
+
     /// Where it comes from, in words.
     pub fn source(&self) -> String {
         ready(&self.folder).map_or_else(|_| self.source.to_string(), |made| made.source)
@@ -130,8 +135,8 @@ impl Mpi {
         let library = match ready(&self.kit.folder) {
             Ok(made) if !is_brought && made.environment == self.environment_hash() => made.library,
             Ok(_) => self.describe(self.ask_library()?)?,
-            Err(fault) => {
-                if files::is_kit(&self.kit.folder) {
+            Err(_) => {
+                if let Some(fault) = self.kit.damage() {
                     say(&format!("the kit for {} is damaged, and is made again: {fault}", self.name));
                 }
                 self.make_kit()?

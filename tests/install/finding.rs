@@ -69,6 +69,8 @@ fn a_table_that_names_no_mpi_is_a_mistake_and_never_falls_back_on_another() {
         ("library = 'nowhere.so'", "cannot read"),
         ("library = 'suite.toml'", "no ELF header"),
         ("library = '/bin/sh'", "is no usable MPI library"),
+        ("prefix = 'a'\nmpiexec = 'mpiexec.mpich'", "is another MPI's launcher"),
+        ("prefix = 'c'\nmpiexec = 'mpiexec.openmpi'", "is another MPI's launcher"),
         ("modules = []", "modules"),
         ("library = 'c/lib/libmpi.so'\nmpicc = 'mpicc.openmpi'", "is for another family"),
     ] {

@@ -73,11 +73,13 @@ fn a_damaged_kit_is_replaced() {
         ("libp2p.so", "printf damage | dd of=\"$0\" bs=1 seek=99999 conv=notrunc"),
         ("mpitrial-worker", "chmod -x \"$0\""),
         ("libcollective.so", "rm \"$0\""),
-        ("kit.json", "echo { >\"$0\""),
+        ("mpitrial-worker", "truncate -s 9999 \"$0\""),
+        ("kit.json", ": >\"$0\""),
     ];
     for (name, damage) in damages {
         let whole = std::fs::read(kit.join(name)).unwrap();
         Outcome::of(Command::new("sh").args(["-c", damage]).arg(kit.join(name))).exits(0);
+        sandbox.mpitrial("doctor").says("lacks   mpich        a whole kit");
         sandbox.mpitrial("prepare --suite suite.toml --mpi own").exits(0).says("is damaged");
         assert!(std::fs::read(kit.join(name)).unwrap() == whole, "{name}");
     }

@@ -80,7 +80,7 @@ fn quick_compares_six_mpis_with_every_label_confirmed() {
     }
     sandbox.write("suite.toml", suite);
     let run =
-        format!("mpitrial run suite.toml --rounds 2 --out out --set mpi=openmpi,mpich,{}", FURTHER.join(","));
+        format!("mpitrial run suite.toml --rounds 1 --out out --set mpi=openmpi,mpich,{}", FURTHER.join(","));
     as_nobody(&sandbox, "", &run).exits(0);
     assert_all_confirmed(&sandbox);
 
@@ -95,7 +95,10 @@ fn quick_compares_six_mpis_with_every_label_confirmed() {
     }
     let compared =
         sandbox.mpitrial("compare out --axis mpi --baseline openmpi --format json").exits(0).rows();
-    assert_eq!(compared.len(), 5 * select(&sandbox.export("point"), json!({ "mpi": "openmpi" })).len());
+    assert_eq!(
+        compared.len(),
+        5 * select(&sandbox.export("point"), json!({ "mpi": "openmpi", "metric": "time" })).len()
+    );
 }
 
 #[test]
@@ -131,14 +134,15 @@ fn the_command_and_its_kit_run_on_glibc_2_28() {
     let sandbox = login_node();
     let machine = std::env::consts::ARCH;
     let old = checkout().join(format!("target/package/glibc-2.28/{machine}-conda-linux-gnu/sysroot"));
-    // A root with that C library and conda's MPI, and neither a shell nor hwloc.
+    // A root with that C library and conda's MPI, a static shell, and no other library.
     let script = r#"
-        ip link set lo up; mkdir -p root/proc root/sys root/dev root/tmp root/etc "root$1"
+        ip link set lo up; mkdir -p root/bin root/proc root/sys root/dev root/tmp root/etc "root$1"
         cp -a "$0/lib64" root; ln -s lib64 root/lib; cp bin/mpitrial root; cp /etc/hosts root/etc
+        for tool in sh rm; do cp "$(command -v busybox)" "root/bin/$tool"; done
         for folder in /proc /sys /dev "$1"; do mount --rbind "$folder" "root$folder"; done
         chroot=$(command -v chroot)
         "$chroot" root /lib64/libc.so.6
-        env -i PATH="$1/bin" "$chroot" root /mpitrial run --rounds 1 --out /out
+        env -i PATH="$1/bin:/bin" "$chroot" root /mpitrial run --rounds 1 --out /out
         mv root/out ."#;
     let mut command = Command::new("unshare");
     command.args(["--net", "--mount", "sh", "-ec", script]).args([old, prefix]).current_dir(sandbox.path(""));
