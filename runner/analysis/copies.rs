@@ -26,9 +26,7 @@ pub fn count_once(runs: &mut Vec<Run>) -> Vec<String> {
         let overlaps = fuller.iter().filter_map(|other| Some((shared(run, other)?, other.folder.display())));
         if let Some((count, other)) = overlaps.max_by_key(|(count, _)| *count) {
             let (folder, launches) = (run.folder.display(), plural(count, "launch"));
-            warnings.push(format!(
-                "{folder} and {other} are copies of one run, so their {launches} in common count once"
-            ));
+            warnings.push(format!("{folder} repeats {launches} of {other}; copies of one run count once"));
             repeated[index] = Some(count);
         }
         if repeated[index] != Some(run.launches.len()) {

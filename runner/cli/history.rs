@@ -20,7 +20,7 @@ pub struct Args {
     margin: Option<f64>,
     #[command(flatten)]
     filter: Where,
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    #[arg(long, value_parser = Format::except_junit(), default_value = "text", ignore_case = true)]
     format: Format,
 }
 

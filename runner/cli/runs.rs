@@ -17,7 +17,7 @@ pub struct Args {
     /// A folder of runs [default: mpitrial-runs]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    #[arg(long, value_parser = Format::except_junit(), default_value = "text", ignore_case = true)]
     format: Format,
 }
 

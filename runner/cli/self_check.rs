@@ -24,7 +24,7 @@ pub struct Args {
     /// The margin that a gate would have
     #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::text::quantity::fraction)]
     margin: f64,
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    #[arg(long, value_parser = Format::except_junit(), default_value = "text", ignore_case = true)]
     format: Format,
 }
 

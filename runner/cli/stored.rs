@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
 use miette::{Result, bail, miette};
 
@@ -15,7 +17,7 @@ use crate::store::{HEADER_FILE, Run};
 use crate::suite;
 use crate::text::suggest;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Text,
     /// Short enough for a pull request or a job summary
@@ -23,11 +25,18 @@ pub enum Format {
     Html,
     Json,
     Csv,
-    /// JUnit XML, with a test case for each point; only for `compare`
+    /// JUnit XML, with a test case for each point
     Junit,
 }
 
 impl Format {
+    /// Reads `--format` for the commands that judge no gate.
+    pub fn except_junit() -> impl TypedValueParser<Value = Format> {
+        let formats = Format::value_variants().iter().filter(|&&format| format != Format::Junit);
+        PossibleValuesParser::new(formats.filter_map(Format::to_possible_value))
+            .try_map(|name| Format::from_str(&name, true))
+    }
+
     /// Whether it has no place for warnings, which then go to standard error.
     pub fn is_for_programs(self) -> bool {
         matches!(self, Format::Json | Format::Csv | Format::Junit)

@@ -19,6 +19,7 @@ fn runs_are_listed_oldest_first_with_their_state_and_outcome() {
     assert!(
         sandbox.mpitrial("runs --format json").exits(0).says("no run in mpitrial-runs").rows().is_empty()
     );
+    sandbox.mpitrial("runs --format junit").exits(2).says("text, md, html, json, csv");
     sandbox.mpitrial("runs elsewhere").exits(2).says("elsewhere");
     let unfinished = || gate(1.0).planned(|cell| cell.rounds = 11);
     let runs = [
