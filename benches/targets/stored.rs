@@ -7,10 +7,11 @@ use mpitrial::store::Store;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use crate::sides::{Side, at_most, print_ratio, race};
+use crate::sides::{Side, at_most, print_median, print_ratio, race};
 use crate::workbench::{Cost, Workbench};
 
-/// Two sweeps of 10 sizes. Launches differ by up to 10%, and whole runs by up to 3%.
+/// Two sweeps of 10 sizes, with few samples, so that reading them does not hide the analysis.
+/// Launches differ by up to 10%, and whole runs by up to 3%.
 fn store(workbench: &Workbench, name: &str, number: u64, rounds: u32, level: f64) {
     let mut noise = ChaCha8Rng::seed_from_u64(number);
     let time = MetricInfo {
@@ -34,11 +35,11 @@ fn store(workbench: &Workbench, name: &str, number: u64, rounds: u32, level: f64
         ..Header::default()
     };
     let level = level * noise.random_range(0.97..1.03);
-    let mut launches = Vec::new();
+    let (mut store, mut launches) = (Store::create(&workbench.path(name), &header).unwrap(), Vec::new());
     for (round, cell) in (1..=rounds).flat_map(|round| [(round, 0), (round, 1)]) {
         let measurement = |&size: &u64| {
             let centre = level * (1e-6 + size as f64 * 1e-10) * noise.random_range(0.9..1.1);
-            let samples = (0..30).map(|_| centre * noise.random_range(0.97..1.03)).collect();
+            let samples = (0..5).map(|_| centre * noise.random_range(0.97..1.03)).collect();
             let series = vec![Series { metric: "time".into(), samples, ..Series::default() }];
             Measurement { size, series, ..Measurement::default() }
         };
@@ -48,8 +49,12 @@ fn store(workbench: &Workbench, name: &str, number: u64, rounds: u32, level: f64
             sizes: sizes.iter().map(measurement).collect(),
             ..Launch::default()
         });
+        // A child's peak memory is at least its parent's, which must therefore stay small.
+        if launches.len() == 20 {
+            store.append(&std::mem::take(&mut launches)).unwrap();
+        }
     }
-    Store::create(&workbench.path(name), &header).unwrap().append(&launches).unwrap();
+    store.append(&launches).unwrap();
 }
 
 pub fn measure(workbench: &Workbench) {
@@ -75,6 +80,8 @@ pub fn measure(workbench: &Workbench) {
             let [few, many] = [0, 1].map(|side| Vec::from_iter(costs[side].iter().map(of)));
             print_ratio(&format!("`{name}`, 1,000 {what} over 100: {figure}"), at_most(12.0), &many, &few);
         };
+        let seconds = Vec::from_iter(costs[0].iter().map(|cost| cost.seconds));
+        print_median(&format!("`{name}` of 100 {what}"), None, "s", &seconds);
         print("time", |cost| cost.seconds);
         print("memory", |cost| cost.megabytes);
     }

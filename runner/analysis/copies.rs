@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::point::series_value;
+use super::stats::sorted;
 use crate::model::Launch;
 use crate::store::Run;
 use crate::text::units::plural;
@@ -47,9 +48,13 @@ pub fn count_once(runs: &mut Vec<Run>) -> Vec<String> {
 /// How many launches they begin with in common. None if they are different runs, or if the numbers of
 /// a launch were edited, since they are then other data.
 fn shared(one: &Run, other: &Run) -> Option<usize> {
-    let (ours, theirs) = (&one.header, &other.header);
-    if ours.id.is_empty() || (&ours.id, &ours.started) != (&theirs.id, &theirs.started) {
+    if one.header.id.is_empty() || one.header.id != other.header.id {
         return None;
+    }
+    // The same logs give one id, in whatever order and on whatever day they are imported.
+    let numbers = |run: &Run| sorted(run.launches.iter().flat_map(|launch| values(run, launch)).flatten());
+    if one.launches.len() == other.launches.len() && numbers(one) == numbers(other) {
+        return Some(one.launches.len());
     }
     let name = |launch: &Launch| (launch.cell, launch.round, launch.attempt, launch.started);
     let mut count = 0;

@@ -46,3 +46,16 @@ fn a_run_passes_no_gate_against_itself() {
     sandbox.mpitrial("compare base/small out").exits(0);
     sandbox.mpitrial("compare base out --margin 5%").exits(2).says("holds no run but the new one");
 }
+
+#[test]
+fn the_same_numbers_count_once_in_any_order_and_from_any_day() {
+    let sandbox = Sandbox::new();
+    let mut times = about(1.0, 3);
+    for day in [1, 2] {
+        let run = MadeUp::new().cell("", &times).header(|header| header.id = "logs".into());
+        run.on_day(day).store(&sandbox, &format!("all/{day}"));
+        times.reverse();
+    }
+    let rows = sandbox.mpitrial("history all --format json").says("all/2 repeats 3 launches of all/1").rows();
+    assert_eq!(column(&rows, "run"), ["1"]);
+}

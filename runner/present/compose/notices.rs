@@ -164,7 +164,9 @@ fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
         subject.dataset.cells.iter().flat_map(|cell| cell.usable()).filter_map(|at| at.point.lead());
     if leads.any(|metric| metric.summary.interval.is_none()) {
         let text = "With fewer than 6 launches a median has no 95% interval, so tables give the range";
-        remarks.push(Remark::new("note", text, None).then("Run with --rounds 10"));
+        let has_suite = subject.dataset.runs.iter().any(|run| run.header.suite.is_some());
+        let remedy = if has_suite { "Run with --rounds 10" } else { "Run or import more repeats" };
+        remarks.push(Remark::new("note", text, None).then(remedy));
     }
     // With one value of its axis, a comparison has nothing to say, and nothing to warn of.
     let is_live = |comparison: &&Comparison| {
