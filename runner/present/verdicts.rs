@@ -130,7 +130,18 @@ pub fn differences(title: &str, comparison: &Comparison) -> Table {
 
 pub fn difference(Difference { key, baseline, new }: &Difference) -> [String; 3] {
     let listed = |values: &[String]| if values.is_empty() { or_missing(None) } else { values.join("; ") };
-    [key.clone(), listed(baseline), listed(new)]
+    let (baseline, new) = (listed(baseline), listed(new));
+    // An MPI's version can fill a screen, so a long value is shown from a little before it differs.
+    let same = baseline.chars().zip(new.chars()).take_while(|(theirs, ours)| theirs == ours).count();
+    let cut = |text: String| {
+        const LONGEST: usize = 120;
+        let count = text.chars().count();
+        let from = same.saturating_sub(20).min(count.saturating_sub(LONGEST));
+        let [before, after] =
+            [from > 0, from + LONGEST < count].map(|is_cut| if is_cut { "..." } else { "" });
+        format!("{before}{}{after}", text.chars().skip(from).take(LONGEST).collect::<String>())
+    };
+    [key.clone(), cut(baseline), cut(new)]
 }
 
 pub fn limit<'a>(check: &LimitCheck<'a>, keys: &[String], names: &Names<'a>) -> Section {

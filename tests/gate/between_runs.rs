@@ -98,3 +98,16 @@ fn a_suite_names_metrics_and_the_gate_between_runs() {
     plan("axis = 'run', baseline = 'old'").exits(2).says("has no `baseline`");
     plan("margin = '5%'").exits(2).says("axis = \"run\"");
 }
+
+#[test]
+fn a_long_fact_is_shown_where_it_differs() {
+    let sandbox = Sandbox::new();
+    for name in ["old", "new"] {
+        let version = format!("{0} --device={name} {0}", "x".repeat(1000));
+        both(1.0)
+            .header(|header| drop(header.provenance.insert("version".into(), version)))
+            .store(&sandbox, name);
+    }
+    let text = sandbox.mpitrial("compare old new").says("--device=old").says("--device=new").stdout;
+    assert!(text.lines().all(|line| line.len() < 300), "{text}");
+}

@@ -49,7 +49,7 @@ fn for_a_rate_less_is_worse() {
 fn one_round_gives_an_observation_and_no_interval() {
     let text = text(slower_by(20.0, 1));
     assert_has(&text, "tcp took 20 times as long as shm at 8 B (1 launch against 1, no interval)");
-    assert_has(&text, "Run with --rounds 10");
+    assert_has(&text, "Run or import more repeats");
     assert_lacks(&text, "(95% interval");
 }
 
