@@ -4,10 +4,9 @@ import base64
 import hashlib
 import stat
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
-
-import tomllib
 
 
 def record_line(name: str, content: bytes) -> str:

@@ -46,7 +46,7 @@ pub fn exactness(workbench: &Workbench) {
         let side = |suite: String| -> Side<f64> {
             Box::new(move || time(&workbench.run(&suite).1.launches[0].sizes[0]))
         };
-        let times = race(150, &[side(format!("{suite}mpi.{mpi}.kit = 'packaged-{mpi}'")), side(suite)]);
+        let times = race(120, &[side(format!("{suite}mpi.{mpi}.kit = 'packaged-{mpi}'")), side(suite)]);
         let what = format!("`pingpong` at 8 B, {name}: the packaged kit over one built in place");
         print_ratio(&what, Some(0.98..=1.02), &times[0], &times[1]);
     }
