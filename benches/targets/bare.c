@@ -45,6 +45,46 @@ static void allreduce(long iterations) {
     while (iterations--) MPI_Allreduce(outgoing, incoming, bytes / (int)sizeof(float), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
 
+static MPI_Win window;
+static MPI_Comm ring;
+
+/* The target waits in MPI until the origin is done. */
+static void release_target(void) {
+    if (rank == 0) MPI_Send(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+    else MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void put(long iterations) {
+    while (rank == 0 && iterations--) {
+        MPI_Put(outgoing, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, window);
+        MPI_Win_flush(1, window);
+    }
+    release_target();
+}
+
+static void get(long iterations) {
+    while (rank == 0 && iterations--) {
+        MPI_Get(incoming, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, window);
+        MPI_Win_flush(1, window);
+    }
+    release_target();
+}
+
+static void halo(long iterations) {
+    while (iterations--) {
+        for (int n = 0; n < 2; n++) MPI_Irecv(incoming + n * bytes, bytes, MPI_BYTE, 1 - rank, n ^ 1, ring, &requests[n]);
+        for (int n = 0; n < 2; n++) MPI_Isend(outgoing + n * bytes, bytes, MPI_BYTE, 1 - rank, n, ring, &requests[2 + n]);
+        MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+    }
+}
+
+static void iallreduce(long iterations) {
+    while (iterations--) {
+        MPI_Iallreduce(outgoing, incoming, bytes / (int)sizeof(float), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, requests);
+        MPI_Wait(requests, MPI_STATUS_IGNORE);
+    }
+}
+
 static const struct kernel {
     const char *name;
     void (*run)(long);
@@ -54,6 +94,10 @@ static const struct kernel {
     {"bandwidth", bandwidth, BANDWIDTH_WINDOW},
     {"message-rate", message_rate, RATE_WINDOW},
     {"allreduce", allreduce, 1},
+    {"put", put, 1},
+    {"get", get, 1},
+    {"halo", halo, 1},
+    {"iallreduce", iallreduce, 1},
 };
 
 /* The slowest rank's seconds. */
@@ -71,7 +115,7 @@ static int ascending(const void *a, const void *b) {
 }
 
 static char *buffer(void) {
-    size_t size = ((size_t)bytes / 4096 + 1) * 4096;
+    size_t size = (2 * (size_t)bytes / 4096 + 1) * 4096;
     float *numbers = aligned_alloc(4096, size);
     for (size_t n = 0; n < size / sizeof(float); n++) numbers[n] = (float)(n % 7);
     return (char *)numbers;
@@ -80,6 +124,15 @@ static char *buffer(void) {
 static void measure(const struct kernel *kernel) {
     outgoing = buffer();
     incoming = buffer();
+    int one_sided = kernel->run == put || kernel->run == get;
+    if (one_sided) {
+        char *exposed;
+        MPI_Win_allocate((bytes / 4096 + 1) * 4096, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed, &window);
+        memset(exposed, 1, (size_t)bytes);
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Win_lock(MPI_LOCK_SHARED, 1 - rank, 0, window);
+    }
+    if (kernel->run == halo) MPI_Cart_create(MPI_COMM_WORLD, 1, (int[]){2}, (int[]){1}, 0, &ring);
     for (int n = 0; n < 8; n++) batch(kernel, 1);
     long iterations = 1;
     while (batch(kernel, iterations) < SAMPLE_SECONDS || batch(kernel, iterations) < SAMPLE_SECONDS) iterations *= 2;
@@ -87,6 +140,10 @@ static void measure(const struct kernel *kernel) {
     for (int n = 0; n < SAMPLES; n++) samples[n] = batch(kernel, iterations) / (double)(iterations * kernel->steps);
     qsort(samples, SAMPLES, sizeof *samples, ascending);
     if (rank == 0) printf("%.6e\n", samples[SAMPLES / 2]);
+    if (one_sided) {
+        MPI_Win_unlock(1 - rank, window);
+        MPI_Win_free(&window);
+    }
 }
 
 int main(int argc, char **argv) {

@@ -11,7 +11,9 @@ use crate::sides::{Side, print_ratio, race};
 use crate::workbench::{MPIS, Workbench};
 
 /// Kernel, size, further keys of the matrix, and how far from 1 the ratio may be.
-const CASES: [(&str, u64, &str, f64); 5] = [
+type Case = (&'static str, u64, &'static str, f64);
+
+const CASES: [Case; 5] = [
     ("pingpong", 8, "", 0.03),
     ("pingpong", 1 << 20, "", 0.03),
     ("message-rate", 8, "params.peer = 'null'", 0.05),
@@ -19,8 +21,22 @@ const CASES: [(&str, u64, &str, f64); 5] = [
     ("allreduce", 8, "params.datatype = 'float'", 0.05),
 ];
 
+const FURTHER_CASES: [Case; 4] =
+    [("put", 8, "", 0.03), ("get", 8, "", 0.03), ("halo", 8, "", 0.03), ("iallreduce", 8, "", 0.03)];
+
+/// A kernel, and the program and the test of IMB that do the same. Exchange receives with `MPI_Recv`.
+const IMB_TESTS: [(&str, &str, &str); 5] = [
+    ("pingpong", "IMB-MPI1", "PingPong"),
+    ("put", "IMB-RMA", "Unidir_put"),
+    ("get", "IMB-RMA", "Unidir_get"),
+    ("halo", "IMB-MPI1", "Exchange"),
+    ("iallreduce", "IMB-NBC", "Iallreduce"),
+];
+
+/// Of a non-blocking operation, the time without work.
 pub fn time(measurement: &Measurement) -> f64 {
-    let series = measurement.series.iter().find(|series| series.metric == "time").unwrap();
+    let named = |name| measurement.series.iter().find(|series| series.metric == name);
+    let series = ["pure", "time_pure", "time"].into_iter().find_map(named).unwrap();
     series_value(measurement, series, Statistic::Median).unwrap()
 }
 
@@ -28,11 +44,11 @@ fn imported(text: &str) -> f64 {
     time(import::parse(text, None).unwrap()[0].launch.as_ref().unwrap().sizes.last().unwrap())
 }
 
-/// Other benchmarks that are installed, with a command for a ping-pong of this size.
-fn rivals(workbench: &Workbench, mpi: &str, size: u64) -> Vec<(&'static str, String)> {
+/// Other benchmarks that are installed, with a command for this kernel and size.
+fn rivals(workbench: &Workbench, mpi: &str, kernel: &str, size: u64) -> Vec<(&'static str, String)> {
     let repeats = if size < 4096 { 50_000 } else { 200 };
     let netpipe = which::which(if mpi == "mpich" { "NPmpich2" } else { "NPopenmpi" }).ok();
-    let netpipe = netpipe.map(|program| {
+    let netpipe = netpipe.filter(|_| kernel == "pingpong").map(|program| {
         (
             "NetPIPE",
             format!(
@@ -47,24 +63,32 @@ fn rivals(workbench: &Workbench, mpi: &str, size: u64) -> Vec<(&'static str, Str
         .map(PathBuf::from)
         .or(which::which("IMB-MPI1").ok())
         .filter(|_| mpi == "mpich");
-    let imb = imb.map(|program| {
+    let imb = imb.zip(IMB_TESTS.iter().find(|test| test.0 == kernel)).map(|(program, (_, file, test))| {
         workbench.shell("ln -sf \"$(ldd bare-mpich | awk '/libmpi/ { print $3; exit }')\" libmpi.so.12");
-        let (program, log) = (quote(&program.to_string_lossy()), size.ilog2());
-        ("IMB", format!("env LD_LIBRARY_PATH=. {program} PingPong -msglog {log}:{log} -zero_size off -iter {repeats},1000"))
+        let (program, log) = (quote(&program.with_file_name(file).to_string_lossy()), size.ilog2());
+        ("IMB", format!("env LD_LIBRARY_PATH=. {program} {test} -msglog {log}:{log} -zero_size off -iter {repeats},1000"))
     });
     netpipe.into_iter().chain(imb).collect()
 }
 
 pub fn measure(workbench: &Workbench) {
+    compare(workbench, &CASES);
+}
+
+pub fn further_kernels(workbench: &Workbench) {
+    compare(workbench, &FURTHER_CASES);
+}
+
+fn compare(workbench: &Workbench, cases: &[Case]) {
     for (mpi, name) in MPIS {
-        for (kernel, size, keys, tolerance) in CASES {
+        for &(kernel, size, keys, tolerance) in cases {
             // MPICH's launcher does not bind; the flag binds every side alike.
             let suite = format!(
                 "measure.rounds = 1\nlaunch.launcher_args = ['--bind-to', 'core']\n\
                  [matrix]\nkernel = '{kernel}'\nmpi = '{mpi}'\nranks = 2\ntransport = 'shm'\nsizes = {size}\n{keys}"
             );
             let launcher = &workbench.launcher(&suite);
-            let rivals = if kernel == "pingpong" { rivals(workbench, mpi, size) } else { Vec::new() };
+            let rivals = rivals(workbench, mpi, kernel, size);
             let mut sides: Vec<Side<f64>> = vec![
                 Box::new(|| {
                     workbench

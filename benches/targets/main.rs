@@ -15,8 +15,9 @@ use workbench::Workbench;
 
 type Part = fn(&Workbench);
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 10] = [
     ("exactness", exactness::measure),
+    ("kernels", exactness::further_kernels),
     ("overhead", overhead::measure),
     ("plan", scale::plan),
     ("report", scale::report),

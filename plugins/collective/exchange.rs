@@ -7,16 +7,14 @@ use crate::shape::{DATATYPE, SIZE_IS, Shape, each_rank};
 
 const PARAMS: &[Param] = &[DATATYPE, SIZE_IS, START, Cache::PARAM];
 
-pub struct Allgather(Datatype);
+pub struct Allgather(pub Datatype);
 
 impl Collective for Allgather {
     const ABOUT: About = about(c"allgather", c"MPI_Allgather", PARAMS);
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let shape = Shape::even(context)?;
-        let block = |from| Block::new(context, shape.bytes(from), from, from);
-        let (sent, expected) = (vec![block(context.rank())], each_rank(context, block));
-        Ok(Plan { call: Allgather(shape.datatype), size: shape.size, sent, expected })
+        Ok(replication(context, shape, Allgather(shape.datatype)))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -24,8 +22,29 @@ impl Collective for Allgather {
     }
 }
 
+pub struct Allgatherv(Datatype, Counts);
+
+impl Collective for Allgatherv {
+    const ABOUT: About = about(c"allgatherv", c"MPI_Allgatherv", PARAMS);
+
+    fn plan(context: &Context) -> Result<Plan<Self>> {
+        let shape = Shape::uneven(context)?;
+        Ok(replication(context, shape, Allgatherv(shape.datatype, shape.counts()?)))
+    }
+
+    fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
+        comm.all_gather_v(self.0, outgoing, incoming, &self.1);
+    }
+}
+
+/// Each rank gets every rank's block.
+fn replication<C>(context: &Context, shape: Shape, call: C) -> Plan<C> {
+    let block = |from| Block::new(context, shape.bytes(from), from, from);
+    Plan { call, shape, sent: vec![block(context.rank())], expected: each_rank(context, block) }
+}
+
 pub struct Alltoall {
-    datatype: Datatype,
+    pub datatype: Datatype,
     elements: usize,
 }
 
@@ -57,7 +76,7 @@ impl Collective for Alltoallv {
         if shape.elements(0) * ranks.len() > i32::MAX as usize {
             return Err(Error::skip("rank 0 would receive more elements than an MPI count holds"));
         }
-        let to = Counts::new(ranks.clone().map(|to| shape.elements(to)));
+        let to = shape.counts()?;
         let from = Counts::new(ranks.map(|_| shape.elements(context.rank())));
         Ok(transposition(context, shape, Alltoallv { datatype: shape.datatype, to, from }))
     }
@@ -73,5 +92,5 @@ fn transposition<C>(context: &Context, shape: Shape, call: C) -> Plan<C> {
     let block = |from, to| Block::new(context, shape.bytes(to), from, to);
     let (sent, expected) =
         (each_rank(context, |to| block(rank, to)), each_rank(context, |from| block(from, rank)));
-    Plan { call, size: shape.size, sent, expected }
+    Plan { call, shape, sent, expected }
 }

@@ -4,6 +4,8 @@ use std::ffi::CStr;
 
 use mpitrial::sdk::*;
 
+use crate::shape::Shape;
+
 /// For calls that end on one rank before they begin on another, so that a loop would overlap them.
 pub const START_APART: Param = Param::choice(
     c"start",
@@ -21,6 +23,8 @@ pub const START: Param = Param::choice(
 );
 
 pub const TIME: Metric = Metric::time(c"the slowest rank's time for one call");
+pub const TIME_AVG: Metric = Metric::time_avg(c"the mean over ranks of their time for one call");
+pub const TIME_MIN: Metric = Metric::time_min(c"the fastest rank's time for one call");
 
 /// Applies `params.start`, whichever of the two it is.
 pub fn started<K: Kernel>(context: &Context, instance: Instance<K>) -> Instance<K> {
@@ -35,25 +39,43 @@ pub const fn about(name: &'static CStr, summary: &'static CStr, params: &'static
     const METRICS: &[Metric] = &[
         TIME,
         Metric::bandwidth(c"the size, rounded up to whole elements, over the time; summed over threads"),
+        Metric::bus_bandwidth(
+            c"the whole array over the time, times the share of it that one rank's link must carry",
+        ),
+        TIME_AVG,
+        TIME_MIN,
     ];
     About::new(name, summary, METRICS).sizes(c"1..1MiB *2").params(params).threaded(ThreadLevel::Multiple)
 }
 
 pub trait Collective: Sized + 'static {
     const ABOUT: About;
+    /// How many times the whole array a library may allocate for itself, in one rank.
+    const SCRATCH: f64 = 0.0;
 
     fn plan(context: &Context) -> Result<Plan<Self>>;
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]);
+
+    /// The share of the whole array that the busiest link carries at least, as nccl-tests counts it.
+    fn bus_share(ranks: f64) -> f64 {
+        (ranks - 1.0) / ranks
+    }
 }
 
 /// One rank's part in a collective.
 pub struct Plan<C> {
     pub call: C,
-    /// What the point's size has become in whole elements.
-    pub size: usize,
+    pub shape: Shape,
     pub sent: Vec<Block>,
     pub expected: Vec<Block>,
+}
+
+impl<C: Collective> Plan<C> {
+    pub fn buffers(&self, context: &Context, cache: Cache) -> Result<Buffers> {
+        let scratch = (C::SCRATCH * self.shape.array_bytes() as f64) as usize;
+        Buffers::with_scratch(context, cache, self.sent.clone(), self.expected.clone(), scratch)
+    }
 }
 
 pub struct Harness<C> {
@@ -66,14 +88,15 @@ impl<C: Collective> Kernel for Harness<C> {
     const ABOUT: About = C::ABOUT;
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let Plan { call, size, sent, expected } = C::plan(context)?;
-        if size as u64 != context.size() {
-            context.note(&format!("rounded up to {size} bytes, for whole elements"));
-        }
-        let buffers = Buffers::new(context, Cache::chosen(context), sent, expected)?;
-        let instance = Instance::timed(Harness { call, comm: context.comm(), buffers });
+        let plan = C::plan(context)?;
+        let (buffers, Plan { call, shape, .. }) = (plan.buffers(context, Cache::chosen(context))?, plan);
+        let mut instance = Instance::timed(Harness { call, comm: context.comm(), buffers });
         // The size counts once for the call, not once for each rank.
-        Ok(started(context, instance.bytes(if context.rank() == 0 { size } else { 0 })))
+        if context.rank() == 0 {
+            let bus_bytes = shape.array_bytes() as f64 * C::bus_share(context.ranks().into());
+            instance = instance.bytes(shape.size).bus_bytes(bus_bytes);
+        }
+        Ok(started(context, instance))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {

@@ -5,11 +5,13 @@
 mod barrier;
 mod exchange;
 mod harness;
+mod nonblocking;
 mod reduction;
 mod rooted;
 mod shape;
 
 use harness::Harness;
+use nonblocking::NonBlocking;
 
 mpitrial::plugin!(
     "collective",
@@ -25,5 +27,15 @@ mpitrial::plugin!(
         Harness<reduction::Reduce>,
         Harness<reduction::Allreduce>,
         Harness<reduction::ReduceScatter>,
+        Harness<rooted::Scatterv>,
+        Harness<rooted::Gatherv>,
+        Harness<exchange::Allgatherv>,
+        Harness<reduction::Scan>,
+        NonBlocking<barrier::Barrier>,
+        NonBlocking<rooted::Bcast>,
+        NonBlocking<reduction::Reduce>,
+        NonBlocking<reduction::Allreduce>,
+        NonBlocking<exchange::Allgather>,
+        NonBlocking<exchange::Alltoall>,
     ]
 );

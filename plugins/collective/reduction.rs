@@ -7,7 +7,10 @@ use crate::harness::{Collective, Plan, START, START_APART, about};
 use crate::shape::{NUMBERS, ROOT, SIZE_IS, Shape, each_rank, root};
 
 /// One float and up.
-const SIZES: &std::ffi::CStr = c"4..1MiB *2";
+pub const SIZES: &std::ffi::CStr = c"4..1MiB *2";
+
+/// A rank may hold a partial sum, and another as it arrives.
+const PARTIAL_SUMS: f64 = 2.0;
 
 /// The block with this index, as the given ranks add up to it.
 fn sum(context: &Context, shape: Shape, block: u32, ranks: impl IntoIterator<Item = u32>) -> Block {
@@ -17,8 +20,8 @@ fn sum(context: &Context, shape: Shape, block: u32, ranks: impl IntoIterator<Ite
 }
 
 pub struct Reduce {
-    datatype: Datatype,
-    root: u32,
+    pub datatype: Datatype,
+    pub root: u32,
 }
 
 impl Collective for Reduce {
@@ -26,34 +29,67 @@ impl Collective for Reduce {
         about(c"reduce", c"MPI_Reduce with MPI_SUM", &[NUMBERS, ROOT, START_APART, Cache::PARAM])
             .sizes(SIZES)
             .timing(Timing::OneAtATime);
+    const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let (shape, root, rank) = (Shape::whole(context)?, root(context)?, context.rank());
         let sent = vec![sum(context, shape, 0, [rank])];
         let expected = Vec::from_iter((rank == root).then(|| sum(context, shape, 0, 0..context.ranks())));
-        Ok(Plan { call: Reduce { datatype: shape.datatype, root }, size: shape.size, sent, expected })
+        Ok(Plan { call: Reduce { datatype: shape.datatype, root }, shape, sent, expected })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.reduce(self.datatype, outgoing, incoming, self.root);
     }
+
+    fn bus_share(_: f64) -> f64 {
+        1.0
+    }
 }
 
-pub struct Allreduce(Datatype);
+pub struct Allreduce(pub Datatype);
 
 impl Collective for Allreduce {
     const ABOUT: About =
         about(c"allreduce", c"MPI_Allreduce with MPI_SUM", &[NUMBERS, START, Cache::PARAM]).sizes(SIZES);
+    const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let shape = Shape::whole(context)?;
         let sent = vec![sum(context, shape, 0, [context.rank()])];
         let expected = vec![sum(context, shape, 0, 0..context.ranks())];
-        Ok(Plan { call: Allreduce(shape.datatype), size: shape.size, sent, expected })
+        Ok(Plan { call: Allreduce(shape.datatype), shape, sent, expected })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.all_reduce(self.0, outgoing, incoming);
+    }
+
+    fn bus_share(ranks: f64) -> f64 {
+        2.0 * (ranks - 1.0) / ranks
+    }
+}
+
+pub struct Scan(Datatype);
+
+impl Collective for Scan {
+    const ABOUT: About = about(c"scan", c"MPI_Scan with MPI_SUM", &[NUMBERS, START_APART, Cache::PARAM])
+        .sizes(SIZES)
+        .timing(Timing::OneAtATime);
+    const SCRATCH: f64 = PARTIAL_SUMS;
+
+    fn plan(context: &Context) -> Result<Plan<Self>> {
+        let (shape, rank) = (Shape::whole(context)?, context.rank());
+        let (sent, expected) = (vec![sum(context, shape, 0, [rank])], vec![sum(context, shape, 0, 0..=rank)]);
+        Ok(Plan { call: Scan(shape.datatype), shape, sent, expected })
+    }
+
+    fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
+        comm.scan(self.0, outgoing, incoming);
+    }
+
+    fn bus_share(_: f64) -> f64 {
+        1.0
     }
 }
 
@@ -69,18 +105,14 @@ impl Collective for ReduceScatter {
         &[NUMBERS, SIZE_IS, START, Cache::PARAM],
     )
     .sizes(SIZES);
+    const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let (shape, rank, ranks) = (Shape::uneven(context)?, context.rank(), 0..context.ranks());
-        let blocks = Counts::new(ranks.clone().map(|to| shape.elements(to)));
+        let blocks = shape.counts()?;
         let sent = each_rank(context, |to| sum(context, shape, to, [rank]));
         let expected = vec![sum(context, shape, rank, ranks)];
-        Ok(Plan {
-            call: ReduceScatter { datatype: shape.datatype, blocks },
-            size: shape.size,
-            sent,
-            expected,
-        })
+        Ok(Plan { call: ReduceScatter { datatype: shape.datatype, blocks }, shape, sent, expected })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {

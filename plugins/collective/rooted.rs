@@ -6,8 +6,8 @@ use crate::harness::{Collective, Plan, START_APART, about};
 use crate::shape::{DATATYPE, ROOT, SIZE_IS, Shape, each_rank, root};
 
 pub struct Bcast {
-    datatype: Datatype,
-    root: u32,
+    pub datatype: Datatype,
+    pub root: u32,
     is_root: bool,
 }
 
@@ -19,62 +19,95 @@ impl Collective for Bcast {
         let (shape, root) = (Shape::whole(context)?, root(context)?);
         let (is_root, data) = (context.rank() == root, vec![Block::new(context, shape.size, root, root)]);
         let (sent, expected) = if is_root { (data, Vec::new()) } else { (Vec::new(), data) };
-        Ok(Plan { call: Bcast { datatype: shape.datatype, root, is_root }, size: shape.size, sent, expected })
+        Ok(Plan { call: Bcast { datatype: shape.datatype, root, is_root }, shape, sent, expected })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
         comm.broadcast(self.datatype, if self.is_root { outgoing } else { incoming }, self.root);
     }
+
+    fn bus_share(_: f64) -> f64 {
+        1.0
+    }
 }
 
 const PARAMS: &[Param] = &[DATATYPE, SIZE_IS, ROOT, START_APART, Cache::PARAM];
 
-pub struct Scatter {
-    datatype: Datatype,
-    root: u32,
-}
+/// A rank in a tree holds the blocks of all ranks below it, and a root other than 0 may hold them all again.
+const SUBTREE: f64 = 1.0;
+
+pub struct Scatter(Datatype, u32);
 
 impl Collective for Scatter {
     const ABOUT: About = about(c"scatter", c"MPI_Scatter", PARAMS).timing(Timing::OneAtATime);
+    const SCRATCH: f64 = SUBTREE;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, root, rank) = (Shape::even(context)?, root(context)?, context.rank());
-        let block = |to| Block::new(context, shape.bytes(to), root, to);
-        let sent = if rank == root { each_rank(context, block) } else { Vec::new() };
-        Ok(Plan {
-            call: Scatter { datatype: shape.datatype, root },
-            size: shape.size,
-            sent,
-            expected: vec![block(rank)],
-        })
+        let (shape, root) = (Shape::even(context)?, root(context)?);
+        Ok(from_root(context, shape, root, Scatter(shape.datatype, root)))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.scatter(self.datatype, outgoing, incoming, self.root);
+        comm.scatter(self.0, outgoing, incoming, self.1);
     }
 }
 
-pub struct Gather {
-    datatype: Datatype,
-    root: u32,
+pub struct Scatterv(Datatype, u32, Counts);
+
+impl Collective for Scatterv {
+    const ABOUT: About = about(c"scatterv", c"MPI_Scatterv", PARAMS).timing(Timing::OneAtATime);
+
+    fn plan(context: &Context) -> Result<Plan<Self>> {
+        let (shape, root) = (Shape::uneven(context)?, root(context)?);
+        Ok(from_root(context, shape, root, Scatterv(shape.datatype, root, shape.counts()?)))
+    }
+
+    fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
+        comm.scatter_v(self.0, outgoing, &self.2, incoming, self.1);
+    }
 }
+
+/// Each rank gets its own block of the root's array.
+fn from_root<C>(context: &Context, shape: Shape, root: u32, call: C) -> Plan<C> {
+    let block = |to| Block::new(context, shape.bytes(to), root, to);
+    let sent = if context.rank() == root { each_rank(context, block) } else { Vec::new() };
+    Plan { call, shape, sent, expected: vec![block(context.rank())] }
+}
+
+pub struct Gather(Datatype, u32);
 
 impl Collective for Gather {
     const ABOUT: About = about(c"gather", c"MPI_Gather", PARAMS).timing(Timing::OneAtATime);
+    const SCRATCH: f64 = SUBTREE;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, root, rank) = (Shape::even(context)?, root(context)?, context.rank());
-        let block = |from| Block::new(context, shape.bytes(from), from, root);
-        let expected = if rank == root { each_rank(context, block) } else { Vec::new() };
-        Ok(Plan {
-            call: Gather { datatype: shape.datatype, root },
-            size: shape.size,
-            sent: vec![block(rank)],
-            expected,
-        })
+        let (shape, root) = (Shape::even(context)?, root(context)?);
+        Ok(to_root(context, shape, root, Gather(shape.datatype, root)))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.gather(self.datatype, outgoing, incoming, self.root);
+        comm.gather(self.0, outgoing, incoming, self.1);
     }
+}
+
+pub struct Gatherv(Datatype, u32, Counts);
+
+impl Collective for Gatherv {
+    const ABOUT: About = about(c"gatherv", c"MPI_Gatherv", PARAMS).timing(Timing::OneAtATime);
+
+    fn plan(context: &Context) -> Result<Plan<Self>> {
+        let (shape, root) = (Shape::uneven(context)?, root(context)?);
+        Ok(to_root(context, shape, root, Gatherv(shape.datatype, root, shape.counts()?)))
+    }
+
+    fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
+        comm.gather_v(self.0, outgoing, incoming, &self.2, self.1);
+    }
+}
+
+/// The root gets every rank's block.
+fn to_root<C>(context: &Context, shape: Shape, root: u32, call: C) -> Plan<C> {
+    let block = |from| Block::new(context, shape.bytes(from), from, root);
+    let expected = if context.rank() == root { each_rank(context, block) } else { Vec::new() };
+    Plan { call, shape, sent: vec![block(context.rank())], expected }
 }

@@ -64,22 +64,38 @@ impl Shape {
 
     /// `extend` turns the elements that were asked for into those of the size and of the whole array.
     fn new(context: &Context, blocks: u32, extend: impl Fn(u128) -> (u128, u128)) -> Result<Shape> {
-        let datatype = match context.text(&DATATYPE) {
-            "int" => Datatype::Int,
-            "long" => Datatype::Long,
-            "float" => Datatype::Float,
-            "double" => Datatype::Double,
-            _ => Datatype::Byte,
-        };
+        let datatype = Datatype::named(context.text(&DATATYPE));
         let (size, elements) = extend(u128::from(context.size()).div_ceil(datatype.bytes() as u128));
-        // Libraries compute offsets into the whole array in an int, even where each count fits one.
-        if elements > i32::MAX as u128 {
+        // Older libraries compute offsets into the whole array in an int, even where each count fits one.
+        if elements > i32::MAX as u128 && !context.comm().has_large_counts() {
             return Err(Error::skip(format!(
-                "the array has {elements} elements, more than an MPI count holds"
+                "the array has {elements} elements, more than an MPI count holds, and this library has no \
+                 large counts; a wider params.datatype needs fewer"
             )));
         }
+        if elements * datatype.bytes() as u128 > isize::MAX as u128 {
+            return Err(Error::skip("needs more memory than can be addressed"));
+        }
         let size = size as usize * datatype.bytes();
+        if size as u64 != context.size() {
+            context.note(&format!("rounded up to {size} bytes, for whole elements"));
+        }
         Ok(Shape { datatype, elements: elements as usize, blocks: blocks as usize, size })
+    }
+
+    pub fn array_bytes(self) -> usize {
+        self.elements * self.datatype.bytes()
+    }
+
+    /// The elements of each block.
+    pub fn counts(self) -> Result<Counts> {
+        if self.elements > i32::MAX as usize {
+            return Err(Error::skip(format!(
+                "the array has {} elements, more than an MPI count holds",
+                self.elements
+            )));
+        }
+        Ok(Counts::new((0..self.blocks as u32).map(|block| self.elements(block))))
     }
 
     /// In the block with this index.

@@ -1,8 +1,13 @@
-//! Kernels that need CPU time rather than a network: they measure the scheduler.
+//! Kernels that need no network: they measure the scheduler and the memory.
 #![forbid(unsafe_code)]
 
 mod spin;
+mod stream;
 mod task_farm;
-mod work;
 
-mpitrial::plugin!("compute", env!("CARGO_PKG_VERSION"), [task_farm::TaskFarm, spin::Spin]);
+use mpitrial::sdk::Param;
+
+const MEMORY: Param =
+    Param::bytes(c"memory", c"how much each thread's work writes to, in random order", 4096, [8, 32 << 30]);
+
+mpitrial::plugin!("compute", env!("CARGO_PKG_VERSION"), [task_farm::TaskFarm, spin::Spin, stream::Stream]);

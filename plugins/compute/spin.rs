@@ -2,7 +2,7 @@
 
 use mpitrial::sdk::*;
 
-use crate::work::{self, MEMORY, Work};
+use crate::MEMORY;
 
 /// In seconds: a thousand clock reads, and far less than any scheduler's time slice.
 const SLICE: f64 = 50e-6;
@@ -56,13 +56,13 @@ impl Kernel for Spin {
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let slices = (context.real(&WORK) / SLICE).round();
-        let (slice_steps, slice_time) = work::steps_for(context, context.real(&WORK) / slices)?;
-        let (work, stall) = (Work::new(context)?, context.real(&STALL));
+        let (slice_steps, slice_time) = Work::steps_for(context, context.real(&WORK) / slices)?;
+        let (work, stall) = (Work::new(context, context.integer(&MEMORY))?, context.real(&STALL));
         Ok(Instance::timed(Spin { work, slices: slices as u64, slice_steps, slice_time, stall, state: 0 }))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
-        let expected = work::predict(self.state, self.slices * self.slice_steps);
+        let expected = Work::predict(self.state, self.slices * self.slice_steps);
         let (mut stalls, mut stalled, mut longest) = (0.0, 0.0, 0.0_f64);
         let start = context.now();
         let mut before = start;
@@ -93,6 +93,6 @@ impl Kernel for Spin {
     }
 
     fn calibrate(context: &Context) -> Result<u64> {
-        work::calibrate(context)
+        Work::calibrate(context, context.integer(&MEMORY))
     }
 }

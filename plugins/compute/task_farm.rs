@@ -2,7 +2,7 @@
 
 use mpitrial::sdk::*;
 
-use crate::work::{self, MEMORY, Work};
+use crate::MEMORY;
 
 const CHUNKS: Param = Param::integer(c"chunks", c"how many are handed out in one sample", 16, [1, 1 << 30]);
 
@@ -77,7 +77,7 @@ impl Kernel for TaskFarm {
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let scale = if context.flag(&PER_CORE) { context.host_cores().max(1) } else { 1 };
         let (chunks, is_master) = (context.integer::<u64>(&CHUNKS) * u64::from(scale), context.rank() == 0);
-        let (chunk_steps, chunk_time) = work::steps_for(context, context.real(&WORK))?;
+        let (chunk_steps, chunk_time) = Work::steps_for(context, context.real(&WORK))?;
         let ideal = chunk_time * ideal_turns(context, chunks);
         Ok(Instance::timed(TaskFarm {
             comm: context.comm(),
@@ -87,7 +87,7 @@ impl Kernel for TaskFarm {
             ideal,
             handed: vec![STOP; if is_master { context.ranks() as usize } else { 0 }],
             next: 1,
-            work: if is_master { None } else { Some(Work::new(context)?) },
+            work: if is_master { None } else { Some(Work::new(context, context.integer(&MEMORY))?) },
         }))
     }
 
@@ -108,7 +108,7 @@ impl Kernel for TaskFarm {
     }
 
     fn calibrate(context: &Context) -> Result<u64> {
-        work::calibrate(context)
+        Work::calibrate(context, context.integer(&MEMORY))
     }
 }
 
@@ -118,7 +118,7 @@ impl TaskFarm {
         workers.clone().for_each(|worker| self.hand_next(worker as usize, end));
         for _ in 0..self.chunks {
             let [worker, result] = receive(self.comm.any_link(), self.sleeps);
-            if self.handed.get(worker as usize).map(|&chunk| work::predict(chunk, self.chunk_steps))
+            if self.handed.get(worker as usize).map(|&chunk| Work::predict(chunk, self.chunk_steps))
                 != Some(result)
             {
                 return Err(Error::failed(format!(

@@ -22,6 +22,7 @@
 #define MPITRIAL_H
 
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -98,22 +99,24 @@ typedef struct mpitrial_param {
  * idle; `steps`, `bytes` and `operations` are those of mpitrial_instance. */
 enum {
     /* A thread's time is how long its `run` took / (iterations * steps). The sample is the longest
-     * time of any timed thread of any rank. In a batched kernel, timed threads that shared a CPU are
-     * timed together, from the first start on their host to the last end. The metric must be named
-     * "time", with the unit "s". */
+     * time of any timed thread of any rank. Where timed threads shared a CPU, all on their host are
+     * timed from the first start there. The metric must be named "time", with the unit "s". */
     MPITRIAL_SOURCE_CLOCK = 0,
     /* The sum of `bytes` over all threads of all ranks / steps / the metric named "time", which the
      * kernel must have. A timed thread's own value is its own bytes / steps / its own mean time.
      * Where the sum is 0, the size has no such metric. */
     MPITRIAL_SOURCE_BYTES = 1,
-    /* The same with `operations`. */
+    /* The same with `operations`, which may count anything: a collective's bus bytes, say. */
     MPITRIAL_SOURCE_OPERATIONS = 2,
     /* The sample is what `combine` makes of all values that any thread gave to `report` or
      * `report_pair` during that `run`; nothing is divided by iterations or steps. A thread's own
      * value is the mean over the samples of the same for its own reports. A size has the metric
      * in every sample or in none; anything between fails the cell, and so does a value that is not
      * finite. */
-    MPITRIAL_SOURCE_REPORTED = 3
+    MPITRIAL_SOURCE_REPORTED = 3,
+    /* Like CLOCK, but the mean and the least of the timed threads' times, under any name. */
+    MPITRIAL_SOURCE_CLOCK_MEAN = 4,
+    MPITRIAL_SOURCE_CLOCK_MIN = 5
 };
 
 enum { MPITRIAL_COMBINE_MAX = 0, MPITRIAL_COMBINE_MIN = 1, MPITRIAL_COMBINE_MEAN = 2, MPITRIAL_COMBINE_SUM = 3 };
@@ -177,6 +180,14 @@ struct mpitrial_context {
     /* The same, and the value also belongs to the pair from this rank to the rank `to`. The
      * metric's N x N matrix holds the mean of each pair's values, over all samples and threads. */
     void (*report_pair)(const mpitrial_context *context, uint32_t metric, uint32_t to, double value);
+
+    /* An older worker's context ends here: ask MPITRIAL_HAS before using what follows. */
+
+    uint64_t shares_cpus; /* 1 if any two threads of the launch must share a CPU; the same on all ranks */
+    double init_time;     /* this rank's seconds in MPI_Init_thread */
+    /* This rank's proportional set size in bytes, around that call and now; 0 if it is unknown. */
+    uint64_t memory_before_init, memory_after_init;
+    uint64_t (*memory_in_use)(void);
 };
 
 /* ---- Kernels --------------------------------------------------------------------------------- */
@@ -228,6 +239,17 @@ enum {
     MPITRIAL_THREAD_MULTIPLE = 3
 };
 
+/* How a kernel's data travels, for the checks of its results. */
+enum {
+    MPITRIAL_TRAFFIC_MESSAGES = 0,
+    /* Messages, of which a bandwidth between two ranks counts one direction at a time. */
+    MPITRIAL_TRAFFIC_ONE_WAY = 1,
+    /* Through windows, which within a host may bypass the transport that messages take. */
+    MPITRIAL_TRAFFIC_ONE_SIDED = 2,
+    /* It stays in its rank, so no link limits its bandwidth. */
+    MPITRIAL_TRAFFIC_NONE = 3
+};
+
 /* For each size, each thread calls: setup, then (reset, run) for each sample, verify, teardown. All
  * calls for one `state` come from one thread; thread 0 is the one that started MPI. Every callback
  * is collective: `setup` and `teardown` over all ranks, the others over the threads that are not
@@ -271,6 +293,8 @@ typedef struct mpitrial_kernel {
      * without `setup`. Rank 0's `*work`, which must not be 0, becomes the context's `work` in all the
      * cells that are compared. */
     mpitrial_status (*calibrate)(const mpitrial_context *context, uint64_t *work);
+    uint32_t traffic;
+    uint32_t spare; /* 0 */
 } mpitrial_kernel;
 
 typedef struct mpitrial_plugin {
@@ -288,6 +312,9 @@ MPITRIAL_EXPORT extern const mpitrial_plugin mpitrial_entry;
 /* ---- Conveniences, which are no part of the binary interface --------------------------------- */
 
 #define MPITRIAL_COUNT(array) ((uint32_t)(sizeof(array) / sizeof((array)[0])))
+
+/* if (MPITRIAL_HAS(context, init_time)) ... */
+#define MPITRIAL_HAS(context, field) ((context)->struct_size > offsetof(mpitrial_context, field))
 
 static inline void mpitrial_explain(const mpitrial_context *context, const char *format, va_list arguments) {
     char reason[512];

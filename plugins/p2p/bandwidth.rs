@@ -2,7 +2,7 @@
 
 use mpitrial::sdk::*;
 
-use crate::pair::{DISTANCE, PEER, Pair, ROOT};
+use crate::pair::{DISTANCE, PEER, Pair, ROOT, buffers};
 
 const WINDOW: Param =
     Param::integer(c"window", c"the messages that are sent before any is waited for", 64, [1, 65536]);
@@ -29,18 +29,27 @@ impl Kernel for Bandwidth {
         ],
     )
     .sizes(c"1..4MiB *2")
-    .params(&[WINDOW, BLOCKING, ROOT, PEER, DISTANCE, Cache::PARAM])
+    .params(&[
+        WINDOW,
+        BLOCKING,
+        ROOT,
+        PEER,
+        DISTANCE,
+        Cache::PARAM,
+        Layout::PARAM,
+        Layout::BLOCK,
+        Layout::STRIDE,
+    ])
+    .traffic(Traffic::OneWay)
     .min_ranks(2)
     .default_ranks(2)
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };
-        let (size, messages, rank) = (context.message_size()?, context.integer(&WINDOW), context.rank());
-        let sent = pair.leads.then(|| Block::new(context, size, rank, pair.peer));
-        let expected = (!pair.leads).then(|| Block::new(context, size, pair.peer, rank));
-        let buffers = Buffers::new(context, Cache::chosen(context), sent, expected)?;
-        let bytes = messages * buffers.outgoing.bytes();
+        let (to, from) = pair.one_way();
+        let (buffers, messages) = (buffers(context, to, from)?, context.integer(&WINDOW));
+        let bytes = if pair.leads { messages * context.size() as usize } else { 0 };
         let kernel =
             Bandwidth { pair, window: Window::new(messages), blocking: context.flag(&BLOCKING), buffers };
         Ok(pair.instance(kernel).steps(messages).bytes(bytes))
@@ -53,8 +62,8 @@ impl Kernel for Bandwidth {
             match (self.pair.leads, self.blocking) {
                 (true, false) => self.window.send(link, outgoing),
                 (false, false) => self.window.receive(link, incoming),
-                (true, true) => (0..messages).for_each(|_| link.send(outgoing.slot())),
-                (false, true) => (0..messages).for_each(|_| link.receive(incoming.slot())),
+                (true, true) => (0..messages).for_each(|_| link.send_next(outgoing)),
+                (false, true) => (0..messages).for_each(|_| link.receive_next(incoming)),
             }
             if self.pair.leads { link.receive(&mut []) } else { link.send(&[]) }
         }
@@ -86,15 +95,15 @@ impl Kernel for BiBandwidth {
         ],
     )
     .sizes(c"1..4MiB *2")
-    .params(&[WINDOW, ROOT, PEER, DISTANCE, Cache::PARAM])
+    .params(&[WINDOW, ROOT, PEER, DISTANCE, Cache::PARAM, Layout::PARAM, Layout::BLOCK, Layout::STRIDE])
     .min_ranks(2)
     .default_ranks(2)
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };
-        let buffers = Buffers::between(context, Cache::chosen(context), pair.peer, pair.peer)?;
-        let (size, messages) = (context.message_size()?, context.integer(&WINDOW));
+        let buffers = buffers(context, Some(pair.peer), Some(pair.peer))?;
+        let (size, messages) = (context.size() as usize, context.integer(&WINDOW));
         // Nothing is acknowledged, so only the slower side knows when both windows have arrived.
         let kernel = BiBandwidth { link: pair.link, window: Window::new(messages), buffers };
         Ok(Instance::timed(kernel).steps(messages).bytes(messages * size))

@@ -3,11 +3,34 @@
 
 mod all_pairs;
 mod bandwidth;
+mod bisection;
+mod isend;
+mod neighbours;
+mod one_sided;
 mod pair;
 mod pingpong;
+mod startup;
+
+use one_sided::OneSided;
 
 mpitrial::plugin!(
     "p2p",
     env!("CARGO_PKG_VERSION"),
-    [pingpong::PingPong, bandwidth::Bandwidth, bandwidth::BiBandwidth, all_pairs::AllPairs]
+    [
+        pingpong::PingPong,
+        bandwidth::Bandwidth,
+        bandwidth::BiBandwidth,
+        all_pairs::AllPairs,
+        neighbours::SendRecv,
+        neighbours::Halo,
+        bisection::Bisection,
+        isend::Isend,
+        OneSided<one_sided::Put>,
+        OneSided<one_sided::Get>,
+        OneSided<one_sided::Accumulate>,
+        OneSided<one_sided::GetAccumulate>,
+        OneSided<one_sided::FetchAndOp>,
+        OneSided<one_sided::CompareAndSwap>,
+        startup::Init,
+    ]
 );

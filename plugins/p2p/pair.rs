@@ -56,10 +56,20 @@ impl Pair {
             .map(|ends| side(ends.1, rank == root)))
     }
 
+    /// To whom this side sends and from whom it receives, if only the leader sends.
+    pub fn one_way(self) -> (Option<u32>, Option<u32>) {
+        if self.leads { (Some(self.peer), None) } else { (None, Some(self.peer)) }
+    }
+
     /// Only the leader is timed: its iteration ends when both sides are done.
     pub fn instance<K: Kernel>(self, kernel: K) -> Instance<K> {
         if self.leads { Instance::timed(kernel) } else { Instance::serving(kernel) }
     }
+}
+
+/// For a kernel with the parameters of [`Cache`] and [`Layout`].
+pub fn buffers(context: &Context, to: Option<u32>, from: Option<u32>) -> Result<Buffers> {
+    Buffers::laid_out(context, Cache::chosen(context), Layout::chosen(context)?, to, from)
 }
 
 #[derive(Clone, Copy)]

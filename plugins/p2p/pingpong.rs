@@ -2,7 +2,7 @@
 
 use mpitrial::sdk::*;
 
-use crate::pair::{DISTANCE, PEER, Pair, ROOT};
+use crate::pair::{DISTANCE, PEER, Pair, ROOT, buffers};
 
 pub struct PingPong {
     pair: Pair,
@@ -19,15 +19,16 @@ impl Kernel for PingPong {
         ],
     )
     .sizes(c"1..4MiB *2")
-    .params(&[ROOT, PEER, DISTANCE, Cache::PARAM])
+    .params(&[ROOT, PEER, DISTANCE, Cache::PARAM, Layout::PARAM, Layout::BLOCK, Layout::STRIDE])
+    .traffic(Traffic::OneWay)
     .min_ranks(2)
     .default_ranks(2)
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };
-        let buffers = Buffers::between(context, Cache::chosen(context), pair.peer, pair.peer)?;
-        let round_trip = if pair.leads { 2 * context.message_size()? } else { 0 };
+        let buffers = buffers(context, Some(pair.peer), Some(pair.peer))?;
+        let round_trip = if pair.leads { 2 * context.size() as usize } else { 0 };
         Ok(pair.instance(PingPong { pair, buffers }).steps(2).bytes(round_trip))
     }
 
@@ -35,13 +36,13 @@ impl Kernel for PingPong {
         let (link, Buffers { outgoing, incoming, .. }) = (self.pair.link, &mut self.buffers);
         if self.pair.leads {
             for _ in 0..iterations {
-                link.send(outgoing.slot());
-                link.receive(incoming.slot());
+                link.send_next(outgoing);
+                link.receive_next(incoming);
             }
         } else {
             for _ in 0..iterations {
-                link.receive(incoming.slot());
-                link.send(outgoing.slot());
+                link.receive_next(incoming);
+                link.send_next(outgoing);
             }
         }
         Ok(())

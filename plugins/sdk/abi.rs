@@ -32,6 +32,8 @@ pub const SOURCE_CLOCK: u32 = 0;
 pub const SOURCE_BYTES: u32 = 1;
 pub const SOURCE_OPERATIONS: u32 = 2;
 pub const SOURCE_REPORTED: u32 = 3;
+pub const SOURCE_CLOCK_MEAN: u32 = 4;
+pub const SOURCE_CLOCK_MIN: u32 = 5;
 
 pub const COMBINE_MAX: u32 = 0;
 pub const COMBINE_MIN: u32 = 1;
@@ -51,6 +53,11 @@ pub const START_TIMED: u32 = 1;
 pub const ROLE_TIMED: u32 = 0;
 pub const ROLE_SERVING: u32 = 1;
 pub const ROLE_IDLE: u32 = 2;
+
+pub const TRAFFIC_MESSAGES: u32 = 0;
+pub const TRAFFIC_ONE_WAY: u32 = 1;
+pub const TRAFFIC_ONE_SIDED: u32 = 2;
+pub const TRAFFIC_NONE: u32 = 3;
 
 pub const THREAD_SINGLE: u32 = 0;
 pub const THREAD_FUNNELED: u32 = 1;
@@ -114,6 +121,11 @@ pub struct Context {
     pub note: unsafe extern "C" fn(*const Context, note: *const c_char),
     pub report: unsafe extern "C" fn(*const Context, metric: u32, value: f64),
     pub report_pair: unsafe extern "C" fn(*const Context, metric: u32, to: u32, value: f64),
+    pub shares_cpus: u64,
+    pub init_time: f64,
+    pub memory_before_init: u64,
+    pub memory_after_init: u64,
+    pub memory_in_use: Option<unsafe extern "C" fn() -> u64>,
 }
 
 #[repr(C)]
@@ -154,6 +166,8 @@ pub struct Kernel {
     pub verify: Option<unsafe extern "C" fn(state: *mut c_void) -> Status>,
     pub teardown: Option<unsafe extern "C" fn(state: *mut c_void) -> Status>,
     pub calibrate: Option<unsafe extern "C" fn(*const Context, work: *mut u64) -> Status>,
+    pub traffic: u32,
+    pub spare: u32,
 }
 
 #[repr(C)]

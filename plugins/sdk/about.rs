@@ -43,6 +43,19 @@ pub enum Combine {
     Sum = abi::COMBINE_SUM,
 }
 
+/// How a kernel's data travels, for the checks of its results.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Traffic {
+    Messages = abi::TRAFFIC_MESSAGES,
+    /// Messages, of which a bandwidth between two ranks counts one direction at a time.
+    OneWay = abi::TRAFFIC_ONE_WAY,
+    /// Through windows, which within a host may bypass the transport that messages take.
+    OneSided = abi::TRAFFIC_ONE_SIDED,
+    /// It stays in its rank, so no link limits its bandwidth.
+    None = abi::TRAFFIC_NONE,
+}
+
 /// `params.NAME` in a suite. Ranges are `[least, most]`.
 #[derive(Debug, Clone, Copy)]
 #[repr(transparent)]
@@ -161,6 +174,22 @@ impl Metric {
         Metric::new(abi::SOURCE_CLOCK, c"time", c"s", Better::Lower, definition)
     }
 
+    /// `time_avg`: like `time`, but the mean over the timed threads.
+    pub const fn time_avg(definition: &'static CStr) -> Metric {
+        Metric::new(abi::SOURCE_CLOCK_MEAN, c"time_avg", c"s", Better::Lower, definition)
+    }
+
+    /// `time_min`: like `time`, but of the fastest timed thread.
+    pub const fn time_min(definition: &'static CStr) -> Metric {
+        Metric::new(abi::SOURCE_CLOCK_MIN, c"time_min", c"s", Better::Lower, definition)
+    }
+
+    /// `bus_bandwidth`: the [`bus_bytes`](super::Instance::bus_bytes) of all threads in one step, over `time`.
+    /// They take the place of operations, so a kernel has this or `rate`.
+    pub const fn bus_bandwidth(definition: &'static CStr) -> Metric {
+        Metric::new(abi::SOURCE_OPERATIONS, c"bus_bandwidth", c"B/s", Better::Higher, definition)
+    }
+
     /// `bandwidth`: the [`bytes`](super::Instance::bytes) of all threads in one step, over `time`.
     pub const fn bandwidth(definition: &'static CStr) -> Metric {
         Metric::new(abi::SOURCE_BYTES, c"bandwidth", c"B/s", Better::Higher, definition)
@@ -276,6 +305,11 @@ impl About {
     /// It supports several threads, which need this level: `Multiple` if they all call MPI.
     pub const fn threaded(mut self, level: ThreadLevel) -> About {
         self.kernel.threaded_level = level as u32;
+        self
+    }
+
+    pub const fn traffic(mut self, traffic: Traffic) -> About {
+        self.kernel.traffic = traffic as u32;
         self
     }
 

@@ -1,7 +1,11 @@
 //! What a thread sends and what it expects, with the check that the one arrived as the other.
 
+use std::sync::Arc;
+
+use super::layout::DerivedType;
+use super::pattern::wrong_data;
 use super::ring::Shape;
-use super::{Context, Error, Param, Pattern, Result, Ring};
+use super::{Context, Error, Layout, Memory, Param, Pattern, Result, Ring};
 
 /// Stands in where the host does not say how large its cache is.
 const LARGE_CACHE: u64 = 64 << 20;
@@ -69,6 +73,17 @@ impl Buffers {
         sent: impl IntoIterator<Item = Block>,
         expected: impl IntoIterator<Item = Block>,
     ) -> Result<Buffers> {
+        Buffers::with_scratch(context, cache, sent, expected, 0)
+    }
+
+    /// Like `new`, and also skips unless there is room for the `scratch` bytes that MPI may allocate for the operation.
+    pub fn with_scratch(
+        context: &Context,
+        cache: Cache,
+        sent: impl IntoIterator<Item = Block>,
+        expected: impl IntoIterator<Item = Block>,
+        scratch: usize,
+    ) -> Result<Buffers> {
         let (sent, expected) = (Vec::from_iter(sent), Vec::from_iter(expected));
         let span = match cache {
             Cache::Warm => 0,
@@ -79,9 +94,9 @@ impl Buffers {
             Shape::new(bytes, span).ok_or_else(|| Error::skip("needs more memory than can be addressed"))
         };
         let (outgoing, incoming) = (shape(&sent)?, shape(&expected)?);
-        context.needs_memory((outgoing.memory() + incoming.memory()) as u64)?;
-        let mut buffers =
-            Buffers { outgoing: Ring::new(outgoing)?, incoming: Ring::new(incoming)?, sent, expected };
+        context.needs_memory(scratch.saturating_add(outgoing.memory() + incoming.memory()) as u64)?;
+        let ring = |shape: Shape| Memory::new(context, shape.memory()).map(|memory| Ring::new(shape, memory));
+        let mut buffers = Buffers { outgoing: ring(outgoing)?, incoming: ring(incoming)?, sent, expected };
         buffers.fill();
         Ok(buffers)
     }
@@ -97,23 +112,46 @@ impl Buffers {
         )
     }
 
+    /// Like `between`, with any layout and size, and perhaps only one way. The rings are for [`Window`](super::Window),
+    /// and for [`Link::send_next`](super::Link::send_next) and its like.
+    pub fn laid_out(
+        context: &Context,
+        cache: Cache,
+        layout: Layout,
+        to: Option<u32>,
+        from: Option<u32>,
+    ) -> Result<Buffers> {
+        let (size, rank) = (usize::try_from(context.size())?, context.rank());
+        let sent = to.map(|to| Block::new(context, layout.extent(size), rank, to));
+        let expected = from.map(|from| Block::new(context, layout.extent(size), from, rank));
+        let mut buffers = Buffers::with_scratch(context, cache, sent, expected, layout.scratch(size))?;
+        let derived = DerivedType::new(layout, size)?.map(Arc::new);
+        buffers.outgoing.derived = to.and(derived.clone());
+        buffers.incoming.derived = from.and(derived);
+        Ok(buffers)
+    }
+
     /// Fails unless every incoming slot that was used holds what is expected.
     pub fn check(&self) -> Result {
-        for mut rest in self.incoming.used() {
+        self.incoming.check_used(|mut rest| {
             for (index, block) in self.expected.iter().enumerate() {
                 let data;
                 (data, rest) = rest.split_at(block.bytes);
-                if let Some((place, expected)) = block.pattern.mismatch(data) {
-                    let of_block =
-                        if self.expected.len() > 1 { format!(" of block {index}") } else { String::new() };
-                    return Err(Error::failed(format!(
-                        "wrong data: byte {place}{of_block} is {:#04x}, not {expected:#04x}",
-                        data[place]
-                    )));
+                let mismatch = match &self.incoming.derived {
+                    Some(derived) => derived.mismatch(block.pattern, data),
+                    None => block.pattern.mismatch(data),
+                };
+                if let Some((place, expected)) = mismatch {
+                    return Err(wrong_data(
+                        data,
+                        place,
+                        expected,
+                        (self.expected.len() > 1).then_some(index),
+                    ));
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// After the check, moves on to new data, both to send and to expect.

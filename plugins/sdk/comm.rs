@@ -11,6 +11,8 @@ use mpi::ffi;
 use mpi::raw::FromRaw;
 use mpi::topology::SimpleCommunicator;
 
+use super::Ring;
+
 /// Of a rank that waits asleep.
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
@@ -36,6 +38,18 @@ impl Comm {
         ManuallyDrop::new(unsafe { SimpleCommunicator::from_raw(self.raw) })
     }
 
+    /// Some of its ranks, as a group that the caller frees.
+    pub(super) fn group(self, ranks: &[c_int]) -> ffi::MPI_Group {
+        // SAFETY: the count is the slice's.
+        unsafe {
+            let (mut all, mut some) = (ffi::RSMPI_GROUP_NULL, ffi::RSMPI_GROUP_NULL);
+            ffi::MPI_Comm_group(self.raw, &mut all);
+            ffi::MPI_Group_incl(all, count(ranks.len()), ranks.as_ptr(), &mut some);
+            ffi::MPI_Group_free(&mut all);
+            some
+        }
+    }
+
     pub fn link(self, peer: u32) -> Link {
         Link { comm: self, peer: count(peer as usize), tag: 0 }
     }
@@ -50,6 +64,57 @@ impl Comm {
     pub fn any_link(self) -> Link {
         // SAFETY: a constant.
         Link { comm: self, peer: unsafe { ffi::RSMPI_ANY_SOURCE }, tag: 0 }
+    }
+}
+
+/// A communicator that the SDK made. No copy of its [`Comm`] may reach a kernel.
+pub(super) struct OwnedComm(pub Comm);
+
+impl OwnedComm {
+    /// # Safety
+    /// `make` leaves a new communicator that this rank is in.
+    pub unsafe fn new(make: impl FnOnce(&mut ffi::MPI_Comm) -> c_int) -> OwnedComm {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            let (mut raw, mut rank, mut ranks) = (ffi::RSMPI_COMM_NULL, 0, 0);
+            make(&mut raw);
+            ffi::MPI_Comm_rank(raw, &mut rank);
+            ffi::MPI_Comm_size(raw, &mut ranks);
+            OwnedComm(Comm { raw, rank: rank as usize, ranks: ranks as usize, thread_bound: PhantomData })
+        }
+    }
+
+    /// Of a link's two ends, which both call this. Other ranks take no part.
+    pub fn pair(link: Link) -> OwnedComm {
+        let own = link.comm.rank as c_int;
+        assert!(
+            link.peer != own && (0..link.comm.ranks as c_int).contains(&link.peer),
+            "not a pair of ranks"
+        );
+        let mut group = link.comm.group(&[own.min(link.peer), own.max(link.peer)]);
+        // SAFETY: this rank is in the group, which is not used again.
+        unsafe {
+            let pair = OwnedComm::new(|raw| ffi::MPI_Comm_create_group(link.comm.raw, group, link.tag, raw));
+            ffi::MPI_Group_free(&mut group);
+            pair
+        }
+    }
+
+    /// Lets MPI's errors come back from `calls`, in place of ending the job.
+    pub fn returning_errors<T>(&self, calls: impl FnOnce() -> T) -> T {
+        // SAFETY: the communicator is live.
+        unsafe { ffi::MPI_Comm_set_errhandler(self.0.raw, ffi::RSMPI_ERRORS_RETURN) };
+        let result = calls();
+        // SAFETY: as above.
+        unsafe { ffi::MPI_Comm_set_errhandler(self.0.raw, ffi::RSMPI_ERRORS_ARE_FATAL) };
+        result
+    }
+}
+
+impl Drop for OwnedComm {
+    fn drop(&mut self) {
+        // SAFETY: the communicator is ours.
+        unsafe { ffi::MPI_Comm_free(&mut self.0.raw) };
     }
 }
 
@@ -104,6 +169,39 @@ impl Link {
                 from.tag,
                 self.comm.raw,
                 ffi::RSMPI_STATUS_IGNORE,
+            )
+        };
+    }
+
+    /// `MPI_Send` from a ring's next slot, in its layout.
+    #[inline]
+    pub fn send_next(self, ring: &mut Ring) {
+        let (n, datatype) = ring.message();
+        // SAFETY: MPI reads no more than the slot, and only during the call.
+        unsafe { ffi::MPI_Send(ring.next_address().cast(), n, datatype, self.peer, self.tag, self.comm.raw) };
+    }
+
+    /// `MPI_Recv` into a ring's next slot, in its layout.
+    #[inline]
+    pub fn receive_next(self, ring: &mut Ring) {
+        let (slot, (n, datatype)) = (ring.next_address().cast(), ring.message());
+        // SAFETY: MPI writes no more than the slot, and only during the call.
+        unsafe {
+            ffi::MPI_Recv(slot, n, datatype, self.peer, self.tag, self.comm.raw, ffi::RSMPI_STATUS_IGNORE)
+        };
+    }
+
+    /// `MPI_Sendrecv` with the rings' next slots, in their layout.
+    #[inline]
+    pub fn send_receive_next(self, outgoing: &mut Ring, from: Link, incoming: &mut Ring) {
+        let (out, (m, sent)) = (outgoing.next_address().cast(), outgoing.message());
+        let (into, (n, received)) = (incoming.next_address().cast(), incoming.message());
+        let Link { comm, peer, tag } = self;
+        // SAFETY: MPI keeps to the two slots, and only during the call.
+        unsafe {
+            let status = ffi::RSMPI_STATUS_IGNORE;
+            ffi::MPI_Sendrecv(
+                out, m, sent, peer, tag, into, n, received, from.peer, from.tag, comm.raw, status,
             )
         };
     }

@@ -2,12 +2,21 @@
 
 use std::any::Any;
 use std::ffi::{CStr, CString};
+use std::mem::offset_of;
 use std::sync::{Arc, OnceLock};
 
 use super::{Comm, Error, Metric, Param, Result, abi};
 
 /// What the threads of a rank have in common at one size.
 pub(super) type Shared = Arc<OnceLock<Arc<dyn Any + Send + Sync>>>;
+
+/// What `MPI_Init` cost this rank. Memory is the proportional set size in bytes, where the system tells it.
+#[derive(Debug, Clone, Copy)]
+pub struct Startup {
+    pub seconds: f64,
+    pub memory_before: Option<u64>,
+    pub memory_after: Option<u64>,
+}
 
 /// One thread's view of its cell, at one size.
 #[derive(Debug)]
@@ -66,6 +75,29 @@ impl Context {
         self.raw().host_cores
     }
 
+    /// None under a worker whose context ends before the field at this offset.
+    fn with_field(&self, offset: usize) -> Option<&abi::Context> {
+        (self.raw().struct_size as usize > offset).then(|| self.raw())
+    }
+
+    /// Whether any two threads of the launch must share a CPU. The same on all ranks.
+    pub fn shares_cpus(&self) -> bool {
+        self.with_field(offset_of!(abi::Context, shares_cpus)).is_some_and(|raw| raw.shares_cpus != 0)
+    }
+
+    /// None under a worker that is too old to tell.
+    pub fn startup(&self) -> Option<Startup> {
+        let raw = self.with_field(offset_of!(abi::Context, memory_after_init))?;
+        let [memory_before, memory_after] = [raw.memory_before_init, raw.memory_after_init].map(known);
+        Some(Startup { seconds: raw.init_time, memory_before, memory_after })
+    }
+
+    /// This rank's proportional set size now, in bytes.
+    pub fn memory_in_use(&self) -> Option<u64> {
+        // SAFETY: the function has no preconditions.
+        known(unsafe { self.with_field(offset_of!(abi::Context, memory_in_use))?.memory_in_use?() })
+    }
+
     /// In bytes.
     pub fn size(&self) -> u64 {
         self.raw().size
@@ -86,7 +118,7 @@ impl Context {
 
     /// The bytes in this host's largest cache.
     pub fn cache(&self) -> Option<u64> {
-        Some(self.raw().cache).filter(|&bytes| bytes > 0)
+        known(self.raw().cache)
     }
 
     /// Skips the size unless this thread may allocate so many bytes.
@@ -167,6 +199,10 @@ impl Context {
         let index = self.metrics.iter().position(|known| known.name() == metric.name());
         index.unwrap_or_else(|| panic!("{:?} is not among the kernel's metrics", metric.name())) as u32
     }
+}
+
+fn known(bytes: u64) -> Option<u64> {
+    (bytes > 0).then_some(bytes)
 }
 
 pub(super) fn c_text(text: &str) -> CString {

@@ -122,6 +122,12 @@ impl<K: Kernel> Instance<K> {
         self
     }
 
+    /// This thread's share of the bytes behind [`Metric::bus_bandwidth`](super::Metric::bus_bandwidth).
+    pub fn bus_bytes(mut self, bytes: f64) -> Self {
+        self.plan.operations = bytes;
+        self
+    }
+
     /// Times a batched kernel one iteration at a time. The same on all threads that run.
     pub fn one_at_a_time(mut self) -> Self {
         self.plan.timing = abi::ONE_AT_A_TIME;

@@ -33,22 +33,38 @@ mod comm;
 mod context;
 #[doc(hidden)]
 pub mod export;
+mod grid;
 mod kernel;
+mod layout;
+mod memory;
+mod optional;
+mod overlap;
 mod pattern;
+mod request;
 mod ring;
+mod rma;
 mod window;
+mod work;
 
-pub use about::{About, Better, Combine, Metric, Param, ThreadLevel, Timing};
+pub use about::{About, Better, Combine, Metric, Param, ThreadLevel, Timing, Traffic};
 pub use buffers::{Block, Buffers, Cache};
 pub use collective::{Counts, Datatype};
 pub use comm::{Comm, Link};
 pub(crate) use comm::{source, target};
-pub use context::Context;
+pub use context::{Context, Startup};
+pub use grid::Grid;
 pub use kernel::{Error, Instance, Kernel, Result, Start};
+pub use layout::Layout;
+pub use memory::Memory;
 /// The `mpi` crate, for whatever [`Comm`] lacks.
 pub use mpi;
+pub use optional::optional_function;
+pub use overlap::Overlap;
 pub use pattern::Pattern;
+pub use request::{Call, Form, Request};
 pub use ring::Ring;
+pub use rma::{Access, Epoch, Rma, RmaBuffer, Synchronisation, WindowKind};
 pub use window::{Completion, Window};
+pub use work::Work;
 
 pub use crate::plugin;

@@ -1,6 +1,6 @@
 //! Data that the receiver can predict, and that differs wherever a mix-up is possible.
 
-use super::{Context, Datatype};
+use super::{Context, Datatype, Error, Result};
 
 /// 2^64 over the golden ratio: its multiples repeat late and spread evenly.
 const STEP: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -29,7 +29,7 @@ impl Pattern {
 
     /// For reductions: whole numbers from 1 to 64, times `factor`. The sum of one pattern with
     /// several factors is that pattern with the sum of the factors, exactly and in any order, while
-    /// that stays under 2^18. `Datatype::Byte` leaves the bytes as they are.
+    /// that stays under 2^18, or for integers under 2^32. `Datatype::Byte` leaves the bytes as they are.
     pub fn numbers(self, datatype: Datatype, factor: u32) -> Pattern {
         Pattern { datatype, factor, ..self }
     }
@@ -58,6 +58,19 @@ impl Pattern {
         let expected = self.word(index).to_ne_bytes();
         let byte = found.iter().zip(expected).position(|(&found, expected)| found != expected)?;
         Some((8 * index + byte, expected[byte]))
+    }
+
+    /// Fails unless the block holds the pattern.
+    pub fn check(self, block: &[u8]) -> Result {
+        match self.mismatch(block) {
+            Some((place, expected)) => Err(wrong_data(block, place, expected, None)),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn byte(self, place: usize) -> u8 {
+        self.word(place / 8).to_ne_bytes()[place % 8]
     }
 
     fn write_masked(self, block: &mut [u8], mask: u64) {
@@ -95,11 +108,16 @@ impl Pattern {
         match self.datatype {
             Datatype::Byte => bits,
             Datatype::Int => pair(number(58), number(26)),
-            Datatype::Long => number(58).into(),
+            Datatype::Long => (1 + (bits >> 58)) * u64::from(self.factor),
             Datatype::Float => pair((number(58) as f32).to_bits(), (number(26) as f32).to_bits()),
             Datatype::Double => f64::from(number(58)).to_bits(),
         }
     }
+}
+
+pub(super) fn wrong_data(data: &[u8], place: usize, expected: u8, block: Option<usize>) -> Error {
+    let of_block = block.map(|index| format!(" of block {index}")).unwrap_or_default();
+    Error::failed(format!("wrong data: byte {place}{of_block} is {:#04x}, not {expected:#04x}", data[place]))
 }
 
 #[cfg(test)]

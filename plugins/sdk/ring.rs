@@ -1,17 +1,23 @@
 //! Memory for messages: one slot that stays in the cache, or so many that none does.
 
-use super::{Error, Result};
+use std::ffi::c_int;
+use std::sync::Arc;
 
-const PAGE: usize = 4096;
+use mpi::ffi;
+
+use super::comm::{byte, count};
+use super::layout::DerivedType;
+use super::{Memory, Result};
+
 /// Many processors fetch cache lines in pairs.
 const LINES: usize = 128;
 
 /// Equal slots that are used in turn. The first begins a page, and all have been written to.
 #[derive(Debug)]
 pub struct Ring {
-    memory: Vec<u8>,
-    /// Where in `memory` the first slot begins.
-    first: usize,
+    memory: Memory,
+    /// How a message lies in a slot, unless it is a plain count of bytes.
+    pub(super) derived: Option<Arc<DerivedType>>,
     shape: Shape,
     /// Where the next slot begins, counted from the first.
     next: usize,
@@ -42,7 +48,7 @@ impl Shape {
     }
 
     pub(super) fn memory(self) -> usize {
-        self.span + PAGE
+        self.span
     }
 
     #[inline]
@@ -62,14 +68,9 @@ fn gcd(a: usize, b: usize) -> usize {
 }
 
 impl Ring {
-    pub(super) fn new(shape: Shape) -> Result<Ring> {
-        let mut memory = Vec::<u8>::new();
-        memory
-            .try_reserve_exact(shape.memory())
-            .map_err(|_| Error::skip(format!("cannot allocate {} bytes of memory", shape.memory())))?;
-        memory.resize(shape.memory(), 0);
-        let first = memory.as_ptr().addr().wrapping_neg() % PAGE;
-        Ok(Ring { memory, first, shape, next: 0, turns: 0 })
+    pub(super) fn new(shape: Shape, memory: Memory) -> Ring {
+        assert!(memory.bytes() >= shape.span);
+        Ring { memory, derived: None, shape, next: 0, turns: 0 }
     }
 
     /// In one slot.
@@ -81,17 +82,31 @@ impl Ring {
     /// The slot for the next message.
     #[inline]
     pub fn slot(&mut self) -> &mut [u8] {
-        let start = self.first + self.next;
+        // SAFETY: a slot lies within the memory, which is borrowed for as long.
+        unsafe { std::slice::from_raw_parts_mut(self.next_address(), self.shape.bytes) }
+    }
+
+    #[inline]
+    pub(super) fn next_address(&mut self) -> *mut u8 {
+        let address = self.memory.address().wrapping_add(self.next);
         self.next = self.shape.after(self.next);
         self.turns += 1;
-        // SAFETY: `next` is a multiple of the stride below `span`, and `memory` holds `first + span`.
-        unsafe { self.memory.get_unchecked_mut(start..start + self.shape.bytes) }
+        address
+    }
+
+    /// A slot as the count and the datatype of one message.
+    #[inline]
+    pub(super) fn message(&self) -> (c_int, ffi::MPI_Datatype) {
+        match &self.derived {
+            Some(derived) => (1, derived.raw),
+            None => (count(self.shape.bytes), byte()),
+        }
     }
 
     /// Gives each item the address of the next slot.
     #[inline]
     pub(super) fn for_slots<T>(&mut self, items: &mut [T], mut post: impl FnMut(&mut T, *mut u8)) {
-        let first = self.memory.as_mut_ptr().wrapping_add(self.first);
+        let first = self.memory.address();
         self.turns += items.len() as u64;
         // A call to MPI_PROC_NULL takes a few nanoseconds, so even the jump would show.
         if self.shape.slots == 1 {
@@ -106,15 +121,16 @@ impl Ring {
     /// Writes every slot and starts again from the first, which is thus the longest out of the cache.
     pub(super) fn rewind(&mut self, mut write: impl FnMut(&mut [u8])) {
         for offset in self.shape.offsets() {
-            write(&mut self.memory[self.first + offset..][..self.shape.bytes]);
+            self.memory.write(offset..offset + self.shape.bytes, &mut write);
         }
         (self.next, self.turns) = (0, 0);
     }
 
-    /// The slots that were handed out since `rewind`, and the first one in any case.
-    pub(super) fn used(&self) -> impl Iterator<Item = &[u8]> {
+    /// Checks the slots that were handed out since `rewind`, and the first one in any case.
+    pub(super) fn check_used(&self, mut check: impl FnMut(&[u8]) -> Result) -> Result {
         let used = usize::try_from(self.turns).unwrap_or(usize::MAX).max(1);
-        self.shape.offsets().take(used).map(|offset| &self.memory[self.first + offset..][..self.shape.bytes])
+        let mut offsets = self.shape.offsets().take(used);
+        offsets.try_for_each(|offset| self.memory.read(offset..offset + self.shape.bytes, &mut check))
     }
 }
 
@@ -122,11 +138,16 @@ impl Ring {
 mod tests {
     use std::collections::BTreeSet;
 
+    use super::super::memory::PAGE;
     use super::*;
+
+    fn ring(shape: Shape) -> Ring {
+        Ring::new(shape, Memory::on_host(shape.memory()).unwrap())
+    }
 
     #[test]
     fn a_warm_ring_is_one_slot_at_the_start_of_a_page() {
-        let mut ring = Ring::new(Shape::new(100, 0).unwrap()).unwrap();
+        let mut ring = ring(Shape::new(100, 0).unwrap());
         let addresses = [(); 3].map(|()| ring.slot().as_ptr().addr());
         assert_eq!(addresses, [addresses[0]; 3]);
         assert_eq!(addresses[0] % PAGE, 0);
@@ -136,11 +157,17 @@ mod tests {
     fn a_cold_ring_covers_its_span_before_any_slot_comes_again() {
         for (bytes, span) in [(1, 1 << 16), (129, 100_000), (5000, 20_000), (70_000, 1 << 16)] {
             let shape = Shape::new(bytes, span).unwrap();
-            let mut ring = Ring::new(shape).unwrap();
+            let mut ring = ring(shape);
             let starts: BTreeSet<usize> = (0..shape.slots).map(|_| ring.slot().as_ptr().addr()).collect();
             assert!(starts.len() == shape.slots && shape.slots >= 2 && shape.span >= span);
             assert!(starts.iter().zip(starts.iter().skip(1)).all(|(a, b)| b - a >= bytes));
-            assert_eq!(ring.used().count(), shape.slots);
+            let mut used = 0;
+            ring.check_used(|_| {
+                used += 1;
+                Ok(())
+            })
+            .unwrap();
+            assert_eq!(used, shape.slots);
         }
     }
 

@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use mpi::ffi;
 
-use super::comm::{byte, count};
+use super::comm::count;
 use super::{Buffers, Context, Link, Ring};
 
 /// Requests that are used again and again. Each message takes the next slot of its [`Ring`]; with
@@ -17,6 +17,8 @@ pub struct Window {
     requests: Vec<ffi::MPI_Request>,
     messages: usize,
 }
+
+type Message = (c_int, ffi::MPI_Datatype);
 
 const SPARE: usize = 128 / size_of::<ffi::MPI_Request>();
 
@@ -42,18 +44,18 @@ impl Window {
     /// `MPI_Isend` for each message, then `MPI_Waitall`.
     #[inline]
     pub fn send(&mut self, to: Link, outgoing: &mut Ring) {
-        let (requests, len) = (&mut self.requests[SPARE..][..self.messages], count(outgoing.bytes()));
+        let (requests, message) = (&mut self.requests[SPARE..][..self.messages], outgoing.message());
         // SAFETY: the ring is borrowed until the requests are complete.
-        unsafe { post_sends(requests, to, outgoing, len) };
+        unsafe { post_sends(requests, to, outgoing, message) };
         wait(requests);
     }
 
     /// `MPI_Irecv` for each message, then `MPI_Waitall`.
     #[inline]
     pub fn receive(&mut self, from: Link, incoming: &mut Ring) {
-        let (requests, len) = (&mut self.requests[SPARE..][..self.messages], count(incoming.bytes()));
+        let (requests, message) = (&mut self.requests[SPARE..][..self.messages], incoming.message());
         // SAFETY: the ring is borrowed until the requests are complete.
-        unsafe { post_receives(requests, from, incoming, len) };
+        unsafe { post_receives(requests, from, incoming, message) };
         wait(requests);
     }
 
@@ -89,41 +91,46 @@ impl Window {
     /// The requests must be completed before the buffers are used or dropped.
     #[inline]
     unsafe fn post(&mut self, to: Link, from: Link, buffers: &mut Buffers) -> &mut [ffi::MPI_Request] {
-        let (out_len, in_len) = (count(buffers.outgoing.bytes()), count(buffers.incoming.bytes()));
+        let (sent, received) = (buffers.outgoing.message(), buffers.incoming.message());
         let requests = &mut self.requests[SPARE..][..2 * self.messages];
         let (receives, sends) = requests.split_at_mut(self.messages);
         // SAFETY: passed on to the caller.
         unsafe {
-            post_receives(receives, from, &mut buffers.incoming, in_len);
-            post_sends(sends, to, &mut buffers.outgoing, out_len);
+            post_receives(receives, from, &mut buffers.incoming, received);
+            post_sends(sends, to, &mut buffers.outgoing, sent);
         }
         requests
     }
 }
 
 /// # Safety
-/// `len` is the ring's, and the requests must be completed before the ring is used or dropped.
+/// The message is the ring's, and the requests must be completed before the ring is used or dropped.
 #[inline]
-unsafe fn post_sends(requests: &mut [ffi::MPI_Request], to: Link, ring: &mut Ring, len: c_int) {
+unsafe fn post_sends(requests: &mut [ffi::MPI_Request], to: Link, ring: &mut Ring, (n, datatype): Message) {
     ring.for_slots(requests, |request, slot| {
         // SAFETY: passed on to the caller.
-        unsafe { ffi::MPI_Isend(slot.cast(), len, byte(), to.peer, to.tag, to.comm.raw, request) };
+        unsafe { ffi::MPI_Isend(slot.cast(), n, datatype, to.peer, to.tag, to.comm.raw, request) };
     });
 }
 
 /// # Safety
 /// As for `post_sends`.
 #[inline]
-unsafe fn post_receives(requests: &mut [ffi::MPI_Request], from: Link, ring: &mut Ring, len: c_int) {
+unsafe fn post_receives(
+    requests: &mut [ffi::MPI_Request],
+    from: Link,
+    ring: &mut Ring,
+    (n, datatype): Message,
+) {
     ring.for_slots(requests, |request, slot| {
         // SAFETY: passed on to the caller.
-        unsafe { ffi::MPI_Irecv(slot.cast(), len, byte(), from.peer, from.tag, from.comm.raw, request) };
+        unsafe { ffi::MPI_Irecv(slot.cast(), n, datatype, from.peer, from.tag, from.comm.raw, request) };
     });
 }
 
 #[inline]
-fn wait(requests: &mut [ffi::MPI_Request]) {
-    // SAFETY: the requests are MPI's own, and `Window::new` made sure that a count holds their number.
+pub(super) fn wait(requests: &mut [ffi::MPI_Request]) {
+    // SAFETY: the requests are MPI's own, and a count holds their number.
     unsafe { ffi::MPI_Waitall(requests.len() as c_int, requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE) };
 }
 

@@ -133,19 +133,32 @@ impl<'a> Matches<'a> {
                 shared.insert(kernel, ours.intersection(theirs).copied().collect());
             }
         }
-        let identity = |cell: Cell<'a>| -> Option<Vec<Option<&Value>>> {
+        let identity = |cell: Cell<'a>, other: &Dataset| -> Option<Vec<Option<&Value>>> {
             let kernel = &cell.keys["kernel"];
-            Some(shared.get(kernel)?.iter().map(|&key| cell.keys.get(key)).chain([Some(kernel)]).collect())
+            let values = shared.get(kernel)?.iter().map(|&key| cell.keys.get(key)).chain([Some(kernel)]);
+            (!uses_gained_parameter(cell, other)).then(|| values.collect())
         };
         // Where several baseline cells would do, none is the partner.
         let mut index = HashMap::new();
         for cell in &baseline.cells {
-            index.entry(identity(cell)).and_modify(|known| *known = None).or_insert(Some(cell));
+            index.entry(identity(cell, new)).and_modify(|known| *known = None).or_insert(Some(cell));
         }
         index.remove(&None);
-        let partners = new.cells.iter().map(|cell| index.get(&identity(cell)).copied().flatten()).collect();
+        let partners =
+            new.cells.iter().map(|cell| index.get(&identity(cell, baseline)).copied().flatten()).collect();
         Matches { partners, ignored }
     }
+}
+
+/// Where its kernel did not have a parameter, it did what the default does.
+fn uses_gained_parameter(cell: Cell, other: &Dataset) -> bool {
+    let Some(theirs) = other.runs[0].header.kernel_of(cell.plan) else { return false };
+    let mut gained =
+        cell.kernel.params.iter().filter(|ours| theirs.params.iter().all(|param| param.name != ours.name));
+    !theirs.params.is_empty()
+        && gained.any(|param| {
+            cell.keys.get(&format!("params.{}", param.name)).is_some_and(|value| *value != param.default)
+        })
 }
 
 fn keys_by_kernel<'a>(dataset: &'a Dataset<'a>) -> HashMap<&'a Value, BTreeSet<&'a str>> {

@@ -106,7 +106,7 @@ fn along_axis(args: &Args, paths: &[PathBuf], axis: &str, baseline: &str) -> Res
 }
 
 fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
-    let (mut baselines, new) = (open_values(&[base.to_owned()])?, open_one(new)?);
+    let (mut baselines, mut new) = (open_values(&[base.to_owned()])?, open_one(new)?);
     // The new run may have been stored among the others already.
     if !base.join(HEADER_FILE).exists() {
         baselines.retain(|run| !analysis::is_copy(run, &new[0]));
@@ -116,6 +116,8 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
     }
     oldest_first(&mut baselines);
     baselines.drain(..baselines.len().saturating_sub(args.last.map_or(usize::MAX, NonZeroUsize::get)));
+
+    crate::import::align_with_kernels(baselines.iter_mut().chain(&mut new).collect());
 
     let baselines: Vec<Dataset> = baselines.iter().map(Dataset::of).collect();
     let new = Dataset::new(&new);

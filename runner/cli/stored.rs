@@ -166,6 +166,7 @@ fn open_with(paths: &[PathBuf], open: fn(&Path) -> Result<Run>) -> Result<Vec<Ru
     }
     runs.iter().flat_map(|run| &run.warnings).for_each(super::warn);
     count_once(&mut runs).iter().for_each(super::warn);
+    crate::import::align_with_kernels(runs.iter_mut().collect());
     Ok(runs)
 }
 

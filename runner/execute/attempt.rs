@@ -106,6 +106,7 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
                 settings: &cell.settings,
                 ranks_on_hosts: &spec.ranks.layout,
                 hosts: &plan.hosts.seen,
+                one_sided: cell.kernel.info.traffic == crate::model::TrafficKind::OneSided,
             };
             launch.evidence = settings::judge(&claims, launch.observed.as_ref());
         }

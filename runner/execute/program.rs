@@ -98,7 +98,8 @@ fn known(text: &str, format: Format, named: &KernelInfo) -> Result<(KernelInfo, 
     let found = tables.iter().map(|table| table.kernel.name.as_str()).collect::<Vec<_>>().join(", ");
     let is_ours = CATALOG.iter().flat_map(|plugin| &plugin.kernels).any(|kernel| kernel.name == named.name);
     if is_ours || tables.len() > 1 {
-        tables.retain(|table| table.kernel.name == named.name);
+        let is_named = |test: &str| test == named.name || import::counterpart(test) == Some(&named.name);
+        tables.retain(|table| is_named(&table.kernel.name));
     }
     match <[_; 1]>::try_from(tables) {
         Ok([import::Output { kernel, launch: Some(launch), .. }]) => match launch.no_result {

@@ -2,7 +2,7 @@
 
 use super::{Subject, Symptom};
 use crate::analysis::series_value;
-use crate::model::{LOOPBACK, Observation};
+use crate::model::{CATALOG, LOOPBACK, Observation, TrafficKind};
 use crate::settings::{Route, Transport};
 use crate::text::units::{number, plural, quantity, size};
 
@@ -52,11 +52,15 @@ fn link<'a>(subject: &'a Subject, observed: &'a Observation) -> Option<(&'a str,
 pub fn above_link_speed(subject: &Subject) -> Option<Symptom> {
     /// Room for a burst that a switch or a socket absorbed.
     const SLACK: f64 = 1.1;
-    let kernel = subject.header.kernel_of(subject.cell)?;
+    let kernel =
+        subject.header.kernel_of(subject.cell).filter(|kernel| kernel.traffic != TrafficKind::None)?;
     let observed = subject.observations().next()?;
     // Where ranks both share hosts and span them, some traffic rightly avoids the link.
     let (name, speed) = link(subject, observed).filter(|_| observed.traffic.len() == 1)?;
-    let one_way = observed.ranks.len() == 2 && kernel.sends_one_way();
+    // A run of format 1 does not record it, even for a bundled kernel.
+    let mut bundled = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
+    let declared = bundled.find(|known| known.name == kernel.name).unwrap_or(kernel);
+    let one_way = observed.ranks.len() == 2 && declared.traffic == TrafficKind::OneWay;
     let links = if one_way { 1 } else { observed.hosts.len().max(2) };
     let is_bandwidth =
         |name: &str| kernel.metrics.iter().any(|metric| metric.name == name && metric.unit == "B/s");

@@ -269,7 +269,7 @@ fn lift_labels(outputs: &mut [Output]) -> BTreeMap<String, String> {
 }
 
 /// A kernel has one definition for each metric, so it lists all that its outputs have.
-fn merge(known: &mut KernelInfo, other: KernelInfo) {
+pub(super) fn merge(known: &mut KernelInfo, other: KernelInfo) {
     known.default_sizes = known.default_sizes.take().or(other.default_sizes);
     for metric in other.metrics {
         match known.metrics.iter_mut().find(|known| known.name == metric.name) {

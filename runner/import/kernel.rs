@@ -16,6 +16,14 @@ pub fn bundled(name: &str) -> Option<&'static KernelInfo> {
     CATALOG.iter().flat_map(|plugin| &plugin.kernels).find(|kernel| kernel.name == name)
 }
 
+/// Whether a tool's test of this name is stored as our kernel. A stored name never changes, so a newer
+/// kernel is matched in `counterpart.rs`.
+pub fn is_stored_as_ours(name: &str) -> bool {
+    const NAMES: &str = "pingpong bandwidth bibandwidth barrier bcast scatter gather allgather alltoall alltoallv \
+                         reduce allreduce reduce-scatter";
+    NAMES.split(' ').any(|known| known == name)
+}
+
 /// A metric whose unit follows from its name. Without a definition it means what ours does.
 #[derive(Debug, Clone)]
 pub struct Metric {
@@ -173,7 +181,9 @@ impl Draft {
         match bundled(&kernel.name) {
             // Gates test the first metric, so it is the same as in our own runs.
             Some(ours) => kernel.metrics.sort_by_key(|metric| {
-                ours.metrics.iter().position(|our| our.name == metric.name).unwrap_or(usize::MAX)
+                let place = ours.metrics.iter().position(|our| our.name == metric.name);
+                // These stay in the order of the tool's columns.
+                place.filter(|_| !metric.name.starts_with("time_")).unwrap_or(usize::MAX)
             }),
             None => kernel.default_sizes = (largest > 0).then(|| largest.to_string()),
         }

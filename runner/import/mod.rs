@@ -7,6 +7,7 @@
 
 mod assemble;
 mod copies;
+mod counterpart;
 mod exported;
 mod imb;
 mod kernel;
@@ -28,6 +29,7 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 
 pub use assemble::{Assembled, Assembler};
+pub use counterpart::{align_with_kernels, counterpart};
 pub use kernel::differences;
 pub use paths::{Labelled, PathPattern, files_in};
 pub use source::{Source, read_file};

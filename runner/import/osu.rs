@@ -55,6 +55,25 @@ const CONDITIONS: [(&str, &str); 9] = [
     ("Number of forked processes in receiver:", "receivers"),
 ];
 
+/// What a one-sided test prints of its window, as our parameters.
+const WINDOWS: [(&str, &str, &str); 9] = [
+    ("MPI_Win_allocate", "params.window_kind", "allocate"),
+    ("MPI_Win_create", "params.window_kind", "create"),
+    ("MPI_Win_create_dynamic", "params.window_kind", "dynamic"),
+    ("MPI_Win_flush", "params.sync", "flush"),
+    ("MPI_Win_flush_local", "params.sync", "flush-local"),
+    ("MPI_Win_lock/unlock", "params.sync", "lock"),
+    ("MPI_Win_lock_all/unlock_all", "params.sync", "lock-all"),
+    ("MPI_Win_fence", "params.sync", "fence"),
+    ("MPI_Win_post/start/complete/wait", "params.sync", "pscw"),
+];
+
+/// The one line of `osu_init`.
+static INIT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\s*nprocs: (\d{1,9}), min: (\d+) ms, max: (\d+) ms, avg: (\d+) ms")
+        .expect("a valid pattern")
+});
+
 enum Column {
     Size,
     Iterations,
@@ -126,6 +145,7 @@ impl Osu {
                     None => {}
                 }
             }
+            (None, _) if blank.kernel() == "osu/init" => read_init(line.text, blank),
             (None, _) if !is_row(&words) => {
                 if let Some(text) = hidden_row(line) {
                     contents.warn(line.number, text);
@@ -144,6 +164,21 @@ impl Osu {
             (None, None) => return Err("these rows have no `# Size` heading that is known".into()),
         }
         Ok(())
+    }
+}
+
+fn read_init(line: &str, draft: &mut Draft) {
+    let Some((_, [ranks, least, greatest, mean])) = INIT.captures(line).map(|fields| fields.extract()) else {
+        return;
+    };
+    draft.set("ranks", ranks.parse::<u32>().unwrap_or_default());
+    for (name, millis, whose) in [
+        ("time", greatest, "the slowest rank's"),
+        ("time_avg", mean, "the mean over ranks of their"),
+        ("time_min", least, "the fastest rank's"),
+    ] {
+        let metric = Metric::own(name, format!("{whose} time in MPI_Init"));
+        draft.record(0, &metric, millis.parse().unwrap_or(f64::NAN) / 1e3);
     }
 }
 
@@ -179,6 +214,11 @@ fn note(comment: &str, draft: &mut Draft) {
             };
             draft.output.conditions.insert(condition, value);
         }
+    }
+    if let Some((_, key, value)) =
+        WINDOWS.iter().find(|(call, ..)| comment.split(' ').next_back() == Some(call))
+    {
+        draft.set(key, *value);
     }
     let number = |name| comment.split_once(name)?.1.split(']').next()?.trim().parse::<u32>().ok();
     if let Some(ranks) = number("[ pairs:").and_then(|pairs| pairs.checked_mul(2)) {

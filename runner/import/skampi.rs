@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::kernel::{Draft, Metric, bundled};
+use super::kernel::{Draft, Metric, bundled, is_stored_as_ours};
 use super::table::{Printed, add_row, is_row, whole};
 use super::text::{Line, comment, ctime, slug};
 use super::{Contents, Format, Reader};
@@ -112,7 +112,7 @@ fn kernel_name(result: &str) -> String {
     let function = slug(result.split('-').next().unwrap_or(result));
     match function.strip_prefix("mpi-") {
         _ if function == "pingpong-send-recv" => "pingpong".into(),
-        Some(operation) if bundled(operation).is_some() => operation.into(),
+        Some(operation) if is_stored_as_ours(operation) => operation.into(),
         _ => format!("skampi/{}", slug(result)),
     }
 }

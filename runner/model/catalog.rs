@@ -35,6 +35,19 @@ pub struct KernelInfo {
     pub default_sizes: Option<String>,
     /// Whether it has a `calibrate` callback.
     pub calibrates: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub traffic: TrafficKind,
+}
+
+/// How a kernel's data travels. `mpitrial.h` says what each kind means.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TrafficKind {
+    #[default]
+    Messages,
+    OneWay,
+    OneSided,
+    None,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,11 +117,4 @@ pub struct LibraryInfo {
     pub bytes: u64,
     /// The names of its control variables, from `MPI_T`.
     pub variables: Vec<String>,
-}
-
-impl KernelInfo {
-    /// Whether its bandwidth between two ranks is known to be that of one direction.
-    pub fn sends_one_way(&self) -> bool {
-        matches!(self.name.as_str(), "pingpong" | "bandwidth")
-    }
 }

@@ -16,6 +16,8 @@ pub struct Claims<'a> {
     pub ranks_on_hosts: &'a [u32],
     /// The run's hosts, as they were probed.
     pub hosts: &'a [HostInfo],
+    /// Whether the kernel moves its data through windows, and not as the messages that were counted.
+    pub one_sided: bool,
 }
 
 /// How one label stands, and what was observed.

@@ -45,7 +45,10 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         facts: [].into(),
     }];
     let settings = &Settings { transport, ..setting };
-    judge(&Claims { library: &library, settings, ranks_on_hosts: &[1, 1], hosts: &hosts }, observed)
+    judge(
+        &Claims { library: &library, settings, ranks_on_hosts: &[1, 1], hosts: &hosts, one_sided: false },
+        observed,
+    )
 }
 
 fn standing(label: &str, transport: Transport, setting: Settings, observed: &Observation) -> Standing {

@@ -208,6 +208,10 @@ pub(super) fn own_children() -> Vec<u32> {
     Vec::new()
 }
 
+pub fn proportional_memory() -> Result<u64, String> {
+    unseen()
+}
+
 pub fn start_time(process: u32) -> Option<String> {
     let output = Command::new("ps").args(["-o", "lstart=", "-p", &process.to_string()]).output().ok()?;
     String::from_utf8(output.stdout).ok().filter(|time| !time.is_empty())

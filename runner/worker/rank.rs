@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Instant;
 
 use super::comm::Comm;
 use super::load::Load;
@@ -11,6 +12,7 @@ use super::placement::{self, ThreadPlace};
 use super::{library, safety};
 use crate::model::{LoadUsage, Scheduler, ThreadLevel, Topology, place};
 use crate::protocol::{RankSetup, Record};
+use crate::sdk::Startup;
 use crate::system;
 
 pub struct Rank {
@@ -22,6 +24,7 @@ pub struct Rank {
     /// Whether all hosts are known to run on one kernel.
     pub one_kernel: bool,
     pub thread_level: ThreadLevel,
+    pub startup: Startup,
     /// For the kernel: one for each thread, and then the one that they share.
     pub kernel_comms: Vec<Comm>,
     /// Of every thread of every rank, after `place_threads`.
@@ -46,7 +49,10 @@ impl Rank {
         let topology = system::quick_topology().or_fail();
         let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
         bind_early(setting, &topology.within(&given));
+        let (memory_before, began) = (system::proportional_memory().ok(), Instant::now());
         let (world, thread_level) = library::initialise(setting.thread_level);
+        let seconds = began.elapsed().as_secs_f64();
+        let startup = Startup { seconds, memory_before, memory_after: system::proportional_memory().ok() };
         if world.size != setting.ranks as usize {
             let cause = match world.size {
                 1 => format!("; is the launcher another MPI's? This kit is for {}", library::FAMILY),
@@ -78,6 +84,7 @@ impl Rank {
             host,
             host_of,
             thread_level,
+            startup,
             given,
             topology,
         }

@@ -28,7 +28,7 @@ fn every_kernel_is_listed_and_documented_with_its_parameters_and_metrics_without
     let docs = std::fs::read_to_string(checkout().join("docs/kernels.md")).unwrap();
     let kernels: Vec<&Json> =
         plugins.iter().flat_map(|plugin| plugin["kernels"].as_array().unwrap()).collect();
-    assert_eq!(kernels.len(), 18);
+    assert_eq!(kernels.len(), 40);
     for kernel in kernels {
         let [params, metrics] = ["params", "metrics"].map(|part| kernel[part].as_array().unwrap());
         for name in params.iter().chain(metrics).chain([kernel]).map(|item| item["name"].as_str().unwrap()) {
@@ -42,5 +42,24 @@ fn every_kernel_is_listed_and_documented_with_its_parameters_and_metrics_without
 
 #[test]
 fn the_bundled_kernels_keep_the_contract() {
-    Sandbox::new().mpitrial("kernels --check --mpi mpich").exits(0).says("18 kernels passed, 0 failed");
+    Sandbox::new().mpitrial("kernels --check --mpi mpich").exits(0).says("40 kernels passed, 0 failed");
+}
+
+/// `released/` is a run of the first release, from before these kernels had layouts and further metrics.
+#[test]
+fn a_kernel_that_gained_parameters_and_metrics_compares_with_its_baseline_at_their_defaults() {
+    let baseline = checkout().join("tests/kernels/released");
+    let header: Json = serde_json::from_slice(&std::fs::read(baseline.join("run.json")).unwrap()).unwrap();
+    let sandbox = Sandbox::with_suite(header["suite"]["text"].as_str().unwrap());
+    sandbox.run("--set params.layout=contiguous,strided").exits(0);
+    let rows = sandbox.mpitrial(&format!("compare {baseline:?} out --format json")).exits(0).rows();
+    let compared = rows.iter().filter(|row| row["metric"] == "time" && row["ratio"].is_number());
+    let mut compared =
+        Vec::from_iter(compared.map(|row| (row["kernel"].as_str(), row["params.layout"].as_str())));
+    compared.sort();
+    assert_eq!(
+        compared,
+        [(Some("barrier"), None), (Some("bcast"), None), (Some("pingpong"), Some("contiguous"))]
+    );
+    assert!(!sandbox.mpitrial(&format!("compare {baseline:?} out")).stdout.contains("definitions"));
 }

@@ -86,14 +86,37 @@ fn bandwidth_is_of_the_bytes_that_really_moved() {
 }
 
 #[test]
+fn bus_bandwidth_is_that_of_nccl_tests_and_the_mean_rank_lies_between_the_others() {
+    let points = points(&format!(
+        "[matrix]
+        mpi = 'openmpi'
+        kernel = ['allreduce', 'allgather', 'bcast']
+        ranks = 4
+        transport = 'shm'
+        wait = 'yield'
+        sizes = 1000
+        {BRIEFLY}"
+    ));
+    for (kernel, bytes) in [("allreduce", 1500.0), ("allgather", 3000.0), ("bcast", 1000.0)] {
+        let of = |metric| median(&points, json!({"kernel": kernel, "metric": metric}));
+        assert_close(of("bus_bandwidth") * of("time"), bytes);
+        assert!(of("time_min") < of("time_avg") && of("time_avg") < of("time"), "{kernel}");
+    }
+}
+
+#[test]
 fn what_is_not_available_is_skipped_and_never_wrapped() {
     let points = points(&format!(
         "[defaults]
         mpi = 'mpich'
         ranks = 2
         [[matrix]]
-        kernel = ['pingpong', 'alltoall', 'bcast']
+        kernel = ['message-rate', 'alltoallv', 'put']
         sizes = [8, '4GiB', 4294967304]
+        [[matrix]]
+        kernel = 'bcast'
+        mpi = 'openmpi'
+        sizes = [8, '4GiB']
         [[matrix]]
         kernel = 'gather'
         sizes = 8

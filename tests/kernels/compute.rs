@@ -56,3 +56,20 @@ fn the_probe_sees_competitors_on_its_core() {
     assert!(of("slowdown") > 1.3 && of("stalls") >= 1.0 && of("stall_time") > 0.01, "{points:#?}");
     assert!((of("time") / of("slowdown") / 0.05 - 1.0).abs() < 0.01, "{points:#?}");
 }
+
+#[test]
+fn stream_counts_each_array_that_a_loop_reads_or_writes() {
+    let points = points(&format!(
+        "[matrix]
+        mpi = 'mpich'
+        kernel = 'stream'
+        ranks = 2
+        sizes = 80000
+        params.operation = ['copy', 'scale', 'add', 'triad']
+        {BRIEFLY}"
+    ));
+    for (operation, arrays) in [("copy", 2.0), ("scale", 2.0), ("add", 3.0), ("triad", 3.0)] {
+        let of = |metric| median(&points, json!({"params.operation": operation, "metric": metric}));
+        assert_close(of("bandwidth") * of("time"), 2.0 * arrays * 80000.0);
+    }
+}

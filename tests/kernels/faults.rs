@@ -5,12 +5,13 @@ use serde_json::json;
 use super::*;
 
 /// The shim's delay, in seconds.
-const DELAY: f64 = 0.02;
+pub const DELAY: f64 = 0.02;
 
-const MESSAGES: [&str; 5] = ["pingpong", "bandwidth", "bibandwidth", "message-rate", "all-pairs"];
+const MESSAGES: [&str; 8] =
+    ["pingpong", "bandwidth", "bibandwidth", "message-rate", "all-pairs", "sendrecv", "halo", "bisection"];
 
 /// A suite whose cells run under the shim. `matrices` may set more of the shim's variables in `env`.
-fn planted(mpi: &str, env: &str, matrices: &str) -> Sandbox {
+pub fn planted(mpi: &str, env: &str, matrices: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     compile(&sandbox, mpi, "tests/kernels/shim.c", "shim.so", &[]);
     let shim = sandbox.path("shim.so");
@@ -29,7 +30,7 @@ fn planted(mpi: &str, env: &str, matrices: &str) -> Sandbox {
 }
 
 #[track_caller]
-fn assert_each_fails(sandbox: Sandbox, kernels: &[&str], reason: &str) {
+pub fn assert_each_fails(sandbox: Sandbox, kernels: &[&str], reason: &str) {
     sandbox.run("").exits(3);
     let points = sandbox.export("point");
     points.iter().for_each(|point| assert_reason(point, "failed", reason));
@@ -40,19 +41,30 @@ fn assert_each_fails(sandbox: Sandbox, kernels: &[&str], reason: &str) {
 
 #[test]
 fn one_wrong_bit_fails_each_kernel() {
-    let kernels = [&MESSAGES[..], &COLLECTIVES[1..], &["counter", "spin", "task-farm"]].concat();
-    let (others, farm) = kernels.split_at(kernels.len() - 1);
+    let kernels =
+        [&MESSAGES[..], &COLLECTIVES[1..], &NON_BLOCKING[1..], &["startup", "counter", "spin"]].concat();
     // The farm keeps its default memory, which the shim leaves alone, so that its messages are tested.
     let matrices = format!(
         "[[matrix]]
-        kernel = {others:?}
+        kernel = {kernels:?}
         sizes = 1001
         params.memory = 77776
         measure.work = 1000000
         [[matrix]]
-        kernel = {farm:?}
-        measure.work = 1000000"
+        kernel = 'task-farm'
+        measure.work = 1000000
+        [[matrix]]
+        kernel = {ONE_SIDED:?}
+        sizes = 4
+        [[matrix]]
+        kernel = 'halo'
+        sizes = 1001
+        params.method = 'collective'
+        [[matrix]]
+        kernel = 'stream'
+        sizes = 77776"
     );
+    let kernels = [&kernels[..], &ONE_SIDED, &["task-farm", "stream"]].concat();
     assert_each_fails(planted("mpich", "FAULT = 'corrupt'", &matrices), &kernels, "wrong data");
 }
 
@@ -60,13 +72,22 @@ fn one_wrong_bit_fails_each_kernel() {
 fn a_barrier_that_holds_nobody_back_fails() {
     let sandbox = planted("mpich", "FAULT = 'corrupt', NO_BARRIER = '1'", "[matrix]\nkernel = 'barrier'");
     assert_each_fails(sandbox, &["barrier"], "left the barrier");
+    let sandbox =
+        planted("mpich", "FAULT = 'corrupt'", "[matrix]\nkernel = 'ibarrier'\nmeasure.work = 1000000");
+    assert_each_fails(sandbox, &["ibarrier"], "left the barrier");
 }
 
 #[test]
 fn data_left_over_from_the_first_iteration_fails_each_kernel() {
-    let kernels = [&MESSAGES[..], &COLLECTIVES[1..]].concat();
-    let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = 1");
+    let kernels = [&MESSAGES[..], &COLLECTIVES[1..], &NON_BLOCKING[1..], &ONE_SIDED].concat();
+    let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = 1\nmeasure.work = 1000000");
     assert_each_fails(planted("mpich", "FAULT = 'stale'", &matrix), &kernels, "wrong data");
+}
+
+#[test]
+fn a_byte_written_between_the_blocks_of_a_layout_fails() {
+    let matrix = "[matrix]\nkernel = ['pingpong', 'bandwidth']\nsizes = 1001\nparams.layout = 'strided'";
+    assert_each_fails(planted("mpich", "FAULT = 'gaps'", matrix), &["pingpong", "bandwidth"], "byte 64 is");
 }
 
 #[test]
@@ -116,7 +137,8 @@ fn the_slowest_peer_is_the_one_behind_the_slow_link() {
 
 #[test]
 fn no_kernel_allocates_while_it_is_sampled() {
-    let kernels = [&MESSAGES[..], &COLLECTIVES[..], &["counter", "spin", "task-farm"]].concat();
+    let others = ["put", "iallreduce", "stream", "counter", "spin", "task-farm"];
+    let kernels = [&MESSAGES[..], &COLLECTIVES[..10], &others].concat();
     let matrix = format!("[matrix]\nkernel = {kernels:?}\nsizes = 8\nmeasure.work = 1000");
     let sandbox = planted("mpich", "FAULT = 'allocations', TALLY = '${TALLY}'", &matrix);
     let [few, many] = [2, 9].map(|samples| {
@@ -128,4 +150,18 @@ fn no_kernel_allocates_while_it_is_sampled() {
     });
     assert!(few > kernels.len(), "the shim counts nothing");
     assert_eq!(many, few);
+}
+
+#[test]
+fn startup_has_the_time_and_the_memory_that_mpi_init_took() {
+    let sandbox = planted("mpich", "HEAVY_INIT = '1'", "[matrix]\nkernel = 'startup'");
+    sandbox.run("").exits(0);
+    let points = sandbox.export("point");
+    let of = |metric| median(&points, json!({"metric": metric}));
+    assert!(
+        of("time") >= of("time_avg") && of("time_avg") >= of("time_min") && of("time_min") >= 10.0 * DELAY
+    );
+    for metric in ["memory", "memory_connected"] {
+        assert!((64.0..128.0).contains(&(of(metric) / 1048576.0)), "{points:#?}");
+    }
 }

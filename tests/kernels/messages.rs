@@ -84,3 +84,48 @@ fn threads_count_alone_or_together_and_lose_no_increment() {
     assert_all_ok(&points);
     assert_eq!(select(&points, json!({"metric": "rate"})).len(), 4);
 }
+
+#[test]
+fn layouts_arrive_whole_and_count_only_the_bytes_that_are_sent() {
+    let points = points(&format!(
+        "[matrix]
+        mpi = ['mpich', 'openmpi', 'mpich', 'openmpi']
+        kernel = ['pingpong', 'pingpong', 'bandwidth', 'sendrecv']
+        ranks = 2
+        transport = 'shm'
+        sizes = [0, 5, 48, 70001]
+        params = {{ layout = ['indexed', 'strided', 'strided', 'indexed'], block = 24, stride = 100 }}
+        zip = [['mpi', 'kernel', 'params.layout']]
+        {BRIEFLY}"
+    ));
+    assert_all_ok(&points);
+    let of = |metric| median(&points, json!({"kernel": "bandwidth", "size": 70001, "metric": metric}));
+    assert_close(of("bandwidth") * of("time"), 70001.0);
+}
+
+#[test]
+fn a_halo_has_two_neighbours_in_each_dimension_and_a_bisection_leaves_an_odd_rank_out() {
+    let sandbox = Sandbox::with_suite(&format!(
+        "[defaults]
+        mpi = 'openmpi'
+        transport = 'shm'
+        wait = 'yield'
+        sizes = 1001
+        [[matrix]]
+        kernel = 'halo'
+        ranks = [3, 6, 8]
+        params = {{ dimensions = [1, 3, 3], method = ['messages', 'collective', 'messages'] }}
+        zip = [['ranks', 'params.dimensions', 'params.method']]
+        [[matrix]]
+        kernel = 'bisection'
+        ranks = 5
+        {BRIEFLY}"
+    ));
+    sandbox.run("").exits(0);
+    let points = sandbox.export("point");
+    for (ranks, messages) in [(3, 6.0), (6, 24.0), (8, 48.0), (5, 4.0)] {
+        let of = |metric| median(&points, json!({"ranks": ranks, "metric": metric}));
+        assert_close(of("bandwidth") * of("time"), messages * 1001.0);
+    }
+    assert!(sandbox.read("out/launches.jsonl").contains("a grid of 3 x 2 ranks"));
+}

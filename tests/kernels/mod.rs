@@ -4,7 +4,11 @@ mod catalog;
 mod collectives;
 mod compute;
 mod faults;
+mod libraries;
+mod memory;
 mod messages;
+mod nonblocking;
+mod one_sided;
 
 use std::process::Command;
 
@@ -20,7 +24,7 @@ max_samples = 2
 evidence = false
 ";
 
-pub const COLLECTIVES: [&str; 10] = [
+pub const COLLECTIVES: [&str; 14] = [
     "barrier",
     "bcast",
     "scatter",
@@ -31,7 +35,17 @@ pub const COLLECTIVES: [&str; 10] = [
     "reduce",
     "allreduce",
     "reduce-scatter",
+    "scatterv",
+    "gatherv",
+    "allgatherv",
+    "scan",
 ];
+
+const ONE_SIDED: [&str; 6] =
+    ["put", "get", "accumulate", "get-accumulate", "fetch-and-op", "compare-and-swap"];
+
+const NON_BLOCKING: [&str; 7] =
+    ["ibarrier", "ibcast", "ireduce", "iallreduce", "iallgather", "ialltoall", "isend"];
 
 /// Compiles a C file of the checkout into a shared library in the sandbox.
 pub fn compile(sandbox: &Sandbox, mpi: &str, source: &str, library: &str, flags: &[&str]) {

@@ -2,10 +2,13 @@
  * those that a bundled plugin makes.
  *
  *   corrupt      the last byte that each call receives is wrong; a barrier holds nobody back; and
- *                the memory of `spin` and `counter` changes under them
+ *                the memory of `spin`, `stream` and `counter` changes under them
  *   stale        only the first message arrives
  *   late         rank 1 is DELAY late for each collective
  *   link         each send from rank $FROM to rank $TO takes DELAY longer
+ *   offload      MPI_Iallreduce is done DELAY after its start, whatever the rank does meanwhile
+ *   lazy         MPI_Iallreduce takes DELAY inside its MPI_Wait
+ *   gaps         a receive with a derived type also writes the byte after its first block
  *   allocations  each allocation appends a byte to the file $TALLY
  */
 #define _GNU_SOURCE
@@ -25,9 +28,14 @@
 
 /* The loader allocates before it can say whom an address belongs to. */
 static int started;
+char *ballast;
 
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided) {
     int status = PMPI_Init_thread(argc, argv, required, provided);
+    if (getenv("HEAVY_INIT")) {
+        ballast = memset(malloc(64 << 20), 1, 64 << 20);
+        usleep(10 * DELAY_US);
+    }
     started = 1;
     return status;
 }
@@ -69,6 +77,7 @@ static __thread char *victim;
 static void *landing(void *buffer, size_t bytes, void *caller) {
     static char elsewhere[1 << 16];
     static int arrivals;
+    if (bytes > 64 && planted("gaps", caller)) victim = (char *)buffer + 64;
     if (bytes && planted("corrupt", caller)) victim = (char *)buffer + bytes - 1;
     return bytes && planted("stale", caller) && arrivals++ ? elsewhere : buffer;
 }
@@ -86,6 +95,21 @@ int MPI_Recv(void *in, int n, MPI_Datatype type, int from, int tag, MPI_Comm com
 
 int MPI_Irecv(void *in, int n, MPI_Datatype type, int from, int tag, MPI_Comm comm, MPI_Request *request) {
     return PMPI_Irecv(LANDING(in, n, type), n, type, from, tag, comm, request);
+}
+
+int MPI_Sendrecv(const void *out, int m, MPI_Datatype sent, int to, int tag, void *in, int n, MPI_Datatype type,
+                 int from, int from_tag, MPI_Comm comm, MPI_Status *status) {
+    /* `all-pairs` sends its times with this tag. */
+    void *into = tag == 1 ? in : LANDING(in, n, type);
+    return arrived(PMPI_Sendrecv(out, m, sent, to, tag, into, n, type, from, from_tag, comm, status));
+}
+
+static double due;
+
+int MPI_Wait(MPI_Request *request, MPI_Status *status) {
+    if (PLANTED("lazy")) due = PMPI_Wtime() + DELAY_US * 1e-6;
+    while (PMPI_Wtime() < due) {}
+    return arrived(PMPI_Wait(request, status));
 }
 
 int MPI_Waitall(int n, MPI_Request *requests, MPI_Status *statuses) {
@@ -139,6 +163,8 @@ int MPI_Gather(const void *out, int m, MPI_Datatype sent, void *in, int n, MPI_D
 }
 
 int MPI_Allgather(const void *out, int m, MPI_Datatype sent, void *in, int n, MPI_Datatype type, MPI_Comm comm) {
+    /* Windows' displacements travel like this, and are no data. */
+    if (n == 8 && !PLANTED("late")) return PMPI_Allgather(out, m, sent, in, n, type, comm);
     COLLECTIVE(PMPI_Allgather(out, m, sent, LANDING(in, n * ranks_in(comm), type), n, type, comm));
 }
 
@@ -157,11 +183,113 @@ int MPI_Reduce(const void *out, void *in, int n, MPI_Datatype type, MPI_Op op, i
 }
 
 int MPI_Allreduce(const void *out, void *in, int n, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+    /* With this, kernels agree on times and skips. */
+    if (op == MPI_MAX) return PMPI_Allreduce(out, in, n, type, op, comm);
     COLLECTIVE(PMPI_Allreduce(out, LANDING(in, n, type), n, type, op, comm));
 }
 
 int MPI_Reduce_scatter(const void *out, void *in, const int *n, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
     COLLECTIVE(PMPI_Reduce_scatter(out, LANDING(in, n[rank_in(comm)], type), n, type, op, comm));
+}
+
+int MPI_Scan(const void *out, void *in, int n, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
+    COLLECTIVE(PMPI_Scan(out, LANDING(in, n, type), n, type, op, comm));
+}
+
+int MPI_Scatterv(const void *out, const int *m, const int *from, MPI_Datatype sent, void *in, int n, MPI_Datatype type,
+                 int root, MPI_Comm comm) {
+    COLLECTIVE(PMPI_Scatterv(out, m, from, sent, LANDING(in, n, type), n, type, root, comm));
+}
+
+int MPI_Gatherv(const void *out, int m, MPI_Datatype sent, void *in, const int *n, const int *at, MPI_Datatype type,
+                int root, MPI_Comm comm) {
+    int last = ranks_in(comm) - 1, all = rank_in(comm) == root ? at[last] + n[last] : 0;
+    COLLECTIVE(PMPI_Gatherv(out, m, sent, LANDING(in, all, type), n, at, type, root, comm));
+}
+
+int MPI_Allgatherv(const void *out, int m, MPI_Datatype sent, void *in, const int *n, const int *at, MPI_Datatype type,
+                   MPI_Comm comm) {
+    int last = ranks_in(comm) - 1;
+    COLLECTIVE(PMPI_Allgatherv(out, m, sent, LANDING(in, at[last] + n[last], type), n, at, type, comm));
+}
+
+int MPI_Neighbor_alltoall(const void *out, int m, MPI_Datatype sent, void *in, int n, MPI_Datatype type, MPI_Comm comm) {
+    COLLECTIVE(PMPI_Neighbor_alltoall(out, m, sent, LANDING(in, 2 * n, type), n, type, comm));
+}
+
+/* ---- Non-blocking collectives, whose data arrive in MPI_Wait ---- */
+
+int MPI_Ibarrier(MPI_Comm comm, MPI_Request *request) {
+    return PMPI_Ibarrier(PLANTED("corrupt") ? MPI_COMM_SELF : comm, request);
+}
+
+int MPI_Ibcast(void *data, int n, MPI_Datatype type, int root, MPI_Comm comm, MPI_Request *request) {
+    return PMPI_Ibcast(LANDING(data, rank_in(comm) == root ? 0 : n, type), n, type, root, comm, request);
+}
+
+int MPI_Ireduce(const void *out, void *in, int n, MPI_Datatype type, MPI_Op op, int root, MPI_Comm comm,
+                MPI_Request *request) {
+    return PMPI_Ireduce(out, LANDING(in, rank_in(comm) == root ? n : 0, type), n, type, op, root, comm, request);
+}
+
+int MPI_Iallreduce(const void *out, void *in, int n, MPI_Datatype type, MPI_Op op, MPI_Comm comm, MPI_Request *request) {
+    if (PLANTED("offload")) due = PMPI_Wtime() + DELAY_US * 1e-6;
+    return PMPI_Iallreduce(out, LANDING(in, n, type), n, type, op, comm, request);
+}
+
+int MPI_Iallgather(const void *out, int m, MPI_Datatype sent, void *in, int n, MPI_Datatype type, MPI_Comm comm,
+                   MPI_Request *request) {
+    return PMPI_Iallgather(out, m, sent, LANDING(in, n * ranks_in(comm), type), n, type, comm, request);
+}
+
+int MPI_Ialltoall(const void *out, int m, MPI_Datatype sent, void *in, int n, MPI_Datatype type, MPI_Comm comm,
+                  MPI_Request *request) {
+    return PMPI_Ialltoall(out, m, sent, LANDING(in, n * ranks_in(comm), type), n, type, comm, request);
+}
+
+/* ---- One-sided operations, whose data arrive in MPI_Win_flush ---- */
+
+int MPI_Win_flush(int rank, MPI_Win win) { return arrived(PMPI_Win_flush(rank, win)); }
+
+/* What travels to a target is spoilt on its way, or stays what it first was. */
+static const void *leaving(const void *buffer, size_t bytes, void *caller) {
+    static char copy[1 << 16];
+    static int departures;
+    int corrupt = planted("corrupt", caller);
+    if (!corrupt && !planted("stale", caller)) return buffer;
+    if (departures++ == 0) {
+        memcpy(copy, buffer, bytes);
+        copy[0] ^= corrupt;
+    }
+    return copy;
+}
+#define LEAVING(buffer, count, type) leaving(buffer, bytes_of(count, type), __builtin_return_address(0))
+
+int MPI_Put(const void *out, int m, MPI_Datatype sent, int to, MPI_Aint at, int n, MPI_Datatype type, MPI_Win win) {
+    return PMPI_Put(LEAVING(out, m, sent), m, sent, to, at, n, type, win);
+}
+
+int MPI_Accumulate(const void *out, int m, MPI_Datatype sent, int to, MPI_Aint at, int n, MPI_Datatype type, MPI_Op op,
+                   MPI_Win win) {
+    return PMPI_Accumulate(LEAVING(out, m, sent), m, sent, to, at, n, type, op, win);
+}
+
+int MPI_Get(void *in, int m, MPI_Datatype got, int from, MPI_Aint at, int n, MPI_Datatype type, MPI_Win win) {
+    return PMPI_Get(LANDING(in, m, got), m, got, from, at, n, type, win);
+}
+
+int MPI_Get_accumulate(const void *out, int l, MPI_Datatype sent, void *in, int m, MPI_Datatype got, int to, MPI_Aint at,
+                       int n, MPI_Datatype type, MPI_Op op, MPI_Win win) {
+    return PMPI_Get_accumulate(out, l, sent, LANDING(in, m, got), m, got, to, at, n, type, op, win);
+}
+
+int MPI_Fetch_and_op(const void *out, void *in, MPI_Datatype type, int to, MPI_Aint at, MPI_Op op, MPI_Win win) {
+    return PMPI_Fetch_and_op(out, LANDING(in, 1, type), type, to, at, op, win);
+}
+
+int MPI_Compare_and_swap(const void *out, const void *compare, void *in, MPI_Datatype type, int to, MPI_Aint at,
+                         MPI_Win win) {
+    return PMPI_Compare_and_swap(out, compare, LANDING(in, 1, type), type, to, at, win);
 }
 
 /* ---- Memory ---- */

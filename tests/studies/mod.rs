@@ -107,3 +107,13 @@ fn routing_lmc_reroutes_only_through_the_users_command() {
             .is_empty()
     );
 }
+
+#[test]
+fn acceptance_measures_every_cell() {
+    let Some(_) = needs::two_cores() else { return };
+    let points = one_round(&Sandbox::new(), "acceptance --set mpi=mpich");
+    assert_eq!(measured(&points, json!({})), points.len());
+    for (kernel, metric) in [("get-accumulate", "time"), ("ibarrier", "overlap"), ("startup", "memory")] {
+        assert_eq!(measured(&points, json!({"kernel": kernel, "metric": metric})), 1, "{kernel}");
+    }
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mpitrial::process::Supervised;
 
-use crate::support::Outcome;
+use crate::support::{Outcome, needs};
 
 #[test]
 fn the_environment_is_not_changed_while_another_thread_may_read_it() {
@@ -44,7 +44,7 @@ fn a_process_that_got_the_id_of_an_ended_rank_is_not_killed() {
         };
         if Outcome::of(unshare().args(["sh", "-c", "echo 9 > /proc/sys/kernel/ns_last_pid"])).code != Some(0)
         {
-            return eprintln!("skipped: needs namespaces for process ids");
+            return needs::that("namespaces for process ids", None).unwrap_or_default();
         }
         let mut again = unshare();
         again.arg(std::env::current_exe().unwrap()).arg("got_the_id_of_an_ended_rank");

@@ -24,8 +24,10 @@ fn a_batch_is_divided_by_its_iterations_and_the_rate_is_for_all_threads() {
 #[test]
 fn ranks_or_threads_on_one_core_are_not_credited_with_running_at_once() {
     let suite = "affinity = 'packed'\nranks = [1, 2]\nthreads = [2, 1]\nzip = [['ranks', 'threads']]";
-    for launch in launched(&witness("burn", suite), 0).launches {
-        assert!(quickest(&launch) >= 2.0 * 10e-6, "{launch:#?}");
+    for kernel in ["burn", "burn-once"] {
+        for launch in launched(&witness(kernel, suite), 0).launches {
+            assert!(quickest(&launch) >= 2.0 * 10e-6, "{launch:#?}");
+        }
     }
 }
 

@@ -4,7 +4,8 @@ mod row;
 
 use std::collections::BTreeMap;
 
-use super::kernel::{Draft, bundled};
+use super::counterpart;
+use super::kernel::{Draft, is_stored_as_ours};
 use super::table::{Shape, add_row, hidden_row, is_row, is_whole};
 use super::text::{Line, comment, ctime, quoted, slug};
 use super::{Contents, Format, Reader};
@@ -50,7 +51,9 @@ fn version(comment: &str) -> Option<&str> {
 }
 
 fn benchmark(comment: &str) -> Option<&str> {
-    comment.strip_prefix("Benchmarking ").map(str::trim).filter(|name| !name.contains(' '))
+    // A stencil's grid follows its name, in brackets.
+    let name = comment.strip_prefix("Benchmarking ")?.split(" (").next()?.trim();
+    (!name.contains(' ')).then_some(name)
 }
 
 impl Reader for Imb {
@@ -63,6 +66,9 @@ impl Reader for Imb {
         if let Some(name) = benchmark(comment) {
             let mut blank = Draft::new(Format::Imb, &kernel_name(name), line.number);
             self.banner.describe(&mut blank);
+            if let Some(sync) = synchronisation(name).filter(|_| counterpart(blank.kernel()).is_some()) {
+                blank.set("params.sync", sync);
+            }
             let (rows, errors) = Default::default();
             self.table = Some(Table { name: name.to_owned(), blank, heading: None, rows, errors });
             self.has_tables = true;
@@ -176,11 +182,20 @@ fn buffer_error(line: &str) -> Option<(u64, &str)> {
     Some((size.parse().ok()?, message))
 }
 
+/// Of a one-sided test. Those of IMB-EXT differ from those of IMB-RMA only in a capital.
+fn synchronisation(benchmark: &str) -> Option<&'static str> {
+    match benchmark.rsplit('_').next()? {
+        "Put" | "Get" => Some("fence"),
+        "put" | "get" | "Accumulate" | "accumulate" | "op" | "swap" => Some("flush"),
+        _ => None,
+    }
+}
+
 fn kernel_name(benchmark: &str) -> String {
     match slug(benchmark).as_str() {
         "uniband" => "bandwidth".into(),
         "biband" => "bibandwidth".into(),
-        name if bundled(name).is_some() => name.into(),
+        name if is_stored_as_ours(name) => name.into(),
         name => format!("imb/{name}"),
     }
 }

@@ -37,6 +37,16 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
             _ => along(claims, traffic, &route, several_hosts && !traffic.between_hosts),
         });
     }
+    let within_host = observed.traffic.iter().any(|traffic| !traffic.between_hosts);
+    if claims.one_sided
+        && within_host
+        && !matches!(claims.settings.transport, Transport::Default | Transport::Shm)
+    {
+        details.push(
+            "but within a host, one-sided operations may use shared memory whatever messages do".to_owned(),
+        );
+        standing = standing.max(Unchecked);
+    }
     let detail = details.join(", ");
     match (layer(claims, observed), standing) {
         ((Contradicted, why), _) => contradicted(format!("{detail}; {why}")),

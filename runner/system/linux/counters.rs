@@ -26,6 +26,11 @@ pub fn peak_memory() -> Result<u64, String> {
     number_in("/proc/self/status", "VmHWM").map(|kib| kib * 1024)
 }
 
+/// In bytes, where a page that n processes share counts as one nth.
+pub fn proportional_memory() -> Result<u64, String> {
+    number_in("/proc/self/smaps_rollup", "Pss").map(|kib| kib * 1024)
+}
+
 /// The first version of `struct perf_event_attr`.
 #[repr(C)]
 #[derive(Default)]

@@ -28,21 +28,29 @@ pub fn boot_id() -> Option<String> {
     read("/proc/sys/kernel/random/boot_id").ok()
 }
 
-/// The bytes that can still be allocated and touched: the least that the host and our control groups allow.
+/// The bytes that can still be allocated and touched: the least that the host and our control groups have left.
 pub fn available_memory() -> Option<u64> {
-    let host = number_in("/proc/meminfo", "MemAvailable").ok()? * 1024;
-    let groups = read("/proc/self/cgroup").unwrap_or_default();
-    let limits = groups.lines().flat_map(|line| {
-        let (root, file, path) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", path] => ("/sys/fs/cgroup", "memory.max", path),
-            [_, "memory", path] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", path),
-            _ => return Vec::new(),
+    let mut least = number_in("/proc/meminfo", "MemAvailable").ok()? * 1024;
+    for line in read("/proc/self/cgroup").unwrap_or_default().lines() {
+        let (root, path, [limit, usage, prefix]) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", path] => ("", path, ["max", "current", ""]),
+            [_, "memory", path] => ("/memory", path, ["limit_in_bytes", "usage_in_bytes", "total_"]),
+            _ => continue,
         };
-        let limit =
-            |group: &std::path::Path| read(format!("{root}{}/{file}", group.display())).ok()?.parse().ok();
-        std::path::Path::new(path).ancestors().filter_map(limit).collect()
-    });
-    Some(limits.fold(host, u64::min))
+        for group in std::path::Path::new(path).ancestors() {
+            let file = |name| read(format!("/sys/fs/cgroup{root}{}/memory.{name}", group.display())).ok();
+            let number = |name| file(name)?.parse::<u64>().ok();
+            let Some(limit) = number(limit).filter(|&limit| limit < 1 << 60) else { continue };
+            // Cached files give way.
+            let cached = |line: &str| match line.strip_prefix(prefix)?.split_once(' ')? {
+                ("active_file" | "inactive_file", bytes) => bytes.parse::<u64>().ok(),
+                _ => None,
+            };
+            let cached: u64 = file("stat").unwrap_or_default().lines().filter_map(cached).sum();
+            least = least.min(limit.saturating_sub(number(usage).unwrap_or(0).saturating_sub(cached)));
+        }
+    }
+    Some(least)
 }
 
 pub(in crate::system) fn host_facts() -> BTreeMap<String, String> {

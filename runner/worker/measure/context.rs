@@ -98,6 +98,11 @@ pub fn blank() -> Context {
         note,
         report,
         report_pair,
+        shares_cpus: 0,
+        init_time: 0.0,
+        memory_before_init: 0,
+        memory_after_init: 0,
+        memory_in_use: Some(memory_in_use),
     }
 }
 
@@ -125,6 +130,10 @@ extern "C" fn now() -> f64 {
     static ORIGIN: OnceLock<u64> = OnceLock::new();
     let origin = *ORIGIN.get_or_init(system::nanoseconds);
     (system::nanoseconds() - origin) as f64 * 1e-9
+}
+
+extern "C" fn memory_in_use() -> u64 {
+    system::proportional_memory().unwrap_or(0)
 }
 
 /// The value of a parameter, if the kernel declares it as this variant of [`Argument`].

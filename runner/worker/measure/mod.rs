@@ -58,6 +58,10 @@ impl<'a> Session<'a> {
             cache: system::largest_cache().unwrap_or(0),
             data: kernel.calls.data,
             shared: shared.as_ptr(),
+            shares_cpus: rank.world.sleeping_wait.into(),
+            init_time: rank.startup.seconds,
+            memory_before_init: rank.startup.memory_before.unwrap_or(0),
+            memory_after_init: rank.startup.memory_after.unwrap_or(0),
             ..context::blank()
         };
         let config = |thread: usize| ThreadConfig {

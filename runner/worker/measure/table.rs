@@ -17,24 +17,30 @@ fn seconds(start: u64, end: u64) -> f64 {
     end.saturating_sub(start) as f64 * 1e-9
 }
 
-/// How long a sample took: as long as its slowest timed thread. Threads of a batch that shared a CPU
-/// may have run one after the other, each quickly, so their host is timed as a whole.
+/// How long a sample took: as long as its slowest timed thread.
 pub fn duration(roles: &Roles, sample: &[ThreadSample]) -> f64 {
+    thread_times(roles, sample).into_iter().fold(0.0, f64::max)
+}
+
+/// Each timed thread's seconds. Threads that shared a CPU may have run one after the other, each quickly,
+/// as the ranks of a broadcast do that find their data waiting. All on their host are timed from its first start.
+fn thread_times(roles: &Roles, sample: &[ThreadSample]) -> Vec<f64> {
     let timed = || sample.iter().filter(|entry| roles.by_thread[entry.index].is_timed());
-    let slowest = timed().map(|entry| seconds(entry.times.start, entry.times.end)).fold(0.0, f64::max);
-    if !roles.batched {
-        return slowest;
-    }
-    let (mut taken, mut spans) = (BTreeSet::new(), BTreeMap::new());
+    let (mut taken, mut hosts) = (BTreeSet::new(), BTreeMap::new());
     for ThreadSample { host, times, .. } in timed() {
-        let (start, end, shared) = spans.entry(host).or_insert((times.start, times.end, false));
-        // Where CPUs are not known, it shows when a thread started only after another had ended.
-        *shared |=
-            times.cpu.map_or(times.start >= *end || times.end <= *start, |cpu| !taken.insert((host, cpu)));
+        let (start, end, shared) = hosts.entry(host).or_insert((times.start, times.end, false));
+        *shared |= match times.cpu {
+            Some(cpu) => !taken.insert((host, cpu)),
+            // Where CPUs are not known, it shows when a batch started only after another had ended.
+            None => roles.batched && (times.start >= *end || times.end <= *start),
+        };
         (*start, *end) = (times.start.min(*start), times.end.max(*end));
     }
-    let shared = spans.into_values().filter(|&(_, _, shared)| shared);
-    shared.map(|(start, end, _)| seconds(start, end)).fold(slowest, f64::max)
+    let time = |ThreadSample { host, times, .. }: &ThreadSample| {
+        let (first_start, _, shared) = hosts[host];
+        seconds(if shared { first_start } else { times.start }, times.end)
+    };
+    timed().map(time).collect()
 }
 
 #[derive(Clone, Default)]
@@ -66,10 +72,15 @@ impl<'a> SampleTable<'a> {
 
     pub fn add(&mut self, sample: &[ThreadSample]) {
         self.count += 1;
+        let times = thread_times(self.roles, sample);
         let steps = self.iterations as f64 * self.roles.steps;
         for (metric, (column, source)) in self.columns.iter_mut().zip(&self.kernel.sources).enumerate() {
             column.samples.extend(match *source {
-                Source::Clock => Some(duration(self.roles, sample) / steps),
+                Source::Clock(combine) => {
+                    let mut tally = Tally::default();
+                    times.iter().for_each(|time| tally.add(time / steps, combine));
+                    tally.result(combine)
+                }
                 Source::Reported(combine) => {
                     let tallies = sample.iter().map(|entry| entry.tallies[metric]);
                     tallies.fold(Tally::default(), |all, tally| all.merged(tally, combine)).result(combine)
@@ -79,6 +90,7 @@ impl<'a> SampleTable<'a> {
             for entry in sample {
                 let own = match *source {
                     Source::Reported(combine) => entry.tallies[metric].result(combine),
+                    Source::Clock(Combine::Mean | Combine::Min) => None,
                     _ => self.roles.by_thread[entry.index]
                         .is_timed()
                         .then(|| seconds(entry.times.start, entry.times.end) / steps),
@@ -108,7 +120,7 @@ impl<'a> SampleTable<'a> {
             let series = match self.kernel.sources[index] {
                 Source::Bytes => self.derived(|role| role.bytes),
                 Source::Operations => self.derived(|role| role.operations),
-                Source::Clock | Source::Reported(_) => self.sampled(&self.columns[index]),
+                Source::Clock(_) | Source::Reported(_) => self.sampled(&self.columns[index]),
             };
             let Some(series) = series.map_err(|fault| format!("the metric {} {fault}", metric.name))? else {
                 continue;
@@ -131,7 +143,11 @@ impl<'a> SampleTable<'a> {
         value: impl Fn(&ThreadRole, f64) -> Option<f64>,
     ) -> Vec<Option<f64>> {
         let own = |(index, role)| value(role, column.own.get(&index)?.result(Combine::Mean)?).map(rounded);
-        self.roles.by_thread.iter().enumerate().map(own).collect()
+        if column.own.is_empty() {
+            Vec::new()
+        } else {
+            self.roles.by_thread.iter().enumerate().map(own).collect()
+        }
     }
 
     fn sampled(&self, column: &Column) -> Result<Option<Series>, String> {
@@ -182,9 +198,10 @@ mod tests {
     }
 
     #[test]
-    fn a_sample_is_the_slowest_thread_unless_a_batch_shared_a_cpu() {
+    fn a_sample_is_the_slowest_thread_unless_threads_shared_a_cpu() {
         assert_eq!(sample_time(abi::BATCHED, [(0, 100, 0), (10, 130, 1)]), 120.0);
         assert_eq!(sample_time(abi::BATCHED, [(0, 100, 0), (105, 205, 0)]), 205.0);
-        assert_eq!(sample_time(abi::ONE_AT_A_TIME, [(0, 100, 0), (105, 205, 0)]), 100.0);
+        assert_eq!(sample_time(abi::ONE_AT_A_TIME, [(0, 100, 0), (105, 205, 1)]), 100.0);
+        assert_eq!(sample_time(abi::ONE_AT_A_TIME, [(0, 100, 0), (105, 205, 0)]), 205.0);
     }
 }

@@ -7,7 +7,8 @@ use std::ffi::{CStr, c_char};
 
 use super::{Combine, Kernel, Plugin, Source, argument};
 use crate::model::{
-    Better, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value,
+    Better, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing,
+    TrafficKind, Value,
 };
 use crate::sdk::abi;
 
@@ -46,6 +47,8 @@ pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, String> {
 unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
     const LEVELS: [ThreadLevel; 4] =
         [ThreadLevel::Single, ThreadLevel::Funneled, ThreadLevel::Serialized, ThreadLevel::Multiple];
+    const TRAFFIC: [TrafficKind; 4] =
+        [TrafficKind::Messages, TrafficKind::OneWay, TrafficKind::OneSided, TrafficKind::None];
     const TIMINGS: [Timing; 3] = [Timing::Batched, Timing::OneAtATime, Timing::SelfTimed];
     // SAFETY: by the module's rule.
     let name = unsafe { name("kernel", calls.name) }?;
@@ -69,6 +72,7 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
             threaded: (threaded > ThreadLevel::Single).then_some(threaded),
             default_sizes: text(calls.default_sizes)?,
             calibrates: calls.calibrate.is_some(),
+            traffic: constant("traffic", calls.traffic, TRAFFIC)?,
         };
         consistent(Kernel { info, calls, sources, arguments: Default::default() })
     };
@@ -87,9 +91,9 @@ fn consistent(kernel: Kernel) -> Result<Kernel, String> {
         "`setup` and `run` are required"
     } else if info.metrics.is_empty() {
         "it has no metric"
-    } else if metrics()
-        .any(|(metric, source)| *source == Source::Clock && (&*metric.name, &*metric.unit) != ("time", "s"))
-    {
+    } else if metrics().any(|(metric, source)| {
+        *source == Source::Clock(Combine::Max) && (&*metric.name, &*metric.unit) != ("time", "s")
+    }) {
         "a metric from the clock must be named \"time\", with the unit \"s\""
     } else if !has_time && kernel.sources.iter().any(is_derived) {
         "a metric from bytes or operations needs a metric named \"time\""
@@ -104,7 +108,8 @@ fn consistent(kernel: Kernel) -> Result<Kernel, String> {
 unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, Source), String> {
     let combine =
         constant("combine", metric.combine, [Combine::Max, Combine::Min, Combine::Mean, Combine::Sum])?;
-    let sources = [Source::Clock, Source::Bytes, Source::Operations, Source::Reported(combine)];
+    let [slowest, mean, fastest] = [Combine::Max, Combine::Mean, Combine::Min].map(Source::Clock);
+    let sources = [slowest, Source::Bytes, Source::Operations, Source::Reported(combine), mean, fastest];
     // SAFETY: by the module's rule.
     let info = unsafe {
         MetricInfo {

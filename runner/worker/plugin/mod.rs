@@ -34,7 +34,8 @@ unsafe impl Sync for Kernel {}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Source {
-    Clock,
+    /// Of the timed threads' times.
+    Clock(Combine),
     Bytes,
     Operations,
     Reported(Combine),

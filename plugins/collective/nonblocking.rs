@@ -1,0 +1,134 @@
+//! The non-blocking collectives. Each has the data of its blocking twin.
+
+use std::ffi::CStr;
+use std::marker::PhantomData;
+
+use mpitrial::sdk::*;
+
+use crate::barrier::{Barrier, check_barrier};
+use crate::exchange::{Allgather, Alltoall};
+use crate::harness::Collective;
+use crate::reduction::{Allreduce, Reduce, SIZES};
+use crate::rooted::Bcast;
+use crate::shape::{DATATYPE, NUMBERS, ROOT, SIZE_IS};
+
+const FORM: Param = Param::choice(
+    c"form",
+    c"a new request for each call, or one of MPI 4 that is made once and started each time",
+    c"immediate",
+    c"immediate|persistent",
+);
+
+const START: Param = Param::choice(
+    c"start",
+    c"calls follow each other in a loop, or each is timed alone after a barrier",
+    c"loop",
+    c"loop|barrier",
+);
+
+const BYTES: &CStr = c"1..1MiB *2";
+
+pub trait Twin: 'static {
+    const ABOUT: About;
+
+    /// Only the buffers may fail on one rank alone.
+    fn plan(context: &Context) -> Result<(Call, Result<Buffers>)>;
+}
+
+macro_rules! twin {
+    ($blocking:ty, $name:literal, $summary:literal, $sizes:ident, [$($param:ident),*], $call:expr) => {
+        impl Twin for $blocking {
+            const ABOUT: About =
+                Overlap::about($name, $summary, &[FORM, Overlap::WORK, Overlap::TESTS, $($param),*]).sizes($sizes);
+
+            fn plan(context: &Context) -> Result<(Call, Result<Buffers>)> {
+                let plan = <$blocking as Collective>::plan(context)?;
+                let immediate: fn($blocking) -> Call = $call;
+                let buffers = plan.buffers(context, Cache::Warm);
+                Ok((immediate(plan.call), buffers))
+            }
+        }
+    };
+}
+
+twin!(Bcast, c"ibcast", c"MPI_Ibcast, with work before the wait", BYTES, [DATATYPE, ROOT], |call| {
+    Call::Broadcast { datatype: call.datatype, root: call.root }
+});
+twin!(
+    Reduce,
+    c"ireduce",
+    c"MPI_Ireduce with MPI_SUM, with work before the wait",
+    SIZES,
+    [NUMBERS, ROOT],
+    |call| { Call::Reduce { datatype: call.datatype, root: call.root } }
+);
+twin!(
+    Allreduce,
+    c"iallreduce",
+    c"MPI_Iallreduce with MPI_SUM, with work before the wait",
+    SIZES,
+    [NUMBERS, START],
+    |call| { Call::AllReduce(call.0) }
+);
+twin!(
+    Allgather,
+    c"iallgather",
+    c"MPI_Iallgather, with work before the wait",
+    BYTES,
+    [DATATYPE, SIZE_IS, START],
+    |call| { Call::AllGather(call.0) }
+);
+twin!(
+    Alltoall,
+    c"ialltoall",
+    c"MPI_Ialltoall, with work before the wait",
+    BYTES,
+    [DATATYPE, SIZE_IS, START],
+    |call| { Call::AllToAll(call.datatype) }
+);
+
+impl Twin for Barrier {
+    const ABOUT: About = Overlap::about(
+        c"ibarrier",
+        c"MPI_Ibarrier, with work before the wait",
+        &[FORM, Overlap::WORK, Overlap::TESTS, START],
+    );
+
+    fn plan(context: &Context) -> Result<(Call, Result<Buffers>)> {
+        Ok((Call::Barrier, Buffers::new(context, Cache::Warm, [], [])))
+    }
+}
+
+pub struct NonBlocking<T> {
+    overlap: Overlap,
+    call: Call,
+    twin: PhantomData<T>,
+}
+
+impl<T: Twin> Kernel for NonBlocking<T> {
+    const ABOUT: About = T::ABOUT;
+
+    fn setup(context: &Context) -> Result<Instance<Self>> {
+        let (call, buffers) = T::plan(context)?;
+        let form = if context.text(&FORM) == "persistent" { Form::Persistent } else { Form::Immediate };
+        let request = Request::new(context.comm(), call, form, buffers)?;
+        let is_rooted = matches!(call, Call::Broadcast { .. } | Call::Reduce { .. });
+        let overlap = Overlap::new(context, request, is_rooted || context.text(&START) == "barrier")?;
+        Ok(Instance::timed(NonBlocking { overlap, call, twin: PhantomData }))
+    }
+
+    fn run(&mut self, context: &Context, _: u64) -> Result {
+        self.overlap.sample(context)
+    }
+
+    fn verify(&mut self, context: &Context) -> Result {
+        if matches!(self.call, Call::Barrier) {
+            check_barrier(context, || self.overlap.request.run_alone())?;
+        }
+        self.overlap.verify()
+    }
+
+    fn calibrate(context: &Context) -> Result<u64> {
+        Overlap::calibrate(context)
+    }
+}

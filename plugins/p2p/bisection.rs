@@ -1,0 +1,72 @@
+//! Effective bisection bandwidth: all ranks exchange in pairs, which are drawn anew for each sample.
+
+use mpitrial::sdk::*;
+
+const WINDOW: Param =
+    Param::integer(c"window", c"the messages that are sent before any is waited for", 4, [1, 65536]);
+
+const SEED: Param = Param::integer(c"seed", c"chooses the sequence of pairings", 1, [0, i64::MAX]);
+
+pub struct Bisection {
+    comm: Comm,
+    /// The ranks at places 2n and 2n + 1 are a pair. It is the same on all ranks, as `random` is.
+    order: Vec<u32>,
+    random: u64,
+    link: Link,
+    window: Window,
+    buffers: Buffers,
+}
+
+impl Kernel for Bisection {
+    const ABOUT: About = About::new(
+        c"bisection",
+        c"all ranks exchange a window both ways in random pairs, which change with each sample",
+        &[
+            Metric::bandwidth(c"the bytes that all ranks send, over the slowest rank's time"),
+            Metric::time(c"the slowest rank's time for one message each way"),
+            Metric::time_avg(c"the mean over ranks of their time for one message each way"),
+            Metric::time_min(c"the fastest rank's time for one message each way"),
+        ],
+    )
+    .sizes(c"1MiB")
+    .params(&[WINDOW, SEED])
+    .min_ranks(2);
+
+    fn setup(context: &Context) -> Result<Instance<Self>> {
+        let (comm, rank, paired) = (context.comm(), context.rank(), context.ranks() & !1);
+        if rank >= paired {
+            return Ok(Instance::idle());
+        }
+        // One buffer goes to every partner, so its pattern names only the sender.
+        let buffers = Buffers::laid_out(context, Cache::Warm, Layout::Contiguous, Some(rank), Some(rank))?;
+        let (messages, random) = (context.integer(&WINDOW), context.integer(&SEED));
+        let (order, window) = (Vec::from_iter(0..paired), Window::new(messages));
+        let kernel = Bisection { comm, order, random, link: comm.null_link(), window, buffers };
+        Ok(Instance::timed(kernel).steps(messages).bytes(messages * context.size() as usize))
+    }
+
+    fn reset(&mut self, context: &Context) -> Result {
+        for last in (1..self.order.len()).rev() {
+            self.random = Work::predict(self.random, 1);
+            self.order.swap(last, (((self.random >> 32) * (last as u64 + 1)) >> 32) as usize);
+        }
+        let place = self.order.iter().position(|&rank| rank == context.rank()).unwrap_or_default();
+        let peer = self.order[place ^ 1];
+        self.link = self.comm.link(peer);
+        self.buffers.expect(Pattern::new(context, peer, peer));
+        // Untimed, since it may have to make the connection.
+        self.run(context, 1)?;
+        self.buffers.check()
+    }
+
+    fn run(&mut self, _: &Context, iterations: u64) -> Result {
+        (0..iterations).for_each(|_| self.window.exchange(self.link, self.link, &mut self.buffers));
+        Ok(())
+    }
+
+    fn verify(&mut self, context: &Context) -> Result {
+        self.buffers.check_and_renew()?;
+        self.run(context, 1)?;
+        self.buffers.check()
+    }
+}

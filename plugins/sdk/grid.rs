@@ -1,0 +1,95 @@
+//! Ranks on a periodic grid, each of which exchanges with two neighbours in each dimension.
+
+use std::ffi::c_int;
+
+use mpi::ffi;
+
+use super::collective::MISFIT;
+use super::comm::{OwnedComm, byte, count};
+use super::window::wait;
+use super::{Buffers, Comm};
+
+pub struct Grid {
+    comm: OwnedComm,
+    extents: Vec<c_int>,
+    neighbours: Vec<c_int>,
+    requests: Vec<ffi::MPI_Request>,
+}
+
+impl Grid {
+    /// As near a cube as the ranks allow, in their order. A dimension of one rank, which would only copy
+    /// to itself, is left out. Collective; panics with fewer than two ranks.
+    pub fn new(comm: Comm, dimensions: usize) -> Grid {
+        assert!(comm.ranks > 1 && dimensions > 0, "a grid needs two ranks and a dimension");
+        let (mut extents, periodic) = (vec![0; dimensions], vec![1; dimensions]);
+        // SAFETY: each array has an item for each dimension, and the grid holds every rank.
+        unsafe {
+            ffi::MPI_Dims_create(count(comm.ranks), count(dimensions), extents.as_mut_ptr());
+            extents.retain(|&extent| extent > 1);
+            let dimensions = count(extents.len());
+            let comm = OwnedComm::new(|raw| {
+                ffi::MPI_Cart_create(comm.raw, dimensions, extents.as_ptr(), periodic.as_ptr(), 0, raw)
+            });
+            let mut neighbours = Vec::new();
+            for dimension in 0..dimensions {
+                let (mut below, mut above) = (0, 0);
+                ffi::MPI_Cart_shift(comm.0.raw, dimension, 1, &mut below, &mut above);
+                neighbours.extend([below, above]);
+            }
+            Grid { requests: vec![ffi::RSMPI_REQUEST_NULL; 2 * neighbours.len()], comm, extents, neighbours }
+        }
+    }
+
+    /// The ranks along each dimension.
+    pub fn extents(&self) -> impl Iterator<Item = u32> {
+        self.extents.iter().map(|&extent| extent as u32)
+    }
+
+    /// The lower and the upper one in each dimension, which is the order of the blocks in the buffers.
+    pub fn neighbours(&self) -> impl Iterator<Item = u32> {
+        self.neighbours.iter().map(|&rank| rank as u32)
+    }
+
+    /// `MPI_Irecv` and `MPI_Isend` of `bytes` for each neighbour, then one `MPI_Waitall`.
+    #[inline]
+    pub fn exchange(&mut self, bytes: usize, buffers: &mut Buffers) {
+        let (n, comm, (from, into)) = (count(bytes), self.comm.0.raw, self.slots(bytes, buffers));
+        let (receives, sends) = self.requests.split_at_mut(self.neighbours.len());
+        // SAFETY: each block lies within its slot, and the requests are complete before this returns. The tag
+        // is the direction of travel, since both neighbours in a dimension may be one rank.
+        unsafe {
+            for (side, (&rank, request)) in self.neighbours.iter().zip(receives).enumerate() {
+                ffi::MPI_Irecv(
+                    into.add(side * bytes).cast(),
+                    n,
+                    byte(),
+                    rank,
+                    side as c_int ^ 1,
+                    comm,
+                    request,
+                );
+            }
+            for (side, (&rank, request)) in self.neighbours.iter().zip(sends).enumerate() {
+                ffi::MPI_Isend(from.add(side * bytes).cast(), n, byte(), rank, side as c_int, comm, request);
+            }
+        }
+        wait(&mut self.requests);
+    }
+
+    /// `MPI_Neighbor_alltoall`. Where both neighbours are one rank, libraries differ in which block is which.
+    #[inline]
+    pub fn all_to_all(&mut self, bytes: usize, buffers: &mut Buffers) {
+        let (n, (from, into)) = (count(bytes), self.slots(bytes, buffers));
+        // SAFETY: both slots have a block for each neighbour.
+        unsafe {
+            ffi::MPI_Neighbor_alltoall(from.cast(), n, byte(), into.cast(), n, byte(), self.comm.0.raw)
+        };
+    }
+
+    #[inline]
+    fn slots(&self, bytes: usize, Buffers { outgoing, incoming, .. }: &mut Buffers) -> (*mut u8, *mut u8) {
+        let all = bytes * self.neighbours.len();
+        assert!(outgoing.bytes() == all && incoming.bytes() == all, "{MISFIT}");
+        (outgoing.next_address(), incoming.next_address())
+    }
+}

@@ -1,0 +1,201 @@
+//! Messages that need a derived datatype: those with gaps, and those of more bytes than a count holds.
+
+use std::ffi::c_int;
+use std::ops::Range;
+
+use mpi::ffi;
+
+use super::comm::byte;
+use super::{Context, Error, Param, Pattern, Result};
+
+/// Where a message's bytes lie in its buffer, at both ends. The last block may be shorter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Contiguous,
+    /// A block at the start of each stride: a vector type.
+    Strided {
+        block: usize,
+        stride: usize,
+    },
+    /// A block at an irregular place within each stride: an indexed type.
+    Indexed {
+        block: usize,
+        stride: usize,
+    },
+}
+
+impl Layout {
+    pub const PARAM: Param = Param::choice(
+        c"layout",
+        c"a message is in one piece, or has a block in each stride: at its start, or at an irregular place",
+        c"contiguous",
+        c"contiguous|strided|indexed",
+    );
+    pub const BLOCK: Param = Param::bytes(c"block", c"of a strided or indexed layout", 64, [1, 1 << 30]);
+    pub const STRIDE: Param =
+        Param::bytes(c"stride", c"of a strided or indexed layout; 0 is twice the block", 0, [0, 1 << 31]);
+
+    /// From the three parameters above.
+    pub fn chosen(context: &Context) -> Result<Layout> {
+        let block = context.integer(&Layout::BLOCK);
+        let stride = match context.integer(&Layout::STRIDE) {
+            0 => 2 * block,
+            stride => stride,
+        };
+        match context.text(&Layout::PARAM) {
+            "contiguous" => Ok(Layout::Contiguous),
+            _ if stride < block => {
+                Err(Error::skip(format!("params.stride is {stride}, less than params.block, {block}")))
+            }
+            "strided" => Ok(Layout::Strided { block, stride }),
+            _ => Ok(Layout::Indexed { block, stride }),
+        }
+    }
+
+    fn block_and_stride(self) -> (usize, usize) {
+        match self {
+            Layout::Contiguous => (1 << 30, 1 << 30),
+            Layout::Strided { block, stride } | Layout::Indexed { block, stride } => {
+                assert!((1..=stride).contains(&block), "a block must fit its stride");
+                (block, stride)
+            }
+        }
+    }
+
+    /// The bytes of a buffer for a message of this size.
+    pub(super) fn extent(self, size: usize) -> usize {
+        let (block, stride) = self.block_and_stride();
+        if self == Layout::Contiguous { size } else { size.div_ceil(block).saturating_mul(stride) }
+    }
+
+    /// What a library may allocate: a packed copy each way, and several copies of an indexed type's lists.
+    pub(super) fn scratch(self, size: usize) -> usize {
+        match self {
+            Layout::Contiguous => 0,
+            Layout::Strided { .. } => size.saturating_mul(2),
+            Layout::Indexed { block, .. } => size.div_ceil(block).saturating_mul(2 * block + 128),
+        }
+    }
+
+    fn blocks(self, size: usize) -> impl Iterator<Item = Range<usize>> {
+        let (block, stride) = self.block_and_stride();
+        (0..size.div_ceil(block)).map(move |index| {
+            let mut start = index * stride;
+            if matches!(self, Layout::Indexed { .. }) {
+                // Whole words where the block is of such, as in an application's array.
+                let word = if block.is_multiple_of(8) { 8 } else { 1 };
+                let random = (index as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
+                start += random as usize % ((stride - block) / word + 1) * word;
+            }
+            start..start + block.min(size - index * block)
+        })
+    }
+}
+
+/// A committed datatype for one whole message.
+#[derive(Debug)]
+pub(super) struct DerivedType {
+    pub raw: ffi::MPI_Datatype,
+    layout: Layout,
+    size: usize,
+}
+
+// SAFETY: a handle is only a name for something of MPI's.
+unsafe impl Send for DerivedType {}
+// SAFETY: as above.
+unsafe impl Sync for DerivedType {}
+
+impl DerivedType {
+    /// None if a count of bytes will do. Large counts would too, but most installed libraries lack them.
+    pub fn new(layout: Layout, size: usize) -> Result<Option<DerivedType>> {
+        if size == 0 || layout == Layout::Contiguous && c_int::try_from(size).is_ok() {
+            return Ok(None);
+        }
+        let (block, stride) = layout.block_and_stride();
+        let (Ok(_), Ok(length)) = (c_int::try_from(size.div_ceil(block)), c_int::try_from(block)) else {
+            return Err(Error::skip("the message has more or larger blocks than an MPI count holds"));
+        };
+        // SAFETY: each array has as many items as its count says, and MPI copies them.
+        unsafe {
+            let mut raw = ffi::RSMPI_DATATYPE_NULL;
+            if matches!(layout, Layout::Indexed { .. }) {
+                let (lengths, starts): (Vec<_>, Vec<_>) = layout
+                    .blocks(size)
+                    .map(|block| (block.len() as c_int, block.start as ffi::MPI_Aint))
+                    .unzip();
+                let blocks = starts.len() as c_int;
+                ffi::MPI_Type_create_hindexed(blocks, lengths.as_ptr(), starts.as_ptr(), byte(), &mut raw);
+            } else {
+                let (whole, rest) = (size / block, size % block);
+                ffi::MPI_Type_create_hvector(whole as c_int, length, stride as _, byte(), &mut raw);
+                if rest > 0 {
+                    let (lengths, starts) = ([(whole > 0).into(), rest as c_int], [0, (whole * stride) as _]);
+                    let mut types = [raw, byte()];
+                    ffi::MPI_Type_create_struct(
+                        2,
+                        lengths.as_ptr(),
+                        starts.as_ptr(),
+                        types.as_ptr(),
+                        &mut raw,
+                    );
+                    ffi::MPI_Type_free(&mut types[0]);
+                }
+            }
+            ffi::MPI_Type_commit(&mut raw);
+            Ok(Some(DerivedType { raw, layout, size }))
+        }
+    }
+
+    /// Like [`Pattern::mismatch`], where the gaps must still hold their poison.
+    pub fn mismatch(&self, pattern: Pattern, data: &[u8]) -> Option<(usize, u8)> {
+        if self.layout == Layout::Contiguous {
+            return pattern.mismatch(data);
+        }
+        let wrong = |places: Range<usize>, mask: u8| {
+            places
+                .map(|place| (place, pattern.byte(place) ^ mask))
+                .find(|&(place, right)| data[place] != right)
+        };
+        let mut gap = 0;
+        for block in self.layout.blocks(self.size) {
+            if let Some(found) = wrong(gap..block.start, 0xff).or_else(|| wrong(block.clone(), 0)) {
+                return Some(found);
+            }
+            gap = block.end;
+        }
+        wrong(gap..data.len(), 0xff)
+    }
+}
+
+impl Drop for DerivedType {
+    fn drop(&mut self) {
+        // SAFETY: the type is ours.
+        unsafe { ffi::MPI_Type_free(&mut self.raw) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_hold_the_size_in_order_within_the_extent() {
+        for (block, stride, size) in [(1, 2, 9), (8, 64, 1001), (64, 64, 640), (7, 100, 3), (64, 128, 0)] {
+            for layout in
+                [Layout::Contiguous, Layout::Strided { block, stride }, Layout::Indexed { block, stride }]
+            {
+                let blocks = Vec::from_iter(layout.blocks(size));
+                assert_eq!(blocks.iter().map(Range::len).sum::<usize>(), size);
+                assert!(blocks.windows(2).all(|pair| pair[0].end <= pair[1].start), "{layout:?}");
+                assert!(blocks.iter().all(|block| block.end <= layout.extent(size)), "{layout:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_indexed_layout_is_no_vector_in_disguise() {
+        let starts =
+            Vec::from_iter(Layout::Indexed { block: 64, stride: 128 }.blocks(640).map(|block| block.start));
+        assert!(starts.windows(3).any(|three| three[1] - three[0] != three[2] - three[1]));
+    }
+}
