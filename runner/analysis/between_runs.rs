@@ -24,6 +24,7 @@ pub fn compare_runs<'a>(
         let builders = Builder::for_each_metric(spec, "").into_iter();
         comparisons.extend(builders.map(|builder| compare(baselines, new, builder, scope)));
     }
+    let of_suite = comparisons.len();
     let scopes = gates.into_iter().map(|(scope, _)| scope).collect_vec();
     let others = asked.apply(between_runs());
     for mut builder in Builder::for_each_metric(&others, "") {
@@ -35,7 +36,15 @@ pub fn compare_runs<'a>(
         }
     }
     if comparisons.iter().any(|comparison| !comparison.is_empty()) {
-        comparisons.retain(|comparison| !comparison.is_empty());
+        // A gate of the suite that compares nothing must say so, unless `--where` asked for that.
+        let is_gate = |index: usize, comparison: &Comparison| {
+            index < of_suite && asked.filter.is_empty() && comparison.margin.is_some()
+        };
+        let kept = comparisons
+            .into_iter()
+            .enumerate()
+            .filter(|(index, each)| !each.is_empty() || is_gate(*index, each));
+        return kept.map(|(_, comparison)| comparison).collect();
     }
     comparisons
 }

@@ -8,7 +8,7 @@ use super::dataset::{At, Dataset, is_run_axis};
 use super::limits::{LimitCheck, LimitOutcome, LimitPoint};
 use super::power::MOST_ROUNDS;
 use super::provenance::extension;
-use super::verdict::Verdict;
+use super::verdict::{Verdict, worse};
 use crate::model::{Exit, Requirement, Standing, Status};
 use crate::store::Run;
 use crate::text::units::{one_line, plural};
@@ -85,11 +85,12 @@ impl Judgement {
         let is_gate = !limits.is_empty() || gates().next().is_some();
         let doubts = limits.iter().flat_map(|check| &check.points).filter_map(LimitPoint::doubt);
         let undecided = gates().map(|gate| gate.count(Verdict::Inconclusive)).sum::<usize>() + doubts.count();
-        let unfinished = dataset.cells.iter().filter(|cell| cell.is_unfinished());
+        let unfinished = super::unfinished(dataset).into_iter();
         let unfinished = unfinished.map(|cell| cell.describe(&reasons.keys)).collect_vec();
         let (is_open, is_unfinished) = (undecided > 0, is_gate && !unfinished.is_empty());
         if is_gate {
-            reasons.add(Exit::Ok, ["", "cell", "with fewer launches than planned"], unfinished);
+            let exit = if decided { Exit::Undecided } else { Exit::Ok };
+            reasons.add(exit, ["", "cell", "with fewer launches than planned"], unfinished);
         }
         if is_gate && comparisons.iter().any(|each| is_run_axis(each.axis()) && each.margin.is_none()) {
             let text =
@@ -106,6 +107,9 @@ impl Judgement {
             Exit::Ok => "Compared without a margin, so nothing was gated",
             Exit::GateFailed => "The gate failed",
             Exit::Undecided => "The gate could not decide",
+            _ if dataset.cells.iter().all(|cell| cell.status == Status::Skipped) => {
+                "No cell gave a result to go by"
+            }
             _ => "Not every cell ran as it should",
         };
         let reasons = reasons.found.into_iter().map(|(_, reason)| one_line(&reason)).dedup().collect();
@@ -221,6 +225,13 @@ impl Reasons {
         add(Exit::Undecided, "missing on the new side", of_kind(UnpairedReason::Missing));
         add(Exit::Undecided, "not comparable", of_kind(UnpairedReason::Incomparable));
         let open = || with(Verdict::Inconclusive).filter(|pair| pair.enough_launches);
+        let is_masked = |pair: &&Pair| {
+            let is_beyond = |ratio| worse(ratio, pair.metric.better) > margin.unwrap_or(0.0);
+            pair.baseline.cell.timeouts(pair.metric.better).next().is_some()
+                && pair.interval.is_some_and(|interval| is_beyond(interval.low) && is_beyond(interval.high))
+        };
+        let what = "measured as worse, where only the baseline's time-outs prevent that verdict";
+        add(Exit::Undecided, what, open().filter(is_masked).map(|pair| pair.describe(keys)).collect());
         if decided {
             let what = "inconclusive, and `decided` is required";
             add(Exit::Undecided, what, open().map(|pair| pair.describe(keys)).collect());

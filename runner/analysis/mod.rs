@@ -38,5 +38,5 @@ pub use model::{Segment, fit, jumps};
 pub use point::{LaunchValue, Metric, Point, Tail, series_value};
 pub use provenance::{Difference, differences, extension, facts_of};
 pub use sensitivity::{SelfCheck, Sensitivity};
-pub use sequential::{is_complete, looks, rounds_due};
+pub use sequential::{looks, rounds_due, unfinished};
 pub use verdict::{Verdict, launches_to_fire, launches_to_fire_with_looks, worse};

@@ -28,16 +28,20 @@ pub fn rounds_due(run: &Run) -> Vec<u32> {
     due(&Dataset::of(run))
 }
 
-/// Whether the dataset's one run has nothing left to launch.
-pub fn is_complete(dataset: &Dataset) -> bool {
-    let has = |cell: Cell| cell.launches.len() as u32;
-    dataset.cells.iter().zip(due(dataset)).all(|(cell, due)| !is_going_on(cell) || has(cell) >= due)
+/// The cells that are due more launches than they have.
+pub fn unfinished<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
+    if dataset.runs.len() > 1 {
+        return dataset.cells.iter().filter(|cell| cell.is_unfinished()).collect();
+    }
+    let lacks = |&(cell, due): &(Cell, u32)| is_going_on(cell) && (cell.launches.len() as u32) < due;
+    dataset.cells.iter().zip(due(dataset)).filter(lacks).map(|(cell, _)| cell).collect()
 }
 
-/// A failed launch is done again at once, so a cell that ends with one was given up.
 fn is_going_on(cell: Cell) -> bool {
     let last_round = |launches: &[(usize, &Launch)]| launches.iter().map(|(_, launch)| launch.round).max();
-    let was_given_up = last_round(&cell.failures) > last_round(&cell.launches);
+    let (good, failed) = (cell.launches.len() as u32, cell.failures.len() as u32);
+    let was_given_up = last_round(&cell.failures) > last_round(&cell.launches)
+        && StoredCell::fails_too_often(cell.plan.tolerate, good, failed);
     cell.is_unlaunched() || (cell.counted_status == Status::Ok && !was_given_up)
 }
 

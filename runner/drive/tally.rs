@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Fault, Launch};
+use crate::model::{Fault, Launch, StoredCell};
 use crate::store::Run;
 
 #[derive(Debug, Clone, Default)]
@@ -67,10 +67,8 @@ impl Tally {
         self.rounds.get(&round).is_some_and(|(_, is_done)| *is_done)
     }
 
-    /// Its first two launches failed, or three and more than a third of all.
     pub fn fails_too_often(&self) -> bool {
-        let is_frequent = self.failed > self.tolerate.max(2) && 2 * self.failed > self.good;
-        is_frequent || (self.good == 0 && self.failed >= 2)
+        StoredCell::fails_too_often(self.tolerate, self.good, self.failed)
     }
 
     pub fn has_wrong_data(&self) -> bool {

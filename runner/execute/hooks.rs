@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use miette::{Result, bail};
 
@@ -21,7 +21,7 @@ pub struct Hooks<'a> {
     log: PathBuf,
     /// In the order in which they came into force.
     in_force: Vec<Arc<AxisValue>>,
-    /// Why a value's `before` failed, by axis and value. It is tried again only after an outage.
+    /// Why a value's `before` timed out, by axis and value. It is tried again only after an outage.
     broken: HashMap<(String, String), String>,
 }
 
@@ -45,8 +45,11 @@ impl<'a> Hooks<'a> {
             }
             // Even a `before` that fails half-way is undone.
             self.in_force.push(value.clone());
+            let began = Instant::now();
             if let Err(fault) = self.run(value, "before", value.before.as_deref()) {
-                self.broken.insert(key(value), fault.clone());
+                if began.elapsed().as_secs_f64() >= value.timeout {
+                    self.broken.insert(key(value), fault.clone());
+                }
                 self.keep_only(&[])?;
                 return Ok(Err(fault));
             }

@@ -1,14 +1,16 @@
 //! The files that a run measures. If one changes, what follows would be filed under the old one's name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use miette::{Result, bail};
 
 use crate::kit::{Kernel, Mpi, Origin, Payload, hash_library};
 use crate::plan::Plan;
 use crate::process::ask;
+use crate::suite::Extras;
 
 /// By their keys in the provenance.
 #[derive(Default)]
@@ -43,9 +45,13 @@ impl Inputs {
                     }
                 };
                 if inputs.add(key.clone(), file.clone())? && !matches!(kernel.origin, Origin::Bundled(_)) {
-                    for needed in libraries(&file, mpi).into_iter().chain(scripts(plan, kernel, mpi)) {
+                    for needed in libraries(plan, &file, mpi).into_iter().chain(scripts(plan, kernel, mpi)) {
                         let file_name = needed.file_name().unwrap_or_default().display().to_string();
-                        inputs.add(format!("{key}.needs.{file_name}"), needed)?;
+                        // An axis may choose among libraries of one name.
+                        let mut key = format!("{key}.needs.{file_name}");
+                        while !inputs.add(key.clone(), needed.clone())? {
+                            key += "+";
+                        }
                     }
                 }
             }
@@ -88,12 +94,21 @@ impl Inputs {
     }
 }
 
-/// The shared libraries that a file needs, except the operating system's own.
-fn libraries(file: &Path, mpi: &Mpi) -> Vec<PathBuf> {
-    let listing = ask(mpi.env.command(Path::new("ldd")).arg(file)).unwrap_or_default();
-    let paths = listing
-        .lines()
-        .filter_map(|line| Some(PathBuf::from(line.split_once(" => ")?.1.rsplit_once(" (")?.0)));
+/// The shared libraries that a file loads in any cell, except the operating system's own.
+fn libraries(plan: &Plan, file: &Path, mpi: &Mpi) -> Vec<PathBuf> {
+    let for_loader = |extras: &Extras| {
+        let variables = extras.env(mpi.names()).filter(|set| set.name.starts_with("LD_"));
+        Vec::from_iter(variables.map(|set| (set.name.to_string(), set.value.clone())))
+    };
+    let common = for_loader(&plan.suite.launch.extras);
+    let ldd = |own| {
+        let mut ldd = mpi.env.command(Path::new("ldd"));
+        ask(ldd.arg(file).current_dir(&plan.suite.folder).envs(common.clone()).envs(own))
+    };
+    let listings = BTreeSet::from_iter(plan.extras(mpi).map(for_loader)).into_iter().filter_map(ldd).join("");
+    // `name => path (address)`, or for one that is preloaded `path (address)`.
+    let named = listings.lines().filter_map(|line| line.trim().rsplit_once(" (")?.0.rsplit(" => ").next());
+    let paths = named.unique().map(|path| plan.suite.folder.join(path));
     let is_system = |path: &Path| {
         ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|folder| path.starts_with(folder))
     };

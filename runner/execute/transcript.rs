@@ -44,9 +44,8 @@ impl Start<'_> {
         }
         let (mut records, mut log, mut output) = (Vec::new(), Log::default(), [String::new(), String::new()]);
         let began = Instant::now();
-        system::adopt_orphans(true);
-        let launcher = Supervised::job(&mut command, Duration::from_secs_f64(self.timeout), self.guard);
-        let launcher = launcher.inspect_err(|_| system::adopt_orphans(false))?;
+        let reaper = system::Reaper::start();
+        let launcher = Supervised::job(&mut command, Duration::from_secs_f64(self.timeout), self.guard)?;
         let group = launcher.id();
         let (mut reader, mut is_over) = (Reader::default(), false);
         let ending = launcher.wait(|stream, bytes| {
@@ -73,10 +72,9 @@ impl Start<'_> {
         });
         // A wrapper script may have left something behind that would disturb the next launch.
         signal_group(group, libc::SIGKILL);
+        drop(reaper);
         self.guard.watch(None);
         self.guard.sweep();
-        // The daemons of `before` commands are not ours to end.
-        system::adopt_orphans(false);
         if output.iter().any(|kept| kept.len() > MAX_OUTPUT) {
             records.push(Record::Failed { reason: "the program printed over 64 MiB".to_owned() });
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::document::{Document, Row, Section, Table};
 use super::{phrases, verdicts};
-use crate::analysis::{Dataset, Verdicts, is_complete};
+use crate::analysis::{Dataset, Verdicts, unfinished};
 use crate::model::{Exit, Value};
 use crate::store::Run;
 use crate::text::units::plural;
@@ -55,7 +55,7 @@ impl ListedRun {
             failed_launches: Some(dataset.cells.iter().map(|cell| cell.failed_launches()).sum()),
             ..ListedRun::default()
         };
-        if !is_complete(&dataset) {
+        if !unfinished(&dataset).is_empty() {
             return ListedRun { state: if is_locked() { "running" } else { "incomplete" }, ..listed };
         }
         let judgement = Verdicts::as_planned(&dataset, false).judgement;

@@ -66,9 +66,8 @@ impl Guard {
         }
     }
 
-    /// Ends the processes and removes the files that an ended launch left behind.
+    /// Removes the files that an ended launch left behind.
     pub fn sweep(&self) {
-        crate::system::end_children(&[self.shell.id()]);
         for entry in std::fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
             let _ = std::fs::remove_file(entry.path()).or_else(|_| std::fs::remove_dir_all(entry.path()));
         }

@@ -80,23 +80,39 @@ pub fn may_use(scheduler: Scheduler) -> Result<(), String> {
     trial.join().unwrap_or_else(|_| Err(format!("trying scheduler {scheduler} failed")))
 }
 
-/// Kills our children except these, and then the orphans that this hands to us.
-pub fn end_children(except: &[u32]) {
-    // Bounded, against one that forks as fast as we kill.
-    for _ in 0..100 {
-        let mut children = own_children();
-        children.retain(|child| !except.contains(child));
-        if children.is_empty() {
-            return;
-        }
-        for child in children.into_iter().map(|child| child as libc::pid_t) {
-            // SAFETY: plain system calls. A child's id stays ours until we have waited for it.
-            unsafe {
-                // One that took other rights, as through sudo, would be waited for in vain.
-                let flags = if libc::kill(child, libc::SIGKILL) == 0 { 0 } else { libc::WNOHANG };
-                libc::waitpid(child, std::ptr::null_mut(), flags);
+/// While it lives, a descendant whose parent ends becomes our child, and so cannot slip away.
+/// Dropped, it kills the children that we did not have before.
+pub struct Reaper {
+    /// Such as the `tee` of a shell that became us.
+    spared: Vec<u32>,
+}
+
+impl Reaper {
+    pub fn start() -> Reaper {
+        adopt_orphans(true);
+        Reaper { spared: own_children() }
+    }
+}
+
+impl Drop for Reaper {
+    fn drop(&mut self) {
+        // Each death may hand us more orphans. It is bounded, against one that forks as fast as we kill.
+        for _ in 0..100 {
+            let mut children = own_children();
+            children.retain(|child| !self.spared.contains(child));
+            if children.is_empty() {
+                break;
+            }
+            for child in children.into_iter().map(|child| child as libc::pid_t) {
+                // SAFETY: plain system calls. A child's id stays ours until we have waited for it.
+                unsafe {
+                    // One that took other rights, as through sudo, would be waited for in vain.
+                    let flags = if libc::kill(child, libc::SIGKILL) == 0 { 0 } else { libc::WNOHANG };
+                    libc::waitpid(child, std::ptr::null_mut(), flags);
+                }
             }
         }
+        adopt_orphans(false);
     }
 }
 

@@ -202,7 +202,7 @@ pub(super) fn parents() -> BTreeMap<u32, u32> {
     String::from_utf8_lossy(&output.stdout).lines().filter_map(pair).collect()
 }
 
-pub fn adopt_orphans(_on: bool) {}
+pub(super) fn adopt_orphans(_on: bool) {}
 
 pub(super) fn own_children() -> Vec<u32> {
     Vec::new()

@@ -58,7 +58,8 @@ pub fn main() {
 /// Runs `task` between `MPI_Init` and `MPI_Finalize`. Its `Err`, the same on all ranks, is a reason to skip.
 fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) {
     safety::end_after(job.setting.timeout);
-    system::adopt_orphans(true);
+    // The launcher would wait for whatever a kernel has left running.
+    let _reaper = system::Reaper::start();
     let kernel = Plugin::load(&job.plugin).and_then(|plugin| plugin.choose(job)).or_fail();
     let mut rank = Rank::start(&job.setting);
     let outcome = rank.place_threads(&job.setting).and_then(|()| {
@@ -69,8 +70,6 @@ fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) 
         Ok(()) => Record::Done,
         Err(reason) => Record::Skipped { reason },
     });
-    // The launcher would wait for whatever a kernel has left running.
-    system::end_children(&[]);
 }
 
 fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {

@@ -52,6 +52,13 @@ fn points_outside_every_gate_are_shown_and_fail_nothing() {
     against_base(run(), "--margin 5%").exits(1);
 }
 
+#[test]
+fn a_gate_that_matches_no_point_does_not_pass() {
+    let run = both(2.0).against("run=", Some(0.05));
+    let run = run.compared(|spec| spec.filter = [("size".into(), vec![Value::Int(12345)])].into());
+    against_base(run, "").exits(4).says("no point could be compared");
+}
+
 /// The time stays, and a second metric of its own doubles.
 fn with_second_metric(launches: usize) -> MadeUp {
     let mut run = MadeUp::new().cell("mpi=a", &about(1.0, launches)).cell("mpi=b", &about(1.0, launches));

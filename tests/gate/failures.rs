@@ -99,10 +99,29 @@ fn looks_count_good_launches_and_do_not_wait_for_a_cell_that_was_given_up() {
     };
     assert_eq!(rounds_due(&open(9).0), [10, 10]);
     assert_eq!(rounds_due(&open(10).0), [20, 20]);
-    let given_up = open(10).cell("mpi=flaky", &about(1.05, 4)).crashed();
+    let given_up = open(10).cell("mpi=flaky", &about(1.05, 4)).after_faults(Fault::Crash, 2).crashed();
     let given_up =
         given_up.launched(|launch| launch.fault = Some(Fault::Crash)).planned(|cell| cell.rounds = 10);
     assert_eq!(rounds_due(&given_up.0), [20, 20, 10]);
+}
+
+#[test]
+fn time_outs_of_the_baseline_let_no_regression_pass() {
+    let sandbox = MadeUp::new().cell("mpi=a", &about(2.0, 10)).against("run=", Some(0.05)).stored();
+    MadeUp::new().cell("mpi=a", &about(1.0, 10)).after_faults(Fault::Timeout, 5).store(&sandbox, "base");
+    sandbox.mpitrial("compare base out").exits(4).says("the baseline's time-outs");
+}
+
+#[test]
+fn a_run_that_stopped_early_has_passed_only_so_far_and_not_strictly() {
+    for (rounds, max_rounds) in [(12, None), (8, Some(32))] {
+        let sandbox =
+            gate(1.0, 10).planned(|cell| (cell.rounds, cell.max_rounds) = (rounds, max_rounds)).stored();
+        sandbox.mpitrial("compare out").exits(0).says("passed so far");
+        sandbox.mpitrial("compare out --strict").exits(4);
+    }
+    let just_crashed = gate(1.0, 10).crashed().launched(|launch| launch.fault = Some(Fault::Crash));
+    just_crashed.stored().mpitrial("runs out").says("incomplete");
 }
 
 #[test]

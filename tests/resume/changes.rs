@@ -54,7 +54,7 @@ fn a_plugin_that_is_replaced_during_a_run_stops_it_until_the_old_one_is_back() {
 
 #[test]
 fn a_programs_own_library_and_its_script_are_part_of_what_is_measured() {
-    let plugin = "command = ['./app', 'job.sh']\npattern = 'took (\\S+)'\nunit = 's'";
+    let plugin = "command = ['./app', 'job.sh']\npattern = 'took (\\S+)'\nunit = 's'\n[launch.env]\nLD_LIBRARY_PATH = '.'";
     let sandbox = Sandbox::with_suite(&format!(
         "matrix = {{ kernel = 'app', mpi = 'mpich', ranks = 1 }}\n[plugin.app]\n{plugin}"
     ));
@@ -68,7 +68,7 @@ fn a_programs_own_library_and_its_script_are_part_of_what_is_measured() {
         "app.c",
         "#include <stdio.h>\nint solve(void);\nint main(void) { printf(\"took %d\\n\", solve()); }",
     );
-    compile(&sandbox, "app.c -L. -lsolver -Wl,-rpath,$ORIGIN -o app");
+    compile(&sandbox, "app.c -L. -lsolver -o app");
     sandbox.run("--rounds 1").exits(0);
     build_library(2);
     sandbox.mpitrial("run --resume out --rounds 2").exits(2).says("the plugin app has changed");

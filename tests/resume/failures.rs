@@ -126,6 +126,23 @@ fn what_a_kernel_forks_ends_with_its_launch() {
     }
 }
 
+#[test]
+fn a_process_that_the_runner_inherited_is_spared() {
+    let sandbox = scripted("", "");
+    let mut shell = Command::new("bash");
+    shell.args(["-c", "exec \"$0\" run suite.toml --rounds 2 > >(cat)", env!("CARGO_BIN_EXE_mpitrial")]);
+    let outcome =
+        Outcome::of(shell.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", crate::support::cache()));
+    assert!(outcome.exits(0).stdout.contains("t/k"));
+}
+
+#[test]
+fn a_before_command_that_fails_once_costs_one_launch() {
+    let sandbox = with_before("[ -e once ] || ! touch once");
+    sandbox.run("--rounds 2 --set measure.tolerate=1").exits(0);
+    assert_eq!(stored(&sandbox), "c..");
+}
+
 fn with_before(command: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let axis = format!("[axis.a.b]\nbefore = {command:?}\nenv.ERRATIC = {:?}", sandbox.path(""));

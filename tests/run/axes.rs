@@ -46,7 +46,7 @@ fn a_failed_before_fails_its_cells_and_is_still_undone() {
     let points = sandbox.export("point");
     assert!(select(&points, json!({ "axis.mode": "a" })).iter().all(|point| point["status"] == "failed"));
     assert!(!select(&points, json!({ "axis.mode": "b", "status": "ok", "launches": 2 })).is_empty());
-    assert_eq!(sandbox.read("hooks").matches("-a").count(), 1);
+    assert_eq!(sandbox.read("hooks").matches("-a").count(), sandbox.export("failure").len());
 }
 
 #[test]

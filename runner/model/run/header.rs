@@ -183,6 +183,12 @@ impl CompareSpec {
 }
 
 impl StoredCell {
+    /// Whether it is given up after so many launches: the first two failed, or at least three, more
+    /// than it tolerates and more than a third of all.
+    pub fn fails_too_often(tolerate: u32, good: u32, failed: u32) -> bool {
+        (good == 0 && failed >= 2) || (failed > tolerate.max(2) && 2 * failed > good)
+    }
+
     /// Whether a key only says how the cell was measured, as its own time-out does, and is no axis.
     pub fn is_incidental(&self, key: &str) -> bool {
         key.starts_with("measure.") && self.implied.contains(key)

@@ -85,8 +85,7 @@ pub(in crate::system) fn parents() -> BTreeMap<u32, u32> {
     names_in("/proc").iter().filter_map(pair).collect()
 }
 
-/// While this is on, a descendant whose parent ends becomes our child, and so cannot slip away.
-pub fn adopt_orphans(on: bool) {
+pub(in crate::system) fn adopt_orphans(on: bool) {
     // SAFETY: this option takes one number.
     unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, libc::c_ulong::from(on)) };
 }
