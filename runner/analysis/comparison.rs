@@ -3,7 +3,7 @@
 use super::dataset::{At, is_run_axis};
 use super::provenance::{self, Difference};
 use super::stats::{Interval, Summary};
-use super::verdict::{Verdict, launches_to_fire_with_looks, worse};
+use super::verdict::{Verdict, launches_to_fire_sequentially, worse};
 use crate::model::{CompareSpec, MetricInfo, Requirement, Selector, Value};
 use crate::store::Run;
 use crate::text::units::plural;
@@ -150,7 +150,7 @@ impl Comparison<'_> {
 
     /// The launches a side without which it cannot fail.
     pub fn launches_needed(&self) -> u32 {
-        launches_to_fire_with_looks(self.pairs.len(), self.splits())
+        launches_to_fire_sequentially(self.pairs.len(), self.splits())
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {

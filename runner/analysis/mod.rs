@@ -39,4 +39,4 @@ pub use point::{LaunchValue, Metric, Point, Tail, series_value};
 pub use provenance::{Difference, differences, extension, facts_of};
 pub use sensitivity::{SelfCheck, Sensitivity};
 pub use sequential::{looks, rounds_due, unfinished};
-pub use verdict::{Verdict, launches_to_fire, launches_to_fire_with_looks, worse};
+pub use verdict::{Verdict, launches_to_fire, launches_to_fire_sequentially, worse};

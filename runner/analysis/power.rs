@@ -9,7 +9,7 @@ use statrs::function::erf::erfc_inv;
 
 use super::comparison::Pair;
 use super::stats::{ALPHA, Interval};
-use super::verdict::{Verdict, launches_to_fire_with_looks};
+use super::verdict::{Verdict, launches_to_fire_sequentially};
 
 /// A point that needs more lies at its margin or limit, for all that can be told.
 pub const MOST_ROUNDS: u32 = 1000;
@@ -20,7 +20,7 @@ pub(super) fn rounds_for_pair(pair: &Pair, points: usize, splits: usize) -> Opti
         return None;
     }
     let launches = pair.new_summary.count.min(pair.baseline_summary.count);
-    let fewest = launches_to_fire_with_looks(points, splits);
+    let fewest = launches_to_fire_sequentially(points, splits);
     let Some(Interval { low, high }) = pair.interval else {
         return (fewest as usize > launches).then_some(fewest);
     };

@@ -38,11 +38,11 @@ pub fn worse(ratio: f64, better: Better) -> f64 {
 
 /// The launches a side without which a gate over this many points cannot fail.
 pub fn launches_to_fire(points: usize) -> u32 {
-    launches_to_fire_with_looks(points, 1)
+    launches_to_fire_sequentially(points, 1)
 }
 
 /// The same where the error rate is split among several looks.
-pub fn launches_to_fire_with_looks(points: usize, looks: usize) -> u32 {
+pub fn launches_to_fire_sequentially(points: usize, looks: usize) -> u32 {
     let enough = |&count: &usize| can_fire(stats::smallest_p(count, count), points.max(1), looks.max(1));
     (1..60).find(enough).unwrap_or(60) as u32
 }

@@ -8,7 +8,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::selection::Selection;
 use super::{Format, print, say, warn};
-use crate::analysis::{launches_to_fire_with_looks, looks};
+use crate::analysis::{launches_to_fire_sequentially, looks};
 use crate::execute;
 use crate::kit::Resolver;
 use crate::model::Exit;
@@ -46,7 +46,7 @@ pub(super) fn checked(plan: Arc<Plan>) -> Result<Arc<Plan>> {
     plan.warnings.iter().for_each(warn);
     for &GateSize { ref place, points, rounds: (rounds, most) } in &plan.gate_sizes {
         let (has, needs) =
-            (most.unwrap_or(rounds), launches_to_fire_with_looks(points, looks(rounds, most).len()));
+            (most.unwrap_or(rounds), launches_to_fire_sequentially(points, looks(rounds, most).len()));
         if has < needs {
             let points = plural(points, "point");
             warn(format_args!(

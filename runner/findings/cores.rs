@@ -19,10 +19,10 @@ fn waited(thread: &ThreadUsage) -> f64 {
 /// Whether it wanted a CPU for most of the time. A thread that is parked does not, and neither does one
 /// that only wakes to look for a message, however long it then stands in line.
 fn is_eager(thread: &ThreadUsage) -> bool {
-    const GLANCE: f64 = 100e-6;
-    let naps = thread.voluntary_switches.unwrap_or(0) as f64;
-    let glances = thread.cpu_share() < Some(0.2) && thread.cpu_time < Some(naps * GLANCE);
-    !glances && thread.cpu_share().unwrap_or(0.0) + waited(thread) >= 0.5
+    const POLL: f64 = 100e-6;
+    let sleeps = thread.voluntary_switches.unwrap_or(0) as f64;
+    let only_polls = thread.cpu_share() < Some(0.2) && thread.cpu_time < Some(sleeps * POLL);
+    !only_polls && thread.cpu_share().unwrap_or(0.0) + waited(thread) >= 0.5
 }
 
 /// The worst that `look` sees on any host.

@@ -174,7 +174,7 @@ fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)
         contents.warn(line, "the sizes start 2, 4, 6, 8, as in NetPIPE's bidirectional mode; taken as that");
         mode = Mode::Bidirectional;
     }
-    // In that mode the rate counts both messages, and so does the size, but for the console's.
+    // In that mode the rate counts both messages, and so does the size, except for the console's.
     let both = if mode == Mode::Bidirectional { 2 } else { 1 };
     let (in_rate, in_size) = if layout == Layout::Console3 { (f64::from(both), 1) } else { (1.0, both) };
     let units = rows.iter().map(Row::unit).filter(|(unit, _)| unit.is_normal());

@@ -157,7 +157,7 @@ impl Row {
     }
 }
 
-/// A cell for each value of the loop variables, but for the one that sets the size.
+/// A cell for each value of the loop variables, except for the one that sets the size.
 fn record(mut blank: Draft, rows: &[Row], pingpong: bool, one_way: bool) -> impl Iterator<Item = Draft> {
     match blank.kernel() {
         "pingpong" => blank.set("ranks", 2),

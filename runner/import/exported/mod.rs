@@ -24,7 +24,7 @@ struct Rows {
 }
 
 #[derive(Default)]
-struct Sheet {
+struct CsvTable {
     kernels: HashMap<String, KernelInfo>,
     places: HashMap<BTreeMap<String, Value>, usize>,
     cells: Vec<Rows>,
@@ -75,7 +75,7 @@ pub fn read(
         Ok(columns) => columns,
         Err(cause) => return reader.get_mut().contents.damaged(first_line, cause),
     };
-    let mut sheet = Sheet::default();
+    let mut sheet = CsvTable::default();
     while reader.read_record(&mut record).unwrap_or(false) {
         let Feed { source, contents, .. } = reader.get_mut();
         if record.iter().any(|field| !field.trim().is_empty())
@@ -100,7 +100,7 @@ pub fn read(
     }
 }
 
-impl Sheet {
+impl CsvTable {
     fn add(&mut self, row: Row, contents: &mut Contents) -> Result<(), String> {
         let metric = self.declare(&row)?;
         let Row { cell, size, round, sample, value, .. } = row;

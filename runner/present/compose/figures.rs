@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::layout::{Across, Group, Series, position_name};
+use super::layout::{Group, Series, XAxis, position_name};
 use super::phrases::{self, direction};
 use super::{Subject, tables};
 use crate::analysis::stats::Interval;
@@ -49,7 +49,7 @@ impl<'a> GroupPlots<'_, 'a> {
             let metric = drawn_metrics(at).find(|metric| metric.info.name == info.name)?;
             Some(Mark { launches: metric.values().collect(), ..phrases::mark(&metric.summary, &info.unit) })
         };
-        let is_sweep = self.group.across == Across::Size;
+        let is_sweep = self.group.x_axis == XAxis::Size;
         let is_modelled = is_sweep && info.name == "time";
         let spacing = if is_sweep && !info.unit.is_empty() { Spacing::Log } else { Spacing::FromZero };
         let lines = self.lines(mark, is_modelled);
@@ -66,7 +66,7 @@ impl<'a> GroupPlots<'_, 'a> {
         let (metric, baseline) = (first.metric, tables::baseline_name(self.subject, comparison, first));
         let mark = |at: At<'a>| {
             // A line across the compared axis starts from its baseline.
-            if let (Across::Key(key), Some((axis, value))) = (self.group.across, &comparison.along)
+            if let (XAxis::Key(key), Some((axis, value))) = (self.group.x_axis, &comparison.along)
                 && key == axis
                 && at.cell.keys.get(key) == Some(value)
                 && at.point.is_usable()
@@ -96,12 +96,12 @@ impl<'a> GroupPlots<'_, 'a> {
     }
 
     fn lines(&self, mark: impl Fn(At<'a>) -> Option<Mark>, is_modelled: bool) -> Vec<Line> {
-        let (across, names) = (self.group.across, &self.subject.names);
+        let (x_axis, names) = (self.group.x_axis, &self.subject.names);
         let line = |series @ Series { name, colour, points }: &Series<'a>| {
             let placed = |&(x, at): &(f64, At<'a>)| {
-                let position = match across {
-                    Across::Key(key) => names.settings(at.cell, [key]),
-                    _ => position_name(self.subject, across, at),
+                let position = match x_axis {
+                    XAxis::Key(key) => names.settings(at.cell, [key]),
+                    _ => position_name(self.subject, x_axis, at),
                 };
                 let place = [name, &position].into_iter().filter(|part| !part.is_empty()).join(", ");
                 Some((x, mark(at)?.at(&place)))
@@ -119,10 +119,10 @@ impl<'a> GroupPlots<'_, 'a> {
         let is_even = positions.len() > 2
             && positions.windows(3).all(|three| three[1] - three[0] == three[2] - three[1]);
         let spacing = if is_even { Spacing::Linear } else { Spacing::Log };
-        match self.group.across {
-            Across::Size => plot.lines((Ticks::Bytes, Spacing::Log), "size"),
-            Across::Key(key) => plot.lines((Ticks::Settings, spacing), self.subject.names.key(key)),
-            Across::Nothing => plot.rows(),
+        match self.group.x_axis {
+            XAxis::Size => plot.lines((Ticks::Bytes, Spacing::Log), "size"),
+            XAxis::Key(key) => plot.lines((Ticks::Settings, spacing), self.subject.names.key(key)),
+            XAxis::Nothing => plot.rows(),
         }
     }
 }

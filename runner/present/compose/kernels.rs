@@ -67,9 +67,8 @@ fn section<'a>(subject: &Subject<'a>, number: usize, cells: &[Cell<'a>], groups:
     }
 
     // Small multiples share their scale, so that they can be compared by eye.
-    let scale_of = |group: &Group| {
-        (group.across != layout::Across::Size).then(|| group.series[0].points[0].1.point.size)
-    };
+    let scale_of =
+        |group: &Group| (group.x_axis != layout::XAxis::Size).then(|| group.series[0].points[0].1.point.size);
     let mut reaches: HashMap<Option<u64>, HashMap<&str, (f64, f64)>> = HashMap::new();
     for group in groups {
         let reach = reaches.entry(scale_of(group)).or_default();

@@ -20,7 +20,7 @@ const MOST_ROWS: usize = 12;
 const SCALED: [&str; 4] = ["threads", "ranks", "ranks_per_host", "load"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Across<'a> {
+pub enum XAxis<'a> {
     Size,
     Key(&'a str),
     /// Each series is one point.
@@ -36,7 +36,7 @@ pub struct Series<'a> {
 
 pub struct Group<'a> {
     pub title: String,
-    pub across: Across<'a>,
+    pub x_axis: XAxis<'a>,
     pub series: Vec<Series<'a>>,
 }
 
@@ -93,7 +93,7 @@ pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group
         identity: layout.identity(cell),
         points: cell.located().map(|at| (at.point.size as f64, at)).collect(),
     };
-    let mut groups = layout.split(sweeps.iter().map(sweep).collect(), Across::Size);
+    let mut groups = layout.split(sweeps.iter().map(sweep).collect(), XAxis::Size);
 
     let sizes: Vec<u64> =
         sweeps.iter().take(1).flat_map(|cell| &cell.points).map(|point| point.size).collect();
@@ -107,7 +107,7 @@ pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group
         let points = layout.left_over(points, &lines);
         groups.extend(lines);
         let row = |at: At<'s>| UnnamedSeries { identity: layout.identity(at.cell), points: vec![(0.0, at)] };
-        groups.extend(layout.split(points.into_iter().map(row).collect(), Across::Nothing));
+        groups.extend(layout.split(points.into_iter().map(row).collect(), XAxis::Nothing));
     }
     groups
 }
@@ -162,7 +162,7 @@ impl<'a> Layout<'a, 'a> {
                     all.push(UnnamedSeries { identity: identity(&line[0]), points: placed });
                 }
             }
-            groups.extend(self.split(all, Across::Key(key)));
+            groups.extend(self.split(all, XAxis::Key(key)));
         }
         groups
     }
@@ -184,7 +184,7 @@ impl<'a> Layout<'a, 'a> {
         compared.map(|&key| (key, true)).or_else(|| Some((fullest()?, false)))
     }
 
-    fn split(&self, all: Vec<UnnamedSeries<'a>>, across: Across<'a>) -> Vec<Group<'a>> {
+    fn split(&self, all: Vec<UnnamedSeries<'a>>, x_axis: XAxis<'a>) -> Vec<Group<'a>> {
         let lead = self.lead(&all);
         let moving =
             lead.map(|(key, _)| self.subject.dataset.zipped_with(&self.keys[key])).unwrap_or_default();
@@ -192,8 +192,8 @@ impl<'a> Layout<'a, 'a> {
             let values = self.keys.iter().zip(&series.identity);
             values.filter(|(key, _)| !moving.contains(&key.as_str())).map(|(_, value)| *value).collect()
         };
-        let (room, together) = match across {
-            Across::Nothing => (MOST_ROWS, all.len() <= MOST_ROWS),
+        let (room, together) = match x_axis {
+            XAxis::Nothing => (MOST_ROWS, all.len() <= MOST_ROWS),
             _ => (COLOURS, all.len() <= if lead.is_some_and(|(_, compared)| compared) { 3 } else { 4 }),
         };
         let mut multiples = grouped(all, others);
@@ -201,10 +201,10 @@ impl<'a> Layout<'a, 'a> {
             multiples = vec![multiples.into_iter().flatten().collect()];
         }
         let plots = multiples.iter().flat_map(|all| all.chunks(room));
-        plots.map(|all| self.group(all, across, lead.map(|(key, _)| key))).collect()
+        plots.map(|all| self.group(all, x_axis, lead.map(|(key, _)| key))).collect()
     }
 
-    fn group(&self, all: &[UnnamedSeries<'a>], across: Across<'a>, lead: Option<usize>) -> Group<'a> {
+    fn group(&self, all: &[UnnamedSeries<'a>], x_axis: XAxis<'a>, lead: Option<usize>) -> Group<'a> {
         let names = &self.subject.names;
         let mut naming = self.varying(all);
         if naming.is_empty() {
@@ -215,7 +215,7 @@ impl<'a> Layout<'a, 'a> {
                 .filter(|key| naming.contains(key) == in_name && series.identity[*key].is_some());
             names.settings(series.points[0].1.cell, keys.map(|key| &self.keys[key]))
         };
-        let size = names::size(all[0].points[0].1).filter(|_| across != Across::Size);
+        let size = names::size(all[0].points[0].1).filter(|_| x_axis != XAxis::Size);
         let title = [Some(settings(&all[0], false)).filter(|title| !title.is_empty()), size];
 
         // A value keeps its colour throughout the report, unless two lines of this plot would be alike.
@@ -223,7 +223,7 @@ impl<'a> Layout<'a, 'a> {
             lead.and_then(|key| names.place(series.points[0].1.cell, &self.keys[key]))
         };
         let mut colours: Vec<usize> = all.iter().map(|series| place(series).unwrap_or(0) % COLOURS).collect();
-        if across != Across::Nothing && !colours.iter().all_unique() {
+        if x_axis != XAxis::Nothing && !colours.iter().all_unique() {
             colours = (0..all.len()).collect();
         }
         let series = all.iter().zip(colours).map(|(series, colour)| {
@@ -234,15 +234,15 @@ impl<'a> Layout<'a, 'a> {
                 points: series.points.clone(),
             }
         });
-        Group { series: series.collect(), title: title.into_iter().flatten().join(", "), across }
+        Group { series: series.collect(), title: title.into_iter().flatten().join(", "), x_axis }
     }
 }
 
 /// What a point's position across a plot is called.
-pub fn position_name(subject: &Subject, across: Across, at: At) -> String {
-    match across {
-        Across::Size => units::size(at.point.size),
-        Across::Key(key) => subject.names.value(at.cell, key, &at.cell.keys[key]),
-        Across::Nothing => String::new(),
+pub fn position_name(subject: &Subject, x_axis: XAxis, at: At) -> String {
+    match x_axis {
+        XAxis::Size => units::size(at.point.size),
+        XAxis::Key(key) => subject.names.value(at.cell, key, &at.cell.keys[key]),
+        XAxis::Nothing => String::new(),
     }
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::layout::{Across, Group, Series, position_name};
+use super::layout::{Group, Series, XAxis, position_name};
 use super::{Cell, Subject, phrases};
 use crate::analysis::stats::{Interval, Summary};
 use crate::analysis::{At, Comparison, Metric, Pair};
@@ -40,7 +40,7 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
     let tails: Column = (title, Box::new(move |at| believed(at, stalling).and_then(tail)));
     let medians_title = estimate_title(group.points().flat_map(|at| &at.point.metrics));
 
-    if group.across == Across::Nothing {
+    if group.x_axis == XAxis::Nothing {
         let columns: Vec<Column> = metrics.iter().flat_map(|info| with_ratios(info)).collect();
         let mut spread = by_series(subject, group, &format!("{}: spread", lead.name), &[means, tails]);
         spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
@@ -58,7 +58,7 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
     spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
     tables.push(spread);
     tables.push(by_position(subject, group, tails.0.clone(), &[tails]).folded());
-    if group.across == Across::Size {
+    if group.x_axis == XAxis::Size {
         // Where a sweep is too long to read, its model stands for it.
         let is_long = group.positions().len() > Table::SHORT;
         tables.push(Table { folded: !is_long, ..models(subject, group) });
@@ -109,7 +109,7 @@ pub fn estimate_title<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'st
 /// A row for each position, and the columns once for each series.
 fn by_position<'a>(subject: &Subject, group: &Group<'a>, title: String, columns: &[Column<'_, 'a>]) -> Table {
     let mut heads =
-        vec![if let Across::Key(key) = group.across { subject.names.key(key) } else { "size" }.to_owned()];
+        vec![if let XAxis::Key(key) = group.x_axis { subject.names.key(key) } else { "size" }.to_owned()];
     for Series { name, .. } in &group.series {
         heads.extend(columns.iter().enumerate().map(|(index, (title, _))| match index {
             0 if !name.is_empty() => name.clone(),
@@ -118,14 +118,14 @@ fn by_position<'a>(subject: &Subject, group: &Group<'a>, title: String, columns:
     }
     let row = |(x, at): (f64, At<'a>)| {
         let (mut entries, mut cells) =
-            (vec![Entry::from(position_name(subject, group.across, at))], Vec::new());
+            (vec![Entry::from(position_name(subject, group.x_axis, at))], Vec::new());
         for series in &group.series {
             let place = series.points.binary_search_by(|(other, _)| other.total_cmp(&x));
             let found = place.ok().map(|index| series.points[index].1);
             cells.extend(found.map(|at| at.cell));
             entries.extend(columns.iter().map(|(_, entry)| found.and_then(entry).unwrap_or(None.into())));
         }
-        let filter = if group.across == Across::Size { String::new() } else { subject.names.filter(cells) };
+        let filter = if group.x_axis == XAxis::Size { String::new() } else { subject.names.filter(cells) };
         Row::new(entries).under(filter)
     };
     Table::new(&title, heads, group.positions().into_iter().map(row).collect())
