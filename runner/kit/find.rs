@@ -137,10 +137,18 @@ impl<'a> Search<'a> {
     }
 
     pub fn in_prefix(&mut self, prefix: &Path) -> Option<Installation> {
-        self.in_programs(&prefix.join("bin")).or_else(|| {
-            let library = self.libraries_of(prefix).into_iter().find(|library| self.is_wanted(library))?;
-            Some(self.around(library))
-        })
+        let by_programs = self.in_programs(&prefix.join("bin"));
+        let root = prefix.canonicalize().ok()?;
+        if by_programs.as_ref().is_some_and(|found| found.library.path.starts_with(&root)) {
+            return by_programs;
+        }
+        // The `mpicc` of a prefix that was copied or moved still names the old one's library.
+        let own = self.libraries_of(prefix).into_iter().find(|library| self.is_wanted(library));
+        match (own, by_programs) {
+            (Some(own), Some(found)) if own.path == found.library.path => Some(found),
+            (Some(own), _) => Some(self.around(own)),
+            (None, found) => found,
+        }
     }
 
     /// The MPI of the launcher or the compiler in a folder. The launcher decides where they differ.

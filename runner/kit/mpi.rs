@@ -8,7 +8,7 @@ use super::compiler::{Compiler, SYSTEM_LIBRARIES};
 use super::environment::Environment;
 use super::files::{MadeFor, Manifest};
 use super::find::{Installation, Search};
-use super::library::{Library, has_mpi_name};
+use super::library::{Library, candidates, has_mpi_name};
 use super::prepare::{Kit, Source};
 use crate::model::Unavailable;
 use crate::mpi::{self, Flavour};
@@ -137,6 +137,12 @@ fn locate(
     let mut found = if let Some(path) = &table.library {
         let library = Library::identify(path, env)
             .map_err(|fault| path.span.error(fault, "name an MPI's shared library"))?;
+        if let Some(named) = mpi::named(name)
+            && named.about().family != library.flavour.about().family
+        {
+            let message = format!("{} is {}, not {name}", path.display(), library.flavour.about().name);
+            return Err(path.span.error(message, "give the table another name"));
+        }
         let own = search.around(library);
         let other = in_prefix.or_else(|| Some(search.of_compiler(compiler.clone()?)));
         let (launcher, compiler) = other.map_or((None, None), |other| (other.launcher, other.compiler));
@@ -157,7 +163,10 @@ fn locate(
         found
     } else {
         match Search::new(brought_flavour.or(mpi::named(name)), env).anywhere() {
-            Ok(found) => found,
+            Ok(found) => {
+                check_guess(name, table, brought, &found.library, env)?;
+                found
+            }
             Err(lack) => return Ok(Err(lack)),
         }
     };
@@ -186,6 +195,44 @@ fn locate(
         return Err(key.span.error(message, "name one MPI's files"));
     }
     Ok(Ok(found))
+}
+
+/// For a library that nothing in the table leads to: says if the suite or the shell may have meant another.
+fn check_guess(
+    name: &str,
+    table: &MpiTable,
+    brought: Option<&MadeFor>,
+    found: &Library,
+    env: &Environment,
+) -> Result<()> {
+    let path = found.path.display();
+    if let (Some(folder), Some(made)) = (&table.kit, brought)
+        && made.library.version.trim() != found.version.trim()
+    {
+        let message =
+            format!("this kit was made for {}, which is not here; {path} is another MPI", made.library.path);
+        return Err(folder.span.error(message, "name the MPI for it with `prefix` or `library`"));
+    }
+    let warn = |doubt: String| {
+        super::say(&format!(
+            "warning: mpi={name} measures {path}, {doubt}; `library` under [mpi.{name}] names another"
+        ))
+    };
+    let inherited = Environment::default().folders(SEARCH_PATH);
+    let own =
+        Vec::from_iter(env.folders(SEARCH_PATH).into_iter().filter(|folder| !inherited.contains(folder)));
+    // A namesake among the table's own folders is taken in its place.
+    if own.iter().any(|folder| found.namesake_in(folder).is_some()) {
+        return Ok(());
+    }
+    let in_shell =
+        inherited.iter().find_map(|folder| found.namesake_in(folder)).filter(|file| *file != found.path);
+    if let Some(other) = in_shell.or_else(|| own.iter().flat_map(|folder| candidates(folder)).next()) {
+        warn(format!("not the {} on {SEARCH_PATH}", other.display()));
+    } else if let Some(mpiexec) = table.mpiexec.as_ref().filter(|_| table.kit.is_none()) {
+        warn(format!("since {} leads to no library", mpiexec.display()));
+    }
+    Ok(())
 }
 
 /// The library that the table's own variables make the loader take in place of the one that was found.

@@ -102,3 +102,33 @@ fn modules_choose_the_mpi_and_its_variables_reach_the_launcher() {
     loading("['tuning', 'mpi/6.0']").exits(2).says("suite.toml:3").says("mpi/6.0");
     loading("['tuning']").exits(2).says("these modules bring no MPI");
 }
+
+#[test]
+fn a_prefix_that_was_copied_gives_its_own_library_whatever_its_mpicc_links() {
+    let sandbox = with_mpis("prefix = 'b'");
+    fake_mpi::OPEN_MPI_4.install(&sandbox, "original");
+    std::fs::copy(sandbox.path("original/bin/mpicc"), sandbox.path("b/bin/mpicc")).unwrap();
+    plan(&sandbox, &[]).exits(0).says("self,sm");
+}
+
+#[test]
+fn a_library_that_was_only_assumed_is_named_beside_the_one_that_may_be_meant() {
+    let path = ("PATH", "@a/bin");
+    let in_shell = plan(&with_mpis(""), &[path, ("LD_LIBRARY_PATH", "@b/lib")]);
+    in_shell.says("/a/lib/libmpi.so").says("/b/lib/libmpi.so").says("on LD_LIBRARY_PATH");
+    let sandbox = with_mpis("mpiexec = './wrapper'");
+    sandbox.script("wrapper", "");
+    plan(&sandbox, &[path]).exits(0).says("wrapper leads to no library");
+    let sandbox = with_mpis("env.LD_LIBRARY_PATH = '${OTHER}'");
+    plan(&sandbox, &[("PATH", "/usr/bin:/bin"), ("OTHER", "@c/lib")]).says("/c/lib/libmpi.so");
+}
+
+#[test]
+fn a_table_with_a_flavours_name_cannot_hold_the_other_family() {
+    let sandbox = with_mpis("");
+    sandbox.write(
+        "suite.toml",
+        "matrix = { kernel = 'barrier', mpi = 'mpich' }\nmpi.mpich.library = 'b/lib/libmpi.so.40'",
+    );
+    plan(&sandbox, &[]).exits(2).says("is openmpi, not mpich");
+}
