@@ -13,6 +13,7 @@ mod kernels;
 mod layers;
 mod package;
 mod plan;
+mod programs;
 mod release;
 mod report;
 mod resume;

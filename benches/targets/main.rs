@@ -6,6 +6,7 @@ mod exactness;
 mod import;
 mod overhead;
 mod package;
+mod programs;
 mod scale;
 mod sides;
 mod stored;
@@ -15,10 +16,11 @@ use workbench::Workbench;
 
 type Part = fn(&Workbench);
 
-const PARTS: [(&str, Part); 10] = [
+const PARTS: [(&str, Part); 11] = [
     ("exactness", exactness::measure),
     ("kernels", exactness::further_kernels),
     ("overhead", overhead::measure),
+    ("programs", programs::measure),
     ("plan", scale::plan),
     ("report", scale::report),
     ("stored", stored::measure),

@@ -11,7 +11,7 @@ use super::{Comm, Error, Metric, Param, Result, abi};
 pub(super) type Shared = Arc<OnceLock<Arc<dyn Any + Send + Sync>>>;
 
 /// What `MPI_Init` cost this rank. Memory is the proportional set size in bytes, where the system tells it.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Startup {
     pub seconds: f64,
     pub memory_before: Option<u64>,

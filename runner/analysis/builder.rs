@@ -37,6 +37,7 @@ impl<'a, 's> Builder<'a, 's> {
         let shared = Comparison {
             margin: *margin,
             require: require.clone(),
+            scaling: spec.scaling,
             looks: 1,
             metrics: metrics.len(),
             ..Default::default()

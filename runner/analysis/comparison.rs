@@ -4,7 +4,7 @@ use super::dataset::{At, is_run_axis};
 use super::provenance::{self, Difference};
 use super::stats::{Interval, Summary};
 use super::verdict::{Verdict, launches_to_fire_sequentially, worse};
-use crate::model::{CompareSpec, MetricInfo, Requirement, Selector, Value};
+use crate::model::{CompareSpec, MetricInfo, Requirement, Scaling, Selector, Value};
 use crate::store::Run;
 use crate::text::units::plural;
 
@@ -17,6 +17,7 @@ pub struct Comparison<'a> {
     /// It makes the comparison a gate. Without one, `regressed` and `improved` mean any change.
     pub margin: Option<f64>,
     pub require: Vec<Requirement>,
+    pub scaling: Option<Scaling>,
     /// Where one was asked for. A comparison of several becomes one for each, and they share its error rate.
     pub metric: Option<String>,
     /// How many comparisons share it so, this one included.

@@ -11,7 +11,7 @@ use crate::files::cannot;
 use crate::import::{
     self, Assembled, Assembler, Contents, Format, Options, Output, PathPattern, Remark, Source,
 };
-use crate::model::{CompareSpec, Exit, Header, Launch, NoResult, Selector};
+use crate::model::{CompareSpec, Exit, Header, Launch, NoResult};
 use crate::present;
 use crate::store::{Run, Store};
 use crate::text::units::{plural, table};
@@ -221,14 +221,7 @@ fn store(
 fn along_label(header: &Header, name: &str) -> Option<CompareSpec> {
     let axis = format!("label.{name}");
     let baseline = header.cells.first()?.keys.get(&axis)?.clone();
-    Some(CompareSpec {
-        axis,
-        baseline,
-        filter: Selector::new(),
-        margin: None,
-        require: Vec::new(),
-        metrics: Vec::new(),
-    })
+    Some(CompareSpec::new(axis, baseline))
 }
 
 /// Shows how the values of each label compare, as the end of a run does.

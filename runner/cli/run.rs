@@ -31,7 +31,7 @@ pub struct Args {
     #[command(flatten)]
     pub new: NewRun,
     /// Do the launches that the run in this folder lacks; --rounds adds rounds, and --where picks cells
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["suite", "set", "out", "seed", "label"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["suite", "set", "ranks", "program", "out", "seed", "label"])]
     resume: Option<PathBuf>,
     /// With --resume: launch the cells that were given up again
     #[arg(long, requires = "resume")]

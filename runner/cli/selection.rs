@@ -18,11 +18,21 @@ pub struct Selection {
     /// Launch each cell exactly this often, whatever the suite's rounds and max_rounds
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub rounds: Option<u32>,
+    /// The number of ranks, or several (1,2,4); short for --set ranks=N
+    #[arg(short = 'n', value_name = "RANKS")]
+    pub ranks: Option<String>,
+    /// A program with its arguments, to measure in place of a suite
+    #[arg(last = true, value_name = "PROGRAM", conflicts_with = "suite")]
+    pub program: Vec<String>,
 }
 
 impl Selection {
     pub fn load(&self) -> Result<SuiteSource> {
-        let source = suite::load(self.suite.as_deref().unwrap_or("quick"))?;
-        Ok(SuiteSource { set: self.set.clone(), filter: self.filter.clone(), rounds: self.rounds, ..source })
+        let source = match &self.program[..] {
+            [] => suite::load(self.suite.as_deref().unwrap_or("quick"))?,
+            command => suite::of_program(command)?,
+        };
+        let set = self.ranks.iter().map(|ranks| format!("ranks={ranks}")).chain(self.set.clone()).collect();
+        Ok(SuiteSource { set, filter: self.filter.clone(), rounds: self.rounds, ..source })
     }
 }

@@ -4,11 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use super::transcript::{Start, Transcript};
 use super::{Purpose, program};
-use crate::kit::Origin;
 use crate::model::{Attachments, Fault, KernelInfo, Launch, NoResult};
 use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Ending, Guard};
-use crate::protocol::{Record, Request};
+use crate::protocol::{Program, Record, Request};
 use crate::settings::{self, Claims};
 
 /// All that a launch gave. Its cell and round are the caller's to fill in.
@@ -60,19 +59,23 @@ pub fn attempt(plan: &Plan, spec: &LaunchSpec, purpose: Purpose, guard: &Guard) 
 
 fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard) -> Result<Attempt, String> {
     let LaunchSpec { cell, mpi, .. } = *spec;
-    let mut invocation = spec.invocation(request);
+    let program = plan.program(cell).filter(|_| matches!(request, Request::Exec(_)));
+    let program = program.map(|program| program::Workplace::new(program, &plan.suite.folder)).transpose()?;
+    let mut invocation = match (request, &program) {
+        (Request::Exec(exec), Some(program)) if spec.ranks.anywhere => {
+            spec.invocation(&Request::Exec(Program {
+                folder: Some(program.folder().to_owned()),
+                ..exec.clone()
+            }))
+        }
+        _ => spec.invocation(request),
+    };
     // In a folder of ours, what a killed job leaves can be removed without touching another job's.
     for variable in mpi.flavour.scratch_variables(mpi.major_version) {
         if plan.hosts.is_local() && !invocation.mentions(variable) {
             invocation.set(variable, &guard.scratch().to_string_lossy());
         }
     }
-    let program = match (&cell.kernel.origin, request) {
-        (Origin::Program(_, table), Request::Exec(exec)) => {
-            Some(program::Workplace::new(table, &exec.command, &plan.suite.folder)?)
-        }
-        _ => None,
-    };
     let grace = Duration::from_millis(
         if plan.hosts.is_local() { 700 } else { 2000 } + 20 * u64::from(cell.settings.ranks.0),
     );
@@ -89,14 +92,14 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
     attempt.interrupted = matches!(transcript.ending, Ending::Interrupted(_));
     let (tail, fault) = (transcript.log.tail(30), transcript.fault());
     match &program {
-        Some(program) => program.harvest(&transcript, cell, &mut attempt),
+        Some(program) => program.harvest(transcript, &mut attempt),
         None => harvest(transcript, request, cell.settings.ranks.0, &mut attempt),
     }
 
     let launch = &mut attempt.launch;
     match launch.no_result {
         Some(NoResult::Failed(_)) => {
-            launch.fault = Some(fault);
+            launch.fault.get_or_insert(fault);
             launch.log = Some(tail).filter(|tail| !tail.is_empty());
         }
         Some(NoResult::Skipped(_)) => {}
@@ -109,6 +112,10 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
                 one_sided: cell.kernel.info.traffic == crate::model::TrafficKind::OneSided,
             };
             launch.evidence = settings::judge(&claims, launch.observed.as_ref());
+            if let Some(program) = &program {
+                program.allow_own_choices(launch);
+                program::weigh_own_bytes(launch);
+            }
         }
     }
     Ok(attempt)

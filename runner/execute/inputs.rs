@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use crate::kit::{Kernel, Mpi, Origin, Payload, hash_library};
-use crate::plan::Plan;
+use crate::kit::{Mpi, Origin, hash_library};
+use crate::plan::{CellProgram, Plan};
 use crate::process::ask;
 use crate::suite::Extras;
 
@@ -45,18 +45,54 @@ impl Inputs {
                     }
                 };
                 if inputs.add(key.clone(), file.clone())? && !matches!(kernel.origin, Origin::Bundled(_)) {
-                    for needed in libraries(plan, &file, mpi).into_iter().chain(scripts(plan, kernel, mpi)) {
-                        let file_name = needed.file_name().unwrap_or_default().display().to_string();
-                        // An axis may choose among libraries of one name.
-                        let mut key = format!("{key}.needs.{file_name}");
-                        while !inputs.add(key.clone(), needed.clone())? {
-                            key += "+";
-                        }
-                    }
+                    inputs.add_needed(&key, libraries(plan, &file, mpi))?;
                 }
             }
         }
+        plan.programs().try_for_each(|program| inputs.add_program(program, plan))?;
         Ok(inputs)
+    }
+
+    /// Builds it first, if it has a build.
+    fn add_program(&mut self, cell: CellProgram, plan: &Plan) -> Result<()> {
+        let folder = &plan.suite.folder;
+        let CellProgram { plugin, program, mpi, .. } = cell;
+        let mut key = format!("plugin.{plugin}.{}", mpi.name);
+        let mut needed = scripts(cell, folder);
+        if let Some(build) = cell.build()? {
+            build.ensure(folder, mpi)?;
+            if !build.name.is_empty() {
+                key = format!("{key}.{}", build.name);
+            }
+            needed.extend(Some(build.out).filter(|out| out.is_file()));
+        }
+        let file = cell.file()?;
+        needed.retain(|other| *other != file);
+        // A placeholder in its name makes it several programs.
+        if self.0.get(&format!("{key}.sha256")).is_some_and(|known| known.path != file) {
+            key = format!("{key}.{}", file.strip_prefix(folder).unwrap_or(&file).display());
+        }
+        if self.add(key.clone(), file.clone())? {
+            needed.extend(libraries(plan, &file, mpi));
+            let templates = program.table.templates.iter().map(|template| &*template.source);
+            for input in program.input_files.iter().chain(templates) {
+                let name = input.strip_prefix(folder).unwrap_or(input).display();
+                self.add(format!("plugin.{plugin}.input.{name}"), input.clone())?;
+            }
+        }
+        self.add_needed(&key, needed)
+    }
+
+    fn add_needed(&mut self, key: &str, files: Vec<PathBuf>) -> Result<()> {
+        for file in files {
+            let name = file.file_name().unwrap_or_default().display().to_string();
+            // An axis may choose among libraries of one name.
+            let mut key = format!("{key}.needs.{name}");
+            while !self.add(key.clone(), file.clone())? && self.0[&format!("{key}.sha256")].path != file {
+                key += "+";
+            }
+        }
+        Ok(())
     }
 
     /// False if it was known.
@@ -116,10 +152,10 @@ fn libraries(plan: &Plan, file: &Path, mpi: &Mpi) -> Vec<PathBuf> {
 }
 
 /// The arguments of a program that are its code, as in `python3 solve.py`.
-fn scripts(plan: &Plan, kernel: &Kernel, mpi: &Mpi) -> Vec<PathBuf> {
-    let Ok(Payload::Program(line)) = plan.resolver.payload(kernel, mpi) else { return Vec::new() };
+fn scripts(program: CellProgram, folder: &Path) -> Vec<PathBuf> {
+    let command = program.command();
     let is_script =
         |arg: &&String| [".py", ".sh", ".jl", ".pl", ".R"].iter().any(|ending| arg.ends_with(ending));
-    let files = line.args.iter().filter(is_script).map(|arg| plan.suite.folder.join(arg));
+    let files = command[1..].iter().filter(is_script).map(|arg| folder.join(arg));
     files.filter(|file| file.is_file()).collect()
 }

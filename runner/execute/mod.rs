@@ -2,12 +2,14 @@
 //! two at once.
 
 mod attempt;
+mod cause;
 mod hooks;
 mod inputs;
 mod neighbours;
 mod probe;
 mod program;
 mod provenance;
+mod readings;
 mod resume;
 mod send;
 mod transcript;

@@ -11,7 +11,7 @@ use super::send::send;
 use super::transcript::{Start, Transcript};
 use crate::files::cannot;
 use crate::hosts::{Host, Hosts};
-use crate::kit::{LaunchOptions, Mpi, Origin};
+use crate::kit::{LaunchOptions, Mpi};
 use crate::model::{HostInfo, NoResult};
 use crate::plan::Plan;
 use crate::process::{Ending, Guard, ask, capture, interrupted};
@@ -67,14 +67,16 @@ pub fn check_hosts(plan: &Plan, guard: &Guard) -> Result<()> {
         let used: BTreeSet<_> = cells.map(|cell| &cell.kernel.name).collect();
         let kernels = plan.kernels().filter(|kernel| used.contains(&kernel.name));
         let mut needs = Needs::default();
-        for kernel in kernels {
-            let files = if let Origin::Program(..) = kernel.origin {
-                &mut needs.programs
-            } else {
-                &mut needs.plugins
-            };
-            files.extend(plan.resolver.file(kernel, mpi));
+        needs.plugins.extend(kernels.filter_map(|kernel| plan.resolver.file(kernel, mpi)));
+        for program in plan.programs().filter(|program| program.mpi.name == mpi.name) {
+            needs.plugins.extend(program.kit_libraries().map(|name| mpi.kit.folder.join(name)));
+            if let Some(build) = program.build()? {
+                build.ensure(&plan.suite.folder, mpi)?;
+                needs.plugins.extend(Some(build.out).filter(|out| out.is_file()));
+            }
+            needs.programs.insert(program.file()?);
         }
+        needs.programs.retain(|program| !needs.plugins.contains(program));
         probe(&plan.hosts, &plan.suite.launch, mpi, &needs, guard)?;
     }
     Ok(())

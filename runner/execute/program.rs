@@ -1,24 +1,24 @@
-//! Reading the results of an existing program.
+//! One launch of an existing program: its folder, and what came of it.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use regex::Regex;
 use tempfile::TempDir;
 
 use super::attempt::Attempt;
+use super::readings;
 use super::transcript::Transcript;
 use crate::import::{self, Format};
-use crate::model::{CATALOG, KernelInfo, Measurement, MetricInfo, NoResult, Series};
-use crate::plan::Cell;
-use crate::suite::{ProgramTable, Reader};
-use crate::text::quantity;
+use crate::model::{Check, Fault, Launch, NoResult, Standing};
+use crate::plan::CellProgram;
+use crate::protocol::Record;
+use crate::settings::Route;
+use crate::text::units;
 
 /// Where a program runs. One that writes its results to a file gets a fresh folder, so that it can
-/// never be credited with an earlier launch's file.
+/// never be credited with an earlier launch's file. So does one with templates.
 pub struct Workplace<'a> {
-    table: &'a ProgramTable,
+    program: CellProgram<'a>,
     suite_folder: &'a Path,
     fresh: Option<TempDir>,
     /// The file, and when it was last written before the launch.
@@ -30,51 +30,96 @@ fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 impl<'a> Workplace<'a> {
-    pub fn new(
-        table: &'a ProgramTable,
-        command: &[String],
-        suite_folder: &'a Path,
-    ) -> Result<Workplace<'a>, String> {
-        let netpipe = matches!(table.reader, Reader::Known(Format::Netpipe))
+    pub fn new(program: CellProgram<'a>, suite_folder: &'a Path) -> Result<Workplace<'a>, String> {
+        // A driver may have added a cell with other parameters.
+        if let Some(build) = program.build().map_err(|error| error.to_string())? {
+            build.ensure(suite_folder, program.mpi).map_err(|error| error.to_string())?;
+        }
+        let (table, command) = (&program.program.table, program.command());
+        let netpipe = (table.format == Some(Format::Netpipe))
             .then(|| command.windows(2).find(|pair| pair[0] == "-o").map_or("np.out", |pair| &pair[1]));
-        let Some(name) = table.output.as_deref().or(netpipe) else {
-            return Ok(Workplace { table, suite_folder, fresh: None, output: None });
-        };
+        let name = table.output.as_deref().map(|name| program.fill(name)).or(netpipe.map(String::from));
+        if name.is_none() && table.templates.is_empty() {
+            return Ok(Workplace { program, suite_folder, fresh: None, output: None });
+        }
         // Beside the suite, which other hosts are likelier to see than our temporary folder.
         let mut builder = tempfile::Builder::new();
         let builder = builder.prefix(".mpitrial-");
         let fresh = builder.tempdir_in(suite_folder).or_else(|_| builder.tempdir());
-        let fresh =
-            fresh.map_err(|error| format!("cannot make a folder for the program's output: {error}"))?;
-        let file = fresh.path().join(name);
-        let output = Some((file.clone(), modified(&file)));
-        Ok(Workplace { table, suite_folder, output, fresh: Some(fresh) })
+        let fresh = fresh.and_then(|fresh| furnish(fresh.path(), program, suite_folder).map(|()| fresh));
+        let fresh = fresh.map_err(|error| format!("cannot make a folder for the program: {error}"))?;
+        let output = name.map(|name| fresh.path().join(name)).map(|file| (file.clone(), modified(&file)));
+        Ok(Workplace { program, suite_folder, output, fresh: Some(fresh) })
     }
 
     pub fn folder(&self) -> &Path {
         self.fresh.as_ref().map_or(self.suite_folder, TempDir::path)
     }
 
-    pub fn harvest(&self, transcript: &Transcript, cell: &Cell, attempt: &mut Attempt) {
-        let read = || {
-            if !transcript.ending.success() {
-                return Err(transcript.death("while the program ran"));
+    pub fn harvest(&self, mut transcript: Transcript, attempt: &mut Attempt) {
+        let mut wall = transcript.seconds;
+        for record in &mut transcript.records {
+            match record {
+                Record::Observed(observed) => attempt.launch.observed = Some(std::mem::take(observed)),
+                Record::Overhead { seconds } => wall -= *seconds,
+                _ => {}
             }
-            let text = self.text(transcript)?;
-            match &self.table.reader {
-                Reader::Known(format) => {
-                    known(&text, *format, &cell.kernel.info).map(|(kernel, sizes)| (Some(kernel), sizes))
-                }
-                Reader::Pattern { pattern, metric, factor } => {
-                    Ok((None, matched(&text, pattern, metric, *factor, &cell.sizes)?))
-                }
-            }
+        }
+        if let Some(objection) = transcript.objection() {
+            attempt.launch.no_result = Some(objection);
+        } else if let Err(reason) = self.read(&transcript, wall, attempt) {
+            attempt.launch.no_result = Some(NoResult::Failed(reason));
+        } else if attempt.launch.observed.is_none() {
+            attempt.launch.warnings.extend(self.why_unobserved(&transcript));
+        }
+    }
+
+    fn read(&self, transcript: &Transcript, wall: f64, attempt: &mut Attempt) -> Result<(), String> {
+        let CellProgram { program, cell, .. } = self.program;
+        if !transcript.ending.success() {
+            return Err(transcript.death("while the program ran"));
+        }
+        let text = self.text(transcript)?;
+        let is_printed =
+            |words: &&String| transcript.output.iter().chain([&text]).any(|text| text.contains(*words));
+        if let Some(success) = program.table.success.as_ref().filter(|words| !is_printed(words)) {
+            attempt.launch.fault = Some(Fault::WrongData);
+            return Err(format!("the program's output lacks {success:?}{}", transcript.quoted_cause()));
+        }
+        (attempt.kernel, attempt.launch.sizes) =
+            readings::read(&text, &program.table, (&cell.kernel.info, &cell.sizes), wall)?;
+        Ok(())
+    }
+
+    fn why_unobserved(&self, transcript: &Transcript) -> Option<String> {
+        let observe = self.program.cell.measure.observe;
+        let why = if !observe.is_reported() {
+            return None;
+        } else if !self.program.program.table.preload {
+            "its table says `preload = false`"
+        } else if transcript.records.iter().any(|record| matches!(record, Record::Started { .. })) {
+            "it did not call MPI_Finalize"
+        } else {
+            "it did not call MPI_Init from a shared library, or a wrapper dropped LD_PRELOAD or closed our descriptor"
         };
-        match transcript.objection().map_or_else(|| read().map_err(NoResult::Failed), Err) {
-            Ok((kernel, sizes)) => {
-                (attempt.kernel, attempt.launch.sizes) = (kernel, only_wanted(sizes, &cell.sizes))
+        let profile = if observe.profile { " and it has no profile" } else { "" };
+        Some(format!("the program could not be observed, so its labels are unchecked{profile}: {why}"))
+    }
+
+    /// A program chooses its threads and their level. Where the suite states neither, it has claimed nothing.
+    pub fn allow_own_choices(&self, launch: &mut Launch) {
+        let is_open = |check: &&mut Check| {
+            check.standing != Standing::Confirmed && !self.program.is_stated(&check.label)
+        };
+        for check in launch.evidence.iter_mut().filter(is_open).filter(|_| launch.observed.is_some()) {
+            match check.label.as_str() {
+                "thread_level" => {
+                    check.standing = Standing::Confirmed;
+                    check.detail += ", which was left to the program";
+                }
+                "threads" => check.standing = Standing::Unchecked,
+                _ => {}
             }
-            Err(no_result) => attempt.launch.no_result = Some(no_result),
         }
     }
 
@@ -91,76 +136,46 @@ impl<'a> Workplace<'a> {
     }
 }
 
-/// The table that the kernel's name picks, or the only one.
-fn known(text: &str, format: Format, named: &KernelInfo) -> Result<(KernelInfo, Vec<Measurement>), String> {
-    let mut tables = import::parse(text, Some(format))
-        .map_err(|fault| format!("cannot read the program's output: {fault}"))?;
-    let found = tables.iter().map(|table| table.kernel.name.as_str()).collect::<Vec<_>>().join(", ");
-    let is_ours = CATALOG.iter().flat_map(|plugin| &plugin.kernels).any(|kernel| kernel.name == named.name);
-    if is_ours || tables.len() > 1 {
-        let is_named = |test: &str| test == named.name || import::counterpart(test) == Some(&named.name);
-        tables.retain(|table| is_named(&table.kernel.name));
-    }
-    match <[_; 1]>::try_from(tables) {
-        Ok([import::Output { kernel, launch: Some(launch), .. }]) => match launch.no_result {
-            Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) => Err(reason),
-            None => Ok((kernel, launch.sizes)),
-        },
-        _ => Err(format!("the output must hold one table of {}, and holds: {found}", named.name)),
-    }
-}
-
-/// Each match is a sample.
-fn matched(
-    text: &str,
-    pattern: &Regex,
-    metric: &MetricInfo,
-    factor: f64,
-    wanted: &[u64],
-) -> Result<Vec<Measurement>, String> {
-    let names: Vec<_> = pattern.capture_names().collect();
-    let named_value = names.iter().position(|name| *name == Some("value"));
-    let value = named_value.or(names.iter().rposition(|name| *name != Some("size")));
-    let mut samples: BTreeMap<u64, Vec<f64>> = BTreeMap::new();
-    for found in pattern.captures_iter(text) {
-        let word = found.get(value.unwrap_or(0)).map_or("", |word| word.as_str().trim());
-        let number = word.parse().map(|number| quantity::scaled(number, factor)).unwrap_or(f64::NAN);
-        let size = match (found.name("size"), wanted) {
-            (Some(size), _) => quantity::bytes(size.as_str()).map_err(|problem| problem.message)?,
-            (None, []) => 0,
-            (None, [only]) => *only,
-            (None, _) => {
-                return Err(
-                    "the matrix has several sizes, but the pattern has no group named `size`".to_owned()
-                );
-            }
-        };
-        if !number.is_finite() {
-            return Err(format!("the pattern found {word:?}, which is not a finite number"));
-        }
-        samples.entry(size).or_default().push(number);
-    }
-    if samples.is_empty() {
-        return Err(format!("the program's output does not match {}", pattern.as_str()));
-    }
-    let series = |samples| vec![Series { metric: metric.name.clone(), samples, ..Series::default() }];
-    Ok(samples
-        .into_iter()
-        .map(|(size, samples)| Measurement { size, series: series(samples), ..Measurement::default() })
-        .collect())
-}
-
-/// A program sweeps as it likes. If the matrix has sizes, they pick among its rows.
-fn only_wanted(sizes: Vec<Measurement>, wanted: &[u64]) -> Vec<Measurement> {
-    if wanted.is_empty() {
-        return sizes;
-    }
-    let mut by_size: BTreeMap<u64, Measurement> =
-        sizes.into_iter().map(|measurement| (measurement.size, measurement)).collect();
-    let absent = |size| Measurement {
-        size,
-        no_result: Some(NoResult::Skipped("the program printed no result for this size".to_owned())),
-        ..Measurement::default()
+/// Adds to `transport` what the program's own bytes did. A library may send one-sided calls or collectives
+/// by another way than the test messages, but the bytes may also be the program's own business.
+pub fn weigh_own_bytes(launch: &mut Launch) {
+    /// For each rank: more than its launcher says to it.
+    const CHATTER: u64 = 64 << 10;
+    let Some(observed) = &launch.observed else { return };
+    let check = launch.evidence.iter_mut().find(|check| check.label == "transport");
+    let (Some(check), Some(received)) =
+        (check, observed.ranks.iter().map(|rank| rank.tcp_received).sum::<Option<u64>>())
+    else {
+        return;
     };
-    wanted.iter().map(|size| by_size.remove(size).unwrap_or_else(|| absent(*size))).collect()
+    let is_tcp =
+        observed.traffic.iter().any(|test| matches!(Route::of(test), Route::Tcp(_) | Route::PartlyTcp(_)));
+    let amount = units::quantity(received as f64, "B");
+    if is_tcp {
+        check.detail += &format!("; the program itself received {amount} by TCP");
+    } else if received > CHATTER * observed.ranks.len() as u64 {
+        check.standing = check.standing.max(Standing::Unchecked);
+        check.detail += &format!("; but the program itself received {amount} by TCP");
+    }
+}
+
+/// Fills in the templates, and links the inputs under the names that they have from the suite's folder.
+fn furnish(folder: &Path, program: CellProgram, suite_folder: &Path) -> std::io::Result<()> {
+    let place = |name: &Path| {
+        let path = folder.join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(folder)).map(|()| path)
+    };
+    for template in &program.program.table.templates {
+        std::fs::write(place(&template.name)?, program.fill(&template.text))?;
+    }
+    // File by file, so that what the program writes beside them stays in its own folder.
+    for file in &program.program.input_files {
+        let is_below = |name: &&Path| !name.components().any(|part| part == std::path::Component::ParentDir);
+        let name = file.strip_prefix(suite_folder).ok().filter(is_below);
+        let link = place(name.unwrap_or(file.file_name().unwrap_or_default().as_ref()))?;
+        if link.symlink_metadata().is_err() {
+            std::os::unix::fs::symlink(file, link)?;
+        }
+    }
+    Ok(())
 }

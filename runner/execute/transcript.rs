@@ -4,10 +4,11 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::cause::cause;
 use crate::launcher::Invocation;
 use crate::model::{Fault, NoResult};
 use crate::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
-use crate::protocol::{Reader, Record};
+use crate::protocol::{FRAME, Reader, Record};
 use crate::system;
 use crate::text::units::{duration, plural};
 
@@ -50,7 +51,13 @@ impl Start<'_> {
         let (mut reader, mut is_over) = (Reader::default(), false);
         let ending = launcher.wait(|stream, bytes| {
             let line = String::from_utf8_lossy(bytes);
-            let record = match reader.line(&line).filter(|_| stream == Stream::Out) {
+            let is_ours = stream == Stream::Out && line.contains(FRAME);
+            if is_ours && output[0].ends_with('\n') {
+                // A record begins with a newline of its own, which may have cut one of a program's lines.
+                output[0].pop();
+            }
+            let record = match reader.line(&line).filter(|_| is_ours) {
+                None if is_ours => return None,
                 Some(Ok(record)) => record,
                 Some(Err(error)) => {
                     Record::Failed { reason: format!("a record from the worker was garbled: {error}") }
@@ -70,6 +77,7 @@ impl Start<'_> {
             records.push(record);
             (is_last && !std::mem::replace(&mut is_over, true)).then_some(self.grace)
         });
+        let seconds = began.elapsed().as_secs_f64();
         // A wrapper script may have left something behind that would disturb the next launch.
         signal_group(group, libc::SIGKILL);
         drop(reaper);
@@ -78,8 +86,7 @@ impl Start<'_> {
         if output.iter().any(|kept| kept.len() > MAX_OUTPUT) {
             records.push(Record::Failed { reason: "the program printed over 64 MiB".to_owned() });
         }
-        let (ending, seconds) = (ending?, began.elapsed().as_secs_f64());
-        Ok(Transcript { records, log, output, ending, seconds, timeout: self.timeout })
+        Ok(Transcript { records, log, output, ending: ending?, seconds, timeout: self.timeout })
     }
 }
 
@@ -135,16 +142,14 @@ impl Transcript {
         if self.ending == Ending::Overdue {
             return format!("timed out after {}, {when}", duration(self.timeout));
         }
-        let text = self.log.text();
-        let is_news =
-            |line: &&str| line.contains(char::is_alphanumeric) && !line.contains("base_help_aggregate");
-        let mut lines = text.lines().map(str::trim).filter(is_news);
-        let telling =
-            ["exited on signal", "Signal: ", "EXIT STRING", "Caught signal", "rror", "RROR", "not found"];
-        let cause =
-            telling.iter().find_map(|sign| lines.clone().find(|line| line.contains(sign))).or(lines.next());
-        let cause = cause.map(|line| format!(": {}", line.chars().take(300).collect::<String>()));
-        format!("the launcher {} {when}{}", self.ending.describe(), cause.unwrap_or_default())
+        format!("the launcher {} {when}{}", self.ending.describe(), self.quoted_cause())
+    }
+
+    /// That line after a colon, if there is one.
+    pub fn quoted_cause(&self) -> String {
+        let log = self.log.text();
+        let quoted = |line: &str| format!(": {}", line.chars().take(300).collect::<String>());
+        cause(&log, &self.output).map(quoted).unwrap_or_default()
     }
 
     /// What was odd about a launch that did complete.

@@ -48,6 +48,8 @@ pub enum Level {
     Finding,
     /// A launch that crashed, timed out, got wrong data, or was lost to a fault of the machine
     Failure,
+    /// A program's calls of one MPI function at one size in a launch, from `measure.profile`
+    Call,
 }
 
 /// A launch with its cell and its side file.
@@ -73,6 +75,7 @@ pub fn write_rows(
         Level::Cpu => observed::cpus(dataset, sink),
         Level::Evidence => observed::evidence(dataset, sink),
         Level::Finding => observed::findings(dataset, sink),
+        Level::Call => observed::calls(dataset, sink),
         Level::Failure => observed::failures(dataset, sink),
     }
 }

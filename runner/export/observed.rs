@@ -136,6 +136,12 @@ pub fn cpus(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     })
 }
 
+pub fn calls(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    write(dataset, sink, "function size calls bytes time", |observed| {
+        observed.calls.iter().map(record).collect()
+    })
+}
+
 pub fn evidence(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let mut rows = sink.begin(&dataset.columns, "round label standing detail".split(' '))?;
     for cell in &dataset.cells {

@@ -7,6 +7,7 @@ use super::environment::Environment;
 use super::library::{Library, has_mpi_name};
 use super::prerequisites;
 use crate::process::ask;
+use crate::suite::Language;
 
 #[derive(Debug, Clone)]
 pub struct Compiler {
@@ -55,6 +56,15 @@ impl Compiler {
             for variable in ["OMPI_CC", "MPICH_CC", "I_MPI_CC"] {
                 env.set(variable, &cc);
             }
+            for (variable, plain, conda) in [("CXX", "c++", "-c++"), ("FC", "gfortran", "-gfortran")] {
+                let beside = cc.rsplit_once('-').map(|(start, _)| format!("{start}{conda}"));
+                let compiler = beside.filter(|beside| Path::new(beside).exists()).unwrap_or(plain.to_owned());
+                for name in ["OMPI", "MPICH"].map(|mpi| format!("{mpi}_{variable}")) {
+                    if env.get(&name).is_none() {
+                        env.set(&name, &compiler);
+                    }
+                }
+            }
         }
         let library_folders = after("-L").map(PathBuf::from).collect();
         Ok(Compiler { mpicc: mpicc.to_owned(), cc, library, library_folders, interposes, has_header, env })
@@ -73,6 +83,18 @@ impl Compiler {
             Some(_) => Ok(()),
             None => prerequisites::c_compiler(&self.cc).map(drop),
         }
+    }
+
+    /// The wrapper for a language, which lies beside `mpicc` and is named like it.
+    pub fn wrapper(&self, language: Language) -> Option<PathBuf> {
+        let names: &[&str] = match language {
+            Language::C => return Some(self.mpicc.clone()),
+            Language::Cxx => &["mpicxx", "mpic++"],
+            Language::Fortran => &["mpifort", "mpif90"],
+        };
+        let own = self.mpicc.file_name()?.to_str().filter(|name| name.contains("mpicc"))?;
+        let mut wrappers = names.iter().map(|name| self.mpicc.with_file_name(own.replace("mpicc", name)));
+        wrappers.find(|wrapper| wrapper.exists())
     }
 
     /// A command that has the variables which the wrapper needs.

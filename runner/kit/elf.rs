@@ -112,7 +112,14 @@ pub fn point_at(bytes: &mut [u8], name: &str, folder: &str) -> Result<(), String
 /// The MPI library that a plugin needs, if its name is that of one family's: Open MPI has been
 /// `libmpi.so.40` since version 3, and `.20` before, and MPICH's interface is `.12`.
 pub fn needed_mpi(plugin: &Dynamic) -> Option<(String, Family)> {
-    let file = plugin.needed().find(|file| has_mpi_name(file))?;
+    let Some(file) = plugin.needed().find(|file| has_mpi_name(file)) else {
+        // One in Fortran may need only the bindings.
+        return plugin.needed().find_map(|file| match file.split_once(".so")?.0 {
+            "libmpi_mpifh" | "libmpi_usempif08" => Some((file.to_owned(), Family::OpenMpi)),
+            "libmpifort" | "libmpichfort" => Some((file.to_owned(), Family::Mpich)),
+            _ => None,
+        });
+    };
     let family = match file.split_once(".so")? {
         ("libmpi_ibm", _) | ("libmpi", ".20" | ".40" | ".80") => Family::OpenMpi,
         ("libmpi", version) if version != ".12" => return None,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{build, cache};
 use crate::files::{cannot, hash_file, write_whole};
 use crate::model::{CATALOG, Family, LibraryInfo};
+use crate::protocol::{ATTACH, OBSERVER, PROFILE};
 
 pub(super) const WORKER: &str = "mpitrial-worker";
 const MANIFEST: &str = "kit.json";
@@ -45,7 +46,10 @@ pub(super) fn plugin_name(plugin: &str) -> String {
 }
 
 fn names() -> impl Iterator<Item = String> {
-    CATALOG.iter().map(|plugin| plugin_name(&plugin.name)).chain([WORKER.to_owned()])
+    CATALOG
+        .iter()
+        .map(|plugin| plugin_name(&plugin.name))
+        .chain([ATTACH, OBSERVER, PROFILE, WORKER].map(String::from))
 }
 
 pub(super) fn collect(read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<Files> {

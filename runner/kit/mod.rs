@@ -17,6 +17,7 @@ mod parameters;
 mod plugin;
 mod prepare;
 pub mod prerequisites;
+mod program;
 mod resolver;
 
 use std::sync::OnceLock;
@@ -30,6 +31,7 @@ pub use files::{is_kit, is_packaged};
 pub use library::identify_if_asked;
 pub use mpi::{Mpi, find_program};
 pub use plugin::{Misfit, Plugin};
+pub use program::{Build, Program};
 pub use resolver::{Kernel, Origin, Payload, Resolver};
 
 use crate::process::capture;

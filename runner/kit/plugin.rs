@@ -1,7 +1,8 @@
-//! Users' plugins: building one from C, and asking one what it holds.
+//! Users' plugins: building one from its source, and asking one what it holds.
 //!
 //! A plugin is only ever loaded by a worker, so none can crash the runner.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use crate::files::{cannot, hash, write_whole};
 use crate::model::{Family, PluginInfo};
 use crate::process::capture;
 use crate::protocol::{Record, Request};
-use crate::suite::CSource;
+use crate::suite::{Language, PluginSource};
 
 const HEADER: &str = include_str!("../../plugins/include/mpitrial.h");
 
@@ -69,8 +70,8 @@ impl Plugin {
         })
     }
 
-    /// Builds a library from C, unless the cache has it. `folder` is what flags' paths are relative to.
-    pub fn compile(source: &CSource, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
+    /// Builds a library, unless the cache has it. `folder` is what flags' paths are relative to.
+    pub fn compile(source: &PluginSource, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
         let Some(compiler) = &mpi.compiler else {
             bail!(
                 help = "give its table an `mpicc`, or give the plugin a `library`",
@@ -87,39 +88,86 @@ impl Plugin {
         if let Some(file) = source.files.iter().find(|file| !file.is_file()) {
             bail!("there is no file {}", file.display());
         }
-        let mpicc = |last: &[String]| {
-            let mut command = compiler.command(&compiler.mpicc);
-            command.current_dir(folder).args(["-O2", "-fPIC", "-I"]).arg(&include);
-            command.args(&source.cflags).args(source.files.iter().map(|file| &file.value)).args(last);
+        let scratch = tempfile::tempdir_in(&plugins).map_err(cannot("write in", &plugins))?;
+        let run = |language: Language, args: &mut dyn Iterator<Item = &OsStr>| {
+            let Some(wrapper) = compiler.wrapper(language) else {
+                let name = if language == Language::Cxx { "mpicxx" } else { "mpifort" };
+                bail!("the MPI {} has no {name} beside {}", mpi.name, compiler.mpicc.display());
+            };
+            let mut command = compiler.command(&wrapper);
+            command.current_dir(folder).args(["-O2", "-fPIC", "-I"]).arg(&include).args(args);
             let outcome =
-                capture(&mut command, Duration::from_secs(600)).map_err(cannot("start", &compiler.mpicc))?;
+                capture(&mut command, Duration::from_secs(600)).map_err(cannot("start", &wrapper))?;
             if !outcome.ending.success() {
-                bail!(
-                    "{} {}:\n{}",
-                    compiler.mpicc.display(),
-                    outcome.ending.describe(),
-                    outcome.stderr.tail(30)
-                );
+                bail!("{} {}:\n{}", wrapper.display(), outcome.ending.describe(), outcome.stderr.tail(30));
             }
             Ok(outcome.stdout)
         };
+        let compile = |file: &Path, more: &[&OsStr]| {
+            let flags = if language(file) == Language::Fortran { &source.fflags } else { &source.cflags };
+            run(
+                language(file),
+                &mut flags.iter().map(OsStr::new).chain([file.as_os_str()]).chain(more.iter().copied()),
+            )
+        };
 
-        // The preprocessed text covers every header that the sources include.
-        let mut inputs = vec![mpicc(&["-E".to_owned()])?, mpi.kit.folder.display().to_string()];
-        inputs.extend(source.cflags.iter().chain(&source.libs).cloned());
+        // The preprocessed text covers every header that C and C++ include. Fortran has no such text, so it
+        // is always compiled, and its objects stand for it.
+        let mut inputs = vec![mpi.kit.folder.display().to_string()];
+        let object = |index: usize| scratch.path().join(format!("{index}.o"));
+        for (index, file) in source.files.iter().enumerate() {
+            if language(file) == Language::Fortran {
+                let is_gnu = run(Language::Fortran, &mut ["--version".as_ref()].into_iter())
+                    .is_ok_and(|text| text.contains("GNU"));
+                let (modules, object) = (if is_gnu { "-J" } else { "-module" }, object(index));
+                compile(
+                    file,
+                    &[
+                        "-c".as_ref(),
+                        modules.as_ref(),
+                        scratch.path().as_ref(),
+                        "-o".as_ref(),
+                        object.as_ref(),
+                    ],
+                )?;
+                inputs.push(crate::files::hash_file(&object)?);
+            } else {
+                inputs.push(compile(file, &["-E".as_ref()])?);
+            }
+        }
+        inputs.extend(source.cflags.iter().chain(&source.fflags).chain(&source.libs).cloned());
         inputs.extend(
             linked_files(&source.libs, folder).iter().filter_map(|file| crate::files::hash_file(file).ok()),
         );
         let stem = source.files[0].file_stem().unwrap_or_default().to_string_lossy();
         let library = plugins.join(format!("lib{stem}-{}.so", &hash(inputs)[..16]));
-        if !library.exists() {
-            let draft = library.with_extension(format!("{}.tmp", std::process::id()));
-            let output = ["-shared".to_owned(), "-o".to_owned(), draft.display().to_string()];
-            mpicc(&[&source.libs[..], &output].concat())?;
-            std::fs::rename(&draft, &library).map_err(cannot("write", &library))?;
+        if library.exists() {
+            return Ok(library);
         }
+        let mut words: Vec<PathBuf> = Vec::new();
+        for (index, file) in source.files.iter().enumerate() {
+            if language(file) != Language::Fortran && Language::of(file).is_some() {
+                compile(file, &["-c".as_ref(), "-o".as_ref(), object(index).as_ref()])?;
+            }
+            words.push(if Language::of(file).is_some() { object(index) } else { file.value.clone() });
+        }
+        let linker = source.files.iter().map(|file| language(file)).max().unwrap_or(Language::C);
+        let flags = if linker == Language::Fortran { &source.fflags } else { &source.cflags };
+        words.extend(flags.iter().chain(&source.libs).map(PathBuf::from));
+        if linker == Language::Fortran && source.files.iter().any(|file| language(file) == Language::Cxx) {
+            words.push("-lstdc++".into());
+        }
+        let draft = scratch.path().join("plugin.so");
+        words.extend(["-shared".into(), "-o".into(), draft.clone()]);
+        run(linker, &mut words.iter().map(|word| word.as_os_str()))?;
+        std::fs::rename(&draft, &library).map_err(cannot("write", &library))?;
         Ok(library)
     }
+}
+
+/// The C compiler knows what to do with other files, such as assembly.
+fn language(file: &Path) -> Language {
+    Language::of(file).unwrap_or(Language::C)
 }
 
 /// The archives and objects that these flags may copy into a library.

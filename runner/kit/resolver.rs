@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use miette::Result;
 
-use super::{Misfit, Mpi, Plugin};
-use crate::model::{CATALOG, KernelInfo, ParamInfo, Timing, Unavailable};
+use super::{Misfit, Mpi, Plugin, Program};
+use crate::model::{CATALOG, KernelInfo, ParamInfo, Unavailable};
 use crate::settings::BuiltIn;
-use crate::suite::{self, CommandLine, Key, Node, PluginTable, ProgramTable, Reader, Span, Suite};
+use crate::suite::{self, Key, Node, PluginTable, Span, Suite};
 
 #[derive(Debug)]
 pub struct Kernel {
@@ -28,14 +28,14 @@ pub enum Origin {
     Plugin(String),
     /// The same, where no MPI on this machine can load it, so nothing is known of the kernel.
     Unseen(String),
-    Program(String, Box<ProgramTable>),
+    Program(String, Box<Program>),
 }
 
 /// What a rank runs.
 #[derive(Debug, Clone)]
 pub enum Payload {
     Library(PathBuf),
-    Program(CommandLine),
+    Program,
 }
 
 type Available<T> = Result<T, Unavailable>;
@@ -120,7 +120,8 @@ impl Resolver {
         let (info, origin) = match (ours, self.suite.plugins.get(plugin), inner) {
             (Some((plugin, info)), ..) => (info.clone(), Origin::Bundled(plugin)),
             (_, Some(PluginTable::Program(table)), _) => {
-                (program_info(inner.unwrap_or(plugin), table), Origin::Program(plugin.into(), table.clone()))
+                let program = Box::new(Program::new(table)?);
+                (program.info(inner.unwrap_or(plugin), &self.suite)?, Origin::Program(plugin.into(), program))
             }
             (_, Some(_), _) => self.plugin_kernel(plugin, node)?,
             (.., None) => {
@@ -208,11 +209,11 @@ impl Resolver {
         }
     }
 
-    /// The library or program that a kernel is, if it is here.
+    /// The library that a kernel is in, if it is here.
     pub fn file(&self, kernel: &Kernel, mpi: &Mpi) -> Option<PathBuf> {
         match self.payload(kernel, mpi).ok()? {
             Payload::Library(path) => Some(path),
-            Payload::Program(line) => which::which(&*line.program).ok(),
+            Payload::Program => None,
         }
     }
 
@@ -226,12 +227,10 @@ impl Resolver {
                     .ok_or_else(|| Unavailable("its plugin was not loaded".into()))?;
                 Ok(Payload::Library(library.as_ref().map_err(Unavailable::clone)?.path.clone()))
             }
-            Origin::Program(plugin, table) => {
-                let command = table.command.get(mpi.names()).ok_or_else(|| {
-                    Unavailable(format!("the plugin {plugin} has no command for {}", mpi.name))
-                })?;
-                Ok(Payload::Program(command.clone()))
-            }
+            Origin::Program(plugin, program) => match program.table.command.get(mpi.names()) {
+                Some(_) => Ok(Payload::Program),
+                None => Err(Unavailable(format!("the plugin {plugin} has no command for {}", mpi.name))),
+            },
         }
     }
 }
@@ -239,22 +238,4 @@ impl Resolver {
 /// Each bundled kernel, with the name of its plugin.
 fn bundled() -> impl Iterator<Item = (&'static str, &'static KernelInfo)> {
     CATALOG.iter().flat_map(|plugin| plugin.kernels.iter().map(|info| (plugin.name.as_str(), info)))
-}
-
-/// Until a program has run, its metrics are known only if the suite states them.
-fn program_info(name: &str, table: &ProgramTable) -> KernelInfo {
-    KernelInfo {
-        name: name.to_owned(),
-        summary: "An existing program.".to_owned(),
-        timing: Timing::SelfTimed,
-        metrics: match &table.reader {
-            Reader::Pattern { metric, .. } => vec![metric.clone()],
-            Reader::Known(_) => Vec::new(),
-        },
-        min_ranks: 1,
-        default_ranks: Some(2),
-        threaded: Some(Default::default()),
-        default_sizes: Some(String::new()),
-        ..KernelInfo::default()
-    }
 }

@@ -19,6 +19,9 @@ pub struct Observation {
     pub layers: Option<Vec<String>>,
     /// One entry for the ranks that share a host and one for those that do not, where there are such.
     pub traffic: Vec<Traffic>,
+    /// A program's profile, summed over its ranks, by function and size.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls: Vec<Call>,
     /// Why a field is null, by the field's name.
     #[serde(skip_serializing_if = "is_default")]
     pub unobserved: BTreeMap<String, String>,
@@ -37,8 +40,44 @@ pub struct RankUsage {
     /// The scheduler's group for its session, if the scheduler shares CPUs out by session.
     #[serde(skip_serializing_if = "is_default")]
     pub autogroup: Option<u64>,
+    /// The bytes that a program received over TCP between starting and ending MPI.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tcp_received: Option<u64>,
+    /// From a profile: the seconds that the thread which started MPI spent in it, and outside it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mpi_time: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub outside_time: Option<f64>,
     /// The measuring threads, in order.
     pub threads: Vec<ThreadUsage>,
+}
+
+/// The calls of one MPI function whose sizes round up to one power of two.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Call {
+    pub function: String,
+    /// None for a function that has no size, as `MPI_Wait`.
+    pub size: Option<u64>,
+    pub calls: u64,
+    pub bytes: Option<u64>,
+    /// In seconds.
+    pub time: f64,
+}
+
+impl Call {
+    /// `sums` stay in order.
+    pub fn add_to(self, sums: &mut Vec<Call>) {
+        match sums.binary_search_by(|sum| (&sum.function, sum.size).cmp(&(&self.function, self.size))) {
+            Ok(place) => {
+                let sum = &mut sums[place];
+                sum.calls += self.calls;
+                sum.bytes = sum.bytes.zip(self.bytes).map(|(sum, more)| sum.saturating_add(more));
+                sum.time += self.time;
+            }
+            Err(place) => sums.insert(place, self),
+        }
+    }
 }
 
 /// One thread over the measuring part of a launch. Times are in seconds.

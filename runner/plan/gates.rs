@@ -52,6 +52,7 @@ impl GateReader<'_> {
         let spec = CompareSpec {
             filter: selection.as_ref().map(Selection::stored).unwrap_or_default(),
             margin: table.margin,
+            scaling: table.scaling.as_deref().copied(),
             require: table.require.clone(),
             metrics: metrics.collect::<Result<Vec<_>>>()?.into_iter().unique().collect(),
             ..CompareSpec::new(RUN_KEY.to_owned(), "".into())
@@ -91,6 +92,14 @@ impl GateReader<'_> {
         let is_stated = self.resolver.suite.matrices.iter().any(|matrix| matrix.axis(&axis.key).is_some());
         if present.len() == 1 && !is_stated {
             return Err(axis.key.span.error(format!("`{}` is not an axis of the matrix", *axis.key), axes()));
+        }
+        let is_amount = |value: &Value| value.as_number().is_some_and(|number| number > 0.0);
+        if let Some(scaling) = table.scaling.as_ref().filter(|_| !present.iter().all(is_amount)) {
+            let message = format!(
+                "`{}` has values that are not positive numbers, so nothing scales with it",
+                *axis.key
+            );
+            return Err(scaling.span.error(message, "compare along `ranks` or `threads`"));
         }
         let spec = CompareSpec { axis: axis.key.to_string(), baseline: baseline.clone(), ..spec };
         Ok(Gate {
@@ -136,11 +145,18 @@ fn metric_named<'c>(
         cell.kernel.info.metrics.is_empty()
             && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
     };
-    if !cells.any(may_have_any) {
+    if !cells.clone().any(may_have_any) {
         let known = metrics.map(|metric| metric.name.as_str()).sorted().dedup().collect_vec();
         return Err(node.span.unknown("metric", name, known));
     }
-    let usual = [("time", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
+    let stated = cells.find_map(|cell| match &cell.kernel.origin {
+        Origin::Program(_, program) => program.table.patterns.iter().find(|own| own.metric.name == name),
+        _ => None,
+    });
+    if let Some(own) = stated {
+        return Ok((name, &own.metric.unit));
+    }
+    let usual = [("time", "s"), ("wall", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
     Ok(usual.into_iter().find(|(metric, _)| *metric == name).unwrap_or((name, "")))
 }
 

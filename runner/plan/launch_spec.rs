@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Cell, Plan};
+use super::{Cell, CellProgram, Plan};
 use crate::kit::{LaunchOptions, Mpi, Payload};
 use crate::launcher::Invocation;
 use crate::model::{Affinity, Unavailable};
 use crate::mpi;
-use crate::protocol::{Job, Program, Request, Sizes};
+use crate::protocol::{Job, Request, Sizes};
 use crate::settings::Machine;
 
 pub struct LaunchSpec<'p> {
@@ -26,6 +26,7 @@ impl<'p> LaunchSpec<'p> {
         let Cell { settings, kernel, .. } = cell;
         let mpi = plan.resolver.mpi(&settings.mpi.0)?;
         let payload = plan.resolver.payload(kernel, mpi)?;
+        plan.program(cell).map_or(Ok(()), CellProgram::is_available)?;
         for setting in settings.each() {
             setting
                 .suits(settings, &kernel.info)
@@ -42,8 +43,7 @@ impl<'p> LaunchSpec<'p> {
         plan.suite.launch.launcher.unwrap_or(mpi.flavour.about().launcher).is_available(&plan.hosts)?;
         let (threads, bound) = (settings.threads.0, settings.affinity == Affinity::Default);
         let extras = cell.axes.iter().map(|value| &value.extras).collect();
-        // A program is started in a folder of its own, where it may leave its results.
-        let anywhere = plan.hosts.unshared && matches!(payload, Payload::Library(_));
+        let anywhere = plan.hosts.unshared;
         Ok(LaunchSpec {
             plan,
             cell,
@@ -67,30 +67,19 @@ impl<'p> LaunchSpec<'p> {
                 sampling: cell.measure.sampling,
                 observe: cell.measure.observe,
             }),
-            Payload::Program(line) => {
-                let known = [
-                    ("{ranks}", Some(cell.settings.ranks.0.into())),
-                    ("{threads}", Some(cell.settings.threads.0.into())),
-                    ("{min_size}", cell.sizes.first().copied()),
-                    ("{max_size}", cell.sizes.last().copied()),
-                ];
-                let fill = |arg: &String| {
-                    known.iter().fold(arg.clone(), |arg, (name, value)| {
-                        value.map_or(arg.clone(), |value| arg.replace(name, &value.to_string()))
-                    })
-                };
-                let program = which::which(&*line.program).unwrap_or(line.program.value.clone());
-                let command = [program.display().to_string()].into_iter().chain(line.args.iter().map(fill));
-                Request::Exec(Program {
-                    command: command.collect(),
-                    setting: cell.settings.for_ranks(cell.measure.timeout),
-                })
+            Payload::Program => {
+                let program = self.plan.program(cell).expect("a launch of a program has a command");
+                Request::Exec(program.request(&self.launcher()))
             }
         }
     }
 
+    fn launcher(&self) -> Invocation {
+        self.mpi.launcher(&self.plan.suite.launch, &self.plan.hosts, &self.ranks)
+    }
+
     pub fn invocation(&self, request: &Request) -> Invocation {
-        let mut command = self.mpi.launcher(&self.plan.suite.launch, &self.plan.hosts, &self.ranks);
+        let mut command = self.launcher();
         let worker = self.mpi.kit.on_hosts(&self.mpi.kit.worker());
         command.args([worker.display().to_string()]).args(request.to_args());
         command

@@ -6,6 +6,7 @@ mod estimate;
 mod expand;
 mod gates;
 mod launch_spec;
+mod program;
 mod select;
 mod stored;
 
@@ -17,10 +18,11 @@ use miette::Result;
 pub use cell::Cell;
 pub use gates::GateSize;
 pub use launch_spec::LaunchSpec;
+pub use program::CellProgram;
 use select::{Selection, values_of};
 
 use crate::hosts::Hosts;
-use crate::kit::{Kernel, Mpi, Origin, Payload, Resolver, find_program};
+use crate::kit::{Kernel, Mpi, Resolver};
 use crate::model::{CompareSpec, Limit, Unavailable};
 use crate::settings::BuiltIn;
 use crate::suite::{Extras, Key, Suite};
@@ -140,25 +142,6 @@ impl Plan {
         self.knows_libraries = libraries.values().all(Option::is_some);
         for (cell, skip) in self.cells.iter_mut().zip(skips) {
             cell.skip = skip;
-        }
-        Ok(())
-    }
-
-    fn check_programs(&self) -> Result<()> {
-        for cell in self.runnable().filter(|cell| matches!(cell.kernel.origin, Origin::Program(..))) {
-            let Ok(LaunchSpec { payload: Payload::Program(line), .. }) = LaunchSpec::new(self, cell) else {
-                continue;
-            };
-            let (span, name) = (&line.program.span, line.program.display());
-            find_program(&line.program)?;
-            if cell.sizes.is_empty()
-                && line.args.iter().any(|arg| arg.contains("{min_size}") || arg.contains("{max_size}"))
-            {
-                return Err(span.error(
-                    format!("{name} is to be given a size, but the matrix has none"),
-                    "add `sizes` to the matrix",
-                ));
-            }
         }
         Ok(())
     }

@@ -10,8 +10,10 @@ mod history;
 mod names;
 mod phrases;
 mod plot;
+mod profile;
 mod render;
 mod runs;
+mod scaling;
 mod self_check;
 mod verdicts;
 

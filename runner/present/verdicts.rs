@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::document::{Document, Outcome, Row, Section, Table, Tone, with_note};
 use super::names::{Names, point_entries, point_heads};
-use super::phrases;
+use super::{phrases, profile, scaling};
 use crate::analysis::stats::Interval;
 use crate::analysis::{
-    Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Verdicts,
+    Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Speedup, Verdicts,
 };
 use crate::model::Exit;
 use crate::text::units::{self, or_missing, plural};
@@ -67,6 +67,8 @@ fn comparison(comparison: &Comparison) -> Section {
     let heads = ["metric", "baseline", "new", "ratio (95% interval)", "% worse", "spread", "verdict"];
     let tables = vec![
         Table::with_all_columns("", point_heads(keys, &heads), pairs.iter().map(row).collect()),
+        scaling::table("Scaling", comparison),
+        profile::shifts("Where the difference came from", comparison),
         Table::new("Not compared", ["cell", "sizes", "why"], unpaired(comparison).map(Row::new).collect()),
         differences("The runs differ in", comparison),
     ];
@@ -77,7 +79,13 @@ fn comparison(comparison: &Comparison) -> Section {
 /// Its numbers under the names that `compare`'s rows and users' templates know them by.
 pub fn pair_record(comparison: &Comparison, pair: &Pair) -> serde_json::Value {
     let Pair { baseline_summary: baseline, new_summary: new, interval, metric, .. } = pair;
+    let speedup = comparison.speedup(pair);
+    let (ends, efficiency) =
+        (speedup.and_then(|of| of.interval), speedup.and_then(Speedup::efficiency_interval));
     json!({
+        "speedup": speedup.map(|of| of.value), "efficiency": speedup.map(Speedup::efficiency),
+        "speedup_low": ends.map(|ends| ends.low), "speedup_high": ends.map(|ends| ends.high),
+        "efficiency_low": efficiency.map(|ends| ends.low), "efficiency_high": efficiency.map(|ends| ends.high),
         "comparison": comparison.title, "margin": pair.margin,
         "size": pair.new.point.size, "metric": metric.name, "unit": metric.unit,
         "baseline": baseline.median, "baseline_launches": baseline.count, "baseline_spread": baseline.spread(),

@@ -26,6 +26,10 @@ pub enum Record {
     Pairs(PairRow),
     Timeline(Timeline),
     Observed(Box<Observation>),
+    /// How long observing held a program up at its end.
+    Overhead {
+        seconds: f64,
+    },
     /// One rule of the plugin contract, and how the kernel broke it, if it did.
     Rule {
         rule: String,

@@ -25,7 +25,8 @@ pub enum Request {
     Calibrate(Job),
     /// Tests the job's kernel against the plugin contract. Answer: `Started`, a `Rule` for each rule, `Done`.
     Check(Job),
-    /// Takes the place and policy of its rank, then becomes an existing program. Answer: only `Skipped` or `Failed`.
+    /// Takes the place and policy of its rank, then becomes an existing program. Answer: `Skipped` or `Failed`;
+    /// or, from inside the program, `Started`, `Observed` and `Overhead`.
     Exec(Program),
 }
 
@@ -50,12 +51,31 @@ pub struct Job {
     pub observe: Observe,
 }
 
+/// The kit's libraries that go into a program.
+pub const ATTACH: &str = "libattach.so";
+pub const OBSERVER: &str = "libobserver.so";
+pub const PROFILE: &str = "libprofile.so";
+
 /// An existing program in the role of a kernel.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Program {
     pub command: Vec<String>,
     #[serde(flatten)]
     pub setting: RankSetup,
+    #[serde(skip_serializing_if = "is_default")]
+    pub observe: Observe,
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_preload: bool,
+    /// The user has set it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_omp_num_threads: bool,
+    /// Where those of the kit's libraries are that do not lie beside the worker.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copies: BTreeMap<String, PathBuf>,
+    /// To run in, on the hosts that have it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub folder: Option<PathBuf>,
 }
 
 /// The part of a cell that a rank applies to itself.
@@ -118,11 +138,21 @@ pub struct Observe {
     pub timeline: bool,
     /// Kernel messages and scheduler settings.
     pub system: bool,
+    /// A program's MPI calls.
+    #[serde(skip_serializing_if = "is_default")]
+    pub profile: bool,
+}
+
+impl Observe {
+    /// Whether a launch is to give an observation.
+    pub fn is_reported(self) -> bool {
+        self.evidence || self.system || self.profile
+    }
 }
 
 impl Default for Observe {
     fn default() -> Self {
-        Observe { evidence: true, timeline: false, system: false }
+        Observe { evidence: true, timeline: false, system: false, profile: false }
     }
 }
 

@@ -1,6 +1,6 @@
 //! `threads`: the measuring threads of each rank.
 
-use super::evidence::{confirmed, contradicted};
+use super::evidence::{confirmed, contradicted, unobserved};
 use super::{Claims, Evidence, Form, Setting, Settings, count};
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
 use crate::text::Problem;
@@ -36,6 +36,9 @@ impl Setting for Threads {
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
+        if observed.unobserved.contains_key("threads") {
+            return unobserved(observed, "threads");
+        }
         let threads = self.0 as usize;
         match observed.ranks.iter().enumerate().find(|(_, rank)| rank.threads.len() != threads) {
             Some((index, rank)) => {

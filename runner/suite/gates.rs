@@ -7,7 +7,7 @@ use super::matrix::{Selector, read_key};
 use super::node::Node;
 use super::schema;
 use super::source::{Span, Spanned};
-use crate::model::{RUN_KEY, Requirement};
+use crate::model::{RUN_KEY, Requirement, Scaling};
 use crate::text::quantity::fraction;
 
 #[derive(Debug, Clone)]
@@ -23,6 +23,7 @@ pub struct CompareTable {
     pub margin: Option<f64>,
     pub require: Vec<Requirement>,
     pub metrics: Vec<Node>,
+    pub scaling: Option<Spanned<Scaling>>,
 }
 
 #[derive(Debug, Clone)]
@@ -47,7 +48,16 @@ impl CompareTable {
             let hint = "leave it out: the baseline is the BASE of `mpitrial compare BASE NEW`";
             return Err(baseline.span.error("a comparison between runs has no `baseline`", hint));
         }
+        let scaling = |node: &Node| {
+            if between_runs {
+                return Err(node.span.error("runs do not scale", "compare along `ranks` or `threads`"));
+            }
+            Ok(node
+                .span
+                .with(node.one_of("scaling", &[("strong", Scaling::Strong), ("weak", Scaling::Weak)])?))
+        };
         Ok(CompareTable {
+            scaling: table.read("scaling", scaling)?,
             span: node.span.clone(),
             axis: if between_runs { None } else { table.read("axis", |axis| read_key(axis, own_axes))? },
             between_runs,

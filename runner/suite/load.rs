@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use miette::{Result, bail};
 
 use crate::files::cannot;
-use crate::model::SuiteSource;
+use crate::model::{CATALOG, SuiteSource};
 use crate::text::suggest;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -31,6 +31,21 @@ pub fn load(name: &str) -> Result<SuiteSource> {
         _ => (read(path)?, here.join(path.parent().unwrap_or(Path::new(""))).components().collect()),
     };
     Ok(SuiteSource { name: name.to_owned(), folder, working_folder: here, text, ..SuiteSource::default() })
+}
+
+/// The suite that runs one command as it was typed, in the working folder.
+pub fn of_program(command: &[String]) -> Result<SuiteSource> {
+    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
+    let file = Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy();
+    let mut name = file.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+    let mut kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
+    if name.is_empty() || kernels.any(|kernel| kernel.name.eq_ignore_ascii_case(&name)) {
+        name.insert_str(0, "my-");
+    }
+    // A string in JSON is one in TOML, except for DEL.
+    let words = serde_json::Value::from(command).to_string().replace("${", "$${").replace('\x7f', "\\u007f");
+    let text = format!("[matrix]\nkernel = \"{name}\"\n\n[plugin.{name}]\ncommand = {words}\n");
+    Ok(SuiteSource { name, folder: here.clone(), working_folder: here, text, ..SuiteSource::default() })
 }
 
 /// Finds the folders of a stored suite that has moved: where they lie from the run's folder as they

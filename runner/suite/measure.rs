@@ -78,6 +78,7 @@ impl Measure {
             "refine" => self.refine = node.flag()?,
             "evidence" => self.observe.evidence = node.flag()?,
             "timeline" => self.observe.timeline = node.flag()?,
+            "profile" => self.observe.profile = node.flag()?,
             "system" => self.observe.system = node.flag()?,
             _ => return Err(node.span.unknown("key", key, keys())),
         }
@@ -105,6 +106,7 @@ impl Measure {
             "refine" => Value::Bool(self.refine),
             "evidence" => Value::Bool(self.observe.evidence),
             "timeline" => Value::Bool(self.observe.timeline),
+            "profile" => Value::Bool(self.observe.profile),
             "system" => Value::Bool(self.observe.system),
             _ => return None,
         })

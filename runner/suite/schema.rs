@@ -91,6 +91,7 @@ pub fn measure(each: fn(Value) -> Value) -> Vec<Described> {
         ("evidence", "Check that the cell ran as labelled.", each(flag())),
         ("timeline", "Record which CPU each thread was on.", each(flag())),
         ("system", "Record kernel messages and scheduler settings.", each(flag())),
+        ("profile", "Count and time a program's MPI calls.", each(flag())),
         ("tolerate", "Launches of a cell that may crash or time out.", each(json!({ "type": "integer" }))),
     ]
 }
@@ -161,6 +162,7 @@ pub fn compare() -> Vec<Described> {
         ("baseline", "The value that the others are compared with.", scalar()),
         filter(),
         ("metric", "The metrics that are compared; by default each kernel's first.", one_or_list(text())),
+        ("scaling", "Adds speed-up and efficiency along the axis.", word(["strong", "weak"])),
         ("margin", "Like \"5%\". It makes the comparison a gate.", amount()),
         (
             "require",
@@ -193,10 +195,11 @@ pub fn mpi() -> Vec<Described> {
 }
 
 pub fn plugin() -> Vec<Described> {
-    vec![
+    let mut keys = vec![
         ("library", "A shared library, or one for each MPI.", by_mpi(text())),
-        ("source", "C files, built once for each MPI.", one_or_list(text())),
-        ("cflags", "For compiling the source.", one_or_list(text())),
+        ("source", "C, C++ or Fortran files, built once for each MPI.", one_or_list(text())),
+        ("cflags", "For compiling C and C++.", one_or_list(text())),
+        ("fflags", "For compiling Fortran.", one_or_list(text())),
         ("libs", "For linking the source.", one_or_list(text())),
         (
             "command",
@@ -205,9 +208,26 @@ pub fn plugin() -> Vec<Described> {
         ),
         ("format", "The format of the program's output.", word(["osu", "imb", "nccl", "skampi", "netpipe"])),
         ("output", "The file that the program writes its results to.", text()),
+        ("metric", "A name for what the pattern finds.", text()),
+        ("metrics", "Further numbers in the output, by their names.", named(table(metric()))),
+        ("success", "Text that must be in the program's output.", text()),
+        ("build", "A shell command that writes the program to {out}, or one for each MPI.", by_mpi(text())),
+        ("inputs", "The files and folders that the build or the program reads.", one_or_list(text())),
+        (
+            "templates",
+            "Files to fill in for each launch, or new names for them.",
+            by_mpi(one_or_list(text())),
+        ),
+        ("preload", "Observe the program from inside.", flag()),
+    ];
+    keys.extend(metric());
+    keys
+}
+
+pub fn metric() -> Vec<Described> {
+    vec![
         ("pattern", "A regular expression that finds the program's numbers.", text()),
         ("unit", "The unit of what the pattern finds.", word(["us", "MB/s", "1/s"])),
-        ("metric", "A name for what the pattern finds.", text()),
         ("better", "Which way is better, where the unit does not say.", word(["lower", "higher"])),
     ]
 }

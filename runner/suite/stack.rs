@@ -34,6 +34,10 @@ impl<T> ByMpi<T> {
         Ok(ByMpi { all: None, each: each.collect::<Result<_>>()? })
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.all.iter().chain(self.each.iter().map(|(_, value)| value))
+    }
+
     /// The value for an MPI that goes by these names, its own first.
     pub fn get(&self, names: [&str; 2]) -> Option<&T> {
         let named = |name: &&str| self.each.iter().find(|(key, _)| key == name).map(|(_, value)| value);

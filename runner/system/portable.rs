@@ -183,6 +183,12 @@ pub fn available_memory() -> Option<u64> {
     None
 }
 
+/// # Safety
+/// As on Linux, where it does something.
+pub unsafe fn redirect_calls(_name: &std::ffi::CStr, _to: *const std::ffi::c_void) -> bool {
+    false
+}
+
 pub fn loaded_files() -> Result<Vec<String>, String> {
     unseen()
 }

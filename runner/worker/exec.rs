@@ -1,31 +1,88 @@
-//! Giving an existing program a rank's place and policy, all of which outlast `exec`.
+//! Giving an existing program a rank's place and policy, all of which outlast `exec`, and the libraries
+//! that observe it from inside.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::load::Load;
-use super::output::{OrFail, emit, exit, fail};
-use super::{placement, safety};
+use super::output::{OrFail, emit, exit, fail, inheritable};
+use super::program::{HANDOVER, Handover};
+use super::{library, placement, safety};
 use crate::model::{Affinity, place};
-use crate::protocol::{Program, RankSetup, Record};
+use crate::protocol::{ATTACH, OBSERVER, PROFILE, Program, Record};
 use crate::system;
 
 pub fn become_program(program: &Program) -> ! {
     let [name, arguments @ ..] = &program.command[..] else { fail("the command is empty".to_owned()) };
-    if let Err(reason) = prepare(&program.setting) {
+    let handover = prepare(program).unwrap_or_else(|reason| {
         emit(&Record::Skipped { reason });
-        exit(0);
+        exit(0)
+    });
+    let mut command = Command::new(name);
+    set_openmp(&mut command, program, &handover.cpus);
+    if !program.no_preload {
+        // Without it the program still runs, and the runner says that nothing was observed.
+        preload(&mut command, program, &handover);
+    }
+    if let Some(folder) = program.folder.as_ref().filter(|folder| folder.is_dir()) {
+        command.current_dir(folder);
     }
     if program.setting.timeout > 0.0 {
         // SAFETY: the call takes only a number. Unlike a POSIX timer, an alarm outlasts `exec`.
         unsafe { libc::alarm((program.setting.timeout + safety::GRACE).ceil() as u32) };
     }
-    let error = Command::new(name).args(arguments).exec();
+    let error = command.args(arguments).exec();
     fail(format!("cannot start {name} on {}: {error}", system::host_name()))
 }
 
-fn prepare(setting: &RankSetup) -> Result<(), String> {
+fn set_openmp(command: &mut Command, program: &Program, cpus: &[u32]) {
+    if !program.keep_omp_num_threads {
+        command.env("OMP_NUM_THREADS", program.setting.threads.max(1).to_string());
+    }
+    let is_set = |name: &&str| std::env::var_os(name).is_some();
+    if cpus.len() > 1 && !["OMP_PLACES", "OMP_PROC_BIND"].iter().any(is_set) {
+        let places = Vec::from_iter(cpus.iter().map(|cpu| format!("{{{cpu}}}")));
+        command.env("OMP_PLACES", places.join(",")).env("OMP_PROC_BIND", "close");
+    }
+}
+
+/// Sets what `preload/attach.rs` reads.
+fn preload(command: &mut Command, program: &Program, handover: &Handover) -> Option<()> {
+    let worker = std::env::current_exe().ok()?;
+    let path = |name: &str| program.copies.get(name).cloned().unwrap_or_else(|| worker.with_file_name(name));
+    let mut libraries = OsString::new();
+    for name in [ATTACH].into_iter().chain(program.observe.profile.then_some(PROFILE)) {
+        libraries.push(without_separators(path(name))?);
+        libraries.push(":");
+    }
+    libraries.push(std::env::var_os("LD_PRELOAD").unwrap_or_default());
+    let inode = File::from(std::io::stdout().as_fd().try_clone_to_owned().ok()?).metadata().ok()?.ino();
+    command
+        .env(HANDOVER, serde_json::to_string(handover).ok()?)
+        .env("MPITRIAL_RECORDS", format!("{} {inode}", inheritable(libc::STDOUT_FILENO)?))
+        .env("MPITRIAL_FAMILY", library::FAMILY.to_string())
+        .env("MPITRIAL_OBSERVER", path(OBSERVER))
+        .env("LD_PRELOAD", libraries);
+    Some(())
+}
+
+/// `LD_PRELOAD` is split at spaces and colons, and has no escape for them.
+fn without_separators(path: PathBuf) -> Option<PathBuf> {
+    let file = File::open(&path).ok()?;
+    if !path.to_string_lossy().contains([' ', ':']) {
+        return Some(path);
+    }
+    Some(format!("/proc/{}/fd/{}", std::process::id(), inheritable(file.as_raw_fd())?).into())
+}
+
+fn prepare(program: &Program) -> Result<Handover, String> {
+    let setting = &program.setting;
     let needs_place = setting.load > 0 || !matches!(setting.affinity, Affinity::Default | Affinity::None);
     let (rank, ranks) = match placement::local_rank_from_environment() {
         Some((rank, ranks)) => (rank, ranks.unwrap_or(0).max(rank + 1)),
@@ -40,14 +97,14 @@ fn prepare(setting: &RankSetup) -> Result<(), String> {
     let threads = setting.threads.max(1) as usize;
     let slots = ranks * threads;
     let placed = place(&topology.within(&given), &setting.affinity, slots)?;
-    if rank == 0 && setting.load > 0 {
-        // It ends when this process does, whichever program that is by then.
-        std::mem::forget(Load::start(setting.load, &launcher).or_fail());
-    }
-    if let Some(cpus) = &placed {
-        system::bind(&cpus[rank * threads..][..threads])?;
+    let load = (rank == 0 && setting.load > 0).then(|| Load::start(setting.load, &launcher).or_fail());
+    let cpus = placed.as_ref().map_or(Vec::new(), |cpus| cpus[rank * threads..][..threads].to_vec());
+    if !cpus.is_empty() {
+        system::bind(&cpus)?;
     }
     let used = placed.map_or(given.len() * ranks, |cpus| BTreeSet::from_iter(cpus).len());
     safety::limit_real_time(setting, slots, used.min(slots).min(launcher.len()), launcher.len())?;
-    system::set_policy(setting.scheduler)
+    system::set_policy(setting.scheduler)?;
+    let (shares_cpus, load) = (used.min(launcher.len()) < slots, load.and_then(Load::hand_over));
+    Ok(Handover { setting: setting.clone(), observe: program.observe, cpus, shares_cpus, load })
 }

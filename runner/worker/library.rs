@@ -15,22 +15,35 @@ pub const FAMILY: Family = if size_of::<ffi::MPI_Comm>() == 4 { Family::Mpich } 
 
 /// The world, and the thread level that MPI provides.
 pub fn initialise(level: ThreadLevel) -> (Comm, ThreadLevel) {
-    // SAFETY: the statics are constants. MPI starts once, and only `finalise` ends it, as the last act.
+    // SAFETY: MPI starts once, and only `finalise` ends it, as the last act.
     unsafe {
-        let levels = [
+        let mut provided = 0;
+        let error = ffi::MPI_Init_thread(null_mut(), null_mut(), levels()[level as usize].1, &mut provided);
+        if error != 0 {
+            fail(format!("MPI_Init_thread failed with error {error}"));
+        }
+        (Comm::world(), thread_level())
+    }
+}
+
+fn levels() -> [(ThreadLevel, c_int); 4] {
+    // SAFETY: the statics are constants.
+    unsafe {
+        [
             (ThreadLevel::Single, ffi::RSMPI_THREAD_SINGLE),
             (ThreadLevel::Funneled, ffi::RSMPI_THREAD_FUNNELED),
             (ThreadLevel::Serialized, ffi::RSMPI_THREAD_SERIALIZED),
             (ThreadLevel::Multiple, ffi::RSMPI_THREAD_MULTIPLE),
-        ];
-        let mut provided = 0;
-        let error = ffi::MPI_Init_thread(null_mut(), null_mut(), levels[level as usize].1, &mut provided);
-        if error != 0 {
-            fail(format!("MPI_Init_thread failed with error {error}"));
-        }
-        let provided = levels.iter().rfind(|(_, code)| *code <= provided).unwrap_or(&levels[0]).0;
-        (Comm::world(), provided)
+        ]
     }
+}
+
+/// What MPI provides, once it has started.
+pub fn thread_level() -> ThreadLevel {
+    let mut provided = 0;
+    // SAFETY: `provided` is writable.
+    unsafe { ffi::MPI_Query_thread(&mut provided) };
+    levels().iter().rfind(|(_, code)| *code <= provided).map_or(ThreadLevel::Single, |(level, _)| *level)
 }
 
 /// # Safety
@@ -46,8 +59,8 @@ pub fn describe() -> LibraryInfo {
 }
 
 pub fn loaded() -> LoadedLibrary {
-    // A profiling layer may define `MPI_Init`, but not this.
-    let path = system::file_with_symbol(c"PMPI_Init").unwrap_or_default();
+    // A profiling layer may define `MPI_Init`, and ours `PMPI_Init`, but not this.
+    let path = system::file_with_symbol(c"PMPI_Comm_rank").unwrap_or_default();
     LoadedLibrary {
         version: LoadedLibrary::headline(&version()),
         bytes: std::fs::metadata(&path).map_or(0, |file| file.len()),

@@ -4,11 +4,14 @@
 //! processes: a rank cannot fork safely once MPI has pinned its memory. Each of them dies with its
 //! parent, so none outlives the rank, however that ends.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::parent_id;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Command, Stdio};
 
-use super::output::exit;
+use super::output::{exit, inheritable};
 use crate::model::{LoadUsage, Scheduler};
 use crate::system;
 
@@ -17,9 +20,12 @@ const FLAG: &str = "--load";
 const LIFE: f64 = 0.25;
 
 pub struct Load {
-    supervisor: Child,
-    answers: BufReader<ChildStdout>,
+    supervisor: u32,
+    answers: BufReader<File>,
 }
+
+/// The supervisor and the descriptor and inode of its answers, for the program that a rank becomes.
+pub type LoadHandle = (u32, RawFd, u64);
 
 impl Load {
     /// Returns once the processes run, on any of `cpus`.
@@ -29,12 +35,29 @@ impl Load {
         let numbers = [std::process::id(), processes].into_iter().chain(cpus.iter().copied());
         command.arg(FLAG).args(numbers.map(|number| number.to_string()));
         let mut supervisor = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(cannot)?;
-        let answers = BufReader::new(supervisor.stdout.take().ok_or("the load processes have no output")?);
-        let mut load = Load { supervisor, answers };
+        let answers = OwnedFd::from(supervisor.stdout.take().ok_or("the load processes have no output")?);
+        let mut load = Load { supervisor: supervisor.id(), answers: BufReader::new(answers.into()) };
         match load.answer().unwrap_or_default().processes {
             started if started == processes => Ok(load),
             started => Err(format!("only {started} of {processes} load processes could be started")),
         }
+    }
+
+    /// The processes end when this one does, whichever program that is by then.
+    pub fn hand_over(self) -> Option<LoadHandle> {
+        let answers = std::mem::ManuallyDrop::new(self.answers.into_inner());
+        Some((self.supervisor, inheritable(answers.as_raw_fd())?, answers.metadata().ok()?.ino()))
+    }
+
+    /// None if the program has closed the descriptor.
+    pub fn inherit((supervisor, answers, inode): LoadHandle) -> Option<Load> {
+        // SAFETY: it is closed only if it is still the pipe that was handed over.
+        let answers = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(answers) });
+        let is_ours = answers.metadata().is_ok_and(|pipe| pipe.ino() == inode);
+        is_ours.then(|| Load {
+            supervisor,
+            answers: BufReader::new(std::mem::ManuallyDrop::into_inner(answers)),
+        })
     }
 
     fn answer(&mut self) -> Option<LoadUsage> {
@@ -44,10 +67,11 @@ impl Load {
     }
 
     pub fn stop(mut self) -> LoadUsage {
-        // SAFETY: the process is our child and has not been waited for, so its id is still its own.
-        unsafe { libc::kill(self.supervisor.id() as libc::pid_t, libc::SIGTERM) };
+        // SAFETY: the process is the rank's child and has not been waited for, so its id is still its own.
+        unsafe { libc::kill(self.supervisor as libc::pid_t, libc::SIGTERM) };
         let usage = self.answer();
-        let _ = self.supervisor.wait();
+        // SAFETY: no status is asked for.
+        unsafe { libc::waitpid(self.supervisor as libc::pid_t, std::ptr::null_mut(), 0) };
         // Without an answer, someone killed it, and its processes with it.
         usage.unwrap_or_default()
     }

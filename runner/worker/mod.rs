@@ -14,10 +14,12 @@ mod observe;
 mod output;
 mod placement;
 mod plugin;
+mod program;
 mod rank;
 mod safety;
 
 pub use observe::counted_yield;
+pub use program::{begin_in_program, end_in_program};
 
 use self::measure::Session;
 use self::observe::Watch;

@@ -29,6 +29,19 @@ pub fn claim_stdout() {
     std::panic::set_hook(Box::new(|panic| fail(format!("the worker has a bug: {panic}"))));
 }
 
+/// Inside a program, whose standard output stays its own.
+pub fn send_records_to(descriptor: c_int) {
+    RECORDS.store(descriptor, SeqCst);
+    // SAFETY: the call takes only numbers. What the program starts from now on is no rank.
+    unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+}
+
+/// A copy of a descriptor that outlasts `exec`, above those that scripts use.
+pub fn inheritable(descriptor: c_int) -> Option<c_int> {
+    // SAFETY: the call takes only numbers.
+    Some(unsafe { libc::fcntl(descriptor, libc::F_DUPFD, 100) }).filter(|copy| *copy >= 0)
+}
+
 fn write(text: &str) {
     // SAFETY: the descriptor stays open for the life of the process, and is not closed here.
     let mut records = ManuallyDrop::new(unsafe { File::from_raw_fd(RECORDS.load(SeqCst)) });

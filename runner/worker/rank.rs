@@ -53,6 +53,26 @@ impl Rank {
         let (world, thread_level) = library::initialise(setting.thread_level);
         let seconds = began.elapsed().as_secs_f64();
         let startup = Startup { seconds, memory_before, memory_after: system::proportional_memory().ok() };
+        Rank::check_world(&world, setting);
+        let rank = Rank::join(world, thread_level, topology, given);
+        Rank {
+            startup,
+            kernel_comms: (0..=setting.threads.max(1)).map(|_| world.duplicate()).collect(),
+            ..rank
+        }
+    }
+
+    /// A rank of an existing program, which has its place already.
+    pub fn of_program(world: Comm) -> Rank {
+        Rank::join(
+            world,
+            library::thread_level(),
+            Topology::default(),
+            system::cpu_mask().unwrap_or_default(),
+        )
+    }
+
+    pub fn check_world(world: &Comm, setting: &RankSetup) {
         if world.size != setting.ranks as usize {
             let cause = match world.size {
                 1 => format!("; is the launcher another MPI's? This kit is for {}", library::FAMILY),
@@ -63,7 +83,9 @@ impl Rank {
         if world.rank == 0 {
             emit(&Record::Started { ranks: setting.ranks });
         }
+    }
 
+    fn join(world: Comm, thread_level: ThreadLevel, topology: Topology, given: Vec<u32>) -> Rank {
         let boot = system::boot_id().map_or(0, hash);
         let cpus = given.last().map_or(0, |&last| u64::from(last) + 1);
         let everyone = world.all_gather(&[hash(system::host_name()), boot, cpus]);
@@ -76,7 +98,7 @@ impl Rank {
         let usable = host.max(&(0..cpus).map(|cpu| u8::from(given.contains(&cpu))).collect::<Vec<_>>());
         Rank {
             one_kernel: boot != 0 && everyone.clone().all(|facts| facts[1] == boot),
-            kernel_comms: (0..=setting.threads.max(1)).map(|_| world.duplicate()).collect(),
+            kernel_comms: Vec::new(),
             allowed: (0..cpus).filter(|&cpu| usable[cpu as usize] != 0).collect(),
             places: Vec::new(),
             load: Cell::new(None),
@@ -84,7 +106,7 @@ impl Rank {
             host,
             host_of,
             thread_level,
-            startup,
+            startup: Startup::default(),
             given,
             topology,
         }

@@ -41,6 +41,22 @@ fn hosts_that_share_no_folder_are_sent_the_kit_and_the_plugins() {
 }
 
 #[test]
+fn a_built_program_and_the_libraries_that_observe_it_are_sent_too() {
+    let Some(cluster) = Cluster::new() else { return };
+    let plugin = "[plugin.app]\nbuild = '{mpicc} work/known.c -o {out}'\ncommand = ['{out}']";
+    let cluster = unshared(
+        cluster,
+        &format!("kernel = 'app'\nmpi = ['openmpi', 'mpich']\nmeasure.profile = true\n{plugin}"),
+    );
+    cluster.sandbox.write("work/known.c", include_str!("../programs/known.c"));
+    cluster.shell(&format!("cd work; {RUN} --set launch.agent=$AGENT --set launch.hosts=n1,n2")).exits(0);
+    assert_eq!(cluster.layouts(), ["n1 n2"; 2]);
+    assert!(
+        cluster.stored().launches.iter().all(|launch| !launch.observed.as_ref().unwrap().calls.is_empty())
+    );
+}
+
+#[test]
 fn in_a_slurm_job_they_are_sent_through_srun() {
     let Some(cluster) = Cluster::with_slurm() else { return };
     let cluster = unshared(cluster, "kernel = 'pingpong'\nmpi = 'mpich'");

@@ -3,7 +3,6 @@
 mod axes;
 mod faults;
 mod pilots;
-mod programs;
 
 use serde_json::json;
 

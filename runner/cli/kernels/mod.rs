@@ -13,7 +13,7 @@ use super::{Format, print};
 use crate::kit::{Mpi, Plugin};
 use crate::model::{CATALOG, Exit, PluginInfo};
 use crate::mpi;
-use crate::suite::{self, CSource, Source, Span, Suite};
+use crate::suite::{self, PluginSource, Source, Span, Suite};
 use crate::text::suggest;
 
 #[derive(Debug, clap::Args)]
@@ -75,7 +75,7 @@ impl Args {
             return Ok(Subject { info: bundled(&text)?, loaded: None });
         }
         let mut mpi = self.mpi()?;
-        let is_source = name.extension().is_some_and(|extension| extension == "c");
+        let is_source = suite::Language::of(name).is_some();
         let library = if is_source { compile(name, &mpi)? } else { name.to_owned() };
         let plugin = match Plugin::open(&library, &mpi)? {
             Err(misfit) if self.mpi.is_none() => {
@@ -110,5 +110,5 @@ fn bundled(name: &str) -> Result<PluginInfo> {
 fn compile(file: &Path, mpi: &Mpi) -> Result<PathBuf> {
     let typed = Source { name: "PLUGIN".to_owned(), text: file.display().to_string(), ..Source::default() };
     let files = vec![Span::all_of(&Arc::new(typed)).with(Path::new(".").join(file))];
-    Plugin::compile(&CSource { files, cflags: Vec::new(), libs: Vec::new() }, Path::new("."), mpi)
+    Plugin::compile(&PluginSource { files, ..PluginSource::default() }, Path::new("."), mpi)
 }

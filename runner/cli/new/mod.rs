@@ -20,6 +20,9 @@ enum What {
     Suite {
         /// A file that does not exist yet
         file: PathBuf,
+        /// For an existing program, with a sample to stand in for yours
+        #[arg(long)]
+        program: bool,
     },
     /// Write a plugin with one kernel, its build file, and a suite that runs it
     Plugin {
@@ -33,10 +36,13 @@ enum What {
 
 pub fn execute(args: Args) -> Result<Exit> {
     let (scaffold, next) = match &args.what {
-        What::Suite { file } => (Scaffold::suite(file), format!("mpitrial run {}", quoted(file))),
+        What::Suite { file, program } => (
+            if *program { Scaffold::program(file) } else { Scaffold::suite(file) },
+            format!("mpitrial run {}", quoted(file)),
+        ),
         What::Plugin { dir, lang } => {
             let build = match lang {
-                Language::C => "make",
+                Language::C | Language::Fortran => "make",
                 Language::Rust => "cargo build --release",
             };
             (

@@ -13,10 +13,13 @@ use miette::{Result, miette};
 use crate::kit::SOURCES;
 
 const PLACEHOLDER: &str = "example";
+const C_KERNEL: &str = include_str!("../../../plugins/example-c/ring.c");
+const C_SUITE: &str = include_str!("../../../plugins/example-c/suite.toml");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Language {
     C,
+    Fortran,
     Rust,
 }
 
@@ -34,6 +37,16 @@ impl Scaffold {
         Scaffold { name, files: vec![(file.to_owned(), text)] }
     }
 
+    pub fn program(file: &Path) -> Scaffold {
+        let name = words_of(file.file_stem(), "-");
+        let suite = include_str!("program/suite.toml").replace(PLACEHOLDER, &name);
+        let sample = file.with_file_name(format!("{name}-sample.c"));
+        Scaffold {
+            name,
+            files: vec![(file.to_owned(), suite), (sample, include_str!("program/sample.c").to_owned())],
+        }
+    }
+
     /// Named after its folder.
     pub fn plugin(folder: &Path, language: Language) -> Scaffold {
         let mut name = words_of(std::path::absolute(folder).unwrap_or_default().file_name(), "_");
@@ -45,8 +58,19 @@ impl Scaffold {
         let mut files = match language {
             Language::C => vec![
                 ("Makefile", named(include_str!("c/Makefile"))),
-                ("ring.c", named(include_str!("../../../plugins/example-c/ring.c"))),
-                ("suite.toml", named(include_str!("../../../plugins/example-c/suite.toml"))),
+                ("ring.c", named(C_KERNEL)),
+                ("suite.toml", named(C_SUITE)),
+                ("mpitrial.h", include_str!("../../../plugins/include/mpitrial.h").to_owned()),
+            ],
+            Language::Fortran => vec![
+                ("Makefile", named(include_str!("fortran/Makefile"))),
+                ("ring.f90", include_str!("fortran/ring.f90").to_owned()),
+                ("plugin.c", named(&fortran_description())),
+                (
+                    "suite.toml",
+                    named(C_SUITE).replace(r#""ring.c""#, r#"["mpitrial.f90", "ring.f90", "plugin.c"]"#),
+                ),
+                ("mpitrial.f90", include_str!("fortran/mpitrial.f90").to_owned()),
                 ("mpitrial.h", include_str!("../../../plugins/include/mpitrial.h").to_owned()),
             ],
             Language::Rust => vec![
@@ -91,6 +115,14 @@ impl Scaffold {
             })
         })
     }
+}
+
+/// The C kernel's description, with the Fortran one's callbacks.
+fn fortran_description() -> String {
+    let description = &C_KERNEL[C_KERNEL.find("static const mpitrial_param").unwrap_or(0)..];
+    let text = include_str!("fortran/plugin-head.c").to_owned() + description;
+    let callbacks = ["setup", "run", "verify", "teardown"].iter();
+    callbacks.fold(text, |text, name| text.replace(&format!("= {name},"), &format!("= ring_{name},")))
 }
 
 fn create(path: &Path, text: &str) -> std::io::Result<()> {

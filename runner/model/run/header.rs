@@ -149,6 +149,16 @@ pub struct CompareSpec {
     /// Without any, each kernel's first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub metrics: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scaling: Option<Scaling>,
+}
+
+/// Whether the problem stays the same along a comparison's axis, or grows with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scaling {
+    Strong,
+    Weak,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,6 +188,7 @@ impl CompareSpec {
             margin: None,
             require: vec![],
             metrics: vec![],
+            scaling: None,
         }
     }
 }

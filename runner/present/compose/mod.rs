@@ -23,13 +23,15 @@ use serde_json::json;
 use super::document::{Answer, Document, Section, Table};
 use super::names::{self, Names};
 use super::phrases::{self, ends};
-use super::{Options, history, verdicts};
+use super::{Options, history, profile, scaling, verdicts};
 use crate::analysis::{At, Cell, Comparison, Dataset, History, Pair, Verdicts, grouped, is_run_axis};
 use crate::findings::{self, Finding};
 use crate::model::CompareSpec;
 
 /// Of a table of limits or of a history.
 const MOST_ROWS: usize = 200;
+/// Of a table of scaling or of profiles, on a terminal.
+const MOST_PRINTED: usize = 24;
 
 /// What a report is about.
 struct Subject<'a> {
@@ -64,6 +66,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
     }
     add_limits(&subject, &verdicts, &mut document);
     add_history(&subject, &mut document);
+    document.sections.extend(scaling_and_profile(&subject));
     let tables = document
         .sections
         .iter_mut()
@@ -91,6 +94,18 @@ pub fn summary(dataset: &Dataset) -> Document {
     let subject = Subject::new(&verdicts, &Options::default());
     let mut document = subject.first_screen(&HashSet::new());
     digest::add(&subject, &mut document);
+    for mut section in scaling_and_profile(&subject) {
+        let tables = section.panels.iter_mut().flat_map(|panel| &mut panel.tables);
+        let lost = tables
+            .filter(|table| table.rows.len() > MOST_PRINTED)
+            .map(|table| table.keep_gravest(MOST_PRINTED));
+        section.notes.extend(
+            Some(lost.sum::<usize>())
+                .filter(|lost| *lost > 0)
+                .map(|lost| format!("the report has {lost} more")),
+        );
+        document.sections.push(section);
+    }
     document.notices.retain(|notice| notice.kind != "uncompared");
     let clear = document.effects.iter().filter(|effect| effect.clear);
     let clear = clear.map(|effect| format!("{} ({})", effect.axis, effect.factor)).join(", ");
@@ -99,6 +114,12 @@ pub fn summary(dataset: &Dataset) -> Document {
         document.answers.push(Answer { text, ..Answer::default() });
     }
     document
+}
+
+fn scaling_and_profile(Subject { comparisons, names, wanted, .. }: &Subject) -> Vec<Section> {
+    let scaling =
+        comparisons.iter().zip(1..).filter_map(|(each, number)| scaling::section(number, each, names));
+    scaling.chain(profile::section(wanted, comparisons, names)).collect()
 }
 
 /// `compare`'s sections, as the tables of one.

@@ -3,6 +3,7 @@
 mod counters;
 mod host;
 mod network;
+mod redirect;
 mod scheduling;
 
 use std::path::Path;
@@ -10,6 +11,7 @@ use std::path::Path;
 pub use counters::*;
 pub use host::*;
 pub use network::*;
+pub use redirect::*;
 pub use scheduling::*;
 
 /// A small file of `/proc` or `/sys`, without its last newline.

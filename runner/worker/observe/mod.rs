@@ -11,15 +11,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use self::host::HostWatch;
+pub use self::host::HostWatch;
 pub use self::thread::ThreadWatch;
 use self::timeline::Tracker;
-pub use self::yields::counted_yield;
+pub use self::yields::{counted_yield, redirect_yields};
 use super::library;
 use super::measure::Session;
 use super::output::emit;
 use super::rank::Rank;
-use crate::model::{HostUsage, LoadedLibrary, Observation, RankUsage, Scheduler, Traffic};
+use crate::model::{Call, HostUsage, LoadedLibrary, Observation, RankUsage, Scheduler, ThreadUsage, Traffic};
 use crate::protocol::{Job, Observe, Record};
 use crate::system;
 
@@ -28,7 +28,7 @@ use crate::system;
 pub struct Reasons(BTreeMap<String, String>);
 
 impl Reasons {
-    fn keep<T>(&mut self, field: &str, outcome: Result<T, String>) -> Option<T> {
+    pub fn keep<T>(&mut self, field: &str, outcome: Result<T, String>) -> Option<T> {
         outcome.map_err(|reason| self.0.insert(field.to_owned(), reason)).ok()
     }
 }
@@ -48,7 +48,20 @@ struct RankReport {
     library: LoadedLibrary,
     layers: Option<BTreeSet<String>>,
     traffic: Vec<Traffic>,
+    calls: Vec<Call>,
     reasons: Reasons,
+}
+
+/// What a rank counted while it measured.
+pub struct Counted {
+    pub threads: Vec<ThreadUsage>,
+    pub cpu_time: f64,
+    /// On a host's first rank.
+    pub host: Option<HostUsage>,
+    pub reasons: Reasons,
+    /// A program's seconds in MPI and outside it, and its calls.
+    pub profile: Option<(f64, f64, Vec<Call>)>,
+    pub tcp_received: Option<u64>,
 }
 
 /// The counting that goes on around the measuring.
@@ -95,28 +108,44 @@ impl Watch {
             return;
         }
 
-        let mut usage = RankUsage {
-            threads: session.pool.each().map(|mut thread| thread.watch.usage(&mut reasons)).collect(),
-            host: system::host_name(),
-            thread_level: Some(rank.thread_level),
-            peak_memory: reasons.keep("peak_memory", system::peak_memory()),
-            autogroup: system::autogroup(),
-            yields: None,
-        };
-        let mut traffic = Vec::new();
-        if observe.evidence {
-            traffic = traffic::count(rank, &mut reasons);
-            usage.yields = yields::count(rank.world, &mut reasons);
-        }
-        let layers = reasons.keep("layers", system::loaded_files().map(layers));
+        let threads = session.pool.each().map(|mut thread| thread.watch.usage(&mut reasons)).collect();
         let host = host.map(|host| HostUsage { load, ..host });
-        let mine = RankReport { usage, cpu_time, host, library: library::loaded(), layers, traffic, reasons };
-        let mut all = Vec::new();
-        rank.world.collect(mine, |report| all.push(report));
-        if rank.world.rank == 0 {
-            emit(&Record::Observed(Box::new(combine(all))));
+        if let Some(observed) = gather(
+            rank,
+            observe,
+            Counted { threads, cpu_time, host, reasons, profile: None, tcp_received: None },
+        ) {
+            emit(&Record::Observed(Box::new(observed)));
         }
     }
+}
+
+/// Does the tests that send messages, and gives rank 0 what all ranks saw. For kernels and programs alike.
+pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observation> {
+    let Counted { threads, cpu_time, host, mut reasons, profile, tcp_received } = counted;
+    let mut usage = RankUsage {
+        threads,
+        host: system::host_name(),
+        thread_level: Some(rank.thread_level),
+        peak_memory: reasons.keep("peak_memory", system::peak_memory()),
+        autogroup: system::autogroup(),
+        yields: None,
+        tcp_received,
+        mpi_time: profile.as_ref().map(|(inside, ..)| trimmed(*inside)),
+        outside_time: profile.as_ref().map(|(_, outside, _)| trimmed(*outside)),
+    };
+    let mut traffic = Vec::new();
+    if observe.evidence {
+        traffic = traffic::count(rank, &mut reasons);
+        usage.yields = yields::count(rank.world, &mut reasons);
+    }
+    let layers = reasons.keep("layers", system::loaded_files().map(layers));
+    let calls = profile.map(|(.., calls)| calls).unwrap_or_default();
+    let mine =
+        RankReport { usage, cpu_time, host, library: library::loaded(), layers, traffic, calls, reasons };
+    let mut all = Vec::new();
+    rank.world.collect(mine, |report| all.push(report));
+    (rank.world.rank == 0).then(|| combine(all))
 }
 
 /// The communication layers among a process's files.
@@ -139,7 +168,7 @@ fn combine(all: Vec<RankReport>) -> Observation {
     let mut cpu_times = BTreeMap::<String, f64>::new();
     let common = all.iter().map(|report| report.layers.clone()).reduce(|a, b| Some(&a? & &b?));
     observed.layers = common.flatten().map(Vec::from_iter);
-    for RankReport { usage, cpu_time, host, library, traffic, reasons, .. } in all {
+    for RankReport { usage, cpu_time, host, library, traffic, calls, reasons, .. } in all {
         *cpu_times.entry(usage.host.clone()).or_default() += cpu_time;
         observed.ranks.push(usage);
         observed.hosts.extend(host);
@@ -148,6 +177,7 @@ fn combine(all: Vec<RankReport>) -> Observation {
         }
         traffic.into_iter().for_each(|part| traffic::add(&mut observed.traffic, part));
         observed.unobserved.extend(reasons.0);
+        calls.into_iter().for_each(|call| call.add_to(&mut observed.calls));
     }
     for host in &mut observed.hosts {
         let load = host.load.map_or(0.0, |load| load.cpu_time);

@@ -53,6 +53,21 @@ impl ThreadWatch {
         self.first = self.read();
     }
 
+    /// In place of `prepare` and `begin`, for a thread that a program has started since `began`.
+    pub fn count_whole_life(&mut self, began: Instant) {
+        self.prepare();
+        let totals = ThreadTotals {
+            user_time: Ok(0.0),
+            system_time: Ok(0.0),
+            wait_time: Ok(0.0),
+            voluntary_switches: Ok(0),
+            involuntary_switches: Ok(0),
+            migrations: Ok(0),
+        };
+        let hardware = std::array::from_fn(|_| Err("it was not counted from its start".to_owned()));
+        self.first = Some(Reading { at: began, cpu_time: 0.0, totals, hardware });
+    }
+
     pub fn note_cpu(&mut self) -> Option<u32> {
         let cpu = system::current_cpu()?;
         self.seen_on.insert(cpu);
@@ -104,7 +119,7 @@ impl ThreadWatch {
         self.found = Some((usage, reasons));
     }
 
-    pub(super) fn usage(&mut self, reasons: &mut Reasons) -> ThreadUsage {
+    pub fn usage(&mut self, reasons: &mut Reasons) -> ThreadUsage {
         let (usage, own) = self.found.take().unwrap_or_default();
         reasons.0.extend(own.0);
         usage

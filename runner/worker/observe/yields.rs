@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use super::Reasons;
@@ -22,6 +22,17 @@ pub fn counted_yield() -> c_int {
         });
     YIELDS.set(YIELDS.get() + 1);
     REAL.map_or(0, |real| real())
+}
+
+static IS_REDIRECTED: OnceLock<bool> = OnceLock::new();
+
+/// For a program, which is spared the counting until its work is done.
+pub fn redirect_yields() {
+    extern "C" fn sched_yield() -> c_int {
+        counted_yield()
+    }
+    // SAFETY: the function has this type, and the library that holds it is never unloaded.
+    IS_REDIRECTED.get_or_init(|| unsafe { system::redirect_calls(c"sched_yield", sched_yield as *const _) });
 }
 
 /// The last rank's yields while rank 0 keeps it waiting. The other ranks have none to tell.
@@ -54,7 +65,10 @@ pub fn count(world: Comm, reasons: &mut Reasons) -> Option<u64> {
     };
     let counted = DELAYS.into_iter().find_map(wait);
     world.send(0, &[0u64]);
-    let is_counting = || system::file_with_symbol(c"sched_yield") == std::env::current_exe().ok();
+    let is_counting = || {
+        IS_REDIRECTED.get() == Some(&true)
+            || system::file_with_symbol(c"sched_yield") == std::env::current_exe().ok()
+    };
     let outcome = match counted {
         Some(0) if !is_counting() => Err("yields cannot be counted here"),
         counted => counted.ok_or("the waiting rank neither spun nor yielded"),

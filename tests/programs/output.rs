@@ -1,12 +1,12 @@
-//! Existing programs as kernels.
+//! Reading a program's output.
 
 use serde_json::json;
 
-use super::launches;
+use super::{assert_all_confirmed, known};
 use crate::support::{MPIS, Sandbox, needs, only, select};
 
 #[test]
-fn netpipe_gets_the_matrix_and_its_labels_are_unchecked() {
+fn netpipe_gets_the_matrix() {
     let Some(_) = needs::tool("NPopenmpi").and(needs::tool("NPmpich2")).and(needs::two_cores()) else {
         return;
     };
@@ -26,16 +26,7 @@ fn netpipe_gets_the_matrix_and_its_labels_are_unchecked() {
         };
         assert!(time("tcp") > 1e-7 && time("shm") > 1e-8);
     }
-    for cell in super::header(&sandbox)["cells"].as_array().unwrap() {
-        let is_told_tcp = cell["command"].as_str().unwrap().contains("tcp");
-        assert_eq!(is_told_tcp, cell["keys"]["transport"] == "tcp", "{cell}");
-    }
-    assert!(
-        launches(&sandbox)
-            .iter()
-            .flat_map(|launch| launch["evidence"].as_array().unwrap())
-            .all(|check| check["standing"] == "unchecked")
-    );
+    assert_all_confirmed(&sandbox);
     assert!(!sandbox.path("np.out").exists());
 }
 
@@ -59,7 +50,7 @@ fn a_pattern_finds_sizes_and_values_and_a_limit_gates_them() {
     sandbox.run("--rounds 6").exits(1);
     let points = sandbox.export("point");
     assert_eq!(select(&points, json!({ "metric": "bandwidth", "unit": "B/s", "launches": 6 })).len(), 2);
-    assert_eq!(only(&points, json!({ "size": 8 }))["median"], 1.5e6);
+    assert_eq!(only(&points, json!({ "size": 8, "metric": "bandwidth" }))["median"], 1.5e6);
 }
 
 #[test]
@@ -67,6 +58,29 @@ fn a_program_that_gives_no_sound_number_fails_its_cell() {
     with_program("echo '8 B: 1'; exit 9", "").run("").exits(3).says("exited with status 9");
     with_program("echo '8 B: nan'", "").run("").exits(3).says("not a finite number");
     with_program("echo nothing", "").run("").exits(3).says("does not match");
+    let comma = with_program("echo '8 B: 1,94'", "metrics.time = { pattern = ': ([0-9.]+)', unit = 'us' }");
+    comma
+        .run(r#"--set "plugin.own.pattern='(?<size>8) B: .*(?<value>94)'""#)
+        .exits(3)
+        .says(r#"part of "1,94""#);
+}
+
+#[test]
+fn a_launch_without_the_text_of_success_fails_at_once() {
+    let sandbox = with_program("echo '8 B: 1'; echo it diverged", "success = '[OK]'");
+    sandbox.run("").exits(3).says(r#"lacks "[OK]": it diverged"#);
+    assert_eq!(only(&sandbox.export("failure"), json!({}))["fault"], "wrong-data");
+}
+
+#[test]
+fn the_line_that_says_why_a_program_failed_is_quoted() {
+    let sandbox = known("mpi = ['openmpi', 'mpich']\ntransport = 'shm'", "command = ['{out}', 1, 'wrong']");
+    sandbox.run("").exits(3);
+    let failures = sandbox.export("failure");
+    let is_told = |failure: &&crate::support::Json| {
+        failure["reason"].as_str().unwrap().ends_with("VERIFICATION FAILED")
+    };
+    assert_eq!(failures.iter().filter(is_told).count(), 4, "{failures:#?}");
 }
 
 #[test]

@@ -1,0 +1,184 @@
+//! Users' programs: what kernel one is, and building one.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use itertools::Itertools;
+use miette::{IntoDiagnostic, Result, bail};
+
+use super::{Mpi, cache, hash_library, say};
+use crate::files::{cannot, hash, write_whole};
+use crate::model::{KernelInfo, ParamInfo, ParamKind, Timing, Value};
+use crate::process::capture;
+use crate::suite::{Key, ProgramTable, Span, Spanned, Suite};
+use crate::text::suggest;
+
+const BUILD_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+
+#[derive(Debug)]
+pub struct Program {
+    pub table: ProgramTable,
+    /// The files of its `inputs`, with those in folders.
+    pub input_files: Vec<PathBuf>,
+    /// Of those files as the run first saw them, if it is built.
+    inputs_hash: String,
+}
+
+impl Program {
+    pub(super) fn new(table: &ProgramTable) -> Result<Program> {
+        let mut input_files = Vec::new();
+        for input in &table.inputs {
+            // What version control and our own runs keep there changes all the time.
+            let is_wanted = |entry: &walkdir::DirEntry| {
+                let name = entry.file_name().to_string_lossy();
+                entry.depth() == 0 || !(name.starts_with('.') || name == "mpitrial-runs")
+            };
+            let walk = walkdir::WalkDir::new(&**input).follow_links(true).sort_by_file_name();
+            for entry in walk.into_iter().filter_entry(is_wanted) {
+                let entry =
+                    entry.into_diagnostic().map_err(|error| input.span.cause(error, "in this input"))?;
+                if entry.file_type().is_file() {
+                    input_files.push(entry.into_path());
+                }
+            }
+        }
+        let built_from = input_files.iter().filter(|_| table.build.is_some());
+        let hashes = built_from.map(|file| Ok(format!("{} {}", file.display(), hash_library(file)?)));
+        let inputs_hash = hash(hashes.collect::<Result<Vec<_>>>()?);
+        Ok(Program { table: table.clone(), input_files, inputs_hash })
+    }
+
+    /// Until one with a `format` has run, its metrics are not known.
+    pub(super) fn info(&self, name: &str, suite: &Suite) -> Result<KernelInfo> {
+        let placeholders = self.table.placeholders();
+        let keys = placeholders.iter().filter(|name| name.contains('.')).unique_by(|name| name.as_str());
+        let mut params = Vec::new();
+        for placeholder in keys {
+            let values = values_of(placeholder, suite)?;
+            params.extend(placeholder.strip_prefix("params.").map(|name| param(name, &values)));
+        }
+        let has_sizes =
+            self.table.tells_sizes() || suite.matrices.iter().any(|matrix| matrix.sizes.is_some());
+        Ok(KernelInfo {
+            name: name.to_owned(),
+            summary: "An existing program.".to_owned(),
+            timing: Timing::SelfTimed,
+            params,
+            metrics: if self.table.format.is_some() { Vec::new() } else { self.table.metrics() },
+            min_ranks: 1,
+            default_ranks: Some(2),
+            threaded: Some(Default::default()),
+            default_sizes: has_sizes.then(String::new),
+            ..KernelInfo::default()
+        })
+    }
+
+    /// What `{out}` stands for. `command` is filled in, except for that.
+    pub fn out(&self, plugin: &str, command: &str, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
+        // These lead to the compilers behind the wrappers, or are their flags.
+        let is_for_compilers = |name: &str| {
+            let ends = ["CC", "CXX", "FC", "F90", "FLAGS", "CPATH", "LIBRARY_PATH"];
+            ends.iter().any(|end| name.ends_with(end))
+                || command.contains(&format!("${name}"))
+                || command.contains(&format!("${{{name}"))
+        };
+        let inherited = std::env::vars_os()
+            .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
+        let own = mpi.env.changes().map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let variables = inherited
+            .filter(|(name, _)| is_for_compilers(name) && name != "LD_LIBRARY_PATH")
+            .sorted()
+            .chain(own);
+        let variables = variables.map(|(name, value)| format!("{name}={value}")).join("\0");
+        let identity =
+            hash([command, &folder.to_string_lossy(), &self.inputs_hash, &mpi.found.hash, &variables]);
+        let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+        Ok(cache::folder()?.join("programs").join(&identity[..16]).join(format!("{name:-<1}")))
+    }
+}
+
+/// Those that the matrices give the key. An error if none has it.
+fn values_of<'s>(placeholder: &Spanned<String>, suite: &'s Suite) -> Result<Vec<&'s Value>> {
+    let axes = || suite.matrices.iter().flat_map(|matrix| &matrix.axes);
+    let mut named = axes().filter(|axis| axis.key.to_string() == **placeholder).peekable();
+    if named.peek().is_none() {
+        let known = axes().filter(|axis| matches!(*axis.key, Key::Param(_) | Key::Axis(_)));
+        let known = known.map(|axis| axis.key.to_string()).unique().collect_vec();
+        let hint = match known.is_empty() {
+            true => format!("add `{}` to the matrix", **placeholder),
+            false => suggest(placeholder, known),
+        };
+        return Err(placeholder
+            .span
+            .error(format!("{{{}}} names no key of the matrix", **placeholder), hint));
+    }
+    named.flat_map(|axis| &axis.values).map(|node| node.scalar()).collect()
+}
+
+/// Anything but whole numbers is text, so that the program gets it as it was typed.
+fn param(name: &str, values: &[&Value]) -> ParamInfo {
+    let is_whole = values.iter().all(|value| matches!(value, Value::Int(_)));
+    ParamInfo {
+        name: name.to_owned(),
+        summary: format!("What {{params.{name}}} stands for."),
+        kind: if is_whole { ParamKind::Int { min: i64::MIN, max: i64::MAX } } else { ParamKind::Text },
+        default: if is_whole { values[0].clone() } else { values[0].to_string().into() },
+    }
+}
+
+/// One distinct build of a program.
+#[derive(Debug, Clone)]
+pub struct Build {
+    /// For a shell, in the suite's folder.
+    pub command: String,
+    pub out: PathBuf,
+    /// The values that tell it from the program's other builds under its MPI, like `params.opt=-O2`.
+    pub name: String,
+    pub span: Span,
+}
+
+impl Build {
+    /// Runs it, unless the cache has its result.
+    pub fn ensure(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
+        self.run(folder, mpi).map_err(|error| self.span.cause(error, "this build"))
+    }
+
+    fn run(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
+        let place = self.out.parent().unwrap_or(&self.out);
+        let (lock, log) = (place.with_extension("lock"), place.with_extension("log"));
+        // Written last, since a build that was cut short may have left half a program.
+        let stamp = place.with_extension("built");
+        let is_built = || stamp.exists() && self.out.exists();
+        if is_built() {
+            return Ok(());
+        }
+        fs::create_dir_all(place).map_err(cannot("create", place))?;
+        let _alone =
+            File::create(&lock).and_then(|file| file.lock().map(|()| file)).map_err(cannot("lock", &lock))?;
+        if is_built() {
+            return Ok(());
+        }
+        let _ = fs::remove_file(&stamp);
+        fs::remove_dir_all(place).and_then(|()| fs::create_dir(place)).map_err(cannot("empty", place))?;
+        say(&format!("building for {}: {}", mpi.name, self.command));
+        let sh = Path::new("/bin/sh");
+        let mut shell =
+            mpi.compiler.as_ref().map_or_else(|| mpi.env.command(sh), |compiler| compiler.command(sh));
+        // Not every wrapper says where its library is. The linker uses this unless it is told so.
+        if mpi.env.get("LD_RUN_PATH").is_none() {
+            shell.env("LD_RUN_PATH", mpi.found.folder());
+        }
+        shell.args(["-c", &self.command]).current_dir(folder);
+        let outcome = capture(&mut shell, BUILD_TIMEOUT).map_err(cannot("start", sh))?;
+        write_whole(&log, (outcome.stdout.clone() + &outcome.stderr.text()).as_bytes())?;
+        if !outcome.ending.success() {
+            let (ending, tail) = (outcome.ending.describe(), outcome.stderr.tail(20));
+            bail!("the build for {} {ending}:\n{tail}\nall of its output is in {}", mpi.name, log.display());
+        }
+        if !self.out.exists() {
+            bail!("the build for {} did not write {{out}}, which is {}", mpi.name, self.out.display());
+        }
+        write_whole(&stamp, self.command.as_bytes())
+    }
+}

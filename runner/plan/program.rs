@@ -1,0 +1,211 @@
+//! An existing program in one cell: its placeholders filled in, and the build that it needs.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use miette::Result;
+
+use super::{Cell, Plan};
+use crate::kit::{Build, Mpi, Origin, Program, find_program};
+use crate::launcher::Invocation;
+use crate::model::Unavailable;
+use crate::protocol::{self, ATTACH, OBSERVER, PROFILE};
+use crate::suite::{CommandLine, Key, Language, Spanned, names_in, placeholder};
+use crate::text::escape::quote;
+
+#[derive(Clone, Copy)]
+pub struct CellProgram<'p> {
+    /// The name of its table.
+    pub plugin: &'p str,
+    pub program: &'p Program,
+    pub cell: &'p Cell,
+    pub mpi: &'p Mpi,
+    line: &'p CommandLine,
+    folder: &'p Path,
+}
+
+fn language(placeholder: &str) -> Option<Language> {
+    match placeholder {
+        "mpicc" => Some(Language::C),
+        "mpicxx" => Some(Language::Cxx),
+        "mpifort" | "mpif90" => Some(Language::Fortran),
+        _ => None,
+    }
+}
+
+impl Plan {
+    /// None for a kernel, and for a program that has no command under the cell's MPI.
+    pub fn program<'p>(&'p self, cell: &'p Cell) -> Option<CellProgram<'p>> {
+        let Origin::Program(plugin, program) = &cell.kernel.origin else { return None };
+        let mpi = self.resolver.mpi(&cell.settings.mpi.0).ok()?;
+        let line = program.table.command.get(mpi.names())?;
+        Some(CellProgram { plugin, program, cell, mpi, line, folder: &self.suite.folder })
+    }
+
+    /// One for each cell that will run one.
+    pub fn programs(&self) -> impl Iterator<Item = CellProgram<'_>> {
+        self.runnable().filter_map(|cell| self.program(cell))
+    }
+
+    pub(super) fn check_programs(&mut self) -> Result<()> {
+        self.programs().try_for_each(CellProgram::check)?;
+        let is_profiled = |cell: &Cell| cell.measure.observe.profile;
+        if self.runnable().any(is_profiled) && !self.programs().any(|program| is_profiled(program.cell)) {
+            self.warnings
+                .push("`profile` is for existing programs, and no cell that has it runs one".to_owned());
+        }
+        Ok(())
+    }
+}
+
+impl<'p> CellProgram<'p> {
+    fn build_text(self) -> Option<&'p Spanned<String>> {
+        self.program.table.build.as_ref()?.get(self.mpi.names())
+    }
+
+    /// Of the placeholders that stand for something of the cell.
+    fn value(self, name: &str) -> Option<String> {
+        let Cell { settings, sizes, params, .. } = self.cell;
+        match (name, name.split_once('.')) {
+            ("ranks", _) => Some(settings.ranks.0.to_string()),
+            ("threads", _) => Some(settings.threads.0.to_string()),
+            ("min_size", _) => sizes.first().map(u64::to_string),
+            ("max_size", _) => sizes.last().map(u64::to_string),
+            (_, Some(("params", name))) => {
+                Some(params.iter().find(|(known, _)| **known == *name)?.1.to_string())
+            }
+            (_, Some(("axis", name))) => Some(self.cell.value(&Key::Axis(name.into()))?.to_string()),
+            _ => None,
+        }
+    }
+
+    fn compiler(self, placeholder: &str) -> Option<PathBuf> {
+        self.mpi.compiler.as_ref()?.wrapper(language(placeholder)?)
+    }
+
+    pub(super) fn is_available(self) -> Result<(), Unavailable> {
+        let (plugin, mpi) = (self.plugin, &self.mpi.name);
+        let Some(build) = self.build_text() else {
+            let is_built = self.program.table.build.is_some();
+            if is_built && self.line.placeholders().iter().any(|name| **name == "out") {
+                return Err(Unavailable(format!("the plugin {plugin} has no build for {mpi}")));
+            }
+            return Ok(());
+        };
+        match placeholder::names(build).find(|name| language(name).is_some() && self.compiler(name).is_none())
+        {
+            Some(name) => Err(Unavailable(format!("the MPI {mpi} has no {name} to build {plugin} with"))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn build(self) -> Result<Option<Build>> {
+        let Some(text) = self.build_text() else { return Ok(None) };
+        // A value may be several flags, but is never a shell's syntax.
+        let word = |name: &str| match self.compiler(name) {
+            Some(compiler) => Some(quote(&compiler.to_string_lossy())),
+            None => Some(self.value(name)?.split_whitespace().map(quote).join(" ")),
+        };
+        let out = self.program.out(self.plugin, &placeholder::fill(text, word), self.folder, self.mpi)?;
+        let command = placeholder::fill(text, |name| match name {
+            "out" => Some(quote(&out.to_string_lossy())),
+            _ => word(name),
+        });
+        let values = placeholder::names(text)
+            .unique()
+            .filter_map(|name| Some(format!("{name}={}", self.value(name)?)));
+        Ok(Some(Build { command, out, name: values.sorted().join(","), span: text.span.clone() }))
+    }
+
+    /// Text of the command or of a template, as ranks need it.
+    pub fn fill(self, text: &str) -> String {
+        placeholder::fill(text, |name| match name {
+            "out" => Some(self.mpi.kit.on_hosts(&self.build().ok()??.out).display().to_string()),
+            _ => self.value(name),
+        })
+    }
+
+    pub fn command(self) -> Vec<String> {
+        let mut words = self.line.words().map(|word| self.fill(&word)).collect_vec();
+        if let Ok(found) = which::which(&words[0]) {
+            words[0] = found.display().to_string();
+        }
+        words
+    }
+
+    /// The file that is started, where it is on this machine.
+    pub fn file(self) -> Result<PathBuf> {
+        let out = self.build()?.map(|build| build.out.display().to_string());
+        let value = |name: &str| if name == "out" { out.clone() } else { self.value(name) };
+        find_program(
+            &self
+                .line
+                .program
+                .span
+                .with(placeholder::fill(&self.line.program.to_string_lossy(), value).into()),
+        )
+    }
+
+    /// The names of those that its ranks load.
+    pub fn kit_libraries(self) -> impl Iterator<Item = &'static str> {
+        let profile = self.cell.measure.observe.profile.then_some(PROFILE);
+        [ATTACH, OBSERVER].into_iter().chain(profile).filter(move |_| self.program.table.preload)
+    }
+
+    pub(super) fn request(self, invocation: &Invocation) -> protocol::Program {
+        const VARIABLE: &str = "OMP_NUM_THREADS";
+        let (kit, measure) = (&self.mpi.kit, &self.cell.measure);
+        let worker = kit.on_hosts(&kit.worker());
+        let copies = self.kit_libraries().map(|name| (name.to_owned(), kit.on_hosts(&kit.folder.join(name))));
+        let is_suites = invocation.env.iter().any(|set| set.name == VARIABLE)
+            || invocation.args.iter().any(|arg| arg.starts_with(VARIABLE));
+        protocol::Program {
+            command: self.command(),
+            setting: self.cell.settings.for_ranks(measure.timeout),
+            observe: measure.observe,
+            no_preload: !self.program.table.preload,
+            keep_omp_num_threads: is_suites
+                || (!self.is_stated("threads") && std::env::var_os(VARIABLE).is_some()),
+            copies: copies.filter(|(name, copy)| *copy != worker.with_file_name(name)).collect(),
+            folder: None,
+        }
+    }
+
+    pub fn is_stated(self, key: &str) -> bool {
+        self.cell.stated.iter().any(|stated| stated.to_string() == key)
+    }
+
+    fn check(self) -> Result<()> {
+        let (table, build) = (&self.program.table, self.build_text());
+        let templates =
+            table.templates.iter().flat_map(|template| names_in(&template.source, &template.text));
+        let of_build = build.into_iter().flat_map(|build| names_in(build, build));
+        for name in self.line.placeholders().into_iter().chain(templates).chain(of_build) {
+            let (message, hint) = match name.as_str() {
+                known if self.value(known).is_some() => continue,
+                "min_size" | "max_size" => (
+                    format!("{} is to be given a size, but the matrix has none", self.line.program.display()),
+                    "add `sizes` to the matrix".to_owned(),
+                ),
+                key if key.contains('.') => (
+                    format!("{{{key}}} has no value in a cell of {}", self.cell.kernel.name),
+                    format!("add `{key}` to each matrix that has this kernel"),
+                ),
+                _ => continue,
+            };
+            return Err(name.span.error(message, hint));
+        }
+        if self.cell.sizes.len() > 1 && !table.tells_sizes() {
+            let span = table.patterns.first().map_or(&self.line.program.span, |pattern| &pattern.regex.span);
+            return Err(span.error(
+                "the matrix has several sizes, but no pattern has a group named `size`",
+                r"add one, like '(?<size>\d+) B: (\S+)'; for a launch at each size, use `params`",
+            ));
+        }
+        // What is built is not there yet.
+        if build.is_none() {
+            self.file()?;
+        }
+        Ok(())
+    }
+}

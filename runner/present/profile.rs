@@ -1,0 +1,69 @@
+//! Where a program's time went, and where a difference came from.
+
+use itertools::Itertools;
+
+use super::document::{Row, Section, Table};
+use super::names::Names;
+use crate::analysis::{Cell, Comparison, OUTSIDE, Profile, Shift};
+use crate::text::units::{self, percent};
+
+/// Of each cell. `export --level call` has all.
+const MOST_PARTS: usize = 4;
+
+fn seconds(seconds: f64) -> String {
+    units::quantity(seconds, "s")
+}
+
+/// It has no rows unless both sides have a profile.
+pub fn shifts(title: &str, comparison: &Comparison) -> Table {
+    let mut rows = Vec::new();
+    for (cell, shifts) in comparison.shifts() {
+        let moved: f64 = shifts.iter().map(|shift| shift.change().abs()).sum();
+        let matters = |shift: &&Shift| shift.change().abs() >= 0.05 * moved;
+        for shift in shifts.iter().filter(matters).take(MOST_PARTS) {
+            let change =
+                format!("{}{}", if shift.change() < 0.0 { "-" } else { "+" }, seconds(shift.change().abs()));
+            let name = [cell.describe(&comparison.keys), shift.part.to_owned()];
+            let is_clear = if shift.is_clear { "yes" } else { "no" }.to_owned();
+            let values = [seconds(shift.baseline), seconds(shift.new), change, is_clear];
+            rows.push(Row::new(name.into_iter().chain(values)));
+        }
+    }
+    Table::with_all_columns(
+        title,
+        ["cell", "time of a rank", "baseline", "new", "change", "beyond the noise"],
+        rows,
+    )
+}
+
+pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names<'a>) -> Option<Section> {
+    let row = |cell: &Cell<'a>| {
+        let profile = Profile::of(cell)?;
+        let (total, outside) = (profile.total(), profile.parts[OUTSIDE].median);
+        let functions = profile.parts.iter().filter(|(part, _)| **part != OUTSIDE);
+        let functions = functions.sorted_by(|a, b| b.1.median.total_cmp(&a.1.median)).take(MOST_PARTS);
+        let functions =
+            functions.map(|(name, time)| format!("{name} {}", percent(time.median / total))).join(", ");
+        let values = [
+            names.cell(cell),
+            seconds(outside),
+            seconds(total - outside),
+            percent(1.0 - outside / total),
+            functions,
+        ];
+        Some(Row::new(values).under(names.filter([*cell])))
+    };
+    let rows = cells.iter().filter_map(row).collect_vec();
+    if rows.is_empty() {
+        return None;
+    }
+    let mut tables = vec![Table::new("", ["cell", OUTSIDE, "in MPI", "share", "most of it in"], rows)];
+    tables.extend(
+        comparisons
+            .iter()
+            .map(|each| shifts(&format!("Where the difference came from: {}", each.title), each)),
+    );
+    let text =
+        "From MPI_Init to MPI_Finalize, for the mean rank. Time in MPI includes waiting for slower ranks.";
+    Some(Section::new("profile", "Where the time went", text, tables))
+}

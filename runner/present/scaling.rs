@@ -1,0 +1,109 @@
+//! Speed-up and efficiency, as a table and as plots.
+
+use itertools::{Itertools, chain};
+
+use super::document::{Figure, Panel, Row, Section, Table};
+use super::names::{self, Names, point_entries, point_heads};
+use super::plot::{COLOURS, Line, Mark, Plot, Spacing, Ticks};
+use crate::analysis::stats::Interval;
+use crate::analysis::{Comparison, Pair, Speedup, grouped};
+use crate::model::Scaling;
+use crate::text::units;
+
+/// Further lines have only their rows.
+const MOST_PANELS: usize = 8;
+
+type Point<'c, 'a> = (&'c Pair<'a>, Speedup);
+
+fn points<'c, 'a>(comparison: &'c Comparison<'a>) -> impl Iterator<Item = Point<'c, 'a>> {
+    comparison.pairs.iter().filter_map(|pair| Some((pair, comparison.speedup(pair)?)))
+}
+
+fn speedup_text(speedup: Speedup) -> String {
+    let interval =
+        speedup.interval.map(|Interval { low, high }| format!(" ({})", units::range(low, high, "")));
+    units::number(speedup.value) + &interval.unwrap_or_default()
+}
+
+fn efficiency_text(speedup: Speedup) -> String {
+    let ends = |Interval { low, high }| {
+        format!(" ({}-{})", units::percent(low).trim_end_matches('%'), units::percent(high))
+    };
+    units::percent(speedup.efficiency()) + &speedup.efficiency_interval().map(ends).unwrap_or_default()
+}
+
+/// It has no rows unless the comparison is about scaling.
+pub fn table(title: &str, comparison: &Comparison) -> Table {
+    let row = |(pair, speedup): Point| {
+        let name = point_entries(&comparison.keys, |key| pair.key(key), pair.new);
+        let values = [speedup_text(speedup), units::number(speedup.factor), efficiency_text(speedup)];
+        Row::new(chain![name, [pair.metric.name.clone()], values]).ranked(0, speedup.efficiency())
+    };
+    let heads = point_heads(&comparison.keys, &["metric", "speed-up (95% interval)", "ideal", "efficiency"]);
+    Table::new(title, heads, points(comparison).map(row).collect())
+}
+
+pub fn section<'a>(number: usize, comparison: &Comparison<'a>, names: &Names<'a>) -> Option<Section> {
+    let (kind, text) = match comparison.scaling? {
+        Scaling::Strong => ("Strong", "The problem stays the same."),
+        Scaling::Weak => {
+            ("Weak", "The problem grows along the axis, and the speed-up counts the added work.")
+        }
+    };
+    let text = format!("{text} Efficiency is the speed-up over the ideal one.");
+    let title = format!("{kind} scaling: {}", comparison.title);
+    let mut section = Section::new(&format!("scaling-{number}"), title, &text, vec![table("", comparison)]);
+    let lines = grouped(points(comparison), |(pair, _)| (pair.baseline.cell.index, pair.baseline.point.size));
+    let panels = lines
+        .chunks(COLOURS)
+        .take(MOST_PANELS)
+        .map(|lines| Panel { figures: figures(comparison, lines, names).into(), ..Panel::default() });
+    section.panels.splice(..0, panels);
+    (!lines.is_empty()).then_some(section)
+}
+
+fn figures<'a>(comparison: &Comparison<'a>, lines: &[Vec<Point<'_, 'a>>], names: &Names<'a>) -> [Figure; 2] {
+    let axis = comparison.axis();
+    let start = comparison.along.as_ref().and_then(|(_, baseline)| baseline.as_number()).unwrap_or(1.0);
+    let reach = super::plot::bounds(lines.iter().flatten().map(|(_, speedup)| speedup.factor).chain([1.0]));
+    let (least, most) = reach.unwrap_or((1.0, 1.0));
+    let figure = |title: &str, values, ideal: [f64; 2], mark: fn(Speedup) -> Mark| {
+        let line = |(colour, points): (usize, &Vec<Point<'_, 'a>>)| {
+            let baseline = points[0].0.baseline;
+            let name = chain([names.cell_without(baseline.cell, &[axis])], names::size(baseline));
+            let name = name.filter(|part| !part.is_empty()).join(", ");
+            let origin = Speedup { factor: 1.0, value: 1.0, interval: None };
+            let speedups = points.iter().map(|(_, speedup)| *speedup).chain([origin]);
+            let marks = speedups.sorted_by(|a, b| a.factor.total_cmp(&b.factor)).map(|speedup| {
+                let x = start * speedup.factor;
+                (x, mark(speedup).at(format!("{name} {axis}={x}").trim_start()))
+            });
+            let model = if colour == 0 {
+                vec![vec![(start * least, ideal[0]), (start * most, ideal[1])]]
+            } else {
+                vec![]
+            };
+            Line { marks: marks.collect(), name, colour, model, filter: String::new() }
+        };
+        let lines = lines.iter().enumerate().map(line).collect();
+        let plot = Plot { values, reach: Some((ideal[0], ideal[1])), parity: None, lines };
+        let drawing = plot.lines((Ticks::Settings, Spacing::Log), names.key(axis));
+        Figure::new(title.to_owned(), "higher is better; dashed: ideal", drawing)
+    };
+    let speedup = |of: Speedup| Mark {
+        value: of.value,
+        interval: of.interval,
+        tip: speedup_text(of),
+        launches: vec![],
+    };
+    let efficiency = |of: Speedup| Mark {
+        value: of.efficiency(),
+        interval: of.efficiency_interval(),
+        tip: efficiency_text(of),
+        launches: vec![],
+    };
+    [
+        figure("speed-up", (Ticks::Ratio, Spacing::Log), [least, most], speedup),
+        figure("efficiency", (Ticks::Quantity(""), Spacing::FromZero), [1.0, 1.0], efficiency),
+    ]
+}

@@ -1,0 +1,276 @@
+//! A `[plugin.NAME]` with a `command`: an existing program in the role of a kernel.
+
+use std::path::{Component, Path, PathBuf};
+
+use miette::Result;
+use regex::{Regex, RegexBuilder};
+
+use super::node::{Entry, Kind, Node, Table};
+use super::plugin::{Language, expanded};
+use super::source::Spanned;
+use super::stack::ByMpi;
+use super::{placeholder, schema};
+use crate::import;
+use crate::model::{Better, MetricInfo};
+use crate::text::Problem;
+use crate::text::quantity::base_unit;
+
+const MAX_TEMPLATE_BYTES: u64 = 16 << 20;
+
+#[derive(Debug, Clone)]
+pub struct ProgramTable {
+    pub command: ByMpi<CommandLine>,
+    /// A shell command that writes `{out}`.
+    pub build: Option<ByMpi<Spanned<String>>>,
+    /// Files and folders: those that are listed, and the sources that `build` names.
+    pub inputs: Vec<Spanned<PathBuf>>,
+    pub templates: Vec<Template>,
+    pub format: Option<import::Format>,
+    /// That of `pattern`, then those of `metrics`.
+    pub patterns: Vec<Pattern>,
+    /// Text that must be in the output.
+    pub success: Option<String>,
+    /// The file that it writes its results to, if not to standard output.
+    pub output: Option<String>,
+    pub preload: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct CommandLine {
+    pub program: Spanned<PathBuf>,
+    pub args: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Template {
+    /// Of the file that is written in the launch's folder.
+    pub name: PathBuf,
+    pub source: Spanned<PathBuf>,
+    pub text: String,
+}
+
+/// Each match is a sample of the metric, once multiplied by `factor`.
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    pub regex: Spanned<Regex>,
+    pub metric: MetricInfo,
+    pub factor: f64,
+}
+
+impl ProgramTable {
+    pub(super) fn read(table: Table<'_>, command: &Node, mpis: &[String]) -> Result<ProgramTable> {
+        let paths = |node: &Node| node.items().iter().map(input).collect::<Result<Vec<_>>>();
+        let success = |node: &Node| match node.text()? {
+            "" => Err(node.span.error("`success` is empty", "give text that only a good launch prints")),
+            text => Ok(text.to_owned()),
+        };
+        let mut program = ProgramTable {
+            command: ByMpi::read(command, mpis, CommandLine::read)?,
+            build: table.read("build", |node| ByMpi::read(node, mpis, build))?,
+            inputs: table.read("inputs", paths)?.unwrap_or_default(),
+            templates: table.read("templates", Template::read_all)?.unwrap_or_default(),
+            format: format(table)?,
+            patterns: patterns(table)?,
+            success: table.read("success", success)?,
+            output: table.read("output", Node::expanded)?,
+            preload: table.read("preload", Node::flag)?.unwrap_or(true),
+        };
+        let sources = Vec::from_iter(program.build.iter().flat_map(ByMpi::values).flat_map(sources));
+        for source in sources {
+            if program.inputs.iter().all(|known| **known != *source) {
+                program.inputs.push(source);
+            }
+        }
+        Ok(program)
+    }
+
+    /// Each placeholder in the table, under any MPI, with where it was typed.
+    pub fn placeholders(&self) -> Vec<Spanned<String>> {
+        let builds = self.build.iter().flat_map(ByMpi::values).flat_map(|build| names_in(build, build));
+        let templates = self.templates.iter().flat_map(|template| names_in(&template.source, &template.text));
+        self.command.values().flat_map(CommandLine::placeholders).chain(builds).chain(templates).collect()
+    }
+
+    /// Whether its output can hold results for several sizes.
+    pub fn tells_sizes(&self) -> bool {
+        self.format.is_some() || self.patterns.iter().any(Pattern::has_size)
+    }
+
+    /// Those that the suite states, and `wall`.
+    pub fn metrics(&self) -> Vec<MetricInfo> {
+        let stated = self.patterns.iter().map(|pattern| pattern.metric.clone());
+        stated.chain(self.wall()).collect()
+    }
+
+    /// None if the suite has taken its name for a metric of its own.
+    pub fn wall(&self) -> Option<MetricInfo> {
+        self.patterns.iter().all(|pattern| pattern.metric.name != "wall").then(|| MetricInfo {
+            name: "wall".to_owned(),
+            unit: "s".to_owned(),
+            better: Better::Lower,
+            definition:
+                "The whole launch, from the launcher's start to its end, less the gathering of evidence."
+                    .to_owned(),
+        })
+    }
+}
+
+/// The placeholders in a text that was typed at a place.
+pub fn names_in<T>(place: &Spanned<T>, text: &str) -> Vec<Spanned<String>> {
+    placeholder::names(text).map(|name| place.span.with(name.to_owned())).collect()
+}
+
+fn input(node: &Node) -> Result<Spanned<PathBuf>> {
+    let path = node.path()?;
+    if !path.exists() {
+        return Err(node.span.error(format!("there is no {}", path.display()), "name a file or a folder"));
+    }
+    Ok(path)
+}
+
+fn build(node: &Node) -> Result<Spanned<String>> {
+    if !placeholder::names(node.text()?).any(|name| name == "out") {
+        let hint = "have it write the program to {out}, so that no build replaces another's";
+        return Err(node.span.error("this build does not say {out}", hint));
+    }
+    Ok(node.span.with(node.text()?.to_owned()))
+}
+
+/// So that an edit is never missed for want of `inputs`.
+fn sources(build: &Spanned<String>) -> impl Iterator<Item = Spanned<PathBuf>> {
+    let files = shlex::split(build).unwrap_or_default().into_iter();
+    let files = files.map(|word| build.span.source.folder.join(word).components().collect::<PathBuf>());
+    files.filter(|file| Language::of(file).is_some() && file.is_file()).map(|file| build.span.with(file))
+}
+
+impl CommandLine {
+    fn read(node: &Node) -> Result<CommandLine> {
+        let first = &node.some_items("command")?[0];
+        let is_built = first.text()?.starts_with("{out}");
+        Ok(CommandLine {
+            program: if is_built { first.span.with(first.expanded()?.into()) } else { first.program()? },
+            args: expanded(&node.words()?[1..])?,
+        })
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = String> {
+        [self.program.display().to_string()].into_iter().chain(self.args.iter().cloned())
+    }
+
+    pub fn placeholders(&self) -> Vec<Spanned<String>> {
+        self.words().flat_map(|word| names_in(&self.program, &word)).collect()
+    }
+}
+
+impl Template {
+    /// A list of files that keep their names, or a table from each new file's name to its template.
+    fn read_all(node: &Node) -> Result<Vec<Template>> {
+        let Kind::Table(entries) = &node.kind else {
+            let named =
+                |item: &Node| Template::read(item.path()?.file_name().unwrap_or_default().as_ref(), item);
+            return node.items().iter().map(named).collect();
+        };
+        let named = |Entry { key, node }: &Entry| {
+            let name = Path::new(key.as_str());
+            if matches!(node.kind, Kind::Table(_)) {
+                return Err(key.span.error("this name has a dot in it", "put the whole name in quotes"));
+            }
+            if key.is_empty() || !name.components().all(|part| matches!(part, Component::Normal(_))) {
+                return Err(key
+                    .span
+                    .error("this is no name in the launch's folder", "give one like \"input.dat\""));
+            }
+            Template::read(name, node)
+        };
+        entries.iter().map(named).collect()
+    }
+
+    fn read(name: &Path, node: &Node) -> Result<Template> {
+        let source = node.path()?;
+        let text = match source.metadata() {
+            Ok(file) if !file.is_file() => Err("it is not a file".to_owned()),
+            Ok(file) if file.len() > MAX_TEMPLATE_BYTES => Err("it is over 16 MiB".to_owned()),
+            _ => std::fs::read_to_string(&*source).map_err(|error| error.to_string()),
+        };
+        let text = text.map_err(|fault| {
+            let hint = "a template is text; list other files under `inputs`";
+            node.span.error(format!("cannot read {}: {fault}", source.display()), hint)
+        })?;
+        Ok(Template { name: name.to_owned(), source, text })
+    }
+}
+
+fn format(table: Table<'_>) -> Result<Option<import::Format>> {
+    let Some(format) = table.get("format") else { return Ok(None) };
+    if let Some(stray) = ["pattern", "unit", "metric", "better"].iter().find_map(|key| table.get(key)) {
+        return Err(stray.span.error(
+            "a known `format` says all there is to say of the output",
+            "remove this key, or `format`",
+        ));
+    }
+    format.parse(|name| name.parse().map_err(|hint| Problem::new("cannot read this format", hint))).map(Some)
+}
+
+fn patterns(table: Table<'_>) -> Result<Vec<Pattern>> {
+    let mut patterns = Vec::new();
+    if ["pattern", "unit", "metric", "better"].iter().any(|key| table.get(key).is_some()) {
+        patterns.push(Pattern::read(table, table.read("metric", Node::text)?)?);
+    }
+    for Entry { key, node } in table.read("metrics", Node::entries)?.unwrap_or_default() {
+        if key.is_empty() || patterns.iter().any(|known| known.metric.name.eq_ignore_ascii_case(key)) {
+            return Err(key.span.error("each metric needs a name of its own", "rename this one"));
+        }
+        patterns.push(Pattern::read(node.table(&schema::names(schema::metric()))?, Some(key))?);
+    }
+    Ok(patterns)
+}
+
+/// Whether a unit of the program's own counts something in a time, as `GFLOP/s` and `ns/day` do.
+fn is_rate(unit: &str) -> bool {
+    let unit = unit.to_lowercase();
+    ["/s", "/sec", "/second", "/min", "/h", "/hour", "/day", "flops", "lups"]
+        .iter()
+        .any(|end| unit.ends_with(end))
+}
+
+impl Pattern {
+    fn read(table: Table<'_>, name: Option<&str>) -> Result<Pattern> {
+        let node = table.require("pattern", r"'time: (\S+)'")?;
+        let regex = RegexBuilder::new(node.text()?).multi_line(true).crlf(true).build().map_err(|error| {
+            node.span.error(
+                "this is not a regular expression",
+                error.to_string().lines().last().unwrap_or_default(),
+            )
+        })?;
+        let named = |name| regex.capture_names().any(|found| found == Some(name));
+        if !named("value") && regex.captures_len() != 2 + usize::from(named("size")) {
+            let hint = r"put it in a group, like 'time: (?<value>\S+)'; a group named `size` gives the size";
+            return Err(node.span.error("this pattern does not say where the number is", hint));
+        }
+        let unit = table.require("unit", "\"us\"")?.text()?;
+        let (base, factor) = base_unit(unit).unwrap_or((unit, 1.0));
+        let (usual_name, usual) = match base {
+            "s" => ("time", Some(Better::Lower)),
+            "B/s" => ("bandwidth", Some(Better::Higher)),
+            "1/s" => ("rate", Some(Better::Higher)),
+            _ => ("value", is_rate(unit).then_some(Better::Higher)),
+        };
+        let directions = [("lower", Better::Lower), ("higher", Better::Higher)];
+        let better = table.read("better", |node| node.one_of("direction", &directions))?.or(usual);
+        let hint = "add `better = \"lower\"` or `better = \"higher\"`";
+        let metric = MetricInfo {
+            name: name.unwrap_or(usual_name).to_owned(),
+            unit: base.to_owned(),
+            better: better.ok_or_else(|| table.span.error("`better` is missing", hint))?,
+            definition: format!(
+                "What the program prints, in {unit}, where its output matches {}.",
+                regex.as_str()
+            ),
+        };
+        Ok(Pattern { regex: node.span.with(regex), metric, factor })
+    }
+
+    pub fn has_size(&self) -> bool {
+        self.regex.capture_names().any(|name| name == Some("size"))
+    }
+}

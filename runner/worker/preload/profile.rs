@@ -1,0 +1,283 @@
+//! `libprofile.so`, which is preloaded for `measure.profile`. It counts and times a program's MPI calls.
+//!
+//! Like `libattach.so` it links no MPI, and takes both names of each function. Every argument of these
+//! functions is an integer or a pointer, and so is passed on as one word, whatever the family.
+
+mod loader;
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::transmute;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU64};
+
+type Word = usize;
+
+/// For calls without a size, for 0 bytes, and for each power of two.
+const CLASSES: usize = 2 + 48;
+
+/// Only its own thread writes it, so it needs no locked instruction.
+#[derive(Default)]
+struct Tally {
+    calls: AtomicU64,
+    bytes: AtomicU64,
+    nanoseconds: AtomicU64,
+}
+
+/// By function and class.
+type Table = &'static [Tally];
+
+struct Thread {
+    table: Cell<Table>,
+    /// What MPI calls on its own behalf is not the program's.
+    is_in_mpi: Cell<bool>,
+}
+
+thread_local!(static THREAD: Thread = const { Thread { table: Cell::new(&[]), is_in_mpi: Cell::new(false) } });
+static TABLES: Mutex<Vec<Table>> = Mutex::new(Vec::new());
+static IS_ON: AtomicBool = AtomicBool::new(false);
+static PROC_NULL: AtomicI32 = AtomicI32::new(0);
+
+impl Thread {
+    #[inline]
+    fn table(&self) -> Table {
+        if self.table.get().is_empty() {
+            self.make_table();
+        }
+        self.table.get()
+    }
+
+    #[cold]
+    fn make_table(&self) {
+        self.table.set(Vec::from_iter((0..NAMES.len() * CLASSES).map(|_| Tally::default())).leak());
+        if let Ok(mut tables) = TABLES.lock() {
+            tables.push(self.table.get());
+        }
+    }
+}
+
+fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// A call that is being timed.
+struct Call {
+    thread: *const Thread,
+    began: u64,
+}
+
+impl Call {
+    #[inline(never)]
+    fn begin() -> Option<Call> {
+        THREAD.with(|thread| {
+            (IS_ON.load(Relaxed) && !thread.is_in_mpi.replace(true)).then(|| Call { thread, began: now() })
+        })
+    }
+
+    #[inline(never)]
+    fn end(self, function: Function, bytes: Option<u64>) {
+        let nanoseconds = now() - self.began;
+        // SAFETY: a call ends on the thread that began it.
+        let thread = unsafe { &*self.thread };
+        let class = match bytes {
+            None => 0,
+            Some(0) => 1,
+            Some(bytes) => (2 + (u64::BITS - (bytes - 1).leading_zeros()) as usize).min(CLASSES - 1),
+        };
+        let tally = &thread.table()[function as usize * CLASSES + class];
+        let add = |sum: &AtomicU64, more: u64| sum.store(sum.load(Relaxed).wrapping_add(more), Relaxed);
+        add(&tally.calls, 1);
+        add(&tally.bytes, bytes.unwrap_or(0));
+        add(&tally.nanoseconds, nanoseconds);
+        thread.is_in_mpi.set(false);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn look_up(known: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
+    known.store(loader::next(CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default()), Relaxed);
+    known.load(Relaxed)
+}
+
+/// Calls the next function of this name.
+macro_rules! forward {
+    ($name:expr, $($argument:ident)*) => {{
+        static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+        let mut next = NEXT.load(Relaxed);
+        if next.is_null() {
+            next = look_up(&NEXT, concat!($name, "\0"));
+        }
+        // SAFETY: the function takes so many words.
+        let next = unsafe { transmute::<*mut c_void, extern "C" fn($($argument: Word),*) -> c_int>(next) };
+        next($($argument),*)
+    }};
+}
+
+#[inline(never)]
+fn times(count: u64, datatype: Word) -> Option<u64> {
+    let mut size = 0i64;
+    let into = (&raw mut size).expose_provenance();
+    // The type of an empty message may be null.
+    if count > 0 {
+        forward!("PMPI_Type_size_x", datatype into);
+    }
+    Some(count.saturating_mul(size.max(0) as u64))
+}
+
+fn bytes(count: Word, datatype: Word) -> Option<u64> {
+    times((count as c_int).max(0) as u64, datatype)
+}
+
+fn message(count: Word, datatype: Word, peer: Word) -> Option<u64> {
+    if peer as c_int == PROC_NULL.load(Relaxed) { Some(0) } else { bytes(count, datatype) }
+}
+
+/// `MPI_IN_PLACE` is 1 in Open MPI and -1 in MPICH. The count and type beside it may be anything.
+fn is_in_place(buffer: Word) -> bool {
+    buffer == 1 || buffer == Word::MAX
+}
+
+/// A negative root is in the root's group of an intercommunicator, where most arguments may be anything.
+fn rooted(count: Word, datatype: Word, root: Word) -> Option<u64> {
+    if (root as c_int) < 0 { None } else { bytes(count, datatype) }
+}
+
+/// A rank's own block, which the other side's arguments give where it stays in place.
+fn block([buffer, count, datatype]: [Word; 3], other: Option<[Word; 2]>, root: Word) -> Option<u64> {
+    let [count, datatype] = if is_in_place(buffer) { other? } else { [count, datatype] };
+    rooted(count, datatype, root)
+}
+
+/// The sum of a count for each rank.
+#[inline(never)]
+fn total(counts: Word, datatype: Word, comm: Word) -> Option<u64> {
+    let mut answer: c_int = 0;
+    let into = (&raw mut answer).expose_provenance();
+    forward!("PMPI_Comm_test_inter", comm into);
+    if answer != 0 {
+        return None;
+    }
+    let into = (&raw mut answer).expose_provenance();
+    forward!("PMPI_Comm_size", comm into);
+    // SAFETY: the call that has just succeeded read as many.
+    let counts = unsafe { std::slice::from_raw_parts(counts as *const c_int, answer as usize) };
+    times(counts.iter().map(|&count| count as u64).sum(), datatype)
+}
+
+macro_rules! wrapper {
+    ($prefix:literal $name:ident ($($argument:ident)*) $bytes:expr) => {
+        const _: () = {
+            #[unsafe(export_name = concat!($prefix, stringify!($name)))]
+            extern "C" fn wrapper($($argument: Word),*) -> c_int {
+                let call = Call::begin();
+                let error = forward!(concat!($prefix, stringify!($name)), $($argument)*);
+                if let Some(call) = call {
+                    call.end(Function::$name, if error == 0 { $bytes } else { None });
+                }
+                error
+            }
+        };
+    };
+}
+
+/// Each line has the functions that take the same arguments, and their size.
+macro_rules! functions {
+    ($([$($name:ident)+] $arguments:tt => $bytes:expr;)*) => {
+        #[allow(non_camel_case_types, reason = "MPI's names")]
+        #[derive(Clone, Copy)]
+        enum Function { $($($name,)+)* }
+        const NAMES: &[&str] = &[$($(stringify!($name),)+)*];
+        $($(wrapper!("MPI_" $name $arguments $bytes); wrapper!("PMPI_" $name $arguments $bytes);)+)*
+    };
+}
+
+functions! {
+    [Send Ssend Bsend Rsend] (a count kind peer e f) => message(count, kind, peer);
+    [Recv Isend Issend Ibsend Irsend Irecv] (a count kind peer e f g) => message(count, kind, peer);
+    [Sendrecv] (a count kind peer e f g h i j k l) => message(count, kind, peer);
+    [Sendrecv_replace] (a count kind peer e f g h i) => message(count, kind, peer);
+    [Mrecv Imrecv] (a count kind d e) => bytes(count, kind);
+
+    [Bcast] (a count kind root e) => rooted(count, kind, root);
+    [Ibcast] (a count kind root e f) => rooted(count, kind, root);
+    [Reduce] (a b count kind e root g) => rooted(count, kind, root);
+    [Ireduce] (a b count kind e root g h) => rooted(count, kind, root);
+    [Allreduce Scan Exscan Reduce_scatter_block] (a b count kind e f) => bytes(count, kind);
+    [Iallreduce Iscan Iexscan Ireduce_scatter_block] (a b count kind e f g) => bytes(count, kind);
+    [Reduce_scatter] (a b counts kind e comm) => total(counts, kind, comm);
+    [Ireduce_scatter] (a b counts kind e comm g) => total(counts, kind, comm);
+    [Allgather Alltoall Neighbor_allgather Neighbor_alltoall] (a b c d count kind g) => bytes(count, kind);
+    [Iallgather Ialltoall Ineighbor_allgather Ineighbor_alltoall] (a b c d count kind g h) => bytes(count, kind);
+    [Gather] (a b c d e f root h) => block([a, b, c], Some([e, f]), root);
+    [Igather] (a b c d e f root h i) => block([a, b, c], Some([e, f]), root);
+    [Scatter] (a b c d e f root h) => block([d, e, f], Some([b, c]), root);
+    [Iscatter] (a b c d e f root h i) => block([d, e, f], Some([b, c]), root);
+    [Gatherv] (a b c d e f g root i) => block([a, b, c], None, root);
+    [Igatherv] (a b c d e f g root i j) => block([a, b, c], None, root);
+    [Scatterv] (a b c d e f g root i) => block([e, f, g], None, root);
+    [Iscatterv] (a b c d e f g root i j) => block([e, f, g], None, root);
+    [Allgatherv Neighbor_allgatherv] (a b c d e f g h) => block([a, b, c], None, 0);
+    [Iallgatherv Ineighbor_allgatherv] (a b c d e f g h i) => block([a, b, c], None, 0);
+    [Alltoallv] (a b c d e counts g kind comm) => total(counts, kind, comm);
+    [Ialltoallv] (a b c d e counts g kind comm j) => total(counts, kind, comm);
+
+    [Put Get] (a count kind peer e f g h) => message(count, kind, peer);
+    [Accumulate Rput Rget] (a count kind peer e f g h i) => message(count, kind, peer);
+    [Raccumulate] (a count kind peer e f g h i j) => message(count, kind, peer);
+    [Get_accumulate] (a b c d count kind peer h i j k l) => message(count, kind, peer);
+    [Fetch_and_op] (a b kind peer e f g) => message(1, kind, peer);
+    [Compare_and_swap] (a b c kind peer f g) => message(1, kind, peer);
+
+    [File_read File_write File_read_all File_write_all File_read_shared File_write_shared File_read_ordered
+     File_write_ordered File_iread File_iwrite] (a b count kind e) => bytes(count, kind);
+    [File_read_at File_write_at File_read_at_all File_write_at_all File_iread_at File_iwrite_at]
+        (a b c count kind f) => bytes(count, kind);
+
+    [Barrier Start Comm_free Win_free Win_complete Win_wait Win_unlock_all Win_flush_all Win_flush_local_all
+     File_close File_sync] (a) => None;
+    [Wait Ibarrier Startall Comm_dup Win_fence Win_unlock Win_lock_all Win_flush Win_flush_local File_set_size
+     File_preallocate] (a b) => None;
+    [Waitall Test Comm_create Cart_sub Win_post Win_start Win_create_dynamic] (a b c) => None;
+    [Waitany Testall Probe Comm_split Win_lock] (a b c d) => None;
+    [Waitsome Testany Testsome Iprobe Mprobe Comm_split_type File_open] (a b c d e) => None;
+    [Improbe Cart_create Win_create Win_allocate Win_allocate_shared File_set_view] (a b c d e f) => None;
+    [Alltoallw Neighbor_alltoallv Neighbor_alltoallw] (a b c d e f g h i) => None;
+    [Ialltoallw Ineighbor_alltoallv Ineighbor_alltoallw] (a b c d e f g h i j) => None;
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mpitrial_profile_start(proc_null: c_int) {
+    THREAD.with(Thread::table);
+    PROC_NULL.store(proc_null, Relaxed);
+    IS_ON.store(true, Relaxed);
+}
+
+/// As JSON: the seconds that this thread spent in MPI, and the calls of all threads.
+#[unsafe(no_mangle)]
+extern "C" fn mpitrial_profile_stop() -> *const c_char {
+    IS_ON.store(false, Relaxed);
+    let tables = TABLES.lock().map(|tables| tables.clone()).unwrap_or_default();
+    let mut rows = Vec::new();
+    for place in 0..NAMES.len() * CLASSES {
+        let sum = |field: fn(&Tally) -> &AtomicU64| -> u64 {
+            tables.iter().map(|table| field(&table[place]).load(Relaxed)).sum()
+        };
+        let (calls, bytes) = (sum(|tally| &tally.calls), sum(|tally| &tally.bytes));
+        if calls == 0 {
+            continue;
+        }
+        let size = match place % CLASSES {
+            0 => String::new(),
+            class => format!(r#""size":{},"bytes":{bytes},"#, (1u64 << (class - 1)) / 2),
+        };
+        let (name, time) = (NAMES[place / CLASSES], sum(|tally| &tally.nanoseconds));
+        rows.push(format!(r#"{{"function":"MPI_{name}",{size}"calls":{calls},"time":{time}e-9}}"#));
+    }
+    let own: u64 = THREAD.with(Thread::table).iter().map(|tally| tally.nanoseconds.load(Relaxed)).sum();
+    CString::new(format!("[{own}e-9,[{}]]", rows.join(","))).unwrap_or_default().into_raw()
+}

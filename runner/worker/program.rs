@@ -1,0 +1,179 @@
+//! Observing an existing program from inside, from its `MPI_Init` to its `MPI_Finalize`.
+//!
+//! At the start only counters are read. All that sends a message waits until the program has called
+//! `MPI_Finalize`, and uses a communicator of its own.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::mem::transmute;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::comm::Comm;
+use super::load::{Load, LoadHandle};
+use super::observe::{self, Counted, HostWatch, Reasons, ThreadWatch};
+use super::output::{self, emit};
+use super::rank::Rank;
+use super::{library, placement};
+use crate::model::{Call, Family, HostUsage, ThreadUsage};
+use crate::protocol::{Observe, RankSetup, Record};
+use crate::system::{self, Connections};
+
+/// The variable that holds a [`Handover`].
+pub const HANDOVER: &str = "MPITRIAL_RANK";
+
+/// What a rank knew before it became the program.
+#[derive(Serialize, Deserialize)]
+pub struct Handover {
+    pub setting: RankSetup,
+    pub observe: Observe,
+    /// The CPU of each thread; empty if the `affinity` binds nothing.
+    pub cpus: Vec<u32>,
+    pub shares_cpus: bool,
+    pub load: Option<LoadHandle>,
+}
+
+struct Running {
+    handover: Handover,
+    thread: ThreadWatch,
+    host: Option<HostWatch>,
+    sockets: Option<Connections>,
+    cpu_time: f64,
+    began: Instant,
+}
+
+static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
+
+/// Follows `MPI_Init`.
+pub fn begin_in_program(records: c_int) {
+    let handover = std::env::var(HANDOVER).ok().and_then(|json| serde_json::from_str::<Handover>(&json).ok());
+    let (Some(handover), Ok(mut running)) = (handover, RUNNING.lock()) else { return };
+    output::send_records_to(records);
+    // SAFETY: MPI has just started, on this thread.
+    let world = unsafe { Comm::world() };
+    Rank::check_world(&world, &handover.setting);
+    if !handover.observe.is_reported() {
+        return;
+    }
+    let is_first = placement::local_rank_from_environment().is_none_or(|(rank, _)| rank == 0);
+    let mut thread = ThreadWatch::default();
+    thread.expect(handover.cpus.first().copied(), handover.setting.scheduler);
+    thread.prepare();
+    let host = is_first.then(|| HostWatch::begin(handover.observe.system));
+    let sockets = system::connections().ok();
+    let cpu_time = system::process_cpu_time();
+    thread.begin();
+    if let Some(start) = symbol(c"mpitrial_profile_start") {
+        // SAFETY: `preload/profile.rs` gives it this type.
+        let start = unsafe { transmute::<*mut c_void, extern "C" fn(c_int)>(start) };
+        start(if library::FAMILY == Family::OpenMpi { -2 } else { -1 });
+    }
+    *running = Some(Running { handover, thread, host, sockets, cpu_time, began: Instant::now() });
+}
+
+/// Comes before `MPI_Finalize`.
+pub fn end_in_program() {
+    let running = RUNNING.lock().ok().and_then(|mut running| running.take());
+    let Some(Running { handover, mut thread, host, sockets, cpu_time, began }) = running else { return };
+    let seconds = began.elapsed().as_secs_f64();
+    let profile = profile().map(|(in_mpi, calls)| (in_mpi, seconds - in_mpi, calls));
+    thread.end();
+    let cpu_time = system::process_cpu_time() - cpu_time;
+    let mut reasons = Reasons::default();
+    let host: Option<HostUsage> = host.map(|host| host.end(&mut reasons));
+    let tcp_received = sockets.and_then(received_since);
+    let mut threads = vec![thread.usage(&mut reasons)];
+    match openmp_threads(&handover, began) {
+        Some(others) => threads.extend(others),
+        None if handover.setting.threads > 1 => {
+            reasons.keep::<()>("threads", Err("the program has loaded no OpenMP".to_owned()));
+        }
+        None => {}
+    }
+    let seen: f64 = threads.iter().filter_map(|thread| thread.cpu_time).sum();
+    if cpu_time - seen > (0.25 * seconds).max(0.02) {
+        reasons.keep::<()>("threads", Err("the program kept threads busy that are not OpenMP's".to_owned()));
+    }
+    // Waiting for the slowest rank may spin, which a real-time rank must not.
+    let _ = system::set_policy(crate::model::Scheduler::Other);
+
+    // SAFETY: this is the thread that ends MPI, and nothing here is used after that.
+    let world = unsafe { Comm::world() };
+    // Unlike a duplicate, it runs none of the program's callbacks.
+    let mut world = world.split(0);
+    let arrived = Instant::now();
+    world.sleeping_wait = world.max(&[u8::from(handover.shares_cpus)])[0] != 0;
+    let rank = Rank::of_program(world);
+    let load = handover.load.and_then(Load::inherit).map(Load::stop);
+    let host = host.filter(|_| rank.host.rank == 0).map(|host| HostUsage { load, ..host });
+    if handover.observe.evidence {
+        observe::redirect_yields();
+    }
+    let counted = Counted { threads, cpu_time, host, reasons, profile, tcp_received };
+    if let Some(observed) = observe::gather(&rank, handover.observe, counted) {
+        // What the program has printed on other ranks may still be on its way.
+        output::emit_in_pieces(&Record::Observed(Box::new(observed)));
+        emit(&Record::Overhead { seconds: arrived.elapsed().as_secs_f64() });
+    }
+    world.barrier();
+}
+
+/// On the TCP sockets that are open now.
+fn received_since(before: Connections) -> Option<u64> {
+    let earlier = |socket| before.tcp.get(&socket).map_or(0, |(_, bytes)| *bytes);
+    let now = system::connections().ok()?.tcp;
+    Some(now.into_iter().map(|(socket, (_, bytes))| bytes.saturating_sub(earlier(socket))).sum())
+}
+
+fn symbol(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: it only looks a name up.
+    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|address| !address.is_null())
+}
+
+/// This thread's seconds in MPI, and the rank's calls.
+fn profile() -> Option<(f64, Vec<Call>)> {
+    // SAFETY: `preload/profile.rs` gives it this type, and never frees its text.
+    let json = unsafe {
+        let stop =
+            transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(c"mpitrial_profile_stop")?);
+        CStr::from_ptr(stop())
+    };
+    serde_json::from_slice(json.to_bytes()).ok()
+}
+
+/// Has each thread of the program's OpenMP team but this one look at itself. GCC's, LLVM's and Intel's
+/// runtimes all have `GOMP_parallel`.
+fn openmp_threads(handover: &Handover, began: Instant) -> Option<Vec<ThreadUsage>> {
+    struct Team<'a> {
+        handover: &'a Handover,
+        began: Instant,
+        number: extern "C" fn() -> c_int,
+        seen: Mutex<BTreeMap<usize, ThreadUsage>>,
+    }
+    extern "C" fn look(team: &Team) {
+        let number = (team.number)() as usize;
+        if number == 0 {
+            return;
+        }
+        let mut watch = ThreadWatch::default();
+        watch.expect(team.handover.cpus.get(number).copied(), team.handover.setting.scheduler);
+        watch.count_whole_life(team.began);
+        watch.end();
+        if let Ok(mut seen) = team.seen.lock() {
+            seen.insert(number, watch.usage(&mut Reasons::default()));
+        }
+    }
+    type Parallel = extern "C" fn(extern "C" fn(&Team), &Team, c_uint, c_uint);
+    // SAFETY: OpenMP and GCC's runtime give them these types.
+    let (parallel, number) = unsafe {
+        (
+            transmute::<*mut c_void, Parallel>(symbol(c"GOMP_parallel")?),
+            transmute::<*mut c_void, extern "C" fn() -> c_int>(symbol(c"omp_get_thread_num")?),
+        )
+    };
+    let team = Team { handover, began, number, seen: Mutex::default() };
+    parallel(look, &team, 0, 0);
+    Some(team.seen.into_inner().ok()?.into_values().collect())
+}

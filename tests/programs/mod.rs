@@ -1,0 +1,43 @@
+//! Existing programs as kernels.
+
+mod applications;
+mod evidence;
+mod output;
+mod profile;
+mod scaling;
+mod suite;
+
+use serde_json::json;
+
+use crate::support::{Json, Sandbox, select};
+
+/// With `known.c` beside a suite of these lines, after the plugin `app` that builds and runs it.
+pub fn known(matrix: &str, rest: &str) -> Sandbox {
+    let command = if rest.contains("command") { "" } else { "command = ['{out}']" };
+    let sandbox = Sandbox::with_suite(&format!(
+        "[measure]\nrounds = 1\n[matrix]\nkernel = 'app'\n{matrix}\n\
+         [plugin.app]\nbuild = '{{mpicc}} known.c -o {{out}}'\n{command}\n{rest}"
+    ));
+    sandbox.write("known.c", include_str!("known.c"));
+    sandbox
+}
+
+/// With a suite in which one rank runs a script.
+fn scripted(script: &str, matrix: &str, keys: &str) -> Sandbox {
+    let sandbox = Sandbox::with_suite(&format!(
+        "[measure]\nrounds = 1\n[matrix]\nkernel = 'app'\nmpi = 'mpich'\nranks = 1\n{matrix}\n[plugin.app]\n{keys}"
+    ));
+    sandbox.script("program", script);
+    sandbox
+}
+
+#[track_caller]
+fn assert_all_confirmed(sandbox: &Sandbox) {
+    let evidence = sandbox.export("evidence");
+    let doubted = Vec::from_iter(evidence.iter().filter(|check| check["standing"] != "confirmed"));
+    assert!(!evidence.is_empty() && doubted.is_empty(), "{doubted:#?}");
+}
+
+fn label<'a>(evidence: &'a [Json], name: &str) -> Vec<&'a Json> {
+    select(evidence, json!({ "label": name }))
+}
