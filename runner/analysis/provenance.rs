@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::dataset::run_names;
-use crate::model::Header;
 use crate::store::Run;
 use crate::text::units::plural;
 
@@ -17,17 +16,30 @@ pub struct Difference {
     pub new: Vec<String>,
 }
 
-/// A run's labels as `label.NAME`, then its provenance.
-pub fn facts_of(header: &Header) -> impl Iterator<Item = (String, &String)> {
+/// A run's labels as `label.NAME`, its provenance, and the versions of the layers that its ranks loaded.
+pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
+    let header = &run.header;
     let labels = header.labels.iter().map(|(name, value)| (format!("label.{name}"), value));
-    labels.chain(header.provenance.iter().map(|(key, value)| (key.clone(), value)))
+    let mut layers = BTreeSet::new();
+    for launch in &run.launches {
+        let mpi = header.cells[launch.cell].keys.get("mpi");
+        for (observed, mpi) in launch.observed.iter().zip(mpi) {
+            layers.extend(
+                observed
+                    .layer_versions
+                    .iter()
+                    .map(|(layer, version)| (format!("mpi.{mpi}.{layer}"), version)),
+            );
+        }
+    }
+    labels.chain(header.provenance.iter().map(|(key, value)| (key.clone(), value))).chain(layers)
 }
 
 pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
     let mut facts: BTreeMap<String, [BTreeSet<&String>; 2]> = BTreeMap::new();
     for (side, runs) in [baseline, new].into_iter().enumerate() {
-        for header in runs.iter().map(|run| &run.header) {
-            for (key, value) in facts_of(header) {
+        for run in runs {
+            for (key, value) in facts_of(run) {
                 facts.entry(key).or_default()[side].insert(value);
             }
         }

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::transcript::{Start, Transcript};
-use super::{Purpose, program};
+use super::{Purpose, advice, program};
 use crate::model::{Attachments, Fault, KernelInfo, Launch, NoResult};
 use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Ending, Guard};
@@ -97,8 +97,11 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
     }
 
     let launch = &mut attempt.launch;
-    match launch.no_result {
-        Some(NoResult::Failed(_)) => {
+    match &mut launch.no_result {
+        Some(NoResult::Failed(reason)) => {
+            let launcher = invocation.program.to_string_lossy();
+            *reason =
+                advice::explained(reason, &attempt.log, &plan.hosts.seen, &mpi.found.version, &launcher);
             launch.fault.get_or_insert(fault);
             launch.log = Some(tail).filter(|tail| !tail.is_empty());
         }
@@ -109,7 +112,7 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
                 settings: &cell.settings,
                 ranks_on_hosts: &spec.ranks.layout,
                 hosts: &plan.hosts.seen,
-                one_sided: cell.kernel.info.traffic == crate::model::TrafficKind::OneSided,
+                kernel: &cell.kernel.info,
             };
             launch.evidence = settings::judge(&claims, launch.observed.as_ref());
             if let Some(program) = &program {

@@ -1,6 +1,7 @@
 //! One launch of one cell, with its hooks and its evidence. Only this layer starts jobs, and never
 //! two at once.
 
+mod advice;
 mod attempt;
 mod cause;
 mod hooks;

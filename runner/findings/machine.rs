@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom};
 use crate::model::{IDLE_TICK, Observation, Scheduler};
-use crate::text::units::percent;
+use crate::text::units::{duration, number, percent};
 
 #[derive(Default)]
 struct Sums {
@@ -73,6 +73,26 @@ pub fn autogroup(subject: &Subject) -> Option<Symptom> {
                 groups.len()
             ),
             next_step: "Run `sysctl kernel.sched_autogroup_enabled=0` as root, or use Open MPI, whose ranks share a session.",
+        })
+    })
+}
+
+/// One stop of some milliseconds spoils a launch, so any counts.
+pub fn throttled(subject: &Subject) -> Option<Symptom> {
+    subject.recurring(0.0, |observed| {
+        let hosts = observed.hosts.iter().filter_map(|host| Some((host, host.throttled_time?)));
+        let (host, time) = hosts.filter(|(_, time)| *time > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let quota = subject.header.hosts.iter().find(|known| known.name == host.name).and_then(|known| known.cpu_quota());
+        Some(Symptom {
+            severity: time / host.wall_time,
+            text: format!(
+                "the control group on {} used up its quota{}, and its CPUs were stopped for {} in all during {} of measuring.",
+                host.name,
+                quota.map_or(String::new(), |cpus| format!(" of {} CPUs", number(cpus))),
+                duration(time),
+                duration(host.wall_time)
+            ),
+            next_step: "Give the container a CPU for each rank and thread, or a set of CPUs in place of a quota (`--cpuset-cpus`).",
         })
     })
 }

@@ -45,6 +45,7 @@ pub enum Kind {
     Drift,
     BusyMachine,
     Autogroup,
+    Throttled,
 }
 
 impl Kind {
@@ -61,6 +62,7 @@ impl Kind {
             Kind::Drift => "Drift over the run",
             Kind::BusyMachine => "A busy machine",
             Kind::Autogroup => "Autogroup cancels the policy",
+            Kind::Throttled => "A CPU quota held the ranks back",
         }
     }
 }
@@ -87,7 +89,7 @@ type CellRule = fn(&Subject) -> Option<Symptom>;
 /// For what is too faint in any one cell, but plain in all together.
 type RunRule = fn(&[Subject]) -> Option<Symptom>;
 
-const RULES: [(Kind, CellRule, Option<RunRule>); 10] = [
+const RULES: [(Kind, CellRule, Option<RunRule>); 11] = [
     (Kind::SharedCore, cores::shared_core, None),
     (Kind::TooFewCores, cores::too_few_cores, None),
     (Kind::UnevenShares, cores::uneven_shares, None),
@@ -98,6 +100,7 @@ const RULES: [(Kind, CellRule, Option<RunRule>); 10] = [
     (Kind::Drift, spread::cell_drift, Some(spread::run_drift)),
     (Kind::BusyMachine, machine::busy_cell, Some(machine::busy_run)),
     (Kind::Autogroup, machine::autogroup, None),
+    (Kind::Throttled, machine::throttled, None),
 ];
 
 /// Those of all its runs, with indices into the dataset's cells.

@@ -62,8 +62,8 @@ fn findings(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f
     let host = HostInfo {
         name: "a".into(),
         topology: Topology {
-            model: None,
             cpus: [0, 1].map(|id| Cpu { id, core: id, ..Cpu::default() }).into(),
+            ..Topology::default()
         },
         interfaces: vec![Interface {
             name: "eth0".into(),

@@ -68,10 +68,15 @@ impl Hosts {
         self.list.is_empty()
     }
 
-    /// `cores` is that of the smallest host.
+    /// `cores` is that of the smallest host, within its CPU quota.
     pub fn scale(&self) -> Scale {
-        let cores = self.seen.iter().map(|host| host.topology.cores()).min().unwrap_or(1);
-        Scale { cores: cores.max(1) as u32, hosts: self.list.len().max(1) as u32 }
+        let cores = self.seen.iter().map(HostInfo::usable_cores).min().unwrap_or(1);
+        Scale { cores: cores as u32, hosts: self.list.len().max(1) as u32 }
+    }
+
+    /// Those of the smallest host, as a launcher counts them.
+    pub fn cores(&self) -> u32 {
+        self.seen.iter().map(|host| host.topology.cores()).min().unwrap_or(1).max(1) as u32
     }
 
     /// How many ranks go to each of the first hosts; consecutive ranks share a host.
@@ -106,7 +111,7 @@ impl Hosts {
 
     /// Whether some host gets more ranks than it has cores or slots.
     pub fn is_oversubscribed(&self, layout: &[u32]) -> bool {
-        let cores = self.scale().cores;
+        let cores = self.cores();
         let room = |host: usize| {
             self.list.get(host).and_then(|host| host.slots).map_or(cores, |slots| slots.min(cores))
         };

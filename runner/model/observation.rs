@@ -14,14 +14,20 @@ pub struct Observation {
     pub hosts: Vec<HostUsage>,
     /// The MPI libraries that the ranks had loaded; one, if all is well.
     pub libraries: Vec<LoadedLibrary>,
-    /// Which communication layers every rank had loaded: `ucx`, `ofi`, and Open MPI's chosen
-    /// components, such as `pml_ob1`.
+    /// What all ranks had in common: `ucx` and `ofi` if they were loaded, Open MPI's chosen components,
+    /// such as `pml_ob1`, and the variables that choose among layers, such as `FI_PROVIDER=tcp`.
     pub layers: Option<Vec<String>>,
+    /// Of the UCX and the libfabric that rank 0 had loaded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub layer_versions: BTreeMap<String, String>,
     /// One entry for the ranks that share a host and one for those that do not, where there are such.
     pub traffic: Vec<Traffic>,
     /// A program's profile, summed over its ranks, by function and size.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: Vec<Call>,
+    /// One entry for each size at which several ranks took part.
+    #[serde(skip_serializing_if = "is_default")]
+    pub operations: Vec<OperationTraffic>,
     /// Why a field is null, by the field's name.
     #[serde(skip_serializing_if = "is_default")]
     pub unobserved: BTreeMap<String, String>,
@@ -118,6 +124,9 @@ pub struct HostUsage {
     pub other_load: Option<f64>,
     /// The CPU time of the ranks and the `load` processes.
     pub own_time: Option<f64>,
+    /// How long a CPU quota kept the ranks from running, summed over CPUs. None without a quota.
+    #[serde(skip_serializing_if = "is_default")]
+    pub throttled_time: Option<f64>,
     #[serde(skip_serializing_if = "is_default")]
     pub load: Option<LoadUsage>,
     #[serde(skip_serializing_if = "is_default")]
@@ -168,7 +177,7 @@ pub struct Traffic {
     pub tcp: Option<BTreeMap<String, u64>>,
     /// Received by each interface, for any program.
     pub interfaces: Option<BTreeMap<String, u64>>,
-    /// Received by each RDMA device, for any program.
+    /// Received by each RDMA device that keeps a count, for any program.
     #[serde(skip_serializing_if = "is_default")]
     pub rdma: BTreeMap<String, u64>,
     /// Whether a rank had a network socket that keeps no count, as one for UDP.
@@ -177,6 +186,30 @@ pub struct Traffic {
     /// Whether a rank had an RDMA device, or another that bypasses the kernel, open.
     #[serde(skip_serializing_if = "is_default")]
     pub device_open: bool,
+    /// Whether a host has such a device that keeps no count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uncounted_devices: bool,
+}
+
+/// The bytes that were counted around one more iteration of the kernel, after a size's samples.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OperationTraffic {
+    pub size: u64,
+    /// The size, or less if the kernel says that an iteration moves less.
+    pub payload: u64,
+    /// Whether the ranks that took part were on several hosts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub between_hosts: bool,
+    /// Written to the ranks' own TCP sockets, by interface.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written: BTreeMap<String, u64>,
+    /// Received on them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub received: u64,
+    /// As in [`Traffic`], where the payload is large enough to stand out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rdma: BTreeMap<String, u64>,
 }
 
 /// What [`Traffic`] calls the loopback interface.

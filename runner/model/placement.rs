@@ -10,7 +10,7 @@ type Level = fn(&Cpu) -> Option<u32>;
 /// The CPU for each of a host's `slots` threads, or none if `affinity` binds nothing.
 /// An error is the reason why this host cannot place them so.
 ///
-/// `core` and `shared-cache` promise a core each. `spread` and `cpus:` start over when they run out.
+/// `spread` and `cpus:` start over when they run out, and `packed` has one CPU. The others share none.
 pub fn place(topology: &Topology, affinity: &Affinity, slots: usize) -> Result<Option<Vec<u32>>, String> {
     let cores: Vec<Core> = topology.cpus.chunk_by(|a, b| a.core == b.core).collect();
     let order = match affinity {
@@ -22,6 +22,30 @@ pub fn place(topology: &Topology, affinity: &Affinity, slots: usize) -> Result<O
                 cores.len()
             ));
         }
+        Affinity::SameCore | Affinity::SameNuma | Affinity::CrossNuma | Affinity::CrossSocket
+            if slots < 2 =>
+        {
+            return Err(format!("affinity {affinity} relates two ranks or threads, and a host has only one"));
+        }
+        Affinity::SameCore => {
+            let core = cores.iter().find(|core| core.len() >= slots);
+            let core = core.ok_or_else(|| format!("no core has {slots} usable hardware threads"))?;
+            core.iter().map(|cpu| cpu.id).collect()
+        }
+        Affinity::SameNuma => {
+            let node = groups(&cores, |cpu| cpu.numa).into_iter().find(|node| node.len() >= slots);
+            let node = node.ok_or_else(|| format!("no NUMA node has {slots} usable cores"))?;
+            first_cpus(&far_apart(&node, &[|cpu| cpu.l3, |cpu| cpu.l2]))
+        }
+        Affinity::CrossNuma => {
+            let mut within = groups(&cores, |cpu| cpu.package).into_iter().chain([cores.clone()]);
+            let found = within.find_map(|cores| across(&cores, |cpu| cpu.numa, slots));
+            found
+                .ok_or_else(|| format!("there are no two NUMA nodes with usable cores for {slots} threads"))?
+        }
+        Affinity::CrossSocket => across(&cores, |cpu| cpu.package, slots)
+            .ok_or_else(|| format!("there are no two sockets with usable cores for {slots} threads"))?,
+        Affinity::NearNic(card) => near_nic(topology, &cores, card.as_deref(), slots)?,
         Affinity::Core => first_cpus(&cores),
         Affinity::Packed => first_cpus(&cores[..cores.len().min(1)]),
         Affinity::Spread => spread(&cores),
@@ -36,6 +60,47 @@ pub fn place(topology: &Topology, affinity: &Affinity, slots: usize) -> Result<O
 
 fn first_cpus(cores: &[Core]) -> Vec<u32> {
     cores.iter().map(|core| core[0].id).collect()
+}
+
+/// The cores of each object of a level. A NUMA node's need not be neighbours.
+fn groups<'a>(cores: &[Core<'a>], level: Level) -> Vec<Vec<Core<'a>>> {
+    let mut groups = std::collections::BTreeMap::<u32, Vec<Core>>::new();
+    for core in cores {
+        if let Some(object) = level(&core[0]) {
+            groups.entry(object).or_default().push(core);
+        }
+    }
+    groups.into_values().collect()
+}
+
+/// Halves keep a rank's threads together.
+fn across(cores: &[Core], level: Level, slots: usize) -> Option<Vec<u32>> {
+    let half = slots.div_ceil(2);
+    let mut roomy = groups(cores, level).into_iter().filter(|group| group.len() >= half);
+    Some([first_cpus(&roomy.next()?[..half]), first_cpus(&roomy.next()?[..half])].concat())
+}
+
+fn near_nic(
+    topology: &Topology,
+    cores: &[Core],
+    card: Option<&str>,
+    slots: usize,
+) -> Result<Vec<u32>, String> {
+    let nic = topology.nics.iter().find(|nic| card.is_none_or(|card| nic.name == card));
+    let nic = nic.ok_or_else(|| {
+        format!("no network card{} is up", card.map_or(String::new(), |card| format!(" {card}")))
+    })?;
+    let node =
+        nic.numa.ok_or_else(|| format!("the firmware does not tell which NUMA node {} is on", nic.name))?;
+    let near = Vec::from_iter(cores.iter().copied().filter(|core| core[0].numa == Some(node)));
+    if near.len() < slots {
+        return Err(format!(
+            "{} is on NUMA node {node}, where {} cores can be used, not {slots}",
+            nic.name,
+            near.len()
+        ));
+    }
+    Ok(first_cpus(&near))
 }
 
 fn listed(topology: &Topology, ids: &[u32]) -> Result<Vec<u32>, String> {
@@ -91,7 +156,10 @@ mod tests {
             numa: Some(core / 4),
             package: Some(core / 4),
         };
-        Topology { model: None, cpus: (0..8).flat_map(|core| [cpu(core, 0), cpu(core, 1)]).collect() }
+        Topology {
+            cpus: (0..8).flat_map(|core| [cpu(core, 0), cpu(core, 1)]).collect(),
+            ..Topology::default()
+        }
     }
 
     fn placed(topology: &Topology, affinity: Affinity, slots: usize) -> Vec<u32> {
@@ -127,6 +195,18 @@ mod tests {
         assert_eq!(placed(&allowed, Affinity::Cpus(vec![13, 3]), 3), [13, 3, 13]);
         let refused = place(&allowed, &Affinity::Cpus(vec![3, 4]), 2).unwrap_err();
         assert_eq!(refused, "CPU 4 is not among those that can be used (3,11,13)");
+    }
+
+    #[test]
+    fn near_nic_takes_the_node_of_the_first_or_the_named_card() {
+        let nic = |name: &str, numa| crate::model::Nic { name: name.into(), numa };
+        let nics = vec![nic("mlx5_0", Some(1)), nic("eth0", Some(0)), nic("eth1", None)];
+        let (host, near) = (Topology { nics, ..server() }, |card: &str| Affinity::NearNic(Some(card.into())));
+        assert_eq!(placed(&host, Affinity::NearNic(None), 2), [4, 5]);
+        assert_eq!(placed(&host, near("eth0"), 1), [0]);
+        assert!(place(&host, &near("eth0"), 5).unwrap_err().contains("4 cores can be used"));
+        assert!(place(&host, &near("eth1"), 1).unwrap_err().contains("does not tell"));
+        assert_eq!(place(&server(), &Affinity::NearNic(None), 1).unwrap_err(), "no network card is up");
     }
 
     #[test]

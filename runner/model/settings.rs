@@ -39,6 +39,16 @@ pub enum Affinity {
     Spread,
     /// A core each, under the smallest cache that holds them all.
     SharedCache,
+    /// On the hardware threads of one core.
+    SameCore,
+    /// A core each in one NUMA node, sharing as few caches as it allows.
+    SameNuma,
+    /// A core each: the first half in one NUMA node, the rest in another, of the same socket if it has two.
+    CrossNuma,
+    /// A core each: the first half in one socket, the rest in another.
+    CrossSocket,
+    /// A core each in the NUMA node of this network card, or else of the host's first.
+    NearNic(Option<String>),
     /// The operating system's CPU numbers.
     Cpus(Vec<u32>),
 }
@@ -98,6 +108,11 @@ impl fmt::Display for Affinity {
             Affinity::Packed => f.write_str("packed"),
             Affinity::Spread => f.write_str("spread"),
             Affinity::SharedCache => f.write_str("shared-cache"),
+            Affinity::SameCore => f.write_str("same-core"),
+            Affinity::SameNuma => f.write_str("same-numa"),
+            Affinity::CrossNuma => f.write_str("cross-numa"),
+            Affinity::CrossSocket => f.write_str("cross-socket"),
+            Affinity::NearNic(card) => with_detail(f, "near-nic", card),
             Affinity::Cpus(cpus) => {
                 let cpus: Vec<String> = cpus.iter().map(u32::to_string).collect();
                 write!(f, "cpus:{}", cpus.join(","))

@@ -13,6 +13,18 @@ pub struct HostInfo {
     pub facts: std::collections::BTreeMap<String, String>,
 }
 
+impl HostInfo {
+    /// How many CPUs' worth of time its control group allows.
+    pub fn cpu_quota(&self) -> Option<f64> {
+        self.facts.get("cpu_quota")?.parse().ok()
+    }
+
+    /// The cores that can all be busy for good: at least one, and no more than the quota pays for.
+    pub fn usable_cores(&self) -> usize {
+        self.topology.cores().min(self.cpu_quota().map_or(usize::MAX, |quota| quota as usize)).max(1)
+    }
+}
+
 /// A network interface that is up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Interface {
@@ -29,6 +41,16 @@ pub struct Topology {
     pub model: Option<String>,
     /// The CPUs that we may use, in topological order.
     pub cpus: Vec<Cpu>,
+    /// The network cards that are up: RDMA devices, then interfaces from the fastest down.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nics: Vec<Nic>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Nic {
+    pub name: String,
+    /// The NUMA node that it is attached to, if the firmware tells.
+    pub numa: Option<u32>,
 }
 
 /// A hardware thread. Its other fields number the objects that hold it, across the whole host.
@@ -48,7 +70,23 @@ impl Topology {
     /// The part with these CPU numbers.
     pub fn within(&self, ids: &[u32]) -> Topology {
         let cpus = self.cpus.iter().filter(|cpu| ids.contains(&cpu.id)).cloned().collect();
-        Topology { model: self.model.clone(), cpus }
+        Topology { model: self.model.clone(), cpus, nics: self.nics.clone() }
+    }
+
+    /// The closest bond between two of these CPUs, in words. None if one is not known here.
+    pub fn relation(&self, one: u32, other: u32) -> Option<&'static str> {
+        let find = |id| self.cpus.iter().find(|cpu| cpu.id == id);
+        let (one, other) = (find(one)?, find(other)?);
+        let share = |level: fn(&Cpu) -> Option<u32>| level(one).is_some() && level(one) == level(other);
+        let bonds = [
+            (one.id == other.id, "one CPU"),
+            (one.core == other.core, "one core"),
+            (share(|cpu| cpu.l2), "one L2 cache"),
+            (one.numa == other.numa && share(|cpu| cpu.l3), "one L3 cache"),
+            (one.package != other.package, "different sockets"),
+            (one.numa != other.numa, "different NUMA nodes of one socket"),
+        ];
+        Some(bonds.iter().find(|(holds, _)| *holds).map_or("one NUMA node", |(_, words)| words))
     }
 
     /// The number of physical cores that we may use.

@@ -37,6 +37,11 @@ pub trait Flavour: Debug + Sync {
         Vec::new()
     }
 
+    /// Fills in a detail that it cannot be left to choose on this machine.
+    fn narrow(&self, _major: u32, transport: Transport, _: &Machine) -> Transport {
+        transport
+    }
+
     /// `transport` has its interface filled in.
     fn transport(&self, major: u32, transport: &Transport) -> Options;
 
@@ -120,6 +125,14 @@ pub fn flavour_of(version: &str, family: Option<Family>) -> Option<&'static dyn 
     known.or_else(|| family.and(flavours.next()))
 }
 
+/// Whether a descendant of MPICH, whose version lists how it was configured, finds its ranks through PMIx.
+pub fn is_built_for_pmix(version: &str) -> bool {
+    let is_pmix = |option: &str| {
+        option.contains("--with-pmix") && !option.contains("=no") || option.contains("--with-pmi=pmix")
+    };
+    version.split_whitespace().any(is_pmix)
+}
+
 pub fn named(name: &str) -> Option<&'static dyn Flavour> {
     ALL.iter().copied().find(|flavour| flavour.about().name == name)
 }
@@ -144,7 +157,8 @@ pub fn options(
     settings: &Settings,
     machine: &Machine,
 ) -> Result<Options, Unavailable> {
-    let mut options = flavour.transport(major, &settings.transport.on(machine)?);
+    let mut options =
+        flavour.transport(major, &flavour.narrow(major, settings.transport.on(machine)?, machine));
     options.extend(flavour.for_build(version, &settings.transport));
     flavour.supports(major, settings, machine)?;
     let portable = settings.each().flat_map(Setting::options);

@@ -1,7 +1,7 @@
 use super::{About, Flavour, Parameters, set, ucx_port};
 use crate::launcher::{Invocation, Orte, Placement};
 use crate::model::{Family, LibraryInfo};
-use crate::settings::{Options, Transport};
+use crate::settings::{Machine, Options, Transport};
 
 #[derive(Debug)]
 pub struct OpenMpi;
@@ -62,9 +62,22 @@ impl Flavour for OpenMpi {
             Transport::Ofi(None) => {
                 set([pml("cm"), ofi, ("OMPI_MCA_mtl_ofi_provider_exclude", Some("shm,sockets,udp,rstream"))])
             }
+            // Version 5 takes the provider's own endpoints if it may, and cannot enable them.
+            Transport::Ofi(Some(provider)) if major >= 5 && provider == "tcp" => {
+                set([pml("cm"), ofi, ("OMPI_MCA_mtl_ofi_provider_include", Some("tcp;ofi_rxm"))])
+            }
             Transport::Ofi(provider) => {
                 set([pml("cm"), ofi, ("OMPI_MCA_mtl_ofi_provider_include", provider.as_deref())])
             }
+        }
+    }
+
+    /// Without a card, `tcp` is the only provider left, and version 5 must be told how to use it.
+    fn narrow(&self, major: u32, transport: Transport, machine: &Machine) -> Transport {
+        let has_no_card = machine.hosts.iter().any(|host| host.rdma_devices.is_empty());
+        match transport {
+            Transport::Ofi(None) if major >= 5 && has_no_card => Transport::Ofi(Some("tcp".to_owned())),
+            transport => transport,
         }
     }
 
@@ -80,7 +93,7 @@ impl Flavour for OpenMpi {
     /// It yields by itself when it is oversubscribed, but takes a list of hosts at its word.
     fn adjust(&self, command: &mut Invocation, Placement { hosts, layout, .. }: &Placement) {
         let yields = "OMPI_MCA_mpi_yield_when_idle";
-        let is_crowded = !hosts.is_local() && layout.iter().any(|&ranks| ranks > hosts.scale().cores);
+        let is_crowded = !hosts.is_local() && layout.iter().any(|&ranks| ranks > hosts.cores());
         if is_crowded && !command.mentions(yields) {
             command.set(yields, "1");
         }

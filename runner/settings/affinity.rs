@@ -8,7 +8,20 @@ use crate::model::{Observation, Unavailable, Value, cpu_list, place};
 use crate::text::Problem;
 use crate::text::units::{plural, some_of};
 
-const NAMES: [&str; 7] = ["default", "none", "core", "packed", "spread", "shared-cache", "cpus"];
+const NAMES: [&str; 12] = [
+    "default",
+    "none",
+    "core",
+    "packed",
+    "spread",
+    "shared-cache",
+    "cpus",
+    "same-core",
+    "same-numa",
+    "cross-numa",
+    "cross-socket",
+    "near-nic",
+];
 
 impl Setting for Affinity {
     fn form() -> (Form, &'static str) {
@@ -24,6 +37,11 @@ impl Setting for Affinity {
             ("packed", None) => Affinity::Packed,
             ("spread", None) => Affinity::Spread,
             ("shared-cache", None) => Affinity::SharedCache,
+            ("same-core", None) => Affinity::SameCore,
+            ("same-numa", None) => Affinity::SameNuma,
+            ("cross-numa", None) => Affinity::CrossNuma,
+            ("cross-socket", None) => Affinity::CrossSocket,
+            ("near-nic", card) => Affinity::NearNic(card.map(str::to_owned)),
             ("cpus", list) => Affinity::Cpus(list.and_then(parse_cpus).ok_or_else(|| {
                 Problem::new(
                     format!("{text:?} lists no CPUs that can be read"),
@@ -42,6 +60,16 @@ impl Setting for Affinity {
         for (host, ranks) in machine.hosts.iter().zip(machine.layout) {
             place(&host.topology, self, *ranks as usize * settings.threads.0 as usize)
                 .map_err(Unavailable)?;
+            let nics = &host.topology.nics;
+            let used = nics.iter().find(|nic| settings.transport.card() == Some(&nic.name));
+            if let Some(used) =
+                used.filter(|used| *self == Affinity::NearNic(None) && used.numa != nics[0].numa)
+            {
+                let (first, used) = (&nics[0].name, &used.name);
+                return Err(Unavailable(format!(
+                    "near-nic means {first}, which is on another NUMA node than {used}; write near-nic:{used}"
+                )));
+            }
         }
         Ok(())
     }
@@ -64,9 +92,24 @@ impl Setting for Affinity {
                 some_of(masks.iter().map(|mask| format!("[{}]", cpu_list(mask.iter().copied()))))
             ),
         };
+        let detail = detail + &relations(claims, observed);
         let doubts = ranks_by_host(observed).into_keys().filter_map(|host| doubt(claims, observed, host));
         doubts.max_by_key(|verdict| verdict.0).unwrap_or_else(|| confirmed(detail))
     }
+}
+
+/// How the CPUs that threads ran on were related to those of their host's first thread.
+fn relations(claims: &Claims, observed: &Observation) -> String {
+    let mut found = std::collections::BTreeSet::new();
+    for host in claims.hosts {
+        let mut used = observed.threads_on(&host.name).filter_map(|(_, thread)| thread.cpus_used.as_ref());
+        let Some(first) = used.next() else { continue };
+        for other in std::collections::BTreeSet::from_iter(used.flatten()) {
+            found.extend(first.iter().filter_map(|cpu| host.topology.relation(*cpu, *other)));
+        }
+    }
+    let found = Vec::from_iter(found).join(", or on ");
+    if found.is_empty() { found } else { format!("; a host's threads ran on {found}") }
 }
 
 fn parse_cpus(list: &str) -> Option<Vec<u32>> {

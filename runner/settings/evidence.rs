@@ -4,7 +4,7 @@
 //! contradicted only by something observed. In doubt it is unchecked.
 
 use super::{BuiltIn, Settings, hosts};
-use crate::model::{Check, HostInfo, LibraryInfo, Observation, Standing};
+use crate::model::{Check, HostInfo, KernelInfo, LibraryInfo, Observation, Standing};
 
 /// What a cell says of itself.
 #[derive(Debug, Clone, Copy)]
@@ -16,8 +16,7 @@ pub struct Claims<'a> {
     pub ranks_on_hosts: &'a [u32],
     /// The run's hosts, as they were probed.
     pub hosts: &'a [HostInfo],
-    /// Whether the kernel moves its data through windows, and not as the messages that were counted.
-    pub one_sided: bool,
+    pub kernel: &'a KernelInfo,
 }
 
 /// How one label stands, and what was observed.

@@ -44,11 +44,9 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         rdma_devices: vec![],
         facts: [].into(),
     }];
-    let settings = &Settings { transport, ..setting };
-    judge(
-        &Claims { library: &library, settings, ranks_on_hosts: &[1, 1], hosts: &hosts, one_sided: false },
-        observed,
-    )
+    let (settings, kernel) =
+        (&Settings { transport, ..setting }, &KernelInfo { min_ranks: 2, ..KernelInfo::default() });
+    judge(&Claims { library: &library, settings, ranks_on_hosts: &[1, 1], hosts: &hosts, kernel }, observed)
 }
 
 fn standing(label: &str, transport: Transport, setting: Settings, observed: &Observation) -> Standing {
@@ -124,6 +122,112 @@ fn bytes_that_nothing_counted_between_hosts_are_shared_memory_only_on_one_kernel
     let uncounted = between_hosts(&[], &[]);
     assert_eq!(of_transport(Transport::Default, std::slice::from_ref(&uncounted)), Unchecked);
     assert_eq!(of_transport(Transport::Default, &[Traffic { one_kernel: true, ..uncounted }]), Contradicted);
+}
+
+#[test]
+fn a_device_without_a_counter_is_not_taken_for_shared_memory() {
+    let quiet = Traffic { device_open: true, rdma: counts(&[("mlx5_0", 0)]), ..within_host(&[], &[]) };
+    assert_eq!(of_transport(Transport::Shm, std::slice::from_ref(&quiet)), Confirmed);
+    assert_eq!(of_transport(Transport::Shm, &[Traffic { uncounted_devices: true, ..quiet }]), Unchecked);
+}
+
+fn over_rdma(device: &str) -> Traffic {
+    Traffic { device_open: true, rdma: counts(&[(device, 1040)]), ..between_hosts(&[], &[]) }
+}
+
+#[test]
+fn an_operation_must_take_the_way_of_its_label_too() {
+    let of = |transport, test: &Traffic, payload, written: &[(&str, u64)], rdma: &[(&str, u64)]| {
+        let (written, rdma) = (counts(written), counts(rdma));
+        let operations = vec![OperationTraffic {
+            size: payload,
+            payload,
+            between_hosts: true,
+            written,
+            received: 0,
+            rdma,
+        }];
+        let observed = Observation { traffic: vec![test.clone()], operations, ..two_ranks_on(["a", "b"]) };
+        standing("transport", transport, Settings::default(), &observed)
+    };
+    let by_tcp = between_hosts(&[("eth0", 1010)], &[("eth0", 1050)]);
+    assert_eq!(of(tcp("eth0"), &by_tcp, 4096, &[("eth0", 4200), ("lo", 9000)], &[]), Confirmed);
+    assert_eq!(of(tcp("eth0"), &by_tcp, 4096, &[("ib0", 4200)], &[]), Contradicted);
+    // An offloaded collective, which may still shake hands over TCP.
+    assert_eq!(of(tcp("eth0"), &by_tcp, 4096, &[("eth0", 60)], &[]), Contradicted);
+    assert_eq!(of(tcp("eth0"), &by_tcp, 8, &[], &[]), Unchecked);
+    assert_eq!(of(Transport::Default, &by_tcp, 4096, &[], &[]), Confirmed);
+    let (verbs, by_rdma) = (|| Transport::Verbs(Some("mlx5_0".into())), over_rdma("mlx5_0"));
+    assert_eq!(of(verbs(), &by_rdma, 1 << 20, &[], &[("mlx5_0", 1 << 20), ("mlx5_1", 0)]), Confirmed);
+    assert_eq!(of(verbs(), &by_rdma, 1 << 20, &[], &[("mlx5_0", 0), ("mlx5_1", 1 << 20)]), Unchecked);
+    assert_eq!(of(verbs(), &by_rdma, 1 << 20, &[], &[("mlx5_0", 0)]), Unchecked);
+    assert_eq!(of(verbs(), &by_rdma, 4096, &[("eth0", 4200)], &[]), Contradicted);
+}
+
+/// Under a descendant of MPICH with this version.
+fn of_layer(label: &str, version: &str, layers: &str, traffic: Traffic) -> Standing {
+    let library = LibraryInfo {
+        family: Family::Mpich,
+        version: version.into(),
+        path: String::new(),
+        bytes: 0,
+        variables: vec![],
+    };
+    let settings = &Settings { transport: Transport::parse(label).unwrap(), ..Settings::default() };
+    let claims = Claims {
+        library: &library,
+        settings,
+        ranks_on_hosts: &[],
+        hosts: &[],
+        kernel: &KernelInfo::default(),
+    };
+    let layers = Some(layers.split(' ').map(String::from).collect());
+    settings
+        .transport
+        .check(&claims, &Observation { layers, traffic: vec![traffic], ..two_ranks_on(["a", "b"]) })
+        .0
+}
+
+#[test]
+fn a_libfabric_that_is_built_into_mpich_is_confirmed() {
+    let of = |label, device, layers| {
+        of_layer(
+            label,
+            &format!("MPICH\nMPICH Device:\t{device}"),
+            layers,
+            between_hosts(&[("eth0", 1010)], &[]),
+        )
+    };
+    assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=tcp"), Confirmed);
+    assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=sockets"), Contradicted);
+    assert_eq!(of("ofi:tcp", "ch4:ofi", ""), Unchecked);
+    assert_eq!(of("ofi", "ch4:ucx ofi", "ucx ofi MPIR_CVAR_CH4_NETMOD=ucx"), Contradicted);
+    assert_eq!(of("ofi", "ch4:ucx ofi", "ucx ofi"), Unchecked);
+    assert_eq!(of("ofi", "ch3:nemesis", ""), Contradicted);
+}
+
+#[test]
+fn the_providers_of_fast_fabrics_are_confirmed_by_their_devices() {
+    for (provider, device) in [
+        ("efa", "rdmap0s6"),
+        ("cxi", "cxi0"),
+        ("psm2", "hfi1_0"),
+        ("opx", "hfi1_0"),
+        ("psm3", "irdma0"),
+        ("mlx", "mlx5_0"),
+    ] {
+        let of = |traffic| {
+            of_layer(
+                &format!("ofi:{provider}"),
+                "CRAY MPICH",
+                &format!("ofi FI_PROVIDER={provider}"),
+                traffic,
+            )
+        };
+        assert_eq!(of(over_rdma(device)), Confirmed, "{provider}");
+        assert_eq!(of(Traffic { rdma: [].into(), ..over_rdma(device) }), Unchecked, "{provider}");
+    }
+    assert_eq!(of_layer("ofi:cxi", "CRAY MPICH", "ofi FI_PROVIDER=cxi", over_rdma("mlx5_0")), Unchecked);
 }
 
 #[test]

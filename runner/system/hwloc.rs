@@ -22,7 +22,7 @@ pub fn topology() -> Result<Topology, String> {
 
 /// What hwloc describes, whatever the CPU mask.
 pub fn unmasked_topology() -> Result<Topology, String> {
-    Ok(Topology { model: super::cpu_model(), cpus: cpus()? })
+    Ok(Topology { model: super::cpu_model(), cpus: cpus()?, nics: Vec::new() })
 }
 
 /// The same, without the parts of hwloc that add nothing to placement and take longer than a short launch

@@ -22,7 +22,7 @@ pub use linux::*;
 pub use portable::*;
 pub use posix::*;
 
-use crate::model::{HostInfo, Scheduler};
+use crate::model::{HostInfo, Scheduler, Topology};
 
 /// A thread's running totals. Times are in seconds.
 #[derive(Debug, Clone)]
@@ -57,16 +57,21 @@ impl ThreadTotals {
 pub struct Connections {
     /// By the socket's identity: the interface that it uses, and the bytes that it has received.
     pub tcp: BTreeMap<u64, (String, u64)>,
+    /// The descriptor and the interface of each of those.
+    pub sockets: Vec<(i32, String)>,
     pub uncounted_sockets: bool,
     pub device_open: bool,
 }
+
+/// The bytes that each RDMA device has received. None for one that keeps no count.
+pub type RdmaTotals = BTreeMap<String, Option<u64>>;
 
 pub fn host_info() -> Result<HostInfo, String> {
     let mut facts = host_facts();
     facts.extend(kernel_name().map(|name| ("kernel".to_owned(), name)));
     Ok(HostInfo {
         name: host_name(),
-        topology: topology()?,
+        topology: Topology { nics: nics(), ..topology()? },
         interfaces: interfaces(),
         rdma_devices: rdma_devices(),
         facts,

@@ -6,8 +6,8 @@ use std::io;
 use std::process::Command;
 
 use super::posix::{checked, interface_names, usage_of};
-use super::{Connections, ThreadTotals};
-use crate::model::{CpuUsage, Interface, Scheduler};
+use super::{Connections, RdmaTotals, ThreadTotals};
+use crate::model::{CpuUsage, Interface, Nic, Scheduler};
 
 fn unseen<T>() -> Result<T, String> {
     Err("observed only on Linux".to_owned())
@@ -249,6 +249,18 @@ pub fn interface_totals() -> Result<BTreeMap<String, u64>, String> {
     unseen()
 }
 
-pub fn rdma_totals() -> BTreeMap<String, u64> {
+pub fn socket_totals(_socket: c_int) -> Result<[u64; 2], String> {
+    unseen()
+}
+
+pub fn nics() -> Vec<Nic> {
+    Vec::new()
+}
+
+pub fn throttled_time() -> Option<f64> {
+    None
+}
+
+pub fn rdma_totals() -> RdmaTotals {
     BTreeMap::new()
 }

@@ -111,7 +111,8 @@ pub fn end_in_program() {
     if handover.observe.evidence {
         observe::redirect_yields();
     }
-    let counted = Counted { threads, cpu_time, host, reasons, profile, tcp_received };
+    let counted =
+        Counted { threads, cpu_time, host, reasons, profile, tcp_received, operations: Default::default() };
     if let Some(observed) = observe::gather(&rank, handover.observe, counted) {
         // What the program has printed on other ranks may still be on its way.
         output::emit_in_pieces(&Record::Observed(Box::new(observed)));

@@ -10,7 +10,7 @@ use super::load::Load;
 use super::output::{OrFail, emit, fail};
 use super::placement::{self, ThreadPlace};
 use super::{library, safety};
-use crate::model::{LoadUsage, Scheduler, ThreadLevel, Topology, place};
+use crate::model::{Affinity, LoadUsage, Scheduler, ThreadLevel, Topology, place};
 use crate::protocol::{RankSetup, Record};
 use crate::sdk::Startup;
 use crate::system;
@@ -46,7 +46,10 @@ fn hash(value: impl Hash) -> u64 {
 
 impl Rank {
     pub fn start(setting: &RankSetup) -> Rank {
-        let topology = system::quick_topology().or_fail();
+        let mut topology = system::quick_topology().or_fail();
+        if let Affinity::NearNic(_) = setting.affinity {
+            topology.nics = system::nics();
+        }
         let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
         bind_early(setting, &topology.within(&given));
         let (memory_before, began) = (system::proportional_memory().ok(), Instant::now());

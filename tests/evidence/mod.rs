@@ -1,5 +1,8 @@
 //! Labels and findings, on real launches that are honest or are tampered with behind the runner's back.
 
+mod containers;
+mod ways;
+
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -136,7 +136,7 @@ impl MadeUp {
             (0..2).map(|id| Cpu { id, core: id, l3: Some(0), package: Some(0), ..Cpu::default() }).collect();
         self.header.hosts = vec![HostInfo {
             name: host.into(),
-            topology: Topology { model: Some("Made-up CPU".into()), cpus },
+            topology: Topology { model: Some("Made-up CPU".into()), cpus, nics: Vec::new() },
             interfaces: vec![],
             rdma_devices: vec![],
             facts: Default::default(),

@@ -115,6 +115,27 @@ fn a_synthetic_machine_is_copied_with_its_caches_and_siblings() {
 }
 
 #[test]
+fn each_pair_of_a_big_node_is_placed_and_named_and_a_small_one_skips() {
+    let big = topology_from("HWLOC_SYNTHETIC", "package:2 numa:2 l3:2 l2:2 core:1 pu:2").unwrap();
+    let small = topology_from("HWLOC_SYNTHETIC", "package:1 numa:1 core:1 pu:1").unwrap();
+    for (affinity, cpus, relation) in [
+        (Affinity::SameCore, [0, 1], "one core"),
+        (Affinity::SharedCache, [0, 2], "one L3 cache"),
+        (Affinity::SameNuma, [0, 4], "one NUMA node"),
+        (Affinity::CrossNuma, [0, 8], "different NUMA nodes of one socket"),
+        (Affinity::CrossSocket, [0, 16], "different sockets"),
+    ] {
+        assert_eq!(place(&big, &affinity, 2), Ok(Some(cpus.into())));
+        assert_eq!(big.relation(cpus[0], cpus[1]), Some(relation));
+        assert!(place(&small, &affinity, 2).is_err(), "{affinity}");
+    }
+    assert_eq!(place(&big, &Affinity::CrossSocket, 4), Ok(Some(vec![0, 2, 16, 18])));
+    assert!(place(&big, &Affinity::CrossSocket, 1).is_err() && place(&big, &Affinity::SameCore, 3).is_err());
+    let node_each = topology_from("HWLOC_SYNTHETIC", "package:2 numa:1 core:2 pu:1").unwrap();
+    assert_eq!(place(&node_each, &Affinity::CrossNuma, 2), Ok(Some(vec![0, 2])));
+}
+
+#[test]
 fn a_missing_or_damaged_topology_file_is_an_error() {
     let sandbox = Sandbox::new();
     assert!(topology_from("HWLOC_XMLFILE", sandbox.path("gone.xml")).unwrap_err().contains("HWLOC_XMLFILE"));

@@ -100,9 +100,9 @@ pub fn provenance(subject: &Subject) -> Vec<Table> {
         tables.push(verdicts::differences(&format!("What else differs: {}", comparison.title), comparison));
     }
     let runs = subject.dataset.runs;
-    for (Run { header, .. }, name) in runs.iter().zip(run_names(runs)) {
+    for (run @ Run { header, .. }, name) in runs.iter().zip(run_names(runs)) {
         let own = [["started".into(), header.started.clone()], ["seed".into(), header.seed.to_string()]];
-        let rows = own.into_iter().chain(facts_of(header).map(|(key, value)| [key, value.clone()]));
+        let rows = own.into_iter().chain(facts_of(run).map(|(key, value)| [key, value.clone()]));
         let whose = if runs.len() > 1 { format!(" of {name}") } else { String::new() };
         let title = format!("Machine and software{whose}");
         let mut table = Table::new(&title, ["fact", "value"], rows.map(Row::new).collect()).folded();

@@ -1,8 +1,9 @@
 //! Whether the bytes took the way that the label names.
 
 use super::route::{Route, counted_by};
+use super::{layer, operation};
 use crate::model::Standing::{self, Confirmed, Contradicted, Unchecked};
-use crate::model::{Family, LOOPBACK, Observation, Traffic};
+use crate::model::{LOOPBACK, Observation, Traffic};
 use crate::settings::evidence::{confirmed, contradicted, unchecked, unobserved};
 use crate::settings::{Claims, Evidence, Transport};
 
@@ -37,27 +38,18 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
             _ => along(claims, traffic, &route, several_hosts && !traffic.between_hosts),
         });
     }
-    let within_host = observed.traffic.iter().any(|traffic| !traffic.between_hosts);
-    if claims.one_sided
-        && within_host
-        && !matches!(claims.settings.transport, Transport::Default | Transport::Shm)
-    {
-        details.push(
-            "but within a host, one-sided operations may use shared memory whatever messages do".to_owned(),
-        );
-        standing = standing.max(Unchecked);
-    }
     let detail = details.join(", ");
-    match (layer(claims, observed), standing) {
-        ((Contradicted, why), _) => contradicted(format!("{detail}; {why}")),
-        (_, Contradicted) => contradicted(format!("the bytes went by {detail}")),
-        ((_, why), _) if why.is_empty() => (standing, detail),
-        ((layer, why), _) => (standing.max(layer), format!("{detail}; {why}")),
+    if standing == Contradicted {
+        return contradicted(format!("the bytes went by {detail}"));
     }
+    let parts = [(standing, detail), layer::judge(claims, observed), operation::judge(claims, observed)];
+    let details =
+        Vec::from_iter(parts.iter().map(|(_, detail)| detail.as_str()).filter(|detail| !detail.is_empty()));
+    (parts.iter().fold(Confirmed, |worst, (standing, _)| worst.max(*standing)), details.join("; "))
 }
 
 /// Whether one route fits the label. `aside` is traffic within the hosts of a launch that has several.
-fn along(claims: &Claims, traffic: &Traffic, route: &Route, aside: bool) -> Standing {
+pub(super) fn along(claims: &Claims, traffic: &Traffic, route: &Route, aside: bool) -> Standing {
     let is_infiniband = |name: &str| {
         claims
             .hosts
@@ -130,46 +122,29 @@ fn by_rdma(traffic: &Traffic, route: &Route, device: Option<&str>) -> Standing {
 
 /// UCX's transports or libfabric's provider. The library may use any that is listed.
 fn by_any_of(names: &str, traffic: &Traffic, route: &Route, aside: bool) -> Standing {
+    let by_device = |kind: &str| match route {
+        Route::Rdma(devices) if !devices.iter().all(|device| device.starts_with(kind)) => Unchecked,
+        _ => by_rdma(traffic, route, None),
+    };
     let by = |name: &str| match name.split([';', '_']).next().unwrap_or(name) {
-        "self" => None,
+        "self" | "cuda" | "rocm" | "gdr" | "ze" => None,
         "tcp" | "sockets" | "net" => Some(by_tcp(route)),
-        "sm" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => Some(by_memory(route)),
-        "ib" | "rc" | "ud" | "dc" | "verbs" => Some(by_rdma(traffic, route, None)),
+        "sm" | "sm2" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => Some(by_memory(route)),
+        "ib" | "rc" | "ud" | "dc" | "srd" | "verbs" | "efa" | "efa-direct" => {
+            Some(by_rdma(traffic, route, None))
+        }
+        "cxi" => Some(by_device("cxi")),
+        "psm2" | "opx" => Some(by_device("hfi")),
+        // These two choose among shared memory, RDMA and TCP by themselves.
+        "psm3" | "mlx" => Some(if *route == Route::NotTcp { Unchecked } else { Confirmed }),
         _ => Some(Unchecked),
     };
     if names.starts_with('^') {
         return Unchecked;
     }
     match names.split(',').filter_map(by).min().unwrap_or(Unchecked) {
-        // MPICH keeps its own shared memory beside the layer.
-        Contradicted if aside && *route == Route::SharedMemory => Unchecked,
+        // Libraries and providers keep shared memory of their own for the ranks of one host.
+        _ if aside && *route == Route::SharedMemory => Confirmed,
         standing => standing,
-    }
-}
-
-/// Counted bytes show the medium, but not the library that drove it.
-fn layer(claims: &Claims, observed: &Observation) -> Evidence {
-    let (layer, name, component) = match &claims.settings.transport {
-        Transport::Ucx(_) => ("ucx", "UCX", "pml_ucx"),
-        Transport::Ofi(_) => ("ofi", "libfabric", "mtl_ofi"),
-        _ => return confirmed(""),
-    };
-    let Some(layers) = &observed.layers else { return unobserved(observed, "layers") };
-    let has = |wanted: &str| layers.iter().any(|layer| layer == wanted);
-    // Open MPI unloads the components that it did not choose, where they are separate files.
-    let chosen: Vec<&str> =
-        layers.iter().map(String::as_str).filter(|layer| layer.starts_with("pml_")).collect();
-    let by_network =
-        observed.traffic.iter().any(|traffic| matches!(Route::of(traffic), Route::Tcp(_) | Route::Rdma(_)));
-    if !has(layer) {
-        contradicted(format!("{name} was not loaded"))
-    } else if chosen.len() == 1 && has(component) {
-        confirmed(format!("Open MPI chose {component}"))
-    } else if chosen.len() == 1 {
-        contradicted(format!("Open MPI chose {}, not {component}", chosen[0]))
-    } else if claims.library.family == Family::Mpich && by_network && !(has("ucx") && has("ofi")) {
-        confirmed(format!("{name} is the only network layer loaded"))
-    } else {
-        unchecked(format!("{name} was loaded, but nothing shows that it carried the bytes"))
     }
 }

@@ -1,6 +1,8 @@
 //! `transport`: what carries the messages. Each MPI translates it into its own options.
 
 mod check;
+mod layer;
+mod operation;
 mod route;
 
 use std::fmt;
@@ -73,6 +75,16 @@ impl Setting for Transport {
 }
 
 impl Transport {
+    /// The interface or the RDMA device that it names.
+    pub fn card(&self) -> Option<&str> {
+        match self {
+            Transport::Tcp(card) | Transport::Ipoib(card) | Transport::Verbs(card) => {
+                card.as_deref()?.split(':').next()
+            }
+            _ => None,
+        }
+    }
+
     /// Checks that the hosts have what it needs, and names the interface where the MPI cannot be left to choose.
     pub fn on(&self, machine: &Machine) -> Result<Transport, Unavailable> {
         let (hosts, used) = (machine.hosts, machine.layout.len());

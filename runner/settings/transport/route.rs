@@ -8,7 +8,7 @@ use crate::model::{LOOPBACK, Traffic};
 /// A counter with this share of the bytes sent carried them all. Headers only add to it.
 const ALL: f64 = 0.9;
 /// A counter with less than this share saw only other traffic.
-const NONE: f64 = 0.05;
+pub(super) const NONE: f64 = 0.05;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Route<'a> {
@@ -47,7 +47,7 @@ impl<'a> Route<'a> {
         } else if traffic.device_open && rdma >= ALL {
             Route::Rdma(carriers(&traffic.rdma))
         } else if traffic.uncounted_sockets && !quiet_interfaces
-            || traffic.device_open && (rdma >= NONE || traffic.rdma.is_empty())
+            || traffic.device_open && (rdma >= NONE || traffic.rdma.is_empty() || traffic.uncounted_devices)
             || traffic.between_hosts && !traffic.one_kernel
         {
             Route::NotTcp

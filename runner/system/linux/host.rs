@@ -72,7 +72,9 @@ pub(in crate::system) fn host_facts() -> BTreeMap<String, String> {
     let facts = files.into_iter().map(|(name, path)| (name, read(path).ok()));
     let facts = facts.chain([("governor", Some(governor)), ("boot_id", boot_id()), ("memory", memory)]);
     facts
+        .chain(super::container::facts())
         .filter_map(|(name, value)| Some((name.to_owned(), value.filter(|value| !value.is_empty())?)))
+        .chain(super::cards::facts())
         .collect()
 }
 

@@ -1,5 +1,7 @@
 //! Linux's system calls, `/proc` and `/sys`.
 
+mod cards;
+mod container;
 mod counters;
 mod host;
 mod network;
@@ -8,6 +10,8 @@ mod scheduling;
 
 use std::path::Path;
 
+pub use cards::*;
+pub use container::*;
 pub use counters::*;
 pub use host::*;
 pub use network::*;
@@ -41,4 +45,16 @@ fn number_in(path: &str, name: &str) -> Result<u64, String> {
 /// A field of a task's `stat` file, numbered as in proc(5). The second, its name, may hold anything.
 fn stat_field<T: std::str::FromStr>(stat: &str, number: usize) -> Option<T> {
     stat.rsplit_once(')')?.1.split_whitespace().nth(number - 3)?.parse().ok()
+}
+
+/// A folder with these files, for a made-up `/sys`.
+#[cfg(test)]
+fn made_up(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = root.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, format!("{text}\n")).unwrap();
+    }
+    root
 }

@@ -1,4 +1,4 @@
-//! Interfaces, RDMA devices, and the bytes that they and this process's sockets have received.
+//! Interfaces, and the bytes that they and this process's sockets have carried.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -11,7 +11,6 @@ use crate::model::{Interface, LOOPBACK};
 use crate::system::Connections;
 use crate::system::posix::{Address, addresses, interface_names};
 
-const RDMA: &str = "/sys/class/infiniband";
 /// Through these a process reaches a network without the kernel.
 const BYPASS_DEVICES: [&str; 5] = ["/dev/infiniband/", "/dev/hfi", "/dev/ipath", "/dev/cxi", "/dev/kgni"];
 
@@ -26,10 +25,6 @@ pub(in crate::system) fn interfaces() -> Vec<Interface> {
     interface_names().into_iter().map(describe).collect()
 }
 
-pub(in crate::system) fn rdma_devices() -> Vec<String> {
-    names_in(RDMA)
-}
-
 /// The bytes that each interface has received.
 pub fn interface_totals() -> Result<BTreeMap<String, u64>, String> {
     let received = |line: &str| {
@@ -37,19 +32,6 @@ pub fn interface_totals() -> Result<BTreeMap<String, u64>, String> {
         Some((name.trim().to_owned(), counts.split_whitespace().next()?.parse().ok()?))
     };
     Ok(read("/proc/self/net/dev")?.lines().filter_map(received).collect())
-}
-
-/// The bytes that each RDMA device has received.
-pub fn rdma_totals() -> BTreeMap<String, u64> {
-    let received = |device: String| {
-        let ports = format!("{RDMA}/{device}/ports");
-        let words =
-            |port: &String| read(format!("{ports}/{port}/counters/port_rcv_data")).ok()?.parse::<u64>().ok();
-        // The counter is in words of four bytes.
-        let bytes = names_in(&ports).iter().filter_map(words).fold(0u64, u64::wrapping_add).wrapping_mul(4);
-        (device, bytes)
-    };
-    rdma_devices().into_iter().map(received).collect()
 }
 
 pub fn connections() -> Result<Connections, String> {
@@ -73,7 +55,8 @@ pub fn connections() -> Result<Connections, String> {
             (None | Some(libc::AF_UNIX | libc::AF_NETLINK), _) => {}
             (Some(libc::AF_INET | libc::AF_INET6), Some(libc::IPPROTO_TCP)) => {
                 if let Some(interface) = interface_of(descriptor, own.get_or_insert_with(addresses)) {
-                    found.tcp.insert(inode, (interface, bytes_received(descriptor)?));
+                    found.sockets.push((descriptor, interface.clone()));
+                    found.tcp.insert(inode, (interface, acknowledged_and_received(descriptor)?[1]));
                 }
             }
             _ => found.uncounted_sockets = true,
@@ -90,10 +73,24 @@ fn socket_option<T: Default>(socket: RawFd, level: c_int, name: c_int) -> Option
     (result == 0 && length as usize == size_of::<T>()).then_some(value)
 }
 
-fn bytes_received(socket: RawFd) -> Result<u64, String> {
-    // `tcpi_bytes_received` is at byte 128 of `struct tcp_info`, which libc defines only in part.
+fn acknowledged_and_received(socket: RawFd) -> Result<[u64; 2], String> {
+    // They are at bytes 120 and 128 of `struct tcp_info`, which libc defines only in part.
     let info = socket_option::<[u64; 17]>(socket, libc::IPPROTO_TCP, libc::TCP_INFO);
-    info.map(|info| info[16]).ok_or_else(|| "this kernel does not count a socket's bytes".to_owned())
+    info.map(|info| [info[15], info[16]])
+        .ok_or_else(|| "this kernel does not count a socket's bytes".to_owned())
+}
+
+/// The bytes that this process has written to a TCP socket, and those that the socket has received.
+pub fn socket_totals(socket: RawFd) -> Result<[u64; 2], String> {
+    loop {
+        let ([before, _], mut queued) = (acknowledged_and_received(socket)?, 0 as c_int);
+        // SAFETY: this request writes one integer: the bytes that are not yet acknowledged.
+        unsafe { libc::ioctl(socket, libc::TIOCOUTQ, &raw mut queued) };
+        let [acknowledged, received] = acknowledged_and_received(socket)?;
+        if acknowledged == before {
+            return Ok([acknowledged + queued as u64, received]);
+        }
+    }
 }
 
 /// None for a socket that is not connected.
@@ -121,11 +118,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_socket_counts_exactly_the_bytes_that_it_received() {
+    fn a_socket_counts_exactly_the_bytes_that_it_was_given_and_received() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut sender = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let mut receiver = listener.accept().unwrap().0;
+        let socket = std::os::fd::AsRawFd::as_raw_fd(&sender);
+        let [before, _] = socket_totals(socket).unwrap();
         sender.write_all(&[7; 12_345]).unwrap();
+        assert_eq!(socket_totals(socket), Ok([before + 12_345, 0]));
         receiver.read_exact(&mut [0; 12_345]).unwrap();
         assert!(connections().unwrap().tcp.values().any(|socket| *socket == (LOOPBACK.to_owned(), 12_345)));
     }

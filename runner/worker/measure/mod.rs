@@ -16,8 +16,9 @@ use self::pool::{ThreadConfig, ThreadPool};
 use self::roles::{Roles, ThreadRole};
 use self::sampler::Sampler;
 use self::table::rounded;
-use self::thread::KernelThread;
+use self::thread::{AT_ONCE, KernelThread};
 use super::comm::Comm;
+use super::observe::{Meter, Operations};
 use super::output::{OrFail, fail};
 use super::placement;
 use super::plugin::{Combine, Kernel};
@@ -34,6 +35,8 @@ pub struct Session<'a> {
     pub kernel: &'static Kernel,
     pub pool: ThreadPool,
     pub work: u64,
+    /// If it is there, the bytes of one more iteration are counted at each size.
+    pub operations: Option<Operations>,
     throttle: RtThrottle,
     /// The slot that the context calls `shared`.
     shared: &'static Cell<*mut c_void>,
@@ -78,7 +81,16 @@ impl<'a> Session<'a> {
         let sleeps = rank.world.sleeping_wait || super::safety::is_real_time(job.setting.scheduler);
         let pool = rank.world.sleeping_if(sleeps).agree(pool)?;
         let throttle = RtThrottle::under(job.setting.scheduler);
-        Ok(Session { rank, kernel, pool, work: job.work.unwrap_or(0), throttle, shared, split: None })
+        Ok(Session {
+            rank,
+            kernel,
+            pool,
+            work: job.work.unwrap_or(0),
+            operations: None,
+            throttle,
+            shared,
+            split: None,
+        })
     }
 
     /// An error is a reason to skip.
@@ -134,9 +146,19 @@ impl<'a> Session<'a> {
         let comm = self.active_comm(&roles);
         let threads = roles.active_threads(world.rank);
         let mut result = None;
+        let mut meter = self.operations.as_ref().and_then(|_| {
+            let bytes = roles.by_thread.iter().filter(|role| role.is_active()).map(|role| role.bytes).sum();
+            Operations::meter(self.rank, &roles.active_ranks, size, bytes)
+        });
         if !threads.is_empty() {
             result = Sampler::new(self.rank, &self.pool, &roles, &mut self.throttle, comm).run(lead);
+            if let Some(meter) = &mut meter {
+                self.count_iteration(meter, &threads, comm);
+            }
             self.pool.on(&threads, KernelThread::verify);
+        }
+        if let Some((operations, meter)) = self.operations.as_mut().zip(meter) {
+            operations.add(meter);
         }
         // Idle ranks sleep here. No result goes out before every rank has verified.
         world.sleeping_if(world.sleeping_wait || roles.active_ranks.len() < world.size).barrier();
@@ -148,6 +170,22 @@ impl<'a> Session<'a> {
             }
             (leader, None) => (world.rank == 0).then(|| world.receive_value(leader)),
         })
+    }
+
+    /// One more iteration, which is not timed and leaves no trace in the results.
+    fn count_iteration(&mut self, meter: &mut Meter, threads: &[usize], comm: Comm) {
+        let pairs = Vec::from_iter(self.pool.each().map(|thread| thread.reports().pairs.borrow().clone()));
+        self.throttle.sleep_if_due();
+        meter.prepare();
+        self.pool.sample(threads, 1, false, comm.sleeping_wait, || {
+            comm.barrier();
+            meter.start();
+            AT_ONCE
+        });
+        meter.stop(comm);
+        for (thread, pairs) in self.pool.each().zip(pairs) {
+            thread.reports().pairs.replace(pairs);
+        }
     }
 
     fn set_up(&mut self, size: u64) -> Result<Roles, String> {

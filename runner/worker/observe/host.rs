@@ -9,13 +9,19 @@ use crate::system::{self, KernelLog};
 pub struct HostWatch {
     log: Option<Result<KernelLog, String>>,
     cpus: Result<Vec<CpuUsage>, String>,
+    throttled: Option<f64>,
     began: Instant,
 }
 
 impl HostWatch {
     /// `capture` adds the kernel's messages and settings.
     pub fn begin(capture: bool) -> HostWatch {
-        HostWatch { log: capture.then(KernelLog::follow), cpus: system::cpu_totals(), began: Instant::now() }
+        HostWatch {
+            log: capture.then(KernelLog::follow),
+            throttled: system::throttled_time(),
+            cpus: system::cpu_totals(),
+            began: Instant::now(),
+        }
     }
 
     pub fn end(self, reasons: &mut Reasons) -> HostUsage {
@@ -24,6 +30,9 @@ impl HostWatch {
         let mut usage = HostUsage {
             name: system::host_name(),
             wall_time,
+            throttled_time: self
+                .throttled
+                .and_then(|before| Some(trimmed((system::throttled_time()? - before).max(0.0)))),
             cpus: reasons.keep("idle_time", cpus).unwrap_or_default(),
             ..HostUsage::default()
         };

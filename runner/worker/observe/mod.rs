@@ -1,7 +1,10 @@
 //! Gathering evidence. Counters are read before the first size and after the last, and the tests that
-//! send messages come after that, so none of it can move a measurement.
+//! send messages come after that. A kernel's own bytes are counted after each size's last sample. So none
+//! of it can move a measurement.
 
 mod host;
+mod layers;
+mod operation;
 mod thread;
 mod timeline;
 mod traffic;
@@ -12,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 pub use self::host::HostWatch;
+pub use self::operation::{Meter, Operations};
 pub use self::thread::ThreadWatch;
 use self::timeline::Tracker;
 pub use self::yields::{counted_yield, redirect_yields};
@@ -19,7 +23,10 @@ use super::library;
 use super::measure::Session;
 use super::output::emit;
 use super::rank::Rank;
-use crate::model::{Call, HostUsage, LoadedLibrary, Observation, RankUsage, Scheduler, ThreadUsage, Traffic};
+use crate::model::{
+    Call, HostUsage, LoadedLibrary, Observation, OperationTraffic, RankUsage, Scheduler, ThreadUsage,
+    Traffic, TrafficKind,
+};
 use crate::protocol::{Job, Observe, Record};
 use crate::system;
 
@@ -47,8 +54,10 @@ struct RankReport {
     host: Option<HostUsage>,
     library: LoadedLibrary,
     layers: Option<BTreeSet<String>>,
+    layer_versions: BTreeMap<String, String>,
     traffic: Vec<Traffic>,
     calls: Vec<Call>,
+    operations: Vec<OperationTraffic>,
     reasons: Reasons,
 }
 
@@ -62,6 +71,8 @@ pub struct Counted {
     /// A program's seconds in MPI and outside it, and its calls.
     pub profile: Option<(f64, f64, Vec<Call>)>,
     pub tcp_received: Option<u64>,
+    /// A kernel's. A program's calls cannot be repeated.
+    pub operations: Operations,
 }
 
 /// The counting that goes on around the measuring.
@@ -73,9 +84,12 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn begin(rank: &Rank, session: &Session, job: &Job) -> Watch {
+    pub fn begin(rank: &Rank, session: &mut Session, job: &Job) -> Watch {
         let (observe, first) = (job.observe, rank.host.rank == 0);
         let watched = observe.evidence || observe.system || observe.timeline;
+        if observe.evidence && session.kernel.info.traffic != TrafficKind::None {
+            session.operations = Some(Operations::default());
+        }
         if watched {
             session.pool.on_all(|thread| thread.watch.prepare());
         }
@@ -89,7 +103,7 @@ impl Watch {
         Watch { observe, host, tracker, cpu_time }
     }
 
-    pub fn report(self, rank: &Rank, session: &Session) {
+    pub fn report(self, rank: &Rank, session: &mut Session) {
         let Watch { observe, host, tracker, cpu_time } = self;
         let mut reasons = Reasons::default();
         session.pool.on_all(|thread| thread.watch.end());
@@ -108,12 +122,13 @@ impl Watch {
             return;
         }
 
+        let operations = session.operations.take().unwrap_or_default();
         let threads = session.pool.each().map(|mut thread| thread.watch.usage(&mut reasons)).collect();
         let host = host.map(|host| HostUsage { load, ..host });
         if let Some(observed) = gather(
             rank,
             observe,
-            Counted { threads, cpu_time, host, reasons, profile: None, tcp_received: None },
+            Counted { threads, cpu_time, host, reasons, profile: None, tcp_received: None, operations },
         ) {
             emit(&Record::Observed(Box::new(observed)));
         }
@@ -122,7 +137,7 @@ impl Watch {
 
 /// Does the tests that send messages, and gives rank 0 what all ranks saw. For kernels and programs alike.
 pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observation> {
-    let Counted { threads, cpu_time, host, mut reasons, profile, tcp_received } = counted;
+    let Counted { threads, cpu_time, host, mut reasons, profile, tcp_received, operations } = counted;
     let mut usage = RankUsage {
         threads,
         host: system::host_name(),
@@ -139,28 +154,27 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
         traffic = traffic::count(rank, &mut reasons);
         usage.yields = yields::count(rank.world, &mut reasons);
     }
-    let layers = reasons.keep("layers", system::loaded_files().map(layers));
+    let Operations { sizes: operations, fault } = operations;
+    reasons.keep("operations", fault.map_or(Ok(()), Err));
+    let files = reasons.keep("layers", system::loaded_files());
+    let layers = files.as_deref().map(layers::in_use);
+    let layer_versions = layers::versions(&files.filter(|_| rank.world.rank == 0).unwrap_or_default());
     let calls = profile.map(|(.., calls)| calls).unwrap_or_default();
-    let mine =
-        RankReport { usage, cpu_time, host, library: library::loaded(), layers, traffic, calls, reasons };
+    let mine = RankReport {
+        usage,
+        cpu_time,
+        host,
+        library: library::loaded(),
+        layers,
+        layer_versions,
+        traffic,
+        operations,
+        calls,
+        reasons,
+    };
     let mut all = Vec::new();
     rank.world.collect(mine, |report| all.push(report));
     (rank.world.rank == 0).then(|| combine(all))
-}
-
-/// The communication layers among a process's files.
-fn layers(files: Vec<String>) -> BTreeSet<String> {
-    let layer = |path: &String| match path.rsplit('/').next()?.split('.').next()? {
-        "libucp" => Some("ucx".to_owned()),
-        "libfabric" => Some("ofi".to_owned()),
-        // These two wrap the chosen component.
-        "mca_pml_v" | "mca_pml_monitoring" => None,
-        name => name
-            .strip_prefix("mca_")
-            .filter(|name| name.starts_with("pml_") || name.starts_with("mtl_"))
-            .map(str::to_owned),
-    };
-    files.iter().filter_map(layer).collect()
 }
 
 fn combine(all: Vec<RankReport>) -> Observation {
@@ -168,7 +182,21 @@ fn combine(all: Vec<RankReport>) -> Observation {
     let mut cpu_times = BTreeMap::<String, f64>::new();
     let common = all.iter().map(|report| report.layers.clone()).reduce(|a, b| Some(&a? & &b?));
     observed.layers = common.flatten().map(Vec::from_iter);
-    for RankReport { usage, cpu_time, host, library, traffic, calls, reasons, .. } in all {
+    for RankReport {
+        usage,
+        cpu_time,
+        host,
+        library,
+        layer_versions,
+        traffic,
+        operations,
+        calls,
+        reasons,
+        ..
+    } in all
+    {
+        observed.layer_versions.extend(layer_versions);
+        operation::add(&mut observed.operations, operations);
         *cpu_times.entry(usage.host.clone()).or_default() += cpu_time;
         observed.ranks.push(usage);
         observed.hosts.extend(host);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reasons;
 use crate::model::Traffic;
-use crate::system;
+use crate::system::{self, RdmaTotals};
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 
@@ -33,20 +33,20 @@ pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
     parts
 }
 
-/// Each member sends to the next. Other ranks only keep step.
+/// Each member sends to the next. Other ranks only keep step, and what their barriers send is left out:
+/// a full host's would weigh as much as the message.
 fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
     let world: Comm = rank.world;
     let place = members.iter().position(|&member| member == world.rank).filter(|_| members.len() > 1);
     let counts_host = rank.host.rank == 0 && place.is_some();
+    let sockets_before = system::connections();
+    let reads_devices = counts_host && sockets_before.as_ref().is_ok_and(|open| open.device_open);
     let host_totals = || {
-        if counts_host {
-            (system::interface_totals(), system::rdma_totals())
-        } else {
-            (Ok(Counts::new()), Counts::new())
-        }
+        let rdma = if reads_devices { system::rdma_totals() } else { RdmaTotals::new() };
+        (if counts_host { system::interface_totals() } else { Ok(Counts::new()) }, rdma)
     };
 
-    let (sockets_before, (interfaces_before, rdma_before)) = (system::connections(), host_totals());
+    let (interfaces_before, rdma_before) = host_totals();
     world.barrier();
     if let Some(place) = place {
         let neighbour = |step: usize| members[(place + step) % members.len()];
@@ -62,7 +62,8 @@ fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
     let mut traffic = Traffic {
         sent: if place.is_some() { BYTES as u64 } else { 0 },
         interfaces: reasons.keep("interfaces", interfaces),
-        rdma: rises(&rdma_before, rdma),
+        rdma: rdma_rises(&rdma_before, &rdma),
+        uncounted_devices: rdma.values().any(Option::is_none),
         ..Traffic::default()
     };
     if let Some((before, after)) =
@@ -71,7 +72,10 @@ fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
         let risen = after.tcp.into_iter().map(|(socket, (interface, now))| {
             (interface, now.saturating_sub(before.tcp.get(&socket).map_or(0, |earlier| earlier.1)))
         });
-        add_counts(traffic.tcp.insert(Counts::new()), risen.filter(|&(_, bytes)| bytes > 0));
+        add_counts(
+            traffic.tcp.insert(Counts::new()),
+            risen.filter(|&(_, bytes)| bytes > 0 && place.is_some()),
+        );
         (traffic.uncounted_sockets, traffic.device_open) = (after.uncounted_sockets, after.device_open);
     }
     traffic
@@ -85,7 +89,15 @@ fn rises(before: &Counts, mut after: Counts) -> Counts {
     after
 }
 
-fn add_counts(sums: &mut Counts, more: impl IntoIterator<Item = (String, u64)>) {
+/// Of the devices that keep a count.
+pub fn rdma_rises(before: &RdmaTotals, after: &RdmaTotals) -> Counts {
+    let known = |totals: &RdmaTotals| {
+        totals.iter().filter_map(|(name, bytes)| Some((name.clone(), (*bytes)?))).collect()
+    };
+    rises(&known(before), known(after))
+}
+
+pub fn add_counts(sums: &mut Counts, more: impl IntoIterator<Item = (String, u64)>) {
     for (name, bytes) in more {
         *sums.entry(name).or_default() += bytes;
     }
@@ -105,5 +117,6 @@ pub fn add(sums: &mut Vec<Traffic>, part: Traffic) {
     add_counts(&mut sum.rdma, part.rdma);
     sum.sent += part.sent;
     sum.uncounted_sockets |= part.uncounted_sockets;
+    sum.uncounted_devices |= part.uncounted_devices;
     sum.device_open |= part.device_open;
 }

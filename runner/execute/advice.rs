@@ -1,0 +1,56 @@
+//! What to change after a failure whose cause lies in how a site is set up.
+
+use crate::model::HostInfo;
+use crate::text::units::size;
+
+/// Docker's default is 64 MiB, which a few ranks fill.
+const SMALL_SHM: u64 = 256 << 20;
+
+/// The reason for a failure, with a likely cause if the launch's output or its hosts show one.
+/// `version` is the library's, and `launcher` the program that was started.
+pub fn explained(reason: &str, log: &str, hosts: &[HostInfo], version: &str, launcher: &str) -> String {
+    let says = |signs: &[&str]| signs.iter().any(|sign| reason.contains(sign) || log.contains(sign));
+    let shm =
+        hosts.iter().filter_map(|host| Some((host.facts.get("shm_size")?.parse::<u64>().ok()?, &host.name)));
+    let is_full =
+        says(&["Bus error", "signal 7", "SIGBUS", "No space left", "enough space", "enough memory"]);
+    if let Some((bytes, host)) =
+        shm.min().filter(|(bytes, _)| is_full && (*bytes <= SMALL_SHM || says(&["/dev/shm"])))
+    {
+        return format!(
+            "{reason}; /dev/shm on {host} holds only {}, which is likely too little: enlarge it, as with `docker run --shm-size=1g`",
+            size(bytes)
+        );
+    }
+    let Some((alone, _)) = reason.split_once("; is the launcher another MPI's?") else {
+        return reason.to_owned();
+    };
+    if launcher.ends_with("srun") {
+        format!(
+            "{alone}; srun and the library share no PMI: put one of `srun --mpi=list` in `launcher_args`, as \"--mpi=pmi2\""
+        )
+    } else if crate::mpi::is_built_for_pmix(version) {
+        format!(
+            "{alone}; this MPICH was built for PMIx, which its own mpiexec does not offer: name Open MPI's as \
+             `mpiexec` under [mpi.NAME], use srun, or install another MPICH, such as conda-forge's"
+        )
+    } else {
+        reason.to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_that_start_alone_are_blamed_on_the_pmi_where_that_is_likelier_than_another_mpi() {
+        let alone = "MPI_COMM_WORLD has size 1, not 2; is the launcher another MPI's? This kit is for MPICH";
+        let ubuntu =
+            "MPICH Version: 4.2.0\nMPICH configure: --with-device=ch4:ucx --with-pmix=/usr/lib/pmix2";
+        let advice = explained(alone, "", &[], ubuntu, "/usr/bin/mpiexec.mpich");
+        assert!(advice.contains("built for PMIx") && !advice.contains("another MPI's"), "{advice}");
+        assert!(explained(alone, "", &[], "MPICH Version: 4.0.2", "srun").contains("--mpi=list"));
+        assert_eq!(explained(alone, "", &[], "MPICH configure: --without-pmix", "mpiexec"), alone);
+    }
+}
