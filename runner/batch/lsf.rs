@@ -1,7 +1,10 @@
+use std::process::Command;
+
 use miette::{Report, Result};
 
-use super::{About, BatchSystem, Environment, node_file};
+use super::{About, BatchSystem, Environment, Submission, node_file};
 use crate::hosts::{Allocation, HostList, parse_slots};
+use crate::text::escape::quote;
 
 #[derive(Debug)]
 pub struct Lsf;
@@ -26,5 +29,22 @@ impl BatchSystem for Lsf {
             parse_slots(slots).and_then(|slots| list.add(name, Some(slots))).map_err(Report::msg)?;
         }
         Ok(Allocation { hosts: list.hosts, ..Allocation::default() })
+    }
+
+    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+        let mut command = Command::new("bsub");
+        command.args(["-x", "-rn"]);
+        job.offer(&mut command, "-J", Some(job.plain_name()));
+        job.offer(&mut command, "-o", Some(job.logs.join("lsf-%J.log")));
+        job.offer(&mut command, "-W", Some(job.minutes().to_string()));
+        job.offer(&mut command, "-n", Some((job.nodes() * job.slots).to_string()));
+        job.offer(&mut command, "-R", Some(format!("span[ptile={}]", job.slots)));
+        job.offer(&mut command, "-m", Some(job.host_names().join(" ")).filter(|names| !names.is_empty()));
+        job.offer(&mut command, "-q", job.resources.partition.as_ref());
+        job.offer(&mut command, "-P", job.resources.account.as_ref());
+        // Its job is a line for a shell, and it answers `Job <12> is submitted to queue <normal>.`
+        let line = format!("/bin/sh {}", quote(&job.script.to_string_lossy()));
+        let answer = job.hand_in(&mut command, &[line.as_ref()], "LSF")?;
+        Ok((answer.split(['<', '>']).nth(1).unwrap_or(&answer).to_owned(), 60.0 * job.minutes() as f64))
     }
 }

@@ -1,18 +1,28 @@
 //! Batch systems, one file each: the job that we run in, and submitting a new one.
 
+mod flux;
 mod lsf;
 mod oar;
 mod pbs;
+mod sge;
 mod slurm;
 
+use std::ffi::OsStr;
 use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, SystemTime};
 
-use miette::{Result, WrapErr, bail};
+use miette::{Result, WrapErr, bail, miette};
 
 use crate::hosts::{self, Allocation, Host, Hosts};
+use crate::process::capture;
 
-/// Slurm comes first: its compatibility wrappers set the others' variables too.
-pub const ALL: &[&dyn BatchSystem] = &[&slurm::Slurm, &pbs::Pbs, &oar::Oar, &lsf::Lsf];
+/// Flux may run inside any other's job. Slurm's compatibility wrappers set the others' variables too.
+pub const ALL: &[&dyn BatchSystem] =
+    &[&flux::Flux, &slurm::Slurm, &pbs::Pbs, &oar::Oar, &lsf::Lsf, &sge::GridEngine];
+
+/// A submitted job's script puts the end of its time here, in seconds since 1970.
+pub const ENDS: &str = "MPITRIAL_JOB_ENDS";
 
 /// Gives a variable's value, unless it is unset or blank.
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -32,7 +42,7 @@ pub trait BatchSystem: std::fmt::Debug + Sync {
     fn allocation(&self, variable: &str, value: &str, env: Environment) -> Result<Allocation>;
 
     fn can_submit(&self) -> bool {
-        false
+        true
     }
 
     /// Returns the job's id, and the seconds that were asked for.
@@ -49,6 +59,8 @@ pub struct Resources {
     pub nodes: Option<u32>,
     /// In seconds.
     pub time_limit: Option<f64>,
+    /// They come after ours, and replace them.
+    pub submit_args: Vec<String>,
 }
 
 pub struct Submission<'a> {
@@ -58,8 +70,64 @@ pub struct Submission<'a> {
     pub logs: &'a Path,
     pub hosts: &'a Hosts,
     pub resources: &'a Resources,
+    /// The most ranks and threads that a cell puts on one host, up to this machine's cores.
+    pub slots: u32,
     /// Enough for the run, if the suite sets no time limit.
     pub seconds: f64,
+}
+
+impl Submission<'_> {
+    pub fn minutes(&self) -> u64 {
+        (self.resources.time_limit.unwrap_or(self.seconds) / 60.0).ceil().max(1.0) as u64
+    }
+
+    fn nodes(&self) -> u32 {
+        self.hosts.scale().hosts
+    }
+
+    /// None, if the batch system is to pick them.
+    fn host_names(&self) -> Vec<&str> {
+        self.hosts.list.iter().filter(|_| !self.hosts.unnamed).map(|host| host.name.as_str()).collect()
+    }
+
+    /// In the few characters that every batch system takes.
+    fn plain_name(&self) -> String {
+        let plain = self.name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
+        format!("mpitrial-{}", String::from_iter(plain))
+    }
+
+    /// Gives an option with its value, if there is one, unless the suite gives that option.
+    fn offer(&self, command: &mut Command, flag: &str, value: Option<impl AsRef<OsStr>>) {
+        if let Some(value) = value.filter(|_| !self.resources.submit_args.iter().any(|arg| arg == flag)) {
+            command.arg(flag).arg(value);
+        }
+    }
+
+    /// Runs the command with the suite's arguments and then the job's, and returns the last line that it printed.
+    fn hand_in(&self, command: &mut Command, job: &[&OsStr], system: &str) -> Result<String> {
+        let program = command.get_program().display().to_string();
+        let answer = capture(command.args(&self.resources.submit_args).args(job), Duration::from_secs(120))
+            .map_err(|error| {
+            miette!(
+                help = format!("submit from a login node of a {system} cluster"),
+                "cannot start {program}: {error}"
+            )
+        })?;
+        let last_line = answer.stdout.lines().map(str::trim).rfind(|line| !line.is_empty());
+        match last_line.filter(|_| answer.ending.success()) {
+            Some(line) => Ok(line.to_owned()),
+            None => bail!(
+                "{program} {}, and named no job:\n{}{}",
+                answer.ending.describe(),
+                answer.stdout,
+                answer.stderr.tail(10)
+            ),
+        }
+    }
+}
+
+fn since_1970(seconds: &str) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds.trim().parse().ok()?))
 }
 
 /// None outside a batch job.
@@ -76,7 +144,8 @@ fn read(env: Environment) -> Result<Option<Allocation>> {
             let allocation = batch
                 .allocation(variable, &value, env)
                 .wrap_err(format!("cannot tell the hosts of this {system} job from ${variable}"))?;
-            return Ok(Some(Allocation { system, ..allocation }));
+            let ends = allocation.ends.or_else(|| since_1970(&env(ENDS)?));
+            return Ok(Some(Allocation { system, ends, ..allocation }));
         }
     }
     Ok(None)
@@ -113,6 +182,8 @@ mod tests {
         assert_eq!(described(&[("LSB_DJOB_HOSTFILE", path)]), "LSF a:2 b:1");
         assert_eq!(described(&[("LSB_MCPU_HOSTS", "a 2 b 1 ")]), "LSF a:2 b:1");
         assert_eq!(described(&[("LSB_HOSTS", "a a b")]), "LSF a:2 b:1");
+        std::fs::write(&file, "a 2 all.q@a UNDEFINED\nb 1 all.q@b UNDEFINED\n").unwrap();
+        assert_eq!(described(&[("PE_HOSTFILE", path)]), "Grid Engine a:2 b:1");
         let slurm = [
             ("SLURM_JOB_NODELIST", "n[1-3]"),
             ("SLURM_JOB_CPUS_PER_NODE", "8(x2),4"),

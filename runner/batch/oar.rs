@@ -15,6 +15,10 @@ impl BatchSystem for Oar {
         }
     }
 
+    fn can_submit(&self) -> bool {
+        false
+    }
+
     fn allocation(&self, _: &str, path: &str, _: Environment) -> Result<Allocation> {
         // OAR lets no agent in but its own.
         Ok(Allocation { agent: which::which("oarsh").ok(), ..node_file(path)? })

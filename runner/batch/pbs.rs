@@ -1,7 +1,10 @@
+use std::process::Command;
+
 use miette::Result;
 
-use super::{About, BatchSystem, Environment, node_file};
+use super::{About, BatchSystem, Environment, Submission, node_file};
 use crate::hosts::Allocation;
+use crate::process::ask;
 
 #[derive(Debug)]
 pub struct Pbs;
@@ -13,5 +16,41 @@ impl BatchSystem for Pbs {
 
     fn allocation(&self, _: &str, path: &str, _: Environment) -> Result<Allocation> {
         node_file(path)
+    }
+
+    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+        let (minutes, slots, names) = (job.minutes(), job.slots, job.host_names());
+        // PBS Professional and OpenPBS ask for chunks. Torque, which knows none, asks for nodes.
+        let has_chunks =
+            ask(Command::new("qsub").arg("--version")).is_some_and(|text| text.contains("pbs_version"));
+        let mut hosts = Vec::from_iter(
+            names.iter().map(|name| if has_chunks { format!("1:host={name}") } else { name.to_string() }),
+        );
+        if hosts.is_empty() {
+            hosts.push(job.nodes().to_string());
+        }
+        let each =
+            |shape: String| Vec::from_iter(hosts.iter().map(|host| format!("{host}:{shape}"))).join("+");
+        let mut resources = match has_chunks {
+            true => vec![
+                ("select", each(format!("ncpus={slots}:mpiprocs={slots}"))),
+                ("place", "scatter:excl".to_owned()),
+            ],
+            false => vec![("nodes", each(format!("ppn={slots}"))), ("naccesspolicy", "singlejob".to_owned())],
+        };
+        resources.push(("walltime", format!("{:02}:{:02}:00", minutes / 60, minutes % 60)));
+
+        let mut command = Command::new("qsub");
+        command.args(["-V", "-j", "oe", "-r", "n"]);
+        for (name, value) in resources {
+            if !job.resources.submit_args.iter().any(|arg| arg.contains(&format!("{name}="))) {
+                command.args(["-l", &format!("{name}={value}")]);
+            }
+        }
+        job.offer(&mut command, "-N", Some(job.plain_name()));
+        job.offer(&mut command, "-o", Some(job.logs.join("")));
+        job.offer(&mut command, "-q", job.resources.partition.as_ref());
+        job.offer(&mut command, "-A", job.resources.account.as_ref());
+        Ok((job.hand_in(&mut command, &[job.script.as_os_str()], "PBS")?, 60.0 * minutes as f64))
     }
 }

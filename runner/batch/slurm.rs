@@ -1,11 +1,11 @@
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use miette::{Report, Result, bail, miette};
+use miette::{Report, Result};
 
-use super::{About, BatchSystem, Environment, Submission};
+use super::{About, BatchSystem, Environment, Submission, since_1970};
 use crate::hosts::{Allocation, Host, HostList, MAX_HOSTS, expand_nodelist, parse_slots};
-use crate::process::{ask, capture};
+use crate::process::ask;
 
 #[derive(Debug)]
 pub struct Slurm;
@@ -21,17 +21,22 @@ impl BatchSystem for Slurm {
         let ends = env("SLURM_JOB_ID")
             .and_then(|job| end_of(&job))
             .or_else(|| since_1970(&env("SLURM_JOB_END_TIME")?));
-        let env = &[
+        let mut variables = vec![
             // We may be a step ourselves, and hold the CPUs that the launcher's own steps would wait for.
-            ("SLURM_OVERLAP", "1"),
+            ("SLURM_OVERLAP", "1".to_owned()),
             // `sbatch --export=NONE` would otherwise keep the suite's variables from the ranks.
-            ("SLURM_EXPORT_ENV", "ALL"),
+            ("SLURM_EXPORT_ENV", "ALL".to_owned()),
         ];
-        Ok(Allocation { hosts, ends, env, ..Allocation::default() })
-    }
-
-    fn can_submit(&self) -> bool {
-        true
+        // Launchers take the job's tasks for its slots, where we take its CPUs.
+        if let (Some(cpus), Some(tasks)) = (env("SLURM_JOB_CPUS_PER_NODE"), env("SLURM_TASKS_PER_NODE"))
+            && cpus != tasks
+        {
+            variables.push(("SLURM_TASKS_PER_NODE", cpus));
+        }
+        let shapes =
+            ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_NTASKS_PER_NODE"];
+        let task_shape = shapes.into_iter().filter(|name| env(name).is_some()).collect();
+        Ok(Allocation { hosts, ends, env: variables, task_shape, ..Allocation::default() })
     }
 
     fn submit(&self, job: &Submission) -> Result<(String, f64)> {
@@ -51,16 +56,9 @@ impl BatchSystem for Slurm {
         command.args(resources.partition.iter().map(|partition| format!("--partition={partition}")));
         command.args(resources.account.iter().map(|account| format!("--account={account}")));
         if !job.hosts.unnamed {
-            let names = Vec::from_iter(job.hosts.list.iter().map(|host| host.name.as_str()));
-            command.arg(format!("--nodelist={}", names.join(",")));
+            command.arg(format!("--nodelist={}", job.host_names().join(",")));
         }
-        let answer = capture(command.arg(job.script), Duration::from_secs(120)).map_err(|error| {
-            miette!(help = "submit from a login node of a Slurm cluster", "cannot start sbatch: {error}")
-        })?;
-        if !answer.ending.success() {
-            bail!("sbatch {}:\n{}", answer.ending.describe(), answer.stderr.tail(10));
-        }
-        let last_line = answer.stdout.lines().last().unwrap_or_default();
+        let last_line = job.hand_in(&mut command, &[job.script.as_os_str()], "Slurm")?;
         Ok((last_line.split(';').next().unwrap_or_default().trim().to_owned(), 60.0 * minutes))
     }
 }
@@ -94,10 +92,6 @@ fn end_of(job: &str) -> Option<SystemTime> {
     let mut squeue = Command::new("squeue");
     squeue.args(["--noheader", "--format=%e", &format!("--jobs={job}")]).env("SLURM_TIME_FORMAT", "%s");
     since_1970(ask(&mut squeue)?.lines().next()?)
-}
-
-fn since_1970(seconds: &str) -> Option<SystemTime> {
-    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds.trim().parse().ok()?))
 }
 
 /// `[[DAYS-]HOURS:]MINUTES:SECONDS`; none for `UNLIMITED` and the like.

@@ -1,5 +1,7 @@
 //! `mpitrial doctor`.
 
+mod launch;
+
 use std::path::PathBuf;
 
 use miette::Result;
@@ -11,7 +13,14 @@ use crate::text::units::{one_line, plural, quantity};
 use crate::{batch, mpi, system};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Also try each MPI and transport with two ranks, and say what to change
+    #[arg(long)]
+    launch: bool,
+    /// With --launch: set a key as a suite would, like launch.hosts=n1,n2 or mpi.NAME.prefix=DIR
+    #[arg(long, value_name = "KEY=VALUE", requires = "launch")]
+    set: Vec<String>,
+}
 
 /// What was looked for, and what was found or is lacking.
 type Line = (String, Result<String, String>);
@@ -20,7 +29,7 @@ fn line(what: &str, found: Result<String, String>) -> Line {
     (what.to_owned(), found)
 }
 
-pub fn execute(_: Args) -> Result<Exit> {
+pub fn execute(args: Args) -> Result<Exit> {
     let found = |name| match Mpi::find(name, None) {
         Ok(found) => describe(&found.map_err(|lack| lack.0)?),
         Err(error) => Err(error.to_string()),
@@ -44,7 +53,7 @@ pub fn execute(_: Args) -> Result<Exit> {
         }
         Ok(())
     })?;
-    Ok(Exit::Ok)
+    if args.launch { launch::try_all(args.set) } else { Ok(Exit::Ok) }
 }
 
 fn describe(mpi: &Mpi) -> Result<String, String> {
@@ -126,6 +135,18 @@ fn hardware(host: &HostInfo) -> Vec<Line> {
             listed(host.rdma_devices.clone(), "no device, so cells with verbs or ipoib are skipped"),
         ),
     ];
+    let cards =
+        host.facts.iter().filter_map(|(key, text)| Some(line(key.strip_prefix("nic.")?, Ok(text.clone()))));
+    lines.extend(cards);
+    lines
+        .extend(host.cpu_quota().map(|cpus| {
+            line("CPU quota", Ok(format!("{cpus} CPUs, so `cores` is {}", host.usable_cores())))
+        }));
+    for (what, fact) in [("memory limit", "memory_limit"), ("/dev/shm", "shm_size")] {
+        lines.extend(
+            host.facts.get(fact).and_then(|bytes| Some(line(what, Ok(quantity(bytes.parse().ok()?, "B"))))),
+        );
+    }
     lines.extend(
         ["kernel", "governor"].iter().filter_map(|fact| Some(line(fact, Ok(host.facts.get(*fact)?.clone())))),
     );

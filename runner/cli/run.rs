@@ -129,7 +129,7 @@ pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)
 }
 
 /// A plan for the hosts as they are, with its kits built.
-fn ready_plan(suite: Suite, guard: &Guard) -> Result<Arc<Plan>> {
+pub(super) fn ready_plan(suite: Suite, guard: &Guard) -> Result<Arc<Plan>> {
     let mut hosts = suite.launch.hosts()?;
     let resolver = Resolver::new(suite)?;
     if let Some(mpi) = resolver.mpis().next().filter(|_| !hosts.probed) {

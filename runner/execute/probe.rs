@@ -20,7 +20,7 @@ use crate::suite::LaunchTable;
 
 /// Its arguments are the request, our working folder, and a checksum and a path for each file that a host
 /// must see, the worker first. A shell goes first because no launcher says clearly which host lacks what.
-const SCRIPT: &str = r#"r=$1; w=$4; n=$(uname -n); [ -d "$2" ] || echo "mpitrial-elsewhere $n $2" >&2; shift 2; echo "mpitrial-here ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${SLURM_PROCID:-0}}} $n ${SLURMD_NODENAME:-$n}" >&2; while [ $# -gt 0 ]; do if [ -r "$2" ] && { [ "$1" = any ] || [ "$1" = "$(cksum <"$2" | tr -cd 0-9)" ]; } && { [ "$2" != "$w" ] || [ -x "$w" ]; }; then :; else echo "mpitrial-cannot-see $n $2" >&2; r=; fi; shift 2; done; [ -z "$r" ] || exec "$w" "$r""#;
+const SCRIPT: &str = r#"r=$1; w=$4; n=$(uname -n); [ -d "$2" ] || echo "mpitrial-elsewhere $n $2" >&2; shift 2; echo "mpitrial-here ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${FLUX_TASK_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}} $n ${SLURMD_NODENAME:-$n}" >&2; while [ $# -gt 0 ]; do if [ -r "$2" ] && { [ "$1" = any ] || [ "$1" = "$(cksum <"$2" | tr -cd 0-9)" ]; } && { [ "$2" != "$w" ] || [ -x "$w" ]; }; then :; else echo "mpitrial-cannot-see $n $2" >&2; r=; fi; shift 2; done; [ -z "$r" ] || exec "$w" "$r""#;
 
 const HERE: &str = "mpitrial-here";
 const ELSEWHERE: &str = "mpitrial-elsewhere";
@@ -172,7 +172,7 @@ fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Resu
         })
     });
     in_order(hosts, answers.collect()).or_else(|silent| {
-        if launch.agent(hosts).is_none() && hosts.allocation.is_none() && !launch.asks_for_hosts() {
+        if launch.agent(hosts).is_none() && hosts.allocation.is_none() && launch.launcher.is_none() {
             check_ssh(&hosts.list, Path::new("ssh"), &["-o", "BatchMode=yes"])?;
         }
         let (death, tail) = (transcript.death("while looking at the hosts"), transcript.log.tail(12));
@@ -194,7 +194,11 @@ fn in_order(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, Stri
     let silent = hosts.list.iter().zip(&named).filter(|(_, answer)| answer.is_none());
     let silent: Vec<&str> = silent.map(|(host, _)| host.name.as_str()).collect();
     if answers.len() < silent.len() {
-        return Err(if hosts.unnamed { "the nodes that srun was to pick".into() } else { silent.join(", ") });
+        return Err(if hosts.unnamed {
+            "the nodes that the launcher was to pick".into()
+        } else {
+            silent.join(", ")
+        });
     }
     // A host that calls itself something else than we do is known by its rank.
     let mut others = answers.into_iter();

@@ -20,11 +20,23 @@ pub fn provenance(plan: &Plan, source: &SuiteSource, inputs: &Inputs) -> Result<
     let env = RELEVANT_ENV.iter().filter(|(name, _)| !looks_secret(name));
     facts.extend(env.map(|(name, value)| (format!("env.{name}"), value.clone())));
     facts.extend(inputs.hashes());
+    facts.extend(
+        std::env::var("LOADEDMODULES")
+            .ok()
+            .filter(|list| !list.is_empty())
+            .map(|list| ("modules".to_owned(), list)),
+    );
     for mpi in plan.mpis() {
         let (name, library) = (&mpi.name, mpi.prepare()?);
         facts.insert(format!("mpi.{name}.version"), library.version.clone());
         facts.insert(format!("mpi.{name}.library"), library.path.clone());
         facts.insert(format!("mpi.{name}.launcher"), mpi.mpiexec.display().to_string());
+        if let Some((_, list)) = mpi.env.changes().find(|(variable, _)| *variable == "LOADEDMODULES") {
+            facts.insert(format!("mpi.{name}.modules"), list.to_owned());
+        }
+        for (file, text) in &mpi.configuration {
+            facts.insert(format!("mpi.{name}.config.{}", file.display()), settings_in(text));
+        }
     }
     for ((plugin, mpi), library) in &plan.resolver.plugins {
         let key = format!("plugin.{plugin}.{mpi}");
@@ -36,6 +48,17 @@ pub fn provenance(plan: &Plan, source: &SuiteSource, inputs: &Inputs) -> Result<
         }
     }
     Ok(facts)
+}
+
+/// The lines of a configuration file that set something, secrets aside. A long or binary file is only hashed.
+fn settings_in(text: &str) -> String {
+    const LONGEST: usize = 4096;
+    let is_setting = |line: &&str| !line.is_empty() && !line.starts_with('#') && !looks_secret(line);
+    let settings = Vec::from_iter(text.lines().map(str::trim).filter(is_setting)).join("; ");
+    if settings.len() > LONGEST || settings.contains('\0') {
+        return format!("sha256 {}", crate::files::hash([text]));
+    }
+    settings
 }
 
 /// Where hosts differ in a fact, it lists each value.

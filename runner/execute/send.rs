@@ -1,7 +1,7 @@
 //! Sending the worker and plugins to hosts that cannot see them.
 //!
 //! No `mpiexec` gets a large input to every host, so the files go the way that it goes itself: through
-//! the agent or `srun`. A copy is named after its content, so none is ever stale.
+//! the agent, `srun` or `flux run`. A copy is named after its content, so none is ever stale.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,7 +13,7 @@ use super::probe::{is_here, on_each};
 use crate::files::hash_file;
 use crate::hosts::{Host, Hosts};
 use crate::kit::{Mpi, TEMPORARY, private_name};
-use crate::launcher::{Launcher, Placement, Srun};
+use crate::launcher::{Placement, Srun};
 use crate::process::capture;
 use crate::suite::LaunchTable;
 use crate::text::escape::quote;
@@ -61,10 +61,11 @@ fn copy_to_all(
 ) -> Option<String> {
     let [root, copy] = to.map(Path::to_string_lossy);
     let receive = ["/bin/sh", "-c", RECEIVE, "receive", &root, &copy].map(String::from);
-    let agent = launch.agent(hosts).filter(|_| !launch.asks_for_hosts());
-    if agent.is_none() && (launch.asks_for_hosts() || std::env::var_os("SLURM_JOB_ID").is_some()) {
+    let launcher = Some(mpi.launcher_kind(launch, hosts)).filter(|launcher| launcher.asks_for_hosts());
+    let agent = launch.agent(hosts).filter(|_| launcher.is_none());
+    if agent.is_none() && (launcher.is_some() || std::env::var_os("SLURM_JOB_ID").is_some()) {
         // It hands its input to every task.
-        let srun = Srun.start(&Placement {
+        let srun = launcher.unwrap_or(&Srun).start(&Placement {
             hosts,
             layout: &vec![1; hosts.list.len()],
             threads: 1,
@@ -72,7 +73,7 @@ fn copy_to_all(
             agent: None,
             resources: &launch.resources,
             mpiexec: (&mpi.mpiexec, mpi.major_version),
-            pmi: "none",
+            pmi: &["none"],
         });
         let words = [srun.program.display().to_string()].into_iter().chain(srun.args).chain(receive);
         return feed(file, &Vec::from_iter(words));

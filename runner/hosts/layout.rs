@@ -22,7 +22,9 @@ pub struct Allocation {
     /// The program that must be used in place of ssh.
     pub agent: Option<PathBuf>,
     /// What any launcher needs in its environment here.
-    pub env: &'static [(&'static str, &'static str)],
+    pub env: Vec<(&'static str, String)>,
+    /// The variables that are set, and would confine each process that a launcher starts to one task's CPUs.
+    pub task_shape: Vec<&'static str>,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -1,9 +1,9 @@
 //! The launcher's command for one MPI, with all that the suite adds to it.
 
-use super::Mpi;
+use super::{Mpi, elf};
 use crate::hosts::Hosts;
-use crate::launcher::{Assignment, Invocation, Placement, Variables};
-use crate::mpi::RELEVANT_ENV;
+use crate::launcher::{Assignment, Flux, Invocation, Launcher, Placement, Variables};
+use crate::mpi::{self, RELEVANT_ENV, Site};
 use crate::settings::Options;
 use crate::suite::{Extras, LaunchTable, looks_secret};
 
@@ -23,10 +23,30 @@ pub struct LaunchOptions<'a> {
 }
 
 impl Mpi {
+    /// The suite's, or else its own, except in a job of Flux, which lets no `mpiexec` reach other hosts.
+    pub fn launcher_kind(&self, launch: &LaunchTable, hosts: &Hosts) -> &'static dyn Launcher {
+        let in_flux = hosts.allocation.as_ref().is_some_and(|allocation| allocation.system == "Flux");
+        match launch.launcher {
+            Some(named) => named,
+            None if in_flux && !launch.names_mpiexec => &Flux,
+            None => self.own_launcher,
+        }
+    }
+
+    /// Whether it has a component in a file of this name, or is linked against such a library.
+    fn has_library(&self, file: &str) -> bool {
+        let linked = self.linked.get_or_init(|| {
+            let dynamic =
+                std::fs::read(&self.found.path).ok().and_then(|bytes| elf::Dynamic::read(&bytes).ok());
+            dynamic.iter().flat_map(|dynamic| dynamic.needed()).map(String::from).collect()
+        });
+        linked.iter().any(|name| name.starts_with(file))
+            || self.found.folder().join("openmpi").join(file).exists()
+    }
+
     /// A launcher with all of its options; what it is to start comes after.
     /// An option that the suite sets replaces ours, and the evidence then shows whether the label held.
     pub fn launcher(&self, launch: &LaunchTable, hosts: &Hosts, ranks: &LaunchOptions) -> Invocation {
-        let about = self.flavour.about();
         let placement = Placement {
             hosts,
             layout: &ranks.layout,
@@ -35,9 +55,9 @@ impl Mpi {
             agent: launch.agent(hosts),
             resources: &launch.resources,
             mpiexec: (&self.mpiexec, self.major_version),
-            pmi: about.pmi,
+            pmi: self.flavour.pmi(&self.found.version),
         };
-        let launcher = launch.launcher.unwrap_or(about.launcher);
+        let launcher = self.launcher_kind(launch, hosts);
         let mut command = launcher.start(&placement);
         // What its modules set is like the shell's own variables, and gives way to all else.
         let is_new = |name: &str| {
@@ -49,8 +69,14 @@ impl Mpi {
             command.assign(Assignment { name: name.into(), value: value.into(), secret: looks_secret(name) });
         }
         self.flavour.adjust(&mut command, &placement);
-        for (name, value) in hosts.allocation.iter().flat_map(|allocation| allocation.env) {
-            command.set(name, value);
+        if let Some(allocation) = &hosts.allocation {
+            for (name, value) in &allocation.env {
+                command.set(name, value);
+            }
+            // They are meant for steps that are the ranks themselves, and are bound as the site binds them.
+            if !(ranks.bound && launcher.asks_for_hosts()) {
+                command.unset.extend(&allocation.task_shape);
+            }
         }
 
         let extras = [&launch.extras, &self.extras].into_iter().chain(ranks.extras.iter().copied());
@@ -66,14 +92,25 @@ impl Mpi {
                 users.push(Assignment { name: set.name.to_string(), value, secret: set.secret });
             }
         }
-        // As an argument, our MCA parameter would win over the suite's variable.
-        let is_replaced = |variable: &str| {
-            variable.split_once("_MCA_").is_some_and(|(_, parameter)| {
-                args.windows(2).any(|pair| pair[0].ends_with("mca") && pair[1] == parameter)
-                    || users.iter().any(|set| set.name == variable)
-            })
+        command.give_way(launcher.synonyms(), &args, &users);
+        let is_parameter = |variable: &str| {
+            let parameter = variable.split_once("_MCA_").map(|(_, parameter)| parameter);
+            args.windows(2).any(|pair| pair[0].ends_with("mca") && Some(pair[1]) == parameter)
         };
-        let ours = ranks.options.iter().filter(|(name, _)| !is_replaced(name)).cloned().collect();
+        let suite_sets =
+            |variable: &str| is_parameter(variable) || users.iter().any(|set| set.name == variable);
+        let mut ours = ranks.options.clone();
+        let setup = Site {
+            files: &self.configuration,
+            variable: &|name| Some(self.env.get(name)?.to_string_lossy().into_owned()),
+            suite_sets: &suite_sets,
+            has_library: &|file| self.has_library(file),
+            hosts: &hosts.seen,
+        };
+        self.flavour.fit_site(&mut ours, &setup);
+        mpi::override_layers(&mut ours, &setup);
+        // As an argument, our MCA parameter would win over the suite's variable.
+        ours.retain(|(name, _)| !(name.contains("_MCA_") && suite_sets(name)));
         let inherited = if hosts.is_local() {
             Vec::new()
         } else {

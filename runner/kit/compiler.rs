@@ -30,7 +30,17 @@ impl Compiler {
     /// It needs no C compiler for this. The error says what is wrong with it.
     pub fn examine(mpicc: &Path, env: &Environment) -> Result<Compiler, String> {
         let name = mpicc.display();
-        let shown = ask(env.command(mpicc).arg("-show"));
+        // Cray's `cc` has a flag of its own, and wraps each library in options for the linker.
+        let of_cray = || {
+            env.get("CRAYPE_VERSION")?;
+            let options = ask(env.command(mpicc).arg("--cray-print-opts=all"))?.replace(',', " ");
+            let is_other = |word: &&str| {
+                word.strip_prefix("-l").is_some_and(|name| !has_mpi_name(&format!("lib{name}.so")))
+            };
+            let options = Vec::from_iter(options.split_whitespace().filter(|word| !is_other(word)));
+            Some(format!("{} {}", shlex::try_quote(&name.to_string()).ok()?, options.join(" ")))
+        };
+        let shown = ask(env.command(mpicc).arg("-show")).or_else(of_cray);
         let words = shown.as_deref().and_then(shlex::split).filter(|words| !words.is_empty());
         let words = words.ok_or(format!("`{name} -show` failed, so it is no MPI compiler"))?;
         let after = |flag| words.iter().filter_map(move |word| word.strip_prefix(flag));

@@ -1,6 +1,7 @@
 //! What a name in a suite comes to: a library, its launcher, their variables and a kit.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use miette::Result;
 
@@ -10,6 +11,7 @@ use super::files::{MadeFor, Manifest};
 use super::find::{Installation, Search};
 use super::library::{Library, candidates, has_mpi_name};
 use super::prepare::{Kit, Source};
+use crate::launcher::{Launcher, Pals, Srun};
 use crate::model::Unavailable;
 use crate::mpi::{self, Flavour};
 use crate::suite::{Extras, MpiTable, Spanned};
@@ -23,7 +25,14 @@ pub struct Mpi {
     pub major_version: u32,
     /// The library, as it was found. Its kit loads this one or fails.
     pub found: Library,
+    /// `srun` or the suite's launcher, for an MPI that has none.
     pub mpiexec: PathBuf,
+    /// How that is told where ranks go.
+    pub(super) own_launcher: &'static dyn Launcher,
+    /// The library's configuration files that exist, with their text.
+    pub configuration: Vec<(PathBuf, String)>,
+    /// The names of the libraries that it is linked against, once they are asked for.
+    pub(super) linked: OnceLock<Vec<String>>,
     pub compiler: Option<Compiler>,
     /// What its modules, its flavour and its table set.
     pub env: Environment,
@@ -48,6 +57,15 @@ fn find_in(path: &Spanned<PathBuf>, env: &Environment) -> Result<PathBuf> {
 impl Mpi {
     /// The outer error is a mistake in the suite. The inner one says why this machine has no such MPI.
     pub fn find(name: &str, table: Option<&MpiTable>) -> Result<Result<Mpi, Unavailable>> {
+        Mpi::find_for(name, table, None)
+    }
+
+    /// The same where the suite names a launcher, so that the MPI need have none.
+    pub fn find_for(
+        name: &str,
+        table: Option<&MpiTable>,
+        named: Option<&'static dyn Launcher>,
+    ) -> Result<Result<Mpi, Unavailable>> {
         let table = table.cloned().unwrap_or_default();
         let (mut env, from_modules) = match &table.modules {
             Some(modules) => Environment::of_modules(modules).map_err(|fault| {
@@ -72,7 +90,7 @@ impl Mpi {
             found.library = library;
         }
         let Installation { library, launcher, compiler } = found;
-        let Some(mpiexec) = launcher else {
+        let Some((mpiexec, own_launcher)) = starter(&library, launcher, &table, named, &env) else {
             let (path, install) = (library.path.display(), library.flavour.about().how_to_install);
             return Ok(Err(Unavailable(format!(
                 "{path} has no mpiexec; name one under [mpi.NAME], or {install}"
@@ -83,7 +101,16 @@ impl Mpi {
             table.extras.env([name, library.flavour.about().name]).map(|set| set.name.as_str()),
         );
         lead_to(&library, &mut env, &own);
+        let files = library
+            .flavour
+            .configuration_files(library.prefix().unwrap_or(library.folder()), &|name| env.get(name));
+        let read = |file: PathBuf| {
+            Some((file.clone(), String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned()))
+        };
         Ok(Ok(Mpi {
+            own_launcher,
+            configuration: files.into_iter().filter_map(read).collect(),
+            linked: OnceLock::new(),
             name: name.to_owned(),
             flavour: library.flavour,
             major_version: library.major_version().unwrap_or(0),
@@ -100,6 +127,32 @@ impl Mpi {
     pub fn names(&self) -> [&str; 2] {
         [&self.name, self.flavour.about().name]
     }
+}
+
+/// The program that starts a library's ranks, and its syntax. `found` is the `mpiexec` that goes with it.
+fn starter(
+    library: &Library,
+    found: Option<PathBuf>,
+    table: &MpiTable,
+    named: Option<&'static dyn Launcher>,
+    env: &Environment,
+) -> Option<(PathBuf, &'static dyn Launcher)> {
+    let usual = library.flavour.about().launcher;
+    match found {
+        Some(mpiexec) if Pals::is(&mpiexec) => return Some((mpiexec, &Pals)),
+        Some(mpiexec) if usual.program().is_none() => return Some((mpiexec, usual)),
+        // Under Slurm a Cray's `mpiexec` is at most an imitation of another's.
+        Some(mpiexec) if table.mpiexec.is_some() || env.which("srun").is_none() => {
+            return Some((mpiexec, &Pals));
+        }
+        _ => {}
+    }
+    if let Some((program, named)) = named.and_then(|named| Some((named.program()?, named))) {
+        return Some((program.to_owned(), named));
+    }
+    let is_slurms =
+        usual.program().is_some() || library.version.contains("slurm") || env.get("SLURM_JOB_ID").is_some();
+    Some((env.which("srun").filter(|_| is_slurms)?, &Srun))
 }
 
 fn brought_kit(folder: &Spanned<PathBuf>) -> Result<MadeFor> {

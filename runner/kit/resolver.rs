@@ -78,7 +78,7 @@ impl Resolver {
             };
             for name in names {
                 if resolver.mpis.iter().all(|(known, _)| *known != name) {
-                    let mpi = Mpi::find(&name, suite.mpis.get(&name))?;
+                    let mpi = Mpi::find_for(&name, suite.mpis.get(&name), suite.launch.launcher)?;
                     resolver.mpis.push((name, mpi.map(Arc::new)));
                 }
             }

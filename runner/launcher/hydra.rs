@@ -1,6 +1,6 @@
 //! MPICH's `mpiexec`, and its descendants.
 
-use super::{Invocation, Launcher, Placement};
+use super::{Invocation, Launcher, Placement, Synonyms};
 
 #[derive(Debug)]
 pub struct Hydra {
@@ -29,6 +29,16 @@ impl Launcher for Hydra {
             command.args(self.unbind.iter().copied());
         }
         command
+    }
+
+    fn synonyms(&self) -> &'static [Synonyms] {
+        &[
+            &["n", "np"],
+            &["hosts", "hostlist", "host", "f", "hostfile", "machinefile", "machine"],
+            &["bind-to", "binding", "HYDRA_BINDING"],
+            &["launcher", "bootstrap", "HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP"],
+            &["launcher-exec", "bootstrap-exec", "HYDRA_LAUNCHER_EXEC", "I_MPI_HYDRA_BOOTSTRAP_EXEC"],
+        ]
     }
 
     fn start_anywhere(&self, command: &mut Invocation) {

@@ -1,16 +1,22 @@
 //! Launchers, one file each: how they are told where ranks go, and what the ranks' environment is.
 
+mod custom;
+mod flux;
 mod hydra;
 mod invocation;
 mod orte;
+mod pals;
 mod srun;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
+pub use custom::Custom;
+pub use flux::Flux;
 pub use hydra::Hydra;
-pub use invocation::{Assignment, Invocation};
+pub use invocation::{Assignment, Invocation, Synonyms};
 pub use orte::Orte;
+pub use pals::Pals;
 pub use srun::Srun;
 
 use crate::batch::Resources;
@@ -19,11 +25,22 @@ use crate::model::Unavailable;
 use crate::settings::Options;
 
 /// The values of the key `launcher`. None stands for the MPI's own.
-pub const NAMED: &[(&str, Option<&dyn Launcher>)] = &[("mpiexec", None), ("srun", Some(&srun::Srun))];
+pub const NAMED: &[(&str, Option<&dyn Launcher>)] =
+    &[("mpiexec", None), ("srun", Some(&Srun)), ("flux", Some(&Flux)), ("pals", Some(&Pals))];
 
 pub trait Launcher: Debug + Sync {
     /// The launcher with the arguments that place the ranks.
     fn start(&self, placement: &Placement) -> Invocation;
+
+    /// Its program, if that is not the MPI's `mpiexec`.
+    fn program(&self) -> Option<&Path> {
+        None
+    }
+
+    /// For each option that `start` may give, all the ways in which a user could give it too.
+    fn synonyms(&self) -> &'static [Synonyms] {
+        &[]
+    }
 
     /// Gets variables to the ranks. Most launchers pass their whole environment on.
     fn pass(&self, command: &mut Invocation, variables: Variables) {
@@ -38,7 +55,8 @@ pub trait Launcher: Debug + Sync {
         false
     }
 
-    fn is_available(&self, _: &Hosts) -> Result<(), Unavailable> {
+    /// Whether it can start so many ranks on each of the first hosts.
+    fn is_available(&self, _: &Hosts, _layout: &[u32]) -> Result<(), Unavailable> {
         Ok(())
     }
 }
@@ -56,8 +74,8 @@ pub struct Placement<'a> {
     pub resources: &'a Resources,
     /// The MPI's own launcher, and its major version.
     pub mpiexec: (&'a Path, u32),
-    /// How the MPI's ranks find each other, as Slurm calls it.
-    pub pmi: &'static str,
+    /// How the MPI's ranks find each other, as Slurm calls it. Any of these will do, and the first is ours.
+    pub pmi: &'static [&'static str],
 }
 
 pub struct Variables {
@@ -84,9 +102,20 @@ impl Placement<'_> {
         self.layout.iter().sum::<u32>().to_string()
     }
 
+    /// `a,b`
+    fn host_names(&self) -> String {
+        Vec::from_iter(self.hosts.list.iter().take(self.layout.len()).map(|host| host.name.as_str()))
+            .join(",")
+    }
+
     /// `a:2,b:1`
     fn host_list(&self) -> String {
         let hosts = self.hosts.list.iter().zip(self.layout);
         Vec::from_iter(hosts.map(|(host, ranks)| format!("{}:{ranks}", host.name))).join(",")
     }
+}
+
+fn cannot_deal(launcher: &str, layout: &[u32]) -> Unavailable {
+    let counts = Vec::from_iter(layout.iter().map(u32::to_string)).join(", ");
+    Unavailable(format!("{launcher} cannot deal ranks to hosts as {counts}; set ranks_per_host"))
 }

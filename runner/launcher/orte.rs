@@ -1,6 +1,6 @@
 //! Open MPI's `mpiexec`: ORTE, and from version 5 on PRRTE.
 
-use super::{Invocation, Launcher, Placement, Variables};
+use super::{Invocation, Launcher, Placement, Synonyms, Variables};
 
 #[derive(Debug)]
 pub struct Orte;
@@ -17,20 +17,46 @@ impl Launcher for Orte {
         // Otherwise the launcher waits a second between two signals to ranks that are already gone.
         command.set(&format!("{prefix}_MCA_odls_base_sigkill_timeout"), "0");
         command.args(["-n", &placement.ranks()]);
+        let is_oversubscribed = placement.hosts.is_oversubscribed(placement.layout);
         if !placement.hosts.is_local() {
-            command.args(["--host", &placement.host_list(), "--map-by", "slot"]);
+            command.args(["--host", &placement.host_list()]);
+            // The mapping also decides where ranks are bound, so it is the site's wherever they are.
+            if placement.unbound || is_oversubscribed {
+                command.args(["--map-by", "slot"]);
+            }
         }
         if let Some(program) = &placement.agent {
             command.set(&format!("{prefix}_MCA_{agent}"), &program.to_string_lossy());
         }
         // The flag also turns default binding off, so it is given only when it is needed.
-        if placement.hosts.is_oversubscribed(placement.layout) {
+        if is_oversubscribed {
             command.args(["--oversubscribe"]);
         }
         if placement.unbound {
             command.args(["--bind-to", "none"]);
         }
         command
+    }
+
+    fn synonyms(&self) -> &'static [Synonyms] {
+        &[
+            &["n", "np", "c"],
+            &["host", "H", "hostfile", "machinefile"],
+            &[
+                "map-by",
+                "N",
+                "npernode",
+                "pernode",
+                "rankfile",
+                "rf",
+                "rmaps_base_mapping_policy",
+                "rmaps_default_mapping_policy",
+            ],
+            &["bind-to", "rankfile", "rf", "hwloc_base_binding_policy", "hwloc_default_binding_policy"],
+            &["oversubscribe", "nooversubscribe"],
+            &["plm_rsh_agent", "plm_ssh_agent"],
+            &["odls_base_sigkill_timeout"],
+        ]
     }
 
     /// It passes on only its own variables, and those that it is told to.

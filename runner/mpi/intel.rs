@@ -1,7 +1,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{About, Flavour, mpich, set};
+use super::site::value_of;
+use super::{About, Flavour, Site, mpich, set};
 use crate::launcher::{Hydra, Invocation, Placement};
 use crate::model::Unavailable;
 use crate::settings::{Machine, Options, Settings, Transport};
@@ -18,6 +19,18 @@ const ABOUT: About = About {
     variables: &["I_MPI_", "MPIR_"],
     ..mpich::ABOUT
 };
+
+const PMI_LIBRARY: &str = "I_MPI_PMI_LIBRARY";
+
+fn slurms_pmi_library() -> Option<PathBuf> {
+    let srun = which::which("srun").ok()?.canonicalize().ok()?;
+    let (prefix, folders) =
+        (srun.parent()?.parent()?, ["lib64", "lib", concat!("lib/", env!("MPITRIAL_MULTIARCH"))]);
+    let files = folders
+        .into_iter()
+        .flat_map(|folder| ["libpmi2.so.0", "slurm/libpmi2.so.0"].map(|file| prefix.join(folder).join(file)));
+    files.into_iter().find(|file| file.exists())
+}
 
 impl Flavour for Intel {
     fn about(&self) -> &'static About {
@@ -68,6 +81,13 @@ impl Flavour for Intel {
         }
     }
 
+    /// It carries small collectives through shared memory of its own, whatever its fabrics.
+    fn fit_site(&self, ours: &mut Options, _: &Site) {
+        if value_of(ours, "I_MPI_FABRICS") == Some("ofi") {
+            ours.insert(0, ("I_MPI_COLL_INTRANODE", "pt2pt".to_owned()));
+        }
+    }
+
     fn supports(&self, _: u32, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {
         // Its provider for UCX does not start without an RDMA device.
         if matches!(settings.transport, Transport::Ucx(_)) {
@@ -76,9 +96,31 @@ impl Flavour for Intel {
         Ok(())
     }
 
+    /// It speaks whichever its PMI library does.
+    fn pmi(&self, _: &str) -> &'static [&'static str] {
+        match std::env::var(PMI_LIBRARY) {
+            Ok(library) if library.contains("libpmix") => &["pmix"],
+            Ok(library) if library.contains("libpmi.so") => &["none"],
+            _ => &["pmi2"],
+        }
+    }
+
+    fn configuration_files(&self, prefix: &Path, get: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+        let named = get("I_MPI_TUNING_BIN").map(PathBuf::from);
+        named.into_iter().chain([prefix.join("etc/mpiexec.conf")]).collect()
+    }
+
     fn adjust(&self, command: &mut Invocation, placement: &Placement) {
         if placement.unbound {
             command.set("I_MPI_PIN", "0");
+        }
+        if command.program.ends_with("srun") {
+            if let Some(library) = slurms_pmi_library().filter(|_| !command.mentions(PMI_LIBRARY)) {
+                command.set(PMI_LIBRARY, &library.to_string_lossy());
+            }
+        } else if placement.hosts.allocation.is_some() {
+            // Otherwise the job's own tasks per node replace the counts that we give.
+            command.set("I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", "0");
         }
     }
 }

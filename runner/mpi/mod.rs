@@ -1,9 +1,11 @@
 //! MPI libraries, one file each: how it is recognised and started, and which options it takes.
 
+mod cray;
 mod intel;
 mod mpich;
 mod mvapich;
 mod openmpi;
+mod site;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
@@ -11,12 +13,15 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+pub use site::{Site, override_layers};
+
 use crate::launcher::{Invocation, Launcher, Placement};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::settings::{Machine, Options, Setting, Settings, Transport};
 
 /// One that descends from another comes after it, and so is asked first whether a library is its own.
-pub const ALL: &[&dyn Flavour] = &[&openmpi::OpenMpi, &mpich::Mpich, &intel::Intel, &mvapich::Mvapich];
+pub const ALL: &[&dyn Flavour] =
+    &[&openmpi::OpenMpi, &mpich::Mpich, &intel::Intel, &mvapich::Mvapich, &cray::Cray];
 
 /// An implementation of MPI. Several may share a [`Family`]. `major` is its major version.
 pub trait Flavour: Debug + Sync {
@@ -59,6 +64,19 @@ pub trait Flavour: Debug + Sync {
         None
     }
 
+    /// See [`Placement::pmi`].
+    fn pmi(&self, version: &str) -> &'static [&'static str] {
+        if is_built_for_pmix(version) { &["pmix"] } else { self.about().pmi }
+    }
+
+    /// The files in which a site or a user may have set its parameters.
+    fn configuration_files(&self, _prefix: &Path, _get: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Restates our options where they would clash with how the site has set it up, or be bypassed.
+    fn fit_site(&self, _: &mut Options, _: &Site) {}
+
     /// Adds what it needs under any launcher.
     fn adjust(&self, _: &mut Invocation, _: &Placement) {}
 
@@ -86,7 +104,7 @@ pub struct About {
     pub how_to_install: &'static str,
     pub launcher: &'static dyn Launcher,
     /// See [`Placement::pmi`].
-    pub pmi: &'static str,
+    pub pmi: &'static [&'static str],
     /// How the names of the variables that it reads start.
     pub variables: &'static [&'static str],
     pub parameters: Parameters,
@@ -169,7 +187,7 @@ pub fn options(
 
 /// The runner's own variables that bear on a result.
 pub static RELEVANT_ENV: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
-    let common = "UCX_ FI_ PSM HCOLL_ HWLOC_ OMP_ MALLOC_ GLIBC_TUNABLES LD_LIBRARY_PATH LD_PRELOAD";
+    let common = "UCX_ FI_ PSM HCOLL_ UCC_ HWLOC_ OMP_ MALLOC_ GLIBC_TUNABLES LD_LIBRARY_PATH LD_PRELOAD";
     let all = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
     all.filter(|(name, _)| is_of_any(name) || common.split(' ').any(|start| name.starts_with(start)))

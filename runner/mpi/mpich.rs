@@ -1,3 +1,6 @@
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
 use super::{About, Flavour, Parameters, set, ucx_port};
 use crate::launcher::Hydra;
 use crate::model::{Family, LibraryInfo, Unavailable};
@@ -15,7 +18,7 @@ pub(super) const ABOUT: About = About {
     how_to_install: "install it: `apt install mpich libmpich-dev` (Debian, Ubuntu) or \
                      `dnf install mpich-devel` (Fedora, RHEL)",
     launcher: &Hydra { agent_flag: "-launcher", unbind: &["--bind-to", "none"] },
-    pmi: "pmi2",
+    pmi: &["pmi2"],
     variables: &["MPIR_", "MPICH_", "HYDRA_"],
     parameters: Parameters {
         noun: "control variable",
@@ -76,6 +79,12 @@ impl Flavour for Mpich {
         };
         let device = library.version.lines().find(|line| line.contains("Device:"))?;
         if device.contains(layer) { None } else { Some(layer) }
+    }
+
+    fn configuration_files(&self, _: &Path, get: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+        let named = ["MPICH_CONFIG", "HYDRA_CONFIG_FILE"].into_iter().filter_map(get).map(PathBuf::from);
+        let home = get("HOME").map(|home| Path::new(&home).join(".mpich"));
+        named.chain(home).chain(["/etc/mpich.conf".into()]).collect()
     }
 
     fn start_seconds(&self, major: u32, searches: bool) -> f64 {

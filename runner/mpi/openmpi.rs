@@ -1,4 +1,9 @@
-use super::{About, Flavour, Parameters, set, ucx_port};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::site::value_of;
+use super::{About, Flavour, Parameters, Site, set, ucx_port};
 use crate::launcher::{Invocation, Orte, Placement};
 use crate::model::{Family, LibraryInfo};
 use crate::settings::{Machine, Options, Transport};
@@ -15,7 +20,7 @@ const ABOUT: About = About {
     how_to_install: "install it: `apt install openmpi-bin libopenmpi-dev` (Debian, Ubuntu) or \
                      `dnf install openmpi-devel` (Fedora, RHEL), or load your site's MPI module",
     launcher: &Orte,
-    pmi: "pmix",
+    pmi: &["pmix"],
     variables: &["OMPI_", "PRTE_MCA_", "PMIX_MCA_", "OPAL_"],
     parameters: Parameters {
         noun: "MCA parameter",
@@ -88,6 +93,65 @@ impl Flavour for OpenMpi {
             _ => return None,
         };
         if library.variables.iter().any(|name| name.starts_with(component)) { None } else { Some(layer) }
+    }
+
+    fn configuration_files(&self, prefix: &Path, get: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+        // Distributions keep them outside the prefix.
+        let folder = match prefix.to_str() {
+            Some("/usr") if Path::new("/etc/openmpi").exists() => "/etc/openmpi".into(),
+            Some("/usr") => format!("/etc/openmpi-{}", std::env::consts::ARCH).into(),
+            _ => prefix.join("etc"),
+        };
+        let sites = ["openmpi-mca-params.conf", "openmpi-mca-params-override.conf", "prte-mca-params.conf"];
+        let mut files = Vec::from(sites.map(|file| folder.join(file)));
+        files.extend(get("HOME").map(|home| Path::new(&home).join(".openmpi/mca-params.conf")));
+        for list in ["OMPI_MCA_mca_base_param_files", "OMPI_MCA_mca_param_files"].into_iter().filter_map(get)
+        {
+            files.extend(list.to_string_lossy().split([',', ':']).map(PathBuf::from));
+        }
+        files
+    }
+
+    fn fit_site(&self, ours: &mut Options, site: &Site) {
+        // These carry collectives over UCX endpoints of their own, whatever the pml.
+        if value_of(ours, "OMPI_MCA_pml").is_some_and(|pml| pml != "ucx") {
+            for (library, switch) in
+                [("hcoll", "OMPI_MCA_coll_hcoll_enable"), ("ucc", "OMPI_MCA_coll_ucc_enable")]
+            {
+                if (site.has_library)(&format!("mca_coll_{library}.so"))
+                    || (site.has_library)(&format!("lib{library}.so"))
+                {
+                    ours.push((switch, "0".to_owned()));
+                }
+            }
+        }
+
+        // A component turns itself off if it gets both lists, from any sources, even empty. So ours
+        // gives way to the suite's, and is restated to replace the site's.
+        const INTERFACES: [&str; 2] = ["OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"];
+        const PROVIDERS: [&str; 2] =
+            ["OMPI_MCA_mtl_ofi_provider_include", "OMPI_MCA_mtl_ofi_provider_exclude"];
+        for [include, exclude] in [INTERFACES, PROVIDERS] {
+            if (site.suite_sets)(include) || site.sets(include) {
+                ours.retain(|(name, _)| *name != exclude);
+            }
+            let Some(wanted) = value_of(ours, include).map(str::to_owned) else { continue };
+            if !(site.suite_sets)(exclude) && !site.sets(exclude) {
+                continue;
+            }
+            ours.retain(|(name, _)| *name != include);
+            if include == PROVIDERS[0] {
+                ours.extend([(exclude, "none".to_owned()), ("FI_PROVIDER", wanted)]);
+            } else {
+                let all = site
+                    .hosts
+                    .iter()
+                    .flat_map(|host| &host.interfaces)
+                    .map(|interface| interface.name.as_str());
+                let others = BTreeSet::from_iter(all.chain(["sppp"]).filter(|name| *name != wanted));
+                ours.push((exclude, Vec::from_iter(others).join(",")));
+            }
+        }
     }
 
     /// It yields by itself when it is oversubscribed, but takes a list of hosts at its word.

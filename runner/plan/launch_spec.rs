@@ -40,7 +40,7 @@ impl<'p> LaunchSpec<'p> {
         for setting in settings.each() {
             setting.is_available(settings, &machine)?;
         }
-        plan.suite.launch.launcher.unwrap_or(mpi.flavour.about().launcher).is_available(&plan.hosts)?;
+        mpi.launcher_kind(&plan.suite.launch, &plan.hosts).is_available(&plan.hosts, &layout)?;
         let (threads, bound) = (settings.threads.0, settings.affinity == Affinity::Default);
         let extras = cell.axes.iter().map(|value| &value.extras).collect();
         let anywhere = plan.hosts.unshared;

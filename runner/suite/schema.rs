@@ -140,8 +140,10 @@ fn filter() -> Described {
 }
 
 pub fn launch() -> Vec<Described> {
+    let mut launcher = word(launcher::NAMED.iter().map(|(name, _)| name));
+    (launcher["type"], launcher["items"]) = (json!(["string", "array"]), scalar());
     vec![
-        ("launcher", "What starts the ranks.", word(launcher::NAMED.iter().map(|(name, _)| name))),
+        ("launcher", "What starts the ranks: a name, or a command as a list.", launcher),
         ("hostfile", "A host file of Open MPI or MPICH, or a node file.", text()),
         ("hosts", "Host names, like \"n[1-4]\" or \"n1:8\".", one_or_list(text())),
         ("agent", "A program to use in place of ssh.", text()),
@@ -151,6 +153,11 @@ pub fn launch() -> Vec<Described> {
         ("partition", "For --submit.", scalar()),
         ("account", "For --submit.", scalar()),
         ("nodes", "For --submit.", count()),
+        (
+            "submit_args",
+            "For --submit: further arguments for sbatch, qsub, bsub or flux batch.",
+            one_or_list(scalar()),
+        ),
         ("time_limit", "For --submit, like \"2h\".", amount()),
         ("outage_timeout", "How long to wait for a machine on which launches have begun to fail.", amount()),
     ]

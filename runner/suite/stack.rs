@@ -10,7 +10,7 @@ use super::source::{Span, Spanned};
 use super::variables::looks_secret;
 use crate::batch::{self, Resources};
 use crate::hosts::{self, Allocation, Hosts};
-use crate::launcher::{self, Launcher};
+use crate::launcher::{self, Custom, Launcher};
 use crate::mpi;
 use crate::text::Problem;
 use crate::text::quantity::duration;
@@ -192,6 +192,8 @@ enum HostSource {
 pub struct LaunchTable {
     /// None for each MPI's own.
     pub launcher: Option<&'static dyn Launcher>,
+    /// Whether the suite asks for that in so many words.
+    pub names_mpiexec: bool,
     hosts: HostSource,
     agent: Option<Spanned<PathBuf>>,
     pub extras: Extras,
@@ -200,6 +202,17 @@ pub struct LaunchTable {
     /// For how many seconds launches are tried again while the machine is at fault.
     pub outage_timeout: Option<f64>,
     pub resources: Resources,
+}
+
+/// A name, or a command. None is each MPI's own.
+fn read_launcher(node: &Node) -> Result<Option<&'static dyn Launcher>> {
+    if !matches!(node.kind, Kind::List(_)) {
+        return node.one_of("launcher", launcher::NAMED);
+    }
+    let words = node.some_items("launcher")?;
+    let args = words[1..].iter().map(|word| word.parse_word(Custom::check)).collect::<Result<_>>()?;
+    // Launchers are constants, and a suite has one.
+    Ok(Some(Box::leak(Box::new(Custom { program: words[0].program()?.value, args }))))
 }
 
 impl LaunchTable {
@@ -252,8 +265,11 @@ impl LaunchTable {
             ),
             (None, None) => HostSource::Surroundings,
         };
+        let launcher = table.read("launcher", read_launcher)?;
+        let words = |node: &Node| Ok(node.words()?.into_iter().map(|word| word.value).collect());
         Ok(LaunchTable {
-            launcher: table.read("launcher", |node| node.one_of("launcher", launcher::NAMED))?.flatten(),
+            launcher: launcher.flatten(),
+            names_mpiexec: matches!(launcher, Some(None)),
             hosts,
             agent: table.read("agent", Node::program)?,
             extras: Extras::read(table, mpis)?,
@@ -262,6 +278,7 @@ impl LaunchTable {
             resources: Resources {
                 partition: table.read("partition", Node::word)?,
                 account: table.read("account", Node::word)?,
+                submit_args: table.read("submit_args", words)?.unwrap_or_default(),
                 nodes: table.read("nodes", |node| node.count(1))?,
                 time_limit: table.read("time_limit", |node| node.parse_word(duration))?,
             },

@@ -5,7 +5,7 @@ use super::*;
 const BOTH: &str = "[matrix]\nmpi = ['openmpi', 'mpich']\n";
 
 #[test]
-fn ranks_are_dealt_over_three_hosts_as_the_suite_says() {
+pub fn ranks_are_dealt_over_three_hosts_as_the_suite_says() {
     let Some(cluster) = Cluster::new() else { return };
     let matrix = |keys: &str| format!("[[matrix]]\nmpi = ['openmpi', 'mpich']\n{keys}\n");
     let cells = [
@@ -90,7 +90,7 @@ pub fn assert_witnessed(cluster: &Cluster) {
 }
 
 #[test]
-fn the_environment_reaches_every_rank() {
+pub fn the_environment_reaches_every_rank() {
     let Some(cluster) = Cluster::new() else { return };
     cluster.suite(witness(&cluster));
     let run = "mpitrial run suite.toml --out out --set launch.agent=$AGENT --set launch.hosts=n1,n2";

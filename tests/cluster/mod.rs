@@ -1,7 +1,9 @@
 //! Several hosts, Slurm and OpenSM: the real programs, on a cluster of namespaces.
 
+mod current;
 mod hosts;
 mod rig;
+mod sites;
 mod slurm;
 mod unshared;
 
@@ -20,7 +22,7 @@ const SMALL: &str = "[defaults]\naffinity = 'none'\nsizes = 8\ntransport = 'tcp:
 
 impl Cluster {
     fn suite(&self, rest: &str) -> &Cluster {
-        self.sandbox.write("suite.toml", format!("{SMALL}{rest}"));
+        self.sandbox.write("suite.toml", current::in_place_of_debians(format!("{SMALL}{rest}")));
         self
     }
 

@@ -27,6 +27,8 @@ impl Cluster {
         }
         sandbox.script("rig/agent", include_str!("agent.sh"));
         sandbox.script("rig/slurm", include_str!("slurm.sh"));
+        sandbox.script("rig/sge", include_str!("sge.sh"));
+        sandbox.script("rig/sshd", include_str!("sshd.sh"));
         let mut unshare = Command::new("unshare")
             .args(NAMESPACES.split(' '))
             .arg(sandbox.script("rig/start", include_str!("hosts.sh")))
@@ -46,6 +48,13 @@ impl Cluster {
         needs::tool("slurmd")?;
         let cluster = Cluster::new()?;
         cluster.shell("\"$PWD/rig/slurm\"").exits(0);
+        Some(cluster)
+    }
+
+    /// With `sge` or `sshd` started.
+    pub fn with_daemon(script: &str) -> Option<Cluster> {
+        let (daemons, cluster) = (needs::daemons()?, Cluster::new()?);
+        cluster.shell(&format!("\"$PWD/rig/{script}\" {}", daemons.display())).exits(0);
         Some(cluster)
     }
 

@@ -18,7 +18,7 @@ impl Cluster {
 }
 
 #[test]
-fn both_launchers_use_the_hosts_of_an_allocation_and_pass_the_environment_on() {
+pub fn both_launchers_use_the_hosts_of_an_allocation_and_pass_the_environment_on() {
     let Some(cluster) = Cluster::with_slurm() else { return };
     for launcher in ["srun", "mpiexec"] {
         let run = format!(

@@ -1,7 +1,8 @@
 //! Labels and findings, on real launches that are honest or are tampered with behind the runner's back.
 
 mod containers;
-mod ways;
+mod setups;
+pub mod ways;
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};

@@ -7,13 +7,16 @@ use crate::support::{Outcome, needs};
 
 /// Runs `suite.toml` where there is only loopback, since UCX and libfabric would take any interface.
 pub fn isolated(sandbox: &Sandbox, setup: &str, args: &str) -> Option<Outcome> {
+    on_loopback(sandbox, setup, &format!("run suite.toml --out out {args}"))
+}
+
+/// `setup` is shell text that goes before the command.
+pub fn on_loopback(sandbox: &Sandbox, setup: &str, args: &str) -> Option<Outcome> {
     needs::namespaces("-n -m")?;
     for family in MPIS {
         sandbox.mpitrial(&format!("prepare --mpi {family}")).exits(0);
     }
-    let script = format!(
-        "ip link set lo up && mount -t sysfs none /sys && {setup} exec \"$0\" run suite.toml --out out {args}"
-    );
+    let script = format!("ip link set lo up && mount -t sysfs none /sys && {setup} exec \"$0\" {args}");
     let mut command = Command::new("unshare");
     command.args(["-n", "-m", "sh", "-c", &script, env!("CARGO_BIN_EXE_mpitrial")]);
     Some(Outcome::of(command.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", crate::support::cache())))
@@ -117,7 +120,7 @@ fn a_wrapper_that_swaps_the_layer_is_caught_under_current_mpis() {
     for (mpi, swap, truth) in [
         (
             "openmpi5",
-            "for word; do shift; set -- \"$@\" \"$([ \"$word\" = ucx ] && echo ob1 || echo \"$word\")\"; done",
+            "for word; do shift; set -- \"$@\" \"$([ \"$word\" = ucx ] && echo ob1 || printf %s \"$word\")\"; done",
             "pml_ob1",
         ),
         ("mpich5", "export MPIR_CVAR_CH4_NETMOD=ofi", "libfabric, not UCX"),

@@ -3,6 +3,7 @@
 mod cells;
 mod commands;
 mod mistakes;
+mod sites;
 
 use crate::support::{Json, Sandbox};
 

@@ -16,6 +16,20 @@ pub const REWORDED: &[(&str, &str)] = &[
         "shm 8 B 207 ns",
     ),
     ("way=near at 8 B | time at most 1.00 ms | 156 ns (149-175)", "near 8 B 156 ns 149-175"),
+    // The mapping changed where Open MPI binds ranks: cluster::sites has the test.
+    (" --map-by slot -x", " -x"),
+    (" --map-by slot --mca", " --mca"),
+    // Open MPI 5 could not start with these: evidence::ways has the test.
+    (
+        "openmpi5/bin/mpiexec -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_exclude shm,sockets,udp,rstream",
+        "openmpi5/bin/mpiexec -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp",
+    ),
+    (
+        "openmpi5/bin/mpiexec -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp",
+        "openmpi5/bin/mpiexec -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'tcp;ofi_rxm'",
+    ),
+    // Intel MPI's small collectives went around the transport: evidence::ways has the test.
+    ("I_MPI_FABRICS=ofi", "I_MPI_COLL_INTRANODE=pt2pt I_MPI_FABRICS=ofi"),
     ("not told apart", "not significantly different"),
 ];
 

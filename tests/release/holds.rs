@@ -74,6 +74,7 @@ fn schema(now: &Json, then: &Json, path: &str) -> Result<(), Fault> {
                 None => Ok(()),
             }
         }
+        (Json::Array(now), Json::String(_)) if path.ends_with("/type") && now.contains(then) => Ok(()),
         (Json::String(_), Json::String(_)) if path.ends_with("/description") => Ok(()),
         _ => json(now, then, path),
     }

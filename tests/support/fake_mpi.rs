@@ -42,6 +42,18 @@ pub const INTEL: FakeMpi = FakeMpi {
     version: r"Intel(R) MPI Library 2021.13 for Linux* OS\n",
 };
 
+pub const CRAY: FakeMpi = FakeMpi {
+    macros: "#define MPICH 1",
+    soname: "libmpi_gnu_123.so.12",
+    version: r"MPI VERSION    : CRAY MPICH version 8.1.28.29 (ANL base 3.4a2)\n",
+};
+
+pub const MVAPICH_2: FakeMpi = FakeMpi {
+    macros: "#define MPICH 1",
+    soname: "libmpi.so.12",
+    version: r"MVAPICH2 Version      :\t2.3.7\nMVAPICH2 configure    :\t--with-pm=slurm --with-pmi=pmi2\n",
+};
+
 impl FakeMpi {
     /// Writes `bin/mpicc`, `bin/mpiexec`, `include/mpi.h` and a shared library into a folder of the sandbox.
     pub fn install(&self, sandbox: &Sandbox, folder: &str) {

@@ -73,6 +73,16 @@ pub fn mpi(name: &str) -> Option<PathBuf> {
     that("the MPIs of .ci/install-mpis", PathBuf::from(root).join(name).canonicalize().ok())
 }
 
+/// The folder in which Grid Engine and OpenSSH's server are unpacked.
+#[track_caller]
+pub fn daemons() -> Option<PathBuf> {
+    let root = std::env::var_os("MPITRIAL_TEST_DAEMONS").unwrap_or("/var/tmp/mpitrial-test-daemons".into());
+    that(
+        "the daemons of .ci/install-daemons",
+        Some(PathBuf::from(root)).filter(|root| root.join(".unpacked").exists()),
+    )
+}
+
 /// A file of the public data that may lie beside the checkout.
 pub fn shared(path: &str) -> Option<PathBuf> {
     let path = checkout().join("../shared").join(path);

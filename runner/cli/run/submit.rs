@@ -24,7 +24,7 @@ use crate::text::units::{duration, plural};
 /// What to ask the batch system for, in place of what `[launch]` says.
 #[derive(Debug, clap::Args)]
 pub struct Batch {
-    /// With --submit: the partition
+    /// With --submit: the partition or queue
     #[arg(long, value_name = "NAME", requires = "submit")]
     partition: Option<String>,
     /// With --submit: the account to charge
@@ -112,6 +112,14 @@ fn plan_job(suite: Suite) -> Result<Arc<Plan>> {
     }
 }
 
+fn slots(plan: &Plan) -> u32 {
+    let busiest = |cell: &Cell| {
+        let layout = plan.hosts.layout(cell.settings.ranks.0, cell.settings.ranks_per_host.0).ok()?;
+        Some(layout.into_iter().max()?.saturating_mul(cell.settings.threads.0))
+    };
+    plan.runnable().filter_map(busiest).max().unwrap_or(1).clamp(1, plan.hosts.cores())
+}
+
 /// Checks the suite and builds its kits here, where there is a compiler, and leaves the rest to a job.
 pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let NewRun { selection, out, seed, label, .. } = &args.new;
@@ -146,7 +154,6 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let program = std::env::current_exe().map_err(cannot("find", Path::new("mpitrial itself")))?;
     let words = Vec::from_iter([program.display().to_string()].iter().chain(&words).map(|word| quote(word)));
     let (logs, script) = (&folder.join("logs"), &folder.join("logs/job.sh"));
-    write_whole(script, format!("#!/bin/sh\nexec {}\n", words.join(" ")).as_bytes())?;
 
     let (launches, seconds) = plan.estimate(true);
     let left = stored.map_or(1.0, |run| {
@@ -163,7 +170,18 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     // The estimate is rough, and a job that ends early costs nothing.
     let seconds = 3.0 * left * seconds + 300.0;
     let (name, hosts, resources) = (&plan.suite.name, &plan.hosts, &plan.suite.launch.resources);
-    let (job, seconds) = system.submit(&Submission { name, script, logs, hosts, resources, seconds })?;
+    let submission = Submission { name, script, logs, hosts, resources, slots: slots(&plan), seconds };
+    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
+    // PBS starts a job at home, and few batch systems tell it when its time is up.
+    let (here, ends) = (
+        quote(&here.to_string_lossy()),
+        format!("{}=$(($(date +%s) + {}))", batch::ENDS, 60 * submission.minutes()),
+    );
+    write_whole(
+        script,
+        format!("#!/bin/sh\ncd {here}\nexport {ends}\nexec {}\n", words.join(" ")).as_bytes(),
+    )?;
+    let (job, seconds) = system.submit(&submission)?;
     say(format_args!(
         "submitted for {} and {}; the run and the job's output go to {}",
         plural(hosts.scale().hosts as usize, "node"),

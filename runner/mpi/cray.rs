@@ -1,0 +1,46 @@
+use std::path::PathBuf;
+
+use super::{About, Flavour, mpich};
+use crate::launcher::Srun;
+use crate::model::Unavailable;
+use crate::settings::{Machine, Options, Settings, Transport, Wait};
+
+#[derive(Debug)]
+pub struct Cray;
+
+const ABOUT: About = About {
+    name: "cray",
+    says: &["CRAY MPICH"],
+    launcher_says: &[],
+    how_to_install: "on an HPE Cray, load the module cray-mpich",
+    // Unless there is PALS.
+    launcher: &Srun,
+    pmi: &["cray_shasta", "pmi2"],
+    variables: &["MPIR_", "MPICH_"],
+    ..mpich::ABOUT
+};
+
+impl Flavour for Cray {
+    fn about(&self) -> &'static About {
+        &ABOUT
+    }
+
+    /// It has a build for each compiler, and only its module tells which.
+    fn usual_prefixes(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Each build has one network module, and the site's modules choose the build.
+    fn transport(&self, major: u32, transport: &Transport) -> Options {
+        let mut options = mpich::Mpich.transport(major, transport);
+        options.retain(|(name, _)| *name != "MPIR_CVAR_CH4_NETMOD");
+        options
+    }
+
+    fn supports(&self, _: u32, settings: &Settings, _: &Machine) -> Result<(), Unavailable> {
+        if settings.wait == Wait::Yield {
+            return Err(Unavailable("mpitrial knows no switch that makes Cray MPICH yield".to_owned()));
+        }
+        Ok(())
+    }
+}
