@@ -11,6 +11,7 @@ mod import;
 mod install;
 mod kernels;
 mod layers;
+mod memory;
 mod package;
 mod plan;
 mod programs;

@@ -45,7 +45,11 @@ pub const fn about(name: &'static CStr, summary: &'static CStr, params: &'static
         TIME_AVG,
         TIME_MIN,
     ];
-    About::new(name, summary, METRICS).sizes(c"1..1MiB *2").params(params).threaded(ThreadLevel::Multiple)
+    About::new(name, summary, METRICS)
+        .sizes(c"1..1MiB *2")
+        .params(params)
+        .buffers(BufferSource::Anywhere)
+        .threaded(ThreadLevel::Multiple)
 }
 
 pub trait Collective: Sized + 'static {

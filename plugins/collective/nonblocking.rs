@@ -39,7 +39,9 @@ macro_rules! twin {
     ($blocking:ty, $name:literal, $summary:literal, $sizes:ident, [$($param:ident),*], $call:expr) => {
         impl Twin for $blocking {
             const ABOUT: About =
-                Overlap::about($name, $summary, &[FORM, Overlap::WORK, Overlap::TESTS, $($param),*]).sizes($sizes);
+                Overlap::about($name, $summary, &[FORM, Overlap::WORK, Overlap::TESTS, $($param),*])
+                    .sizes($sizes)
+                    .buffers(BufferSource::Anywhere);
 
             fn plan(context: &Context) -> Result<(Call, Result<Buffers>)> {
                 let plan = <$blocking as Collective>::plan(context)?;

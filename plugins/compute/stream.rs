@@ -21,10 +21,16 @@ enum Loop {
 
 pub struct Stream {
     operation: Loop,
-    a: Vec<f64>,
-    b: Vec<f64>,
+    a: Memory,
+    b: Memory,
     /// Empty if the operation does not read it.
-    c: Vec<f64>,
+    c: Memory,
+}
+
+fn array(context: &Context, length: usize, element: impl Fn(usize) -> f64) -> Result<Memory> {
+    let mut memory = Memory::new(context, 8 * length)?;
+    memory.doubles().iter_mut().enumerate().for_each(|(index, slot)| *slot = element(index));
+    Ok(memory)
 }
 
 /// The elements of `b` and `c` at an index. They are whole, so that every result is exact.
@@ -46,6 +52,7 @@ impl Kernel for Stream {
     .sizes(c"64MiB")
     .params(&[OPERATION])
     .traffic(Traffic::None)
+    .buffers(BufferSource::Addressable)
     .threaded(ThreadLevel::Funneled);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
@@ -60,16 +67,16 @@ impl Kernel for Stream {
         }
         context.needs_memory(context.size().saturating_mul(arrays as u64))?;
         let length = usize::try_from(context.size().div_ceil(8))?;
-        let a = vec![-1.0; length];
-        let b = (0..length).map(|index| inputs(index).0).collect();
-        let c = (0..if arrays == 3 { length } else { 0 }).map(|index| inputs(index).1).collect();
+        let a = array(context, length, |_| -1.0)?;
+        let b = array(context, length, |index| inputs(index).0)?;
+        let c = array(context, if arrays == 3 { length } else { 0 }, |index| inputs(index).1)?;
         Ok(Instance::timed(Stream { operation, a, b, c }).bytes(arrays * 8 * length))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
         for _ in 0..iterations {
             // Or the compiler would see that every pass but the last is wasted.
-            let (a, b, c) = black_box((&mut self.a[..], &self.b[..], &self.c[..]));
+            let (a, b, c) = black_box((self.a.doubles(), &*self.b.doubles(), &*self.c.doubles()));
             match self.operation {
                 Loop::Copy => a.copy_from_slice(b),
                 Loop::Scale => a.iter_mut().zip(b).for_each(|(a, b)| *a = 3.0 * b),
@@ -81,7 +88,7 @@ impl Kernel for Stream {
     }
 
     fn verify(&mut self, _: &Context) -> Result {
-        for (index, &found) in self.a.iter().enumerate() {
+        for (index, &found) in self.a.doubles().iter().enumerate() {
             let (b, c) = inputs(index);
             let a = match self.operation {
                 Loop::Copy => b,
@@ -89,7 +96,10 @@ impl Kernel for Stream {
                 Loop::Add => b + c,
                 Loop::Triad => b + 3.0 * c,
             };
-            if found != a || self.b[index] != b || self.c.get(index).is_some_and(|&found| found != c) {
+            if found != a
+                || self.b.doubles()[index] != b
+                || self.c.doubles().get(index).is_some_and(|&found| found != c)
+            {
                 return Err(Error::failed(format!("wrong data: element {index} of an array")));
             }
         }

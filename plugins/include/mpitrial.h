@@ -135,6 +135,22 @@ typedef struct mpitrial_metric {
 
 /* ---- What the worker gives a kernel ---------------------------------------------------------- */
 
+/* What the suite's `memory` comes to, at the more demanding of its two ends. */
+enum {
+    MPITRIAL_MEMORY_HOST = 0,
+    /* Host memory from a certain place. Memory that MPI allocates, as for a window, is not that. */
+    MPITRIAL_MEMORY_PLACED = 1,
+    /* A GPU's. Hand its addresses to MPI and to `copy`, and do not touch it. */
+    MPITRIAL_MEMORY_DEVICE = 2
+};
+
+/* Which half of `memory = "cuda/host"` a buffer follows. */
+enum {
+    MPITRIAL_END_BY_RANK = 0, /* the first in the lower half of the ranks, with the middle one */
+    MPITRIAL_END_FIRST = 1,   /* for the rank that leads a pair */
+    MPITRIAL_END_SECOND = 2
+};
+
 /* One for each thread and size. It stays where it is, unchanged, from the call of `setup` until
  * `teardown` returns, or for the call of `calibrate`. Only its own thread may call its functions. */
 typedef struct mpitrial_context mpitrial_context;
@@ -188,6 +204,15 @@ struct mpitrial_context {
     /* This rank's proportional set size in bytes, around that call and now; 0 if it is unknown. */
     uint64_t memory_before_init, memory_after_init;
     uint64_t (*memory_in_use)(void);
+
+    uint64_t memory_kind; /* MPITRIAL_MEMORY_...; the same on all ranks */
+    /* Sets `*buffer` to zeroed memory that begins a page, where the suite's `memory` says, and returns
+     * NULL. Or it returns the reason to skip, which lasts until the next call. Call it in `setup`. */
+    const char *(*allocate)(const mpitrial_context *context, uint64_t bytes, uint32_t end, void **buffer);
+    /* Gives such a buffer back, by `teardown` at the latest. NULL is ignored. */
+    void (*release)(void *buffer);
+    /* Copies between the host's memory and any part of such a buffer, either way, and waits for it. */
+    void (*copy)(void *to, const void *from, uint64_t bytes);
 };
 
 /* ---- Kernels --------------------------------------------------------------------------------- */
@@ -250,6 +275,16 @@ enum {
     MPITRIAL_TRAFFIC_NONE = 3
 };
 
+/* Where a kernel gets the buffers that it measures with, and so which `memory` it can run under. */
+enum {
+    /* From anywhere, or it has none. Only "host". */
+    MPITRIAL_BUFFERS_OWN = 0,
+    /* All from the context's `allocate`, and it touches them itself. Any but a GPU's. */
+    MPITRIAL_BUFFERS_ADDRESSABLE = 1,
+    /* All from `allocate`, and only MPI and `copy` touch them. Any. */
+    MPITRIAL_BUFFERS_ANYWHERE = 2
+};
+
 /* For each size, each thread calls: setup, then (reset, run) for each sample, verify, teardown. All
  * calls for one `state` come from one thread; thread 0 is the one that started MPI. Every callback
  * is collective: `setup` and `teardown` over all ranks, the others over the threads that are not
@@ -294,7 +329,7 @@ typedef struct mpitrial_kernel {
      * cells that are compared. */
     mpitrial_status (*calibrate)(const mpitrial_context *context, uint64_t *work);
     uint32_t traffic;
-    uint32_t spare; /* 0 */
+    uint32_t buffers;
 } mpitrial_kernel;
 
 typedef struct mpitrial_plugin {

@@ -53,6 +53,7 @@ impl Kernel for AllPairs {
     .timing(Timing::SelfTimed)
     .sizes(c"1MiB")
     .params(&[WINDOW])
+    .buffers(BufferSource::Anywhere)
     .min_ranks(2);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {

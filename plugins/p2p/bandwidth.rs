@@ -41,6 +41,7 @@ impl Kernel for Bandwidth {
         Layout::STRIDE,
     ])
     .traffic(Traffic::OneWay)
+    .buffers(BufferSource::Anywhere)
     .min_ranks(2)
     .default_ranks(2)
     .threaded(ThreadLevel::Multiple);
@@ -96,6 +97,7 @@ impl Kernel for BiBandwidth {
     )
     .sizes(c"1..4MiB *2")
     .params(&[WINDOW, ROOT, PEER, DISTANCE, Cache::PARAM, Layout::PARAM, Layout::BLOCK, Layout::STRIDE])
+    .buffers(BufferSource::Anywhere)
     .min_ranks(2)
     .default_ranks(2)
     .threaded(ThreadLevel::Multiple);

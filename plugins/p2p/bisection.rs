@@ -30,6 +30,7 @@ impl Kernel for Bisection {
     )
     .sizes(c"1MiB")
     .params(&[WINDOW, SEED])
+    .buffers(BufferSource::Anywhere)
     .min_ranks(2);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {

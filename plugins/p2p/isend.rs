@@ -23,6 +23,7 @@ impl Kernel for Isend {
         &[FORM, PARTITIONS, Overlap::WORK, Overlap::TESTS, ROOT, PEER, DISTANCE],
     )
     .sizes(c"8..4MiB *2")
+    .buffers(BufferSource::Anywhere)
     .min_ranks(2)
     .default_ranks(2);
 

@@ -22,6 +22,7 @@ impl Kernel for SendRecv {
         About::new(c"sendrecv", c"MPI_Sendrecv to the next rank in a ring, from the one before", METRICS)
             .sizes(c"1..4MiB *2")
             .params(&[Cache::PARAM, Layout::PARAM, Layout::BLOCK, Layout::STRIDE])
+            .buffers(BufferSource::Anywhere)
             .min_ranks(2)
             .threaded(ThreadLevel::Multiple);
 
@@ -68,6 +69,7 @@ impl Kernel for Halo {
         About::new(c"halo", c"a message to and from both neighbours in each dimension of a grid", METRICS)
             .sizes(c"1..1MiB *2")
             .params(&[DIMENSIONS, METHOD, Cache::PARAM])
+            .buffers(BufferSource::Anywhere)
             .min_ranks(2)
             .threaded(ThreadLevel::Multiple);
 

@@ -84,8 +84,12 @@ kinds! {
 pub struct OneSided<K>(Side, PhantomData<K>);
 
 impl<K: Kind> Kernel for OneSided<K> {
-    const ABOUT: About =
-        K::ABOUT.traffic(Traffic::OneSided).min_ranks(2).default_ranks(2).threaded(ThreadLevel::Multiple);
+    const ABOUT: About = K::ABOUT
+        .traffic(Traffic::OneSided)
+        .buffers(BufferSource::Anywhere)
+        .min_ranks(2)
+        .default_ranks(2)
+        .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };

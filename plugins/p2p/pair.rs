@@ -33,7 +33,10 @@ impl Pair {
         if root >= ranks {
             return Err(Error::skip(format!("params.root is {root}, but the last rank is {}", ranks - 1)));
         }
-        let side = |peer, leads| Pair { peer, link: context.comm().link(peer), leads };
+        let side = |peer, leads| {
+            context.set_leads(leads);
+            Pair { peer, link: context.comm().link(peer), leads }
+        };
         let peer = match context.text(&PEER) {
             "halves" => {
                 let half = ranks / 2;

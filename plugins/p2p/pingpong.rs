@@ -21,6 +21,7 @@ impl Kernel for PingPong {
     .sizes(c"1..4MiB *2")
     .params(&[ROOT, PEER, DISTANCE, Cache::PARAM, Layout::PARAM, Layout::BLOCK, Layout::STRIDE])
     .traffic(Traffic::OneWay)
+    .buffers(BufferSource::Anywhere)
     .min_ranks(2)
     .default_ranks(2)
     .threaded(ThreadLevel::Multiple);

@@ -59,6 +59,18 @@ pub const TRAFFIC_ONE_WAY: u32 = 1;
 pub const TRAFFIC_ONE_SIDED: u32 = 2;
 pub const TRAFFIC_NONE: u32 = 3;
 
+pub const BUFFERS_OWN: u32 = 0;
+pub const BUFFERS_ADDRESSABLE: u32 = 1;
+pub const BUFFERS_ANYWHERE: u32 = 2;
+
+pub const MEMORY_HOST: u32 = 0;
+pub const MEMORY_PLACED: u32 = 1;
+pub const MEMORY_DEVICE: u32 = 2;
+
+pub const END_BY_RANK: u32 = 0;
+pub const END_FIRST: u32 = 1;
+pub const END_SECOND: u32 = 2;
+
 pub const THREAD_SINGLE: u32 = 0;
 pub const THREAD_FUNNELED: u32 = 1;
 pub const THREAD_SERIALIZED: u32 = 2;
@@ -126,6 +138,10 @@ pub struct Context {
     pub memory_before_init: u64,
     pub memory_after_init: u64,
     pub memory_in_use: Option<unsafe extern "C" fn() -> u64>,
+    pub memory_kind: u64,
+    pub allocate: Option<unsafe extern "C" fn(*const Context, u64, u32, *mut *mut c_void) -> *const c_char>,
+    pub release: Option<unsafe extern "C" fn(buffer: *mut c_void)>,
+    pub copy: Option<unsafe extern "C" fn(to: *mut c_void, from: *const c_void, bytes: u64)>,
 }
 
 #[repr(C)]
@@ -167,7 +183,7 @@ pub struct Kernel {
     pub teardown: Option<unsafe extern "C" fn(state: *mut c_void) -> Status>,
     pub calibrate: Option<unsafe extern "C" fn(*const Context, work: *mut u64) -> Status>,
     pub traffic: u32,
-    pub spare: u32,
+    pub buffers: u32,
 }
 
 #[repr(C)]

@@ -56,6 +56,18 @@ pub enum Traffic {
     None = abi::TRAFFIC_NONE,
 }
 
+/// Where a kernel gets the buffers that it measures with, and so which `memory` it can run under.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum BufferSource {
+    /// From anywhere, or it has none. Only `host`.
+    Own = abi::BUFFERS_OWN,
+    /// All are [`Memory`](super::Memory), or made of it as [`Buffers`](super::Buffers) are. Any but a GPU's.
+    Addressable = abi::BUFFERS_ADDRESSABLE,
+    /// The same, and it only hands their addresses and slots to MPI. Any.
+    Anywhere = abi::BUFFERS_ANYWHERE,
+}
+
 /// `params.NAME` in a suite. Ranges are `[least, most]`.
 #[derive(Debug, Clone, Copy)]
 #[repr(transparent)]
@@ -310,6 +322,11 @@ impl About {
 
     pub const fn traffic(mut self, traffic: Traffic) -> About {
         self.kernel.traffic = traffic as u32;
+        self
+    }
+
+    pub const fn buffers(mut self, source: BufferSource) -> About {
+        self.kernel.buffers = source as u32;
         self
     }
 

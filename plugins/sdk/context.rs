@@ -1,6 +1,7 @@
 //! What the worker knows and does for a kernel.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ffi::{CStr, CString};
 use std::mem::offset_of;
 use std::sync::{Arc, OnceLock};
@@ -24,6 +25,7 @@ pub struct Context {
     raw: *const abi::Context,
     metrics: &'static [Metric],
     pub(super) shared: Shared,
+    pub(super) end: Cell<u32>,
 }
 
 impl Context {
@@ -34,7 +36,7 @@ impl Context {
         metrics: &'static [Metric],
         shared: Shared,
     ) -> Context {
-        Context { raw, metrics, shared }
+        Context { raw, metrics, shared, end: Cell::new(abi::END_BY_RANK) }
     }
 
     #[inline]
@@ -129,6 +131,22 @@ impl Context {
         }
         let (needed, budget) = (bytes.div_ceil(1 << 20), budget >> 20);
         Err(Error::skip(format!("needs {needed} MiB of memory in one thread, which may have {budget} MiB")))
+    }
+
+    /// Says which half of `memory = "cuda/host"` this thread's buffers follow from now on: the first if it
+    /// leads its pair. Without this, the lower half of the ranks follows the first.
+    pub fn set_leads(&self, leads: bool) {
+        self.end.set(if leads { abi::END_FIRST } else { abi::END_SECOND });
+    }
+
+    /// Whether the suite asks for other memory than `host`, at either end.
+    pub fn places_memory(&self) -> bool {
+        self.allocator().is_some_and(|raw| raw.memory_kind != u64::from(abi::MEMORY_HOST))
+    }
+
+    /// None under a worker that is too old to allocate.
+    pub(super) fn allocator(&self) -> Option<&abi::Context> {
+        self.with_field(offset_of!(abi::Context, copy))
     }
 
     /// Joins the threads with this index, one in each rank.

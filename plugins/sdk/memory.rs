@@ -1,19 +1,25 @@
 //! The one way in which messages get their memory, and in which the host fills and checks it. All else
 //! in the SDK only hands its address to MPI.
 
+use std::ffi::{CStr, c_void};
 use std::ops::Range;
+use std::ptr::null_mut;
 
-use super::{Context, Error, Result};
+use super::{Context, Error, Result, abi};
 
 pub(super) const PAGE: usize = 4096;
 
-/// Memory for messages. It begins a page, and all of it has been written to.
+/// Memory for messages, where the suite's `memory` puts it. It begins a page, and all of it has been written to.
 #[derive(Debug)]
 pub struct Memory {
     start: *mut u8,
     bytes: usize,
     /// Empty if the memory is someone else's.
     _allocation: Vec<u8>,
+    /// If the memory is the worker's.
+    release: Option<unsafe extern "C" fn(*mut c_void)>,
+    /// If it may be on a device.
+    copy: Option<unsafe extern "C" fn(*mut c_void, *const c_void, u64)>,
 }
 
 // SAFETY: it is the only way to its bytes, as a `Vec` is.
@@ -25,7 +31,19 @@ impl Memory {
     /// Skips the size if memory is short.
     pub fn new(context: &Context, bytes: usize) -> Result<Memory> {
         context.needs_memory(bytes as u64)?;
-        Memory::on_host(bytes)
+        let Some(raw @ &abi::Context { allocate: Some(allocate), release, .. }) = context.allocator() else {
+            return Memory::on_host(bytes);
+        };
+        let mut start = null_mut();
+        // SAFETY: the context is alive and this thread's, and a reason ends in NUL.
+        unsafe {
+            let reason = allocate(raw, bytes as u64, context.end.get(), &mut start);
+            if !reason.is_null() {
+                return Err(Error::skip(CStr::from_ptr(reason).to_string_lossy()));
+            }
+        }
+        let copy = raw.copy.filter(|_| raw.memory_kind == u64::from(abi::MEMORY_DEVICE));
+        Ok(Memory { start: start.cast(), bytes, _allocation: Vec::new(), release, copy })
     }
 
     pub(super) fn on_host(bytes: usize) -> Result<Memory> {
@@ -34,7 +52,13 @@ impl Memory {
             .try_reserve_exact(padded)
             .map_err(|_| Error::skip(format!("cannot allocate {padded} bytes of memory")))?;
         allocation.resize(padded, 0);
-        Ok(Memory { start: next_page(allocation.as_mut_ptr()), bytes, _allocation: allocation })
+        Ok(Memory {
+            start: next_page(allocation.as_mut_ptr()),
+            bytes,
+            _allocation: allocation,
+            release: None,
+            copy: None,
+        })
     }
 
     /// # Safety
@@ -43,7 +67,7 @@ impl Memory {
         let start = next_page(start);
         // SAFETY: by the caller's promise.
         unsafe { start.write_bytes(0, bytes) };
-        Memory { start, bytes, _allocation: Vec::new() }
+        Memory { start, bytes, _allocation: Vec::new(), release: None, copy: None }
     }
 
     #[inline]
@@ -51,7 +75,7 @@ impl Memory {
         self.bytes
     }
 
-    /// For MPI calls.
+    /// For MPI calls. It may be a device's.
     #[inline]
     pub fn address(&self) -> *mut u8 {
         self.start
@@ -59,13 +83,52 @@ impl Memory {
 
     /// `fill` must write every byte of its slice, and may not rely on what is in it.
     pub fn write(&mut self, range: Range<usize>, fill: impl FnOnce(&mut [u8])) {
+        if let Some(copy) = self.copy {
+            let mut staged = self.stage(&range);
+            fill(&mut staged);
+            // SAFETY: the range is within the memory.
+            return unsafe {
+                copy(self.start.add(range.start).cast(), staged.as_ptr().cast(), staged.len() as u64)
+            };
+        }
         // SAFETY: the bytes are ours, and borrowed for the call.
         fill(&mut unsafe { std::slice::from_raw_parts_mut(self.start, self.bytes) }[range]);
     }
 
     pub fn read<T>(&self, range: Range<usize>, look: impl FnOnce(&[u8]) -> T) -> T {
+        if let Some(copy) = self.copy {
+            let mut staged = self.stage(&range);
+            // SAFETY: the range is within the memory.
+            unsafe {
+                copy(staged.as_mut_ptr().cast(), self.start.add(range.start).cast(), staged.len() as u64)
+            };
+            return look(&staged);
+        }
         // SAFETY: as in `write`.
         look(&unsafe { std::slice::from_raw_parts(self.start, self.bytes) }[range])
+    }
+
+    /// For a kernel that computes in it. Panics if it may be on a device.
+    #[inline]
+    pub fn doubles(&mut self) -> &mut [f64] {
+        assert!(self.copy.is_none(), "the host cannot touch a device's memory");
+        // SAFETY: the bytes are ours, begin a page, and are borrowed for as long. Any bits are a number.
+        unsafe { std::slice::from_raw_parts_mut(self.start.cast(), self.bytes / 8) }
+    }
+
+    /// Room on the host for a range of it.
+    fn stage(&self, range: &Range<usize>) -> Vec<u8> {
+        assert!(range.start <= range.end && range.end <= self.bytes, "{range:?} is not within the memory");
+        vec![0; range.len()]
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(release) = self.release {
+            // SAFETY: the worker gave this address, and nothing uses it any more.
+            unsafe { release(self.start.cast()) };
+        }
     }
 }
 

@@ -46,7 +46,7 @@ mod rma;
 mod window;
 mod work;
 
-pub use about::{About, Better, Combine, Metric, Param, ThreadLevel, Timing, Traffic};
+pub use about::{About, Better, BufferSource, Combine, Metric, Param, ThreadLevel, Timing, Traffic};
 pub use buffers::{Block, Buffers, Cache};
 pub use collective::{Counts, Datatype};
 pub use comm::{Comm, Link};

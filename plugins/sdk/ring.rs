@@ -79,7 +79,8 @@ impl Ring {
         self.shape.bytes
     }
 
-    /// The slot for the next message.
+    /// The slot for the next message. A kernel whose buffers may be [anywhere](super::BufferSource::Anywhere)
+    /// only hands it to MPI.
     #[inline]
     pub fn slot(&mut self) -> &mut [u8] {
         // SAFETY: a slot lies within the memory, which is borrowed for as long.
@@ -120,9 +121,10 @@ impl Ring {
 
     /// Writes every slot and starts again from the first, which is thus the longest out of the cache.
     pub(super) fn rewind(&mut self, mut write: impl FnMut(&mut [u8])) {
-        for offset in self.shape.offsets() {
-            self.memory.write(offset..offset + self.shape.bytes, &mut write);
-        }
+        // All at once, since a cold ring on a device would otherwise take a million copies.
+        let shape = self.shape;
+        self.memory
+            .write(0..shape.span, |all| shape.offsets().for_each(|at| write(&mut all[at..][..shape.bytes])));
         (self.next, self.turns) = (0, 0);
     }
 
@@ -130,7 +132,8 @@ impl Ring {
     pub(super) fn check_used(&self, mut check: impl FnMut(&[u8]) -> Result) -> Result {
         let used = usize::try_from(self.turns).unwrap_or(usize::MAX).max(1);
         let mut offsets = self.shape.offsets().take(used);
-        offsets.try_for_each(|offset| self.memory.read(offset..offset + self.shape.bytes, &mut check))
+        self.memory
+            .read(0..self.shape.span, |all| offsets.try_for_each(|at| check(&all[at..][..self.shape.bytes])))
     }
 }
 

@@ -311,6 +311,11 @@ impl Drop for Rma {
 fn allocate(context: &Context, kind: WindowKind, epoch: Epoch) -> Result<(usize, [Memory; 4])> {
     let Epoch { access, datatype, elements, operations, .. } = epoch;
     assert!(elements == 1 || !matches!(access, Access::FetchAndOp | Access::CompareAndSwap));
+    if kind == WindowKind::Allocate && context.places_memory() {
+        return Err(Error::skip(
+            "MPI_Win_allocate chooses its own memory: set params.window_kind to create or dynamic",
+        ));
+    }
     if c_int::try_from(elements).is_err() {
         return Err(Error::skip(format!("{elements} elements are more than an MPI count holds")));
     }

@@ -57,6 +57,7 @@ impl Kernel for MessageRate {
     )
     .sizes(c"8")
     .params(&[PEER, WINDOW, BLOCKING, COMMUNICATOR, Cache::PARAM])
+    .buffers(BufferSource::Anywhere)
     .default_ranks(2)
     .threaded(ThreadLevel::Multiple);
 

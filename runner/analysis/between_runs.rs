@@ -9,7 +9,7 @@ use super::cell::Cell;
 use super::comparison::{Comparison, Overrides, UnpairedReason};
 use super::copies::is_copy;
 use super::dataset::{Dataset, is_run_axis};
-use crate::model::{CompareSpec, RUN_KEY, Selector, Value};
+use crate::model::{CompareSpec, MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value};
 
 /// By the gates of the new run's suite; the points that none of them picks come last. Each dataset is one
 /// run, and the latest baseline comes last.
@@ -138,13 +138,21 @@ impl<'a> Matches<'a> {
         let mut shared: HashMap<&Value, Vec<&str>> = HashMap::new();
         for (&kernel, ours) in &ours {
             if let Some(theirs) = theirs.get(kernel) {
-                ignored.extend(ours.symmetric_difference(theirs));
+                ignored.extend(ours.symmetric_difference(theirs).filter(|&&key| key != MEMORY_KEY));
                 shared.insert(kernel, ours.intersection(theirs).copied().collect());
             }
         }
+        // A run that does not state its memory has the host's, and is no baseline for any other.
+        let host = Value::from(MemoryKind::Host.to_string());
         let identity = |cell: Cell<'a>, other: &Dataset| -> Option<Vec<Option<&Value>>> {
             let kernel = &cell.keys["kernel"];
-            let values = shared.get(kernel)?.iter().map(|&key| cell.keys.get(key)).chain([Some(kernel)]);
+            let memory = cell.keys.get(MEMORY_KEY).filter(|&memory| *memory != host);
+            let values = shared
+                .get(kernel)?
+                .iter()
+                .filter(|&&key| key != MEMORY_KEY)
+                .map(|&key| cell.keys.get(key))
+                .chain([Some(kernel), memory]);
             (!uses_gained_parameter(cell, other)).then(|| values.collect())
         };
         // Where several baseline cells would do, none is the partner.

@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::cell::{CellResult, is_among};
 use super::point::Point;
-use crate::model::{RUN_KEY, Selector, Value};
+use crate::model::{MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value};
 use crate::store::Run;
 
 #[derive(Debug, Clone)]
@@ -75,6 +75,7 @@ impl<'a> Dataset<'a> {
 
     fn combined(runs: &'a [Run], may_pool: bool) -> Dataset<'a> {
         let mut cells: Vec<CellResult> = runs.iter().enumerate().flat_map(cells_of).collect();
+        imply_host_memory(&mut cells);
         if runs.len() > 1 {
             cells = combine(cells, runs, may_pool);
         }
@@ -149,6 +150,17 @@ impl At<'_> {
     /// Such as `kernel=pingpong transport=tcp size=8`.
     pub fn describe(&self, keys: &[String]) -> String {
         format!("{} size={}", self.cell.describe(keys), self.point.size).trim_start().to_owned()
+    }
+}
+
+/// A cell that does not state its memory has the host's. That shows where another of its kernel does state it.
+fn imply_host_memory(cells: &mut [CellResult]) {
+    let stating = cells.iter().filter(|cell| cell.keys.contains_key(MEMORY_KEY));
+    let kernels: Vec<Value> = stating.map(|cell| &cell.keys["kernel"]).unique().cloned().collect();
+    for cell in cells.iter_mut().filter(|cell| kernels.contains(&cell.keys["kernel"])) {
+        if !cell.keys.contains_key(MEMORY_KEY) {
+            cell.keys.to_mut().insert(MEMORY_KEY.to_owned(), MemoryKind::Host.to_string().into());
+        }
     }
 }
 

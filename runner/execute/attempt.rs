@@ -20,6 +20,8 @@ pub struct Attempt {
     pub work: Option<u64>,
     /// What an existing program turned out to measure.
     pub kernel: Option<KernelInfo>,
+    /// Set if it was skipped for dying in its first call on GPU buffers.
+    pub trial_fault: Option<Fault>,
     /// Whether a signal cut it short. It then counts for nothing.
     pub interrupted: bool,
 }
@@ -91,6 +93,7 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
     attempt.log = transcript.log.text();
     attempt.interrupted = matches!(transcript.ending, Ending::Interrupted(_));
     let (tail, fault) = (transcript.log.tail(30), transcript.fault());
+    let died_in_trial = transcript.objection().is_none() && transcript.failed_trial().is_some();
     match &program {
         Some(program) => program.harvest(transcript, &mut attempt),
         None => harvest(transcript, request, cell.settings.ranks.0, &mut attempt),
@@ -103,6 +106,10 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
             *reason =
                 advice::explained(reason, &attempt.log, &plan.hosts.seen, &mpi.found.version, &launcher);
             launch.fault.get_or_insert(fault);
+            launch.log = Some(tail).filter(|tail| !tail.is_empty());
+        }
+        Some(NoResult::Skipped(_)) if died_in_trial => {
+            attempt.trial_fault = Some(fault);
             launch.log = Some(tail).filter(|tail| !tail.is_empty());
         }
         Some(NoResult::Skipped(_)) => {}

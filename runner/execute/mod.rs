@@ -15,6 +15,7 @@ mod resume;
 mod send;
 mod transcript;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -105,12 +106,14 @@ pub struct MpiExecutor<'a> {
     inputs: Inputs,
     /// The seconds of the longest launch so far.
     longest: f64,
+    /// The keys of the cells that have been measured.
+    measured: BTreeSet<String>,
 }
 
 impl<'a> MpiExecutor<'a> {
     pub fn new(plan: &'a Plan, inputs: Inputs, guard: &'a Guard, run_folder: &Path) -> MpiExecutor<'a> {
         let hooks = Hooks::new(&plan.suite.folder, run_folder.join("logs/axes.log"), guard);
-        MpiExecutor { plan, guard, hooks, inputs, longest: 0.0 }
+        MpiExecutor { plan, guard, hooks, inputs, longest: 0.0, measured: BTreeSet::new() }
     }
 }
 
@@ -140,6 +143,16 @@ impl Executor for MpiExecutor<'_> {
         self.inputs.check()?;
         let suspended = suspensions();
         let mut attempt = attempt::attempt(plan, &spec, purpose, self.guard);
+        let keys = cell.describe(&plan.columns);
+        match (&attempt.launch.no_result, attempt.trial_fault) {
+            (None, _) if purpose != Purpose::Calibrate => _ = self.measured.insert(keys),
+            // The MPI has shown that it takes these buffers, so this is a failure like any other.
+            (Some(NoResult::Skipped(reason)), Some(fault)) if self.measured.contains(&keys) => {
+                attempt.launch.no_result = Some(NoResult::Failed(reason.clone()));
+                attempt.launch.fault = Some(fault);
+            }
+            _ => {}
+        }
         let has_failed = attempt.launch.fault.is_some();
         if attempt.launch.fault == Some(Fault::WrongData) {
             // Nothing excuses it, unless it was not the build that the run is about.

@@ -114,7 +114,7 @@ impl Transcript {
             .iter()
             .filter_map(|record| if let Record::Started { ranks } = record { Some(*ranks) } else { None })
             .collect();
-        self.objection().or_else(|| match worlds[..] {
+        self.objection().or_else(|| self.failed_trial()).or_else(|| match worlds[..] {
             [world] if world == ranks && self.records.contains(&Record::Done) => None,
             [] => Some(NoResult::Failed(self.death("before MPI had started"))),
             [world] if world == ranks => Some(NoResult::Failed(self.death("before the work was done"))),
@@ -134,6 +134,16 @@ impl Transcript {
             Fault::Timeout
         } else {
             Fault::Crash
+        }
+    }
+
+    /// The skip of a launch that died while it tried out whether the MPI can do what it asks.
+    pub fn failed_trial(&self) -> Option<NoResult> {
+        match self.records.iter().rfind(|record| matches!(record, Record::Trial { .. }))? {
+            Record::Trial { reason: Some(reason) } => {
+                Some(NoResult::Skipped(format!("{reason}: {}", self.death("during it"))))
+            }
+            _ => None,
         }
     }
 

@@ -124,6 +124,7 @@ impl Assembler {
         let cells = add_cells(&mut header, outputs, sizes);
         set_columns(&mut header, &self.columns);
         zip_ranks(&mut header);
+        zip_memory(&mut header);
         warnings.extend(header.columns.iter().filter_map(|key| near_duplicate(&header, key)));
 
         let mut rounds = vec![0; header.cells.len()];
@@ -174,6 +175,15 @@ fn zip_ranks(header: &mut Header) {
     let counts = ["label.ranks", "label.nodes", "label.hosts"].into_iter().filter(|label| has(label));
     let zip: Vec<String> = counts.chain(has("ranks").then_some("ranks")).map(str::to_owned).collect();
     if zip.len() > 1 && !header.zips.contains(&zip) {
+        header.zips.push(zip);
+    }
+}
+
+/// OSU's own words for its buffers say the same as `memory`, so neither may keep the other from being compared.
+fn zip_memory(header: &mut Header) {
+    let keys = ["memory", "axis.buffers", "axis.device"].map(str::to_owned);
+    let zip = Vec::from_iter(keys.into_iter().filter(|key| header.columns.contains(key)));
+    if zip.len() > 1 && zip[0] == "memory" && !header.zips.contains(&zip) {
         header.zips.push(zip);
     }
 }

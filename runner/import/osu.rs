@@ -10,6 +10,7 @@ use super::kernel::{Draft, FASTEST_RANK, MEAN_RANK, Metric, bundled};
 use super::table::{MAX_ROWS, Printed, Shape, hidden_row, is_row, too_many_rows, whole};
 use super::text::{Line, comment, quoted, slug};
 use super::{Contents, Format, Reader};
+use crate::model::{MEMORY_KEY, MemoryEnds, MemoryKind};
 
 /// Such as `OSU MPI-CUDA Bandwidth Test v5.8`.
 static TITLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -198,6 +199,8 @@ fn titled(title: &str, line: usize) -> Option<Draft> {
     draft.output.conditions.insert("datatype", datatype.to_owned());
     if let Some(device) = fields.name("device") {
         draft.output.conditions.insert("device", device.as_str().to_owned());
+        // A collective says no more than this. Other tests go on to name each end.
+        set_memory(&mut draft, "D-D");
     }
     let version = fields.name("version").map_or("", |version| version.as_str());
     draft.output.provenance.insert("import.tool", format!("OSU {version}").trim().to_owned());
@@ -212,6 +215,9 @@ fn note(comment: &str, draft: &mut Draft) {
             } else {
                 value.trim_matches([' ', '.']).to_owned()
             };
+            if condition == "buffers" {
+                set_memory(draft, &value);
+            }
             draft.output.conditions.insert(condition, value);
         }
     }
@@ -233,6 +239,23 @@ fn note(comment: &str, draft: &mut Draft) {
 fn places(text: &str) -> String {
     let letters: Vec<&str> = text.split('(').skip(1).filter_map(|rest| rest.split(')').next()).collect();
     if letters.is_empty() { slug(text) } else { letters.join("-") }
+}
+
+/// From what `places` gives. It leaves the key out for a device or a letter that `memory` has no word for.
+fn set_memory(draft: &mut Draft, places: &str) {
+    let kind = |letters| match (letters, draft.output.conditions.get("device").map(String::as_str)) {
+        ("H", _) => Some(MemoryKind::Host),
+        ("D", Some("CUDA")) => Some(MemoryKind::Cuda),
+        ("D", Some("ROCM")) => Some(MemoryKind::Rocm),
+        ("D", Some("MANAGED")) | ("M" | "MD" | "MH", Some("CUDA" | "MANAGED")) => {
+            Some(MemoryKind::CudaManaged)
+        }
+        _ => None,
+    };
+    match places.split_once('-').and_then(|(first, second)| Some([kind(first)?, kind(second)?])) {
+        Some(kinds) => draft.set(MEMORY_KEY, MemoryEnds(kinds).to_string()),
+        None => _ = draft.output.cell.keys.remove(MEMORY_KEY),
+    }
 }
 
 impl Table {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Family, ThreadLevel, Value, is_default};
+use super::{BufferSource, Family, ThreadLevel, Value, is_default};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PluginInfo {
@@ -37,6 +37,8 @@ pub struct KernelInfo {
     pub calibrates: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub traffic: TrafficKind,
+    #[serde(skip_serializing_if = "is_default")]
+    pub buffers: BufferSource,
 }
 
 /// How a kernel's data travels. `mpitrial.h` says what each kind means.

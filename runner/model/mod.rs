@@ -5,6 +5,7 @@
 
 mod catalog;
 mod measurement;
+mod memory;
 mod observation;
 mod placement;
 #[cfg(feature = "cli")]
@@ -15,6 +16,7 @@ mod value;
 
 pub use catalog::*;
 pub use measurement::*;
+pub use memory::*;
 pub use observation::*;
 pub use placement::*;
 #[cfg(feature = "cli")]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ThreadLevel, is_default};
+use super::{BufferPlace, ThreadLevel, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -54,6 +54,9 @@ pub struct RankUsage {
     pub mpi_time: Option<f64>,
     #[serde(skip_serializing_if = "is_default")]
     pub outside_time: Option<f64>,
+    /// Where the buffers were that it took from the worker, in a cell with the key `memory`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub buffers: Vec<BufferPlace>,
     /// The measuring threads, in order.
     pub threads: Vec<ThreadUsage>,
 }

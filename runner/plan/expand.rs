@@ -9,8 +9,8 @@ use super::cell::{Cell, CellDefaults};
 use super::choice::{Choice, MAX_CELLS, check_declared, choices, too_many_cells};
 use super::select::Selection;
 use crate::kit::{Kernel, Resolver};
-use crate::model::CATALOG;
-use crate::settings::Scale;
+use crate::model::{BufferSource, CATALOG};
+use crate::settings::{BuiltIn, Scale};
 use crate::suite::{Axis, Key, Matrix, Measure, Suite, sizes};
 use crate::text::{Problem, suggest};
 
@@ -53,6 +53,10 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
         for_each_combination(space, |choices| {
             let Some(kernel) = kernels(choices.iter().copied()).next() else { return Ok(()) };
             let mut cell = Cell::new(kernel, choices, &defaults)?;
+            if union.keys.contains(&Key::BuiltIn(BuiltIn::Memory)) && kernel.info.buffers != BufferSource::Own
+            {
+                cell.settings.memory.0.get_or_insert_default();
+            }
             for (selection, used) in excluded.iter().zip(&mut used) {
                 if selection.matches(&cell) {
                     *used = true;

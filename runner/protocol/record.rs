@@ -39,6 +39,10 @@ pub enum Record {
     Skipped {
         reason: String,
     },
+    /// Until the next of these, which has no reason, a launch that dies is skipped for this one.
+    Trial {
+        reason: Option<String>,
+    },
     Failed {
         reason: String,
     },

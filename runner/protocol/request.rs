@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Affinity, Scheduler, ThreadLevel, Value, is_default};
+use crate::model::{Affinity, MemoryEnds, Scheduler, ThreadLevel, Value, is_default};
 
 /// Linux refuses a single argument above 128 KiB.
 const ARGUMENT_CHARS: usize = 16 * 1024;
@@ -94,6 +94,8 @@ pub struct RankSetup {
     /// Competing processes on each host.
     #[serde(skip_serializing_if = "is_default")]
     pub load: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory: Option<MemoryEnds>,
     /// Seconds until the runner gives the launch up. A rank ends itself soon after.
     pub timeout: f64,
 }

@@ -8,6 +8,7 @@ mod affinity;
 mod evidence;
 mod hosts;
 mod load;
+mod memory;
 mod mpi;
 mod ranks;
 mod ranks_per_host;
@@ -145,6 +146,7 @@ impl Settings {
             affinity: self.affinity.clone(),
             scheduler: self.scheduler,
             load: self.load.0,
+            memory: self.memory.0,
             timeout,
         }
     }
@@ -228,4 +230,5 @@ axes! {
     scheduler: Scheduler,
     wait: Wait,
     load: Load,
+    memory: Memory,
 }

@@ -13,6 +13,28 @@ fn unseen<T>() -> Result<T, String> {
     Err("observed only on Linux".to_owned())
 }
 
+pub struct Pages {
+    pub start: *mut u8,
+}
+
+impl Pages {
+    pub fn huge(_: usize) -> Result<Pages, String> {
+        Err("huge pages are offered only on Linux".to_owned())
+    }
+
+    pub fn on_node(_: usize, _: u32) -> Result<Pages, String> {
+        Err("NUMA nodes are offered only on Linux".to_owned())
+    }
+
+    pub fn huge_kind(&self) -> Result<Option<String>, String> {
+        unseen()
+    }
+
+    pub fn nodes(&self) -> Result<std::collections::BTreeSet<u32>, String> {
+        unseen()
+    }
+}
+
 #[cfg(target_os = "freebsd")]
 mod freebsd {
     use super::*;

@@ -10,6 +10,7 @@ mod exec;
 mod library;
 mod load;
 mod measure;
+mod memory;
 mod observe;
 mod output;
 mod placement;
@@ -17,6 +18,9 @@ mod plugin;
 mod program;
 mod rank;
 mod safety;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 pub use observe::counted_yield;
 pub use program::{begin_in_program, end_in_program};
@@ -26,6 +30,7 @@ use self::observe::Watch;
 use self::output::{OrFail, emit};
 use self::plugin::Plugin;
 use self::rank::Rank;
+use crate::model::MemoryEnds;
 use crate::protocol::{Job, Record, Request};
 use crate::system;
 
@@ -63,8 +68,10 @@ fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) 
     // The launcher would wait for whatever a kernel has left running.
     let _reaper = system::Reaper::start();
     let kernel = Plugin::load(&job.plugin).and_then(|plugin| plugin.choose(job)).or_fail();
+    memory::choose(job.setting.memory);
     let mut rank = Rank::start(&job.setting);
     let outcome = rank.place_threads(&job.setting).and_then(|()| {
+        memory::agree_on_devices(&rank)?;
         let mut session = Session::open(&rank, kernel, job)?;
         task(&rank, &mut session, job)
     });
@@ -75,6 +82,9 @@ fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) 
 }
 
 fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
+    if let Some(ends) = job.setting.memory.filter(|ends| ends.has_gpu()) {
+        try_gpu_buffers(rank, session, job, ends);
+    }
     let watch = Watch::begin(rank, session, job);
     let mut sampling = measure::sampling::with_longer_warmup(job.sampling);
     for size in job.sizes.iter() {
@@ -83,6 +93,24 @@ fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
     }
     watch.report(rank, session);
     Ok(())
+}
+
+/// A library may take GPU buffers in some calls, sizes or transports, and crash in others. No query tells which.
+fn try_gpu_buffers(rank: &Rank, session: &mut Session, job: &Job, ends: MemoryEnds) {
+    let kernel = &job.kernel;
+    for size in BTreeSet::from_iter(job.sizes.iter().take(1).chain(job.sizes.iter().last())) {
+        let reason =
+            format!("this MPI did not survive a first call of {kernel} on {ends} memory, at size {size}");
+        rank.announce(&Record::Trial { reason: Some(reason) });
+        // For the record to leave the host before a crash ends its launcher.
+        std::thread::sleep(Duration::from_millis(20));
+        rank.world.barrier();
+        // A size that is skipped here is skipped again, with its reason, when it is measured.
+        let _ = session.with_sampler(size, |sampler| drop(sampler.take(1, true)));
+        session.tear_down();
+    }
+    rank.world.barrier();
+    rank.announce(&Record::Trial { reason: None });
 }
 
 fn calibrate(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {

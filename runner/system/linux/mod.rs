@@ -5,6 +5,7 @@ mod container;
 mod counters;
 mod host;
 mod network;
+mod pages;
 mod redirect;
 mod scheduling;
 
@@ -15,6 +16,7 @@ pub use container::*;
 pub use counters::*;
 pub use host::*;
 pub use network::*;
+pub use pages::*;
 pub use redirect::*;
 pub use scheduling::*;
 

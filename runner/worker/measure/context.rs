@@ -1,12 +1,13 @@
 //! The functions that a kernel calls through its context, and the reports that they fill in.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use crate::sdk::abi::Context;
+use crate::sdk::abi::{self, Context};
 use crate::system;
+use crate::worker::memory;
 use crate::worker::output::fail;
 use crate::worker::plugin::{Argument, Combine, Kernel, Source};
 
@@ -46,6 +47,8 @@ pub struct Reports {
     pub kernel: &'static Kernel,
     pub reason: Cell<Option<String>>,
     pub note: Cell<Option<String>>,
+    /// What `allocate` last answered.
+    refusal: RefCell<CString>,
     /// Whether a sample is being taken, so that reports count.
     pub open: Cell<bool>,
     /// For each metric, over one sample.
@@ -63,6 +66,7 @@ impl Reports {
             kernel,
             reason: Cell::new(None),
             note: Cell::new(None),
+            refusal: RefCell::default(),
             open: Cell::new(false),
             tallies: RefCell::new(vec![Tally::default(); kernel.sources.len()]),
             pairs: RefCell::new(kernel.sources.iter().map(row).collect()),
@@ -103,6 +107,10 @@ pub fn blank() -> Context {
         memory_before_init: 0,
         memory_after_init: 0,
         memory_in_use: Some(memory_in_use),
+        memory_kind: 0,
+        allocate: Some(allocate),
+        release: Some(memory::release),
+        copy: Some(memory::copy),
     }
 }
 
@@ -134,6 +142,33 @@ extern "C" fn now() -> f64 {
 
 extern "C" fn memory_in_use() -> u64 {
     system::proportional_memory().unwrap_or(0)
+}
+
+unsafe extern "C" fn allocate(
+    context: *const Context,
+    bytes: u64,
+    end: u32,
+    buffer: *mut *mut c_void,
+) -> *const c_char {
+    // SAFETY: by the kernel's promise.
+    let (context, reports) = unsafe { unpack(context) };
+    let end = match end {
+        abi::END_BY_RANK => usize::from(2 * context.rank >= context.ranks),
+        abi::END_FIRST => 0,
+        abi::END_SECOND => 1,
+        other => fail_at(context, format!("the kernel allocates for the unknown end {other}")),
+    };
+    match memory::allocate(end, bytes, context.host_ranks as usize) {
+        Ok(start) => {
+            // SAFETY: by the kernel's promise.
+            unsafe { *buffer = start.cast() };
+            null()
+        }
+        Err(reason) => {
+            reports.refusal.replace(CString::new(reason).unwrap_or_default());
+            reports.refusal.borrow().as_ptr()
+        }
+    }
 }
 
 /// The value of a parameter, if the kernel declares it as this variant of [`Argument`].

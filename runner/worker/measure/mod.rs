@@ -20,10 +20,10 @@ use self::thread::{AT_ONCE, KernelThread};
 use super::comm::Comm;
 use super::observe::{Meter, Operations};
 use super::output::{OrFail, fail};
-use super::placement;
 use super::plugin::{Combine, Kernel};
 use super::rank::Rank;
 use super::safety::RtThrottle;
+use super::{memory, placement};
 use crate::model::{Measurement, NoResult, PairRow};
 use crate::protocol::{Job, Record, Sampling};
 use crate::sdk::abi::Context;
@@ -65,6 +65,7 @@ impl<'a> Session<'a> {
             init_time: rank.startup.seconds,
             memory_before_init: rank.startup.memory_before.unwrap_or(0),
             memory_after_init: rank.startup.memory_after.unwrap_or(0),
+            memory_kind: memory::kind_for_kernels(),
             ..context::blank()
         };
         let config = |thread: usize| ThreadConfig {
@@ -204,6 +205,7 @@ impl<'a> Session<'a> {
                 by_thread[rank * threads + index] = role;
             }
         }
+        memory::agree_on_use(world)?;
         let located = |fault| format!("after `setup` of {} at size {size}, {fault}", self.kernel.info.name);
         Ok(Roles::new(by_thread, threads, self.kernel.calls.timing).map_err(located).or_fail())
     }

@@ -144,6 +144,7 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
         thread_level: Some(rank.thread_level),
         peak_memory: reasons.keep("peak_memory", system::peak_memory()),
         autogroup: system::autogroup(),
+        buffers: super::memory::places(),
         yields: None,
         tcp_received,
         mpi_time: profile.as_ref().map(|(inside, ..)| trimmed(*inside)),

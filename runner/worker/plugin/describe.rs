@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_char};
 
 use super::{Combine, Kernel, Plugin, Source, argument};
 use crate::model::{
-    Better, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing,
-    TrafficKind, Value,
+    Better, BufferSource, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel,
+    Timing, TrafficKind, Value,
 };
 use crate::sdk::abi;
 
@@ -49,6 +49,7 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
         [ThreadLevel::Single, ThreadLevel::Funneled, ThreadLevel::Serialized, ThreadLevel::Multiple];
     const TRAFFIC: [TrafficKind; 4] =
         [TrafficKind::Messages, TrafficKind::OneWay, TrafficKind::OneSided, TrafficKind::None];
+    const BUFFERS: [BufferSource; 3] = [BufferSource::Own, BufferSource::Addressable, BufferSource::Anywhere];
     const TIMINGS: [Timing; 3] = [Timing::Batched, Timing::OneAtATime, Timing::SelfTimed];
     // SAFETY: by the module's rule.
     let name = unsafe { name("kernel", calls.name) }?;
@@ -73,6 +74,7 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
             default_sizes: text(calls.default_sizes)?,
             calibrates: calls.calibrate.is_some(),
             traffic: constant("traffic", calls.traffic, TRAFFIC)?,
+            buffers: constant("buffers", calls.buffers, BUFFERS)?,
         };
         consistent(Kernel { info, calls, sources, arguments: Default::default() })
     };

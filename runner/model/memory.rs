@@ -1,0 +1,88 @@
+//! Where a kernel's buffers are. `Display` gives the spelling that results hold.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A cell without this key has host memory.
+pub const MEMORY_KEY: &str = "memory";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MemoryKind {
+    #[default]
+    Host,
+    /// From `MPI_Alloc_mem`.
+    Mpi,
+    Huge,
+    Numa(u32),
+    Cuda,
+    CudaManaged,
+    Rocm,
+}
+
+/// The memory of the first end, which leads a pair, and of the second.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryEnds(pub [MemoryKind; 2]);
+
+/// Where a kernel gets its buffers. `mpitrial.h` says what each means.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BufferSource {
+    #[default]
+    Own,
+    Addressable,
+    Anywhere,
+}
+
+/// Where the system or the driver said that buffers of a rank were.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BufferPlace {
+    /// An index into [`MemoryEnds`].
+    pub end: usize,
+    /// None if it could not be observed.
+    pub kind: Option<MemoryKind>,
+    /// What was observed, or why nothing was.
+    pub detail: String,
+}
+
+impl MemoryKind {
+    pub fn is_on_gpu(self) -> bool {
+        matches!(self, MemoryKind::Cuda | MemoryKind::CudaManaged | MemoryKind::Rocm)
+    }
+}
+
+impl MemoryEnds {
+    pub fn is_host(self) -> bool {
+        self == MemoryEnds::default()
+    }
+
+    pub fn differ(self) -> bool {
+        self.0[0] != self.0[1]
+    }
+
+    pub fn has_gpu(self) -> bool {
+        self.0.into_iter().any(MemoryKind::is_on_gpu)
+    }
+}
+
+impl fmt::Display for MemoryKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            MemoryKind::Host => f.write_str("host"),
+            MemoryKind::Mpi => f.write_str("mpi"),
+            MemoryKind::Huge => f.write_str("huge"),
+            MemoryKind::Numa(node) => write!(f, "numa:{node}"),
+            MemoryKind::Cuda => f.write_str("cuda"),
+            MemoryKind::CudaManaged => f.write_str("cuda-managed"),
+            MemoryKind::Rocm => f.write_str("rocm"),
+        }
+    }
+}
+
+impl fmt::Display for MemoryEnds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [first, second] = self.0;
+        if self.differ() { write!(f, "{first}/{second}") } else { first.fmt(f) }
+    }
+}
