@@ -22,7 +22,7 @@ const CLASSES: usize = 2 + 48;
 struct Tally {
     calls: AtomicU64,
     bytes: AtomicU64,
-    nanoseconds: AtomicU64,
+    ticks: AtomicU64,
 }
 
 /// By function and class.
@@ -37,6 +37,10 @@ struct Thread {
 thread_local!(static THREAD: Thread = const { Thread { table: Cell::new(&[]), is_in_mpi: Cell::new(false) } });
 static TABLES: Mutex<Vec<Table>> = Mutex::new(Vec::new());
 static IS_ON: AtomicBool = AtomicBool::new(false);
+/// Whether the kernel itself keeps time by the processor's counter, and so has found it alike on all CPUs.
+static HAS_COUNTER: AtomicBool = AtomicBool::new(false);
+/// The ticks and the nanoseconds at the start.
+static BEGAN: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(0)];
 static PROC_NULL: AtomicI32 = AtomicI32::new(0);
 
 impl Thread {
@@ -57,7 +61,18 @@ impl Thread {
     }
 }
 
+/// The processor's counter where it is steady, since two reads of the clock would be most of a call's cost.
+#[inline]
 fn now() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    if HAS_COUNTER.load(Relaxed) {
+        // SAFETY: every such processor has the instruction.
+        return unsafe { std::arch::x86_64::_rdtsc() };
+    }
+    nanoseconds()
+}
+
+fn nanoseconds() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is writable.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
@@ -80,7 +95,7 @@ impl Call {
 
     #[inline(never)]
     fn end(self, function: Function, bytes: Option<u64>) {
-        let nanoseconds = now() - self.began;
+        let ticks = now().saturating_sub(self.began);
         // SAFETY: a call ends on the thread that began it.
         let thread = unsafe { &*self.thread };
         let class = match bytes {
@@ -92,7 +107,7 @@ impl Call {
         let add = |sum: &AtomicU64, more: u64| sum.store(sum.load(Relaxed).wrapping_add(more), Relaxed);
         add(&tally.calls, 1);
         add(&tally.bytes, bytes.unwrap_or(0));
-        add(&tally.nanoseconds, nanoseconds);
+        add(&tally.ticks, ticks);
         thread.is_in_mpi.set(false);
     }
 }
@@ -254,6 +269,10 @@ functions! {
 extern "C" fn mpitrial_profile_start(proc_null: c_int) {
     THREAD.with(Thread::table);
     PROC_NULL.store(proc_null, Relaxed);
+    let source = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    HAS_COUNTER.store(source.is_ok_and(|source| source.trim() == "tsc"), Relaxed);
+    BEGAN[0].store(now(), Relaxed);
+    BEGAN[1].store(nanoseconds(), Relaxed);
     IS_ON.store(true, Relaxed);
 }
 
@@ -261,6 +280,9 @@ extern "C" fn mpitrial_profile_start(proc_null: c_int) {
 #[unsafe(no_mangle)]
 extern "C" fn mpitrial_profile_stop() -> *const c_char {
     IS_ON.store(false, Relaxed);
+    let (ticks, elapsed) =
+        (now().saturating_sub(BEGAN[0].load(Relaxed)), nanoseconds() - BEGAN[1].load(Relaxed));
+    let tick = 1e-9 * elapsed as f64 / ticks.max(1) as f64;
     let tables = TABLES.lock().map(|tables| tables.clone()).unwrap_or_default();
     let mut rows = Vec::new();
     for place in 0..NAMES.len() * CLASSES {
@@ -275,9 +297,9 @@ extern "C" fn mpitrial_profile_stop() -> *const c_char {
             0 => String::new(),
             class => format!(r#""size":{},"bytes":{bytes},"#, (1u64 << (class - 1)) / 2),
         };
-        let (name, time) = (NAMES[place / CLASSES], sum(|tally| &tally.nanoseconds));
-        rows.push(format!(r#"{{"function":"MPI_{name}",{size}"calls":{calls},"time":{time}e-9}}"#));
+        let (name, time) = (NAMES[place / CLASSES], tick * sum(|tally| &tally.ticks) as f64);
+        rows.push(format!(r#"{{"function":"MPI_{name}",{size}"calls":{calls},"time":{time:e}}}"#));
     }
-    let own: u64 = THREAD.with(Thread::table).iter().map(|tally| tally.nanoseconds.load(Relaxed)).sum();
-    CString::new(format!("[{own}e-9,[{}]]", rows.join(","))).unwrap_or_default().into_raw()
+    let own: u64 = THREAD.with(Thread::table).iter().map(|tally| tally.ticks.load(Relaxed)).sum();
+    CString::new(format!("[{:e},[{}]]", tick * own as f64, rows.join(","))).unwrap_or_default().into_raw()
 }
