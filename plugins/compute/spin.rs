@@ -51,6 +51,7 @@ impl Kernel for Spin {
     )
     .timing(Timing::SelfTimed)
     .params(&[WORK, MEMORY, STALL])
+    .traffic(Traffic::None)
     .threaded(ThreadLevel::Funneled)
     .calibrates();
 

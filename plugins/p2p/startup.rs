@@ -41,6 +41,7 @@ impl Kernel for Init {
         c"the time and the memory of MPI_Init",
         &[TIMES[0], TIMES[1], TIMES[2], MEMORY[0], MEMORY[1]],
     )
+    .traffic(Traffic::None)
     .timing(Timing::SelfTimed);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {

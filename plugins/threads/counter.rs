@@ -44,6 +44,7 @@ impl Kernel for Counter {
         ],
     )
     .params(&[MODE])
+    .traffic(Traffic::None)
     .default_ranks(1)
     .threaded(ThreadLevel::Funneled);
 

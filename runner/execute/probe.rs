@@ -103,7 +103,12 @@ fn probe(
         let mut invocation = mpi.launcher(
             launch,
             hosts,
-            &LaunchOptions { layout: vec![1; hosts.list.len()], anywhere: true, ..LaunchOptions::default() },
+            &LaunchOptions {
+                layout: vec![1; hosts.list.len()],
+                anywhere: true,
+                probe: true,
+                ..LaunchOptions::default()
+            },
         );
         invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args());
         invocation.args([std::env::current_dir().unwrap_or("/".into()).display().to_string()]);

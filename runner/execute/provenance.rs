@@ -53,7 +53,9 @@ pub fn provenance(plan: &Plan, source: &SuiteSource, inputs: &Inputs) -> Result<
 /// The lines of a configuration file that set something, secrets aside. A long or binary file is only hashed.
 fn settings_in(text: &str) -> String {
     const LONGEST: usize = 4096;
-    let is_setting = |line: &&str| !line.is_empty() && !line.starts_with('#') && !looks_secret(line);
+    let is_setting = |line: &&str| {
+        !line.is_empty() && !line.starts_with('#') && !line.split(['=', ' ', '\t']).any(looks_secret)
+    };
     let settings = Vec::from_iter(text.lines().map(str::trim).filter(is_setting)).join("; ");
     if settings.len() > LONGEST || settings.contains('\0') {
         return format!("sha256 {}", crate::files::hash([text]));

@@ -17,6 +17,8 @@ pub struct LaunchOptions<'a> {
     pub bound: bool,
     /// Whether some of their hosts may lack our working folder.
     pub anywhere: bool,
+    /// Whether they are there to see all of a host's CPUs, so that not even the suite may bind them.
+    pub probe: bool,
     pub options: Options,
     /// Those of the suite's own axes.
     pub extras: Vec<&'a Extras>,
@@ -92,7 +94,17 @@ impl Mpi {
                 users.push(Assignment { name: set.name.to_string(), value, secret: set.secret });
             }
         }
-        command.give_way(launcher.synonyms(), &args, &users);
+        let is_kept = |names: &&[&str]| {
+            ranks.probe && ["bind-to", "cpu-bind", "map-by"].iter().any(|name| names.contains(name))
+        };
+        let (kept, replaceable): (Vec<_>, Vec<_>) = launcher.synonyms().iter().copied().partition(is_kept);
+        command.give_way(&replaceable, &args, &users);
+        let mut theirs = Invocation::new(&command.program);
+        theirs.args(args.iter().copied()).give_way(
+            &kept,
+            &Vec::from_iter(command.args.iter().map(String::as_str)),
+            &[],
+        );
         let is_parameter = |variable: &str| {
             let parameter = variable.split_once("_MCA_").map(|(_, parameter)| parameter);
             args.windows(2).any(|pair| pair[0].ends_with("mca") && Some(pair[1]) == parameter)
@@ -122,7 +134,7 @@ impl Mpi {
                 .collect()
         };
         launcher.pass(&mut command, Variables { ours, users, inherited });
-        command.args(args);
+        command.args(theirs.args);
         if ranks.anywhere {
             launcher.start_anywhere(&mut command);
         }

@@ -49,7 +49,7 @@ impl<'p> LaunchSpec<'p> {
             cell,
             mpi,
             payload,
-            ranks: LaunchOptions { layout, threads, bound, anywhere, options, extras },
+            ranks: LaunchOptions { layout, threads, bound, anywhere, probe: false, options, extras },
         })
     }
 

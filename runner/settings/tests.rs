@@ -140,7 +140,7 @@ fn an_operation_must_take_the_way_of_its_label_too() {
     let of = |transport, test: &Traffic, payload, written: &[(&str, u64)], rdma: &[(&str, u64)]| {
         let (written, rdma) = (counts(written), counts(rdma));
         let operations = vec![OperationTraffic {
-            size: payload,
+            size: if payload == 0 { 1 << 20 } else { payload },
             payload,
             between_hosts: true,
             written,
@@ -155,6 +155,9 @@ fn an_operation_must_take_the_way_of_its_label_too() {
     assert_eq!(of(tcp("eth0"), &by_tcp, 4096, &[("ib0", 4200)], &[]), Contradicted);
     // An offloaded collective, which may still shake hands over TCP.
     assert_eq!(of(tcp("eth0"), &by_tcp, 4096, &[("eth0", 60)], &[]), Contradicted);
+    // A kernel that names no bytes.
+    assert_eq!(of(tcp("eth0"), &by_tcp, 0, &[("eth0", 60)], &[]), Unchecked);
+    assert_eq!(of(tcp("eth0"), &by_tcp, 0, &[("eth0", 1 << 20)], &[]), Confirmed);
     assert_eq!(of(tcp("eth0"), &by_tcp, 8, &[], &[]), Unchecked);
     assert_eq!(of(Transport::Default, &by_tcp, 4096, &[], &[]), Confirmed);
     let (verbs, by_rdma) = (|| Transport::Verbs(Some("mlx5_0".into())), over_rdma("mlx5_0"));
@@ -200,6 +203,7 @@ fn a_libfabric_that_is_built_into_mpich_is_confirmed() {
     };
     assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=tcp"), Confirmed);
     assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=sockets"), Contradicted);
+    assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=tcp OMPI_MCA_mtl_ofi_provider_include=efa"), Confirmed);
     assert_eq!(of("ofi:tcp", "ch4:ofi", ""), Unchecked);
     assert_eq!(of("ofi", "ch4:ucx ofi", "ucx ofi MPIR_CVAR_CH4_NETMOD=ucx"), Contradicted);
     assert_eq!(of("ofi", "ch4:ucx ofi", "ucx ofi"), Unchecked);

@@ -100,6 +100,21 @@ pub fn systems() -> impl TypedValueParser<Value = &'static dyn BatchSystem> {
 /// The plan that the job will have, but with this machine's cores. Unless the suite says how many
 /// nodes it wants, it gets as many as its `ranks_per_host` needs.
 fn plan_job(suite: Suite) -> Result<Arc<Plan>> {
+    let is_time = |arg: &&String| {
+        ["walltime=", "h_rt=", "--time=", "--time-limit"].iter().any(|word| arg.contains(word))
+            || ["-W", "-t", "--time"].contains(&arg.as_str())
+    };
+    // To PBS, `-W` gives attributes.
+    let (args, is_attribute) =
+        (&suite.launch.resources.submit_args, |pair: &[String]| pair[0] == "-W" && pair[1].contains('='));
+    if let Some(arg) =
+        args.iter().filter(is_time).find(|arg| *arg != "-W" || !args.windows(2).any(is_attribute))
+    {
+        bail!(
+            help = "set `time_limit` instead, so that the run knows when to stop",
+            "`submit_args` sets the job's time with {arg}"
+        );
+    }
     let (hosts, asked) = (suite.launch.hosts_within(None)?, suite.launch.resources.nodes);
     let resolver = Resolver::new(suite)?;
     let plan = Plan::new(&resolver, hosts.clone().or_unnamed(asked.unwrap_or(1)))?;

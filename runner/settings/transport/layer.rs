@@ -30,7 +30,9 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
         Family::Mpich => under_mpich(layer, &layers, &claims.library.version, observed),
     };
     match detail {
-        Some(detail) if evidence.0 == Confirmed => held_to(layer, detail, &layers, &evidence.1),
+        Some(detail) if evidence.0 == Confirmed => {
+            held_to(layer, detail, claims.library.family, &layers, &evidence.1)
+        }
         _ => evidence,
     }
 }
@@ -91,9 +93,12 @@ fn network_module<'a>(wanted: &str, layers: &Layers, version: &'a str) -> Option
 }
 
 /// Several providers share a medium, so the ranks must also have been allowed no other than the label's.
-fn held_to(layer: &str, detail: &str, layers: &Layers, why: &str) -> Evidence {
-    let variables: &[&str] =
-        if layer == "ucx" { &["UCX_TLS="] } else { &["OMPI_MCA_mtl_ofi_provider_include=", "FI_PROVIDER="] };
+fn held_to(layer: &str, detail: &str, family: Family, layers: &Layers, why: &str) -> Evidence {
+    let variables: &[&str] = match (layer, family) {
+        ("ucx", _) => &["UCX_TLS="],
+        (_, Family::OpenMpi) => &["OMPI_MCA_mtl_ofi_provider_include=", "FI_PROVIDER="],
+        (_, Family::Mpich) => &["FI_PROVIDER="],
+    };
     // `tcp;ofi_rxm` is the provider `tcp` under a helper.
     let cores = |list: &str| {
         Vec::from_iter(list.split(',').filter_map(|name| name.split(';').next()).map(str::to_lowercase))

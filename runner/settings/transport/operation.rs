@@ -25,11 +25,10 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     let is_shown = |operation: &OperationTraffic| {
         operation.payload >= 4 * TELLING && matches!(route_of(operation), Route::Tcp(_))
     };
-    let mut within_host = observed.operations.iter().filter(|operation| !operation.between_hosts).peekable();
+    let mut within_host = observed.operations.iter().filter(|operation| !operation.between_hosts);
     let may_bypass = claims.kernel.traffic == TrafficKind::OneSided
         && !matches!(claims.settings.transport, Transport::Default | Transport::Shm)
-        && within_host.peek().is_some()
-        && !within_host.any(is_shown);
+        && !within_host.all(is_shown);
     let bypass = may_bypass.then(|| {
         unchecked("but within a host, one-sided operations may use shared memory whatever messages do")
     });
@@ -68,6 +67,19 @@ fn route_of(operation: &OperationTraffic) -> Route<'_> {
 fn doubt(claims: &Claims, observed: &Observation, operation: &OperationTraffic) -> Option<Evidence> {
     let test = observed.traffic.iter().find(|traffic| traffic.between_hosts == operation.between_hosts)?;
     let (route, tested) = (route_of(operation), Route::of(test));
+    // A kernel that names no bytes may have only its barriers on the sockets.
+    let is_scant = operation.payload == 0
+        && operation.size >= TELLING
+        && total(&operation.written).max(operation.received as f64) < CARRIED * operation.size as f64;
+    if is_scant
+        && matches!((&route, &tested), (Route::Tcp(_), Route::Tcp(_)))
+        && claims.settings.transport != Transport::Default
+    {
+        return Some(unchecked(format!(
+            "but at {}, little of the kernel's own traffic went by TCP",
+            size(operation.size)
+        )));
+    }
     let is_known = |name: &&str, known: &[&str]| *name == LOOPBACK || known.contains(name);
     let at_least = match (&route, &tested) {
         (Route::Tcp(used), Route::Tcp(known)) | (Route::Rdma(used), Route::Rdma(known)) => {
