@@ -8,13 +8,21 @@ pub struct Hydra {
     pub agent_flag: &'static str,
     /// The arguments that turn binding off.
     pub unbind: &'static [&'static str],
+    /// Whether it heeds the numbers in `-hosts a:2,b:1`. Intel's fills each host's cores instead.
+    pub takes_counts: bool,
 }
 
 impl Launcher for Hydra {
     fn start(&self, placement: &Placement) -> Invocation {
         let mut command = Invocation::new(placement.mpiexec.0);
         command.args(["-n", &placement.ranks()]);
-        if !placement.hosts.is_local() {
+        let layout = placement.layout;
+        let fills_in_turn = layout
+            .split_last()
+            .is_some_and(|(last, full)| full.iter().all(|ranks| *ranks == layout[0] && ranks >= last));
+        if !placement.hosts.is_local() && !self.takes_counts && fills_in_turn {
+            command.args(["-hosts", &placement.host_names(), "-ppn", &layout[0].to_string()]);
+        } else if !placement.hosts.is_local() {
             command.args(["-hosts", &placement.host_list()]);
         }
         if let Some(program) = &placement.agent {
@@ -34,6 +42,7 @@ impl Launcher for Hydra {
     fn synonyms(&self) -> &'static [Synonyms] {
         &[
             &["n", "np"],
+            &["ppn", "perhost"],
             &["hosts", "hostlist", "host", "f", "hostfile", "machinefile", "machine"],
             &["bind-to", "binding", "HYDRA_BINDING"],
             &["launcher", "bootstrap", "HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP"],

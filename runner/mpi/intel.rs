@@ -15,11 +15,12 @@ const ABOUT: About = About {
     says: &["Intel(R) MPI"],
     launcher_says: &["Intel(R) MPI"],
     how_to_install: "install Intel MPI, and source its vars.sh",
-    launcher: &Hydra { agent_flag: "-bootstrap", unbind: &[] },
+    launcher: &Hydra { agent_flag: "-bootstrap", unbind: &[], takes_counts: false },
     variables: &["I_MPI_", "MPIR_"],
     ..mpich::ABOUT
 };
 
+const BOOTSTRAP: &str = "I_MPI_HYDRA_BOOTSTRAP";
 const PMI_LIBRARY: &str = "I_MPI_PMI_LIBRARY";
 
 fn slurms_pmi_library() -> Option<PathBuf> {
@@ -118,7 +119,11 @@ impl Flavour for Intel {
             if let Some(library) = slurms_pmi_library().filter(|_| !command.mentions(PMI_LIBRARY)) {
                 command.set(PMI_LIBRARY, &library.to_string_lossy());
             }
-        } else if placement.hosts.allocation.is_some() {
+        } else if let Some(allocation) = &placement.hosts.allocation {
+            // Once it is given hosts, it would take ssh.
+            if allocation.system == "Slurm" && placement.agent.is_none() && !command.mentions(BOOTSTRAP) {
+                command.set(BOOTSTRAP, "slurm");
+            }
             // Otherwise the job's own tasks per node replace the counts that we give.
             command.set("I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", "0");
         }

@@ -17,7 +17,7 @@ pub(super) const ABOUT: About = About {
     family_abi: 0..=u32::MAX,
     how_to_install: "install it: `apt install mpich libmpich-dev` (Debian, Ubuntu) or \
                      `dnf install mpich-devel` (Fedora, RHEL)",
-    launcher: &Hydra { agent_flag: "-launcher", unbind: &["--bind-to", "none"] },
+    launcher: &Hydra { agent_flag: "-launcher", unbind: &["--bind-to", "none"], takes_counts: true },
     pmi: &["pmi2"],
     variables: &["MPIR_", "MPICH_", "HYDRA_"],
     parameters: Parameters {

@@ -30,6 +30,9 @@ pub const REWORDED: &[(&str, &str)] = &[
     ),
     // Intel MPI's small collectives went around the transport: evidence::ways has the test.
     ("I_MPI_FABRICS=ofi", "I_MPI_COLL_INTRANODE=pt2pt I_MPI_FABRICS=ofi"),
+    // Intel MPI ignored these numbers: cluster::current has the test.
+    ("intel/bin/mpiexec -n 2 -hosts a:1,b:1", "intel/bin/mpiexec -n 2 -hosts a,b -ppn 1"),
+    ("intel/bin/mpiexec -n 2 -hosts a:2", "intel/bin/mpiexec -n 2 -hosts a -ppn 2"),
     ("not told apart", "not significantly different"),
 ];
 
