@@ -75,7 +75,7 @@ fn doctor_says_what_works_what_fails_and_what_to_change() {
         .says("ok      mpich        tcp      TCP over lo")
         .says("lacks   mpich        verbs")
         .says("mpi.mpich.version: MPICH");
-    let broken = doctor("--set transport=shm,tcp --set launch.env.UCX_TLS=sm,self").unwrap();
+    let broken = doctor("--set transport=shm,tcp --set 'launch.env.UCX_TLS=\"sm,self\"'").unwrap();
     broken
         .exits(3)
         .says("ok      mpich        shm")
