@@ -21,5 +21,6 @@ mod resume;
 mod run;
 mod studies;
 mod support;
+mod tune;
 mod vendor;
 mod worker;

@@ -4,10 +4,12 @@
 //! than launches do, so each launch counts as one value. A [`Dataset`] holds those values, and
 //! everything else is derived from it.
 
+mod best;
 mod between_runs;
 mod builder;
 mod by_axis;
 mod cell;
+mod closing;
 mod comparison;
 mod copies;
 mod dataset;
@@ -21,14 +23,17 @@ mod point;
 mod power;
 mod profile;
 mod provenance;
+mod race;
 mod scaling;
 mod sensitivity;
 mod sequential;
 pub mod stats;
 mod verdict;
 
+pub use best::{Best, Contest};
 pub use between_runs::compare_runs;
 pub use cell::{Cell, CellResult, why_failed};
+pub use closing::{Closing, LOOKS, Sides};
 pub use comparison::{Comparison, Overrides, Pair, Unpaired, UnpairedReason};
 pub use copies::{count_once, is_copy};
 pub use dataset::{At, Dataset, grouped, is_run_axis, run_names};
@@ -40,6 +45,7 @@ pub use model::{Segment, fit, jumps};
 pub use point::{LaunchValue, Metric, Point, Tail, series_value};
 pub use profile::{OUTSIDE, Profile, Shift};
 pub use provenance::{Difference, differences, extension, facts_of};
+pub use race::{Race, best_settings};
 pub use scaling::Speedup;
 pub use sensitivity::{SelfCheck, Sensitivity};
 pub use sequential::{looks, rounds_due, unfinished};

@@ -1,6 +1,7 @@
 //! The command line. Each command is a module with its `Args` and an `execute`.
 
 mod baseline;
+mod best;
 mod compare;
 mod doctor;
 mod export;
@@ -18,6 +19,7 @@ mod runs;
 mod selection;
 mod self_check;
 mod stored;
+mod tune;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
@@ -42,12 +44,16 @@ struct Cli {
 enum Command {
     /// Run a suite and write its report
     Run(run::Args),
+    /// Find the best settings, check them, and write a file to deploy
+    Tune(tune::Args),
     /// Check a suite, and list its cells, commands and skips
     Plan(plan::Args),
     /// Render stored runs
     Report(report::Args),
     /// Compare runs, or one run along an axis, and gate on the outcome
     Compare(compare::Args),
+    /// Name the best setting for each kernel, rank count and size
+    Best(best::Args),
     /// Show trends and change points over many runs
     History(history::Args),
     /// List stored runs, with their state and outcome
@@ -89,6 +95,8 @@ pub fn main() -> ExitCode {
     crate::kit::report_builds(|message| say(message));
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::execute(args),
+        Command::Tune(args) => tune::execute(args),
+        Command::Best(args) => best::execute(args),
         Command::Plan(args) => plan::execute(args),
         Command::Report(args) => report::execute(args),
         Command::Compare(args) => compare::execute(args),

@@ -15,7 +15,7 @@ use crate::drive::RunLoop;
 use crate::execute::{self, Inputs, MpiExecutor, Presence, Stop};
 use crate::files::cannot;
 use crate::kit::Resolver;
-use crate::model::{Exit, Header};
+use crate::model::{Exit, Header, TUNING_FILE, Tuning};
 use crate::plan::Plan;
 use crate::process::{self, Guard};
 use crate::store::{Run, Store};
@@ -62,6 +62,8 @@ pub struct NewRun {
     /// What a batch job is to run, as --submit saved it
     #[arg(long, hide = true)]
     submitted: Option<PathBuf>,
+    #[arg(skip)]
+    pub tuning: Option<Tuning>,
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
@@ -85,6 +87,9 @@ pub fn execute(args: Args) -> Result<Exit> {
         ));
         return Ok(exit);
     }
+    if run.header.tuning.is_some() {
+        say(format_args!("tuning: {}", run.folder.join(TUNING_FILE).display()));
+    }
     let judgement = analysis::judge(&run, args.strict);
     if judgement.is_worth_telling() {
         say(present::outcome(&judgement).text().trim_end());
@@ -105,6 +110,10 @@ pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)
     if let Some(job) = &submitted {
         job.check(&inputs)?;
     }
+    let mut tuning = submitted.as_ref().map_or(args.tuning.clone(), |job| job.tuning.clone());
+    if let Some(tuning) = &mut tuning {
+        tuning.axes = plan.axes_to_tune()?;
+    }
     let folder = args.out.clone().map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
     source.run_folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
     let now = jiff::Timestamp::now();
@@ -117,6 +126,7 @@ pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)
         provenance: execute::provenance(&plan, &source, &inputs)?,
         suite: Some(source),
         strict,
+        tuning,
         ..plan.header()
     };
     process::catch_interrupts().into_diagnostic()?;
@@ -124,7 +134,10 @@ pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)
     let (launches, seconds) = plan.estimate(false);
     let cells = plural(plan.cells.len(), "cell");
     let (name, launches) = (one_line(&plan.suite.name), plural(launches as usize, "launch"));
-    say(format_args!("{name}: {cells}, {launches}, about {}", duration(seconds)));
+    match &header.tuning {
+        Some(tuning) => say(format_args!("{name}: {cells}, tuning {}", tuning.axes.join(" and "))),
+        None => say(format_args!("{name}: {cells}, {launches}, about {}", duration(seconds))),
+    }
     Ok(complete(&plan, inputs, store, Run { folder, header, ..Run::default() }, Vec::new(), &guard))
 }
 
@@ -142,7 +155,7 @@ pub(super) fn ready_plan(suite: Suite, guard: &Guard) -> Result<Arc<Plan>> {
 
 /// Launches what the `picked` cells lack.
 fn complete(
-    plan: &Plan,
+    plan: &Arc<Plan>,
     inputs: Inputs,
     mut store: Store,
     mut run: Run,
@@ -155,10 +168,11 @@ fn complete(
     }
     let (mut progress, mut executor) =
         (Progress::new(plan), MpiExecutor::new(plan, inputs, guard, &run.folder));
+    let drivers = drive::for_run(plan, &run);
     let outcome = RunLoop::new(&mut run, &mut store, &mut executor, &mut |event| progress.show(event))
         .only(picked)
         .waiting_for(plan.suite.launch.outage_timeout)
-        .complete(&drive::usual(plan));
+        .complete(&drivers);
     drop(progress);
     let stopped = outcome.err().map(|stop| match stop {
         Stop::Interrupted(signal) => {

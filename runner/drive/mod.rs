@@ -7,14 +7,18 @@ mod recovery;
 mod refinement;
 mod rounds;
 mod tally;
+mod tuning;
+
+use std::sync::Arc;
 
 pub use calibration::Calibration;
 pub use extend::extend;
 pub use refinement::Refinement;
 pub use rounds::Rounds;
 use tally::Tally;
+pub use tuning::Tuner;
 
-use crate::execute::{Attempt, Executor, Purpose, Stop};
+use crate::execute::{Attempt, Deployer, Executor, Purpose, Stop};
 use crate::model::{Attachments, Fault, Launch, StoredCell};
 use crate::plan::Plan;
 use crate::store::{Run, Store};
@@ -25,9 +29,13 @@ pub trait Driver {
     fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop>;
 }
 
-/// Those of `mpitrial run`.
-pub fn usual(plan: &Plan) -> Vec<Box<dyn Driver>> {
-    vec![Box::new(Calibration::of(plan)), Box::new(Refinement::of(plan)), Box::new(Rounds::of(plan))]
+/// Those that a run's header calls for.
+pub fn for_run(plan: &Arc<Plan>, run: &Run) -> Vec<Box<dyn Driver>> {
+    let last: Box<dyn Driver> = match run.header.tuning {
+        Some(_) => Box::new(Tuner(Box::new(Deployer { plan: plan.clone(), folder: run.folder.clone() }))),
+        None => Box::new(Rounds::of(plan)),
+    };
+    vec![Box::new(Calibration::of(plan)), Box::new(Refinement::of(plan)), last]
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -66,7 +66,7 @@ impl Driver for Rounds {
 }
 
 /// A launch that fails is done again at the end of its round.
-fn do_round(run_loop: &mut RunLoop, mut cells: VecDeque<usize>, round: u32) -> Result<(), Stop> {
+pub(super) fn do_round(run_loop: &mut RunLoop, mut cells: VecDeque<usize>, round: u32) -> Result<(), Stop> {
     while let Some(cell) = cells.pop_front() {
         if run_loop.lacks(Turn { cell, round }) {
             run_loop.measure(Turn { cell, round })?;
@@ -77,7 +77,7 @@ fn do_round(run_loop: &mut RunLoop, mut cells: VecDeque<usize>, round: u32) -> R
     Ok(())
 }
 
-fn shuffled<T>(mut items: Vec<T>, seed: u64, stream: u32) -> Vec<T> {
+pub(super) fn shuffled<T>(mut items: Vec<T>, seed: u64, stream: u32) -> Vec<T> {
     let mut generator = ChaCha8Rng::seed_from_u64(seed);
     generator.set_stream(stream.into());
     items.shuffle(&mut generator);

@@ -3,8 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use super::transcript::{Start, Transcript};
-use super::{Purpose, advice, program};
+use super::{Purpose, advice, algorithm, program};
 use crate::model::{Attachments, Fault, KernelInfo, Launch, NoResult};
+use crate::mpi::tuning;
 use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Ending, Guard};
 use crate::protocol::{Program, Record, Request};
@@ -59,7 +60,12 @@ pub fn attempt(plan: &Plan, spec: &LaunchSpec, purpose: Purpose, guard: &Guard) 
         .unwrap_or_else(|fault| Attempt::unlaunched(NoResult::Failed(fault)))
 }
 
-fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard) -> Result<Attempt, String> {
+pub(super) fn try_attempt(
+    plan: &Plan,
+    spec: &LaunchSpec,
+    request: &Request,
+    guard: &Guard,
+) -> Result<Attempt, String> {
     let LaunchSpec { cell, mpi, .. } = *spec;
     let program = plan.program(cell).filter(|_| matches!(request, Request::Exec(_)));
     let program = program.map(|program| program::Workplace::new(program, &plan.suite.folder)).transpose()?;
@@ -122,6 +128,11 @@ fn try_attempt(plan: &Plan, spec: &LaunchSpec, request: &Request, guard: &Guard)
                 kernel: &cell.kernel.info,
             };
             launch.evidence = settings::judge(&claims, launch.observed.as_ref());
+            let (about, asked) = (mpi.flavour.about(), cell.asked(mpi));
+            launch.evidence.extend(tuning::judge(about, claims.library, &asked, launch.observed.as_ref()));
+            if !asked.is_empty() && program.is_none() {
+                launch.warnings.extend(algorithm::library_warnings(&attempt.log));
+            }
             if let Some(program) = &program {
                 program.allow_own_choices(launch);
                 program::weigh_own_bytes(launch);
@@ -142,6 +153,7 @@ fn harvest(transcript: Transcript, request: &Request, ranks: u32, attempt: &mut 
         match record {
             Record::Measured(measurement) => launch.sizes.push(measurement),
             Record::Observed(observation) => launch.observed = Some(*observation),
+            Record::Traced(trace) => launch.trace = Some(trace),
             Record::Pairs(row) => attempt.side.pairs.push(row),
             Record::Timeline(timeline) => attempt.side.timelines.push(timeline),
             Record::Calibrated { work } => attempt.work = Some(work),

@@ -2,8 +2,10 @@
 //! two at once.
 
 mod advice;
+mod algorithm;
 mod attempt;
 mod cause;
+mod deploy;
 mod hooks;
 mod inputs;
 mod neighbours;
@@ -22,7 +24,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use miette::{IntoDiagnostic, Result, WrapErr};
 
+use algorithm::Tracer;
 pub use attempt::Attempt;
+pub use deploy::{Deploy, Deployer};
 use hooks::Hooks;
 pub use inputs::Inputs;
 pub use neighbours::Presence;
@@ -31,7 +35,7 @@ pub use provenance::provenance;
 pub use resume::align;
 pub use transcript::{Start, Transcript};
 
-use crate::model::{Fault, NoResult, StoredCell};
+use crate::model::{Fault, NoResult, STAGE_KEY, StoredCell};
 use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Guard, interrupted, suspensions};
 
@@ -84,6 +88,7 @@ pub fn check_parameters(plan: &Plan) -> Result<()> {
     if plan.suite.launch.trust_options {
         return Ok(());
     }
+    plan.mpis().try_for_each(|mpi| plan.check_option_names(mpi))?;
     plan.mpis().try_for_each(|mpi| plan.extras(mpi).try_for_each(|extras| mpi.check_parameters(extras)))
 }
 
@@ -104,6 +109,7 @@ pub struct MpiExecutor<'a> {
     guard: &'a Guard,
     hooks: Hooks<'a>,
     inputs: Inputs,
+    tracer: Tracer<'a>,
     /// The seconds of the longest launch so far.
     longest: f64,
     /// The keys of the cells that have been measured.
@@ -113,7 +119,15 @@ pub struct MpiExecutor<'a> {
 impl<'a> MpiExecutor<'a> {
     pub fn new(plan: &'a Plan, inputs: Inputs, guard: &'a Guard, run_folder: &Path) -> MpiExecutor<'a> {
         let hooks = Hooks::new(&plan.suite.folder, run_folder.join("logs/axes.log"), guard);
-        MpiExecutor { plan, guard, hooks, inputs, longest: 0.0, measured: BTreeSet::new() }
+        MpiExecutor {
+            plan,
+            guard,
+            hooks,
+            inputs,
+            tracer: Tracer::new(plan, guard),
+            longest: 0.0,
+            measured: BTreeSet::new(),
+        }
     }
 }
 
@@ -123,6 +137,7 @@ fn stop_if_interrupted() -> Result<(), Stop> {
 
 impl Executor for MpiExecutor<'_> {
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
+        let stage = cell.keys.get(STAGE_KEY).map(ToString::to_string).unwrap_or_default();
         let (plan, mut cell) = (self.plan, self.plan.cell_for(cell)?);
         if purpose == Purpose::Calibrate {
             cell.settings.remove_disturbances();
@@ -141,8 +156,15 @@ impl Executor for MpiExecutor<'_> {
             (Ok(()), Ok(spec)) => spec,
         };
         self.inputs.check()?;
+        let algorithm = (purpose == Purpose::Measure).then(|| self.tracer.examine(&spec, &stage));
+        let algorithm = algorithm.unwrap_or_default();
+        stop_if_interrupted()?;
+        if let Some(skipped) = algorithm.skip(&cell) {
+            return Ok(skipped);
+        }
         let suspended = suspensions();
         let mut attempt = attempt::attempt(plan, &spec, purpose, self.guard);
+        algorithm.mark(&mut attempt.launch);
         let keys = cell.describe(&plan.columns);
         match (&attempt.launch.no_result, attempt.trial_fault) {
             (None, _) if purpose != Purpose::Calibrate => _ = self.measured.insert(keys),

@@ -3,6 +3,7 @@
 //! Column names are a promise to users' scripts. Add columns at the end; never rename one.
 
 mod baseline;
+mod best;
 mod judged;
 mod junit;
 mod measured;
@@ -11,6 +12,7 @@ mod rows;
 mod trace;
 
 pub use baseline::open_shrunk;
+pub use best::best_rows;
 pub use judged::{history_rows, run_rows, self_check_rows, verdict_rows};
 pub use junit::write_junit;
 pub use rows::{RowFormat, RowSink};

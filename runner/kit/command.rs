@@ -20,6 +20,8 @@ pub struct LaunchOptions<'a> {
     /// Whether they are there to see all of a host's CPUs, so that not even the suite may bind them.
     pub probe: bool,
     pub options: Options,
+    /// Those that the cell's keys name.
+    pub variables: Vec<(String, String)>,
     /// Those of the suite's own axes.
     pub extras: Vec<&'a Extras>,
 }
@@ -94,6 +96,11 @@ impl Mpi {
                 users.push(Assignment { name: set.name.to_string(), value, secret: set.secret });
             }
         }
+        users.extend(ranks.variables.iter().cloned().map(|(name, value)| Assignment {
+            name,
+            value,
+            secret: false,
+        }));
         let is_kept = |names: &&[&str]| {
             ranks.probe && ["bind-to", "cpu-bind", "map-by"].iter().any(|name| names.contains(name))
         };

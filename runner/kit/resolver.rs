@@ -57,7 +57,7 @@ impl Kernel {
 }
 
 impl Resolver {
-    /// Builds a kit only where a plugin must be asked what it holds.
+    /// Builds a kit only where a plugin must be asked what it holds, or a library for its algorithms.
     pub fn new(suite: Suite) -> Result<Arc<Resolver>> {
         let suite = Arc::new(suite);
         let mut resolver = Resolver {
@@ -82,6 +82,9 @@ impl Resolver {
                     resolver.mpis.push((name, mpi.map(Arc::new)));
                 }
             }
+        }
+        if suite.matrices.iter().any(|matrix| matrix.axis(&Key::Algorithm).is_some()) {
+            resolver.mpis().try_for_each(|mpi| mpi.prepare().map(drop))?;
         }
         for node in
             suite.matrices.iter().filter_map(|matrix| matrix.axis(&Key::Kernel)).flat_map(|axis| &axis.values)

@@ -1,8 +1,10 @@
 //! What a plugin says about itself.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{BufferSource, Family, ThreadLevel, Value, is_default};
+use super::{BufferSource, Choices, Family, ThreadLevel, Value, is_default};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PluginInfo {
@@ -119,4 +121,7 @@ pub struct LibraryInfo {
     pub bytes: u64,
     /// The names of its control variables, from `MPI_T`.
     pub variables: Vec<String>,
+    /// What those that choose an algorithm offer.
+    #[serde(default)]
+    pub algorithms: BTreeMap<String, Choices>,
 }

@@ -4,6 +4,7 @@
 //! ever added, with a default; anything else needs a new `FORMAT` and a migration.
 
 mod catalog;
+mod collective;
 mod measurement;
 mod memory;
 mod observation;
@@ -15,6 +16,7 @@ mod topology;
 mod value;
 
 pub use catalog::*;
+pub use collective::*;
 pub use measurement::*;
 pub use memory::*;
 pub use observation::*;

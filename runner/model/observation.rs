@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BufferPlace, ThreadLevel, is_default};
+use super::{BufferPlace, ReadBack, ThreadLevel, is_default};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +28,9 @@ pub struct Observation {
     /// One entry for each size at which several ranks took part.
     #[serde(skip_serializing_if = "is_default")]
     pub operations: Vec<OperationTraffic>,
+    /// The settings that the cell's labels speak of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_back: ReadBack,
     /// Why a field is null, by the field's name.
     #[serde(skip_serializing_if = "is_default")]
     pub unobserved: BTreeMap<String, String>,

@@ -17,6 +17,7 @@ const ABOUT: About = About {
     how_to_install: "install Intel MPI, and source its vars.sh",
     launcher: &Hydra { agent_flag: "-bootstrap", unbind: &[], takes_counts: false },
     variables: &["I_MPI_", "MPIR_"],
+    tuning: &super::tuning::IntelTuning,
     ..mpich::ABOUT
 };
 

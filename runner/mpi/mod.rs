@@ -6,6 +6,7 @@ mod mpich;
 mod mvapich;
 mod openmpi;
 mod site;
+pub mod tuning;
 
 use std::ffi::OsString;
 use std::fmt::Debug;
@@ -108,6 +109,7 @@ pub struct About {
     /// How the names of the variables that it reads start.
     pub variables: &'static [&'static str],
     pub parameters: Parameters,
+    pub tuning: &'static dyn tuning::Tunable,
 }
 
 /// How a library's parameters are set and listed, so that a misspelt one can be caught.

@@ -20,6 +20,7 @@ pub(super) const ABOUT: About = About {
     launcher: &Hydra { agent_flag: "-launcher", unbind: &["--bind-to", "none"], takes_counts: true },
     pmi: &["pmi2"],
     variables: &["MPIR_", "MPICH_", "HYDRA_"],
+    tuning: &super::tuning::MpichTuning,
     parameters: Parameters {
         noun: "control variable",
         listed_by: "mpivars",

@@ -22,6 +22,7 @@ const ABOUT: About = About {
     launcher: &Orte,
     pmi: &["pmix"],
     variables: &["OMPI_", "PRTE_MCA_", "PMIX_MCA_", "OPAL_"],
+    tuning: &super::tuning::OpenMpiTuning,
     parameters: Parameters {
         noun: "MCA parameter",
         listed_by: "ompi_info --all",

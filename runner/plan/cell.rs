@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use miette::Result;
 
+use super::algorithm::Chosen;
 use super::choice::{Choice, param_value};
 use crate::kit::Kernel;
 use crate::model::{Unavailable, Value};
+use crate::mpi::tuning::Variables;
 use crate::settings::{Scale, Settings};
 use crate::suite::{AxisValue, Key, Measure, Node};
 
@@ -18,6 +20,11 @@ pub struct Cell {
     /// Those that the suite set.
     pub params: Vec<(Arc<str>, Value)>,
     pub axes: Vec<Arc<AxisValue>>,
+    /// Its keys `env.NAME` and `mca.NAME`.
+    pub options: Vec<(Key, Value)>,
+    pub algorithm: Option<Chosen>,
+    /// What puts a tuning's rules in the place of the default algorithm.
+    pub tuned_by: Variables,
     pub measure: Measure,
     /// Empty for a program that chooses its own.
     pub sizes: Arc<[u64]>,
@@ -45,6 +52,9 @@ impl Cell {
             settings: Settings::default(),
             params: Vec::new(),
             axes: Vec::new(),
+            options: Vec::new(),
+            algorithm: None,
+            tuned_by: Vec::new(),
             measure: defaults.measure.clone(),
             sizes: sizes.unwrap_or(&kernel.default_sizes).clone(),
             stated: defaults.stated.clone(),
@@ -53,7 +63,8 @@ impl Cell {
         let mut overrides: Vec<(&str, &Node)> = Vec::new();
         for choice in choices {
             match choice {
-                Choice::Kernel(_) => {}
+                Choice::Kernel(_) | Choice::Algorithm(_) => {}
+                Choice::Option(key, value) => cell.options.push(((*key).clone(), value.clone())),
                 Choice::BuiltIn(setting) => cell.settings.set(setting),
                 Choice::Axis(value) => cell.axes.push(value.clone()),
                 Choice::Param(name, node) => {
@@ -83,6 +94,8 @@ impl Cell {
                 Some((_, value)) => value.clone(),
                 None => self.kernel.param(name)?.default.clone(),
             },
+            Key::Env(_) | Key::Mca(_) => self.options.iter().find(|(known, _)| known == key)?.1.clone(),
+            Key::Algorithm => self.algorithm.as_ref()?.name().into(),
             Key::Measure(name) => self.measure.get(name)?,
             Key::Axis(name) => self.axes.iter().find(|value| value.axis == **name)?.name.as_str().into(),
         })
@@ -101,6 +114,7 @@ impl Cell {
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         let params = self.kernel.info.params.iter().map(|param| Key::Param(param.name.as_str().into()));
         let axes = self.axes.iter().map(|value| Key::Axis(value.axis.as_str().into()));
-        Key::built_in().chain(params).chain(axes)
+        let options = self.options.iter().map(|(key, _)| key.clone());
+        Key::built_in().chain(params).chain(axes).chain(options).chain([Key::Algorithm])
     }
 }

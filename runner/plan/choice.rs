@@ -5,7 +5,7 @@ use std::sync::Arc;
 use miette::Result;
 
 use crate::kit::{Kernel, Origin, Resolver};
-use crate::model::{ParamInfo, ParamKind, Value};
+use crate::model::{DEFAULT_ALGORITHM, ParamInfo, ParamKind, Value};
 use crate::settings::{AnySetting, BuiltIn, Form, Scale, Term};
 use crate::suite::{self, Axis, AxisValue, Key, Measure, Node, Span, Suite};
 use crate::text::{Problem, quantity};
@@ -20,6 +20,10 @@ pub enum Choice<'s> {
     Param(Arc<str>, &'s Node),
     Measure(Arc<str>, &'s Node),
     Axis(Arc<AxisValue>),
+    /// Of `env.NAME` or `mca.NAME`.
+    Option(&'s Key, Value),
+    /// What it stands for depends on the kernel and the MPI. None is the default, where it was not typed.
+    Algorithm(Option<&'s Node>),
 }
 
 pub fn too_many_cells() -> Problem {
@@ -36,6 +40,15 @@ pub fn choices<'s>(axis: &'s Axis, resolver: &Resolver, scale: Scale) -> Result<
                 let settings = settings(*axis, node, suite, scale, MAX_CELLS.saturating_sub(all.len()))?;
                 all.extend(settings.into_iter().map(Choice::BuiltIn));
             }
+            key @ (Key::Env(_) | Key::Mca(_)) => {
+                all.extend(
+                    super::options::values(axis, node)?.into_iter().map(|value| Choice::Option(key, value)),
+                );
+                if all.len() > MAX_CELLS {
+                    return Err(node.span.blame(too_many_cells()));
+                }
+            }
+            Key::Algorithm => all.push(Choice::Algorithm(Some(node))),
             Key::Param(name) => all.push(Choice::Param(name.clone(), node)),
             Key::Measure(name) => all.push(Choice::Measure(name.clone(), node)),
             Key::Axis(name) => all.push(Choice::Axis(own_value(name, &axis.key.span, node, suite)?)),
@@ -79,6 +92,9 @@ impl Choice<'_> {
             Choice::Kernel(kernel) => kernel.name.as_str().into(),
             Choice::BuiltIn(setting) => return Ok(setting.value().into_iter().collect()),
             Choice::Axis(value) => value.name.as_str().into(),
+            Choice::Option(_, value) => value.clone(),
+            Choice::Algorithm(None) => DEFAULT_ALGORITHM.into(),
+            Choice::Algorithm(Some(node)) => node.word()?.to_ascii_lowercase().into(),
             Choice::Measure(key, node) => {
                 let mut measure = Measure::default();
                 measure.set(key, node)?;

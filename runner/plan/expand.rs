@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use miette::Result;
 
+use super::algorithm::Algorithms;
 use super::cell::{Cell, CellDefaults};
 use super::choice::{Choice, MAX_CELLS, check_declared, choices, too_many_cells};
 use super::select::Selection;
@@ -38,6 +39,7 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
 
     let mut union = Union { keys: super::stated_keys(suite), ..Union::default() };
     let mut idle: HashMap<(String, usize), bool> = HashMap::new();
+    let mut algorithms = Algorithms::default();
     for (matrix, space) in suite.matrices.iter().zip(&spaces) {
         let stated = matrix.axes.iter().map(|axis| axis.key.value.clone()).collect();
         let defaults = CellDefaults {
@@ -50,10 +52,9 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
         let select = |selector| Selection::new(selector, resolver, scale);
         let excluded = matrix.exclude.iter().map(select).collect::<Result<Vec<_>>>()?;
         let mut used = vec![false; excluded.len()];
-        for_each_combination(space, |choices| {
-            let Some(kernel) = kernels(choices.iter().copied()).next() else { return Ok(()) };
-            let mut cell = Cell::new(kernel, choices, &defaults)?;
-            if union.keys.contains(&Key::BuiltIn(BuiltIn::Memory)) && kernel.info.buffers != BufferSource::Own
+        let mut add = |mut cell: Cell| {
+            if union.keys.contains(&Key::BuiltIn(BuiltIn::Memory))
+                && cell.kernel.info.buffers != BufferSource::Own
             {
                 cell.settings.memory.0.get_or_insert_default();
             }
@@ -66,11 +67,22 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
                 }
             }
             union.add(cell).map_err(|problem| matrix.span.blame(problem))
+        };
+        for_each_combination(space, |choices| {
+            let Some(kernel) = kernels(choices.iter().copied()).next() else { return Ok(()) };
+            let cell = Cell::new(kernel, choices, &defaults)?;
+            match choices.iter().find(|choice| matches!(choice, Choice::Algorithm(_))) {
+                Some(Choice::Algorithm(typed)) => {
+                    algorithms.cells(cell, *typed, resolver)?.into_iter().try_for_each(&mut add)
+                }
+                _ => add(cell),
+            }
         })?;
         for (selection, used) in excluded.iter().zip(used) {
             *idle.entry((selection.span().place(), selection.span().range.start)).or_insert(true) &= !used;
         }
     }
+    algorithms.check()?;
     // It may be meant for another machine, or for a value that `--set` took away.
     if !suite.overridden {
         let idle = idle.iter().filter(|(_, is_idle)| **is_idle).map(|((place, _), _)| place);
@@ -110,7 +122,10 @@ fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, scale: Scale) -> Resu
     axes.sort_by_key(|axis| &*axis.key);
     let (mut space, mut places): (Vec<Dimension>, HashMap<usize, usize>) = Default::default();
     for axis in axes {
-        let choices = choices(axis, resolver, scale)?;
+        let mut choices = choices(axis, resolver, scale)?;
+        if *axis.key == Key::Algorithm && !group_of.contains_key(&Key::Algorithm) {
+            choices.insert(0, Choice::Algorithm(None));
+        }
         let place = group_of
             .get(&*axis.key)
             .map_or(space.len(), |group| *places.entry(*group).or_insert(space.len()));
@@ -193,6 +208,7 @@ impl Union {
     fn add(&mut self, cell: Cell) -> Result<(), Problem> {
         let place = *self.places.entry(cell.describe(&self.keys)).or_insert(self.cells.len());
         match self.cells.get_mut(place) {
+            None if place >= MAX_CELLS => return Err(too_many_cells()),
             None => self.cells.push(cell),
             Some(twin) if twin.sizes == cell.sizes => {}
             Some(twin) => {

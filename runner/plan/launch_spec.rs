@@ -32,6 +32,7 @@ impl<'p> LaunchSpec<'p> {
                 .suits(settings, &kernel.info)
                 .map_err(|why| Unavailable(format!("{} {why}", kernel.name)))?;
         }
+        cell.check_options(mpi)?;
         let layout = plan.hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
         // What a host lacks is known only once it has been seen.
         let hosts = if plan.hosts.probed { &plan.hosts.seen[..layout.len()] } else { &[] };
@@ -49,27 +50,40 @@ impl<'p> LaunchSpec<'p> {
             cell,
             mpi,
             payload,
-            ranks: LaunchOptions { layout, threads, bound, anywhere, probe: false, options, extras },
+            ranks: LaunchOptions {
+                layout,
+                threads,
+                bound,
+                anywhere,
+                probe: false,
+                options,
+                variables: cell.variables(mpi),
+                extras,
+            },
         })
     }
 
     /// What the worker is asked for, to measure the cell once.
     pub fn request(&self) -> Request {
         let cell = self.cell;
+        let mut setting = cell.settings.for_ranks(cell.measure.timeout);
+        if cell.measure.observe.evidence {
+            setting.read_back = mpi::tuning::question(self.mpi.flavour.about(), &cell.asked(self.mpi));
+        }
         match &self.payload {
             Payload::Library(plugin) => Request::Measure(Job {
                 plugin: self.mpi.kit.on_hosts(plugin),
                 kernel: cell.kernel.info.name.clone(),
                 params: cell.params.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
                 work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
-                setting: cell.settings.for_ranks(cell.measure.timeout),
+                setting,
                 sizes: Sizes::new(&cell.sizes),
                 sampling: cell.measure.sampling,
                 observe: cell.measure.observe,
             }),
             Payload::Program => {
                 let program = self.plan.program(cell).expect("a launch of a program has a command");
-                Request::Exec(program.request(&self.launcher()))
+                Request::Exec(crate::protocol::Program { setting, ..program.request(&self.launcher()) })
             }
         }
     }

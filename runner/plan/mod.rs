@@ -1,20 +1,24 @@
 //! A suite, resolved for this machine: typed cells, each with its command or the reason to skip it.
 
+mod algorithm;
 mod cell;
 mod choice;
 mod estimate;
 mod expand;
 mod gates;
 mod launch_spec;
+mod options;
 mod program;
 mod select;
 mod stored;
+mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use miette::Result;
 
+pub use algorithm::Chosen;
 pub use cell::Cell;
 pub use gates::GateSize;
 pub use launch_spec::LaunchSpec;
@@ -114,7 +118,10 @@ impl Plan {
             let values = values_of(key, self.cells.iter());
             values.len() > 1
                 || (!values.is_empty()
-                    && matches!(key, Key::Axis(_) | Key::BuiltIn(BuiltIn::RanksPerHost))
+                    && matches!(
+                        key,
+                        Key::Axis(_) | Key::Env(_) | Key::Mca(_) | Key::BuiltIn(BuiltIn::RanksPerHost)
+                    )
                     && self.cells.iter().any(|cell| cell.value(key).is_none()))
         };
         stated.into_iter().filter(|key| *key == Key::Kernel || varies(key)).collect()

@@ -6,7 +6,7 @@ use miette::{Report, Result, bail, miette};
 
 use super::{Cell, Plan};
 use crate::kit::Origin;
-use crate::model::{FORMAT, Header, StoredCell};
+use crate::model::{FORMAT, Header, STAGE_KEY, StoredCell};
 use crate::suite::Key;
 
 impl Plan {
@@ -63,7 +63,8 @@ impl Plan {
         let planned = stored.like.and_then(|index| self.cells.get(index));
         let mut cell =
             planned.ok_or_else(|| miette!("a cell of the run is like none of its suite's"))?.clone();
-        for (name, value) in &stored.keys {
+        cell.tuned_by = stored.tuned_by.clone();
+        for (name, value) in stored.keys.iter().filter(|(name, _)| *name != STAGE_KEY) {
             let key = Key::parse(name, &[]).map_err(Report::msg)?;
             match key {
                 _ if cell.value(&key).as_ref() == Some(value) => {}
@@ -74,6 +75,7 @@ impl Plan {
                     cell.params.retain(|(known, _)| *known != name);
                     cell.params.push((name, value.clone()));
                 }
+                Key::Algorithm if !cell.tuned_by.is_empty() => {}
                 _ => bail!("a cell cannot differ from the planned one in `{key}`"),
             }
         }

@@ -3,6 +3,7 @@
 //!
 //! Nothing reads the clock, so a run always gives the same bytes.
 
+mod best;
 mod brief;
 mod compose;
 mod document;
@@ -15,6 +16,7 @@ mod render;
 mod runs;
 mod scaling;
 mod self_check;
+mod tuning;
 mod verdicts;
 
 use std::fs;
@@ -26,6 +28,7 @@ use crate::analysis::Dataset;
 use crate::files::{cannot, write_whole};
 use crate::model::{CompareSpec, Selector};
 use crate::store::Run;
+pub use best::{best, candidate_name};
 pub use document::Document;
 pub use history::history;
 use render::Templates;

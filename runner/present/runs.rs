@@ -55,7 +55,8 @@ impl ListedRun {
             failed_launches: Some(dataset.cells.iter().map(|cell| cell.failed_launches()).sum()),
             ..ListedRun::default()
         };
-        if !unfinished(&dataset).is_empty() {
+        let is_tuned = header.tuning.as_ref().map(|tuning| tuning.stage == crate::model::Stage::Done);
+        if !is_tuned.unwrap_or_else(|| unfinished(&dataset).is_empty()) {
             return ListedRun { state: if is_locked() { "running" } else { "incomplete" }, ..listed };
         }
         let judgement = Verdicts::as_planned(&dataset, false).judgement;

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::model::{HostInfo, LibraryInfo, Measurement, Observation, PairRow, PluginInfo, Timeline};
+use crate::model::{HostInfo, LibraryInfo, Measurement, Observation, PairRow, PluginInfo, Timeline, Trace};
 
 /// Starts a record, and sets it apart from whatever a launcher or a library prints.
 pub const FRAME: &str = "@mpitrial:";
@@ -30,6 +30,8 @@ pub enum Record {
     Overhead {
         seconds: f64,
     },
+    /// A later one replaces it.
+    Traced(Trace),
     /// One rule of the plugin contract, and how the kernel broke it, if it did.
     Rule {
         rule: String,

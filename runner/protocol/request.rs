@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Affinity, MemoryEnds, Scheduler, ThreadLevel, Value, is_default};
+use crate::model::{Affinity, Collective, MemoryEnds, ReadBack, Scheduler, ThreadLevel, Value, is_default};
 
 /// Linux refuses a single argument above 128 KiB.
 const ARGUMENT_CHARS: usize = 16 * 1024;
@@ -25,6 +25,8 @@ pub enum Request {
     Calibrate(Job),
     /// Tests the job's kernel against the plugin contract. Answer: `Started`, a `Rule` for each rule, `Done`.
     Check(Job),
+    /// Counts the messages of single calls of a collective. Answer: `Started`, `Traced` and `Done`.
+    Trace(TraceJob),
     /// Takes the place and policy of its rank, then becomes an existing program. Answer: `Skipped` or `Failed`;
     /// or, from inside the program, `Started`, `Observed` and `Overhead`.
     Exec(Program),
@@ -49,6 +51,19 @@ pub struct Job {
     pub sampling: Sampling,
     #[serde(skip_serializing_if = "is_default")]
     pub observe: Observe,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TraceJob {
+    pub setting: RankSetup,
+    pub collective: Collective,
+    /// In bytes: 1, 4 or 8.
+    pub element: usize,
+    pub root: u32,
+    /// Each size, with the elements in one rank's block.
+    pub counts: Vec<(u64, u64)>,
+    /// A control variable, and the value that makes a call fail where the library would fall back.
+    pub refusal_switch: Option<(String, i32)>,
 }
 
 /// The kit's libraries that go into a program.
@@ -98,6 +113,9 @@ pub struct RankSetup {
     pub memory: Option<MemoryEnds>,
     /// Seconds until the runner gives the launch up. A rank ends itself soon after.
     pub timeout: f64,
+    /// The settings that it is to report.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_back: ReadBack,
 }
 
 /// How long each size is measured. Times are in seconds.

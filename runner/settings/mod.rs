@@ -148,6 +148,7 @@ impl Settings {
             load: self.load.0,
             memory: self.memory.0,
             timeout,
+            read_back: Default::default(),
         }
     }
 }

@@ -34,6 +34,7 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         path: "/a".into(),
         bytes: 9,
         variables: vec![],
+        algorithms: [].into(),
     };
     let interface =
         |name: &str| Interface { name: name.into(), loopback: false, infiniband: name == "ib0", speed: None };
@@ -174,6 +175,7 @@ fn of_layer(label: &str, version: &str, layers: &str, traffic: Traffic) -> Stand
         version: version.into(),
         path: String::new(),
         bytes: 0,
+        algorithms: [].into(),
         variables: vec![],
     };
     let settings = &Settings { transport: Transport::parse(label).unwrap(), ..Settings::default() };

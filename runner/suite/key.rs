@@ -8,6 +8,7 @@ use miette::Result;
 use super::measure;
 use super::node::{Entry, Kind, Node};
 use super::source::Spanned;
+use crate::model::ALGORITHM_KEY;
 use crate::settings::BuiltIn;
 use crate::text::Problem;
 
@@ -19,10 +20,13 @@ pub enum Key {
     Param(Arc<str>),
     Measure(Arc<str>),
     Axis(Arc<str>),
+    Env(Arc<str>),
+    Mca(Arc<str>),
+    Algorithm,
 }
 
 /// Keys that are followed by a dot and a name.
-const GROUPS: [&str; 3] = ["params", "measure", "axis"];
+const GROUPS: [&str; 5] = ["params", "measure", "axis", "env", "mca"];
 
 impl Key {
     /// Those that need no declaring.
@@ -31,7 +35,11 @@ impl Key {
     }
 
     fn plain(name: &str) -> Option<Key> {
-        if name == "kernel" { Some(Key::Kernel) } else { BuiltIn::named(name).map(Key::BuiltIn) }
+        match name {
+            "kernel" => Some(Key::Kernel),
+            ALGORITHM_KEY => Some(Key::Algorithm),
+            _ => BuiltIn::named(name).map(Key::BuiltIn),
+        }
     }
 
     /// `others` are names that are no keys but would do in this place, for the suggestion.
@@ -42,6 +50,11 @@ impl Key {
         match name.split_once('.') {
             Some(("params", name)) => Ok(Key::Param(name.into())),
             Some(("axis", name)) => Ok(Key::Axis(name.into())),
+            Some(("env" | "mca", name)) if !super::stack::is_variable_name(name) => {
+                Err(Problem::new(format!("{name:?} cannot name a variable"), "use letters, digits and _"))
+            }
+            Some(("env", name)) => Ok(Key::Env(name.into())),
+            Some(("mca", name)) => Ok(Key::Mca(name.into())),
             Some(("measure", "switch")) => {
                 Err(Problem::new("`switch` holds for the whole run", "put it under [measure]"))
             }
@@ -55,7 +68,7 @@ impl Key {
                     return Err(Problem::new(format!("unknown key {name:?}"), hint));
                 }
                 let tail = name.split_once('.').map_or("NAME", |(_, tail)| tail);
-                let built_in = Key::built_in().map(|key| key.to_string());
+                let built_in = Key::built_in().chain([Key::Algorithm]).map(|key| key.to_string());
                 let groups = GROUPS.iter().map(|group| format!("{group}.{tail}"));
                 Err(Problem::unknown("key", name, built_in.chain(others.iter().cloned()).chain(groups)))
             }
@@ -69,6 +82,9 @@ impl fmt::Display for Key {
             Key::Param(name) => write!(f, "params.{name}"),
             Key::Measure(name) => write!(f, "measure.{name}"),
             Key::Axis(name) => write!(f, "axis.{name}"),
+            Key::Env(name) => write!(f, "env.{name}"),
+            Key::Mca(name) => write!(f, "mca.{name}"),
+            Key::Algorithm => f.write_str(ALGORITHM_KEY),
             Key::Kernel => f.write_str("kernel"),
             Key::BuiltIn(axis) => f.write_str(axis.key()),
         }

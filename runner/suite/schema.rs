@@ -117,6 +117,9 @@ fn matrix() -> Value {
         ("params", "Parameters of the kernels; `mpitrial kernels` lists them.", named(one_or_list(scalar()))),
         ("measure", "Replaces keys of [measure] for these cells.", table(measure(one_or_list))),
         ("axis", "Values of your own axes.", named(one_or_list(scalar()))),
+        ("env", "Variables for every rank: values, sweeps or \"unset\".", named(one_or_list(scalar()))),
+        ("mca", "Open MPI's parameters: values, sweeps or \"unset\".", named(one_or_list(scalar()))),
+        ("algorithm", "For collectives: \"all\", or the library's names.", one_or_list(scalar())),
         ("exclude", "Cells to leave out.", one_or_list(json!({ "type": "object" }))),
         (
             "zip",

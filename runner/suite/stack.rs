@@ -71,9 +71,13 @@ pub struct Extras {
     args: ByMpi<Vec<Spanned<String>>>,
 }
 
+pub(super) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 fn variable(Entry { key, node }: &Entry) -> Result<Variable> {
-    let is_name = !key.is_empty() && !key.starts_with(|c: char| c.is_ascii_digit());
-    if !is_name || !key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+    if !is_variable_name(key) {
         return Err(key
             .span
             .error(format!("{:?} cannot name a variable", **key), "use letters, digits and _"));

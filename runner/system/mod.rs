@@ -52,6 +52,9 @@ impl ThreadTotals {
     }
 }
 
+/// This end of a TCP connection, and the other.
+pub type Connection = (std::net::SocketAddr, std::net::SocketAddr);
+
 /// The ways out of the host that this process has open.
 #[derive(Debug, Clone, Default)]
 pub struct Connections {

@@ -263,6 +263,10 @@ pub(super) fn rdma_devices() -> Vec<String> {
     Vec::new()
 }
 
+pub fn bytes_written() -> std::collections::BTreeMap<super::Connection, u64> {
+    Default::default()
+}
+
 pub fn connections() -> Result<Connections, String> {
     unseen()
 }

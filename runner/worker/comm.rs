@@ -101,6 +101,10 @@ impl Comm {
         unsafe { ffi::MPI_Comm_free(&mut self.raw) };
     }
 
+    pub fn raw(&self) -> ffi::MPI_Comm {
+        self.raw
+    }
+
     pub fn fortran_handle(&self) -> i32 {
         // SAFETY: the communicator is live.
         unsafe { ffi::RSMPI_Comm_c2f(self.raw) }

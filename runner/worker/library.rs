@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use mpi::ffi;
 
 use super::comm::Comm;
+use super::observe::read_back;
 use super::output::fail;
 use crate::model::{Family, LibraryInfo, LoadedLibrary, ThreadLevel};
 use crate::system;
@@ -55,7 +56,10 @@ pub unsafe fn finalise() {
 
 pub fn describe() -> LibraryInfo {
     let LoadedLibrary { path, bytes, .. } = loaded();
-    LibraryInfo { family: FAMILY, version: version(), path, bytes, variables: variables() }
+    let controls = read_back::controls();
+    let names = std::collections::BTreeSet::from_iter(controls.iter().map(|control| control.name.clone()));
+    let (variables, algorithms) = (Vec::from_iter(names), read_back::algorithms(&controls));
+    LibraryInfo { family: FAMILY, version: version(), path, bytes, variables, algorithms }
 }
 
 pub fn loaded() -> LoadedLibrary {
@@ -74,41 +78,4 @@ fn version() -> String {
     // SAFETY: the buffer is longer than MPI_MAX_LIBRARY_VERSION_STRING. The call needs no MPI_Init.
     unsafe { ffi::MPI_Get_library_version(buffer.as_mut_ptr(), &mut length) };
     system::text_of(&buffer).trim().to_owned()
-}
-
-fn variables() -> Vec<String> {
-    let (mut provided, mut count) = (0, 0);
-    // SAFETY: both are writable. The tool interface needs no MPI_Init.
-    unsafe {
-        if ffi::MPI_T_init_thread(ffi::RSMPI_THREAD_SINGLE, &mut provided) != 0 {
-            return Vec::new();
-        }
-        ffi::MPI_T_cvar_get_num(&mut count);
-    }
-    let mut names: Vec<String> = (0..count).filter_map(variable).collect();
-    names.sort();
-    names.dedup();
-    names
-}
-
-fn variable(index: c_int) -> Option<String> {
-    let mut name = [0 as c_char; 512];
-    let (mut length, mut verbosity, mut no_text, mut binding, mut scope) = (name.len() as c_int, 0, 0, 0, 0);
-    // SAFETY: the name's length is passed along; a length of 0 asks for no description.
-    let error = unsafe {
-        let (mut datatype, mut choices) = (ffi::RSMPI_DATATYPE_NULL, std::mem::zeroed());
-        ffi::MPI_T_cvar_get_info(
-            index,
-            name.as_mut_ptr(),
-            &mut length,
-            &mut verbosity,
-            &mut datatype,
-            &mut choices,
-            null_mut(),
-            &mut no_text,
-            &mut binding,
-            &mut scope,
-        )
-    };
-    (error == 0).then(|| system::text_of(&name))
 }

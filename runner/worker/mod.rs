@@ -58,6 +58,12 @@ pub fn main() {
         Request::Measure(job) => launch(&job, measure),
         Request::Calibrate(job) => launch(&job, calibrate),
         Request::Check(job) => launch(&job, check::run),
+        Request::Trace(job) => {
+            safety::end_after(job.setting.timeout);
+            let rank = Rank::start(&job.setting);
+            observe::trace::run(&rank, &job);
+            rank.finish(&Record::Done);
+        }
         Request::Exec(program) => exec::become_program(&program),
     }
 }

@@ -105,7 +105,8 @@ pub fn end_in_program() {
     let mut world = world.split(0);
     let arrived = Instant::now();
     world.sleeping_wait = world.max(&[u8::from(handover.shares_cpus)])[0] != 0;
-    let rank = Rank::of_program(world);
+    let mut rank = Rank::of_program(world);
+    rank.asked = handover.setting.read_back.clone();
     let load = handover.load.and_then(Load::inherit).map(Load::stop);
     let host = host.filter(|_| rank.host.rank == 0).map(|host| HostUsage { load, ..host });
     if handover.observe.evidence {

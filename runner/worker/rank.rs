@@ -10,7 +10,7 @@ use super::load::Load;
 use super::output::{OrFail, emit, fail};
 use super::placement::{self, ThreadPlace};
 use super::{library, safety};
-use crate::model::{Affinity, LoadUsage, Scheduler, ThreadLevel, Topology, place};
+use crate::model::{Affinity, LoadUsage, ReadBack, Scheduler, ThreadLevel, Topology, place};
 use crate::protocol::{RankSetup, Record};
 use crate::sdk::Startup;
 use crate::system;
@@ -29,6 +29,8 @@ pub struct Rank {
     pub kernel_comms: Vec<Comm>,
     /// Of every thread of every rank, after `place_threads`.
     pub places: Vec<ThreadPlace>,
+    /// The settings that it is to report.
+    pub asked: ReadBack,
     /// The CPUs that the ranks on this host were given, together.
     allowed: Vec<u32>,
     /// The CPUs that this rank was given.
@@ -60,6 +62,7 @@ impl Rank {
         let rank = Rank::join(world, thread_level, topology, given);
         Rank {
             startup,
+            asked: setting.read_back.clone(),
             kernel_comms: (0..=setting.threads.max(1)).map(|_| world.duplicate()).collect(),
             ..rank
         }
@@ -104,6 +107,7 @@ impl Rank {
             kernel_comms: Vec::new(),
             allowed: (0..cpus).filter(|&cpu| usable[cpu as usize] != 0).collect(),
             places: Vec::new(),
+            asked: ReadBack::default(),
             load: Cell::new(None),
             world,
             host,

@@ -2,7 +2,7 @@
 
 mod current;
 mod hosts;
-mod rig;
+pub mod rig;
 mod sites;
 mod slurm;
 mod unshared;

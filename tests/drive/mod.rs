@@ -1,7 +1,7 @@
 //! The drivers, without MPI.
 
 mod failures;
-mod fake;
+pub mod fake;
 
 use mpitrial::drive::{Calibration, Driver, Refinement, Rounds, RunLoop};
 use mpitrial::execute::{Attempt, Purpose, Stop};

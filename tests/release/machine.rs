@@ -9,8 +9,10 @@ use super::transcript::Case;
 use crate::support::{Outcome, Sandbox, checkout, fake_mpi, needs};
 
 /// Patterns for what differs between machines, builds and moments, and what is put in their place.
-const VARYING: [(&str, &str); 8] = [
+const VARYING: [(&str, &str); 9] = [
     (r"/suites/\.\./", "/"),
+    // What the ranks are asked to report is between the command and its own worker.
+    (r#",\\?"read_back\\?":\{.*?\]\}\}"#, ""),
     (r"/sandbox/cache/kits/[\w.-]+", "KIT"),
     (r"OMPI_ALLOW_RUN_AS_ROOT(_CONFIRM)?=1 ", ""),
     (r"\S+ has no interface", "HOST has no interface"),

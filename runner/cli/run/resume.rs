@@ -42,6 +42,11 @@ pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
 /// Applies `--rounds` and `--retry`, and says for each cell whether `--where` picks it.
 pub fn extend(run: &mut Run, args: &Args) -> Result<Vec<bool>> {
     let selection = &args.new.selection;
+    if run.header.tuning.is_some()
+        && (args.retry || selection.rounds.is_some() || !selection.filter.is_empty())
+    {
+        bail!(help = "leave out --rounds, --where and --retry", "a tuning chooses its own launches");
+    }
     let mut picked = vec![true; run.header.cells.len()];
     if !selection.filter.is_empty() {
         let dataset = Dataset::of(run);

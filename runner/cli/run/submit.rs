@@ -14,7 +14,7 @@ use crate::cli::{open_run, print, say};
 use crate::execute::{self, Inputs};
 use crate::files::{cannot, write_whole};
 use crate::kit::Resolver;
-use crate::model::{Exit, SuiteSource};
+use crate::model::{Exit, SuiteSource, Tuning};
 use crate::plan::{Cell, Plan};
 use crate::store::Store;
 use crate::suite::Suite;
@@ -54,17 +54,18 @@ impl Batch {
 #[derive(Serialize, Deserialize)]
 pub struct Submitted {
     pub suite: SuiteSource,
+    pub tuning: Option<Tuning>,
     /// The hashes of its plugins and programs.
     plugins: BTreeMap<String, String>,
 }
 
 impl Submitted {
-    fn new(mut suite: SuiteSource, plan: &Plan) -> Result<Submitted> {
+    fn new(mut suite: SuiteSource, plan: &Plan, tuning: Option<Tuning>) -> Result<Submitted> {
         // One that is not set here may be the batch system's to set.
         suite.variables =
             plan.suite.variables.clone().into_iter().filter(|(_, value)| value.is_some()).collect();
         let plugins = Inputs::of(plan)?.hashes().filter(|(key, _)| key.starts_with("plugin.")).collect();
-        Ok(Submitted { suite, plugins })
+        Ok(Submitted { suite, tuning, plugins })
     }
 
     fn write(&self, file: &Path) -> Result<()> {
@@ -146,6 +147,10 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let mut source = stored.as_ref().map_or_else(|| selection.load(), resume::stored_suite)?;
     source.set.extend(args.batch.assignments());
     let plan = execute::with_kits(crate::cli::plan::checked(plan_job(Suite::parse(&source)?)?)?)?;
+    let tuning = stored.as_ref().map_or(&args.new.tuning, |run| &run.header.tuning).clone();
+    if tuning.is_some() {
+        plan.axes_to_tune()?;
+    }
     let folder = args.resume.clone().or(out.clone()).map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
     let folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
 
@@ -156,7 +161,7 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         words.extend(selection.rounds.map(|rounds| format!("--rounds={rounds}")));
     } else {
         let file = folder.join("logs/submitted.json");
-        Submitted::new(source, &plan)?.write(&file)?;
+        Submitted::new(source, &plan, tuning.clone())?.write(&file)?;
         words.extend([format!("--out={}", folder.display()), format!("--submitted={}", file.display())]);
         words.extend(seed.map(|seed| format!("--seed={seed}")));
         words.extend(label.iter().map(|(key, value)| format!("--label={key}={value}")));
@@ -171,7 +176,8 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let (logs, script) = (&folder.join("logs"), &folder.join("logs/job.sh"));
 
     let (launches, seconds) = plan.estimate(true);
-    let left = stored.map_or(1.0, |run| {
+    // A tuning adds cells as it goes, so those that it has do not say what is left.
+    let left = stored.filter(|_| tuning.is_none()).map_or(1.0, |run| {
         let due: u64 = run
             .header
             .cells
@@ -183,7 +189,8 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         due.saturating_sub(done as u64) as f64 / launches.max(1) as f64
     });
     // The estimate is rough, and a job that ends early costs nothing.
-    let seconds = 3.0 * left * seconds + 300.0;
+    let budget = tuning.and_then(|tuning| tuning.budget).unwrap_or(0.0);
+    let seconds = (3.0 * left * seconds).max(1.5 * budget) + 300.0;
     let (name, hosts, resources) = (&plan.suite.name, &plan.hosts, &plan.suite.launch.resources);
     let submission = Submission { name, script, logs, hosts, resources, slots: slots(&plan), seconds };
     let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;

@@ -46,13 +46,14 @@ impl Columns {
             let (group, rest) = name.split_at(name.find('.').unwrap_or(name.len()));
             let name = group.to_ascii_lowercase().replace([' ', '-'], "_") + rest;
             let among = |names: &str| names.split(' ').any(|known| known == name);
-            let grouped =
-                ["params.", "axis.", "label.", "measure."].iter().any(|group| name.starts_with(group));
+            let grouped = ["params.", "axis.", "label.", "measure.", "env.", "mca."]
+                .iter()
+                .any(|group| name.starts_with(group));
             if own.contains_key(&name) || keys.iter().any(|(_, key)| *key == name) {
                 return Err(format!("two columns are called {}", quoted(&name)));
             } else if among(OWN_COLUMNS) {
                 own.insert(name, index);
-            } else if among("kernel run") || BuiltIn::named(&name).is_some() || grouped {
+            } else if among("kernel run algorithm") || BuiltIn::named(&name).is_some() || grouped {
                 keys.push((index, name));
             }
         }

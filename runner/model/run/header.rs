@@ -4,13 +4,19 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{HostInfo, KernelInfo, Value, is_default};
+use crate::model::{HostInfo, KernelInfo, Tuning, Value, is_default};
 
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 2;
 
 /// The key whose values are the names of runs.
 pub const RUN_KEY: &str = "run";
+
+pub const ALGORITHM_KEY: &str = "algorithm";
+
+/// The values of `algorithm`, and of `env.NAME` and `mca.NAME`, that leave the choice to the library.
+pub const DEFAULT_ALGORITHM: &str = "default";
+pub const UNSET: &str = "unset";
 
 /// `run.json`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +54,9 @@ pub struct Header {
     pub provenance: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "is_default")]
     pub extended: Vec<Extension>,
+    /// It makes the run one of `mpitrial tune`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tuning: Option<Tuning>,
 }
 
 /// A resume that asked for launches that were not planned, when results could already be seen.
@@ -115,6 +124,9 @@ pub struct StoredCell {
     /// For a cell that a driver added: the planned cell that it is, apart from its keys and sizes.
     #[serde(skip_serializing_if = "is_default")]
     pub like: Option<usize>,
+    /// For a cell that checks a tuning: the variables that bring its rules into force.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tuned_by: Vec<(String, String)>,
     /// Why it is not available on this machine.
     #[serde(skip_serializing_if = "is_default")]
     pub skip: Option<String>,

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Measurement, NoResult, Observation, PairRow, Timeline, is_default};
+use crate::model::{Measurement, NoResult, Observation, PairRow, Timeline, Trace, is_default};
 
 /// One line of `launches.jsonl`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,9 @@ pub struct Launch {
     pub evidence: Vec<Check>,
     #[serde(skip_serializing_if = "is_default")]
     pub observed: Option<Observation>,
+    /// For a collective with a chosen algorithm: its messages, from a launch of their own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trace: Option<Trace>,
     /// The end of what a failed launch printed. All of it is in `logs/`.
     #[serde(skip_serializing_if = "is_default")]
     pub log: Option<String>,

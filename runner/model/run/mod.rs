@@ -3,12 +3,14 @@
 mod exit;
 mod header;
 mod launch;
+mod tuning;
 
 use std::sync::LazyLock;
 
 pub use exit::*;
 pub use header::*;
 pub use launch::*;
+pub use tuning::*;
 
 use super::PluginInfo;
 

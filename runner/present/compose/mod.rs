@@ -23,7 +23,7 @@ use serde_json::json;
 use super::document::{Answer, Document, Section, Table};
 use super::names::{self, Names};
 use super::phrases::{self, ends};
-use super::{Options, history, profile, scaling, verdicts};
+use super::{Options, best, history, profile, scaling, tuning, verdicts};
 use crate::analysis::{At, Cell, Comparison, Dataset, History, Pair, Verdicts, grouped, is_run_axis};
 use crate::findings::{self, Finding};
 use crate::model::CompareSpec;
@@ -67,6 +67,8 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
     add_limits(&subject, &verdicts, &mut document);
     add_history(&subject, &mut document);
     document.sections.extend(scaling_and_profile(&subject));
+    tuning::add(dataset, &mut document);
+    document.sections.extend(tuning::check(dataset).into_iter().chain(best::map(dataset)));
     let tables = document
         .sections
         .iter_mut()
@@ -93,7 +95,9 @@ pub fn summary(dataset: &Dataset) -> Document {
     let verdicts = Verdicts::as_planned(dataset, false);
     let subject = Subject::new(&verdicts, &Options::default());
     let mut document = subject.first_screen(&HashSet::new());
-    digest::add(&subject, &mut document);
+    if !tuning::add(dataset, &mut document) {
+        digest::add(&subject, &mut document);
+    }
     for mut section in scaling_and_profile(&subject) {
         let tables = section.panels.iter_mut().flat_map(|panel| &mut panel.tables);
         let lost = tables

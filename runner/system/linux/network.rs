@@ -8,8 +8,8 @@ use std::os::fd::{FromRawFd, RawFd};
 
 use super::{names_in, read};
 use crate::model::{Interface, LOOPBACK};
-use crate::system::Connections;
 use crate::system::posix::{Address, addresses, interface_names};
+use crate::system::{Connection, Connections};
 
 /// Through these a process reaches a network without the kernel.
 const BYPASS_DEVICES: [&str; 5] = ["/dev/infiniband/", "/dev/hfi", "/dev/ipath", "/dev/cxi", "/dev/kgni"];
@@ -63,6 +63,28 @@ pub fn connections() -> Result<Connections, String> {
         }
     }
     Ok(found)
+}
+
+/// What this process has written to each of its TCP connections, whether or not it has left yet.
+pub fn bytes_written() -> BTreeMap<Connection, u64> {
+    let written = |name: String| {
+        let socket: RawFd = name.parse().ok()?;
+        // `tcpi_bytes_acked` is at byte 120 of `struct tcp_info`.
+        let acknowledged =
+            || Some(socket_option::<[u64; 17]>(socket, libc::IPPROTO_TCP, libc::TCP_INFO)?[15]);
+        loop {
+            let (before, mut queued) = (acknowledged()?, 0 as c_int);
+            // SAFETY: the request writes one `int`. The stream is only asked for its addresses, and never closed.
+            let stream = unsafe {
+                libc::ioctl(socket, libc::TIOCOUTQ, &mut queued);
+                ManuallyDrop::new(TcpStream::from_raw_fd(socket))
+            };
+            if acknowledged()? == before {
+                return Some(((stream.local_addr().ok()?, stream.peer_addr().ok()?), before + queued as u64));
+            }
+        }
+    };
+    names_in("/proc/self/fd").into_iter().filter_map(written).collect()
 }
 
 /// `T` must be plain numbers. None unless the kernel filled all of it.

@@ -5,8 +5,10 @@
 mod host;
 mod layers;
 mod operation;
+pub mod read_back;
 mod thread;
 mod timeline;
+pub mod trace;
 mod traffic;
 mod yields;
 
@@ -24,8 +26,8 @@ use super::measure::Session;
 use super::output::emit;
 use super::rank::Rank;
 use crate::model::{
-    Call, HostUsage, LoadedLibrary, Observation, OperationTraffic, RankUsage, Scheduler, ThreadUsage,
-    Traffic, TrafficKind,
+    Call, HostUsage, LoadedLibrary, Observation, OperationTraffic, RankUsage, ReadBack, Scheduler,
+    ThreadUsage, Traffic, TrafficKind,
 };
 use crate::protocol::{Job, Observe, Record};
 use crate::system;
@@ -58,6 +60,7 @@ struct RankReport {
     traffic: Vec<Traffic>,
     calls: Vec<Call>,
     operations: Vec<OperationTraffic>,
+    read_back: ReadBack,
     reasons: Reasons,
 }
 
@@ -161,6 +164,8 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
     let layers = files.as_deref().map(layers::in_use);
     let layer_versions = layers::versions(&files.filter(|_| rank.world.rank == 0).unwrap_or_default());
     let calls = profile.map(|(.., calls)| calls).unwrap_or_default();
+    // Last, since asking Open MPI loads all its components.
+    let read_back = read_back::read(&rank.asked);
     let mine = RankReport {
         usage,
         cpu_time,
@@ -171,6 +176,7 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
         traffic,
         operations,
         calls,
+        read_back,
         reasons,
     };
     let mut all = Vec::new();
@@ -192,6 +198,7 @@ fn combine(all: Vec<RankReport>) -> Observation {
         traffic,
         operations,
         calls,
+        read_back,
         reasons,
         ..
     } in all
@@ -201,6 +208,7 @@ fn combine(all: Vec<RankReport>) -> Observation {
         *cpu_times.entry(usage.host.clone()).or_default() += cpu_time;
         observed.ranks.push(usage);
         observed.hosts.extend(host);
+        observed.read_back.merge(read_back);
         if !observed.libraries.contains(&library) {
             observed.libraries.push(library);
         }

@@ -1,0 +1,56 @@
+//! `mpitrial best`.
+
+use std::path::PathBuf;
+
+use miette::{Result, bail};
+
+use super::stored::{Format, Where, along_axis, open_values};
+use crate::analysis::{Dataset, Judgement};
+use crate::model::Exit;
+use crate::{export, present};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Run folders, or folders of runs
+    #[arg(value_name = "RUN", required = true)]
+    runs: Vec<PathBuf>,
+    /// A key whose best value is wanted; may be repeated [default: all settings that vary]
+    #[arg(long, value_name = "KEY")]
+    axis: Vec<String>,
+    /// The value that gains are over, if there is one axis [default: the suite's, or `default`, `unset` or the first]
+    #[arg(long, value_name = "VALUE")]
+    baseline: Option<String>,
+    #[command(flatten)]
+    filter: Where,
+    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
+    format: Format,
+}
+
+pub fn execute(args: Args) -> Result<Exit> {
+    let runs = open_values(&args.runs)?;
+    let dataset = Dataset::new(&runs);
+    let selector = args.filter.selector(&[&dataset])?;
+    let dataset = dataset.select(&selector);
+    let axes = if args.axis.is_empty() { dataset.axes_to_choose() } else { args.axis };
+    axes.iter().try_for_each(|axis| along_axis(&dataset, axis, None).map(drop))?;
+    let baselines = match (&axes[..], &args.baseline) {
+        ([], _) => bail!(help = "name a key with --axis", "no setting varies here, so none is best"),
+        (_, None) => dataset.with_baselines(&axes),
+        ([axis], Some(name)) => vec![(axis.clone(), along_axis(&dataset, axis, Some(name))?.baseline)],
+        (_, Some(_)) => {
+            bail!(help = "name one with --axis", "--baseline is for one axis, not {}", axes.join(" and "))
+        }
+    };
+    let contests = dataset.contests(&baselines);
+    if contests.is_empty() {
+        bail!("no two cells differ only in {}", axes.join(" and "));
+    }
+    args.format.print(
+        || present::best(&dataset, &baselines, &contests),
+        |sink| export::best_rows(&dataset, &axes, &contests, sink),
+    )?;
+    // A cell that failed or was contradicted took no part.
+    let cells = Judgement::of(&dataset, &[], &[], false);
+    cells.reasons.iter().for_each(super::warn);
+    Ok(cells.exit)
+}

@@ -1,0 +1,28 @@
+//! `mpitrial tune`: a run whose header says that it is a tuning.
+
+use miette::Result;
+
+use super::run;
+use crate::model::{Exit, Tuning};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+#[command(
+    mut_arg("suite", |arg| arg.help("A suite file, or the name of a bundled suite [default: collectives]")),
+    mut_arg("rounds", |arg| arg.help("The most launches that the search may give one cell"))
+)]
+pub struct Args {
+    #[command(flatten)]
+    run: run::Args,
+    /// About how long its launches may take, like 10min [default: under a third of the suite's rounds, and the check]
+    #[arg(long, value_name = "TIME", value_parser = crate::text::quantity::duration, conflicts_with = "resume")]
+    budget: Option<f64>,
+}
+
+pub fn execute(Args { mut run, budget }: Args) -> Result<Exit> {
+    if run.new.selection.program.is_empty() {
+        run.new.selection.suite.get_or_insert_with(|| "collectives".to_owned());
+    }
+    run.new.tuning = Some(Tuning { budget, ..Tuning::default() });
+    run::execute(run)
+}

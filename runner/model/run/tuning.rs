@@ -1,0 +1,83 @@
+//! What a run of `mpitrial tune` is to do, and has found so far.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Value;
+
+/// The key that tells the cells which a tuning adds from the planned ones.
+pub const STAGE_KEY: &str = "stage";
+/// The value of `algorithm` under a tuning's rules.
+pub const TUNED: &str = "tuned";
+/// The file that a tuning is for.
+pub const TUNING_FILE: &str = "tuning.env";
+
+/// Whether a key says what is run, and so is no setting to be chosen.
+pub fn is_circumstance(key: &str) -> bool {
+    let plain = "kernel mpi ranks ranks_per_host threads thread_level load memory run stage";
+    plain.split(' ').any(|name| name == key)
+        || ["params.", "measure.", "label."].iter().any(|g| key.starts_with(g))
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tuning {
+    /// Seconds of launches.
+    pub budget: Option<f64>,
+    /// The keys whose values are chosen.
+    pub axes: Vec<String>,
+    pub stage: Stage,
+    /// The values of the axes other than `algorithm`, unless they are the baseline's. They hold at all sizes.
+    pub settings: BTreeMap<String, Value>,
+    pub rules: Vec<Rule>,
+    /// Those that did not hold up, with the reason.
+    pub taken_out: Vec<(Rule, String)>,
+    /// The planned cells that no rule may name, with the reason.
+    pub left_out: BTreeMap<usize, String>,
+    /// How many closing checks have been begun. Each is of another file.
+    pub checks: u32,
+    /// Whether a check has shown each of the rules to be a gain.
+    pub is_proven: bool,
+    /// Whether the file outranks the library's own choice also beyond its rules, for want of a narrower way.
+    pub outranks: bool,
+    /// What the written file exports.
+    pub variables: Vec<(String, String)>,
+    /// The settings that no variable can stand for.
+    pub by_hand: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    #[default]
+    Search,
+    Refine,
+    Check,
+    Done,
+}
+
+/// Sizes at which a candidate is expected to beat the baseline. Both are planned cells.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    pub baseline: usize,
+    pub candidate: usize,
+    /// The first and the last size that were measured.
+    pub from: u64,
+    pub to: u64,
+    /// The next size, if another rule began there. This one then goes on to just below it.
+    pub until: Option<u64>,
+}
+
+impl Rule {
+    pub fn covers(&self, size: u64) -> bool {
+        (self.from..=self.to).contains(&size)
+    }
+}
+
+impl Tuning {
+    /// The value of [`STAGE_KEY`] in the cells of the latest check.
+    pub fn check_name(&self) -> Value {
+        format!("check-{}", self.checks).into()
+    }
+}

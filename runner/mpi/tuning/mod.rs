@@ -1,0 +1,136 @@
+//! What each library lets one choose: its collectives' algorithms, what makes it ignore a setting, and how
+//! rules are written for it.
+
+mod evidence;
+mod intel;
+mod mpich;
+mod openmpi;
+
+use std::path::{Path, PathBuf};
+
+pub use evidence::{Asked, Readings, judge, question};
+pub(super) use intel::IntelTuning;
+pub(super) use mpich::MpichTuning;
+pub(super) use openmpi::OpenMpiTuning;
+
+use crate::model::{Collective, LibraryInfo};
+use crate::settings::Evidence;
+
+/// Of the environment, with their values.
+pub type Variables = Vec<(String, String)>;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Algorithm {
+    pub name: String,
+    pub number: i32,
+}
+
+/// An algorithm for one rank count and a range of sizes.
+#[derive(Debug, Clone)]
+pub struct Selection {
+    pub collective: Collective,
+    pub ranks: u32,
+    /// The least and the most bytes of one rank's block.
+    pub from: u64,
+    pub to: u64,
+    pub algorithm: Algorithm,
+}
+
+/// What rules are written for.
+pub struct Target<'a> {
+    pub library: &'a LibraryInfo,
+    /// Where the files will be.
+    pub folder: &'a Path,
+    /// The variables that were set when the algorithms were measured.
+    pub measured_with: &'a Variables,
+    /// Whether to put the rules above components that would otherwise take the calls.
+    pub outrank: bool,
+}
+
+/// Rules as a library reads them.
+#[derive(Debug, Default)]
+pub struct Deployment {
+    pub variables: Variables,
+    pub files: Vec<(PathBuf, String)>,
+}
+
+pub trait Tunable: Sync {
+    /// Those of one collective, without the library's own choice. `prefix` has the library's programs.
+    fn algorithms(&self, _: Collective, _: &LibraryInfo, prefix: Option<&Path>) -> Vec<Algorithm>;
+
+    /// The variable that names a collective's algorithm.
+    fn variable(&self, _: Collective) -> String;
+
+    /// All that it takes to force one.
+    fn force(&self, _: Collective, _: &Algorithm) -> Variables;
+
+    /// What an algorithm is known to need and lacks, with so many ranks and elements in a block.
+    fn lacks(&self, _: Collective, _name: &str, _ranks: u32, _count: u64) -> Option<&'static str> {
+        None
+    }
+
+    /// A control variable, and the value of it that turns a silent fallback into an error.
+    fn refusal_switch(&self) -> Option<(&'static str, i32)> {
+        None
+    }
+
+    /// Whether each of its algorithms links the same pairs of ranks at every size.
+    fn has_fixed_pairs(&self) -> bool {
+        false
+    }
+
+    /// Whether an algorithm is another one when ranks that share a host are made to use TCP.
+    fn needs_shared_memory(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// The other parameters that decide whether this one has an effect.
+    fn companions(&self, _parameter: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Why a parameter that is set has no effect, or may have none.
+    fn obstacle(&self, _parameter: &str, _: &Readings) -> Option<Evidence> {
+        None
+    }
+
+    /// The name of a value that the library reads back only as a number.
+    fn name_of_value(&self, _parameter: &str, _number: &str, _: &LibraryInfo) -> Option<String> {
+        None
+    }
+
+    fn names_a_file(&self, _parameter: &str) -> bool {
+        false
+    }
+
+    /// Why the library would not follow a file with this text.
+    fn fault_in_file(&self, _text: &str, _: &LibraryInfo) -> Option<String> {
+        None
+    }
+
+    /// Why no rule can confine this algorithm to the ranks and sizes at which it was measured.
+    fn why_no_rule(&self, _: Collective, _name: &str) -> Option<&'static str>;
+
+    /// Whether an algorithm can be confined to some sizes and ranks. If not, a collective gets only one.
+    fn has_ranges(&self) -> bool {
+        true
+    }
+
+    /// Whether [`Target::outrank`] does anything.
+    fn can_outrank(&self) -> bool {
+        false
+    }
+
+    /// The selections are in order of collective, ranks and size, and do not overlap.
+    fn write(&self, _: &[Selection], _: &Target) -> Result<Deployment, String>;
+}
+
+const NO_SIZES: &str = "the library's rules for this collective do not look at the size";
+
+fn by_collective(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
+    all.chunk_by(|one, other| one.collective == other.collective)
+}
+
+fn by_ranks(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
+    all.chunk_by(|one, other| one.ranks == other.ranks)
+}

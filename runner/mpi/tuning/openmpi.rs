@@ -1,0 +1,253 @@
+//! Open MPI's `tuned` component, and its classic rules file, which all versions read.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{
+    Algorithm, Deployment, NO_SIZES, Readings, Selection, Target, Tunable, Variables, by_collective, by_ranks,
+};
+use crate::model::{Choices, Collective, LibraryInfo, Standing};
+use crate::settings::Evidence;
+
+pub struct OpenMpiTuning;
+
+const DYNAMIC: &str = "coll_tuned_use_dynamic_rules";
+const RULES_FILE: &str = "coll_tuned_dynamic_rules_filename";
+const PRIORITY: &str = "coll_tuned_priority";
+/// The components that take collectives from `tuned` if their priority is higher.
+const RIVALS: [&str; 6] = ["basic", "adapt", "sm", "han", "ucc", "hcoll"];
+/// Those whose parameter of the same name selects components.
+const FRAMEWORKS: [&str; 5] = ["btl", "coll", "pml", "mtl", "osc"];
+
+fn mca(name: &str, value: impl ToString) -> (String, String) {
+    (format!("OMPI_MCA_{name}"), value.to_string())
+}
+
+fn chooses_algorithms(parameter: &str) -> bool {
+    parameter == RULES_FILE || (parameter.starts_with("coll_tuned_") && parameter.contains("_algorithm"))
+}
+
+/// By a list such as `self,tcp` or `^tuned`.
+fn is_selected(framework: &str, component: &str, readings: &Readings) -> bool {
+    let list = readings.text(framework).unwrap_or_default();
+    let is_it =
+        |name: &str| name == component || [name, component].iter().all(|n| ["sm", "vader"].contains(n));
+    list.is_empty()
+        || list.trim_start_matches('^').split(',').map(str::trim).any(is_it) != list.starts_with('^')
+}
+
+fn outranking(readings: &Readings) -> Option<Evidence> {
+    let (tuned, hosts) = (readings.number(PRIORITY)?, readings.hosts());
+    RIVALS.iter().find_map(|&rival| {
+        let priority = readings.number(&format!("coll_{rival}_priority")).filter(|theirs| *theirs > tuned)?;
+        let (serves, standing) = match rival {
+            "sm" => (hosts == 1, Standing::Contradicted),
+            "han" => (1 < hosts && hosts < readings.observed.ranks.len(), Standing::Contradicted),
+            "basic" => (true, Standing::Contradicted),
+            // Whether these take a call depends on the operation or on the hardware.
+            _ => (readings.number(&format!("coll_{rival}_enable")) != Some(0), Standing::Unchecked),
+        };
+        let detail =
+            format!("the component {rival} outranks tuned, with {priority} to {tuned}; raise {PRIORITY}");
+        (serves && is_selected("coll", rival, readings)).then_some((standing, detail))
+    })
+}
+
+impl Tunable for OpenMpiTuning {
+    fn algorithms(&self, collective: Collective, library: &LibraryInfo, _: Option<&Path>) -> Vec<Algorithm> {
+        let Some(Choices::Enumerated(items)) =
+            library.algorithms.get(&format!("coll_tuned_{collective}_algorithm"))
+        else {
+            return Vec::new();
+        };
+        // One of allgatherv's is called `default`, which is not the library's own choice.
+        let name = |name: &str| if name == "default" { "gatherv_bcast" } else { name }.to_owned();
+        let forced = items.iter().filter(|(number, _)| *number > 0);
+        forced.map(|(number, typed)| Algorithm { name: name(typed), number: *number }).collect()
+    }
+
+    fn variable(&self, collective: Collective) -> String {
+        format!("OMPI_MCA_coll_tuned_{collective}_algorithm")
+    }
+
+    fn force(&self, collective: Collective, algorithm: &Algorithm) -> Variables {
+        vec![(self.variable(collective), algorithm.number.to_string()), mca(DYNAMIC, 1), mca(PRIORITY, 100)]
+    }
+
+    fn lacks(&self, collective: Collective, name: &str, ranks: u32, count: u64) -> Option<&'static str> {
+        use Collective::*;
+        let (is_met, need) = match (collective, name) {
+            (_, "two_proc") => (ranks == 2, "exactly 2 ranks"),
+            (Allgather, "recursive_doubling") => (ranks.is_power_of_two(), "a power of two of ranks"),
+            (Allgather | Allgatherv, "neighbor") => (ranks.is_multiple_of(2), "an even number of ranks"),
+            (Allreduce, "ring" | "segmented_ring")
+            | (Bcast, "scatter_allgather" | "scatter_allgather_ring") => {
+                (count >= ranks.into(), "an element for each rank")
+            }
+            (Allreduce | Reduce, "rabenseifner") => (count >= 1 << ranks.ilog2(), "an element for each rank"),
+            _ => return None,
+        };
+        (!is_met).then_some(need)
+    }
+
+    fn has_fixed_pairs(&self) -> bool {
+        true
+    }
+
+    fn companions(&self, parameter: &str) -> Vec<String> {
+        let framework = FRAMEWORKS.iter().find(|name| parameter.starts_with(&format!("{name}_")));
+        let mut names = Vec::from_iter(framework.map(|name| name.to_string()));
+        if chooses_algorithms(parameter) {
+            names.extend(
+                [DYNAMIC, RULES_FILE, PRIORITY, "coll_ucc_enable", "coll_hcoll_enable"].map(String::from),
+            );
+            names.extend(RIVALS.map(|rival| format!("coll_{rival}_priority")));
+        }
+        names
+    }
+
+    fn obstacle(&self, parameter: &str, readings: &Readings) -> Option<Evidence> {
+        let void = |why: String| Some((Standing::Contradicted, format!("{parameter} has no effect: {why}")));
+        if let [framework, component, _] = parameter.splitn(3, '_').collect::<Vec<_>>()[..]
+            && FRAMEWORKS.contains(&framework)
+            && component != "base"
+            && !is_selected(framework, component, readings)
+        {
+            return void(format!("`{framework}` is {:?}", readings.text(framework)?));
+        }
+        if parameter.starts_with("btl_tcp_") && readings.avoided_tcp() {
+            return void("the ranks did not use TCP".to_owned());
+        }
+        // 0 leaves the choice to the library, so nothing can stand in its way.
+        if !chooses_algorithms(parameter) || readings.number(parameter) == Some(0) {
+            return None;
+        }
+        if readings.number(DYNAMIC) == Some(0) {
+            return void(format!("{DYNAMIC} is off"));
+        }
+        if parameter != RULES_FILE && readings.text(RULES_FILE).is_some_and(|file| !file.is_empty()) {
+            let detail = format!("a rules file is named too, and before version 5 it wins over {parameter}");
+            return Some((Standing::Unchecked, detail));
+        }
+        outranking(readings)
+    }
+
+    fn names_a_file(&self, parameter: &str) -> bool {
+        parameter == RULES_FILE
+    }
+
+    fn fault_in_file(&self, text: &str, library: &LibraryInfo) -> Option<String> {
+        let release = library.version.split_once(" v").map_or("", |(_, rest)| rest);
+        let release: Vec<u32> = release.split(['.', ',']).map_while(|part| part.parse().ok()).collect();
+        let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default());
+        let mut words = lines.flat_map(str::split_whitespace).peekable();
+        match *words.peek().unwrap_or(&"") {
+            "rule-file-version-2"
+                if release < vec![4, 1, 8] || (vec![5]..vec![5, 0, 7]).contains(&release) =>
+            {
+                Some("version 2 of the format takes Open MPI 4.1.8 or 5.0.7".to_owned())
+            }
+            json if json.starts_with('{') && release < vec![6] => Some("JSON takes Open MPI 6".to_owned()),
+            newer if newer.starts_with('{') || newer == "rule-file-version-2" => None,
+            _ => check_rules(words).err(),
+        }
+    }
+
+    fn why_no_rule(&self, collective: Collective, _: &str) -> Option<&'static str> {
+        use Collective::*;
+        matches!(collective, Allgatherv | Alltoallv | Scan | Exscan).then_some(NO_SIZES)
+    }
+
+    fn can_outrank(&self) -> bool {
+        true
+    }
+
+    fn write(&self, selections: &[Selection], target: &Target) -> Result<Deployment, String> {
+        let mut text = format!(
+            "# A rule is: least bytes, algorithm, fan-out, segment size. Algorithm 0 is Open MPI's own choice.\n\
+             {} # collectives\n",
+            by_collective(selections).count()
+        );
+        for selections in by_collective(selections) {
+            let collective = selections[0].collective;
+            // An entry governs all rank counts up to the next entry, and the first also all below it.
+            let mut entries = BTreeMap::from([(1, rules(&[], target))]);
+            for selections in by_ranks(selections) {
+                entries.insert(selections[0].ranks, rules(selections, target));
+                entries.insert(selections[0].ranks + 1, rules(&[], target));
+            }
+            text += &format!("\n{} # {collective}\n{} # rank counts\n", id(collective), entries.len());
+            for (ranks, rules) in entries {
+                text += &format!("{ranks} {} # from so many ranks on, so many rules\n", rules.len());
+                text.extend(rules.iter().map(|(from, rule)| format!("  {from} {rule}\n")));
+            }
+        }
+        let path = target.folder.join("tuning.rules");
+        let mut variables = vec![mca(DYNAMIC, 1), mca(RULES_FILE, path.display())];
+        if target.outrank {
+            variables.push(mca(PRIORITY, 100));
+        }
+        Ok(Deployment { variables, files: vec![(path, text)] })
+    }
+}
+
+fn id(collective: Collective) -> u32 {
+    use Collective::*;
+    match collective {
+        Allgather => 0,
+        Allgatherv => 1,
+        Allreduce => 2,
+        Alltoall => 3,
+        Alltoallv => 4,
+        Barrier => 6,
+        Bcast => 7,
+        Exscan => 8,
+        Gather => 9,
+        Reduce => 11,
+        ReduceScatter => 12,
+        ReduceScatterBlock => 13,
+        Scan => 14,
+        Scatter => 15,
+    }
+}
+
+/// For one rank count, by the least bytes of the whole array.
+fn rules(selections: &[Selection], target: &Target) -> BTreeMap<u64, String> {
+    const OWN_CHOICE: &str = "0 0 0";
+    let mut rules = BTreeMap::from([(0, OWN_CHOICE.to_owned())]);
+    for Selection { collective, ranks, from, to, algorithm } in selections {
+        let measured = |companion: &str, default: u64| {
+            let name = format!("OMPI_MCA_coll_tuned_{collective}_algorithm_{companion}");
+            let set = target.measured_with.iter().rfind(|(known, _)| *known == name);
+            set.and_then(|(_, value)| crate::text::quantity::bytes(value).ok()).unwrap_or(default)
+        };
+        // A forced chain has a fan-out of 4, where a rule's 0 would make a single one.
+        let (fan_out, segment) = (measured("chain_fanout", 4), measured("segmentsize", 0));
+        let blocks = if collective.has_blocks() { u64::from(*ranks) } else { 1 };
+        rules.insert(from * blocks, format!("{} {fan_out} {segment} # {}", algorithm.number, algorithm.name));
+        rules.insert(to * blocks + 1, OWN_CHOICE.to_owned());
+    }
+    rules
+}
+
+fn check_rules<'a>(mut words: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    let mut next = |what: &str| match words.next() {
+        Some(word) => word.parse::<u64>().map_err(|_| format!("it has {word:?} in place of {what}")),
+        None => Err(format!("it ends before {what}")),
+    };
+    for _ in 0..next("the number of collectives")? {
+        next("a collective's id")?;
+        for _ in 0..next("the number of rank counts")? {
+            let ranks = next("a rank count")?;
+            for rule in 0..next("the number of rules")? {
+                if next("a message size")? > 0 && rule == 0 {
+                    return Err(format!("its first rule for {ranks} ranks does not begin at size 0"));
+                }
+                for what in ["an algorithm", "a fan-out", "a segment size"] {
+                    next(what)?;
+                }
+            }
+        }
+    }
+    Ok(())
+}

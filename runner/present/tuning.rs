@@ -1,0 +1,120 @@
+//! What a tuning came to. Every gain here is from its last check.
+
+use itertools::Itertools;
+
+use super::best::{candidate_name, contest_keys, gain_entry};
+use super::document::{Answer, Document, Entry, Row, Section, Table, Tone};
+use super::phrases;
+use crate::analysis::{At, Closing, Dataset};
+use crate::model::{Rule, Stage, Status, TUNING_FILE, Tuning};
+use crate::text::units::{self, plural};
+
+/// Puts it in the place of the answers, which would be those of the search. False for any other run.
+pub(super) fn add(dataset: &Dataset, document: &mut Document) -> bool {
+    let [run] = dataset.runs else { return false };
+    let Some(tuning) = run.header.tuning.as_ref().filter(|_| run.header.cells.len() == dataset.cells.len())
+    else {
+        return false;
+    };
+    let (closing, keys) = (Closing::of(dataset, tuning), contest_keys(dataset, &tuning.axes));
+    let name = |cell: usize| {
+        let cell = dataset.cells.get(cell);
+        [cell.map(|cell| cell.describe(&keys)), cell.map(|cell| candidate_name(cell, &tuning.axes))]
+            .map(Entry::from)
+    };
+    let rule_row = |rule: &Rule, last: Entry| {
+        let [case, choice] = name(rule.candidate);
+        let sizes = [rule.from, rule.to].into_iter().dedup().map(units::size).join(" to ");
+        Row::new([case, sizes.into(), choice, last])
+    };
+    let rules = tuning.rules.iter().filter(|_| tuning.stage == Stage::Done);
+    let gains =
+        rules.map(|rule| rule_row(rule, gain_entry(closing.gain(rule).map(|gain| gain.ratio), Tone::Good)));
+    let taken_out = tuning.taken_out.iter().map(|(rule, reason)| rule_row(rule, reason.clone().into()));
+    let left_out = tuning
+        .left_out
+        .iter()
+        .map(|(cell, why)| Row::new(name(*cell).into_iter().chain([why.clone().into()])));
+    let tables = vec![
+        Table::new("Left out", ["case", "choice", "why"], left_out.collect()),
+        Table::new("Taken out", ["case", "sizes", "choice", "why"], taken_out.collect()),
+        Table::new("Rules", ["case", "sizes", "choice", "gain"], gains.collect()).unfolded(),
+    ];
+    let text = "A gain is the default's time over the file's, in fresh launches, with its 95% interval.";
+    let mut section = Section::new("tuning", "Tuning", text, tables);
+    if tuning.outranks {
+        let note = "This library offers no way to confine these rules, so the file also changes calls at ranks and \
+                    sizes that were not measured.";
+        section.notes.push(note.to_owned());
+    }
+    section.notes.extend(
+        tuning.by_hand.iter().map(|it| format!("The gains include {it}, which the file cannot set.")),
+    );
+    document.sections.insert(0, section);
+    document.effects.clear();
+    document.answers = vec![answer(dataset, tuning, &closing, &keys)];
+    true
+}
+
+/// Each size of the last check.
+pub(super) fn check(dataset: &Dataset) -> Option<Section> {
+    let tuning = dataset.runs.iter().exactly_one().ok()?.header.tuning.as_ref()?;
+    let (closing, keys) = (Closing::of(dataset, tuning), contest_keys(dataset, &tuning.axes));
+    let median =
+        |at: At| at.point.lead().map(|metric| units::quantity(metric.summary.median, &metric.info.unit));
+    let tables = closing.sides.iter().map(|sides| {
+        let row = |(default, tuned): (At, At)| {
+            let gain = sides.gain(|size| size == default.point.size).map(|gain| gain.ratio);
+            let size = units::size(default.point.size).into();
+            Row::new([size, median(default).into(), median(tuned).into(), gain_entry(gain, Tone::Plain)])
+        };
+        Table::new(
+            &sides.default.describe(&keys),
+            ["size", "default", "tuned", "gain"],
+            sides.points().map(row).collect(),
+        )
+    });
+    let is_final = tuning.stage == Stage::Done && !tuning.rules.is_empty();
+    is_final.then(|| Section::new("check", "The file against the default", "", tables.collect()))
+}
+
+fn answer(dataset: &Dataset, tuning: &Tuning, closing: &Closing, keys: &[String]) -> Answer {
+    let gains = tuning.rules.iter().filter_map(|rule| Some((closing.gain(rule)?.ratio.estimate, rule)));
+    let contests = dataset.contests(&dataset.with_baselines(&tuning.axes));
+    let is_judged = |contest: &&crate::analysis::Contest| {
+        let is_sound = |index: usize| contest.candidates[index].planned().counted_status == Status::Ok;
+        let has_rival =
+            |baseline| (0..contest.candidates.len()).any(|index| index != baseline && is_sound(index));
+        contest.baseline.is_some_and(|baseline| is_sound(baseline) && has_rival(baseline))
+    };
+    let (tone, text) = match gains.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        _ if tuning.stage != Stage::Done => {
+            (Tone::Caution, "The tuning is not complete, so it has no file yet.".into())
+        }
+        Some((gain, rule)) => {
+            let (rules, case) =
+                (plural(tuning.rules.len(), "rule"), dataset.cells[rule.baseline].describe(keys));
+            let gain = phrases::factor(gain);
+            (
+                Tone::Good,
+                format!(
+                    "{TUNING_FILE} has {rules}. The best makes {case} {gain} times as fast as the default."
+                ),
+            )
+        }
+        None if !contests.iter().any(|contest| is_judged(&contest)) => {
+            (Tone::Bad, format!("Nothing could be compared with the default, so {TUNING_FILE} sets nothing."))
+        }
+        None if !tuning.taken_out.is_empty() => {
+            (Tone::Plain, format!("No rule held up against the default, so {TUNING_FILE} sets nothing."))
+        }
+        None if tuning.left_out.is_empty() => {
+            (Tone::Plain, format!("The default is already best, so {TUNING_FILE} sets nothing."))
+        }
+        None => {
+            let text = "The default is already best, as far as can be shown for what a file can hold";
+            (Tone::Plain, format!("{text}, so {TUNING_FILE} sets nothing."))
+        }
+    };
+    Answer { tone, text, ..Answer::default() }
+}

@@ -1,0 +1,139 @@
+//! The written files, under the real libraries and a plain C program.
+
+use mpitrial::model::{Rule, Stage, Tuning};
+use mpitrial::store::Store;
+
+use super::*;
+use crate::cluster::rig::Cluster;
+
+/// Rules for 4 ranks and 4 to 6 KiB, whose algorithms the default does not choose there.
+fn switches_at_the_written_sizes(cluster: &Cluster, mpi: &str, hosts: &str) {
+    let is_open_mpi = mpi.starts_with("openmpi");
+    let (table, mpicc) = match MPIS.contains(&mpi) {
+        true => (String::new(), format!("mpicc.{mpi}")),
+        false => {
+            let Some(prefix) = needs::mpi(mpi) else { return };
+            (
+                format!("[mpi.{mpi}]\nprefix = {prefix:?}\n"),
+                format!("{0}/bin/mpicc -Wl,-rpath,{0}/lib", prefix.display()),
+            )
+        }
+    };
+    let names = match is_open_mpi {
+        true => ["basic_linear", "scatter_allgather_ring", "modified_bruck"],
+        false => ["recursive_doubling", "scatter_ring_allgather", "brucks"],
+    };
+    let (transport, launch) = match hosts {
+        "" => ("tcp", String::new()),
+        _ => ("tcp:eth0", format!("[launch]\nagent = 'rig/agent'\nhosts = '{hosts}'\n")),
+    };
+    let mut suite = format!(
+        "{BRIEF}{table}{launch}[defaults]\nmpi = '{mpi}'\nranks = 4\naffinity = 'none'\ntransport = '{transport}'\nsizes = 4096\n"
+    );
+    if is_open_mpi {
+        // Each host believes that it has the machine's CPUs to itself.
+        suite += "wait = 'yield'\n";
+    }
+    for (kernel, name) in ["allreduce", "bcast", "alltoall"].into_iter().zip(names) {
+        suite += &format!("[[matrix]]\nkernel = '{kernel}'\nalgorithm = '{name}'\n");
+    }
+    let sandbox = &cluster.sandbox;
+    sandbox.write("suite.toml", suite);
+    sandbox.write("plain.c", include_str!("plain.c"));
+    cluster.shell(&format!("OMPI_CC=gcc MPICH_CC=gcc {mpicc} -O1 plain.c -o plain")).exits(0);
+    cluster.shell("rm -rf out && mpitrial run suite.toml --out out").exits(0);
+
+    // Which algorithm wins depends on the machine, so the run is told that it has found these.
+    let (store, mut run) = Store::reopen(&sandbox.path("out")).unwrap();
+    let rule = |baseline| Rule { baseline, candidate: baseline + 1, from: 4096, to: 6144, until: None };
+    let (axes, rules) = (vec!["algorithm".to_owned()], [0, 2, 4].map(rule).into());
+    run.header.tuning = Some(Tuning { axes, rules, stage: Stage::Done, ..Tuning::default() });
+    store.write_header(&run.header).unwrap();
+    drop(store);
+    cluster.shell("mpitrial run --resume out").exits(0);
+
+    let sent = |before: &str, cell: usize| {
+        let command = run.header.cells[cell].command.as_ref().unwrap();
+        let launcher = command.split_once("mpitrial-worker").unwrap().0.rsplit_once(' ').unwrap().0;
+        // Ranks that share one of several hosts are to know it, so that MPICH's device has a say.
+        let launcher = launcher.replace(if hosts.is_empty() { "\0" } else { "MPIR_CVAR_NOLOCAL=1" }, "");
+        // MPICH 4 may hang in MPI_Finalize over TCP.
+        let start = format!("{before} {launcher} \"$PWD/plain\" 4092 4096 6144 6148 >said & job=$!");
+        let wait =
+            "until grep -q wrong said || ! kill -0 $job; do sleep 0.05; done; kill $job; wait; cat said";
+        let said = cluster.shell(&format!(": >said; {start}; {wait}")).says("wrong 0").stdout;
+        Vec::from_iter(said.lines().filter(|line| line.starts_with("sent")).map(str::to_owned))
+    };
+    let (default, tuned) = (sent("", 0), sent(". out/tuning.env;", 0));
+    for call in 0..3 {
+        let (forced, at) = (sent("", 2 * call + 1), 4 * call);
+        assert!(
+            forced[at + 1] != default[at + 1] && forced[at + 2] != default[at + 2],
+            "{mpi} {call}: {default:#?}"
+        );
+        let expected = [&default[at], &forced[at + 1], &forced[at + 2], &default[at + 3]];
+        assert_eq!(Vec::from_iter(&tuned[at..at + 4]), expected, "{mpi} on {hosts:?}, call {call}");
+    }
+    println!("{mpi} on {hosts:?} switches as written");
+}
+
+fn on_one_host_and_on_several(mpi: &str) {
+    let Some(cluster) = Cluster::new() else { return };
+    switches_at_the_written_sizes(&cluster, mpi, "");
+    // With several ranks on each host, Open MPI 5 takes more than rules: a tuning finds that out by itself.
+    switches_at_the_written_sizes(&cluster, mpi, if mpi == "openmpi5" { "head,n1,n2,n3" } else { "n1,n2" });
+}
+
+#[test]
+#[ignore = "it makes 34 launches of 4 ranks"]
+fn a_plain_program_follows_the_file_under_open_mpi_4() {
+    on_one_host_and_on_several("openmpi");
+}
+
+#[test]
+#[ignore = "it makes 34 launches of 4 ranks"]
+fn a_plain_program_follows_the_file_under_open_mpi_5() {
+    on_one_host_and_on_several("openmpi5");
+}
+
+#[test]
+#[ignore = "it makes 34 launches of 4 ranks"]
+fn a_plain_program_follows_the_file_under_mpich_4() {
+    on_one_host_and_on_several("mpich");
+}
+
+#[test]
+#[ignore = "it makes 34 launches of 4 ranks"]
+fn a_plain_program_follows_the_file_under_mpich_5() {
+    on_one_host_and_on_several("mpich5");
+}
+
+#[test]
+#[ignore = "a whole tuning takes a minute"]
+fn on_slow_links_the_file_makes_bcast_faster_and_nothing_slower() {
+    let Some(cluster) = Cluster::new() else { return };
+    // A bucket as small as a packet, so that no message passes in one burst.
+    let bucket = "root tbf rate 100mbit burst 4kb latency 100ms";
+    for host in ["n1", "n2", "n3"] {
+        cluster.shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}")).exits(0);
+    }
+    cluster.sandbox.write(
+        "suite.toml",
+        "[matrix]\nkernel = 'bcast'\nmpi = 'openmpi'\nranks = 4\naffinity = 'none'\ntransport = 'tcp:eth0'\n\
+         wait = 'yield'\nsizes = '2KiB..128KiB *4'\nalgorithm = ['basic_linear', 'pipeline', 'binomial', 'scatter_allgather']\n\
+         [launch]\nagent = 'rig/agent'\nhosts = 'n1,n2,n3,head'\n",
+    );
+    // The rig ends a command after a minute.
+    let mut outcome = cluster.shell("mpitrial tune suite.toml --out out");
+    while outcome.code == Some(124) {
+        outcome = cluster.shell("mpitrial run --resume out");
+    }
+    println!("{}", outcome.exits(0).stdout);
+    let run = stored(&cluster.sandbox);
+    let (dataset, tuning) = (mpitrial::analysis::Dataset::of(&run), run.header.tuning.as_ref().unwrap());
+    let sides = mpitrial::analysis::Closing::of(&dataset, tuning).sides[0];
+    let gain = |size| sides.gain(|other| other == size).unwrap().ratio.estimate;
+    let gains = Vec::from_iter(sides.points().map(|(at, _)| (at.point.size, gain(at.point.size))));
+    println!("{gains:.2?}\n{}", cluster.sandbox.read("out/tuning.env"));
+    assert!(gains.iter().any(|(_, gain)| *gain >= 1.5) && sides.slower(&tuning.rules).is_empty());
+}
