@@ -43,7 +43,7 @@ pub use judgement::{Judgement, Verdicts, judge};
 pub use limits::{LimitCheck, LimitOutcome, LimitPoint};
 pub use model::{Segment, fit, jumps};
 pub use point::{LaunchValue, Metric, Point, Tail, series_value};
-pub use profile::{OUTSIDE, Profile, Shift};
+pub use profile::{OUTSIDE, Profile, Shift, hot_calls};
 pub use provenance::{Difference, differences, extension, facts_of};
 pub use race::{Race, best_settings};
 pub use scaling::Speedup;

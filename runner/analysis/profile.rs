@@ -81,6 +81,20 @@ impl<'a> Profile<'a> {
     }
 }
 
+/// The functions, each with the mean size of its calls in one class, that took at least this share of the time.
+pub fn hot_calls<'a>(cell: Cell<'a>, share: f64) -> Vec<(&'a str, Option<u64>)> {
+    let (launches, Some(profile)) = (observations(cell), Profile::of(cell)) else { return Vec::new() };
+    let classes =
+        launches.iter().flat_map(|observed| &observed.calls).unique_by(|call| (&call.function, call.size));
+    let is_hot = |class: &&Call| {
+        let is_alike = |call: &Call| call.function == class.function && call.size == class.size;
+        let time = Summary::of(launches.iter().map(|observed| time_in(observed, is_alike)));
+        time.is_some_and(|time| time.median >= share * profile.total())
+    };
+    let named = |call: &'a Call| (call.function.as_str(), call.bytes.map(|bytes| bytes / call.calls.max(1)));
+    classes.filter(is_hot).map(named).collect()
+}
+
 impl Shift<'_> {
     pub fn change(&self) -> f64 {
         self.new - self.baseline

@@ -26,7 +26,7 @@ use crate::{analysis, drive, present};
 use progress::Progress;
 use submit::Submitted;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub new: NewRun,
@@ -46,7 +46,7 @@ pub struct Args {
     batch: submit::Batch,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub struct NewRun {
     #[command(flatten)]
     pub selection: Selection,

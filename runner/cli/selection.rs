@@ -5,7 +5,7 @@ use miette::Result;
 use crate::model::SuiteSource;
 use crate::suite;
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 pub struct Selection {
     /// A suite file, or the name of a bundled suite [default: quick]
     pub suite: Option<String>,
@@ -24,15 +24,26 @@ pub struct Selection {
     /// A program with its arguments, to measure in place of a suite
     #[arg(last = true, value_name = "PROGRAM", conflicts_with = "suite")]
     pub program: Vec<String>,
+    /// In place of either: a stored suite, which the other flags add to.
+    #[arg(skip)]
+    pub source: Option<SuiteSource>,
 }
 
 impl Selection {
+    fn assignments(&self) -> Vec<String> {
+        self.ranks.iter().map(|ranks| format!("ranks={ranks}")).chain(self.set.clone()).collect()
+    }
+
     pub fn load(&self) -> Result<SuiteSource> {
+        if let Some(mut source) = self.source.clone() {
+            source.set.extend(self.assignments());
+            return Ok(SuiteSource { rounds: self.rounds.or(source.rounds), ..source });
+        }
         let source = match &self.program[..] {
             [] => suite::load(self.suite.as_deref().unwrap_or("quick"))?,
             command => suite::of_program(command)?,
         };
-        let set = self.ranks.iter().map(|ranks| format!("ranks={ranks}")).chain(self.set.clone()).collect();
+        let set = self.assignments();
         Ok(SuiteSource { set, filter: self.filter.clone(), rounds: self.rounds, ..source })
     }
 }

@@ -1,5 +1,7 @@
 //! `mpitrial tune`: a run whose header says that it is a tuning.
 
+mod for_program;
+
 use miette::Result;
 
 use super::run;
@@ -17,12 +19,18 @@ pub struct Args {
     /// About how long its launches may take, like 10min [default: under a third of the suite's rounds, and the check]
     #[arg(long, value_name = "TIME", value_parser = crate::text::quantity::duration, conflicts_with = "resume")]
     budget: Option<f64>,
+    /// Tune the collectives that a profiled program spent its time in, and test the result on it; --where picks its cells
+    #[arg(long = "for", value_name = "RUN", requires = "out", conflicts_with_all = ["suite", "program", "resume", "submit"])]
+    profiled: Option<std::path::PathBuf>,
 }
 
-pub fn execute(Args { mut run, budget }: Args) -> Result<Exit> {
+pub fn execute(Args { mut run, budget, profiled }: Args) -> Result<Exit> {
     if run.new.selection.program.is_empty() {
         run.new.selection.suite.get_or_insert_with(|| "collectives".to_owned());
     }
     run.new.tuning = Some(Tuning { budget, ..Tuning::default() });
-    run::execute(run)
+    match profiled {
+        Some(folder) => for_program::execute(&folder, run),
+        None => run::execute(run),
+    }
 }

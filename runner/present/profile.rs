@@ -24,7 +24,7 @@ pub fn shifts(title: &str, comparison: &Comparison) -> Table {
             let change =
                 format!("{}{}", if shift.change() < 0.0 { "-" } else { "+" }, seconds(shift.change().abs()));
             let name = [cell.describe(&comparison.keys), shift.part.to_owned()];
-            let is_clear = if shift.is_clear { "yes" } else { "no" }.to_owned();
+            let is_clear = if shift.is_clear { "yes" } else { "not shown" }.to_owned();
             let values = [seconds(shift.baseline), seconds(shift.new), change, is_clear];
             rows.push(Row::new(name.into_iter().chain(values)));
         }

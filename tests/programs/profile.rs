@@ -63,3 +63,28 @@ fn fortran_is_observed_and_each_call_counts_once_through_either_binding() {
     assert_all_confirmed(&sandbox);
     assert_eq!(calls(&sandbox, json!({})), ["MPI_Allreduce 32 50 1600", "MPI_Barrier null 2 null"].repeat(4));
 }
+
+#[test]
+#[ignore = "a tuning takes 20 s"]
+fn tuning_for_a_program_takes_its_collectives_and_sizes_and_tests_the_result_on_it() {
+    let Some(_) = needs::two_cores() else { return };
+    let matrix = "mpi = 'openmpi'\ntransport = 'shm'\naffinity = 'core'\nmeasure.profile = true";
+    let sandbox = known(matrix, "command = ['{out}', 100000]");
+    sandbox.run("").exits(0);
+    let outcome = sandbox.mpitrial("tune --for out --out tuned").exits(0).says("to tune: allreduce 8 B (");
+    let points = sandbox.mpitrial("export tuned --format json").rows();
+    assert_eq!(
+        select(&points, json!({ "kernel": "allreduce", "size": 8, "affinity": "core" })).len(),
+        points.len()
+    );
+    let has_rules = sandbox.read("tuned/tuning.env").contains("export");
+    assert_eq!(sandbox.path("tuned/program/report.html").exists(), has_rules);
+    outcome.says(if has_rules { "testing the tuning on the program" } else { "nothing to test" });
+}
+
+#[test]
+fn a_run_without_a_profile_cannot_be_tuned_for() {
+    let sandbox = super::scripted("true", "", "command = ['./program']");
+    sandbox.run("").exits(0);
+    sandbox.mpitrial("tune --for out --out tuned").exits(2).says("holds no profile");
+}

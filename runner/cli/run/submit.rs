@@ -22,7 +22,7 @@ use crate::text::escape::quote;
 use crate::text::units::{duration, plural};
 
 /// What to ask the batch system for, in place of what `[launch]` says.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub struct Batch {
     /// With --submit: the partition or queue
     #[arg(long, value_name = "NAME", requires = "submit")]
