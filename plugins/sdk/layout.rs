@@ -127,7 +127,15 @@ impl DerivedType {
                 ffi::MPI_Type_create_hindexed(blocks, lengths.as_ptr(), starts.as_ptr(), byte(), &mut raw);
             } else {
                 let (whole, rest) = (size / block, size % block);
-                ffi::MPI_Type_create_hvector(whole as c_int, length, stride as _, byte(), &mut raw);
+                if stride == block {
+                    // Open MPI 4 multiplies the counts of a vector without gaps in an int.
+                    let mut one_block = raw;
+                    ffi::MPI_Type_contiguous(length, byte(), &mut one_block);
+                    ffi::MPI_Type_contiguous(whole as c_int, one_block, &mut raw);
+                    ffi::MPI_Type_free(&mut one_block);
+                } else {
+                    ffi::MPI_Type_create_hvector(whole as c_int, length, stride as _, byte(), &mut raw);
+                }
                 if rest > 0 {
                     let (lengths, starts) = ([(whole > 0).into(), rest as c_int], [0, (whole * stride) as _]);
                     let mut types = [raw, byte()];

@@ -73,7 +73,9 @@ fn imported_tests_compare_with_the_cell_of_ours_that_does_the_same() {
     let compared = |name: &str, log: &str| {
         sandbox.write("log", log);
         sandbox.mpitrial(&format!("import log --out {name} --ranks 2")).exits(0);
-        let rows = sandbox.mpitrial(&format!("compare {name} out --format json")).rows();
+        let rows = sandbox
+            .mpitrial(&format!("compare {name} out --format json --metric time,bandwidth,pure,time_avg"))
+            .rows();
         Vec::from_iter(rows.into_iter().filter(|row| row["ratio"].is_number()))
     };
     let (osu, imb) = (compared("osu", OSU), compared("imb", IMB));

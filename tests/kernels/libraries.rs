@@ -11,9 +11,9 @@ fn assert_every_kernel_runs(mpi: &str, table: &str) {
     let plugins = Sandbox::new().mpitrial("kernels --format json").rows();
     let kernels = plugins.iter().flat_map(|plugin| plugin["kernels"].as_array().unwrap());
     let kernels = BTreeSet::from_iter(kernels.map(|kernel| kernel["name"].as_str().unwrap()));
-    // MPICH 4.0 gives wrong data from the second start of a persistent allgather, also in plain C.
-    let persistent =
-        Vec::from_iter(NON_BLOCKING.into_iter().filter(|&name| (mpi, name) != ("mpich", "iallgather")));
+    // These give wrong data from the second start of a persistent allgather, also in plain C.
+    let is_sound = |name: &&str| *name != "iallgather" || !["mpich", "intel"].contains(&mpi);
+    let persistent = Vec::from_iter(NON_BLOCKING.into_iter().filter(is_sound));
     let points = points(&format!(
         "{table}
         [defaults]
@@ -66,7 +66,8 @@ macro_rules! libraries {
         #[ignore = "about 60 launches"]
         fn $installed() {
             let Some(prefix) = needs::mpi(stringify!($installed)) else { return };
-            assert_every_kernel_runs("other", &format!("[mpi.other]\nprefix = {prefix:?}"));
+            let name = stringify!($installed);
+            assert_every_kernel_runs(name, &format!("[mpi.{name}]\nprefix = {prefix:?}"));
         })*
     };
 }
