@@ -22,7 +22,7 @@ impl Pages {
         Err("huge pages are offered only on Linux".to_owned())
     }
 
-    pub fn on_node(_: usize, _: u32) -> Result<Pages, String> {
+    pub fn on_node(_: usize, _: u32, _: usize) -> Result<Pages, String> {
         Err("NUMA nodes are offered only on Linux".to_owned())
     }
 

@@ -19,7 +19,6 @@ mod program;
 mod rank;
 mod safety;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use observe::counted_yield;
@@ -101,10 +100,10 @@ fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
     Ok(())
 }
 
-/// A library may take GPU buffers in some calls, sizes or transports, and crash in others. No query tells which.
+/// A library may take GPU buffers in some calls or transports, and crash in others. No query tells which.
 fn try_gpu_buffers(rank: &Rank, session: &mut Session, job: &Job, ends: MemoryEnds) {
     let kernel = &job.kernel;
-    for size in BTreeSet::from_iter(job.sizes.iter().take(1).chain(job.sizes.iter().last())) {
+    for size in job.sizes.iter() {
         let reason =
             format!("this MPI did not survive a first call of {kernel} on {ends} memory, at size {size}");
         rank.announce(&Record::Trial { reason: Some(reason) });
@@ -112,8 +111,12 @@ fn try_gpu_buffers(rank: &Rank, session: &mut Session, job: &Job, ends: MemoryEn
         std::thread::sleep(Duration::from_millis(20));
         rank.world.barrier();
         // A size that is skipped here is skipped again, with its reason, when it is measured.
-        let _ = session.with_sampler(size, |sampler| drop(sampler.take(1, true)));
+        let has_run = session.with_sampler(size, |sampler| drop(sampler.take(1, true))).is_ok();
         session.tear_down();
+        // An empty message shows nothing. After any other, a crash is the library's failure.
+        if has_run && size > 0 {
+            break;
+        }
     }
     rank.world.barrier();
     rank.announce(&Record::Trial { reason: None });

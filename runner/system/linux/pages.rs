@@ -46,15 +46,16 @@ impl Pages {
         Ok(pages)
     }
 
-    pub fn on_node(bytes: usize, node: u32) -> Result<Pages, String> {
+    /// `sharers` may be taking as much at the same moment.
+    pub fn on_node(bytes: usize, node: u32, sharers: usize) -> Result<Pages, String> {
         const MPOL_BIND: c_ulong = 2;
         let meminfo = format!("/sys/devices/system/node/node{node}/meminfo");
         let kib = |name| number_in(&meminfo, &format!("Node {node} {name}"));
         let free = kib("MemFree").map_err(|_| format!("there is no NUMA node {node}"))?;
         // Beyond this, touching the pages would get a process killed.
         let room = free + kib("Active(file)").unwrap_or(0) + kib("Inactive(file)").unwrap_or(0);
-        if bytes as u64 / 1024 > room / 5 * 4 {
-            return Err(format!("NUMA node {node} has only {} MiB of memory free", room / 1024));
+        if bytes as u64 / 1024 > room / 5 * 4 / sharers as u64 {
+            return Err(format!("NUMA node {node} has only {} MiB free for all ranks", room / 1024));
         }
         let pages = Pages::map(bytes, 0)?;
         let mut mask = vec![0 as c_ulong; (node / c_ulong::BITS) as usize + 1];

@@ -47,7 +47,7 @@ impl Block {
                 Owner::Gpu(start.map_err(|cause| format!("{}: {cause}", lack()))?, gpu)
             }
             (MemoryKind::Huge, _) => Owner::Pages(Pages::huge(bytes)?),
-            (MemoryKind::Numa(node), _) => Owner::Pages(Pages::on_node(bytes, node)?),
+            (MemoryKind::Numa(node), _) => Owner::Pages(Pages::on_node(bytes, node, host_ranks)?),
             (MemoryKind::Mpi, _) => Owner::Mpi(from_mpi(padded).ok_or_else(lack)?),
             _ => {
                 let layout = Layout::array::<u8>(padded).map_err(|_| lack())?;
