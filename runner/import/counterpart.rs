@@ -155,7 +155,14 @@ fn keys(cell: &StoredCell, test: &KernelInfo, conversion: Conversion) -> Option<
     };
     let (origins, window) = match conversion {
         Same => return Some(Vec::new()),
-        Overlap => return Some(vec![("params.form", "immediate".into())]),
+        Overlap => {
+            let ours = counterpart(&test.name).and_then(bundled)?;
+            let mut keys = vec![("params.form", "immediate".into())];
+            if ours.params.iter().any(|param| param.name == "start") {
+                keys.push(("params.start", "barrier".into()));
+            }
+            return Some(keys);
+        }
         Exchange(1) => return cell.keys.contains_key("ranks").then(Vec::new),
         Exchange(_) => return cell.keys.contains_key("ranks").then(|| halo(1)),
         Stencil(dimensions) => return cell.keys.contains_key("ranks").then(|| halo(dimensions)),

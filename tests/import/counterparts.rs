@@ -62,7 +62,7 @@ fn imported_tests_compare_with_the_cell_of_ours_that_does_the_same() {
         measure.work = 1000000
         [[matrix]]
         kernel = ['put', 'iallreduce', 'gatherv', 'startup', 'halo']
-        params = {{ window = [1, 64], dimensions = 1 }}
+        params = {{ window = [1, 64], window_kind = ['allocate', 'create'], start = 'barrier', dimensions = 1 }}
         [[matrix]]
         kernel = 'halo'
         ranks = 4

@@ -68,6 +68,7 @@ impl Reader for Imb {
             self.banner.describe(&mut blank);
             if let Some(sync) = synchronisation(name).filter(|_| counterpart(blank.kernel()).is_some()) {
                 blank.set("params.sync", sync);
+                blank.set("params.window_kind", "create");
             }
             let (rows, errors) = Default::default();
             self.table = Some(Table { name: name.to_owned(), blank, heading: None, rows, errors });
