@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use mpitrial::store::{Run};
+use mpitrial::store::Run;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (header, launches) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').unwrap_or(0));

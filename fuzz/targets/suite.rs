@@ -2,8 +2,8 @@
 #![no_main]
 
 use miette::GraphicalReportHandler;
-use mpitrial::model::{SuiteSource};
-use mpitrial::suite::{Suite};
+use mpitrial::model::SuiteSource;
+use mpitrial::suite::Suite;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let source = SuiteSource { name: "suite.toml".into(), text: text.into(), ..SuiteSource::default() };
