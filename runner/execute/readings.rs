@@ -100,7 +100,9 @@ fn matched(text: &str, Pattern { regex, factor, .. }: &Pattern) -> Result<Sample
         if !number.is_finite() {
             return Err(format!("the pattern found {word:?}, which is not a finite number"));
         }
-        if let Some(whole) = found.get(0).zip(group).and_then(|(all, group)| cut_number(text, all, group)) {
+        if let Some(whole) =
+            found.get(0).zip(group).and_then(|(all, group)| cut_number(text, regex.as_str(), all, group))
+        {
             return Err(format!(
                 "the pattern found {word:?}, which is only part of {whole:?}; if a comma there parts two numbers, \
                  put it in the pattern"
@@ -116,9 +118,11 @@ fn matched(text: &str, Pattern { regex, factor, .. }: &Pattern) -> Result<Sample
 }
 
 /// The word that a number was cut out of, if it goes on where the pattern ends: `1` of `1,94` or `1e-3`.
-fn cut_number<'t>(text: &'t str, all: Match, group: Match) -> Option<&'t str> {
+/// A wildcard can swallow the rest too, unless the pattern has a comma and so may be reading columns.
+fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Option<&'t str> {
+    let is_loose = (pattern.contains(".*") || pattern.contains(".+")) && !pattern.contains(',');
     let (before, word, after) = (&text[..group.start()], group.as_str(), &text[group.end()..]);
-    let goes_on = all.end() == group.end()
+    let goes_on = (is_loose || all.end() == group.end())
         && !word.ends_with(char::is_whitespace)
         && match after.as_bytes() {
             [b'0'..=b'9', ..] | [b'e' | b'E', b'0'..=b'9', ..] => true,
@@ -126,7 +130,7 @@ fn cut_number<'t>(text: &'t str, all: Match, group: Match) -> Option<&'t str> {
             [b',' | b'.', b'0'..=b'9', ..] => !word.contains('.'),
             _ => false,
         };
-    let began_before = all.start() == group.start()
+    let began_before = (is_loose || all.start() == group.start())
         && !word.starts_with(char::is_whitespace)
         && matches!(
             before.as_bytes(),
@@ -159,7 +163,7 @@ mod tests {
 
     fn cut(pattern: &str, text: &'static str) -> Option<&'static str> {
         let found = regex::Regex::new(pattern).unwrap().captures(text).unwrap();
-        cut_number(text, found.get(0).unwrap(), found.get(1).unwrap())
+        cut_number(text, pattern, found.get(0).unwrap(), found.get(1).unwrap())
     }
 
     #[test]
@@ -170,6 +174,9 @@ mod tests {
             assert_eq!(cut("([0-9.]+) us", text), Some(number));
         }
         assert_eq!(cut("([0-9.]+) s", "time -5 s"), Some("-5"));
+        assert_eq!(cut("time.*([0-9.]+) s", "time 12.75 s"), Some("12.75"));
+        assert_eq!(cut("time.*?([0-9.]+) us", "time 1,94 us"), Some("1,94"));
+        assert_eq!(cut("([0-9.]+).*us", "time 1,94 us"), Some("1,94"));
     }
 
     #[test]
@@ -178,5 +185,6 @@ mod tests {
         assert_eq!(cut("^8,([0-9]+),", "8,15,300"), None);
         assert_eq!(cut("took ([0-9]+)", "took 15, then 3"), None);
         assert_eq!(cut("([0-9.]+)s", "12.5s"), None);
+        assert_eq!(cut("time.*?([0-9.]+) s", "time = 12.75 s"), None);
     }
 }

@@ -75,6 +75,13 @@ impl ProgramTable {
             output: table.read("output", Node::expanded)?,
             preload: table.read("preload", Node::flag)?.unwrap_or(true),
         };
+        let unclear = program.build.iter().flat_map(ByMpi::values).find(|build| hides_sources(build));
+        if let (Some(build), None) = (unclear, table.get("inputs")) {
+            return Err(build.span.error(
+                "`build` does not name each source as a file that exists, so an edit would not be built",
+                "list the files or folders that it reads in `inputs`; `inputs = []` says that there are none",
+            ));
+        }
         let sources = Vec::from_iter(program.build.iter().flat_map(ByMpi::values).flat_map(sources));
         for source in sources {
             if program.inputs.iter().all(|known| **known != *source) {
@@ -141,6 +148,13 @@ fn sources(build: &Spanned<String>) -> impl Iterator<Item = Spanned<PathBuf>> {
     let files = shlex::split(build).unwrap_or_default().into_iter();
     let files = files.map(|word| build.span.source.folder.join(word).components().collect::<PathBuf>());
     files.filter(|file| Language::of(file).is_some() && file.is_file()).map(|file| build.span.with(file))
+}
+
+/// As `make` and `src/*.c` do.
+fn hides_sources(build: &Spanned<String>) -> bool {
+    let words = shlex::split(build).unwrap_or_default();
+    let is_vague = |word: &String| word.contains(['*', '?', '{']) && Language::of(Path::new(word)).is_some();
+    sources(build).next().is_none() || words.iter().any(is_vague)
 }
 
 impl CommandLine {

@@ -88,7 +88,10 @@ pub fn end_in_program() {
     match openmp_threads(&handover, began) {
         Some(others) => threads.extend(others),
         None if handover.setting.threads > 1 => {
-            reasons.keep::<()>("threads", Err("the program has loaded no OpenMP".to_owned()));
+            reasons.keep::<()>(
+                "threads",
+                Err("the program has loaded no OpenMP, or has started no such team".to_owned()),
+            );
         }
         None => {}
     }
@@ -176,6 +179,12 @@ fn openmp_threads(handover: &Handover, began: Instant) -> Option<Vec<ThreadUsage
         )
     };
     let team = Team { handover, began, number, seen: Mutex::default() };
+    let tasks = || std::fs::read_dir("/proc/self/task").ok().map(Iterator::count);
+    let before = tasks()?;
     parallel(look, &team, 0, 0);
+    // Threads that had to be made for this question were not the program's.
+    if tasks()? > before {
+        return None;
+    }
     Some(team.seen.into_inner().ok()?.into_values().collect())
 }

@@ -93,6 +93,10 @@ fn threads_sets_openmps_team_and_places_it() {
     let overridden =
         "run suite.toml --out other --set launch.env.OMP_NUM_THREADS=3 --set plugin.app.success=team";
     sandbox.mpitrial(overridden).exits(3).says("had 3 threads");
+
+    let idle = sandbox.read("team.cpp").replace("#pragma", "if (level < 0)\n#pragma");
+    sandbox.write("team.cpp", &idle);
+    sandbox.mpitrial("run suite.toml --out idle --set plugin.app.success=team").exits(0).says("no such team");
 }
 
 #[test]

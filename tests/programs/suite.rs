@@ -56,7 +56,7 @@ fn a_build_that_fails_or_writes_nothing_stops_the_run_before_it_begins() {
     for (build, cause) in
         [("echo no {out} >&2; exit 3", "exited with status 3"), (": {out}", "did not write {out}")]
     {
-        let sandbox = scripted("", "", &format!("build = '{build}'\ncommand = ['{{out}}']"));
+        let sandbox = scripted("", "", &format!("build = '{build}'\ninputs = []\ncommand = ['{{out}}']"));
         sandbox.run("").exits(2).says(cause).says("suite.toml:9");
         assert!(!sandbox.path("out").exists());
     }
@@ -65,6 +65,7 @@ fn a_build_that_fails_or_writes_nothing_stops_the_run_before_it_begins() {
 #[test]
 fn a_value_is_text_in_a_build_and_other_braces_stay() {
     let keys = r#"build = "printf '<%s>' {params.flags} > flags; touch {out}"
+        inputs = []
         command = ['./program', '{params.flags}', '{axis.n}', '{x} {} {print $1}']"#;
     let matrix = "params.flags = '-a $(id);b'\naxis.n = 256\n[axis.n.256]";
     let sandbox = scripted(r#"printf '<%s>' "$@" > arguments"#, matrix, keys);
@@ -101,6 +102,7 @@ fn mistakes_in_a_programs_table_are_found_by_plan() {
         ("params.n = [1, 2]", "command = ['./program']", "unknown parameter"),
         ("sizes = [1, 2]", "command = ['./program']\npattern = '(1)'\nunit = 's'", "group named `size`"),
         ("", "command = ['./program']\nbuild = 'make'", "does not say {out}"),
+        ("", "command = ['{out}']\nbuild = '{mpicc} src/*.c -o {out}'", "an edit would not be built"),
         ("", "command = ['./program']\ninputs = ['absent']", "there is no"),
         ("", "command = ['./program']\ntemplates = { '../deck' = 'deck' }", "no name in the launch's folder"),
         ("", "command = ['./program']\nmetrics.x = { pattern = '(1)', unit = 'J' }", "`better` is missing"),
