@@ -126,17 +126,21 @@ fn a_dead_host_is_named_and_the_run_goes_on_once_it_is_back() {
         let down = "if [ -s out/launches.jsonl ] && mkdir died; then mv rig/n2.pid died; fi";
         cluster.suite(&format!(
             "[matrix]\nkernel = 'pingpong'\nmpi = '{mpi}'\naxis.a = ['x', 'y']\nmeasure.timeout = '5s'\n\
-             [axis.a]\nx.before = '{down}'\ny.before = '{down}'\n[launch]\nhosts = ['n1', 'n2']\n"
+             [axis.a]\nx.before = '{down}'\ny.before = '{down}'\n\
+             [launch]\nhosts = ['n1', 'n2']\noutage_timeout = '1s'\n"
         ));
         cluster.shell("rm -rf died");
         let outcome =
             cluster.run("").exits(3).says("cannot reach n2").says("No route to host").says("--resume");
         assert!(!outcome.stderr.contains("reach n1"));
         let first = cluster.stored().launches;
-        assert_eq!(first.len(), 1);
+        assert!(first[0].no_result.is_none() && first.len() > 1);
+        assert!(first[1..].iter().all(|launch| launch.fault == Some(mpitrial::model::Fault::Machine)));
         cluster.shell("mpitrial run --resume out").exits(2).says("cannot reach n2");
         cluster.shell("mv died/n2.pid rig && mpitrial run --resume out").exits(0);
-        assert_eq!((cluster.layouts().len(), &cluster.stored().launches[0]), (2, &first[0]));
+        let all = cluster.stored().launches;
+        assert_eq!((all.len(), &all[..first.len()]), (first.len() + 1, &first[..]));
+        assert!(all[first.len()].no_result.is_none() && !all[first.len()].is_contradicted());
     }
 }
 
