@@ -95,7 +95,10 @@ fn a_kit_folder_serves_its_family_and_no_other_and_its_damage_is_reported() {
         let mut run = sandbox.command(&format!("run suite.toml --out out {args}"));
         Outcome::of(run.env("MPITRIAL_CACHE", sandbox.path("cache")))
     };
-    run("--set mpi.own.mpicc=mpicc.openmpi").exits(2).says("is for the MPICH family");
+    run("--set mpi.own.mpicc=mpicc.openmpi").exits(2).says("another MPI's launcher");
+    run("--set mpi.own.mpicc=mpicc.openmpi --set mpi.own.mpiexec=mpiexec.openmpi")
+        .exits(2)
+        .says("is for the MPICH family");
     let plugin = std::fs::read(sandbox.path("kit/libp2p.so")).unwrap();
     sandbox.write("kit/libp2p.so", &plugin[..1000]);
     run("").exits(2).says("libp2p.so").says("prepare --out");
