@@ -62,7 +62,7 @@ fn one_wrong_bit_fails_each_kernel() {
         params.method = 'collective'
         [[matrix]]
         kernel = 'stream'
-        sizes = 77776"
+        sizes = 77824"
     );
     let kernels = [&kernels[..], &ONE_SIDED, &["task-farm", "stream"]].concat();
     assert_each_fails(planted("mpich", "FAULT = 'corrupt'", &matrices), &kernels, "wrong data");
@@ -70,10 +70,11 @@ fn one_wrong_bit_fails_each_kernel() {
 
 #[test]
 fn a_barrier_that_holds_nobody_back_fails() {
-    let sandbox = planted("mpich", "FAULT = 'corrupt', NO_BARRIER = '1'", "[matrix]\nkernel = 'barrier'");
+    // On a busy machine, a rank that is free to leave may not get to in the 2 ms that a launch gives it.
+    let matrix = "[matrix]\nmeasure = { rounds = 20, work = 1000000 }\nkernel =";
+    let sandbox = planted("mpich", "FAULT = 'corrupt', NO_BARRIER = '1'", &format!("{matrix} 'barrier'"));
     assert_each_fails(sandbox, &["barrier"], "left the barrier");
-    let sandbox =
-        planted("mpich", "FAULT = 'corrupt'", "[matrix]\nkernel = 'ibarrier'\nmeasure.work = 1000000");
+    let sandbox = planted("mpich", "FAULT = 'corrupt'", &format!("{matrix} 'ibarrier'"));
     assert_each_fails(sandbox, &["ibarrier"], "left the barrier");
 }
 

@@ -24,6 +24,7 @@
 
 #define DELAY_US 20000
 #define SPIN_MEMORY 77776
+#define STREAM_ARRAY (19 * 4096)
 #define COUNTER_LINE 128
 
 /* The loader allocates before it can say whom an address belongs to. */
@@ -295,10 +296,12 @@ int MPI_Compare_and_swap(const void *out, const void *compare, void *in, MPI_Dat
 /* ---- Memory ---- */
 
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
-void *__libc_memalign(size_t, size_t);
+void *__libc_memalign(size_t, size_t), __libc_free(void *);
 
 /* Changed at the thread's next look at the clock, which is after the kernel has filled it in. */
 static __thread __attribute__((tls_model("initial-exec"))) char *own_memory;
+/* Changed at every look at the clock, until it is freed. */
+static __thread __attribute__((tls_model("initial-exec"))) char *array;
 
 static void *allocated(char *memory, size_t bytes, size_t alignment, void *caller) {
     if (planted("allocations", caller)) {
@@ -309,6 +312,9 @@ static void *allocated(char *memory, size_t bytes, size_t alignment, void *calle
     /* The counter follows the reference counts, which have a line to themselves. */
     int is_counter = alignment == COUNTER_LINE && bytes == 2 * COUNTER_LINE;
     if ((bytes == SPIN_MEMORY || is_counter) && planted("corrupt", caller)) own_memory = memory + COUNTER_LINE;
+    /* The worker allocates these for the kernel, with a page to spare. */
+    int is_array = started && bytes == STREAM_ARRAY + 4096;
+    if (is_array && !strcmp(getenv("FAULT"), "corrupt")) array = memory;
     return memory;
 }
 #define ALLOCATED(memory, bytes, alignment) allocated(memory, bytes, alignment, __builtin_return_address(0))
@@ -316,6 +322,11 @@ static void *allocated(char *memory, size_t bytes, size_t alignment, void *calle
 void *malloc(size_t bytes) { return ALLOCATED(__libc_malloc(bytes), bytes, 0); }
 void *calloc(size_t n, size_t each) { return ALLOCATED(__libc_calloc(n, each), n * each, 0); }
 void *realloc(void *old, size_t bytes) { return ALLOCATED(__libc_realloc(old, bytes), bytes, 0); }
+
+void free(void *memory) {
+    if (memory == array) array = NULL;
+    __libc_free(memory);
+}
 
 int posix_memalign(void **memory, size_t alignment, size_t bytes) {
     *memory = ALLOCATED(__libc_memalign(alignment, bytes), bytes, alignment);
@@ -327,5 +338,6 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     if (!next) next = dlsym(RTLD_NEXT, "clock_gettime");
     if (own_memory) *own_memory ^= 1;
     own_memory = NULL;
+    if (array) array[4096] = 1;
     return next(clock, time);
 }

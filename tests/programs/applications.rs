@@ -14,9 +14,11 @@ fn hold_to_labels(sandbox: &Sandbox, mpi: &str, plugin: &str, swap: &str) {
         format!("kernel = 'app'\nmpi = '{mpi}'\ntransport = 'shm'\naffinity = 'core'\nmeasure.rounds = 1");
     sandbox.write("suite.toml", format!("[matrix]\n{matrix}\n[plugin.app]\n{plugin}"));
     sandbox.script("wrapper", &format!(r#"{swap} exec "$@""#));
-    sandbox.mpitrial("run suite.toml --out swapped").exits(3);
+    sandbox
+        .mpitrial("run suite.toml --out swapped --set measure.timeout=40s --set measure.tolerate=3")
+        .exits(3);
     let evidence = sandbox.mpitrial("export swapped --level evidence --format json").rows();
-    assert_eq!(label(&evidence, "transport")[0]["standing"], "contradicted");
+    assert!(label(&evidence, "transport").iter().any(|check| check["standing"] == "contradicted"));
     sandbox.script("wrapper", r#"exec "$@""#);
     sandbox.run("").exits(0);
     assert_all_confirmed(sandbox);

@@ -37,8 +37,9 @@ fn placement_policy_waiting_and_load_are_seen_inside_a_program() {
 
 #[test]
 fn a_wrapper_that_changes_a_label_is_found_out_also_if_it_takes_the_output() {
-    let sandbox = known("mpi = 'mpich'\ntransport = 'shm'", "command = ['./wrapper', '{out}']");
-    let wrapper = r#"UCX_TLS=tcp,self UCX_NET_DEVICES=lo nice -n 3 chrt --batch 0 "$1" > log"#;
+    let sandbox = known("mpi = 'openmpi'\ntransport = 'shm'", "command = ['./wrapper', '{out}']");
+    let wrapper =
+        r#"OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo nice -n 3 chrt --batch 0 "$1" > log"#;
     sandbox.script("wrapper", wrapper);
     sandbox.run("--set measure.timeout=20s").exits(3);
     let evidence = sandbox.export("evidence");
@@ -96,7 +97,8 @@ fn threads_sets_openmps_team_and_places_it() {
 
     let idle = sandbox.read("team.cpp").replace("#pragma", "if (level < 0)\n#pragma");
     sandbox.write("team.cpp", &idle);
-    sandbox.mpitrial("run suite.toml --out idle --set plugin.app.success=team").exits(0).says("no such team");
+    sandbox.mpitrial("run suite.toml --out idle --set plugin.app.success=team").exits(0);
+    sandbox.mpitrial("export idle --format json --level evidence").says("no such team");
 }
 
 #[test]

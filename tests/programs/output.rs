@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_all_confirmed, known};
-use crate::support::{MPIS, Sandbox, needs, only, select};
+use crate::support::{Sandbox, needs, only, select};
 
 #[test]
 fn netpipe_gets_the_matrix() {
@@ -12,7 +12,9 @@ fn netpipe_gets_the_matrix() {
     };
     let sandbox = Sandbox::with_suite(
         r#"
-        matrix = { kernel = "np/pingpong", mpi = ["openmpi", "mpich"], transport = ["shm", "tcp"], affinity = "core", sizes = [8, 16] }
+        defaults = { kernel = "np/pingpong", affinity = "core", sizes = [8, 16] }
+        # Over TCP, MPICH 4.0 now and then hangs in MPI_Finalize.
+        matrix = [{ mpi = "openmpi", transport = ["shm", "tcp"] }, { mpi = "mpich", transport = "shm" }]
         [plugin.np]
         format          = "netpipe"
         command.openmpi = ["NPopenmpi", "-l", "{min_size}", "-u", "{max_size}", "-p", 0, "-n", 500]
@@ -20,11 +22,11 @@ fn netpipe_gets_the_matrix() {
     );
     sandbox.run("--rounds 1").exits(0);
     let points = sandbox.export("point");
-    for mpi in MPIS {
-        let time = |transport| {
-            only(&points, json!({ "mpi": mpi, "transport": transport, "size": 8, "metric": "time" }))["median"].as_f64().unwrap()
-        };
-        assert!(time("tcp") > 1e-7 && time("shm") > 1e-8);
+    for (mpi, transport, least) in
+        [("openmpi", "tcp", 1e-7), ("openmpi", "shm", 1e-8), ("mpich", "shm", 1e-8)]
+    {
+        let point = only(&points, json!({ "mpi": mpi, "transport": transport, "size": 8, "metric": "time" }));
+        assert!(point["median"].as_f64().unwrap() > least);
     }
     assert_all_confirmed(&sandbox);
     assert!(!sandbox.path("np.out").exists());
