@@ -5,14 +5,14 @@ use serde_json::json;
 
 use crate::support::{Outcome, Sandbox, checkout, only, select};
 
-fn on_format_1(command: &str, args: &str) -> Outcome {
-    let folder = checkout().join("tests/formats/1");
+fn on_format(format: u32, command: &str, args: &str) -> Outcome {
+    let folder = checkout().join(format!("tests/formats/{format}"));
     Sandbox::new()
         .mpitrial(&format!("{command} {} {args}", mpitrial::text::escape::quote(&folder.to_string_lossy())))
 }
 
 #[test]
-fn format_1_opens_with_nothing_lost() {
+fn each_format_opens_with_nothing_lost() {
     /// Whether all that was stored is still there; later formats may add to it.
     fn holds(now: &serde_json::Value, then: &serde_json::Value) -> bool {
         match (then.as_object(), then.as_array()) {
@@ -21,20 +21,22 @@ fn format_1_opens_with_nothing_lost() {
             _ => now == then,
         }
     }
-    let folder = checkout().join("tests/formats/1");
-    let stored = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
-    let run = mpitrial::store::Run::open(&folder).unwrap();
-    assert!(holds(&json!(run.header), &serde_json::from_str(&stored("run.json")).unwrap()));
-    assert_eq!(run.launches.len(), stored("launches.jsonl").lines().count());
-    for (launch, line) in run.launches.iter().zip(stored("launches.jsonl").lines()) {
-        assert!(holds(&json!(launch), &serde_json::from_str(line).unwrap()), "{line}");
+    for format in 1..=mpitrial::model::FORMAT {
+        let folder = checkout().join(format!("tests/formats/{format}"));
+        let stored = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
+        let run = mpitrial::store::Run::open(&folder).unwrap();
+        assert!(holds(&json!(run.header), &serde_json::from_str(&stored("run.json")).unwrap()));
+        assert_eq!(run.launches.len(), stored("launches.jsonl").lines().count());
+        for (launch, line) in run.launches.iter().zip(stored("launches.jsonl").lines()) {
+            assert!(holds(&json!(launch), &serde_json::from_str(line).unwrap()), "{line}");
+        }
     }
 }
 
 #[test]
 fn format_1_gives_the_same_numbers_and_verdicts() {
     let export =
-        |level: &str| on_format_1("export", &format!("--format json --level {level}")).exits(0).rows();
+        |level: &str| on_format(1, "export", &format!("--format json --level {level}")).exits(0).rows();
     let points = export("point");
     let shm = only(&points, json!({ "kernel": "pingpong", "transport": "shm", "size": 8, "metric": "time" }));
     assert_eq!(
@@ -46,12 +48,23 @@ fn format_1_gives_the_same_numbers_and_verdicts() {
     }
     assert_eq!((export("pair").len(), export("rank").len()), (16, 30));
 
-    let verdicts = on_format_1("compare", "--format json").exits(3).rows();
+    let verdicts = on_format(1, "compare", "--format json").exits(3).rows();
     assert_eq!(
         only(&verdicts, json!({ "transport": "tcp", "size": 8, "metric": "time" }))["verdict"],
         "regressed"
     );
-    on_format_1("report", "--format text").exits(0).says("times as long as shm");
+    on_format(1, "report", "--format text").exits(0).says("times as long as shm");
+}
+
+#[test]
+fn format_2_gives_the_same_numbers_failures_and_verdicts() {
+    let export =
+        |level: &str| on_format(2, "export", &format!("--format json --level {level}")).exits(0).rows();
+    let points = export("point");
+    only(&points, json!({ "transport": "shm", "metric": "time", "median": 1.46659e-7, "launches": 6 }));
+    only(&points, json!({ "kernel": "flaky", "median": 0.003, "failed_launches": 1, "status": "ok" }));
+    only(&export("failure"), json!({ "round": 1, "attempt": 0, "fault": "crash" }));
+    on_format(2, "compare", "").exits(1).says("1 regressed").says("extended after a look");
 }
 
 #[test]
