@@ -28,7 +28,9 @@ fn each_format_opens_with_nothing_lost() {
         assert!(holds(&json!(run.header), &serde_json::from_str(&stored("run.json")).unwrap()));
         assert_eq!(run.launches.len(), stored("launches.jsonl").lines().count());
         for (launch, line) in run.launches.iter().zip(stored("launches.jsonl").lines()) {
-            assert!(holds(&json!(launch), &serde_json::from_str(line).unwrap()), "{line}");
+            let mut now = json!(launch);
+            now["run"] = json!(launch.run);
+            assert!(holds(&now, &serde_json::from_str(line).unwrap()), "{line}");
         }
     }
 }
