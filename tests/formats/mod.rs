@@ -29,7 +29,7 @@ fn each_format_opens_with_nothing_lost() {
         assert_eq!(run.launches.len(), stored("launches.jsonl").lines().count());
         for (launch, line) in run.launches.iter().zip(stored("launches.jsonl").lines()) {
             let mut now = json!(launch);
-            now["run"] = json!(launch.run);
+            now["run"] = json!(run.header.id);
             assert!(holds(&now, &serde_json::from_str(line).unwrap()), "{line}");
         }
     }
