@@ -32,7 +32,13 @@ fn every_suite_in_the_docs_plans_cleanly_and_every_fragment_can_be_read() {
                 planned += 1;
             } else {
                 let set = if is_whole { Vec::new() } else { vec!["kernel=pingpong".to_owned()] };
+                let sandbox = Sandbox::new();
+                block
+                    .split('"')
+                    .filter(|word| word.ends_with(".c"))
+                    .for_each(|file| _ = sandbox.write(file, ""));
                 let source = SuiteSource {
+                    folder: sandbox.path(""),
                     name: path.display().to_string(),
                     text: block.to_owned(),
                     set,
