@@ -38,7 +38,7 @@ impl<'a> Workplace<'a> {
         let (table, command) = (&program.program.table, program.command());
         let netpipe = (table.format == Some(Format::Netpipe))
             .then(|| command.windows(2).find(|pair| pair[0] == "-o").map_or("np.out", |pair| &pair[1]));
-        let name = table.output.as_deref().map(|name| program.fill(name)).or(netpipe.map(String::from));
+        let name = table.output.as_ref().map(|name| program.fill(name)).or(netpipe.map(String::from));
         if name.is_none() && table.templates.is_empty() {
             return Ok(Workplace { program, suite_folder, fresh: None, output: None });
         }
@@ -117,7 +117,14 @@ impl<'a> Workplace<'a> {
                     check.standing = Standing::Confirmed;
                     check.detail += ", which was left to the program";
                 }
-                "threads" => check.standing = Standing::Unchecked,
+                "threads" if check.standing == Standing::Contradicted => {
+                    check.standing = Standing::Unchecked;
+                    launch.warnings.push(format!(
+                        "the matrix has no `threads`, so the program chose its own: {}; state `threads` to set them",
+                        check.detail
+                    ));
+                    check.detail += ", which was left to the program";
+                }
                 _ => {}
             }
         }

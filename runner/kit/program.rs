@@ -1,7 +1,9 @@
 //! Users' programs: what kernel one is, and building one.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -10,11 +12,13 @@ use miette::{IntoDiagnostic, Result, bail};
 use super::{Mpi, cache, hash_library, say};
 use crate::files::{cannot, hash, write_whole};
 use crate::model::{KernelInfo, ParamInfo, ParamKind, Timing, Value};
-use crate::process::capture;
+use crate::process::{ask, capture};
 use crate::suite::{Key, ProgramTable, Span, Spanned, Suite};
 use crate::text::suggest;
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+/// Among the builds of one command, the file that names the folder of the one that was last used.
+const LAST_USED: &str = "last-used";
 
 #[derive(Debug)]
 pub struct Program {
@@ -23,6 +27,8 @@ pub struct Program {
     pub input_files: Vec<PathBuf>,
     /// Of those files as the run first saw them, if it is built.
     inputs_hash: String,
+    /// What each MPI's wrappers said of their compilers when the run first asked.
+    compilers: Mutex<HashMap<(String, PathBuf), Option<String>>>,
 }
 
 impl Program {
@@ -46,7 +52,7 @@ impl Program {
         let built_from = input_files.iter().filter(|_| table.build.is_some());
         let hashes = built_from.map(|file| Ok(format!("{} {}", file.display(), hash_library(file)?)));
         let inputs_hash = hash(hashes.collect::<Result<Vec<_>>>()?);
-        Ok(Program { table: table.clone(), input_files, inputs_hash })
+        Ok(Program { table: table.clone(), input_files, inputs_hash, compilers: Mutex::default() })
     }
 
     /// Until one with a `format` has run, its metrics are not known.
@@ -74,8 +80,8 @@ impl Program {
         })
     }
 
-    /// What `{out}` stands for. `command` is filled in, except for that.
-    pub fn out(&self, plugin: &str, command: &str, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
+    /// The folder for a command's builds, one by each compiler. `command` is filled in, except for `{out}`.
+    pub fn builds(&self, command: &str, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
         // These lead to the compilers behind the wrappers, or are their flags.
         let is_for_compilers = |name: &str| {
             let ends = ["CC", "CXX", "FC", "F90", "FLAGS", "CPATH", "LIBRARY_PATH"];
@@ -93,9 +99,30 @@ impl Program {
         let variables = variables.map(|(name, value)| format!("{name}={value}")).join("\0");
         let identity =
             hash([command, &folder.to_string_lossy(), &self.inputs_hash, &mpi.found.hash, &variables]);
-        let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-        Ok(cache::folder()?.join("programs").join(&identity[..16]).join(format!("{name:-<1}")))
+        Ok(cache::folder()?.join("programs").join(&identity[..16]))
     }
+
+    /// What `{out}` stands for, if the build uses these wrappers.
+    pub fn out(&self, plugin: &str, builds: &Path, wrappers: &[PathBuf], mpi: &Mpi) -> PathBuf {
+        let mut known = self.compilers.lock().expect("nothing panics with the lock");
+        let describe = |wrapper: &PathBuf| {
+            known.entry((mpi.name.clone(), wrapper.clone())).or_insert_with(|| behind(wrapper, mpi)).clone()
+        };
+        let place = match wrappers.iter().map(describe).collect::<Option<Vec<_>>>() {
+            Some(compilers) => hash(compilers)[..8].to_owned(),
+            // A job's node may have no compiler, and then runs what was built where the job was submitted.
+            None => fs::read_to_string(builds.join(LAST_USED)).unwrap_or("unknown".to_owned()),
+        };
+        let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+        builds.join(place).join(format!("{name:-<1}"))
+    }
+}
+
+/// The version of the compiler behind a wrapper, and the options that the wrapper gives it.
+fn behind(wrapper: &Path, mpi: &Mpi) -> Option<String> {
+    let compiler = mpi.compiler.as_ref()?;
+    let answer = |flag| ask(compiler.command(wrapper).arg(flag).env("LC_ALL", "C"));
+    Some(answer("--version")? + &answer("-show").unwrap_or_default())
 }
 
 /// Those that the matrices give the key. An error if none has it.
@@ -141,7 +168,14 @@ pub struct Build {
 impl Build {
     /// Runs it, unless the cache has its result.
     pub fn ensure(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
-        self.run(folder, mpi).map_err(|error| self.span.cause(error, "this build"))
+        self.run(folder, mpi).map_err(|error| self.span.cause(error, "this build"))?;
+        let place = self.out.parent().unwrap_or(&self.out);
+        let (note, name) = (place.with_file_name(LAST_USED), place.file_name().unwrap_or_default());
+        if !fs::read(&note).is_ok_and(|last| last == name.as_encoded_bytes()) {
+            // A cache that can only be read still serves.
+            let _ = write_whole(&note, name.as_encoded_bytes());
+        }
+        Ok(())
     }
 
     fn run(&self, folder: &Path, mpi: &Mpi) -> Result<()> {

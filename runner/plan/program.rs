@@ -1,11 +1,13 @@
 //! An existing program in one cell: its placeholders filled in, and the build that it needs.
 
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use miette::Result;
 
-use super::{Cell, Plan};
+use super::{Cell, LaunchSpec, Plan};
+use crate::files::hash;
 use crate::kit::{Build, Mpi, Origin, Program, find_program};
 use crate::launcher::Invocation;
 use crate::model::Unavailable;
@@ -54,7 +56,41 @@ impl Plan {
             self.warnings
                 .push("`profile` is for existing programs, and no cell that has it runs one".to_owned());
         }
+        self.warnings.extend(self.idle_keys());
         Ok(())
+    }
+
+    /// A warning for each parameter and axis whose values give a program the very same launch.
+    fn idle_keys(&self) -> BTreeSet<String> {
+        let (mut first, mut warnings) = (HashMap::new(), BTreeSet::new());
+        for program in self.programs() {
+            let CellProgram { plugin, cell, mpi, .. } = program;
+            let Ok(spec) = LaunchSpec::new(self, cell) else { continue };
+            let is_own = |key: &&Key| matches!(key, Key::Param(_) | Key::Axis(_));
+            let (own, others): (Vec<&Key>, Vec<&Key>) = self.columns.iter().partition(is_own);
+            // A build counts through `{out}`, whose path follows from it.
+            let launch = hash([
+                cell.describe(others),
+                format!("{:?}", spec.invocation(&spec.request())),
+                program
+                    .program
+                    .table
+                    .templates
+                    .iter()
+                    .map(|template| program.fill(&template.text))
+                    .join("\0"),
+                cell.axes.iter().filter(|value| value.has_commands()).map(|value| &value.name).join("\0"),
+            ]);
+            let twin: &Cell = first.entry(launch).or_insert(cell);
+            warnings.extend(own.into_iter().filter(|key| twin.value(key) != cell.value(key)).map(|key| {
+                format!(
+                    "under {}, values of `{key}` run the same thing: they change neither the command of {plugin}, \
+                     nor a build that it runs, a template or the environment",
+                    mpi.name
+                )
+            }));
+        }
+        warnings
     }
 }
 
@@ -106,7 +142,9 @@ impl<'p> CellProgram<'p> {
             Some(compiler) => Some(quote(&compiler.to_string_lossy())),
             None => Some(self.value(name)?.split_whitespace().map(quote).join(" ")),
         };
-        let out = self.program.out(self.plugin, &placeholder::fill(text, word), self.folder, self.mpi)?;
+        let wrappers = placeholder::names(text).unique().filter_map(|name| self.compiler(name)).collect_vec();
+        let builds = self.program.builds(&placeholder::fill(text, word), self.folder, self.mpi)?;
+        let out = self.program.out(self.plugin, &builds, &wrappers, self.mpi);
         let command = placeholder::fill(text, |name| match name {
             "out" => Some(quote(&out.to_string_lossy())),
             _ => word(name),
@@ -164,8 +202,7 @@ impl<'p> CellProgram<'p> {
             setting: self.cell.settings.for_ranks(measure.timeout),
             observe: measure.observe,
             no_preload: !self.program.table.preload,
-            keep_omp_num_threads: is_suites
-                || (!self.is_stated("threads") && std::env::var_os(VARIABLE).is_some()),
+            set_omp_num_threads: self.is_stated("threads") && !is_suites,
             copies: copies.filter(|(name, copy)| *copy != worker.with_file_name(name)).collect(),
             folder: None,
         }
@@ -177,10 +214,9 @@ impl<'p> CellProgram<'p> {
 
     fn check(self) -> Result<()> {
         let (table, build) = (&self.program.table, self.build_text());
-        let templates =
-            table.templates.iter().flat_map(|template| names_in(&template.source, &template.text));
         let of_build = build.into_iter().flat_map(|build| names_in(build, build));
-        for name in self.line.placeholders().into_iter().chain(templates).chain(of_build) {
+        for name in self.line.placeholders().into_iter().chain(table.placeholders_of_files()).chain(of_build)
+        {
             let (message, hint) = match name.as_str() {
                 known if self.value(known).is_some() => continue,
                 "min_size" | "max_size" => (

@@ -71,6 +71,9 @@ pub const ATTACH: &str = "libattach.so";
 pub const OBSERVER: &str = "libobserver.so";
 pub const PROFILE: &str = "libprofile.so";
 
+/// The variable that has the number of ranks on each host, under a launcher that does not tell them.
+pub const LOCAL_RANKS: &str = "MPITRIAL_LOCAL_RANKS";
+
 /// An existing program in the role of a kernel.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -82,9 +85,9 @@ pub struct Program {
     pub observe: Observe,
     #[serde(skip_serializing_if = "is_default")]
     pub no_preload: bool,
-    /// The user has set it.
+    /// The matrix states `threads`, and the suite does not set that variable itself.
     #[serde(skip_serializing_if = "is_default")]
-    pub keep_omp_num_threads: bool,
+    pub set_omp_num_threads: bool,
     /// Where those of the kit's libraries are that do not lie beside the worker.
     #[serde(skip_serializing_if = "is_default")]
     pub copies: BTreeMap<String, PathBuf>,

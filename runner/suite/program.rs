@@ -31,7 +31,7 @@ pub struct ProgramTable {
     /// Text that must be in the output.
     pub success: Option<String>,
     /// The file that it writes its results to, if not to standard output.
-    pub output: Option<String>,
+    pub output: Option<Spanned<String>>,
     pub preload: bool,
 }
 
@@ -72,7 +72,7 @@ impl ProgramTable {
             format: format(table)?,
             patterns: patterns(table)?,
             success: table.read("success", success)?,
-            output: table.read("output", Node::expanded)?,
+            output: table.read("output", |node| Ok(node.span.with(node.expanded()?)))?,
             preload: table.read("preload", Node::flag)?.unwrap_or(true),
         };
         let unclear = program.build.iter().flat_map(ByMpi::values).find(|build| hides_sources(build));
@@ -94,8 +94,14 @@ impl ProgramTable {
     /// Each placeholder in the table, under any MPI, with where it was typed.
     pub fn placeholders(&self) -> Vec<Spanned<String>> {
         let builds = self.build.iter().flat_map(ByMpi::values).flat_map(|build| names_in(build, build));
+        let commands = self.command.values().flat_map(CommandLine::placeholders);
+        commands.chain(builds).chain(self.placeholders_of_files()).collect()
+    }
+
+    /// Those in its templates and in the name of its output.
+    pub fn placeholders_of_files(&self) -> impl Iterator<Item = Spanned<String>> {
         let templates = self.templates.iter().flat_map(|template| names_in(&template.source, &template.text));
-        self.command.values().flat_map(CommandLine::placeholders).chain(builds).chain(templates).collect()
+        templates.chain(self.output.iter().flat_map(|output| names_in(output, output)))
     }
 
     /// Whether its output can hold results for several sizes.

@@ -42,7 +42,7 @@ pub fn become_program(program: &Program) -> ! {
 }
 
 fn set_openmp(command: &mut Command, program: &Program, cpus: &[u32]) {
-    if !program.keep_omp_num_threads {
+    if program.set_omp_num_threads {
         command.env("OMP_NUM_THREADS", program.setting.threads.max(1).to_string());
     }
     let is_set = |name: &&str| std::env::var_os(name).is_some();
@@ -84,14 +84,30 @@ fn without_separators(path: PathBuf) -> Option<PathBuf> {
 fn prepare(program: &Program) -> Result<Handover, String> {
     let setting = &program.setting;
     let needs_place = setting.load > 0 || !matches!(setting.affinity, Affinity::Default | Affinity::None);
+    // With these, a rank's place does not depend on how many ranks come after it.
+    let needs_no_count = matches!(
+        setting.affinity,
+        Affinity::Default
+            | Affinity::None
+            | Affinity::Core
+            | Affinity::Packed
+            | Affinity::Spread
+            | Affinity::Cpus(_)
+    );
     let (rank, ranks) = match placement::local_rank_from_environment() {
+        Some((_, None)) if !needs_no_count && setting.ranks > 1 => {
+            return Err("this launcher does not tell a program how many ranks its host has".to_owned());
+        }
         Some((rank, ranks)) => (rank, ranks.unwrap_or(0).max(rank + 1)),
         None if needs_place && setting.ranks > 1 => {
             return Err("this launcher does not tell a program its place among a host's ranks".to_owned());
         }
         None => (0, setting.ranks.max(1) as usize),
     };
-    let topology = system::quick_topology().or_fail();
+    let mut topology = system::quick_topology().or_fail();
+    if let Affinity::NearNic(_) = setting.affinity {
+        topology.nics = system::nics();
+    }
     let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
     let launcher = system::parent_cpu_mask().unwrap_or_else(|_| given.clone());
     let threads = setting.threads.max(1) as usize;
@@ -106,5 +122,12 @@ fn prepare(program: &Program) -> Result<Handover, String> {
     safety::limit_real_time(setting, slots, used.min(slots).min(launcher.len()), launcher.len())?;
     system::set_policy(setting.scheduler)?;
     let (shares_cpus, load) = (used.min(launcher.len()) < slots, load.and_then(Load::hand_over));
-    Ok(Handover { setting: setting.clone(), observe: program.observe, cpus, shares_cpus, load })
+    Ok(Handover {
+        setting: setting.clone(),
+        observe: program.observe,
+        local_rank: rank,
+        cpus,
+        shares_cpus,
+        load,
+    })
 }

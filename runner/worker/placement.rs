@@ -38,10 +38,11 @@ pub fn share_cpus<'a>(places: impl IntoIterator<Item = &'a ThreadPlace>) -> bool
 
 /// This rank's place among its host's, and their number, as the launcher tells it before MPI starts.
 pub fn local_rank_from_environment() -> Option<(usize, Option<usize>)> {
-    const NAMES: [(&str, &str); 4] = [
+    const NAMES: [(&str, &str); 5] = [
         ("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"),
         ("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
         ("MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
+        ("FLUX_TASK_LOCAL_ID", crate::protocol::LOCAL_RANKS),
         // Last, since `mpiexec` passes on what Slurm told it about itself.
         ("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"),
     ];

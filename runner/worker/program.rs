@@ -3,7 +3,7 @@
 //! At the start only counters are read. All that sends a message waits until the program has called
 //! `MPI_Finalize`, and uses a communicator of its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::mem::transmute;
 use std::sync::Mutex;
@@ -29,6 +29,8 @@ pub const HANDOVER: &str = "MPITRIAL_RANK";
 pub struct Handover {
     pub setting: RankSetup,
     pub observe: Observe,
+    /// Its place among its host's ranks, as the launcher's variables told it.
+    pub local_rank: usize,
     /// The CPU of each thread; empty if the `affinity` binds nothing.
     pub cpus: Vec<u32>,
     pub shares_cpus: bool,
@@ -110,6 +112,11 @@ pub fn end_in_program() {
     world.sleeping_wait = world.max(&[u8::from(handover.shares_cpus)])[0] != 0;
     let mut rank = Rank::of_program(world);
     rank.asked = handover.setting.read_back.clone();
+    // Variables that a launcher has only inherited give all ranks one place, and so the same CPUs.
+    let places = rank.host.all_gather(&[handover.local_rank as u64]);
+    if BTreeSet::from_iter(&places).len() < places.len() {
+        threads.iter_mut().for_each(|thread| thread.placed_on = None);
+    }
     let load = handover.load.and_then(Load::inherit).map(Load::stop);
     let host = host.filter(|_| rank.host.rank == 0).map(|host| HostUsage { load, ..host });
     if handover.observe.evidence {
@@ -163,7 +170,10 @@ fn openmp_threads(handover: &Handover, began: Instant) -> Option<Vec<ThreadUsage
             return;
         }
         let mut watch = ThreadWatch::default();
-        watch.expect(team.handover.cpus.get(number).copied(), team.handover.setting.scheduler);
+        // A program that chooses its own team keeps it on its rank's one CPU.
+        let cpus = &team.handover.cpus;
+        let cpu = if cpus.len() == 1 { cpus.first() } else { cpus.get(number) };
+        watch.expect(cpu.copied(), team.handover.setting.scheduler);
         watch.count_whole_life(team.began);
         watch.end();
         if let Ok(mut seen) = team.seen.lock() {

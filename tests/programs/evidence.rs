@@ -36,6 +36,21 @@ fn placement_policy_waiting_and_load_are_seen_inside_a_program() {
 }
 
 #[test]
+fn a_place_that_all_ranks_inherited_is_not_confirmed_and_fluxs_is_taken() {
+    let Some(_) = needs::two_cores() else { return };
+    for (told, code, standing) in [
+        ("SLURM_LOCALID=0", 3, "contradicted"),
+        ("SLURM_LOCALID=0 FLUX_TASK_LOCAL_ID=$PMI_RANK", 0, "confirmed"),
+    ] {
+        let launch = "[launch]\nlauncher = ['mpiexec.mpich', '-n', '{ranks}', './task']";
+        let sandbox = known("mpi = 'mpich'\naffinity = 'core'", launch);
+        sandbox.script("task", &format!(r#"unset MPI_LOCALRANKID MPI_LOCALNRANKS; {told} exec "$@""#));
+        sandbox.run("").exits(code);
+        assert_eq!(label(&sandbox.export("evidence"), "affinity")[0]["standing"], standing);
+    }
+}
+
+#[test]
 fn a_wrapper_that_changes_a_label_is_found_out_also_if_it_takes_the_output() {
     let sandbox = known("mpi = 'openmpi'\ntransport = 'shm'", "command = ['./wrapper', '{out}']");
     let wrapper =
@@ -94,6 +109,19 @@ fn threads_sets_openmps_team_and_places_it() {
     let overridden =
         "run suite.toml --out other --set launch.env.OMP_NUM_THREADS=3 --set plugin.app.success=team";
     sandbox.mpitrial(overridden).exits(3).says("had 3 threads");
+
+    // A suite that does not state `threads` leaves them to the program, and claims nothing of them.
+    let suite = sandbox.read("suite.toml");
+    sandbox.write("suite.toml", suite.replace("threads = 2, ", "").replace("of 2", "of"));
+    for (affinity, team, out) in [("none", None, "free"), ("core", Some("2"), "bound")] {
+        let mut run = sandbox.command(&format!("run suite.toml --out {out} --set affinity={affinity}"));
+        run.env_remove("OMP_NUM_THREADS").envs(team.map(|team| ("OMP_NUM_THREADS", team)));
+        Outcome::of(&mut run).exits(0).says("the program chose its own");
+        let evidence = sandbox.mpitrial(&format!("export {out} --format json --level evidence")).rows();
+        let standings = ["threads", "affinity"].map(|name| &label(&evidence, name)[0]["standing"]);
+        assert_eq!(standings, ["unchecked", "confirmed"]);
+    }
+    sandbox.write("suite.toml", suite);
 
     let idle = sandbox.read("team.cpp").replace("#pragma", "if (level < 0)\n#pragma");
     sandbox.write("team.cpp", &idle);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_all_confirmed, known, scripted};
-use crate::support::{MPIS, Sandbox, needs, only, select};
+use crate::support::{MPIS, Outcome, Sandbox, needs, only, select};
 
 const METRICS: &str = r"success = 'checksum'
     metrics.solve = { pattern = 'solve time: (\S+)', unit = 's' }
@@ -49,6 +49,50 @@ fn a_build_runs_once_for_each_distinct_command_and_again_when_an_input_changes()
     sandbox.mpitrial("run suite.toml --out edited").exits(0);
     assert_eq!(sandbox.read("builds"), "1\n2\n1\n2\n");
     sandbox.mpitrial("compare out edited").exits(0).says("plugin.app.input.head.sha256");
+}
+
+#[test]
+fn a_build_runs_again_for_another_compiler_behind_the_wrapper_and_not_for_lack_of_one() {
+    let keys =
+        "build = ': {mpicc}; cc --version >> builds; cp program {out}'\ninputs = []\ncommand = ['{out}']";
+    let sandbox = scripted("true", "", &format!("{keys}\n[mpi.mpich]\nmpicc = 'mpicc.mpich'"));
+    sandbox.mpitrial("prepare --mpi mpich").exits(0);
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    for (compiler, builds) in
+        [("echo 1", "1\n"), ("echo 2", "1\n2\n"), ("echo 1", "1\n2\n"), ("exit 127", "1\n2\n")]
+    {
+        // The wrapper may call its compiler by any of these names.
+        for name in ["cc", "gcc", &format!("{}-linux-gnu-gcc", std::env::consts::ARCH)] {
+            sandbox.script(&format!("bin/{name}"), compiler);
+        }
+        Outcome::of(sandbox.command("run suite.toml").env("PATH", &path)).exits(0);
+        assert_eq!(sandbox.read("builds"), builds, "{compiler}");
+    }
+}
+
+#[test]
+fn values_that_give_the_same_launch_are_warned_of() {
+    let (axis, param) = ("axis.x = ['a', 'b']\n[axis.x.a]\n[axis.x.b]", "params.x = [1, 2]");
+    let (plain, build) = ("command = ['./program']", "inputs = []\nbuild = ': {params.x} {out}'");
+    for (matrix, keys, is_idle) in [
+        (axis, plain, true),
+        (&format!("{axis}\nenv.A = 1"), plain, false),
+        (&format!("{axis}\nbefore = 'true'"), plain, false),
+        (param, "command = { mpich = ['./program'], openmpi = ['./program', '{params.x}'] }", true),
+        (param, &format!("{plain}\noutput = '{{params.x}}'"), true),
+        (param, &format!("{plain}\n{build}"), true),
+        (param, &format!("command = ['{{out}}']\n{build}"), false),
+        (param, &format!("{plain}\ntemplates = ['deck']"), false),
+    ] {
+        let sandbox = scripted("", matrix, keys);
+        sandbox.write("deck", "{params.x}");
+        let said = sandbox.mpitrial("plan suite.toml").exits(0);
+        assert_eq!(
+            (said.stdout + &said.stderr).contains(".x` run the same thing"),
+            is_idle,
+            "{matrix} {keys}"
+        );
+    }
 }
 
 #[test]
@@ -99,6 +143,8 @@ fn mistakes_in_a_programs_table_are_found_by_plan() {
         ("params.n = 1", "command = ['./program', '{params.m}']", "{params.m} names no key"),
         ("", "command = ['./program', '{axis.n}']", "{axis.n} names no key"),
         ("", "command = ['./program']\ntemplates = ['deck']", "{params.size} names no key"),
+        ("", "command = ['./program']\noutput = 'out.{params.n}'", "{params.n} names no key"),
+        ("", "command = ['./program']\noutput = 'out.{max_size}'", "the matrix has none"),
         ("params.n = [1, 2]", "command = ['./program']", "unknown parameter"),
         ("sizes = [1, 2]", "command = ['./program']\npattern = '(1)'\nunit = 's'", "group named `size`"),
         ("", "command = ['./program']\nbuild = 'make'", "does not say {out}"),
