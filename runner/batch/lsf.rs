@@ -38,7 +38,10 @@ impl BatchSystem for Lsf {
         job.offer(&mut command, "-o", Some(job.logs.join("lsf-%J.log")));
         job.offer(&mut command, "-W", Some(job.minutes().to_string()));
         job.offer(&mut command, "-n", Some((job.nodes() * job.slots).to_string()));
-        job.offer(&mut command, "-R", Some(format!("span[ptile={}]", job.slots)));
+        // It merges several requirements, so the suite's own replace ours only if they span hosts too.
+        if !job.resources.submit_args.iter().any(|arg| arg.contains("span[")) {
+            command.args(["-R", &format!("span[ptile={}]", job.slots)]);
+        }
         job.offer(&mut command, "-m", Some(job.host_names().join(" ")).filter(|names| !names.is_empty()));
         job.offer(&mut command, "-q", job.resources.partition.as_ref());
         job.offer(&mut command, "-P", job.resources.account.as_ref());

@@ -31,9 +31,16 @@ impl BatchSystem for Pbs {
         }
         let each =
             |shape: String| Vec::from_iter(hosts.iter().map(|host| format!("{host}:{shape}"))).join("+");
+        let is_given =
+            |name: &str| job.resources.submit_args.iter().any(|arg| arg.contains(&format!("{name}=")));
+        // PBS sets OMP_NUM_THREADS whatever `-V` brings, by default to all of a chunk's CPUs for each rank.
+        let threads =
+            std::env::var("OMP_NUM_THREADS").ok().and_then(|text| text.parse().ok()).unwrap_or(1u32);
         let mut resources = match has_chunks {
+            // It still takes the old way to ask, but not beside the new one.
+            true if is_given("nodes") => Vec::new(),
             true => vec![
-                ("select", each(format!("ncpus={slots}:mpiprocs={slots}"))),
+                ("select", each(format!("ncpus={slots}:mpiprocs={slots}:ompthreads={threads}"))),
                 ("place", "scatter:excl".to_owned()),
             ],
             false => vec![("nodes", each(format!("ppn={slots}"))), ("naccesspolicy", "singlejob".to_owned())],
@@ -42,8 +49,12 @@ impl BatchSystem for Pbs {
 
         let mut command = Command::new("qsub");
         command.args(["-V", "-j", "oe", "-r", "n"]);
+        if !has_chunks && !is_given("naccesspolicy") {
+            // That resource is only for Moab and Maui. Torque's own flag also gives the job all of a node's CPUs.
+            command.arg("-n");
+        }
         for (name, value) in resources {
-            if !job.resources.submit_args.iter().any(|arg| arg.contains(&format!("{name}="))) {
+            if !is_given(name) {
                 command.args(["-l", &format!("{name}={value}")]);
             }
         }

@@ -20,6 +20,8 @@ impl Launcher for Pals {
     fn start(&self, placement: &Placement) -> Invocation {
         let mut command = Invocation::new(placement.mpiexec.0);
         command.args(["-n", &placement.ranks(), "--ppn", &placement.layout[0].to_string()]);
+        // It would start a copy of the worker, beside which the kit's libraries do not lie.
+        command.args(["--no-transfer"]);
         if !placement.hosts.is_local() {
             command.args(["--hosts", &placement.host_names()]);
         }
@@ -33,9 +35,10 @@ impl Launcher for Pals {
 
     fn synonyms(&self) -> &'static [Synonyms] {
         &[
-            &["n", "np"],
-            &["ppn"],
-            &["hosts", "hostlist", "hostfile"],
+            &["n", "np", "PALS_NRANKS"],
+            &["ppn", "PALS_PPN"],
+            &["host", "hosts", "hostlist", "f", "hostfile", "PALS_HOSTLIST"],
+            &["no-transfer", "transfer", "PALS_TRANSFER"],
             &["cpu-bind", "PALS_CPU_BIND"],
             &["depth", "d", "PALS_DEPTH"],
         ]

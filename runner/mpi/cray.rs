@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use super::site::value_of;
 use super::{About, Flavour, mpich};
 use crate::launcher::Srun;
 use crate::model::Unavailable;
@@ -34,6 +35,12 @@ impl Flavour for Cray {
     fn transport(&self, major: u32, transport: &Transport) -> Options {
         let mut options = mpich::Mpich.transport(major, transport);
         options.retain(|(name, _)| *name != "MPIR_CVAR_CH4_NETMOD");
+        // It asks libfabric for its own provider by name, so `FI_PROVIDER` alone would leave it none.
+        let provider = value_of(&options, "FI_PROVIDER").map(|provider| match provider {
+            "tcp" | "verbs" => format!("{provider};ofi_rxm"),
+            _ => provider.to_owned(),
+        });
+        options.extend(provider.map(|provider| ("MPICH_OFI_USE_PROVIDER", provider)));
         options
     }
 

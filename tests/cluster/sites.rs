@@ -83,10 +83,12 @@ fn pals_is_known_by_its_folder_and_given_only_what_it_takes() {
     let Some(cluster) = Cluster::new() else { return };
     let options = r#"while [ "${1#-}" != "$1" ]; do
         case "$1 $2" in
+        "--no-transfer "*) stays=1; shift; continue ;;
         "-n "*) n=$2 ;; "--ppn "*) each=$2 ;; "--cpu-bind none" | "--wdir "*) ;;
         "--hosts "*:*) echo "cannot resolve $2" >&2; exit 2 ;; "--hosts "*) hosts=$2 ;;
         *) echo "unrecognized option '$1'" >&2; exit 2 ;;
-        esac; shift 2; done"#;
+        esac; shift 2; done
+        [ "$stays" ] || { copy=$(mktemp -d "$PWD/files.XXXX")/${1##*/}; cp "$1" "$copy"; shift; set -- "$copy" "$@"; }"#;
     cluster.sandbox.script("pals/1.4/bin/mpiexec", &format!("{options}\n{BY_HYDRA}"));
     cluster.sandbox.write("nodes", "n1\nn2\n");
     cluster.suite("[matrix]\nkernel = 'barrier'\nmpi = 'site'\nranks = 3\n[mpi.site]\nmpicc = 'mpicc.mpich'\nmpiexec = 'pals/1.4/bin/mpiexec'");
@@ -95,22 +97,27 @@ fn pals_is_known_by_its_folder_and_given_only_what_it_takes() {
     cluster
         .shell("mpitrial plan suite.toml --set launch.hosts=n1,n2,n3 --set ranks=4")
         .says("PALS cannot deal ranks to hosts as 2, 1, 1");
+    // A copy of the worker would not find what it is to preload.
+    let program = "--set plugin.printenv.success=libattach -- printenv LD_PRELOAD";
+    let site = "--set mpi=site --set mpi.site.mpicc=mpicc.mpich --set mpi.site.mpiexec=pals/1.4/bin/mpiexec";
+    cluster.shell(&format!("PBS_NODEFILE=nodes mpitrial run -n 2 --rounds 1 {site} {program}")).exits(0);
 }
 
 #[test]
 fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
-    let Some(cluster) = Cluster::new() else { return };
+    let (Some(_), Some(cluster)) = (needs::two_cores(), Cluster::new()) else { return };
     let commands = r#"command=$1; shift
         case "$command $1" in "getattr hostlist") echo 'n[1-2]'; exit ;; "job timeleft") echo 600; exit ;; esac
         while [ "${1#-}" != "$1" ]; do
             case "$command $1" in
-            *" --nodes="*) nodes=${1#*=} ;; *" --exclusive" | "run --setopt=cpu-affinity=off") ;;
+            *" --nodes="*) nodes=${1#*=} ;; *" --exclusive" | "run --setopt="*) ;;
             "run --ntasks="*) n=${1#*=} ;; "run --tasks-per-node="*) each=${1#*=} ;; "run --requires=host:"*) hosts=${1#*:} ;;
             "batch --time-limit="*m | "batch --job-name="* | "batch --output="*"{{id}}.log" | "batch --queue=bench") ;;
             *) echo "unrecognized arguments: $1" >&2; exit 2 ;;
             esac; shift; done
         if [ "$command" = batch ]; then [ "$nodes" = 2 ] && FLUX_URI=local:///run/flux sh "$1" >&2 && echo f2Ab; exit; fi
         [ -z "$n" ] || [ -z "$each" ] || { echo "Per-resource options can't be used with per-task options" >&2; exit 1; }
+        [ "${n:-0}" -le $((nodes * $(nproc))) ] || { echo "job.exception: unsatisfiable" >&2; exit 1; }
         n=${n:-$((nodes * each))}; each=$(((n + nodes - 1) / nodes))"#;
     cluster.sandbox.script("bin/flux", &format!("{commands}\n{BY_HYDRA}"));
     cluster.suite(&CELLS.replace("'openmpi', ", ""));
@@ -118,7 +125,11 @@ fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
         .shell("PATH=$PWD/bin:$PATH mpitrial run suite.toml --out out --submit flux --partition bench")
         .exits(0);
     assert_eq!((&*submitted.stdout, cluster.layouts()), ("f2Ab\n", vec!["n1 n1 n2".to_owned()]));
-    assert!(cluster.stored().header.cells[0].command.as_ref().unwrap().contains("flux run"));
+    let command = cluster.stored().header.cells[0].command.clone().unwrap();
+    assert!(
+        ["flux run", "exit-on-error", "mpibind=off"].iter().all(|word| command.contains(word)),
+        "{command}"
+    );
 }
 
 #[test]
@@ -126,18 +137,19 @@ fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
 fn jobs_that_are_submitted_to_pbs_torque_and_lsf_run_on_their_hosts() {
     let Some(cluster) = Cluster::new() else { return };
     // Each starts the job at once, in another folder, as PBS does.
-    let qsub = r#"[ "$1" != --version ] || { echo "$VERSION"; exit; }
+    let qsub = r#"[ "$1" != --version ] || { case $VERSION in pbs*) echo "$VERSION" ;; *) echo "$VERSION" >&2 ;; esac; exit; }
         while [ "${1#-}" != "$1" ]; do
             case "$VERSION|$1 $2" in
-            *"|-V "*) shift; continue ;; *"|-j oe" | *"|-r n" | *"|-N mpitrial-"* | *"|-o /"* | *"|-A lab" | *"|-q own") ;;
-            *"|-l walltime=00:06:00" | pbs*"|-l place=scatter:excl" | Ver*"|-l naccesspolicy=singlejob") ;;
-            pbs*"|-l select=2:ncpus=2:mpiprocs=2" | Ver*"|-l nodes=2:ppn=2") printf 'n1\nn1\nn2\nn2\n' >/run/nodes ;;
+            *"|-V "*) shift; continue ;; Ver*"|-n "*) alone=1; shift; continue ;;
+            *"|-j oe" | *"|-r n" | *"|-N mpitrial-"* | *"|-o /"* | *"|-A lab" | *"|-q own") ;;
+            *"|-l walltime=00:06:00" | Ver*"|-l naccesspolicy=singlejob") ;; pbs*"|-l place=scatter:excl") alone=1 ;;
+            pbs*"|-l select=2:ncpus=2:mpiprocs=2:ompthreads=1" | Ver*"|-l nodes=2:ppn=2") printf 'n1\nn1\nn2\nn2\n' >/run/nodes ;;
             *) echo "qsub: illegal $1 value $2" >&2; exit 2 ;;
             esac; shift 2; done
-        cd / && PBS_NODEFILE=/run/nodes sh "$1" >&2 && rm /run/nodes && echo 7.head"#;
+        [ "$alone" ] && cd / && PBS_NODEFILE=/run/nodes sh "$1" >&2 && rm /run/nodes && echo 7.head"#;
     let bsub = r#"while [ "${1#-}" != "$1" ]; do
             case "$1 $2" in
-            "-x "* | "-rn "*) shift; continue ;; "-J "* | "-o "*%J.log | "-W 6" | "-P lab" | "-q own" | "-n 4") ;;
+            "-x "* | "-rn "*) shift; continue ;; "-J "* | "-o "*%J.log | "-W 6" | "-P lab" | "-q own" | "-n 4" | "-R rusage"*) ;;
             "-R span[ptile=2]") export LSB_MCPU_HOSTS='n1 2 n2 2' ;;
             *) echo "$1 $2: Bad argument. Job not submitted." >&2; exit 255 ;;
             esac; shift 2; done
@@ -145,15 +157,15 @@ fn jobs_that_are_submitted_to_pbs_torque_and_lsf_run_on_their_hosts() {
     let Some(_) = needs::two_cores() else { return };
     cluster.sandbox.script("bin/qsub", qsub);
     cluster.sandbox.script("bin/bsub", bsub);
-    cluster.suite(&format!(
-        "{}[launch]\nagent = 'rig/agent'\nsubmit_args = ['-q', 'own']",
-        CELLS.replace("'openmpi', ", "")
-    ));
+    cluster.suite(&format!("{}[launch]\nagent = 'rig/agent'", CELLS.replace("'openmpi', ", "")));
     for (system, version, job) in
         [("pbs", "pbs_version = 23.06", "7.head\n"), ("pbs", "Version: 6.1", "7.head\n"), ("lsf", "", "7\n")]
     {
-        let submit =
-            format!("mpitrial run suite.toml --out out --submit {system} --account lab --partition replaced");
+        let more = if system == "lsf" { ", '-R', 'rusage[mem=1]'" } else { "" };
+        let submit = format!(
+            "mpitrial run suite.toml --out out --submit {system} --account lab --partition replaced \
+             --set \"launch.submit_args=['-q', 'own'{more}]\""
+        );
         let submitted =
             cluster.shell(&format!("rm -rf out; VERSION='{version}' PATH=$PWD/bin:$PATH {submit}")).exits(0);
         assert_eq!((&*submitted.stdout, cluster.layouts()), (job, vec!["n1 n1 n2".to_owned()]));

@@ -38,6 +38,11 @@ fn cray_mpich_needs_no_mpiexec_and_keeps_the_sites_pmi() {
     plan(&sandbox, "CRAY_MPICH_DIR=@mpi").says("run in an allocation");
     sandbox.script("pals/bin/mpiexec", "exit 2");
     plan(&sandbox, "CRAY_MPICH_DIR=@mpi PATH=@pals/bin:@bin").exits(0).says("mpiexec -n 2 --ppn 2");
+    let suite = sandbox.read("suite.toml");
+    sandbox.write("suite.toml", suite + "\ntransport = ['tcp', 'ofi:cxi']");
+    plan(&sandbox, &format!("CRAY_MPICH_DIR=@mpi {JOB}"))
+        .says("MPICH_OFI_USE_PROVIDER='tcp;ofi_rxm'")
+        .says("MPICH_OFI_USE_PROVIDER=cxi");
 
     let options = format!(
         "-I{0}/include -L{0}/lib -Wl,--as-needed,-lsci_gnu,-lmpi_gnu_123",
