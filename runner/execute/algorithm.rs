@@ -83,6 +83,8 @@ impl<'a> Tracer<'a> {
         let rest = |cell: &Cell| cell.describe(plan.columns.iter().filter(|key| **key != Key::Algorithm));
         let (own_name, own_rest) = (spec.cell.algorithm.as_ref().map(Chosen::name), rest(spec.cell));
         let (mut twins, mut others) = (Vec::new(), 0);
+        let tuning = spec.mpi.flavour.about().tuning;
+        let shows_fallbacks = tuning.has_fixed_pairs() || tuning.refusal_switch().is_some();
         for sibling in plan.runnable().filter(|cell| cell.kernel.name == spec.cell.kernel.name) {
             let Some(chosen) = &sibling.algorithm else { continue };
             if Some(chosen.name()) == own_name || rest(sibling) != own_rest {
@@ -99,7 +101,8 @@ impl<'a> Tracer<'a> {
             match shared.reduce(|all, this| all && this) {
                 Some(false) => others += 1,
                 Some(true) if is_forced => twins.push(chosen.name()),
-                // The library's own choice may well be this one.
+                // The library's own choice may well be this one, or what it has fallen back to unseen.
+                Some(true) if !shows_fallbacks => twins.push(chosen.name()),
                 Some(true) | None => {}
             }
         }

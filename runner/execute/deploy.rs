@@ -118,7 +118,7 @@ impl Deploy for Deployer {
     }
 
     fn write_rules(&self, tuning: &mut Tuning) -> Result<Variables> {
-        (tuning.variables, tuning.by_hand) = Default::default();
+        (tuning.variables, tuning.by_hand, tuning.site_rules) = Default::default();
         if !self.mpi()?.flavour.about().tuning.has_ranges() {
             self.keep_one_algorithm(tuning);
         }
@@ -148,23 +148,33 @@ impl Deploy for Deployer {
             return Ok(Variables::new());
         }
         let (library, outrank) = (mpi.prepare()?, tuning.outranks);
-        let target = Target { library, folder: &folder, measured_with: &measured_with, outrank };
+        let suites = [mpi.assignments(&self.plan.suite.launch.extras), usual].concat();
+        let untouched = |variable: &str| match suites.iter().rfind(|(name, _)| name == variable) {
+            Some((_, value)) => Some(value.clone()).filter(|value| !value.is_empty()),
+            None => mpi.site_value(variable),
+        };
+        let target = Target {
+            library,
+            folder: &folder,
+            measured_with: &measured_with,
+            outrank,
+            untouched: &untouched,
+        };
         let deployment = mpi.flavour.about().tuning.write(&selections, &target).map_err(Report::msg)?;
         deployment.files.iter().try_for_each(|(path, text)| write_whole(path, text.as_bytes()))?;
         tuning.variables.extend(deployment.variables.clone());
+        tuning.site_rules = deployment.notes;
         Ok(deployment.variables)
     }
 
     fn write_env(&self, tuning: &Tuning) -> Result<()> {
-        // The folder may have moved since the check.
-        let mut tuning = tuning.clone();
-        self.write_rules(&mut tuning)?;
         let library = self.mpi().map_or("", |mpi| mpi.found.version.lines().next().unwrap_or_default());
         let mut remarks =
             vec![format!("Written by mpitrial tune for {}", library.split_whitespace().join(" "))];
         if tuning.outranks {
             remarks.push("It also changes calls at ranks and sizes that were not measured.".to_owned());
         }
+        remarks.extend(tuning.site_rules.iter().cloned());
         if tuning.rules.is_empty() {
             remarks.push("Nothing was shown to beat the default, so this file sets nothing.".to_owned());
         }

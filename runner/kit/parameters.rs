@@ -49,6 +49,20 @@ impl Mpi {
         all
     }
 
+    /// What its table, the shell or a configuration file gives a variable's parameter, unless that is empty.
+    pub fn site_value(&self, variable: &str) -> Option<String> {
+        let in_table = self.assignments(&self.extras).into_iter().rfind(|(name, _)| name == variable);
+        let in_shell = || Some(self.env.get(variable)?.to_string_lossy().into_owned());
+        let in_files = || {
+            let lines = self.configuration.iter().flat_map(|(_, text)| text.lines());
+            let mut pairs = lines.filter_map(|line| line.split_once('='));
+            let (_, value) =
+                pairs.rfind(|(name, _)| name.trim() == variable.trim_start_matches("OMPI_MCA_"))?;
+            Some(value.trim().trim_matches('"').to_owned())
+        };
+        in_table.map(|(_, value)| value).or_else(in_shell).or_else(in_files).filter(|value| !value.is_empty())
+    }
+
     /// It builds the kit, since only the library knows them.
     pub fn algorithms(&self, collective: Collective) -> Result<Vec<Algorithm>> {
         Ok(self.flavour.about().tuning.algorithms(collective, self.prepare()?, self.found.prefix()))

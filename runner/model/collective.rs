@@ -44,6 +44,10 @@ impl Collective {
         ("scatter", Collective::Scatter),
     ];
 
+    pub fn all() -> impl Iterator<Item = Collective> {
+        Collective::NAMED.into_iter().map(|(_, collective)| collective)
+    }
+
     /// The operation that a kernel is named after.
     pub fn of_kernel(name: &str) -> Option<Collective> {
         let name = name.to_ascii_lowercase().replace('-', "_");

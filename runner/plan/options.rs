@@ -48,7 +48,10 @@ impl Cell {
         let mut all = Vec::from_iter(self.tuned_by.iter().cloned().map(of_algorithm));
         match (&self.algorithm, self.collective()) {
             (Some(Chosen::Forced(algorithm)), Some(collective)) => {
-                all.extend(tuning.force(collective, algorithm).into_iter().map(of_algorithm))
+                all.extend(tuning.force(collective, algorithm).into_iter().map(of_algorithm));
+                let in_the_way =
+                    tuning.overruling_file().filter(|variable| mpi.site_value(variable).is_some());
+                all.extend(in_the_way.map(|variable| of_algorithm((variable, String::new()))));
             }
             (Some(Chosen::Default), Some(collective)) if all.is_empty() => {
                 all.push(Asked { value: None, ..of_algorithm((tuning.variable(collective), String::new())) })

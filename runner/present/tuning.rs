@@ -50,6 +50,7 @@ pub(super) fn add(dataset: &Dataset, document: &mut Document) -> bool {
     section.notes.extend(
         tuning.by_hand.iter().map(|it| format!("The gains include {it}, which the file cannot set.")),
     );
+    section.notes.extend(tuning.site_rules.iter().cloned());
     document.sections.insert(0, section);
     document.effects.clear();
     document.answers = vec![answer(dataset, tuning, &closing, &keys)];

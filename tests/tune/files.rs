@@ -6,6 +6,62 @@ use mpitrial::store::Store;
 use super::*;
 use crate::cluster::rig::Cluster;
 
+/// Which algorithm wins depends on the machine, so a run is told that it has found these rules: each with its
+/// baseline's cell and its sizes, for the algorithm of the next cell.
+fn find(sandbox: &Sandbox, rules: &[(usize, u64, u64)]) -> Run {
+    let (store, mut run) = Store::reopen(&sandbox.path("out")).unwrap();
+    let rule = |&(baseline, from, to)| Rule { baseline, candidate: baseline + 1, from, to, until: None };
+    let (axes, rules) = (vec!["algorithm".to_owned()], rules.iter().map(rule).collect());
+    run.header.tuning = Some(Tuning { axes, rules, stage: Stage::Done, ..Tuning::default() });
+    store.write_header(&run.header).unwrap();
+    run
+}
+
+#[test]
+fn a_sites_rules_do_not_overrule_a_candidate_and_are_kept_or_said_to_be_lost() {
+    let sandbox = Sandbox::with_suite(&format!(
+        "{BRIEF}[matrix]\nkernel = 'allreduce'\nmpi = 'openmpi'\nranks = 3\ntransport = 'tcp'\nsizes = 4096\n\
+         algorithm = 'basic_linear'\n"
+    ));
+    let rules = sandbox.write("rules", "2\n2 1\n2 2\n0 3 0 0\n5000 6 0 0\n7 1\n8 1\n0 2 4 1024\n");
+    let at_site = |dynamic: u32, more: &str, args: &str| {
+        let file = rules.display();
+        let text =
+            format!("coll_tuned_use_dynamic_rules = {dynamic}\ncoll_tuned_dynamic_rules_filename = {file}\n");
+        let conf = sandbox.write("site.conf", text + more);
+        Outcome::of(sandbox.command(args).env("OMPI_MCA_mca_base_param_files", conf)).exits(0)
+    };
+    at_site(1, "", "run suite.toml --out out");
+    only(
+        &sandbox.export("point"),
+        json!({"algorithm": "basic_linear", "standing.algorithm": "confirmed", "metric": "time"}),
+    );
+
+    find(&sandbox, &[(0, 4096, 6144)]);
+    let numbers = || {
+        let text = sandbox.read("out/tuning.rules");
+        let lines = text.lines().map(|line| line.split('#').next().unwrap().trim());
+        Vec::from_iter(lines.filter(|line| !line.is_empty())).join(", ")
+    };
+    let (sites, ours) = ("0 3 0 0, 5000 6 0 0", "0 3 0 0, 4096 1 4 0, 6145 6 0 0");
+    at_site(1, "", "run --resume out").says("keeps a copy of its rules");
+    assert_eq!(
+        numbers(),
+        format!("2, 2, 4, 1 2, {sites}, 2 2, {sites}, 3 3, {ours}, 4 2, {sites}, 7, 1, 8 1, 0 2 4 1024")
+    );
+
+    let alone = "1, 2, 3, 1 1, 0 0 0 0, 3 3, 0 0 0 0, 4096 1 4 0, 6145 0 0 0, 4 1, 0 0 0 0";
+    sandbox.write("rules", "rule-file-version-2\n0\n");
+    for (dynamic, more, told) in [
+        (1, "", "REPLACES"),
+        (0, "coll_tuned_bcast_algorithm = 2", "with it the site's coll_tuned_bcast_algorithm"),
+    ] {
+        at_site(dynamic, more, "run --resume out").says(told);
+        assert!(sandbox.read("out/tuning.env").contains(told));
+        assert_eq!(numbers(), alone);
+    }
+}
+
 /// Rules for 4 ranks and 4 to 6 KiB, whose algorithms the default does not choose there.
 fn switches_at_the_written_sizes(cluster: &Cluster, mpi: &str, hosts: &str) {
     let is_open_mpi = mpi.starts_with("openmpi");
@@ -43,13 +99,7 @@ fn switches_at_the_written_sizes(cluster: &Cluster, mpi: &str, hosts: &str) {
     cluster.shell(&format!("OMPI_CC=gcc MPICH_CC=gcc {mpicc} -O1 plain.c -o plain")).exits(0);
     cluster.shell("rm -rf out && mpitrial run suite.toml --out out").exits(0);
 
-    // Which algorithm wins depends on the machine, so the run is told that it has found these.
-    let (store, mut run) = Store::reopen(&sandbox.path("out")).unwrap();
-    let rule = |baseline| Rule { baseline, candidate: baseline + 1, from: 4096, to: 6144, until: None };
-    let (axes, rules) = (vec!["algorithm".to_owned()], [0, 2, 4].map(rule).into());
-    run.header.tuning = Some(Tuning { axes, rules, stage: Stage::Done, ..Tuning::default() });
-    store.write_header(&run.header).unwrap();
-    drop(store);
+    let run = find(sandbox, &[0, 2, 4].map(|baseline| (baseline, 4096, 6144)));
     cluster.shell("mpitrial run --resume out").exits(0);
 
     let sent = |before: &str, cell: usize| {
@@ -65,6 +115,7 @@ fn switches_at_the_written_sizes(cluster: &Cluster, mpi: &str, hosts: &str) {
         Vec::from_iter(said.lines().filter(|line| line.starts_with("sent")).map(str::to_owned))
     };
     let (default, tuned) = (sent("", 0), sent(". out/tuning.env;", 0));
+    let mut widened = tuned.clone();
     for call in 0..3 {
         let (forced, at) = (sent("", 2 * call + 1), 4 * call);
         assert!(
@@ -73,7 +124,16 @@ fn switches_at_the_written_sizes(cluster: &Cluster, mpi: &str, hosts: &str) {
         );
         let expected = [&default[at], &forced[at + 1], &forced[at + 2], &default[at + 3]];
         assert_eq!(Vec::from_iter(&tuned[at..at + 4]), expected, "{mpi} on {hosts:?}, call {call}");
+        if call == 0 {
+            widened[3] = forced[3].clone();
+        }
     }
+
+    // With those files as the site's own, a file of one more rule keeps them.
+    cluster.shell("rm -rf site; cp -r out site; sed -i s,/out/,/site/, site/tuning.env").exits(0);
+    find(sandbox, &[(0, 6148, 6148)]);
+    cluster.shell(". site/tuning.env; mpitrial run --resume out").exits(0).says("keeps a copy of its rules");
+    assert_eq!(sent(". out/tuning.env;", 0), widened, "{mpi} on {hosts:?}");
     println!("{mpi} on {hosts:?} switches as written");
 }
 
@@ -85,25 +145,25 @@ fn on_one_host_and_on_several(mpi: &str) {
 }
 
 #[test]
-#[ignore = "it makes 34 launches of 4 ranks"]
+#[ignore = "it makes 35 launches of 4 ranks"]
 fn a_plain_program_follows_the_file_under_open_mpi_4() {
     on_one_host_and_on_several("openmpi");
 }
 
 #[test]
-#[ignore = "it makes 34 launches of 4 ranks"]
+#[ignore = "it makes 35 launches of 4 ranks"]
 fn a_plain_program_follows_the_file_under_open_mpi_5() {
     on_one_host_and_on_several("openmpi5");
 }
 
 #[test]
-#[ignore = "it makes 34 launches of 4 ranks"]
+#[ignore = "it makes 35 launches of 4 ranks"]
 fn a_plain_program_follows_the_file_under_mpich_4() {
     on_one_host_and_on_several("mpich");
 }
 
 #[test]
-#[ignore = "it makes 34 launches of 4 ranks"]
+#[ignore = "it makes 35 launches of 4 ranks"]
 fn a_plain_program_follows_the_file_under_mpich_5() {
     on_one_host_and_on_several("mpich5");
 }

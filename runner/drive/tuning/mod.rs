@@ -16,7 +16,7 @@ pub struct Tuner(pub Box<dyn Deploy>);
 impl Driver for Tuner {
     fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop> {
         loop {
-            let Some(tuning) = run_loop.run.header.tuning.clone() else { return Ok(()) };
+            let Some(mut tuning) = run_loop.run.header.tuning.clone() else { return Ok(()) };
             match tuning.stage {
                 Stage::Search => search::search(run_loop, tuning, &*self.0)?,
                 Stage::Refine => {
@@ -24,7 +24,12 @@ impl Driver for Tuner {
                     check::begin(run_loop, search::with_rules(run_loop.run, tuning), &*self.0)?
                 }
                 Stage::Check => check::check(run_loop, tuning, &*self.0)?,
-                Stage::Done => return Ok(self.0.write_env(&tuning)?),
+                Stage::Done => {
+                    // The folder may have moved since the check.
+                    self.0.write_rules(&mut tuning)?;
+                    move_on(run_loop, tuning.clone(), Vec::new())?;
+                    return Ok(self.0.write_env(&tuning)?);
+                }
             }
         }
     }

@@ -45,6 +45,8 @@ pub struct Tuning {
     pub variables: Vec<(String, String)>,
     /// The settings that no variable can stand for.
     pub by_hand: Vec<String>,
+    /// Sentences on what the file does to the rules that the site has already.
+    pub site_rules: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

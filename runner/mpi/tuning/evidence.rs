@@ -154,7 +154,7 @@ fn spellings(read: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A number or a flag, in the ways that the libraries take them.
-fn whole(text: &str) -> Option<i128> {
+pub(super) fn whole(text: &str) -> Option<i128> {
     let text = text.trim().to_ascii_lowercase();
     match text.as_str() {
         "true" | "t" | "yes" | "y" | "on" | "enabled" => Some(1),

@@ -40,6 +40,9 @@ impl Tunable for IntelTuning {
 
     fn write(&self, selections: &[Selection], _: &Target) -> Result<Deployment, String> {
         let force = |rules: &[Selection]| self.force(rules[0].collective, &rules[0].algorithm);
-        Ok(Deployment { variables: by_collective(selections).flat_map(force).collect(), files: Vec::new() })
+        Ok(Deployment {
+            variables: by_collective(selections).flat_map(force).collect(),
+            ..Default::default()
+        })
     }
 }

@@ -45,6 +45,8 @@ pub struct Target<'a> {
     pub measured_with: &'a Variables,
     /// Whether to put the rules above components that would otherwise take the calls.
     pub outrank: bool,
+    /// The value that the default has for a variable, from the site or the suite.
+    pub untouched: &'a dyn Fn(&str) -> Option<String>,
 }
 
 /// Rules as a library reads them.
@@ -52,6 +54,27 @@ pub struct Target<'a> {
 pub struct Deployment {
     pub variables: Variables,
     pub files: Vec<(PathBuf, String)>,
+    /// Sentences on what becomes of the rules that the site has already.
+    pub notes: Vec<String>,
+}
+
+impl Deployment {
+    /// The rules of a site's file, which ours takes the place of and so must hold too.
+    fn carry_over<T>(&mut self, path: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        let text = std::fs::read(path).map_err(|error| error.to_string());
+        let rules = text.and_then(|text| parse(&String::from_utf8_lossy(&text)));
+        self.notes.push(match &rules {
+            Ok(_) => format!(
+                "The file takes the place of {path}, and keeps a copy of its rules for all other calls. \
+                 Tune again if that changes."
+            ),
+            Err(fault) => format!(
+                "The file REPLACES {path}, whose rules could not be carried over ({fault}). \
+                 Calls that were not measured may change too."
+            ),
+        });
+        rules.ok()
+    }
 }
 
 pub trait Tunable: Sync {
@@ -63,6 +86,11 @@ pub trait Tunable: Sync {
 
     /// All that it takes to force one.
     fn force(&self, _: Collective, _: &Algorithm) -> Variables;
+
+    /// The variable that names a file of rules which would win over a forced algorithm.
+    fn overruling_file(&self) -> Option<String> {
+        None
+    }
 
     /// What an algorithm is known to need and lacks, with so many ranks and elements in a block.
     fn lacks(&self, _: Collective, _name: &str, _ranks: u32, _count: u64) -> Option<&'static str> {

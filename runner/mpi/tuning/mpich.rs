@@ -1,10 +1,11 @@
 //! MPICH's control variables, and its selection trees.
 //!
-//! A tree replaces the library's whole one and belongs to its version, so ours is the library's own with
-//! more branches. The device has a tree too, which decides whether a call reaches the other one whole.
+//! A tree replaces the library's whole one and belongs to its version, so ours is the site's or the library's
+//! own with more branches. The device has a tree too, which decides whether a call reaches the other one whole.
 
 use std::path::Path;
 
+use itertools::Itertools;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde::{Serialize, Serializer};
 
@@ -133,22 +134,27 @@ impl Tunable for MpichTuning {
         let path = &target.library.path;
         let library = std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
         let mut deployment = Deployment::default();
-        let mut add = |variable: &str, file: &str, tree: Tree| {
+        let mut add = |variable: &str, file: &str, own: Tree, leaf: &dyn Fn(&Selection) -> Tree| {
+            // The library takes three spellings, and the first of these wins.
+            let spellings = ["MPIR_CVAR_", "MPIR_PARAM_", "MPICH_"].map(|start| format!("{start}{variable}"));
+            let parse = |text: &str| serde_json::from_str::<Tree>(text).map_err(|error| error.to_string());
+            let sites = spellings.iter().find_map(|name| (target.untouched)(name));
+            let tree = sites
+                .and_then(|path| deployment.carry_over(&path, parse))
+                .unwrap_or(own)
+                .with(selections, leaf);
             let path = target.folder.join(file);
             deployment.variables.push((format!("MPIR_CVAR_{variable}"), path.display().to_string()));
             deployment.files.push((path, serde_json::to_string_pretty(&tree).unwrap_or_default() + "\n"));
         };
         let own = Tree::within(&library, "algorithm=MPIR_")
             .ok_or_else(|| format!("{path} holds no selection tree"))?;
-        add(
-            "COLL_SELECTION_TUNING_JSON_FILE",
-            "tuning.json",
-            own.with(selections, |rule, _| algorithm_leaf(rule)),
-        );
+        add("COLL_SELECTION_TUNING_JSON_FILE", "tuning.json", own, &algorithm_leaf);
         if let Some(own) = Tree::within(&library, "composition=MPIDI_") {
             // Its last leaf is for communicators that are not split by host, and hands the call on whole.
-            let ours = own.with(selections, |_, old| old.last_leaf());
-            add("CH4_COLL_SELECTION_TUNING_JSON_FILE", "tuning-device.json", ours);
+            let leaf =
+                |rule: &Selection| own.clone().branch_of(rule).map_or(Tree::default(), |old| old.last_leaf());
+            add("CH4_COLL_SELECTION_TUNING_JSON_FILE", "tuning-device.json", own.clone(), &leaf);
         }
         Ok(deployment)
     }
@@ -199,16 +205,33 @@ impl Tree {
         self.0.iter_mut().find(|(known, _)| known == key).map(|(_, below)| below)
     }
 
-    /// Whatever a selection does not cover leads to the old branch, which `leaf` is shown.
-    fn with(mut self, selections: &[Selection], leaf: impl Fn(&Selection, &Tree) -> Tree) -> Tree {
+    /// The same for a place below a condition on the call. MPICH decides leading conditions on the communicator
+    /// when it makes one. It decides later ones at each call, and then takes `comm_size<8` for `comm_size<=8`.
+    fn nested(&self) -> Tree {
+        let mut tree = self.clone();
+        let is_decided = |key: &str| key.starts_with("comm_") || key.starts_with("is_node_consecutive");
+        for (key, below) in tree.0.iter_mut().take_while(|(key, _)| is_decided(key)) {
+            if let Some(bound) = key.strip_prefix("comm_size<").and_then(|bound| bound.parse::<i64>().ok()) {
+                *key = format!("comm_size<={}", bound.saturating_sub(1));
+            }
+            *below = below.nested();
+        }
+        tree
+    }
+
+    fn branch_of(&mut self, selection: &Selection) -> Option<&mut Tree> {
+        self.branch(&format!("collective={}", selection.collective))?.branch("comm_type=intra")
+    }
+
+    /// Whatever a selection does not cover leads to the old branch.
+    fn with(mut self, selections: &[Selection], leaf: impl Fn(&Selection) -> Tree) -> Tree {
         for selections in by_collective(selections) {
-            let collective = self.branch(&format!("collective={}", selections[0].collective));
-            let Some(branch) = collective.and_then(|below| below.branch("comm_type=intra")) else { continue };
+            let Some(branch) = self.branch_of(&selections[0]) else { continue };
             let old = std::mem::take(branch);
             for selections in by_ranks(selections) {
                 let ranks = selections[0].ranks;
-                branch.0.push((format!("comm_size<{ranks}"), old.clone()));
-                branch.0.push((format!("comm_size<={ranks}"), by_size(selections, &old, &leaf)));
+                branch.0.push((format!("comm_size<={}", ranks - 1), old.clone()));
+                branch.0.push((format!("comm_size<={ranks}"), by_size(selections, &old.nested(), &leaf)));
             }
             branch.0.push(("comm_size=any".to_owned(), old));
         }
@@ -216,15 +239,15 @@ impl Tree {
     }
 }
 
-fn by_size(selections: &[Selection], old: &Tree, leaf: impl Fn(&Selection, &Tree) -> Tree) -> Tree {
-    let Some((size, is_total)) = measure(selections[0].collective) else { return leaf(&selections[0], old) };
+fn by_size(selections: &[Selection], old: &Tree, leaf: impl Fn(&Selection) -> Tree) -> Tree {
+    let Some((size, is_total)) = measure(selections[0].collective) else { return leaf(&selections[0]) };
     let mut branches = Vec::new();
     for selection in selections {
         let blocks = if is_total { u64::from(selection.ranks) } else { 1 };
         // The library reads these as `int`.
         let [from, to] = [selection.from, selection.to].map(|bytes| (bytes * blocks).min(i32::MAX as u64));
         branches.push((format!("{size}<{from}"), old.clone()));
-        branches.push((format!("{size}<={to}"), guarded(selection, leaf(selection, old), old)));
+        branches.push((format!("{size}<={to}"), guarded(selection, leaf(selection), old)));
     }
     branches.push((format!("{size}=any"), old.clone()));
     Tree(branches)
@@ -250,7 +273,8 @@ fn guarded(Selection { collective, algorithm, .. }: &Selection, leaf: Tree, old:
 
 impl Serialize for Tree {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, below)| (key, below)))
+        // A repeated condition is never reached, but the library's parser would put it in the first one's place.
+        serializer.collect_map(self.0.iter().map(|(key, below)| (key, below)).unique_by(|(key, _)| *key))
     }
 }
 
@@ -273,5 +297,33 @@ impl<'de> Visitor<'de> for Tree {
             self.0.push(entry);
         }
         Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_librarys_bound_on_ranks_keeps_its_meaning_below_a_rule_and_no_condition_repeats() {
+        let old = r#"{"comm_size<8":{},"comm_size=any":{}}"#;
+        let within = |branch: &str| format!(r#"{{"collective=bcast":{{"comm_type=intra":{branch}}}}}"#);
+        let algorithm = Algorithm { name: "nb".to_owned(), number: 1 };
+        let rule = |ranks| Selection {
+            collective: Collective::Bcast,
+            ranks,
+            from: 4,
+            to: 6,
+            algorithm: algorithm.clone(),
+        };
+        let tree =
+            serde_json::from_str::<Tree>(&within(old)).unwrap().with(&[7, 8].map(rule), |_| Tree::default());
+        let kept = old.replace("<8", "<=7");
+        let sizes =
+            format!(r#"{{"avg_msg_size<4":{kept},"avg_msg_size<=6":{{}},"avg_msg_size=any":{kept}}}"#);
+        let ours = format!(
+            r#"{{"comm_size<=6":{old},"comm_size<=7":{sizes},"comm_size<=8":{sizes},"comm_size=any":{old}}}"#
+        );
+        assert_eq!(serde_json::to_string(&tree).unwrap(), within(&ours));
     }
 }

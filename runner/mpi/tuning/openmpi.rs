@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::evidence::whole;
 use super::{
     Algorithm, Deployment, NO_SIZES, Readings, Selection, Target, Tunable, Variables, by_collective, by_ranks,
 };
@@ -18,6 +19,13 @@ const PRIORITY: &str = "coll_tuned_priority";
 const RIVALS: [&str; 6] = ["basic", "adapt", "sm", "han", "ucc", "hcoll"];
 /// Those whose parameter of the same name selects components.
 const FRAMEWORKS: [&str; 5] = ["btl", "coll", "pml", "mtl", "osc"];
+
+const OWN_CHOICE: &str = "0 0 0";
+
+/// The algorithm, fan-out and segment size, by the least bytes of the whole array.
+type BySize = BTreeMap<u64, String>;
+/// By the collective's id, and the least rank count.
+type RulesFile = BTreeMap<u64, BTreeMap<u64, BySize>>;
 
 fn mca(name: &str, value: impl ToString) -> (String, String) {
     (format!("OMPI_MCA_{name}"), value.to_string())
@@ -72,6 +80,11 @@ impl Tunable for OpenMpiTuning {
 
     fn force(&self, collective: Collective, algorithm: &Algorithm) -> Variables {
         vec![(self.variable(collective), algorithm.number.to_string()), mca(DYNAMIC, 1), mca(PRIORITY, 100)]
+    }
+
+    /// Before version 5.
+    fn overruling_file(&self) -> Option<String> {
+        Some(format!("OMPI_MCA_{RULES_FILE}"))
     }
 
     fn lacks(&self, collective: Collective, name: &str, ranks: u32, count: u64) -> Option<&'static str> {
@@ -139,8 +152,7 @@ impl Tunable for OpenMpiTuning {
     fn fault_in_file(&self, text: &str, library: &LibraryInfo) -> Option<String> {
         let release = library.version.split_once(" v").map_or("", |(_, rest)| rest);
         let release: Vec<u32> = release.split(['.', ',']).map_while(|part| part.parse().ok()).collect();
-        let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default());
-        let mut words = lines.flat_map(str::split_whitespace).peekable();
+        let mut words = words(text).peekable();
         match *words.peek().unwrap_or(&"") {
             "rule-file-version-2"
                 if release < vec![4, 1, 8] || (vec![5]..vec![5, 0, 7]).contains(&release) =>
@@ -149,7 +161,7 @@ impl Tunable for OpenMpiTuning {
             }
             json if json.starts_with('{') && release < vec![6] => Some("JSON takes Open MPI 6".to_owned()),
             newer if newer.starts_with('{') || newer == "rule-file-version-2" => None,
-            _ => check_rules(words).err(),
+            _ => parse_rules(words).err(),
         }
     }
 
@@ -163,35 +175,67 @@ impl Tunable for OpenMpiTuning {
     }
 
     fn write(&self, selections: &[Selection], target: &Target) -> Result<Deployment, String> {
+        let mut deployment = Deployment::default();
+        let mut all = sites_rules(&mut deployment, target).unwrap_or_default();
+        for selections in by_collective(selections) {
+            let entries = all.entry(id(selections[0].collective)).or_default();
+            let old = entries.clone();
+            // An entry governs all rank counts up to the next entry, and the first also all below it.
+            let before = |ranks: u64| {
+                let entry = old.range(..=ranks).next_back().or(old.first_key_value());
+                let rules = entry.map(|(_, rules)| rules.clone()).filter(|rules| !rules.is_empty());
+                rules.unwrap_or_else(|| BySize::from([(0, OWN_CHOICE.to_owned())]))
+            };
+            entries.insert(1, before(1));
+            for selections in by_ranks(selections) {
+                let ranks = u64::from(selections[0].ranks);
+                entries.insert(ranks, rules(selections, &before(ranks), target));
+                entries.insert(ranks + 1, before(ranks + 1));
+            }
+        }
         let mut text = format!(
             "# A rule is: least bytes, algorithm, fan-out, segment size. Algorithm 0 is Open MPI's own choice.\n\
              {} # collectives\n",
-            by_collective(selections).count()
+            all.len()
         );
-        for selections in by_collective(selections) {
-            let collective = selections[0].collective;
-            // An entry governs all rank counts up to the next entry, and the first also all below it.
-            let mut entries = BTreeMap::from([(1, rules(&[], target))]);
-            for selections in by_ranks(selections) {
-                entries.insert(selections[0].ranks, rules(selections, target));
-                entries.insert(selections[0].ranks + 1, rules(&[], target));
-            }
-            text += &format!("\n{} # {collective}\n{} # rank counts\n", id(collective), entries.len());
+        for (number, entries) in all {
+            let name = Collective::all().find(|known| id(*known) == number);
+            let name = name.map_or("a collective".to_owned(), |name| name.to_string());
+            text += &format!("\n{number} # {name}\n{} # rank counts\n", entries.len());
             for (ranks, rules) in entries {
                 text += &format!("{ranks} {} # from so many ranks on, so many rules\n", rules.len());
                 text.extend(rules.iter().map(|(from, rule)| format!("  {from} {rule}\n")));
             }
         }
         let path = target.folder.join("tuning.rules");
-        let mut variables = vec![mca(DYNAMIC, 1), mca(RULES_FILE, path.display())];
+        deployment.variables = vec![mca(DYNAMIC, 1), mca(RULES_FILE, path.display())];
         if target.outrank {
-            variables.push(mca(PRIORITY, 100));
+            deployment.variables.push(mca(PRIORITY, 100));
         }
-        Ok(Deployment { variables, files: vec![(path, text)] })
+        deployment.files.push((path, text));
+        Ok(deployment)
     }
 }
 
-fn id(collective: Collective) -> u32 {
+/// Those that are in force without ours.
+fn sites_rules(deployment: &mut Deployment, target: &Target) -> Option<RulesFile> {
+    let untouched = |name: &str| (target.untouched)(&format!("OMPI_MCA_{name}"));
+    if untouched(DYNAMIC).and_then(|flag| whole(&flag)).unwrap_or(0) == 0 {
+        let names = Collective::all().map(|collective| format!("coll_tuned_{collective}_algorithm"));
+        let dormant =
+            names.filter(|name| untouched(name).is_some_and(|value| value != "0" && value != "ignore"));
+        deployment.notes.extend(dormant.map(|name| {
+            format!("The file turns on {DYNAMIC}, and with it the site's {name}, at all ranks and sizes.")
+        }));
+        return None;
+    }
+    deployment.carry_over(&untouched(RULES_FILE)?, |text| match parse_rules(words(text))? {
+        (rules, true) => Ok(rules),
+        (_, false) => Err("its rank counts or sizes do not ascend".to_owned()),
+    })
+}
+
+fn id(collective: Collective) -> u64 {
     use Collective::*;
     match collective {
         Allgather => 0,
@@ -211,10 +255,9 @@ fn id(collective: Collective) -> u32 {
     }
 }
 
-/// For one rank count, by the least bytes of the whole array.
-fn rules(selections: &[Selection], target: &Target) -> BTreeMap<u64, String> {
-    const OWN_CHOICE: &str = "0 0 0";
-    let mut rules = BTreeMap::from([(0, OWN_CHOICE.to_owned())]);
+/// For one rank count. All other sizes keep their old rules.
+fn rules(selections: &[Selection], old: &BySize, target: &Target) -> BySize {
+    let mut rules = old.clone();
     for Selection { collective, ranks, from, to, algorithm } in selections {
         let measured = |companion: &str, default: u64| {
             let name = format!("OMPI_MCA_coll_tuned_{collective}_algorithm_{companion}");
@@ -224,30 +267,42 @@ fn rules(selections: &[Selection], target: &Target) -> BTreeMap<u64, String> {
         // A forced chain has a fan-out of 4, where a rule's 0 would make a single one.
         let (fan_out, segment) = (measured("chain_fanout", 4), measured("segmentsize", 0));
         let blocks = if collective.has_blocks() { u64::from(*ranks) } else { 1 };
-        rules.insert(from * blocks, format!("{} {fan_out} {segment} # {}", algorithm.number, algorithm.name));
-        rules.insert(to * blocks + 1, OWN_CHOICE.to_owned());
+        let (from, end) = (from * blocks, to * blocks + 1);
+        rules.retain(|size, _| !(from..end).contains(size));
+        rules.insert(from, format!("{} {fan_out} {segment} # {}", algorithm.number, algorithm.name));
+        rules.extend(old.range(..=end).next_back().map(|(_, rule)| (end, rule.clone())));
     }
     rules
 }
 
-fn check_rules<'a>(mut words: impl Iterator<Item = &'a str>) -> Result<(), String> {
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('#').next().unwrap_or_default().split_whitespace())
+}
+
+/// With whether all lists ascend. The library searches them in their order, which a map does not keep.
+fn parse_rules<'a>(mut words: impl Iterator<Item = &'a str>) -> Result<(RulesFile, bool), String> {
     let mut next = |what: &str| match words.next() {
         Some(word) => word.parse::<u64>().map_err(|_| format!("it has {word:?} in place of {what}")),
         None => Err(format!("it ends before {what}")),
     };
+    let (mut all, mut ascends) = (RulesFile::new(), true);
     for _ in 0..next("the number of collectives")? {
-        next("a collective's id")?;
+        let (collective, mut entries) = (next("a collective's id")?, BTreeMap::new());
         for _ in 0..next("the number of rank counts")? {
-            let ranks = next("a rank count")?;
-            for rule in 0..next("the number of rules")? {
-                if next("a message size")? > 0 && rule == 0 {
+            let (ranks, mut rules) = (next("a rank count")?, BySize::new());
+            for _ in 0..next("the number of rules")? {
+                let from = next("a message size")?;
+                if from > 0 && rules.is_empty() {
                     return Err(format!("its first rule for {ranks} ranks does not begin at size 0"));
                 }
-                for what in ["an algorithm", "a fan-out", "a segment size"] {
-                    next(what)?;
-                }
+                ascends &= rules.range(from..).next().is_none();
+                let (algorithm, fan_out) = (next("an algorithm")?, next("a fan-out")?);
+                rules.insert(from, format!("{algorithm} {fan_out} {}", next("a segment size")?));
             }
+            ascends &= entries.range(ranks..).next().is_none();
+            entries.insert(ranks, rules);
         }
+        all.insert(collective, entries);
     }
-    Ok(())
+    Ok((all, ascends))
 }
