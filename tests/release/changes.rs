@@ -33,6 +33,9 @@ pub const REWORDED: &[(&str, &str)] = &[
     // Intel MPI ignored these numbers: cluster::current has the test.
     ("intel/bin/mpiexec -n 2 -hosts a:1,b:1", "intel/bin/mpiexec -n 2 -hosts a,b -ppn 1"),
     ("intel/bin/mpiexec -n 2 -hosts a:2", "intel/bin/mpiexec -n 2 -hosts a -ppn 2"),
+    // A program's `threads` sets OpenMP's variable where the suite states it: programs::evidence has the test.
+    (r#""batch","timeout":120.0}}"#, r#""batch","timeout":120.0,"set_omp_num_threads":true}}"#),
+    (r#"\"batch\",\"timeout\":120.0}}"#, r#"\"batch\",\"timeout\":120.0,\"set_omp_num_threads\":true}}"#),
     ("not told apart", "not significantly different"),
 ];
 
