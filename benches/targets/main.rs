@@ -9,6 +9,7 @@ mod package;
 mod programs;
 mod scale;
 mod sides;
+mod state;
 mod stored;
 mod workbench;
 
@@ -16,10 +17,12 @@ use workbench::Workbench;
 
 type Part = fn(&Workbench);
 
-const PARTS: [(&str, Part); 11] = [
+const PARTS: [(&str, Part); 13] = [
     ("exactness", exactness::measure),
     ("kernels", exactness::further_kernels),
     ("overhead", overhead::measure),
+    ("state", state::adjustment),
+    ("probes", state::side_effects),
     ("programs", programs::measure),
     ("plan", scale::plan),
     ("report", scale::report),

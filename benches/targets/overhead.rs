@@ -11,6 +11,7 @@ pub fn measure(workbench: &Workbench) {
         let cells = format!("measure.rounds = 1\n{matrix}\nsizes = 8\naxis.a = {values:?}\n{tables}");
         let sweep = format!("measure.rounds = 10\n{matrix}\nsizes = '1..4MiB *2'");
 
+        let bound = cells.replace("sizes = 8", "sizes = 8\naffinity = 'core'");
         let ours = workbench.launcher(&cells);
         let plain = format!("OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 mpiexec.{mpi} -n 2");
         let empty = |launcher: &str, count| {
@@ -18,12 +19,14 @@ pub fn measure(workbench: &Workbench) {
                 .shell(&format!("for n in $(seq {count}); do {launcher} ./bare-{mpi} empty; done"))
                 .seconds
         };
-        let sides: [Side<f64>; 5] = [
+        let sides: [Side<f64>; 7] = [
             Box::new(|| workbench.run(&cells).0.seconds),
             Box::new(|| empty(&plain, 30)),
             Box::new(|| empty(&ours, 30)),
             Box::new(|| workbench.run(&sweep).0.seconds),
             Box::new(|| empty(&ours, 10)),
+            Box::new(|| workbench.run(&bound).0.seconds),
+            Box::new(|| empty(&format!("{ours} --bind-to core"), 30)),
         ];
         let seconds = race(6, &sides);
         print_ratio(
@@ -43,6 +46,14 @@ pub fn measure(workbench: &Workbench) {
             None,
             &seconds[2],
             &seconds[1],
+        );
+        print_ratio(
+            &format!(
+                "30 cells with `affinity = \"core\"`, over 30 empty launches that the launcher binds, {name}"
+            ),
+            at_most(1.1),
+            &seconds[5],
+            &seconds[6],
         );
         print_ratio(
             &format!("10 rounds of `1..4MiB *2`, over 10 empty launches, {name}"),

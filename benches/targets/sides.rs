@@ -41,6 +41,10 @@ pub fn print_median(what: &str, target: Target, unit: &str, values: &[f64]) {
     print(what, target, &format!(" {unit}"), summary.median, summary.interval);
 }
 
+pub fn print_figure(what: &str, target: Target, unit: &str, value: f64) {
+    print(what, target, unit, value, None);
+}
+
 fn print(what: &str, target: Target, unit: &str, value: f64, interval: Option<Interval>) {
     let wanted = match &target {
         None => String::new(),

@@ -21,13 +21,13 @@ pub fn compare_runs<'a>(
     let gates = gates(&new.runs[0].header.compare, asked);
     let mut comparisons = Vec::new();
     for (scope, spec) in &gates {
-        let builders = Builder::for_each_metric(spec, "").into_iter();
+        let builders = Builder::for_each_metric(spec, "", new.adjust).into_iter();
         comparisons.extend(builders.map(|builder| compare(baselines, new, builder, scope)));
     }
     let of_suite = comparisons.len();
     let scopes = gates.into_iter().map(|(scope, _)| scope).collect_vec();
     let others = asked.apply(between_runs());
-    for mut builder in Builder::for_each_metric(&others, "") {
+    for mut builder in Builder::for_each_metric(&others, "", new.adjust) {
         if !scopes.iter().any(Selector::is_empty) {
             builder.except = &scopes;
             let mut comparison = compare(baselines, new, builder, &Selector::new());

@@ -4,20 +4,24 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::adjustment::{self, Adjust, Side};
 use super::cell::Cell;
 use super::comparison::{Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::At;
 use super::point::{LaunchValue, Metric};
 use super::stats::{self, Summary};
-use super::verdict::{self, Groups, Tests, Verdict, measured};
+use super::verdict::{self, Groups, Tests, Verdict};
 use super::{power, sequential};
-use crate::model::{CompareSpec, MetricInfo, Selector, Status};
+use crate::model::{Better, CompareSpec, MetricInfo, Selector, Status};
 
 /// Collects the points of a comparison. No verdict is known until all are, because of Holm's correction.
 pub(super) struct Builder<'a, 's> {
     comparison: Comparison<'a>,
     tests: Vec<Tests>,
     notes: BTreeSet<String>,
+    adjust: Adjust,
+    /// At how many points the sides' states differed, within a run.
+    moved: usize,
     filter: &'s Selector,
     /// Empty between runs.
     axis: &'s str,
@@ -30,7 +34,7 @@ type NoRatio = (UnpairedReason, String);
 
 impl<'a, 's> Builder<'a, 's> {
     /// One for each metric of the spec.
-    pub fn for_each_metric(spec: &'s CompareSpec, axis: &'s str) -> Vec<Self> {
+    pub fn for_each_metric(spec: &'s CompareSpec, axis: &'s str, adjust: Adjust) -> Vec<Self> {
         let mut metrics = spec.metrics.iter().cloned().map(Some).collect_vec();
         metrics.resize(metrics.len().max(1), None);
         let CompareSpec { margin, require, filter, .. } = spec;
@@ -44,7 +48,16 @@ impl<'a, 's> Builder<'a, 's> {
         };
         let builder = |metric| {
             let comparison = Comparison { metric, ..shared.clone() };
-            Builder { comparison, tests: Vec::new(), notes: BTreeSet::new(), filter, axis, except: &[] }
+            Builder {
+                comparison,
+                tests: Vec::new(),
+                notes: BTreeSet::new(),
+                adjust,
+                moved: 0,
+                filter,
+                axis,
+                except: &[],
+            }
         };
         metrics.into_iter().map(builder).collect()
     }
@@ -132,14 +145,18 @@ impl<'a, 's> Builder<'a, 's> {
             return shared_metric(latest, new, wanted).map(drop);
         };
         let usable = usable.iter().filter(|(_, (_, theirs))| theirs.info.name == metric.info.name);
-        let (mut baseline_groups, mut failed_launches) = (Groups::new(), new.cell.failed_launches());
+        let (better, mut failed_launches) = (metric.info.better, new.cell.failed_launches());
+        let mut sides = [Side::new(), by_run(metric, interleaved)];
+        let mut lost = [Groups::new(), timeouts(new.cell, &sides[1], better)];
         for &(at, (theirs, _)) in usable {
-            baseline_groups.extend(groups(at.cell, theirs, interleaved));
+            let groups = by_run(theirs, interleaved);
+            lost[0].extend(timeouts(at.cell, &groups, better));
+            sides[0].extend(groups);
             failed_launches += at.cell.failed_launches();
             self.note_meanings((at.cell, theirs.info), (new.cell, metric.info));
         }
-        if baseline_groups.iter().all(|group| measured(group).len() == 1) {
-            baseline_groups = vec![stats::sorted(baseline_groups.concat())];
+        if sides[0].iter().all(|group| group.len() == 1) {
+            (sides[0], lost[0]) = (vec![sides[0].concat()], vec![lost[0].concat()]);
         }
         if interleaved {
             let looks = [baseline, new].map(|at| sequential::of_cell(at.cell.plan).len());
@@ -147,14 +164,42 @@ impl<'a, 's> Builder<'a, 's> {
         }
 
         let margin = self.comparison.margin.unwrap_or(0.0);
-        let tests =
-            Tests::of(&baseline_groups, &groups(new.cell, metric, interleaved), metric.info.better, margin);
+        let test = |sides: &[Side; 2], factor: f64| {
+            let [baseline, new] = [0, 1].map(|side| {
+                let values = |(group, lost): (&Vec<LaunchValue>, &Vec<f64>)| {
+                    stats::sorted(
+                        group
+                            .iter()
+                            .map(|launch| launch.value * [1.0, factor][side])
+                            .chain(lost.iter().copied()),
+                    )
+                };
+                sides[side].iter().zip(&lost[side]).map(values).collect()
+            });
+            Tests::of(&baseline, &new, better, margin)
+        };
+        let may_adjust = self.adjust != Adjust::Never && adjustment::have_one_state(baseline.cell, new.cell);
+        let mut even = may_adjust.then(|| adjustment::adjusted(&sides, better)).flatten();
+        self.moved +=
+            usize::from(even.take_if(|_| interleaved && adjustment::states_differ(&sides)).is_some());
+        let plain = test(&sides, 1.0);
+        let even = even.map(|(sides, error)| {
+            // Between runs the states may be far apart, and a slope's error grows with the distance.
+            let doubts = [-error, error]
+                .into_iter()
+                .filter(|_| !interleaved && self.adjust == Adjust::AlsoBetweenRuns);
+            doubts.map(|doubt| test(&sides, doubt.exp())).fold(test(&sides, 1.0), Tests::and)
+        });
+        let state_ratio = even.and_then(|even| Some(plain.ratio?.estimate / even.ratio?.estimate));
+        let even = even.filter(|_| interleaved || self.adjust == Adjust::AlsoBetweenRuns);
+        let tests = even.unwrap_or(plain);
         self.tests.push(tests);
         self.comparison.pairs.push(Pair {
             baseline,
             new,
             metric: metric.info,
-            baseline_summary: Summary::of(measured(&baseline_groups.concat())).expect("a metric has values"),
+            baseline_summary: Summary::of(sides[0].iter().flatten().map(|launch| launch.value))
+                .expect("a metric has values"),
             new_summary: metric.summary,
             ratio: tests.ratio.map(|ratio| ratio.estimate),
             interval: tests.ratio.and_then(|ratio| ratio.interval),
@@ -164,6 +209,8 @@ impl<'a, 's> Builder<'a, 's> {
             enough_launches: false,
             rounds_needed: None,
             failed_launches,
+            adjusted: even.is_some(),
+            state_ratio,
         });
         Ok(())
     }
@@ -203,6 +250,7 @@ impl<'a, 's> Builder<'a, 's> {
                 (decision.verdict, decision.p, decision.enough_launches);
             pair.rounds_needed = power::rounds_for_pair(pair, points, splits);
         }
+        self.notes.extend(adjustment::notes(&self.comparison, self.moved));
         let scope = scope.iter().map(|(key, values)| format!(", {key}={}", values.iter().join(","))).join("");
         let metric = self.comparison.metric.iter().map(|metric| format!(", metric={metric}")).join("");
         let (title, notes) = (format!("{title}{scope}{metric}"), self.notes.into_iter().collect());
@@ -262,15 +310,19 @@ pub(super) fn shared_metric<'a>(
 }
 
 /// Runs of one launch each need no groups: their spread is the drift.
-fn groups(cell: Cell, metric: &Metric, interleaved: bool) -> Groups {
-    let timeouts = || cell.timeouts(metric.info.better);
-    let by_run = || metric.launches.chunk_by(|one, other| one.run == other.run);
-    if interleaved || by_run().all(|run| run.len() == 1) {
-        return vec![stats::sorted(metric.values().chain(timeouts().map(|(_, worst)| worst)))];
+fn by_run<'a>(metric: &Metric<'a>, interleaved: bool) -> Side<'a> {
+    let runs = || metric.launches.chunk_by(|one, other| one.run == other.run);
+    if interleaved || runs().all(|run| run.len() == 1) {
+        return vec![metric.launches.clone()];
     }
-    let group = |run: &[LaunchValue]| {
-        let timeouts = timeouts().filter(|&(of, _)| of == run[0].run).map(|(_, worst)| worst);
-        stats::sorted(run.iter().map(|launch| launch.value).chain(timeouts))
+    runs().map(<[_]>::to_vec).collect()
+}
+
+/// For each group of a side, its cells' time-outs as values that rank worst.
+fn timeouts(cell: Cell, side: &Side, better: Better) -> Groups {
+    let of_group = |group: &Vec<LaunchValue>| {
+        let is_ours = |&(run, _): &(usize, f64)| side.len() == 1 || run == group[0].run;
+        cell.timeouts(better).filter(is_ours).map(|(_, worst)| worst).collect()
     };
-    by_run().map(group).collect()
+    side.iter().map(of_group).collect()
 }

@@ -36,7 +36,7 @@ impl Dataset<'_> {
 
     /// One for each of its metrics.
     pub fn compare(&self, spec: &CompareSpec) -> Vec<Comparison<'_>> {
-        let builders = Builder::for_each_metric(spec, &spec.axis).into_iter();
+        let builders = Builder::for_each_metric(spec, &spec.axis, self.adjust).into_iter();
         builders.map(|builder| self.compare_with(builder, spec)).collect()
     }
 

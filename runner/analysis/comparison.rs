@@ -59,6 +59,10 @@ pub struct Pair<'a> {
     pub rounds_needed: Option<u32>,
     /// Of both sides together.
     pub failed_launches: usize,
+    /// Whether the ratio, its interval and the verdict are for an equal state of the machine.
+    pub adjusted: bool,
+    /// The ratio that the sides' states alone would give, where that can be told.
+    pub state_ratio: Option<f64>,
 }
 
 /// What the user asks of every comparison, in place of what the suite says.

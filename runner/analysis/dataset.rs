@@ -10,6 +10,7 @@ use std::hash::Hash;
 
 use itertools::Itertools;
 
+use super::adjustment::Adjust;
 use super::cell::{CellResult, is_among};
 use super::point::Point;
 use crate::model::{MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value};
@@ -21,6 +22,7 @@ pub struct Dataset<'a> {
     /// The keys that outputs show, in order: the matrix keys, the labels, then `run` if it is needed.
     pub columns: Vec<String>,
     pub cells: Vec<CellResult<'a>>,
+    pub adjust: Adjust,
 }
 
 /// A point with its cell.
@@ -83,7 +85,11 @@ impl<'a> Dataset<'a> {
             cell.index = index;
             cell.evaluate(runs);
         }
-        Dataset { runs, columns: columns(runs, &cells), cells }
+        Dataset { runs, columns: columns(runs, &cells), cells, adjust: Adjust::default() }
+    }
+
+    pub fn adjusting(self, adjust: Adjust) -> Dataset<'a> {
+        Dataset { adjust, ..self }
     }
 
     /// Keeps only the points that the selector picks, and their cells.

@@ -4,6 +4,7 @@
 //! than launches do, so each launch counts as one value. A [`Dataset`] holds those values, and
 //! everything else is derived from it.
 
+mod adjustment;
 mod best;
 mod between_runs;
 mod builder;
@@ -30,6 +31,7 @@ mod sequential;
 pub mod stats;
 mod verdict;
 
+pub use adjustment::Adjust;
 pub use best::{Best, Contest};
 pub use between_runs::compare_runs;
 pub use cell::{Cell, CellResult, why_failed};
@@ -48,5 +50,5 @@ pub use provenance::{Difference, differences, extension, facts_of};
 pub use race::{Race, best_settings};
 pub use scaling::Speedup;
 pub use sensitivity::{SelfCheck, Sensitivity};
-pub use sequential::{looks, rounds_due, unfinished};
+pub use sequential::{is_out_of_time, looks, rounds_due, unfinished};
 pub use verdict::{Verdict, launches_to_fire, launches_to_fire_sequentially, worse};

@@ -4,6 +4,7 @@
 //! sooner or later. So the data is looked at only after round counts that are fixed beforehand, and
 //! the error rate is split among them.
 
+use super::adjustment::Adjust;
 use super::cell::Cell;
 use super::dataset::Dataset;
 use super::limits::LimitOutcome;
@@ -28,6 +29,14 @@ pub fn rounds_due(run: &Run) -> Vec<u32> {
     due(&Dataset::of(run))
 }
 
+/// Whether its launches have taken all of its `--budget`. The data at that moment takes the place of
+/// the next look, so there are never more looks than were paid for.
+pub fn is_out_of_time(run: &Run) -> bool {
+    run.header
+        .budget
+        .is_some_and(|budget| run.launches.iter().map(|launch| launch.seconds).sum::<f64>() >= budget)
+}
+
 /// The cells that are due more launches than they have.
 pub fn unfinished<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
     if dataset.runs.len() > 1 {
@@ -46,6 +55,9 @@ fn is_going_on(cell: Cell) -> bool {
 }
 
 fn due(dataset: &Dataset) -> Vec<u32> {
+    if dataset.runs.iter().any(is_out_of_time) {
+        return dataset.cells.iter().map(|cell| cell.plan.rounds).collect();
+    }
     let mut due = Vec::new();
     let (mut stage, mut at_a_look) = (0, true);
     for cell in &dataset.cells {
@@ -60,6 +72,9 @@ fn due(dataset: &Dataset) -> Vec<u32> {
         return due;
     }
 
+    // The run went by adjusted verdicts, whatever a reader asks for later.
+    let as_run = (dataset.adjust == Adjust::Never).then(|| dataset.clone().adjusting(Adjust::WithinRuns));
+    let dataset = as_run.as_ref().unwrap_or(dataset);
     let (comparisons, limits) = (dataset.comparisons(), dataset.limits());
     let pairs = comparisons.iter().flat_map(|comparison| &comparison.pairs);
     let open_pairs = pairs.filter(|pair| pair.verdict == Verdict::Inconclusive);

@@ -129,10 +129,23 @@ impl Tests {
         let each = couples().map(|(baseline, new)| claims(baseline, new)).reduce(Claims::and);
         Tests { ratio: estimate, pooled: claims(&all_baseline, &all_new), each }
     }
+
+    /// With its own estimate, but claiming only what the other allows too.
+    pub fn and(self, other: Tests) -> Tests {
+        let span = |ratio: Ratio| {
+            let (ours, theirs) = (ratio.interval?, other.ratio?.interval?);
+            Some(Interval { low: ours.low.min(theirs.low), high: ours.high.max(theirs.high) })
+        };
+        Tests {
+            ratio: self.ratio.map(|ratio| Ratio { interval: span(ratio), ..ratio }),
+            pooled: self.pooled.and(other.pooled),
+            each: self.each.zip(other.each).map(|(ours, theirs)| ours.and(theirs)),
+        }
+    }
 }
 
 /// Without the time-outs.
-pub(super) fn measured(values: &[f64]) -> Vec<f64> {
+fn measured(values: &[f64]) -> Vec<f64> {
     values.iter().copied().filter(|value| value.is_finite()).collect()
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::stored::{self, Format, Where, oldest_first, open_values};
+use super::stored::{self, Adjusting, Format, Where, oldest_first, open_values};
 use crate::analysis::{self, Comparison, Dataset, Overrides, Verdicts};
 use crate::model::Exit;
 use crate::store::{HEADER_FILE, Run};
@@ -39,6 +39,8 @@ pub struct Args {
     no_gate: bool,
     #[command(flatten)]
     filter: Where,
+    #[command(flatten)]
+    adjusting: Adjusting,
     /// Of a folder of baselines, use only the latest N
     #[arg(long, value_name = "N", conflicts_with = "axis")]
     last: Option<NonZeroUsize>,
@@ -68,7 +70,7 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
         bail!(help = "compare BASE NEW", "`--last` picks among baselines, and there is only one run");
     }
     let runs = open_one(folder)?;
-    let dataset = Dataset::new(&runs);
+    let dataset = args.adjusting.dataset(&runs);
     let (asked, specs) = (overrides(args, &[&dataset])?, dataset.compare_specs());
     if specs.is_empty() && (args.no_gate || runs[0].header.limits.is_empty()) {
         let axes = dataset.axes();
@@ -99,7 +101,7 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
 
 fn along_axis(args: &Args, paths: &[PathBuf], axis: &str, baseline: &str) -> Result<Exit> {
     let runs = open_values(paths)?;
-    let dataset = Dataset::new(&runs);
+    let dataset = args.adjusting.dataset(&runs);
     let spec = stored::along_axis(&dataset, axis, Some(baseline))?;
     let spec = overrides(args, &[&dataset])?.apply(spec);
     show(args, &Verdicts::new(&dataset, dataset.compare(&spec), Vec::new(), args.strict))
@@ -120,7 +122,7 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
     crate::import::align_with_kernels(baselines.iter_mut().chain(&mut new).collect());
 
     let baselines: Vec<Dataset> = baselines.iter().map(Dataset::of).collect();
-    let new = Dataset::new(&new);
+    let new = args.adjusting.dataset(&new);
     let asked = overrides(args, &baselines.iter().chain([&new]).collect_vec())?;
     show(args, &with_limits(args, &asked, &new, analysis::compare_runs(&baselines, &new, &asked)))
 }

@@ -2,8 +2,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use super::stored::{Where, along_axis, open_whole};
-use crate::analysis::Dataset;
+use super::stored::{Adjusting, Where, along_axis, open_whole};
 use crate::model::Exit;
 use crate::present::{Format, Options, Report};
 use crate::store::HEADER_FILE;
@@ -31,6 +30,8 @@ pub struct Args {
     baseline: Option<String>,
     #[command(flatten)]
     only: Where,
+    #[command(flatten)]
+    adjusting: Adjusting,
     /// Leave nothing out, however large the report gets
     #[arg(long)]
     full: bool,
@@ -39,7 +40,7 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<Exit> {
     let runs = open_whole(&args.runs)?;
     args.out.as_deref().map_or(Ok(()), spare_runs)?;
-    let dataset = Dataset::new(&runs);
+    let dataset = args.adjusting.dataset(&runs);
     let compare = args.axis.map(|axis| along_axis(&dataset, &axis, args.baseline.as_deref())).transpose()?;
     let only = args.only.selector(&[&dataset])?;
     if only.contains_key("size") {

@@ -36,6 +36,9 @@ pub struct Args {
     /// With --resume: launch the cells that were given up again
     #[arg(long, requires = "resume")]
     retry: bool,
+    /// Give rounds to undecided points until all are decided or launches have taken this long, like 60s
+    #[arg(long, value_name = "TIME", value_parser = crate::text::quantity::duration, conflicts_with = "resume")]
+    pub budget: Option<f64>,
     /// Exit 4 unless every gate is decided, no cell is skipped and every label is confirmed
     #[arg(long)]
     strict: bool,
@@ -72,7 +75,7 @@ pub fn execute(args: Args) -> Result<Exit> {
     }
     let (run, stopped) = match &args.resume {
         Some(folder) => resume::execute(folder, &args)?,
-        None => perform(&args.new, args.strict)?,
+        None => perform(&args.new, args.strict, args.budget)?,
     };
     let reported = present::write_into(&run).inspect_err(print_error).is_ok();
     let printed =
@@ -98,7 +101,7 @@ pub fn execute(args: Args) -> Result<Exit> {
 }
 
 /// Runs a suite into a new folder. The exit code is there if the run stopped early.
-pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)> {
+pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Result<(Run, Option<Exit>)> {
     let submitted = args.submitted.as_deref().map(Submitted::read).transpose()?;
     let mut source = submitted.as_ref().map_or_else(|| args.selection.load(), |job| Ok(job.suite.clone()))?;
     let suite = Suite::parse(&source)?;
@@ -117,7 +120,7 @@ pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)
     let folder = args.out.clone().map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
     source.run_folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
     let now = jiff::Timestamp::now();
-    let header = Header {
+    let mut header = Header {
         id: crate::store::new_id(),
         started: now.strftime("%FT%TZ").to_string(),
         // Short enough to type, and exact in any JSON reader.
@@ -129,14 +132,18 @@ pub(super) fn perform(args: &NewRun, strict: bool) -> Result<(Run, Option<Exit>)
         tuning,
         ..plan.header()
     };
+    if let Some(budget) = budget {
+        plan.spend(budget, &mut header).iter().for_each(warn);
+    }
     process::catch_interrupts().into_diagnostic()?;
     let store = Store::create(&folder, &header)?;
     let (launches, seconds) = plan.estimate(false);
     let cells = plural(plan.cells.len(), "cell");
     let (name, launches) = (one_line(&plan.suite.name), plural(launches as usize, "launch"));
-    match &header.tuning {
-        Some(tuning) => say(format_args!("{name}: {cells}, tuning {}", tuning.axes.join(" and "))),
-        None => say(format_args!("{name}: {cells}, {launches}, about {}", duration(seconds))),
+    match (&header.tuning, budget) {
+        (Some(tuning), _) => say(format_args!("{name}: {cells}, tuning {}", tuning.axes.join(" and "))),
+        (None, Some(budget)) => say(format_args!("{name}: {cells}, for up to {}", duration(budget))),
+        (None, None) => say(format_args!("{name}: {cells}, {launches}, about {}", duration(seconds))),
     }
     Ok(complete(&plan, inputs, store, Run { folder, header, ..Run::default() }, Vec::new(), &guard))
 }
@@ -174,6 +181,7 @@ fn complete(
         .waiting_for(plan.suite.launch.outage_timeout)
         .complete(&drivers);
     drop(progress);
+    plan.learn_times(&run.launches);
     let stopped = outcome.err().map(|stop| match stop {
         Stop::Interrupted(signal) => {
             say("interrupted");

@@ -38,7 +38,7 @@ pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
             if (*new.selection.rounds.get_or_insert(ROUNDS) as usize) < SelfCheck::FEWEST_LAUNCHES {
                 bail!("a self-check takes at least {} rounds", SelfCheck::FEWEST_LAUNCHES);
             }
-            let (run, stopped) = perform(&new, false)?;
+            let (run, stopped) = perform(&new, false, None)?;
             super::say(format_args!("the launches are in {}", run.folder.display()));
             if let Some(exit) = stopped {
                 return Ok(exit);

@@ -11,24 +11,22 @@ use crate::model::{Exit, Tuning};
 #[group(skip)]
 #[command(
     mut_arg("suite", |arg| arg.help("A suite file, or the name of a bundled suite [default: collectives]")),
+    mut_arg("budget", |arg| arg.help("About how long its launches may take, like 10min [default: under a third of the suite's rounds, and the check]")),
     mut_arg("rounds", |arg| arg.help("The most launches that the search may give one cell"))
 )]
 pub struct Args {
     #[command(flatten)]
     run: run::Args,
-    /// About how long its launches may take, like 10min [default: under a third of the suite's rounds, and the check]
-    #[arg(long, value_name = "TIME", value_parser = crate::text::quantity::duration, conflicts_with = "resume")]
-    budget: Option<f64>,
     /// Tune the collectives that a profiled program spent its time in, and test the result on it; --where picks its cells
     #[arg(long = "for", value_name = "RUN", requires = "out", conflicts_with_all = ["suite", "program", "resume", "submit"])]
     profiled: Option<std::path::PathBuf>,
 }
 
-pub fn execute(Args { mut run, budget, profiled }: Args) -> Result<Exit> {
+pub fn execute(Args { mut run, profiled }: Args) -> Result<Exit> {
     if run.new.selection.program.is_empty() {
         run.new.selection.suite.get_or_insert_with(|| "collectives".to_owned());
     }
-    run.new.tuning = Some(Tuning { budget, ..Tuning::default() });
+    run.new.tuning = Some(Tuning { budget: run.budget.take(), ..Tuning::default() });
     match profiled {
         Some(folder) => for_program::execute(&folder, run),
         None => run::execute(run),

@@ -8,9 +8,11 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 
 use super::{Driver, RunLoop, Turn};
-use crate::analysis::rounds_due;
+use crate::analysis::{is_out_of_time, rounds_due};
 use crate::execute::Stop;
+use crate::model::Header;
 use crate::plan::{Cell, Plan};
+use crate::text::units::plural;
 
 #[derive(Default)]
 pub struct Rounds {
@@ -50,6 +52,8 @@ impl Driver for Rounds {
                 blocks.entry(self.blocks.get(cell.like.unwrap_or(index))).or_default().push(index);
             }
             run_loop.announce(&lacking);
+            // Stopping within a block would leave the next one without launches.
+            let may_stop = blocks.len() == 1;
             // Cells of one block have all their rounds together.
             for block in shuffled(blocks.into_values().collect(), seed, 0) {
                 for round in 1.. {
@@ -59,10 +63,35 @@ impl Driver for Rounds {
                     // Each round is shuffled, so that drift hits all cells alike.
                     let order = shuffled(block.clone(), seed, round).into_iter();
                     do_round(run_loop, order.filter(|cell| round <= due[*cell]).collect(), round)?;
+                    if may_stop && is_out_of_time(run_loop.run()) && stop_here(run_loop)? {
+                        return Ok(());
+                    }
                 }
             }
         }
     }
+}
+
+/// Makes the rounds so far all that the run is due, unless a resume has asked for more.
+fn stop_here(run_loop: &mut RunLoop) -> Result<bool, Stop> {
+    let Header { cells, extended, .. } = &run_loop.run().header;
+    let good = Vec::from_iter(run_loop.tallies.iter().map(|tally| tally.good));
+    let open = Vec::from_iter((0..cells.len()).filter(|&cell| run_loop.is_open(cell)));
+    if open.iter().any(|&cell| good[cell] < if extended.is_empty() { 1 } else { cells[cell].rounds }) {
+        return Ok(false);
+    }
+    let most = good.iter().copied().max().unwrap_or(0);
+    // This is the last look, so the error rate need only be split among those that there were.
+    run_loop.change_cells(|cells| {
+        for (index, cell) in cells.iter_mut().enumerate() {
+            cell.rounds =
+                if open.binary_search(&index).is_ok() { cell.rounds.min(good[index]) } else { cell.rounds };
+            cell.max_rounds =
+                cell.max_rounds.map(|limit| limit.min(most)).filter(|&limit| limit > cell.rounds);
+        }
+    })?;
+    run_loop.note(&format!("the budget is spent after {}", plural(most as usize, "round")));
+    Ok(true)
 }
 
 /// A launch that fails is done again at the end of its round.

@@ -143,7 +143,7 @@ impl Executor for MpiExecutor<'_> {
             cell.settings.remove_disturbances();
         }
         stop_if_interrupted()?;
-        let needed = RESERVE + Duration::from_secs_f64(1.5 * self.longest.max(plan.launch_seconds(&cell)));
+        let needed = RESERVE + Duration::from_secs_f64(1.5 * self.longest.max(plan.modelled_seconds(&cell)));
         let end = plan.hosts.allocation.as_ref().and_then(|allocation| allocation.ends);
         if end.is_some_and(|end| SystemTime::now() + needed > end) {
             return Err(Stop::OutOfTime);

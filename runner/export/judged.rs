@@ -19,7 +19,8 @@ pub fn verdict_rows(
     let columns = "size metric baseline new ratio ci_low ci_high worse verdict unit p margin reason comparison \
                    baseline_launches baseline_spread new_launches new_spread new_ci_low new_ci_high \
                    limit_min limit_max rounds_needed failed_launches \
-                   speedup speedup_low speedup_high efficiency efficiency_low efficiency_high";
+                   speedup speedup_low speedup_high efficiency efficiency_low efficiency_high \
+                   adjusted state_ratio";
     let keys = chain(&dataset.columns, comparisons.iter().flat_map(|comparison| &comparison.keys));
     let mut rows = sink.begin(&keys.unique().cloned().collect_vec(), columns.split(' '))?;
     for comparison in comparisons {

@@ -8,8 +8,8 @@ use serde_json::{Value as Json, json};
 
 use super::Attached;
 use super::rows::{RowSink, fields};
-use crate::analysis::{Cell, Dataset, LaunchValue, Metric, Point};
-use crate::model::{Launch, MetricInfo};
+use crate::analysis::{At, Cell, Dataset, LaunchValue, Metric, Point};
+use crate::model::{Launch, MetricInfo, State};
 
 /// One metric of a point. A point without numbers has a slot for each metric of its kernel, and so
 /// does a cell without sizes.
@@ -112,7 +112,7 @@ pub fn launches(dataset: &Dataset, sink: RowSink, each_sample: bool) -> io::Resu
     let sample = if each_sample { "sample iterations " } else { "" };
     let columns = format!(
         "size metric unit round value {sample}status reason better definition statistic per_time work rounds \
-         max_rounds implied zips failed_launches"
+         max_rounds implied zips failed_launches state_line state_work state_copy state_syscall state_cpus disturbing"
     );
     let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
     let words = |words: Vec<String>| Some(words.join(" ")).filter(|words| !words.is_empty());
@@ -123,11 +123,15 @@ pub fn launches(dataset: &Dataset, sink: RowSink, each_sample: bool) -> io::Resu
         let (plan, failed) = (slot.cell.plan, slot.cell.failed_launches());
         let implied = plan.implied.iter().filter(|key| dataset.columns.contains(key));
         let (implied, meaning) = (words(implied.cloned().collect()), slot.meaning());
+        let disturbing = words(plan.disturbing.iter().cloned().collect());
         let mut row = |launch: Option<&LaunchValue>, value: Option<f64>, number: Option<usize>| {
             let value = fields![launch.map(|launch| launch.launch.round), value];
             let sample = fields![number, launch.and_then(|launch| launch.measurement.iterations)];
             let per_time = launch.and_then(|launch| launch.series.per_time);
             let plan = fields![per_time, plan.work, plan.rounds, plan.max_rounds, implied, zips, failed];
+            let state = launch.map(|launch| launch.measurement.state).unwrap_or_default();
+            let plan =
+                chain![plan, state.readings().map(|seconds| json!(seconds)), fields![state.cpus, disturbing]];
             let sample = sample.into_iter().filter(|_| each_sample);
             rows.of_cell(slot.cell, chain![slot.name(), value, sample, slot.status(), meaning.clone(), plan])
         };
@@ -142,6 +146,19 @@ pub fn launches(dataset: &Dataset, sink: RowSink, each_sample: bool) -> io::Resu
                 }
             } else {
                 row(Some(launch), Some(launch.value), None)?;
+            }
+        }
+    }
+    rows.finish()
+}
+
+pub fn states(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    let mut rows = sink.begin(&dataset.columns, chain(["size", "round", "started"], State::NAMES))?;
+    for At { cell, point } in dataset.points() {
+        for LaunchValue { launch, measurement, .. } in point.lead().iter().flat_map(|lead| &lead.launches) {
+            if measurement.state != State::default() {
+                let readings = measurement.state.readings().map(|seconds| json!(seconds));
+                rows.of_cell(cell, chain(fields![point.size, launch.round, launch.started], readings))?;
             }
         }
     }

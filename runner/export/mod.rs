@@ -52,6 +52,8 @@ pub enum Level {
     Failure,
     /// A program's calls of one MPI function at one size in a launch, from `measure.profile`
     Call,
+    /// The machine's state beside a launch's measurement of one size
+    State,
 }
 
 /// A launch with its cell and its side file.
@@ -70,6 +72,7 @@ pub fn write_rows(
         Level::Sample => measured::launches(dataset, sink, true),
         Level::ThreadValue => measured::thread_values(dataset, sink),
         Level::Pair => measured::pairs(dataset, attached, sink),
+        Level::State => measured::states(dataset, sink),
         Level::Model => measured::models(dataset, sink),
         Level::Rank => observed::threads(dataset, sink, true),
         Level::Thread => observed::threads(dataset, sink, false),

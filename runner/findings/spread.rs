@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{Subject, Symptom};
-use crate::analysis::stats::{mean, median, rank_sum, reduce, sorted};
-use crate::model::{Better, MetricInfo};
+use crate::analysis::stats::{mean, median, quantile, rank_sum, reduce, sorted};
+use crate::model::{Better, MetricInfo, PROBES};
 use crate::text::units::{number, percent, quantity, size};
 
 /// Fewer launches show no pattern.
 const LEAST: usize = 6;
+/// Groups are this factor apart at least.
+const LEAST_GAP: f64 = 1.3;
 
 /// The first metric that has samples of its own, and for each size its value in each sound launch,
 /// by the launch's place in the cell. Values are above 0.
@@ -54,22 +56,56 @@ pub fn two_groups(subject: &Subject) -> Option<Symptom> {
         splits.iter().max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| 8 * splits.len() >= values.len())?;
     let [low, high] =
         groups.map(|(launches, value)| format!("{launches} near {}", quantity(value, &metric.unit)));
-    Some(Symptom {
-        severity: ratio,
-        text: format!(
-            "the launches' {}{} falls into two groups, {} times apart: {low} and {high}.",
-            metric.name,
-            if values.len() > 1 || at > 0 { format!(" at {}", size(at)) } else { String::new() },
-            number(ratio)
+    let text = format!(
+        "the launches' {}{} falls into two groups, {} times apart: {low} and {high}.",
+        metric.name,
+        if values.len() > 1 || at > 0 { format!(" at {}", size(at)) } else { String::new() },
+        number(ratio)
+    );
+    let mut launches = values[&at].clone();
+    launches.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let (lower, higher) = launches.split_at(groups[0].0);
+    let [better, worse] = if metric.better == Better::Lower { [lower, higher] } else { [higher, lower] };
+    let (text, next_step) = match cause(subject, at, better, worse) {
+        Some(cause) => (
+            format!("in {} of {} launches {cause}, and {text}", worse.len(), launches.len()),
+            "That is the machine, and not the MPI. Bind the ranks if they are not; in a virtual machine, the host \
+             still moves them. Ratios that are marked as adjusted allow for it.",
         ),
-        next_step: "Something is settled at launch, such as which physical cores the ranks get. Use more rounds, \
-                    and bind the ranks if they are not.",
-    })
+        None => (
+            text,
+            "Something is settled at launch, such as which physical cores the ranks get. Use more rounds, \
+             and bind the ranks if they are not.",
+        ),
+    };
+    Some(Symptom { severity: ratio, text, next_step })
+}
+
+/// What the probes beside one size say of the `worse` launches, if one of them tells the groups apart.
+fn cause(subject: &Subject, at: u64, better: &[(usize, f64)], worse: &[(usize, f64)]) -> Option<String> {
+    const WORDS: [[&str; 2]; PROBES] = [
+        ["the two cores were", "farther apart"],
+        ["the cores computed", "more slowly"],
+        ["memory was copied", "more slowly"],
+        ["the system answered", "more slowly"],
+    ];
+    let factor = |probe: usize| {
+        let reading = |&(place, _): &(usize, f64)| {
+            subject.launches[place].sizes.iter().find(|measured| measured.size == at)?.state.readings()[probe]
+        };
+        let [better, worse] = [better, worse].map(|group| sorted(group.iter().filter_map(reading)));
+        let is_apart = quantile(&worse, 0.25)? > quantile(&better, 0.75)?;
+        Some((quantile(&worse, 0.5)? / quantile(&better, 0.5)?, probe))
+            .filter(|found| is_apart && found.0 >= LEAST_GAP)
+    };
+    // The distance between the cores moves the copy too, so the first probe that shows it is the cause.
+    let (factor, probe) = (0..WORDS.len()).find_map(factor)?;
+    let [subject, how] = WORDS[probe];
+    Some(format!("{subject} {} times {how}", (factor * 10.0).round() / 10.0))
 }
 
 /// Where the values part into two groups, each of two or more and narrower than the gap between them.
 fn widest_gap(ascending: &[f64]) -> Option<usize> {
-    const LEAST_GAP: f64 = 1.3;
     let count = Some(ascending.len()).filter(|&count| count >= LEAST)?;
     let smallest = (count / 10).max(2);
     let gap = |cut: usize| ascending[cut] / ascending[cut - 1];

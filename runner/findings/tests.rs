@@ -50,6 +50,10 @@ fn clean_launch(round: u32) -> Launch {
 }
 
 fn findings(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f64)) -> Vec<Finding> {
+    of(&made_up(keys, change))
+}
+
+fn made_up(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f64)) -> Run {
     let metric = |name: &str, unit: &str, better| MetricInfo {
         name: name.into(),
         unit: unit.into(),
@@ -85,7 +89,7 @@ fn findings(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f
         change(round, launch.observed.as_mut().unwrap(), &mut launch.sizes[0].series[0].samples[0]);
         launch
     };
-    of(&Run { header, launches: (1..=12).map(launch).collect(), ..Run::default() })
+    Run { header, launches: (1..=12).map(launch).collect(), ..Run::default() }
 }
 
 #[track_caller]
@@ -201,6 +205,24 @@ fn two_groups_need_more_than_one_stray_launch() {
     };
     assert_finds(&findings(&[], slow_in(&[2, 7, 11])), &[(Kind::TwoGroups, "9 near")]);
     assert_finds(&findings(&[], slow_in(&[7])), &[]);
+}
+
+#[test]
+fn two_groups_are_put_down_to_the_probe_that_tells_them_apart() {
+    let with = |line: f64, work: f64| {
+        let mut run = made_up(&[], |round, _, time| *time *= if round % 4 == 0 { 3.0 } else { 1.0 });
+        for launch in &mut run.launches {
+            let [line, work] = if launch.round % 4 == 0 { [line, work] } else { [1.0; 2] };
+            launch.sizes[0].state = State::new([Some(5e-8 * line), Some(2e-6 * work), None, None]);
+        }
+        of(&run)
+    };
+    assert_finds(
+        &with(4.0, 1.0),
+        &[(Kind::TwoGroups, "In 3 of 12 launches the two cores were 4 times farther apart")],
+    );
+    assert_finds(&with(1.0, 1.5), &[(Kind::TwoGroups, "computed 1.5 times more slowly")]);
+    assert!(with(1.0, 1.0)[0].next_step.starts_with("Something is settled at launch"));
 }
 
 #[test]

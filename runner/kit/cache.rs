@@ -107,8 +107,16 @@ pub fn hash_library(path: &Path) -> Result<String> {
         .map_err(|fault| miette!("{fault}"))
 }
 
+/// A file for what is worth remembering. No cache is made just for this.
+pub fn memo(name: &str) -> Option<PathBuf> {
+    match CHOSEN.get() {
+        Some(Ok(cache)) => Some(cache.folder.join(name)),
+        _ => usual().filter(|folder| folder.exists()).map(|folder| folder.join(name)),
+    }
+}
+
 /// What `find` says of a file is remembered for as long as the file's status is the same, which includes
-/// the time of its last change, and no program can set that. No cache is made just for this.
+/// the time of its last change, and no program can set that.
 pub fn remembered<T: Serialize + DeserializeOwned>(
     kind: &str,
     path: &Path,
@@ -119,11 +127,7 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
         "{:?}",
         (path, file.dev(), file.ino(), file.len(), file.mtime(), file.ctime(), file.ctime_nsec())
     );
-    let cache = match CHOSEN.get() {
-        Some(Ok(cache)) => Some(cache.folder.clone()),
-        _ => usual().filter(|folder| folder.exists()),
-    };
-    let memo = cache.map(|cache| cache.join(kind).join(hash([status]) + ".json"));
+    let memo = memo(&format!("{kind}/{}.json", hash([status])));
     if let Some(known) = memo.as_ref().and_then(|memo| serde_json::from_slice(&fs::read(memo).ok()?).ok()) {
         return Ok(known);
     }

@@ -24,7 +24,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use build::SOURCES;
-pub use cache::{TEMPORARY, chosen as cache, hash_library, private_name};
+pub use cache::{TEMPORARY, chosen as cache, hash_library, memo, private_name};
 pub use command::LaunchOptions;
 pub use compiler::Compiler;
 pub use files::{is_kit, is_packaged};

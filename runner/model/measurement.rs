@@ -20,6 +20,46 @@ pub struct Measurement {
     /// What the kernel wants known, such as the peer that it chose.
     #[serde(skip_serializing_if = "is_default")]
     pub note: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub state: State,
+}
+
+/// The machine beside a measurement, by probes that make no MPI call. Each is in seconds: the median of
+/// a rank's readings, and the mean of that over the ranks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    /// For a cache line to pass between two ranks of a host.
+    #[serde(skip_serializing_if = "is_default")]
+    pub line: Option<f64>,
+    /// For a fixed loop of arithmetic.
+    #[serde(skip_serializing_if = "is_default")]
+    pub work: Option<f64>,
+    /// To copy a page that the other rank has written, or without one, a page of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copy: Option<f64>,
+    /// For a system call that does nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub syscall: Option<f64>,
+    /// No probe, but how many CPUs the leading rank could use: launchers differ in whether they bind.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpus: Option<u32>,
+}
+
+pub const PROBES: usize = 4;
+
+impl State {
+    pub const NAMES: [&str; PROBES] = ["line", "work", "copy", "syscall"];
+
+    /// From readings in the order of [`State::NAMES`].
+    pub fn new([line, work, copy, syscall]: [Option<f64>; PROBES]) -> State {
+        State { line, work, copy, syscall, cpus: None }
+    }
+
+    pub fn readings(self) -> [Option<f64>; PROBES] {
+        [self.line, self.work, self.copy, self.syscall]
+            .map(|seconds| seconds.filter(|&seconds| seconds > 0.0))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -15,7 +15,13 @@ impl Plan {
         let measure_keys = self.columns.iter().filter(|key| matches!(key, Key::Measure(_)));
         let telling = self.telling_measure_keys();
         let stored = |cell: &Cell| {
+            let disturbing = cell.axes.iter().filter(|value| value.has_commands() || value.extras.has_args());
+            let mpi = self.resolver.mpi(&cell.settings.mpi.0).is_ok_and(|mpi| mpi.extras.has_args());
             let mut stored = StoredCell {
+                disturbing: disturbing
+                    .map(|value| format!("axis.{}", value.axis))
+                    .chain(mpi.then(|| "mpi".to_owned()))
+                    .collect(),
                 sizes: cell.sizes.to_vec(),
                 statistic: cell.measure.statistic,
                 rounds: cell.measure.rounds,

@@ -95,6 +95,7 @@ pub fn pair_record(comparison: &Comparison, pair: &Pair) -> serde_json::Value {
         "worse": pair.worse(), "verdict": pair.verdict.name(), "p": pair.p,
         "reason": pair.lacks_launches().then_some("too few launches"),
         "rounds_needed": pair.rounds_needed, "failed_launches": pair.failed_launches,
+        "adjusted": pair.adjusted, "state_ratio": pair.state_ratio,
     })
 }
 

@@ -164,6 +164,9 @@ pub struct Observe {
     /// A program's MPI calls.
     #[serde(skip_serializing_if = "is_default")]
     pub profile: bool,
+    /// Leaves out the probes of the machine beside each size.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_state: bool,
 }
 
 impl Observe {
@@ -175,7 +178,7 @@ impl Observe {
 
 impl Default for Observe {
     fn default() -> Self {
-        Observe { evidence: true, timeline: false, system: false, profile: false }
+        Observe { evidence: true, timeline: false, system: false, profile: false, no_state: false }
     }
 }
 

@@ -79,6 +79,7 @@ impl Measure {
             "evidence" => self.observe.evidence = node.flag()?,
             "timeline" => self.observe.timeline = node.flag()?,
             "profile" => self.observe.profile = node.flag()?,
+            "state" => self.observe.no_state = !node.flag()?,
             "system" => self.observe.system = node.flag()?,
             _ => return Err(node.span.unknown("key", key, keys())),
         }
@@ -107,6 +108,7 @@ impl Measure {
             "evidence" => Value::Bool(self.observe.evidence),
             "timeline" => Value::Bool(self.observe.timeline),
             "profile" => Value::Bool(self.observe.profile),
+            "state" => Value::Bool(!self.observe.no_state),
             "system" => Value::Bool(self.observe.system),
             _ => return None,
         })

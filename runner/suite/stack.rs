@@ -112,6 +112,10 @@ impl Extras {
         self.env.iter().chain(self.env_by_mpi.get(mpi).into_iter().flatten())
     }
 
+    pub fn has_args(&self) -> bool {
+        self.args.values().any(|args| !args.is_empty())
+    }
+
     pub fn args(&self, mpi: [&str; 2]) -> &[Spanned<String>] {
         self.args.get(mpi).map_or(&[], Vec::as_slice)
     }

@@ -245,7 +245,7 @@ pub fn start_time(process: u32) -> Option<String> {
     String::from_utf8(output.stdout).ok().filter(|time| !time.is_empty())
 }
 
-pub(super) fn has_one_thread() -> bool {
+pub fn has_one_thread() -> bool {
     false
 }
 

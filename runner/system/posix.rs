@@ -164,6 +164,44 @@ pub fn address_space_limit() -> Option<u64> {
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as u64)
 }
 
+/// Memory that other processes of this host can attach to by its number. It has no name, and goes
+/// with the last of them, however that ends.
+pub struct SharedMemory {
+    pub id: c_int,
+    /// Zeroed at first, and at the start of a page.
+    pub address: *mut u8,
+}
+
+impl SharedMemory {
+    pub fn create(bytes: usize) -> Option<SharedMemory> {
+        // SAFETY: plain system calls on a segment that is ours alone.
+        unsafe {
+            let id = libc::shmget(libc::IPC_PRIVATE, bytes, 0o600);
+            let memory = SharedMemory::attach(id, bytes);
+            libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut());
+            memory
+        }
+    }
+
+    /// In another container, the number may be that of another segment.
+    pub fn attach(id: c_int, bytes: usize) -> Option<SharedMemory> {
+        // SAFETY: the struct is plain numbers, and the kernel chooses the address.
+        let address = unsafe {
+            let mut status: libc::shmid_ds = zeroed();
+            let fits = libc::shmctl(id, libc::IPC_STAT, &mut status) == 0 && status.shm_segsz == bytes;
+            fits.then(|| libc::shmat(id, std::ptr::null(), 0))?
+        };
+        (address as isize != -1).then(|| SharedMemory { id, address: address.cast() })
+    }
+}
+
+impl Drop for SharedMemory {
+    fn drop(&mut self) {
+        // SAFETY: it is attached there.
+        unsafe { libc::shmdt(self.address.cast()) };
+    }
+}
+
 /// What this process now does on a signal.
 pub fn signal_action(signal: c_int) -> libc::sigaction {
     // SAFETY: all zeros is a valid `sigaction`, and a null new action only reads the present one.

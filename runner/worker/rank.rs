@@ -198,7 +198,13 @@ fn bind_early(setting: &RankSetup, topology: &Topology) {
     // Ranks on one CPU would take long to start MPI.
     if BTreeSet::from_iter(&cpus).len() == cpus.len()
         && let Some(mine) = cpus.chunks(threads).nth(rank)
+        && system::bind(mine).is_ok()
+        && std::env::var_os("OMPI_MCA_pml").is_some_and(|pml| pml == "ob1")
+        && system::has_one_thread()
     {
-        let _ = system::bind(mine);
+        // Unless Open MPI 4 hears that a rank is bound, it searches the host's devices to find out, for
+        // a quarter of a launch's time. With another pml, it may choose a card by what it finds.
+        // SAFETY: there is no other thread.
+        unsafe { std::env::set_var("OMPI_MCA_orte_bound_at_launch", "1") };
     }
 }

@@ -1,5 +1,6 @@
 //! The drivers, without MPI.
 
+mod budget;
 mod failures;
 pub mod fake;
 

@@ -18,3 +18,4 @@ mod outcome;
 mod pairing;
 mod runs;
 mod scipy;
+mod state;

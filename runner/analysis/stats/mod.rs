@@ -4,11 +4,13 @@
 mod change_points;
 mod rank_sum;
 mod ratio;
+mod slopes;
 mod summary;
 
 pub use change_points::{ChangePoint, change_points};
 pub use rank_sum::{Tails, critical_u, rank_sum, smallest_p};
 pub use ratio::{Ratio, Ratios, ratio};
+pub use slopes::{Fit, Row, dot};
 pub use summary::{Interval, Summary, mean, median, median_interval, quantile, reduce, sorted};
 
 /// The error rate of every test and interval, before any correction.

@@ -163,6 +163,7 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         let file = folder.join("logs/submitted.json");
         Submitted::new(source, &plan, tuning.clone())?.write(&file)?;
         words.extend([format!("--out={}", folder.display()), format!("--submitted={}", file.display())]);
+        words.extend(args.budget.map(|seconds| format!("--budget={seconds}s")));
         words.extend(seed.map(|seed| format!("--seed={seed}")));
         words.extend(label.iter().map(|(key, value)| format!("--label={key}={value}")));
     }
@@ -176,6 +177,7 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let (logs, script) = (&folder.join("logs"), &folder.join("logs/job.sh"));
 
     let (launches, seconds) = plan.estimate(true);
+    let budget = stored.as_ref().map_or(args.budget, |run| run.header.budget);
     // A tuning adds cells as it goes, so those that it has do not say what is left.
     let left = stored.filter(|_| tuning.is_none()).map_or(1.0, |run| {
         let due: u64 = run
@@ -189,8 +191,10 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         due.saturating_sub(done as u64) as f64 / launches.max(1) as f64
     });
     // The estimate is rough, and a job that ends early costs nothing.
-    let budget = tuning.and_then(|tuning| tuning.budget).unwrap_or(0.0);
-    let seconds = (3.0 * left * seconds).max(1.5 * budget) + 300.0;
+    let seconds = match budget {
+        Some(budget) => 1.5 * budget + 3.0 * plan.estimate(false).1,
+        None => (3.0 * left * seconds).max(1.5 * tuning.and_then(|tuning| tuning.budget).unwrap_or(0.0)),
+    } + 300.0;
     let (name, hosts, resources) = (&plan.suite.name, &plan.hosts, &plan.suite.launch.resources);
     let submission = Submission { name, script, logs, hosts, resources, slots: slots(&plan), seconds };
     let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;

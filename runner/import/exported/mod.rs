@@ -124,7 +124,7 @@ impl CsvTable {
             );
         }
         let measurement = rows.launches.entry(round).or_default().entry(size).or_default();
-        (measurement.size, measurement.iterations) = (size, row.iterations);
+        (measurement.size, measurement.iterations, measurement.state) = (size, row.iterations, row.state);
         match measurement.series.iter_mut().find(|series| series.metric == metric.name) {
             Some(series) => series.samples.push(value),
             None => measurement.series.push(Series {

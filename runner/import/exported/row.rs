@@ -8,14 +8,15 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use crate::import::kernel::bundled;
 use crate::import::text::quoted;
-use crate::model::{Better, MetricInfo, ParamKind, Status, StoredCell, Value};
+use crate::model::{Better, MetricInfo, ParamKind, State, Status, StoredCell, Value};
 use crate::mpi;
 use crate::settings::{BuiltIn, Form};
 use crate::text::escape::unguard;
 
 /// The columns that are read, or that tell another kind of row.
 const OWN_COLUMNS: &str = "size metric unit round value median sample iterations status reason better \
-                           definition statistic per_time work rounds max_rounds implied zips rank from_rank";
+                           definition statistic per_time work rounds max_rounds implied zips rank from_rank \
+                           state_line state_work state_copy state_syscall state_cpus disturbing";
 
 pub struct Columns {
     count: usize,
@@ -35,6 +36,7 @@ pub struct Row {
     pub value: Option<f64>,
     pub per_time: Option<f64>,
     pub iterations: Option<u64>,
+    pub state: State,
     pub status: Status,
     pub reason: String,
 }
@@ -86,6 +88,10 @@ impl Columns {
         }
         let value = self.number(record, if self.has_medians_only() { "median" } else { "value" })?;
         let per_time = self.number(record, "per_time")?;
+        let [line, work, copy, syscall] =
+            State::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
+        let state =
+            State { cpus: self.whole(record, "state_cpus")?, ..State::new([line?, work?, copy?, syscall?]) };
         let text = |name: &str| self.text(record, name);
         let status = match text("status").unwrap_or("ok").to_ascii_lowercase().as_str() {
             "ok" => Status::Ok,
@@ -115,6 +121,7 @@ impl Columns {
             cell,
             value,
             per_time,
+            state,
             status,
         })
     }
@@ -126,14 +133,16 @@ impl Columns {
             .map(|(key, field)| (key, spelling(key, unguard(field))));
         let (_, kernel) =
             fields.clone().find(|(key, _)| *key == "kernel").ok_or("the row names no kernel")?;
-        let implied = self.text(record, "implied").into_iter().flat_map(str::split_whitespace);
+        let words =
+            |column| self.text(record, column).into_iter().flat_map(str::split_whitespace).map(str::to_owned);
         Ok(StoredCell {
             keys: fields
                 .map(|(key, field)| {
                     (key.clone(), key_value(&kernel, key, &self.with_decimal_point(key, field)))
                 })
                 .collect(),
-            implied: implied.map(str::to_owned).collect(),
+            implied: words("implied").collect(),
+            disturbing: words("disturbing").collect(),
             statistic: self.choice(record, "statistic")?.unwrap_or_default(),
             rounds: self.whole(record, "rounds")?.unwrap_or(0),
             max_rounds: self.whole(record, "max_rounds")?,

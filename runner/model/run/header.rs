@@ -57,6 +57,9 @@ pub struct Header {
     /// It makes the run one of `mpitrial tune`.
     #[serde(skip_serializing_if = "is_default")]
     pub tuning: Option<Tuning>,
+    /// From `run --budget`: the seconds of launches after which no round begins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget: Option<f64>,
 }
 
 /// A resume that asked for launches that were not planned, when results could already be seen.
@@ -105,6 +108,9 @@ pub struct StoredCell {
     /// `thread_level` follows `threads`, and so do not keep two cells of a run from being compared.
     #[serde(skip_serializing_if = "is_default")]
     pub implied: BTreeSet<String>,
+    /// The keys whose values run commands or give the launcher arguments, and so may move the probes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disturbing: BTreeSet<String>,
     pub sizes: Vec<u64>,
     pub statistic: Statistic,
     /// Launches that it is due.

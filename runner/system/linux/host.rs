@@ -107,7 +107,7 @@ pub fn start_time(process: u32) -> Option<String> {
     stat_field(&read(format!("/proc/{process}/stat")).ok()?, START_TIME)
 }
 
-pub(in crate::system) fn has_one_thread() -> bool {
+pub fn has_one_thread() -> bool {
     number_in("/proc/self/status", "Threads") == Ok(1)
 }
 

@@ -2,6 +2,7 @@
 
 mod context;
 mod pool;
+mod probes;
 mod roles;
 pub mod sampler;
 pub mod sampling;
@@ -13,6 +14,7 @@ use std::ffi::c_void;
 
 use self::context::Tally;
 use self::pool::{ThreadConfig, ThreadPool};
+use self::probes::Probes;
 use self::roles::{Roles, ThreadRole};
 use self::sampler::Sampler;
 use self::table::rounded;
@@ -37,6 +39,7 @@ pub struct Session<'a> {
     pub work: u64,
     /// If it is there, the bytes of one more iteration are counted at each size.
     pub operations: Option<Operations>,
+    probes: Option<Probes>,
     throttle: RtThrottle,
     /// The slot that the context calls `shared`.
     shared: &'static Cell<*mut c_void>,
@@ -81,6 +84,8 @@ impl<'a> Session<'a> {
         // Nobody spins before all have their policy: a real-time rank would starve one that has not.
         let sleeps = rank.world.sleeping_wait || super::safety::is_real_time(job.setting.scheduler);
         let pool = rank.world.sleeping_if(sleeps).agree(pool)?;
+        let probes = (!job.observe.no_state)
+            .then(|| Probes::new(rank.host.sleeping_if(sleeps), rank.world.sleeping_wait));
         let throttle = RtThrottle::under(job.setting.scheduler);
         Ok(Session {
             rank,
@@ -88,6 +93,7 @@ impl<'a> Session<'a> {
             pool,
             work: job.work.unwrap_or(0),
             operations: None,
+            probes,
             throttle,
             shared,
             split: None,
@@ -110,9 +116,11 @@ impl<'a> Session<'a> {
     pub fn measure(&mut self, size: u64, sampling: &Sampling, emit: &mut dyn FnMut(&Record)) {
         let kernel = self.kernel;
         let outcome = self.with_sampler(size, |sampler| {
-            let measured =
-                sampling::sample(sampler, kernel, sampling).and_then(|table| table.into_measurement(size));
-            measured.map_err(|fault| format!("kernel {}, size {size}: {fault}", kernel.info.name)).or_fail()
+            sampler.probe_first();
+            let (table, state) = (sampling::sample(sampler, kernel, sampling), sampler.state());
+            let measured = table.and_then(|table| table.into_measurement(size));
+            let located = |fault| format!("kernel {}, size {size}: {fault}", kernel.info.name);
+            Measurement { state, ..measured.map_err(located).or_fail() }
         });
         let note = self.pool.thread(0).reports().note.take();
         match outcome {
@@ -152,7 +160,9 @@ impl<'a> Session<'a> {
             Operations::meter(self.rank, &roles.active_ranks, size, bytes)
         });
         if !threads.is_empty() {
-            result = Sampler::new(self.rank, &self.pool, &roles, &mut self.throttle, comm).run(lead);
+            result =
+                Sampler::new(self.rank, &self.pool, &roles, &mut self.throttle, self.probes.as_mut(), comm)
+                    .run(lead);
             if let Some(meter) = &mut meter {
                 self.count_iteration(meter, &threads, comm);
             }

@@ -3,10 +3,14 @@
 //! The first of them leads: it alone decides, and tells the others what to run next, so they cannot
 //! disagree. After each sample it gathers a few numbers from each thread.
 
+use std::collections::BTreeSet;
+
 use super::context::Tally;
 use super::pool::ThreadPool;
+use super::probes::Probes;
 use super::roles::Roles;
 use super::thread::{AT_ONCE, RunTimes};
+use crate::model::State;
 use crate::system;
 use crate::worker::comm::{Comm, Plain};
 use crate::worker::rank::Rank;
@@ -18,12 +22,19 @@ const OFFSETS_LAST: u64 = 50_000_000;
 const LONGEST_NOTICE: u64 = 50_000_000;
 /// The words of a [`RunTimes`] in a message; two for each metric's tally follow.
 const TIMES_WORDS: usize = 4;
+/// How often the probes are read before a size and after it, where not between its samples.
+const PROBES_AT_ENDS: u32 = 4;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct SampleCommand {
-    /// 0 ends the size.
+    /// 0 ends the size, unless there are probes to read.
     iterations: u64,
+    /// For the probes that take two ranks; 0 leaves those out.
+    ticket: u64,
+    /// How often the probes are read, first.
+    probes: u32,
+    reports_state: u32,
     clear_pairs: u32,
     align_clocks: u32,
 }
@@ -47,6 +58,10 @@ pub struct Sampler<'a> {
     pool: &'a ThreadPool,
     roles: &'a Roles,
     throttle: &'a mut RtThrottle,
+    probes: Option<&'a mut Probes>,
+    state: State,
+    /// Whether two threads ended the last sample on one CPU.
+    is_crowded: bool,
     /// The ranks that are not idle; they sleep while waiting if their threads must share CPUs.
     comm: Comm,
     threads: Vec<usize>,
@@ -66,9 +81,18 @@ impl<'a> Sampler<'a> {
         pool: &'a ThreadPool,
         roles: &'a Roles,
         throttle: &'a mut RtThrottle,
+        mut probes: Option<&'a mut Probes>,
         comm: Comm,
     ) -> Sampler<'a> {
+        if let Some(probes) = &mut probes {
+            let is_here = |other: &usize| rank.host_of[*other] == rank.host_of[rank.world.rank];
+            probes
+                .begin(&Vec::from_iter(roles.active_ranks.iter().copied().filter(is_here)), rank.world.rank);
+        }
         Sampler {
+            probes,
+            state: State::default(),
+            is_crowded: false,
             threads: roles.active_threads(rank.world.rank),
             offset: 0,
             aligned: None,
@@ -109,8 +133,17 @@ impl<'a> Sampler<'a> {
         loop {
             let stale = self.aligned.is_none_or(|last| system::nanoseconds() - last > OFFSETS_LAST);
             let align_clocks = (self.roles.timed_start && stale).into();
-            self.execute(SampleCommand { iterations, clear_pairs: clear_pairs.into(), align_clocks });
-            let sample = self.decode();
+            // One operation alone would feel what the probes do to the caches.
+            let probing = self.probing(self.roles.batched.into());
+            self.execute(SampleCommand {
+                iterations,
+                clear_pairs: clear_pairs.into(),
+                align_clocks,
+                ..probing
+            });
+            let (sample, mut taken) = (self.decode(), BTreeSet::new());
+            self.is_crowded =
+                !sample.iter().all(|entry| entry.times.cpu.is_none_or(|cpu| taken.insert((entry.host, cpu))));
             // A rank learnt of the moment too late: that is our delay, not the kernel's.
             if self.notice >= LONGEST_NOTICE || !sample.iter().any(|entry| entry.times.late) {
                 self.notice = (self.notice - self.notice / 16).max(10_000);
@@ -120,13 +153,49 @@ impl<'a> Sampler<'a> {
         }
     }
 
+    fn probing(&self, times: u32) -> SampleCommand {
+        let ticket = if self.is_crowded { 0 } else { system::nanoseconds() };
+        SampleCommand {
+            probes: if self.probes.is_some() { times } else { 0 },
+            ticket,
+            ..SampleCommand::default()
+        }
+    }
+
+    /// For the leader: reads the probes before the warm-up, if that will not be done between the samples.
+    pub fn probe_first(&mut self) {
+        if self.probes.is_some() && !self.roles.batched {
+            self.execute(self.probing(PROBES_AT_ENDS));
+        }
+    }
+
+    /// For the leader: reads the probes once more, and gives what all ranks have read.
+    pub fn state(&mut self) -> State {
+        if self.probes.is_some() {
+            let probing = self.probing(if self.roles.batched { 1 } else { PROBES_AT_ENDS });
+            self.execute(SampleCommand { reports_state: 1, ..probing });
+        }
+        self.state
+    }
+
     /// Does what the leader commands. False if that is to stop.
     fn execute(&mut self, command: SampleCommand) -> bool {
         let mut command = [command];
         self.comm.broadcast(0, &mut command);
-        let [SampleCommand { iterations, clear_pairs, align_clocks }] = command;
+        let [SampleCommand { iterations, ticket, probes: times, reports_state, clear_pairs, align_clocks }] =
+            command;
+        if let Some(probes) = self.probes.as_mut().filter(|_| times > 0) {
+            if clear_pairs != 0 {
+                probes.forget();
+            }
+            probes.read(times, ticket);
+            if reports_state != 0 {
+                let cpus = system::cpu_mask().ok().map(|mask| mask.len() as u32);
+                self.state = State { cpus, ..probes.state(self.comm) };
+            }
+        }
         if iterations == 0 {
-            return false;
+            return times > 0;
         }
         self.throttle.sleep_if_due();
         if align_clocks != 0 {
