@@ -88,6 +88,7 @@ pub fn shared_core(subject: &Subject) -> Option<Symptom> {
         };
         Some(Symptom {
             severity: wait * host.wall_time,
+            round: None,
             text: format!(
                 "{who} {} shared CPU {cpu} of {}, each waiting for it {} of the time, while CPU {free} {state}.",
                 some_of(ranks.iter().map(|rank| rank.to_string())),
@@ -113,6 +114,7 @@ pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
         let wait = threads.iter().map(|(_, thread)| waited(thread)).sum::<f64>() / threads.len() as f64;
         (ranks > 1 && threads.len() > cpus.len()).then(|| Symptom {
             severity: wait,
+            round: None,
             text: format!(
                 "{} on {} had {} ({}), and their MPI spins while it waits, so a message can cost a whole \
                  time slice. On average they waited for a CPU {} of the time.",
@@ -139,6 +141,7 @@ pub fn uneven_shares(subject: &Subject) -> Option<Symptom> {
         let ((least, loser), (most, winner)) = (shares.clone().min_by(order)?, shares.max_by(order)?);
         (most - least >= 0.25 && (most - least) * host.wall_time >= BLIP).then(|| Symptom {
             severity: most - least,
+            round: None,
             text: format!(
                 "CPU shares on {} ran from {} (rank {loser}) to {} (rank {winner}).",
                 host.name,
@@ -160,6 +163,7 @@ pub fn migration(subject: &Subject) -> Option<Symptom> {
         let rate = moves as f64 / seconds;
         (moves >= MANY_MOVES && rate >= PER_SECOND).then(|| Symptom {
             severity: rate,
+            round: None,
             text: format!(
                 "rank {rank} on {} moved to another CPU {moves} times ({} a second), leaving its cache behind.",
                 host.name,

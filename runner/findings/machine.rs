@@ -42,6 +42,7 @@ fn busy<'a>(observations: impl Iterator<Item = &'a Observation>) -> Option<Sympt
         let (other, stolen) = (sums.other_time.max(0.0) / sums.wall_time, sums.stolen_time / sums.wall_time);
         (sums.other_time + sums.stolen_time > bearable).then(|| Symptom {
             severity: other + stolen,
+            round: None,
             text: format!(
                 "other programs kept {other:.2} of the {} CPUs of {name} busy while the ranks measured, and a \
                  hypervisor took {} of their time.",
@@ -67,6 +68,7 @@ pub fn autogroup(subject: &Subject) -> Option<Symptom> {
         let (host, groups) = groups.into_iter().find(|(_, groups)| groups.len() > 1)?;
         Some(Symptom {
             severity: groups.len() as f64,
+            round: None,
             text: format!(
                 "the ranks on {host} were in {} autogroups, since the launcher gives each a session. Linux shares \
                  a CPU evenly between such groups, so scheduler {policy} gave nothing away to other processes.",
@@ -85,6 +87,7 @@ pub fn throttled(subject: &Subject) -> Option<Symptom> {
         let quota = subject.header.hosts.iter().find(|known| known.name == host.name).and_then(|known| known.cpu_quota());
         Some(Symptom {
             severity: time / host.wall_time,
+            round: None,
             text: format!(
                 "the control group on {} used up its quota{}, and its CPUs were stopped for {} in all during {} of measuring.",
                 host.name,

@@ -30,6 +30,8 @@ pub struct Finding {
     /// The same, worded for a place that is about the first cell alone.
     pub first_cell_text: String,
     pub next_step: String,
+    /// The launch whose numbers it gives, if they are of one: the index of its run, and its round.
+    pub launch: Option<(usize, u32)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -83,6 +85,8 @@ struct Symptom {
     /// A sentence that begins in lower case.
     text: String,
     next_step: &'static str,
+    /// The round that the numbers are from, if they are from one.
+    round: Option<u32>,
 }
 
 type CellRule = fn(&Subject) -> Option<Symptom>;
@@ -114,7 +118,11 @@ pub fn of_dataset(dataset: &Dataset) -> Vec<Finding> {
             let cells = finding.cells.iter().filter_map(|&cell| places.get(&(index, cell)).copied());
             let cells: Vec<usize> = cells.collect();
             if !cells.is_empty() || finding.cells.is_empty() {
-                all.push(Finding { cells, ..finding });
+                all.push(Finding {
+                    cells,
+                    launch: finding.launch.map(|(_, round)| (index, round)),
+                    ..finding
+                });
             }
         }
     }
@@ -158,7 +166,14 @@ fn finding(kind: Kind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
         0 | 1 => first_cell_text.clone(),
         _ => format!("In the first of these cells, {}", symptom.text),
     };
-    Finding { kind, cells, text, first_cell_text, next_step: symptom.next_step.to_owned() }
+    Finding {
+        kind,
+        cells,
+        text,
+        first_cell_text,
+        next_step: symptom.next_step.to_owned(),
+        launch: symptom.round.map(|round| (0, round)),
+    }
 }
 
 impl<'a> Subject<'a> {
@@ -169,12 +184,17 @@ impl<'a> Subject<'a> {
 
     /// The worst that `look` sees in a launch, if it sees something in this share of them at least.
     fn recurring(&self, share: f64, look: impl Fn(&Observation) -> Option<Symptom>) -> Option<Symptom> {
-        let mut seen: Vec<Symptom> = self.observations().filter_map(look).collect();
+        let in_round = |launch: &&Launch| {
+            Some(Symptom { round: Some(launch.round), ..look(launch.observed.as_ref()?)? })
+        };
+        let mut seen: Vec<Symptom> = self.launches.iter().filter_map(in_round).collect();
         let (count, launches) = (seen.len(), self.observations().count());
         seen.sort_by(|a, b| a.severity.total_cmp(&b.severity));
         let mut worst = seen.pop().filter(|_| count as f64 >= share * launches as f64)?;
         if launches > 1 {
-            worst.text += &format!(" That is the worst launch; {count} of {launches} were like it.");
+            let round = worst.round?;
+            worst.text +=
+                &format!(" That is round {round}, the worst launch; {count} of {launches} were like it.");
         }
         Some(worst)
     }

@@ -2,7 +2,7 @@
 
 use super::{Subject, Symptom};
 use crate::analysis::series_value;
-use crate::model::{CATALOG, LOOPBACK, Observation, TrafficKind};
+use crate::model::{CATALOG, CompareSpec, LOOPBACK, Observation, TrafficKind};
 use crate::settings::{Route, Transport};
 use crate::text::units::{number, plural, quantity, size};
 
@@ -15,13 +15,22 @@ fn named_interface<'a>(subject: &'a Subject) -> Option<&'a str> {
 }
 
 pub fn loopback(subject: &Subject) -> Option<Symptom> {
-    if named_interface(subject) == Some(LOOPBACK) {
+    // A run that holds all its cells against shared memory asks about one host.
+    let is_against_shm = |spec: &CompareSpec| {
+        spec.axis == "transport" && spec.baseline == "shm".into() && spec.filter.is_empty()
+    };
+    let is_meant = match named_interface(subject) {
+        Some(interface) => interface == LOOPBACK,
+        None => subject.header.compare.iter().any(is_against_shm),
+    };
+    if is_meant {
         return None;
     }
     subject.observations().find_map(|observed| {
         let [traffic] = &observed.traffic[..] else { return None };
         Route::of(traffic).is_loopback().then(|| Symptom {
             severity: f64::from(named_interface(subject).is_some()),
+            round: None,
             text: format!(
                 "the {} were all on {}, so the {} sent to test the way crossed the loopback interface and no \
                  network. The results describe this host's TCP stack.",
@@ -74,6 +83,7 @@ pub fn above_link_speed(subject: &Subject) -> Option<Symptom> {
     let (bandwidth, at) = values.max_by(|a, b| a.0.total_cmp(&b.0))?;
     (bandwidth > SLACK * speed * links as f64).then(|| Symptom {
         severity: bandwidth / speed,
+        round: None,
         text: format!(
             "the bandwidth at {} reached {}, which is {} times the {} that {name} can carry.",
             size(at),

@@ -78,7 +78,7 @@ pub fn two_groups(subject: &Subject) -> Option<Symptom> {
              and bind the ranks if they are not.",
         ),
     };
-    Some(Symptom { severity: ratio, text, next_step })
+    Some(Symptom { severity: ratio, round: None, text, next_step })
 }
 
 /// What the probes beside one size say of the `worse` launches, if one of them tells the groups apart.
@@ -157,6 +157,7 @@ fn drift(mut departures: Vec<(f64, f64)>, level: f64) -> Option<Symptom> {
     let tails = rank_sum(&early, &late);
     (tails.less.min(tails.greater) <= level / 2.0).then(|| Symptom {
         severity: shift.abs(),
+        round: None,
         text: format!(
             "the last {} launches were {} {} than the first {half}.",
             departures.len() - half,
