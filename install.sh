@@ -5,8 +5,8 @@ set -eu
 cd "$(dirname "$0")"
 
 packages="build-essential pkg-config libclang-dev libhwloc-dev openmpi-bin libopenmpi-dev mpich libmpich-dev"
-for_tests="git procps util-linux iproute2 netpipe-openmpi netpipe-mpich2 chromium fonts-dejavu-core slurm-wlm munge
-    opensm ibsim-utils libumad2sim0 infiniband-diags shellcheck busybox-static environment-modules python3-venv
+for_tests="git procps util-linux iproute2 netpipe-openmpi netpipe-mpich2 chromium fonts-dejavu-core poppler-utils
+    slurm-wlm munge opensm ibsim-utils libumad2sim0 infiniband-diags shellcheck busybox-static environment-modules python3-venv
     gfortran hpcc python3-mpi4py openssh-client libwrap0 libjemalloc2 libdb5.3 libtirpc3"
 
 case "$*" in

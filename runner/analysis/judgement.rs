@@ -11,6 +11,7 @@ use super::provenance::extension;
 use super::verdict::{Verdict, worse};
 use crate::model::{Exit, Requirement, Standing, Status};
 use crate::store::Run;
+use crate::text::change;
 use crate::text::units::{one_line, plural};
 
 /// All that a gate rests on, and its outcome. Every output and the exit code come from this.
@@ -170,7 +171,7 @@ impl Reasons {
     fn cells(&mut self, Dataset { cells, .. }: &Dataset) {
         self.add(Exit::CellFailed, ["", "cell", "failed"], self.cells_with(Status::Failed, cells.iter()));
         let contradicted = self.cells_with(Status::Contradicted, cells.iter());
-        self.add(Exit::CellFailed, ["", "cell", "did not run as labelled"], contradicted);
+        self.add(Exit::CellFailed, ["", "cell", "did not run as specified"], contradicted);
         if cells.iter().all(|cell| cell.status == Status::Skipped) {
             let reason = cells.first().and_then(|cell| cell.reason).unwrap_or("there are none");
             self.found.push((Exit::CellFailed, format!("no cell could run: {reason}")));
@@ -194,7 +195,7 @@ impl Reasons {
             format!("{} ({why})", cell.describe(&self.keys))
         };
         let cells = cells.filter(|cell| cell.status == Status::Ok && cell.standing() != Standing::Confirmed);
-        let what = "with an unchecked label, and `confirmed` is required";
+        let what = "with an unchecked setting, and `confirmed` is required";
         self.add(Exit::Undecided, ["", "cell", what], cells.map(describe).collect());
     }
 
@@ -204,7 +205,8 @@ impl Reasons {
         let mut add = |exit, what: &str, cases| self.add(exit, [&scope, "point", what], cases);
         let with = |verdict| pairs.iter().filter(move |pair| pair.verdict == verdict);
         if margin.is_some() {
-            let worse = |pair: &Pair| pair.worse().map(|worse| format!(" ({:.1}% worse)", 100.0 * worse));
+            let worse =
+                |pair: &Pair| Some(format!(" ({})", change::of(1.0 + pair.worse()?, &pair.metric.unit)));
             let describe = |pair: &Pair| pair.describe(keys) + &worse(pair).unwrap_or_default();
             add(Exit::GateFailed, "regressed", with(Verdict::Regressed).map(describe).collect());
         } else if !decided {

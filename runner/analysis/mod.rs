@@ -29,6 +29,7 @@ mod scaling;
 mod sensitivity;
 mod sequential;
 pub mod stats;
+mod sweep;
 mod verdict;
 
 pub use adjustment::Adjust;
@@ -51,4 +52,5 @@ pub use race::{Race, best_settings};
 pub use scaling::Speedup;
 pub use sensitivity::{SelfCheck, Sensitivity};
 pub use sequential::{is_out_of_time, looks, rounds_due, unfinished};
+pub use sweep::{Jump, Sweep};
 pub use verdict::{Verdict, launches_to_fire, launches_to_fire_sequentially, worse};

@@ -39,7 +39,7 @@ pub struct Args {
     /// Give rounds to undecided points until all are decided or launches have taken this long, like 60s
     #[arg(long, value_name = "TIME", value_parser = crate::text::quantity::duration, conflicts_with = "resume")]
     pub budget: Option<f64>,
-    /// Exit 4 unless every gate is decided, no cell is skipped and every label is confirmed
+    /// Exit 4 unless every gate is decided, no cell is skipped and every setting is confirmed
     #[arg(long)]
     strict: bool,
     /// Run it as a batch job, and print the job's number

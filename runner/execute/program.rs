@@ -103,7 +103,7 @@ impl<'a> Workplace<'a> {
             "it did not call MPI_Init from a shared library, or a wrapper dropped LD_PRELOAD or closed our descriptor"
         };
         let profile = if observe.profile { " and it has no profile" } else { "" };
-        Some(format!("the program could not be observed, so its labels are unchecked{profile}: {why}"))
+        Some(format!("the program could not be observed, so its settings are unchecked{profile}: {why}"))
     }
 
     /// A program chooses its threads and their level. Where the suite states neither, it has claimed nothing.

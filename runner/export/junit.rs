@@ -51,9 +51,9 @@ fn comparison(comparison: &Comparison) -> TestSuite {
             Verdict::Regressed | Verdict::Inconclusive => TestCaseStatus::skipped(),
             Verdict::Improved | Verdict::WithinMargin => TestCaseStatus::success(),
         };
-        let [baseline, new, ratio, worse, _, verdict] = pair_values(pair);
+        let [baseline, new, ratio, change, _, verdict] = pair_values(pair);
         let message =
-            format!("{verdict}: {} {new} against {baseline}, ratio {ratio}, {worse} worse", pair.metric.name);
+            format!("{verdict}: {} {new} against {baseline}, ratio {ratio}, {change}", pair.metric.name);
         (pair.describe(&comparison.keys), status, message)
     });
     let unpaired = comparison.unpaired.iter().map(|unpaired| {

@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::document::{Document, Entry, Row, Section, Table, Tone};
-use super::phrases;
+use super::names;
+use super::phrases::Slowdown;
 use crate::analysis::stats::Ratio;
 use crate::analysis::{Best, Cell, Contest, Dataset, grouped};
 use crate::model::{ALGORITHM_KEY, STAGE_KEY, Value};
@@ -30,12 +31,9 @@ pub fn contest_keys(dataset: &Dataset, axes: &[String]) -> Vec<String> {
     keys
 }
 
-/// `2.4x`, with its interval as a note.
+/// `2.4x faster`, with its interval as a note.
 pub(super) fn gain_entry(gain: Option<Ratio>, tone: Tone) -> Entry {
-    let Some(Ratio { estimate, interval }) = gain else { return None.into() };
-    let note =
-        interval.map(|ends| format!("{} to {}", phrases::factor(ends.low), phrases::factor(ends.high)));
-    Entry { text: format!("{}x", phrases::factor(estimate)), note: note.unwrap_or_default(), tone }
+    gain.and_then(Slowdown::of_gain).map_or(None.into(), |slowdown| slowdown.entry(tone))
 }
 
 fn tone(best: &Best) -> Tone {
@@ -54,10 +52,10 @@ pub fn best(dataset: &Dataset, baselines: &[(String, Value)], contests: &[Contes
         let median =
             best.winner.point.lead().map(|metric| units::quantity(metric.summary.median, &metric.info.unit));
         Row::new([
-            units::size(best.winner.point.size).into(),
+            names::size(best.winner).into(),
             candidate_name(best.winner.cell, &axes).into(),
             median.into(),
-            gain_entry(best.gain, tone(&best)),
+            gain_entry(best.gain.filter(|gain| gain.estimate != 1.0), tone(&best)),
             Entry::from(best.ties.iter().map(|cell| candidate_name(cell, &axes)).join(", ")),
         ])
     };
@@ -84,7 +82,8 @@ pub(super) fn map(dataset: &Dataset) -> Option<Section> {
         let gain = best
             .gain
             .filter(|gain| gain.estimate != 1.0)
-            .map(|gain| format!("{}x", phrases::factor(gain.estimate)));
+            .and_then(Slowdown::of_gain)
+            .map(|slowdown| slowdown.text());
         let ties = (!best.ties.is_empty()).then(|| format!("ties with {}", best.ties.len()));
         let note = gain.into_iter().chain(ties).join(", ");
         Entry { text: candidate_name(best.winner.cell, &axes), note, tone: tone(&best) }
@@ -92,9 +91,8 @@ pub(super) fn map(dataset: &Dataset) -> Option<Section> {
     let table = |alike: Vec<&Contest>| {
         let ranks = |contest: &&Contest| contest.candidates[0].planned().describe(&["ranks".to_owned()]);
         let row = |size: u64| {
-            Row::new(
-                [units::size(size).into()].into_iter().chain(alike.iter().map(|one| entry(one.best(size)))),
-            )
+            let name = alike.iter().find_map(|one| names::size(one.best(size)?.winner));
+            Row::new([name.into()].into_iter().chain(alike.iter().map(|one| entry(one.best(size)))))
         };
         let rows = alike.iter().flat_map(|contest| contest.sizes()).sorted().dedup().map(row).collect();
         let heads = ["size".to_owned()].into_iter().chain(alike.iter().map(ranks));

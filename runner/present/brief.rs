@@ -14,16 +14,17 @@ const MARKDOWN_CELL: usize = 120;
 const MARKDOWN_LINE: usize = 500;
 
 impl Document {
-    /// The tables come first, and the answers and the outcome last, where the eye lands.
+    /// The headline comes first, as on the page, and the outcome after the tables, where the eye lands.
     pub fn text(&self) -> String {
         let mut blocks = Vec::from_iter(self.description.as_deref().map(line));
+        blocks.extend(self.answers.first().map(answer));
         for section in self.sections.iter().chain(&self.outcome_section()) {
             let notes = section.notes.iter().map(|note| line(&format!("  {note}")));
             blocks.push(line(&section.title) + &notes.collect::<String>());
             blocks.extend(section.panels.iter().flat_map(|panel| &panel.tables).map(text_table));
         }
         blocks.push(self.omitted.iter().map(|text| line(text)).collect());
-        blocks.push(self.answers.iter().map(answer).collect());
+        blocks.push(self.answers.iter().skip(1).map(answer).collect());
         blocks.push(self.notices.iter().map(notice).collect());
         blocks.iter().filter(|block| !block.is_empty()).join("\n")
     }

@@ -17,7 +17,10 @@ pub struct Document {
     pub version: &'static str,
     pub facts: Vec<Fact>,
     pub outcome: Option<Outcome>,
+    /// The first is the headline.
     pub answers: Vec<Answer>,
+    pub overview: Option<Figure>,
+    pub terms: Vec<Fact>,
     pub effects: Vec<Effect>,
     pub notices: Vec<Notice>,
     pub omitted: Vec<String>,
@@ -60,10 +63,13 @@ pub struct Answer {
     pub text: String,
     pub medians: String,
     pub detail: String,
+    pub filter: String,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Effect {
+    pub scope: String,
+    pub filter: String,
     pub axis: String,
     pub factor: String,
     pub text: String,
@@ -80,6 +86,7 @@ pub struct Notice {
     pub next_step: String,
     pub cells: Vec<Link>,
     pub more_cells: usize,
+    pub filter: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -141,6 +148,7 @@ pub struct Table {
 pub struct Column {
     pub title: String,
     pub numeric: bool,
+    pub filter: String,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -174,6 +182,8 @@ pub struct CellEntry {
     pub tables: Vec<Table>,
     pub log: Option<String>,
     pub command: Option<String>,
+    pub repeat: Option<String>,
+    pub suite: Option<Link>,
 }
 
 impl Document {
@@ -193,7 +203,7 @@ impl Document {
     pub fn figures_mut(&mut self) -> impl Iterator<Item = &mut Figure> {
         let panels = self.sections.iter_mut().flat_map(|section| &mut section.panels);
         let of_cells = self.cells.iter_mut().flat_map(|cell| &mut cell.figures);
-        panels.flat_map(|panel| &mut panel.figures).chain(of_cells)
+        panels.flat_map(|panel| &mut panel.figures).chain(of_cells).chain(&mut self.overview)
     }
 }
 
@@ -228,21 +238,24 @@ impl Table {
         rows: Vec<Row>,
     ) -> Table {
         let is_numeric = |index: usize| units::are_numbers(rows.iter().map(|row| &*row.entries[index].text));
-        let column = |(index, title)| Column { title, numeric: is_numeric(index) };
+        let column = |(index, title)| Column { title, numeric: is_numeric(index), filter: String::new() };
         let columns = heads.into_iter().map(Into::into).enumerate().map(column).collect();
         Table { title: title.into(), folded: rows.len() > Table::SHORT, columns, rows }
     }
 
     /// Leaves out the columns in which no row has anything.
     pub fn new(title: &str, heads: impl IntoIterator<Item: Into<String>>, rows: Vec<Row>) -> Table {
-        let mut table = Table::with_all_columns(title, heads, rows);
-        for index in (0..table.columns.len()).rev() {
-            if table.rows.iter().all(|row| ["", units::MISSING].contains(&&*row.entries[index].text)) {
-                table.columns.remove(index);
-                table.rows.iter_mut().for_each(|row| drop(row.entries.remove(index)));
+        Table::with_all_columns(title, heads, rows).without_empty_columns()
+    }
+
+    pub fn without_empty_columns(mut self) -> Table {
+        for index in (0..self.columns.len()).rev() {
+            if self.rows.iter().all(|row| ["", units::MISSING].contains(&&*row.entries[index].text)) {
+                self.columns.remove(index);
+                self.rows.iter_mut().for_each(|row| drop(row.entries.remove(index)));
             }
         }
-        table
+        self
     }
 
     /// Keeps so many rows, the least in rank first, and returns how many went.

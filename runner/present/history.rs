@@ -1,5 +1,7 @@
 //! Points over a series of runs, with the runs at which they changed.
 
+use std::cmp::Ordering;
+
 use itertools::{Itertools, chain};
 
 use super::document::{Answer, Document, Figure, Row, Section, Table, Tone};
@@ -8,6 +10,7 @@ use super::phrases::{self, ends};
 use super::plot::{Line, Plot, Spacing, Ticks};
 use super::verdicts::difference;
 use crate::analysis::{Change, History, Trend, Verdict, differences, grouped};
+use crate::text::change;
 use crate::text::units::{self, or_missing, plural};
 
 /// What `history` shows, and a report of a series of runs. `full` lifts the budget of plots.
@@ -31,11 +34,16 @@ fn change_points(history @ History { runs, keys, trends, notes }: &History) -> S
     let rows =
         changes(history).map(|(trend, change @ &Change { run, before, after, worse, verdict, .. })| {
             let [before, after] = [before, after].map(|level| units::quantity(level, &trend.metric.unit));
-            let entries =
-                [runs[run].1.clone(), before, after, units::signed_percent(worse), verdict.to_string()];
+            let entries = [
+                runs[run].1.clone(),
+                before,
+                after,
+                change::of(1.0 + worse, &trend.metric.unit),
+                verdict.to_string(),
+            ];
             row(history, trend, entries).ending_in(tone(change)).ranked(verdict as u8, -worse.abs())
         });
-    let heads = point_heads(keys, &["metric", "first run after", "before", "after", "% worse", "change"]);
+    let heads = point_heads(keys, &["metric", "first run after", "before", "after", "change", "verdict"]);
     let table = Table::with_all_columns("", heads, rows.collect());
     let mut facts = Vec::new();
     for run in changes(history).map(|(_, change)| change.run).sorted().dedup() {
@@ -54,11 +62,11 @@ fn trends(history @ History { runs, keys, .. }: &History) -> Section {
         let quantity =
             |end: Option<&f64>| or_missing(end.map(|&end| units::quantity(end, &trend.metric.unit)));
         let (first, latest) = (quantity(medians.first()), quantity(medians.last()));
-        let slope = or_missing(trend.worse_per_run.map(units::signed_percent));
+        let slope = or_missing(trend.worse_per_run.map(|worse| change::of(1.0 + worse, &trend.metric.unit)));
         let entries = [medians.len().to_string(), first, latest, slope, sparkline(trend)];
         row(history, trend, entries).ranked(0, -trend.worse_per_run.unwrap_or(0.0).abs())
     });
-    let heads = point_heads(keys, &["metric", "runs", "first", "latest", "% worse a run", "medians"]);
+    let heads = point_heads(keys, &["metric", "runs", "first", "latest", "change a run", "medians"]);
     let table = Table::with_all_columns("", heads, rows.collect());
     let span = format!("{} from {} to {}", plural(runs.len(), "run"), runs[0].1, runs[runs.len() - 1].1);
     let text = "Each run's median, oldest first. Dashes mark the levels before and after a change.";
@@ -85,20 +93,25 @@ fn name_of(history: &History, trend: &Trend) -> String {
     Names::of_keys(&history.keys).settings(trend.at.cell, &history.keys) + &at_size(trend.at)
 }
 
-/// The worst change in a sentence.
+/// The worst change in a sentence, or else the greatest improvement.
 pub fn answer(history: &History) -> Answer {
     let (scope, margin) =
         (format!("history of {} runs", history.runs.len()), units::percent(History::MARGIN));
-    let Some((trend, change)) = changes(history).min_by(|a, b| b.1.worse.total_cmp(&a.1.worse)) else {
+    let weight = |change: &Change| (change.worse > 0.0, change.worse.ln_1p().abs());
+    let gravest =
+        changes(history).min_by(|a, b| weight(b.1).partial_cmp(&weight(a.1)).unwrap_or(Ordering::Equal));
+    let Some((trend, change)) = gravest else {
         let text = format!("no lasting change of over {margin} was found.");
         return Answer { scope, text, ..Answer::default() };
     };
     let [before, after] =
         [change.before, change.after].map(|level| units::quantity(level, &trend.metric.unit));
     let (metric, name, run) = (&trend.metric.name, name_of(history, trend), &history.runs[change.run].1);
-    let text = format!("{metric} of {name} went from {before} to {after} with run {run}.");
+    let change_text = change::of(1.0 + change.worse, &trend.metric.unit);
+    let text =
+        format!("{name} became {change_text} with run {run}: its {metric} went from {before} to {after}.");
     let detail = format!("In all, {} of over {margin}.", plural(changes(history).count(), "lasting change"));
-    Answer { tone: tone(change), scope, text, detail, medians: String::new() }
+    Answer { tone: tone(change), scope, text, detail, ..Answer::default() }
 }
 
 /// Of a sweep, the sizes that changed, and otherwise its two ends.

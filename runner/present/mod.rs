@@ -8,6 +8,7 @@ mod brief;
 mod compose;
 mod document;
 mod history;
+mod meanings;
 mod names;
 mod phrases;
 mod plot;
@@ -72,7 +73,7 @@ pub fn write_into(run: &Run) -> Result<()> {
     report.write(Format::Md, &run.folder.join("report.md"))
 }
 
-/// What a terminal shows after a run: the main numbers, and then the answer, where the eye lands.
+/// What a terminal shows after a run: the headline, the main numbers, and what to know of them.
 pub fn summary(run: &Run) -> String {
     compose::summary(&Dataset::of(run)).text()
 }

@@ -94,12 +94,14 @@ impl<'a> Names<'a> {
         self.places[index].get(cell.keys.get(axis)?).copied()
     }
 
-    /// A token `AXIS:VALUE`, both as numbers, for each value that any of the cells has.
+    /// A token `AXIS:VALUE`, both as numbers, for each value that any of the cells has. A cell
+    /// without the key counts as having one more value, which cannot be chosen.
     pub fn filter(&self, cells: impl IntoIterator<Item = Cell<'a>>) -> String {
         let mut tokens = BTreeSet::new();
         for cell in cells {
             for (index, axis) in self.axes.iter().enumerate() {
-                tokens.extend(cell.keys.get(axis).map(|value| (index, self.places[index][value])));
+                let places = &self.places[index];
+                tokens.insert((index, cell.keys.get(axis).map_or(places.len(), |value| places[value])));
             }
         }
         tokens.into_iter().map(|(axis, value)| format!("{axis}:{value}")).join(" ")
@@ -141,9 +143,14 @@ fn telling(axes: &[String], cells: &[Cell]) -> Vec<String> {
     if names.all_unique() { chosen } else { all }
 }
 
+/// A program has no sizes of its own: only its output tells whether it has any.
+pub fn has_sizes(cell: Cell) -> bool {
+    cell.points.len() > 1 || cell.kernel.default_sizes.as_ref().is_some_and(|sizes| !sizes.is_empty())
+}
+
 /// Nothing for a kernel that has no size.
 pub fn size(at: At) -> Option<String> {
-    let has_size = at.point.size > 0 || at.cell.points.len() > 1 || at.cell.kernel.default_sizes.is_some();
+    let has_size = at.point.size > 0 || has_sizes(at.cell);
     has_size.then(|| units::size(at.point.size))
 }
 
@@ -164,5 +171,5 @@ pub fn point_entries<'v>(
     at: At,
 ) -> Vec<String> {
     let values = keys.iter().map(|key| units::or_missing(value_of(key).map(Value::to_string)));
-    values.chain([units::size(at.point.size)]).collect()
+    values.chain([units::or_missing(size(at))]).collect()
 }

@@ -1,135 +1,87 @@
 //! Ratios and medians in words, no stronger than their evidence.
 
-use super::document::Tone;
+use super::document::{Entry, Tone, with_note};
 use super::plot::Mark;
-use crate::analysis::stats::{Interval, Summary};
+use crate::analysis::stats::{Interval, Ratio, Summary};
 use crate::analysis::{Pair, Verdict};
 use crate::model::{Better, MetricInfo};
-use crate::text::units;
+use crate::text::{change, units};
 
-/// How far a pair's difference may be believed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Strength {
-    /// There are too few launches for an interval.
-    Anecdote,
-    /// The interval includes no difference.
-    NotShown,
-    /// The interval excludes it, but so would one in twenty by chance.
-    Suggested,
-    /// The interval excludes it, and the test stands after correcting for the other points.
-    Shown,
-}
-
-/// In a gate the verdict is about a margin, so a smaller difference is told by its interval alone.
-pub fn strength(pair: &Pair) -> Strength {
-    match pair.interval {
-        None => Strength::Anecdote,
-        Some(Interval { low, high }) if low <= 1.0 && 1.0 <= high => Strength::NotShown,
-        Some(_) if matches!(pair.verdict, Verdict::Regressed | Verdict::Improved) => Strength::Shown,
-        Some(_) if pair.margin.is_some() && pair.verdict == Verdict::WithinMargin => Strength::NotShown,
-        Some(_) => Strength::Suggested,
-    }
+/// Whether the test stands after correcting for the other points, and the interval supports it.
+fn is_shown(pair: &Pair) -> bool {
+    let excludes_parity = pair.interval.is_some_and(|Interval { low, high }| low > 1.0 || high < 1.0);
+    excludes_parity && matches!(pair.verdict, Verdict::Regressed | Verdict::Improved)
 }
 
 /// A gate's verdict stands as it is. Elsewhere, colour needs the interval's support too.
 pub fn tone(pair: &Pair) -> Tone {
     match pair.verdict {
-        _ if pair.margin.is_none() && strength(pair) != Strength::Shown => Tone::Plain,
+        _ if pair.margin.is_none() && !is_shown(pair) => Tone::Plain,
         Verdict::Regressed => Tone::Bad,
         Verdict::Improved => Tone::Good,
         _ => Tone::Plain,
     }
 }
 
-/// The words for one pair: "{new} {verb} {amount} {link} {baseline} ({evidence})".
-#[derive(Debug)]
-pub struct Phrase {
-    /// Such as "takes 21 times as long".
-    pub claim: String,
-    pub link: &'static str,
-    /// Such as "19-24".
-    pub interval: Option<String>,
+/// A ratio of new to baseline as a factor that is above 1 where the new side is worse.
+#[derive(Debug, Clone, Copy)]
+pub struct Slowdown<'a> {
+    pub factor: f64,
+    pub interval: Option<Interval>,
+    pub unit: &'a str,
 }
 
-pub fn phrase(pair: &Pair) -> Phrase {
-    let strength = strength(pair);
-    let Some(ratio) = pair.ratio.filter(|&ratio| ratio > 0.0) else {
-        let [new, baseline] = [pair.new_summary, pair.baseline_summary]
-            .map(|side| units::quantity(side.median, &pair.metric.unit));
-        let claim = format!("had a median {} of {new} against {baseline}", pair.metric.name);
-        return Phrase { claim, link: "for", interval: None };
-    };
-    if strength == Strength::NotShown {
-        let interval = pair.interval.map(|Interval { low, high }| {
-            format!("{} to {}", units::signed_percent(low - 1.0), units::signed_percent(high - 1.0))
-        });
-        let (claim, link) = match pair.verdict {
-            Verdict::WithinMargin if pair.margin.is_some() => ("is within the margin".to_owned(), "of"),
-            _ => (format!("shows no clear difference in {}", pair.metric.name), "from"),
-        };
-        return Phrase { claim, link, interval };
+impl<'a> Slowdown<'a> {
+    /// None if zeros leave no ratio.
+    pub fn of(pair: &Pair<'a>) -> Option<Slowdown<'a>> {
+        Slowdown::new(
+            Ratio { estimate: pair.ratio?, interval: pair.interval },
+            pair.metric.better,
+            &pair.metric.unit,
+        )
     }
 
-    let Wording([present, past, infinitive], amount, rest, link, joint) = wording(ratio, pair.metric);
-    let verb = match strength {
-        Strength::Shown => present.to_owned(),
-        Strength::Anecdote => past.to_owned(),
-        _ => format!("appears to {infinitive}"),
-    };
-    let interval = pair.interval.map(|Interval { low, high }| {
-        let is_inverted = (joint == "-" && ratio < 1.0) || (0.5..1.0).contains(&ratio);
-        let (one, other) = if is_inverted { (high, low) } else { (low, high) };
-        // An end that rounds to the estimate would make the interval look narrower than it is.
-        if joint == "-" && [one, other].map(amount).contains(&amount(ratio)) {
-            let [one, other] =
-                [one, other].map(|end| units::number(if ratio < 1.0 { 1.0 / end } else { end }));
-            return format!("{one}-{other}");
-        }
-        format!("{}{joint}{}", amount(one), amount(other))
-    });
-    Phrase { claim: format!("{verb} {} {rest}", amount(ratio)), link, interval }
-}
-
-/// Puts a ratio as a sentence does.
-type Amount = fn(f64) -> String;
-
-/// The verb's three forms, the amount, the words after it, the link, and what joins an interval's ends.
-struct Wording([&'static str; 3], Amount, String, &'static str, &'static str);
-
-/// Factors for large differences and percentages for small ones, as people say them.
-fn wording(ratio: f64, metric: &MetricInfo) -> Wording {
-    const TAKE: [&str; 3] = ["takes", "took", "take"];
-    const HAVE: [&str; 3] = ["has", "had", "have"];
-    let (more, less): (Amount, Amount) =
-        (|ratio| units::percent(ratio - 1.0), |ratio| units::percent(1.0 - ratio));
-    let name = &metric.name;
-    match (name == "time", ratio) {
-        (true, 1.5..) => Wording(TAKE, factor, "times as long".to_owned(), "as", "-"),
-        (true, 1.0..) => Wording(TAKE, more, "longer".to_owned(), "than", " to "),
-        (true, 0.5..) => Wording(TAKE, less, "less time".to_owned(), "than", " to "),
-        (true, _) => {
-            Wording(["is", "was", "be"], |ratio| factor(1.0 / ratio), "times as fast".to_owned(), "as", "-")
-        }
-        (false, 1.5..) => Wording(HAVE, factor, format!("times the {name}"), "of", "-"),
-        (false, 1.0..) => Wording(HAVE, more, format!("higher {name}"), "than", " to "),
-        (false, 0.5..) => Wording(HAVE, less, format!("lower {name}"), "than", " to "),
-        (false, _) => Wording(HAVE, small_share, format!("of the {name}"), "of", " to "),
+    /// A gain is the baseline's cost over the new one.
+    pub fn of_gain(gain: Ratio) -> Option<Slowdown<'a>> {
+        Slowdown::new(gain, Better::Higher, "s")
     }
-}
 
-/// `21`, `2.4`, `1.08`: more digits than an interval of launches ever bears out are left off.
-pub fn factor(ratio: f64) -> String {
-    match ratio {
-        1e9.. if ratio.is_finite() => units::number(ratio),
-        1e9.. => "∞".to_owned(),
-        9.95.. => units::count(ratio.round() as u64),
-        1.995.. => format!("{ratio:.1}"),
-        _ => units::number(ratio),
+    fn new(Ratio { estimate, interval }: Ratio, better: Better, unit: &'a str) -> Option<Slowdown<'a>> {
+        let turned = |ratio: f64| if better == Better::Lower { ratio } else { 1.0 / ratio };
+        let ends = interval.map(|Interval { low, high }| (turned(low), turned(high)));
+        let ends = ends.filter(|(one, other)| one.is_normal() && other.is_normal());
+        let interval = ends.map(|(one, other)| Interval { low: one.min(other), high: one.max(other) });
+        Some(Slowdown { factor: turned(estimate), interval, unit }).filter(|it| it.factor.is_normal())
     }
-}
 
-fn small_share(ratio: f64) -> String {
-    if ratio < 0.01 { units::number(ratio * 100.0) + "%" } else { units::percent(ratio) }
+    /// Such as `48x slower`.
+    pub fn text(&self) -> String {
+        change::of(self.factor, self.unit)
+    }
+
+    /// Such as `42x to 51x`.
+    pub fn ends(&self) -> Option<String> {
+        self.interval.map(|Interval { low, high }| change::interval(low, high, self.unit))
+    }
+
+    /// Such as `48x slower (95% interval 42x to 51x)`.
+    pub fn in_full(&self) -> String {
+        with_note(&self.text(), &self.ends().map(|ends| format!("95% interval {ends}")).unwrap_or_default())
+    }
+
+    pub fn entry(&self, tone: Tone) -> Entry {
+        Entry { text: self.text(), note: self.ends().unwrap_or_default(), tone }
+    }
+
+    /// The factor between the sides, whichever is ahead.
+    pub fn size(&self) -> f64 {
+        self.factor.max(1.0 / self.factor)
+    }
+
+    /// The least such factor that the interval allows.
+    pub fn least(&self) -> f64 {
+        self.interval.map_or(1.0, |interval| interval.low.max(1.0 / interval.high).max(1.0))
+    }
 }
 
 /// A median as a plot shows it.

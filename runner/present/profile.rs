@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::document::{Row, Section, Table};
+use super::document::{Answer, Row, Section, Table};
 use super::names::Names;
 use crate::analysis::{Cell, Comparison, OUTSIDE, Profile, Shift};
 use crate::text::units::{self, percent};
@@ -34,6 +34,20 @@ pub fn shifts(title: &str, comparison: &Comparison) -> Table {
         ["cell", "time of a rank", "baseline", "new", "change", "beyond the noise"],
         rows,
     )
+}
+
+/// Of the cell that spends the greatest share of its time in MPI.
+pub fn answer<'a>(cells: &[Cell<'a>], names: &Names<'a>) -> Option<Answer> {
+    let profiles = cells.iter().filter_map(|&cell| Some((cell, Profile::of(cell)?))).collect_vec();
+    let share = |profile: &Profile| 1.0 - profile.parts[OUTSIDE].median / profile.total();
+    let (cell, profile) = profiles.iter().max_by(|a, b| share(&a.1).total_cmp(&share(&b.1)))?;
+    let functions = profile.parts.iter().filter(|(part, _)| **part != OUTSIDE);
+    let (function, time) = functions.max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
+    let (in_mpi, in_function) = (percent(share(profile)), percent(time.median / profile.total()));
+    let text = format!("a rank spends {in_mpi} of its time in MPI, and {in_function} in {function}.");
+    let detail = if profiles.len() > 1 { "No other cell spends a greater share there." } else { "" };
+    let (scope, filter) = (names.cell(cell), names.filter([*cell]));
+    Some(Answer { scope, text, detail: detail.to_owned(), filter, ..Answer::default() })
 }
 
 pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names<'a>) -> Option<Section> {

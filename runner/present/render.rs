@@ -10,8 +10,8 @@ use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Va
 
 use super::document::{Document, with_note};
 use crate::files::cannot;
-use crate::text::escape;
 use crate::text::units::{self, or_missing};
+use crate::text::{change, escape};
 
 /// Before a name, it reaches the bundled template even if that is overridden.
 const BUNDLED_PREFIX: &str = "bundled/";
@@ -20,11 +20,12 @@ macro_rules! bundled {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../templates/", $name)))),*] };
 }
 
-const BUNDLED: [(&str, &str); 10] = bundled![
+const BUNDLED: [(&str, &str); 11] = bundled![
     "report.html",
     "table.html",
     "figure.html",
     "cell.html",
+    "definitions.html",
     "style.css",
     "plot.css",
     "script.js",
@@ -123,6 +124,9 @@ fn add_filters(environment: &mut Environment) {
     });
     environment.add_filter("number", |value: Option<f64>| or_missing(value.map(units::number)));
     environment.add_filter("percent", |value: Option<f64>| or_missing(value.map(units::signed_percent)));
+    environment.add_filter("change", |worse: Option<f64>, unit: &str| {
+        or_missing(worse.map(|worse| change::of(1.0 + worse, unit)))
+    });
     environment.add_filter("size", units::size);
     environment.add_filter("code_block", |text: &str| Value::from_safe_string(escape::code_block(text)));
     environment

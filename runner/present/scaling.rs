@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, chain};
 
-use super::document::{Figure, Panel, Row, Section, Table};
+use super::document::{Answer, Figure, Panel, Row, Section, Table};
 use super::names::{self, Names, point_entries, point_heads};
 use super::plot::{COLOURS, Line, Mark, Plot, Spacing, Ticks};
 use crate::analysis::stats::Interval;
@@ -30,6 +30,32 @@ fn efficiency_text(speedup: Speedup) -> String {
         format!(" ({}-{})", units::percent(low).trim_end_matches('%'), units::percent(high))
     };
     units::percent(speedup.efficiency()) + &speedup.efficiency_interval().map(ends).unwrap_or_default()
+}
+
+/// What the most ranks or threads give: for the line that scales worst, and beside it the one that does best.
+pub fn answer<'a>(comparison: &Comparison<'a>, names: &Names<'a>) -> Option<Answer> {
+    let most = points(comparison).map(|(_, speedup)| speedup.factor).reduce(f64::max)?;
+    let last = points(comparison).filter(|(_, speedup)| speedup.factor == most);
+    let last = last.sorted_by(|a, b| a.1.value.total_cmp(&b.1.value)).collect_vec();
+    let (axis, &(pair, speedup)) = (comparison.axis(), last.first()?);
+    let [new, baseline] = [pair.new, pair.baseline].map(|at| names.settings(at.cell, [axis]));
+    let text = format!(
+        "{new} gives a speed-up of {} over {baseline}{}, which is an efficiency of {}.",
+        speedup_text(speedup),
+        names::at_size(pair.new),
+        efficiency_text(speedup)
+    );
+    let detail = last[1..].last().map(|(best, speedup)| {
+        let (name, size) = (names.cell_without(best.new.cell, &[axis]), names::at_size(best.new));
+        format!(
+            "That is the worst of {}. The best is {name}{size}, with {}.",
+            last.len(),
+            efficiency_text(*speedup)
+        )
+    });
+    let (scope, filter) =
+        (names.cell_without(pair.new.cell, &[axis]), names.filter([pair.new.cell, pair.baseline.cell]));
+    Some(Answer { scope, text, detail: detail.unwrap_or_default(), filter, ..Answer::default() })
 }
 
 /// It has no rows unless the comparison is about scaling.
@@ -72,6 +98,7 @@ fn figures<'a>(comparison: &Comparison<'a>, lines: &[Vec<Point<'_, 'a>>], names:
             let baseline = points[0].0.baseline;
             let name = chain([names.cell_without(baseline.cell, &[axis])], names::size(baseline));
             let name = name.filter(|part| !part.is_empty()).join(", ");
+            let filter = names.filter(chain([baseline.cell], points.iter().map(|(pair, _)| pair.new.cell)));
             let origin = Speedup { factor: 1.0, value: 1.0, interval: None };
             let speedups = points.iter().map(|(_, speedup)| *speedup).chain([origin]);
             let marks = speedups.sorted_by(|a, b| a.factor.total_cmp(&b.factor)).map(|speedup| {
@@ -83,7 +110,7 @@ fn figures<'a>(comparison: &Comparison<'a>, lines: &[Vec<Point<'_, 'a>>], names:
             } else {
                 vec![]
             };
-            Line { marks: marks.collect(), name, colour, model, filter: String::new() }
+            Line { marks: marks.collect(), name, colour, model, filter, ..Line::default() }
         };
         let lines = lines.iter().enumerate().map(line).collect();
         let plot = Plot { values, reach: Some((ideal[0], ideal[1])), parity: None, lines };

@@ -3,9 +3,11 @@
 use itertools::Itertools;
 
 use super::best::{candidate_name, contest_keys, gain_entry};
-use super::document::{Answer, Document, Entry, Row, Section, Table, Tone};
-use super::phrases;
-use crate::analysis::{At, Closing, Dataset};
+use super::document::{Answer, Document, Entry, Figure, Row, Section, Table, Tone};
+use super::names;
+use super::phrases::Slowdown;
+use super::plot::{Block, GridRow, Square, Standing, grid};
+use crate::analysis::{At, Closing, Dataset, Sides};
 use crate::model::{Rule, Stage, Status, TUNING_FILE, Tuning};
 use crate::text::units::{self, plural};
 
@@ -24,8 +26,7 @@ pub(super) fn add(dataset: &Dataset, document: &mut Document) -> bool {
     };
     let rule_row = |rule: &Rule, last: Entry| {
         let [case, choice] = name(rule.candidate);
-        let sizes = [rule.from, rule.to].into_iter().dedup().map(units::size).join(" to ");
-        Row::new([case, sizes.into(), choice, last])
+        Row::new([case, sizes(dataset, rule).into(), choice, last])
     };
     let rules = tuning.rules.iter().filter(|_| tuning.stage == Stage::Done);
     let gains =
@@ -40,7 +41,7 @@ pub(super) fn add(dataset: &Dataset, document: &mut Document) -> bool {
         Table::new("Taken out", ["case", "sizes", "choice", "why"], taken_out.collect()),
         Table::new("Rules", ["case", "sizes", "choice", "gain"], gains.collect()).unfolded(),
     ];
-    let text = "A gain is the default's time over the file's, in fresh launches, with its 95% interval.";
+    let text = "A gain is that of the file over the default, in fresh launches, with its 95% interval.";
     let mut section = Section::new("tuning", "Tuning", text, tables);
     if tuning.outranks {
         let note = "This library offers no way to confine these rules, so the file also changes calls at ranks and \
@@ -53,8 +54,46 @@ pub(super) fn add(dataset: &Dataset, document: &mut Document) -> bool {
     section.notes.extend(tuning.site_rules.iter().cloned());
     document.sections.insert(0, section);
     document.effects.clear();
+    document.overview = overview(tuning, &closing, &keys);
     document.answers = vec![answer(dataset, tuning, &closing, &keys)];
     true
+}
+
+/// None for a kernel that has no size.
+fn sizes(dataset: &Dataset, rule: &Rule) -> Option<String> {
+    let has_size = rule.to > 0 || names::has_sizes(dataset.cells.get(rule.baseline)?);
+    has_size.then(|| [rule.from, rule.to].into_iter().dedup().map(units::size).join(" to "))
+}
+
+/// The last check as a picture. Only a size that a rule covers counts as decided.
+fn overview(tuning: &Tuning, closing: &Closing, keys: &[String]) -> Option<Figure> {
+    let row = |sides: &Sides| {
+        let name = sides.default.describe(keys);
+        let square = |(default, _): (At, At)| {
+            let size = default.point.size;
+            let slowdown = Slowdown::of_gain(sides.gain(|other| other == size)?.ratio)?;
+            let is_ruled = tuning.rules.iter().any(|rule| sides.has(rule) && rule.covers(size));
+            Some(Square {
+                size: names::size(default).map(|_| size),
+                slowdown: slowdown.factor,
+                interval: slowdown.interval,
+                standing: if is_ruled && slowdown.least() > 1.0 {
+                    Standing::Decided
+                } else {
+                    Standing::Undecided
+                },
+                tip: format!("{name}{}: {}", names::at_size(default), slowdown.in_full()),
+            })
+        };
+        GridRow { squares: sides.points().filter_map(square).collect(), name, filter: String::new() }
+    };
+    let block = Block {
+        title: format!("{TUNING_FILE} against the default"),
+        shared: String::new(),
+        rows: closing.sides.iter().map(row).collect(),
+    };
+    let is_final = tuning.stage == Stage::Done && !tuning.rules.is_empty();
+    is_final.then(|| Figure::new("The last check".to_owned(), "", grid(&[block], "s")))
 }
 
 /// Each size of the last check.
@@ -66,7 +105,7 @@ pub(super) fn check(dataset: &Dataset) -> Option<Section> {
     let tables = closing.sides.iter().map(|sides| {
         let row = |(default, tuned): (At, At)| {
             let gain = sides.gain(|size| size == default.point.size).map(|gain| gain.ratio);
-            let size = units::size(default.point.size).into();
+            let size = names::size(default).into();
             Row::new([size, median(default).into(), median(tuned).into(), gain_entry(gain, Tone::Plain)])
         };
         Table::new(
@@ -80,7 +119,8 @@ pub(super) fn check(dataset: &Dataset) -> Option<Section> {
 }
 
 fn answer(dataset: &Dataset, tuning: &Tuning, closing: &Closing, keys: &[String]) -> Answer {
-    let gains = tuning.rules.iter().filter_map(|rule| Some((closing.gain(rule)?.ratio.estimate, rule)));
+    let gains =
+        tuning.rules.iter().filter_map(|rule| Some((Slowdown::of_gain(closing.gain(rule)?.ratio)?, rule)));
     let contests = dataset.contests(&dataset.with_baselines(&tuning.axes));
     let is_judged = |contest: &&crate::analysis::Contest| {
         let is_sound = |index: usize| contest.candidates[index].planned().counted_status == Status::Ok;
@@ -88,20 +128,16 @@ fn answer(dataset: &Dataset, tuning: &Tuning, closing: &Closing, keys: &[String]
             |baseline| (0..contest.candidates.len()).any(|index| index != baseline && is_sound(index));
         contest.baseline.is_some_and(|baseline| is_sound(baseline) && has_rival(baseline))
     };
-    let (tone, text) = match gains.max_by(|a, b| a.0.total_cmp(&b.0)) {
+    let (tone, text) = match gains.max_by(|a, b| a.0.least().total_cmp(&b.0.least())) {
         _ if tuning.stage != Stage::Done => {
             (Tone::Caution, "The tuning is not complete, so it has no file yet.".into())
         }
         Some((gain, rule)) => {
             let (rules, case) =
                 (plural(tuning.rules.len(), "rule"), dataset.cells[rule.baseline].describe(keys));
-            let gain = phrases::factor(gain);
-            (
-                Tone::Good,
-                format!(
-                    "{TUNING_FILE} has {rules}. The best makes {case} {gain} times as fast as the default."
-                ),
-            )
+            let place = sizes(dataset, rule).map(|sizes| format!(" at {sizes}")).unwrap_or_default();
+            let gain = gain.in_full();
+            (Tone::Good, format!("{TUNING_FILE} has {rules}. The best makes {case}{place} {gain}."))
         }
         None if !contests.iter().any(|contest| is_judged(&contest)) => {
             (Tone::Bad, format!("Nothing could be compared with the default, so {TUNING_FILE} sets nothing."))

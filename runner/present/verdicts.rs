@@ -4,8 +4,9 @@ use itertools::{Itertools, chain};
 use serde_json::json;
 
 use super::document::{Document, Outcome, Row, Section, Table, Tone, with_note};
-use super::names::{Names, point_entries, point_heads};
-use super::{phrases, profile, scaling};
+use super::names::{self, Names, point_entries, point_heads};
+use super::phrases::{self, Slowdown};
+use super::{profile, scaling};
 use crate::analysis::stats::Interval;
 use crate::analysis::{
     Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Speedup, Verdicts,
@@ -40,7 +41,10 @@ pub fn tone(judgement: &Judgement) -> Tone {
 
 /// What rows have no place for: the notes, the points without a partner, and what differs between the runs.
 pub fn remarks(comparison: &Comparison) -> impl Iterator<Item = String> {
-    let alone = unpaired(comparison).map(|[cell, sizes, why]| format!("{cell} at {sizes}: {why}"));
+    let alone = unpaired(comparison).map(|[cell, sizes, why]| match sizes.is_empty() {
+        true => format!("{cell}: {why}"),
+        false => format!("{cell} at {sizes}: {why}"),
+    });
     let facts = comparison.provenance.iter().map(difference);
     let facts =
         facts.map(|[key, old, new]| format!("{key} differs: {old} in the baseline, {new} on the new side"));
@@ -64,7 +68,7 @@ fn comparison(comparison: &Comparison) -> Section {
         let row = Row::new(chain![name, [pair.metric.name.clone()], pair_values(pair)]);
         row.ending_in(phrases::tone(pair)).ranked(pair.verdict as u8, -change)
     };
-    let heads = ["metric", "baseline", "new", "ratio (95% interval)", "% worse", "spread", "verdict"];
+    let heads = ["metric", "baseline", "new", "ratio (95% interval)", "change", "spread", "verdict"];
     let tables = vec![
         Table::with_all_columns("", point_heads(keys, &heads), pairs.iter().map(row).collect()),
         scaling::table("Scaling", comparison),
@@ -99,7 +103,7 @@ pub fn pair_record(comparison: &Comparison, pair: &Pair) -> serde_json::Value {
     })
 }
 
-/// The baseline, the new value, the ratio, % worse, the two spreads and the verdict.
+/// The baseline, the new value, the ratio, the change, the two spreads and the verdict.
 pub fn pair_values(pair: &Pair) -> [String; 6] {
     let interval =
         pair.interval.map(|both| format!(" ({}-{})", units::number(both.low), units::number(both.high)));
@@ -111,7 +115,7 @@ pub fn pair_values(pair: &Pair) -> [String; 6] {
         units::quantity(pair.baseline_summary.median, &pair.metric.unit),
         units::quantity(pair.new_summary.median, &pair.metric.unit),
         or_missing(pair.ratio.map(units::number)) + &interval.unwrap_or_default(),
-        or_missing(pair.worse().map(units::signed_percent)),
+        or_missing(Slowdown::of(pair).map(|slowdown| slowdown.text())),
         format!("{baseline} / {new}"),
         with_note(&verdict, &phrases::failed(pair.failed_launches).unwrap_or_default()),
     ]
@@ -122,7 +126,7 @@ fn unpaired(comparison: &Comparison) -> impl Iterator<Item = [String; 3]> {
     let cells =
         comparison.unpaired.chunk_by(|a, b| std::ptr::eq(a.at.cell, b.at.cell) && a.reason == b.reason);
     cells.sorted_by_key(|points| std::cmp::Reverse(points[0].kind)).map(|points| {
-        let sizes = points.iter().map(|unpaired| units::size(unpaired.at.point.size)).collect_vec();
+        let sizes = points.iter().filter_map(|unpaired| names::size(unpaired.at)).collect_vec();
         let sizes = match sizes.len() {
             ..=3 => sizes.join(", "),
             count => format!("{} to {} ({count})", sizes[0], sizes[count - 1]),

@@ -88,7 +88,7 @@ pub fn measure(each: fn(Value) -> Value) -> Vec<Described> {
         ),
         ("work", "Stands in for a kernel's calibration.", each(count())),
         ("refine", "Add sizes around each jump in a sweep.", each(flag())),
-        ("evidence", "Check that the cell ran as labelled.", each(flag())),
+        ("evidence", "Check that the cell ran with its settings.", each(flag())),
         ("state", "Probe the machine beside each size.", each(flag())),
         ("timeline", "Record which CPU each thread was on.", each(flag())),
         ("system", "Record kernel messages and scheduler settings.", each(flag())),

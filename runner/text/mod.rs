@@ -1,5 +1,6 @@
 //! Words and numbers as people type and read them.
 
+pub mod change;
 pub mod escape;
 mod problem;
 pub mod quantity;

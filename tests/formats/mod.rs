@@ -55,7 +55,7 @@ fn format_1_gives_the_same_numbers_and_verdicts() {
         only(&verdicts, json!({ "transport": "tcp", "size": 8, "metric": "time" }))["verdict"],
         "regressed"
     );
-    on_format(1, "report", "--format text").exits(0).says("times as long as shm");
+    on_format(1, "report", "--format text").exits(0).says("x slower than shm");
 }
 
 #[test]

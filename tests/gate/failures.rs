@@ -26,7 +26,7 @@ fn the_good_launches_get_their_ratio_and_the_cell_stays_failed() {
     assert_near(&only(&sandbox.export("point"), point)["max"], 2e-6, 0.02);
     only(&sandbox.export("failure"), json!({"mpi": "new", "round": 1, "attempt": 0, "fault": "crash"}));
     sandbox.mpitrial("compare out").says("regressed (1 launch failed)");
-    let report = sandbox.mpitrial("report out --format md").says("takes 2.0 times as long");
+    let report = sandbox.mpitrial("report out --format md").says("is 2.0x slower");
     report.says("1 of 11 launches failed, and the numbers are from the other 10: a Crash");
 }
 

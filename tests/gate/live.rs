@@ -54,7 +54,7 @@ fn a_self_check_runs_a_suite_and_says_the_same_of_the_stored_run() {
 #[test]
 fn a_strict_run_and_its_report_have_one_outcome() {
     let sandbox = builds(2, "rounds = 1, evidence = false");
-    sandbox.run("--strict").exits(4).says("The gate could not decide").says("unchecked label");
-    assert!(sandbox.read("out/report.html").contains("unchecked label"));
-    sandbox.mpitrial("compare out").exits(4).says("unchecked label");
+    sandbox.run("--strict").exits(4).says("The gate could not decide").says("unchecked setting");
+    assert!(sandbox.read("out/report.html").contains("unchecked setting"));
+    sandbox.mpitrial("compare out").exits(4).says("unchecked setting");
 }

@@ -24,7 +24,7 @@ fn gate(times: &[f64]) -> MadeUp {
 #[test]
 fn a_strict_run_has_one_outcome_also_when_it_is_rendered_later() {
     let sandbox = gate(&about(1.0, 10)).header(|header| header.strict = true).stored();
-    assert_outcome(&sandbox, 4, &["The gate could not decide", "unchecked label"]);
+    assert_outcome(&sandbox, 4, &["The gate could not decide", "unchecked setting"]);
     only(&sandbox.mpitrial("runs . --format json").rows(), json!({"outcome": "undecided", "exit_code": 4}));
     sandbox.mpitrial("compare out --no-gate").exits(0);
 }

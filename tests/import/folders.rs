@@ -32,7 +32,7 @@ fn one_command_turns_a_tree_into_a_comparison() {
     imported.says("does not match: logs/README");
     assert_eq!(imported.values("label.cloud=west label.nodes=16 label.year=2024", 8, "time")[5], 3206.06e-6);
     let said = imported.outcome.stdout.replace('\n', " ");
-    assert!(said.contains("west takes 2.0 times as long as"), "{said}");
+    assert!(said.contains("west is 2.0x slower than"), "{said}");
     assert!(sandbox.read("out/report.html").contains("west"));
     let rows = sandbox.mpitrial("compare out --margin 5% --format json").exits(1).rows();
     assert_eq!(

@@ -132,7 +132,7 @@ fn threads_sets_openmps_team_and_places_it() {
 #[test]
 fn where_nothing_can_be_observed_the_labels_are_unchecked_and_the_terminal_says_why() {
     let script = scripted("true", "", "command = ['./program']");
-    script.run("").exits(0).says("labels are unchecked: it did not call MPI_Init");
+    script.run("").exits(0).says("settings are unchecked: it did not call MPI_Init");
     assert!(script.export("evidence").iter().all(|check| check["standing"] == "unchecked"));
     known("mpi = 'mpich'", "preload = false").run("--strict").exits(4).says("`preload = false`");
 }

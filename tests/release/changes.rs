@@ -37,6 +37,43 @@ pub const REWORDED: &[(&str, &str)] = &[
     (r#""batch","timeout":120.0}}"#, r#""batch","timeout":120.0,"set_omp_num_threads":true}}"#),
     (r#"\"batch\",\"timeout\":120.0}}"#, r#"\"batch\",\"timeout\":120.0,\"set_omp_num_threads\":true}}"#),
     ("not told apart", "not significantly different"),
+    // A label is a run's; a cell has settings.
+    ("did not run as labelled", "did not run as specified"),
+    ("unchecked label", "unchecked setting"),
+    // Tables name their round, and hold the CPUs of its timeline: report::first_screen has the test.
+    ("**Ranks in round 1**", "**Ranks in round"),
+    (" in that round**", " in round"),
+    (" in that round", " in round"),
+    ("| ran on |", "| seen on |"),
+    (">ran on<", ">seen on<"),
+    ("solid: ran;", "solid: seen there;"),
+    // A kernel without sizes is not "at 0 B".
+    ("1.50 ms at 0 B", "1.50 ms"),
+    ("### 0 B", ""),
+    ("  0 B  the baseline lacks it", "  the baseline lacks it"),
+];
+
+/// The same, as regular expressions, for text that holds numbers. They are applied after the others.
+pub const RESTATED: &[(&str, &str)] = &[
+    // A change is "48x slower" everywhere: report::answers has the tests. Ratios and medians stay as they were.
+    (r"\([\d.]+% worse\)", "slower)"),
+    (r", [+-][\d.]+% worse", " slower"),
+    (
+        r#"relative to (\w+)</b> <span class="quiet">lower is better; "#,
+        r#"against $1</b> <span class="quiet">"#,
+    ),
+    (r"% worse than (\S)", "against $1"),
+    (r"% worse(\W+)change", "change${1}verdict"),
+    (r"% worse(\W+spread| a run)", "change$1"),
+    (r"(\*\*)?[+-][\d.]+%(\*\*|</b>)? (<small>)?\([+-][\d.]+ to [+-][\d.]+(, ([\w-]+\)))?\)?", "$5"),
+    (r"( |\|)[+-][\d.]+%( +| \| )", "$1$2"),
+    // A comparison is told by its largest effect, and not by its two ends: report::headline has the tests.
+    (r"(?m)^.* takes [\d.]+ times as long .*(\n  \S.*)*", ""),
+    (r"Medians: .* sizes\.", ""),
+    // A cell that lacks a key has a token for that too: report::page has the test.
+    (r#"data-filter="[\d: ]+""#, ""),
+    // A report has only what was measured, and the fit is in the export: report::sweeps has the test.
+    (r"(?s)<details><summary>fitted model.*?</details>", ""),
 ];
 
 /// Commands whose result was wrong in the release, each with a comment that names the test of the right one.

@@ -1,6 +1,10 @@
 //! Whether today's output holds all of the release's. It may add to it, and may change or drop nothing.
 
-use super::changes::REWORDED;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::changes::{RESTATED, REWORDED};
 use super::transcript::Case;
 use crate::support::Json;
 
@@ -10,8 +14,6 @@ pub fn case(now: &Case, then: &Case) -> Result<(), Fault> {
     if now.code != then.code {
         return Err(format!("exits {:?}, not {:?}\n{}", now.code, then.code, now.stderr));
     }
-    let reworded =
-        |text: &str| REWORDED.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new));
     let (stdout, stderr) = (reworded(&then.stdout), reworded(&then.stderr));
     let has = |words: &str| then.command.contains(words);
     if stdout.is_empty() {
@@ -28,6 +30,13 @@ pub fn case(now: &Case, then: &Case) -> Result<(), Fault> {
         prose(&now.stdout, &stdout)?;
     }
     prose(&now.stderr, &stderr)
+}
+
+fn reworded(text: &str) -> String {
+    static PATTERNS: LazyLock<Vec<(Regex, &str)>> =
+        LazyLock::new(|| RESTATED.iter().map(|(old, new)| (Regex::new(old).unwrap(), *new)).collect());
+    let text = REWORDED.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new));
+    PATTERNS.iter().fold(text, |text, (old, new)| old.replace_all(&text, *new).into_owned())
 }
 
 fn parse(text: &str) -> Result<Json, Fault> {

@@ -17,55 +17,70 @@ fn slower_by(factor: f64, rounds: u32) -> MadeUp {
 }
 
 #[test]
-fn a_sweep_is_told_by_its_two_ends() {
+fn a_sweep_is_told_by_its_largest_effect_and_how_far_that_reaches() {
     let text = text(MadeUp::transports("", 10));
-    assert_has(&text, "pingpong: tcp takes 20 times as long as shm at 8 B (95% interval 19.8-20.3), and");
-    assert_has(&text, "It is worse at all 7 sizes.");
-    assert_has(&text, "8 B 200 ns (197-203) 4.00 µs (3.95-4.06) +1901%");
+    assert_has(
+        &text,
+        "pingpong: tcp is 20x slower than shm at 8 B (95% interval 19.8x to 20.3x), and slower from 8 B to 1 MiB.",
+    );
+    assert_has(&text, "Medians at 8 B: 4.00 µs against 200 ns. Of all 7 points: 7 slower.");
+    assert_has(&text, "8 B 200 ns (197-203) 4.00 µs (3.95-4.06) 20x slower (19.8x to 20.3x)");
 }
 
 #[test]
 fn each_size_of_difference_is_put_as_people_would_say_it() {
     for (factor, claim) in [
-        (1.25, "tcp takes 25% longer than shm at 8 B (95% interval 24% to 27%)"),
-        (0.8, "tcp takes 20% less time than shm at 8 B (95% interval 19% to 21%)"),
-        (0.25, "tcp is 4.0 times as fast as shm at 8 B (95% interval 3.95-4.05)"),
-        (1.001, "tcp shows no clear difference in time from shm at 8 B (95% interval -1."),
+        (1.25, "tcp is 25% slower than shm at 8 B (95% interval 24% to 27%)"),
+        (0.8, "tcp is 25% faster than shm at 8 B (95% interval 24% to 27%)"),
+        (0.25, "tcp is 4.0x faster than shm at 8 B (95% interval 3.95x to 4.05x)"),
+        (1.001, "tcp shows no clear difference from shm at 8 B (95% interval 1.1% faster to 1.3% slower)"),
     ] {
         assert_has(&text(slower_by(factor, 10)), claim);
     }
 }
 
 #[test]
-fn for_a_rate_less_is_worse() {
+fn a_rate_is_put_as_its_time_would_be_and_another_metric_by_its_name() {
     let mut run = slower_by(1.25, 10);
     run.header.kernels.get_mut("pingpong").unwrap().metrics.reverse();
-    let text = text(run);
-    assert_has(&text, "tcp has 20% lower bandwidth than shm at 8 B (95% interval 19% to 21%)");
-    assert_has(&text, "+25% (+24 to +27)");
+    assert_has(&text(run), "tcp is 25% slower than shm at 8 B (95% interval 24% to 27%)");
+    let mut run = slower_by(3.0, 10);
+    run.header.kernels.get_mut("pingpong").unwrap().metrics[0].unit = "J".into();
+    assert_has(&text(run), "tcp is 3.0x worse in time than shm");
 }
 
 #[test]
-fn one_round_gives_an_observation_and_no_interval() {
-    let text = text(slower_by(20.0, 1));
-    assert_has(&text, "tcp took 20 times as long as shm at 8 B (1 launch against 1, no interval)");
-    assert_has(&text, "Run or import more repeats");
-    assert_lacks(&text, "(95% interval");
+fn too_few_launches_give_an_observation_and_no_claim() {
+    let one = text(slower_by(20.0, 1));
+    assert_has(
+        &one,
+        "tcp was 20x slower than shm at 8 B (1 launch against 1, no interval), with too few launches",
+    );
+    assert_has(&one, "Run or import more repeats");
+    assert_lacks(&one, "(95% interval");
+    let four = text(MadeUp::transports("", 4));
+    assert_has(&four, "tcp was 20x slower than shm at 8 B");
+    assert_has(&four, "a verdict on 7 points takes 5 launches a side");
 }
 
 #[test]
-fn an_interval_that_does_not_survive_the_correction_is_hedged() {
-    let text = text(MadeUp::transports("", 4));
-    assert_has(&text, "tcp appears to take 20 times as long as shm at 8 B");
-    assert_has(&text, "a verdict on 7 points takes 5 launches a side");
-}
-
-#[test]
-fn a_slow_size_in_the_middle_of_a_sweep_is_named() {
-    let time = |cell: &_, size| if is(cell, "mpi", "new") && size == 64 { 3e-6 } else { 1e-6 };
-    let text = text(MadeUp::plan("mpi=old,new", &[8, 64, 512]).compared("mpi", "old").measured(10, time));
-    assert_has(&text, "It is worse at 1 of 3 sizes, and not significantly different at 2.");
-    assert_has(&text, "At the widest gap it takes 3.0 times as long at 64 B");
+fn a_gate_leads_with_what_fails_it_and_else_with_what_is_within_its_margin() {
+    let gated = |time: fn(u64) -> f64| {
+        let time = |cell: &_, size| if is(cell, "mpi", "new") { time(size) } else { 1.0 };
+        let mut run = MadeUp::plan("mpi=old,new", &[8, 64, 512]).compared("mpi", "old").measured(10, time);
+        run.header.compare[0].margin = Some(0.05);
+        text(run)
+    };
+    let failed = gated(|size| [0.1, 1.2, 1.0][size.ilog(8) as usize - 1]);
+    assert_has(
+        &failed,
+        "* pingpong: new is 20% slower than old at 64 B (95% interval 19% to 21%); it is 10x faster at 8 B",
+    );
+    assert_has(&failed, "Of all 3 points: 1 over 5% slower, 1 over 5% faster, 1 within the margin.");
+    assert_has(
+        &gated(|size| if size == 8 { 1.05 } else { 1.0 }),
+        "new is within 5% of old at 2 of 3 points, and the others are undecided",
+    );
 }
 
 #[test]
@@ -99,9 +114,9 @@ fn a_contradicted_cell_is_flagged_and_neither_drawn_nor_compared() {
     };
     run.launches.last_mut().unwrap().evidence.push(check);
     let html = report(&run.stored(), "out");
-    assert_has(&html, "1 cell did not run as labelled");
+    assert_has(&html, "1 cell did not run as specified");
     assert_has(&html, "contradicted</span><div> <a href=\"#cell-1\">pingpong, tcp</a> <p>no TCP traffic.");
-    assert_lacks(&html, "times as long");
+    assert_lacks(&html, "20x slower");
     assert_lacks(&html, "<title>tcp");
 }
 
@@ -114,10 +129,10 @@ fn runs_that_differ_in_a_label_are_compared_along_it() {
         run.store(&sandbox, name);
     }
     let text = report(&sandbox, "4bsd ule --format text");
-    assert_has(&text, "sched=ule takes 2.5 times as long as sched=4bsd at 1 MiB");
+    assert_has(&text, "sched=ule is 2.5x slower than sched=4bsd at 1 MiB");
     assert_has(&text, "the runs also differ in host.kernel");
     let text = report(&sandbox, "4bsd ule --format text --axis label.sched --baseline ule");
-    assert_has(&text, "sched=4bsd is 2.5 times as fast as sched=ule");
+    assert_has(&text, "sched=4bsd is 2.5x faster than sched=ule");
 }
 
 #[test]
@@ -131,7 +146,10 @@ fn a_series_of_runs_gets_its_history_in_the_order_of_time() {
     }
     let backwards: Vec<String> = (10..22).rev().map(|day| format!("day{day}")).collect();
     let html = report(&sandbox, &backwards.join(" "));
-    assert_has(&html, "time of pingpong at 8 B went from 1.00 µs to 2.00 µs with run day16.");
+    assert_has(
+        &html,
+        "pingpong at 8 B became 2.0x slower with run day16: its time went from 1.00 µs to 2.00 µs.",
+    );
     assert_has(&html, "<title>day10, 2030-01-10 00:00 UTC: 1.00 µs");
 }
 
@@ -141,11 +159,11 @@ fn the_summary_is_short_however_many_cells_there_are() {
         mpitrial::present::summary(&Run::open(&MadeUp::transports(axes, 8).stored().path("out")).unwrap())
     };
     let few = summary("");
-    assert_has(&few, "pingpong: tcp takes 20 times as long as shm at 8 B");
+    assert!(few.starts_with("pingpong: tcp is 20x slower than shm at 8 B"), "{few}");
     assert!(few.lines().count() <= 10, "{few}");
     let many = summary("ranks=2,3,4,5 affinity=core,none,spread wait=spin,yield scheduler=other,batch");
-    assert_has(&many, "tcp is worse than shm at all 336 points.");
+    assert_has(&many, "Of all 336 points: 336 slower.");
     assert_has(&many, "more cells in the report");
-    assert_has(&many, "pingpong, tcp, ranks=2:\naffinity  wait ");
-    assert!(many.lines().count() <= 30, "{many}");
+    assert_eq!(many.matches("baseline\n").count(), many.matches("20x slower (").count());
+    assert!(many.lines().count() <= 32, "{many}");
 }

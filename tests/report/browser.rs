@@ -1,7 +1,6 @@
 //! Headless Chromium, driven through its DevTools pipe.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
@@ -9,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Json, needs};
+use crate::support::{Json, Sandbox, needs};
 
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -30,10 +29,11 @@ impl Browser {
         let names = ["chromium", "chromium-browser", "google-chrome"];
         let program = needs::that("Chromium", names.into_iter().find_map(|name| which::which(name).ok()))?;
         let profile = tempfile::tempdir().unwrap();
-        let is_root = profile.path().metadata().unwrap().uid() == 0;
-        // Chromium reads commands from descriptor 3, and answers on 4.
+        needs::namespaces("-r -n")?;
+        // Chromium reads commands from descriptor 3, and answers on 4. It gets no network.
         let mut process = Command::new("sh")
             .args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"])
+            .args(["unshare", "-r", "-n"])
             .arg(program)
             .args([
                 "--headless",
@@ -44,7 +44,7 @@ impl Browser {
             ])
             .args(["--disable-background-networking", "--disable-component-update", "--disable-sync"])
             .arg(format!("--user-data-dir={}", profile.path().display()))
-            .args(is_root.then_some("--no-sandbox"))
+            .arg("--no-sandbox")
             .arg("about:blank")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -68,6 +68,7 @@ impl Browser {
         for domain in ["Page", "Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
+        browser.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
         browser.set_width(1280);
         Some(browser)
     }
@@ -129,16 +130,63 @@ impl Browser {
         answer["result"]["value"].take()
     }
 
+    /// Waits until the page has been laid out and drawn again.
+    pub fn settle(&mut self) {
+        self.eval("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))");
+    }
+
+    /// Gives an element the focus, which it must take, and presses a key.
+    #[track_caller]
+    pub fn press(&mut self, selector: &str, key: &str) {
+        let focus = format!(
+            "(it => (it.focus(), it == document.activeElement))(document.querySelector({}))",
+            json!(selector)
+        );
+        assert_eq!(self.eval(&focus), true, "{selector}");
+        self.settle();
+        let (code, text) = match key {
+            "Enter" => (13, "\r"),
+            " " => (32, " "),
+            "ArrowLeft" => (37, ""),
+            "ArrowRight" => (39, ""),
+            _ => panic!("no code is known for {key}"),
+        };
+        for kind in ["keyDown", "keyUp"] {
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code}),
+            );
+        }
+        self.settle();
+    }
+
+    /// Presses a button, and returns the name and the content of the file that it saves.
+    pub fn download(&mut self, button: &str, sandbox: &Sandbox) -> (String, Vec<u8>) {
+        let folder = sandbox.path("downloads");
+        self.call(
+            "Browser.setDownloadBehavior",
+            json!({"behavior": "allow", "downloadPath": folder, "eventsEnabled": true}),
+        );
+        self.events.retain(|event| !event["method"].as_str().unwrap_or_default().contains(".download"));
+        self.press(button, "Enter");
+        while !self.events.iter().any(|event| event["params"]["state"] == "completed") {
+            self.events.push(self.receive());
+        }
+        let name =
+            self.events.iter().find_map(|event| event["params"]["suggestedFilename"].as_str()).unwrap();
+        (name.to_owned(), std::fs::read(folder.join(name)).unwrap())
+    }
+
     /// Moves the mouse to a place in an element, given in fractions of its box, and returns the tip that shows.
     pub fn hover(&mut self, selector: &str, (right, down): (f64, f64)) -> String {
-        const SETTLE: &str = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))";
         let element = format!("document.querySelector({})", json!(selector));
-        self.eval(&format!("{element}.scrollIntoView({{block: 'center'}}); {SETTLE}"));
+        self.eval(&format!("{element}.scrollIntoView({{block: 'center'}})"));
+        self.settle();
         let place = self.eval(&format!(
             "(box => [box.x + box.width * {right}, box.y + box.height * {down}])({element}.getBoundingClientRect())"
         ));
         self.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": place[0], "y": place[1]}));
-        self.eval(SETTLE);
+        self.settle();
         self.eval("document.querySelector('.tip:not([hidden])')?.textContent ?? ''")
             .as_str()
             .unwrap()

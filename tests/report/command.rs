@@ -21,7 +21,7 @@ fn the_same_run_renders_to_the_same_bytes_wherever_it_lies() {
 #[test]
 fn markdown_links_exactly_the_plots_that_lie_beside_it() {
     let sandbox = MadeUp::transports("affinity=core,none", 6).stored();
-    for (selection, count) in [("", 6), ("--where affinity=none", 3)] {
+    for (selection, count) in [("", 7), ("--where affinity=none", 4)] {
         sandbox.mpitrial(&format!("report out --out 'sent/to (a) list.md' {selection}")).exits(0);
         let markdown = sandbox.read("sent/to (a) list.md");
         let links: Vec<&str> =
@@ -33,10 +33,7 @@ fn markdown_links_exactly_the_plots_that_lie_beside_it() {
         );
     }
     let piped = sandbox.mpitrial("report out --format md").exits(0).stdout;
-    assert_has(
-        &piped,
-        "| size | shm | tcp | % worse than shm |\n| ---: | ---: | ---: | ---: |\n| 8 B | 200 ns",
-    );
+    assert_has(&piped, "| size | shm | tcp | against shm |\n| ---: | ---: | ---: | ---: |\n| 8 B | 200 ns");
     assert_lacks(&piped, "![");
 }
 

@@ -29,7 +29,7 @@ fn jitter(seed: usize) -> f64 {
 }
 
 impl MadeUp {
-    /// The product of the axes, such as `"transport=shm,tcp ranks=2,4"`. The kernel is `pingpong`.
+    /// The product of the axes, such as `"transport=shm,tcp ranks=2,4"`. The kernel is `pingpong`, unless it is an axis.
     pub fn plan(axes: &str, sizes: &[u64]) -> MadeUp {
         let first = StoredCell {
             keys: [("kernel".to_owned(), "pingpong".into())].into(),
@@ -45,7 +45,7 @@ impl MadeUp {
             ..Header::default()
         };
         for (key, values) in axes.split_whitespace().map(|axis| axis.split_once('=').unwrap()) {
-            header.columns.push(key.into());
+            header.columns.extend((key != "kernel").then(|| key.into()));
             let with = |cell: &StoredCell, value: &str| {
                 let mut cell = cell.clone();
                 cell.keys.insert(key.into(), value.parse().map_or_else(|_| value.into(), Value::Int));
@@ -58,12 +58,13 @@ impl MadeUp {
                 .collect();
         }
         let kernel = KernelInfo {
-            name: "pingpong".into(),
             metrics: vec![metric("time", "s", Better::Lower), metric("bandwidth", "B/s", Better::Higher)],
             default_sizes: Some("8".into()),
             ..KernelInfo::default()
         };
-        header.kernels.insert("pingpong".into(), kernel);
+        for name in header.cells.iter().map(|cell| cell.keys["kernel"].to_string()) {
+            header.kernels.insert(name.clone(), KernelInfo { name, ..kernel.clone() });
+        }
         MadeUp { header, launches: Vec::new(), sides: Vec::new() }
     }
 

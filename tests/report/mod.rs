@@ -3,9 +3,13 @@
 mod answers;
 mod browser;
 mod command;
+mod controls;
 mod escaping;
+mod first_screen;
+mod headline;
 mod made_up;
 mod page;
 mod random;
 mod shapes;
+mod sweeps;
 mod templates;

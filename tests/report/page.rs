@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::browser::Browser;
 use super::escaping;
-use super::made_up::{MadeUp, assert_has};
-use crate::support::{Json, Sandbox};
+use super::made_up::{MadeUp, assert_has, is};
+use crate::support::{Json, Sandbox, needs};
 
 /// Its sandbox must outlive the path.
 fn page(run: MadeUp) -> (Sandbox, PathBuf) {
@@ -17,19 +17,29 @@ fn page(run: MadeUp) -> (Sandbox, PathBuf) {
     (sandbox, path)
 }
 
-fn visible(browser: &mut Browser, selector: &str) -> Json {
-    let all = format!("[...document.querySelectorAll({})]", json!(selector));
-    browser.eval(&format!(
-        "{all}.filter(element => element.getClientRects().length).map(element => element.textContent)"
-    ))
+/// Opens the run's page. The sandbox must outlive that.
+pub fn show(browser: &mut Browser, run: MadeUp) -> Sandbox {
+    let (sandbox, path) = page(run);
+    browser.open(&path);
+    sandbox
 }
 
-fn choose(browser: &mut Browser, axis: usize, name: &str) {
+/// The text of each such element that is displayed.
+pub fn visible(browser: &mut Browser, selector: &str) -> Vec<String> {
+    let all = format!("[...document.querySelectorAll({})]", json!(selector));
+    let is_shown = "it => it.checkVisibility() && it.getClientRects().length";
+    serde_json::from_value(browser.eval(&format!("{all}.filter({is_shown}).map(it => it.textContent)")))
+        .unwrap()
+}
+
+pub fn choose(browser: &mut Browser, axis: &str, name: &str) {
     browser.eval(&format!(
         "(select => {{ select.selectedIndex = [...select.options].findIndex(option => option.text == {});
-           select.dispatchEvent(new Event('change', {{bubbles: true}})) }})(document.querySelectorAll('select')[{axis}])",
+           select.dispatchEvent(new Event('change', {{bubbles: true}})) }})
+         ([...document.querySelectorAll('select')].find(select => select.parentNode.textContent.startsWith('{axis} ')))",
         json!(name)
     ));
+    browser.settle();
 }
 
 /// The texts of plots that touch each other or leave their plot.
@@ -83,20 +93,75 @@ fn the_browser_check_notices_errors_and_requests() {
 }
 
 #[test]
-fn the_filter_hides_other_values_and_hovering_shows_numbers() {
+fn the_whole_page_follows_the_filter() {
     let Some(mut browser) = Browser::start() else { return };
-    let (_sandbox, path) = page(MadeUp::transports("affinity=core,none", 9));
-    browser.open(&path);
-    assert_eq!(visible(&mut browser, "h3"), json!(["affinity=core", "affinity=none"]));
-    choose(&mut browser, 1, "none");
-    assert_eq!(visible(&mut browser, "h3"), json!(["affinity=none"]));
-    choose(&mut browser, 0, "tcp");
-    assert_eq!(visible(&mut browser, ".cell > summary b"), json!(["pingpong, tcp, affinity=none"]));
-    assert_eq!(visible(&mut browser, "figure:first-child g text"), json!(["tcp"]));
-    choose(&mut browser, 0, "all");
-    choose(&mut browser, 1, "all");
-    assert_eq!(visible(&mut browser, ".cell").as_array().unwrap().len(), 4);
+    let mut run = MadeUp::plan("kernel=pingpong,bcast transport=shm,tcp affinity=core,none", &[8, 64]);
+    run.header.cells.retain(|cell| is(cell, "kernel", "pingpong") || is(cell, "affinity", "core"));
+    let time = |cell: &_, _| if is(cell, "transport", "tcp") { 2e-6 } else { 1e-6 };
+    let _sandbox = show(&mut browser, run.compared("transport", "shm").measured(9, time));
+    let browser = &mut browser;
+    assert_eq!(visible(browser, "h3"), ["affinity=core", "affinity=none"]);
+    choose(browser, "affinity", "none");
+    assert_eq!(visible(browser, "h3"), ["affinity=none"]);
+    assert_eq!(visible(browser, "nav a"), ["pingpong", "Cells", "Method"]);
+    assert_eq!(visible(browser, ".overview .row text:first-child"), ["pingpong, affinity=none"]);
+    assert_eq!(visible(browser, ".headline b, .answers b"), ["pingpong, affinity=none:"]);
 
+    choose(browser, "transport", "shm");
+    assert_eq!(visible(browser, ".cell > summary b"), ["pingpong, shm, affinity=none"]);
+    assert_eq!(visible(browser, ".panel figcaption b"), ["time", "bandwidth"]);
+    assert_eq!(visible(browser, ".key"), ["shm", "shm"]);
+    assert_eq!(visible(browser, ".panel details[open] th"), ["size", "shm"]);
+    assert_eq!(visible(browser, ".panel details[open] tr:first-child td"), ["8 B", "1.00 µs (0.987-1.01)"]);
+
+    choose(browser, "kernel", "bcast");
+    assert_eq!(
+        visible(browser, ".status"),
+        ["Nothing matches kernel=bcast, transport=shm, affinity=none. Show all"]
+    );
+    assert_eq!(visible(browser, "nav a, main h2, figure"), ["Method", "Method"]);
+    // A link to what is hidden brings it back.
+    browser.eval("location.hash = 'cell-0'");
+    browser.settle();
+    assert_eq!(visible(browser, ".cell[open] > summary b"), ["pingpong, shm, affinity=core"]);
+    choose(browser, "kernel", "bcast");
+    browser.press(".status button", "Enter");
+    assert_eq!((visible(browser, ".cell").len(), visible(browser, ".status").len()), (6, 0));
+}
+
+#[test]
+#[ignore = "prints two long pages"]
+fn nothing_is_lost_in_print() {
+    let Some(mut browser) = Browser::start() else { return };
+    let Some(pdftotext) = needs::tool("pdftotext") else { return };
+    for has_scripts in [true, false] {
+        browser.call("Emulation.setScriptExecutionDisabled", json!({"value": !has_scripts}));
+        let run = MadeUp::plan("mpi=a,b,c,d,e,f", &[8, 64]).compared("mpi", "a");
+        let mut run =
+            run.measured(8, |cell, _| if is(cell, "mpi", "f") { 777e-6 } else { 1e-6 }).observed("box");
+        run.header.cells[5].command = Some("mpiexec -n 2 the-last-worker".into());
+        let sandbox = show(&mut browser, run);
+        sandbox.write("page.b64", browser.call("Page.printToPDF", json!({}))["data"].as_str().unwrap());
+        let printed =
+            sandbox.shell(&format!("base64 -d page.b64 | {} -raw - -", pdftotext.display())).exits(0).stdout;
+        let printed: String = printed.split_whitespace().collect();
+        for part in [
+            "both on box",
+            "mpiexec -n 2 the-last-worker",
+            "Timeline round",
+            "82.4 kB/s",
+            "777x slower (765x to 789x)",
+            "seed 0",
+        ] {
+            assert_has(&printed, &part.replace(' ', ""));
+        }
+    }
+}
+
+#[test]
+fn hovering_shows_numbers() {
+    let Some(mut browser) = Browser::start() else { return };
+    let _sandbox = show(&mut browser, MadeUp::transports("affinity=core,none", 9));
     assert_eq!(
         browser.hover(".s1 .mark:has(title)", (0.5, 0.5)),
         "tcp, 8 B: 4.00 µs (95% interval 3.95-4.05 µs)"
@@ -116,12 +181,9 @@ fn the_page_reads_without_scripts_in_the_dark_and_in_print() {
     let (_sandbox, path) = page(MadeUp::transports("", 8));
     browser.call("Emulation.setScriptExecutionDisabled", json!({"value": true}));
     browser.open(&path);
-    assert_has(
-        visible(&mut browser, ".answers li")[0].as_str().unwrap(),
-        "tcp takes 20 times as long as shm",
-    );
-    assert_eq!(visible(&mut browser, "svg").as_array().unwrap().len(), 3);
-    assert_eq!(visible(&mut browser, "select"), json!([]));
+    assert_has(&visible(&mut browser, ".headline")[0], "tcp is 20x slower than shm");
+    assert_eq!(visible(&mut browser, "svg").len(), 4);
+    assert_eq!(visible(&mut browser, "select, button").len(), 0);
 
     let mut paper = |media: &str, scheme: &str| {
         let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);

@@ -37,7 +37,7 @@ fn size_zero_has_a_time_and_a_place_on_the_axis_but_no_drawn_bandwidth() {
     assert_has(&text, "time is 100 ns at 0 B");
     assert_has(&html, ">0 B</text>");
     assert_eq!(html.matches("<title>0 B: ").count(), 1);
-    assert_has(&text, "0 B to 64 KiB 100 ns 10.0 GB/s");
+    assert_has(&text, "100 ns (98.3-102) 0 B 9.85 GB/s (9.69-10.0) 64 KiB 4 KiB");
     assert_has(&rendered(MadeUp::plan("", &[0]).measured(6, |_, _| 1e-7)).1, "time is 100 ns at 0 B");
 }
 
@@ -77,18 +77,21 @@ fn five_axes_become_small_multiples_and_the_one_that_matters_comes_first() {
     assert_eq!(html.matches("<h3>").count(), 16);
     assert_eq!(html.matches("<select>").count(), 5);
     assert!(html.split("<svg").all(|plot| plot.matches("class=\"line\"").count() <= 2));
-    assert_has(&text, "tcp is worse than shm at all 112 points.");
-    assert_has(&text, "worst value): - transport, ");
-    assert_has(&text, "- wait, 1.00×: no clear effect");
+    assert_has(&text, "Of all 112 points: 112 slower.");
+    assert_has(&text, "worst value): - pingpong, time: transport, ");
+    assert_has(&text, "time: wait, 0%: no clear effect");
 }
 
 #[test]
-fn forty_values_of_an_axis_never_share_one_plot() {
+fn forty_values_of_an_axis_share_their_tables_but_never_one_plot() {
     let values: Vec<String> = (0..40).map(|value| format!("v{value}")).collect();
     let (html, _) =
         rendered(MadeUp::plan(&format!("axis.x={}", values.join(",")), &[8, 64]).measured(1, |_, _| 1e-6));
     let lines: Vec<usize> = html.split("<svg").map(|plot| plot.matches("class=\"line\"").count()).collect();
     assert_eq!((lines.iter().max(), lines.iter().sum()), (Some(&6), 2 * 40));
+    assert_eq!(html.matches("<summary>time: one launch</summary>").count(), 1);
+    let run = MadeUp::plan(&format!("axis.x={} mpi=old,new", values.join(",")), &[8]).compared("mpi", "old");
+    assert_eq!(rendered(run.measured(1, |_, _| 1e-6)).0.matches("<summary>one launch</summary>").count(), 1);
 }
 
 #[test]
@@ -116,8 +119,8 @@ fn a_line_across_threads_is_compared_with_its_own_start() {
     let time = |cell: &_, _| if is(cell, "thread_level", "single") { 1e-6 } else { 3e-6 };
     run = run.compared("threads", "1").measured(8, time);
     let (_, text) = rendered(run);
-    assert_has(&text, "threads=2 takes 3.0 times as long as threads=1");
-    assert_has(&text, "2 3.00 µs (2.95-3.05) +200%");
+    assert_has(&text, "threads=2 is 3.0x slower than threads=1");
+    assert_has(&text, "2 3.00 µs (2.95-3.05) 3.0x slower");
     assert_lacks(&text, "no clear difference");
 }
 
@@ -135,15 +138,10 @@ fn a_matrix_of_120_hosts_names_the_slow_one() {
 #[test]
 fn each_rank_has_its_share_its_timeline_and_its_place() {
     let mut run = MadeUp::plan("", &[8]).measured(3, |_, _| 1e-3).observed("box");
-    run.launches[0].sizes[0].series[0].by_thread = vec![Some(1e-3), Some(7e-4)];
+    run.launches[2].sizes[0].series[0].by_thread = vec![Some(1e-3), Some(7e-4)];
     let (html, _) = rendered(run);
     assert_has(&html, "<td>rank 1</td><td class=\"n\">700 µs</td>");
-    for tip in [
-        "rank 1: 58% waiting for a CPU",
-        "rank 0 on CPU 1, 0-100 ms",
-        "rank 0 ran on CPU 0",
-        "rank 1 was allowed on CPU 1",
-    ] {
+    for tip in ["rank 1: 58% waiting for a CPU", "rank 0 on CPU 1, 0-100 ms", "rank 0 ran on CPU 0-1"] {
         assert_has(&html, &format!("<title>{tip}</title>"));
     }
     assert_has(&html, "both on box");
@@ -171,18 +169,19 @@ fn a_lost_side_file_costs_only_its_plots() {
 fn a_large_run_keeps_what_got_worse_and_says_how_to_get_the_rest() {
     let values: Vec<String> = (0..110).map(|value| format!("v{value}")).collect();
     let time = |cell: &_, _| if is(cell, "axis.x", "v109") && is(cell, "mpi", "new") { 2e-6 } else { 1e-6 };
-    let run = MadeUp::plan(&format!("axis.x={} mpi=old,new", values.join(",")), &[8]).compared("mpi", "old");
+    let run =
+        MadeUp::plan(&format!("axis.x={} mpi=old,new", values.join(",")), &[8, 64]).compared("mpi", "old");
     let sandbox = run.measured(8, time).stored();
     let html = report(&sandbox, "out");
-    assert_has(&html, "100 points are left out");
+    assert_has(&html, "200 points are left out");
     assert_has(&html, "20 cells are left out");
-    assert_has(&html, "<h3>x=v109, 8 B</h3>");
-    assert_lacks(&html, "<h3>x=v100,");
+    assert_has(&html, "<h3>x=v109</h3>");
+    assert_lacks(&html, "<h3>x=v100<");
 
     let picked = report(&sandbox, "out --where axis.x=v100,v101");
-    assert_eq!(picked.matches("<h3>").count(), 1);
-    assert_has(&picked, "new is worse than old at 1 of 110 points");
+    assert_eq!(picked.matches("<h3>").count(), 2);
+    assert_has(&picked, "x=v109:</b> new is 2.0x slower than old");
     let full = report(&sandbox, "out --full --format text");
-    assert_has(&full, "x=v100, 8 B");
+    assert_has(&full, "x=v100; time");
     assert_lacks(&full, "left out");
 }

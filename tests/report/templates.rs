@@ -22,7 +22,7 @@ fn one_template_can_be_replaced_and_another_extended() {
     let html = report(&sandbox, "out --template ours");
     assert_has(&html, "<p>no plot of time</p>");
     assert_has(&html, "&lt;b&gt; Made with mpitrial");
-    assert_has(&html, "tcp takes 20 times as long");
+    assert_has(&html, "tcp is 20x slower");
     assert_lacks(&html, "<svg");
 }
 
@@ -121,5 +121,5 @@ fn the_documented_files_blocks_and_examples_are_real() {
     sandbox.write("ours/report.html", examples[0]);
     sandbox.write("ours/report.md", examples[1]);
     assert_has(&report(&sandbox, "out --template ours"), "Acceptance test of rack 4");
-    assert_has(&report(&sandbox, "out --template ours --format md"), "| tcp | 8 B | 4.00 µs | +1901% |");
+    assert_has(&report(&sandbox, "out --template ours --format md"), "| tcp | 8 B | 4.00 µs | 20x slower |");
 }

@@ -27,7 +27,8 @@ pub fn launches(sandbox: &Sandbox) -> Vec<Json> {
 #[test]
 fn with_no_arguments_it_runs_a_built_in_suite_to_a_report() {
     let sandbox = Sandbox::new();
-    sandbox.mpitrial("run").exits(0).says("times as long as shm").says("[1/32]");
+    let said = sandbox.mpitrial("run").exits(0).says("x slower than shm").says("[1/32]").stdout;
+    assert!(!said.contains("loopback"), "{said}");
     let folder = sandbox.path("mpitrial-runs").read_dir().unwrap().next().unwrap().unwrap().path();
     for report in ["report.html", "report.md"] {
         assert!(std::fs::read_to_string(folder.join(report)).unwrap().contains("pingpong"));

@@ -71,6 +71,15 @@ impl Sandbox {
         Outcome::of(&mut self.command(args))
     }
 
+    /// Runs a script as a user would, with `mpitrial` on `PATH`, until a command fails.
+    pub fn shell(&self, script: &str) -> Outcome {
+        let folder = Path::new(env!("CARGO_BIN_EXE_mpitrial")).parent().unwrap();
+        let mut command = Command::new("bash");
+        command.args(["-euo", "pipefail", "-c", script]).current_dir(self.0.path()).stdin(Stdio::null());
+        command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        Outcome::of(command.env("MPITRIAL_CACHE", cache()))
+    }
+
     /// Runs `suite.toml` into the folder `out`.
     pub fn run(&self, args: &str) -> Outcome {
         self.mpitrial(&format!("run suite.toml --out out {args}"))

@@ -79,7 +79,7 @@ fn losers_are_launched_once_and_the_size_where_the_winner_changes_is_narrowed_do
     assert_eq!(rules, [(1, 8, 4096, Some(5792)), (2, 5792, 2097152, None)]);
     assert_eq!((tuning.stage, tuning.checks, folder.launches_of(3)), (Stage::Done, 1, 1));
     let report = mpitrial::present::summary(&folder.run());
-    assert!(report.contains("2 rules") && report.contains("2.0 times as fast"), "{report}");
+    assert!(report.contains("2 rules") && report.contains("2.0x faster"), "{report}");
 }
 
 #[test]

@@ -1,45 +1,81 @@
-//! The answer in sentences.
-//!
-//! A sweep is told by its smallest and its largest size, which were not picked for how they came
-//! out. Where that would take too many sentences, points are counted instead.
+//! The answer in sentences. The first is the headline: the largest effect that is sure, wherever it lies.
 
 use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use super::claims::Claim;
 use super::names::at_size;
-use super::phrases::{self, Phrase, Strength};
-use super::{Cell, Subject, ends, grouped};
-use crate::analysis::{At, Comparison, Metric, Pair, Verdict};
-use crate::model::Better;
-use crate::present::document::{Answer, Tone, with_note};
+use super::phrases::{self, Slowdown};
+use super::{Cell, Subject, grouped, measured, profile, scaling};
+use crate::analysis::{Comparison, Pair, Verdict};
+use crate::present::document::{Answer, Table, Tone, with_note};
 use crate::present::plot::bounds;
-use crate::text::units;
+use crate::text::{change, units};
 
 /// About what a first screen holds.
 const MOST: usize = 6;
+const MOST_SWEEPS: usize = 4;
 
-pub fn of<'a>(subject: &Subject<'a>) -> Vec<Answer> {
-    let comparisons = || subject.comparisons.iter().filter(|comparison| !comparison.pairs.is_empty());
-    let room = (MOST / comparisons().count().max(1)).max(2);
-    let mut answers: Vec<Answer> =
-        comparisons().flat_map(|comparison| Sentences { subject, comparison }.answers(room)).collect();
-
-    let sides =
-        comparisons().flat_map(|comparison| &comparison.pairs).flat_map(|pair| [pair.new, pair.baseline]);
-    let compared: HashSet<_> = sides.map(|at| &at.cell.keys["kernel"]).collect();
-    let is_untold = |cell: &Cell| !compared.contains(&cell.keys["kernel"]) && cell.usable().next().is_some();
-    let untold: Vec<Cell> = subject.dataset.cells.iter().filter(is_untold).collect();
-    if untold.len() + answers.len() <= MOST {
-        answers.extend(untold.into_iter().filter_map(|cell| measured(subject, cell)));
-    } else {
-        let kernels = grouped(untold, |cell| &cell.keys["kernel"]);
-        answers.extend(kernels.iter().filter_map(|cells| match cells[..] {
-            [cell] => measured(subject, cell),
-            _ => ranged(subject, cells),
-        }));
+/// Where a table of the main numbers follows, `is_brief` leaves out the sentences that would repeat it.
+pub fn of<'a>(subject: &Subject<'a>, is_brief: bool) -> Vec<Answer> {
+    let comparisons =
+        subject.comparisons.iter().filter(|comparison| !comparison.pairs.is_empty()).collect_vec();
+    let room = (MOST / comparisons.len().max(1)).max(2);
+    let told = if is_brief { 1 } else { room };
+    let (mut answers, mut claims) = (Vec::new(), Vec::new());
+    for &comparison in &comparisons {
+        match scaling::answer(comparison, &subject.names).filter(|_| comparison.margin.is_none()) {
+            Some(answer) => answers.push(answer),
+            None => claims.extend(Sentences { subject, comparison }.answers(room).into_iter().take(told)),
+        }
     }
+    claims.sort_by(|(one, _), (other, _)| subject.by_weight(other, one));
+    answers.extend(claims.into_iter().map(|(_, answer)| answer));
+
+    let long = subject.dataset.cells.iter().filter(|cell| cell.usable().count() > Table::SHORT).collect_vec();
+    let long = if long.len() <= MOST_SWEEPS { long } else { Vec::new() };
+    let (swept, sweeps): (Vec<usize>, Vec<Answer>) =
+        long.into_iter().filter_map(|cell| Some((cell.index, measured::sweep(subject, cell)?))).unzip();
+
+    let sides = comparisons.iter().flat_map(|each| &each.pairs).flat_map(|pair| [pair.new, pair.baseline]);
+    let compared: HashSet<_> = sides.map(|at| &at.cell.keys["kernel"]).collect();
+    let is_untold = |cell: &Cell| {
+        !compared.contains(&cell.keys["kernel"])
+            && !swept.contains(&cell.index)
+            && cell.usable().next().is_some()
+    };
+    let untold = subject.dataset.cells.iter().filter(is_untold).collect_vec();
+    let by_kernel = untold.len() + answers.len() > MOST;
+    let untold = grouped(untold, |cell| (&cell.keys["kernel"], (!by_kernel).then_some(cell.index)));
+    let medians = untold.iter().filter_map(|cells| match cells[..] {
+        [cell] => measured::cell(subject, cell),
+        _ => measured::kernel(subject, cells),
+    });
+
+    answers.extend(sweeps);
+    answers.extend(medians.take(if is_brief { usize::from(answers.is_empty()) } else { usize::MAX }));
+    answers.extend(profile::answer(&subject.wanted, &subject.names).filter(|_| !is_brief));
     answers
+}
+
+/// The cells that a pair is of, without the compared axis.
+pub fn scope<'a>(subject: &Subject<'a>, comparison: &Comparison, pair: &Pair<'a>) -> String {
+    let names = &subject.names;
+    match comparison.axis() {
+        "kernel" => {
+            let (new, baseline) = (pair.new.cell, pair.baseline.cell);
+            let own = names.telling(baseline).iter().filter(|key| !new.keys.contains_key(*key));
+            let parts = [names.cell_without(new, &["kernel"]), names.settings(baseline, own)];
+            parts.into_iter().filter(|part| !part.is_empty()).join(", ")
+        }
+        axis => names.cell_without(pair.new.cell, &subject.dataset.zipped_with(axis)),
+    }
+}
+
+/// One whose words suit all the pairs: "slower" needs a time or a rate.
+pub fn common_unit<'a>(mut pairs: impl Iterator<Item = &'a Pair<'a>>) -> &'static str {
+    if pairs.all(|pair| change::is_speed(&pair.metric.unit)) { "s" } else { "" }
 }
 
 struct Sentences<'s, 'a> {
@@ -48,18 +84,36 @@ struct Sentences<'s, 'a> {
 }
 
 impl<'a> Sentences<'_, 'a> {
-    /// As finely grouped as there is room for.
-    fn answers(&self, room: usize) -> Vec<Answer> {
-        let (pairs, axis) = (&self.comparison.pairs, self.comparison.axis());
-        let by_cell = grouped(pairs, |pair| (pair.new.cell.index, pair.baseline.cell.index));
-        if by_cell.len() <= room {
-            return by_cell.iter().map(|pairs| self.sweep(pairs)).collect();
+    /// One for each kernel and value that has something to claim, and one for all the rest. Each comes
+    /// with the pair that it leads with.
+    fn answers(&self, room: usize) -> Vec<(&'a Pair<'a>, Answer)> {
+        let (subject, pairs) = (self.subject, &self.comparison.pairs);
+        let mut groups = grouped(pairs, |pair| (pair.new.cell.index, pair.baseline.cell.index));
+        if groups.len() > room {
+            groups = grouped(pairs, |pair| (pair.key("kernel"), pair.key(self.comparison.axis())));
         }
-        let by_kernel = grouped(pairs, |pair| (pair.key("kernel"), pair.key(axis)));
-        let by_value = grouped(pairs, |pair| pair.key(axis));
-        let groups = [by_kernel, by_value].into_iter().find(|groups| groups.len() <= room);
-        let groups = groups.unwrap_or_else(|| vec![pairs.iter().collect()]);
-        groups.iter().map(|pairs| self.counted(pairs)).collect()
+        let led = groups.iter().filter_map(|pairs| Some((subject.leading(pairs.iter().copied())?, pairs)));
+        let led = led.sorted_by(|(one, _), (other, _)| subject.by_weight(other, one));
+        let (claimed, rest): (Vec<_>, Vec<_>) =
+            led.partition(|(lead, _)| subject.claim(lead) > Claim::Nothing);
+
+        let mut answers = Vec::new();
+        for &(lead, own) in claimed.iter().take(room) {
+            // The first also says what goes the other way in other kernels, so that it can stand alone.
+            let (is_first, axis) = (answers.is_empty(), self.comparison.axis());
+            let alike = pairs.iter().filter(|pair| pair.key(axis) == lead.key(axis));
+            let mut answer = self.effect(lead, &if is_first { alike.collect() } else { own.clone() });
+            if is_first && !lead.lacks_launches() && pairs.len() > 1 {
+                answer.detail = self.tally();
+            }
+            answers.push((lead, answer));
+        }
+        if let Some(&(lead, _)) = rest.first().filter(|_| answers.len() < room) {
+            let rest = rest.iter().flat_map(|(_, pairs)| *pairs).copied();
+            let rest = rest.sorted_by_key(|pair| pair.new.cell.index).collect_vec();
+            answers.push((lead, self.no_effect(lead, &rest)));
+        }
+        answers
     }
 
     fn sides(&self, pair: &Pair) -> [String; 2] {
@@ -67,199 +121,159 @@ impl<'a> Sentences<'_, 'a> {
             .map(|at| self.subject.names.setting(at.cell, self.comparison.axis()).unwrap_or_default())
     }
 
-    fn scope(&self, pair: &Pair<'a>) -> String {
-        let names = &self.subject.names;
-        match self.comparison.axis() {
-            "kernel" => {
-                let (new, baseline) = (pair.new.cell, pair.baseline.cell);
-                let own = names.telling(baseline).iter().filter(|key| !new.keys.contains_key(*key));
-                let parts = [names.cell_without(new, &["kernel"]), names.settings(baseline, own)];
-                parts.into_iter().filter(|part| !part.is_empty()).join(", ")
-            }
-            axis => names.cell_without(pair.new.cell, &self.subject.dataset.zipped_with(axis)),
-        }
+    fn with_metric(&self, scope: String) -> String {
+        [scope].iter().chain(&self.comparison.metric).filter(|part| !part.is_empty()).join(", ")
     }
 
-    /// "tcp takes 21 times as long as shm at 8 B (95% interval 19-24)".
-    fn clause(&self, pair: &Pair) -> String {
-        let [new, baseline] = self.sides(pair);
-        let Phrase { claim, link, interval } = phrases::phrase(pair);
+    /// "tcp is 21x slower than shm at 8 B (95% interval 19x to 24x)".
+    fn clause(&self, pair: &Pair<'a>, verb: &str) -> String {
+        let ([new, baseline], size) = (self.sides(pair), at_size(pair.new));
+        let Some(slowdown) = Slowdown::of(pair) else {
+            let (metric, medians) = (&pair.metric.name, medians(pair));
+            return format!("the {metric} of {new} and {baseline}{size} is {medians}, which leaves no ratio");
+        };
         let (ours, theirs) = (units::plural(pair.new_summary.count, "launch"), pair.baseline_summary.count);
-        let evidence = match (interval, pair.ratio) {
-            (Some(interval), _) => format!("95% interval {interval}"),
-            (None, None) => "zeros leave no ratio".to_owned(),
-            (None, _) => format!("{ours} against {theirs}, no interval"),
+        let evidence = match slowdown.ends() {
+            Some(ends) => format!("95% interval {ends}"),
+            None => format!("{ours} against {theirs}, no interval"),
         };
         let evidence = [evidence].into_iter().chain(phrases::failed(pair.failed_launches)).join("; ");
-        format!("{new} {claim} {link} {baseline}{} ({evidence})", at_size(pair.new))
+        let metric =
+            if change::is_speed(slowdown.unit) { String::new() } else { format!(" in {}", pair.metric.name) };
+        format!("{new} {verb} {}{metric} than {baseline}{size} ({evidence})", slowdown.text())
     }
 
-    /// "takes 2.1 times as long at 4 MiB (2.0-2.3)".
-    fn short_clause(&self, pair: &Pair) -> String {
-        let Phrase { claim, interval, .. } = phrases::phrase(pair);
-        with_note(&(claim + &at_size(pair.new)), &interval.unwrap_or_default())
-    }
-
-    fn sweep(&self, pairs: &[&Pair<'a>]) -> Answer {
-        let told = ends(pairs);
-        let mut text = self.clause(told[0]);
-        if let Some(last) = told.get(1) {
-            text += &format!(", and {}", self.short_clause(last));
-        }
-        let medians = |pair: &&Pair| {
-            let [new, baseline] = [pair.new_summary, pair.baseline_summary]
-                .map(|side| units::quantity(side.median, &pair.metric.unit));
-            format!("{new} against {baseline}{}", at_size(pair.new))
-        };
-        let medians = format!("Medians: {}.", told.iter().map(medians).join("; "));
-        let mut detail = Vec::new();
-        if (pairs.len() > 2 || self.comparison.margin.is_some())
-            && !pairs.iter().all(|pair| pair.lacks_launches())
-        {
-            detail.push(format!("It {}.", self.tally(pairs, "", "size")));
-        }
-        let is_untold = |wide: &&Pair| {
-            told.iter().all(|pair| gap(wide) > 1.25 * gap(pair) || tone(&[pair]) != tone(&[wide]))
-        };
-        if let Some(widest) = widest(pairs).filter(is_untold) {
-            detail.push(format!("At the widest gap it {}.", self.short_clause(widest)));
-        }
-        let (scope, detail) = (self.scope(pairs[0]), detail.join(" "));
-        Answer { tone: tone(pairs), scope, text: text + ".", medians, detail }
-    }
-
-    fn counted(&self, pairs: &[&Pair<'a>]) -> Answer {
-        let shared = |key| pairs.iter().all(|pair| pair.key(key) == pairs[0].key(key));
-        let [mut new, baseline] = self.sides(pairs[0]);
-        if !shared(self.comparison.axis()) {
-            new = format!("another {}", self.subject.names.key(self.comparison.axis()));
-        }
-        let scope = match pairs[0].key("kernel") {
-            Some(kernel) if shared("kernel") && self.comparison.axis() != "kernel" => kernel.to_string(),
-            _ => String::new(),
-        };
-        let by_ratio = |pair: &&Pair| pair.ratio.map_or(0.0, |ratio| ratio.ln().abs());
-        let shown = widest(pairs);
-        let intro = if shown.is_some() { "The widest gap" } else { "The widest gap, which may be chance" };
-        let example = shown.or(pairs.iter().copied().max_by(|a, b| by_ratio(a).total_cmp(&by_ratio(b))));
-        let detail = example.map_or(String::new(), |pair| match self.scope(pair) {
-            place if place.is_empty() || place == scope => format!("{intro}: {}.", self.clause(pair)),
-            place => format!("{intro} ({place}): {}.", self.clause(pair)),
-        });
-        let seen = bounds(pairs.iter().filter_map(|pair| pair.worse()))
-            .map(|(least, most)| [least, most].map(units::signed_percent));
-        let text = match seen.filter(|_| pairs.iter().all(|pair| pair.lacks_launches())) {
-            Some([least, most]) => format!(
-                "{new} came out {least} to {most} worse than {baseline} over {}, with too few launches for a verdict.",
-                units::plural(pairs.len(), "point")
+    /// `lead` is the weightiest of the pairs.
+    fn effect(&self, lead: &'a Pair<'a>, pairs: &[&'a Pair<'a>]) -> Answer {
+        let cells = |pair: &Pair| (pair.new.cell.index, pair.baseline.cell.index);
+        let sweep = pairs.iter().copied().filter(|pair| cells(pair) == cells(lead)).collect_vec();
+        let opposite = self.subject.opposite(lead, pairs);
+        let (tone, text) = match self.subject.claim(lead) {
+            Claim::Nothing | Claim::Observed => {
+                (Tone::Plain, format!("{}, with too few launches for a verdict.", self.clause(lead, "was")))
+            }
+            Claim::Possible => (
+                Tone::Plain,
+                format!("{}, but noise alone gives as much now and then.", self.clause(lead, "may be")),
             ),
-            None => format!("{new} {}.", self.tally(pairs, &baseline, "point")),
+            Claim::Sure | Claim::FailsGate => {
+                let but =
+                    opposite.and_then(|pair| Some((pair, Slowdown::of(pair)?))).map(|(pair, slowdown)| {
+                        let is_elsewhere = cells(pair) != cells(lead);
+                        let place = is_elsewhere
+                            .then(|| format!(" for {}", scope(self.subject, self.comparison, pair)));
+                        let claim = slowdown.text() + &place.unwrap_or_default() + &at_size(pair.new);
+                        format!("; it is {}", with_note(&claim, &slowdown.ends().unwrap_or_default()))
+                    });
+                let is_mixed = but.is_some() && lead.margin.is_none();
+                let text = self.clause(lead, "is") + &extent(lead, &sweep) + &but.unwrap_or_default() + ".";
+                (if is_mixed { Tone::Caution } else { phrases::tone(lead) }, text)
+            }
         };
-        let scope = [scope].iter().chain(&self.comparison.metric).filter(|part| !part.is_empty()).join(", ");
-        Answer { tone: tone(pairs), scope, text, medians: String::new(), detail }
-    }
-
-    /// "is worse than shm at 20 of 23 sizes, and better at 1".
-    fn tally(&self, pairs: &[&Pair], baseline: &str, noun: &str) -> String {
-        let count = |tone| pairs.iter().filter(|pair| phrases::tone(pair) == tone).count();
-        let within = pairs
-            .iter()
-            .filter(|pair| pair.margin.is_some() && pair.verdict == Verdict::WithinMargin)
-            .count();
-        let (worse, better) = (count(Tone::Bad), count(Tone::Good));
-        let margin = units::percent(self.comparison.margin.unwrap_or(0.0));
-        let beyond = if self.comparison.margin.is_some() { format!("over {margin} ") } else { String::new() };
-        let kinds = [
-            (worse, format!("{beyond}worse"), "than"),
-            (better, format!("{beyond}better"), "than"),
-            (within, format!("within {margin}"), "of"),
-            (pairs.len() - worse - better - within, "not significantly different".to_owned(), "from"),
-        ];
-        let mut parts = Vec::new();
-        for (count, what, link) in kinds.into_iter().filter(|(count, ..)| *count > 0) {
-            let partner = if baseline.is_empty() { String::new() } else { format!(" {link} {baseline}") };
-            let all = units::plural(pairs.len(), noun);
-            parts.push(match parts.len() {
-                0 if pairs.len() == 1 => format!("is {what}{partner}"),
-                0 if count == 2 && pairs.len() == 2 => format!("is {what}{partner} at both {noun}s"),
-                0 if count == pairs.len() => format!("is {what}{partner} at all {all}"),
-                0 => format!("is {what}{partner} at {} of {all}", units::count(count as u64)),
-                _ => format!("{what} at {}", units::count(count as u64)),
-            });
-        }
-        match parts.split_last() {
-            Some((last, rest)) if !rest.is_empty() => format!("{}, and {last}", rest.join(", ")),
-            _ => parts.concat(),
+        Answer {
+            tone,
+            scope: self.with_metric(scope(self.subject, self.comparison, lead)),
+            text,
+            medians: format!("Medians{}: {}.", at_size(lead.new), medians(lead)),
+            detail: String::new(),
+            filter: self.subject.names.filter([lead.new.cell, lead.baseline.cell]),
         }
     }
-}
 
-/// Of the differences that are shown, the one that is surely greatest; for a gate, regressions first.
-fn widest<'p, 'a>(pairs: &[&'p Pair<'a>]) -> Option<&'p Pair<'a>> {
-    let shown = pairs.iter().copied().filter(|pair| phrases::strength(pair) == Strength::Shown);
-    let fails = |pair: &Pair| pair.margin.is_some() && pair.verdict == Verdict::Regressed;
-    shown.max_by(|one, other| fails(one).cmp(&fails(other)).then(gap(one).total_cmp(&gap(other))))
-}
-
-fn tone(pairs: &[&Pair]) -> Tone {
-    let has = |tone| pairs.iter().any(|pair| phrases::tone(pair) == tone);
-    match (has(Tone::Bad), has(Tone::Good)) {
-        (true, true) if pairs[0].margin.is_none() => Tone::Caution,
-        (true, _) => Tone::Bad,
-        (false, true) => Tone::Good,
-        (false, false) => Tone::Plain,
-    }
-}
-
-/// The least factor between the sides that the interval allows.
-fn gap(pair: &Pair) -> f64 {
-    pair.interval.map_or(1.0, |interval| interval.low.max(1.0 / interval.high).max(1.0))
-}
-
-fn stated(at: At, metric: &Metric) -> String {
-    let (summary, unit) = (&metric.summary, &metric.info.unit);
-    let median = units::quantity(summary.median, unit);
-    format!("{median}{} ({})", at_size(at), phrases::certainty(summary, unit))
-}
-
-/// A cell that nothing is compared with.
-fn measured<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
-    let points = ends(&cell.usable().collect::<Vec<_>>());
-    let leads: Vec<(At, &Metric)> = points.iter().filter_map(|&at| Some((at, at.point.lead()?))).collect();
-    let clause =
-        |(index, &(at, metric)): (usize, &(At, &Metric))| match index > 0 && metric.info == leads[0].1.info {
-            true => stated(at, metric),
-            false => format!("the {} is {}", metric.info.name, stated(at, metric)),
+    /// Of pairs that have no verdict, or are within the margin. `lead` comes nearest to having one.
+    fn no_effect(&self, lead: &Pair<'a>, pairs: &[&'a Pair<'a>]) -> Answer {
+        let (axis, names) = (self.comparison.axis(), &self.subject.names);
+        let [mut new, baseline] = self.sides(lead);
+        if !pairs.iter().map(|pair| pair.key(axis)).all_equal() {
+            new = format!("another {}", names.key(axis));
+        }
+        let within = pairs.iter().filter(|pair| is_within(pair)).count();
+        let (all, margin) =
+            (units::plural(pairs.len(), "point"), units::percent(self.comparison.margin.unwrap_or(0.0)));
+        let claim = match (pairs.len(), within, self.comparison.margin) {
+            (1, 1, _) => format!("is within {margin} of {baseline}{}", at_size(lead.new)),
+            (1, _, None) => format!("shows no clear difference from {baseline}{}", at_size(lead.new)),
+            (_, _, None) => format!("shows no clear difference from {baseline} at {all}"),
+            (_, 0, _) => {
+                format!("is neither shown to be within {margin} of {baseline} nor beyond it, at {all}")
+            }
+            (count, _, _) if count == within => format!("is within {margin} of {baseline} at {all}"),
+            _ => {
+                format!("is within {margin} of {baseline} at {within} of {all}, and the others are undecided")
+            }
         };
-    let text = leads.iter().enumerate().map(clause).join(", and ");
-    let last = *points.last()?;
-    let lead = last.point.lead().map(|lead| lead.info);
-    let others = last.point.metrics.iter().filter(|metric| Some(metric.info) != lead);
-    let others = others.map(|metric| format!("{} {}", metric.info.name, stated(last, metric))).join("; ");
-    let detail = if others.is_empty() { others } else { format!("Also {others}.") };
-    Some(Answer { scope: subject.names.cell(cell), text: text + ".", detail, ..Answer::default() })
-}
-
-/// Many cells of one kernel that nothing is compared with.
-fn ranged<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Option<Answer> {
-    let mut by_size = grouped(cells.iter().flat_map(|cell| cell.usable()), |at| at.point.size);
-    by_size.sort_by_key(|points| points[0].point.size);
-    let range = |points: &[At<'a>]| {
-        let info = points[0].point.lead()?.info;
-        let median = |at: &At<'a>| Some((at.point.metric(&info.name)?.summary.median, at.cell));
-        let mut medians = points.iter().filter_map(median).collect_vec();
-        medians.sort_by(|one, other| one.0.total_cmp(&other.0));
-        if info.better == Better::Higher {
-            medians.reverse();
-        }
-        let mut told = ends(&medians).into_iter().map(|(median, cell)| {
-            let name = subject.names.cell_without(cell, &["kernel"]);
-            format!("{} ({name})", units::quantity(median, &info.unit))
+        let intervals = pairs.iter().filter_map(|pair| Slowdown::of(pair)?.interval);
+        let reach = bounds(intervals.flat_map(|ends| [ends.low, ends.high])).map(|(low, high)| {
+            let [low, high] = [low, high].map(|end| change::of(end, common_unit(pairs.iter().copied())));
+            format!("95% interval{} {low} to {high}", if pairs.len() == 1 { "" } else { "s reach from" })
         });
-        let verb = if medians.len() > 1 { "runs from" } else { "is" };
-        Some(format!("median {}{} {verb} {}.", info.name, at_size(points[0]), told.join(" to ")))
-    };
-    let detail = by_size[1..].last().and_then(|points| range(points)).map(|text| format!("The {text}"));
-    let (scope, text) = (cells[0].keys["kernel"].to_string(), format!("the {}", range(&by_size[0])?));
-    Some(Answer { scope, text, detail: detail.unwrap_or_default(), ..Answer::default() })
+        let is_suggested =
+            pairs.len() > 1 && !is_within(lead) && Slowdown::of(lead).is_some_and(|it| it.least() > 1.0);
+        let widest = is_suggested.then(|| {
+            let place = scope(self.subject, self.comparison, lead);
+            format!(
+                "{}: {}.",
+                with_note("The widest gap, which may be chance", &place),
+                self.clause(lead, "was")
+            )
+        });
+        let mut scopes = pairs.iter().map(|pair| scope(self.subject, self.comparison, pair));
+        let scope = scopes.all_equal_value().unwrap_or_else(|_| {
+            let kernels = pairs.iter().filter_map(|pair| pair.key("kernel")).filter(|_| axis != "kernel");
+            units::some_of(kernels.unique().map(ToString::to_string))
+        });
+        Answer {
+            scope: self.with_metric(scope),
+            text: with_note(&format!("{new} {claim}"), &reach.unwrap_or_default()) + ".",
+            detail: widest.unwrap_or_default(),
+            filter: names.filter(pairs.iter().flat_map(|pair| [pair.new.cell, pair.baseline.cell])),
+            ..Answer::default()
+        }
+    }
+
+    /// "Of all 31 points: 9 faster, 7 slower, 15 undecided."
+    fn tally(&self) -> String {
+        let Comparison { pairs, margin, title, .. } = self.comparison;
+        let count = |tone| pairs.iter().filter(|pair| phrases::tone(pair) == tone).count();
+        let (better, worse) = (count(Tone::Good), count(Tone::Bad));
+        let within = pairs.iter().filter(|pair| is_within(pair)).count();
+        let beyond = margin.map(|margin| format!("over {} ", units::percent(margin))).unwrap_or_default();
+        let word = |slowdown| format!("{beyond}{}", change::direction(slowdown, common_unit(pairs.iter())));
+        let counts = [
+            (worse, word(2.0)),
+            (better, word(0.5)),
+            (within, "within the margin".to_owned()),
+            (pairs.len() - worse - better - within, "undecided".to_owned()),
+        ];
+        let counts = counts.iter().filter(|(count, _)| *count > 0);
+        let counts = counts.map(|(count, what)| format!("{} {what}", units::count(*count as u64))).join(", ");
+        let whose = if self.subject.comparisons.len() > 1 { format!(" of {title}") } else { String::new() };
+        format!("Of all {}{whose}: {counts}.", units::plural(pairs.len(), "point"))
+    }
+}
+
+pub fn is_within(pair: &Pair) -> bool {
+    pair.margin.is_some() && pair.verdict == Verdict::WithinMargin
+}
+
+fn medians(pair: &Pair) -> String {
+    [pair.new_summary, pair.baseline_summary]
+        .map(|side| units::quantity(side.median, &pair.metric.unit))
+        .join(" against ")
+}
+
+/// ", and slower from 8 B to 4 KiB": how far the lead's verdict reaches before the sweep turns the other way.
+fn extent(lead: &Pair, sweep: &[&Pair]) -> String {
+    let (tone, has_lead) =
+        (phrases::tone(lead), |part: &&[&Pair]| part.iter().any(|&pair| std::ptr::eq(pair, lead)));
+    let stretch = sweep.split(|pair| ![tone, Tone::Plain].contains(&phrases::tone(pair))).find(has_lead);
+    let alike =
+        stretch.unwrap_or_default().iter().enumerate().filter(|(_, pair)| phrases::tone(pair) == tone);
+    let alike = alike.map(|(place, pair)| (place, units::size(pair.new.point.size))).collect_vec();
+    let [(first, from), .., (last, to)] = &alike[..] else { return String::new() };
+    let word = change::direction(if tone == Tone::Bad { 2.0 } else { 0.5 }, &lead.metric.unit);
+    match last - first + 1 {
+        all if all == alike.len() => format!(", and {word} from {from} to {to}"),
+        all => format!(", and {word} at {} of the {all} sizes from {from} to {to}", alike.len()),
+    }
 }

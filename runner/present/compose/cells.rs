@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::usage::WorstLaunch;
-use super::{Cell, Subject, matrices, names, overview};
+use super::usage::ShownLaunch;
+use super::{Cell, Subject, matrices, names, overview, repeat};
 use crate::analysis::why_failed;
 use crate::model::{Check, CpuUsage, Launch, Standing, Status};
 use crate::present::document::{CellEntry, Document, Entry, Row, Table};
@@ -48,26 +48,31 @@ pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], document: &mut Docume
             .push(format!("{some} have plots of their ranks; --where or --full draws the others."));
     }
     let mut findings: HashMap<usize, Vec<String>> = HashMap::new();
+    let mut quoted: HashMap<usize, Vec<(usize, u32)>> = HashMap::new();
     for finding in &subject.findings {
         // Its numbers are those of its first cell alone.
         let Some((&worst, others)) = finding.cells.split_first() else { continue };
         let (title, worst_name) = (finding.kind.title(), subject.names.cell(&subject.dataset.cells[worst]));
         findings.entry(worst).or_default().push(format!("{title}. {}", finding.first_cell_text));
+        quoted.entry(worst).or_default().extend(finding.launch);
         for &cell in others {
             findings.entry(cell).or_default().push(format!("{title}; most of all in {worst_name}."));
         }
     }
 
+    let suites = overview::suites(subject.dataset.runs);
     for &cell in listed {
         let mut entry = entry(subject, cell, findings.remove(&cell.index).unwrap_or_default());
-        if let Some(worst) = WorstLaunch::of(subject, cell) {
-            entry.tables.push(worst.table());
-            entry.tables.extend(worst.results());
-            entry.tables.extend(host_tables(&worst));
+        repeat::add(subject, cell, &suites, &mut entry);
+        for shown in ShownLaunch::all(subject, cell, &quoted.remove(&cell.index).unwrap_or_default()) {
+            let mut timelines = Vec::new();
             if drawn.contains(&cell.index) {
-                let side = matrices::side(worst.run, worst.launch, document);
-                entry.figures = worst.figures(&side.timelines);
+                timelines = matrices::side(shown.run, shown.launch, document).timelines;
+                entry.figures.extend(shown.figures(&timelines));
             }
+            entry.tables.push(shown.table(&timelines));
+            entry.tables.extend(shown.results());
+            entry.tables.extend(host_tables(&shown));
         }
         entry.tables.retain(|table| !table.rows.is_empty());
         document.cells.push(entry);
@@ -119,6 +124,8 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
             .find_map(|launch| launch.log.clone())
             .filter(|log| !log.trim().is_empty()),
         command: cell.plan.command.clone(),
+        repeat: None,
+        suite: None,
     }
 }
 
@@ -128,9 +135,9 @@ fn evidence(Check { label, standing, detail }: &Check) -> Row {
 }
 
 /// What a kernel's maintainers would ask for: idle CPUs, kernel messages and scheduler settings.
-fn host_tables(worst: &WorstLaunch) -> [Table; 2] {
+fn host_tables(shown: &ShownLaunch) -> [Table; 2] {
     let (mut usage, mut said) = (Vec::new(), Vec::new());
-    for host in worst.seen.hosts.iter().take(MOST_NOTES) {
+    for host in shown.seen.hosts.iter().take(MOST_NOTES) {
         let cpus = |read: fn(&CpuUsage) -> Option<f64>| {
             let total: Option<f64> = host.cpus.iter().map(read).sum();
             Some(total? / host.wall_time).filter(|_| !host.cpus.is_empty() && host.wall_time > 0.0)
@@ -148,7 +155,12 @@ fn host_tables(worst: &WorstLaunch) -> [Table; 2] {
     }
     let heads = ["host", "idle", "stolen", "other programs"];
     [
-        Table::new("Hosts in that round, in CPUs' worth", heads, usage).folded(),
-        Table::new("Kernel messages and scheduler settings", ["host", "what", "text"], said).folded(),
+        Table::new(&format!("Hosts in {}, in CPUs' worth", shown.name), heads, usage).folded(),
+        Table::new(
+            &format!("Kernel messages and scheduler settings in {}", shown.name),
+            ["host", "what", "text"],
+            said,
+        )
+        .folded(),
     ]
 }

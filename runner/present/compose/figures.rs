@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::layout::{Group, Series, XAxis, position_name};
-use super::phrases::{self, direction};
-use super::{Subject, tables};
-use crate::analysis::stats::Interval;
-use crate::analysis::{At, Comparison, Metric, Pair, Segment};
-use crate::model::{Better, MetricInfo};
+use super::phrases::{self, Slowdown, direction};
+use super::{Subject, measured, tables};
+use crate::analysis::{At, Comparison, Metric, Pair, Sweep};
+use crate::model::MetricInfo;
 use crate::present::document::Figure;
 use crate::present::plot::{Line, Mark, Parity, Plot, Spacing, Svg, Ticks};
 use crate::text::units;
@@ -50,18 +49,20 @@ impl<'a> GroupPlots<'_, 'a> {
             Some(Mark { launches: metric.values().collect(), ..phrases::mark(&metric.summary, &info.unit) })
         };
         let is_sweep = self.group.x_axis == XAxis::Size;
-        let is_modelled = is_sweep && info.name == "time";
         let spacing = if is_sweep && !info.unit.is_empty() { Spacing::Log } else { Spacing::FromZero };
-        let lines = self.lines(mark, is_modelled);
+        let lines = self.lines(mark, is_sweep && ["time", "bandwidth"].contains(&info.name.as_str()));
+        let dashes = if lines.iter().any(|line| !line.jumps.is_empty()) {
+            "; dashed: where the time jumps"
+        } else {
+            ""
+        };
         let drawing =
             self.draw(Plot { values: (Ticks::Quantity(&info.unit), spacing), reach, parity: None, lines });
-        let dashes =
-            if is_modelled && self.group.positions().len() > 2 { "; dashed: the fitted model" } else { "" };
         Figure::new(info.name.clone(), format!("{}{dashes}", direction(info)), drawing)
     }
 
     fn ratios(&self, index: usize, comparison: &Comparison) -> Option<Figure> {
-        let has_ratio = |at| self.subject.pair(index, at).filter(|pair| pair.ratio.is_some());
+        let has_ratio = |at| self.subject.pair(index, at).filter(|pair| Slowdown::of(pair).is_some());
         let first = self.group.points().find_map(has_ratio)?;
         let (metric, baseline) = (first.metric, tables::baseline_name(self.subject, comparison, first));
         let mark = |at: At<'a>| {
@@ -74,42 +75,47 @@ impl<'a> GroupPlots<'_, 'a> {
                 return Some(Mark { value: 1.0, tip: "the baseline".to_owned(), ..Mark::default() });
             }
             let pair: &Pair = self.subject.pair(index, at).filter(|pair| pair.metric.name == metric.name)?;
-            let ratio = pair.ratio.filter(|&ratio| ratio > 0.0)?;
-            let interval = pair
-                .interval
-                .map(|Interval { low, high }| format!(" (95% interval {})", units::range(low, high, "")));
+            let slowdown = Slowdown::of(pair)?;
             let verdict = comparison.margin.map(|_| format!(", {}", pair.verdict)).unwrap_or_default();
-            let tip =
-                format!("{} times {baseline}{}{verdict}", units::number(ratio), interval.unwrap_or_default());
-            Some(Mark { value: ratio, interval: pair.interval, launches: Vec::new(), tip })
+            let tip = slowdown.in_full() + &verdict;
+            Some(Mark { value: slowdown.factor, interval: slowdown.interval, launches: Vec::new(), tip })
         };
-        let band = comparison.margin.map(|margin| match (metric.better, (1.0 - margin).max(1e-9)) {
-            (Better::Lower, least) => (least, 1.0 + margin),
-            (Better::Higher, least) => (1.0 / (1.0 + margin), 1.0 / least),
-        });
+        let band = comparison.margin.map(|margin| ((1.0 - margin).max(1e-9), 1.0 + margin));
         let (lines, parity) = (self.lines(mark, false), Some(Parity { band }));
-        let drawing = self.draw(Plot { values: (Ticks::Ratio, Spacing::Log), reach: None, parity, lines });
+        let values = (Ticks::Slowdown(&metric.unit), Spacing::Log);
+        let drawing = self.draw(Plot { values, reach: None, parity, lines });
         let margin =
-            comparison.margin.map(|margin| format!("; grey: the margin of {}", units::percent(margin)));
-        let caption = format!("{}{}", direction(metric), margin.unwrap_or_default());
-        Some(Figure::new(format!("{} relative to {baseline}", metric.name), caption, drawing))
+            comparison.margin.map(|margin| format!("grey: the margin of {}", units::percent(margin)));
+        Some(Figure::new(format!("{} against {baseline}", metric.name), margin.unwrap_or_default(), drawing))
     }
 
-    fn lines(&self, mark: impl Fn(At<'a>) -> Option<Mark>, is_modelled: bool) -> Vec<Line> {
+    fn lines(&self, mark: impl Fn(At<'a>) -> Option<Mark>, has_jumps: bool) -> Vec<Line> {
         let (x_axis, names) = (self.group.x_axis, &self.subject.names);
         let line = |series @ Series { name, colour, points }: &Series<'a>| {
+            let named = |place: &str| [name, place].into_iter().filter(|part| !part.is_empty()).join(", ");
             let placed = |&(x, at): &(f64, At<'a>)| {
                 let position = match x_axis {
                     XAxis::Key(key) => names.settings(at.cell, [key]),
                     _ => position_name(self.subject, x_axis, at),
                 };
-                let place = [name, &position].into_iter().filter(|part| !part.is_empty()).join(", ");
-                Some((x, mark(at)?.at(&place)))
+                Some((x, mark(at)?.at(&named(&position))))
             };
-            let model =
-                if is_modelled { points[0].1.cell.model().iter().map(curve).collect() } else { vec![] };
+            let sweep = has_jumps.then(|| Sweep::of(points[0].1.cell)).flatten();
+            let jumps = sweep.iter().flat_map(|sweep| &sweep.jumps).map(|jump| {
+                (
+                    (jump.from as f64 * jump.to as f64).sqrt(),
+                    named(&format!("a jump: {}", measured::jump(jump))),
+                )
+            });
             let (filter, marks) = (names.filter(series.cells()), points.iter().filter_map(placed).collect());
-            Line { name: name.clone(), colour: *colour, filter, marks, model }
+            Line {
+                name: name.clone(),
+                colour: *colour,
+                filter,
+                marks,
+                model: Vec::new(),
+                jumps: jumps.collect(),
+            }
         };
         self.group.series.iter().map(line).filter(|line| !line.marks.is_empty()).collect()
     }
@@ -125,12 +131,4 @@ impl<'a> GroupPlots<'_, 'a> {
             XAxis::Nothing => plot.rows(),
         }
     }
-}
-
-/// A straight piece is a curve on logarithmic axes.
-fn curve(segment: &Segment) -> Vec<(f64, f64)> {
-    const STEPS: u32 = 16;
-    let (from, to) = (segment.from_size.max(1) as f64, segment.to_size as f64);
-    let sizes = (0..=STEPS).map(|step| from * (to / from).powf(f64::from(step) / f64::from(STEPS)));
-    sizes.map(|size| (size, segment.time_at(size))).collect()
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::layout::{self, Group};
 use super::{Cell, Subject, figures, grouped, phrases, tables};
 use crate::present::document::{Document, Fact, Panel, Section, Tone};
+use crate::present::meanings;
 use crate::present::plot::bounds;
 
 const MOST_POINTS: usize = 2400;
@@ -54,7 +55,8 @@ fn keep_within(subject: &Subject, groups: &mut Vec<Group>, panels: usize, points
 fn section<'a>(subject: &Subject<'a>, number: usize, cells: &[Cell<'a>], groups: &[Group<'a>]) -> Section {
     let metrics = cells.iter().flat_map(|cell| &cell.kernel.metrics).filter(|m| !m.definition.is_empty());
     let metrics = metrics.map(|metric| (&metric.name, &metric.definition)).unique();
-    let mut definitions = metrics.map(|(name, definition)| Fact::new(name, definition)).collect_vec();
+    let mut definitions = meanings::of(&subject.names, cells.iter().copied());
+    definitions.extend(metrics.map(|(name, definition)| Fact::new(name, definition)));
     let statistics = cells.iter().map(|cell| cell.plan.statistic).unique().join(" or ");
     definitions.push(Fact::new("a launch's value", format!("the {statistics} of its samples")));
     let is_common = |key: &&String| {
@@ -81,7 +83,10 @@ fn section<'a>(subject: &Subject<'a>, number: usize, cells: &[Cell<'a>], groups:
     let panel = |group: &Group<'a>| Panel {
         title: group.title.clone(),
         filter: subject.names.filter(group.cells()),
-        figures: figures::of(subject, group, &reaches[&scale_of(group)]),
+        figures: group
+            .plots()
+            .flat_map(|plot| figures::of(subject, &plot, &reaches[&scale_of(group)]))
+            .collect(),
         tables: tables::of(subject, group),
     };
     let (id, title) = (format!("kernel-{number}"), cells[0].keys["kernel"].to_string());

@@ -14,7 +14,13 @@ use crate::model::Value;
 use crate::present::plot::COLOURS;
 use crate::text::units;
 
+/// Up to so many rows share a plot whatever they differ in.
 const MOST_ROWS: usize = 12;
+/// Rows that would make more small multiples than this stay together instead.
+const MOST_MULTIPLES: usize = 8;
+/// The series of a group share its tables, up to so many, and so many points.
+const MOST_SERIES: usize = 200;
+const MOST_POINTS: usize = 1200;
 
 /// Two values of these already make a scaling plot; any other number needs three.
 const SCALED: [&str; 4] = ["threads", "ranks", "ranks_per_host", "load"];
@@ -27,6 +33,7 @@ pub enum XAxis<'a> {
     Nothing,
 }
 
+#[derive(Clone)]
 pub struct Series<'a> {
     pub name: String,
     pub colour: usize,
@@ -53,6 +60,17 @@ impl<'a> Group<'a> {
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'a>> {
         self.series.iter().flat_map(Series::cells)
+    }
+
+    /// As many series at a time as one plot can hold.
+    pub fn plots(&self) -> impl Iterator<Item = Group<'a>> {
+        let room = if self.x_axis == XAxis::Nothing { 2 * MOST_ROWS } else { COLOURS };
+        let part = |series: &[Series<'a>]| Group {
+            title: String::new(),
+            x_axis: self.x_axis,
+            series: series.to_vec(),
+        };
+        self.series.chunks(room).map(part)
     }
 
     /// Each x once, ascending, with a point that has it.
@@ -192,16 +210,19 @@ impl<'a> Layout<'a, 'a> {
             let values = self.keys.iter().zip(&series.identity);
             values.filter(|(key, _)| !moving.contains(&key.as_str())).map(|(_, value)| *value).collect()
         };
-        let (room, together) = match x_axis {
-            XAxis::Nothing => (MOST_ROWS, all.len() <= MOST_ROWS),
-            _ => (COLOURS, all.len() <= if lead.is_some_and(|(_, compared)| compared) { 3 } else { 4 }),
+        let few = match x_axis {
+            XAxis::Nothing => MOST_ROWS,
+            _ if lead.is_some_and(|(_, compared)| compared) => 3,
+            _ => 4,
         };
+        let (count, longest) = (all.len(), all.iter().map(|series| series.points.len()).max().unwrap_or(1));
         let mut multiples = grouped(all, others);
-        if together {
+        if count <= few || (x_axis == XAxis::Nothing && multiples.len() > MOST_MULTIPLES) {
             multiples = vec![multiples.into_iter().flatten().collect()];
         }
-        let plots = multiples.iter().flat_map(|all| all.chunks(room));
-        plots.map(|all| self.group(all, x_axis, lead.map(|(key, _)| key))).collect()
+        let room = (MOST_POINTS / longest).clamp(COLOURS, MOST_SERIES);
+        let groups = multiples.iter().flat_map(|all| all.chunks(room));
+        groups.map(|all| self.group(all, x_axis, lead.map(|(key, _)| key))).collect()
     }
 
     fn group(&self, all: &[UnnamedSeries<'a>], x_axis: XAxis<'a>, lead: Option<usize>) -> Group<'a> {
@@ -224,7 +245,7 @@ impl<'a> Layout<'a, 'a> {
         };
         let mut colours: Vec<usize> = all.iter().map(|series| place(series).unwrap_or(0) % COLOURS).collect();
         if x_axis != XAxis::Nothing && !colours.iter().all_unique() {
-            colours = (0..all.len()).collect();
+            colours = (0..COLOURS).cycle().take(all.len()).collect();
         }
         let series = all.iter().zip(colours).map(|(series, colour)| {
             let name = Some(settings(series, true)).filter(|name| !name.is_empty() || naming.is_empty());

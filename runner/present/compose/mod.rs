@@ -5,13 +5,17 @@
 
 mod answers;
 mod cells;
+mod claims;
 mod digest;
 mod figures;
 mod kernels;
 mod layout;
 mod matrices;
+mod measured;
 mod notices;
 mod overview;
+mod picture;
+mod repeat;
 mod tables;
 mod usage;
 
@@ -57,6 +61,8 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
     let subject = Subject::new(&verdicts, options);
     let listed = cells::listed(&subject);
     let mut document = subject.first_screen(&listed.iter().map(|cell| cell.index).collect());
+    document.answers = answers::of(&subject, false);
+    picture::add(&subject, &mut document);
     if subject.has_outcome {
         document.outcome = verdicts::outcome(&verdicts.judgement).outcome;
     }
@@ -82,7 +88,7 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
     cells::add(&subject, &listed, &mut document);
     document.filters = subject.names.filters(&document);
     document.provenance = overview::provenance(&subject);
-    document.suites = overview::suites(dataset.runs);
+    document.suites = overview::suites(dataset.runs).into_iter().map(overview::suite).collect();
     // The bundled templates do not use these, and they grow with the run.
     if options.templates.is_some() {
         add_numbers(&subject, options, &mut document);
@@ -90,11 +96,12 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
     document
 }
 
-/// The first screen alone, after tables of the main numbers. The command tells the gate's outcome.
+/// The headline, tables of the main numbers, and the notices. The command tells the gate's outcome.
 pub fn summary(dataset: &Dataset) -> Document {
     let verdicts = Verdicts::as_planned(dataset, false);
     let subject = Subject::new(&verdicts, &Options::default());
     let mut document = subject.first_screen(&HashSet::new());
+    document.answers = answers::of(&subject, true);
     if !tuning::add(dataset, &mut document) {
         digest::add(&subject, &mut document);
     }
@@ -111,11 +118,15 @@ pub fn summary(dataset: &Dataset) -> Document {
         document.sections.push(section);
     }
     document.notices.retain(|notice| notice.kind != "uncompared");
-    let clear = document.effects.iter().filter(|effect| effect.clear);
-    let clear = clear.map(|effect| format!("{} ({})", effect.axis, effect.factor)).join(", ");
-    if document.effects.len() > 1 && !clear.is_empty() {
-        let text = format!("Axes that matter, with the typical factor from best to worst: {clear}.");
-        document.answers.push(Answer { text, ..Answer::default() });
+    for effects in
+        document.effects.chunk_by(|one, other| one.scope == other.scope).filter(|all| all.len() > 1)
+    {
+        let clear = effects.iter().filter(|effect| effect.clear);
+        let clear = clear.map(|effect| format!("{} ({})", effect.axis, effect.factor)).join(", ");
+        if !clear.is_empty() {
+            let (scope, text) = (effects[0].scope.clone(), format!("what matters most is {clear}."));
+            document.answers.push(Answer { scope, text, ..Answer::default() });
+        }
     }
     document
 }
@@ -212,7 +223,6 @@ impl<'a> Subject<'a> {
         Document {
             description: runs.iter().find_map(|run| run.header.description.clone()),
             facts: overview::facts(self),
-            answers: answers::of(self),
             effects: overview::effects(self),
             notices: notices::of(self, listed),
             ..Document::new(if names.is_empty() { "Report" } else { &names }, Vec::new())

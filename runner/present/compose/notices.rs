@@ -69,6 +69,7 @@ fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<us
         next_step: sentence(next_step),
         cells: cells.iter().take(MOST_LINKS).map(link).collect(),
         more_cells: cells.len().saturating_sub(MOST_LINKS),
+        filter: subject.names.filter(remarks.iter().filter_map(|remark| remark.cell)),
     }
 }
 

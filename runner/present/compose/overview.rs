@@ -2,14 +2,16 @@
 
 use itertools::Itertools;
 
-use super::{Subject, ends, phrases, verdicts};
+use super::{Subject, ends, grouped, phrases, verdicts};
 use crate::analysis::{self, facts_of, run_names};
-use crate::model::Standing;
+use crate::model::{Standing, SuiteSource};
 use crate::present::document::{Effect, Fact, Row, Table, Tone};
 use crate::store::Run;
-use crate::text::units;
+use crate::text::{change, units};
 
+/// Of one kernel.
 const MOST_EFFECTS: usize = 5;
+const MOST_KERNELS: usize = 4;
 
 pub fn facts(subject: &Subject) -> Vec<Fact> {
     let (runs, cells) = (subject.dataset.runs, &subject.dataset.cells);
@@ -64,33 +66,47 @@ pub fn standing(standing: Standing) -> (&'static str, Tone) {
     }
 }
 
-/// Empty where the answers already say it all.
+/// Kernel by kernel; none for one whose answers already say it all.
 pub fn effects(subject: &Subject) -> Vec<Effect> {
-    let effects = subject.dataset.effects();
-    if effects.len() < 2 && !subject.comparisons.is_empty() {
-        return Vec::new();
-    }
-    let greatest = effects.iter().map(|effect| effect.typical).fold(2.0, f64::max);
-    let describe = |effect: &analysis::Effect| {
-        let analysis::Effect { axis, best, worst, typical, largest, largest_at, pairs, clear } = effect;
-        let [best, worst] = [best, worst].map(|value| subject.names.value(largest_at.cell, axis, value));
-        let apart = format!("intervals apart in {clear} of {}", units::plural(*pairs, "pair"));
-        let has_intervals = largest_at.point.lead().is_some_and(|metric| metric.summary.interval.is_some());
-        // A few intervals lie apart by chance.
-        let is_clear = clear * 20 > *pairs;
-        let text = match (is_clear, has_intervals) {
-            (true, _) if clear * 2 < *pairs => {
-                format!("matters in places, up to {}×; {apart}", phrases::factor(*largest))
-            }
-            (true, _) => format!("{best} does best and {worst} worst; {apart}"),
-            (false, true) => format!("no clear effect; {apart}"),
-            (false, false) => "too few launches to tell it from noise".to_owned(),
-        };
-        let weight = (100.0 * typical.ln() / greatest.ln()).round() as u32;
-        let axis = subject.names.key(axis).to_owned();
-        Effect { axis, factor: phrases::factor(*typical) + "×", text, clear: is_clear, weight }
+    let kernels = grouped(subject.dataset.effects(), |effect| &effect.largest_at.cell.keys["kernel"]);
+    let is_compared = |axis: &str| subject.comparisons.iter().any(|comparison| comparison.axis() == axis);
+    let telling = kernels.iter().filter(|effects| effects.len() > 1 || !is_compared(&effects[0].axis));
+    let of_kernel = |effects: &Vec<analysis::Effect>| {
+        let greatest = effects[0].typical.max(2.0);
+        effects.iter().take(MOST_EFFECTS).map(|each| effect(subject, each, greatest)).collect_vec()
     };
-    effects.iter().take(MOST_EFFECTS).map(describe).collect()
+    telling.take(subject.budget(MOST_KERNELS)).flat_map(of_kernel).collect()
+}
+
+/// `greatest` is the factor that fills its bar.
+fn effect(subject: &Subject, effect: &analysis::Effect, greatest: f64) -> Effect {
+    let analysis::Effect { axis, metric, best, worst, typical, largest, largest_at, pairs, clear } = effect;
+    let (names, kernel) = (&subject.names, &largest_at.cell.keys["kernel"]);
+    let [best, worst] = [best, worst].map(|value| names.value(largest_at.cell, axis, value));
+    let apart = format!("intervals apart in {clear} of {}", units::plural(*pairs, "pair"));
+    let has_intervals = largest_at.point.lead().is_some_and(|metric| metric.summary.interval.is_some());
+    // A few intervals lie apart by chance.
+    let is_clear = clear * 20 > *pairs;
+    let text = match (is_clear, has_intervals) {
+        (true, _) if clear * 2 < *pairs => {
+            format!("{best} and {worst} differ in places, by up to {}; {apart}", change::amount(*largest))
+        }
+        (true, _) => format!(
+            "{kernel} is {} with {best} than with {worst}; {apart}",
+            change::direction(0.5, &metric.unit)
+        ),
+        (false, true) => format!("no clear effect; {apart}"),
+        (false, false) => "too few launches to tell it from noise".to_owned(),
+    };
+    Effect {
+        scope: format!("{kernel}, {}", metric.name),
+        filter: names.filter(subject.dataset.cells.iter().filter(|cell| cell.keys["kernel"] == *kernel)),
+        axis: names.key(axis).to_owned(),
+        factor: change::amount(*typical),
+        text,
+        clear: is_clear,
+        weight: (100.0 * typical.ln() / greatest.ln()).round() as u32,
+    }
 }
 
 /// What differs between the sides of a comparison, and then what is known of each run.
@@ -112,13 +128,15 @@ pub fn provenance(subject: &Subject) -> Vec<Table> {
     tables
 }
 
-pub fn suites(runs: &[Run]) -> Vec<Fact> {
-    let suites = runs.iter().filter_map(|run| run.header.suite.as_ref()).map(|suite| {
-        let set = suite.set.iter().map(|set| format!(" --set {set}"));
-        let options: String =
-            set.chain(suite.filter.iter().map(|filter| format!(" --where {filter}"))).collect();
-        let rounds = suite.rounds.map(|rounds| format!(" --rounds {rounds}")).unwrap_or_default();
-        (suite.name.clone() + &options + &rounds, suite.text.as_str())
-    });
-    suites.unique().map(|(name, text)| Fact::new(name, text)).collect()
+/// Each once.
+pub fn suites(runs: &[Run]) -> Vec<&SuiteSource> {
+    let suites = runs.iter().filter_map(|run| run.header.suite.as_ref());
+    suites.unique_by(|suite| (&suite.name, &suite.text, &suite.set, &suite.filter, suite.rounds)).collect()
+}
+
+pub fn suite(suite: &SuiteSource) -> Fact {
+    let set = suite.set.iter().map(|set| format!(" --set {set}"));
+    let options: String = set.chain(suite.filter.iter().map(|filter| format!(" --where {filter}"))).collect();
+    let rounds = suite.rounds.map(|rounds| format!(" --rounds {rounds}")).unwrap_or_default();
+    Fact::new(suite.name.clone() + &options + &rounds, &suite.text)
 }

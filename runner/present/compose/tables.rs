@@ -3,11 +3,13 @@
 use itertools::Itertools;
 
 use super::layout::{Group, Series, XAxis, position_name};
-use super::{Cell, Subject, phrases};
+use super::phrases::{self, Slowdown};
+use super::{Cell, Subject, measured};
 use crate::analysis::stats::{Interval, Summary};
-use crate::analysis::{At, Comparison, Metric, Pair};
+use crate::analysis::{At, Comparison, Metric, Pair, Sweep};
 use crate::model::{Better, MetricInfo, Statistic, Timing};
-use crate::present::document::{Entry, Row, Table};
+use crate::present::document::{Entry, Row, Table, Tone};
+use crate::present::plot::COLOURS;
 use crate::text::units::{self, Scale};
 
 /// A column's title, and what it holds for a point.
@@ -25,8 +27,8 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
         for (index, comparison) in subject.comparisons.iter().enumerate() {
             let pair = move |at| subject.pair(index, at).filter(|pair| pair.metric.name == info.name);
             if let Some(first) = group.points().find_map(pair) {
-                let title = format!("% worse than {}", baseline_name(subject, comparison, first));
-                columns.push((title, Box::new(move |at| worse(pair(at)?))));
+                let title = format!("against {}", baseline_name(subject, comparison, first));
+                columns.push((title, Box::new(move |at| change(pair(at)?))));
             }
         }
         columns
@@ -59,12 +61,11 @@ pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
     tables.push(spread);
     tables.push(by_position(subject, group, tails.0.clone(), &[tails]).folded());
     if group.x_axis == XAxis::Size {
-        // Where a sweep is too long to read, its model stands for it.
-        let is_long = group.positions().len() > Table::SHORT;
-        tables.push(Table { folded: !is_long, ..models(subject, group) });
+        tables.insert(0, sweeps(subject, group).unfolded());
     }
     tables.sort_by_key(|table| table.folded);
-    tables.retain(|table| table.columns.len() > 1);
+    let naming = if group.series.len() > COLOURS { 2 } else { 1 };
+    tables.retain(|table| table.columns.len() > naming);
     tables
 }
 
@@ -107,14 +108,24 @@ pub fn estimate_title<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'st
 }
 
 /// A row for each position, and the columns once for each series.
-fn by_position<'a>(subject: &Subject, group: &Group<'a>, title: String, columns: &[Column<'_, 'a>]) -> Table {
-    let mut heads =
-        vec![if let XAxis::Key(key) = group.x_axis { subject.names.key(key) } else { "size" }.to_owned()];
-    for Series { name, .. } in &group.series {
+fn by_position<'a>(
+    subject: &Subject<'a>,
+    group: &Group<'a>,
+    title: String,
+    columns: &[Column<'_, 'a>],
+) -> Table {
+    let across = if let XAxis::Key(key) = group.x_axis { subject.names.key(key) } else { "size" };
+    if group.series.len() > COLOURS {
+        return by_point(subject, group, &title, across, columns);
+    }
+    let (mut heads, mut filters) = (vec![across.to_owned()], vec![String::new()]);
+    for series @ Series { name, .. } in &group.series {
         heads.extend(columns.iter().enumerate().map(|(index, (title, _))| match index {
             0 if !name.is_empty() => name.clone(),
+            _ if group.series.len() > 2 => format!("{name} {title}"),
             _ => title.clone(),
         }));
+        filters.resize(heads.len(), subject.names.filter(series.cells()));
     }
     let row = |(x, at): (f64, At<'a>)| {
         let (mut entries, mut cells) =
@@ -128,7 +139,27 @@ fn by_position<'a>(subject: &Subject, group: &Group<'a>, title: String, columns:
         let filter = if group.x_axis == XAxis::Size { String::new() } else { subject.names.filter(cells) };
         Row::new(entries).under(filter)
     };
-    Table::new(&title, heads, group.positions().into_iter().map(row).collect())
+    let mut table = Table::with_all_columns(&title, heads, group.positions().into_iter().map(row).collect());
+    table.columns.iter_mut().zip(filters).for_each(|(column, filter)| column.filter = filter);
+    table.without_empty_columns()
+}
+
+/// A row for each point, where the series are too many to stand side by side.
+fn by_point<'a>(
+    subject: &Subject<'a>,
+    group: &Group<'a>,
+    title: &str,
+    across: &str,
+    columns: &[Column<'_, 'a>],
+) -> Table {
+    let row = |series: &Series, at: At<'a>| {
+        let names = [series.name.clone().into(), position_name(subject, group.x_axis, at).into()];
+        let entries = columns.iter().map(|(_, entry)| entry(at).unwrap_or_else(|| None.into()));
+        Row::new(names.into_iter().chain(entries)).under(subject.names.filter([at.cell]))
+    };
+    let rows = group.series.iter().flat_map(|series| series.points.iter().map(|&(_, at)| row(series, at)));
+    let heads = ["cell", across].into_iter().chain(columns.iter().map(|(title, _)| title.as_str()));
+    Table::new(title, heads, rows.collect())
 }
 
 /// A row for each series, which is one point.
@@ -143,23 +174,31 @@ fn by_series<'a>(subject: &Subject<'a>, group: &Group<'a>, title: &str, columns:
     Table::new(title, heads, group.series.iter().map(row).collect())
 }
 
-fn models<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Table {
-    let mut rows = Vec::new();
-    for series in &group.series {
+/// What each sweep comes to.
+fn sweeps<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Table {
+    let row = |series: &Series<'a>| {
         let cell = series.points[0].1.cell;
-        for segment in cell.model() {
-            let entries = [
-                Some(series.name.clone()),
-                Some(format!("{} to {}", units::size(segment.from_size), units::size(segment.to_size))),
-                Some(units::quantity(segment.latency, "s")),
-                segment.bandwidth.map(|bandwidth| units::quantity(bandwidth, "B/s")),
-                Some(units::percent(segment.error)),
-            ];
-            rows.push(Row::new(entries).under(subject.names.filter([cell])));
-        }
-    }
-    let heads = ["cell", "sizes", "latency", "bandwidth", "typical error"];
-    Table::new("fitted model: time = latency + size / bandwidth", heads, rows)
+        let Sweep { latency, peak, half_peak, jumps } = Sweep::of(cell)?;
+        let size = |(at, _): (At, _)| units::size(at.point.size);
+        let entries: [Entry; 7] = [
+            series.name.clone().into(),
+            latency.map_or(None.into(), |(_, time)| estimate(cell, time)),
+            latency.map(size).into(),
+            peak.map_or(None.into(), |(_, bandwidth)| estimate(cell, bandwidth)),
+            peak.map(size).into(),
+            half_peak.map(units::size).into(),
+            jumps.iter().map(measured::jump).join("; ").into(),
+        ];
+        Some(Row::new(entries).under(subject.names.filter([cell])))
+    };
+    let heads = ["cell", "latency", "at", "peak bandwidth", "at", "half of it at", "jumps in time"];
+    let mut table = Table::new("The sweep in short", heads, group.series.iter().filter_map(row).collect());
+    table
+        .columns
+        .iter_mut()
+        .filter(|column| column.title == heads[6])
+        .for_each(|column| column.numeric = false);
+    table
 }
 
 /// A point that cannot be believed shows its status in place of its number.
@@ -198,10 +237,13 @@ fn tail(metric: &Metric) -> Option<Entry> {
     Some(Entry { note: units::quantity(tail.max, unit), ..units::quantity(tail.p99, unit).into() })
 }
 
-pub fn worse(pair: &Pair) -> Option<Entry> {
-    let end = |fraction| units::signed_percent(fraction).replace('%', "");
-    let interval =
-        pair.worse_interval().map(|Interval { low, high }| format!("{} to {}", end(low), end(high)));
-    let note = interval.into_iter().chain(pair.margin.map(|_| pair.verdict.to_string())).join(", ");
-    Some(Entry { text: units::signed_percent(pair.worse()?), note, tone: phrases::tone(pair) })
+/// Such as `48x slower (42x to 51x)`, with a gate's verdict, or else with `undecided` if it has none.
+pub fn change(pair: &Pair) -> Option<Entry> {
+    let entry = Slowdown::of(pair)?.entry(phrases::tone(pair));
+    let verdict = match pair.margin {
+        Some(_) => pair.verdict.name(),
+        None if entry.tone == Tone::Plain && !pair.lacks_launches() => "undecided",
+        None => "",
+    };
+    Some(Entry { note: [&entry.note, verdict].iter().filter(|part| !part.is_empty()).join(", "), ..entry })
 }

@@ -1,8 +1,10 @@
 //! What the ranks saw of their CPUs: a row for each cell, and the detail of one launch.
 
+use itertools::Itertools;
+
 use super::{Cell, Subject, grouped, names};
-use crate::analysis::{Metric, stats};
-use crate::model::{Launch, Observation, ThreadUsage, Timeline};
+use crate::analysis::{Metric, run_names, stats};
+use crate::model::{Launch, Observation, Stay, ThreadUsage, Timeline};
 use crate::present::document::{Document, Figure, Row, Section, Table};
 use crate::present::plot::{self, Placement, Share, Track};
 use crate::store::Run;
@@ -77,22 +79,58 @@ struct Thread<'a> {
     usage: &'a ThreadUsage,
 }
 
-/// The launch of a cell in which a thread had the least CPU: where scheduling goes wrong, it shows there.
-pub struct WorstLaunch<'a> {
+impl Thread<'_> {
+    fn stays<'t>(&self, timelines: &'t [Timeline]) -> &'t [Stay] {
+        let is_its = |line: &&Timeline| [line.rank, line.thread] == [self.rank as u32, self.number as u32];
+        timelines.iter().find(is_its).map_or(&[], |line| &line.stays)
+    }
+
+    /// A thread looks at its CPU only between samples, so its timeline may know of more.
+    fn seen_on(&self, timelines: &[Timeline]) -> Vec<u32> {
+        let own = self.usage.cpus_used.iter().flatten().copied();
+        own.chain(self.stays(timelines).iter().map(|stay| stay.cpu)).sorted().dedup().collect()
+    }
+}
+
+/// One launch of a cell, with all that its ranks saw.
+pub struct ShownLaunch<'a> {
     cell: Cell<'a>,
     pub run: &'a Run,
     pub launch: &'a Launch,
     pub seen: &'a Observation,
     threads: Vec<Thread<'a>>,
+    /// Such as "round 3".
+    pub name: String,
     caption: String,
 }
 
-impl<'a> WorstLaunch<'a> {
-    pub fn of(subject: &Subject<'a>, cell: Cell<'a>) -> Option<WorstLaunch<'a>> {
+impl<'a> ShownLaunch<'a> {
+    /// The launches that the cell's findings quote, each by its run and round. If they quote none, the one
+    /// in which a thread had the least CPU: where scheduling goes wrong, it shows there.
+    pub fn all(subject: &Subject<'a>, cell: Cell<'a>, quoted: &[(usize, u32)]) -> Vec<ShownLaunch<'a>> {
         let observed =
             cell.launches.iter().filter_map(|&(run, launch)| Some((run, launch, launch.observed.as_ref()?)));
         let least = |seen| shares(seen).map_or(f64::MAX, |(least, _)| least);
-        let (run, launch, seen) = observed.min_by(|one, other| least(one.2).total_cmp(&least(other.2)))?;
+        if quoted.is_empty() {
+            let worst = observed.min_by(|one, other| least(one.2).total_cmp(&least(other.2)));
+            let was_chosen =
+                cell.launches.len() > 1 && worst.is_some_and(|(.., seen)| shares(seen).is_some());
+            let why = if was_chosen { ", which had the least CPU share" } else { "" };
+            return Vec::from_iter(worst.and_then(|worst| ShownLaunch::new(subject, cell, worst, why)));
+        }
+        let is_quoted = |(run, launch, _): &(usize, &Launch, _)| quoted.contains(&(*run, launch.round));
+        observed
+            .filter(is_quoted)
+            .filter_map(|each| ShownLaunch::new(subject, cell, each, ", which a finding quotes"))
+            .collect()
+    }
+
+    fn new(
+        subject: &Subject<'a>,
+        cell: Cell<'a>,
+        (run, launch, seen): (usize, &'a Launch, &'a Observation),
+        why: &str,
+    ) -> Option<ShownLaunch<'a>> {
         let mut threads = Vec::new();
         for (rank, usage) in seen.ranks.iter().enumerate() {
             let (host, several) = (usage.host.as_str(), usage.threads.len() > 1);
@@ -102,10 +140,11 @@ impl<'a> WorstLaunch<'a> {
                 Thread { name, rank, number, host, usage }
             }));
         }
-        let mut caption = format!("round {}", launch.round);
-        if cell.launches.len() > 1 && shares(seen).is_some() {
-            caption += ", which had the least CPU share";
+        let mut name = format!("round {}", launch.round);
+        if cell.sources.len() > 1 {
+            name += &format!(" of {}", run_names(subject.dataset.runs)[run]);
         }
+        let mut caption = name.clone() + why;
         if threads.len() > subject.budget(MOST_THREADS) {
             caption += &format!("; the {MOST_THREADS} of {} threads with the least", threads.len());
             let share = |thread: &Thread| thread.usage.cpu_share().unwrap_or(f64::MAX);
@@ -114,7 +153,7 @@ impl<'a> WorstLaunch<'a> {
             threads.sort_by_key(|thread| (thread.rank, thread.number));
         }
         let run = &subject.dataset.runs[run];
-        (!threads.is_empty()).then_some(WorstLaunch { cell, run, launch, seen, threads, caption })
+        (!threads.is_empty()).then_some(ShownLaunch { cell, run, launch, seen, threads, name, caption })
     }
 
     /// Each thread's own mean of each metric, at the largest size; none if one thread did all the measuring.
@@ -134,21 +173,21 @@ impl<'a> WorstLaunch<'a> {
             Row::new([Some(thread.name.clone())].into_iter().chain(own))
         };
         let heads = ["rank"].into_iter().chain(metrics.iter().map(|(info, _)| info.name.as_str()));
-        let title = format!("Each one's own mean{} in that round", names::at_size(at));
+        let title = format!("Each one's own mean{} in {}", names::at_size(at), self.name);
         (!metrics.is_empty()).then(|| Table::new(&title, heads, self.threads.iter().map(row).collect()))
     }
 
-    pub fn table(&self) -> Table {
-        let row = |Thread { name, host, usage, .. }: &Thread| {
-            let cpus = |cpus: &Option<Vec<u32>>| {
-                cpus.as_ref().map(|cpus| crate::model::cpu_list(cpus.iter().copied()))
+    pub fn table(&self, timelines: &[Timeline]) -> Table {
+        let row = |thread @ Thread { name, host, usage, .. }: &Thread| {
+            let cpus = |cpus: &[u32]| {
+                Some(crate::model::cpu_list(cpus.iter().copied())).filter(|_| !cpus.is_empty())
             };
-            let place =
-                [Some(name.clone()), Some(host.to_string()), cpus(&usage.cpus), cpus(&usage.cpus_used)];
+            let (allowed, seen) = (usage.cpus.as_deref().and_then(cpus), cpus(&thread.seen_on(timelines)));
+            let place = [Some(name.clone()), Some(host.to_string()), allowed, seen];
             let share = [usage.policy.clone(), usage.cpu_share().map(units::percent)];
             Row::new(place.into_iter().chain(share).chain(readings(|reading| reading(usage))))
         };
-        let heads = ["rank", "host", "allowed CPUs", "ran on", "policy", "CPU share"]
+        let heads = ["rank", "host", "allowed CPUs", "seen on", "policy", "CPU share"]
             .into_iter()
             .chain(reading_names());
         Table::new(&format!("Ranks in {}", self.caption), heads, self.threads.iter().map(row).collect())
@@ -162,28 +201,26 @@ impl<'a> WorstLaunch<'a> {
         if !shares.is_empty() {
             add("CPU share".to_owned(), &self.caption, plot::shares(&shares));
         }
-        let track = |thread: &Thread| {
-            let is_its =
-                |line: &&Timeline| [line.rank, line.thread] == [thread.rank as u32, thread.number as u32];
-            let line = timelines.iter().find(is_its)?;
-            Some(Track { name: thread.name.clone(), stays: &line.stays })
-        };
+        let track = |thread: &Thread| Track { name: thread.name.clone(), stays: thread.stays(timelines) };
         let tracks: Vec<Track> =
-            self.threads.iter().filter_map(track).filter(|track| !track.stays.is_empty()).collect();
+            self.threads.iter().map(track).filter(|track| !track.stays.is_empty()).collect();
         if !tracks.is_empty() {
             add("Timeline".to_owned(), &self.caption, plot::timeline(&tracks));
         }
         for threads in grouped(&self.threads, |thread| thread.host).into_iter().take(MOST_HOSTS) {
             let place = |thread: &&Thread<'a>| {
-                let (allowed, used) =
-                    (thread.usage.cpus.as_deref()?, thread.usage.cpus_used.as_deref().unwrap_or_default());
+                let (allowed, used) = (thread.usage.cpus.as_deref()?, thread.seen_on(timelines));
                 Some(Placement { name: thread.name.clone(), allowed, used })
             };
             let placed: Vec<Placement> = threads.iter().filter_map(place).collect();
             let host = self.run.header.hosts.iter().find(|host| host.name == threads[0].host);
             if let Some(host) = host.filter(|host| !host.topology.cpus.is_empty() && !placed.is_empty()) {
                 let drawing = plot::placement(&host.topology, &placed);
-                add(format!("Placement on {}", host.name), "solid: ran; faint: allowed", drawing);
+                add(
+                    format!("Placement on {}", host.name),
+                    &format!("{}; solid: seen there; faint: allowed", self.name),
+                    drawing,
+                );
             }
         }
         figures

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Anchor, Svg, WIDTH, bounds, text_width};
 use crate::analysis::stats::sorted;
+use crate::text::change;
 use crate::text::units::{self, Scale};
 
 /// What an axis counts.
@@ -16,9 +17,30 @@ pub enum Ticks<'a> {
     /// A metric, with its base unit.
     Quantity(&'a str),
     Ratio,
+    /// Factors that are above 1 where a metric of this unit is worse.
+    Slowdown(&'a str),
     Percent,
     /// The name of each of the positions 0, 1, 2 and so on.
     Named(&'a [String]),
+}
+
+impl Ticks<'_> {
+    /// What a plot's data calls such values.
+    pub(super) fn column(self) -> String {
+        match self {
+            Ticks::Quantity(unit) if !unit.is_empty() => format!("value ({unit})"),
+            Ticks::Slowdown(_) => "slowdown".to_owned(),
+            _ => "value".to_owned(),
+        }
+    }
+
+    /// A position as a plot's data has it.
+    pub(super) fn field(self, position: f64) -> String {
+        match self {
+            Ticks::Named(names) => names.get(position as usize).cloned().unwrap_or_default(),
+            _ => position.to_string(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -85,6 +107,7 @@ impl Axis {
         let positions = match kind {
             Ticks::Bytes => byte_ticks(&distinct(values)),
             Ticks::Settings | Ticks::Named(_) => distinct(values),
+            Ticks::Slowdown(_) => self.slowdown_ticks(low, high),
             _ if self.log && high > 5.0 * low => decade_ticks(low, high),
             _ => even_ticks(low, high),
         };
@@ -96,11 +119,30 @@ impl Axis {
                 let scale = Scale::for_value(if self.log { value } else { high.max(-low) }, unit);
                 scale.with_unit(plain(value / scale.factor))
             }
-            Ticks::Ratio => plain(value) + "×",
+            Ticks::Ratio => plain(value) + "x",
+            Ticks::Slowdown(_) if value == 1.0 => "same".to_owned(),
+            Ticks::Slowdown(unit) => change::of(value, unit).replace(".0x", "x"),
             Ticks::Percent => plain(value * 100.0) + "%",
             Ticks::Named(names) => names.get(value as usize).cloned().unwrap_or_default(),
         };
         positions.into_iter().map(|value| (value, label(value))).collect()
+    }
+
+    /// Round amounts on both sides of 1, as many as have room for their labels.
+    fn slowdown_ticks(&self, low: f64, high: f64) -> Vec<f64> {
+        let room = if self.pixels.0 < self.pixels.1 { 84.0 } else { 26.0 };
+        let roundest_first =
+            [10.0, 2.0, 5.0].into_iter().flat_map(|step| (0..9).map(move |power| step * 10f64.powi(power)));
+        let amounts = roundest_first.chain([1.5, 1.2, 1.1, 1.05]);
+        let mut ticks = vec![1.0];
+        for tick in
+            amounts.flat_map(|amount| [amount, 1.0 / amount]).filter(|tick| (low..=high).contains(tick))
+        {
+            if ticks.iter().all(|&other| (self.at(other) - self.at(tick)).abs() >= room) {
+                ticks.push(tick);
+            }
+        }
+        sorted(ticks)
     }
 
     pub fn label_width(&self) -> f64 {

@@ -28,7 +28,7 @@ pub struct Track<'a> {
 pub struct Placement<'a> {
     pub name: String,
     pub allowed: &'a [u32],
-    pub used: &'a [u32],
+    pub used: Vec<u32>,
 }
 
 fn margin_for<'a>(names: impl Iterator<Item = &'a String>) -> f64 {
@@ -52,12 +52,14 @@ pub fn shares(threads: &[Share]) -> Svg {
     let kinds = threads.iter().flat_map(|thread| &thread.parts).map(|part| (part.0, part.1, ""));
     let top = svg.legend(BTreeSet::from_iter(kinds).into_iter()) + 4.0;
     let x = rows(&mut svg, top, threads.iter().map(|thread| &thread.name).collect(), Ticks::Percent, 1.0);
+    svg.record(&["thread", "what", "share"], &[]);
     for (index, thread) in threads.iter().enumerate() {
         let (y, mut start) = (top + PITCH * index as f64, 0.0);
         for &(colour, name, share) in &thread.parts {
             let tip = format!("{}: {} {name}", thread.name, units::percent(share));
             let size = (x.at(start + share) - x.at(start), PITCH - 5.0);
             svg.rect(&format!("solid s{colour}"), (x.at(start), y + 2.0), size, &tip);
+            svg.record(&[&thread.name, name], &[Some(share)]);
             start += share;
         }
     }
@@ -75,6 +77,7 @@ pub fn timeline(tracks: &[Track]) -> Svg {
     let top = svg.legend(named.iter().enumerate().map(|(colour, name)| (colour, name.as_str(), ""))) + 4.0;
     let end = stays().map(|stay| stay.end).fold(0.0, f64::max);
     let x = rows(&mut svg, top, tracks.iter().map(|track| &track.name).collect(), Ticks::Quantity("s"), end);
+    svg.record(&["thread", "cpu", "start (s)", "end (s)"], &[]);
     for (index, track) in tracks.iter().enumerate() {
         let (y, mut drawn) = (top + PITCH * index as f64, f64::MIN);
         for stay in track.stays {
@@ -84,6 +87,7 @@ pub fn timeline(tracks: &[Track]) -> Svg {
                 continue;
             }
             drawn = to.max(from + 1.0);
+            svg.record(&[&track.name], &[f64::from(stay.cpu), stay.start, stay.end].map(Some));
             let colour = cpus.binary_search(&stay.cpu).unwrap_or(0) % super::COLOURS;
             let tip =
                 format!("{} on CPU {}, {}", track.name, stay.cpu, units::range(stay.start, stay.end, "s"));

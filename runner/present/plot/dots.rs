@@ -21,8 +21,10 @@ impl Plot<'_> {
             svg.path("parity", &format!("M{:.1} 2V{bottom:.1}", x.at(1.0)));
         }
 
+        svg.record(&["cell", &self.values.0.column(), "ci_low", "ci_high"], &[]);
         for (index, Line { name, colour, filter, marks, .. }) in self.lines.iter().enumerate() {
             let (mark, y) = (&marks[0].1, pitch * (index + 1) as f64 - 10.0);
+            svg.record(&[name], &mark.numbers());
             svg.begin(*colour, filter);
             svg.path("grid", &format!("M{left:.1} {y:.1}H{:.1}", x.pixels.1));
             if beside {

@@ -18,8 +18,10 @@ pub struct Line {
     pub filter: String,
     /// In ascending order of x.
     pub marks: Vec<(f64, Mark)>,
-    /// The pieces of a fitted curve.
+    /// The pieces of a dashed curve, such as an ideal.
     pub model: Vec<Vec<(f64, f64)>>,
+    /// Places along x that get a dashed rule, each with its tip.
+    pub jumps: Vec<(f64, String)>,
 }
 
 /// Series of values, to be drawn as lines or as rows.
@@ -65,8 +67,12 @@ impl Plot<'_> {
         if self.parity.is_some() {
             svg.path("parity", &format!("M{left:.1} {:.1}H{right:.1}", y.at(1.0)));
         }
+        svg.record(&["series", x_title, &self.values.0.column(), "ci_low", "ci_high"], &[]);
         for line in &self.lines {
             line.draw(&mut svg, &x, &y);
+            for (at, mark) in &line.marks {
+                svg.record(&[&line.name, &ticks.field(*at)], &mark.numbers());
+            }
         }
         svg.height = bottom + 38.0;
         svg
@@ -97,6 +103,15 @@ impl Line {
             svg.path("line", &through(&mut self.marks.iter().map(|(at, mark)| (*at, mark.value))));
         }
         svg.path("model", &self.model.iter().map(|piece| through(&mut piece.iter().copied())).join(""));
+        for (at, tip) in &self.jumps {
+            svg.put(format_args!(
+                r#"<path class="jump" d="M{:.2} {:.1}V{:.1}""#,
+                x.at(*at),
+                y.pixels.0,
+                y.pixels.1
+            ));
+            svg.close("path", tip);
+        }
         svg.put(format_args!("<g{}>", if self.marks.len() > DENSE { r#" class="dense""# } else { "" }));
         for (at, mark) in &self.marks {
             svg.marker(self.colour, x.at(*at), y.at(mark.value), &mark.tip);

@@ -7,20 +7,23 @@
 mod axis;
 mod cpus;
 mod dots;
+mod grid;
 mod heat;
 mod lines;
 
 use std::fmt::Write;
 
+use itertools::Itertools;
 use unicode_width::UnicodeWidthChar;
 
 pub use axis::{Spacing, Ticks};
 pub use cpus::{Placement, Share, Track, placement, shares, timeline};
+pub use grid::{Block, GridRow, Square, Standing, grid};
 pub use heat::{HeatMap, histogram};
 pub use lines::{Line, Plot};
 
 use crate::analysis::stats::Interval;
-use crate::text::escape::Xml;
+use crate::text::escape::{Xml, guard};
 
 /// How many series the palette can tell apart.
 pub const COLOURS: usize = 6;
@@ -44,6 +47,11 @@ impl Mark {
         if place.is_empty() { self } else { Mark { tip: format!("{place}: {}", self.tip), ..self } }
     }
 
+    /// The value and the ends of its interval.
+    fn numbers(&self) -> [Option<f64>; 3] {
+        [Some(self.value), self.interval.map(|ends| ends.low), self.interval.map(|ends| ends.high)]
+    }
+
     fn extent(&self) -> impl Iterator<Item = f64> {
         let ends = self.interval.into_iter().flat_map(|Interval { low, high }| [low, high]);
         ends.chain([self.value]).chain(self.launches.iter().copied())
@@ -60,6 +68,8 @@ pub struct Parity {
 pub struct Svg {
     height: f64,
     body: String,
+    /// The numbers that are drawn, as CSV, which the page offers for download.
+    data: String,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -72,10 +82,10 @@ enum Anchor {
 impl Svg {
     /// For a page that holds the plots' style sheet.
     pub fn inline(&self, label: &str) -> String {
-        let Svg { height, body } = self;
-        let label = Xml(label);
+        let Svg { height, body, data } = self;
+        let (label, data) = (Xml(label), Xml(data));
         format!(
-            r#"<svg class="plot" viewBox="0 0 {WIDTH} {height:.0}" role="img" aria-label="{label}">{body}</svg>"#
+            r#"<svg class="plot" viewBox="0 0 {WIDTH} {height:.0}" role="img" aria-label="{label}" data-csv="{data}">{body}</svg>"#
         )
     }
 
@@ -92,6 +102,21 @@ impl Svg {
             Xml(&heading),
             self.body
         )
+    }
+
+    /// Adds a row to its data, with six digits of each number. The first row names the columns.
+    fn record(&mut self, texts: &[&str], numbers: &[Option<f64>]) {
+        let quoted = |text: &&str| match guard(text) {
+            text if text.contains([',', '"', '\n', '\r']) => format!("\"{}\"", text.replace('"', "\"\"")),
+            text => text.into_owned(),
+        };
+        let short = |number: &Option<f64>| match number.filter(|number| number.is_finite()) {
+            Some(whole) if whole.fract() == 0.0 && whole.abs() < 1e15 => whole.to_string(),
+            Some(number) => format!("{number:.5e}"),
+            None => String::new(),
+        };
+        self.data += &texts.iter().map(quoted).chain(numbers.iter().map(short)).join(",");
+        self.data.push('\n');
     }
 
     fn put(&mut self, markup: std::fmt::Arguments<'_>) {
@@ -131,7 +156,11 @@ impl Svg {
 
     /// Opens a group that has a series' colour, and that the page's filter can hide.
     fn begin(&mut self, colour: usize, filter: &str) {
-        self.put(format_args!(r#"<g class="s{}""#, colour % COLOURS));
+        self.group(&format!("s{}", colour % COLOURS), filter);
+    }
+
+    fn group(&mut self, class: &str, filter: &str) {
+        self.put(format_args!(r#"<g class="{class}""#));
         if !filter.is_empty() {
             self.put(format_args!(r#" data-filter="{}""#, Xml(filter)));
         }
@@ -152,7 +181,7 @@ impl Svg {
             4 => "m0 3.4l3.2-5.8h-6.4z",
             _ => "m-1-3.2h2v2.2h2.2v2h-2.2v2.2h-2v-2.2h-2.2v-2h2.2z",
         };
-        self.put(format_args!(r#"<path class="mark" d="M{x:.1} {y:.1}{shape}""#));
+        self.put(format_args!(r#"<path class="mark" d="M{x:.3} {y:.2}{shape}""#));
         self.close("path", tip);
     }
 
@@ -166,7 +195,7 @@ impl Svg {
             if x > 0.0 && x + width > WIDTH {
                 (x, y) = (0.0, y + 16.0);
             }
-            self.begin(colour, filter);
+            self.group(&format!("s{} key", colour % COLOURS), filter);
             self.marker(colour, x + 5.0, y - 4.0, "");
             self.text(x + 14.0, y, Anchor::Start, &name);
             self.end();
