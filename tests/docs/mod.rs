@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use mpitrial::model::SuiteSource;
 use mpitrial::suite::Suite;
 
-use crate::support::{Sandbox, checkout};
+use crate::support::{Sandbox, checkout, needs};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = checkout().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -116,4 +116,29 @@ fn the_reference_names_every_key_of_a_suite_and_every_command() {
     {
         assert!(read("commands.md").contains(&format!("`{command}")), "{command}");
     }
+}
+
+/// Each line of a `sh` block must exit with 0, or with a code that its comment names. A `toml` block is saved
+/// under the name that comes last before it.
+#[test]
+#[ignore = "makes about ten runs"]
+fn the_guides_commands_run() {
+    let Some(_) = needs::two_cores() else { return };
+    let (guide, sandbox) =
+        (std::fs::read_to_string(checkout().join("docs/guide.md")).unwrap(), Sandbox::new());
+    let (parts, mut commands) = (guide.split("```").collect::<Vec<_>>(), 0);
+    for (prose, block) in parts.chunks_exact(2).map(|two| (two[0], two[1])) {
+        if let Some(suite) = block.strip_prefix("toml\n") {
+            sandbox.write(prose.rsplit('`').nth(1).unwrap(), suite);
+        }
+        for line in block.strip_prefix("sh\n").unwrap_or_default().lines() {
+            let named = line.split_once("# exit ").map_or("0", |(_, comment)| comment);
+            let allowed: Vec<i32> = named.split([' ', ',']).filter_map(|word| word.parse().ok()).collect();
+            let outcome = sandbox.shell(line);
+            println!("$ {line}\n{}", outcome.stdout);
+            assert!(outcome.code.is_some_and(|code| allowed.contains(&code)), "{line}\n{outcome:?}");
+            commands += 1;
+        }
+    }
+    assert!(commands >= 20);
 }
