@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Subject, ends, grouped, phrases, verdicts};
 use crate::analysis::{self, facts_of, run_names};
-use crate::model::{Standing, SuiteSource};
+use crate::model::{Standing, SuiteSource, Value};
 use crate::present::document::{Effect, Fact, Row, Table, Tone};
 use crate::store::Run;
 use crate::text::{change, units};
@@ -82,7 +82,10 @@ pub fn effects(subject: &Subject) -> Vec<Effect> {
 fn effect(subject: &Subject, effect: &analysis::Effect, greatest: f64) -> Effect {
     let analysis::Effect { axis, metric, best, worst, typical, largest, largest_at, pairs, clear } = effect;
     let (names, kernel) = (&subject.names, &largest_at.cell.keys["kernel"]);
-    let [best, worst] = [best, worst].map(|value| names.value(largest_at.cell, axis, value));
+    let [best, worst] = [best, worst].map(|value| match names.value(largest_at.cell, axis, value) {
+        word if word.starts_with(char::is_alphabetic) && !matches!(value, Value::Bool(_)) => word,
+        other => format!("{}={other}", names.key(axis)),
+    });
     let apart = format!("intervals apart in {clear} of {}", units::plural(*pairs, "pair"));
     let has_intervals = largest_at.point.lead().is_some_and(|metric| metric.summary.interval.is_some());
     // A few intervals lie apart by chance.
