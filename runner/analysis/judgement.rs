@@ -254,7 +254,7 @@ impl Reasons {
     fn limit(&mut self, check: &LimitCheck, decided: bool) {
         let scope = format!("the limit on {}: ", check.limit.metric);
         let mut add = |exit, what, applies: &dyn Fn(&&LimitPoint) -> bool| {
-            let points = check.points.iter().filter(applies).map(|point| point.at.describe(&self.keys));
+            let points = check.points.iter().filter(applies).map(|point| point.describe(&self.keys));
             self.add(exit, [&scope, "point", what], points.collect());
         };
         add(Exit::GateFailed, "outside it", &|point| point.outcome == LimitOutcome::Broken);

@@ -1,9 +1,11 @@
 //! Absolute bounds on a metric.
 
+use itertools::Itertools;
+
 use super::dataset::{At, Dataset};
 use super::stats::{self, ALPHA, Interval, Summary};
 use super::{power, sequential};
-use crate::model::{Limit, MetricInfo};
+use crate::model::{Launch, Limit, MetricInfo};
 
 #[derive(Debug, Clone)]
 pub struct LimitCheck<'a> {
@@ -24,6 +26,8 @@ pub struct LimitPoint<'a> {
     pub outcome: LimitOutcome,
     /// About how many launches would decide it. None if it is decided, or too near the bound.
     pub rounds_needed: Option<u32>,
+    /// For a limit on the worst pair or host: the one that was so in most launches.
+    pub worst: Option<&'a str>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,10 +40,18 @@ pub enum LimitOutcome {
 }
 
 impl LimitPoint<'_> {
+    /// Such as `kernel=stream size=8 (worst: n3)`.
+    pub fn describe(&self, keys: &[String]) -> String {
+        self.at.describe(keys) + &self.worst.map(|name| format!(" (worst: {name})")).unwrap_or_default()
+    }
+
     /// Why it is inconclusive, if it is.
     pub fn doubt(&self) -> Option<&str> {
         match (self.outcome, self.summary, self.interval) {
             (LimitOutcome::Broken | LimitOutcome::Met, ..) => None,
+            (_, None, _) if self.at.point.is_usable() && self.at.point.metric(&self.metric.name).is_some() => {
+                Some("the metric was not measured for each pair or host")
+            }
             (_, None, _) => Some(self.at.point.reason.unwrap_or("the metric was not measured")),
             (_, _, None) => Some("too few launches"),
             _ => Some("the interval straddles the bound"),
@@ -62,12 +74,29 @@ impl Dataset<'_> {
     }
 }
 
+/// A launch's worst pair or host: the one that is furthest outside the bounds, or nearest to one.
+fn worst_of<'a>(limit: &Limit, launch: &'a Launch, size: u64) -> Option<&'a (String, f64)> {
+    let mut all = launch.extremes.iter();
+    let ends = all.find(|ends| (ends.size, &ends.metric, Some(ends.part)) == (size, &limit.metric, limit.worst))?;
+    let below = limit.min.map_or(f64::NEG_INFINITY, |min| min - ends.lowest.1);
+    let above = limit.max.map_or(f64::NEG_INFINITY, |max| ends.highest.1 - max);
+    Some(if below > above { &ends.lowest } else { &ends.highest })
+}
+
 fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
     let info = at.cell.kernel.metrics.iter().find(|info| info.name == limit.metric)?;
     let metric = at.point.metric(&limit.metric).filter(|_| at.point.is_usable());
     let alpha = ALPHA / sequential::of_cell(at.cell.plan).len() as f64;
     let timeouts = at.cell.timeouts(info.better).map(|(_, worst)| worst);
-    let values = metric.map(|metric| stats::sorted(metric.values().chain(timeouts)));
+    let launches = || metric.iter().flat_map(|metric| &metric.launches);
+    let parts = launches().filter_map(|each| worst_of(limit, each.launch, at.point.size)).collect_vec();
+    let measured = match limit.worst {
+        Some(_) => parts.iter().map(|(_, value)| *value).collect_vec(),
+        None => launches().map(|each| each.value).collect(),
+    };
+    let worst = parts.iter().map(|(name, _)| name.as_str()).sorted().dedup_with_count().max().map(|(_, name)| name);
+    let summary = Summary::of(measured.iter().copied());
+    let values = summary.map(|_| stats::sorted(measured.into_iter().chain(timeouts)));
     let interval = values.and_then(|values| stats::median_interval(&values, alpha));
     let (min, max) = (limit.min.unwrap_or(f64::NEG_INFINITY), limit.max.unwrap_or(f64::INFINITY));
     let outcome = match interval {
@@ -75,12 +104,11 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
         Some(Interval { low, high }) if low >= min && high <= max => LimitOutcome::Met,
         _ => LimitOutcome::Inconclusive,
     };
-    let summary = metric.map(|metric| metric.summary);
     let rounds_needed = match (outcome, summary, interval) {
         (LimitOutcome::Inconclusive, Some(Summary { count, median, .. }), Some(interval)) => {
             power::rounds_for_limit(count, interval, (median - min).abs().min((median - max).abs()), alpha)
         }
         _ => None,
     };
-    Some(LimitPoint { at, metric: info, summary, interval, outcome, rounds_needed })
+    Some(LimitPoint { at, metric: info, summary, interval, outcome, rounds_needed, worst })
 }

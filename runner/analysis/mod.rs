@@ -31,6 +31,7 @@ mod sequential;
 pub mod stats;
 mod sweep;
 mod verdict;
+mod worst;
 
 pub use adjustment::Adjust;
 pub use best::{Best, Contest};
@@ -54,3 +55,4 @@ pub use sensitivity::{SelfCheck, Sensitivity};
 pub use sequential::{is_out_of_time, looks, rounds_due, unfinished};
 pub use sweep::{Jump, Sweep};
 pub use verdict::{Verdict, launches_to_fire, launches_to_fire_sequentially, worse};
+pub use worst::extremes;

@@ -168,13 +168,14 @@ impl<'a> RunLoop<'a> {
     /// Stores a launch, and says how it failed.
     pub fn record(&mut self, turn: Turn, attempt: Attempt) -> Result<Option<Fault>, Stop> {
         let Attempt { launch, side, log, kernel, .. } = attempt;
-        let launch = Launch {
+        let mut launch = Launch {
             cell: turn.cell,
             round: turn.round,
             attempt: self.tallies[turn.cell].attempts(turn.round),
             side: side != Attachments::default(),
             ..launch
         };
+        launch.extremes = crate::analysis::extremes(&self.run.header, &launch, &side);
         // What an existing program measures is known only once it has run.
         let header = &mut self.run.header;
         let cell = &mut header.cells[turn.cell];

@@ -188,7 +188,7 @@ impl Executor for MpiExecutor<'_> {
         } else if has_failed
             && !attempt.interrupted
             && !plan.hosts.is_local()
-            && let Err(fault) = probe::check_alive(plan, spec.mpi, self.guard)
+            && let Err(fault) = probe::check_alive(plan, &spec, self.guard)
         {
             attempt.blame_machine(format!("a launch failed, and not all hosts answer: {fault}"));
         } else {

@@ -13,7 +13,7 @@ use crate::files::cannot;
 use crate::hosts::{Host, Hosts};
 use crate::kit::{LaunchOptions, Mpi};
 use crate::model::{HostInfo, NoResult};
-use crate::plan::Plan;
+use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Ending, Guard, ask, capture, interrupted};
 use crate::protocol::{Record, Request};
 use crate::suite::LaunchTable;
@@ -55,9 +55,9 @@ pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard)
     Ok(())
 }
 
-/// An error unless every host is up and sees the kit.
-pub fn check_alive(plan: &Plan, mpi: &Mpi, guard: &Guard) -> Result<()> {
-    probe(&plan.hosts, &plan.suite.launch, mpi, &Needs::default(), guard).map(drop)
+/// An error unless every host of the cell is up and sees the kit.
+pub fn check_alive(plan: &Plan, spec: &LaunchSpec, guard: &Guard) -> Result<()> {
+    probe(&spec.hosts, &plan.suite.launch, spec.mpi, &Needs::default(), guard).map(drop)
 }
 
 /// An error unless every host is up and sees every kit and plugin of the plan.

@@ -26,6 +26,7 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
             mut sizes,
             mut evidence,
             observed,
+            extremes,
             ..
         } = launch;
         evidence.retain(|check| {
@@ -48,6 +49,7 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
             fault,
             sizes,
             evidence,
+            extremes,
             observed: observed.and_then(profile_alone),
             ..Launch::default()
         }

@@ -20,7 +20,7 @@ pub fn verdict_rows(
                    baseline_launches baseline_spread new_launches new_spread new_ci_low new_ci_high \
                    limit_min limit_max rounds_needed failed_launches \
                    speedup speedup_low speedup_high efficiency efficiency_low efficiency_high \
-                   adjusted state_ratio";
+                   adjusted state_ratio worst";
     let keys = chain(&dataset.columns, comparisons.iter().flat_map(|comparison| &comparison.keys));
     let mut rows = sink.begin(&keys.unique().cloned().collect_vec(), columns.split(' '))?;
     for comparison in comparisons {
@@ -51,7 +51,7 @@ pub fn verdict_rows(
             "size": point.at.point.size, "metric": point.metric.name, "unit": point.metric.unit,
             "verdict": verdict.name(), "reason": point.doubt(),
             "rounds_needed": point.rounds_needed, "failed_launches": point.at.cell.failed_launches(),
-            "comparison": "limit", "limit_min": limit.min, "limit_max": limit.max,
+            "comparison": "limit", "limit_min": limit.min, "limit_max": limit.max, "worst": point.worst,
             "new": summary.map(|new| new.median), "new_launches": summary.map(|new| new.count),
             "new_spread": summary.and_then(|new| new.spread()),
             "new_ci_low": interval.map(|ends| ends.low), "new_ci_high": interval.map(|ends| ends.high),

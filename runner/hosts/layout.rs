@@ -1,5 +1,6 @@
 //! The hosts that a run will use, and how ranks are dealt to them.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -68,6 +69,30 @@ impl Hosts {
 
     pub fn is_local(&self) -> bool {
         self.list.is_empty()
+    }
+
+    /// In their order. Where ranks start on this machine, its own.
+    pub fn names(&self) -> Vec<&str> {
+        if self.is_local() {
+            return self.seen.iter().map(|host| host.name.as_str()).collect();
+        }
+        self.list.iter().map(|host| host.name.as_str()).collect()
+    }
+
+    /// Those with these names, in this order.
+    pub fn only<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Hosts, Unavailable> {
+        let places: HashMap<&str, usize> = self.names().into_iter().zip(0..).collect();
+        let place = |name: &str| {
+            places.get(name).copied().ok_or_else(|| Unavailable(format!("{name} is not among the run's hosts")))
+        };
+        let picked = names.into_iter().map(place).collect::<Result<Vec<_>, _>>()?;
+        let seen = || picked.iter().map(|&place| self.seen[place].clone()).collect();
+        Ok(Hosts {
+            list: picked.iter().filter_map(|&place| self.list.get(place).cloned()).collect(),
+            seen: if self.probed { seen() } else { self.seen.clone() },
+            allocation: self.allocation.clone(),
+            ..*self
+        })
     }
 
     /// `cores` is that of the smallest host, within its CPU quota.

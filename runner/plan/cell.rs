@@ -16,6 +16,8 @@ use crate::suite::{AxisValue, Key, Measure, Node};
 #[derive(Debug, Clone)]
 pub struct Cell {
     pub kernel: Arc<Kernel>,
+    /// Names joined by commas. None for all of the run's.
+    pub hosts: Option<Value>,
     pub settings: Settings,
     /// Those that the suite set.
     pub params: Vec<(Arc<str>, Value)>,
@@ -49,6 +51,7 @@ impl Cell {
         let sizes = defaults.sizes.as_ref().filter(|_| info.default_sizes.is_some());
         let mut cell = Cell {
             kernel: kernel.clone(),
+            hosts: None,
             settings: Settings::default(),
             params: Vec::new(),
             axes: Vec::new(),
@@ -65,6 +68,7 @@ impl Cell {
             match choice {
                 Choice::Kernel(_) | Choice::Algorithm(_) => {}
                 Choice::Option(key, value) => cell.options.push(((*key).clone(), value.clone())),
+                Choice::Hosts(names) => cell.hosts = Some(names.clone()),
                 Choice::BuiltIn(setting) => cell.settings.set(setting),
                 Choice::Axis(value) => cell.axes.push(value.clone()),
                 Choice::Param(name, node) => {
@@ -89,6 +93,7 @@ impl Cell {
     pub fn value(&self, key: &Key) -> Option<Value> {
         Some(match key {
             Key::Kernel => self.kernel.name.as_str().into(),
+            Key::Hosts => self.hosts.clone()?,
             Key::BuiltIn(axis) => self.settings.get(*axis).value()?,
             Key::Param(name) => match self.params.iter().find(|(known, _)| known == name) {
                 Some((_, value)) => value.clone(),
@@ -115,6 +120,6 @@ impl Cell {
         let params = self.kernel.info.params.iter().map(|param| Key::Param(param.name.as_str().into()));
         let axes = self.axes.iter().map(|value| Key::Axis(value.axis.as_str().into()));
         let options = self.options.iter().map(|(key, _)| key.clone());
-        Key::built_in().chain(params).chain(axes).chain(options).chain([Key::Algorithm])
+        Key::built_in().chain(params).chain(axes).chain(options).chain([Key::Hosts, Key::Algorithm])
     }
 }

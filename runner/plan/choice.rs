@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use miette::Result;
 
+use crate::hosts::Hosts;
 use crate::kit::{Kernel, Origin, Resolver};
 use crate::model::{DEFAULT_ALGORITHM, ParamInfo, ParamKind, Value};
 use crate::settings::{AnySetting, BuiltIn, Form, Scale, Term};
@@ -15,6 +16,7 @@ pub const MAX_CELLS: usize = 1_000_000;
 #[derive(Debug, Clone)]
 pub enum Choice<'s> {
     Kernel(Arc<Kernel>),
+    Hosts(Value),
     BuiltIn(AnySetting),
     /// Its type depends on the kernel.
     Param(Arc<str>, &'s Node),
@@ -31,11 +33,15 @@ pub fn too_many_cells() -> Problem {
 }
 
 /// A term with a range gives several choices.
-pub fn choices<'s>(axis: &'s Axis, resolver: &Resolver, scale: Scale) -> Result<Vec<Choice<'s>>> {
+pub fn choices<'s>(axis: &'s Axis, resolver: &Resolver, hosts: &Hosts, scale: Scale) -> Result<Vec<Choice<'s>>> {
     let (suite, mut all) = (&resolver.suite, Vec::new());
     for node in &axis.values {
         match &*axis.key {
             Key::Kernel => all.push(Choice::Kernel(resolver.kernel(node)?)),
+            Key::Hosts => {
+                let values = super::hosts::values(node, hosts, MAX_CELLS.saturating_sub(all.len()))?;
+                all.extend(values.into_iter().map(Choice::Hosts));
+            }
             Key::BuiltIn(axis) => {
                 let settings = settings(*axis, node, suite, scale, MAX_CELLS.saturating_sub(all.len()))?;
                 all.extend(settings.into_iter().map(Choice::BuiltIn));
@@ -92,7 +98,7 @@ impl Choice<'_> {
             Choice::Kernel(kernel) => kernel.name.as_str().into(),
             Choice::BuiltIn(setting) => return Ok(setting.value().into_iter().collect()),
             Choice::Axis(value) => value.name.as_str().into(),
-            Choice::Option(_, value) => value.clone(),
+            Choice::Option(_, value) | Choice::Hosts(value) => value.clone(),
             Choice::Algorithm(None) => DEFAULT_ALGORITHM.into(),
             Choice::Algorithm(Some(node)) => node.word()?.to_ascii_lowercase().into(),
             Choice::Measure(key, node) => {

@@ -9,10 +9,11 @@ use super::algorithm::Algorithms;
 use super::cell::{Cell, CellDefaults};
 use super::choice::{Choice, MAX_CELLS, check_declared, choices, too_many_cells};
 use super::select::Selection;
+use crate::hosts::Hosts;
 use crate::kit::{Kernel, Resolver};
 use crate::model::{BufferSource, CATALOG};
 use crate::settings::{BuiltIn, Scale};
-use crate::suite::{Axis, Key, Matrix, Measure, Suite, sizes};
+use crate::suite::{Axis, Key, Matrix, Measure, sizes};
 use crate::text::{Problem, suggest};
 
 /// Axes that move together, each with its choices. One with a single choice goes with all the others'.
@@ -22,25 +23,39 @@ fn length(dimension: &Dimension<'_>) -> usize {
     dimension.iter().map(Vec::len).max().unwrap_or(1)
 }
 
-pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> Result<Vec<Cell>> {
+/// In a cell's terms and defaults, `hosts` is the number of its own. So a matrix is read once for each such number.
+fn scales(matrix: &Matrix, resolver: &Resolver, hosts: &Hosts) -> Result<Vec<Scale>> {
+    let scale = hosts.scale();
+    let Some(axis) = matrix.axis(&Key::Hosts) else { return Ok(vec![scale]) };
+    let counts = BTreeSet::from_iter(choices(axis, resolver, hosts, scale)?.iter().filter_map(host_count));
+    Ok(counts.into_iter().map(|hosts| Scale { hosts, ..scale }).collect())
+}
+
+fn host_count(choice: &Choice) -> Option<u32> {
+    if let Choice::Hosts(names) = choice { Some(super::hosts::count(names)) } else { None }
+}
+
+pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) -> Result<Vec<Cell>> {
     let (suite, mut measure) = (&*resolver.suite, Measure::default());
     suite.measure.iter().try_for_each(|(key, node)| measure.set(key, node))?;
 
     let (mut spaces, mut total) = (Vec::new(), 0usize);
     for matrix in &suite.matrices {
-        let space = dimensions(matrix, resolver, scale)?;
-        total = total.saturating_add(space.iter().map(length).fold(1, usize::saturating_mul));
-        if total > MAX_CELLS {
-            return Err(matrix.span.blame(too_many_cells()));
+        for scale in scales(matrix, resolver, hosts)? {
+            let space = dimensions(matrix, resolver, hosts, scale)?;
+            total = total.saturating_add(space.iter().map(length).fold(1, usize::saturating_mul));
+            if total > MAX_CELLS {
+                return Err(matrix.span.blame(too_many_cells()));
+            }
+            spaces.push((matrix, scale, space));
         }
-        spaces.push(space);
     }
-    check_params(suite, &spaces)?;
+    check_params(&spaces)?;
 
     let mut union = Union { keys: super::stated_keys(suite), ..Union::default() };
     let mut idle: HashMap<(String, usize), bool> = HashMap::new();
     let mut algorithms = Algorithms::default();
-    for (matrix, space) in suite.matrices.iter().zip(&spaces) {
+    for &(matrix, scale, ref space) in &spaces {
         let stated = matrix.axes.iter().map(|axis| axis.key.value.clone()).collect();
         let defaults = CellDefaults {
             measure: &measure,
@@ -49,7 +64,7 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
             stated,
             scale,
         };
-        let select = |selector| Selection::new(selector, resolver, scale);
+        let select = |selector| Selection::new(selector, resolver, hosts);
         let excluded = matrix.exclude.iter().map(select).collect::<Result<Vec<_>>>()?;
         let mut used = vec![false; excluded.len()];
         let mut add = |mut cell: Cell| {
@@ -70,6 +85,9 @@ pub fn expand(resolver: &Resolver, scale: Scale, warnings: &mut Vec<String>) -> 
         };
         for_each_combination(space, |choices| {
             let Some(kernel) = kernels(choices.iter().copied()).next() else { return Ok(()) };
+            if choices.iter().copied().filter_map(host_count).any(|count| count != scale.hosts) {
+                return Ok(());
+            }
             let cell = Cell::new(kernel, choices, &defaults)?;
             match choices.iter().find(|choice| matches!(choice, Choice::Algorithm(_))) {
                 Some(Choice::Algorithm(typed)) => {
@@ -104,7 +122,7 @@ fn kernels<'c, 's: 'c>(
     choices.filter_map(|choice| if let Choice::Kernel(kernel) = choice { Some(kernel) } else { None })
 }
 
-fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, scale: Scale) -> Result<Vec<Dimension<'s>>> {
+fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, hosts: &Hosts, scale: Scale) -> Result<Vec<Dimension<'s>>> {
     let mut group_of: HashMap<&Key, usize> = HashMap::new();
     for (group, keys) in matrix.zip.iter().enumerate() {
         for key in keys {
@@ -122,7 +140,7 @@ fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, scale: Scale) -> Resu
     axes.sort_by_key(|axis| &*axis.key);
     let (mut space, mut places): (Vec<Dimension>, HashMap<usize, usize>) = Default::default();
     for axis in axes {
-        let mut choices = choices(axis, resolver, scale)?;
+        let mut choices = choices(axis, resolver, hosts, scale)?;
         if *axis.key == Key::Algorithm && !group_of.contains_key(&Key::Algorithm) {
             choices.insert(0, Choice::Algorithm(None));
         }
@@ -148,10 +166,10 @@ fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, scale: Scale) -> Resu
 }
 
 /// A parameter in `[defaults]` need suit the kernels of only one of the matrices that share it.
-fn check_params(suite: &Suite, spaces: &[Vec<Dimension<'_>>]) -> Result<()> {
+fn check_params(spaces: &[(&Matrix, Scale, Vec<Dimension<'_>>)]) -> Result<()> {
     let mut users: Vec<(&Axis, Vec<&Arc<Kernel>>)> = Vec::new();
     let mut places = HashMap::new();
-    for (matrix, space) in suite.matrices.iter().zip(spaces) {
+    for (matrix, _, space) in spaces {
         let is_checked = |axis: &&Arc<Axis>| match &*axis.key {
             Key::Param(name) => !is_left_over(matrix, axis, name),
             _ => false,

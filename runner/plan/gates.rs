@@ -6,9 +6,9 @@ use miette::Result;
 use super::Cell;
 use super::choice::{check_declared, choices};
 use super::select::{Selection, among, values_of};
+use crate::hosts::Hosts;
 use crate::kit::{Origin, Resolver};
 use crate::model::{CompareSpec, Limit, RUN_KEY, Value};
-use crate::settings::Scale;
 use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span};
 use crate::text::{one_of, quantity};
 
@@ -32,7 +32,7 @@ pub struct GateSize {
 
 pub struct GateReader<'a> {
     pub resolver: &'a Resolver,
-    pub scale: Scale,
+    pub hosts: &'a Hosts,
     /// All of the suite's, before `--where`.
     pub cells: &'a [Cell],
 }
@@ -40,7 +40,7 @@ pub struct GateReader<'a> {
 impl GateReader<'_> {
     fn select<'s>(&self, selector: &'s Option<Selector>) -> Result<Option<Selection<'s>>> {
         let Some(selector) = selector else { return Ok(None) };
-        let selection = Selection::new(selector, self.resolver, self.scale)?;
+        let selection = Selection::new(selector, self.resolver, self.hosts)?;
         selection.check_matches(self.cells)?;
         Ok(Some(selection))
     }
@@ -78,7 +78,7 @@ impl GateReader<'_> {
         let axis = Axis { key, values: table.baseline.iter().cloned().collect() };
         check_declared(&axis, self.resolver.kernels.values())?;
         let present = values_of(&axis.key, cells.clone());
-        let wanted = choices(&axis, self.resolver, self.scale)?;
+        let wanted = choices(&axis, self.resolver, self.hosts, self.hosts.scale())?;
         let Some(mut baseline) = present.first().cloned() else {
             return Err(axis.key.span.error(format!("`{}` is not in the matrix", *axis.key), axes()));
         };
@@ -126,7 +126,7 @@ impl GateReader<'_> {
             return Err(table.span.error("this limit's `min` is above its `max`", "swap them"));
         }
         let filter = selection.as_ref().map(Selection::stored).unwrap_or_default();
-        let spec = Limit { filter, metric: metric.to_owned(), min, max };
+        let spec = Limit { filter, metric: metric.to_owned(), min, max, worst: table.worst };
         Ok(Gate { spec, span: &table.span, selection, axis: None, noun: "limit" })
     }
 }

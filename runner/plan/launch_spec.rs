@@ -1,8 +1,10 @@
 //! What it takes to launch a cell here, or why it is not available.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Cell, CellProgram, Plan};
+use crate::hosts::Hosts;
 use crate::kit::{LaunchOptions, Mpi, Payload};
 use crate::launcher::Invocation;
 use crate::model::{Affinity, Unavailable};
@@ -13,6 +15,8 @@ use crate::settings::Machine;
 pub struct LaunchSpec<'p> {
     plan: &'p Plan,
     pub cell: &'p Cell,
+    /// Those of the run that the cell has.
+    pub hosts: Cow<'p, Hosts>,
     pub mpi: &'p Arc<Mpi>,
     pub payload: Payload,
     pub ranks: LaunchOptions<'p>,
@@ -33,21 +37,26 @@ impl<'p> LaunchSpec<'p> {
                 .map_err(|why| Unavailable(format!("{} {why}", kernel.name)))?;
         }
         cell.check_options(mpi)?;
-        let layout = plan.hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
+        let hosts = match &cell.hosts {
+            Some(names) => Cow::Owned(plan.hosts.only(names.to_string().split(','))?),
+            None => Cow::Borrowed(&plan.hosts),
+        };
+        let layout = hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
         // What a host lacks is known only once it has been seen.
-        let hosts = if plan.hosts.probed { &plan.hosts.seen[..layout.len()] } else { &[] };
-        let machine = Machine { layout: &layout, hosts, is_local: plan.hosts.is_local() };
+        let seen = if hosts.probed { &hosts.seen[..layout.len()] } else { &[] };
+        let machine = Machine { layout: &layout, hosts: seen, is_local: hosts.is_local() };
         let options = mpi::options(mpi.flavour, (&mpi.found.version, mpi.major_version), settings, &machine)?;
         for setting in settings.each() {
             setting.is_available(settings, &machine)?;
         }
-        mpi.launcher_kind(&plan.suite.launch, &plan.hosts).is_available(&plan.hosts, &layout)?;
+        mpi.launcher_kind(&plan.suite.launch, &hosts).is_available(&hosts, &layout)?;
         let (threads, bound) = (settings.threads.0, settings.affinity == Affinity::Default);
         let extras = cell.axes.iter().map(|value| &value.extras).collect();
         let anywhere = plan.hosts.unshared;
         Ok(LaunchSpec {
             plan,
             cell,
+            hosts,
             mpi,
             payload,
             ranks: LaunchOptions {
@@ -89,7 +98,7 @@ impl<'p> LaunchSpec<'p> {
     }
 
     fn launcher(&self) -> Invocation {
-        self.mpi.launcher(&self.plan.suite.launch, &self.plan.hosts, &self.ranks)
+        self.mpi.launcher(&self.plan.suite.launch, &self.hosts, &self.ranks)
     }
 
     pub fn invocation(&self, request: &Request) -> Invocation {

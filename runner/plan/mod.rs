@@ -6,6 +6,7 @@ mod choice;
 mod estimate;
 mod expand;
 mod gates;
+mod hosts;
 mod launch_spec;
 mod options;
 mod program;
@@ -53,15 +54,15 @@ fn stated_keys(suite: &Suite) -> BTreeSet<Key> {
 
 impl Plan {
     pub fn new(resolver: &Arc<Resolver>, hosts: Hosts) -> Result<Arc<Plan>> {
-        let (suite, scale, mut warnings) = (&resolver.suite, hosts.scale(), Vec::new());
-        let mut cells = expand::expand(resolver, scale, &mut warnings)?;
+        let (suite, mut warnings) = (&resolver.suite, Vec::new());
+        let mut cells = expand::expand(resolver, &hosts, &mut warnings)?;
 
-        let reader = gates::GateReader { resolver, scale, cells: &cells };
+        let reader = gates::GateReader { resolver, hosts: &hosts, cells: &cells };
         let mut compare =
             suite.compare.iter().map(|table| reader.comparison(table)).collect::<Result<Vec<_>>>()?;
         let mut limits = suite.limits.iter().map(|table| reader.limit(table)).collect::<Result<Vec<_>>>()?;
         for filter in &suite.filters {
-            let selection = Selection::new(filter, resolver, scale)?;
+            let selection = Selection::new(filter, resolver, &hosts)?;
             selection.check_matches(&cells)?;
             cells.retain(|cell| selection.matches(cell));
             cells.iter_mut().for_each(|cell| cell.sizes = selection.sizes_of(cell));
@@ -120,7 +121,7 @@ impl Plan {
                 || (!values.is_empty()
                     && matches!(
                         key,
-                        Key::Axis(_) | Key::Env(_) | Key::Mca(_) | Key::BuiltIn(BuiltIn::RanksPerHost)
+                        Key::Hosts | Key::Axis(_) | Key::Env(_) | Key::Mca(_) | Key::BuiltIn(BuiltIn::RanksPerHost)
                     )
                     && self.cells.iter().any(|cell| cell.value(key).is_none()))
         };

@@ -6,10 +6,10 @@ use miette::Result;
 
 use super::Cell;
 use super::choice::{check_declared, choices};
+use crate::hosts::Hosts;
 use crate::kit::Resolver;
 use crate::model;
 use crate::model::Value;
-use crate::settings::Scale;
 use crate::suite::{Key, Selector, Span};
 use crate::text::one_of;
 
@@ -20,11 +20,11 @@ pub struct Selection<'s> {
 }
 
 impl<'s> Selection<'s> {
-    pub fn new(selector: &'s Selector, resolver: &Resolver, scale: Scale) -> Result<Selection<'s>> {
+    pub fn new(selector: &'s Selector, resolver: &Resolver, hosts: &Hosts) -> Result<Selection<'s>> {
         let mut values = Vec::new();
         for axis in &selector.axes {
             check_declared(axis, resolver.kernels.values())?;
-            let choices = choices(axis, resolver, scale)?;
+            let choices = choices(axis, resolver, hosts, hosts.scale())?;
             let mut wanted =
                 choices.iter().map(|choice| choice.values(resolver)).collect::<Result<Vec<_>>>()?.concat();
             wanted.sort();

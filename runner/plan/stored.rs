@@ -77,6 +77,10 @@ impl Plan {
                 Key::BuiltIn(axis) => {
                     cell.settings.set(&axis.parse(&value.to_string()).map_err(Report::msg)?)
                 }
+                Key::Hosts => cell.hosts = Some(value.clone()),
+                Key::Measure(name) if &*name == "timeout" => {
+                    cell.measure.timeout = value.as_number().ok_or_else(|| miette!("{value} is no time-out"))?
+                }
                 Key::Param(name) => {
                     cell.params.retain(|(known, _)| *known != name);
                     cell.params.push((name, value.clone()));

@@ -175,7 +175,8 @@ pub fn limit_title(LimitCheck { limit, points }: &LimitCheck) -> String {
     let unit = points.first().map_or("", |point| &point.metric.unit);
     let min = limit.min.map(|min| format!("at least {}", units::quantity(min, unit)));
     let max = limit.max.map(|max| format!("at most {}", units::quantity(max, unit)));
-    format!("limit: {} {}", limit.metric, chain(min, max).join(" and "))
+    let whose = limit.worst.map(|part| format!(" of the worst {part}")).unwrap_or_default();
+    format!("limit: {}{whose} {}", limit.metric, chain(min, max).join(" and "))
 }
 
 /// The median, its interval and the outcome.
@@ -187,7 +188,8 @@ pub fn limit_values(point: &LimitPoint) -> [String; 3] {
     let outcome = chain([limit_outcome(point).0], point.doubt()).join(": ");
     let failed = phrases::failed(point.at.cell.failed_launches()).filter(|_| point.summary.is_some());
     let median = point.summary.map(|summary| units::quantity(summary.median, unit));
-    [or_missing(median), or_missing(interval), with_note(&outcome, &failed.unwrap_or_default())]
+    let note = chain(point.worst.map(|name| format!("worst: {name}")), failed).join("; ");
+    [or_missing(median), or_missing(interval), with_note(&outcome, &note)]
 }
 
 fn limit_outcome(point: &LimitPoint) -> (&'static str, Tone) {

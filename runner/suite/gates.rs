@@ -7,7 +7,7 @@ use super::matrix::{Selector, read_key};
 use super::node::Node;
 use super::schema;
 use super::source::{Span, Spanned};
-use crate::model::{RUN_KEY, Requirement, Scaling};
+use crate::model::{Part, RUN_KEY, Requirement, Scaling};
 use crate::text::quantity::fraction;
 
 #[derive(Debug, Clone)]
@@ -34,6 +34,7 @@ pub struct LimitTable {
     /// Their units depend on the metric.
     pub min: Option<Node>,
     pub max: Option<Node>,
+    pub worst: Option<Part>,
 }
 
 impl CompareTable {
@@ -85,6 +86,7 @@ impl LimitTable {
             metric: table.require("metric", "\"time\"")?.clone(),
             min: table.get("min").cloned(),
             max: table.get("max").cloned(),
+            worst: table.read("worst", |node| node.one_of("part", &[("pair", Part::Pair), ("host", Part::Host)]))?,
         })
     }
 }

@@ -8,7 +8,7 @@ use miette::Result;
 use super::measure;
 use super::node::{Entry, Kind, Node};
 use super::source::Spanned;
-use crate::model::ALGORITHM_KEY;
+use crate::model::{ALGORITHM_KEY, HOSTS_KEY};
 use crate::settings::BuiltIn;
 use crate::text::Problem;
 
@@ -16,6 +16,7 @@ use crate::text::Problem;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Kernel,
+    Hosts,
     BuiltIn(BuiltIn),
     Param(Arc<str>),
     Measure(Arc<str>),
@@ -37,6 +38,7 @@ impl Key {
     fn plain(name: &str) -> Option<Key> {
         match name {
             "kernel" => Some(Key::Kernel),
+            HOSTS_KEY => Some(Key::Hosts),
             ALGORITHM_KEY => Some(Key::Algorithm),
             _ => BuiltIn::named(name).map(Key::BuiltIn),
         }
@@ -68,7 +70,7 @@ impl Key {
                     return Err(Problem::new(format!("unknown key {name:?}"), hint));
                 }
                 let tail = name.split_once('.').map_or("NAME", |(_, tail)| tail);
-                let built_in = Key::built_in().chain([Key::Algorithm]).map(|key| key.to_string());
+                let built_in = Key::built_in().chain([Key::Hosts, Key::Algorithm]).map(|key| key.to_string());
                 let groups = GROUPS.iter().map(|group| format!("{group}.{tail}"));
                 Err(Problem::unknown("key", name, built_in.chain(others.iter().cloned()).chain(groups)))
             }
@@ -85,6 +87,7 @@ impl fmt::Display for Key {
             Key::Env(name) => write!(f, "env.{name}"),
             Key::Mca(name) => write!(f, "mca.{name}"),
             Key::Algorithm => f.write_str(ALGORITHM_KEY),
+            Key::Hosts => f.write_str(HOSTS_KEY),
             Key::Kernel => f.write_str("kernel"),
             Key::BuiltIn(axis) => f.write_str(axis.key()),
         }

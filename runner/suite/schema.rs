@@ -114,6 +114,11 @@ fn matrix() -> Value {
             "A bundled kernel, or NAME/KERNEL from a [plugin.NAME] table.",
             one_or_list(word(kernels)),
         ),
+        (
+            "hosts",
+            "Some of the run's hosts: \"each\", \"pairs\", or lists like \"n[1-2],n7\".",
+            one_or_list(one_or_list(word(["each", "pairs"]))),
+        ),
         ("sizes", "Bytes, like 8, \"64KiB\" or \"1..4MiB *2\".", one_or_list(amount())),
         ("params", "Parameters of the kernels; `mpitrial kernels` lists them.", named(one_or_list(scalar()))),
         ("measure", "Replaces keys of [measure] for these cells.", table(measure(one_or_list))),
@@ -189,6 +194,7 @@ pub fn limit() -> Vec<Described> {
         ("metric", "The metric that is bounded.", word(["time", "bandwidth", "rate"])),
         ("min", "With its unit, like \"10GB/s\".", amount()),
         ("max", "With its unit, like \"2us\".", amount()),
+        ("worst", "Bounds each launch's worst pair or host, in place of its value.", word(["pair", "host"])),
     ]
 }
 

@@ -2,6 +2,7 @@
 
 mod current;
 mod hosts;
+mod parts;
 pub mod rig;
 mod sites;
 mod slurm;

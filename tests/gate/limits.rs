@@ -6,7 +6,7 @@ use super::made_up::{MadeUp, about, column};
 
 fn limited(run: MadeUp, metric: &str, min: Option<f64>, max: Option<f64>) -> MadeUp {
     let filter = [("size".to_owned(), vec![Value::Int(8)])].into();
-    run.header(|header| header.limits.push(Limit { filter, metric: metric.into(), min, max }))
+    run.header(|header| header.limits.push(Limit { filter, metric: metric.into(), min, max, worst: None }))
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod cells;
 mod commands;
+mod hosts;
 mod mistakes;
 mod sites;
 

@@ -93,6 +93,7 @@ fn a_gate_and_a_limit_give_their_outcome_first() {
     }
     let mut run = slower_by(3.0, 10);
     run.header.limits.push(Limit {
+        worst: None,
         filter: Selector::new(),
         metric: "time".into(),
         min: None,

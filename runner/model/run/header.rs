@@ -12,6 +12,9 @@ pub const FORMAT: u32 = 2;
 /// The key whose values are the names of runs.
 pub const RUN_KEY: &str = "run";
 
+/// The key that picks some of a run's hosts for a cell.
+pub const HOSTS_KEY: &str = "hosts";
+
 pub const ALGORITHM_KEY: &str = "algorithm";
 
 /// The values of `algorithm`, and of `env.NAME` and `mca.NAME`, that leave the choice to the library.
@@ -194,6 +197,22 @@ pub struct Limit {
     pub metric: String,
     pub min: Option<f64>,
     pub max: Option<f64>,
+    /// It then bounds each launch's worst such part, in place of the launch's value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub worst: Option<Part>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    Pair,
+    Host,
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Part::Pair { "pair" } else { "host" })
+    }
 }
 
 impl CompareSpec {

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Measurement, NoResult, Observation, PairRow, Timeline, Trace, is_default};
+use crate::model::{Measurement, NoResult, Observation, PairRow, Part, Timeline, Trace, is_default};
 
 /// One line of `launches.jsonl`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,19 @@ pub struct Launch {
     /// Whether it has an [`Attachments`] file.
     #[serde(skip_serializing_if = "is_default")]
     pub side: bool,
+    /// For the limits on a worst pair or host.
+    #[serde(skip_serializing_if = "is_default")]
+    pub extremes: Vec<Extremes>,
+}
+
+/// The pairs or hosts of a launch that had a metric's lowest and highest value, each with its name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Extremes {
+    pub size: u64,
+    pub metric: String,
+    pub part: Part,
+    pub lowest: (String, f64),
+    pub highest: (String, f64),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

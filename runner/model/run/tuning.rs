@@ -15,7 +15,7 @@ pub const TUNING_FILE: &str = "tuning.env";
 
 /// Whether a key says what is run, and so is no setting to be chosen.
 pub fn is_circumstance(key: &str) -> bool {
-    let plain = "kernel mpi ranks ranks_per_host threads thread_level load memory run stage";
+    let plain = "kernel mpi hosts ranks ranks_per_host threads thread_level load memory run stage";
     plain.split(' ').any(|name| name == key)
         || ["params.", "measure.", "label."].iter().any(|g| key.starts_with(g))
 }
