@@ -234,6 +234,9 @@ fn read_header(folder: &Path) -> Result<Header> {
     if let Some(cell) = header.cells.iter().position(|cell| header.kernel_of(cell).is_none()) {
         bail!("{}: the kernel of cell {cell} is not described", path.display());
     }
+    if header.health.as_ref().is_some_and(|health| !health.fits(header.cells.len())) {
+        bail!("{}: `health` names a host or a cell that the run lacks", path.display());
+    }
     Ok(header)
 }
 

@@ -7,6 +7,7 @@ mod evidence;
 mod fabric;
 mod formats;
 mod gate;
+mod health;
 mod import;
 mod install;
 mod kernels;

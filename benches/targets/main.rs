@@ -3,6 +3,7 @@
 //! `cargo bench --bench targets [-- PART...]`, on an idle machine. docs/performance.md has the method.
 
 mod exactness;
+mod health;
 mod import;
 mod overhead;
 mod package;
@@ -17,7 +18,7 @@ use workbench::Workbench;
 
 type Part = fn(&Workbench);
 
-const PARTS: [(&str, Part); 13] = [
+const PARTS: [(&str, Part); 14] = [
     ("exactness", exactness::measure),
     ("kernels", exactness::further_kernels),
     ("overhead", overhead::measure),
@@ -27,6 +28,7 @@ const PARTS: [(&str, Part); 13] = [
     ("plan", scale::plan),
     ("report", scale::report),
     ("stored", stored::measure),
+    ("health", health::measure),
     ("import", import::measure),
     ("kit", scale::kit),
     ("first-report", package::first_report),

@@ -5,6 +5,7 @@ mod all_pairs;
 mod bandwidth;
 mod bisection;
 mod isend;
+mod links;
 mod neighbours;
 mod one_sided;
 mod pair;
@@ -21,6 +22,7 @@ mpitrial::plugin!(
         bandwidth::Bandwidth,
         bandwidth::BiBandwidth,
         all_pairs::AllPairs,
+        links::Links,
         neighbours::SendRecv,
         neighbours::Halo,
         bisection::Bisection,

@@ -45,6 +45,14 @@ pub fn judge(run: &Run, strict: bool) -> Judgement {
 impl<'a> Verdicts<'a> {
     /// By the comparisons and limits of the runs' suites, and strictly if a run was made so.
     pub fn as_planned(dataset: &'a Dataset, strict: bool) -> Self {
+        if let Some(diagnosis) = super::health::Diagnosis::of_dataset(dataset) {
+            return Verdicts {
+                dataset,
+                comparisons: Vec::new(),
+                limits: Vec::new(),
+                judgement: diagnosis.judgement(),
+            };
+        }
         Verdicts::new(dataset, dataset.comparisons(), dataset.limits(), strict || dataset.is_strict())
     }
 

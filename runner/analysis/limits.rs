@@ -49,7 +49,9 @@ impl LimitPoint<'_> {
     pub fn doubt(&self) -> Option<&str> {
         match (self.outcome, self.summary, self.interval) {
             (LimitOutcome::Broken | LimitOutcome::Met, ..) => None,
-            (_, None, _) if self.at.point.is_usable() && self.at.point.metric(&self.metric.name).is_some() => {
+            (_, None, _)
+                if self.at.point.is_usable() && self.at.point.metric(&self.metric.name).is_some() =>
+            {
                 Some("the metric was not measured for each pair or host")
             }
             (_, None, _) => Some(self.at.point.reason.unwrap_or("the metric was not measured")),
@@ -77,7 +79,8 @@ impl Dataset<'_> {
 /// A launch's worst pair or host: the one that is furthest outside the bounds, or nearest to one.
 fn worst_of<'a>(limit: &Limit, launch: &'a Launch, size: u64) -> Option<&'a (String, f64)> {
     let mut all = launch.extremes.iter();
-    let ends = all.find(|ends| (ends.size, &ends.metric, Some(ends.part)) == (size, &limit.metric, limit.worst))?;
+    let ends =
+        all.find(|ends| (ends.size, &ends.metric, Some(ends.part)) == (size, &limit.metric, limit.worst))?;
     let below = limit.min.map_or(f64::NEG_INFINITY, |min| min - ends.lowest.1);
     let above = limit.max.map_or(f64::NEG_INFINITY, |max| ends.highest.1 - max);
     Some(if below > above { &ends.lowest } else { &ends.highest })
@@ -94,7 +97,8 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
         Some(_) => parts.iter().map(|(_, value)| *value).collect_vec(),
         None => launches().map(|each| each.value).collect(),
     };
-    let worst = parts.iter().map(|(name, _)| name.as_str()).sorted().dedup_with_count().max().map(|(_, name)| name);
+    let worst =
+        parts.iter().map(|(name, _)| name.as_str()).sorted().dedup_with_count().max().map(|(_, name)| name);
     let summary = Summary::of(measured.iter().copied());
     let values = summary.map(|_| stats::sorted(measured.into_iter().chain(timeouts)));
     let interval = values.and_then(|values| stats::median_interval(&values, alpha));

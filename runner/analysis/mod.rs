@@ -15,6 +15,7 @@ mod comparison;
 mod copies;
 mod dataset;
 mod effects;
+pub mod health;
 mod history;
 mod judgement;
 mod limits;

@@ -15,8 +15,9 @@ pub fn extremes(header: &Header, launch: &Launch, side: &Attachments) -> Vec<Ext
     };
     let mut all = Vec::new();
     for info in header.kernel_of(cell).iter().flat_map(|kernel| &kernel.metrics) {
-        let is_wanted =
-            |part: &Part| header.limits.iter().any(|limit| limit.metric == info.name && limit.worst == Some(*part));
+        let is_wanted = |part: &Part| {
+            header.limits.iter().any(|limit| limit.metric == info.name && limit.worst == Some(*part))
+        };
         for part in [Part::Pair, Part::Host].into_iter().filter(is_wanted) {
             for measurement in &launch.sizes {
                 let (size, metric) = (measurement.size, info.name.clone());
@@ -45,7 +46,8 @@ fn ends<K: Copy>(
     values: impl Iterator<Item = (K, f64)>,
     name: impl Fn(K) -> String,
 ) -> Option<[(String, f64); 2]> {
-    let ends = itertools::Itertools::minmax_by(values, |one, other| one.1.total_cmp(&other.1)).into_option()?;
+    let ends =
+        itertools::Itertools::minmax_by(values, |one, other| one.1.total_cmp(&other.1)).into_option()?;
     Some([ends.0, ends.1].map(|(key, value)| (name(key), value)))
 }
 

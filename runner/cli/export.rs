@@ -41,6 +41,11 @@ pub fn execute(args: Args) -> Result<Exit> {
     let selector = args.filter.selector(&[&dataset])?;
     let (keys, dataset) = (dataset.naming_keys(), dataset.select(&selector));
     let level = args.level.unwrap_or(Level::Point);
+    if level == Level::Health
+        && !matches!(&runs[..], [run] if run.header.health.is_some() && selector.is_empty())
+    {
+        bail!("`--level health` takes one run of `mpitrial health`, and no --where");
+    }
     let mut attached = Vec::new();
     if args.format == Format::Perfetto || level == Level::Pair {
         for cell in &dataset.cells {

@@ -7,6 +7,7 @@ mod doctor;
 mod export;
 mod fabric;
 mod generate;
+mod health;
 mod history;
 mod import;
 mod kernels;
@@ -46,6 +47,8 @@ enum Command {
     Run(run::Args),
     /// Find the best settings, check them, and write a file to deploy
     Tune(tune::Args),
+    /// Name the slow or unreachable hosts and links
+    Health(health::Args),
     /// Check a suite, and list its cells, commands and skips
     Plan(plan::Args),
     /// Render stored runs
@@ -96,6 +99,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::execute(args),
         Command::Tune(args) => tune::execute(args),
+        Command::Health(args) => health::execute(args),
         Command::Best(args) => best::execute(args),
         Command::Plan(args) => plan::execute(args),
         Command::Report(args) => report::execute(args),

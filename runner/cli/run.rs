@@ -15,7 +15,7 @@ use crate::drive::RunLoop;
 use crate::execute::{self, Inputs, MpiExecutor, Presence, Stop};
 use crate::files::cannot;
 use crate::kit::Resolver;
-use crate::model::{Exit, Header, TUNING_FILE, Tuning};
+use crate::model::{Exit, Header, Health, TUNING_FILE, Tuning};
 use crate::plan::Plan;
 use crate::process::{self, Guard};
 use crate::store::{Run, Store};
@@ -32,7 +32,7 @@ pub struct Args {
     pub new: NewRun,
     /// Do the launches that the run in this folder lacks; --rounds adds rounds, and --where picks cells
     #[arg(long, value_name = "DIR", conflicts_with_all = ["suite", "set", "ranks", "program", "out", "seed", "label"])]
-    resume: Option<PathBuf>,
+    pub resume: Option<PathBuf>,
     /// With --resume: launch the cells that were given up again
     #[arg(long, requires = "resume")]
     retry: bool,
@@ -47,6 +47,19 @@ pub struct Args {
     submit: Option<&'static dyn crate::batch::BatchSystem>,
     #[command(flatten)]
     batch: submit::Batch,
+    /// For a run of `health`.
+    #[arg(skip)]
+    pub verdicts_as: super::health::Format,
+}
+
+impl Args {
+    /// For a resume of a run that chooses its own launches.
+    pub fn refuse_extension(&self) -> Result<()> {
+        if self.retry || self.new.selection.rounds.is_some() || !self.new.selection.filter.is_empty() {
+            bail!(help = "leave out --rounds, --where and --retry", "this run chooses its own launches");
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, clap::Args)]
@@ -67,6 +80,8 @@ pub struct NewRun {
     submitted: Option<PathBuf>,
     #[arg(skip)]
     pub tuning: Option<Tuning>,
+    #[arg(skip)]
+    pub health: Option<Health>,
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
@@ -78,8 +93,11 @@ pub fn execute(args: Args) -> Result<Exit> {
         None => perform(&args.new, args.strict, args.budget)?,
     };
     let reported = present::write_into(&run).inspect_err(print_error).is_ok();
-    let printed =
-        print(|out| writeln!(out, "{}", present::summary(&run).trim_end())).inspect_err(print_error).is_ok();
+    let printed = match run.header.health {
+        Some(_) => super::health::tell(&run, args.verdicts_as).map(drop),
+        None => print(|out| writeln!(out, "{}", present::summary(&run).trim_end())),
+    };
+    let printed = printed.inspect_err(print_error).is_ok();
     if reported {
         say(format_args!("\nreport: {}", run.folder.join("report.html").display()));
     }
@@ -108,7 +126,9 @@ pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Resul
     source.variables = suite.variables.clone();
     args.out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
     let guard = execute::guard()?;
-    let plan = ready_plan(suite, &guard)?;
+    let health = submitted.as_ref().map_or(&args.health, |job| &job.health).as_ref();
+    let plan = ready_plan(suite, health.is_some(), &guard)?;
+    let health = health.map(|asked| plan.health(asked)).transpose()?;
     let inputs = Inputs::of(&plan)?;
     if let Some(job) = &submitted {
         job.check(&inputs)?;
@@ -130,6 +150,7 @@ pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Resul
         suite: Some(source),
         strict,
         tuning,
+        health,
         ..plan.header()
     };
     if let Some(budget) = budget {
@@ -141,6 +162,9 @@ pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Resul
     let cells = plural(plan.cells.len(), "cell");
     let (name, launches) = (one_line(&plan.suite.name), plural(launches as usize, "launch"));
     match (&header.tuning, budget) {
+        _ if header.health.is_some() => {
+            say(format_args!("{name}: testing {}", plural(plan.hosts.names().len(), "host")))
+        }
         (Some(tuning), _) => say(format_args!("{name}: {cells}, tuning {}", tuning.axes.join(" and "))),
         (None, Some(budget)) => say(format_args!("{name}: {cells}, for up to {}", duration(budget))),
         (None, None) => say(format_args!("{name}: {cells}, {launches}, about {}", duration(seconds))),
@@ -148,12 +172,13 @@ pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Resul
     Ok(complete(&plan, inputs, store, Run { folder, header, ..Run::default() }, Vec::new(), &guard))
 }
 
-/// A plan for the hosts as they are, with its kits built.
-pub(super) fn ready_plan(suite: Suite, guard: &Guard) -> Result<Arc<Plan>> {
+/// A plan for the hosts as they are, with its kits built. If it `may_lose_hosts`, it is for those that answer.
+pub(super) fn ready_plan(suite: Suite, may_lose_hosts: bool, guard: &Guard) -> Result<Arc<Plan>> {
     let mut hosts = suite.launch.hosts()?;
     let resolver = Resolver::new(suite)?;
     if let Some(mpi) = resolver.mpis().next().filter(|_| !hosts.probed) {
-        execute::survey(&mut hosts, &resolver.suite.launch, mpi, guard)?;
+        let survey = if may_lose_hosts { execute::survey_those_that_answer } else { execute::survey };
+        survey(&mut hosts, &resolver.suite.launch, mpi, guard)?;
     }
     let plan = execute::with_kits(super::plan::checked(Plan::new(&resolver, hosts)?)?)?;
     execute::check_hosts(&plan, guard)?;

@@ -3,6 +3,7 @@
 
 mod calibration;
 mod extend;
+mod health;
 mod recovery;
 mod refinement;
 mod rounds;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub use calibration::Calibration;
 pub use extend::extend;
+pub use health::HealthCheck;
 pub use refinement::Refinement;
 pub use rounds::Rounds;
 use tally::Tally;
@@ -31,6 +33,9 @@ pub trait Driver {
 
 /// Those that a run's header calls for.
 pub fn for_run(plan: &Arc<Plan>, run: &Run) -> Vec<Box<dyn Driver>> {
+    if run.header.health.is_some() {
+        return vec![Box::new(HealthCheck)];
+    }
     let last: Box<dyn Driver> = match run.header.tuning {
         Some(_) => Box::new(Tuner(Box::new(Deployer { plan: plan.clone(), folder: run.folder.clone() }))),
         None => Box::new(Rounds::of(plan)),

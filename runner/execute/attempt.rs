@@ -25,6 +25,8 @@ pub struct Attempt {
     pub trial_fault: Option<Fault>,
     /// Whether a signal cut it short. It then counts for nothing.
     pub interrupted: bool,
+    /// If it failed in a run that goes on without them: its hosts that no longer answer, each with the cause.
+    pub silent: Vec<(String, String)>,
 }
 
 impl Attempt {

@@ -15,6 +15,7 @@ mod provenance;
 mod readings;
 mod resume;
 mod send;
+mod silent;
 mod transcript;
 
 use std::collections::BTreeSet;
@@ -33,6 +34,7 @@ pub use neighbours::Presence;
 pub use probe::{check_hosts, survey};
 pub use provenance::provenance;
 pub use resume::align;
+pub use silent::survey_those_that_answer;
 pub use transcript::{Start, Transcript};
 
 use crate::model::{Fault, NoResult, STAGE_KEY, StoredCell};
@@ -185,6 +187,8 @@ impl Executor for MpiExecutor<'_> {
             attempt.blame_machine(format!("{} was written to during the launch", file.display()));
         } else if suspensions() > suspended {
             attempt.blame_machine("the run was suspended during the launch".to_owned());
+        } else if has_failed && !attempt.interrupted && plan.hosts.lost.is_some() {
+            attempt.silent = silent::silent(&spec.hosts, &plan.suite.launch, spec.mpi, self.guard);
         } else if has_failed
             && !attempt.interrupted
             && !plan.hosts.is_local()

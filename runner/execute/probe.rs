@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use itertools::Itertools;
 use miette::{Result, bail};
 
 use super::send::send;
@@ -12,6 +13,7 @@ use super::transcript::{Start, Transcript};
 use crate::files::cannot;
 use crate::hosts::{Host, Hosts};
 use crate::kit::{LaunchOptions, Mpi};
+use crate::launcher::Invocation;
 use crate::model::{HostInfo, NoResult};
 use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Ending, Guard, ask, capture, interrupted};
@@ -32,6 +34,8 @@ struct Needs {
     /// These are sent where they are missing, or differ from ours.
     plugins: BTreeSet<PathBuf>,
     programs: BTreeSet<PathBuf>,
+    /// How long they may take to answer, if not as long as usual.
+    patience: Option<Duration>,
 }
 
 /// What one host said.
@@ -45,9 +49,14 @@ struct Answer {
 
 /// Fills in what the hosts have, and their names if Slurm had yet to pick them.
 pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Result<()> {
-    let answers = probe(hosts, launch, mpi, &Needs::default(), guard)?;
+    let mut answers = probe(hosts, launch, mpi, &Needs::default(), guard)?;
     if std::mem::take(&mut hosts.unnamed) {
         hosts.list = answers.iter().map(|answer| Host { name: answer.node.clone(), slots: None }).collect();
+    }
+    if hosts.lost.is_some() {
+        // Launches on some of the hosts name them in this order, which a launcher that has its own keeps too.
+        let both = std::mem::take(&mut hosts.list).into_iter().zip(answers);
+        (hosts.list, answers) = both.sorted_by_key(|(_, answer)| answer.rank).unzip();
     }
     hosts.unshared = answers.iter().any(|answer| answer.lacks_our_folder);
     hosts.seen = answers.into_iter().map(|answer| answer.info).collect();
@@ -58,6 +67,16 @@ pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard)
 /// An error unless every host of the cell is up and sees the kit.
 pub fn check_alive(plan: &Plan, spec: &LaunchSpec, guard: &Guard) -> Result<()> {
     probe(&spec.hosts, &plan.suite.launch, spec.mpi, &Needs::default(), guard).map(drop)
+}
+
+pub(super) fn all_answer(
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+    patience: Duration,
+    guard: &Guard,
+) -> bool {
+    probe(hosts, launch, mpi, &Needs { patience: Some(patience), ..Needs::default() }, guard).is_ok()
 }
 
 /// An error unless every host is up and sees every kit and plugin of the plan.
@@ -98,26 +117,12 @@ fn probe(
     let sent = Vec::from_iter(mpi.kit.sent.lock().expect("nothing panics with the lock").keys().cloned());
     let worker = mpi.kit.worker();
     let others = BTreeSet::from_iter(needs.plugins.iter().chain(&sent).filter(|file| **file != worker));
-    let ours = Vec::from_iter([&worker].into_iter().chain(others));
+    let others = Vec::from_iter(others);
+    let ours = Vec::from_iter([&worker].into_iter().chain(others.iter().copied()));
     let look = |hosts: &Hosts| {
-        let mut invocation = mpi.launcher(
-            launch,
-            hosts,
-            &LaunchOptions {
-                layout: vec![1; hosts.list.len()],
-                anywhere: true,
-                probe: true,
-                ..LaunchOptions::default()
-            },
-        );
-        invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args());
-        invocation.args([std::env::current_dir().unwrap_or("/".into()).display().to_string()]);
-        for file in &ours {
-            invocation.args([checksum(file), mpi.kit.on_hosts(file).display().to_string()]);
-        }
-        invocation
-            .args(needs.programs.iter().flat_map(|file| ["any".to_owned(), file.display().to_string()]));
-        let timeout = 60.0 + hosts.list.len() as f64 / 10.0;
+        let invocation = invocation(hosts, launch, mpi, &others, &Vec::from_iter(&needs.programs));
+        let timeout =
+            needs.patience.map_or(60.0, |patience| patience.as_secs_f64()) + hosts.list.len() as f64 / 10.0;
         let start = Start { guard, timeout, grace: Duration::from_secs(5), program_folder: None };
         start.run(&invocation).map_err(cannot("start", &invocation.program))
     };
@@ -141,6 +146,26 @@ fn probe(
     }
     send(&unseen, &hosts, launch, mpi)?;
     answers(&look(&hosts)?, &hosts, launch)
+}
+
+/// One rank on each host, which checks that it sees the worker and these files, and then runs the worker.
+pub(super) fn invocation(
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+    plugins: &[&PathBuf],
+    programs: &[&PathBuf],
+) -> Invocation {
+    let layout = vec![1; hosts.list.len()];
+    let options = LaunchOptions { layout, anywhere: true, probe: true, ..LaunchOptions::default() };
+    let mut invocation = mpi.launcher(launch, hosts, &options);
+    invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args());
+    invocation.args([std::env::current_dir().unwrap_or("/".into()).display().to_string()]);
+    for file in [&mpi.kit.worker()].iter().chain(plugins) {
+        invocation.args([checksum(file), mpi.kit.on_hosts(file).display().to_string()]);
+    }
+    invocation.args(programs.iter().flat_map(|file| ["any".to_owned(), file.display().to_string()]));
+    invocation
 }
 
 /// POSIX's, which every host can compute, as the digits of its sum and its length.
@@ -177,8 +202,8 @@ fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Resu
         })
     });
     in_order(hosts, answers.collect()).or_else(|silent| {
-        if launch.agent(hosts).is_none() && hosts.allocation.is_none() && launch.launcher.is_none() {
-            check_ssh(&hosts.list, Path::new("ssh"), &["-o", "BatchMode=yes"])?;
+        if let Some((ssh, options)) = agent(hosts, launch).filter(|_| launch.agent(hosts).is_none()) {
+            check_ssh(&hosts.list, &ssh, options)?;
         }
         let (death, tail) = (transcript.death("while looking at the hosts"), transcript.log.tail(12));
         let tail: Vec<&str> = tail.lines().filter(|line| !line.contains(HERE)).collect();
@@ -213,18 +238,7 @@ fn in_order(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, Stri
 /// Tries the agent on each host. When one is down, Open MPI gives up on all, and MPICH waits for ever.
 fn check_ssh(hosts: &[Host], agent: &Path, options: &[&str]) -> Result<()> {
     let fault = |host: &Host| {
-        if is_here(&host.name) {
-            return None;
-        }
-        let mut command = Command::new(agent);
-        let cause = match capture(command.args(options).args([&host.name, "true"]), Duration::from_secs(30)) {
-            Ok(answer) if answer.ending.success() => return None,
-            Ok(answer) if answer.ending == Ending::Overdue => "no answer in 30 s".to_owned(),
-            Ok(answer) => {
-                format!("{} {}: {}", agent.display(), answer.ending.describe(), answer.stderr.tail(1).trim())
-            }
-            Err(error) => format!("cannot start {}: {error}", agent.display()),
-        };
+        let cause = agent_fault(host, agent, options, Duration::from_secs(30))?;
         Some(format!("cannot reach {}: {cause}", host.name))
     };
     if let Some(faults) = on_each(hosts, fault) {
@@ -236,6 +250,31 @@ fn check_ssh(hosts: &[Host], agent: &Path, options: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// The program by which the launcher reaches the hosts, with its options, if that is known.
+pub(super) fn agent(hosts: &Hosts, launch: &LaunchTable) -> Option<(PathBuf, &'static [&'static str])> {
+    match launch.agent(hosts) {
+        Some(agent) => (!launch.asks_for_hosts()).then_some((agent, &[])),
+        None if hosts.allocation.is_none() && launch.launcher.is_none() => {
+            Some(("ssh".into(), &["-o", "BatchMode=yes"]))
+        }
+        None => None,
+    }
+}
+
+pub(super) fn agent_fault(host: &Host, agent: &Path, options: &[&str], patience: Duration) -> Option<String> {
+    if is_here(&host.name) {
+        return None;
+    }
+    Some(match capture(Command::new(agent).args(options).args([&host.name, "true"]), patience) {
+        Ok(answer) if answer.ending.success() => return None,
+        Ok(answer) if answer.ending == Ending::Overdue => format!("no answer in {} s", patience.as_secs()),
+        Ok(answer) => {
+            format!("{} {}: {}", agent.display(), answer.ending.describe(), answer.stderr.tail(1).trim())
+        }
+        Err(error) => format!("cannot start {}: {error}", agent.display()),
+    })
+}
+
 /// Launchers need no agent for the host that they run on.
 pub(super) fn is_here(name: &str) -> bool {
     name == "localhost" || name.split('.').next() == crate::system::host_name().split('.').next()
@@ -243,12 +282,20 @@ pub(super) fn is_here(name: &str) -> bool {
 
 /// Does something for many hosts at once, and lists the faults of the first batch that has any.
 pub(super) fn on_each(hosts: &[Host], fault: impl Fn(&Host) -> Option<String> + Sync) -> Option<String> {
+    at_once(hosts, &fault).find_map(|faults| listed(faults.into_iter().collect()))
+}
+
+/// What each batch of hosts gave.
+pub(super) fn at_once<T: Send>(
+    hosts: &[Host],
+    work: &(impl Fn(&Host) -> Option<T> + Sync),
+) -> impl Iterator<Item = Vec<T>> {
     const AT_ONCE: usize = 64;
-    hosts.chunks(AT_ONCE).take_while(|_| interrupted().is_none()).find_map(|batch| {
-        listed(std::thread::scope(|scope| {
-            let tries: Vec<_> = batch.iter().map(|host| scope.spawn(|| fault(host))).collect();
+    hosts.chunks(AT_ONCE).take_while(|_| interrupted().is_none()).map(move |batch| {
+        std::thread::scope(|scope| {
+            let tries: Vec<_> = batch.iter().map(|host| scope.spawn(|| work(host))).collect();
             tries.into_iter().filter_map(|thread| thread.join().ok()?).collect()
-        }))
+        })
     })
 }
 

@@ -15,6 +15,10 @@ use crate::store::Run;
 pub fn open_shrunk(folder: &Path) -> Result<Run> {
     let mut stated = HashSet::new();
     let mut run = Run::open_keeping(folder, |header, launch| {
+        // Its verdicts rest on each rank's own values and host.
+        if header.health.is_some() {
+            return Launch { log: None, side: false, ..launch };
+        }
         let Launch {
             cell,
             round,
@@ -55,7 +59,9 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
         }
     })?;
     run.header.suite = None;
-    run.header.hosts = Vec::new();
+    if run.header.health.is_none() {
+        run.header.hosts = Vec::new();
+    }
     run.header.cells.iter_mut().for_each(|cell| cell.command = None);
     Ok(run)
 }

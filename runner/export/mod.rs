@@ -4,6 +4,7 @@
 
 mod baseline;
 mod best;
+mod health;
 mod judged;
 mod junit;
 mod measured;
@@ -13,6 +14,7 @@ mod trace;
 
 pub use baseline::open_shrunk;
 pub use best::best_rows;
+pub use health::health_rows;
 pub use judged::{history_rows, run_rows, self_check_rows, verdict_rows};
 pub use junit::write_junit;
 pub use rows::{RowFormat, RowSink};
@@ -54,6 +56,8 @@ pub enum Level {
     Call,
     /// The machine's state beside a launch's measurement of one size
     State,
+    /// A host's or a bad link's verdict in a run of `health`
+    Health,
 }
 
 /// A launch with its cell and its side file.
@@ -81,6 +85,10 @@ pub fn write_rows(
         Level::Evidence => observed::evidence(dataset, sink),
         Level::Finding => observed::findings(dataset, sink),
         Level::Call => observed::calls(dataset, sink),
+        Level::Health => match crate::analysis::health::Diagnosis::of_dataset(dataset) {
+            Some(diagnosis) => health_rows(&diagnosis, sink),
+            None => Err(std::io::ErrorKind::InvalidInput.into()),
+        },
         Level::Failure => observed::failures(dataset, sink),
     }
 }

@@ -40,6 +40,8 @@ pub struct Hosts {
     pub probed: bool,
     /// Whether the batch system has yet to pick the hosts, so that only their number is known.
     pub unnamed: bool,
+    /// For a run that goes on without the hosts that do not answer: those, each with the cause.
+    pub lost: Option<Vec<(String, String)>>,
 }
 
 impl Hosts {
@@ -83,7 +85,10 @@ impl Hosts {
     pub fn only<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Hosts, Unavailable> {
         let places: HashMap<&str, usize> = self.names().into_iter().zip(0..).collect();
         let place = |name: &str| {
-            places.get(name).copied().ok_or_else(|| Unavailable(format!("{name} is not among the run's hosts")))
+            places
+                .get(name)
+                .copied()
+                .ok_or_else(|| Unavailable(format!("{name} is not among the run's hosts")))
         };
         let picked = names.into_iter().map(place).collect::<Result<Vec<_>, _>>()?;
         let seen = || picked.iter().map(|&place| self.seen[place].clone()).collect();
@@ -91,6 +96,7 @@ impl Hosts {
             list: picked.iter().filter_map(|&place| self.list.get(place).cloned()).collect(),
             seen: if self.probed { seen() } else { self.seen.clone() },
             allocation: self.allocation.clone(),
+            lost: self.lost.clone(),
             ..*self
         })
     }

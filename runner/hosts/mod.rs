@@ -5,6 +5,7 @@
 mod file;
 mod layout;
 mod nodelist;
+mod switches;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -16,6 +17,7 @@ use miette::{Result, bail, miette};
 pub use file::parse as parse_file;
 pub use layout::{Allocation, Hosts};
 pub use nodelist::expand as expand_nodelist;
+pub use switches::from_topology;
 
 use crate::files::cannot;
 

@@ -33,7 +33,12 @@ pub fn too_many_cells() -> Problem {
 }
 
 /// A term with a range gives several choices.
-pub fn choices<'s>(axis: &'s Axis, resolver: &Resolver, hosts: &Hosts, scale: Scale) -> Result<Vec<Choice<'s>>> {
+pub fn choices<'s>(
+    axis: &'s Axis,
+    resolver: &Resolver,
+    hosts: &Hosts,
+    scale: Scale,
+) -> Result<Vec<Choice<'s>>> {
     let (suite, mut all) = (&resolver.suite, Vec::new());
     for node in &axis.values {
         match &*axis.key {

@@ -122,7 +122,12 @@ fn kernels<'c, 's: 'c>(
     choices.filter_map(|choice| if let Choice::Kernel(kernel) = choice { Some(kernel) } else { None })
 }
 
-fn dimensions<'s>(matrix: &'s Matrix, resolver: &Resolver, hosts: &Hosts, scale: Scale) -> Result<Vec<Dimension<'s>>> {
+fn dimensions<'s>(
+    matrix: &'s Matrix,
+    resolver: &Resolver,
+    hosts: &Hosts,
+    scale: Scale,
+) -> Result<Vec<Dimension<'s>>> {
     let mut group_of: HashMap<&Key, usize> = HashMap::new();
     for (group, keys) in matrix.zip.iter().enumerate() {
         for key in keys {

@@ -18,9 +18,11 @@ pub fn values(node: &Node, all: &Hosts, room: usize) -> Result<Vec<Value>> {
             Err(node.span.error("there is only one host, so there are no pairs", NAME_THEM))
         }
         Ok("pairs") if known.len() * (known.len() - 1) / 2 > room => Err(node.span.blame(too_many_cells())),
-        Ok("pairs") => {
-            Ok(known.iter().tuple_combinations().map(|(one, other)| format!("{one},{other}").into()).collect())
-        }
+        Ok("pairs") => Ok(known
+            .iter()
+            .tuple_combinations()
+            .map(|(one, other)| format!("{one},{other}").into())
+            .collect()),
         _ => {
             let mut names = Vec::new();
             for item in node.some_items("hosts")? {
@@ -35,7 +37,8 @@ pub fn values(node: &Node, all: &Hosts, room: usize) -> Result<Vec<Value>> {
     }
 }
 
-const NAME_THEM: &str = "`hosts` picks among the run's hosts; name those with `hosts` or `hostfile` under [launch]";
+const NAME_THEM: &str =
+    "`hosts` picks among the run's hosts; name those with `hosts` or `hostfile` under [launch]";
 const RANKS: &str = "`ranks_per_host` says how many ranks a host gets";
 
 /// As the run spells them. Any name will do while the batch system has yet to pick the hosts.

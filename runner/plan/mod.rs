@@ -6,6 +6,7 @@ mod choice;
 mod estimate;
 mod expand;
 mod gates;
+mod health;
 mod hosts;
 mod launch_spec;
 mod options;
@@ -121,7 +122,11 @@ impl Plan {
                 || (!values.is_empty()
                     && matches!(
                         key,
-                        Key::Hosts | Key::Axis(_) | Key::Env(_) | Key::Mca(_) | Key::BuiltIn(BuiltIn::RanksPerHost)
+                        Key::Hosts
+                            | Key::Axis(_)
+                            | Key::Env(_)
+                            | Key::Mca(_)
+                            | Key::BuiltIn(BuiltIn::RanksPerHost)
                     )
                     && self.cells.iter().any(|cell| cell.value(key).is_none()))
         };

@@ -79,7 +79,8 @@ impl Plan {
                 }
                 Key::Hosts => cell.hosts = Some(value.clone()),
                 Key::Measure(name) if &*name == "timeout" => {
-                    cell.measure.timeout = value.as_number().ok_or_else(|| miette!("{value} is no time-out"))?
+                    cell.measure.timeout =
+                        value.as_number().ok_or_else(|| miette!("{value} is no time-out"))?
                 }
                 Key::Param(name) => {
                     cell.params.retain(|(known, _)| *known != name);

@@ -56,7 +56,8 @@ impl ListedRun {
             ..ListedRun::default()
         };
         let is_tuned = header.tuning.as_ref().map(|tuning| tuning.stage == crate::model::Stage::Done);
-        if !is_tuned.unwrap_or_else(|| unfinished(&dataset).is_empty()) {
+        let is_checked = header.health.as_ref().map(|health| health.is_done);
+        if !is_tuned.or(is_checked).unwrap_or_else(|| unfinished(&dataset).is_empty()) {
             return ListedRun { state: if is_locked() { "running" } else { "incomplete" }, ..listed };
         }
         let judgement = Verdicts::as_planned(&dataset, false).judgement;

@@ -86,7 +86,8 @@ impl LimitTable {
             metric: table.require("metric", "\"time\"")?.clone(),
             min: table.get("min").cloned(),
             max: table.get("max").cloned(),
-            worst: table.read("worst", |node| node.one_of("part", &[("pair", Part::Pair), ("host", Part::Host)]))?,
+            worst: table
+                .read("worst", |node| node.one_of("part", &[("pair", Part::Pair), ("host", Part::Host)]))?,
         })
     }
 }

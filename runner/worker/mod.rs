@@ -49,7 +49,11 @@ pub fn main() {
     match request {
         Request::Library => emit(&Record::Library(library::describe())),
         Request::Describe(path) => emit(&Record::Plugin(Plugin::load(&path).or_fail().info)),
-        Request::Probe => output::emit_in_pieces(&Record::Host(system::host_info().or_fail())),
+        Request::Probe => {
+            let (mut host, library) = (system::host_info().or_fail(), library::loaded());
+            host.facts.insert("mpi_library".to_owned(), format!("{}, {} bytes", library.path, library.bytes));
+            output::emit_in_pieces(&Record::Host(host))
+        }
         Request::Start(setup) => {
             safety::end_after(setup.timeout);
             Rank::start(&setup).finish(&Record::Done);

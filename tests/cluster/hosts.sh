@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes the hosts n1, n2 and n3 around a bridge on the host `head`, and keeps them until its input ends.
+# Makes the hosts n1 to n$1 around a bridge on the host `head`, and keeps them until its input ends.
 # It is process 1 of fresh namespaces, so nothing has a route out, and the kernel ends and removes
 # all of it when this script does.
 set -eu
@@ -12,16 +12,17 @@ hostname head
 ip link add eth0 type bridge
 ip address add 10.77.0.254/24 dev eth0
 ip link set eth0 up
-printf '127.0.0.1 localhost\n10.77.0.254 head\n10.77.0.1 n1\n10.77.0.2 n2\n10.77.0.3 n3\n' >hosts
+printf '127.0.0.1 localhost\n10.77.0.254 head\n' >hosts
 mount --bind hosts /etc/hosts
 echo 1 >head.pid
 
-for number in 1 2 3; do
+for number in $(seq "$1"); do
     host=n$number
+    echo "10.77.0.$number $host" >>hosts
     unshare --net --uts --mount sh -c "$own && hostname $host && echo \$\$ >$host.pid && exec sleep infinity" &
-    until [ -s $host.pid ]; do kill -0 $!; sleep 0.01; done
-    ln -s $host.pid 10.77.0.$number.pid
-    ip link add to-$host master eth0 up type veth peer name eth0 netns $!
+    until [ -s "$host.pid" ]; do kill -0 $!; sleep 0.01; done
+    ln -s "$host.pid" "10.77.0.$number.pid"
+    ip link add "to-$host" master eth0 up type veth peer name eth0 netns $!
     nsenter --target $! --net sh -c "ip address add 10.77.0.$number/24 dev eth0 && ip link set eth0 up"
 done
 

@@ -7,17 +7,23 @@ use std::time::{Duration, Instant};
 
 use crate::support::*;
 
-/// The hosts `head`, `n1`, `n2` and `n3`, which share the machine's files and nothing else.
+/// The hosts `head`, `n1`, `n2` and so on, which share the machine's files and nothing else.
 pub struct Cluster {
     pub sandbox: Sandbox,
     unshare: Child,
     /// The first process of the namespaces.
     init: String,
+    /// The seconds that a command may take.
+    patience: String,
 }
 
 impl Cluster {
-    /// None where namespaces cannot be made.
+    /// With three hosts. None where namespaces cannot be made.
     pub fn new() -> Option<Cluster> {
+        Cluster::of(3, 60)
+    }
+
+    pub fn of(hosts: usize, patience: u32) -> Option<Cluster> {
         const NAMESPACES: &str = "--pid --fork --kill-child --mount-proc --net --uts --ipc";
         needs::namespaces(NAMESPACES)?;
         // Cargo may need its registry for a kit, and the cluster has no way out.
@@ -32,6 +38,7 @@ impl Cluster {
         let mut unshare = Command::new("unshare")
             .args(NAMESPACES.split(' '))
             .arg(sandbox.script("rig/start", include_str!("hosts.sh")))
+            .arg(hosts.to_string())
             .current_dir(sandbox.path("rig"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -41,7 +48,7 @@ impl Cluster {
         BufReader::new(unshare.stdout.take().unwrap()).read_line(&mut line).unwrap();
         assert_eq!(line, "ready\n");
         let init = fs::read_to_string(format!("/proc/{0}/task/{0}/children", unshare.id())).unwrap();
-        Some(Cluster { sandbox, unshare, init: init.trim().to_owned() })
+        Some(Cluster { sandbox, unshare, init: init.trim().to_owned(), patience: patience.to_string() })
     }
 
     pub fn with_slurm() -> Option<Cluster> {
@@ -63,7 +70,15 @@ impl Cluster {
         let programs = std::path::Path::new(env!("CARGO_BIN_EXE_mpitrial")).parent().unwrap();
         let mut command = Command::new("nsenter");
         command.args(["--target", &self.init, "--pid", "--mount", "--net", "--uts", "--ipc"]);
-        command.args(["timeout", "-k", "5", "60", "sh", "-c", &format!("cd \"$0\" && {{ {text}\n}}")]);
+        command.args([
+            "timeout",
+            "-k",
+            "5",
+            &self.patience,
+            "sh",
+            "-c",
+            &format!("cd \"$0\" && {{ {text}\n}}"),
+        ]);
         command.arg(self.sandbox.path("")).stdin(Stdio::null());
         command.env("PATH", format!("{}:{}:/usr/sbin", programs.display(), std::env::var("PATH").unwrap()));
         command.env("MPITRIAL_CACHE", cache()).env("TMPDIR", "/run/tmp");

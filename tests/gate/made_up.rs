@@ -129,7 +129,9 @@ impl MadeUp {
     /// Adds a limit on the time of every point.
     pub fn at_most(self, microseconds: f64) -> MadeUp {
         let (metric, max) = ("time".into(), Some(microseconds * 1e-6));
-        self.header(|header| header.limits.push(Limit { filter: BTreeMap::new(), metric, min: None, max, worst: None }))
+        self.header(|header| {
+            header.limits.push(Limit { filter: BTreeMap::new(), metric, min: None, max, worst: None })
+        })
     }
 
     /// Changes the last `[compare]`.

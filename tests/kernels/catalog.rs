@@ -28,7 +28,7 @@ fn every_kernel_is_listed_and_documented_with_its_parameters_and_metrics_without
     let docs = std::fs::read_to_string(checkout().join("docs/kernels.md")).unwrap();
     let kernels: Vec<&Json> =
         plugins.iter().flat_map(|plugin| plugin["kernels"].as_array().unwrap()).collect();
-    assert_eq!(kernels.len(), 40);
+    assert_eq!(kernels.len(), 41);
     for kernel in kernels {
         let [params, metrics] = ["params", "metrics"].map(|part| kernel[part].as_array().unwrap());
         for name in params.iter().chain(metrics).chain([kernel]).map(|item| item["name"].as_str().unwrap()) {
@@ -43,7 +43,7 @@ fn every_kernel_is_listed_and_documented_with_its_parameters_and_metrics_without
 #[test]
 #[ignore = "takes most of a minute; CI runs it"]
 fn the_bundled_kernels_keep_the_contract() {
-    Sandbox::new().mpitrial("kernels --check --mpi mpich").exits(0).says("40 kernels passed, 0 failed");
+    Sandbox::new().mpitrial("kernels --check --mpi mpich").exits(0).says("41 kernels passed, 0 failed");
 }
 
 /// `released/` is a run of the first release, from before these kernels had layouts and further metrics.

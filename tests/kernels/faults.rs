@@ -42,7 +42,8 @@ pub fn assert_each_fails(sandbox: Sandbox, kernels: &[&str], reason: &str) {
 #[test]
 fn one_wrong_bit_fails_each_kernel() {
     let kernels =
-        [&MESSAGES[..], &COLLECTIVES[1..], &NON_BLOCKING[1..], &["startup", "counter", "spin"]].concat();
+        [&MESSAGES[..], &COLLECTIVES[1..], &NON_BLOCKING[1..], &["links", "startup", "counter", "spin"]]
+            .concat();
     // The farm keeps its default memory, which the shim leaves alone, so that its messages are tested.
     let matrices = format!(
         "[[matrix]]

@@ -21,7 +21,10 @@ fn each_pairs_and_lists_give_cells_whose_terms_count_their_own_hosts() {
 fn a_cell_is_launched_on_its_hosts_alone_and_can_be_selected_by_them() {
     let pairs = suite("kernel = 'pingpong'\nhosts = 'pairs'\nexclude = { hosts = 'n1,n2' }");
     let rows = planned(&pairs, "--where \"hosts='n2,n3'\"");
-    assert!(rows.len() == 1 && rows[0]["command"].as_str().unwrap().contains("-hosts n2:1,n3:1 "), "{rows:?}");
+    assert!(
+        rows.len() == 1 && rows[0]["command"].as_str().unwrap().contains("-hosts n2:1,n3:1 "),
+        "{rows:?}"
+    );
     assert_eq!(planned(&pairs, "").len(), 2);
 }
 

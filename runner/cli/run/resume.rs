@@ -25,7 +25,8 @@ pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
     }
     let picked = extend(&mut run, args)?;
     let guard = execute::guard()?;
-    let plan = ready_plan(Suite::parse(&source)?, &guard)?;
+    let plan = ready_plan(Suite::parse(&source)?, run.header.health.is_some(), &guard)?;
+    run.header.health.iter_mut().try_for_each(|health| plan.note_lost_hosts(health))?;
     let inputs = Inputs::of(&plan)?;
     let provenance = execute::provenance(&plan, &source, &inputs)?;
     execute::align(&plan, &mut run.header, &provenance)?.iter().for_each(warn);
@@ -42,10 +43,8 @@ pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
 /// Applies `--rounds` and `--retry`, and says for each cell whether `--where` picks it.
 pub fn extend(run: &mut Run, args: &Args) -> Result<Vec<bool>> {
     let selection = &args.new.selection;
-    if run.header.tuning.is_some()
-        && (args.retry || selection.rounds.is_some() || !selection.filter.is_empty())
-    {
-        bail!(help = "leave out --rounds, --where and --retry", "a tuning chooses its own launches");
+    if run.header.tuning.is_some() || run.header.health.is_some() {
+        args.refuse_extension()?;
     }
     let mut picked = vec![true; run.header.cells.len()];
     if !selection.filter.is_empty() {

@@ -14,7 +14,7 @@ use crate::cli::{open_run, print, say};
 use crate::execute::{self, Inputs};
 use crate::files::{cannot, write_whole};
 use crate::kit::Resolver;
-use crate::model::{Exit, SuiteSource, Tuning};
+use crate::model::{Exit, Health, SuiteSource, Tuning};
 use crate::plan::{Cell, Plan};
 use crate::store::Store;
 use crate::suite::Suite;
@@ -55,17 +55,23 @@ impl Batch {
 pub struct Submitted {
     pub suite: SuiteSource,
     pub tuning: Option<Tuning>,
+    pub health: Option<Health>,
     /// The hashes of its plugins and programs.
     plugins: BTreeMap<String, String>,
 }
 
 impl Submitted {
-    fn new(mut suite: SuiteSource, plan: &Plan, tuning: Option<Tuning>) -> Result<Submitted> {
+    fn new(
+        mut suite: SuiteSource,
+        plan: &Plan,
+        tuning: Option<Tuning>,
+        health: Option<Health>,
+    ) -> Result<Submitted> {
         // One that is not set here may be the batch system's to set.
         suite.variables =
             plan.suite.variables.clone().into_iter().filter(|(_, value)| value.is_some()).collect();
         let plugins = Inputs::of(plan)?.hashes().filter(|(key, _)| key.starts_with("plugin.")).collect();
-        Ok(Submitted { suite, tuning, plugins })
+        Ok(Submitted { suite, tuning, health, plugins })
     }
 
     fn write(&self, file: &Path) -> Result<()> {
@@ -151,6 +157,8 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     if tuning.is_some() {
         plan.axes_to_tune()?;
     }
+    args.new.health.iter().filter(|_| stored.is_none()).try_for_each(|asked| plan.health(asked).map(drop))?;
+    let is_health = stored.as_ref().map_or(&args.new.health, |run| &run.header.health).is_some();
     let folder = args.resume.clone().or(out.clone()).map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
     let folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
 
@@ -161,7 +169,7 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         words.extend(selection.rounds.map(|rounds| format!("--rounds={rounds}")));
     } else {
         let file = folder.join("logs/submitted.json");
-        Submitted::new(source, &plan, tuning.clone())?.write(&file)?;
+        Submitted::new(source, &plan, tuning.clone(), args.new.health.clone())?.write(&file)?;
         words.extend([format!("--out={}", folder.display()), format!("--submitted={}", file.display())]);
         words.extend(args.budget.map(|seconds| format!("--budget={seconds}s")));
         words.extend(seed.map(|seed| format!("--seed={seed}")));
@@ -178,8 +186,8 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
 
     let (launches, seconds) = plan.estimate(true);
     let budget = stored.as_ref().map_or(args.budget, |run| run.header.budget);
-    // A tuning adds cells as it goes, so those that it has do not say what is left.
-    let left = stored.filter(|_| tuning.is_none()).map_or(1.0, |run| {
+    // Some runs add cells as they go, so those that they have do not say what is left.
+    let left = stored.filter(|_| tuning.is_none() && !is_health).map_or(1.0, |run| {
         let due: u64 = run
             .header
             .cells
@@ -191,10 +199,12 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         due.saturating_sub(done as u64) as f64 / launches.max(1) as f64
     });
     // The estimate is rough, and a job that ends early costs nothing.
+    // A health run may have to test suspects again, and to wait for launches that hang.
+    let spare = if is_health { 1200.0 + 3.0 * f64::from(plan.hosts.scale().hosts) } else { 300.0 };
     let seconds = match budget {
         Some(budget) => 1.5 * budget + 3.0 * plan.estimate(false).1,
         None => (3.0 * left * seconds).max(1.5 * tuning.and_then(|tuning| tuning.budget).unwrap_or(0.0)),
-    } + 300.0;
+    } + spare;
     let (name, hosts, resources) = (&plan.suite.name, &plan.hosts, &plan.suite.launch.resources);
     let submission = Submission { name, script, logs, hosts, resources, slots: slots(&plan), seconds };
     let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;

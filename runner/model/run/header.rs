@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{HostInfo, KernelInfo, Tuning, Value, is_default};
+use crate::model::{Health, HostInfo, KernelInfo, Tuning, Value, is_default};
 
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 2;
@@ -63,6 +63,9 @@ pub struct Header {
     /// From `run --budget`: the seconds of launches after which no round begins.
     #[serde(skip_serializing_if = "is_default")]
     pub budget: Option<f64>,
+    /// It makes the run one of `mpitrial health`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub health: Option<Health>,
 }
 
 /// A resume that asked for launches that were not planned, when results could already be seen.

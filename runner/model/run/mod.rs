@@ -2,6 +2,7 @@
 
 mod exit;
 mod header;
+mod health;
 mod launch;
 mod tuning;
 
@@ -9,6 +10,7 @@ use std::sync::LazyLock;
 
 pub use exit::*;
 pub use header::*;
+pub use health::*;
 pub use launch::*;
 pub use tuning::*;
 

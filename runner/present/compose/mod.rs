@@ -59,6 +59,15 @@ pub fn report(dataset: &Dataset, options: &Options) -> Document {
         verdicts.comparisons = comparisons(dataset, asked);
     }
     let subject = Subject::new(&verdicts, options);
+    if let Some(diagnosis) = crate::analysis::health::Diagnosis::of_dataset(dataset) {
+        let (facts, provenance) = (overview::facts(&subject), overview::provenance(&subject));
+        return Document {
+            facts,
+            provenance,
+            suites: overview::suites(dataset.runs).into_iter().map(overview::suite).collect(),
+            ..super::health::report(&diagnosis)
+        };
+    }
     let listed = cells::listed(&subject);
     let mut document = subject.first_screen(&listed.iter().map(|cell| cell.index).collect());
     document.answers = answers::of(&subject, false);

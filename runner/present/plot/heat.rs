@@ -7,6 +7,12 @@ use crate::text::units::{self, Scale};
 
 const SHADES: usize = 24;
 
+const SIDE: f64 = 272.0;
+const TOP: f64 = 6.0;
+/// Where a map begins, after the numbers or names of its rows.
+const RANKS_LEFT: f64 = 46.0;
+const HOSTS_LEFT: f64 = 62.0;
+
 /// Beyond this many ranks, a square stands for a block of pairs.
 const MOST_SQUARES: usize = 160;
 
@@ -72,9 +78,72 @@ impl HeatMap<'_> {
     }
 
     pub fn draw(&self) -> Svg {
-        const SIDE: f64 = 272.0;
-        let (left, top) = (46.0, 6.0);
-        let mut svg = Svg { height: top + SIDE + 38.0, ..Svg::default() };
+        let mut svg = Svg { height: TOP + SIDE + 38.0, ..Svg::default() };
+        let count = self.values.len().div_ceil(self.block());
+        self.draw_squares(&mut svg, RANKS_LEFT, (0..count).map(|square| self.name(square)).collect());
+        let stride = [1, 2, 4, 10, 20].into_iter().find(|stride| count <= 8 * stride).unwrap_or(20);
+        for square in (0..count).step_by(stride) {
+            let (middle, rank) =
+                (SIDE * (square as f64 + 0.5) / count as f64, (square * self.block()).to_string());
+            svg.text(RANKS_LEFT - 5.0, TOP + middle + 4.0, Anchor::End, &rank);
+            svg.text(RANKS_LEFT + middle, TOP + SIDE + 15.0, Anchor::Middle, &rank);
+        }
+        svg.text(RANKS_LEFT + SIDE / 2.0, TOP + SIDE + 32.0, Anchor::Middle, "to rank");
+        svg.put(format_args!(
+            r#"<text transform="translate(11 {}) rotate(-90)" text-anchor="middle">from rank</text>"#,
+            TOP + SIDE / 2.0
+        ));
+        self.draw_key(&mut svg, RANKS_LEFT);
+        svg
+    }
+
+    /// `hosts` has a name for each row, which may stand for several hosts.
+    pub fn draw_pairs_of_hosts(&self) -> Svg {
+        let mut svg = Svg { height: TOP + SIDE + 22.0, ..Svg::default() };
+        self.draw_squares(&mut svg, HOSTS_LEFT, self.hosts.to_vec());
+        self.name_rows(&mut svg, self.values.len(), 1);
+        let text = "from a row's host to a column's, in the same order";
+        svg.text(HOSTS_LEFT + SIDE / 2.0, TOP + SIDE + 16.0, Anchor::Middle, text);
+        self.draw_key(&mut svg, HOSTS_LEFT);
+        svg
+    }
+
+    /// Here each value is one host's, and `hosts` has their names, row by row.
+    pub fn draw_each_host(&self) -> Svg {
+        let mut svg = Svg { height: TOP + SIDE + 6.0, ..Svg::default() };
+        let across = self.values.first().map_or(1, Vec::len);
+        let (side, scale) = (SIDE / across as f64, Scale::for_value(self.reach.1, self.unit));
+        for (place, (value, host)) in self.values.iter().flatten().zip(self.hosts).enumerate() {
+            let (x, y) = (HOSTS_LEFT + side * (place % across) as f64, TOP + side * (place / across) as f64);
+            let paint = value.map_or(r#"class="blank""#.to_owned(), |value| {
+                format!(r#"fill="{}""#, self.colour(self.shade(value)))
+            });
+            let edge = side - (side / 10.0).min(2.0);
+            svg.put(format_args!(
+                r#"<rect x="{x:.1}" y="{y:.1}" width="{edge:.1}" height="{edge:.1}" {paint}"#
+            ));
+            let value = value.map_or("not measured".to_owned(), |value| scale.quantity(value));
+            svg.close("rect", &format!("{host}: {value}"));
+        }
+        self.name_rows(&mut svg, across, across);
+        self.draw_key(&mut svg, HOSTS_LEFT);
+        svg
+    }
+
+    /// As many as fit, each by its first host. The map has room for `rows`, and a row has `each` of the names.
+    fn name_rows(&self, svg: &mut Svg, rows: usize, each: usize) {
+        for (row, name) in self.hosts.iter().step_by(each).enumerate().step_by(rows.div_ceil(16)) {
+            let name = shortened(name.split([' ', '.']).next().unwrap_or(name), HOSTS_LEFT - 6.0);
+            svg.text(
+                HOSTS_LEFT - 5.0,
+                TOP + SIDE * (row as f64 + 0.5) / rows as f64 + 4.0,
+                Anchor::End,
+                &name,
+            );
+        }
+    }
+
+    fn draw_squares(&self, svg: &mut Svg, left: f64, names: Vec<String>) {
         let squares = self.squares();
         let count = squares.len();
         let scale = Scale::for_value(self.reach.1, self.unit);
@@ -93,9 +162,8 @@ impl HeatMap<'_> {
             }
         }
         let values = squares.iter().flatten().map(|value| value.map(|v| scale.number(v)).unwrap_or_default());
-        let names: Vec<String> = (0..count).map(|square| self.name(square)).collect();
         svg.put(format_args!(
-            r#"<g class="heat" transform="translate({left} {top}) scale({:.4})" data-names="{}" data-unit="{}" data-values="{}">"#,
+            r#"<g class="heat" transform="translate({left} {TOP}) scale({:.4})" data-names="{}" data-unit="{}" data-values="{}">"#,
             SIDE / count.max(1) as f64,
             Xml(&serde_json::Value::from(names).to_string()),
             Xml(scale.unit),
@@ -106,23 +174,12 @@ impl HeatMap<'_> {
             svg.put(format_args!(r#"<path stroke="{}" d="{path}"/>"#, self.colour(shade)));
         }
         svg.end();
+    }
 
-        let stride = [1, 2, 4, 10, 20].into_iter().find(|stride| count <= 8 * stride).unwrap_or(20);
-        for square in (0..count).step_by(stride) {
-            let (middle, rank) =
-                (SIDE * (square as f64 + 0.5) / count as f64, (square * self.block()).to_string());
-            svg.text(left - 5.0, top + middle + 4.0, Anchor::End, &rank);
-            svg.text(left + middle, top + SIDE + 15.0, Anchor::Middle, &rank);
-        }
-        svg.text(left + SIDE / 2.0, top + SIDE + 32.0, Anchor::Middle, "to rank");
-        svg.put(format_args!(
-            r#"<text transform="translate(11 {}) rotate(-90)" text-anchor="middle">from rank</text>"#,
-            top + SIDE / 2.0
-        ));
-
+    fn draw_key(&self, svg: &mut Svg, left: f64) {
         let (key, step) = (left + SIDE + 10.0, SIDE / SHADES as f64);
         for shade in 0..SHADES {
-            let y = top + SIDE - step * (shade + 1) as f64;
+            let y = TOP + SIDE - step * (shade + 1) as f64;
             svg.put(format_args!(
                 r#"<rect class="shade" x="{key}" y="{y:.2}" width="10" height="{step:.2}" fill="{}"/>"#,
                 self.colour(shade)
@@ -131,9 +188,8 @@ impl HeatMap<'_> {
         let (low, high) = self.reach;
         for (value, y) in [(high, 9.0), ((low + high) / 2.0, SIDE / 2.0 + 4.0), (low, SIDE)] {
             let label = shortened(&units::quantity(value, self.unit), WIDTH - key - 10.0);
-            svg.text(key + 14.0, top + y, Anchor::Start, &label);
+            svg.text(key + 14.0, TOP + y, Anchor::Start, &label);
         }
-        svg
     }
 }
 
