@@ -71,7 +71,11 @@ pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names
     if rows.is_empty() {
         return None;
     }
-    let mut tables = vec![Table::new("", ["cell", OUTSIDE, "in MPI", "share", "most of it in"], rows)];
+    let mut tables = vec![Table::new(
+        "Time of the mean rank",
+        ["cell", OUTSIDE, "in MPI", "share", "most of it in"],
+        rows,
+    )];
     tables.extend(
         comparisons
             .iter()

@@ -78,7 +78,12 @@ pub fn section<'a>(number: usize, comparison: &Comparison<'a>, names: &Names<'a>
     };
     let text = format!("{text} Efficiency is the speed-up over the ideal one.");
     let title = format!("{kind} scaling: {}", comparison.title);
-    let mut section = Section::new(&format!("scaling-{number}"), title, &text, vec![table("", comparison)]);
+    let mut section = Section::new(
+        &format!("scaling-{number}"),
+        title,
+        &text,
+        vec![table("Speed-up and efficiency", comparison)],
+    );
     let lines = grouped(points(comparison), |(pair, _)| (pair.baseline.cell.index, pair.baseline.point.size));
     let panels = lines
         .chunks(COLOURS)

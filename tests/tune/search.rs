@@ -80,6 +80,9 @@ fn losers_are_launched_once_and_the_size_where_the_winner_changes_is_narrowed_do
     assert_eq!((tuning.stage, tuning.checks, folder.launches_of(3)), (Stage::Done, 1, 1));
     let report = mpitrial::present::summary(&folder.run());
     assert!(report.contains("2 rules") && report.contains("2.0x faster"), "{report}");
+    mpitrial::present::write_into(&folder.run()).unwrap();
+    let page = std::fs::read_to_string(folder.run().folder.join("report.html")).unwrap();
+    assert!(page.contains("tuning.env against the default</text>") && page.contains("▲"), "{page}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::names::at_size;
 use super::{Cell, Subject, ends, grouped, phrases};
 use crate::analysis::{At, Jump, Metric, Sweep};
 use crate::model::Better;
-use crate::present::document::Answer;
+use crate::present::document::{Answer, with_note};
 use crate::text::{change, units};
 
 fn stated(at: At, metric: &Metric) -> String {
@@ -48,7 +48,7 @@ pub fn kernel<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Option<Answer> {
         }
         let mut told = ends(&medians).into_iter().map(|(median, cell)| {
             let name = subject.names.cell_without(cell, &["kernel"]);
-            format!("{} ({name})", units::quantity(median, &info.unit))
+            with_note(&units::quantity(median, &info.unit), &name)
         });
         let verb = if medians.len() > 1 { "runs from" } else { "is" };
         Some(format!("median {}{} {verb} {}.", info.name, at_size(points[0]), told.join(" to ")))
