@@ -117,7 +117,14 @@ pub fn side_effects(workbench: &Workbench) {
     let effects = [
         ("packed ranks", "openmpi", "affinity", "'core'", "'packed'", "wait = 'yield'"),
         ("4 competing processes", "openmpi", "load", "0", "4", "affinity = 'core'"),
-        ("a progress thread", "mpich", "env.MPIR_CVAR_ASYNC_PROGRESS", "'0'", "'1'", "affinity = 'core'"),
+        (
+            "a progress thread",
+            "mpich",
+            "env.MPIR_CVAR_ASYNC_PROGRESS",
+            "'0'",
+            "'1'",
+            "affinity = 'core'\nthread_level = 'multiple'",
+        ),
     ];
     for (what, mpi, axis, baseline, other, keys) in effects {
         let keys = format!("sizes = '64KiB'\n{axis} = [{baseline}, {other}]\n{keys}");

@@ -275,8 +275,13 @@ impl Mpi {
     /// Variables decide which of its components a library loads, and so which parameters it lists.
     fn environment_hash(&self) -> String {
         let preloaded = self.env.get("LD_PRELOAD").unwrap_or_default();
+        // Without a home, Open MPI 5 does not start, and lists none.
+        let home = if self.env.get("HOME").is_some() { "" } else { "no home" };
         hash(
-            self.env.changes().flat_map(|(name, value)| [name, value]).chain([&*preloaded.to_string_lossy()]),
+            self.env
+                .changes()
+                .flat_map(|(name, value)| [name, value])
+                .chain([&*preloaded.to_string_lossy(), home]),
         )
     }
 }
