@@ -8,7 +8,7 @@ use super::cell::Cell;
 use super::comparison::{Comparison, Pair};
 use super::point::LaunchValue;
 use super::stats::{self, Fit, Row};
-use crate::model::{Better, PROBES};
+use crate::model::{Better, PROBES, Statistic};
 use crate::text::units::{number, plural};
 
 /// Where ratios are for an equal state of the machine.
@@ -31,10 +31,14 @@ const STATES_DIFFER: f64 = 0.01;
 /// A side's launches, in groups that drift may have shifted as a whole.
 pub(super) type Side<'a> = Vec<Vec<LaunchValue<'a>>>;
 
-/// Whether nothing that tells the cells apart can move the probes, as far as their keys say.
-pub(super) fn have_one_state(one: Cell, other: Cell) -> bool {
+/// Whether nothing that tells the cells apart can move the probes, as far as their keys say. A mean or a
+/// tail is ruled by stalls, of which the probes' medians know nothing.
+pub(super) fn applies(one: Cell, other: Cell) -> bool {
+    let is_typical = |cell: Cell| matches!(cell.plan.statistic, Statistic::Median | Statistic::Min);
     let own = one.plan.disturbing.iter().chain(&other.plan.disturbing).map(String::as_str);
-    own.chain(DISTURBING).all(|key| one.keys.get(key) == other.keys.get(key))
+    is_typical(one)
+        && is_typical(other)
+        && own.chain(DISTURBING).all(|key| one.keys.get(key) == other.keys.get(key))
 }
 
 pub(super) fn states_differ(sides: &[Side; 2]) -> bool {

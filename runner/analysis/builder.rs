@@ -178,7 +178,7 @@ impl<'a, 's> Builder<'a, 's> {
             });
             Tests::of(&baseline, &new, better, margin)
         };
-        let may_adjust = self.adjust != Adjust::Never && adjustment::have_one_state(baseline.cell, new.cell);
+        let may_adjust = self.adjust != Adjust::Never && adjustment::applies(baseline.cell, new.cell);
         let mut even = may_adjust.then(|| adjustment::adjusted(&sides, better)).flatten();
         self.moved +=
             usize::from(even.take_if(|_| interleaved && adjustment::states_differ(&sides)).is_some());

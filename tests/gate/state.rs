@@ -1,7 +1,7 @@
 //! Taking the machine's state out of ratios.
 
 use mpitrial::analysis::{Adjust, Comparison, Dataset, Overrides, compare_runs};
-use mpitrial::model::{Launch, State};
+use mpitrial::model::{Launch, State, Statistic};
 use serde_json::json;
 
 use super::made_up::{MadeUp, Random, assert_near};
@@ -50,7 +50,7 @@ fn a_slowdown_that_the_noise_hides_fails_the_gate_and_the_medians_stay() {
 }
 
 #[test]
-fn an_axis_that_may_move_the_probes_is_never_adjusted() {
+fn an_axis_that_may_move_the_probes_or_a_mean_is_never_adjusted() {
     let axes = [
         ("affinity", ["core", "spread"]),
         ("scheduler", ["other", "batch"]),
@@ -63,7 +63,9 @@ fn an_axis_that_may_move_the_probes_is_never_adjusted() {
     ];
     let commanded = along("axis.governor", ["a", "b"], &[2, 6])
         .planned(|cell| cell.disturbing = ["axis.governor".into()].into());
-    for run in axes.map(|(axis, values)| along(axis, values, &[2, 6])).into_iter().chain([commanded]) {
+    let by_mean = along("mpi", ["old", "new"], &[2, 6]).planned(|cell| cell.statistic = Statistic::Mean);
+    for run in axes.map(|(axis, values)| along(axis, values, &[2, 6])).into_iter().chain([commanded, by_mean])
+    {
         let sandbox = run.stored();
         assert_eq!(compared(&sandbox, "out --adjust"), compared(&sandbox, "out --no-adjust"));
     }
