@@ -27,6 +27,8 @@ pub struct Effect<'a> {
     /// How many pairs of points have the two, and in how many the medians' intervals do not overlap.
     pub pairs: usize,
     pub clear: usize,
+    /// In how many of those `worst` is the better one.
+    pub reversed: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -133,5 +135,10 @@ fn between<'a>(
         largest_at: rival.at,
         pairs: pairs.len(),
         clear: pairs.iter().filter(are_apart).count(),
+        reversed: pairs
+            .iter()
+            .filter(are_apart)
+            .filter(|(factor, ..)| (*factor >= 1.0) != (typical >= 1.0))
+            .count(),
     })
 }

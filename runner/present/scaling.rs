@@ -39,8 +39,13 @@ pub fn answer<'a>(comparison: &Comparison<'a>, names: &Names<'a>) -> Option<Answ
     let last = last.sorted_by(|a, b| a.1.value.total_cmp(&b.1.value)).collect_vec();
     let (axis, &(pair, speedup)) = (comparison.axis(), last.first()?);
     let [new, baseline] = [pair.new, pair.baseline].map(|at| names.settings(at.cell, [axis]));
+    let doubts = chain(
+        pair.lacks_launches().then(|| "too few launches for a verdict".to_owned()),
+        super::phrases::failed(pair.failed_launches),
+    );
+    let doubts = doubts.map(|doubt| format!("; {doubt}")).join("");
     let text = format!(
-        "{new} gives a speed-up of {} over {baseline}{}, which is an efficiency of {}.",
+        "{new} gives a speed-up of {} over {baseline}{}, which is an efficiency of {}{doubts}.",
         speedup_text(speedup),
         names::at_size(pair.new),
         efficiency_text(speedup)
@@ -55,6 +60,7 @@ pub fn answer<'a>(comparison: &Comparison<'a>, names: &Names<'a>) -> Option<Answ
     });
     let (scope, filter) =
         (names.cell_without(pair.new.cell, &[axis]), names.filter([pair.new.cell, pair.baseline.cell]));
+    let scope = chain([&scope], &comparison.metric).filter(|part| !part.is_empty()).join(", ");
     Some(Answer { scope, text, detail: detail.unwrap_or_default(), filter, ..Answer::default() })
 }
 

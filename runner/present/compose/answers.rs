@@ -31,7 +31,10 @@ pub fn of<'a>(subject: &Subject<'a>, is_brief: bool) -> Vec<Answer> {
         }
     }
     claims.sort_by(|(one, _), (other, _)| subject.by_weight(other, one));
-    answers.extend(claims.into_iter().map(|(_, answer)| answer));
+    let failing = claims.iter().take_while(|(pair, _)| subject.claim(pair) == Claim::FailsGate).count();
+    let mut claims = claims.into_iter().map(|(_, answer)| answer);
+    answers.splice(..0, claims.by_ref().take(failing));
+    answers.extend(claims);
 
     let long = subject.dataset.cells.iter().filter(|cell| cell.usable().count() > Table::SHORT).collect_vec();
     let long = if long.len() <= MOST_SWEEPS { long } else { Vec::new() };
@@ -190,6 +193,18 @@ impl<'a> Sentences<'_, 'a> {
         let within = pairs.iter().filter(|pair| is_within(pair)).count();
         let (all, margin) =
             (units::plural(pairs.len(), "point"), units::percent(self.comparison.margin.unwrap_or(0.0)));
+        // The margin reaches down to 1 - m times the cost, which is more than m faster.
+        let least = 1.0 - self.comparison.margin.unwrap_or(0.0);
+        let seems_outside = |pair: &&Pair| {
+            is_within(pair) && Slowdown::of(pair).is_some_and(|it| it.factor * (2.0 - least) < 1.0)
+        };
+        let margin = if least > 0.0 && pairs.iter().any(seems_outside) {
+            let [low, high] =
+                [least, 2.0 - least].map(|end| change::of(end, common_unit(pairs.iter().copied())));
+            format!("the margin ({low} to {high})")
+        } else {
+            margin
+        };
         let claim = match (pairs.len(), within, self.comparison.margin) {
             (1, 1, _) => format!("is within {margin} of {baseline}{}", at_size(lead.new)),
             (1, _, None) => format!("shows no clear difference from {baseline}{}", at_size(lead.new)),

@@ -158,7 +158,7 @@ fn add_limits<'a>(subject: &Subject<'a>, verdicts: &Verdicts<'a>, document: &mut
     }
 }
 
-fn add_history(Subject { dataset, names, full, .. }: &Subject, document: &mut Document) {
+fn add_history(subject @ Subject { dataset, names, full, .. }: &Subject, document: &mut Document) {
     // Runs that share a label are repeats of a condition, not steps in time.
     let count = dataset.runs.len();
     if count < 3 || !names.axes.iter().any(|axis| is_run_axis(axis) && dataset.values_of(axis).len() == count)
@@ -169,7 +169,11 @@ fn add_history(Subject { dataset, names, full, .. }: &Subject, document: &mut Do
     let datasets = runs.map(Dataset::of).collect_vec();
     let history = History::of(&datasets, History::MARGIN);
     if count >= History::FEWEST_RUNS {
-        document.answers.insert(0, history::answer(&history));
+        let mut pairs = subject.comparisons.iter().flat_map(|comparison| &comparison.pairs);
+        let fails_gate = pairs.any(|pair| subject.claim(pair) == claims::Claim::FailsGate);
+        document
+            .answers
+            .insert(usize::from(fails_gate).min(document.answers.len()), history::answer(&history));
     }
     let sections = history::history(&history, *full).sections;
     document.leave_out(history.trends.len() - sections[1].panels[0].figures.len(), "history plot");

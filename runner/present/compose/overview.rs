@@ -80,7 +80,8 @@ pub fn effects(subject: &Subject) -> Vec<Effect> {
 
 /// `greatest` is the factor that fills its bar.
 fn effect(subject: &Subject, effect: &analysis::Effect, greatest: f64) -> Effect {
-    let analysis::Effect { axis, metric, best, worst, typical, largest, largest_at, pairs, clear } = effect;
+    let analysis::Effect { axis, metric, best, worst, typical, largest, largest_at, pairs, clear, reversed } =
+        effect;
     let (names, kernel) = (&subject.names, &largest_at.cell.keys["kernel"]);
     let [best, worst] = [best, worst].map(|value| match names.value(largest_at.cell, axis, value) {
         word if word.starts_with(char::is_alphabetic) && !matches!(value, Value::Bool(_)) => word,
@@ -91,7 +92,7 @@ fn effect(subject: &Subject, effect: &analysis::Effect, greatest: f64) -> Effect
     // A few intervals lie apart by chance.
     let is_clear = clear * 20 > *pairs;
     let text = match (is_clear, has_intervals) {
-        (true, _) if clear * 2 < *pairs => {
+        (true, _) if clear * 2 < *pairs || reversed * 20 > *pairs => {
             format!("{best} and {worst} differ in places, by up to {}; {apart}", change::amount(*largest))
         }
         (true, _) => format!(

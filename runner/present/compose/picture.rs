@@ -85,6 +85,7 @@ fn square(name: &str, pair: &Pair) -> Option<Square> {
     let (standing, note) = match phrases::tone(pair) {
         Tone::Plain if is_within(pair) => (Standing::WithinMargin, ", within the margin"),
         Tone::Plain => (Standing::Undecided, ", undecided"),
+        Tone::Bad if pair.margin.is_some() => (Standing::FailsGate, ""),
         _ => (Standing::Decided, ""),
     };
     Some(Square {

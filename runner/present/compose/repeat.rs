@@ -32,6 +32,7 @@ pub fn add<'a>(subject: &Subject<'a>, cell: Cell<'a>, suites: &[&SuiteSource], e
     let variables = source
         .variables
         .iter()
+        .filter(|(name, _)| is_portable(name))
         .filter_map(|(name, value)| Some(format!("{name}={}", quote(value.as_ref()?))));
     let mut words = chain![
         variables,
@@ -41,6 +42,12 @@ pub fn add<'a>(subject: &Subject<'a>, cell: Cell<'a>, suites: &[&SuiteSource], e
         source.rounds.map(|rounds| format!("--rounds {rounds}"))
     ];
     entry.repeat = Some(words.join(" "));
+}
+
+/// Whether a variable may be set for another account, and a shell takes its name for no more than a name.
+fn is_portable(name: &str) -> bool {
+    name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+        && !["HOME", "USER", "LOGNAME", "PATH", "PWD", "TMPDIR"].contains(&name)
 }
 
 /// As `--where` reads it back.

@@ -16,6 +16,7 @@ pub enum Standing {
     WithinMargin,
     Undecided,
     Decided,
+    FailsGate,
 }
 
 #[derive(Debug)]
@@ -122,6 +123,13 @@ impl Block {
                 svg.text(0.0, y + 12.0, Anchor::Start, &shortened(&row.name, WIDTH));
                 y += 16.0;
             }
+            let cell = [&self.shared, &row.name].iter().filter(|part| !part.is_empty()).join(", ");
+            for square in &row.squares {
+                let decided = (square.standing != Standing::Undecided).to_string();
+                let (low, high) = square.interval.map(|ends| (ends.low, ends.high)).unzip();
+                let numbers = [square.size.map(|size| size as f64), Some(square.slowdown), low, high];
+                svg.record(&[&self.title, &cell, &decided], &numbers);
+            }
             let column = |square: &&Square| {
                 columns.partition_point(|&first| Some(first) <= square.size).checked_sub(1)
             };
@@ -131,11 +139,6 @@ impl Block {
                 else {
                     continue;
                 };
-                let decided = (square.standing != Standing::Undecided).to_string();
-                let (low, high) = square.interval.map(|ends| (ends.low, ends.high)).unzip();
-                let numbers = [square.size.map(|size| size as f64), Some(square.slowdown), low, high];
-                let cell = [&self.shared, &row.name].iter().filter(|part| !part.is_empty()).join(", ");
-                svg.record(&[&self.title, &cell, &decided], &numbers);
                 match column {
                     Some(column) => square.draw(svg, (left + width * column as f64, y), width),
                     None => square.draw(svg, (left, y), WIDTH - left),
@@ -159,20 +162,42 @@ impl Square {
         let (class, arrow) = if self.slowdown > 1.0 { ("worse", "▼") } else { ("better", "▲") };
         let depth = 0.2 + 0.55 * (self.slowdown.ln().abs() / FULL_COLOUR.ln()).sqrt().min(1.0);
         let (ground, sign) = match self.standing {
-            Standing::Decided => ("clear", arrow),
+            Standing::Decided | Standing::FailsGate => ("clear", arrow),
             Standing::Undecided => ("blank", "?"),
             Standing::WithinMargin => ("within", "="),
         };
         // An undecided point has its colour only along its lower edge.
-        let filled = if self.standing == Standing::Decided { height } else { 3.0 };
+        let filled = if self.standing >= Standing::Decided { height } else { 3.0 };
         svg.put(format_args!(
             r#"<rect class="{class}" x="{x:.1}" y="{:.1}" width="{width:.1}" height="{filled}" opacity="{depth:.2}"/>"#,
             y + height - filled
         ));
         svg.rect(ground, (x, y), (width, height), &self.tip);
         let full = format!("{arrow}{}", change::amount(self.slowdown));
-        let fits = self.standing == Standing::Decided && text_width(&full) * 0.9 <= width;
+        let fits = self.standing >= Standing::Decided && text_width(&full) * 0.9 <= width;
         let (middle, text) = (x + width / 2.0, if fits { &full } else { sign });
         svg.put(format_args!(r#"<text class="amount" x="{middle:.1}" y="{:.1}">{text}</text>"#, y + 14.0));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_square_of_several_sizes_shows_the_one_that_fails_the_gate_beside_a_greater_gain() {
+        let square = |size: u64| {
+            let (slowdown, standing) =
+                if size == 1050 { (1.15, Standing::FailsGate) } else { (0.5, Standing::Decided) };
+            let interval = Some(Interval { low: slowdown * 0.99, high: slowdown * 1.01 });
+            Square { size: Some(size), slowdown, interval, standing, tip: String::new() }
+        };
+        let row =
+            GridRow { name: "k".into(), filter: String::new(), squares: (1000..1100).map(square).collect() };
+        let drawn = format!(
+            "{:?}",
+            grid(&[Block { title: "t".into(), shared: String::new(), rows: vec![row] }], "s")
+        );
+        assert_eq!(drawn.matches('▼').count(), 2, "the legend's and the square's: {drawn}");
     }
 }
