@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use mpitrial::execute::Stop;
-use mpitrial::model::Fault;
+use mpitrial::model::{Check, Fault, Standing};
 
 use super::*;
 
@@ -55,6 +55,20 @@ fn one_failed_launch_names_nobody_but_wrong_data_is_not_passed_over() {
         let judgement = mpitrial::analysis::judge(&run, false);
         assert!(named(&run).is_empty() && judgement.exit.code() == code);
         assert!(judgement.reasons[0].starts_with("1 launch failed, and no host or link was found to blame"));
+    }
+}
+
+#[test]
+fn messages_that_took_another_way_count_for_nothing_between_hosts_but_do_within_one() {
+    for (ranks_per_host, undecided, code) in [(2_u32, 0, 0), (1, 4, 3)] {
+        let mut run = Cluster::of(4).run();
+        for launch in &mut run.launches {
+            if run.header.cells[launch.cell].keys["ranks_per_host"] == ranks_per_host.into() {
+                let (label, detail) = ("transport".into(), "the bytes went by TCP over lo".into());
+                launch.evidence.push(Check { label, standing: Standing::Contradicted, detail });
+            }
+        }
+        assert_eq!((named(&run).len(), exit(&run)), (undecided, code));
     }
 }
 

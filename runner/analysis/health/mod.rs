@@ -13,7 +13,7 @@ pub use readings::{Indicator, Shape, Trial, trials};
 pub use suspects::{Place, State, Survey, Way, low_median, places};
 
 use super::{Dataset, Judgement, why_failed};
-use crate::model::{Exit, Fault, Health, NoResult, Standing, Unit};
+use crate::model::{Exit, Fault, Health, NoResult, Unit};
 use crate::store::Run;
 use crate::text::units::{self, one_line, plural, some_of};
 
@@ -232,9 +232,7 @@ impl<'a> Diagnosis<'a> {
     }
 
     fn find_problems(&mut self, trials: &[Trial]) {
-        let checks = trials.iter().flat_map(|trial| &trial.launch.evidence);
-        for check in checks.filter(|check| check.standing == Standing::Contradicted).unique_by(|it| &it.label)
-        {
+        for check in trials.iter().flat_map(Trial::contradictions).unique_by(|check| &check.label) {
             let text = format!("a launch did not run as specified: {}: {}", check.label, check.detail);
             self.problems.push((Exit::CellFailed, text));
         }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use crate::analysis::worst::by_host;
 use crate::model::{
-    Better, HOSTS_KEY, Health, HealthTest, Launch, Measurement, ORDER_KEY, STAGE_KEY, Series, Standing, Step,
-    Unit, unit_of,
+    Better, Check, HOSTS_KEY, Health, HealthTest, Launch, Measurement, ORDER_KEY, STAGE_KEY, Series,
+    Standing, Step, Unit, unit_of,
 };
 use crate::store::Run;
 
@@ -93,10 +93,16 @@ impl Trial<'_> {
         self.pairs.iter().map(|pair| unit_of(self.hosts[pair[0]], self.hosts[pair[1]])).collect()
     }
 
+    /// A transport such as `tcp:eth0` is meant for the way between hosts. Within one, the bytes take another.
+    pub fn contradictions(&self) -> impl Iterator<Item = &Check> {
+        let counts = |check: &&Check| check.label != "transport" || !self.pairs.is_empty();
+        self.launch.evidence.iter().filter(|check| check.standing == Standing::Contradicted).filter(counts)
+    }
+
     /// None also if its messages are seen to have gone another way than they were meant to.
     fn measurement(&self) -> Option<&Measurement> {
-        let mut wrong = self.launch.evidence.iter().filter(|check| check.standing == Standing::Contradicted);
-        let is_misled = wrong.any(|check| [HOSTS_KEY, "transport"].contains(&check.label.as_str()));
+        let is_misled =
+            self.contradictions().any(|check| [HOSTS_KEY, "transport"].contains(&check.label.as_str()));
         self.launch.sizes.first().filter(|_| self.launch.no_result.is_none() && !is_misled)
     }
 }
