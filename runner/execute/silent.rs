@@ -36,7 +36,9 @@ pub fn silent(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> 
     let patience = Duration::from_secs(if is_queued { 60 } else { 10 });
     let mut lost = match probe::agent(hosts, launch) {
         Some((agent, options)) => {
-            failing(&hosts.list, |host| probe::agent_fault(host, &agent, options, patience))
+            // One login may fail by chance.
+            let fault = |host: &Host| probe::agent_fault(host, &agent, options, patience);
+            failing(&hosts.list, |host| fault(host).and_then(|_| fault(host)))
         }
         None => Vec::new(),
     };

@@ -26,7 +26,9 @@ pub fn values(node: &Node, all: &Hosts, room: usize) -> Result<Vec<Value>> {
         _ => {
             let mut names = Vec::new();
             for item in node.some_items("hosts")? {
-                names.extend(item.parse_word(|list| named(list, &known, all.unnamed))?);
+                names.extend(
+                    named(&item.word()?, &known, all.unnamed).map_err(|problem| item.span.blame(problem))?,
+                );
             }
             match names.iter().duplicates().next() {
                 Some(name) => Err(node.span.error(format!("{name} is named twice"), RANKS)),

@@ -93,6 +93,27 @@ fn a_host_is_compared_with_its_own_kind_and_is_undecided_without_one() {
 }
 
 #[test]
+fn a_host_that_is_alone_behind_the_only_other_switch_is_not_its_own_standard() {
+    let speed = slow_in("bandwidth", 0.1, |from, to| from == 7 || to == 7);
+    let run = Cluster { speed: &speed, switch_size: Some(7), ..Cluster::of(8) }.run();
+    assert_eq!((named(&run), exit(&run)), (vec!["n7 undecided".to_owned()], 4));
+}
+
+#[test]
+fn a_suspect_that_is_cleared_hides_no_slow_link() {
+    let calls = Cell::new(0);
+    let speed = |name: &str, from: usize, to: usize| {
+        calls.set(calls.get() + usize::from(name == "bandwidth"));
+        match (name, from, to) {
+            ("bandwidth", 3, 5) => 0.1,
+            ("bandwidth", 3, _) if calls.get() <= 56 => 0.7,
+            _ => 1.0,
+        }
+    };
+    assert_eq!(named(&Cluster { speed: &speed, ..Cluster::of(8) }.run()), ["n3,n5 slow"]);
+}
+
+#[test]
 fn two_hosts_and_one_are_undecided() {
     let two = Cluster { speed: &slow_in("bandwidth", 0.5, |from, _| from == 0), ..Cluster::of(2) }.run();
     assert_eq!((named(&two), exit(&two)), (vec!["n0 undecided".to_owned(), "n1 undecided".to_owned()], 4));

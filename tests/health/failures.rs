@@ -59,6 +59,13 @@ fn one_failed_launch_names_nobody_but_wrong_data_is_not_passed_over() {
 }
 
 #[test]
+fn launches_that_keep_failing_with_nobody_to_blame_are_no_clean_bill() {
+    let fault = |_: &[usize], pairs: &[_]| (pairs.len() == 4).then_some(Fault::Timeout);
+    let run = Cluster { fault: &fault, ..Cluster::of(8) }.run();
+    assert_eq!((named(&run).len(), exit(&run)), (0, 4));
+}
+
+#[test]
 fn messages_that_took_another_way_count_for_nothing_between_hosts_but_do_within_one() {
     for (ranks_per_host, undecided, code) in [(2_u32, 0, 0), (1, 4, 3)] {
         let mut run = Cluster::of(4).run();

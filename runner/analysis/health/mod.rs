@@ -166,6 +166,13 @@ impl<'a> Diagnosis<'a> {
 
     fn blame(&mut self, index: usize) {
         let Survey { indicator, suspects, .. } = &self.surveys[index];
+        for host in self.surveys[index].without_like(&self.peers) {
+            self.hosts[host].add(
+                Condition::Undecided,
+                "no other host of its kind and place answers, to compare it with",
+                None,
+            );
+        }
         for (&(place, way), suspect) in suspects.iter().filter(|(_, it)| it.state != State::Cleared) {
             let [value, reference] = [suspect.cost, suspect.reference].map(|cost| indicator.value(cost));
             let numbers = Numbers { survey: index, way, value, reference, retests: suspect.retests };
@@ -249,7 +256,11 @@ impl<'a> Diagnosis<'a> {
         for failed in super::grouped(trials.iter().filter(is_unexplained), has_wrong_data) {
             let (count, reason) =
                 (plural(failed.len(), "launch"), why_failed(failed[0].launch).unwrap_or_default());
-            let exit = if has_wrong_data(&failed[0]) { Exit::CellFailed } else { Exit::Ok };
+            let exit = match failed.iter().map(|trial| (trial.test, trial.step)).all_equal() {
+                _ if has_wrong_data(&failed[0]) => Exit::CellFailed,
+                true => Exit::Ok,
+                false => Exit::Undecided,
+            };
             self.problems
                 .push((exit, format!("{count} failed, and no host or link was found to blame: {reason}")));
         }

@@ -90,7 +90,7 @@ impl Survey {
         let mut survey =
             Survey { indicator, sweep, references: BTreeMap::new(), noise: 0.0, suspects: BTreeMap::new() };
         survey.find_references(peers);
-        survey.find_suspects(peers);
+        survey.find_suspects(peers, 0);
         survey.judge(&retests, peers, passes);
         survey
     }
@@ -99,6 +99,21 @@ impl Survey {
     pub fn in_doubt(&self) -> impl Iterator<Item = Place> {
         let left = self.suspects.iter().filter(|(_, suspect)| suspect.state != State::Cleared);
         left.map(|((place, _), _)| *place)
+    }
+
+    /// The hosts that are an end of all that their readings are compared with.
+    pub fn without_like(&self, peers: &Peers) -> Vec<usize> {
+        let mut has_like = BTreeMap::new();
+        let classes =
+            self.sweep.iter().into_group_map_by(|reading| peers.class(reading.ends, self.indicator.shape));
+        for readings in classes.into_values() {
+            let is_in_all = |host: &usize| readings.iter().all(|reading| reading.ends.contains(host));
+            let in_all = readings[0].ends.into_iter().filter(is_in_all).collect_vec();
+            for host in readings.iter().flat_map(|reading| reading.ends) {
+                *has_like.entry(host).or_insert(false) |= !in_all.contains(&host);
+            }
+        }
+        has_like.into_iter().filter(|(_, has_like)| !has_like).map(|(host, _)| host).collect()
     }
 
     /// How much worse than is typical of its class.
@@ -138,7 +153,7 @@ impl Survey {
     }
 
     /// Hosts first; then switches by the readings that no host explains; then links by what is left.
-    fn find_suspects(&mut self, peers: &Peers) {
+    fn find_suspects(&mut self, peers: &Peers, first_level: usize) {
         let Indicator { shape, margin, .. } = self.indicator;
         let levels: [fn(Place) -> bool; 3] = [
             |place| matches!(place, Place::Host(_)),
@@ -147,7 +162,7 @@ impl Survey {
         ];
         let placed =
             self.sweep.iter().map(|reading| (reading, places(peers, reading.ends, shape))).collect_vec();
-        for is_of_level in levels {
+        for is_of_level in &levels[first_level..] {
             let explained: HashSet<Place> = self.in_doubt().collect();
             let mut groups: HashMap<(Place, Way), Vec<&Reading>> = HashMap::new();
             for (reading, places) in &placed {
@@ -175,7 +190,12 @@ impl Survey {
                 if is_suspect {
                     let cost = low_median(readings.iter().map(|reading| reading.cost)).unwrap_or_default();
                     let reference = cost - low_median(losses(&|_| true)).unwrap_or_default();
-                    self.suspects.insert(key, Suspect { state: State::Open, retests: 0, cost, reference });
+                    self.suspects.entry(key).or_insert(Suspect {
+                        state: State::Open,
+                        retests: 0,
+                        cost,
+                        reference,
+                    });
                 }
             }
         }
@@ -184,10 +204,10 @@ impl Survey {
     /// Pass by pass, so that a decision stands whatever later passes bring.
     fn judge(&mut self, retests: &[Reading], peers: &Peers, passes: u32) {
         let Indicator { shape, margin, .. } = self.indicator;
-        let alpha = ALPHA / self.suspects.len() as f64;
         let mut controls: BTreeMap<Class, Vec<f64>> = BTreeMap::new();
         let mut own: HashMap<(Place, Way), Vec<&Reading>> = HashMap::new();
         for pass in 1..=passes {
+            let (alpha, mut has_cleared_many) = (ALPHA / self.suspects.len() as f64, false);
             let (in_doubt, mut renewed): (HashSet<Place>, _) = (self.in_doubt().collect(), HashSet::new());
             for reading in retests.iter().filter(|reading| reading.step == Step::Retest(pass)) {
                 let mut touched = places(peers, reading.ends, shape);
@@ -208,10 +228,10 @@ impl Survey {
             let usual =
                 controls.iter().flat_map(|(class, costs)| costs.iter().map(|cost| cost - centres[class]));
             let usual = sorted(usual);
-            // What a tenth of the controls lose by chance is no fault, however small the margin.
+            // What a tenth of the controls lose by chance is no fault, up to twice the margin.
             let by_chance =
                 usual.len().checked_sub((usual.len() / 10).max(3)).map_or(0.0, |place| usual[place]);
-            let bound = margin.max(by_chance);
+            let bound = margin.max(by_chance.min(2.0 * margin));
             for key in renewed {
                 let Some(suspect) = self.suspects.get_mut(&key).filter(|it| it.state == State::Open) else {
                     continue;
@@ -228,9 +248,14 @@ impl Survey {
                     continue;
                 } else if loss < weight * bound {
                     suspect.state = State::Cleared;
+                    has_cleared_many |= shape != Shape::Host && !matches!(key.0, Place::Link(_));
                 } else if weight == 1.0 && rank_sum(&losses, &usual).greater <= alpha {
                     suspect.state = State::Slow;
                 }
+            }
+            // A host or switch that is cleared no longer explains the slow readings that it had.
+            if has_cleared_many {
+                self.find_suspects(peers, 1);
             }
         }
     }

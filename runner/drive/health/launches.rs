@@ -128,7 +128,9 @@ impl<'r, 'a> Launches<'r, 'a> {
     /// A host is blamed once it has failed twice, and other hosts have then worked without it.
     fn blame(&mut self, test: usize, step: Step, unit: Unit, failure: Failure) -> Result<(), Stop> {
         let (run, health) = self.state();
-        let others = health.live().filter(|host| !unit.contains(host)).collect();
+        let reaches_both =
+            |host: &usize| unit.iter().all(|end| end != host && health.can_launch(unit_of(*end, *host)));
+        let others = health.live().filter(reaches_both).collect();
         let mut others = shuffled(others, run.header.seed, run.launches.len() as u32);
         others.sort_by_key(|host| !self.has_worked.contains(&(test, *host)));
         let has_peers = health.live().count() >= FEWEST_PEERS;
