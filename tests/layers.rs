@@ -25,8 +25,12 @@ fn sources(path: &Path) -> Vec<PathBuf> {
 
 /// The modules that code names from the crate's root, which is `depth` times `super` away.
 fn imports(code: &str, depth: usize) -> Vec<String> {
-    let from_root = Regex::new(&format!(r"(?:\bcrate::|\b(?:super::){{{depth}}})(\{{[^;]*|\w+)")).unwrap();
-    let (word, inner_path) = (Regex::new(r"\w+").unwrap(), Regex::new(r"::(\{[^}]*\}|\w+)").unwrap());
+    // In ASCII, which compiles far quicker.
+    let ascii = |pattern: &str| {
+        Regex::new(&pattern.replace(r"\w", "[A-Za-z0-9_]").replace(r"\b", r"(?-u:\b)")).unwrap()
+    };
+    let from_root = ascii(&format!(r"(?:\bcrate::|\b(?:super::){{{depth}}})(\{{[^;]*|\w+)"));
+    let (word, inner_path) = (ascii(r"\w+"), ascii(r"::(\{[^}]*\}|\w+)"));
     let mut modules = Vec::new();
     for found in from_root.captures_iter(code) {
         modules.extend(

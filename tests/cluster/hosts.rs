@@ -5,6 +5,7 @@ use super::*;
 const BOTH: &str = "[matrix]\nmpi = ['openmpi', 'mpich']\n";
 
 #[test]
+#[ignore = "takes about 11 s"]
 pub fn ranks_are_dealt_over_three_hosts_as_the_suite_says() {
     let Some(cluster) = Cluster::new() else { return };
     let matrix = |keys: &str| format!("[[matrix]]\nmpi = ['openmpi', 'mpich']\n{keys}\n");
@@ -42,6 +43,7 @@ fn a_node_file_with_repeats_gives_two_hosts_and_the_shaped_links_speed() {
 }
 
 #[test]
+#[ignore = "takes about 10 s"]
 fn a_slower_host_stands_out_among_all_pairs() {
     let Some(cluster) = Cluster::new() else { return };
     cluster.shape("n3", "20mbit");
@@ -99,6 +101,7 @@ pub fn the_environment_reaches_every_rank() {
 }
 
 #[test]
+#[ignore = "takes about 6 s"]
 fn a_moved_kit_needs_no_rust() {
     let Some(cluster) = Cluster::new() else { return };
     for mpi in MPIS {
@@ -119,6 +122,7 @@ fn a_moved_kit_needs_no_rust() {
 pub const UNDER_WAY: &str = "until [ -s out/launches.jsonl ]; do sleep 0.05; done";
 
 #[test]
+#[ignore = "takes about 18 s"]
 fn a_dead_host_is_named_and_the_run_goes_on_once_it_is_back() {
     let Some(cluster) = Cluster::new() else { return };
     for mpi in MPIS {

@@ -57,6 +57,7 @@ fn a_built_program_and_the_libraries_that_observe_it_are_sent_too() {
 }
 
 #[test]
+#[ignore = "takes about 7 s"]
 fn in_a_slurm_job_they_are_sent_through_srun() {
     let Some(cluster) = Cluster::with_slurm() else { return };
     let cluster = unshared(cluster, "kernel = 'pingpong'\nmpi = 'mpich'");

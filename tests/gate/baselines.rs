@@ -22,7 +22,7 @@ fn one_stored_run_gates_with_a_warning_and_what_else_differs() {
     };
     let sandbox = stored(&[("old", with_kernel(run(1.0), "6.1")), ("new", with_kernel(run(1.5), "6.9"))]);
     let outcome = sandbox.mpitrial("compare old new --margin 5%").exits(1);
-    outcome.says("the baseline is 1 stored run").says("host.kernel").says("6.9").says("+50%");
+    outcome.says("the baseline is 1 stored run").says("host.kernel").says("6.9").says("50% slower");
     sandbox.mpitrial("compare new old --margin 5%").exits(0).says("improved");
 }
 

@@ -80,7 +80,7 @@ fn any_metric_or_several_can_be_gated() {
     sandbox.mpitrial("compare out --metric bandwith").exits(2).says("bandwidth");
 
     let stated = || with_second_metric(10).compared(|spec| spec.metrics = vec!["bandwidth".into()]);
-    stated().stored().mpitrial("report out").says("The gate failed.").says("bandwidth relative to a");
+    stated().stored().mpitrial("report out").says("The gate failed.").says("bandwidth against a");
     against_base(stated(), "").exits(1);
     against_base(stated(), "--metric time").exits(0);
 }

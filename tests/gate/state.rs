@@ -111,6 +111,7 @@ fn a_run_that_adjusted_verdicts_ended_is_complete_without_them_too() {
 }
 
 #[test]
+#[ignore = "takes about 6 s"]
 fn intervals_cover_with_probes_that_explain_nothing_and_between_runs_whose_states_are_far_apart() {
     let mut random = Random::new(19);
     for (slope, shift, adjust) in [

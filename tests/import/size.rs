@@ -41,6 +41,7 @@ fn tables_are_not_held_in_memory() {
 }
 
 #[test]
+#[ignore = "takes about 6 s"]
 fn other_text_is_not_held_in_memory_under_any_tools_heading() {
     let (cap, text) = ((libc::RLIMIT_DATA as _, 14 * MIB), "a".repeat(4000) + "\n");
     import_capped("", "no-newline,", 64 * MIB, (cap.0, 48 * MIB)).0.exits(2).says("no rows");

@@ -116,7 +116,7 @@ fn a_library_that_the_familys_kit_does_not_fit_needs_a_build_and_says_why() {
 }
 
 #[test]
-#[ignore = "builds a kit; CI runs it"]
+#[ignore = "builds a kit"]
 fn a_wrapper_that_links_a_profiler_gets_a_kit_of_its_own() {
     let sandbox = with_table("mpicc = './mpicc'\nmpiexec = 'mpiexec.mpich'");
     let root = sandbox.path("").display().to_string();

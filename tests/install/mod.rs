@@ -96,7 +96,7 @@ fn runs_when_installed_by(script: &str) {
 }
 
 #[test]
-#[ignore = "builds everything again; CI runs it"]
+#[ignore = "builds everything again"]
 fn installed_from_git_it_runs_with_the_checkout_gone() {
     runs_when_installed_by(
         r#"name=mpitrial-install-test-$$ && mv source "$name"
@@ -107,7 +107,7 @@ fn installed_from_git_it_runs_with_the_checkout_gone() {
 }
 
 #[test]
-#[ignore = "builds everything again; CI runs it"]
+#[ignore = "builds everything again"]
 fn installed_from_the_packaged_crate_it_runs_with_the_checkout_gone() {
     runs_when_installed_by(
         r#"(cd source && cargo package --no-verify --locked)

@@ -25,7 +25,13 @@ pub fn case(now: &Case, then: &Case) -> Result<(), Fault> {
     } else if has("--format csv") || has("mpitrial export") {
         json(&rows(&now.stdout)?, &rows(&stdout)?, "")?;
     } else if has("mpitrial plan") {
-        same_lines(&now.stdout, &stdout)?;
+        // The estimate follows from what earlier runs took: drive::budget has the test.
+        let untimed = |text: &str| {
+            let lines =
+                text.lines().map(|line| line.split_once("launches, about ").map_or(line, |(start, _)| start));
+            lines.collect::<Vec<_>>().join("\n")
+        };
+        same_lines(&untimed(&now.stdout), &untimed(&stdout))?;
     } else {
         prose(&now.stdout, &stdout)?;
     }

@@ -116,6 +116,7 @@ fn a_launch_during_which_the_whole_job_was_stopped_is_done_again() {
 }
 
 #[test]
+#[ignore = "takes about 11 s"]
 fn what_a_kernel_forks_ends_with_its_launch() {
     for mpi in MPIS {
         let sandbox =

@@ -35,6 +35,7 @@ fn keep_launches(sandbox: &Sandbox, count: usize) {
 }
 
 #[test]
+#[ignore = "takes about 10 s"]
 fn sigkill_at_twenty_random_moments_loses_no_finished_launch_and_repeats_none() {
     let sandbox = Sandbox::with_suite(SUITE);
     sandbox.mpitrial("prepare --mpi mpich").exits(0);

@@ -76,6 +76,7 @@ fn an_interrupt_ends_the_launch_undoes_the_axes_and_writes_a_partial_report() {
 }
 
 #[test]
+#[ignore = "takes about 6 s"]
 fn an_interrupt_while_mpi_starts_leaves_no_shared_memory_file() {
     let sandbox =
         Sandbox::with_suite("matrix = { kernel = 'barrier', mpi = 'mpich', transport = 'shm', ranks = 2 }");

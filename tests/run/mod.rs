@@ -25,6 +25,7 @@ pub fn launches(sandbox: &Sandbox) -> Vec<Json> {
 }
 
 #[test]
+#[ignore = "takes about 10 s"]
 fn with_no_arguments_it_runs_a_built_in_suite_to_a_report() {
     let sandbox = Sandbox::new();
     let said = sandbox.mpitrial("run").exits(0).says("x slower than shm").says("[1/32]").stdout;

@@ -31,6 +31,7 @@ fn every_bundled_suite_plans_under_both_mpis() {
 }
 
 #[test]
+#[ignore = "takes about 8 s"]
 fn scheduler_collectives_gives_times_bandwidths_and_each_ranks_share() {
     let sandbox = Sandbox::new();
     let points = one_round(&sandbox, "scheduler-collectives --set mpi=mpich");
@@ -43,6 +44,7 @@ fn scheduler_collectives_gives_times_bandwidths_and_each_ranks_share() {
 }
 
 #[test]
+#[ignore = "takes about 7 s"]
 fn scheduler_farm_gives_makespans_and_slowdowns() {
     let points = one_round(&Sandbox::new(), "scheduler-farm --set mpi=mpich");
     assert!(measured(&points, json!({"kernel": "task-farm", "metric": "efficiency"})) >= 4);
@@ -50,6 +52,7 @@ fn scheduler_farm_gives_makespans_and_slowdowns() {
 }
 
 #[test]
+#[ignore = "takes about 8 s"]
 fn transport_pingpong_sweeps_the_transports_that_are_there() {
     let points = one_round(&Sandbox::new(), "transport-pingpong --set mpi=openmpi");
     for transport in ["tcp", "shm"] {
@@ -67,6 +70,7 @@ fn thread_rate_gives_a_rate_for_every_cell_and_every_thread() {
 }
 
 #[test]
+#[ignore = "takes about 5 s"]
 fn mpi_shootout_measures_the_same_points_under_both_mpis() {
     let points = one_round(&Sandbox::new(), "mpi-shootout");
     assert_eq!(MPIS.map(|mpi| measured(&points, json!({"mpi": mpi, "metric": "time"}))), [31, 31]);

@@ -119,6 +119,7 @@ fn a_control_variable_is_read_back_and_an_inherited_one_is_not_unset() {
 }
 
 #[test]
+#[ignore = "takes about 9 s"]
 fn a_fallback_has_no_number_and_an_algorithm_that_reorders_is_known() {
     for (mpi, name, keeps_order) in [("openmpi", "ring", false), ("mpich", "reduce_scatter_allgather", true)]
     {

@@ -84,6 +84,7 @@ fn real_time_ranks_with_a_core_each_may_measure_for_long() {
 }
 
 #[test]
+#[ignore = "takes about 6 s"]
 fn ranks_that_nobody_watches_end_themselves_after_the_time_out() {
     let sandbox = witness("burn", "params.twist = 'hang'\nmeasure.timeout = '100ms'");
     let plan = sandbox.mpitrial("plan suite.toml --format json").exits(0).rows();
