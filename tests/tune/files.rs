@@ -171,23 +171,20 @@ fn a_plain_program_follows_the_file_under_mpich_5() {
 #[test]
 #[ignore = "a whole tuning takes a minute"]
 fn on_slow_links_the_file_makes_bcast_faster_and_nothing_slower() {
-    let Some(cluster) = Cluster::new() else { return };
+    // The launching host takes no part: its link is not shaped, and it would be the root.
+    let Some(cluster) = Cluster::of(4, 600) else { return };
     // A bucket as small as a packet, so that no message passes in one burst.
     let bucket = "root tbf rate 100mbit burst 4kb latency 100ms";
-    for host in ["n1", "n2", "n3"] {
+    for host in ["n1", "n2", "n3", "n4"] {
         cluster.shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}")).exits(0);
     }
     cluster.sandbox.write(
         "suite.toml",
         "[matrix]\nkernel = 'bcast'\nmpi = 'openmpi'\nranks = 4\naffinity = 'none'\ntransport = 'tcp:eth0'\n\
          wait = 'yield'\nsizes = '2KiB..128KiB *4'\nalgorithm = ['basic_linear', 'pipeline', 'binomial', 'scatter_allgather']\n\
-         [launch]\nagent = 'rig/agent'\nhosts = 'n1,n2,n3,head'\n",
+         [launch]\nagent = 'rig/agent'\nhosts = 'n1,n2,n3,n4'\n",
     );
-    // The rig ends a command after a minute.
-    let mut outcome = cluster.shell("mpitrial tune suite.toml --out out");
-    while outcome.code == Some(124) {
-        outcome = cluster.shell("mpitrial run --resume out");
-    }
+    let outcome = cluster.shell("mpitrial tune suite.toml --out out");
     println!("{}", outcome.exits(0).stdout);
     let run = stored(&cluster.sandbox);
     let (dataset, tuning) = (mpitrial::analysis::Dataset::of(&run), run.header.tuning.as_ref().unwrap());
