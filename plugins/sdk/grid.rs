@@ -54,23 +54,17 @@ impl Grid {
     #[inline]
     pub fn exchange(&mut self, bytes: usize, buffers: &mut Buffers) {
         let (n, comm, (from, into)) = (count(bytes), self.comm.0.raw, self.slots(bytes, buffers));
-        let (receives, sends) = self.requests.split_at_mut(self.neighbours.len());
-        // SAFETY: each block lies within its slot, and the requests are complete before this returns. The tag
-        // is the direction of travel, since both neighbours in a dimension may be one rank.
+        let (sides, requests) = (self.neighbours.len(), self.requests.as_mut_ptr());
+        // SAFETY: each block lies within its slot, there are two requests for each side, and they are complete before
+        // this returns. The tag is the direction of travel, since both neighbours in a dimension may be one rank.
         unsafe {
-            for (side, (&rank, request)) in self.neighbours.iter().zip(receives).enumerate() {
-                ffi::MPI_Irecv(
-                    into.add(side * bytes).cast(),
-                    n,
-                    byte(),
-                    rank,
-                    side as c_int ^ 1,
-                    comm,
-                    request,
-                );
+            for (side, &rank) in self.neighbours.iter().enumerate() {
+                let (block, tag) = (into.add(side * bytes).cast(), side as c_int ^ 1);
+                ffi::MPI_Irecv(block, n, byte(), rank, tag, comm, requests.add(side));
             }
-            for (side, (&rank, request)) in self.neighbours.iter().zip(sends).enumerate() {
-                ffi::MPI_Isend(from.add(side * bytes).cast(), n, byte(), rank, side as c_int, comm, request);
+            for (side, &rank) in self.neighbours.iter().enumerate() {
+                let (block, tag) = (from.add(side * bytes).cast(), side as c_int);
+                ffi::MPI_Isend(block, n, byte(), rank, tag, comm, requests.add(sides + side));
             }
         }
         wait(&mut self.requests);
