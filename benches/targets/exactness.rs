@@ -58,7 +58,8 @@ fn rivals(workbench: &Workbench, mpi: &str, kernel: &str, size: u64) -> Vec<(&'s
             ),
         )
     });
-    // Intel's build of IMB runs on MPICH, which has the same binary interface under another name.
+    // Intel's build of IMB runs on MPICH, which has the same binary interface under another name. It is
+    // copied, since in its own folder it would load Intel's library all the same.
     let imb = std::env::var_os("IMB")
         .map(PathBuf::from)
         .or(which::which("IMB-MPI1").ok())
@@ -66,7 +67,8 @@ fn rivals(workbench: &Workbench, mpi: &str, kernel: &str, size: u64) -> Vec<(&'s
     let imb = imb.zip(IMB_TESTS.iter().find(|test| test.0 == kernel)).map(|(program, (_, file, test))| {
         workbench.shell("ln -sf \"$(ldd bare-mpich | awk '/libmpi/ { print $3; exit }')\" libmpi.so.12");
         let (program, log) = (quote(&program.with_file_name(file).to_string_lossy()), size.ilog2());
-        ("IMB", format!("env LD_LIBRARY_PATH=. {program} {test} -msglog {log}:{log} -zero_size off -iter {repeats},1000"))
+        workbench.shell(&format!("cp -f {program} . && LD_LIBRARY_PATH=. ldd {file} | grep -F '=> ./libmpi.so.12'"));
+        ("IMB", format!("env LD_LIBRARY_PATH=. ./{file} {test} -msglog {log}:{log} -zero_size off -iter {repeats},1000"))
     });
     netpipe.into_iter().chain(imb).collect()
 }
