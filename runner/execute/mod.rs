@@ -31,7 +31,7 @@ pub use deploy::{Deploy, Deployer};
 use hooks::Hooks;
 pub use inputs::Inputs;
 pub use neighbours::Presence;
-pub use probe::{check_hosts, survey};
+pub use probe::{check_hosts, is_here, survey};
 pub use provenance::provenance;
 pub use resume::align;
 pub use silent::survey_those_that_answer;

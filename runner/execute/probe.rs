@@ -276,7 +276,7 @@ pub(super) fn agent_fault(host: &Host, agent: &Path, options: &[&str], patience:
 }
 
 /// Launchers need no agent for the host that they run on.
-pub(super) fn is_here(name: &str) -> bool {
+pub fn is_here(name: &str) -> bool {
     name == "localhost" || name.split('.').next() == crate::system::host_name().split('.').next()
 }
 

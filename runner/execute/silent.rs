@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use miette::{Result, bail};
 
-use super::probe::{self, at_once};
+use super::probe::{self, at_once, is_here};
 use crate::hosts::{Host, Hosts};
 use crate::kit::Mpi;
 use crate::process::{Ending, Guard, capture, interrupted};
@@ -22,15 +22,31 @@ pub fn survey_those_that_answer(
     let lost = if hosts.unnamed { Vec::new() } else { silent(hosts, launch, mpi, guard) };
     if lost.len() == hosts.list.len() {
         let (name, cause) = &lost[0];
-        bail!(help = "`mpitrial doctor --launch` tries the launcher", "no host answers; {name}: {cause}");
+        let other =
+            if hosts.list.iter().any(|host| is_here(&host.name)) && lost.len() > 1 { " other" } else { "" };
+        bail!(
+            help = "`mpitrial doctor --launch` tries the launcher",
+            "no{other} host answers; {name}: {cause}"
+        );
     }
     hosts.list.retain(|host| lost.iter().all(|(name, _)| *name != host.name));
     hosts.lost = Some(lost);
     probe::survey(hosts, launch, mpi, guard)
 }
 
-/// The hosts on which the worker does not start, each with the cause.
+/// The hosts on which the worker does not start, each with the cause. That it starts on this one says nothing of
+/// the way out, so if it starts on no other, all are given.
 pub fn silent(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Vec<(String, String)> {
+    let mut lost = tried(hosts, launch, mpi, guard);
+    let left =
+        Vec::from_iter(hosts.list.iter().filter(|host| lost.iter().all(|(name, _)| *name != host.name)));
+    if !lost.is_empty() && left.iter().all(|host| is_here(&host.name)) {
+        lost.extend(left.iter().map(|host| (host.name.clone(), "it reaches no other host".to_owned())));
+    }
+    lost
+}
+
+fn tried(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Vec<(String, String)> {
     // Outside an allocation, each launch of a batch system's own launcher may have to wait in the queue.
     let is_queued = launch.asks_for_hosts() && hosts.allocation.is_none();
     let patience = Duration::from_secs(if is_queued { 60 } else { 10 });

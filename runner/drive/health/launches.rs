@@ -9,7 +9,7 @@ use crate::analysis::health::{FEWEST_PEERS, Peers, trials};
 use crate::analysis::why_failed;
 use crate::drive::rounds::shuffled;
 use crate::drive::{RunLoop, Turn};
-use crate::execute::Stop;
+use crate::execute::{Stop, is_here};
 use crate::model::{
     AT_ONCE_KEY, Fault, HOSTS_KEY, Health, ORDER_KEY, STAGE_KEY, Step, StoredCell, Unit, Value, unit_of,
 };
@@ -132,7 +132,10 @@ impl<'r, 'a> Launches<'r, 'a> {
             |host: &usize| unit.iter().all(|end| end != host && health.can_launch(unit_of(*end, *host)));
         let others = health.live().filter(reaches_both).collect();
         let mut others = shuffled(others, run.header.seed, run.launches.len() as u32);
-        others.sort_by_key(|host| !self.has_worked.contains(&(test, *host)));
+        // The launching host works even when it is cut off from all others.
+        others.sort_by_key(|&host| {
+            (is_here(&health.hosts[host].name), !self.has_worked.contains(&(test, host)))
+        });
         let has_peers = health.live().count() >= FEWEST_PEERS;
         let mut failures = Vec::new();
         let witness = match (unit, &others[..]) {
