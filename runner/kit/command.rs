@@ -39,13 +39,14 @@ impl Mpi {
 
     /// Whether it has a component in a file of this name, or is linked against such a library.
     fn has_library(&self, file: &str) -> bool {
-        let linked = self.linked.get_or_init(|| {
+        let libraries = self.libraries.get_or_init(|| {
             let dynamic =
                 std::fs::read(&self.found.path).ok().and_then(|bytes| elf::Dynamic::read(&bytes).ok());
-            dynamic.iter().flat_map(|dynamic| dynamic.needed()).map(String::from).collect()
+            let linked = dynamic.iter().flat_map(|dynamic| dynamic.needed()).map(String::from);
+            let components = self.found.folder().join("openmpi").read_dir().into_iter().flatten().flatten();
+            linked.chain(components.map(|entry| entry.file_name().to_string_lossy().into_owned())).collect()
         });
-        linked.iter().any(|name| name.starts_with(file))
-            || self.found.folder().join("openmpi").join(file).exists()
+        libraries.iter().any(|name| name.starts_with(file))
     }
 
     /// A launcher with all of its options; what it is to start comes after.
@@ -59,7 +60,7 @@ impl Mpi {
             agent: launch.agent(hosts),
             resources: &launch.resources,
             mpiexec: (&self.mpiexec, self.major_version),
-            pmi: self.flavour.pmi(&self.found.version),
+            pmi: self.pmi,
         };
         let launcher = self.launcher_kind(launch, hosts);
         let mut command = launcher.start(&placement);

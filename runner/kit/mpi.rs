@@ -31,8 +31,9 @@ pub struct Mpi {
     pub(super) own_launcher: &'static dyn Launcher,
     /// The library's configuration files that exist, with their text.
     pub configuration: Vec<(PathBuf, String)>,
-    /// The names of the libraries that it is linked against, once they are asked for.
-    pub(super) linked: OnceLock<Vec<String>>,
+    /// The names of the libraries that it is linked against and of its components' files, once they are asked for.
+    pub(super) libraries: OnceLock<Vec<String>>,
+    pub(super) pmi: &'static [&'static str],
     pub compiler: Option<Compiler>,
     /// What its modules, its flavour and its table set.
     pub env: Environment,
@@ -110,7 +111,8 @@ impl Mpi {
         Ok(Ok(Mpi {
             own_launcher,
             configuration: files.into_iter().filter_map(read).collect(),
-            linked: OnceLock::new(),
+            libraries: OnceLock::new(),
+            pmi: library.flavour.pmi(&library.version),
             name: name.to_owned(),
             flavour: library.flavour,
             major_version: library.major_version().unwrap_or(0),

@@ -21,7 +21,8 @@ impl Site<'_> {
     /// Whether the shell or a file sets the MCA parameter that a variable stands for.
     pub(super) fn sets(&self, variable: &str) -> bool {
         let parameter = variable.trim_start_matches("OMPI_MCA_");
-        let mut lines = self.files.iter().flat_map(|(_, text)| text.lines());
+        let mut lines =
+            self.files.iter().filter(|(_, text)| text.contains(parameter)).flat_map(|(_, text)| text.lines());
         (self.variable)(variable).is_some()
             || lines.any(|line| line.split('=').next().map(str::trim) == Some(parameter))
     }
