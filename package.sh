@@ -86,7 +86,7 @@ install_old_glibc
 make_linker
 
 unset MPI_PKG_CONFIG CRAY_MPICH_DIR RUSTFLAGS CARGO_BUILD_BUILD_DIR
-export HWLOC_NO_PKG_CONFIG=1 CARGO_INCREMENTAL=0
+export HWLOC_NO_PKG_CONFIG=1 CARGO_INCREMENTAL=0 CARGO_PROFILE_KIT_STRIP=true
 flags=("-Clinker=$work/linker" "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo")
 CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
 export CARGO_ENCODED_RUSTFLAGS
