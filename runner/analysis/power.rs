@@ -10,9 +10,7 @@ use statrs::function::erf::erfc_inv;
 use super::comparison::Pair;
 use super::stats::{ALPHA, Interval};
 use super::verdict::{Verdict, launches_to_fire_sequentially};
-
-/// A point that needs more lies at its margin or limit, for all that can be told.
-pub const MOST_ROUNDS: u32 = 1000;
+use crate::model::MOST_ROUNDS;
 
 /// In a gate over so many points, whose error rate has so many splits.
 pub(super) fn rounds_for_pair(pair: &Pair, points: usize, splits: usize) -> Option<u32> {

@@ -86,6 +86,11 @@ pub trait Flavour: Debug + Sync {
         &[]
     }
 
+    /// Whether its ranks keep their CPUs while they wait, even if they are more than the cores.
+    fn spins_when_crowded(&self, major: u32) -> bool {
+        self.about().family == Family::Mpich && major < 5
+    }
+
     /// Roughly how long an empty launch takes. It `searches` unless the transport leaves it no choice.
     fn start_seconds(&self, _major: u32, searches: bool) -> f64 {
         if searches { 1.5 } else { 0.5 }

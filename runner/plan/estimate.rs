@@ -6,15 +6,13 @@ use std::sync::LazyLock;
 
 use super::{Cell, Plan};
 use crate::files::write_whole;
-use crate::model::{Affinity, Family, Header, Launch, Timing};
+use crate::model::{Affinity, Header, Launch, MOST_ROUNDS, Timing};
 use crate::protocol::Warmup;
 use crate::settings::{Transport, Wait};
 
 const MEMO: &str = "launch-times.json";
 /// The memo starts anew when it holds more.
 const MOST_LEARNED: usize = 20_000;
-/// A budget allows no more, since a point that is still open then lies at its margin.
-const MOST_ROUNDS: u32 = 1000;
 
 /// By the hash of a kind of launch: the time that it took, over the model's.
 type Factors = BTreeMap<u64, f64>;
@@ -113,7 +111,7 @@ impl Plan {
         let spins = match cell.settings.wait {
             Wait::Default => {
                 cell.settings.affinity == Affinity::Packed
-                    || mpi.flavour.about().family == Family::Mpich && mpi.major_version < 5
+                    || mpi.flavour.spins_when_crowded(mpi.major_version)
             }
             wait => wait == Wait::Spin,
         };

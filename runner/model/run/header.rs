@@ -105,6 +105,9 @@ pub struct SuiteSource {
     pub run_folder: PathBuf,
 }
 
+/// A point that needs more lies at its margin or limit, for all that can be told, so no budget buys more.
+pub const MOST_ROUNDS: u32 = 1000;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredCell {
