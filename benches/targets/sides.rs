@@ -10,14 +10,19 @@ use rand::seq::SliceRandom;
 
 pub type Side<'a, T> = Box<dyn Fn() -> T + 'a>;
 
-/// Each side's values, from rounds in shuffled order. `ROUNDS` in the environment scales their number.
-pub fn race<T>(rounds: usize, sides: &[Side<'_, T>]) -> Vec<Vec<T>> {
+/// `ROUNDS` in the environment scales the number of rounds.
+pub fn scaled(rounds: usize) -> usize {
     let scale: f64 =
         std::env::var("ROUNDS").map_or(1.0, |scale| scale.parse().expect("ROUNDS is a factor, such as 0.5"));
+    (rounds as f64 * scale).ceil() as usize
+}
+
+/// Each side's values, from rounds in shuffled order.
+pub fn race<T>(rounds: usize, sides: &[Side<'_, T>]) -> Vec<Vec<T>> {
     let mut generator = ChaCha8Rng::seed_from_u64(1);
     let mut values: Vec<Vec<T>> = sides.iter().map(|_| Vec::new()).collect();
     let mut order: Vec<usize> = (0..sides.len()).collect();
-    for _ in 0..(rounds as f64 * scale).ceil() as usize {
+    for _ in 0..scaled(rounds) {
         order.shuffle(&mut generator);
         order.iter().for_each(|&side| values[side].push(sides[side]()));
     }

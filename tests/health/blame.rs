@@ -40,6 +40,19 @@ fn three_slow_hosts_in_eight_do_not_become_the_standard() {
 }
 
 #[test]
+fn a_slow_switch_is_named_though_most_pairs_between_switches_have_it() {
+    let speed = slow_in("bandwidth", 0.5, |from, to| (from < 7) != (to < 7));
+    let run = Cluster { speed: &speed, switch_size: Some(7), ..Cluster::of(17) }.run();
+    assert_eq!(named(&run), Vec::from_iter((0..7).map(|host| format!("n{host} slow"))));
+}
+
+#[test]
+fn two_slow_hosts_of_three_are_not_called_healthy() {
+    let speed = slow_in("bandwidth", 0.5, |from, to| from == 0 || to == 1);
+    assert_eq!(named(&Cluster { speed: &speed, ..Cluster::of(3) }.run()), ["n0 undecided", "n1 undecided"]);
+}
+
+#[test]
 fn a_host_that_was_slow_only_in_the_sweep_is_cleared_and_so_is_one_that_slows_with_all_others() {
     for (in_retests, others) in [(1.0, 1.0), (0.5, 0.5)] {
         let calls = Cell::new(0);

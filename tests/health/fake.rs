@@ -1,4 +1,4 @@
-//! The bundled suite on made-up hosts, whose values scatter as `noise.json` says. The benchmark uses it too.
+//! The bundled suite on made-up hosts, whose values scatter as real ones did. The benchmark uses it too.
 #![allow(dead_code)]
 
 use std::collections::BTreeMap;
@@ -17,8 +17,20 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 /// For each indicator, factors by which values scatter. For `stalls` they are the values themselves.
-static NOISE: LazyLock<BTreeMap<String, Vec<f64>>> =
+pub type Noise = BTreeMap<String, Vec<f64>>;
+
+/// By the test of twenty healthy runs.
+pub static RECORDED: LazyLock<Noise> =
     LazyLock::new(|| serde_json::from_str(include_str!("noise.json")).unwrap());
+
+/// A tenth of that, for the tests in which chance should have no say.
+static FAINT: LazyLock<Noise> = LazyLock::new(|| {
+    let faint = |name: &str, value: &f64| if name == "stalls" { value / 10.0 } else { value.powf(0.1) };
+    RECORDED
+        .iter()
+        .map(|(name, all)| (name.clone(), all.iter().map(|it| faint(name, it)).collect()))
+        .collect()
+});
 
 /// The bundled suite's cells.
 static PLANNED: LazyLock<Vec<serde_json::Value>> = LazyLock::new(|| {
@@ -34,6 +46,7 @@ pub struct Cluster<'a> {
     pub hosts: usize,
     pub cores: u32,
     pub seed: u64,
+    pub noise: &'a Noise,
     /// With so many hosts on each switch.
     pub switch_size: Option<usize>,
     /// Makes a host differ from the others.
@@ -53,6 +66,7 @@ impl Cluster<'_> {
             hosts,
             cores: 2,
             seed: 1,
+            noise: &FAINT,
             switch_size: None,
             describe: &|_, _| {},
             speed: &|_, _, _| 1.0,
@@ -129,6 +143,12 @@ impl Cluster<'_> {
     }
 }
 
+/// How many of a run's launches are of a stage, such as `sweep`.
+pub fn launches(run: &Run, stage: &str) -> usize {
+    let stage_of = |cell: usize| run.header.cells[cell].keys["stage"].to_string();
+    run.launches.iter().filter(|launch| stage_of(launch.cell).starts_with(stage)).count()
+}
+
 struct Fake<'a> {
     cluster: &'a Cluster<'a>,
     launches: usize,
@@ -136,7 +156,7 @@ struct Fake<'a> {
 
 impl Executor for Fake<'_> {
     fn launch(&mut self, cell: &StoredCell, _: Purpose) -> Result<Attempt, Stop> {
-        let Cluster { seed, speed, fault, is_silent, .. } = *self.cluster;
+        let Cluster { seed, noise, speed, fault, is_silent, .. } = *self.cluster;
         if self.launches == self.cluster.interrupted_after {
             return Err(Stop::Interrupted(2));
         }
@@ -158,7 +178,7 @@ impl Executor for Fake<'_> {
         }
 
         let mut random = ChaCha8Rng::seed_from_u64(seed << 32 | self.launches as u64);
-        let mut noise = |name: &str| NOISE[name][random.random_range(0..NOISE[name].len())];
+        let mut noise = |name: &str| noise[name][random.random_range(0..noise[name].len())];
         let (threads, each) = (numbers("threads")[0], numbers("ranks_per_host")[0]);
         let series = |metric: &str, by_thread: Vec<Option<f64>>| {
             let samples = by_thread.iter().flatten().take(1).copied().collect();

@@ -1,9 +1,14 @@
 //! On namespace hosts, whose links are shaped to 400 Mbit/s.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Instant;
 
+use mpitrial::analysis::health::{Diagnosis, Survey};
+use mpitrial::store::Run;
 use serde_json::json;
 
+use super::exit;
 use crate::cluster::rig::Cluster;
 use crate::support::*;
 
@@ -16,14 +21,19 @@ fn shaped(hosts: usize) -> Option<Cluster> {
 /// Only the links, which is what is planted in, and half of the time.
 const LINKS: &str = "--where kernel=links --where ranks_per_host=1";
 
-/// Asserts what is not healthy, like `n3 slow`, and returns the rows.
-#[track_caller]
-fn names(cluster: &Cluster, hosts: usize, args: &str, expected: &[&str]) -> Vec<Json> {
+fn health(cluster: &Cluster, hosts: usize, args: &str) -> Outcome {
     let (start, launch) =
         (Instant::now(), format!("--set 'launch.hosts=\"n[1-{hosts}]\"' --set launch.agent=$AGENT"));
     let outcome =
         cluster.shell(&format!("rm -rf out; mpitrial health --out out --format json {launch} {args}"));
-    eprintln!("{expected:?}: {:.1} s", start.elapsed().as_secs_f64());
+    eprintln!("{:.1} s", start.elapsed().as_secs_f64());
+    outcome
+}
+
+/// Asserts what is not healthy, like `n3 slow`, and returns the rows.
+#[track_caller]
+fn names(cluster: &Cluster, hosts: usize, args: &str, expected: &[&str]) -> Vec<Json> {
+    let outcome = health(cluster, hosts, args);
     let rows = outcome.rows();
     let named = rows.iter().filter(|row| row["verdict"] != "healthy");
     let named =
@@ -48,6 +58,14 @@ fn a_host_that_sends_slowly_and_one_that_is_down_are_named() {
     let rows = names(&cluster, 5, &args, &["n2 slow", "n5 unreachable"]);
     assert!(only(&rows, json!({"host": "n2", "direction": "send"}))["value"].as_f64() < Some(6e6));
     assert!(only(&rows, json!({"host": "n5"}))["cause"].as_str().unwrap().contains("No route to host"));
+}
+
+#[test]
+fn a_launching_host_that_reaches_no_other_blames_none() {
+    let Some(cluster) = Cluster::new() else { return };
+    let args = "--set launch.hosts=head,n1,n2 --set launch.agent=/bin/false --format exclude";
+    let outcome = cluster.shell(&format!("mpitrial health --out out {args}"));
+    assert_eq!(outcome.exits(2).says("no other host answers; n1: ").stdout, "");
 }
 
 #[test]
@@ -129,12 +147,27 @@ fn with_two_hosts_of_slurm_blame_cannot_be_placed() {
     );
 }
 
+/// Also records the noise of their sweeps, as `health-noise.json` in cargo's folder for tests.
 #[test]
 #[ignore = "20 runs of 8 hosts on an idle machine"]
 fn twenty_runs_on_healthy_hosts_name_at_most_one() {
     let Some(cluster) = shaped(8) else { return };
-    let run = "rm -rf out; mpitrial health --out out --format json --set 'launch.hosts=\"n[1-8]\"' --set launch.agent=$AGENT";
-    let rows = Vec::from_iter((0..20).flat_map(|_| cluster.shell(run).rows()));
-    let named = Vec::from_iter(rows.iter().filter(|row| row["verdict"] != "healthy"));
-    assert!(rows.len() >= 160 && named.len() <= 1, "{named:#?}");
+    let (mut named, mut noise) = (Vec::new(), BTreeMap::<String, Vec<f64>>::new());
+    for _ in 0..20 {
+        health(&cluster, 8, "");
+        let run = Run::open(&cluster.sandbox.path("out")).unwrap();
+        assert_ne!(exit(&run), 3);
+        named.extend(super::named(&run));
+        let Diagnosis { surveys, peers, .. } = Diagnosis::of(&run).unwrap();
+        for survey @ Survey { indicator, sweep, .. } in &surveys {
+            let costs =
+                sweep.iter().map(|it| if indicator.is_share() { it.cost } else { survey.loss(it, &peers) });
+            let rounded = costs.map(|cost| (indicator.value(cost) * 1e3).round() / 1e3);
+            noise.entry(indicator.name.clone()).or_default().extend(rounded);
+        }
+    }
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("health-noise.json");
+    std::fs::write(file, json!(noise).to_string() + "\n").unwrap();
+    eprintln!("not healthy: {named:?}");
+    assert!(named.len() <= 1);
 }

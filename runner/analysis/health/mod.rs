@@ -2,6 +2,7 @@
 
 mod peers;
 mod readings;
+mod retests;
 mod suspects;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use itertools::Itertools;
 
 pub use peers::{Class, FEWEST_PEERS, Oddity, Peers};
 pub use readings::{Indicator, Shape, Trial, trials};
+pub use retests::MOST_RETESTS;
 pub use suspects::{Place, State, Survey, Way, low_median, places};
 
 use super::{Dataset, Judgement, why_failed};
@@ -17,8 +19,6 @@ use crate::model::{Exit, Fault, Health, NoResult, Unit};
 use crate::store::Run;
 use crate::text::units::{self, one_line, plural, some_of};
 
-/// A suspect that is neither named nor cleared by then stays undecided.
-pub const MOST_RETESTS: u32 = 10;
 const MOST_REASONS: usize = 20;
 
 /// Ordered so that the graver of two is the greater.
@@ -263,6 +263,14 @@ impl<'a> Diagnosis<'a> {
             };
             self.problems
                 .push((exit, format!("{count} failed, and no host or link was found to blame: {reason}")));
+        }
+        let noisy = self.surveys.iter().filter(|it| 2.0 * it.noise > it.indicator.margin);
+        for Survey { indicator, noise, .. } in noisy.filter(|_| self.health.live().count() >= FEWEST_PEERS) {
+            let scatter = format!("{} scatters by {}", indicator.name, units::percent(noise.exp_m1()));
+            self.problems.push((
+                Exit::Ok,
+                format!("{scatter} among like hosts, which may hide a loss of a few times that"),
+            ));
         }
     }
 

@@ -1,7 +1,4 @@
-//! Who may be slow by one indicator, and what testing them again showed.
-//!
-//! The sweep only picks suspects, and picks freely. A verdict rests on the retests alone: fresh launches, in
-//! which each suspect stands beside controls, so neither drift nor the luck that made it a suspect can name it.
+//! Who may be slow by one indicator. The sweep only picks suspects, and picks freely.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -9,13 +6,11 @@ use itertools::Itertools;
 
 use super::peers::{Class, Peers};
 use super::readings::{Indicator, Reading, Shape};
-use crate::analysis::stats::{rank_sum, sorted};
+use crate::analysis::stats::sorted;
 use crate::model::{Step, Unit, unit_of};
 
-/// The chance of naming a suspect that is like its controls, for all suspects of an indicator together.
-const ALPHA: f64 = 0.01;
-/// No suspect is named on fewer readings.
-const FEWEST_READINGS: usize = 3;
+/// In standard errors, how far below twice the margin a loss must be for a host to be let go.
+const CAUTION: f64 = 2.2;
 /// The part of the margin from which a host or switch is a suspect.
 const SUSPICIOUS: f64 = 0.7;
 
@@ -24,6 +19,12 @@ pub enum Place {
     Host(usize),
     Switch(usize),
     Link(Unit),
+}
+
+impl Place {
+    pub(super) fn is_link(self) -> bool {
+        matches!(self, Place::Link(_))
+    }
 }
 
 /// For a link, `Out` is from its first host to its second.
@@ -59,12 +60,18 @@ pub struct Survey {
     /// The robust standard deviation of costs about those.
     pub noise: f64,
     pub suspects: BTreeMap<(Place, Way), Suspect>,
+    /// Whether a host that noise may hide is kept a suspect. One launch tests all of those, unless they take turns.
+    pub(super) is_patient: bool,
 }
 
 /// Of an even number the better of the two in the middle, which one disturbed launch cannot move.
 pub fn low_median(costs: impl IntoIterator<Item = f64>) -> Option<f64> {
     let costs = sorted(costs);
     costs.get(costs.len().checked_sub(1)? / 2).copied()
+}
+
+fn low_quartile(ascending: &[f64]) -> Option<f64> {
+    ascending.get(ascending.len().checked_sub(1)? / 4).copied()
 }
 
 /// All that may be to blame for a reading between these ends.
@@ -87,10 +94,13 @@ impl Survey {
     pub fn new(indicator: Indicator, readings: Vec<Reading>, peers: &Peers, passes: u32) -> Survey {
         let (sweep, retests): (Vec<_>, Vec<_>) =
             readings.into_iter().partition(|reading| matches!(reading.step, Step::Sweep(_)));
-        let mut survey =
-            Survey { indicator, sweep, references: BTreeMap::new(), noise: 0.0, suspects: BTreeMap::new() };
+        let is_patient = indicator.shape != Shape::Host
+            || (0..peers.info.len()).filter_map(|host| peers.machine(host)).all_unique();
+        let (references, suspects) = Default::default();
+        let mut survey = Survey { indicator, sweep, references, noise: 0.0, suspects, is_patient };
         survey.find_references(peers);
         survey.find_suspects(peers, 0);
+        survey.spare_controls(peers);
         survey.judge(&retests, peers, passes);
         survey
     }
@@ -119,6 +129,11 @@ impl Survey {
     /// How much worse than is typical of its class.
     pub fn loss(&self, reading: &Reading, peers: &Peers) -> f64 {
         reading.cost - self.references[&peers.class(reading.ends, self.indicator.shape)]
+    }
+
+    /// A host that loses twice the margin seldom seems to lose less than this, by so many readings.
+    pub(super) fn surely_within(&self, readings: usize) -> f64 {
+        2.0 * self.indicator.margin - CAUTION * self.noise / (readings as f64).sqrt()
     }
 
     /// Two slow hosts in eight spoil nearly half of all pairs, so only pairs within the better half count.
@@ -152,16 +167,26 @@ impl Survey {
         self.noise = 1.4826 * low_median(deviations).unwrap_or(0.0);
     }
 
+    /// For each kind, the loss up to which a host is left to serve as a control, however great the noise.
+    fn best_quarters(&self, peers: &Peers) -> HashMap<usize, f64> {
+        let alone = self.sweep.iter().filter(|_| self.is_patient && self.indicator.shape == Shape::Host);
+        let hosts = alone.map(|it| (it.ends[0], self.loss(it, peers))).into_group_map();
+        let kinds = hosts.into_iter().filter_map(|(host, own)| Some((peers.kinds[host], low_median(own)?)));
+        let quarter = |(kind, losses): (usize, Vec<f64>)| Some((kind, low_quartile(&sorted(losses))?));
+        kinds.into_group_map().into_iter().filter_map(quarter).collect()
+    }
+
     /// Hosts first; then switches by the readings that no host explains; then links by what is left.
-    fn find_suspects(&mut self, peers: &Peers, first_level: usize) {
+    pub(super) fn find_suspects(&mut self, peers: &Peers, first_level: usize) {
         let Indicator { shape, margin, .. } = self.indicator;
         let levels: [fn(Place) -> bool; 3] = [
             |place| matches!(place, Place::Host(_)),
             |place| matches!(place, Place::Switch(_)),
-            |place| matches!(place, Place::Link(_)),
+            Place::is_link,
         ];
         let placed =
             self.sweep.iter().map(|reading| (reading, places(peers, reading.ends, shape))).collect_vec();
+        let spared = self.best_quarters(peers);
         for is_of_level in &levels[first_level..] {
             let explained: HashSet<Place> = self.in_doubt().collect();
             let mut groups: HashMap<(Place, Way), Vec<&Reading>> = HashMap::new();
@@ -175,16 +200,21 @@ impl Survey {
                 let losses = |wanted: &dyn Fn(&Reading) -> bool| {
                     sorted(readings.iter().filter(|it| wanted(it)).map(|it| self.loss(it, peers)))
                 };
-                // A host is slow with nearly all of its partners, or else it is they that are.
-                let mostly = |losses: Vec<f64>| losses.get(losses.len().checked_sub(1)? / 4).copied();
                 let is_suspect = match key.0 {
                     Place::Link(_) => losses(&|_| true)[0] > margin.max(3.0 * self.noise),
-                    _ if shape == Shape::Host => {
-                        low_median(losses(&|_| true)) > Some((SUSPICIOUS * margin).max(self.noise))
+                    Place::Host(host) if shape == Shape::Host => {
+                        let bound = match spared.get(&peers.kinds[host]) {
+                            Some(&best) => {
+                                self.surely_within(readings.len()).max(best).min(SUSPICIOUS * margin)
+                            }
+                            _ => (SUSPICIOUS * margin).max(self.noise),
+                        };
+                        low_median(losses(&|_| true)) > Some(bound)
                     }
-                    _ => [mostly(losses(&|_| true)), mostly(losses(&|it| !peers.crosses_switches(it.ends)))]
-                        .into_iter()
-                        .flatten()
+                    // A host is slow with nearly all of its partners, or else it is they that are.
+                    _ => [losses(&|_| true), losses(&|it| !peers.crosses_switches(it.ends))]
+                        .iter()
+                        .filter_map(|losses| low_quartile(losses))
                         .all(|loss| loss > SUSPICIOUS * margin),
                 };
                 if is_suspect {
@@ -201,61 +231,21 @@ impl Survey {
         }
     }
 
-    /// Pass by pass, so that a decision stands whatever later passes bring.
-    fn judge(&mut self, retests: &[Reading], peers: &Peers, passes: u32) {
-        let Indicator { shape, margin, .. } = self.indicator;
-        let mut controls: BTreeMap<Class, Vec<f64>> = BTreeMap::new();
-        let mut own: HashMap<(Place, Way), Vec<&Reading>> = HashMap::new();
-        for pass in 1..=passes {
-            let (alpha, mut has_cleared_many) = (ALPHA / self.suspects.len() as f64, false);
-            let (in_doubt, mut renewed): (HashSet<Place>, _) = (self.in_doubt().collect(), HashSet::new());
-            for reading in retests.iter().filter(|reading| reading.step == Step::Retest(pass)) {
-                let mut touched = places(peers, reading.ends, shape);
-                touched.retain(|(place, _)| in_doubt.contains(place));
-                match touched[..] {
-                    [] => controls.entry(peers.class(reading.ends, shape)).or_default().push(reading.cost),
-                    [key] => {
-                        own.entry(key).or_default().push(reading);
-                        renewed.insert(key);
-                    }
-                    _ => {}
-                }
-            }
-            let mut centres = self.references.clone();
-            centres.extend(
-                controls.iter().filter_map(|(class, costs)| Some((*class, low_median(costs.clone())?))),
-            );
-            let usual =
-                controls.iter().flat_map(|(class, costs)| costs.iter().map(|cost| cost - centres[class]));
-            let usual = sorted(usual);
-            // What a tenth of the controls lose by chance is no fault, up to twice the margin.
-            let by_chance =
-                usual.len().checked_sub((usual.len() / 10).max(3)).map_or(0.0, |place| usual[place]);
-            let bound = margin.max(by_chance.min(2.0 * margin));
-            for key in renewed {
-                let Some(suspect) = self.suspects.get_mut(&key).filter(|it| it.state == State::Open) else {
-                    continue;
-                };
-                let loss = |it: &&Reading| Some(it.cost - centres.get(&peers.class(it.ends, shape))?);
-                let losses = sorted(own[&key].iter().filter_map(loss));
-                let Some(loss) = crate::analysis::stats::quantile(&losses, 0.5) else { continue };
-                suspect.retests = losses.len();
-                suspect.cost = low_median(own[&key].iter().map(|reading| reading.cost)).unwrap_or_default();
-                suspect.reference = suspect.cost - low_median(losses.iter().copied()).unwrap_or_default();
-                // On one or two readings, only a suspect that is well within the bound is cleared.
-                let weight = losses.len().min(FEWEST_READINGS) as f64 / FEWEST_READINGS as f64;
-                if usual.is_empty() {
-                    continue;
-                } else if loss < weight * bound {
-                    suspect.state = State::Cleared;
-                    has_cleared_many |= shape != Shape::Host && !matches!(key.0, Place::Link(_));
-                } else if weight == 1.0 && rank_sum(&losses, &usual).greater <= alpha {
-                    suspect.state = State::Slow;
-                }
-            }
-            // A host or switch that is cleared no longer explains the slow readings that it had.
-            if has_cleared_many {
-                self.find_suspects(peers, 1);
+    /// Among a few hosts, noise can cast doubt on every pair. The best is then cleared if it loses little,
+    /// or none could be judged.
+    pub(super) fn spare_controls(&mut self, peers: &Peers) {
+        let in_doubt: HashSet<Place> = self.in_doubt().collect();
+        let touched = |ends| places(peers, ends, Shape::Mutual).into_iter().map(|(place, _)| place);
+        if self.sweep.iter().any(|reading| touched(reading.ends).all(|place| !in_doubt.contains(&place))) {
+            return;
+        }
+        let losses = self.sweep.iter().map(|it| (unit_of(it.ends[0], it.ends[1]), self.loss(it, peers)));
+        let worst = losses.into_grouping_map().max_by(|_, one, other| one.total_cmp(other));
+        let best = worst.into_iter().min_by(|one, other| one.1.total_cmp(&other.1).then(one.0.cmp(&other.0)));
+        let Some((best, _)) = best.filter(|(_, loss)| *loss < 2.0 * self.indicator.margin) else { return };
+        for ((place, _), suspect) in &mut self.suspects {
+            if suspect.state == State::Open && touched(best).contains(place) {
+                suspect.state = State::Cleared;
             }
         }
     }
