@@ -6,11 +6,12 @@ use itertools::Itertools;
 
 use super::peers::{Class, Peers};
 use super::readings::{Indicator, Reading, Shape};
-use crate::analysis::stats::sorted;
+use crate::analysis::stats::{quantile, sorted};
 use crate::model::{Step, Unit, unit_of};
 
-/// In standard errors, how far below twice the margin a loss must be for a host to be let go.
-const CAUTION: f64 = 2.2;
+/// In standard errors, how far below twice the margin a loss must be for a host to be let go; and the share
+/// of normal values that lie lower.
+const CAUTION: (f64, f64) = (2.5, 0.006);
 /// The part of the margin from which a host or switch is a suspect.
 const SUSPICIOUS: f64 = 0.7;
 
@@ -59,6 +60,8 @@ pub struct Survey {
     pub references: BTreeMap<Class, f64>,
     /// The robust standard deviation of costs about those.
     pub noise: f64,
+    /// How much better than those a reading seldom is. Real noise has longer tails than its deviation tells.
+    luck: f64,
     pub suspects: BTreeMap<(Place, Way), Suspect>,
     /// Whether a host that noise may hide is kept a suspect. One launch tests all of those, unless they take turns.
     pub(super) is_patient: bool,
@@ -97,7 +100,7 @@ impl Survey {
         let is_patient = indicator.shape != Shape::Host
             || (0..peers.info.len()).filter_map(|host| peers.machine(host)).all_unique();
         let (references, suspects) = Default::default();
-        let mut survey = Survey { indicator, sweep, references, noise: 0.0, suspects, is_patient };
+        let mut survey = Survey { indicator, sweep, references, noise: 0.0, luck: 0.0, suspects, is_patient };
         survey.find_references(peers);
         survey.find_suspects(peers, 0);
         survey.spare_controls(peers);
@@ -133,7 +136,7 @@ impl Survey {
 
     /// A host that loses twice the margin seldom seems to lose less than this, by so many readings.
     pub(super) fn surely_within(&self, readings: usize) -> f64 {
-        2.0 * self.indicator.margin - CAUTION * self.noise / (readings as f64).sqrt()
+        2.0 * self.indicator.margin - self.luck / (readings as f64).sqrt()
     }
 
     /// Two slow hosts in eight spoil nearly half of all pairs, so only pairs within the better half count.
@@ -165,6 +168,8 @@ impl Survey {
             self.references.insert(class, reference);
         }
         self.noise = 1.4826 * low_median(deviations).unwrap_or(0.0);
+        let lucky = quantile(&sorted(self.sweep.iter().map(|it| self.loss(it, peers))), CAUTION.1);
+        self.luck = (CAUTION.0 * self.noise).max(-lucky.unwrap_or(0.0));
     }
 
     /// For each kind, the loss up to which a host is left to serve as a control, however great the noise.
