@@ -38,6 +38,13 @@ fn one_lucky_reading_among_three_hosts_leaves_them_their_controls() {
 }
 
 #[test]
+fn hosts_that_are_far_faster_make_no_suspects_of_the_others() {
+    let speed = slow_in("memory bandwidth", 3.0, |host, _| host < 2);
+    let run = Cluster { speed: &speed, ..Cluster::of(64) }.run();
+    assert_eq!((named(&run), launches(&run, "retest")), (vec![], 0));
+}
+
+#[test]
 fn of_hosts_that_differ_for_good_only_those_beyond_the_margin_of_the_typical_one_are_named() {
     let part = |host: usize| (0.28 * (0.5 - host as f64 / 63.0)).exp();
     let speed = |name: &str, host, _| if name == "compute time" { part(host) } else { 1.0 };

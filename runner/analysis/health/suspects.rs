@@ -12,6 +12,8 @@ use crate::model::{Step, Unit, unit_of};
 /// In standard errors, how far below twice the margin a loss must be for a host to be let go; and the share
 /// of normal values that lie lower.
 const CAUTION: (f64, f64) = (2.5, 0.006);
+/// In standard deviations. A host that is further ahead of the others is faster, not lucky.
+const MOST_LUCK: f64 = 8.0;
 /// The part of the margin from which a host or switch is a suspect.
 const SUSPICIOUS: f64 = 0.7;
 
@@ -169,7 +171,7 @@ impl Survey {
         }
         self.noise = 1.4826 * low_median(deviations).unwrap_or(0.0);
         let lucky = quantile(&sorted(self.sweep.iter().map(|it| self.loss(it, peers))), CAUTION.1);
-        self.luck = (CAUTION.0 * self.noise).max(-lucky.unwrap_or(0.0));
+        self.luck = (-lucky.unwrap_or(0.0)).min(MOST_LUCK * self.noise).max(CAUTION.0 * self.noise);
     }
 
     /// For each kind, the loss up to which a host is left to serve as a control, however great the noise.
