@@ -47,7 +47,8 @@ fn every_output_has_the_same_verdicts() {
     assert!(
         page.find("n10 is unreachable").unwrap() < page.find("<svg").unwrap() && !page.contains("<b>100")
     );
-    assert!(!page.contains("Hodges-Lehmann"));
+    let markdown = sandbox.mpitrial("report out --format md").exits(0).stdout;
+    assert!(!page.contains("Hodges-Lehmann") && !markdown.contains("Hodges-Lehmann"));
     only(&sandbox.mpitrial("runs out --format json").rows(), json!({"state": "complete", "exit_code": 1}));
     sandbox.mpitrial("health --resume out --rounds 3").exits(2).says("chooses its own launches");
 }
