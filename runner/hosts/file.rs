@@ -3,7 +3,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::{Host, HostList, parse_slots, refuse_ipv6, shortened};
+use super::{Host, HostList, parse_slots_or_zero, refuse_ipv6, shortened};
 
 /// An error comes with the number of its line.
 pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
@@ -30,9 +30,11 @@ fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
     let (slots, most) = match rest {
         // The longer ones are Grid Engine's, which go on with the queue and the cores.
         [count] | [count, _, _] if is_number(count) && !rest.contains(&"=") => {
-            (Some(parse_slots(count)?), None)
+            (Some(parse_slots_or_zero(count)?), None)
         }
-        [count, queue] if is_number(count) && queue.contains('@') => (Some(parse_slots(count)?), None),
+        [count, queue] if is_number(count) && queue.contains('@') => {
+            (Some(parse_slots_or_zero(count)?), None)
+        }
         [name, ..] if first.parse::<Ipv4Addr>().is_ok() && !rest.contains(&"=") && !is_number(name) => {
             return Err("this is a line of /etc/hosts, `ADDRESS NAME`; keep one of the two".into());
         }
@@ -69,9 +71,9 @@ fn read_attributes(attributes: &[&str]) -> Result<(Option<u32>, Option<u32>), St
         };
         match key.to_ascii_lowercase().replace('_', "-").as_str() {
             "slots" | "cpu" | "count" if slots.is_some() => return Err("the slots are given twice".into()),
-            "slots" | "cpu" | "count" => slots = Some(parse_slots(value)?),
+            "slots" | "cpu" | "count" => slots = Some(parse_slots_or_zero(value)?),
             "max-slots" | "slots-max" | "max-cpu" | "cpu-max" | "max-count" | "count-max" => {
-                most = Some(parse_slots(value)?);
+                most = Some(parse_slots_or_zero(value)?);
             }
             // Each launcher gets hosts and slots alone, so anything else would be dropped unseen.
             _ => return Err(format!("{:?} is not supported: only slots and max-slots are", shortened(key))),
@@ -116,7 +118,7 @@ mod tests {
     fn a_bad_line_is_named_with_its_cause() {
         for (line, cause) in [
             ("b slot=4", "\"slot\" is not supported"),
-            ("b slots=0", "not a number of slots"),
+            ("b slots=-1", "not a number of slots"),
             ("b:many", "not a number of slots"),
             ("b c", "unexpected \"c\""),
             ("b:2 slots=2", "twice"),

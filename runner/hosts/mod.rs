@@ -5,7 +5,7 @@
 mod file;
 mod layout;
 mod nodelist;
-mod switches;
+mod topology;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -17,7 +17,7 @@ use miette::{Result, bail, miette};
 pub use file::parse as parse_file;
 pub use layout::{Allocation, Hosts};
 pub use nodelist::expand as expand_nodelist;
-pub use switches::from_topology;
+pub use topology::from_topology;
 
 use crate::files::cannot;
 
@@ -36,22 +36,27 @@ pub struct Host {
 
 /// The hosts of an Open MPI or MPICH host file, or of a node file: each once, in order, and at least one.
 pub fn from_file(path: &Path) -> Result<Vec<Host>> {
+    let text = read_text(path, "a host file")?;
+    let help =
+        "a line is `NAME`, `NAME slots=N`, `NAME:N` or `NAME N`, and a name may hold ranges: `n[01-16]`";
+    let hosts = parse_file(&text)
+        .map_err(|(line, cause)| miette!(help = help, "{}:{line}: {cause}", path.display()))?;
+    if hosts.is_empty() {
+        bail!(help = help, "{} names no host that has a slot", path.display());
+    }
+    Ok(hosts)
+}
+
+/// The text of a file in UTF-8, or in UTF-16 if a byte-order mark says so. `kind` names the file in an error.
+fn read_text(path: &Path, kind: &str) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(cannot("read", path))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        bail!("{} is too large for a host file", path.display());
+        bail!("{} is too large for {kind}", path.display());
     }
-    let help =
-        "a line is `NAME`, `NAME slots=N`, `NAME:N` or `NAME N`, and a name may hold ranges: `n[01-16]`";
-    // A byte-order mark makes it UTF-16.
-    let hosts = parse_file(&encoding_rs::UTF_8.decode(&bytes).0)
-        .map_err(|(line, cause)| miette!(help = help, "{}:{line}: {cause}", path.display()))?;
-    if hosts.is_empty() {
-        bail!(help = help, "{} names no host", path.display());
-    }
-    Ok(hosts)
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// The hosts of entries such as `n1`, `n1:4`, `n1,n2` and `n[01-16]`: each once, in order, and at least one.
@@ -64,12 +69,14 @@ pub fn from_list(entries: &[String]) -> Result<Vec<Host>> {
         add().map_err(|cause| miette!(help = help, "in the list of hosts: {cause}"))?;
     }
     if list.hosts.is_empty() {
-        bail!(help = help, "the list of hosts is empty");
+        bail!(help = help, "the list of hosts is empty, or none of them has a slot");
     }
     Ok(list.hosts)
 }
 
 /// Hosts in the order of their first mention. Each further mention adds slots.
+///
+/// A mention with 0 slots adds nothing: that is how host files keep ranks off a login node.
 #[derive(Default)]
 pub struct HostList {
     pub hosts: Vec<Host>,
@@ -80,6 +87,9 @@ pub struct HostList {
 impl HostList {
     pub fn add(&mut self, name: &str, slots: Option<u32>) -> Result<(), String> {
         check_name(name)?;
+        if slots == Some(0) {
+            return Ok(());
+        }
         let index = *self.by_name.entry(name.to_ascii_lowercase()).or_insert(self.hosts.len());
         if let Some(host) = self.hosts.get_mut(index) {
             let sum = host.slots.unwrap_or(1).checked_add(slots.unwrap_or(1));
@@ -112,7 +122,7 @@ fn check_name(name: &str) -> Result<(), String> {
 fn expand_entry(entry: &str) -> Result<Vec<(String, Option<u32>)>, String> {
     entry.split(',').try_for_each(refuse_ipv6)?;
     let split = |word: String| match word.split_once(':') {
-        Some((name, slots)) => Ok((name.to_owned(), Some(parse_slots(slots)?))),
+        Some((name, slots)) => Ok((name.to_owned(), Some(parse_slots_or_zero(slots)?))),
         None => Ok((word, None)),
     };
     nodelist::expand(entry)?.into_iter().map(split).collect()
@@ -131,6 +141,12 @@ fn refuse_ipv6(word: &str) -> Result<(), String> {
     Ok(())
 }
 
+/// The slots of a host in a list or a host file, where 0 keeps ranks off it.
+fn parse_slots_or_zero(text: &str) -> Result<u32, String> {
+    text.parse().map_err(|_| format!("{:?} is not a number of slots", shortened(text)))
+}
+
+/// The slots that a batch system has given to a job on one host.
 pub fn parse_slots(text: &str) -> Result<u32, String> {
     let slots = text.parse().ok().filter(|&slots| slots > 0);
     slots.ok_or_else(|| format!("{:?} is not a number of slots, from 1 up", shortened(text)))

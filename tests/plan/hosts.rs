@@ -42,3 +42,19 @@ fn hosts_that_the_run_lacks_are_refused() {
     }
     Sandbox::new().mpitrial("plan --set hosts=pairs").exits(2).says("there is only one host");
 }
+
+#[test]
+fn a_host_with_zero_slots_gets_no_rank() {
+    let sandbox = Sandbox::with_suite("[matrix]\nkernel = 'barrier'\nmpi = 'mpich'\nranks = 4");
+    sandbox.write("hosts", "front slots=0 max-slots=0\na slots=2\nio 0\nb:2\nspare:0\n");
+    for hosts in ["hostfile=hosts", "hosts=front:0,a:2,b:2"] {
+        let rows =
+            sandbox.mpitrial(&format!("plan suite.toml --format json --set launch.{hosts}")).exits(0).rows();
+        assert!(rows[0]["command"].as_str().unwrap().contains(" -hosts a:2,b:2 "), "{rows:?}");
+    }
+    // With no host left, the ranks must not start on this machine.
+    sandbox.write("hosts", "front slots=0\n");
+    for hosts in ["hostfile=hosts", "hosts=front:0"] {
+        sandbox.mpitrial(&format!("plan suite.toml --set launch.{hosts}")).exits(2).says("has a slot");
+    }
+}

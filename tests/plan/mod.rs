@@ -5,6 +5,7 @@ mod commands;
 mod hosts;
 mod mistakes;
 mod sites;
+mod topology;
 
 use crate::support::{Json, Sandbox};
 
