@@ -9,7 +9,7 @@ use miette::{Result, bail};
 use super::{print, say, warn};
 use crate::files::cannot;
 use crate::import::{
-    self, Assembled, Assembler, Contents, Format, Options, Output, PathPattern, Remark, Source,
+    self, Assembled, Assembler, Contents, Format, Options, Output, PathPattern, Remark, ShortTable, Source,
 };
 use crate::model::{CompareSpec, Exit, Header, Launch, NoResult};
 use crate::present;
@@ -64,6 +64,7 @@ struct Tally {
     launches: usize,
     rows: usize,
     failed: usize,
+    crashed: usize,
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
@@ -73,13 +74,14 @@ pub fn execute(args: Args) -> Result<Exit> {
         bail!("the label {name} is given by both --label and --label-from");
     }
     let inputs = inputs::find(&args.paths, args.label_from.as_ref())?;
-    let Assembled { mut header, launches, warnings } = read_all(&inputs, &args)?;
+    let Assembled { mut header, launches, warnings, short_tables } = read_all(&inputs, &args)?;
     header.name = args.out.file_name().map_or("import".into(), |name| name.to_string_lossy().into_owned());
     header.description = Some(description(&args.paths));
     header.labels.extend(args.label);
     header.compare = from_paths.iter().filter_map(|name| along_label(&header, name)).collect();
     let tallies = store(&args.out, &header, launches)?;
 
+    warn_of_short_tables(&short_tables, &inputs);
     warnings.iter().for_each(warn);
     print(|out| write!(out, "{}", summary(&header, &tallies)))?;
     explain(&header);
@@ -170,6 +172,16 @@ fn remark_on(contents: &Contents, input: &Input, skip_damaged: bool) -> Result<(
     Ok(())
 }
 
+fn warn_of_short_tables(tables: &[ShortTable], inputs: &[Input]) {
+    const SHOWN: usize = 10;
+    for ShortTable { file, remark } in tables.iter().take(SHOWN) {
+        warn(format_args!("{}:{}: {}", inputs[*file].path.display(), remark.line, remark.text));
+    }
+    if tables.len() > SHOWN {
+        warn(format_args!("the same holds for {}", plural(tables.len() - SHOWN, "more table")));
+    }
+}
+
 /// One warning for any number of files.
 fn warn_of(what: &str, files: &[String]) {
     const SHOWN: usize = 3;
@@ -197,6 +209,7 @@ fn store(
             let launch = launch.map_err(cannot("write to", folder))?;
             let tally = &mut tallies[launch.cell];
             tally.launches += 1;
+            tally.crashed += usize::from(launch.fault.is_some());
             tally.rows += launch.sizes.len();
             tally.failed += launch
                 .sizes
@@ -257,15 +270,27 @@ fn description(paths: &[PathBuf]) -> String {
     }
 }
 
-/// A row for each cell.
+/// A row for each cell. The column of crashed launches is there only if there are any.
 fn summary(header: &Header, tallies: &[Tally]) -> String {
-    let rows = header.cells.iter().zip(tallies).map(|(cell, tally)| {
-        let keys =
-            header.columns.iter().map(|key| cell.keys.get(key).map(ToString::to_string).unwrap_or_default());
-        keys.chain([cell.sizes.len(), tally.launches, tally.failed].map(|count| count.to_string())).collect()
-    });
-    let heads = header.columns.iter().map(String::as_str).chain(["sizes", "launches", "failed rows"]);
-    table(&Vec::from_iter(heads), &Vec::from_iter(rows))
+    let has_crashes = tallies.iter().any(|tally| tally.crashed > 0);
+    let mut heads: Vec<&str> = header.columns.iter().map(String::as_str).collect();
+    heads.extend(["sizes", "launches", "failed rows"]);
+    if has_crashes {
+        heads.push("crashed launches");
+    }
+    let mut rows = Vec::new();
+    for (cell, tally) in header.cells.iter().zip(tallies) {
+        let mut row = Vec::new();
+        for key in &header.columns {
+            row.push(cell.keys.get(key).map(ToString::to_string).unwrap_or_default());
+        }
+        row.extend([cell.sizes.len(), tally.launches, tally.failed].map(|count| count.to_string()));
+        if has_crashes {
+            row.push(tally.crashed.to_string());
+        }
+        rows.push(row);
+    }
+    table(&heads, &rows)
 }
 
 /// Says where the numbers do not mean what ours do, and what the files left open.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use unicode_normalization::UnicodeNormalization;
 
 use super::copies::{Copies, Fingerprint, Repeated};
+use super::incomplete::{self, Extent, ShortTable};
 use super::{Contents, Format, Output};
 use crate::model::{FORMAT, Header, KernelInfo, Launch, Value};
 
@@ -26,12 +27,15 @@ pub struct Assembler {
     columns: Vec<String>,
     zips: Vec<Vec<String>>,
     earliest: Option<Timestamp>,
+    /// How many files have ended.
+    files: usize,
 }
 
 struct Waiting {
     kind: usize,
     date: Option<Timestamp>,
     is_copy: bool,
+    extent: Option<Extent>,
 }
 
 pub struct Assembled {
@@ -39,6 +43,7 @@ pub struct Assembled {
     pub header: Header,
     pub launches: Box<dyn Iterator<Item = io::Result<Launch>>>,
     pub warnings: Vec<String>,
+    pub short_tables: Vec<ShortTable>,
 }
 
 impl Assembler {
@@ -46,11 +51,24 @@ impl Assembler {
     pub fn new(scratch: File) -> Assembler {
         let (lines, tables, copies, kinds, places, facts, columns, zips) = Default::default();
         let waiting = BufWriter::new(scratch);
-        Assembler { waiting, lines, tables, copies, kinds, places, facts, columns, zips, earliest: None }
+        Assembler {
+            waiting,
+            lines,
+            tables,
+            copies,
+            kinds,
+            places,
+            facts,
+            columns,
+            zips,
+            earliest: None,
+            files: 0,
+        }
     }
 
+    /// Whether no table has a row. Jobs that died before their first row make no run by themselves.
     pub fn is_empty(&self) -> bool {
-        self.kinds.is_empty()
+        self.kinds.iter().all(|(output, sizes)| sizes.is_empty() && output.format != Format::Csv)
     }
 
     pub fn add(&mut self, mut output: Output) -> io::Result<()> {
@@ -79,7 +97,8 @@ impl Assembler {
             let line = serde_json::to_vec(&launch)?;
             self.waiting.write_all(&line)?;
             self.waiting.write_all(b"\n")?;
-            self.lines.push(Waiting { kind, date: output.date, is_copy: false });
+            let extent = Extent::of(&output, &launch, self.files);
+            self.lines.push(Waiting { kind, date: output.date, is_copy: false, extent });
             self.tables.push((kind, Fingerprint::of(&launch, [measured.as_bytes(), &line])));
         }
         let sizes = std::mem::take(&mut output.cell.sizes);
@@ -93,6 +112,7 @@ impl Assembler {
 
     /// Call it after the outputs of each file. Copies of an earlier file's launches are left out.
     pub fn end_file(&mut self, contents: &Contents) -> Option<Repeated> {
+        self.files += 1;
         self.columns.extend(
             contents.columns.iter().filter(|key| !self.columns.contains(key)).cloned().collect::<Vec<_>>(),
         );
@@ -117,7 +137,14 @@ impl Assembler {
             provenance: self.facts.into_iter().map(joined).collect(),
             ..Header::default()
         };
-        let (mut outputs, sizes): (Vec<_>, Vec<_>) = self.kinds.into_iter().unzip();
+        let owners = incomplete::owners(&self.kinds);
+        let mut kinds = self.kinds;
+        for (kind, &owner) in owners.iter().enumerate() {
+            if owner != kind {
+                kinds[kind].0 = kinds[owner].0.clone();
+            }
+        }
+        let (mut outputs, sizes): (Vec<_>, Vec<_>) = kinds.into_iter().unzip();
         let mut warnings = Vec::new();
         keep_apart(&mut outputs, &mut warnings);
         header.labels = lift_labels(&mut outputs);
@@ -125,12 +152,17 @@ impl Assembler {
         set_columns(&mut header, &self.columns);
         zip_ranks(&mut header);
         zip_memory(&mut header);
-        warnings.extend(header.columns.iter().filter_map(|key| near_duplicate(&header, key)));
+        warnings.extend(header.columns.iter().filter_map(|key| near_duplicate_values(&header, key)));
+        warnings.extend(header.kernels.values().filter_map(near_duplicate_metrics));
 
         let mut rounds = vec![0; header.cells.len()];
         let mut places = Vec::with_capacity(self.lines.len());
-        for Waiting { kind, date, is_copy } in self.lines {
+        let mut extents = Vec::new();
+        for Waiting { kind, date, is_copy, extent } in self.lines {
             let cell = cells[kind];
+            if !is_copy && let Some(extent) = extent {
+                extents.push((cell, extent));
+            }
             rounds[cell] += u32::from(!is_copy);
             let started = date.map_or(0.0, |date| date.as_second() as f64);
             places.push((!is_copy).then_some((cell, rounds[cell], started)));
@@ -148,7 +180,8 @@ impl Assembler {
             lines.filter_map(|(line, place)| Some((line, place?))).map(|(line, (cell, round, started))| {
                 Ok(Launch { cell, round, started, ..serde_json::from_slice(&line?)? })
             });
-        Ok(Assembled { header, launches: Box::new(launches), warnings })
+        let short_tables = incomplete::short_tables(&extents);
+        Ok(Assembled { header, launches: Box::new(launches), warnings, short_tables })
     }
 }
 
@@ -189,16 +222,34 @@ fn zip_memory(header: &mut Header) {
 }
 
 /// A warning, if two values of a key differ only in what a slip of the hand or of a program changes.
-fn near_duplicate(header: &Header, key: &str) -> Option<String> {
-    let is_visible =
-        |c: &char| !(c.is_whitespace() || c.is_control() || ('\u{200b}'..='\u{200f}').contains(c));
+fn near_duplicate_values(header: &Header, key: &str) -> Option<String> {
+    let (one, other) = near_duplicates(header.cells.iter().filter_map(|cell| cell.keys.get(key)))?;
+    Some(format!("{key} has both {one:?} and {other:?}, which are kept apart"))
+}
+
+/// The same warning for the names of a kernel's metrics.
+fn near_duplicate_metrics(kernel: &KernelInfo) -> Option<String> {
+    let (one, other) = near_duplicates(kernel.metrics.iter().map(|metric| &metric.name))?;
+    Some(format!("the metric of {} has both {one:?} and {other:?}, which are kept apart", kernel.name))
+}
+
+/// The first two items that differ only in letter case, invisible characters or a full stop at the end.
+fn near_duplicates<T: ToString + PartialEq + Copy>(
+    items: impl Iterator<Item = T>,
+) -> Option<(String, String)> {
     let mut seen = HashMap::new();
-    header.cells.iter().filter_map(|cell| cell.keys.get(key)).find_map(|value| {
-        let folded: String = value.to_string().nfkc().filter(is_visible).collect();
-        let first = *seen.entry(folded.trim_end_matches('.').to_lowercase()).or_insert(value);
-        let [one, other] = [first, value].map(Value::to_string);
-        (first != value).then(|| format!("{key} has both {one:?} and {other:?}, which are kept apart"))
-    })
+    for item in items {
+        let folded: String = item.to_string().nfkc().filter(is_visible).collect();
+        let first = *seen.entry(folded.trim_end_matches('.').to_lowercase()).or_insert(item);
+        if first != item {
+            return Some((first.to_string(), item.to_string()));
+        }
+    }
+    None
+}
+
+fn is_visible(c: &char) -> bool {
+    !(c.is_whitespace() || c.is_control() || ('\u{200b}'..='\u{200f}').contains(c))
 }
 
 fn set_columns(header: &mut Header, first: &[String]) {
@@ -278,8 +329,16 @@ fn lift_labels(outputs: &mut [Output]) -> BTreeMap<String, String> {
     labels
 }
 
+fn leads_with(kernel: &KernelInfo, name: &str) -> bool {
+    kernel.metrics.first().is_some_and(|metric| metric.name == name)
+}
+
 /// A kernel has one definition for each metric, so it lists all that its outputs have.
-pub(super) fn merge(known: &mut KernelInfo, other: KernelInfo) {
+pub(super) fn merge(known: &mut KernelInfo, mut other: KernelInfo) {
+    // Gates test the first metric, which must not depend on whether a log that is only in place came first.
+    if leads_with(known, "time_in_place") && leads_with(&other, "time") {
+        std::mem::swap(known, &mut other);
+    }
     known.default_sizes = known.default_sizes.take().or(other.default_sizes);
     for metric in other.metrics {
         match known.metrics.iter_mut().find(|known| known.name == metric.name) {

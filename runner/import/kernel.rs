@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Contents, Format, Output};
 use crate::model::{
-    Better, CATALOG, Header, KernelInfo, Launch, Measurement, MetricInfo, NoResult, Series, StoredCell, Value,
+    Better, CATALOG, Fault, Header, KernelInfo, Launch, Measurement, MetricInfo, NoResult, Series,
+    StoredCell, Value,
 };
 use crate::text::units::one_line;
 
@@ -71,8 +72,6 @@ impl Metric {
 /// An [`Output`] that is being read.
 #[derive(Debug, Clone)]
 pub struct Draft {
-    /// Where the table starts.
-    pub line: usize,
     pub output: Output,
     sizes: BTreeMap<u64, Measurement>,
 }
@@ -83,6 +82,7 @@ impl Draft {
         let info = known.unwrap_or_else(|| KernelInfo { name: kernel.to_owned(), ..KernelInfo::default() });
         let output = Output {
             format,
+            line,
             kernel: KernelInfo { metrics: Vec::new(), ..info },
             cell: StoredCell {
                 keys: BTreeMap::from([("kernel".into(), kernel.into())]),
@@ -93,7 +93,7 @@ impl Draft {
             provenance: BTreeMap::new(),
             date: None,
         };
-        Draft { line, output, sizes: BTreeMap::new() }
+        Draft { output, sizes: BTreeMap::new() }
     }
 
     pub fn kernel(&self) -> &str {
@@ -173,10 +173,20 @@ impl Draft {
         &mut all[place]
     }
 
+    /// Adds the table to the contents, as a crashed launch if the job died during it.
     pub fn finish(mut self, contents: &mut Contents) {
-        let Some(largest) = self.last_size() else {
-            return contents.warn(self.line, format!("this table of {} has no rows", self.kernel()));
-        };
+        let line = self.output.line;
+        let mut launch = Launch::default();
+        if let Some(abort) = contents.aborts.get(&line) {
+            let reason = abort.reason();
+            contents
+                .warn(line, format!("this table of {} is a crashed launch, since {reason}", self.kernel()));
+            launch.no_result = Some(NoResult::Failed(reason));
+            launch.fault = Some(Fault::Crash);
+        } else if self.sizes.is_empty() {
+            return contents.warn(line, format!("this table of {} has no rows", self.kernel()));
+        }
+        let largest = self.last_size().unwrap_or(0);
         let kernel = &mut self.output.kernel;
         match bundled(&kernel.name) {
             // Gates test the first metric, so it is the same as in our own runs.
@@ -192,7 +202,7 @@ impl Draft {
             measurement.series.clear();
         }
         self.output.cell.sizes = sizes.iter().map(|measurement| measurement.size).collect();
-        self.output.launch = Some(Launch { sizes, ..Launch::default() });
+        self.output.launch = Some(Launch { sizes, ..launch });
         contents.outputs.push(self.output);
     }
 }

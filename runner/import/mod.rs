@@ -3,13 +3,15 @@
 //! Each format's [`Reader`] turns lines into [`Output`]s in our units and under our kernels' names, and
 //! an [`Assembler`] makes a run of them. Neither holds more than one table, however long the input is.
 //! A reader never guesses at a number: a row that it cannot read whole is damage, which the caller
-//! hears about with its line.
+//! hears about with its line. A table during which the job reports its death is a crashed launch.
 
+mod abort;
 mod assemble;
 mod copies;
 mod counterpart;
 mod exported;
 mod imb;
+mod incomplete;
 mod kernel;
 mod nccl;
 mod netpipe;
@@ -28,8 +30,10 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use jiff::Timestamp;
 
+pub use abort::Abort;
 pub use assemble::{Assembled, Assembler};
 pub use counterpart::{align_with_kernels, counterpart};
+pub use incomplete::ShortTable;
 pub use kernel::differences;
 pub use paths::{Labelled, PathPattern, files_in};
 pub use source::{Source, read_file};
@@ -56,6 +60,8 @@ trait Reader {
     fn line(&mut self, line: &Line, contents: &mut Contents);
     /// The input has ended, or another tool takes over.
     fn finish(&mut self, contents: &mut Contents);
+    /// The first line of the table that is being read. None before any table, and after one that marks its end.
+    fn open_table(&self) -> Option<usize>;
 }
 
 struct Tool {
@@ -96,6 +102,8 @@ pub struct Options<'a> {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Output {
     pub format: Format,
+    /// Where the table starts in its file. It is 0 for exported CSV, whose rows may lie anywhere.
+    pub line: usize,
     pub kernel: KernelInfo,
     /// With only the keys that the file states.
     pub cell: StoredCell,
@@ -121,6 +129,12 @@ pub struct Contents {
     pub warnings: Vec<Remark>,
     /// How many remarks there are beyond the first of each kind, which alone are kept.
     pub more_remarks: usize,
+    /// The first line of the table that is being read.
+    open_table: Option<usize>,
+    /// By the first line of each table whose job died.
+    aborts: BTreeMap<usize, Abort>,
+    /// Whether an abort has been warned of since the last table. One death prints many messages.
+    has_warned_of_abort: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -148,6 +162,10 @@ pub fn read(mut source: Source, options: Options, take: &mut dyn FnMut(Output)) 
             return contents;
         }
         for line in text::lines(&text::untagged(&text), source.number) {
+            if abort::is_abort(line.text) {
+                contents.note_abort(&line);
+                continue;
+            }
             if let Some(next) =
                 TOOLS.iter().find(|next| next.format != tool.format && (next.opens)(line.text))
             {
@@ -158,6 +176,10 @@ pub fn read(mut source: Source, options: Options, take: &mut dyn FnMut(Output)) 
             }
             if wanted(tool.format) {
                 reader.line(&line, &mut contents);
+            }
+            contents.open_table = reader.open_table();
+            if contents.open_table.is_some() {
+                contents.has_warned_of_abort = false;
             }
         }
         contents.hand_on(take);
@@ -199,7 +221,7 @@ impl Contents {
     /// A file that cannot be read to its end, such as a gzipped one that was cut off, is damaged there.
     fn next_line(&mut self, source: &mut Source) -> Option<String> {
         let line = source.line().unwrap_or_else(|error| {
-            self.damaged(source.number + 1, format!("cannot read the file from here on: {error}"));
+            self.add_damage(source.number + 1, format!("cannot read the file from here on: {error}"));
             None
         });
         line.map(text::tidy)
@@ -210,7 +232,39 @@ impl Contents {
         self.outputs.drain(..).for_each(take);
     }
 
+    /// Marks the open table as crashed. It stays open, since rows that were buffered may follow the message.
+    fn note_abort(&mut self, line: &Line) {
+        if let Some(start) = self.open_table {
+            self.aborts.entry(start).or_default().add(line.text);
+            // The abort explains a row that was cut off just before it.
+            self.damage.retain(|damage| damage.line < start);
+        } else if !self.has_warned_of_abort {
+            let message = text::quoted(line.text.trim_start_matches(['=', ' ']));
+            self.warn(
+                line.number,
+                format!("this abort is outside any table, so it counts against no launch: {message}"),
+            );
+            self.has_warned_of_abort = true;
+        }
+    }
+
+    /// Whether the job died during the table that starts at this line.
+    fn has_crashed(&self, table: usize) -> bool {
+        self.aborts.contains_key(&table)
+    }
+
+    fn is_in_crashed_table(&self, line: usize) -> bool {
+        self.open_table.is_some_and(|start| start <= line && self.has_crashed(start))
+    }
+
+    /// Broken rows and backtraces are to be expected in a crashed table, whose numbers count for nothing anyway.
     fn damaged(&mut self, line: usize, text: impl Into<String>) {
+        if !self.is_in_crashed_table(line) {
+            self.add_damage(line, text);
+        }
+    }
+
+    fn add_damage(&mut self, line: usize, text: impl Into<String>) {
         if self.damage.len() < Self::KEPT_REMARKS {
             self.damage.push(Remark { line, text: text.into() });
         } else {

@@ -1,16 +1,22 @@
 //! nccl-tests: some comments, a heading, and a row for each size that holds two measurements, out of
-//! place and then in place.
+//! place and then in place. rccl-tests prints the same, and can leave out either of the two.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::kernel::{Draft, MEAN_RANK, Metric};
-use super::table::{Printed, add_row, is_whole, whole};
+use super::table::{MIXED_JOBS, Printed, add_row, is_whole, whole};
 use super::text::{Line, quoted};
 use super::{Contents, Format, Reader};
 
+/// The first line under the rows.
+const SUMMARY: &str = "Out of bounds values";
+
 /// A program's name without `_perf` and underscores, and our name for what it does, where that differs.
 const NAMES: [(&str, &str); 2] = [("broadcast", "bcast"), ("reducescatter", "reduce-scatter")];
+
+/// The kernel of a job that died before it printed a name or a row.
+pub const UNKNOWN_KERNEL: &str = "nccl/unknown";
 
 #[derive(Default)]
 pub struct Nccl {
@@ -33,13 +39,19 @@ struct Launch {
     /// The start of a row that a message of NCCL's broke into, and its line.
     begun: Option<(usize, String)>,
     out_of_bounds: bool,
+    is_only_in_place: bool,
+    /// How many jobs have printed their parameters. Those before the last may have died in silence.
+    starts: usize,
+    /// Whether the summary under the rows has come.
+    has_ended: bool,
+    is_mixed: bool,
 }
 
 struct Row {
     size: u64,
     count: u64,
     case: Case,
-    /// Out of place, and then in place.
+    /// Out of place, and then in place; or only one of the two.
     halves: Vec<Half>,
 }
 
@@ -52,6 +64,7 @@ struct Case {
 }
 
 struct Half {
+    is_in_place: bool,
     time: Printed,
     algbw: Printed,
     busbw: Printed,
@@ -61,7 +74,13 @@ struct Half {
 
 pub fn opens(line: &str) -> bool {
     let text = line.trim_start_matches(['#', ' ']);
-    is_preamble(text) || is_heading(text)
+    is_preamble(text) || is_heading(text) || (line.starts_with('#') && names_places(text))
+}
+
+/// The line above the heading, which says which of the two measurements the rows hold.
+fn names_places(text: &str) -> bool {
+    let words: Vec<&str> = text.split_whitespace().take(3).collect();
+    matches!(words[..], ["out-of-place", "in-place"] | ["out-of-place"] | ["in-place"])
 }
 
 fn is_preamble(text: &str) -> bool {
@@ -91,12 +110,24 @@ impl Nccl {
 impl Reader for Nccl {
     fn line(&mut self, line: &Line, contents: &mut Contents) {
         let text = line.text.trim_start_matches(['#', ' ', '\t']);
-        if opens(text) && !self.launch.columns.is_empty() {
+        let starts_heading = is_heading(text) || names_places(text);
+        if starts_heading && self.launch.awaits_rows_of_several_jobs() {
+            return self.launch.mark_mixed(line, contents);
+        }
+        let has_crashed = contents.has_crashed(self.launch.line);
+        let has_heading = !self.launch.columns.is_empty();
+        if (starts_heading && has_heading) || (is_preamble(text) && (has_heading || has_crashed)) {
             self.finish(contents);
         }
         let launch = &mut self.launch;
         if launch.line == 0 {
             launch.line = line.number;
+        }
+        if text.starts_with(SUMMARY) && launch.has_ended {
+            launch.mark_mixed(line, contents);
+        }
+        if names_places(text) {
+            launch.is_only_in_place = text == "in-place";
         }
         let outcome = if is_heading(text) {
             launch.heading(text)
@@ -113,20 +144,25 @@ impl Reader for Nccl {
         if let Some((line, _)) = launch.begun {
             contents.damaged(line, "the row is cut off");
         }
-        if launch.rows.is_empty() {
-            return contents.warn(launch.line, "this output of nccl-tests has no rows");
+        if launch.rows.is_empty() || launch.is_mixed {
+            if contents.has_crashed(launch.line) {
+                let kernel = launch.program.as_deref().map_or(UNKNOWN_KERNEL.to_owned(), kernel_name);
+                launch.draft(&kernel, None).finish(contents);
+            } else if !launch.is_mixed {
+                contents.warn(launch.line, "this output of nccl-tests has no rows");
+            }
+            return;
         }
-        let name = match &launch.program {
-            Some(program) => program.clone(),
-            None => launch.infer_name(&self.file_name, contents),
+        let kernel = match &launch.program {
+            Some(program) => kernel_name(program),
+            None => kernel_name(&launch.infer_name(&self.file_name, contents)),
         };
-        let name = NAMES.iter().find(|(theirs, _)| *theirs == name).map_or(name.as_str(), |(_, ours)| ours);
         let mut drafts: BTreeMap<&Case, Draft> = BTreeMap::new();
         let is_wrong = |row: &Row| row.halves.iter().any(|half| half.is_wrong);
         // Before 2022 a row gave its largest error, and only the last lines said whether it was too large.
         let all_in_doubt = launch.out_of_bounds && !launch.rows.iter().any(is_wrong);
         for row in &launch.rows {
-            let draft = drafts.entry(&row.case).or_insert_with(|| launch.draft(name, &row.case));
+            let draft = drafts.entry(&row.case).or_insert_with(|| launch.draft(&kernel, Some(&row.case)));
             launch.record(row, draft);
             if is_wrong(row) || all_in_doubt {
                 draft.fail(row.size, "the check of nccl-tests found wrong data");
@@ -134,13 +170,39 @@ impl Reader for Nccl {
         }
         drafts.into_values().for_each(|draft| draft.finish(contents));
     }
+
+    fn open_table(&self) -> Option<usize> {
+        (self.launch.line > 0 && !self.launch.has_ended).then_some(self.launch.line)
+    }
+}
+
+fn kernel_name(program: &str) -> String {
+    let ours = NAMES.iter().find(|(theirs, _)| *theirs == program);
+    format!("nccl/{}", ours.map_or(program, |(_, ours)| ours))
 }
 
 impl Launch {
+    /// Whether several jobs have started, and one of them has printed its heading but no row yet.
+    fn awaits_rows_of_several_jobs(&self) -> bool {
+        self.starts > 1 && !self.columns.is_empty() && self.rows.is_empty()
+    }
+
+    /// A row does not say whose it is, so none of this launch can be used.
+    fn mark_mixed(&mut self, line: &Line, contents: &mut Contents) {
+        if !self.is_mixed {
+            contents.damaged(line.number, MIXED_JOBS);
+        }
+        self.is_mixed = true;
+    }
+
     fn note(&mut self, text: &str) -> Result<(), String> {
         let after = |start: &str| text.split_once(start)?.1.split_whitespace().next();
         if text.starts_with("Rank ") {
             let rank = after("Rank ").and_then(|rank| rank.parse::<u32>().ok());
+            if rank == Some(0) {
+                // Any ranks before it were those of a job that died in silence.
+                self.ranks = 0;
+            }
             self.ranks = self.ranks.max(rank.map_or(0, |rank| rank.saturating_add(1)));
             self.hosts.extend(after(" on ").filter(|_| self.hosts.len() < 100_000).map(str::to_owned));
             if let Some(group @ 1..) = after(" Group ").and_then(|group| group.parse::<u32>().ok()) {
@@ -148,6 +210,7 @@ impl Launch {
                 self.conditions.insert("groups", group.saturating_add(1).max(known).to_string());
             }
         } else if text.starts_with("nThread ") {
+            self.starts += 1;
             // At their defaults these are left out, since old versions do not print them.
             for (name, start, default) in [("aggregated", "agg iters:", "1"), ("graph", "graph:", "0")] {
                 self.conditions.extend(
@@ -159,7 +222,8 @@ impl Launch {
             self.program = Some(squeezed(name.split("_perf").next().unwrap_or(name)));
         } else if let Some(version) = after("nccl-tests version") {
             self.version = version.to_owned();
-        } else if text.starts_with("Out of bounds values") {
+        } else if text.starts_with(SUMMARY) {
+            self.has_ended = true;
             self.out_of_bounds = text.contains("FAILED");
         } else if text.starts_with("(B)") && text.contains("(ms)") {
             self.columns.clear();
@@ -203,7 +267,10 @@ impl Launch {
         if self.columns.is_empty() {
             return Err("this row has no heading that is known".into());
         }
-        match Row::parse(&self.columns, &text)? {
+        if self.has_ended {
+            self.mark_mixed(line, contents);
+        }
+        match Row::parse(&self.columns, self.is_only_in_place, &text)? {
             // With more ranks than bytes, nothing is sent.
             Some(row) if row.size == 0 => Ok(()),
             Some(row) => add_row(&mut self.rows, row),
@@ -242,7 +309,11 @@ impl Launch {
         // Otherwise `count` is each rank's part of the size.
         let is_whole_buffer = row.count.saturating_mul(bytes) == row.size;
         // Those that cannot work in place check only the first half.
-        let works_in_place = row.halves[0].is_checked.then(|| row.halves.iter().all(|half| half.is_checked));
+        let is_checked = row.halves.iter().any(|half| half.is_checked);
+        let works_in_place = match row.halves.iter().find(|half| half.is_in_place) {
+            Some(in_place) if is_checked => Some(in_place.is_checked),
+            _ => None,
+        };
         let has_bus_factor = row.halves[0].algbw.value() != row.halves[0].busbw.value();
         let candidates: &[&str] =
             match (row.case.operation.is_some(), row.case.root.is_some(), is_whole_buffer) {
@@ -271,16 +342,19 @@ impl Launch {
         candidates.join("-or-")
     }
 
-    fn draft(&self, name: &str, case: &Case) -> Draft {
-        let mut draft = Draft::new(Format::Nccl, &format!("nccl/{name}"), self.line);
+    /// A launch without rows has no case.
+    fn draft(&self, kernel: &str, case: Option<&Case>) -> Draft {
+        let mut draft = Draft::new(Format::Nccl, kernel, self.line);
         if self.ranks > 0 {
             draft.set("ranks", self.ranks);
         }
         let output = &mut draft.output;
         output.conditions = self.conditions.clone();
-        output.conditions.insert("datatype", case.datatype.clone());
-        output.conditions.extend(case.operation.clone().map(|operation| ("operation", operation)));
-        output.conditions.extend(case.root.map(|root| ("root", root.to_string())));
+        if let Some(case) = case {
+            output.conditions.insert("datatype", case.datatype.clone());
+            output.conditions.extend(case.operation.clone().map(|operation| ("operation", operation)));
+            output.conditions.extend(case.root.map(|root| ("root", root.to_string())));
+        }
         output.provenance.insert("import.tool", format!("nccl-tests {}", self.version).trim().to_owned());
         draft
     }
@@ -288,7 +362,8 @@ impl Launch {
     fn record(&self, row: &Row, draft: &mut Draft) {
         let on_cpu = self.columns.iter().any(|column| column == "cputime");
         let time = if on_cpu { "the CPU's time to issue one call" } else { MEAN_RANK };
-        for (half, (suffix, place)) in row.halves.iter().zip([("", ""), ("_in_place", ", in place")]) {
+        for half in &row.halves {
+            let (suffix, place) = if half.is_in_place { ("_in_place", ", in place") } else { ("", "") };
             let metric = |name: &str, meaning: &str| {
                 Metric::own(&format!("{name}{suffix}"), format!("{meaning}{place}"))
             };
@@ -310,7 +385,7 @@ impl Launch {
 
 impl Row {
     /// None if the text ends before the columns do.
-    fn parse(columns: &[String], text: &str) -> Result<Option<Row>, String> {
+    fn parse(columns: &[String], is_only_in_place: bool, text: &str) -> Result<Option<Row>, String> {
         let mut row = Row { size: 0, count: 0, case: Case::default(), halves: Vec::new() };
         let mut words = text.split_whitespace().peekable();
         let mut numbers = Vec::new();
@@ -333,7 +408,8 @@ impl Row {
                         .map_err(|_| "the heading is not that of nccl-tests")?;
                     let is_checked = word != "N/A";
                     let is_wrong = is_checked && number(word)?.value() != 0.0 && column == "#wrong";
-                    row.halves.push(Half { time, algbw, busbw, is_checked, is_wrong });
+                    let is_in_place = is_only_in_place || !row.halves.is_empty();
+                    row.halves.push(Half { is_in_place, time, algbw, busbw, is_checked, is_wrong });
                 }
                 // A date and a time.
                 "timestamp" => _ = words.next(),

@@ -37,10 +37,15 @@ pub struct Netpipe {
     /// The first line that is surely NetPIPE's, and the first row of numbers that is not.
     opener: Option<usize>,
     stray: Option<usize>,
+    /// The first line of the latest table: its first row, or the console's line that announces the rows.
+    table: Option<usize>,
+    awaits_first_row: bool,
 }
 
 struct Row {
     line: usize,
+    /// The first line of its table.
+    table: usize,
     layout: Layout,
     /// What the program had announced by then.
     mode: Mode,
@@ -50,9 +55,11 @@ struct Row {
 }
 
 pub fn opens(line: &str) -> bool {
-    mode(line).is_some()
-        || line.contains(" times --> ")
-        || line.trim_start().starts_with("Now starting the main loop")
+    mode(line).is_some() || line.contains(" times --> ") || announces_rows(line)
+}
+
+fn announces_rows(line: &str) -> bool {
+    line.trim_start().starts_with("Now starting the main loop")
 }
 
 fn mode(line: &str) -> Option<Mode> {
@@ -67,6 +74,11 @@ impl Reader for Netpipe {
         if self.opener.is_none() && opens(line.text) {
             self.opener = Some(line.number);
         }
+        if announces_rows(line.text) {
+            self.end_table_without_rows(contents);
+            self.table = Some(line.number);
+            self.awaits_first_row = true;
+        }
         self.announced = mode(line.text).or(self.announced);
         self.add(line, contents).unwrap_or_else(|cause| contents.damaged(line.number, cause));
     }
@@ -77,9 +89,14 @@ impl Reader for Netpipe {
                 .warn(line, "these rows of numbers are under no title of OSU or IMB, and are not NetPIPE's");
         }
         self.end_tables(contents);
+        self.end_table_without_rows(contents);
         if let Some(line) = self.opener.filter(|_| !self.has_rows) {
             contents.warn(line, "this output of NetPIPE has no rows with exact sizes; import its np.out");
         }
+    }
+
+    fn open_table(&self) -> Option<usize> {
+        self.table
     }
 }
 
@@ -120,18 +137,41 @@ impl Netpipe {
         }
         let mode = self.announced.take().or(going_on).unwrap_or_default();
         self.has_rows = true;
-        add_row(&mut self.rows, Row { line: line.number, layout, mode, size, rate, time })
+        let follows_last = self.rows.last().is_some_and(|last| last.layout == layout && last.size < size);
+        let table = match self.table {
+            Some(table) if follows_last || self.awaits_first_row => table,
+            _ => line.number,
+        };
+        self.table = Some(table);
+        self.awaits_first_row = false;
+        add_row(&mut self.rows, Row { line: line.number, table, layout, mode, size, rate, time })
+    }
+
+    /// Hands on a launch that announced its rows, and died before the first.
+    fn end_table_without_rows(&mut self, contents: &mut Contents) {
+        if let Some(table) = self.table
+            && self.awaits_first_row
+            && contents.has_crashed(table)
+        {
+            self.end_tables(contents);
+            let (kernel, _) = self.announced.unwrap_or_default().kernel_and_meaning();
+            Draft::new(Format::Netpipe, kernel, table).finish(contents);
+            self.has_rows = true;
+        }
     }
 
     fn end_tables(&mut self, contents: &mut Contents) {
         let mut rows = std::mem::take(&mut self.rows);
         // The console repeats the file with fewer digits, but it alone is sure of mode and size.
         let on_console = rows.iter().filter(|row| row.layout == Layout::Console3).count();
-        let prefer_file = 2 * on_console == rows.len() && rows.iter().all(|row| row.mode == Mode::PingPong);
+        let has_crashed =
+            rows.iter().any(|row| row.layout == Layout::Console3 && contents.has_crashed(row.table));
+        let prefer_file =
+            2 * on_console == rows.len() && rows.iter().all(|row| row.mode == Mode::PingPong) && !has_crashed;
         if on_console > 0 {
             rows.retain(|row| (row.layout == Layout::Console3) != prefer_file);
         }
-        for table in rows.chunk_by(|a, b| a.layout == b.layout && a.size < b.size) {
+        for table in rows.chunk_by(|a, b| a.table == b.table) {
             match draft(table, contents) {
                 Ok(draft) => draft.finish(contents),
                 Err((line, cause)) => contents.damaged(line, cause),
@@ -147,6 +187,17 @@ fn layout_of(words: &[&str]) -> Option<Layout> {
         3 if decimals(1) > 2 || decimals(2) > 5 => Some(Layout::File3),
         5 if decimals(1) > 2 => Some(Layout::File5),
         _ => None,
+    }
+}
+
+impl Mode {
+    /// The name of the kernel, and what its time means.
+    fn kernel_and_meaning(self) -> (&'static str, &'static str) {
+        match self {
+            Mode::PingPong => ("pingpong", "half a round trip"),
+            Mode::Bidirectional => ("netpipe/bidirectional", "the time of one message each way at once"),
+            Mode::Stream => ("netpipe/stream", "the time of one message of a stream"),
+        }
     }
 }
 
@@ -169,7 +220,7 @@ impl Row {
 }
 
 fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)> {
-    let Row { line, layout, mut mode, .. } = rows[0];
+    let Row { line, table, layout, mut mode, .. } = rows[0];
     if layout != Layout::Console3 && rows.iter().map(|row| row.size).take(4).eq([2, 4, 6, 8]) {
         contents.warn(line, "the sizes start 2, 4, 6, 8, as in NetPIPE's bidirectional mode; taken as that");
         mode = Mode::Bidirectional;
@@ -187,12 +238,8 @@ fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)
         _ => 1_048_576.0 / in_rate,
     };
 
-    let (kernel, what) = match mode {
-        Mode::PingPong => ("pingpong", "half a round trip"),
-        Mode::Bidirectional => ("netpipe/bidirectional", "the time of one message each way at once"),
-        Mode::Stream => ("netpipe/stream", "the time of one message of a stream"),
-    };
-    let mut draft = Draft::new(Format::Netpipe, kernel, line);
+    let (kernel, what) = mode.kernel_and_meaning();
+    let mut draft = Draft::new(Format::Netpipe, kernel, table);
     draft.set("ranks", 2 * pairs as u32);
     let (tool, time) = match (layout, mode) {
         (Layout::File5, Mode::PingPong) => ("NetPIPE 5", Metric::ours("time")),
@@ -203,6 +250,9 @@ fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)
     for row in rows {
         let (seen, doubt) = row.unit();
         if seen.is_normal() && (seen / unit).ln().abs() > 2.0 * doubt + 1e-6 {
+            if contents.has_crashed(table) {
+                continue;
+            }
             return Err((
                 row.line,
                 format!("size, rate and time do not agree as they do in {tool}'s output"),

@@ -1,13 +1,14 @@
 //! The OSU Micro-Benchmarks: a title, a few comments, a heading of columns, and a row for each size.
 //!
-//! Versions and options differ in their columns, so the heading alone says what a row holds.
+//! Versions and options differ in their columns, so the heading says what a row holds. Two releases print
+//! a heading that does not fit their rows; the first row tells those.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::kernel::{Draft, FASTEST_RANK, MEAN_RANK, Metric, bundled};
-use super::table::{MAX_ROWS, Printed, Shape, hidden_row, is_row, too_many_rows, whole};
+use super::table::{MAX_ROWS, Printed, Shape, hidden_row, is_row, is_whole, too_many_rows, whole};
 use super::text::{Line, comment, quoted, slug};
 use super::{Contents, Format, Reader};
 use crate::model::{MEMORY_KEY, MemoryEnds, MemoryKind};
@@ -75,6 +76,12 @@ static INIT: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
+/// What a heading of columns starts with.
+const FIRST_COLUMNS: [&str; 3] = ["Size", "Avg Latency", "Overall("];
+const MEAN_COLUMN: &str = "Avg Latency(us)";
+/// What `-f` adds after the mean.
+const FULL_COLUMNS: &str = "Min Latency(us) Max Latency(us) Iterations";
+
 enum Column {
     Size,
     Iterations,
@@ -110,7 +117,9 @@ impl Reader for Osu {
         if opens(line.text) {
             self.finish(contents);
             self.blank = line.comment().and_then(|title| titled(title, line.number));
-        } else if let Err(cause) = self.under_title(line, contents) {
+        } else if let Err(cause) = self.under_title(line, contents)
+            && !contents.is_in_crashed_table(line.number)
+        {
             contents.damaged(line.number, cause);
             *self = Osu::default();
         }
@@ -118,9 +127,17 @@ impl Reader for Osu {
 
     fn finish(&mut self, contents: &mut Contents) {
         let Osu { blank, table } = std::mem::take(self);
-        if let Some(draft) = table.map(|table| table.draft).or(blank) {
+        if let Some(table) = table {
+            table.draft.finish(contents);
+        } else if let Some(mut draft) = blank {
+            // The output ended before it could state its datatype.
+            draft.output.conditions.remove("datatype");
             draft.finish(contents);
         }
+    }
+
+    fn open_table(&self) -> Option<usize> {
+        self.blank.as_ref().map(|blank| blank.output.line)
     }
 }
 
@@ -128,15 +145,15 @@ impl Osu {
     fn under_title(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
         let Some(blank) = &mut self.blank else { return Ok(()) };
         let words = line.words();
-        match (line.comment(), &mut self.table) {
-            (Some(text), _)
-                if ["Size", "Avg Latency", "Overall("].iter().any(|start| text.starts_with(start)) =>
-            {
-                if let Some(table) = self.table.take() {
-                    table.draft.finish(contents);
-                }
-                self.table = Some(Table::new(blank, line.text)?);
+        if is_heading(line, blank) {
+            if let Some(table) = self.table.take() {
+                table.draft.finish(contents);
+                blank.output.line = line.number;
             }
+            self.table = Some(Table::new(blank, line.text)?);
+            return Ok(());
+        }
+        match (line.comment(), &mut self.table) {
             (Some(text), table) => {
                 note(text, blank);
                 // Some versions state the datatype under the heading, and print no heading for the next.
@@ -157,14 +174,68 @@ impl Osu {
             }
             (None, Some(table)) => {
                 if table.is_over {
+                    blank.output.line = line.number;
                     let next = Table::new(blank, &table.heading)?;
                     std::mem::replace(table, next).draft.finish(contents);
+                }
+                if let Some(heading) = table.corrected_heading(&words) {
+                    *table = Table::new(blank, &heading)?;
                 }
                 table.add(line, &words).unwrap_or_else(|cause| contents.damaged(line.number, cause));
             }
             (None, None) => return Err("these rows have no `# Size` heading that is known".into()),
         }
         Ok(())
+    }
+}
+
+fn is_heading(line: &Line, blank: &Draft) -> bool {
+    let text = line.comment().unwrap_or(line.text.trim_start());
+    if !FIRST_COLUMNS.iter().any(|start| text.starts_with(start)) {
+        return false;
+    }
+    // `osu_ibarrier` of 5.7 prints no `#`. Such a line may be anybody's, so all its columns must be known.
+    line.comment().is_some() || Table::new(blank, text).is_ok()
+}
+
+fn column_names(heading: &str) -> Result<Vec<String>, String> {
+    let spaced = Vec::from_iter(heading.split_whitespace()).join(" ");
+    let mut rest = spaced.trim_start_matches(['#', ' ']);
+    let mut names = Vec::new();
+    while !rest.is_empty() {
+        let name = COLUMN.find(rest).ok_or_else(|| format!("the column {} is not known", quoted(rest)))?;
+        names.push(name.as_str().to_owned());
+        rest = rest[name.end()..].trim_start();
+    }
+    Ok(names)
+}
+
+/// Whether these fields begin with a mean, a least and a greatest time, and a number of iterations.
+fn are_full_statistics(fields: &[&str]) -> bool {
+    let [mean, least, greatest, iterations, ..] = fields else { return false };
+    let (Ok(mean), Ok(least), Ok(greatest)) = (mean.parse::<f64>(), least.parse(), greatest.parse()) else {
+        return false;
+    };
+    (least..=greatest).contains(&mean) && is_whole(iterations)
+}
+
+/// What `-c` found at one size.
+#[derive(PartialEq)]
+enum Validation {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+impl Validation {
+    /// The atomic tests have words of their own.
+    fn parse(word: &str) -> Result<Validation, String> {
+        match word {
+            "Pass" | "passed" => Ok(Validation::Passed),
+            "Fail" | "failed" => Ok(Validation::Failed),
+            "skipped" => Ok(Validation::Skipped),
+            _ => Err(format!("{} is neither Pass nor Fail", quoted(word))),
+        }
     }
 }
 
@@ -260,17 +331,9 @@ fn set_memory(draft: &mut Draft, places: &str) {
 
 impl Table {
     fn new(blank: &Draft, heading: &str) -> Result<Table, String> {
-        let spaced = Vec::from_iter(heading.split_whitespace()).join(" ");
-        let mut rest = spaced.trim_start_matches(['#', ' ']);
-        let mut names = Vec::new();
-        while !rest.is_empty() {
-            let name =
-                COLUMN.find(rest).ok_or_else(|| format!("the column {} is not known", quoted(rest)))?;
-            names.push(name.as_str());
-            rest = rest[name.end()..].trim_start();
-        }
+        let names = column_names(heading)?;
         let mut draft = blank.clone();
-        if names.contains(&"Transmit Size") {
+        if names.iter().any(|name| name == "Transmit Size") {
             // With a derived datatype, the size is not what is sent.
             let kernel = format!("osu/{}-derived-datatype", blank.kernel().trim_start_matches("osu/"));
             draft.output.kernel = Draft::new(Format::Osu, &kernel, 0).output.kernel;
@@ -288,6 +351,30 @@ impl Table {
         Ok(Table { heading: heading.to_owned(), draft, shape, columns, is_over: false })
     }
 
+    /// The heading that should have been printed, if this is the first row and shows a known fault of OSU's.
+    /// All further rows must then be like it.
+    fn corrected_heading(&self, words: &[&str]) -> Option<String> {
+        if self.draft.rows() > 0 || words.len() == self.columns.len() {
+            return None;
+        }
+        let mut names = column_names(&self.heading).ok()?;
+        if words.len() == names.len() + 3 {
+            // With `-f`, 7.3 heads only the mean.
+            let mean = names.iter().position(|name| name == MEAN_COLUMN)?;
+            if self.heading.contains("Max Latency") || !are_full_statistics(&words[mean..]) {
+                return None;
+            }
+            names.insert(mean + 1, FULL_COLUMNS.to_owned());
+        } else {
+            // With `-z`, `osu_multi_lat` of 7.4 heads percentiles that it never prints.
+            names.retain(|name| !name.contains(" Tail "));
+            if words.len() != names.len() || self.draft.kernel() != "osu/multi-latency" {
+                return None;
+            }
+        }
+        Some(names.join(" "))
+    }
+
     /// Whether a lone number, such as a job script's exit code, cannot be the start of the next row.
     fn is_stray(&self, line: &Line, words: &[&str]) -> bool {
         let Some(last) = self.draft.last_size() else { return false };
@@ -297,13 +384,12 @@ impl Table {
 
     fn add(&mut self, line: &Line, words: &[&str]) -> Result<(), String> {
         self.shape.check(line, words)?;
-        let (mut size, mut iterations, mut valid, mut values) = (0, None, true, Vec::new());
+        let (mut size, mut iterations, mut validation, mut values) = (0, None, None, Vec::new());
         for (column, &word) in self.columns.iter().zip(words) {
             match column {
                 Column::Size => size = whole(word)?,
                 Column::Iterations => iterations = Some(whole(word)?),
-                Column::Validation if ["Pass", "Fail"].contains(&word) => valid = word == "Pass",
-                Column::Validation => return Err(format!("{} is neither Pass nor Fail", quoted(word))),
+                Column::Validation => validation = Some(Validation::parse(word)?),
                 Column::Ignored => {}
                 Column::Number(metric, exponent) => {
                     values.push((metric, Printed::parse(word)?.scaled(*exponent)))
@@ -327,8 +413,10 @@ impl Table {
                 _ => draft.record(size, metric, value),
             }
         }
-        if !valid {
+        if validation == Some(Validation::Failed) {
             draft.fail(size, "OSU's validation found wrong data");
+        } else if validation == Some(Validation::Skipped) {
+            draft.at(size).note = Some("OSU's validation did not check this size".to_owned());
         }
         Ok(())
     }

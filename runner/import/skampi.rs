@@ -83,6 +83,10 @@ impl Reader for Skampi {
             contents.warn(self.first_line.unwrap_or(1), "this output of SKaMPI has no rows");
         }
     }
+
+    fn open_table(&self) -> Option<usize> {
+        self.table.as_ref().map(|table| table.blank.output.line)
+    }
 }
 
 impl Skampi {
@@ -93,6 +97,7 @@ impl Skampi {
     /// Ends a result that lacks its `end result`.
     fn break_off(&mut self, contents: &mut Contents) {
         match self.table.as_ref().map(|table| table.last) {
+            Some((line, ..)) if contents.is_in_crashed_table(line) => {}
             Some((line, _, true)) => contents.damaged(line, "the row is cut off"),
             Some((line, _, false)) => contents.warn(line, "the result stops here, without `end result`"),
             None => {}

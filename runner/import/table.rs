@@ -5,6 +5,9 @@ use super::text::{Line, quoted};
 /// Of one table, which is all that is held in memory.
 pub const MAX_ROWS: usize = 100_000;
 
+pub const MIXED_JOBS: &str = "the rows of several jobs are mixed here, and cannot be told apart; was the benchmark \
+                              started by another MPI's launcher, or built without MPI?";
+
 pub fn too_many_rows() -> String {
     format!("the table has over {MAX_ROWS} rows")
 }

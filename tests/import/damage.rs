@@ -17,8 +17,10 @@ const NOISE: [&str; 6] = [
     "10.0.0.7 is slow to answer",
 ];
 
-fn outputs(bytes: impl Into<Vec<u8>>) -> Vec<Output> {
-    parse(&bytes.into(), None).unwrap()
+/// The tables of a log, without their line numbers, which noise moves.
+pub fn outputs(bytes: impl Into<Vec<u8>>) -> Vec<Output> {
+    let outputs = parse(&bytes.into(), None).unwrap();
+    outputs.into_iter().map(|output| Output { line: 0, ..output }).collect()
 }
 
 /// Asserts that a log gives the same in each of the forms that logs come in.

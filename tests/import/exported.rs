@@ -186,3 +186,12 @@ fn values_that_nearly_agree_are_pointed_out_and_a_decimal_comma_in_a_key_is_a_nu
                 pingpong;Lab;0,5;8;time;s;1;1\npingpong;lab\u{200b};0,5;8;time;s;2;2\n";
     import(rows).says("label.site has both \"Lab\" and").has("label.site=Lab params.x=0.5", 8, "time", 1.0);
 }
+
+#[test]
+fn a_metric_in_another_letter_case_is_one_of_ours_or_is_pointed_out() {
+    let rows = |kernel: &str| {
+        format!("kernel,size,metric,unit,round,value\n{kernel},8,Time,s,1,1\n{kernel},8,time,s,2,2\n")
+    };
+    assert_eq!(import(rows("pingpong")).values("", 8, "time"), [1.0, 2.0]);
+    import(rows("solver")).says("the metric of solver has both \"Time\" and \"time\", which are kept apart");
+}

@@ -75,7 +75,7 @@ fn other_files_in_a_folder_are_named_and_passed_over_but_a_damaged_log_is_not() 
     sandbox.write("logs/job.sh", "mpiexec osu_latency\n");
     sandbox.mpitrial("import logs --out out").exits(2).says("none of the files has a row");
     sandbox.write("logs/deep/er/1.out", &log);
-    sandbox.write("logs/died.out", "# OSU MPI Latency Test v7.3\n# Size Latency (us)\nBus error\n");
+    sandbox.write("logs/empty.out", "# OSU MPI Latency Test v7.3\n# Size Latency (us)\n");
     sandbox.write("logs/.trash/2.out", table("", 20.02));
     std::os::unix::fs::symlink("..", sandbox.path("logs/deep/up")).unwrap();
     std::os::unix::fs::symlink("gone", sandbox.path("logs/latest")).unwrap();
@@ -83,7 +83,7 @@ fn other_files_in_a_folder_are_named_and_passed_over_but_a_damaged_log_is_not() 
     imported(&sandbox, "logs")
         .has("kernel=pingpong", 8, "time", 10.01e-6)
         .says("no benchmark's rows: logs/job.sh\n")
-        .says("logs/died.out:1: this table of pingpong has no rows");
+        .says("logs/empty.out:1: this table of pingpong has no rows");
     sandbox.write("logs/cut.out", &log[..log.len() - 2]);
     sandbox.mpitrial("import logs --out other").exits(2).says("logs/cut.out:7: the row is cut off");
 }

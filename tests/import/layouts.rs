@@ -291,3 +291,61 @@ fn imbs_report_of_a_wrong_buffer_fails_the_row_that_it_is_about() {
         imported.has("", 4, "time", 0.3e-6);
     }
 }
+
+#[test]
+fn the_full_statistics_that_osu_7_3_does_not_head_are_read() {
+    let gather = "# OSU MPI Gather Latency Test v7.3\n# Size       Avg Latency(us)\n";
+    let rows = "1      4.20      1.10      9.30      1000\n2      4.40      1.20      9.70       100\n";
+    import(format!("{gather}{rows}"))
+        .has("", 2, "time", 9.7e-6)
+        .has("", 2, "time_avg", 4.4e-6)
+        .has("", 2, "time_min", 1.2e-6);
+    import("# OSU MPI Barrier Latency Test v7.3\n# Avg Latency(us)\n  4.20  1.10  9.30  1000\n")
+        .has("", 0, "time", 9.3e-6);
+    import(gather.replace("(us)", "(us)  Validation") + "1  4.20  1.10  9.30  1000  Pass\n")
+        .has("", 1, "time", 9.3e-6);
+    // Three more numbers that are no least, greatest and count.
+    refused(format!("{gather}1  4.20  5.10  9.30  1000\n")).says("log:3: the row runs into other text");
+    refused(format!("{gather}{rows}4      4.50\n")).says("log:5: the row is cut off");
+}
+
+#[test]
+fn percentiles_that_osu_heads_and_never_prints_are_left_out() {
+    let heading =
+        "# OSU MPI Multi Latency Test v7.4\n# Size  Avg Latency(us)  P50 Tail Lat(us)  P99 Tail Lat(us)\n";
+    let imported = import(format!("{heading}1  2.31\n2  2.37\n"));
+    assert_eq!(imported.has("", 2, "time", 2.37e-6).values("", 2, "time_p50"), [0.0; 0]);
+    refused(format!("{heading}1  2.31  2.30  2.90\n2  2.37\n4  2.41  2.40  2.95\n"))
+        .says("log:4: the row is cut off");
+    refused(format!("{heading}1  2.31\n2  2.37  2.30  2.90\n")).says("log:4: the row runs into other text");
+}
+
+#[test]
+fn the_validation_words_of_osus_atomic_tests_are_read() {
+    let heading = "# OSU MPI_Get_accumulate latency Test v7.4\n# Size  Latency (us)  Validation\n";
+    let imported = import(format!("{heading}1  3.10  passed\n2  3.20  failed\n4  3.30  skipped\n"));
+    imported.has("", 1, "time", 3.1e-6).has("", 4, "time", 3.3e-6);
+    assert_eq!(imported.failures(), [(2, "OSU's validation found wrong data")]);
+    assert_eq!(
+        imported.run.launches[0].sizes[2].note.as_deref(),
+        Some("OSU's validation did not check this size")
+    );
+}
+
+#[test]
+fn an_osu_heading_without_a_hash_is_read_if_its_columns_are_known() {
+    let title = "# OSU MPI Non-blocking Barrier Latency Test v5.7\nSize of the job (nodes)\n";
+    let table =
+        "    Overall(us)   Compute(us)  Pure Comm.(us)  Overlap(%)\n   14.50    10.25    9.75    56.41\n";
+    import(format!("{title}{table}")).has("", 0, "time", 14.5e-6).has("", 0, "overlap", 0.5641);
+}
+
+#[test]
+fn two_imb_jobs_that_print_at_once_are_refused_but_a_size_may_be_asked_for_twice() {
+    let heading =
+        "# Benchmarking Bcast\n# #processes = 1\n#bytes #repetitions t_min[usec] t_max[usec] t_avg[usec]\n";
+    let rows = "8 1000 1.00 1.00 1.00\n8 1000 3.00 3.00 3.00\n# All processes entering MPI_Finalize\n";
+    refused(format!("{heading}{heading}{rows}")).says("log:4: the rows of several jobs are mixed");
+    import(format!("{heading}{rows}")).has("", 8, "time", 2e-6);
+    assert_eq!(import(format!("{heading}{rows}{heading}{rows}")).run.launches.len(), 2);
+}

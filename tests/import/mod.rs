@@ -1,5 +1,6 @@
 //! `mpitrial import`, on layouts written after the tools' sources, on NetPIPE itself, and on public logs.
 
+mod aborts;
 mod counterparts;
 mod damage;
 mod exported;

@@ -105,7 +105,56 @@ fn a_row_that_nccls_messages_break_into_is_put_together_again() {
         .replace("-1    31.25", &format!("-1{ours}{other}    31.25"))
         .replace("0    100.0", &format!("0{other}    100.0"))
         .replace("15.73      0\n", &format!("15.73      0{ours}\n"));
-    assert!(mpitrial::import::parse(&broken, None).unwrap() == mpitrial::import::parse(NCCL, None).unwrap());
+    assert!(damage::outputs(broken) == damage::outputs(NCCL));
     let crashed = format!("{}{ours}", &NCCL[..NCCL.find("    104.9").unwrap()]);
     refused(crashed).says("log:15: the row is cut off");
+}
+
+#[test]
+fn jobs_that_print_into_one_file_at_once_are_refused() {
+    let start = "# nThread 1 nGpus 1 minBytes 8 maxBytes 16\n#  Rank  0 Group  0 Pid 7 on n1 device 0\n";
+    let end = "# Out of bounds values : 0 OK\n";
+    let row = |size: u32, time: &str| {
+        format!("{size} {} float sum -1 {time} 0.00 0.00 0 9.00 0.00 0.00 0\n", size / 4)
+    };
+    let (fast, slow) = ([row(8, "10.00"), row(16, "11.00")], [row(8, "30.00"), row(16, "31.00")]);
+    for lines in [
+        &[start, start, HEADING, HEADING, &fast[0], &slow[0], &fast[1], &slow[1]][..],
+        &[start, HEADING, start, HEADING, &fast[0], &slow[0], &fast[1], &slow[1], end, end],
+        &[start, HEADING, &fast[0], start, HEADING, &slow[0], &fast[1], end, &slow[1]],
+    ] {
+        refused(lines.concat()).says("the rows of several jobs are mixed");
+    }
+    let mixed = [start, start, HEADING, HEADING, &fast[0], &slow[0], end, end].concat();
+    let one_by_one = [start, HEADING, &fast[0], end, start, HEADING, &slow[0], end].concat();
+    assert_eq!(import_with(mixed + &one_by_one, "--skip-damaged").values("", 8, "time"), [10e-6, 30e-6]);
+}
+
+/// As rccl-tests prints it when one of the two measurements is turned off.
+fn one_place(place: &str, row: &str) -> String {
+    format!("#       {place}\n# size count type redop root time algbw busbw #wrong\n{row}\n")
+}
+
+#[test]
+fn a_table_that_is_only_in_place_adds_only_to_the_metrics_in_place() {
+    let in_place = one_place("in-place", "1048576 262144 float sum -1 50.00 20.97 31.46 0");
+    let both = format!(
+        "# out-of-place   in-place\n{HEADING}1048576 262144 float sum -1 80.00 13.11 19.66 0 40.00 26.21 39.32 0\n"
+    );
+    let imported = import([in_place.as_str(), &both, &in_place].concat());
+    imported.has("", 1 << 20, "time", 80e-6).has("", 1 << 20, "bandwidth", 13.1072e9);
+    imported.has("", 1 << 20, "bandwidth_bus", 19.66e9);
+    assert_eq!(imported.values("", 1 << 20, "time_in_place"), [50e-6, 40e-6, 50e-6]);
+    assert_eq!(imported.values("", 1 << 20, "bandwidth_bus_in_place"), [31.46e9, 39.32e9, 31.46e9]);
+    assert_eq!(imported.run.header.kernels["nccl/allreduce"].metrics[0].name, "time");
+}
+
+#[test]
+fn a_table_that_is_only_out_of_place_does_not_show_that_its_collective_works_in_place() {
+    import(one_place("out-of-place", "1024 64 float none -1 10.24 0.10 0.10 0")).has(
+        "kernel=nccl/allgather-or-alltoall",
+        1024,
+        "time",
+        10.24e-6,
+    );
 }

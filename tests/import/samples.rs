@@ -35,7 +35,7 @@ fn the_other_osu_logs_give_their_values() {
     assert_eq!((pairs.run.launches.len(), pairs.rows()), (38, 38 * 24));
     assert_eq!(pairs.values("", 8, "time")[..2], [1.15e-6, 1.22e-6]);
     refused(sample("osu/latency_v5.8_no_rows.out").unwrap())
-        .says("log:2: this table of pingpong has no rows");
+        .says("log:2: this table of pingpong is a crashed launch");
 
     let bandwidth = import(sample("osu/bw_v5.6.2.out").unwrap());
     bandwidth.has("kernel=bandwidth", 8, "bandwidth", 60.44e6).has("", 4 << 20, "bandwidth", 12164.86e6);

@@ -201,6 +201,7 @@ impl Rows {
         let unlaunched = self.launches.is_empty().then_some(None);
         let output = |launch| Output {
             format: Format::Csv,
+            line: 0,
             kernel: kernels[&self.cell.keys["kernel"].to_string()].clone(),
             cell: self.cell.clone(),
             launch,

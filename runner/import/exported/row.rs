@@ -164,7 +164,10 @@ impl Columns {
 
     fn metric(&self, record: &StringRecord, name: &str, cell: &StoredCell) -> Result<MetricInfo, String> {
         let ours = bundled(&cell.keys["kernel"].to_string());
-        let ours = ours.and_then(|kernel| kernel.metrics.iter().find(|metric| metric.name == name));
+        let ours = ours
+            .and_then(|kernel| kernel.metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name)));
+        // Like built-in values, the metrics of our own kernels ignore letter case.
+        let name = ours.map_or(name, |ours| &ours.name);
         let unit = self.text(record, "unit").unwrap_or_default();
         if let Some(ours) = ours.filter(|ours| ours.unit != unit) {
             return Err(format!("{name} must be in the base unit {:?}, not in {}", ours.unit, quoted(unit)));

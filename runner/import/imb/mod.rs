@@ -2,13 +2,14 @@
 
 mod row;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::counterpart;
 use super::kernel::{Draft, is_stored_as_ours};
-use super::table::{Shape, add_row, hidden_row, is_row, is_whole};
+use super::table::{MIXED_JOBS, Shape, add_row, hidden_row, is_row, is_whole};
 use super::text::{Line, comment, ctime, quoted, slug};
 use super::{Contents, Format, Reader};
+use crate::model::Value;
 use row::{Row, failure};
 
 const MEBI: f64 = 1_048_576.0;
@@ -19,6 +20,8 @@ pub struct Imb {
     has_tables: bool,
     banner: Banner,
     table: Option<Table>,
+    /// The benchmark and the ranks of the table before, unless its job has ended since.
+    previous: Option<(String, Option<Value>)>,
 }
 
 /// What the banner of one launch says.
@@ -63,6 +66,9 @@ impl Reader for Imb {
         if opens(line.text) || comment.starts_with("All processes entering") {
             self.end_table(contents);
         }
+        if comment.starts_with("All processes entering") {
+            self.previous = None;
+        }
         if let Some(name) = benchmark(comment) {
             let mut blank = Draft::new(Format::Imb, &kernel_name(name), line.number);
             self.banner.describe(&mut blank);
@@ -76,7 +82,9 @@ impl Reader for Imb {
         } else if let Some(version) = version(comment) {
             self.banner = Banner { version: version.to_owned(), facts: BTreeMap::new() };
         } else if let Some(table) = &mut self.table {
-            if let Err(cause) = table.add(line, contents) {
+            if let Err(cause) = table.add(line, contents)
+                && !contents.is_in_crashed_table(line.number)
+            {
                 contents.damaged(line.number, cause);
                 self.table = None;
             }
@@ -93,11 +101,23 @@ impl Reader for Imb {
             contents.warn(self.first_line.unwrap_or(1), "this output of IMB has no rows");
         }
     }
+
+    fn open_table(&self) -> Option<usize> {
+        self.table.as_ref().map(|table| table.blank.output.line)
+    }
 }
 
 impl Imb {
     fn end_table(&mut self, contents: &mut Contents) {
         let Some(mut table) = self.table.take() else { return };
+        let previous = self.previous.replace((table.name.clone(), table.ranks()));
+        let began_twice = previous
+            .is_some_and(|(name, ranks)| name == table.name && (ranks.is_none() || ranks == table.ranks()));
+        let line = table.blank.output.line;
+        // A size may also come twice because `-msglen` lists it twice, so that alone proves nothing.
+        if began_twice && table.repeats_a_size() && !contents.has_crashed(line) {
+            return contents.damaged(line, MIXED_JOBS);
+        }
         table.apply_errors();
         let Table { name, blank, mut rows, .. } = table;
         let megabyte = self.banner.megabyte(&rows);
@@ -118,6 +138,15 @@ impl Imb {
 }
 
 impl Table {
+    fn ranks(&self) -> Option<Value> {
+        self.blank.output.cell.keys.get("ranks").cloned()
+    }
+
+    fn repeats_a_size(&self) -> bool {
+        let mut seen = HashSet::new();
+        !self.rows.iter().all(|row| seen.insert((row.group, row.size)))
+    }
+
     /// The error spoils the whole table.
     fn add(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
         let words = line.words();

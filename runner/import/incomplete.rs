@@ -1,0 +1,97 @@
+//! Tables that lack rows: those that end before their repeats do, and those whose job died before the first row.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Format, Output, Remark, nccl};
+use crate::model::Launch;
+use crate::text::units::size;
+
+/// Where a table stands in the input, and which sizes it covers.
+#[derive(Debug, Clone, Copy)]
+pub struct Extent {
+    /// The place of its file among those that were read, from 0.
+    file: usize,
+    line: usize,
+    first_size: u64,
+    last_size: u64,
+    has_crashed: bool,
+}
+
+/// A warning about a table in one of the files.
+#[derive(Debug)]
+pub struct ShortTable {
+    /// The place of the file among those that were read, from 0.
+    pub file: usize,
+    pub remark: Remark,
+}
+
+impl Extent {
+    /// None for a table without rows, and for exported CSV, whose launches may rightly differ in their sizes.
+    pub fn of(output: &Output, launch: &Launch, file: usize) -> Option<Extent> {
+        if output.format == Format::Csv {
+            return None;
+        }
+        Some(Extent {
+            file,
+            line: output.line,
+            first_size: launch.sizes.first()?.size,
+            last_size: launch.sizes.last()?.size,
+            has_crashed: launch.fault.is_some(),
+        })
+    }
+}
+
+/// Finds the tables that stop, with no abort message, before another of their cell does. Each comes with its cell.
+///
+/// Tables that begin at different sizes were asked for different ranges, so they are not held against each other.
+pub fn short_tables(tables: &[(usize, Extent)]) -> Vec<ShortTable> {
+    let mut largest_sizes: HashMap<(usize, u64), u64> = HashMap::new();
+    for (cell, table) in tables {
+        let largest = largest_sizes.entry((*cell, table.first_size)).or_default();
+        *largest = table.last_size.max(*largest);
+    }
+    let mut short = Vec::new();
+    for (cell, table) in tables {
+        let largest = largest_sizes[&(*cell, table.first_size)];
+        if table.last_size < largest && !table.has_crashed {
+            let text = format!(
+                "this table ends at {}, before its repeats do, at {}; the log does not say whether its job died",
+                size(table.last_size),
+                size(largest)
+            );
+            short.push(ShortTable { file: table.file, remark: Remark { line: table.line, text } });
+        }
+    }
+    short
+}
+
+/// For each kind of output, with its sizes, the kind whose cell gets its launches.
+///
+/// A job that died before its first row has not printed all that tells cells apart, such as its datatype. It
+/// joins the nearest kind that agrees with what it did print, so that the crash counts against that cell.
+pub fn owners(kinds: &[(Output, BTreeSet<u64>)]) -> Vec<usize> {
+    let mut owners = Vec::with_capacity(kinds.len());
+    for (place, (output, sizes)) in kinds.iter().enumerate() {
+        let mut owner = None;
+        if sizes.is_empty() && output.format != Format::Csv {
+            let mut earlier_then_later = (0..place).rev().chain(place + 1..kinds.len());
+            owner = earlier_then_later
+                .find(|&other| !kinds[other].1.is_empty() && could_be_repeat(output, &kinds[other].0));
+        }
+        owners.push(owner.unwrap_or(place));
+    }
+    owners
+}
+
+fn could_be_repeat(without_rows: &Output, with_rows: &Output) -> bool {
+    if without_rows.format != with_rows.format {
+        return false;
+    }
+    for (key, value) in &without_rows.cell.keys {
+        let is_unknown = key == "kernel" && without_rows.kernel.name == nccl::UNKNOWN_KERNEL;
+        if !is_unknown && with_rows.cell.keys.get(key) != Some(value) {
+            return false;
+        }
+    }
+    without_rows.conditions.iter().all(|(name, value)| with_rows.conditions.get(name) == Some(value))
+}
