@@ -1,5 +1,8 @@
 //! What to change after a failure whose cause lies in how a site is set up.
 
+use itertools::Itertools;
+
+use super::cause::{NO_CONNECTION, TOO_MANY_FILES};
 use crate::model::HostInfo;
 use crate::text::units::size;
 
@@ -22,6 +25,15 @@ pub fn explained(reason: &str, log: &str, hosts: &[HostInfo], version: &str, lau
             size(bytes)
         );
     }
+    if says(&TOO_MANY_FILES) {
+        return format!(
+            "{reason}; the limit on open files is too low for this job: raise it with `ulimit -n`"
+        );
+    }
+    // Ranks also fail to connect to one that has died, so the log alone is not enough.
+    if hosts.len() > 1 && NO_CONNECTION.iter().any(|sign| reason.contains(sign)) {
+        return format!("{reason}; {}", choose_an_interface(hosts));
+    }
     let Some((alone, _)) = reason.split_once("; is the launcher another MPI's?") else {
         return reason.to_owned();
     };
@@ -37,6 +49,22 @@ pub fn explained(reason: &str, log: &str, hosts: &[HostInfo], version: &str, lau
     } else {
         reason.to_owned()
     }
+}
+
+/// The advice for ranks that cannot connect to each other.
+fn choose_an_interface(hosts: &[HostInfo]) -> String {
+    let mut common = Vec::from_iter(hosts[0].interfaces.iter().filter(|interface| !interface.loopback));
+    for host in hosts {
+        common.retain(|interface| host.interfaces.iter().any(|own| own.name == interface.name));
+    }
+    let mut advice =
+        "the MPI may have used an address that does not lead to the other host, such as the one that \
+                      Docker gives every host: name the network with `transport = \"tcp:INTERFACE\"`"
+            .to_owned();
+    if !common.is_empty() {
+        advice += &format!(" (all hosts have {})", common.iter().map(|interface| &interface.name).join(", "));
+    }
+    advice
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ mod resume;
 mod send;
 mod silent;
 mod transcript;
+mod waiting;
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use itertools::Itertools;
 use miette::{Result, bail};
 
+use super::advice;
 use super::send::send;
 use super::transcript::{Start, Transcript};
+use super::waiting::with_progress;
 use crate::files::cannot;
 use crate::hosts::{Host, Hosts};
 use crate::kit::{LaunchOptions, Mpi};
@@ -19,6 +22,7 @@ use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Ending, Guard, ask, capture, interrupted};
 use crate::protocol::{Record, Request};
 use crate::suite::LaunchTable;
+use crate::text::units::{duration, plural};
 
 /// Its arguments are the request, our working folder, and a checksum and a path for each file that a host
 /// must see, the worker first. A shell goes first because no launcher says clearly which host lacks what.
@@ -124,7 +128,9 @@ fn probe(
         let timeout =
             needs.patience.map_or(60.0, |patience| patience.as_secs_f64()) + hosts.list.len() as f64 / 10.0;
         let start = Start { guard, timeout, grace: Duration::from_secs(5), program_folder: None };
-        start.run(&invocation).map_err(cannot("start", &invocation.program))
+        let count = plural(hosts.list.len(), "host");
+        let message = || format!("waiting up to {} for a job on {count} to answer", duration(timeout));
+        with_progress(message, || start.run(&invocation)).map_err(cannot("start", &invocation.program))
     };
 
     let transcript = look(hosts)?;
@@ -206,6 +212,7 @@ fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Resu
             check_ssh(&hosts.list, &ssh, options)?;
         }
         let (death, tail) = (transcript.death("while looking at the hosts"), transcript.log.tail(12));
+        let death = advice::explained(&death, &log, &[], "", "");
         let tail: Vec<&str> = tail.lines().filter(|line| !line.contains(HERE)).collect();
         bail!("no answer from {silent}: {death}\n{}", tail.join("\n"))
     })
@@ -215,9 +222,15 @@ fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Resu
 fn in_order(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, String> {
     let short =
         |name: &str| name.rsplit('@').next().unwrap_or(name).split('.').next().unwrap_or(name).to_lowercase();
+    // An answer from `node.west` is not that of `node.east`, if both are listed.
+    let is_alias = |name: &str, host: &Host| {
+        short(name) == short(&host.name)
+            && !hosts.list.iter().any(|other| other.name.eq_ignore_ascii_case(name))
+    };
     answers.sort_by_key(|answer| answer.rank);
     let mut by_name = |host: &Host| {
-        let place = answers.iter().position(|answer| short(&answer.info.name) == short(&host.name));
+        let exact = answers.iter().position(|answer| answer.info.name.eq_ignore_ascii_case(&host.name));
+        let place = exact.or_else(|| answers.iter().position(|answer| is_alias(&answer.info.name, host)));
         place.filter(|_| !hosts.unnamed).map(|place| answers.remove(place))
     };
     let named: Vec<Option<Answer>> = hosts.list.iter().map(&mut by_name).collect();
@@ -277,7 +290,11 @@ pub(super) fn agent_fault(host: &Host, agent: &Path, options: &[&str], patience:
 
 /// Launchers need no agent for the host that they run on.
 pub fn is_here(name: &str) -> bool {
-    name == "localhost" || name.split('.').next() == crate::system::host_name().split('.').next()
+    let own = crate::system::host_name();
+    if name.contains('.') && own.contains('.') {
+        return name.eq_ignore_ascii_case(&own);
+    }
+    name == "localhost" || name.split('.').next() == own.split('.').next()
 }
 
 /// Does something for many hosts at once, and lists the faults of the first batch that has any.
@@ -291,11 +308,32 @@ pub(super) fn at_once<T: Send>(
     work: &(impl Fn(&Host) -> Option<T> + Sync),
 ) -> impl Iterator<Item = Vec<T>> {
     const AT_ONCE: usize = 64;
+    let done = AtomicUsize::new(0);
     hosts.chunks(AT_ONCE).take_while(|_| interrupted().is_none()).map(move |batch| {
-        std::thread::scope(|scope| {
-            let tries: Vec<_> = batch.iter().map(|host| scope.spawn(|| work(host))).collect();
-            tries.into_iter().filter_map(|thread| thread.join().ok()?).collect()
-        })
+        let message = || {
+            let done = done.load(Ordering::Relaxed);
+            format!("waiting for hosts to answer: {done} of {} tried", hosts.len())
+        };
+        with_progress(message, || side_by_side(batch, work, &done))
+    })
+}
+
+/// Gives each host a thread, and counts those that are `done`.
+fn side_by_side<T: Send>(
+    hosts: &[Host],
+    work: &(impl Fn(&Host) -> Option<T> + Sync),
+    done: &AtomicUsize,
+) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for host in hosts {
+            threads.push(scope.spawn(move || {
+                let result = work(host);
+                done.fetch_add(1, Ordering::Relaxed);
+                result
+            }));
+        }
+        threads.into_iter().filter_map(|thread| thread.join().ok()?).collect()
     })
 }
 

@@ -74,7 +74,7 @@ fn tried(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Vec<(
             }
             Ok(answer) => {
                 let (log, none) = (answer.stderr.text(), Default::default());
-                let cause = super::cause::cause(&log, &none).map(|line| format!(": {}", one_line(line)));
+                let cause = super::cause::cause(&log, &none).map(|line| format!(": {}", one_line(&line)));
                 let ending = answer.ending.describe();
                 Some((false, format!("{program} on it alone {ending}{}", cause.unwrap_or_default())))
             }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::cause::cause;
+use super::cause::{cause, cause_of_hang};
 use crate::launcher::Invocation;
 use crate::model::{Fault, NoResult};
 use crate::process::{Ending, Guard, Log, Stream, Supervised, signal_group};
@@ -35,6 +35,8 @@ pub struct Transcript {
     pub ending: Ending,
     pub seconds: f64,
     timeout: f64,
+    /// Standard output and standard error until the deadline. What follows only answers our own signal.
+    before_deadline: [Log; 2],
 }
 
 impl Start<'_> {
@@ -44,6 +46,7 @@ impl Start<'_> {
             command.current_dir(folder);
         }
         let (mut records, mut log, mut output) = (Vec::new(), Log::default(), [String::new(), String::new()]);
+        let mut before_deadline = [Log::default(), Log::default()];
         let began = Instant::now();
         let reaper = system::Reaper::start();
         let launcher = Supervised::job(&mut command, Duration::from_secs_f64(self.timeout), self.guard)?;
@@ -66,6 +69,9 @@ impl Start<'_> {
                     if stream == Stream::Err || !line.trim().is_empty() {
                         log.push(bytes);
                     }
+                    if began.elapsed().as_secs_f64() < self.timeout {
+                        before_deadline[usize::from(stream == Stream::Err)].push(bytes);
+                    }
                     let kept = &mut output[usize::from(stream == Stream::Err)];
                     if self.program_folder.is_some() && kept.len() <= MAX_OUTPUT {
                         *kept += &line;
@@ -86,7 +92,15 @@ impl Start<'_> {
         if output.iter().any(|kept| kept.len() > MAX_OUTPUT) {
             records.push(Record::Failed { reason: "the program printed over 64 MiB".to_owned() });
         }
-        Ok(Transcript { records, log, output, ending: ending?, seconds, timeout: self.timeout })
+        Ok(Transcript {
+            records,
+            log,
+            output,
+            ending: ending?,
+            seconds,
+            timeout: self.timeout,
+            before_deadline,
+        })
     }
 }
 
@@ -150,16 +164,19 @@ impl Transcript {
     /// How the launcher ended, and the line of its output that is most likely to say why.
     pub fn death(&self, when: &str) -> String {
         if self.ending == Ending::Overdue {
-            return format!("timed out after {}, {when}", duration(self.timeout));
+            let mut reason = format!("timed out after {}, {when}", duration(self.timeout));
+            let [out, err] = &self.before_deadline;
+            if let Some(cause) = cause_of_hang(&out.text(), &err.text()) {
+                reason += &format!("; its log says: {cause}");
+            }
+            return reason;
         }
         format!("the launcher {} {when}{}", self.ending.describe(), self.quoted_cause())
     }
 
     /// That line after a colon, if there is one.
     pub fn quoted_cause(&self) -> String {
-        let log = self.log.text();
-        let quoted = |line: &str| format!(": {}", line.chars().take(300).collect::<String>());
-        cause(&log, &self.output).map(quoted).unwrap_or_default()
+        cause(&self.log.text(), &self.output).map(|line| format!(": {line}")).unwrap_or_default()
     }
 
     /// What was odd about a launch that did complete.

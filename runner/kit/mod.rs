@@ -44,7 +44,8 @@ pub fn report_builds(reporter: fn(&str)) {
     REPORTER.get_or_init(|| reporter);
 }
 
-fn say(message: &str) {
+/// Tells the user of something that takes long.
+pub fn say(message: &str) {
     if let Some(report) = REPORTER.get() {
         report(message);
     }

@@ -1,6 +1,11 @@
 //! Open MPI's `mpiexec`: ORTE, and from version 5 on PRRTE.
 
+use std::net::IpAddr;
+
+use itertools::Itertools;
+
 use super::{Invocation, Launcher, Placement, Synonyms, Variables};
+use crate::hosts::Hosts;
 
 #[derive(Debug)]
 pub struct Orte;
@@ -20,6 +25,10 @@ impl Launcher for Orte {
         let is_oversubscribed = placement.hosts.is_oversubscribed(placement.layout);
         if !placement.hosts.is_local() {
             command.args(["--host", &placement.host_list()]);
+            let keep_domains = format!("{prefix}_MCA_{}_keep_fqdn_hostnames", runtime(placement));
+            if needs_whole_names(placement.hosts) && !command.mentions(&keep_domains) {
+                command.set(&keep_domains, "1");
+            }
             // The mapping also decides where ranks are bound, so it is the site's wherever they are.
             if placement.unbound || is_oversubscribed {
                 command.args(["--map-by", "slot"]);
@@ -56,6 +65,7 @@ impl Launcher for Orte {
             &["oversubscribe", "nooversubscribe"],
             &["plm_rsh_agent", "plm_ssh_agent"],
             &["odls_base_sigkill_timeout"],
+            &["orte_keep_fqdn_hostnames", "prte_keep_fqdn_hostnames"],
         ]
     }
 
@@ -71,4 +81,21 @@ impl Launcher for Orte {
         names.dedup();
         command.args(names.iter().filter(|name| !name.starts_with("OMPI_")).flat_map(|name| ["-x", name]));
     }
+}
+
+/// How the names of the launcher's own MCA parameters start.
+fn runtime(placement: &Placement) -> &'static str {
+    if placement.mpiexec.1 >= 5 { "prte" } else { "orte" }
+}
+
+/// Whether the launcher must be kept from cutting each host's name at its first dot. It would otherwise call the
+/// agent for another name than the user's, and take `node.east` and `node.west` for one host.
+fn needs_whole_names(hosts: &Hosts) -> bool {
+    let names = hosts.list.iter().map(|host| host.name.as_str());
+    let mut names = names.filter(|name| name.parse::<IpAddr>().is_err());
+    if hosts.allocation.is_some() {
+        // The batch system may spell its hosts without their domain, so the default stays wherever it can.
+        return !names.map(|name| name.split('.').next()).all_unique();
+    }
+    names.any(|name| name.contains('.'))
 }

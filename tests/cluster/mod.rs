@@ -1,5 +1,6 @@
 //! Several hosts, Slurm and OpenSM: the real programs, on a cluster of namespaces.
 
+mod causes;
 mod current;
 mod hosts;
 mod parts;
