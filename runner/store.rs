@@ -1,5 +1,10 @@
 //! The run folder: what was planned (`run.json`), what each launch gave (`launches.jsonl`), and
 //! bulky extras in `side/` and `logs/`. Everything else is derived from these.
+//!
+//! Secrets are masked in all that is written, and again in all that is read, since a run may have been stored by a
+//! process that did not know them.
+
+pub mod masking;
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
@@ -11,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::{cannot, hash, write_whole};
 use crate::model::{Attachments, FORMAT, Fault, Header, Launch};
+use crate::text::secrets::{Scope, mask, mask_output};
 use crate::text::units::plural;
 
 pub const HEADER_FILE: &str = "run.json";
@@ -52,7 +58,7 @@ impl Run {
         }
         let path = side_path(&self.folder, launch);
         let bytes = fs::read(&path).map_err(cannot("read", &path))?;
-        serde_json::from_slice(&bytes).map_err(|error| miette!("{}: {error}", path.display()))
+        serde_json::from_slice(&mask_output(&bytes)).map_err(|error| miette!("{}: {error}", path.display()))
     }
 }
 
@@ -125,18 +131,18 @@ impl Store {
     }
 
     pub fn write_header(&self, header: &Header) -> Result<()> {
-        let json = serde_json::to_vec(header).map_err(|error| miette!("{error}"))?;
-        write_whole(&self.folder.join(HEADER_FILE), &json)
+        let mut header = header.clone();
+        masking::mask_header(&mut header);
+        write_whole(&self.folder.join(HEADER_FILE), &masking::to_json(&header)?)
     }
 
     /// Call it before [`Store::append`], and set [`Launch::side`].
     pub fn write_side(&self, launch: &Launch, side: &Attachments) -> Result<()> {
-        let json = serde_json::to_vec(side).map_err(|error| miette!("{error}"))?;
-        write_whole(&side_path(&self.folder, launch), &json)
+        write_whole(&side_path(&self.folder, launch), &masking::to_json(side)?)
     }
 
     pub fn write_log(&self, launch: &Launch, text: &str) -> Result<()> {
-        write_whole(&self.folder.join("logs").join(stem(launch) + ".log"), text.as_bytes())
+        write_whole(&self.folder.join("logs").join(stem(launch) + ".log"), mask(text, Scope::Text).as_bytes())
     }
 
     /// Returns once the launches are on disk. If they do not fit, the file is left as it was.
@@ -150,8 +156,9 @@ impl Store {
 
         let mut lines = Vec::new();
         for launch in launches {
-            serde_json::to_writer(&mut lines, &Line { run: &self.id, launch })
-                .map_err(|error| miette!("{error}"))?;
+            let mut launch = launch.clone();
+            masking::mask_launch(&mut launch);
+            lines.extend(masking::to_json(&Line { run: &self.id, launch: &launch })?);
             lines.push(b'\n');
         }
         let mut write = || {
@@ -237,6 +244,8 @@ fn read_header(folder: &Path) -> Result<Header> {
     if header.health.as_ref().is_some_and(|health| !health.fits(header.cells.len())) {
         bail!("{}: `health` names a host or a cell that the run lacks", path.display());
     }
+    masking::mask_header(&mut header);
+    masking::mask_all_fields(&mut header)?;
     Ok(header)
 }
 
@@ -272,13 +281,14 @@ fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Resul
             break;
         }
         let place = || format!("{}:{number}", path.display());
-        match serde_json::from_slice::<Launch>(without_bom(&line)) {
+        match serde_json::from_slice::<Launch>(&mask_output(without_bom(&line))) {
             Ok(launch) if !is_of(&run.header, &launch) => strays.push(number),
             Ok(launch) if launch.cell >= run.header.cells.len() || launch.round == 0 => {
                 bail!("{}: the run has no cell {} in round {}", place(), launch.cell, launch.round)
             }
             Ok(launch) if !seen.insert((launch.cell, launch.round, launch.attempt)) => strays.push(number),
-            Ok(launch) => {
+            Ok(mut launch) => {
+                masking::mask_launch(&mut launch);
                 run.excuse_last_if(launch.excuses);
                 run.launches.push(tight(keep(&run.header, launch)));
             }

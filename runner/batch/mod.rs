@@ -16,6 +16,7 @@ use miette::{Result, WrapErr, bail, miette};
 
 use crate::hosts::{self, Allocation, Host, Hosts};
 use crate::process::capture;
+use crate::text::secrets;
 
 /// Flux may run inside any other's job. Slurm's compatibility wrappers set the others' variables too.
 pub const ALL: &[&dyn BatchSystem] =
@@ -106,6 +107,8 @@ impl Submission<'_> {
     /// Runs the command with the suite's arguments and then the job's, and returns the last line that it printed.
     fn hand_in(&self, command: &mut Command, job: &[&OsStr], system: &str) -> Result<String> {
         let program = command.get_program().display().to_string();
+        // The job's files have only the masks of secrets, so it gets their values with its environment.
+        command.envs(secrets::missing_from_environment());
         let answer = capture(command.args(&self.resources.submit_args).args(job), Duration::from_secs(120))
             .map_err(|error| {
             miette!(

@@ -32,6 +32,7 @@ use miette::{GraphicalReportHandler, GraphicalTheme, Result, miette};
 use crate::model::Exit;
 use crate::store::Run;
 use crate::text::escape::plain;
+use crate::text::secrets::{MaskingWriter, Scope, mask};
 
 /// Does this setting make MPI faster or slower here, and can you believe the answer?
 #[derive(Debug, Parser)]
@@ -96,7 +97,7 @@ pub fn main() -> ExitCode {
         return ExitCode::from(u8::from(print(|out| writeln!(out, "\n{answer}")).is_err()));
     }
     crate::kit::report_builds(|message| say(message));
-    let outcome = match Cli::parse().command {
+    let outcome = match parse_arguments().command {
         Command::Run(args) => run::execute(args),
         Command::Tune(args) => tune::execute(args),
         Command::Health(args) => health::execute(args),
@@ -124,9 +125,24 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.code())
 }
 
+/// Exits on a mistake, whose message may quote a secret.
+fn parse_arguments() -> Cli {
+    let error = match Cli::try_parse() {
+        Ok(cli) => return cli,
+        Err(error) => error,
+    };
+    let message = error.render().to_string();
+    let masked = mask(&message, Scope::Suite);
+    if !error.use_stderr() || masked == message {
+        error.exit();
+    }
+    say(masked.trim_end());
+    std::process::exit(error.exit_code())
+}
+
 /// Writes results to standard output. A reader that has gone away is no error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let mut out = MaskingWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(miette!("cannot write to standard output: {error}"))
@@ -137,11 +153,11 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 /// Tells the user something on standard error, if that is still open.
 pub fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", plain(&message.to_string()));
+    let _ = writeln!(io::stderr(), "{}", mask(&plain(&message.to_string()), Scope::Output));
 }
 
 pub fn warn(message: impl std::fmt::Display) {
-    say(format_args!("warning: {message}"));
+    say(format_args!("warning: {}", mask(&message.to_string(), Scope::Text)));
 }
 
 /// Opens a stored run, and passes on what its reader had to say.
@@ -164,10 +180,11 @@ fn print_error(error: &miette::Report) {
         handler.render_report(&mut text, error.as_ref()).map_or(format!("error: {error}"), |()| text)
     };
     let text = render(GraphicalTheme::none());
-    // Our own escape sequences are let through only where there are no others.
-    if colour && plain(&text) == text {
+    let masked = mask(&text, Scope::Text);
+    // Our own escape sequences are let through only where there are no others, and no secret that they could split.
+    if colour && plain(&masked) == text {
         let _ = writeln!(io::stderr(), "{}", render(GraphicalTheme::ascii()).trim());
     } else {
-        say(text.trim());
+        say(masked.trim());
     }
 }

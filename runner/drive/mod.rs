@@ -23,7 +23,7 @@ pub use tuning::Tuner;
 use crate::execute::{Attempt, Deployer, Executor, Purpose, Stop};
 use crate::model::{Attachments, Fault, Launch, StoredCell};
 use crate::plan::Plan;
-use crate::store::{Run, Store};
+use crate::store::{Run, Store, masking};
 use crate::suite::sizes;
 
 pub trait Driver {
@@ -108,6 +108,7 @@ impl<'a> RunLoop<'a> {
     pub fn complete(mut self, drivers: &[Box<dyn Driver>]) -> Result<(), Stop> {
         (self.on_event)(Event::Added(self.run));
         let outcome = drivers.iter().try_for_each(|driver| driver.drive(&mut self));
+        let outcome = outcome.and(masking::mask_run(self.run).map_err(Stop::Broken));
         match self.executor.finish() {
             Err(fault) if outcome.is_ok() => return Err(fault.into()),
             Err(fault) => self.note(&format!("error: {fault}")),

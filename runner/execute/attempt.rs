@@ -10,6 +10,7 @@ use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Ending, Guard};
 use crate::protocol::{Program, Record, Request};
 use crate::settings::{self, Claims};
+use crate::store::masking;
 
 /// All that a launch gave. Its cell and round are the caller's to fill in.
 #[derive(Default)]
@@ -58,8 +59,10 @@ pub fn attempt(plan: &Plan, spec: &LaunchSpec, purpose: Purpose, guard: &Guard) 
         (_, Purpose::Start) => Request::Start(spec.cell.settings.for_ranks(spec.cell.measure.timeout)),
         (request, _) => request,
     };
-    try_attempt(plan, spec, &request, guard)
-        .unwrap_or_else(|fault| Attempt::unlaunched(NoResult::Failed(fault)))
+    let mut attempt = try_attempt(plan, spec, &request, guard)
+        .unwrap_or_else(|fault| Attempt::unlaunched(NoResult::Failed(fault)));
+    masking::mask_launch(&mut attempt.launch);
+    attempt
 }
 
 pub(super) fn try_attempt(

@@ -1,5 +1,7 @@
 //! Which line of a failed launch's output is most likely to say why.
 
+use crate::text::secrets::{Scope, mask};
+
 /// What the machine lacked. Whatever failed or crashed afterwards only follows from it.
 const LACKS: [&str; 6] = [
     "mpitrial: ",
@@ -90,8 +92,9 @@ fn complains(line: &str) -> bool {
     COMPLAINTS.iter().any(|word| line.contains(word))
 }
 
+/// Secrets are masked first, since a part of one might not be recognised afterwards.
 fn shortened(statement: &str) -> String {
-    statement.chars().take(LONGEST).collect()
+    mask(statement, Scope::Text).chars().take(LONGEST).collect()
 }
 
 /// The lines of a log. Open MPI wraps its messages inside boxes, so there the lines of a sentence are joined, and

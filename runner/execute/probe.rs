@@ -134,7 +134,7 @@ fn probe(
     };
 
     let transcript = look(hosts)?;
-    let log = transcript.log.text();
+    let log = transcript.log.unmasked();
     let is_unseen =
         |file: &&PathBuf| said(&log, UNSEEN).any(|(_, path)| mpi.kit.on_hosts(file) == Path::new(path));
     let unseen = Vec::from_iter(ours.iter().copied().filter(is_unseen));
@@ -186,7 +186,7 @@ fn said<'a>(log: &'a str, marker: &'a str) -> impl Iterator<Item = (&'a str, &'a
 }
 
 fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Result<Vec<Answer>> {
-    let log = transcript.log.text();
+    let log = transcript.log.unmasked();
     let unseen = said(&log, UNSEEN).map(|(host, file)| format!("{host} cannot see {file}"));
     if let Some(unseen) = listed(BTreeSet::from_iter(unseen)) {
         bail!(help = "put it on a file system that all hosts share", "{unseen}");

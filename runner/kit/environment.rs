@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::process::capture;
+use crate::text::secrets;
 
 /// Variables that are set on top of our own.
 #[derive(Debug, Clone, Default)]
@@ -44,6 +45,9 @@ impl Environment {
         }
 
         let mut changes = with.0;
+        for (name, value) in changes.iter().filter(|(name, _)| secrets::looks_secret(name)) {
+            secrets::learn_unless_trivial(name, value);
+        }
         // A launcher passes on values, so what a module unsets is made empty.
         for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
             changes.entry(name).or_default();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::text::escape::quote;
+use crate::text::secrets::shell_word;
 
 #[derive(Debug, Clone)]
 pub struct Invocation {
@@ -88,12 +88,12 @@ impl Invocation {
     /// As a POSIX shell takes it. A secret is left to the shell's own environment.
     pub fn shell(&self) -> String {
         let env = self.env.iter().map(|Assignment { name, value, secret }| {
-            if *secret { format!("{name}=\"${name}\"") } else { format!("{name}={}", quote(value)) }
+            if *secret { format!("{name}=\"${name}\"") } else { format!("{name}={}", shell_word(value)) }
         });
         let words = [self.program.to_string_lossy().as_ref()]
             .into_iter()
             .chain(self.args.iter().map(String::as_str))
-            .map(quote)
+            .map(shell_word)
             .collect::<Vec<_>>();
         let unset = self.unset.iter().map(|name| format!("-u {name}"));
         let prefix = self.unset.first().map(|_| "env".to_owned()).into_iter().chain(unset);

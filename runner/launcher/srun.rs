@@ -27,8 +27,9 @@ static SITE_PMI: LazyLock<(String, String)> = LazyLock::new(|| {
     };
     let listed = capture(Command::new("srun").arg("--mpi=list"), Duration::from_secs(30)).ok();
     // Older versions list them on standard error.
-    let listed =
-        listed.filter(|answer| answer.ending.success()).map(|answer| answer.stdout + &answer.stderr.text());
+    let listed = listed
+        .filter(|answer| answer.ending.success())
+        .map(|answer| answer.stdout + &answer.stderr.unmasked());
     (std::env::var("SLURM_MPI_TYPE").ok().or_else(configured).unwrap_or_default(), listed.unwrap_or_default())
 });
 

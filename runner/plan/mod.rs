@@ -30,8 +30,10 @@ use select::{Selection, values_of};
 use crate::hosts::Hosts;
 use crate::kit::{Kernel, Mpi, Resolver};
 use crate::model::{CompareSpec, Limit, Unavailable};
+use crate::protocol::Request;
 use crate::settings::BuiltIn;
 use crate::suite::{Extras, Key, Suite};
+use crate::text::secrets::{Scope, mask_in_place};
 
 /// It is only ever handed out shared, so it cannot change. What a run learns is in the run's header.
 pub struct Plan {
@@ -100,7 +102,14 @@ impl Plan {
     /// A shell command line that launches a cell once.
     pub fn command(&self, cell: &Cell) -> Result<String, Unavailable> {
         let spec = LaunchSpec::new(self, cell)?;
-        Ok(spec.invocation(&spec.request()).shell())
+        let mut request = spec.request();
+        // Within the whole request, a short secret could not be told from our own numbers.
+        if let Request::Exec(program) = &mut request {
+            for word in &mut program.command {
+                mask_in_place(word, Scope::Argument);
+            }
+        }
+        Ok(spec.invocation(&request).shell())
     }
 
     /// Those that some cell will run under.

@@ -1,7 +1,11 @@
 use std::collections::VecDeque;
 
+use crate::text::secrets::{Scope, mask};
+
 /// How much is kept of each end.
 const KEPT: usize = 64 << 10;
+/// Where a flood is cut, the rest of the line goes too if it is no longer than this. It may be a part of a secret.
+const CUT_LINE: usize = 4 << 10;
 
 /// What a process printed. Of a flood it keeps the start and the end.
 #[derive(Debug, Default)]
@@ -26,12 +30,22 @@ impl Log {
         self.dropped
     }
 
+    /// What was kept, with its secrets masked.
     pub fn text(&self) -> String {
+        mask(&self.unmasked(), Scope::Text).into_owned()
+    }
+
+    /// What was kept, for parsing. It must never be stored or shown.
+    pub fn unmasked(&self) -> String {
         let mut bytes = self.start.clone();
+        let mut cut_after = 0;
         if self.dropped > 0 {
-            bytes.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
+            let cut_before = bytes.iter().rev().take(CUT_LINE).position(|byte| *byte == b'\n').unwrap_or(0);
+            cut_after = self.end.iter().take(CUT_LINE).position(|byte| *byte == b'\n').unwrap_or(0);
+            bytes.truncate(bytes.len() - cut_before);
+            bytes.extend(format!("\n[{} bytes left out]\n", cut_before + self.dropped + cut_after).bytes());
         }
-        bytes.extend(&self.end);
+        bytes.extend(self.end.range(cut_after..));
         String::from_utf8_lossy(&bytes).trim().to_owned()
     }
 

@@ -7,13 +7,14 @@ use miette::Result;
 use super::node::{Entry, Kind, Node};
 use super::schema;
 use super::source::{Span, Spanned};
-use super::variables::looks_secret;
+use super::variables::{Variables, looks_secret};
 use crate::batch::{self, Resources};
 use crate::hosts::{self, Allocation, Hosts};
 use crate::launcher::{self, Custom, Launcher};
 use crate::mpi;
 use crate::text::Problem;
 use crate::text::quantity::duration;
+use crate::text::secrets;
 
 /// One value for every MPI, or one for each of some.
 #[derive(Debug, Clone, Default)]
@@ -84,7 +85,22 @@ fn variable(Entry { key, node }: &Entry) -> Result<Variable> {
     }
     let span = if looks_secret(key) { node.span.unpinned() } else { node.span.clone() };
     let expanded = span.expand(&node.word()?)?;
+    if looks_secret(key) {
+        learn_secret(key, &expanded.text, &span.source.variables);
+    }
     Ok(Variable { name: key.clone(), value: expanded.text, secret: expanded.secret || looks_secret(key) })
+}
+
+/// What goes to a variable with a secret's name is secret too, and so are the `sources` that it was made from.
+fn learn_secret(name: &str, value: &str, sources: &Variables) {
+    for (source, part) in sources.known() {
+        match part {
+            Some(part) if part == value => secrets::learn_unless_trivial(&source, &part),
+            Some(part) => secrets::learn_part(&source, &part),
+            None => {}
+        }
+    }
+    secrets::learn_unless_trivial(&format!("SUITE_{name}"), value);
 }
 
 impl Extras {

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use crate::text::Problem;
+use crate::text::secrets;
+pub use crate::text::secrets::looks_secret;
 
 /// The environment as a run first saw it, so that it means the same when the run is resumed.
 #[derive(Debug, Default)]
@@ -34,23 +36,6 @@ pub struct Expanded {
     pub secret: bool,
 }
 
-/// Such variables reach the ranks, but their values are never stored or printed.
-pub fn looks_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let parts = [
-        "SECRET",
-        "TOKEN",
-        "PASSW",
-        "PASSPHRASE",
-        "CREDENTIAL",
-        "COOKIE",
-        "APIKEY",
-        "PRECONDITION_TRANSPORTS",
-    ];
-    parts.iter().any(|part| name.contains(part))
-        || name.split('_').any(|word| ["KEY", "PASS", "AUTH", "JWT", "PWD"].contains(&word)) && name != "PWD"
-}
-
 /// Expands `${VAR}` and `${VAR:-default}`. `$${` is a plain `${`.
 pub fn expand(text: &str, variables: &Variables) -> Result<Expanded, Problem> {
     let mut expanded = Expanded { text: String::new(), secret: false };
@@ -72,7 +57,10 @@ pub fn expand(text: &str, variables: &Variables) -> Result<Expanded, Problem> {
                 format!("set it, or give a default: ${{{name}:-value}}"),
             )
         })?;
-        expanded.secret |= looks_secret(name);
+        if looks_secret(name) {
+            expanded.secret = true;
+            secrets::learn(name, &value.unwrap_or_default());
+        }
         rest = after;
     }
     expanded.text += rest;

@@ -4,6 +4,7 @@ pub mod change;
 pub mod escape;
 mod problem;
 pub mod quantity;
+pub mod secrets;
 mod suggest;
 pub mod units;
 

@@ -3,6 +3,7 @@
 mod axes;
 mod faults;
 mod pilots;
+mod secrets;
 
 use serde_json::json;
 

@@ -12,6 +12,7 @@ use crate::cli::say;
 use crate::drive::Event;
 use crate::model::{Fault, Launch, NoResult, Standing};
 use crate::plan::Plan;
+use crate::text::secrets::{Scope, mask};
 use crate::text::units::{duration, one_line};
 
 /// The least time between two plain lines.
@@ -85,7 +86,7 @@ impl Progress {
                     bar.set_length(total);
                     bar.set_position(self.done);
                     bar.set_prefix(time);
-                    bar.set_message(what);
+                    bar.set_message(mask(&what, Scope::Output).into_owned());
                     bar.force_draw();
                 } else if self.last_line.is_none_or(|last| last.elapsed() >= PAUSE) {
                     say(format_args!("[{}/{total}] {time}; {what}", self.done + 1));

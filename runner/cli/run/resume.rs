@@ -10,7 +10,7 @@ use crate::cli::stored::Where;
 use crate::cli::{say, warn};
 use crate::execute::{self, Inputs};
 use crate::model::{Exit, SuiteSource};
-use crate::store::{Run, Store};
+use crate::store::{Run, Store, masking};
 use crate::suite::{self, Suite};
 use crate::text::units::{one_line, plural};
 use crate::{drive, process};
@@ -18,7 +18,9 @@ use crate::{drive, process};
 pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
     let (store, mut run) = Store::reopen(folder)?;
     run.warnings.drain(..).for_each(warn);
-    let (source, stored) = (stored_suite(&run)?, run.header.clone());
+    let source = stored_suite(&run)?;
+    masking::restore_header(&mut run.header)?;
+    let stored = run.header.clone();
     for (name, then) in source.variables.iter().filter(|(name, then)| std::env::var(name).ok() != **then) {
         let then = then.as_ref().map_or("unset".to_owned(), |value| format!("{value:?}"));
         warn(format_args!("${name} has changed; for the suite it stays {then}, as when the run began"));
@@ -61,7 +63,25 @@ pub fn extend(run: &mut Run, args: &Args) -> Result<Vec<bool>> {
 
 pub fn stored_suite(run: &Run) -> Result<SuiteSource> {
     let nothing = || miette!("{} holds no suite, so there is nothing to resume", run.folder.display());
-    let mut source = run.header.suite.clone().ok_or_else(nothing)?;
+    let stored = run.header.suite.as_ref().ok_or_else(nothing)?;
+    let mut source = with_secrets(stored, &run.folder)?;
     suite::relocate(&mut source, &run.folder)?;
     Ok(source)
+}
+
+/// A stored suite with its secrets. Those that were typed into its file are looked for there.
+fn with_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<SuiteSource> {
+    if let Ok(source) = masking::restore_suite(stored) {
+        return Ok(source);
+    }
+    let mut moved = stored.clone();
+    suite::relocate(&mut moved, run_folder)?;
+    let file = moved.folder.join(Path::new(&moved.name).file_name().unwrap_or_default());
+    if let Ok(mut typed) = suite::load(&file.to_string_lossy()) {
+        typed.variables = moved.variables;
+        // Reading and masking it make its secrets known. The file may have any other fault by now.
+        let _ = Suite::parse(&typed);
+        masking::mask_suite(&mut typed);
+    }
+    masking::restore_suite(stored)
 }

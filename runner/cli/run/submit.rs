@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use miette::{IntoDiagnostic, Result, bail, miette};
+use miette::{Result, bail, miette};
 use serde::{Deserialize, Serialize};
 
 use super::{Args, NewRun, fresh_folder, resume};
@@ -16,9 +16,9 @@ use crate::files::{cannot, write_whole};
 use crate::kit::Resolver;
 use crate::model::{Exit, Health, SuiteSource, Tuning};
 use crate::plan::{Cell, Plan};
-use crate::store::Store;
+use crate::store::{Store, masking};
 use crate::suite::Suite;
-use crate::text::escape::quote;
+use crate::text::secrets::shell_word;
 use crate::text::units::{duration, plural};
 
 /// What to ask the batch system for, in place of what `[launch]` says.
@@ -71,16 +71,20 @@ impl Submitted {
         suite.variables =
             plan.suite.variables.clone().into_iter().filter(|(_, value)| value.is_some()).collect();
         let plugins = Inputs::of(plan)?.hashes().filter(|(key, _)| key.starts_with("plugin.")).collect();
+        masking::mask_suite(&mut suite);
         Ok(Submitted { suite, tuning, health, plugins })
     }
 
     fn write(&self, file: &Path) -> Result<()> {
-        write_whole(file, &serde_json::to_vec(self).into_diagnostic()?)
+        write_whole(file, &masking::to_json(self)?)
     }
 
     pub fn read(file: &Path) -> Result<Submitted> {
         let bytes = std::fs::read(file).map_err(cannot("read", file))?;
-        serde_json::from_slice(&bytes).map_err(|error| miette!("{}: {error}", file.display()))
+        let mut job: Submitted =
+            serde_json::from_slice(&bytes).map_err(|error| miette!("{}: {error}", file.display()))?;
+        job.suite = masking::restore_suite(&job.suite)?;
+        Ok(job)
     }
 
     pub fn check(&self, inputs: &Inputs) -> Result<()> {
@@ -181,7 +185,8 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
         }
     }
     let program = std::env::current_exe().map_err(cannot("find", Path::new("mpitrial itself")))?;
-    let words = Vec::from_iter([program.display().to_string()].iter().chain(&words).map(|word| quote(word)));
+    let words =
+        Vec::from_iter([program.display().to_string()].iter().chain(&words).map(|word| shell_word(word)));
     let (logs, script) = (&folder.join("logs"), &folder.join("logs/job.sh"));
 
     let (launches, seconds) = plan.estimate(true);
@@ -210,7 +215,7 @@ pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
     let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
     // PBS starts a job at home, and few batch systems tell it when its time is up.
     let (here, ends) = (
-        quote(&here.to_string_lossy()),
+        shell_word(&here.to_string_lossy()),
         format!("{}=$(($(date +%s) + {}))", batch::ENDS, 60 * submission.minutes()),
     );
     write_whole(
