@@ -59,6 +59,7 @@ pub trait Collective: Sized + 'static {
 
     fn plan(context: &Context) -> Result<Plan<Self>>;
 
+    /// It must not read or write the slices, which may be on a device.
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]);
 
     /// The share of the whole array that the busiest link carries at least, as nccl-tests counts it.
@@ -103,9 +104,14 @@ impl<C: Collective> Kernel for Harness<C> {
         Ok(started(context, instance))
     }
 
+    #[allow(unsafe_code, reason = "the buffers may be on a device")]
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
         for _ in 0..iterations {
-            self.call.call(self.comm, self.buffers.outgoing.slot(), self.buffers.incoming.slot());
+            // SAFETY: a `Collective` only hands its slices to MPI.
+            let outgoing = unsafe { self.buffers.outgoing.slot_for_mpi() };
+            // SAFETY: as above.
+            let incoming = unsafe { self.buffers.incoming.slot_for_mpi() };
+            self.call.call(self.comm, outgoing, incoming);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The collective kernels. `harness` holds what they share; each of the others is only its call
 //! and the data that it must leave behind.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod barrier;
 mod exchange;

@@ -197,7 +197,8 @@ struct mpitrial_context {
      * metric's N x N matrix holds the mean of each pair's values, over all samples and threads. */
     void (*report_pair)(const mpitrial_context *context, uint32_t metric, uint32_t to, double value);
 
-    /* An older worker's context ends here: ask MPITRIAL_HAS before using what follows. */
+    /* An older worker's context ends here: ask MPITRIAL_HAS before using what follows, and fail
+     * `setup` if the kernel cannot do without it. */
 
     uint64_t shares_cpus; /* 1 if any two threads of the launch must share a CPU; the same on all ranks */
     double init_time;     /* this rank's seconds in MPI_Init_thread */

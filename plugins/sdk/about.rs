@@ -64,7 +64,7 @@ pub enum BufferSource {
     Own = abi::BUFFERS_OWN,
     /// All are [`Memory`](super::Memory), or made of it as [`Buffers`](super::Buffers) are. Any but a GPU's.
     Addressable = abi::BUFFERS_ADDRESSABLE,
-    /// The same, and it only hands their addresses and slots to MPI. Any.
+    /// The same, and it only hands them to MPI, so it does not use [`Ring::slot`](super::Ring::slot). Any.
     Anywhere = abi::BUFFERS_ANYWHERE,
 }
 
@@ -314,9 +314,13 @@ impl About {
         self
     }
 
-    /// It supports several threads, which need this level: `Multiple` if they all call MPI.
+    /// It supports several threads, which need this level: `Multiple` if any but thread 0 calls MPI.
+    /// `Serialized` also asks for `Multiple`, because nothing makes safe code take turns.
     pub const fn threaded(mut self, level: ThreadLevel) -> About {
-        self.kernel.threaded_level = level as u32;
+        self.kernel.threaded_level = match level {
+            ThreadLevel::Serialized => abi::THREAD_MULTIPLE,
+            _ => level as u32,
+        };
         self
     }
 

@@ -125,7 +125,7 @@ impl Buffers {
         let sent = to.map(|to| Block::new(context, layout.extent(size), rank, to));
         let expected = from.map(|from| Block::new(context, layout.extent(size), from, rank));
         let mut buffers = Buffers::with_scratch(context, cache, sent, expected, layout.scratch(size))?;
-        let derived = DerivedType::new(layout, size)?.map(Arc::new);
+        let derived = DerivedType::new(context, layout, size)?.map(Arc::new);
         buffers.outgoing.derived = to.and(derived.clone());
         buffers.incoming.derived = from.and(derived);
         Ok(buffers)

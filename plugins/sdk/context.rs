@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, CString};
-use std::mem::offset_of;
 use std::sync::{Arc, OnceLock};
+
+use mpi::ffi;
 
 use super::{Comm, Error, Metric, Param, Result, abi};
 
@@ -26,21 +27,25 @@ pub struct Context {
     metrics: &'static [Metric],
     pub(super) shared: Shared,
     pub(super) end: Cell<u32>,
+    may_call_mpi: bool,
 }
 
 impl Context {
     /// # Safety
-    /// `raw` is the worker's context for this thread, and outlives the value.
+    /// `raw` is the worker's context for this thread, has every field, and outlives the value.
     pub(super) unsafe fn new(
         raw: *const abi::Context,
         metrics: &'static [Metric],
         shared: Shared,
     ) -> Context {
-        Context { raw, metrics, shared, end: Cell::new(abi::END_BY_RANK) }
+        // SAFETY: by the caller's promise.
+        let is_main_thread = unsafe { (*raw).thread } == 0;
+        let may_call_mpi = is_main_thread || all_threads_may_call_mpi();
+        Context { raw, metrics, shared, end: Cell::new(abi::END_BY_RANK), may_call_mpi }
     }
 
     #[inline]
-    fn raw(&self) -> &abi::Context {
+    pub(super) fn raw(&self) -> &abi::Context {
         // SAFETY: `new` demands it.
         unsafe { &*self.raw }
     }
@@ -77,19 +82,14 @@ impl Context {
         self.raw().host_cores
     }
 
-    /// None under a worker whose context ends before the field at this offset.
-    fn with_field(&self, offset: usize) -> Option<&abi::Context> {
-        (self.raw().struct_size as usize > offset).then(|| self.raw())
-    }
-
     /// Whether any two threads of the launch must share a CPU. The same on all ranks.
     pub fn shares_cpus(&self) -> bool {
-        self.with_field(offset_of!(abi::Context, shares_cpus)).is_some_and(|raw| raw.shares_cpus != 0)
+        self.raw().shares_cpus != 0
     }
 
-    /// None under a worker that is too old to tell.
+    /// What `MPI_Init` cost this rank. Every worker that the plugin accepts tells it.
     pub fn startup(&self) -> Option<Startup> {
-        let raw = self.with_field(offset_of!(abi::Context, memory_after_init))?;
+        let raw = self.raw();
         let [memory_before, memory_after] = [raw.memory_before_init, raw.memory_after_init].map(known);
         Some(Startup { seconds: raw.init_time, memory_before, memory_after })
     }
@@ -97,7 +97,7 @@ impl Context {
     /// This rank's proportional set size now, in bytes.
     pub fn memory_in_use(&self) -> Option<u64> {
         // SAFETY: the function has no preconditions.
-        known(unsafe { self.with_field(offset_of!(abi::Context, memory_in_use))?.memory_in_use?() })
+        known(unsafe { self.raw().memory_in_use?() })
     }
 
     /// In bytes.
@@ -141,21 +141,26 @@ impl Context {
 
     /// Whether the suite asks for other memory than `host`, at either end.
     pub fn places_memory(&self) -> bool {
-        self.allocator().is_some_and(|raw| raw.memory_kind != u64::from(abi::MEMORY_HOST))
+        self.raw().memory_kind != u64::from(abi::MEMORY_HOST)
     }
 
-    /// None under a worker that is too old to allocate.
-    pub(super) fn allocator(&self) -> Option<&abi::Context> {
-        self.with_field(offset_of!(abi::Context, copy))
+    /// Below `MPI_THREAD_MULTIPLE`, calls from two threads would race inside the library.
+    pub(super) fn assert_may_call_mpi(&self) {
+        assert!(
+            self.may_call_mpi,
+            "only thread 0 may call MPI, unless the kernel is `threaded(ThreadLevel::Multiple)`"
+        );
     }
 
-    /// Joins the threads with this index, one in each rank.
+    /// Joins the threads with this index, one in each rank. Panics on a thread that may not call MPI.
     pub fn comm(&self) -> Comm {
+        self.assert_may_call_mpi();
         Comm::from_fortran(self.raw().comm, self.rank(), self.ranks())
     }
 
     /// One communicator for all threads. Keep their messages apart with [`Link::tagged`](super::Link::tagged).
     pub fn shared_comm(&self) -> Comm {
+        self.assert_may_call_mpi();
         Comm::from_fortran(self.raw().shared_comm, self.rank(), self.ranks())
     }
 
@@ -216,6 +221,15 @@ impl Context {
     fn index_of(&self, metric: &Metric) -> u32 {
         let index = self.metrics.iter().position(|known| known.name() == metric.name());
         index.unwrap_or_else(|| panic!("{:?} is not among the kernel's metrics", metric.name())) as u32
+    }
+}
+
+fn all_threads_may_call_mpi() -> bool {
+    let mut provided = 0;
+    // SAFETY: MPI is up while a kernel is called, and any thread may ask this.
+    unsafe {
+        ffi::MPI_Query_thread(&mut provided);
+        provided == ffi::RSMPI_THREAD_MULTIPLE
     }
 }
 

@@ -1,6 +1,7 @@
 //! The border to C: what [`plugin!`](crate::plugin) expands to. No panic gets past it.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::mem::offset_of;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use mpi::ffi::MPI_Comm;
@@ -108,11 +109,38 @@ unsafe fn guarded(raw: *const abi::Context, body: impl FnOnce() -> Result) -> ab
     error.status
 }
 
+/// Whether the worker's struct has every field that this SDK knows.
+///
+/// # Safety
+/// `given` points to a struct that begins with its size.
+unsafe fn is_whole<T>(given: *const T) -> bool {
+    // SAFETY: by the caller's promise.
+    unsafe { given.cast::<u32>().read() as usize >= size_of::<T>() }
+}
+
+/// Fails the callback of a worker whose structs are shorter than this SDK's.
+///
+/// # Safety
+/// `raw` is this thread's living context, of any length.
+unsafe fn refuse_old_worker(raw: *const abi::Context) -> abi::Status {
+    let reason = c"this mpitrial is older than the SDK that the plugin was built with; upgrade mpitrial";
+    // SAFETY: only fields that lie within the stated size are read, and no reference to the whole is made.
+    unsafe {
+        if (*raw).struct_size as usize >= offset_of!(abi::Context, note) {
+            ((*raw).explain)(raw, reason.as_ptr());
+        }
+    }
+    abi::ERROR
+}
+
 unsafe extern "C" fn setup<K: Kernel>(raw: *const abi::Context, out: *mut abi::Instance) -> abi::Status {
     // SAFETY: both pointers are valid, and the context stays so until `teardown` drops the state.
     // Threads take turns, so the slot is not raced for. Thread 0 puts a pointer into its own state
     // there, and that state is the last to go.
     unsafe {
+        if !is_whole(raw) || !is_whole(out) {
+            return refuse_old_worker(raw);
+        }
         guarded(raw, || {
             let slot = (*raw).shared;
             let shared = (*slot).cast::<Shared>().as_ref().cloned().unwrap_or_default();
@@ -169,6 +197,9 @@ unsafe extern "C" fn teardown<K: Kernel>(state: *mut c_void) -> abi::Status {
 unsafe extern "C" fn calibrate<K: Kernel>(raw: *const abi::Context, work: *mut u64) -> abi::Status {
     // SAFETY: both pointers are valid for this call, which the `Context` does not outlive.
     unsafe {
+        if !is_whole(raw) {
+            return refuse_old_worker(raw);
+        }
         guarded(raw, || {
             *work = K::calibrate(&Context::new(raw, K::ABOUT.metrics, Shared::default()))?;
             Ok(())

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::ops::Range;
+use std::thread::{self, ThreadId};
 
 use mpi::ffi;
 
@@ -98,16 +99,18 @@ pub(super) struct DerivedType {
     pub raw: ffi::MPI_Datatype,
     layout: Layout,
     size: usize,
+    /// The thread that made it, which is known to be allowed to call MPI.
+    maker: ThreadId,
 }
 
-// SAFETY: a handle is only a name for something of MPI's.
+// SAFETY: a handle is only a name for something of MPI's, and only its maker frees it.
 unsafe impl Send for DerivedType {}
 // SAFETY: as above.
 unsafe impl Sync for DerivedType {}
 
 impl DerivedType {
     /// None if a count of bytes will do. Large counts would too, but most installed libraries lack them.
-    pub fn new(layout: Layout, size: usize) -> Result<Option<DerivedType>> {
+    pub fn new(context: &Context, layout: Layout, size: usize) -> Result<Option<DerivedType>> {
         if size == 0 || layout == Layout::Contiguous && c_int::try_from(size).is_ok() {
             return Ok(None);
         }
@@ -115,6 +118,7 @@ impl DerivedType {
         let (Ok(_), Ok(length)) = (c_int::try_from(size.div_ceil(block)), c_int::try_from(block)) else {
             return Err(Error::skip("the message has more or larger blocks than an MPI count holds"));
         };
+        context.assert_may_call_mpi();
         // SAFETY: each array has as many items as its count says, and MPI copies them.
         unsafe {
             let mut raw = ffi::RSMPI_DATATYPE_NULL;
@@ -150,7 +154,7 @@ impl DerivedType {
                 }
             }
             ffi::MPI_Type_commit(&mut raw);
-            Ok(Some(DerivedType { raw, layout, size }))
+            Ok(Some(DerivedType { raw, layout, size, maker: thread::current().id() }))
         }
     }
 
@@ -177,8 +181,11 @@ impl DerivedType {
 
 impl Drop for DerivedType {
     fn drop(&mut self) {
-        // SAFETY: the type is ours.
-        unsafe { ffi::MPI_Type_free(&mut self.raw) };
+        // Buffers can be sent to a thread that may not call MPI. The type then stays until MPI ends.
+        if thread::current().id() == self.maker {
+            // SAFETY: the type is ours.
+            unsafe { ffi::MPI_Type_free(&mut self.raw) };
+        }
     }
 }
 

@@ -31,7 +31,8 @@ impl Memory {
     /// Skips the size if memory is short.
     pub fn new(context: &Context, bytes: usize) -> Result<Memory> {
         context.needs_memory(bytes as u64)?;
-        let Some(raw @ &abi::Context { allocate: Some(allocate), release, .. }) = context.allocator() else {
+        let raw = context.raw();
+        let &abi::Context { allocate: Some(allocate), release, .. } = raw else {
             return Memory::on_host(bytes);
         };
         let mut start = null_mut();
@@ -111,9 +112,14 @@ impl Memory {
     /// For a kernel that computes in it. Panics if it may be on a device.
     #[inline]
     pub fn doubles(&mut self) -> &mut [f64] {
-        assert!(self.copy.is_none(), "the host cannot touch a device's memory");
+        self.assert_on_host();
         // SAFETY: the bytes are ours, begin a page, and are borrowed for as long. Any bits are a number.
         unsafe { std::slice::from_raw_parts_mut(self.start.cast(), self.bytes / 8) }
+    }
+
+    #[inline]
+    pub(super) fn assert_on_host(&self) {
+        assert!(self.copy.is_none(), "the host cannot touch a device's memory");
     }
 
     /// Room on the host for a range of it.

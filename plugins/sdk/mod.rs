@@ -22,11 +22,16 @@
 //! plugin!("acme", "1.0", [Barrier]);
 //! ```
 //!
+//! Safe functions hand MPI only memory that the kernel owns, and only on threads that may call it. One duty
+//! stays with the kernel, because checking it would be timed: the ranks of one collective call on a [`Comm`] or a
+//! [`Grid`] must pass matching sizes and roots, as MPI demands.
+//!
 //! The SDK is a layer over the C interface, and `mpitrial.h` has the last word on what is called
 //! when. This folder is also copied into vendors' projects, so it uses nothing else of mpitrial.
 
 pub mod abi;
 mod about;
+mod agreement;
 mod buffers;
 mod collective;
 mod comm;

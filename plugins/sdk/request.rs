@@ -51,7 +51,7 @@ pub struct Request {
 
 impl Request {
     /// Collective over `comm`, or over a message's two ends. All of them skip if one has no buffers, or if
-    /// the library lacks the form.
+    /// the library lacks the form. All fail unless their calls, forms and sizes match.
     pub fn new(comm: Comm, call: Call, form: Form, buffers: Result<Buffers>) -> Result<Request> {
         let owned = match call {
             Call::Send(link) | Call::Receive(link) => OwnedComm::pair(link),
@@ -59,8 +59,14 @@ impl Request {
             _ => unsafe { OwnedComm::new(|raw| ffi::MPI_Comm_dup(comm.raw, raw)) },
         };
         let comm = owned.0;
+        comm.require_same(&call.description(form))?;
         let prepared = buffers.and_then(|buffers| Ok((call.message(comm, form, &buffers)?, buffers)));
         let ((count, datatype), mut buffers) = comm.agree(prepared)?;
+        // MPI checks only a plain message against the buffer that receives it.
+        let is_message = matches!(call, Call::Send(_) | Call::Receive(_));
+        if !is_message || matches!(form, Form::Partitioned(_)) {
+            comm.require_same(&format!("a count of {count}"))?;
+        }
         let (from, into) = (buffers.outgoing.next_address().cast(), buffers.incoming.next_address().cast());
         // SAFETY: a constant.
         let (raw, mark_ready) = (unsafe { ffi::RSMPI_REQUEST_NULL }, null_mut());
@@ -207,6 +213,24 @@ impl Drop for AbortOnPanic {
 }
 
 impl Call {
+    /// What all ranks of the call must agree on, other than its size.
+    fn description(self, form: Form) -> String {
+        let call = match self {
+            Call::Barrier => "a barrier".to_owned(),
+            Call::Broadcast { datatype, root } => format!("a broadcast of {datatype:?} from rank {root}"),
+            Call::Reduce { datatype, root } => format!("a reduce of {datatype:?} to rank {root}"),
+            Call::AllReduce(datatype) => format!("an allreduce of {datatype:?}"),
+            Call::AllGather(datatype) => format!("an allgather of {datatype:?}"),
+            Call::AllToAll(datatype) => format!("an alltoall of {datatype:?}"),
+            // The ends of a message may differ in their form, and in their number of partitions.
+            Call::Send(_) | Call::Receive(_) => {
+                let is_partitioned = matches!(form, Form::Partitioned(_));
+                return if is_partitioned { "a partitioned message" } else { "a message" }.to_owned();
+            }
+        };
+        format!("{call} in the form {form:?}")
+    }
+
     /// The count and the datatype of the call. Panics unless the buffers hold what it will touch.
     fn message(self, comm: Comm, form: Form, buffers: &Buffers) -> Result<(c_int, ffi::MPI_Datatype)> {
         let (sent, received) = (buffers.outgoing.bytes(), buffers.incoming.bytes());

@@ -79,10 +79,22 @@ impl Ring {
         self.shape.bytes
     }
 
-    /// The slot for the next message. A kernel whose buffers may be [anywhere](super::BufferSource::Anywhere)
-    /// only hands it to MPI.
+    /// The slot for the next message. Panics if it may be on a device: a kernel whose buffers may be
+    /// [anywhere](super::BufferSource::Anywhere) gives the ring itself to [`Link::send_next`](super::Link::send_next)
+    /// and its like, or uses [`Ring::slot_for_mpi`].
     #[inline]
     pub fn slot(&mut self) -> &mut [u8] {
+        self.memory.assert_on_host();
+        // SAFETY: the memory is the host's.
+        unsafe { self.slot_for_mpi() }
+    }
+
+    /// The slot for the next message, wherever it is.
+    ///
+    /// # Safety
+    /// If it may be on a device, the caller only hands it to MPI, and neither reads nor writes it.
+    #[inline]
+    pub unsafe fn slot_for_mpi(&mut self) -> &mut [u8] {
         // SAFETY: a slot lies within the memory, which is borrowed for as long.
         unsafe { std::slice::from_raw_parts_mut(self.next_address(), self.shape.bytes) }
     }

@@ -102,10 +102,13 @@ pub struct Rma {
 const SHARED: c_int = ffi::MPI_LOCK_SHARED as c_int;
 
 impl Rma {
-    /// Collective over the link's two ends, as dropping it is. Both skip if one cannot have its memory or window.
+    /// Collective over the link's two ends, as dropping it is. Both skip if one cannot have its memory or window,
+    /// and both fail unless they give the same kind and epoch.
     pub fn new(context: &Context, link: Link, kind: WindowKind, epoch: Epoch) -> Result<Rma> {
         let owned = OwnedComm::pair(link);
         let comm = owned.0;
+        // Each end writes into the other's window as far as its own epoch reaches.
+        comm.require_same(&format!("a window of the kind {kind:?} with {epoch:?}"))?;
         let (bytes, mut buffers) = comm.agree(allocate(context, kind, epoch))?;
         // SAFETY: the window is freed before its memory. What the library allocates has a page to spare.
         unsafe {

@@ -1,5 +1,5 @@
 //! Kernels that show what threads cost: in MPI, and in the machine beneath it.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod counter;
 mod message_rate;

@@ -81,8 +81,8 @@ impl Kernel for MessageRate {
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
         let (link, buffers, messages) = (self.link, &mut self.buffers, self.window.messages());
-        let send = |ring: &mut Ring| (0..messages).for_each(|_| link.send(ring.slot()));
-        let receive = |ring: &mut Ring| (0..messages).for_each(|_| link.receive(ring.slot()));
+        let send = |ring: &mut Ring| (0..messages).for_each(|_| link.send(slot(ring)));
+        let receive = |ring: &mut Ring| (0..messages).for_each(|_| link.receive(slot(ring)));
         match self.calls {
             Calls::NonBlocking => (0..iterations).for_each(|_| self.window.exchange(link, link, buffers)),
             Calls::SendFirst => (0..iterations).for_each(|_| {
@@ -93,8 +93,9 @@ impl Kernel for MessageRate {
                 receive(&mut buffers.incoming);
                 send(&mut buffers.outgoing);
             }),
-            Calls::SendReceive => (0..iterations * messages as u64)
-                .for_each(|_| link.send_receive(buffers.outgoing.slot(), link, buffers.incoming.slot())),
+            Calls::SendReceive => (0..iterations * messages as u64).for_each(|_| {
+                link.send_receive(slot(&mut buffers.outgoing), link, slot(&mut buffers.incoming))
+            }),
         }
         Ok(())
     }
@@ -107,6 +108,14 @@ impl Kernel for MessageRate {
         self.run(context, 1)?;
         self.buffers.check()
     }
+}
+
+/// The next slot, which may be on a device.
+#[inline]
+#[allow(unsafe_code, reason = "the buffers may be on a device")]
+fn slot(ring: &mut Ring) -> &mut [u8] {
+    // SAFETY: this file only hands the slot to MPI.
+    unsafe { ring.slot_for_mpi() }
 }
 
 /// The rank whose thread of the same index this thread talks to; none if it is left over.
