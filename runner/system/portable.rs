@@ -205,10 +205,18 @@ pub fn available_memory() -> Option<u64> {
     None
 }
 
-/// # Safety
-/// As on Linux, where it does something.
-pub unsafe fn redirect_calls(_name: &std::ffi::CStr, _to: *const std::ffi::c_void) -> bool {
-    false
+pub struct Redirection;
+
+impl Redirection {
+    /// # Safety
+    /// As on Linux, where it does something.
+    pub unsafe fn new(_name: &'static std::ffi::CStr, _to: *const std::ffi::c_void) -> Redirection {
+        Redirection
+    }
+
+    pub fn is_complete(&self) -> bool {
+        false
+    }
 }
 
 pub fn loaded_files() -> Result<Vec<String>, String> {

@@ -4,15 +4,15 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use super::descriptor::Inherited;
 use super::load::Load;
-use super::output::{OrFail, emit, exit, fail, inheritable};
-use super::program::{HANDOVER, Handover};
+use super::output::{OrFail, emit, exit, fail};
+use super::program::Handover;
 use super::{library, placement, safety};
 use crate::model::{Affinity, place};
 use crate::protocol::{ATTACH, OBSERVER, PROFILE, Program, Record};
@@ -28,7 +28,7 @@ pub fn become_program(program: &Program) -> ! {
     set_openmp(&mut command, program, &handover.cpus);
     if !program.no_preload {
         // Without it the program still runs, and the runner says that nothing was observed.
-        preload(&mut command, program, &handover);
+        preload(&mut command, program, handover);
     }
     if let Some(folder) = program.folder.as_ref().filter(|folder| folder.is_dir()) {
         command.current_dir(folder);
@@ -52,22 +52,31 @@ fn set_openmp(command: &mut Command, program: &Program, cpus: &[u32]) {
     }
 }
 
-/// Sets what `preload/attach.rs` reads.
-fn preload(command: &mut Command, program: &Program, handover: &Handover) -> Option<()> {
+/// Sets what `preload/launch.rs` reads.
+fn preload(command: &mut Command, program: &Program, mut handover: Handover) -> Option<()> {
     let worker = std::env::current_exe().ok()?;
     let path = |name: &str| program.copies.get(name).cloned().unwrap_or_else(|| worker.with_file_name(name));
-    let mut libraries = OsString::new();
-    for name in [ATTACH].into_iter().chain(program.observe.profile.then_some(PROFILE)) {
-        libraries.push(without_separators(path(name))?);
-        libraries.push(":");
+    let mut ours = OsString::from(without_separators(path(ATTACH))?);
+    if program.observe.profile {
+        ours.push(":");
+        ours.push(without_separators(path(PROFILE))?);
     }
-    libraries.push(std::env::var_os("LD_PRELOAD").unwrap_or_default());
-    let inode = File::from(std::io::stdout().as_fd().try_clone_to_owned().ok()?).metadata().ok()?.ino();
+    let mut libraries = ours.clone();
+    if let Some(inherited) = std::env::var_os("LD_PRELOAD") {
+        libraries.push(":");
+        libraries.push(inherited);
+    }
+    let records = Inherited::copy_of(libc::STDOUT_FILENO)?;
+    handover.records = Some(records);
+    let Inherited { number, device, inode } = records;
     command
-        .env(HANDOVER, serde_json::to_string(handover).ok()?)
-        .env("MPITRIAL_RECORDS", format!("{} {inode}", inheritable(libc::STDOUT_FILENO)?))
+        .env("MPITRIAL_RANK", serde_json::to_string(&handover).ok()?)
+        .env("MPITRIAL_RECORDS", format!("{number} {device} {inode} {}", std::process::id()))
         .env("MPITRIAL_FAMILY", library::FAMILY.to_string())
+        .env("MPITRIAL_RANK_LIBRARY", &handover.library.path)
+        .env("MPITRIAL_RANK_VERSION", &handover.library.version)
         .env("MPITRIAL_OBSERVER", path(OBSERVER))
+        .env("MPITRIAL_PRELOADED", ours)
         .env("LD_PRELOAD", libraries);
     Some(())
 }
@@ -78,7 +87,7 @@ fn without_separators(path: PathBuf) -> Option<PathBuf> {
     if !path.to_string_lossy().contains([' ', ':']) {
         return Some(path);
     }
-    Some(format!("/proc/{}/fd/{}", std::process::id(), inheritable(file.as_raw_fd())?).into())
+    Some(format!("/proc/{}/fd/{}", std::process::id(), Inherited::copy_of(file.as_raw_fd())?.number).into())
 }
 
 fn prepare(program: &Program) -> Result<Handover, String> {
@@ -129,5 +138,7 @@ fn prepare(program: &Program) -> Result<Handover, String> {
         cpus,
         shares_cpus,
         load,
+        library: library::loaded(),
+        records: None,
     })
 }

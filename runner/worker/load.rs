@@ -6,12 +6,12 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::parent_id;
 use std::process::{Command, Stdio};
 
-use super::output::{exit, inheritable};
+use super::descriptor::Inherited;
+use super::output::exit;
 use crate::model::{LoadUsage, Scheduler};
 use crate::system;
 
@@ -24,8 +24,8 @@ pub struct Load {
     answers: BufReader<File>,
 }
 
-/// The supervisor and the descriptor and inode of its answers, for the program that a rank becomes.
-pub type LoadHandle = (u32, RawFd, u64);
+/// The supervisor and the descriptor of its answers, for the program that a rank becomes.
+pub type LoadHandle = (u32, Inherited);
 
 impl Load {
     /// Returns once the processes run, on any of `cpus`.
@@ -46,18 +46,17 @@ impl Load {
     /// The processes end when this one does, whichever program that is by then.
     pub fn hand_over(self) -> Option<LoadHandle> {
         let answers = std::mem::ManuallyDrop::new(self.answers.into_inner());
-        Some((self.supervisor, inheritable(answers.as_raw_fd())?, answers.metadata().ok()?.ino()))
+        Some((self.supervisor, Inherited::copy_of(answers.as_raw_fd())?))
     }
 
     /// None if the program has closed the descriptor.
-    pub fn inherit((supervisor, answers, inode): LoadHandle) -> Option<Load> {
-        // SAFETY: it is closed only if it is still the pipe that was handed over.
-        let answers = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(answers) });
-        let is_ours = answers.metadata().is_ok_and(|pipe| pipe.ino() == inode);
-        is_ours.then(|| Load {
-            supervisor,
-            answers: BufReader::new(std::mem::ManuallyDrop::into_inner(answers)),
-        })
+    pub fn inherit((supervisor, answers): LoadHandle) -> Option<Load> {
+        if !answers.is_intact() {
+            return None;
+        }
+        // SAFETY: it is still the pipe that was handed over, which nothing else uses.
+        let answers = unsafe { File::from_raw_fd(answers.number) };
+        Some(Load { supervisor, answers: BufReader::new(answers) })
     }
 
     fn answer(&mut self) -> Option<LoadUsage> {

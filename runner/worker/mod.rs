@@ -6,6 +6,7 @@
 
 mod check;
 mod comm;
+mod descriptor;
 mod exec;
 mod library;
 mod load;

@@ -2,17 +2,20 @@
 
 use std::ffi::c_int;
 use std::fs::File;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI32, AtomicPtr};
+use std::sync::{Mutex, OnceLock};
 
+use super::descriptor::Inherited;
 use crate::protocol::Record;
 use crate::system;
 
 static RECORDS: AtomicI32 = AtomicI32::new(libc::STDOUT_FILENO);
+/// Takes the place of `RECORDS` inside a program.
+static RECORDS_IN_PROGRAM: OnceLock<Inherited> = OnceLock::new();
 static CRASH_RECORD: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
 static RULE: Mutex<Option<String>> = Mutex::new(None);
 
@@ -30,25 +33,39 @@ pub fn claim_stdout() {
 }
 
 /// Inside a program, whose standard output stays its own.
-pub fn send_records_to(descriptor: c_int) {
-    RECORDS.store(descriptor, SeqCst);
-    // SAFETY: the call takes only numbers. What the program starts from now on is no rank.
-    unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
-}
-
-/// A copy of a descriptor that outlasts `exec`, above those that scripts use.
-pub fn inheritable(descriptor: c_int) -> Option<c_int> {
-    // SAFETY: the call takes only numbers.
-    Some(unsafe { libc::fcntl(descriptor, libc::F_DUPFD, 100) }).filter(|copy| *copy >= 0)
+pub fn send_records_to(records: Inherited) {
+    RECORDS_IN_PROGRAM.get_or_init(|| records);
+    // What the program starts from now on is no rank.
+    records.close_on_exec();
 }
 
 fn write(text: &str) {
-    // SAFETY: the descriptor stays open for the life of the process, and is not closed here.
-    let mut records = ManuallyDrop::new(unsafe { File::from_raw_fd(RECORDS.load(SeqCst)) });
-    if records.write_all(text.as_bytes()).is_err() {
+    if let Some(records) = RECORDS_IN_PROGRAM.get() {
+        // A program that has closed every way to the launcher runs on, unobserved.
+        if let Some(descriptor) = records.find() {
+            let _ = write_to(descriptor, text.as_bytes());
+        }
+    } else if write_to(RECORDS.load(SeqCst), text.as_bytes()).is_err() {
         // Nobody is listening any more.
         exit(1);
     }
+}
+
+fn write_to(descriptor: c_int, mut bytes: &[u8]) -> std::io::Result<()> {
+    // SAFETY: the descriptor is open, and is not closed here.
+    let mut file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
+    while !bytes.is_empty() {
+        match file.write(bytes) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(written) => bytes = &bytes[written..],
+            // A program that makes its standard output non-blocking does the same to our copy.
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 pub fn emit(record: &Record) {

@@ -12,17 +12,15 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::comm::Comm;
+use super::descriptor::Inherited;
 use super::load::{Load, LoadHandle};
 use super::observe::{self, Counted, HostWatch, Reasons, ThreadWatch};
 use super::output::{self, emit};
 use super::rank::Rank;
-use super::{library, placement};
-use crate::model::{Call, Family, HostUsage, ThreadUsage};
+use super::{library, placement, safety};
+use crate::model::{Call, Family, HostUsage, LoadedLibrary, ThreadUsage};
 use crate::protocol::{Observe, RankSetup, Record};
 use crate::system::{self, Connections};
-
-/// The variable that holds a [`Handover`].
-pub const HANDOVER: &str = "MPITRIAL_RANK";
 
 /// What a rank knew before it became the program.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +33,10 @@ pub struct Handover {
     pub cpus: Vec<u32>,
     pub shares_cpus: bool,
     pub load: Option<LoadHandle>,
+    /// The cell's MPI library, which need not be the one that the program loads.
+    pub library: LoadedLibrary,
+    /// The launcher's end of standard output. None if nothing is preloaded.
+    pub records: Option<Inherited>,
 }
 
 struct Running {
@@ -48,13 +50,18 @@ struct Running {
 
 static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
 
-/// Follows `MPI_Init`.
-pub fn begin_in_program(records: c_int) {
-    let handover = std::env::var(HANDOVER).ok().and_then(|json| serde_json::from_str::<Handover>(&json).ok());
+/// Follows `MPI_Init`. The argument is a [`Handover`] in JSON.
+pub fn begin_in_program(handover: &[u8]) {
+    let handover = serde_json::from_slice::<Handover>(handover).ok();
     let (Some(handover), Ok(mut running)) = (handover, RUNNING.lock()) else { return };
+    let Some(records) = handover.records else { return };
     output::send_records_to(records);
+    if let Some((_, answers)) = handover.load {
+        answers.close_on_exec();
+    }
     // SAFETY: MPI has just started, on this thread.
     let world = unsafe { Comm::world() };
+    check_library(&world, &handover);
     Rank::check_world(&world, &handover.setting);
     if !handover.observe.is_reported() {
         return;
@@ -75,15 +82,32 @@ pub fn begin_in_program(records: c_int) {
     *running = Some(Running { handover, thread, host, sockets, cpu_time, began: Instant::now() });
 }
 
+/// Ranks that start alone have usually loaded another library than the one that goes with the launcher.
+fn check_library(world: &Comm, handover: &Handover) {
+    let ranks = handover.setting.ranks as usize;
+    if world.size == ranks {
+        return;
+    }
+    let loaded = library::loaded();
+    let wanted = &handover.library;
+    if loaded.version != wanted.version || loaded.bytes != wanted.bytes {
+        output::fail(format!(
+            "MPI_COMM_WORLD has size {}, not {ranks}: the program loads {} ({}), but this cell's MPI is {} ({}). \
+             Build the program with this MPI's compiler, as `{{mpicc}}` in `build` does",
+            world.size, loaded.path, loaded.version, wanted.path, wanted.version
+        ));
+    }
+}
+
 /// Comes before `MPI_Finalize`.
 pub fn end_in_program() {
     let running = RUNNING.lock().ok().and_then(|mut running| running.take());
     let Some(Running { handover, mut thread, host, sockets, cpu_time, began }) = running else { return };
     let seconds = began.elapsed().as_secs_f64();
-    let profile = profile().map(|(in_mpi, calls)| (in_mpi, seconds - in_mpi, calls));
+    let mut reasons = Reasons::default();
+    let profile = profile(&mut reasons).map(|(in_mpi, calls)| (in_mpi, seconds - in_mpi, calls));
     thread.end();
     let cpu_time = system::process_cpu_time() - cpu_time;
-    let mut reasons = Reasons::default();
     let host: Option<HostUsage> = host.map(|host| host.end(&mut reasons));
     let tcp_received = sockets.and_then(received_since);
     let mut threads = vec![thread.usage(&mut reasons)];
@@ -101,8 +125,10 @@ pub fn end_in_program() {
     if cpu_time - seen > (0.25 * seconds).max(0.02) {
         reasons.keep::<()>("threads", Err("the program kept threads busy that are not OpenMP's".to_owned()));
     }
-    // Waiting for the slowest rank may spin, which a real-time rank must not.
-    let _ = system::set_policy(crate::model::Scheduler::Other);
+    // Waiting for the slowest rank may spin, which a real-time rank must not. Any other policy or niceness stays.
+    if safety::is_real_time(handover.setting.scheduler) {
+        let _ = system::set_policy(crate::model::Scheduler::Other);
+    }
 
     // SAFETY: this is the thread that ends MPI, and nothing here is used after that.
     let world = unsafe { Comm::world() };
@@ -119,9 +145,10 @@ pub fn end_in_program() {
     }
     let load = handover.load.and_then(Load::inherit).map(Load::stop);
     let host = host.filter(|_| rank.host.rank == 0).map(|host| HostUsage { load, ..host });
-    if handover.observe.evidence {
-        observe::redirect_yields();
-    }
+    let _counting_yields = handover.observe.evidence.then(observe::redirect_yields);
+    // Sums over only some ranks would pass for the whole program's.
+    let is_profile_missing = handover.observe.profile && world.max(&[u8::from(profile.is_none())])[0] != 0;
+    let profile = if is_profile_missing { None } else { profile };
     let counted =
         Counted { threads, cpu_time, host, reasons, profile, tcp_received, operations: Default::default() };
     if let Some(observed) = observe::gather(&rank, handover.observe, counted) {
@@ -145,14 +172,19 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
 }
 
 /// This thread's seconds in MPI, and the rank's calls.
-fn profile() -> Option<(f64, Vec<Call>)> {
+fn profile(reasons: &mut Reasons) -> Option<(f64, Vec<Call>)> {
     // SAFETY: `preload/profile.rs` gives it this type, and never frees its text.
     let json = unsafe {
         let stop =
             transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(c"mpitrial_profile_stop")?);
-        CStr::from_ptr(stop())
+        stop()
     };
-    serde_json::from_slice(json.to_bytes()).ok()
+    if json.is_null() {
+        let reason = "an MPI call never returned, as after a `longjmp` out of an error handler";
+        return reasons.keep("profile", Err(reason.to_owned()));
+    }
+    // SAFETY: the text ends in NUL.
+    serde_json::from_slice(unsafe { CStr::from_ptr(json) }.to_bytes()).ok()
 }
 
 /// Has each thread of the program's OpenMP team but this one look at itself. GCC's, LLVM's and Intel's

@@ -6,6 +6,7 @@ mod output;
 mod profile;
 mod scaling;
 mod suite;
+mod undisturbed;
 
 use serde_json::json;
 

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
 
+use super::held::HeldFile;
 use super::{number_in, read, stat_field};
 use crate::system::ThreadTotals;
 use crate::system::posix::{checked, usage_of};
@@ -46,7 +47,7 @@ struct Event {
 
 /// Cycles, instructions and cache misses of one thread. They count user space only, since that is
 /// all that a user may count, and root's results should compare with a user's.
-pub struct HardwareCounters([Result<File, String>; 3]);
+pub struct HardwareCounters([Result<HeldFile, String>; 3]);
 
 impl HardwareCounters {
     pub fn start() -> HardwareCounters {
@@ -57,11 +58,11 @@ impl HardwareCounters {
     }
 
     pub fn read(&self) -> [Result<u64, String>; 3] {
-        self.0.each_ref().map(|counter| read_counter(counter.as_ref()?))
+        self.0.each_ref().map(|counter| read_counter(counter.as_ref()?.get()?))
     }
 }
 
-fn open_counter(config: u64) -> Result<File, String> {
+fn open_counter(config: u64) -> Result<HeldFile, String> {
     const TIME_ENABLED_AND_RUNNING: u64 = 0b11;
     const EXCLUDE_KERNEL_AND_HYPERVISOR: u64 = 0b11 << if cfg!(target_endian = "little") { 5 } else { 57 };
     const CLOSE_ON_EXEC: libc::c_ulong = 8;
@@ -81,7 +82,8 @@ fn open_counter(config: u64) -> Result<File, String> {
         _ => format!("perf_event_open: {error}"),
     })?;
     // SAFETY: the descriptor is new, and nobody else's.
-    Ok(unsafe { File::from_raw_fd(descriptor as i32) })
+    let counter = unsafe { File::from_raw_fd(descriptor as i32) };
+    HeldFile::new(counter).map_err(|error| format!("cannot keep the counter open: {error}"))
 }
 
 fn read_counter(mut counter: &File) -> Result<u64, String> {

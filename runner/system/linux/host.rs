@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 
+use super::held::HeldFile;
 use super::{names_in, number_in, read, stat_field};
 use crate::model::{CpuUsage, IDLE_TICK};
 
@@ -146,23 +147,27 @@ pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
 }
 
 /// The kernel's messages from now on.
-pub struct KernelLog(File);
+pub struct KernelLog(HeldFile);
 
 impl KernelLog {
     pub fn follow() -> Result<KernelLog, String> {
         let open = || {
             let mut log = File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg")?;
             log.seek(SeekFrom::End(0))?;
-            Ok(KernelLog(log))
+            Ok(KernelLog(HeldFile::new(log)?))
         };
         open().map_err(|error: io::Error| format!("/dev/kmsg: {error}"))
     }
 
-    pub fn messages(mut self) -> Vec<String> {
+    pub fn messages(self) -> Vec<String> {
         const MOST: usize = 1000;
+        let mut log = match self.0.get() {
+            Ok(log) => log,
+            Err(reason) => return vec![format!("({reason})")],
+        };
         let (mut messages, mut record) = (Vec::new(), vec![0; 8192]);
         while messages.len() < MOST {
-            match self.0.read(&mut record) {
+            match log.read(&mut record) {
                 // One record a read: fields, a semicolon, the text, then lines of detail.
                 Ok(length @ 1..) => {
                     let record = String::from_utf8_lossy(&record[..length]);

@@ -3,6 +3,7 @@
 mod cards;
 mod container;
 mod counters;
+mod held;
 mod host;
 mod network;
 mod pages;

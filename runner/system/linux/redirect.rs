@@ -1,6 +1,8 @@
-//! Changing which function the libraries that are loaded already call by a name.
+//! Changing, for a while, which function the libraries that are loaded already call by a name.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
 
 const DT_PLTRELSZ: usize = 2;
 const DT_STRTAB: usize = 5;
@@ -9,29 +11,134 @@ const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
 const DT_JMPREL: usize = 23;
 
-struct Redirection<'a> {
-    name: &'a CStr,
+/// While it lives, calls of a function go to another one. Every page keeps its protection, and dropping it
+/// puts the original addresses back.
+pub struct Redirection {
+    name: &'static CStr,
     to: usize,
+    /// What each changed slot held before, by the slot's address.
+    originals: BTreeMap<usize, usize>,
     is_complete: bool,
 }
 
-/// Writes `to` wherever the loader has put, or would put, the function of this name. False if it could not.
-///
-/// # Safety
-/// `to` has that function's type, and stays loaded.
-pub unsafe fn redirect_calls(name: &CStr, to: *const c_void) -> bool {
-    let mut redirection = Redirection { name, to: to.addr(), is_complete: cfg!(target_pointer_width = "64") };
-    if redirection.is_complete {
-        // SAFETY: `in_object` takes a `Redirection`, which outlives the call.
-        unsafe { libc::dl_iterate_phdr(Some(in_object), (&raw mut redirection).cast()) };
+impl Redirection {
+    /// Writes `to` wherever the loader has put, or would put, the function of this name.
+    ///
+    /// # Safety
+    /// `to` has that function's type, and stays loaded.
+    pub unsafe fn new(name: &'static CStr, to: *const c_void) -> Redirection {
+        let mut redirection =
+            Redirection { name, to: to.addr(), originals: BTreeMap::new(), is_complete: false };
+        if !cfg!(target_pointer_width = "64") {
+            return redirection;
+        }
+        let Some(protections) = Protections::read() else { return redirection };
+        redirection.is_complete = true;
+        for_each_slot(name, &mut |slot| {
+            // Some linkers list a slot in both of an object's tables.
+            if redirection.originals.contains_key(&slot) {
+                return;
+            }
+            // SAFETY: the slot holds a function of this name, and the caller vouches for the new one.
+            match unsafe { protections.replace(slot, redirection.to) } {
+                Some(original) => _ = redirection.originals.insert(slot, original),
+                None => redirection.is_complete = false,
+            }
+        });
+        redirection
     }
-    redirection.is_complete
+
+    /// Whether the calls of every loaded library are redirected.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
 }
 
-unsafe extern "C" fn in_object(object: *mut libc::dl_phdr_info, _: usize, redirection: *mut c_void) -> c_int {
+impl Drop for Redirection {
+    fn drop(&mut self) {
+        if self.originals.is_empty() {
+            return;
+        }
+        let Some(protections) = Protections::read() else { return };
+        // The slots are looked up again, because a library may have been unloaded since.
+        for_each_slot(self.name, &mut |slot| {
+            let Some(&original) = self.originals.get(&slot) else { return };
+            // SAFETY: the slot is a loaded library's, and gets back what it held.
+            unsafe {
+                if (slot as *const usize).read_volatile() == self.to {
+                    protections.replace(slot, original);
+                }
+            }
+        });
+    }
+}
+
+/// This process's mappings, each with its `PROT_` flags.
+struct Protections(Vec<(Range<usize>, c_int)>);
+
+impl Protections {
+    fn read() -> Option<Protections> {
+        let mut mappings = Vec::new();
+        for line in super::read("/proc/self/maps").ok()?.lines() {
+            let mut fields = line.split(' ');
+            let (start, end) = fields.next()?.split_once('-')?;
+            let addresses = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+            let mut protection = libc::PROT_NONE;
+            for letter in fields.next()?.chars() {
+                match letter {
+                    'r' => protection |= libc::PROT_READ,
+                    'w' => protection |= libc::PROT_WRITE,
+                    'x' => protection |= libc::PROT_EXEC,
+                    _ => {}
+                }
+            }
+            mappings.push((addresses, protection));
+        }
+        Some(Protections(mappings))
+    }
+
+    /// Writes a slot, and returns what it held. A read-only page, as under RELRO, is writable only for that moment.
+    ///
+    /// # Safety
+    /// `slot` is the address of a function pointer, and `value` is a function of its type.
+    unsafe fn replace(&self, slot: usize, value: usize) -> Option<usize> {
+        let &(_, protection) = self.0.iter().find(|(addresses, _)| addresses.contains(&slot))?;
+        let is_read_only = protection & libc::PROT_WRITE == 0;
+        // SAFETY: the page is mapped, and ends with the protection that it had.
+        unsafe {
+            let page_size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            let page = (slot / page_size * page_size) as *mut c_void;
+            if is_read_only && libc::mprotect(page, page_size, protection | libc::PROT_WRITE) != 0 {
+                return None;
+            }
+            let original = (slot as *const usize).read_volatile();
+            (slot as *mut usize).write_volatile(value);
+            if is_read_only {
+                libc::mprotect(page, page_size, protection);
+            }
+            Some(original)
+        }
+    }
+}
+
+struct Search<'a> {
+    name: &'a CStr,
+    visit: &'a mut dyn FnMut(usize),
+}
+
+/// Visits the address of each slot through which a loaded 64-bit object imports this name. No object is
+/// unloaded meanwhile.
+fn for_each_slot(name: &CStr, visit: &mut dyn FnMut(usize)) {
+    let mut search = Search { name, visit };
+    // SAFETY: `search_object` takes a `Search`, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(search_object), (&raw mut search).cast()) };
+}
+
+unsafe extern "C" fn search_object(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
     // SAFETY: these are the tables of a loaded 64-bit object, which the loader has read in the same way.
     unsafe {
-        let (object, redirection) = (&*object, &mut *redirection.cast::<Redirection>());
+        let object = &*object;
+        let search = &mut *search.cast::<Search>();
         let base = object.dlpi_addr as usize;
         let segments = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
         let Some(dynamic) = segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC) else {
@@ -43,25 +150,15 @@ unsafe extern "C" fn in_object(object: *mut libc::dl_phdr_info, _: usize, redire
         // The loader has added the base to them, unless the table is read-only.
         let address = |tag| value(tag).map(|address| if address < base { base + address } else { address });
         let (Some(names), Some(symbols)) = (address(DT_STRTAB), address(DT_SYMTAB)) else { return 0 };
-        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
         for (table, bytes) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
             let (Some(table), Some(bytes)) = (address(table), value(bytes)) else { continue };
             for &[offset, info, _] in std::slice::from_raw_parts(table as *const [u64; 3], bytes / 24) {
                 let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
                 let is_imported = symbol.st_name != 0 && symbol.st_shndx == 0;
-                if !is_imported
-                    || CStr::from_ptr((names + symbol.st_name as usize) as *const c_char) != redirection.name
+                if is_imported
+                    && CStr::from_ptr((names + symbol.st_name as usize) as *const c_char) == search.name
                 {
-                    continue;
-                }
-                let slot = base + offset as usize;
-                match libc::mprotect(
-                    (slot / page * page) as *mut c_void,
-                    page,
-                    libc::PROT_READ | libc::PROT_WRITE,
-                ) {
-                    0 => (slot as *mut usize).write_volatile(redirection.to),
-                    _ => redirection.is_complete = false,
+                    (search.visit)(base + offset as usize);
                 }
             }
         }

@@ -26,13 +26,15 @@ pub fn counted_yield() -> c_int {
 
 static IS_REDIRECTED: OnceLock<bool> = OnceLock::new();
 
-/// For a program, which is spared the counting until its work is done.
-pub fn redirect_yields() {
+/// For a program, which is spared the counting until its work is done. The counting ends when the result is dropped.
+pub fn redirect_yields() -> system::Redirection {
     extern "C" fn sched_yield() -> c_int {
         counted_yield()
     }
     // SAFETY: the function has this type, and the library that holds it is never unloaded.
-    IS_REDIRECTED.get_or_init(|| unsafe { system::redirect_calls(c"sched_yield", sched_yield as *const _) });
+    let redirection = unsafe { system::Redirection::new(c"sched_yield", sched_yield as *const _) };
+    IS_REDIRECTED.get_or_init(|| redirection.is_complete());
+    redirection
 }
 
 /// The last rank's yields while rank 0 keeps it waiting. The other ranks have none to tell.

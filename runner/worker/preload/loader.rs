@@ -19,7 +19,7 @@ pub fn mpi_library() -> Option<(String, *mut c_void)> {
 }
 
 pub fn symbol(handle: *mut c_void, name: &CStr) -> Option<*mut c_void> {
-    // SAFETY: every handle here is the loader's own, and none is closed.
+    // SAFETY: every handle here is the loader's own, and is open.
     Some(unsafe { libc::dlsym(handle, name.as_ptr()) }).filter(|address| !address.is_null())
 }
 
@@ -33,16 +33,26 @@ fn anywhere(name: &CStr) -> Option<*mut c_void> {
         let mut files: Vec<CString> = Vec::new();
         // SAFETY: `note` takes this list, which outlives the call.
         unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut files).cast()) };
-        // SAFETY: nothing is loaded that was not.
-        let open =
-            |file: &CString| unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        files.iter().map(open).filter(|handle| !handle.is_null()).find_map(|handle| symbol(handle, name))
+        files.iter().find_map(|file| in_loaded_file(file, name))
     })
+}
+
+fn in_loaded_file(file: &CStr, name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: nothing is loaded that was not.
+    let handle = unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    if handle.is_null() {
+        return None;
+    }
+    let address = symbol(handle, name);
+    // SAFETY: this gives back only our reference, which would keep the program from unloading the file.
+    unsafe { libc::dlclose(handle) };
+    address
 }
 
 /// What the program would have called if we were not there.
 pub fn next(name: &CStr) -> *mut c_void {
-    symbol(libc::RTLD_NEXT, name).or_else(|| symbol(mpi_library()?.1, name)).unwrap_or_else(|| {
+    let look_up = || symbol(libc::RTLD_NEXT, name).or_else(|| symbol(mpi_library()?.1, name));
+    crate::state::preserved(look_up).unwrap_or_else(|| {
         eprintln!(
             "mpitrial: the program calls {}, which no library of its own defines",
             name.to_string_lossy()

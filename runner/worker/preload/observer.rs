@@ -1,8 +1,12 @@
 //! `libobserver.so`: the worker's evidence, inside a program. `libattach.so` loads it.
 
+/// # Safety
+/// `handover` ends in NUL.
 #[unsafe(no_mangle)]
-extern "C" fn mpitrial_begin(records: std::ffi::c_int) {
-    mpitrial::worker::begin_in_program(records);
+unsafe extern "C" fn mpitrial_begin(handover: *const std::ffi::c_char) {
+    // SAFETY: by the caller's promise.
+    let handover = unsafe { std::ffi::CStr::from_ptr(handover) };
+    mpitrial::worker::begin_in_program(handover.to_bytes());
 }
 
 #[unsafe(no_mangle)]

@@ -2,8 +2,10 @@
 //!
 //! Like `libattach.so` it links no MPI, and takes both names of each function. Every argument of these
 //! functions is an integer or a pointer, and so is passed on as one word, whatever the family.
+//! They let exceptions pass, since a program's error handler may throw one.
 
 mod loader;
+mod state;
 
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -80,6 +82,7 @@ fn nanoseconds() -> u64 {
 }
 
 /// A call that is being timed.
+#[derive(Clone, Copy)]
 struct Call {
     thread: *const Thread,
     began: u64,
@@ -112,6 +115,21 @@ impl Call {
     }
 }
 
+/// Ends a call that an exception leaves. It counts as one that returned an error does: without a size.
+struct EndOnUnwind {
+    call: Option<Call>,
+    function: Function,
+}
+
+impl Drop for EndOnUnwind {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(call) = self.call {
+            call.end(self.function, None);
+        }
+    }
+}
+
 #[cold]
 #[inline(never)]
 fn look_up(known: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
@@ -128,7 +146,7 @@ macro_rules! forward {
             next = look_up(&NEXT, concat!($name, "\0"));
         }
         // SAFETY: the function takes so many words.
-        let next = unsafe { transmute::<*mut c_void, extern "C" fn($($argument: Word),*) -> c_int>(next) };
+        let next = unsafe { transmute::<*mut c_void, extern "C-unwind" fn($($argument: Word),*) -> c_int>(next) };
         next($($argument),*)
     }};
 }
@@ -188,9 +206,11 @@ macro_rules! wrapper {
     ($prefix:literal $name:ident ($($argument:ident)*) $bytes:expr) => {
         const _: () = {
             #[unsafe(export_name = concat!($prefix, stringify!($name)))]
-            extern "C" fn wrapper($($argument: Word),*) -> c_int {
+            extern "C-unwind" fn wrapper($($argument: Word),*) -> c_int {
                 let call = Call::begin();
+                let unwinding = EndOnUnwind { call, function: Function::$name };
                 let error = forward!(concat!($prefix, stringify!($name)), $($argument)*);
+                std::mem::forget(unwinding);
                 if let Some(call) = call {
                     call.end(Function::$name, if error == 0 { $bytes } else { None });
                 }
@@ -276,10 +296,14 @@ extern "C" fn mpitrial_profile_start(proc_null: c_int) {
     IS_ON.store(true, Relaxed);
 }
 
-/// As JSON: the seconds that this thread spent in MPI, and the calls of all threads.
+/// As JSON: the seconds that this thread spent in MPI, and the calls of all threads. Null if this thread left a
+/// call without our seeing it, since all its later calls were then taken for MPI's own.
 #[unsafe(no_mangle)]
 extern "C" fn mpitrial_profile_stop() -> *const c_char {
     IS_ON.store(false, Relaxed);
+    if THREAD.with(|thread| thread.is_in_mpi.get()) {
+        return std::ptr::null();
+    }
     let (ticks, elapsed) =
         (now().saturating_sub(BEGAN[0].load(Relaxed)), nanoseconds() - BEGAN[1].load(Relaxed));
     let tick = 1e-9 * elapsed as f64 / ticks.max(1) as f64;
