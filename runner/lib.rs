@@ -72,6 +72,8 @@ pub mod protocol;
 #[doc(hidden)]
 pub mod settings;
 #[cfg(feature = "cli")]
+mod snapshot;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod store;
 #[cfg(feature = "cli")]

@@ -1,5 +1,6 @@
 //! The one integration test program. Most tests drive the real command under real MPIs.
 
+mod builds;
 mod cluster;
 mod docs;
 mod drive;

@@ -7,6 +7,7 @@ use super::comparison::{Comparison, Pair, UnpairedReason};
 use super::dataset::{At, Dataset, is_run_axis};
 use super::limits::{LimitCheck, LimitOutcome, LimitPoint};
 use super::provenance::extension;
+use super::same_code::{SameCode, same_code};
 use super::verdict::{Verdict, worse};
 use crate::model::{Exit, MOST_ROUNDS, Requirement, Standing, Status};
 use crate::store::Run;
@@ -250,12 +251,26 @@ impl Reasons {
             pairs.len(),
             open().map(|pair| (pair.describe(keys), pair.rounds_needed)).collect(),
         );
+        self.identical_code(comparison, &scope);
         if comparison.is_against_itself {
             self.found.push((Exit::Undecided, format!("{scope}both sides are the same launches")));
         }
         if pairs.is_empty() && unpaired.iter().all(|point| point.kind == UnpairedReason::NoPartner) {
             self.found.push((Exit::Undecided, format!("{scope}no point could be compared")));
         }
+    }
+
+    /// A gate between two programs cannot pass if they are one. Other gates only say that the code is the same.
+    fn identical_code(&mut self, comparison: &Comparison, scope: &str) {
+        let points = |kind| {
+            let pairs = comparison.pairs.iter().filter(|pair| same_code(comparison, pair) == Some(kind));
+            pairs.map(|pair| pair.describe(&comparison.keys)).collect()
+        };
+        let what = "where the two programs are identical (if they should differ, check that `inputs` lists \
+                    all that the build reads)";
+        self.add(Exit::Undecided, [scope, "point", what], points(SameCode::NothingDiffers));
+        let what = "with identical code on both sides, so that no change of code was tested";
+        self.add(Exit::Ok, [scope, "point", what], points(SameCode::OnlyUseDiffers));
     }
 
     fn limit(&mut self, check: &LimitCheck, decided: bool) {

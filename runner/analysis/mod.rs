@@ -26,6 +26,7 @@ mod power;
 mod profile;
 mod provenance;
 mod race;
+mod same_code;
 mod scaling;
 mod sensitivity;
 mod sequential;

@@ -19,6 +19,7 @@ mod run;
 mod runs;
 mod selection;
 mod self_check;
+mod stdin;
 mod stored;
 mod tune;
 

@@ -44,6 +44,11 @@ impl Selection {
             command => suite::of_program(command)?,
         };
         let set = self.assignments();
-        Ok(SuiteSource { set, filter: self.filter.clone(), rounds: self.rounds, ..source })
+        let mut stdin = super::stdin::redirected_file();
+        // The suite itself may have come that way, as `/dev/stdin`.
+        if stdin == std::fs::canonicalize(&source.name).ok() {
+            stdin = None;
+        }
+        Ok(SuiteSource { set, filter: self.filter.clone(), rounds: self.rounds, stdin, ..source })
     }
 }

@@ -1,5 +1,6 @@
 //! One launch of one cell.
 
+use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use super::transcript::{Start, Transcript};
@@ -92,13 +93,17 @@ pub(super) fn try_attempt(
     let grace = Duration::from_millis(
         if plan.hosts.is_local() { 700 } else { 2000 } + 20 * u64::from(cell.settings.ranks.0),
     );
+    let input = match &program {
+        Some(program) => program.open_stdin()?,
+        None => None,
+    };
     let program_folder = program.as_ref().map(program::Workplace::folder);
     let start = Start { guard, timeout: cell.measure.timeout, grace, program_folder };
 
     let mut attempt =
         Attempt { launch: Launch { started: now(), ..Launch::default() }, ..Attempt::default() };
     let transcript = start
-        .run(&invocation)
+        .run_with_input(&invocation, input.map_or(Stdio::null(), Stdio::from))
         .map_err(|error| format!("cannot start {}: {error}", invocation.program.display()))?;
     attempt.launch.seconds = transcript.seconds;
     attempt.log = transcript.log.text();

@@ -21,20 +21,35 @@ pub struct Hooks<'a> {
     log: PathBuf,
     /// In the order in which they came into force.
     in_force: Vec<Arc<AxisValue>>,
+    /// For each value in force that has a `before`: the guard of what that left running.
+    started: HashMap<ValueKey, Guard>,
     /// Why a value's `before` timed out, by axis and value. It is tried again only after an outage.
-    broken: HashMap<(String, String), String>,
+    broken: HashMap<ValueKey, String>,
+}
+
+/// The names of an axis and of one of its values.
+type ValueKey = (String, String);
+
+fn key(value: &AxisValue) -> ValueKey {
+    (value.axis.clone(), value.name.clone())
 }
 
 impl<'a> Hooks<'a> {
     /// The commands run in `folder`, and print to `log`.
     pub fn new(folder: &Path, log: PathBuf, guard: &'a Guard) -> Hooks<'a> {
-        Hooks { guard, folder: folder.to_owned(), log, in_force: Vec::new(), broken: HashMap::new() }
+        Hooks {
+            guard,
+            folder: folder.to_owned(),
+            log,
+            in_force: Vec::new(),
+            started: HashMap::new(),
+            broken: HashMap::new(),
+        }
     }
 
     /// Brings exactly these values into force. The inner error fails the cell; the outer one is a
     /// failed `after`, which leaves the machine in an unknown state and must stop the run.
     pub fn switch_to(&mut self, values: &[Arc<AxisValue>]) -> Result<Result<(), String>> {
-        let key = |value: &AxisValue| (value.axis.clone(), value.name.clone());
         if let Some(fault) = values.iter().find_map(|value| self.broken.get(&key(value))) {
             return Ok(Err(fault.clone()));
         }
@@ -46,7 +61,7 @@ impl<'a> Hooks<'a> {
             // Even a `before` that fails half-way is undone.
             self.in_force.push(value.clone());
             let began = Instant::now();
-            if let Err(fault) = self.run(value, "before", value.before.as_deref()) {
+            if let Err(fault) = self.run_before(value) {
                 if began.elapsed().as_secs_f64() >= value.timeout {
                     self.broken.insert(key(value), fault.clone());
                 }
@@ -66,16 +81,32 @@ impl<'a> Hooks<'a> {
         let (kept, leaving): (Vec<_>, Vec<_>) =
             self.in_force.drain(..).partition(|known| values.iter().any(|value| Arc::ptr_eq(known, value)));
         self.in_force = kept;
-        let undo = |value: &Arc<AxisValue>| self.run(value, "after", value.after.as_deref()).err();
-        let faults: Vec<String> = leaving.iter().rev().filter_map(undo).collect();
+        let mut faults = Vec::new();
+        for value in leaving.iter().rev() {
+            if let Some(script) = &value.after {
+                faults.extend(self.run(value, "after", script, self.guard).err());
+            }
+            // What its `before` left running would disturb the other values' cells, and outlive the run.
+            if let Some(guard) = self.started.remove(&key(value)) {
+                guard.end_marked();
+            }
+        }
         if !faults.is_empty() {
             bail!(help = "see to what it was to undo before you resume the run", "{}", faults.join("\n"));
         }
         Ok(())
     }
 
-    fn run(&self, value: &AxisValue, which: &str, script: Option<&str>) -> Result<(), String> {
-        let Some(script) = script else { return Ok(()) };
+    fn run_before(&mut self, value: &AxisValue) -> Result<(), String> {
+        let Some(script) = &value.before else { return Ok(()) };
+        let guard = Guard::new().map_err(|error| format!("cannot make a scratch folder: {error}"))?;
+        let outcome = self.run(value, "before", script, &guard);
+        self.started.insert(key(value), guard);
+        outcome
+    }
+
+    /// `guard` ends the command if the runner is killed meanwhile.
+    fn run(&self, value: &AxisValue, which: &str, script: &str, guard: &Guard) -> Result<(), String> {
         let name = format!("the `{which}` command of axis.{}={}", value.axis, value.name);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script]).current_dir(&self.folder);
@@ -83,7 +114,7 @@ impl<'a> Hooks<'a> {
         command.envs(value.extras.common_env().iter().map(|set| (set.name.as_str(), &set.value)));
         // What an `after` starts is how the machine should be left.
         if which == "before" {
-            self.guard.mark(&mut command);
+            guard.mark(&mut command);
         }
         let mut log = self
             .open_log(&name)
@@ -92,7 +123,11 @@ impl<'a> Hooks<'a> {
         let start = log.seek(SeekFrom::End(0)).unwrap_or(0);
         let mut run = || -> std::io::Result<Ending> {
             let child = Supervised::logged(&mut command, &log, Duration::from_secs_f64(value.timeout))?;
-            if which == "after" { child.through_interrupts() } else { child }.wait(|_, _| None)
+            let child = if which == "after" { child.through_interrupts() } else { child };
+            guard.watch(Some(child.id()));
+            let ending = child.wait(|_, _| None);
+            guard.watch(None);
+            ending
         };
         let ending = run().map_err(|error| format!("{name} cannot be started: {error}"))?;
         if ending.success() {

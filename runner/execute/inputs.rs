@@ -1,15 +1,18 @@
 //! The files that a run measures. If one changes, what follows would be filed under the old one's name.
 
+mod identity;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use miette::{Result, bail};
 
 use crate::kit::{Mpi, Origin, hash_library};
+use crate::model::StoredCell;
 use crate::plan::{CellProgram, Plan};
 use crate::process::ask;
+use crate::snapshot::Snapshot;
 use crate::suite::Extras;
 
 /// By their keys in the provenance.
@@ -19,14 +22,8 @@ pub struct Inputs(BTreeMap<String, Input>);
 struct Input {
     path: PathBuf,
     hash: String,
-    status: Option<Status>,
-}
-
-/// It differs after any change, and after some that change nothing.
-type Status = (u64, u64, i64, i64);
-
-fn status(path: &Path) -> Option<Status> {
-    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+    /// The file at the last look.
+    snapshot: Snapshot,
 }
 
 impl Inputs {
@@ -51,6 +48,11 @@ impl Inputs {
         }
         plan.programs().try_for_each(|program| inputs.add_program(program, plan))?;
         Ok(inputs)
+    }
+
+    /// Notes in the planned cells which of the user's programs or plugins each runs.
+    pub fn identify(plan: &Plan, cells: &mut [StoredCell]) -> Result<()> {
+        identity::identify(plan, cells)
     }
 
     /// Builds it first, if it has a build.
@@ -80,6 +82,10 @@ impl Inputs {
                 self.add(format!("plugin.{plugin}.input.{name}"), input.clone())?;
             }
         }
+        if let Some(input) = cell.stdin().filter(|name| !program.table.has_template(name)) {
+            let name = input.strip_prefix(folder).unwrap_or(&input).display().to_string();
+            self.add(format!("plugin.{plugin}.input.{name}"), input)?;
+        }
         self.add_needed(&key, needed)
     }
 
@@ -101,7 +107,7 @@ impl Inputs {
         if self.0.contains_key(&key) {
             return Ok(false);
         }
-        self.0.insert(key, Input { status: status(&path), hash: hash_library(&path)?, path });
+        self.0.insert(key, Input { snapshot: Snapshot::of([&path]), hash: hash_library(&path)?, path });
         Ok(true)
     }
 
@@ -113,10 +119,10 @@ impl Inputs {
     pub(super) fn check(&mut self) -> Result<Option<PathBuf>> {
         let mut touched = None;
         for input in self.0.values_mut() {
-            let now = status(&input.path);
-            if now == input.status {
+            if !input.snapshot.is_touched(&input.path) {
                 continue;
             }
+            let now = Snapshot::of([&input.path]);
             if hash_library(&input.path).ok().as_ref() != Some(&input.hash) {
                 bail!(
                     help = "put the old file back to resume this run, or start a new run",
@@ -124,7 +130,8 @@ impl Inputs {
                     input.path.display()
                 );
             }
-            (input.status, touched) = (now, Some(input.path.clone()));
+            input.snapshot = now;
+            touched = Some(input.path.clone());
         }
         Ok(touched)
     }
@@ -151,11 +158,13 @@ fn libraries(plan: &Plan, file: &Path, mpi: &Mpi) -> Vec<PathBuf> {
     paths.filter(|path| path.is_file() && !is_system(path)).collect()
 }
 
+fn is_script(name: &str) -> bool {
+    [".py", ".sh", ".jl", ".pl", ".R"].iter().any(|ending| name.ends_with(ending))
+}
+
 /// The arguments of a program that are its code, as in `python3 solve.py`.
 fn scripts(program: CellProgram, folder: &Path) -> Vec<PathBuf> {
     let command = program.command();
-    let is_script =
-        |arg: &&String| [".py", ".sh", ".jl", ".pl", ".R"].iter().any(|ending| arg.ends_with(ending));
-    let files = command[1..].iter().filter(is_script).map(|arg| folder.join(arg));
+    let files = command[1..].iter().filter(|arg| is_script(arg)).map(|arg| folder.join(arg));
     files.filter(|file| file.is_file()).collect()
 }

@@ -1,18 +1,24 @@
 //! One launch of an existing program: its folder, and what came of it.
 
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+mod folder;
+mod output;
+
+use std::fs::File;
+use std::path::Path;
 
 use tempfile::TempDir;
+
+use output::{OutputFile, OutputName};
 
 use super::attempt::Attempt;
 use super::readings;
 use super::transcript::Transcript;
-use crate::import::{self, Format};
+use crate::import::Format;
 use crate::model::{Check, Fault, Launch, NoResult, Standing};
 use crate::plan::CellProgram;
 use crate::protocol::Record;
 use crate::settings::Route;
+use crate::text::secrets::{Scope, mask};
 use crate::text::units;
 
 /// Where a program runs. One that writes its results to a file gets a fresh folder, so that it can
@@ -21,12 +27,7 @@ pub struct Workplace<'a> {
     program: CellProgram<'a>,
     suite_folder: &'a Path,
     fresh: Option<TempDir>,
-    /// The file, and when it was last written before the launch.
-    output: Option<(PathBuf, Option<SystemTime>)>,
-}
-
-fn modified(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|file| file.modified()).ok()
+    output: Option<OutputFile>,
 }
 
 impl<'a> Workplace<'a> {
@@ -42,14 +43,22 @@ impl<'a> Workplace<'a> {
         if name.is_none() && table.templates.is_empty() {
             return Ok(Workplace { program, suite_folder, fresh: None, output: None });
         }
-        // Beside the suite, which other hosts are likelier to see than our temporary folder.
-        let mut builder = tempfile::Builder::new();
-        let builder = builder.prefix(".mpitrial-");
-        let fresh = builder.tempdir_in(suite_folder).or_else(|_| builder.tempdir());
-        let fresh = fresh.and_then(|fresh| furnish(fresh.path(), program, suite_folder).map(|()| fresh));
-        let fresh = fresh.map_err(|error| format!("cannot make a folder for the program: {error}"))?;
-        let output = name.map(|name| fresh.path().join(name)).map(|file| (file.clone(), modified(&file)));
+        let name = name.as_deref().map(OutputName::new);
+        let fresh = folder::make(program, suite_folder, name.as_ref())?;
+        let output = name.map(|name| OutputFile::expect(name, fresh.path()));
         Ok(Workplace { program, suite_folder, output, fresh: Some(fresh) })
+    }
+
+    /// Opens the file that the launcher is to pass on as the program's standard input, if there is one.
+    pub fn open_stdin(&self) -> Result<Option<File>, String> {
+        let Some(name) = self.program.stdin() else { return Ok(None) };
+        let path = self.folder().join(name);
+        // Opening a FIFO would wait for ever.
+        if !path.is_file() {
+            return Err(format!("the program's standard input {} is not a regular file", path.display()));
+        }
+        let file = File::open(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Ok(Some(file))
     }
 
     pub fn folder(&self) -> &Path {
@@ -77,9 +86,18 @@ impl<'a> Workplace<'a> {
     fn read(&self, transcript: &Transcript, wall: f64, attempt: &mut Attempt) -> Result<(), String> {
         let CellProgram { program, cell, .. } = self.program;
         if !transcript.ending.success() {
+            // Standard error now has the launcher's own complaints, which say nothing of the program's data.
+            self.check_for_failure(&transcript.output[0], attempt)?;
             return Err(transcript.death("while the program ran"));
         }
-        let text = self.text(transcript)?;
+        for printed in &transcript.output {
+            self.check_for_failure(printed, attempt)?;
+        }
+        let text = match &self.output {
+            Some(file) => file.read()?,
+            None => transcript.output.join("\n"),
+        };
+        self.check_for_failure(&text, attempt)?;
         let is_printed =
             |words: &&String| transcript.output.iter().chain([&text]).any(|text| text.contains(*words));
         if let Some(success) = program.table.success.as_ref().filter(|words| !is_printed(words)) {
@@ -87,7 +105,20 @@ impl<'a> Workplace<'a> {
             return Err(format!("the program's output lacks {success:?}{}", transcript.quoted_cause()));
         }
         (attempt.kernel, attempt.launch.sizes) =
-            readings::read(&text, &program.table, (&cell.kernel.info, &cell.sizes), wall)?;
+            readings::read(&text, &program.table, (&cell.kernel, &cell.sizes), wall)?;
+        Ok(())
+    }
+
+    /// A launch that printed one of the texts of `failure` got wrong data.
+    fn check_for_failure(&self, output: &str, attempt: &mut Attempt) -> Result<(), String> {
+        for failure in &self.program.program.table.failure {
+            let Some(start) = output.find(failure) else { continue };
+            let line_start = output[..start].rfind('\n').map_or(0, |newline| newline + 1);
+            let line = output[line_start..].lines().next().unwrap_or_default();
+            let quoted: String = mask(line.trim(), Scope::Text).chars().take(300).collect();
+            attempt.launch.fault = Some(Fault::WrongData);
+            return Err(format!("the program's output has {failure:?}: {quoted}"));
+        }
         Ok(())
     }
 
@@ -129,18 +160,6 @@ impl<'a> Workplace<'a> {
             }
         }
     }
-
-    fn text(&self, transcript: &Transcript) -> Result<String, String> {
-        match &self.output {
-            None => Ok(transcript.output.join("\n")),
-            Some((file, before)) if modified(file) != *before => {
-                import::read_file(file).map_err(|error| error.to_string())
-            }
-            Some((file, _)) => {
-                Err(format!("the program did not write {}", file.file_name().unwrap_or_default().display()))
-            }
-        }
-    }
 }
 
 /// Adds to `transport` what the program's own bytes did. A library may send one-sided calls or collectives
@@ -164,25 +183,4 @@ pub fn weigh_own_bytes(launch: &mut Launch) {
         check.standing = check.standing.max(Standing::Unchecked);
         check.detail += &format!("; but the program itself received {amount} by TCP");
     }
-}
-
-/// Fills in the templates, and links the inputs under the names that they have from the suite's folder.
-fn furnish(folder: &Path, program: CellProgram, suite_folder: &Path) -> std::io::Result<()> {
-    let place = |name: &Path| {
-        let path = folder.join(name);
-        std::fs::create_dir_all(path.parent().unwrap_or(folder)).map(|()| path)
-    };
-    for template in &program.program.table.templates {
-        std::fs::write(place(&template.name)?, program.fill(&template.text))?;
-    }
-    // File by file, so that what the program writes beside them stays in its own folder.
-    for file in &program.program.input_files {
-        let is_below = |name: &&Path| !name.components().any(|part| part == std::path::Component::ParentDir);
-        let name = file.strip_prefix(suite_folder).ok().filter(is_below);
-        let link = place(name.unwrap_or(file.file_name().unwrap_or_default().as_ref()))?;
-        if link.symlink_metadata().is_err() {
-            std::os::unix::fs::symlink(file, link)?;
-        }
-    }
-    Ok(())
 }

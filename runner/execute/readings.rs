@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::Match;
 
 use crate::import::{self, Format};
+use crate::kit::Kernel;
 use crate::model::{CATALOG, KernelInfo, Measurement, NoResult, Series};
 use crate::suite::{Pattern, ProgramTable};
 use crate::text::quantity;
@@ -13,7 +14,7 @@ use crate::text::quantity;
 pub fn read(
     text: &str,
     table: &ProgramTable,
-    (named, wanted): (&KernelInfo, &[u64]),
+    (named, wanted): (&Kernel, &[u64]),
     wall: f64,
 ) -> Result<(Option<KernelInfo>, Vec<Measurement>), String> {
     let (mut kernel, mut sizes) = (None, BTreeMap::new());
@@ -28,7 +29,7 @@ pub fn read(
             ));
         }
         info.metrics.extend(table.metrics());
-        info.params.extend(named.params.iter().cloned());
+        info.params.extend(named.info.params.iter().cloned());
         sizes.extend(found.into_iter().map(|measurement| (measurement.size, measurement)));
         kernel = Some(info);
     }
@@ -62,12 +63,14 @@ pub fn read(
 }
 
 /// The table that the kernel's name picks, or the only one.
-fn known(text: &str, format: Format, named: &KernelInfo) -> Result<(KernelInfo, Vec<Measurement>), String> {
+fn known(text: &str, format: Format, kernel: &Kernel) -> Result<(KernelInfo, Vec<Measurement>), String> {
+    let named = &kernel.info;
     let mut tables = import::parse(text, Some(format))
         .map_err(|fault| format!("cannot read the program's output: {fault}"))?;
     let found = tables.iter().map(|table| table.kernel.name.as_str()).collect::<Vec<_>>().join(", ");
     let is_ours = CATALOG.iter().flat_map(|plugin| &plugin.kernels).any(|kernel| kernel.name == named.name);
-    if is_ours || tables.len() > 1 {
+    // A program that is merely named like a bundled kernel makes no claim about its table.
+    if (is_ours && kernel.name.contains('/')) || tables.len() > 1 {
         let is_named = |test: &str| test == named.name || import::counterpart(test) == Some(&named.name);
         tables.retain(|table| is_named(&table.kernel.name));
     }
@@ -92,11 +95,7 @@ fn matched(text: &str, Pattern { regex, factor, .. }: &Pattern) -> Result<Sample
     for found in regex.captures_iter(text) {
         let group = found.get(value.unwrap_or(0));
         let word = group.map_or("", |word| word.as_str().trim());
-        // Fortran writes `1.5D-03`.
-        let number = word
-            .replace(['D', 'd'], "e")
-            .parse()
-            .map_or(f64::NAN, |number| quantity::scaled(number, *factor));
+        let number = parse_number(word).map_or(f64::NAN, |number| quantity::scaled(number, *factor));
         if !number.is_finite() {
             return Err(format!("the pattern found {word:?}, which is not a finite number"));
         }
@@ -117,6 +116,41 @@ fn matched(text: &str, Pattern { regex, factor, .. }: &Pattern) -> Result<Sample
     Ok(samples)
 }
 
+/// Reads a number, also as Fortran writes it: `1.5D-03`, `1.5Q-03`, or `0.1250-101`.
+fn parse_number(word: &str) -> Option<f64> {
+    let mut word = word.replace(['D', 'd', 'Q', 'q'], "e");
+    if let Some(sign) = word.rfind(['+', '-'])
+        && ends_in_fraction(&word[..sign])
+        && starts_with_bare_exponent(&word[sign..])
+    {
+        word.insert(sign, 'e');
+    }
+    word.parse().ok()
+}
+
+/// Whether a text ends in a decimal point and digits, as Fortran's mantissas do.
+fn ends_in_fraction(text: &str) -> bool {
+    let rest = text.trim_end_matches(|c: char| c.is_ascii_digit());
+    rest.len() < text.len() && rest.ends_with('.')
+}
+
+/// Fortran drops the letter of an exponent that has three digits, and leaves `-101` or `+308`.
+fn starts_with_bare_exponent(text: &str) -> bool {
+    match text.as_bytes() {
+        [b'+' | b'-', b'1'..=b'9', b'0'..=b'9', b'0'..=b'9', rest @ ..] => {
+            !matches!(rest, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..])
+        }
+        _ => false,
+    }
+}
+
+/// Whether `rest` begins with the digits of an exponent without a letter, whose mantissa ends `before`.
+fn is_within_bare_exponent(before: &str, rest: &str) -> bool {
+    let Some(mantissa) = before.strip_suffix(['+', '-']) else { return false };
+    let digits: String = rest.chars().take(5).collect();
+    ends_in_fraction(mantissa) && starts_with_bare_exponent(&format!("+{digits}"))
+}
+
 /// The word that a number was cut out of, if it goes on where the pattern ends: `1` of `1,94` or `1e-3`.
 /// A wildcard can swallow the rest too, unless the pattern has a comma and so may be reading columns.
 fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Option<&'t str> {
@@ -126,19 +160,22 @@ fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Opt
         && !word.ends_with(char::is_whitespace)
         && match after.as_bytes() {
             [b'0'..=b'9', ..] | [b'e' | b'E', b'0'..=b'9', ..] => true,
-            [b'e' | b'E' | b'd' | b'D', b'+' | b'-', b'0'..=b'9', ..] => true,
+            [b'e' | b'E' | b'd' | b'D' | b'q' | b'Q', b'+' | b'-', b'0'..=b'9', ..] => true,
+            [b'd' | b'D', b'0'..=b'9', ..] => word.contains('.'),
+            [b'+' | b'-', ..] => ends_in_fraction(word) && starts_with_bare_exponent(after),
             [b',' | b'.', b'0'..=b'9', ..] => !word.contains('.'),
             _ => false,
         };
     let began_before = (is_loose || all.start() == group.start())
         && !word.starts_with(char::is_whitespace)
-        && matches!(
-            before.as_bytes(),
-            [.., b'0'..=b'9']
-                | [.., b'0'..=b'9', b',' | b'.' | b'e' | b'E']
-                | [.., b'0'..=b'9', b'e' | b'E' | b'd' | b'D', b'+' | b'-']
-                | [.., b' ' | b'=', b'-']
-        );
+        && (is_within_bare_exponent(before, &text[group.start()..])
+            || matches!(
+                before.as_bytes(),
+                [.., b'0'..=b'9']
+                    | [.., b'0'..=b'9', b',' | b'.' | b'e' | b'E']
+                    | [.., b'0'..=b'9', b'e' | b'E' | b'd' | b'D', b'+' | b'-']
+                    | [.., b' ' | b'=', b'-']
+            ));
     let start = || before.trim_end_matches(|c: char| !c.is_whitespace()).len();
     let end = || group.end() + after.find(char::is_whitespace).unwrap_or(after.len());
     (goes_on || began_before).then(|| &text[start()..end()])
@@ -177,6 +214,19 @@ mod tests {
         assert_eq!(cut("time.*([0-9.]+) s", "time 12.75 s"), Some("12.75"));
         assert_eq!(cut("time.*?([0-9.]+) us", "time 1,94 us"), Some("1,94"));
         assert_eq!(cut("([0-9.]+).*us", "time 1,94 us"), Some("1,94"));
+    }
+
+    #[test]
+    fn an_exponent_is_read_however_fortran_writes_it() {
+        for (word, number) in [("0.1250-101", 1.25e-102), ("-.5+300", -0.5e300), ("1.5D-03", 1.5e-3)] {
+            assert_eq!(parse_number(word), Some(number));
+        }
+        for range in ["12-130", "1.5-20", "1.5-2000", "1.5-200.5"] {
+            assert_eq!(parse_number(range), None);
+        }
+        assert_eq!(cut("([0-9.]+)", "error 0.1250-101"), Some("0.1250-101"));
+        assert_eq!(cut("([0-9.]+)$", "error 0.1250+101"), Some("0.1250+101"));
+        assert_eq!(cut("([0-9.]+)", "range 1.5-200.5"), None);
     }
 
     #[test]

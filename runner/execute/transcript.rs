@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use super::cause::{cause, cause_of_hang};
@@ -41,6 +42,11 @@ pub struct Transcript {
 
 impl Start<'_> {
     pub fn run(&self, invocation: &Invocation) -> io::Result<Transcript> {
+        self.run_with_input(invocation, Stdio::null())
+    }
+
+    /// `input` is the launcher's standard input, which it passes on to the job.
+    pub fn run_with_input(&self, invocation: &Invocation, input: Stdio) -> io::Result<Transcript> {
         let mut command = invocation.command();
         if let Some(folder) = self.program_folder {
             command.current_dir(folder);
@@ -49,7 +55,8 @@ impl Start<'_> {
         let mut before_deadline = [Log::default(), Log::default()];
         let began = Instant::now();
         let reaper = system::Reaper::start();
-        let launcher = Supervised::job(&mut command, Duration::from_secs_f64(self.timeout), self.guard)?;
+        let launcher =
+            Supervised::job(&mut command, input, Duration::from_secs_f64(self.timeout), self.guard)?;
         let group = launcher.id();
         let (mut reader, mut is_over) = (Reader::default(), false);
         let ending = launcher.wait(|stream, bytes| {

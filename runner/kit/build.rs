@@ -10,7 +10,7 @@ use miette::{IntoDiagnostic, Result, bail, miette};
 use super::files::{self, Manifest, WORKER};
 use super::{Compiler, cache, prerequisites, say};
 use crate::files::{cannot, hash, write_whole};
-use crate::process::capture;
+use crate::process::capture_build;
 
 pub static SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/kit_sources.rs"));
 pub(super) const TARGET: &str = env!("MPITRIAL_TARGET");
@@ -116,7 +116,7 @@ fn run_cargo(cargo: &Path, args: &[&str], workshop: &Path, compiler: &Compiler) 
     command.env("MPITRIAL_KIT_RPATH", std::env::join_paths(interposed.chain(&hwloc)).into_diagnostic()?);
     command.env("MPICC", &compiler.mpicc);
 
-    let outcome = capture(&mut command, Duration::from_secs(3600)).map_err(cannot("start", cargo))?;
+    let outcome = capture_build(&mut command, Duration::from_secs(3600)).map_err(cannot("start", cargo))?;
     if outcome.ending.success() {
         return Ok(());
     }

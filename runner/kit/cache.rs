@@ -1,5 +1,8 @@
 //! Where kits and compiled plugins are kept, and what is remembered of large files.
 
+mod lock;
+mod seal;
+
 use std::env::var_os;
 use std::fs;
 use std::io;
@@ -11,6 +14,9 @@ use std::time::SystemTime;
 use miette::{Result, miette};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+pub use lock::{lock_file, lock_folder};
+pub use seal::Seal;
 
 use crate::files::{cannot, hash, hash_file, write_whole};
 
@@ -123,6 +129,10 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
     find: impl FnOnce() -> Result<T, String>,
 ) -> Result<T, String> {
     let file = path.metadata().map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    // Opening a FIFO would wait for ever.
+    if !file.is_file() {
+        return Err(format!("cannot read {}: it is not a regular file", path.display()));
+    }
     let status = format!(
         "{:?}",
         (path, file.dev(), file.ino(), file.len(), file.mtime(), file.ctime(), file.ctime_nsec())

@@ -1,22 +1,25 @@
 //! Users' programs: what kernel one is, and building one.
 
+mod build;
+
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
-use miette::{IntoDiagnostic, Result, bail};
+use miette::{IntoDiagnostic, Result};
 
-use super::{Mpi, cache, hash_library, say};
-use crate::files::{cannot, hash, write_whole};
+pub use build::Build;
+use build::Sources;
+
+use super::{Mpi, cache};
+use crate::files::hash;
 use crate::model::{KernelInfo, ParamInfo, ParamKind, Timing, Value};
-use crate::process::{ask, capture};
-use crate::suite::{Key, ProgramTable, Span, Spanned, Suite};
+use crate::process::ask;
+use crate::suite::{Key, ProgramTable, Spanned, Suite};
 use crate::text::suggest;
 
-const BUILD_TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 /// Among the builds of one command, the file that names the folder of the one that was last used.
 const LAST_USED: &str = "last-used";
 
@@ -25,8 +28,8 @@ pub struct Program {
     pub table: ProgramTable,
     /// The files of its `inputs`, with those in folders.
     pub input_files: Vec<PathBuf>,
-    /// Of those files as the run first saw them, if it is built.
-    inputs_hash: String,
+    /// Those files as the run first saw them, if the program is built.
+    pub sources: Arc<Sources>,
     /// What each MPI's wrappers said of their compilers when the run first asked.
     compilers: Mutex<HashMap<(String, PathBuf), Option<String>>>,
 }
@@ -49,10 +52,17 @@ impl Program {
                 }
             }
         }
-        let built_from = input_files.iter().filter(|_| table.build.is_some());
-        let hashes = built_from.map(|file| Ok(format!("{} {}", file.display(), hash_library(file)?)));
-        let inputs_hash = hash(hashes.collect::<Result<Vec<_>>>()?);
-        Ok(Program { table: table.clone(), input_files, inputs_hash, compilers: Mutex::default() })
+        let sources = if table.build.is_some() {
+            Sources::new(&table.inputs, &input_files)?
+        } else {
+            Sources::default()
+        };
+        Ok(Program {
+            table: table.clone(),
+            input_files,
+            sources: Arc::new(sources),
+            compilers: Mutex::default(),
+        })
     }
 
     /// Until one with a `format` has run, its metrics are not known.
@@ -98,7 +108,7 @@ impl Program {
             .chain(own);
         let variables = variables.map(|(name, value)| format!("{name}={value}")).join("\0");
         let identity =
-            hash([command, &folder.to_string_lossy(), &self.inputs_hash, &mpi.found.hash, &variables]);
+            hash([command, &folder.to_string_lossy(), &self.sources.digest, &mpi.found.hash, &variables]);
         Ok(cache::folder()?.join("programs").join(&identity[..16]))
     }
 
@@ -106,7 +116,10 @@ impl Program {
     pub fn out(&self, plugin: &str, builds: &Path, wrappers: &[PathBuf], mpi: &Mpi) -> PathBuf {
         let mut known = self.compilers.lock().expect("nothing panics with the lock");
         let describe = |wrapper: &PathBuf| {
-            known.entry((mpi.name.clone(), wrapper.clone())).or_insert_with(|| behind(wrapper, mpi)).clone()
+            known
+                .entry((mpi.name.clone(), wrapper.clone()))
+                .or_insert_with(|| describe_compiler(wrapper, mpi))
+                .clone()
         };
         let place = match wrappers.iter().map(describe).collect::<Option<Vec<_>>>() {
             Some(compilers) => hash(compilers)[..8].to_owned(),
@@ -119,7 +132,7 @@ impl Program {
 }
 
 /// The version of the compiler behind a wrapper, and the options that the wrapper gives it.
-fn behind(wrapper: &Path, mpi: &Mpi) -> Option<String> {
+pub(super) fn describe_compiler(wrapper: &Path, mpi: &Mpi) -> Option<String> {
     let compiler = mpi.compiler.as_ref()?;
     let answer = |flag| ask(compiler.command(wrapper).arg(flag).env("LC_ALL", "C"));
     Some(answer("--version")? + &answer("-show").unwrap_or_default())
@@ -151,68 +164,5 @@ fn param(name: &str, values: &[&Value]) -> ParamInfo {
         summary: format!("What {{params.{name}}} stands for."),
         kind: if is_whole { ParamKind::Int { min: i64::MIN, max: i64::MAX } } else { ParamKind::Text },
         default: if is_whole { values[0].clone() } else { values[0].to_string().into() },
-    }
-}
-
-/// One distinct build of a program.
-#[derive(Debug, Clone)]
-pub struct Build {
-    /// For a shell, in the suite's folder.
-    pub command: String,
-    pub out: PathBuf,
-    /// The values that tell it from the program's other builds under its MPI, like `params.opt=-O2`.
-    pub name: String,
-    pub span: Span,
-}
-
-impl Build {
-    /// Runs it, unless the cache has its result.
-    pub fn ensure(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
-        self.run(folder, mpi).map_err(|error| self.span.cause(error, "this build"))?;
-        let place = self.out.parent().unwrap_or(&self.out);
-        let (note, name) = (place.with_file_name(LAST_USED), place.file_name().unwrap_or_default());
-        if !fs::read(&note).is_ok_and(|last| last == name.as_encoded_bytes()) {
-            // A cache that can only be read still serves.
-            let _ = write_whole(&note, name.as_encoded_bytes());
-        }
-        Ok(())
-    }
-
-    fn run(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
-        let place = self.out.parent().unwrap_or(&self.out);
-        let (lock, log) = (place.with_extension("lock"), place.with_extension("log"));
-        // Written last, since a build that was cut short may have left half a program.
-        let stamp = place.with_extension("built");
-        let is_built = || stamp.exists() && self.out.exists();
-        if is_built() {
-            return Ok(());
-        }
-        fs::create_dir_all(place).map_err(cannot("create", place))?;
-        let _alone =
-            File::create(&lock).and_then(|file| file.lock().map(|()| file)).map_err(cannot("lock", &lock))?;
-        if is_built() {
-            return Ok(());
-        }
-        let _ = fs::remove_file(&stamp);
-        fs::remove_dir_all(place).and_then(|()| fs::create_dir(place)).map_err(cannot("empty", place))?;
-        say(&format!("building for {}: {}", mpi.name, self.command));
-        let sh = Path::new("/bin/sh");
-        let mut shell =
-            mpi.compiler.as_ref().map_or_else(|| mpi.env.command(sh), |compiler| compiler.command(sh));
-        // Not every wrapper says where its library is. The linker uses this unless it is told so.
-        if mpi.env.get("LD_RUN_PATH").is_none() {
-            shell.env("LD_RUN_PATH", mpi.found.folder());
-        }
-        shell.args(["-c", &self.command]).current_dir(folder);
-        let outcome = capture(&mut shell, BUILD_TIMEOUT).map_err(cannot("start", sh))?;
-        write_whole(&log, (outcome.stdout.clone() + &outcome.stderr.text()).as_bytes())?;
-        if !outcome.ending.success() {
-            let (ending, tail) = (outcome.ending.describe(), outcome.stderr.tail(20));
-            bail!("the build for {} {ending}:\n{tail}\nall of its output is in {}", mpi.name, log.display());
-        }
-        if !self.out.exists() {
-            bail!("the build for {} did not write {{out}}, which is {}", mpi.name, self.out.display());
-        }
-        write_whole(&stamp, self.command.as_bytes())
     }
 }

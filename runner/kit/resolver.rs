@@ -90,7 +90,7 @@ impl Resolver {
             suite.matrices.iter().filter_map(|matrix| matrix.axis(&Key::Kernel)).flat_map(|axis| &axis.values)
         {
             let typed = node.text()?;
-            if bundled().all(|(_, info)| !info.name.eq_ignore_ascii_case(typed)) {
+            if resolver.bundled_kernel(typed).is_none() {
                 resolver.load(typed.split('/').next().unwrap_or(typed))?;
             }
             let kernel = resolver.kernel(node)?;
@@ -118,7 +118,7 @@ impl Resolver {
         }
         let (plugin, inner) =
             typed.split_once('/').map_or((typed, None), |(plugin, inner)| (plugin, Some(inner)));
-        let ours = bundled().find(|(_, info)| info.name.eq_ignore_ascii_case(typed));
+        let ours = self.bundled_kernel(typed);
         let name = ours.map_or(typed, |(_, info)| &info.name);
         let (info, origin) = match (ours, self.suite.plugins.get(plugin), inner) {
             (Some((plugin, info)), ..) => (info.clone(), Origin::Bundled(plugin)),
@@ -127,6 +127,9 @@ impl Resolver {
                 (program.info(inner.unwrap_or(plugin), &self.suite)?, Origin::Program(plugin.into(), program))
             }
             (_, Some(_), _) => self.plugin_kernel(plugin, node)?,
+            (.., None) if self.suite.plugins.keys().any(|name| name.eq_ignore_ascii_case(typed)) => {
+                return Err(node.span.unknown("plugin", typed, self.suite.plugins.keys()));
+            }
             (.., None) => {
                 return Err(node.span.unknown("kernel", typed, bundled().map(|(_, info)| &info.name)));
             }
@@ -145,6 +148,27 @@ impl Resolver {
             })?,
         };
         Ok(Arc::new(Kernel { name: name.to_owned(), info, default_sizes: default_sizes.into(), origin }))
+    }
+
+    /// The bundled kernel that a name stands for. The suite's own definition comes first: a program takes
+    /// its name over, and any other table of that name must be in use as `NAME/KERNEL` to leave it free.
+    fn bundled_kernel(&self, typed: &str) -> Option<(&'static str, &'static KernelInfo)> {
+        if let Some(PluginTable::Program(_)) = self.suite.plugins.get(typed) {
+            return None;
+        }
+        for plugin in self.suite.plugins.keys().filter(|name| name.eq_ignore_ascii_case(typed)) {
+            if !self.is_used_by_another_name(plugin, typed) {
+                return None;
+            }
+        }
+        bundled().find(|(_, info)| info.name.eq_ignore_ascii_case(typed))
+    }
+
+    /// Whether the matrices name a kernel of this plugin, other than as `typed`.
+    fn is_used_by_another_name(&self, plugin: &str, typed: &str) -> bool {
+        let axes = self.suite.matrices.iter().filter_map(|matrix| matrix.axis(&Key::Kernel));
+        let mut names = axes.flat_map(|axis| &axis.values).filter_map(|node| node.text().ok());
+        names.any(|name| name != typed && name.split('/').next() == Some(plugin))
     }
 
     fn plugin_kernel(&self, plugin: &str, node: &Node) -> Result<(KernelInfo, Origin)> {

@@ -33,6 +33,7 @@ use crate::model::{CompareSpec, Limit, Unavailable};
 use crate::protocol::Request;
 use crate::settings::BuiltIn;
 use crate::suite::{Extras, Key, Suite};
+use crate::text::escape::quote;
 use crate::text::secrets::{Scope, mask_in_place};
 
 /// It is only ever handed out shared, so it cannot change. What a run learns is in the run's header.
@@ -109,7 +110,11 @@ impl Plan {
                 mask_in_place(word, Scope::Argument);
             }
         }
-        Ok(spec.invocation(&request).shell())
+        let mut line = spec.invocation(&request).shell();
+        if let Some(input) = self.program(cell).and_then(CellProgram::stdin) {
+            line += &format!(" < {}", quote(&input.to_string_lossy()));
+        }
+        Ok(line)
     }
 
     /// Those that some cell will run under.

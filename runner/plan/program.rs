@@ -57,6 +57,8 @@ impl Plan {
                 .push("`profile` is for existing programs, and no cell that has it runs one".to_owned());
         }
         self.warnings.extend(self.idle_keys());
+        let redirections = BTreeSet::from_iter(self.programs().filter_map(CellProgram::redirection_warning));
+        self.warnings.extend(redirections);
         Ok(())
     }
 
@@ -79,6 +81,7 @@ impl Plan {
                     .iter()
                     .map(|template| program.fill(&template.text))
                     .join("\0"),
+                format!("{:?}", program.stdin()),
                 cell.axes.iter().filter(|value| value.has_commands()).map(|value| &value.name).join("\0"),
             ]);
             let twin: &Cell = first.entry(launch).or_insert(cell);
@@ -152,7 +155,13 @@ impl<'p> CellProgram<'p> {
         let values = placeholder::names(text)
             .unique()
             .filter_map(|name| Some(format!("{name}={}", self.value(name)?)));
-        Ok(Some(Build { command, out, name: values.sorted().join(","), span: text.span.clone() }))
+        Ok(Some(Build {
+            command,
+            out,
+            name: values.sorted().join(","),
+            span: text.span.clone(),
+            sources: self.program.sources.clone(),
+        }))
     }
 
     /// Text of the command or of a template, as ranks need it.
@@ -161,6 +170,49 @@ impl<'p> CellProgram<'p> {
             "out" => Some(self.mpi.kit.on_hosts(&self.build().ok()??.out).display().to_string()),
             _ => self.value(name),
         })
+    }
+
+    /// The same with `{out}` left as it is, so that it does not depend on where a build is cached.
+    pub fn fill_values(self, text: &str) -> String {
+        placeholder::fill(text, |name| self.value(name))
+    }
+
+    /// The words of its command, with their placeholders.
+    pub fn typed_words(self) -> impl Iterator<Item = String> {
+        self.line.words()
+    }
+
+    /// The file that it reads as its standard input. A relative path is the name of one of its templates.
+    pub fn stdin(self) -> Option<PathBuf> {
+        Some(self.fill_values(self.program.table.stdin.as_ref()?).into())
+    }
+
+    /// No shell reads a command, so a `<` in it redirects nothing.
+    fn redirection_warning(self) -> Option<String> {
+        let is_redirection = |arg: &&String| match arg.strip_prefix('<') {
+            Some(file) => file.is_empty() || self.folder.join(self.fill_values(file)).is_file(),
+            None => false,
+        };
+        let arg = self.line.args.iter().find(is_redirection)?;
+        let plugin = self.plugin;
+        Some(format!(
+            "{plugin} gets `{arg}` as an argument, since no shell reads its command; for standard input, \
+             put `< FILE` without quotes after mpitrial's own command, or set `stdin` in [plugin.{plugin}]"
+        ))
+    }
+
+    fn check_stdin(self) -> Result<()> {
+        let table = &self.program.table;
+        let (Some(typed), Some(path)) = (&table.stdin, self.stdin()) else { return Ok(()) };
+        if table.has_template(&path) || path.is_file() {
+            return Ok(());
+        }
+        let message = if path.exists() {
+            format!("{} is not a regular file, so launches cannot each read it anew", path.display())
+        } else {
+            format!("there is no file {}", path.display())
+        };
+        Err(typed.span.error(message, "name a file, or one of the program's `templates`"))
     }
 
     pub fn command(self) -> Vec<String> {
@@ -238,6 +290,7 @@ impl<'p> CellProgram<'p> {
                 r"add one, like '(?<size>\d+) B: (\S+)'; for a launch at each size, use `params`",
             ));
         }
+        self.check_stdin()?;
         // What is built is not there yet.
         if build.is_none() {
             self.file()?;

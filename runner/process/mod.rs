@@ -104,10 +104,16 @@ impl Supervised {
 
     /// Starts an MPI job, which prints once it is up. Until then an interrupt waits, and our death is
     /// left to the guard: ended during `MPI_Init`, the job would leave shared-memory files.
-    pub fn job(command: &mut Command, timeout: Duration, guard: &Guard) -> io::Result<Supervised> {
+    pub fn job(
+        command: &mut Command,
+        input: Stdio,
+        timeout: Duration,
+        guard: &Guard,
+    ) -> io::Result<Supervised> {
         guard.mark(command);
+        command.stdin(input);
         let child = Supervised::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()), timeout)?;
-        guard.watch(Some(child.id()));
+        guard.watch_job(child.id());
         Ok(Supervised { starting: Some(Instant::now() + TIME_TO_START), ..child })
     }
 
@@ -119,12 +125,12 @@ impl Supervised {
                 Ok(())
             })
         };
-        Supervised::spawn(command, timeout)
+        Supervised::spawn(command.stdin(Stdio::null()), timeout)
     }
 
     fn spawn(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
         signals::wake_on_children()?;
-        let mut child = command.stdin(Stdio::null()).process_group(0).spawn()?;
+        let mut child = command.process_group(0).spawn()?;
         let ends = [
             (Stream::Out, child.stdout.take().map(OwnedFd::from)),
             (Stream::Err, child.stderr.take().map(OwnedFd::from)),
@@ -276,8 +282,28 @@ pub struct Captured {
 }
 
 pub fn capture(command: &mut Command, timeout: Duration) -> io::Result<Captured> {
-    let (mut stdout, mut stderr) = (String::new(), Log::default());
-    let ending = Supervised::piped(command, timeout)?.wait(|stream, line| {
+    collect(Supervised::piped(command, timeout)?)
+}
+
+/// Like [`capture`], for a command that starts others, as compilers and `make` do. None of those outlives
+/// the command, or us.
+pub fn capture_build(command: &mut Command, timeout: Duration) -> io::Result<Captured> {
+    let guard = Guard::new()?;
+    guard.mark(command);
+    let reaper = system::Reaper::start();
+    let child = Supervised::piped(command, timeout)?;
+    let group = child.id();
+    guard.watch(Some(group));
+    let captured = collect(child);
+    signal_group(group, libc::SIGKILL);
+    drop(reaper);
+    captured
+}
+
+fn collect(child: Supervised) -> io::Result<Captured> {
+    let mut stdout = String::new();
+    let mut stderr = Log::default();
+    let ending = child.wait(|stream, line| {
         match stream {
             Stream::Out if stdout.len() < MAX_LINE => stdout += &String::from_utf8_lossy(line),
             _ => stderr.push(line),

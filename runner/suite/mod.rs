@@ -138,6 +138,14 @@ impl Suite {
             Selector::read(&Node { span, kind: Kind::Table(vec![entry]) }, &own_axes)
         };
         let stem = Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
+        let mut plugins = named(&top, "plugin", |node| PluginTable::read(node, &mpis))?;
+        if let Some(file) = &source.stdin {
+            for plugin in plugins.values_mut() {
+                if let PluginTable::Program(program) = plugin {
+                    program.stdin.get_or_insert(root.span.with(file.display().to_string()));
+                }
+            }
+        }
         Ok(Suite {
             name: top.read("name", Node::text)?.unwrap_or(&stem).to_owned(),
             description: top.read("description", Node::text)?.map(str::to_owned),
@@ -148,7 +156,7 @@ impl Suite {
             compare: each(&top, "compare", |node| CompareTable::read(node, &own_axes))?,
             limits: each(&top, "limit", |node| LimitTable::read(node, &own_axes))?,
             mpis: named(&top, "mpi", |node| MpiTable::read(node, &mpis))?,
-            plugins: named(&top, "plugin", |node| PluginTable::read(node, &mpis))?,
+            plugins,
             axes: entries("axis")?.map(values).collect::<Result<_>>()?,
             filters: source.filter.iter().map(filter).collect::<Result<_>>()?,
             overridden: !source.set.is_empty(),

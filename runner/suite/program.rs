@@ -30,6 +30,10 @@ pub struct ProgramTable {
     pub patterns: Vec<Pattern>,
     /// Text that must be in the output.
     pub success: Option<String>,
+    /// Texts that must not be in the output.
+    pub failure: Vec<String>,
+    /// The file that it reads as its standard input. A relative path is the name of one of its templates.
+    pub stdin: Option<Spanned<String>>,
     /// The file that it writes its results to, if not to standard output.
     pub output: Option<Spanned<String>>,
     pub preload: bool,
@@ -72,9 +76,12 @@ impl ProgramTable {
             format: format(table)?,
             patterns: patterns(table)?,
             success: table.read("success", success)?,
+            failure: table.read("failure", failures)?.unwrap_or_default(),
+            stdin: None,
             output: table.read("output", |node| Ok(node.span.with(node.expanded()?)))?,
             preload: table.read("preload", Node::flag)?.unwrap_or(true),
         };
+        program.stdin = table.read("stdin", |node| program.read_stdin(node))?;
         let unclear = program.build.iter().flat_map(ByMpi::values).find(|build| hides_sources(build));
         if let (Some(build), None) = (unclear, table.get("inputs")) {
             return Err(build.span.error(
@@ -91,6 +98,18 @@ impl ProgramTable {
         Ok(program)
     }
 
+    fn read_stdin(&self, node: &Node) -> Result<Spanned<String>> {
+        let name = node.expanded()?;
+        let is_template = self.has_template(Path::new(&name));
+        Ok(node.span.with(if is_template { name } else { node.path()?.display().to_string() }))
+    }
+
+    /// Whether one of its templates is written under this name.
+    pub fn has_template(&self, name: &Path) -> bool {
+        let name = name.strip_prefix(".").unwrap_or(name);
+        self.templates.iter().any(|template| template.name == name)
+    }
+
     /// Each placeholder in the table, under any MPI, with where it was typed.
     pub fn placeholders(&self) -> Vec<Spanned<String>> {
         let builds = self.build.iter().flat_map(ByMpi::values).flat_map(|build| names_in(build, build));
@@ -98,10 +117,10 @@ impl ProgramTable {
         commands.chain(builds).chain(self.placeholders_of_files()).collect()
     }
 
-    /// Those in its templates and in the name of its output.
+    /// Those in its templates and in the names of its input and output.
     pub fn placeholders_of_files(&self) -> impl Iterator<Item = Spanned<String>> {
         let templates = self.templates.iter().flat_map(|template| names_in(&template.source, &template.text));
-        templates.chain(self.output.iter().flat_map(|output| names_in(output, output)))
+        templates.chain(self.output.iter().chain(&self.stdin).flat_map(|name| names_in(name, name)))
     }
 
     /// Whether its output can hold results for several sizes.
@@ -138,7 +157,24 @@ fn input(node: &Node) -> Result<Spanned<PathBuf>> {
     if !path.exists() {
         return Err(node.span.error(format!("there is no {}", path.display()), "name a file or a folder"));
     }
+    if !path.is_file() && !path.is_dir() {
+        let message = format!("{} is neither a regular file nor a folder", path.display());
+        return Err(node
+            .span
+            .error(message, "save its content in a file, so that each launch gets the same"));
+    }
     Ok(path)
+}
+
+fn failures(node: &Node) -> Result<Vec<String>> {
+    let mut texts = Vec::new();
+    for item in node.items() {
+        if item.text()?.is_empty() {
+            return Err(item.span.error("`failure` is empty", "give text that only a bad launch prints"));
+        }
+        texts.push(item.text()?.to_owned());
+    }
+    Ok(texts)
 }
 
 fn build(node: &Node) -> Result<Spanned<String>> {

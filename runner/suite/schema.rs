@@ -224,10 +224,12 @@ pub fn plugin() -> Vec<Described> {
             by_mpi(one_or_list(scalar())),
         ),
         ("format", "The format of the program's output.", word(["osu", "imb", "nccl", "skampi", "netpipe"])),
-        ("output", "The file that the program writes its results to.", text()),
+        ("output", "The file that the program writes its results to; `*` matches any text.", text()),
+        ("stdin", "The file or template that the program reads as its standard input.", text()),
         ("metric", "A name for what the pattern finds.", text()),
         ("metrics", "Further numbers in the output, by their names.", named(table(metric()))),
         ("success", "Text that must be in the program's output.", text()),
+        ("failure", "Texts that must not be in the program's output.", one_or_list(text())),
         ("build", "A shell command that writes the program to {out}, or one for each MPI.", by_mpi(text())),
         ("inputs", "The files and folders that the build or the program reads.", one_or_list(text())),
         (

@@ -2,9 +2,11 @@
 
 mod applications;
 mod evidence;
+mod files;
 mod output;
 mod profile;
 mod scaling;
+mod stdin;
 mod suite;
 mod undisturbed;
 

@@ -103,6 +103,9 @@ pub struct SuiteSource {
     /// Where the run was stored, by which the suite is found if the two have moved together.
     #[serde(skip_serializing_if = "is_default")]
     pub run_folder: PathBuf,
+    /// The file that our standard input came from. It stands in for `stdin` where a program has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdin: Option<PathBuf>,
 }
 
 /// A point that needs more lies at its margin or limit, for all that can be told, so no budget buys more.
@@ -145,6 +148,21 @@ pub struct StoredCell {
     /// Why it is not available on this machine.
     #[serde(skip_serializing_if = "is_default")]
     pub skip: Option<String>,
+    /// For a cell that runs the user's own program or plugin.
+    #[serde(skip_serializing_if = "is_default")]
+    pub code: Option<CodeIdentity>,
+}
+
+/// Which code a cell runs. The two numbers mean something only within one run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CodeIdentity {
+    /// One hash of the program or plugin, its scripts and its own libraries.
+    pub sha256: String,
+    /// The same for cells whose code comes from the same table, build command and path.
+    pub origin: usize,
+    /// The same for cells that are launched alike: with the same settings, arguments and files.
+    pub usage: usize,
 }
 
 /// How a launch's samples become its value.

@@ -34,12 +34,14 @@ pub fn add<'a>(subject: &Subject<'a>, cell: Cell<'a>, suites: &[&SuiteSource], e
         .iter()
         .filter(|(name, _)| is_portable(name))
         .filter_map(|(name, value)| Some(format!("{name}={}", quote(value.as_ref()?))));
+    let input = source.stdin.as_deref().and_then(Path::file_name).filter(|_| cell.plan.code.is_some());
     let mut words = chain![
         variables,
         [format!("mpitrial run {}", quote(&file))],
         source.set.iter().map(|set| format!("--set {}", quote(set))),
         source.filter.iter().cloned().chain(picks).unique().map(|pick| format!("--where {}", quote(&pick))),
-        source.rounds.map(|rounds| format!("--rounds {rounds}"))
+        source.rounds.map(|rounds| format!("--rounds {rounds}")),
+        input.map(|name| format!("< {}", quote(&name.to_string_lossy())))
     ];
     entry.repeat = Some(words.join(" "));
 }

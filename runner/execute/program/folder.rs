@@ -1,0 +1,80 @@
+//! The fresh folder of one launch, with the program's templates and input files.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::output::OutputName;
+use crate::plan::CellProgram;
+
+/// Makes the folder, and puts each input in it under the name that it has from the suite's folder.
+pub fn make(
+    program: CellProgram,
+    suite_folder: &Path,
+    output: Option<&OutputName>,
+) -> Result<TempDir, String> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".mpitrial-").permissions(Permissions::from_mode(0o700));
+    // Beside the suite, which other hosts are likelier to see than our temporary folder.
+    let fresh = builder.tempdir_in(suite_folder).or_else(|_| builder.tempdir());
+    let fresh = fresh.map_err(|error| format!("cannot make a folder for the program: {error}"))?;
+
+    let table = &program.program.table;
+    for template in &table.templates {
+        let path = fresh.path().join(&template.name);
+        make_parent(&path)
+            .and_then(|()| fs::write(&path, program.fill(&template.text)))
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    }
+    for file in &program.program.input_files {
+        let name = name_in_folder(file, suite_folder);
+        // The program might append to the results of an earlier run that lie among its inputs.
+        let is_listed = table.inputs.iter().any(|input| **input == *file);
+        if !is_listed && output.is_some_and(|output| output.matches(&name)) {
+            continue;
+        }
+        let path = fresh.path().join(name);
+        if path.symlink_metadata().is_err() {
+            provide(file, &path)
+                .map_err(|error| format!("cannot copy {} to {}: {error}", file.display(), path.display()))?;
+        }
+    }
+    Ok(fresh)
+}
+
+/// A file outside the suite's folder keeps only its own name.
+fn name_in_folder(file: &Path, suite_folder: &Path) -> PathBuf {
+    match file.strip_prefix(suite_folder) {
+        Ok(name) if !name.components().any(|part| part == Component::ParentDir) => name.to_owned(),
+        _ => file.file_name().unwrap_or_default().into(),
+    }
+}
+
+/// Copies an input, since the program could write through a link. One that it may not write is linked.
+fn provide(file: &Path, to: &Path) -> io::Result<()> {
+    make_parent(to)?;
+    if !is_writable(file)? {
+        return symlink(file, to);
+    }
+    fs::copy(file, to)?;
+    let copy = File::open(to)?;
+    copy.set_modified(file.metadata()?.modified()?)?;
+    // Writing a large copy back to the disk must not fall into the time that is measured.
+    if copy.metadata()?.len() > 1 << 20 {
+        copy.sync_data()?;
+    }
+    Ok(())
+}
+
+fn is_writable(file: &Path) -> io::Result<bool> {
+    let path = std::ffi::CString::new(file.as_os_str().as_encoded_bytes())?;
+    // SAFETY: the path is a C string that outlives the call.
+    Ok(unsafe { libc::access(path.as_ptr(), libc::W_OK) } == 0)
+}
+
+fn make_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}

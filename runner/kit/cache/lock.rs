@@ -1,0 +1,57 @@
+//! Locks by which builds take turns. Each is held until its file is dropped, or the process ends.
+
+use std::fs::{self, File, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use miette::{Result, bail};
+
+use crate::files::{cannot, hash};
+use crate::kit::say;
+use crate::process::interrupted;
+
+/// Locks a file in the cache, which is made if need be. `subject` is what the lock stands for.
+pub fn lock_file(path: &Path, subject: &Path) -> Result<File> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).map_err(cannot("create", folder))?;
+    }
+    let file = File::create(path).map_err(cannot("lock", path))?;
+    wait_for(&file, path, subject)?;
+    Ok(file)
+}
+
+/// Locks one of the user's folders, without writing to it.
+///
+/// The lock on the folder itself excludes runs with another cache, but a network file system keeps it
+/// to one host. The lock in the cache excludes the runs on all hosts that share the cache.
+pub fn lock_folder(folder: &Path) -> Result<Vec<File>> {
+    let mut locks = Vec::new();
+    // A folder that we may enter but not list cannot be opened.
+    if let Ok(itself) = File::open(folder) {
+        wait_for(&itself, folder, folder)?;
+        locks.push(itself);
+    }
+    let name = hash([folder.as_os_str().as_encoded_bytes()]);
+    locks.push(lock_file(&super::folder()?.join("locks").join(&name[..16]), folder)?);
+    Ok(locks)
+}
+
+/// Polls, since an interrupt would not end a blocking call.
+fn wait_for(file: &File, path: &Path, subject: &Path) -> Result<()> {
+    let mut has_told_user = false;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::Error(error)) => return Err(cannot("lock", path)(error)),
+            Err(TryLockError::WouldBlock) => {}
+        }
+        if interrupted().is_some() {
+            bail!("the wait for another build in {} was interrupted", subject.display());
+        }
+        if !has_told_user {
+            say(&format!("waiting for another build in {}", subject.display()));
+            has_told_user = true;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
