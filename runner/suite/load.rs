@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
+use super::Suite;
 use crate::files::cannot;
 use crate::model::{CATALOG, SuiteSource};
+use crate::store::masking;
 use crate::text::suggest;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -30,7 +32,10 @@ pub fn load(name: &str) -> Result<SuiteSource> {
         }
         _ => (read(path)?, here.join(path.parent().unwrap_or(Path::new(""))).components().collect()),
     };
-    Ok(SuiteSource { name: name.to_owned(), folder, working_folder: here, text, ..SuiteSource::default() })
+    let source =
+        SuiteSource { name: name.to_owned(), folder, working_folder: here, text, ..SuiteSource::default() };
+    // A suite that was copied from a report has masks, which its program must not be given.
+    masking::restore_suite(&source)
 }
 
 /// The suite that runs one command as it was typed, in the working folder.
@@ -48,9 +53,32 @@ pub fn of_program(command: &[String]) -> Result<SuiteSource> {
     Ok(SuiteSource { name, folder: here.clone(), working_folder: here, text, ..SuiteSource::default() })
 }
 
+/// Finds what a stored suite needs to run again: its folders, which may have moved, and its secrets.
+pub fn relocate(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
+    if masking::restore_suite(source).is_err() {
+        learn_typed_secrets(source, run_folder)?;
+    }
+    *source = masking::restore_suite(source)?;
+    find_folders(source, run_folder)
+}
+
+/// The secrets that were typed into a suite's file are in no variable, so they are looked for there.
+fn learn_typed_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<()> {
+    let mut moved = stored.clone();
+    find_folders(&mut moved, run_folder)?;
+    let file = moved.folder.join(Path::new(&moved.name).file_name().unwrap_or_default());
+    if let Ok(mut typed) = load(&file.to_string_lossy()) {
+        typed.variables = moved.variables;
+        // Reading and masking it make its secrets known. The file may have any other fault by now.
+        let _ = Suite::parse(&typed);
+        masking::mask_suite(&mut typed);
+    }
+    Ok(())
+}
+
 /// Finds the folders of a stored suite that has moved: where they lie from the run's folder as they
 /// did then, or else from the working folder.
-pub fn relocate(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
+fn find_folders(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
     if source.folder.is_dir() && source.working_folder.is_dir() {
         return Ok(());
     }

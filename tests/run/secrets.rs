@@ -201,3 +201,13 @@ fn a_flood_is_not_cut_in_the_middle_of_a_secret() {
     assert!(sandbox.read("out/logs/cell0-round1.log").contains("bytes left out"));
     assert_clean(&sandbox.path("out"));
 }
+
+#[test]
+fn a_suite_that_was_copied_from_a_report_gives_its_program_the_secret_and_never_the_mask() {
+    let sandbox = planted(
+        "matrix = { kernel = 'app', mpi = 'mpich', ranks = 1 }\nplugin.app.command = ['given/app', 'ok', '[secret:LICENSE_KEY]']",
+    );
+    sandbox.run("--rounds 1").exits(2).says("set the environment variable LICENSE_KEY");
+    with_secrets(&sandbox, "run suite.toml --out out --rounds 1").exits(0);
+    assert_eq!(launches_given(&sandbox, &format!("ok|{}|||", PLANTED[1].1)), 1);
+}

@@ -63,25 +63,7 @@ pub fn extend(run: &mut Run, args: &Args) -> Result<Vec<bool>> {
 
 pub fn stored_suite(run: &Run) -> Result<SuiteSource> {
     let nothing = || miette!("{} holds no suite, so there is nothing to resume", run.folder.display());
-    let stored = run.header.suite.as_ref().ok_or_else(nothing)?;
-    let mut source = with_secrets(stored, &run.folder)?;
+    let mut source = run.header.suite.clone().ok_or_else(nothing)?;
     suite::relocate(&mut source, &run.folder)?;
     Ok(source)
-}
-
-/// A stored suite with its secrets. Those that were typed into its file are looked for there.
-fn with_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<SuiteSource> {
-    if let Ok(source) = masking::restore_suite(stored) {
-        return Ok(source);
-    }
-    let mut moved = stored.clone();
-    suite::relocate(&mut moved, run_folder)?;
-    let file = moved.folder.join(Path::new(&moved.name).file_name().unwrap_or_default());
-    if let Ok(mut typed) = suite::load(&file.to_string_lossy()) {
-        typed.variables = moved.variables;
-        // Reading and masking it make its secrets known. The file may have any other fault by now.
-        let _ = Suite::parse(&typed);
-        masking::mask_suite(&mut typed);
-    }
-    masking::restore_suite(stored)
 }
