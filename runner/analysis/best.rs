@@ -18,6 +18,8 @@ pub struct Contest<'a> {
 pub struct Candidate<'a> {
     /// The planned cell, and then any that a tuning added for further sizes.
     pub cells: Vec<Cell<'a>>,
+    /// Whether a tuning found that it harms a legal program. It is then never named as a winner.
+    pub is_rejected: bool,
 }
 
 /// The outcome of a contest at one size.
@@ -67,8 +69,8 @@ impl<'a> Contest<'a> {
             let ranked = costs.iter().copied().chain(timeouts).collect_vec();
             Some((at, ranked[(ranked.len() - 1) / 2] + ranked[ranked.len() / 2], costs, ranked))
         };
-        let all =
-            self.candidates.iter().filter_map(entry).sorted_by(|a, b| a.1.total_cmp(&b.1)).collect_vec();
+        let allowed = self.candidates.iter().filter(|candidate| !candidate.is_rejected);
+        let all = allowed.filter_map(entry).sorted_by(|a, b| a.1.total_cmp(&b.1)).collect_vec();
         let ((winner, _, winning, winners_ranks), others) = all.split_first()?;
         // Any of the others might have come first, so the level is split among them.
         let is_tied =
@@ -128,11 +130,21 @@ impl<'a> Dataset<'a> {
                 |cell: Cell| axes.iter().all(|(axis, it)| cell.keys.get(axis).is_none_or(|v| v == it));
             Contest {
                 baseline: alike.iter().position(|cells| is_baseline(cells[0])),
-                candidates: alike.into_iter().map(|cells| Candidate { cells }).collect(),
+                candidates: alike
+                    .into_iter()
+                    .map(|cells| Candidate { is_rejected: self.is_rejected(cells[0]), cells })
+                    .collect(),
             }
         };
         let all = grouped(self.cells.iter().filter(|cell| !is_check(cell)), rest).into_iter().map(contest);
         all.filter(|contest| contest.candidates.len() > 1).collect()
+    }
+
+    fn is_rejected(&self, cell: Cell) -> bool {
+        cell.sources.iter().any(|&(run, index)| {
+            let tuning = self.runs[run].header.tuning.as_ref();
+            tuning.is_some_and(|tuning| tuning.safety.rejected.contains_key(&index))
+        })
     }
 
     pub fn with_baselines(&self, axes: &[String]) -> Vec<(String, Value)> {

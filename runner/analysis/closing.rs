@@ -60,12 +60,6 @@ impl<'a> Sides<'a> {
 
     /// Why the two cannot be compared.
     pub fn fault(&self) -> Option<String> {
-        let mut traces = self.tuned.launches.iter().filter_map(|(_, launch)| launch.trace.as_ref());
-        if traces.any(|trace| trace.keeps_order == Some(false)) {
-            return Some(
-                "with the file, an operation that is not commutative gives wrong results".to_owned(),
-            );
-        }
         let (side, cell) = match (self.tuned.status, self.default.counted_status) {
             (Status::Ok, Status::Ok) => return None,
             (Status::Ok, _) => ("the default", self.default),

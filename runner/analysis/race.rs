@@ -49,7 +49,7 @@ impl<'a> Race<'a> {
         let may_win = |index: usize| {
             let cells = &contest.candidates[index].cells;
             let is_sound = cells.iter().all(|cell| cell.status <= Status::Skipped);
-            index == baseline || (is_sound && !tuning.left_out.contains_key(&cells[0].index))
+            index == baseline || (is_sound && tuning.allows(cells[0].index))
         };
         let at_size = |&size: &u64| {
             let logs = |index: usize| {
@@ -113,6 +113,62 @@ impl<'a> Race<'a> {
         self.base_of(&self.with_settings(&tuning.settings, &tuning.axes)).map(|base| self.cell(base))
     }
 
+    /// The planned cell that has the settings of another, and leaves the algorithm to the library.
+    pub fn without_algorithm(&self, planned: usize) -> Option<usize> {
+        let all = 0..self.contest.candidates.len();
+        let keys = &self.cell(all.clone().find(|&candidate| self.cell(candidate).index == planned)?).keys;
+        let has_same_settings = |candidate: &usize| {
+            let theirs = &self.cell(*candidate).keys;
+            keys.iter().all(|(key, value)| key == ALGORITHM_KEY || theirs.get(key) == Some(value))
+        };
+        let base = self.base_of(&all.filter(has_same_settings).collect_vec())?;
+        Some(self.cell(base).index)
+    }
+
+    fn takes_one_algorithm(&self, tuning: &Tuning) -> bool {
+        tuning.one_algorithm.contains(&self.baseline().index)
+    }
+
+    /// What a candidate gains over the baseline at each size that both have, and the standard error of that.
+    fn gains(&self, candidate: usize) -> Vec<(u64, f64, f64)> {
+        let mut gains = Vec::new();
+        for (&size, estimates) in self.sizes.iter().zip(&self.estimates) {
+            if let (Some(baseline), Some(ours)) = (estimates[self.baseline], estimates[candidate]) {
+                gains.push((size, baseline.value - ours.value, (baseline.variance + ours.variance).sqrt()));
+            }
+        }
+        gains
+    }
+
+    /// The first size at which a candidate clearly loses to the baseline.
+    fn loses_at(&self, candidate: usize) -> Option<u64> {
+        let loss = self.gains(candidate).into_iter().find(|(_, gain, error)| gain + 2.0 * error < -MOST_LOSS);
+        loss.map(|(size, ..)| size)
+    }
+
+    /// If one algorithm must serve all sizes: the planned cells that clearly gain at one size, but lose at
+    /// another, with that size.
+    pub fn mixed_results(&self, tuning: &Tuning) -> Vec<(usize, u64)> {
+        let mut found = Vec::new();
+        for candidate in 0..self.contest.candidates.len() {
+            let gains_somewhere = self.gains(candidate).iter().any(|(_, gain, error)| gain > error);
+            if self.takes_one_algorithm(tuning)
+                && gains_somewhere
+                && let Some(size) = self.loses_at(candidate)
+            {
+                found.push((self.cell(candidate).index, size));
+            }
+        }
+        found
+    }
+
+    /// Of the candidates that clearly lose nowhere, the one that gains most over all sizes.
+    fn best_for_all_sizes(&self, candidates: &[usize]) -> Option<usize> {
+        let total = |candidate: usize| self.gains(candidate).iter().map(|(_, gain, _)| gain).sum::<f64>();
+        let harmless = candidates.iter().copied().filter(|&candidate| self.loses_at(candidate).is_none());
+        harmless.max_by(|&one, &other| total(one).total_cmp(&total(other)))
+    }
+
     /// What the best algorithms under some settings gain over all sizes. None if they clearly lose at one.
     fn gain_of(&self, settings: &BTreeMap<String, Value>, axes: &[String]) -> Option<f64> {
         let candidates = self.with_settings(settings, axes);
@@ -130,8 +186,11 @@ impl<'a> Race<'a> {
     /// For each size, the candidate of the cheapest path through all sizes, where each change has a price.
     /// So algorithms that tie do not take turns.
     fn choices(&self, tuning: &Tuning) -> Vec<usize> {
-        let candidates = self.with_settings(&tuning.settings, &tuning.axes);
+        let mut candidates = self.with_settings(&tuning.settings, &tuning.axes);
         let base = self.base_of(&candidates).unwrap_or(self.baseline);
+        if self.takes_one_algorithm(tuning) {
+            candidates = Vec::from_iter(self.best_for_all_sizes(&candidates));
+        }
         let mut paths: Vec<(f64, Vec<usize>)> = vec![(0.0, Vec::new())];
         for estimates in &self.estimates {
             let own_choice = estimates[base].or(estimates[self.baseline]).map_or(0.0, |known| known.value);
@@ -185,6 +244,9 @@ impl<'a> Race<'a> {
         const PARTS: i32 = 4;
         let algorithm = |candidate: usize| self.cell(candidate).keys.get(ALGORITHM_KEY);
         let mut wanted = BTreeMap::<usize, Vec<u64>>::new();
+        if self.takes_one_algorithm(tuning) {
+            return wanted;
+        }
         for ((&low, below), (&high, above)) in self.sizes.iter().zip(self.choices(tuning)).tuple_windows() {
             let (start, factor) = (low.max(1) as f64, high as f64 / low.max(1) as f64);
             // Whole elements of any type.

@@ -20,13 +20,16 @@ pub struct Args {
     /// Tune the collectives that a profiled program spent its time in, and test the result on it; --where picks its cells
     #[arg(long = "for", value_name = "RUN", requires = "out", conflicts_with_all = ["suite", "program", "resume", "submit"])]
     profiled: Option<std::path::PathBuf>,
+    /// Allow rules that are right only if all ranks pass the same counts and datatypes, even where MPI ignores them
+    #[arg(long, conflicts_with = "resume")]
+    assume_uniform_calls: bool,
 }
 
-pub fn execute(Args { mut run, profiled }: Args) -> Result<Exit> {
+pub fn execute(Args { mut run, profiled, assume_uniform_calls }: Args) -> Result<Exit> {
     if run.new.selection.program.is_empty() {
         run.new.selection.suite.get_or_insert_with(|| "collectives".to_owned());
     }
-    run.new.tuning = Some(Tuning { budget: run.budget.take(), ..Tuning::default() });
+    run.new.tuning = Some(Tuning { budget: run.budget.take(), assume_uniform_calls, ..Tuning::default() });
     match profiled {
         Some(folder) => for_program::execute(&folder, run),
         None => run::execute(run),

@@ -1,5 +1,6 @@
 //! The files of a tuning: the library's rules, and `tuning.env`, which names them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use miette::{Report, Result, miette};
 
 use crate::files::{cannot, write_whole};
 use crate::kit::Mpi;
-use crate::model::{Rule, TUNING_FILE, Tuning};
+use crate::model::{Rule, Stage, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 use crate::mpi::tuning::{Selection, Target, Variables};
 use crate::plan::{Cell, Chosen, LaunchSpec, Plan};
 use crate::suite::Key;
@@ -17,8 +18,14 @@ use crate::text::units::{one_line, size};
 
 /// What a tuning needs to know of the library. Cells are the planned ones.
 pub trait Deploy {
-    /// Why no rule can name a cell's algorithm.
+    /// Why no file can hold a cell's algorithm or settings.
     fn why_no_rule(&self, cell: usize) -> Option<&'static str>;
+
+    /// The cells whose collective gets at most one algorithm, for all sizes.
+    fn one_algorithm_cells(&self, tuning: &Tuning) -> BTreeSet<usize>;
+
+    /// A tuning's rules for algorithms, in the library's terms.
+    fn selections(&self, tuning: &Tuning) -> Vec<Selection>;
 
     /// Whether [`Tuning::outranks`] does anything.
     fn can_outrank(&self) -> bool;
@@ -42,27 +49,6 @@ impl Deployer {
         self.plan.mpis().next().map(|mpi| &**mpi).ok_or_else(|| miette!("no cell can run here"))
     }
 
-    fn selections(&self, rules: &[Rule]) -> Vec<Selection> {
-        let selection = |rule: &Rule| {
-            let cell = &self.plan.cells[rule.candidate];
-            let Some(Chosen::Forced(algorithm)) = &cell.algorithm else { return None };
-            let bytes = |size| cell.count(size) * cell.element();
-            Some(Selection {
-                collective: cell.collective()?,
-                ranks: cell.settings.ranks.0,
-                from: bytes(rule.from),
-                to: rule.until.map_or(bytes(rule.to), |next| bytes(next).saturating_sub(1)),
-                algorithm: algorithm.clone(),
-            })
-        };
-        // Sizes that come to the same number of elements leave nothing between them.
-        let all = rules.iter().filter_map(selection).filter(|one| one.from <= one.to);
-        let overlaps = |one: &Selection, next: &Selection| {
-            (one.collective, one.ranks) == (next.collective, next.ranks) && next.from <= one.to
-        };
-        all.sorted_by_key(|one| (one.collective, one.ranks, one.from)).dedup_by(overlaps).collect()
-    }
-
     /// For each collective, keeps the algorithm of the rule that spans most sizes.
     fn keep_one_algorithm(&self, tuning: &mut Tuning) {
         let all = std::mem::take(&mut tuning.rules);
@@ -76,7 +62,7 @@ impl Deployer {
                 tuning.taken_out.push((rule.clone(), "the library takes one algorithm for all sizes".into()));
             }
         }
-        tuning.outranks = !self.selections(&tuning.rules).is_empty();
+        tuning.outranks = !self.selections(tuning).is_empty();
     }
 
     /// What a cell sets, apart from its algorithm.
@@ -105,12 +91,50 @@ impl Deployer {
 impl Deploy for Deployer {
     fn why_no_rule(&self, cell: usize) -> Option<&'static str> {
         let cell = &self.plan.cells[cell];
-        self.mpi()
-            .ok()?
-            .flavour
-            .about()
-            .tuning
-            .why_no_rule(cell.collective()?, cell.algorithm.as_ref()?.name())
+        let library = self.mpi().ok()?.flavour.about().tuning;
+        for (variable, value) in self.variables(cell).unwrap_or_default() {
+            if let Some(reason) = library.why_harmful(&variable, &value) {
+                return Some(reason);
+            }
+        }
+        let Some(Chosen::Forced(algorithm)) = &cell.algorithm else { return None };
+        library.why_no_rule(cell.collective()?, &algorithm.name)
+    }
+
+    fn one_algorithm_cells(&self, tuning: &Tuning) -> BTreeSet<usize> {
+        let mut cells = BTreeSet::new();
+        let Ok(mpi) = self.mpi() else { return cells };
+        let library = mpi.flavour.about().tuning;
+        for (index, cell) in self.plan.cells.iter().enumerate() {
+            let (Some(collective), Some(_)) = (cell.collective(), &cell.algorithm) else { continue };
+            let may_disagree = library.lookup_may_disagree(collective) && !tuning.assume_uniform_calls;
+            if may_disagree || !library.has_ranges() {
+                cells.insert(index);
+            }
+        }
+        cells
+    }
+
+    fn selections(&self, tuning: &Tuning) -> Vec<Selection> {
+        let selection = |rule: &Rule| {
+            let cell = &self.plan.cells[rule.candidate];
+            let Some(Chosen::Forced(algorithm)) = &cell.algorithm else { return None };
+            let bytes = |size| cell.count(size) * cell.element();
+            Some(Selection {
+                collective: cell.collective()?,
+                ranks: cell.settings.ranks.0,
+                from: bytes(rule.from),
+                to: rule.until.map_or(bytes(rule.to), |next| bytes(next).saturating_sub(1)),
+                all_sizes: tuning.one_algorithm.contains(&rule.baseline),
+                algorithm: algorithm.clone(),
+            })
+        };
+        // Sizes that come to the same number of elements leave nothing between them.
+        let all = tuning.rules.iter().filter_map(selection).filter(|one| one.from <= one.to);
+        let overlaps = |one: &Selection, next: &Selection| {
+            (one.collective, one.ranks) == (next.collective, next.ranks) && next.from <= one.to
+        };
+        all.sorted_by_key(|one| (one.collective, one.ranks, one.from)).dedup_by(overlaps).collect()
     }
 
     fn can_outrank(&self) -> bool {
@@ -122,7 +146,11 @@ impl Deploy for Deployer {
         if !self.mpi()?.flavour.about().tuning.has_ranges() {
             self.keep_one_algorithm(tuning);
         }
-        let (folder, selections) = (absolute(&self.folder)?, self.selections(&tuning.rules));
+        let (folder, selections) = (absolute(&self.folder)?, self.selections(tuning));
+        if tuning.stage != Stage::Done {
+            // It would name files whose rules have yet to pass.
+            let _ = std::fs::remove_file(folder.join(TUNING_FILE));
+        }
         if selections.is_empty() {
             // Those of an earlier check.
             for file in ["tuning.rules", "tuning.json", "tuning-device.json"] {
@@ -171,21 +199,25 @@ impl Deploy for Deployer {
         let library = self.mpi().map_or("", |mpi| mpi.found.version.lines().next().unwrap_or_default());
         let mut remarks =
             vec![format!("Written by mpitrial tune for {}", library.split_whitespace().join(" "))];
+        if tuning.assume_uniform_calls && !tuning.rules.is_empty() {
+            remarks.push(UNIFORM_CALLS_WARNING.to_owned());
+        }
         if tuning.outranks {
             remarks.push("It also changes calls at ranks and sizes that were not measured.".to_owned());
         }
         remarks.extend(tuning.site_rules.iter().cloned());
         if tuning.rules.is_empty() {
-            remarks.push("Nothing was shown to beat the default, so this file sets nothing.".to_owned());
+            remarks.push(
+                "Nothing was shown to be both safe and faster than the default, so this file sets nothing."
+                    .to_owned(),
+            );
         }
-        for Selection { collective, ranks, from, to, algorithm } in self.selections(&tuning.rules) {
-            remarks.push(format!(
-                "{collective}, {ranks} ranks, {} to {}: {}",
-                size(from),
-                size(to),
-                algorithm.name
-            ));
+        for Selection { collective, ranks, from, to, all_sizes, algorithm } in self.selections(tuning) {
+            let sizes =
+                if all_sizes { "all sizes".to_owned() } else { format!("{} to {}", size(from), size(to)) };
+            remarks.push(format!("{collective}, {ranks} ranks, {sizes}: {}", algorithm.name));
         }
+        remarks.dedup();
         remarks.extend(
             tuning.by_hand.iter().map(|it| format!("No variable stands for this; apply it too: {it}")),
         );

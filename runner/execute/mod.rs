@@ -8,6 +8,7 @@ mod cause;
 mod deploy;
 mod hooks;
 mod inputs;
+mod legal;
 mod neighbours;
 mod probe;
 mod program;
@@ -31,6 +32,7 @@ pub use attempt::Attempt;
 pub use deploy::{Deploy, Deployer};
 use hooks::Hooks;
 pub use inputs::Inputs;
+pub use legal::CallsOutcome;
 pub use neighbours::Presence;
 pub use probe::{check_hosts, is_here, survey};
 pub use provenance::provenance;
@@ -38,7 +40,7 @@ pub use resume::align;
 pub use silent::survey_those_that_answer;
 pub use transcript::{Start, Transcript};
 
-use crate::model::{Fault, NoResult, STAGE_KEY, StoredCell};
+use crate::model::{Fault, LegalCall, NoResult, STAGE_KEY, StoredCell};
 use crate::plan::{LaunchSpec, Plan};
 use crate::process::{Guard, interrupted, suspensions};
 
@@ -48,6 +50,11 @@ const RESERVE: Duration = Duration::from_secs(20);
 /// Launches cells for a driver. Each cell names the planned one that it is `like`.
 pub trait Executor {
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop>;
+
+    /// Makes legal calls under a cell's settings until one goes wrong. Also returns the seconds that it took.
+    fn make_legal_calls(&mut self, _: &StoredCell, _: &[LegalCall]) -> Result<(CallsOutcome, f64), Stop> {
+        Ok((CallsOutcome::NotMade("this executor starts no MPI".to_owned()), 0.0))
+    }
 
     /// A shell command line that launches the cell once.
     fn command(&self, cell: &StoredCell) -> Option<String>;
@@ -132,6 +139,16 @@ impl<'a> MpiExecutor<'a> {
             measured: BTreeSet::new(),
         }
     }
+
+    /// Stops the run if its batch job would end during a launch that is expected to take so many seconds.
+    fn stop_if_out_of_time(&self, expected: f64) -> Result<(), Stop> {
+        let needed = RESERVE + Duration::from_secs_f64(1.5 * self.longest.max(expected));
+        let end = self.plan.hosts.allocation.as_ref().and_then(|allocation| allocation.ends);
+        if end.is_some_and(|end| SystemTime::now() + needed > end) {
+            return Err(Stop::OutOfTime);
+        }
+        Ok(())
+    }
 }
 
 fn stop_if_interrupted() -> Result<(), Stop> {
@@ -146,11 +163,7 @@ impl Executor for MpiExecutor<'_> {
             cell.settings.remove_disturbances();
         }
         stop_if_interrupted()?;
-        let needed = RESERVE + Duration::from_secs_f64(1.5 * self.longest.max(plan.modelled_seconds(&cell)));
-        let end = plan.hosts.allocation.as_ref().and_then(|allocation| allocation.ends);
-        if end.is_some_and(|end| SystemTime::now() + needed > end) {
-            return Err(Stop::OutOfTime);
-        }
+        self.stop_if_out_of_time(plan.modelled_seconds(&cell))?;
         let switched = self.hooks.switch_to(&cell.axes)?;
         stop_if_interrupted()?;
         let spec = match (switched, LaunchSpec::new(plan, &cell)) {
@@ -204,6 +217,34 @@ impl Executor for MpiExecutor<'_> {
             stop_if_interrupted()?;
         }
         Ok(attempt)
+    }
+
+    fn make_legal_calls(
+        &mut self,
+        cell: &StoredCell,
+        calls: &[LegalCall],
+    ) -> Result<(CallsOutcome, f64), Stop> {
+        let mut cell = self.plan.cell_for(cell)?;
+        cell.settings.remove_disturbances();
+        stop_if_interrupted()?;
+        self.stop_if_out_of_time(0.0)?;
+        let began = Instant::now();
+        let outcome = match (self.hooks.switch_to(&cell.axes)?, LaunchSpec::new(self.plan, &cell)) {
+            (Err(fault), _) => CallsOutcome::NotMade(fault),
+            (_, Err(reason)) => CallsOutcome::NotMade(reason.0),
+            (Ok(()), Ok(spec)) => {
+                let suspended = suspensions();
+                let outcome = legal::make_calls(self.plan, &spec, calls, self.guard);
+                // To the ranks, a suspension looks like a hang.
+                if suspensions() > suspended {
+                    legal::make_calls(self.plan, &spec, calls, self.guard)
+                } else {
+                    outcome
+                }
+            }
+        };
+        stop_if_interrupted()?;
+        Ok((outcome, began.elapsed().as_secs_f64()))
     }
 
     fn pause(&mut self, seconds: f64) -> Result<(), Stop> {

@@ -123,9 +123,6 @@ pub struct Trace {
     /// The sizes at which the library turned the algorithm down.
     #[serde(skip_serializing_if = "is_default")]
     pub refused: BTreeSet<u64>,
-    /// For a reduction: whether an operation that is not commutative gave right results, also in place.
-    #[serde(skip_serializing_if = "is_default")]
-    pub keeps_order: Option<bool>,
 }
 
 /// The messages of one call.

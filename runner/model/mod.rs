@@ -5,6 +5,7 @@
 
 mod catalog;
 mod collective;
+mod legal;
 mod measurement;
 mod memory;
 mod observation;
@@ -17,6 +18,7 @@ mod value;
 
 pub use catalog::*;
 pub use collective::*;
+pub use legal::*;
 pub use measurement::*;
 pub use memory::*;
 pub use observation::*;

@@ -8,7 +8,7 @@ use super::names;
 use super::phrases::Slowdown;
 use super::plot::{Block, GridRow, Square, Standing, grid};
 use crate::analysis::{At, Closing, Dataset, Sides};
-use crate::model::{Rule, Stage, Status, TUNING_FILE, Tuning};
+use crate::model::{Rule, Stage, Status, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 use crate::text::units::{self, plural};
 
 /// Puts it in the place of the answers, which would be those of the search. False for any other run.
@@ -32,17 +32,19 @@ pub(super) fn add(dataset: &Dataset, document: &mut Document) -> bool {
     let gains =
         rules.map(|rule| rule_row(rule, gain_entry(closing.gain(rule).map(|gain| gain.ratio), Tone::Good)));
     let taken_out = tuning.taken_out.iter().map(|(rule, reason)| rule_row(rule, reason.clone().into()));
-    let left_out = tuning
-        .left_out
-        .iter()
-        .map(|(cell, why)| Row::new(name(*cell).into_iter().chain([why.clone().into()])));
+    let reason_row =
+        |(cell, why): (&usize, &String)| Row::new(name(*cell).into_iter().chain([why.clone().into()]));
+    let left_out = tuning.left_out.iter().map(reason_row);
+    let rejected = tuning.safety.rejected.iter().map(reason_row);
     let tables = vec![
+        Table::new("Not safe", ["case", "choice", "why"], rejected.collect()).unfolded(),
         Table::new("Left out", ["case", "choice", "why"], left_out.collect()),
         Table::new("Taken out", ["case", "sizes", "choice", "why"], taken_out.collect()),
         Table::new("Rules", ["case", "sizes", "choice", "gain"], gains.collect()).unfolded(),
     ];
     let text = "A gain is that of the file over the default, in fresh launches, with its 95% interval.";
     let mut section = Section::new("tuning", "Tuning", text, tables);
+    section.notes.extend(safety_notes(dataset, tuning, &keys));
     if tuning.outranks {
         let note = "This library offers no way to confine these rules, so the file also changes calls at ranks and \
                     sizes that were not measured.";
@@ -57,6 +59,34 @@ pub(super) fn add(dataset: &Dataset, document: &mut Document) -> bool {
     document.overview = overview(tuning, &closing, &keys);
     document.answers = vec![answer(dataset, tuning, &closing, &keys)];
     true
+}
+
+/// What the file assumes, where it goes beyond its rules' sizes, and what is wrong even without it.
+fn safety_notes(dataset: &Dataset, tuning: &Tuning, keys: &[String]) -> Vec<String> {
+    let mut notes = Vec::new();
+    if tuning.stage == Stage::Done && !tuning.rules.is_empty() {
+        if !tuning.safety.has_passed {
+            let text = "This file has not been tested with legal calls, and may harm a correct program. Do not use \
+                        it before mpitrial run --resume has written it again.";
+            notes.push(text.to_owned());
+        } else if tuning.assume_uniform_calls {
+            notes.push(UNIFORM_CALLS_WARNING.to_owned());
+        }
+        let baselines = tuning.rules.iter().map(|rule| rule.baseline).unique();
+        for baseline in baselines.filter(|baseline| tuning.one_algorithm.contains(baseline)) {
+            let case = dataset.cells[baseline].describe(keys);
+            notes.push(format!(
+                "The rule for {case} holds at all sizes. The table gives those at which it gains."
+            ));
+        }
+    }
+    if let Some((call, harm)) = tuning.safety.default_faults.first() {
+        let calls = plural(tuning.safety.default_faults.len(), "legal call");
+        notes.push(format!(
+            "Even without tuning, this library got {calls} wrong, for which no rule is blamed. For example, {call} {harm}."
+        ));
+    }
+    notes
 }
 
 /// None for a kernel that has no size.
@@ -141,6 +171,10 @@ fn answer(dataset: &Dataset, tuning: &Tuning, closing: &Closing, keys: &[String]
         }
         None if !contests.iter().any(|contest| is_judged(&contest)) => {
             (Tone::Bad, format!("Nothing could be compared with the default, so {TUNING_FILE} sets nothing."))
+        }
+        None if !tuning.safety.rejected.is_empty() => {
+            let text = "Nothing was shown to be both safe and faster than the default";
+            (Tone::Plain, format!("{text}, so {TUNING_FILE} sets nothing."))
         }
         None if !tuning.taken_out.is_empty() => {
             (Tone::Plain, format!("No rule held up against the default, so {TUNING_FILE} sets nothing."))

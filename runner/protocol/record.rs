@@ -1,13 +1,15 @@
 use serde::{Deserialize, Serialize};
 
-use crate::model::{HostInfo, LibraryInfo, Measurement, Observation, PairRow, PluginInfo, Timeline, Trace};
+use crate::model::{
+    Harm, HostInfo, LibraryInfo, Measurement, Observation, PairRow, PluginInfo, Timeline, Trace,
+};
 
 /// Starts a record, and sets it apart from whatever a launcher or a library prints.
 pub const FRAME: &str = "@mpitrial:";
 
 /// One line of a worker's standard output.
 ///
-/// Lines of several ranks would interleave, so only rank 0 writes, except for `Failed` and `Host`,
+/// Lines of several ranks would interleave, so only rank 0 writes, except for failures and `Host`,
 /// and each rank sends whatever else would go to its standard output to standard error.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -30,8 +32,16 @@ pub enum Record {
     Overhead {
         seconds: f64,
     },
-    /// A later one replaces it.
     Traced(Trace),
+    /// The legal call with this index is about to be made.
+    CallBegun {
+        index: usize,
+    },
+    /// From whichever rank saw a legal call go wrong. `Failed` follows.
+    CallFailed {
+        index: usize,
+        harm: Harm,
+    },
     /// One rule of the plugin contract, and how the kernel broke it, if it did.
     Rule {
         rule: String,

@@ -3,7 +3,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Affinity, Collective, MemoryEnds, ReadBack, Scheduler, ThreadLevel, Value, is_default};
+use crate::model::{
+    Affinity, Collective, LegalCall, MemoryEnds, ReadBack, Scheduler, ThreadLevel, Value, is_default,
+};
 
 /// Linux refuses a single argument above 128 KiB.
 const ARGUMENT_CHARS: usize = 16 * 1024;
@@ -27,6 +29,9 @@ pub enum Request {
     Check(Job),
     /// Counts the messages of single calls of a collective. Answer: `Started`, `Traced` and `Done`.
     Trace(TraceJob),
+    /// Makes legal calls of collectives and verifies their data. Answer: `Started`, `CallBegun` for each call,
+    /// and `Done`; or `CallFailed` at the first that goes wrong.
+    Legal(LegalJob),
     /// Takes the place and policy of its rank, then becomes an existing program. Answer: `Skipped` or `Failed`;
     /// or, from inside the program, `Started`, `Observed` and `Overhead`.
     Exec(Program),
@@ -64,6 +69,14 @@ pub struct TraceJob {
     pub counts: Vec<(u64, u64)>,
     /// A control variable, and the value that makes a call fail where the library would fall back.
     pub refusal_switch: Option<(String, i32)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LegalJob {
+    pub setting: RankSetup,
+    pub calls: Vec<LegalCall>,
+    /// Whether to wait before each call, so that its record leaves the host even if the call crashes.
+    pub pauses: bool,
 }
 
 /// The kit's libraries that go into a program.

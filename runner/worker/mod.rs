@@ -8,6 +8,7 @@ mod check;
 mod comm;
 mod descriptor;
 mod exec;
+mod legal;
 mod library;
 mod load;
 mod measure;
@@ -66,6 +67,12 @@ pub fn main() {
             safety::end_after(job.setting.timeout);
             let rank = Rank::start(&job.setting);
             observe::trace::run(&rank, &job);
+            rank.finish(&Record::Done);
+        }
+        Request::Legal(job) => {
+            safety::end_after(job.setting.timeout);
+            let rank = Rank::start(&job.setting);
+            legal::run(&rank, &job);
             rank.finish(&Record::Done);
         }
         Request::Exec(program) => exec::become_program(&program),

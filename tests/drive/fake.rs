@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use mpitrial::drive::{Driver, RunLoop};
-use mpitrial::execute::{Attempt, Executor, Purpose, Stop};
+use mpitrial::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
 use mpitrial::model::{
-    Better, Header, KernelInfo, Launch, Measurement, MetricInfo, Series, StoredCell, Value,
+    Better, Harm, Header, KernelInfo, Launch, LegalCall, Measurement, MetricInfo, Series, StoredCell, Value,
 };
 use mpitrial::store::{Run, Store};
 
@@ -15,12 +15,26 @@ type Script<'a> = dyn FnMut(&StoredCell, Purpose) -> Result<Attempt, Stop> + 'a;
 
 struct Fake<'a, 's> {
     script: &'a mut Script<'s>,
+    harm: &'a dyn Fn(&StoredCell, &LegalCall) -> Option<Harm>,
     is_finished: bool,
 }
 
 impl Executor for Fake<'_, '_> {
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
         (self.script)(cell, purpose)
+    }
+
+    fn make_legal_calls(
+        &mut self,
+        cell: &StoredCell,
+        calls: &[LegalCall],
+    ) -> Result<(CallsOutcome, f64), Stop> {
+        for (index, call) in calls.iter().enumerate() {
+            if let Some(harm) = (self.harm)(cell, call) {
+                return Ok((CallsOutcome::Failed { index, harm }, 0.0));
+            }
+        }
+        Ok((CallsOutcome::AllRight, 0.0))
     }
 
     fn command(&self, cell: &StoredCell) -> Option<String> {
@@ -83,10 +97,20 @@ impl Folder {
     pub fn drive(
         &self,
         driver: impl Driver + 'static,
+        script: impl FnMut(&StoredCell, Purpose) -> Result<Attempt, Stop>,
+    ) -> Result<(), Stop> {
+        self.drive_with_calls(driver, script, |_, _| None)
+    }
+
+    /// The same, where `harm` says which legal calls go wrong in a cell.
+    pub fn drive_with_calls(
+        &self,
+        driver: impl Driver + 'static,
         mut script: impl FnMut(&StoredCell, Purpose) -> Result<Attempt, Stop>,
+        harm: impl Fn(&StoredCell, &LegalCall) -> Option<Harm>,
     ) -> Result<(), Stop> {
         let (mut store, mut run) = Store::reopen(&self.0.path("out")).unwrap();
-        let mut fake = Fake { script: &mut script, is_finished: false };
+        let mut fake = Fake { script: &mut script, harm: &harm, is_finished: false };
         let outcome =
             RunLoop::new(&mut run, &mut store, &mut fake, &mut |_| {}).complete(&[Box::new(driver)]);
         assert!(fake.is_finished, "the machine is put back however a run ends");

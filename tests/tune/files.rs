@@ -1,6 +1,6 @@
 //! The written files, under the real libraries and a plain C program.
 
-use mpitrial::model::{Rule, Stage, Tuning};
+use mpitrial::model::{Rule, Safety, Stage, Tuning};
 use mpitrial::store::Store;
 
 use super::*;
@@ -8,13 +8,42 @@ use crate::cluster::rig::Cluster;
 
 /// Which algorithm wins depends on the machine, so a run is told that it has found these rules: each with its
 /// baseline's cell and its sizes, for the algorithm of the next cell.
-fn find(sandbox: &Sandbox, rules: &[(usize, u64, u64)]) -> Run {
+pub fn plant(sandbox: &Sandbox, rules: &[(usize, u64, u64)], state: Tuning) -> Run {
     let (store, mut run) = Store::reopen(&sandbox.path("out")).unwrap();
     let rule = |&(baseline, from, to)| Rule { baseline, candidate: baseline + 1, from, to, until: None };
     let (axes, rules) = (vec!["algorithm".to_owned()], rules.iter().map(rule).collect());
-    run.header.tuning = Some(Tuning { axes, rules, stage: Stage::Done, ..Tuning::default() });
+    run.header.tuning = Some(Tuning { axes, rules, ..state });
     store.write_header(&run.header).unwrap();
     run
+}
+
+/// A tuning that has only its files left to write.
+pub fn finished() -> Tuning {
+    Tuning {
+        stage: Stage::Done,
+        safety: Safety { has_passed: true, ..Safety::default() },
+        ..Tuning::default()
+    }
+}
+
+fn find(sandbox: &Sandbox, rules: &[(usize, u64, u64)]) -> Run {
+    plant(sandbox, rules, finished())
+}
+
+/// The table that a suite needs for an MPI, and the command that compiles against it.
+pub fn table_and_compiler(mpi: &str) -> Option<(String, String)> {
+    if MPIS.contains(&mpi) {
+        return Some((String::new(), format!("mpicc.{mpi}")));
+    }
+    let prefix = needs::mpi(mpi)?;
+    let mpicc = format!("{0}/bin/mpicc -Wl,-rpath,{0}/lib", prefix.display());
+    Some((format!("[mpi.{mpi}]\nprefix = {prefix:?}\n"), mpicc))
+}
+
+/// A cell's command line, up to the program.
+pub fn launcher_of(run: &Run, cell: usize) -> &str {
+    let command = run.header.cells[cell].command.as_ref().unwrap();
+    command.split_once("mpitrial-worker").unwrap().0.rsplit_once(' ').unwrap().0
 }
 
 #[test]
@@ -65,16 +94,7 @@ fn a_sites_rules_do_not_overrule_a_candidate_and_are_kept_or_said_to_be_lost() {
 /// Rules for 4 ranks and 4 to 6 KiB, whose algorithms the default does not choose there.
 fn switches_at_the_written_sizes(cluster: &Cluster, mpi: &str, hosts: &str) {
     let is_open_mpi = mpi.starts_with("openmpi");
-    let (table, mpicc) = match MPIS.contains(&mpi) {
-        true => (String::new(), format!("mpicc.{mpi}")),
-        false => {
-            let Some(prefix) = needs::mpi(mpi) else { return };
-            (
-                format!("[mpi.{mpi}]\nprefix = {prefix:?}\n"),
-                format!("{0}/bin/mpicc -Wl,-rpath,{0}/lib", prefix.display()),
-            )
-        }
-    };
+    let Some((table, mpicc)) = table_and_compiler(mpi) else { return };
     let names = match is_open_mpi {
         true => ["basic_linear", "scatter_allgather_ring", "modified_bruck"],
         false => ["recursive_doubling", "scatter_ring_allgather", "brucks"],
@@ -103,8 +123,7 @@ fn switches_at_the_written_sizes(cluster: &Cluster, mpi: &str, hosts: &str) {
     cluster.shell("mpitrial run --resume out").exits(0);
 
     let sent = |before: &str, cell: usize| {
-        let command = run.header.cells[cell].command.as_ref().unwrap();
-        let launcher = command.split_once("mpitrial-worker").unwrap().0.rsplit_once(' ').unwrap().0;
+        let launcher = launcher_of(&run, cell);
         // Ranks that share one of several hosts are to know it, so that MPICH's device has a say.
         let launcher = launcher.replace(if hosts.is_empty() { "\0" } else { "MPIR_CVAR_NOLOCAL=1" }, "");
         // MPICH 4 may hang in MPI_Finalize over TCP.
@@ -166,31 +185,4 @@ fn a_plain_program_follows_the_file_under_mpich_4() {
 #[ignore = "it makes 35 launches of 4 ranks"]
 fn a_plain_program_follows_the_file_under_mpich_5() {
     on_one_host_and_on_several("mpich5");
-}
-
-#[test]
-#[ignore = "a whole tuning takes a minute"]
-fn on_slow_links_the_file_makes_bcast_faster_and_nothing_slower() {
-    // The launching host takes no part: its link is not shaped, and it would be the root.
-    let Some(cluster) = Cluster::of(4, 600) else { return };
-    // A bucket as small as a packet, so that no message passes in one burst.
-    let bucket = "root tbf rate 100mbit burst 4kb latency 100ms";
-    for host in ["n1", "n2", "n3", "n4"] {
-        cluster.shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}")).exits(0);
-    }
-    cluster.sandbox.write(
-        "suite.toml",
-        "[matrix]\nkernel = 'bcast'\nmpi = 'openmpi'\nranks = 4\naffinity = 'none'\ntransport = 'tcp:eth0'\n\
-         wait = 'yield'\nsizes = '2KiB..128KiB *4'\nalgorithm = ['basic_linear', 'pipeline', 'binomial', 'scatter_allgather']\n\
-         [launch]\nagent = 'rig/agent'\nhosts = 'n1,n2,n3,n4'\n",
-    );
-    let outcome = cluster.shell("mpitrial tune suite.toml --out out");
-    println!("{}", outcome.exits(0).stdout);
-    let run = stored(&cluster.sandbox);
-    let (dataset, tuning) = (mpitrial::analysis::Dataset::of(&run), run.header.tuning.as_ref().unwrap());
-    let sides = mpitrial::analysis::Closing::of(&dataset, tuning).sides[0];
-    let gain = |size| sides.gain(|other| other == size).unwrap().ratio.estimate;
-    let gains = Vec::from_iter(sides.points().map(|(at, _)| (at.point.size, gain(at.point.size))));
-    println!("{gains:.2?}\n{}", cluster.sandbox.read("out/tuning.env"));
-    assert!(gains.iter().any(|(_, gain)| *gain >= 1.5) && sides.slower(&tuning.rules).is_empty());
 }

@@ -1,8 +1,11 @@
 //! The library's own settings as axes, `best`, and `tune`.
 
 mod files;
+mod legal;
+mod safety;
 mod search;
 mod settings;
+mod shaped;
 
 use mpitrial::store::Run;
 use serde_json::json;

@@ -1,9 +1,12 @@
 //! The search and the closing check, on noise and without MPI.
 
+use std::collections::BTreeSet;
+
 use mpitrial::analysis::Dataset;
 use mpitrial::drive::{Rounds, Tuner};
 use mpitrial::execute::{Attempt, Deploy, Purpose, Stop};
-use mpitrial::model::{MessagePattern, Rule, Stage, StoredCell, Trace, Tuning};
+use mpitrial::model::{Collective, MessagePattern, Rule, Stage, StoredCell, Trace, Tuning};
+use mpitrial::mpi::tuning::{Algorithm, Selection};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -13,11 +16,30 @@ use crate::drive::fake::{Folder, taking};
 const SIZES: [u64; 10] = [8, 32, 128, 512, 2048, 8192, 32768, 131072, 524288, 2097152];
 
 /// A library whose rules are one variable, which lists them.
-struct Library;
+#[derive(Default)]
+pub struct Library {
+    pub takes_one_algorithm: bool,
+}
 
 impl Deploy for Library {
     fn why_no_rule(&self, _: usize) -> Option<&'static str> {
         None
+    }
+
+    fn one_algorithm_cells(&self, _: &Tuning) -> BTreeSet<usize> {
+        if self.takes_one_algorithm { BTreeSet::from([0]) } else { BTreeSet::new() }
+    }
+
+    fn selections(&self, tuning: &Tuning) -> Vec<Selection> {
+        let selection = |rule: &Rule| Selection {
+            collective: Collective::Bcast,
+            ranks: 4,
+            from: rule.from,
+            to: rule.to,
+            all_sizes: self.takes_one_algorithm,
+            algorithm: Algorithm { name: format!("a{}", rule.candidate), number: rule.candidate as i32 },
+        };
+        tuning.rules.iter().map(selection).collect()
     }
 
     fn can_outrank(&self) -> bool {
@@ -34,7 +56,7 @@ impl Deploy for Library {
 }
 
 /// Algorithm 0 is the default.
-fn folder(kernel: &str, algorithms: u32, budget: Option<f64>) -> Folder {
+pub fn folder(kernel: &str, algorithms: u32, budget: Option<f64>) -> Folder {
     Folder::new(algorithms, 10, |header| {
         header.columns = vec!["kernel".into(), "algorithm".into()];
         header.kernels.get_mut("k").unwrap().name = kernel.into();
@@ -42,6 +64,7 @@ fn folder(kernel: &str, algorithms: u32, budget: Option<f64>) -> Folder {
         for (index, cell) in header.cells.iter_mut().enumerate() {
             let name = if index == 0 { "default".to_owned() } else { format!("a{index}") };
             cell.keys = [("kernel".into(), "k".into()), ("algorithm".into(), name.into())].into();
+            cell.keys.insert("ranks".into(), 4u32.into());
             cell.sizes = SIZES.into();
         }
     })
@@ -52,7 +75,7 @@ fn chosen(rules: &[Rule], size: u64) -> usize {
 }
 
 /// The algorithm that a cell runs at a size.
-fn running(cell: &StoredCell, size: u64) -> usize {
+pub fn running(cell: &StoredCell, size: u64) -> usize {
     match cell.tuned_by.first() {
         Some((_, rules)) => chosen(&serde_json::from_str::<Vec<Rule>>(rules).unwrap(), size),
         None => cell.like.unwrap(),
@@ -60,12 +83,12 @@ fn running(cell: &StoredCell, size: u64) -> usize {
 }
 
 fn tune(folder: &Folder, mut launch: impl FnMut(&StoredCell) -> Attempt) -> Tuning {
-    folder.drive(Tuner(Box::new(Library)), |cell, _| Ok(launch(cell))).unwrap();
+    folder.drive(Tuner(Box::new(Library::default())), |cell, _| Ok(launch(cell))).unwrap();
     folder.run().header.tuning.unwrap()
 }
 
 /// Algorithm 1 takes half the time below 5,000 bytes, algorithm 2 above, and 3 always loses.
-fn crossing(cell: &StoredCell) -> Attempt {
+pub fn crossing(cell: &StoredCell) -> Attempt {
     let factor = |size| [1.0, if size < 5000 { 0.5 } else { 2.0 }, if size < 5000 { 2.0 } else { 0.5 }, 4.0];
     taking(cell, |size| 1e-6 * factor(size)[running(cell, size)])
 }
@@ -93,8 +116,8 @@ fn a_tuning_that_is_stopped_again_and_again_ends_with_the_same_rules() {
         count += 1;
         if count % 3 == 0 { Err(Stop::Interrupted(2)) } else { Ok(crossing(cell)) }
     };
-    let stops =
-        (0..99).take_while(|_| stopped.drive(Tuner(Box::new(Library)), &mut every_third_stops).is_err());
+    let stops = (0..99)
+        .take_while(|_| stopped.drive(Tuner(Box::new(Library::default())), &mut every_third_stops).is_err());
     assert!(stops.count() > 5);
     assert_eq!(stopped.run().header.tuning.unwrap(), tune(&whole, crossing));
 }
@@ -110,20 +133,19 @@ fn a_rule_that_fresh_launches_do_not_bear_out_is_taken_out_and_the_rest_is_check
 }
 
 #[test]
-fn a_rule_is_not_written_for_an_algorithm_that_reorders_or_that_the_library_ignores() {
+fn a_rule_is_not_written_for_an_algorithm_that_the_library_ignores() {
     let tuning = tune(&folder("allreduce", 4, None), |cell| {
         let algorithm = if cell.tuned_by.is_empty() { cell.like.unwrap() } else { 0 };
         let pattern = MessagePattern { pairs: algorithm as u32, ..MessagePattern::default() };
         let patterns = cell.sizes.iter().map(|&size| (size, pattern)).collect();
         let mut attempt = crossing(cell);
-        attempt.launch.trace =
-            Some(Trace { patterns, keeps_order: Some(algorithm != 1), ..Trace::default() });
+        attempt.launch.trace = Some(Trace { patterns, ..Trace::default() });
         attempt
     });
-    assert!(tuning.rules.is_empty() && tuning.left_out[&1].contains("not commutative"), "{tuning:#?}");
+    assert!(tuning.rules.is_empty(), "{tuning:#?}");
     assert_eq!(
         (tuning.taken_out[0].0.candidate, &*tuning.taken_out[0].1),
-        (2, "the library did not follow it")
+        (1, "the library did not follow it")
     );
 }
 

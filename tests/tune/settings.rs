@@ -120,9 +120,8 @@ fn a_control_variable_is_read_back_and_an_inherited_one_is_not_unset() {
 
 #[test]
 #[ignore = "takes about 9 s"]
-fn a_fallback_has_no_number_and_an_algorithm_that_reorders_is_known() {
-    for (mpi, name, keeps_order) in [("openmpi", "ring", false), ("mpich", "reduce_scatter_allgather", true)]
-    {
+fn a_fallback_has_no_number() {
+    for (mpi, name) in [("openmpi", "ring"), ("mpich", "reduce_scatter_allgather")] {
         let sandbox = Sandbox::with_suite(&format!(
             "{BRIEF}[matrix]\nkernel = 'allreduce'\nmpi = '{mpi}'\nranks = 4\ntransport = 'tcp'\nsizes = [8, 4096]\n\
              algorithm = ['{name}', 'recursive_doubling']\n"
@@ -137,7 +136,5 @@ fn a_fallback_has_no_number_and_an_algorithm_that_reorders_is_known() {
         only(&points, json!({"algorithm": name, "size": 4096, "metric": "time", "status": "ok"}));
         let run = stored(&sandbox);
         stands(&run, "algorithm", name, Standing::Confirmed, "no other algorithm");
-        let order = |name| launch(&run, "algorithm", name).trace.as_ref().unwrap().keeps_order;
-        assert_eq!([order(name), order("recursive_doubling")], [Some(keeps_order), Some(true)]);
     }
 }

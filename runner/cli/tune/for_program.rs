@@ -53,7 +53,7 @@ pub fn execute(folder: &Path, mut args: run::Args) -> Result<Exit> {
         return Ok(exit);
     };
     if tuning.variables.is_empty() {
-        say("the default is already best, so there is nothing to test on the program");
+        say("the tuning sets nothing, so there is nothing to test on the program");
         return Ok(exit);
     }
 

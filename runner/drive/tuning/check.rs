@@ -19,11 +19,12 @@ pub fn begin(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
     for rule in &mut tuning.rules {
         rule.until = rule.until.filter(|next| starts.contains(&(rule.baseline, *next)));
     }
+    tuning.stage = Stage::Check;
     let variables = deploy.write_rules(&mut tuning)?;
     if tuning.rules.is_empty() {
         return move_on(run_loop, Tuning { stage: Stage::Done, ..tuning }, Vec::new());
     }
-    (tuning.stage, tuning.checks) = (Stage::Check, tuning.checks + 1);
+    tuning.checks += 1;
     let (dataset, mut added) = (Dataset::of(run_loop.run), Vec::new());
     for race in races(&dataset, &tuning) {
         let (baseline, base) = (race.baseline(), race.base(&tuning).unwrap_or(race.baseline()));
@@ -31,8 +32,11 @@ pub fn begin(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
         // Collectives call each other, so a rule for one may change another.
         let is_collective = base.keys.contains_key(ALGORITHM_KEY);
         if has_rules || base.index != baseline.index || (is_collective && !variables.is_empty()) {
-            let cell =
-                |planned| staged(run_loop, planned, tuning.check_name(), race.contest.sizes(), LOOKS[0]);
+            let mut sizes = race.contest.sizes();
+            if has_rules && tuning.one_algorithm.contains(&baseline.index) {
+                widen(&mut sizes);
+            }
+            let cell = |planned| staged(run_loop, planned, tuning.check_name(), sizes.clone(), LOOKS[0]);
             let mut tuned = cell(base.index);
             if is_collective && !variables.is_empty() {
                 tuned.keys.insert(ALGORITHM_KEY.to_owned(), TUNED.into());
@@ -43,6 +47,20 @@ pub fn begin(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
     }
     run_loop.note(&format!("checking {} against the default", plural(tuning.rules.len(), "rule")));
     move_on(run_loop, tuning, added)
+}
+
+/// An algorithm that holds for all sizes is also checked at a small and a large one, if the suite has none.
+fn widen(sizes: &mut Vec<u64>) {
+    const SMALL: u64 = 64;
+    const LARGE: u64 = 64 << 10;
+    let (least, most) = (sizes[0], sizes[sizes.len() - 1]);
+    if least > SMALL {
+        sizes.insert(0, SMALL);
+    }
+    // A barrier has only the size 0.
+    if (1..LARGE).contains(&most) {
+        sizes.push(LARGE);
+    }
 }
 
 pub fn check(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -> Result<(), Stop> {
@@ -71,7 +89,7 @@ pub fn check(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
         tuning.is_proven = true;
     }
     if reasons.iter().all(Option::is_none) {
-        return move_on(run_loop, Tuning { stage: Stage::Done, ..tuning }, Vec::new());
+        return move_on(run_loop, Tuning { stage: Stage::Verify, ..tuning }, Vec::new());
     }
     for (rule, reason) in std::mem::take(&mut tuning.rules).into_iter().zip(reasons) {
         match reason {
@@ -130,8 +148,10 @@ fn no_gain(closing: &Closing, tuning: &Tuning) -> Reasons {
         for slower in sides.slower(rules) {
             let reason = format!("the file was slower at {} of {}", size(slower), sides.default.kernel.name);
             match rules.iter().position(|rule| sides.has(rule) && rule.covers(slower)) {
-                Some(rule) => _ = reasons[rule].get_or_insert(reason),
-                None => blame(&mut reasons, rules, sides, &reason),
+                Some(rule) if !tuning.one_algorithm.contains(&rules[rule].baseline) => {
+                    reasons[rule].get_or_insert(reason);
+                }
+                _ => blame(&mut reasons, rules, sides, &reason),
             }
         }
     }

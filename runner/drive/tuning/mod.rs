@@ -1,7 +1,9 @@
-//! `mpitrial tune`: a search that drops losers, more sizes where the winner changes, and a closing check.
-//! How far it has come is in the run's header.
+//! `mpitrial tune`: a search that drops losers, more sizes where the winner changes, a closing check,
+//! and a test of the file with legal calls. How far it has come is in the run's header.
 
+mod calls;
 mod check;
+mod safety;
 mod search;
 
 use super::rounds::{do_round, shuffled};
@@ -17,6 +19,7 @@ impl Driver for Tuner {
     fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop> {
         loop {
             let Some(mut tuning) = run_loop.run.header.tuning.clone() else { return Ok(()) };
+            tuning.one_algorithm = self.0.one_algorithm_cells(&tuning);
             match tuning.stage {
                 Stage::Search => search::search(run_loop, tuning, &*self.0)?,
                 Stage::Refine => {
@@ -24,6 +27,13 @@ impl Driver for Tuner {
                     check::begin(run_loop, search::with_rules(run_loop.run, tuning), &*self.0)?
                 }
                 Stage::Check => check::check(run_loop, tuning, &*self.0)?,
+                Stage::Verify => safety::verify(run_loop, tuning, &*self.0)?,
+                // An earlier release chose these rules, without any test with legal calls.
+                Stage::Done if !tuning.rules.is_empty() && !tuning.safety.has_passed => move_on(
+                    run_loop,
+                    Tuning { stage: Stage::Refine, is_proven: false, ..tuning },
+                    Vec::new(),
+                )?,
                 Stage::Done => {
                     // The folder may have moved since the check.
                     self.0.write_rules(&mut tuning)?;
@@ -89,5 +99,5 @@ fn time_left(run: &Run, tuning: &Tuning) -> f64 {
     let times =
         |launch: &crate::model::Launch| if launch.round == 1 && launch.trace.is_some() { 2.0 } else { 1.0 };
     let spent: f64 = run.launches.iter().map(|launch| launch.seconds * times(launch)).sum();
-    tuning.budget.map_or(f64::INFINITY, |budget| budget - spent)
+    tuning.budget.map_or(f64::INFINITY, |budget| budget - spent - tuning.safety.seconds)
 }

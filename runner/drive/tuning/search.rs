@@ -1,11 +1,14 @@
 //! One launch of every candidate, and then more only of those that are in a close call.
 
-use super::{launch_up_to, move_on, races, staged, time_left};
+use std::collections::BTreeMap;
+
+use super::{launch_up_to, move_on, races, safety, staged, time_left};
 use crate::analysis::{Cell, Dataset, LOOKS, Race, best_settings};
 use crate::drive::RunLoop;
 use crate::execute::{Deploy, Stop};
-use crate::model::{ALGORITHM_KEY, Collective, DEFAULT_ALGORITHM, Stage, Status, Tuning};
+use crate::model::{Stage, Status, Tuning};
 use crate::store::Run;
+use crate::text::units::size;
 
 /// Without a budget, a contest gets this much of its cells' rounds, or these launches if that is more.
 const PERCENT: u32 = 29;
@@ -19,10 +22,14 @@ pub fn search(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
     let mut due = Vec::from_iter((0..run_loop.run.header.cells.len()).map(|cell| (cell, 1)));
     while !due.is_empty() {
         launch_up_to(run_loop, &due)?;
+        tuning.left_out = left_out(run_loop.run, deploy);
+        loop {
+            tuning.settings = best_settings(&races(&Dataset::of(run_loop.run), &tuning), &tuning.axes);
+            if !safety::screen(run_loop, &mut tuning, deploy)? {
+                break;
+            }
+        }
         let dataset = Dataset::of(run_loop.run);
-        let left_out =
-            dataset.cells.iter().filter_map(|cell| Some((cell.index, why_left_out(cell, deploy)?)));
-        tuning.left_out = left_out.collect();
         let races = races(&dataset, &tuning);
         // What follows the search is kept in hand: two checks, and the sizes in between.
         let later = f64::from(4 * LOOKS[0] + 3 * REFINING_ROUNDS);
@@ -33,7 +40,12 @@ pub fn search(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
 
     let dataset = Dataset::of(run_loop.run);
     let races = races(&dataset, &tuning);
-    tuning.settings = best_settings(&races, &tuning.axes);
+    for race in &races {
+        for (cell, loses_at) in race.mixed_results(&tuning) {
+            let reason = format!("it is slower at {}, and its rule would hold for all sizes", size(loses_at));
+            tuning.left_out.insert(cell, reason);
+        }
+    }
     let has_time = time_left(run_loop.run, &tuning) > 0.0;
     let rounds = if tuning.budget.is_some() { REFINING_ROUNDS } else { 1 };
     let wanted = races.iter().filter(|_| has_time).flat_map(|race| race.sizes_between(&tuning));
@@ -68,17 +80,17 @@ fn next(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Vec<(usize, u32)> {
     open.into_iter().map(|cell| (cell.index, good(cell) + 1)).collect()
 }
 
-fn why_left_out(cell: Cell, deploy: &dyn Deploy) -> Option<String> {
-    let reduces = Collective::of_kernel(&cell.kernel.name).is_some_and(Collective::reduces);
-    let is_forced = cell.keys.get(ALGORITHM_KEY).is_some_and(|name| *name != DEFAULT_ALGORITHM.into());
-    let answers = cell.launches.iter().filter_map(|(_, launch)| launch.trace.as_ref()?.keeps_order);
-    let reason = match answers.min() {
-        Some(false) => Some("it gives wrong results for an operation that is not commutative"),
-        _ if !is_forced || cell.status != Status::Ok => None,
-        None if reduces => Some("it could not be tested with an operation that is not commutative"),
-        _ => deploy.why_no_rule(cell.index),
-    };
-    reason.map(str::to_owned)
+/// The cells that ran well, but that no file can hold, with the reason.
+fn left_out(run: &Run, deploy: &dyn Deploy) -> BTreeMap<usize, String> {
+    let mut reasons = BTreeMap::new();
+    for cell in &Dataset::of(run).cells {
+        if cell.status == Status::Ok
+            && let Some(reason) = deploy.why_no_rule(cell.index)
+        {
+            reasons.insert(cell.index, reason.to_owned());
+        }
+    }
+    reasons
 }
 
 /// With the rules that the search suggests.

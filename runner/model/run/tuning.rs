@@ -1,10 +1,10 @@
 //! What a run of `mpitrial tune` is to do, and has found so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Value;
+use crate::model::{Harm, LegalCall, Value};
 
 /// The key that tells the cells which a tuning adds from the planned ones.
 pub const STAGE_KEY: &str = "stage";
@@ -12,6 +12,10 @@ pub const STAGE_KEY: &str = "stage";
 pub const TUNED: &str = "tuned";
 /// The file that a tuning is for.
 pub const TUNING_FILE: &str = "tuning.env";
+
+/// What a file and its report say after `--assume-uniform-calls`.
+pub const UNIFORM_CALLS_WARNING: &str = "This file ASSUMES that all ranks pass the same counts and datatypes to each \
+    collective, even where MPI ignores them. Any other program may hang, abort or get wrong data under it.";
 
 /// Whether a key says what is run, and so is no setting to be chosen.
 pub fn is_circumstance(key: &str) -> bool {
@@ -25,6 +29,8 @@ pub fn is_circumstance(key: &str) -> bool {
 pub struct Tuning {
     /// Seconds of launches.
     pub budget: Option<f64>,
+    /// Whether the user vouches that all ranks pass the same counts and datatypes to a collective.
+    pub assume_uniform_calls: bool,
     /// The keys whose values are chosen.
     pub axes: Vec<String>,
     pub stage: Stage,
@@ -35,6 +41,9 @@ pub struct Tuning {
     pub taken_out: Vec<(Rule, String)>,
     /// The planned cells that no rule may name, with the reason.
     pub left_out: BTreeMap<usize, String>,
+    /// The planned cells of the collectives that get at most one algorithm, for all sizes.
+    pub one_algorithm: BTreeSet<usize>,
+    pub safety: Safety,
     /// How many closing checks have been begun. Each is of another file.
     pub checks: u32,
     /// Whether a check has shown each of the rules to be a gain.
@@ -49,6 +58,22 @@ pub struct Tuning {
     pub site_rules: Vec<String>,
 }
 
+/// What the tests with legal calls have found.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Safety {
+    /// The planned cells whose algorithm got the calls of its own collective right.
+    pub screened: BTreeSet<usize>,
+    /// The planned cells that did harm, or could not be tested, with the reason.
+    pub rejected: BTreeMap<usize, String>,
+    /// The calls that go wrong without any tuning, as far as they were met.
+    pub default_faults: Vec<(LegalCall, Harm)>,
+    /// Whether the finished file has passed.
+    pub has_passed: bool,
+    /// How long these tests took.
+    pub seconds: f64,
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
@@ -56,6 +81,8 @@ pub enum Stage {
     Search,
     Refine,
     Check,
+    /// The finished file is tested with legal calls.
+    Verify,
     Done,
 }
 
@@ -78,6 +105,11 @@ impl Rule {
 }
 
 impl Tuning {
+    /// Whether a rule may name a planned cell.
+    pub fn allows(&self, cell: usize) -> bool {
+        !self.left_out.contains_key(&cell) && !self.safety.rejected.contains_key(&cell)
+    }
+
     /// The value of [`STAGE_KEY`] in the cells of the latest check.
     pub fn check_name(&self) -> Value {
         format!("check-{}", self.checks).into()

@@ -112,6 +112,10 @@ fn check(about: &About, library: &LibraryInfo, asked: &Asked, readings: &Reading
         let (Some(read), Some(typed)) = (seen, value) else {
             return (Standing::Unchecked, format!("the ranks' library cannot be asked for {parameter}"));
         };
+        let is_text = read.parse::<f64>().is_err();
+        if is_text && about.tuning.may_read_back_default_text() && is_same(typed, read) != Some(true) {
+            return in_environment(asked, read_back);
+        }
         let named = about.tuning.name_of_value(parameter, read, library);
         let read = named.map_or(read.clone(), |name| format!("{name} ({read})"));
         match is_same(typed, &read) {

@@ -33,6 +33,8 @@ pub struct Selection {
     /// The least and the most bytes of one rank's block.
     pub from: u64,
     pub to: u64,
+    /// Whether the rule is written for all sizes, and those two are only where it was seen to gain.
+    pub all_sizes: bool,
     pub algorithm: Algorithm,
 }
 
@@ -127,6 +129,11 @@ pub trait Tunable: Sync {
         None
     }
 
+    /// Whether a text parameter may be read back as its default, although the library obeys the environment.
+    fn may_read_back_default_text(&self) -> bool {
+        false
+    }
+
     fn names_a_file(&self, _parameter: &str) -> bool {
         false
     }
@@ -142,6 +149,17 @@ pub trait Tunable: Sync {
     /// Whether an algorithm can be confined to some sizes and ranks. If not, a collective gets only one.
     fn has_ranges(&self) -> bool {
         true
+    }
+
+    /// Whether the ranks of one legal call may find different rules, because the library looks them up by
+    /// an argument that MPI ignores.
+    fn lookup_may_disagree(&self, _: Collective) -> bool {
+        false
+    }
+
+    /// Why no file may set a variable to a value, for a harm that calls on host memory cannot show.
+    fn why_harmful(&self, _variable: &str, _value: &str) -> Option<&'static str> {
+        None
     }
 
     /// Whether [`Target::outrank`] does anything.

@@ -112,6 +112,11 @@ impl Tunable for MpichTuning {
         names.into_iter().nth(number.parse().ok()?).filter(|_| is_blocking)
     }
 
+    /// MPICH 4.0 gives `MPI_T` a copy of each text before it reads the environment.
+    fn may_read_back_default_text(&self) -> bool {
+        true
+    }
+
     fn names_a_file(&self, parameter: &str) -> bool {
         parameter.contains("_SELECTION_TUNING_JSON_FILE")
     }
@@ -250,6 +255,11 @@ fn by_size(selections: &[Selection], old: &Tree, leaf: impl Fn(&Selection) -> Tr
         branches.push((format!("{size}<={to}"), guarded(selection, leaf(selection), old)));
     }
     branches.push((format!("{size}=any"), old.clone()));
+    if selections[0].collective == Collective::Alltoall {
+        // The size is taken from the send count and datatype, which mean nothing in place.
+        let in_place = ("is_sendbuf_inplace=yes".to_owned(), old.clone());
+        return Tree(vec![in_place, ("is_sendbuf_inplace=no".to_owned(), Tree(branches))]);
+    }
     Tree(branches)
 }
 
@@ -263,7 +273,6 @@ fn guarded(Selection { collective, algorithm, .. }: &Selection, leaf: Tree, old:
         (Allreduce | Reduce, _) => vec![("count<pow2", "count=any"), built_in],
         (ReduceScatter, _) => vec![("is_block_regular=no", "is_block_regular=yes"), commutative],
         (ReduceScatterBlock, _) => vec![commutative],
-        (Alltoall, _) => vec![("is_sendbuf_inplace=yes", "is_sendbuf_inplace=no")],
         _ => Vec::new(),
     };
     guards
@@ -314,6 +323,7 @@ mod tests {
             ranks,
             from: 4,
             to: 6,
+            all_sizes: false,
             algorithm: algorithm.clone(),
         };
         let tree =

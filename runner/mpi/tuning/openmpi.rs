@@ -15,6 +15,10 @@ pub struct OpenMpiTuning;
 const DYNAMIC: &str = "coll_tuned_use_dynamic_rules";
 const RULES_FILE: &str = "coll_tuned_dynamic_rules_filename";
 const PRIORITY: &str = "coll_tuned_priority";
+/// A component that wraps collectives sees a call only if it outranks the one that does the work. So `tuned`
+/// is raised above `han` (35), but stays below `sync` (50), and below `cuda`, which stages GPU buffers.
+const RAISED_PRIORITY: i128 = 49;
+const GPU_STAGING_PRIORITY: i128 = 78;
 /// The components that take collectives from `tuned` if their priority is higher.
 const RIVALS: [&str; 6] = ["basic", "adapt", "sm", "han", "ucc", "hcoll"];
 /// Those whose parameter of the same name selects components.
@@ -55,8 +59,9 @@ fn outranking(readings: &Readings) -> Option<Evidence> {
             // Whether these take a call depends on the operation or on the hardware.
             _ => (readings.number(&format!("coll_{rival}_enable")) != Some(0), Standing::Unchecked),
         };
-        let detail =
-            format!("the component {rival} outranks tuned, with {priority} to {tuned}; raise {PRIORITY}");
+        let detail = format!(
+            "the component {rival} outranks tuned, with {priority} to {tuned}; lower coll_{rival}_priority"
+        );
         (serves && is_selected("coll", rival, readings)).then_some((standing, detail))
     })
 }
@@ -79,7 +84,11 @@ impl Tunable for OpenMpiTuning {
     }
 
     fn force(&self, collective: Collective, algorithm: &Algorithm) -> Variables {
-        vec![(self.variable(collective), algorithm.number.to_string()), mca(DYNAMIC, 1), mca(PRIORITY, 100)]
+        vec![
+            (self.variable(collective), algorithm.number.to_string()),
+            mca(DYNAMIC, 1),
+            mca(PRIORITY, RAISED_PRIORITY),
+        ]
     }
 
     /// Before version 5.
@@ -170,6 +179,19 @@ impl Tunable for OpenMpiTuning {
         matches!(collective, Allgatherv | Alltoallv | Scan | Exscan).then_some(NO_SIZES)
     }
 
+    /// These go by the send count and datatype, in 4.1 and 5.0. So does alltoall, but there the two are ignored
+    /// only in place, and all of its algorithms then hand the call to the same routine.
+    fn lookup_may_disagree(&self, collective: Collective) -> bool {
+        matches!(collective, Collective::Allgather | Collective::Gather | Collective::Scatter)
+    }
+
+    fn why_harmful(&self, variable: &str, value: &str) -> Option<&'static str> {
+        let is_priority = variable.strip_prefix("OMPI_MCA_") == Some(PRIORITY);
+        let bypasses_staging = is_priority && whole(value).is_some_and(|value| value >= GPU_STAGING_PRIORITY);
+        bypasses_staging
+            .then_some("with coll_tuned_priority at 78 or more, GPU buffers are reduced on the CPU")
+    }
+
     fn can_outrank(&self) -> bool {
         true
     }
@@ -210,7 +232,7 @@ impl Tunable for OpenMpiTuning {
         let path = target.folder.join("tuning.rules");
         deployment.variables = vec![mca(DYNAMIC, 1), mca(RULES_FILE, path.display())];
         if target.outrank {
-            deployment.variables.push(mca(PRIORITY, 100));
+            deployment.variables.push(mca(PRIORITY, RAISED_PRIORITY));
         }
         deployment.files.push((path, text));
         Ok(deployment)
@@ -258,7 +280,7 @@ fn id(collective: Collective) -> u64 {
 /// For one rank count. All other sizes keep their old rules.
 fn rules(selections: &[Selection], old: &BySize, target: &Target) -> BySize {
     let mut rules = old.clone();
-    for Selection { collective, ranks, from, to, algorithm } in selections {
+    for Selection { collective, ranks, from, to, all_sizes, algorithm } in selections {
         let measured = |companion: &str, default: u64| {
             let name = format!("OMPI_MCA_coll_tuned_{collective}_algorithm_{companion}");
             let set = target.measured_with.iter().rfind(|(known, _)| *known == name);
@@ -266,10 +288,14 @@ fn rules(selections: &[Selection], old: &BySize, target: &Target) -> BySize {
         };
         // A forced chain has a fan-out of 4, where a rule's 0 would make a single one.
         let (fan_out, segment) = (measured("chain_fanout", 4), measured("segmentsize", 0));
+        let rule = format!("{} {fan_out} {segment} # {}", algorithm.number, algorithm.name);
+        if *all_sizes {
+            return BySize::from([(0, rule)]);
+        }
         let blocks = if collective.has_blocks() { u64::from(*ranks) } else { 1 };
         let (from, end) = (from * blocks, to * blocks + 1);
         rules.retain(|size, _| !(from..end).contains(size));
-        rules.insert(from, format!("{} {fan_out} {segment} # {}", algorithm.number, algorithm.name));
+        rules.insert(from, rule);
         rules.extend(old.range(..=end).next_back().map(|(_, rule)| (end, rule.clone())));
     }
     rules

@@ -2,16 +2,15 @@
 //! other rank during one call. That works the same under every MPI.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 
 use mpi::ffi;
 
 use super::read_back::controls;
-use crate::model::{Collective, Family, MessagePattern, Trace};
+use crate::model::{Collective, MessagePattern, Trace};
 use crate::protocol::{Record, TraceJob};
 use crate::system::{self, Connection};
 use crate::worker::comm::Comm;
-use crate::worker::library::FAMILY;
 use crate::worker::rank::Rank;
 
 /// After one that opens the connections. Each connection's median is taken.
@@ -42,8 +41,7 @@ pub fn run(rank: &Rank, job: &TraceJob) {
             world.barrier();
             let before = system::bytes_written();
             switch.iter().for_each(|(refusing, _, control)| _ = control.set(*refusing));
-            // SAFETY: a constant.
-            is_refused |= call.make(unsafe { ffi::RSMPI_SUM }, job.root, false) != 0;
+            is_refused |= call.make(job.root) != 0;
             switch.iter().for_each(|(_, usual, control)| _ = control.set(*usual));
             calls.push((before, system::bytes_written()));
         }
@@ -55,15 +53,7 @@ pub fn run(rank: &Rank, job: &TraceJob) {
             trace.patterns.insert(size, pattern);
         }
     }
-    // What follows may crash a library.
-    rank.announce(&Record::Traced(trace.clone()));
-    if job.collective.reduces() {
-        let counts = BTreeSet::from_iter(job.counts.iter().map(|(_, count)| count * job.element as u64 / 4));
-        let wrong =
-            counts.into_iter().filter(|&count| !keeps_order(job, comm, count.max(1) as usize)).count();
-        trace.keeps_order = Some(world.max(&[u8::from(wrong > 0)]) == [0]);
-        rank.announce(&Record::Traced(trace));
-    }
+    rank.announce(&Record::Traced(trace));
 }
 
 fn typical(calls: &[(Totals, Totals)]) -> Sent {
@@ -125,9 +115,8 @@ impl Call {
     }
 
     /// The library's error code.
-    fn make(&mut self, op: ffi::MPI_Op, root: u32, in_place: bool) -> c_int {
-        let mpi_in_place = if FAMILY == Family::OpenMpi { 1 } else { usize::MAX };
-        let from = if in_place { mpi_in_place as *const c_void } else { self.outgoing.as_ptr().cast() };
+    fn make(&mut self, root: u32) -> c_int {
+        let from = self.outgoing.as_ptr().cast();
         let into = self.incoming.as_mut_ptr().cast();
         let (n, kind, root, comm) = (self.count as c_int, self.datatype, root as c_int, self.comm.raw());
         let counts = vec![n; self.comm.size];
@@ -135,6 +124,7 @@ impl Call {
         let (counts, starts) = (counts.as_ptr(), starts.as_ptr());
         // SAFETY: both buffers hold the whole array, and the lists have an entry for each rank.
         unsafe {
+            let op = ffi::RSMPI_SUM;
             match self.collective {
                 Collective::Allgather => ffi::MPI_Allgather(from, n, kind, into, n, kind, comm),
                 Collective::Allgatherv => {
@@ -159,64 +149,4 @@ impl Call {
             }
         }
     }
-}
-
-/// Each word is a map x -> a x + b of 16 bits. Composing them is associative, and not commutative.
-fn compose(first: u32, second: u32) -> u32 {
-    let ((a, b), (c, d)) = ((first >> 16, first & 0xffff), (second >> 16, second & 0xffff));
-    ((a * c) << 16) | ((a * d + b) & 0xffff)
-}
-
-unsafe extern "C" fn compose_all(
-    from: *mut c_void,
-    into: *mut c_void,
-    count: *mut c_int,
-    _: *mut ffi::MPI_Datatype,
-) {
-    let (from, into) = (from.cast::<u32>(), into.cast::<u32>());
-    // SAFETY: MPI passes two arrays of `count` words.
-    unsafe {
-        for index in 0..*count as usize {
-            into.add(index)
-                .write_unaligned(compose(from.add(index).read_unaligned(), into.add(index).read_unaligned()));
-        }
-    }
-}
-
-/// Whether this rank got the right results: to the first and the last rank as root, and in place or not.
-fn keeps_order(job: &TraceJob, comm: Comm, count: usize) -> bool {
-    const PERIOD: usize = 7;
-    let word = |rank: usize, index: usize| {
-        let seed = (rank + index % PERIOD) as u32;
-        (((2 * seed + 3) & 0xffff) << 16) | (seed.wrapping_mul(seed).wrapping_add(5) & 0xffff)
-    };
-    let (collective, me, last) = (job.collective, comm.rank, comm.size - 1);
-    let ranks = match collective {
-        Collective::Scan => me + 1,
-        Collective::Exscan => me,
-        _ => comm.size,
-    };
-    let expected =
-        Vec::from_iter((0..PERIOD).map(|at| (0..ranks).map(|rank| word(rank, at)).reduce(compose)));
-    let first = if collective.has_blocks() { me * count } else { 0 };
-    let roots = if collective == Collective::Reduce { vec![0, last] } else { vec![me] };
-    let mut call = Call::new(job, comm, 4, count);
-    call.outgoing.iter_mut().enumerate().for_each(|(index, slot)| *slot = word(me, index));
-    // SAFETY: the function has the type that MPI asks for, and the handle is writable.
-    let mut op = unsafe {
-        let mut op = ffi::RSMPI_SUM;
-        ffi::MPI_Op_create(Some(compose_all), 0, &mut op);
-        op
-    };
-    let mut is_right = true;
-    for (root, in_place) in roots.into_iter().flat_map(|root| [(root, false), (root, true)]) {
-        call.incoming.clone_from(&call.outgoing);
-        is_right &= call.make(op, root as u32, in_place && root == me) == 0;
-        let is_due =
-            |index: usize| expected[(first + index) % PERIOD].is_none_or(|due| due == call.incoming[index]);
-        is_right &= root != me || (0..count).all(is_due);
-    }
-    // SAFETY: no call that uses it is under way.
-    unsafe { ffi::MPI_Op_free(&mut op) };
-    is_right
 }

@@ -1,0 +1,262 @@
+//! No rule may harm a legal MPI program. A candidate is screened as soon as it leads the search, so that
+//! the next one can take its place, and the finished file is tested as a whole.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::calls::Reach;
+use super::{check, move_on, races, search};
+use crate::analysis::{Dataset, Race, best_settings};
+use crate::drive::RunLoop;
+use crate::execute::{CallsOutcome, Deploy, Stop};
+use crate::model::{ALGORITHM_KEY, Harm, LegalCall, Rule, Stage, StoredCell, TUNED, Tuning};
+
+/// The cells between which legal calls are compared. Both are planned ones.
+#[derive(Clone, Copy)]
+struct Pair {
+    /// The untouched default.
+    baseline: usize,
+    /// The one that has the file's settings, and leaves the algorithm to the library.
+    base: usize,
+}
+
+/// Why a file is not safe.
+struct Objection {
+    /// The calls to repeat, in order to see it again.
+    calls: Vec<LegalCall>,
+    reason: String,
+}
+
+/// Tests each candidate that leads at some size, and has not been tested, under a file that has only a
+/// rule for it. Returns whether any was rejected.
+pub fn screen(run_loop: &mut RunLoop, tuning: &mut Tuning, deploy: &dyn Deploy) -> Result<bool, Stop> {
+    let mut due = Vec::new();
+    let dataset = Dataset::of(run_loop.run);
+    for race in races(&dataset, tuning) {
+        due.extend(unscreened_leaders(&race, tuning));
+    }
+    let mut has_rejected = false;
+    for (rule, base) in due {
+        let pair = Pair { baseline: rule.baseline, base };
+        // Otherwise another component might take the calls, and the rule would pass without having run.
+        let outranks = deploy.can_outrank();
+        let mut file = Tuning { rules: vec![rule.clone()], outranks, ..tuning.clone() };
+        let cell = cell_under(run_loop, &mut file, base, deploy)?;
+        let selections = deploy.selections(&file);
+        let Some(ranks) = selections.first().map(|selection| selection.ranks) else { continue };
+        let assume_uniform_calls = tuning.assume_uniform_calls;
+        let calls =
+            Reach { ranks, selections: &selections, is_global: false, assume_uniform_calls }.direct_calls();
+        match find_harm(run_loop, tuning, &cell, pair.baseline, calls)? {
+            Some(objection) => {
+                reject(run_loop, tuning, rule.candidate, objection.reason);
+                has_rejected = true;
+            }
+            None => _ = tuning.safety.screened.insert(rule.candidate),
+        }
+        save(run_loop, tuning)?;
+    }
+    Ok(has_rejected)
+}
+
+/// For each, a rule over all sizes of the race, and the cell that differs from it only in its algorithm.
+fn unscreened_leaders(race: &Race, tuning: &Tuning) -> Vec<(Rule, usize)> {
+    let sizes = race.contest.sizes();
+    let mut leaders = BTreeSet::from_iter(race.rules(tuning).iter().map(|rule| rule.candidate));
+    // The report names the winner at each size, even if it gains too little for a rule.
+    let winners = sizes.iter().filter_map(|&size| race.contest.best(size)).map(|best| best.winner.cell);
+    leaders.extend(winners.map(|cell| cell.plan.like.unwrap_or(cell.index)));
+    let mut due = Vec::new();
+    for candidate in leaders {
+        if tuning.safety.screened.contains(&candidate) || !tuning.allows(candidate) {
+            continue;
+        }
+        if let Some(base) = race.without_algorithm(candidate).filter(|base| *base != candidate) {
+            let baseline = race.baseline().index;
+            due.push((
+                Rule { baseline, candidate, from: sizes[0], to: sizes[sizes.len() - 1], until: None },
+                base,
+            ));
+        }
+    }
+    due
+}
+
+/// Tests the finished file with calls of every collective. If a rule does harm, the rules are chosen anew.
+pub fn verify(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -> Result<(), Stop> {
+    run_loop.note("testing the file with legal calls");
+    for (ranks, pair) in pairs_by_ranks(run_loop, &tuning) {
+        let cell = cell_under(run_loop, &mut tuning, pair.base, deploy)?;
+        let mut selections = deploy.selections(&tuning);
+        selections.retain(|selection| selection.ranks == ranks);
+        let reach = Reach {
+            ranks,
+            selections: &selections,
+            is_global: tuning.outranks || pair.base != pair.baseline,
+            assume_uniform_calls: tuning.assume_uniform_calls,
+        };
+        if let Some(objection) = find_harm(run_loop, &mut tuning, &cell, pair.baseline, reach.all_calls())? {
+            for culprit in culprits(run_loop, &mut tuning, pair, &objection, deploy)? {
+                reject(run_loop, &mut tuning, culprit, objection.reason.clone());
+            }
+            let tuning = with_new_rules(run_loop, tuning);
+            return check::begin(run_loop, tuning, deploy);
+        }
+    }
+    tuning.safety.has_passed = true;
+    move_on(run_loop, Tuning { stage: Stage::Done, ..tuning }, Vec::new())
+}
+
+/// One pair for each rank count at which the file changes anything.
+fn pairs_by_ranks(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(u32, Pair)> {
+    let dataset = Dataset::of(run_loop.run);
+    let mut pairs = Vec::new();
+    for race in races(&dataset, tuning) {
+        let baseline = race.baseline();
+        let base = race.base(tuning).unwrap_or(baseline);
+        let ranks = baseline.keys.get("ranks").and_then(|ranks| ranks.as_number()).unwrap_or(1.0) as u32;
+        let has_rules = tuning.rules.iter().any(|rule| rule.baseline == baseline.index);
+        if ranks > 1 && (has_rules || tuning.outranks || base.index != baseline.index) {
+            pairs.push((ranks, Pair { baseline: baseline.index, base: base.index }));
+        }
+    }
+    pairs.into_iter().unique_by(|(ranks, _)| *ranks).collect()
+}
+
+/// The candidates to reject: the settings if they do the harm alone, or else the first algorithm that does.
+/// If the harm takes several rules, or does not come again, no rule for that rank count is trusted.
+fn culprits(
+    run_loop: &mut RunLoop,
+    tuning: &mut Tuning,
+    pair: Pair,
+    objection: &Objection,
+    deploy: &dyn Deploy,
+) -> Result<Vec<usize>, Stop> {
+    if pair.base != pair.baseline {
+        let cell = run_loop.cell_like(pair.base);
+        if make_calls(run_loop, tuning, &cell, &objection.calls)? != CallsOutcome::AllRight {
+            return Ok(vec![pair.base]);
+        }
+    }
+    let cells = &run_loop.run.header.cells;
+    let has_same_ranks =
+        |cell: &usize| cells[*cell].keys.get("ranks") == cells[pair.baseline].keys.get("ranks");
+    let all = tuning.rules.iter().map(|rule| rule.candidate).unique().collect_vec();
+    let mut suspects = all.iter().copied().filter(has_same_ranks).collect_vec();
+    if suspects.is_empty() {
+        suspects = all;
+    }
+    for &suspect in &suspects {
+        let mut file = tuning.clone();
+        file.rules.retain(|rule| rule.candidate == suspect);
+        let cell = cell_under(run_loop, &mut file, pair.base, deploy)?;
+        if make_calls(run_loop, tuning, &cell, &objection.calls)? != CallsOutcome::AllRight {
+            return Ok(vec![suspect]);
+        }
+    }
+    Ok(suspects)
+}
+
+/// With the best rules that are left, except those that a check has already taken out.
+fn with_new_rules(run_loop: &RunLoop, mut tuning: Tuning) -> Tuning {
+    tuning.settings = best_settings(&races(&Dataset::of(run_loop.run), &tuning), &tuning.axes);
+    let old_rules = tuning.rules.clone();
+    let mut tuning = search::with_rules(run_loop.run, tuning);
+    let is_same = |one: &Rule, other: &Rule| {
+        (one.candidate, one.from, one.to) == (other.candidate, other.from, other.to)
+    };
+    tuning.rules.retain(|rule| !tuning.taken_out.iter().any(|(taken, _)| is_same(taken, rule)));
+    tuning.is_proven &= tuning.rules.iter().all(|rule| old_rules.iter().any(|old| is_same(old, rule)));
+    tuning
+}
+
+/// Writes a file's rules, and returns a cell that runs under them.
+fn cell_under(
+    run_loop: &RunLoop,
+    file: &mut Tuning,
+    base: usize,
+    deploy: &dyn Deploy,
+) -> Result<StoredCell, Stop> {
+    let mut cell = run_loop.cell_like(base);
+    cell.tuned_by = deploy.write_rules(file)?;
+    if !cell.tuned_by.is_empty() {
+        cell.keys.insert(ALGORITHM_KEY.to_owned(), TUNED.into());
+    }
+    Ok(cell)
+}
+
+/// The first call that goes wrong in a cell and not under the untouched default. The calls that follow one
+/// which the default gets wrong too are still made.
+fn find_harm(
+    run_loop: &mut RunLoop,
+    tuning: &mut Tuning,
+    cell: &StoredCell,
+    baseline: usize,
+    calls: Vec<LegalCall>,
+) -> Result<Option<Objection>, Stop> {
+    let mut remaining = &calls[..];
+    while !remaining.is_empty() {
+        let (index, harm) = match make_calls(run_loop, tuning, cell, remaining)? {
+            CallsOutcome::AllRight => break,
+            CallsOutcome::Failed { index, harm } => (index, harm),
+            CallsOutcome::NotMade(cause) => {
+                let reason = format!("it could not be tested with legal calls: {cause}");
+                return Ok(Some(Objection { calls: remaining[..1].to_vec(), reason }));
+            }
+        };
+        let call = remaining[index];
+        let is_excused = match harm_under_default(run_loop, tuning, baseline, call)? {
+            // To give wrong data silently is worse than to hang or abort.
+            Some(usual) => harm != Harm::WrongData || usual == Harm::WrongData,
+            None => false,
+        };
+        if !is_excused {
+            return Ok(Some(Objection { calls: vec![call], reason: format!("{call} {harm}") }));
+        }
+        remaining = &remaining[index + 1..];
+    }
+    Ok(None)
+}
+
+fn harm_under_default(
+    run_loop: &mut RunLoop,
+    tuning: &mut Tuning,
+    baseline: usize,
+    call: LegalCall,
+) -> Result<Option<Harm>, Stop> {
+    if let Some((_, harm)) = tuning.safety.default_faults.iter().find(|(known, _)| *known == call) {
+        return Ok(Some(*harm));
+    }
+    let default = run_loop.cell_like(baseline);
+    let CallsOutcome::Failed { harm, .. } = make_calls(run_loop, tuning, &default, &[call])? else {
+        return Ok(None);
+    };
+    tuning.safety.default_faults.push((call, harm));
+    Ok(Some(harm))
+}
+
+fn make_calls(
+    run_loop: &mut RunLoop,
+    tuning: &mut Tuning,
+    cell: &StoredCell,
+    calls: &[LegalCall],
+) -> Result<CallsOutcome, Stop> {
+    let (outcome, seconds) = run_loop.executor.make_legal_calls(cell, calls)?;
+    tuning.safety.seconds += seconds;
+    Ok(outcome)
+}
+
+fn reject(run_loop: &mut RunLoop, tuning: &mut Tuning, candidate: usize, reason: String) {
+    let dataset = Dataset::of(run_loop.run);
+    let keys = [&["kernel".to_owned()], &tuning.axes[..]].concat();
+    let name = dataset.cells[candidate].describe(&keys);
+    run_loop.note(&format!("{name} gets no rule: {reason}"));
+    tuning.safety.rejected.insert(candidate, reason);
+}
+
+/// Stores what has been found, so that a resumed run does not test it again.
+fn save(run_loop: &mut RunLoop, tuning: &Tuning) -> Result<(), Stop> {
+    run_loop.run.header.tuning = Some(tuning.clone());
+    Ok(run_loop.store.write_header(&run_loop.run.header)?)
+}

@@ -1,0 +1,153 @@
+//! One legal call: its buffers, its arguments, and whether its result is right.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use mpi::ffi;
+
+use super::data::Part;
+use super::layout::{Layout, Operation};
+use crate::model::{Collective, Family, Harm, IgnoredArguments, LegalCall};
+use crate::worker::comm::Comm;
+use crate::worker::library::FAMILY;
+
+/// `MPI_IN_PLACE`, which is a macro in C.
+const IN_PLACE: *mut c_void = (if matches!(FAMILY, Family::OpenMpi) { 1 } else { usize::MAX }) as *mut c_void;
+
+/// The arguments that describe what a rank sends, or what it receives.
+struct Side {
+    buffer: *mut c_void,
+    /// The elements of one block.
+    count: c_int,
+    datatype: ffi::MPI_Datatype,
+    /// For a collective whose blocks may differ in length.
+    counts: Vec<c_int>,
+    displacements: Vec<c_int>,
+}
+
+impl Side {
+    fn new(part: &Part, layout: &Layout, buffer: &mut [u8]) -> Side {
+        let (mut counts, mut displacements) = (Vec::new(), Vec::new());
+        let mut start = 0;
+        for length in part.block_lengths(part.rank) {
+            counts.push(layout.count(length));
+            displacements.push(layout.count(start));
+            start += length;
+        }
+        let (buffer, datatype) = (buffer.as_mut_ptr().cast(), layout.datatype);
+        Side { buffer, count: counts[part.rank], datatype, counts, displacements }
+    }
+
+    /// Passes what the call's style asks for in a side that MPI ignores.
+    fn ignore(&mut self, part: &Part, buffer: *mut c_void) {
+        self.buffer = buffer;
+        match part.call.style.ignored {
+            IgnoredArguments::Null => {
+                self.count = 0;
+                // SAFETY: this is a constant.
+                self.datatype = unsafe { ffi::RSMPI_DATATYPE_NULL };
+            }
+            IgnoredArguments::Differing if part.rank > 0 => self.count = 0,
+            _ => {}
+        }
+    }
+}
+
+pub fn make_and_verify(call: &LegalCall, comm: Comm, root: usize) -> Result<(), Harm> {
+    use Collective::*;
+    let part = Part { call, rank: comm.rank, root };
+    let (collective, style) = (call.collective, call.style);
+    let is_root = comm.rank == root;
+    let in_place = style.in_place && (is_root || !collective.has_root());
+    let send_layout = Layout::new(style.datatypes, call.bytes as usize, comm.rank + 1);
+    let receive_layout = Layout::new(style.datatypes, call.bytes as usize, comm.rank);
+
+    let (input, output) = (part.input(), part.output());
+    let output_length = output.as_ref().map_or(0, Vec::len);
+    let capacity = input.len().max(output_length);
+    let original = send_layout.buffer(input.len(), 0, &input);
+    let mut outgoing = original.clone();
+    let mut incoming = match collective {
+        Allgather | Allgatherv | Gather if in_place => {
+            receive_layout.buffer(capacity, part.block(comm.rank, comm.rank).start, &input)
+        }
+        Bcast if is_root => receive_layout.buffer(capacity, 0, &input),
+        _ if in_place => receive_layout.buffer(capacity, 0, &input),
+        _ => receive_layout.buffer(capacity, 0, &[]),
+    };
+
+    let mut send = Side::new(&part, &send_layout, &mut outgoing);
+    let mut receive = Side::new(&part, &receive_layout, &mut incoming);
+    match collective {
+        Scatter if in_place => receive.ignore(&part, IN_PLACE),
+        _ if in_place => send.ignore(&part, IN_PLACE),
+        Scatter if !is_root => send.ignore(&part, null_mut()),
+        Gather | Reduce if !is_root => receive.ignore(&part, null_mut()),
+        _ => {}
+    }
+    let operation = Operation::new(&receive_layout, style.not_commutative);
+    // SAFETY: the buffers were made for these counts and datatypes, and outlive the call.
+    if unsafe { make(collective, &send, &receive, operation.handle, root as c_int, comm.raw()) } != 0 {
+        return Err(Harm::Abort);
+    }
+
+    if outgoing != original {
+        return Err(Harm::WrongData);
+    }
+    let Some(output) = output else { return Ok(()) };
+    let expected = receive_layout.buffer(capacity, 0, &output);
+    // In place, a reduce-scatter leaves the rest of its input undefined.
+    let is_partial = in_place && output_length < capacity;
+    let defined = if is_partial { receive_layout.span(output_length) } else { expected.len() };
+    if incoming[..defined] == expected[..defined] { Ok(()) } else { Err(Harm::WrongData) }
+}
+
+/// Returns the library's error code.
+///
+/// # Safety
+/// Each side's buffer holds what its counts and datatype describe, unless MPI ignores it.
+unsafe fn make(
+    collective: Collective,
+    send: &Side,
+    receive: &Side,
+    op: ffi::MPI_Op,
+    root: c_int,
+    comm: ffi::MPI_Comm,
+) -> c_int {
+    use Collective::*;
+    let Side { buffer: from, count: send_count, datatype: send_type, .. } = *send;
+    let Side { buffer: into, count, datatype, .. } = *receive;
+    let (counts, starts) = (receive.counts.as_ptr(), receive.displacements.as_ptr());
+    let (send_counts, send_starts) = (send.counts.as_ptr(), send.displacements.as_ptr());
+    // SAFETY: by the caller's promise.
+    unsafe {
+        match collective {
+            Allgather => ffi::MPI_Allgather(from, send_count, send_type, into, count, datatype, comm),
+            Allgatherv => {
+                ffi::MPI_Allgatherv(from, send_count, send_type, into, counts, starts, datatype, comm)
+            }
+            Allreduce => ffi::MPI_Allreduce(from, into, count, datatype, op, comm),
+            Alltoall => ffi::MPI_Alltoall(from, send_count, send_type, into, count, datatype, comm),
+            Alltoallv => ffi::MPI_Alltoallv(
+                from,
+                send_counts,
+                send_starts,
+                send_type,
+                into,
+                counts,
+                starts,
+                datatype,
+                comm,
+            ),
+            Barrier => ffi::MPI_Barrier(comm),
+            Bcast => ffi::MPI_Bcast(into, count, datatype, root, comm),
+            Exscan => ffi::MPI_Exscan(from, into, count, datatype, op, comm),
+            Gather => ffi::MPI_Gather(from, send_count, send_type, into, count, datatype, root, comm),
+            Reduce => ffi::MPI_Reduce(from, into, count, datatype, op, root, comm),
+            ReduceScatter => ffi::MPI_Reduce_scatter(from, into, counts, datatype, op, comm),
+            ReduceScatterBlock => ffi::MPI_Reduce_scatter_block(from, into, count, datatype, op, comm),
+            Scan => ffi::MPI_Scan(from, into, count, datatype, op, comm),
+            Scatter => ffi::MPI_Scatter(from, send_count, send_type, into, count, datatype, root, comm),
+        }
+    }
+}
