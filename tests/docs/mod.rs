@@ -1,54 +1,29 @@
 //! The docs are held to the product.
 
-use std::path::PathBuf;
+mod suites;
 
-use mpitrial::model::SuiteSource;
-use mpitrial::suite::Suite;
+use std::path::PathBuf;
 
 use crate::support::{Sandbox, checkout, needs};
 
+/// The README and every page under `docs/`, each with its text.
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = checkout().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let paths = docs
-        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
-        .chain([checkout().join("README.md")]);
-    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    let mut pages = docs_ending_in("md");
+    let readme = checkout().join("README.md");
+    pages.push((readme.clone(), std::fs::read_to_string(readme).unwrap()));
+    pages
 }
 
-/// Keys whose values are files or hosts of the reader's own.
-const ELSEWHERE: [&str; 9] =
-    ["prefix", "modules", "library", "source", "command", "mpicc", "kit", "hostfile", "launcher"];
-
-#[test]
-fn every_suite_in_the_docs_plans_cleanly_and_every_fragment_can_be_read() {
-    let mut planned = 0;
-    for (path, text) in pages() {
-        for block in text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            let has = |key: &str| block.lines().any(|line| line.split_whitespace().next() == Some(key));
-            let is_whole = has("kernel") && block.contains("matrix]");
-            if is_whole && !ELSEWHERE.into_iter().any(has) {
-                let outcome = Sandbox::with_suite(block).mpitrial("plan suite.toml").exits(0);
-                assert!(!outcome.stderr.contains("warning"), "{}: {}", path.display(), outcome.stderr);
-                planned += 1;
-            } else {
-                let set = if is_whole { Vec::new() } else { vec!["kernel=pingpong".to_owned()] };
-                let sandbox = Sandbox::new();
-                block
-                    .split('"')
-                    .filter(|word| word.ends_with(".c"))
-                    .for_each(|file| _ = sandbox.write(file, ""));
-                let source = SuiteSource {
-                    folder: sandbox.path(""),
-                    name: path.display().to_string(),
-                    text: block.to_owned(),
-                    set,
-                    ..SuiteSource::default()
-                };
-                Suite::parse(&source).unwrap_or_else(|error| panic!("{error:?}"));
-            }
+fn docs_ending_in(extension: &str) -> Vec<(PathBuf, String)> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(checkout().join("docs")).sort_by_file_name() {
+        let path = entry.unwrap().into_path();
+        if path.extension().is_some_and(|found| found == extension) {
+            let text = std::fs::read_to_string(&path).unwrap();
+            files.push((path, text));
         }
     }
-    assert!(planned >= 3);
+    files
 }
 
 #[test]
