@@ -13,7 +13,7 @@ use output::{OutputFile, OutputName};
 use super::attempt::Attempt;
 use super::readings;
 use super::transcript::Transcript;
-use crate::import::Format;
+use crate::import::{Abort, Format};
 use crate::model::{Check, Fault, Launch, NoResult, Standing};
 use crate::plan::CellProgram;
 use crate::protocol::Record;
@@ -98,6 +98,14 @@ impl<'a> Workplace<'a> {
             None => transcript.output.join("\n"),
         };
         self.check_for_failure(&text, attempt)?;
+        // A wrapper may hide the exit status of a benchmark that died part of the way through its table.
+        if program.table.format.is_some() {
+            for printed in transcript.output.iter().chain([&text]) {
+                if let Some(abort) = Abort::find_in(printed) {
+                    return Err(abort.reason());
+                }
+            }
+        }
         let is_printed =
             |words: &&String| transcript.output.iter().chain([&text]).any(|text| text.contains(*words));
         if let Some(success) = program.table.success.as_ref().filter(|words| !is_printed(words)) {

@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text::secrets::{Scope, mask};
+
 /// Each pattern must be printed only when a job dies. Errors that a job can survive do not belong here.
 const SIGNS: &[&str] = &[
     // Open MPI
@@ -96,6 +98,8 @@ impl Abort {
 
     /// Keeps a line for which [`is_abort`] holds, unless there are enough already.
     pub fn add(&mut self, line: &str) {
+        // A secret that is cut short could not be masked later.
+        let line = mask(line, Scope::Text);
         let words: Vec<&str> = line.trim_start_matches('=').split_whitespace().collect();
         let message: String = words.join(" ").chars().take(Self::MAX_MESSAGE_CHARS).collect();
         if self.messages.len() < Self::MAX_MESSAGES && !self.messages.contains(&message) {

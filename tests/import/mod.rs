@@ -7,6 +7,7 @@ mod exported;
 mod folders;
 mod layouts;
 mod nccl;
+mod programs;
 mod samples;
 mod size;
 
