@@ -52,14 +52,12 @@ fn a_fault_of_the_default_is_not_blamed_on_a_rule_and_hides_no_other() {
     assert_eq!(candidates(&tuning.rules), [1]);
     assert!(!tuning.safety.default_faults.is_empty());
 
-    // One harm comes after the default's fault. The other turns its abort into wrong data.
-    for datatypes in [Datatypes::Gaps, Datatypes::Mixed] {
-        let tuning = tune(&folder("bcast", 4, None), Library::default(), ranked, |algorithm, call| {
-            let is_hit = algorithm == 1 && call.style.datatypes == datatypes && call.roots == (3, 3);
-            if is_hit { Some(Harm::WrongData) } else { everywhere(call) }
-        });
-        assert_eq!(candidates(&tuning.rules), [2]);
-    }
+    // This harm comes after the default's fault.
+    let tuning = tune(&folder("bcast", 4, None), Library::default(), ranked, |algorithm, call| {
+        let is_hit = algorithm == 1 && call.style.datatypes == Datatypes::Gaps && call.roots == (3, 3);
+        if is_hit { Some(Harm::WrongData) } else { everywhere(call) }
+    });
+    assert_eq!(candidates(&tuning.rules), [2]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::{check, move_on, races, search};
 use crate::analysis::{Dataset, Race, best_settings};
 use crate::drive::RunLoop;
 use crate::execute::{CallsOutcome, Deploy, Stop};
-use crate::model::{ALGORITHM_KEY, Harm, LegalCall, Rule, Stage, StoredCell, TUNED, Tuning};
+use crate::model::{ALGORITHM_KEY, LegalCall, Rule, Stage, StoredCell, TUNED, Tuning};
 
 /// The cells between which legal calls are compared. Both are planned ones.
 #[derive(Clone, Copy)]
@@ -205,35 +205,42 @@ fn find_harm(
                 return Ok(Some(Objection { calls: remaining[..1].to_vec(), reason }));
             }
         };
-        let call = remaining[index];
-        let is_excused = match harm_under_default(run_loop, tuning, baseline, call)? {
-            // To give wrong data silently is worse than to hang or abort.
-            Some(usual) => harm != Harm::WrongData || usual == Harm::WrongData,
-            None => false,
-        };
-        if !is_excused {
-            return Ok(Some(Objection { calls: vec![call], reason: format!("{call} {harm}") }));
+        let (made, rest) = remaining.split_at(index + 1);
+        remaining = rest;
+        let call = made[index];
+        // The kind of failure is not compared: one bug that damages memory can show as any of them.
+        let is_known = tuning.safety.default_faults.iter().any(|(known, _)| *known == call);
+        if is_known || default_fails(run_loop, tuning, baseline, &[call])? {
+            continue;
         }
-        remaining = &remaining[index + 1..];
+        let reason = format!("{call} {harm}");
+        if index == 0 || make_calls(run_loop, tuning, cell, &[call])? != CallsOutcome::AllRight {
+            return Ok(Some(Objection { calls: vec![call], reason }));
+        }
+        // The call fails only after the earlier ones, so the default must go through those too.
+        if !default_fails(run_loop, tuning, baseline, made)? {
+            return Ok(Some(Objection { calls: made.to_vec(), reason }));
+        }
     }
     Ok(None)
 }
 
-fn harm_under_default(
+/// Whether one of some calls goes wrong under the untouched default. That call is remembered.
+fn default_fails(
     run_loop: &mut RunLoop,
     tuning: &mut Tuning,
     baseline: usize,
-    call: LegalCall,
-) -> Result<Option<Harm>, Stop> {
-    if let Some((_, harm)) = tuning.safety.default_faults.iter().find(|(known, _)| *known == call) {
-        return Ok(Some(*harm));
-    }
+    calls: &[LegalCall],
+) -> Result<bool, Stop> {
     let default = run_loop.cell_like(baseline);
-    let CallsOutcome::Failed { harm, .. } = make_calls(run_loop, tuning, &default, &[call])? else {
-        return Ok(None);
+    let CallsOutcome::Failed { index, harm } = make_calls(run_loop, tuning, &default, calls)? else {
+        return Ok(false);
     };
-    tuning.safety.default_faults.push((call, harm));
-    Ok(Some(harm))
+    let fault = (calls[index], harm);
+    if !tuning.safety.default_faults.contains(&fault) {
+        tuning.safety.default_faults.push(fault);
+    }
+    Ok(true)
 }
 
 fn make_calls(
