@@ -2,18 +2,37 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use miette::{Result, miette};
 use sha2::{Digest, Sha256};
+
+/// The most that a file of ours allows, whatever the umask. Run folders and kits hold commands and programs that
+/// we run later, so a group may be let in, but never everyone.
+pub const FILE_MODE: u32 = 0o664;
+/// The same for a folder or a program.
+pub const FOLDER_MODE: u32 = 0o775;
+
+/// Makes a folder and those above it, with at most [`FOLDER_MODE`].
+pub fn create_folders(folder: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(folder)
+}
+
+/// Like [`fs::write`], but a new file has at most [`FILE_MODE`].
+pub fn write_file(path: &Path, text: impl AsRef<[u8]>) -> io::Result<()> {
+    let mut file = File::options().write(true).create(true).truncate(true).mode(FILE_MODE).open(path)?;
+    file.write_all(text.as_ref())
+}
 
 /// Replaces a file in one step, so that a crash leaves the old one or the new one.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut draft = path.as_os_str().to_owned();
     draft.push(format!(".{}.tmp", std::process::id()));
     let write = || {
-        fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
-        let mut file = File::create(&draft)?;
+        create_folders(path.parent().unwrap_or(Path::new("")))?;
+        let mut file =
+            File::options().write(true).create(true).truncate(true).mode(FILE_MODE).open(&draft)?;
         file.write_all(bytes)?;
         file.sync_data()?;
         fs::rename(&draft, path)

@@ -9,12 +9,13 @@ pub mod masking;
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use miette::{Result, bail, miette};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{cannot, hash, write_whole};
+use crate::files::{FILE_MODE, cannot, create_folders, hash, write_whole};
 use crate::model::{Attachments, FORMAT, Fault, Header, Launch};
 use crate::text::secrets::{Scope, mask, mask_output};
 use crate::text::units::plural;
@@ -75,7 +76,7 @@ impl Store {
     /// Refuses a folder that holds a run. A header without an id is stored with a new one.
     pub fn create(folder: &Path, header: &Header) -> Result<Store> {
         Store::ensure_free(folder)?;
-        fs::create_dir_all(folder).map_err(cannot("create", folder))?;
+        create_folders(folder).map_err(cannot("create", folder))?;
         let id = if header.id.is_empty() { new_id() } else { header.id.clone() };
         let store = Store::lock(folder, &id)?;
         // Another run may have come and gone between the first look and the lock.
@@ -110,8 +111,12 @@ impl Store {
 
     fn lock(folder: &Path, id: &str) -> Result<Store> {
         let path = folder.join(LAUNCHES_FILE);
-        let launches =
-            File::options().create(true).append(true).open(&path).map_err(cannot("write", &path))?;
+        let launches = File::options()
+            .create(true)
+            .append(true)
+            .mode(FILE_MODE)
+            .open(&path)
+            .map_err(cannot("write", &path))?;
         // Some cluster file systems have no locks; that is no reason to refuse the run.
         if let Err(TryLockError::WouldBlock) = launches.try_lock() {
             bail!("another mpitrial is writing to {}", folder.display());

@@ -4,6 +4,7 @@ mod progress;
 mod resume;
 mod submit;
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use super::selection::Selection;
 use super::{print, print_error, say, warn};
 use crate::drive::RunLoop;
 use crate::execute::{self, Inputs, MpiExecutor, Presence, Stop};
-use crate::files::cannot;
+use crate::files::{FOLDER_MODE, cannot, create_folders};
 use crate::kit::Resolver;
 use crate::model::{Exit, Header, Health, TUNING_FILE, Tuning};
 use crate::plan::Plan;
@@ -230,10 +231,10 @@ fn fresh_folder(name: &str) -> Result<PathBuf> {
         name.chars().take(60).map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect();
     let stem = format!("{name}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
     let parent = Path::new("mpitrial-runs");
-    std::fs::create_dir_all(parent).map_err(cannot("create", parent))?;
+    create_folders(parent).map_err(cannot("create", parent))?;
     for count in 1..1000 {
         let folder = parent.join(if count == 1 { stem.clone() } else { format!("{stem}-{count}") });
-        match std::fs::create_dir(&folder) {
+        match std::fs::DirBuilder::new().mode(FOLDER_MODE).create(&folder) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
             made => return made.map(|()| folder.clone()).map_err(cannot("create", &folder)),
         }

@@ -1,8 +1,9 @@
 //! The `before` and `after` commands of users' axes.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use miette::{Result, bail};
 
+use crate::files::{FILE_MODE, create_folders};
 use crate::process::{Ending, Guard, Log, Supervised, interrupted};
 use crate::suite::AxisValue;
 
@@ -146,8 +148,8 @@ impl<'a> Hooks<'a> {
     }
 
     fn open_log(&self, title: &str) -> std::io::Result<File> {
-        fs::create_dir_all(self.log.parent().unwrap_or(Path::new("")))?;
-        let mut log = File::options().create(true).read(true).append(true).open(&self.log)?;
+        create_folders(self.log.parent().unwrap_or(Path::new("")))?;
+        let mut log = File::options().create(true).read(true).append(true).mode(FILE_MODE).open(&self.log)?;
         writeln!(log, "--- {title}")?;
         Ok(log)
     }

@@ -1,5 +1,6 @@
 //! Where kits and compiled plugins are kept, and what is remembered of large files.
 
+mod access;
 mod lock;
 mod seal;
 
@@ -8,7 +9,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::SystemTime;
 
 use miette::{Result, miette};
@@ -18,7 +19,7 @@ use serde::de::DeserializeOwned;
 pub use lock::{lock_file, lock_folder};
 pub use seal::Seal;
 
-use crate::files::{cannot, hash, hash_file, write_whole};
+use crate::files::{FOLDER_MODE, cannot, create_folders, hash, hash_file, write_whole};
 
 /// Folders that a host has for everybody's temporary files.
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -44,9 +45,14 @@ fn variable(name: &str) -> Option<PathBuf> {
 }
 
 /// Where the user expects it, whether or not that works.
-pub fn usual() -> Option<PathBuf> {
+fn usual() -> Option<PathBuf> {
     let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
     variable("MPITRIAL_CACHE").or_else(|| Some(caches()?.join("mpitrial")))
+}
+
+/// The usual cache, if it exists and can be trusted. It may be read-only.
+pub fn usual_for_reading() -> Option<PathBuf> {
+    usual().filter(|folder| access::check(folder).is_ok())
 }
 
 static CHOSEN: OnceLock<Result<Cache, String>> = OnceLock::new();
@@ -65,7 +71,7 @@ pub fn folder() -> Result<PathBuf> {
 fn choose() -> Result<Cache, String> {
     let mut faults = Vec::new();
     match usual() {
-        Some(folder) => match fs::create_dir_all(&folder).and_then(|()| try_out(&folder)) {
+        Some(folder) => match access::create(&folder).and_then(|()| try_out(&folder)) {
             Ok(()) => return Ok(Cache { folder, detour: None }),
             Err(error) => faults.push(format!("{}: {error}", folder.display())),
         },
@@ -115,9 +121,11 @@ pub fn hash_library(path: &Path) -> Result<String> {
 
 /// A file for what is worth remembering. No cache is made just for this.
 pub fn memo(name: &str) -> Option<PathBuf> {
+    static EXISTING: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| usual().filter(|folder| access::secure(folder).is_ok()));
     match CHOSEN.get() {
         Some(Ok(cache)) => Some(cache.folder.join(name)),
-        _ => usual().filter(|folder| folder.exists()).map(|folder| folder.join(name)),
+        _ => EXISTING.as_ref().map(|folder| folder.join(name)),
     }
 }
 
@@ -155,9 +163,10 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
 pub fn install(to: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = to.parent().unwrap_or(to);
-        fs::create_dir_all(folder)?;
-        let draft =
-            tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o777)).tempfile_in(folder)?;
+        create_folders(folder)?;
+        let draft = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(FOLDER_MODE))
+            .tempfile_in(folder)?;
         fs::write(&draft, bytes)?;
         // Closed first, since a file that is open for writing cannot be run.
         Ok(draft.into_temp_path().persist(to)?)

@@ -84,7 +84,7 @@ impl Kit {
         // These may be read-only.
         let existing = match &source {
             Source::Folder(folder) => Some(folder.clone()),
-            _ => cache::usual().map(|cache| cache.join(&place)),
+            _ => cache::usual_for_reading().map(|cache| cache.join(&place)),
         };
         let serves =
             |folder: &PathBuf| ready(folder).is_ok_and(|made| library.path == Path::new(&made.library.path));

@@ -27,7 +27,7 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 
 use crate::analysis::Dataset;
-use crate::files::{cannot, write_whole};
+use crate::files::{cannot, create_folders, write_file, write_whole};
 use crate::model::{CompareSpec, Selector};
 use crate::store::Run;
 pub use best::{best, candidate_name};
@@ -107,7 +107,7 @@ impl Report {
     pub fn write(&mut self, format: Format, path: &Path) -> Result<()> {
         // A device or a pipe, such as /dev/stdout, must not be replaced, and has no folder beside it.
         if fs::symlink_metadata(path).is_ok_and(|file| !file.is_file()) && !path.is_file() {
-            return fs::write(path, self.render(format)?).map_err(cannot("write", path));
+            return write_file(path, self.render(format)?).map_err(cannot("write", path));
         }
         let folder = plot_folder(path);
         for (figure, number) in self.document.figures_mut().zip(1..) {
@@ -118,7 +118,7 @@ impl Report {
             self.write_plots(&path.with_file_name(folder))?;
         }
         if path.is_symlink() {
-            return fs::write(path, text).map_err(cannot("write", path));
+            return write_file(path, text).map_err(cannot("write", path));
         }
         write_whole(path, text.as_bytes())
     }
@@ -128,9 +128,9 @@ impl Report {
         let file = |number: usize| folder.join(format!("plot-{number}.svg"));
         let mut next = 1;
         for figure in self.document.figures_mut() {
-            fs::create_dir_all(folder).map_err(cannot("create", folder))?;
+            create_folders(folder).map_err(cannot("create", folder))?;
             let svg = figure.drawing.standalone(&figure.title, &style);
-            fs::write(file(next), svg).map_err(cannot("write", &file(next)))?;
+            write_file(&file(next), svg).map_err(cannot("write", &file(next)))?;
             next += 1;
         }
         // An earlier report may have had more.

@@ -2,6 +2,7 @@
 
 mod finding;
 mod kits;
+mod umask;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
