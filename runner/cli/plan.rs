@@ -44,6 +44,9 @@ pub fn execute(args: Args) -> Result<Exit> {
 pub(super) fn checked(plan: Arc<Plan>) -> Result<Arc<Plan>> {
     execute::check_parameters(&plan)?;
     plan.warnings.iter().for_each(warn);
+    if let Some(warning) = super::stdin::unused_input_warning(&plan) {
+        warn(warning);
+    }
     for &GateSize { ref place, points, rounds: (rounds, most) } in &plan.gate_sizes {
         let (has, needs) =
             (most.unwrap_or(rounds), launches_to_fire_sequentially(points, looks(rounds, most).len()));

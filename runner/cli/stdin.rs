@@ -1,10 +1,12 @@
 //! Our own standard input, which a program's launches get if it is a file that each can read anew.
 
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, IsTerminal, Seek};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+
+use crate::plan::Plan;
 
 /// The file that standard input was redirected from, unless it has no name or was partly read, as by a
 /// shell's `while read` loop.
@@ -17,4 +19,35 @@ pub fn redirected_file() -> Option<PathBuf> {
     let path = std::fs::read_link("/proc/self/fd/0").ok()?;
     let named = path.metadata().ok()?;
     (named.dev() == opened.dev() && named.ino() == opened.ino()).then_some(path)
+}
+
+/// A warning if standard input holds data that one of the plan's programs will not get.
+pub fn unused_input_warning(plan: &Plan) -> Option<String> {
+    if !has_unread_data() {
+        return None;
+    }
+    let file = redirected_file();
+    for program in plan.programs() {
+        let plugin = program.plugin;
+        let Some(own) = program.stdin() else {
+            return Some(format!(
+                "standard input is not passed on to {plugin}, since each launch must read it anew; \
+                 redirect a file with `< FILE`, or name it as `stdin` in [plugin.{plugin}]"
+            ));
+        };
+        if own.canonicalize().ok() != file || file.is_none() {
+            return Some(format!(
+                "standard input is not passed on to {plugin}, which reads {}",
+                own.display()
+            ));
+        }
+    }
+    None
+}
+
+fn has_unread_data() -> bool {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: this request only writes one `int`.
+    let is_known = unsafe { libc::ioctl(libc::STDIN_FILENO, libc::FIONREAD, &mut bytes) } == 0;
+    is_known && bytes > 0 && !io::stdin().is_terminal()
 }

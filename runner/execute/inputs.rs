@@ -1,19 +1,13 @@
 //! The files that a run measures. If one changes, what follows would be filed under the old one's name.
 
-mod identity;
-
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
 use miette::{Result, bail};
 
-use crate::kit::{Mpi, Origin, hash_library};
-use crate::model::StoredCell;
-use crate::plan::{CellProgram, Plan};
-use crate::process::ask;
+use crate::kit::{Origin, hash_library};
+use crate::plan::{CellProgram, Plan, is_script, libraries};
 use crate::snapshot::Snapshot;
-use crate::suite::Extras;
 
 /// By their keys in the provenance.
 #[derive(Default)]
@@ -48,11 +42,6 @@ impl Inputs {
         }
         plan.programs().try_for_each(|program| inputs.add_program(program, plan))?;
         Ok(inputs)
-    }
-
-    /// Notes in the planned cells which of the user's programs or plugins each runs.
-    pub fn identify(plan: &Plan, cells: &mut [StoredCell]) -> Result<()> {
-        identity::identify(plan, cells)
     }
 
     /// Builds it first, if it has a build.
@@ -135,31 +124,6 @@ impl Inputs {
         }
         Ok(touched)
     }
-}
-
-/// The shared libraries that a file loads in any cell, except the operating system's own.
-fn libraries(plan: &Plan, file: &Path, mpi: &Mpi) -> Vec<PathBuf> {
-    let for_loader = |extras: &Extras| {
-        let variables = extras.env(mpi.names()).filter(|set| set.name.starts_with("LD_"));
-        Vec::from_iter(variables.map(|set| (set.name.to_string(), set.value.clone())))
-    };
-    let common = for_loader(&plan.suite.launch.extras);
-    let ldd = |own| {
-        let mut ldd = mpi.env.command(Path::new("ldd"));
-        ask(ldd.arg(file).current_dir(&plan.suite.folder).envs(common.clone()).envs(own))
-    };
-    let listings = BTreeSet::from_iter(plan.extras(mpi).map(for_loader)).into_iter().filter_map(ldd).join("");
-    // `name => path (address)`, or for one that is preloaded `path (address)`.
-    let named = listings.lines().filter_map(|line| line.trim().rsplit_once(" (")?.0.rsplit(" => ").next());
-    let paths = named.unique().map(|path| plan.suite.folder.join(path));
-    let is_system = |path: &Path| {
-        ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|folder| path.starts_with(folder))
-    };
-    paths.filter(|path| path.is_file() && !is_system(path)).collect()
-}
-
-fn is_script(name: &str) -> bool {
-    [".py", ".sh", ".jl", ".pl", ".R"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// The arguments of a program that are its code, as in `python3 solve.py`.

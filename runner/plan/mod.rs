@@ -3,11 +3,13 @@
 mod algorithm;
 mod cell;
 mod choice;
+mod dependencies;
 mod estimate;
 mod expand;
 mod gates;
 mod health;
 mod hosts;
+mod identity;
 mod launch_spec;
 mod options;
 mod program;
@@ -22,6 +24,7 @@ use miette::Result;
 
 pub use algorithm::Chosen;
 pub use cell::Cell;
+pub use dependencies::{is_script, libraries};
 pub use gates::GateSize;
 pub use launch_spec::LaunchSpec;
 pub use program::CellProgram;

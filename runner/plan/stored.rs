@@ -48,6 +48,8 @@ impl Plan {
         let in_blocks = self.runnable().filter(|cell| cell.measure.blocks).flat_map(|cell| &cell.axes);
         let blocked =
             in_blocks.filter(|value| value.has_commands()).map(|value| format!("axis.{}", value.axis));
+        let mut cells = Vec::from_iter(self.cells.iter().map(stored));
+        super::identity::identify(self, &mut cells);
         Header {
             format: FORMAT,
             name: self.suite.name.clone(),
@@ -55,7 +57,7 @@ impl Plan {
             columns: self.columns.iter().map(Key::to_string).collect(),
             zips: zips.into_iter().collect(),
             kernels: self.kernels().map(|kernel| (kernel.name.clone(), kernel.info.clone())).collect(),
-            cells: self.cells.iter().map(stored).collect(),
+            cells,
             compare: self.compare.clone(),
             limits: self.limits.clone(),
             blocked_axes: Vec::from_iter(BTreeSet::from_iter(blocked)),

@@ -49,3 +49,16 @@ fn a_redirected_file_reaches_every_launch_also_after_a_resume() {
     sandbox.shell("mpitrial run -n 1 --rounds 2 --set mpi=mpich -- sh -c 'cat >> got' < three").exits(0);
     assert_eq!(sandbox.read("got"), "a\nb\nc\na\nb\nc\n");
 }
+
+#[test]
+fn input_that_is_not_passed_on_gets_a_warning() {
+    let sandbox = counting("", "");
+    let not_passed = "standard input is not passed on";
+    sandbox
+        .shell("cat three | { until read -t 0; do :; done; mpitrial run suite.toml; }")
+        .exits(0)
+        .says(not_passed);
+    sandbox.shell("{ read first; mpitrial run suite.toml; } < three").exits(0).says(not_passed);
+    sandbox.shell("mpitrial run suite.toml --set plugin.app.stdin=three < program").exits(0).says(not_passed);
+    sandbox.mpitrial("plan -n 1 -- ./program '<' three").exits(0).says("gets `<` as an argument");
+}

@@ -41,7 +41,8 @@ pub fn execute(folder: &Path, mut args: run::Args) -> Result<Exit> {
         say("no collective that can be tuned takes 1% of the program's time, so there is nothing to tune");
         return Ok(Exit::Ok);
     }
-    let emptied = ["defaults={}", "compare=[]", "limit=[]", "measure={}"].map(String::from);
+    // A program that is named like a collective would take the place of the kernel that is to be tuned.
+    let emptied = ["plugin={}", "defaults={}", "compare=[]", "limit=[]", "measure={}"].map(String::from);
     let mut collectives = SuiteSource { filter: Vec::new(), rounds: None, ..source.clone() };
     collectives.set.extend(emptied.into_iter().chain([format!("matrix=[{}]", matrices.join(", "))]));
     selection.source = Some(collectives);

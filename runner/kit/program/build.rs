@@ -88,16 +88,21 @@ pub struct Build {
 }
 
 impl Build {
-    /// Runs the build, unless the cache has its result intact. Returns the hash of that result.
-    pub fn ensure(&self, folder: &Path, mpi: &Mpi) -> Result<String> {
+    /// Runs the build, unless the cache has its result intact.
+    pub fn ensure(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
         let mut verified = self.sources.verified.lock().expect("nothing panics with the lock");
-        if let Some(digest) = verified.get(&self.out) {
-            return Ok(digest.clone());
+        if verified.contains_key(&self.out) {
+            return Ok(());
         }
         let seal = self.find_or_build(folder, mpi).map_err(|error| self.span.cause(error, "this build"))?;
         self.note_as_last_used();
         verified.insert(self.out.clone(), seal.digest());
-        Ok(seal.digest())
+        Ok(())
+    }
+
+    /// The hash of its result, once [`Build::ensure`] has verified that.
+    pub fn digest(&self) -> Option<String> {
+        self.sources.verified.lock().expect("nothing panics with the lock").get(&self.out).cloned()
     }
 
     /// The folder in the cache that holds `{out}`.

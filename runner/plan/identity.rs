@@ -5,23 +5,23 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use miette::Result;
+use miette::{Result, miette};
 
-use super::{is_script, libraries};
+use super::{Cell, CellProgram, LaunchSpec, Plan, is_script, libraries};
 use crate::files::hash;
 use crate::kit::{Mpi, Origin, hash_library};
 use crate::model::{CodeIdentity, StoredCell};
-use crate::plan::{Cell, CellProgram, LaunchSpec, Plan};
 use crate::protocol::Request;
 use crate::suite::{Key, placeholder};
 
 /// Gives each stored cell that runs the user's own program or plugin its [`CodeIdentity`].
-pub fn identify(plan: &Plan, stored: &mut [StoredCell]) -> Result<()> {
+///
+/// A program that is not yet built or cannot be read gets none. A run has built and read them all by now.
+pub fn identify(plan: &Plan, stored: &mut [StoredCell]) {
     let mut identifier = Identifier { plan, hashes: HashMap::new(), numbers: HashMap::new() };
     for (cell, stored) in plan.cells.iter().zip(stored) {
-        stored.code = identifier.identify(cell)?;
+        stored.code = identifier.identify(cell).ok().flatten();
     }
-    Ok(())
 }
 
 struct Identifier<'p> {
@@ -79,7 +79,7 @@ impl Identifier<'_> {
     fn describe_program(&mut self, program: CellProgram, description: &mut Description) -> Result<()> {
         let folder = &self.plan.suite.folder;
         if let Some(build) = program.build()? {
-            description.content.push(build.ensure(folder, program.mpi)?);
+            description.content.push(build.digest().ok_or_else(|| miette!("the program is not built"))?);
             description.origin.push(build.command);
         }
         for (index, (typed, word)) in program.typed_words().zip(program.command()).enumerate() {
