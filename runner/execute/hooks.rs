@@ -1,9 +1,9 @@
 //! The `before` and `after` commands of users' axes.
 
+mod output;
+
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -11,16 +11,16 @@ use std::time::{Duration, Instant};
 
 use miette::{Result, bail};
 
-use crate::files::{FILE_MODE, create_folders};
-use crate::process::{Ending, Guard, Log, Supervised, interrupted};
+use crate::process::{Ending, Guard, Supervised, interrupted};
 use crate::suite::AxisValue;
-
-const KEPT_OF_FLOOD: u64 = 64 << 10;
+use output::HookOutput;
 
 pub struct Hooks<'a> {
     guard: &'a Guard,
     folder: PathBuf,
     log: PathBuf,
+    /// Made for the first command.
+    output: RefCell<Option<HookOutput>>,
     /// In the order in which they came into force.
     in_force: Vec<Arc<AxisValue>>,
     /// For each value in force that has a `before`: the guard of what that left running.
@@ -43,6 +43,7 @@ impl<'a> Hooks<'a> {
             guard,
             folder: folder.to_owned(),
             log,
+            output: RefCell::default(),
             in_force: Vec::new(),
             started: HashMap::new(),
             broken: HashMap::new(),
@@ -118,13 +119,14 @@ impl<'a> Hooks<'a> {
         if which == "before" {
             guard.mark(&mut command);
         }
-        let mut log = self
-            .open_log(&name)
-            .or_else(|_| File::options().write(true).open("/dev/null"))
-            .map_err(|error| format!("{name}: {error}"))?;
-        let start = log.seek(SeekFrom::End(0)).unwrap_or(0);
+        let mut output = self.output.borrow_mut();
+        let output = match &mut *output {
+            Some(output) => output,
+            none => none.insert(HookOutput::new(&self.log).map_err(|error| format!("{name}: {error}"))?),
+        };
+        let file = output.begin(&name);
         let mut run = || -> std::io::Result<Ending> {
-            let child = Supervised::logged(&mut command, &log, Duration::from_secs_f64(value.timeout))?;
+            let child = Supervised::logged(&mut command, file, Duration::from_secs_f64(value.timeout))?;
             let child = if which == "after" { child.through_interrupts() } else { child };
             guard.watch(Some(child.id()));
             let ending = child.wait(|_, _| None);
@@ -132,26 +134,11 @@ impl<'a> Hooks<'a> {
             ending
         };
         let ending = run().map_err(|error| format!("{name} cannot be started: {error}"))?;
+        let said = output.collect();
         if ending.success() {
             return Ok(());
         }
-        if ending == Ending::Flooded {
-            let _ = log.set_len(start + KEPT_OF_FLOOD);
-        }
-        let (mut bytes, mut said) = (Vec::new(), Log::default());
-        let end = log.seek(SeekFrom::End(0)).unwrap_or(0);
-        let _ = log
-            .seek(SeekFrom::Start(start.max(end.saturating_sub(4096))))
-            .and_then(|_| log.take(4096).read_to_end(&mut bytes));
-        said.push(&bytes);
         Err(format!("{name} {}: {}", ending.describe(), said.tail(3)).trim_end_matches([':', ' ']).to_owned())
-    }
-
-    fn open_log(&self, title: &str) -> std::io::Result<File> {
-        create_folders(self.log.parent().unwrap_or(Path::new("")))?;
-        let mut log = File::options().create(true).read(true).append(true).mode(FILE_MODE).open(&self.log)?;
-        writeln!(log, "--- {title}")?;
-        Ok(log)
     }
 }
 

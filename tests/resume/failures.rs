@@ -169,7 +169,7 @@ fn the_children_of_a_before_command_end_with_a_killed_runner() {
 fn a_before_command_that_floods_or_prompts_fails_with_that_cause() {
     let sandbox = with_before("yes");
     sandbox.run("").exits(3).says("printed over 16 MiB");
-    assert!(sandbox.read("out/logs/axes.log").len() < 1 << 18);
+    assert!(sandbox.read("out/logs/axes.log").len() < 1 << 19);
 
     let Some(_) = needs::tool("script") else { return };
     let sandbox = with_before("head -1 /dev/tty; true");

@@ -35,7 +35,7 @@ const SUITE: &str = r#"
 matrix = { kernel = ["good", "bad"], mpi = "mpich", ranks = 1, axis.hooks = "on" }
 measure.rounds = 2
 launch.env = { A_TOKEN = "${PLAIN_NAME}", TYPED_TOKEN = "Zq9-typed-in-the-suite" }
-axis.hooks.on.before = 'true'
+axis.hooks.on.before = 'echo "hook: $LICENSE_KEY $SHORT_PASSWORD"'
 [plugin.good]
 build = 'echo "$LICENSE_KEY $SHORT_PASSWORD"; echo "$LICENSE_KEY" >&2; touch {out}'
 inputs = []
@@ -90,9 +90,11 @@ fn no_file_and_no_stream_has_a_secret_and_the_program_gets_them_all() {
     with_secrets(&sandbox, "plan suite.toml --format json").exits(0).rows();
     let label = format!("--label licence={}", PLANTED[1].1);
     with_secrets(&sandbox, &format!("run suite.toml --out out {label}")).exits(3).says("failed: bad");
-    assert_eq!(launches_given(&sandbox, &real_values()), 2);
+    // A failure of `bad` may be followed by a launch of `good` that only tests the machine.
+    let before = launches_given(&sandbox, &real_values());
+    assert!(before >= 2);
     with_secrets(&sandbox, "run --resume out --rounds 3").exits(3);
-    assert_eq!(launches_given(&sandbox, &real_values()), 3);
+    assert!(launches_given(&sandbox, &real_values()) > before);
 
     // These commands do not know the secrets, and so can only show what was stored.
     sandbox.mpitrial("baseline out --out baseline").exits(0);
@@ -100,12 +102,20 @@ fn no_file_and_no_stream_has_a_secret_and_the_program_gets_them_all() {
     assert_eq!(only(&sandbox.export("point"), json!({"kernel": "good", "metric": "time"}))["median"], 1.5);
     assert_clean(&sandbox.path("out"));
     assert_clean(&sandbox.path("baseline"));
+    assert!(sandbox.read("out/logs/axes.log").contains("hook: [secret:LICENSE_KEY] [secret:SHORT_PASSWORD]"));
 }
 
 #[test]
 fn a_failed_build_a_failed_hook_and_a_mistake_show_no_secret() {
     let sandbox = planted(&SUITE.replace("touch {out}", "exit 1; touch {out}"));
-    with_secrets(&sandbox, "run suite.toml --out out").exits(2).says("[secret:LICENSE_KEY]");
+    let outcome = with_secrets(&sandbox, "run suite.toml --out out").exits(2).says("[secret:LICENSE_KEY]");
+    let log = outcome.stderr.split_whitespace().find(|word| word.ends_with(".log")).unwrap();
+    assert_clean(Path::new(log));
+
+    sandbox.write("suite.toml", SUITE.replace("echo \"hook", "! echo \"hook"));
+    with_secrets(&sandbox, "run suite.toml --out out").exits(3).says("hook: [secret:LICENSE_KEY]");
+    assert_clean(&sandbox.path("out"));
+
     let key = PLANTED[1].1;
     with_secrets(&sandbox, &format!("run suite.toml --rounds {key}")).exits(2).says("[secret:LICENSE_KEY]");
     with_secrets(&sandbox, &format!("plan suite.toml --set kernel={key}")).exits(2);
