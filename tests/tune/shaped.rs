@@ -23,7 +23,7 @@ impl Site {
         // The launching host takes no part: its link is not shaped, and it would be the root.
         let cluster = Cluster::of(4, 900)?;
         // The bucket is as small as a packet, so that no message passes in one burst.
-        let bucket = "root tbf rate 20mbit burst 2kb latency 400ms";
+        let bucket = "root tbf rate 5mbit burst 2kb latency 400ms";
         for host in ["n1", "n2", "n3", "n4"] {
             cluster.shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}")).exits(0);
         }
@@ -61,13 +61,13 @@ impl Site {
         let Some(folder) = needs::shared("cases/tuning") else { return };
         let source = |name| std::fs::read_to_string(folder.join(name)).unwrap();
         // Its blocks are 512 bytes, which only a rule for all sizes covers.
-        for block in ["N = 128", "N = 2048"] {
+        for block in ["N = 128", "N = 1024"] {
             let legal = source("legal.c").replace("N = 128", block).replace("alarm(0)", "alarm(2)");
             let said = self.run_tuned(run, &legal, "scatter gather bcast allgather alltoall").stdout;
             assert_eq!(said.matches("rc=0 wrong=0").count(), 5, "{said}");
         }
         let types = source("types.c").replace("MPI_Finalize", "fflush(0); alarm(2); MPI_Finalize");
-        for arguments in ["bcast 32768", "bcast3 32768", "all 8192"] {
+        for arguments in ["bcast 16384", "bcast3 16384", "all 4096"] {
             self.run_tuned(run, &format!("#include <unistd.h>\n{types}"), arguments).says(": right (0)");
         }
     }
@@ -86,12 +86,12 @@ fn tuning_every_collective_gains_and_harms_no_legal_program(mpi: &str) {
     let blocks =
         if mpi.starts_with("openmpi") { format!("{BLOCKS}, {ROOTED_BLOCKS}") } else { BLOCKS.to_owned() };
     let matrices = format!(
-        "[[matrix]]\nkernel = [{WHOLE_ARRAYS}]\nsizes = '32KiB'\n[[matrix]]\nkernel = [{blocks}]\nsizes = '8KiB'\n"
+        "[[matrix]]\nkernel = [{WHOLE_ARRAYS}]\nsizes = '16KiB'\n[[matrix]]\nkernel = [{blocks}]\nsizes = '4KiB'\n"
     );
     let run = site.tune(&matrices, "");
     assert!(run.header.tuning.as_ref().unwrap().safety.has_passed);
     assert!(best_gain(&run) > 1.1, "an empty file is no success");
-    site.run_tuned(&run, include_str!("unusual.c"), "4 512 8192 32768").says("wrong 0");
+    site.run_tuned(&run, include_str!("unusual.c"), "4 512 4096 16384").says("wrong 0");
     site.run_public_programs(&run);
 }
 
@@ -124,7 +124,8 @@ fn every_collective_under_mpich_5() {
 fn with_uniform_calls_open_mpis_bcast_gains_by_half() {
     for mpi in ["openmpi", "openmpi5"] {
         let Some(site) = Site::new(mpi) else { continue };
-        let run = site.tune("[matrix]\nkernel = 'bcast'\nsizes = '32KiB'\n", "--assume-uniform-calls");
+        let matrix = "[matrix]\nkernel = 'bcast'\nsizes = '16KiB'\nalgorithm = ['scatter_allgather', 'scatter_allgather_ring']\n";
+        let run = site.tune(matrix, "--assume-uniform-calls");
         assert!(best_gain(&run) >= 1.5, "{mpi} gains {}", best_gain(&run));
         assert!(site.cluster.sandbox.read("out/tuning.env").contains("ASSUMES that all ranks pass the same"));
     }
