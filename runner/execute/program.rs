@@ -80,6 +80,10 @@ impl<'a> Workplace<'a> {
             attempt.launch.no_result = Some(NoResult::Failed(reason));
         } else if attempt.launch.observed.is_none() {
             attempt.launch.warnings.extend(self.why_unobserved(&transcript));
+        } else if let Some(observed) = &attempt.launch.observed
+            && let Some(reason) = observed.unobserved.get("profile")
+        {
+            attempt.launch.warnings.push(format!("the program has no profile: {reason}"));
         }
     }
 
@@ -137,7 +141,7 @@ impl<'a> Workplace<'a> {
         } else if !self.program.program.table.preload {
             "its table says `preload = false`"
         } else if transcript.records.iter().any(|record| matches!(record, Record::Started { .. })) {
-            "it did not call MPI_Finalize"
+            "it did not call MPI_Finalize, or it closed its standard output and our copy of it"
         } else {
             "it did not call MPI_Init from a shared library, or a wrapper dropped LD_PRELOAD or closed our descriptor"
         };

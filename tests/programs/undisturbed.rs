@@ -73,8 +73,8 @@ fn exceptions_pass_through_profiled_calls_and_every_call_is_counted() {
 
 #[test]
 fn a_jump_out_of_a_call_on_one_rank_gives_no_profile_in_place_of_a_wrong_one() {
-    let sandbox = doing(&["jump"], "mpi = 'openmpi'");
-    sandbox.run("--set measure.profile=true").exits(0);
+    let sandbox = doing(&["jump"], "mpi = 'mpich'");
+    sandbox.run("--set measure.profile=true").exits(0).says("has no profile: an MPI call never returned");
     assert_all_confirmed(&sandbox);
     assert!(sandbox.export("rank").iter().all(|rank| rank["mpi_time"].is_null()));
 }
