@@ -94,6 +94,12 @@ fn find_folders(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
             .find(|folder| folder.join(&file).is_file())
             .unwrap_or(here.clone());
     }
+    if let Some(stdin) = &mut source.stdin
+        && !stdin.is_file()
+        && let Some(found) = moved(stdin).into_iter().find(|file| file.is_file())
+    {
+        *stdin = found;
+    }
     if !source.working_folder.is_dir() {
         source.working_folder =
             moved(&source.working_folder).into_iter().find(|folder| folder.is_dir()).unwrap_or(here);

@@ -30,14 +30,14 @@ fn one_program_passes_a_gate_between_settings_or_against_its_own_baseline() {
     let within = sandbox.run("--rounds 6").exits(0).says("The gate passed");
     assert!(!within.stderr.contains("identical"), "{}", within.stderr);
     sandbox.mpitrial("run suite.toml --rounds 6 --out later").exits(0);
-    sandbox.mpitrial("compare out later").exits(0).says("identical code on both sides");
+    sandbox.mpitrial("compare out later").exits(0).says("identical code in the files that both sides name");
 }
 
 #[test]
 fn identical_builds_with_other_arguments_pass_and_say_so() {
     let sandbox = gate("cp {params.rev} {out}", "params.rev = ['main', 'pr']", "params.rev");
     sandbox.write("suite.toml", sandbox.read("suite.toml").replace("['{out}']", "['{out}', '{params.rev}']"));
-    sandbox.run("--rounds 5").exits(0).says("identical code on both sides");
+    sandbox.run("--rounds 5").exits(0).says("identical code in the files that both sides name");
 }
 
 #[test]

@@ -78,3 +78,10 @@ fn a_plugin_is_compiled_again_for_another_compiler_or_assembly_file() {
     plugin.sandbox.write("extra.s", ".data\n.asciz \"second-text\"\n.section .note.GNU-stack\n");
     assert!(plugin.library_has("second-text"));
 }
+
+#[test]
+fn a_plugin_that_embeds_the_time_is_compiled_although_the_clock_ticks_meanwhile() {
+    let plugin = Marked::new(r#"case " $* " in *" -c "*) sleep 1;; esac"#);
+    plugin.sandbox.write("mark.h", "#define MARK \"built at \" __TIME__\n");
+    assert!(plugin.library_has("built at "));
+}

@@ -62,3 +62,13 @@ fn input_that_is_not_passed_on_gets_a_warning() {
     sandbox.shell("mpitrial run suite.toml --set plugin.app.stdin=three < program").exits(0).says(not_passed);
     sandbox.mpitrial("plan -n 1 -- ./program '<' three").exits(0).says("gets `<` as an argument");
 }
+
+#[test]
+fn a_redirected_file_is_found_after_its_project_has_moved() {
+    let sandbox = counting("", "");
+    let script = "mkdir old && mv suite.toml program three old
+        (cd old && mpitrial run suite.toml --out out --rounds 1 < three)
+        mv old new && mpitrial run --resume new/out --rounds 2 && mv new/out out";
+    sandbox.shell(script).exits(0);
+    assert_eq!(lines_of_each_launch(&sandbox), [3.0; 2]);
+}

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use tempfile::TempDir;
@@ -53,10 +53,13 @@ fn name_in_folder(file: &Path, suite_folder: &Path) -> PathBuf {
     }
 }
 
-/// Copies an input, since the program could write through a link. One that it may not write is linked.
+/// Copies an input, since the program could write through a link. Another user's file that it
+/// may not write is linked. One of our own is not, since a script can make it writable.
 fn provide(file: &Path, to: &Path) -> io::Result<()> {
     make_parent(to)?;
-    if !is_writable(file)? {
+    // SAFETY: the call takes nothing and cannot fail.
+    let is_own = file.metadata()?.uid() == unsafe { libc::geteuid() };
+    if !is_own && !is_writable(file)? {
         return symlink(file, to);
     }
     fs::copy(file, to)?;

@@ -16,7 +16,7 @@ pub fn lock_file(path: &Path, subject: &Path) -> Result<File> {
         fs::create_dir_all(folder).map_err(cannot("create", folder))?;
     }
     let file = File::create(path).map_err(cannot("lock", path))?;
-    wait_for(&file, path, subject)?;
+    wait_for(&file, subject)?;
     Ok(file)
 }
 
@@ -28,7 +28,7 @@ pub fn lock_folder(folder: &Path) -> Result<Vec<File>> {
     let mut locks = Vec::new();
     // A folder that we may enter but not list cannot be opened.
     if let Ok(itself) = File::open(folder) {
-        wait_for(&itself, folder, folder)?;
+        wait_for(&itself, folder)?;
         locks.push(itself);
     }
     let name = hash([folder.as_os_str().as_encoded_bytes()]);
@@ -37,12 +37,12 @@ pub fn lock_folder(folder: &Path) -> Result<Vec<File>> {
 }
 
 /// Polls, since an interrupt would not end a blocking call.
-fn wait_for(file: &File, path: &Path, subject: &Path) -> Result<()> {
+fn wait_for(file: &File, subject: &Path) -> Result<()> {
     let mut has_told_user = false;
     loop {
         match file.try_lock() {
-            Ok(()) => return Ok(()),
-            Err(TryLockError::Error(error)) => return Err(cannot("lock", path)(error)),
+            // Some file systems of clusters have no locks. A build there still has its checks before and after.
+            Ok(()) | Err(TryLockError::Error(_)) => return Ok(()),
             Err(TryLockError::WouldBlock) => {}
         }
         if interrupted().is_some() {

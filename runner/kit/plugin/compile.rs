@@ -207,6 +207,10 @@ impl<'a> Compilation<'a> {
         };
         let mut command = self.compiler.command(&wrapper);
         command.current_dir(self.folder).args(["-O2", "-fPIC", "-I"]).arg(&self.include).args(args);
+        if command.get_args().any(|arg| arg == "-E") {
+            // This fixes `__TIME__`, so that the same sources always give the same preprocessed text.
+            command.env("SOURCE_DATE_EPOCH", "0");
+        }
         let outcome = capture_build(&mut command, TIMEOUT).map_err(cannot("start", &wrapper))?;
         if !outcome.ending.success() {
             bail!("{} {}:\n{}", wrapper.display(), outcome.ending.describe(), outcome.stderr.tail(30));
