@@ -269,7 +269,8 @@ impl Reasons {
         let what = "where the two programs are identical (if they should differ, check that `inputs` lists \
                     all that the build reads)";
         self.add(Exit::Undecided, [scope, "point", what], points(SameCode::NothingDiffers));
-        let what = "with identical code in the files that both sides name (what a script starts is not compared)";
+        let what =
+            "with identical code in the files that both sides name (what a script starts is not compared)";
         self.add(Exit::Ok, [scope, "point", what], points(SameCode::OnlyUseDiffers));
     }
 
