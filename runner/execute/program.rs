@@ -18,6 +18,7 @@ use crate::model::{Check, Fault, Launch, NoResult, Standing};
 use crate::plan::CellProgram;
 use crate::protocol::Record;
 use crate::settings::Route;
+use crate::text::escape::without_markup;
 use crate::text::secrets::{Scope, mask};
 use crate::text::units;
 
@@ -110,8 +111,9 @@ impl<'a> Workplace<'a> {
                 }
             }
         }
-        let is_printed =
-            |words: &&String| transcript.output.iter().chain([&text]).any(|text| text.contains(*words));
+        let is_printed = |words: &&String| {
+            transcript.output.iter().chain([&text]).any(|text| without_markup(text).contains(*words))
+        };
         if let Some(success) = program.table.success.as_ref().filter(|words| !is_printed(words)) {
             attempt.launch.fault = Some(Fault::WrongData);
             return Err(format!("the program's output lacks {success:?}{}", transcript.quoted_cause()));
@@ -123,6 +125,7 @@ impl<'a> Workplace<'a> {
 
     /// A launch that printed one of the texts of `failure` got wrong data.
     fn check_for_failure(&self, output: &str, attempt: &mut Attempt) -> Result<(), String> {
+        let output = without_markup(output);
         for failure in &self.program.program.table.failure {
             let Some(start) = output.find(failure) else { continue };
             let line_start = output[..start].rfind('\n').map_or(0, |newline| newline + 1);

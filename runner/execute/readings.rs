@@ -161,9 +161,11 @@ fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Opt
         && match after.as_bytes() {
             [b'0'..=b'9', ..] | [b'e' | b'E', b'0'..=b'9', ..] => true,
             [b'e' | b'E' | b'd' | b'D' | b'q' | b'Q', b'+' | b'-', b'0'..=b'9', ..] => true,
+            // Old Fortran leaves a blank for the sign of an exponent.
+            [b'E' | b'D', b' ', b'0'..=b'9', b'0'..=b'9', ..] => word.contains('.'),
             [b'd' | b'D', b'0'..=b'9', ..] => word.contains('.'),
             [b'+' | b'-', ..] => ends_in_fraction(word) && starts_with_bare_exponent(after),
-            [b',' | b'.', b'0'..=b'9', ..] => !word.contains('.'),
+            [b',' | b'.' | b'\'', b'0'..=b'9', ..] => !word.contains('.'),
             _ => false,
         };
     let began_before = (is_loose || all.start() == group.start())
@@ -172,7 +174,7 @@ fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Opt
             || matches!(
                 before.as_bytes(),
                 [.., b'0'..=b'9']
-                    | [.., b'0'..=b'9', b',' | b'.' | b'e' | b'E']
+                    | [.., b'0'..=b'9', b',' | b'.' | b'\'' | b'e' | b'E']
                     | [.., b'0'..=b'9', b'e' | b'E' | b'd' | b'D', b'+' | b'-']
                     | [.., b' ' | b'=', b'-']
             ));
@@ -205,7 +207,7 @@ mod tests {
 
     #[test]
     fn part_of_a_number_is_not_taken_for_the_number() {
-        for number in ["1,94", "1.5e-3", "1,234.5", "2.0D+01"] {
+        for number in ["1,94", "1.5e-3", "1,234.5", "1'234.5", "2.0D+01"] {
             let text = format!("time {number} us").leak();
             assert_eq!(cut("([0-9.]+)", text), Some(number));
             assert_eq!(cut("([0-9.]+) us", text), Some(number));

@@ -61,15 +61,26 @@ const SIGNS: &[&str] = &[
     // The C and C++ libraries
     r"Assertion [`'].*' failed",
     r"terminate called (?:after throwing|without an active)",
+    r"double free or corruption|(?:free|malloc|realloc|munmap_chunk)\(\): (?:invalid|corrupted|double free)",
+    r"\*\*\* (?:stack smashing|buffer overflow) detected",
+    // The Fortran runtimes of Intel and GCC, and Python
+    r"forrtl: (?:severe|error) \([0-9]+\)",
+    r"Program received signal SIG|Fortran runtime error: ",
+    r"Fatal Python error: ",
     // A shell prints the signal's name alone, or after the script's line and the process id.
     r"(?:^|line [0-9]+: +[0-9]+ )(?:Killed|Terminated|Aborted)(?:$|  | \(core)",
-    r"Segmentation fault|Bus error|Illegal instruction|Floating point exception|\(core dumped\)",
+    r"(?:Segmentation fault|Bus error|Illegal instruction|Floating point exception)(?: ?$|  | \(|[).:])",
+    r"\(core dumped\)",
 ];
 
 static ANY_SIGN: LazyLock<Regex> = LazyLock::new(|| Regex::new(&SIGNS.join("|")).expect("valid patterns"));
 
 /// Whether this line of a log says that the job has died.
 pub fn is_abort(line: &str) -> bool {
+    // With `set -x`, a job script echoes its commands, which may well name a signal.
+    if line.starts_with("+ ") {
+        return false;
+    }
     // Most lines are rows of numbers, which need no search.
     line.bytes().any(|byte| byte.is_ascii_alphabetic()) && ANY_SIGN.is_match(line)
 }

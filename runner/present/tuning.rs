@@ -67,7 +67,7 @@ fn safety_notes(dataset: &Dataset, tuning: &Tuning, keys: &[String]) -> Vec<Stri
     if tuning.stage == Stage::Done && !tuning.rules.is_empty() {
         if !tuning.safety.has_passed {
             let text = "This file has not been tested with legal calls, and may harm a correct program. Do not use \
-                        it before mpitrial run --resume has written it again.";
+                        it, and run mpitrial tune again.";
             notes.push(text.to_owned());
         } else if tuning.assume_uniform_calls {
             notes.push(UNIFORM_CALLS_WARNING.to_owned());

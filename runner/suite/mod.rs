@@ -65,6 +65,9 @@ pub struct Suite {
 
 impl Suite {
     pub fn parse(source: &SuiteSource) -> Result<Suite> {
+        for typed in source.set.iter().chain([&source.text]) {
+            crate::text::secrets::learn_typed(typed);
+        }
         let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text).to_owned();
         let variables = Arc::new(Variables::new(source.variables.clone()));
         let file = Source {

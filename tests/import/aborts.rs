@@ -119,6 +119,10 @@ fn each_launchers_way_of_reporting_a_death_is_known() {
         "n7: Test NCCL failure common.cu:401 'unhandled system error'",
         "job.sh: line 4:  4711 Killed                  mpiexec ./osu_latency",
         "Aborted (core dumped)",
+        "Segmentation fault",
+        "forrtl: severe (174): SIGSEGV, segmentation fault occurred",
+        "Program received signal SIGSEGV: Segmentation fault - invalid memory reference.",
+        "double free or corruption (out)",
         "[1,1]<stderr>:osu_latency: osu.c:7: main: Assertion `size' failed.",
     ] {
         assert_eq!(crashes(&format!("{}{message}\n{}", osu(1, 2), osu(2, 3))), [true, false], "{message}");
@@ -133,6 +137,8 @@ fn errors_that_a_job_survives_are_no_crash() {
         "n7.example: rank 0 exited with code 0",
         "export OMPI_MCA_opal_abort_print_stack=1",
         "Terminated at Thu Jan  2 03:04:05 2025",
+        "+ grep -c Segmentation fault",
+        "Segmentation fault count: 0",
     ] {
         assert_eq!(crashes(&format!("{}{message}\n", osu(1, 3))), [false], "{message}");
     }

@@ -65,6 +65,7 @@ fn a_launch_that_prints_a_text_of_failure_got_wrong_data() {
         (format!("{solves} >&2"), ""),
         (format!("{solves}; exit 1"), ""),
         (format!("{solves} > res"), "output = 'res'"),
+        (r"printf 'PASSED\ntime: 9 FAI\033[31mLED\033[0m\n'".to_owned(), ""),
     ] {
         let sandbox = timed(&script, &format!("success = 'PASSED'\nfailure = ['NaN', 'FAILED']\n{keys}"));
         sandbox.run("--set measure.tolerate=5").exits(3).says(r#"has "FAILED": time: 9 FAILED"#);

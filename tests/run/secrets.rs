@@ -221,3 +221,23 @@ fn a_suite_that_was_copied_from_a_report_gives_its_program_the_secret_and_never_
     with_secrets(&sandbox, "run suite.toml --out out --rounds 1").exits(0);
     assert_eq!(launches_given(&sandbox, &format!("ok|{}|||", PLANTED[1].1)), 1);
 }
+
+#[test]
+fn a_secret_that_is_typed_anywhere_in_the_suite_is_masked_and_comes_back_for_a_resume() {
+    let sandbox = planted(
+        r#"
+        matrix = { kernel = 'app', mpi = 'mpich', ranks = 1 }
+        launch.env.TYPED_TOKEN = "Zq9-\u0045scaped-in-toml"
+        [plugin.app]
+        command = ['env', 'A_TOKEN=Zq9-assigned-inline', 'given/app', 'ok', '${UNSET_TOKEN:-Zq9-only-a-default}']
+        "#,
+    );
+    with_secrets(&sandbox, "run suite.toml --out out --rounds 1").exits(0);
+    with_secrets(&sandbox, "run --resume out --rounds 2").exits(0);
+    let values = "ok|Zq9-only-a-default|Zq9-assigned-inline|Zq9-Escaped-in-toml|";
+    assert_eq!(launches_given(&sandbox, values), 2);
+    assert_clean(&sandbox.path("out"));
+
+    sandbox.write("suite.toml", "[launch.env]\nDB_PASSWORD = 'Zq9-before-a-typo' oops");
+    with_secrets(&sandbox, "plan suite.toml").exits(2);
+}

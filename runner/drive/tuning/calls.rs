@@ -30,7 +30,7 @@ impl Reach<'_> {
             let mut sizes = BTreeSet::new();
             for selection in self.selections.iter().filter(|selection| selection.collective == collective) {
                 let most = MAX_ARRAY / self.blocks(collective);
-                // Measured sizes are round, so one in between is odd.
+                // Measured sizes are round, so the size just above the first is odd.
                 let between = (selection.from | 1).min(selection.to);
                 sizes.extend([0, selection.from, between, selection.to].map(|size| size.min(most)));
                 if selection.all_sizes {
@@ -54,7 +54,7 @@ impl Reach<'_> {
                 sizes.insert((selection.from * their_blocks).div_ceil(blocks));
                 sizes.insert(selection.to * their_blocks / blocks);
             }
-            if self.is_global {
+            if self.is_global || self.selections.iter().any(|selection| selection.all_sizes) {
                 sizes.extend(ANY_SIZES.map(|size| size.div_ceil(blocks)));
             }
             sizes.retain(|size| size * blocks <= MAX_INDIRECT_ARRAY);

@@ -28,12 +28,6 @@ impl Driver for Tuner {
                 }
                 Stage::Check => check::check(run_loop, tuning, &*self.0)?,
                 Stage::Verify => safety::verify(run_loop, tuning, &*self.0)?,
-                // An earlier release chose these rules, without any test with legal calls.
-                Stage::Done if !tuning.rules.is_empty() && !tuning.safety.has_passed => move_on(
-                    run_loop,
-                    Tuning { stage: Stage::Refine, is_proven: false, ..tuning },
-                    Vec::new(),
-                )?,
                 Stage::Done => {
                     // The folder may have moved since the check.
                     self.0.write_rules(&mut tuning)?;

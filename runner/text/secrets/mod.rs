@@ -5,6 +5,7 @@
 //! value back. What children print is masked in `process::Log`, a run folder in `store`, and the terminal in `cli`.
 
 mod secret;
+mod typed;
 mod writer;
 
 use std::borrow::Cow;
@@ -16,6 +17,7 @@ use regex::{Captures, Regex};
 use super::escape::quote;
 pub use secret::Scope;
 use secret::Secret;
+pub use typed::learn_typed;
 pub use writer::MaskingWriter;
 
 static SECRETS: LazyLock<RwLock<Vec<Secret>>> = LazyLock::new(|| RwLock::new(of_environment()));
