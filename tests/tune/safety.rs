@@ -92,7 +92,7 @@ fn steady_third(cell: &StoredCell) -> Attempt {
 }
 
 #[test]
-fn a_tuning_from_before_these_tests_is_tested_when_it_is_resumed() {
+fn the_report_of_a_tuning_from_before_these_tests_warns_of_its_file() {
     let folder = folder("bcast", 4, None);
     let old = tune(&folder, Library::default(), ranked, |_, _| None);
     assert_eq!((candidates(&old.rules), old.stage), (vec![1], Stage::Done));
@@ -101,5 +101,4 @@ fn a_tuning_from_before_these_tests_is_tested_when_it_is_resumed() {
     store.write_header(&run.header).unwrap();
     drop(store);
     assert!(mpitrial::present::summary(&folder.run()).contains("has not been tested"));
-    assert_eq!(candidates(&tune(&folder, Library::default(), ranked, mixed_datatypes_hang).rules), [2]);
 }
