@@ -4,6 +4,7 @@ mod progress;
 mod resume;
 mod submit;
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -128,7 +129,8 @@ pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Resul
     args.out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
     let guard = execute::guard()?;
     let health = submitted.as_ref().map_or(&args.health, |job| &job.health).as_ref();
-    let plan = ready_plan(suite, health.is_some(), &guard)?;
+    let recorded = submitted.as_ref().map(|job| &job.plugins);
+    let plan = ready_plan(suite, health.is_some(), recorded, &guard)?;
     let health = health.map(|asked| plan.health(asked)).transpose()?;
     let inputs = Inputs::of(&plan)?;
     if let Some(job) = &submitted {
@@ -174,7 +176,13 @@ pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Resul
 }
 
 /// A plan for the hosts as they are, with its kits built. If it `may_lose_hosts`, it is for those that answer.
-pub(super) fn ready_plan(suite: Suite, may_lose_hosts: bool, guard: &Guard) -> Result<Arc<Plan>> {
+/// A resumed or submitted run has `recorded` the hashes of its builds, and gets those builds again.
+pub(super) fn ready_plan(
+    suite: Suite,
+    may_lose_hosts: bool,
+    recorded: Option<&BTreeMap<String, String>>,
+    guard: &Guard,
+) -> Result<Arc<Plan>> {
     let mut hosts = suite.launch.hosts()?;
     let resolver = Resolver::new(suite)?;
     if let Some(mpi) = resolver.mpis().next().filter(|_| !hosts.probed) {
@@ -182,6 +190,9 @@ pub(super) fn ready_plan(suite: Suite, may_lose_hosts: bool, guard: &Guard) -> R
         survey(&mut hosts, &resolver.suite.launch, mpi, guard)?;
     }
     let plan = execute::with_kits(super::plan::checked(Plan::new(&resolver, hosts)?)?)?;
+    if let Some(recorded) = recorded {
+        Inputs::reuse_builds(&plan, recorded)?;
+    }
     execute::check_hosts(&plan, guard)?;
     Ok(plan)
 }

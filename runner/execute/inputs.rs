@@ -5,13 +5,17 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use crate::kit::{Origin, hash_library};
+use crate::kit::{Build, Origin, hash_library};
 use crate::plan::{CellProgram, Plan, is_script, libraries};
 use crate::snapshot::Snapshot;
 
-/// By their keys in the provenance.
 #[derive(Default)]
-pub struct Inputs(BTreeMap<String, Input>);
+pub struct Inputs {
+    /// By their keys in the provenance.
+    files: BTreeMap<String, Input>,
+    /// The hash of each build's whole result, by its key in the provenance.
+    builds: BTreeMap<String, String>,
+}
 
 struct Input {
     path: PathBuf,
@@ -41,7 +45,32 @@ impl Inputs {
             }
         }
         plan.programs().try_for_each(|program| inputs.add_program(program, plan))?;
+        // Only after all builds is it known which files they write themselves.
+        for program in plan.programs() {
+            inputs.add_input_files(program, &plan.suite.folder)?;
+        }
         Ok(inputs)
+    }
+
+    /// Gives a resumed or submitted run the builds that it began with. `recorded` has its [`Inputs::hashes`].
+    pub fn reuse_builds(plan: &Plan, recorded: &BTreeMap<String, String>) -> Result<()> {
+        for program in plan.programs() {
+            if let Some(build) = program.build()?
+                && let Some(digest) = recorded.get(&build_key(program, &build))
+            {
+                build.reuse(digest, program.mpi);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_input_files(&mut self, cell: CellProgram, folder: &Path) -> Result<()> {
+        let templates = cell.program.table.templates.iter().map(|template| &*template.source);
+        for input in cell.program.input_files().chain(templates) {
+            let name = input.strip_prefix(folder).unwrap_or(input).display();
+            self.add(format!("plugin.{}.input.{name}", cell.plugin), input.clone())?;
+        }
+        Ok(())
     }
 
     /// Builds it first, if it has a build.
@@ -55,21 +84,17 @@ impl Inputs {
             if !build.name.is_empty() {
                 key = format!("{key}.{}", build.name);
             }
-            needed.extend(Some(build.out).filter(|out| out.is_file()));
+            self.builds.insert(build_key(cell, &build), build.digest().unwrap_or_default());
+            needed.extend(Some(build.out()).filter(|out| out.is_file()));
         }
         let file = cell.file()?;
         needed.retain(|other| *other != file);
         // A placeholder in its name makes it several programs.
-        if self.0.get(&format!("{key}.sha256")).is_some_and(|known| known.path != file) {
+        if self.files.get(&format!("{key}.sha256")).is_some_and(|known| known.path != file) {
             key = format!("{key}.{}", file.strip_prefix(folder).unwrap_or(&file).display());
         }
         if self.add(key.clone(), file.clone())? {
             needed.extend(libraries(plan, &file, mpi));
-            let templates = program.table.templates.iter().map(|template| &*template.source);
-            for input in program.input_files.iter().chain(templates) {
-                let name = input.strip_prefix(folder).unwrap_or(input).display();
-                self.add(format!("plugin.{plugin}.input.{name}"), input.clone())?;
-            }
         }
         if let Some(input) = cell.stdin().filter(|name| !program.table.has_template(name)) {
             let name = input.strip_prefix(folder).unwrap_or(&input).display().to_string();
@@ -83,7 +108,7 @@ impl Inputs {
             let name = file.file_name().unwrap_or_default().display().to_string();
             // An axis may choose among libraries of one name.
             let mut key = format!("{key}.needs.{name}");
-            while !self.add(key.clone(), file.clone())? && self.0[&format!("{key}.sha256")].path != file {
+            while !self.add(key.clone(), file.clone())? && self.files[&format!("{key}.sha256")].path != file {
                 key += "+";
             }
         }
@@ -93,21 +118,22 @@ impl Inputs {
     /// False if it was known.
     fn add(&mut self, key: String, path: PathBuf) -> Result<bool> {
         let key = key + ".sha256";
-        if self.0.contains_key(&key) {
+        if self.files.contains_key(&key) {
             return Ok(false);
         }
-        self.0.insert(key, Input { snapshot: Snapshot::of([&path]), hash: hash_library(&path)?, path });
+        self.files.insert(key, Input { snapshot: Snapshot::of([&path]), hash: hash_library(&path)?, path });
         Ok(true)
     }
 
     pub fn hashes(&self) -> impl Iterator<Item = (String, String)> {
-        self.0.iter().map(|(key, input)| (key.clone(), input.hash.clone()))
+        let files = self.files.iter().map(|(key, input)| (key.clone(), input.hash.clone()));
+        files.chain(self.builds.clone())
     }
 
     /// An error if one has changed. Else one that was written to since the last look, if any.
     pub(super) fn check(&mut self) -> Result<Option<PathBuf>> {
         let mut touched = None;
-        for input in self.0.values_mut() {
+        for input in self.files.values_mut() {
             if !input.snapshot.is_touched(&input.path) {
                 continue;
             }
@@ -124,6 +150,11 @@ impl Inputs {
         }
         Ok(touched)
     }
+}
+
+fn build_key(program: CellProgram, build: &Build) -> String {
+    let separator = if build.name.is_empty() { "" } else { "." };
+    format!("plugin.{}.{}{separator}{}.build.sha256", program.plugin, program.mpi.name, build.name)
 }
 
 /// The arguments of a program that are its code, as in `python3 solve.py`.

@@ -95,7 +95,7 @@ pub fn check_hosts(plan: &Plan, guard: &Guard) -> Result<()> {
             needs.plugins.extend(program.kit_libraries().map(|name| mpi.kit.folder.join(name)));
             if let Some(build) = program.build()? {
                 build.ensure(&plan.suite.folder, mpi)?;
-                needs.plugins.extend(Some(build.out).filter(|out| out.is_file()));
+                needs.plugins.extend(Some(build.out()).filter(|out| out.is_file()));
             }
             needs.programs.insert(program.file()?);
         }

@@ -4,6 +4,7 @@ mod folder;
 mod output;
 
 use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use tempfile::TempDir;
@@ -16,6 +17,7 @@ use super::transcript::Transcript;
 use crate::import::{Abort, Format};
 use crate::model::{Check, Fault, Launch, NoResult, Standing};
 use crate::plan::CellProgram;
+use crate::process::Ending;
 use crate::protocol::Record;
 use crate::settings::Route;
 use crate::text::escape::without_markup;
@@ -93,6 +95,16 @@ impl<'a> Workplace<'a> {
         if !transcript.ending.success() {
             // Standard error now has the launcher's own complaints, which say nothing of the program's data.
             self.check_for_failure(&transcript.output[0], attempt)?;
+            if let Some(input) = self.program.stdin()
+                && has_choked_on_input(transcript)
+            {
+                return Err(format!(
+                    "the launcher could not pass on the standard input, as MPICH's cannot if over 64 KiB are \
+                     waiting or the program ends first; in place of `stdin`, let the program read the file \
+                     itself, as with command = [\"sh\", \"-c\", \"exec ./app < {}\"]",
+                    input.display()
+                ));
+            }
             return Err(transcript.death("while the program ran"));
         }
         for printed in &transcript.output {
@@ -175,6 +187,13 @@ impl<'a> Workplace<'a> {
             }
         }
     }
+}
+
+/// Whether the launcher died of passing on its standard input. The message is that of MPICH's proxy.
+fn has_choked_on_input(transcript: &Transcript) -> bool {
+    let has_broken_pipe =
+        matches!(transcript.ending, Ending::Exited(status) if status.signal() == Some(libc::SIGPIPE));
+    has_broken_pipe || transcript.log.text().contains("reading stdin too slowly")
 }
 
 /// Adds to `transport` what the program's own bytes did. A library may send one-sided calls or collectives

@@ -1,17 +1,18 @@
 //! Users' programs: what kernel one is, and building one.
 
 mod build;
+mod links;
+mod sources;
 
-use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use miette::{IntoDiagnostic, Result};
 
 pub use build::Build;
-use build::Sources;
+use build::Results;
+use sources::Sources;
 
 use super::{Mpi, cache};
 use crate::files::hash;
@@ -20,18 +21,15 @@ use crate::process::ask;
 use crate::suite::{Key, ProgramTable, Spanned, Suite};
 use crate::text::suggest;
 
-/// Among the builds of one command, the file that names the folder of the one that was last used.
-const LAST_USED: &str = "last-used";
-
 #[derive(Debug)]
 pub struct Program {
     pub table: ProgramTable,
     /// The files of its `inputs`, with those in folders.
-    pub input_files: Vec<PathBuf>,
+    input_files: Vec<PathBuf>,
     /// Those files as the run first saw them, if the program is built.
     pub sources: Arc<Sources>,
-    /// What each MPI's wrappers said of their compilers when the run first asked.
-    compilers: Mutex<HashMap<(String, PathBuf), Option<String>>>,
+    /// What its builds have given in this run.
+    pub results: Arc<Results>,
 }
 
 impl Program {
@@ -52,17 +50,14 @@ impl Program {
                 }
             }
         }
-        let sources = if table.build.is_some() {
-            Sources::new(&table.inputs, &input_files)?
-        } else {
-            Sources::default()
-        };
-        Ok(Program {
-            table: table.clone(),
-            input_files,
-            sources: Arc::new(sources),
-            compilers: Mutex::default(),
-        })
+        let sources =
+            if table.build.is_some() { Sources::new(table, &input_files)? } else { Sources::default() };
+        Ok(Program { table: table.clone(), input_files, sources: Arc::new(sources), results: Arc::default() })
+    }
+
+    /// The files of its `inputs`, with those in folders, but without those that a build has proved to write.
+    pub fn input_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.input_files.iter().filter(|file| !sources::is_generated(file))
     }
 
     /// Until one with a `format` has run, its metrics are not known.
@@ -90,8 +85,8 @@ impl Program {
         })
     }
 
-    /// The folder for a command's builds, one by each compiler. `command` is filled in, except for `{out}`.
-    pub fn builds(&self, command: &str, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
+    /// What `{out}` stands for before the build has run. `command` is filled in, except for `{out}`.
+    pub fn unbuilt_out(plugin: &str, command: &str, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
         // These lead to the compilers behind the wrappers, or are their flags.
         let is_for_compilers = |name: &str| {
             let ends = ["CC", "CXX", "FC", "F90", "FLAGS", "CPATH", "LIBRARY_PATH"];
@@ -107,27 +102,10 @@ impl Program {
             .sorted()
             .chain(own);
         let variables = variables.map(|(name, value)| format!("{name}={value}")).join("\0");
-        let identity =
-            hash([command, &folder.to_string_lossy(), &self.sources.digest, &mpi.found.hash, &variables]);
-        Ok(cache::folder()?.join("programs").join(&identity[..16]))
-    }
-
-    /// What `{out}` stands for, if the build uses these wrappers.
-    pub fn out(&self, plugin: &str, builds: &Path, wrappers: &[PathBuf], mpi: &Mpi) -> PathBuf {
-        let mut known = self.compilers.lock().expect("nothing panics with the lock");
-        let describe = |wrapper: &PathBuf| {
-            known
-                .entry((mpi.name.clone(), wrapper.clone()))
-                .or_insert_with(|| describe_compiler(wrapper, mpi))
-                .clone()
-        };
-        let place = match wrappers.iter().map(describe).collect::<Option<Vec<_>>>() {
-            Some(compilers) => hash(compilers)[..8].to_owned(),
-            // A job's node may have no compiler, and then runs what was built where the job was submitted.
-            None => fs::read_to_string(builds.join(LAST_USED)).unwrap_or("unknown".to_owned()),
-        };
+        let identity = hash([plugin, command, &folder.to_string_lossy(), &mpi.found.hash, &variables]);
         let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-        builds.join(place).join(format!("{name:-<1}"))
+        let shelf = cache::folder()?.join("programs").join(&identity[..16]);
+        Ok(shelf.join("unbuilt").join(format!("{name:-<1}")))
     }
 }
 

@@ -146,8 +146,7 @@ impl<'p> CellProgram<'p> {
             None => Some(self.value(name)?.split_whitespace().map(quote).join(" ")),
         };
         let wrappers = placeholder::names(text).unique().filter_map(|name| self.compiler(name)).collect_vec();
-        let builds = self.program.builds(&placeholder::fill(text, word), self.folder, self.mpi)?;
-        let out = self.program.out(self.plugin, &builds, &wrappers, self.mpi);
+        let out = Program::unbuilt_out(self.plugin, &placeholder::fill(text, word), self.folder, self.mpi)?;
         let command = placeholder::fill(text, |name| match name {
             "out" => Some(quote(&out.to_string_lossy())),
             _ => word(name),
@@ -157,17 +156,19 @@ impl<'p> CellProgram<'p> {
             .filter_map(|name| Some(format!("{name}={}", self.value(name)?)));
         Ok(Some(Build {
             command,
-            out,
+            unbuilt_out: out,
+            wrappers,
             name: values.sorted().join(","),
             span: text.span.clone(),
             sources: self.program.sources.clone(),
+            results: self.program.results.clone(),
         }))
     }
 
     /// Text of the command or of a template, as ranks need it.
     pub fn fill(self, text: &str) -> String {
         placeholder::fill(text, |name| match name {
-            "out" => Some(self.mpi.kit.on_hosts(&self.build().ok()??.out).display().to_string()),
+            "out" => Some(self.mpi.kit.on_hosts(&self.build().ok()??.out()).display().to_string()),
             _ => self.value(name),
         })
     }
@@ -225,7 +226,7 @@ impl<'p> CellProgram<'p> {
 
     /// The file that is started, where it is on this machine.
     pub fn file(self) -> Result<PathBuf> {
-        let out = self.build()?.map(|build| build.out.display().to_string());
+        let out = self.build()?.map(|build| build.out().display().to_string());
         let value = |name: &str| if name == "out" { out.clone() } else { self.value(name) };
         find_program(
             &self

@@ -24,6 +24,8 @@ pub struct ProgramTable {
     pub build: Option<ByMpi<Spanned<String>>>,
     /// Files and folders: those that are listed, and the sources that `build` names.
     pub inputs: Vec<Spanned<PathBuf>>,
+    /// Those of `inputs` that only `build` names.
+    pub unlisted_sources: Vec<PathBuf>,
     pub templates: Vec<Template>,
     pub format: Option<import::Format>,
     /// That of `pattern`, then those of `metrics`.
@@ -72,6 +74,7 @@ impl ProgramTable {
             command: ByMpi::read(command, mpis, CommandLine::read)?,
             build: table.read("build", |node| ByMpi::read(node, mpis, build))?,
             inputs: table.read("inputs", paths)?.unwrap_or_default(),
+            unlisted_sources: Vec::new(),
             templates: table.read("templates", Template::read_all)?.unwrap_or_default(),
             format: format(table)?,
             patterns: patterns(table)?,
@@ -85,13 +88,14 @@ impl ProgramTable {
         let unclear = program.build.iter().flat_map(ByMpi::values).find(|build| hides_sources(build));
         if let (Some(build), None) = (unclear, table.get("inputs")) {
             return Err(build.span.error(
-                "`build` does not name each source as a file that exists, so an edit would not be built",
+                "`build` does not name each source as a file that exists, so the run cannot record them",
                 "list the files or folders that it reads in `inputs`; `inputs = []` says that there are none",
             ));
         }
         let sources = Vec::from_iter(program.build.iter().flat_map(ByMpi::values).flat_map(sources));
         for source in sources {
             if program.inputs.iter().all(|known| **known != *source) {
+                program.unlisted_sources.push(source.to_path_buf());
                 program.inputs.push(source);
             }
         }
@@ -185,7 +189,7 @@ fn build(node: &Node) -> Result<Spanned<String>> {
     Ok(node.span.with(node.text()?.to_owned()))
 }
 
-/// So that an edit is never missed for want of `inputs`.
+/// The C, C++ and Fortran files that a build names, which need not be listed in `inputs`.
 fn sources(build: &Spanned<String>) -> impl Iterator<Item = Spanned<PathBuf>> {
     let files = shlex::split(build).unwrap_or_default().into_iter();
     let files = files.map(|word| build.span.source.folder.join(word).components().collect::<PathBuf>());

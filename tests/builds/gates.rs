@@ -17,11 +17,11 @@ fn gate(build: &str, matrix: &str, axis: &str) -> Sandbox {
 fn a_gate_between_two_builds_with_one_hash_does_not_pass() {
     let sandbox = gate("cp {params.rev} {out}", "params.rev = ['main', 'pr']", "params.rev");
     sandbox.mpitrial("run suite.toml --rounds 1").exits(4).says(IDENTICAL);
-    sandbox.script("pr", "echo time: 2");
     sandbox.run("--rounds 5").exits(4).says(IDENTICAL);
     sandbox.mpitrial("baseline out --out kept").exits(0);
     sandbox.mpitrial("compare kept").exits(4).says(IDENTICAL);
-    sandbox.mpitrial("run suite.toml --rounds 5 --set plugin.app.inputs=main,pr").exits(1).says("regressed");
+    sandbox.script("pr", "echo time: 2");
+    sandbox.mpitrial("run suite.toml --rounds 5").exits(1).says("regressed");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The program that is measured is the one that the user named, as its sources now are.
 
 mod children;
+mod freshness;
 mod gates;
 mod names;
 mod plugins;

@@ -64,9 +64,11 @@ fn a_program_that_is_damaged_in_the_cache_is_built_again() {
     let length = cached.metadata().unwrap().len();
     File::options().write(true).open(&cached).unwrap().set_len(length - 2).unwrap();
     assert_eq!(measure(&sandbox, "cut"), 12.0);
+    let cached = PathBuf::from(sandbox.read("builds").lines().last().unwrap());
     fs::set_permissions(&cached, Permissions::from_mode(0o644)).unwrap();
     assert_eq!(measure(&sandbox, "no-longer-executable"), 12.0);
-    assert_eq!(measure(&sandbox, "intact"), 12.0);
+    sandbox.mpitrial("run --resume first --rounds 2").exits(0);
+    assert_eq!(time_in(&sandbox, "first"), 12.0);
     assert_eq!(sandbox.read("builds").lines().count(), 3);
 }
 
@@ -77,8 +79,9 @@ fn each_file_of_a_built_folder_is_verified_and_later_files_are_not() {
     sandbox.write("suite.toml", sandbox.read("suite.toml").replace("['{out}']", "['{out}/run']"));
     sandbox.script("source", r#"cat "${0%/*}/data"; echo ran >> "${0%/*}/log""#);
     assert_eq!(measure(&sandbox, "first"), 3.0);
-    assert_eq!(measure(&sandbox, "second"), 3.0);
+    sandbox.mpitrial("run --resume first --rounds 2").exits(0);
     fs::write(PathBuf::from(sandbox.read("builds").trim()).join("data"), "time: 8").unwrap();
-    assert_eq!(measure(&sandbox, "damaged"), 3.0);
+    sandbox.mpitrial("run --resume first --rounds 5").exits(0);
+    assert_eq!(time_in(&sandbox, "first"), 3.0);
     assert_eq!(sandbox.read("builds").lines().count(), 2);
 }

@@ -27,7 +27,7 @@ fn one_launch_of_a_built_program_gives_every_metric_with_its_labels_confirmed() 
 }
 
 #[test]
-fn a_build_runs_once_for_each_distinct_command_and_again_when_an_input_changes() {
+fn a_build_runs_once_for_each_distinct_command_of_a_run() {
     let keys = r#"build = "echo {params.opt} >> builds; cat head > {out}; echo echo {params.opt} >> {out}; chmod +x {out}"
         inputs = ['head']
         command = ['{out}', '{params.n}']
@@ -41,11 +41,11 @@ fn a_build_runs_once_for_each_distinct_command_and_again_when_an_input_changes()
         select(&sandbox.export("point"), json!({ "params.opt": 2, "metric": "opt", "median": 2.0 })).len(),
         2
     );
-    sandbox.mpitrial("run suite.toml --out again").exits(0);
+    sandbox.mpitrial("run --resume out --rounds 2").exits(0);
     assert_eq!(sandbox.read("builds"), "1\n2\n");
 
     sandbox.write("head", "#!/bin/sh\n# edited\n");
-    sandbox.mpitrial("run --resume out --rounds 2").exits(2).says("has changed");
+    sandbox.mpitrial("run --resume out --rounds 3").exits(2).says("has changed");
     sandbox.mpitrial("run suite.toml --out edited").exits(0);
     assert_eq!(sandbox.read("builds"), "1\n2\n1\n2\n");
     sandbox.mpitrial("compare out edited").exits(0).says("plugin.app.input.head.sha256");
@@ -58,14 +58,13 @@ fn a_build_runs_again_for_another_compiler_behind_the_wrapper_and_not_for_lack_o
     let sandbox = scripted("true", "", &format!("{keys}\n[mpi.mpich]\nmpicc = 'mpicc.mpich'"));
     sandbox.mpitrial("prepare --mpi mpich").exits(0);
     let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
-    for (compiler, builds) in
-        [("echo 1", "1\n"), ("echo 2", "1\n2\n"), ("echo 1", "1\n2\n"), ("exit 127", "1\n2\n")]
-    {
+    for (compiler, builds) in [("echo 1", "1\n"), ("echo 2", "1\n2\n"), ("exit 127", "1\n2\n")] {
         // The wrapper may call its compiler by any of these names.
         for name in ["cc", "gcc", &format!("{}-linux-gnu-gcc", std::env::consts::ARCH)] {
             sandbox.script(&format!("bin/{name}"), compiler);
         }
-        Outcome::of(sandbox.command("run suite.toml").env("PATH", &path)).exits(0);
+        let said = Outcome::of(sandbox.command("run suite.toml").env("PATH", &path)).exits(0);
+        assert_eq!(said.stderr.contains("so the last build is measured"), compiler == "exit 127");
         assert_eq!(sandbox.read("builds"), builds, "{compiler}");
     }
 }
@@ -148,7 +147,7 @@ fn mistakes_in_a_programs_table_are_found_by_plan() {
         ("params.n = [1, 2]", "command = ['./program']", "unknown parameter"),
         ("sizes = [1, 2]", "command = ['./program']\npattern = '(1)'\nunit = 's'", "group named `size`"),
         ("", "command = ['./program']\nbuild = 'make'", "does not say {out}"),
-        ("", "command = ['{out}']\nbuild = '{mpicc} src/*.c -o {out}'", "an edit would not be built"),
+        ("", "command = ['{out}']\nbuild = '{mpicc} src/*.c -o {out}'", "the run cannot record them"),
         ("", "command = ['./program']\ninputs = ['absent']", "there is no"),
         ("", "command = ['./program']\ntemplates = { '../deck' = 'deck' }", "no name in the launch's folder"),
         ("", "command = ['./program']\nmetrics.x = { pattern = '(1)', unit = 'J' }", "`better` is missing"),

@@ -34,7 +34,7 @@ pub fn try_all(set: Vec<String>) -> Result<Exit> {
         source.set.push(format!("mpi={}", serde_json::json!(distinct_mpis(&Suite::parse(&source)?)?)));
     }
     let guard = execute::guard()?;
-    let plan = ready_plan(Suite::parse(&source)?, false, &guard)?;
+    let plan = ready_plan(Suite::parse(&source)?, false, None, &guard)?;
     let inputs = Inputs::of(&plan)?;
     let facts = execute::provenance(&plan, &source, &inputs)?;
     catch_interrupts().into_diagnostic()?;

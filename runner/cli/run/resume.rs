@@ -27,7 +27,8 @@ pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
     }
     let picked = extend(&mut run, args)?;
     let guard = execute::guard()?;
-    let plan = ready_plan(Suite::parse(&source)?, run.header.health.is_some(), &guard)?;
+    let plan =
+        ready_plan(Suite::parse(&source)?, run.header.health.is_some(), Some(&stored.provenance), &guard)?;
     run.header.health.iter_mut().try_for_each(|health| plan.note_lost_hosts(health))?;
     let inputs = Inputs::of(&plan)?;
     let provenance = execute::provenance(&plan, &source, &inputs)?;

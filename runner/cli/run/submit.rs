@@ -57,7 +57,7 @@ pub struct Submitted {
     pub tuning: Option<Tuning>,
     pub health: Option<Health>,
     /// The hashes of its plugins and programs.
-    plugins: BTreeMap<String, String>,
+    pub plugins: BTreeMap<String, String>,
 }
 
 impl Submitted {

@@ -29,7 +29,7 @@ pub fn make(
             .and_then(|()| fs::write(&path, program.fill(&template.text)))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
-    for file in &program.program.input_files {
+    for file in program.program.input_files() {
         let name = name_in_folder(file, suite_folder);
         // The program might append to the results of an earlier run that lie among its inputs.
         let is_listed = table.inputs.iter().any(|input| **input == *file);

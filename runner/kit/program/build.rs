@@ -1,177 +1,200 @@
-//! Running a program's `build`, so that what the cache holds was made from the sources that its name says.
+//! Running a program's `build`.
+//!
+//! Nobody can tell all that a shell command reads, so each new run builds again. Each result gets a folder of
+//! its own in the cache, where it stays for the runs that began with it: running, resumed or submitted ones.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use miette::{Result, bail};
+use serde::{Deserialize, Serialize};
 
-use super::LAST_USED;
-use crate::files::{cannot, hash, write_whole};
-use crate::kit::cache::{self, Seal};
-use crate::kit::{Mpi, hash_library, say};
+use super::sources::{Sources, changed_files};
+use super::{describe_compiler, links};
+use crate::files::{cannot, create_folders, write_whole};
+use crate::kit::cache::Seal;
+use crate::kit::{Mpi, say};
 use crate::process::capture_build;
-use crate::snapshot::Snapshot;
-use crate::suite::{Span, Spanned};
+use crate::suite::Span;
+use crate::text::escape::quote;
 use crate::text::secrets::{Scope, mask};
 
 const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
-const MAX_ATTEMPTS: usize = 3;
-const CHANGED_SOURCE_HELP: &str =
-    "run it again once the sources are at rest, and keep what the build writes out of `inputs`";
+const SEAL_EXTENSION: &str = "built";
 
-/// What all builds of one program are made from.
+/// The results that this run uses for the builds of one program, by each build's `unbuilt_out`.
 #[derive(Debug, Default)]
-pub struct Sources {
-    /// Each file with its hash, as the run first saw it.
-    hashes: BTreeMap<PathBuf, String>,
-    /// One hash of them all.
-    pub(super) digest: String,
-    /// The folders that are inputs, or hold one. A build may write its intermediate files there.
-    folders: Vec<PathBuf>,
-    /// For each `{out}` that this run has verified: the hash of its content.
-    verified: Mutex<BTreeMap<PathBuf, String>>,
+pub struct Results(Mutex<BTreeMap<PathBuf, Built>>);
+
+#[derive(Debug, Clone)]
+struct Built {
+    out: PathBuf,
+    digest: String,
+    mpi: String,
+    /// The [`Build::name`].
+    name: String,
 }
 
-impl Sources {
-    /// `files` are those of `inputs`, with the ones in its folders.
-    pub(super) fn new(inputs: &[Spanned<PathBuf>], files: &[PathBuf]) -> Result<Sources> {
-        let mut sources = Sources::default();
-        for file in files {
-            sources.hashes.insert(file.clone(), hash_library(file)?);
-        }
-        sources.digest =
-            hash(files.iter().map(|file| format!("{} {}", file.display(), sources.hashes[file])));
-        for input in inputs {
-            let folder = if input.is_dir() { Some(input.as_path()) } else { input.parent() };
-            sources.folders.extend(folder.map(Path::to_owned));
-        }
-        Ok(sources)
-    }
-
-    /// `when` ends the error's sentence.
-    fn check_unchanged(&self, when: &str) -> Result<()> {
-        for (file, first_seen) in &self.hashes {
-            if !hash_library(file).is_ok_and(|now| now == *first_seen) {
-                bail!(help = CHANGED_SOURCE_HELP, "{} has changed {when}", file.display());
-            }
-        }
-        Ok(())
-    }
-
-    /// All runs lock folders in the same order, so that no two wait for each other.
-    fn lock(&self, suite_folder: &Path) -> Result<Vec<File>> {
-        let mut folders = BTreeSet::new();
-        for folder in self.folders.iter().map(PathBuf::as_path).chain([suite_folder]) {
-            folders.insert(folder.canonicalize().map_err(cannot("find", folder))?);
-        }
-        let mut locks = Vec::new();
-        for folder in folders {
-            locks.extend(cache::lock_folder(&folder)?);
-        }
-        Ok(locks)
-    }
+/// What is noted of a command's latest build, for a node that has no compiler.
+#[derive(Serialize, Deserialize)]
+struct LastBuild {
+    digest: String,
+    sources: BTreeMap<PathBuf, String>,
 }
 
 /// One distinct build of a program.
 #[derive(Debug, Clone)]
 pub struct Build {
-    /// For a shell, in the suite's folder.
+    /// For a shell, in the suite's folder. It has `unbuilt_out` for `{out}`.
     pub command: String,
-    pub out: PathBuf,
+    /// What `{out}` stands for until there is a result. The results' folders lie beside its folder.
+    pub unbuilt_out: PathBuf,
+    /// The MPI's compiler wrappers that the command names.
+    pub wrappers: Vec<PathBuf>,
     /// The values that tell it from the program's other builds under its MPI, like `params.opt=-O2`.
     pub name: String,
     pub span: Span,
     pub sources: Arc<Sources>,
+    pub results: Arc<Results>,
 }
 
 impl Build {
-    /// Runs the build, unless the cache has its result intact.
+    /// Runs the build, unless this run has a result of it.
     pub fn ensure(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
-        let mut verified = self.sources.verified.lock().expect("nothing panics with the lock");
-        if verified.contains_key(&self.out) {
+        if self.digest().is_some() {
             return Ok(());
         }
-        let seal = self.find_or_build(folder, mpi).map_err(|error| self.span.cause(error, "this build"))?;
-        self.note_as_last_used();
-        verified.insert(self.out.clone(), seal.digest());
+        let built = match self.result_for_lack_of_a_compiler(mpi) {
+            Some(built) => built,
+            None => self.build(folder, mpi).map_err(|error| self.span.cause(error, "this build"))?,
+        };
+        self.accept(built);
         Ok(())
     }
 
-    /// The hash of its result, once [`Build::ensure`] has verified that.
+    /// Takes the result that a resumed or submitted run began with, if the cache has it intact.
+    pub fn reuse(&self, digest: &str, mpi: &Mpi) {
+        if self.digest().is_none()
+            && let Some(built) = self.find_cached(digest, mpi)
+        {
+            self.accept(built);
+        }
+    }
+
+    /// What `{out}` stands for.
+    pub fn out(&self) -> PathBuf {
+        self.results().get(&self.unbuilt_out).map_or(&self.unbuilt_out, |built| &built.out).clone()
+    }
+
+    /// The hash of its result, once it has one.
     pub fn digest(&self) -> Option<String> {
-        self.sources.verified.lock().expect("nothing panics with the lock").get(&self.out).cloned()
+        self.results().get(&self.unbuilt_out).map(|built| built.digest.clone())
     }
 
-    /// The folder in the cache that holds `{out}`.
-    fn place(&self) -> &Path {
-        self.out.parent().unwrap_or(&self.out)
+    fn results(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Built>> {
+        self.results.0.lock().expect("nothing panics with the lock")
     }
 
-    fn seal_path(&self) -> PathBuf {
-        self.place().with_extension("built")
-    }
-
-    fn intact_seal(&self) -> Option<Seal> {
-        Seal::read(&self.seal_path()).filter(|seal| seal.matches(&self.out))
-    }
-
-    fn note_as_last_used(&self) {
-        let note = self.place().with_file_name(LAST_USED);
-        let name = self.place().file_name().unwrap_or_default().as_encoded_bytes();
-        if !fs::read(&note).is_ok_and(|last| last == name) {
-            // A cache that can only be read still serves.
-            let _ = write_whole(&note, name);
+    fn accept(&self, built: Built) {
+        let mut results = self.results();
+        if let Some(twin) =
+            results.values().find(|other| other.digest == built.digest && other.mpi == built.mpi)
+        {
+            say(&format!(
+                "warning: under {}, the builds for {} and for {} gave the very same program; if they should \
+                 differ, have the build compile everything anew, as `make -B` does",
+                built.mpi, twin.name, built.name
+            ));
         }
+        results.insert(self.unbuilt_out.clone(), built);
     }
 
-    fn find_or_build(&self, folder: &Path, mpi: &Mpi) -> Result<Seal> {
-        if let Some(seal) = self.intact_seal() {
-            return Ok(seal);
-        }
-        let _locks = self.sources.lock(folder)?;
-        // The run that held the locks may have made this very build.
-        if let Some(seal) = self.intact_seal() {
-            return Ok(seal);
-        }
-        if Seal::read(&self.seal_path()).is_some() {
-            say(&format!("{} has changed in the cache, so it is built again", self.out.display()));
-        }
-        let _ = fs::remove_file(self.seal_path());
-        self.build_from_steady_sources(folder, mpi)?;
-        let seal = Seal::of(&self.out)?;
-        seal.write(&self.seal_path())?;
-        Ok(seal)
+    /// The folder in the cache that holds a folder and a seal for each result of this command.
+    fn shelf(&self) -> &Path {
+        self.unbuilt_out.ancestors().nth(2).expect("the path lies in the cache")
     }
 
-    /// A source that was edited and restored meanwhile may have been compiled as edited, so the build is
-    /// repeated. If the same files are rewritten each time, and stay the same, the build itself does that.
-    fn build_from_steady_sources(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
-        let mut touched_before = Vec::new();
-        for _ in 0..MAX_ATTEMPTS {
-            let snapshot = Snapshot::of(self.sources.hashes.keys());
-            self.sources.check_unchanged("since the run began")?;
-            self.run_command(folder, mpi)?;
-            self.sources.check_unchanged("during the build")?;
-            let touched = snapshot.touched();
-            if touched.is_empty() || touched == touched_before {
-                return Ok(());
+    fn out_in(&self, place: &Path) -> PathBuf {
+        place.join(self.unbuilt_out.file_name().unwrap_or_default())
+    }
+
+    fn last_build_path(&self) -> PathBuf {
+        self.shelf().join("last.json")
+    }
+
+    fn built(&self, out: PathBuf, digest: &str, mpi: &Mpi) -> Built {
+        Built { out, digest: digest.to_owned(), mpi: mpi.name.clone(), name: self.name.clone() }
+    }
+
+    /// An intact result with this hash.
+    fn find_cached(&self, digest: &str, mpi: &Mpi) -> Option<Built> {
+        for entry in fs::read_dir(self.shelf()).ok()?.flatten() {
+            let path = entry.path();
+            if path.extension().is_none_or(|extension| extension != SEAL_EXTENSION) {
+                continue;
             }
-            say(&format!("{} was written to during the build", touched[0].display()));
-            touched_before = touched;
+            let out = self.out_in(&path.with_extension(""));
+            if Seal::read(&path).is_some_and(|seal| seal.digest() == digest && seal.matches(&out)) {
+                return Some(self.built(out, digest, mpi));
+            }
         }
-        bail!(help = CHANGED_SOURCE_HELP, "the sources were written to during each of {MAX_ATTEMPTS} builds")
+        None
     }
 
-    fn run_command(&self, folder: &Path, mpi: &Mpi) -> Result<()> {
-        let place = self.place();
-        if place.exists() {
-            fs::remove_dir_all(place).map_err(cannot("empty", place))?;
+    /// A node without a compiler runs what was last built elsewhere, unless a known source has changed since.
+    fn result_for_lack_of_a_compiler(&self, mpi: &Mpi) -> Option<Built> {
+        let last: LastBuild = serde_json::from_slice(&fs::read(self.last_build_path()).ok()?).ok()?;
+        let wrapper = self.wrappers.iter().find(|wrapper| describe_compiler(wrapper, mpi).is_none())?;
+        if !changed_files(&last.sources).is_empty() {
+            return None;
         }
-        fs::create_dir_all(place).map_err(cannot("create", place))?;
-        say(&format!("building for {}: {}", mpi.name, self.command));
+        let built = self.find_cached(&last.digest, mpi)?;
+        say(&format!(
+            "warning: {} has no compiler here, so the last build is measured; it lacks any later edit of a \
+             file that is not in `inputs`",
+            wrapper.display()
+        ));
+        Some(built)
+    }
+
+    fn build(&self, folder: &Path, mpi: &Mpi) -> Result<Built> {
+        let _locks = self.sources.lock(folder)?;
+        let shelf = self.shelf();
+        create_folders(shelf).map_err(cannot("create", shelf))?;
+        let place =
+            tempfile::Builder::new().prefix("").tempdir_in(shelf).map_err(cannot("write to", shelf))?;
+        self.sources.build_steadily(|| self.run_command(place.path(), folder, mpi))?;
+        links::replace_by_copies(place.path())?;
+        let out = self.out_in(place.path());
+        let seal = Seal::of(&out)?;
+        let digest = seal.digest();
+
+        // Most builds give what they gave before, and the cache keeps that only once.
+        let built = match self.find_cached(&digest, mpi) {
+            Some(earlier) if seal.matches(&earlier.out) => earlier,
+            _ => {
+                seal.write(&place.keep().with_extension(SEAL_EXTENSION))?;
+                self.built(out, &digest, mpi)
+            }
+        };
+        let last = LastBuild { digest, sources: self.sources.watched() };
+        // JSON cannot hold a name that is not UTF-8. Such a program must then be built wherever it runs.
+        let note = serde_json::to_vec(&last).unwrap_or_default();
+        write_whole(&self.last_build_path(), &note)?;
+        Ok(built)
+    }
+
+    /// Runs the command in `folder`, with its `{out}` in `place`.
+    fn run_command(&self, place: &Path, folder: &Path, mpi: &Mpi) -> Result<()> {
+        fs::remove_dir_all(place).map_err(cannot("empty", place))?;
+        create_folders(place).map_err(cannot("create", place))?;
+        let out = self.out_in(place);
+        let command =
+            self.command.replace(&quote(&self.unbuilt_out.to_string_lossy()), &quote(&out.to_string_lossy()));
+        say(&format!("building for {}: {command}", mpi.name));
         let sh = Path::new("/bin/sh");
         let mut shell = match &mpi.compiler {
             Some(compiler) => compiler.command(sh),
@@ -181,9 +204,9 @@ impl Build {
         if mpi.env.get("LD_RUN_PATH").is_none() {
             shell.env("LD_RUN_PATH", mpi.found.folder());
         }
-        shell.args(["-c", &self.command]).current_dir(folder);
+        shell.args(["-c", &command]).current_dir(folder);
         let outcome = capture_build(&mut shell, TIMEOUT).map_err(cannot("start", sh))?;
-        let log = place.with_extension("log");
+        let log = self.shelf().join("build.log");
         let printed = mask(&outcome.stdout, Scope::Text).into_owned() + &outcome.stderr.text();
         write_whole(&log, printed.as_bytes())?;
         if !outcome.ending.success() {
@@ -191,8 +214,8 @@ impl Build {
             let tail = outcome.stderr.tail(20);
             bail!("the build for {} {ending}:\n{tail}\nall of its output is in {}", mpi.name, log.display());
         }
-        if !self.out.exists() {
-            bail!("the build for {} did not write {{out}}, which is {}", mpi.name, self.out.display());
+        if !out.exists() {
+            bail!("the build for {} did not write {{out}}, which is {}", mpi.name, out.display());
         }
         Ok(())
     }
