@@ -29,10 +29,9 @@ impl Site {
         }
         // Each host believes that it has the machine's CPUs to itself. MPICH 4 cannot yield.
         let wait = if mpi == "mpich" { "default" } else { "yield" };
-        // The test messages that are evidence of the transport would take half a second of each launch.
         let preamble = format!(
             "{table}[launch]\nagent = 'rig/agent'\nhosts = 'n1,n2,n3,n4'\n\
-             [measure]\nevidence = false\nmin_samples = 3\nmax_samples = 3\nwarmup = 1\n\
+             [measure]\nmin_samples = 3\nmax_samples = 3\nwarmup = 1\n\
              [defaults]\nmpi = '{mpi}'\nranks = 4\naffinity = 'none'\ntransport = 'tcp:eth0'\nwait = '{wait}'\n\
              algorithm = 'all'\n"
         );
