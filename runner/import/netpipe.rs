@@ -229,12 +229,15 @@ fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)
     let both = if mode == Mode::Bidirectional { 2 } else { 1 };
     let (in_rate, in_size) = if layout == Layout::Console3 { (f64::from(both), 1) } else { (1.0, both) };
     let units = rows.iter().map(Row::unit).filter(|(unit, _)| unit.is_normal());
-    let (seen, _) = units.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((1e9, 0.0));
+    let (seen, uncertainty) = units.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((1e9, 0.0));
     // NetPIPE 5 adds up the rates of all pairs. Some builds of NetPIPE 3 have decimal megabits.
     let pairs = if layout == Layout::File5 { (1e9 / seen).round().clamp(1.0, 1e6) } else { 1.0 };
+    // Times with two digits can be rounded by as much as the two kinds of megabit differ.
+    let excludes_binary = (seen * in_rate / 1_048_576.0 - 1.0).abs() > uncertainty;
+    let is_decimal = (0.99e6..1.01e6).contains(&(seen * in_rate)) && excludes_binary;
     let unit = match layout {
         Layout::File5 => 1e9 / pairs,
-        _ if (0.99e6..1.01e6).contains(&(seen * in_rate)) && layout == Layout::File3 => 1e6,
+        Layout::File3 if is_decimal => 1e6,
         _ => 1_048_576.0 / in_rate,
     };
 

@@ -226,6 +226,13 @@ fn numbers_that_mean_different_things_never_share_a_cell() {
 }
 
 #[test]
+fn a_rounded_time_does_not_turn_netpipes_megabits_decimal() {
+    // 4 bytes in 105.1 ns are 290.367 times 2^20 bit/s. The time that is printed would fit 10^6 bit/s.
+    let times = import("       4 290.367061   0.00000011\n").values("kernel=pingpong", 4, "time");
+    assert!((times[0] / 105.1e-9 - 1.0).abs() < 0.001, "{times:?}");
+}
+
+#[test]
 fn the_real_netpipe_reads_the_same_from_its_file_and_its_console() {
     let Some(_) = needs::tool("NPmpich2") else { return };
     for (mode, kernel) in [("-p0", "kernel=pingpong"), ("-2", "kernel=netpipe/bidirectional")] {
