@@ -25,6 +25,14 @@ pub fn write_file(path: &Path, text: impl AsRef<[u8]>) -> io::Result<()> {
     file.write_all(text.as_ref())
 }
 
+/// Like [`fs::read`], but it refuses a FIFO or a device, which could keep us waiting for ever.
+pub fn read_regular(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    if !fs::metadata(&path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    fs::read(path)
+}
+
 /// Replaces a file in one step, so that a crash leaves the old one or the new one.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut draft = path.as_os_str().to_owned();
@@ -73,4 +81,17 @@ pub fn hash_file(path: &Path) -> Result<String> {
         }
     };
     read().map_err(cannot("read", path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fifo_is_refused_and_not_waited_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let fifo = folder.path().join("rules");
+        assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+        assert_eq!(read_regular(&fifo).unwrap_err().to_string(), "it is not a regular file");
+    }
 }

@@ -106,7 +106,10 @@ impl Mpi {
             .flavour
             .configuration_files(library.prefix().unwrap_or(library.folder()), &|name| env.get(name));
         let read = |file: PathBuf| {
-            Some((file.clone(), String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned()))
+            Some((
+                file.clone(),
+                String::from_utf8_lossy(&crate::files::read_regular(file).ok()?).into_owned(),
+            ))
         };
         Ok(Ok(Mpi {
             own_launcher,

@@ -102,7 +102,8 @@ fn check(about: &About, library: &LibraryInfo, asked: &Asked, readings: &Reading
         if read_back.files.get(path).is_some_and(|seen| seen.contains(&None)) {
             return (Standing::Contradicted, format!("{parameter} names {path}, which a rank cannot read"));
         }
-        let text = std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let text =
+            crate::files::read_regular(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         if let Some(fault) = text.and_then(|text| about.tuning.fault_in_file(&text, library)) {
             return (Standing::Contradicted, format!("the library ignores {path}: {fault}"));
         }
