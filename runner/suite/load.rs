@@ -54,7 +54,7 @@ pub fn of_program(command: &[String]) -> Result<SuiteSource> {
 }
 
 /// Finds what a stored suite needs to run again: its folders, which may have moved, and its secrets.
-pub fn relocate(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
+pub fn restore_stored(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
     if masking::restore_suite(source).is_err() {
         learn_typed_secrets(source, run_folder)?;
     }

@@ -24,7 +24,7 @@ use miette::Result;
 
 pub use gates::{CompareTable, LimitTable};
 pub use key::Key;
-pub use load::{bundled, load, of_program, relocate};
+pub use load::{bundled, load, of_program, restore_stored};
 pub use matrix::{Axis, Matrix, Selector};
 pub use measure::Measure;
 pub use node::Node;

@@ -65,6 +65,6 @@ pub fn extend(run: &mut Run, args: &Args) -> Result<Vec<bool>> {
 pub fn stored_suite(run: &Run) -> Result<SuiteSource> {
     let nothing = || miette!("{} holds no suite, so there is nothing to resume", run.folder.display());
     let mut source = run.header.suite.clone().ok_or_else(nothing)?;
-    suite::relocate(&mut source, &run.folder)?;
+    suite::restore_stored(&mut source, &run.folder)?;
     Ok(source)
 }

@@ -19,7 +19,7 @@ pub fn execute(folder: &Path, mut args: run::Args) -> Result<Exit> {
     let profiled = open_run(folder)?;
     let mut source =
         profiled.header.suite.clone().ok_or_else(|| miette!("{} holds no suite", folder.display()))?;
-    suite::relocate(&mut source, folder)?;
+    suite::restore_stored(&mut source, folder)?;
     let selection = &mut args.new.selection;
     let filter = std::mem::take(&mut selection.filter);
     let dataset = Dataset::of(&profiled);

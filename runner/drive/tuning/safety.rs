@@ -14,11 +14,11 @@ use crate::model::{ALGORITHM_KEY, LegalCall, Rule, Stage, StoredCell, TUNED, Tun
 
 /// The cells between which legal calls are compared. Both are planned ones.
 #[derive(Clone, Copy)]
-struct Pair {
+struct CellPair {
     /// The untouched default.
     baseline: usize,
     /// The one that has the file's settings, and leaves the algorithm to the library.
-    base: usize,
+    with_settings: usize,
 }
 
 /// Why a file is not safe.
@@ -38,7 +38,7 @@ pub fn screen(run_loop: &mut RunLoop, tuning: &mut Tuning, deploy: &dyn Deploy) 
     }
     let mut has_rejected = false;
     for (rule, base) in due {
-        let pair = Pair { baseline: rule.baseline, base };
+        let pair = CellPair { baseline: rule.baseline, with_settings: base };
         // Otherwise another component might take the calls, and the rule would pass without having run.
         let outranks = deploy.can_outrank();
         let mut file = Tuning { rules: vec![rule.clone()], outranks, ..tuning.clone() };
@@ -87,13 +87,13 @@ fn unscreened_leaders(race: &Race, tuning: &Tuning) -> Vec<(Rule, usize)> {
 pub fn verify(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -> Result<(), Stop> {
     run_loop.note("testing the file with legal calls");
     for (ranks, pair) in pairs_by_ranks(run_loop, &tuning) {
-        let cell = cell_under(run_loop, &mut tuning, pair.base, deploy)?;
+        let cell = cell_under(run_loop, &mut tuning, pair.with_settings, deploy)?;
         let mut selections = deploy.selections(&tuning);
         selections.retain(|selection| selection.ranks == ranks);
         let reach = Reach {
             ranks,
             selections: &selections,
-            is_global: tuning.outranks || pair.base != pair.baseline,
+            is_global: tuning.outranks || pair.with_settings != pair.baseline,
             assume_uniform_calls: tuning.assume_uniform_calls,
         };
         if let Some(objection) = find_harm(run_loop, &mut tuning, &cell, pair.baseline, reach.all_calls())? {
@@ -109,7 +109,7 @@ pub fn verify(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
 }
 
 /// One pair for each rank count at which the file changes anything.
-fn pairs_by_ranks(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(u32, Pair)> {
+fn pairs_by_ranks(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(u32, CellPair)> {
     let dataset = Dataset::of(run_loop.run);
     let mut pairs = Vec::new();
     for race in races(&dataset, tuning) {
@@ -118,7 +118,7 @@ fn pairs_by_ranks(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(u32, Pair)> {
         let ranks = baseline.keys.get("ranks").and_then(|ranks| ranks.as_number()).unwrap_or(1.0) as u32;
         let has_rules = tuning.rules.iter().any(|rule| rule.baseline == baseline.index);
         if ranks > 1 && (has_rules || tuning.outranks || base.index != baseline.index) {
-            pairs.push((ranks, Pair { baseline: baseline.index, base: base.index }));
+            pairs.push((ranks, CellPair { baseline: baseline.index, with_settings: base.index }));
         }
     }
     pairs.into_iter().unique_by(|(ranks, _)| *ranks).collect()
@@ -129,14 +129,14 @@ fn pairs_by_ranks(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(u32, Pair)> {
 fn culprits(
     run_loop: &mut RunLoop,
     tuning: &mut Tuning,
-    pair: Pair,
+    pair: CellPair,
     objection: &Objection,
     deploy: &dyn Deploy,
 ) -> Result<Vec<usize>, Stop> {
-    if pair.base != pair.baseline {
-        let cell = run_loop.cell_like(pair.base);
+    if pair.with_settings != pair.baseline {
+        let cell = run_loop.cell_like(pair.with_settings);
         if make_calls(run_loop, tuning, &cell, &objection.calls)? != CallsOutcome::AllRight {
-            return Ok(vec![pair.base]);
+            return Ok(vec![pair.with_settings]);
         }
     }
     let cells = &run_loop.run.header.cells;
@@ -150,7 +150,7 @@ fn culprits(
     for &suspect in &suspects {
         let mut file = tuning.clone();
         file.rules.retain(|rule| rule.candidate == suspect);
-        let cell = cell_under(run_loop, &mut file, pair.base, deploy)?;
+        let cell = cell_under(run_loop, &mut file, pair.with_settings, deploy)?;
         if make_calls(run_loop, tuning, &cell, &objection.calls)? != CallsOutcome::AllRight {
             return Ok(vec![suspect]);
         }

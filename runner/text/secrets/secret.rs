@@ -27,8 +27,8 @@ pub enum Scope {
 pub struct Secret {
     pub name: String,
     pub value: String,
-    /// The last scope in which it is masked.
-    scope: Scope,
+    /// It is masked in this scope and in those that are listed before it.
+    widest_scope: Scope,
     is_number: bool,
     spellings: OnceLock<Regex>,
 }
@@ -54,16 +54,22 @@ impl Secret {
             _ => Scope::Output,
         };
         let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        Some(Secret { name, value: value.to_owned(), scope, is_number, spellings: OnceLock::new() })
+        Some(Secret {
+            name,
+            value: value.to_owned(),
+            widest_scope: scope,
+            is_number,
+            spellings: OnceLock::new(),
+        })
     }
 
     /// Whether it is likelier a setting, such as `MAX_TOKENS=4096`. It then counts only if a suite uses it.
     pub fn is_trivial(&self) -> bool {
-        self.scope == Scope::Argument || (self.is_number && self.value.len() < 6)
+        self.widest_scope == Scope::Argument || (self.is_number && self.value.len() < 6)
     }
 
     pub fn is_masked_in(&self, scope: Scope) -> bool {
-        scope <= self.scope
+        scope <= self.widest_scope
     }
 
     /// The places may overlap, and are in no order.
@@ -71,13 +77,13 @@ impl Secret {
         let core = self.value.trim();
         let spellings = self.spellings.get_or_init(|| spellings(core));
         let mut places = Vec::from_iter(spellings.find_iter(text).map(|found| found.range()));
-        if self.is_number || (self.scope < Scope::Suite && core.len() < 8) {
+        if self.is_number || (self.widest_scope < Scope::Suite && core.len() < 8) {
             places.retain(|place| stands_alone(text, place));
         }
         if scope == Scope::Output {
             places = Vec::from_iter(places.into_iter().map(|place| within_quotes(text, place)));
         }
-        if scope <= Scope::Text && self.scope == Scope::Output {
+        if scope <= Scope::Text && self.widest_scope == Scope::Output {
             for line in core.lines() {
                 places.extend(fragments(line.trim(), text));
             }
