@@ -18,12 +18,12 @@ struct Site {
 }
 
 impl Site {
-    fn new(mpi: &str) -> Option<Site> {
+    fn new(mpi: &str, megabits: u32) -> Option<Site> {
         let (table, mpicc) = files::table_and_compiler(mpi)?;
         // The launching host takes no part: its link is not shaped, and it would be the root.
         let cluster = Cluster::of(4, 900)?;
         // The bucket is as small as a packet, so that no message passes in one burst.
-        let bucket = "root tbf rate 5mbit burst 2kb latency 400ms";
+        let bucket = format!("root tbf rate {megabits}mbit burst 2kb latency 400ms");
         for host in ["n1", "n2", "n3", "n4"] {
             cluster.shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}")).exits(0);
         }
@@ -82,7 +82,7 @@ fn best_gain(run: &Run) -> f64 {
 }
 
 fn tuning_every_collective_gains_and_harms_no_legal_program(mpi: &str) {
-    let Some(site) = Site::new(mpi) else { return };
+    let Some(site) = Site::new(mpi, 20) else { return };
     let blocks =
         if mpi.starts_with("openmpi") { format!("{BLOCKS}, {ROOTED_BLOCKS}") } else { BLOCKS.to_owned() };
     let matrices = format!(
@@ -123,7 +123,7 @@ fn every_collective_under_mpich_5() {
 #[ignore = "two tunings take a minute"]
 fn with_uniform_calls_open_mpis_bcast_gains_by_half() {
     for mpi in ["openmpi", "openmpi5"] {
-        let Some(site) = Site::new(mpi) else { continue };
+        let Some(site) = Site::new(mpi, 5) else { continue };
         let matrix = "[matrix]\nkernel = 'bcast'\nsizes = '16KiB'\nalgorithm = ['scatter_allgather', 'scatter_allgather_ring']\n";
         let run = site.tune(matrix, "--assume-uniform-calls");
         assert!(best_gain(&run) >= 1.5, "{mpi} gains {}", best_gain(&run));
