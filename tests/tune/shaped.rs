@@ -82,7 +82,9 @@ fn best_gain(run: &Run) -> f64 {
 }
 
 fn tuning_every_collective_gains_and_harms_no_legal_program(mpi: &str) {
-    let Some(site) = Site::new(mpi, 20) else { return };
+    // MPICH 4's ranks spin, so its messages must take far longer than a time slice.
+    let megabits = if mpi == "mpich" { 5 } else { 20 };
+    let Some(site) = Site::new(mpi, megabits) else { return };
     let blocks =
         if mpi.starts_with("openmpi") { format!("{BLOCKS}, {ROOTED_BLOCKS}") } else { BLOCKS.to_owned() };
     let matrices = format!(
