@@ -3,14 +3,15 @@
 //! `cargo bench --bench targets [-- PART...]`, on an idle machine. docs/performance.md has the method.
 
 mod exactness;
+mod gates;
 mod health;
 mod import;
 mod overhead;
 mod package;
+mod probes;
 mod programs;
 mod scale;
 mod sides;
-mod state;
 mod stored;
 mod workbench;
 
@@ -22,8 +23,8 @@ const PARTS: [(&str, Part); 14] = [
     ("exactness", exactness::measure),
     ("kernels", exactness::further_kernels),
     ("overhead", overhead::measure),
-    ("state", state::adjustment),
-    ("probes", state::side_effects),
+    ("gates", gates::measure),
+    ("probes", probes::measure),
     ("programs", programs::measure),
     ("plan", scale::plan),
     ("report", scale::report),

@@ -1,6 +1,8 @@
-//! Takes the machine's state out of launches' values, by the probes that were read beside them.
-
-use std::collections::BTreeSet;
+//! `--adjust`: takes the machine's state out of launches' values, by the probes that were read beside them.
+//!
+//! It is never done unasked. The probes are read while a setting is in force, so a setting that slows
+//! them cannot be told from a slow moment of the machine, and would lose that part of its effect. An
+//! interval that allows for this is as wide as the unadjusted one.
 
 use itertools::Itertools;
 
@@ -11,22 +13,11 @@ use super::stats::{self, Fit, Row};
 use crate::model::{Better, PROBES, Statistic};
 use crate::text::units::{number, plural};
 
-/// Where ratios are for an equal state of the machine.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Adjust {
-    Never,
-    #[default]
-    WithinRuns,
-    AlsoBetweenRuns,
-}
-
 /// These move the probes themselves, so adjusting would take their effect away.
 const DISTURBING: [&str; 8] =
     ["affinity", "scheduler", "load", "wait", "ranks", "ranks_per_host", "threads", "hosts"];
-/// With fewer launches a side, neither the slopes nor a difference in state can be told.
+/// With fewer launches a side, no slope can be fitted.
 const FEWEST_LAUNCHES: usize = 6;
-/// The sides' states differ if a one-sided test of any probe gives less.
-const STATES_DIFFER: f64 = 0.01;
 
 /// A side's launches, in groups that drift may have shifted as a whole.
 pub(super) type Side<'a> = Vec<Vec<LaunchValue<'a>>>;
@@ -39,19 +30,6 @@ pub(super) fn applies(one: Cell, other: Cell) -> bool {
     is_typical(one)
         && is_typical(other)
         && own.chain(DISTURBING).all(|key| one.keys.get(key) == other.keys.get(key))
-}
-
-pub(super) fn states_differ(sides: &[Side; 2]) -> bool {
-    let masks = sides
-        .each_ref()
-        .map(|side| BTreeSet::from_iter(side.iter().flatten().map(|launch| launch.measurement.state.cpus)));
-    masks[0] != masks[1]
-        || (0..PROBES).any(|probe| {
-            let [one, other] =
-                sides.each_ref().map(|side| stats::sorted(readings(side.iter().flatten(), probe)));
-            let tails = (!one.is_empty() && !other.is_empty()).then(|| stats::rank_sum(&one, &other));
-            tails.is_some_and(|tails| tails.less.min(tails.greater) < STATES_DIFFER)
-        })
 }
 
 fn readings<'a>(
@@ -72,7 +50,9 @@ pub(super) fn adjusted<'a>(sides: &[Side<'a>; 2], better: Better) -> Option<([Si
         };
         sides.iter().all(is_read).then(|| stats::median(readings(launches(), probe)))?
     });
-    if usual.iter().all(Option::is_none) || launches().any(|launch| launch.value <= 0.0) {
+    // Launchers differ in whether they bind, which moves the probes as `affinity` does.
+    let are_bound_alike = launches().map(|launch| launch.measurement.state.cpus).all_equal();
+    if !are_bound_alike || usual.iter().all(Option::is_none) || launches().any(|launch| launch.value <= 0.0) {
         return None;
     }
     let sign = if better == Better::Lower { 1.0 } else { -1.0 };
@@ -86,7 +66,9 @@ pub(super) fn adjusted<'a>(sides: &[Side<'a>; 2], better: Better) -> Option<([Si
     let fit = Fit::of(&rows);
     let fits = rows.iter().flatten().zip(fit.slopes_without_each());
     for (launch, ((_, state), slopes)) in sides.iter_mut().flatten().flatten().zip(fits) {
-        launch.value /= (sign * stats::dot(state, &slopes)).exp();
+        let factor = (sign * stats::dot(state, &slopes)).exp();
+        launch.value /= factor;
+        launch.mean /= factor;
     }
     let (old, new) = rows.split_at(sides[0].len());
     let mean = |side: &[Vec<Row<PROBES>>], probe: usize| {
@@ -95,8 +77,8 @@ pub(super) fn adjusted<'a>(sides: &[Side<'a>; 2], better: Better) -> Option<([Si
     Some((sides, fit.error_over(std::array::from_fn(|probe| mean(new, probe) - mean(old, probe)))))
 }
 
-/// What a reader should know of it. At `moved` points, the sides' states differed within a run.
-pub(super) fn notes(Comparison { pairs, .. }: &Comparison, moved: usize) -> Vec<String> {
+/// What a reader should know of it.
+pub(super) fn notes(Comparison { pairs, .. }: &Comparison) -> Vec<String> {
     /// A smaller share of a change between runs is not worth a word, as a logarithm.
     const NOTABLE: f64 = 0.03;
     let of_all = |count: usize| format!("{count} of {}", plural(pairs.len(), "point"));
@@ -105,13 +87,8 @@ pub(super) fn notes(Comparison { pairs, .. }: &Comparison, moved: usize) -> Vec<
     if adjusted > 0 {
         let which = if adjusted == pairs.len() { String::new() } else { format!(" at {}", of_all(adjusted)) };
         notes.push(format!(
-            "ratios and verdicts are adjusted for the machine's state{which}; medians are as measured"
-        ));
-    }
-    if moved > 0 {
-        notes.push(format!(
-            "the machine's state or the ranks' binding differs between the sides at {}, and is left in the ratio there",
-            of_all(moved)
+            "ratios and verdicts are adjusted for the machine's state{which}, and leave out what a setting \
+             does to that state; medians are as measured"
         ));
     }
     let explained = pairs

@@ -5,7 +5,12 @@ use itertools::Itertools;
 use super::cell::Cell;
 use super::dataset::{At, Dataset, grouped};
 use super::stats::{self, ALPHA, Ratio};
+use super::totals::Totals;
 use crate::model::{Better, DEFAULT_ALGORITHM, STAGE_KEY, UNSET, Value, is_circumstance};
+
+/// A rival is no tie if it is surely slower by this factor, even where the launches are too few for a
+/// test among so many rivals.
+const CLEARLY_SLOWER: f64 = 1.25;
 
 /// Cells that differ only in the axes: one kernel at one rank count, say.
 pub struct Contest<'a> {
@@ -31,6 +36,50 @@ pub struct Best<'a> {
     /// How many times as good as the baseline the winner is.
     pub gain: Option<Ratio>,
     pub baseline_ties: bool,
+}
+
+/// A candidate at one size.
+struct Entrant<'a> {
+    at: At<'a>,
+    costs: Vec<f64>,
+    /// The costs, followed by an infinite one for each launch that timed out.
+    ranked: Vec<f64>,
+}
+
+impl<'a> Entrant<'a> {
+    fn of(candidate: &Candidate<'a>, size: u64) -> Option<Entrant<'a>> {
+        let at = candidate.at(size)?;
+        let costs = costs(at)?;
+        let timeouts = at.cell.timeouts(Better::Lower).map(|(_, worst)| worst);
+        let ranked = costs.iter().copied().chain(timeouts).collect();
+        Some(Entrant { at, costs, ranked })
+    }
+
+    fn median(&self) -> f64 {
+        let count = self.ranked.len();
+        (self.ranked[(count - 1) / 2] + self.ranked[count / 2]) / 2.0
+    }
+
+    /// Whether its typical launch is shown to be slower than the other's, at the error rate `alpha`.
+    fn is_typically_slower(&self, other: &Entrant, alpha: f64) -> bool {
+        if stats::rank_sum(&self.ranked, &other.ranked).greater <= alpha {
+            return true;
+        }
+        // Without an interval, even its quickest launch must be far behind the other's slowest.
+        let least = match stats::ratio(&self.costs, &other.costs).and_then(|ratio| ratio.interval) {
+            Some(interval) => interval.low,
+            None => (self.costs[0] / other.costs[other.costs.len() - 1]).sqrt(),
+        };
+        least > CLEARLY_SLOWER
+    }
+
+    /// By how much it is shown to be slower in total, where the medians do not show that.
+    fn total_slowdown(&self, other: &Entrant, alpha: f64) -> Option<Ratio> {
+        if self.is_typically_slower(other, alpha) {
+            return None;
+        }
+        Totals::between(other.at, self.at, 0.0)?.shown_slowdown(alpha)
+    }
 }
 
 /// The launches' values of a point's first metric, ascending, and turned so that less is better.
@@ -62,33 +111,34 @@ impl<'a> Contest<'a> {
     }
 
     pub fn best(&self, size: u64) -> Option<Best<'a>> {
-        let entry = |candidate: &Candidate<'a>| {
-            let (at, costs) = (candidate.at(size)?, candidate.costs(size)?);
-            // A launch that timed out was slow.
-            let timeouts = at.cell.timeouts(Better::Lower).map(|(_, worst)| worst);
-            let ranked = costs.iter().copied().chain(timeouts).collect_vec();
-            Some((at, ranked[(ranked.len() - 1) / 2] + ranked[ranked.len() / 2], costs, ranked))
-        };
         let allowed = self.candidates.iter().filter(|candidate| !candidate.is_rejected);
-        let all = allowed.filter_map(entry).sorted_by(|a, b| a.1.total_cmp(&b.1)).collect_vec();
-        let ((winner, _, winning, winners_ranks), others) = all.split_first()?;
-        // Any of the others might have come first, so the level is split among them.
-        let is_tied =
-            |ranked: &[f64]| stats::rank_sum(ranked, winners_ranks).greater > ALPHA / others.len() as f64;
-        let ties = others.iter().filter(|other| is_tied(&other.3)).map(|other| other.0.cell).collect_vec();
-        let baseline = self.baseline.and_then(|index| entry(&self.candidates[index]));
-        let is_among_best =
-            |cell: Cell| ties.iter().chain([&winner.cell]).any(|best| best.index == cell.index);
-        Some(Best {
-            winner: *winner,
-            gain: baseline.as_ref().and_then(|(at, _, costs, _)| match at.cell.index == winner.cell.index {
-                true => Some(Ratio { estimate: 1.0, interval: None }),
-                false => stats::ratio(costs, winning),
-            }),
-            baseline_ties: baseline.as_ref().is_some_and(|baseline| is_among_best(baseline.0.cell)),
-            baseline: baseline.map(|baseline| baseline.0),
-            ties,
-        })
+        let mut rivals = allowed.filter_map(|candidate| Entrant::of(candidate, size)).collect_vec();
+        rivals.sort_by(|one, other| one.median().total_cmp(&other.median()));
+        // Any of the others might have come first, so the error rate is split among them.
+        let alpha = ALPHA / rivals.len().checked_sub(1)?.max(1) as f64;
+        // The best median does not win if its stalls make it slower than another in total.
+        let has_stalls =
+            |one: &Entrant| rivals.iter().any(|other| one.total_slowdown(other, alpha).is_some());
+        let winner = rivals.remove(rivals.iter().position(|one| !has_stalls(one)).unwrap_or(0));
+        rivals.retain(|rival| {
+            !rival.is_typically_slower(&winner, alpha) && rival.total_slowdown(&winner, alpha).is_none()
+        });
+
+        let ties = rivals.iter().map(|rival| rival.at.cell).collect_vec();
+        let mut best = Best { winner: winner.at, ties, baseline: None, gain: None, baseline_ties: false };
+        if let Some(baseline) = self.baseline.and_then(|index| Entrant::of(&self.candidates[index], size)) {
+            let index = baseline.at.cell.index;
+            best.baseline = Some(baseline.at);
+            if index == winner.at.cell.index {
+                best.gain = Some(Ratio { estimate: 1.0, interval: None });
+                best.baseline_ties = true;
+            } else {
+                let typical = stats::ratio(&baseline.costs, &winner.costs);
+                best.gain = baseline.total_slowdown(&winner, alpha).or(typical);
+                best.baseline_ties = best.ties.iter().any(|tie| tie.index == index);
+            }
+        }
+        Some(best)
     }
 }
 

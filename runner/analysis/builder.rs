@@ -4,24 +4,26 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::adjustment::{self, Adjust, Side};
+use super::adjustment::{self, Side};
 use super::cell::Cell;
-use super::comparison::{Comparison, Pair, Unpaired, UnpairedReason};
+use super::comparison::{Basis, Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::At;
+use super::deciding::{self, Evidence};
 use super::point::{LaunchValue, Metric};
+use super::significance::{Groups, Method, Question, Tests};
 use super::stats::{self, Summary};
-use super::verdict::{self, Groups, Tests, Verdict};
-use super::{power, sequential};
+use super::totals::{self, Totals};
+use super::verdict::{Verdict, worse};
+use super::{drift, sequential};
 use crate::model::{Better, CompareSpec, MetricInfo, Selector, Status};
 
-/// Collects the points of a comparison. No verdict is known until all are, because of Holm's correction.
+/// Collects the points of a comparison. No verdict is known until all are, since each is corrected for the others.
 pub(super) struct Builder<'a, 's> {
     comparison: Comparison<'a>,
-    tests: Vec<Tests>,
+    evidence: Vec<Evidence>,
     notes: BTreeSet<String>,
-    adjust: Adjust,
-    /// At how many points the sides' states differed, within a run.
-    moved: usize,
+    /// Whether the user asked for ratios at an equal state of the machine.
+    adjust: bool,
     filter: &'s Selector,
     /// Empty between runs.
     axis: &'s str,
@@ -34,7 +36,7 @@ type NoRatio = (UnpairedReason, String);
 
 impl<'a, 's> Builder<'a, 's> {
     /// One for each metric of the spec.
-    pub fn for_each_metric(spec: &'s CompareSpec, axis: &'s str, adjust: Adjust) -> Vec<Self> {
+    pub fn for_each_metric(spec: &'s CompareSpec, axis: &'s str, adjust: bool) -> Vec<Self> {
         let mut metrics = spec.metrics.iter().cloned().map(Some).collect_vec();
         metrics.resize(metrics.len().max(1), None);
         let CompareSpec { margin, require, filter, .. } = spec;
@@ -50,10 +52,9 @@ impl<'a, 's> Builder<'a, 's> {
             let comparison = Comparison { metric, ..shared.clone() };
             Builder {
                 comparison,
-                tests: Vec::new(),
+                evidence: Vec::new(),
                 notes: BTreeSet::new(),
                 adjust,
-                moved: 0,
                 filter,
                 axis,
                 except: &[],
@@ -147,11 +148,13 @@ impl<'a, 's> Builder<'a, 's> {
         let usable = usable.iter().filter(|(_, (_, theirs))| theirs.info.name == metric.info.name);
         let (better, mut failed_launches) = (metric.info.better, new.cell.failed_launches());
         let mut sides = [Side::new(), by_run(metric, interleaved)];
+        let mut metrics = vec![metric];
         let mut lost = [Groups::new(), timeouts(new.cell, &sides[1], better)];
         for &(at, (theirs, _)) in usable {
             let groups = by_run(theirs, interleaved);
             lost[0].extend(timeouts(at.cell, &groups, better));
             sides[0].extend(groups);
+            metrics.push(theirs);
             failed_launches += at.cell.failed_launches();
             self.note_meanings((at.cell, theirs.info), (new.cell, metric.info));
         }
@@ -163,37 +166,36 @@ impl<'a, 's> Builder<'a, 's> {
             self.comparison.looks = looks.into_iter().fold(self.comparison.looks, usize::max);
         }
 
-        let margin = self.comparison.margin.unwrap_or(0.0);
-        let test = |sides: &[Side; 2], factor: f64| {
-            let [baseline, new] = [0, 1].map(|side| {
-                let values = |(group, lost): (&Vec<LaunchValue>, &Vec<f64>)| {
-                    stats::sorted(
-                        group
-                            .iter()
-                            .map(|launch| launch.value * [1.0, factor][side])
-                            .chain(lost.iter().copied()),
-                    )
-                };
-                sides[side].iter().zip(&lost[side]).map(values).collect()
-            });
-            Tests::of(&baseline, &new, better, margin)
+        let question = Question {
+            better,
+            margin: self.comparison.margin.unwrap_or(0.0),
+            drift: if interleaved { 1.0 } else { drift::allowance(&metrics) },
         };
-        let may_adjust = self.adjust != Adjust::Never && adjustment::applies(baseline.cell, new.cell);
-        let mut even = may_adjust.then(|| adjustment::adjusted(&sides, better)).flatten();
-        self.moved +=
-            usize::from(even.take_if(|_| interleaved && adjustment::states_differ(&sides)).is_some());
-        let plain = test(&sides, 1.0);
-        let even = even.map(|(sides, error)| {
-            // Between runs the states may be far apart, and a slope's error grows with the distance.
-            let doubts = [-error, error]
-                .into_iter()
-                .filter(|_| !interleaved && self.adjust == Adjust::AlsoBetweenRuns);
-            doubts.map(|doubt| test(&sides, doubt.exp())).fold(test(&sides, 1.0), Tests::and)
-        });
-        let state_ratio = even.and_then(|even| Some(plain.ratio?.estimate / even.ratio?.estimate));
-        let even = even.filter(|_| interleaved || self.adjust == Adjust::AlsoBetweenRuns);
-        let tests = even.unwrap_or(plain);
-        self.tests.push(tests);
+        let mut tests = rank_tests(&sides, &lost, question, 1.0);
+        let mut state_ratio = None;
+        let mut adjusted_sides = None;
+        // Between runs, a reader is told how much the state explains even without asking.
+        if (self.adjust || !interleaved)
+            && adjustment::applies(baseline.cell, new.cell)
+            && let Some((even, error)) = adjustment::adjusted(&sides, better)
+        {
+            let adjusted = adjusted_tests(&even, &lost, question, error);
+            state_ratio = tests.ratio.zip(adjusted.ratio).map(|(plain, even)| plain.estimate / even.estimate);
+            if self.adjust {
+                tests = adjusted;
+                adjusted_sides = Some(even);
+            }
+        }
+        let ratio = tests.ratio.map(|ratio| ratio.estimate);
+        let mut totals = None;
+        if let Some(ratio) = ratio
+            && totals::apply_to(baseline, metric.info)
+            && totals::apply_to(new, metric.info)
+        {
+            totals =
+                Totals::of(adjusted_sides.as_ref().unwrap_or(&sides), question, 1.0 + worse(ratio, better));
+        }
+        self.evidence.push(Evidence { typical: tests, totals });
         self.comparison.pairs.push(Pair {
             baseline,
             new,
@@ -201,15 +203,19 @@ impl<'a, 's> Builder<'a, 's> {
             baseline_summary: Summary::of(sides[0].iter().flatten().map(|launch| launch.value))
                 .expect("a metric has values"),
             new_summary: metric.summary,
-            ratio: tests.ratio.map(|ratio| ratio.estimate),
+            basis: Basis::Median,
+            ratio,
             interval: tests.ratio.and_then(|ratio| ratio.interval),
+            median_ratio: ratio,
+            mean_ratio: None,
+            is_between_runs: !interleaved,
             margin: self.comparison.margin,
-            verdict: Verdict::Inconclusive,
+            verdict: Verdict::Undecided,
             p: 1.0,
             enough_launches: false,
             rounds_needed: None,
             failed_launches,
-            adjusted: even.is_some(),
+            adjusted: adjusted_sides.is_some(),
             state_ratio,
         });
         Ok(())
@@ -244,18 +250,39 @@ impl<'a, 's> Builder<'a, 's> {
 
     /// `scope` is the selection that its title names.
     pub fn finish(mut self, title: &str, scope: &Selector) -> Comparison<'a> {
-        let (points, splits) = (self.tests.len(), self.comparison.splits());
-        for (pair, decision) in self.comparison.pairs.iter_mut().zip(verdict::decide(&self.tests, splits)) {
-            (pair.verdict, pair.p, pair.enough_launches) =
-                (decision.verdict, decision.p, decision.enough_launches);
-            pair.rounds_needed = power::rounds_for_pair(pair, points, splits);
-        }
-        self.notes.extend(adjustment::notes(&self.comparison, self.moved));
+        self.notes.extend(deciding::decide(&mut self.comparison, &self.evidence));
+        self.notes.extend(adjustment::notes(&self.comparison));
         let scope = scope.iter().map(|(key, values)| format!(", {key}={}", values.iter().join(","))).join("");
         let metric = self.comparison.metric.iter().map(|metric| format!(", metric={metric}")).join("");
         let (title, notes) = (format!("{title}{scope}{metric}"), self.notes.into_iter().collect());
         Comparison { title, notes, ..self.comparison }
     }
+}
+
+/// Tests the sides, with their time-outs, after multiplying the new side's values by `factor`.
+fn rank_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, factor: f64) -> Tests {
+    let values = |side: &Side, timeouts: &Groups, factor: f64| {
+        let mut groups = Groups::new();
+        for (launches, timeouts) in side.iter().zip(timeouts) {
+            let measured = launches.iter().map(|launch| launch.value * factor);
+            groups.push(stats::sorted(measured.chain(timeouts.iter().copied())));
+        }
+        groups
+    };
+    let baseline = values(&sides[0], &timeouts[0], 1.0);
+    let new = values(&sides[1], &timeouts[1], factor);
+    Tests::of(&baseline, &new, question, Method::Ranks)
+}
+
+/// Tests adjusted sides. The verdict must hold even if the correction is off by `error`, a logarithm, either way.
+fn adjusted_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, error: f64) -> Tests {
+    // The drift is what the adjustment takes out, and its error stands in for the allowance.
+    let question = Question { drift: 1.0, ..question };
+    let mut tests = rank_tests(sides, timeouts, question, 1.0);
+    for offset in [-error, error] {
+        tests = tests.and(rank_tests(sides, timeouts, question, offset.exp()));
+    }
+    tests
 }
 
 /// The metric to test, on the baseline's side and on the new one; or why the points cannot be compared.

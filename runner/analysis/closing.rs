@@ -6,6 +6,7 @@ use super::best::costs;
 use super::cell::Cell;
 use super::dataset::{At, Dataset};
 use super::stats::{self, ALPHA, Ratio};
+use super::totals::Totals;
 use crate::model::{MessagePattern, Rule, STAGE_KEY, Status, Tuning};
 
 /// The rounds after which the rules are tested. The error rate is split among them.
@@ -33,6 +34,8 @@ pub struct Gain {
     pub ratio: Ratio,
     /// Small if it is beyond the margin.
     p: f64,
+    /// Whether the file may well be slower in total at one of the sizes, whatever the medians gain.
+    may_stall: bool,
 }
 
 impl Gain {
@@ -40,6 +43,14 @@ impl Gain {
     pub fn is_promising(&self) -> bool {
         self.p < 0.35
     }
+}
+
+fn totals((default, tuned): (At, At)) -> Option<Totals> {
+    Totals::between(default, tuned, TOLERANCE - 1.0)
+}
+
+fn may_stall(point: (At, At)) -> bool {
+    totals(point).is_some_and(|totals| totals.suspected_slowdown(TOLERANCE - 1.0).is_some())
 }
 
 fn pattern(cell: Cell, size: u64) -> Option<MessagePattern> {
@@ -84,7 +95,9 @@ impl<'a> Sides<'a> {
         let (default, tuned) = (by_launch(&default), by_launch(&tuned));
         let ratio = stats::ratio(&default, &tuned)?;
         let with_margin = tuned.iter().map(|cost| cost * MARGIN).collect_vec();
-        Some(Gain { ratio, p: stats::rank_sum(&with_margin, &default).less })
+        let p = stats::rank_sum(&with_margin, &default).less;
+        let mut covered = self.points().filter(|(at, _)| is_wanted(at.point.size));
+        Some(Gain { ratio, p, may_stall: covered.any(may_stall) })
     }
 
     /// The sizes at which the file is shown to be slower. Inside a rule, less evidence will do.
@@ -98,7 +111,14 @@ impl<'a> Sides<'a> {
         let is_ruled = |size: u64| rules.iter().any(|rule| self.has(rule) && rule.covers(size));
         let is_slower =
             |&at: &usize| if is_ruled(sizes[at]) { p_values[at] } else { adjusted[at] } <= ALPHA / 2.0;
-        (0..sizes.len()).filter(is_slower).map(|at| sizes[at]).collect()
+        let mut slower = (0..sizes.len()).filter(is_slower).map(|at| sizes[at]).collect_vec();
+        let alpha = ALPHA / sizes.len().max(1) as f64;
+        for point in self.points() {
+            if totals(point).is_some_and(|totals| totals.shown_slowdown(alpha).is_some()) {
+                slower.push(point.0.point.size);
+            }
+        }
+        slower.into_iter().sorted().dedup().collect()
     }
 }
 
@@ -120,7 +140,10 @@ impl<'a> Closing<'a> {
 
     /// For each rule, whether it is shown to gain. The chance that any is so by luck is under 5%.
     pub fn proven(&self, rules: &[Rule]) -> Vec<bool> {
-        let p_values = rules.iter().map(|rule| self.gain(rule).map_or(1.0, |gain| gain.p)).collect_vec();
+        let p_values = rules
+            .iter()
+            .map(|rule| self.gain(rule).filter(|gain| !gain.may_stall).map_or(1.0, |gain| gain.p))
+            .collect_vec();
         stats::holm(&p_values).into_iter().map(|p| p <= ALPHA / LOOKS.len() as f64).collect()
     }
 

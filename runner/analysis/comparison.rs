@@ -45,13 +45,21 @@ pub struct Pair<'a> {
     pub metric: &'a MetricInfo,
     pub baseline_summary: Summary,
     pub new_summary: Summary,
+    /// What `ratio`, `interval` and `verdict` are about.
+    pub basis: Basis,
     /// New / baseline. None if zeros leave none.
     pub ratio: Option<f64>,
     pub interval: Option<Interval>,
+    /// The ratio of the typical launches, whatever the basis.
+    pub median_ratio: Option<f64>,
+    /// The ratio by the total time, where the metric adds up.
+    pub mean_ratio: Option<f64>,
+    /// Whether the sides were measured in different runs.
+    pub is_between_runs: bool,
     /// Its comparison's.
     pub margin: Option<f64>,
     pub verdict: Verdict,
-    /// Of a change beyond the margin in the likelier direction, after Holm's correction.
+    /// Of a change beyond the margin in the likelier direction, corrected for the other points.
     pub p: f64,
     /// Whether launches this few could have failed the gate at all.
     pub enough_launches: bool,
@@ -63,6 +71,39 @@ pub struct Pair<'a> {
     pub adjusted: bool,
     /// The ratio that the sides' states alone would give, where that can be told.
     pub state_ratio: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// The launches' values, which by default are the medians of their samples.
+    Median,
+    /// The total time, where that shows or suggests a change that the medians miss.
+    Mean,
+}
+
+impl Basis {
+    pub fn name(self) -> &'static str {
+        match self {
+            Basis::Median => "median",
+            Basis::Mean => "mean",
+        }
+    }
+}
+
+/// A gate does not pass while a point's interval reaches so many margins. Intervals between runs rest
+/// on an assumed drift, so they are given less room.
+pub(super) const FAR_MARGINS_WITHIN_A_RUN: f64 = 3.0;
+pub(super) const FAR_MARGINS_BETWEEN_RUNS: f64 = 2.0;
+/// `run` adds rounds by itself while an interval reaches so many margins. This is stricter than the
+/// gate, so that stopping at a lucky look lets no far slowdown pass.
+const MARGINS_FOR_MORE_ROUNDS: f64 = 2.0;
+/// A smaller margin counts as this one in those bounds, or a margin of 0 could never pass.
+const SMALLEST_MARGIN: f64 = 0.02;
+
+/// The slowdown that a gate must rule out to pass.
+fn far_bound(margin: f64, is_between_runs: bool) -> f64 {
+    let margins = if is_between_runs { FAR_MARGINS_BETWEEN_RUNS } else { FAR_MARGINS_WITHIN_A_RUN };
+    margins * margin.max(SMALLEST_MARGIN)
 }
 
 /// What the user asks of every comparison, in place of what the suite says.
@@ -122,9 +163,39 @@ impl Pair<'_> {
         format!("{}size={}", known.collect::<String>(), self.new.point.size)
     }
 
-    /// Whether it is inconclusive because launches this few could not have shown any change.
+    /// Whether it is undecided because launches this few could not have shown any change.
     pub fn lacks_launches(&self) -> bool {
-        self.verdict == Verdict::Inconclusive && !self.enough_launches
+        self.verdict == Verdict::Undecided && !self.enough_launches
+    }
+
+    /// The slowdown that its gate must rule out to pass. None without a margin.
+    pub fn far_bound(&self) -> Option<f64> {
+        Some(far_bound(self.margin?, self.is_between_runs))
+    }
+
+    /// Whether it is undecided in a way that no gate may pass with.
+    pub fn may_be_far_worse(&self) -> bool {
+        self.far_bound().is_some_and(|bound| self.may_reach(bound))
+    }
+
+    /// Whether `run` gives it more rounds although the suite has no `max_rounds`.
+    pub(super) fn needs_more_rounds(&self) -> bool {
+        self.margin
+            .is_some_and(|margin| self.may_reach(MARGINS_FOR_MORE_ROUNDS * margin.max(SMALLEST_MARGIN)))
+    }
+
+    /// Whether it is undecided, and either a slowdown of `bound` is not ruled out, or its whole interval
+    /// is beyond the margin.
+    fn may_reach(&self, bound: f64) -> bool {
+        if self.verdict != Verdict::Undecided {
+            return false;
+        }
+        // A launch that timed out is in no interval, and may have been slower by any amount.
+        let has_timeouts = self.new.cell.timeouts(self.metric.better).next().is_some();
+        if has_timeouts || !self.enough_launches {
+            return true;
+        }
+        self.worse_interval().is_none_or(|ends| ends.high >= bound || ends.low > self.margin.unwrap_or(0.0))
     }
 
     pub fn worse(&self) -> Option<f64> {
@@ -148,7 +219,7 @@ impl Comparison<'_> {
         self.pairs.is_empty() && self.unpaired.is_empty()
     }
 
-    /// Into how many parts the error rate is split, before Holm's correction.
+    /// Into how many parts the error rate is split, before the correction for its points.
     pub(super) fn splits(&self) -> usize {
         self.looks * self.metrics
     }
@@ -169,7 +240,7 @@ impl Comparison<'_> {
         if baseline.len() < 3 {
             self.notes.push(format!(
                 "the baseline is {}: a drift of the machine between runs can look like a change. \
-                 Use 3 or more, or put both sides on one axis of one run",
+                 The intervals allow for a usual one. Use 3 or more, or put both sides on one axis of one run",
                 plural(baseline.len(), "stored run")
             ));
         }

@@ -10,7 +10,6 @@ use std::hash::Hash;
 
 use itertools::Itertools;
 
-use super::adjustment::Adjust;
 use super::cell::{CellResult, is_among};
 use super::point::Point;
 use crate::model::{MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value};
@@ -22,7 +21,7 @@ pub struct Dataset<'a> {
     /// The keys that outputs show, in order: the matrix keys, the labels, then `run` if it is needed.
     pub columns: Vec<String>,
     pub cells: Vec<CellResult<'a>>,
-    pub adjust: Adjust,
+    pub adjust: bool,
 }
 
 /// A point with its cell.
@@ -85,10 +84,10 @@ impl<'a> Dataset<'a> {
             cell.index = index;
             cell.evaluate(runs);
         }
-        Dataset { runs, columns: columns(runs, &cells), cells, adjust: Adjust::default() }
+        Dataset { runs, columns: columns(runs, &cells), cells, adjust: false }
     }
 
-    pub fn adjusting(self, adjust: Adjust) -> Dataset<'a> {
+    pub fn adjusting(self, adjust: bool) -> Dataset<'a> {
         Dataset { adjust, ..self }
     }
 

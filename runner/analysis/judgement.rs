@@ -3,16 +3,16 @@
 use itertools::Itertools;
 
 use super::cell::Cell;
-use super::comparison::{Comparison, Pair, UnpairedReason};
+use super::comparison::{Basis, Comparison, Pair, UnpairedReason};
 use super::dataset::{At, Dataset, is_run_axis};
-use super::limits::{LimitCheck, LimitOutcome, LimitPoint};
+use super::limits::{FAR_OUTSIDE, LimitCheck, LimitOutcome, LimitPoint};
 use super::provenance::extension;
 use super::same_code::{SameCode, same_code};
-use super::verdict::{Verdict, worse};
+use super::verdict::Verdict;
 use crate::model::{Exit, MOST_ROUNDS, Requirement, Standing, Status};
 use crate::store::Run;
 use crate::text::change;
-use crate::text::units::{one_line, plural};
+use crate::text::units::{one_line, percent, plural};
 
 /// All that a gate rests on, and its outcome. Every output and the exit code come from this.
 #[derive(Debug, Clone)]
@@ -30,8 +30,8 @@ pub struct Judgement {
     /// Whether there is a margin or a limit.
     pub is_gate: bool,
     /// The outcome in a few words.
-    pub headline: &'static str,
-    /// How many points of its gates and limits are inconclusive.
+    pub headline: String,
+    /// How many points of its gates and limits are undecided.
     pub undecided: usize,
     /// A sentence for each thing that kept it from 0 or that weakens a pass, the gravest first.
     pub reasons: Vec<String>,
@@ -93,13 +93,12 @@ impl Judgement {
         let gates = || comparisons.iter().filter(|comparison| comparison.margin.is_some());
         let is_gate = !limits.is_empty() || gates().next().is_some();
         let doubts = limits.iter().flat_map(|check| &check.points).filter_map(LimitPoint::doubt);
-        let undecided = gates().map(|gate| gate.count(Verdict::Inconclusive)).sum::<usize>() + doubts.count();
+        let undecided = gates().map(|gate| gate.count(Verdict::Undecided)).sum::<usize>() + doubts.count();
         let unfinished = super::unfinished(dataset).into_iter();
         let unfinished = unfinished.map(|cell| cell.describe(&reasons.keys)).collect_vec();
-        let (is_open, is_unfinished) = (undecided > 0, is_gate && !unfinished.is_empty());
+        let is_unfinished = is_gate && !unfinished.is_empty();
         if is_gate {
-            let exit = if decided { Exit::Undecided } else { Exit::Ok };
-            reasons.add(exit, ["", "cell", "with fewer launches than planned"], unfinished);
+            reasons.add(Exit::Undecided, ["", "cell", "with fewer launches than planned"], unfinished);
         }
         if is_gate && comparisons.iter().any(|each| is_run_axis(each.axis()) && each.margin.is_none()) {
             let text =
@@ -110,11 +109,10 @@ impl Judgement {
         reasons.found.sort_by_key(|&(exit, _)| std::cmp::Reverse(exit));
         let exit = reasons.found.first().map_or(Exit::Ok, |&(exit, _)| exit);
         let headline = match exit {
-            Exit::Ok if is_unfinished => "The gate passed so far, but the run is not complete",
-            Exit::Ok if is_open => "The gate passed, though some points are inconclusive",
-            Exit::Ok if is_gate => "The gate passed",
+            Exit::Ok if is_gate => &passed(comparisons, undecided),
             Exit::Ok => "Compared without a margin, so nothing was gated",
             Exit::GateFailed => "The gate failed",
+            Exit::Undecided if is_unfinished => "The gate could not decide, since the run is not complete",
             Exit::Undecided => "The gate could not decide",
             _ if dataset.cells.iter().all(|cell| cell.status == Status::Skipped) => {
                 "No cell gave a result to go by"
@@ -122,12 +120,52 @@ impl Judgement {
             _ => "Not every cell ran as it should",
         };
         let reasons = reasons.found.into_iter().map(|(_, reason)| one_line(&reason)).dedup().collect();
-        Judgement { exit, is_gate, headline, undecided, reasons }
+        Judgement { exit, is_gate, headline: headline.to_owned(), undecided, reasons }
     }
 
     /// Whether there is an outcome to tell to someone who did not ask for one.
     pub fn is_worth_telling(&self) -> bool {
         self.is_gate || self.exit != Exit::Ok
+    }
+}
+
+/// The headline of a gate that passed, with the greatest slowdown that any point's interval allows.
+fn passed(comparisons: &[Comparison], undecided: usize) -> String {
+    let mut headline = "The gate passed".to_owned();
+    if undecided > 0 {
+        headline += ", though some points are undecided";
+    }
+    let gates = comparisons.iter().filter(|comparison| comparison.margin.is_some());
+    let pairs = gates.flat_map(|gate| &gate.pairs);
+    // A point without an interval passes only with a verdict, and that rules out its margin.
+    let limits = pairs.filter_map(|pair| pair.worse_interval().map(|ends| ends.high).or(pair.margin));
+    match limits.reduce(f64::max) {
+        Some(most) if most > 0.0 => {
+            // Percentages have a decimal only below 10%.
+            let steps = if most < 0.099 { 1000.0 } else { 100.0 };
+            let rounded_up = (most * steps).ceil() / steps;
+            headline += &format!(". It rules out a slowdown of more than {}", percent(rounded_up));
+        }
+        Some(_) => headline += ". It rules out any slowdown",
+        None => {}
+    }
+    headline
+}
+
+/// How much worse an undecided pair may be, in brackets.
+fn reach(pair: &Pair) -> String {
+    let unit = &pair.metric.unit;
+    if pair.new.cell.timeouts(pair.metric.better).next().is_some() {
+        return " (a launch timed out)".to_owned();
+    }
+    if pair.baseline.cell.timeouts(pair.metric.better).next().is_some() {
+        return " (the baseline's time-outs may hide a regression)".to_owned();
+    }
+    let basis = if pair.basis == Basis::Mean { " by the mean" } else { "" };
+    match (pair.worse_interval(), pair.worse()) {
+        (Some(ends), _) => format!(" (up to {}{basis})", change::of(1.0 + ends.high, unit)),
+        (None, Some(worse)) => format!(" ({}{basis}, with no interval)", change::of(1.0 + worse, unit)),
+        (None, None) => String::new(),
     }
 }
 
@@ -234,16 +272,14 @@ impl Reasons {
         };
         add(Exit::Undecided, "missing on the new side", of_kind(UnpairedReason::Missing));
         add(Exit::Undecided, "not comparable", of_kind(UnpairedReason::Incomparable));
-        let open = || with(Verdict::Inconclusive).filter(|pair| pair.enough_launches);
-        let is_masked = |pair: &&Pair| {
-            let is_beyond = |ratio| worse(ratio, pair.metric.better) > margin.unwrap_or(0.0);
-            pair.baseline.cell.timeouts(pair.metric.better).next().is_some()
-                && pair.interval.is_some_and(|interval| is_beyond(interval.low) && is_beyond(interval.high))
-        };
-        let what = "measured as worse, where only the baseline's time-outs prevent that verdict";
-        add(Exit::Undecided, what, open().filter(is_masked).map(|pair| pair.describe(keys)).collect());
+        let open = || with(Verdict::Undecided).filter(|pair| pair.enough_launches);
+        if let Some(bound) = pairs.first().and_then(Pair::far_bound) {
+            let what = format!("undecided, and perhaps far worse (a pass must rule out {})", percent(bound));
+            let far = open().filter(|pair| pair.may_be_far_worse());
+            add(Exit::Undecided, &what, far.map(|pair| pair.describe(keys) + &reach(pair)).collect());
+        }
         if decided {
-            let what = "inconclusive, and `decided` is required";
+            let what = "undecided, and `decided` is required";
             add(Exit::Undecided, what, open().map(|pair| pair.describe(keys)).collect());
         }
         self.undecided(
@@ -276,7 +312,7 @@ impl Reasons {
 
     fn limit(&mut self, check: &LimitCheck, decided: bool) {
         let scope = format!("the limit on {}: ", check.limit.metric);
-        let mut add = |exit, what, applies: &dyn Fn(&&LimitPoint) -> bool| {
+        let mut add = |exit, what: &str, applies: &dyn Fn(&&LimitPoint) -> bool| {
             let points = check.points.iter().filter(applies).map(|point| point.describe(&self.keys));
             self.add(exit, [&scope, "point", what], points.collect());
         };
@@ -286,8 +322,10 @@ impl Reasons {
             point.summary.is_some() && point.interval.is_none()
         });
         add(Exit::Undecided, "straddling it, and `decided` is required", &|point| {
-            decided && point.interval.is_some() && point.outcome == LimitOutcome::Inconclusive
+            decided && point.interval.is_some() && point.outcome == LimitOutcome::Undecided
         });
+        let far = format!("that may be over {} outside it", percent(FAR_OUTSIDE));
+        add(Exit::Undecided, &far, &|point| point.interval.is_some() && point.may_be_far_outside);
         let open = check.points.iter().filter(|point| point.doubt().is_some() && point.interval.is_some());
         let open = open.map(|point| (point.at.describe(&self.keys), point.rounds_needed)).collect();
         self.undecided(&scope, check.points.len(), open);

@@ -7,6 +7,9 @@ use super::stats::{self, ALPHA, Interval, Summary};
 use super::{power, sequential};
 use crate::model::{Launch, Limit, MetricInfo};
 
+/// A gate does not pass while an interval reaches this fraction beyond a limit.
+pub const FAR_OUTSIDE: f64 = 0.1;
+
 #[derive(Debug, Clone)]
 pub struct LimitCheck<'a> {
     pub limit: &'a Limit,
@@ -24,6 +27,8 @@ pub struct LimitPoint<'a> {
     /// None with too few launches. An end that is a time-out is infinite.
     pub interval: Option<Interval>,
     pub outcome: LimitOutcome,
+    /// Whether it is undecided, and a value [`FAR_OUTSIDE`] the limit is not ruled out.
+    pub may_be_far_outside: bool,
     /// About how many launches would decide it. None if it is decided, or too near the bound.
     pub rounds_needed: Option<u32>,
     /// For a limit on the worst pair or host: the one that was so in most launches.
@@ -35,7 +40,7 @@ pub enum LimitOutcome {
     /// The whole interval is outside.
     Broken,
     /// The interval straddles a bound, or there is none.
-    Inconclusive,
+    Undecided,
     Met,
 }
 
@@ -45,7 +50,7 @@ impl LimitPoint<'_> {
         self.at.describe(keys) + &self.worst.map(|name| format!(" (worst: {name})")).unwrap_or_default()
     }
 
-    /// Why it is inconclusive, if it is.
+    /// Why it is undecided, if it is.
     pub fn doubt(&self) -> Option<&str> {
         match (self.outcome, self.summary, self.interval) {
             (LimitOutcome::Broken | LimitOutcome::Met, ..) => None,
@@ -106,13 +111,26 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
     let outcome = match interval {
         Some(Interval { low, high }) if high < min || low > max => LimitOutcome::Broken,
         Some(Interval { low, high }) if low >= min && high <= max => LimitOutcome::Met,
-        _ => LimitOutcome::Inconclusive,
+        _ => LimitOutcome::Undecided,
     };
     let rounds_needed = match (outcome, summary, interval) {
-        (LimitOutcome::Inconclusive, Some(Summary { count, median, .. }), Some(interval)) => {
+        (LimitOutcome::Undecided, Some(Summary { count, median, .. }), Some(interval)) => {
             power::rounds_for_limit(count, interval, (median - min).abs().min((median - max).abs()), alpha)
         }
         _ => None,
     };
-    Some(LimitPoint { at, metric: info, summary, interval, outcome, rounds_needed, worst })
+    let reaches_far = |ends: Interval| {
+        ends.low < min - FAR_OUTSIDE * min.abs() || ends.high > max + FAR_OUTSIDE * max.abs()
+    };
+    let may_be_far_outside = outcome == LimitOutcome::Undecided && interval.is_none_or(reaches_far);
+    Some(LimitPoint {
+        at,
+        metric: info,
+        summary,
+        interval,
+        outcome,
+        may_be_far_outside,
+        rounds_needed,
+        worst,
+    })
 }

@@ -2,7 +2,7 @@
 
 use super::cell::is_among;
 use super::stats::{self, Summary};
-use crate::model::{Launch, Measurement, MetricInfo, NoResult, Series, Statistic, Status, Value};
+use crate::model::{Better, Launch, Measurement, MetricInfo, NoResult, Series, Statistic, Status, Value};
 
 #[derive(Debug, Clone)]
 pub struct Point<'a> {
@@ -29,6 +29,8 @@ pub struct Metric<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct LaunchValue<'a> {
     pub value: f64,
+    /// See [`series_mean`]. It is `value` again for a launch that has no more than that.
+    pub mean: f64,
     /// An index into the dataset's runs.
     pub run: usize,
     pub launch: &'a Launch,
@@ -98,7 +100,8 @@ impl<'a> Metric<'a> {
         launches.extend(readings.iter().filter_map(|&(run, launch, measurement)| {
             let series = measurement.series.iter().find(|series| series.metric == info.name)?;
             let value = series_value(measurement, series, statistic)?;
-            Some(LaunchValue { value, run, launch, measurement, series })
+            let mean = series_mean(measurement, series, info.better).unwrap_or(value);
+            Some(LaunchValue { value, mean, run, launch, measurement, series })
         }));
         let summary = Summary::of(launches.iter().map(|launch| launch.value))?;
         Some(Metric { info, launches, summary })
@@ -130,6 +133,11 @@ impl<'a> Metric<'a> {
 }
 
 impl<'a> LaunchValue<'a> {
+    /// Whether the launch has several samples, or has kept their mean.
+    pub fn has_mean(&self) -> bool {
+        source_of(self.measurement, self.series).is_some_and(|it| it.mean.is_some() || it.samples.len() > 1)
+    }
+
     /// In the order taken, and in the metric's own unit also where it is derived from the time.
     pub fn samples(&self) -> impl Iterator<Item = f64> + use<'a> {
         let per_time = self.series.per_time;
@@ -150,11 +158,30 @@ fn has_impossible_time(measurement: &Measurement, metrics: &[MetricInfo], statis
     })
 }
 
-fn stored_samples<'a>(measurement: &'a Measurement, series: &'a Series) -> &'a [f64] {
+/// The series that holds the samples: for a derived metric, that of the time.
+fn source_of<'a>(measurement: &'a Measurement, series: &'a Series) -> Option<&'a Series> {
     if series.per_time.is_none() {
-        return &series.samples;
+        return Some(series);
     }
-    measurement.series.iter().find(|series| series.metric == "time").map_or(&[], |time| &time.samples)
+    measurement.series.iter().find(|series| series.metric == "time")
+}
+
+fn stored_samples<'a>(measurement: &'a Measurement, series: &'a Series) -> &'a [f64] {
+    source_of(measurement, series).map_or(&[], |source| &source.samples)
+}
+
+/// The value that a launch's samples give when their times are added up: the mean of a cost, and the
+/// harmonic mean of a rate. Returns None for a single sample that has kept no mean.
+pub fn series_mean(measurement: &Measurement, series: &Series, better: Better) -> Option<f64> {
+    let source = source_of(measurement, series)?;
+    let samples = &source.samples;
+    let mean = match source.mean {
+        Some(kept) => kept,
+        None if samples.len() < 2 => return None,
+        None if series.per_time.is_some() || better == Better::Lower => stats::mean(samples)?,
+        None => samples.len() as f64 / samples.iter().map(|rate| rate.recip()).sum::<f64>(),
+    };
+    Some(series.per_time.map_or(mean, |amount| amount / mean)).filter(|mean| mean.is_finite())
 }
 
 /// A launch's value of one metric. A derived one comes from the launch's time, so the two always agree.

@@ -1,4 +1,4 @@
-//! How many rounds would decide a point that is inconclusive.
+//! How many rounds would decide a point that is undecided.
 //!
 //! An interval narrows with the square root of the launches. The answer is the count at which a point
 //! whose true value is today's estimate is decided in 4 tries out of 5.
@@ -14,7 +14,7 @@ use crate::model::MOST_ROUNDS;
 
 /// In a gate over so many points, whose error rate has so many splits.
 pub(super) fn rounds_for_pair(pair: &Pair, points: usize, splits: usize) -> Option<u32> {
-    if pair.verdict != Verdict::Inconclusive {
+    if pair.verdict != Verdict::Undecided {
         return None;
     }
     let launches = pair.new_summary.count.min(pair.baseline_summary.count);
@@ -23,10 +23,10 @@ pub(super) fn rounds_for_pair(pair: &Pair, points: usize, splits: usize) -> Opti
         return (fewest as usize > launches).then_some(fewest);
     };
     let (worse, margin) = (pair.worse()?.ln_1p(), pair.margin.unwrap_or(0.0));
-    let (least, most) = ((-margin.min(1.0)).ln_1p(), margin.ln_1p());
-    let distance = (worse - least).abs().min((worse - most).abs());
-    // Within the margin both sides are tested; beyond it, Holm's correction applies.
-    let tests = if least < worse && worse < most { 2 } else { points };
+    // A gate asks only whether a point is worse.
+    let distance = (worse - margin.ln_1p()).abs();
+    // Below the margin the interval decides; beyond it, the correction for the other points applies.
+    let tests = if pair.margin.is_some() && worse < margin.ln_1p() { 2 } else { points };
     let error = (high / low).ln() / 2.0 / z(ALPHA / 2.0);
     Some(rounds(launches, error / distance, ALPHA / (tests * splits) as f64)?.max(fewest))
 }

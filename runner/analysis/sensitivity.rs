@@ -8,9 +8,15 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 
 use super::dataset::{At, Dataset};
-use super::point::Metric;
+use super::deciding::{self, Evidence};
+use super::drift;
+use super::margin::Margins;
+use super::point::{LaunchValue, Metric};
+use super::significance::{Method, Question, Tests};
 use super::stats::{self, ALPHA};
-use super::verdict::{self, Tests, Verdict, launches_to_fire};
+use super::totals::{self, Totals};
+use super::verdict::{Verdict, launches_to_fire, worse};
+use crate::model::Better;
 
 const TRIALS: usize = 200;
 /// How many of the trials may miss, for "in 4 tries out of 5".
@@ -20,6 +26,8 @@ const MISSES: usize = TRIALS / 5;
 pub struct SelfCheck<'a> {
     pub margin: f64,
     pub points: Vec<Sensitivity<'a>>,
+    /// The least margins with which 90% of unchanged gates pass. None without points.
+    pub recommended: Option<Margins>,
 }
 
 #[derive(Debug, Clone)]
@@ -35,7 +43,7 @@ pub struct Sensitivity<'a> {
     /// The slowdown that a comparison without a margin finds in 4 tries out of 5, with `rounds` a side.
     /// None if those are too few for a gate over all the points.
     pub smallest_change: Option<f64>,
-    /// The rounds with which it is shown to be within the margin in 4 tries out of 5.
+    /// The rounds with which it is shown not to be worse than the margin in 4 tries out of 5.
     /// None if even the last of [`SelfCheck::ROUNDS`] will not do.
     pub rounds_needed: Option<usize>,
 }
@@ -53,26 +61,20 @@ impl<'a> SelfCheck<'a> {
     /// Fewer say too little about the noise.
     pub const FEWEST_LAUNCHES: usize = 8;
 
-    /// Of the points that are `ok`, and have enough launches and only positive values.
-    pub fn of(dataset: &'a Dataset<'a>, margin: f64) -> SelfCheck<'a> {
+    /// Of the points that are `ok`, and have enough launches and only positive values. `gate_rounds` are
+    /// the rounds of the runs that are to be gated.
+    pub fn of(dataset: &'a Dataset<'a>, margin: f64, gate_rounds: u32) -> SelfCheck<'a> {
         let usable = dataset.points().filter(|at| at.point.is_usable());
         let mut points: Vec<(At, &Metric)> = usable.filter_map(|at| Some((at, at.point.lead()?))).collect();
         points
             .retain(|(_, metric)| metric.summary.count >= Self::FEWEST_LAUNCHES && metric.summary.min > 0.0);
 
-        let gate = |is_new: fn(usize, usize) -> bool| {
-            let tests = points.iter().map(|(_, metric)| {
-                let side = |new| {
-                    let ours = |&(index, _): &(usize, f64)| is_new(index, metric.summary.count) == new;
-                    vec![stats::sorted(metric.values().enumerate().filter(ours).map(|(_, value)| value))]
-                };
-                Tests::of(&side(false), &side(true), metric.info.better, margin)
-            });
-            verdict::decide(&tests.collect::<Vec<_>>(), 1)
-        };
-        let gates = gate(|index, _| index % 2 == 1).into_iter().zip(gate(|index, count| index >= count / 2));
+        let interleaved = against_themselves(&points, margin, Split::Interleaved);
+        let gates = interleaved.into_iter().zip(against_themselves(&points, margin, Split::Consecutive));
         let checked = points.iter().zip(gates).map(|(&(at, metric), (interleaved, consecutive))| {
-            let mut noise = Noise { values: metric.values().collect(), random: ChaCha8Rng::seed_from_u64(0) };
+            let cost = |value: f64| if metric.info.better == Better::Lower { value } else { 1.0 / value };
+            let mut noise =
+                Noise { values: metric.values().map(cost).collect(), random: ChaCha8Rng::seed_from_u64(0) };
             let rounds = metric.summary.count / 2;
             let fewest = launches_to_fire(points.len()) as usize;
             let mut candidates = Self::ROUNDS.into_iter().filter(|&rounds| rounds >= fewest);
@@ -80,16 +82,55 @@ impl<'a> SelfCheck<'a> {
                 at,
                 metric,
                 rounds,
-                interleaved: interleaved.verdict,
-                consecutive: consecutive.verdict,
+                interleaved,
+                consecutive,
                 smallest_change: noise.smallest_change(rounds, points.len()).filter(|_| rounds >= fewest),
-                rounds_needed: candidates.find(|&rounds| noise.stays_within(rounds, margin)),
+                rounds_needed: candidates.find(|&rounds| noise.is_cleared(rounds, margin)),
             }
         });
-        SelfCheck { margin, points: checked.collect() }
+        SelfCheck { margin, points: checked.collect(), recommended: Margins::recommend(&points, gate_rounds) }
     }
 }
 
+/// How a point's launches are dealt to the two sides.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Split {
+    Interleaved,
+    Consecutive,
+}
+
+/// The verdicts that `compare` would give if half of each point's launches were the new side.
+fn against_themselves(points: &[(At, &Metric)], margin: f64, split: Split) -> Vec<Verdict> {
+    let evidence =
+        Vec::from_iter(points.iter().map(|(at, metric)| split_evidence(*at, metric, margin, split)));
+    deciding::gate_verdicts(&evidence)
+}
+
+fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> Evidence {
+    let mut halves: [Vec<LaunchValue>; 2] = Default::default();
+    for (index, launch) in metric.launches.iter().enumerate() {
+        let is_new = match split {
+            Split::Interleaved => index % 2 == 1,
+            Split::Consecutive => index >= metric.launches.len() / 2,
+        };
+        halves[usize::from(is_new)].push(*launch);
+    }
+    let values = halves.each_ref().map(|half| stats::sorted(half.iter().map(|launch| launch.value)));
+    let drift = if split == Split::Consecutive { drift::allowance_between(&values) } else { 1.0 };
+    let question = Question { better: metric.info.better, margin, drift };
+    let [baseline, new] = values.map(|values| vec![values]);
+    let typical = Tests::of(&baseline, &new, question, Method::Ranks);
+    let mut totals = None;
+    if let Some(ratio) = typical.ratio
+        && totals::apply_to(at, metric.info)
+    {
+        let slowdown = 1.0 + worse(ratio.estimate, metric.info.better);
+        totals = Totals::of(&halves.map(|half| vec![half]), question, slowdown);
+    }
+    Evidence { typical, totals }
+}
+
+/// One point's launches as costs.
 struct Noise {
     values: Vec<f64>,
     random: ChaCha8Rng,
@@ -111,14 +152,13 @@ impl Noise {
         Some(factors[TRIALS - MISSES - 1] - 1.0)
     }
 
-    fn stays_within(&mut self, rounds: usize, margin: f64) -> bool {
+    fn is_cleared(&mut self, rounds: usize, margin: f64) -> bool {
         let Some(critical) = stats::critical_u(rounds, rounds, ALPHA / 2.0) else { return false };
         let mut misses = (0..TRIALS).filter(|_| {
             let (baseline, new) = (self.draw(rounds), self.draw(rounds));
-            let ratios_above = |bound: f64| -> usize {
-                new.iter().map(|&new| baseline.partition_point(|baseline| baseline * bound < new)).sum()
-            };
-            ratios_above(1.0 + margin) > critical || rounds * rounds - ratios_above(1.0 - margin) > critical
+            let pairs_above =
+                |new: &f64| baseline.partition_point(|baseline| baseline * (1.0 + margin) < *new);
+            new.iter().map(pairs_above).sum::<usize>() > critical
         });
         misses.nth(MISSES).is_none()
     }

@@ -4,12 +4,12 @@
 //! sooner or later. So the data is looked at only after round counts that are fixed beforehand, and
 //! the error rate is split among them.
 
-use super::adjustment::Adjust;
 use super::cell::Cell;
+use super::comparison::Pair;
 use super::dataset::Dataset;
-use super::limits::LimitOutcome;
+use super::limits::{LimitOutcome, LimitPoint};
 use super::verdict::Verdict;
-use crate::model::{Launch, Status, StoredCell};
+use crate::model::{Launch, Requirement, Status, StoredCell};
 use crate::store::Run;
 
 /// The round counts at which the data is looked at: `rounds`, doubled until `max_rounds` is reached.
@@ -26,7 +26,18 @@ pub(super) fn of_cell(cell: &StoredCell) -> Vec<u32> {
 /// For each cell, the good launches that it should have at the next look. The run is complete once no
 /// cell is due more than it has, except for cells that were given up.
 pub fn rounds_due(run: &Run) -> Vec<u32> {
-    due(&Dataset::of(run))
+    let dataset = Dataset::of(run);
+    let mut due = due_at_this_look(&dataset);
+    if is_out_of_time(run) || !lacking(&dataset, &due).is_empty() {
+        return due;
+    }
+    let looks_so_far = dataset.cells.iter().map(current_look).max().unwrap_or(0);
+    for cell in open_cells(&dataset).into_iter().filter(|cell| is_going_on(cell)) {
+        // A cell that had dropped out catches up, so that there are never more looks than were paid for.
+        let looks = of_cell(cell.plan);
+        due[cell.index] = looks[(looks_so_far + 1).min(looks.len() - 1)];
+    }
+    due
 }
 
 /// Whether its launches have taken all of its `--budget`. The data at that moment takes the place of
@@ -37,13 +48,18 @@ pub fn is_out_of_time(run: &Run) -> bool {
         .is_some_and(|budget| run.launches.iter().map(|launch| launch.seconds).sum::<f64>() >= budget)
 }
 
-/// The cells that are due more launches than they have.
+/// The cells that were stopped before a look. A run that stands at a look can be judged, since the error
+/// rate allows for stopping there.
 pub fn unfinished<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
     if dataset.runs.len() > 1 {
         return dataset.cells.iter().filter(|cell| cell.is_unfinished()).collect();
     }
-    let lacks = |&(cell, due): &(Cell, u32)| is_going_on(cell) && (cell.launches.len() as u32) < due;
-    dataset.cells.iter().zip(due(dataset)).filter(lacks).map(|(cell, _)| cell).collect()
+    lacking(dataset, &due_at_this_look(dataset))
+}
+
+fn lacking<'a>(dataset: &'a Dataset, due: &[u32]) -> Vec<Cell<'a>> {
+    let lacks = |&(cell, &due): &(Cell, &u32)| is_going_on(cell) && (cell.launches.len() as u32) < due;
+    dataset.cells.iter().zip(due).filter(lacks).map(|(cell, _)| cell).collect()
 }
 
 fn is_going_on(cell: Cell) -> bool {
@@ -54,38 +70,60 @@ fn is_going_on(cell: Cell) -> bool {
     cell.is_unlaunched() || (cell.counted_status == Status::Ok && !was_given_up)
 }
 
-fn due(dataset: &Dataset) -> Vec<u32> {
-    if dataset.runs.iter().any(is_out_of_time) {
-        return dataset.cells.iter().map(|cell| cell.plan.rounds).collect();
-    }
-    let mut due = Vec::new();
-    let (mut stage, mut at_a_look) = (0, true);
-    for cell in &dataset.cells {
-        let (looks, done) = (of_cell(cell.plan), cell.launches.len() as u32);
-        let reached = looks.partition_point(|&look| look < done).min(looks.len() - 1);
-        let is_usable = cell.counted_status == Status::Ok || cell.is_unlaunched();
-        due.push(if is_usable { looks[reached] } else { cell.plan.rounds });
-        stage = stage.max(reached);
-        at_a_look &= !is_going_on(cell) || done >= looks[reached];
-    }
-    if !at_a_look || dataset.cells.iter().all(|cell| cell.plan.max_rounds.is_none()) {
-        return due;
-    }
+/// The index of the look at which the cell stands, or to which it is on its way.
+fn current_look(cell: Cell) -> usize {
+    let looks = of_cell(cell.plan);
+    let done = cell.launches.len() as u32;
+    looks.partition_point(|&look| look < done).min(looks.len() - 1)
+}
 
-    // The run went by adjusted verdicts, whatever a reader asks for later.
-    let as_run = (dataset.adjust == Adjust::Never).then(|| dataset.clone().adjusting(Adjust::WithinRuns));
-    let dataset = as_run.as_ref().unwrap_or(dataset);
-    let (comparisons, limits) = (dataset.comparisons(), dataset.limits());
-    let pairs = comparisons.iter().flat_map(|comparison| &comparison.pairs);
-    let open_pairs = pairs.filter(|pair| pair.verdict == Verdict::Inconclusive);
-    let bounded = limits.iter().flat_map(|check| &check.points);
-    let open_limits =
-        bounded.filter(|point| point.outcome == LimitOutcome::Inconclusive && point.summary.is_some());
-    let open = open_pairs.flat_map(|pair| [pair.baseline, pair.new]).chain(open_limits.map(|point| point.at));
-    for cell in open.map(|at| at.cell).filter(|cell| is_going_on(cell)) {
-        // A cell that had dropped out catches up, so that there are never more looks than were paid for.
-        let looks = of_cell(cell.plan);
-        due[cell.index] = looks[(stage + 1).min(looks.len() - 1)];
+fn due_at_this_look(dataset: &Dataset) -> Vec<u32> {
+    let has_time = !dataset.runs.iter().any(is_out_of_time);
+    let mut due = Vec::new();
+    for cell in &dataset.cells {
+        let is_usable = cell.counted_status == Status::Ok || cell.is_unlaunched();
+        due.push(if has_time && is_usable {
+            of_cell(cell.plan)[current_look(cell)]
+        } else {
+            cell.plan.rounds
+        });
     }
     due
+}
+
+/// The cells of the points that more rounds should decide. Where the user has set `max_rounds` or a
+/// budget, that is every undecided point. Otherwise it is only those that may be far worse.
+fn open_cells<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
+    let mut cells = Vec::new();
+    for comparison in dataset.comparisons() {
+        let wants_all = dataset.is_strict() || comparison.require.contains(&Requirement::Decided);
+        for pair in comparison.pairs.iter().filter(|pair| is_pair_open(pair, wants_all)) {
+            cells.extend([pair.baseline.cell, pair.new.cell]);
+        }
+    }
+    let specs = dataset.compare_specs();
+    let wants_all =
+        dataset.is_strict() || specs.iter().any(|spec| spec.require.contains(&Requirement::Decided));
+    for check in dataset.limits() {
+        let open = check.points.iter().filter(|point| is_limit_open(point, wants_all));
+        cells.extend(open.map(|point| point.at.cell));
+    }
+    cells
+}
+
+/// `wants_all` says that any undecided point would keep the gate from passing.
+fn is_pair_open(pair: &Pair, wants_all: bool) -> bool {
+    if pair.verdict != Verdict::Undecided {
+        return false;
+    }
+    let was_asked_for =
+        pair.new.cell.plan.has_stated_max_rounds() || pair.baseline.cell.plan.has_stated_max_rounds();
+    was_asked_for || wants_all || pair.needs_more_rounds()
+}
+
+fn is_limit_open(point: &LimitPoint, wants_all: bool) -> bool {
+    if point.outcome != LimitOutcome::Undecided || point.summary.is_none() {
+        return false;
+    }
+    point.at.cell.plan.has_stated_max_rounds() || wants_all || point.may_be_far_outside
 }

@@ -46,7 +46,7 @@ pub struct Args {
     last: Option<NonZeroUsize>,
     #[arg(long, value_enum, default_value = "text", ignore_case = true)]
     format: Format,
-    /// Exit with 4 if a point is inconclusive or skipped, or a setting is unchecked
+    /// Exit with 4 if a point is undecided or skipped, or a setting is unchecked
     #[arg(long)]
     strict: bool,
 }

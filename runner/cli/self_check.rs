@@ -7,16 +7,18 @@ use miette::{Result, bail};
 use super::run::{NewRun, perform};
 use super::stored::{Format, Where};
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
-use crate::model::Exit;
+use crate::model::{Exit, SuiteSource};
 use crate::store::Run;
+use crate::suite::{Measure, Suite};
 use crate::{export, present};
 
-const ROUNDS: u32 = 20;
+/// Fewer would seldom meet a slow spell of the machine.
+const ROUNDS: u32 = 60;
 
 #[derive(Debug, clap::Args)]
 #[command(
     mut_arg("suite", |arg| arg.help("A suite file, the name of a bundled suite, or a stored run [default: quick]")),
-    mut_arg("rounds", |arg| arg.help("Launches of each cell, half for each side [default: 20]"))
+    mut_arg("rounds", |arg| arg.help("Launches of each cell, half for each side [default: 60]"))
 )]
 pub struct Args {
     #[command(flatten)]
@@ -52,7 +54,7 @@ pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
     let dataset = dataset.select(&selector);
     let cells = Judgement::of(&dataset, &[], &[], false);
     cells.reasons.iter().for_each(super::warn);
-    let check = SelfCheck::of(&dataset, margin);
+    let check = SelfCheck::of(&dataset, margin, gate_rounds(&run));
     if check.points.is_empty() {
         let fewest = SelfCheck::FEWEST_LAUNCHES;
         super::say(format_args!("no point has the {fewest} launches that a self-check takes"));
@@ -64,6 +66,20 @@ pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
     )?;
     let is_false_alarm = check.points.iter().any(|point| point.interleaved == Verdict::Regressed);
     Ok(cells.exit.max(if is_false_alarm { Exit::GateFailed } else { Exit::Ok }))
+}
+
+/// The rounds that the run's suite states, or the default. The run itself may have had more.
+fn gate_rounds(run: &Run) -> u32 {
+    let mut measure = Measure::default();
+    // A baseline or an import has no suite.
+    if let Some(source) = &run.header.suite
+        && let Ok(suite) = Suite::parse(&SuiteSource { rounds: None, ..source.clone() })
+        && let Some(rounds) = suite.measure.get("rounds")
+        && measure.set("rounds", rounds).is_ok()
+    {
+        return measure.rounds;
+    }
+    Measure::default().rounds
 }
 
 /// The run that is named in place of a suite. A folder that only has a bundled suite's name is none.

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
 use miette::{Result, bail, miette};
 
-use crate::analysis::{Adjust, Dataset, count_once};
+use crate::analysis::{Dataset, count_once};
 use crate::export::{self, RowFormat, RowSink};
 use crate::files::cannot;
 use crate::model::{CompareSpec, Selector, Value};
@@ -98,21 +98,17 @@ impl Where {
 
 #[derive(Debug, clap::Args)]
 pub struct Adjusting {
-    /// Take the machine's state out of ratios between runs too
+    /// Give the ratios for an equal state of the machine, without what a setting does to that state
     #[arg(long)]
     adjust: bool,
-    /// Leave the machine's state in all ratios
+    /// Leave the machine's state in all ratios, as is the default
     #[arg(long, conflicts_with = "adjust")]
     no_adjust: bool,
 }
 
 impl Adjusting {
     pub fn dataset<'a>(&self, runs: &'a [Run]) -> Dataset<'a> {
-        Dataset::new(runs).adjusting(match (self.adjust, self.no_adjust) {
-            (true, _) => Adjust::AlsoBetweenRuns,
-            (_, true) => Adjust::Never,
-            _ => Adjust::WithinRuns,
-        })
+        Dataset::new(runs).adjusting(self.adjust)
     }
 }
 

@@ -24,7 +24,8 @@ pub fn extend(run: &mut Run, picked: &[bool], rounds: Option<u32>, retry: bool) 
             ),
             Some(rounds) if rounds > has => {
                 (cell.rounds, gets_more) = (rounds, true);
-                cell.max_rounds = cell.max_rounds.filter(|most| *most > rounds);
+                cell.max_rounds =
+                    cell.max_rounds.filter(|most| *most > rounds && !cell.max_rounds_is_default);
             }
             _ => {}
         }

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use miette::Result;
 
-use crate::analysis::stats;
-use crate::model::{Launch, Observation, RankUsage};
+use crate::analysis::{series_mean, stats};
+use crate::model::{Header, Launch, Measurement, Observation, RankUsage, StoredCell};
 use crate::store::Run;
 
-/// Leaves each launch its value in place of its samples, and drops what was printed, and what
+/// Leaves each launch its value and its mean in place of its samples, and drops what was printed, and what
 /// was observed except a profile.
 /// Any statistic of one sample is that sample, so every comparison comes out the same.
 pub fn open_shrunk(folder: &Path) -> Result<Run> {
@@ -38,10 +38,7 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
         });
         for measurement in &mut sizes {
             (measurement.iterations, measurement.note) = (None, None);
-            for series in &mut measurement.series {
-                let value = stats::reduce(&series.samples, header.cells[cell].statistic);
-                (series.samples, series.by_thread) = (value.as_slice().to_vec(), Vec::new());
-            }
+            drop_samples(measurement, header, &header.cells[cell]);
         }
         Launch {
             cell,
@@ -64,6 +61,22 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
     }
     run.header.cells.iter_mut().for_each(|cell| cell.command = None);
     Ok(run)
+}
+
+fn drop_samples(measurement: &mut Measurement, header: &Header, cell: &StoredCell) {
+    let metrics = header.kernel_of(cell).map_or(&[][..], |kernel| &kernel.metrics);
+    for index in 0..measurement.series.len() {
+        let series = &measurement.series[index];
+        let info = metrics.iter().find(|info| info.name == series.metric);
+        let mean = match info {
+            Some(info) if series.per_time.is_none() => series_mean(measurement, series, info.better),
+            _ => None,
+        };
+        let series = &mut measurement.series[index];
+        series.mean = mean;
+        series.samples = Vec::from_iter(stats::reduce(&series.samples, cell.statistic));
+        series.by_thread = Vec::new();
+    }
 }
 
 /// What it takes to say where a difference came from.

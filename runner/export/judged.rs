@@ -20,7 +20,7 @@ pub fn verdict_rows(
                    baseline_launches baseline_spread new_launches new_spread new_ci_low new_ci_high \
                    limit_min limit_max rounds_needed failed_launches \
                    speedup speedup_low speedup_high efficiency efficiency_low efficiency_high \
-                   adjusted state_ratio worst";
+                   adjusted state_ratio worst basis median_ratio mean_ratio";
     let keys = chain(&dataset.columns, comparisons.iter().flat_map(|comparison| &comparison.keys));
     let mut rows = sink.begin(&keys.unique().cloned().collect_vec(), columns.split(' '))?;
     for comparison in comparisons {
@@ -34,7 +34,7 @@ pub fn verdict_rows(
             let metric = asked.or(point.lead().map(|metric| metric.info)).or(cell.kernel.metrics.first());
             let record = json!({
                 "size": point.size, "metric": metric.map(|m| &m.name), "unit": metric.map(|m| &m.unit),
-                "verdict": Verdict::Inconclusive.name(), "reason": unpaired.reason,
+                "verdict": Verdict::Undecided.name(), "reason": unpaired.reason,
                 "comparison": comparison.title, "margin": comparison.margin, "failed_launches": cell.failed_launches(),
             });
             rows.of_cell(cell, rows.named(record))?;
@@ -43,7 +43,7 @@ pub fn verdict_rows(
     for (limit, point) in limits.iter().flat_map(|check| check.points.iter().map(|p| (check.limit, p))) {
         let verdict = match point.outcome {
             LimitOutcome::Broken => Verdict::Regressed,
-            LimitOutcome::Inconclusive => Verdict::Inconclusive,
+            LimitOutcome::Undecided => Verdict::Undecided,
             LimitOutcome::Met => Verdict::WithinMargin,
         };
         let (summary, interval) = (point.summary, point.interval);
@@ -84,7 +84,7 @@ pub fn history_rows(history: &History, sink: RowSink) -> io::Result<()> {
 
 pub fn self_check_rows(check: &SelfCheck, dataset: &Dataset, sink: RowSink) -> io::Result<()> {
     let columns = "size metric unit median spread rounds smallest_change smallest_failure margin rounds_needed \
-                   verdict consecutive_verdict";
+                   verdict consecutive_verdict recommended_margin recommended_margin_between_runs";
     let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
     for point @ Sensitivity { at, metric, rounds, smallest_change, rounds_needed, .. } in &check.points {
         let (info, summary) = (metric.info, metric.summary);
@@ -92,7 +92,9 @@ pub fn self_check_rows(check: &SelfCheck, dataset: &Dataset, sink: RowSink) -> i
         let reach =
             fields![smallest_change, point.smallest_failure(check.margin), check.margin, rounds_needed];
         let verdicts = fields![point.interleaved.name(), point.consecutive.name()];
-        rows.of_cell(at.cell, chain![noise, reach, verdicts])?;
+        let margins = check.recommended;
+        let margins = fields![margins.map(|it| it.within_a_run), margins.map(|it| it.between_runs)];
+        rows.of_cell(at.cell, chain![noise, reach, verdicts, margins])?;
     }
     rows.finish()
 }

@@ -1,6 +1,6 @@
 //! JUnit XML: a test suite for each comparison and limit, and a test case for each point.
 //!
-//! Only what was shown to be good passes. An inconclusive point is skipped, and a last case stands
+//! Only what was shown to be good passes. An undecided point is skipped, and a last case stands
 //! for the exit code, so that a CI system that reads only this file agrees with it.
 
 use std::io;
@@ -22,7 +22,7 @@ pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<(
         Exit::GateFailed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         _ => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    let message = [&[judgement.headline.to_owned()], &judgement.reasons[..]].concat().join("\n");
+    let message = [&[judgement.headline.clone()], &judgement.reasons[..]].concat().join("\n");
     report.add_test_suite(suite("outcome", [("exit code".to_owned(), status, message)]));
     out.write_all(report.to_string().map_err(io::Error::other)?.as_bytes())
 }
@@ -48,8 +48,8 @@ fn comparison(comparison: &Comparison) -> TestSuite {
     let pairs = comparison.pairs.iter().map(|pair| {
         let status = match pair.verdict {
             Verdict::Regressed if is_gate => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            Verdict::Regressed | Verdict::Inconclusive => TestCaseStatus::skipped(),
-            Verdict::Improved | Verdict::WithinMargin => TestCaseStatus::success(),
+            Verdict::Regressed | Verdict::Undecided => TestCaseStatus::skipped(),
+            Verdict::Improved | Verdict::NotWorse | Verdict::WithinMargin => TestCaseStatus::success(),
         };
         let [baseline, new, ratio, change, _, verdict] = pair_values(pair);
         let message =
@@ -76,7 +76,7 @@ fn limit(check: &LimitCheck, keys: &[String]) -> TestSuite {
     let cases = check.points.iter().map(|point| {
         let status = match point.outcome {
             LimitOutcome::Broken => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            LimitOutcome::Inconclusive => TestCaseStatus::skipped(),
+            LimitOutcome::Undecided => TestCaseStatus::skipped(),
             LimitOutcome::Met => TestCaseStatus::success(),
         };
         let [median, interval, outcome] = limit_values(point);

@@ -112,7 +112,8 @@ pub fn launches(dataset: &Dataset, sink: RowSink, each_sample: bool) -> io::Resu
     let sample = if each_sample { "sample iterations " } else { "" };
     let columns = format!(
         "size metric unit round value {sample}status reason better definition statistic per_time work rounds \
-         max_rounds implied zips failed_launches state_line state_work state_copy state_syscall state_cpus disturbing"
+         max_rounds implied zips failed_launches state_line state_work state_copy state_syscall state_cpus disturbing \
+         launch_mean"
     );
     let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
     let words = |words: Vec<String>| Some(words.join(" ")).filter(|words| !words.is_empty());
@@ -130,8 +131,9 @@ pub fn launches(dataset: &Dataset, sink: RowSink, each_sample: bool) -> io::Resu
             let per_time = launch.and_then(|launch| launch.series.per_time);
             let plan = fields![per_time, plan.work, plan.rounds, plan.max_rounds, implied, zips, failed];
             let state = launch.map(|launch| launch.measurement.state).unwrap_or_default();
-            let plan =
-                chain![plan, state.readings().map(|seconds| json!(seconds)), fields![state.cpus, disturbing]];
+            let mean = launch.filter(|launch| launch.has_mean()).map(|launch| launch.mean);
+            let readings = state.readings().map(|seconds| json!(seconds));
+            let plan = chain![plan, readings, fields![state.cpus, disturbing, mean]];
             let sample = sample.into_iter().filter(|_| each_sample);
             rows.of_cell(slot.cell, chain![slot.name(), value, sample, slot.status(), meaning.clone(), plan])
         };

@@ -70,7 +70,7 @@ pub fn two_groups(subject: &Subject) -> Option<Symptom> {
         Some(cause) => (
             format!("in {} of {} launches {cause}, and {text}", worse.len(), launches.len()),
             "That is the machine, and not the MPI. Bind the ranks if they are not; in a virtual machine, the host \
-             still moves them. Ratios that are marked as adjusted allow for it.",
+             still moves them.",
         ),
         None => (
             text,

@@ -77,6 +77,10 @@ pub struct Series {
     /// In the order taken. Empty if the metric is `per_time`.
     #[serde(skip_serializing_if = "is_default")]
     pub samples: Vec<f64>,
+    /// Where `samples` was cut down to the launch's value, as in a baseline: the mean of all samples, which
+    /// for a rate is the harmonic one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mean: Option<f64>,
     /// The metric is this amount divided by the metric `time`, as a bandwidth or a rate is.
     #[serde(skip_serializing_if = "is_default")]
     pub per_time: Option<f64>,

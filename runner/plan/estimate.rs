@@ -78,7 +78,10 @@ impl Plan {
         let quickest = self.runnable().map(|cell| self.modelled_seconds(cell)).fold(f64::INFINITY, f64::min);
         let affordable = ((budget / quickest) as u32).min(MOST_ROUNDS);
         for cell in &mut header.cells {
-            cell.max_rounds = cell.max_rounds.or(Some(affordable).filter(|&most| most > cell.rounds));
+            if !cell.has_stated_max_rounds() {
+                cell.max_rounds = (affordable > cell.rounds).then_some(affordable);
+                cell.max_rounds_is_default = false;
+            }
         }
         header.budget = Some(budget);
         let is_idle =

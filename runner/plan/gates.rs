@@ -8,7 +8,7 @@ use super::choice::{check_declared, choices};
 use super::select::{Selection, among, values_of};
 use crate::hosts::Hosts;
 use crate::kit::{Origin, Resolver};
-use crate::model::{CompareSpec, Limit, RUN_KEY, Value};
+use crate::model::{CompareSpec, Limit, RUN_KEY, Value, default_max_rounds};
 use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span};
 use crate::text::{one_of, quantity};
 
@@ -169,7 +169,24 @@ fn picked<'c>(
     cells.iter().filter(move |cell| selection.as_ref().is_none_or(|selection| selection.matches(cell)))
 }
 
+/// Gives a default `max_rounds` to the cells that a gate within the run judges.
+pub fn allow_more_rounds(cells: &mut [Cell], comparisons: &[Gate<CompareSpec>], limits: &[Gate<Limit>]) {
+    let gates = comparisons.iter().filter(|gate| gate.axis.is_some() && gate.spec.margin.is_some());
+    for cell in cells.iter_mut().filter(|cell| cell.measure.max_rounds.is_none()) {
+        let is_gated =
+            gates.clone().any(|gate| gate.picks(cell)) || limits.iter().any(|limit| limit.picks(cell));
+        if is_gated {
+            cell.measure.max_rounds = Some(default_max_rounds(cell.measure.rounds));
+            cell.measure.max_rounds_is_default = true;
+        }
+    }
+}
+
 impl<T> Gate<'_, T> {
+    fn picks(&self, cell: &Cell) -> bool {
+        self.selection.as_ref().is_none_or(|selection| selection.matches(cell))
+    }
+
     /// Whether `--where` has left it anything to judge. If not, it says so.
     pub fn survives(&self, cells: &[Cell], warnings: &mut Vec<String>) -> bool {
         let survives = match &self.axis {

@@ -79,6 +79,10 @@ impl Plan {
             limits.retain(|gate| gate.survives(&cells, &mut warnings));
         }
 
+        if !suite.has_exact_rounds {
+            gates::allow_more_rounds(&mut cells, &compare, &limits);
+        }
+
         let mut columns = stated_keys(suite);
         columns.extend(Key::built_in());
         let mut plan = Plan {

@@ -26,6 +26,7 @@ impl Plan {
                 statistic: cell.measure.statistic,
                 rounds: cell.measure.rounds,
                 max_rounds: cell.measure.max_rounds,
+                max_rounds_is_default: cell.measure.max_rounds_is_default,
                 tolerate: cell.measure.tolerate,
                 work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
                 command: self.command(cell).ok(),

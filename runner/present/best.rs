@@ -10,7 +10,7 @@ use crate::analysis::{Best, Cell, Contest, Dataset, grouped};
 use crate::model::{ALGORITHM_KEY, STAGE_KEY, Value};
 use crate::text::units;
 
-const CAVEAT: &str = "The winner has the best median. Those that tie with it are not shown to be worse. The best of many \
+const CAVEAT: &str = "The winner has the best median, unless stalls make it slower than another in total. Those that tie with it are not shown to be worse. The best of many \
                       looks a little better than it is; mpitrial tune measures gains afresh.";
 
 /// `ring`, or with several axes `algorithm=ring mca.btl=tcp`.
@@ -56,7 +56,7 @@ pub fn best(dataset: &Dataset, baselines: &[(String, Value)], contests: &[Contes
             candidate_name(best.winner.cell, &axes).into(),
             median.into(),
             gain_entry(best.gain.filter(|gain| gain.estimate != 1.0), tone(&best)),
-            Entry::from(best.ties.iter().map(|cell| candidate_name(cell, &axes)).join(", ")),
+            Entry::from(units::some_of(best.ties.iter().map(|cell| candidate_name(cell, &axes)))),
         ])
     };
     let table = |contest: &Contest| {

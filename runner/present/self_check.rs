@@ -4,7 +4,7 @@ use itertools::chain;
 
 use super::document::{Document, Row, Section, Table};
 use super::names::{point_entries, point_heads};
-use crate::analysis::{Dataset, SelfCheck, Sensitivity, Verdict, launches_to_fire, stats};
+use crate::analysis::{Dataset, Margins, SelfCheck, Sensitivity, Verdict, launches_to_fire, stats};
 use crate::text::units::{self, or_missing, percent, plural};
 
 pub fn self_check(check: &SelfCheck, dataset: &Dataset) -> Document {
@@ -58,5 +58,21 @@ fn summary(check: &SelfCheck) -> Vec<String> {
         alarms(|point| point.interleaved),
         alarms(|point| point.consecutive)
     );
-    vec![smallest, format!("a margin of {margin} {needs}"), false_alarms]
+    let mut notes = vec![smallest, format!("a margin of {margin} {needs}"), false_alarms];
+    if let Some(Margins { rounds, within_a_run, between_runs, between_longer_runs }) = check.recommended {
+        notes.push(format!(
+            "recommended margin, with which 90% of unchanged gates of {rounds} rounds pass: {} within a run, \
+             and {} against stored baselines",
+            percent(within_a_run),
+            percent(between_runs)
+        ));
+        if between_longer_runs < between_runs {
+            let longer = Margins::LONGER * rounds;
+            let margin = percent(between_longer_runs);
+            notes.push(format!(
+                "with {longer} rounds in each run, {margin} would do against stored baselines"
+            ));
+        }
+    }
+    notes
 }

@@ -9,7 +9,7 @@ use super::phrases::{self, Slowdown};
 use super::{profile, scaling};
 use crate::analysis::stats::Interval;
 use crate::analysis::{
-    Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Speedup, Verdicts,
+    Basis, Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Speedup, Verdicts,
 };
 use crate::model::Exit;
 use crate::text::units::{self, or_missing, plural};
@@ -100,6 +100,7 @@ pub fn pair_record(comparison: &Comparison, pair: &Pair) -> serde_json::Value {
         "reason": pair.lacks_launches().then_some("too few launches"),
         "rounds_needed": pair.rounds_needed, "failed_launches": pair.failed_launches,
         "adjusted": pair.adjusted, "state_ratio": pair.state_ratio,
+        "basis": pair.basis.name(), "median_ratio": pair.median_ratio, "mean_ratio": pair.mean_ratio,
     })
 }
 
@@ -109,8 +110,12 @@ pub fn pair_values(pair: &Pair) -> [String; 6] {
         pair.interval.map(|both| format!(" ({}-{})", units::number(both.low), units::number(both.high)));
     let [baseline, new] =
         [pair.baseline_summary, pair.new_summary].map(|side| or_missing(side.spread().map(units::percent)));
-    let verdict =
-        format!("{}{}", pair.verdict, if pair.lacks_launches() { ": too few launches" } else { "" });
+    let mut verdict = pair.verdict.to_string();
+    if pair.lacks_launches() {
+        verdict += ": too few launches";
+    } else if pair.basis == Basis::Mean {
+        verdict += " by the mean";
+    }
     [
         units::quantity(pair.baseline_summary.median, &pair.metric.unit),
         units::quantity(pair.new_summary.median, &pair.metric.unit),
@@ -195,7 +200,7 @@ pub fn limit_values(point: &LimitPoint) -> [String; 3] {
 fn limit_outcome(point: &LimitPoint) -> (&'static str, Tone) {
     match point.outcome {
         LimitOutcome::Broken => ("broken", Tone::Bad),
-        LimitOutcome::Inconclusive => ("inconclusive", Tone::Caution),
+        LimitOutcome::Undecided => ("undecided", Tone::Caution),
         LimitOutcome::Met => ("met", Tone::Good),
     }
 }

@@ -16,6 +16,8 @@ pub fn keys() -> Vec<&'static str> {
 pub struct Measure {
     pub rounds: u32,
     pub max_rounds: Option<u32>,
+    /// Whether the planner, and not the suite, has set `max_rounds`.
+    pub max_rounds_is_default: bool,
     /// Whether axes with a `before` command are switched once, not in every round.
     pub blocks: bool,
     /// In seconds.
@@ -34,6 +36,7 @@ impl Default for Measure {
         Measure {
             rounds: 10,
             max_rounds: None,
+            max_rounds_is_default: false,
             blocks: false,
             timeout: 120.0,
             statistic: Statistic::default(),
@@ -90,7 +93,7 @@ impl Measure {
     pub fn get(&self, key: &str) -> Option<Value> {
         Some(match key {
             "rounds" => self.rounds.into(),
-            "max_rounds" => self.max_rounds?.into(),
+            "max_rounds" if !self.max_rounds_is_default => self.max_rounds?.into(),
             "timeout" => Value::Float(self.timeout),
             "statistic" => self.statistic.to_string().into(),
             "warmup" => match self.sampling.warmup {

@@ -59,6 +59,8 @@ pub struct Suite {
     pub filters: Vec<Selector>,
     /// Whether `--set` changed anything.
     pub overridden: bool,
+    /// Whether `--rounds` was given, so that no cell gets more.
+    pub has_exact_rounds: bool,
     /// See [`SuiteSource::variables`].
     pub variables: BTreeMap<String, Option<String>>,
 }
@@ -162,6 +164,7 @@ impl Suite {
             plugins,
             axes: entries("axis")?.map(values).collect::<Result<_>>()?,
             filters: source.filter.iter().map(filter).collect::<Result<_>>()?,
+            has_exact_rounds: source.rounds.is_some(),
             overridden: !source.set.is_empty(),
             variables: variables.known(),
         })

@@ -36,7 +36,7 @@ fn a_budget_goes_to_the_undecided_points_until_it_is_spent() {
     let run = folder.run();
     let dataset = Dataset::of(&run);
     let gate = &dataset.comparisons()[0];
-    assert_eq!((gate.looks, gate.count(Verdict::Regressed), gate.count(Verdict::Inconclusive)), (3, 1, 1));
+    assert_eq!((gate.looks, gate.count(Verdict::Regressed), gate.count(Verdict::Undecided)), (3, 1, 1));
 }
 
 #[test]

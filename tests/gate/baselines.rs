@@ -65,7 +65,7 @@ fn a_regression_must_show_against_each_stored_run() {
         ("drifted", run(1.3)),
         ("slow", run(1.6)),
     ]);
-    let outcome = sandbox.mpitrial("compare base drifted --margin 5% --format json").exits(0);
+    let outcome = sandbox.mpitrial("compare base drifted --margin 5% --format json").exits(4);
     assert_eq!(column(&outcome.rows(), "verdict"), ["inconclusive"]);
     assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
     sandbox.mpitrial("compare base slow --margin 5%").exits(1);

@@ -26,7 +26,7 @@ fn evidence(standing: Standing) -> Vec<Check> {
 fn each_verdict_is_reached_from_its_own_side_of_the_margin() {
     for kernel in ["kernel=pingpong", "kernel=bandwidth"] {
         let cases = [(1.5, "regressed", 1), (1.05, "inconclusive", 0), (1.02, "within-margin", 0)];
-        let more = [(0.98, "within-margin", 0), (0.95, "inconclusive", 0), (0.5, "improved", 0)];
+        let more = [(0.98, "within-margin", 0), (0.95, "not-worse", 0), (0.5, "improved", 0)];
         for (time, verdict, exit) in cases.into_iter().chain(more) {
             let row = row(gate(kernel, &about(time, 10)), exit);
             assert_eq!(row["verdict"], verdict, "{kernel} at {time}");
@@ -65,9 +65,11 @@ fn too_few_launches_never_pass_and_never_fail() {
 }
 
 #[test]
-fn twenty_points_take_six_launches() {
-    let sweep = |time, launches| (1..=20).map(|size| (size, about(time, launches))).collect::<Vec<_>>();
-    for (launches, exit, text) in [(5, 4, "needs 6 a side"), (6, 1, "20 regressed")] {
+fn one_point_among_twenty_takes_six_launches() {
+    let sweep = |first_time, launches| {
+        Vec::from_iter((1..=20).map(|size| (size, about(if size == 1 { first_time } else { 1.0 }, launches))))
+    };
+    for (launches, exit, text) in [(5, 4, "needs 6 a side"), (6, 1, "1 regressed")] {
         let run =
             MadeUp::new().sweep("mpi=old", &sweep(1.0, launches)).sweep("mpi=new", &sweep(2.0, launches));
         run.against("mpi=old", Some(0.05)).stored().mpitrial("compare out").exits(exit).says(text);

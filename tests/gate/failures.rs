@@ -113,12 +113,11 @@ fn time_outs_of_the_baseline_let_no_regression_pass() {
 }
 
 #[test]
-fn a_run_that_stopped_early_has_passed_only_so_far_and_not_strictly() {
+fn a_run_that_stopped_early_does_not_pass() {
     for (rounds, max_rounds) in [(12, None), (8, Some(32))] {
         let sandbox =
             gate(1.0, 10).planned(|cell| (cell.rounds, cell.max_rounds) = (rounds, max_rounds)).stored();
-        sandbox.mpitrial("compare out").exits(0).says("passed so far");
-        sandbox.mpitrial("compare out --strict").exits(4);
+        sandbox.mpitrial("compare out").exits(4).says("the run is not complete");
     }
     let just_crashed = gate(1.0, 10).crashed().launched(|launch| launch.fault = Some(Fault::Crash));
     just_crashed.stored().mpitrial("runs out").says("incomplete");

@@ -1,7 +1,7 @@
-//! How often the gate cries wolf, and how often it misses one.
+//! Noise to test on, and how intervals, histories and self-checks do on it.
 
 use mpitrial::analysis::stats::{self, Summary};
-use mpitrial::analysis::{Comparison, Dataset, History, Overrides, SelfCheck, Verdict, compare_runs};
+use mpitrial::analysis::{Dataset, History, SelfCheck, Verdict};
 use mpitrial::store::Run;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -9,21 +9,21 @@ use rand::seq::IndexedRandom;
 use super::made_up::{MadeUp, Random};
 use crate::support::shared;
 
-const POINTS: usize = 20;
+pub const POINTS: usize = 20;
 const MARGIN: Option<f64> = Some(0.05);
 
 /// A time for each point.
-type Launch = Vec<f64>;
+pub type Launch = Vec<f64>;
 
 /// 400 consecutive launches of an unchanged ping-pong.
-fn recorded() -> Option<Vec<Launch>> {
+pub fn recorded() -> Option<Vec<Launch>> {
     let text = std::fs::read_to_string(shared("noise/pingpong.csv")?).unwrap();
     let times = text.lines().skip(1).map(|line| line.rsplit(',').next().unwrap().parse().unwrap());
     Some(times.collect::<Vec<f64>>().chunks(POINTS).map(<[f64]>::to_vec).collect())
 }
 
 /// The sizes of a launch move together, one launch in ten is far slower, and the machine drifts.
-fn synthetic() -> Vec<Launch> {
+pub fn synthetic() -> Vec<Launch> {
     let mut random = Random::new(1);
     let mut drift = 1.0;
     let launches = (0..400).map(|launch| {
@@ -41,77 +41,6 @@ fn with_cell(run: MadeUp, words: &str, launches: &[Launch], slowed: Option<usize
         launches.iter().map(move |times| times[point] * if slowed == Some(point) { 1.5 } else { 1.0 })
     };
     run.sweep(words, &(0..POINTS).map(|point| (2 << point, times(point).collect())).collect::<Vec<_>>())
-}
-
-/// Whether the gate failed, and at the slowed point if there is one.
-fn fires(comparison: &Comparison, slowed: Option<usize>) -> bool {
-    slowed.map_or(comparison.count(Verdict::Regressed) > 0, |point| {
-        comparison.pairs[point].verdict == Verdict::Regressed
-    })
-}
-
-fn check_resampled(noise: &[Launch], trials: usize) {
-    let mut random = Random::new(2);
-    let mut share_failing = |slow: bool| {
-        let failing = (0..trials).filter(|trial| {
-            let mut draw =
-                || (0..20).map(|_| noise.choose(&mut random.0).unwrap().clone()).collect::<Vec<_>>();
-            let slowed = slow.then_some(trial % POINTS);
-            let run = with_cell(MadeUp::new(), "mpi=old", &draw(), None);
-            let run = with_cell(run, "mpi=new", &draw(), slowed).against("mpi=old", MARGIN);
-            fires(&Dataset::of(&run.0).comparisons()[0], slowed)
-        });
-        failing.count() as f64 / trials as f64
-    };
-    let (false_alarms, caught) = (share_failing(false), share_failing(true));
-    println!("in one run: false alarms {false_alarms}, caught {caught}");
-    assert!(false_alarms <= 0.02 && caught >= 0.9);
-}
-
-#[test]
-fn in_one_run_the_gate_is_quiet_on_noise_and_catches_a_slowdown() {
-    check_resampled(&synthetic(), 40);
-}
-
-#[test]
-#[ignore = "takes most of a minute in a debug build"]
-fn in_one_run_the_gate_is_quiet_on_recorded_noise_in_a_thousand_trials() {
-    recorded().inspect(|noise| check_resampled(noise, 1000));
-}
-
-/// Each block of 20 launches is a run, held against those before it. `step` thins out the slowed points.
-fn against_stored(noise: &[Launch], stored: usize, step: usize) -> (usize, f64) {
-    let blocks: Vec<&[Launch]> = noise.chunks(20).collect();
-    let runs: Vec<Run> = blocks.iter().map(|block| with_cell(MadeUp::new(), "", block, None).0).collect();
-    let datasets: Vec<Dataset> = runs.iter().map(Dataset::of).collect();
-    let gate = |block: usize, slowed| {
-        let new = with_cell(MadeUp::new(), "", blocks[block], slowed).0;
-        let new = Dataset::of(&new);
-        let asked = Overrides { margin: MARGIN, ..Overrides::default() };
-        fires(&compare_runs(&datasets[block - stored..block], &new, &asked)[0], slowed)
-    };
-    let false_alarms = (stored..20).filter(|&block| gate(block, None)).count();
-    let trials =
-        (stored..20).flat_map(|block| (block % step..POINTS).step_by(step).map(move |point| (block, point)));
-    let caught: Vec<f64> = trials.map(|(block, point)| f64::from(gate(block, Some(point)))).collect();
-    let caught = stats::mean(&caught).unwrap();
-    println!("against {stored} stored: false alarms {false_alarms} of {}, caught {caught}", 20 - stored);
-    (false_alarms, caught)
-}
-
-#[test]
-fn against_three_stored_runs_drift_is_no_regression() {
-    let (false_alarms, caught) = against_stored(&synthetic(), 3, POINTS);
-    assert!(false_alarms <= 1 && caught >= 0.65);
-}
-
-#[test]
-#[ignore = "takes most of a minute in a debug build"]
-fn against_three_stored_runs_recorded_drift_is_no_regression() {
-    let Some(noise) = recorded() else { return };
-    let (false_alarms, caught) = against_stored(&noise, 3, 1);
-    assert!(false_alarms == 0 && caught >= 0.8);
-    assert!(against_stored(&noise, 1, 1).0 > false_alarms);
 }
 
 #[test]
@@ -158,18 +87,19 @@ fn a_self_check_foretells_what_the_gate_catches() {
         |count, factor: f64| (0..count).map(|_| 1e-6 * factor * random.factor(0.06)).collect::<Vec<_>>();
     let run = MadeUp::new().cell("", &times(40, 1.0)).0;
     let dataset = Dataset::of(&run);
-    let point = SelfCheck::of(&dataset, 0.05).points.remove(0);
+    let point = SelfCheck::of(&dataset, 0.05, 10).points.remove(0);
     assert_eq!(point.rounds, 20);
 
-    let mut share = |rounds, factor, verdict| {
+    let mut share = |rounds, factor, verdicts: &[Verdict]| {
         let hits = (0..200).filter(|_| {
             let run =
                 MadeUp::new().cell("mpi=old", &times(rounds, 1.0)).cell("mpi=new", &times(rounds, factor));
-            Dataset::of(&run.against("mpi=old", MARGIN).0).comparisons()[0].pairs[0].verdict == verdict
+            verdicts
+                .contains(&Dataset::of(&run.against("mpi=old", MARGIN).0).comparisons()[0].pairs[0].verdict)
         });
         hits.count() as f64 / 200.0
     };
-    let caught = share(20, 1.0 + point.smallest_failure(0.05).unwrap(), Verdict::Regressed);
-    let settled = share(point.rounds_needed.unwrap(), 1.0, Verdict::WithinMargin);
+    let caught = share(20, 1.0 + point.smallest_failure(0.05).unwrap(), &[Verdict::Regressed]);
+    let settled = share(point.rounds_needed.unwrap(), 1.0, &[Verdict::WithinMargin, Verdict::NotWorse]);
     assert!((0.6..0.95).contains(&caught) && (0.6..0.99).contains(&settled), "{caught} {settled}");
 }

@@ -37,16 +37,16 @@ fn a_gate_with_undecided_points_names_them_and_the_rounds_that_would_decide() {
     let said = format!(
         "1 of 2 points undecided (kernel=pingpong mpi=new size=8); about {rounds} rounds would decide it"
     );
-    assert_outcome(&sandbox, 0, &["though some points are inconclusive", &said]);
+    assert_outcome(&sandbox, 0, &["though some points are undecided", &said]);
     assert_outcome(&gate(&about(1.05, 10)).stored(), 0, &["would take over 1000 rounds"]);
     let limit = "the limit on time: 1 of 2 points undecided (kernel=pingpong mpi=old size=8); about";
     assert_outcome(&gate(&about(0.5, 10)).at_most(1.004).stored(), 0, &[limit]);
 }
 
 #[test]
-fn an_unfinished_run_has_only_passed_so_far() {
+fn an_unfinished_run_is_undecided_in_every_output() {
     let sandbox = gate(&about(1.0, 10)).planned(|cell| cell.rounds = 20).stored();
-    assert_outcome(&sandbox, 0, &["The gate passed so far", "1 cell with fewer launches than planned"]);
+    assert_outcome(&sandbox, 4, &["the run is not complete", "1 cell with fewer launches than planned"]);
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn the_rounds_that_are_named_do_decide_a_point_that_is_as_it_seemed() {
     for trial in 0..200 {
         if let (_, ratio, Some(rounds)) = measure([1.0, 1.1][trial % 2], 10) {
             tries += 1;
-            decided += usize::from(measure(ratio, rounds as usize).0 != Verdict::Inconclusive);
+            decided += usize::from(measure(ratio, rounds as usize).0 != Verdict::Undecided);
         }
     }
     println!("{decided} of {tries} were decided");

@@ -1,6 +1,6 @@
-//! Taking the machine's state out of ratios.
+//! `--adjust`, and the machine's state without it.
 
-use mpitrial::analysis::{Adjust, Comparison, Dataset, Overrides, compare_runs};
+use mpitrial::analysis::{Comparison, Dataset, Overrides, compare_runs};
 use mpitrial::model::{Launch, State, Statistic};
 use serde_json::json;
 
@@ -37,16 +37,47 @@ fn compared(sandbox: &Sandbox, args: &str) -> Json {
 }
 
 #[test]
-fn a_slowdown_that_the_noise_hides_fails_the_gate_and_the_medians_stay() {
+fn on_request_a_slowdown_that_the_noise_hides_fails_the_gate_and_the_medians_stay() {
     let sandbox = along("mpi", ["old", "new"], &[2, 6]).stored();
-    let (adjusted, plain) = (compared(&sandbox, "out"), compared(&sandbox, "out --no-adjust"));
+    let adjusted = compared(&sandbox, "out --adjust");
+    let plain = compared(&sandbox, "out");
     assert_eq!((&adjusted["adjusted"], &adjusted["verdict"]), (&json!(true), &json!("regressed")));
     assert_eq!((&plain["adjusted"], &plain["verdict"]), (&json!(false), &json!("inconclusive")));
+    assert_eq!(compared(&sandbox, "out --no-adjust"), plain);
     assert_near(&adjusted["ratio"], 1.15, 0.02);
     assert_eq!((&adjusted["baseline"], &adjusted["new"]), (&plain["baseline"], &plain["new"]));
-    sandbox.mpitrial("compare out").exits(1).says("adjusted");
-    sandbox.mpitrial("report out --format md").exits(0).says("are adjusted");
-    assert!(!sandbox.mpitrial("report out --format md --no-adjust").exits(0).stdout.contains("are adjusted"));
+    sandbox.mpitrial("compare out").exits(4);
+    sandbox.mpitrial("report out --format md --adjust").exits(0).says("are adjusted");
+    assert!(!sandbox.mpitrial("report out --format md").exits(0).stdout.contains("are adjusted"));
+}
+
+#[test]
+fn a_setting_that_slows_the_probes_as_much_as_the_kernel_keeps_its_whole_effect() {
+    let run = cell(MadeUp::new(), "env.X=0", 1.0, &[1], 1);
+    let mut run = cell(run, "env.X=1", 1.08, &[1], 1).against("env.X=0", Some(0.05));
+    for launch in &mut run.0.launches[10..] {
+        let state = &mut launch.sizes[0].state;
+        *state = State { cpus: Some(1), ..State::new(state.readings().map(|probe| Some(1.08 * probe?))) };
+    }
+    let sandbox = run.stored();
+    assert_near(&compared(&sandbox, "out")["ratio"], 1.08, 1e-6);
+    assert_near(&sandbox.mpitrial("best out --format json").rows()[0]["gain"], 1.0, 1e-6);
+    assert_near(
+        &sandbox.mpitrial("best out --axis env.X --baseline 1 --format json").rows()[0]["gain"],
+        1.08,
+        1e-6,
+    );
+}
+
+#[test]
+fn a_setting_that_slows_only_a_probe_gets_no_effect_from_it() {
+    let Some(run) = needs::shared("cases/truth/state-run") else { return };
+    let args =
+        "--axis env.SETTING --baseline seccomp --where env.SETTING=none,seccomp --margin 5% --format json";
+    let rows = Sandbox::new().mpitrial(&format!("compare {} {args}", run.display())).rows();
+    let row = only(&rows, json!({"size": 32768}));
+    // Sixty further rounds gave 0.96 to 1.07.
+    assert!(row["ci_low"].as_f64() < Some(1.07) && row["verdict"] == "inconclusive", "{row}");
 }
 
 #[test]
@@ -72,17 +103,6 @@ fn an_axis_that_may_move_the_probes_or_a_mean_is_never_adjusted() {
 }
 
 #[test]
-fn a_setting_that_moves_the_probes_keeps_its_effect() {
-    let run = cell(MadeUp::new(), "env.X=0", 1.0, &[], 1);
-    let sandbox =
-        cell(run, "env.X=1", 1.0, &Vec::from_iter(0..10), 2).against("env.X=0", Some(0.05)).stored();
-    let row = compared(&sandbox, "out");
-    assert_eq!((&row["adjusted"], &row["verdict"]), (&json!(false), &json!("regressed")));
-    assert_near(&row["ratio"], 2.0, 0.1);
-    sandbox.mpitrial("compare out").says("differs between the sides");
-}
-
-#[test]
 fn between_runs_the_state_is_named_and_taken_out_only_on_request() {
     let sandbox = Sandbox::new();
     cell(MadeUp::new(), "", 1.0, &[3], 1).store(&sandbox, "old");
@@ -100,25 +120,16 @@ fn between_runs_the_state_is_named_and_taken_out_only_on_request() {
 fn sides_that_were_bound_differently_are_not_adjusted() {
     let mut run = along("mpi", ["openmpi", "mpich"], &[2, 6]);
     run.0.launches[10..].iter_mut().for_each(|launch| launch.sizes[0].state.cpus = Some(2));
-    assert_eq!(compared(&run.stored(), "out")["adjusted"], false);
-}
-
-#[test]
-fn a_run_that_adjusted_verdicts_ended_is_complete_without_them_too() {
-    let mut run = along("mpi", ["old", "new"], &[2, 6]);
-    run.0.header.cells.iter_mut().for_each(|cell| cell.max_rounds = Some(40));
-    run.stored().mpitrial("compare out --no-adjust").exits(0).says("though some points are inconclusive");
+    assert_eq!(compared(&run.stored(), "out --adjust")["adjusted"], false);
 }
 
 #[test]
 #[ignore = "takes about 6 s"]
 fn intervals_cover_with_probes_that_explain_nothing_and_between_runs_whose_states_are_far_apart() {
     let mut random = Random::new(19);
-    for (slope, shift, adjust) in [
-        (0.0, 1.0, Adjust::WithinRuns),
-        (1.0, 1.12, Adjust::AlsoBetweenRuns),
-        (1.0, 4.0, Adjust::AlsoBetweenRuns),
-    ] {
+    for (slope, shift, is_one_run) in
+        [(0.0, 1.0, true), (0.0, 1.1, true), (1.0, 1.12, false), (1.0, 4.0, false)]
+    {
         let covers = |_: &usize| {
             let mut run = MadeUp::new()
                 .cell("mpi=old", &[1.0; 10])
@@ -134,8 +145,8 @@ fn intervals_cover_with_probes_that_explain_nothing_and_between_runs_whose_state
             let holds_one = |gates: Vec<Comparison>| {
                 gates[0].pairs[0].interval.is_some_and(|ends| ends.low <= 1.0 && 1.0 <= ends.high)
             };
-            if adjust == Adjust::WithinRuns {
-                return holds_one(Dataset::of(&run).comparisons());
+            if is_one_run {
+                return holds_one(Dataset::of(&run).adjusting(true).comparisons());
             }
             let [old, new] = [0, 1].map(|cell| {
                 let mut own = MadeUp::new().cell("", &[]).0;
@@ -149,7 +160,7 @@ fn intervals_cover_with_probes_that_explain_nothing_and_between_runs_whose_state
             });
             holds_one(compare_runs(
                 &[Dataset::of(&old)],
-                &Dataset::of(&new).adjusting(adjust),
+                &Dataset::of(&new).adjusting(true),
                 &Overrides::default(),
             ))
         };
@@ -164,8 +175,8 @@ fn exported_launches_come_back_with_their_state() {
     let sandbox = along("axis.build", ["old", "new"], &[2, 6]).stored();
     sandbox.write("rows.csv", sandbox.mpitrial("export out --level launch").exits(0).stdout);
     sandbox.mpitrial("import rows.csv --out back").exits(0);
-    let [ours, theirs] =
-        ["out", "back"].map(|run| compared(&sandbox, &format!("{run} --axis axis.build --baseline old")));
+    let [ours, theirs] = ["out", "back"]
+        .map(|run| compared(&sandbox, &format!("{run} --axis axis.build --baseline old --adjust")));
     assert_eq!((&theirs["adjusted"], &theirs["ratio"]), (&json!(true), &ours["ratio"]));
 }
 

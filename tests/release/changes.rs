@@ -80,4 +80,17 @@ pub const RESTATED: &[(&str, &str)] = &[
 pub const CORRECTED: &[&str] = &[
     // The new run's margin and limits were ignored: gate::between_runs has the tests.
     "mpitrial compare runs/old runs/mixed --where size=8",
+    // Intervals between runs ignored the drift: gate::planted has the tests.
+    "mpitrial compare runs/nightly/1 runs/nightly/8 --margin 5% --format text",
+    "mpitrial compare runs/nightly/1 runs/nightly/8 --margin 5% --format md",
+    "mpitrial compare runs/nightly/1 runs/nightly/8 --margin 5% --format json",
+    "mpitrial compare runs/nightly/1 runs/nightly/8 --margin 5% --format csv",
+    "mpitrial compare runs/nightly/1 runs/nightly/8 --margin 5% --format junit",
+    "mpitrial compare runs/nightly/1 runs/nightly/2 --margin 5%",
+    "mpitrial compare runs/nightly/1 runs/nightly/2 --margin 0.1% --strict",
+    "mpitrial compare runs/nightly runs/nightly/8 --last 3 --margin 5%",
+    "mpitrial compare runs/nightly/1 runs/nightly/2 runs/nightly/7 runs/nightly/8 --axis label.driver --baseline 1.0 --margin 5%",
+    // Points that agree did not support each other's p-values: gate::passing has the test.
+    "mpitrial compare runs/mixed --format json",
+    "mpitrial compare runs/mixed --format csv",
 ];

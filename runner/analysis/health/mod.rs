@@ -345,7 +345,7 @@ impl<'a> Diagnosis<'a> {
         };
         let all = self.hosts.iter().chain(self.links.values());
         let undecided = all.filter(|finding| finding.verdict == Condition::Undecided).count();
-        Judgement { exit, is_gate: true, headline, undecided, reasons }
+        Judgement { exit, is_gate: true, headline: headline.to_owned(), undecided, reasons }
     }
 }
 

@@ -1,13 +1,15 @@
-//! Statistics on plain numbers. None of them assumes a shape of distribution, because launch times
-//! have several modes and long tails.
+//! Statistics on plain numbers. Launch times have several modes and long tails, so all but the
+//! comparison of means rest on ranks, and assume no shape of distribution.
 
 mod change_points;
+mod means;
 mod rank_sum;
 mod ratio;
 mod slopes;
 mod summary;
 
 pub use change_points::{ChangePoint, change_points};
+pub use means::{SampleMean, ratio_of_means, welch_test};
 pub use rank_sum::{Tails, critical_u, rank_sum, smallest_p};
 pub use ratio::{Ratio, Ratios, ratio};
 pub use slopes::{Fit, Row, dot};
@@ -26,6 +28,20 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     for (rank, &index) in order.iter().enumerate() {
         greatest = greatest.max(p_values[index] * (p_values.len() - rank) as f64);
         adjusted[index] = greatest.min(1.0);
+    }
+    adjusted
+}
+
+/// Benjamini and Hochberg's adjusted p-values, in the order given. If nothing is true, the chance of any
+/// rejection below a level is at most that level. Many small p-values lower the bar for each other.
+pub fn benjamini_hochberg(p_values: &[f64]) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..p_values.len()).collect();
+    order.sort_unstable_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
+    let mut adjusted = vec![1.0; p_values.len()];
+    let mut least: f64 = 1.0;
+    for (rank, &index) in order.iter().enumerate().rev() {
+        least = least.min(p_values[index] * p_values.len() as f64 / (rank + 1) as f64);
+        adjusted[index] = least;
     }
     adjusted
 }

@@ -130,6 +130,8 @@ impl CsvTable {
             None => measurement.series.push(Series {
                 metric: metric.name,
                 samples: vec![value],
+                // Rows of samples give their mean themselves, also after some were deleted.
+                mean: row.launch_mean.filter(|_| sample == 0),
                 per_time: row.per_time,
                 ..Series::default()
             }),
@@ -227,6 +229,7 @@ fn derived(mut measurement: Measurement) -> Measurement {
         series.per_time = series.per_time.filter(follows);
         if series.per_time.is_some() {
             series.samples = Vec::new();
+            series.mean = None;
         }
     }
     measurement

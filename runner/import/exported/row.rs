@@ -16,7 +16,7 @@ use crate::text::escape::unguard;
 /// The columns that are read, or that tell another kind of row.
 const OWN_COLUMNS: &str = "size metric unit round value median sample iterations status reason better \
                            definition statistic per_time work rounds max_rounds implied zips rank from_rank \
-                           state_line state_work state_copy state_syscall state_cpus disturbing";
+                           state_line state_work state_copy state_syscall state_cpus disturbing launch_mean";
 
 pub struct Columns {
     count: usize,
@@ -34,6 +34,7 @@ pub struct Row {
     pub round: u32,
     pub sample: u64,
     pub value: Option<f64>,
+    pub launch_mean: Option<f64>,
     pub per_time: Option<f64>,
     pub iterations: Option<u64>,
     pub state: State,
@@ -87,6 +88,7 @@ impl Columns {
             ));
         }
         let value = self.number(record, if self.has_medians_only() { "median" } else { "value" })?;
+        let launch_mean = self.number(record, "launch_mean")?;
         let per_time = self.number(record, "per_time")?;
         let [line, work, copy, syscall] =
             State::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
@@ -120,6 +122,7 @@ impl Columns {
             reason: text("reason").unwrap_or(status.name()).to_owned(),
             cell,
             value,
+            launch_mean,
             per_time,
             state,
             status,

@@ -111,6 +111,11 @@ pub struct SuiteSource {
 /// A point that needs more lies at its margin or limit, for all that can be told, so no budget buys more.
 pub const MOST_ROUNDS: u32 = 1000;
 
+/// The rounds that a gated cell may get, where its suite states no `max_rounds`.
+pub fn default_max_rounds(rounds: u32) -> u32 {
+    rounds.saturating_mul(8).min(MOST_ROUNDS).max(rounds)
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredCell {
@@ -130,6 +135,9 @@ pub struct StoredCell {
     /// Launches that it may get while a comparison is open.
     #[serde(skip_serializing_if = "is_default")]
     pub max_rounds: Option<u32>,
+    /// Whether `max_rounds` is the default of a gated cell. Only points that may be far worse get those rounds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_rounds_is_default: bool,
     /// The outcome of calibration. Cells that did different work are never compared.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<u64>,
@@ -255,6 +263,11 @@ impl CompareSpec {
 }
 
 impl StoredCell {
+    /// Whether the suite or a budget, and not the default, allows it further rounds.
+    pub fn has_stated_max_rounds(&self) -> bool {
+        self.max_rounds.is_some() && !self.max_rounds_is_default
+    }
+
     /// Whether it is given up after so many launches: the first two failed, or at least three, more
     /// than it tolerates and more than a third of all.
     pub fn fails_too_often(tolerate: u32, good: u32, failed: u32) -> bool {

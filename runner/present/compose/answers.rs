@@ -8,7 +8,7 @@ use super::claims::Claim;
 use super::names::at_size;
 use super::phrases::{self, Slowdown};
 use super::{Cell, Subject, grouped, measured, profile, scaling};
-use crate::analysis::{Comparison, Pair, Verdict};
+use crate::analysis::{Basis, Comparison, Pair, Verdict};
 use crate::present::document::{Answer, Table, Tone, with_note};
 use crate::present::plot::bounds;
 use crate::text::{change, units};
@@ -143,7 +143,8 @@ impl<'a> Sentences<'_, 'a> {
         let evidence = [evidence].into_iter().chain(phrases::failed(pair.failed_launches)).join("; ");
         let metric =
             if change::is_speed(slowdown.unit) { String::new() } else { format!(" in {}", pair.metric.name) };
-        format!("{new} {verb} {}{metric} than {baseline}{size} ({evidence})", slowdown.text())
+        let basis = if pair.basis == Basis::Mean { " on average" } else { "" };
+        format!("{new} {verb} {}{metric}{basis} than {baseline}{size} ({evidence})", slowdown.text())
     }
 
     /// `lead` is the weightiest of the pairs.
@@ -205,7 +206,17 @@ impl<'a> Sentences<'_, 'a> {
         } else {
             margin
         };
+        let not_worse = pairs.iter().filter(|pair| pair.verdict == Verdict::NotWorse).count();
         let claim = match (pairs.len(), within, self.comparison.margin) {
+            (count, _, Some(allowed)) if not_worse > 0 => {
+                let worse = change::direction(2.0, common_unit(pairs.iter().copied()));
+                let claim = format!("is at most {} {worse} than {baseline}", units::percent(allowed));
+                match within + not_worse {
+                    _ if count == 1 => claim + &at_size(lead.new),
+                    decided if decided == count => format!("{claim} at {all}"),
+                    decided => format!("{claim} at {decided} of {all}, and the others are undecided"),
+                }
+            }
             (1, 1, _) => format!("is within {margin} of {baseline}{}", at_size(lead.new)),
             (1, _, None) => format!("shows no clear difference from {baseline}{}", at_size(lead.new)),
             (_, _, None) => format!("shows no clear difference from {baseline} at {all}"),
@@ -222,8 +233,9 @@ impl<'a> Sentences<'_, 'a> {
             let [low, high] = [low, high].map(|end| change::of(end, common_unit(pairs.iter().copied())));
             format!("95% interval{} {low} to {high}", if pairs.len() == 1 { "" } else { "s reach from" })
         });
-        let is_suggested =
-            pairs.len() > 1 && !is_within(lead) && Slowdown::of(lead).is_some_and(|it| it.least() > 1.0);
+        let is_suggested = pairs.len() > 1
+            && lead.verdict == Verdict::Undecided
+            && Slowdown::of(lead).is_some_and(|it| it.least() > 1.0);
         let widest = is_suggested.then(|| {
             let place = scope(self.subject, self.comparison, lead);
             format!(
@@ -252,13 +264,15 @@ impl<'a> Sentences<'_, 'a> {
         let count = |tone| pairs.iter().filter(|pair| phrases::tone(pair) == tone).count();
         let (better, worse) = (count(Tone::Good), count(Tone::Bad));
         let within = pairs.iter().filter(|pair| is_within(pair)).count();
+        let not_worse = self.comparison.count(Verdict::NotWorse);
         let beyond = margin.map(|margin| format!("over {} ", units::percent(margin))).unwrap_or_default();
         let word = |slowdown| format!("{beyond}{}", change::direction(slowdown, common_unit(pairs.iter())));
         let counts = [
             (worse, word(2.0)),
             (better, word(0.5)),
             (within, "within the margin".to_owned()),
-            (pairs.len() - worse - better - within, "undecided".to_owned()),
+            (not_worse, format!("not {}", word(2.0))),
+            (pairs.len() - worse - better - within - not_worse, "undecided".to_owned()),
         ];
         let counts = counts.iter().filter(|(count, _)| *count > 0);
         let counts = counts.map(|(count, what)| format!("{} {what}", units::count(*count as u64))).join(", ");

@@ -6,7 +6,7 @@ use super::answers::{common_unit, is_within, scope};
 use super::names::{self, at_size};
 use super::phrases::{self, Slowdown};
 use super::{Subject, grouped, tables};
-use crate::analysis::{Comparison, Pair};
+use crate::analysis::{Comparison, Pair, Verdict};
 use crate::present::document::{Document, Figure, Tone};
 use crate::present::meanings;
 use crate::present::plot::{Block, GridRow, Square, Standing, grid};
@@ -84,6 +84,9 @@ fn square(name: &str, pair: &Pair) -> Option<Square> {
     let slowdown = Slowdown::of(pair)?;
     let (standing, note) = match phrases::tone(pair) {
         Tone::Plain if is_within(pair) => (Standing::WithinMargin, ", within the margin"),
+        Tone::Plain if pair.verdict == Verdict::NotWorse => {
+            (Standing::WithinMargin, ", not worse than the margin")
+        }
         Tone::Plain => (Standing::Undecided, ", undecided"),
         Tone::Bad if pair.margin.is_some() => (Standing::FailsGate, ""),
         _ => (Standing::Decided, ""),

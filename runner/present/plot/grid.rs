@@ -67,7 +67,7 @@ pub fn grid(blocks: &[Block], unit: &str) -> Svg {
     ];
     let mut squares = blocks.iter().flat_map(|block| &block.rows).flat_map(|row| &row.squares);
     if squares.any(|square| square.standing == Standing::WithinMargin) {
-        keys.push(("within", "= in the margin".to_owned()));
+        keys.push(("within", "= no worse than the margin".to_owned()));
     }
     let mut x = 0.0;
     for (class, name) in keys {

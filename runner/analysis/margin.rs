@@ -1,0 +1,153 @@
+//! The least margin with which unchanged code passes a gate on this machine.
+//!
+//! Gates are played out on launches that are drawn from one run, in which nothing changed. A launch is
+//! drawn whole, since its sizes move together.
+
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use super::comparison::{FAR_MARGINS_BETWEEN_RUNS, FAR_MARGINS_WITHIN_A_RUN};
+use super::dataset::At;
+use super::point::Metric;
+use super::stats;
+use super::verdict::launches_to_fire;
+use super::{drift, totals};
+use crate::model::{Better, default_max_rounds};
+
+const TRIALS: usize = 100;
+/// The share of unchanged gates that are to pass.
+const PASSING: f64 = 0.9;
+/// The numbers of baselines that are tried. The recommendation suits both.
+const BASELINES: [usize; 2] = [1, 3];
+
+/// Margins as fractions, rounded up to whole percents.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Margins {
+    /// The `rounds` of the runs that they are for.
+    pub rounds: u32,
+    pub within_a_run: f64,
+    pub between_runs: f64,
+    /// The same for runs with [`Margins::LONGER`] times the rounds.
+    pub between_longer_runs: f64,
+}
+
+/// One point's launches as costs, in the order in which they ran.
+struct Recording {
+    values: Vec<f64>,
+    /// The launches' means. Empty if a gate does not look at the total time here.
+    means: Vec<f64>,
+    scatter: f64,
+}
+
+/// One side of a gate that is played out.
+struct Draw {
+    /// Indices into each recording, modulo its length.
+    launches: Vec<usize>,
+    /// How far the machine has drifted, in units of a point's scatter.
+    drift: f64,
+}
+
+impl Margins {
+    pub const LONGER: u32 = 4;
+
+    /// For a gate over all these points, which have only positive values. Returns None if there are none.
+    pub(super) fn recommend(points: &[(At, &Metric)], rounds: u32) -> Option<Margins> {
+        let recordings = Vec::from_iter(points.iter().map(|(at, metric)| Recording::of(*at, metric)));
+        let length = recordings.iter().map(|recording| recording.values.len()).max()?;
+        let rounds = rounds.max(launches_to_fire(points.len()));
+        let mut random = ChaCha8Rng::seed_from_u64(0);
+
+        let most_rounds = default_max_rounds(rounds);
+        let within_a_run = least_margin(&recordings, FAR_MARGINS_WITHIN_A_RUN, || {
+            Vec::from_iter((0..2).map(|_| Draw::interleaved(&mut random, length, most_rounds)))
+        });
+        let between_runs = against_baselines(&recordings, length, rounds, &mut random);
+        let between_longer_runs =
+            against_baselines(&recordings, length, Margins::LONGER * rounds, &mut random);
+        Some(Margins { rounds, within_a_run, between_runs, between_longer_runs })
+    }
+}
+
+fn against_baselines(recordings: &[Recording], length: usize, rounds: u32, random: &mut ChaCha8Rng) -> f64 {
+    let mut greatest: f64 = 0.0;
+    for baselines in BASELINES {
+        let margin = least_margin(recordings, FAR_MARGINS_BETWEEN_RUNS, || {
+            Vec::from_iter((0..=baselines).map(|_| Draw::separate_run(random, length, rounds)))
+        });
+        greatest = greatest.max(margin);
+    }
+    greatest
+}
+
+/// `draw_sides` gives the new side of one gate, and then its baselines.
+fn least_margin(
+    recordings: &[Recording],
+    far_margins: f64,
+    mut draw_sides: impl FnMut() -> Vec<Draw>,
+) -> f64 {
+    let mut margins = Vec::with_capacity(TRIALS);
+    for _ in 0..TRIALS {
+        let sides = draw_sides();
+        let needed = recordings.iter().map(|recording| recording.margin_to_pass(&sides, far_margins));
+        margins.push(needed.fold(0.0, f64::max));
+    }
+    let margin = stats::sorted(margins)[(PASSING * TRIALS as f64) as usize];
+    (100.0 * margin).ceil().max(1.0) / 100.0
+}
+
+impl Draw {
+    /// A cell of a run, whose launches are shuffled among those of the other side.
+    fn interleaved(random: &mut ChaCha8Rng, length: usize, rounds: u32) -> Draw {
+        let launches = (0..rounds).map(|_| random.random_range(0..length)).collect();
+        Draw { launches, drift: 0.0 }
+    }
+
+    /// A run of its own. Its launches are neighbours, and so share the machine's slow spells. It also gets
+    /// the usual drift, since real runs lie further apart than any part of one recording.
+    fn separate_run(random: &mut ChaCha8Rng, length: usize, rounds: u32) -> Draw {
+        let first = random.random_range(0..length);
+        let deviations = Normal::standard().inverse_cdf(random.random_range(0.001..0.999));
+        Draw { launches: (first..first + rounds as usize).collect(), drift: drift::USUAL * deviations }
+    }
+}
+
+impl Recording {
+    fn of(at: At, metric: &Metric) -> Recording {
+        let cost = |value: f64| if metric.info.better == Better::Lower { value } else { 1.0 / value };
+        let values = Vec::from_iter(metric.values().map(cost));
+        let mut means = Vec::new();
+        if totals::apply_to(at, metric.info) {
+            means.extend(metric.launches.iter().map(|launch| cost(launch.mean)));
+        }
+        let scatter = drift::scatter(std::slice::from_ref(&values));
+        Recording { values, means, scatter }
+    }
+
+    fn drawn(&self, column: &[f64], draw: &Draw) -> Vec<f64> {
+        let factor = (draw.drift * self.scatter).exp();
+        draw.launches.iter().map(|launch| factor * column[launch % column.len()]).collect()
+    }
+
+    /// The least margin with which this point lets the gate pass.
+    fn margin_to_pass(&self, sides: &[Draw], far_margins: f64) -> f64 {
+        let runs = Vec::from_iter(sides.iter().map(|draw| self.drawn(&self.values, draw)));
+        let has_drift = sides.iter().any(|draw| draw.drift != 0.0);
+        let allowance = if has_drift { drift::allowance_between(&runs) } else { 1.0 };
+        let mut low = f64::INFINITY;
+        let mut high: f64 = 0.0;
+        for baseline in &runs[1..] {
+            if let Some(ends) = stats::ratio(&runs[0], baseline).and_then(|ratio| ratio.interval) {
+                low = low.min(ends.low / allowance);
+                high = high.max(ends.high * allowance);
+            }
+        }
+        if !self.means.is_empty() {
+            let means = Vec::from_iter(sides.iter().map(|draw| self.drawn(&self.means, draw)));
+            if let Some(reach) = totals::suspect_reach(&means[1..], &means[..1]) {
+                high = high.max(reach / allowance);
+            }
+        }
+        ((high - 1.0) / far_margins).max(low.min(high) - 1.0)
+    }
+}

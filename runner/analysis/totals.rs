@@ -1,0 +1,163 @@
+//! The total time, which stalls can double while the median stands still.
+//!
+//! A few slow operations in every launch show in the ranks of the launches' means. A few slow launches
+//! show only in the mean of all launches. Both are tested, and speak only where they depart from the
+//! comparison of the medians.
+
+use super::dataset::At;
+use super::point::LaunchValue;
+use super::significance::{Groups, Method, Question, Tests};
+use super::stats::{self, Interval, Ratio, SampleMean};
+use super::verdict::{self, Decision, Verdict};
+use crate::model::{Better, MetricInfo, Statistic};
+use crate::text::change;
+
+/// Each of the two tests gets this share of the error rate that the medians have.
+const ERROR_SHARE: f64 = 0.1;
+/// A ratio of totals departs from that of the medians if they differ by this, or by a smaller margin.
+const DEPARTURE: f64 = 0.05;
+/// Before any test can show it, a total is suspect if it is beyond a bound by this many standard
+/// deviations of the launches. Noise does that ever more rarely as rounds are added, and real stalls
+/// go on doing it.
+const SUSPECT_DEVIATIONS: f64 = 1.0 / 3.0;
+
+/// The total times of a point's two sides. All ratios here are of costs, so that less is better.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Totals {
+    /// The new side's mean cost over the baseline's.
+    pub slowdown: f64,
+    /// The greatest slowdown that it is suspected of exceeding, after the allowance for drift.
+    suspected: f64,
+    within_launches: Tests,
+    across_launches: Tests,
+}
+
+/// A verdict that the total time gives, and the ratio of costs that it rests on.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct TotalVerdict {
+    pub decision: Decision,
+    pub slowdown: Ratio,
+}
+
+impl TotalVerdict {
+    /// Whether it takes the place of the medians' verdict. A regression of the medians always stands.
+    pub fn overrules(&self, typical: Verdict) -> bool {
+        typical != Verdict::Regressed && typical != self.decision.verdict
+    }
+}
+
+/// Only a time or a rate adds up. A suite that asks for the least sample or a percentile wants no mean.
+pub(super) fn apply_to(at: At, metric: &MetricInfo) -> bool {
+    change::is_speed(&metric.unit) && matches!(at.cell.plan.statistic, Statistic::Median | Statistic::Mean)
+}
+
+impl Totals {
+    /// `sides` are the baseline's launches and the new ones, in groups. `typical_slowdown` is the ratio of
+    /// costs that their medians give. Returns None if a side has too few launches, or a value of 0.
+    pub fn of(
+        sides: &[Vec<Vec<LaunchValue>>; 2],
+        question: Question,
+        typical_slowdown: f64,
+    ) -> Option<Totals> {
+        // A side without samples, such as an old baseline, has only its launches' values to compare.
+        let have_means = sides.iter().all(|side| side.iter().flatten().any(LaunchValue::has_mean));
+        let [baseline, new] = sides.each_ref().map(|side| costs(side, question.better, have_means));
+        if baseline.iter().chain(&new).flatten().any(|cost| !cost.is_normal()) {
+            return None;
+        }
+        let mut totals = Totals {
+            slowdown: stats::mean(&new.concat())? / stats::mean(&baseline.concat())?,
+            suspected: suspect_reach(&baseline, &new)? / question.drift,
+            within_launches: Tests::NONE,
+            across_launches: Tests::NONE,
+        };
+        let question = Question { better: Better::Lower, ..question };
+        let least_departure = if question.margin > 0.0 { question.margin.min(DEPARTURE) } else { DEPARTURE };
+        let departs = |slowdown: f64| (slowdown / typical_slowdown).ln().abs() > least_departure.ln_1p();
+        if departs(totals.slowdown) {
+            totals.across_launches = Tests::of(&baseline, &new, question, Method::Means);
+        }
+        if have_means {
+            let tests = Tests::of(&baseline, &new, question, Method::Ranks);
+            if tests.ratio.is_some_and(|ratio| departs(ratio.estimate)) {
+                totals.within_launches = tests;
+            }
+        }
+        Some(totals)
+    }
+
+    /// Compares the first metrics of two points of one run.
+    pub fn between(baseline: At, new: At, margin: f64) -> Option<Totals> {
+        let theirs = baseline.point.lead()?;
+        let ours = new.point.lead()?;
+        if !apply_to(baseline, theirs.info) || !apply_to(new, ours.info) {
+            return None;
+        }
+        let better = ours.info.better;
+        let typical_slowdown = 1.0 + verdict::worse(ours.summary.median / theirs.summary.median, better);
+        let sides = [vec![theirs.launches.clone()], vec![ours.launches.clone()]];
+        Totals::of(&sides, Question { better, margin, drift: 1.0 }, typical_slowdown)
+    }
+
+    /// The slowdown, if either test shows at the error rate `alpha` that it is beyond the margin.
+    pub fn shown_slowdown(&self, alpha: f64) -> Option<Ratio> {
+        let tests = [self.across_launches, self.within_launches];
+        tests.into_iter().find(|tests| tests.pooled.regressed < alpha / 2.0)?.ratio
+    }
+
+    /// The ratio of the means, if it departs from the medians' and may well be a slowdown beyond `bound`.
+    pub fn suspected_slowdown(&self, bound: f64) -> Option<Ratio> {
+        let is_suspect = self.suspected > 1.0 + bound;
+        self.across_launches.ratio.filter(|_| is_suspect)
+    }
+}
+
+/// The greatest ratio of costs that each new run is suspected of exceeding against each baseline run.
+/// Returns None unless some run on each side has two launches.
+pub(super) fn suspect_reach(baseline: &[Vec<f64>], new: &[Vec<f64>]) -> Option<f64> {
+    let mut reaches = Vec::new();
+    for baseline in baseline.iter().filter_map(|costs| SampleMean::of(costs)) {
+        for new in new.iter().filter_map(|costs| SampleMean::of(costs)) {
+            let deviation = f64::midpoint(baseline.variance, new.variance).sqrt();
+            reaches.push((new.mean - SUSPECT_DEVIATIONS * deviation) / baseline.mean);
+        }
+    }
+    reaches.into_iter().reduce(f64::min)
+}
+
+/// Each launch's mean cost, or with `use_means` unset the cost that its value stands for.
+fn costs(side: &[Vec<LaunchValue>], better: Better, use_means: bool) -> Groups {
+    let cost = |launch: &LaunchValue| {
+        let value = if use_means { launch.mean } else { launch.value };
+        if better == Better::Lower { value } else { 1.0 / value }
+    };
+    side.iter().map(|group| stats::sorted(group.iter().map(cost))).collect()
+}
+
+/// For each point of a comparison, the change that its total time shows, if any. `alpha` is the medians' error rate.
+pub(super) fn decide(points: &[Option<Totals>], alpha: f64, is_gate: bool) -> Vec<Option<TotalVerdict>> {
+    let mut verdicts = vec![None; points.len()];
+    // The mean of all launches is the total itself, so it comes last and has the last word.
+    let tests_of: [fn(Totals) -> Tests; 2] =
+        [|totals| totals.within_launches, |totals| totals.across_launches];
+    for test_of in tests_of {
+        let tests = Vec::from_iter(points.iter().map(|totals| totals.map_or(Tests::NONE, test_of)));
+        let decisions = verdict::decide(&tests, alpha * ERROR_SHARE, is_gate);
+        for (index, decision) in decisions.into_iter().enumerate() {
+            let is_change = matches!(decision.verdict, Verdict::Regressed | Verdict::Improved);
+            if is_change && let Some(slowdown) = tests[index].ratio {
+                verdicts[index] = Some(TotalVerdict { decision, slowdown });
+            }
+        }
+    }
+    verdicts
+}
+
+/// Turns a ratio of costs into one of the metric itself.
+pub(super) fn in_metric(slowdown: Ratio, better: Better) -> Ratio {
+    if better == Better::Lower {
+        return slowdown;
+    }
+    let interval = slowdown.interval.map(|ends| Interval { low: 1.0 / ends.high, high: 1.0 / ends.low });
+    Ratio { estimate: 1.0 / slowdown.estimate, interval }
+}
