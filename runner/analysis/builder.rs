@@ -9,12 +9,13 @@ use super::cell::Cell;
 use super::comparison::{Basis, Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::At;
 use super::deciding::{self, Evidence};
+use super::drift::{self, Allowance};
 use super::point::{LaunchValue, Metric};
+use super::sequential;
 use super::significance::{Groups, Method, Question, Tests};
 use super::stats::{self, Summary};
 use super::totals::{self, Totals};
 use super::verdict::{Verdict, worse};
-use super::{drift, sequential};
 use crate::model::{Better, CompareSpec, MetricInfo, Selector, Status};
 
 /// Collects the points of a comparison. No verdict is known until all are, since each is corrected for the others.
@@ -169,7 +170,7 @@ impl<'a, 's> Builder<'a, 's> {
         let question = Question {
             better,
             margin: self.comparison.margin.unwrap_or(0.0),
-            drift: if interleaved { 1.0 } else { drift::allowance(&metrics) },
+            drift: if interleaved { Allowance::NONE } else { drift::allowance(&metrics) },
         };
         let mut tests = rank_tests(&sides, &lost, question, 1.0);
         let mut state_ratio = None;
@@ -277,7 +278,7 @@ fn rank_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, fac
 /// Tests adjusted sides. The verdict must hold even if the correction is off by `error`, a logarithm, either way.
 fn adjusted_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, error: f64) -> Tests {
     // The drift is what the adjustment takes out, and its error stands in for the allowance.
-    let question = Question { drift: 1.0, ..question };
+    let question = Question { drift: Allowance::NONE, ..question };
     let mut tests = rank_tests(sides, timeouts, question, 1.0);
     for offset in [-error, error] {
         tests = tests.and(rank_tests(sides, timeouts, question, offset.exp()));

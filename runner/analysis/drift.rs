@@ -10,14 +10,29 @@ use super::stats;
 
 /// The standard deviation of whole runs, over that of their launches, as it was on a virtual machine.
 pub(super) const USUAL: f64 = 0.6;
-/// The allowance between two runs, in standard deviations of their launches. It covers nine in ten
-/// differences between two runs with the usual drift.
-const DEVIATIONS: f64 = 1.5;
+/// With the usual drift, two runs differ by more than so many deviations of their launches in one case of ten.
+const INTERVAL_DEVIATIONS: f64 = 1.5;
+/// The same for about one case in 500, which is what each of 20 points may risk.
+const CHANGE_DEVIATIONS: f64 = 2.5;
 /// The standard deviation of a normal distribution, over its median deviation.
 const MEDIAN_TO_DEVIATION: f64 = 1.4826;
 
-/// The factor by which drift may have moved the ratio between these metrics' runs.
-pub(super) fn allowance(metrics: &[&Metric]) -> f64 {
+/// The factors, at least 1, by which drift may have moved a ratio either way.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Allowance {
+    /// For the interval, and for the claim that a point is not beyond the margin.
+    pub interval: f64,
+    /// For the claim that a point has changed. It is greater, since any one point can raise the alarm.
+    pub change: f64,
+}
+
+impl Allowance {
+    /// For launches that were shuffled together in one run.
+    pub const NONE: Allowance = Allowance { interval: 1.0, change: 1.0 };
+}
+
+/// The allowance between the runs of these metrics.
+pub(super) fn allowance(metrics: &[&Metric]) -> Allowance {
     let mut runs = Vec::new();
     for metric in metrics {
         for launches in metric.launches.chunk_by(|one, other| one.run == other.run) {
@@ -29,9 +44,13 @@ pub(super) fn allowance(metrics: &[&Metric]) -> f64 {
 
 /// The same for the launch values of each run. The allowance shrinks as runs are added, since a verdict
 /// must hold against each of them, and so meets their real drift.
-pub(super) fn allowance_between(runs: &[Vec<f64>]) -> f64 {
-    let other_runs = runs.len().saturating_sub(1).max(1);
-    (DEVIATIONS * scatter(runs) / other_runs as f64).exp()
+pub(super) fn allowance_between(runs: &[Vec<f64>]) -> Allowance {
+    let other_runs = runs.len().saturating_sub(1).max(1) as f64;
+    let scatter = scatter(runs);
+    Allowance {
+        interval: (INTERVAL_DEVIATIONS * scatter / other_runs).exp(),
+        change: (CHANGE_DEVIATIONS * scatter / other_runs.sqrt()).exp(),
+    }
 }
 
 /// The standard deviation of the logarithms within the runs, estimated so that outliers do not count.

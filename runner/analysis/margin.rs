@@ -16,8 +16,9 @@ use super::{drift, totals};
 use crate::model::{Better, default_max_rounds};
 
 const TRIALS: usize = 100;
-/// The share of unchanged gates that are to pass.
-const PASSING: f64 = 0.9;
+/// The share of played gates that must pass, so that 90% of real ones do: a short recording is seldom
+/// the whole truth about a machine.
+const PASSING: f64 = 0.95;
 /// The numbers of baselines that are tried. The recommendation suits both.
 const BASELINES: [usize; 2] = [1, 3];
 
@@ -133,7 +134,7 @@ impl Recording {
     fn margin_to_pass(&self, sides: &[Draw], far_margins: f64) -> f64 {
         let runs = Vec::from_iter(sides.iter().map(|draw| self.drawn(&self.values, draw)));
         let has_drift = sides.iter().any(|draw| draw.drift != 0.0);
-        let allowance = if has_drift { drift::allowance_between(&runs) } else { 1.0 };
+        let allowance = if has_drift { drift::allowance_between(&runs).interval } else { 1.0 };
         let mut low = f64::INFINITY;
         let mut high: f64 = 0.0;
         for baseline in &runs[1..] {

@@ -9,7 +9,7 @@ use rand::seq::IndexedRandom;
 
 use super::dataset::{At, Dataset};
 use super::deciding::{self, Evidence};
-use super::drift;
+use super::drift::{self, Allowance};
 use super::margin::Margins;
 use super::point::{LaunchValue, Metric};
 use super::significance::{Method, Question, Tests};
@@ -116,7 +116,7 @@ fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> Evidenc
         halves[usize::from(is_new)].push(*launch);
     }
     let values = halves.each_ref().map(|half| stats::sorted(half.iter().map(|launch| launch.value)));
-    let drift = if split == Split::Consecutive { drift::allowance_between(&values) } else { 1.0 };
+    let drift = if split == Split::Consecutive { drift::allowance_between(&values) } else { Allowance::NONE };
     let question = Question { better: metric.info.better, margin, drift };
     let [baseline, new] = values.map(|values| vec![values]);
     let typical = Tests::of(&baseline, &new, question, Method::Ranks);

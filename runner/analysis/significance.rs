@@ -1,5 +1,6 @@
 //! The tests of one point: how strongly its launches support each claim that a verdict can make.
 
+use super::drift::Allowance;
 use super::stats::{self, Interval, Ratio, SampleMean, Tails};
 use crate::model::Better;
 
@@ -12,8 +13,7 @@ pub(super) type Groups = Vec<Vec<f64>>;
 pub(super) struct Question {
     pub better: Better,
     pub margin: f64,
-    /// The factor, at least 1, by which drift between runs may have moved the ratio either way.
-    pub drift: f64,
+    pub drift: Allowance,
 }
 
 /// What the two sides are compared by.
@@ -82,14 +82,14 @@ impl Claims {
         // The slowdown is over / under.
         let (over, under) = if better == Better::Lower { (new, baseline) } else { (baseline, new) };
         // Each claim must hold with the drift going against it.
-        let above_upper = method.test(over, under, (1.0 + margin) * drift);
-        let below_lower = method.test(over, under, (1.0 - margin) / drift);
+        let above_upper = method.test(over, under, (1.0 + margin) * drift.change);
+        let below_lower = method.test(over, under, (1.0 - margin) / drift.change);
         let mut below_upper = above_upper;
         let mut above_lower = below_lower;
         let mut above_half = above_upper;
-        if drift > 1.0 {
-            below_upper = method.test(over, under, (1.0 + margin) / drift);
-            above_lower = method.test(over, under, (1.0 - margin) * drift);
+        if drift != Allowance::NONE {
+            below_upper = method.test(over, under, (1.0 + margin) / drift.interval);
+            above_lower = method.test(over, under, (1.0 - margin) * drift.interval);
         } else if margin > 0.0 {
             above_half = method.test(over, under, 1.0 + margin / 2.0);
         }
@@ -146,8 +146,8 @@ impl Tests {
             }
         }
         if let Some(Ratio { interval: Some(interval), .. }) = &mut tests.ratio {
-            interval.low /= question.drift;
-            interval.high *= question.drift;
+            interval.low /= question.drift.interval;
+            interval.high *= question.drift.interval;
         }
         tests
     }

@@ -5,6 +5,7 @@
 //! comparison of the medians.
 
 use super::dataset::At;
+use super::drift::Allowance;
 use super::point::LaunchValue;
 use super::significance::{Groups, Method, Question, Tests};
 use super::stats::{self, Interval, Ratio, SampleMean};
@@ -67,7 +68,7 @@ impl Totals {
         }
         let mut totals = Totals {
             slowdown: stats::mean(&new.concat())? / stats::mean(&baseline.concat())?,
-            suspected: suspect_reach(&baseline, &new)? / question.drift,
+            suspected: suspect_reach(&baseline, &new)? / question.drift.interval,
             within_launches: Tests::NONE,
             across_launches: Tests::NONE,
         };
@@ -96,7 +97,7 @@ impl Totals {
         let better = ours.info.better;
         let typical_slowdown = 1.0 + verdict::worse(ours.summary.median / theirs.summary.median, better);
         let sides = [vec![theirs.launches.clone()], vec![ours.launches.clone()]];
-        Totals::of(&sides, Question { better, margin, drift: 1.0 }, typical_slowdown)
+        Totals::of(&sides, Question { better, margin, drift: Allowance::NONE }, typical_slowdown)
     }
 
     /// The slowdown, if either test shows at the error rate `alpha` that it is beyond the margin.

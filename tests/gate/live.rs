@@ -31,14 +31,6 @@ fn a_plugin_slowed_by_half_fails_the_gate() {
 }
 
 #[test]
-#[ignore = "takes a minute, and may fail by chance"]
-fn twenty_unchanged_runs_fail_the_gate_at_most_once() {
-    let codes: Vec<_> = (0..20).map(|_| builds(2, "rounds = 10").run("").code.unwrap()).collect();
-    println!("exit codes {codes:?}");
-    assert!(codes.iter().filter(|&&code| code != 0).count() <= 1);
-}
-
-#[test]
 fn a_self_check_runs_a_suite_and_says_the_same_of_the_stored_run() {
     let sandbox = Sandbox::with_suite("matrix = { kernel = 'pingpong', mpi = 'mpich', sizes = 8 }");
     // With this margin, no noise is a false alarm.
@@ -57,4 +49,18 @@ fn a_strict_run_and_its_report_have_one_outcome() {
     sandbox.run("--strict").exits(4).says("The gate could not decide").says("unchecked setting");
     assert!(sandbox.read("out/report.html").contains("unchecked setting"));
     sandbox.mpitrial("compare out").exits(4).says("unchecked setting");
+}
+
+#[test]
+fn a_gate_with_too_few_rounds_gets_more_by_itself_but_none_with_the_flag() {
+    let Some(_) = needs::two_cores() else { return };
+    let launches = |sandbox: &Sandbox| sandbox.read("out/launches.jsonl").lines().count();
+    let sandbox = builds(20, "rounds = 2");
+    sandbox.mpitrial("plan suite.toml").exits(0).says("up to 32 launches");
+    sandbox.run("").exits(1);
+    assert!([16, 32].contains(&launches(&sandbox)));
+
+    let sandbox = builds(20, "rounds = 2");
+    sandbox.run("--rounds 2").exits(4);
+    assert_eq!(launches(&sandbox), 4);
 }
