@@ -9,9 +9,9 @@ use crate::shape::Shape;
 /// For calls that end on one rank before they begin on another, so that a loop would overlap them.
 pub const START_APART: Param = Param::choice(
     c"start",
-    c"each call is timed alone: after a barrier, or from an agreed moment on synchronised clocks",
-    c"barrier",
-    c"barrier|timed",
+    c"each call is timed alone: from an agreed moment on synchronised clocks, or after a barrier as in OSU's tests",
+    c"timed",
+    c"timed|barrier",
 );
 
 pub const START: Param = Param::choice(

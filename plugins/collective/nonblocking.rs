@@ -7,7 +7,7 @@ use mpitrial::sdk::*;
 
 use crate::barrier::{Barrier, check_barrier};
 use crate::exchange::{Allgather, Alltoall};
-use crate::harness::Collective;
+use crate::harness::{Collective, START, START_APART};
 use crate::reduction::{Allreduce, Reduce, SIZES};
 use crate::rooted::Bcast;
 use crate::shape::{DATATYPE, NUMBERS, ROOT, SIZE_IS};
@@ -17,13 +17,6 @@ const FORM: Param = Param::choice(
     c"a new request for each call, or one of MPI 4 that is made once and started each time",
     c"immediate",
     c"immediate|persistent",
-);
-
-const START: Param = Param::choice(
-    c"start",
-    c"calls follow each other in a loop, or each is timed alone after a barrier",
-    c"loop",
-    c"loop|barrier",
 );
 
 const BYTES: &CStr = c"1..1MiB *2";
@@ -53,15 +46,20 @@ macro_rules! twin {
     };
 }
 
-twin!(Bcast, c"ibcast", c"MPI_Ibcast, with work before the wait", BYTES, [DATATYPE, ROOT], |call| {
-    Call::Broadcast { datatype: call.datatype, root: call.root }
-});
+twin!(
+    Bcast,
+    c"ibcast",
+    c"MPI_Ibcast, with work before the wait",
+    BYTES,
+    [DATATYPE, ROOT, START_APART],
+    |call| { Call::Broadcast { datatype: call.datatype, root: call.root } }
+);
 twin!(
     Reduce,
     c"ireduce",
     c"MPI_Ireduce with MPI_SUM, with work before the wait",
     SIZES,
-    [NUMBERS, ROOT],
+    [NUMBERS, ROOT, START_APART],
     |call| { Call::Reduce { datatype: call.datatype, root: call.root } }
 );
 twin!(
@@ -114,9 +112,11 @@ impl<T: Twin> Kernel for NonBlocking<T> {
         let (call, buffers) = T::plan(context)?;
         let form = if context.text(&FORM) == "persistent" { Form::Persistent } else { Form::Immediate };
         let request = Request::new(context.comm(), call, form, buffers)?;
-        let is_rooted = matches!(call, Call::Broadcast { .. } | Call::Reduce { .. });
-        let overlap = Overlap::new(context, request, is_rooted || context.text(&START) == "barrier")?;
-        Ok(Instance::timed(NonBlocking { overlap, call, twin: PhantomData }))
+        let pacing = Pacing::named(context.text(&START));
+        let overlap = Overlap::paced(context, request, pacing)?;
+        Ok(Instance::timed(NonBlocking { overlap, call, twin: PhantomData })
+            .start(pacing.start())
+            .steps(Overlap::OPERATIONS))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {

@@ -59,7 +59,8 @@ impl Kernel for Spin {
         let slices = (context.real(&WORK) / SLICE).round();
         let (slice_steps, slice_time) = Work::steps_for(context, context.real(&WORK) / slices)?;
         let (work, stall) = (Work::new(context, context.integer(&MEMORY))?, context.real(&STALL));
-        Ok(Instance::timed(Spin { work, slices: slices as u64, slice_steps, slice_time, stall, state: 0 }))
+        let spin = Spin { work, slices: slices as u64, slice_steps, slice_time, stall, state: 0 };
+        Ok(Instance::timed(spin).steps(slices as usize))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {

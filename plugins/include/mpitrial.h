@@ -214,6 +214,11 @@ struct mpitrial_context {
     void (*release)(void *buffer);
     /* Copies between the host's memory and any part of such a buffer, either way, and waits for it. */
     void (*copy)(void *to, const void *from, uint64_t bytes);
+
+    /* Seconds on a clock that is the same on all ranks that are not idle. It is for a self-timed kernel
+     * that starts its operations at agreed moments, and may be set anew between samples. It is NaN
+     * unless the instance has MPITRIAL_START_TIMED, and in `setup`. */
+    double (*common_now)(void);
 };
 
 /* ---- Kernels --------------------------------------------------------------------------------- */
@@ -230,7 +235,8 @@ enum {
 };
 
 enum {
-    /* A thread reads the clock as it leaves a barrier. */
+    /* A thread reads the clock as it leaves a barrier, which ranks do up to a latency apart. Batches that
+     * send between hosts get the timed start instead. */
     MPITRIAL_START_BARRIER = 0,
     /* Threads wait for an agreed moment on synchronised clocks, and are timed from that moment. */
     MPITRIAL_START_TIMED = 1
@@ -253,7 +259,8 @@ typedef struct mpitrial_instance {
     uint32_t timing;   /* [the kernel's] A batched kernel may change it to MPITRIAL_ONE_AT_A_TIME */
     uint32_t start;    /* [MPITRIAL_START_BARRIER] */
     void *state;       /* [NULL] The kernel's own; the other callbacks get it */
-    double steps;      /* [1] The parts of an iteration that "time" is for: 2 halves of a round trip */
+    double steps;      /* [1] The parts of an iteration that "time" is for: 2 halves of a round trip.
+                        * More than 2 count as that many operations towards those that a launch must time */
     double bytes;      /* [0] This thread's share of the bytes in one whole iteration */
     double operations; /* [0] This thread's share of the operations in one whole iteration */
 } mpitrial_instance;

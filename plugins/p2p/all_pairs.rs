@@ -15,17 +15,17 @@ const fn speed(name: &'static CStr, definition: &'static CStr) -> Metric {
 /// A sender is done once a buffer has taken its window, which may be long before the link has.
 const BOTH: Metric = speed(
     c"bandwidth",
-    c"a window's bytes over the time until both ends have completed it; the mean over all pairs",
+    c"a window's bytes over the time from a common start until both ends have completed it; the mean over all pairs",
 );
 
 const SEND: Metric = speed(
     c"send_bandwidth",
-    c"a window's bytes over the time until the sender may reuse its memory; the mean over all pairs",
+    c"a window's bytes over the time from a common start until the sender may reuse its memory; the mean over all pairs",
 );
 
 const RECEIVE: Metric = speed(
     c"receive_bandwidth",
-    c"a window's bytes over the time until the receiver has all of it; the mean over all pairs",
+    c"a window's bytes over the time from a common start until the receiver has all of it; the mean over all pairs",
 );
 
 const TIME: Metric = Metric::reported(
@@ -33,11 +33,12 @@ const TIME: Metric = Metric::reported(
     c"s",
     Better::Lower,
     Combine::Mean,
-    c"the time until both ends have completed a window, over its number of messages; the mean over all pairs",
+    c"the time from a common start until both ends have completed a window, over its number of messages; the mean over all pairs",
 );
 
 pub struct AllPairs {
     comm: Comm,
+    start: CommonStart,
     window: Window,
     buffers: Buffers,
     /// Whether the ranks have moved on to new data.
@@ -60,7 +61,10 @@ impl Kernel for AllPairs {
         // One buffer goes to all ranks, so its pattern names only the sender.
         let buffers = Buffers::between(context, Cache::Warm, context.rank(), context.rank())?;
         let window = Window::new(context.integer(&WINDOW));
-        Ok(Instance::timed(AllPairs { comm: context.comm(), window, buffers, renewed: false }))
+        let messages = window.messages();
+        let start = CommonStart::default();
+        let kernel = AllPairs { comm: context.comm(), start, window, buffers, renewed: false };
+        Ok(Instance::timed(kernel).start(Start::Timed).steps(messages))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
@@ -72,10 +76,7 @@ impl Kernel for AllPairs {
             let pattern = Pattern::new(context, from, from);
             self.buffers.expect(if self.renewed { pattern.renewed() } else { pattern });
 
-            // Without the barrier, one slow pair would make its ranks late for the next shift.
-            self.comm.barrier();
-            let own = self.window.timed_exchange(context, ahead, behind, &mut self.buffers);
-            self.comm.barrier();
+            let own = self.exchange(context, ahead, behind);
             self.buffers.check().map_err(|error| Error::failed(format!("{error}, from rank {from}")))?;
 
             // A row of the matrix belongs to the sender, so the receiver hands its time back.
@@ -97,5 +98,19 @@ impl Kernel for AllPairs {
         self.buffers.check_and_renew()?;
         self.renewed = true;
         self.run(context, 1)
+    }
+}
+
+impl AllPairs {
+    /// One shift, timed from a moment that all ranks agree on.
+    fn exchange(&mut self, context: &Context, ahead: Link, behind: Link) -> Completion {
+        let mut began = 0.0;
+        let mut own = Completion { sent: 0.0, received: 0.0 };
+        let span = self.start.time(context, self.comm, || {
+            began = context.common_now();
+            own = self.window.timed_exchange(context, ahead, behind, &mut self.buffers);
+        });
+        let delay = (began - span.start).max(0.0);
+        Completion { sent: delay + own.sent, received: delay + own.received }
     }
 }

@@ -14,13 +14,20 @@ const FORM: Param = Param::choice(
 
 const PARTITIONS: Param = Param::integer(c"partitions", c"of a partitioned message", 8, [1, 65536]);
 
+const START: Param = Param::choice(
+    c"start",
+    c"each message is timed alone: from an agreed moment on synchronised clocks, or after a barrier",
+    c"timed",
+    c"timed|barrier",
+);
+
 pub struct Isend(Overlap);
 
 impl Kernel for Isend {
     const ABOUT: About = Overlap::about(
         c"isend",
         c"MPI_Isend and MPI_Irecv, with work at both ends before the wait",
-        &[FORM, PARTITIONS, Overlap::WORK, Overlap::TESTS, ROOT, PEER, DISTANCE],
+        &[FORM, PARTITIONS, Overlap::WORK, Overlap::TESTS, ROOT, PEER, DISTANCE, START],
     )
     .sizes(c"8..4MiB *2")
     .buffers(BufferSource::Anywhere)
@@ -38,7 +45,9 @@ impl Kernel for Isend {
         let buffers = Buffers::laid_out(context, Cache::Warm, Layout::Contiguous, to, from);
         let call = if pair.leads { Call::Send(pair.link) } else { Call::Receive(pair.link) };
         let request = Request::new(context.comm(), call, form, buffers)?;
-        Ok(Instance::timed(Isend(Overlap::new(context, request, true)?)))
+        let pacing = Pacing::named(context.text(&START));
+        let overlap = Overlap::paced(context, request, pacing)?;
+        Ok(Instance::timed(Isend(overlap)).start(pacing.start()).steps(Overlap::OPERATIONS))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {

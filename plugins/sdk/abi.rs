@@ -142,6 +142,7 @@ pub struct Context {
     pub allocate: Option<unsafe extern "C" fn(*const Context, u64, u32, *mut *mut c_void) -> *const c_char>,
     pub release: Option<unsafe extern "C" fn(buffer: *mut c_void)>,
     pub copy: Option<unsafe extern "C" fn(to: *mut c_void, from: *const c_void, bytes: u64)>,
+    pub common_now: Option<unsafe extern "C" fn() -> f64>,
 }
 
 #[repr(C)]

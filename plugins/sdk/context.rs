@@ -177,6 +177,16 @@ impl Context {
         unsafe { (self.raw().now)() }
     }
 
+    /// Seconds on a clock that is the same on all ranks that are not idle. It may be set anew between samples.
+    /// Panics in `setup`, and unless the instance has [`Start::Timed`](super::Start::Timed).
+    #[inline]
+    pub fn common_now(&self) -> f64 {
+        // SAFETY: the function has no preconditions.
+        let seconds = self.raw().common_now.map_or(f64::NAN, |read| unsafe { read() });
+        assert!(!seconds.is_nan(), "only an instance with `Start::Timed` has a common clock");
+        seconds
+    }
+
     pub fn flag(&self, param: &Param) -> bool {
         self.integer::<i64>(param) != 0
     }

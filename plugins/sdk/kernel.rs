@@ -72,6 +72,8 @@ impl<E: std::error::Error> From<E> for Error {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Start {
+    /// As each leaves a barrier, which ranks do up to a latency apart. Batches that send between hosts get the
+    /// timed start instead.
     Barrier = abi::START_BARRIER,
     /// At an agreed moment on synchronised clocks.
     Timed = abi::START_TIMED,
@@ -128,7 +130,8 @@ impl<K: Kernel> Instance<K> {
         self
     }
 
-    /// Times a batched kernel one iteration at a time. The same on all threads that run.
+    /// Times a batched kernel one iteration at a time. The same on all threads that run. An operation that
+    /// sends messages should also have [`Start::Timed`].
     pub fn one_at_a_time(mut self) -> Self {
         self.plan.timing = abi::ONE_AT_A_TIME;
         self

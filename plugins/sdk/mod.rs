@@ -48,6 +48,8 @@ mod pattern;
 mod request;
 mod ring;
 mod rma;
+#[doc(hidden)]
+pub mod start;
 mod window;
 mod work;
 
@@ -64,11 +66,12 @@ pub use memory::Memory;
 /// The `mpi` crate, for whatever [`Comm`] lacks.
 pub use mpi;
 pub use optional::optional_function;
-pub use overlap::Overlap;
+pub use overlap::{Overlap, Pacing};
 pub use pattern::Pattern;
 pub use request::{Call, Form, Request};
 pub use ring::Ring;
 pub use rma::{Access, Epoch, Rma, RmaBuffer, Synchronisation, WindowKind};
+pub use start::{CommonStart, Span};
 pub use window::{Completion, Window};
 pub use work::Work;
 

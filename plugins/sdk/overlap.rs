@@ -6,10 +6,15 @@
 
 use std::ffi::CStr;
 
-use super::{About, Better, Combine, Context, Form, Metric, Param, Request, Result, Timing, Work};
+use super::{
+    About, Better, Combine, Comm, CommonStart, Context, Form, Metric, Param, Request, Result, Start, Timing,
+    Work,
+};
 
 /// In seconds, for the calls of one phase together.
 const SHORTEST_PHASE: f64 = 60e-6;
+/// A phase that lasts this many seconds is long enough, however few calls it has.
+const LONG_PHASE: f64 = 20e-3;
 const WORK_BYTES: u64 = 4096;
 
 const fn seconds(name: &'static CStr, definition: &'static CStr) -> Metric {
@@ -28,6 +33,94 @@ const OVERLAP: Metric = Metric::reported(
     c"the share of the operation that hides behind the work: 1 - (time - compute) / pure, within 0 and 1",
 );
 
+/// How the operations of a phase begin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pacing {
+    /// One follows the other, from an agreed moment.
+    Loop,
+    /// Each is timed alone, from an agreed moment.
+    Timed,
+    /// Each is timed alone, after a barrier.
+    Barrier,
+    /// One follows the other, after a barrier.
+    LoopAfterBarrier,
+}
+
+impl Pacing {
+    /// From a value of the parameter `start`. Panics unless that is `loop`, `timed` or `barrier`.
+    pub fn named(name: &str) -> Pacing {
+        match name {
+            "loop" => Pacing::Loop,
+            "timed" => Pacing::Timed,
+            "barrier" => Pacing::Barrier,
+            _ => panic!("{name:?} is no way to start an operation"),
+        }
+    }
+
+    /// The start that the kernel's instance must have.
+    pub fn start(self) -> Start {
+        match self {
+            Pacing::Loop | Pacing::Timed => Start::Timed,
+            Pacing::Barrier | Pacing::LoopAfterBarrier => Start::Barrier,
+        }
+    }
+}
+
+/// Times the phases of a sample.
+struct PhaseTimer {
+    comm: Comm,
+    start: CommonStart,
+    /// The operations in each phase.
+    repeats: u32,
+}
+
+impl PhaseTimer {
+    /// This rank's mean time for `operation`, in seconds.
+    fn time(&mut self, context: &Context, pacing: Pacing, mut operation: impl FnMut()) -> f64 {
+        let PhaseTimer { comm, repeats, .. } = *self;
+        let mut total = 0.0;
+        match pacing {
+            Pacing::Loop => {
+                let span = self.start.time(context, comm, || repeat(repeats, &mut operation));
+                total = span.end - span.start;
+            }
+            Pacing::Timed => {
+                for _ in 0..repeats {
+                    let span = self.start.time(context, comm, &mut operation);
+                    total += span.end - span.start;
+                }
+            }
+            // A rank that waits for a CPU after the barrier would find its data there, and seem to take no time.
+            Pacing::Barrier if context.shares_cpus() => {
+                total = time_after_barrier(context, comm, repeats, || {
+                    operation();
+                    comm.barrier();
+                });
+            }
+            Pacing::Barrier => {
+                for _ in 0..repeats {
+                    total += time_after_barrier(context, comm, 1, &mut operation);
+                }
+            }
+            Pacing::LoopAfterBarrier => total = time_after_barrier(context, comm, repeats, operation),
+        }
+        total / f64::from(repeats)
+    }
+}
+
+fn repeat(repeats: u32, mut operation: impl FnMut()) {
+    for _ in 0..repeats {
+        operation();
+    }
+}
+
+fn time_after_barrier(context: &Context, comm: Comm, repeats: u32, operation: impl FnMut()) -> f64 {
+    comm.barrier();
+    let start = context.now();
+    repeat(repeats, operation);
+    context.now() - start
+}
+
 /// The body of a kernel that measures one [`Request`].
 pub struct Overlap {
     pub request: Request,
@@ -37,13 +130,15 @@ pub struct Overlap {
     duration: f64,
     /// Into how many calls the work is cut.
     pieces: u32,
-    /// Whether each operation follows a barrier.
-    separate: bool,
-    /// Of each phase.
-    repeats: u32,
+    pacing: Pacing,
+    timer: PhaseTimer,
 }
 
 impl Overlap {
+    /// The fewest operations in a phase, unless they are very long. Give it as the instance's `steps`, so that
+    /// the worker knows how many a sample has timed.
+    pub const OPERATIONS: usize = 9;
+
     pub const WORK: Param = Param::duration(
         c"work",
         c"between start and wait, as its time on an idle core; 0 is as long as the operation alone",
@@ -65,10 +160,16 @@ impl Overlap {
         Work::calibrate(context, WORK_BYTES)
     }
 
-    /// `separate` puts a barrier before each operation, for those that would form a pipeline in a loop.
+    /// Starts after barriers: with `separate`, one before each operation. Prefer [`Overlap::paced`], whose times
+    /// do not depend on which rank leaves a barrier first.
     pub fn new(context: &Context, request: Request, separate: bool) -> Result<Overlap> {
+        Overlap::paced(context, request, if separate { Pacing::Barrier } else { Pacing::LoopAfterBarrier })
+    }
+
+    /// The kernel's instance must have the [start](Pacing::start) of `pacing`.
+    pub fn paced(context: &Context, request: Request, pacing: Pacing) -> Result<Overlap> {
         if context.shares_cpus() {
-            let barrier = if separate { ", and each time includes a barrier" } else { "" };
+            let barrier = if pacing == Pacing::Barrier { ", and each time includes a barrier" } else { "" };
             context.note(&format!("ranks share CPUs, so there is no overlap to measure{barrier}"));
         }
         let pieces = match request.form() {
@@ -76,28 +177,19 @@ impl Overlap {
             _ => 1 + context.integer::<u32>(&Overlap::TESTS),
         };
         let (work, duration) = (Work::new(context, WORK_BYTES)?, context.real(&Overlap::WORK));
-        Ok(Overlap { request, work, state: 0, duration, pieces, separate, repeats: 1 })
+        let timer = PhaseTimer { comm: request.comm.0, start: CommonStart::default(), repeats: 1 };
+        Ok(Overlap { request, work, state: 0, duration, pieces, pacing, timer })
     }
 
     /// Takes one sample, and reports it.
     pub fn sample(&mut self, context: &Context) -> Result {
         let comm = self.request.comm.0;
-        let (pure, slowest_pure) = loop {
-            let pure = self.time(context, self.separate, |overlap| overlap.request.run_alone());
-            let [slowest] = comm.max([pure]);
-            if slowest.max(self.duration) * f64::from(self.repeats) >= SHORTEST_PHASE {
-                break (pure, slowest);
-            }
-            self.repeats *= 2;
-        };
+        let (pure, slowest_pure) = self.time_alone(context);
         let duration = if self.duration > 0.0 { self.duration } else { slowest_pure };
         let (steps, _) = Work::steps_for(context, duration / f64::from(self.pieces))?;
-        let compute = self.time(context, false, |Overlap { work, state, pieces, .. }| {
-            (0..*pieces).for_each(|_| *state = work.advance(*state, steps));
-        });
-        let time = self.time(context, self.separate, |Overlap { request, work, state, pieces, .. }| {
-            request.run(*pieces, || *state = work.advance(*state, steps));
-        });
+        let mut work = || self.state = self.work.advance(self.state, steps);
+        let compute = self.timer.time(context, Pacing::LoopAfterBarrier, || repeat(self.pieces, &mut work));
+        let time = self.timer.time(context, self.pacing, || self.request.run(self.pieces, &mut work));
         for (metric, value) in [(&TIME, time), (&PURE, pure), (&COMPUTE, compute)] {
             context.report(metric, value);
         }
@@ -110,26 +202,21 @@ impl Overlap {
         Ok(())
     }
 
-    /// This rank's mean time for `body`, in seconds.
-    fn time(&mut self, context: &Context, separate: bool, mut body: impl FnMut(&mut Overlap)) -> f64 {
-        let (comm, repeats) = (self.request.comm.0, self.repeats);
-        let mut timed = |repeats, with_barrier| {
-            comm.barrier();
-            let start = context.now();
-            for _ in 0..repeats {
-                body(self);
-                if with_barrier {
-                    comm.barrier();
-                }
+    /// The time of the operation without work: this rank's, and the slowest rank's. Phases grow here until they
+    /// are long enough.
+    fn time_alone(&mut self, context: &Context) -> (f64, f64) {
+        loop {
+            let own = self.timer.time(context, self.pacing, || self.request.run_alone());
+            let [slowest] = self.timer.comm.max([own]);
+            let phase = slowest.max(self.duration) * f64::from(self.timer.repeats);
+            if (self.timer.repeats as usize) < Overlap::OPERATIONS && phase < LONG_PHASE {
+                self.timer.repeats *= 3;
+            } else if phase < SHORTEST_PHASE && self.pacing != Pacing::Timed {
+                self.timer.repeats *= 2;
+            } else {
+                return (own, slowest);
             }
-            context.now() - start
-        };
-        // A rank that waits for a CPU after the barrier would find its data there, and seem to take no time.
-        let total = match separate && !context.shares_cpus() {
-            true => (0..repeats).map(|_| timed(1, false)).sum(),
-            false => timed(repeats, separate),
-        };
-        total / f64::from(repeats)
+        }
     }
 
     pub fn verify(&mut self) -> Result {

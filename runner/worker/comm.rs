@@ -193,6 +193,27 @@ impl Comm {
         }
     }
 
+    /// Receives with little delay, yet does not keep a CPU for long from a sender that needs it.
+    pub fn receive_promptly<T: Plain>(&self, from: usize, items: &mut [T]) {
+        const SPINNING: Duration = Duration::from_millis(1);
+        let began = Instant::now();
+        let mut done = 0;
+        // SAFETY: the buffer has the stated length, and the request is complete before this returns.
+        unsafe {
+            let mut request = ffi::RSMPI_REQUEST_NULL;
+            ffi::MPI_Irecv(target(items), length(items), byte(), from as c_int, 0, self.raw, &mut request);
+            for attempt in 1u64.. {
+                ffi::MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE);
+                if done != 0 {
+                    return;
+                }
+                if attempt % 16 == 0 && began.elapsed() > SPINNING {
+                    std::thread::sleep(Duration::from_micros(1));
+                }
+            }
+        }
+    }
+
     pub fn exchange(&self, to: usize, outgoing: &[u8], from: usize, incoming: &mut [u8]) {
         let sending = self.start_send(to, outgoing);
         self.receive(from, incoming);

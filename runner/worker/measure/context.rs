@@ -111,6 +111,7 @@ pub fn blank() -> Context {
         allocate: Some(allocate),
         release: Some(memory::release),
         copy: Some(memory::copy),
+        common_now: Some(super::clocks::common_now),
     }
 }
 

@@ -1,17 +1,20 @@
 //! Driving a kernel through one size after another: setup, samples, verify, teardown.
 
+mod clocks;
 mod context;
 mod pool;
 mod probes;
 mod roles;
 pub mod sampler;
 pub mod sampling;
+mod stopping;
 pub mod table;
 mod thread;
 
 use std::cell::Cell;
 use std::ffi::c_void;
 
+use self::clocks::CommonClock;
 use self::context::Tally;
 use self::pool::{ThreadConfig, ThreadPool};
 use self::probes::Probes;
@@ -26,7 +29,7 @@ use super::plugin::{Combine, Kernel};
 use super::rank::Rank;
 use super::safety::RtThrottle;
 use super::{memory, placement};
-use crate::model::{Measurement, NoResult, PairRow};
+use crate::model::{Measurement, NoResult, PairRow, TrafficKind};
 use crate::protocol::{Job, Record, Sampling};
 use crate::sdk::abi::Context;
 use crate::system;
@@ -41,6 +44,7 @@ pub struct Session<'a> {
     pub operations: Option<Operations>,
     probes: Option<Probes>,
     throttle: RtThrottle,
+    clock: CommonClock,
     /// The slot that the context calls `shared`.
     shared: &'static Cell<*mut c_void>,
     /// The ranks that were last not idle, where some were, and this rank's side of that split.
@@ -95,6 +99,7 @@ impl<'a> Session<'a> {
             operations: None,
             probes,
             throttle,
+            clock: CommonClock::default(),
             shared,
             split: None,
         })
@@ -153,6 +158,7 @@ impl<'a> Session<'a> {
         let world = self.rank.world;
         let roles = self.set_up(size)?;
         let comm = self.active_comm(&roles);
+        self.clock.use_among(roles.active_ranks.iter().map(|&rank| self.rank.host_of[rank]).collect());
         let threads = roles.active_threads(world.rank);
         let mut result = None;
         let mut meter = self.operations.as_ref().and_then(|_| {
@@ -160,9 +166,17 @@ impl<'a> Session<'a> {
             Operations::meter(self.rank, &roles.active_ranks, size, bytes)
         });
         if !threads.is_empty() {
-            result =
-                Sampler::new(self.rank, &self.pool, &roles, &mut self.throttle, self.probes.as_mut(), comm)
-                    .run(lead);
+            let probes = self.probes.as_mut();
+            let sampler = Sampler::new(
+                self.rank,
+                &self.pool,
+                &roles,
+                &mut self.throttle,
+                &mut self.clock,
+                probes,
+                comm,
+            );
+            result = sampler.run(lead);
             if let Some(meter) = &mut meter {
                 self.count_iteration(meter, &threads, comm);
             }
@@ -203,6 +217,7 @@ impl<'a> Session<'a> {
         let (world, threads) = (self.rank.world, self.pool.count());
         let mut by_thread = vec![ThreadRole::default(); world.size * threads];
         self.shared.set(std::ptr::null_mut());
+        clocks::hide_from_kernels();
         for index in 0..threads {
             self.throttle.sleep_if_due();
             self.pool.setup(index, size, self.work);
@@ -217,7 +232,19 @@ impl<'a> Session<'a> {
         }
         memory::agree_on_use(world)?;
         let located = |fault| format!("after `setup` of {} at size {size}, {fault}", self.kernel.info.name);
-        Ok(Roles::new(by_thread, threads, self.kernel.calls.timing).map_err(located).or_fail())
+        let mut roles = Roles::new(by_thread, threads, self.kernel.calls.timing).map_err(located).or_fail();
+        // Within a host, a batch dwarfs the skew of a barrier. Between hosts, one iteration may be a whole batch.
+        if roles.batched && self.sends_between_hosts(&roles) {
+            roles.timed_start = true;
+        }
+        Ok(roles)
+    }
+
+    fn sends_between_hosts(&self, roles: &Roles) -> bool {
+        let host_of = &self.rank.host_of;
+        let leaders_host = host_of[roles.active_ranks[0]];
+        let spans_hosts = roles.active_ranks.iter().any(|&rank| host_of[rank] != leaders_host);
+        spans_hosts && self.kernel.info.traffic != TrafficKind::None
     }
 
     pub fn tear_down(&mut self) {

@@ -43,6 +43,7 @@ pub struct Roles {
     /// The ranks with a thread that is not idle.
     pub active_ranks: Vec<usize>,
     pub batched: bool,
+    pub self_timed: bool,
     pub timed_start: bool,
     pub steps: f64,
 }
@@ -74,11 +75,18 @@ impl Roles {
         Ok(Roles {
             active_ranks: (0..by_thread.len() / threads).filter(is_active).collect(),
             batched: first.timing == abi::BATCHED,
+            self_timed: first.timing == abi::SELF_TIMED,
             timed_start: first.start == abi::START_TIMED,
             steps: first.steps,
             by_thread,
             threads,
         })
+    }
+
+    /// How many operations a rank does in one iteration. Two steps are the halves of a round trip, of which each
+    /// rank does one. More are a window of operations.
+    pub fn operations_per_iteration(&self) -> f64 {
+        if self.steps > 2.0 { self.steps } else { 1.0 }
     }
 
     pub fn active_threads(&self, rank: usize) -> Vec<usize> {

@@ -5,23 +5,22 @@
 
 use std::collections::BTreeSet;
 
+use super::clocks::CommonClock;
 use super::context::Tally;
 use super::pool::ThreadPool;
 use super::probes::Probes;
 use super::roles::Roles;
+use super::table::seconds;
 use super::thread::{AT_ONCE, RunTimes};
 use crate::model::State;
+use crate::sdk::start::{Ruling, Starter, TimedStart};
 use crate::system;
 use crate::worker::comm::{Comm, Plain};
 use crate::worker::rank::Rank;
 use crate::worker::safety::RtThrottle;
 
-/// Clocks drift by some microseconds a second, so their offsets are renewed this often, in nanoseconds.
-const OFFSETS_LAST: u64 = 50_000_000;
-/// The most warning that ranks get of a timed start, in nanoseconds.
-const LONGEST_NOTICE: u64 = 50_000_000;
 /// The words of a [`RunTimes`] in a message; two for each metric's tally follow.
-const TIMES_WORDS: usize = 4;
+const TIMES_WORDS: usize = 5;
 /// How often the probes are read before a size and after it, where not between its samples.
 const PROBES_AT_ENDS: u32 = 4;
 
@@ -48,6 +47,7 @@ pub struct ThreadSample {
     /// `rank * threads + thread`.
     pub index: usize,
     pub host: usize,
+    /// On the common clock, if the start was timed.
     pub times: RunTimes,
     /// For each metric.
     pub tallies: Vec<Tally>,
@@ -65,10 +65,10 @@ pub struct Sampler<'a> {
     /// The ranks that are not idle; they sleep while waiting if their threads must share CPUs.
     comm: Comm,
     threads: Vec<usize>,
-    /// This host's clock minus the leader's, in nanoseconds.
-    offset: i64,
-    aligned: Option<u64>,
-    notice: u64,
+    clock: &'a mut CommonClock,
+    starter: Starter,
+    /// When the leader announced the last timed start, in nanoseconds.
+    announced: u64,
     /// The quickest barrier so far, in seconds.
     pub barrier_time: f64,
     mine: Vec<u64>,
@@ -81,6 +81,7 @@ impl<'a> Sampler<'a> {
         pool: &'a ThreadPool,
         roles: &'a Roles,
         throttle: &'a mut RtThrottle,
+        clock: &'a mut CommonClock,
         mut probes: Option<&'a mut Probes>,
         comm: Comm,
     ) -> Sampler<'a> {
@@ -94,9 +95,9 @@ impl<'a> Sampler<'a> {
             state: State::default(),
             is_crowded: false,
             threads: roles.active_threads(rank.world.rank),
-            offset: 0,
-            aligned: None,
-            notice: 10_000,
+            clock,
+            starter: Starter::default(),
+            announced: 0,
             barrier_time: f64::INFINITY,
             mine: Vec::new(),
             all: Vec::new(),
@@ -131,26 +132,55 @@ impl<'a> Sampler<'a> {
     /// the first of which pairs count.
     pub fn take(&mut self, iterations: u64, clear_pairs: bool) -> Vec<ThreadSample> {
         loop {
-            let stale = self.aligned.is_none_or(|last| system::nanoseconds() - last > OFFSETS_LAST);
-            let align_clocks = (self.roles.timed_start && stale).into();
-            // One operation alone would feel what the probes do to the caches.
-            let probing = self.probing(self.roles.batched.into());
-            self.execute(SampleCommand {
-                iterations,
-                clear_pairs: clear_pairs.into(),
-                align_clocks,
-                ..probing
-            });
-            let (sample, mut taken) = (self.decode(), BTreeSet::new());
-            self.is_crowded =
-                !sample.iter().all(|entry| entry.times.cpu.is_none_or(|cpu| taken.insert((entry.host, cpu))));
-            // A rank learnt of the moment too late: that is our delay, not the kernel's.
-            if self.notice >= LONGEST_NOTICE || !sample.iter().any(|entry| entry.times.late) {
-                self.notice = (self.notice - self.notice / 16).max(10_000);
+            let mut sample = self.run_once(iterations, clear_pairs);
+            if !self.roles.timed_start {
                 return sample;
             }
-            self.notice *= 4;
+            let start = self.timed_start(&sample);
+            match self.starter.judge(start) {
+                Ruling::Retake => {}
+                Ruling::Count => return sample,
+                Ruling::CountWithoutDelay => {
+                    time_from_last_start(&mut sample);
+                    return sample;
+                }
+            }
         }
+    }
+
+    /// For the leader: like [`Sampler::take`], but a late start is not worth a retake.
+    pub fn take_for_warm_up(&mut self, iterations: u64) -> Vec<ThreadSample> {
+        let mut sample = self.run_once(iterations, false);
+        if self.roles.timed_start {
+            let delivery = self.timed_start(&sample).delivery;
+            self.starter.record_delivery(delivery);
+            time_from_last_start(&mut sample);
+        }
+        sample
+    }
+
+    fn run_once(&mut self, iterations: u64, clear_pairs: bool) -> Vec<ThreadSample> {
+        let align_clocks = (self.roles.timed_start && self.clock.is_stale()).into();
+        // One operation alone would feel what the probes do to the caches.
+        let probing = self.probing(self.roles.batched.into());
+        self.execute(SampleCommand { iterations, clear_pairs: clear_pairs.into(), align_clocks, ..probing });
+        let sample = self.decode();
+        let mut taken = BTreeSet::new();
+        self.is_crowded =
+            !sample.iter().all(|entry| entry.times.cpu.is_none_or(|cpu| taken.insert((entry.host, cpu))));
+        sample
+    }
+
+    /// How the timed start of the last sample went.
+    fn timed_start(&self, sample: &[ThreadSample]) -> TimedStart {
+        let is_crowded = self.is_crowded || self.shares_cpus();
+        let mut start = TimedStart { delivery: 0.0, delay: 0.0, duration: 0.0, is_crowded };
+        for ThreadSample { times, .. } in sample {
+            start.delivery = start.delivery.max(seconds(self.announced, times.heard));
+            start.delay = start.delay.max(seconds(times.start, times.began));
+            start.duration = start.duration.max(seconds(times.start, times.end));
+        }
+        start
     }
 
     fn probing(&self, times: u32) -> SampleCommand {
@@ -199,11 +229,15 @@ impl<'a> Sampler<'a> {
         }
         self.throttle.sleep_if_due();
         if align_clocks != 0 {
-            self.align_clocks();
+            self.clock.align(self.comm);
+        }
+        if self.roles.timed_start {
+            self.clock.show_to_kernels();
         }
         // The start waits as the cell's own messages do; sleeping here would scatter the ranks.
         let comm = self.comm.sleeping_if(false);
         let timed = self.comm.rank == 0;
+        let notice = (self.starter.notice() * 1e9) as u64;
         self.pool.sample(&self.threads, iterations, clear_pairs != 0, self.comm.sleeping_wait, || {
             let began = if timed { system::nanoseconds() } else { 0 };
             comm.barrier();
@@ -213,14 +247,16 @@ impl<'a> Sampler<'a> {
             if !self.roles.timed_start {
                 return AT_ONCE;
             }
-            let mut moment = [system::nanoseconds() + self.notice];
+            self.announced = system::nanoseconds();
+            let mut moment = [self.announced + notice];
             comm.broadcast(0, &mut moment);
-            moment[0].saturating_add_signed(self.offset)
+            self.clock.to_local(moment[0])
         });
         self.mine.clear();
         for thread in self.pool.each() {
-            let RunTimes { start, end, cpu, late } = thread.times;
-            self.mine.extend([start, end, cpu.map_or(u64::MAX, u64::from), late.into()]);
+            let RunTimes { start, end, cpu, heard, began } = thread.times;
+            self.mine.extend([start, end, heard, began].map(|time| self.clock.to_common(time)));
+            self.mine.push(cpu.map_or(u64::MAX, u64::from));
             let tallies = thread.reports().tallies.borrow();
             self.mine.extend(tallies.iter().flat_map(|tally| [tally.value.to_bits(), tally.count.to_bits()]));
         }
@@ -234,44 +270,22 @@ impl<'a> Sampler<'a> {
         let entry = |(index, words): (usize, &[u64])| {
             let tally =
                 |pair: &[u64]| Tally { value: f64::from_bits(pair[0]), count: f64::from_bits(pair[1]) };
-            let (cpu, late) = (words[2].try_into().ok(), words[3] != 0);
-            let times = RunTimes { start: words[0], end: words[1], cpu, late };
+            let cpu = words[4].try_into().ok();
+            let times = RunTimes { start: words[0], end: words[1], heard: words[2], began: words[3], cpu };
             let tallies = words[TIMES_WORDS..].chunks(2).map(tally).collect();
             ThreadSample { index, host: self.rank.host_of[index / threads], times, tallies }
         };
         let all = indices.zip(self.all.chunks(self.mine.len() / threads));
         all.filter(|&(index, _)| self.roles.by_thread[index].is_active()).map(entry).collect()
     }
+}
 
-    /// The leader reads each other host's clock, and trusts the quickest round trip.
-    fn align_clocks(&mut self) {
-        const TRIPS: usize = 12;
-        let comm = self.comm.sleeping_if(false);
-        let hosts: Vec<usize> = self.roles.active_ranks.iter().map(|&rank| self.rank.host_of[rank]).collect();
-        let mut first_on_host = std::collections::BTreeMap::new();
-        for (member, host) in hosts.iter().enumerate() {
-            first_on_host.entry(host).or_insert(member);
+/// Takes the delay of a late start out of the times of the threads that may have waited for it.
+fn time_from_last_start(sample: &mut [ThreadSample]) {
+    let last_start = sample.iter().map(|entry| entry.times.began).max().unwrap_or(0);
+    for ThreadSample { times, .. } in sample {
+        if times.end > last_start {
+            times.start = last_start;
         }
-        let clock_owner = first_on_host[&hosts[comm.rank]];
-        let mut offsets = vec![0i64; comm.size];
-        if comm.rank == 0 {
-            for &member in first_on_host.values().filter(|&&member| member != 0) {
-                let trip = |_| {
-                    let (sent, mut there) = (system::nanoseconds(), [0u64]);
-                    comm.send(member, &there);
-                    comm.receive(member, &mut there);
-                    let trip = system::nanoseconds() - sent;
-                    (trip, there[0].wrapping_sub(sent + trip / 2) as i64)
-                };
-                offsets[member] = (0..TRIPS).map(trip).min().map_or(0, |(_, offset)| offset);
-            }
-        } else if comm.rank == clock_owner {
-            for _ in 0..TRIPS {
-                comm.receive(0, &mut [0u64]);
-                comm.send(0, &[system::nanoseconds()]);
-            }
-        }
-        self.comm.broadcast(0, &mut offsets);
-        (self.offset, self.aligned) = (offsets[clock_owner], Some(system::nanoseconds()));
     }
 }

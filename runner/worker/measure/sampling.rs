@@ -1,9 +1,10 @@
-//! The leader's decisions: how long to warm up, how many iterations make a batch, and when to stop.
+//! The leader's decisions: how long to warm up, and how many iterations make a batch.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use super::sampler::Sampler;
+use super::stopping::Progress;
 use super::table::{SampleTable, duration};
 use crate::protocol::{Sampling, Warmup};
 use crate::system;
@@ -89,7 +90,7 @@ pub fn warm_up(sampler: &mut Sampler, warmup: Warmup) -> Result<u64, String> {
         if warm && sized {
             return Ok(iterations);
         }
-        let sample = sampler.take(iterations, false);
+        let sample = sampler.take_for_warm_up(iterations);
         let took = duration(sampler.roles(), &sample);
         // The first run may have made connections and touched pages, and warmed nothing else.
         if done == 0 && took < LONG_RUN {
@@ -109,81 +110,26 @@ pub fn sample<'a>(
     let mut iterations = warm_up(sampler, sampling.warmup)?;
     let warmed = Instant::now();
     'restart: loop {
-        let (mut table, mut spread, began) = (
-            SampleTable::new(kernel, sampler.roles(), iterations),
-            RunningVariance::default(),
-            Instant::now(),
-        );
+        let mut table = SampleTable::new(kernel, sampler.roles(), iterations);
+        let operations = iterations as f64 * sampler.roles().operations_per_iteration();
+        let mut progress = Progress::new(operations, sampler.roles().self_timed);
+        let began = Instant::now();
         loop {
             let sample = sampler.take(iterations, table.count == 0);
+            let took = duration(sampler.roles(), &sample);
             // A batch that has become twice as quick was sized on a stall, or on a library that was
             // still touching new buffers, so the warm-up was not over. Later, a quick sample is a result.
             if (table.count < 3 || warmed.elapsed() < SETTLING)
-                && let Some(more) =
-                    more_iterations(sampler, iterations, duration(sampler.roles(), &sample), 0.5)?
+                && let Some(more) = more_iterations(sampler, iterations, took, 0.5)?
             {
                 iterations = more;
                 continue 'restart;
             }
             table.add(&sample);
-            if let Some(&sample) = table.leading().last() {
-                spread.add(sample);
-            }
-            if is_enough(sampling, table.count, spread.relative_error(), began.elapsed().as_secs_f64()) {
+            progress.add(took, table.leading().last().copied());
+            if progress.is_enough(sampling, began.elapsed().as_secs_f64()) {
                 return Ok(table);
             }
         }
-    }
-}
-
-fn is_enough(sampling: &Sampling, count: usize, relative_error: f64, seconds: f64) -> bool {
-    let settled = relative_error < sampling.max_relative_error || seconds >= sampling.time_per_size;
-    count >= sampling.max_samples as usize || count >= sampling.min_samples as usize && settled
-}
-
-/// Welford's running mean and variance.
-#[derive(Default)]
-struct RunningVariance {
-    count: f64,
-    mean: f64,
-    squares: f64,
-}
-
-impl RunningVariance {
-    fn add(&mut self, value: f64) {
-        let step = value - self.mean;
-        self.count += 1.0;
-        self.mean += step / self.count;
-        self.squares += step * (value - self.mean);
-    }
-
-    /// The standard error of the mean, as a fraction of it.
-    fn relative_error(&self) -> f64 {
-        match self.count {
-            ..2.0 => f64::INFINITY,
-            _ if self.squares == 0.0 => 0.0,
-            count => (self.squares / (count - 1.0) / count).sqrt() / self.mean.abs(),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_relative_error_is_the_standard_error_over_the_mean() {
-        let mut spread = RunningVariance::default();
-        [2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0].into_iter().for_each(|value| spread.add(value));
-        assert!((spread.relative_error() - (32.0f64 / 7.0 / 8.0).sqrt() / 5.0).abs() < 1e-12);
-    }
-
-    #[test]
-    fn min_samples_wins_over_the_time_and_max_samples_over_the_error() {
-        let sampling =
-            Sampling { min_samples: 8, max_samples: 20, time_per_size: 1.0, ..Sampling::default() };
-        assert!(!is_enough(&sampling, 7, 0.0, 9.0));
-        assert!(is_enough(&sampling, 8, 0.0, 0.0) && is_enough(&sampling, 8, 0.5, 1.0));
-        assert!(!is_enough(&sampling, 19, 0.5, 0.0) && is_enough(&sampling, 20, 0.5, 0.0));
     }
 }

@@ -13,7 +13,7 @@ pub fn rounded(value: f64) -> f64 {
     format!("{value:.5e}").parse().unwrap_or(value)
 }
 
-fn seconds(start: u64, end: u64) -> f64 {
+pub fn seconds(start: u64, end: u64) -> f64 {
     end.saturating_sub(start) as f64 * 1e-9
 }
 
@@ -191,7 +191,7 @@ mod tests {
         let roles = Roles::new(vec![ThreadRole::of(Some(abi::Instance::new(timing))); 2], 1, timing).unwrap();
         let entry = |(index, (start, end, cpu))| ThreadSample {
             index,
-            times: RunTimes { start, end, cpu: Some(cpu), late: false },
+            times: RunTimes { start, end, cpu: Some(cpu), ..RunTimes::default() },
             ..ThreadSample::default()
         };
         (duration(&roles, &runs.into_iter().enumerate().map(entry).collect::<Vec<_>>()) * 1e9).round()

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use super::context::{self, Reports, Tally};
 use crate::protocol::Record;
 use crate::sdk::abi::{self, Context, Instance, Status};
+use crate::sdk::start::idle_before_start;
 use crate::system;
 use crate::worker::observe::ThreadWatch;
 use crate::worker::output::{emit, fail};
@@ -30,12 +31,15 @@ unsafe impl Send for KernelThread {}
 /// One call of `run`. Times are in nanoseconds on the host's clock.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct RunTimes {
+    /// From when it is timed: the agreed moment, if there is one.
     pub start: u64,
     pub end: u64,
     /// Where it ended.
     pub cpu: Option<u32>,
-    /// Whether a timed start had passed before the thread heard of it.
-    pub late: bool,
+    /// When the thread learnt that it may start.
+    pub heard: u64,
+    /// When it did start.
+    pub began: u64,
 }
 
 /// Where a rank's threads wait for a common start.
@@ -183,22 +187,19 @@ impl KernelThread {
         let (Some(run), state) = (self.calls().run, self.state()) else { return };
         self.reports.open.set(true);
         let moment = wait();
-        let mut start = system::nanoseconds();
-        let late = moment != AT_ONCE && start > moment;
-        if moment != AT_ONCE {
-            while system::nanoseconds() < moment {
-                if share_cpus {
-                    std::thread::yield_now();
-                }
-            }
-            start = moment;
+        let heard = system::nanoseconds();
+        let mut began = heard;
+        while began < moment {
+            idle_before_start((moment - began) as f64 * 1e-9, share_cpus);
+            began = system::nanoseconds();
         }
         // SAFETY: the state is the one that `setup` gave this thread.
         let status = unsafe { run(state, iterations) };
         let end = system::nanoseconds();
         self.reports.open.set(false);
         let _ = self.outcome("run", status, false);
-        self.times = RunTimes { start, end, cpu: self.watch.note_cpu(), late };
+        let start = if moment == AT_ONCE { began } else { moment };
+        self.times = RunTimes { start, end, cpu: self.watch.note_cpu(), heard, began };
     }
 
     pub fn verify(&mut self) {

@@ -1,0 +1,144 @@
+//! The common clock of the ranks that take samples, which is their leader's.
+//!
+//! The first rank of each host compares its clock with that of a host which already knows the common time. The
+//! hosts that know it double in each round. Times are in nanoseconds.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::system;
+use crate::worker::comm::Comm;
+
+const MIN_TRIPS: u32 = 6;
+const MAX_TRIPS: u32 = 12;
+/// No trip beyond the fewest begins after this time.
+const TIME_FOR_TRIPS: u64 = 5_000_000;
+/// Clocks that drift by 10 µs a second part by a twentieth of a round trip in the time of this many trips.
+const TRIPS_UNTIL_STALE: u64 = 5000;
+const SHORTEST_VALIDITY: u64 = 50_000_000;
+
+const ASK: u64 = 1;
+const DONE: u64 = 0;
+
+/// The offset that kernels see, or `HIDDEN`.
+static PUBLISHED_OFFSET: AtomicI64 = AtomicI64::new(HIDDEN);
+const HIDDEN: i64 = i64::MIN;
+
+/// The context's `common_now`.
+pub extern "C" fn common_now() -> f64 {
+    match PUBLISHED_OFFSET.load(Relaxed) {
+        HIDDEN => f64::NAN,
+        offset => system::nanoseconds().saturating_add_signed(-offset) as f64 * 1e-9,
+    }
+}
+
+/// Leaves kernels without a common clock.
+pub fn hide_from_kernels() {
+    PUBLISHED_OFFSET.store(HIDDEN, Relaxed);
+}
+
+/// It lasts from size to size, while the same ranks take part.
+#[derive(Default)]
+pub struct CommonClock {
+    /// The host of each rank that takes part.
+    hosts: Vec<usize>,
+    /// This host's clock minus the leader's.
+    offset: i64,
+    /// On this host's clock.
+    valid_until: u64,
+}
+
+impl CommonClock {
+    /// Forgets the offset unless it was found among ranks on these same hosts.
+    pub fn use_among(&mut self, hosts: Vec<usize>) {
+        if hosts != self.hosts {
+            let is_one_host = hosts.iter().all(|&host| host == hosts[0]);
+            *self = CommonClock { hosts, offset: 0, valid_until: if is_one_host { u64::MAX } else { 0 } };
+        }
+    }
+
+    /// Only the leader's answer counts.
+    pub fn is_stale(&self) -> bool {
+        system::nanoseconds() > self.valid_until
+    }
+
+    pub fn to_local(&self, common: u64) -> u64 {
+        common.saturating_add_signed(self.offset)
+    }
+
+    pub fn to_common(&self, local: u64) -> u64 {
+        local.saturating_add_signed(-self.offset)
+    }
+
+    pub fn show_to_kernels(&self) {
+        PUBLISHED_OFFSET.store(self.offset, Relaxed);
+    }
+
+    /// Collective over the ranks that take part. Those that wait sleep, and leave the CPUs to the others.
+    pub fn align(&mut self, comm: Comm) {
+        let comm = comm.sleeping_if(true);
+        let mut seen = BTreeSet::new();
+        let first_ranks: Vec<usize> = (0..comm.size).filter(|&rank| seen.insert(self.hosts[rank])).collect();
+        let mut round_trip = i64::MAX;
+        if let Ok(place) = first_ranks.binary_search(&comm.rank) {
+            let mut informed = 1;
+            while informed < first_ranks.len() {
+                if (informed..2 * informed).contains(&place) {
+                    round_trip = self.learn_from(comm, first_ranks[place - informed]);
+                } else if place < informed && place + informed < first_ranks.len() {
+                    self.teach(comm, first_ranks[place + informed]);
+                }
+                informed *= 2;
+            }
+        }
+
+        let found = comm.all_gather(&[self.offset, round_trip]);
+        let mut quickest_trip = i64::MAX;
+        for rank in first_ranks {
+            if self.hosts[rank] == self.hosts[comm.rank] {
+                self.offset = found[2 * rank];
+            }
+            quickest_trip = quickest_trip.min(found[2 * rank + 1]);
+        }
+        let validity = TRIPS_UNTIL_STALE.saturating_mul(quickest_trip.max(0) as u64).max(SHORTEST_VALIDITY);
+        self.valid_until = system::nanoseconds().saturating_add(validity);
+    }
+
+    /// Tells the common time to a rank as often as it asks.
+    fn teach(&self, comm: Comm, learner: usize) {
+        let mut request = [ASK];
+        comm.send(learner, &request);
+        loop {
+            comm.receive_promptly(learner, &mut request);
+            if request == [DONE] {
+                return;
+            }
+            comm.send(learner, &[self.to_common(system::nanoseconds())]);
+        }
+    }
+
+    /// Sets the offset, and returns the time of a round trip. The teacher reads its clock between a question and
+    /// its answer, so each trip bounds the offset from both sides.
+    fn learn_from(&mut self, comm: Comm, teacher: usize) -> i64 {
+        let mut told = [0u64];
+        comm.receive(teacher, &mut told);
+        let began = system::nanoseconds();
+        let mut at_least = i64::MIN;
+        let mut at_most = i64::MAX;
+        for trip in 0..MAX_TRIPS {
+            let asked = system::nanoseconds();
+            if trip >= MIN_TRIPS && asked - began > TIME_FOR_TRIPS {
+                break;
+            }
+            comm.send(teacher, &[ASK]);
+            comm.receive_promptly(teacher, &mut told);
+            let answered = system::nanoseconds();
+            at_least = at_least.max(asked.wrapping_sub(told[0]) as i64);
+            at_most = at_most.min(answered.wrapping_sub(told[0]) as i64);
+        }
+        comm.send(teacher, &[DONE]);
+        self.offset = at_least.midpoint(at_most);
+        at_most - at_least
+    }
+}
