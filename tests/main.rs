@@ -23,6 +23,7 @@ mod resume;
 mod run;
 mod studies;
 mod support;
+mod truth;
 mod tune;
 mod vendor;
 mod worker;

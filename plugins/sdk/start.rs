@@ -46,8 +46,9 @@ pub enum Ruling {
 /// Chooses how far ahead a start is announced, and judges the starts that were late.
 #[derive(Debug, Default)]
 pub struct Starter {
-    /// The latest comes last.
-    deliveries: Vec<f64>,
+    /// The latest, in a ring.
+    deliveries: [f64; REMEMBERED],
+    announcements: usize,
     retakes: u32,
     was_held_up: bool,
     last_duration: Option<f64>,
@@ -63,16 +64,14 @@ impl Starter {
             slowest = delivery.max(slowest);
         }
         // One interruption must not lengthen the wait before all later operations.
-        let expected = if self.deliveries.len() < 2 { slowest } else { second_slowest };
+        let expected = if self.announcements < 2 { slowest } else { second_slowest };
         SHORTEST_NOTICE + 1.5 * expected
     }
 
     /// Learns from an announcement whose operation is not judged, as in a warm-up.
     pub fn record_delivery(&mut self, delivery: f64) {
-        if self.deliveries.len() == REMEMBERED {
-            self.deliveries.remove(0);
-        }
-        self.deliveries.push(delivery);
+        self.deliveries[self.announcements % REMEMBERED] = delivery;
+        self.announcements += 1;
     }
 
     /// Judges a start that had the present [`notice`](Starter::notice).

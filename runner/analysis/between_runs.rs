@@ -9,6 +9,7 @@ use super::cell::Cell;
 use super::comparison::{Comparison, Overrides, UnpairedReason};
 use super::copies::is_copy;
 use super::dataset::{Dataset, is_run_axis};
+use super::starts;
 use crate::model::{CompareSpec, MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value};
 
 /// By the gates of the new run's suite; the points that none of them picks come last. Each dataset is one
@@ -81,6 +82,12 @@ fn compare<'a>(
         let partners: Vec<Cell> = matches.iter().filter_map(|matches| matches.partners[cell.index]).collect();
         if partners.is_empty() {
             builder.alone(cell, UnpairedReason::NoPartner, "the baseline lacks it");
+            if let Some(note) = starts::note_on_missing_partner(baselines, cell) {
+                builder.note(note.to_owned());
+            }
+        }
+        if let Some(note) = partners.iter().find_map(|partner| starts::note_on_partner(partner, cell)) {
+            builder.note(note.to_owned());
         }
         builder.cells(&partners, cell, false);
     }

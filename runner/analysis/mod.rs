@@ -34,6 +34,7 @@ mod scaling;
 mod sensitivity;
 mod sequential;
 mod significance;
+mod starts;
 pub mod stats;
 mod sweep;
 mod totals;

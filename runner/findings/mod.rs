@@ -7,6 +7,7 @@ mod cores;
 mod machine;
 mod network;
 mod spread;
+mod start;
 #[cfg(test)]
 mod tests;
 
@@ -43,6 +44,7 @@ pub enum Kind {
     Migration,
     Loopback,
     AboveLinkSpeed,
+    BarrierSkew,
     TwoGroups,
     Drift,
     BusyMachine,
@@ -60,6 +62,7 @@ impl Kind {
             Kind::Migration => "Frequent migration",
             Kind::Loopback => "Traffic crossed loopback",
             Kind::AboveLinkSpeed => "Bandwidth above the link's speed",
+            Kind::BarrierSkew => "The barrier before each operation distorts its time",
             Kind::TwoGroups => "Launches fall into two groups",
             Kind::Drift => "Drift over the run",
             Kind::BusyMachine => "A busy machine",
@@ -93,13 +96,14 @@ type CellRule = fn(&Subject) -> Option<Symptom>;
 /// For what is too faint in any one cell, but plain in all together.
 type RunRule = fn(&[Subject]) -> Option<Symptom>;
 
-const RULES: [(Kind, CellRule, Option<RunRule>); 11] = [
+const RULES: [(Kind, CellRule, Option<RunRule>); 12] = [
     (Kind::SharedCore, cores::shared_core, None),
     (Kind::TooFewCores, cores::too_few_cores, None),
     (Kind::UnevenShares, cores::uneven_shares, None),
     (Kind::Migration, cores::migration, None),
     (Kind::Loopback, network::loopback, None),
     (Kind::AboveLinkSpeed, network::above_link_speed, None),
+    (Kind::BarrierSkew, start::barrier_skew, None),
     (Kind::TwoGroups, spread::two_groups, None),
     (Kind::Drift, spread::cell_drift, Some(spread::run_drift)),
     (Kind::BusyMachine, machine::busy_cell, Some(machine::busy_run)),

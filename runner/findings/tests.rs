@@ -239,3 +239,17 @@ fn separate_autogroups_cancel_nice_but_not_batch() {
     assert_finds(&findings(&[("scheduler", "nice:10")], apart), &[(Kind::Autogroup, "2 autogroups")]);
     assert_finds(&findings(&[("scheduler", "batch")], apart), &[]);
 }
+
+#[test]
+fn a_barrier_start_is_a_finding_only_where_its_skew_matters_in_most_launches() {
+    let with_skew = |skew: f64, rounds: usize| {
+        let mut run = made_up(&[], |_, _, _| {});
+        for (index, launch) in run.launches.iter_mut().enumerate() {
+            launch.sizes[0].barrier_skew = Some(if index < rounds { skew } else { 0.0 });
+        }
+        of(&run)
+    };
+    assert_finds(&with_skew(1e-3, 12), &[(Kind::BarrierSkew, "left the barrier")]);
+    assert_finds(&with_skew(1e-3, 2), &[]);
+    assert_finds(&with_skew(1e-7, 12), &[]);
+}

@@ -22,6 +22,12 @@ pub struct Measurement {
     pub note: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub state: State,
+    /// Whether ranks on several hosts started each sample at an agreed moment.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timed_between_hosts: bool,
+    /// For operations that are each timed from a barrier: the median of how many seconds apart ranks left it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub barrier_skew: Option<f64>,
 }
 
 /// The machine beside a measurement, by probes that make no MPI call. Each is in seconds: the median of

@@ -106,7 +106,10 @@ impl Plan {
         let least = |size: &u64| {
             // A kernel that times itself may take any time; most are calibrated to tens of milliseconds.
             let fixed = if cell.kernel.info.timing == Timing::SelfTimed { 0.02 } else { 0.0 };
-            (fixed + *size as f64 * f64::from(cell.settings.ranks.0) / 4e9) * f64::from(sampling.min_samples)
+            let moving = *size as f64 * f64::from(cell.settings.ranks.0) / 4e9;
+            // The worker times 50 operations, as far as they fit into a quarter of a second.
+            let for_stalls = (moving * f64::from(sampling.max_samples.min(50))).min(0.25);
+            for_stalls.max((fixed + moving) * f64::from(sampling.min_samples))
         };
         let measuring: f64 =
             cell.sizes.iter().map(|size| warmup + least(size).max(sampling.time_per_size)).sum();

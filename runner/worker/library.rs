@@ -47,6 +47,12 @@ pub fn thread_level() -> ThreadLevel {
     levels().iter().rfind(|(_, code)| *code <= provided).map_or(ThreadLevel::Single, |(level, _)| *level)
 }
 
+/// Whether this is MPICH 4.0, whose `MPI_Finalize` can hang over TCP.
+pub fn is_mpich_4_0() -> bool {
+    let version = version();
+    version.strip_prefix("MPICH Version:").is_some_and(|number| number.trim_start().starts_with("4.0"))
+}
+
 /// # Safety
 /// No communicator is used afterwards.
 pub unsafe fn finalise() {

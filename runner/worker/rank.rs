@@ -15,6 +15,9 @@ use crate::protocol::{RankSetup, Record};
 use crate::sdk::Startup;
 use crate::system;
 
+/// Ranks leave a barrier within this time of each other, even if they share CPUs.
+const PAUSE_BEFORE_FINALIZE: std::time::Duration = std::time::Duration::from_millis(20);
+
 pub struct Rank {
     pub world: Comm,
     /// The ranks on this host.
@@ -182,10 +185,26 @@ impl Rank {
         if self.world.sleeping_wait {
             let _ = system::bind(&self.given);
         }
-        self.world.barrier();
+        let may_hang = self.may_hang_in_finalize();
+        self.world.sleeping_if(self.world.sleeping_wait || may_hang).barrier();
         self.announce(last);
+        if may_hang {
+            std::thread::sleep(PAUSE_BEFORE_FINALIZE);
+        }
         // SAFETY: the communicators go with `self`.
         unsafe { library::finalise() };
+    }
+
+    /// Over TCP, MPICH 4.0 needs each peer's answer to close a connection. A peer that gives it while still in its
+    /// last MPI call lets the asking rank finish and stop answering, and then waits for its own answer for ever.
+    /// So no rank may begin to close before all have left that call. The result is the same on all ranks.
+    fn may_hang_in_finalize(&self) -> bool {
+        if !library::is_mpich_4_0() {
+            return false;
+        }
+        let names_tcp = std::env::var("UCX_TLS").is_ok_and(|transports| transports.contains("tcp"));
+        let may_use_tcp = names_tcp || self.host.size < self.world.size;
+        self.world.max(&[may_use_tcp.into()]) == [1]
     }
 }
 

@@ -97,6 +97,15 @@ impl Cluster {
         .exits(0);
     }
 
+    /// Delays each packet between two of the hosts `n1`, `n2` and so on. None without a tun device.
+    pub fn delay(&self, hosts: usize, microseconds: u32) -> Option<()> {
+        needs::that("/dev/net/tun", fs::File::open("/dev/net/tun").ok())?;
+        self.sandbox.write("rig/relay.c", include_str!("relay.c"));
+        self.sandbox.script("rig/delay", include_str!("delay.sh"));
+        self.shell(&format!("cd rig && cc -O2 relay.c -o relay && ./delay {hosts} {microseconds}")).exits(0);
+        Some(())
+    }
+
     /// Waits until shell text succeeds.
     #[track_caller]
     pub fn until(&self, text: &str) {

@@ -58,9 +58,8 @@ fn a_kernel_that_gained_parameters_and_metrics_compares_with_its_baseline_at_the
     let mut compared =
         Vec::from_iter(compared.map(|row| (row["kernel"].as_str(), row["params.layout"].as_str())));
     compared.sort();
-    assert_eq!(
-        compared,
-        [(Some("barrier"), None), (Some("bcast"), None), (Some("pingpong"), Some("contiguous"))]
-    );
-    assert!(!sandbox.mpitrial(&format!("compare {baseline:?} out")).stdout.contains("definitions"));
+    assert_eq!(compared, [(Some("barrier"), None), (Some("pingpong"), Some("contiguous"))]);
+    // That release started `bcast` with a barrier.
+    let said = sandbox.mpitrial(&format!("compare {baseline:?} out")).says("params.start=barrier").stdout;
+    assert!(!said.contains("definitions"));
 }

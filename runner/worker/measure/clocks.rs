@@ -53,14 +53,17 @@ impl CommonClock {
     /// Forgets the offset unless it was found among ranks on these same hosts.
     pub fn use_among(&mut self, hosts: Vec<usize>) {
         if hosts != self.hosts {
-            let is_one_host = hosts.iter().all(|&host| host == hosts[0]);
-            *self = CommonClock { hosts, offset: 0, valid_until: if is_one_host { u64::MAX } else { 0 } };
+            *self = CommonClock { hosts, offset: 0, valid_until: 0 };
         }
+    }
+
+    pub fn spans_hosts(&self) -> bool {
+        self.hosts.iter().any(|&host| host != self.hosts[0])
     }
 
     /// Only the leader's answer counts.
     pub fn is_stale(&self) -> bool {
-        system::nanoseconds() > self.valid_until
+        system::nanoseconds() > self.valid_until && self.spans_hosts()
     }
 
     pub fn to_local(&self, common: u64) -> u64 {

@@ -125,7 +125,8 @@ impl<'a> Session<'a> {
             let (table, state) = (sampling::sample(sampler, kernel, sampling), sampler.state());
             let measured = table.and_then(|table| table.into_measurement(size));
             let located = |fault| format!("kernel {}, size {size}: {fault}", kernel.info.name);
-            Measurement { state, ..measured.map_err(located).or_fail() }
+            let timed_between_hosts = sampler.is_timed_between_hosts();
+            Measurement { state, timed_between_hosts, ..measured.map_err(located).or_fail() }
         });
         let note = self.pool.thread(0).reports().note.take();
         match outcome {
@@ -158,7 +159,6 @@ impl<'a> Session<'a> {
         let world = self.rank.world;
         let roles = self.set_up(size)?;
         let comm = self.active_comm(&roles);
-        self.clock.use_among(roles.active_ranks.iter().map(|&rank| self.rank.host_of[rank]).collect());
         let threads = roles.active_threads(world.rank);
         let mut result = None;
         let mut meter = self.operations.as_ref().and_then(|_| {
@@ -233,18 +233,22 @@ impl<'a> Session<'a> {
         memory::agree_on_use(world)?;
         let located = |fault| format!("after `setup` of {} at size {size}, {fault}", self.kernel.info.name);
         let mut roles = Roles::new(by_thread, threads, self.kernel.calls.timing).map_err(located).or_fail();
+        self.clock.use_among(roles.active_ranks.iter().map(|&rank| self.rank.host_of[rank]).collect());
         // Within a host, a batch dwarfs the skew of a barrier. Between hosts, one iteration may be a whole batch.
-        if roles.batched && self.sends_between_hosts(&roles) {
+        if roles.batched && self.clock.spans_hosts() && self.kernel.info.traffic != TrafficKind::None {
             roles.timed_start = true;
         }
+        roles.watches_skew = !roles.timed_start && self.times_calls_alone(&roles);
         Ok(roles)
     }
 
-    fn sends_between_hosts(&self, roles: &Roles) -> bool {
-        let host_of = &self.rank.host_of;
-        let leaders_host = host_of[roles.active_ranks[0]];
-        let spans_hosts = roles.active_ranks.iter().any(|&rank| host_of[rank] != leaders_host);
-        spans_hosts && self.kernel.info.traffic != TrafficKind::None
+    /// Of a self-timed kernel, only its parameter `start` tells that.
+    fn times_calls_alone(&self, roles: &Roles) -> bool {
+        let info = &self.kernel.info;
+        if roles.batched || info.traffic == TrafficKind::None {
+            return false;
+        }
+        !roles.self_timed || info.params.iter().any(|param| param.name == "start")
     }
 
     pub fn tear_down(&mut self) {

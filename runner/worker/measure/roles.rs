@@ -45,6 +45,8 @@ pub struct Roles {
     pub batched: bool,
     pub self_timed: bool,
     pub timed_start: bool,
+    /// Whether it is measured how far apart ranks leave the barrier before a sample.
+    pub watches_skew: bool,
     pub steps: f64,
 }
 
@@ -77,6 +79,7 @@ impl Roles {
             batched: first.timing == abi::BATCHED,
             self_timed: first.timing == abi::SELF_TIMED,
             timed_start: first.start == abi::START_TIMED,
+            watches_skew: false,
             steps: first.steps,
             by_thread,
             threads,

@@ -47,7 +47,7 @@ pub struct ThreadSample {
     /// `rank * threads + thread`.
     pub index: usize,
     pub host: usize,
-    /// On the common clock, if the start was timed.
+    /// On the common clock, if the start was timed or its skew is watched.
     pub times: RunTimes,
     /// For each metric.
     pub tallies: Vec<Tally>,
@@ -113,6 +113,10 @@ impl<'a> Sampler<'a> {
         self.comm.sleeping_wait
     }
 
+    pub fn is_timed_between_hosts(&self) -> bool {
+        self.roles.timed_start && self.clock.spans_hosts()
+    }
+
     pub fn roles(&self) -> &'a Roles {
         self.roles
     }
@@ -160,7 +164,8 @@ impl<'a> Sampler<'a> {
     }
 
     fn run_once(&mut self, iterations: u64, clear_pairs: bool) -> Vec<ThreadSample> {
-        let align_clocks = (self.roles.timed_start && self.clock.is_stale()).into();
+        let needs_clock = self.roles.timed_start || self.roles.watches_skew;
+        let align_clocks = (needs_clock && self.clock.is_stale()).into();
         // One operation alone would feel what the probes do to the caches.
         let probing = self.probing(self.roles.batched.into());
         self.execute(SampleCommand { iterations, clear_pairs: clear_pairs.into(), align_clocks, ..probing });

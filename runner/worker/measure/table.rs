@@ -43,6 +43,23 @@ fn thread_times(roles: &Roles, sample: &[ThreadSample]) -> Vec<f64> {
     timed().map(time).collect()
 }
 
+/// The seconds between the first and the last start. A host whose threads shared a CPU has only its first, since
+/// all of them are timed from that.
+fn skew(sample: &[ThreadSample]) -> f64 {
+    let mut taken = BTreeSet::new();
+    let is_crowded =
+        sample.iter().any(|entry| entry.times.cpu.is_some_and(|cpu| !taken.insert((entry.host, cpu))));
+    let mut starts = BTreeMap::new();
+    for entry in sample {
+        let group = if is_crowded { entry.host } else { entry.index };
+        let start = starts.entry(group).or_insert(entry.times.start);
+        *start = entry.times.start.min(*start);
+    }
+    let first = starts.values().copied().min().unwrap_or(0);
+    let last = starts.values().copied().max().unwrap_or(0);
+    seconds(first, last)
+}
+
 #[derive(Clone, Default)]
 struct Column {
     samples: Vec<f64>,
@@ -57,6 +74,8 @@ pub struct SampleTable<'a> {
     iterations: u64,
     pub count: usize,
     columns: Vec<Column>,
+    /// For each sample, if that is watched: the seconds between the first and the last start.
+    skews: Vec<f64>,
 }
 
 impl<'a> SampleTable<'a> {
@@ -66,6 +85,7 @@ impl<'a> SampleTable<'a> {
             roles,
             iterations,
             count: 0,
+            skews: Vec::new(),
             columns: vec![Column::default(); kernel.sources.len()],
         }
     }
@@ -73,6 +93,9 @@ impl<'a> SampleTable<'a> {
     pub fn add(&mut self, sample: &[ThreadSample]) {
         self.count += 1;
         let times = thread_times(self.roles, sample);
+        if self.roles.watches_skew {
+            self.skews.push(skew(sample));
+        }
         let steps = self.iterations as f64 * self.roles.steps;
         for (metric, (column, source)) in self.columns.iter_mut().zip(&self.kernel.sources).enumerate() {
             column.samples.extend(match *source {
@@ -114,7 +137,7 @@ impl<'a> SampleTable<'a> {
     }
 
     /// An error is a breach of the header's rules.
-    pub fn into_measurement(self, size: u64) -> Result<Measurement, String> {
+    pub fn into_measurement(mut self, size: u64) -> Result<Measurement, String> {
         let mut all = Vec::new();
         for (index, metric) in self.kernel.info.metrics.iter().enumerate() {
             let series = match self.kernel.sources[index] {
@@ -134,7 +157,15 @@ impl<'a> SampleTable<'a> {
         if all.is_empty() {
             return Err("the kernel reported no metric".to_owned());
         }
-        Ok(Measurement { size, iterations: Some(self.iterations), series: all, ..Measurement::default() })
+        self.skews.sort_by(f64::total_cmp);
+        let barrier_skew = self.skews.get(self.skews.len() / 2).copied().map(rounded);
+        Ok(Measurement {
+            size,
+            iterations: Some(self.iterations),
+            series: all,
+            barrier_skew,
+            ..Measurement::default()
+        })
     }
 
     fn by_thread(

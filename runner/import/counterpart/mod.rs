@@ -3,8 +3,11 @@
 //! They take that kernel's name and metrics only in memory, beside a run that has it. So stored imports of any
 //! age compare with our runs, and still with each other under the names that they always had.
 
+mod start;
+
 use std::collections::BTreeSet;
 
+use self::start::state_barrier_starts;
 use super::assemble::merge;
 use super::kernel::{MEAN_RANK, bundled};
 use crate::model::{KernelInfo, Measurement, MetricInfo, Series, StoredCell, Value};
@@ -84,6 +87,7 @@ pub fn align_with_kernels(mut runs: Vec<&mut Run>) {
             runs.iter_mut().for_each(|run| convert(run, test, kernel, conversion));
         }
     }
+    state_barrier_starts(&mut runs);
     let has_mean = |kernel: &KernelInfo| kernel.metrics.iter().any(|metric| metric.name == "time_avg");
     let kernels = runs.iter().flat_map(|run| run.header.kernels.values());
     let with_mean: BTreeSet<String> =

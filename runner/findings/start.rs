@@ -1,0 +1,43 @@
+//! Times that depend on which rank left a barrier first.
+
+use super::{Subject, Symptom};
+use crate::analysis::series_value;
+use crate::model::{Measurement, Statistic};
+use crate::text::units::{duration, size};
+
+/// A skew of this share of the time distorts it.
+const DISTORTING_SHARE: f64 = 0.25;
+
+pub fn barrier_skew(subject: &Subject) -> Option<Symptom> {
+    let mut by_launch = Vec::new();
+    for launch in &subject.launches {
+        let symptoms = launch.sizes.iter().filter_map(|measurement| skew_at(measurement, launch.round));
+        by_launch.extend(symptoms.max_by(|a, b| a.severity.total_cmp(&b.severity)));
+    }
+    // The middle launch speaks for the cell, so that one disturbed launch makes no finding.
+    by_launch.sort_by(|a, b| a.severity.total_cmp(&b.severity));
+    let middle = by_launch.len().checked_sub(1)? / 2;
+    let typical = by_launch.swap_remove(middle);
+    (typical.severity >= DISTORTING_SHARE).then_some(typical)
+}
+
+fn skew_at(measurement: &Measurement, round: u32) -> Option<Symptom> {
+    let skew = measurement.barrier_skew?;
+    let named = |name| measurement.series.iter().find(|series| series.metric == name);
+    // The `time` of a non-blocking operation includes work.
+    let series = named("pure").or(named("time"))?;
+    let time = series_value(measurement, series, Statistic::Median)?;
+    Some(Symptom {
+        severity: skew / time,
+        round: Some(round),
+        text: format!(
+            "ranks left the barrier {} apart, and an operation of {} was timed at {}. A rank that leaves late \
+             may find its data waiting, and one that leaves early waits for the others.",
+            duration(skew),
+            size(measurement.size),
+            duration(time)
+        ),
+        next_step: "Set params.start = \"timed\", unless the aim is to compare with OSU's or IMB's figures. \
+                    A plugin asks for the timed start in its `setup`.",
+    })
+}
