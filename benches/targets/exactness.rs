@@ -1,12 +1,10 @@
 //! What mpitrial's kernels report, over what a bare loop does under the same launcher flags.
 
-use std::path::PathBuf;
-
 use mpitrial::analysis::series_value;
 use mpitrial::import;
 use mpitrial::model::{Measurement, Statistic};
-use mpitrial::text::escape::quote;
 
+use crate::peers::on_mpich;
 use crate::sides::{Side, print_ratio, race};
 use crate::workbench::{MPIS, Workbench};
 
@@ -58,18 +56,14 @@ fn rivals(workbench: &Workbench, mpi: &str, kernel: &str, size: u64) -> Vec<(&'s
             ),
         )
     });
-    // Intel's build of IMB runs on MPICH, which has the same binary interface under another name. It is
-    // copied, since in its own folder it would load Intel's library all the same.
-    let imb = std::env::var_os("IMB")
-        .map(PathBuf::from)
-        .or(which::which("IMB-MPI1").ok())
-        .filter(|_| mpi == "mpich");
-    let imb = imb.zip(IMB_TESTS.iter().find(|test| test.0 == kernel)).map(|(program, (_, file, test))| {
-        workbench.shell("ln -sf \"$(ldd bare-mpich | awk '/libmpi/ { print $3; exit }')\" libmpi.so.12");
-        let (program, log) = (quote(&program.with_file_name(file).to_string_lossy()), size.ilog2());
-        workbench.shell(&format!("cp -f {program} . && LD_LIBRARY_PATH=. ldd {file} | grep -F '=> ./libmpi.so.12'"));
-        ("IMB", format!("env LD_LIBRARY_PATH=. ./{file} {test} -msglog {log}:{log} -zero_size off -iter {repeats},1000"))
-    });
+    let mut imb = None;
+    if mpi == "mpich"
+        && let Some((_, program, test)) = IMB_TESTS.iter().find(|test| test.0 == kernel)
+    {
+        let log = size.ilog2();
+        let command = format!("{program} {test} -msglog {log}:{log} -zero_size off -iter {repeats},1000");
+        imb = on_mpich(workbench, &command).map(|command| ("IMB", command));
+    }
     netpipe.into_iter().chain(imb).collect()
 }
 

@@ -8,6 +8,7 @@ mod health;
 mod import;
 mod overhead;
 mod package;
+mod peers;
 mod probes;
 mod programs;
 mod scale;
@@ -19,9 +20,10 @@ use workbench::Workbench;
 
 type Part = fn(&Workbench);
 
-const PARTS: [(&str, Part); 14] = [
+const PARTS: [(&str, Part); 15] = [
     ("exactness", exactness::measure),
     ("kernels", exactness::further_kernels),
+    ("peers", peers::measure),
     ("overhead", overhead::measure),
     ("gates", gates::measure),
     ("probes", probes::measure),

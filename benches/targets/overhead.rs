@@ -9,7 +9,6 @@ pub fn measure(workbench: &Workbench) {
         let values: Vec<String> = (1..=30).map(|value| format!("v{value}")).collect();
         let tables: String = values.iter().map(|value| format!("[axis.a.{value}]\n")).collect();
         let cells = format!("measure.rounds = 1\n{matrix}\nsizes = 8\naxis.a = {values:?}\n{tables}");
-        let sweep = format!("measure.rounds = 10\n{matrix}\nsizes = '1..4MiB *2'");
 
         let bound = cells.replace("sizes = 8", "sizes = 8\naffinity = 'core'");
         let ours = workbench.launcher(&cells);
@@ -19,12 +18,10 @@ pub fn measure(workbench: &Workbench) {
                 .shell(&format!("for n in $(seq {count}); do {launcher} ./bare-{mpi} empty; done"))
                 .seconds
         };
-        let sides: [Side<f64>; 7] = [
+        let sides: [Side<f64>; 5] = [
             Box::new(|| workbench.run(&cells).0.seconds),
             Box::new(|| empty(&plain, 30)),
             Box::new(|| empty(&ours, 30)),
-            Box::new(|| workbench.run(&sweep).0.seconds),
-            Box::new(|| empty(&ours, 10)),
             Box::new(|| workbench.run(&bound).0.seconds),
             Box::new(|| empty(&format!("{ours} --bind-to core"), 30)),
         ];
@@ -52,12 +49,6 @@ pub fn measure(workbench: &Workbench) {
                 "30 cells with `affinity = \"core\"`, over 30 empty launches that the launcher binds, {name}"
             ),
             at_most(1.1),
-            &seconds[5],
-            &seconds[6],
-        );
-        print_ratio(
-            &format!("10 rounds of `1..4MiB *2`, over 10 empty launches, {name}"),
-            at_most(2.5),
             &seconds[3],
             &seconds[4],
         );
