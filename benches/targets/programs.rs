@@ -37,7 +37,7 @@ pub fn measure(workbench: &Workbench) {
             let what = format!("NetPIPE at 8 B with evidence, over NetPIPE with nothing preloaded, {name}");
             print_ratio(&what, Some(0.99..=1.01), &times[0], &times[1]);
         }
-        let plugin = "build = '{mpicc} -O2 calls.c -o {out}'\ncommand = ['{out}']\npattern = '^([0-9.e-]+)$'\nunit = 's'";
+        let plugin = "build = '{mpicc} -O2 calls.c -o {out}'\ncommand = ['{out}']\npattern = '^([0-9.e-]+)$'\nunit = 's'\ntake = 'median'";
         let suite = |profile: bool| {
             format!("{matrix}\nranks = 1\nmeasure.profile = {profile}\n[plugin.app]\n{plugin}")
         };

@@ -3,6 +3,8 @@
 //! A launch that crashed or timed out says nothing against the numbers of the others, so it is set
 //! aside, and they keep their ratios. Wrong data and contradicted labels discredit the whole cell.
 
+mod program;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
@@ -55,7 +57,7 @@ impl<'a> CellResult<'a> {
         launches: Vec<(usize, &'a Launch)>,
     ) -> CellResult<'a> {
         let plan = &header.cells[index];
-        CellResult {
+        let mut cell = CellResult {
             index,
             keys,
             plan,
@@ -69,7 +71,9 @@ impl<'a> CellResult<'a> {
             reason: None,
             standings: Vec::new(),
             points: Vec::new(),
-        }
+        };
+        cell.take_threads_as_observed();
+        cell
     }
 
     /// Derives its points, standings and status from its launches.
@@ -123,6 +127,7 @@ impl<'a> CellResult<'a> {
 
         let mut points = self.points_at(plans().flat_map(|plan| &plan.sizes));
         for point in &mut points {
+            program::drop_partial_times(point);
             match trouble {
                 Some((status, reason)) if status > point.status => {
                     (point.status, point.reason) = (status, reason)

@@ -33,7 +33,7 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
         let mut partners = Vec::new();
         for (number, shape) in shapes.iter().enumerate() {
             let keys = must_agree(cell, shape[0], &moving);
-            let values = |cell: Cell<'a>| keys.iter().map(|&key| cell.keys.get(key)).collect::<Vec<_>>();
+            let values = |cell: Cell<'a>| keys.iter().map(|&key| cell.planned_key(key)).collect::<Vec<_>>();
             let build = || shape.iter().map(|&base| (values(base), base)).into_group_map();
             let index = indices.entry((number, keys.clone())).or_insert_with(build);
             partners.extend(index.get(&values(cell)).into_iter().flatten());

@@ -188,8 +188,12 @@ impl<'a> RunLoop<'a> {
         let known_sizes = cell.sizes.len();
         let _ = sizes::merge(&mut cell.sizes, &Vec::from_iter(launch.sizes.iter().map(|found| found.size)));
         let mut is_news = cell.sizes.len() > known_sizes;
-        if let Some(info) = kernel {
-            is_news |= header.kernels.insert(cell.keys["kernel"].to_string(), info.clone()) != Some(info);
+        if let Some(mut info) = kernel {
+            let name = cell.keys["kernel"].to_string();
+            if let Some(earlier) = header.kernels.get(&name) {
+                info.keep_findings_of(earlier);
+            }
+            is_news |= header.kernels.insert(name, info.clone()) != Some(info);
         }
         if is_news {
             self.store.write_header(header)?;

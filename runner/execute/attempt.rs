@@ -145,7 +145,7 @@ pub(super) fn try_attempt(
             }
             if let Some(program) = &program {
                 program.allow_own_choices(launch);
-                program::weigh_own_bytes(launch);
+                program::weigh_own_traffic(launch, &claims);
             }
         }
     }

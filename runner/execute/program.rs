@@ -2,6 +2,8 @@
 
 mod folder;
 mod output;
+mod times;
+mod traffic;
 
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
@@ -10,19 +12,18 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use output::{OutputFile, OutputName};
+pub use traffic::weigh_own_traffic;
 
 use super::attempt::Attempt;
 use super::readings;
 use super::transcript::Transcript;
 use crate::import::{Abort, Format};
-use crate::model::{Check, Fault, Launch, NoResult, Standing};
+use crate::model::{Check, Fault, Launch, NoResult, Observation, ProgramTime, Standing};
 use crate::plan::CellProgram;
 use crate::process::Ending;
 use crate::protocol::Record;
-use crate::settings::Route;
 use crate::text::escape::without_markup;
 use crate::text::secrets::{Scope, mask};
-use crate::text::units;
 
 /// Where a program runs. One that writes its results to a file gets a fresh folder, so that it can
 /// never be credited with an earlier launch's file. So does one with templates.
@@ -69,17 +70,14 @@ impl<'a> Workplace<'a> {
     }
 
     pub fn harvest(&self, mut transcript: Transcript, attempt: &mut Attempt) {
-        let mut wall = transcript.seconds;
         for record in &mut transcript.records {
-            match record {
-                Record::Observed(observed) => attempt.launch.observed = Some(std::mem::take(observed)),
-                Record::Overhead { seconds } => wall -= *seconds,
-                _ => {}
+            if let Record::Observed(observed) = record {
+                attempt.launch.observed = Some(std::mem::take(observed));
             }
         }
         if let Some(objection) = transcript.objection() {
             attempt.launch.no_result = Some(objection);
-        } else if let Err(reason) = self.read(&transcript, wall, attempt) {
+        } else if let Err(reason) = self.read(&transcript, attempt) {
             attempt.launch.no_result = Some(NoResult::Failed(reason));
         } else if attempt.launch.observed.is_none() {
             attempt.launch.warnings.extend(self.why_unobserved(&transcript));
@@ -88,9 +86,12 @@ impl<'a> Workplace<'a> {
         {
             attempt.launch.warnings.push(format!("the program has no profile: {reason}"));
         }
+        if attempt.launch.no_result.is_none() {
+            attempt.launch.warnings.extend(self.warning_of_wall(&transcript));
+        }
     }
 
-    fn read(&self, transcript: &Transcript, wall: f64, attempt: &mut Attempt) -> Result<(), String> {
+    fn read(&self, transcript: &Transcript, attempt: &mut Attempt) -> Result<(), String> {
         let CellProgram { program, cell, .. } = self.program;
         if !transcript.ending.success() {
             // Standard error now has the launcher's own complaints, which say nothing of the program's data.
@@ -130,8 +131,9 @@ impl<'a> Workplace<'a> {
             attempt.launch.fault = Some(Fault::WrongData);
             return Err(format!("the program's output lacks {success:?}{}", transcript.quoted_cause()));
         }
-        (attempt.kernel, attempt.launch.sizes) =
-            readings::read(&text, &program.table, (&cell.kernel, &cell.sizes), wall)?;
+        let (kernel, sizes) = readings::read(&text, &program.table, cell, &times::of(transcript))?;
+        attempt.kernel = Some(kernel);
+        attempt.launch.sizes = sizes;
         Ok(())
     }
 
@@ -164,29 +166,51 @@ impl<'a> Workplace<'a> {
         Some(format!("the program could not be observed, so its settings are unchecked{profile}: {why}"))
     }
 
+    /// Says so if `wall` has to stand in for `elapsed` as the first metric.
+    fn warning_of_wall(&self, transcript: &Transcript) -> Option<String> {
+        let table = &self.program.program.table;
+        let has_own_metric = table.format.is_some() || !table.patterns.is_empty();
+        if has_own_metric || times::of(transcript).contains_key(&ProgramTime::Elapsed) {
+            return None;
+        }
+        let warning = "no single span from MPI_Init to MPI_Finalize was observed, so all cells of the program \
+                       are judged by `wall`, which includes start-up and shutdown";
+        Some(warning.to_owned())
+    }
+
     /// A program chooses its threads and their level. Where the suite states neither, it has claimed nothing.
     pub fn allow_own_choices(&self, launch: &mut Launch) {
-        let is_open = |check: &&mut Check| {
-            check.standing != Standing::Confirmed && !self.program.is_stated(&check.label)
-        };
-        for check in launch.evidence.iter_mut().filter(is_open).filter(|_| launch.observed.is_some()) {
-            match check.label.as_str() {
-                "thread_level" => {
-                    check.standing = Standing::Confirmed;
-                    check.detail += ", which was left to the program";
-                }
-                "threads" if check.standing == Standing::Contradicted => {
-                    check.standing = Standing::Unchecked;
-                    launch.warnings.push(format!(
-                        "the matrix has no `threads`, so the program chose its own: {}; state `threads` to set them",
-                        check.detail
-                    ));
-                    check.detail += ", which was left to the program";
-                }
-                _ => {}
+        let Some(observed) = &launch.observed else { return };
+        for check in &mut launch.evidence {
+            if check.standing == Standing::Confirmed || self.program.is_stated(&check.label) {
+                continue;
+            }
+            if check.label == "thread_level" {
+                check.standing = Standing::Confirmed;
+                check.detail += ", which was left to the program";
+            } else if check.label == "threads" {
+                launch.warnings.push(accept_own_threads(check, observed));
             }
         }
     }
+}
+
+/// Rewrites the check of `threads` for a program that chose its own, and returns a warning.
+fn accept_own_threads(check: &mut Check, observed: &Observation) -> String {
+    const OWN_CHOICE: &str = "the matrix has no `threads`, so the program chose its own";
+    let Some(threads) = observed.threads_in_each_rank() else {
+        if !observed.unobserved.contains_key("threads") {
+            check.detail = "the ranks had different numbers of threads".to_owned();
+        }
+        check.standing = Standing::Unchecked;
+        return format!(
+            "{OWN_CHOICE}: {}; state `threads` to get their number, a speed-up and an efficiency",
+            check.detail
+        );
+    };
+    check.standing = Standing::Confirmed;
+    check.detail = format!("{threads} in each rank, which was left to the program");
+    format!("{OWN_CHOICE}: {threads} in each rank; state `threads` to set them")
 }
 
 /// Whether the launcher died of passing on its standard input. The message is that of MPICH's proxy.
@@ -194,27 +218,4 @@ fn has_choked_on_input(transcript: &Transcript) -> bool {
     let has_broken_pipe =
         matches!(transcript.ending, Ending::Exited(status) if status.signal() == Some(libc::SIGPIPE));
     has_broken_pipe || transcript.log.text().contains("reading stdin too slowly")
-}
-
-/// Adds to `transport` what the program's own bytes did. A library may send one-sided calls or collectives
-/// by another way than the test messages, but the bytes may also be the program's own business.
-pub fn weigh_own_bytes(launch: &mut Launch) {
-    /// For each rank: more than its launcher says to it.
-    const CHATTER: u64 = 64 << 10;
-    let Some(observed) = &launch.observed else { return };
-    let check = launch.evidence.iter_mut().find(|check| check.label == "transport");
-    let (Some(check), Some(received)) =
-        (check, observed.ranks.iter().map(|rank| rank.tcp_received).sum::<Option<u64>>())
-    else {
-        return;
-    };
-    let is_tcp =
-        observed.traffic.iter().any(|test| matches!(Route::of(test), Route::Tcp(_) | Route::PartlyTcp(_)));
-    let amount = units::quantity(received as f64, "B");
-    if is_tcp {
-        check.detail += &format!("; the program itself received {amount} by TCP");
-    } else if received > CHATTER * observed.ranks.len() as u64 {
-        check.standing = check.standing.max(Standing::Unchecked);
-        check.detail += &format!("; but the program itself received {amount} by TCP");
-    }
 }

@@ -35,6 +35,8 @@ pub struct Transcript {
     pub output: [String; 2],
     pub ending: Ending,
     pub seconds: f64,
+    /// The seconds until the record `Started` arrived.
+    pub started_after: Option<f64>,
     timeout: f64,
     /// Standard output and standard error until the deadline. What follows only answers our own signal.
     before_deadline: [Log; 2],
@@ -59,6 +61,7 @@ impl Start<'_> {
             Supervised::job(&mut command, input, Duration::from_secs_f64(self.timeout), self.guard)?;
         let group = launcher.id();
         let (mut reader, mut is_over) = (Reader::default(), false);
+        let mut started_after = None;
         let ending = launcher.wait(|stream, bytes| {
             let line = String::from_utf8_lossy(bytes);
             let is_ours = stream == Stream::Out && line.contains(FRAME);
@@ -86,6 +89,9 @@ impl Start<'_> {
                     return None;
                 }
             };
+            if matches!(record, Record::Started { .. }) {
+                started_after.get_or_insert(began.elapsed().as_secs_f64());
+            }
             let is_last = matches!(record, Record::Done | Record::Failed { .. } | Record::Skipped { .. });
             records.push(record);
             (is_last && !std::mem::replace(&mut is_over, true)).then_some(self.grace)
@@ -105,6 +111,7 @@ impl Start<'_> {
             output,
             ending: ending?,
             seconds,
+            started_after,
             timeout: self.timeout,
             before_deadline,
         })

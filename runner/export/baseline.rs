@@ -6,11 +6,11 @@ use std::path::Path;
 use miette::Result;
 
 use crate::analysis::{series_mean, stats};
-use crate::model::{Header, Launch, Measurement, Observation, RankUsage, StoredCell};
+use crate::model::{Header, Launch, Measurement, Observation, RankUsage, StoredCell, ThreadUsage};
 use crate::store::Run;
 
 /// Leaves each launch its value and its mean in place of its samples, and drops what was printed, and what
-/// was observed except a profile.
+/// was observed except a program's profile and the threads that it chose.
 /// Any statistic of one sample is that sample, so every comparison comes out the same.
 pub fn open_shrunk(folder: &Path) -> Result<Run> {
     let mut stated = HashSet::new();
@@ -51,7 +51,7 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
             sizes,
             evidence,
             extremes,
-            observed: observed.and_then(profile_alone),
+            observed: observed.and_then(|observed| essentials(observed, header, &header.cells[cell])),
             ..Launch::default()
         }
     })?;
@@ -79,15 +79,27 @@ fn drop_samples(measurement: &mut Measurement, header: &Header, cell: &StoredCel
     }
 }
 
-/// What it takes to say where a difference came from.
-fn profile_alone(observed: Observation) -> Option<Observation> {
-    let rank = |rank: &RankUsage| {
-        Some(RankUsage {
-            outside_time: Some(rank.outside_time?),
-            mpi_time: rank.mpi_time,
-            ..RankUsage::default()
-        })
-    };
-    let ranks: Vec<RankUsage> = observed.ranks.iter().map(rank).collect::<Option<_>>()?;
-    (!ranks.is_empty()).then(|| Observation { ranks, calls: observed.calls, ..Observation::default() })
+/// What it takes to say where a difference came from, and how a program scaled. None if there is neither.
+fn essentials(observed: Observation, header: &Header, cell: &StoredCell) -> Option<Observation> {
+    let has_profile = observed.ranks.iter().all(|rank| rank.outside_time.is_some());
+    let keeps_threads = header.kernel_of(cell).is_some_and(|kernel| cell.leaves_threads_to_program(kernel));
+    if observed.ranks.is_empty() || !(has_profile || keeps_threads) {
+        return None;
+    }
+    let mut kept = Observation::default();
+    for rank in observed.ranks {
+        let mut usage =
+            RankUsage { outside_time: rank.outside_time, mpi_time: rank.mpi_time, ..RankUsage::default() };
+        if keeps_threads {
+            usage.host = rank.host;
+            for thread in rank.threads {
+                usage.threads.push(ThreadUsage { cpus: thread.cpus, ..ThreadUsage::default() });
+            }
+        }
+        kept.ranks.push(usage);
+    }
+    kept.calls = observed.calls;
+    kept.unobserved = observed.unobserved;
+    kept.unobserved.retain(|field, _| keeps_threads && field == "threads");
+    Some(kept)
 }

@@ -28,6 +28,12 @@ pub struct Observation {
     /// One entry for each size at which several ranks took part.
     #[serde(skip_serializing_if = "is_default")]
     pub operations: Vec<OperationTraffic>,
+    /// Whether a program made a window on a rank that shares its host with another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub window_within_host: bool,
+    /// The test collectives, like `MPI_Bcast of 8 B`, that avoided TCP within a host where messages took it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub collectives_off_tcp: Vec<String>,
     /// The settings that the cell's labels speak of.
     #[serde(skip_serializing_if = "is_default")]
     pub read_back: ReadBack,
@@ -252,6 +258,13 @@ impl Observation {
     pub fn threads_on<'a>(&'a self, host: &'a str) -> impl Iterator<Item = (usize, &'a ThreadUsage)> {
         let here = self.ranks.iter().enumerate().filter(move |(_, rank)| rank.host == host);
         here.flat_map(|(index, rank)| rank.threads.iter().map(move |thread| (index, thread)))
+    }
+
+    /// None if the ranks differ in it, or had busy threads that could not be counted.
+    pub fn threads_in_each_rank(&self) -> Option<usize> {
+        let threads = self.ranks.first()?.threads.len();
+        let is_even = self.ranks.iter().all(|rank| rank.threads.len() == threads);
+        (is_even && !self.unobserved.contains_key("threads")).then_some(threads)
     }
 
     pub fn threads(&self) -> impl Iterator<Item = &ThreadUsage> {

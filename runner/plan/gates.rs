@@ -8,7 +8,7 @@ use super::choice::{check_declared, choices};
 use super::select::{Selection, among, values_of};
 use crate::hosts::Hosts;
 use crate::kit::{Origin, Resolver};
-use crate::model::{CompareSpec, Limit, RUN_KEY, Value, default_max_rounds};
+use crate::model::{CompareSpec, Limit, ProgramTime, RUN_KEY, Value, default_max_rounds};
 use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span};
 use crate::text::{one_of, quantity};
 
@@ -156,7 +156,10 @@ fn metric_named<'c>(
     if let Some(own) = stated {
         return Ok((name, &own.metric.unit));
     }
-    let usual = [("time", "s"), ("wall", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
+    if ProgramTime::ALL.iter().any(|time| time.name() == name) {
+        return Ok((name, "s"));
+    }
+    let usual = [("time", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
     Ok(usual.into_iter().find(|(metric, _)| *metric == name).unwrap_or((name, "")))
 }
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::document::{Answer, Row, Section, Table};
 use super::names::Names;
 use crate::analysis::{Cell, Comparison, OUTSIDE, Profile, Shift};
+use crate::model::ProgramTime;
 use crate::text::units::{self, percent};
 
 /// Of each cell. `export --level call` has all.
@@ -12,6 +13,13 @@ const MOST_PARTS: usize = 4;
 
 fn seconds(seconds: f64) -> String {
     units::quantity(seconds, "s")
+}
+
+/// The median of one of a program's times. It is empty if the cell lacks that time.
+pub fn median_time(cell: Cell, time: ProgramTime) -> String {
+    let mut metrics = cell.usable().flat_map(|at| &at.point.metrics);
+    let metric = metrics.find(|metric| ProgramTime::of(metric.info) == Some(time));
+    metric.map(|metric| seconds(metric.summary.median)).unwrap_or_default()
 }
 
 /// It has no rows unless both sides have a profile.
@@ -65,7 +73,8 @@ pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names
             percent(1.0 - outside / total),
             functions,
         ];
-        Some(Row::new(values).under(names.filter([*cell])))
+        let ends = [ProgramTime::Startup, ProgramTime::Shutdown].map(|time| median_time(cell, time));
+        Some(Row::new(values.into_iter().chain(ends)).under(names.filter([*cell])))
     };
     let rows = cells.iter().filter_map(row).collect_vec();
     if rows.is_empty() {
@@ -73,7 +82,7 @@ pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names
     }
     let mut tables = vec![Table::new(
         "Time of the mean rank",
-        ["cell", OUTSIDE, "in MPI", "share", "most of it in"],
+        ["cell", OUTSIDE, "in MPI", "share", "most of it in", "start-up", "shutdown"],
         rows,
     )];
     tables.extend(
@@ -81,7 +90,7 @@ pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names
             .iter()
             .map(|each| shifts(&format!("Where the difference came from: {}", each.title), each)),
     );
-    let text =
-        "From MPI_Init to MPI_Finalize, for the mean rank. Time in MPI includes waiting for slower ranks.";
+    let text = "From MPI_Init to MPI_Finalize, for the mean rank. Time in MPI includes waiting for slower ranks. \
+         Start-up and shutdown lie outside that span.";
     Some(Section::new("profile", "Where the time went", text, tables))
 }

@@ -32,17 +32,29 @@ fn efficiency_text(speedup: Speedup) -> String {
     units::percent(speedup.efficiency()) + &speedup.efficiency_interval().map(ends).unwrap_or_default()
 }
 
+/// Says why the ideal speed-up is not the one that the axis suggests, if it is not.
+fn other_ideal(speedup: Speedup) -> Option<String> {
+    if speedup.factor == speedup.along_axis {
+        return None;
+    }
+    Some(format!(
+        "the threads that could run at once make the ideal speed-up {}",
+        units::number(speedup.factor)
+    ))
+}
+
 /// What the most ranks or threads give: for the line that scales worst, and beside it the one that does best.
 pub fn answer<'a>(comparison: &Comparison<'a>, names: &Names<'a>) -> Option<Answer> {
-    let most = points(comparison).map(|(_, speedup)| speedup.factor).reduce(f64::max)?;
-    let last = points(comparison).filter(|(_, speedup)| speedup.factor == most);
-    let last = last.sorted_by(|a, b| a.1.value.total_cmp(&b.1.value)).collect_vec();
+    let most = points(comparison).map(|(_, speedup)| speedup.along_axis).reduce(f64::max)?;
+    let last = points(comparison).filter(|(_, speedup)| speedup.along_axis == most);
+    let last = last.sorted_by(|a, b| a.1.efficiency().total_cmp(&b.1.efficiency())).collect_vec();
     let (axis, &(pair, speedup)) = (comparison.axis(), last.first()?);
     let [new, baseline] = [pair.new, pair.baseline].map(|at| names.settings(at.cell, [axis]));
-    let doubts = chain(
+    let doubts = chain![
+        other_ideal(speedup),
         pair.lacks_launches().then(|| "too few launches for a verdict".to_owned()),
         super::phrases::failed(pair.failed_launches),
-    );
+    ];
     let doubts = doubts.map(|doubt| format!("; {doubt}")).join("");
     let text = format!(
         "{new} gives a speed-up of {} over {baseline}{}, which is an efficiency of {}{doubts}.",
@@ -102,29 +114,31 @@ pub fn section<'a>(number: usize, comparison: &Comparison<'a>, names: &Names<'a>
 fn figures<'a>(comparison: &Comparison<'a>, lines: &[Vec<Point<'_, 'a>>], names: &Names<'a>) -> [Figure; 2] {
     let axis = comparison.axis();
     let start = comparison.along.as_ref().and_then(|(_, baseline)| baseline.as_number()).unwrap_or(1.0);
-    let reach = super::plot::bounds(lines.iter().flatten().map(|(_, speedup)| speedup.factor).chain([1.0]));
-    let (least, most) = reach.unwrap_or((1.0, 1.0));
-    let figure = |title: &str, values, ideal: [f64; 2], mark: fn(Speedup) -> Mark| {
+    let all = || lines.iter().flatten().map(|(_, speedup)| *speedup);
+    let shares_ideal = all().all(|speedup| speedup.factor == speedup.along_axis);
+    let origin = Speedup { along_axis: 1.0, factor: 1.0, value: 1.0, interval: None };
+    let figure = |title: &str, values, ideal: fn(Speedup) -> f64, mark: fn(Speedup) -> Mark| {
         let line = |(colour, points): (usize, &Vec<Point<'_, 'a>>)| {
             let baseline = points[0].0.baseline;
             let name = chain([names.cell_without(baseline.cell, &[axis])], names::size(baseline));
             let name = name.filter(|part| !part.is_empty()).join(", ");
             let filter = names.filter(chain([baseline.cell], points.iter().map(|(pair, _)| pair.new.cell)));
-            let origin = Speedup { factor: 1.0, value: 1.0, interval: None };
             let speedups = points.iter().map(|(_, speedup)| *speedup).chain([origin]);
-            let marks = speedups.sorted_by(|a, b| a.factor.total_cmp(&b.factor)).map(|speedup| {
-                let x = start * speedup.factor;
+            let speedups = speedups.sorted_by(|a, b| a.along_axis.total_cmp(&b.along_axis)).collect_vec();
+            let marks = speedups.iter().map(|&speedup| {
+                let x = start * speedup.along_axis;
                 (x, mark(speedup).at(format!("{name} {axis}={x}").trim_start()))
             });
-            let model = if colour == 0 {
-                vec![vec![(start * least, ideal[0]), (start * most, ideal[1])]]
-            } else {
-                vec![]
+            let model = match (shares_ideal, colour) {
+                (true, 0) => vec![ideal_line(all().chain([origin]), start, ideal)],
+                (true, _) => vec![],
+                (false, _) => vec![ideal_line(speedups.iter().copied(), start, ideal)],
             };
             Line { marks: marks.collect(), name, colour, model, filter, ..Line::default() }
         };
         let lines = lines.iter().enumerate().map(line).collect();
-        let plot = Plot { values, reach: Some((ideal[0], ideal[1])), parity: None, lines };
+        let reach = super::plot::bounds(all().chain([origin]).map(ideal));
+        let plot = Plot { values, reach, parity: None, lines };
         let drawing = plot.lines((Ticks::Settings, Spacing::Log), names.key(axis));
         Figure::new(title.to_owned(), "higher is better; dashed: ideal", drawing)
     };
@@ -141,7 +155,17 @@ fn figures<'a>(comparison: &Comparison<'a>, lines: &[Vec<Point<'_, 'a>>], names:
         launches: vec![],
     };
     [
-        figure("speed-up", (Ticks::Ratio, Spacing::Log), [least, most], speedup),
-        figure("efficiency", (Ticks::Quantity(""), Spacing::FromZero), [1.0, 1.0], efficiency),
+        figure("speed-up", (Ticks::Ratio, Spacing::Log), |of| of.factor, speedup),
+        figure("efficiency", (Ticks::Quantity(""), Spacing::FromZero), |_| 1.0, efficiency),
     ]
+}
+
+/// The corners of a dashed line. `start` is the baseline's value of the axis.
+fn ideal_line(
+    speedups: impl Iterator<Item = Speedup>,
+    start: f64,
+    ideal: fn(Speedup) -> f64,
+) -> Vec<(f64, f64)> {
+    let corners = speedups.map(|speedup| (start * speedup.along_axis, ideal(speedup)));
+    corners.sorted_by(|a, b| a.0.total_cmp(&b.0)).dedup().collect()
 }

@@ -28,7 +28,13 @@ pub enum Record {
     Pairs(PairRow),
     Timeline(Timeline),
     Observed(Box<Observation>),
-    /// How long observing held a program up at its end.
+    /// A program's time from the end of `MPI_Init` to `MPI_Finalize`, on the rank where that was longest.
+    Elapsed {
+        seconds: f64,
+        /// How long rank 0 waited for the other ranks to start, after it wrote `Started`.
+        waited: f64,
+    },
+    /// How long observing held a program up, at its start and at its end.
     Overhead {
         seconds: f64,
     },

@@ -33,7 +33,7 @@ pub enum Request {
     /// and `Done`; or `CallFailed` at the first that goes wrong.
     Legal(LegalJob),
     /// Takes the place and policy of its rank, then becomes an existing program. Answer: `Skipped` or `Failed`;
-    /// or, from inside the program, `Started`, `Observed` and `Overhead`.
+    /// or, from inside the program, `Started`, `Elapsed`, `Observed` and `Overhead`.
     Exec(Program),
 }
 

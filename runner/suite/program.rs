@@ -11,7 +11,7 @@ use super::source::Spanned;
 use super::stack::ByMpi;
 use super::{placeholder, schema};
 use crate::import;
-use crate::model::{Better, MetricInfo};
+use crate::model::{Better, MetricInfo, ProgramTime, Statistic};
 use crate::text::Problem;
 use crate::text::quantity::base_unit;
 
@@ -55,13 +55,29 @@ pub struct Template {
     pub text: String,
 }
 
-/// Each match is a sample of the metric, once multiplied by `factor`.
+/// Finds a metric's number in the output. The number is multiplied by `factor`.
 #[derive(Debug, Clone)]
 pub struct Pattern {
     pub regex: Spanned<Regex>,
     pub metric: MetricInfo,
     pub factor: f64,
+    take: Take,
 }
+
+/// How several matches of a pattern become the launch's value.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Take {
+    Worst,
+    Last,
+    Median,
+    Sum,
+}
+
+const TAKES: [(&str, Take); 4] =
+    [("worst", Take::Worst), ("last", Take::Last), ("median", Take::Median), ("sum", Take::Sum)];
+
+/// The keys of a program's table that describe its `pattern`.
+const PATTERN_KEYS: [&str; 5] = ["pattern", "unit", "metric", "better", "take"];
 
 impl ProgramTable {
     pub(super) fn read(table: Table<'_>, command: &Node, mpis: &[String]) -> Result<ProgramTable> {
@@ -132,22 +148,17 @@ impl ProgramTable {
         self.format.is_some() || self.patterns.iter().any(Pattern::has_size)
     }
 
-    /// Those that the suite states, and `wall`.
+    /// Those that the suite states, and then its times.
     pub fn metrics(&self) -> Vec<MetricInfo> {
         let stated = self.patterns.iter().map(|pattern| pattern.metric.clone());
-        stated.chain(self.wall()).collect()
+        stated.chain(self.times().into_iter().map(ProgramTime::metric)).collect()
     }
 
-    /// None if the suite has taken its name for a metric of its own.
-    pub fn wall(&self) -> Option<MetricInfo> {
-        self.patterns.iter().all(|pattern| pattern.metric.name != "wall").then(|| MetricInfo {
-            name: "wall".to_owned(),
-            unit: "s".to_owned(),
-            better: Better::Lower,
-            definition:
-                "The whole launch, from the launcher's start to its end, less the gathering of evidence."
-                    .to_owned(),
-        })
+    /// The times that mpitrial takes, except those whose names the suite has given to metrics of its own.
+    pub fn times(&self) -> Vec<ProgramTime> {
+        let mut times = if self.preload { ProgramTime::ALL.to_vec() } else { vec![ProgramTime::Wall] };
+        times.retain(|time| self.patterns.iter().all(|pattern| pattern.metric.name != time.name()));
+        times
     }
 }
 
@@ -262,7 +273,7 @@ impl Template {
 
 fn format(table: Table<'_>) -> Result<Option<import::Format>> {
     let Some(format) = table.get("format") else { return Ok(None) };
-    if let Some(stray) = ["pattern", "unit", "metric", "better"].iter().find_map(|key| table.get(key)) {
+    if let Some(stray) = PATTERN_KEYS.iter().find_map(|key| table.get(key)) {
         return Err(stray.span.error(
             "a known `format` says all there is to say of the output",
             "remove this key, or `format`",
@@ -273,7 +284,7 @@ fn format(table: Table<'_>) -> Result<Option<import::Format>> {
 
 fn patterns(table: Table<'_>) -> Result<Vec<Pattern>> {
     let mut patterns = Vec::new();
-    if ["pattern", "unit", "metric", "better"].iter().any(|key| table.get(key).is_some()) {
+    if PATTERN_KEYS.iter().any(|key| table.get(key).is_some()) {
         patterns.push(Pattern::read(table, table.read("metric", Node::text)?)?);
     }
     for Entry { key, node } in table.read("metrics", Node::entries)?.unwrap_or_default() {
@@ -327,7 +338,36 @@ impl Pattern {
                 regex.as_str()
             ),
         };
-        Ok(Pattern { regex: node.span.with(regex), metric, factor })
+        let take = table.read("take", |node| node.one_of("value of `take`", &TAKES))?.unwrap_or(Take::Worst);
+        Ok(Pattern { regex: node.span.with(regex), metric, factor, take })
+    }
+
+    /// A launch's value, from the numbers that the pattern found, in their order. None if there are none.
+    pub fn value_of(&self, numbers: &[f64]) -> Option<f64> {
+        let mut ascending = numbers.to_vec();
+        ascending.sort_by(f64::total_cmp);
+        let last = numbers.len().checked_sub(1)?;
+        Some(match (self.take, self.metric.better) {
+            (Take::Worst, Better::Lower) => ascending[last],
+            (Take::Worst, Better::Higher) => ascending[0],
+            (Take::Last, _) => numbers[last],
+            (Take::Median, _) => ascending[last / 2].midpoint(ascending[last.div_ceil(2)]),
+            (Take::Sum, _) => numbers.iter().sum(),
+        })
+    }
+
+    /// What the metric's definition gains once the pattern has matched several times.
+    ///
+    /// Stored runs whose definition says nothing of it have the cell's `statistic` of the matches. So the
+    /// definition stays as it is exactly where the value means the same as theirs.
+    pub fn definition_of_take(&self, statistic: Statistic) -> &'static str {
+        match self.take {
+            Take::Worst => " Of several matches, the worst is taken.",
+            Take::Last => " Of several matches, the last is taken.",
+            Take::Median if statistic == Statistic::Median => "",
+            Take::Median => " Of several matches, the median is taken.",
+            Take::Sum => " Several matches are added up.",
+        }
     }
 
     pub fn has_size(&self) -> bool {

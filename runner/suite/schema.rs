@@ -248,6 +248,11 @@ pub fn metric() -> Vec<Described> {
         ("pattern", "A regular expression that finds the program's numbers.", text()),
         ("unit", "The unit of what the pattern finds.", word(["us", "MB/s", "1/s"])),
         ("better", "Which way is better, where the unit does not say.", word(["lower", "higher"])),
+        (
+            "take",
+            "What to make of several matches; by default the worst.",
+            word(["worst", "last", "median", "sum"]),
+        ),
     ]
 }
 

@@ -1,13 +1,14 @@
 //! Observing an existing program from inside, from its `MPI_Init` to its `MPI_Finalize`.
 //!
-//! At the start only counters are read. All that sends a message waits until the program has called
-//! `MPI_Finalize`, and uses a communicator of its own.
+//! At the start counters are read, and then the ranks meet in one barrier, so that no rank's time includes
+//! another's start-up or our reading. The tests that send messages wait until every rank has called
+//! `MPI_Finalize`, and use a communicator of their own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::mem::transmute;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use super::observe::{self, Counted, HostWatch, Reasons, ThreadWatch};
 use super::output::{self, emit};
 use super::rank::Rank;
 use super::{library, placement, safety};
-use crate::model::{Call, Family, HostUsage, LoadedLibrary, ThreadUsage};
+use crate::model::{Call, Family, LoadedLibrary, Observation, ThreadUsage};
 use crate::protocol::{Observe, RankSetup, Record};
 use crate::system::{self, Connections};
 
@@ -41,11 +42,21 @@ pub struct Handover {
 
 struct Running {
     handover: Handover,
+    /// None unless the launch is to give an observation.
+    counters: Option<Counters>,
+    /// The seconds that it took to start the counters.
+    overhead: f64,
+    /// The seconds that this rank then waited for the others.
+    waited: f64,
+    began: Instant,
+}
+
+/// What is counted while the program runs.
+struct Counters {
     thread: ThreadWatch,
     host: Option<HostWatch>,
     sockets: Option<Connections>,
     cpu_time: f64,
-    began: Instant,
 }
 
 static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
@@ -63,23 +74,57 @@ pub fn begin_in_program(handover: &[u8]) {
     let world = unsafe { Comm::world() };
     check_library(&world, &handover);
     Rank::check_world(&world, &handover.setting);
-    if !handover.observe.is_reported() {
-        return;
-    }
-    let is_first = placement::local_rank_from_environment().is_none_or(|(rank, _)| rank == 0);
-    let mut thread = ThreadWatch::default();
-    thread.expect(handover.cpus.first().copied(), handover.setting.scheduler);
-    thread.prepare();
-    let host = is_first.then(|| HostWatch::begin(handover.observe.system));
-    let sockets = system::connections().ok();
-    let cpu_time = system::process_cpu_time();
-    thread.begin();
+
+    let started = Instant::now();
+    let counters = handover.observe.is_reported().then(|| Counters::start(&handover));
+    let overhead = started.elapsed().as_secs_f64();
+    world.barrier();
+    let waited = started.elapsed().as_secs_f64() - overhead;
     if let Some(start) = symbol(c"mpitrial_profile_start") {
         // SAFETY: `preload/profile.rs` gives it this type.
         let start = unsafe { transmute::<*mut c_void, extern "C" fn(c_int)>(start) };
         start(if library::FAMILY == Family::OpenMpi { -2 } else { -1 });
     }
-    *running = Some(Running { handover, thread, host, sockets, cpu_time, began: Instant::now() });
+    *running = Some(Running { handover, counters, overhead, waited, began: Instant::now() });
+}
+
+impl Counters {
+    fn start(handover: &Handover) -> Counters {
+        let is_first = placement::local_rank_from_environment().is_none_or(|(rank, _)| rank == 0);
+        let mut thread = ThreadWatch::default();
+        thread.expect(handover.cpus.first().copied(), handover.setting.scheduler);
+        thread.prepare();
+        let host = is_first.then(|| HostWatch::begin(handover.observe.system));
+        let sockets = system::connections().ok();
+        let cpu_time = system::process_cpu_time();
+        thread.begin();
+        Counters { thread, host, sockets, cpu_time }
+    }
+
+    /// The program has run for `seconds`, from `began`.
+    fn stop(mut self, handover: &Handover, began: Instant, seconds: f64) -> Counted {
+        let mut reasons = Reasons::default();
+        let profile = profile(&mut reasons).map(|(in_mpi, calls)| (in_mpi, seconds - in_mpi, calls));
+        self.thread.end();
+        let cpu_time = system::process_cpu_time() - self.cpu_time;
+        let host = self.host.map(|host| host.end(&mut reasons));
+        let tcp_received = self.sockets.and_then(received_since);
+        let mut threads = vec![self.thread.usage(&mut reasons)];
+        match openmp_threads(handover, began) {
+            Some(others) => threads.extend(others),
+            None if handover.setting.threads > 1 => {
+                let reason = "the program has loaded no OpenMP, or has started no such team";
+                reasons.keep::<()>("threads", Err(reason.to_owned()));
+            }
+            None => {}
+        }
+        let seen: f64 = threads.iter().filter_map(|thread| thread.cpu_time).sum();
+        if cpu_time - seen > (0.25 * seconds).max(0.02) {
+            let reason = "the program kept threads busy that are not OpenMP's";
+            reasons.keep::<()>("threads", Err(reason.to_owned()));
+        }
+        Counted { threads, cpu_time, host, reasons, profile, tcp_received, operations: Default::default() }
+    }
 }
 
 /// Ranks that start alone have usually loaded another library than the one that goes with the launcher.
@@ -100,63 +145,74 @@ fn check_library(world: &Comm, handover: &Handover) {
 }
 
 /// Comes before `MPI_Finalize`.
-pub fn end_in_program() {
+pub fn end_in_program(has_made_window: bool) {
     let running = RUNNING.lock().ok().and_then(|mut running| running.take());
-    let Some(Running { handover, mut thread, host, sockets, cpu_time, began }) = running else { return };
-    let seconds = began.elapsed().as_secs_f64();
-    let mut reasons = Reasons::default();
-    let profile = profile(&mut reasons).map(|(in_mpi, calls)| (in_mpi, seconds - in_mpi, calls));
-    thread.end();
-    let cpu_time = system::process_cpu_time() - cpu_time;
-    let host: Option<HostUsage> = host.map(|host| host.end(&mut reasons));
-    let tcp_received = sockets.and_then(received_since);
-    let mut threads = vec![thread.usage(&mut reasons)];
-    match openmp_threads(&handover, began) {
-        Some(others) => threads.extend(others),
-        None if handover.setting.threads > 1 => {
-            reasons.keep::<()>(
-                "threads",
-                Err("the program has loaded no OpenMP, or has started no such team".to_owned()),
-            );
-        }
-        None => {}
-    }
-    let seen: f64 = threads.iter().filter_map(|thread| thread.cpu_time).sum();
-    if cpu_time - seen > (0.25 * seconds).max(0.02) {
-        reasons.keep::<()>("threads", Err("the program kept threads busy that are not OpenMP's".to_owned()));
-    }
-    // Waiting for the slowest rank may spin, which a real-time rank must not. Any other policy or niceness stays.
+    let Some(Running { handover, counters, overhead, waited, began }) = running else { return };
+    let elapsed = began.elapsed();
+    let counted = counters.map(|counters| counters.stop(&handover, began, elapsed.as_secs_f64()));
+    // What follows may spin, which a real-time rank must not. Any other policy or niceness stays.
     if safety::is_real_time(handover.setting.scheduler) {
         let _ = system::set_policy(crate::model::Scheduler::Other);
     }
 
     // SAFETY: this is the thread that ends MPI, and nothing here is used after that.
     let world = unsafe { Comm::world() };
+    // A rank that spun here could take the CPU from one that is still being timed.
+    world.sleeping_if(true).barrier();
+    let arrived = Instant::now();
     // Unlike a duplicate, it runs none of the program's callbacks.
     let mut world = world.split(0);
-    let arrived = Instant::now();
     world.sleeping_wait = world.max(&[u8::from(handover.shares_cpus)])[0] != 0;
+    let nanoseconds = world.all_gather(&[elapsed.as_nanos() as u64]);
+    let longest = Duration::from_nanos(nanoseconds.into_iter().max().unwrap_or_default());
+    let observed = counted.and_then(|counted| observation(world, &handover, counted, has_made_window));
+    if let Some(observed) = observed {
+        // What the program has printed on other ranks may still be on its way.
+        output::emit_in_pieces(&Record::Observed(Box::new(observed)));
+    }
+    if world.rank == 0 {
+        emit(&Record::Elapsed { seconds: longest.as_secs_f64(), waited });
+        emit(&Record::Overhead { seconds: overhead + arrived.elapsed().as_secs_f64() });
+    }
+    world.barrier();
+}
+
+/// Does the tests that send messages, and gives rank 0 what all ranks saw.
+fn observation(
+    world: Comm,
+    handover: &Handover,
+    mut counted: Counted,
+    has_made_window: bool,
+) -> Option<Observation> {
     let mut rank = Rank::of_program(world);
     rank.asked = handover.setting.read_back.clone();
     // Variables that a launcher has only inherited give all ranks one place, and so the same CPUs.
     let places = rank.host.all_gather(&[handover.local_rank as u64]);
     if BTreeSet::from_iter(&places).len() < places.len() {
-        threads.iter_mut().for_each(|thread| thread.placed_on = None);
+        for thread in &mut counted.threads {
+            thread.placed_on = None;
+        }
     }
     let load = handover.load.and_then(Load::inherit).map(Load::stop);
-    let host = host.filter(|_| rank.host.rank == 0).map(|host| HostUsage { load, ..host });
+    if rank.host.rank != 0 {
+        counted.host = None;
+    }
+    if let Some(host) = &mut counted.host {
+        host.load = load;
+    }
     let _counting_yields = handover.observe.evidence.then(observe::redirect_yields);
     // Sums over only some ranks would pass for the whole program's.
-    let is_profile_missing = handover.observe.profile && world.max(&[u8::from(profile.is_none())])[0] != 0;
-    let profile = if is_profile_missing { None } else { profile };
-    let counted =
-        Counted { threads, cpu_time, host, reasons, profile, tcp_received, operations: Default::default() };
-    if let Some(observed) = observe::gather(&rank, handover.observe, counted) {
-        // What the program has printed on other ranks may still be on its way.
-        output::emit_in_pieces(&Record::Observed(Box::new(observed)));
-        emit(&Record::Overhead { seconds: arrived.elapsed().as_secs_f64() });
+    if handover.observe.profile && is_true_anywhere(world, counted.profile.is_none()) {
+        counted.profile = None;
     }
-    world.barrier();
+    let window_within_host = is_true_anywhere(world, has_made_window && rank.host.size > 1);
+    let mut observed = observe::gather(&rank, handover.observe, counted);
+    observe::test_collectives(&rank, &mut observed);
+    Some(Observation { window_within_host, ..observed? })
+}
+
+fn is_true_anywhere(world: Comm, is_true_here: bool) -> bool {
+    world.max(&[u8::from(is_true_here)])[0] != 0
 }
 
 /// On the TCP sockets that are open now.

@@ -23,6 +23,20 @@ pub fn ranks_are_dealt_over_three_hosts_as_the_suite_says() {
 }
 
 #[test]
+#[ignore = "takes about 10 s"]
+fn a_collective_that_may_take_shared_memory_within_each_host_does_not_confirm_tcp() {
+    let Some(cluster) = Cluster::new() else { return };
+    let matrix = "[matrix]\nkernel = 'bcast'\nmpi = 'openmpi'\nranks = 4\nranks_per_host = 2\nwait = 'yield'\n\
+                  mca.coll_han_priority = 90\nmca.coll_sm_priority = [0, 80]\n";
+    cluster.suite(matrix).run("--set launch.hosts=n1,n2").exits(0);
+    let rows = cluster.sandbox.export("point");
+    for (priority, standing) in [(0, "confirmed"), (80, "unchecked")] {
+        let row = only(&rows, json!({"mca.coll_sm_priority": priority, "metric": "time"}));
+        assert_eq!(row["standing.transport"], standing, "{row}");
+    }
+}
+
+#[test]
 fn a_node_file_with_repeats_gives_two_hosts_and_the_shaped_links_speed() {
     let Some(cluster) = Cluster::new() else { return };
     cluster.shape("n2", "1gbit");

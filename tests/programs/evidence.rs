@@ -110,7 +110,7 @@ fn threads_sets_openmps_team_and_places_it() {
         "run suite.toml --out other --set launch.env.OMP_NUM_THREADS=3 --set plugin.app.success=team";
     sandbox.mpitrial(overridden).exits(3).says("had 3 threads");
 
-    // A suite that does not state `threads` leaves them to the program, and claims nothing of them.
+    // A suite that does not state `threads` leaves them to the program, and reports what it chose.
     let suite = sandbox.read("suite.toml");
     sandbox.write("suite.toml", suite.replace("threads = 2, ", "").replace("of 2", "of"));
     for (affinity, team, out) in [("none", None, "free"), ("core", Some("2"), "bound")] {
@@ -119,7 +119,7 @@ fn threads_sets_openmps_team_and_places_it() {
         Outcome::of(&mut run).exits(0).says("the program chose its own");
         let evidence = sandbox.mpitrial(&format!("export {out} --format json --level evidence")).rows();
         let standings = ["threads", "affinity"].map(|name| &label(&evidence, name)[0]["standing"]);
-        assert_eq!(standings, ["unchecked", "confirmed"]);
+        assert_eq!(standings, ["confirmed", "confirmed"]);
     }
     sandbox.write("suite.toml", suite);
 
@@ -138,12 +138,15 @@ fn where_nothing_can_be_observed_the_labels_are_unchecked_and_the_terminal_says_
 }
 
 #[test]
-fn evidence_alone_intercepts_only_the_start_and_end_of_mpi() {
+fn evidence_alone_intercepts_only_the_start_and_end_of_mpi_and_the_making_of_windows() {
     let kit = Sandbox::new().mpitrial("prepare --mpi mpich").exits(0).stdout;
     let library = format!("{}/libattach.so", kit.split_whitespace().nth(1).unwrap());
     let symbols =
         Outcome::of(Command::new("nm").args(["-D", "--defined-only", "-j", &library])).exits(0).stdout;
     let names = Vec::from_iter(symbols.lines().filter(|name| !name.starts_with("PMPI_")));
-    assert_eq!(names, ["MPI_Finalize", "MPI_Init", "MPI_Init_thread"]);
+    let (windows, others): (Vec<&str>, Vec<&str>) =
+        names.iter().partition(|name| name.starts_with("MPI_Win_"));
+    assert_eq!(others, ["MPI_Finalize", "MPI_Init", "MPI_Init_thread"]);
+    assert!(windows.iter().all(|name| name.contains("_create") || name.contains("_allocate")), "{windows:?}");
     assert!(!Outcome::of(Command::new("ldd").arg(&library)).exits(0).stdout.contains("libmpi"));
 }

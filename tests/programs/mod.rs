@@ -1,6 +1,8 @@
 //! Existing programs as kernels.
 
 mod applications;
+mod bypass;
+mod elapsed;
 mod evidence;
 mod files;
 mod output;
@@ -8,6 +10,8 @@ mod profile;
 mod scaling;
 mod stdin;
 mod suite;
+mod take;
+mod threads;
 mod undisturbed;
 
 use serde_json::json;
@@ -22,6 +26,16 @@ pub fn known(matrix: &str, rest: &str) -> Sandbox {
          [plugin.app]\nbuild = '{{mpicc}} known.c -o {{out}}'\n{command}\n{rest}"
     ));
     sandbox.write("known.c", include_str!("known.c"));
+    sandbox
+}
+
+/// With a suite that builds `planted.c` and runs it with these arguments.
+fn planted(matrix: &str, arguments: &str, rest: &str) -> Sandbox {
+    let sandbox = Sandbox::with_suite(&format!(
+        "[measure]\nrounds = 1\n[matrix]\nkernel = 'app'\n{matrix}\n[plugin.app]\n\
+         build = '{{mpicc}} -fopenmp planted.c -o {{out}}'\ncommand = ['{{out}}', {arguments}]\n{rest}"
+    ));
+    sandbox.write("planted.c", include_str!("planted.c"));
     sandbox
 }
 

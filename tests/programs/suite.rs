@@ -22,7 +22,10 @@ fn one_launch_of_a_built_program_gives_every_metric_with_its_labels_confirmed() 
         assert_eq!((&point("speed")["median"], &point("speed")["better"]), (&json!(7.25), &json!("higher")));
         assert!(point("wall")["median"].as_f64() > point("solve")["median"].as_f64());
     }
-    assert_eq!(Vec::from_iter(points[..3].iter().map(|point| &point["metric"])), ["solve", "speed", "wall"]);
+    assert_eq!(
+        Vec::from_iter(points[..3].iter().map(|point| &point["metric"])),
+        ["solve", "speed", "elapsed"]
+    );
     assert_all_confirmed(&sandbox);
 }
 

@@ -4,6 +4,7 @@ mod exit;
 mod header;
 mod health;
 mod launch;
+mod program;
 mod tuning;
 
 use std::sync::LazyLock;
@@ -12,6 +13,7 @@ pub use exit::*;
 pub use header::*;
 pub use health::*;
 pub use launch::*;
+pub use program::*;
 pub use tuning::*;
 
 use super::PluginInfo;

@@ -8,7 +8,9 @@ use itertools::Itertools;
 use super::claims::Claim;
 use super::{Subject, ends, grouped, names, tables};
 use crate::analysis::{At, Pair};
+use crate::model::ProgramTime;
 use crate::present::document::{Document, Entry, Row, Section, Table};
+use crate::present::profile::median_time;
 use crate::text::units::plural;
 
 const MOST_ROWS: usize = 20;
@@ -90,6 +92,7 @@ fn table<'a>(subject: &Subject<'a>, points: &[At<'a>], by_key: bool) -> Table {
         let metric = comparison.metric.iter().map(|metric| format!("{metric}: ")).collect::<String>();
         format!("{metric}against {}", baseline.unwrap_or_default())
     }));
+    heads.extend(["start-up", "shutdown"].map(str::to_owned));
     let row = |&at: &At<'a>| {
         let against = |index| {
             points
@@ -108,6 +111,10 @@ fn table<'a>(subject: &Subject<'a>, points: &[At<'a>], by_key: bool) -> Table {
             Some(pair) => tables::change(pair).unwrap_or_default(),
             None => against(index).map(|_| "baseline".to_owned().into()).unwrap_or_default(),
         }));
+        let is_elapsed = ProgramTime::of(metric.info) == Some(ProgramTime::Elapsed);
+        for time in [ProgramTime::Startup, ProgramTime::Shutdown] {
+            entries.push(if is_elapsed { median_time(at.cell, time).into() } else { Entry::default() });
+        }
         Some(Row::new(entries))
     };
     let title = if by_key { names.cell_without(first, &keys) + ":" } else { String::new() };

@@ -32,7 +32,20 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     let bypass = may_bypass.then(|| {
         unchecked("but within a host, one-sided operations may use shared memory whatever messages do")
     });
-    bypass.into_iter().chain(doubts).max_by_key(|(standing, _)| *standing).unwrap_or_else(|| confirmed(""))
+    let doubts = bypass.into_iter().chain(hierarchical_collectives(claims, observed)).chain(doubts);
+    doubts.max_by_key(|(standing, _)| *standing).unwrap_or_else(|| confirmed(""))
+}
+
+/// A collective may take TCP between hosts, and shared memory within each.
+fn hierarchical_collectives(claims: &Claims, observed: &Observation) -> Option<Evidence> {
+    let first = observed.collectives_off_tcp.first()?;
+    let spans_hosts = observed.operations.iter().any(|operation| operation.between_hosts);
+    let times_no_collective =
+        CATALOG.iter().any(|plugin| plugin.name != "collective" && plugin.kernels.contains(claims.kernel));
+    if !spans_hosts || times_no_collective || claims.settings.transport == Transport::Default {
+        return None;
+    }
+    Some(unchecked(format!("but within a host, collectives such as {first} go through shared memory")))
 }
 
 fn total(counts: &BTreeMap<String, u64>) -> f64 {

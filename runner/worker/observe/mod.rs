@@ -2,6 +2,7 @@
 //! send messages come after that. A kernel's own bytes are counted after each size's last sample. So none
 //! of it can move a measurement.
 
+mod collectives;
 mod host;
 mod layers;
 mod operation;
@@ -16,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::collectives::test_collectives;
 pub use self::host::HostWatch;
 pub use self::operation::{Meter, Operations};
 pub use self::thread::ThreadWatch;
@@ -128,11 +130,15 @@ impl Watch {
         let operations = session.operations.take().unwrap_or_default();
         let threads = session.pool.each().map(|mut thread| thread.watch.usage(&mut reasons)).collect();
         let host = host.map(|host| HostUsage { load, ..host });
-        if let Some(observed) = gather(
-            rank,
-            observe,
-            Counted { threads, cpu_time, host, reasons, profile: None, tcp_received: None, operations },
-        ) {
+        let counted =
+            Counted { threads, cpu_time, host, reasons, profile: None, tcp_received: None, operations };
+        let mut observed = gather(rank, observe, counted);
+        // On one host, or with one rank on each, the kernel's own calls have shown their way.
+        let hosts = BTreeSet::from_iter(&rank.host_of).len();
+        if 1 < hosts && hosts < rank.world.size {
+            test_collectives(rank, &mut observed);
+        }
+        if let Some(observed) = observed {
             emit(&Record::Observed(Box::new(observed)));
         }
     }

@@ -1,4 +1,5 @@
-//! `libattach.so`, which is preloaded into a program. It intercepts only the start and the end of MPI.
+//! `libattach.so`, which is preloaded into a program. It intercepts only the start and the end of MPI, and
+//! the making of windows. No call that moves data passes through it.
 //!
 //! It links no MPI: one that it brought would take the place of the program's. Once the program's own has
 //! started, and is of the right family, it loads `libobserver.so`. Fortran bindings may call `PMPI_`
@@ -20,7 +21,8 @@ use loader::symbol;
 
 /// One of the two names may lead to the other.
 static IS_STARTING: AtomicBool = AtomicBool::new(false);
-static END: Mutex<Option<extern "C" fn()>> = Mutex::new(None);
+static HAS_MADE_WINDOW: AtomicBool = AtomicBool::new(false);
+static END: Mutex<Option<extern "C" fn(bool)>> = Mutex::new(None);
 
 type Arguments = *mut *mut *mut c_char;
 
@@ -38,7 +40,7 @@ fn observe(launch: &Launch) -> Option<()> {
         let begin =
             transmute::<*mut c_void, extern "C" fn(*const c_char)>(symbol(observer, c"mpitrial_begin")?);
         *END.lock().ok()? =
-            Some(transmute::<*mut c_void, extern "C" fn()>(symbol(observer, c"mpitrial_end")?));
+            Some(transmute::<*mut c_void, extern "C" fn(bool)>(symbol(observer, c"mpitrial_end")?));
         begin(launch.handover.as_ptr());
     }
     Some(())
@@ -91,7 +93,7 @@ macro_rules! intercept {
         extern "C-unwind" fn $finalize() -> c_int {
             let end = END.lock().ok().and_then(|mut end| end.take());
             if let Some(end) = end {
-                state::preserved(move || end());
+                state::preserved(move || end(HAS_MADE_WINDOW.load(Ordering::SeqCst)));
             }
             type Finalize = extern "C-unwind" fn() -> c_int;
             // SAFETY: the standard gives it this type.
@@ -103,3 +105,28 @@ macro_rules! intercept {
 
 intercept!(MPI_Init c"MPI_Init", MPI_Init_thread c"MPI_Init_thread", MPI_Finalize c"MPI_Finalize");
 intercept!(PMPI_Init c"PMPI_Init", PMPI_Init_thread c"PMPI_Init_thread", PMPI_Finalize c"PMPI_Finalize");
+
+/// Defines functions that note that the program has made a window. Each of their arguments is an integer or a
+/// pointer, and so is passed on as one word, whatever the family.
+macro_rules! note_windows {
+    ([$($name:ident)+] $arguments:tt) => {
+        $(note_windows!($name $arguments);)+
+    };
+    ($name:ident ($($argument:ident)+)) => {
+        #[unsafe(no_mangle)]
+        extern "C-unwind" fn $name($($argument: usize),+) -> c_int {
+            HAS_MADE_WINDOW.store(true, Ordering::SeqCst);
+            let name = CStr::from_bytes_until_nul(concat!(stringify!($name), "\0").as_bytes());
+            type Make = extern "C-unwind" fn($($argument: usize),+) -> c_int;
+            // SAFETY: the standard gives it so many arguments.
+            let next = unsafe { transmute::<*mut c_void, Make>(loader::next(name.unwrap_or_default())) };
+            next($($argument),+)
+        }
+    };
+}
+
+note_windows!([MPI_Win_create MPI_Win_allocate MPI_Win_allocate_shared] (a b c d e f));
+note_windows!([PMPI_Win_create PMPI_Win_allocate PMPI_Win_allocate_shared] (a b c d e f));
+note_windows!([MPI_Win_create_c MPI_Win_allocate_c MPI_Win_allocate_shared_c] (a b c d e f));
+note_windows!([PMPI_Win_create_c PMPI_Win_allocate_c PMPI_Win_allocate_shared_c] (a b c d e f));
+note_windows!([MPI_Win_create_dynamic PMPI_Win_create_dynamic] (a b c));

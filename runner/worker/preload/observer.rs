@@ -10,6 +10,6 @@ unsafe extern "C" fn mpitrial_begin(handover: *const std::ffi::c_char) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mpitrial_end() {
-    mpitrial::worker::end_in_program();
+extern "C" fn mpitrial_end(has_made_window: bool) {
+    mpitrial::worker::end_in_program(has_made_window);
 }
