@@ -8,7 +8,7 @@ use mpitrial::store::Run;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(source) = Source::new(bytes) else { return };
     let mut assembler = Assembler::new(tempfile::tempfile().unwrap());
-    let options = Options { file: "".as_ref(), format: None, skampi_one_way: false };
+    let options = Options { file: "".as_ref(), format: None, skampi_one_way: false, netpipe_mode: Default::default() };
     let contents = read(source, options, &mut |output| assembler.add(output).unwrap());
     assembler.end_file(&contents);
     let assembled = assembler.finish("").unwrap();

@@ -140,11 +140,10 @@ impl<'a, 's> Builder<'a, 's> {
         let Some(&latest) = partners.last() else {
             return Err((UnpairedReason::NoPartner, "the baseline lacks this size".to_owned()));
         };
-        let wanted = self.comparison.metric.as_deref();
         let usable: Vec<_> =
-            partners.iter().filter_map(|&at| Some((at, shared_metric(at, new, wanted).ok()?))).collect();
+            partners.iter().filter_map(|&at| Some((at, self.metric_to_test(at, new).ok()?))).collect();
         let Some(&(baseline, (_, metric))) = usable.last() else {
-            return shared_metric(latest, new, wanted).map(drop);
+            return self.metric_to_test(latest, new).map(drop);
         };
         let usable = usable.iter().filter(|(_, (_, theirs))| theirs.info.name == metric.info.name);
         let (better, mut failed_launches) = (metric.info.better, new.cell.failed_launches());
@@ -220,6 +219,27 @@ impl<'a, 's> Builder<'a, 's> {
             state_ratio,
         });
         Ok(())
+    }
+
+    /// As [`shared_metric`], but a gate also refuses a kernel's metric that means something else on each side.
+    fn metric_to_test(
+        &self,
+        baseline: At<'a>,
+        new: At<'a>,
+    ) -> Result<(&'a Metric<'a>, &'a Metric<'a>), NoRatio> {
+        let (theirs, ours) = shared_metric(baseline, new, self.comparison.metric.as_deref())?;
+        let is_same_kernel = baseline.cell.keys.get("kernel") == new.cell.keys.get("kernel");
+        if self.comparison.margin.is_some() && is_same_kernel {
+            require_same_definition(theirs.info, ours.info)?;
+            // An amount over the time means what that time does.
+            if (theirs.per_time().is_some() || ours.per_time().is_some())
+                && let Some(their_time) = baseline.point.metric("time")
+                && let Some(our_time) = new.point.metric("time")
+            {
+                require_same_definition(their_time.info, our_time.info)?;
+            }
+        }
+        Ok((theirs, ours))
     }
 
     fn note_meanings(&mut self, baseline: (Cell, &MetricInfo), new: (Cell, &MetricInfo)) {
@@ -334,6 +354,16 @@ pub(super) fn shared_metric<'a>(
         }
         Some(both) => return Ok(both),
     };
+    Err((UnpairedReason::Incomparable, reason))
+}
+
+fn require_same_definition(baseline: &MetricInfo, new: &MetricInfo) -> Result<(), NoRatio> {
+    let theirs = &baseline.definition;
+    let ours = &new.definition;
+    if ours == theirs || ours.is_empty() || theirs.is_empty() {
+        return Ok(());
+    }
+    let reason = format!("{} is {theirs:?} in the baseline, and {ours:?} on the new side", new.name);
     Err((UnpairedReason::Incomparable, reason))
 }
 

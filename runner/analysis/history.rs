@@ -3,10 +3,13 @@
 //! Here the run is the unit: its median is one value, so the drift between runs is the noise that a
 //! change must stand out from.
 
+mod bad_nights;
+
 use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
+use self::bad_nights::without_bad_nights;
 use super::between_runs::Matches;
 use super::cell::Cell;
 use super::dataset::{At, Dataset, run_names};
@@ -31,7 +34,7 @@ pub struct Trend<'a> {
     /// In the latest run that has it.
     pub at: At<'a>,
     pub metric: &'a MetricInfo,
-    /// One for each run; none where the point is absent, is not usable, or did other work.
+    /// One for each run; none where the point is absent, is not usable, or measured something else.
     pub runs: Vec<Option<Summary>>,
     /// Of each run.
     pub failed_launches: Vec<usize>,
@@ -44,6 +47,8 @@ pub struct Trend<'a> {
 pub struct Change {
     /// The index of the first run after the change.
     pub run: usize,
+    /// The index of the last run that was at the old level. Runs between the two tell nothing.
+    pub last_run_before: usize,
     /// The medians of the runs since the last change, and of those until the next.
     pub before: f64,
     pub after: f64,
@@ -116,7 +121,10 @@ fn trend<'a>(
         }
         let (name, statistic) = (&metric.name, at.cell.plan.statistic);
         if theirs.info.definition != metric.definition || other.cell.plan.statistic != statistic {
-            notes.insert(format!("the definition or statistic of {kernel}'s {name} differs between runs"));
+            notes.insert(format!(
+                "runs in which {kernel}'s {name} had another definition or statistic are left out"
+            ));
+            return None;
         }
         Some(theirs.summary)
     });
@@ -132,7 +140,15 @@ fn trend<'a>(
     });
     let worse_per_run = stats::median(slopes).map(|slope| worse(slope.exp(), metric.better));
     let failed_launches = cells.iter().map(|cell| cell.map_or(0, |cell| cell.failed_launches())).collect();
-    Some(Trend { at, metric, runs, failed_launches, worse_per_run, changes: changes(&logs, metric, margin) })
+    let steady = without_bad_nights(&logs, margin);
+    if logs.len() >= History::FEWEST_RUNS && steady.len() < History::FEWEST_RUNS {
+        notes.insert(format!(
+            "finding a change point takes {} runs or more, and some points have fewer beside runs that stand alone",
+            History::FEWEST_RUNS
+        ));
+    }
+    let changes = changes(&steady, metric, margin);
+    Some(Trend { at, metric, runs, failed_launches, worse_per_run, changes })
 }
 
 /// A history has many points, and at 5% each some would always have a change. So one must also be
@@ -159,7 +175,9 @@ fn changes(logs: &[(usize, f64)], metric: &MetricInfo, margin: f64) -> Vec<Chang
                 ((after.median - before.median).abs() / (SCATTERS * scatter)).min(worse.abs() / margin);
             let verdict = if worse > 0.0 { Verdict::Regressed } else { Verdict::Improved };
             let (before, after) = (before.median.exp(), after.median.exp());
-            Some((weight, Change { run: logs[point.at].0, before, after, worse, verdict, p: point.p }))
+            let run = logs[point.at].0;
+            let last_run_before = logs[point.at - 1].0;
+            Some((weight, Change { run, last_run_before, before, after, worse, verdict, p: point.p }))
         });
         let weighed: Vec<(f64, Change)> = weighed.collect();
         // Dropping one joins two stretches, which changes what its neighbours are held against.

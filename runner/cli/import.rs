@@ -47,6 +47,9 @@ pub struct Args {
     /// What the times of SKaMPI's ping-pongs are. A round trip is halved
     #[arg(long, value_enum, value_name = "TIME", default_value_t = Pingpong::RoundTrip)]
     skampi_pingpong: Pingpong,
+    /// How NetPIPE was run, which its np.out does not record
+    #[arg(long, value_enum, value_name = "MODE", default_value_t = import::NetpipeMode::Unknown)]
+    netpipe_mode: import::NetpipeMode,
     /// Leave out damaged rows and files without rows, with a warning for each
     #[arg(long)]
     skip_damaged: bool,
@@ -101,7 +104,12 @@ fn read_all(inputs: &[Input], args: &Args) -> Result<Assembled> {
     for input in inputs {
         let path = input.path.display();
         let skampi_one_way = args.skampi_pingpong == Pingpong::OneWay;
-        let options = Options { file: &input.path, format: args.format, skampi_one_way };
+        let options = Options {
+            file: &input.path,
+            format: args.format,
+            skampi_one_way,
+            netpipe_mode: args.netpipe_mode,
+        };
         let mut written = Ok(());
         let contents = import::read(Source::open(&input.path)?, options, &mut |output| {
             if written.is_ok() {

@@ -36,6 +36,11 @@ impl<'a> Slot<'a> {
         })
     }
 
+    /// None if its numbers come from launches that failed, or that did not run with their settings.
+    fn believable_metric(&self) -> Option<&'a Metric<'a>> {
+        if self.point?.is_usable() { self.metric } else { None }
+    }
+
     /// `size`, `metric` and `unit`.
     fn name(&self) -> [Json; 3] {
         let (size, info) = (self.point.map(|point| point.size), self.info);
@@ -68,9 +73,11 @@ pub fn points(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
         columns.split(' ').chain(standings.iter().map(String::as_str)).chain(["failed_launches"]),
     )?;
     for slot in Slot::all(dataset) {
-        let (cell, summary) = (slot.cell, slot.metric.map(|metric| metric.summary));
-        let (interval, tail) =
-            (summary.and_then(|summary| summary.interval), slot.metric.and_then(Metric::tail));
+        let cell = slot.cell;
+        let metric = slot.believable_metric();
+        let summary = metric.map(|metric| metric.summary);
+        let interval = summary.and_then(|summary| summary.interval);
+        let tail = metric.and_then(Metric::tail);
         let centre = fields![
             summary.map(|summary| summary.median),
             interval.map(|interval| interval.low),

@@ -35,6 +35,7 @@ pub use assemble::{Assembled, Assembler};
 pub use counterpart::{align_with_kernels, counterpart};
 pub use incomplete::ShortTable;
 pub use kernel::differences;
+pub use netpipe::Mode as NetpipeMode;
 pub use paths::{Labelled, PathPattern, files_in};
 pub use source::{Source, read_file};
 
@@ -73,7 +74,11 @@ struct Tool {
 
 /// NetPIPE's file has no heading, so it comes first and gets what comes before any.
 const TOOLS: [Tool; 5] = [
-    Tool { format: Format::Netpipe, opens: netpipe::opens, reader: |_| Box::<netpipe::Netpipe>::default() },
+    Tool {
+        format: Format::Netpipe,
+        opens: netpipe::opens,
+        reader: |options| Box::new(netpipe::Netpipe::new(options.netpipe_mode)),
+    },
     Tool { format: Format::Osu, opens: osu::opens, reader: |_| Box::<osu::Osu>::default() },
     Tool { format: Format::Imb, opens: imb::opens, reader: |_| Box::<imb::Imb>::default() },
     Tool {
@@ -96,6 +101,8 @@ pub struct Options<'a> {
     pub format: Option<Format>,
     /// Whether SKaMPI's ping-pong times are one way already.
     pub skampi_one_way: bool,
+    /// The mode of an `np.out`, which does not record it.
+    pub netpipe_mode: NetpipeMode,
 }
 
 /// One table of a benchmark, which is one launch of one cell.
@@ -195,7 +202,10 @@ pub fn read(mut source: Source, options: Options, take: &mut dyn FnMut(Output)) 
 /// The tables of a program's output: at least one, and none damaged.
 pub fn parse(text: &(impl AsRef<[u8]> + ?Sized), format: Option<Format>) -> Result<Vec<Output>, String> {
     let source = Source::new(text.as_ref()).map_err(|error| error.to_string())?;
-    let (options, mut outputs) = (Options { file: Path::new(""), format, skampi_one_way: false }, Vec::new());
+    // A suite picks NetPIPE's table as `NAME/pingpong`, and its kernel has the suite's own name.
+    let netpipe_mode = NetpipeMode::PingPong;
+    let options = Options { file: Path::new(""), format, skampi_one_way: false, netpipe_mode };
+    let mut outputs = Vec::new();
     let contents = read(source, options, &mut |output| outputs.push(output));
     match contents.fault() {
         Some(Remark { line, text }) => Err(format!("line {line}: {text}")),

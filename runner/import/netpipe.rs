@@ -5,7 +5,10 @@
 //! | 3 | bytes, 2^20 bit/s, seconds |
 //! | 5 | bytes, the mean, least and greatest 10^9 bit/s, microseconds |
 //!
-//! With no heading to go by, a table counts as NetPIPE's only if its rates agree with its times.
+//! With no heading to go by, a table counts as NetPIPE's only if its rates agree with its times. The file of a stream
+//! looks like that of a ping-pong, so it becomes our `pingpong` only if the console or the user says that it is one.
+
+use clap::ValueEnum;
 
 use super::kernel::{Draft, Metric};
 use super::table::{MAX_ROWS, Printed, Shape, add_row, is_row, whole};
@@ -19,16 +22,24 @@ enum Layout {
     File5,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-enum Mode {
+/// How NetPIPE sent its messages.
+#[derive(Debug, Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Mode {
+    /// NetPIPE's default
     #[default]
     PingPong,
+    #[value(skip)]
     Bidirectional,
+    /// NetPIPE's -s
     Stream,
+    /// Stored as netpipe/unknown-mode, which is compared with no other kernel
+    Unknown,
 }
 
 #[derive(Default)]
 pub struct Netpipe {
+    /// The mode of a file that comes without the console's output.
+    file_mode: Mode,
     /// Of several tables, since the console and the file may both be there.
     rows: Vec<Row>,
     has_rows: bool,
@@ -101,6 +112,10 @@ impl Reader for Netpipe {
 }
 
 impl Netpipe {
+    pub fn new(file_mode: Mode) -> Netpipe {
+        Netpipe { file_mode, ..Netpipe::default() }
+    }
+
     fn add(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
         let words = line.words();
         let (layout, size, rate, time) = match words[..] {
@@ -170,6 +185,10 @@ impl Netpipe {
             2 * on_console == rows.len() && rows.iter().all(|row| row.mode == Mode::PingPong) && !has_crashed;
         if on_console > 0 {
             rows.retain(|row| (row.layout == Layout::Console3) != prefer_file);
+        } else {
+            for row in rows.iter_mut().filter(|row| row.mode == Mode::PingPong) {
+                row.mode = self.file_mode;
+            }
         }
         for table in rows.chunk_by(|a, b| a.table == b.table) {
             match draft(table, contents) {
@@ -197,6 +216,7 @@ impl Mode {
             Mode::PingPong => ("pingpong", "half a round trip"),
             Mode::Bidirectional => ("netpipe/bidirectional", "the time of one message each way at once"),
             Mode::Stream => ("netpipe/stream", "the time of one message of a stream"),
+            Mode::Unknown => ("netpipe/unknown-mode", "the time of one message of a ping-pong or a stream"),
         }
     }
 }
@@ -224,6 +244,12 @@ fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)
     if layout != Layout::Console3 && rows.iter().map(|row| row.size).take(4).eq([2, 4, 6, 8]) {
         contents.warn(line, "the sizes start 2, 4, 6, 8, as in NetPIPE's bidirectional mode; taken as that");
         mode = Mode::Bidirectional;
+    }
+    if mode == Mode::Unknown {
+        contents.warn(
+            line,
+            "np.out does not say whether it is a ping-pong or a stream; say so with --netpipe-mode",
+        );
     }
     // In that mode the rate counts both messages, and so does the size, except for the console's.
     let both = if mode == Mode::Bidirectional { 2 } else { 1 };

@@ -46,9 +46,11 @@ fn change_points(history @ History { runs, keys, trends, notes }: &History) -> S
     let heads = point_heads(keys, &["metric", "first run after", "before", "after", "change", "verdict"]);
     let table = Table::with_all_columns("", heads, rows.collect());
     let mut facts = Vec::new();
-    for run in changes(history).map(|(_, change)| change.run).sorted().dedup() {
+    // Where points differ in their last run at the old level, the earliest of those counts.
+    let spans = changes(history).map(|(_, change)| (change.run, change.last_run_before));
+    for (run, run_before) in spans.sorted().unique_by(|&(run, _)| run) {
         let row = |fact| Row::new(chain([runs[run].1.clone()], difference(fact)));
-        facts.extend(differences(&[runs[run - 1].0], &[runs[run].0]).iter().map(row));
+        facts.extend(differences(&[runs[run_before].0], &[runs[run].0]).iter().map(row));
     }
     let facts = Table::with_all_columns("What else changed there", ["run", "fact", "before", "after"], facts);
     let tally = format!("{} in {}", plural(table.rows.len(), "change point"), plural(trends.len(), "point"));

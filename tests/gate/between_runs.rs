@@ -118,3 +118,20 @@ fn a_long_fact_is_shown_where_it_differs() {
     let text = sandbox.mpitrial("compare old new").says("--device=old").says("--device=new").stdout;
     assert!(text.lines().all(|line| line.len() < 300), "{text}");
 }
+
+#[test]
+fn a_metric_that_meant_something_else_in_the_baseline_neither_passes_nor_fails_a_gate() {
+    let redefined = |factor| {
+        both(factor).header(|header| {
+            header.kernels.get_mut("pingpong").unwrap().metrics[0].definition = "the best of three".into();
+        })
+    };
+    for factor in [1.0, 2.0] {
+        for args in ["--margin 5%", "--margin 5% --metric bandwidth"] {
+            against_base(redefined(factor), args).exits(4).says("not comparable").says("the best of three");
+        }
+    }
+    let looked =
+        against_base(redefined(2.0), "--format json").exits(0).says("the definitions of time differ");
+    assert!(looked.rows().iter().all(|row| row["ratio"].is_number()));
+}

@@ -74,9 +74,9 @@ fn every_cell_has_a_row_with_its_status_and_reason() {
             r#"8 0 false "skipped" "no device""#,
             r#"8 0 false "skipped" "the run ended before its first launch""#,
             r#"null 0 false "skipped" "no program""#,
-            r#"8 1 true "failed" "signal 11""#,
+            r#"8 0 false "failed" "signal 11""#,
             r#"16 0 false "failed" "signal 11""#,
-            r#"8 2 true "contradicted" "it was lo""#,
+            r#"8 0 false "contradicted" "it was lo""#,
             r#"8 1 true "ok" null"#,
             r#"16 0 false "skipped" "no memory""#,
         ]

@@ -80,12 +80,13 @@ fn a_time_out_ranks_as_the_slowest_launch_and_is_in_no_median() {
 }
 
 #[test]
-fn a_cell_without_a_good_launch_keeps_the_sizes_that_it_finished_and_gets_no_ratio() {
+fn a_cell_without_a_good_launch_keeps_the_sizes_that_it_finished_and_gets_no_median_or_ratio() {
     let run = MadeUp::new().against("mpi=old", None).cell("mpi=old", &about(1.0, 6)).cell("mpi=new", &[]);
     let sandbox = run.after_faults(Fault::Crash, 2).planned(|cell| cell.tolerate = 9).stored();
     let point =
-        json!({"metric": "time", "status": "failed", "median": 1.0, "launches": 1, "failed_launches": 2});
+        json!({"metric": "time", "status": "failed", "median": null, "launches": 0, "failed_launches": 2});
     only(&sandbox.export("point"), point);
+    only(&sandbox.export("launch"), json!({"metric": "time", "status": "failed", "value": 1.0}));
     only(&sandbox.mpitrial("compare out --format json").exits(3).rows(), json!({"ratio": null}));
 }
 

@@ -2,6 +2,7 @@
 
 use mpitrial::analysis::stats::change_points;
 use mpitrial::analysis::{Dataset, History};
+use rand::RngExt;
 use serde_json::json;
 
 use super::made_up::{MadeUp, Random, about, assert_near};
@@ -40,6 +41,97 @@ fn eight_runs_can_show_a_change_and_fewer_say_that_they_cannot() {
 #[test]
 fn one_slow_run_is_no_change_point() {
     history(&[&[1.0; 6][..], &[3.0], &[1.0; 6]].concat()).mpitrial("history runs").says("0 change points");
+}
+
+/// The index of the first run after each change in a series of medians.
+fn changes_in(medians: &[f64]) -> Vec<usize> {
+    let runs = Vec::from_iter(medians.iter().map(|median| MadeUp::new().cell("", &[*median]).0));
+    let datasets = Vec::from_iter(runs.iter().map(Dataset::of));
+    let history = History::of(&datasets, History::MARGIN);
+    history.trends[0].changes.iter().map(|change| change.run).collect()
+}
+
+#[test]
+fn a_step_is_found_wherever_one_bad_or_lucky_night_falls() {
+    let steady = [38.7, 39.0, 39.5, 41.9, 40.6, 41.4, 48.5, 46.5, 46.6, 46.5, 48.3];
+    for odd_night in [59.5, 400.0, 20.0] {
+        for place in 0..=steady.len() {
+            let mut medians = steady.to_vec();
+            medians.insert(place, odd_night);
+            let first_after = medians.iter().position(|median| *median == 48.5).unwrap();
+            assert_eq!(changes_in(&medians), [first_after], "{medians:?}");
+        }
+    }
+}
+
+#[test]
+fn one_bad_night_does_not_make_two_slow_runs_a_lasting_change() {
+    let mut medians = [1.0, 1.01, 0.99, 1.0].repeat(8);
+    medians.extend([1.2, 1.21, 2.0]);
+    assert_eq!(changes_in(&medians), [0; 0]);
+}
+
+#[test]
+fn what_changed_on_a_bad_night_is_listed_with_the_step_that_follows() {
+    let sandbox = history(&[&[1.0; 6][..], &[3.0], &[1.2; 6]].concat());
+    let text = sandbox.mpitrial("history runs").exits(0).says("1 change point in").stdout;
+    let fact = text.lines().find(|line| line.contains("label.commit")).unwrap();
+    assert!(fact.split_whitespace().eq(["91", "label.commit", "c6", "c8"]), "{fact}");
+}
+
+#[test]
+fn eight_runs_of_which_one_is_a_bad_night_say_that_they_are_too_few() {
+    history(&[1.0, 3.0, 1.0, 1.0, 1.2, 1.2, 1.2, 1.2]).mpitrial("history runs").says("runs that stand alone");
+}
+
+#[test]
+fn a_new_definition_of_a_metric_is_no_change_point() {
+    let sandbox = Sandbox::new();
+    for day in 1..=12 {
+        let mut run = MadeUp::new().cell("", &about(if day <= 6 { 1.0 } else { 2.0 }, 6)).on_day(day);
+        if day <= 6 {
+            run.0.header.kernels.get_mut("pingpong").unwrap().metrics[0].definition = "half of it".into();
+        }
+        run.store(&sandbox, &format!("runs/{day}"));
+    }
+    sandbox.mpitrial("history runs").exits(0).says("0 change points").says("had another definition");
+}
+
+/// The share of 200 series of 12 to 24 runs that have a change. With a step, it must be within a run of its place.
+fn share_with_change(scatter: f64, bad_nights: usize, step: f64) -> f64 {
+    let mut random = Random::new(11);
+    let mut found = 0;
+    for _ in 0..200 {
+        let runs = random.0.random_range(12..=24);
+        let first_after = random.0.random_range(5..=runs - 5);
+        let mut medians = Vec::from_iter((0..runs).map(|_| random.factor(scatter)));
+        for median in &mut medians[first_after..] {
+            *median *= 1.0 + step;
+        }
+        for _ in 0..bad_nights {
+            medians[random.0.random_range(0..runs)] *= random.0.random_range(1.2..3.0);
+        }
+        if changes_in(&medians).iter().any(|run| step == 0.0 || run.abs_diff(first_after) <= 1) {
+            found += 1;
+        }
+    }
+    f64::from(found) / 200.0
+}
+
+#[test]
+#[ignore = "searches 2,400 series"]
+fn bad_nights_raise_no_false_alarms_and_hide_few_steps() {
+    for scatter in [0.03, 0.08] {
+        for bad_nights in [0, 1, 2] {
+            let false_alarms = share_with_change(scatter, bad_nights, 0.0);
+            let found = share_with_change(scatter, bad_nights, 0.16);
+            println!(
+                "scatter {scatter}, {bad_nights} bad nights: false alarms {false_alarms}, found {found}"
+            );
+            assert!(false_alarms <= 0.02);
+            assert!(found >= 0.8 || scatter > 0.03);
+        }
+    }
 }
 
 #[test]

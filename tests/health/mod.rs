@@ -4,6 +4,7 @@ mod blame;
 mod command;
 mod failures;
 mod fake;
+mod majority;
 mod noise;
 mod real;
 mod scale;

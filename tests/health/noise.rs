@@ -30,6 +30,18 @@ fn a_host_that_is_a_fifth_slower_is_found_in_noise_of_that_size_and_the_noise_is
 }
 
 #[test]
+fn no_host_is_healthy_by_a_test_that_scatters_too_widely_to_show_a_large_loss() {
+    let mut noise = RECORDED.clone();
+    let factors = (-100..=100).map(|step| (f64::from(step) / 1e2).exp());
+    noise.insert("bandwidth".to_owned(), factors.collect());
+    let run = Cluster { noise: &noise, ..Cluster::of(12) }.run();
+    let hosts = Diagnosis::of(&run).unwrap().hosts;
+    assert!(hosts.iter().all(|host| host.verdict == Condition::Undecided));
+    assert_eq!(exit(&run), 4);
+    assert!(cause(&run, 0).contains("bandwidth scatters too widely"), "{}", cause(&run, 0));
+}
+
+#[test]
 fn one_lucky_reading_among_three_hosts_leaves_them_their_controls() {
     let is_first = Cell::new(true);
     let speed = |name: &str, _, _| if name == "bandwidth" && is_first.replace(false) { 1.18 } else { 1.0 };
@@ -38,8 +50,8 @@ fn one_lucky_reading_among_three_hosts_leaves_them_their_controls() {
 }
 
 #[test]
-fn hosts_that_are_far_faster_make_no_suspects_of_the_others() {
-    let speed = slow_in("memory bandwidth", 3.0, |host, _| host < 2);
+fn hosts_that_are_somewhat_faster_make_no_suspects_of_the_others() {
+    let speed = slow_in("memory bandwidth", 1.4, |host, _| host < 2);
     let run = Cluster { speed: &speed, ..Cluster::of(64) }.run();
     assert_eq!((named(&run), launches(&run, "retest")), (vec![], 0));
 }

@@ -110,6 +110,23 @@ fn two_bad_hosts_at_once_are_named_under_mpich() {
 }
 
 #[test]
+#[ignore = "6 hosts under two MPIs take a minute"]
+fn four_hosts_in_six_with_a_quarter_of_the_bandwidth_are_undecided() {
+    let Some(cluster) = shaped(6) else { return };
+    for host in ["n1", "n2", "n4", "n6"] {
+        cluster.shape(host, "100mbit");
+    }
+    let expected = ["n1 undecided", "n2 undecided", "n4 undecided", "n6 undecided"];
+    for mpi in ["openmpi", "mpich"] {
+        let args = format!("{LINKS} --set mpi={mpi} --set transport=tcp:eth0");
+        let rows = names(&cluster, 6, &args, &expected);
+        let row = only(&rows, json!({"host": "n4", "metric": "bandwidth", "direction": "both"}));
+        eprintln!("{row}");
+        assert!((0.2..0.35).contains(&ratio(row)), "{row}");
+    }
+}
+
+#[test]
 #[ignore = "waits for time-outs"]
 fn a_host_that_hangs_is_named_whether_its_agent_its_network_or_only_its_messages_do() {
     let Some(cluster) = shaped(8) else { return };

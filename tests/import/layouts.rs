@@ -201,21 +201,27 @@ fn skampi_round_trips_are_halved_unless_the_user_says_otherwise() {
 
 #[test]
 fn each_netpipe_has_its_own_units() {
-    import(NETPIPE_3).has("kernel=pingpong", 8, "time", 0.253e-6).has("", 1 << 20, "bandwidth", 1048.576e6);
+    import(NETPIPE_3).has("", 8, "time", 0.253e-6).has("", 1 << 20, "bandwidth", 1048.576e6);
     import(NETPIPE_5).has("ranks=2", 1, "time", 1.25e-6).has("", 1_000_000, "bandwidth", 10e9);
-    import("1000 8.000 7.900 8.100 2.00\n").has("ranks=4", 1000, "time", 2e-6).has(
-        "",
-        1000,
-        "bandwidth",
-        1e9,
-    );
+    import_with("1000 8.000 7.900 8.100 2.00\n", "--netpipe-mode ping-pong")
+        .has("ranks=4", 1000, "time", 2e-6)
+        .has("", 1000, "bandwidth", 1e9);
     refused("1 0.500000 0.00010000\n2 1.500000 0.00020000\n").says("log:1: size, rate and time do not agree");
+}
+
+#[test]
+fn netpipes_file_is_a_pingpong_or_a_stream_only_if_the_user_says_so() {
+    for (file, size, time) in [(NETPIPE_3, 8, 0.253e-6), (NETPIPE_5, 1, 1.25e-6)] {
+        import(file).has("kernel=netpipe/unknown-mode", size, "time", time).says("--netpipe-mode");
+        import_with(file, "--netpipe-mode ping-pong").has("kernel=pingpong", size, "time", time);
+        import_with(file, "--netpipe-mode stream").has("kernel=netpipe/stream", size, "time", time);
+    }
 }
 
 #[test]
 fn numbers_that_mean_different_things_never_share_a_cell() {
     let mean = "# OSU MPI Barrier Latency Test v7.3\n# Avg Latency(us)\n4.00\n";
-    let mixed = import([NETPIPE_3, OSU_3, OSU_7, mean, SKAMPI].concat());
+    let mixed = import_with([NETPIPE_3, OSU_3, OSU_7, mean, SKAMPI].concat(), "--netpipe-mode ping-pong");
     mixed
         .has("kernel=pingpong axis.tool=osu", 4, "time", 1.64e-6)
         .has("kernel=pingpong axis.tool=skampi", 4, "time", 25e-6)
@@ -228,21 +234,26 @@ fn numbers_that_mean_different_things_never_share_a_cell() {
 #[test]
 fn a_rounded_time_does_not_turn_netpipes_megabits_decimal() {
     // 4 bytes in 105.1 ns are 290.367 times 2^20 bit/s. The time that is printed would fit 10^6 bit/s.
-    let times = import("       4 290.367061   0.00000011\n").values("kernel=pingpong", 4, "time");
+    let times = import("       4 290.367061   0.00000011\n").values("", 4, "time");
     assert!((times[0] / 105.1e-9 - 1.0).abs() < 0.001, "{times:?}");
 }
 
 #[test]
 fn the_real_netpipe_reads_the_same_from_its_file_and_its_console() {
     let Some(_) = needs::tool("NPmpich2") else { return };
-    for (mode, kernel) in [("-p0", "kernel=pingpong"), ("-2", "kernel=netpipe/bidirectional")] {
+    for (mode, kernel, kernel_of_file) in [
+        ("-p0", "kernel=pingpong", "kernel=netpipe/unknown-mode"),
+        ("-s", "kernel=netpipe/stream", "kernel=netpipe/unknown-mode"),
+        ("-2", "kernel=netpipe/bidirectional", "kernel=netpipe/bidirectional"),
+    ] {
         let sandbox = Sandbox::new();
         let mut netpipe = Command::new("mpiexec.mpich");
         netpipe.args(["-n", "2", "NPmpich2", "-u", "8", "-n", "20", mode]).current_dir(sandbox.path(""));
         let console = Outcome::of(&mut netpipe).exits(0);
         let (console, file) = (console.stdout + &console.stderr, sandbox.read("np.out"));
-        let [from_console, from_file, from_both] = [console.clone(), file.clone(), console + &file]
-            .map(|text| import(text).values(kernel, 4, "time"));
+        let from_console = import(&console).values(kernel, 4, "time");
+        let from_file = import(&file).values(kernel_of_file, 4, "time");
+        let from_both = import(console + &file).values(kernel, 4, "time");
         assert_eq!(from_both.len(), 1);
         // The console has two decimals, of microseconds and of megabits.
         assert!((from_console[0] / from_file[0] - 1.0).abs() < 0.02, "{from_console:?} {from_file:?}");

@@ -88,7 +88,7 @@ fn skampi_and_netpipe_logs_give_their_values() {
     let halved = import(&demo);
     halved.has("params.iterations=1", 4, "time", 3e-6).has("params.iterations=512", 4, "time", 1.5e-6);
     import_with(&demo, "--skampi-pingpong one-way").has("params.iterations=1", 4, "time", 6e-6);
-    let netpipe = import(sample("netpipe/np_3col.out").unwrap());
+    let netpipe = import_with(sample("netpipe/np_3col.out").unwrap(), "--netpipe-mode ping-pong");
     netpipe.has("kernel=pingpong", 8, "time", 0.00002758).has("", 8, "bandwidth", 2.213085 * 131072.0);
     assert_eq!(netpipe.run.header.cells[0].sizes.last(), Some(&8388611));
     assert_eq!((halved.rows(), netpipe.rows()), (18, 124));

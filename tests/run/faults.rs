@@ -24,7 +24,9 @@ fn a_kernel_that_goes_wrong_fails_only_its_own_cell() {
             assert!(failed["status"] == "failed" && failed["median"].is_null(), "{mpi}: {failed}");
             assert!(failed["reason"].as_str().unwrap().contains(cause), "{mpi}: {failed}");
         }
-        assert!(point("hang", 8)["median"].is_f64(), "the sizes before a fault are kept");
+        let values = sandbox.export("launch");
+        let before_the_hang = select(&values, json!({ "params.fault": "hang", "size": 8 }));
+        assert!(before_the_hang[0]["value"].is_f64(), "the sizes before a fault are kept");
         assert_eq!(launches(&sandbox).len(), 9, "two launches each, but one with wrong data");
     }
 }

@@ -1,14 +1,16 @@
 //! `mpitrial health`: a verdict for each host and each bad link, from hosts judged against each other.
 
+mod contrasts;
 mod peers;
 mod readings;
 mod retests;
 mod suspects;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
+pub use contrasts::{Contrast, MAX_CONTRAST_PASSES};
 pub use peers::{Class, FEWEST_PEERS, Oddity, Peers};
 pub use readings::{Indicator, Shape, Trial, trials};
 pub use retests::MOST_RETESTS;
@@ -155,7 +157,15 @@ impl<'a> Diagnosis<'a> {
             Some(doubt) => {
                 health.live().for_each(|host| diagnosis.hosts[host].add(Condition::Undecided, doubt, None))
             }
-            None => (0..diagnosis.surveys.len()).for_each(|survey| diagnosis.blame(survey)),
+            None => {
+                for survey in 0..diagnosis.surveys.len() {
+                    diagnosis.blame(survey);
+                }
+                for survey in 0..diagnosis.surveys.len() {
+                    diagnosis.doubt_hosts_behind_the_best(survey);
+                    diagnosis.doubt_hosts_in_wide_scatter(survey);
+                }
+            }
         }
         if health.is_done {
             (0..health.tests.len()).for_each(|test| diagnosis.find_gaps(run, &trials, test));
@@ -173,6 +183,7 @@ impl<'a> Diagnosis<'a> {
                 None,
             );
         }
+        let typical_costs = self.surveys[index].typical_costs_behind_gaps(&self.peers);
         for (&(place, way), suspect) in suspects.iter().filter(|(_, it)| it.state != State::Cleared) {
             let [value, reference] = [suspect.cost, suspect.reference].map(|cost| indicator.value(cost));
             let numbers = Numbers { survey: index, way, value, reference, retests: suspect.retests };
@@ -192,11 +203,15 @@ impl<'a> Diagnosis<'a> {
                     )
                 }
             };
+            // Its controls happened to be among the few far better hosts, and it is no worse than the others.
+            let mut typical = hosts.iter().filter_map(|host| typical_costs.get(host));
+            if !matches!(place, Place::Switch(_))
+                && typical.any(|cost| suspect.cost < cost + indicator.margin)
+            {
+                continue;
+            }
             let (verdict, doubt) = match suspect.state {
-                State::Open if suspect.retests == 0 => {
-                    (Condition::Undecided, ", but it could not be tested again")
-                }
-                State::Open => (Condition::Undecided, ", but retests did not tell that from noise"),
+                State::Open => (Condition::Undecided, retest_doubt(suspect.state, suspect.retests)),
                 _ if hosts.iter().all(|host| self.peers.is_foreign[*host]) => {
                     (Condition::Undecided, ", but too few hosts have its processor to compare it with")
                 }
@@ -207,6 +222,46 @@ impl<'a> Diagnosis<'a> {
             match place {
                 Place::Link(link) => self.links.entry(link).or_default().add(verdict, &cause, Some(numbers)),
                 _ => hosts.into_iter().for_each(|host| self.hosts[host].add(verdict, &cause, Some(numbers))),
+            }
+        }
+    }
+
+    /// Hosts that are like their peers are not healthy if some others are far better.
+    fn doubt_hosts_behind_the_best(&mut self, index: usize) {
+        let survey = &self.surveys[index];
+        let indicator = &survey.indicator;
+        let mut doubted = HashSet::new();
+        for contrast in survey.contrasts.iter().filter(|contrast| contrast.state != State::Cleared) {
+            let value = indicator.value(contrast.typical_cost);
+            let reference = indicator.value(contrast.leader_cost);
+            let leaders = contrast.leader().map(|host| &self.health.hosts[host].name);
+            let gap = format!(
+                "is about {} on hosts like it, against {} on {}{}",
+                indicator.show(value),
+                indicator.show(reference),
+                leaders.iter().dedup().join(" and "),
+                retest_doubt(contrast.state, contrast.retests),
+            );
+            for (host, way) in contrast.hosts_behind(survey, &self.peers) {
+                if !self.hosts[host].verdict.is_bad() && doubted.insert((host, way)) {
+                    let cause = format!("{} {gap}", directed(&indicator.name, way));
+                    let numbers = Numbers { survey: index, way, value, reference, retests: contrast.retests };
+                    self.hosts[host].add(Condition::Undecided, &cause, Some(numbers));
+                }
+            }
+        }
+    }
+
+    /// A test whose values scatter so widely could miss a host that is far slower, so it shows none to be healthy.
+    fn doubt_hosts_in_wide_scatter(&mut self, index: usize) {
+        let Survey { indicator, noise, .. } = &self.surveys[index];
+        if *noise < indicator.wide_gap() {
+            return;
+        }
+        let cause = format!("{} scatters too widely to rule out a large loss", indicator.name);
+        for host in self.health.live() {
+            if !self.hosts[host].verdict.is_bad() {
+                self.hosts[host].add(Condition::Undecided, &cause, None);
             }
         }
     }
@@ -346,6 +401,15 @@ impl<'a> Diagnosis<'a> {
         let all = self.hosts.iter().chain(self.links.values());
         let undecided = all.filter(|finding| finding.verdict == Condition::Undecided).count();
         Judgement { exit, is_gate: true, headline: headline.to_owned(), undecided, reasons }
+    }
+}
+
+/// The end of a cause that retests have not confirmed.
+fn retest_doubt(state: State, retests: usize) -> &'static str {
+    match state {
+        State::Open if retests == 0 => ", but it could not be tested again",
+        State::Open => ", but retests did not tell that from noise",
+        State::Slow | State::Cleared => "",
     }
 }
 

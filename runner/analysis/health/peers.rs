@@ -89,6 +89,11 @@ impl<'a> Peers<'a> {
         (kinds, self.crosses_switches(ends))
     }
 
+    /// The name of a host's processor, where it is known.
+    pub fn model(&self, host: usize) -> Option<&'a str> {
+        self.info[host]?.topology.model.as_deref()
+    }
+
     /// Hosts that run on one kernel, as containers may, have the same.
     pub fn machine(&self, host: usize) -> Option<&'a str> {
         self.info[host]?.facts.get("boot_id").map(String::as_str)

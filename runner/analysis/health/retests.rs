@@ -17,9 +17,9 @@ use crate::model::Step;
 pub const MOST_RETESTS: u32 = 30;
 /// The chance in each pass of naming a suspect that is like its controls: for all links of an indicator together, and
 /// again for its other suspects. Among many hosts noise makes suspects of thousands of links, which must not shield a host.
-const ALPHA: f64 = 0.002;
+pub(super) const ALPHA: f64 = 0.002;
 /// No suspect is named on fewer readings.
-const FEWEST_READINGS: usize = 3;
+pub(super) const FEWEST_READINGS: usize = 3;
 
 impl Survey {
     /// Pass by pass, so that a decision stands whatever later passes bring.

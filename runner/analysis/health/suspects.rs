@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::contrasts::{Contrast, contrasts};
 use super::peers::{Class, Peers};
 use super::readings::{Indicator, Reading, Shape};
 use crate::analysis::stats::{quantile, sorted};
@@ -58,6 +59,8 @@ pub struct Suspect {
 pub struct Survey {
     pub indicator: Indicator,
     pub sweep: Vec<Reading>,
+    /// The readings of all later launches.
+    pub(super) retests: Vec<Reading>,
     /// The typical cost in the sweep.
     pub references: BTreeMap<Class, f64>,
     /// The robust standard deviation of costs about those.
@@ -65,6 +68,8 @@ pub struct Survey {
     /// How much better than those a reading seldom is. Real noise has longer tails than its deviation tells.
     luck: f64,
     pub suspects: BTreeMap<(Place, Way), Suspect>,
+    /// Where a whole class seemed far worse than the best hosts or pairs.
+    pub contrasts: Vec<Contrast>,
     /// Whether a host that noise may hide is kept a suspect. One launch tests all of those, unless they take turns.
     pub(super) is_patient: bool,
 }
@@ -101,12 +106,23 @@ impl Survey {
             readings.into_iter().partition(|reading| matches!(reading.step, Step::Sweep(_)));
         let is_patient = indicator.shape != Shape::Host
             || (0..peers.info.len()).filter_map(|host| peers.machine(host)).all_unique();
-        let (references, suspects) = Default::default();
-        let mut survey = Survey { indicator, sweep, references, noise: 0.0, luck: 0.0, suspects, is_patient };
+        let mut survey = Survey {
+            indicator,
+            sweep,
+            retests: Vec::new(),
+            references: BTreeMap::new(),
+            noise: 0.0,
+            luck: 0.0,
+            suspects: BTreeMap::new(),
+            contrasts: Vec::new(),
+            is_patient,
+        };
         survey.find_references(peers);
         survey.find_suspects(peers, 0);
         survey.spare_controls(peers);
         survey.judge(&retests, peers, passes);
+        survey.retests = retests;
+        survey.contrasts = contrasts(&survey, peers, passes);
         survey
     }
 

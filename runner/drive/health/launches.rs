@@ -246,7 +246,7 @@ impl<'r, 'a> Launches<'r, 'a> {
         if test.is_between_hosts {
             let at_once = match step {
                 _ if !hosts.iter().map(|host| self.machines[*host]).all_unique() => 1,
-                Step::Retest(_) => units.len().div_ceil(MOST_TURNS),
+                Step::Retest(_) | Step::Contrast(_) => units.len().div_ceil(MOST_TURNS),
                 _ => units.len(),
             };
             let ranks: HashMap<usize, usize> = hosts.iter().copied().zip(0..).collect();

@@ -1,15 +1,22 @@
 //! `mpitrial health`: a sweep over all hosts and pairs, and then the suspects again, until each is named or cleared.
+//! Last, wide gaps between the best hosts and typical ones are measured again.
 //! Which units a step has follows from the seed and the launches before it, so a resume does those that it lacks.
 
 mod launches;
 mod units;
 
+use std::collections::BTreeSet;
+
 use launches::Launches;
 
+use super::rounds::shuffled;
 use super::{Driver, RunLoop};
-use crate::analysis::health::{FEWEST_PEERS, MOST_RETESTS, Peers, State, surveys, trials};
+use crate::analysis::health::{
+    FEWEST_PEERS, MAX_CONTRAST_PASSES, MOST_RETESTS, Peers, State, surveys, trials,
+};
 use crate::execute::Stop;
-use crate::model::Step;
+use crate::model::{Health, Step, Unit};
+use crate::store::Run;
 use crate::text::units::plural;
 
 pub struct HealthCheck;
@@ -47,6 +54,35 @@ impl Driver for HealthCheck {
             }
             launches.measure(retests)?;
         }
+        for pass in 1..=MAX_CONTRAST_PASSES {
+            let (run, health) = launches.state();
+            let steps = contrast_steps(run, health, pass);
+            if steps.is_empty() || health.live().count() < FEWEST_PEERS {
+                break;
+            }
+            if pass == 1 {
+                launches.run_loop.note("some hosts seem far better than the typical one; testing that again");
+            }
+            launches.measure(steps)?;
+        }
         launches.change(|health| health.is_done = true)
     }
+}
+
+/// For each test that has a gap which the earlier passes left open, the hosts or pairs on both sides of it.
+fn contrast_steps(run: &Run, health: &Health, pass: u32) -> Vec<(usize, Step, Vec<Unit>)> {
+    let surveys = surveys(run, health, &Peers::of(run, health), &trials(run, health), pass - 1);
+    let mut steps = Vec::new();
+    for test in 0..health.tests.len() {
+        let mut units = BTreeSet::new();
+        for survey in surveys.iter().filter(|survey| survey.indicator.test == test) {
+            for contrast in survey.contrasts.iter().filter(|contrast| contrast.state == State::Open) {
+                units.extend(contrast.units());
+            }
+        }
+        if !units.is_empty() {
+            steps.push((test, Step::Contrast(pass), shuffled(Vec::from_iter(units), run.header.seed, pass)));
+        }
+    }
+    steps
 }

@@ -56,6 +56,8 @@ pub struct HealthTest {
 pub enum Step {
     Sweep(u32),
     Retest(u32),
+    /// To learn whether the best hosts are really far better than typical ones.
+    Contrast(u32),
     /// To learn whose fault a failed launch was.
     Isolate,
 }
@@ -65,6 +67,7 @@ impl Step {
         match text.split_once('-') {
             Some(("sweep", round)) => round.parse().ok().map(Step::Sweep),
             Some(("retest", pass)) => pass.parse().ok().map(Step::Retest),
+            Some(("contrast", pass)) => pass.parse().ok().map(Step::Contrast),
             _ => (text == "isolate").then_some(Step::Isolate),
         }
     }
@@ -75,6 +78,7 @@ impl fmt::Display for Step {
         match self {
             Step::Sweep(round) => write!(f, "sweep-{round}"),
             Step::Retest(pass) => write!(f, "retest-{pass}"),
+            Step::Contrast(pass) => write!(f, "contrast-{pass}"),
             Step::Isolate => f.write_str("isolate"),
         }
     }
