@@ -25,7 +25,7 @@ struct Case {
     imb: Option<&'static str>,
 }
 
-const CASES: [Case; 6] = [
+const CASES: [Case; 7] = [
     Case { kernel: "pingpong", keys: "", osu: Some("osu_latency"), imb: Some("IMB-MPI1 PingPong") },
     Case { kernel: "bandwidth", keys: "", osu: Some("osu_bw"), imb: Some("IMB-MPI1 Uniband") },
     Case { kernel: "allreduce", keys: "", osu: Some("osu_allreduce -f"), imb: Some("IMB-MPI1 Allreduce") },
@@ -36,6 +36,12 @@ const CASES: [Case; 6] = [
         imb: Some("IMB-MPI1 Bcast"),
     },
     Case { kernel: "put", keys: "", osu: Some("osu_put_latency"), imb: None },
+    Case {
+        kernel: "put",
+        keys: "params.window_kind = 'allocate-unaligned'",
+        osu: Some("osu_put_latency"),
+        imb: None,
+    },
     Case { kernel: "put", keys: "params.window_kind = 'create'", osu: None, imb: Some("IMB-RMA Unidir_put") },
 ];
 
@@ -107,14 +113,15 @@ fn compare(workbench: &Workbench, case: &Case) {
     let sweeps = race(20, &sides);
 
     let ours = &sweeps[0];
+    let name = if keys.is_empty() { format!("`{kernel}`") } else { format!("`{kernel}` with `{keys}`") };
     for ((tool, _), theirs) in tools.iter().zip(&sweeps[1..]) {
         for size in SHOWN_SIZES {
             let times = |sweeps: &[Sweep]| Vec::from_iter(sweeps.iter().map(|sweep| sweep.time_at(size)));
-            let what = format!("`{kernel}` at {}, over {tool}", units::size(size));
+            let what = format!("{name} at {}, over {tool}", units::size(size));
             print_ratio(&what, Some(0.85..=1.15), &times(ours), &times(theirs));
         }
         let seconds = |sweeps: &[Sweep]| Vec::from_iter(sweeps.iter().map(|sweep| sweep.seconds));
-        let what = format!("a launch of `{kernel}` up to 4 MiB, over {tool}'s");
+        let what = format!("a launch of {name} up to 4 MiB, over {tool}'s");
         print_ratio(&what, at_most(1.0), &seconds(ours), &seconds(theirs));
     }
 }

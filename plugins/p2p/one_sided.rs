@@ -24,9 +24,9 @@ const SYNC: Param = Param::choice(
 
 const WINDOW_KIND: Param = Param::choice(
     c"window_kind",
-    c"MPI_Win_allocate, MPI_Win_create or MPI_Win_create_dynamic",
+    c"MPI_Win_allocate, used from the start of a page or from its base; MPI_Win_create; or MPI_Win_create_dynamic",
     c"allocate",
-    c"allocate|create|dynamic",
+    c"allocate|allocate-unaligned|create|dynamic",
 );
 
 const TARGET: Param = Param::choice(
@@ -139,6 +139,7 @@ impl Side {
             return Err(Error::skip("only a passive target can compute: not with fence, pscw or both_ways"));
         }
         let kind = match context.text(&WINDOW_KIND) {
+            "allocate-unaligned" => WindowKind::AllocateUnaligned,
             "create" => WindowKind::Create,
             "dynamic" => WindowKind::Dynamic,
             _ => WindowKind::Allocate,

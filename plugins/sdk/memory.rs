@@ -63,9 +63,8 @@ impl Memory {
     }
 
     /// # Safety
-    /// `bytes` and one more page at `start` are host memory that outlives the value, and only it uses them.
+    /// `bytes` at `start` are host memory that outlives the value, and only it uses them.
     pub(super) unsafe fn within(start: *mut u8, bytes: usize) -> Memory {
-        let start = next_page(start);
         // SAFETY: by the caller's promise.
         unsafe { start.write_bytes(0, bytes) };
         Memory { start, bytes, _allocation: Vec::new(), release: None, copy: None }
@@ -138,6 +137,6 @@ impl Drop for Memory {
     }
 }
 
-fn next_page(address: *mut u8) -> *mut u8 {
+pub(super) fn next_page(address: *mut u8) -> *mut u8 {
     address.wrapping_add(address.addr().wrapping_neg() % PAGE)
 }

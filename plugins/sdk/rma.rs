@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use mpi::ffi;
 
 use super::comm::OwnedComm;
-use super::memory::PAGE;
+use super::memory::{PAGE, next_page};
 use super::optional::skip_on_error;
 use super::{Context, Datatype, Error, Link, Memory, Result};
 
@@ -50,12 +50,20 @@ impl Synchronisation {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WindowKind {
-    /// `MPI_Win_allocate`: the memory is the library's.
+    /// `MPI_Win_allocate`: the memory is the library's. It is used from the start of a page.
     Allocate,
+    /// The same, but it is used from its base, wherever in a page the library has put that.
+    AllocateUnaligned,
     /// `MPI_Win_create`.
     Create,
     /// `MPI_Win_create_dynamic` and `MPI_Win_attach`.
     Dynamic,
+}
+
+impl WindowKind {
+    fn has_library_memory(self) -> bool {
+        matches!(self, WindowKind::Allocate | WindowKind::AllocateUnaligned)
+    }
 }
 
 /// What an epoch is. The same at both ends.
@@ -116,7 +124,7 @@ impl Rma {
                 (ffi::RSMPI_WIN_NULL, ffi::RSMPI_INFO_NULL, buffers[0].address());
             let length = bytes as ffi::MPI_Aint;
             let code = owned.returning_errors(|| match kind {
-                WindowKind::Allocate => {
+                WindowKind::Allocate | WindowKind::AllocateUnaligned => {
                     let padded = (bytes + PAGE).next_multiple_of(PAGE) as ffi::MPI_Aint;
                     ffi::MPI_Win_allocate(padded, 1, info, comm.raw, (&raw mut start).cast(), &mut raw)
                 }
@@ -126,6 +134,8 @@ impl Rma {
             // A window that only one end got is left alone: freeing it would wait for the other.
             comm.agree(skip_on_error("such a window", code))?;
             if kind == WindowKind::Allocate {
+                buffers[0] = Memory::within(next_page(start), bytes);
+            } else if kind == WindowKind::AllocateUnaligned {
                 buffers[0] = Memory::within(start, bytes);
             } else if kind == WindowKind::Dynamic {
                 ffi::MPI_Win_attach(raw, start.cast(), length.max(1));
@@ -314,7 +324,7 @@ impl Drop for Rma {
 fn allocate(context: &Context, kind: WindowKind, epoch: Epoch) -> Result<(usize, [Memory; 4])> {
     let Epoch { access, datatype, elements, operations, .. } = epoch;
     assert!(elements == 1 || !matches!(access, Access::FetchAndOp | Access::CompareAndSwap));
-    if kind == WindowKind::Allocate && context.places_memory() {
+    if kind.has_library_memory() && context.places_memory() {
         return Err(Error::skip(
             "MPI_Win_allocate chooses its own memory: set params.window_kind to create or dynamic",
         ));
@@ -330,5 +340,5 @@ fn allocate(context: &Context, kind: WindowKind, epoch: Epoch) -> Result<(usize,
     context
         .needs_memory((bytes as u64).saturating_mul(1 + scratch + used.map(u64::from).iter().sum::<u64>()))?;
     let memory = |is_used: bool| Memory::new(context, if is_used { bytes } else { 0 });
-    Ok((bytes, [memory(kind != WindowKind::Allocate)?, memory(used[0])?, memory(used[1])?, memory(used[2])?]))
+    Ok((bytes, [memory(!kind.has_library_memory())?, memory(used[0])?, memory(used[1])?, memory(used[2])?]))
 }

@@ -62,7 +62,7 @@ fn imported_tests_compare_with_the_cell_of_ours_that_does_the_same() {
         measure.work = 1000000
         [[matrix]]
         kernel = ['put', 'iallreduce', 'gatherv', 'startup', 'halo']
-        params = {{ window = [1, 64], window_kind = ['allocate', 'create'], start = 'barrier', dimensions = 1 }}
+        params = {{ window = [1, 64], window_kind = ['allocate', 'allocate-unaligned', 'create'], start = 'barrier', dimensions = 1 }}
         [[matrix]]
         kernel = 'halo'
         ranks = 4
@@ -93,6 +93,9 @@ fn imported_tests_compare_with_the_cell_of_ours_that_does_the_same() {
     ] {
         let row = only(rows, like);
         assert!((number(row, "baseline") / value - 1.0).abs() < 1e-6, "{row}");
+    }
+    for row in select(&osu, json!({"kernel": "put"})) {
+        assert_eq!(row["params.window_kind"], "allocate-unaligned");
     }
     assert!(sandbox.mpitrial("export osu").exits(0).stdout.contains("osu/mpi-put-latency"));
 }

@@ -13,7 +13,7 @@ fn every_synchronisation_and_kind_of_window_moves_the_right_data() {
         [[matrix]]
         kernel = 'get-accumulate'
         params.sync = ['flush', 'flush-local', 'lock', 'lock-all', 'fence', 'pscw']
-        params.window_kind = ['allocate', 'create', 'dynamic', 'create', 'dynamic', 'allocate']
+        params.window_kind = ['allocate', 'create', 'dynamic', 'create', 'dynamic', 'allocate-unaligned']
         params.datatype = ['int', 'long', 'float', 'double', 'int', 'long']
         zip = [['params.sync', 'params.window_kind', 'params.datatype']]
         [[matrix]]

@@ -179,13 +179,18 @@ fn keys(cell: &StoredCell, test: &KernelInfo, conversion: Conversion) -> Option<
     if is_aggregate || test.metrics.iter().any(|metric| metric.name == "time_min") {
         return None;
     }
-    Some(vec![
+    let mut keys = vec![
         ("params.sync", cell.keys.get("params.sync")?.clone()),
         ("params.window", window.into()),
         ("params.both_ways", Value::Bool(origins == 2)),
         ("params.target", "wait".into()),
         ("ranks", 2_u32.into()),
-    ])
+    ];
+    // OSU uses an allocated window from its base, where a copy can take 20 times as long as to the start of a page.
+    if cell.keys.get("params.window_kind") == Some(&"allocate".into()) {
+        keys.push(("params.window_kind", "allocate-unaligned".into()));
+    }
+    Some(keys)
 }
 
 fn our_name(metric: &str) -> &str {
