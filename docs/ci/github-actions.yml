@@ -25,6 +25,7 @@ jobs:
         run: mpitrial run ci --out mpi-run --label "commit=$GITHUB_SHA"
 
       # The summary is written even if the gate fails. Exit 4, "could not decide", fails the job too.
+      # For the margin, take what `mpitrial self-check ci` recommends against stored baselines on this runner.
       - name: Compare with the baselines
         run: mpitrial compare benchmarks/baselines mpi-run --margin 10% --format md >> "$GITHUB_STEP_SUMMARY"
 

@@ -10,6 +10,7 @@ mpi-gate:
   script:
     - mpitrial run ci --out mpi-run --label "commit=$CI_COMMIT_SHA"
     # The outcome goes to the job's log, and each point to the merge request's test report.
+    # For the margin, take what `mpitrial self-check ci` recommends against stored baselines on this runner.
     - mpitrial compare benchmarks/baselines mpi-run --margin 10% --format junit > mpi-gate.xml
   # "Could not decide" shows as a warning. Remove this to make it fail the pipeline.
   allow_failure:

@@ -12,6 +12,9 @@ use crate::model::{Better, DEFAULT_ALGORITHM, STAGE_KEY, UNSET, Value, is_circum
 /// test among so many rivals.
 const CLEARLY_SLOWER: f64 = 1.25;
 
+/// The same for the rival's quickest launch over the other's slowest, where there is no interval.
+const CLEARLY_SLOWER_WITHOUT_INTERVAL: f64 = 1.5;
+
 /// Cells that differ only in the axes: one kernel at one rank count, say.
 pub struct Contest<'a> {
     pub candidates: Vec<Candidate<'a>>,
@@ -65,12 +68,10 @@ impl<'a> Entrant<'a> {
         if stats::rank_sum(&self.ranked, &other.ranked).greater <= alpha {
             return true;
         }
-        // Without an interval, even its quickest launch must be far behind the other's slowest.
-        let least = match stats::ratio(&self.costs, &other.costs).and_then(|ratio| ratio.interval) {
-            Some(interval) => interval.low,
-            None => (self.costs[0] / other.costs[other.costs.len() - 1]).sqrt(),
-        };
-        least > CLEARLY_SLOWER
+        match stats::ratio(&self.costs, &other.costs).and_then(|ratio| ratio.interval) {
+            Some(interval) => interval.low > CLEARLY_SLOWER,
+            None => self.costs[0] / other.costs[other.costs.len() - 1] > CLEARLY_SLOWER_WITHOUT_INTERVAL,
+        }
     }
 
     /// By how much it is shown to be slower in total, where the medians do not show that.

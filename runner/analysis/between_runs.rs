@@ -86,9 +86,6 @@ fn compare<'a>(
                 builder.note(note.to_owned());
             }
         }
-        if let Some(note) = partners.iter().find_map(|partner| starts::note_on_partner(partner, cell)) {
-            builder.note(note.to_owned());
-        }
         builder.cells(&partners, cell, false);
     }
     let mut listed = HashSet::new();
@@ -158,7 +155,7 @@ impl<'a> Matches<'a> {
                 .get(kernel)?
                 .iter()
                 .filter(|&&key| key != MEMORY_KEY)
-                .map(|&key| cell.keys.get(key))
+                .map(|&key| cell.planned_key(key))
                 .chain([Some(kernel), memory]);
             (!uses_gained_parameter(cell, other)).then(|| values.collect())
         };

@@ -13,8 +13,9 @@ use super::drift::{self, Allowance};
 use super::point::{LaunchValue, Metric};
 use super::sequential;
 use super::significance::{Groups, Method, Question, Tests};
+use super::starts;
 use super::stats::{self, Summary};
-use super::totals::{self, Totals};
+use super::totals::{self, Costs, Totals};
 use super::verdict::{Verdict, worse};
 use crate::model::{Better, CompareSpec, MetricInfo, Selector, Status};
 
@@ -150,7 +151,11 @@ impl<'a, 's> Builder<'a, 's> {
         let mut sides = [Side::new(), by_run(metric, interleaved)];
         let mut metrics = vec![metric];
         let mut lost = [Groups::new(), timeouts(new.cell, &sides[1], better)];
+        let mut costs = Costs::Means;
         for &(at, (theirs, _)) in usable {
+            if at.cell.has_earlier_timing != new.cell.has_earlier_timing {
+                costs = Costs::Values;
+            }
             let groups = by_run(theirs, interleaved);
             lost[0].extend(timeouts(at.cell, &groups, better));
             sides[0].extend(groups);
@@ -177,13 +182,15 @@ impl<'a, 's> Builder<'a, 's> {
         // Between runs, a reader is told how much the state explains even without asking.
         if (self.adjust || !interleaved)
             && adjustment::applies(baseline.cell, new.cell)
-            && let Some((even, error)) = adjustment::adjusted(&sides, better)
+            && let Some((at_equal_state, error)) = adjustment::adjusted(&sides, better)
         {
-            let adjusted = adjusted_tests(&even, &lost, question, error);
-            state_ratio = tests.ratio.zip(adjusted.ratio).map(|(plain, even)| plain.estimate / even.estimate);
+            let adjusted = adjusted_tests(&at_equal_state, &lost, question, error);
+            if let Some((measured, corrected)) = tests.ratio.zip(adjusted.ratio) {
+                state_ratio = Some(measured.estimate / corrected.estimate);
+            }
             if self.adjust {
                 tests = adjusted;
-                adjusted_sides = Some(even);
+                adjusted_sides = Some(at_equal_state);
             }
         }
         let ratio = tests.ratio.map(|ratio| ratio.estimate);
@@ -192,8 +199,8 @@ impl<'a, 's> Builder<'a, 's> {
             && totals::apply_to(baseline, metric.info)
             && totals::apply_to(new, metric.info)
         {
-            totals =
-                Totals::of(adjusted_sides.as_ref().unwrap_or(&sides), question, 1.0 + worse(ratio, better));
+            let sides = adjusted_sides.as_ref().unwrap_or(&sides);
+            totals = Totals::of(sides, costs, question, 1.0 + worse(ratio, better));
         }
         self.evidence.push(Evidence { typical: tests, totals });
         self.comparison.pairs.push(Pair {
@@ -231,6 +238,9 @@ impl<'a, 's> Builder<'a, 's> {
         let is_same_kernel = baseline.cell.keys.get("kernel") == new.cell.keys.get("kernel");
         if self.comparison.margin.is_some() && is_same_kernel {
             require_same_definition(theirs.info, ours.info)?;
+            if starts::differ(baseline.cell, new.cell) {
+                return Err((UnpairedReason::Incomparable, starts::DIFFERENCE.to_owned()));
+            }
             // An amount over the time means what that time does.
             if (theirs.per_time().is_some() || ours.per_time().is_some())
                 && let Some(their_time) = baseline.point.metric("time")
@@ -248,6 +258,9 @@ impl<'a, 's> Builder<'a, 's> {
             self.note(format!(
                 "the definitions of {name} differ: {theirs:?} in the baseline, {ours:?} on the new side"
             ));
+        }
+        if starts::differ(baseline.0, new.0) {
+            self.note(starts::DIFFERENCE.to_owned());
         }
         let (ours, theirs) = (new.0.plan.statistic, baseline.0.plan.statistic);
         if ours != theirs {
@@ -297,8 +310,12 @@ fn rank_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, fac
 
 /// Tests adjusted sides. The verdict must hold even if the correction is off by `error`, a logarithm, either way.
 fn adjusted_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, error: f64) -> Tests {
-    // The drift is what the adjustment takes out, and its error stands in for the allowance.
-    let question = Question { drift: Allowance::NONE, ..question };
+    // The probes do not see all of the drift between runs, so what scatter is left still gets its allowance.
+    let mut question = question;
+    if question.drift != Allowance::NONE {
+        let runs = sides.iter().flatten().map(|run| run.iter().map(|launch| launch.value).collect_vec());
+        question.drift = drift::allowance_between(&runs.collect_vec());
+    }
     let mut tests = rank_tests(sides, timeouts, question, 1.0);
     for offset in [-error, error] {
         tests = tests.and(rank_tests(sides, timeouts, question, offset.exp()));

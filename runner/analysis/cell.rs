@@ -28,6 +28,8 @@ pub struct CellResult<'a> {
     /// As its first run planned it: the statistic, the work, the command and so on.
     pub plan: &'a StoredCell,
     pub kernel: &'a KernelInfo,
+    /// See [`Header::has_earlier_timing`].
+    pub has_earlier_timing: bool,
     /// The indices of the run and of the cell in it, for each cell that was pooled into this one.
     pub sources: Vec<(usize, usize)>,
     /// Those that count, each with the index of its run. If there are none, one of `failures` for each
@@ -62,6 +64,7 @@ impl<'a> CellResult<'a> {
             keys,
             plan,
             kernel: header.kernel_of(plan).expect("a run describes the kernel of each of its cells"),
+            has_earlier_timing: header.has_earlier_timing(),
             sources: vec![(run, index)],
             launches,
             failures: Vec::new(),

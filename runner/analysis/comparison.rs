@@ -178,6 +178,13 @@ impl Pair<'_> {
         self.far_bound().is_some_and(|bound| self.may_reach(bound))
     }
 
+    /// By what fraction its mean is worse, if that is far beyond the margin while its verdict is no regression.
+    /// One slow launch does that, and only further launches tell whether it was an accident.
+    pub fn far_worse_mean(&self) -> Option<f64> {
+        let slowdown = worse(self.mean_ratio?, self.metric.better);
+        (self.verdict != Verdict::Regressed && slowdown > self.far_bound()?).then_some(slowdown)
+    }
+
     /// Whether `run` gives it more rounds although the suite has no `max_rounds`.
     pub(super) fn needs_more_rounds(&self) -> bool {
         self.margin

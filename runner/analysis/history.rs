@@ -13,9 +13,10 @@ use self::bad_nights::without_bad_nights;
 use super::between_runs::Matches;
 use super::cell::Cell;
 use super::dataset::{At, Dataset, run_names};
+use super::starts;
 use super::stats::{self, Summary};
 use super::verdict::{Verdict, worse};
-use crate::model::MetricInfo;
+use crate::model::{MetricInfo, ProgramTime};
 use crate::store::Run;
 
 #[derive(Debug, Clone)]
@@ -101,6 +102,17 @@ impl<'a> History<'a> {
     }
 }
 
+/// The latest run's first metric. For a program that is `wall` if some run has no `elapsed`.
+fn metric_to_follow<'a>(latest: At<'a>, mut runs: impl Iterator<Item = At<'a>>) -> Option<&'a MetricInfo> {
+    let lead = latest.point.lead()?.info;
+    let is_elapsed = ProgramTime::of(lead) == Some(ProgramTime::Elapsed);
+    if !is_elapsed || runs.all(|run| run.point.metric(&lead.name).is_some()) {
+        return Some(lead);
+    }
+    let mut metrics = latest.point.metrics.iter().map(|metric| metric.info);
+    metrics.find(|info| ProgramTime::of(info) == Some(ProgramTime::Wall))
+}
+
 fn trend<'a>(
     cells: &[Option<Cell<'a>>],
     size: u64,
@@ -109,7 +121,7 @@ fn trend<'a>(
 ) -> Option<Trend<'a>> {
     let usable = |cell: &Option<Cell<'a>>| (*cell)?.at(size).filter(|at| at.point.is_usable());
     let at = cells.iter().rev().find_map(usable)?;
-    let metric = at.point.lead()?.info;
+    let metric = metric_to_follow(at, cells.iter().filter_map(usable))?;
     let runs = cells.iter().map(|cell| {
         let other = usable(cell)?;
         let theirs = other.point.metric(&metric.name).filter(|theirs| theirs.info.unit == metric.unit)?;
@@ -123,6 +135,12 @@ fn trend<'a>(
         if theirs.info.definition != metric.definition || other.cell.plan.statistic != statistic {
             notes.insert(format!(
                 "runs in which {kernel}'s {name} had another definition or statistic are left out"
+            ));
+            return None;
+        }
+        if starts::differ(other.cell, at.cell) {
+            notes.insert(format!(
+                "runs of an earlier release are left out for {kernel}, whose samples they began at a barrier"
             ));
             return None;
         }
@@ -143,7 +161,7 @@ fn trend<'a>(
     let steady = without_bad_nights(&logs, margin);
     if logs.len() >= History::FEWEST_RUNS && steady.len() < History::FEWEST_RUNS {
         notes.insert(format!(
-            "finding a change point takes {} runs or more, and some points have fewer beside runs that stand alone",
+            "finding a change point takes {} runs or more, and some points have fewer once their outliers are left out",
             History::FEWEST_RUNS
         ));
     }

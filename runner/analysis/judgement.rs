@@ -137,6 +137,8 @@ fn passed(comparisons: &[Comparison], undecided: usize) -> String {
     }
     let gates = comparisons.iter().filter(|comparison| comparison.margin.is_some());
     let pairs = gates.flat_map(|gate| &gate.pairs);
+    let far_means = pairs.clone().filter_map(|pair| Some((pair.far_worse_mean()?, &pair.metric.unit)));
+    let worst_mean = far_means.max_by(|one, other| one.0.total_cmp(&other.0));
     // A point without an interval passes only with a verdict, and that rules out its margin.
     let limits = pairs.filter_map(|pair| pair.worse_interval().map(|ends| ends.high).or(pair.margin));
     match limits.reduce(f64::max) {
@@ -148,6 +150,11 @@ fn passed(comparisons: &[Comparison], undecided: usize) -> String {
         }
         Some(_) => headline += ". It rules out any slowdown",
         None => {}
+    }
+    if let Some((slowdown, unit)) = worst_mean {
+        let change = change::of(1.0 + slowdown, unit);
+        headline +=
+            &format!(" in the typical launch. By the mean, a few slow launches made a point {change}");
     }
     headline
 }

@@ -14,7 +14,7 @@ use super::margin::Margins;
 use super::point::{LaunchValue, Metric};
 use super::significance::{Method, Question, Tests};
 use super::stats::{self, ALPHA};
-use super::totals::{self, Totals};
+use super::totals::{self, Costs, Totals};
 use super::verdict::{Verdict, launches_to_fire, worse};
 use crate::model::Better;
 
@@ -125,7 +125,7 @@ fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> Evidenc
         && totals::apply_to(at, metric.info)
     {
         let slowdown = 1.0 + worse(ratio.estimate, metric.info.better);
-        totals = Totals::of(&halves.map(|half| vec![half]), question, slowdown);
+        totals = Totals::of(&halves.map(|half| vec![half]), Costs::Means, question, slowdown);
     }
     Evidence { typical, totals }
 }

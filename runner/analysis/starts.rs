@@ -1,4 +1,4 @@
-//! Notes on runs whose samples were not started in the same way.
+//! Runs whose samples were not started in the same way.
 
 use super::cell::Cell;
 use super::dataset::Dataset;
@@ -18,15 +18,19 @@ pub fn note_on_missing_partner(baselines: &[Dataset], new: Cell) -> Option<&'sta
     )
 }
 
-/// Warns of partners with equal keys of which only one started on synchronised clocks. Earlier releases started
-/// loops between hosts with a barrier.
-pub fn note_on_partner(baseline: Cell, new: Cell) -> Option<&'static str> {
-    let may_differ = !has_start(new, "timed") && !baseline.launches.is_empty() && !new.launches.is_empty();
-    (may_differ && starts_on_clocks(baseline) != starts_on_clocks(new)).then_some(
-        "only one side is known to have started its samples on synchronised clocks; after a barrier, a time \
-         between hosts can be off by a latency, so record the older side again",
-    )
+/// Whether one cell started its samples between hosts on synchronised clocks, and the other at a barrier,
+/// although their keys are the same. The two times can differ by a latency.
+pub fn differ(one: Cell, other: Cell) -> bool {
+    let (earlier, later) = if one.has_earlier_timing { (one, other) } else { (other, one) };
+    earlier.has_earlier_timing
+        && !has_start(earlier, "timed")
+        && starts_on_clocks(later)
+        && !starts_on_clocks(earlier)
 }
+
+/// Why [such](differ) cells are not compared.
+pub const DIFFERENCE: &str = "an earlier release began its samples between hosts at a barrier, which can be off by \
+                              a latency; measure that side again";
 
 fn has_start(cell: Cell, start: &str) -> bool {
     cell.keys.get(START_KEY) == Some(&Value::from(start))

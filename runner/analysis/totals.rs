@@ -33,6 +33,15 @@ pub(super) struct Totals {
     across_launches: Tests,
 }
 
+/// What stands for the cost of a launch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Costs {
+    /// The mean of its samples, if both sides have those.
+    Means,
+    /// Its value. This is for sides that took their samples by different rules, of which only one meets rare stalls.
+    Values,
+}
+
 /// A verdict that the total time gives, and the ratio of costs that it rests on.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct TotalVerdict {
@@ -57,11 +66,13 @@ impl Totals {
     /// costs that their medians give. Returns None if a side has too few launches, or a value of 0.
     pub fn of(
         sides: &[Vec<Vec<LaunchValue>>; 2],
+        wanted: Costs,
         question: Question,
         typical_slowdown: f64,
     ) -> Option<Totals> {
         // A side without samples, such as an old baseline, has only its launches' values to compare.
-        let have_means = sides.iter().all(|side| side.iter().flatten().any(LaunchValue::has_mean));
+        let have_means = wanted == Costs::Means
+            && sides.iter().all(|side| side.iter().flatten().any(LaunchValue::has_mean));
         let [baseline, new] = sides.each_ref().map(|side| costs(side, question.better, have_means));
         if baseline.iter().chain(&new).flatten().any(|cost| !cost.is_normal()) {
             return None;
@@ -97,13 +108,18 @@ impl Totals {
         let better = ours.info.better;
         let typical_slowdown = 1.0 + verdict::worse(ours.summary.median / theirs.summary.median, better);
         let sides = [vec![theirs.launches.clone()], vec![ours.launches.clone()]];
-        Totals::of(&sides, Question { better, margin, drift: Allowance::NONE }, typical_slowdown)
+        Totals::of(
+            &sides,
+            Costs::Means,
+            Question { better, margin, drift: Allowance::NONE },
+            typical_slowdown,
+        )
     }
 
-    /// The slowdown, if either test shows at the error rate `alpha` that it is beyond the margin.
+    /// The slowdown, if either test shows that it is beyond the margin. `alpha` is the medians' error rate.
     pub fn shown_slowdown(&self, alpha: f64) -> Option<Ratio> {
         let tests = [self.across_launches, self.within_launches];
-        tests.into_iter().find(|tests| tests.pooled.regressed < alpha / 2.0)?.ratio
+        tests.into_iter().find(|tests| tests.pooled.regressed < alpha * ERROR_SHARE)?.ratio
     }
 
     /// The ratio of the means, if it departs from the medians' and may well be a slowdown beyond `bound`.

@@ -102,6 +102,7 @@ pub struct Adjusting {
     #[arg(long)]
     adjust: bool,
     /// Leave the machine's state in all ratios, as is the default
+    // Nothing reads this field: the flag only states the default.
     #[arg(long, conflicts_with = "adjust")]
     no_adjust: bool,
 }

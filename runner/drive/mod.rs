@@ -191,7 +191,7 @@ impl<'a> RunLoop<'a> {
         if let Some(mut info) = kernel {
             let name = cell.keys["kernel"].to_string();
             if let Some(earlier) = header.kernels.get(&name) {
-                info.keep_findings_of(earlier);
+                info.merge_earlier_metrics(earlier);
             }
             is_news |= header.kernels.insert(name, info.clone()) != Some(info);
         }

@@ -6,7 +6,7 @@ use miette::{Report, Result, bail, miette};
 
 use super::{Cell, Plan};
 use crate::kit::Origin;
-use crate::model::{FORMAT, Header, STAGE_KEY, StoredCell};
+use crate::model::{FORMAT, Header, STAGE_KEY, StoredCell, TIMING_RULES};
 use crate::suite::Key;
 
 impl Plan {
@@ -53,6 +53,7 @@ impl Plan {
         super::identity::identify(self, &mut cells);
         Header {
             format: FORMAT,
+            timing_rules: TIMING_RULES,
             name: self.suite.name.clone(),
             description: self.suite.description.clone(),
             columns: self.columns.iter().map(Key::to_string).collect(),

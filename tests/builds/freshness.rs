@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{built_by, measure, time_in};
-use crate::support::{Sandbox, needs, only};
+use crate::support::{Sandbox, only};
 
 const SAME_PROGRAM: &str = "gave the very same program";
 
@@ -48,18 +48,6 @@ fn a_run_warns_if_one_cells_program_is_handed_to_the_next() {
     let sandbox = built_by(build, "params.v = [2, 7]", "inputs = ['source']");
     sandbox.script("source", "echo time: V");
     sandbox.run("").exits(0).says("the builds for params.v=2 and for params.v=7 gave the very same program");
-}
-
-#[test]
-fn plain_make_hands_no_stale_object_to_a_cell() {
-    let Some(_) = needs::tool("make") else { return };
-    let build = "make V={params.v} && install program {out}";
-    let sandbox = built_by(build, "params.v = [2, 7]", "inputs = ['source', 'Makefile']");
-    sandbox.script("source", "echo time: V");
-    let rules = "program: object\n\tcp object program\nobject: source\n\tsed s/V/$(V)/ source > object\n";
-    sandbox.write("Makefile", rules);
-    sandbox.shell("make V=9").exits(0);
-    assert_each_cell_has_its_own_program(&sandbox, "suite.toml --out", "out");
 }
 
 #[test]

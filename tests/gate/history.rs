@@ -81,7 +81,7 @@ fn what_changed_on_a_bad_night_is_listed_with_the_step_that_follows() {
 
 #[test]
 fn eight_runs_of_which_one_is_a_bad_night_say_that_they_are_too_few() {
-    history(&[1.0, 3.0, 1.0, 1.0, 1.2, 1.2, 1.2, 1.2]).mpitrial("history runs").says("runs that stand alone");
+    history(&[1.0, 3.0, 1.0, 1.0, 1.2, 1.2, 1.2, 1.2]).mpitrial("history runs").says("once their outliers");
 }
 
 #[test]
@@ -188,4 +188,20 @@ fn the_trend_of_a_long_history_is_its_slope() {
     let runs: Vec<_> = (0..350).map(run).collect();
     let datasets: Vec<Dataset> = runs.iter().map(Dataset::of).collect();
     assert_near(&History::of(&datasets, 0.05).trends[0].worse_per_run.into(), 1e-4, 1e-6);
+}
+
+#[test]
+fn the_change_to_synchronised_clocks_is_no_change_point_and_fails_no_gate() {
+    let sandbox = Sandbox::new();
+    for day in 1..=6 {
+        let earlier = MadeUp::new().cell("", &about(1.0, 10)).of_earlier_release();
+        earlier.on_day(day).store(&sandbox, &format!("runs/{day}"));
+    }
+    for day in 7..=12 {
+        let later = MadeUp::new().cell("", &about(2.0, 10)).timed_between_hosts();
+        later.on_day(day).store(&sandbox, &format!("runs/{day}"));
+    }
+    sandbox.mpitrial("history runs").exits(0).says("0 change points").says("began at a barrier");
+    sandbox.mpitrial("compare runs/1 runs/12 --margin 5%").exits(4).says("measure that side again");
+    sandbox.mpitrial("compare runs/1 runs/12").exits(0).says("measure that side again");
 }

@@ -51,6 +51,20 @@ impl MadeUp {
         MadeUp(Run { header: Header { format: FORMAT, started, ..Header::default() }, ..Run::default() })
     }
 
+    /// Makes it a run that mpitrial measured before its present timing rules.
+    pub fn of_earlier_release(mut self) -> MadeUp {
+        self.0.header.provenance.insert("mpitrial.version".to_owned(), "0.1.0".to_owned());
+        self
+    }
+
+    /// Makes its samples ones that began on synchronised clocks on several hosts.
+    pub fn timed_between_hosts(mut self) -> MadeUp {
+        for measurement in self.0.launches.iter_mut().flat_map(|launch| &mut launch.sizes) {
+            measurement.timed_between_hosts = true;
+        }
+        self
+    }
+
     /// A cell with one size, 8 bytes.
     pub fn cell(self, words: &str, times: &[f64]) -> MadeUp {
         self.sweep(words, &[(8, times.to_vec())])

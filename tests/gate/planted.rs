@@ -132,6 +132,22 @@ fn against_baselines_a_planted_slowdown_does_not_pass_and_drift_does_not_fail() 
 }
 
 #[test]
+fn against_baselines_a_doubled_time_fails_the_gate() {
+    let noise = synthetic();
+    let runs =
+        Vec::from_iter(noise.chunks(20).take(3).map(|block| with_cell(MadeUp::new(), "", block, None).0));
+    let mut slower = noise[60..80].to_vec();
+    for launch in &mut slower {
+        launch[7] *= 2.0;
+    }
+    let slower = with_cell(MadeUp::new(), "", &slower, None).0;
+    for count in [1, 3] {
+        let baselines = Vec::from_iter(&runs[..count]);
+        assert_eq!(gate_between_runs(&baselines, &slower, MARGIN), Exit::GateFailed);
+    }
+}
+
+#[test]
 fn about_nine_in_ten_unchanged_gates_pass_against_a_baseline_at_the_recommended_margin() {
     // Launches scatter by 10%, of which the sizes share most, and whole runs by 5%.
     let mut random = Random::new(5);
@@ -154,7 +170,8 @@ fn about_nine_in_ten_unchanged_gates_pass_against_a_baseline_at_the_recommended_
 fn on_recorded_noise_a_gate_within_a_run_keeps_its_error_rates() {
     let Some(noise) = recorded() else { return };
     let (unchanged, slowed) = within_a_run(&noise, 200);
-    assert!(unchanged.failed <= 0.02 && slowed.passed <= 0.05 && slowed.failed >= 0.8);
+    assert!(unchanged.passed >= 0.9 && unchanged.failed <= 0.02);
+    assert!(slowed.passed <= 0.05 && slowed.failed >= 0.8);
 }
 
 #[test]

@@ -2,9 +2,10 @@
 
 use mpitrial::analysis::{Dataset, judge, rounds_due};
 use mpitrial::model::{Exit, Statistic};
+use rand::RngExt;
 use serde_json::json;
 
-use super::made_up::{MadeUp, about, assert_near};
+use super::made_up::{MadeUp, Random, about, assert_near};
 use crate::support::{Json, Sandbox, only};
 
 /// Gives each launch of the last cell 50 samples. With `stalls`, one of them takes 51 times as long.
@@ -32,7 +33,11 @@ fn stalling_launches(rounds: usize, margin: Option<f64>) -> MadeUp {
     for time in times.iter_mut().skip(3).step_by(4) {
         *time *= 5.0;
     }
-    let mut run = MadeUp::new().cell("mpi=old", &about(100.0, rounds)).cell("mpi=new", &times);
+    against_steady_launches(&times, margin)
+}
+
+fn against_steady_launches(times: &[f64], margin: Option<f64>) -> MadeUp {
+    let mut run = MadeUp::new().cell("mpi=old", &about(100.0, times.len())).cell("mpi=new", times);
     for cell in &mut run.0.header.cells {
         cell.rounds = 10;
         cell.max_rounds = margin.map(|_| 80);
@@ -112,6 +117,41 @@ fn slow_launches_get_more_rounds_until_they_fail_the_gate() {
         assert_eq!(judge(&run, false).exit, Exit::Undecided, "after {rounds} rounds");
         rounds = due;
     }
+}
+
+#[test]
+fn slow_launches_that_come_at_random_pass_a_gate_only_if_its_first_rounds_met_none() {
+    let mut random = Random::new(4);
+    for _ in 0..40 {
+        let mut times = about(100.0, 80);
+        for time in &mut times {
+            if random.0.random_bool(0.25) {
+                *time *= 5.0;
+            }
+        }
+        let mut run = against_steady_launches(&times[..10], Some(0.05)).0;
+        while rounds_due(&run)[1] as usize * 2 > run.launches.len() {
+            run = against_steady_launches(&times[..rounds_due(&run)[1] as usize], Some(0.05)).0;
+        }
+        let met_none = times[..10].iter().all(|time| *time < 200e-6);
+        assert_eq!(judge(&run, false).exit == Exit::Ok, met_none, "{times:?}");
+    }
+}
+
+#[test]
+fn a_gate_that_passes_beside_one_slow_launch_says_what_that_does_to_the_mean() {
+    let mut times = about(100.0, 10);
+    times[3] *= 5.0;
+    let sandbox = against_steady_launches(&times, Some(0.05)).stored();
+    sandbox.mpitrial("compare out").exits(0).says("in the typical launch").says("made a point 40% slower");
+}
+
+#[test]
+fn the_means_of_an_earlier_release_are_not_held_against_those_of_a_new_run() {
+    let sandbox = Sandbox::new();
+    sampled(MadeUp::new().cell("", &about(100.0, 10)), false).of_earlier_release().store(&sandbox, "old");
+    sampled(MadeUp::new().cell("", &about(100.0, 10)), true).on_day(2).store(&sandbox, "new");
+    assert_eq!(row(&sandbox, "old new --margin 5%")["verdict"], "within-margin");
 }
 
 #[test]

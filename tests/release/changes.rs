@@ -93,4 +93,9 @@ pub const CORRECTED: &[&str] = &[
     // Points that agree did not support each other's p-values: gate::passing has the test.
     "mpitrial compare runs/mixed --format json",
     "mpitrial compare runs/mixed --format csv",
+    // A contradicted point was exported with a median: gate::export has the test.
+    "mpitrial export runs/mixed",
+    // NetPIPE's file was taken for a ping-pong's, though a stream's looks the same: import::layouts has the test.
+    "mpitrial import logs/netpipe-3.txt --out netpipe-3 --label site=lab --date 2020-02-03",
+    "mpitrial export netpipe-3 --level launch",
 ];

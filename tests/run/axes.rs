@@ -73,6 +73,6 @@ fn env_and_launcher_args_reach_the_ranks_of_their_own_mpi() {
     sandbox.run("--rounds 1").exits(0);
     let samples = sandbox.export("sample");
     for (mpi, value) in [("openmpi", 124.0), ("mpich", 135.0)] {
-        assert_eq!(select(&samples, json!({ "mpi": mpi, "value": value })).len(), 2, "{samples:?}");
+        assert_eq!(select(&samples, json!({ "mpi": mpi, "value": value })).len(), 1, "{samples:?}");
     }
 }

@@ -29,6 +29,8 @@ fn the_mean_of_each_launch_holds_a_stall_that_comes_once_in_50_operations() {
             let mean = samples.iter().sum::<f64>() / samples.len() as f64;
             // Whole batches may add up to a few more operations than 50.
             assert!(mean >= 0.8 * STALL / PERIOD, "{mpi}: {measurement:?}");
+            let quickest = samples.iter().copied().fold(f64::INFINITY, f64::min);
+            assert!(quickest < STALL / PERIOD, "the stall is in every sample, {mpi}: {measurement:?}");
         }
     }
 }

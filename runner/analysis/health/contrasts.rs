@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::peers::{Class, Peers};
 use super::readings::{Indicator, Reading, Shape};
 use super::retests::{ALPHA, FEWEST_READINGS};
-use super::suspects::{State, Survey, Way, low_median};
+use super::suspects::{Survey, Way, low_median};
 use crate::analysis::stats::rank_sum;
 use crate::model::{Step, Unit, unit_of};
 
@@ -25,6 +25,14 @@ const WIDE_GAP_FACTOR: f64 = 1.4;
 /// By this factor the way between healthy switches may be worse than the way within one.
 const SWITCH_FACTOR: f64 = 2.0;
 
+/// What the retests say about a gap.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GapState {
+    Open,
+    Cleared,
+    Confirmed,
+}
+
 /// A host or pair that was far better in the sweep than is typical of a class.
 pub struct Contrast {
     class: Class,
@@ -34,8 +42,7 @@ pub struct Contrast {
     typical: Vec<Reading>,
     /// The difference of costs from which the gap counts.
     wide_gap: f64,
-    /// `Slow` once the gap is confirmed.
-    pub state: State,
+    pub state: GapState,
     /// How often the leader was measured again.
     pub retests: usize,
     /// The median costs of both sides, from the retests if there are any.
@@ -78,7 +85,7 @@ pub(super) fn contrasts(survey: &Survey, peers: &Peers, passes: u32) -> Vec<Cont
     }
     for contrast in &mut found {
         for pass in 1..=passes {
-            if contrast.state == State::Open {
+            if contrast.state == GapState::Open {
                 contrast.judge(&survey.indicator, &survey.retests, pass);
             }
         }
@@ -119,7 +126,7 @@ fn gaps_of_class(survey: &Survey, class: Class, peers: &Peers) -> Vec<Contrast> 
                 leader: *leader,
                 typical: typical.clone(),
                 wide_gap,
-                state: State::Open,
+                state: GapState::Open,
                 retests: 0,
                 leader_cost: leader.cost,
                 typical_cost,
@@ -134,7 +141,7 @@ impl Survey {
     /// For each host on the worse side of a gap, the cost that is typical there.
     pub(super) fn typical_costs_behind_gaps(&self, peers: &Peers) -> BTreeMap<usize, f64> {
         let mut costs = BTreeMap::new();
-        for contrast in self.contrasts.iter().filter(|contrast| contrast.state != State::Cleared) {
+        for contrast in self.contrasts.iter().filter(|contrast| contrast.state != GapState::Cleared) {
             for (host, _) in contrast.hosts_behind(self, peers) {
                 costs.entry(host).or_insert(contrast.typical_cost);
             }
@@ -180,9 +187,9 @@ impl Contrast {
         let has_enough = self.retests >= FEWEST_READINGS;
         let has_vanished = self.retests > 1 && typical_cost - leader_cost < self.wide_gap / 2.0;
         if has_vanished || (has_enough && self.excess() < 0.0) {
-            self.state = State::Cleared;
+            self.state = GapState::Cleared;
         } else if has_enough && rank_sum(&typical_costs, &leader_costs).greater <= ALPHA {
-            self.state = State::Slow;
+            self.state = GapState::Confirmed;
         }
     }
 

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
-pub use contrasts::{Contrast, MAX_CONTRAST_PASSES};
+pub use contrasts::{Contrast, GapState, MAX_CONTRAST_PASSES};
 pub use peers::{Class, FEWEST_PEERS, Oddity, Peers};
 pub use readings::{Indicator, Shape, Trial, trials};
 pub use retests::MOST_RETESTS;
@@ -211,7 +211,7 @@ impl<'a> Diagnosis<'a> {
                 continue;
             }
             let (verdict, doubt) = match suspect.state {
-                State::Open => (Condition::Undecided, retest_doubt(suspect.state, suspect.retests)),
+                State::Open => (Condition::Undecided, retest_doubt(suspect.retests)),
                 _ if hosts.iter().all(|host| self.peers.is_foreign[*host]) => {
                     (Condition::Undecided, ", but too few hosts have its processor to compare it with")
                 }
@@ -231,7 +231,7 @@ impl<'a> Diagnosis<'a> {
         let survey = &self.surveys[index];
         let indicator = &survey.indicator;
         let mut doubted = HashSet::new();
-        for contrast in survey.contrasts.iter().filter(|contrast| contrast.state != State::Cleared) {
+        for contrast in survey.contrasts.iter().filter(|contrast| contrast.state != GapState::Cleared) {
             let value = indicator.value(contrast.typical_cost);
             let reference = indicator.value(contrast.leader_cost);
             let leaders = contrast.leader().map(|host| &self.health.hosts[host].name);
@@ -240,7 +240,7 @@ impl<'a> Diagnosis<'a> {
                 indicator.show(value),
                 indicator.show(reference),
                 leaders.iter().dedup().join(" and "),
-                retest_doubt(contrast.state, contrast.retests),
+                if contrast.state == GapState::Open { retest_doubt(contrast.retests) } else { "" },
             );
             for (host, way) in contrast.hosts_behind(survey, &self.peers) {
                 if !self.hosts[host].verdict.is_bad() && doubted.insert((host, way)) {
@@ -405,11 +405,11 @@ impl<'a> Diagnosis<'a> {
 }
 
 /// The end of a cause that retests have not confirmed.
-fn retest_doubt(state: State, retests: usize) -> &'static str {
-    match state {
-        State::Open if retests == 0 => ", but it could not be tested again",
-        State::Open => ", but retests did not tell that from noise",
-        State::Slow | State::Cleared => "",
+fn retest_doubt(retests: usize) -> &'static str {
+    if retests == 0 {
+        ", but it could not be tested again"
+    } else {
+        ", but retests did not tell that from noise"
     }
 }
 

@@ -12,7 +12,7 @@ use launches::Launches;
 use super::rounds::shuffled;
 use super::{Driver, RunLoop};
 use crate::analysis::health::{
-    FEWEST_PEERS, MAX_CONTRAST_PASSES, MOST_RETESTS, Peers, State, surveys, trials,
+    FEWEST_PEERS, GapState, MAX_CONTRAST_PASSES, MOST_RETESTS, Peers, State, surveys, trials,
 };
 use crate::execute::Stop;
 use crate::model::{Health, Step, Unit};
@@ -76,7 +76,7 @@ fn contrast_steps(run: &Run, health: &Health, pass: u32) -> Vec<(usize, Step, Ve
     for test in 0..health.tests.len() {
         let mut units = BTreeSet::new();
         for survey in surveys.iter().filter(|survey| survey.indicator.test == test) {
-            for contrast in survey.contrasts.iter().filter(|contrast| contrast.state == State::Open) {
+            for contrast in survey.contrasts.iter().filter(|contrast| contrast.state == GapState::Open) {
                 units.extend(contrast.units());
             }
         }

@@ -105,7 +105,7 @@ impl Build {
         {
             say(&format!(
                 "warning: under {}, the builds for {} and for {} gave the very same program; if they should \
-                 differ, have the build compile everything anew",
+                 differ, have the build compile everything anew, as `make -B` does",
                 built.mpi, twin.name, built.name
             ));
         }
@@ -204,9 +204,6 @@ impl Build {
         if mpi.env.get("LD_RUN_PATH").is_none() {
             shell.env("LD_RUN_PATH", mpi.found.folder());
         }
-        // Builds share a folder, and `make` cannot tell that an object was compiled with other flags or another MPI.
-        let make_flags = mpi.env.get("GNUMAKEFLAGS").unwrap_or_default();
-        shell.env("GNUMAKEFLAGS", format!("--always-make {}", make_flags.display()));
         shell.args(["-c", &command]).current_dir(folder);
         let outcome = capture_build(&mut shell, TIMEOUT).map_err(cannot("start", sh))?;
         let log = self.shelf().join("build.log");

@@ -9,6 +9,10 @@ use crate::model::{Health, HostInfo, KernelInfo, Tuning, Value, is_default};
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 2;
 
+/// The version of the rules by which samples are started and counted. Under version 0, a size could end after 6
+/// operations, and batches between hosts began at a barrier.
+pub const TIMING_RULES: u32 = 1;
+
 /// The key whose values are the names of runs.
 pub const RUN_KEY: &str = "run";
 
@@ -26,6 +30,9 @@ pub const UNSET: &str = "unset";
 #[serde(default)]
 pub struct Header {
     pub format: u32,
+    /// The [`TIMING_RULES`] of the release that began the run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timing_rules: u32,
     /// Tells this run, and every copy of it, from all others. Each of its launches repeats it.
     pub id: String,
     pub name: String,
@@ -66,6 +73,13 @@ pub struct Header {
     /// It makes the run one of `mpitrial health`.
     #[serde(skip_serializing_if = "is_default")]
     pub health: Option<Health>,
+}
+
+impl Header {
+    /// Whether mpitrial measured it under earlier timing rules. An imported run has its own tool's.
+    pub fn has_earlier_timing(&self) -> bool {
+        self.timing_rules < TIMING_RULES && self.provenance.contains_key("mpitrial.version")
+    }
 }
 
 /// A resume that asked for launches that were not planned, when results could already be seen.

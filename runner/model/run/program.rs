@@ -80,7 +80,7 @@ impl KernelInfo {
 
     /// Keeps what earlier launches of a program have shown, so that all its cells are judged alike: that
     /// `elapsed` is not always observed, or that a pattern can match several times.
-    pub fn keep_findings_of(&mut self, earlier: &KernelInfo) {
+    pub fn merge_earlier_metrics(&mut self, earlier: &KernelInfo) {
         if earlier.leads_with(ProgramTime::Wall) {
             self.lead_with_wall();
         }

@@ -41,7 +41,9 @@ pub fn hide_from_kernels() {
 /// It lasts from size to size, while the same ranks take part.
 #[derive(Default)]
 pub struct CommonClock {
-    /// The host of each rank that takes part.
+    /// The ranks that take part.
+    ranks: Vec<usize>,
+    /// The host of each of those.
     hosts: Vec<usize>,
     /// This host's clock minus the leader's.
     offset: i64,
@@ -50,10 +52,11 @@ pub struct CommonClock {
 }
 
 impl CommonClock {
-    /// Forgets the offset unless it was found among ranks on these same hosts.
-    pub fn use_among(&mut self, hosts: Vec<usize>) {
-        if hosts != self.hosts {
-            *self = CommonClock { hosts, offset: 0, valid_until: 0 };
+    /// Forgets the offset unless it was found among these same ranks. `host_of` has the host of each rank of the job.
+    pub fn use_among(&mut self, ranks: &[usize], host_of: &[usize]) {
+        if ranks != self.ranks {
+            let hosts = ranks.iter().map(|&rank| host_of[rank]).collect();
+            *self = CommonClock { ranks: ranks.to_vec(), hosts, offset: 0, valid_until: 0 };
         }
     }
 

@@ -233,7 +233,7 @@ impl<'a> Session<'a> {
         memory::agree_on_use(world)?;
         let located = |fault| format!("after `setup` of {} at size {size}, {fault}", self.kernel.info.name);
         let mut roles = Roles::new(by_thread, threads, self.kernel.calls.timing).map_err(located).or_fail();
-        self.clock.use_among(roles.active_ranks.iter().map(|&rank| self.rank.host_of[rank]).collect());
+        self.clock.use_among(&roles.active_ranks, &self.rank.host_of);
         // Within a host, a batch dwarfs the skew of a barrier. Between hosts, one iteration may be a whole batch.
         if roles.batched && self.clock.spans_hosts() && self.kernel.info.traffic != TrafficKind::None {
             roles.timed_start = true;

@@ -43,8 +43,8 @@ fn thread_times(roles: &Roles, sample: &[ThreadSample]) -> Vec<f64> {
     timed().map(time).collect()
 }
 
-/// The seconds between the first and the last start. A host whose threads shared a CPU has only its first, since
-/// all of them are timed from that.
+/// The seconds between the first and the last start. If any threads shared a CPU, only each host's first start
+/// counts, since such threads are timed from that.
 fn skew(sample: &[ThreadSample]) -> f64 {
     let mut taken = BTreeSet::new();
     let is_crowded =
