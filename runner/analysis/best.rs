@@ -81,6 +81,12 @@ impl<'a> Entrant<'a> {
         }
         Totals::between(other.at, self.at, 0.0)?.shown_slowdown(alpha)
     }
+
+    /// Whether a few slow launches make its mean clearly the worse one, though no test can show that yet.
+    fn may_be_slower_in_total(&self, other: &Entrant) -> bool {
+        let totals = Totals::between(other.at, self.at, 0.0);
+        totals.is_some_and(|totals| totals.suspected_slowdown(CLEARLY_SLOWER - 1.0).is_some())
+    }
 }
 
 /// The launches' values of a point's first metric, ascending, and turned so that less is better.
@@ -122,7 +128,9 @@ impl<'a> Contest<'a> {
             |one: &Entrant| rivals.iter().any(|other| one.total_slowdown(other, alpha).is_some());
         let winner = rivals.remove(rivals.iter().position(|one| !has_stalls(one)).unwrap_or(0));
         rivals.retain(|rival| {
-            !rival.is_typically_slower(&winner, alpha) && rival.total_slowdown(&winner, alpha).is_none()
+            let is_slower =
+                rival.is_typically_slower(&winner, alpha) || rival.total_slowdown(&winner, alpha).is_some();
+            !is_slower || winner.may_be_slower_in_total(rival)
         });
 
         let ties = rivals.iter().map(|rival| rival.at.cell).collect_vec();

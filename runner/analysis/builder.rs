@@ -200,6 +200,7 @@ impl<'a, 's> Builder<'a, 's> {
             && totals::apply_to(new, metric.info)
         {
             let sides = adjusted_sides.as_ref().unwrap_or(&sides);
+            self.notes.extend(totals::note_on_unchecked_stalls(sides, costs, better));
             totals = Totals::of(sides, costs, question, 1.0 + worse(ratio, better));
         }
         self.evidence.push(Evidence { typical: tests, totals });

@@ -179,7 +179,7 @@ impl Pair<'_> {
     }
 
     /// By what fraction its mean is worse, if that is far beyond the margin while its verdict is no regression.
-    /// One slow launch does that, and only further launches tell whether it was an accident.
+    /// A gate passes with that only where the baseline's own launches scatter widely.
     pub fn far_worse_mean(&self) -> Option<f64> {
         let slowdown = worse(self.mean_ratio?, self.metric.better);
         (self.verdict != Verdict::Regressed && slowdown > self.far_bound()?).then_some(slowdown)

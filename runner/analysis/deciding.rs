@@ -2,15 +2,13 @@
 
 use super::comparison::{Basis, Comparison, Pair};
 use super::power;
+use super::program_times::note_on_other_times;
 use super::significance::Tests;
 use super::stats::{ALPHA, Ratio};
-use super::totals::{self, TotalVerdict, Totals};
+use super::totals::{self, NOTABLE_SLOWDOWN, TotalVerdict, Totals};
 use super::verdict::{self, Decision, Verdict};
 use crate::text::change;
 use crate::text::units::plural;
-
-/// Without a margin, a total that may be slower by this fraction is worth a note.
-const NOTABLE_SLOWDOWN: f64 = 0.5;
 
 /// What is known of one pair before the other pairs are.
 #[derive(Debug, Clone, Copy)]
@@ -36,7 +34,9 @@ pub(super) fn decide(comparison: &mut Comparison, evidence: &[Evidence]) -> Vec<
         }
         pair.rounds_needed = power::rounds_for_pair(pair, evidence.len(), splits);
     }
-    Vec::from_iter(note_on_totals(comparison, &stalling))
+    let mut notes = Vec::from_iter(note_on_totals(comparison, &stalling));
+    notes.extend(comparison.pairs.iter().find_map(note_on_other_times));
+    notes
 }
 
 /// The changes that a gate with one look would find at these points.
@@ -62,11 +62,19 @@ fn decisions(evidence: &[Evidence], alpha: f64, is_gate: bool) -> Vec<(Decision,
 fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -> bool {
     let means = Ratio { estimate: totals.slowdown, interval: None };
     pair.mean_ratio = Some(totals::in_metric(means, pair.metric.better).estimate);
-    if let Some(TotalVerdict { decision, slowdown }) = shown.filter(|total| total.overrules(pair.verdict)) {
-        pair.verdict = decision.verdict;
-        pair.p = decision.p;
-        rest_on_means(pair, slowdown);
-        return true;
+    let typical_slowdown = 1.0 + pair.worse().unwrap_or(0.0);
+    if let Some(total) = shown {
+        let is_worse_still =
+            total.decision.verdict == Verdict::Regressed && total.slowdown.estimate > typical_slowdown;
+        if total.overrules(pair.verdict) || is_worse_still {
+            pair.verdict = total.decision.verdict;
+            pair.p = total.decision.p;
+            rest_on_means(pair, total.slowdown);
+            return true;
+        }
+        if total.decision.verdict != pair.verdict {
+            return true;
+        }
     }
     if pair.verdict != Verdict::Regressed
         && let Some(bound) = pair.far_bound()
@@ -76,7 +84,6 @@ fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -
         rest_on_means(pair, slowdown);
         return true;
     }
-    let typical_slowdown = 1.0 + pair.worse().unwrap_or(0.0);
     totals.suspected_slowdown(typical_slowdown * (1.0 + NOTABLE_SLOWDOWN) - 1.0).is_some()
 }
 

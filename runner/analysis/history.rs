@@ -4,6 +4,8 @@
 //! change must stand out from.
 
 mod bad_nights;
+mod creep;
+mod stalls;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -12,6 +14,7 @@ use itertools::Itertools;
 use self::bad_nights::without_bad_nights;
 use super::between_runs::Matches;
 use super::cell::Cell;
+use super::comparison::Basis;
 use super::dataset::{At, Dataset, run_names};
 use super::starts;
 use super::stats::{self, Summary};
@@ -41,6 +44,8 @@ pub struct Trend<'a> {
     pub failed_launches: Vec<usize>,
     /// By what fraction it gets worse with each run: the median slope between any two.
     pub worse_per_run: Option<f64>,
+    /// By what fraction it has become worse in all, if it did so steadily, beyond the margin and without a step.
+    pub creep: Option<f64>,
     pub changes: Vec<Change>,
 }
 
@@ -57,6 +62,8 @@ pub struct Change {
     /// `Regressed` or `Improved`.
     pub verdict: Verdict,
     pub p: f64,
+    /// `Mean` if only the launches' means show it. `before` and `after` are then of those.
+    pub basis: Basis,
 }
 
 impl<'a> History<'a> {
@@ -119,45 +126,30 @@ fn trend<'a>(
     margin: f64,
     notes: &mut BTreeSet<String>,
 ) -> Option<Trend<'a>> {
-    let usable = |cell: &Option<Cell<'a>>| (*cell)?.at(size).filter(|at| at.point.is_usable());
-    let at = cells.iter().rev().find_map(usable)?;
-    let metric = metric_to_follow(at, cells.iter().filter_map(usable))?;
-    let runs = cells.iter().map(|cell| {
-        let other = usable(cell)?;
-        let theirs = other.point.metric(&metric.name).filter(|theirs| theirs.info.unit == metric.unit)?;
-        let kernel = &at.cell.keys["kernel"];
-        if other.cell.plan.work.zip(at.cell.plan.work).is_some_and(|(theirs, ours)| theirs != ours) {
-            let advice = "pin it with `measure.work`";
-            notes.insert(format!("runs in which {kernel} did other work are left out; {advice}"));
-            return None;
+    let mut points = Vec::new();
+    for (run, cell) in cells.iter().enumerate() {
+        if let Some(at) = cell.and_then(|cell| cell.at(size))
+            && at.point.is_usable()
+        {
+            points.push((run, at));
         }
-        let (name, statistic) = (&metric.name, at.cell.plan.statistic);
-        if theirs.info.definition != metric.definition || other.cell.plan.statistic != statistic {
-            notes.insert(format!(
-                "runs in which {kernel}'s {name} had another definition or statistic are left out"
-            ));
-            return None;
+    }
+    let &(_, at) = points.last()?;
+    let metric = metric_to_follow(at, points.iter().map(|&(_, other)| other))?;
+    points.retain(|&(_, other)| measures_the_same(other, at, metric, notes));
+
+    let mut runs = vec![None; cells.len()];
+    let mut logs = Vec::new();
+    for &(run, other) in &points {
+        let summary = other.point.metric(&metric.name)?.summary;
+        runs[run] = Some(summary);
+        if summary.median > 0.0 {
+            logs.push((run, summary.median.ln()));
         }
-        if starts::differ(other.cell, at.cell) {
-            notes.insert(format!(
-                "runs of an earlier release are left out for {kernel}, whose samples they began at a barrier"
-            ));
-            return None;
-        }
-        Some(theirs.summary)
-    });
-    let runs: Vec<Option<Summary>> = runs.collect();
-    let medians = runs.iter().enumerate().filter_map(|(run, summary)| Some((run, (*summary)?.median)));
-    let logs: Vec<(usize, f64)> =
-        medians.filter(|&(_, median)| median > 0.0).map(|(run, m)| (run, m.ln())).collect();
-    // Of a long history, about 50 pairs for each run are enough, spread over all distances.
-    let stride = logs.len().div_ceil(100).max(1);
-    let slopes = logs.iter().enumerate().flat_map(|(index, &(from, before))| {
-        let later = logs[index..].iter().step_by(stride).skip(1);
-        later.map(move |&(to, after)| (after - before) / (to - from) as f64)
-    });
-    let worse_per_run = stats::median(slopes).map(|slope| worse(slope.exp(), metric.better));
+    }
+    let worse_per_run = creep::slope(&logs).map(|slope| worse(slope.exp(), metric.better));
     let failed_launches = cells.iter().map(|cell| cell.map_or(0, |cell| cell.failed_launches())).collect();
+
     let steady = without_bad_nights(&logs, margin);
     if logs.len() >= History::FEWEST_RUNS && steady.len() < History::FEWEST_RUNS {
         notes.insert(format!(
@@ -165,8 +157,40 @@ fn trend<'a>(
             History::FEWEST_RUNS
         ));
     }
-    let changes = changes(&steady, metric, margin);
-    Some(Trend { at, metric, runs, failed_launches, worse_per_run, changes })
+    let mut changes = changes(&steady, metric, margin);
+    let mut creep = None;
+    if steady.len() >= History::FEWEST_RUNS {
+        let whole = creep::whole_ratio(&steady, &changes).map(|ratio| worse(ratio, metric.better));
+        creep = whole.filter(|whole| whole.abs() > margin);
+    }
+    if creep.is_some() {
+        changes.clear();
+    } else if changes.is_empty() {
+        changes = stalls::changes_in_means(&points, metric, margin);
+    }
+    Some(Trend { at, metric, runs, failed_launches, worse_per_run, creep, changes })
+}
+
+/// Whether a point of some run has the latest run's metric, with the same meaning. If not, a note may say why.
+fn measures_the_same(other: At, latest: At, metric: &MetricInfo, notes: &mut BTreeSet<String>) -> bool {
+    let Some(theirs) = other.point.metric(&metric.name).filter(|theirs| theirs.info.unit == metric.unit)
+    else {
+        return false;
+    };
+    let kernel = &latest.cell.keys["kernel"];
+    let their_plan = other.cell.plan;
+    let our_plan = latest.cell.plan;
+    let note = if their_plan.work.zip(our_plan.work).is_some_and(|(theirs, ours)| theirs != ours) {
+        format!("runs in which {kernel} did other work are left out; pin it with `measure.work`")
+    } else if theirs.info.definition != metric.definition || their_plan.statistic != our_plan.statistic {
+        format!("runs in which {kernel}'s {} had another definition or statistic are left out", metric.name)
+    } else if starts::differ(other.cell, latest.cell) {
+        format!("runs of an earlier release are left out for {kernel}, whose samples they began at a barrier")
+    } else {
+        return true;
+    };
+    notes.insert(note);
+    false
 }
 
 /// A history has many points, and at 5% each some would always have a change. So one must also be
@@ -195,7 +219,19 @@ fn changes(logs: &[(usize, f64)], metric: &MetricInfo, margin: f64) -> Vec<Chang
             let (before, after) = (before.median.exp(), after.median.exp());
             let run = logs[point.at].0;
             let last_run_before = logs[point.at - 1].0;
-            Some((weight, Change { run, last_run_before, before, after, worse, verdict, p: point.p }))
+            Some((
+                weight,
+                Change {
+                    run,
+                    last_run_before,
+                    before,
+                    after,
+                    worse,
+                    verdict,
+                    p: point.p,
+                    basis: Basis::Median,
+                },
+            ))
         });
         let weighed: Vec<(f64, Change)> = weighed.collect();
         // Dropping one joins two stretches, which changes what its neighbours are held against.

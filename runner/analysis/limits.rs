@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::dataset::{At, Dataset};
 use super::stats::{self, ALPHA, Interval, Summary};
-use super::{power, sequential};
+use super::{power, sequential, totals};
 use crate::model::{Launch, Limit, MetricInfo};
 
 /// A gate does not pass while an interval reaches this fraction beyond a limit.
@@ -31,6 +31,8 @@ pub struct LimitPoint<'a> {
     pub may_be_far_outside: bool,
     /// About how many launches would decide it. None if it is decided, or too near the bound.
     pub rounds_needed: Option<u32>,
+    /// The mean of all its samples, if stalls put that [`FAR_OUTSIDE`] a limit that is not broken.
+    pub mean_outside: Option<f64>,
     /// For a limit on the worst pair or host: the one that was so in most launches.
     pub worst: Option<&'a str>,
 }
@@ -123,6 +125,11 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
         ends.low < min - FAR_OUTSIDE * min.abs() || ends.high > max + FAR_OUTSIDE * max.abs()
     };
     let may_be_far_outside = outcome == LimitOutcome::Undecided && interval.is_none_or(reaches_far);
+    let mut mean_outside = None;
+    if outcome != LimitOutcome::Broken && limit.worst.is_none() && totals::apply_to(at, info) {
+        let mean = totals::mean_of_launches(launches(), info.better);
+        mean_outside = mean.filter(|&mean| reaches_far(Interval { low: mean, high: mean }));
+    }
     Some(LimitPoint {
         at,
         metric: info,
@@ -131,6 +138,7 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
         outcome,
         may_be_far_outside,
         rounds_needed,
+        mean_outside,
         worst,
     })
 }

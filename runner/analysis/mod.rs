@@ -27,6 +27,7 @@ mod pairing;
 mod point;
 mod power;
 mod profile;
+mod program_times;
 mod provenance;
 mod race;
 mod same_code;

@@ -113,9 +113,6 @@ fn open_cells<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
 
 /// `wants_all` says that any undecided point would keep the gate from passing.
 fn is_pair_open(pair: &Pair, wants_all: bool) -> bool {
-    if pair.far_worse_mean().is_some() {
-        return true;
-    }
     if pair.verdict != Verdict::Undecided {
         return false;
     }

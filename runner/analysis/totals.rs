@@ -18,9 +18,12 @@ const ERROR_SHARE: f64 = 0.1;
 /// A ratio of totals departs from that of the medians if they differ by this, or by a smaller margin.
 const DEPARTURE: f64 = 0.05;
 /// Before any test can show it, a total is suspect if it is beyond a bound by this many standard
-/// deviations of the launches. Noise does that ever more rarely as rounds are added, and real stalls
-/// go on doing it.
+/// deviations of the baseline's launches. Noise does that ever more rarely as rounds are added, and real
+/// stalls go on doing it. The new side's deviation would not do, since it grows with the stalls.
 const SUSPECT_DEVIATIONS: f64 = 1.0 / 3.0;
+
+/// Without a margin, a total that may be slower by this fraction is worth a note.
+pub(super) const NOTABLE_SLOWDOWN: f64 = 0.5;
 
 /// The total times of a point's two sides. All ratios here are of costs, so that less is better.
 #[derive(Debug, Clone, Copy)]
@@ -29,6 +32,8 @@ pub(super) struct Totals {
     pub slowdown: f64,
     /// The greatest slowdown that it is suspected of exceeding, after the allowance for drift.
     suspected: f64,
+    /// The factor that the drift between runs may account for.
+    drift: f64,
     within_launches: Tests,
     across_launches: Tests,
 }
@@ -50,7 +55,7 @@ pub(super) struct TotalVerdict {
 }
 
 impl TotalVerdict {
-    /// Whether it takes the place of the medians' verdict. A regression of the medians always stands.
+    /// Whether it changes the medians' verdict. A regression of the medians always stands.
     pub fn overrules(&self, typical: Verdict) -> bool {
         typical != Verdict::Regressed && typical != self.decision.verdict
     }
@@ -80,6 +85,7 @@ impl Totals {
         let mut totals = Totals {
             slowdown: stats::mean(&new.concat())? / stats::mean(&baseline.concat())?,
             suspected: suspect_reach(&baseline, &new)? / question.drift.interval,
+            drift: question.drift.interval,
             within_launches: Tests::NONE,
             across_launches: Tests::NONE,
         };
@@ -122,10 +128,13 @@ impl Totals {
         tests.into_iter().find(|tests| tests.pooled.regressed < alpha * ERROR_SHARE)?.ratio
     }
 
-    /// The ratio of the means, if it departs from the medians' and may well be a slowdown beyond `bound`.
+    /// A ratio of means that departs from the medians', and may well be a slowdown beyond `bound`.
     pub fn suspected_slowdown(&self, bound: f64) -> Option<Ratio> {
-        let is_suspect = self.suspected > 1.0 + bound;
-        self.across_launches.ratio.filter(|_| is_suspect)
+        if self.suspected > 1.0 + bound && self.across_launches.ratio.is_some() {
+            return self.across_launches.ratio;
+        }
+        // One slow launch of the baseline can hide from the mean that most new launches have stalls.
+        self.within_launches.ratio.filter(|ratio| ratio.estimate / self.drift > 1.0 + bound)
     }
 }
 
@@ -135,11 +144,29 @@ pub(super) fn suspect_reach(baseline: &[Vec<f64>], new: &[Vec<f64>]) -> Option<f
     let mut reaches = Vec::new();
     for baseline in baseline.iter().filter_map(|costs| SampleMean::of(costs)) {
         for new in new.iter().filter_map(|costs| SampleMean::of(costs)) {
-            let deviation = f64::midpoint(baseline.variance, new.variance).sqrt();
-            reaches.push((new.mean - SUSPECT_DEVIATIONS * deviation) / baseline.mean);
+            reaches.push((new.mean - SUSPECT_DEVIATIONS * baseline.variance.sqrt()) / baseline.mean);
         }
     }
     reaches.into_iter().reduce(f64::min)
+}
+
+/// Says so if the new side has stalls that the baseline, which kept no means, cannot be asked about.
+pub(super) fn note_on_unchecked_stalls(
+    sides: &[Vec<Vec<LaunchValue>>; 2],
+    wanted: Costs,
+    better: Better,
+) -> Option<String> {
+    let [baseline, new] = sides;
+    if wanted == Costs::Means && baseline.iter().flatten().any(LaunchValue::has_mean) {
+        return None;
+    }
+    let excesses = new.iter().flatten().map(|launch| verdict::worse(launch.mean / launch.value, better));
+    if stats::median(excesses)? < NOTABLE_SLOWDOWN {
+        return None;
+    }
+    let note = "the new side has stalls that its medians do not show, and the baseline has no means to hold \
+                them against; record the baseline again";
+    Some(note.to_owned())
 }
 
 /// Each launch's mean cost, or with `use_means` unset the cost that its value stands for.
@@ -168,6 +195,16 @@ pub(super) fn decide(points: &[Option<Totals>], alpha: f64, is_gate: bool) -> Ve
         }
     }
     verdicts
+}
+
+/// The mean over launches of their own means. That of a rate is the harmonic one.
+pub(super) fn mean_of_launches<'a>(
+    launches: impl Iterator<Item = &'a LaunchValue<'a>>,
+    better: Better,
+) -> Option<f64> {
+    let turned = |value: f64| if better == Better::Lower { value } else { 1.0 / value };
+    let costs = Vec::from_iter(launches.map(|launch| turned(launch.mean)));
+    stats::mean(&costs).map(turned)
 }
 
 /// Turns a ratio of costs into one of the metric itself.

@@ -64,7 +64,7 @@ pub fn verdict_rows(
 /// A row for each point in each run that has it. A change is on the first row after it.
 pub fn history_rows(history: &History, sink: RowSink) -> io::Result<()> {
     let columns = "size metric unit run started median ci_low ci_high launches change before after worse p \
-                   worse_per_run failed_launches";
+                   worse_per_run failed_launches basis creep";
     let keys = history.runs.iter().rev().flat_map(|(run, _)| &run.header.columns);
     let mut rows = sink.begin(&keys.unique().cloned().collect_vec(), columns.split(' '))?;
     for trend in &history.trends {
@@ -74,8 +74,9 @@ pub fn history_rows(history: &History, sink: RowSink) -> io::Result<()> {
             let point = fields![trend.at.point.size, metric.name, metric.unit, name, run.header.started];
             let value = fields![summary.median, ends.map(|e| e.low), ends.map(|e| e.high), summary.count];
             let change = trend.changes.iter().find(|change| change.run == index);
+            let basis = change.map(|change| change.basis.name());
             let change = change.map(|to| fields![to.verdict.name(), to.before, to.after, to.worse, to.p]);
-            let rest = fields![trend.worse_per_run, trend.failed_launches[index]];
+            let rest = fields![trend.worse_per_run, trend.failed_launches[index], basis, trend.creep];
             rows.of_cell(trend.at.cell, chain![point, value, change.unwrap_or_default(), rest])?;
         }
     }

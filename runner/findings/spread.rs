@@ -66,7 +66,7 @@ pub fn two_groups(subject: &Subject) -> Option<Symptom> {
     launches.sort_by(|a, b| a.1.total_cmp(&b.1));
     let (lower, higher) = launches.split_at(groups[0].0);
     let [better, worse] = if metric.better == Better::Lower { [lower, higher] } else { [higher, lower] };
-    let (text, next_step) = match cause(subject, at, better, worse) {
+    let (text, next_step) = match cause(subject, at, ratio, better, worse) {
         Some(cause) => (
             format!("in {} of {} launches {cause}, and {text}", worse.len(), launches.len()),
             "That is the machine, and not the MPI. Bind the ranks if they are not; in a virtual machine, the host \
@@ -82,7 +82,14 @@ pub fn two_groups(subject: &Subject) -> Option<Symptom> {
 }
 
 /// What the probes beside one size say of the `worse` launches, if one of them tells the groups apart.
-fn cause(subject: &Subject, at: u64, better: &[(usize, f64)], worse: &[(usize, f64)]) -> Option<String> {
+/// It must explain half of the `gap` between them, as logarithms: a launch that is slow by itself also leaves the probes cold.
+fn cause(
+    subject: &Subject,
+    at: u64,
+    gap: f64,
+    better: &[(usize, f64)],
+    worse: &[(usize, f64)],
+) -> Option<String> {
     const WORDS: [[&str; 2]; PROBES] = [
         ["the two cores were", "farther apart"],
         ["the cores computed", "more slowly"],
@@ -96,7 +103,7 @@ fn cause(subject: &Subject, at: u64, better: &[(usize, f64)], worse: &[(usize, f
         let [better, worse] = [better, worse].map(|group| sorted(group.iter().filter_map(reading)));
         let is_apart = quantile(&worse, 0.25)? > quantile(&better, 0.75)?;
         Some((quantile(&worse, 0.5)? / quantile(&better, 0.5)?, probe))
-            .filter(|found| is_apart && found.0 >= LEAST_GAP)
+            .filter(|found| is_apart && found.0 >= LEAST_GAP.max(gap.sqrt()))
     };
     // The distance between the cores moves the copy too, so the first probe that shows it is the cause.
     let (factor, probe) = (0..WORDS.len()).find_map(factor)?;

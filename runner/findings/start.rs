@@ -3,7 +3,7 @@
 use super::{Subject, Symptom};
 use crate::analysis::series_value;
 use crate::model::{Measurement, Statistic};
-use crate::text::units::{duration, size};
+use crate::text::units::{quantity, size};
 
 /// A skew of this share of the time distorts it.
 const DISTORTING_SHARE: f64 = 0.25;
@@ -33,9 +33,9 @@ fn skew_at(measurement: &Measurement, round: u32) -> Option<Symptom> {
         text: format!(
             "ranks left the barrier {} apart, and an operation of {} was timed at {}. A rank that leaves late \
              may find its data waiting, and one that leaves early waits for the others.",
-            duration(skew),
+            quantity(skew, "s"),
             size(measurement.size),
-            duration(time)
+            quantity(time, "s")
         ),
         next_step: "Set params.start = \"timed\", unless the aim is to compare with OSU's or IMB's figures. \
                     A plugin asks for the timed start in its `setup`.",

@@ -221,8 +221,11 @@ fn two_groups_are_put_down_to_the_probe_that_tells_them_apart() {
         &with(4.0, 1.0),
         &[(Kind::TwoGroups, "In 3 of 12 launches the two cores were 4 times farther apart")],
     );
-    assert_finds(&with(1.0, 1.5), &[(Kind::TwoGroups, "computed 1.5 times more slowly")]);
-    assert!(with(1.0, 1.0)[0].next_step.starts_with("Something is settled at launch"));
+    assert_finds(&with(1.0, 2.0), &[(Kind::TwoGroups, "computed 2 times more slowly")]);
+    // A probe that moves far less than the time explains nothing.
+    for work in [1.0, 1.5] {
+        assert!(with(1.0, work)[0].next_step.starts_with("Something is settled at launch"));
+    }
 }
 
 #[test]

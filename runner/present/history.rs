@@ -9,7 +9,7 @@ use super::names::{Names, at_size, point_entries, point_heads};
 use super::phrases::{self, ends};
 use super::plot::{Line, Plot, Spacing, Ticks};
 use super::verdicts::difference;
-use crate::analysis::{Change, History, Trend, Verdict, differences, grouped};
+use crate::analysis::{Basis, Change, History, Trend, Verdict, differences, grouped};
 use crate::text::change;
 use crate::text::units::{self, or_missing, plural};
 
@@ -39,7 +39,7 @@ fn change_points(history @ History { runs, keys, trends, notes }: &History) -> S
                 before,
                 after,
                 change::of(1.0 + worse, &trend.metric.unit),
-                verdict.to_string(),
+                format!("{verdict}{}", by_the_mean(change)),
             ];
             row(history, trend, entries).ending_in(tone(change)).ranked(verdict as u8, -worse.abs())
         });
@@ -54,7 +54,12 @@ fn change_points(history @ History { runs, keys, trends, notes }: &History) -> S
     }
     let facts = Table::with_all_columns("What else changed there", ["run", "fact", "before", "after"], facts);
     let tally = format!("{} in {}", plural(table.rows.len(), "change point"), plural(trends.len(), "point"));
-    let notes = chain([tally], notes.iter().map(|note| format!("warning: {note}"))).collect();
+    let notes = chain![
+        [tally],
+        steepest_creep(history).map(|answer| answer.text),
+        notes.iter().map(|note| format!("warning: {note}"))
+    ]
+    .collect();
     Section { notes, ..Section::new("history", "Change points", "", vec![table, facts]) }
 }
 
@@ -95,6 +100,24 @@ fn name_of(history: &History, trend: &Trend) -> String {
     Names::of_keys(&history.keys).settings(trend.at.cell, &history.keys) + &at_size(trend.at)
 }
 
+fn by_the_mean(change: &Change) -> &'static str {
+    if change.basis == Basis::Mean { " by the mean" } else { "" }
+}
+
+/// Names the point that has crept furthest for the worse, or else for the better.
+fn steepest_creep(history: &History) -> Option<Answer> {
+    let creeping = history.trends.iter().filter_map(|trend| Some((trend, trend.creep?)));
+    let weight = |worse: f64| (worse > 0.0, worse.ln_1p().abs());
+    let (trend, worse) = creeping
+        .max_by(|one, other| weight(one.1).partial_cmp(&weight(other.1)).unwrap_or(Ordering::Equal))?;
+    let text = format!(
+        "{} became {} little by little, with no single step.",
+        name_of(history, trend),
+        change::of(1.0 + worse, &trend.metric.unit)
+    );
+    Some(Answer { tone: if worse > 0.0 { Tone::Bad } else { Tone::Good }, text, ..Answer::default() })
+}
+
 /// The worst change in a sentence, or else the greatest improvement.
 pub fn answer(history: &History) -> Answer {
     let (scope, margin) =
@@ -104,12 +127,13 @@ pub fn answer(history: &History) -> Answer {
         changes(history).min_by(|a, b| weight(b.1).partial_cmp(&weight(a.1)).unwrap_or(Ordering::Equal));
     let Some((trend, change)) = gravest else {
         let text = format!("no lasting change of over {margin} was found.");
-        return Answer { scope, text, ..Answer::default() };
+        let answer = steepest_creep(history).unwrap_or(Answer { text, ..Answer::default() });
+        return Answer { scope, ..answer };
     };
     let [before, after] =
         [change.before, change.after].map(|level| units::quantity(level, &trend.metric.unit));
     let (metric, name, run) = (&trend.metric.name, name_of(history, trend), &history.runs[change.run].1);
-    let change_text = change::of(1.0 + change.worse, &trend.metric.unit);
+    let change_text = change::of(1.0 + change.worse, &trend.metric.unit) + by_the_mean(change);
     let text =
         format!("{name} became {change_text} with run {run}: its {metric} went from {before} to {after}.");
     let detail = format!("In all, {} of over {margin}.", plural(changes(history).count(), "lasting change"));

@@ -193,7 +193,9 @@ pub fn limit_values(point: &LimitPoint) -> [String; 3] {
     let outcome = chain([limit_outcome(point).0], point.doubt()).join(": ");
     let failed = phrases::failed(point.at.cell.failed_launches()).filter(|_| point.summary.is_some());
     let median = point.summary.map(|summary| units::quantity(summary.median, unit));
-    let note = chain(point.worst.map(|name| format!("worst: {name}")), failed).join("; ");
+    let mean =
+        point.mean_outside.map(|mean| format!("but stalls make the mean {}", units::quantity(mean, unit)));
+    let note = chain![point.worst.map(|name| format!("worst: {name}")), mean, failed].join("; ");
     [or_missing(median), or_missing(interval), with_note(&outcome, &note)]
 }
 

@@ -142,6 +142,15 @@ fn a_creep_shows_as_a_trend() {
 }
 
 #[test]
+fn a_creep_is_the_answer_and_is_not_cut_into_steps() {
+    let times: Vec<f64> = (0..30).map(|day| 1.02_f64.powi(day)).collect();
+    let sandbox = history(&times);
+    sandbox.mpitrial("history runs").says("0 change points").says("78% slower little by little");
+    let report = sandbox.mpitrial("report runs --format md").says("78% slower little by little");
+    assert!(!report.stdout.contains("no lasting change"));
+}
+
+#[test]
 fn where_picks_points_in_every_command_on_stored_runs() {
     let sandbox = history(&[1.0; 3]);
     let sweep = [8, 16, 32, 64].map(|size| (size, about(1.0, 8)));

@@ -79,3 +79,15 @@ fn a_limit_that_may_be_far_exceeded_is_exit_4_and_gets_more_rounds() {
     assert_eq!(rounds_due(&with_max_rounds(limited(0.1), true).0), [10]);
     assert_eq!(rounds_due(&with_max_rounds(limited(0.8), true).0), [20]);
 }
+
+#[test]
+fn no_text_for_people_says_inconclusive() {
+    let run = MadeUp::new().cell("mpi=old", &about(100.0, 10)).cell("mpi=new", &about(105.0, 10));
+    let sandbox = run.against("mpi=old", Some(0.05)).stored();
+    for command in
+        ["compare out", "compare out --format md", "report out --format text", "report out --format md"]
+    {
+        let outcome = sandbox.mpitrial(command).says("undecided");
+        assert!(!outcome.stdout.contains("inconclusive"), "{command}: {}", outcome.stdout);
+    }
+}

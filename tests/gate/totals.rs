@@ -1,7 +1,7 @@
 //! Stalls that leave the median where it was, and double the total time.
 
 use mpitrial::analysis::{Dataset, judge, rounds_due};
-use mpitrial::model::{Exit, Statistic};
+use mpitrial::model::{Exit, Limit, Statistic};
 use rand::RngExt;
 use serde_json::json;
 
@@ -101,6 +101,7 @@ fn a_baseline_without_means_is_not_held_against_the_means_of_a_new_run() {
     MadeUp::new().cell("", &about(100.0, 10)).store(&sandbox, "old");
     sampled(MadeUp::new().cell("", &about(100.0, 10)), true).on_day(2).store(&sandbox, "new");
     assert_eq!(row(&sandbox, "old new --margin 5%")["basis"], "median");
+    sandbox.mpitrial("compare old new").says("no means to hold them against");
 }
 
 #[test]
@@ -139,11 +140,68 @@ fn slow_launches_that_come_at_random_pass_a_gate_only_if_its_first_rounds_met_no
 }
 
 #[test]
-fn a_gate_that_passes_beside_one_slow_launch_says_what_that_does_to_the_mean() {
-    let mut times = about(100.0, 10);
-    times[3] *= 5.0;
-    let sandbox = against_steady_launches(&times, Some(0.05)).stored();
-    sandbox.mpitrial("compare out").exits(0).says("in the typical launch").says("made a point 40% slower");
+fn rare_slow_launches_that_double_the_mean_let_no_gate_pass() {
+    for (rounds, slow, factor) in [(10, 1, 5.0), (20, 4, 2.5), (80, 4, 21.0), (80, 1, 100.0)] {
+        let mut times = about(100.0, rounds);
+        for time in &mut times[..slow] {
+            *time *= factor;
+        }
+        let exit = judge(&against_steady_launches(&times, Some(0.05)).0, false).exit;
+        assert_eq!(exit, Exit::Undecided, "{slow} of {rounds}");
+    }
+}
+
+#[test]
+fn a_gate_that_passes_in_wide_scatter_names_a_mean_that_is_far_worse() {
+    let with_slow_launch = |factor: f64| {
+        let mut times = about(100.0, 10);
+        times[3] *= factor;
+        times
+    };
+    let run = MadeUp::new().cell("mpi=old", &with_slow_launch(6.0)).cell("mpi=new", &with_slow_launch(10.0));
+    let sandbox = run.against("mpi=old", Some(0.05)).stored();
+    sandbox.mpitrial("compare out").exits(0).says("in the typical launch").says("made a point 27% slower");
+}
+
+#[test]
+fn a_slight_regression_of_the_medians_does_not_hide_the_size_of_the_stalls() {
+    let run = sampled(MadeUp::new().cell("mpi=old", &about(100.0, 10)), false);
+    let run = sampled(run.cell("mpi=new", &about(110.0, 10)), true);
+    assert_near(&row(&run.against("mpi=old", Some(0.05)).stored(), "out")["ratio"], 2.2, 0.01);
+}
+
+#[test]
+fn a_limit_that_the_median_meets_names_a_mean_that_is_far_outside() {
+    let run = sampled(MadeUp::new().cell("", &about(100.0, 10)), true);
+    let limit = Limit {
+        filter: Default::default(),
+        metric: "time".into(),
+        min: None,
+        max: Some(120e-6),
+        worst: None,
+    };
+    let sandbox = run.header(|header| header.limits.push(limit.clone())).stored();
+    sandbox.mpitrial("compare out").exits(0).says("but stalls make the mean 200 µs");
+}
+
+#[test]
+fn history_finds_the_run_with_which_stalls_began() {
+    let sandbox = Sandbox::new();
+    for day in 1..=12 {
+        let run = sampled(MadeUp::new().cell("", &about(100.0, 6)), day > 6);
+        run.on_day(day).store(&sandbox, &format!("runs/{day}"));
+    }
+    sandbox.mpitrial("history runs").exits(0).says("1 change point").says("regressed by the mean");
+}
+
+#[test]
+fn a_winner_whose_slow_launches_may_make_it_the_slower_one_ties() {
+    let mut times = about(90.0, 12);
+    for time in &mut times[..3] {
+        *time *= 6.0;
+    }
+    let rows = against_steady_launches(&times, None).stored().mpitrial("best out --format json").rows();
+    assert_eq!(rows[0]["baseline_ties"], true);
 }
 
 #[test]

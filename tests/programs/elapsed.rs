@@ -43,3 +43,13 @@ fn one_launch_without_elapsed_has_all_cells_judged_by_wall() {
     assert_eq!(select(&points, json!({ "metric": "elapsed" })).len(), 2);
     assert!(select(&points, json!({ "metric": "elapsed", "params.n": 3 })).is_empty());
 }
+
+#[test]
+fn work_outside_of_elapsed_that_became_far_slower_gets_a_warning() {
+    let matrix = "mpi = 'mpich'\nranks = 1\nparams.pause = [0, 0.4]";
+    let sandbox = planted(matrix, "'{params.pause}'", "[compare]\nmargin = '1000%'");
+    sandbox.script("wrapper", r#"sleep "$2"; exec "$1" nothing"#);
+    sandbox.write("suite.toml", sandbox.read("suite.toml").replace("['{out}'", "['./wrapper', '{out}'"));
+    sandbox.run("--rounds 5").says("by `wall`");
+    sandbox.mpitrial("compare out").says("by `wall`").says("which `elapsed` does not show");
+}

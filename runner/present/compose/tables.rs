@@ -241,9 +241,9 @@ fn tail(metric: &Metric) -> Option<Entry> {
 pub fn change(pair: &Pair) -> Option<Entry> {
     let entry = Slowdown::of(pair)?.entry(phrases::tone(pair));
     let verdict = match pair.margin {
-        Some(_) => pair.verdict.name(),
-        None if entry.tone == Tone::Plain && !pair.lacks_launches() => "undecided",
-        None => "",
+        Some(_) => pair.verdict.to_string(),
+        None if entry.tone == Tone::Plain && !pair.lacks_launches() => "undecided".to_owned(),
+        None => String::new(),
     };
-    Some(Entry { note: [&entry.note, verdict].iter().filter(|part| !part.is_empty()).join(", "), ..entry })
+    Some(Entry { note: [&entry.note, &verdict].iter().filter(|part| !part.is_empty()).join(", "), ..entry })
 }

@@ -8,7 +8,7 @@ use crate::protocol::Sampling;
 /// So many operations meet a stall that comes once in 50.
 const MIN_OPERATIONS: f64 = 50.0;
 /// Operations are very long if the fewest would take over this many seconds. Only those that fit are needed then.
-const TIME_FOR_MIN_OPERATIONS: f64 = 0.25;
+const TIME_FOR_MIN_OPERATIONS: f64 = 1.0;
 /// A small error ends sampling only after so many operations. Otherwise launches that happened to meet no stall
 /// would stop early, the others would dilute theirs, and the mean over launches would be too low.
 const OPERATIONS_FOR_EARLY_STOP: f64 = 200.0;
@@ -121,7 +121,8 @@ mod tests {
     fn fifty_operations_are_timed_unless_they_are_very_long() {
         let sampling = Sampling::default();
         assert_eq!(samples_taken(&sampling, 1.0, |_| 100e-6), 50);
-        assert_eq!(samples_taken(&sampling, 1.0, |_| 11e-3), 23);
+        assert_eq!(samples_taken(&sampling, 1.0, |_| 19e-3), 50);
+        assert_eq!(samples_taken(&sampling, 1.0, |_| 45e-3), 23);
         assert_eq!(samples_taken(&sampling, 1.0, |_| 1.0), 6);
         assert_eq!(samples_taken(&sampling, 64.0, |_| 60e-6), 6);
     }
