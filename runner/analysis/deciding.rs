@@ -64,8 +64,8 @@ fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -
     pair.mean_ratio = Some(totals::in_metric(means, pair.metric.better).estimate);
     let typical_slowdown = 1.0 + pair.worse().unwrap_or(0.0);
     if let Some(total) = shown {
-        let is_worse_still =
-            total.decision.verdict == Verdict::Regressed && total.slowdown.estimate > typical_slowdown;
+        let is_worse_still = total.decision.verdict == Verdict::Regressed
+            && total.slowdown.estimate > typical_slowdown * (1.0 + NOTABLE_SLOWDOWN);
         if total.overrules(pair.verdict) || is_worse_still {
             pair.verdict = total.decision.verdict;
             pair.p = total.decision.p;

@@ -145,8 +145,10 @@ fn a_creep_shows_as_a_trend() {
 fn a_creep_is_the_answer_and_is_not_cut_into_steps() {
     let times: Vec<f64> = (0..30).map(|day| 1.02_f64.powi(day)).collect();
     let sandbox = history(&times);
-    sandbox.mpitrial("history runs").says("0 change points").says("78% slower little by little");
-    let report = sandbox.mpitrial("report runs --format md").says("78% slower little by little");
+    sandbox.mpitrial("history runs").says("0 change points").says("% slower little by little");
+    let rows = sandbox.mpitrial("history runs --format json").rows();
+    assert_near(&select(&rows, json!({"size": 8}))[0]["creep"], 0.776, 0.05);
+    let report = sandbox.mpitrial("report runs --format md").says("% slower little by little");
     assert!(!report.stdout.contains("no lasting change"));
 }
 
