@@ -27,7 +27,8 @@ struct Case {
 
 const CASES: [Case; 7] = [
     Case { kernel: "pingpong", keys: "", osu: Some("osu_latency"), imb: Some("IMB-MPI1 PingPong") },
-    Case { kernel: "bandwidth", keys: "", osu: Some("osu_bw"), imb: Some("IMB-MPI1 Uniband") },
+    // Without a limit for each size, Uniband takes half a minute.
+    Case { kernel: "bandwidth", keys: "", osu: Some("osu_bw"), imb: Some("IMB-MPI1 Uniband -time 0.1") },
     Case { kernel: "allreduce", keys: "", osu: Some("osu_allreduce -f"), imb: Some("IMB-MPI1 Allreduce") },
     Case {
         kernel: "bcast",

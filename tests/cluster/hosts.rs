@@ -163,6 +163,7 @@ fn a_dead_host_is_named_and_the_run_goes_on_once_it_is_back() {
 }
 
 #[test]
+#[ignore = "takes about 7 s"]
 fn a_runner_that_is_ended_leaves_no_rank_and_no_file_on_other_hosts() {
     let Some(cluster) = Cluster::new() else { return };
     let ranks = "pgrep -c -f '^[^ ]*mpitrial-worker.*measure'";

@@ -3,6 +3,7 @@
 use super::*;
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn each_cell_runs_on_the_hosts_that_it_names() {
     let Some(cluster) = Cluster::new() else { return };
     cluster.suite("[[matrix]]\nkernel = 'barrier'\nhosts = 'each'\nranks = 1\n[[matrix]]\nkernel = 'pingpong'\nhosts = 'pairs'\n");

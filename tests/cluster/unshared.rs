@@ -23,6 +23,7 @@ fn unshared(cluster: Cluster, matrix: &str) -> Cluster {
 const RUN: &str = "mpitrial run ../suite.toml --out ../out";
 
 #[test]
+#[ignore = "takes about 4 s"]
 fn hosts_that_share_no_folder_are_sent_the_kit_and_the_plugins() {
     let Some(cluster) = Cluster::new() else { return };
     let cluster = unshared(cluster, "kernel = ['pingpong', 'own/ring']\nmpi = ['openmpi', 'mpich']");

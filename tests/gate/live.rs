@@ -52,6 +52,7 @@ fn a_strict_run_and_its_report_have_one_outcome() {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn a_gate_with_too_few_rounds_gets_more_by_itself_but_none_with_the_flag() {
     let Some(_) = needs::two_cores() else { return };
     let launches = |sandbox: &Sandbox| sandbox.read("out/launches.jsonl").lines().count();

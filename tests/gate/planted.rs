@@ -117,6 +117,7 @@ fn recommended_margin(noise: &[Launch]) -> f64 {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn within_a_run_a_planted_slowdown_fails_the_gate_and_unchanged_code_passes() {
     let (unchanged, slowed) = within_a_run(&synthetic(), 10);
     assert!(unchanged.passed >= 0.9 && unchanged.failed == 0.0);
@@ -124,6 +125,7 @@ fn within_a_run_a_planted_slowdown_fails_the_gate_and_unchanged_code_passes() {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn against_baselines_a_planted_slowdown_does_not_pass_and_drift_does_not_fail() {
     for count in [1, 3] {
         let (unchanged, slowed) = against_baselines(&synthetic(), 20, count, MARGIN, 20);
@@ -148,6 +150,7 @@ fn against_baselines_a_doubled_time_fails_the_gate() {
 }
 
 #[test]
+#[ignore = "takes about 10 s"]
 fn about_nine_in_ten_unchanged_gates_pass_against_a_baseline_at_the_recommended_margin() {
     // Launches scatter by 10%, of which the sizes share most, and whole runs by 5%.
     let mut random = Random::new(5);

@@ -35,6 +35,7 @@ static FAINT: LazyLock<Noise> = LazyLock::new(|| {
 /// The bundled suite's cells.
 static PLANNED: LazyLock<Vec<serde_json::Value>> = LazyLock::new(|| {
     let mut plan = Command::new(env!("CARGO_BIN_EXE_mpitrial"));
+    plan.env("MPITRIAL_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     serde_json::from_slice(&plan.args(["plan", "health", "--format", "json"]).output().unwrap().stdout)
         .unwrap()
 });

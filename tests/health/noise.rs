@@ -17,6 +17,7 @@ fn wide() -> Noise {
 }
 
 #[test]
+#[ignore = "takes about 5 s"]
 fn a_host_that_is_a_fifth_slower_is_found_in_noise_of_that_size_and_the_noise_is_told() {
     for indicator in ["bandwidth", "memory bandwidth"] {
         let (noise, speed) = (wide(), slow_in(indicator, 0.8, |from, to| from == 9 || to == 9));

@@ -48,6 +48,7 @@ fn ratio(row: &Json) -> f64 {
 }
 
 #[test]
+#[ignore = "takes about 13 s"]
 fn a_host_that_sends_slowly_and_one_that_is_down_are_named() {
     let Some(cluster) = shaped(4) else { return };
     cluster

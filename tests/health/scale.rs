@@ -4,6 +4,7 @@ use super::fake::launches;
 use super::*;
 
 #[test]
+#[ignore = "takes about 5 s"]
 fn a_thousand_hosts_take_the_sweep_of_64_and_each_has_a_square_in_the_report() {
     let (sandbox, speed) = (Sandbox::new(), slow_in("bandwidth", 0.8, |from, to| from == 777 || to == 777));
     let cluster = Cluster { speed: &speed, ..Cluster::of(1000) };

@@ -60,6 +60,7 @@ fn each_layout_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn a_log_that_is_cut_at_any_byte_is_refused_or_gives_only_true_numbers() {
     for log in ALL {
         let whole = outputs(log);

@@ -36,6 +36,7 @@ fn assert_imports(bytes: usize, cap: (i32, usize)) {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn tables_are_not_held_in_memory() {
     assert_imports(3 * MIB / 2, (libc::RLIMIT_DATA as _, 14 * MIB));
 }

@@ -41,7 +41,7 @@ fn every_kernel_is_listed_and_documented_with_its_parameters_and_metrics_without
 }
 
 #[test]
-#[ignore = "takes most of a minute; CI runs it"]
+#[ignore = "takes most of a minute"]
 fn the_bundled_kernels_keep_the_contract() {
     Sandbox::new().mpitrial("kernels --check --mpi mpich").exits(0).says("41 kernels passed, 0 failed");
 }

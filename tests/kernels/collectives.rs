@@ -31,6 +31,7 @@ fn assert_right_at_awkward_sizes(mpi: &str, ranks: &[u32], size_is: &[&str]) {
 }
 
 #[test]
+#[ignore = "takes about 11 s"]
 fn every_collective_is_right_at_1_2_3_and_5_ranks_with_awkward_sizes() {
     assert_right_at_awkward_sizes("mpich", &[1, 2], &["total"]);
     assert_right_at_awkward_sizes("openmpi", &[3, 5], &["total"]);

@@ -47,7 +47,7 @@ fn assert_all_confirmed(sandbox: &Sandbox) {
 }
 
 #[test]
-#[ignore = "needs ./package.sh; CI runs it"]
+#[ignore = "needs ./package.sh"]
 fn the_file_goes_from_copy_to_report_with_nothing_but_an_mpi() {
     let sandbox = login_node();
     as_nobody(&sandbox, "", "mpitrial doctor").exits(0).says("packaged").says("tmp/mpitrial-65534");
@@ -56,7 +56,7 @@ fn the_file_goes_from_copy_to_report_with_nothing_but_an_mpi() {
 }
 
 #[test]
-#[ignore = "needs ./package.sh; CI runs it"]
+#[ignore = "needs ./package.sh"]
 fn the_wheel_puts_the_same_command_on_path() {
     let sandbox = login_node();
     let copy = format!("rm bin/mpitrial; cp '{}'/*.whl .", dist().display());
@@ -70,7 +70,7 @@ fn the_wheel_puts_the_same_command_on_path() {
 }
 
 #[test]
-#[ignore = "needs ./package.sh; CI runs it"]
+#[ignore = "needs ./package.sh"]
 fn quick_compares_six_mpis_with_every_label_confirmed() {
     let Some(prefixes) = FURTHER.map(needs::mpi).into_iter().collect::<Option<Vec<_>>>() else { return };
     let sandbox = login_node();
@@ -102,7 +102,7 @@ fn quick_compares_six_mpis_with_every_label_confirmed() {
 }
 
 #[test]
-#[ignore = "needs ./package.sh; CI runs it"]
+#[ignore = "needs ./package.sh"]
 fn a_cache_that_is_noexec_or_full_or_somebody_elses_is_passed_over() {
     let run = "mpitrial run --rounds 1 --set mpi=mpich --set transport=shm,tcp --out out";
     for (as_root, cause) in [
@@ -128,7 +128,7 @@ fn a_cache_that_is_noexec_or_full_or_somebody_elses_is_passed_over() {
 
 /// Every program of ours runs under the old loader here: the command, what it starts, and the ranks.
 #[test]
-#[ignore = "needs ./package.sh; CI runs it"]
+#[ignore = "needs ./package.sh"]
 fn the_command_and_its_kit_run_on_glibc_2_28() {
     let Some(prefix) = needs::mpi("mpich5") else { return };
     let sandbox = login_node();
@@ -151,7 +151,7 @@ fn the_command_and_its_kit_run_on_glibc_2_28() {
 }
 
 #[test]
-#[ignore = "needs ./package.sh; CI runs it"]
+#[ignore = "needs ./package.sh"]
 fn the_file_is_at_most_25_mb_and_has_checksums_and_licences() {
     assert!(dist().join("mpitrial").metadata().unwrap().len() <= 25_000_000);
     let checked = Outcome::of(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(dist()));

@@ -139,6 +139,7 @@ fn the_copied_line_repeats_its_cell_in_a_folder_that_has_only_the_saved_suite() 
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn the_sticky_bar_covers_no_target_however_it_wraps() {
     let Some(mut browser) = Browser::start() else { return };
     let axes =

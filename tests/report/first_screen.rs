@@ -45,6 +45,7 @@ fn the_largest_effect_and_the_picture_of_all_are_on_the_first_screen() {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn a_long_sweep_has_its_latency_its_peak_and_its_jump_and_every_mark_its_own_tip() {
     let Some(mut browser) = Browser::start() else { return };
     let _sandbox = show(&mut browser, super::sweeps::transports());

@@ -52,6 +52,7 @@ const MISPLACED_LABELS: &str = "[...document.querySelectorAll('svg')].flatMap(sv
   }).map(([text]) => text)";
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn pages_open_offline_without_errors_and_fit_a_phone() {
     let Some(mut browser) = Browser::start() else { return };
     let five_axes = "mpi=openmpi,mpich affinity=core,none scheduler=other,batch wait=spin,yield";

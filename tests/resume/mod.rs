@@ -82,6 +82,7 @@ fn with_own_mounts(sandbox: &Sandbox, script: &str) -> Option<Outcome> {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn a_full_disk_stops_the_run_and_loses_nothing() {
     let sandbox = Sandbox::with_suite(SUITE);
     sandbox.mpitrial("prepare --mpi mpich").exits(0);

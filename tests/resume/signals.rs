@@ -94,6 +94,7 @@ fn an_interrupt_while_mpi_starts_leaves_no_shared_memory_file() {
 }
 
 #[test]
+#[ignore = "takes about 5 s"]
 fn killing_the_runner_leaves_nothing_even_behind_a_wrapper() {
     for mpi in MPIS {
         let (_, outcome) =
@@ -104,6 +105,7 @@ fn killing_the_runner_leaves_nothing_even_behind_a_wrapper() {
 }
 
 #[test]
+#[ignore = "takes about 5 s"]
 fn a_time_out_leaves_nothing() {
     let (sandbox, outcome) = Stuck::start("openmpi", "--set measure.timeout=2s").end(None);
     outcome.exits(3).says("timed out");

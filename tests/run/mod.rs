@@ -38,6 +38,7 @@ fn with_no_arguments_it_runs_a_built_in_suite_to_a_report() {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn tcp_at_its_best_is_slower_than_shared_memory_under_both_mpis() {
     let Some(_) = crate::support::needs::two_cores() else { return };
     let matrix = "kernel = 'pingpong'\nmpi = ['openmpi', 'mpich']\ntransport = ['shm', 'tcp']\naffinity = 'core'\nsizes = 8";

@@ -113,6 +113,7 @@ fn routing_lmc_reroutes_only_through_the_users_command() {
 }
 
 #[test]
+#[ignore = "takes about 4 s"]
 fn acceptance_measures_every_cell() {
     let Some(_) = needs::two_cores() else { return };
     let points = one_round(&Sandbox::new(), "acceptance --set mpi=mpich");

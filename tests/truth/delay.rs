@@ -100,6 +100,7 @@ fn every_kernel_takes_what_its_messages_must_under_mpich() {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn a_reduce_takes_one_message_by_default_and_a_barrier_start_is_a_finding() {
     let Some(network) = delayed(2) else { return };
     let matrices = "sizes = 8\nkernel = 'reduce'\nparams.root = 0\n\

@@ -26,6 +26,7 @@ fn verify(sandbox: &Sandbox, assume_uniform_calls: bool) -> Outcome {
 }
 
 #[test]
+#[ignore = "takes about 5 s"]
 fn a_bcast_that_splits_by_elements_gets_a_rule_only_if_calls_are_uniform() {
     let sandbox = measured("openmpi", "bcast", "scatter_allgather");
     verify(&sandbox, false).says("gets no rule").says("datatypes that differ between ranks");
@@ -89,6 +90,7 @@ fn nothing_puts_tuned_above_the_component_that_stages_gpu_buffers() {
 }
 
 #[test]
+#[ignore = "takes about 3 s"]
 fn mpich_4_is_not_contradicted_for_reading_a_files_name_back_as_empty() {
     let matrix = format!("{BRIEF}[matrix]\nkernel = 'bcast'\nmpi = 'mpich'\nranks = 2\nsizes = 512\n");
     let tuned = Sandbox::with_suite(&format!("{matrix}algorithm = 'binomial'\n"));

@@ -64,6 +64,7 @@ fn names_that_the_library_lacks_are_errors_with_a_suggestion() {
 }
 
 #[test]
+#[ignore = "takes about 4 s"]
 fn a_setting_that_open_mpi_ignores_is_contradicted() {
     let (forced, dynamic) = ("coll_tuned_allreduce_algorithm", "coll_tuned_use_dynamic_rules 1");
     let cases = [

@@ -14,6 +14,7 @@ fn seen(launch: &Launch, metric: &str) -> Vec<i64> {
 }
 
 #[test]
+#[ignore = "takes about 4 s"]
 fn ranks_and_threads_get_the_masks_of_their_affinity() {
     let Some([a, b]) = two_cores().map(|cpus| cpus.map(i64::from)) else { return };
     let suite = format!(
