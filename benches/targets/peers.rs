@@ -27,8 +27,8 @@ struct Case {
 
 const CASES: [Case; 7] = [
     Case { kernel: "pingpong", keys: "", osu: Some("osu_latency"), imb: Some("IMB-MPI1 PingPong") },
-    // Without a limit for each size, Uniband takes half a minute.
-    Case { kernel: "bandwidth", keys: "", osu: Some("osu_bw"), imb: Some("IMB-MPI1 Uniband -time 0.1") },
+    // With its default of 1,000 iterations, Uniband takes half a minute.
+    Case { kernel: "bandwidth", keys: "", osu: Some("osu_bw"), imb: Some("IMB-MPI1 Uniband -iter 20") },
     Case { kernel: "allreduce", keys: "", osu: Some("osu_allreduce -f"), imb: Some("IMB-MPI1 Allreduce") },
     Case {
         kernel: "bcast",
