@@ -22,7 +22,7 @@ pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<(
         Exit::GateFailed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         _ => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    let message = [&[judgement.headline.clone()], &judgement.reasons[..]].concat().join("\n");
+    let message = [std::slice::from_ref(&judgement.headline), &judgement.reasons[..]].concat().join("\n");
     report.add_test_suite(suite("outcome", [("exit code".to_owned(), status, message)]));
     out.write_all(report.to_string().map_err(io::Error::other)?.as_bytes())
 }
