@@ -28,7 +28,10 @@ fn main() {
         println!("cargo::rustc-link-arg=-Wl,--enable-new-dtags,-rpath,{room}{ROOM_END}");
     }
     if env::var_os("CARGO_FEATURE_CLI").is_some() {
-        println!("cargo::rustc-env=MPITRIAL_TARGET={}", env::var("TARGET").expect("cargo sets TARGET"));
+        println!(
+            "cargo::rustc-env=MPITRIAL_TARGET={}",
+            env::var("TARGET").expect("cargo sets TARGET")
+        );
         println!(
             "cargo::rustc-env=MPITRIAL_MULTIARCH={}-linux-gnu",
             env::var("CARGO_CFG_TARGET_ARCH").expect("cargo sets it")
@@ -48,15 +51,19 @@ fn embed(name: &str, roots: &[&str], extensions: &[&str]) {
         walk(Path::new(root), &mut files);
     }
     files.retain(|file| {
-        file.extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
+        file.extension()
+            .is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
     });
     // Only the command uses these, and a change to them need not build every kit again.
     files.retain(|file| !file.starts_with("runner/model/run"));
     files.sort();
     let mut code = String::from("&[\n");
     for file in files {
-        writeln!(code, r#"({file:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {file:?}))),"#)
-            .unwrap();
+        writeln!(
+            code,
+            r#"({file:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {file:?}))),"#
+        )
+        .unwrap();
     }
     write(name, &(code + "]"));
 }

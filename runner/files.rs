@@ -16,12 +16,20 @@ pub const FOLDER_MODE: u32 = 0o775;
 
 /// Makes a folder and those above it, with at most [`FOLDER_MODE`].
 pub fn create_folders(folder: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(FOLDER_MODE).create(folder)
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(FOLDER_MODE)
+        .create(folder)
 }
 
 /// Like [`fs::write`], but a new file has at most [`FILE_MODE`].
 pub fn write_file(path: &Path, text: impl AsRef<[u8]>) -> io::Result<()> {
-    let mut file = File::options().write(true).create(true).truncate(true).mode(FILE_MODE).open(path)?;
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(FILE_MODE)
+        .open(path)?;
     file.write_all(text.as_ref())
 }
 
@@ -39,8 +47,12 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     draft.push(format!(".{}.tmp", std::process::id()));
     let write = || {
         create_folders(path.parent().unwrap_or(Path::new("")))?;
-        let mut file =
-            File::options().write(true).create(true).truncate(true).mode(FILE_MODE).open(&draft)?;
+        let mut file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(FILE_MODE)
+            .open(&draft)?;
         file.write_all(bytes)?;
         file.sync_data()?;
         fs::rename(&draft, path)
@@ -57,7 +69,11 @@ pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> miette::Repo
 }
 
 fn hex(hasher: Sha256) -> String {
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hasher
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 pub fn hash<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
@@ -72,7 +88,8 @@ pub fn hash<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
 /// As `sha256sum` prints it.
 pub fn hash_file(path: &Path) -> Result<String> {
     let read = || -> io::Result<String> {
-        let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
+        let (mut file, mut hasher, mut buffer) =
+            (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
         loop {
             match file.read(&mut buffer)? {
                 0 => return Ok(hex(hasher)),
@@ -91,7 +108,16 @@ mod tests {
     fn a_fifo_is_refused_and_not_waited_for() {
         let folder = tempfile::tempdir().unwrap();
         let fifo = folder.path().join("rules");
-        assert!(std::process::Command::new("mkfifo").arg(&fifo).status().unwrap().success());
-        assert_eq!(read_regular(&fifo).unwrap_err().to_string(), "it is not a regular file");
+        assert!(
+            std::process::Command::new("mkfifo")
+                .arg(&fifo)
+                .status()
+                .unwrap()
+                .success()
+        );
+        assert_eq!(
+            read_regular(&fifo).unwrap_err().to_string(),
+            "it is not a regular file"
+        );
     }
 }

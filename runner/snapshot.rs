@@ -15,7 +15,11 @@ struct Status {
 impl Status {
     fn of(path: &Path) -> Option<Status> {
         let file = path.metadata().ok()?;
-        Some(Status { inode: file.ino(), length: file.len(), changed: (file.ctime(), file.ctime_nsec()) })
+        Some(Status {
+            inode: file.ino(),
+            length: file.len(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        })
     }
 }
 
@@ -25,7 +29,12 @@ pub struct Snapshot(BTreeMap<PathBuf, Option<Status>>);
 
 impl Snapshot {
     pub fn of<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Snapshot {
-        Snapshot(files.into_iter().map(|file| (file.clone(), Status::of(file))).collect())
+        Snapshot(
+            files
+                .into_iter()
+                .map(|file| (file.clone(), Status::of(file)))
+                .collect(),
+        )
     }
 
     /// Whether a file was made, written to, replaced or removed since the snapshot.
@@ -35,6 +44,10 @@ impl Snapshot {
 
     /// Those of the snapshot's files that were touched.
     pub fn touched(&self) -> Vec<PathBuf> {
-        self.0.keys().filter(|file| self.is_touched(file)).cloned().collect()
+        self.0
+            .keys()
+            .filter(|file| self.is_touched(file))
+            .cloned()
+            .collect()
     }
 }

@@ -59,7 +59,8 @@ impl Run {
         }
         let path = side_path(&self.folder, launch);
         let bytes = fs::read(&path).map_err(cannot("read", &path))?;
-        serde_json::from_slice(&mask_output(&bytes)).map_err(|error| miette!("{}: {error}", path.display()))
+        serde_json::from_slice(&mask_output(&bytes))
+            .map_err(|error| miette!("{}: {error}", path.display()))
     }
 }
 
@@ -77,16 +78,25 @@ impl Store {
     pub fn create(folder: &Path, header: &Header) -> Result<Store> {
         Store::ensure_free(folder)?;
         create_folders(folder).map_err(cannot("create", folder))?;
-        let id = if header.id.is_empty() { new_id() } else { header.id.clone() };
+        let id = if header.id.is_empty() {
+            new_id()
+        } else {
+            header.id.clone()
+        };
         let store = Store::lock(folder, &id)?;
         // Another run may have come and gone between the first look and the lock.
         Store::ensure_free(folder)?;
-        store.write_header(&Header { format: FORMAT, id, ..header.clone() })?;
+        store.write_header(&Header {
+            format: FORMAT,
+            id,
+            ..header.clone()
+        })?;
         Ok(store)
     }
 
     pub fn ensure_free(folder: &Path) -> Result<()> {
-        let has_launches = fs::metadata(folder.join(LAUNCHES_FILE)).is_ok_and(|file| file.len() > 0);
+        let has_launches =
+            fs::metadata(folder.join(LAUNCHES_FILE)).is_ok_and(|file| file.len() > 0);
         if has_launches || folder.join(HEADER_FILE).exists() {
             let folder = folder.display();
             bail!(
@@ -104,7 +114,10 @@ impl Store {
         let mut store = Store::lock(folder, &read_header(folder)?.id)?;
         let (run, whole) = read(folder, |_, launch| launch)?;
         let path = folder.join(LAUNCHES_FILE);
-        store.launches.set_len(whole).map_err(cannot("repair", &path))?;
+        store
+            .launches
+            .set_len(whole)
+            .map_err(cannot("repair", &path))?;
         store.length = whole;
         Ok((store, run))
     }
@@ -121,7 +134,12 @@ impl Store {
         if let Err(TryLockError::WouldBlock) = launches.try_lock() {
             bail!("another mpitrial is writing to {}", folder.display());
         }
-        Ok(Store { folder: folder.to_owned(), id: id.to_owned(), launches, length: 0 })
+        Ok(Store {
+            folder: folder.to_owned(),
+            id: id.to_owned(),
+            launches,
+            length: 0,
+        })
     }
 
     /// Removes a new run that could not be written whole.
@@ -147,7 +165,10 @@ impl Store {
     }
 
     pub fn write_log(&self, launch: &Launch, text: &str) -> Result<()> {
-        write_whole(&self.folder.join("logs").join(stem(launch) + ".log"), mask(text, Scope::Text).as_bytes())
+        write_whole(
+            &self.folder.join("logs").join(stem(launch) + ".log"),
+            mask(text, Scope::Text).as_bytes(),
+        )
     }
 
     /// Returns once the launches are on disk. If they do not fit, the file is left as it was.
@@ -163,7 +184,10 @@ impl Store {
         for launch in launches {
             let mut launch = launch.clone();
             masking::mask_launch(&mut launch);
-            lines.extend(masking::to_json(&Line { run: &self.id, launch: &launch })?);
+            lines.extend(masking::to_json(&Line {
+                run: &self.id,
+                launch: &launch,
+            })?);
             lines.push(b'\n');
         }
         let mut write = || {
@@ -192,7 +216,10 @@ pub fn is_locked(folder: &Path) -> bool {
 pub fn new_id() -> String {
     use std::hash::BuildHasher;
     // The standard library seeds this from the operating system.
-    format!("{:016x}", std::hash::RandomState::new().hash_one(std::time::SystemTime::now()))
+    format!(
+        "{:016x}",
+        std::hash::RandomState::new().hash_one(std::time::SystemTime::now())
+    )
 }
 
 fn ends_in_newline(path: &Path, length: u64) -> io::Result<bool> {
@@ -202,7 +229,11 @@ fn ends_in_newline(path: &Path, length: u64) -> io::Result<bool> {
 }
 
 fn stem(launch: &Launch) -> String {
-    let again = if launch.attempt > 0 { format!("-try{}", launch.attempt + 1) } else { String::new() };
+    let again = if launch.attempt > 0 {
+        format!("-try{}", launch.attempt + 1)
+    } else {
+        String::new()
+    };
     format!("cell{}-round{}{again}", launch.cell, launch.round)
 }
 
@@ -222,8 +253,11 @@ fn read_header(folder: &Path) -> Result<Header> {
 
     let path = folder.join(HEADER_FILE);
     if !path.exists() {
-        let lack =
-            if folder.exists() { format!("it has no {HEADER_FILE}") } else { "it does not exist".into() };
+        let lack = if folder.exists() {
+            format!("it has no {HEADER_FILE}")
+        } else {
+            "it does not exist".into()
+        };
         bail!("{} is not a run folder: {lack}", folder.display());
     }
     let bytes = fs::read(&path).map_err(cannot("read", &path))?;
@@ -239,15 +273,38 @@ fn read_header(folder: &Path) -> Result<Header> {
     let mut header: Header = serde_json::from_slice(without_bom(&bytes)).map_err(damaged)?;
     if header.id.is_empty() {
         // Format 1 has none. These stay as they are when a run is resumed or shrunk to a baseline.
-        let facts = header.provenance.iter().filter(|(key, _)| !key.starts_with("resumed."));
-        let lasting = (&header.name, &header.started, header.seed, &header.labels, Vec::from_iter(facts));
+        let facts = header
+            .provenance
+            .iter()
+            .filter(|(key, _)| !key.starts_with("resumed."));
+        let lasting = (
+            &header.name,
+            &header.started,
+            header.seed,
+            &header.labels,
+            Vec::from_iter(facts),
+        );
         header.id = hash([serde_json::json!(lasting).to_string()])[..16].to_owned();
     }
-    if let Some(cell) = header.cells.iter().position(|cell| header.kernel_of(cell).is_none()) {
-        bail!("{}: the kernel of cell {cell} is not described", path.display());
+    if let Some(cell) = header
+        .cells
+        .iter()
+        .position(|cell| header.kernel_of(cell).is_none())
+    {
+        bail!(
+            "{}: the kernel of cell {cell} is not described",
+            path.display()
+        );
     }
-    if header.health.as_ref().is_some_and(|health| !health.fits(header.cells.len())) {
-        bail!("{}: `health` names a host or a cell that the run lacks", path.display());
+    if header
+        .health
+        .as_ref()
+        .is_some_and(|health| !health.fits(header.cells.len()))
+    {
+        bail!(
+            "{}: `health` names a host or a cell that the run lacks",
+            path.display()
+        );
     }
     masking::mask_header(&mut header);
     masking::mask_all_fields(&mut header)?;
@@ -262,7 +319,10 @@ fn tight(mut launch: Launch) -> Launch {
         exact.append(list);
         *list = exact;
     }
-    launch.sizes.iter_mut().for_each(|measurement| moved(&mut measurement.series));
+    launch
+        .sizes
+        .iter_mut()
+        .for_each(|measurement| moved(&mut measurement.series));
     launch.run = String::new();
     moved(&mut launch.sizes);
     moved(&mut launch.evidence);
@@ -275,23 +335,39 @@ fn is_of(header: &Header, launch: &Launch) -> bool {
 
 /// The run, and the length of the undamaged part of its launches.
 fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Result<(Run, u64)> {
-    let mut run = Run { folder: folder.to_owned(), header: read_header(folder)?, ..Run::default() };
+    let mut run = Run {
+        folder: folder.to_owned(),
+        header: read_header(folder)?,
+        ..Run::default()
+    };
     let path = folder.join(LAUNCHES_FILE);
-    let mut reader = BufReader::with_capacity(1 << 16, File::open(&path).map_err(cannot("read", &path))?);
+    let mut reader =
+        BufReader::with_capacity(1 << 16, File::open(&path).map_err(cannot("read", &path))?);
     let (mut line, mut whole) = (Vec::new(), 0);
     let (mut seen, mut strays) = (HashSet::new(), Vec::new());
     for number in 1.. {
         line.clear();
-        if reader.read_until(b'\n', &mut line).map_err(cannot("read", &path))? == 0 {
+        if reader
+            .read_until(b'\n', &mut line)
+            .map_err(cannot("read", &path))?
+            == 0
+        {
             break;
         }
         let place = || format!("{}:{number}", path.display());
         match serde_json::from_slice::<Launch>(&mask_output(without_bom(&line))) {
             Ok(launch) if !is_of(&run.header, &launch) => strays.push(number),
             Ok(launch) if launch.cell >= run.header.cells.len() || launch.round == 0 => {
-                bail!("{}: the run has no cell {} in round {}", place(), launch.cell, launch.round)
+                bail!(
+                    "{}: the run has no cell {} in round {}",
+                    place(),
+                    launch.cell,
+                    launch.round
+                )
             }
-            Ok(launch) if !seen.insert((launch.cell, launch.round, launch.attempt)) => strays.push(number),
+            Ok(launch) if !seen.insert((launch.cell, launch.round, launch.attempt)) => {
+                strays.push(number)
+            }
             Ok(mut launch) => {
                 masking::mask_launch(&mut launch);
                 run.excuse_last_if(launch.excuses);
@@ -299,7 +375,10 @@ fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Resul
             }
             Err(_) if line.trim_ascii().is_empty() => {}
             Err(_) if !line.ends_with(b"\n") => {
-                run.warnings.push(format!("{}: the last line is torn, so its launch is left out", place()));
+                run.warnings.push(format!(
+                    "{}: the last line is torn, so its launch is left out",
+                    place()
+                ));
                 break;
             }
             Err(error) => bail!("{}: not a launch: {error}", place()),
@@ -308,7 +387,9 @@ fn read(folder: &Path, mut keep: impl FnMut(&Header, Launch) -> Launch) -> Resul
     }
     if let Some(first) = strays.first() {
         let (path, lines) = (path.display(), plural(strays.len(), "line"));
-        run.warnings.push(format!("{path}:{first}: left out {lines} of another run, or repeating a launch"));
+        run.warnings.push(format!(
+            "{path}:{first}: left out {lines} of another run, or repeating a launch"
+        ));
     }
     Ok((run, whole))
 }

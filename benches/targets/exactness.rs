@@ -19,8 +19,12 @@ const CASES: [Case; 5] = [
     ("allreduce", 8, "params.datatype = 'float'", 0.05),
 ];
 
-const FURTHER_CASES: [Case; 4] =
-    [("put", 8, "", 0.03), ("get", 8, "", 0.03), ("halo", 8, "", 0.03), ("iallreduce", 8, "", 0.03)];
+const FURTHER_CASES: [Case; 4] = [
+    ("put", 8, "", 0.03),
+    ("get", 8, "", 0.03),
+    ("halo", 8, "", 0.03),
+    ("iallreduce", 8, "", 0.03),
+];
 
 /// A kernel, and the program and the test of IMB that do the same. Exchange receives with `MPI_Recv`.
 const IMB_TESTS: [(&str, &str, &str); 5] = [
@@ -33,19 +37,45 @@ const IMB_TESTS: [(&str, &str, &str); 5] = [
 
 /// Of a non-blocking operation, the time without work.
 pub fn time(measurement: &Measurement) -> f64 {
-    let named = |name| measurement.series.iter().find(|series| series.metric == name);
-    let series = ["pure", "time_pure", "time"].into_iter().find_map(named).unwrap();
+    let named = |name| {
+        measurement
+            .series
+            .iter()
+            .find(|series| series.metric == name)
+    };
+    let series = ["pure", "time_pure", "time"]
+        .into_iter()
+        .find_map(named)
+        .unwrap();
     series_value(measurement, series, Statistic::Median).unwrap()
 }
 
 fn imported(text: &str) -> f64 {
-    time(import::parse(text, None).unwrap()[0].launch.as_ref().unwrap().sizes.last().unwrap())
+    time(
+        import::parse(text, None).unwrap()[0]
+            .launch
+            .as_ref()
+            .unwrap()
+            .sizes
+            .last()
+            .unwrap(),
+    )
 }
 
 /// Other benchmarks that are installed, with a command for this kernel and size.
-fn rivals(workbench: &Workbench, mpi: &str, kernel: &str, size: u64) -> Vec<(&'static str, String)> {
+fn rivals(
+    workbench: &Workbench,
+    mpi: &str,
+    kernel: &str,
+    size: u64,
+) -> Vec<(&'static str, String)> {
     let repeats = if size < 4096 { 50_000 } else { 200 };
-    let netpipe = which::which(if mpi == "mpich" { "NPmpich2" } else { "NPopenmpi" }).ok();
+    let netpipe = which::which(if mpi == "mpich" {
+        "NPmpich2"
+    } else {
+        "NPopenmpi"
+    })
+    .ok();
     let netpipe = netpipe.filter(|_| kernel == "pingpong").map(|program| {
         (
             "NetPIPE",
@@ -61,7 +91,8 @@ fn rivals(workbench: &Workbench, mpi: &str, kernel: &str, size: u64) -> Vec<(&'s
         && let Some((_, program, test)) = IMB_TESTS.iter().find(|test| test.0 == kernel)
     {
         let log = size.ilog2();
-        let command = format!("{program} {test} -msglog {log}:{log} -zero_size off -iter {repeats},1000");
+        let command =
+            format!("{program} {test} -msglog {log}:{log} -zero_size off -iter {repeats},1000");
         imb = on_mpich(workbench, &command).map(|command| ("IMB", command));
     }
     netpipe.into_iter().chain(imb).collect()
@@ -110,7 +141,12 @@ fn compare(workbench: &Workbench, cases: &[Case]) {
                 &times[0],
             );
             for ((rival, _), own) in rivals.iter().zip(&times[2..]) {
-                print_ratio(&format!("{rival} {at}, over the bare loop"), None, own, &times[0]);
+                print_ratio(
+                    &format!("{rival} {at}, over the bare loop"),
+                    None,
+                    own,
+                    &times[0],
+                );
             }
         }
     }

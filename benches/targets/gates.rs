@@ -26,14 +26,19 @@ fn gated_run(workbench: &Workbench, mpi: &str) -> Run {
     let gate = "axis.side = ['a', 'b']\n[axis.side.a]\n[axis.side.b]\n\
                 [compare]\naxis = 'axis.side'\nbaseline = 'a'\nmargin = '5%'";
     fs::write(workbench.path("suite.toml"), suite(mpi) + gate).unwrap();
-    workbench.shell(&format!("rm -rf out; {} run suite.toml --out out || true", Workbench::program()));
+    workbench.shell(&format!(
+        "rm -rf out; {} run suite.toml --out out || true",
+        Workbench::program()
+    ));
     Run::open(&workbench.path("out")).unwrap()
 }
 
 fn recommended_margin(workbench: &Workbench, mpi: &str) -> f64 {
     fs::write(workbench.path("suite.toml"), suite(mpi)).unwrap();
     workbench.shell("rm -rf out");
-    let rows = workbench.mpitrial("self-check suite.toml --out out --format json").text();
+    let rows = workbench
+        .mpitrial("self-check suite.toml --out out --format json")
+        .text();
     let rows: serde_json::Value = serde_json::from_str(&rows).unwrap();
     rows[0]["recommended_margin_between_runs"].as_f64().unwrap()
 }
@@ -41,7 +46,8 @@ fn recommended_margin(workbench: &Workbench, mpi: &str) -> f64 {
 /// The first rounds of a gated run's first side, as a run of their own.
 fn as_plain_run(gated: &Run) -> Run {
     let mut run = gated.clone();
-    run.launches.retain(|launch| launch.cell == 0 && launch.round <= ROUNDS);
+    run.launches
+        .retain(|launch| launch.cell == 0 && launch.round <= ROUNDS);
     run.header.cells.truncate(1);
     run.header.cells[0].max_rounds = None;
     run.header.compare.clear();
@@ -50,24 +56,39 @@ fn as_plain_run(gated: &Run) -> Run {
 
 /// Holds each run against every so many consecutive other ones.
 fn gates_between(runs: &[Run], baselines: usize, margin: f64) -> Vec<Exit> {
-    let asked = Overrides { margin: Some(margin), ..Overrides::default() };
+    let asked = Overrides {
+        margin: Some(margin),
+        ..Overrides::default()
+    };
     let mut exits = Vec::new();
     for (index, run) in runs.iter().enumerate() {
         let new = Dataset::of(run);
         let mut others = runs.iter().map(Dataset::of).collect_vec();
         others.remove(index);
         for baselines in others.windows(baselines) {
-            exits.push(Judgement::of(&new, &compare_runs(baselines, &new, &asked), &[], false).exit);
+            exits
+                .push(Judgement::of(&new, &compare_runs(baselines, &new, &asked), &[], false).exit);
         }
     }
     exits
 }
 
 fn print_exits(what: &str, exits: &[Exit]) {
-    let percent =
-        |wanted| 100.0 * exits.iter().filter(|exit| **exit == wanted).count() as f64 / exits.len() as f64;
-    print_figure(&format!("{what}: exit 0"), Some(90.0..=100.0), "%", percent(Exit::Ok));
-    print_figure(&format!("{what}: exit 1"), at_most(2.0), "%", percent(Exit::GateFailed));
+    let percent = |wanted| {
+        100.0 * exits.iter().filter(|exit| **exit == wanted).count() as f64 / exits.len() as f64
+    };
+    print_figure(
+        &format!("{what}: exit 0"),
+        Some(90.0..=100.0),
+        "%",
+        percent(Exit::Ok),
+    );
+    print_figure(
+        &format!("{what}: exit 1"),
+        at_most(2.0),
+        "%",
+        percent(Exit::GateFailed),
+    );
 }
 
 pub fn measure(workbench: &Workbench) {
@@ -77,7 +98,10 @@ pub fn measure(workbench: &Workbench) {
         let name = MPIS[index].1;
         let exits = runs.iter().map(|run| judge(run, false).exit).collect_vec();
         print_exits(&format!("{} unchanged runs, {name}", runs.len()), &exits);
-        let rounds = runs.iter().map(|run| run.launches.len() as f64 / 2.0).collect_vec();
+        let rounds = runs
+            .iter()
+            .map(|run| run.launches.len() as f64 / 2.0)
+            .collect_vec();
         print_figure("their mean rounds", None, "", mean(&rounds).unwrap());
 
         print_figure(
@@ -89,7 +113,10 @@ pub fn measure(workbench: &Workbench) {
         let plain = runs.iter().map(as_plain_run).collect_vec();
         for baselines in [1, 3] {
             let exits = gates_between(&plain, baselines, margins[index]);
-            print_exits(&format!("unchanged against {baselines} stored at that margin, {name}"), &exits);
+            print_exits(
+                &format!("unchanged against {baselines} stored at that margin, {name}"),
+                &exits,
+            );
         }
     }
 }

@@ -36,9 +36,22 @@ pub fn measure(workbench: &Workbench) {
     });
     let costs = race(6, &sides);
     let seconds: fn(&Cost) -> f64 = |cost| cost.seconds;
-    for (what, unit, figure) in [("time", "s", seconds), ("memory", "MB", |cost| cost.megabytes)] {
+    for (what, unit, figure) in [
+        ("time", "s", seconds),
+        ("memory", "MB", |cost| cost.megabytes),
+    ] {
         let [small, large] = [0, 1].map(|side| Vec::from_iter(costs[side].iter().map(figure)));
-        print_median(&format!("`import` of 10 MiB of OSU tables: {what}"), None, unit, &small);
-        print_ratio(&format!("ten times that: {what}"), at_most(12.0), &large, &small);
+        print_median(
+            &format!("`import` of 10 MiB of OSU tables: {what}"),
+            None,
+            unit,
+            &small,
+        );
+        print_ratio(
+            &format!("ten times that: {what}"),
+            at_most(12.0),
+            &large,
+            &small,
+        );
     }
 }

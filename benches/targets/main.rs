@@ -39,8 +39,14 @@ const PARTS: [(&str, Part); 15] = [
 ];
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    if let Some(unknown) = wanted.iter().find(|name| PARTS.iter().all(|(part, _)| part != name)) {
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
+    if let Some(unknown) = wanted
+        .iter()
+        .find(|name| PARTS.iter().all(|(part, _)| part != name))
+    {
         eprintln!(
             "unknown part {unknown:?}; {}",
             mpitrial::text::suggest(unknown, PARTS.map(|(name, _)| name))
@@ -49,8 +55,9 @@ fn main() {
     }
     let workbench = Workbench::new();
     println!("| what | target | measured (95% interval) | holds |\n| --- | --- | --- | --- |");
-    for (_, part) in
-        PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    for (_, part) in PARTS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
     {
         part(&workbench);
     }

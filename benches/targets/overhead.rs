@@ -7,15 +7,22 @@ pub fn measure(workbench: &Workbench) {
     for (mpi, name) in MPIS {
         let matrix = format!("[matrix]\nkernel = 'pingpong'\nmpi = '{mpi}'\ntransport = 'shm'");
         let values: Vec<String> = (1..=30).map(|value| format!("v{value}")).collect();
-        let tables: String = values.iter().map(|value| format!("[axis.a.{value}]\n")).collect();
-        let cells = format!("measure.rounds = 1\n{matrix}\nsizes = 8\naxis.a = {values:?}\n{tables}");
+        let tables: String = values
+            .iter()
+            .map(|value| format!("[axis.a.{value}]\n"))
+            .collect();
+        let cells =
+            format!("measure.rounds = 1\n{matrix}\nsizes = 8\naxis.a = {values:?}\n{tables}");
 
         let bound = cells.replace("sizes = 8", "sizes = 8\naffinity = 'core'");
         let ours = workbench.launcher(&cells);
-        let plain = format!("OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 mpiexec.{mpi} -n 2");
+        let plain =
+            format!("OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 mpiexec.{mpi} -n 2");
         let empty = |launcher: &str, count| {
             workbench
-                .shell(&format!("for n in $(seq {count}); do {launcher} ./bare-{mpi} empty; done"))
+                .shell(&format!(
+                    "for n in $(seq {count}); do {launcher} ./bare-{mpi} empty; done"
+                ))
                 .seconds
         };
         let sides: [Side<f64>; 5] = [

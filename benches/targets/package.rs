@@ -18,27 +18,46 @@ fn dist() -> Option<(String, u64)> {
 
 pub fn first_report(workbench: &Workbench) {
     let Some((dist, bytes)) = dist() else { return };
-    print_median("the packaged file", at_most(25.0), "MB", &[bytes as f64 / 1e6]);
+    print_median(
+        "the packaged file",
+        at_most(25.0),
+        "MB",
+        &[bytes as f64 / 1e6],
+    );
 
     let first_report = |install: String| -> Side<f64> {
         Box::new(move || {
             workbench.shell("rm -rf first && mkdir first");
-            workbench.shell(&format!("cd first; {install}; MPITRIAL_CACHE=cache bin/mpitrial run")).seconds
+            workbench
+                .shell(&format!(
+                    "cd first; {install}; MPITRIAL_CACHE=cache bin/mpitrial run"
+                ))
+                .seconds
         })
     };
     let copy = first_report(format!("mkdir bin; cp {dist}/mpitrial bin"));
-    let wheel = first_report(format!("python3 -m venv .; bin/pip install --no-index {dist}/*.whl"));
-    for (what, seconds) in
-        ["copying the file", "making an environment for the wheel"].iter().zip(race(3, &[copy, wheel]))
+    let wheel = first_report(format!(
+        "python3 -m venv .; bin/pip install --no-index {dist}/*.whl"
+    ));
+    for (what, seconds) in ["copying the file", "making an environment for the wheel"]
+        .iter()
+        .zip(race(3, &[copy, wheel]))
     {
-        print_median(&format!("from {what} to `quick`'s report"), at_most(15.0), "s", &seconds);
+        print_median(
+            &format!("from {what} to `quick`'s report"),
+            at_most(15.0),
+            "s",
+            &seconds,
+        );
     }
 }
 
 pub fn exactness(workbench: &Workbench) {
     let Some((dist, _)) = dist() else { return };
     for (mpi, name) in MPIS {
-        workbench.shell(&format!("{dist}/mpitrial prepare --mpi {mpi} --out packaged-{mpi}"));
+        workbench.shell(&format!(
+            "{dist}/mpitrial prepare --mpi {mpi} --out packaged-{mpi}"
+        ));
         let suite = format!(
             "measure.rounds = 1\nlaunch.launcher_args = ['--bind-to', 'core']\n\
              matrix = {{ kernel = 'pingpong', mpi = '{mpi}', transport = 'shm', sizes = 8 }}\n"
@@ -46,7 +65,13 @@ pub fn exactness(workbench: &Workbench) {
         let side = |suite: String| -> Side<f64> {
             Box::new(move || time(&workbench.run(&suite).1.launches[0].sizes[0]))
         };
-        let times = race(120, &[side(format!("{suite}mpi.{mpi}.kit = 'packaged-{mpi}'")), side(suite)]);
+        let times = race(
+            120,
+            &[
+                side(format!("{suite}mpi.{mpi}.kit = 'packaged-{mpi}'")),
+                side(suite),
+            ],
+        );
         let what = format!("`pingpong` at 8 B, {name}: the packaged kit over one built in place");
         print_ratio(&what, Some(0.98..=1.02), &times[0], &times[1]);
     }

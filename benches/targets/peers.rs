@@ -26,24 +26,49 @@ struct Case {
 }
 
 const CASES: [Case; 7] = [
-    Case { kernel: "pingpong", keys: "", osu: Some("osu_latency"), imb: Some("IMB-MPI1 PingPong") },
+    Case {
+        kernel: "pingpong",
+        keys: "",
+        osu: Some("osu_latency"),
+        imb: Some("IMB-MPI1 PingPong"),
+    },
     // With its default of 1,000 iterations, Uniband takes half a minute.
-    Case { kernel: "bandwidth", keys: "", osu: Some("osu_bw"), imb: Some("IMB-MPI1 Uniband -iter 20") },
-    Case { kernel: "allreduce", keys: "", osu: Some("osu_allreduce -f"), imb: Some("IMB-MPI1 Allreduce") },
+    Case {
+        kernel: "bandwidth",
+        keys: "",
+        osu: Some("osu_bw"),
+        imb: Some("IMB-MPI1 Uniband -iter 20"),
+    },
+    Case {
+        kernel: "allreduce",
+        keys: "",
+        osu: Some("osu_allreduce -f"),
+        imb: Some("IMB-MPI1 Allreduce"),
+    },
     Case {
         kernel: "bcast",
         keys: "params.start = 'barrier'",
         osu: Some("osu_bcast -f"),
         imb: Some("IMB-MPI1 Bcast"),
     },
-    Case { kernel: "put", keys: "", osu: Some("osu_put_latency"), imb: None },
+    Case {
+        kernel: "put",
+        keys: "",
+        osu: Some("osu_put_latency"),
+        imb: None,
+    },
     Case {
         kernel: "put",
         keys: "params.window_kind = 'allocate-unaligned'",
         osu: Some("osu_put_latency"),
         imb: None,
     },
-    Case { kernel: "put", keys: "params.window_kind = 'create'", osu: None, imb: Some("IMB-RMA Unidir_put") },
+    Case {
+        kernel: "put",
+        keys: "params.window_kind = 'create'",
+        osu: None,
+        imb: Some("IMB-RMA Unidir_put"),
+    },
 ];
 
 /// One launch of a sweep.
@@ -55,9 +80,16 @@ struct Sweep {
 impl Sweep {
     /// The seconds for one message or call. Of a bandwidth test, the tools print only the bandwidth.
     fn time_at(&self, size: u64) -> f64 {
-        let measurement = self.sizes.iter().find(|measurement| measurement.size == size).unwrap();
+        let measurement = self
+            .sizes
+            .iter()
+            .find(|measurement| measurement.size == size)
+            .unwrap();
         let value = |metric: &str| {
-            let series = measurement.series.iter().find(|series| series.metric == metric)?;
+            let series = measurement
+                .series
+                .iter()
+                .find(|series| series.metric == metric)?;
             series_value(measurement, series, Statistic::Median)
         };
         value("time").unwrap_or_else(|| size as f64 / value("bandwidth").unwrap())
@@ -68,8 +100,11 @@ impl Sweep {
 /// since in its own folder it would load the library that it came with.
 pub fn on_mpich(workbench: &Workbench, command: &str) -> Option<String> {
     let name = command.split(' ').next()?;
-    let named_imb = std::env::var_os("IMB").map(|program| PathBuf::from(program).with_file_name(name));
-    let program = named_imb.filter(|program| program.exists()).or(which::which(name).ok())?;
+    let named_imb =
+        std::env::var_os("IMB").map(|program| PathBuf::from(program).with_file_name(name));
+    let program = named_imb
+        .filter(|program| program.exists())
+        .or(which::which(name).ok())?;
     workbench.shell(&format!(
         "cp -f {} .
         library=$(ldd bare-mpich | awk '/libmpi/ {{ print $3; exit }}')
@@ -109,15 +144,22 @@ fn compare(workbench: &Workbench, case: &Case) {
     let launcher = &workbench.launcher(&suite);
     let mut sides: Vec<Side<Sweep>> = vec![Box::new(|| our_sweep(workbench, &suite))];
     for (_, command) in &tools {
-        sides.push(Box::new(move || their_sweep(workbench, &format!("{launcher} {command}"))));
+        sides.push(Box::new(move || {
+            their_sweep(workbench, &format!("{launcher} {command}"))
+        }));
     }
     let sweeps = race(20, &sides);
 
     let ours = &sweeps[0];
-    let name = if keys.is_empty() { format!("`{kernel}`") } else { format!("`{kernel}` with `{keys}`") };
+    let name = if keys.is_empty() {
+        format!("`{kernel}`")
+    } else {
+        format!("`{kernel}` with `{keys}`")
+    };
     for ((tool, _), theirs) in tools.iter().zip(&sweeps[1..]) {
         for size in SHOWN_SIZES {
-            let times = |sweeps: &[Sweep]| Vec::from_iter(sweeps.iter().map(|sweep| sweep.time_at(size)));
+            let times =
+                |sweeps: &[Sweep]| Vec::from_iter(sweeps.iter().map(|sweep| sweep.time_at(size)));
             let what = format!("{name} at {}, over {tool}", units::size(size));
             print_ratio(&what, Some(0.85..=1.15), &times(ours), &times(theirs));
         }
@@ -129,11 +171,17 @@ fn compare(workbench: &Workbench, case: &Case) {
 
 fn our_sweep(workbench: &Workbench, suite: &str) -> Sweep {
     let launch = workbench.run(suite).1.launches.remove(0);
-    Sweep { seconds: launch.seconds, sizes: launch.sizes }
+    Sweep {
+        seconds: launch.seconds,
+        sizes: launch.sizes,
+    }
 }
 
 fn their_sweep(workbench: &Workbench, command: &str) -> Sweep {
     let cost = workbench.shell(command);
     let first_table = import::parse(&cost.text(), None).unwrap().remove(0);
-    Sweep { seconds: cost.seconds, sizes: first_table.launch.unwrap().sizes }
+    Sweep {
+        seconds: cost.seconds,
+        sizes: first_table.launch.unwrap().sizes,
+    }
 }

@@ -16,7 +16,10 @@ pub fn measure(workbench: &Workbench) {
         let run = workbench.run(&suite).1;
         let dataset = Dataset::of(&run);
         for (with, without) in dataset.cells[0].points.iter().zip(&dataset.cells[1].points) {
-            let what = format!("`pingpong` at {} with probes over without, {name}", size(with.size));
+            let what = format!(
+                "`pingpong` at {} with probes over without, {name}",
+                size(with.size)
+            );
             let with = with.lead().unwrap().values().collect_vec();
             let without = without.lead().unwrap().values().collect_vec();
             print_ratio(&what, Some(0.98..=1.02), &with, &without);

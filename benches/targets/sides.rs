@@ -12,8 +12,9 @@ pub type Side<'a, T> = Box<dyn Fn() -> T + 'a>;
 
 /// `ROUNDS` in the environment scales the number of rounds.
 pub fn scaled(rounds: usize) -> usize {
-    let scale: f64 =
-        std::env::var("ROUNDS").map_or(1.0, |scale| scale.parse().expect("ROUNDS is a factor, such as 0.5"));
+    let scale: f64 = std::env::var("ROUNDS").map_or(1.0, |scale| {
+        scale.parse().expect("ROUNDS is a factor, such as 0.5")
+    });
     (rounds as f64 * scale).ceil() as usize
 }
 
@@ -24,7 +25,9 @@ pub fn race<T>(rounds: usize, sides: &[Side<'_, T>]) -> Vec<Vec<T>> {
     let mut order: Vec<usize> = (0..sides.len()).collect();
     for _ in 0..scaled(rounds) {
         order.shuffle(&mut generator);
-        order.iter().for_each(|&side| values[side].push(sides[side]()));
+        order
+            .iter()
+            .for_each(|&side| values[side].push(sides[side]()));
     }
     values
 }
@@ -43,7 +46,13 @@ pub fn print_ratio(what: &str, target: Target, over: &[f64], under: &[f64]) {
 
 pub fn print_median(what: &str, target: Target, unit: &str, values: &[f64]) {
     let summary = Summary::of(values.iter().copied()).expect("there are values");
-    print(what, target, &format!(" {unit}"), summary.median, summary.interval);
+    print(
+        what,
+        target,
+        &format!(" {unit}"),
+        summary.median,
+        summary.interval,
+    );
 }
 
 pub fn print_figure(what: &str, target: Target, unit: &str, value: f64) {
@@ -57,10 +66,17 @@ fn print(what: &str, target: Target, unit: &str, value: f64, interval: Option<In
         Some(range) => format!("{}-{}{unit}", range.start(), range.end()),
     };
     let holds = target.map_or("", |range| match (range.contains(&value), interval) {
-        (true, Some(Interval { low, high })) if !range.contains(&low) || !range.contains(&high) => "likely",
+        (true, Some(Interval { low, high })) if !range.contains(&low) || !range.contains(&high) => {
+            "likely"
+        }
         (true, _) => "yes",
         (false, _) => "no",
     });
-    let interval = interval.map(|Interval { low, high }| format!(" ({}-{})", number(low), number(high)));
-    println!("| {what} | {wanted} | {}{unit}{} | {holds} |", number(value), interval.unwrap_or_default());
+    let interval =
+        interval.map(|Interval { low, high }| format!(" ({}-{})", number(low), number(high)));
+    println!(
+        "| {what} | {wanted} | {}{unit}{} | {holds} |",
+        number(value),
+        interval.unwrap_or_default()
+    );
 }

@@ -42,7 +42,10 @@ impl Workbench {
     }
 
     /// Runs a command line, which must succeed.
-    #[expect(clippy::zombie_processes, reason = "wait4 reaps it, for the sake of its memory figure")]
+    #[expect(
+        clippy::zombie_processes,
+        reason = "wait4 reaps it, for the sake of its memory figure"
+    )]
     pub fn shell(&self, line: &str) -> Cost {
         let (stdout, stderr) = (self.path("stdout"), self.path("stderr"));
         let mut command = Command::new("sh");
@@ -52,7 +55,10 @@ impl Workbench {
             .stdout(File::create(&stdout).unwrap())
             .stderr(File::create(&stderr).unwrap());
         if std::env::var_os("MPITRIAL_CACHE").is_none() {
-            command.env("MPITRIAL_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+            command.env(
+                "MPITRIAL_CACHE",
+                Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"),
+            );
         }
         let (start, mut status) = (Instant::now(), 0);
         let child = command.spawn().unwrap();
@@ -64,7 +70,11 @@ impl Workbench {
         };
         let seconds = start.elapsed().as_secs_f64();
         assert_eq!(status, 0, "{line}\n{}", fs::read_to_string(stderr).unwrap());
-        Cost { seconds, megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6, stdout }
+        Cost {
+            seconds,
+            megabytes: usage.ru_maxrss as f64 * 1024.0 / 1e6,
+            stdout,
+        }
     }
 
     pub fn mpitrial(&self, args: &str) -> Cost {
@@ -79,7 +89,10 @@ impl Workbench {
     pub fn run(&self, suite: &str) -> (Cost, Run) {
         let _ = fs::remove_dir_all(self.path("out"));
         fs::write(self.path("suite.toml"), suite).unwrap();
-        (self.mpitrial("run suite.toml --out out"), Run::open(&self.path("out")).unwrap())
+        (
+            self.mpitrial("run suite.toml --out out"),
+            Run::open(&self.path("out")).unwrap(),
+        )
     }
 
     /// The launcher and the flags of a suite's first cell, for another program to follow.
@@ -87,7 +100,12 @@ impl Workbench {
         fs::write(self.path("suite.toml"), suite).unwrap();
         let rows: serde_json::Value =
             serde_json::from_str(&self.mpitrial("plan suite.toml --format json").text()).unwrap();
-        let before_worker = rows[0]["command"].as_str().unwrap().split("/mpitrial-worker").next().unwrap();
+        let before_worker = rows[0]["command"]
+            .as_str()
+            .unwrap()
+            .split("/mpitrial-worker")
+            .next()
+            .unwrap();
         before_worker.rsplit_once(' ').unwrap().0.to_owned()
     }
 }

@@ -4,10 +4,14 @@
 use mpitrial::fabric::{Input, predict, read};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let middle = bytes.windows(7).position(|word| word == b"Unicast").unwrap_or(bytes.len());
-    if let (Ok(Input::Topology(topology)), Ok(Input::Tables(tables))) =
-        (read("topology", &bytes[..middle]), read("tables", &bytes[middle..]))
-        && let Ok(prediction) = predict(&topology, &tables, None)
+    let middle = bytes
+        .windows(7)
+        .position(|word| word == b"Unicast")
+        .unwrap_or(bytes.len());
+    if let (Ok(Input::Topology(topology)), Ok(Input::Tables(tables))) = (
+        read("topology", &bytes[..middle]),
+        read("tables", &bytes[middle..]),
+    ) && let Ok(prediction) = predict(&topology, &tables, None)
     {
         assert!(prediction.harmonic_mean_share > 0.0 && prediction.arithmetic_mean_share <= 1.0);
     }

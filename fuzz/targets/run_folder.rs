@@ -6,7 +6,8 @@ use std::fs;
 use mpitrial::store::Run;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (header, launches) = bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').unwrap_or(0));
+    let (header, launches) =
+        bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').unwrap_or(0));
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("run.json"), header).unwrap();
     fs::write(folder.path().join("launches.jsonl"), launches).unwrap();

@@ -4,7 +4,13 @@
 use mpitrial::settings::{Scale, Term};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    for scale in [Scale { cores: 1, hosts: 1 }, Scale { cores: 256, hosts: 10_000 }] {
+    for scale in [
+        Scale { cores: 1, hosts: 1 },
+        Scale {
+            cores: 256,
+            hosts: 10_000,
+        },
+    ] {
         if let Ok(counts) = Term::parse(text).and_then(|term| term.resolve(scale, 1)) {
             assert!(*counts.start() >= 1);
         }

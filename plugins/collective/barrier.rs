@@ -39,7 +39,9 @@ pub fn check_barrier(context: &Context, barrier: impl FnOnce()) -> Result {
     for _ in 0..10 {
         std::thread::sleep(Duration::from_micros(200));
         if comm.any_link().probe() {
-            return Err(Error::failed("wrong result: a rank left the barrier before rank 0 had entered it"));
+            return Err(Error::failed(
+                "wrong result: a rank left the barrier before rank 0 had entered it",
+            ));
         }
     }
     barrier();

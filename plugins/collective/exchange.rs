@@ -29,7 +29,11 @@ impl Collective for Allgatherv {
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let shape = Shape::uneven(context)?;
-        Ok(replication(context, shape, Allgatherv(shape.datatype, shape.counts()?)))
+        Ok(replication(
+            context,
+            shape,
+            Allgatherv(shape.datatype, shape.counts()?),
+        ))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -40,7 +44,12 @@ impl Collective for Allgatherv {
 /// Each rank gets every rank's block.
 fn replication<C>(context: &Context, shape: Shape, call: C) -> Plan<C> {
     let block = |from| Block::new(context, shape.bytes(from), from, from);
-    Plan { call, shape, sent: vec![block(context.rank())], expected: each_rank(context, block) }
+    Plan {
+        call,
+        shape,
+        sent: vec![block(context.rank())],
+        expected: each_rank(context, block),
+    }
 }
 
 pub struct Alltoall {
@@ -53,7 +62,14 @@ impl Collective for Alltoall {
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let shape = Shape::even(context)?;
-        Ok(transposition(context, shape, Alltoall { datatype: shape.datatype, elements: shape.elements(0) }))
+        Ok(transposition(
+            context,
+            shape,
+            Alltoall {
+                datatype: shape.datatype,
+                elements: shape.elements(0),
+            },
+        ))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -74,11 +90,21 @@ impl Collective for Alltoallv {
         let (shape, ranks) = (Shape::uneven(context)?, 0..context.ranks());
         // Rank 0 gets a largest block from everyone, which may be more than the array.
         if shape.elements(0) * ranks.len() > i32::MAX as usize {
-            return Err(Error::skip("rank 0 would receive more elements than an MPI count holds"));
+            return Err(Error::skip(
+                "rank 0 would receive more elements than an MPI count holds",
+            ));
         }
         let to = shape.counts()?;
         let from = Counts::new(ranks.map(|_| shape.elements(context.rank())));
-        Ok(transposition(context, shape, Alltoallv { datatype: shape.datatype, to, from }))
+        Ok(transposition(
+            context,
+            shape,
+            Alltoallv {
+                datatype: shape.datatype,
+                to,
+                from,
+            },
+        ))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -90,7 +116,14 @@ impl Collective for Alltoallv {
 fn transposition<C>(context: &Context, shape: Shape, call: C) -> Plan<C> {
     let rank = context.rank();
     let block = |from, to| Block::new(context, shape.bytes(to), from, to);
-    let (sent, expected) =
-        (each_rank(context, |to| block(rank, to)), each_rank(context, |from| block(from, rank)));
-    Plan { call, shape, sent, expected }
+    let (sent, expected) = (
+        each_rank(context, |to| block(rank, to)),
+        each_rank(context, |from| block(from, rank)),
+    );
+    Plan {
+        call,
+        shape,
+        sent,
+        expected,
+    }
 }

@@ -38,7 +38,9 @@ pub fn started<K: Kernel>(context: &Context, instance: Instance<K>) -> Instance<
 pub const fn about(name: &'static CStr, summary: &'static CStr, params: &'static [Param]) -> About {
     const METRICS: &[Metric] = &[
         TIME,
-        Metric::bandwidth(c"the size, rounded up to whole elements, over the time; summed over threads"),
+        Metric::bandwidth(
+            c"the size, rounded up to whole elements, over the time; summed over threads",
+        ),
         Metric::bus_bandwidth(
             c"the whole array over the time, times the share of it that one rank's link must carry",
         ),
@@ -79,7 +81,13 @@ pub struct Plan<C> {
 impl<C: Collective> Plan<C> {
     pub fn buffers(&self, context: &Context, cache: Cache) -> Result<Buffers> {
         let scratch = (C::SCRATCH * self.shape.array_bytes() as f64) as usize;
-        Buffers::with_scratch(context, cache, self.sent.clone(), self.expected.clone(), scratch)
+        Buffers::with_scratch(
+            context,
+            cache,
+            self.sent.clone(),
+            self.expected.clone(),
+            scratch,
+        )
     }
 }
 
@@ -94,8 +102,13 @@ impl<C: Collective> Kernel for Harness<C> {
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let plan = C::plan(context)?;
-        let (buffers, Plan { call, shape, .. }) = (plan.buffers(context, Cache::chosen(context))?, plan);
-        let mut instance = Instance::timed(Harness { call, comm: context.comm(), buffers });
+        let (buffers, Plan { call, shape, .. }) =
+            (plan.buffers(context, Cache::chosen(context))?, plan);
+        let mut instance = Instance::timed(Harness {
+            call,
+            comm: context.comm(),
+            buffers,
+        });
         // The size counts once for the call, not once for each rank.
         if context.rank() == 0 {
             let bus_bytes = shape.array_bytes() as f64 * C::bus_share(context.ranks().into());

@@ -52,7 +52,12 @@ twin!(
     c"MPI_Ibcast, with work before the wait",
     BYTES,
     [DATATYPE, ROOT, START_APART],
-    |call| { Call::Broadcast { datatype: call.datatype, root: call.root } }
+    |call| {
+        Call::Broadcast {
+            datatype: call.datatype,
+            root: call.root,
+        }
+    }
 );
 twin!(
     Reduce,
@@ -60,7 +65,12 @@ twin!(
     c"MPI_Ireduce with MPI_SUM, with work before the wait",
     SIZES,
     [NUMBERS, ROOT, START_APART],
-    |call| { Call::Reduce { datatype: call.datatype, root: call.root } }
+    |call| {
+        Call::Reduce {
+            datatype: call.datatype,
+            root: call.root,
+        }
+    }
 );
 twin!(
     Allreduce,
@@ -110,13 +120,21 @@ impl<T: Twin> Kernel for NonBlocking<T> {
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let (call, buffers) = T::plan(context)?;
-        let form = if context.text(&FORM) == "persistent" { Form::Persistent } else { Form::Immediate };
+        let form = if context.text(&FORM) == "persistent" {
+            Form::Persistent
+        } else {
+            Form::Immediate
+        };
         let request = Request::new(context.comm(), call, form, buffers)?;
         let pacing = Pacing::named(context.text(&START));
         let overlap = Overlap::paced(context, request, pacing)?;
-        Ok(Instance::timed(NonBlocking { overlap, call, twin: PhantomData })
-            .start(pacing.start())
-            .steps(Overlap::OPERATIONS))
+        Ok(Instance::timed(NonBlocking {
+            overlap,
+            call,
+            twin: PhantomData,
+        })
+        .start(pacing.start())
+        .steps(Overlap::OPERATIONS))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {

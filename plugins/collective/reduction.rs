@@ -16,7 +16,10 @@ const PARTIAL_SUMS: f64 = 2.0;
 fn sum(context: &Context, shape: Shape, block: u32, ranks: impl IntoIterator<Item = u32>) -> Block {
     let weight = ranks.into_iter().map(|rank| 1 + rank % 3).sum();
     let pattern = Pattern::new(context, block, block).numbers(shape.datatype, weight);
-    Block { bytes: shape.bytes(block), pattern }
+    Block {
+        bytes: shape.bytes(block),
+        pattern,
+    }
 }
 
 pub struct Reduce {
@@ -25,17 +28,29 @@ pub struct Reduce {
 }
 
 impl Collective for Reduce {
-    const ABOUT: About =
-        about(c"reduce", c"MPI_Reduce with MPI_SUM", &[NUMBERS, ROOT, START_APART, Cache::PARAM])
-            .sizes(SIZES)
-            .timing(Timing::OneAtATime);
+    const ABOUT: About = about(
+        c"reduce",
+        c"MPI_Reduce with MPI_SUM",
+        &[NUMBERS, ROOT, START_APART, Cache::PARAM],
+    )
+    .sizes(SIZES)
+    .timing(Timing::OneAtATime);
     const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let (shape, root, rank) = (Shape::whole(context)?, root(context)?, context.rank());
         let sent = vec![sum(context, shape, 0, [rank])];
-        let expected = Vec::from_iter((rank == root).then(|| sum(context, shape, 0, 0..context.ranks())));
-        Ok(Plan { call: Reduce { datatype: shape.datatype, root }, shape, sent, expected })
+        let expected =
+            Vec::from_iter((rank == root).then(|| sum(context, shape, 0, 0..context.ranks())));
+        Ok(Plan {
+            call: Reduce {
+                datatype: shape.datatype,
+                root,
+            },
+            shape,
+            sent,
+            expected,
+        })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -50,15 +65,24 @@ impl Collective for Reduce {
 pub struct Allreduce(pub Datatype);
 
 impl Collective for Allreduce {
-    const ABOUT: About =
-        about(c"allreduce", c"MPI_Allreduce with MPI_SUM", &[NUMBERS, START, Cache::PARAM]).sizes(SIZES);
+    const ABOUT: About = about(
+        c"allreduce",
+        c"MPI_Allreduce with MPI_SUM",
+        &[NUMBERS, START, Cache::PARAM],
+    )
+    .sizes(SIZES);
     const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let shape = Shape::whole(context)?;
         let sent = vec![sum(context, shape, 0, [context.rank()])];
         let expected = vec![sum(context, shape, 0, 0..context.ranks())];
-        Ok(Plan { call: Allreduce(shape.datatype), shape, sent, expected })
+        Ok(Plan {
+            call: Allreduce(shape.datatype),
+            shape,
+            sent,
+            expected,
+        })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -73,15 +97,27 @@ impl Collective for Allreduce {
 pub struct Scan(Datatype);
 
 impl Collective for Scan {
-    const ABOUT: About = about(c"scan", c"MPI_Scan with MPI_SUM", &[NUMBERS, START_APART, Cache::PARAM])
-        .sizes(SIZES)
-        .timing(Timing::OneAtATime);
+    const ABOUT: About = about(
+        c"scan",
+        c"MPI_Scan with MPI_SUM",
+        &[NUMBERS, START_APART, Cache::PARAM],
+    )
+    .sizes(SIZES)
+    .timing(Timing::OneAtATime);
     const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let (shape, rank) = (Shape::whole(context)?, context.rank());
-        let (sent, expected) = (vec![sum(context, shape, 0, [rank])], vec![sum(context, shape, 0, 0..=rank)]);
-        Ok(Plan { call: Scan(shape.datatype), shape, sent, expected })
+        let (sent, expected) = (
+            vec![sum(context, shape, 0, [rank])],
+            vec![sum(context, shape, 0, 0..=rank)],
+        );
+        Ok(Plan {
+            call: Scan(shape.datatype),
+            shape,
+            sent,
+            expected,
+        })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -112,7 +148,15 @@ impl Collective for ReduceScatter {
         let blocks = shape.counts()?;
         let sent = each_rank(context, |to| sum(context, shape, to, [rank]));
         let expected = vec![sum(context, shape, rank, ranks)];
-        Ok(Plan { call: ReduceScatter { datatype: shape.datatype, blocks }, shape, sent, expected })
+        Ok(Plan {
+            call: ReduceScatter {
+                datatype: shape.datatype,
+                blocks,
+            },
+            shape,
+            sent,
+            expected,
+        })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {

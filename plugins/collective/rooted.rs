@@ -12,18 +12,42 @@ pub struct Bcast {
 }
 
 impl Collective for Bcast {
-    const ABOUT: About = about(c"bcast", c"MPI_Bcast", &[DATATYPE, ROOT, START_APART, Cache::PARAM])
-        .timing(Timing::OneAtATime);
+    const ABOUT: About = about(
+        c"bcast",
+        c"MPI_Bcast",
+        &[DATATYPE, ROOT, START_APART, Cache::PARAM],
+    )
+    .timing(Timing::OneAtATime);
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let (shape, root) = (Shape::whole(context)?, root(context)?);
-        let (is_root, data) = (context.rank() == root, vec![Block::new(context, shape.size, root, root)]);
-        let (sent, expected) = if is_root { (data, Vec::new()) } else { (Vec::new(), data) };
-        Ok(Plan { call: Bcast { datatype: shape.datatype, root, is_root }, shape, sent, expected })
+        let (is_root, data) = (
+            context.rank() == root,
+            vec![Block::new(context, shape.size, root, root)],
+        );
+        let (sent, expected) = if is_root {
+            (data, Vec::new())
+        } else {
+            (Vec::new(), data)
+        };
+        Ok(Plan {
+            call: Bcast {
+                datatype: shape.datatype,
+                root,
+                is_root,
+            },
+            shape,
+            sent,
+            expected,
+        })
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.broadcast(self.datatype, if self.is_root { outgoing } else { incoming }, self.root);
+        comm.broadcast(
+            self.datatype,
+            if self.is_root { outgoing } else { incoming },
+            self.root,
+        );
     }
 
     fn bus_share(_: f64) -> f64 {
@@ -44,7 +68,12 @@ impl Collective for Scatter {
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let (shape, root) = (Shape::even(context)?, root(context)?);
-        Ok(from_root(context, shape, root, Scatter(shape.datatype, root)))
+        Ok(from_root(
+            context,
+            shape,
+            root,
+            Scatter(shape.datatype, root),
+        ))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -59,7 +88,12 @@ impl Collective for Scatterv {
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let (shape, root) = (Shape::uneven(context)?, root(context)?);
-        Ok(from_root(context, shape, root, Scatterv(shape.datatype, root, shape.counts()?)))
+        Ok(from_root(
+            context,
+            shape,
+            root,
+            Scatterv(shape.datatype, root, shape.counts()?),
+        ))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -70,8 +104,17 @@ impl Collective for Scatterv {
 /// Each rank gets its own block of the root's array.
 fn from_root<C>(context: &Context, shape: Shape, root: u32, call: C) -> Plan<C> {
     let block = |to| Block::new(context, shape.bytes(to), root, to);
-    let sent = if context.rank() == root { each_rank(context, block) } else { Vec::new() };
-    Plan { call, shape, sent, expected: vec![block(context.rank())] }
+    let sent = if context.rank() == root {
+        each_rank(context, block)
+    } else {
+        Vec::new()
+    };
+    Plan {
+        call,
+        shape,
+        sent,
+        expected: vec![block(context.rank())],
+    }
 }
 
 pub struct Gather(Datatype, u32);
@@ -97,7 +140,12 @@ impl Collective for Gatherv {
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let (shape, root) = (Shape::uneven(context)?, root(context)?);
-        Ok(to_root(context, shape, root, Gatherv(shape.datatype, root, shape.counts()?)))
+        Ok(to_root(
+            context,
+            shape,
+            root,
+            Gatherv(shape.datatype, root, shape.counts()?),
+        ))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -108,6 +156,15 @@ impl Collective for Gatherv {
 /// The root gets every rank's block.
 fn to_root<C>(context: &Context, shape: Shape, root: u32, call: C) -> Plan<C> {
     let block = |from| Block::new(context, shape.bytes(from), from, root);
-    let expected = if context.rank() == root { each_rank(context, block) } else { Vec::new() };
-    Plan { call, shape, sent: vec![block(context.rank())], expected }
+    let expected = if context.rank() == root {
+        each_rank(context, block)
+    } else {
+        Vec::new()
+    };
+    Plan {
+        call,
+        shape,
+        sent: vec![block(context.rank())],
+        expected,
+    }
 }

@@ -7,7 +7,12 @@ use mpitrial::sdk::*;
 
 const ELEMENTS: &CStr = c"the elements; int has 32 bits and long 64";
 
-pub const DATATYPE: Param = Param::choice(c"datatype", ELEMENTS, c"byte", c"byte|int|long|float|double");
+pub const DATATYPE: Param = Param::choice(
+    c"datatype",
+    ELEMENTS,
+    c"byte",
+    c"byte|int|long|float|double",
+);
 
 /// Sums of bytes overflow, and MPI libraries differ in what they then do.
 pub const NUMBERS: Param = Param::choice(c"datatype", ELEMENTS, c"float", c"int|long|float|double");
@@ -24,7 +29,9 @@ pub const ROOT: Param = Param::integer(c"root", c"the root's rank", 0, [0, i32::
 pub fn root(context: &Context) -> Result<u32> {
     let (root, last) = (context.integer(&ROOT), context.ranks() - 1);
     if root > last {
-        return Err(Error::skip(format!("params.root is {root}, but the last rank is {last}")));
+        return Err(Error::skip(format!(
+            "params.root is {root}, but the last rank is {last}"
+        )));
     }
     Ok(root)
 }
@@ -56,16 +63,22 @@ impl Shape {
     }
 
     fn divided(context: &Context, multiple: u128) -> Result<Shape> {
-        Shape::new(context, context.ranks(), |elements| match context.text(&SIZE_IS) {
-            "total" => (elements.next_multiple_of(multiple), elements.next_multiple_of(multiple)),
-            _ => (elements, elements * u128::from(context.ranks())),
+        Shape::new(context, context.ranks(), |elements| {
+            match context.text(&SIZE_IS) {
+                "total" => (
+                    elements.next_multiple_of(multiple),
+                    elements.next_multiple_of(multiple),
+                ),
+                _ => (elements, elements * u128::from(context.ranks())),
+            }
         })
     }
 
     /// `extend` turns the elements that were asked for into those of the size and of the whole array.
     fn new(context: &Context, blocks: u32, extend: impl Fn(u128) -> (u128, u128)) -> Result<Shape> {
         let datatype = Datatype::named(context.text(&DATATYPE));
-        let (size, elements) = extend(u128::from(context.size()).div_ceil(datatype.bytes() as u128));
+        let (size, elements) =
+            extend(u128::from(context.size()).div_ceil(datatype.bytes() as u128));
         // Older libraries compute offsets into the whole array in an int, even where each count fits one.
         if elements > i32::MAX as u128 && !context.comm().has_large_counts() {
             return Err(Error::skip(format!(
@@ -80,7 +93,12 @@ impl Shape {
         if size as u64 != context.size() {
             context.note(&format!("rounded up to {size} bytes, for whole elements"));
         }
-        Ok(Shape { datatype, elements: elements as usize, blocks: blocks as usize, size })
+        Ok(Shape {
+            datatype,
+            elements: elements as usize,
+            blocks: blocks as usize,
+            size,
+        })
     }
 
     pub fn array_bytes(self) -> usize {
@@ -95,7 +113,9 @@ impl Shape {
                 self.elements
             )));
         }
-        Ok(Counts::new((0..self.blocks as u32).map(|block| self.elements(block))))
+        Ok(Counts::new(
+            (0..self.blocks as u32).map(|block| self.elements(block)),
+        ))
     }
 
     /// In the block with this index.

@@ -7,7 +7,15 @@ mod task_farm;
 
 use mpitrial::sdk::Param;
 
-const MEMORY: Param =
-    Param::bytes(c"memory", c"how much each thread's work writes to, in random order", 4096, [8, 32 << 30]);
+const MEMORY: Param = Param::bytes(
+    c"memory",
+    c"how much each thread's work writes to, in random order",
+    4096,
+    [8, 32 << 30],
+);
 
-mpitrial::plugin!("compute", env!("CARGO_PKG_VERSION"), [task_farm::TaskFarm, spin::Spin, stream::Stream]);
+mpitrial::plugin!(
+    "compute",
+    env!("CARGO_PKG_VERSION"),
+    [task_farm::TaskFarm, spin::Spin, stream::Stream]
+);

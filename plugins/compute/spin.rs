@@ -7,8 +7,12 @@ use crate::MEMORY;
 /// In seconds: a thousand clock reads, and far less than any scheduler's time slice.
 const SLICE: f64 = 50e-6;
 
-const WORK: Param =
-    Param::duration(c"work", c"one sample's work, as its time on an idle core", 10e-3, [SLICE, 3600.0]);
+const WORK: Param = Param::duration(
+    c"work",
+    c"one sample's work, as its time on an idle core",
+    10e-3,
+    [SLICE, 3600.0],
+);
 
 const STALL: Param = Param::duration(
     c"stall",
@@ -26,13 +30,26 @@ const fn cost(
 }
 
 const TIME: Metric = cost(c"time", c"s", c"the slowest thread's time for the work");
-const SLOWDOWN: Metric =
-    cost(c"slowdown", c"", c"the slowest thread's time over the calibrated time of the work");
-const STALLS: Metric = cost(c"stalls", c"", c"the stalls during the work, in the thread that had most");
-const STALLED: Metric =
-    cost(c"stall_time", c"s", c"the time lost in stalls during the work, in the thread that lost most");
-const LONGEST: Metric =
-    cost(c"longest_delay", c"s", c"the longest delay of any 50 us slice of work, in any thread");
+const SLOWDOWN: Metric = cost(
+    c"slowdown",
+    c"",
+    c"the slowest thread's time over the calibrated time of the work",
+);
+const STALLS: Metric = cost(
+    c"stalls",
+    c"",
+    c"the stalls during the work, in the thread that had most",
+);
+const STALLED: Metric = cost(
+    c"stall_time",
+    c"s",
+    c"the time lost in stalls during the work, in the thread that lost most",
+);
+const LONGEST: Metric = cost(
+    c"longest_delay",
+    c"s",
+    c"the longest delay of any 50 us slice of work, in any thread",
+);
 
 pub struct Spin {
     work: Work,
@@ -58,8 +75,18 @@ impl Kernel for Spin {
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let slices = (context.real(&WORK) / SLICE).round();
         let (slice_steps, slice_time) = Work::steps_for(context, context.real(&WORK) / slices)?;
-        let (work, stall) = (Work::new(context, context.integer(&MEMORY))?, context.real(&STALL));
-        let spin = Spin { work, slices: slices as u64, slice_steps, slice_time, stall, state: 0 };
+        let (work, stall) = (
+            Work::new(context, context.integer(&MEMORY))?,
+            context.real(&STALL),
+        );
+        let spin = Spin {
+            work,
+            slices: slices as u64,
+            slice_steps,
+            slice_time,
+            stall,
+            state: 0,
+        };
         Ok(Instance::timed(spin).steps(slices as usize))
     }
 
@@ -79,7 +106,9 @@ impl Kernel for Spin {
             (longest, before) = (longest.max(delay), now);
         }
         if self.state != expected {
-            return Err(Error::failed("wrong data: the work has another result than it must"));
+            return Err(Error::failed(
+                "wrong data: the work has another result than it must",
+            ));
         }
         let time = before - start;
         context.report(&TIME, time);

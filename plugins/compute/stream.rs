@@ -29,7 +29,11 @@ pub struct Stream {
 
 fn array(context: &Context, length: usize, element: impl Fn(usize) -> f64) -> Result<Memory> {
     let mut memory = Memory::new(context, 8 * length)?;
-    memory.doubles().iter_mut().enumerate().for_each(|(index, slot)| *slot = element(index));
+    memory
+        .doubles()
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, slot)| *slot = element(index));
     Ok(memory)
 }
 
@@ -69,7 +73,9 @@ impl Kernel for Stream {
         let length = usize::try_from(context.size().div_ceil(8))?;
         let a = array(context, length, |_| -1.0)?;
         let b = array(context, length, |index| inputs(index).0)?;
-        let c = array(context, if arrays == 3 { length } else { 0 }, |index| inputs(index).1)?;
+        let c = array(context, if arrays == 3 { length } else { 0 }, |index| {
+            inputs(index).1
+        })?;
         Ok(Instance::timed(Stream { operation, a, b, c }).bytes(arrays * 8 * length))
     }
 
@@ -80,8 +86,16 @@ impl Kernel for Stream {
             match self.operation {
                 Loop::Copy => a.copy_from_slice(b),
                 Loop::Scale => a.iter_mut().zip(b).for_each(|(a, b)| *a = 3.0 * b),
-                Loop::Add => a.iter_mut().zip(b).zip(c).for_each(|((a, b), c)| *a = b + c),
-                Loop::Triad => a.iter_mut().zip(b).zip(c).for_each(|((a, b), c)| *a = b + 3.0 * c),
+                Loop::Add => a
+                    .iter_mut()
+                    .zip(b)
+                    .zip(c)
+                    .for_each(|((a, b), c)| *a = b + c),
+                Loop::Triad => a
+                    .iter_mut()
+                    .zip(b)
+                    .zip(c)
+                    .for_each(|((a, b), c)| *a = b + 3.0 * c),
             }
         }
         Ok(())
@@ -100,7 +114,9 @@ impl Kernel for Stream {
                 || self.b.doubles()[index] != b
                 || self.c.doubles().get(index).is_some_and(|&found| found != c)
             {
-                return Err(Error::failed(format!("wrong data: element {index} of an array")));
+                return Err(Error::failed(format!(
+                    "wrong data: element {index} of an array"
+                )));
             }
         }
         Ok(())

@@ -4,7 +4,12 @@ use mpitrial::sdk::*;
 
 use crate::MEMORY;
 
-const CHUNKS: Param = Param::integer(c"chunks", c"how many are handed out in one sample", 16, [1, 1 << 30]);
+const CHUNKS: Param = Param::integer(
+    c"chunks",
+    c"how many are handed out in one sample",
+    16,
+    [1, 1 << 30],
+);
 
 const PER_CORE: Param = Param::flag(
     c"per_core",
@@ -12,8 +17,12 @@ const PER_CORE: Param = Param::flag(
     false,
 );
 
-const WORK: Param =
-    Param::duration(c"work", c"one chunk's work, as its time on an idle core", 10e-3, [1e-6, 3600.0]);
+const WORK: Param = Param::duration(
+    c"work",
+    c"one chunk's work, as its time on an idle core",
+    10e-3,
+    [1e-6, 3600.0],
+);
 
 const MASTER: Param = Param::choice(
     c"master",
@@ -75,8 +84,15 @@ impl Kernel for TaskFarm {
     .calibrates();
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let scale = if context.flag(&PER_CORE) { context.host_cores().max(1) } else { 1 };
-        let (chunks, is_master) = (context.integer::<u64>(&CHUNKS) * u64::from(scale), context.rank() == 0);
+        let scale = if context.flag(&PER_CORE) {
+            context.host_cores().max(1)
+        } else {
+            1
+        };
+        let (chunks, is_master) = (
+            context.integer::<u64>(&CHUNKS) * u64::from(scale),
+            context.rank() == 0,
+        );
         let (chunk_steps, chunk_time) = Work::steps_for(context, context.real(&WORK))?;
         let ideal = chunk_time * ideal_turns(context, chunks);
         Ok(Instance::timed(TaskFarm {
@@ -85,18 +101,35 @@ impl Kernel for TaskFarm {
             chunks,
             chunk_steps,
             ideal,
-            handed: vec![STOP; if is_master { context.ranks() as usize } else { 0 }],
+            handed: vec![
+                STOP;
+                if is_master {
+                    context.ranks() as usize
+                } else {
+                    0
+                }
+            ],
             next: 1,
-            work: if is_master { None } else { Some(Work::new(context, context.integer(&MEMORY))?) },
+            work: if is_master {
+                None
+            } else {
+                Some(Work::new(context, context.integer(&MEMORY))?)
+            },
         }))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
-        let Some(work) = &mut self.work else { return self.hand_out(context) };
+        let Some(work) = &mut self.work else {
+            return self.hand_out(context);
+        };
         let (master, mut steps) = (self.comm.link(0), 0);
         while let [chunk @ 1..=u64::MAX] = receive(master, self.sleeps) {
             let result = work.advance(chunk, self.chunk_steps);
-            master.send([context.rank().into(), result].map(u64::to_le_bytes).as_flattened());
+            master.send(
+                [context.rank().into(), result]
+                    .map(u64::to_le_bytes)
+                    .as_flattened(),
+            );
             steps += self.chunk_steps;
         }
         context.report(&STEPS, steps as f64);
@@ -115,10 +148,15 @@ impl Kernel for TaskFarm {
 impl TaskFarm {
     fn hand_out(&mut self, context: &Context) -> Result {
         let (workers, end, start) = (1..context.ranks(), self.next + self.chunks, context.now());
-        workers.clone().for_each(|worker| self.hand_next(worker as usize, end));
+        workers
+            .clone()
+            .for_each(|worker| self.hand_next(worker as usize, end));
         for _ in 0..self.chunks {
             let [worker, result] = receive(self.comm.any_link(), self.sleeps);
-            if self.handed.get(worker as usize).map(|&chunk| Work::predict(chunk, self.chunk_steps))
+            if self
+                .handed
+                .get(worker as usize)
+                .map(|&chunk| Work::predict(chunk, self.chunk_steps))
                 != Some(result)
             {
                 return Err(Error::failed(format!(
@@ -157,10 +195,17 @@ fn receive<const N: usize>(link: Link, asleep: bool) -> [u64; N] {
 /// The least makespan, in chunks: no core can do more than its share, and no worker splits a chunk.
 fn ideal_turns(context: &Context, chunks: u64) -> f64 {
     let workers_here = context.host_ranks() - u32::from(context.host() == 0);
-    let cores_here =
-        if context.rank() == context.host() { workers_here.min(context.host_cores().max(1)) } else { 0 };
+    let cores_here = if context.rank() == context.host() {
+        workers_here.min(context.host_cores().max(1))
+    } else {
+        0
+    };
     let mut cores = [0; 8];
-    context.comm().all_reduce(Datatype::Long, &u64::from(cores_here).to_ne_bytes(), &mut cores);
+    context.comm().all_reduce(
+        Datatype::Long,
+        &u64::from(cores_here).to_ne_bytes(),
+        &mut cores,
+    );
     let by_workers = chunks.div_ceil((context.ranks() - 1).into()) as f64;
     by_workers.max(chunks as f64 / u64::from_ne_bytes(cores) as f64)
 }

@@ -5,8 +5,12 @@ use std::ffi::CStr;
 
 use mpitrial::sdk::*;
 
-const WINDOW: Param =
-    Param::integer(c"window", c"the messages that are sent before any is waited for", 16, [1, 65536]);
+const WINDOW: Param = Param::integer(
+    c"window",
+    c"the messages that are sent before any is waited for",
+    16,
+    [1, 65536],
+);
 
 const fn speed(name: &'static CStr, definition: &'static CStr) -> Metric {
     Metric::reported(name, c"B/s", Better::Higher, Combine::Mean, definition)
@@ -63,25 +67,45 @@ impl Kernel for AllPairs {
         let window = Window::new(context.integer(&WINDOW));
         let messages = window.messages();
         let start = CommonStart::default();
-        let kernel = AllPairs { comm: context.comm(), start, window, buffers, renewed: false };
+        let kernel = AllPairs {
+            comm: context.comm(),
+            start,
+            window,
+            buffers,
+            renewed: false,
+        };
         Ok(Instance::timed(kernel).start(Start::Timed).steps(messages))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
-        let (rank, ranks, messages) = (context.rank(), context.ranks(), self.window.messages() as f64);
+        let (rank, ranks, messages) = (
+            context.rank(),
+            context.ranks(),
+            self.window.messages() as f64,
+        );
         let bytes = messages * context.size() as f64;
         for shift in 1..ranks {
             let (to, from) = ((rank + shift) % ranks, (rank + ranks - shift) % ranks);
             let (ahead, behind) = (self.comm.link(to), self.comm.link(from));
             let pattern = Pattern::new(context, from, from);
-            self.buffers.expect(if self.renewed { pattern.renewed() } else { pattern });
+            self.buffers.expect(if self.renewed {
+                pattern.renewed()
+            } else {
+                pattern
+            });
 
             let own = self.exchange(context, ahead, behind);
-            self.buffers.check().map_err(|error| Error::failed(format!("{error}, from rank {from}")))?;
+            self.buffers
+                .check()
+                .map_err(|error| Error::failed(format!("{error}, from rank {from}")))?;
 
             // A row of the matrix belongs to the sender, so the receiver hands its time back.
             let mut received = [0; 8];
-            behind.tagged(1).send_receive(&own.received.to_le_bytes(), ahead.tagged(1), &mut received);
+            behind.tagged(1).send_receive(
+                &own.received.to_le_bytes(),
+                ahead.tagged(1),
+                &mut received,
+            );
             let received = f64::from_le_bytes(received);
             let both = own.sent.max(received);
             context.report_pair(&TIME, to, both / messages);
@@ -105,12 +129,20 @@ impl AllPairs {
     /// One shift, timed from a moment that all ranks agree on.
     fn exchange(&mut self, context: &Context, ahead: Link, behind: Link) -> Completion {
         let mut began = 0.0;
-        let mut own = Completion { sent: 0.0, received: 0.0 };
+        let mut own = Completion {
+            sent: 0.0,
+            received: 0.0,
+        };
         let span = self.start.time(context, self.comm, || {
             began = context.common_now();
-            own = self.window.timed_exchange(context, ahead, behind, &mut self.buffers);
+            own = self
+                .window
+                .timed_exchange(context, ahead, behind, &mut self.buffers);
         });
         let delay = (began - span.start).max(0.0);
-        Completion { sent: delay + own.sent, received: delay + own.received }
+        Completion {
+            sent: delay + own.sent,
+            received: delay + own.received,
+        }
     }
 }

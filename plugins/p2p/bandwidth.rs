@@ -4,11 +4,18 @@ use mpitrial::sdk::*;
 
 use crate::pair::{DISTANCE, PEER, Pair, ROOT, buffers};
 
-const WINDOW: Param =
-    Param::integer(c"window", c"the messages that are sent before any is waited for", 64, [1, 65536]);
+const WINDOW: Param = Param::integer(
+    c"window",
+    c"the messages that are sent before any is waited for",
+    64,
+    [1, 65536],
+);
 
-const BLOCKING: Param =
-    Param::flag(c"blocking", c"MPI_Send and MPI_Recv in place of MPI_Isend and MPI_Irecv", false);
+const BLOCKING: Param = Param::flag(
+    c"blocking",
+    c"MPI_Send and MPI_Recv in place of MPI_Isend and MPI_Irecv",
+    false,
+);
 
 pub struct Bandwidth {
     pair: Pair,
@@ -47,17 +54,32 @@ impl Kernel for Bandwidth {
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };
+        let Some(pair) = Pair::of(context)? else {
+            return Ok(Instance::idle());
+        };
         let (to, from) = pair.one_way();
         let (buffers, messages) = (buffers(context, to, from)?, context.integer(&WINDOW));
-        let bytes = if pair.leads { messages * context.size() as usize } else { 0 };
-        let kernel =
-            Bandwidth { pair, window: Window::new(messages), blocking: context.flag(&BLOCKING), buffers };
+        let bytes = if pair.leads {
+            messages * context.size() as usize
+        } else {
+            0
+        };
+        let kernel = Bandwidth {
+            pair,
+            window: Window::new(messages),
+            blocking: context.flag(&BLOCKING),
+            buffers,
+        };
         Ok(pair.instance(kernel).steps(messages).bytes(bytes))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-        let (link, Buffers { outgoing, incoming, .. }) = (self.pair.link, &mut self.buffers);
+        let (
+            link,
+            Buffers {
+                outgoing, incoming, ..
+            },
+        ) = (self.pair.link, &mut self.buffers);
         let messages = self.window.messages();
         for _ in 0..iterations {
             match (self.pair.leads, self.blocking) {
@@ -66,7 +88,11 @@ impl Kernel for Bandwidth {
                 (true, true) => (0..messages).for_each(|_| link.send_next(outgoing)),
                 (false, true) => (0..messages).for_each(|_| link.receive_next(incoming)),
             }
-            if self.pair.leads { link.receive(&mut []) } else { link.send(&[]) }
+            if self.pair.leads {
+                link.receive(&mut [])
+            } else {
+                link.send(&[])
+            }
         }
         Ok(())
     }
@@ -103,17 +129,26 @@ impl Kernel for BiBandwidth {
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };
+        let Some(pair) = Pair::of(context)? else {
+            return Ok(Instance::idle());
+        };
         let buffers = buffers(context, Some(pair.peer), Some(pair.peer))?;
         let (size, messages) = (context.size() as usize, context.integer(&WINDOW));
         // Nothing is acknowledged, so only the slower side knows when both windows have arrived.
-        let kernel = BiBandwidth { link: pair.link, window: Window::new(messages), buffers };
-        Ok(Instance::timed(kernel).steps(messages).bytes(messages * size))
+        let kernel = BiBandwidth {
+            link: pair.link,
+            window: Window::new(messages),
+            buffers,
+        };
+        Ok(Instance::timed(kernel)
+            .steps(messages)
+            .bytes(messages * size))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
         for _ in 0..iterations {
-            self.window.exchange(self.link, self.link, &mut self.buffers);
+            self.window
+                .exchange(self.link, self.link, &mut self.buffers);
         }
         Ok(())
     }

@@ -2,10 +2,19 @@
 
 use mpitrial::sdk::*;
 
-const WINDOW: Param =
-    Param::integer(c"window", c"the messages that are sent before any is waited for", 4, [1, 65536]);
+const WINDOW: Param = Param::integer(
+    c"window",
+    c"the messages that are sent before any is waited for",
+    4,
+    [1, 65536],
+);
 
-const SEED: Param = Param::integer(c"seed", c"chooses the sequence of pairings", 1, [0, i64::MAX]);
+const SEED: Param = Param::integer(
+    c"seed",
+    c"chooses the sequence of pairings",
+    1,
+    [0, i64::MAX],
+);
 
 pub struct Bisection {
     comm: Comm,
@@ -39,19 +48,41 @@ impl Kernel for Bisection {
             return Ok(Instance::idle());
         }
         // One buffer goes to every partner, so its pattern names only the sender.
-        let buffers = Buffers::laid_out(context, Cache::Warm, Layout::Contiguous, Some(rank), Some(rank))?;
+        let buffers = Buffers::laid_out(
+            context,
+            Cache::Warm,
+            Layout::Contiguous,
+            Some(rank),
+            Some(rank),
+        )?;
         let (messages, random) = (context.integer(&WINDOW), context.integer(&SEED));
         let (order, window) = (Vec::from_iter(0..paired), Window::new(messages));
-        let kernel = Bisection { comm, order, random, link: comm.null_link(), window, buffers };
-        Ok(Instance::timed(kernel).steps(messages).bytes(messages * context.size() as usize))
+        let kernel = Bisection {
+            comm,
+            order,
+            random,
+            link: comm.null_link(),
+            window,
+            buffers,
+        };
+        Ok(Instance::timed(kernel)
+            .steps(messages)
+            .bytes(messages * context.size() as usize))
     }
 
     fn reset(&mut self, context: &Context) -> Result {
         for last in (1..self.order.len()).rev() {
             self.random = Work::predict(self.random, 1);
-            self.order.swap(last, (((self.random >> 32) * (last as u64 + 1)) >> 32) as usize);
+            self.order.swap(
+                last,
+                (((self.random >> 32) * (last as u64 + 1)) >> 32) as usize,
+            );
         }
-        let place = self.order.iter().position(|&rank| rank == context.rank()).unwrap_or_default();
+        let place = self
+            .order
+            .iter()
+            .position(|&rank| rank == context.rank())
+            .unwrap_or_default();
         let peer = self.order[place ^ 1];
         self.link = self.comm.link(peer);
         self.buffers.expect(Pattern::new(context, peer, peer));
@@ -61,7 +92,10 @@ impl Kernel for Bisection {
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-        (0..iterations).for_each(|_| self.window.exchange(self.link, self.link, &mut self.buffers));
+        (0..iterations).for_each(|_| {
+            self.window
+                .exchange(self.link, self.link, &mut self.buffers)
+        });
         Ok(())
     }
 

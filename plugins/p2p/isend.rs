@@ -27,7 +27,16 @@ impl Kernel for Isend {
     const ABOUT: About = Overlap::about(
         c"isend",
         c"MPI_Isend and MPI_Irecv, with work at both ends before the wait",
-        &[FORM, PARTITIONS, Overlap::WORK, Overlap::TESTS, ROOT, PEER, DISTANCE, START],
+        &[
+            FORM,
+            PARTITIONS,
+            Overlap::WORK,
+            Overlap::TESTS,
+            ROOT,
+            PEER,
+            DISTANCE,
+            START,
+        ],
     )
     .sizes(c"8..4MiB *2")
     .buffers(BufferSource::Anywhere)
@@ -35,7 +44,9 @@ impl Kernel for Isend {
     .default_ranks(2);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };
+        let Some(pair) = Pair::of(context)? else {
+            return Ok(Instance::idle());
+        };
         let form = match context.text(&FORM) {
             "persistent" => Form::Persistent,
             "partitioned" => Form::Partitioned(context.integer(&PARTITIONS)),
@@ -43,11 +54,17 @@ impl Kernel for Isend {
         };
         let (to, from) = pair.one_way();
         let buffers = Buffers::laid_out(context, Cache::Warm, Layout::Contiguous, to, from);
-        let call = if pair.leads { Call::Send(pair.link) } else { Call::Receive(pair.link) };
+        let call = if pair.leads {
+            Call::Send(pair.link)
+        } else {
+            Call::Receive(pair.link)
+        };
         let request = Request::new(context.comm(), call, form, buffers)?;
         let pacing = Pacing::named(context.text(&START));
         let overlap = Overlap::paced(context, request, pacing)?;
-        Ok(Instance::timed(Isend(overlap)).start(pacing.start()).steps(Overlap::OPERATIONS))
+        Ok(Instance::timed(Isend(overlap))
+            .start(pacing.start())
+            .steps(Overlap::OPERATIONS))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {

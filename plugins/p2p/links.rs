@@ -18,8 +18,12 @@ const AT_ONCE: Param = Param::integer(
     [0, i32::MAX as i64],
 );
 
-const SPAN: Param =
-    Param::duration(c"span", c"about how long each direction is measured", 30e-3, [1e-4, 60.0]);
+const SPAN: Param = Param::duration(
+    c"span",
+    c"about how long each direction is measured",
+    30e-3,
+    [1e-4, 60.0],
+);
 
 const BANDWIDTH: Metric = Metric::reported(
     c"bandwidth",
@@ -58,11 +62,17 @@ fn order(context: &Context) -> Result<Vec<u32>> {
     if text.is_empty() {
         return Ok(all);
     }
-    let order = Vec::from_iter(text.split(',').map(|rank| rank.trim().parse().unwrap_or(u32::MAX)));
+    let order = Vec::from_iter(
+        text.split(',')
+            .map(|rank| rank.trim().parse().unwrap_or(u32::MAX)),
+    );
     let mut sorted = order.clone();
     sorted.sort_unstable();
     if sorted != all {
-        return Err(Error::skip(format!("params.order must name each of the {} ranks once", all.len())));
+        return Err(Error::skip(format!(
+            "params.order must name each of the {} ranks once",
+            all.len()
+        )));
     }
     Ok(order)
 }
@@ -99,9 +109,11 @@ impl Kernel for Links {
         };
         let leads = pairs[place][0] == context.rank();
         let peer = pairs[place][usize::from(leads)];
-        let at_once =
-            Some(context.integer::<usize>(&AT_ONCE)).filter(|count| *count > 0).unwrap_or(pairs.len());
-        let leader = |place: Option<usize>| Some(comm.link(pairs.get(place?).filter(|_| leads)?[0]));
+        let at_once = Some(context.integer::<usize>(&AT_ONCE))
+            .filter(|count| *count > 0)
+            .unwrap_or(pairs.len());
+        let leader =
+            |place: Option<usize>| Some(comm.link(pairs.get(place?).filter(|_| leads)?[0]));
         context.set_leads(leads);
         Ok(Instance::timed(Links {
             peer,
@@ -126,7 +138,10 @@ impl Kernel for Links {
                 after.send(&[]);
                 sleep_until_told(after);
             }
-            self.before.into_iter().chain([self.link]).for_each(|link| link.send(&[]));
+            self.before
+                .into_iter()
+                .chain([self.link])
+                .for_each(|link| link.send(&[]));
         } else {
             sleep_until_told(self.link);
             self.receive_windows();
@@ -178,7 +193,9 @@ impl Links {
         // The first may have to make the connection.
         speed(1);
         let mut messages = 1;
-        while messages < LARGEST_WINDOW && f64::from(messages) * size / speed(messages) < span / 16.0 {
+        while messages < LARGEST_WINDOW
+            && f64::from(messages) * size / speed(messages) < span / 16.0
+        {
             messages *= 2;
         }
         let (start, mut speeds) = (context.now(), Vec::new());

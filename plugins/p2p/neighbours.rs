@@ -18,25 +18,37 @@ pub struct SendRecv {
 }
 
 impl Kernel for SendRecv {
-    const ABOUT: About =
-        About::new(c"sendrecv", c"MPI_Sendrecv to the next rank in a ring, from the one before", METRICS)
-            .sizes(c"1..4MiB *2")
-            .params(&[Cache::PARAM, Layout::PARAM, Layout::BLOCK, Layout::STRIDE])
-            .buffers(BufferSource::Anywhere)
-            .min_ranks(2)
-            .threaded(ThreadLevel::Multiple);
+    const ABOUT: About = About::new(
+        c"sendrecv",
+        c"MPI_Sendrecv to the next rank in a ring, from the one before",
+        METRICS,
+    )
+    .sizes(c"1..4MiB *2")
+    .params(&[Cache::PARAM, Layout::PARAM, Layout::BLOCK, Layout::STRIDE])
+    .buffers(BufferSource::Anywhere)
+    .min_ranks(2)
+    .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let (comm, rank, ranks) = (context.comm(), context.rank(), context.ranks());
         let (to, from) = ((rank + 1) % ranks, (rank + ranks - 1) % ranks);
         let buffers = buffers(context, Some(to), Some(from))?;
-        let kernel = SendRecv { ahead: comm.link(to), behind: comm.link(from), buffers };
+        let kernel = SendRecv {
+            ahead: comm.link(to),
+            behind: comm.link(from),
+            buffers,
+        };
         Ok(Instance::timed(kernel).bytes(context.size() as usize))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-        let Buffers { outgoing, incoming, .. } = &mut self.buffers;
-        (0..iterations).for_each(|_| self.ahead.send_receive_next(outgoing, self.behind, incoming));
+        let Buffers {
+            outgoing, incoming, ..
+        } = &mut self.buffers;
+        (0..iterations).for_each(|_| {
+            self.ahead
+                .send_receive_next(outgoing, self.behind, incoming)
+        });
         Ok(())
     }
 
@@ -47,8 +59,12 @@ impl Kernel for SendRecv {
     }
 }
 
-const DIMENSIONS: Param =
-    Param::integer(c"dimensions", c"of the periodic grid; those with only one rank are left out", 3, [1, 3]);
+const DIMENSIONS: Param = Param::integer(
+    c"dimensions",
+    c"of the periodic grid; those with only one rank are left out",
+    3,
+    [1, 3],
+);
 
 const METHOD: Param = Param::choice(
     c"method",
@@ -65,13 +81,16 @@ pub struct Halo {
 }
 
 impl Kernel for Halo {
-    const ABOUT: About =
-        About::new(c"halo", c"a message to and from both neighbours in each dimension of a grid", METRICS)
-            .sizes(c"1..1MiB *2")
-            .params(&[DIMENSIONS, METHOD, Cache::PARAM])
-            .buffers(BufferSource::Anywhere)
-            .min_ranks(2)
-            .threaded(ThreadLevel::Multiple);
+    const ABOUT: About = About::new(
+        c"halo",
+        c"a message to and from both neighbours in each dimension of a grid",
+        METRICS,
+    )
+    .sizes(c"1..1MiB *2")
+    .params(&[DIMENSIONS, METHOD, Cache::PARAM])
+    .buffers(BufferSource::Anywhere)
+    .min_ranks(2)
+    .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let (comm, rank, bytes) = (context.comm(), context.rank(), context.message_size()?);
@@ -82,11 +101,29 @@ impl Kernel for Halo {
             extents.join(" x "),
             2 * extents.len()
         ));
-        let sent = grid.neighbours().map(|to| Block::new(context, bytes, rank, to));
-        let expected = grid.neighbours().map(|from| Block::new(context, bytes, from, rank));
-        let buffers = comm.agree(Buffers::new(context, Cache::chosen(context), sent, expected))?;
-        let (all, by_messages) = (buffers.outgoing.bytes(), context.text(&METHOD) == "messages");
-        Ok(Instance::timed(Halo { grid, bytes, by_messages, buffers }).bytes(all))
+        let sent = grid
+            .neighbours()
+            .map(|to| Block::new(context, bytes, rank, to));
+        let expected = grid
+            .neighbours()
+            .map(|from| Block::new(context, bytes, from, rank));
+        let buffers = comm.agree(Buffers::new(
+            context,
+            Cache::chosen(context),
+            sent,
+            expected,
+        ))?;
+        let (all, by_messages) = (
+            buffers.outgoing.bytes(),
+            context.text(&METHOD) == "messages",
+        );
+        Ok(Instance::timed(Halo {
+            grid,
+            bytes,
+            by_messages,
+            buffers,
+        })
+        .bytes(all))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {

@@ -36,19 +36,59 @@ const TARGET: Param = Param::choice(
     c"wait|compute",
 );
 
-const WORK: Param =
-    Param::duration(c"work", c"of a target that computes, between two calls of MPI", 1e-3, [0.0, 60.0]);
+const WORK: Param = Param::duration(
+    c"work",
+    c"of a target that computes, between two calls of MPI",
+    1e-3,
+    [0.0, 60.0],
+);
 
 const BOTH_WAYS: Param = Param::flag(c"both_ways", c"both ranks access each other at once", false);
 
 const ELEMENTS: &CStr = c"the elements; int has 32 bits and long 64";
-const DATATYPE: Param = Param::choice(c"datatype", ELEMENTS, c"byte", c"byte|int|long|float|double");
+const DATATYPE: Param = Param::choice(
+    c"datatype",
+    ELEMENTS,
+    c"byte",
+    c"byte|int|long|float|double",
+);
 const NUMBERS: Param = Param::choice(c"datatype", ELEMENTS, c"long", c"int|long|float|double");
 
-const MOVING: &[Param] =
-    &[WINDOW, SYNC, WINDOW_KIND, TARGET, WORK, BOTH_WAYS, ROOT, PEER, DISTANCE, DATATYPE];
-const ADDING: &[Param] = &[WINDOW, SYNC, WINDOW_KIND, TARGET, WORK, BOTH_WAYS, ROOT, PEER, DISTANCE, NUMBERS];
-const ATOMIC: &[Param] = &[WINDOW, SYNC, WINDOW_KIND, TARGET, WORK, BOTH_WAYS, ROOT, PEER, DISTANCE];
+const MOVING: &[Param] = &[
+    WINDOW,
+    SYNC,
+    WINDOW_KIND,
+    TARGET,
+    WORK,
+    BOTH_WAYS,
+    ROOT,
+    PEER,
+    DISTANCE,
+    DATATYPE,
+];
+const ADDING: &[Param] = &[
+    WINDOW,
+    SYNC,
+    WINDOW_KIND,
+    TARGET,
+    WORK,
+    BOTH_WAYS,
+    ROOT,
+    PEER,
+    DISTANCE,
+    NUMBERS,
+];
+const ATOMIC: &[Param] = &[
+    WINDOW,
+    SYNC,
+    WINDOW_KIND,
+    TARGET,
+    WORK,
+    BOTH_WAYS,
+    ROOT,
+    PEER,
+    DISTANCE,
+];
 
 const METRICS: &[Metric] = &[
     Metric::time(c"the origin's time for an epoch, over its number of operations"),
@@ -92,15 +132,26 @@ impl<K: Kind> Kernel for OneSided<K> {
         .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };
+        let Some(pair) = Pair::of(context)? else {
+            return Ok(Instance::idle());
+        };
         let side = Side::new(context, pair, K::ACCESS)?;
-        let Epoch { datatype, elements, operations, both_ways, .. } = side.epoch;
+        let Epoch {
+            datatype,
+            elements,
+            operations,
+            both_ways,
+            ..
+        } = side.epoch;
         let steps = operations * if side.takes_turns() { 2 } else { 1 };
         let kernel = OneSided(side, PhantomData);
         if !(pair.leads || both_ways) {
             return Ok(Instance::serving(kernel).steps(steps));
         }
-        Ok(Instance::timed(kernel).steps(steps).operations(steps).bytes(steps * elements * datatype.bytes()))
+        Ok(Instance::timed(kernel)
+            .steps(steps)
+            .operations(steps)
+            .bytes(steps * elements * datatype.bytes()))
     }
 
     fn reset(&mut self, _: &Context) -> Result {
@@ -136,7 +187,9 @@ impl Side {
         let epoch = epoch(context, access)?;
         let work = (context.text(&TARGET) == "compute").then(|| context.real(&WORK));
         if work.is_some() && (epoch.both_ways || epoch.synchronisation.is_active()) {
-            return Err(Error::skip("only a passive target can compute: not with fence, pscw or both_ways"));
+            return Err(Error::skip(
+                "only a passive target can compute: not with fence, pscw or both_ways",
+            ));
         }
         let kind = match context.text(&WINDOW_KIND) {
             "allocate-unaligned" => WindowKind::AllocateUnaligned,
@@ -145,9 +198,18 @@ impl Side {
             _ => WindowKind::Allocate,
         };
         let rank = context.rank();
-        let patterns = [Pattern::new(context, rank, pair.peer), Pattern::new(context, pair.peer, rank)];
-        let mut side =
-            Side { rma: Rma::new(context, pair.link, kind, epoch)?, epoch, pair, work, patterns, epochs: 0 };
+        let patterns = [
+            Pattern::new(context, rank, pair.peer),
+            Pattern::new(context, pair.peer, rank),
+        ];
+        let mut side = Side {
+            rma: Rma::new(context, pair.link, kind, epoch)?,
+            epoch,
+            pair,
+            work,
+            patterns,
+            epochs: 0,
+        };
         side.fill(1);
         Ok(side)
     }
@@ -162,7 +224,11 @@ impl Side {
         let Pair { link, leads, .. } = self.pair;
         if self.takes_turns() {
             for turn in 0..2 * epochs {
-                if turn.is_multiple_of(2) == leads { self.rma.access(1) } else { self.rma.serve() }
+                if turn.is_multiple_of(2) == leads {
+                    self.rma.access(1)
+                } else {
+                    self.rma.serve()
+                }
             }
         } else if self.epoch.both_ways {
             self.rma.access(epochs);
@@ -191,11 +257,24 @@ impl Side {
 
     /// A swap leaves `swapped` times what was there. With 1, every swap of a loop succeeds.
     fn fill(&mut self, swapped: u32) {
-        let ([own, peers], access) = (self.patterns.map(|pattern| self.times(pattern, 1)), self.epoch.access);
-        let operand = if access == Access::CompareAndSwap { self.times(own, swapped) } else { own };
-        let exposed = if access == Access::Put { Pattern::poison } else { Pattern::write };
-        self.rma.write(RmaBuffer::Exposed, |data| exposed(peers, data));
-        self.rma.write(RmaBuffer::Operand, |data| operand.write(data));
+        let ([own, peers], access) = (
+            self.patterns.map(|pattern| self.times(pattern, 1)),
+            self.epoch.access,
+        );
+        let operand = if access == Access::CompareAndSwap {
+            self.times(own, swapped)
+        } else {
+            own
+        };
+        let exposed = if access == Access::Put {
+            Pattern::poison
+        } else {
+            Pattern::write
+        };
+        self.rma
+            .write(RmaBuffer::Exposed, |data| exposed(peers, data));
+        self.rma
+            .write(RmaBuffer::Operand, |data| operand.write(data));
         self.rma.write(RmaBuffer::Compare, |data| own.write(data));
         self.rma.write(RmaBuffer::Fetched, |data| own.poison(data));
         self.epochs = 0;
@@ -203,13 +282,17 @@ impl Side {
 
     /// The target must hold `left` times its pattern, and the origin have fetched `fetched` times its own.
     fn check(&mut self, left: u32, fetched: u32) -> Result {
-        let (own, peers) = (self.times(self.patterns[0], fetched), self.times(self.patterns[1], left));
+        let (own, peers) = (
+            self.times(self.patterns[0], fetched),
+            self.times(self.patterns[1], left),
+        );
         let both_are_origins = self.epoch.both_ways || self.takes_turns();
         if self.pair.leads || both_are_origins {
             self.rma.read(RmaBuffer::Fetched, |data| own.check(data))?;
         }
         if !self.pair.leads || both_are_origins {
-            self.rma.read(RmaBuffer::Exposed, |data| peers.check(data))?;
+            self.rma
+                .read(RmaBuffer::Exposed, |data| peers.check(data))?;
         }
         Ok(())
     }
@@ -217,7 +300,10 @@ impl Side {
     fn verify(&mut self, context: &Context) -> Result {
         self.rma.close();
         let is_float = matches!(self.epoch.datatype, Datatype::Float | Datatype::Double);
-        if matches!(self.epoch.access, Access::Put | Access::Get | Access::CompareAndSwap) {
+        if matches!(
+            self.epoch.access,
+            Access::Put | Access::Get | Access::CompareAndSwap
+        ) {
             self.check(1, 1)?;
         } else if self.epochs < if is_float { 1 << 18 } else { u32::MAX.into() } - 1 {
             // Greater sums are not exact.
@@ -248,7 +334,10 @@ fn epoch(context: &Context, access: Access) -> Result<Epoch> {
     };
     let elements = size.div_ceil(datatype.bytes());
     if !size.is_multiple_of(datatype.bytes()) {
-        context.note(&format!("rounded up to {} bytes, for whole elements", elements * datatype.bytes()));
+        context.note(&format!(
+            "rounded up to {} bytes, for whole elements",
+            elements * datatype.bytes()
+        ));
     }
     let synchronisation = match context.text(&SYNC) {
         "flush-local" => Synchronisation::FlushLocal,
@@ -258,7 +347,14 @@ fn epoch(context: &Context, access: Access) -> Result<Epoch> {
         "pscw" => Synchronisation::Pscw,
         _ => Synchronisation::Flush,
     };
-    Ok(Epoch { access, synchronisation, datatype, elements, operations, both_ways })
+    Ok(Epoch {
+        access,
+        synchronisation,
+        datatype,
+        elements,
+        operations,
+        both_ways,
+    })
 }
 
 /// Stays out of MPI for `seconds` at a time, until the origin's message has come.

@@ -4,8 +4,12 @@ use std::sync::OnceLock;
 
 use mpitrial::sdk::*;
 
-pub const ROOT: Param =
-    Param::integer(c"root", c"the rank that begins, and is timed", 0, [0, i32::MAX as i64]);
+pub const ROOT: Param = Param::integer(
+    c"root",
+    c"the rank that begins, and is timed",
+    0,
+    [0, i32::MAX as i64],
+);
 
 pub const PEER: Param = Param::choice(
     c"peer",
@@ -15,8 +19,12 @@ pub const PEER: Param = Param::choice(
     c"next|last|slowest|fastest|halves",
 );
 
-pub const DISTANCE: Param =
-    Param::integer(c"distance", c"how many ranks after the root the next one is", 1, [1, i32::MAX as i64]);
+pub const DISTANCE: Param = Param::integer(
+    c"distance",
+    c"how many ranks after the root the next one is",
+    1,
+    [1, i32::MAX as i64],
+);
 
 /// A rank's side of its pair.
 #[derive(Clone, Copy)]
@@ -29,13 +37,24 @@ pub struct Pair {
 impl Pair {
     /// None for a rank that is in no pair. Collective.
     pub fn of(context: &Context) -> Result<Option<Pair>> {
-        let (rank, ranks, root) = (context.rank(), context.ranks(), context.integer::<u32>(&ROOT));
+        let (rank, ranks, root) = (
+            context.rank(),
+            context.ranks(),
+            context.integer::<u32>(&ROOT),
+        );
         if root >= ranks {
-            return Err(Error::skip(format!("params.root is {root}, but the last rank is {}", ranks - 1)));
+            return Err(Error::skip(format!(
+                "params.root is {root}, but the last rank is {}",
+                ranks - 1
+            )));
         }
         let side = |peer, leads| {
             context.set_leads(leads);
-            Pair { peer, link: context.comm().link(peer), leads }
+            Pair {
+                peer,
+                link: context.comm().link(peer),
+                leads,
+            }
         };
         let peer = match context.text(&PEER) {
             "halves" => {
@@ -48,7 +67,9 @@ impl Pair {
             _ => (root + context.integer::<u32>(&DISTANCE)) % ranks,
         };
         if peer == root {
-            return Err(Error::skip(format!("with {ranks} ranks, rank {root} would be its own peer")));
+            return Err(Error::skip(format!(
+                "with {ranks} ranks, rank {root} would be its own peer"
+            )));
         }
         if ranks > 2 {
             context.note(&format!("between rank {root} and rank {peer}"));
@@ -61,18 +82,32 @@ impl Pair {
 
     /// To whom this side sends and from whom it receives, if only the leader sends.
     pub fn one_way(self) -> (Option<u32>, Option<u32>) {
-        if self.leads { (Some(self.peer), None) } else { (None, Some(self.peer)) }
+        if self.leads {
+            (Some(self.peer), None)
+        } else {
+            (None, Some(self.peer))
+        }
     }
 
     /// Only the leader is timed: its iteration ends when both sides are done.
     pub fn instance<K: Kernel>(self, kernel: K) -> Instance<K> {
-        if self.leads { Instance::timed(kernel) } else { Instance::serving(kernel) }
+        if self.leads {
+            Instance::timed(kernel)
+        } else {
+            Instance::serving(kernel)
+        }
     }
 }
 
 /// For a kernel with the parameters of [`Cache`] and [`Layout`].
 pub fn buffers(context: &Context, to: Option<u32>, from: Option<u32>) -> Result<Buffers> {
-    Buffers::laid_out(context, Cache::chosen(context), Layout::chosen(context)?, to, from)
+    Buffers::laid_out(
+        context,
+        Cache::chosen(context),
+        Layout::chosen(context)?,
+        to,
+        from,
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -89,7 +124,9 @@ fn extremes(context: &Context, root: u32) -> Extremes {
         let (comm, mut found) = (context.comm(), [[0; 4]; 2]);
         if context.rank() == root {
             let others = || (0..context.ranks()).filter(|&rank| rank != root);
-            let mut trips: Vec<(f64, u32)> = others().map(|rank| (round_trip(context, rank), rank)).collect();
+            let mut trips: Vec<(f64, u32)> = others()
+                .map(|rank| (round_trip(context, rank), rank))
+                .collect();
             trips.sort_by(|a, b| a.0.total_cmp(&b.0));
             found = [trips[trips.len() - 1].1, trips[0].1].map(u32::to_le_bytes);
             others().for_each(|rank| comm.link(rank).send(found.as_flattened()));

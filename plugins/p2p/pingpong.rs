@@ -19,7 +19,15 @@ impl Kernel for PingPong {
         ],
     )
     .sizes(c"1..4MiB *2")
-    .params(&[ROOT, PEER, DISTANCE, Cache::PARAM, Layout::PARAM, Layout::BLOCK, Layout::STRIDE])
+    .params(&[
+        ROOT,
+        PEER,
+        DISTANCE,
+        Cache::PARAM,
+        Layout::PARAM,
+        Layout::BLOCK,
+        Layout::STRIDE,
+    ])
     .traffic(Traffic::OneWay)
     .buffers(BufferSource::Anywhere)
     .min_ranks(2)
@@ -27,14 +35,28 @@ impl Kernel for PingPong {
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let Some(pair) = Pair::of(context)? else { return Ok(Instance::idle()) };
+        let Some(pair) = Pair::of(context)? else {
+            return Ok(Instance::idle());
+        };
         let buffers = buffers(context, Some(pair.peer), Some(pair.peer))?;
-        let round_trip = if pair.leads { 2 * context.size() as usize } else { 0 };
-        Ok(pair.instance(PingPong { pair, buffers }).steps(2).bytes(round_trip))
+        let round_trip = if pair.leads {
+            2 * context.size() as usize
+        } else {
+            0
+        };
+        Ok(pair
+            .instance(PingPong { pair, buffers })
+            .steps(2)
+            .bytes(round_trip))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-        let (link, Buffers { outgoing, incoming, .. }) = (self.pair.link, &mut self.buffers);
+        let (
+            link,
+            Buffers {
+                outgoing, incoming, ..
+            },
+        ) = (self.pair.link, &mut self.buffers);
         if self.pair.leads {
             for _ in 0..iterations {
                 link.send_next(outgoing);

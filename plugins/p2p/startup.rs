@@ -14,9 +14,24 @@ const fn cost(
 }
 
 const TIMES: [Metric; 3] = [
-    cost(c"time", c"s", Combine::Max, c"the slowest rank's time in MPI_Init"),
-    cost(c"time_avg", c"s", Combine::Mean, c"the mean over ranks of their time in MPI_Init"),
-    cost(c"time_min", c"s", Combine::Min, c"the fastest rank's time in MPI_Init"),
+    cost(
+        c"time",
+        c"s",
+        Combine::Max,
+        c"the slowest rank's time in MPI_Init",
+    ),
+    cost(
+        c"time_avg",
+        c"s",
+        Combine::Mean,
+        c"the mean over ranks of their time in MPI_Init",
+    ),
+    cost(
+        c"time_min",
+        c"s",
+        Combine::Min,
+        c"the fastest rank's time in MPI_Init",
+    ),
 ];
 
 const MEMORY: [Metric; 2] = [
@@ -26,7 +41,12 @@ const MEMORY: [Metric; 2] = [
         Combine::Mean,
         c"what MPI_Init adds to a rank's proportional set size; the mean over ranks",
     ),
-    cost(c"memory_connected", c"B", Combine::Mean, c"the same, once each rank has sent 1 KiB to every other"),
+    cost(
+        c"memory_connected",
+        c"B",
+        Combine::Mean,
+        c"the same, once each rank has sent 1 KiB to every other",
+    ),
 ];
 
 pub struct Init {
@@ -45,25 +65,36 @@ impl Kernel for Init {
     .timing(Timing::SelfTimed);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let startup = context.startup().ok_or_else(|| Error::skip("this worker does not time MPI_Init"))?;
+        let startup = context
+            .startup()
+            .ok_or_else(|| Error::skip("this worker does not time MPI_Init"))?;
         let (comm, rank, ranks) = (context.comm(), context.rank(), context.ranks());
         let block = [Block::new(context, 1024, rank, rank)];
         let mut buffers = comm.agree(Buffers::new(context, Cache::Warm, block, block))?;
         for shift in 1..ranks {
             let (to, from) = ((rank + shift) % ranks, (rank + ranks - shift) % ranks);
             buffers.expect(Pattern::new(context, from, from));
-            comm.link(to).send_receive_next(&mut buffers.outgoing, comm.link(from), &mut buffers.incoming);
+            comm.link(to).send_receive_next(
+                &mut buffers.outgoing,
+                comm.link(from),
+                &mut buffers.incoming,
+            );
             buffers.check()?;
         }
         // A page counts for less once the other ranks have mapped it too.
         comm.barrier();
         let since_before = |now: Option<u64>| Some(now?.saturating_sub(startup.memory_before?));
         let growth = [startup.memory_after, context.memory_in_use()].map(since_before);
-        Ok(Instance::timed(Init { seconds: startup.seconds, growth }))
+        Ok(Instance::timed(Init {
+            seconds: startup.seconds,
+            growth,
+        }))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
-        TIMES.iter().for_each(|metric| context.report(metric, self.seconds));
+        TIMES
+            .iter()
+            .for_each(|metric| context.report(metric, self.seconds));
         for (metric, bytes) in MEMORY.iter().zip(self.growth) {
             if let Some(bytes) = bytes {
                 context.report(metric, bytes as f64);

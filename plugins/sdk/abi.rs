@@ -139,7 +139,8 @@ pub struct Context {
     pub memory_after_init: u64,
     pub memory_in_use: Option<unsafe extern "C" fn() -> u64>,
     pub memory_kind: u64,
-    pub allocate: Option<unsafe extern "C" fn(*const Context, u64, u32, *mut *mut c_void) -> *const c_char>,
+    pub allocate:
+        Option<unsafe extern "C" fn(*const Context, u64, u32, *mut *mut c_void) -> *const c_char>,
     pub release: Option<unsafe extern "C" fn(buffer: *mut c_void)>,
     pub copy: Option<unsafe extern "C" fn(to: *mut c_void, from: *const c_void, bytes: u64)>,
     pub common_now: Option<unsafe extern "C" fn() -> f64>,

@@ -90,12 +90,22 @@ impl Param {
     }
 
     /// Written like a size, and read with [`Context::integer`](super::Context::integer).
-    pub const fn bytes(name: &'static CStr, summary: &'static CStr, default: i64, range: [i64; 2]) -> Param {
+    pub const fn bytes(
+        name: &'static CStr,
+        summary: &'static CStr,
+        default: i64,
+        range: [i64; 2],
+    ) -> Param {
         Param::whole(abi::PARAM_BYTES, name, summary, default, range)
     }
 
     /// Read with [`Context::real`](super::Context::real).
-    pub const fn real(name: &'static CStr, summary: &'static CStr, default: f64, range: [f64; 2]) -> Param {
+    pub const fn real(
+        name: &'static CStr,
+        summary: &'static CStr,
+        default: f64,
+        range: [f64; 2],
+    ) -> Param {
         Param::fractional(abi::PARAM_FLOAT, name, summary, default, range)
     }
 
@@ -117,12 +127,23 @@ impl Param {
         choices: &'static CStr,
     ) -> Param {
         let text = Param::text(name, summary, default).0;
-        Param(abi::Param { r#type: abi::PARAM_CHOICE, choices: choices.as_ptr(), ..text })
+        Param(abi::Param {
+            r#type: abi::PARAM_CHOICE,
+            choices: choices.as_ptr(),
+            ..text
+        })
     }
 
     /// Read with [`Context::text`](super::Context::text).
-    pub const fn text(name: &'static CStr, summary: &'static CStr, default: &'static CStr) -> Param {
-        Param(abi::Param { text_default: default.as_ptr(), ..Param::blank(abi::PARAM_TEXT, name, summary) })
+    pub const fn text(
+        name: &'static CStr,
+        summary: &'static CStr,
+        default: &'static CStr,
+    ) -> Param {
+        Param(abi::Param {
+            text_default: default.as_ptr(),
+            ..Param::blank(abi::PARAM_TEXT, name, summary)
+        })
     }
 
     const fn whole(
@@ -149,7 +170,12 @@ impl Param {
         range: [f64; 2],
     ) -> Param {
         let [real_min, real_max] = range;
-        Param(abi::Param { real_default: default, real_min, real_max, ..Param::blank(kind, name, summary) })
+        Param(abi::Param {
+            real_default: default,
+            real_min,
+            real_max,
+            ..Param::blank(kind, name, summary)
+        })
     }
 
     const fn blank(kind: u32, name: &'static CStr, summary: &'static CStr) -> abi::Param {
@@ -188,28 +214,58 @@ impl Metric {
 
     /// `time_avg`: like `time`, but the mean over the timed threads.
     pub const fn time_avg(definition: &'static CStr) -> Metric {
-        Metric::new(abi::SOURCE_CLOCK_MEAN, c"time_avg", c"s", Better::Lower, definition)
+        Metric::new(
+            abi::SOURCE_CLOCK_MEAN,
+            c"time_avg",
+            c"s",
+            Better::Lower,
+            definition,
+        )
     }
 
     /// `time_min`: like `time`, but of the fastest timed thread.
     pub const fn time_min(definition: &'static CStr) -> Metric {
-        Metric::new(abi::SOURCE_CLOCK_MIN, c"time_min", c"s", Better::Lower, definition)
+        Metric::new(
+            abi::SOURCE_CLOCK_MIN,
+            c"time_min",
+            c"s",
+            Better::Lower,
+            definition,
+        )
     }
 
     /// `bus_bandwidth`: the [`bus_bytes`](super::Instance::bus_bytes) of all threads in one step, over `time`.
     /// They take the place of operations, so a kernel has this or `rate`.
     pub const fn bus_bandwidth(definition: &'static CStr) -> Metric {
-        Metric::new(abi::SOURCE_OPERATIONS, c"bus_bandwidth", c"B/s", Better::Higher, definition)
+        Metric::new(
+            abi::SOURCE_OPERATIONS,
+            c"bus_bandwidth",
+            c"B/s",
+            Better::Higher,
+            definition,
+        )
     }
 
     /// `bandwidth`: the [`bytes`](super::Instance::bytes) of all threads in one step, over `time`.
     pub const fn bandwidth(definition: &'static CStr) -> Metric {
-        Metric::new(abi::SOURCE_BYTES, c"bandwidth", c"B/s", Better::Higher, definition)
+        Metric::new(
+            abi::SOURCE_BYTES,
+            c"bandwidth",
+            c"B/s",
+            Better::Higher,
+            definition,
+        )
     }
 
     /// `rate`: the [`operations`](super::Instance::operations) of all threads in one step, over `time`.
     pub const fn rate(definition: &'static CStr) -> Metric {
-        Metric::new(abi::SOURCE_OPERATIONS, c"rate", c"1/s", Better::Higher, definition)
+        Metric::new(
+            abi::SOURCE_OPERATIONS,
+            c"rate",
+            c"1/s",
+            Better::Higher,
+            definition,
+        )
     }
 
     /// What the kernel gives to [`Context::report`](super::Context::report). The unit is unscaled:
@@ -222,7 +278,10 @@ impl Metric {
         definition: &'static CStr,
     ) -> Metric {
         let metric = Metric::new(abi::SOURCE_REPORTED, name, unit, better, definition).0;
-        Metric(abi::Metric { combine: combine as u32, ..metric })
+        Metric(abi::Metric {
+            combine: combine as u32,
+            ..metric
+        })
     }
 
     const fn new(
@@ -261,7 +320,11 @@ pub struct About {
 impl About {
     /// A batched kernel without sizes, parameters or threads, for any number of ranks. Gates test
     /// the first metric.
-    pub const fn new(name: &'static CStr, summary: &'static CStr, metrics: &'static [Metric]) -> About {
+    pub const fn new(
+        name: &'static CStr,
+        summary: &'static CStr,
+        metrics: &'static [Metric],
+    ) -> About {
         // SAFETY: the struct holds only integers, raw pointers and optional functions.
         let blank: abi::Kernel = unsafe { std::mem::zeroed() };
         let kernel = abi::Kernel {
@@ -272,7 +335,11 @@ impl About {
             metric_count: metrics.len() as u32,
             ..blank
         };
-        About { kernel, metrics, calibrates: false }
+        About {
+            kernel,
+            metrics,
+            calibrates: false,
+        }
     }
 
     pub const fn timing(mut self, timing: Timing) -> About {

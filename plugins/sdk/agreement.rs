@@ -14,10 +14,14 @@ impl Comm {
     /// measures is still found by that kernel's own check.
     pub(super) fn require_same(self, description: &str) -> Result {
         let mut bytes = description.as_bytes().to_vec();
-        assert!(bytes.len() <= 4 * WORDS, "the description of an operation is too long");
+        assert!(
+            bytes.len() <= 4 * WORDS,
+            "the description of an operation is too long"
+        );
         bytes.resize(4 * WORDS, 0);
         let (words, _) = bytes.as_chunks::<4>();
-        let own: [f64; WORDS] = std::array::from_fn(|index| u32::from_le_bytes(words[index]).into());
+        let own: [f64; WORDS] =
+            std::array::from_fn(|index| u32::from_le_bytes(words[index]).into());
 
         let greatest = self.max(own);
         let least = self.max(own.map(|word| -word)).map(|word| -word);

@@ -30,7 +30,11 @@ impl Cache {
 
     /// The value of [`Cache::PARAM`].
     pub fn chosen(context: &Context) -> Cache {
-        if context.text(&Cache::PARAM) == "cold" { Cache::Cold } else { Cache::Warm }
+        if context.text(&Cache::PARAM) == "cold" {
+            Cache::Cold
+        } else {
+            Cache::Warm
+        }
     }
 }
 
@@ -44,7 +48,10 @@ pub struct Block {
 impl Block {
     /// Bytes that go from one rank to another.
     pub fn new(context: &Context, bytes: usize, from: u32, to: u32) -> Block {
-        Block { bytes, pattern: Pattern::new(context, from, to) }
+        Block {
+            bytes,
+            pattern: Pattern::new(context, from, to),
+        }
     }
 }
 
@@ -90,13 +97,24 @@ impl Buffers {
             Cache::Cold => usize::try_from(2 * context.cache().unwrap_or(LARGE_CACHE))?,
         };
         let shape = |blocks: &[Block]| {
-            let bytes = blocks.iter().fold(0_usize, |sum, block| sum.saturating_add(block.bytes));
-            Shape::new(bytes, span).ok_or_else(|| Error::skip("needs more memory than can be addressed"))
+            let bytes = blocks
+                .iter()
+                .fold(0_usize, |sum, block| sum.saturating_add(block.bytes));
+            Shape::new(bytes, span)
+                .ok_or_else(|| Error::skip("needs more memory than can be addressed"))
         };
         let (outgoing, incoming) = (shape(&sent)?, shape(&expected)?);
-        context.needs_memory(scratch.saturating_add(outgoing.memory() + incoming.memory()) as u64)?;
-        let ring = |shape: Shape| Memory::new(context, shape.memory()).map(|memory| Ring::new(shape, memory));
-        let mut buffers = Buffers { outgoing: ring(outgoing)?, incoming: ring(incoming)?, sent, expected };
+        context
+            .needs_memory(scratch.saturating_add(outgoing.memory() + incoming.memory()) as u64)?;
+        let ring = |shape: Shape| {
+            Memory::new(context, shape.memory()).map(|memory| Ring::new(shape, memory))
+        };
+        let mut buffers = Buffers {
+            outgoing: ring(outgoing)?,
+            incoming: ring(incoming)?,
+            sent,
+            expected,
+        };
         buffers.fill();
         Ok(buffers)
     }
@@ -124,7 +142,8 @@ impl Buffers {
         let (size, rank) = (usize::try_from(context.size())?, context.rank());
         let sent = to.map(|to| Block::new(context, layout.extent(size), rank, to));
         let expected = from.map(|from| Block::new(context, layout.extent(size), from, rank));
-        let mut buffers = Buffers::with_scratch(context, cache, sent, expected, layout.scratch(size))?;
+        let mut buffers =
+            Buffers::with_scratch(context, cache, sent, expected, layout.scratch(size))?;
         let derived = DerivedType::new(context, layout, size)?.map(Arc::new);
         buffers.outgoing.derived = to.and(derived.clone());
         buffers.incoming.derived = from.and(derived);
@@ -166,7 +185,9 @@ impl Buffers {
 
     /// From now on expects this pattern in every block, as from another rank.
     pub fn expect(&mut self, pattern: Pattern) {
-        self.expected.iter_mut().for_each(|block| block.pattern = pattern);
+        self.expected
+            .iter_mut()
+            .for_each(|block| block.pattern = pattern);
         write_blocks(&mut self.incoming, &self.expected, Pattern::poison);
     }
 

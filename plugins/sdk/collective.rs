@@ -62,7 +62,10 @@ impl Datatype {
     #[inline]
     fn assert_aligned(self, data: &[u8]) {
         let aligned = data.as_ptr().addr() & (self.bytes() - 1) == 0;
-        assert!(aligned || data.is_empty(), "a buffer is not aligned for its elements");
+        assert!(
+            aligned || data.is_empty(),
+            "a buffer is not aligned for its elements"
+        );
     }
 
     /// How many whole elements the slice holds.
@@ -94,7 +97,11 @@ pub struct Counts {
 impl Counts {
     /// Panics if an MPI count cannot hold their sum.
     pub fn new(elements: impl IntoIterator<Item = usize>) -> Counts {
-        let mut all = Counts { counts: Vec::new(), offsets: Vec::new(), total: 0 };
+        let mut all = Counts {
+            counts: Vec::new(),
+            offsets: Vec::new(),
+            total: 0,
+        };
         for elements in elements {
             all.offsets.push(count(all.total));
             all.counts.push(count(elements));
@@ -110,10 +117,19 @@ impl Counts {
 
     /// The counts and offsets for MPI, if `own` is this rank's block and `all`, where it is needed, every rank's.
     #[inline]
-    fn lists(&self, comm: Comm, datatype: Datatype, own: &[u8], all: Option<&[u8]>) -> [*const c_int; 2] {
-        let own_fits =
-            self.counts.len() == comm.ranks && self.counts[comm.rank] as usize == datatype.count(own);
-        assert!(own_fits && all.is_none_or(|all| self.fit(comm, datatype, all)), "{MISFIT}");
+    fn lists(
+        &self,
+        comm: Comm,
+        datatype: Datatype,
+        own: &[u8],
+        all: Option<&[u8]>,
+    ) -> [*const c_int; 2] {
+        let own_fits = self.counts.len() == comm.ranks
+            && self.counts[comm.rank] as usize == datatype.count(own);
+        assert!(
+            own_fits && all.is_none_or(|all| self.fit(comm, datatype, all)),
+            "{MISFIT}"
+        );
         [self.counts.as_ptr(), self.offsets.as_ptr()]
     }
 }
@@ -157,7 +173,12 @@ impl Comm {
         if culprit < 0.0 {
             return own;
         }
-        let mut reason = own.as_ref().err().map(Error::to_string).unwrap_or_default().into_bytes();
+        let mut reason = own
+            .as_ref()
+            .err()
+            .map(Error::to_string)
+            .unwrap_or_default()
+            .into_bytes();
         reason.resize(1000, b' ');
         self.broadcast(Datatype::Byte, &mut reason, culprit as u32);
         own?;
@@ -174,56 +195,135 @@ impl Comm {
     pub fn broadcast(self, datatype: Datatype, data: &mut [u8], root: u32) {
         let (n, data) = (datatype.count(data), datatype.target(data));
         // SAFETY: the count is the slice's.
-        unsafe { counted!(n, MPI_Bcast(data, n, datatype.raw(), root as c_int, self.raw)) }
+        unsafe {
+            counted!(
+                n,
+                MPI_Bcast(data, n, datatype.raw(), root as c_int, self.raw)
+            )
+        }
     }
 
     /// Only the root needs `all`.
     #[inline]
     pub fn scatter(self, datatype: Datatype, all: &[u8], own: &mut [u8], root: u32) {
-        assert!(self.rank != root as usize || all.len() == own.len() * self.ranks, "{MISFIT}");
-        let (n, raw, all, own) =
-            (datatype.count(own), datatype.raw(), datatype.source(all), datatype.target(own));
+        assert!(
+            self.rank != root as usize || all.len() == own.len() * self.ranks,
+            "{MISFIT}"
+        );
+        let (n, raw, all, own) = (
+            datatype.count(own),
+            datatype.raw(),
+            datatype.source(all),
+            datatype.target(own),
+        );
         // SAFETY: the root has a block for each rank.
-        unsafe { counted!(n, MPI_Scatter(all, n, raw, own, n, raw, root as c_int, self.raw)) }
+        unsafe {
+            counted!(
+                n,
+                MPI_Scatter(all, n, raw, own, n, raw, root as c_int, self.raw)
+            )
+        }
     }
 
     /// Only the root needs `all`.
     #[inline]
-    pub fn scatter_v(self, datatype: Datatype, all: &[u8], blocks: &Counts, own: &mut [u8], root: u32) {
-        let [counts, offsets] =
-            blocks.lists(self, datatype, own, (self.rank == root as usize).then_some(all));
+    pub fn scatter_v(
+        self,
+        datatype: Datatype,
+        all: &[u8],
+        blocks: &Counts,
+        own: &mut [u8],
+        root: u32,
+    ) {
+        let [counts, offsets] = blocks.lists(
+            self,
+            datatype,
+            own,
+            (self.rank == root as usize).then_some(all),
+        );
         let (n, raw) = (blocks.counts[self.rank], datatype.raw());
         let (all, own) = (datatype.source(all), datatype.target(own));
         // SAFETY: the slices hold what the lists say.
-        unsafe { ffi::MPI_Scatterv(all, counts, offsets, raw, own, n, raw, root as c_int, self.raw) };
+        unsafe {
+            ffi::MPI_Scatterv(
+                all,
+                counts,
+                offsets,
+                raw,
+                own,
+                n,
+                raw,
+                root as c_int,
+                self.raw,
+            )
+        };
     }
 
     /// Only the root needs `all`.
     #[inline]
     pub fn gather(self, datatype: Datatype, own: &[u8], all: &mut [u8], root: u32) {
-        assert!(self.rank != root as usize || all.len() == own.len() * self.ranks, "{MISFIT}");
-        let (n, raw, own, all) =
-            (datatype.count(own), datatype.raw(), datatype.source(own), datatype.target(all));
+        assert!(
+            self.rank != root as usize || all.len() == own.len() * self.ranks,
+            "{MISFIT}"
+        );
+        let (n, raw, own, all) = (
+            datatype.count(own),
+            datatype.raw(),
+            datatype.source(own),
+            datatype.target(all),
+        );
         // SAFETY: the root has a block for each rank.
-        unsafe { counted!(n, MPI_Gather(own, n, raw, all, n, raw, root as c_int, self.raw)) }
+        unsafe {
+            counted!(
+                n,
+                MPI_Gather(own, n, raw, all, n, raw, root as c_int, self.raw)
+            )
+        }
     }
 
     /// Only the root needs `all`.
     #[inline]
-    pub fn gather_v(self, datatype: Datatype, own: &[u8], all: &mut [u8], blocks: &Counts, root: u32) {
-        let [counts, offsets] =
-            blocks.lists(self, datatype, own, (self.rank == root as usize).then_some(all));
+    pub fn gather_v(
+        self,
+        datatype: Datatype,
+        own: &[u8],
+        all: &mut [u8],
+        blocks: &Counts,
+        root: u32,
+    ) {
+        let [counts, offsets] = blocks.lists(
+            self,
+            datatype,
+            own,
+            (self.rank == root as usize).then_some(all),
+        );
         let (n, raw) = (blocks.counts[self.rank], datatype.raw());
         let (own, all) = (datatype.source(own), datatype.target(all));
         // SAFETY: the slices hold what the lists say.
-        unsafe { ffi::MPI_Gatherv(own, n, raw, all, counts, offsets, raw, root as c_int, self.raw) };
+        unsafe {
+            ffi::MPI_Gatherv(
+                own,
+                n,
+                raw,
+                all,
+                counts,
+                offsets,
+                raw,
+                root as c_int,
+                self.raw,
+            )
+        };
     }
 
     #[inline]
     pub fn all_gather(self, datatype: Datatype, own: &[u8], all: &mut [u8]) {
         assert!(all.len() == own.len() * self.ranks, "{MISFIT}");
-        let (n, raw, own, all) =
-            (datatype.count(own), datatype.raw(), datatype.source(own), datatype.target(all));
+        let (n, raw, own, all) = (
+            datatype.count(own),
+            datatype.raw(),
+            datatype.source(own),
+            datatype.target(all),
+        );
         // SAFETY: there is a block for each rank.
         unsafe { counted!(n, MPI_Allgather(own, n, raw, all, n, raw, self.raw)) }
     }
@@ -239,11 +339,26 @@ impl Comm {
 
     /// With blocks of `elements`.
     #[inline]
-    pub fn all_to_all(self, datatype: Datatype, elements: usize, outgoing: &[u8], incoming: &mut [u8]) {
-        let bytes = elements.saturating_mul(datatype.bytes()).saturating_mul(self.ranks);
-        assert!(outgoing.len() == bytes && incoming.len() == bytes, "{MISFIT}");
-        let (n, raw, from, into) =
-            (elements, datatype.raw(), datatype.source(outgoing), datatype.target(incoming));
+    pub fn all_to_all(
+        self,
+        datatype: Datatype,
+        elements: usize,
+        outgoing: &[u8],
+        incoming: &mut [u8],
+    ) {
+        let bytes = elements
+            .saturating_mul(datatype.bytes())
+            .saturating_mul(self.ranks);
+        assert!(
+            outgoing.len() == bytes && incoming.len() == bytes,
+            "{MISFIT}"
+        );
+        let (n, raw, from, into) = (
+            elements,
+            datatype.raw(),
+            datatype.source(outgoing),
+            datatype.target(incoming),
+        );
         // SAFETY: both slices have a block for each rank.
         unsafe { counted!(n, MPI_Alltoall(from, n, raw, into, n, raw, self.raw)) }
     }
@@ -257,23 +372,62 @@ impl Comm {
         incoming: &mut [u8],
         from: &Counts,
     ) {
-        assert!(to.fit(self, datatype, outgoing) && from.fit(self, datatype, incoming), "{MISFIT}");
-        let (out, m, out_at) = (datatype.source(outgoing), to.counts.as_ptr(), to.offsets.as_ptr());
-        let (into, n, in_at) = (datatype.target(incoming), from.counts.as_ptr(), from.offsets.as_ptr());
+        assert!(
+            to.fit(self, datatype, outgoing) && from.fit(self, datatype, incoming),
+            "{MISFIT}"
+        );
+        let (out, m, out_at) = (
+            datatype.source(outgoing),
+            to.counts.as_ptr(),
+            to.offsets.as_ptr(),
+        );
+        let (into, n, in_at) = (
+            datatype.target(incoming),
+            from.counts.as_ptr(),
+            from.offsets.as_ptr(),
+        );
         // SAFETY: there are counts for each rank, and the slices hold their blocks.
         unsafe {
-            ffi::MPI_Alltoallv(out, m, out_at, datatype.raw(), into, n, in_at, datatype.raw(), self.raw)
+            ffi::MPI_Alltoallv(
+                out,
+                m,
+                out_at,
+                datatype.raw(),
+                into,
+                n,
+                in_at,
+                datatype.raw(),
+                self.raw,
+            )
         };
     }
 
     /// With `MPI_SUM`. Only the root needs `sum`.
     #[inline]
     pub fn reduce(self, datatype: Datatype, own: &[u8], sum: &mut [u8], root: u32) {
-        assert!(self.rank != root as usize || sum.len() == own.len(), "{MISFIT}");
-        let (n, own, sum) = (datatype.count(own), datatype.source(own), datatype.target(sum));
+        assert!(
+            self.rank != root as usize || sum.len() == own.len(),
+            "{MISFIT}"
+        );
+        let (n, own, sum) = (
+            datatype.count(own),
+            datatype.source(own),
+            datatype.target(sum),
+        );
         // SAFETY: the root has room for the sum.
         unsafe {
-            counted!(n, MPI_Reduce(own, sum, n, datatype.raw(), ffi::RSMPI_SUM, root as c_int, self.raw))
+            counted!(
+                n,
+                MPI_Reduce(
+                    own,
+                    sum,
+                    n,
+                    datatype.raw(),
+                    ffi::RSMPI_SUM,
+                    root as c_int,
+                    self.raw
+                )
+            )
         }
     }
 
@@ -281,18 +435,36 @@ impl Comm {
     #[inline]
     pub fn all_reduce(self, datatype: Datatype, own: &[u8], sum: &mut [u8]) {
         assert!(sum.len() == own.len(), "{MISFIT}");
-        let (n, own, sum) = (datatype.count(own), datatype.source(own), datatype.target(sum));
+        let (n, own, sum) = (
+            datatype.count(own),
+            datatype.source(own),
+            datatype.target(sum),
+        );
         // SAFETY: there is room for the sum.
-        unsafe { counted!(n, MPI_Allreduce(own, sum, n, datatype.raw(), ffi::RSMPI_SUM, self.raw)) }
+        unsafe {
+            counted!(
+                n,
+                MPI_Allreduce(own, sum, n, datatype.raw(), ffi::RSMPI_SUM, self.raw)
+            )
+        }
     }
 
     /// With `MPI_SUM`, over the ranks up to this one.
     #[inline]
     pub fn scan(self, datatype: Datatype, own: &[u8], sum: &mut [u8]) {
         assert!(sum.len() == own.len(), "{MISFIT}");
-        let (n, own, sum) = (datatype.count(own), datatype.source(own), datatype.target(sum));
+        let (n, own, sum) = (
+            datatype.count(own),
+            datatype.source(own),
+            datatype.target(sum),
+        );
         // SAFETY: there is room for the sum.
-        unsafe { counted!(n, MPI_Scan(own, sum, n, datatype.raw(), ffi::RSMPI_SUM, self.raw)) }
+        unsafe {
+            counted!(
+                n,
+                MPI_Scan(own, sum, n, datatype.raw(), ffi::RSMPI_SUM, self.raw)
+            )
+        }
     }
 
     /// With `MPI_SUM`: each rank gets the sum of the blocks that are meant for it.
@@ -301,7 +473,9 @@ impl Comm {
         let [counts, _] = blocks.lists(self, datatype, sum, Some(all));
         let (all, sum) = (datatype.source(all), datatype.target(sum));
         // SAFETY: there are counts for each rank, `all` holds their blocks, and `sum` this rank's.
-        unsafe { ffi::MPI_Reduce_scatter(all, sum, counts, datatype.raw(), ffi::RSMPI_SUM, self.raw) };
+        unsafe {
+            ffi::MPI_Reduce_scatter(all, sum, counts, datatype.raw(), ffi::RSMPI_SUM, self.raw)
+        };
     }
 }
 
@@ -320,13 +494,20 @@ mod tests {
         let accepts = |datatype: Datatype, start: usize| {
             std::panic::catch_unwind(|| datatype.source(&memory.0[start..])).is_ok()
         };
-        assert!(accepts(Datatype::Byte, 1) && accepts(Datatype::Float, 4) && accepts(Datatype::Double, 8));
+        assert!(
+            accepts(Datatype::Byte, 1)
+                && accepts(Datatype::Float, 4)
+                && accepts(Datatype::Double, 8)
+        );
         assert!(!accepts(Datatype::Int, 2) && !accepts(Datatype::Double, 4));
     }
 
     #[test]
     fn empty_buffers_are_neither_in_place_nor_aliases_of_each_other() {
-        let (from, into) = (Datatype::Double.source(&[]), Datatype::Double.target(&mut Vec::new()));
+        let (from, into) = (
+            Datatype::Double.source(&[]),
+            Datatype::Double.target(&mut Vec::new()),
+        );
         assert!(from.addr() > 4096 && into.addr() > 4096 && from != into);
     }
 }

@@ -29,7 +29,12 @@ impl Comm {
     pub(super) fn from_fortran(handle: i32, rank: u32, ranks: u32) -> Comm {
         // SAFETY: MPI is up while a kernel is called, and the handle is the worker's.
         let raw = unsafe { ffi::RSMPI_Comm_f2c(handle) };
-        Comm { raw, rank: rank as usize, ranks: ranks as usize, thread_bound: PhantomData }
+        Comm {
+            raw,
+            rank: rank as usize,
+            ranks: ranks as usize,
+            thread_bound: PhantomData,
+        }
     }
 
     /// The same communicator, for the `mpi` crate's own calls.
@@ -51,19 +56,31 @@ impl Comm {
     }
 
     pub fn link(self, peer: u32) -> Link {
-        Link { comm: self, peer: count(peer as usize), tag: 0 }
+        Link {
+            comm: self,
+            peer: count(peer as usize),
+            tag: 0,
+        }
     }
 
     /// To `MPI_PROC_NULL`: calls return at once and move nothing.
     pub fn null_link(self) -> Link {
         // SAFETY: a constant.
-        Link { comm: self, peer: unsafe { ffi::RSMPI_PROC_NULL }, tag: 0 }
+        Link {
+            comm: self,
+            peer: unsafe { ffi::RSMPI_PROC_NULL },
+            tag: 0,
+        }
     }
 
     /// From `MPI_ANY_SOURCE`; only for receiving.
     pub fn any_link(self) -> Link {
         // SAFETY: a constant.
-        Link { comm: self, peer: unsafe { ffi::RSMPI_ANY_SOURCE }, tag: 0 }
+        Link {
+            comm: self,
+            peer: unsafe { ffi::RSMPI_ANY_SOURCE },
+            tag: 0,
+        }
     }
 }
 
@@ -80,7 +97,12 @@ impl OwnedComm {
             make(&mut raw);
             ffi::MPI_Comm_rank(raw, &mut rank);
             ffi::MPI_Comm_size(raw, &mut ranks);
-            OwnedComm(Comm { raw, rank: rank as usize, ranks: ranks as usize, thread_bound: PhantomData })
+            OwnedComm(Comm {
+                raw,
+                rank: rank as usize,
+                ranks: ranks as usize,
+                thread_bound: PhantomData,
+            })
         }
     }
 
@@ -94,7 +116,9 @@ impl OwnedComm {
         let mut group = link.comm.group(&[own.min(link.peer), own.max(link.peer)]);
         // SAFETY: this rank is in the group, which is not used again.
         unsafe {
-            let pair = OwnedComm::new(|raw| ffi::MPI_Comm_create_group(link.comm.raw, group, link.tag, raw));
+            let pair = OwnedComm::new(|raw| {
+                ffi::MPI_Comm_create_group(link.comm.raw, group, link.tag, raw)
+            });
             ffi::MPI_Group_free(&mut group);
             pair
         }
@@ -129,7 +153,10 @@ pub struct Link {
 impl Link {
     /// MPI promises tags up to 32767.
     pub fn tagged(self, tag: u32) -> Link {
-        Link { tag: count(tag as usize), ..self }
+        Link {
+            tag: count(tag as usize),
+            ..self
+        }
     }
 
     /// `MPI_Send`.
@@ -137,7 +164,14 @@ impl Link {
     pub fn send(self, data: &[u8]) {
         // SAFETY: MPI reads no more than the slice, and only during the call.
         unsafe {
-            ffi::MPI_Send(data.as_ptr().cast(), count(data.len()), byte(), self.peer, self.tag, self.comm.raw)
+            ffi::MPI_Send(
+                data.as_ptr().cast(),
+                count(data.len()),
+                byte(),
+                self.peer,
+                self.tag,
+                self.comm.raw,
+            )
         };
     }
 
@@ -147,7 +181,15 @@ impl Link {
         let (start, len) = (data.as_mut_ptr().cast(), count(data.len()));
         // SAFETY: MPI writes no more than the slice, and only during the call.
         unsafe {
-            ffi::MPI_Recv(start, len, byte(), self.peer, self.tag, self.comm.raw, ffi::RSMPI_STATUS_IGNORE)
+            ffi::MPI_Recv(
+                start,
+                len,
+                byte(),
+                self.peer,
+                self.tag,
+                self.comm.raw,
+                ffi::RSMPI_STATUS_IGNORE,
+            )
         };
     }
 
@@ -178,7 +220,16 @@ impl Link {
     pub fn send_next(self, ring: &mut Ring) {
         let (n, datatype) = ring.message();
         // SAFETY: MPI reads no more than the slot, and only during the call.
-        unsafe { ffi::MPI_Send(ring.next_address().cast(), n, datatype, self.peer, self.tag, self.comm.raw) };
+        unsafe {
+            ffi::MPI_Send(
+                ring.next_address().cast(),
+                n,
+                datatype,
+                self.peer,
+                self.tag,
+                self.comm.raw,
+            )
+        };
     }
 
     /// `MPI_Recv` into a ring's next slot, in its layout.
@@ -187,7 +238,15 @@ impl Link {
         let (slot, (n, datatype)) = (ring.next_address().cast(), ring.message());
         // SAFETY: MPI writes no more than the slot, and only during the call.
         unsafe {
-            ffi::MPI_Recv(slot, n, datatype, self.peer, self.tag, self.comm.raw, ffi::RSMPI_STATUS_IGNORE)
+            ffi::MPI_Recv(
+                slot,
+                n,
+                datatype,
+                self.peer,
+                self.tag,
+                self.comm.raw,
+                ffi::RSMPI_STATUS_IGNORE,
+            )
         };
     }
 
@@ -212,7 +271,15 @@ impl Link {
         // SAFETY: the request is complete before the slice is given back, and nothing here panics.
         unsafe {
             let (mut request, mut done) = (ffi::RSMPI_REQUEST_NULL, 0);
-            ffi::MPI_Irecv(start, len, byte(), self.peer, self.tag, self.comm.raw, &mut request);
+            ffi::MPI_Irecv(
+                start,
+                len,
+                byte(),
+                self.peer,
+                self.tag,
+                self.comm.raw,
+                &mut request,
+            );
             loop {
                 ffi::MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE);
                 if done != 0 {
@@ -227,7 +294,15 @@ impl Link {
     pub fn probe(self) -> bool {
         let mut found = 0;
         // SAFETY: MPI writes only the flag.
-        unsafe { ffi::MPI_Iprobe(self.peer, self.tag, self.comm.raw, &mut found, ffi::RSMPI_STATUS_IGNORE) };
+        unsafe {
+            ffi::MPI_Iprobe(
+                self.peer,
+                self.tag,
+                self.comm.raw,
+                &mut found,
+                ffi::RSMPI_STATUS_IGNORE,
+            )
+        };
         found != 0
     }
 }
@@ -238,12 +313,20 @@ static EMPTY: [u64; 2] = [0; 2];
 
 #[inline]
 pub(crate) fn source<T>(items: &[T]) -> *const c_void {
-    if items.is_empty() { (&raw const EMPTY[0]).cast() } else { items.as_ptr().cast() }
+    if items.is_empty() {
+        (&raw const EMPTY[0]).cast()
+    } else {
+        items.as_ptr().cast()
+    }
 }
 
 #[inline]
 pub(crate) fn target<T>(items: &mut [T]) -> *mut c_void {
-    if items.is_empty() { (&raw const EMPTY[1]).cast_mut().cast() } else { items.as_mut_ptr().cast() }
+    if items.is_empty() {
+        (&raw const EMPTY[1]).cast_mut().cast()
+    } else {
+        items.as_mut_ptr().cast()
+    }
 }
 
 /// Panics rather than wrap around. [`Context::message_size`](super::Context::message_size) skips such sizes.

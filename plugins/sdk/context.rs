@@ -41,7 +41,13 @@ impl Context {
         // SAFETY: by the caller's promise.
         let is_main_thread = unsafe { (*raw).thread } == 0;
         let may_call_mpi = is_main_thread || all_threads_may_call_mpi();
-        Context { raw, metrics, shared, end: Cell::new(abi::END_BY_RANK), may_call_mpi }
+        Context {
+            raw,
+            metrics,
+            shared,
+            end: Cell::new(abi::END_BY_RANK),
+            may_call_mpi,
+        }
     }
 
     #[inline]
@@ -90,8 +96,13 @@ impl Context {
     /// What `MPI_Init` cost this rank. Every worker that the plugin accepts tells it.
     pub fn startup(&self) -> Option<Startup> {
         let raw = self.raw();
-        let [memory_before, memory_after] = [raw.memory_before_init, raw.memory_after_init].map(known);
-        Some(Startup { seconds: raw.init_time, memory_before, memory_after })
+        let [memory_before, memory_after] =
+            [raw.memory_before_init, raw.memory_after_init].map(known);
+        Some(Startup {
+            seconds: raw.init_time,
+            memory_before,
+            memory_after,
+        })
     }
 
     /// This rank's proportional set size now, in bytes.
@@ -109,7 +120,10 @@ impl Context {
     pub fn message_size(&self) -> Result<usize> {
         match i32::try_from(self.size()) {
             Ok(size) => Ok(size as usize),
-            Err(_) => Err(Error::skip(format!("an MPI count holds at most {} bytes", i32::MAX))),
+            Err(_) => Err(Error::skip(format!(
+                "an MPI count holds at most {} bytes",
+                i32::MAX
+            ))),
         }
     }
 
@@ -130,13 +144,19 @@ impl Context {
             return Ok(());
         }
         let (needed, budget) = (bytes.div_ceil(1 << 20), budget >> 20);
-        Err(Error::skip(format!("needs {needed} MiB of memory in one thread, which may have {budget} MiB")))
+        Err(Error::skip(format!(
+            "needs {needed} MiB of memory in one thread, which may have {budget} MiB"
+        )))
     }
 
     /// Says which half of `memory = "cuda/host"` this thread's buffers follow from now on: the first if it
     /// leads its pair. Without this, the lower half of the ranks follows the first.
     pub fn set_leads(&self, leads: bool) {
-        self.end.set(if leads { abi::END_FIRST } else { abi::END_SECOND });
+        self.end.set(if leads {
+            abi::END_FIRST
+        } else {
+            abi::END_SECOND
+        });
     }
 
     /// Whether the suite asks for other memory than `host`, at either end.
@@ -167,7 +187,9 @@ impl Context {
     /// The one value that this rank's threads share at this size. The first to ask makes it.
     pub fn shared<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         let shared = self.shared.get_or_init(|| Arc::new(make()));
-        Arc::clone(shared).downcast().expect("a kernel's threads share one value, of one type")
+        Arc::clone(shared)
+            .downcast()
+            .expect("a kernel's threads share one value, of one type")
     }
 
     /// The worker's clock, in seconds. Only differences within a rank mean anything.
@@ -182,8 +204,14 @@ impl Context {
     #[inline]
     pub fn common_now(&self) -> f64 {
         // SAFETY: the function has no preconditions.
-        let seconds = self.raw().common_now.map_or(f64::NAN, |read| unsafe { read() });
-        assert!(!seconds.is_nan(), "only an instance with `Start::Timed` has a common clock");
+        let seconds = self
+            .raw()
+            .common_now
+            .map_or(f64::NAN, |read| unsafe { read() });
+        assert!(
+            !seconds.is_nan(),
+            "only an instance with `Start::Timed` has a common clock"
+        );
         seconds
     }
 
@@ -195,7 +223,8 @@ impl Context {
     pub fn integer<T: TryFrom<i64>>(&self, param: &Param) -> T {
         // SAFETY: the context is alive and this thread's, and the name ends in NUL.
         let value = unsafe { (self.raw().integer)(self.raw, param.name().as_ptr()) };
-        T::try_from(value).unwrap_or_else(|_| panic!("{value} is out of range for {:?}", param.name()))
+        T::try_from(value)
+            .unwrap_or_else(|_| panic!("{value} is out of range for {:?}", param.name()))
     }
 
     pub fn real(&self, param: &Param) -> f64 {
@@ -223,14 +252,21 @@ impl Context {
 
     /// Like `report`, and the value also goes into the metric's matrix, from this rank to `to`.
     pub fn report_pair(&self, metric: &Metric, to: u32, value: f64) {
-        assert!(to < self.ranks(), "there is no rank {to} to report a pair for");
+        assert!(
+            to < self.ranks(),
+            "there is no rank {to} to report a pair for"
+        );
         // SAFETY: the context is alive and this thread's.
         unsafe { (self.raw().report_pair)(self.raw, self.index_of(metric), to, value) }
     }
 
     fn index_of(&self, metric: &Metric) -> u32 {
-        let index = self.metrics.iter().position(|known| known.name() == metric.name());
-        index.unwrap_or_else(|| panic!("{:?} is not among the kernel's metrics", metric.name())) as u32
+        let index = self
+            .metrics
+            .iter()
+            .position(|known| known.name() == metric.name());
+        index.unwrap_or_else(|| panic!("{:?} is not among the kernel's metrics", metric.name()))
+            as u32
     }
 }
 

@@ -29,10 +29,15 @@ pub struct Entry(abi::Plugin);
 unsafe impl Sync for Entry {}
 
 impl Entry {
-    pub const fn new(name: &'static str, version: &'static str, kernels: &'static [Callbacks]) -> Entry {
-        let (Ok(name), Ok(version)) =
-            (CStr::from_bytes_with_nul(name.as_bytes()), CStr::from_bytes_with_nul(version.as_bytes()))
-        else {
+    pub const fn new(
+        name: &'static str,
+        version: &'static str,
+        kernels: &'static [Callbacks],
+    ) -> Entry {
+        let (Ok(name), Ok(version)) = (
+            CStr::from_bytes_with_nul(name.as_bytes()),
+            CStr::from_bytes_with_nul(version.as_bytes()),
+        ) else {
             panic!("a plugin's name and version may hold no NUL")
         };
         Entry(abi::Plugin {
@@ -75,7 +80,11 @@ impl Callbacks {
             reset: Some(reset::<K>),
             verify: Some(verify::<K>),
             teardown: Some(teardown::<K>),
-            calibrate: if K::ABOUT.calibrates { Some(calibrate::<K>) } else { None },
+            calibrate: if K::ABOUT.calibrates {
+                Some(calibrate::<K>)
+            } else {
+                None
+            },
             ..K::ABOUT.kernel
         })
     }
@@ -100,8 +109,14 @@ unsafe fn guarded(raw: *const abi::Context, body: impl FnOnce() -> Result) -> ab
         Ok(Ok(())) => return abi::OK,
         Ok(Err(error)) => error,
         Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            Error::failed(format!("the kernel panicked: {}", text.unwrap_or("no message")))
+            let text = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref().copied());
+            Error::failed(format!(
+                "the kernel panicked: {}",
+                text.unwrap_or("no message")
+            ))
         }
     };
     // SAFETY: the caller vouches for the context, and the worker copies the text.
@@ -123,7 +138,8 @@ unsafe fn is_whole<T>(given: *const T) -> bool {
 /// # Safety
 /// `raw` is this thread's living context, of any length.
 unsafe fn refuse_old_worker(raw: *const abi::Context) -> abi::Status {
-    let reason = c"this mpitrial is older than the SDK that the plugin was built with; upgrade mpitrial";
+    let reason =
+        c"this mpitrial is older than the SDK that the plugin was built with; upgrade mpitrial";
     // SAFETY: only fields that lie within the stated size are read, and no reference to the whole is made.
     unsafe {
         if (*raw).struct_size as usize >= offset_of!(abi::Context, note) {
@@ -133,7 +149,10 @@ unsafe fn refuse_old_worker(raw: *const abi::Context) -> abi::Status {
     abi::ERROR
 }
 
-unsafe extern "C" fn setup<K: Kernel>(raw: *const abi::Context, out: *mut abi::Instance) -> abi::Status {
+unsafe extern "C" fn setup<K: Kernel>(
+    raw: *const abi::Context,
+    out: *mut abi::Instance,
+) -> abi::Status {
     // SAFETY: both pointers are valid, and the context stays so until `teardown` drops the state.
     // Threads take turns, so the slot is not raced for. Thread 0 puts a pointer into its own state
     // there, and that state is the last to go.
@@ -143,14 +162,26 @@ unsafe extern "C" fn setup<K: Kernel>(raw: *const abi::Context, out: *mut abi::I
         }
         guarded(raw, || {
             let slot = (*raw).shared;
-            let shared = (*slot).cast::<Shared>().as_ref().cloned().unwrap_or_default();
+            let shared = (*slot)
+                .cast::<Shared>()
+                .as_ref()
+                .cloned()
+                .unwrap_or_default();
             let context = Context::new(raw, K::ABOUT.metrics, shared);
             let instance = K::setup(&context)?;
-            let state = Box::into_raw(Box::new(State { kernel: instance.kernel, context, raw }));
+            let state = Box::into_raw(Box::new(State {
+                kernel: instance.kernel,
+                context,
+                raw,
+            }));
             if (*raw).thread == 0 {
                 *slot = (&raw mut (*state).context.shared).cast();
             }
-            *out = abi::Instance { struct_size: (*out).struct_size, state: state.cast(), ..instance.plan };
+            *out = abi::Instance {
+                struct_size: (*out).struct_size,
+                state: state.cast(),
+                ..instance.plan
+            };
             Ok(())
         })
     }
@@ -159,18 +190,29 @@ unsafe extern "C" fn setup<K: Kernel>(raw: *const abi::Context, out: *mut abi::I
 /// # Safety
 /// `state` came from `setup::<K>` on this thread, and has not been torn down.
 #[inline]
-unsafe fn call<K>(state: *mut c_void, method: impl FnOnce(&mut K, &Context) -> Result) -> abi::Status {
+unsafe fn call<K>(
+    state: *mut c_void,
+    method: impl FnOnce(&mut K, &Context) -> Result,
+) -> abi::Status {
     let state = state.cast::<State<K>>();
     // SAFETY: the caller vouches for the state, and only its own thread uses the kernel.
     unsafe {
         let (kernel, context) = (&mut (*state).kernel, &(*state).context);
-        guarded((*state).raw, || kernel.as_mut().map_or(Ok(()), |kernel| method(kernel, context)))
+        guarded((*state).raw, || {
+            kernel
+                .as_mut()
+                .map_or(Ok(()), |kernel| method(kernel, context))
+        })
     }
 }
 
 unsafe extern "C" fn run<K: Kernel>(state: *mut c_void, iterations: u64) -> abi::Status {
     // SAFETY: the worker passes what `setup` gave it.
-    unsafe { call(state, |kernel: &mut K, context| kernel.run(context, iterations)) }
+    unsafe {
+        call(state, |kernel: &mut K, context| {
+            kernel.run(context, iterations)
+        })
+    }
 }
 
 unsafe extern "C" fn reset<K: Kernel>(state: *mut c_void) -> abi::Status {

@@ -20,7 +20,10 @@ impl Grid {
     /// As near a cube as the ranks allow, in their order. A dimension of one rank, which would only copy
     /// to itself, is left out. Collective; panics with fewer than two ranks.
     pub fn new(comm: Comm, dimensions: usize) -> Grid {
-        assert!(comm.ranks > 1 && dimensions > 0, "a grid needs two ranks and a dimension");
+        assert!(
+            comm.ranks > 1 && dimensions > 0,
+            "a grid needs two ranks and a dimension"
+        );
         let (mut extents, periodic) = (vec![0; dimensions], vec![1; dimensions]);
         // SAFETY: each array has an item for each dimension, and the grid holds every rank.
         unsafe {
@@ -28,7 +31,14 @@ impl Grid {
             extents.retain(|&extent| extent > 1);
             let dimensions = count(extents.len());
             let comm = OwnedComm::new(|raw| {
-                ffi::MPI_Cart_create(comm.raw, dimensions, extents.as_ptr(), periodic.as_ptr(), 0, raw)
+                ffi::MPI_Cart_create(
+                    comm.raw,
+                    dimensions,
+                    extents.as_ptr(),
+                    periodic.as_ptr(),
+                    0,
+                    raw,
+                )
             });
             let mut neighbours = Vec::new();
             for dimension in 0..dimensions {
@@ -36,7 +46,12 @@ impl Grid {
                 ffi::MPI_Cart_shift(comm.0.raw, dimension, 1, &mut below, &mut above);
                 neighbours.extend([below, above]);
             }
-            Grid { requests: vec![ffi::RSMPI_REQUEST_NULL; 2 * neighbours.len()], comm, extents, neighbours }
+            Grid {
+                requests: vec![ffi::RSMPI_REQUEST_NULL; 2 * neighbours.len()],
+                comm,
+                extents,
+                neighbours,
+            }
         }
     }
 
@@ -64,7 +79,15 @@ impl Grid {
             }
             for (side, &rank) in self.neighbours.iter().enumerate() {
                 let (block, tag) = (from.add(side * bytes).cast(), side as c_int);
-                ffi::MPI_Isend(block, n, byte(), rank, tag, comm, requests.add(sides + side));
+                ffi::MPI_Isend(
+                    block,
+                    n,
+                    byte(),
+                    rank,
+                    tag,
+                    comm,
+                    requests.add(sides + side),
+                );
             }
         }
         wait(&mut self.requests);
@@ -76,14 +99,31 @@ impl Grid {
         let (n, (from, into)) = (count(bytes), self.slots(bytes, buffers));
         // SAFETY: both slots have a block for each neighbour.
         unsafe {
-            ffi::MPI_Neighbor_alltoall(from.cast(), n, byte(), into.cast(), n, byte(), self.comm.0.raw)
+            ffi::MPI_Neighbor_alltoall(
+                from.cast(),
+                n,
+                byte(),
+                into.cast(),
+                n,
+                byte(),
+                self.comm.0.raw,
+            )
         };
     }
 
     #[inline]
-    fn slots(&self, bytes: usize, Buffers { outgoing, incoming, .. }: &mut Buffers) -> (*mut u8, *mut u8) {
+    fn slots(
+        &self,
+        bytes: usize,
+        Buffers {
+            outgoing, incoming, ..
+        }: &mut Buffers,
+    ) -> (*mut u8, *mut u8) {
         let all = bytes * self.neighbours.len();
-        assert!(outgoing.bytes() == all && incoming.bytes() == all, "{MISFIT}");
+        assert!(
+            outgoing.bytes() == all && incoming.bytes() == all,
+            "{MISFIT}"
+        );
         (outgoing.next_address(), incoming.next_address())
     }
 }

@@ -30,7 +30,9 @@ pub trait Kernel: Sized + 'static {
     /// Sizes the work once for a run, if [`About::calibrates`] says so. What rank 0 returns becomes
     /// [`Context::work`] in all the cells that are compared.
     fn calibrate(_context: &Context) -> Result<u64> {
-        Err(Error::failed("the kernel says that it calibrates, but does not implement `calibrate`"))
+        Err(Error::failed(
+            "the kernel says that it calibrates, but does not implement `calibrate`",
+        ))
     }
 }
 
@@ -47,12 +49,18 @@ impl Error {
     /// From `setup` or `calibrate`: this is not available on this machine. It holds for all ranks,
     /// but must not leave one of them waiting for a message.
     pub fn skip(reason: impl Into<String>) -> Error {
-        Error { status: abi::SKIP, reason: reason.into() }
+        Error {
+            status: abi::SKIP,
+            reason: reason.into(),
+        }
     }
 
     /// Fails the cell, whatever the other ranks are doing.
     pub fn failed(reason: impl Into<String>) -> Error {
-        Error { status: abi::ERROR, reason: reason.into() }
+        Error {
+            status: abi::ERROR,
+            reason: reason.into(),
+        }
     }
 }
 
@@ -103,7 +111,13 @@ impl<K: Kernel> Instance<K> {
     }
 
     fn new(kernel: Option<K>, role: u32) -> Self {
-        Instance { kernel, plan: abi::Instance { role, ..abi::Instance::new(K::ABOUT.kernel.timing) } }
+        Instance {
+            kernel,
+            plan: abi::Instance {
+                role,
+                ..abi::Instance::new(K::ABOUT.kernel.timing)
+            },
+        }
     }
 
     /// `time` is for one of this many parts of an iteration. The same on all threads that run.

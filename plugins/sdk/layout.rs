@@ -32,9 +32,18 @@ impl Layout {
         c"contiguous",
         c"contiguous|strided|indexed",
     );
-    pub const BLOCK: Param = Param::bytes(c"block", c"of a strided or indexed layout", 64, [1, 1 << 30]);
-    pub const STRIDE: Param =
-        Param::bytes(c"stride", c"of a strided or indexed layout; 0 is twice the block", 0, [0, 1 << 31]);
+    pub const BLOCK: Param = Param::bytes(
+        c"block",
+        c"of a strided or indexed layout",
+        64,
+        [1, 1 << 30],
+    );
+    pub const STRIDE: Param = Param::bytes(
+        c"stride",
+        c"of a strided or indexed layout; 0 is twice the block",
+        0,
+        [0, 1 << 31],
+    );
 
     /// From the three parameters above.
     pub fn chosen(context: &Context) -> Result<Layout> {
@@ -45,9 +54,9 @@ impl Layout {
         };
         match context.text(&Layout::PARAM) {
             "contiguous" => Ok(Layout::Contiguous),
-            _ if stride < block => {
-                Err(Error::skip(format!("params.stride is {stride}, less than params.block, {block}")))
-            }
+            _ if stride < block => Err(Error::skip(format!(
+                "params.stride is {stride}, less than params.block, {block}"
+            ))),
             "strided" => Ok(Layout::Strided { block, stride }),
             _ => Ok(Layout::Indexed { block, stride }),
         }
@@ -66,7 +75,11 @@ impl Layout {
     /// The bytes of a buffer for a message of this size.
     pub(super) fn extent(self, size: usize) -> usize {
         let (block, stride) = self.block_and_stride();
-        if self == Layout::Contiguous { size } else { size.div_ceil(block).saturating_mul(stride) }
+        if self == Layout::Contiguous {
+            size
+        } else {
+            size.div_ceil(block).saturating_mul(stride)
+        }
     }
 
     /// What a library may allocate: a packed copy each way, and several copies of an indexed type's lists.
@@ -115,8 +128,13 @@ impl DerivedType {
             return Ok(None);
         }
         let (block, stride) = layout.block_and_stride();
-        let (Ok(_), Ok(length)) = (c_int::try_from(size.div_ceil(block)), c_int::try_from(block)) else {
-            return Err(Error::skip("the message has more or larger blocks than an MPI count holds"));
+        let (Ok(_), Ok(length)) = (
+            c_int::try_from(size.div_ceil(block)),
+            c_int::try_from(block),
+        ) else {
+            return Err(Error::skip(
+                "the message has more or larger blocks than an MPI count holds",
+            ));
         };
         context.assert_may_call_mpi();
         // SAFETY: each array has as many items as its count says, and MPI copies them.
@@ -128,7 +146,13 @@ impl DerivedType {
                     .map(|block| (block.len() as c_int, block.start as ffi::MPI_Aint))
                     .unzip();
                 let blocks = starts.len() as c_int;
-                ffi::MPI_Type_create_hindexed(blocks, lengths.as_ptr(), starts.as_ptr(), byte(), &mut raw);
+                ffi::MPI_Type_create_hindexed(
+                    blocks,
+                    lengths.as_ptr(),
+                    starts.as_ptr(),
+                    byte(),
+                    &mut raw,
+                );
             } else {
                 let (whole, rest) = (size / block, size % block);
                 if stride == block {
@@ -138,10 +162,19 @@ impl DerivedType {
                     ffi::MPI_Type_contiguous(whole as c_int, one_block, &mut raw);
                     ffi::MPI_Type_free(&mut one_block);
                 } else {
-                    ffi::MPI_Type_create_hvector(whole as c_int, length, stride as _, byte(), &mut raw);
+                    ffi::MPI_Type_create_hvector(
+                        whole as c_int,
+                        length,
+                        stride as _,
+                        byte(),
+                        &mut raw,
+                    );
                 }
                 if rest > 0 {
-                    let (lengths, starts) = ([(whole > 0).into(), rest as c_int], [0, (whole * stride) as _]);
+                    let (lengths, starts) = (
+                        [(whole > 0).into(), rest as c_int],
+                        [0, (whole * stride) as _],
+                    );
                     let mut types = [raw, byte()];
                     ffi::MPI_Type_create_struct(
                         2,
@@ -154,7 +187,12 @@ impl DerivedType {
                 }
             }
             ffi::MPI_Type_commit(&mut raw);
-            Ok(Some(DerivedType { raw, layout, size, maker: thread::current().id() }))
+            Ok(Some(DerivedType {
+                raw,
+                layout,
+                size,
+                maker: thread::current().id(),
+            }))
         }
     }
 
@@ -195,22 +233,46 @@ mod tests {
 
     #[test]
     fn blocks_hold_the_size_in_order_within_the_extent() {
-        for (block, stride, size) in [(1, 2, 9), (8, 64, 1001), (64, 64, 640), (7, 100, 3), (64, 128, 0)] {
-            for layout in
-                [Layout::Contiguous, Layout::Strided { block, stride }, Layout::Indexed { block, stride }]
-            {
+        for (block, stride, size) in [
+            (1, 2, 9),
+            (8, 64, 1001),
+            (64, 64, 640),
+            (7, 100, 3),
+            (64, 128, 0),
+        ] {
+            for layout in [
+                Layout::Contiguous,
+                Layout::Strided { block, stride },
+                Layout::Indexed { block, stride },
+            ] {
                 let blocks = Vec::from_iter(layout.blocks(size));
                 assert_eq!(blocks.iter().map(Range::len).sum::<usize>(), size);
-                assert!(blocks.windows(2).all(|pair| pair[0].end <= pair[1].start), "{layout:?}");
-                assert!(blocks.iter().all(|block| block.end <= layout.extent(size)), "{layout:?}");
+                assert!(
+                    blocks.windows(2).all(|pair| pair[0].end <= pair[1].start),
+                    "{layout:?}"
+                );
+                assert!(
+                    blocks.iter().all(|block| block.end <= layout.extent(size)),
+                    "{layout:?}"
+                );
             }
         }
     }
 
     #[test]
     fn an_indexed_layout_is_no_vector_in_disguise() {
-        let starts =
-            Vec::from_iter(Layout::Indexed { block: 64, stride: 128 }.blocks(640).map(|block| block.start));
-        assert!(starts.windows(3).any(|three| three[1] - three[0] != three[2] - three[1]));
+        let starts = Vec::from_iter(
+            Layout::Indexed {
+                block: 64,
+                stride: 128,
+            }
+            .blocks(640)
+            .map(|block| block.start),
+        );
+        assert!(
+            starts
+                .windows(3)
+                .any(|three| three[1] - three[0] != three[2] - three[1])
+        );
     }
 }

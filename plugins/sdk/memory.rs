@@ -32,7 +32,12 @@ impl Memory {
     pub fn new(context: &Context, bytes: usize) -> Result<Memory> {
         context.needs_memory(bytes as u64)?;
         let raw = context.raw();
-        let &abi::Context { allocate: Some(allocate), release, .. } = raw else {
+        let &abi::Context {
+            allocate: Some(allocate),
+            release,
+            ..
+        } = raw
+        else {
             return Memory::on_host(bytes);
         };
         let mut start = null_mut();
@@ -43,8 +48,16 @@ impl Memory {
                 return Err(Error::skip(CStr::from_ptr(reason).to_string_lossy()));
             }
         }
-        let copy = raw.copy.filter(|_| raw.memory_kind == u64::from(abi::MEMORY_DEVICE));
-        Ok(Memory { start: start.cast(), bytes, _allocation: Vec::new(), release, copy })
+        let copy = raw
+            .copy
+            .filter(|_| raw.memory_kind == u64::from(abi::MEMORY_DEVICE));
+        Ok(Memory {
+            start: start.cast(),
+            bytes,
+            _allocation: Vec::new(),
+            release,
+            copy,
+        })
     }
 
     pub(super) fn on_host(bytes: usize) -> Result<Memory> {
@@ -67,7 +80,13 @@ impl Memory {
     pub(super) unsafe fn within(start: *mut u8, bytes: usize) -> Memory {
         // SAFETY: by the caller's promise.
         unsafe { start.write_bytes(0, bytes) };
-        Memory { start, bytes, _allocation: Vec::new(), release: None, copy: None }
+        Memory {
+            start,
+            bytes,
+            _allocation: Vec::new(),
+            release: None,
+            copy: None,
+        }
     }
 
     #[inline]
@@ -88,7 +107,11 @@ impl Memory {
             fill(&mut staged);
             // SAFETY: the range is within the memory.
             return unsafe {
-                copy(self.start.add(range.start).cast(), staged.as_ptr().cast(), staged.len() as u64)
+                copy(
+                    self.start.add(range.start).cast(),
+                    staged.as_ptr().cast(),
+                    staged.len() as u64,
+                )
             };
         }
         // SAFETY: the bytes are ours, and borrowed for the call.
@@ -100,7 +123,11 @@ impl Memory {
             let mut staged = self.stage(&range);
             // SAFETY: the range is within the memory.
             unsafe {
-                copy(staged.as_mut_ptr().cast(), self.start.add(range.start).cast(), staged.len() as u64)
+                copy(
+                    staged.as_mut_ptr().cast(),
+                    self.start.add(range.start).cast(),
+                    staged.len() as u64,
+                )
             };
             return look(&staged);
         }
@@ -118,12 +145,18 @@ impl Memory {
 
     #[inline]
     pub(super) fn assert_on_host(&self) {
-        assert!(self.copy.is_none(), "the host cannot touch a device's memory");
+        assert!(
+            self.copy.is_none(),
+            "the host cannot touch a device's memory"
+        );
     }
 
     /// Room on the host for a range of it.
     fn stage(&self, range: &Range<usize>) -> Vec<u8> {
-        assert!(range.start <= range.end && range.end <= self.bytes, "{range:?} is not within the memory");
+        assert!(
+            range.start <= range.end && range.end <= self.bytes,
+            "{range:?} is not within the memory"
+        );
         vec![0; range.len()]
     }
 }

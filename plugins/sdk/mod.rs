@@ -53,7 +53,9 @@ pub mod start;
 mod window;
 mod work;
 
-pub use about::{About, Better, BufferSource, Combine, Metric, Param, ThreadLevel, Timing, Traffic};
+pub use about::{
+    About, Better, BufferSource, Combine, Metric, Param, ThreadLevel, Timing, Traffic,
+};
 pub use buffers::{Block, Buffers, Cache};
 pub use collective::{Counts, Datatype};
 pub use comm::{Comm, Link};

@@ -22,7 +22,9 @@ pub fn optional_function(name: &str) -> Result<*mut c_void> {
             return Ok(address);
         }
     }
-    Err(Error::skip(format!("this MPI library has no {name}, which came with MPI 4")))
+    Err(Error::skip(format!(
+        "this MPI library has no {name}, which came with MPI 4"
+    )))
 }
 
 /// Calls the function at an address. Its parameters must have exactly the types of the arguments.
@@ -47,5 +49,8 @@ pub(super) fn skip_on_error(what: &str, code: c_int) -> Result {
     unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut length) };
     let text = String::from_utf8_lossy(&text[..length as usize]);
     let words: Vec<&str> = text.split_whitespace().collect();
-    Err(Error::skip(format!("this MPI library refuses {what} here: {}", words.join(" "))))
+    Err(Error::skip(format!(
+        "this MPI library refuses {what} here: {}",
+        words.join(" ")
+    )))
 }

@@ -7,8 +7,8 @@
 use std::ffi::CStr;
 
 use super::{
-    About, Better, Combine, Comm, CommonStart, Context, Form, Metric, Param, Request, Result, Start, Timing,
-    Work,
+    About, Better, Combine, Comm, CommonStart, Context, Form, Metric, Param, Request, Result,
+    Start, Timing, Work,
 };
 
 /// In seconds, for the calls of one phase together.
@@ -21,9 +21,14 @@ const fn seconds(name: &'static CStr, definition: &'static CStr) -> Metric {
     Metric::reported(name, c"s", Better::Lower, Combine::Max, definition)
 }
 
-const TIME: Metric =
-    seconds(c"time", c"the slowest rank's time to start the operation, do the work and wait");
-const PURE: Metric = seconds(c"pure", c"the slowest rank's time to start the operation and wait at once");
+const TIME: Metric = seconds(
+    c"time",
+    c"the slowest rank's time to start the operation, do the work and wait",
+);
+const PURE: Metric = seconds(
+    c"pure",
+    c"the slowest rank's time to start the operation and wait at once",
+);
 const COMPUTE: Metric = seconds(c"compute", c"the slowest rank's time for the work alone");
 const OVERLAP: Metric = Metric::reported(
     c"overlap",
@@ -81,7 +86,9 @@ impl PhaseTimer {
         let mut total = 0.0;
         match pacing {
             Pacing::Loop => {
-                let span = self.start.time(context, comm, || repeat(repeats, &mut operation));
+                let span = self
+                    .start
+                    .time(context, comm, || repeat(repeats, &mut operation));
                 total = span.end - span.start;
             }
             Pacing::Timed => {
@@ -102,7 +109,9 @@ impl PhaseTimer {
                     total += time_after_barrier(context, comm, 1, &mut operation);
                 }
             }
-            Pacing::LoopAfterBarrier => total = time_after_barrier(context, comm, repeats, operation),
+            Pacing::LoopAfterBarrier => {
+                total = time_after_barrier(context, comm, repeats, operation)
+            }
         }
         total / f64::from(repeats)
     }
@@ -145,11 +154,19 @@ impl Overlap {
         0.0,
         [0.0, 60.0],
     );
-    pub const TESTS: Param =
-        Param::integer(c"tests", c"calls of MPI_Test during the work", 0, [0, 1_000_000]);
+    pub const TESTS: Param = Param::integer(
+        c"tests",
+        c"calls of MPI_Test during the work",
+        0,
+        [0, 1_000_000],
+    );
 
     /// For a kernel that has the two parameters above among its own.
-    pub const fn about(name: &'static CStr, summary: &'static CStr, params: &'static [Param]) -> About {
+    pub const fn about(
+        name: &'static CStr,
+        summary: &'static CStr,
+        params: &'static [Param],
+    ) -> About {
         About::new(name, summary, &[TIME, PURE, OVERLAP, COMPUTE])
             .timing(Timing::SelfTimed)
             .params(params)
@@ -163,33 +180,70 @@ impl Overlap {
     /// Starts after barriers: with `separate`, one before each operation. Prefer [`Overlap::paced`], whose times
     /// do not depend on which rank leaves a barrier first.
     pub fn new(context: &Context, request: Request, separate: bool) -> Result<Overlap> {
-        Overlap::paced(context, request, if separate { Pacing::Barrier } else { Pacing::LoopAfterBarrier })
+        Overlap::paced(
+            context,
+            request,
+            if separate {
+                Pacing::Barrier
+            } else {
+                Pacing::LoopAfterBarrier
+            },
+        )
     }
 
     /// The kernel's instance must have the [start](Pacing::start) of `pacing`.
     pub fn paced(context: &Context, request: Request, pacing: Pacing) -> Result<Overlap> {
         if context.shares_cpus() {
-            let barrier = if pacing == Pacing::Barrier { ", and each time includes a barrier" } else { "" };
-            context.note(&format!("ranks share CPUs, so there is no overlap to measure{barrier}"));
+            let barrier = if pacing == Pacing::Barrier {
+                ", and each time includes a barrier"
+            } else {
+                ""
+            };
+            context.note(&format!(
+                "ranks share CPUs, so there is no overlap to measure{barrier}"
+            ));
         }
         let pieces = match request.form() {
             Form::Partitioned(partitions) => partitions,
             _ => 1 + context.integer::<u32>(&Overlap::TESTS),
         };
-        let (work, duration) = (Work::new(context, WORK_BYTES)?, context.real(&Overlap::WORK));
-        let timer = PhaseTimer { comm: request.comm.0, start: CommonStart::default(), repeats: 1 };
-        Ok(Overlap { request, work, state: 0, duration, pieces, pacing, timer })
+        let (work, duration) = (
+            Work::new(context, WORK_BYTES)?,
+            context.real(&Overlap::WORK),
+        );
+        let timer = PhaseTimer {
+            comm: request.comm.0,
+            start: CommonStart::default(),
+            repeats: 1,
+        };
+        Ok(Overlap {
+            request,
+            work,
+            state: 0,
+            duration,
+            pieces,
+            pacing,
+            timer,
+        })
     }
 
     /// Takes one sample, and reports it.
     pub fn sample(&mut self, context: &Context) -> Result {
         let comm = self.request.comm.0;
         let (pure, slowest_pure) = self.time_alone(context);
-        let duration = if self.duration > 0.0 { self.duration } else { slowest_pure };
+        let duration = if self.duration > 0.0 {
+            self.duration
+        } else {
+            slowest_pure
+        };
         let (steps, _) = Work::steps_for(context, duration / f64::from(self.pieces))?;
         let mut work = || self.state = self.work.advance(self.state, steps);
-        let compute = self.timer.time(context, Pacing::LoopAfterBarrier, || repeat(self.pieces, &mut work));
-        let time = self.timer.time(context, self.pacing, || self.request.run(self.pieces, &mut work));
+        let compute = self.timer.time(context, Pacing::LoopAfterBarrier, || {
+            repeat(self.pieces, &mut work)
+        });
+        let time = self.timer.time(context, self.pacing, || {
+            self.request.run(self.pieces, &mut work)
+        });
         for (metric, value) in [(&TIME, time), (&PURE, pure), (&COMPUTE, compute)] {
             context.report(metric, value);
         }
@@ -206,7 +260,9 @@ impl Overlap {
     /// are long enough.
     fn time_alone(&mut self, context: &Context) -> (f64, f64) {
         loop {
-            let own = self.timer.time(context, self.pacing, || self.request.run_alone());
+            let own = self
+                .timer
+                .time(context, self.pacing, || self.request.run_alone());
             let [slowest] = self.timer.comm.max([own]);
             let phase = slowest.max(self.duration) * f64::from(self.timer.repeats);
             if (self.timer.repeats as usize) < Overlap::OPERATIONS && phase < LONG_PHASE {

@@ -16,7 +16,12 @@ pub struct Pattern {
 impl Pattern {
     /// Bytes that depend on the size, the thread, the two ranks and their place in the block.
     pub fn new(context: &Context, from: u32, to: u32) -> Pattern {
-        Pattern::keyed([context.size(), context.thread().into(), from.into(), to.into()])
+        Pattern::keyed([
+            context.size(),
+            context.thread().into(),
+            from.into(),
+            to.into(),
+        ])
     }
 
     fn keyed(keys: [u64; 4]) -> Pattern {
@@ -24,19 +29,30 @@ impl Pattern {
             let spread = (seed ^ key).wrapping_mul(STEP);
             spread ^ (spread >> 29)
         };
-        Pattern { seed: keys.iter().fold(STEP, mix), datatype: Datatype::Byte, factor: 1 }
+        Pattern {
+            seed: keys.iter().fold(STEP, mix),
+            datatype: Datatype::Byte,
+            factor: 1,
+        }
     }
 
     /// For reductions: whole numbers from 1 to 64, times `factor`. The sum of one pattern with
     /// several factors is that pattern with the sum of the factors, exactly and in any order, while
     /// that stays under 2^18, or for integers under 2^32. `Datatype::Byte` leaves the bytes as they are.
     pub fn numbers(self, datatype: Datatype, factor: u32) -> Pattern {
-        Pattern { datatype, factor, ..self }
+        Pattern {
+            datatype,
+            factor,
+            ..self
+        }
     }
 
     /// A pattern that differs from this one in every byte, and in every number.
     pub fn renewed(self) -> Pattern {
-        Pattern { seed: self.seed.wrapping_add(0x0505_0505_0505_0505), ..self }
+        Pattern {
+            seed: self.seed.wrapping_add(0x0505_0505_0505_0505),
+            ..self
+        }
     }
 
     pub fn write(self, block: &mut [u8]) {
@@ -51,12 +67,20 @@ impl Pattern {
     /// The first byte that is wrong: its place, and what belongs there.
     pub fn mismatch(self, block: &[u8]) -> Option<(usize, u8)> {
         let (words, tail) = block.as_chunks::<8>();
-        let is_wrong = |(index, word): (usize, &[u8; 8])| u64::from_ne_bytes(*word) != self.word(index);
+        let is_wrong =
+            |(index, word): (usize, &[u8; 8])| u64::from_ne_bytes(*word) != self.word(index);
         let suspects = if self.differs(words) { words } else { &[] };
-        let index = suspects.iter().enumerate().position(is_wrong).unwrap_or(words.len());
+        let index = suspects
+            .iter()
+            .enumerate()
+            .position(is_wrong)
+            .unwrap_or(words.len());
         let found = words.get(index).map_or(tail, |word| word);
         let expected = self.word(index).to_ne_bytes();
-        let byte = found.iter().zip(expected).position(|(&found, expected)| found != expected)?;
+        let byte = found
+            .iter()
+            .zip(expected)
+            .position(|(&found, expected)| found != expected)?;
         Some((8 * index + byte, expected[byte]))
     }
 
@@ -75,13 +99,17 @@ impl Pattern {
 
     fn write_masked(self, block: &mut [u8], mask: u64) {
         let (words, tail) = block.as_chunks_mut::<8>();
-        self.for_words(words.iter_mut(), |word, right| *word = (right ^ mask).to_ne_bytes());
+        self.for_words(words.iter_mut(), |word, right| {
+            *word = (right ^ mask).to_ne_bytes()
+        });
         tail.copy_from_slice(&(self.word(words.len()) ^ mask).to_ne_bytes()[..tail.len()]);
     }
 
     fn differs(self, words: &[[u8; 8]]) -> bool {
         let mut wrong_bits = 0;
-        self.for_words(words.iter(), |word, right| wrong_bits |= u64::from_ne_bytes(*word) ^ right);
+        self.for_words(words.iter(), |word, right| {
+            wrong_bits |= u64::from_ne_bytes(*word) ^ right
+        });
         wrong_bits != 0
     }
 
@@ -90,8 +118,12 @@ impl Pattern {
     #[inline]
     fn for_words<W>(self, words: impl Iterator<Item = W>, mut visit: impl FnMut(W, u64)) {
         match self.datatype {
-            Datatype::Byte => words.enumerate().for_each(|(index, word)| visit(word, self.bits(index))),
-            _ => words.enumerate().for_each(|(index, word)| visit(word, self.word(index))),
+            Datatype::Byte => words
+                .enumerate()
+                .for_each(|(index, word)| visit(word, self.bits(index))),
+            _ => words
+                .enumerate()
+                .for_each(|(index, word)| visit(word, self.word(index))),
         }
     }
 
@@ -116,8 +148,13 @@ impl Pattern {
 }
 
 pub(super) fn wrong_data(data: &[u8], place: usize, expected: u8, block: Option<usize>) -> Error {
-    let of_block = block.map(|index| format!(" of block {index}")).unwrap_or_default();
-    Error::failed(format!("wrong data: byte {place}{of_block} is {:#04x}, not {expected:#04x}", data[place]))
+    let of_block = block
+        .map(|index| format!(" of block {index}"))
+        .unwrap_or_default();
+    Error::failed(format!(
+        "wrong data: byte {place}{of_block} is {:#04x}, not {expected:#04x}",
+        data[place]
+    ))
 }
 
 #[cfg(test)]
@@ -144,7 +181,13 @@ mod tests {
 
     #[test]
     fn neither_poison_nor_earlier_data_passes_even_in_the_smallest_block() {
-        for datatype in [Datatype::Byte, Datatype::Int, Datatype::Long, Datatype::Float, Datatype::Double] {
+        for datatype in [
+            Datatype::Byte,
+            Datatype::Int,
+            Datatype::Long,
+            Datatype::Float,
+            Datatype::Double,
+        ] {
             for key in 0..1000 {
                 let pattern = Pattern::keyed([key, 0, 1, 0]).numbers(datatype, 3);
                 let mut block = written(pattern, datatype.bytes());
@@ -158,7 +201,13 @@ mod tests {
     #[test]
     fn data_of_another_size_thread_sender_or_receiver_does_not_pass() {
         let block = written(Pattern::keyed([8, 0, 0, 1]), 8);
-        for keys in [[16, 0, 0, 1], [8, 1, 0, 1], [8, 0, 2, 1], [8, 0, 0, 2], [8, 0, 1, 0]] {
+        for keys in [
+            [16, 0, 0, 1],
+            [8, 1, 0, 1],
+            [8, 0, 2, 1],
+            [8, 0, 0, 2],
+            [8, 0, 1, 0],
+        ] {
             assert!(Pattern::keyed(keys).mismatch(&block).is_some(), "{keys:?}");
         }
     }
@@ -167,9 +216,18 @@ mod tests {
     fn floats_add_up_as_their_factors_do() {
         let floats = |factor| -> Vec<f32> {
             let block = written(Pattern::keyed([7; 4]).numbers(Datatype::Float, factor), 404);
-            block.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect()
+            block
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| f32::from_ne_bytes(bytes))
+                .collect()
         };
-        let sums: Vec<f32> = floats(3).iter().zip(floats(200_000)).map(|(a, b)| a + b).collect();
+        let sums: Vec<f32> = floats(3)
+            .iter()
+            .zip(floats(200_000))
+            .map(|(a, b)| a + b)
+            .collect();
         assert_eq!(sums, floats(200_003));
     }
 }

@@ -60,22 +60,38 @@ impl Request {
         };
         let comm = owned.0;
         comm.require_same(&call.description(form))?;
-        let prepared = buffers.and_then(|buffers| Ok((call.message(comm, form, &buffers)?, buffers)));
+        let prepared =
+            buffers.and_then(|buffers| Ok((call.message(comm, form, &buffers)?, buffers)));
         let ((count, datatype), mut buffers) = comm.agree(prepared)?;
         // MPI checks only a plain message against the buffer that receives it.
         let is_message = matches!(call, Call::Send(_) | Call::Receive(_));
         if !is_message || matches!(form, Form::Partitioned(_)) {
             comm.require_same(&format!("a count of {count}"))?;
         }
-        let (from, into) = (buffers.outgoing.next_address().cast(), buffers.incoming.next_address().cast());
+        let (from, into) = (
+            buffers.outgoing.next_address().cast(),
+            buffers.incoming.next_address().cast(),
+        );
         // SAFETY: a constant.
         let (raw, mark_ready) = (unsafe { ffi::RSMPI_REQUEST_NULL }, null_mut());
-        let mut request =
-            Request { call, form, raw, from, into, count, datatype, mark_ready, buffers, comm: owned };
+        let mut request = Request {
+            call,
+            form,
+            raw,
+            from,
+            into,
+            count,
+            datatype,
+            mark_ready,
+            buffers,
+            comm: owned,
+        };
         if form != Form::Immediate {
             let mut raw = request.raw;
             // SAFETY: the request is freed before its buffers are.
-            let made = request.comm.returning_errors(|| unsafe { request.post::<true>(&mut raw) });
+            let made = request
+                .comm
+                .returning_errors(|| unsafe { request.post::<true>(&mut raw) });
             let made = made.and_then(|code| skip_on_error("such a request", code));
             if made.is_ok() {
                 request.raw = raw;
@@ -122,7 +138,14 @@ impl Request {
     /// The operation with nothing between its start and its wait.
     #[inline]
     pub fn run_alone(&mut self) {
-        self.run(if let Form::Partitioned(partitions) = self.form { partitions } else { 0 }, || {});
+        self.run(
+            if let Form::Partitioned(partitions) = self.form {
+                partitions
+            } else {
+                0
+            },
+            || {},
+        );
     }
 
     /// Checks what has arrived, and then one more operation on new data.
@@ -138,8 +161,16 @@ impl Request {
     /// The buffers outlive the request.
     #[inline]
     unsafe fn post<const INIT: bool>(&self, request: *mut ffi::MPI_Request) -> Result<c_int> {
-        let Request { from, into, count: n, datatype: kind, .. } = *self;
-        let Comm { raw: comm, rank, .. } = self.comm.0;
+        let Request {
+            from,
+            into,
+            count: n,
+            datatype: kind,
+            ..
+        } = *self;
+        let Comm {
+            raw: comm, rank, ..
+        } = self.comm.0;
         // SAFETY: `Call::message` has checked the buffers against the count. The calls that are looked
         // up have these types in MPI 4.0.
         unsafe {
@@ -157,10 +188,14 @@ impl Request {
                 ($immediate:ident, $init:ident, $partitioned:literal, $buffer:expr) => {
                     match self.form {
                         Form::Partitioned(partitions) if INIT => {
-                            let (parts, each) =
-                                (partitions as c_int, (n as u32 / partitions) as ffi::MPI_Count);
+                            let (parts, each) = (
+                                partitions as c_int,
+                                (n as u32 / partitions) as ffi::MPI_Count,
+                            );
                             let init = optional_function($partitioned)?;
-                            call_address!(init, $buffer, parts, each, kind, peer, 0, comm, info, request)
+                            call_address!(
+                                init, $buffer, parts, each, kind, peer, 0, comm, info, request
+                            )
                         }
                         _ if INIT => ffi::$init($buffer, n, kind, peer, 0, comm, request),
                         _ => ffi::$immediate($buffer, n, kind, peer, 0, comm, request),
@@ -170,20 +205,59 @@ impl Request {
             Ok(match self.call {
                 Call::Barrier => collective!(MPI_Ibarrier, "MPI_Barrier_init"),
                 Call::Broadcast { root, .. } => {
-                    let data = if rank == root as usize { from.cast_mut() } else { into };
+                    let data = if rank == root as usize {
+                        from.cast_mut()
+                    } else {
+                        into
+                    };
                     collective!(MPI_Ibcast, "MPI_Bcast_init", data, n, kind, root as c_int)
                 }
                 Call::Reduce { root, .. } => {
-                    collective!(MPI_Ireduce, "MPI_Reduce_init", from, into, n, kind, sum, root as c_int)
+                    collective!(
+                        MPI_Ireduce,
+                        "MPI_Reduce_init",
+                        from,
+                        into,
+                        n,
+                        kind,
+                        sum,
+                        root as c_int
+                    )
                 }
                 Call::AllReduce(_) => {
-                    collective!(MPI_Iallreduce, "MPI_Allreduce_init", from, into, n, kind, sum)
+                    collective!(
+                        MPI_Iallreduce,
+                        "MPI_Allreduce_init",
+                        from,
+                        into,
+                        n,
+                        kind,
+                        sum
+                    )
                 }
                 Call::AllGather(_) => {
-                    collective!(MPI_Iallgather, "MPI_Allgather_init", from, n, kind, into, n, kind)
+                    collective!(
+                        MPI_Iallgather,
+                        "MPI_Allgather_init",
+                        from,
+                        n,
+                        kind,
+                        into,
+                        n,
+                        kind
+                    )
                 }
                 Call::AllToAll(_) => {
-                    collective!(MPI_Ialltoall, "MPI_Alltoall_init", from, n, kind, into, n, kind)
+                    collective!(
+                        MPI_Ialltoall,
+                        "MPI_Alltoall_init",
+                        from,
+                        n,
+                        kind,
+                        into,
+                        n,
+                        kind
+                    )
                 }
                 Call::Send(_) => message!(MPI_Isend, MPI_Send_init, "MPI_Psend_init", from),
                 Call::Receive(_) => message!(MPI_Irecv, MPI_Recv_init, "MPI_Precv_init", into),
@@ -217,7 +291,9 @@ impl Call {
     fn description(self, form: Form) -> String {
         let call = match self {
             Call::Barrier => "a barrier".to_owned(),
-            Call::Broadcast { datatype, root } => format!("a broadcast of {datatype:?} from rank {root}"),
+            Call::Broadcast { datatype, root } => {
+                format!("a broadcast of {datatype:?} from rank {root}")
+            }
             Call::Reduce { datatype, root } => format!("a reduce of {datatype:?} to rank {root}"),
             Call::AllReduce(datatype) => format!("an allreduce of {datatype:?}"),
             Call::AllGather(datatype) => format!("an allgather of {datatype:?}"),
@@ -225,27 +301,43 @@ impl Call {
             // The ends of a message may differ in their form, and in their number of partitions.
             Call::Send(_) | Call::Receive(_) => {
                 let is_partitioned = matches!(form, Form::Partitioned(_));
-                return if is_partitioned { "a partitioned message" } else { "a message" }.to_owned();
+                return if is_partitioned {
+                    "a partitioned message"
+                } else {
+                    "a message"
+                }
+                .to_owned();
             }
         };
         format!("{call} in the form {form:?}")
     }
 
     /// The count and the datatype of the call. Panics unless the buffers hold what it will touch.
-    fn message(self, comm: Comm, form: Form, buffers: &Buffers) -> Result<(c_int, ffi::MPI_Datatype)> {
+    fn message(
+        self,
+        comm: Comm,
+        form: Form,
+        buffers: &Buffers,
+    ) -> Result<(c_int, ffi::MPI_Datatype)> {
         let (sent, received) = (buffers.outgoing.bytes(), buffers.incoming.bytes());
         let is_root = |root| comm.rank == root as usize;
         let (datatype, bytes, fits) = match self {
             Call::Send(_) | Call::Receive(_) => {
-                let ring = if matches!(self, Call::Send(_)) { &buffers.outgoing } else { &buffers.incoming };
+                let ring = if matches!(self, Call::Send(_)) {
+                    &buffers.outgoing
+                } else {
+                    &buffers.incoming
+                };
                 return match form {
-                    Form::Partitioned(_) if ring.derived.is_some() => {
-                        Err(Error::skip("a partitioned message is in one piece, and below 2 GiB"))
-                    }
+                    Form::Partitioned(_) if ring.derived.is_some() => Err(Error::skip(
+                        "a partitioned message is in one piece, and below 2 GiB",
+                    )),
                     Form::Partitioned(parts)
                         if parts == 0 || !ring.bytes().is_multiple_of(parts as usize) =>
                     {
-                        Err(Error::skip(format!("the size does not divide into {parts} partitions")))
+                        Err(Error::skip(format!(
+                            "the size does not divide into {parts} partitions"
+                        )))
                     }
                     Form::Partitioned(_) => Ok((count(ring.bytes()), byte())),
                     _ => Ok(ring.message()),
@@ -266,7 +358,9 @@ impl Call {
         assert!(fits, "{MISFIT}");
         match c_int::try_from(bytes / datatype.bytes()) {
             Ok(elements) => Ok((elements, datatype.raw())),
-            Err(_) => Err(Error::skip("a block has more elements than an MPI count holds")),
+            Err(_) => Err(Error::skip(
+                "a block has more elements than an MPI count holds",
+            )),
         }
     }
 }

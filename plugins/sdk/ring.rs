@@ -39,12 +39,23 @@ impl Shape {
     /// Slots of `bytes` that cover at least `span`; a single one if that is 0. None if it overflows.
     pub(super) fn new(bytes: usize, span: usize) -> Option<Shape> {
         let stride = bytes.max(1).checked_next_multiple_of(LINES)?;
-        let slots = if span == 0 || bytes == 0 { 1 } else { span.div_ceil(stride).max(2) };
+        let slots = if span == 0 || bytes == 0 {
+            1
+        } else {
+            span.div_ceil(stride).max(2)
+        };
         // A prefetcher would foresee neighbours. A jump of the golden ratio stays far from the slots
         // that were used lately, and reaches all if it has no factor in common with their number.
         let jump = ((slots as f64 * 0.618) as usize..slots).find(|&jump| gcd(jump, slots) == 1)?;
-        let span = slots.checked_mul(stride).filter(|&span| span < usize::MAX / 4)?;
-        Some(Shape { bytes, slots, span, jump: jump * stride })
+        let span = slots
+            .checked_mul(stride)
+            .filter(|&span| span < usize::MAX / 4)?;
+        Some(Shape {
+            bytes,
+            slots,
+            span,
+            jump: jump * stride,
+        })
     }
 
     pub(super) fn memory(self) -> usize {
@@ -54,7 +65,11 @@ impl Shape {
     #[inline]
     fn after(self, offset: usize) -> usize {
         let next = offset + self.jump;
-        if next >= self.span { next - self.span } else { next }
+        if next >= self.span {
+            next - self.span
+        } else {
+            next
+        }
     }
 
     /// Where each slot begins, in the order of use.
@@ -70,7 +85,13 @@ fn gcd(a: usize, b: usize) -> usize {
 impl Ring {
     pub(super) fn new(shape: Shape, memory: Memory) -> Ring {
         assert!(memory.bytes() >= shape.span);
-        Ring { memory, derived: None, shape, next: 0, turns: 0 }
+        Ring {
+            memory,
+            derived: None,
+            shape,
+            next: 0,
+            turns: 0,
+        }
     }
 
     /// In one slot.
@@ -135,8 +156,11 @@ impl Ring {
     pub(super) fn rewind(&mut self, mut write: impl FnMut(&mut [u8])) {
         // All at once, since a cold ring on a device would otherwise take a million copies.
         let shape = self.shape;
-        self.memory
-            .write(0..shape.span, |all| shape.offsets().for_each(|at| write(&mut all[at..][..shape.bytes])));
+        self.memory.write(0..shape.span, |all| {
+            shape
+                .offsets()
+                .for_each(|at| write(&mut all[at..][..shape.bytes]))
+        });
         (self.next, self.turns) = (0, 0);
     }
 
@@ -144,8 +168,9 @@ impl Ring {
     pub(super) fn check_used(&self, mut check: impl FnMut(&[u8]) -> Result) -> Result {
         let used = usize::try_from(self.turns).unwrap_or(usize::MAX).max(1);
         let mut offsets = self.shape.offsets().take(used);
-        self.memory
-            .read(0..self.shape.span, |all| offsets.try_for_each(|at| check(&all[at..][..self.shape.bytes])))
+        self.memory.read(0..self.shape.span, |all| {
+            offsets.try_for_each(|at| check(&all[at..][..self.shape.bytes]))
+        })
     }
 }
 
@@ -170,12 +195,24 @@ mod tests {
 
     #[test]
     fn a_cold_ring_covers_its_span_before_any_slot_comes_again() {
-        for (bytes, span) in [(1, 1 << 16), (129, 100_000), (5000, 20_000), (70_000, 1 << 16)] {
+        for (bytes, span) in [
+            (1, 1 << 16),
+            (129, 100_000),
+            (5000, 20_000),
+            (70_000, 1 << 16),
+        ] {
             let shape = Shape::new(bytes, span).unwrap();
             let mut ring = ring(shape);
-            let starts: BTreeSet<usize> = (0..shape.slots).map(|_| ring.slot().as_ptr().addr()).collect();
+            let starts: BTreeSet<usize> = (0..shape.slots)
+                .map(|_| ring.slot().as_ptr().addr())
+                .collect();
             assert!(starts.len() == shape.slots && shape.slots >= 2 && shape.span >= span);
-            assert!(starts.iter().zip(starts.iter().skip(1)).all(|(a, b)| b - a >= bytes));
+            assert!(
+                starts
+                    .iter()
+                    .zip(starts.iter().skip(1))
+                    .all(|(a, b)| b - a >= bytes)
+            );
             let mut used = 0;
             ring.check_used(|_| {
                 used += 1;

@@ -120,15 +120,27 @@ impl Rma {
         let (bytes, mut buffers) = comm.agree(allocate(context, kind, epoch))?;
         // SAFETY: the window is freed before its memory. What the library allocates has a page to spare.
         unsafe {
-            let (mut raw, info, mut start) =
-                (ffi::RSMPI_WIN_NULL, ffi::RSMPI_INFO_NULL, buffers[0].address());
+            let (mut raw, info, mut start) = (
+                ffi::RSMPI_WIN_NULL,
+                ffi::RSMPI_INFO_NULL,
+                buffers[0].address(),
+            );
             let length = bytes as ffi::MPI_Aint;
             let code = owned.returning_errors(|| match kind {
                 WindowKind::Allocate | WindowKind::AllocateUnaligned => {
                     let padded = (bytes + PAGE).next_multiple_of(PAGE) as ffi::MPI_Aint;
-                    ffi::MPI_Win_allocate(padded, 1, info, comm.raw, (&raw mut start).cast(), &mut raw)
+                    ffi::MPI_Win_allocate(
+                        padded,
+                        1,
+                        info,
+                        comm.raw,
+                        (&raw mut start).cast(),
+                        &mut raw,
+                    )
                 }
-                WindowKind::Create => ffi::MPI_Win_create(start.cast(), length, 1, info, comm.raw, &mut raw),
+                WindowKind::Create => {
+                    ffi::MPI_Win_create(start.cast(), length, 1, info, comm.raw, &mut raw)
+                }
                 WindowKind::Dynamic => ffi::MPI_Win_create_dynamic(info, comm.raw, &mut raw),
             });
             // A window that only one end got is left alone: freeing it would wait for the other.
@@ -141,12 +153,27 @@ impl Rma {
                 ffi::MPI_Win_attach(raw, start.cast(), length.max(1));
                 start = null_mut();
             }
-            let (own, mut both) = ((buffers[0].address().addr() - start.addr()) as u64, [[0; 8]; 2]);
+            let (own, mut both) = (
+                (buffers[0].address().addr() - start.addr()) as u64,
+                [[0; 8]; 2],
+            );
             comm.all_gather(Datatype::Byte, &own.to_le_bytes(), both.as_flattened_mut());
             let peer = comm.rank as c_int ^ 1;
-            let (peer_group, displacement) =
-                (comm.group(&[peer]), u64::from_le_bytes(both[peer as usize]) as _);
-            Ok(Rma { raw, epoch, kind, buffers, peer, peer_group, displacement, is_open: false, comm: owned })
+            let (peer_group, displacement) = (
+                comm.group(&[peer]),
+                u64::from_le_bytes(both[peer as usize]) as _,
+            );
+            Ok(Rma {
+                raw,
+                epoch,
+                kind,
+                buffers,
+                peer,
+                peer_group,
+                displacement,
+                is_open: false,
+                comm: owned,
+            })
         }
     }
 
@@ -200,7 +227,9 @@ impl Rma {
                 Synchronisation::Flush | Synchronisation::FlushLocal => {
                     ffi::MPI_Win_unlock(self.peer, self.raw)
                 }
-                Synchronisation::Fence => ffi::MPI_Win_fence(ffi::MPI_MODE_NOSUCCEED as c_int, self.raw),
+                Synchronisation::Fence => {
+                    ffi::MPI_Win_fence(ffi::MPI_MODE_NOSUCCEED as c_int, self.raw)
+                }
                 _ => 0,
             }
         };
@@ -224,10 +253,16 @@ impl Rma {
     /// So many epochs as the origin.
     pub fn access(&mut self, epochs: u64) {
         assert!(self.is_open, "the window is not open");
-        let (n, kind, peer, win) =
-            (self.epoch.elements as c_int, self.epoch.datatype.raw(), self.peer, self.raw);
-        let [_, operand, compare, fetched] =
-            self.buffers.each_ref().map(|memory| memory.address().cast::<c_void>());
+        let (n, kind, peer, win) = (
+            self.epoch.elements as c_int,
+            self.epoch.datatype.raw(),
+            self.peer,
+            self.raw,
+        );
+        let [_, operand, compare, fetched] = self
+            .buffers
+            .each_ref()
+            .map(|memory| memory.address().cast::<c_void>());
         let base = self.displacement;
         // SAFETY: `allocate` gave each operation a place in the buffers that it uses, at both ends, and `repeat`
         // completes it before they are given back.
@@ -241,17 +276,49 @@ impl Rma {
                     ffi::MPI_Get(fetched.add(at), n, kind, peer, there(at), n, kind, win)
                 }),
                 Access::Accumulate => self.repeat(epochs, move |at| {
-                    ffi::MPI_Accumulate(operand.add(at), n, kind, peer, there(at), n, kind, sum, win)
+                    ffi::MPI_Accumulate(
+                        operand.add(at),
+                        n,
+                        kind,
+                        peer,
+                        there(at),
+                        n,
+                        kind,
+                        sum,
+                        win,
+                    )
                 }),
                 Access::GetAccumulate => self.repeat(epochs, move |at| {
                     let (from, into) = (operand.add(at), fetched.add(at));
-                    ffi::MPI_Get_accumulate(from, n, kind, into, n, kind, peer, there(at), n, kind, sum, win)
+                    ffi::MPI_Get_accumulate(
+                        from,
+                        n,
+                        kind,
+                        into,
+                        n,
+                        kind,
+                        peer,
+                        there(at),
+                        n,
+                        kind,
+                        sum,
+                        win,
+                    )
                 }),
                 Access::FetchAndOp => self.repeat(epochs, move |at| {
-                    ffi::MPI_Fetch_and_op(operand.add(at), fetched.add(at), kind, peer, there(at), sum, win)
+                    ffi::MPI_Fetch_and_op(
+                        operand.add(at),
+                        fetched.add(at),
+                        kind,
+                        peer,
+                        there(at),
+                        sum,
+                        win,
+                    )
                 }),
                 Access::CompareAndSwap => self.repeat(epochs, move |at| {
-                    let (from, expected, into) = (operand.add(at), compare.add(at), fetched.add(at));
+                    let (from, expected, into) =
+                        (operand.add(at), compare.add(at), fetched.add(at));
                     ffi::MPI_Compare_and_swap(from, expected, into, kind, peer, there(at), win)
                 }),
             }
@@ -261,8 +328,20 @@ impl Rma {
     /// `operation` gets its offset in the buffers.
     #[inline]
     fn repeat(&mut self, epochs: u64, operation: impl Fn(usize) -> c_int) {
-        let Epoch { synchronisation, datatype, elements, operations, both_ways, .. } = self.epoch;
-        let (bytes, peer, group, win) = (elements * datatype.bytes(), self.peer, self.peer_group, self.raw);
+        let Epoch {
+            synchronisation,
+            datatype,
+            elements,
+            operations,
+            both_ways,
+            ..
+        } = self.epoch;
+        let (bytes, peer, group, win) = (
+            elements * datatype.bytes(),
+            self.peer,
+            self.peer_group,
+            self.raw,
+        );
         // A put within a host takes a few nanoseconds, so each kind has a loop of its own, without a branch.
         macro_rules! epochs {
             ([$($before:expr),*], [$($after:expr),*]) => {
@@ -288,18 +367,30 @@ impl Rma {
                     ffi::MPI_Win_flush(peer, win);
                 }
                 Synchronisation::Lock => {
-                    epochs!([ffi::MPI_Win_lock(SHARED, peer, 0, win)], [ffi::MPI_Win_unlock(peer, win)])
+                    epochs!(
+                        [ffi::MPI_Win_lock(SHARED, peer, 0, win)],
+                        [ffi::MPI_Win_unlock(peer, win)]
+                    )
                 }
                 Synchronisation::LockAll => {
-                    epochs!([ffi::MPI_Win_lock_all(0, win)], [ffi::MPI_Win_unlock_all(win)])
+                    epochs!(
+                        [ffi::MPI_Win_lock_all(0, win)],
+                        [ffi::MPI_Win_unlock_all(win)]
+                    )
                 }
                 Synchronisation::Fence => epochs!([], [ffi::MPI_Win_fence(0, win)]),
                 Synchronisation::Pscw if both_ways => epochs!(
-                    [ffi::MPI_Win_post(group, 0, win), ffi::MPI_Win_start(group, 0, win)],
+                    [
+                        ffi::MPI_Win_post(group, 0, win),
+                        ffi::MPI_Win_start(group, 0, win)
+                    ],
                     [ffi::MPI_Win_complete(win), ffi::MPI_Win_wait(win)]
                 ),
                 Synchronisation::Pscw => {
-                    epochs!([ffi::MPI_Win_start(group, 0, win)], [ffi::MPI_Win_complete(win)])
+                    epochs!(
+                        [ffi::MPI_Win_start(group, 0, win)],
+                        [ffi::MPI_Win_complete(win)]
+                    )
                 }
             }
         }
@@ -322,7 +413,13 @@ impl Drop for Rma {
 
 /// The bytes of an epoch, and the buffers. The exposed one is still empty if the library is to allocate it.
 fn allocate(context: &Context, kind: WindowKind, epoch: Epoch) -> Result<(usize, [Memory; 4])> {
-    let Epoch { access, datatype, elements, operations, .. } = epoch;
+    let Epoch {
+        access,
+        datatype,
+        elements,
+        operations,
+        ..
+    } = epoch;
     assert!(elements == 1 || !matches!(access, Access::FetchAndOp | Access::CompareAndSwap));
     if kind.has_library_memory() && context.places_memory() {
         return Err(Error::skip(
@@ -330,15 +427,34 @@ fn allocate(context: &Context, kind: WindowKind, epoch: Epoch) -> Result<(usize,
         ));
     }
     if c_int::try_from(elements).is_err() {
-        return Err(Error::skip(format!("{elements} elements are more than an MPI count holds")));
+        return Err(Error::skip(format!(
+            "{elements} elements are more than an MPI count holds"
+        )));
     }
     let bytes = (elements * datatype.bytes()).saturating_mul(operations);
     let fetches = !matches!(access, Access::Put | Access::Accumulate);
-    let used = [access != Access::Get, access == Access::CompareAndSwap, fetches];
+    let used = [
+        access != Access::Get,
+        access == Access::CompareAndSwap,
+        fetches,
+    ];
     // A target may copy what it is to add, and what it is to send back.
-    let scratch = if matches!(access, Access::Put | Access::Get) { 0 } else { 2 };
-    context
-        .needs_memory((bytes as u64).saturating_mul(1 + scratch + used.map(u64::from).iter().sum::<u64>()))?;
+    let scratch = if matches!(access, Access::Put | Access::Get) {
+        0
+    } else {
+        2
+    };
+    context.needs_memory(
+        (bytes as u64).saturating_mul(1 + scratch + used.map(u64::from).iter().sum::<u64>()),
+    )?;
     let memory = |is_used: bool| Memory::new(context, if is_used { bytes } else { 0 });
-    Ok((bytes, [memory(!kind.has_library_memory())?, memory(used[0])?, memory(used[1])?, memory(used[2])?]))
+    Ok((
+        bytes,
+        [
+            memory(!kind.has_library_memory())?,
+            memory(used[0])?,
+            memory(used[1])?,
+            memory(used[2])?,
+        ],
+    ))
 }

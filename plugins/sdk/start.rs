@@ -64,7 +64,11 @@ impl Starter {
             slowest = delivery.max(slowest);
         }
         // One interruption must not lengthen the wait before all later operations.
-        let expected = if self.announcements < 2 { slowest } else { second_slowest };
+        let expected = if self.announcements < 2 {
+            slowest
+        } else {
+            second_slowest
+        };
         SHORTEST_NOTICE + 1.5 * expected
     }
 
@@ -90,7 +94,10 @@ impl Starter {
             self.last_duration = Some(start.duration);
             return Ruling::Count;
         }
-        if self.last_duration.is_some_and(|last| start.duration - start.delay > STALL_FACTOR * last) {
+        if self
+            .last_duration
+            .is_some_and(|last| start.duration - start.delay > STALL_FACTOR * last)
+        {
             self.retakes = 0;
             return Ruling::CountWithoutDelay;
         }
@@ -144,11 +151,20 @@ impl CommonStart {
             operation();
             let end = context.common_now();
 
-            let [delivery, delay, duration] = comm.max([heard - announced, began - moment, end - moment]);
-            match self.starter.judge(TimedStart { delivery, delay, duration, is_crowded: shares_cpus }) {
+            let [delivery, delay, duration] =
+                comm.max([heard - announced, began - moment, end - moment]);
+            match self.starter.judge(TimedStart {
+                delivery,
+                delay,
+                duration,
+                is_crowded: shares_cpus,
+            }) {
                 Ruling::Retake => {}
                 Ruling::CountWithoutDelay if end > moment + delay => {
-                    return Span { start: moment + delay, end };
+                    return Span {
+                        start: moment + delay,
+                        end,
+                    };
                 }
                 Ruling::Count | Ruling::CountWithoutDelay => return Span { start: moment, end },
             }
@@ -160,7 +176,12 @@ impl CommonStart {
 mod tests {
     use super::*;
 
-    const PUNCTUAL: TimedStart = TimedStart { delivery: 1e-3, delay: 0.0, duration: 1e-3, is_crowded: false };
+    const PUNCTUAL: TimedStart = TimedStart {
+        delivery: 1e-3,
+        delay: 0.0,
+        duration: 1e-3,
+        is_crowded: false,
+    };
 
     fn practised() -> Starter {
         let mut starter = Starter::default();
@@ -174,7 +195,12 @@ mod tests {
     fn one_late_announcement_is_retaken_and_only_a_second_lengthens_the_notice() {
         let mut starter = practised();
         let usual = starter.notice();
-        let late = TimedStart { delivery: 10e-3, delay: 8.5e-3, duration: 9.5e-3, ..PUNCTUAL };
+        let late = TimedStart {
+            delivery: 10e-3,
+            delay: 8.5e-3,
+            duration: 9.5e-3,
+            ..PUNCTUAL
+        };
         assert_eq!(starter.judge(late), Ruling::Retake);
         assert_eq!(starter.notice(), usual);
         assert_eq!(starter.judge(late), Ruling::Retake);
@@ -183,16 +209,35 @@ mod tests {
 
     #[test]
     fn a_stall_is_kept_though_its_start_was_late() {
-        let stalled = TimedStart { delivery: 10e-3, delay: 8.5e-3, duration: 59.5e-3, ..PUNCTUAL };
+        let stalled = TimedStart {
+            delivery: 10e-3,
+            delay: 8.5e-3,
+            duration: 59.5e-3,
+            ..PUNCTUAL
+        };
         assert_eq!(practised().judge(stalled), Ruling::CountWithoutDelay);
     }
 
     #[test]
     fn waiting_for_a_cpu_counts_where_it_is_usual() {
-        let held_up = TimedStart { delay: 3e-3, duration: 4e-3, ..PUNCTUAL };
-        assert_eq!(practised().judge(TimedStart { is_crowded: true, ..held_up }), Ruling::Count);
+        let held_up = TimedStart {
+            delay: 3e-3,
+            duration: 4e-3,
+            ..PUNCTUAL
+        };
+        assert_eq!(
+            practised().judge(TimedStart {
+                is_crowded: true,
+                ..held_up
+            }),
+            Ruling::Count
+        );
         let mut starter = practised();
-        let rulings = [starter.judge(held_up), starter.judge(held_up), starter.judge(held_up)];
+        let rulings = [
+            starter.judge(held_up),
+            starter.judge(held_up),
+            starter.judge(held_up),
+        ];
         assert_eq!(rulings, [Ruling::Retake, Ruling::Count, Ruling::Count]);
     }
 
@@ -201,7 +246,12 @@ mod tests {
         let mut starter = Starter::default();
         for retakes in 0..=MAX_RETAKES {
             let delay = starter.notice();
-            let late = TimedStart { delivery: 2.0 * delay, delay, duration: delay, is_crowded: false };
+            let late = TimedStart {
+                delivery: 2.0 * delay,
+                delay,
+                duration: delay,
+                is_crowded: false,
+            };
             assert_eq!(starter.judge(late) == Ruling::Count, retakes == MAX_RETAKES);
         }
     }

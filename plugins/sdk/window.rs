@@ -34,7 +34,10 @@ impl Window {
     pub fn new(messages: usize) -> Window {
         let requests = count(messages.saturating_mul(2)) as usize;
         // SAFETY: a constant.
-        Window { requests: vec![unsafe { ffi::RSMPI_REQUEST_NULL }; requests + 2 * SPARE], messages }
+        Window {
+            requests: vec![unsafe { ffi::RSMPI_REQUEST_NULL }; requests + 2 * SPARE],
+            messages,
+        }
     }
 
     pub fn messages(&self) -> usize {
@@ -44,7 +47,10 @@ impl Window {
     /// `MPI_Isend` for each message, then `MPI_Waitall`.
     #[inline]
     pub fn send(&mut self, to: Link, outgoing: &mut Ring) {
-        let (requests, message) = (&mut self.requests[SPARE..][..self.messages], outgoing.message());
+        let (requests, message) = (
+            &mut self.requests[SPARE..][..self.messages],
+            outgoing.message(),
+        );
         // SAFETY: the ring is borrowed until the requests are complete.
         unsafe { post_sends(requests, to, outgoing, message) };
         wait(requests);
@@ -53,7 +59,10 @@ impl Window {
     /// `MPI_Irecv` for each message, then `MPI_Waitall`.
     #[inline]
     pub fn receive(&mut self, from: Link, incoming: &mut Ring) {
-        let (requests, message) = (&mut self.requests[SPARE..][..self.messages], incoming.message());
+        let (requests, message) = (
+            &mut self.requests[SPARE..][..self.messages],
+            incoming.message(),
+        );
         // SAFETY: the ring is borrowed until the requests are complete.
         unsafe { post_receives(requests, from, incoming, message) };
         wait(requests);
@@ -90,7 +99,12 @@ impl Window {
     /// # Safety
     /// The requests must be completed before the buffers are used or dropped.
     #[inline]
-    unsafe fn post(&mut self, to: Link, from: Link, buffers: &mut Buffers) -> &mut [ffi::MPI_Request] {
+    unsafe fn post(
+        &mut self,
+        to: Link,
+        from: Link,
+        buffers: &mut Buffers,
+    ) -> &mut [ffi::MPI_Request] {
         let (sent, received) = (buffers.outgoing.message(), buffers.incoming.message());
         let requests = &mut self.requests[SPARE..][..2 * self.messages];
         let (receives, sends) = requests.split_at_mut(self.messages);
@@ -106,10 +120,25 @@ impl Window {
 /// # Safety
 /// The message is the ring's, and the requests must be completed before the ring is used or dropped.
 #[inline]
-unsafe fn post_sends(requests: &mut [ffi::MPI_Request], to: Link, ring: &mut Ring, (n, datatype): Message) {
+unsafe fn post_sends(
+    requests: &mut [ffi::MPI_Request],
+    to: Link,
+    ring: &mut Ring,
+    (n, datatype): Message,
+) {
     ring.for_slots(requests, |request, slot| {
         // SAFETY: passed on to the caller.
-        unsafe { ffi::MPI_Isend(slot.cast(), n, datatype, to.peer, to.tag, to.comm.raw, request) };
+        unsafe {
+            ffi::MPI_Isend(
+                slot.cast(),
+                n,
+                datatype,
+                to.peer,
+                to.tag,
+                to.comm.raw,
+                request,
+            )
+        };
     });
 }
 
@@ -124,14 +153,30 @@ unsafe fn post_receives(
 ) {
     ring.for_slots(requests, |request, slot| {
         // SAFETY: passed on to the caller.
-        unsafe { ffi::MPI_Irecv(slot.cast(), n, datatype, from.peer, from.tag, from.comm.raw, request) };
+        unsafe {
+            ffi::MPI_Irecv(
+                slot.cast(),
+                n,
+                datatype,
+                from.peer,
+                from.tag,
+                from.comm.raw,
+                request,
+            )
+        };
     });
 }
 
 #[inline]
 pub(super) fn wait(requests: &mut [ffi::MPI_Request]) {
     // SAFETY: the requests are MPI's own, and a count holds their number.
-    unsafe { ffi::MPI_Waitall(requests.len() as c_int, requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE) };
+    unsafe {
+        ffi::MPI_Waitall(
+            requests.len() as c_int,
+            requests.as_mut_ptr(),
+            ffi::RSMPI_STATUSES_IGNORE,
+        )
+    };
 }
 
 fn is_complete(requests: &mut [ffi::MPI_Request]) -> bool {

@@ -20,7 +20,10 @@ impl Work {
     pub fn new(context: &Context, bytes: u64) -> Result<Work> {
         context.needs_memory(bytes)?;
         // Not zeros, for which the allocator would hand out pages that were never touched.
-        Ok(Work { words: vec![1; usize::try_from(bytes / 8)?.max(1)], steps: 0 })
+        Ok(Work {
+            words: vec![1; usize::try_from(bytes / 8)?.max(1)],
+            steps: 0,
+        })
     }
 
     /// Takes the generator `steps` on from `state`.
@@ -38,7 +41,10 @@ impl Work {
 
     /// Fails unless the memory has counted every step.
     pub fn check(&self) -> Result {
-        let sum = self.words.iter().fold(0_u64, |sum, &word| sum.wrapping_add(word));
+        let sum = self
+            .words
+            .iter()
+            .fold(0_u64, |sum, &word| sum.wrapping_add(word));
         let counted = sum.wrapping_sub(self.words.len() as u64);
         if counted != self.steps {
             return Err(Error::failed(format!(

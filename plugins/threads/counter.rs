@@ -53,17 +53,28 @@ impl Kernel for Counter {
         let (access, line) = match context.text(&MODE) {
             "empty" => (Access::None, Arc::new(line())),
             "shared-read" => (Access::Read, context.shared(line)),
-            "shared-write" => (Access::Write(context.threads().into()), context.shared(line)),
+            "shared-write" => (
+                Access::Write(context.threads().into()),
+                context.shared(line),
+            ),
             _ => (Access::Write(1), Arc::new(line())),
         };
-        Ok(Instance::timed(Counter { access, line, iterations: 0, seen: 0 }).operations(1))
+        Ok(Instance::timed(Counter {
+            access,
+            line,
+            iterations: 0,
+            seen: 0,
+        })
+        .operations(1))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
         let counter = &self.line.0;
         match self.access {
             Access::None => (0..iterations).for_each(|_| black_box(())),
-            Access::Read => self.seen += (0..iterations).map(|_| counter.load(Relaxed)).sum::<u64>(),
+            Access::Read => {
+                self.seen += (0..iterations).map(|_| counter.load(Relaxed)).sum::<u64>()
+            }
             Access::Write(_) => (0..iterations).for_each(|_| _ = counter.fetch_add(1, Relaxed)),
         }
         self.iterations += iterations;
@@ -78,7 +89,9 @@ impl Kernel for Counter {
             Access::Write(writers) => (counter, 1 + writers * self.iterations),
         };
         if found != expected {
-            return Err(Error::failed(format!("wrong data: counted {found}, not {expected}")));
+            return Err(Error::failed(format!(
+                "wrong data: counted {found}, not {expected}"
+            )));
         }
         Ok(())
     }

@@ -4,4 +4,8 @@
 mod counter;
 mod message_rate;
 
-mpitrial::plugin!("threads", env!("CARGO_PKG_VERSION"), [message_rate::MessageRate, counter::Counter]);
+mpitrial::plugin!(
+    "threads",
+    env!("CARGO_PKG_VERSION"),
+    [message_rate::MessageRate, counter::Counter]
+);

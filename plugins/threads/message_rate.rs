@@ -10,8 +10,12 @@ const PEER: Param = Param::choice(
     c"next|self|null|rank-per-thread",
 );
 
-const WINDOW: Param =
-    Param::integer(c"window", c"the messages that are sent before any is waited for", 16, [1, 65536]);
+const WINDOW: Param = Param::integer(
+    c"window",
+    c"the messages that are sent before any is waited for",
+    16,
+    [1, 65536],
+);
 
 const BLOCKING: Param = Param::flag(
     c"blocking",
@@ -62,11 +66,21 @@ impl Kernel for MessageRate {
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let Some(peer) = peer_of(context)? else { return Ok(Instance::idle()) };
-        let comm =
-            if context.text(&COMMUNICATOR) == "shared" { context.shared_comm() } else { context.comm() };
+        let Some(peer) = peer_of(context)? else {
+            return Ok(Instance::idle());
+        };
+        let comm = if context.text(&COMMUNICATOR) == "shared" {
+            context.shared_comm()
+        } else {
+            context.comm()
+        };
         let receives_data = context.text(&PEER) != "null";
-        let link = if receives_data { comm.link(peer) } else { comm.null_link() }.tagged(context.thread());
+        let link = if receives_data {
+            comm.link(peer)
+        } else {
+            comm.null_link()
+        }
+        .tagged(context.thread());
         let calls = match context.flag(&BLOCKING) {
             false => Calls::NonBlocking,
             true if receives_data && peer == context.rank() => Calls::SendReceive,
@@ -75,7 +89,13 @@ impl Kernel for MessageRate {
         };
         let buffers = Buffers::between(context, Cache::chosen(context), peer, peer)?;
         let messages = context.integer(&WINDOW);
-        let kernel = MessageRate { link, calls, window: Window::new(messages), buffers, receives_data };
+        let kernel = MessageRate {
+            link,
+            calls,
+            window: Window::new(messages),
+            buffers,
+            receives_data,
+        };
         Ok(Instance::timed(kernel).steps(messages).operations(messages))
     }
 
@@ -84,7 +104,9 @@ impl Kernel for MessageRate {
         let send = |ring: &mut Ring| (0..messages).for_each(|_| link.send(slot(ring)));
         let receive = |ring: &mut Ring| (0..messages).for_each(|_| link.receive(slot(ring)));
         match self.calls {
-            Calls::NonBlocking => (0..iterations).for_each(|_| self.window.exchange(link, link, buffers)),
+            Calls::NonBlocking => {
+                (0..iterations).for_each(|_| self.window.exchange(link, link, buffers))
+            }
             Calls::SendFirst => (0..iterations).for_each(|_| {
                 send(&mut buffers.outgoing);
                 receive(&mut buffers.incoming);
@@ -94,7 +116,11 @@ impl Kernel for MessageRate {
                 send(&mut buffers.outgoing);
             }),
             Calls::SendReceive => (0..iterations * messages as u64).for_each(|_| {
-                link.send_receive(slot(&mut buffers.outgoing), link, slot(&mut buffers.incoming))
+                link.send_receive(
+                    slot(&mut buffers.outgoing),
+                    link,
+                    slot(&mut buffers.incoming),
+                )
             }),
         }
         Ok(())
@@ -120,8 +146,12 @@ fn slot(ring: &mut Ring) -> &mut [u8] {
 
 /// The rank whose thread of the same index this thread talks to; none if it is left over.
 fn peer_of(context: &Context) -> Result<Option<u32>> {
-    let (rank, ranks, thread, threads) =
-        (context.rank(), context.ranks(), context.thread(), context.threads());
+    let (rank, ranks, thread, threads) = (
+        context.rank(),
+        context.ranks(),
+        context.thread(),
+        context.threads(),
+    );
     let choice = context.text(&PEER);
     let (needed, peer) = match choice {
         "next" => (2, Some(rank ^ 1).filter(|&peer| peer < ranks)),
@@ -130,7 +160,9 @@ fn peer_of(context: &Context) -> Result<Option<u32>> {
         _ => (1, Some(rank)),
     };
     if ranks < needed {
-        return Err(Error::skip(format!("params.peer = {choice:?} needs {needed} ranks here, not {ranks}")));
+        return Err(Error::skip(format!(
+            "params.peer = {choice:?} needs {needed} ranks here, not {ranks}"
+        )));
     }
     Ok(peer)
 }

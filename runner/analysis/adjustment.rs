@@ -14,8 +14,16 @@ use crate::model::{Better, PROBES, Statistic};
 use crate::text::units::{number, plural};
 
 /// These move the probes themselves, so adjusting would take their effect away.
-const DISTURBING: [&str; 8] =
-    ["affinity", "scheduler", "load", "wait", "ranks", "ranks_per_host", "threads", "hosts"];
+const DISTURBING: [&str; 8] = [
+    "affinity",
+    "scheduler",
+    "load",
+    "wait",
+    "ranks",
+    "ranks_per_host",
+    "threads",
+    "hosts",
+];
 /// With fewer launches a side, no slope can be fitted.
 const FEWEST_LAUNCHES: usize = 6;
 
@@ -26,10 +34,17 @@ pub(super) type Side<'a> = Vec<Vec<LaunchValue<'a>>>;
 /// tail is ruled by stalls, of which the probes' medians know nothing.
 pub(super) fn applies(one: Cell, other: Cell) -> bool {
     let is_typical = |cell: Cell| matches!(cell.plan.statistic, Statistic::Median | Statistic::Min);
-    let own = one.plan.disturbing.iter().chain(&other.plan.disturbing).map(String::as_str);
+    let own = one
+        .plan
+        .disturbing
+        .iter()
+        .chain(&other.plan.disturbing)
+        .map(String::as_str);
     is_typical(one)
         && is_typical(other)
-        && own.chain(DISTURBING).all(|key| one.keys.get(key) == other.keys.get(key))
+        && own
+            .chain(DISTURBING)
+            .all(|key| one.keys.get(key) == other.keys.get(key))
 }
 
 fn readings<'a>(
@@ -46,22 +61,38 @@ pub(super) fn adjusted<'a>(sides: &[Side<'a>; 2], better: Better) -> Option<([Si
     let count = |side: &Side| side.iter().map(Vec::len).sum::<usize>();
     let usual: [Option<f64>; PROBES] = std::array::from_fn(|probe| {
         let is_read = |side: &Side| {
-            readings(side.iter().flatten(), probe).count() >= FEWEST_LAUNCHES.max(count(side) * 3 / 4)
+            readings(side.iter().flatten(), probe).count()
+                >= FEWEST_LAUNCHES.max(count(side) * 3 / 4)
         };
-        sides.iter().all(is_read).then(|| stats::median(readings(launches(), probe)))?
+        sides
+            .iter()
+            .all(is_read)
+            .then(|| stats::median(readings(launches(), probe)))?
     });
     // Launchers differ in whether they bind, which moves the probes as `affinity` does.
-    let are_bound_alike = launches().map(|launch| launch.measurement.state.cpus).all_equal();
-    if !are_bound_alike || usual.iter().all(Option::is_none) || launches().any(|launch| launch.value <= 0.0) {
+    let are_bound_alike = launches()
+        .map(|launch| launch.measurement.state.cpus)
+        .all_equal();
+    if !are_bound_alike
+        || usual.iter().all(Option::is_none)
+        || launches().any(|launch| launch.value <= 0.0)
+    {
         return None;
     }
     let sign = if better == Better::Lower { 1.0 } else { -1.0 };
     let row = |launch: &LaunchValue| -> Row<PROBES> {
         let state = launch.measurement.state.readings();
         let departure = |probe: usize| Some((state[probe]? / usual[probe]?).ln());
-        (sign * launch.value.ln(), std::array::from_fn(|probe| departure(probe).unwrap_or(0.0)))
+        (
+            sign * launch.value.ln(),
+            std::array::from_fn(|probe| departure(probe).unwrap_or(0.0)),
+        )
     };
-    let rows = sides.iter().flatten().map(|group| group.iter().map(row).collect_vec()).collect_vec();
+    let rows = sides
+        .iter()
+        .flatten()
+        .map(|group| group.iter().map(row).collect_vec())
+        .collect_vec();
     let mut sides = sides.clone();
     let fit = Fit::of(&rows);
     let fits = rows.iter().flatten().zip(fit.slopes_without_each());
@@ -72,9 +103,15 @@ pub(super) fn adjusted<'a>(sides: &[Side<'a>; 2], better: Better) -> Option<([Si
     }
     let (old, new) = rows.split_at(sides[0].len());
     let mean = |side: &[Vec<Row<PROBES>>], probe: usize| {
-        side.iter().flatten().map(|row| row.1[probe]).sum::<f64>() / side.iter().flatten().count() as f64
+        side.iter().flatten().map(|row| row.1[probe]).sum::<f64>()
+            / side.iter().flatten().count() as f64
     };
-    Some((sides, fit.error_over(std::array::from_fn(|probe| mean(new, probe) - mean(old, probe)))))
+    Some((
+        sides,
+        fit.error_over(std::array::from_fn(|probe| {
+            mean(new, probe) - mean(old, probe)
+        })),
+    ))
 }
 
 /// What a reader should know of it.
@@ -85,18 +122,31 @@ pub(super) fn notes(Comparison { pairs, .. }: &Comparison) -> Vec<String> {
     let adjusted = pairs.iter().filter(|pair| pair.adjusted).count();
     let mut notes = Vec::new();
     if adjusted > 0 {
-        let which = if adjusted == pairs.len() { String::new() } else { format!(" at {}", of_all(adjusted)) };
+        let which = if adjusted == pairs.len() {
+            String::new()
+        } else {
+            format!(" at {}", of_all(adjusted))
+        };
         notes.push(format!(
             "ratios and verdicts are adjusted for the machine's state{which}, and leave out what a setting \
              does to that state; medians are as measured"
         ));
     }
-    let explained = pairs
-        .iter()
-        .filter_map(|pair| Some((pair, pair.ratio?, pair.state_ratio.filter(|_| !pair.adjusted)?)));
-    let notable = explained.filter(|(.., state)| state.ln().abs() >= NOTABLE).collect_vec();
+    let explained = pairs.iter().filter_map(|pair| {
+        Some((
+            pair,
+            pair.ratio?,
+            pair.state_ratio.filter(|_| !pair.adjusted)?,
+        ))
+    });
+    let notable = explained
+        .filter(|(.., state)| state.ln().abs() >= NOTABLE)
+        .collect_vec();
     let change = |(_, ratio, _): &&(&Pair, f64, f64)| ratio.ln().abs();
-    if let Some((pair, ratio, state)) = notable.iter().max_by(|a, b| change(a).total_cmp(&change(b))) {
+    if let Some((pair, ratio, state)) = notable
+        .iter()
+        .max_by(|a, b| change(a).total_cmp(&change(b)))
+    {
         notes.push(format!(
             "the machine's state differs between the runs, and moves {} by 3% or more: at {}, it explains {} of \
              the ratio {}. `--adjust` takes it out",

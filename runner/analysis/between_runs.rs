@@ -32,7 +32,11 @@ pub fn compare_runs<'a>(
         if !scopes.iter().any(Selector::is_empty) {
             builder.except = &scopes;
             let mut comparison = compare(baselines, new, builder, &Selector::new());
-            comparison.title += if scopes.is_empty() { "" } else { ", the other points" };
+            comparison.title += if scopes.is_empty() {
+                ""
+            } else {
+                ", the other points"
+            };
             comparisons.push(comparison);
         }
     }
@@ -58,12 +62,26 @@ fn between_runs() -> CompareSpec {
 /// the suite's selection.
 fn gates(tables: &[CompareSpec], asked: &Overrides) -> Vec<(Selector, CompareSpec)> {
     let has_own = tables.iter().any(|spec| spec.axis == RUN_KEY);
-    let judges =
-        |spec: &CompareSpec| spec.margin.is_some() || !spec.require.is_empty() || !spec.metrics.is_empty();
+    let judges = |spec: &CompareSpec| {
+        spec.margin.is_some() || !spec.require.is_empty() || !spec.metrics.is_empty()
+    };
     let mut gates = Vec::new();
-    for table in tables.iter().filter(|spec| if has_own { spec.axis == RUN_KEY } else { judges(spec) }) {
+    for table in tables.iter().filter(|spec| {
+        if has_own {
+            spec.axis == RUN_KEY
+        } else {
+            judges(spec)
+        }
+    }) {
         let CompareSpec { axis, baseline, .. } = between_runs();
-        let gate = (table.filter.clone(), asked.apply(CompareSpec { axis, baseline, ..table.clone() }));
+        let gate = (
+            table.filter.clone(),
+            asked.apply(CompareSpec {
+                axis,
+                baseline,
+                ..table.clone()
+            }),
+        );
         if !gates.contains(&gate) {
             gates.push(gate);
         }
@@ -77,9 +95,15 @@ fn compare<'a>(
     mut builder: Builder<'a, '_>,
     scope: &Selector,
 ) -> Comparison<'a> {
-    let matches: Vec<Matches> = baselines.iter().map(|baseline| Matches::between(baseline, new)).collect();
+    let matches: Vec<Matches> = baselines
+        .iter()
+        .map(|baseline| Matches::between(baseline, new))
+        .collect();
     for cell in &new.cells {
-        let partners: Vec<Cell> = matches.iter().filter_map(|matches| matches.partners[cell.index]).collect();
+        let partners: Vec<Cell> = matches
+            .iter()
+            .filter_map(|matches| matches.partners[cell.index])
+            .collect();
         if partners.is_empty() {
             builder.alone(cell, UnpairedReason::NoPartner, "the baseline lacks it");
             if let Some(note) = starts::note_on_missing_partner(baselines, cell) {
@@ -90,8 +114,16 @@ fn compare<'a>(
     }
     let mut listed = HashSet::new();
     for (baseline, matches) in baselines.iter().zip(&matches).rev() {
-        let used: HashSet<usize> = matches.partners.iter().flatten().map(|cell| cell.index).collect();
-        let unused = baseline.cells.iter().filter(|cell| !used.contains(&cell.index));
+        let used: HashSet<usize> = matches
+            .partners
+            .iter()
+            .flatten()
+            .map(|cell| cell.index)
+            .collect();
+        let unused = baseline
+            .cells
+            .iter()
+            .filter(|cell| !used.contains(&cell.index));
         let points = unused.flat_map(|cell| cell.usable());
         let unlisted = points.filter(|at| listed.insert((&at.cell.plan.keys, at.point.size)));
         builder.baseline_alone(unlisted, UnpairedReason::Missing, "the new run lacks it");
@@ -105,26 +137,46 @@ fn compare<'a>(
                  to compare those, add `--axis {key} --baseline {theirs}`"
             ));
         }
-        let more =
-            baselines.iter().flat_map(Dataset::axes).chain(switched.iter().map(|(key, ..)| (*key).clone()));
-        keys.extend(more.filter(|key| !keys.contains(key)).collect::<BTreeSet<_>>());
+        let more = baselines
+            .iter()
+            .flat_map(Dataset::axes)
+            .chain(switched.iter().map(|(key, ..)| (*key).clone()));
+        keys.extend(
+            more.filter(|key| !keys.contains(key))
+                .collect::<BTreeSet<_>>(),
+        );
     }
-    let ignored: BTreeSet<&str> = matches.iter().flat_map(|matches| &matches.ignored).copied().collect();
+    let ignored: BTreeSet<&str> = matches
+        .iter()
+        .flat_map(|matches| &matches.ignored)
+        .copied()
+        .collect();
     if !ignored.is_empty() {
         let ignored = ignored.into_iter().join(", ");
-        builder.note(format!("points were matched without the keys that only one side states: {ignored}"));
+        builder.note(format!(
+            "points were matched without the keys that only one side states: {ignored}"
+        ));
     }
 
-    let baseline_runs: Vec<_> = baselines.iter().flat_map(|baseline| baseline.runs).collect();
+    let baseline_runs: Vec<_> = baselines
+        .iter()
+        .flat_map(|baseline| baseline.runs)
+        .collect();
     let against = match baseline_runs[..] {
         [only] => only.folder.display().to_string(),
         _ => format!("{} stored runs", baseline_runs.len()),
     };
-    let mut comparison =
-        builder.finish(&format!("{} against {against}", new.runs[0].folder.display()), scope);
+    let mut comparison = builder.finish(
+        &format!("{} against {against}", new.runs[0].folder.display()),
+        scope,
+    );
     comparison.note_runs(&baseline_runs, &[&new.runs[0]]);
     let is_against_itself = baseline_runs.iter().any(|run| is_copy(run, &new.runs[0]));
-    Comparison { keys, is_against_itself, ..comparison }
+    Comparison {
+        keys,
+        is_against_itself,
+        ..comparison
+    }
 }
 
 /// The cells of one run that stand for those of another.
@@ -142,7 +194,10 @@ impl<'a> Matches<'a> {
         let mut shared: HashMap<&Value, Vec<&str>> = HashMap::new();
         for (&kernel, ours) in &ours {
             if let Some(theirs) = theirs.get(kernel) {
-                ignored.extend(ours.symmetric_difference(theirs).filter(|&&key| key != MEMORY_KEY));
+                ignored.extend(
+                    ours.symmetric_difference(theirs)
+                        .filter(|&&key| key != MEMORY_KEY),
+                );
                 shared.insert(kernel, ours.intersection(theirs).copied().collect());
             }
         }
@@ -162,23 +217,36 @@ impl<'a> Matches<'a> {
         // Where several baseline cells would do, none is the partner.
         let mut index = HashMap::new();
         for cell in &baseline.cells {
-            index.entry(identity(cell, new)).and_modify(|known| *known = None).or_insert(Some(cell));
+            index
+                .entry(identity(cell, new))
+                .and_modify(|known| *known = None)
+                .or_insert(Some(cell));
         }
         index.remove(&None);
-        let partners =
-            new.cells.iter().map(|cell| index.get(&identity(cell, baseline)).copied().flatten()).collect();
+        let partners = new
+            .cells
+            .iter()
+            .map(|cell| index.get(&identity(cell, baseline)).copied().flatten())
+            .collect();
         Matches { partners, ignored }
     }
 }
 
 /// Where its kernel did not have a parameter, it did what the default does.
 fn uses_gained_parameter(cell: Cell, other: &Dataset) -> bool {
-    let Some(theirs) = other.runs[0].header.kernel_of(cell.plan) else { return false };
-    let mut gained =
-        cell.kernel.params.iter().filter(|ours| theirs.params.iter().all(|param| param.name != ours.name));
+    let Some(theirs) = other.runs[0].header.kernel_of(cell.plan) else {
+        return false;
+    };
+    let mut gained = cell
+        .kernel
+        .params
+        .iter()
+        .filter(|ours| theirs.params.iter().all(|param| param.name != ours.name));
     !theirs.params.is_empty()
         && gained.any(|param| {
-            cell.keys.get(&format!("params.{}", param.name)).is_some_and(|value| *value != param.default)
+            cell.keys
+                .get(&format!("params.{}", param.name))
+                .is_some_and(|value| *value != param.default)
         })
 }
 
@@ -186,18 +254,29 @@ fn keys_by_kernel<'a>(dataset: &'a Dataset<'a>) -> HashMap<&'a Value, BTreeSet<&
     let mut keys: HashMap<_, BTreeSet<_>> = HashMap::new();
     for cell in &dataset.cells {
         // A label of the run tells the sides apart; one that an import left in the cells is a key like any other.
-        let own = cell.plan.keys.keys().map(String::as_str).filter(|key| !cell.plan.is_incidental(key));
+        let own = cell
+            .plan
+            .keys
+            .keys()
+            .map(String::as_str)
+            .filter(|key| !cell.plan.is_incidental(key));
         keys.entry(&cell.keys["kernel"]).or_default().extend(own);
     }
     keys
 }
 
 /// The keys that have one value throughout each run, but not the same.
-fn switched_keys<'a>(baseline: &'a Dataset, new: &'a Dataset) -> Vec<(&'a String, &'a Value, &'a Value)> {
+fn switched_keys<'a>(
+    baseline: &'a Dataset,
+    new: &'a Dataset,
+) -> Vec<(&'a String, &'a Value, &'a Value)> {
     let keys = new.columns.iter().filter(|key| !is_run_axis(key));
-    let switched = keys.filter_map(|key| match (&baseline.values_of(key)[..], &new.values_of(key)[..]) {
-        (&[theirs], &[ours]) if theirs != ours => Some((key, theirs, ours)),
-        _ => None,
-    });
+    let switched =
+        keys.filter_map(
+            |key| match (&baseline.values_of(key)[..], &new.values_of(key)[..]) {
+                (&[theirs], &[ours]) if theirs != ours => Some((key, theirs, ours)),
+                _ => None,
+            },
+        );
     switched.collect()
 }

@@ -41,7 +41,12 @@ impl<'a, 's> Builder<'a, 's> {
     pub fn for_each_metric(spec: &'s CompareSpec, axis: &'s str, adjust: bool) -> Vec<Self> {
         let mut metrics = spec.metrics.iter().cloned().map(Some).collect_vec();
         metrics.resize(metrics.len().max(1), None);
-        let CompareSpec { margin, require, filter, .. } = spec;
+        let CompareSpec {
+            margin,
+            require,
+            filter,
+            ..
+        } = spec;
         let shared = Comparison {
             margin: *margin,
             require: require.clone(),
@@ -51,7 +56,10 @@ impl<'a, 's> Builder<'a, 's> {
             ..Default::default()
         };
         let builder = |metric| {
-            let comparison = Comparison { metric, ..shared.clone() };
+            let comparison = Comparison {
+                metric,
+                ..shared.clone()
+            };
             Builder {
                 comparison,
                 evidence: Vec::new(),
@@ -78,7 +86,11 @@ impl<'a, 's> Builder<'a, 's> {
 
     fn leave_unpaired(&mut self, at: At<'a>, kind: UnpairedReason, reason: &str) {
         if !self.passes_over(at) {
-            self.comparison.unpaired.push(Unpaired { at, kind, reason: reason.to_owned() });
+            self.comparison.unpaired.push(Unpaired {
+                at,
+                kind,
+                reason: reason.to_owned(),
+            });
         }
     }
 
@@ -100,8 +112,16 @@ impl<'a, 's> Builder<'a, 's> {
     ) {
         for at in points {
             // A filter on the axis itself picks among the other values.
-            if self.filter.iter().all(|(key, wanted)| key == self.axis || at.has(key, wanted)) {
-                let kind = if at.point.is_usable() { kind } else { UnpairedReason::NoPartner };
+            if self
+                .filter
+                .iter()
+                .all(|(key, wanted)| key == self.axis || at.has(key, wanted))
+            {
+                let kind = if at.point.is_usable() {
+                    kind
+                } else {
+                    UnpairedReason::NoPartner
+                };
                 self.leave_unpaired(at, kind, why);
             }
         }
@@ -109,17 +129,36 @@ impl<'a, 's> Builder<'a, 's> {
 
     /// `baselines` is one cell in several runs, the latest last. `interleaved`: both sides ran in the same runs.
     pub fn cells(&mut self, baselines: &[Cell<'a>], new: Cell<'a>, interleaved: bool) {
-        let Some(&latest) = baselines.last() else { return };
+        let Some(&latest) = baselines.last() else {
+            return;
+        };
         if [latest, new].iter().any(|cell| cell.is_unfinished()) {
-            self.note("a run was interrupted, so some cells have fewer launches than planned".to_owned());
+            self.note(
+                "a run was interrupted, so some cells have fewer launches than planned".to_owned(),
+            );
         }
         let filter = self.filter;
         let wanted = |at: At| {
-            let side = |key: &String| if key == "size" || new.keys.contains_key(key) { new } else { latest };
-            filter.iter().all(|(key, values)| At { cell: side(key), ..at }.has(key, values))
+            let side = |key: &String| {
+                if key == "size" || new.keys.contains_key(key) {
+                    new
+                } else {
+                    latest
+                }
+            };
+            filter.iter().all(|(key, values)| {
+                At {
+                    cell: side(key),
+                    ..at
+                }
+                .has(key, values)
+            })
         };
         for at in new.located().filter(|&at| wanted(at)) {
-            let partners: Vec<At> = baselines.iter().filter_map(|cell| cell.at(at.point.size)).collect();
+            let partners: Vec<At> = baselines
+                .iter()
+                .filter_map(|cell| cell.at(at.point.size))
+                .collect();
             if self.is_excepted(at) {
                 continue;
             }
@@ -128,25 +167,42 @@ impl<'a, 's> Builder<'a, 's> {
             }
         }
         let theirs = baselines.iter().flat_map(|cell| cell.located());
-        let mut lacking: Vec<At> =
-            theirs.filter(|&at| new.point(at.point.size).is_none() && wanted(at)).collect();
+        let mut lacking: Vec<At> = theirs
+            .filter(|&at| new.point(at.point.size).is_none() && wanted(at))
+            .collect();
         lacking.sort_by_key(|at| (at.point.size, at.point.status));
         lacking.dedup_by_key(|at| at.point.size);
         let was_planned_so = interleaved && new.counted_status == Status::Ok;
-        let kind = if was_planned_so { UnpairedReason::NoPartner } else { UnpairedReason::Missing };
+        let kind = if was_planned_so {
+            UnpairedReason::NoPartner
+        } else {
+            UnpairedReason::Missing
+        };
         self.baseline_alone(lacking, kind, "the new side lacks this size");
     }
 
-    fn points(&mut self, partners: &[At<'a>], new: At<'a>, interleaved: bool) -> Result<(), NoRatio> {
+    fn points(
+        &mut self,
+        partners: &[At<'a>],
+        new: At<'a>,
+        interleaved: bool,
+    ) -> Result<(), NoRatio> {
         let Some(&latest) = partners.last() else {
-            return Err((UnpairedReason::NoPartner, "the baseline lacks this size".to_owned()));
+            return Err((
+                UnpairedReason::NoPartner,
+                "the baseline lacks this size".to_owned(),
+            ));
         };
-        let usable: Vec<_> =
-            partners.iter().filter_map(|&at| Some((at, self.metric_to_test(at, new).ok()?))).collect();
+        let usable: Vec<_> = partners
+            .iter()
+            .filter_map(|&at| Some((at, self.metric_to_test(at, new).ok()?)))
+            .collect();
         let Some(&(baseline, (_, metric))) = usable.last() else {
             return self.metric_to_test(latest, new).map(drop);
         };
-        let usable = usable.iter().filter(|(_, (_, theirs))| theirs.info.name == metric.info.name);
+        let usable = usable
+            .iter()
+            .filter(|(_, (_, theirs))| theirs.info.name == metric.info.name);
         let (better, mut failed_launches) = (metric.info.better, new.cell.failed_launches());
         let mut sides = [Side::new(), by_run(metric, interleaved)];
         let mut metrics = vec![metric];
@@ -174,7 +230,11 @@ impl<'a, 's> Builder<'a, 's> {
         let question = Question {
             better,
             margin: self.comparison.margin.unwrap_or(0.0),
-            drift: if interleaved { Allowance::NONE } else { drift::allowance(&metrics) },
+            drift: if interleaved {
+                Allowance::NONE
+            } else {
+                drift::allowance(&metrics)
+            },
         };
         let mut tests = rank_tests(&sides, &lost, question, 1.0);
         let mut state_ratio = None;
@@ -200,10 +260,14 @@ impl<'a, 's> Builder<'a, 's> {
             && totals::apply_to(new, metric.info)
         {
             let sides = adjusted_sides.as_ref().unwrap_or(&sides);
-            self.notes.extend(totals::note_on_unchecked_stalls(sides, costs, better));
+            self.notes
+                .extend(totals::note_on_unchecked_stalls(sides, costs, better));
             totals = Totals::of(sides, costs, question, 1.0 + worse(ratio, better));
         }
-        self.evidence.push(Evidence { typical: tests, totals });
+        self.evidence.push(Evidence {
+            typical: tests,
+            totals,
+        });
         self.comparison.pairs.push(Pair {
             baseline,
             new,
@@ -272,7 +336,12 @@ impl<'a, 's> Builder<'a, 's> {
     }
 
     pub fn note_defaults(&mut self, baseline: Cell, new: Cell, moving: &[&str]) {
-        for key in new.plan.implied.iter().filter(|key| !moving.contains(&key.as_str())) {
+        for key in new
+            .plan
+            .implied
+            .iter()
+            .filter(|key| !moving.contains(&key.as_str()))
+        {
             if let (Some(theirs), Some(ours)) = (baseline.keys.get(key), new.keys.get(key))
                 && ours != theirs
             {
@@ -285,12 +354,28 @@ impl<'a, 's> Builder<'a, 's> {
 
     /// `scope` is the selection that its title names.
     pub fn finish(mut self, title: &str, scope: &Selector) -> Comparison<'a> {
-        self.notes.extend(deciding::decide(&mut self.comparison, &self.evidence));
+        self.notes
+            .extend(deciding::decide(&mut self.comparison, &self.evidence));
         self.notes.extend(adjustment::notes(&self.comparison));
-        let scope = scope.iter().map(|(key, values)| format!(", {key}={}", values.iter().join(","))).join("");
-        let metric = self.comparison.metric.iter().map(|metric| format!(", metric={metric}")).join("");
-        let (title, notes) = (format!("{title}{scope}{metric}"), self.notes.into_iter().collect());
-        Comparison { title, notes, ..self.comparison }
+        let scope = scope
+            .iter()
+            .map(|(key, values)| format!(", {key}={}", values.iter().join(",")))
+            .join("");
+        let metric = self
+            .comparison
+            .metric
+            .iter()
+            .map(|metric| format!(", metric={metric}"))
+            .join("");
+        let (title, notes) = (
+            format!("{title}{scope}{metric}"),
+            self.notes.into_iter().collect(),
+        );
+        Comparison {
+            title,
+            notes,
+            ..self.comparison
+        }
     }
 }
 
@@ -310,11 +395,19 @@ fn rank_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, fac
 }
 
 /// Tests adjusted sides. The verdict must hold even if the correction is off by `error`, a logarithm, either way.
-fn adjusted_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, error: f64) -> Tests {
+fn adjusted_tests(
+    sides: &[Side; 2],
+    timeouts: &[Groups; 2],
+    question: Question,
+    error: f64,
+) -> Tests {
     // The probes do not see all of the drift between runs, so what scatter is left still gets its allowance.
     let mut question = question;
     if question.drift != Allowance::NONE {
-        let runs = sides.iter().flatten().map(|run| run.iter().map(|launch| launch.value).collect_vec());
+        let runs = sides
+            .iter()
+            .flatten()
+            .map(|run| run.iter().map(|launch| launch.value).collect_vec());
         question.drift = drift::allowance_between(&runs.collect_vec());
     }
     let mut tests = rank_tests(sides, timeouts, question, 1.0);
@@ -332,22 +425,38 @@ pub(super) fn shared_metric<'a>(
 ) -> Result<(&'a Metric<'a>, &'a Metric<'a>), NoRatio> {
     let is_wanted = |info: &MetricInfo| wanted.is_none_or(|name| info.name == name);
     if let Some(name) = wanted {
-        let lacks = |at: At| at.point.is_usable() && at.point.metric(name).is_none_or(Metric::is_void);
+        let lacks =
+            |at: At| at.point.is_usable() && at.point.metric(name).is_none_or(Metric::is_void);
         let is_declared = baseline.cell.kernel.metrics.iter().any(is_wanted);
         if lacks(new) && (lacks(baseline) || !is_declared) {
-            return Err((UnpairedReason::NoPartner, format!("neither side has a {name} there")));
+            return Err((
+                UnpairedReason::NoPartner,
+                format!("neither side has a {name} there"),
+            ));
         }
     }
     let why = |side: &str, at: At| {
-        let verb = if at.point.status == Status::Failed { "" } else { "was " };
-        format!("{side} {verb}{}: {}", at.point.status, at.point.reason.unwrap_or("no reason is known"))
+        let verb = if at.point.status == Status::Failed {
+            ""
+        } else {
+            "was "
+        };
+        format!(
+            "{side} {verb}{}: {}",
+            at.point.status,
+            at.point.reason.unwrap_or("no reason is known")
+        )
     };
     match (baseline.point.counted_status, new.point.counted_status) {
         (Status::Ok, Status::Ok) => {}
-        (Status::Skipped, Status::Skipped) if [baseline, new].iter().all(|at| !at.cell.is_unlaunched()) => {
+        (Status::Skipped, Status::Skipped)
+            if [baseline, new].iter().all(|at| !at.cell.is_unlaunched()) =>
+        {
             return Err((UnpairedReason::NoPartner, why("each side", new)));
         }
-        (Status::Ok, Status::Skipped) => return Err((UnpairedReason::Missing, why("the new side", new))),
+        (Status::Ok, Status::Skipped) => {
+            return Err((UnpairedReason::Missing, why("the new side", new)));
+        }
         (_, Status::Ok | Status::Skipped) => {
             return Err((UnpairedReason::Incomparable, why("the baseline", baseline)));
         }
@@ -356,19 +465,33 @@ pub(super) fn shared_metric<'a>(
     if let (Some(theirs), Some(ours)) = (baseline.cell.plan.work, new.cell.plan.work)
         && ours != theirs
     {
-        let reason = format!("the sides did different work, {theirs} and {ours}; pin it with `measure.work`");
+        let reason = format!(
+            "the sides did different work, {theirs} and {ours}; pin it with `measure.work`"
+        );
         return Err((UnpairedReason::Incomparable, reason));
     }
-    let candidates = baseline.point.metrics.iter().filter(|metric| is_wanted(metric.info));
-    let shared = candidates.filter(|metric| !metric.is_void()).find_map(|theirs| {
-        let ours = new.point.metric(&theirs.info.name).filter(|metric| !metric.is_void())?;
-        (ours.info.unit == theirs.info.unit && ours.info.better == theirs.info.better)
-            .then_some((theirs, ours))
-    });
+    let candidates = baseline
+        .point
+        .metrics
+        .iter()
+        .filter(|metric| is_wanted(metric.info));
+    let shared = candidates
+        .filter(|metric| !metric.is_void())
+        .find_map(|theirs| {
+            let ours = new
+                .point
+                .metric(&theirs.info.name)
+                .filter(|metric| !metric.is_void())?;
+            (ours.info.unit == theirs.info.unit && ours.info.better == theirs.info.better)
+                .then_some((theirs, ours))
+        });
     let reason = match shared {
         None => format!("the sides have no {} in common", wanted.unwrap_or("metric")),
         Some((theirs, ours)) if theirs.summary.min < 0.0 || ours.summary.min < 0.0 => {
-            format!("{} has negative values, which have no ratio", ours.info.name)
+            format!(
+                "{} has negative values, which have no ratio",
+                ours.info.name
+            )
         }
         Some(both) => return Ok(both),
     };
@@ -381,7 +504,10 @@ fn require_same_definition(baseline: &MetricInfo, new: &MetricInfo) -> Result<()
     if ours == theirs || ours.is_empty() || theirs.is_empty() {
         return Ok(());
     }
-    let reason = format!("{} is {theirs:?} in the baseline, and {ours:?} on the new side", new.name);
+    let reason = format!(
+        "{} is {theirs:?} in the baseline, and {ours:?} on the new side",
+        new.name
+    );
     Err((UnpairedReason::Incomparable, reason))
 }
 
@@ -398,7 +524,10 @@ fn by_run<'a>(metric: &Metric<'a>, interleaved: bool) -> Side<'a> {
 fn timeouts(cell: Cell, side: &Side, better: Better) -> Groups {
     let of_group = |group: &Vec<LaunchValue>| {
         let is_ours = |&(run, _): &(usize, f64)| side.len() == 1 || run == group[0].run;
-        cell.timeouts(better).filter(is_ours).map(|(_, worst)| worst).collect()
+        cell.timeouts(better)
+            .filter(is_ours)
+            .map(|(_, worst)| worst)
+            .collect()
     };
     side.iter().map(of_group).collect()
 }

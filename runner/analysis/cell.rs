@@ -13,7 +13,8 @@ use itertools::Itertools;
 use super::dataset::At;
 use super::point::{Point, Reading};
 use crate::model::{
-    Better, Check, Fault, Header, KernelInfo, Launch, NoResult, Selector, Standing, Status, StoredCell, Value,
+    Better, Check, Fault, Header, KernelInfo, Launch, NoResult, Selector, Standing, Status,
+    StoredCell, Value,
 };
 use crate::store::Run;
 
@@ -63,7 +64,9 @@ impl<'a> CellResult<'a> {
             index,
             keys,
             plan,
-            kernel: header.kernel_of(plan).expect("a run describes the kernel of each of its cells"),
+            kernel: header
+                .kernel_of(plan)
+                .expect("a run describes the kernel of each of its cells"),
             has_earlier_timing: header.has_earlier_timing(),
             sources: vec![(run, index)],
             launches,
@@ -89,14 +92,20 @@ impl<'a> CellResult<'a> {
             }
         }
         if self.launches.is_empty() {
-            self.launches.extend(self.failures.iter().unique_by(|(run, launch)| (run, launch.round)));
+            self.launches.extend(
+                self.failures
+                    .iter()
+                    .unique_by(|(run, launch)| (run, launch.round)),
+            );
         }
         self.evaluate_counted(runs);
         self.counted_status = self.status;
 
         let is_tolerated = |&(run, cell): &(usize, usize)| {
             let plan = &runs[run].header.cells[cell];
-            let count = |launches: &[(usize, _)]| launches.iter().filter(|(of, _)| *of == run).count() as u32;
+            let count = |launches: &[(usize, _)]| {
+                launches.iter().filter(|(of, _)| *of == run).count() as u32
+            };
             let failed = count(&self.failures);
             failed == 0 || (failed <= plan.tolerate && count(&self.launches) >= plan.rounds)
         };
@@ -107,20 +116,37 @@ impl<'a> CellResult<'a> {
         if self.status != Status::Failed {
             (self.status, self.reason) = failed;
         }
-        for point in self.points.iter_mut().filter(|point| point.status == Status::Ok) {
+        for point in self
+            .points
+            .iter_mut()
+            .filter(|point| point.status == Status::Ok)
+        {
             (point.status, point.reason) = failed;
         }
     }
 
     fn evaluate_counted(&mut self, runs: &'a [Run]) {
-        let plans = || self.sources.iter().map(|&(run, cell)| &runs[run].header.cells[cell]);
+        let plans = || {
+            self.sources
+                .iter()
+                .map(|&(run, cell)| &runs[run].header.cells[cell])
+        };
         let standings = standings(&self.launches);
-        let gaps = || self.launches.iter().filter_map(|(_, launch)| launch.no_result.as_ref());
-        let failed = self.launches.iter().find_map(|(_, launch)| why_failed(launch));
+        let gaps = || {
+            self.launches
+                .iter()
+                .filter_map(|(_, launch)| launch.no_result.as_ref())
+        };
+        let failed = self
+            .launches
+            .iter()
+            .find_map(|(_, launch)| why_failed(launch));
         let failed = failed.map(|reason| (Status::Failed, Some(reason)));
-        let contradicted = standings.iter().find(|check| check.standing == Standing::Contradicted);
-        let trouble =
-            failed.or(contradicted.map(|check| (Status::Contradicted, Some(check.detail.as_str()))));
+        let contradicted = standings
+            .iter()
+            .find(|check| check.standing == Standing::Contradicted);
+        let trouble = failed
+            .or(contradicted.map(|check| (Status::Contradicted, Some(check.detail.as_str()))));
         let why_empty = match (plans().find_map(|plan| plan.skip.as_deref()), gaps().next()) {
             (Some(reason), _) => reason,
             (None, Some(NoResult::Skipped(reason) | NoResult::Failed(reason))) => reason,
@@ -135,12 +161,19 @@ impl<'a> CellResult<'a> {
                 Some((status, reason)) if status > point.status => {
                     (point.status, point.reason) = (status, reason)
                 }
-                _ if point.status == Status::Skipped => point.reason = point.reason.or(Some(why_empty)),
+                _ if point.status == Status::Skipped => {
+                    point.reason = point.reason.or(Some(why_empty))
+                }
                 _ => {}
             }
             point.counted_status = point.status;
         }
-        let first = |status| points.iter().find(|point| point.status == status).map(|p| (p.status, p.reason));
+        let first = |status| {
+            points
+                .iter()
+                .find(|point| point.status == status)
+                .map(|p| (p.status, p.reason))
+        };
         (self.status, self.reason) = (failed.or(first(Status::Failed)).or(trouble))
             .or(first(Status::Ok))
             .or(first(Status::Skipped))
@@ -149,18 +182,27 @@ impl<'a> CellResult<'a> {
     }
 
     fn points_at<'s>(&self, planned: impl Iterator<Item = &'s u64>) -> Vec<Point<'a>> {
-        let mut by_size: BTreeMap<u64, Vec<Reading>> = planned.map(|&size| (size, Vec::new())).collect();
+        let mut by_size: BTreeMap<u64, Vec<Reading>> =
+            planned.map(|&size| (size, Vec::new())).collect();
         for &(run, launch) in &self.launches {
             for measurement in &launch.sizes {
-                by_size.entry(measurement.size).or_default().push((run, launch, measurement));
+                by_size
+                    .entry(measurement.size)
+                    .or_default()
+                    .push((run, launch, measurement));
             }
         }
         let (metrics, statistic) = (&self.kernel.metrics, self.plan.statistic);
-        by_size.into_iter().map(|(size, readings)| Point::of(size, &readings, metrics, statistic)).collect()
+        by_size
+            .into_iter()
+            .map(|(size, readings)| Point::of(size, &readings, metrics, statistic))
+            .collect()
     }
 
     pub fn located(&'a self) -> impl Iterator<Item = At<'a>> {
-        self.points.iter().map(move |point| At { cell: self, point })
+        self.points
+            .iter()
+            .map(move |point| At { cell: self, point })
     }
 
     /// The points whose numbers may be believed.
@@ -169,29 +211,44 @@ impl<'a> CellResult<'a> {
     }
 
     pub fn at(&'a self, size: u64) -> Option<At<'a>> {
-        Some(At { cell: self, point: self.point(size)? })
+        Some(At {
+            cell: self,
+            point: self.point(size)?,
+        })
     }
 
     pub fn point(&self, size: u64) -> Option<&Point<'a>> {
-        self.points.binary_search_by_key(&size, |point| point.size).ok().map(|index| &self.points[index])
+        self.points
+            .binary_search_by_key(&size, |point| point.size)
+            .ok()
+            .map(|index| &self.points[index])
     }
 
     /// The worst standing of any label. A cell of which nothing was checked is `Unchecked`.
     pub fn standing(&self) -> Standing {
-        self.standings.iter().map(|check| check.standing).max().unwrap_or(Standing::Unchecked)
+        self.standings
+            .iter()
+            .map(|check| check.standing)
+            .max()
+            .unwrap_or(Standing::Unchecked)
     }
 
     /// Whether the selector picks it, at some size if it names sizes.
     pub fn matches(&self, selector: &Selector) -> bool {
         selector.iter().all(|(key, wanted)| match key.as_str() {
             "size" => self.points.iter().any(|point| point.has_size(wanted)),
-            _ => self.keys.get(key).is_some_and(|value| is_among(value, wanted)),
+            _ => self
+                .keys
+                .get(key)
+                .is_some_and(|value| is_among(value, wanted)),
         })
     }
 
     /// Such as `kernel=pingpong transport=tcp`, for those of the keys that it has.
     pub fn describe(&self, keys: &[String]) -> String {
-        keys.iter().filter_map(|key| Some(format!("{key}={}", self.keys.get(key)?))).join(" ")
+        keys.iter()
+            .filter_map(|key| Some(format!("{key}={}", self.keys.get(key)?)))
+            .join(" ")
     }
 
     /// Whether the run ended before its turn came.
@@ -201,7 +258,8 @@ impl<'a> CellResult<'a> {
 
     /// Whether it is due more launches than it got.
     pub fn is_unfinished(&self) -> bool {
-        (self.status == Status::Ok || self.is_unlaunched()) && self.launches.len() < self.plan.rounds as usize
+        (self.status == Status::Ok || self.is_unlaunched())
+            && self.launches.len() < self.plan.rounds as usize
     }
 
     /// How many of its launches crashed, timed out or got wrong data.
@@ -210,13 +268,23 @@ impl<'a> CellResult<'a> {
             .launches
             .iter()
             .filter(|(_, launch)| !matches!(launch.fault, Some(Fault::Crash | Fault::Timeout)));
-        self.failures.len() + counted.filter(|(_, launch)| why_failed(launch).is_some()).count()
+        self.failures.len()
+            + counted
+                .filter(|(_, launch)| why_failed(launch).is_some())
+                .count()
     }
 
     /// For each launch that timed out, its run and a value that ranks as worse than any other.
     pub(super) fn timeouts(&self, better: Better) -> impl Iterator<Item = (usize, f64)> {
-        let worst = if better == Better::Lower { f64::INFINITY } else { f64::NEG_INFINITY };
-        let timeouts = self.failures.iter().filter(|(_, launch)| launch.fault == Some(Fault::Timeout));
+        let worst = if better == Better::Lower {
+            f64::INFINITY
+        } else {
+            f64::NEG_INFINITY
+        };
+        let timeouts = self
+            .failures
+            .iter()
+            .filter(|(_, launch)| launch.fault == Some(Fault::Timeout));
         timeouts.map(move |&(run, _)| (run, worst))
     }
 
@@ -227,11 +295,17 @@ impl<'a> CellResult<'a> {
 
 /// None unless the launch failed as a whole.
 pub fn why_failed(launch: &Launch) -> Option<&str> {
-    let of_sizes = launch.sizes.iter().filter(|_| launch.fault.is_some()).map(|size| &size.no_result);
-    let stated = std::iter::once(&launch.no_result).chain(of_sizes).find_map(|gap| match gap {
-        Some(NoResult::Failed(reason)) => Some(reason.as_str()),
-        _ => None,
-    });
+    let of_sizes = launch
+        .sizes
+        .iter()
+        .filter(|_| launch.fault.is_some())
+        .map(|size| &size.no_result);
+    let stated = std::iter::once(&launch.no_result)
+        .chain(of_sizes)
+        .find_map(|gap| match gap {
+            Some(NoResult::Failed(reason)) => Some(reason.as_str()),
+            _ => None,
+        });
     stated.or(launch.fault.map(|_| "a launch failed"))
 }
 
@@ -250,7 +324,11 @@ fn standings<'a>(launches: &[(usize, &'a Launch)]) -> Vec<&'a Check> {
 /// A label is always text and a number may have been typed as either kind, so kinds may differ.
 pub(super) fn is_among(value: &Value, wanted: &[Value]) -> bool {
     let same_kind = |other| std::mem::discriminant(value) == std::mem::discriminant(other);
-    wanted
-        .iter()
-        .any(|other| if same_kind(other) { value == other } else { value.to_string() == other.to_string() })
+    wanted.iter().any(|other| {
+        if same_kind(other) {
+            value == other
+        } else {
+            value.to_string() == other.to_string()
+        }
+    })
 }

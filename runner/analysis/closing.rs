@@ -54,7 +54,9 @@ fn may_stall(point: (At, At)) -> bool {
 }
 
 fn pattern(cell: Cell, size: u64) -> Option<MessagePattern> {
-    cell.launches.iter().find_map(|(_, launch)| launch.trace.as_ref()?.patterns.get(&size).copied())
+    cell.launches
+        .iter()
+        .find_map(|(_, launch)| launch.trace.as_ref()?.patterns.get(&size).copied())
 }
 
 impl<'a> Sides<'a> {
@@ -65,7 +67,10 @@ impl<'a> Sides<'a> {
     /// Those with a result on both sides, the default's first.
     pub fn points(&self) -> impl Iterator<Item = (At<'a>, At<'a>)> + use<'a> {
         let tuned = self.tuned;
-        let both = self.default.usable().filter_map(move |at| Some((at, tuned.at(at.point.size)?)));
+        let both = self
+            .default
+            .usable()
+            .filter_map(move |at| Some((at, tuned.at(at.point.size)?)));
         both.filter(|(default, tuned)| costs(*default).is_some() && costs(*tuned).is_some())
     }
 
@@ -76,20 +81,36 @@ impl<'a> Sides<'a> {
             (Status::Ok, _) => ("the default", self.default),
             _ => ("with the file, the cell", self.tuned),
         };
-        Some(format!("{side} is {}: {}", cell.status, cell.reason.unwrap_or_default()))
+        Some(format!(
+            "{side} is {}: {}",
+            cell.status,
+            cell.reason.unwrap_or_default()
+        ))
     }
 
     /// A launch counts once, with the geometric mean of its sizes.
     pub fn gain(&self, is_wanted: impl Fn(u64) -> bool) -> Option<Gain> {
-        let (default, tuned): (Vec<At>, Vec<At>) =
-            self.points().filter(|(at, _)| is_wanted(at.point.size)).unzip();
+        let (default, tuned): (Vec<At>, Vec<At>) = self
+            .points()
+            .filter(|(at, _)| is_wanted(at.point.size))
+            .unzip();
         let by_launch = |points: &[At]| {
             let metrics = points.iter().filter_map(|at| at.point.lead());
             let logs = metrics.flat_map(|metric| {
-                let sign = if metric.info.better == crate::model::Better::Lower { 1.0 } else { -1.0 };
-                metric.launches.iter().map(move |value| (value.launch.round, sign * value.value.ln()))
+                let sign = if metric.info.better == crate::model::Better::Lower {
+                    1.0
+                } else {
+                    -1.0
+                };
+                metric
+                    .launches
+                    .iter()
+                    .map(move |value| (value.launch.round, sign * value.value.ln()))
             });
-            let whole = logs.into_group_map().into_values().filter(|logs| logs.len() == points.len());
+            let whole = logs
+                .into_group_map()
+                .into_values()
+                .filter(|logs| logs.len() == points.len());
             stats::sorted(whole.filter_map(|logs| stats::mean(&logs)).map(f64::exp))
         };
         let (default, tuned) = (by_launch(&default), by_launch(&tuned));
@@ -97,21 +118,34 @@ impl<'a> Sides<'a> {
         let with_margin = tuned.iter().map(|cost| cost * MARGIN).collect_vec();
         let p = stats::rank_sum(&with_margin, &default).less;
         let mut covered = self.points().filter(|(at, _)| is_wanted(at.point.size));
-        Some(Gain { ratio, p, may_stall: covered.any(may_stall) })
+        Some(Gain {
+            ratio,
+            p,
+            may_stall: covered.any(may_stall),
+        })
     }
 
     /// The sizes at which the file is shown to be slower. Inside a rule, less evidence will do.
     pub fn slower(&self, rules: &[Rule]) -> Vec<u64> {
         let test = |(default, tuned): (At, At)| {
-            let allowed = costs(default)?.iter().map(|cost| cost * TOLERANCE).collect_vec();
-            Some((default.point.size, stats::rank_sum(&costs(tuned)?, &allowed).greater))
+            let allowed = costs(default)?
+                .iter()
+                .map(|cost| cost * TOLERANCE)
+                .collect_vec();
+            Some((
+                default.point.size,
+                stats::rank_sum(&costs(tuned)?, &allowed).greater,
+            ))
         };
         let (sizes, p_values): (Vec<u64>, Vec<f64>) = self.points().filter_map(test).unzip();
         let adjusted = stats::holm(&p_values);
         let is_ruled = |size: u64| rules.iter().any(|rule| self.has(rule) && rule.covers(size));
         let is_slower =
             |&at: &usize| if is_ruled(sizes[at]) { p_values[at] } else { adjusted[at] } <= ALPHA / 2.0;
-        let mut slower = (0..sizes.len()).filter(is_slower).map(|at| sizes[at]).collect_vec();
+        let mut slower = (0..sizes.len())
+            .filter(is_slower)
+            .map(|at| sizes[at])
+            .collect_vec();
         let alpha = ALPHA / sizes.len().max(1) as f64;
         for point in self.points() {
             if totals(point).is_some_and(|totals| totals.shown_slowdown(alpha).is_some()) {
@@ -126,8 +160,17 @@ impl<'a> Closing<'a> {
     /// The latest check of the dataset's run.
     pub fn of(dataset: &'a Dataset<'a>, tuning: &Tuning) -> Closing<'a> {
         let name = tuning.check_name();
-        let cells = dataset.cells.iter().filter(|cell| cell.keys.get(STAGE_KEY) == Some(&name));
-        Closing { dataset, sides: cells.tuples().map(|(default, tuned)| Sides { default, tuned }).collect() }
+        let cells = dataset
+            .cells
+            .iter()
+            .filter(|cell| cell.keys.get(STAGE_KEY) == Some(&name));
+        Closing {
+            dataset,
+            sides: cells
+                .tuples()
+                .map(|(default, tuned)| Sides { default, tuned })
+                .collect(),
+        }
     }
 
     pub fn sides_of(&self, rule: &Rule) -> Option<Sides<'a>> {
@@ -142,17 +185,29 @@ impl<'a> Closing<'a> {
     pub fn proven(&self, rules: &[Rule]) -> Vec<bool> {
         let p_values = rules
             .iter()
-            .map(|rule| self.gain(rule).filter(|gain| !gain.may_stall).map_or(1.0, |gain| gain.p))
+            .map(|rule| {
+                self.gain(rule)
+                    .filter(|gain| !gain.may_stall)
+                    .map_or(1.0, |gain| gain.p)
+            })
             .collect_vec();
-        stats::holm(&p_values).into_iter().map(|p| p <= ALPHA / LOOKS.len() as f64).collect()
+        stats::holm(&p_values)
+            .into_iter()
+            .map(|p| p <= ALPHA / LOOKS.len() as f64)
+            .collect()
     }
 
     /// Whether the file leaves the default's messages at some size where the rule's algorithm sends others.
     pub fn is_ignored(&self, rule: &Rule) -> bool {
-        let Some(Sides { default, tuned }) = self.sides_of(rule) else { return false };
+        let Some(Sides { default, tuned }) = self.sides_of(rule) else {
+            return false;
+        };
         let is_forced = |cell: &Cell| {
             cell.plan.like.unwrap_or(cell.index) == rule.candidate
-                && cell.keys.get(STAGE_KEY).is_none_or(|stage| *stage == "refine".into())
+                && cell
+                    .keys
+                    .get(STAGE_KEY)
+                    .is_none_or(|stage| *stage == "refine".into())
         };
         let forced = self.dataset.cells.iter().filter(is_forced).collect_vec();
         let is_ignored_at = |size: u64| {

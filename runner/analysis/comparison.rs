@@ -102,7 +102,11 @@ const SMALLEST_MARGIN: f64 = 0.02;
 
 /// The slowdown that a gate must rule out to pass.
 fn far_bound(margin: f64, is_between_runs: bool) -> f64 {
-    let margins = if is_between_runs { FAR_MARGINS_BETWEEN_RUNS } else { FAR_MARGINS_WITHIN_A_RUN };
+    let margins = if is_between_runs {
+        FAR_MARGINS_BETWEEN_RUNS
+    } else {
+        FAR_MARGINS_WITHIN_A_RUN
+    };
     margins * margin.max(SMALLEST_MARGIN)
 }
 
@@ -126,9 +130,15 @@ impl Overrides {
             spec.metrics = self.metrics.clone();
         }
         for (key, wanted) in &self.filter {
-            spec.filter.entry(key.clone()).or_insert(wanted.clone()).retain(|value| wanted.contains(value));
+            spec.filter
+                .entry(key.clone())
+                .or_insert(wanted.clone())
+                .retain(|value| wanted.contains(value));
         }
-        CompareSpec { margin: self.margin.or(spec.margin), ..spec }
+        CompareSpec {
+            margin: self.margin.or(spec.margin),
+            ..spec
+        }
     }
 }
 
@@ -154,12 +164,20 @@ pub enum UnpairedReason {
 impl Pair<'_> {
     /// The new side's value, or the baseline's for a parameter that only its kernel has.
     pub fn key(&self, key: &str) -> Option<&Value> {
-        self.new.cell.keys.get(key).or_else(|| self.baseline.cell.keys.get(key).filter(|_| !is_run_axis(key)))
+        self.new.cell.keys.get(key).or_else(|| {
+            self.baseline
+                .cell
+                .keys
+                .get(key)
+                .filter(|_| !is_run_axis(key))
+        })
     }
 
     /// Such as `kernel=pingpong transport=tcp size=8`.
     pub fn describe(&self, keys: &[String]) -> String {
-        let known = keys.iter().filter_map(|key| Some(format!("{key}={} ", self.key(key)?)));
+        let known = keys
+            .iter()
+            .filter_map(|key| Some(format!("{key}={} ", self.key(key)?)));
         format!("{}size={}", known.collect::<String>(), self.new.point.size)
     }
 
@@ -187,8 +205,9 @@ impl Pair<'_> {
 
     /// Whether `run` gives it more rounds although the suite has no `max_rounds`.
     pub(super) fn needs_more_rounds(&self) -> bool {
-        self.margin
-            .is_some_and(|margin| self.may_reach(MARGINS_FOR_MORE_ROUNDS * margin.max(SMALLEST_MARGIN)))
+        self.margin.is_some_and(|margin| {
+            self.may_reach(MARGINS_FOR_MORE_ROUNDS * margin.max(SMALLEST_MARGIN))
+        })
     }
 
     /// Whether it is undecided, and either a slowdown of `bound` is not ruled out, or its whole interval
@@ -202,7 +221,8 @@ impl Pair<'_> {
         if has_timeouts || !self.enough_launches {
             return true;
         }
-        self.worse_interval().is_none_or(|ends| ends.high >= bound || ends.low > self.margin.unwrap_or(0.0))
+        self.worse_interval()
+            .is_none_or(|ends| ends.high >= bound || ends.low > self.margin.unwrap_or(0.0))
     }
 
     pub fn worse(&self) -> Option<f64> {
@@ -211,8 +231,15 @@ impl Pair<'_> {
 
     pub fn worse_interval(&self) -> Option<Interval> {
         let Interval { low, high } = self.interval?;
-        let (one, other) = (worse(low, self.metric.better), worse(high, self.metric.better));
-        Some(Interval { low: one.min(other), high: one.max(other) }).filter(|both| both.high.is_finite())
+        let (one, other) = (
+            worse(low, self.metric.better),
+            worse(high, self.metric.better),
+        );
+        Some(Interval {
+            low: one.min(other),
+            high: one.max(other),
+        })
+        .filter(|both| both.high.is_finite())
     }
 }
 
@@ -237,13 +264,17 @@ impl Comparison<'_> {
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.pairs.iter().filter(|pair| pair.verdict == verdict).count()
+        self.pairs
+            .iter()
+            .filter(|pair| pair.verdict == verdict)
+            .count()
     }
 
     /// What follows from the two sides having been measured at different times.
     pub(super) fn note_runs(&mut self, baseline: &[&Run], new: &[&Run]) {
         self.provenance = provenance::differences(baseline, new);
-        self.notes.extend(baseline.iter().filter_map(|run| provenance::extension(run)));
+        self.notes
+            .extend(baseline.iter().filter_map(|run| provenance::extension(run)));
         if baseline.len() < 3 {
             self.notes.push(format!(
                 "the baseline is {}: a drift of the machine between runs can look like a change. \
@@ -252,7 +283,11 @@ impl Comparison<'_> {
             ));
         }
         let is_one_a_side = |fact: &Difference| fact.baseline.len() == 1 && fact.new.len() == 1;
-        if self.provenance.iter().any(|fact| fact.key.ends_with("boot_id") && is_one_a_side(fact)) {
+        if self
+            .provenance
+            .iter()
+            .any(|fact| fact.key.ends_with("boot_id") && is_one_a_side(fact))
+        {
             let note = "each side is one boot: for a setting chosen at boot, that is one trial against one";
             self.notes.push(note.to_owned());
         }

@@ -22,12 +22,20 @@ pub fn count_once(runs: &mut Vec<Run>) -> Vec<String> {
     let fullness = |run: &Run| (run.launches.len(), run.header.suite.is_some());
     let mut kept: HashMap<&str, Vec<&Run>> = HashMap::new();
     let (mut repeated, mut warnings) = (vec![None; runs.len()], Vec::new());
-    for (index, run) in runs.iter().enumerate().sorted_by_key(|(_, run)| Reverse(fullness(run))) {
+    for (index, run) in runs
+        .iter()
+        .enumerate()
+        .sorted_by_key(|(_, run)| Reverse(fullness(run)))
+    {
         let fuller = kept.entry(&run.header.id).or_default();
-        let overlaps = fuller.iter().filter_map(|other| Some((shared(run, other)?, other.folder.display())));
+        let overlaps = fuller
+            .iter()
+            .filter_map(|other| Some((shared(run, other)?, other.folder.display())));
         if let Some((count, other)) = overlaps.max_by_key(|(count, _)| *count) {
             let (folder, launches) = (run.folder.display(), plural(count, "launch"));
-            warnings.push(format!("{folder} repeats {launches} of {other}; copies of one run count once"));
+            warnings.push(format!(
+                "{folder} repeats {launches} of {other}; copies of one run count once"
+            ));
             repeated[index] = Some(count);
         }
         if repeated[index] != Some(run.launches.len()) {
@@ -52,13 +60,25 @@ fn shared(one: &Run, other: &Run) -> Option<usize> {
         return None;
     }
     // The same logs give one id, in whatever order and on whatever day they are imported.
-    let numbers = |run: &Run| sorted(run.launches.iter().flat_map(|launch| values(run, launch)).flatten());
+    let numbers = |run: &Run| {
+        sorted(
+            run.launches
+                .iter()
+                .flat_map(|launch| values(run, launch))
+                .flatten(),
+        )
+    };
     if one.launches.len() == other.launches.len() && numbers(one) == numbers(other) {
         return Some(one.launches.len());
     }
     let name = |launch: &Launch| (launch.cell, launch.round, launch.attempt, launch.started);
     let mut count = 0;
-    for (a, b) in one.launches.iter().zip(&other.launches).take_while(|(a, b)| name(a) == name(b)) {
+    for (a, b) in one
+        .launches
+        .iter()
+        .zip(&other.launches)
+        .take_while(|(a, b)| name(a) == name(b))
+    {
         if !values(one, a).eq(values(other, b)) {
             return None;
         }
@@ -70,8 +90,9 @@ fn shared(one: &Run, other: &Run) -> Option<usize> {
 /// They are the same in a baseline.
 fn values(run: &Run, launch: &Launch) -> impl Iterator<Item = Option<f64>> {
     let statistic = run.header.cells[launch.cell].statistic;
-    launch
-        .sizes
-        .iter()
-        .flat_map(move |size| size.series.iter().map(move |series| series_value(size, series, statistic)))
+    launch.sizes.iter().flat_map(move |size| {
+        size.series
+            .iter()
+            .map(move |series| series_value(size, series, statistic))
+    })
 }

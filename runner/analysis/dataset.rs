@@ -43,12 +43,22 @@ pub fn run_names<'r>(runs: impl IntoIterator<Item = &'r Run>) -> Vec<String> {
         .map(|path| (path.file_name().map_or(path, |name| name.as_ref()), path))
         .map(|(short, whole)| (short.display().to_string(), whole.display().to_string()))
         .unzip();
-    let numbered = whole.iter().zip(1..).map(|(name, number)| format!("{name}#{number}")).collect();
-    [short, whole].into_iter().find(|names| names.iter().all_unique()).unwrap_or(numbered)
+    let numbered = whole
+        .iter()
+        .zip(1..)
+        .map(|(name, number)| format!("{name}#{number}"))
+        .collect();
+    [short, whole]
+        .into_iter()
+        .find(|names| names.iter().all_unique())
+        .unwrap_or(numbered)
 }
 
 /// The items under each key, with the keys in the order in which they first appear.
-pub fn grouped<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+pub fn grouped<T, K: Eq + Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
     let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
     for item in items {
         let place = *places.entry(key(&item)).or_insert(groups.len());
@@ -84,7 +94,12 @@ impl<'a> Dataset<'a> {
             cell.index = index;
             cell.evaluate(runs);
         }
-        Dataset { runs, columns: columns(runs, &cells), cells, adjust: false }
+        Dataset {
+            runs,
+            columns: columns(runs, &cells),
+            cells,
+            adjust: false,
+        }
     }
 
     pub fn adjusting(self, adjust: bool) -> Dataset<'a> {
@@ -95,10 +110,14 @@ impl<'a> Dataset<'a> {
     pub fn select(mut self, selector: &Selector) -> Dataset<'a> {
         let sizes = selector.get("size");
         self.cells.retain_mut(|cell| {
-            cell.points.retain(|point| sizes.is_none_or(|sizes| point.has_size(sizes)));
+            cell.points
+                .retain(|point| sizes.is_none_or(|sizes| point.has_size(sizes)));
             cell.matches(selector)
         });
-        self.cells.iter_mut().enumerate().for_each(|(index, cell)| cell.index = index);
+        self.cells
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, cell)| cell.index = index);
         self
     }
 
@@ -113,17 +132,31 @@ impl<'a> Dataset<'a> {
 
     /// The values of a key, in the order in which they first appear.
     pub fn values_of(&self, key: &str) -> Vec<&Value> {
-        self.cells.iter().filter_map(|cell| cell.keys.get(key)).unique().collect()
+        self.cells
+            .iter()
+            .filter_map(|cell| cell.keys.get(key))
+            .unique()
+            .collect()
     }
 
     /// The columns in which the cells differ.
     pub fn axes(&self) -> Vec<String> {
-        let varies =
-            |key: &&String| self.cells.windows(2).any(|two| two[0].keys.get(*key) != two[1].keys.get(*key));
-        let is_telling = |key: &&String| {
-            self.cells.iter().any(|cell| cell.keys.contains_key(*key) && !cell.plan.is_incidental(key))
+        let varies = |key: &&String| {
+            self.cells
+                .windows(2)
+                .any(|two| two[0].keys.get(*key) != two[1].keys.get(*key))
         };
-        self.columns.iter().filter(varies).filter(is_telling).cloned().collect()
+        let is_telling = |key: &&String| {
+            self.cells
+                .iter()
+                .any(|cell| cell.keys.contains_key(*key) && !cell.plan.is_incidental(key))
+        };
+        self.columns
+            .iter()
+            .filter(varies)
+            .filter(is_telling)
+            .cloned()
+            .collect()
     }
 
     /// The kernel and the axes: the fewest keys that name a cell for a reader.
@@ -135,8 +168,12 @@ impl<'a> Dataset<'a> {
     /// The axis and all that move with it.
     pub fn zipped_with<'s>(&'s self, axis: &'s str) -> Vec<&'s str> {
         let zips = self.runs.iter().flat_map(|run| &run.header.zips);
-        let partners = zips.filter(|zip| zip.iter().any(|key| key == axis)).flatten();
-        std::iter::once(axis).chain(partners.map(String::as_str).filter(|&key| key != axis)).collect()
+        let partners = zips
+            .filter(|zip| zip.iter().any(|key| key == axis))
+            .flatten();
+        std::iter::once(axis)
+            .chain(partners.map(String::as_str).filter(|&key| key != axis))
+            .collect()
     }
 }
 
@@ -148,23 +185,40 @@ impl At<'_> {
     pub(super) fn has(&self, key: &str, wanted: &[Value]) -> bool {
         match key {
             "size" => self.point.has_size(wanted),
-            _ => self.cell.keys.get(key).is_some_and(|value| is_among(value, wanted)),
+            _ => self
+                .cell
+                .keys
+                .get(key)
+                .is_some_and(|value| is_among(value, wanted)),
         }
     }
 
     /// Such as `kernel=pingpong transport=tcp size=8`.
     pub fn describe(&self, keys: &[String]) -> String {
-        format!("{} size={}", self.cell.describe(keys), self.point.size).trim_start().to_owned()
+        format!("{} size={}", self.cell.describe(keys), self.point.size)
+            .trim_start()
+            .to_owned()
     }
 }
 
 /// A cell that does not state its memory has the host's. That shows where another of its kernel does state it.
 fn imply_host_memory(cells: &mut [CellResult]) {
-    let stating = cells.iter().filter(|cell| cell.keys.contains_key(MEMORY_KEY));
-    let kernels: Vec<Value> = stating.map(|cell| &cell.keys["kernel"]).unique().cloned().collect();
-    for cell in cells.iter_mut().filter(|cell| kernels.contains(&cell.keys["kernel"])) {
+    let stating = cells
+        .iter()
+        .filter(|cell| cell.keys.contains_key(MEMORY_KEY));
+    let kernels: Vec<Value> = stating
+        .map(|cell| &cell.keys["kernel"])
+        .unique()
+        .cloned()
+        .collect();
+    for cell in cells
+        .iter_mut()
+        .filter(|cell| kernels.contains(&cell.keys["kernel"]))
+    {
         if !cell.keys.contains_key(MEMORY_KEY) {
-            cell.keys.to_mut().insert(MEMORY_KEY.to_owned(), MemoryKind::Host.to_string().into());
+            cell.keys
+                .to_mut()
+                .insert(MEMORY_KEY.to_owned(), MemoryKind::Host.to_string().into());
         }
     }
 }
@@ -180,7 +234,8 @@ fn cells_of((index, run): (usize, &Run)) -> Vec<CellResult<'_>> {
     let cells = cells.map(|(place, (plan, launches))| {
         let mut keys = Cow::Borrowed(&plan.keys);
         for (name, value) in &header.labels {
-            keys.to_mut().insert(format!("label.{name}"), value.as_str().into());
+            keys.to_mut()
+                .insert(format!("label.{name}"), value.as_str().into());
         }
         CellResult::new(keys, (index, place), header, launches)
     });
@@ -189,10 +244,15 @@ fn cells_of((index, run): (usize, &Run)) -> Vec<CellResult<'_>> {
 
 fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run], may_pool: bool) -> Vec<CellResult<'a>> {
     let mut first_with: HashMap<&BTreeMap<String, Value>, usize> = HashMap::new();
-    let firsts =
-        cells.iter().zip(0..).map(|(cell, n)| *first_with.entry(&cell.keys).or_insert(n)).collect_vec();
+    let firsts = cells
+        .iter()
+        .zip(0..)
+        .map(|(cell, n)| *first_with.entry(&cell.keys).or_insert(n))
+        .collect_vec();
     let overlap = first_with.len() < cells.len();
-    let unlabelled = runs.iter().all(|run| run.header.labels == runs[0].header.labels);
+    let unlabelled = runs
+        .iter()
+        .all(|run| run.header.labels == runs[0].header.labels);
     let mut apart = vec![!may_pool || (overlap && unlabelled); cells.len()];
     for (cell, &first) in cells.iter().zip(&firsts) {
         let (ours, theirs) = (cell.plan, cells[first].plan);
@@ -205,7 +265,9 @@ fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run], may_pool: bool) -> Vec<
     let mut places = vec![0; cells.len()];
     for (index, (mut cell, first)) in cells.into_iter().zip(firsts).enumerate() {
         if apart[first] {
-            cell.keys.to_mut().insert(RUN_KEY.to_owned(), names[cell.sources[0].0].as_str().into());
+            cell.keys
+                .to_mut()
+                .insert(RUN_KEY.to_owned(), names[cell.sources[0].0].as_str().into());
         } else if first != index {
             let pool = &mut combined[places[first]];
             pool.sources.extend(cell.sources);
@@ -221,7 +283,11 @@ fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run], may_pool: bool) -> Vec<
 fn columns(runs: &[Run], cells: &[CellResult]) -> Vec<String> {
     let headers = || runs.iter().map(|run| &run.header);
     let planned = headers().flat_map(|header| header.columns.iter().cloned());
-    let labels = headers().flat_map(|header| header.labels.keys().map(|name| format!("label.{name}")));
-    let run = cells.iter().any(|cell| cell.keys.contains_key(RUN_KEY)).then(|| RUN_KEY.to_owned());
+    let labels =
+        headers().flat_map(|header| header.labels.keys().map(|name| format!("label.{name}")));
+    let run = cells
+        .iter()
+        .any(|cell| cell.keys.contains_key(RUN_KEY))
+        .then(|| RUN_KEY.to_owned());
     planned.chain(labels).chain(run).unique().collect()
 }

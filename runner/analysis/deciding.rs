@@ -50,17 +50,27 @@ pub(super) fn gate_verdicts(evidence: &[Evidence]) -> Vec<Verdict> {
 }
 
 /// For each point, what the medians say, and the change that the total time shows, if any.
-fn decisions(evidence: &[Evidence], alpha: f64, is_gate: bool) -> Vec<(Decision, Option<TotalVerdict>)> {
+fn decisions(
+    evidence: &[Evidence],
+    alpha: f64,
+    is_gate: bool,
+) -> Vec<(Decision, Option<TotalVerdict>)> {
     let typical = Vec::from_iter(evidence.iter().map(|point| point.typical));
     let totals = Vec::from_iter(evidence.iter().map(|point| point.totals));
     let by_medians = verdict::decide(&typical, alpha, is_gate);
-    by_medians.into_iter().zip(totals::decide(&totals, alpha, is_gate)).collect()
+    by_medians
+        .into_iter()
+        .zip(totals::decide(&totals, alpha, is_gate))
+        .collect()
 }
 
 /// Lets the total time overrule the medians where they miss a change. Returns whether the reader
 /// should be told that the two differ.
 fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -> bool {
-    let means = Ratio { estimate: totals.slowdown, interval: None };
+    let means = Ratio {
+        estimate: totals.slowdown,
+        interval: None,
+    };
     pair.mean_ratio = Some(totals::in_metric(means, pair.metric.better).estimate);
     let typical_slowdown = 1.0 + pair.worse().unwrap_or(0.0);
     if let Some(total) = shown {
@@ -84,7 +94,9 @@ fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -
         rest_on_means(pair, slowdown);
         return true;
     }
-    totals.suspected_slowdown(typical_slowdown * (1.0 + NOTABLE_SLOWDOWN) - 1.0).is_some()
+    totals
+        .suspected_slowdown(typical_slowdown * (1.0 + NOTABLE_SLOWDOWN) - 1.0)
+        .is_some()
 }
 
 fn rest_on_means(pair: &mut Pair, slowdown: Ratio) {
@@ -100,12 +112,24 @@ fn note_on_totals(comparison: &Comparison, indices: &[usize]) -> Option<String> 
     for &index in indices {
         let pair = &comparison.pairs[index];
         let slowdown = |ratio: f64| 1.0 + verdict::worse(ratio, pair.metric.better);
-        departures.push((pair, slowdown(pair.median_ratio?), slowdown(pair.mean_ratio?)));
+        departures.push((
+            pair,
+            slowdown(pair.median_ratio?),
+            slowdown(pair.mean_ratio?),
+        ));
     }
     let distance = |&(_, median, mean): &(&Pair, f64, f64)| (mean / median).ln().abs();
-    let (pair, median, mean) = departures.into_iter().max_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+    let (pair, median, mean) = departures
+        .into_iter()
+        .max_by(|a, b| distance(a).total_cmp(&distance(b)))?;
     let mut keys = vec!["kernel".to_owned()];
-    keys.extend(comparison.along.iter().map(|(axis, _)| axis.clone()).filter(|axis| axis != "kernel"));
+    keys.extend(
+        comparison
+            .along
+            .iter()
+            .map(|(axis, _)| axis.clone())
+            .filter(|axis| axis != "kernel"),
+    );
     Some(format!(
         "the mean departs from the median at {} of {}, as when some operations or launches stall: \
          {} is {} by the median, and {} by the mean",

@@ -28,7 +28,10 @@ pub(super) struct Allowance {
 
 impl Allowance {
     /// For launches that were shuffled together in one run.
-    pub const NONE: Allowance = Allowance { interval: 1.0, change: 1.0 };
+    pub const NONE: Allowance = Allowance {
+        interval: 1.0,
+        change: 1.0,
+    };
 }
 
 /// The allowance between the runs of these metrics.

@@ -41,7 +41,11 @@ struct Rival<'a> {
 impl Rival<'_> {
     fn cost(&self) -> f64 {
         let median = self.metric.summary.median;
-        if self.metric.info.better == Better::Lower { median } else { 1.0 / median }
+        if self.metric.info.better == Better::Lower {
+            median
+        } else {
+            1.0 / median
+        }
     }
 }
 
@@ -73,34 +77,67 @@ fn contests<'a>(cells: &[Cell<'a>], moving: &[&str]) -> Vec<Vec<Rival<'a>>> {
         ("threads", "thread_level") | ("ranks", "ranks_per_host") | ("ranks_per_host", "ranks") => {
             cell.plan.implied.contains(key)
         }
-        _ => moving.contains(&key) || cell.plan.is_incidental(key) || (key == RUN_KEY && is_run_axis(axis)),
+        _ => {
+            moving.contains(&key)
+                || cell.plan.is_incidental(key)
+                || (key == RUN_KEY && is_run_axis(axis))
+        }
     };
     let conditions = |&cell: &Cell<'a>| {
-        (cell.keys.iter().filter(|(key, _)| !follows(cell, key)).collect_vec(), cell.plan.work)
+        (
+            cell.keys
+                .iter()
+                .filter(|(key, _)| !follows(cell, key))
+                .collect_vec(),
+            cell.plan.work,
+        )
     };
-    let Some(name) = cells.iter().find_map(|cell| Some(&cell.usable().last()?.point.lead()?.info.name))
+    let Some(name) = cells
+        .iter()
+        .find_map(|cell| Some(&cell.usable().last()?.point.lead()?.info.name))
     else {
         return Vec::new();
     };
-    let rival =
-        |at: At<'a>| Some(Rival { value: at.cell.keys.get(axis)?, at, metric: at.point.metric(name)? });
-    let by_size = |alike: Vec<Cell<'a>>| {
-        let rivals = alike.into_iter().flat_map(|cell| cell.usable()).filter_map(rival);
-        grouped(rivals.filter(|rival| rival.cost().is_normal() && rival.cost() > 0.0), |of| of.at.point.size)
+    let rival = |at: At<'a>| {
+        Some(Rival {
+            value: at.cell.keys.get(axis)?,
+            at,
+            metric: at.point.metric(name)?,
+        })
     };
-    let alike = grouped(cells.iter().copied(), conditions).into_iter().filter(|alike| alike.len() > 1);
-    alike.flat_map(by_size).filter(|rivals| rivals.len() > 1).collect()
+    let by_size = |alike: Vec<Cell<'a>>| {
+        let rivals = alike
+            .into_iter()
+            .flat_map(|cell| cell.usable())
+            .filter_map(rival);
+        grouped(
+            rivals.filter(|rival| rival.cost().is_normal() && rival.cost() > 0.0),
+            |of| of.at.point.size,
+        )
+    };
+    let alike = grouped(cells.iter().copied(), conditions)
+        .into_iter()
+        .filter(|alike| alike.len() > 1);
+    alike
+        .flat_map(by_size)
+        .filter(|rivals| rivals.len() > 1)
+        .collect()
 }
 
 fn effect<'a>(axis: &str, contests: &[Vec<Rival<'a>>]) -> Option<Effect<'a>> {
     let extremes = contests.iter().filter_map(|rivals| {
-        let (best, worst) = rivals.iter().minmax_by(|a, b| a.cost().total_cmp(&b.cost())).into_option()?;
+        let (best, worst) = rivals
+            .iter()
+            .minmax_by(|a, b| a.cost().total_cmp(&b.cost()))
+            .into_option()?;
         Some((best.value, worst.value)).filter(|(best, worst)| best != worst)
     });
     let mut candidates = grouped(extremes, |&values| values);
     candidates.sort_by_key(|alike| std::cmp::Reverse(alike.len()));
-    let effects =
-        candidates.iter().take(MOST_CANDIDATES).filter_map(|alike| between(axis, contests, alike[0]));
+    let effects = candidates
+        .iter()
+        .take(MOST_CANDIDATES)
+        .filter_map(|alike| between(axis, contests, alike[0]));
     effects.min_by(|one, other| other.typical.total_cmp(&one.typical))
 }
 
@@ -118,13 +155,23 @@ fn between<'a>(
     };
     let pairs = contests.iter().filter_map(both).collect_vec();
     let either_way = |factor: f64| factor.max(1.0 / factor);
-    let &(largest, _, rival) = pairs.iter().max_by(|a, b| either_way(a.0).total_cmp(&either_way(b.0)))?;
+    let &(largest, _, rival) = pairs
+        .iter()
+        .max_by(|a, b| either_way(a.0).total_cmp(&either_way(b.0)))?;
     let typical = stats::median(pairs.iter().map(|(factor, ..)| factor.ln()))?.exp();
     let are_apart = |(_, one, other): &&(f64, Rival, Rival)| {
-        let intervals = one.metric.summary.interval.zip(other.metric.summary.interval);
+        let intervals = one
+            .metric
+            .summary
+            .interval
+            .zip(other.metric.summary.interval);
         intervals.is_some_and(|(a, b)| a.low > b.high || b.low > a.high)
     };
-    let (best, worst) = if typical >= 1.0 { (one, other) } else { (other, one) };
+    let (best, worst) = if typical >= 1.0 {
+        (one, other)
+    } else {
+        (other, one)
+    };
     Some(Effect {
         axis: axis.to_owned(),
         metric: rival.metric.info,

@@ -82,35 +82,74 @@ impl<'a> History<'a> {
             if fresh.is_empty() {
                 continue;
             }
-            let earlier: Vec<Matches> =
-                runs[..latest].iter().map(|run| Matches::between(run, dataset)).collect();
+            let earlier: Vec<Matches> = runs[..latest]
+                .iter()
+                .map(|run| Matches::between(run, dataset))
+                .collect();
             for cell in fresh {
-                let mut cells: Vec<_> = earlier.iter().map(|matches| matches.partners[cell.index]).collect();
+                let mut cells: Vec<_> = earlier
+                    .iter()
+                    .map(|matches| matches.partners[cell.index])
+                    .collect();
                 cells.push(Some(cell));
                 cells.resize(runs.len(), None);
-                taken.extend(cells.iter().enumerate().filter_map(|(run, cell)| Some((run, (*cell)?.index))));
-                let sizes: BTreeSet<u64> =
-                    cells.iter().flatten().flat_map(|c| &c.points).map(|p| p.size).collect();
-                trends.extend(sizes.into_iter().filter_map(|size| trend(&cells, size, margin, &mut notes)));
+                taken.extend(
+                    cells
+                        .iter()
+                        .enumerate()
+                        .filter_map(|(run, cell)| Some((run, (*cell)?.index))),
+                );
+                let sizes: BTreeSet<u64> = cells
+                    .iter()
+                    .flatten()
+                    .flat_map(|c| &c.points)
+                    .map(|p| p.size)
+                    .collect();
+                trends.extend(
+                    sizes
+                        .into_iter()
+                        .filter_map(|size| trend(&cells, size, margin, &mut notes)),
+                );
             }
         }
 
         let differs = |key: &&String| {
             let value = |trend: &Trend<'a>| trend.at.cell.plan.keys.get(*key);
-            *key == "kernel" || trends.windows(2).any(|two| value(&two[0]) != value(&two[1]))
+            *key == "kernel"
+                || trends
+                    .windows(2)
+                    .any(|two| value(&two[0]) != value(&two[1]))
         };
-        let keys = runs.iter().rev().flat_map(|run| &run.columns).unique().filter(differs).cloned().collect();
+        let keys = runs
+            .iter()
+            .rev()
+            .flat_map(|run| &run.columns)
+            .unique()
+            .filter(differs)
+            .cloned()
+            .collect();
         if runs.len() < History::FEWEST_RUNS {
-            notes.insert(format!("finding a change point takes {} runs or more", History::FEWEST_RUNS));
+            notes.insert(format!(
+                "finding a change point takes {} runs or more",
+                History::FEWEST_RUNS
+            ));
         }
         let runs = runs.iter().map(|dataset| &dataset.runs[0]);
         let runs = runs.clone().zip(run_names(runs)).collect();
-        History { runs, keys, trends, notes: notes.into_iter().collect() }
+        History {
+            runs,
+            keys,
+            trends,
+            notes: notes.into_iter().collect(),
+        }
     }
 }
 
 /// The latest run's first metric. For a program that is `wall` if some run has no `elapsed`.
-fn metric_to_follow<'a>(latest: At<'a>, mut runs: impl Iterator<Item = At<'a>>) -> Option<&'a MetricInfo> {
+fn metric_to_follow<'a>(
+    latest: At<'a>,
+    mut runs: impl Iterator<Item = At<'a>>,
+) -> Option<&'a MetricInfo> {
     let lead = latest.point.lead()?.info;
     let is_elapsed = ProgramTime::of(lead) == Some(ProgramTime::Elapsed);
     if !is_elapsed || runs.all(|run| run.point.metric(&lead.name).is_some()) {
@@ -148,7 +187,10 @@ fn trend<'a>(
         }
     }
     let worse_per_run = creep::slope(&logs).map(|slope| worse(slope.exp(), metric.better));
-    let failed_launches = cells.iter().map(|cell| cell.map_or(0, |cell| cell.failed_launches())).collect();
+    let failed_launches = cells
+        .iter()
+        .map(|cell| cell.map_or(0, |cell| cell.failed_launches()))
+        .collect();
 
     let steady = without_bad_nights(&logs, margin);
     if logs.len() >= History::FEWEST_RUNS && steady.len() < History::FEWEST_RUNS {
@@ -168,24 +210,51 @@ fn trend<'a>(
     } else if changes.is_empty() {
         changes = stalls::changes_in_means(&points, metric, margin);
     }
-    Some(Trend { at, metric, runs, failed_launches, worse_per_run, creep, changes })
+    Some(Trend {
+        at,
+        metric,
+        runs,
+        failed_launches,
+        worse_per_run,
+        creep,
+        changes,
+    })
 }
 
 /// Whether a point of some run has the latest run's metric, with the same meaning. If not, a note may say why.
-fn measures_the_same(other: At, latest: At, metric: &MetricInfo, notes: &mut BTreeSet<String>) -> bool {
-    let Some(theirs) = other.point.metric(&metric.name).filter(|theirs| theirs.info.unit == metric.unit)
+fn measures_the_same(
+    other: At,
+    latest: At,
+    metric: &MetricInfo,
+    notes: &mut BTreeSet<String>,
+) -> bool {
+    let Some(theirs) = other
+        .point
+        .metric(&metric.name)
+        .filter(|theirs| theirs.info.unit == metric.unit)
     else {
         return false;
     };
     let kernel = &latest.cell.keys["kernel"];
     let their_plan = other.cell.plan;
     let our_plan = latest.cell.plan;
-    let note = if their_plan.work.zip(our_plan.work).is_some_and(|(theirs, ours)| theirs != ours) {
+    let note = if their_plan
+        .work
+        .zip(our_plan.work)
+        .is_some_and(|(theirs, ours)| theirs != ours)
+    {
         format!("runs in which {kernel} did other work are left out; pin it with `measure.work`")
-    } else if theirs.info.definition != metric.definition || their_plan.statistic != our_plan.statistic {
-        format!("runs in which {kernel}'s {} had another definition or statistic are left out", metric.name)
+    } else if theirs.info.definition != metric.definition
+        || their_plan.statistic != our_plan.statistic
+    {
+        format!(
+            "runs in which {kernel}'s {} had another definition or statistic are left out",
+            metric.name
+        )
     } else if starts::differ(other.cell, latest.cell) {
-        format!("runs of an earlier release are left out for {kernel}, whose samples they began at a barrier")
+        format!(
+            "runs of an earlier release are left out for {kernel}, whose samples they began at a barrier"
+        )
     } else {
         return true;
     };
@@ -201,10 +270,17 @@ fn changes(logs: &[(usize, f64)], metric: &MetricInfo, margin: f64) -> Vec<Chang
     let values: Vec<f64> = logs.iter().map(|&(_, log)| log).collect();
     let spans_margin =
         Summary::of(values.iter().copied()).is_some_and(|all| all.max - all.min > margin.ln_1p());
-    let mut found = if spans_margin { stats::change_points(&values) } else { Vec::new() };
+    let mut found = if spans_margin {
+        stats::change_points(&values)
+    } else {
+        Vec::new()
+    };
     loop {
-        let cuts: Vec<usize> =
-            [0].into_iter().chain(found.iter().map(|c| c.at)).chain([values.len()]).collect();
+        let cuts: Vec<usize> = [0]
+            .into_iter()
+            .chain(found.iter().map(|c| c.at))
+            .chain([values.len()])
+            .collect();
         let weighed = cuts.windows(3).zip(&found).filter_map(|(cuts, point)| {
             let sides = [&values[cuts[0]..cuts[1]], &values[cuts[1]..cuts[2]]];
             let [before, after] = sides.map(|side| Summary::of(side.iter().copied()));
@@ -213,9 +289,13 @@ fn changes(logs: &[(usize, f64)], metric: &MetricInfo, margin: f64) -> Vec<Chang
                 + after.mean_abs_dev * after.count as f64)
                 / (before.count + after.count) as f64;
             let worse = worse((after.median - before.median).exp(), metric.better);
-            let weight =
-                ((after.median - before.median).abs() / (SCATTERS * scatter)).min(worse.abs() / margin);
-            let verdict = if worse > 0.0 { Verdict::Regressed } else { Verdict::Improved };
+            let weight = ((after.median - before.median).abs() / (SCATTERS * scatter))
+                .min(worse.abs() / margin);
+            let verdict = if worse > 0.0 {
+                Verdict::Regressed
+            } else {
+                Verdict::Improved
+            };
             let (before, after) = (before.median.exp(), after.median.exp());
             let run = logs[point.at].0;
             let last_run_before = logs[point.at - 1].0;
@@ -235,7 +315,8 @@ fn changes(logs: &[(usize, f64)], metric: &MetricInfo, margin: f64) -> Vec<Chang
         });
         let weighed: Vec<(f64, Change)> = weighed.collect();
         // Dropping one joins two stretches, which changes what its neighbours are held against.
-        let weakest = (0..weighed.len()).min_by(|&one, &other| weighed[one].0.total_cmp(&weighed[other].0));
+        let weakest =
+            (0..weighed.len()).min_by(|&one, &other| weighed[one].0.total_cmp(&weighed[other].0));
         match weakest.filter(|&weakest| weighed[weakest].0 <= 1.0 || weighed[weakest].0.is_nan()) {
             Some(weakest) => drop(found.remove(weakest)),
             None => return weighed.into_iter().map(|(_, change)| change).collect(),

@@ -49,7 +49,11 @@ pub enum LimitOutcome {
 impl LimitPoint<'_> {
     /// Such as `kernel=stream size=8 (worst: n3)`.
     pub fn describe(&self, keys: &[String]) -> String {
-        self.at.describe(keys) + &self.worst.map(|name| format!(" (worst: {name})")).unwrap_or_default()
+        self.at.describe(keys)
+            + &self
+                .worst
+                .map(|name| format!(" (worst: {name})"))
+                .unwrap_or_default()
     }
 
     /// Why it is undecided, if it is.
@@ -57,11 +61,17 @@ impl LimitPoint<'_> {
         match (self.outcome, self.summary, self.interval) {
             (LimitOutcome::Broken | LimitOutcome::Met, ..) => None,
             (_, None, _)
-                if self.at.point.is_usable() && self.at.point.metric(&self.metric.name).is_some() =>
+                if self.at.point.is_usable()
+                    && self.at.point.metric(&self.metric.name).is_some() =>
             {
                 Some("the metric was not measured for each pair or host")
             }
-            (_, None, _) => Some(self.at.point.reason.unwrap_or("the metric was not measured")),
+            (_, None, _) => Some(
+                self.at
+                    .point
+                    .reason
+                    .unwrap_or("the metric was not measured"),
+            ),
             (_, _, None) => Some("too few launches"),
             _ => Some("the interval straddles the bound"),
         }
@@ -75,8 +85,10 @@ impl Dataset<'_> {
         for limit in self.runs.iter().flat_map(|run| &run.header.limits) {
             if checks.iter().all(|check| check.limit != limit) {
                 let selected = self.points().filter(|at| at.matches(&limit.filter));
-                checks
-                    .push(LimitCheck { limit, points: selected.filter_map(|at| check(limit, at)).collect() });
+                checks.push(LimitCheck {
+                    limit,
+                    points: selected.filter_map(|at| check(limit, at)).collect(),
+                });
             }
         }
         checks
@@ -86,30 +98,57 @@ impl Dataset<'_> {
 /// A launch's worst pair or host: the one that is furthest outside the bounds, or nearest to one.
 fn worst_of<'a>(limit: &Limit, launch: &'a Launch, size: u64) -> Option<&'a (String, f64)> {
     let mut all = launch.extremes.iter();
-    let ends =
-        all.find(|ends| (ends.size, &ends.metric, Some(ends.part)) == (size, &limit.metric, limit.worst))?;
-    let below = limit.min.map_or(f64::NEG_INFINITY, |min| min - ends.lowest.1);
-    let above = limit.max.map_or(f64::NEG_INFINITY, |max| ends.highest.1 - max);
-    Some(if below > above { &ends.lowest } else { &ends.highest })
+    let ends = all.find(|ends| {
+        (ends.size, &ends.metric, Some(ends.part)) == (size, &limit.metric, limit.worst)
+    })?;
+    let below = limit
+        .min
+        .map_or(f64::NEG_INFINITY, |min| min - ends.lowest.1);
+    let above = limit
+        .max
+        .map_or(f64::NEG_INFINITY, |max| ends.highest.1 - max);
+    Some(if below > above {
+        &ends.lowest
+    } else {
+        &ends.highest
+    })
 }
 
 fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
-    let info = at.cell.kernel.metrics.iter().find(|info| info.name == limit.metric)?;
-    let metric = at.point.metric(&limit.metric).filter(|_| at.point.is_usable());
+    let info = at
+        .cell
+        .kernel
+        .metrics
+        .iter()
+        .find(|info| info.name == limit.metric)?;
+    let metric = at
+        .point
+        .metric(&limit.metric)
+        .filter(|_| at.point.is_usable());
     let alpha = ALPHA / sequential::of_cell(at.cell.plan).len() as f64;
     let timeouts = at.cell.timeouts(info.better).map(|(_, worst)| worst);
     let launches = || metric.iter().flat_map(|metric| &metric.launches);
-    let parts = launches().filter_map(|each| worst_of(limit, each.launch, at.point.size)).collect_vec();
+    let parts = launches()
+        .filter_map(|each| worst_of(limit, each.launch, at.point.size))
+        .collect_vec();
     let measured = match limit.worst {
         Some(_) => parts.iter().map(|(_, value)| *value).collect_vec(),
         None => launches().map(|each| each.value).collect(),
     };
-    let worst =
-        parts.iter().map(|(name, _)| name.as_str()).sorted().dedup_with_count().max().map(|(_, name)| name);
+    let worst = parts
+        .iter()
+        .map(|(name, _)| name.as_str())
+        .sorted()
+        .dedup_with_count()
+        .max()
+        .map(|(_, name)| name);
     let summary = Summary::of(measured.iter().copied());
     let values = summary.map(|_| stats::sorted(measured.into_iter().chain(timeouts)));
     let interval = values.and_then(|values| stats::median_interval(&values, alpha));
-    let (min, max) = (limit.min.unwrap_or(f64::NEG_INFINITY), limit.max.unwrap_or(f64::INFINITY));
+    let (min, max) = (
+        limit.min.unwrap_or(f64::NEG_INFINITY),
+        limit.max.unwrap_or(f64::INFINITY),
+    );
     let outcome = match interval {
         Some(Interval { low, high }) if high < min || low > max => LimitOutcome::Broken,
         Some(Interval { low, high }) if low >= min && high <= max => LimitOutcome::Met,
@@ -117,7 +156,12 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
     };
     let rounds_needed = match (outcome, summary, interval) {
         (LimitOutcome::Undecided, Some(Summary { count, median, .. }), Some(interval)) => {
-            power::rounds_for_limit(count, interval, (median - min).abs().min((median - max).abs()), alpha)
+            power::rounds_for_limit(
+                count,
+                interval,
+                (median - min).abs().min((median - max).abs()),
+                alpha,
+            )
         }
         _ => None,
     };
@@ -128,7 +172,12 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
     let mut mean_outside = None;
     if outcome != LimitOutcome::Broken && limit.worst.is_none() && totals::apply_to(at, info) {
         let mean = totals::mean_of_launches(launches(), info.better);
-        mean_outside = mean.filter(|&mean| reaches_far(Interval { low: mean, high: mean }));
+        mean_outside = mean.filter(|&mean| {
+            reaches_far(Interval {
+                low: mean,
+                high: mean,
+            })
+        });
     }
     Some(LimitPoint {
         at,

@@ -54,8 +54,12 @@ impl Margins {
 
     /// For a gate over all these points, which have only positive values. Returns None if there are none.
     pub(super) fn recommend(points: &[(At, &Metric)], rounds: u32) -> Option<Margins> {
-        let recordings = Vec::from_iter(points.iter().map(|(at, metric)| Recording::of(*at, metric)));
-        let length = recordings.iter().map(|recording| recording.values.len()).max()?;
+        let recordings =
+            Vec::from_iter(points.iter().map(|(at, metric)| Recording::of(*at, metric)));
+        let length = recordings
+            .iter()
+            .map(|recording| recording.values.len())
+            .max()?;
         let rounds = rounds.max(launches_to_fire(points.len()));
         let mut random = ChaCha8Rng::seed_from_u64(0);
 
@@ -66,11 +70,21 @@ impl Margins {
         let between_runs = against_baselines(&recordings, length, rounds, &mut random);
         let between_longer_runs =
             against_baselines(&recordings, length, Margins::LONGER * rounds, &mut random);
-        Some(Margins { rounds, within_a_run, between_runs, between_longer_runs })
+        Some(Margins {
+            rounds,
+            within_a_run,
+            between_runs,
+            between_longer_runs,
+        })
     }
 }
 
-fn against_baselines(recordings: &[Recording], length: usize, rounds: u32, random: &mut ChaCha8Rng) -> f64 {
+fn against_baselines(
+    recordings: &[Recording],
+    length: usize,
+    rounds: u32,
+    random: &mut ChaCha8Rng,
+) -> f64 {
     let mut greatest: f64 = 0.0;
     for baselines in BASELINES {
         let margin = least_margin(recordings, FAR_MARGINS_BETWEEN_RUNS, || {
@@ -90,7 +104,9 @@ fn least_margin(
     let mut margins = Vec::with_capacity(TRIALS);
     for _ in 0..TRIALS {
         let sides = draw_sides();
-        let needed = recordings.iter().map(|recording| recording.margin_to_pass(&sides, far_margins));
+        let needed = recordings
+            .iter()
+            .map(|recording| recording.margin_to_pass(&sides, far_margins));
         margins.push(needed.fold(0.0, f64::max));
     }
     let margin = stats::sorted(margins)[(PASSING * TRIALS as f64) as usize];
@@ -100,8 +116,13 @@ fn least_margin(
 impl Draw {
     /// A cell of a run, whose launches are shuffled among those of the other side.
     fn interleaved(random: &mut ChaCha8Rng, length: usize, rounds: u32) -> Draw {
-        let launches = (0..rounds).map(|_| random.random_range(0..length)).collect();
-        Draw { launches, drift: 0.0 }
+        let launches = (0..rounds)
+            .map(|_| random.random_range(0..length))
+            .collect();
+        Draw {
+            launches,
+            drift: 0.0,
+        }
     }
 
     /// A run of its own. Its launches are neighbours, and so share the machine's slow spells. It also gets
@@ -109,32 +130,52 @@ impl Draw {
     fn separate_run(random: &mut ChaCha8Rng, length: usize, rounds: u32) -> Draw {
         let first = random.random_range(0..length);
         let deviations = Normal::standard().inverse_cdf(random.random_range(0.001..0.999));
-        Draw { launches: (first..first + rounds as usize).collect(), drift: drift::USUAL * deviations }
+        Draw {
+            launches: (first..first + rounds as usize).collect(),
+            drift: drift::USUAL * deviations,
+        }
     }
 }
 
 impl Recording {
     fn of(at: At, metric: &Metric) -> Recording {
-        let cost = |value: f64| if metric.info.better == Better::Lower { value } else { 1.0 / value };
+        let cost = |value: f64| {
+            if metric.info.better == Better::Lower {
+                value
+            } else {
+                1.0 / value
+            }
+        };
         let values = Vec::from_iter(metric.values().map(cost));
         let mut means = Vec::new();
         if totals::apply_to(at, metric.info) {
             means.extend(metric.launches.iter().map(|launch| cost(launch.mean)));
         }
         let scatter = drift::scatter(std::slice::from_ref(&values));
-        Recording { values, means, scatter }
+        Recording {
+            values,
+            means,
+            scatter,
+        }
     }
 
     fn drawn(&self, column: &[f64], draw: &Draw) -> Vec<f64> {
         let factor = (draw.drift * self.scatter).exp();
-        draw.launches.iter().map(|launch| factor * column[launch % column.len()]).collect()
+        draw.launches
+            .iter()
+            .map(|launch| factor * column[launch % column.len()])
+            .collect()
     }
 
     /// The least margin with which this point lets the gate pass.
     fn margin_to_pass(&self, sides: &[Draw], far_margins: f64) -> f64 {
         let runs = Vec::from_iter(sides.iter().map(|draw| self.drawn(&self.values, draw)));
         let has_drift = sides.iter().any(|draw| draw.drift != 0.0);
-        let allowance = if has_drift { drift::allowance_between(&runs).interval } else { 1.0 };
+        let allowance = if has_drift {
+            drift::allowance_between(&runs).interval
+        } else {
+            1.0
+        };
         let mut low = f64::INFINITY;
         let mut high: f64 = 0.0;
         for baseline in &runs[1..] {

@@ -43,15 +43,26 @@ impl<'a> CellResult<'a> {
     /// Of the median times, ascending. Empty for a cell with fewer than three usable sizes.
     pub fn model(&'a self) -> Vec<Segment> {
         let points = || self.usable().map(|at| at.point);
-        let sweep: Vec<_> = points().filter_map(|point| Some((point.size, time_of(point)?))).collect();
+        let sweep: Vec<_> = points()
+            .filter_map(|point| Some((point.size, time_of(point)?)))
+            .collect();
         // One timed operation may move several messages of the size.
-        let messages = points().filter(|point| point.size > 0).last().and_then(|point| {
-            let bytes = point.metrics.iter().find(|metric| metric.info.unit == "B/s")?.per_time()?;
-            Some(bytes / point.size as f64)
-        });
+        let messages = points()
+            .filter(|point| point.size > 0)
+            .last()
+            .and_then(|point| {
+                let bytes = point
+                    .metrics
+                    .iter()
+                    .find(|metric| metric.info.unit == "B/s")?
+                    .per_time()?;
+                Some(bytes / point.size as f64)
+            });
         let mut segments = fit(&sweep);
         for segment in &mut segments {
-            segment.bandwidth = segment.bandwidth.map(|bandwidth| bandwidth * messages.unwrap_or(1.0));
+            segment.bandwidth = segment
+                .bandwidth
+                .map(|bandwidth| bandwidth * messages.unwrap_or(1.0));
         }
         segments
     }
@@ -60,23 +71,40 @@ impl<'a> CellResult<'a> {
 /// A log of a bandwidth benchmark may hold no time.
 fn time_of(point: &Point) -> Option<f64> {
     let from_bandwidth = || Some(point.size as f64 / point.metric("bandwidth")?.summary.median);
-    point.metric("time").map(|time| time.summary.median).or_else(from_bandwidth)
+    point
+        .metric("time")
+        .map(|time| time.summary.median)
+        .or_else(from_bandwidth)
 }
 
 /// From ascending sizes and their times.
 pub fn fit(sweep: &[(u64, f64)]) -> Vec<Segment> {
-    let sweep: Vec<_> = sweep.iter().copied().filter(|&(_, time)| (1e-100..1e100).contains(&time)).collect();
+    let sweep: Vec<_> = sweep
+        .iter()
+        .copied()
+        .filter(|&(_, time)| (1e-100..1e100).contains(&time))
+        .collect();
     if sweep.len() < FEWEST_SIZES {
         return Vec::new();
     }
     let count = sweep.len() as f64;
     let score = |cuts: &Vec<usize>| {
-        let error: f64 = cuts.windows(2).map(|ends| Sums::of(&sweep[ends[0]..ends[1]]).line().error).sum();
-        count * (error / count + NEGLIGIBLE_ERROR.powi(2)).ln() + PENALTY * count.ln() * cuts.len() as f64
+        let error: f64 = cuts
+            .windows(2)
+            .map(|ends| Sums::of(&sweep[ends[0]..ends[1]]).line().error)
+            .sum();
+        count * (error / count + NEGLIGIBLE_ERROR.powi(2)).ln()
+            + PENALTY * count.ln() * cuts.len() as f64
     };
-    let scored = best_cuts(&sweep).into_iter().map(|cuts| (score(&cuts), cuts));
-    let (_, cuts) = scored.min_by(|one, other| one.0.total_cmp(&other.0)).unwrap_or_default();
-    cuts.windows(2).map(|ends| segment(&sweep[ends[0]..ends[1]])).collect()
+    let scored = best_cuts(&sweep)
+        .into_iter()
+        .map(|cuts| (score(&cuts), cuts));
+    let (_, cuts) = scored
+        .min_by(|one, other| one.0.total_cmp(&other.0))
+        .unwrap_or_default();
+    cuts.windows(2)
+        .map(|ends| segment(&sweep[ends[0]..ends[1]]))
+        .collect()
 }
 
 fn segment(sweep: &[(u64, f64)]) -> Segment {
@@ -106,7 +134,11 @@ fn best_cuts(sweep: &[(u64, f64)]) -> Vec<Vec<usize>> {
         let mut sums = Sums::default();
         for end in start + 1..=blocks.len() {
             sums = sums.and(blocks[end - 1]);
-            let error = if sums.count < FEWEST_SIZES { f64::INFINITY } else { sums.line().error };
+            let error = if sums.count < FEWEST_SIZES {
+                f64::INFINITY
+            } else {
+                sums.line().error
+            };
             for pieces in 1..=MOST_PIECES {
                 let total = best[start][pieces - 1].0 + error;
                 if total < best[end][pieces].0 {
@@ -140,7 +172,8 @@ fn best_cut(sweep: &[(u64, f64)]) -> usize {
     let right: Vec<f64> = sweep.iter().rev().scan(Sums::default(), grow).collect();
     let error = |cut: usize| left[cut - 1] + right[sweep.len() - cut - 1];
     let cuts = FEWEST_SIZES..=sweep.len() - FEWEST_SIZES;
-    cuts.min_by(|&one, &other| error(one).total_cmp(&error(other))).unwrap_or(FEWEST_SIZES)
+    cuts.min_by(|&one, &other| error(one).total_cmp(&error(other)))
+        .unwrap_or(FEWEST_SIZES)
 }
 
 /// Means and centred sums of products, weighted by 1 / time². Raw sums would cancel to nothing.
@@ -190,7 +223,15 @@ impl Sums {
 
     /// The best line with neither a negative slope nor a negative intercept.
     fn line(&self) -> Line {
-        let Sums { weight, x, y, xx, xy, yy, .. } = *self;
+        let Sums {
+            weight,
+            x,
+            y,
+            xx,
+            xy,
+            yy,
+            ..
+        } = *self;
         let free = if xx > 0.0 { (xy / xx).max(0.0) } else { 0.0 };
         let (intercept, slope) = match y - free * x {
             intercept if intercept >= 0.0 => (intercept, free),
@@ -198,7 +239,11 @@ impl Sums {
         };
         let offset = y - intercept - slope * x;
         let error = yy - 2.0 * slope * xy + slope * slope * xx + weight * offset * offset;
-        Line { intercept, slope, error: error.max(0.0) }
+        Line {
+            intercept,
+            slope,
+            error: error.max(0.0),
+        }
     }
 }
 
@@ -206,14 +251,23 @@ impl Sums {
 /// ascending order. A step is one that the growth on neither side of it explains.
 pub fn jumps(sweep: &[(u64, f64)]) -> Vec<(u64, u64)> {
     const STEP: f64 = 1.2;
-    let slope = |two: &[(u64, f64)]| ((two[1].1 - two[0].1) / (two[1].0 - two[0].0) as f64).max(0.0);
+    let slope =
+        |two: &[(u64, f64)]| ((two[1].1 - two[0].1) / (two[1].0 - two[0].0) as f64).max(0.0);
     let steps = sweep.windows(2).enumerate().filter(|&(index, two)| {
         let [(from, before), (to, after)] = [two[0], two[1]];
-        let beside = [index.checked_sub(1), Some(index + 1)].into_iter().flatten();
-        let steepest = beside.filter_map(|start| sweep.get(start..start + 2)).map(slope).fold(0.0, f64::max);
+        let beside = [index.checked_sub(1), Some(index + 1)]
+            .into_iter()
+            .flatten();
+        let steepest = beside
+            .filter_map(|start| sweep.get(start..start + 2))
+            .map(slope)
+            .fold(0.0, f64::max);
         // However steep its neighbours are, a line never grows faster than the size does.
-        let growth = (steepest * (to - from) as f64).min(before * (to - from) as f64 / from.max(1) as f64);
-        to - from > 1 && sweep.len() > 2 && (after > STEP * (before + growth) || before > STEP * after)
+        let growth =
+            (steepest * (to - from) as f64).min(before * (to - from) as f64 / from.max(1) as f64);
+        to - from > 1
+            && sweep.len() > 2
+            && (after > STEP * (before + growth) || before > STEP * after)
     });
     steps.map(|(_, two)| (two[0].0, two[1].0)).collect()
 }

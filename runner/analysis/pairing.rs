@@ -23,18 +23,32 @@ type Index<'a> = HashMap<Vec<Option<&'a Value>>, Vec<Cell<'a>>>;
 
 pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) -> Pairing<'a> {
     let moving = dataset.zipped_with(axis);
-    let on_axis = dataset.cells.iter().filter(|cell| cell.keys.contains_key(axis));
+    let on_axis = dataset
+        .cells
+        .iter()
+        .filter(|cell| cell.keys.contains_key(axis));
     let (baselines, others): (Vec<Cell>, Vec<Cell>) =
         on_axis.partition(|cell| is_among(&cell.keys[axis], std::slice::from_ref(baseline)));
 
-    let shapes = grouped(baselines.clone(), |cell| (&cell.plan.implied, cell.keys.keys().collect_vec()));
+    let shapes = grouped(baselines.clone(), |cell| {
+        (&cell.plan.implied, cell.keys.keys().collect_vec())
+    });
     let mut indices: HashMap<(usize, Vec<&str>), Index> = HashMap::new();
     let others = others.into_iter().map(|cell| {
         let mut partners = Vec::new();
         for (number, shape) in shapes.iter().enumerate() {
             let keys = must_agree(cell, shape[0], &moving);
-            let values = |cell: Cell<'a>| keys.iter().map(|&key| cell.planned_key(key)).collect::<Vec<_>>();
-            let build = || shape.iter().map(|&base| (values(base), base)).into_group_map();
+            let values = |cell: Cell<'a>| {
+                keys.iter()
+                    .map(|&key| cell.planned_key(key))
+                    .collect::<Vec<_>>()
+            };
+            let build = || {
+                shape
+                    .iter()
+                    .map(|&base| (values(base), base))
+                    .into_group_map()
+            };
             let index = indices.entry((number, keys.clone())).or_insert_with(build);
             partners.extend(index.get(&values(cell)).into_iter().flatten());
         }
@@ -46,7 +60,10 @@ pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) 
         }
         (cell, partners)
     });
-    Pairing { others: others.collect(), baselines }
+    Pairing {
+        others: others.collect(),
+        baselines,
+    }
 }
 
 /// `moving` is the axis, then those zipped to it.
@@ -60,6 +77,11 @@ fn must_agree<'a>(one: Cell<'a>, other: Cell<'a>, moving: &[&str]) -> Vec<&'a st
             // Between runs a default follows the machine, not the axis: 4 ranks there, 64 here.
             || if between_runs { key == RUN_KEY } else { both_implied }
     };
-    let keys: BTreeSet<&str> = one.keys.keys().chain(other.keys.keys()).map(String::as_str).collect();
+    let keys: BTreeSet<&str> = one
+        .keys
+        .keys()
+        .chain(other.keys.keys())
+        .map(String::as_str)
+        .collect();
     keys.into_iter().filter(|key| !may_differ(key)).collect()
 }

@@ -2,7 +2,9 @@
 
 use super::cell::is_among;
 use super::stats::{self, Summary};
-use crate::model::{Better, Launch, Measurement, MetricInfo, NoResult, Series, Statistic, Status, Value};
+use crate::model::{
+    Better, Launch, Measurement, MetricInfo, NoResult, Series, Statistic, Status, Value,
+};
 
 #[derive(Debug, Clone)]
 pub struct Point<'a> {
@@ -60,19 +62,40 @@ impl<'a> Point<'a> {
     ) -> Point<'a> {
         let is_impossible = |reading: &Reading| has_impossible_time(reading.2, metrics, statistic);
         let has_impossible_time = readings.iter().any(is_impossible);
-        let mut metrics: Vec<Metric> =
-            metrics.iter().filter_map(|info| Metric::of(info, readings, statistic)).collect();
+        let mut metrics: Vec<Metric> = metrics
+            .iter()
+            .filter_map(|info| Metric::of(info, readings, statistic))
+            .collect();
         metrics.shrink_to_fit();
-        let gaps = || readings.iter().filter_map(|(_, _, measurement)| measurement.no_result.as_ref());
-        let (status, reason) = match gaps().find(|gap| matches!(gap, NoResult::Failed(_))).or(gaps().next()) {
+        let gaps = || {
+            readings
+                .iter()
+                .filter_map(|(_, _, measurement)| measurement.no_result.as_ref())
+        };
+        let (status, reason) = match gaps()
+            .find(|gap| matches!(gap, NoResult::Failed(_)))
+            .or(gaps().next())
+        {
             Some(NoResult::Failed(reason)) => (Status::Failed, Some(reason.as_str())),
-            _ if has_impossible_time => (Status::Failed, Some("a launch gave a time that is not positive")),
+            _ if has_impossible_time => (
+                Status::Failed,
+                Some("a launch gave a time that is not positive"),
+            ),
             _ if !metrics.is_empty() => (Status::Ok, None),
             Some(NoResult::Skipped(reason)) => (Status::Skipped, Some(reason.as_str())),
             None => (Status::Skipped, None),
         };
-        let note = readings.iter().find_map(|(_, _, measurement)| measurement.note.as_deref());
-        Point { size, status, counted_status: status, reason, note, metrics }
+        let note = readings
+            .iter()
+            .find_map(|(_, _, measurement)| measurement.note.as_deref());
+        Point {
+            size,
+            status,
+            counted_status: status,
+            reason,
+            note,
+            metrics,
+        }
     }
 
     /// Whether its numbers may be believed.
@@ -90,21 +113,42 @@ impl<'a> Point<'a> {
 
     /// The metric that gates test: the kernel's first, but not the bandwidth of 0 bytes.
     pub fn lead(&self) -> Option<&Metric<'a>> {
-        self.metrics.iter().find(|metric| !metric.is_void()).or(self.metrics.first())
+        self.metrics
+            .iter()
+            .find(|metric| !metric.is_void())
+            .or(self.metrics.first())
     }
 }
 
 impl<'a> Metric<'a> {
-    fn of(info: &'a MetricInfo, readings: &[Reading<'a>], statistic: Statistic) -> Option<Metric<'a>> {
+    fn of(
+        info: &'a MetricInfo,
+        readings: &[Reading<'a>],
+        statistic: Statistic,
+    ) -> Option<Metric<'a>> {
         let mut launches = Vec::with_capacity(readings.len());
         launches.extend(readings.iter().filter_map(|&(run, launch, measurement)| {
-            let series = measurement.series.iter().find(|series| series.metric == info.name)?;
+            let series = measurement
+                .series
+                .iter()
+                .find(|series| series.metric == info.name)?;
             let value = series_value(measurement, series, statistic)?;
             let mean = series_mean(measurement, series, info.better).unwrap_or(value);
-            Some(LaunchValue { value, mean, run, launch, measurement, series })
+            Some(LaunchValue {
+                value,
+                mean,
+                run,
+                launch,
+                measurement,
+                series,
+            })
         }));
         let summary = Summary::of(launches.iter().map(|launch| launch.value))?;
-        Some(Metric { info, launches, summary })
+        Some(Metric {
+            info,
+            launches,
+            summary,
+        })
     }
 
     pub fn values(&self) -> impl Iterator<Item = f64> {
@@ -128,33 +172,53 @@ impl<'a> Metric<'a> {
             return None;
         }
         let (mean, p99) = (stats::mean(&samples)?, stats::quantile(&samples, 0.99)?);
-        Some(Tail { samples: samples.len(), mean, p99, max: *samples.last()? })
+        Some(Tail {
+            samples: samples.len(),
+            mean,
+            p99,
+            max: *samples.last()?,
+        })
     }
 }
 
 impl<'a> LaunchValue<'a> {
     /// Whether the launch has several samples, or has kept their mean.
     pub fn has_mean(&self) -> bool {
-        source_of(self.measurement, self.series).is_some_and(|it| it.mean.is_some() || it.samples.len() > 1)
+        source_of(self.measurement, self.series)
+            .is_some_and(|it| it.mean.is_some() || it.samples.len() > 1)
     }
 
     /// In the order taken, and in the metric's own unit also where it is derived from the time.
     pub fn samples(&self) -> impl Iterator<Item = f64> + use<'a> {
         let per_time = self.series.per_time;
         let stored = stored_samples(self.measurement, self.series).iter();
-        stored.map(move |&sample| per_time.map_or(sample, |amount| amount / sample)).filter(|v| v.is_finite())
+        stored
+            .map(move |&sample| per_time.map_or(sample, |amount| amount / sample))
+            .filter(|v| v.is_finite())
     }
 }
 
 /// Nothing takes less than no time, and no operation takes none. A further metric, such as the time lost
 /// in stalls, may be 0.
-fn has_impossible_time(measurement: &Measurement, metrics: &[MetricInfo], statistic: Statistic) -> bool {
-    let mut times = metrics.iter().enumerate().filter(|(_, info)| info.unit == "s");
+fn has_impossible_time(
+    measurement: &Measurement,
+    metrics: &[MetricInfo],
+    statistic: Statistic,
+) -> bool {
+    let mut times = metrics
+        .iter()
+        .enumerate()
+        .filter(|(_, info)| info.unit == "s");
     times.any(|(place, info)| {
-        let series = measurement.series.iter().find(|series| series.metric == info.name);
+        let series = measurement
+            .series
+            .iter()
+            .find(|series| series.metric == info.name);
         let series = series.filter(|series| series.samples.iter().any(|&sample| sample <= 0.0));
         let value = series.and_then(|series| series_value(measurement, series, statistic));
-        value.is_some_and(|value| value < 0.0 || (value == 0.0 && (place == 0 || info.name == "time")))
+        value.is_some_and(|value| {
+            value < 0.0 || (value == 0.0 && (place == 0 || info.name == "time"))
+        })
     })
 }
 
@@ -163,7 +227,10 @@ fn source_of<'a>(measurement: &'a Measurement, series: &'a Series) -> Option<&'a
     if series.per_time.is_none() {
         return Some(series);
     }
-    measurement.series.iter().find(|series| series.metric == "time")
+    measurement
+        .series
+        .iter()
+        .find(|series| series.metric == "time")
 }
 
 fn stored_samples<'a>(measurement: &'a Measurement, series: &'a Series) -> &'a [f64] {
@@ -185,8 +252,13 @@ pub fn series_mean(measurement: &Measurement, series: &Series, better: Better) -
 }
 
 /// A launch's value of one metric. A derived one comes from the launch's time, so the two always agree.
-pub fn series_value(measurement: &Measurement, series: &Series, statistic: Statistic) -> Option<f64> {
+pub fn series_value(
+    measurement: &Measurement,
+    series: &Series,
+    statistic: Statistic,
+) -> Option<f64> {
     let value = stats::reduce(stored_samples(measurement, series), statistic)?;
     // Adding zero turns -0 into 0, which would otherwise rank below it.
-    Some(series.per_time.map_or(value, |amount| amount / value) + 0.0).filter(|value| value.is_finite())
+    Some(series.per_time.map_or(value, |amount| amount / value) + 0.0)
+        .filter(|value| value.is_finite())
 }

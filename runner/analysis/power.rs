@@ -26,7 +26,11 @@ pub(super) fn rounds_for_pair(pair: &Pair, points: usize, splits: usize) -> Opti
     // A gate asks only whether a point is worse.
     let distance = (worse - margin.ln_1p()).abs();
     // Below the margin the interval decides; beyond it, the correction for the other points applies.
-    let tests = if pair.margin.is_some() && worse < margin.ln_1p() { 2 } else { points };
+    let tests = if pair.margin.is_some() && worse < margin.ln_1p() {
+        2
+    } else {
+        points
+    };
     let error = (high / low).ln() / 2.0 / z(ALPHA / 2.0);
     Some(rounds(launches, error / distance, ALPHA / (tests * splits) as f64)?.max(fewest))
 }
@@ -45,8 +49,11 @@ pub(super) fn rounds_for_limit(
 /// `error` is the standard error over the distance that a one-sided test at `level` must show.
 fn rounds(launches: usize, error: f64, level: f64) -> Option<u32> {
     let needed = launches as f64 * ((z(level) + z(0.2)) * error).powi(2);
-    (needed <= f64::from(MOST_ROUNDS))
-        .then(|| (needed.ceil() as u32).max(launches as u32 + 1).next_multiple_of(5))
+    (needed <= f64::from(MOST_ROUNDS)).then(|| {
+        (needed.ceil() as u32)
+            .max(launches as u32 + 1)
+            .next_multiple_of(5)
+    })
 }
 
 /// How many standard deviations leave this upper tail.

@@ -17,8 +17,12 @@ pub(super) fn note_on_other_times(pair: &Pair) -> Option<String> {
     }
     let compared_slowdown = 1.0 + pair.worse()?.max(0.0);
     for time in [ProgramTime::Elapsed, ProgramTime::Wall] {
-        let Some(baseline) = values(pair.baseline, time) else { continue };
-        let Some(new) = values(pair.new, time) else { continue };
+        let Some(baseline) = values(pair.baseline, time) else {
+            continue;
+        };
+        let Some(new) = values(pair.new, time) else {
+            continue;
+        };
         let ratio = stats::ratio(&new, &baseline)?;
         if ratio.interval?.low > DEPARTURE * compared_slowdown {
             return Some(format!(
@@ -35,6 +39,10 @@ pub(super) fn note_on_other_times(pair: &Pair) -> Option<String> {
 
 /// The launches' values of one of a program's times, ascending.
 fn values(at: At, time: ProgramTime) -> Option<Vec<f64>> {
-    let metric = at.point.metrics.iter().find(|metric| ProgramTime::of(metric.info) == Some(time))?;
+    let metric = at
+        .point
+        .metrics
+        .iter()
+        .find(|metric| ProgramTime::of(metric.info) == Some(time))?;
     Some(stats::sorted(metric.values()))
 }

@@ -19,7 +19,10 @@ pub struct Difference {
 /// A run's labels as `label.NAME`, its provenance, and the versions of the layers that its ranks loaded.
 pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
     let header = &run.header;
-    let labels = header.labels.iter().map(|(name, value)| (format!("label.{name}"), value));
+    let labels = header
+        .labels
+        .iter()
+        .map(|(name, value)| (format!("label.{name}"), value));
     let mut layers = BTreeSet::new();
     for launch in &run.launches {
         let mpi = header.cells[launch.cell].keys.get("mpi");
@@ -32,7 +35,14 @@ pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
             );
         }
     }
-    labels.chain(header.provenance.iter().map(|(key, value)| (key.clone(), value))).chain(layers)
+    labels
+        .chain(
+            header
+                .provenance
+                .iter()
+                .map(|(key, value)| (key.clone(), value)),
+        )
+        .chain(layers)
 }
 
 pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
@@ -45,9 +55,15 @@ pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
         }
     }
     let listed = |values: BTreeSet<&String>| values.into_iter().cloned().collect();
-    let differing = facts.into_iter().filter(|(_, [baseline, new])| baseline != new);
+    let differing = facts
+        .into_iter()
+        .filter(|(_, [baseline, new])| baseline != new);
     differing
-        .map(|(key, [baseline, new])| Difference { key, baseline: listed(baseline), new: listed(new) })
+        .map(|(key, [baseline, new])| Difference {
+            key,
+            baseline: listed(baseline),
+            new: listed(new),
+        })
         .collect()
 }
 
@@ -56,11 +72,18 @@ pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
 pub fn extension(run: &Run) -> Option<String> {
     let mut steps = run.header.extended.iter().map(|extension| {
         let rounds = extension.rounds.map(|rounds| format!("--rounds {rounds}"));
-        let flags = rounds.as_deref().into_iter().chain(extension.retry.then_some("--retry")).join(" ");
-        format!("{flags} after {}", plural(extension.after, "launch")).trim_start().to_owned()
+        let flags = rounds
+            .as_deref()
+            .into_iter()
+            .chain(extension.retry.then_some("--retry"))
+            .join(" ");
+        format!("{flags} after {}", plural(extension.after, "launch"))
+            .trim_start()
+            .to_owned()
     });
     let (name, steps) = (&run_names([run])[0], steps.join(", then "));
     let risk = "so a verdict is somewhat likelier to be wrong than its error rate says";
-    (!steps.is_empty())
-        .then(|| format!("the run {name} was extended after a look at its results ({steps}), {risk}"))
+    (!steps.is_empty()).then(|| {
+        format!("the run {name} was extended after a look at its results ({steps}), {risk}")
+    })
 }

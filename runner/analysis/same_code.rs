@@ -20,12 +20,17 @@ pub fn same_code(comparison: &Comparison, pair: &Pair) -> Option<SameCode> {
     if baseline.sha256 != new.sha256 {
         return None;
     }
-    let is_within_run = comparison.along.is_some() && pair.baseline.cell.runs().eq(pair.new.cell.runs());
+    let is_within_run =
+        comparison.along.is_some() && pair.baseline.cell.runs().eq(pair.new.cell.runs());
     if !is_within_run {
         return Some(SameCode::OnlyUseDiffers);
     }
     if baseline.origin == new.origin {
         return None;
     }
-    Some(if baseline.usage == new.usage { SameCode::NothingDiffers } else { SameCode::OnlyUseDiffers })
+    Some(if baseline.usage == new.usage {
+        SameCode::NothingDiffers
+    } else {
+        SameCode::OnlyUseDiffers
+    })
 }

@@ -21,8 +21,10 @@ impl Speedup {
     }
 
     pub fn efficiency_interval(self) -> Option<Interval> {
-        self.interval
-            .map(|Interval { low, high }| Interval { low: low / self.factor, high: high / self.factor })
+        self.interval.map(|Interval { low, high }| Interval {
+            low: low / self.factor,
+            high: high / self.factor,
+        })
     }
 }
 
@@ -38,8 +40,13 @@ impl Comparison<'_> {
             (Better::Lower, Scaling::Strong) => 1.0 / ratio,
             (Better::Lower, Scaling::Weak) => along_axis / ratio,
         };
-        let interval = pair.interval.map(|Interval { low, high }| [low, high].map(of_ratio));
-        let interval = interval.map(|[one, other]| Interval { low: one.min(other), high: one.max(other) });
+        let interval = pair
+            .interval
+            .map(|Interval { low, high }| [low, high].map(of_ratio));
+        let interval = interval.map(|[one, other]| Interval {
+            low: one.min(other),
+            high: one.max(other),
+        });
         let speedup = Speedup {
             along_axis,
             factor,

@@ -51,7 +51,8 @@ pub struct Sensitivity<'a> {
 impl Sensitivity<'_> {
     /// The slowdown that fails a gate with this margin as reliably.
     pub fn smallest_failure(&self, margin: f64) -> Option<f64> {
-        self.smallest_change.map(|change| (1.0 + change) * (1.0 + margin) - 1.0)
+        self.smallest_change
+            .map(|change| (1.0 + change) * (1.0 + margin) - 1.0)
     }
 }
 
@@ -65,30 +66,55 @@ impl<'a> SelfCheck<'a> {
     /// the rounds of the runs that are to be gated.
     pub fn of(dataset: &'a Dataset<'a>, margin: f64, gate_rounds: u32) -> SelfCheck<'a> {
         let usable = dataset.points().filter(|at| at.point.is_usable());
-        let mut points: Vec<(At, &Metric)> = usable.filter_map(|at| Some((at, at.point.lead()?))).collect();
-        points
-            .retain(|(_, metric)| metric.summary.count >= Self::FEWEST_LAUNCHES && metric.summary.min > 0.0);
+        let mut points: Vec<(At, &Metric)> = usable
+            .filter_map(|at| Some((at, at.point.lead()?)))
+            .collect();
+        points.retain(|(_, metric)| {
+            metric.summary.count >= Self::FEWEST_LAUNCHES && metric.summary.min > 0.0
+        });
 
         let interleaved = against_themselves(&points, margin, Split::Interleaved);
-        let gates = interleaved.into_iter().zip(against_themselves(&points, margin, Split::Consecutive));
-        let checked = points.iter().zip(gates).map(|(&(at, metric), (interleaved, consecutive))| {
-            let cost = |value: f64| if metric.info.better == Better::Lower { value } else { 1.0 / value };
-            let mut noise =
-                Noise { values: metric.values().map(cost).collect(), random: ChaCha8Rng::seed_from_u64(0) };
-            let rounds = metric.summary.count / 2;
-            let fewest = launches_to_fire(points.len()) as usize;
-            let mut candidates = Self::ROUNDS.into_iter().filter(|&rounds| rounds >= fewest);
-            Sensitivity {
-                at,
-                metric,
-                rounds,
-                interleaved,
-                consecutive,
-                smallest_change: noise.smallest_change(rounds, points.len()).filter(|_| rounds >= fewest),
-                rounds_needed: candidates.find(|&rounds| noise.is_cleared(rounds, margin)),
-            }
-        });
-        SelfCheck { margin, points: checked.collect(), recommended: Margins::recommend(&points, gate_rounds) }
+        let gates =
+            interleaved
+                .into_iter()
+                .zip(against_themselves(&points, margin, Split::Consecutive));
+        let checked =
+            points
+                .iter()
+                .zip(gates)
+                .map(|(&(at, metric), (interleaved, consecutive))| {
+                    let cost = |value: f64| {
+                        if metric.info.better == Better::Lower {
+                            value
+                        } else {
+                            1.0 / value
+                        }
+                    };
+                    let mut noise = Noise {
+                        values: metric.values().map(cost).collect(),
+                        random: ChaCha8Rng::seed_from_u64(0),
+                    };
+                    let rounds = metric.summary.count / 2;
+                    let fewest = launches_to_fire(points.len()) as usize;
+                    let mut candidates =
+                        Self::ROUNDS.into_iter().filter(|&rounds| rounds >= fewest);
+                    Sensitivity {
+                        at,
+                        metric,
+                        rounds,
+                        interleaved,
+                        consecutive,
+                        smallest_change: noise
+                            .smallest_change(rounds, points.len())
+                            .filter(|_| rounds >= fewest),
+                        rounds_needed: candidates.find(|&rounds| noise.is_cleared(rounds, margin)),
+                    }
+                });
+        SelfCheck {
+            margin,
+            points: checked.collect(),
+            recommended: Margins::recommend(&points, gate_rounds),
+        }
     }
 }
 
@@ -101,8 +127,11 @@ enum Split {
 
 /// The verdicts that `compare` would give if half of each point's launches were the new side.
 fn against_themselves(points: &[(At, &Metric)], margin: f64, split: Split) -> Vec<Verdict> {
-    let evidence =
-        Vec::from_iter(points.iter().map(|(at, metric)| split_evidence(*at, metric, margin, split)));
+    let evidence = Vec::from_iter(
+        points
+            .iter()
+            .map(|(at, metric)| split_evidence(*at, metric, margin, split)),
+    );
     deciding::gate_verdicts(&evidence)
 }
 
@@ -115,9 +144,19 @@ fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> Evidenc
         };
         halves[usize::from(is_new)].push(*launch);
     }
-    let values = halves.each_ref().map(|half| stats::sorted(half.iter().map(|launch| launch.value)));
-    let drift = if split == Split::Consecutive { drift::allowance_between(&values) } else { Allowance::NONE };
-    let question = Question { better: metric.info.better, margin, drift };
+    let values = halves
+        .each_ref()
+        .map(|half| stats::sorted(half.iter().map(|launch| launch.value)));
+    let drift = if split == Split::Consecutive {
+        drift::allowance_between(&values)
+    } else {
+        Allowance::NONE
+    };
+    let question = Question {
+        better: metric.info.better,
+        margin,
+        drift,
+    };
     let [baseline, new] = values.map(|values| vec![values]);
     let typical = Tests::of(&baseline, &new, question, Method::Ranks);
     let mut totals = None;
@@ -125,7 +164,12 @@ fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> Evidenc
         && totals::apply_to(at, metric.info)
     {
         let slowdown = 1.0 + worse(ratio.estimate, metric.info.better);
-        totals = Totals::of(&halves.map(|half| vec![half]), Costs::Means, question, slowdown);
+        totals = Totals::of(
+            &halves.map(|half| vec![half]),
+            Costs::Means,
+            question,
+            slowdown,
+        );
     }
     Evidence { typical, totals }
 }
@@ -153,7 +197,9 @@ impl Noise {
     }
 
     fn is_cleared(&mut self, rounds: usize, margin: f64) -> bool {
-        let Some(critical) = stats::critical_u(rounds, rounds, ALPHA / 2.0) else { return false };
+        let Some(critical) = stats::critical_u(rounds, rounds, ALPHA / 2.0) else {
+            return false;
+        };
         let mut misses = (0..TRIALS).filter(|_| {
             let (baseline, new) = (self.draw(rounds), self.draw(rounds));
             let pairs_above =

@@ -32,7 +32,10 @@ pub fn rounds_due(run: &Run) -> Vec<u32> {
         return due;
     }
     let looks_so_far = dataset.cells.iter().map(current_look).max().unwrap_or(0);
-    for cell in open_cells(&dataset).into_iter().filter(|cell| is_going_on(cell)) {
+    for cell in open_cells(&dataset)
+        .into_iter()
+        .filter(|cell| is_going_on(cell))
+    {
         // A cell that had dropped out catches up, so that there are never more looks than were paid for.
         let looks = of_cell(cell.plan);
         due[cell.index] = looks[(looks_so_far + 1).min(looks.len() - 1)];
@@ -43,27 +46,43 @@ pub fn rounds_due(run: &Run) -> Vec<u32> {
 /// Whether its launches have taken all of its `--budget`. The data at that moment takes the place of
 /// the next look, so there are never more looks than were paid for.
 pub fn is_out_of_time(run: &Run) -> bool {
-    run.header
-        .budget
-        .is_some_and(|budget| run.launches.iter().map(|launch| launch.seconds).sum::<f64>() >= budget)
+    run.header.budget.is_some_and(|budget| {
+        run.launches
+            .iter()
+            .map(|launch| launch.seconds)
+            .sum::<f64>()
+            >= budget
+    })
 }
 
 /// The cells that were stopped before a look. A run that stands at a look can be judged, since the error
 /// rate allows for stopping there.
 pub fn unfinished<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
     if dataset.runs.len() > 1 {
-        return dataset.cells.iter().filter(|cell| cell.is_unfinished()).collect();
+        return dataset
+            .cells
+            .iter()
+            .filter(|cell| cell.is_unfinished())
+            .collect();
     }
     lacking(dataset, &due_at_this_look(dataset))
 }
 
 fn lacking<'a>(dataset: &'a Dataset, due: &[u32]) -> Vec<Cell<'a>> {
-    let lacks = |&(cell, &due): &(Cell, &u32)| is_going_on(cell) && (cell.launches.len() as u32) < due;
-    dataset.cells.iter().zip(due).filter(lacks).map(|(cell, _)| cell).collect()
+    let lacks =
+        |&(cell, &due): &(Cell, &u32)| is_going_on(cell) && (cell.launches.len() as u32) < due;
+    dataset
+        .cells
+        .iter()
+        .zip(due)
+        .filter(lacks)
+        .map(|(cell, _)| cell)
+        .collect()
 }
 
 fn is_going_on(cell: Cell) -> bool {
-    let last_round = |launches: &[(usize, &Launch)]| launches.iter().map(|(_, launch)| launch.round).max();
+    let last_round =
+        |launches: &[(usize, &Launch)]| launches.iter().map(|(_, launch)| launch.round).max();
     let (good, failed) = (cell.launches.len() as u32, cell.failures.len() as u32);
     let was_given_up = last_round(&cell.failures) > last_round(&cell.launches)
         && StoredCell::fails_too_often(cell.plan.tolerate, good, failed);
@@ -74,7 +93,9 @@ fn is_going_on(cell: Cell) -> bool {
 fn current_look(cell: Cell) -> usize {
     let looks = of_cell(cell.plan);
     let done = cell.launches.len() as u32;
-    looks.partition_point(|&look| look < done).min(looks.len() - 1)
+    looks
+        .partition_point(|&look| look < done)
+        .min(looks.len() - 1)
 }
 
 fn due_at_this_look(dataset: &Dataset) -> Vec<u32> {
@@ -97,15 +118,24 @@ fn open_cells<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
     let mut cells = Vec::new();
     for comparison in dataset.comparisons() {
         let wants_all = dataset.is_strict() || comparison.require.contains(&Requirement::Decided);
-        for pair in comparison.pairs.iter().filter(|pair| is_pair_open(pair, wants_all)) {
+        for pair in comparison
+            .pairs
+            .iter()
+            .filter(|pair| is_pair_open(pair, wants_all))
+        {
             cells.extend([pair.baseline.cell, pair.new.cell]);
         }
     }
     let specs = dataset.compare_specs();
-    let wants_all =
-        dataset.is_strict() || specs.iter().any(|spec| spec.require.contains(&Requirement::Decided));
+    let wants_all = dataset.is_strict()
+        || specs
+            .iter()
+            .any(|spec| spec.require.contains(&Requirement::Decided));
     for check in dataset.limits() {
-        let open = check.points.iter().filter(|point| is_limit_open(point, wants_all));
+        let open = check
+            .points
+            .iter()
+            .filter(|point| is_limit_open(point, wants_all));
         cells.extend(open.map(|point| point.at.cell));
     }
     cells
@@ -116,8 +146,8 @@ fn is_pair_open(pair: &Pair, wants_all: bool) -> bool {
     if pair.verdict != Verdict::Undecided {
         return false;
     }
-    let was_asked_for =
-        pair.new.cell.plan.has_stated_max_rounds() || pair.baseline.cell.plan.has_stated_max_rounds();
+    let was_asked_for = pair.new.cell.plan.has_stated_max_rounds()
+        || pair.baseline.cell.plan.has_stated_max_rounds();
     was_asked_for || wants_all || pair.needs_more_rounds()
 }
 

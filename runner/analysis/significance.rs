@@ -28,13 +28,21 @@ impl Method {
     fn test(self, over: &[f64], under: &[f64], factor: f64) -> Tails {
         match self {
             Method::Ranks => {
-                let scaled =
-                    under.iter().map(|&value| if value.is_finite() { value * factor } else { value });
+                let scaled = under.iter().map(|&value| {
+                    if value.is_finite() {
+                        value * factor
+                    } else {
+                        value
+                    }
+                });
                 stats::rank_sum(over, &stats::sorted(scaled))
             }
             Method::Means => match (SampleMean::of(over), SampleMean::of(under)) {
                 (Some(over), Some(under)) => stats::welch_test(over, under.scaled(factor)),
-                _ => Tails { less: 1.0, greater: 1.0 },
+                _ => Tails {
+                    less: 1.0,
+                    greater: 1.0,
+                },
             },
         }
     }
@@ -42,13 +50,20 @@ impl Method {
     fn ratio(self, new: &[f64], baseline: &[f64]) -> Option<Ratio> {
         match self {
             Method::Ranks => stats::ratio(&without_timeouts(new), &without_timeouts(baseline)),
-            Method::Means => Some(stats::ratio_of_means(SampleMean::of(new)?, SampleMean::of(baseline)?)),
+            Method::Means => Some(stats::ratio_of_means(
+                SampleMean::of(new)?,
+                SampleMean::of(baseline)?,
+            )),
         }
     }
 }
 
 fn without_timeouts(values: &[f64]) -> Vec<f64> {
-    values.iter().copied().filter(|value| value.is_finite()).collect()
+    values
+        .iter()
+        .copied()
+        .filter(|value| value.is_finite())
+        .collect()
 }
 
 /// The p-values of what a verdict may claim. Each is small if the claim holds.
@@ -78,9 +93,17 @@ impl Claims {
     };
 
     fn of(baseline: &[f64], new: &[f64], question: Question, method: Method) -> Claims {
-        let Question { better, margin, drift } = question;
+        let Question {
+            better,
+            margin,
+            drift,
+        } = question;
         // The slowdown is over / under.
-        let (over, under) = if better == Better::Lower { (new, baseline) } else { (baseline, new) };
+        let (over, under) = if better == Better::Lower {
+            (new, baseline)
+        } else {
+            (baseline, new)
+        };
         // Each claim must hold with the drift going against it.
         let above_upper = method.test(over, under, (1.0 + margin) * drift.change);
         let below_lower = method.test(over, under, (1.0 - margin) / drift.change);
@@ -128,7 +151,11 @@ pub(super) struct Tests {
 
 impl Tests {
     /// Stands for a point that was not tested, and supports no claim.
-    pub const NONE: Tests = Tests { ratio: None, pooled: Claims::NONE, each_run: None };
+    pub const NONE: Tests = Tests {
+        ratio: None,
+        pooled: Claims::NONE,
+        each_run: None,
+    };
 
     pub fn of(baseline: &Groups, new: &Groups, question: Question, method: Method) -> Tests {
         let all_baseline = stats::sorted(baseline.concat());
@@ -145,7 +172,11 @@ impl Tests {
                 tests.extend_interval(method.ratio(new, baseline));
             }
         }
-        if let Some(Ratio { interval: Some(interval), .. }) = &mut tests.ratio {
+        if let Some(Ratio {
+            interval: Some(interval),
+            ..
+        }) = &mut tests.ratio
+        {
             interval.low /= question.drift.interval;
             interval.high *= question.drift.interval;
         }
@@ -156,7 +187,10 @@ impl Tests {
     pub fn and(mut self, other: Tests) -> Tests {
         self.extend_interval(other.ratio);
         self.pooled = self.pooled.and(other.pooled);
-        self.each_run = self.each_run.zip(other.each_run).map(|(ours, theirs)| ours.and(theirs));
+        self.each_run = self
+            .each_run
+            .zip(other.each_run)
+            .map(|(ours, theirs)| ours.and(theirs));
         self
     }
 
@@ -164,9 +198,10 @@ impl Tests {
     fn extend_interval(&mut self, other: Option<Ratio>) {
         let Some(ratio) = &mut self.ratio else { return };
         ratio.interval = match (ratio.interval, other.and_then(|other| other.interval)) {
-            (Some(ours), Some(theirs)) => {
-                Some(Interval { low: ours.low.min(theirs.low), high: ours.high.max(theirs.high) })
-            }
+            (Some(ours), Some(theirs)) => Some(Interval {
+                low: ours.low.min(theirs.low),
+                high: ours.high.max(theirs.high),
+            }),
             _ => None,
         };
     }

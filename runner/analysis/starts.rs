@@ -9,7 +9,9 @@ const START_KEY: &str = "params.start";
 /// Says why a cell of the new run has no partner, if the baseline has its kernel only with a barrier start.
 pub fn note_on_missing_partner(baselines: &[Dataset], new: Cell) -> Option<&'static str> {
     let cells = baselines.iter().flat_map(|baseline| &baseline.cells);
-    let mut same_kernel = cells.filter(|cell| cell.keys.get("kernel") == new.keys.get("kernel")).peekable();
+    let mut same_kernel = cells
+        .filter(|cell| cell.keys.get("kernel") == new.keys.get("kernel"))
+        .peekable();
     same_kernel.peek()?;
     let has_only_barriers = same_kernel.all(|cell| has_start(cell, "barrier"));
     (has_only_barriers && has_start(new, "timed")).then_some(
@@ -21,7 +23,11 @@ pub fn note_on_missing_partner(baselines: &[Dataset], new: Cell) -> Option<&'sta
 /// Whether one cell started its samples between hosts on synchronised clocks, and the other at a barrier,
 /// although their keys are the same. The two times can differ by a latency.
 pub fn differ(one: Cell, other: Cell) -> bool {
-    let (earlier, later) = if one.has_earlier_timing { (one, other) } else { (other, one) };
+    let (earlier, later) = if one.has_earlier_timing {
+        (one, other)
+    } else {
+        (other, one)
+    };
     earlier.has_earlier_timing
         && !has_start(earlier, "timed")
         && starts_on_clocks(later)

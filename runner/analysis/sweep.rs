@@ -41,20 +41,38 @@ pub struct Jump {
 impl<'a> Sweep<'a> {
     /// None for a cell with fewer than three usable sizes.
     pub fn of(cell: Cell<'a>) -> Option<Sweep<'a>> {
-        let with =
-            |name: &str| cell.usable().filter_map(|at| Some((at, at.point.metric(name)?))).collect_vec();
+        let with = |name: &str| {
+            cell.usable()
+                .filter_map(|at| Some((at, at.point.metric(name)?)))
+                .collect_vec()
+        };
         cell.usable().nth(2)?;
         let (times, bandwidths) = (with("time"), with("bandwidth"));
-        let is_about_time = cell.kernel.metrics.first().is_some_and(|metric| metric.name == "time");
-        let latency = times.first().copied().filter(|(at, _)| is_about_time && at.point.size <= SMALL);
-        let peak =
-            bandwidths.iter().copied().max_by(|a, b| a.1.summary.median.total_cmp(&b.1.summary.median));
+        let is_about_time = cell
+            .kernel
+            .metrics
+            .first()
+            .is_some_and(|metric| metric.name == "time");
+        let latency = times
+            .first()
+            .copied()
+            .filter(|(at, _)| is_about_time && at.point.size <= SMALL);
+        let peak = bandwidths
+            .iter()
+            .copied()
+            .max_by(|a, b| a.1.summary.median.total_cmp(&b.1.summary.median));
         let half_peak = peak.and_then(|(_, peak)| {
-            let first =
-                bandwidths.iter().position(|(_, of)| of.summary.median >= peak.summary.median / 2.0)?;
+            let first = bandwidths
+                .iter()
+                .position(|(_, of)| of.summary.median >= peak.summary.median / 2.0)?;
             (first > 0).then(|| bandwidths[first].0.point.size)
         });
-        Some(Sweep { latency, peak, half_peak, jumps: times.windows(4).filter_map(jump).collect() })
+        Some(Sweep {
+            latency,
+            peak,
+            half_peak,
+            jumps: times.windows(4).filter_map(jump).collect(),
+        })
     }
 }
 
@@ -67,11 +85,21 @@ fn jump(four: &[(At, &Metric)]) -> Option<Jump> {
     }
     let mut by_launch: HashMap<_, Vec<f64>> = HashMap::new();
     for value in four.iter().flat_map(|(_, time)| &time.launches) {
-        by_launch.entry(std::ptr::from_ref(value.launch)).or_default().push(value.value);
+        by_launch
+            .entry(std::ptr::from_ref(value.launch))
+            .or_default()
+            .push(value.value);
     }
-    let launches: Vec<[f64; 4]> = by_launch.into_values().filter_map(|times| times.try_into().ok()).collect();
+    let launches: Vec<[f64; 4]> = by_launch
+        .into_values()
+        .filter_map(|times| times.try_into().ok())
+        .collect();
     let is_step = |step: fn([f64; 4], [f64; 4]) -> f64| {
-        let steps = stats::sorted(launches.iter().map(|&times| step(sizes.map(|size| size as f64), times)));
+        let steps = stats::sorted(
+            launches
+                .iter()
+                .map(|&times| step(sizes.map(|size| size as f64), times)),
+        );
         stats::quantile(&steps, 0.5) >= Some(TYPICAL_STEP)
             && stats::quantile(&steps, 0.25) >= Some(COMMON_STEP)
     };
@@ -79,12 +107,17 @@ fn jump(four: &[(At, &Metric)]) -> Option<Jump> {
         return None;
     }
     let factor = stats::median(launches.iter().map(|times| times[2] / times[1]))?;
-    Some(Jump { from: sizes[1], to: sizes[2], factor })
+    Some(Jump {
+        from: sizes[1],
+        to: sizes[2],
+        factor,
+    })
 }
 
 /// How far both later times lie above what the growth on either side explains.
 fn rise(sizes: [f64; 4], times: [f64; 4]) -> f64 {
-    let slope = |index: usize| (times[index + 1] - times[index]) / (sizes[index + 1] - sizes[index]);
+    let slope =
+        |index: usize| (times[index + 1] - times[index]) / (sizes[index + 1] - sizes[index]);
     // However steep its neighbours are, a line never grows faster than the size does.
     let growth = slope(0).max(slope(2)).min(times[1] / sizes[1]).max(0.0) * (sizes[2] - sizes[1]);
     times[2].min(times[3]) / (times[0].max(times[1]) + growth)

@@ -63,7 +63,8 @@ impl TotalVerdict {
 
 /// Only a time or a rate adds up. A suite that asks for the least sample or a percentile wants no mean.
 pub(super) fn apply_to(at: At, metric: &MetricInfo) -> bool {
-    change::is_speed(&metric.unit) && matches!(at.cell.plan.statistic, Statistic::Median | Statistic::Mean)
+    change::is_speed(&metric.unit)
+        && matches!(at.cell.plan.statistic, Statistic::Median | Statistic::Mean)
 }
 
 impl Totals {
@@ -77,9 +78,18 @@ impl Totals {
     ) -> Option<Totals> {
         // A side without samples, such as an old baseline, has only its launches' values to compare.
         let have_means = wanted == Costs::Means
-            && sides.iter().all(|side| side.iter().flatten().any(LaunchValue::has_mean));
-        let [baseline, new] = sides.each_ref().map(|side| costs(side, question.better, have_means));
-        if baseline.iter().chain(&new).flatten().any(|cost| !cost.is_normal()) {
+            && sides
+                .iter()
+                .all(|side| side.iter().flatten().any(LaunchValue::has_mean));
+        let [baseline, new] = sides
+            .each_ref()
+            .map(|side| costs(side, question.better, have_means));
+        if baseline
+            .iter()
+            .chain(&new)
+            .flatten()
+            .any(|cost| !cost.is_normal())
+        {
             return None;
         }
         let mut totals = Totals {
@@ -89,9 +99,17 @@ impl Totals {
             within_launches: Tests::NONE,
             across_launches: Tests::NONE,
         };
-        let question = Question { better: Better::Lower, ..question };
-        let least_departure = if question.margin > 0.0 { question.margin.min(DEPARTURE) } else { DEPARTURE };
-        let departs = |slowdown: f64| (slowdown / typical_slowdown).ln().abs() > least_departure.ln_1p();
+        let question = Question {
+            better: Better::Lower,
+            ..question
+        };
+        let least_departure = if question.margin > 0.0 {
+            question.margin.min(DEPARTURE)
+        } else {
+            DEPARTURE
+        };
+        let departs =
+            |slowdown: f64| (slowdown / typical_slowdown).ln().abs() > least_departure.ln_1p();
         if departs(totals.slowdown) {
             totals.across_launches = Tests::of(&baseline, &new, question, Method::Means);
         }
@@ -112,12 +130,17 @@ impl Totals {
             return None;
         }
         let better = ours.info.better;
-        let typical_slowdown = 1.0 + verdict::worse(ours.summary.median / theirs.summary.median, better);
+        let typical_slowdown =
+            1.0 + verdict::worse(ours.summary.median / theirs.summary.median, better);
         let sides = [vec![theirs.launches.clone()], vec![ours.launches.clone()]];
         Totals::of(
             &sides,
             Costs::Means,
-            Question { better, margin, drift: Allowance::NONE },
+            Question {
+                better,
+                margin,
+                drift: Allowance::NONE,
+            },
             typical_slowdown,
         )
     }
@@ -125,7 +148,10 @@ impl Totals {
     /// The slowdown, if either test shows that it is beyond the margin. `alpha` is the medians' error rate.
     pub fn shown_slowdown(&self, alpha: f64) -> Option<Ratio> {
         let tests = [self.across_launches, self.within_launches];
-        tests.into_iter().find(|tests| tests.pooled.regressed < alpha * ERROR_SHARE)?.ratio
+        tests
+            .into_iter()
+            .find(|tests| tests.pooled.regressed < alpha * ERROR_SHARE)?
+            .ratio
     }
 
     /// A ratio of means that departs from the medians', and may well be a slowdown beyond `bound`.
@@ -134,7 +160,9 @@ impl Totals {
             return self.across_launches.ratio;
         }
         // One slow launch of the baseline can hide from the mean that most new launches have stalls.
-        self.within_launches.ratio.filter(|ratio| ratio.estimate / self.drift > 1.0 + bound)
+        self.within_launches
+            .ratio
+            .filter(|ratio| ratio.estimate / self.drift > 1.0 + bound)
     }
 }
 
@@ -144,7 +172,8 @@ pub(super) fn suspect_reach(baseline: &[Vec<f64>], new: &[Vec<f64>]) -> Option<f
     let mut reaches = Vec::new();
     for baseline in baseline.iter().filter_map(|costs| SampleMean::of(costs)) {
         for new in new.iter().filter_map(|costs| SampleMean::of(costs)) {
-            reaches.push((new.mean - SUSPECT_DEVIATIONS * baseline.variance.sqrt()) / baseline.mean);
+            reaches
+                .push((new.mean - SUSPECT_DEVIATIONS * baseline.variance.sqrt()) / baseline.mean);
         }
     }
     reaches.into_iter().reduce(f64::min)
@@ -160,7 +189,10 @@ pub(super) fn note_on_unchecked_stalls(
     if wanted == Costs::Means && baseline.iter().flatten().any(LaunchValue::has_mean) {
         return None;
     }
-    let excesses = new.iter().flatten().map(|launch| verdict::worse(launch.mean / launch.value, better));
+    let excesses = new
+        .iter()
+        .flatten()
+        .map(|launch| verdict::worse(launch.mean / launch.value, better));
     if stats::median(excesses)? < NOTABLE_SLOWDOWN {
         return None;
     }
@@ -173,19 +205,35 @@ pub(super) fn note_on_unchecked_stalls(
 fn costs(side: &[Vec<LaunchValue>], better: Better, use_means: bool) -> Groups {
     let cost = |launch: &LaunchValue| {
         let value = if use_means { launch.mean } else { launch.value };
-        if better == Better::Lower { value } else { 1.0 / value }
+        if better == Better::Lower {
+            value
+        } else {
+            1.0 / value
+        }
     };
-    side.iter().map(|group| stats::sorted(group.iter().map(cost))).collect()
+    side.iter()
+        .map(|group| stats::sorted(group.iter().map(cost)))
+        .collect()
 }
 
 /// For each point of a comparison, the change that its total time shows, if any. `alpha` is the medians' error rate.
-pub(super) fn decide(points: &[Option<Totals>], alpha: f64, is_gate: bool) -> Vec<Option<TotalVerdict>> {
+pub(super) fn decide(
+    points: &[Option<Totals>],
+    alpha: f64,
+    is_gate: bool,
+) -> Vec<Option<TotalVerdict>> {
     let mut verdicts = vec![None; points.len()];
     // The mean of all launches is the total itself, so it comes last and has the last word.
-    let tests_of: [fn(Totals) -> Tests; 2] =
-        [|totals| totals.within_launches, |totals| totals.across_launches];
+    let tests_of: [fn(Totals) -> Tests; 2] = [
+        |totals| totals.within_launches,
+        |totals| totals.across_launches,
+    ];
     for test_of in tests_of {
-        let tests = Vec::from_iter(points.iter().map(|totals| totals.map_or(Tests::NONE, test_of)));
+        let tests = Vec::from_iter(
+            points
+                .iter()
+                .map(|totals| totals.map_or(Tests::NONE, test_of)),
+        );
         let decisions = verdict::decide(&tests, alpha * ERROR_SHARE, is_gate);
         for (index, decision) in decisions.into_iter().enumerate() {
             let is_change = matches!(decision.verdict, Verdict::Regressed | Verdict::Improved);
@@ -202,7 +250,13 @@ pub(super) fn mean_of_launches<'a>(
     launches: impl Iterator<Item = &'a LaunchValue<'a>>,
     better: Better,
 ) -> Option<f64> {
-    let turned = |value: f64| if better == Better::Lower { value } else { 1.0 / value };
+    let turned = |value: f64| {
+        if better == Better::Lower {
+            value
+        } else {
+            1.0 / value
+        }
+    };
     let costs = Vec::from_iter(launches.map(|launch| turned(launch.mean)));
     stats::mean(&costs).map(turned)
 }
@@ -212,6 +266,12 @@ pub(super) fn in_metric(slowdown: Ratio, better: Better) -> Ratio {
     if better == Better::Lower {
         return slowdown;
     }
-    let interval = slowdown.interval.map(|ends| Interval { low: 1.0 / ends.high, high: 1.0 / ends.low });
-    Ratio { estimate: 1.0 / slowdown.estimate, interval }
+    let interval = slowdown.interval.map(|ends| Interval {
+        low: 1.0 / ends.high,
+        high: 1.0 / ends.low,
+    });
+    Ratio {
+        estimate: 1.0 / slowdown.estimate,
+        interval,
+    }
 }

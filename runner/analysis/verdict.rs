@@ -29,7 +29,11 @@ impl Verdict {
 
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Verdict::Undecided { "undecided" } else { self.name() })
+        f.pad(if *self == Verdict::Undecided {
+            "undecided"
+        } else {
+            self.name()
+        })
     }
 }
 
@@ -84,7 +88,11 @@ pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision
         let mut enough_launches = can_fire(point.pooled.smallest_possible, tests.len(), alpha);
         let mut claims = point.pooled;
         if let Some(each_run) = point.each_run {
-            enough_launches &= can_fire(each_run.smallest_possible, tests.len().min(AGAINST_EACH_RUN), alpha);
+            enough_launches &= can_fire(
+                each_run.smallest_possible,
+                tests.len().min(AGAINST_EACH_RUN),
+                alpha,
+            );
             claims = claims.and(each_run);
         }
         // Half the error rate goes to each side, so that the verdict agrees with the interval beside it.
@@ -100,7 +108,11 @@ pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision
         } else {
             Verdict::Undecided
         };
-        decisions.push(Decision { verdict, p: regressed[index].min(improved[index]), enough_launches });
+        decisions.push(Decision {
+            verdict,
+            p: regressed[index].min(improved[index]),
+            enough_launches,
+        });
     }
     decisions
 }
@@ -111,7 +123,11 @@ pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision
 /// margin each verdict is quoted by itself, and must stand by itself.
 fn corrected(tests: &[Tests], is_gate: bool, claim: fn(&Claims) -> f64) -> Vec<f64> {
     let pooled = Vec::from_iter(tests.iter().map(|point| claim(&point.pooled)));
-    let mut p_values = if is_gate { stats::benjamini_hochberg(&pooled) } else { stats::holm(&pooled) };
+    let mut p_values = if is_gate {
+        stats::benjamini_hochberg(&pooled)
+    } else {
+        stats::holm(&pooled)
+    };
     let factor = tests.len().min(AGAINST_EACH_RUN) as f64;
     for (p, point) in p_values.iter_mut().zip(tests) {
         if let Some(each_run) = &point.each_run {

@@ -19,8 +19,14 @@ use crate::process::capture;
 use crate::text::secrets;
 
 /// Flux may run inside any other's job. Slurm's compatibility wrappers set the others' variables too.
-pub const ALL: &[&dyn BatchSystem] =
-    &[&flux::Flux, &slurm::Slurm, &pbs::Pbs, &oar::Oar, &lsf::Lsf, &sge::GridEngine];
+pub const ALL: &[&dyn BatchSystem] = &[
+    &flux::Flux,
+    &slurm::Slurm,
+    &pbs::Pbs,
+    &oar::Oar,
+    &lsf::Lsf,
+    &sge::GridEngine,
+];
 
 /// A submitted job's script puts the end of its time here, in seconds since 1970.
 pub const ENDS: &str = "MPITRIAL_JOB_ENDS";
@@ -79,7 +85,9 @@ pub struct Submission<'a> {
 
 impl Submission<'_> {
     pub fn minutes(&self) -> u64 {
-        (self.resources.time_limit.unwrap_or(self.seconds) / 60.0).ceil().max(1.0) as u64
+        (self.resources.time_limit.unwrap_or(self.seconds) / 60.0)
+            .ceil()
+            .max(1.0) as u64
     }
 
     fn nodes(&self) -> u32 {
@@ -88,18 +96,29 @@ impl Submission<'_> {
 
     /// None, if the batch system is to pick them.
     fn host_names(&self) -> Vec<&str> {
-        self.hosts.list.iter().filter(|_| !self.hosts.unnamed).map(|host| host.name.as_str()).collect()
+        self.hosts
+            .list
+            .iter()
+            .filter(|_| !self.hosts.unnamed)
+            .map(|host| host.name.as_str())
+            .collect()
     }
 
     /// In the few characters that every batch system takes.
     fn plain_name(&self) -> String {
-        let plain = self.name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
+        let plain = self
+            .name
+            .chars()
+            .take(40)
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
         format!("mpitrial-{}", String::from_iter(plain))
     }
 
     /// Gives an option with its value, if there is one, unless the suite gives that option.
     fn offer(&self, command: &mut Command, flag: &str, value: Option<impl AsRef<OsStr>>) {
-        if let Some(value) = value.filter(|_| !self.resources.submit_args.iter().any(|arg| arg == flag)) {
+        if let Some(value) =
+            value.filter(|_| !self.resources.submit_args.iter().any(|arg| arg == flag))
+        {
             command.arg(flag).arg(value);
         }
     }
@@ -109,14 +128,21 @@ impl Submission<'_> {
         let program = command.get_program().display().to_string();
         // The job's files have only the masks of secrets, so it gets their values with its environment.
         command.envs(secrets::missing_from_environment());
-        let answer = capture(command.args(&self.resources.submit_args).args(job), Duration::from_secs(120))
-            .map_err(|error| {
+        let answer = capture(
+            command.args(&self.resources.submit_args).args(job),
+            Duration::from_secs(120),
+        )
+        .map_err(|error| {
             miette!(
                 help = format!("submit from a login node of a {system} cluster"),
                 "cannot start {program}: {error}"
             )
         })?;
-        let last_line = answer.stdout.lines().map(str::trim).rfind(|line| !line.is_empty());
+        let last_line = answer
+            .stdout
+            .lines()
+            .map(str::trim)
+            .rfind(|line| !line.is_empty());
         match last_line.filter(|_| answer.ending.success()) {
             Some(line) => Ok(line.to_owned()),
             None => bail!(
@@ -135,20 +161,31 @@ fn since_1970(seconds: &str) -> Option<SystemTime> {
 
 /// None outside a batch job.
 pub fn allocation() -> Result<Option<Allocation>> {
-    read(&|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))
+    read(&|name| {
+        std::env::var(name)
+            .ok()
+            .filter(|value| !value.trim().is_empty())
+    })
 }
 
 fn read(env: Environment) -> Result<Option<Allocation>> {
     for batch in ALL {
-        if let Some((variable, value)) =
-            batch.about().host_variables.iter().find_map(|name| Some((name, env(name)?)))
+        if let Some((variable, value)) = batch
+            .about()
+            .host_variables
+            .iter()
+            .find_map(|name| Some((name, env(name)?)))
         {
             let system = batch.about().title;
-            let allocation = batch
-                .allocation(variable, &value, env)
-                .wrap_err(format!("cannot tell the hosts of this {system} job from ${variable}"))?;
+            let allocation = batch.allocation(variable, &value, env).wrap_err(format!(
+                "cannot tell the hosts of this {system} job from ${variable}"
+            ))?;
             let ends = allocation.ends.or_else(|| since_1970(&env(ENDS)?));
-            return Ok(Some(Allocation { system, ends, ..allocation }));
+            return Ok(Some(Allocation {
+                system,
+                ends,
+                ..allocation
+            }));
         }
     }
     Ok(None)
@@ -157,8 +194,16 @@ fn read(env: Environment) -> Result<Option<Allocation>> {
 /// A batch system writes a line for each slot, so a host that is there once has one.
 fn node_file(path: &str) -> Result<Allocation> {
     let hosts = hosts::from_file(Path::new(path))?.into_iter();
-    let hosts = hosts.map(|host| Host { slots: host.slots.or(Some(1)), ..host }).collect();
-    Ok(Allocation { hosts, ..Allocation::default() })
+    let hosts = hosts
+        .map(|host| Host {
+            slots: host.slots.or(Some(1)),
+            ..host
+        })
+        .collect();
+    Ok(Allocation {
+        hosts,
+        ..Allocation::default()
+    })
 }
 
 #[cfg(test)]
@@ -167,7 +212,12 @@ mod tests {
     use crate::hosts::tests::summary;
 
     fn under(variables: &[(&str, &str)]) -> Result<Option<Allocation>> {
-        read(&|name| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))
+        read(&|name| {
+            variables
+                .iter()
+                .find(|pair| pair.0 == name)
+                .map(|pair| pair.1.to_owned())
+        })
     }
 
     fn described(variables: &[(&str, &str)]) -> String {
@@ -200,7 +250,13 @@ mod tests {
     fn a_damaged_allocation_is_not_taken_for_none() {
         let error = under(&[("PBS_NODEFILE", "/no/such/file")]).unwrap_err();
         assert!(error.to_string().contains("$PBS_NODEFILE"));
-        assert!(under(&[("SLURM_JOB_NODELIST", "n[1-3]"), ("SLURM_JOB_CPUS_PER_NODE", "8(x2)")]).is_err());
+        assert!(
+            under(&[
+                ("SLURM_JOB_NODELIST", "n[1-3]"),
+                ("SLURM_JOB_CPUS_PER_NODE", "8(x2)")
+            ])
+            .is_err()
+        );
         assert!(under(&[("LSB_MCPU_HOSTS", "a 2 b")]).is_err());
     }
 }

@@ -21,6 +21,9 @@ impl BatchSystem for Oar {
 
     fn allocation(&self, _: &str, path: &str, _: Environment) -> Result<Allocation> {
         // OAR lets no agent in but its own.
-        Ok(Allocation { agent: which::which("oarsh").ok(), ..node_file(path)? })
+        Ok(Allocation {
+            agent: which::which("oarsh").ok(),
+            ..node_file(path)?
+        })
     }
 }

@@ -11,7 +11,11 @@ pub struct GridEngine;
 
 impl BatchSystem for GridEngine {
     fn about(&self) -> About {
-        About { name: "sge", title: "Grid Engine", host_variables: &["PE_HOSTFILE"] }
+        About {
+            name: "sge",
+            title: "Grid Engine",
+            host_variables: &["PE_HOSTFILE"],
+        }
     }
 
     fn allocation(&self, _: &str, path: &str, _: Environment) -> Result<Allocation> {
@@ -53,7 +57,10 @@ impl BatchSystem for GridEngine {
         job.offer(&mut command, "-o", Some(job.logs.join("sge-$JOB_ID.log")));
         job.offer(&mut command, "-q", job.resources.partition.as_ref());
         job.offer(&mut command, "-A", job.resources.account.as_ref());
-        Ok((job.hand_in(&mut command, &[job.script.as_os_str()], "Grid Engine")?, seconds as f64))
+        Ok((
+            job.hand_in(&mut command, &[job.script.as_os_str()], "Grid Engine")?,
+            seconds as f64,
+        ))
     }
 }
 
@@ -63,10 +70,17 @@ fn rules() -> Vec<(String, String)> {
         let text = ask(Command::new("qconf").args(["-sp", name]))?;
         Some((
             name.to_owned(),
-            text.lines().find_map(|line| line.strip_prefix("allocation_rule"))?.trim().to_owned(),
+            text.lines()
+                .find_map(|line| line.strip_prefix("allocation_rule"))?
+                .trim()
+                .to_owned(),
         ))
     };
-    ask(Command::new("qconf").arg("-spl")).unwrap_or_default().split_whitespace().filter_map(rule).collect()
+    ask(Command::new("qconf").arg("-spl"))
+        .unwrap_or_default()
+        .split_whitespace()
+        .filter_map(rule)
+        .collect()
 }
 
 /// A job asks for slots, and the environment's rule decides on how many hosts they lie. This is the one that
@@ -89,8 +103,13 @@ mod tests {
 
     #[test]
     fn the_environment_is_one_whose_rule_gives_the_number_of_hosts() {
-        let rules = [("fill", "$fill_up"), ("smp", "$pe_slots"), ("mpi16", "16"), ("mpi4", "4")]
-            .map(|(a, b)| (a.to_owned(), b.to_owned()));
+        let rules = [
+            ("fill", "$fill_up"),
+            ("smp", "$pe_slots"),
+            ("mpi16", "16"),
+            ("mpi4", "4"),
+        ]
+        .map(|(a, b)| (a.to_owned(), b.to_owned()));
         assert_eq!(parallel_environment(1, 2, &rules), Some(("smp", 2)));
         assert_eq!(parallel_environment(3, 2, &rules), Some(("mpi4", 12)));
         assert_eq!(parallel_environment(2, 32, &rules), None);

@@ -12,7 +12,11 @@ pub struct Slurm;
 
 impl BatchSystem for Slurm {
     fn about(&self) -> About {
-        About { name: "slurm", title: "Slurm", host_variables: &["SLURM_JOB_NODELIST", "SLURM_NODELIST"] }
+        About {
+            name: "slurm",
+            title: "Slurm",
+            host_variables: &["SLURM_JOB_NODELIST", "SLURM_NODELIST"],
+        }
     }
 
     fn allocation(&self, _: &str, list: &str, env: Environment) -> Result<Allocation> {
@@ -28,38 +32,79 @@ impl BatchSystem for Slurm {
             ("SLURM_EXPORT_ENV", "ALL".to_owned()),
         ];
         // Launchers take the job's tasks for its slots, where we take its CPUs.
-        if let (Some(cpus), Some(tasks)) = (env("SLURM_JOB_CPUS_PER_NODE"), env("SLURM_TASKS_PER_NODE"))
+        if let (Some(cpus), Some(tasks)) =
+            (env("SLURM_JOB_CPUS_PER_NODE"), env("SLURM_TASKS_PER_NODE"))
             && cpus != tasks
         {
             variables.push(("SLURM_TASKS_PER_NODE", cpus));
         }
-        let shapes =
-            ["SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_NTASKS_PER_NODE"];
-        let task_shape = shapes.into_iter().filter(|name| env(name).is_some()).collect();
-        Ok(Allocation { hosts, ends, env: variables, task_shape, ..Allocation::default() })
+        let shapes = [
+            "SLURM_CPUS_PER_TASK",
+            "SRUN_CPUS_PER_TASK",
+            "SLURM_TRES_PER_TASK",
+            "SLURM_NTASKS_PER_NODE",
+        ];
+        let task_shape = shapes
+            .into_iter()
+            .filter(|name| env(name).is_some())
+            .collect();
+        Ok(Allocation {
+            hosts,
+            ends,
+            env: variables,
+            task_shape,
+            ..Allocation::default()
+        })
     }
 
     fn submit(&self, job: &Submission) -> Result<(String, f64)> {
         let resources = job.resources;
         // A job that asks for more than its partition allows would wait for ever, where a shorter one can be resumed.
         let most = || {
-            longest_allowed(resources.partition.as_deref()).map_or(f64::INFINITY, |most| most.as_secs_f64())
+            longest_allowed(resources.partition.as_deref())
+                .map_or(f64::INFINITY, |most| most.as_secs_f64())
         };
-        let seconds = resources.time_limit.unwrap_or_else(|| job.seconds.min(most()));
+        let seconds = resources
+            .time_limit
+            .unwrap_or_else(|| job.seconds.min(most()));
         let minutes = (seconds / 60.0).ceil().max(1.0);
         let mut command = Command::new("sbatch");
         // A job that Slurm started again by itself would find its folder taken.
         command.args(["--parsable", "--exclusive", "--no-requeue"]);
-        command.args([format!("--nodes={}", job.hosts.scale().hosts), format!("--time={minutes}")]);
+        command.args([
+            format!("--nodes={}", job.hosts.scale().hosts),
+            format!("--time={minutes}"),
+        ]);
         command.arg(format!("--job-name=mpitrial-{}", job.name));
-        command.arg(format!("--output={}/slurm-%j.log", job.logs.display().to_string().replace('%', "%%")));
-        command.args(resources.partition.iter().map(|partition| format!("--partition={partition}")));
-        command.args(resources.account.iter().map(|account| format!("--account={account}")));
+        command.arg(format!(
+            "--output={}/slurm-%j.log",
+            job.logs.display().to_string().replace('%', "%%")
+        ));
+        command.args(
+            resources
+                .partition
+                .iter()
+                .map(|partition| format!("--partition={partition}")),
+        );
+        command.args(
+            resources
+                .account
+                .iter()
+                .map(|account| format!("--account={account}")),
+        );
         if !job.hosts.unnamed {
             command.arg(format!("--nodelist={}", job.host_names().join(",")));
         }
         let last_line = job.hand_in(&mut command, &[job.script.as_os_str()], "Slurm")?;
-        Ok((last_line.split(';').next().unwrap_or_default().trim().to_owned(), 60.0 * minutes))
+        Ok((
+            last_line
+                .split(';')
+                .next()
+                .unwrap_or_default()
+                .trim()
+                .to_owned(),
+            60.0 * minutes,
+        ))
     }
 }
 
@@ -71,14 +116,21 @@ fn hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
     }
     let mut slots = Vec::new();
     for group in cpus.iter().flat_map(|cpus| cpus.split(',')) {
-        let repeated = group.strip_suffix(')').and_then(|group| group.split_once("(x"));
+        let repeated = group
+            .strip_suffix(')')
+            .and_then(|group| group.split_once("(x"));
         let (count, times) = repeated.unwrap_or((group, "1"));
-        let number = |text| parse_slots(text).map_err(|cause| format!("$SLURM_JOB_CPUS_PER_NODE: {cause}"));
+        let number =
+            |text| parse_slots(text).map_err(|cause| format!("$SLURM_JOB_CPUS_PER_NODE: {cause}"));
         let times = (number(times)? as usize).min(MAX_HOSTS + 1 - slots.len());
         slots.extend(std::iter::repeat_n(number(count)?, times));
     }
     if cpus.is_some() && slots.len() != names.len() {
-        return Err(format!("it has {} hosts, and $SLURM_JOB_CPUS_PER_NODE {}", names.len(), slots.len()));
+        return Err(format!(
+            "it has {} hosts, and $SLURM_JOB_CPUS_PER_NODE {}",
+            names.len(),
+            slots.len()
+        ));
     }
     let mut list = HostList::default();
     for (index, name) in names.iter().enumerate() {
@@ -90,7 +142,9 @@ fn hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
 /// Slurm before 23.02 puts no end time in the environment.
 fn end_of(job: &str) -> Option<SystemTime> {
     let mut squeue = Command::new("squeue");
-    squeue.args(["--noheader", "--format=%e", &format!("--jobs={job}")]).env("SLURM_TIME_FORMAT", "%s");
+    squeue
+        .args(["--noheader", "--format=%e", &format!("--jobs={job}")])
+        .env("SLURM_TIME_FORMAT", "%s");
     since_1970(ask(&mut squeue)?.lines().next()?)
 }
 
@@ -105,10 +159,15 @@ fn parse_time(text: &str) -> Option<Duration> {
 fn longest_allowed(partition: Option<&str>) -> Option<Duration> {
     let table = ask(Command::new("sinfo").args(["--noheader", "--format=%P %l"]))?;
     // The default partition has a star.
-    let is_meant =
-        |name: &str| partition.map_or(name.ends_with('*'), |meant| meant == name.trim_end_matches('*'));
-    let (_, limit) =
-        table.lines().filter_map(|line| line.split_once(' ')).find(|(name, _)| is_meant(name))?;
+    let is_meant = |name: &str| {
+        partition.map_or(name.ends_with('*'), |meant| {
+            meant == name.trim_end_matches('*')
+        })
+    };
+    let (_, limit) = table
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .find(|(name, _)| is_meant(name))?;
     parse_time(limit.trim())
 }
 

@@ -25,7 +25,10 @@ pub fn execute(args: Args) -> Result<Exit> {
     let dataset = Dataset::of(&run);
     let usable = dataset.points().filter(|at| at.point.is_usable()).count();
     if usable == 0 {
-        bail!("{} has no point that is ok, so nothing could be compared with it", args.run.display());
+        bail!(
+            "{} has no point that is ok, so nothing could be compared with it",
+            args.run.display()
+        );
     }
     if Store::ensure_free(&args.out).is_err() {
         let help = "choose another folder, or remove that one first";
@@ -35,8 +38,14 @@ pub fn execute(args: Args) -> Result<Exit> {
     let others = dataset.points().count() - usable;
     if others > 0 {
         let others = plural(others, "point");
-        super::warn(format_args!("a gate cannot decide on the {others} that failed or did not run"));
+        super::warn(format_args!(
+            "a gate cannot decide on the {others} that failed or did not run"
+        ));
     }
-    super::say(format_args!("wrote a baseline of {} to {}", plural(usable, "point"), args.out.display()));
+    super::say(format_args!(
+        "wrote a baseline of {} to {}",
+        plural(usable, "point"),
+        args.out.display()
+    ));
     Ok(Exit::Ok)
 }

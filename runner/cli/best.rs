@@ -31,14 +31,29 @@ pub fn execute(args: Args) -> Result<Exit> {
     let dataset = Dataset::new(&runs);
     let selector = args.filter.selector(&[&dataset])?;
     let dataset = dataset.select(&selector);
-    let axes = if args.axis.is_empty() { dataset.axes_to_choose() } else { args.axis };
-    axes.iter().try_for_each(|axis| along_axis(&dataset, axis, None).map(drop))?;
+    let axes = if args.axis.is_empty() {
+        dataset.axes_to_choose()
+    } else {
+        args.axis
+    };
+    axes.iter()
+        .try_for_each(|axis| along_axis(&dataset, axis, None).map(drop))?;
     let baselines = match (&axes[..], &args.baseline) {
-        ([], _) => bail!(help = "name a key with --axis", "no setting varies here, so none is best"),
+        ([], _) => bail!(
+            help = "name a key with --axis",
+            "no setting varies here, so none is best"
+        ),
         (_, None) => dataset.with_baselines(&axes),
-        ([axis], Some(name)) => vec![(axis.clone(), along_axis(&dataset, axis, Some(name))?.baseline)],
+        ([axis], Some(name)) => vec![(
+            axis.clone(),
+            along_axis(&dataset, axis, Some(name))?.baseline,
+        )],
         (_, Some(_)) => {
-            bail!(help = "name one with --axis", "--baseline is for one axis, not {}", axes.join(" and "))
+            bail!(
+                help = "name one with --axis",
+                "--baseline is for one axis, not {}",
+                axes.join(" and ")
+            )
         }
     };
     let contests = dataset.contests(&baselines);

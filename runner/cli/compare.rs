@@ -26,7 +26,12 @@ pub struct Args {
     #[arg(long, value_name = "KEY", requires = "baseline")]
     axis: Option<String>,
     /// The value of the axis that the others are compared with
-    #[arg(long, value_name = "VALUE", requires = "axis", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "VALUE",
+        requires = "axis",
+        allow_hyphen_values = true
+    )]
     baseline: Option<String>,
     /// Fail if a point is shown to be worse by more than this, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = crate::text::quantity::fraction)]
@@ -52,13 +57,15 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
-    match (&args.runs[..], args.axis.as_ref().zip(args.baseline.as_ref())) {
+    match (
+        &args.runs[..],
+        args.axis.as_ref().zip(args.baseline.as_ref()),
+    ) {
         (runs, Some((axis, baseline))) => along_axis(&args, runs, axis, baseline),
         ([run], None) => as_planned(&args, run),
         ([base, new], None) => between_runs(&args, base, new),
         _ => bail!(
-            help =
-                "add `--axis KEY --baseline VALUE`, or put the baselines in one folder: `compare BASE NEW`",
+            help = "add `--axis KEY --baseline VALUE`, or put the baselines in one folder: `compare BASE NEW`",
             "which of these {} runs is the baseline?",
             args.runs.len()
         ),
@@ -67,30 +74,46 @@ pub fn execute(args: Args) -> Result<Exit> {
 
 fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
     if args.last.is_some() {
-        bail!(help = "compare BASE NEW", "`--last` picks among baselines, and there is only one run");
+        bail!(
+            help = "compare BASE NEW",
+            "`--last` picks among baselines, and there is only one run"
+        );
     }
     let runs = open_one(folder)?;
     let dataset = args.adjusting.dataset(&runs);
     let (asked, specs) = (overrides(args, &[&dataset])?, dataset.compare_specs());
     if specs.is_empty() && (args.no_gate || runs[0].header.limits.is_empty()) {
         let axes = dataset.axes();
-        let example = axes.iter().rev().find_map(|axis| Some((axis, *dataset.values_of(axis).first()?)));
-        let along = example.map(|(axis, value)| format!("add `--axis {axis} --baseline {value}`, or "));
+        let example = axes
+            .iter()
+            .rev()
+            .find_map(|axis| Some((axis, *dataset.values_of(axis).first()?)));
+        let along =
+            example.map(|(axis, value)| format!("add `--axis {axis} --baseline {value}`, or "));
         bail!(
-            help = format!("{}give a baseline run first: `compare BASE NEW`", along.unwrap_or_default()),
+            help = format!(
+                "{}give a baseline run first: `compare BASE NEW`",
+                along.unwrap_or_default()
+            ),
             "the suite of {} has no [compare] and no [[limit]] to apply to one run",
             folder.display()
         );
     }
     if specs.is_empty() && (args.margin.is_some() || !args.metric.is_empty()) {
-        let flag = if args.margin.is_some() { "--margin" } else { "--metric" };
+        let flag = if args.margin.is_some() {
+            "--margin"
+        } else {
+            "--metric"
+        };
         bail!(
             help = "add `--axis KEY --baseline VALUE`",
             "the suite has no [compare] for `{flag}` to apply to"
         );
     }
-    let mut comparisons =
-        specs.into_iter().flat_map(|spec| dataset.compare(&asked.apply(spec))).collect_vec();
+    let mut comparisons = specs
+        .into_iter()
+        .flat_map(|spec| dataset.compare(&asked.apply(spec)))
+        .collect_vec();
     comparisons.retain(|comparison| asked.filter.is_empty() || !comparison.is_empty());
     let verdicts = with_limits(args, &asked, &dataset, comparisons);
     if verdicts.comparisons.is_empty() && verdicts.limits.is_empty() {
@@ -104,7 +127,10 @@ fn along_axis(args: &Args, paths: &[PathBuf], axis: &str, baseline: &str) -> Res
     let dataset = args.adjusting.dataset(&runs);
     let spec = stored::along_axis(&dataset, axis, Some(baseline))?;
     let spec = overrides(args, &[&dataset])?.apply(spec);
-    show(args, &Verdicts::new(&dataset, dataset.compare(&spec), Vec::new(), args.strict))
+    show(
+        args,
+        &Verdicts::new(&dataset, dataset.compare(&spec), Vec::new(), args.strict),
+    )
 }
 
 fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
@@ -117,14 +143,26 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
         bail!("{} holds no run but the new one", base.display());
     }
     oldest_first(&mut baselines);
-    baselines.drain(..baselines.len().saturating_sub(args.last.map_or(usize::MAX, NonZeroUsize::get)));
+    baselines.drain(
+        ..baselines
+            .len()
+            .saturating_sub(args.last.map_or(usize::MAX, NonZeroUsize::get)),
+    );
 
     crate::import::align_with_kernels(baselines.iter_mut().chain(&mut new).collect());
 
     let baselines: Vec<Dataset> = baselines.iter().map(Dataset::of).collect();
     let new = args.adjusting.dataset(&new);
     let asked = overrides(args, &baselines.iter().chain([&new]).collect_vec())?;
-    show(args, &with_limits(args, &asked, &new, analysis::compare_runs(&baselines, &new, &asked)))
+    show(
+        args,
+        &with_limits(
+            args,
+            &asked,
+            &new,
+            analysis::compare_runs(&baselines, &new, &asked),
+        ),
+    )
 }
 
 fn open_one(folder: &Path) -> Result<[Run; 1]> {
@@ -135,13 +173,20 @@ fn open_one(folder: &Path) -> Result<[Run; 1]> {
 
 fn overrides(args: &Args, datasets: &[&Dataset]) -> Result<Overrides> {
     let cells = datasets.iter().flat_map(|dataset| &dataset.cells);
-    let known = cells.flat_map(|cell| &cell.kernel.metrics).map(|info| &info.name).unique().collect_vec();
+    let known = cells
+        .flat_map(|cell| &cell.kernel.metrics)
+        .map(|info| &info.name)
+        .unique()
+        .collect_vec();
     let mut metrics = Vec::new();
     for name in args.metric.iter().map(|name| name.trim()) {
         match known.iter().find(|known| known.eq_ignore_ascii_case(name)) {
             Some(&known) if metrics.contains(known) => {}
             Some(&known) => metrics.push(known.clone()),
-            None => bail!(help = suggest(name, &known), "no kernel here has the metric {name:?}"),
+            None => bail!(
+                help = suggest(name, &known),
+                "no kernel here has the metric {name:?}"
+            ),
         }
     }
     Ok(Overrides {
@@ -164,21 +209,33 @@ fn with_limits<'a>(
     }
     let mut limits = dataset.limits();
     if !asked.filter.is_empty() {
-        limits.iter_mut().for_each(|check| check.points.retain(|point| point.at.matches(&asked.filter)));
+        limits
+            .iter_mut()
+            .for_each(|check| check.points.retain(|point| point.at.matches(&asked.filter)));
         limits.retain(|check| !check.points.is_empty());
     }
-    Verdicts::new(dataset, comparisons, limits, args.strict || dataset.is_strict())
+    Verdicts::new(
+        dataset,
+        comparisons,
+        limits,
+        args.strict || dataset.is_strict(),
+    )
 }
 
 fn show(args: &Args, verdicts: &Verdicts) -> Result<Exit> {
     match args.format {
         Format::Junit => super::print(|out| export::write_junit(verdicts, out))?,
-        format => {
-            format.print(|| present::verdicts(verdicts), |sink| export::verdict_rows(verdicts, sink))?
-        }
+        format => format.print(
+            || present::verdicts(verdicts),
+            |sink| export::verdict_rows(verdicts, sink),
+        )?,
     }
     if args.format.is_for_programs() {
-        verdicts.comparisons.iter().flat_map(present::remarks).for_each(|text| super::warn(one_line(&text)));
+        verdicts
+            .comparisons
+            .iter()
+            .flat_map(present::remarks)
+            .for_each(|text| super::warn(one_line(&text)));
         super::say(present::outcome(&verdicts.judgement).text().trim_end());
     }
     Ok(verdicts.judgement.exit)

@@ -34,10 +34,19 @@ pub fn execute(args: Args) -> Result<Exit> {
         Ok(found) => describe(&found.map_err(|lack| lack.0)?),
         Err(error) => Err(error.to_string()),
     };
-    let mpis = mpi::built_in_names().map(|name| line(name, found(name))).collect();
-    let building =
-        if kit::is_packaged() { "To build a kit, only if no packaged one fits" } else { "To build a kit" };
-    let sections: [(&str, Vec<Line>); 3] = [("MPI", mpis), (building, tools()), ("This machine", machine())];
+    let mpis = mpi::built_in_names()
+        .map(|name| line(name, found(name)))
+        .collect();
+    let building = if kit::is_packaged() {
+        "To build a kit, only if no packaged one fits"
+    } else {
+        "To build a kit"
+    };
+    let sections: [(&str, Vec<Line>); 3] = [
+        ("MPI", mpis),
+        (building, tools()),
+        ("This machine", machine()),
+    ];
     print(|out| {
         for (title, lines) in &sections {
             writeln!(out, "{title}")?;
@@ -53,20 +62,35 @@ pub fn execute(args: Args) -> Result<Exit> {
         }
         Ok(())
     })?;
-    if args.launch { launch::try_all(args.set) } else { Ok(Exit::Ok) }
+    if args.launch {
+        launch::try_all(args.set)
+    } else {
+        Ok(Exit::Ok)
+    }
 }
 
 fn describe(mpi: &Mpi) -> Result<String, String> {
     if let Some(fault) = mpi.kit.damage() {
-        return Err(format!("a whole kit: {fault}; the next run or `prepare` makes it again"));
+        return Err(format!(
+            "a whole kit: {fault}; the next run or `prepare` makes it again"
+        ));
     }
-    let version = mpi.found.version.split([',', '\n']).next().unwrap_or_default();
+    let version = mpi
+        .found
+        .version
+        .split([',', '\n'])
+        .next()
+        .unwrap_or_default();
     Ok(format!(
         "{}, {} with {}; it {} {}",
         Vec::from_iter(version.split_whitespace()).join(" "),
         mpi.found.path.display(),
         mpi.mpiexec.display(),
-        if mpi.kit.is_built() { "has" } else { "will get" },
+        if mpi.kit.is_built() {
+            "has"
+        } else {
+            "will get"
+        },
         mpi.kit.source()
     ))
 }
@@ -89,20 +113,31 @@ fn cache() -> Line {
 }
 
 fn machine() -> Vec<Line> {
-    let mut lines =
-        system::host_info().map_or_else(|fault| vec![line("topology", Err(fault))], |host| hardware(&host));
-    for scheduler in [Scheduler::Fifo(None), Scheduler::Nice(-1), Scheduler::Slice(3_000_000)] {
+    let mut lines = system::host_info().map_or_else(
+        |fault| vec![line("topology", Err(fault))],
+        |host| hardware(&host),
+    );
+    for scheduler in [
+        Scheduler::Fifo(None),
+        Scheduler::Nice(-1),
+        Scheduler::Slice(3_000_000),
+    ] {
         lines.push(line(
             &scheduler.to_string(),
             system::may_use(scheduler).map(|()| "this scheduler may be used".to_owned()),
         ));
     }
     let [cycles, ..] = system::HardwareCounters::start().read();
-    lines.push(line("counters", cycles.map(|_| "hardware counters can be read".to_owned())));
+    lines.push(line(
+        "counters",
+        cycles.map(|_| "hardware counters can be read".to_owned()),
+    ));
     let allocation = match batch::allocation() {
-        Ok(Some(allocation)) => {
-            Ok(format!("{} under {}", plural(allocation.hosts.len(), "host"), allocation.system))
-        }
+        Ok(Some(allocation)) => Ok(format!(
+            "{} under {}",
+            plural(allocation.hosts.len(), "host"),
+            allocation.system
+        )),
         Ok(None) => Ok("none, so ranks start on this machine".to_owned()),
         Err(error) => Err(error.to_string()),
     };
@@ -113,12 +148,19 @@ fn machine() -> Vec<Line> {
 fn hardware(host: &HostInfo) -> Vec<Line> {
     let topology = &host.topology;
     let model = topology.model.as_deref().unwrap_or("an unknown model");
-    let interfaces = host.interfaces.iter().map(|interface| match interface.speed {
-        Some(speed) => format!("{} ({})", interface.name, quantity(speed, "B/s")),
-        None => interface.name.clone(),
-    });
+    let interfaces = host
+        .interfaces
+        .iter()
+        .map(|interface| match interface.speed {
+            Some(speed) => format!("{} ({})", interface.name, quantity(speed, "B/s")),
+            None => interface.name.clone(),
+        });
     let listed = |names: Vec<String>, none: &str| {
-        if names.is_empty() { Err(none.to_owned()) } else { Ok(names.join(", ")) }
+        if names.is_empty() {
+            Err(none.to_owned())
+        } else {
+            Ok(names.join(", "))
+        }
     };
     let mut lines = vec![
         line(
@@ -129,26 +171,43 @@ fn hardware(host: &HostInfo) -> Vec<Line> {
                 plural(topology.cpus.len(), "CPU")
             )),
         ),
-        line("interfaces", listed(interfaces.collect(), "none is up, so tcp cannot run")),
+        line(
+            "interfaces",
+            listed(interfaces.collect(), "none is up, so tcp cannot run"),
+        ),
         line(
             "RDMA",
-            listed(host.rdma_devices.clone(), "no device, so cells with verbs or ipoib are skipped"),
+            listed(
+                host.rdma_devices.clone(),
+                "no device, so cells with verbs or ipoib are skipped",
+            ),
         ),
     ];
-    let cards =
-        host.facts.iter().filter_map(|(key, text)| Some(line(key.strip_prefix("nic.")?, Ok(text.clone()))));
+    let cards = host
+        .facts
+        .iter()
+        .filter_map(|(key, text)| Some(line(key.strip_prefix("nic.")?, Ok(text.clone()))));
     lines.extend(cards);
-    lines
-        .extend(host.cpu_quota().map(|cpus| {
-            line("CPU quota", Ok(format!("{cpus} CPUs, so `cores` is {}", host.usable_cores())))
-        }));
+    lines.extend(host.cpu_quota().map(|cpus| {
+        line(
+            "CPU quota",
+            Ok(format!(
+                "{cpus} CPUs, so `cores` is {}",
+                host.usable_cores()
+            )),
+        )
+    }));
     for (what, fact) in [("memory limit", "memory_limit"), ("/dev/shm", "shm_size")] {
         lines.extend(
-            host.facts.get(fact).and_then(|bytes| Some(line(what, Ok(quantity(bytes.parse().ok()?, "B"))))),
+            host.facts
+                .get(fact)
+                .and_then(|bytes| Some(line(what, Ok(quantity(bytes.parse().ok()?, "B"))))),
         );
     }
     lines.extend(
-        ["kernel", "governor"].iter().filter_map(|fact| Some(line(fact, Ok(host.facts.get(*fact)?.clone())))),
+        ["kernel", "governor"]
+            .iter()
+            .filter_map(|fact| Some(line(fact, Ok(host.facts.get(*fact)?.clone())))),
     );
     lines
 }

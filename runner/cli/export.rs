@@ -54,7 +54,9 @@ pub fn execute(args: Args) -> Result<Exit> {
             }
         }
     }
-    if args.format == Format::Perfetto && attached.iter().all(|(.., side)| side.timelines.is_empty()) {
+    if args.format == Format::Perfetto
+        && attached.iter().all(|(.., side)| side.timelines.is_empty())
+    {
         bail!(
             help = "record one with `--set measure.timeline=true`",
             "{} holds no timeline",
@@ -63,7 +65,9 @@ pub fn execute(args: Args) -> Result<Exit> {
     }
     super::print(|out| match args.format {
         Format::Csv => export::write_rows(&dataset, &attached, level, RowSink(RowFormat::Csv, out)),
-        Format::Json => export::write_rows(&dataset, &attached, level, RowSink(RowFormat::Json, out)),
+        Format::Json => {
+            export::write_rows(&dataset, &attached, level, RowSink(RowFormat::Json, out))
+        }
         Format::Perfetto => export::write_trace(&keys, &attached, out),
     })?;
     Ok(Exit::Ok)

@@ -68,9 +68,17 @@ fn manual(out: &mut dyn Write) -> io::Result<()> {
         page.render_synopsis_section(&mut roff)?;
         page.render_description_section(&mut roff)?;
         page.render_options_section(&mut roff)?;
-        writeln!(out, ".SS {}", command.get_bin_name().unwrap_or(command.get_name()))?;
+        writeln!(
+            out,
+            ".SS {}",
+            command.get_bin_name().unwrap_or(command.get_name())
+        )?;
         for line in String::from_utf8_lossy(&roff).lines() {
-            writeln!(out, "{}", if line.starts_with(".SH") { ".PP" } else { line })?;
+            writeln!(
+                out,
+                "{}",
+                if line.starts_with(".SH") { ".PP" } else { line }
+            )?;
         }
         commands.extend(Vec::from_iter(command.get_subcommands()).into_iter().rev());
     }

@@ -27,7 +27,13 @@ use crate::{export, hosts, present};
 pub struct Args {
     #[command(flatten)]
     run: run::Args,
-    #[arg(long, value_enum, default_value = "text", ignore_case = true, conflicts_with = "submit")]
+    #[arg(
+        long,
+        value_enum,
+        default_value = "text",
+        ignore_case = true,
+        conflicts_with = "submit"
+    )]
     format: Format,
     /// How much worse than the others a host must be, to be called slow
     #[arg(long, value_name = "PERCENT", value_parser = fraction, default_value = "10%", conflicts_with = "resume")]
@@ -49,13 +55,20 @@ pub enum Format {
     Exclude,
 }
 
-pub fn execute(Args { mut run, format, margin, topology }: Args) -> Result<Exit> {
+pub fn execute(
+    Args {
+        mut run,
+        format,
+        margin,
+        topology,
+    }: Args,
+) -> Result<Exit> {
     if let Some(folder) = &run.resume {
         let stored = open_run(folder)?;
         let help = "`mpitrial run --resume` goes on with it";
         let health = stored.header.health.as_ref();
-        let health =
-            health.ok_or_else(|| miette!(help = help, "{} is no run of `health`", folder.display()))?;
+        let health = health
+            .ok_or_else(|| miette!(help = help, "{} is no run of `health`", folder.display()))?;
         run.refuse_extension()?;
         if health.is_done {
             let judgement = tell(&stored, format)?;
@@ -64,16 +77,33 @@ pub fn execute(Args { mut run, format, margin, topology }: Args) -> Result<Exit>
         }
     }
     if run.budget.is_some() {
-        bail!(help = "--rounds and --where make it shorter", "`health` takes no --budget");
+        bail!(
+            help = "--rounds and --where make it shorter",
+            "`health` takes no --budget"
+        );
     }
     if margin <= 0.0 {
-        bail!(help = "no two hosts are exactly alike", "the margin must be above 0");
+        bail!(
+            help = "no two hosts are exactly alike",
+            "the margin must be above 0"
+        );
     }
     if run.new.selection.program.is_empty() {
-        run.new.selection.suite.get_or_insert_with(|| "health".to_owned());
+        run.new
+            .selection
+            .suite
+            .get_or_insert_with(|| "health".to_owned());
     }
-    let switches = topology.as_deref().map(hosts::from_topology).transpose()?.unwrap_or_default();
-    run.new.health = Some(Health { margin, switches, ..Health::default() });
+    let switches = topology
+        .as_deref()
+        .map(hosts::from_topology)
+        .transpose()?
+        .unwrap_or_default();
+    run.new.health = Some(Health {
+        margin,
+        switches,
+        ..Health::default()
+    });
     run.verdicts_as = format;
     run::execute(run)
 }
@@ -84,7 +114,8 @@ pub fn tell(run: &Run, format: Format) -> Result<crate::analysis::Judgement> {
     let judgement = diagnosis.judgement();
     let format = match format {
         Format::Text => {
-            return print(|out| write!(out, "{}", present::health(&diagnosis).text())).map(|()| judgement);
+            return print(|out| write!(out, "{}", present::health(&diagnosis).text()))
+                .map(|()| judgement);
         }
         Format::Md => stored::Format::Md,
         Format::Json => stored::Format::Json,
@@ -92,12 +123,17 @@ pub fn tell(run: &Run, format: Format) -> Result<crate::analysis::Judgement> {
         Format::Exclude => {
             let hosts = diagnosis.health.hosts.iter().zip(&diagnosis.hosts);
             let bad = hosts.filter(|(_, finding)| finding.verdict.is_bad());
-            let list = bad.filter_map(|(host, _)| host.name.rsplit('@').next()).join(",");
+            let list = bad
+                .filter_map(|(host, _)| host.name.rsplit('@').next())
+                .join(",");
             return print(|out| writeln!(out, "{list}")).map(|()| judgement);
         }
     };
     let outcome = present::outcome(&judgement).outcome;
-    let document = || present::Document { outcome, ..present::health(&diagnosis) };
+    let document = || present::Document {
+        outcome,
+        ..present::health(&diagnosis)
+    };
     format.print(document, |sink| export::health_rows(&diagnosis, sink))?;
     Ok(judgement)
 }

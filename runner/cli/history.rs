@@ -29,7 +29,10 @@ pub fn execute(args: Args) -> Result<Exit> {
     oldest_first(&mut runs);
     let datasets: Vec<Dataset> = runs.iter().map(Dataset::of).collect();
     let selector = args.filter.selector(&datasets.iter().collect_vec())?;
-    let datasets = datasets.into_iter().map(|dataset| dataset.select(&selector)).collect_vec();
+    let datasets = datasets
+        .into_iter()
+        .map(|dataset| dataset.select(&selector))
+        .collect_vec();
     let history = History::of(&datasets, args.margin.unwrap_or(History::MARGIN));
     if history.trends.is_empty() {
         bail!("none of these runs has a point that is ok");
@@ -37,6 +40,9 @@ pub fn execute(args: Args) -> Result<Exit> {
     if args.format.is_for_programs() {
         history.notes.iter().for_each(super::warn);
     }
-    args.format.print(|| present::history(&history, false), |sink| export::history_rows(&history, sink))?;
+    args.format.print(
+        || present::history(&history, false),
+        |sink| export::history_rows(&history, sink),
+    )?;
     Ok(Exit::Ok)
 }

@@ -9,7 +9,8 @@ use miette::{Result, bail};
 use super::{print, say, warn};
 use crate::files::cannot;
 use crate::import::{
-    self, Assembled, Assembler, Contents, Format, Options, Output, PathPattern, Remark, ShortTable, Source,
+    self, Assembled, Assembler, Contents, Format, Options, Output, PathPattern, Remark, ShortTable,
+    Source,
 };
 use crate::model::{CompareSpec, Exit, Header, Launch, NoResult};
 use crate::present;
@@ -72,16 +73,33 @@ struct Tally {
 
 pub fn execute(args: Args) -> Result<Exit> {
     Store::ensure_free(&args.out)?;
-    let from_paths = args.label_from.as_ref().map_or(&[][..], |pattern| &pattern.names);
-    if let Some(name) = from_paths.iter().find(|name| args.label.iter().any(|(key, _)| key == *name)) {
+    let from_paths = args
+        .label_from
+        .as_ref()
+        .map_or(&[][..], |pattern| &pattern.names);
+    if let Some(name) = from_paths
+        .iter()
+        .find(|name| args.label.iter().any(|(key, _)| key == *name))
+    {
         bail!("the label {name} is given by both --label and --label-from");
     }
     let inputs = inputs::find(&args.paths, args.label_from.as_ref())?;
-    let Assembled { mut header, launches, warnings, short_tables } = read_all(&inputs, &args)?;
-    header.name = args.out.file_name().map_or("import".into(), |name| name.to_string_lossy().into_owned());
+    let Assembled {
+        mut header,
+        launches,
+        warnings,
+        short_tables,
+    } = read_all(&inputs, &args)?;
+    header.name = args
+        .out
+        .file_name()
+        .map_or("import".into(), |name| name.to_string_lossy().into_owned());
     header.description = Some(description(&args.paths));
     header.labels.extend(args.label);
-    header.compare = from_paths.iter().filter_map(|name| along_label(&header, name)).collect();
+    header.compare = from_paths
+        .iter()
+        .filter_map(|name| along_label(&header, name))
+        .collect();
     let tallies = store(&args.out, &header, launches)?;
 
     warn_of_short_tables(&short_tables, &inputs);
@@ -96,7 +114,11 @@ pub fn execute(args: Args) -> Result<Exit> {
 
 fn read_all(inputs: &[Input], args: &Args) -> Result<Assembled> {
     // Beside the run, since /tmp may be memory.
-    let folder = args.out.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("."));
+    let folder = args
+        .out
+        .ancestors()
+        .find(|folder| folder.is_dir())
+        .unwrap_or(Path::new("."));
     let cannot_write = || cannot("write to", folder);
     let mut assembler = Assembler::new(tempfile::tempfile_in(folder).map_err(cannot_write())?);
     let (mut without_rows, mut copies, mut doubtful) = (Vec::new(), Vec::new(), Vec::new());
@@ -139,22 +161,38 @@ fn read_all(inputs: &[Input], args: &Args) -> Result<Assembled> {
             }
         }
     }
-    warn_of("passed over, for holding no benchmark's rows", &without_rows);
+    warn_of(
+        "passed over, for holding no benchmark's rows",
+        &without_rows,
+    );
     warn_of("tables that are copies count only once", &copies);
-    warn_of("equal tables that are too short to be surely copies count as repeats", &doubtful);
+    warn_of(
+        "equal tables that are too short to be surely copies count as repeats",
+        &doubtful,
+    );
     inputs::warn_of_pooling(&with_rows);
     if assembler.is_empty() {
         bail!("none of the files has a row that can be read");
     }
-    assembler.finish(&inputs::origin(inputs)).map_err(cannot_write())
+    assembler
+        .finish(&inputs::origin(inputs))
+        .map_err(cannot_write())
 }
 
 /// With what the command line and the file's path say of it.
 fn described(mut output: Output, input: &Input, args: &Args) -> Output {
     output.date = args.date.or(output.date).or(input.changed);
     let keys = &mut output.cell.keys;
-    keys.extend(input.labels.iter().map(|(name, value)| (format!("label.{name}"), value.as_str().into())));
-    let from_path = input.labels.get("ranks").and_then(|ranks| ranks.parse::<u32>().ok());
+    keys.extend(
+        input
+            .labels
+            .iter()
+            .map(|(name, value)| (format!("label.{name}"), value.as_str().into())),
+    );
+    let from_path = input
+        .labels
+        .get("ranks")
+        .and_then(|ranks| ranks.parse::<u32>().ok());
     if let Some(ranks) = from_path.filter(|&ranks| ranks > 0).or(args.ranks) {
         keys.entry("ranks".into()).or_insert(ranks.into());
     }
@@ -168,12 +206,23 @@ fn remark_on(contents: &Contents, input: &Input, skip_damaged: bool) -> Result<(
     let may_skip = skip_damaged || (input.is_from_folder && !contents.has_outputs);
     match contents.fault() {
         Some(fault) if !may_skip => {
-            bail!(help = "mend or remove it, or import the rest with --skip-damaged", "{}", placed(&fault))
+            bail!(
+                help = "mend or remove it, or import the rest with --skip-damaged",
+                "{}",
+                placed(&fault)
+            )
         }
-        Some(fault) if contents.damage.is_empty() && contents.warnings.is_empty() => warn(placed(&fault)),
+        Some(fault) if contents.damage.is_empty() && contents.warnings.is_empty() => {
+            warn(placed(&fault))
+        }
         _ => {}
     }
-    contents.damage.iter().chain(&contents.warnings).map(placed).for_each(warn);
+    contents
+        .damage
+        .iter()
+        .chain(&contents.warnings)
+        .map(placed)
+        .for_each(warn);
     if contents.more_remarks > 0 {
         warn(format_args!("{path}: and {} more", contents.more_remarks));
     }
@@ -183,10 +232,18 @@ fn remark_on(contents: &Contents, input: &Input, skip_damaged: bool) -> Result<(
 fn warn_of_short_tables(tables: &[ShortTable], inputs: &[Input]) {
     const SHOWN: usize = 10;
     for ShortTable { file, remark } in tables.iter().take(SHOWN) {
-        warn(format_args!("{}:{}: {}", inputs[*file].path.display(), remark.line, remark.text));
+        warn(format_args!(
+            "{}:{}: {}",
+            inputs[*file].path.display(),
+            remark.line,
+            remark.text
+        ));
     }
     if tables.len() > SHOWN {
-        warn(format_args!("the same holds for {}", plural(tables.len() - SHOWN, "more table")));
+        warn(format_args!(
+            "the same holds for {}",
+            plural(tables.len() - SHOWN, "more table")
+        ));
     }
 }
 
@@ -257,12 +314,19 @@ fn compare(folder: &Path, tallies: &[Tally]) -> Result<()> {
     let run = Run::open(folder)?;
     present::write_into(&run)?;
     print(|out| writeln!(out, "\n{}", present::summary(&run).trim_end()))?;
-    say(format_args!("\nreport: {}", folder.join("report.html").display()));
+    say(format_args!(
+        "\nreport: {}",
+        folder.join("report.html").display()
+    ));
     Ok(())
 }
 
 fn parse_date(text: &str) -> Result<Timestamp, String> {
-    let without_zone = || jiff::tz::Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let without_zone = || {
+        jiff::tz::Offset::UTC
+            .to_timestamp(text.parse::<DateTime>().ok()?)
+            .ok()
+    };
     text.parse()
         .ok()
         .or_else(without_zone)
@@ -290,7 +354,12 @@ fn summary(header: &Header, tallies: &[Tally]) -> String {
     for (cell, tally) in header.cells.iter().zip(tallies) {
         let mut row = Vec::new();
         for key in &header.columns {
-            row.push(cell.keys.get(key).map(ToString::to_string).unwrap_or_default());
+            row.push(
+                cell.keys
+                    .get(key)
+                    .map(ToString::to_string)
+                    .unwrap_or_default(),
+            );
         }
         row.extend([cell.sizes.len(), tally.launches, tally.failed].map(|count| count.to_string()));
         if has_crashes {
@@ -307,7 +376,11 @@ fn explain(header: &Header) {
         say(format_args!("note: {}: {text}", kernels.join(", ")));
     }
     let is_sized = |key: &String| ["ranks", "label.nodes", "label.hosts"].contains(&key.as_str());
-    if header.cells.iter().any(|cell| cell.rounds > 1 && !cell.keys.keys().any(is_sized)) {
+    if header
+        .cells
+        .iter()
+        .any(|cell| cell.rounds > 1 && !cell.keys.keys().any(is_sized))
+    {
         warn(
             "tables that do not state their number of ranks were taken as repeats of one another; \
              if it differed, import each number on its own with --ranks, or put {ranks} into --label-from",

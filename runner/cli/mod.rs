@@ -154,11 +154,18 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 /// Tells the user something on standard error, if that is still open.
 pub fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", mask(&plain(&message.to_string()), Scope::Output));
+    let _ = writeln!(
+        io::stderr(),
+        "{}",
+        mask(&plain(&message.to_string()), Scope::Output)
+    );
 }
 
 pub fn warn(message: impl std::fmt::Display) {
-    say(format_args!("warning: {}", mask(&message.to_string(), Scope::Text)));
+    say(format_args!(
+        "warning: {}",
+        mask(&message.to_string(), Scope::Text)
+    ));
 }
 
 /// Opens a stored run, and passes on what its reader had to say.
@@ -169,8 +176,8 @@ pub fn open_run(folder: &Path) -> Result<Run> {
 }
 
 fn print_error(error: &miette::Report) {
-    let colour =
-        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let colour = io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let render = |mut theme: GraphicalTheme| {
         theme.characters.error = "error:".to_owned();
         let handler = GraphicalReportHandler::new_themed(theme)
@@ -178,7 +185,9 @@ fn print_error(error: &miette::Report) {
             .with_context_lines(0)
             .with_links(false);
         let mut text = String::new();
-        handler.render_report(&mut text, error.as_ref()).map_or(format!("error: {error}"), |()| text)
+        handler
+            .render_report(&mut text, error.as_ref())
+            .map_or(format!("error: {error}"), |()| text)
     };
     let text = render(GraphicalTheme::none());
     let masked = mask(&text, Scope::Text);

@@ -47,9 +47,16 @@ pub(super) fn checked(plan: Arc<Plan>) -> Result<Arc<Plan>> {
     if let Some(warning) = super::stdin::unused_input_warning(&plan) {
         warn(warning);
     }
-    for &GateSize { ref place, points, rounds: (rounds, most) } in &plan.gate_sizes {
-        let (has, needs) =
-            (most.unwrap_or(rounds), launches_to_fire_sequentially(points, looks(rounds, most).len()));
+    for &GateSize {
+        ref place,
+        points,
+        rounds: (rounds, most),
+    } in &plan.gate_sizes
+    {
+        let (has, needs) = (
+            most.unwrap_or(rounds),
+            launches_to_fire_sequentially(points, looks(rounds, most).len()),
+        );
         if has < needs {
             let points = plural(points, "point");
             warn(format_args!(
@@ -68,7 +75,12 @@ fn text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
             [] => String::new(),
             [only] => format!("  ({})", size(*only)),
             [first, .., last] => {
-                format!("  ({} sizes, {} to {})", cell.sizes.len(), size(*first), size(*last))
+                format!(
+                    "  ({} sizes, {} to {})",
+                    cell.sizes.len(),
+                    size(*first),
+                    size(*last)
+                )
             }
         };
         writeln!(out, "{}{sizes}", one_line(&cell.describe(&keys)))?;
@@ -78,9 +90,17 @@ fn text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
         }
     }
     let skipped = plan.cells.len() - plan.runnable().count();
-    let skipped = if skipped > 0 { format!(" ({skipped} skipped)") } else { String::new() };
+    let skipped = if skipped > 0 {
+        format!(" ({skipped} skipped)")
+    } else {
+        String::new()
+    };
     let effort = |(launches, seconds): (u64, f64)| {
-        format!("{}, about {}", plural(launches as usize, "launch"), duration(seconds))
+        format!(
+            "{}, about {}",
+            plural(launches as usize, "launch"),
+            duration(seconds)
+        )
     };
     let (least, most) = (plan.estimate(false), plan.estimate(true));
     let (name, cells) = (one_line(&plan.suite.name), plural(plan.cells.len(), "cell"));
@@ -117,7 +137,11 @@ fn json(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     let names: Vec<String> = plan.columns.iter().map(ToString::to_string).collect();
     for (index, cell) in plan.cells.iter().enumerate() {
         out.write_all(if index == 0 { b"[\n" } else { b",\n" })?;
-        out.write_all(&serde_json::to_vec(&Row { plan, names: &names, cell })?)?;
+        out.write_all(&serde_json::to_vec(&Row {
+            plan,
+            names: &names,
+            cell,
+        })?)?;
     }
     out.write_all(b"\n]\n")
 }

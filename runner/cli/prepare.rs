@@ -24,36 +24,64 @@ pub struct Args {
 
 /// The MPI of a name on the command line.
 pub(super) fn find_mpi(name: &str, suite: Option<&Suite>) -> Result<Mpi> {
-    let known = suite.map_or(crate::mpi::built_in_names().map(String::from).collect(), Suite::mpi_names);
+    let known = suite.map_or(
+        crate::mpi::built_in_names().map(String::from).collect(),
+        Suite::mpi_names,
+    );
     let name = suite::mpi_name(name, &known)
         .map_err(|problem| miette!(help = problem.hint, "{}", problem.message))?;
-    Mpi::find(&name, suite.and_then(|suite| suite.mpis.get(&name)))?.map_err(|lack| miette!("{lack}"))
+    Mpi::find(&name, suite.and_then(|suite| suite.mpis.get(&name)))?
+        .map_err(|lack| miette!("{lack}"))
 }
 
 pub fn execute(args: Args) -> Result<Exit> {
-    let suite = args.suite.map(|name| Suite::parse(&suite::load(&name)?)).transpose()?;
+    let suite = args
+        .suite
+        .map(|name| Suite::parse(&suite::load(&name)?))
+        .transpose()?;
     let mut mpis = Vec::new();
     if args.mpi.is_none() && args.out.is_none() {
-        for name in
-            suite.as_ref().map_or(crate::mpi::built_in_names().map(String::from).collect(), Suite::mpi_names)
-        {
-            mpis.extend(Mpi::find(&name, suite.as_ref().and_then(|suite| suite.mpis.get(&name)))?.ok());
+        for name in suite.as_ref().map_or(
+            crate::mpi::built_in_names().map(String::from).collect(),
+            Suite::mpi_names,
+        ) {
+            mpis.extend(
+                Mpi::find(
+                    &name,
+                    suite.as_ref().and_then(|suite| suite.mpis.get(&name)),
+                )?
+                .ok(),
+            );
         }
     }
     if mpis.is_empty() {
-        mpis.push(find_mpi(args.mpi.as_deref().unwrap_or("default"), suite.as_ref())?);
+        mpis.push(find_mpi(
+            args.mpi.as_deref().unwrap_or("default"),
+            suite.as_ref(),
+        )?);
     }
     if let Some(out) = &args.out {
-        let is_used = out.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        let is_used = out
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_some());
         if is_used && !crate::kit::is_kit(out) {
-            bail!(help = "name a new or empty folder", "{} holds something else than a kit", out.display());
+            bail!(
+                help = "name a new or empty folder",
+                "{} holds something else than a kit",
+                out.display()
+            );
         }
     }
     for mpi in &mpis {
         mpi.prepare()?;
         args.out.iter().try_for_each(|out| mpi.copy_kit_to(out))?;
         print(|out| {
-            writeln!(out, "{}: {}", mpi.name, args.out.as_ref().unwrap_or(&mpi.kit.folder).display())
+            writeln!(
+                out,
+                "{}: {}",
+                mpi.name,
+                args.out.as_ref().unwrap_or(&mpi.kit.folder).display()
+            )
         })?;
     }
     Ok(Exit::Ok)

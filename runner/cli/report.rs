@@ -41,18 +41,35 @@ pub fn execute(args: Args) -> Result<Exit> {
     let runs = open_whole(&args.runs)?;
     args.out.as_deref().map_or(Ok(()), spare_runs)?;
     let dataset = args.adjusting.dataset(&runs);
-    let compare = args.axis.map(|axis| along_axis(&dataset, &axis, args.baseline.as_deref())).transpose()?;
+    let compare = args
+        .axis
+        .map(|axis| along_axis(&dataset, &axis, args.baseline.as_deref()))
+        .transpose()?;
     let only = args.only.selector(&[&dataset])?;
     if only.contains_key("size") {
         let help = "`mpitrial compare --where` can pick sizes";
-        bail!(help = help, "--where picks cells here, and a cell is shown at all its sizes");
+        bail!(
+            help = help,
+            "--where picks cells here, and a cell is shown at all its sizes"
+        );
     }
-    let options = Options { compare, only, full: args.full, templates: args.template };
-    let format = args.format.unwrap_or(match args.out.as_ref().and_then(|path| path.extension()?.to_str()) {
-        Some("md" | "markdown") => Format::Md,
-        Some("txt") => Format::Text,
-        _ => Format::Html,
-    });
+    let options = Options {
+        compare,
+        only,
+        full: args.full,
+        templates: args.template,
+    };
+    let format = args.format.unwrap_or(
+        match args
+            .out
+            .as_ref()
+            .and_then(|path| path.extension()?.to_str())
+        {
+            Some("md" | "markdown") => Format::Md,
+            Some("txt") => Format::Text,
+            _ => Format::Html,
+        },
+    );
 
     let mut report = Report::new(&dataset, &options)?;
     match args.out {
@@ -67,11 +84,19 @@ pub fn execute(args: Args) -> Result<Exit> {
 
 /// A report can be made again; measurements cannot.
 fn spare_runs(out: &Path) -> Result<()> {
-    let Ok(file) = out.canonicalize() else { return Ok(()) };
+    let Ok(file) = out.canonicalize() else {
+        return Ok(());
+    };
     if file.with_file_name(HEADER_FILE).exists()
-        && file.extension().is_some_and(|end| end == "json" || end == "jsonl")
+        && file
+            .extension()
+            .is_some_and(|end| end == "json" || end == "jsonl")
     {
-        bail!(help = "choose another name for --out", "{} is part of the run", out.display());
+        bail!(
+            help = "choose another name for --out",
+            "{} is part of the run",
+            out.display()
+        );
     }
     Ok(())
 }

@@ -57,8 +57,14 @@ pub struct Args {
 impl Args {
     /// For a resume of a run that chooses its own launches.
     pub fn refuse_extension(&self) -> Result<()> {
-        if self.retry || self.new.selection.rounds.is_some() || !self.new.selection.filter.is_empty() {
-            bail!(help = "leave out --rounds, --where and --retry", "this run chooses its own launches");
+        if self.retry
+            || self.new.selection.rounds.is_some()
+            || !self.new.selection.filter.is_empty()
+        {
+            bail!(
+                help = "leave out --rounds, --where and --retry",
+                "this run chooses its own launches"
+            );
         }
         Ok(())
     }
@@ -101,7 +107,10 @@ pub fn execute(args: Args) -> Result<Exit> {
     };
     let printed = printed.inspect_err(print_error).is_ok();
     if reported {
-        say(format_args!("\nreport: {}", run.folder.join("report.html").display()));
+        say(format_args!(
+            "\nreport: {}",
+            run.folder.join("report.html").display()
+        ));
     }
     if let Some(exit) = stopped {
         say(format_args!(
@@ -111,24 +120,42 @@ pub fn execute(args: Args) -> Result<Exit> {
         return Ok(exit);
     }
     if run.header.tuning.is_some() {
-        say(format_args!("tuning: {}", run.folder.join(TUNING_FILE).display()));
+        say(format_args!(
+            "tuning: {}",
+            run.folder.join(TUNING_FILE).display()
+        ));
     }
     let judgement = analysis::judge(&run, args.strict);
     if judgement.is_worth_telling() {
         say(present::outcome(&judgement).text().trim_end());
     }
-    Ok(if reported && printed { judgement.exit } else { Exit::CellFailed })
+    Ok(if reported && printed {
+        judgement.exit
+    } else {
+        Exit::CellFailed
+    })
 }
 
 /// Runs a suite into a new folder. The exit code is there if the run stopped early.
-pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Result<(Run, Option<Exit>)> {
+pub(super) fn perform(
+    args: &NewRun,
+    strict: bool,
+    budget: Option<f64>,
+) -> Result<(Run, Option<Exit>)> {
     let submitted = args.submitted.as_deref().map(Submitted::read).transpose()?;
-    let mut source = submitted.as_ref().map_or_else(|| args.selection.load(), |job| Ok(job.suite.clone()))?;
+    let mut source = submitted
+        .as_ref()
+        .map_or_else(|| args.selection.load(), |job| Ok(job.suite.clone()))?;
     let suite = Suite::parse(&source)?;
     source.variables = suite.variables.clone();
-    args.out.iter().try_for_each(|folder| Store::ensure_free(folder))?;
+    args.out
+        .iter()
+        .try_for_each(|folder| Store::ensure_free(folder))?;
     let guard = execute::guard()?;
-    let health = submitted.as_ref().map_or(&args.health, |job| &job.health).as_ref();
+    let health = submitted
+        .as_ref()
+        .map_or(&args.health, |job| &job.health)
+        .as_ref();
     let recorded = submitted.as_ref().map(|job| &job.plugins);
     let plan = ready_plan(suite, health.is_some(), recorded, &guard)?;
     let health = health.map(|asked| plan.health(asked)).transpose()?;
@@ -136,18 +163,25 @@ pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Resul
     if let Some(job) = &submitted {
         job.check(&inputs)?;
     }
-    let mut tuning = submitted.as_ref().map_or(args.tuning.clone(), |job| job.tuning.clone());
+    let mut tuning = submitted
+        .as_ref()
+        .map_or(args.tuning.clone(), |job| job.tuning.clone());
     if let Some(tuning) = &mut tuning {
         tuning.axes = plan.axes_to_tune()?;
     }
-    let folder = args.out.clone().map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
+    let folder = args
+        .out
+        .clone()
+        .map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
     source.run_folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
     let now = jiff::Timestamp::now();
     let mut header = Header {
         id: crate::store::new_id(),
         started: now.strftime("%FT%TZ").to_string(),
         // Short enough to type, and exact in any JSON reader.
-        seed: args.seed.unwrap_or(u64::from(now.subsec_nanosecond() as u32 ^ std::process::id())),
+        seed: args.seed.unwrap_or(u64::from(
+            now.subsec_nanosecond() as u32 ^ std::process::id(),
+        )),
         labels: args.label.iter().cloned().collect(),
         provenance: execute::provenance(&plan, &source, &inputs)?,
         suite: Some(source),
@@ -163,16 +197,40 @@ pub(super) fn perform(args: &NewRun, strict: bool, budget: Option<f64>) -> Resul
     let store = Store::create(&folder, &header)?;
     let (launches, seconds) = plan.estimate(false);
     let cells = plural(plan.cells.len(), "cell");
-    let (name, launches) = (one_line(&plan.suite.name), plural(launches as usize, "launch"));
+    let (name, launches) = (
+        one_line(&plan.suite.name),
+        plural(launches as usize, "launch"),
+    );
     match (&header.tuning, budget) {
-        _ if header.health.is_some() => {
-            say(format_args!("{name}: testing {}", plural(plan.hosts.names().len(), "host")))
-        }
-        (Some(tuning), _) => say(format_args!("{name}: {cells}, tuning {}", tuning.axes.join(" and "))),
-        (None, Some(budget)) => say(format_args!("{name}: {cells}, for up to {}", duration(budget))),
-        (None, None) => say(format_args!("{name}: {cells}, {launches}, about {}", duration(seconds))),
+        _ if header.health.is_some() => say(format_args!(
+            "{name}: testing {}",
+            plural(plan.hosts.names().len(), "host")
+        )),
+        (Some(tuning), _) => say(format_args!(
+            "{name}: {cells}, tuning {}",
+            tuning.axes.join(" and ")
+        )),
+        (None, Some(budget)) => say(format_args!(
+            "{name}: {cells}, for up to {}",
+            duration(budget)
+        )),
+        (None, None) => say(format_args!(
+            "{name}: {cells}, {launches}, about {}",
+            duration(seconds)
+        )),
     }
-    Ok(complete(&plan, inputs, store, Run { folder, header, ..Run::default() }, Vec::new(), &guard))
+    Ok(complete(
+        &plan,
+        inputs,
+        store,
+        Run {
+            folder,
+            header,
+            ..Run::default()
+        },
+        Vec::new(),
+        &guard,
+    ))
 }
 
 /// A plan for the hosts as they are, with its kits built. If it `may_lose_hosts`, it is for those that answer.
@@ -186,7 +244,11 @@ pub(super) fn ready_plan(
     let mut hosts = suite.launch.hosts()?;
     let resolver = Resolver::new(suite)?;
     if let Some(mpi) = resolver.mpis().next().filter(|_| !hosts.probed) {
-        let survey = if may_lose_hosts { execute::survey_those_that_answer } else { execute::survey };
+        let survey = if may_lose_hosts {
+            execute::survey_those_that_answer
+        } else {
+            execute::survey
+        };
         survey(&mut hosts, &resolver.suite.launch, mpi, guard)?;
     }
     let plan = execute::with_kits(super::plan::checked(Plan::new(&resolver, hosts)?)?)?;
@@ -210,13 +272,17 @@ fn complete(
     if presence.has_company {
         warn("another mpitrial is measuring on this machine; each will slow the other");
     }
-    let (mut progress, mut executor) =
-        (Progress::new(plan), MpiExecutor::new(plan, inputs, guard, &run.folder));
+    let (mut progress, mut executor) = (
+        Progress::new(plan),
+        MpiExecutor::new(plan, inputs, guard, &run.folder),
+    );
     let drivers = drive::for_run(plan, &run);
-    let outcome = RunLoop::new(&mut run, &mut store, &mut executor, &mut |event| progress.show(event))
-        .only(picked)
-        .waiting_for(plan.suite.launch.outage_timeout)
-        .complete(&drivers);
+    let outcome = RunLoop::new(&mut run, &mut store, &mut executor, &mut |event| {
+        progress.show(event)
+    })
+    .only(picked)
+    .waiting_for(plan.suite.launch.outage_timeout)
+    .complete(&drivers);
     drop(progress);
     plan.learn_times(&run.launches);
     let stopped = outcome.err().map(|stop| match stop {
@@ -238,17 +304,41 @@ fn complete(
 
 /// Makes `mpitrial-runs/NAME-TIME`, which no other run has.
 fn fresh_folder(name: &str) -> Result<PathBuf> {
-    let name: String =
-        name.chars().take(60).map(|c| if c.is_alphanumeric() || c == '_' { c } else { '-' }).collect();
-    let stem = format!("{name}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    let name: String = name
+        .chars()
+        .take(60)
+        .map(|c| {
+            if c.is_alphanumeric() || c == '_' {
+                c
+            } else {
+                '-'
+            }
+        })
+        .collect();
+    let stem = format!(
+        "{name}-{}",
+        jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")
+    );
     let parent = Path::new("mpitrial-runs");
     create_folders(parent).map_err(cannot("create", parent))?;
     for count in 1..1000 {
-        let folder = parent.join(if count == 1 { stem.clone() } else { format!("{stem}-{count}") });
+        let folder = parent.join(if count == 1 {
+            stem.clone()
+        } else {
+            format!("{stem}-{count}")
+        });
         match std::fs::DirBuilder::new().mode(FOLDER_MODE).create(&folder) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-            made => return made.map(|()| folder.clone()).map_err(cannot("create", &folder)),
+            made => {
+                return made
+                    .map(|()| folder.clone())
+                    .map_err(cannot("create", &folder));
+            }
         }
     }
-    bail!(help = "name one with --out", "cannot find a free folder in {}", parent.display())
+    bail!(
+        help = "name one with --out",
+        "cannot find a free folder in {}",
+        parent.display()
+    )
 }

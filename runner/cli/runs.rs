@@ -24,7 +24,11 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<Exit> {
     let is_named = args.folder.is_some();
     let parent = args.folder.unwrap_or(USUAL_FOLDER.into());
-    let folders = if is_named || parent.exists() { runs_in(&parent)? } else { Vec::new() };
+    let folders = if is_named || parent.exists() {
+        runs_in(&parent)?
+    } else {
+        Vec::new()
+    };
     if folders.is_empty() {
         super::say(format_args!("there is no run in {}", parent.display()));
     }
@@ -40,7 +44,14 @@ pub fn execute(args: Args) -> Result<Exit> {
         }
     };
     let mut runs: Vec<ListedRun> = folders.iter().map(list).collect();
-    runs.sort_by_cached_key(|run| run.started.as_ref().and_then(|time| time.parse::<jiff::Timestamp>().ok()));
-    args.format.print(|| present::runs(&runs), |sink| export::run_rows(&runs, sink))?;
+    runs.sort_by_cached_key(|run| {
+        run.started
+            .as_ref()
+            .and_then(|time| time.parse::<jiff::Timestamp>().ok())
+    });
+    args.format.print(
+        || present::runs(&runs),
+        |sink| export::run_rows(&runs, sink),
+    )?;
     Ok(Exit::Ok)
 }

@@ -31,13 +31,20 @@ pub struct Selection {
 
 impl Selection {
     fn assignments(&self) -> Vec<String> {
-        self.ranks.iter().map(|ranks| format!("ranks={ranks}")).chain(self.set.clone()).collect()
+        self.ranks
+            .iter()
+            .map(|ranks| format!("ranks={ranks}"))
+            .chain(self.set.clone())
+            .collect()
     }
 
     pub fn load(&self) -> Result<SuiteSource> {
         if let Some(mut source) = self.source.clone() {
             source.set.extend(self.assignments());
-            return Ok(SuiteSource { rounds: self.rounds.or(source.rounds), ..source });
+            return Ok(SuiteSource {
+                rounds: self.rounds.or(source.rounds),
+                ..source
+            });
         }
         let source = match &self.program[..] {
             [] => suite::load(self.suite.as_deref().unwrap_or("quick"))?,
@@ -49,6 +56,12 @@ impl Selection {
         if stdin == std::fs::canonicalize(&source.name).ok() {
             stdin = None;
         }
-        Ok(SuiteSource { set, filter: self.filter.clone(), rounds: self.rounds, stdin, ..source })
+        Ok(SuiteSource {
+            set,
+            filter: self.filter.clone(),
+            rounds: self.rounds,
+            stdin,
+            ..source
+        })
     }
 }

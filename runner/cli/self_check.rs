@@ -30,15 +30,27 @@ pub struct Args {
     format: Format,
 }
 
-pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
+pub fn execute(
+    Args {
+        mut new,
+        margin,
+        format,
+    }: Args,
+) -> Result<Exit> {
     if margin <= 0.0 {
-        bail!(help = "try `--margin 5%`", "no number of rounds shows a point to be within a margin of 0");
+        bail!(
+            help = "try `--margin 5%`",
+            "no number of rounds shows a point to be within a margin of 0"
+        );
     }
     let (run, terms) = match stored_run(&new)? {
         Some(run) => (run, new.selection.filter),
         None => {
             if (*new.selection.rounds.get_or_insert(ROUNDS) as usize) < SelfCheck::FEWEST_LAUNCHES {
-                bail!("a self-check takes at least {} rounds", SelfCheck::FEWEST_LAUNCHES);
+                bail!(
+                    "a self-check takes at least {} rounds",
+                    SelfCheck::FEWEST_LAUNCHES
+                );
             }
             let (run, stopped) = perform(&new, false, None)?;
             super::say(format_args!("the launches are in {}", run.folder.display()));
@@ -57,15 +69,24 @@ pub fn execute(Args { mut new, margin, format }: Args) -> Result<Exit> {
     let check = SelfCheck::of(&dataset, margin, gate_rounds(&run));
     if check.points.is_empty() {
         let fewest = SelfCheck::FEWEST_LAUNCHES;
-        super::say(format_args!("no point has the {fewest} launches that a self-check takes"));
+        super::say(format_args!(
+            "no point has the {fewest} launches that a self-check takes"
+        ));
         return Ok(cells.exit.max(Exit::Undecided));
     }
     format.print(
         || present::self_check(&check, &dataset),
         |sink| export::self_check_rows(&check, &dataset, sink),
     )?;
-    let is_false_alarm = check.points.iter().any(|point| point.interleaved == Verdict::Regressed);
-    Ok(cells.exit.max(if is_false_alarm { Exit::GateFailed } else { Exit::Ok }))
+    let is_false_alarm = check
+        .points
+        .iter()
+        .any(|point| point.interleaved == Verdict::Regressed);
+    Ok(cells.exit.max(if is_false_alarm {
+        Exit::GateFailed
+    } else {
+        Exit::Ok
+    }))
 }
 
 /// The rounds that the run's suite states, or the default. The run itself may have had more.
@@ -73,7 +94,10 @@ fn gate_rounds(run: &Run) -> u32 {
     let mut measure = Measure::default();
     // A baseline or an import has no suite.
     if let Some(source) = &run.header.suite
-        && let Ok(suite) = Suite::parse(&SuiteSource { rounds: None, ..source.clone() })
+        && let Ok(suite) = Suite::parse(&SuiteSource {
+            rounds: None,
+            ..source.clone()
+        })
         && let Some(rounds) = suite.measure.get("rounds")
         && measure.set("rounds", rounds).is_ok()
     {
@@ -86,7 +110,8 @@ fn gate_rounds(run: &Run) -> u32 {
 fn stored_run(new: &NewRun) -> Result<Option<Run>> {
     let selection = &new.selection;
     let folder = selection.suite.as_ref().map(Path::new);
-    let Some(folder) = folder.filter(|folder| folder.join(crate::store::HEADER_FILE).exists()) else {
+    let Some(folder) = folder.filter(|folder| folder.join(crate::store::HEADER_FILE).exists())
+    else {
         return Ok(None);
     };
     if !selection.set.is_empty() || selection.rounds.is_some() || new.out.is_some() {

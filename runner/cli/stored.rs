@@ -32,7 +32,9 @@ pub enum Format {
 impl Format {
     /// Reads `--format` for the commands that judge no gate.
     pub fn except_junit() -> impl TypedValueParser<Value = Format> {
-        let formats = Format::value_variants().iter().filter(|&&format| format != Format::Junit);
+        let formats = Format::value_variants()
+            .iter()
+            .filter(|&&format| format != Format::Junit);
         PossibleValuesParser::new(formats.filter_map(Format::to_possible_value))
             .try_map(|name| Format::from_str(&name, true))
     }
@@ -73,14 +75,28 @@ impl Where {
         let mut selector = Selector::new();
         for term in &self.terms {
             let Some((key, text)) = term.split_once('=') else {
-                bail!(help = "write it like `--where kernel=pingpong`", "`--where {term}` has no `=`");
+                bail!(
+                    help = "write it like `--where kernel=pingpong`",
+                    "`--where {term}` has no `=`"
+                );
             };
-            let sizes = points().map(|at| Value::Int(at.point.size as i64)).unique().collect_vec();
-            let values = if key == "size" { sizes.iter().collect() } else { values_of(key, datasets)? };
+            let sizes = points()
+                .map(|at| Value::Int(at.point.size as i64))
+                .unique()
+                .collect_vec();
+            let values = if key == "size" {
+                sizes.iter().collect()
+            } else {
+                values_of(key, datasets)?
+            };
             // A value may have commas of its own, as `cpus:0,2` does.
             let is_one = value_named(text, key, &values).is_ok();
             let wanted = selector.entry(key.to_owned()).or_default();
-            for part in if is_one { vec![text] } else { text.split(',').map(str::trim).collect() } {
+            for part in if is_one {
+                vec![text]
+            } else {
+                text.split(',').map(str::trim).collect()
+            } {
                 match suite::sizes::sweep(part) {
                     Ok(sweep) if key == "size" && sweep.len() > 1 => {
                         wanted.extend(sweep.into_iter().map(|size| Value::Int(size as i64)))
@@ -116,33 +132,63 @@ impl Adjusting {
 /// `--axis` and `--baseline`, which is the axis's first value by default.
 pub fn along_axis(dataset: &Dataset, axis: &str, baseline: Option<&str>) -> Result<CompareSpec> {
     let values = values_of(axis, &[dataset])?;
-    let baseline = baseline.map_or(Ok(values[0].clone()), |name| value_named(name, axis, &values))?;
+    let baseline = baseline.map_or(Ok(values[0].clone()), |name| {
+        value_named(name, axis, &values)
+    })?;
     if values.len() < 2 {
         let axes = dataset.axes().join(", ");
-        let help = if axes.is_empty() { "nothing varies here".into() } else { format!("these vary: {axes}") };
-        bail!(help = help, "{axis} is {baseline} in every cell, so there is nothing to compare");
+        let help = if axes.is_empty() {
+            "nothing varies here".into()
+        } else {
+            format!("these vary: {axes}")
+        };
+        bail!(
+            help = help,
+            "{axis} is {baseline} in every cell, so there is nothing to compare"
+        );
     }
     Ok(CompareSpec::new(axis.to_owned(), baseline))
 }
 
 fn values_of<'a>(key: &str, datasets: &[&'a Dataset]) -> Result<Vec<&'a Value>> {
-    let values: Vec<&Value> = datasets.iter().flat_map(|dataset| dataset.values_of(key)).collect();
+    let values: Vec<&Value> = datasets
+        .iter()
+        .flat_map(|dataset| dataset.values_of(key))
+        .collect();
     if values.is_empty() {
-        let known = datasets.iter().flat_map(|dataset| &dataset.columns).sorted().dedup().collect_vec();
-        let in_full = known.iter().find(|known| known.split_once('.').is_some_and(|(_, name)| name == key));
-        bail!(help = suggest(in_full.map_or(key, |known| known), &known), "no cell has the key {key:?}");
+        let known = datasets
+            .iter()
+            .flat_map(|dataset| &dataset.columns)
+            .sorted()
+            .dedup()
+            .collect_vec();
+        let in_full = known
+            .iter()
+            .find(|known| known.split_once('.').is_some_and(|(_, name)| name == key));
+        bail!(
+            help = suggest(in_full.map_or(key, |known| known), &known),
+            "no cell has the key {key:?}"
+        );
     }
     Ok(values)
 }
 
 /// The value that the user means: as results spell it, or else in another case or with a unit.
 fn value_named(text: &str, key: &str, values: &[&Value]) -> Result<Value> {
-    let number =
-        text.parse::<f64>().ok().or(crate::text::quantity::bytes(text).ok().map(|bytes| bytes as f64));
+    let number = text
+        .parse::<f64>()
+        .ok()
+        .or(crate::text::quantity::bytes(text)
+            .ok()
+            .map(|bytes| bytes as f64));
     let exact = values.iter().find(|value| value.to_string() == text);
     let found = exact
-        .or(values.iter().find(|value| value.to_string().eq_ignore_ascii_case(text)))
-        .or(values.iter().find(|value| number.is_some() && value.as_number() == number));
+        .or(values
+            .iter()
+            .find(|value| value.to_string().eq_ignore_ascii_case(text)))
+        .or(values
+            .iter()
+            .find(|value| number.is_some() && value.as_number() == number));
     let known = values.iter().sorted().dedup().map(ToString::to_string);
     found
         .map(|&value| value.clone())
@@ -155,9 +201,14 @@ pub fn runs_in(folder: &Path) -> Result<Vec<PathBuf>> {
     if is_run(folder) {
         return Ok(vec![folder.to_owned()]);
     }
-    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let entries =
+        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let inside: Vec<PathBuf> = entries.map_err(cannot("read", folder))?;
-    Ok(inside.into_iter().filter(|path| is_run(path)).sorted().collect())
+    Ok(inside
+        .into_iter()
+        .filter(|path| is_run(path))
+        .sorted()
+        .collect())
 }
 
 /// Opens the runs that the paths are or hold, with their samples. Each launch counts once.
@@ -173,15 +224,24 @@ pub fn open_values(paths: &[PathBuf]) -> Result<Vec<Run>> {
 fn open_with(paths: &[PathBuf], open: fn(&Path) -> Result<Run>) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
     for path in paths {
-        let folders = if path.is_dir() { runs_in(path)? } else { vec![path.clone()] };
+        let folders = if path.is_dir() {
+            runs_in(path)?
+        } else {
+            vec![path.clone()]
+        };
         if folders.is_empty() {
-            bail!("{} is not a run folder, and holds none: there is no {HEADER_FILE}", path.display());
+            bail!(
+                "{} is not a run folder, and holds none: there is no {HEADER_FILE}",
+                path.display()
+            );
         }
         for folder in folders {
             runs.push(open(&folder)?);
         }
     }
-    runs.iter().flat_map(|run| &run.warnings).for_each(super::warn);
+    runs.iter()
+        .flat_map(|run| &run.warnings)
+        .for_each(super::warn);
     count_once(&mut runs).iter().for_each(super::warn);
     crate::import::align_with_kernels(runs.iter_mut().collect());
     Ok(runs)

@@ -25,11 +25,24 @@ pub struct Args {
     assume_uniform_calls: bool,
 }
 
-pub fn execute(Args { mut run, profiled, assume_uniform_calls }: Args) -> Result<Exit> {
+pub fn execute(
+    Args {
+        mut run,
+        profiled,
+        assume_uniform_calls,
+    }: Args,
+) -> Result<Exit> {
     if run.new.selection.program.is_empty() {
-        run.new.selection.suite.get_or_insert_with(|| "collectives".to_owned());
+        run.new
+            .selection
+            .suite
+            .get_or_insert_with(|| "collectives".to_owned());
     }
-    run.new.tuning = Some(Tuning { budget: run.budget.take(), assume_uniform_calls, ..Tuning::default() });
+    run.new.tuning = Some(Tuning {
+        budget: run.budget.take(),
+        assume_uniform_calls,
+        ..Tuning::default()
+    });
     match profiled {
         Some(folder) => for_program::execute(&folder, run),
         None => run::execute(run),

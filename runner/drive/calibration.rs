@@ -20,7 +20,8 @@ impl Calibration {
         let is_axis = |key: &Key| plan.compare.iter().any(|spec| spec.axis == key.to_string());
         let is_compared = |key: &Key| {
             is_axis(key)
-                || zips().any(|keys| keys.iter().any(|k| **k == *key) && keys.iter().any(|k| is_axis(k)))
+                || zips()
+                    .any(|keys| keys.iter().any(|k| **k == *key) && keys.iter().any(|k| is_axis(k)))
         };
         let keys: Vec<&Key> = plan
             .columns
@@ -30,11 +31,15 @@ impl Calibration {
         let mut groups: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (index, cell) in plan.cells.iter().enumerate() {
             if cell.skip.is_none() && cell.kernel.info.calibrates && cell.measure.work.is_none() {
-                groups.entry(cell.describe(keys.iter().copied())).or_default().push(index);
+                groups
+                    .entry(cell.describe(keys.iter().copied()))
+                    .or_default()
+                    .push(index);
             }
         }
 
-        let weight = |cell: &Cell| u64::from(cell.settings.ranks.0) * u64::from(cell.settings.threads.0);
+        let weight =
+            |cell: &Cell| u64::from(cell.settings.ranks.0) * u64::from(cell.settings.threads.0);
         for members in groups.values_mut() {
             members.sort_by_key(|index| weight(&plan.cells[*index]));
         }
@@ -46,7 +51,9 @@ impl Driver for Calibration {
     fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop> {
         for (name, members) in &self.groups {
             let run = run_loop.run();
-            let mut work = members.iter().find_map(|index| run.header.cells[*index].work);
+            let mut work = members
+                .iter()
+                .find_map(|index| run.header.cells[*index].work);
             let (mut waiting, mut waited) = (members.clone(), 0.0);
             waiting.retain(|&index| run.header.cells[index].work.is_none());
             // A cell that cannot calibrate cannot measure either, so then the next lightest is asked.
@@ -57,7 +64,9 @@ impl Driver for Calibration {
             }
             waiting.retain(|&index| work.is_some() && run_loop.is_open(index));
             if !waiting.is_empty() {
-                run_loop.change_cells(|cells| waiting.iter().for_each(|index| cells[*index].work = work))?;
+                run_loop.change_cells(|cells| {
+                    waiting.iter().for_each(|index| cells[*index].work = work)
+                })?;
             }
         }
         Ok(())
@@ -83,7 +92,14 @@ fn calibrate(
             attempt = Attempt::unlaunched(NoResult::Failed("calibration gave no work".to_owned()))
         }
     }
-    if run_loop.record(Turn { cell: index, round: 1 }, attempt)? == Some(Fault::Machine) {
+    if run_loop.record(
+        Turn {
+            cell: index,
+            round: 1,
+        },
+        attempt,
+    )? == Some(Fault::Machine)
+    {
         run_loop.wait(waited)?;
     }
     Ok(None)

@@ -8,8 +8,18 @@ use crate::store::Run;
 
 /// Gives the `picked` cells this many rounds in all, and with `retry` a new start to those that were
 /// given up. The run records that. Returns warnings.
-pub fn extend(run: &mut Run, picked: &[bool], rounds: Option<u32>, retry: bool) -> Result<Vec<String>> {
-    let mut extension = Extension { after: run.launches.len(), rounds, retry, cells: Vec::new() };
+pub fn extend(
+    run: &mut Run,
+    picked: &[bool],
+    rounds: Option<u32>,
+    retry: bool,
+) -> Result<Vec<String>> {
+    let mut extension = Extension {
+        after: run.launches.len(),
+        rounds,
+        retry,
+        cells: Vec::new(),
+    };
     let (tallies, mut warnings) = (Tally::of(run), Vec::new());
     for (index, (cell, tally)) in run.header.cells.iter_mut().zip(&tallies).enumerate() {
         if !picked[index] || cell.skip.is_some() {
@@ -24,8 +34,9 @@ pub fn extend(run: &mut Run, picked: &[bool], rounds: Option<u32>, retry: bool) 
             ),
             Some(rounds) if rounds > has => {
                 (cell.rounds, gets_more) = (rounds, true);
-                cell.max_rounds =
-                    cell.max_rounds.filter(|most| *most > rounds && !cell.max_rounds_is_default);
+                cell.max_rounds = cell
+                    .max_rounds
+                    .filter(|most| *most > rounds && !cell.max_rounds_is_default);
             }
             _ => {}
         }
@@ -35,9 +46,15 @@ pub fn extend(run: &mut Run, picked: &[bool], rounds: Option<u32>, retry: bool) 
     }
     if retry && tallies.iter().any(Tally::has_wrong_data) {
         warnings.push(
-            "a cell that got wrong data is not launched again: no later launch could clear it".to_owned(),
+            "a cell that got wrong data is not launched again: no later launch could clear it"
+                .to_owned(),
         );
-    } else if retry && !tallies.iter().zip(picked).any(|(tally, picked)| *picked && tally.fails_too_often()) {
+    } else if retry
+        && !tallies
+            .iter()
+            .zip(picked)
+            .any(|(tally, picked)| *picked && tally.fails_too_often())
+    {
         warnings.push("no cell was given up, so --retry has nothing to do".to_owned());
     }
     if !extension.cells.is_empty() {

@@ -37,10 +37,17 @@ pub fn for_run(plan: &Arc<Plan>, run: &Run) -> Vec<Box<dyn Driver>> {
         return vec![Box::new(HealthCheck)];
     }
     let last: Box<dyn Driver> = match run.header.tuning {
-        Some(_) => Box::new(Tuner(Box::new(Deployer { plan: plan.clone(), folder: run.folder.clone() }))),
+        Some(_) => Box::new(Tuner(Box::new(Deployer {
+            plan: plan.clone(),
+            folder: run.folder.clone(),
+        }))),
         None => Box::new(Rounds::of(plan)),
     };
-    vec![Box::new(Calibration::of(plan)), Box::new(Refinement::of(plan)), last]
+    vec![
+        Box::new(Calibration::of(plan)),
+        Box::new(Refinement::of(plan)),
+        last,
+    ]
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -101,13 +108,18 @@ impl<'a> RunLoop<'a> {
     }
 
     pub fn waiting_for(self, outage_timeout: Option<f64>) -> RunLoop<'a> {
-        RunLoop { outage_timeout: outage_timeout.unwrap_or(OUTAGE_TIMEOUT), ..self }
+        RunLoop {
+            outage_timeout: outage_timeout.unwrap_or(OUTAGE_TIMEOUT),
+            ..self
+        }
     }
 
     /// Has each driver in turn do its part.
     pub fn complete(mut self, drivers: &[Box<dyn Driver>]) -> Result<(), Stop> {
         (self.on_event)(Event::Added(self.run));
-        let outcome = drivers.iter().try_for_each(|driver| driver.drive(&mut self));
+        let outcome = drivers
+            .iter()
+            .try_for_each(|driver| driver.drive(&mut self));
         let outcome = outcome.and(masking::mask_run(self.run).map_err(Stop::Broken));
         match self.executor.finish() {
             Err(fault) if outcome.is_ok() => return Err(fault.into()),
@@ -135,7 +147,10 @@ impl<'a> RunLoop<'a> {
     /// A copy of a cell, to launch as it is, or to change and then try or add.
     pub fn cell_like(&self, index: usize) -> StoredCell {
         let cell = self.run.header.cells[index].clone();
-        StoredCell { like: cell.like.or(Some(index)), ..cell }
+        StoredCell {
+            like: cell.like.or(Some(index)),
+            ..cell
+        }
     }
 
     pub fn note(&mut self, text: &str) {
@@ -162,18 +177,26 @@ impl<'a> RunLoop<'a> {
         change(&mut self.run.header.cells);
         for index in 0..self.run.header.cells.len() {
             if before.get(index) != self.run.header.cells.get(index) {
-                self.run.header.cells[index].command = self.executor.command(&self.cell_like(index));
+                self.run.header.cells[index].command =
+                    self.executor.command(&self.cell_like(index));
             }
         }
         let added = self.run.header.cells.iter().skip(before.len());
-        self.tallies.extend(added.map(|cell| Tally::new(cell.tolerate)));
+        self.tallies
+            .extend(added.map(|cell| Tally::new(cell.tolerate)));
         (self.on_event)(Event::Added(self.run));
         Ok(self.store.write_header(&self.run.header)?)
     }
 
     /// Stores a launch, and says how it failed.
     pub fn record(&mut self, turn: Turn, attempt: Attempt) -> Result<Option<Fault>, Stop> {
-        let Attempt { launch, side, log, kernel, .. } = attempt;
+        let Attempt {
+            launch,
+            side,
+            log,
+            kernel,
+            ..
+        } = attempt;
         let mut launch = Launch {
             cell: turn.cell,
             round: turn.round,
@@ -186,7 +209,10 @@ impl<'a> RunLoop<'a> {
         let header = &mut self.run.header;
         let cell = &mut header.cells[turn.cell];
         let known_sizes = cell.sizes.len();
-        let _ = sizes::merge(&mut cell.sizes, &Vec::from_iter(launch.sizes.iter().map(|found| found.size)));
+        let _ = sizes::merge(
+            &mut cell.sizes,
+            &Vec::from_iter(launch.sizes.iter().map(|found| found.size)),
+        );
         let mut is_news = cell.sizes.len() > known_sizes;
         if let Some(mut info) = kernel {
             let name = cell.keys["kernel"].to_string();

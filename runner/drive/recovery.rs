@@ -74,9 +74,13 @@ impl RunLoop<'_> {
                 keys.keys().filter(differs).count(),
             )
         };
-        let has_worked =
-            |cell: &usize| *cell != failed && self.tallies[*cell].good > 0 && !self.tallies[*cell].is_over();
-        match (0..header.cells.len()).filter(has_worked).min_by_key(suitability) {
+        let has_worked = |cell: &usize| {
+            *cell != failed && self.tallies[*cell].good > 0 && !self.tallies[*cell].is_over()
+        };
+        match (0..header.cells.len())
+            .filter(has_worked)
+            .min_by_key(suitability)
+        {
             Some(cell) => Some((cell, Purpose::Measure)),
             None if self.tallies[failed].good > 0 => Some((failed, Purpose::Start)),
             None => None,
@@ -85,7 +89,10 @@ impl RunLoop<'_> {
 
     /// The first of its planned rounds that a cell lacks.
     fn next_turn(&self, cell: usize) -> Option<Turn> {
-        let turn = Turn { cell, round: self.tallies[cell].good + 1 };
+        let turn = Turn {
+            cell,
+            round: self.tallies[cell].good + 1,
+        };
         (turn.round <= self.run.header.cells[cell].rounds && self.lacks(turn)).then_some(turn)
     }
 
@@ -93,7 +100,12 @@ impl RunLoop<'_> {
     pub(super) fn wait(&mut self, waited: &mut f64) -> Result<(), Stop> {
         let seconds = (*waited + 1.0).min(60.0).min(self.outage_timeout - *waited);
         if seconds <= 0.0 {
-            let reason = match self.run.launches.last().and_then(|launch| launch.no_result.as_ref()) {
+            let reason = match self
+                .run
+                .launches
+                .last()
+                .and_then(|launch| launch.no_result.as_ref())
+            {
                 Some(NoResult::Failed(reason)) => reason,
                 _ => "",
             };
@@ -103,7 +115,10 @@ impl RunLoop<'_> {
                 duration(*waited)
             )));
         }
-        self.note(&format!("the machine is at fault, not the cell; trying again in {}", duration(seconds)));
+        self.note(&format!(
+            "the machine is at fault, not the cell; trying again in {}",
+            duration(seconds)
+        ));
         *waited += seconds;
         self.executor.pause(seconds)
     }

@@ -21,20 +21,36 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(tolerate: u32) -> Tally {
-        Tally { tolerate, ..Tally::default() }
+        Tally {
+            tolerate,
+            ..Tally::default()
+        }
     }
 
     /// One for each cell.
     pub fn of(run: &Run) -> Vec<Tally> {
-        let mut tallies = Vec::from_iter(run.header.cells.iter().map(|cell| Tally::new(cell.tolerate)));
+        let mut tallies = Vec::from_iter(
+            run.header
+                .cells
+                .iter()
+                .map(|cell| Tally::new(cell.tolerate)),
+        );
         let mut retried_after = HashMap::new();
-        for extension in run.header.extended.iter().filter(|extension| extension.retry) {
+        for extension in run
+            .header
+            .extended
+            .iter()
+            .filter(|extension| extension.retry)
+        {
             retried_after.extend(extension.cells.iter().map(|cell| (*cell, extension.after)));
         }
         for (index, launch) in run.launches.iter().enumerate() {
             let tally = &mut tallies[launch.cell];
             tally.add(launch);
-            if retried_after.get(&launch.cell).is_some_and(|after| index < *after) {
+            if retried_after
+                .get(&launch.cell)
+                .is_some_and(|after| index < *after)
+            {
                 tally.failed = 0;
             }
         }

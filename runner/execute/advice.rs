@@ -11,14 +11,32 @@ const SMALL_SHM: u64 = 256 << 20;
 
 /// The reason for a failure, with a likely cause if the launch's output or its hosts show one.
 /// `version` is the library's, and `launcher` the program that was started.
-pub fn explained(reason: &str, log: &str, hosts: &[HostInfo], version: &str, launcher: &str) -> String {
-    let says = |signs: &[&str]| signs.iter().any(|sign| reason.contains(sign) || log.contains(sign));
-    let shm =
-        hosts.iter().filter_map(|host| Some((host.facts.get("shm_size")?.parse::<u64>().ok()?, &host.name)));
-    let is_full =
-        says(&["Bus error", "signal 7", "SIGBUS", "No space left", "enough space", "enough memory"]);
-    if let Some((bytes, host)) =
-        shm.min().filter(|(bytes, _)| is_full && (*bytes <= SMALL_SHM || says(&["/dev/shm"])))
+pub fn explained(
+    reason: &str,
+    log: &str,
+    hosts: &[HostInfo],
+    version: &str,
+    launcher: &str,
+) -> String {
+    let says = |signs: &[&str]| {
+        signs
+            .iter()
+            .any(|sign| reason.contains(sign) || log.contains(sign))
+    };
+    let shm = hosts
+        .iter()
+        .filter_map(|host| Some((host.facts.get("shm_size")?.parse::<u64>().ok()?, &host.name)));
+    let is_full = says(&[
+        "Bus error",
+        "signal 7",
+        "SIGBUS",
+        "No space left",
+        "enough space",
+        "enough memory",
+    ]);
+    if let Some((bytes, host)) = shm
+        .min()
+        .filter(|(bytes, _)| is_full && (*bytes <= SMALL_SHM || says(&["/dev/shm"])))
     {
         return format!(
             "{reason}; /dev/shm on {host} holds only {}, which is likely too little: enlarge it, as with `docker run --shm-size=1g`",
@@ -53,7 +71,12 @@ pub fn explained(reason: &str, log: &str, hosts: &[HostInfo], version: &str, lau
 
 /// The advice for ranks that cannot connect to each other.
 fn choose_an_interface(hosts: &[HostInfo]) -> String {
-    let mut common = Vec::from_iter(hosts[0].interfaces.iter().filter(|interface| !interface.loopback));
+    let mut common = Vec::from_iter(
+        hosts[0]
+            .interfaces
+            .iter()
+            .filter(|interface| !interface.loopback),
+    );
     for host in hosts {
         common.retain(|interface| host.interfaces.iter().any(|own| own.name == interface.name));
     }
@@ -62,7 +85,10 @@ fn choose_an_interface(hosts: &[HostInfo]) -> String {
                       Docker gives every host: name the network with `transport = \"tcp:INTERFACE\"`"
             .to_owned();
     if !common.is_empty() {
-        advice += &format!(" (all hosts have {})", common.iter().map(|interface| &interface.name).join(", "));
+        advice += &format!(
+            " (all hosts have {})",
+            common.iter().map(|interface| &interface.name).join(", ")
+        );
     }
     advice
 }
@@ -74,11 +100,16 @@ mod tests {
     #[test]
     fn ranks_that_start_alone_are_blamed_on_the_pmi_where_that_is_likelier_than_another_mpi() {
         let alone = "MPI_COMM_WORLD has size 1, not 2; is the launcher another MPI's? This kit is for MPICH";
-        let ubuntu =
-            "MPICH Version: 4.2.0\nMPICH configure: --with-device=ch4:ucx --with-pmix=/usr/lib/pmix2";
+        let ubuntu = "MPICH Version: 4.2.0\nMPICH configure: --with-device=ch4:ucx --with-pmix=/usr/lib/pmix2";
         let advice = explained(alone, "", &[], ubuntu, "/usr/bin/mpiexec.mpich");
-        assert!(advice.contains("built for PMIx") && !advice.contains("another MPI's"), "{advice}");
+        assert!(
+            advice.contains("built for PMIx") && !advice.contains("another MPI's"),
+            "{advice}"
+        );
         assert!(explained(alone, "", &[], "MPICH Version: 4.0.2", "srun").contains("--mpi=list"));
-        assert_eq!(explained(alone, "", &[], "MPICH configure: --without-pmix", "mpiexec"), alone);
+        assert_eq!(
+            explained(alone, "", &[], "MPICH configure: --without-pmix", "mpiexec"),
+            alone
+        );
     }
 }

@@ -41,7 +41,12 @@ fn forced(spec: &LaunchSpec, collective: Collective) -> Option<String> {
         return Some(algorithm.name.clone());
     }
     let variable = spec.mpi.flavour.about().tuning.variable(collective);
-    let typed = spec.cell.asked(spec.mpi).into_iter().rfind(|asked| asked.variable == variable)?.value?;
+    let typed = spec
+        .cell
+        .asked(spec.mpi)
+        .into_iter()
+        .rfind(|asked| asked.variable == variable)?
+        .value?;
     let mut all = spec.mpi.algorithms(collective).ok()?.into_iter();
     all.find(|algorithm| algorithm.name == typed || algorithm.number.to_string() == typed)
         .map(|found| found.name)
@@ -49,7 +54,11 @@ fn forced(spec: &LaunchSpec, collective: Collective) -> Option<String> {
 
 impl<'a> Tracer<'a> {
     pub fn new(plan: &'a Plan, guard: &'a Guard) -> Tracer<'a> {
-        Tracer { plan, guard, traces: HashMap::new() }
+        Tracer {
+            plan,
+            guard,
+            traces: HashMap::new(),
+        }
     }
 
     pub fn examine(&mut self, spec: &LaunchSpec, stage: &str) -> Finding {
@@ -59,39 +68,69 @@ impl<'a> Tracer<'a> {
         };
         let Some(name) = forced(spec, collective) else {
             let stage = if cell.tuned_by.is_empty() { "" } else { stage };
-            let trace = cell.algorithm.as_ref().and_then(|_| self.trace(cell, collective, None, stage).ok());
-            return Finding { trace, ..Finding::default() };
+            let trace = cell
+                .algorithm
+                .as_ref()
+                .and_then(|_| self.trace(cell, collective, None, stage).ok());
+            return Finding {
+                trace,
+                ..Finding::default()
+            };
         };
         let trace = self.trace(cell, collective, Some(&name), "");
-        let fallback =
-            |&size: &u64| Some((size, why_unused(spec, collective, &name, trace.as_ref().ok(), size)?));
+        let fallback = |&size: &u64| {
+            Some((
+                size,
+                why_unused(spec, collective, &name, trace.as_ref().ok(), size)?,
+            ))
+        };
         let fallbacks: BTreeMap<u64, String> = cell.sizes.iter().filter_map(fallback).collect();
         let evidence = match &trace {
             _ if cell.algorithm.is_none() || fallbacks.len() == cell.sizes.len().max(1) => None,
-            Ok(trace) if !trace.patterns.is_empty() => Some(self.tell_apart(spec, collective, trace)),
-            Ok(_) => {
-                Some((Standing::Unchecked, "it is set, but its messages could not be counted".to_owned()))
+            Ok(trace) if !trace.patterns.is_empty() => {
+                Some(self.tell_apart(spec, collective, trace))
             }
-            Err(reason) => Some((Standing::Unchecked, format!("it is set, but was not traced: {reason}"))),
+            Ok(_) => Some((
+                Standing::Unchecked,
+                "it is set, but its messages could not be counted".to_owned(),
+            )),
+            Err(reason) => Some((
+                Standing::Unchecked,
+                format!("it is set, but was not traced: {reason}"),
+            )),
         };
-        Finding { trace: trace.ok(), fallbacks, evidence }
+        Finding {
+            trace: trace.ok(),
+            fallbacks,
+            evidence,
+        }
     }
 
     /// Against the planned cells that differ only in their algorithm.
     fn tell_apart(&mut self, spec: &LaunchSpec, collective: Collective, ours: &Trace) -> Evidence {
         let plan = self.plan;
-        let rest = |cell: &Cell| cell.describe(plan.columns.iter().filter(|key| **key != Key::Algorithm));
-        let (own_name, own_rest) = (spec.cell.algorithm.as_ref().map(Chosen::name), rest(spec.cell));
+        let rest =
+            |cell: &Cell| cell.describe(plan.columns.iter().filter(|key| **key != Key::Algorithm));
+        let (own_name, own_rest) = (
+            spec.cell.algorithm.as_ref().map(Chosen::name),
+            rest(spec.cell),
+        );
         let (mut twins, mut others) = (Vec::new(), 0);
         let tuning = spec.mpi.flavour.about().tuning;
         let shows_fallbacks = tuning.has_fixed_pairs() || tuning.refusal_switch().is_some();
-        for sibling in plan.runnable().filter(|cell| cell.kernel.name == spec.cell.kernel.name) {
-            let Some(chosen) = &sibling.algorithm else { continue };
+        for sibling in plan
+            .runnable()
+            .filter(|cell| cell.kernel.name == spec.cell.kernel.name)
+        {
+            let Some(chosen) = &sibling.algorithm else {
+                continue;
+            };
             if Some(chosen.name()) == own_name || rest(sibling) != own_rest {
                 continue;
             }
             let is_forced = matches!(chosen, Chosen::Forced(_));
-            let Ok(theirs) = self.trace(sibling, collective, is_forced.then(|| chosen.name()), "") else {
+            let Ok(theirs) = self.trace(sibling, collective, is_forced.then(|| chosen.name()), "")
+            else {
                 continue;
             };
             let shared = ours
@@ -107,15 +146,20 @@ impl<'a> Tracer<'a> {
             }
         }
         match (&twins[..], others) {
-            ([], 0) => {
-                (Standing::Unchecked, "it is set, but its messages are no other than the default's".into())
-            }
-            ([], _) => {
-                (Standing::Confirmed, "it is set, and no other algorithm here sends the same messages".into())
-            }
+            ([], 0) => (
+                Standing::Unchecked,
+                "it is set, but its messages are no other than the default's".into(),
+            ),
+            ([], _) => (
+                Standing::Confirmed,
+                "it is set, and no other algorithm here sends the same messages".into(),
+            ),
             _ => (
                 Standing::Unchecked,
-                format!("it is set, but sends the same messages as {}", twins.iter().join(", ")),
+                format!(
+                    "it is set, but sends the same messages as {}",
+                    twins.iter().join(", ")
+                ),
             ),
         }
     }
@@ -129,20 +173,31 @@ impl<'a> Tracer<'a> {
     ) -> Result<Trace, String> {
         let mut cell = cell.clone();
         cell.settings.remove_disturbances();
-        let uses_tcp = matches!(cell.settings.transport, Transport::Tcp(_) | Transport::Ipoib(_));
+        let uses_tcp = matches!(
+            cell.settings.transport,
+            Transport::Tcp(_) | Transport::Ipoib(_)
+        );
         if !uses_tcp {
             cell.settings.transport = Transport::Tcp(None);
         }
         let spec = LaunchSpec::new(self.plan, &cell).map_err(|reason| reason.0)?;
         let tuning = spec.mpi.flavour.about().tuning;
         let shares_hosts = spec.ranks.layout.iter().any(|&ranks| ranks > 1);
-        if !uses_tcp && shares_hosts && forced.is_some_and(|name| tuning.needs_shared_memory(name)) {
+        if !uses_tcp && shares_hosts && forced.is_some_and(|name| tuning.needs_shared_memory(name))
+        {
             return Err("it needs shared memory, and messages are counted on TCP".to_owned());
         }
         let (element, ranks) = (cell.element(), u64::from(cell.settings.ranks.0));
         let blocks = if collective.has_blocks() { ranks } else { 1 };
-        let reference = (REFERENCE, (REFERENCE_BYTES / element).next_multiple_of(ranks));
-        let counts = cell.sizes.iter().map(|&size| (size, cell.count(size))).chain([reference]);
+        let reference = (
+            REFERENCE,
+            (REFERENCE_BYTES / element).next_multiple_of(ranks),
+        );
+        let counts = cell
+            .sizes
+            .iter()
+            .map(|&size| (size, cell.count(size)))
+            .chain([reference]);
         let request = Request::Trace(TraceJob {
             setting: cell.settings.for_ranks(cell.measure.timeout),
             collective,
@@ -151,7 +206,9 @@ impl<'a> Tracer<'a> {
             counts: counts
                 .filter(|(_, count)| count.saturating_mul(element * blocks) <= MOST_BYTES)
                 .collect(),
-            refusal_switch: forced.and(tuning.refusal_switch()).map(|(name, value)| (name.to_owned(), value)),
+            refusal_switch: forced
+                .and(tuning.refusal_switch())
+                .map(|(name, value)| (name.to_owned(), value)),
         });
         let key = (spec.invocation(&request).shell(), stage.to_owned());
         if let Some(known) = self.traces.get(&key) {
@@ -179,7 +236,9 @@ fn why_unused(
 ) -> Option<String> {
     let (cell, tuning) = (spec.cell, spec.mpi.flavour.about().tuning);
     let pairs = |size| Some(trace?.patterns.get(&size)?.pairs);
-    let sign = if let Some(need) = tuning.lacks(collective, name, cell.settings.ranks.0, cell.count(size)) {
+    let sign = if let Some(need) =
+        tuning.lacks(collective, name, cell.settings.ranks.0, cell.count(size))
+    {
         format!("it needs {need}")
     } else if trace?.refused.contains(&size) {
         "the library turns it down for these arguments".to_owned()
@@ -194,7 +253,11 @@ fn why_unused(
 impl Finding {
     /// In place of a launch that would measure nothing but another algorithm.
     pub fn skip(&self, cell: &Cell) -> Option<Attempt> {
-        let reason = self.fallbacks.values().last().filter(|_| self.fallbacks.len() == cell.sizes.len())?;
+        let reason = self
+            .fallbacks
+            .values()
+            .last()
+            .filter(|_| self.fallbacks.len() == cell.sizes.len())?;
         Some(Attempt::unlaunched(NoResult::Skipped(reason.clone())))
     }
 
@@ -203,10 +266,17 @@ impl Finding {
         for measurement in &mut launch.sizes {
             if let Some(reason) = self.fallbacks.get(&measurement.size) {
                 let no_result = Some(NoResult::Skipped(reason.clone()));
-                *measurement = Measurement { size: measurement.size, no_result, ..Measurement::default() };
+                *measurement = Measurement {
+                    size: measurement.size,
+                    no_result,
+                    ..Measurement::default()
+                };
             }
         }
-        let check = launch.evidence.iter_mut().find(|check| check.label == ALGORITHM_KEY);
+        let check = launch
+            .evidence
+            .iter_mut()
+            .find(|check| check.label == ALGORITHM_KEY);
         if let (Some(check), Some(evidence)) = (check, self.evidence)
             && check.standing == Standing::Confirmed
         {
@@ -230,15 +300,25 @@ pub fn library_warnings(log: &str) -> Vec<String> {
             None if is_rule(&line) => open_box = Some(Vec::new()),
             Some(_) if is_rule(&line) => found.extend(open_box.take().map(|words| words.join(" "))),
             Some(words) => words.extend(line.split_whitespace()),
-            None if line.to_ascii_lowercase().contains("warn") || line.contains("is not usable") => {
+            None if line.to_ascii_lowercase().contains("warn")
+                || line.contains("is not usable") =>
+            {
                 // Without the time and the process, which differ from launch to launch.
-                let text =
-                    if line.starts_with('[') { line.rsplit("] ").next().unwrap_or(line) } else { line };
+                let text = if line.starts_with('[') {
+                    line.rsplit("] ").next().unwrap_or(line)
+                } else {
+                    line
+                };
                 found.push(text.split_whitespace().join(" "));
             }
             None => {}
         }
     }
-    let said = |text: String| format!("the library says: {}", String::from_iter(text.chars().take(400)));
+    let said = |text: String| {
+        format!(
+            "the library says: {}",
+            String::from_iter(text.chars().take(400))
+        )
+    };
     found.into_iter().unique().take(MOST).map(said).collect()
 }

@@ -36,28 +36,50 @@ impl Attempt {
     pub fn unlaunched(no_result: NoResult) -> Attempt {
         let fault = matches!(no_result, NoResult::Failed(_)).then_some(Fault::Crash);
         Attempt {
-            launch: Launch { started: now(), no_result: Some(no_result), fault, ..Launch::default() },
+            launch: Launch {
+                started: now(),
+                no_result: Some(no_result),
+                fault,
+                ..Launch::default()
+            },
             ..Attempt::default()
         }
     }
 
     /// Whatever it measured is dropped.
     pub fn blame_machine(&mut self, reason: String) {
-        let Launch { started, seconds, log, .. } = std::mem::take(&mut self.launch);
+        let Launch {
+            started,
+            seconds,
+            log,
+            ..
+        } = std::mem::take(&mut self.launch);
         let (no_result, fault) = (Some(NoResult::Failed(reason)), Some(Fault::Machine));
-        self.launch = Launch { started, seconds, log, no_result, fault, ..Launch::default() };
+        self.launch = Launch {
+            started,
+            seconds,
+            log,
+            no_result,
+            fault,
+            ..Launch::default()
+        };
         self.side = Attachments::default();
     }
 }
 
 fn now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 pub fn attempt(plan: &Plan, spec: &LaunchSpec, purpose: Purpose, guard: &Guard) -> Attempt {
     let request = match (spec.request(), purpose) {
         (Request::Measure(job), Purpose::Calibrate) => Request::Calibrate(job),
-        (_, Purpose::Start) => Request::Start(spec.cell.settings.for_ranks(spec.cell.measure.timeout)),
+        (_, Purpose::Start) => {
+            Request::Start(spec.cell.settings.for_ranks(spec.cell.measure.timeout))
+        }
         (request, _) => request,
     };
     let mut attempt = try_attempt(plan, spec, &request, guard)
@@ -73,8 +95,12 @@ pub(super) fn try_attempt(
     guard: &Guard,
 ) -> Result<Attempt, String> {
     let LaunchSpec { cell, mpi, .. } = *spec;
-    let program = plan.program(cell).filter(|_| matches!(request, Request::Exec(_)));
-    let program = program.map(|program| program::Workplace::new(program, &plan.suite.folder)).transpose()?;
+    let program = plan
+        .program(cell)
+        .filter(|_| matches!(request, Request::Exec(_)));
+    let program = program
+        .map(|program| program::Workplace::new(program, &plan.suite.folder))
+        .transpose()?;
     let mut invocation = match (request, &program) {
         (Request::Exec(exec), Some(program)) if spec.ranks.anywhere => {
             spec.invocation(&Request::Exec(Program {
@@ -98,10 +124,20 @@ pub(super) fn try_attempt(
         None => None,
     };
     let program_folder = program.as_ref().map(program::Workplace::folder);
-    let start = Start { guard, timeout: cell.measure.timeout, grace, program_folder };
+    let start = Start {
+        guard,
+        timeout: cell.measure.timeout,
+        grace,
+        program_folder,
+    };
 
-    let mut attempt =
-        Attempt { launch: Launch { started: now(), ..Launch::default() }, ..Attempt::default() };
+    let mut attempt = Attempt {
+        launch: Launch {
+            started: now(),
+            ..Launch::default()
+        },
+        ..Attempt::default()
+    };
     let transcript = start
         .run_with_input(&invocation, input.map_or(Stdio::null(), Stdio::from))
         .map_err(|error| format!("cannot start {}: {error}", invocation.program.display()))?;
@@ -119,8 +155,13 @@ pub(super) fn try_attempt(
     match &mut launch.no_result {
         Some(NoResult::Failed(reason)) => {
             let launcher = invocation.program.to_string_lossy();
-            *reason =
-                advice::explained(reason, &attempt.log, &plan.hosts.seen, &mpi.found.version, &launcher);
+            *reason = advice::explained(
+                reason,
+                &attempt.log,
+                &plan.hosts.seen,
+                &mpi.found.version,
+                &launcher,
+            );
             launch.fault.get_or_insert(fault);
             launch.log = Some(tail).filter(|tail| !tail.is_empty());
         }
@@ -139,9 +180,16 @@ pub(super) fn try_attempt(
             };
             launch.evidence = settings::judge(&claims, launch.observed.as_ref());
             let (about, asked) = (mpi.flavour.about(), cell.asked(mpi));
-            launch.evidence.extend(tuning::judge(about, claims.library, &asked, launch.observed.as_ref()));
+            launch.evidence.extend(tuning::judge(
+                about,
+                claims.library,
+                &asked,
+                launch.observed.as_ref(),
+            ));
             if !asked.is_empty() && program.is_none() {
-                launch.warnings.extend(algorithm::library_warnings(&attempt.log));
+                launch
+                    .warnings
+                    .extend(algorithm::library_warnings(&attempt.log));
             }
             if let Some(program) = &program {
                 program.allow_own_choices(launch);
@@ -172,7 +220,11 @@ fn harvest(transcript: Transcript, request: &Request, ranks: u32, attempt: &mut 
     }
     let is_whole = match request {
         Request::Calibrate(_) => attempt.work.is_some(),
-        Request::Measure(job) => launch.sizes.iter().map(|measurement| measurement.size).eq(job.sizes.iter()),
+        Request::Measure(job) => launch
+            .sizes
+            .iter()
+            .map(|measurement| measurement.size)
+            .eq(job.sizes.iter()),
         _ => true,
     };
     if launch.no_result.is_none() && !is_whole {

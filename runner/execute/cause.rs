@@ -11,8 +11,21 @@ const LACKS: [&str; 6] = [
     "Cannot allocate memory",
     "error while loading shared libraries",
 ];
-const SIGNALS: [&str; 4] = ["exited on signal", "Signal: ", "EXIT STRING", "Caught signal"];
-const COMPLAINTS: [&str; 7] = ["error", "fail", "fatal", "not found", "cannot", "invalid", "no such"];
+const SIGNALS: [&str; 4] = [
+    "exited on signal",
+    "Signal: ",
+    "EXIT STRING",
+    "Caught signal",
+];
+const COMPLAINTS: [&str; 7] = [
+    "error",
+    "fail",
+    "fatal",
+    "not found",
+    "cannot",
+    "invalid",
+    "no such",
+];
 
 /// How launchers and the C library say that a process may open no more files.
 pub const TOO_MANY_FILES: [&str; 7] = [
@@ -46,7 +59,12 @@ pub fn cause(log: &str, programs: &[String; 2]) -> Option<String> {
     let statements = statements(log);
     let [out, err] = programs.each_ref().map(|text| own_lines(text).last());
     let found = lack_or_signal(&statements)
-        .or_else(|| [err, out].into_iter().flatten().find(|line| complains(line)))
+        .or_else(|| {
+            [err, out]
+                .into_iter()
+                .flatten()
+                .find(|line| complains(line))
+        })
         .or_else(|| first_error(&programs[1]))
         .or_else(|| first_error(&programs[0]))
         .or_else(|| first_with(&statements, &NO_CONNECTION))
@@ -63,7 +81,12 @@ pub fn cause_of_hang(out: &str, err: &str) -> Option<String> {
     let all = [complaints.clone(), statements(out)].concat();
     let found = lack_or_signal(&all)
         .or_else(|| first_with(&all, &NO_CONNECTION))
-        .or_else(|| complaints.iter().map(String::as_str).find(|line| complains(line)));
+        .or_else(|| {
+            complaints
+                .iter()
+                .map(String::as_str)
+                .find(|line| complains(line))
+        });
     found.map(shortened)
 }
 
@@ -166,19 +189,32 @@ mod tests {
     #[test]
     fn a_lack_of_room_comes_before_the_errors_that_follow_from_it() {
         let log = "Abort(1): Fatal error in internal_Init\nUCX ERROR Not enough memory to write 4096 bytes\n";
-        assert_eq!(cause(log, &Default::default()).as_deref(), log.lines().last());
+        assert_eq!(
+            cause(log, &Default::default()).as_deref(),
+            log.lines().last()
+        );
     }
 
     #[test]
     fn a_sentence_in_a_box_is_quoted_beyond_its_colon() {
         let rule = "-".repeat(74);
-        let log = format!("{rule}\nmpiexec met an\nerror:\n\n  no such device\n  Node: n1\n{rule}\nbye");
-        assert_eq!(cause(&log, &Default::default()).unwrap(), "mpiexec met an error: no such device");
+        let log =
+            format!("{rule}\nmpiexec met an\nerror:\n\n  no such device\n  Node: n1\n{rule}\nbye");
+        assert_eq!(
+            cause(&log, &Default::default()).unwrap(),
+            "mpiexec met an error: no such device"
+        );
     }
 
     #[test]
     fn the_progress_of_a_slow_program_is_no_cause_of_a_hang() {
-        assert_eq!(cause_of_hang("step 7, error 1e-5", "reading the mesh"), None);
-        assert_eq!(cause_of_hang("", "cannot lock the mesh").unwrap(), "cannot lock the mesh");
+        assert_eq!(
+            cause_of_hang("step 7, error 1e-5", "reading the mesh"),
+            None
+        );
+        assert_eq!(
+            cause_of_hang("", "cannot lock the mesh").unwrap(),
+            "cannot lock the mesh"
+        );
     }
 }

@@ -58,7 +58,9 @@ impl<'a> Hooks<'a> {
         }
         self.keep_only(values)?;
         for value in values {
-            if self.in_force.iter().any(|known| Arc::ptr_eq(known, value)) || interrupted().is_some() {
+            if self.in_force.iter().any(|known| Arc::ptr_eq(known, value))
+                || interrupted().is_some()
+            {
                 continue;
             }
             // Even a `before` that fails half-way is undone.
@@ -81,8 +83,10 @@ impl<'a> Hooks<'a> {
 
     /// Runs the `after` of every other value, the latest first, even if some fail.
     pub fn keep_only(&mut self, values: &[Arc<AxisValue>]) -> Result<()> {
-        let (kept, leaving): (Vec<_>, Vec<_>) =
-            self.in_force.drain(..).partition(|known| values.iter().any(|value| Arc::ptr_eq(known, value)));
+        let (kept, leaving): (Vec<_>, Vec<_>) = self
+            .in_force
+            .drain(..)
+            .partition(|known| values.iter().any(|value| Arc::ptr_eq(known, value)));
         self.in_force = kept;
         let mut faults = Vec::new();
         for value in leaving.iter().rev() {
@@ -95,26 +99,50 @@ impl<'a> Hooks<'a> {
             }
         }
         if !faults.is_empty() {
-            bail!(help = "see to what it was to undo before you resume the run", "{}", faults.join("\n"));
+            bail!(
+                help = "see to what it was to undo before you resume the run",
+                "{}",
+                faults.join("\n")
+            );
         }
         Ok(())
     }
 
     fn run_before(&mut self, value: &AxisValue) -> Result<(), String> {
-        let Some(script) = &value.before else { return Ok(()) };
-        let guard = Guard::new().map_err(|error| format!("cannot make a scratch folder: {error}"))?;
+        let Some(script) = &value.before else {
+            return Ok(());
+        };
+        let guard =
+            Guard::new().map_err(|error| format!("cannot make a scratch folder: {error}"))?;
         let outcome = self.run(value, "before", script, &guard);
         self.started.insert(key(value), guard);
         outcome
     }
 
     /// `guard` ends the command if the runner is killed meanwhile.
-    fn run(&self, value: &AxisValue, which: &str, script: &str, guard: &Guard) -> Result<(), String> {
-        let name = format!("the `{which}` command of axis.{}={}", value.axis, value.name);
+    fn run(
+        &self,
+        value: &AxisValue,
+        which: &str,
+        script: &str,
+        guard: &Guard,
+    ) -> Result<(), String> {
+        let name = format!(
+            "the `{which}` command of axis.{}={}",
+            value.axis, value.name
+        );
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script]).current_dir(&self.folder);
-        command.env("MPITRIAL_AXIS", &value.axis).env("MPITRIAL_VALUE", &value.name);
-        command.envs(value.extras.common_env().iter().map(|set| (set.name.as_str(), &set.value)));
+        command
+            .env("MPITRIAL_AXIS", &value.axis)
+            .env("MPITRIAL_VALUE", &value.name);
+        command.envs(
+            value
+                .extras
+                .common_env()
+                .iter()
+                .map(|set| (set.name.as_str(), &set.value)),
+        );
         // What an `after` starts is how the machine should be left.
         if which == "before" {
             guard.mark(&mut command);
@@ -122,12 +150,19 @@ impl<'a> Hooks<'a> {
         let mut output = self.output.borrow_mut();
         let output = match &mut *output {
             Some(output) => output,
-            none => none.insert(HookOutput::new(&self.log).map_err(|error| format!("{name}: {error}"))?),
+            none => {
+                none.insert(HookOutput::new(&self.log).map_err(|error| format!("{name}: {error}"))?)
+            }
         };
         let file = output.begin(&name);
         let mut run = || -> std::io::Result<Ending> {
-            let child = Supervised::logged(&mut command, file, Duration::from_secs_f64(value.timeout))?;
-            let child = if which == "after" { child.through_interrupts() } else { child };
+            let child =
+                Supervised::logged(&mut command, file, Duration::from_secs_f64(value.timeout))?;
+            let child = if which == "after" {
+                child.through_interrupts()
+            } else {
+                child
+            };
             guard.watch(Some(child.id()));
             let ending = child.wait(|_, _| None);
             guard.watch(None);
@@ -138,7 +173,9 @@ impl<'a> Hooks<'a> {
         if ending.success() {
             return Ok(());
         }
-        Err(format!("{name} {}: {}", ending.describe(), said.tail(3)).trim_end_matches([':', ' ']).to_owned())
+        Err(format!("{name} {}: {}", ending.describe(), said.tail(3))
+            .trim_end_matches([':', ' '])
+            .to_owned())
     }
 }
 
@@ -156,7 +193,11 @@ mod tests {
     #[test]
     fn a_panic_does_not_skip_the_after_commands() {
         let folder = tempfile::tempdir().unwrap();
-        let value = AxisValue { after: Some("touch undone".into()), timeout: 60.0, ..AxisValue::default() };
+        let value = AxisValue {
+            after: Some("touch undone".into()),
+            timeout: 60.0,
+            ..AxisValue::default()
+        };
         let outcome = std::panic::catch_unwind(|| {
             let guard = Guard::new().unwrap();
             let mut hooks = Hooks::new(folder.path(), folder.path().join("log"), &guard);

@@ -32,19 +32,26 @@ impl Inputs {
             inputs.add(format!("mpi.{name}"), mpi.prepare()?.path.clone().into())?;
             inputs.add(format!("kit.{name}.worker"), mpi.kit.worker())?;
             for kernel in plan.kernels() {
-                let Some(file) = plan.resolver.file(kernel, mpi) else { continue };
+                let Some(file) = plan.resolver.file(kernel, mpi) else {
+                    continue;
+                };
                 let key = match &kernel.origin {
                     Origin::Bundled(plugin) => format!("kit.{name}.{plugin}"),
-                    Origin::Plugin(plugin) | Origin::Unseen(plugin) | Origin::Program(plugin, _) => {
+                    Origin::Plugin(plugin)
+                    | Origin::Unseen(plugin)
+                    | Origin::Program(plugin, _) => {
                         format!("plugin.{plugin}.{name}")
                     }
                 };
-                if inputs.add(key.clone(), file.clone())? && !matches!(kernel.origin, Origin::Bundled(_)) {
+                if inputs.add(key.clone(), file.clone())?
+                    && !matches!(kernel.origin, Origin::Bundled(_))
+                {
                     inputs.add_needed(&key, libraries(plan, &file, mpi))?;
                 }
             }
         }
-        plan.programs().try_for_each(|program| inputs.add_program(program, plan))?;
+        plan.programs()
+            .try_for_each(|program| inputs.add_program(program, plan))?;
         // Only after all builds is it known which files they write themselves.
         for program in plan.programs() {
             inputs.add_input_files(program, &plan.suite.folder)?;
@@ -65,10 +72,18 @@ impl Inputs {
     }
 
     fn add_input_files(&mut self, cell: CellProgram, folder: &Path) -> Result<()> {
-        let templates = cell.program.table.templates.iter().map(|template| &*template.source);
+        let templates = cell
+            .program
+            .table
+            .templates
+            .iter()
+            .map(|template| &*template.source);
         for input in cell.program.input_files().chain(templates) {
             let name = input.strip_prefix(folder).unwrap_or(input).display();
-            self.add(format!("plugin.{}.input.{name}", cell.plugin), input.clone())?;
+            self.add(
+                format!("plugin.{}.input.{name}", cell.plugin),
+                input.clone(),
+            )?;
         }
         Ok(())
     }
@@ -76,7 +91,12 @@ impl Inputs {
     /// Builds it first, if it has a build.
     fn add_program(&mut self, cell: CellProgram, plan: &Plan) -> Result<()> {
         let folder = &plan.suite.folder;
-        let CellProgram { plugin, program, mpi, .. } = cell;
+        let CellProgram {
+            plugin,
+            program,
+            mpi,
+            ..
+        } = cell;
         let mut key = format!("plugin.{plugin}.{}", mpi.name);
         let mut needed = scripts(cell, folder);
         if let Some(build) = cell.build()? {
@@ -84,20 +104,35 @@ impl Inputs {
             if !build.name.is_empty() {
                 key = format!("{key}.{}", build.name);
             }
-            self.builds.insert(build_key(cell, &build), build.digest().unwrap_or_default());
+            self.builds
+                .insert(build_key(cell, &build), build.digest().unwrap_or_default());
             needed.extend(Some(build.out()).filter(|out| out.is_file()));
         }
         let file = cell.file()?;
         needed.retain(|other| *other != file);
         // A placeholder in its name makes it several programs.
-        if self.files.get(&format!("{key}.sha256")).is_some_and(|known| known.path != file) {
-            key = format!("{key}.{}", file.strip_prefix(folder).unwrap_or(&file).display());
+        if self
+            .files
+            .get(&format!("{key}.sha256"))
+            .is_some_and(|known| known.path != file)
+        {
+            key = format!(
+                "{key}.{}",
+                file.strip_prefix(folder).unwrap_or(&file).display()
+            );
         }
         if self.add(key.clone(), file.clone())? {
             needed.extend(libraries(plan, &file, mpi));
         }
-        if let Some(input) = cell.stdin().filter(|name| !program.table.has_template(name)) {
-            let name = input.strip_prefix(folder).unwrap_or(&input).display().to_string();
+        if let Some(input) = cell
+            .stdin()
+            .filter(|name| !program.table.has_template(name))
+        {
+            let name = input
+                .strip_prefix(folder)
+                .unwrap_or(&input)
+                .display()
+                .to_string();
             self.add(format!("plugin.{plugin}.input.{name}"), input)?;
         }
         self.add_needed(&key, needed)
@@ -108,7 +143,9 @@ impl Inputs {
             let name = file.file_name().unwrap_or_default().display().to_string();
             // An axis may choose among libraries of one name.
             let mut key = format!("{key}.needs.{name}");
-            while !self.add(key.clone(), file.clone())? && self.files[&format!("{key}.sha256")].path != file {
+            while !self.add(key.clone(), file.clone())?
+                && self.files[&format!("{key}.sha256")].path != file
+            {
                 key += "+";
             }
         }
@@ -121,12 +158,22 @@ impl Inputs {
         if self.files.contains_key(&key) {
             return Ok(false);
         }
-        self.files.insert(key, Input { snapshot: Snapshot::of([&path]), hash: hash_library(&path)?, path });
+        self.files.insert(
+            key,
+            Input {
+                snapshot: Snapshot::of([&path]),
+                hash: hash_library(&path)?,
+                path,
+            },
+        );
         Ok(true)
     }
 
     pub fn hashes(&self) -> impl Iterator<Item = (String, String)> {
-        let files = self.files.iter().map(|(key, input)| (key.clone(), input.hash.clone()));
+        let files = self
+            .files
+            .iter()
+            .map(|(key, input)| (key.clone(), input.hash.clone()));
         files.chain(self.builds.clone())
     }
 
@@ -154,12 +201,18 @@ impl Inputs {
 
 fn build_key(program: CellProgram, build: &Build) -> String {
     let separator = if build.name.is_empty() { "" } else { "." };
-    format!("plugin.{}.{}{separator}{}.build.sha256", program.plugin, program.mpi.name, build.name)
+    format!(
+        "plugin.{}.{}{separator}{}.build.sha256",
+        program.plugin, program.mpi.name, build.name
+    )
 }
 
 /// The arguments of a program that are its code, as in `python3 solve.py`.
 fn scripts(program: CellProgram, folder: &Path) -> Vec<PathBuf> {
     let command = program.command();
-    let files = command[1..].iter().filter(|arg| is_script(arg)).map(|arg| folder.join(arg));
+    let files = command[1..]
+        .iter()
+        .filter(|arg| is_script(arg))
+        .map(|arg| folder.join(arg));
     files.filter(|file| file.is_file()).collect()
 }

@@ -28,7 +28,12 @@ pub enum CallsOutcome {
     NotMade(String),
 }
 
-pub fn make_calls(plan: &Plan, spec: &LaunchSpec, calls: &[LegalCall], guard: &Guard) -> CallsOutcome {
+pub fn make_calls(
+    plan: &Plan,
+    spec: &LaunchSpec,
+    calls: &[LegalCall],
+    guard: &Guard,
+) -> CallsOutcome {
     for (number, batch) in calls.chunks(CALLS_PER_LAUNCH).enumerate() {
         let mut outcome = launch(plan, spec, batch, false, guard);
         if let CallsOutcome::NotMade(_) = outcome {
@@ -37,7 +42,10 @@ pub fn make_calls(plan: &Plan, spec: &LaunchSpec, calls: &[LegalCall], guard: &G
         match outcome {
             CallsOutcome::AllRight => {}
             CallsOutcome::Failed { index, harm } => {
-                return CallsOutcome::Failed { index: number * CALLS_PER_LAUNCH + index, harm };
+                return CallsOutcome::Failed {
+                    index: number * CALLS_PER_LAUNCH + index,
+                    harm,
+                };
             }
             not_made => return not_made,
         }
@@ -45,13 +53,23 @@ pub fn make_calls(plan: &Plan, spec: &LaunchSpec, calls: &[LegalCall], guard: &G
     CallsOutcome::AllRight
 }
 
-fn launch(plan: &Plan, spec: &LaunchSpec, calls: &[LegalCall], pauses: bool, guard: &Guard) -> CallsOutcome {
+fn launch(
+    plan: &Plan,
+    spec: &LaunchSpec,
+    calls: &[LegalCall],
+    pauses: bool,
+    guard: &Guard,
+) -> CallsOutcome {
     if crate::process::interrupted().is_some() {
         return CallsOutcome::NotMade("the run was interrupted".to_owned());
     }
     // The ranks themselves notice a call that hangs.
     let timeout = spec.cell.measure.timeout + calls.iter().map(LegalCall::time_limit).sum::<f64>();
-    let job = LegalJob { setting: spec.cell.settings.for_ranks(timeout), calls: calls.to_vec(), pauses };
+    let job = LegalJob {
+        setting: spec.cell.settings.for_ranks(timeout),
+        calls: calls.to_vec(),
+        pauses,
+    };
     let mut invocation = spec.invocation(&Request::Legal(job));
     // Many of these launches are killed, and what they leave must be ours to remove.
     for variable in spec.mpi.flavour.scratch_variables(spec.mpi.major_version) {
@@ -59,7 +77,14 @@ fn launch(plan: &Plan, spec: &LaunchSpec, calls: &[LegalCall], pauses: bool, gua
             invocation.set(variable, &guard.scratch().to_string_lossy());
         }
     }
-    let transcript = match (Start { guard, timeout, grace: GRACE, program_folder: None }).run(&invocation) {
+    let transcript = match (Start {
+        guard,
+        timeout,
+        grace: GRACE,
+        program_folder: None,
+    })
+    .run(&invocation)
+    {
         Ok(transcript) => transcript,
         Err(error) => return CallsOutcome::NotMade(format!("cannot start the launcher: {error}")),
     };
@@ -76,13 +101,21 @@ fn launch(plan: &Plan, spec: &LaunchSpec, calls: &[LegalCall], pauses: bool, gua
     let Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) = no_result else {
         return CallsOutcome::AllRight;
     };
-    let Some(last_begun) = last_begun else { return CallsOutcome::NotMade(reason) };
+    let Some(last_begun) = last_begun else {
+        return CallsOutcome::NotMade(reason);
+    };
     if !pauses {
         // A launcher may drop the last records of a job that crashes, so a later call may be the cause.
         let nearby = &calls[last_begun..calls.len().min(last_begun + CALLS_NEAR_A_CRASH)];
         if let CallsOutcome::Failed { index, harm } = launch(plan, spec, nearby, true, guard) {
-            return CallsOutcome::Failed { index: last_begun + index, harm };
+            return CallsOutcome::Failed {
+                index: last_begun + index,
+                harm,
+            };
         }
     }
-    CallsOutcome::Failed { index: last_begun, harm: Harm::Abort }
+    CallsOutcome::Failed {
+        index: last_begun,
+        harm: Harm::Abort,
+    }
 }

@@ -52,8 +52,15 @@ pub trait Executor {
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop>;
 
     /// Makes legal calls under a cell's settings until one goes wrong. Also returns the seconds that it took.
-    fn make_legal_calls(&mut self, _: &StoredCell, _: &[LegalCall]) -> Result<(CallsOutcome, f64), Stop> {
-        Ok((CallsOutcome::NotMade("this executor starts no MPI".to_owned()), 0.0))
+    fn make_legal_calls(
+        &mut self,
+        _: &StoredCell,
+        _: &[LegalCall],
+    ) -> Result<(CallsOutcome, f64), Stop> {
+        Ok((
+            CallsOutcome::NotMade("this executor starts no MPI".to_owned()),
+            0.0,
+        ))
     }
 
     /// A shell command line that launches the cell once.
@@ -90,7 +97,9 @@ impl From<miette::Report> for Stop {
 }
 
 pub fn guard() -> Result<Guard> {
-    Guard::new().into_diagnostic().wrap_err("cannot make a scratch folder")
+    Guard::new()
+        .into_diagnostic()
+        .wrap_err("cannot make a scratch folder")
 }
 
 /// Catches parameters that a library would ignore.
@@ -98,8 +107,12 @@ pub fn check_parameters(plan: &Plan) -> Result<()> {
     if plan.suite.launch.trust_options {
         return Ok(());
     }
-    plan.mpis().try_for_each(|mpi| plan.check_option_names(mpi))?;
-    plan.mpis().try_for_each(|mpi| plan.extras(mpi).try_for_each(|extras| mpi.check_parameters(extras)))
+    plan.mpis()
+        .try_for_each(|mpi| plan.check_option_names(mpi))?;
+    plan.mpis().try_for_each(|mpi| {
+        plan.extras(mpi)
+            .try_for_each(|extras| mpi.check_parameters(extras))
+    })
 }
 
 /// Builds the kits that a plan lacks, and then plans again with what their libraries can do.
@@ -127,7 +140,12 @@ pub struct MpiExecutor<'a> {
 }
 
 impl<'a> MpiExecutor<'a> {
-    pub fn new(plan: &'a Plan, inputs: Inputs, guard: &'a Guard, run_folder: &Path) -> MpiExecutor<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        inputs: Inputs,
+        guard: &'a Guard,
+        run_folder: &Path,
+    ) -> MpiExecutor<'a> {
         let hooks = Hooks::new(&plan.suite.folder, run_folder.join("logs/axes.log"), guard);
         MpiExecutor {
             plan,
@@ -143,7 +161,12 @@ impl<'a> MpiExecutor<'a> {
     /// Stops the run if its batch job would end during a launch that is expected to take so many seconds.
     fn stop_if_out_of_time(&self, expected: f64) -> Result<(), Stop> {
         let needed = RESERVE + Duration::from_secs_f64(1.5 * self.longest.max(expected));
-        let end = self.plan.hosts.allocation.as_ref().and_then(|allocation| allocation.ends);
+        let end = self
+            .plan
+            .hosts
+            .allocation
+            .as_ref()
+            .and_then(|allocation| allocation.ends);
         if end.is_some_and(|end| SystemTime::now() + needed > end) {
             return Err(Stop::OutOfTime);
         }
@@ -157,7 +180,11 @@ fn stop_if_interrupted() -> Result<(), Stop> {
 
 impl Executor for MpiExecutor<'_> {
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
-        let stage = cell.keys.get(STAGE_KEY).map(ToString::to_string).unwrap_or_default();
+        let stage = cell
+            .keys
+            .get(STAGE_KEY)
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let (plan, mut cell) = (self.plan, self.plan.cell_for(cell)?);
         if purpose == Purpose::Calibrate {
             cell.settings.remove_disturbances();
@@ -198,7 +225,10 @@ impl Executor for MpiExecutor<'_> {
             return Ok(attempt);
         }
         if let Some(file) = self.inputs.check()? {
-            attempt.blame_machine(format!("{} was written to during the launch", file.display()));
+            attempt.blame_machine(format!(
+                "{} was written to during the launch",
+                file.display()
+            ));
         } else if suspensions() > suspended {
             attempt.blame_machine("the run was suspended during the launch".to_owned());
         } else if has_failed && !attempt.interrupted && plan.hosts.lost.is_some() {
@@ -208,7 +238,9 @@ impl Executor for MpiExecutor<'_> {
             && !plan.hosts.is_local()
             && let Err(fault) = probe::check_alive(plan, &spec, self.guard)
         {
-            attempt.blame_machine(format!("a launch failed, and not all hosts answer: {fault}"));
+            attempt.blame_machine(format!(
+                "a launch failed, and not all hosts answer: {fault}"
+            ));
         } else {
             self.longest = self.longest.max(attempt.launch.seconds);
         }
@@ -229,7 +261,10 @@ impl Executor for MpiExecutor<'_> {
         stop_if_interrupted()?;
         self.stop_if_out_of_time(0.0)?;
         let began = Instant::now();
-        let outcome = match (self.hooks.switch_to(&cell.axes)?, LaunchSpec::new(self.plan, &cell)) {
+        let outcome = match (
+            self.hooks.switch_to(&cell.axes)?,
+            LaunchSpec::new(self.plan, &cell),
+        ) {
             (Err(fault), _) => CallsOutcome::NotMade(fault),
             (_, Err(reason)) => CallsOutcome::NotMade(reason.0),
             (Ok(()), Ok(spec)) => {

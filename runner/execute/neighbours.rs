@@ -14,16 +14,26 @@ pub struct Presence {
 
 impl Presence {
     pub fn announce() -> Presence {
-        let open = || File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(PATH);
+        let open = || {
+            File::options()
+                .read(true)
+                .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+                .open(PATH)
+        };
         let create = || {
-            File::create_new(PATH).inspect(|file| drop(file.set_permissions(Permissions::from_mode(0o644))))
+            File::create_new(PATH)
+                .inspect(|file| drop(file.set_permissions(Permissions::from_mode(0o644))))
         };
         let lock = create().or_else(|_| open()).ok();
-        let has_company =
-            lock.as_ref().is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)));
+        let has_company = lock
+            .as_ref()
+            .is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)));
         if let Some(file) = &lock {
             let _ = file.try_lock_shared();
         }
-        Presence { _lock: lock, has_company }
+        Presence {
+            _lock: lock,
+            has_company,
+        }
     }
 }

@@ -55,7 +55,13 @@ struct Answer {
 pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Result<()> {
     let mut answers = probe(hosts, launch, mpi, &Needs::default(), guard)?;
     if std::mem::take(&mut hosts.unnamed) {
-        hosts.list = answers.iter().map(|answer| Host { name: answer.node.clone(), slots: None }).collect();
+        hosts.list = answers
+            .iter()
+            .map(|answer| Host {
+                name: answer.node.clone(),
+                slots: None,
+            })
+            .collect();
     }
     if hosts.lost.is_some() {
         // Launches on some of the hosts name them in this order, which a launcher that has its own keeps too.
@@ -70,7 +76,14 @@ pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard)
 
 /// An error unless every host of the cell is up and sees the kit.
 pub fn check_alive(plan: &Plan, spec: &LaunchSpec, guard: &Guard) -> Result<()> {
-    probe(&spec.hosts, &plan.suite.launch, spec.mpi, &Needs::default(), guard).map(drop)
+    probe(
+        &spec.hosts,
+        &plan.suite.launch,
+        spec.mpi,
+        &Needs::default(),
+        guard,
+    )
+    .map(drop)
 }
 
 pub(super) fn all_answer(
@@ -80,26 +93,51 @@ pub(super) fn all_answer(
     patience: Duration,
     guard: &Guard,
 ) -> bool {
-    probe(hosts, launch, mpi, &Needs { patience: Some(patience), ..Needs::default() }, guard).is_ok()
+    probe(
+        hosts,
+        launch,
+        mpi,
+        &Needs {
+            patience: Some(patience),
+            ..Needs::default()
+        },
+        guard,
+    )
+    .is_ok()
 }
 
 /// An error unless every host is up and sees every kit and plugin of the plan.
 pub fn check_hosts(plan: &Plan, guard: &Guard) -> Result<()> {
     for mpi in plan.mpis().filter(|_| !plan.hosts.is_local()) {
-        let cells = plan.runnable().filter(|cell| *cell.settings.mpi.0 == mpi.name);
+        let cells = plan
+            .runnable()
+            .filter(|cell| *cell.settings.mpi.0 == mpi.name);
         let used: BTreeSet<_> = cells.map(|cell| &cell.kernel.name).collect();
         let kernels = plan.kernels().filter(|kernel| used.contains(&kernel.name));
         let mut needs = Needs::default();
-        needs.plugins.extend(kernels.filter_map(|kernel| plan.resolver.file(kernel, mpi)));
-        for program in plan.programs().filter(|program| program.mpi.name == mpi.name) {
-            needs.plugins.extend(program.kit_libraries().map(|name| mpi.kit.folder.join(name)));
+        needs
+            .plugins
+            .extend(kernels.filter_map(|kernel| plan.resolver.file(kernel, mpi)));
+        for program in plan
+            .programs()
+            .filter(|program| program.mpi.name == mpi.name)
+        {
+            needs.plugins.extend(
+                program
+                    .kit_libraries()
+                    .map(|name| mpi.kit.folder.join(name)),
+            );
             if let Some(build) = program.build()? {
                 build.ensure(&plan.suite.folder, mpi)?;
-                needs.plugins.extend(Some(build.out()).filter(|out| out.is_file()));
+                needs
+                    .plugins
+                    .extend(Some(build.out()).filter(|out| out.is_file()));
             }
             needs.programs.insert(program.file()?);
         }
-        needs.programs.retain(|program| !needs.plugins.contains(program));
+        needs
+            .programs
+            .retain(|program| !needs.plugins.contains(program));
         probe(&plan.hosts, &plan.suite.launch, mpi, &needs, guard)?;
     }
     Ok(())
@@ -118,25 +156,58 @@ fn probe(
         check_ssh(&hosts.list, &agent, &[])?;
     }
     // A host that has restarted has lost what it was sent.
-    let sent = Vec::from_iter(mpi.kit.sent.lock().expect("nothing panics with the lock").keys().cloned());
+    let sent = Vec::from_iter(
+        mpi.kit
+            .sent
+            .lock()
+            .expect("nothing panics with the lock")
+            .keys()
+            .cloned(),
+    );
     let worker = mpi.kit.worker();
-    let others = BTreeSet::from_iter(needs.plugins.iter().chain(&sent).filter(|file| **file != worker));
+    let others = BTreeSet::from_iter(
+        needs
+            .plugins
+            .iter()
+            .chain(&sent)
+            .filter(|file| **file != worker),
+    );
     let others = Vec::from_iter(others);
     let ours = Vec::from_iter([&worker].into_iter().chain(others.iter().copied()));
     let look = |hosts: &Hosts| {
-        let invocation = invocation(hosts, launch, mpi, &others, &Vec::from_iter(&needs.programs));
-        let timeout =
-            needs.patience.map_or(60.0, |patience| patience.as_secs_f64()) + hosts.list.len() as f64 / 10.0;
-        let start = Start { guard, timeout, grace: Duration::from_secs(5), program_folder: None };
+        let invocation = invocation(
+            hosts,
+            launch,
+            mpi,
+            &others,
+            &Vec::from_iter(&needs.programs),
+        );
+        let timeout = needs
+            .patience
+            .map_or(60.0, |patience| patience.as_secs_f64())
+            + hosts.list.len() as f64 / 10.0;
+        let start = Start {
+            guard,
+            timeout,
+            grace: Duration::from_secs(5),
+            program_folder: None,
+        };
         let count = plural(hosts.list.len(), "host");
-        let message = || format!("waiting up to {} for a job on {count} to answer", duration(timeout));
-        with_progress(message, || start.run(&invocation)).map_err(cannot("start", &invocation.program))
+        let message = || {
+            format!(
+                "waiting up to {} for a job on {count} to answer",
+                duration(timeout)
+            )
+        };
+        with_progress(message, || start.run(&invocation))
+            .map_err(cannot("start", &invocation.program))
     };
 
     let transcript = look(hosts)?;
     let log = transcript.log.unmasked();
-    let is_unseen =
-        |file: &&PathBuf| said(&log, UNSEEN).any(|(_, path)| mpi.kit.on_hosts(file) == Path::new(path));
+    let is_unseen = |file: &&PathBuf| {
+        said(&log, UNSEEN).any(|(_, path)| mpi.kit.on_hosts(file) == Path::new(path))
+    };
     let unseen = Vec::from_iter(ours.iter().copied().filter(is_unseen));
     if unseen.is_empty() {
         return answers(&transcript, hosts, launch);
@@ -147,7 +218,10 @@ fn probe(
         let nodes = said(&log, HERE).filter_map(|(_, names)| Some(names.split_once(' ')?.1));
         hosts.list = BTreeSet::from_iter(nodes)
             .into_iter()
-            .map(|name| Host { name: name.into(), slots: None })
+            .map(|name| Host {
+                name: name.into(),
+                slots: None,
+            })
             .collect();
     }
     send(&unseen, &hosts, launch, mpi)?;
@@ -163,43 +237,70 @@ pub(super) fn invocation(
     programs: &[&PathBuf],
 ) -> Invocation {
     let layout = vec![1; hosts.list.len()];
-    let options = LaunchOptions { layout, anywhere: true, probe: true, ..LaunchOptions::default() };
+    let options = LaunchOptions {
+        layout,
+        anywhere: true,
+        probe: true,
+        ..LaunchOptions::default()
+    };
     let mut invocation = mpi.launcher(launch, hosts, &options);
-    invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]).args(Request::Probe.to_args());
-    invocation.args([std::env::current_dir().unwrap_or("/".into()).display().to_string()]);
+    invocation
+        .args(["/bin/sh", "-c", SCRIPT, "probe"])
+        .args(Request::Probe.to_args());
+    invocation.args([std::env::current_dir()
+        .unwrap_or("/".into())
+        .display()
+        .to_string()]);
     for file in [&mpi.kit.worker()].iter().chain(plugins) {
         invocation.args([checksum(file), mpi.kit.on_hosts(file).display().to_string()]);
     }
-    invocation.args(programs.iter().flat_map(|file| ["any".to_owned(), file.display().to_string()]));
+    invocation.args(
+        programs
+            .iter()
+            .flat_map(|file| ["any".to_owned(), file.display().to_string()]),
+    );
     invocation
 }
 
 /// POSIX's, which every host can compute, as the digits of its sum and its length.
 fn checksum(file: &Path) -> String {
-    let printed = ask(Command::new("/bin/sh").args(["-c", r#"cksum <"$0""#]).arg(file));
-    printed.map_or("any".to_owned(), |printed| printed.replace(|c: char| !c.is_ascii_digit(), ""))
+    let printed = ask(Command::new("/bin/sh")
+        .args(["-c", r#"cksum <"$0""#])
+        .arg(file));
+    printed.map_or("any".to_owned(), |printed| {
+        printed.replace(|c: char| !c.is_ascii_digit(), "")
+    })
 }
 
 /// The first word and the rest of each line that the script printed with this marker.
 fn said<'a>(log: &'a str, marker: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-    log.lines().filter_map(move |line| line.split_once(marker)?.1.trim().split_once(' '))
+    log.lines()
+        .filter_map(move |line| line.split_once(marker)?.1.trim().split_once(' '))
 }
 
 fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Result<Vec<Answer>> {
     let log = transcript.log.unmasked();
     let unseen = said(&log, UNSEEN).map(|(host, file)| format!("{host} cannot see {file}"));
     if let Some(unseen) = listed(BTreeSet::from_iter(unseen)) {
-        bail!(help = "put it on a file system that all hosts share", "{unseen}");
+        bail!(
+            help = "put it on a file system that all hosts share",
+            "{unseen}"
+        );
     }
     if let Some(NoResult::Failed(reason)) = transcript.objection() {
         bail!("cannot look at the hosts: {reason}");
     }
-    let present: Vec<_> =
-        said(&log, HERE).filter_map(|(rank, names)| Some((rank, names.split_once(' ')?))).collect();
+    let present: Vec<_> = said(&log, HERE)
+        .filter_map(|(rank, names)| Some((rank, names.split_once(' ')?)))
+        .collect();
     let answers = transcript.records.iter().filter_map(|record| {
-        let Record::Host(info) = record else { return None };
+        let Record::Host(info) = record else {
+            return None;
+        };
         let entry = present.iter().find(|(_, (name, _))| *name == info.name);
-        let rank = entry.and_then(|(rank, _)| rank.parse().ok()).unwrap_or(usize::MAX);
+        let rank = entry
+            .and_then(|(rank, _)| rank.parse().ok())
+            .unwrap_or(usize::MAX);
         Some(Answer {
             rank,
             node: entry.map_or(&*info.name, |(_, (_, node))| node).to_owned(),
@@ -208,10 +309,14 @@ fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Resu
         })
     });
     in_order(hosts, answers.collect()).or_else(|silent| {
-        if let Some((ssh, options)) = agent(hosts, launch).filter(|_| launch.agent(hosts).is_none()) {
+        if let Some((ssh, options)) = agent(hosts, launch).filter(|_| launch.agent(hosts).is_none())
+        {
             check_ssh(&hosts.list, &ssh, options)?;
         }
-        let (death, tail) = (transcript.death("while looking at the hosts"), transcript.log.tail(12));
+        let (death, tail) = (
+            transcript.death("while looking at the hosts"),
+            transcript.log.tail(12),
+        );
         let death = advice::explained(&death, &log, &[], "", "");
         let tail: Vec<&str> = tail.lines().filter(|line| !line.contains(HERE)).collect();
         bail!("no answer from {silent}: {death}\n{}", tail.join("\n"))
@@ -220,21 +325,43 @@ fn answers(transcript: &Transcript, hosts: &Hosts, launch: &LaunchTable) -> Resu
 
 /// The error names the hosts that did not answer.
 fn in_order(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, String> {
-    let short =
-        |name: &str| name.rsplit('@').next().unwrap_or(name).split('.').next().unwrap_or(name).to_lowercase();
+    let short = |name: &str| {
+        name.rsplit('@')
+            .next()
+            .unwrap_or(name)
+            .split('.')
+            .next()
+            .unwrap_or(name)
+            .to_lowercase()
+    };
     // An answer from `node.west` is not that of `node.east`, if both are listed.
     let is_alias = |name: &str, host: &Host| {
         short(name) == short(&host.name)
-            && !hosts.list.iter().any(|other| other.name.eq_ignore_ascii_case(name))
+            && !hosts
+                .list
+                .iter()
+                .any(|other| other.name.eq_ignore_ascii_case(name))
     };
     answers.sort_by_key(|answer| answer.rank);
     let mut by_name = |host: &Host| {
-        let exact = answers.iter().position(|answer| answer.info.name.eq_ignore_ascii_case(&host.name));
-        let place = exact.or_else(|| answers.iter().position(|answer| is_alias(&answer.info.name, host)));
-        place.filter(|_| !hosts.unnamed).map(|place| answers.remove(place))
+        let exact = answers
+            .iter()
+            .position(|answer| answer.info.name.eq_ignore_ascii_case(&host.name));
+        let place = exact.or_else(|| {
+            answers
+                .iter()
+                .position(|answer| is_alias(&answer.info.name, host))
+        });
+        place
+            .filter(|_| !hosts.unnamed)
+            .map(|place| answers.remove(place))
     };
     let named: Vec<Option<Answer>> = hosts.list.iter().map(&mut by_name).collect();
-    let silent = hosts.list.iter().zip(&named).filter(|(_, answer)| answer.is_none());
+    let silent = hosts
+        .list
+        .iter()
+        .zip(&named)
+        .filter(|(_, answer)| answer.is_none());
     let silent: Vec<&str> = silent.map(|(host, _)| host.name.as_str()).collect();
     if answers.len() < silent.len() {
         return Err(if hosts.unnamed {
@@ -245,7 +372,10 @@ fn in_order(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, Stri
     }
     // A host that calls itself something else than we do is known by its rank.
     let mut others = answers.into_iter();
-    Ok(named.into_iter().filter_map(|answer| answer.or_else(|| others.next())).collect())
+    Ok(named
+        .into_iter()
+        .filter_map(|answer| answer.or_else(|| others.next()))
+        .collect())
 }
 
 /// Tries the agent on each host. When one is down, Open MPI gives up on all, and MPICH waits for ever.
@@ -256,7 +386,8 @@ fn check_ssh(hosts: &[Host], agent: &Path, options: &[&str]) -> Result<()> {
     };
     if let Some(faults) = on_each(hosts, fault) {
         bail!(
-            help = "each host must let the agent in without a password; bring it up or leave it out",
+            help =
+                "each host must let the agent in without a password; bring it up or leave it out",
             "{faults}"
         );
     }
@@ -264,7 +395,10 @@ fn check_ssh(hosts: &[Host], agent: &Path, options: &[&str]) -> Result<()> {
 }
 
 /// The program by which the launcher reaches the hosts, with its options, if that is known.
-pub(super) fn agent(hosts: &Hosts, launch: &LaunchTable) -> Option<(PathBuf, &'static [&'static str])> {
+pub(super) fn agent(
+    hosts: &Hosts,
+    launch: &LaunchTable,
+) -> Option<(PathBuf, &'static [&'static str])> {
     match launch.agent(hosts) {
         Some(agent) => (!launch.asks_for_hosts()).then_some((agent, &[])),
         None if hosts.allocation.is_none() && launch.launcher.is_none() => {
@@ -274,18 +408,35 @@ pub(super) fn agent(hosts: &Hosts, launch: &LaunchTable) -> Option<(PathBuf, &'s
     }
 }
 
-pub(super) fn agent_fault(host: &Host, agent: &Path, options: &[&str], patience: Duration) -> Option<String> {
+pub(super) fn agent_fault(
+    host: &Host,
+    agent: &Path,
+    options: &[&str],
+    patience: Duration,
+) -> Option<String> {
     if is_here(&host.name) {
         return None;
     }
-    Some(match capture(Command::new(agent).args(options).args([&host.name, "true"]), patience) {
-        Ok(answer) if answer.ending.success() => return None,
-        Ok(answer) if answer.ending == Ending::Overdue => format!("no answer in {} s", patience.as_secs()),
-        Ok(answer) => {
-            format!("{} {}: {}", agent.display(), answer.ending.describe(), answer.stderr.tail(1).trim())
-        }
-        Err(error) => format!("cannot start {}: {error}", agent.display()),
-    })
+    Some(
+        match capture(
+            Command::new(agent).args(options).args([&host.name, "true"]),
+            patience,
+        ) {
+            Ok(answer) if answer.ending.success() => return None,
+            Ok(answer) if answer.ending == Ending::Overdue => {
+                format!("no answer in {} s", patience.as_secs())
+            }
+            Ok(answer) => {
+                format!(
+                    "{} {}: {}",
+                    agent.display(),
+                    answer.ending.describe(),
+                    answer.stderr.tail(1).trim()
+                )
+            }
+            Err(error) => format!("cannot start {}: {error}", agent.display()),
+        },
+    )
 }
 
 /// Launchers need no agent for the host that they run on.
@@ -298,7 +449,10 @@ pub fn is_here(name: &str) -> bool {
 }
 
 /// Does something for many hosts at once, and lists the faults of the first batch that has any.
-pub(super) fn on_each(hosts: &[Host], fault: impl Fn(&Host) -> Option<String> + Sync) -> Option<String> {
+pub(super) fn on_each(
+    hosts: &[Host],
+    fault: impl Fn(&Host) -> Option<String> + Sync,
+) -> Option<String> {
     at_once(hosts, &fault).find_map(|faults| listed(faults.into_iter().collect()))
 }
 
@@ -309,13 +463,19 @@ pub(super) fn at_once<T: Send>(
 ) -> impl Iterator<Item = Vec<T>> {
     const AT_ONCE: usize = 64;
     let done = AtomicUsize::new(0);
-    hosts.chunks(AT_ONCE).take_while(|_| interrupted().is_none()).map(move |batch| {
-        let message = || {
-            let done = done.load(Ordering::Relaxed);
-            format!("waiting for hosts to answer: {done} of {} tried", hosts.len())
-        };
-        with_progress(message, || side_by_side(batch, work, &done))
-    })
+    hosts
+        .chunks(AT_ONCE)
+        .take_while(|_| interrupted().is_none())
+        .map(move |batch| {
+            let message = || {
+                let done = done.load(Ordering::Relaxed);
+                format!(
+                    "waiting for hosts to answer: {done} of {} tried",
+                    hosts.len()
+                )
+            };
+            with_progress(message, || side_by_side(batch, work, &done))
+        })
 }
 
 /// Gives each host a thread, and counts those that are `done`.
@@ -333,7 +493,10 @@ fn side_by_side<T: Send>(
                 result
             }));
         }
-        threads.into_iter().filter_map(|thread| thread.join().ok()?).collect()
+        threads
+            .into_iter()
+            .filter_map(|thread| thread.join().ok()?)
+            .collect()
     })
 }
 
@@ -341,5 +504,9 @@ fn side_by_side<T: Send>(
 fn listed(faults: BTreeSet<String>) -> Option<String> {
     const SHOWN: usize = 10;
     let more = (faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN));
-    faults.into_iter().take(SHOWN).chain(more).reduce(|text, line| text + "\n" + &line)
+    faults
+        .into_iter()
+        .take(SHOWN)
+        .chain(more)
+        .reduce(|text, line| text + "\n" + &line)
 }

@@ -38,30 +38,56 @@ impl<'a> Workplace<'a> {
     pub fn new(program: CellProgram<'a>, suite_folder: &'a Path) -> Result<Workplace<'a>, String> {
         // A driver may have added a cell with other parameters.
         if let Some(build) = program.build().map_err(|error| error.to_string())? {
-            build.ensure(suite_folder, program.mpi).map_err(|error| error.to_string())?;
+            build
+                .ensure(suite_folder, program.mpi)
+                .map_err(|error| error.to_string())?;
         }
         let (table, command) = (&program.program.table, program.command());
-        let netpipe = (table.format == Some(Format::Netpipe))
-            .then(|| command.windows(2).find(|pair| pair[0] == "-o").map_or("np.out", |pair| &pair[1]));
-        let name = table.output.as_ref().map(|name| program.fill(name)).or(netpipe.map(String::from));
+        let netpipe = (table.format == Some(Format::Netpipe)).then(|| {
+            command
+                .windows(2)
+                .find(|pair| pair[0] == "-o")
+                .map_or("np.out", |pair| &pair[1])
+        });
+        let name = table
+            .output
+            .as_ref()
+            .map(|name| program.fill(name))
+            .or(netpipe.map(String::from));
         if name.is_none() && table.templates.is_empty() {
-            return Ok(Workplace { program, suite_folder, fresh: None, output: None });
+            return Ok(Workplace {
+                program,
+                suite_folder,
+                fresh: None,
+                output: None,
+            });
         }
         let name = name.as_deref().map(OutputName::new);
         let fresh = folder::make(program, suite_folder, name.as_ref())?;
         let output = name.map(|name| OutputFile::expect(name, fresh.path()));
-        Ok(Workplace { program, suite_folder, output, fresh: Some(fresh) })
+        Ok(Workplace {
+            program,
+            suite_folder,
+            output,
+            fresh: Some(fresh),
+        })
     }
 
     /// Opens the file that the launcher is to pass on as the program's standard input, if there is one.
     pub fn open_stdin(&self) -> Result<Option<File>, String> {
-        let Some(name) = self.program.stdin() else { return Ok(None) };
+        let Some(name) = self.program.stdin() else {
+            return Ok(None);
+        };
         let path = self.folder().join(name);
         // Opening a FIFO would wait for ever.
         if !path.is_file() {
-            return Err(format!("the program's standard input {} is not a regular file", path.display()));
+            return Err(format!(
+                "the program's standard input {} is not a regular file",
+                path.display()
+            ));
         }
-        let file = File::open(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let file = File::open(&path)
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         Ok(Some(file))
     }
 
@@ -80,14 +106,23 @@ impl<'a> Workplace<'a> {
         } else if let Err(reason) = self.read(&transcript, attempt) {
             attempt.launch.no_result = Some(NoResult::Failed(reason));
         } else if attempt.launch.observed.is_none() {
-            attempt.launch.warnings.extend(self.why_unobserved(&transcript));
+            attempt
+                .launch
+                .warnings
+                .extend(self.why_unobserved(&transcript));
         } else if let Some(observed) = &attempt.launch.observed
             && let Some(reason) = observed.unobserved.get("profile")
         {
-            attempt.launch.warnings.push(format!("the program has no profile: {reason}"));
+            attempt
+                .launch
+                .warnings
+                .push(format!("the program has no profile: {reason}"));
         }
         if attempt.launch.no_result.is_none() {
-            attempt.launch.warnings.extend(self.warning_of_wall(&transcript));
+            attempt
+                .launch
+                .warnings
+                .extend(self.warning_of_wall(&transcript));
         }
     }
 
@@ -125,11 +160,23 @@ impl<'a> Workplace<'a> {
             }
         }
         let is_printed = |words: &&String| {
-            transcript.output.iter().chain([&text]).any(|text| without_markup(text).contains(*words))
+            transcript
+                .output
+                .iter()
+                .chain([&text])
+                .any(|text| without_markup(text).contains(*words))
         };
-        if let Some(success) = program.table.success.as_ref().filter(|words| !is_printed(words)) {
+        if let Some(success) = program
+            .table
+            .success
+            .as_ref()
+            .filter(|words| !is_printed(words))
+        {
             attempt.launch.fault = Some(Fault::WrongData);
-            return Err(format!("the program's output lacks {success:?}{}", transcript.quoted_cause()));
+            return Err(format!(
+                "the program's output lacks {success:?}{}",
+                transcript.quoted_cause()
+            ));
         }
         let (kernel, sizes) = readings::read(&text, &program.table, cell, &times::of(transcript))?;
         attempt.kernel = Some(kernel);
@@ -141,7 +188,9 @@ impl<'a> Workplace<'a> {
     fn check_for_failure(&self, output: &str, attempt: &mut Attempt) -> Result<(), String> {
         let output = without_markup(output);
         for failure in &self.program.program.table.failure {
-            let Some(start) = output.find(failure) else { continue };
+            let Some(start) = output.find(failure) else {
+                continue;
+            };
             let line_start = output[..start].rfind('\n').map_or(0, |newline| newline + 1);
             let line = output[line_start..].lines().next().unwrap_or_default();
             let quoted: String = mask(line.trim(), Scope::Text).chars().take(300).collect();
@@ -157,13 +206,23 @@ impl<'a> Workplace<'a> {
             return None;
         } else if !self.program.program.table.preload {
             "its table says `preload = false`"
-        } else if transcript.records.iter().any(|record| matches!(record, Record::Started { .. })) {
+        } else if transcript
+            .records
+            .iter()
+            .any(|record| matches!(record, Record::Started { .. }))
+        {
             "it did not call MPI_Finalize, or it closed its standard output and our copy of it"
         } else {
             "it did not call MPI_Init from a shared library, or a wrapper dropped LD_PRELOAD or closed our descriptor"
         };
-        let profile = if observe.profile { " and it has no profile" } else { "" };
-        Some(format!("the program could not be observed, so its settings are unchecked{profile}: {why}"))
+        let profile = if observe.profile {
+            " and it has no profile"
+        } else {
+            ""
+        };
+        Some(format!(
+            "the program could not be observed, so its settings are unchecked{profile}: {why}"
+        ))
     }
 
     /// Says so if `wall` has to stand in for `elapsed` as the first metric.
@@ -180,7 +239,9 @@ impl<'a> Workplace<'a> {
 
     /// A program chooses its threads and their level. Where the suite states neither, it has claimed nothing.
     pub fn allow_own_choices(&self, launch: &mut Launch) {
-        let Some(observed) = &launch.observed else { return };
+        let Some(observed) = &launch.observed else {
+            return;
+        };
         for check in &mut launch.evidence {
             if check.standing == Standing::Confirmed || self.program.is_stated(&check.label) {
                 continue;
@@ -215,7 +276,6 @@ fn accept_own_threads(check: &mut Check, observed: &Observation) -> String {
 
 /// Whether the launcher died of passing on its standard input. The message is that of MPICH's proxy.
 fn has_choked_on_input(transcript: &Transcript) -> bool {
-    let has_broken_pipe =
-        matches!(transcript.ending, Ending::Exited(status) if status.signal() == Some(libc::SIGPIPE));
+    let has_broken_pipe = matches!(transcript.ending, Ending::Exited(status) if status.signal() == Some(libc::SIGPIPE));
     has_broken_pipe || transcript.log.text().contains("reading stdin too slowly")
 }

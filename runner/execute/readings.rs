@@ -28,14 +28,23 @@ pub fn read(
     if let Some(format) = table.format {
         let (info, found) = known(text, format, &cell.kernel)?;
         kernel = with_own_metrics(info, table)?;
-        kernel.params.extend(cell.kernel.info.params.iter().cloned());
-        sizes.extend(found.into_iter().map(|measurement| (measurement.size, measurement)));
+        kernel
+            .params
+            .extend(cell.kernel.info.params.iter().cloned());
+        sizes.extend(
+            found
+                .into_iter()
+                .map(|measurement| (measurement.size, measurement)),
+        );
     }
     let mut found: Vec<(&str, Values)> = Vec::new();
     for pattern in &table.patterns {
         let matches = matched(text, pattern)?;
         if matches.values().any(|numbers| numbers.len() > 1)
-            && let Some(metric) = kernel.metrics.iter_mut().find(|metric| metric.name == pattern.metric.name)
+            && let Some(metric) = kernel
+                .metrics
+                .iter_mut()
+                .find(|metric| metric.name == pattern.metric.name)
         {
             metric.definition += pattern.definition_of_take(cell.measure.statistic);
         }
@@ -50,20 +59,33 @@ pub fn read(
         kernel.lead_with_wall();
     }
 
-    let mut told: BTreeSet<u64> =
-        found.iter().flat_map(|(_, values)| values.keys().flatten()).copied().collect();
+    let mut told: BTreeSet<u64> = found
+        .iter()
+        .flat_map(|(_, values)| values.keys().flatten())
+        .copied()
+        .collect();
     if !table.tells_sizes() {
         told.insert(cell.sizes.first().copied().unwrap_or(0));
     }
     for size in told {
-        sizes.entry(size).or_insert(Measurement { size, ..Measurement::default() });
+        sizes.entry(size).or_insert(Measurement {
+            size,
+            ..Measurement::default()
+        });
     }
     // What has no size is of the whole launch, and stands beside each size's results.
-    for measurement in sizes.values_mut().filter(|measurement| measurement.no_result.is_none()) {
+    for measurement in sizes
+        .values_mut()
+        .filter(|measurement| measurement.no_result.is_none())
+    {
         for (metric, values) in &found {
             if let Some(&value) = values.get(&Some(measurement.size)).or(values.get(&None)) {
                 let metric = (*metric).to_owned();
-                measurement.series.push(Series { metric, samples: vec![value], ..Series::default() });
+                measurement.series.push(Series {
+                    metric,
+                    samples: vec![value],
+                    ..Series::default()
+                });
             }
         }
     }
@@ -85,23 +107,46 @@ fn with_own_metrics(mut kernel: KernelInfo, table: &ProgramTable) -> Result<Kern
 }
 
 /// The table that the kernel's name picks, or the only one.
-fn known(text: &str, format: Format, kernel: &Kernel) -> Result<(KernelInfo, Vec<Measurement>), String> {
+fn known(
+    text: &str,
+    format: Format,
+    kernel: &Kernel,
+) -> Result<(KernelInfo, Vec<Measurement>), String> {
     let named = &kernel.info;
     let mut tables = import::parse(text, Some(format))
         .map_err(|fault| format!("cannot read the program's output: {fault}"))?;
-    let found = tables.iter().map(|table| table.kernel.name.as_str()).collect::<Vec<_>>().join(", ");
-    let is_ours = CATALOG.iter().flat_map(|plugin| &plugin.kernels).any(|kernel| kernel.name == named.name);
+    let found = tables
+        .iter()
+        .map(|table| table.kernel.name.as_str())
+        .collect::<Vec<_>>()
+        .join(", ");
+    let is_ours = CATALOG
+        .iter()
+        .flat_map(|plugin| &plugin.kernels)
+        .any(|kernel| kernel.name == named.name);
     // A program that is merely named like a bundled kernel makes no claim about its table.
     if (is_ours && kernel.name.contains('/')) || tables.len() > 1 {
-        let is_named = |test: &str| test == named.name || import::counterpart(test) == Some(&named.name);
+        let is_named =
+            |test: &str| test == named.name || import::counterpart(test) == Some(&named.name);
         tables.retain(|table| is_named(&table.kernel.name));
     }
     match <[_; 1]>::try_from(tables) {
-        Ok([import::Output { kernel, launch: Some(launch), .. }]) => match launch.no_result {
+        Ok(
+            [
+                import::Output {
+                    kernel,
+                    launch: Some(launch),
+                    ..
+                },
+            ],
+        ) => match launch.no_result {
             Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) => Err(reason),
             None => Ok((kernel, launch.sizes)),
         },
-        _ => Err(format!("the output must hold one table of {}, and holds: {found}", named.name)),
+        _ => Err(format!(
+            "the output must hold one table of {}, and holds: {found}",
+            named.name
+        )),
     }
 }
 
@@ -113,7 +158,10 @@ fn taken(matches: &Matches, pattern: &Pattern) -> Result<Values, String> {
     let mut values = Values::new();
     for (&size, numbers) in matches {
         let Some(value) = pattern.value_of(numbers).filter(|value| value.is_finite()) else {
-            return Err(format!("the matches of {} give no finite number", pattern.regex.as_str()));
+            return Err(format!(
+                "the matches of {} give no finite number",
+                pattern.regex.as_str()
+            ));
         };
         values.insert(size, value);
     }
@@ -128,23 +176,37 @@ fn matched(text: &str, Pattern { regex, factor, .. }: &Pattern) -> Result<Matche
     for found in regex.captures_iter(text) {
         let group = found.get(value.unwrap_or(0));
         let word = group.map_or("", |word| word.as_str().trim());
-        let number = parse_number(word).map_or(f64::NAN, |number| quantity::scaled(number, *factor));
+        let number =
+            parse_number(word).map_or(f64::NAN, |number| quantity::scaled(number, *factor));
         if !number.is_finite() {
-            return Err(format!("the pattern found {word:?}, which is not a finite number"));
+            return Err(format!(
+                "the pattern found {word:?}, which is not a finite number"
+            ));
         }
-        if let Some(whole) =
-            found.get(0).zip(group).and_then(|(all, group)| cut_number(text, regex.as_str(), all, group))
+        if let Some(whole) = found
+            .get(0)
+            .zip(group)
+            .and_then(|(all, group)| cut_number(text, regex.as_str(), all, group))
         {
             return Err(format!(
                 "the pattern found {word:?}, which is only part of {whole:?}; if a comma or a blank there parts two \
                  numbers, put it in the pattern"
             ));
         }
-        let size = found.name("size").map(|size| quantity::bytes(size.as_str())).transpose();
-        matches.entry(size.map_err(|problem| problem.message)?).or_default().push(number);
+        let size = found
+            .name("size")
+            .map(|size| quantity::bytes(size.as_str()))
+            .transpose();
+        matches
+            .entry(size.map_err(|problem| problem.message)?)
+            .or_default()
+            .push(number);
     }
     if matches.is_empty() {
-        return Err(format!("the program's output does not match {}", regex.as_str()));
+        return Err(format!(
+            "the program's output does not match {}",
+            regex.as_str()
+        ));
     }
     Ok(matches)
 }
@@ -156,8 +218,13 @@ fn only_wanted(mut sizes: BTreeMap<u64, Measurement>, wanted: &[u64]) -> Vec<Mea
     }
     let absent = |size| Measurement {
         size,
-        no_result: Some(NoResult::Skipped("the program printed no result for this size".to_owned())),
+        no_result: Some(NoResult::Skipped(
+            "the program printed no result for this size".to_owned(),
+        )),
         ..Measurement::default()
     };
-    wanted.iter().map(|size| sizes.remove(size).unwrap_or_else(|| absent(*size))).collect()
+    wanted
+        .iter()
+        .map(|size| sizes.remove(size).unwrap_or_else(|| absent(*size)))
+        .collect()
 }

@@ -8,7 +8,11 @@ use crate::model::Header;
 use crate::plan::Plan;
 
 /// Checks that a fresh plan of the stored suite measures what the run did. Returns what has changed since.
-pub fn align(plan: &Plan, stored: &mut Header, provenance: &BTreeMap<String, String>) -> Result<Vec<String>> {
+pub fn align(
+    plan: &Plan,
+    stored: &mut Header,
+    provenance: &BTreeMap<String, String>,
+) -> Result<Vec<String>> {
     let help = "start a new run; its launches could not be pooled with these";
     let (mut changes, mut noted) = (Vec::new(), Vec::new());
     let has_changed = |key: &str| provenance.get(key) != stored.provenance.get(key);
@@ -30,7 +34,9 @@ pub fn align(plan: &Plan, stored: &mut Header, provenance: &BTreeMap<String, Str
             ["kit", name, ..] => format!("the kit for {name}"),
             _ => {
                 let [then, now] = [then, now].map(|value| value.map_or("unset", String::as_str));
-                changes.push(format!("{key} was {then} when the run began, and is now {now}"));
+                changes.push(format!(
+                    "{key} was {then} when the run began, and is now {now}"
+                ));
                 noted.push((format!("resumed.{key}"), now.to_owned()));
                 continue;
             }
@@ -43,8 +49,16 @@ pub fn align(plan: &Plan, stored: &mut Header, provenance: &BTreeMap<String, Str
     }
 
     let fresh = plan.header().cells;
-    if fresh.len() != stored.cells.iter().filter(|cell| cell.like.is_none()).count()
-        || fresh.iter().zip(&stored.cells).any(|(now, then)| now.keys != then.keys)
+    if fresh.len()
+        != stored
+            .cells
+            .iter()
+            .filter(|cell| cell.like.is_none())
+            .count()
+        || fresh
+            .iter()
+            .zip(&stored.cells)
+            .any(|(now, then)| now.keys != then.keys)
     {
         let scale = plan.hosts.scale();
         bail!(

@@ -22,15 +22,25 @@ use crate::text::escape::quote;
 const RECEIVE: &str = r#"umask 077; t="$2.$(uname -n).$$"; mkdir -p "$1" || exit; [ -O "$1" ] && [ ! -L "$1" ] || { echo "$1 is another user's" >&2; exit 1; }; mkdir -p "${2%/*}" && cat >"$t" && chmod 700 "$t" && { [ -x "$t" ] || ! echo "$1 is mounted noexec" >&2; } && mv -f "$t" "$2" || { rm -f "$t"; exit 1; }"#;
 
 /// Puts each file at one path on all hosts, and tells the kit that path.
-pub(super) fn send(files: &[&PathBuf], hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi) -> Result<()> {
-    let mut roots = TEMPORARY.map(|root| Path::new(root).join(private_name())).into_iter().peekable();
+pub(super) fn send(
+    files: &[&PathBuf],
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+) -> Result<()> {
+    let mut roots = TEMPORARY
+        .map(|root| Path::new(root).join(private_name()))
+        .into_iter()
+        .peekable();
     let mut faults = Vec::new();
     for file in files {
-        let place =
-            Path::new("sent").join(&hash_file(file)?[..16]).join(file.file_name().unwrap_or_default());
+        let place = Path::new("sent")
+            .join(&hash_file(file)?[..16])
+            .join(file.file_name().unwrap_or_default());
         let copy = loop {
             let Some(root) = roots.peek() else {
-                let help = "put it on a file system that all hosts share; for a kit, set MPITRIAL_CACHE";
+                let help =
+                    "put it on a file system that all hosts share; for a kit, set MPITRIAL_CACHE";
                 bail!(
                     help = help,
                     "not all hosts can see {}, and it cannot be sent:\n{}",
@@ -46,7 +56,11 @@ pub(super) fn send(files: &[&PathBuf], hosts: &Hosts, launch: &LaunchTable, mpi:
             }
             roots.next();
         };
-        mpi.kit.sent.lock().expect("nothing panics with the lock").insert(file.to_path_buf(), copy);
+        mpi.kit
+            .sent
+            .lock()
+            .expect("nothing panics with the lock")
+            .insert(file.to_path_buf(), copy);
     }
     Ok(())
 }
@@ -61,7 +75,8 @@ fn copy_to_all(
 ) -> Option<String> {
     let [root, copy] = to.map(Path::to_string_lossy);
     let receive = ["/bin/sh", "-c", RECEIVE, "receive", &root, &copy].map(String::from);
-    let launcher = Some(mpi.launcher_kind(launch, hosts)).filter(|launcher| launcher.asks_for_hosts());
+    let launcher =
+        Some(mpi.launcher_kind(launch, hosts)).filter(|launcher| launcher.asks_for_hosts());
     let agent = launch.agent(hosts).filter(|_| launcher.is_none());
     if agent.is_none() && (launcher.is_some() || std::env::var_os("SLURM_JOB_ID").is_some()) {
         // It hands its input to every task.
@@ -75,12 +90,16 @@ fn copy_to_all(
             mpiexec: (&mpi.mpiexec, mpi.major_version),
             pmi: &["none"],
         });
-        let words = [srun.program.display().to_string()].into_iter().chain(srun.args).chain(receive);
+        let words = [srun.program.display().to_string()]
+            .into_iter()
+            .chain(srun.args)
+            .chain(receive);
         return feed(file, &Vec::from_iter(words));
     }
-    let reach = agent.map_or(["ssh", "-o", "BatchMode=yes"].map(String::from).into(), |agent| {
-        vec![agent.display().to_string()]
-    });
+    let reach = agent.map_or(
+        ["ssh", "-o", "BatchMode=yes"].map(String::from).into(),
+        |agent| vec![agent.display().to_string()],
+    );
     let remote = receive.each_ref().map(|word| quote(word)).join(" ");
     on_each(&hosts.list, |Host { name, .. }| {
         let words = if is_here(name) {
@@ -95,12 +114,18 @@ fn copy_to_all(
 /// Runs a command with the file as its input, and says how it failed, if it did.
 fn feed(file: &Path, words: &[String]) -> Option<String> {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", r#"exec "$@" <"$0""#]).arg(file).args(words);
+    command
+        .args(["-c", r#"exec "$@" <"$0""#])
+        .arg(file)
+        .args(words);
     match capture(&mut command, Duration::from_secs(300)) {
         Ok(answer) if answer.ending.success() => None,
-        Ok(answer) => {
-            Some(format!("{} {}: {}", words[0], answer.ending.describe(), answer.stderr.tail(3).trim()))
-        }
+        Ok(answer) => Some(format!(
+            "{} {}: {}",
+            words[0],
+            answer.ending.describe(),
+            answer.stderr.tail(3).trim()
+        )),
         Err(error) => Some(format!("cannot start /bin/sh: {error}")),
     }
 }

@@ -19,29 +19,50 @@ pub fn survey_those_that_answer(
     guard: &Guard,
 ) -> Result<()> {
     mpi.prepare()?;
-    let lost = if hosts.unnamed { Vec::new() } else { silent(hosts, launch, mpi, guard) };
+    let lost = if hosts.unnamed {
+        Vec::new()
+    } else {
+        silent(hosts, launch, mpi, guard)
+    };
     if lost.len() == hosts.list.len() {
         let (name, cause) = &lost[0];
-        let other =
-            if hosts.list.iter().any(|host| is_here(&host.name)) && lost.len() > 1 { " other" } else { "" };
+        let other = if hosts.list.iter().any(|host| is_here(&host.name)) && lost.len() > 1 {
+            " other"
+        } else {
+            ""
+        };
         bail!(
             help = "`mpitrial doctor --launch` tries the launcher",
             "no{other} host answers; {name}: {cause}"
         );
     }
-    hosts.list.retain(|host| lost.iter().all(|(name, _)| *name != host.name));
+    hosts
+        .list
+        .retain(|host| lost.iter().all(|(name, _)| *name != host.name));
     hosts.lost = Some(lost);
     probe::survey(hosts, launch, mpi, guard)
 }
 
 /// The hosts on which the worker does not start, each with the cause. That it starts on this one says nothing of
 /// the way out, so if it starts on no other, all are given.
-pub fn silent(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Vec<(String, String)> {
+pub fn silent(
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+    guard: &Guard,
+) -> Vec<(String, String)> {
     let mut lost = tried(hosts, launch, mpi, guard);
-    let left =
-        Vec::from_iter(hosts.list.iter().filter(|host| lost.iter().all(|(name, _)| *name != host.name)));
+    let left = Vec::from_iter(
+        hosts
+            .list
+            .iter()
+            .filter(|host| lost.iter().all(|(name, _)| *name != host.name)),
+    );
     if !lost.is_empty() && left.iter().all(|host| is_here(&host.name)) {
-        lost.extend(left.iter().map(|host| (host.name.clone(), "it reaches no other host".to_owned())));
+        lost.extend(
+            left.iter()
+                .map(|host| (host.name.clone(), "it reaches no other host".to_owned())),
+        );
     }
     lost
 }
@@ -59,24 +80,42 @@ fn tried(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Vec<(
         None => Vec::new(),
     };
     let mut rest = hosts.clone();
-    rest.list.retain(|host| lost.iter().all(|(name, _)| *name != host.name));
+    rest.list
+        .retain(|host| lost.iter().all(|(name, _)| *name != host.name));
     if rest.list.is_empty() || probe::all_answer(&rest, launch, mpi, patience, guard) {
         return lost;
     }
     // One host that is down takes the whole job with it, so each is given a job of its own.
     let alone = |host: &Host| {
-        let invocation = probe::invocation(&hosts.only([host.name.as_str()]).ok()?, launch, mpi, &[], &[]);
+        let invocation = probe::invocation(
+            &hosts.only([host.name.as_str()]).ok()?,
+            launch,
+            mpi,
+            &[],
+            &[],
+        );
         let program = invocation.program.display();
         match capture(&mut invocation.command(), patience) {
             Ok(answer) if answer.ending.success() => None,
-            Ok(answer) if answer.ending == Ending::Overdue => {
-                Some((true, format!("a job on it alone hung for {}", duration(patience.as_secs_f64()))))
-            }
+            Ok(answer) if answer.ending == Ending::Overdue => Some((
+                true,
+                format!(
+                    "a job on it alone hung for {}",
+                    duration(patience.as_secs_f64())
+                ),
+            )),
             Ok(answer) => {
                 let (log, none) = (answer.stderr.text(), Default::default());
-                let cause = super::cause::cause(&log, &none).map(|line| format!(": {}", one_line(&line)));
+                let cause =
+                    super::cause::cause(&log, &none).map(|line| format!(": {}", one_line(&line)));
                 let ending = answer.ending.describe();
-                Some((false, format!("{program} on it alone {ending}{}", cause.unwrap_or_default())))
+                Some((
+                    false,
+                    format!(
+                        "{program} on it alone {ending}{}",
+                        cause.unwrap_or_default()
+                    ),
+                ))
             }
             Err(error) => Some((false, format!("cannot start {program}: {error}"))),
         }
@@ -86,9 +125,20 @@ fn tried(hosts: &Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Vec<(
         (true, cause) => Some(cause),
         (false, _) => Some(alone(host)?.1),
     }));
-    if interrupted().is_some() { Vec::new() } else { lost }
+    if interrupted().is_some() {
+        Vec::new()
+    } else {
+        lost
+    }
 }
 
-fn failing(hosts: &[Host], fault: impl Fn(&Host) -> Option<String> + Sync) -> Vec<(String, String)> {
-    at_once(hosts, &|host: &Host| Some((host.name.clone(), fault(host)?))).flatten().collect()
+fn failing(
+    hosts: &[Host],
+    fault: impl Fn(&Host) -> Option<String> + Sync,
+) -> Vec<(String, String)> {
+    at_once(hosts, &|host: &Host| {
+        Some((host.name.clone(), fault(host)?))
+    })
+    .flatten()
+    .collect()
 }

@@ -53,12 +53,17 @@ impl Start<'_> {
         if let Some(folder) = self.program_folder {
             command.current_dir(folder);
         }
-        let (mut records, mut log, mut output) = (Vec::new(), Log::default(), [String::new(), String::new()]);
+        let (mut records, mut log, mut output) =
+            (Vec::new(), Log::default(), [String::new(), String::new()]);
         let mut before_deadline = [Log::default(), Log::default()];
         let began = Instant::now();
         let reaper = system::Reaper::start();
-        let launcher =
-            Supervised::job(&mut command, input, Duration::from_secs_f64(self.timeout), self.guard)?;
+        let launcher = Supervised::job(
+            &mut command,
+            input,
+            Duration::from_secs_f64(self.timeout),
+            self.guard,
+        )?;
         let group = launcher.id();
         let (mut reader, mut is_over) = (Reader::default(), false);
         let mut started_after = None;
@@ -72,9 +77,9 @@ impl Start<'_> {
             let record = match reader.line(&line).filter(|_| is_ours) {
                 None if is_ours => return None,
                 Some(Ok(record)) => record,
-                Some(Err(error)) => {
-                    Record::Failed { reason: format!("a record from the worker was garbled: {error}") }
-                }
+                Some(Err(error)) => Record::Failed {
+                    reason: format!("a record from the worker was garbled: {error}"),
+                },
                 None => {
                     if stream == Stream::Err || !line.trim().is_empty() {
                         log.push(bytes);
@@ -92,7 +97,10 @@ impl Start<'_> {
             if matches!(record, Record::Started { .. }) {
                 started_after.get_or_insert(began.elapsed().as_secs_f64());
             }
-            let is_last = matches!(record, Record::Done | Record::Failed { .. } | Record::Skipped { .. });
+            let is_last = matches!(
+                record,
+                Record::Done | Record::Failed { .. } | Record::Skipped { .. }
+            );
             records.push(record);
             (is_last && !std::mem::replace(&mut is_over, true)).then_some(self.grace)
         });
@@ -103,7 +111,9 @@ impl Start<'_> {
         self.guard.watch(None);
         self.guard.sweep();
         if output.iter().any(|kept| kept.len() > MAX_OUTPUT) {
-            records.push(Record::Failed { reason: "the program printed over 64 MiB".to_owned() });
+            records.push(Record::Failed {
+                reason: "the program printed over 64 MiB".to_owned(),
+            });
         }
         Ok(Transcript {
             records,
@@ -140,7 +150,13 @@ impl Transcript {
         let worlds: Vec<u32> = self
             .records
             .iter()
-            .filter_map(|record| if let Record::Started { ranks } = record { Some(*ranks) } else { None })
+            .filter_map(|record| {
+                if let Record::Started { ranks } = record {
+                    Some(*ranks)
+                } else {
+                    None
+                }
+            })
             .collect();
         self.objection().or_else(|| self.failed_trial()).or_else(|| match worlds[..] {
             [world] if world == ranks && self.records.contains(&Record::Done) => None,
@@ -167,10 +183,17 @@ impl Transcript {
 
     /// The skip of a launch that died while it tried out whether the MPI can do what it asks.
     pub fn failed_trial(&self) -> Option<NoResult> {
-        match self.records.iter().rfind(|record| matches!(record, Record::Trial { .. }))? {
-            Record::Trial { reason: Some(reason) } => {
-                Some(NoResult::Skipped(format!("{reason}: {}", self.death("during it"))))
-            }
+        match self
+            .records
+            .iter()
+            .rfind(|record| matches!(record, Record::Trial { .. }))?
+        {
+            Record::Trial {
+                reason: Some(reason),
+            } => Some(NoResult::Skipped(format!(
+                "{reason}: {}",
+                self.death("during it")
+            ))),
             _ => None,
         }
     }
@@ -185,27 +208,35 @@ impl Transcript {
             }
             return reason;
         }
-        format!("the launcher {} {when}{}", self.ending.describe(), self.quoted_cause())
+        format!(
+            "the launcher {} {when}{}",
+            self.ending.describe(),
+            self.quoted_cause()
+        )
     }
 
     /// That line after a colon, if there is one.
     pub fn quoted_cause(&self) -> String {
-        cause(&self.log.text(), &self.output).map(|line| format!(": {line}")).unwrap_or_default()
+        cause(&self.log.text(), &self.output)
+            .map(|line| format!(": {line}"))
+            .unwrap_or_default()
     }
 
     /// What was odd about a launch that did complete.
     pub fn warnings(&self) -> Vec<String> {
         let ending = match self.ending {
-            Ending::Overdue => {
-                Some("the job hung in MPI_Finalize, after all work was done, and was ended".to_owned())
-            }
-            Ending::Exited(status) if !status.success() => {
-                Some(format!("the launcher {}, after all work was done", self.ending.describe()))
-            }
+            Ending::Overdue => Some(
+                "the job hung in MPI_Finalize, after all work was done, and was ended".to_owned(),
+            ),
+            Ending::Exited(status) if !status.success() => Some(format!(
+                "the launcher {}, after all work was done",
+                self.ending.describe()
+            )),
             _ => None,
         };
         let flood = (self.log.dropped() > 0).then(|| {
-            "the job flooded its output, which takes time; the log keeps the start and the end".to_owned()
+            "the job flooded its output, which takes time; the log keeps the start and the end"
+                .to_owned()
         });
         ending.into_iter().chain(flood).collect()
     }

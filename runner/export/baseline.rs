@@ -17,7 +17,11 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
     let mut run = Run::open_keeping(folder, |header, launch| {
         // Its verdicts rest on each rank's own values and host.
         if header.health.is_some() {
-            return Launch { log: None, side: false, ..launch };
+            return Launch {
+                log: None,
+                side: false,
+                ..launch
+            };
         }
         let Launch {
             cell,
@@ -34,7 +38,12 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
             ..
         } = launch;
         evidence.retain(|check| {
-            stated.insert((cell, fault.map(|f| f as u8), check.label.clone(), check.standing as u8))
+            stated.insert((
+                cell,
+                fault.map(|f| f as u8),
+                check.label.clone(),
+                check.standing as u8,
+            ))
         });
         for measurement in &mut sizes {
             (measurement.iterations, measurement.note) = (None, None);
@@ -51,7 +60,8 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
             sizes,
             evidence,
             extremes,
-            observed: observed.and_then(|observed| essentials(observed, header, &header.cells[cell])),
+            observed: observed
+                .and_then(|observed| essentials(observed, header, &header.cells[cell])),
             ..Launch::default()
         }
     })?;
@@ -59,17 +69,24 @@ pub fn open_shrunk(folder: &Path) -> Result<Run> {
     if run.header.health.is_none() {
         run.header.hosts = Vec::new();
     }
-    run.header.cells.iter_mut().for_each(|cell| cell.command = None);
+    run.header
+        .cells
+        .iter_mut()
+        .for_each(|cell| cell.command = None);
     Ok(run)
 }
 
 fn drop_samples(measurement: &mut Measurement, header: &Header, cell: &StoredCell) {
-    let metrics = header.kernel_of(cell).map_or(&[][..], |kernel| &kernel.metrics);
+    let metrics = header
+        .kernel_of(cell)
+        .map_or(&[][..], |kernel| &kernel.metrics);
     for index in 0..measurement.series.len() {
         let series = &measurement.series[index];
         let info = metrics.iter().find(|info| info.name == series.metric);
         let mean = match info {
-            Some(info) if series.per_time.is_none() => series_mean(measurement, series, info.better),
+            Some(info) if series.per_time.is_none() => {
+                series_mean(measurement, series, info.better)
+            }
             _ => None,
         };
         let series = &mut measurement.series[index];
@@ -81,25 +98,37 @@ fn drop_samples(measurement: &mut Measurement, header: &Header, cell: &StoredCel
 
 /// What it takes to say where a difference came from, and how a program scaled. None if there is neither.
 fn essentials(observed: Observation, header: &Header, cell: &StoredCell) -> Option<Observation> {
-    let has_profile = observed.ranks.iter().all(|rank| rank.outside_time.is_some());
-    let keeps_threads = header.kernel_of(cell).is_some_and(|kernel| cell.leaves_threads_to_program(kernel));
+    let has_profile = observed
+        .ranks
+        .iter()
+        .all(|rank| rank.outside_time.is_some());
+    let keeps_threads = header
+        .kernel_of(cell)
+        .is_some_and(|kernel| cell.leaves_threads_to_program(kernel));
     if observed.ranks.is_empty() || !(has_profile || keeps_threads) {
         return None;
     }
     let mut kept = Observation::default();
     for rank in observed.ranks {
-        let mut usage =
-            RankUsage { outside_time: rank.outside_time, mpi_time: rank.mpi_time, ..RankUsage::default() };
+        let mut usage = RankUsage {
+            outside_time: rank.outside_time,
+            mpi_time: rank.mpi_time,
+            ..RankUsage::default()
+        };
         if keeps_threads {
             usage.host = rank.host;
             for thread in rank.threads {
-                usage.threads.push(ThreadUsage { cpus: thread.cpus, ..ThreadUsage::default() });
+                usage.threads.push(ThreadUsage {
+                    cpus: thread.cpus,
+                    ..ThreadUsage::default()
+                });
             }
         }
         kept.ranks.push(usage);
     }
     kept.calls = observed.calls;
     kept.unobserved = observed.unobserved;
-    kept.unobserved.retain(|field, _| keeps_threads && field == "threads");
+    kept.unobserved
+        .retain(|field, _| keeps_threads && field == "threads");
     Some(kept)
 }

@@ -59,22 +59,39 @@ impl<'w> RowSink<'w> {
                 Target::Csv(Box::new(writer))
             }
             RowSink(RowFormat::Json, out) => {
-                let names = names.map(|name| Json::from(name.as_str()).to_string()).collect();
-                Target::Json { out, names, is_empty: true }
+                let names = names
+                    .map(|name| Json::from(name.as_str()).to_string())
+                    .collect();
+                Target::Json {
+                    out,
+                    names,
+                    is_empty: true,
+                }
             }
         };
-        Ok(Rows { keys: keys.to_vec(), columns, target })
+        Ok(Rows {
+            keys: keys.to_vec(),
+            columns,
+            target,
+        })
     }
 }
 
 impl Rows<'_> {
-    pub fn of_cell(&mut self, cell: Cell, fields: impl IntoIterator<Item = Json>) -> io::Result<()> {
+    pub fn of_cell(
+        &mut self,
+        cell: Cell,
+        fields: impl IntoIterator<Item = Json>,
+    ) -> io::Result<()> {
         self.add(|key| cell.keys.get(key), fields)
     }
 
     /// From an object with a field for each column that is not null.
     pub fn named(&self, mut record: Json) -> Vec<Json> {
-        self.columns.iter().map(|column| record.get_mut(column).map(Json::take).unwrap_or_default()).collect()
+        self.columns
+            .iter()
+            .map(|column| record.get_mut(column).map(Json::take).unwrap_or_default())
+            .collect()
     }
 
     pub fn add<'v>(
@@ -93,10 +110,23 @@ impl Rows<'_> {
                 });
                 writer.write_record(texts).map_err(io_error)
             }
-            Target::Json { out, names, is_empty } => {
-                let mut row = Vec::from(if std::mem::take(is_empty) { "[\n" } else { ",\n" });
+            Target::Json {
+                out,
+                names,
+                is_empty,
+            } => {
+                let mut row = Vec::from(if std::mem::take(is_empty) {
+                    "[\n"
+                } else {
+                    ",\n"
+                });
                 for (index, field) in fields.enumerate() {
-                    write!(row, "{}{}:", if index == 0 { '{' } else { ',' }, names[index])?;
+                    write!(
+                        row,
+                        "{}{}:",
+                        if index == 0 { '{' } else { ',' },
+                        names[index]
+                    )?;
                     serde_json::to_writer(&mut row, &field)?;
                 }
                 row.push(b'}');
@@ -110,7 +140,9 @@ impl Rows<'_> {
     pub fn finish(self) -> io::Result<()> {
         match self.target {
             Target::Csv(mut writer) => writer.flush(),
-            Target::Json { out, is_empty, .. } => writeln!(out, "{}]", if is_empty { "[" } else { "\n" }),
+            Target::Json { out, is_empty, .. } => {
+                writeln!(out, "{}]", if is_empty { "[" } else { "\n" })
+            }
         }
     }
 }
@@ -125,11 +157,18 @@ fn io_error(error: csv::Error) -> io::Error {
 
 /// Rows are flat, so a list of numbers is joined by commas, and any other list or map by newlines.
 fn flat(field: Json) -> Json {
-    let plain = |json: &Json| json.as_str().map_or_else(|| json.to_string(), str::to_owned);
+    let plain = |json: &Json| {
+        json.as_str()
+            .map_or_else(|| json.to_string(), str::to_owned)
+    };
     match field {
         Json::Array(items) if items.iter().all(Json::is_number) => items.iter().join(",").into(),
         Json::Array(items) => items.iter().map(plain).join("\n").into(),
-        Json::Object(map) => map.iter().map(|(key, item)| format!("{key}={}", plain(item))).join("\n").into(),
+        Json::Object(map) => map
+            .iter()
+            .map(|(key, item)| format!("{key}={}", plain(item)))
+            .join("\n")
+            .into(),
         scalar => scalar,
     }
 }
@@ -140,7 +179,9 @@ mod tests {
 
     #[test]
     fn guarding_against_formulas_can_be_undone_for_any_text() {
-        for text in ["", "shm", "=1+1", "'=1+1", "'quoted'", "-O2", "@a", "\tx", "'"] {
+        for text in [
+            "", "shm", "=1+1", "'=1+1", "'quoted'", "-O2", "@a", "\tx", "'",
+        ] {
             assert!(!guard(text).starts_with(['=', '+', '-', '@', '\t']));
             assert_eq!(crate::text::escape::unguard(&guard(text)), text);
         }

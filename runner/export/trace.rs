@@ -16,20 +16,30 @@ pub fn write_trace(keys: &[String], attached: &[Attached], out: &mut dyn Write) 
     let mut event = |event: Json| write!(out, "{}\n{event}", std::mem::replace(&mut joint, ","));
     // Perfetto takes threads of one number for one thread, so no number is used twice.
     let mut ids = 1_u64..;
-    for (cell, launch, side) in attached.iter().filter(|(.., side)| !side.timelines.is_empty()) {
+    for (cell, launch, side) in attached
+        .iter()
+        .filter(|(.., side)| !side.timelines.is_empty())
+    {
         let pid = ids.next();
         let name = format!("{} round {}", cell.describe(keys), launch.round);
         event(json!({ "ph": "M", "name": "process_name", "pid": pid, "args": { "name": name } }))?;
         for timeline in &side.timelines {
             let tid = ids.next();
-            let usage =
-                launch.observed.as_ref().and_then(|observed| observed.ranks.get(timeline.rank as usize));
-            let host = usage.map(|usage| format!(" on {}", usage.host)).unwrap_or_default();
+            let usage = launch
+                .observed
+                .as_ref()
+                .and_then(|observed| observed.ranks.get(timeline.rank as usize));
+            let host = usage
+                .map(|usage| format!(" on {}", usage.host))
+                .unwrap_or_default();
             let args = json!({ "name": format!("rank {} thread {}{host}", timeline.rank, timeline.thread) });
-            event(json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args }))?;
+            event(
+                json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": args }),
+            )?;
             for stay in &timeline.stays {
                 // Whole microseconds, as rounding must not let one stay overlap the next.
-                let [start, end] = [stay.start, stay.end].map(|seconds| (seconds * 1e6).round() as u64);
+                let [start, end] =
+                    [stay.start, stay.end].map(|seconds| (seconds * 1e6).round() as u64);
                 event(json!({
                     "ph": "X", "cat": "cpu", "name": format!("cpu{}", stay.cpu), "pid": pid, "tid": tid,
                     "ts": start, "dur": end.saturating_sub(start), "args": { "cpu": stay.cpu },

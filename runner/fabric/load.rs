@@ -58,7 +58,9 @@ pub fn predict(topology: &Topology, tables: &Tables, only: Option<&Regex>) -> Re
         loads.fill(0);
         for (rank, path) in paths.iter_mut().enumerate() {
             let to = &hosts[(rank + shift) % hosts.len()];
-            router.follow(&hosts[rank], to, path).map_err(|fault| miette!("{fault}"))?;
+            router
+                .follow(&hosts[rank], to, path)
+                .map_err(|fault| miette!("{fault}"))?;
             path.iter().for_each(|&link| loads[link] += 1);
         }
         for path in &paths {
@@ -78,7 +80,10 @@ pub fn predict(topology: &Topology, tables: &Tables, only: Option<&Regex>) -> Re
     Ok(Prediction {
         hosts: hosts.len(),
         leaf_uplinks: links.iter().filter(|link| link.leaf_uplink).count(),
-        leaf_uplinks_used: links.iter().filter(|link| link.leaf_uplink && link.flows > 0).count(),
+        leaf_uplinks_used: links
+            .iter()
+            .filter(|link| link.leaf_uplink && link.flows > 0)
+            .count(),
         max_link_load: links.iter().map(|link| link.max_load).max().unwrap_or(0),
         harmonic_mean_share: rounded(flows / bottlenecks),
         arithmetic_mean_share: rounded(shares / flows),
@@ -90,7 +95,9 @@ pub fn predict(topology: &Topology, tables: &Tables, only: Option<&Regex>) -> Re
 fn idle_links(topology: &Topology, hosts: &[Endpoint]) -> Vec<LinkLoad> {
     let Topology { nodes, links, .. } = topology;
     let mut is_leaf = vec![false; nodes.len()];
-    hosts.iter().for_each(|host| is_leaf[links[host.link].to.node] = true);
+    hosts
+        .iter()
+        .for_each(|host| is_leaf[links[host.link].to.node] = true);
     let idle = links.iter().map(|link| {
         let (from, to) = (link.from.node, link.to.node);
         LinkLoad {
@@ -110,12 +117,21 @@ fn doubts(topology: &Topology, hosts: &[Endpoint]) -> Vec<String> {
     let mut doubts = Vec::new();
     if topology.speeds.len() > 1 {
         let speeds = Vec::from_iter(topology.speeds.iter().map(String::as_str)).join(", ");
-        doubts.push(format!("the links differ in speed ({speeds}), and the prediction takes them as equal"));
+        doubts.push(format!(
+            "the links differ in speed ({speeds}), and the prediction takes them as equal"
+        ));
     }
-    if hosts.iter().any(|host| topology.name_of(host).contains("Aggregation Node")) {
-        doubts.push("the switches' aggregation nodes count as hosts; pick the real ones with --hosts".into());
-    } else if let Some(pair) =
-        hosts.windows(2).find(|pair| topology.name_of(&pair[0]) == topology.name_of(&pair[1]))
+    if hosts
+        .iter()
+        .any(|host| topology.name_of(host).contains("Aggregation Node"))
+    {
+        doubts.push(
+            "the switches' aggregation nodes count as hosts; pick the real ones with --hosts"
+                .into(),
+        );
+    } else if let Some(pair) = hosts
+        .windows(2)
+        .find(|pair| topology.name_of(&pair[0]) == topology.name_of(&pair[1]))
     {
         let name = topology.name_of(&pair[0]);
         doubts.push(format!(

@@ -31,7 +31,11 @@ pub enum Input {
 pub fn open(path: &Path) -> Result<Input> {
     let mut file = BufReader::new(File::open(path).map_err(cannot("read", path))?);
     let name = path.display().to_string();
-    if file.fill_buf().map_err(cannot("read", path))?.starts_with(&[0x1f, 0x8b]) {
+    if file
+        .fill_buf()
+        .map_err(cannot("read", path))?
+        .starts_with(&[0x1f, 0x8b])
+    {
         read(&name, BufReader::new(MultiGzDecoder::new(file)))
     } else {
         read(&name, file)
@@ -56,11 +60,16 @@ pub fn read(name: &str, mut source: impl BufRead) -> Result<Input> {
     }
     match (cabling.is_empty(), tables.is_empty()) {
         (false, true) => {
-            let topology = cabling.finish().map_err(|(line, cause)| miette!("{name}:{line}: {cause}"))?;
+            let topology = cabling
+                .finish()
+                .map_err(|(line, cause)| miette!("{name}:{line}: {cause}"))?;
             Ok(Input::Topology(topology))
         }
         (true, false) => Ok(Input::Tables(tables)),
-        (false, false) => bail!(help = "give them as two files", "{name} holds both a topology and tables"),
+        (false, false) => bail!(
+            help = "give them as two files",
+            "{name} holds both a topology and tables"
+        ),
         (true, true) => bail!(
             help = "expected the output of `ibnetdiscover` or `dump_fts`, or OpenSM's opensm-lfts.dump",
             "{name} holds neither a topology nor forwarding tables"
@@ -74,7 +83,9 @@ fn next_line(source: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> 
     line.clear();
     let length = source.take(LONGEST).read_until(b'\n', line)?;
     if length as u64 == LONGEST {
-        return Err(io::Error::other("the line is too long for a topology or a forwarding table"));
+        return Err(io::Error::other(
+            "the line is too long for a topology or a forwarding table",
+        ));
     }
     if line.starts_with(&[0xff, 0xfe]) || line.starts_with(&[0xfe, 0xff]) {
         return Err(io::Error::other("the file is in UTF-16; save it as UTF-8"));
@@ -89,7 +100,11 @@ fn parse_guid(text: &str) -> Option<u64> {
 
 /// The word after `marker`, up to the first character that is no letter or digit.
 fn word_after<'a>(text: &'a str, marker: &str) -> Option<&'a str> {
-    text.split_once(marker)?.1.trim_start().split(|c: char| !c.is_ascii_alphanumeric()).next()
+    text.split_once(marker)?
+        .1
+        .trim_start()
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .next()
 }
 
 #[cfg(test)]

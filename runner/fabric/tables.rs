@@ -27,7 +27,11 @@ impl Tables {
     }
 
     pub(super) fn port(&self, switch: u64, lid: u16) -> Option<u8> {
-        self.ports.get(&switch)?.get(usize::from(lid)).copied().filter(|&port| port != NO_PORT)
+        self.ports
+            .get(&switch)?
+            .get(usize::from(lid))
+            .copied()
+            .filter(|&port| port != NO_PORT)
     }
 
     pub(super) fn owner(&self, lid: u16) -> Option<u64> {
@@ -55,18 +59,26 @@ impl Tables {
     /// `0004 001 # Channel Adapter portguid 0x0002c902000001b1: 'node001 HCA-1'`
     fn read_entry(&mut self, switch: u64, entry: &str) -> Result<(), String> {
         let mut words = entry.split_whitespace();
-        let lid = words.next().and_then(|lid| u16::from_str_radix(lid, 16).ok());
+        let lid = words
+            .next()
+            .and_then(|lid| u16::from_str_radix(lid, 16).ok());
         // Both tools print three digits, so fewer are the start of another number.
-        let port = words.next().filter(|port| port.len() == 3).and_then(|port| port.parse().ok());
-        let (lid, port) = lid.zip(port).ok_or("this entry is damaged or cut off; expected `0x0004 001`")?;
+        let port = words
+            .next()
+            .filter(|port| port.len() == 3)
+            .and_then(|port| port.parse().ok());
+        let (lid, port) = lid
+            .zip(port)
+            .ok_or("this entry is damaged or cut off; expected `0x0004 001`")?;
         let table = self.ports.entry(switch).or_default();
         let index = usize::from(lid);
         table.resize(table.len().max(index + 1), NO_PORT);
         if std::mem::replace(&mut table[index], port) != NO_PORT {
             return Err(format!("a second entry for LID {lid} in one table"));
         }
-        if let Some(owner) =
-            word_after(entry, "portguid").filter(|guid| guid.len() == 18).and_then(parse_guid)
+        if let Some(owner) = word_after(entry, "portguid")
+            .filter(|guid| guid.len() == 18)
+            .and_then(parse_guid)
         {
             self.owners.insert(lid, owner);
         }

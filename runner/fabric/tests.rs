@@ -11,19 +11,37 @@ struct Tree {
     spines: usize,
 }
 
-const TREE: Tree = Tree { leaves: 2, hosts_per_leaf: 2, spines: 2 };
+const TREE: Tree = Tree {
+    leaves: 2,
+    hosts_per_leaf: 2,
+    spines: 2,
+};
 
 impl Tree {
     fn topology(&self) -> String {
         let (mut text, down) = (String::new(), self.hosts_per_leaf);
         for leaf in 0..self.leaves {
-            writeln!(text, "Switch\t8 \"S-a{leaf}\"\t# \"leaf{leaf}\" base port 0 lid 100 lmc 0").unwrap();
+            writeln!(
+                text,
+                "Switch\t8 \"S-a{leaf}\"\t# \"leaf{leaf}\" base port 0 lid 100 lmc 0"
+            )
+            .unwrap();
             for port in 1..=down {
-                writeln!(text, "[{port}]\t\"H-c{}\"[1]\t# \"x\" lid 1 4xQDR", leaf * down + port - 1)
-                    .unwrap();
+                writeln!(
+                    text,
+                    "[{port}]\t\"H-c{}\"[1]\t# \"x\" lid 1 4xQDR",
+                    leaf * down + port - 1
+                )
+                .unwrap();
             }
             for spine in 0..self.spines {
-                writeln!(text, "[{}][ext 1]\t\"S-b{spine}\"[{}]", down + 1 + spine, leaf + 1).unwrap();
+                writeln!(
+                    text,
+                    "[{}][ext 1]\t\"S-b{spine}\"[{}]",
+                    down + 1 + spine,
+                    leaf + 1
+                )
+                .unwrap();
             }
         }
         for spine in 0..self.spines {
@@ -35,8 +53,11 @@ impl Tree {
         for host in (0..self.leaves * down).rev() {
             let (leaf, port, lid) = (host / down, host % down + 1, host + 1);
             writeln!(text, "Ca\t1 \"H-c{host}\"\t# \"n{host:02}\"").unwrap();
-            writeln!(text, "[1]({lid:x}) \t\"S-a{leaf}\"[{port}]\t# lid {lid} lmc 0 \"x\" lid 9 4xQDR")
-                .unwrap();
+            writeln!(
+                text,
+                "[1]({lid:x}) \t\"S-a{leaf}\"[{port}]\t# lid {lid} lmc 0 \"x\" lid 9 4xQDR"
+            )
+            .unwrap();
         }
         text
     }
@@ -44,14 +65,29 @@ impl Tree {
     fn tables(&self, spine_for: impl Fn(usize) -> usize) -> String {
         let (mut text, down) = (String::new(), self.hosts_per_leaf);
         let mut table = |switch: String, port: &dyn Fn(usize) -> usize| {
-            writeln!(text, "Unicast lids [0-9] of switch Lid 9 guid 0x{switch} ('x'):").unwrap();
+            writeln!(
+                text,
+                "Unicast lids [0-9] of switch Lid 9 guid 0x{switch} ('x'):"
+            )
+            .unwrap();
             for host in 0..self.leaves * down {
-                writeln!(text, "{0:#06x} {1:03} # portguid {0:#018x}: {switch}", host + 1, port(host))
-                    .unwrap();
+                writeln!(
+                    text,
+                    "{0:#06x} {1:03} # portguid {0:#018x}: {switch}",
+                    host + 1,
+                    port(host)
+                )
+                .unwrap();
             }
         };
         for leaf in 0..self.leaves {
-            let port = |host| if host / down == leaf { host % down + 1 } else { down + 1 + spine_for(host) };
+            let port = |host| {
+                if host / down == leaf {
+                    host % down + 1
+                } else {
+                    down + 1 + spine_for(host)
+                }
+            };
             table(format!("a{leaf}"), &port);
         }
         (0..self.spines).for_each(|spine| table(format!("b{spine}"), &|host| host / down + 1));
@@ -60,7 +96,10 @@ impl Tree {
 }
 
 fn predicted(topology: &str, tables: &str) -> Result<Prediction> {
-    match (read("topology", topology.as_bytes())?, read("tables", tables.as_bytes())?) {
+    match (
+        read("topology", topology.as_bytes())?,
+        read("tables", tables.as_bytes())?,
+    ) {
         (Input::Topology(topology), Input::Tables(tables)) => predict(&topology, &tables, None),
         _ => bail!("not a topology and tables"),
     }
@@ -69,37 +108,86 @@ fn predicted(topology: &str, tables: &str) -> Result<Prediction> {
 #[test]
 fn one_uplink_for_two_hosts_halves_the_flows_of_one_shift_in_three() {
     let prediction = predicted(&TREE.topology(), &TREE.tables(|_| 0)).unwrap();
-    assert_eq!((prediction.leaf_uplinks, prediction.leaf_uplinks_used, prediction.max_link_load), (4, 2, 2));
+    assert_eq!(
+        (
+            prediction.leaf_uplinks,
+            prediction.leaf_uplinks_used,
+            prediction.max_link_load
+        ),
+        (4, 2, 2)
+    );
     // Of 12 flows, the 4 of shift 2 share a link in pairs.
-    assert_eq!((prediction.harmonic_mean_share, prediction.arithmetic_mean_share), (0.75, 0.833333));
+    assert_eq!(
+        (
+            prediction.harmonic_mean_share,
+            prediction.arithmetic_mean_share
+        ),
+        (0.75, 0.833333)
+    );
 }
 
 #[test]
 fn each_fault_of_a_table_is_named() {
     let tables = TREE.tables(|_| 0);
-    let entry = |port: &str, switch: &str| format!("0x0004 {port} # portguid 0x0000000000000004: {switch}\n");
+    let entry = |port: &str, switch: &str| {
+        format!("0x0004 {port} # portguid 0x0000000000000004: {switch}\n")
+    };
     for (old, new, fault) in [
         (
             entry("002", "b0"),
             entry("001", "b0"),
             r#"loop on the way to LID 4 ("n03"): "leaf0" -> "spine0" -> "leaf0""#,
         ),
-        (entry("002", "b0"), String::new(), r#"switch "spine0" has none to LID 4 ("n03")"#),
-        (entry("002", "b0"), entry("255", "b0"), r#"switch "spine0" has none to LID 4"#),
-        (entry("002", "b0"), entry("007", "b0"), "port 7, which has no cable"),
-        (entry("002", "a1"), entry("001", "a1"), r#""leaf1" delivers LID 4 ("n03") to "n02""#),
-        (entry("002", "b1"), "0x0004 00".into(), "tables:20: this entry is damaged or cut off"),
-        ("guid 0xb0".into(), "guid 0xff".into(), r#"switch "spine0" (0x00000000000000b0) has no table"#),
-        ("0000004:".into(), "0000005:".into(), "do not belong together"),
+        (
+            entry("002", "b0"),
+            String::new(),
+            r#"switch "spine0" has none to LID 4 ("n03")"#,
+        ),
+        (
+            entry("002", "b0"),
+            entry("255", "b0"),
+            r#"switch "spine0" has none to LID 4"#,
+        ),
+        (
+            entry("002", "b0"),
+            entry("007", "b0"),
+            "port 7, which has no cable",
+        ),
+        (
+            entry("002", "a1"),
+            entry("001", "a1"),
+            r#""leaf1" delivers LID 4 ("n03") to "n02""#,
+        ),
+        (
+            entry("002", "b1"),
+            "0x0004 00".into(),
+            "tables:20: this entry is damaged or cut off",
+        ),
+        (
+            "guid 0xb0".into(),
+            "guid 0xff".into(),
+            r#"switch "spine0" (0x00000000000000b0) has no table"#,
+        ),
+        (
+            "0000004:".into(),
+            "0000005:".into(),
+            "do not belong together",
+        ),
     ] {
-        let error = predicted(&TREE.topology(), &tables.replace(&old, &new)).unwrap_err().to_string();
+        let error = predicted(&TREE.topology(), &tables.replace(&old, &new))
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(fault), "no {fault} in {error}");
     }
 }
 
 #[test]
 fn links_of_several_speeds_get_a_warning() {
-    let prediction = predicted(&TREE.topology().replacen("4xQDR", "1xSDR", 1), &TREE.tables(|_| 0)).unwrap();
+    let prediction = predicted(
+        &TREE.topology().replacen("4xQDR", "1xSDR", 1),
+        &TREE.tables(|_| 0),
+    )
+    .unwrap();
     assert!(prediction.warnings[0].contains("1xSDR, 4xQDR"));
 }
 

@@ -13,7 +13,10 @@ const BLIP: f64 = 0.02;
 const MANY_MOVES: u64 = 10;
 
 fn waited(thread: &ThreadUsage) -> f64 {
-    thread.wait_time.filter(|_| thread.wall_time > 0.0).map_or(0.0, |wait| (wait / thread.wall_time).min(1.0))
+    thread
+        .wait_time
+        .filter(|_| thread.wall_time > 0.0)
+        .map_or(0.0, |wait| (wait / thread.wall_time).min(1.0))
 }
 
 /// Whether it wanted a CPU for most of the time. A thread that is parked does not, and neither does one
@@ -40,50 +43,85 @@ fn on_any_host(
     let mut by_host: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for (index, rank) in observed.ranks.iter().enumerate() {
         let eager = rank.threads.iter().filter(|thread| is_eager(thread));
-        by_host.entry(&rank.host).or_default().extend(eager.map(|thread| (index, thread)));
+        by_host
+            .entry(&rank.host)
+            .or_default()
+            .extend(eager.map(|thread| (index, thread)));
     }
-    let seen = observed.hosts.iter().filter_map(|host| look(host, by_host.get(host.name.as_str())?));
+    let seen = observed
+        .hosts
+        .iter()
+        .filter_map(|host| look(host, by_host.get(host.name.as_str())?));
     seen.max_by(|a, b| a.severity.total_cmp(&b.severity))
 }
 
 pub fn shared_core(subject: &Subject) -> Option<Symptom> {
     // These ask for it.
-    if matches!(subject.settings.affinity, Affinity::Packed | Affinity::Cpus(_)) {
+    if matches!(
+        subject.settings.affinity,
+        Affinity::Packed | Affinity::Cpus(_)
+    ) {
         return None;
     }
     let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
         let mut queues: BTreeMap<u32, Vec<(usize, f64)>> = BTreeMap::new();
-        for (rank, thread) in threads.iter().filter(|(_, thread)| waited(thread) >= HELD_UP) {
+        for (rank, thread) in threads
+            .iter()
+            .filter(|(_, thread)| waited(thread) >= HELD_UP)
+        {
             for &cpu in thread.cpus_used.iter().flatten() {
                 queues.entry(cpu).or_default().push((*rank, waited(thread)));
             }
         }
-        let (cpu, queue) =
-            queues.into_iter().filter(|(_, queue)| queue.len() > 1).max_by_key(|(_, queue)| queue.len())?;
-        let offered = subject.header.hosts.iter().find(|known| known.name == host.name);
-        let is_offered =
-            |id: u32| offered.is_none_or(|known| known.topology.cpus.iter().any(|cpu| cpu.id == id));
+        let (cpu, queue) = queues
+            .into_iter()
+            .filter(|(_, queue)| queue.len() > 1)
+            .max_by_key(|(_, queue)| queue.len())?;
+        let offered = subject
+            .header
+            .hosts
+            .iter()
+            .find(|known| known.name == host.name);
+        let is_offered = |id: u32| {
+            offered.is_none_or(|known| known.topology.cpus.iter().any(|cpu| cpu.id == id))
+        };
         let in_any = |cpus: fn(&ThreadUsage) -> &Option<Vec<u32>>, id: u32| {
-            threads.iter().any(|(_, thread)| cpus(thread).iter().flatten().any(|&listed| listed == id))
+            threads
+                .iter()
+                .any(|(_, thread)| cpus(thread).iter().flatten().any(|&listed| listed == id))
         };
         // The idle counter is coarse. Without it, a CPU is free if no rank was let onto it, or if none
         // went there and the launch was too short to show that it was busy.
-        let (plainly_idle, too_short) =
-            (HELD_UP * host.wall_time + 2.0 * IDLE_TICK, host.wall_time < 5.0 * IDLE_TICK);
+        let (plainly_idle, too_short) = (
+            HELD_UP * host.wall_time + 2.0 * IDLE_TICK,
+            host.wall_time < 5.0 * IDLE_TICK,
+        );
         let is_free = |&(id, idle): &(u32, f64)| {
             idle >= plainly_idle
                 || !in_any(|thread| &thread.cpus, id)
                 || too_short && !in_any(|thread| &thread.cpus_used, id)
         };
-        let others = host.cpus.iter().filter(|other| other.cpu != cpu && is_offered(other.cpu));
-        let free = others.filter_map(|other| Some((other.cpu, other.idle_time?))).filter(is_free);
+        let others = host
+            .cpus
+            .iter()
+            .filter(|other| other.cpu != cpu && is_offered(other.cpu));
+        let free = others
+            .filter_map(|other| Some((other.cpu, other.idle_time?)))
+            .filter(is_free);
         let (free, idle) = free.max_by(|a, b| a.1.total_cmp(&b.1))?;
 
         let wait = queue.iter().map(|(_, wait)| wait).sum::<f64>() / queue.len() as f64;
         let ranks = BTreeSet::from_iter(queue.iter().map(|(rank, _)| rank));
-        let who = if ranks.len() > 1 { "ranks" } else { "the threads of rank" };
+        let who = if ranks.len() > 1 {
+            "ranks"
+        } else {
+            "the threads of rank"
+        };
         let state = match idle >= plainly_idle {
-            true => format!("was idle for {} of the time", percent((idle / host.wall_time).min(1.0))),
+            true => format!(
+                "was idle for {} of the time",
+                percent((idle / host.wall_time).min(1.0))
+            ),
             false => "had no rank".to_owned(),
         };
         Some(Symptom {
@@ -108,10 +146,17 @@ pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
         return None;
     }
     let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
-        let masks = threads.iter().map(|(_, thread)| thread.cpus.as_ref()).collect::<Option<Vec<_>>>()?;
+        let masks = threads
+            .iter()
+            .map(|(_, thread)| thread.cpus.as_ref())
+            .collect::<Option<Vec<_>>>()?;
         let cpus: BTreeSet<u32> = masks.into_iter().flatten().copied().collect();
         let ranks = BTreeSet::from_iter(threads.iter().map(|(rank, _)| rank)).len();
-        let wait = threads.iter().map(|(_, thread)| waited(thread)).sum::<f64>() / threads.len() as f64;
+        let wait = threads
+            .iter()
+            .map(|(_, thread)| waited(thread))
+            .sum::<f64>()
+            / threads.len() as f64;
         (ranks > 1 && threads.len() > cpus.len()).then(|| Symptom {
             severity: wait,
             round: None,
@@ -127,18 +172,29 @@ pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
             next_step: "Set wait = \"yield\" if the MPI offers it, or give each rank a core.",
         })
     };
-    let spins =
-        |observed: &Observation| observed.ranks.iter().filter_map(|rank| rank.yields).max() == Some(0);
-    subject.recurring(0.5, |observed| if spins(observed) { on_any_host(observed, look) } else { None })
+    let spins = |observed: &Observation| {
+        observed.ranks.iter().filter_map(|rank| rank.yields).max() == Some(0)
+    };
+    subject.recurring(0.5, |observed| {
+        if spins(observed) {
+            on_any_host(observed, look)
+        } else {
+            None
+        }
+    })
 }
 
 pub fn uneven_shares(subject: &Subject) -> Option<Symptom> {
     let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
         // Of the time that it wanted a CPU, so that sleeping by choice does not count.
-        let share = |thread: &ThreadUsage| Some(thread.cpu_time? / (thread.cpu_time? + thread.wait_time?));
-        let shares = threads.iter().filter_map(|(rank, thread)| Some((share(thread)?, *rank)));
+        let share =
+            |thread: &ThreadUsage| Some(thread.cpu_time? / (thread.cpu_time? + thread.wait_time?));
+        let shares = threads
+            .iter()
+            .filter_map(|(rank, thread)| Some((share(thread)?, *rank)));
         let order = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0);
-        let ((least, loser), (most, winner)) = (shares.clone().min_by(order)?, shares.max_by(order)?);
+        let ((least, loser), (most, winner)) =
+            (shares.clone().min_by(order)?, shares.max_by(order)?);
         (most - least >= 0.25 && (most - least) * host.wall_time >= BLIP).then(|| Symptom {
             severity: most - least,
             round: None,
@@ -157,8 +213,9 @@ pub fn uneven_shares(subject: &Subject) -> Option<Symptom> {
 pub fn migration(subject: &Subject) -> Option<Symptom> {
     const PER_SECOND: f64 = 20.0;
     let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
-        let moves =
-            threads.iter().filter_map(|(rank, thread)| Some((thread.migrations?, *rank, thread.wall_time)));
+        let moves = threads
+            .iter()
+            .filter_map(|(rank, thread)| Some((thread.migrations?, *rank, thread.wall_time)));
         let (moves, rank, seconds) = moves.max_by_key(|&(moves, ..)| moves)?;
         let rate = moves as f64 / seconds;
         (moves >= MANY_MOVES && rate >= PER_SECOND).then(|| Symptom {

@@ -28,18 +28,27 @@ pub fn busy_run(subjects: &[Subject]) -> Option<Symptom> {
 fn busy<'a>(observations: impl Iterator<Item = &'a Observation>) -> Option<Symptom> {
     let mut hosts: BTreeMap<&str, Sums> = BTreeMap::new();
     for host in observations.flat_map(|observed| &observed.hosts) {
-        let Some(other_time) = host.other_time() else { continue };
+        let Some(other_time) = host.other_time() else {
+            continue;
+        };
         let sums = hosts.entry(&host.name).or_default();
         sums.wall_time += host.wall_time;
         sums.other_time += other_time;
-        sums.stolen_time += host.cpus.iter().filter_map(|cpu| cpu.stolen_time).sum::<f64>();
+        sums.stolen_time += host
+            .cpus
+            .iter()
+            .filter_map(|cpu| cpu.stolen_time)
+            .sum::<f64>();
         sums.readings += host.cpus.len();
         sums.cpus = host.cpus.len();
     }
     let judge = |(name, sums): (&str, Sums)| {
         let error = 1.5 * IDLE_TICK * (sums.readings as f64).sqrt();
         let bearable = (0.05 * sums.cpus as f64).max(0.3) * sums.wall_time + error;
-        let (other, stolen) = (sums.other_time.max(0.0) / sums.wall_time, sums.stolen_time / sums.wall_time);
+        let (other, stolen) = (
+            sums.other_time.max(0.0) / sums.wall_time,
+            sums.stolen_time / sums.wall_time,
+        );
         (sums.other_time + sums.stolen_time > bearable).then(|| Symptom {
             severity: other + stolen,
             round: None,
@@ -52,7 +61,10 @@ fn busy<'a>(observations: impl Iterator<Item = &'a Observation>) -> Option<Sympt
             next_step: "Stop the other programs (`top` shows them), or ask for the node exclusively, and run again.",
         })
     };
-    hosts.into_iter().filter_map(judge).max_by(|a, b| a.severity.total_cmp(&b.severity))
+    hosts
+        .into_iter()
+        .filter_map(judge)
+        .max_by(|a, b| a.severity.total_cmp(&b.severity))
 }
 
 pub fn autogroup(subject: &Subject) -> Option<Symptom> {

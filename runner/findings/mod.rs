@@ -106,20 +106,29 @@ const RULES: [(Kind, CellRule, Option<RunRule>); 12] = [
     (Kind::BarrierSkew, start::barrier_skew, None),
     (Kind::TwoGroups, spread::two_groups, None),
     (Kind::Drift, spread::cell_drift, Some(spread::run_drift)),
-    (Kind::BusyMachine, machine::busy_cell, Some(machine::busy_run)),
+    (
+        Kind::BusyMachine,
+        machine::busy_cell,
+        Some(machine::busy_run),
+    ),
     (Kind::Autogroup, machine::autogroup, None),
     (Kind::Throttled, machine::throttled, None),
 ];
 
 /// Those of all its runs, with indices into the dataset's cells.
 pub fn of_dataset(dataset: &Dataset) -> Vec<Finding> {
-    let sources =
-        dataset.cells.iter().flat_map(|cell| cell.sources.iter().map(|source| (source, cell.index)));
+    let sources = dataset
+        .cells
+        .iter()
+        .flat_map(|cell| cell.sources.iter().map(|source| (source, cell.index)));
     let places: HashMap<_, _> = sources.collect();
     let mut all = Vec::new();
     for (index, run) in dataset.runs.iter().enumerate() {
         for finding in of(run) {
-            let cells = finding.cells.iter().filter_map(|&cell| places.get(&(index, cell)).copied());
+            let cells = finding
+                .cells
+                .iter()
+                .filter_map(|&cell| places.get(&(index, cell)).copied());
             let cells: Vec<usize> = cells.collect();
             if !cells.is_empty() || finding.cells.is_empty() {
                 all.push(Finding {
@@ -154,18 +163,27 @@ pub fn of(run: &Run) -> Vec<Finding> {
             return Some(finding(kind, Vec::new(), &symptom));
         }
         let cells = subjects.iter().enumerate();
-        let mut found: Vec<_> =
-            cells.filter_map(|(index, subject)| Some((index, in_cell(subject)?))).collect();
+        let mut found: Vec<_> = cells
+            .filter_map(|(index, subject)| Some((index, in_cell(subject)?)))
+            .collect();
         found.sort_by(|a, b| b.1.severity.total_cmp(&a.1.severity));
-        Some(finding(kind, found.iter().map(|(index, _)| *index).collect(), &found.first()?.1))
+        Some(finding(
+            kind,
+            found.iter().map(|(index, _)| *index).collect(),
+            &found.first()?.1,
+        ))
     };
     RULES.into_iter().filter_map(find).collect()
 }
 
 fn finding(kind: Kind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
     let mut letters = symptom.text.chars();
-    let first_cell_text: String =
-        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
+    let first_cell_text: String = letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect();
     let text = match cells.len() {
         0 | 1 => first_cell_text.clone(),
         _ => format!("In the first of these cells, {}", symptom.text),
@@ -183,22 +201,34 @@ fn finding(kind: Kind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
 impl<'a> Subject<'a> {
     /// Contradicted launches count too: a finding may say how that came about.
     fn observations(&self) -> impl Iterator<Item = &'a Observation> {
-        self.launches.iter().filter_map(|launch| launch.observed.as_ref())
+        self.launches
+            .iter()
+            .filter_map(|launch| launch.observed.as_ref())
     }
 
     /// The worst that `look` sees in a launch, if it sees something in this share of them at least.
-    fn recurring(&self, share: f64, look: impl Fn(&Observation) -> Option<Symptom>) -> Option<Symptom> {
+    fn recurring(
+        &self,
+        share: f64,
+        look: impl Fn(&Observation) -> Option<Symptom>,
+    ) -> Option<Symptom> {
         let in_round = |launch: &&Launch| {
-            Some(Symptom { round: Some(launch.round), ..look(launch.observed.as_ref()?)? })
+            Some(Symptom {
+                round: Some(launch.round),
+                ..look(launch.observed.as_ref()?)?
+            })
         };
         let mut seen: Vec<Symptom> = self.launches.iter().filter_map(in_round).collect();
         let (count, launches) = (seen.len(), self.observations().count());
         seen.sort_by(|a, b| a.severity.total_cmp(&b.severity));
-        let mut worst = seen.pop().filter(|_| count as f64 >= share * launches as f64)?;
+        let mut worst = seen
+            .pop()
+            .filter(|_| count as f64 >= share * launches as f64)?;
         if launches > 1 {
             let round = worst.round?;
-            worst.text +=
-                &format!(" That is round {round}, the worst launch; {count} of {launches} were like it.");
+            worst.text += &format!(
+                " That is round {round}, the worst launch; {count} of {launches} were like it."
+            );
         }
         Some(worst)
     }

@@ -45,39 +45,64 @@ pub fn loopback(subject: &Subject) -> Option<Symptom> {
 
 /// The name and speed of the link that the cell used, or claims to have used.
 fn link<'a>(subject: &'a Subject, observed: &'a Observation) -> Option<(&'a str, f64)> {
-    let used = observed.traffic.iter().filter(|traffic| traffic.between_hosts).find_map(|traffic| {
-        match Route::of(traffic) {
+    let used = observed
+        .traffic
+        .iter()
+        .filter(|traffic| traffic.between_hosts)
+        .find_map(|traffic| match Route::of(traffic) {
             Route::Tcp(interfaces) if interfaces.len() == 1 => Some(interfaces[0]),
             _ => None,
-        }
-    });
+        });
     let name = used.or(named_interface(subject))?;
-    let interfaces = subject.header.hosts.iter().flat_map(|host| &host.interfaces);
-    let speeds =
-        interfaces.filter(|interface| interface.name == name).filter_map(|interface| interface.speed);
+    let interfaces = subject
+        .header
+        .hosts
+        .iter()
+        .flat_map(|host| &host.interfaces);
+    let speeds = interfaces
+        .filter(|interface| interface.name == name)
+        .filter_map(|interface| interface.speed);
     Some((name, speeds.reduce(f64::max)?))
 }
 
 pub fn above_link_speed(subject: &Subject) -> Option<Symptom> {
     /// Room for a burst that a switch or a socket absorbed.
     const SLACK: f64 = 1.1;
-    let kernel =
-        subject.header.kernel_of(subject.cell).filter(|kernel| kernel.traffic != TrafficKind::None)?;
+    let kernel = subject
+        .header
+        .kernel_of(subject.cell)
+        .filter(|kernel| kernel.traffic != TrafficKind::None)?;
     let observed = subject.observations().next()?;
     // Where ranks both share hosts and span them, some traffic rightly avoids the link.
     let (name, speed) = link(subject, observed).filter(|_| observed.traffic.len() == 1)?;
     // A run of format 1 does not record it, even for a bundled kernel.
     let mut bundled = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
-    let declared = bundled.find(|known| known.name == kernel.name).unwrap_or(kernel);
+    let declared = bundled
+        .find(|known| known.name == kernel.name)
+        .unwrap_or(kernel);
     let one_way = observed.ranks.len() == 2 && declared.traffic == TrafficKind::OneWay;
-    let links = if one_way { 1 } else { observed.hosts.len().max(2) };
-    let is_bandwidth =
-        |name: &str| kernel.metrics.iter().any(|metric| metric.name == name && metric.unit == "B/s");
+    let links = if one_way {
+        1
+    } else {
+        observed.hosts.len().max(2)
+    };
+    let is_bandwidth = |name: &str| {
+        kernel
+            .metrics
+            .iter()
+            .any(|metric| metric.name == name && metric.unit == "B/s")
+    };
     let measurements = subject.launches.iter().flat_map(|launch| &launch.sizes);
     let values = measurements.flat_map(|measured| {
-        let bandwidths = measured.series.iter().filter(|series| is_bandwidth(&series.metric));
+        let bandwidths = measured
+            .series
+            .iter()
+            .filter(|series| is_bandwidth(&series.metric));
         bandwidths.filter_map(|series| {
-            Some((series_value(measured, series, subject.cell.statistic)?, measured.size))
+            Some((
+                series_value(measured, series, subject.cell.statistic)?,
+                measured.size,
+            ))
         })
     });
     let (bandwidth, at) = values.max_by(|a, b| a.0.total_cmp(&b.0))?;

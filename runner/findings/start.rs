@@ -11,7 +11,10 @@ const DISTORTING_SHARE: f64 = 0.25;
 pub fn barrier_skew(subject: &Subject) -> Option<Symptom> {
     let mut by_launch = Vec::new();
     for launch in &subject.launches {
-        let symptoms = launch.sizes.iter().filter_map(|measurement| skew_at(measurement, launch.round));
+        let symptoms = launch
+            .sizes
+            .iter()
+            .filter_map(|measurement| skew_at(measurement, launch.round));
         by_launch.extend(symptoms.max_by(|a, b| a.severity.total_cmp(&b.severity)));
     }
     // The middle launch speaks for the cell, so that one disturbed launch makes no finding.
@@ -23,7 +26,12 @@ pub fn barrier_skew(subject: &Subject) -> Option<Symptom> {
 
 fn skew_at(measurement: &Measurement, round: u32) -> Option<Symptom> {
     let skew = measurement.barrier_skew?;
-    let named = |name| measurement.series.iter().find(|series| series.metric == name);
+    let named = |name| {
+        measurement
+            .series
+            .iter()
+            .find(|series| series.metric == name)
+    };
     // The `time` of a non-blocking operation includes work.
     let series = named("pure").or(named("time"))?;
     let time = series_value(measurement, series, Statistic::Median)?;

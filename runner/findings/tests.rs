@@ -21,7 +21,13 @@ fn clean_launch(round: u32) -> Launch {
         threads: vec![thread(cpu)],
         ..RankUsage::default()
     };
-    let cpus = [0, 1].map(|cpu| CpuUsage { cpu, idle_time: Some(0.0), stolen_time: Some(0.0) }).into();
+    let cpus = [0, 1]
+        .map(|cpu| CpuUsage {
+            cpu,
+            idle_time: Some(0.0),
+            stolen_time: Some(0.0),
+        })
+        .into();
     let observed = Observation {
         ranks: vec![rank(0), rank(1)],
         hosts: vec![HostUsage {
@@ -44,12 +50,29 @@ fn clean_launch(round: u32) -> Launch {
         samples: vec![1e-6 + f64::from(round * 7 % 5) * 1e-8],
         ..Series::default()
     };
-    let bandwidth = Series { metric: "bandwidth".into(), per_time: Some(430.0), ..Series::default() };
-    let sizes = vec![Measurement { size: 430, series: vec![time, bandwidth], ..Measurement::default() }];
-    Launch { round, started: round.into(), sizes, observed: Some(observed), ..Launch::default() }
+    let bandwidth = Series {
+        metric: "bandwidth".into(),
+        per_time: Some(430.0),
+        ..Series::default()
+    };
+    let sizes = vec![Measurement {
+        size: 430,
+        series: vec![time, bandwidth],
+        ..Measurement::default()
+    }];
+    Launch {
+        round,
+        started: round.into(),
+        sizes,
+        observed: Some(observed),
+        ..Launch::default()
+    }
 }
 
-fn findings(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f64)) -> Vec<Finding> {
+fn findings(
+    keys: &[(&str, &str)],
+    change: impl Fn(u32, &mut Observation, &mut f64),
+) -> Vec<Finding> {
     of(&made_up(keys, change))
 }
 
@@ -60,13 +83,24 @@ fn made_up(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f6
         better,
         definition: String::new(),
     };
-    let metrics = vec![metric("time", "s", Better::Lower), metric("bandwidth", "B/s", Better::Higher)];
-    let keys =
-        [("kernel", "pingpong")].iter().chain(keys).map(|&(key, value)| (key.to_owned(), value.into()));
+    let metrics = vec![
+        metric("time", "s", Better::Lower),
+        metric("bandwidth", "B/s", Better::Higher),
+    ];
+    let keys = [("kernel", "pingpong")]
+        .iter()
+        .chain(keys)
+        .map(|&(key, value)| (key.to_owned(), value.into()));
     let host = HostInfo {
         name: "a".into(),
         topology: Topology {
-            cpus: [0, 1].map(|id| Cpu { id, core: id, ..Cpu::default() }).into(),
+            cpus: [0, 1]
+                .map(|id| Cpu {
+                    id,
+                    core: id,
+                    ..Cpu::default()
+                })
+                .into(),
             ..Topology::default()
         },
         interfaces: vec![Interface {
@@ -79,17 +113,35 @@ fn made_up(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f6
         facts: [].into(),
     };
     let header = Header {
-        kernels: [("pingpong".to_owned(), KernelInfo { metrics, ..KernelInfo::default() })].into(),
-        cells: vec![StoredCell { keys: keys.collect(), ..StoredCell::default() }],
+        kernels: [(
+            "pingpong".to_owned(),
+            KernelInfo {
+                metrics,
+                ..KernelInfo::default()
+            },
+        )]
+        .into(),
+        cells: vec![StoredCell {
+            keys: keys.collect(),
+            ..StoredCell::default()
+        }],
         hosts: vec![host],
         ..Header::default()
     };
     let launch = |round| {
         let mut launch = clean_launch(round);
-        change(round, launch.observed.as_mut().unwrap(), &mut launch.sizes[0].series[0].samples[0]);
+        change(
+            round,
+            launch.observed.as_mut().unwrap(),
+            &mut launch.sizes[0].series[0].samples[0],
+        );
         launch
     };
-    Run { header, launches: (1..=12).map(launch).collect(), ..Run::default() }
+    Run {
+        header,
+        launches: (1..=12).map(launch).collect(),
+        ..Run::default()
+    }
 }
 
 #[track_caller]
@@ -97,7 +149,10 @@ fn assert_finds(found: &[Finding], expected: &[(Kind, &str)]) {
     let fits = |(finding, (kind, text)): (&Finding, &(Kind, &str))| {
         finding.kind == *kind && finding.text.contains(text)
     };
-    assert!(found.len() == expected.len() && found.iter().zip(expected).all(fits), "{found:#?}");
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(fits),
+        "{found:#?}"
+    );
 }
 
 fn onto_cpu_0(observed: &mut Observation) {
@@ -105,7 +160,10 @@ fn onto_cpu_0(observed: &mut Observation) {
         (thread.cpus, thread.cpus_used) = (Some(vec![0]), Some(vec![0]));
         (thread.cpu_time, thread.wait_time) = (Some(0.5), Some(0.5));
     }
-    (observed.hosts[0].cpus[1].idle_time, observed.hosts[0].own_time) = (Some(0.98), Some(1.0));
+    (
+        observed.hosts[0].cpus[1].idle_time,
+        observed.hosts[0].own_time,
+    ) = (Some(0.98), Some(1.0));
 }
 
 fn over_loopback(_: u32, observed: &mut Observation, _: &mut f64) {
@@ -121,8 +179,16 @@ fn a_clean_run_has_no_findings() {
 fn ranks_on_one_core_are_found_unless_they_were_packed_on_purpose() {
     let spin = (Kind::TooFewCores, "2 ranks on a had 1 CPU (0)");
     let shared = (Kind::SharedCore, "CPU 1 was idle for 98");
-    assert_finds(&findings(&[], |_, observed, _| onto_cpu_0(observed)), &[shared, spin]);
-    assert_finds(&findings(&[("affinity", "packed")], |_, observed, _| onto_cpu_0(observed)), &[spin]);
+    assert_finds(
+        &findings(&[], |_, observed, _| onto_cpu_0(observed)),
+        &[shared, spin],
+    );
+    assert_finds(
+        &findings(&[("affinity", "packed")], |_, observed, _| {
+            onto_cpu_0(observed)
+        }),
+        &[spin],
+    );
 }
 
 #[test]
@@ -138,12 +204,18 @@ fn packed_ranks_that_yield_do_not_spin() {
 fn another_program_on_one_ranks_core_makes_shares_uneven_and_the_machine_busy() {
     let found = findings(&[], |_, observed, _| {
         let thread = &mut observed.ranks[1].threads[0];
-        (thread.cpu_time, thread.wait_time, observed.hosts[0].own_time) =
-            (Some(0.58), Some(0.42), Some(1.57));
+        (
+            thread.cpu_time,
+            thread.wait_time,
+            observed.hosts[0].own_time,
+        ) = (Some(0.58), Some(0.42), Some(1.57));
     });
     assert_finds(
         &found,
-        &[(Kind::UnevenShares, "(rank 1) to 99"), (Kind::BusyMachine, "kept 0.43 of the 2 CPUs")],
+        &[
+            (Kind::UnevenShares, "(rank 1) to 99"),
+            (Kind::BusyMachine, "kept 0.43 of the 2 CPUs"),
+        ],
     );
 }
 
@@ -151,7 +223,10 @@ fn another_program_on_one_ranks_core_makes_shares_uneven_and_the_machine_busy() 
 fn a_rank_that_sleeps_by_choice_has_no_uneven_share() {
     let found = findings(&[], |_, observed, _| {
         observed.ranks[0].threads[0].cpu_time = Some(0.6);
-        (observed.hosts[0].cpus[0].idle_time, observed.hosts[0].own_time) = (Some(0.39), Some(1.59));
+        (
+            observed.hosts[0].cpus[0].idle_time,
+            observed.hosts[0].own_time,
+        ) = (Some(0.39), Some(1.59));
     });
     assert_finds(&found, &[]);
 }
@@ -160,7 +235,8 @@ fn a_rank_that_sleeps_by_choice_has_no_uneven_share() {
 fn a_master_that_only_wakes_to_look_has_no_uneven_share() {
     let found = findings(&[], |_, observed, _| {
         let master = &mut observed.ranks[0].threads[0];
-        (master.cpu_time, master.wait_time, master.voluntary_switches) = (Some(0.01), Some(0.6), Some(900));
+        (master.cpu_time, master.wait_time, master.voluntary_switches) =
+            (Some(0.01), Some(0.6), Some(900));
     });
     assert_finds(&found, &[]);
 }
@@ -169,7 +245,10 @@ fn a_master_that_only_wakes_to_look_has_no_uneven_share() {
 fn a_core_that_other_programs_fill_is_not_free() {
     let found = findings(&[], |_, observed, _| {
         onto_cpu_0(observed);
-        observed.ranks.iter_mut().for_each(|rank| rank.threads[0].cpus = Some(vec![0, 1]));
+        observed
+            .ranks
+            .iter_mut()
+            .for_each(|rank| rank.threads[0].cpus = Some(vec![0, 1]));
         observed.hosts[0].cpus[1].idle_time = Some(0.0);
     });
     assert_finds(&found, &[(Kind::BusyMachine, "kept 1.00 of the 2 CPUs")]);
@@ -177,7 +256,9 @@ fn a_core_that_other_programs_fill_is_not_free() {
 
 #[test]
 fn frequent_migration_is_found() {
-    let found = findings(&[], |_, observed, _| observed.ranks[1].threads[0].migrations = Some(300));
+    let found = findings(&[], |_, observed, _| {
+        observed.ranks[1].threads[0].migrations = Some(300)
+    });
     assert_finds(&found, &[(Kind::Migration, "300 times")]);
 }
 
@@ -192,8 +273,14 @@ fn loopback_is_found_unless_it_was_asked_for() {
 
 #[test]
 fn more_than_a_gigabit_on_a_gigabit_link_is_found() {
-    let expected = [(Kind::Loopback, "no network"), (Kind::AboveLinkSpeed, "125 MB/s that eth0 can carry")];
-    assert_finds(&findings(&[("transport", "tcp:eth0")], over_loopback), &expected);
+    let expected = [
+        (Kind::Loopback, "no network"),
+        (Kind::AboveLinkSpeed, "125 MB/s that eth0 can carry"),
+    ];
+    assert_finds(
+        &findings(&[("transport", "tcp:eth0")], over_loopback),
+        &expected,
+    );
 }
 
 #[test]
@@ -203,28 +290,47 @@ fn two_groups_need_more_than_one_stray_launch() {
             *time *= if rounds.contains(&round) { 3.0 } else { 1.0 }
         }
     };
-    assert_finds(&findings(&[], slow_in(&[2, 7, 11])), &[(Kind::TwoGroups, "9 near")]);
+    assert_finds(
+        &findings(&[], slow_in(&[2, 7, 11])),
+        &[(Kind::TwoGroups, "9 near")],
+    );
     assert_finds(&findings(&[], slow_in(&[7])), &[]);
 }
 
 #[test]
 fn two_groups_are_put_down_to_the_probe_that_tells_them_apart() {
     let with = |line: f64, work: f64| {
-        let mut run = made_up(&[], |round, _, time| *time *= if round % 4 == 0 { 3.0 } else { 1.0 });
+        let mut run = made_up(&[], |round, _, time| {
+            *time *= if round % 4 == 0 { 3.0 } else { 1.0 }
+        });
         for launch in &mut run.launches {
-            let [line, work] = if launch.round % 4 == 0 { [line, work] } else { [1.0; 2] };
+            let [line, work] = if launch.round % 4 == 0 {
+                [line, work]
+            } else {
+                [1.0; 2]
+            };
             launch.sizes[0].state = State::new([Some(5e-8 * line), Some(2e-6 * work), None, None]);
         }
         of(&run)
     };
     assert_finds(
         &with(4.0, 1.0),
-        &[(Kind::TwoGroups, "In 3 of 12 launches the two cores were 4 times farther apart")],
+        &[(
+            Kind::TwoGroups,
+            "In 3 of 12 launches the two cores were 4 times farther apart",
+        )],
     );
-    assert_finds(&with(1.0, 2.0), &[(Kind::TwoGroups, "computed 2 times more slowly")]);
+    assert_finds(
+        &with(1.0, 2.0),
+        &[(Kind::TwoGroups, "computed 2 times more slowly")],
+    );
     // A probe that moves far less than the time explains nothing.
     for work in [1.0, 1.5] {
-        assert!(with(1.0, work)[0].next_step.starts_with("Something is settled at launch"));
+        assert!(
+            with(1.0, work)[0]
+                .next_step
+                .starts_with("Something is settled at launch")
+        );
     }
 }
 
@@ -239,7 +345,10 @@ fn separate_autogroups_cancel_nice_but_not_batch() {
     let apart = |_, observed: &mut Observation, _: &mut f64| {
         (observed.ranks[0].autogroup, observed.ranks[1].autogroup) = (Some(7), Some(8));
     };
-    assert_finds(&findings(&[("scheduler", "nice:10")], apart), &[(Kind::Autogroup, "2 autogroups")]);
+    assert_finds(
+        &findings(&[("scheduler", "nice:10")], apart),
+        &[(Kind::Autogroup, "2 autogroups")],
+    );
     assert_finds(&findings(&[("scheduler", "batch")], apart), &[]);
 }
 
@@ -252,7 +361,10 @@ fn a_barrier_start_is_a_finding_only_where_its_skew_matters_in_most_launches() {
         }
         of(&run)
     };
-    assert_finds(&with_skew(1e-3, 12), &[(Kind::BarrierSkew, "left the barrier")]);
+    assert_finds(
+        &with_skew(1e-3, 12),
+        &[(Kind::BarrierSkew, "left the barrier")],
+    );
     assert_finds(&with_skew(1e-3, 2), &[]);
     assert_finds(&with_skew(1e-7, 12), &[]);
 }

@@ -19,13 +19,25 @@ pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
 
 fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
     // Open MPI allows spaces around the sign.
-    let spaced = line.split('#').next().unwrap_or_default().replace('=', " = ");
+    let spaced = line
+        .split('#')
+        .next()
+        .unwrap_or_default()
+        .replace('=', " = ");
     let words: Vec<&str> = spaced.split_whitespace().collect();
-    let Some(first) = words.first() else { return Ok(()) };
+    let Some(first) = words.first() else {
+        return Ok(());
+    };
     refuse_ipv6(first)?;
     // `n1, n2` and `n1: 4` are one word.
-    let belong_together = |pair: &[&str]| pair[0].ends_with([',', ':']) || pair[1].starts_with([',', ':']);
-    let (names, rest) = words.split_at(1 + words.windows(2).take_while(|pair| belong_together(pair)).count());
+    let belong_together =
+        |pair: &[&str]| pair[0].ends_with([',', ':']) || pair[1].starts_with([',', ':']);
+    let (names, rest) = words.split_at(
+        1 + words
+            .windows(2)
+            .take_while(|pair| belong_together(pair))
+            .count(),
+    );
     let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
     let (slots, most) = match rest {
         // The longer ones are Grid Engine's, which go on with the queue and the cores.
@@ -35,7 +47,9 @@ fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
         [count, queue] if is_number(count) && queue.contains('@') => {
             (Some(parse_slots_or_zero(count)?), None)
         }
-        [name, ..] if first.parse::<Ipv4Addr>().is_ok() && !rest.contains(&"=") && !is_number(name) => {
+        [name, ..]
+            if first.parse::<Ipv4Addr>().is_ok() && !rest.contains(&"=") && !is_number(name) =>
+        {
             return Err("this is a line of /etc/hosts, `ADDRESS NAME`; keep one of the two".into());
         }
         attributes => read_attributes(attributes)?,
@@ -70,13 +84,20 @@ fn read_attributes(attributes: &[&str]) -> Result<(Option<u32>, Option<u32>), St
             ));
         };
         match key.to_ascii_lowercase().replace('_', "-").as_str() {
-            "slots" | "cpu" | "count" if slots.is_some() => return Err("the slots are given twice".into()),
+            "slots" | "cpu" | "count" if slots.is_some() => {
+                return Err("the slots are given twice".into());
+            }
             "slots" | "cpu" | "count" => slots = Some(parse_slots_or_zero(value)?),
             "max-slots" | "slots-max" | "max-cpu" | "cpu-max" | "max-count" | "count-max" => {
                 most = Some(parse_slots_or_zero(value)?);
             }
             // Each launcher gets hosts and slots alone, so anything else would be dropped unseen.
-            _ => return Err(format!("{:?} is not supported: only slots and max-slots are", shortened(key))),
+            _ => {
+                return Err(format!(
+                    "{:?} is not supported: only slots and max-slots are",
+                    shortened(key)
+                ));
+            }
         }
     }
     Ok((slots, most))
@@ -96,8 +117,7 @@ mod tests {
 
     #[test]
     fn comments_mix_with_the_syntaxes_of_both_mpis() {
-        let text =
-            "\u{feff}# rack 1\r\na slots=4 max_slots=8 # new\r\n\r\n\tb:2\r\nc slots = 3\r\nd max-slots=6";
+        let text = "\u{feff}# rack 1\r\na slots=4 max_slots=8 # new\r\n\r\n\tb:2\r\nc slots = 3\r\nd max-slots=6";
         assert_eq!(summary(&parse(text).unwrap()), "a:4 b:2 c:3 d:6");
     }
 
@@ -107,8 +127,14 @@ mod tests {
             ("n[09-11]", "n09 n10 n11"),
             ("n[1-2] slots=4\ngpu[1,7]:2", "n1:4 n2:4 gpu1:2 gpu7:2"),
             ("n1,n2\nn3:2, n4 ,n5,\nn6: 3", "n1 n2 n3:2 n4 n5 n6:3"),
-            ("n1 4\n192.0.2.1\t2\n192.0.2.2 slots=3", "n1:4 192.0.2.1:2 192.0.2.2:3"),
-            ("n1.lab 4 all.q@n1.lab UNDEFINED\nn2 2 all.q@n2 0,0:0,1\nn3 1 all.q@n3", "n1.lab:4 n2:2 n3:1"),
+            (
+                "n1 4\n192.0.2.1\t2\n192.0.2.2 slots=3",
+                "n1:4 192.0.2.1:2 192.0.2.2:3",
+            ),
+            (
+                "n1.lab 4 all.q@n1.lab UNDEFINED\nn2 2 all.q@n2 0,0:0,1\nn3 1 all.q@n3",
+                "n1.lab:4 n2:2 n3:1",
+            ),
         ] {
             assert_eq!(summary(&parse(text).unwrap()), hosts);
         }
@@ -134,7 +160,10 @@ mod tests {
             ("a:4294967295", "too many slots"),
         ] {
             let (number, error) = parse(&format!("a\n{line}\n")).unwrap_err();
-            assert!(number == 2 && error.contains(cause), "{line}: {number}: {error}");
+            assert!(
+                number == 2 && error.contains(cause),
+                "{line}: {number}: {error}"
+            );
         }
     }
 

@@ -51,13 +51,23 @@ impl Hosts {
         allocation: Option<Allocation>,
         asks_for_hosts: bool,
     ) -> Result<Hosts> {
-        let mut list = named.or_else(|| Some(allocation.as_ref()?.hosts.clone())).unwrap_or_default();
-        let here = system::host_info().map_err(|fault| miette!("cannot look at this machine: {fault}"))?;
-        let is_here = |host: &Host| ["localhost", "127.0.0.1", &here.name].contains(&host.name.as_str());
+        let mut list = named
+            .or_else(|| Some(allocation.as_ref()?.hosts.clone()))
+            .unwrap_or_default();
+        let here =
+            system::host_info().map_err(|fault| miette!("cannot look at this machine: {fault}"))?;
+        let is_here =
+            |host: &Host| ["localhost", "127.0.0.1", &here.name].contains(&host.name.as_str());
         if allocation.is_none() && !asks_for_hosts && list.iter().all(is_here) {
             list.clear();
         }
-        Ok(Hosts { probed: list.is_empty(), list, allocation, seen: vec![here], ..Hosts::default() })
+        Ok(Hosts {
+            probed: list.is_empty(),
+            list,
+            allocation,
+            seen: vec![here],
+            ..Hosts::default()
+        })
     }
 
     /// If none is named, this many that the batch system will pick.
@@ -65,8 +75,18 @@ impl Hosts {
         if !self.is_local() {
             return self;
         }
-        let list = (1..=count).map(|number| Host { name: format!("node{number}"), slots: None }).collect();
-        Hosts { list, unnamed: true, probed: false, ..self }
+        let list = (1..=count)
+            .map(|number| Host {
+                name: format!("node{number}"),
+                slots: None,
+            })
+            .collect();
+        Hosts {
+            list,
+            unnamed: true,
+            probed: false,
+            ..self
+        }
     }
 
     pub fn is_local(&self) -> bool {
@@ -90,11 +110,26 @@ impl Hosts {
                 .copied()
                 .ok_or_else(|| Unavailable(format!("{name} is not among the run's hosts")))
         };
-        let picked = names.into_iter().map(place).collect::<Result<Vec<_>, _>>()?;
-        let seen = || picked.iter().map(|&place| self.seen[place].clone()).collect();
+        let picked = names
+            .into_iter()
+            .map(place)
+            .collect::<Result<Vec<_>, _>>()?;
+        let seen = || {
+            picked
+                .iter()
+                .map(|&place| self.seen[place].clone())
+                .collect()
+        };
         Ok(Hosts {
-            list: picked.iter().filter_map(|&place| self.list.get(place).cloned()).collect(),
-            seen: if self.probed { seen() } else { self.seen.clone() },
+            list: picked
+                .iter()
+                .filter_map(|&place| self.list.get(place).cloned())
+                .collect(),
+            seen: if self.probed {
+                seen()
+            } else {
+                self.seen.clone()
+            },
             allocation: self.allocation.clone(),
             lost: self.lost.clone(),
             ..*self
@@ -103,13 +138,26 @@ impl Hosts {
 
     /// `cores` is that of the smallest host, within its CPU quota.
     pub fn scale(&self) -> Scale {
-        let cores = self.seen.iter().map(HostInfo::usable_cores).min().unwrap_or(1);
-        Scale { cores: cores as u32, hosts: self.list.len().max(1) as u32 }
+        let cores = self
+            .seen
+            .iter()
+            .map(HostInfo::usable_cores)
+            .min()
+            .unwrap_or(1);
+        Scale {
+            cores: cores as u32,
+            hosts: self.list.len().max(1) as u32,
+        }
     }
 
     /// Those of the smallest host, as a launcher counts them.
     pub fn cores(&self) -> u32 {
-        self.seen.iter().map(|host| host.topology.cores()).min().unwrap_or(1).max(1) as u32
+        self.seen
+            .iter()
+            .map(|host| host.topology.cores())
+            .min()
+            .unwrap_or(1)
+            .max(1) as u32
     }
 
     /// How many ranks go to each of the first hosts; consecutive ranks share a host.
@@ -121,7 +169,9 @@ impl Hosts {
                 needed if needed > hosts => Err(Unavailable(format!(
                     "{ranks} ranks at {per_host} a host need {needed} hosts, and there are {hosts}"
                 ))),
-                needed => Ok((0..needed).map(|host| per_host.min(ranks - host * per_host)).collect()),
+                needed => Ok((0..needed)
+                    .map(|host| per_host.min(ranks - host * per_host))
+                    .collect()),
             };
         }
         if hosts == 1 {
@@ -129,7 +179,11 @@ impl Hosts {
         }
         let (mut counts, mut left) = (vec![0; hosts.min(ranks) as usize], ranks);
         while left > 0 {
-            let has_room = |host: &usize| self.list[*host].slots.is_none_or(|slots| counts[*host] < slots);
+            let has_room = |host: &usize| {
+                self.list[*host]
+                    .slots
+                    .is_none_or(|slots| counts[*host] < slots)
+            };
             let mut takers: Vec<usize> = (0..counts.len()).filter(has_room).collect();
             if takers.is_empty() {
                 takers.extend(0..counts.len());
@@ -146,9 +200,15 @@ impl Hosts {
     pub fn is_oversubscribed(&self, layout: &[u32]) -> bool {
         let cores = self.cores();
         let room = |host: usize| {
-            self.list.get(host).and_then(|host| host.slots).map_or(cores, |slots| slots.min(cores))
+            self.list
+                .get(host)
+                .and_then(|host| host.slots)
+                .map_or(cores, |slots| slots.min(cores))
         };
-        layout.iter().enumerate().any(|(host, ranks)| *ranks > room(host))
+        layout
+            .iter()
+            .enumerate()
+            .any(|(host, ranks)| *ranks > room(host))
     }
 }
 
@@ -157,7 +217,10 @@ mod tests {
     use super::*;
 
     fn among(hosts: &str) -> Hosts {
-        Hosts { list: crate::hosts::from_list(&[hosts.to_owned()]).unwrap(), ..Hosts::default() }
+        Hosts {
+            list: crate::hosts::from_list(&[hosts.to_owned()]).unwrap(),
+            ..Hosts::default()
+        }
     }
 
     #[test]
@@ -170,6 +233,12 @@ mod tests {
     fn slots_fill_before_any_host_is_oversubscribed() {
         assert_eq!(among("a:1,b:4").layout(4, None).unwrap(), [1, 3]);
         assert_eq!(among("a:1,b:4").layout(7, None).unwrap(), [2, 5]);
-        assert!(among("a,b").layout(5, Some(2)).unwrap_err().0.contains("need 3 hosts"));
+        assert!(
+            among("a,b")
+                .layout(5, Some(2))
+                .unwrap_err()
+                .0
+                .contains("need 3 hosts")
+        );
     }
 }

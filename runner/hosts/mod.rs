@@ -37,12 +37,15 @@ pub struct Host {
 /// The hosts of an Open MPI or MPICH host file, or of a node file: each once, in order, and at least one.
 pub fn from_file(path: &Path) -> Result<Vec<Host>> {
     let text = read_text(path, "a host file")?;
-    let help =
-        "a line is `NAME`, `NAME slots=N`, `NAME:N` or `NAME N`, and a name may hold ranges: `n[01-16]`";
+    let help = "a line is `NAME`, `NAME slots=N`, `NAME:N` or `NAME N`, and a name may hold ranges: `n[01-16]`";
     let hosts = parse_file(&text)
         .map_err(|(line, cause)| miette!(help = help, "{}:{line}: {cause}", path.display()))?;
     if hosts.is_empty() {
-        bail!(help = help, "{} names no host that has a slot", path.display());
+        bail!(
+            help = help,
+            "{} names no host that has a slot",
+            path.display()
+        );
     }
     Ok(hosts)
 }
@@ -64,12 +67,18 @@ pub fn from_list(entries: &[String]) -> Result<Vec<Host>> {
     let help = "a host is `NAME` or `NAME:SLOTS`, and a name may hold ranges: `n[01-16]`";
     let mut list = HostList::default();
     for entry in entries {
-        let mut add =
-            || expand_entry(entry.trim())?.iter().try_for_each(|(name, slots)| list.add(name, *slots));
+        let mut add = || {
+            expand_entry(entry.trim())?
+                .iter()
+                .try_for_each(|(name, slots)| list.add(name, *slots))
+        };
         add().map_err(|cause| miette!(help = help, "in the list of hosts: {cause}"))?;
     }
     if list.hosts.is_empty() {
-        bail!(help = help, "the list of hosts is empty, or none of them has a slot");
+        bail!(
+            help = help,
+            "the list of hosts is empty, or none of them has a slot"
+        );
     }
     Ok(list.hosts)
 }
@@ -90,14 +99,20 @@ impl HostList {
         if slots == Some(0) {
             return Ok(());
         }
-        let index = *self.by_name.entry(name.to_ascii_lowercase()).or_insert(self.hosts.len());
+        let index = *self
+            .by_name
+            .entry(name.to_ascii_lowercase())
+            .or_insert(self.hosts.len());
         if let Some(host) = self.hosts.get_mut(index) {
             let sum = host.slots.unwrap_or(1).checked_add(slots.unwrap_or(1));
             host.slots = Some(sum.ok_or_else(|| format!("{name} has too many slots"))?);
         } else if index == MAX_HOSTS {
             return Err(format!("more than {MAX_HOSTS} hosts"));
         } else {
-            self.hosts.push(Host { name: name.to_owned(), slots });
+            self.hosts.push(Host {
+                name: name.to_owned(),
+                slots,
+            });
         }
         Ok(())
     }
@@ -107,7 +122,9 @@ impl HostList {
 fn check_name(name: &str) -> Result<(), String> {
     let plain = |part: &str| {
         part.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
     if name.len() <= 255 && name.splitn(2, '@').all(plain) {
         return Ok(());
@@ -130,9 +147,18 @@ fn expand_entry(entry: &str) -> Result<Vec<(String, Option<u32>)>, String> {
 
 /// Launchers take a colon in a list of hosts for the start of the slots.
 fn refuse_ipv6(word: &str) -> Result<(), String> {
-    let address = word.trim_start_matches('[').split([']', '%', '/']).next().unwrap_or(word);
-    let without_slots = address.rsplit_once(':').map_or(address, |(address, _)| address);
-    if [address, without_slots].iter().any(|text| text.parse::<std::net::Ipv6Addr>().is_ok()) {
+    let address = word
+        .trim_start_matches('[')
+        .split([']', '%', '/'])
+        .next()
+        .unwrap_or(word);
+    let without_slots = address
+        .rsplit_once(':')
+        .map_or(address, |(address, _)| address);
+    if [address, without_slots]
+        .iter()
+        .any(|text| text.parse::<std::net::Ipv6Addr>().is_ok())
+    {
         return Err(format!(
             "{:?} is an IPv6 address, which launchers do not take; give the host's name",
             shortened(word)
@@ -143,7 +169,8 @@ fn refuse_ipv6(word: &str) -> Result<(), String> {
 
 /// The slots of a host in a list or a host file, where 0 keeps ranks off it.
 fn parse_slots_or_zero(text: &str) -> Result<u32, String> {
-    text.parse().map_err(|_| format!("{:?} is not a number of slots", shortened(text)))
+    text.parse()
+        .map_err(|_| format!("{:?} is not a number of slots", shortened(text)))
 }
 
 /// The slots that a batch system has given to a job on one host.
@@ -182,7 +209,9 @@ pub(crate) mod tests {
 
     #[test]
     fn a_name_that_could_be_an_option_or_shell_text_is_refused() {
-        for name in ["-x", "me@-x", "a;b", "$(a)", "`a`", "a b", "a|b", "a'", "../a", "a@b@c", "a\nb", "é"] {
+        for name in [
+            "-x", "me@-x", "a;b", "$(a)", "`a`", "a b", "a|b", "a'", "../a", "a@b@c", "a\nb", "é",
+        ] {
             let error = list(&[name]).unwrap_err().to_string();
             assert!(error.contains("is not a host name"), "{name}: {error}");
         }

@@ -10,7 +10,10 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
         in_brackets = c == '[' || (in_brackets && c != ']');
         c == ',' && !in_brackets
     });
-    for pattern in patterns.map(str::trim).filter(|pattern| !pattern.is_empty()) {
+    for pattern in patterns
+        .map(str::trim)
+        .filter(|pattern| !pattern.is_empty())
+    {
         let more = expand_pattern(pattern, MAX_HOSTS - names.len());
         names.extend(more.map_err(|cause| format!("{:?} {cause}", shortened(pattern)))?);
     }
@@ -33,10 +36,16 @@ fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>, String> {
         if longest(&names) + text.len() + longest(&numbers) > 300 {
             return Err("is too long for a host name".into());
         }
-        names =
-            names.iter().flat_map(|name| numbers.iter().map(move |n| format!("{name}{text}{n}"))).collect();
+        names = names
+            .iter()
+            .flat_map(|name| numbers.iter().map(move |n| format!("{name}{text}{n}")))
+            .collect();
     }
-    if names.len() > room { Err(too_many()) } else { Ok(names) }
+    if names.len() > room {
+        Err(too_many())
+    } else {
+        Ok(names)
+    }
 }
 
 /// `08-10,3`. A range's numbers are padded to the width of its first.
@@ -48,12 +57,16 @@ fn expand_ranges(ranges: &str, room: usize) -> Result<Vec<String>, String> {
     let mut numbers = Vec::new();
     for range in ranges.split(',') {
         let (from, to) = range.split_once('-').unwrap_or((range, range));
-        let bounds = number(from).zip(number(to)).filter(|(first, last)| first <= last);
-        let (first, last) = bounds.ok_or_else(|| format!("has a bad range, {:?}", shortened(range)))?;
+        let bounds = number(from)
+            .zip(number(to))
+            .filter(|(first, last)| first <= last);
+        let (first, last) =
+            bounds.ok_or_else(|| format!("has a bad range, {:?}", shortened(range)))?;
         if last - first >= (room - numbers.len()) as u64 {
             return Err(too_many());
         }
-        numbers.extend((first..=last).map(|number| format!("{number:0width$}", width = from.len())));
+        numbers
+            .extend((first..=last).map(|number| format!("{number:0width$}", width = from.len())));
     }
     Ok(numbers)
 }
@@ -68,8 +81,14 @@ mod tests {
 
     #[test]
     fn ranges_keep_their_padding_and_multiply() {
-        assert_eq!(expand("n[099-100,7],io").unwrap(), ["n099", "n100", "n7", "io"]);
-        assert_eq!(expand("a[1-2]b[9-10]-ib").unwrap(), ["a1b9-ib", "a1b10-ib", "a2b9-ib", "a2b10-ib"]);
+        assert_eq!(
+            expand("n[099-100,7],io").unwrap(),
+            ["n099", "n100", "n7", "io"]
+        );
+        assert_eq!(
+            expand("a[1-2]b[9-10]-ib").unwrap(),
+            ["a1b9-ib", "a1b10-ib", "a2b9-ib", "a2b10-ib"]
+        );
     }
 
     #[test]

@@ -73,7 +73,8 @@ const SIGNS: &[&str] = &[
     r"\(core dumped\)",
 ];
 
-static ANY_SIGN: LazyLock<Regex> = LazyLock::new(|| Regex::new(&SIGNS.join("|")).expect("valid patterns"));
+static ANY_SIGN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&SIGNS.join("|")).expect("valid patterns"));
 
 /// Whether this line of a log says that the job has died.
 pub fn is_abort(line: &str) -> bool {
@@ -104,7 +105,11 @@ impl Abort {
                 abort.add(line);
             }
         }
-        if abort.messages.is_empty() { None } else { Some(abort) }
+        if abort.messages.is_empty() {
+            None
+        } else {
+            Some(abort)
+        }
     }
 
     /// Keeps a line for which [`is_abort`] holds, unless there are enough already.
@@ -112,7 +117,11 @@ impl Abort {
         // A secret that is cut short could not be masked later.
         let line = mask(line, Scope::Text);
         let words: Vec<&str> = line.trim_start_matches('=').split_whitespace().collect();
-        let message: String = words.join(" ").chars().take(Self::MAX_MESSAGE_CHARS).collect();
+        let message: String = words
+            .join(" ")
+            .chars()
+            .take(Self::MAX_MESSAGE_CHARS)
+            .collect();
         if self.messages.len() < Self::MAX_MESSAGES && !self.messages.contains(&message) {
             self.messages.push(message);
         }

@@ -21,7 +21,11 @@ pub struct Fingerprint {
 impl Fingerprint {
     /// `parts` spell out what was measured, and the launch.
     pub fn of(launch: &Launch, parts: [&[u8]; 2]) -> Fingerprint {
-        let values = launch.sizes.iter().rev().filter_map(|size| size.series.first()?.samples.first());
+        let values = launch
+            .sizes
+            .iter()
+            .rev()
+            .filter_map(|size| size.series.first()?.samples.first());
         let digits = |value: &f64| {
             let printed = format!("{value:e}");
             printed
@@ -61,14 +65,18 @@ pub struct Copies {
 impl Copies {
     /// Takes the next file's tables, each with its kind. Within one file, every table is a launch.
     pub fn check(&mut self, tables: &[(usize, Fingerprint)]) -> Option<Repeated> {
-        let earlier = |(kind, table): &(usize, Fingerprint)| self.seen.get(&(*kind, table.digest)).copied();
+        let earlier =
+            |(kind, table): &(usize, Fingerprint)| self.seen.get(&(*kind, table.digest)).copied();
         let is_whole_copy = tables.iter().all(|table| earlier(table).is_some())
             && is_telling(tables.iter().map(|table| table.1));
         let mut repeated: Option<Repeated> = None;
         let mut kept = Vec::new();
         for (place, table) in tables.iter().enumerate() {
             if let Some(of) = earlier(table) {
-                let repeated = repeated.get_or_insert(Repeated { of, ..Repeated::default() });
+                let repeated = repeated.get_or_insert(Repeated {
+                    of,
+                    ..Repeated::default()
+                });
                 if is_whole_copy || is_telling([table.1]) {
                     repeated.copies.push(place);
                     continue;
@@ -87,7 +95,11 @@ impl Copies {
 
     /// The same for the same tables in any order. Where they are too short to tell, `origin` decides too.
     pub fn id(mut self, origin: &str) -> String {
-        let origin = if is_telling(self.kept.iter().copied()) { "" } else { origin };
+        let origin = if is_telling(self.kept.iter().copied()) {
+            ""
+        } else {
+            origin
+        };
         self.kept.sort_unstable_by_key(|table| table.digest);
         let tables = hash(self.kept.iter().map(|table| table.digest.to_le_bytes()));
         hash([&tables, origin])[..16].to_owned()

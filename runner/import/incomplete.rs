@@ -59,7 +59,13 @@ pub fn short_tables(tables: &[(usize, Extent)]) -> Vec<ShortTable> {
                 size(table.last_size),
                 size(largest)
             );
-            short.push(ShortTable { file: table.file, remark: Remark { line: table.line, text } });
+            short.push(ShortTable {
+                file: table.file,
+                remark: Remark {
+                    line: table.line,
+                    text,
+                },
+            });
         }
     }
     short
@@ -75,8 +81,9 @@ pub fn owners(kinds: &[(Output, BTreeSet<u64>)]) -> Vec<usize> {
         let mut owner = None;
         if sizes.is_empty() && output.format != Format::Csv {
             let mut earlier_then_later = (0..place).rev().chain(place + 1..kinds.len());
-            owner = earlier_then_later
-                .find(|&other| !kinds[other].1.is_empty() && could_be_repeat(output, &kinds[other].0));
+            owner = earlier_then_later.find(|&other| {
+                !kinds[other].1.is_empty() && could_be_repeat(output, &kinds[other].0)
+            });
         }
         owners.push(owner.unwrap_or(place));
     }
@@ -93,5 +100,8 @@ fn could_be_repeat(without_rows: &Output, with_rows: &Output) -> bool {
             return false;
         }
     }
-    without_rows.conditions.iter().all(|(name, value)| with_rows.conditions.get(name) == Some(value))
+    without_rows
+        .conditions
+        .iter()
+        .all(|(name, value)| with_rows.conditions.get(name) == Some(value))
 }

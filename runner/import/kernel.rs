@@ -14,7 +14,10 @@ pub const MEAN_RANK: &str = "the mean over ranks of their time for one call";
 pub const FASTEST_RANK: &str = "the fastest rank's time for one call";
 
 pub fn bundled(name: &str) -> Option<&'static KernelInfo> {
-    CATALOG.iter().flat_map(|plugin| &plugin.kernels).find(|kernel| kernel.name == name)
+    CATALOG
+        .iter()
+        .flat_map(|plugin| &plugin.kernels)
+        .find(|kernel| kernel.name == name)
 }
 
 /// Whether a tool's test of this name is stored as our kernel. A stored name never changes, so a newer
@@ -34,11 +37,17 @@ pub struct Metric {
 
 impl Metric {
     pub fn ours(name: &str) -> Metric {
-        Metric { name: name.to_owned(), definition: None }
+        Metric {
+            name: name.to_owned(),
+            definition: None,
+        }
     }
 
     pub fn own(name: &str, definition: impl Into<String>) -> Metric {
-        Metric { name: name.to_owned(), definition: Some(definition.into()) }
+        Metric {
+            name: name.to_owned(),
+            definition: Some(definition.into()),
+        }
     }
 
     /// Which is what `time` means for our collectives.
@@ -62,10 +71,22 @@ impl Metric {
             _ => ("", Better::Higher),
         };
         let ours = || {
-            Some(bundled(&kernel.name)?.metrics.iter().find(|our| our.name == self.name)?.definition.clone())
+            Some(
+                bundled(&kernel.name)?
+                    .metrics
+                    .iter()
+                    .find(|our| our.name == self.name)?
+                    .definition
+                    .clone(),
+            )
         };
         let definition = self.definition.clone().or_else(ours).unwrap_or_default();
-        MetricInfo { name: self.name.clone(), unit: unit.to_owned(), better, definition }
+        MetricInfo {
+            name: self.name.clone(),
+            unit: unit.to_owned(),
+            better,
+            definition,
+        }
     }
 }
 
@@ -79,11 +100,17 @@ pub struct Draft {
 impl Draft {
     pub fn new(format: Format, kernel: &str, line: usize) -> Draft {
         let known = bundled(kernel).cloned();
-        let info = known.unwrap_or_else(|| KernelInfo { name: kernel.to_owned(), ..KernelInfo::default() });
+        let info = known.unwrap_or_else(|| KernelInfo {
+            name: kernel.to_owned(),
+            ..KernelInfo::default()
+        });
         let output = Output {
             format,
             line,
-            kernel: KernelInfo { metrics: Vec::new(), ..info },
+            kernel: KernelInfo {
+                metrics: Vec::new(),
+                ..info
+            },
             cell: StoredCell {
                 keys: BTreeMap::from([("kernel".into(), kernel.into())]),
                 ..StoredCell::default()
@@ -93,7 +120,10 @@ impl Draft {
             provenance: BTreeMap::new(),
             date: None,
         };
-        Draft { output, sizes: BTreeMap::new() }
+        Draft {
+            output,
+            sizes: BTreeMap::new(),
+        }
     }
 
     pub fn kernel(&self) -> &str {
@@ -113,7 +143,10 @@ impl Draft {
     }
 
     pub fn at(&mut self, size: u64) -> &mut Measurement {
-        self.sizes.entry(size).or_insert_with(|| Measurement { size, ..Measurement::default() })
+        self.sizes.entry(size).or_insert_with(|| Measurement {
+            size,
+            ..Measurement::default()
+        })
     }
 
     pub fn fail(&mut self, size: u64, reason: impl Into<String>) {
@@ -124,12 +157,20 @@ impl Draft {
     pub fn record(&mut self, size: u64, metric: &Metric, value: f64) {
         let is_first = self.declare(metric) == 0;
         if !value.is_finite() || value < 0.0 {
-            self.fail(size, format!("its {} is printed as no finite, positive number", metric.name));
+            self.fail(
+                size,
+                format!(
+                    "its {} is printed as no finite, positive number",
+                    metric.name
+                ),
+            );
         } else if value == 0.0 && metric.name != "overlap" {
             // It is not 0, but too small to show, and a ratio with it would be infinite.
             if is_first {
                 let reason = format!("its {} is printed as 0", metric.name);
-                self.at(size).no_result.get_or_insert(NoResult::Skipped(reason));
+                self.at(size)
+                    .no_result
+                    .get_or_insert(NoResult::Skipped(reason));
             }
         } else {
             self.series(size, metric).samples.push(value);
@@ -139,7 +180,12 @@ impl Draft {
     /// Adds a metric that is an amount over the `time` at this size.
     pub fn derive(&mut self, size: u64, metric: &Metric, amount: f64) {
         self.declare(metric);
-        if self.at(size).series.iter().any(|series| series.metric == "time") {
+        if self
+            .at(size)
+            .series
+            .iter()
+            .any(|series| series.metric == "time")
+        {
             self.series(size, metric).per_time = Some(amount);
         }
     }
@@ -148,28 +194,52 @@ impl Draft {
     pub fn record_pingpong(&mut self, size: u64, time: &Metric, seconds: f64) {
         self.record(size, time, seconds);
         if self.kernel() == "pingpong" {
-            let ranks = self.output.cell.keys.get("ranks").and_then(Value::as_number).unwrap_or(2.0);
-            self.derive(size, &Metric::ours("bandwidth"), size as f64 * (ranks / 2.0).floor());
+            let ranks = self
+                .output
+                .cell
+                .keys
+                .get("ranks")
+                .and_then(Value::as_number)
+                .unwrap_or(2.0);
+            self.derive(
+                size,
+                &Metric::ours("bandwidth"),
+                size as f64 * (ranks / 2.0).floor(),
+            );
         } else {
-            self.derive(size, &Metric::own("bandwidth", "the size over the time"), size as f64);
+            self.derive(
+                size,
+                &Metric::own("bandwidth", "the size over the time"),
+                size as f64,
+            );
         }
     }
 
     /// The metric's place among the kernel's.
     fn declare(&mut self, metric: &Metric) -> usize {
         let kernel = &mut self.output.kernel;
-        kernel.metrics.iter().position(|known| known.name == metric.name).unwrap_or_else(|| {
-            kernel.metrics.push(metric.info(kernel));
-            kernel.metrics.len() - 1
-        })
+        kernel
+            .metrics
+            .iter()
+            .position(|known| known.name == metric.name)
+            .unwrap_or_else(|| {
+                kernel.metrics.push(metric.info(kernel));
+                kernel.metrics.len() - 1
+            })
     }
 
     fn series(&mut self, size: u64, metric: &Metric) -> &mut Series {
         let all = &mut self.at(size).series;
-        let place = all.iter().position(|series| series.metric == metric.name).unwrap_or_else(|| {
-            all.push(Series { metric: metric.name.clone(), ..Series::default() });
-            all.len() - 1
-        });
+        let place = all
+            .iter()
+            .position(|series| series.metric == metric.name)
+            .unwrap_or_else(|| {
+                all.push(Series {
+                    metric: metric.name.clone(),
+                    ..Series::default()
+                });
+                all.len() - 1
+            });
         &mut all[place]
     }
 
@@ -179,8 +249,13 @@ impl Draft {
         let mut launch = Launch::default();
         if let Some(abort) = contents.aborts.get(&line) {
             let reason = abort.reason();
-            contents
-                .warn(line, format!("this table of {} is a crashed launch, since {reason}", self.kernel()));
+            contents.warn(
+                line,
+                format!(
+                    "this table of {} is a crashed launch, since {reason}",
+                    self.kernel()
+                ),
+            );
             launch.no_result = Some(NoResult::Failed(reason));
             launch.fault = Some(Fault::Crash);
         } else if self.sizes.is_empty() {
@@ -193,12 +268,17 @@ impl Draft {
             Some(ours) => kernel.metrics.sort_by_key(|metric| {
                 let place = ours.metrics.iter().position(|our| our.name == metric.name);
                 // These stay in the order of the tool's columns.
-                place.filter(|_| !metric.name.starts_with("time_")).unwrap_or(usize::MAX)
+                place
+                    .filter(|_| !metric.name.starts_with("time_"))
+                    .unwrap_or(usize::MAX)
             }),
             None => kernel.default_sizes = (largest > 0).then(|| largest.to_string()),
         }
         let mut sizes: Vec<Measurement> = self.sizes.into_values().collect();
-        for measurement in sizes.iter_mut().filter(|measurement| measurement.no_result.is_some()) {
+        for measurement in sizes
+            .iter_mut()
+            .filter(|measurement| measurement.no_result.is_some())
+        {
             measurement.series.clear();
         }
         self.output.cell.sizes = sizes.iter().map(|measurement| measurement.size).collect();
@@ -214,8 +294,10 @@ pub fn differences(header: &Header) -> BTreeMap<String, Vec<&str>> {
         if let Some((ours, metric)) = bundled(name).zip(kernel.metrics.first())
             && !ours.metrics.contains(metric)
         {
-            let text =
-                one_line(&format!("unlike in mpitrial's own runs, {} is {}", metric.name, metric.definition));
+            let text = one_line(&format!(
+                "unlike in mpitrial's own runs, {} is {}",
+                metric.name, metric.definition
+            ));
             differences.entry(text).or_default().push(name.as_str());
         }
     }

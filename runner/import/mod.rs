@@ -79,8 +79,16 @@ const TOOLS: [Tool; 5] = [
         opens: netpipe::opens,
         reader: |options| Box::new(netpipe::Netpipe::new(options.netpipe_mode)),
     },
-    Tool { format: Format::Osu, opens: osu::opens, reader: |_| Box::<osu::Osu>::default() },
-    Tool { format: Format::Imb, opens: imb::opens, reader: |_| Box::<imb::Imb>::default() },
+    Tool {
+        format: Format::Osu,
+        opens: osu::opens,
+        reader: |_| Box::<osu::Osu>::default(),
+    },
+    Tool {
+        format: Format::Imb,
+        opens: imb::opens,
+        reader: |_| Box::<imb::Imb>::default(),
+    },
     Tool {
         format: Format::Nccl,
         opens: nccl::opens,
@@ -173,8 +181,9 @@ pub fn read(mut source: Source, options: Options, take: &mut dyn FnMut(Output)) 
                 contents.note_abort(&line);
                 continue;
             }
-            if let Some(next) =
-                TOOLS.iter().find(|next| next.format != tool.format && (next.opens)(line.text))
+            if let Some(next) = TOOLS
+                .iter()
+                .find(|next| next.format != tool.format && (next.opens)(line.text))
             {
                 if wanted(tool.format) {
                     reader.finish(&mut contents);
@@ -200,11 +209,19 @@ pub fn read(mut source: Source, options: Options, take: &mut dyn FnMut(Output)) 
 }
 
 /// The tables of a program's output: at least one, and none damaged.
-pub fn parse(text: &(impl AsRef<[u8]> + ?Sized), format: Option<Format>) -> Result<Vec<Output>, String> {
+pub fn parse(
+    text: &(impl AsRef<[u8]> + ?Sized),
+    format: Option<Format>,
+) -> Result<Vec<Output>, String> {
     let source = Source::new(text.as_ref()).map_err(|error| error.to_string())?;
     // A suite picks NetPIPE's table as `NAME/pingpong`, and its kernel has the suite's own name.
     let netpipe_mode = NetpipeMode::PingPong;
-    let options = Options { file: Path::new(""), format, skampi_one_way: false, netpipe_mode };
+    let options = Options {
+        file: Path::new(""),
+        format,
+        skampi_one_way: false,
+        netpipe_mode,
+    };
     let mut outputs = Vec::new();
     let contents = read(source, options, &mut |output| outputs.push(output));
     match contents.fault() {
@@ -218,20 +235,26 @@ impl Contents {
 
     /// The first damage, or else why there is nothing to import.
     pub fn fault(&self) -> Option<Remark> {
-        let unknown = || Remark {
+        let unknown = || {
+            Remark {
             line: 1,
             text:
                 "no rows: this is not the output of OSU, IMB, nccl-tests, SKaMPI or NetPIPE, nor exported CSV"
                     .into(),
+        }
         };
-        let empty = || (!self.has_outputs).then(|| self.warnings.first().cloned().unwrap_or_else(unknown));
+        let empty =
+            || (!self.has_outputs).then(|| self.warnings.first().cloned().unwrap_or_else(unknown));
         self.damage.first().cloned().or_else(empty)
     }
 
     /// A file that cannot be read to its end, such as a gzipped one that was cut off, is damaged there.
     fn next_line(&mut self, source: &mut Source) -> Option<String> {
         let line = source.line().unwrap_or_else(|error| {
-            self.add_damage(source.number + 1, format!("cannot read the file from here on: {error}"));
+            self.add_damage(
+                source.number + 1,
+                format!("cannot read the file from here on: {error}"),
+            );
             None
         });
         line.map(text::tidy)
@@ -252,7 +275,9 @@ impl Contents {
             let message = text::quoted(line.text.trim_start_matches(['=', ' ']));
             self.warn(
                 line.number,
-                format!("this abort is outside any table, so it counts against no launch: {message}"),
+                format!(
+                    "this abort is outside any table, so it counts against no launch: {message}"
+                ),
             );
             self.has_warned_of_abort = true;
         }
@@ -264,7 +289,8 @@ impl Contents {
     }
 
     fn is_in_crashed_table(&self, line: usize) -> bool {
-        self.open_table.is_some_and(|start| start <= line && self.has_crashed(start))
+        self.open_table
+            .is_some_and(|start| start <= line && self.has_crashed(start))
     }
 
     /// Broken rows and backtraces are to be expected in a crashed table, whose numbers count for nothing anyway.
@@ -276,7 +302,10 @@ impl Contents {
 
     fn add_damage(&mut self, line: usize, text: impl Into<String>) {
         if self.damage.len() < Self::KEPT_REMARKS {
-            self.damage.push(Remark { line, text: text.into() });
+            self.damage.push(Remark {
+                line,
+                text: text.into(),
+            });
         } else {
             self.more_remarks += 1;
         }
@@ -284,7 +313,10 @@ impl Contents {
 
     fn warn(&mut self, line: usize, text: impl Into<String>) {
         if self.warnings.len() < Self::KEPT_REMARKS {
-            self.warnings.push(Remark { line, text: text.into() });
+            self.warnings.push(Remark {
+                line,
+                text: text.into(),
+            });
         } else {
             self.more_remarks += 1;
         }
@@ -297,7 +329,10 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Format, String> {
         ValueEnum::from_str(text, true).map_err(|_| {
             let known = Format::value_variants().iter().map(Format::to_string);
-            format!("unknown format {text:?}; {}", crate::text::suggest(text, known))
+            format!(
+                "unknown format {text:?}; {}",
+                crate::text::suggest(text, known)
+            )
         })
     }
 }

@@ -80,7 +80,10 @@ pub fn opens(line: &str) -> bool {
 /// The line above the heading, which says which of the two measurements the rows hold.
 fn names_places(text: &str) -> bool {
     let words: Vec<&str> = text.split_whitespace().take(3).collect();
-    matches!(words[..], ["out-of-place", "in-place"] | ["out-of-place"] | ["in-place"])
+    matches!(
+        words[..],
+        ["out-of-place", "in-place"] | ["out-of-place"] | ["in-place"]
+    )
 }
 
 fn is_preamble(text: &str) -> bool {
@@ -95,7 +98,10 @@ fn is_heading(text: &str) -> bool {
 
 /// `All_Reduce` gives `allreduce`.
 fn squeezed(text: &str) -> String {
-    text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase()
+    text.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .collect::<String>()
+        .to_ascii_lowercase()
 }
 
 impl Nccl {
@@ -146,7 +152,10 @@ impl Reader for Nccl {
         }
         if launch.rows.is_empty() || launch.is_mixed {
             if contents.has_crashed(launch.line) {
-                let kernel = launch.program.as_deref().map_or(UNKNOWN_KERNEL.to_owned(), kernel_name);
+                let kernel = launch
+                    .program
+                    .as_deref()
+                    .map_or(UNKNOWN_KERNEL.to_owned(), kernel_name);
                 launch.draft(&kernel, None).finish(contents);
             } else if !launch.is_mixed {
                 contents.warn(launch.line, "this output of nccl-tests has no rows");
@@ -162,13 +171,17 @@ impl Reader for Nccl {
         // Before 2022 a row gave its largest error, and only the last lines said whether it was too large.
         let all_in_doubt = launch.out_of_bounds && !launch.rows.iter().any(is_wrong);
         for row in &launch.rows {
-            let draft = drafts.entry(&row.case).or_insert_with(|| launch.draft(&kernel, Some(&row.case)));
+            let draft = drafts
+                .entry(&row.case)
+                .or_insert_with(|| launch.draft(&kernel, Some(&row.case)));
             launch.record(row, draft);
             if is_wrong(row) || all_in_doubt {
                 draft.fail(row.size, "the check of nccl-tests found wrong data");
             }
         }
-        drafts.into_values().for_each(|draft| draft.finish(contents));
+        drafts
+            .into_values()
+            .for_each(|draft| draft.finish(contents));
     }
 
     fn open_table(&self) -> Option<usize> {
@@ -203,18 +216,34 @@ impl Launch {
                 // Any ranks before it were those of a job that died in silence.
                 self.ranks = 0;
             }
-            self.ranks = self.ranks.max(rank.map_or(0, |rank| rank.saturating_add(1)));
-            self.hosts.extend(after(" on ").filter(|_| self.hosts.len() < 100_000).map(str::to_owned));
-            if let Some(group @ 1..) = after(" Group ").and_then(|group| group.parse::<u32>().ok()) {
-                let known = self.conditions.get("groups").and_then(|known| known.parse().ok()).unwrap_or(0);
-                self.conditions.insert("groups", group.saturating_add(1).max(known).to_string());
+            self.ranks = self
+                .ranks
+                .max(rank.map_or(0, |rank| rank.saturating_add(1)));
+            self.hosts.extend(
+                after(" on ")
+                    .filter(|_| self.hosts.len() < 100_000)
+                    .map(str::to_owned),
+            );
+            if let Some(group @ 1..) = after(" Group ").and_then(|group| group.parse::<u32>().ok())
+            {
+                let known = self
+                    .conditions
+                    .get("groups")
+                    .and_then(|known| known.parse().ok())
+                    .unwrap_or(0);
+                self.conditions
+                    .insert("groups", group.saturating_add(1).max(known).to_string());
             }
         } else if text.starts_with("nThread ") {
             self.starts += 1;
             // At their defaults these are left out, since old versions do not print them.
-            for (name, start, default) in [("aggregated", "agg iters:", "1"), ("graph", "graph:", "0")] {
+            for (name, start, default) in
+                [("aggregated", "agg iters:", "1"), ("graph", "graph:", "0")]
+            {
                 self.conditions.extend(
-                    after(start).filter(|&value| value != default).map(|value| (name, value.to_owned())),
+                    after(start)
+                        .filter(|&value| value != default)
+                        .map(|value| (name, value.to_owned())),
                 );
             }
         } else if let Some(program) = after("Collective test starting:") {
@@ -233,8 +262,10 @@ impl Launch {
     }
 
     fn heading(&mut self, text: &str) -> Result<(), String> {
-        const KNOWN: &str = "size count type redop root time cputime algbw busbw #wrong error timestamp";
-        let is_known = |name: &&str| KNOWN.split(' ').any(|known| known == *name) || name.starts_with("i_");
+        const KNOWN: &str =
+            "size count type redop root time cputime algbw busbw #wrong error timestamp";
+        let is_known =
+            |name: &&str| KNOWN.split(' ').any(|known| known == *name) || name.starts_with("i_");
         if let Some(unknown) = text.split_whitespace().find(|name| !is_known(name)) {
             return Err(format!("the column {} is not known", quoted(unknown)));
         }
@@ -284,22 +315,44 @@ impl Launch {
 
     /// With `NCCL_DEBUG`, `HOST:PID:TID [GPU] NCCL INFO ...` may follow a piece of a row without a space.
     fn before_message<'a>(&self, text: &'a str) -> (&'a str, bool) {
-        let Some((start, _)) = text.split_once(" [").filter(|(_, rest)| rest.contains(" NCCL ")) else {
+        let Some((start, _)) = text
+            .split_once(" [")
+            .filter(|(_, rest)| rest.contains(" NCCL "))
+        else {
             return (text, false);
         };
         let with_host = start.rsplitn(3, ':').last().unwrap_or(start);
         let word = with_host.rfind(' ').map_or(0, |space| space + 1);
         let places = || (word..with_host.len()).filter(|&at| with_host.is_char_boundary(at));
-        let known = places().take(16).find(|&at| self.hosts.contains(&with_host[at..]));
-        let field = if with_host[word..].starts_with("N/A") { 3 } else { 0 };
-        let guessed = || places().skip(field).find(|&at| with_host[at..].starts_with(char::is_alphabetic));
+        let known = places()
+            .take(16)
+            .find(|&at| self.hosts.contains(&with_host[at..]));
+        let field = if with_host[word..].starts_with("N/A") {
+            3
+        } else {
+            0
+        };
+        let guessed = || {
+            places()
+                .skip(field)
+                .find(|&at| with_host[at..].starts_with(char::is_alphabetic))
+        };
         (&text[..known.or_else(guessed).unwrap_or(word)], true)
     }
 
     /// Before 2025 the output does not name its collective, but its columns mostly tell.
     fn infer_name(&self, file_name: &str, contents: &mut Contents) -> String {
-        let row = self.rows.iter().max_by_key(|row| row.size).expect("there are rows");
-        let bits: String = row.case.datatype.chars().skip_while(|c| !c.is_ascii_digit()).collect();
+        let row = self
+            .rows
+            .iter()
+            .max_by_key(|row| row.size)
+            .expect("there are rows");
+        let bits: String = row
+            .case
+            .datatype
+            .chars()
+            .skip_while(|c| !c.is_ascii_digit())
+            .collect();
         let bytes = match (row.case.datatype.as_str(), bits.parse::<u64>()) {
             ("half", _) => 2,
             ("float" | "int", _) => 4,
@@ -315,22 +368,29 @@ impl Launch {
             _ => None,
         };
         let has_bus_factor = row.halves[0].algbw.value() != row.halves[0].busbw.value();
-        let candidates: &[&str] =
-            match (row.case.operation.is_some(), row.case.root.is_some(), is_whole_buffer) {
-                (true, true, _) => &["reduce"],
-                (true, false, false) => &["reducescatter"],
-                (true, false, true) if works_in_place == Some(false) => &["sendrecv"],
-                (true, false, true) if works_in_place == Some(true) || has_bus_factor => &["allreduce"],
-                (true, false, true) => &["allreduce", "sendrecv"],
-                (false, true, true) => &["broadcast"],
-                (false, true, false) => &["gather", "scatter"],
-                (false, false, true) => &["sendrecv"],
-                (false, false, false) if file_name.contains("hypercube") => &["hypercube"],
-                (false, false, false) if works_in_place == Some(true) => &["allgather"],
-                (false, false, false) if works_in_place == Some(false) => &["alltoall"],
-                (false, false, false) => &["allgather", "alltoall"],
-            };
-        let named: Vec<&str> = candidates.iter().copied().filter(|name| file_name.contains(name)).collect();
+        let candidates: &[&str] = match (
+            row.case.operation.is_some(),
+            row.case.root.is_some(),
+            is_whole_buffer,
+        ) {
+            (true, true, _) => &["reduce"],
+            (true, false, false) => &["reducescatter"],
+            (true, false, true) if works_in_place == Some(false) => &["sendrecv"],
+            (true, false, true) if works_in_place == Some(true) || has_bus_factor => &["allreduce"],
+            (true, false, true) => &["allreduce", "sendrecv"],
+            (false, true, true) => &["broadcast"],
+            (false, true, false) => &["gather", "scatter"],
+            (false, false, true) => &["sendrecv"],
+            (false, false, false) if file_name.contains("hypercube") => &["hypercube"],
+            (false, false, false) if works_in_place == Some(true) => &["allgather"],
+            (false, false, false) if works_in_place == Some(false) => &["alltoall"],
+            (false, false, false) => &["allgather", "alltoall"],
+        };
+        let named: Vec<&str> = candidates
+            .iter()
+            .copied()
+            .filter(|name| file_name.contains(name))
+            .collect();
         if let ([name], _) | (_, [name]) = (candidates, &named[..]) {
             return (*name).to_owned();
         }
@@ -352,24 +412,45 @@ impl Launch {
         output.conditions = self.conditions.clone();
         if let Some(case) = case {
             output.conditions.insert("datatype", case.datatype.clone());
-            output.conditions.extend(case.operation.clone().map(|operation| ("operation", operation)));
-            output.conditions.extend(case.root.map(|root| ("root", root.to_string())));
+            output.conditions.extend(
+                case.operation
+                    .clone()
+                    .map(|operation| ("operation", operation)),
+            );
+            output
+                .conditions
+                .extend(case.root.map(|root| ("root", root.to_string())));
         }
-        output.provenance.insert("import.tool", format!("nccl-tests {}", self.version).trim().to_owned());
+        output.provenance.insert(
+            "import.tool",
+            format!("nccl-tests {}", self.version).trim().to_owned(),
+        );
         draft
     }
 
     fn record(&self, row: &Row, draft: &mut Draft) {
         let on_cpu = self.columns.iter().any(|column| column == "cputime");
-        let time = if on_cpu { "the CPU's time to issue one call" } else { MEAN_RANK };
+        let time = if on_cpu {
+            "the CPU's time to issue one call"
+        } else {
+            MEAN_RANK
+        };
         for half in &row.halves {
-            let (suffix, place) = if half.is_in_place { ("_in_place", ", in place") } else { ("", "") };
+            let (suffix, place) = if half.is_in_place {
+                ("_in_place", ", in place")
+            } else {
+                ("", "")
+            };
             let metric = |name: &str, meaning: &str| {
                 Metric::own(&format!("{name}{suffix}"), format!("{meaning}{place}"))
             };
             draft.record(row.size, &metric("time", time), half.time.scaled(-6));
             if suffix.is_empty() && !on_cpu {
-                draft.derive(row.size, &metric("bandwidth", "the size over the time"), row.size as f64);
+                draft.derive(
+                    row.size,
+                    &metric("bandwidth", "the size over the time"),
+                    row.size as f64,
+                );
             }
             // It has two decimals, which at small sizes would make ratios of rounding alone.
             if half.busbw.uncertainty() <= 0.005 {
@@ -385,16 +466,31 @@ impl Launch {
 
 impl Row {
     /// None if the text ends before the columns do.
-    fn parse(columns: &[String], is_only_in_place: bool, text: &str) -> Result<Option<Row>, String> {
-        let mut row = Row { size: 0, count: 0, case: Case::default(), halves: Vec::new() };
+    fn parse(
+        columns: &[String],
+        is_only_in_place: bool,
+        text: &str,
+    ) -> Result<Option<Row>, String> {
+        let mut row = Row {
+            size: 0,
+            count: 0,
+            case: Case::default(),
+            halves: Vec::new(),
+        };
         let mut words = text.split_whitespace().peekable();
         let mut numbers = Vec::new();
         for column in columns {
             // Some versions leave it blank where there is none.
-            if column == "redop" && words.peek().is_some_and(|word| !word.starts_with(char::is_alphabetic)) {
+            if column == "redop"
+                && words
+                    .peek()
+                    .is_some_and(|word| !word.starts_with(char::is_alphabetic))
+            {
                 continue;
             }
-            let Some(word) = words.next() else { return Ok(None) };
+            let Some(word) = words.next() else {
+                return Ok(None);
+            };
             match column.as_str() {
                 "size" => row.size = whole(word)?,
                 "count" => row.count = whole(word)?,
@@ -409,7 +505,14 @@ impl Row {
                     let is_checked = word != "N/A";
                     let is_wrong = is_checked && number(word)?.value() != 0.0 && column == "#wrong";
                     let is_in_place = is_only_in_place || !row.halves.is_empty();
-                    row.halves.push(Half { is_in_place, time, algbw, busbw, is_checked, is_wrong });
+                    row.halves.push(Half {
+                        is_in_place,
+                        time,
+                        algbw,
+                        busbw,
+                        is_checked,
+                        is_wrong,
+                    });
                 }
                 // A date and a time.
                 "timestamp" => _ = words.next(),
@@ -417,7 +520,10 @@ impl Row {
             }
         }
         match words.next() {
-            Some(word) => Err(format!("the row runs into other text, from {} on", quoted(word))),
+            Some(word) => Err(format!(
+                "the row runs into other text, from {} on",
+                quoted(word)
+            )),
             None if row.halves.is_empty() => Err("the heading is cut off".into()),
             None => Ok(Some(row)),
         }

@@ -75,9 +75,16 @@ fn announces_rows(line: &str) -> bool {
 
 fn mode(line: &str) -> Option<Mode> {
     let says = |texts: [&str; 2]| texts.iter().any(|text| line.trim_start().starts_with(text));
-    let both = says(["Passing data in both directions", "Bidirectional mode using"]);
-    let stream = says(["Streaming in one direction", "Streaming data in one direction"]);
-    both.then_some(Mode::Bidirectional).or(stream.then_some(Mode::Stream))
+    let both = says([
+        "Passing data in both directions",
+        "Bidirectional mode using",
+    ]);
+    let stream = says([
+        "Streaming in one direction",
+        "Streaming data in one direction",
+    ]);
+    both.then_some(Mode::Bidirectional)
+        .or(stream.then_some(Mode::Stream))
 }
 
 impl Reader for Netpipe {
@@ -91,18 +98,24 @@ impl Reader for Netpipe {
             self.awaits_first_row = true;
         }
         self.announced = mode(line.text).or(self.announced);
-        self.add(line, contents).unwrap_or_else(|cause| contents.damaged(line.number, cause));
+        self.add(line, contents)
+            .unwrap_or_else(|cause| contents.damaged(line.number, cause));
     }
 
     fn finish(&mut self, contents: &mut Contents) {
         if let Some(line) = self.stray {
-            contents
-                .warn(line, "these rows of numbers are under no title of OSU or IMB, and are not NetPIPE's");
+            contents.warn(
+                line,
+                "these rows of numbers are under no title of OSU or IMB, and are not NetPIPE's",
+            );
         }
         self.end_tables(contents);
         self.end_table_without_rows(contents);
         if let Some(line) = self.opener.filter(|_| !self.has_rows) {
-            contents.warn(line, "this output of NetPIPE has no rows with exact sizes; import its np.out");
+            contents.warn(
+                line,
+                "this output of NetPIPE has no rows with exact sizes; import its np.out",
+            );
         }
     }
 
@@ -113,23 +126,36 @@ impl Reader for Netpipe {
 
 impl Netpipe {
     pub fn new(file_mode: Mode) -> Netpipe {
-        Netpipe { file_mode, ..Netpipe::default() }
+        Netpipe {
+            file_mode,
+            ..Netpipe::default()
+        }
     }
 
     fn add(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
         let words = line.words();
         let (layout, size, rate, time) = match words[..] {
-            [size, "bytes", _, "times", "-->", rate, "Mbps", "in", time, "usec"] => {
-                (Layout::Console3, size, rate, time)
-            }
+            [
+                size,
+                "bytes",
+                _,
+                "times",
+                "-->",
+                rate,
+                "Mbps",
+                "in",
+                time,
+                "usec",
+            ] => (Layout::Console3, size, rate, time),
             [size, "bytes", ..]
-                if whole(size).is_ok() && words.get(3).is_none_or(|word| "times".starts_with(word)) =>
+                if whole(size).is_ok()
+                    && words.get(3).is_none_or(|word| "times".starts_with(word)) =>
             {
                 return Err("the row is cut off, or holds no time".to_owned());
             }
             _ if is_row(&words) => {
-                if let Some(layout) =
-                    layout_of(&words).filter(|&new| self.file.as_ref().is_none_or(|file| file.0 != new))
+                if let Some(layout) = layout_of(&words)
+                    .filter(|&new| self.file.as_ref().is_none_or(|file| file.0 != new))
                 {
                     self.file = Some((layout, layout.shape()));
                 }
@@ -144,22 +170,39 @@ impl Netpipe {
         };
         let (size, rate, time) = (whole(size)?, Printed::parse(rate)?, Printed::parse(time)?);
         // An announcement holds for one table.
-        let going_on =
-            self.rows.last().filter(|last| last.size < size || last.layout != layout).map(|last| last.mode);
+        let going_on = self
+            .rows
+            .last()
+            .filter(|last| last.size < size || last.layout != layout)
+            .map(|last| last.mode);
         let starts_table = self.rows.last().is_some_and(|last| last.size >= size);
         if starts_table && layout == self.rows[0].layout && self.rows.len() > MAX_ROWS / 2 {
             self.end_tables(contents);
         }
         let mode = self.announced.take().or(going_on).unwrap_or_default();
         self.has_rows = true;
-        let follows_last = self.rows.last().is_some_and(|last| last.layout == layout && last.size < size);
+        let follows_last = self
+            .rows
+            .last()
+            .is_some_and(|last| last.layout == layout && last.size < size);
         let table = match self.table {
             Some(table) if follows_last || self.awaits_first_row => table,
             _ => line.number,
         };
         self.table = Some(table);
         self.awaits_first_row = false;
-        add_row(&mut self.rows, Row { line: line.number, table, layout, mode, size, rate, time })
+        add_row(
+            &mut self.rows,
+            Row {
+                line: line.number,
+                table,
+                layout,
+                mode,
+                size,
+                rate,
+                time,
+            },
+        )
     }
 
     /// Hands on a launch that announced its rows, and died before the first.
@@ -178,11 +221,16 @@ impl Netpipe {
     fn end_tables(&mut self, contents: &mut Contents) {
         let mut rows = std::mem::take(&mut self.rows);
         // The console repeats the file with fewer digits, but it alone is sure of mode and size.
-        let on_console = rows.iter().filter(|row| row.layout == Layout::Console3).count();
-        let has_crashed =
-            rows.iter().any(|row| row.layout == Layout::Console3 && contents.has_crashed(row.table));
-        let prefer_file =
-            2 * on_console == rows.len() && rows.iter().all(|row| row.mode == Mode::PingPong) && !has_crashed;
+        let on_console = rows
+            .iter()
+            .filter(|row| row.layout == Layout::Console3)
+            .count();
+        let has_crashed = rows
+            .iter()
+            .any(|row| row.layout == Layout::Console3 && contents.has_crashed(row.table));
+        let prefer_file = 2 * on_console == rows.len()
+            && rows.iter().all(|row| row.mode == Mode::PingPong)
+            && !has_crashed;
         if on_console > 0 {
             rows.retain(|row| (row.layout == Layout::Console3) != prefer_file);
         } else {
@@ -201,7 +249,11 @@ impl Netpipe {
 
 /// No other tool prints that many decimals in its second column.
 fn layout_of(words: &[&str]) -> Option<Layout> {
-    let decimals = |index: usize| words[index].split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    let decimals = |index: usize| {
+        words[index]
+            .split_once('.')
+            .map_or(0, |(_, fraction)| fraction.len())
+    };
     match words.len() {
         3 if decimals(1) > 2 || decimals(2) > 5 => Some(Layout::File3),
         5 if decimals(1) > 2 => Some(Layout::File5),
@@ -214,22 +266,33 @@ impl Mode {
     fn kernel_and_meaning(self) -> (&'static str, &'static str) {
         match self {
             Mode::PingPong => ("pingpong", "half a round trip"),
-            Mode::Bidirectional => ("netpipe/bidirectional", "the time of one message each way at once"),
+            Mode::Bidirectional => (
+                "netpipe/bidirectional",
+                "the time of one message each way at once",
+            ),
             Mode::Stream => ("netpipe/stream", "the time of one message of a stream"),
-            Mode::Unknown => ("netpipe/unknown-mode", "the time of one message of a ping-pong or a stream"),
+            Mode::Unknown => (
+                "netpipe/unknown-mode",
+                "the time of one message of a ping-pong or a stream",
+            ),
         }
     }
 }
 
 impl Layout {
     fn shape(self) -> Shape {
-        if self == Layout::File5 { Shape::new(5, 2, 0) } else { Shape::new(3, 8, 0) }
+        if self == Layout::File5 {
+            Shape::new(5, 2, 0)
+        } else {
+            Shape::new(3, 8, 0)
+        }
     }
 }
 
 impl Row {
     fn seconds(&self) -> f64 {
-        self.time.scaled(if self.layout == Layout::File3 { 0 } else { -6 })
+        self.time
+            .scaled(if self.layout == Layout::File3 { 0 } else { -6 })
     }
 
     /// The bit/s that one unit of the rate must be for the row to add up, and how unsure that is.
@@ -240,9 +303,18 @@ impl Row {
 }
 
 fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)> {
-    let Row { line, table, layout, mut mode, .. } = rows[0];
+    let Row {
+        line,
+        table,
+        layout,
+        mut mode,
+        ..
+    } = rows[0];
     if layout != Layout::Console3 && rows.iter().map(|row| row.size).take(4).eq([2, 4, 6, 8]) {
-        contents.warn(line, "the sizes start 2, 4, 6, 8, as in NetPIPE's bidirectional mode; taken as that");
+        contents.warn(
+            line,
+            "the sizes start 2, 4, 6, 8, as in NetPIPE's bidirectional mode; taken as that",
+        );
         mode = Mode::Bidirectional;
     }
     if mode == Mode::Unknown {
@@ -253,11 +325,24 @@ fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)
     }
     // In that mode the rate counts both messages, and so does the size, except for the console's.
     let both = if mode == Mode::Bidirectional { 2 } else { 1 };
-    let (in_rate, in_size) = if layout == Layout::Console3 { (f64::from(both), 1) } else { (1.0, both) };
-    let units = rows.iter().map(Row::unit).filter(|(unit, _)| unit.is_normal());
-    let (seen, uncertainty) = units.min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((1e9, 0.0));
+    let (in_rate, in_size) = if layout == Layout::Console3 {
+        (f64::from(both), 1)
+    } else {
+        (1.0, both)
+    };
+    let units = rows
+        .iter()
+        .map(Row::unit)
+        .filter(|(unit, _)| unit.is_normal());
+    let (seen, uncertainty) = units
+        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .unwrap_or((1e9, 0.0));
     // NetPIPE 5 adds up the rates of all pairs. Some builds of NetPIPE 3 have decimal megabits.
-    let pairs = if layout == Layout::File5 { (1e9 / seen).round().clamp(1.0, 1e6) } else { 1.0 };
+    let pairs = if layout == Layout::File5 {
+        (1e9 / seen).round().clamp(1.0, 1e6)
+    } else {
+        1.0
+    };
     // Times with two digits can be rounded by as much as the two kinds of megabit differ.
     let excludes_binary = (seen * in_rate / 1_048_576.0 - 1.0).abs() > uncertainty;
     let is_decimal = (0.99e6..1.01e6).contains(&(seen * in_rate)) && excludes_binary;
@@ -273,9 +358,15 @@ fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)
     let (tool, time) = match (layout, mode) {
         (Layout::File5, Mode::PingPong) => ("NetPIPE 5", Metric::ours("time")),
         (Layout::File5, _) => ("NetPIPE 5", Metric::own("time", what)),
-        _ => ("NetPIPE 3", Metric::own("time", format!("{what}, in the best of three trials"))),
+        _ => (
+            "NetPIPE 3",
+            Metric::own("time", format!("{what}, in the best of three trials")),
+        ),
     };
-    draft.output.provenance.insert("import.tool", tool.to_owned());
+    draft
+        .output
+        .provenance
+        .insert("import.tool", tool.to_owned());
     for row in rows {
         let (seen, doubt) = row.unit();
         if seen.is_normal() && (seen / unit).ln().abs() > 2.0 * doubt + 1e-6 {
@@ -289,7 +380,11 @@ fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, String)
         }
         // At small sizes NetPIPE 3's time has two digits, and its rate many.
         let from_rate = 8.0 * row.size as f64 / (row.rate.value() * unit);
-        let seconds = if row.rate.uncertainty() < row.time.uncertainty() { from_rate } else { row.seconds() };
+        let seconds = if row.rate.uncertainty() < row.time.uncertainty() {
+            from_rate
+        } else {
+            row.seconds()
+        };
         draft.record_pingpong(row.size / in_size as u64, &time, seconds);
     }
     Ok(draft)

@@ -15,13 +15,13 @@ use crate::model::{MEMORY_KEY, MemoryEnds, MemoryKind};
 
 /// Such as `OSU MPI-CUDA Bandwidth Test v5.8`.
 static TITLE: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"^OSU\s+(?:MPI(?:-(?<device>[A-Z]+))?\s)?(?<name>.+?)\s+Test(?:\s+v?(?<version>.*))?$";
+    let pattern =
+        r"^OSU\s+(?:MPI(?:-(?<device>[A-Z]+))?\s)?(?<name>.+?)\s+Test(?:\s+v?(?<version>.*))?$";
     Regex::new(pattern).expect("a valid pattern")
 });
 
 static COLUMN: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r"^(?:Size|Iterations|Validation|Transmit Size|MB/s(?:ec)?|Messages/s(?:ec)?|[^()]+\([^()]+\))";
+    let pattern = r"^(?:Size|Iterations|Validation|Transmit Size|MB/s(?:ec)?|Messages/s(?:ec)?|[^()]+\([^()]+\))";
     Regex::new(pattern).expect("a valid pattern")
 });
 
@@ -143,7 +143,9 @@ impl Reader for Osu {
 
 impl Osu {
     fn under_title(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
-        let Some(blank) = &mut self.blank else { return Ok(()) };
+        let Some(blank) = &mut self.blank else {
+            return Ok(());
+        };
         let words = line.words();
         if is_heading(line, blank) {
             if let Some(table) = self.table.take() {
@@ -170,7 +172,10 @@ impl Osu {
                 }
             }
             (None, Some(table)) if table.is_stray(line, &words) => {
-                contents.warn(line.number, format!("passed over {}, which is no row", quoted(line.text)));
+                contents.warn(
+                    line.number,
+                    format!("passed over {}, which is no row", quoted(line.text)),
+                );
             }
             (None, Some(table)) => {
                 if table.is_over {
@@ -181,7 +186,9 @@ impl Osu {
                 if let Some(heading) = table.corrected_heading(&words) {
                     *table = Table::new(blank, &heading)?;
                 }
-                table.add(line, &words).unwrap_or_else(|cause| contents.damaged(line.number, cause));
+                table
+                    .add(line, &words)
+                    .unwrap_or_else(|cause| contents.damaged(line.number, cause));
             }
             (None, None) => return Err("these rows have no `# Size` heading that is known".into()),
         }
@@ -203,7 +210,9 @@ fn column_names(heading: &str) -> Result<Vec<String>, String> {
     let mut rest = spaced.trim_start_matches(['#', ' ']);
     let mut names = Vec::new();
     while !rest.is_empty() {
-        let name = COLUMN.find(rest).ok_or_else(|| format!("the column {} is not known", quoted(rest)))?;
+        let name = COLUMN
+            .find(rest)
+            .ok_or_else(|| format!("the column {} is not known", quoted(rest)))?;
         names.push(name.as_str().to_owned());
         rest = rest[name.end()..].trim_start();
     }
@@ -212,8 +221,12 @@ fn column_names(heading: &str) -> Result<Vec<String>, String> {
 
 /// Whether these fields begin with a mean, a least and a greatest time, and a number of iterations.
 fn are_full_statistics(fields: &[&str]) -> bool {
-    let [mean, least, greatest, iterations, ..] = fields else { return false };
-    let (Ok(mean), Ok(least), Ok(greatest)) = (mean.parse::<f64>(), least.parse(), greatest.parse()) else {
+    let [mean, least, greatest, iterations, ..] = fields else {
+        return false;
+    };
+    let (Ok(mean), Ok(least), Ok(greatest)) =
+        (mean.parse::<f64>(), least.parse(), greatest.parse())
+    else {
         return false;
     };
     (least..=greatest).contains(&mean) && is_whole(iterations)
@@ -240,7 +253,9 @@ impl Validation {
 }
 
 fn read_init(line: &str, draft: &mut Draft) {
-    let Some((_, [ranks, least, greatest, mean])) = INIT.captures(line).map(|fields| fields.extract()) else {
+    let Some((_, [ranks, least, greatest, mean])) =
+        INIT.captures(line).map(|fields| fields.extract())
+    else {
         return;
     };
     draft.set("ranks", ranks.parse::<u32>().unwrap_or_default());
@@ -257,7 +272,9 @@ fn read_init(line: &str, draft: &mut Draft) {
 fn titled(title: &str, line: usize) -> Option<Draft> {
     let fields = TITLE.captures(title)?;
     let name = slug(&fields["name"]);
-    let ours = KERNELS.iter().find(|(words, _)| *words == name && title.starts_with("OSU MPI"));
+    let ours = KERNELS
+        .iter()
+        .find(|(words, _)| *words == name && title.starts_with("OSU MPI"));
     let kernel = ours.map_or_else(|| format!("osu/{name}"), |(_, kernel)| (*kernel).to_owned());
     let mut draft = Draft::new(Format::Osu, &kernel, line);
     match kernel.as_str() {
@@ -266,15 +283,30 @@ fn titled(title: &str, line: usize) -> Option<Draft> {
         _ => {}
     }
     // Before it had an option for the datatype, OSU printed none and used these.
-    let datatype = if name.contains("reduce") { "MPI_FLOAT" } else { "MPI_CHAR" };
-    draft.output.conditions.insert("datatype", datatype.to_owned());
+    let datatype = if name.contains("reduce") {
+        "MPI_FLOAT"
+    } else {
+        "MPI_CHAR"
+    };
+    draft
+        .output
+        .conditions
+        .insert("datatype", datatype.to_owned());
     if let Some(device) = fields.name("device") {
-        draft.output.conditions.insert("device", device.as_str().to_owned());
+        draft
+            .output
+            .conditions
+            .insert("device", device.as_str().to_owned());
         // A collective says no more than this. Other tests go on to name each end.
         set_memory(&mut draft, "D-D");
     }
-    let version = fields.name("version").map_or("", |version| version.as_str());
-    draft.output.provenance.insert("import.tool", format!("OSU {version}").trim().to_owned());
+    let version = fields
+        .name("version")
+        .map_or("", |version| version.as_str());
+    draft
+        .output
+        .provenance
+        .insert("import.tool", format!("OSU {version}").trim().to_owned());
     Some(draft)
 }
 
@@ -292,12 +324,22 @@ fn note(comment: &str, draft: &mut Draft) {
             draft.output.conditions.insert(condition, value);
         }
     }
-    if let Some((_, key, value)) =
-        WINDOWS.iter().find(|(call, ..)| comment.split(' ').next_back() == Some(call))
+    if let Some((_, key, value)) = WINDOWS
+        .iter()
+        .find(|(call, ..)| comment.split(' ').next_back() == Some(call))
     {
         draft.set(key, *value);
     }
-    let number = |name| comment.split_once(name)?.1.split(']').next()?.trim().parse::<u32>().ok();
+    let number = |name| {
+        comment
+            .split_once(name)?
+            .1
+            .split(']')
+            .next()?
+            .trim()
+            .parse::<u32>()
+            .ok()
+    };
     if let Some(ranks) = number("[ pairs:").and_then(|pairs| pairs.checked_mul(2)) {
         draft.set("ranks", ranks);
     }
@@ -308,13 +350,24 @@ fn note(comment: &str, draft: &mut Draft) {
 
 /// `DEVICE (D) and Receive Buffer on HOST (H)` gives `D-H`, after OSU's own arguments.
 fn places(text: &str) -> String {
-    let letters: Vec<&str> = text.split('(').skip(1).filter_map(|rest| rest.split(')').next()).collect();
-    if letters.is_empty() { slug(text) } else { letters.join("-") }
+    let letters: Vec<&str> = text
+        .split('(')
+        .skip(1)
+        .filter_map(|rest| rest.split(')').next())
+        .collect();
+    if letters.is_empty() {
+        slug(text)
+    } else {
+        letters.join("-")
+    }
 }
 
 /// From what `places` gives. It leaves the key out for a device or a letter that `memory` has no word for.
 fn set_memory(draft: &mut Draft, places: &str) {
-    let kind = |letters| match (letters, draft.output.conditions.get("device").map(String::as_str)) {
+    let kind = |letters| match (
+        letters,
+        draft.output.conditions.get("device").map(String::as_str),
+    ) {
         ("H", _) => Some(MemoryKind::Host),
         ("D", Some("CUDA")) => Some(MemoryKind::Cuda),
         ("D", Some("ROCM")) => Some(MemoryKind::Rocm),
@@ -323,7 +376,10 @@ fn set_memory(draft: &mut Draft, places: &str) {
         }
         _ => None,
     };
-    match places.split_once('-').and_then(|(first, second)| Some([kind(first)?, kind(second)?])) {
+    match places
+        .split_once('-')
+        .and_then(|(first, second)| Some([kind(first)?, kind(second)?]))
+    {
         Some(kinds) => draft.set(MEMORY_KEY, MemoryEnds(kinds).to_string()),
         None => _ = draft.output.cell.keys.remove(MEMORY_KEY),
     }
@@ -335,20 +391,36 @@ impl Table {
         let mut draft = blank.clone();
         if names.iter().any(|name| name == "Transmit Size") {
             // With a derived datatype, the size is not what is sent.
-            let kernel = format!("osu/{}-derived-datatype", blank.kernel().trim_start_matches("osu/"));
+            let kernel = format!(
+                "osu/{}-derived-datatype",
+                blank.kernel().trim_start_matches("osu/")
+            );
             draft.output.kernel = Draft::new(Format::Osu, &kernel, 0).output.kernel;
             draft.set("kernel", kernel);
         }
         let has_max = names.iter().any(|name| name.starts_with("Max Latency"));
-        let columns = names.iter().map(|name| column(name, draft.kernel(), has_max));
+        let columns = names
+            .iter()
+            .map(|name| column(name, draft.kernel(), has_max));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
         let decimals = match columns.last() {
             Some(Column::Number(..)) => 2,
-            _ if columns.iter().any(|column| matches!(column, Column::Number(..))) => 0,
+            _ if columns
+                .iter()
+                .any(|column| matches!(column, Column::Number(..))) =>
+            {
+                0
+            }
             _ => return Err("the heading is cut off".into()),
         };
         let shape = Shape::new(columns.len(), decimals, heading.len());
-        Ok(Table { heading: heading.to_owned(), draft, shape, columns, is_over: false })
+        Ok(Table {
+            heading: heading.to_owned(),
+            draft,
+            shape,
+            columns,
+            is_over: false,
+        })
     }
 
     /// The heading that should have been printed, if this is the first row and shows a known fault of OSU's.
@@ -377,7 +449,9 @@ impl Table {
 
     /// Whether a lone number, such as a job script's exit code, cannot be the start of the next row.
     fn is_stray(&self, line: &Line, words: &[&str]) -> bool {
-        let Some(last) = self.draft.last_size() else { return false };
+        let Some(last) = self.draft.last_size() else {
+            return false;
+        };
         let next = last.saturating_mul(2).max(1).to_string();
         line.ended && words.len() == 1 && whole(words[0]).is_ok() && !next.starts_with(words[0])
     }
@@ -423,11 +497,17 @@ impl Table {
 }
 
 fn column(heading: &str, kernel: &str, has_max: bool) -> Result<Column, String> {
-    let (name, unit) = heading.trim_end_matches(')').split_once('(').unwrap_or((heading, heading));
+    let (name, unit) = heading
+        .trim_end_matches(')')
+        .split_once('(')
+        .unwrap_or((heading, heading));
     let name = slug(name);
     let as_printed = |metric: &str| Metric::own(metric, format!("OSU's column \"{heading}\""));
     let other = |kind: &str| {
-        let detail = name.trim_end_matches("-tail-lat").trim_end_matches("-tail-bw").replace('-', "_");
+        let detail = name
+            .trim_end_matches("-tail-lat")
+            .trim_end_matches("-tail-bw")
+            .replace('-', "_");
         as_printed(&format!("{kind}_{detail}"))
     };
     let collective = bundled(kernel).is_some() || name != "latency";
@@ -461,12 +541,16 @@ fn column(heading: &str, kernel: &str, has_max: bool) -> Result<Column, String> 
             6,
         ),
         (_, "Messages/s" | "Messages/sec") => Column::Number(
-            Metric::own("rate", "the messages that all pairs together send in a second, one way only"),
+            Metric::own(
+                "rate",
+                "the messages that all pairs together send in a second, one way only",
+            ),
             0,
         ),
-        ("overlap", "%") => {
-            Column::Number(Metric::own("overlap", "OSU's column \"Overlap\", as a fraction"), -2)
-        }
+        ("overlap", "%") => Column::Number(
+            Metric::own("overlap", "OSU's column \"Overlap\", as a fraction"),
+            -2,
+        ),
         _ => return Err(format!("the column {} is not known", quoted(heading))),
     })
 }

@@ -41,7 +41,10 @@ pub fn opens(line: &str) -> bool {
 }
 
 fn result_name<'a>(line: &'a str, marker: &str) -> Option<&'a str> {
-    let rest = comment(line).unwrap_or(line).trim_start().strip_prefix(marker)?;
+    let rest = comment(line)
+        .unwrap_or(line)
+        .trim_start()
+        .strip_prefix(marker)?;
     rest.trim_start().strip_prefix('"')?.split('"').next()
 }
 
@@ -57,21 +60,31 @@ impl Reader for Skampi {
         }
         if let Some(name) = result_name(line.text, "begin result") {
             let mut blank = Draft::new(Format::Skampi, &kernel_name(name), line.number);
-            blank
-                .output
-                .provenance
-                .insert("import.tool", format!("SKaMPI {}", self.version).trim().to_owned());
+            blank.output.provenance.insert(
+                "import.tool",
+                format!("SKaMPI {}", self.version).trim().to_owned(),
+            );
             blank.output.conditions.insert("result", name.to_owned());
             blank.output.date = self.date;
             let last = (line.number, 0, !line.ended);
-            self.table = Some(Table { is_pingpong: is_pingpong(name), blank, rows: Vec::new(), last });
+            self.table = Some(Table {
+                is_pingpong: is_pingpong(name),
+                blank,
+                rows: Vec::new(),
+                last,
+            });
             self.has_results = true;
         } else if result_name(line.text, "end result").is_some() {
             self.end_table(contents);
         } else if let Some(table) = &mut self.table {
-            table.add(line).unwrap_or_else(|cause| contents.damaged(line.number, cause));
+            table
+                .add(line)
+                .unwrap_or_else(|cause| contents.damaged(line.number, cause));
         } else if let Some(version) = fact(line.text, "SKaMPI Version") {
-            (self.version, self.date) = (version.split(' ').next().unwrap_or_default().to_owned(), None);
+            (self.version, self.date) = (
+                version.split(' ').next().unwrap_or_default().to_owned(),
+                None,
+            );
         } else if let Some(date) = fact(line.text, "Started at") {
             self.date = ctime(date);
         }
@@ -80,7 +93,10 @@ impl Reader for Skampi {
     fn finish(&mut self, contents: &mut Contents) {
         self.break_off(contents);
         if !self.has_results {
-            contents.warn(self.first_line.unwrap_or(1), "this output of SKaMPI has no rows");
+            contents.warn(
+                self.first_line.unwrap_or(1),
+                "this output of SKaMPI has no rows",
+            );
         }
     }
 
@@ -91,7 +107,10 @@ impl Reader for Skampi {
 
 impl Skampi {
     pub fn new(one_way: bool) -> Skampi {
-        Skampi { one_way, ..Skampi::default() }
+        Skampi {
+            one_way,
+            ..Skampi::default()
+        }
     }
 
     /// Ends a result that lacks its `end result`.
@@ -99,15 +118,24 @@ impl Skampi {
         match self.table.as_ref().map(|table| table.last) {
             Some((line, ..)) if contents.is_in_crashed_table(line) => {}
             Some((line, _, true)) => contents.damaged(line, "the row is cut off"),
-            Some((line, _, false)) => contents.warn(line, "the result stops here, without `end result`"),
+            Some((line, _, false)) => {
+                contents.warn(line, "the result stops here, without `end result`")
+            }
             None => {}
         }
         self.end_table(contents);
     }
 
     fn end_table(&mut self, contents: &mut Contents) {
-        if let Some(Table { is_pingpong, blank, rows, .. }) = self.table.take() {
-            record(blank, &rows, is_pingpong, self.one_way).for_each(|draft| draft.finish(contents));
+        if let Some(Table {
+            is_pingpong,
+            blank,
+            rows,
+            ..
+        }) = self.table.take()
+        {
+            record(blank, &rows, is_pingpong, self.one_way)
+                .for_each(|draft| draft.finish(contents));
         }
     }
 }
@@ -132,9 +160,14 @@ impl Table {
     fn add(&mut self, line: &Line) -> Result<(), String> {
         let words = line.words();
         // The number of fields varies, so a row that lacks only some of the ranks' times looks whole.
-        let is_whole_time =
-            |word: &&str| *word == "---" || word.split_once('.').is_some_and(|(_, rest)| !rest.is_empty());
-        let is_whole = line.ended || (words.len() >= self.last.1 && words.last().is_some_and(is_whole_time));
+        let is_whole_time = |word: &&str| {
+            *word == "---"
+                || word
+                    .split_once('.')
+                    .is_some_and(|(_, rest)| !rest.is_empty())
+        };
+        let is_whole =
+            line.ended || (words.len() >= self.last.1 && words.last().is_some_and(is_whole_time));
         self.last = (line.number, words.len(), !is_whole);
 
         let pairs = words
@@ -152,18 +185,30 @@ impl Table {
 impl Row {
     fn parse(variables: Vec<(String, String)>, fields: &[&str]) -> Result<Row, String> {
         let [size, time, error, repetitions, ranks @ ..] = fields else {
-            return Err("the row is cut off: it lacks one of size, time, error and repetitions".into());
+            return Err(
+                "the row is cut off: it lacks one of size, time, error and repetitions".into(),
+            );
         };
         for time in ranks.iter().chain([error]).filter(|&&time| time != "---") {
             Printed::parse(time)?;
         }
         let seconds = Printed::parse(time)?.scaled(-6);
-        Ok(Row { variables, size: whole(size)?, seconds, repetitions: whole(repetitions)? })
+        Ok(Row {
+            variables,
+            size: whole(size)?,
+            seconds,
+            repetitions: whole(repetitions)?,
+        })
     }
 }
 
 /// A cell for each value of the loop variables, except for the one that sets the size.
-fn record(mut blank: Draft, rows: &[Row], pingpong: bool, one_way: bool) -> impl Iterator<Item = Draft> {
+fn record(
+    mut blank: Draft,
+    rows: &[Row],
+    pingpong: bool,
+    one_way: bool,
+) -> impl Iterator<Item = Draft> {
     match blank.kernel() {
         "pingpong" => blank.set("ranks", 2),
         "reduce-scatter" => blank.set("params.size_is", "total"),
@@ -177,18 +222,30 @@ fn record(mut blank: Draft, rows: &[Row], pingpong: bool, one_way: bool) -> impl
     };
     if pingpong {
         let printed = if one_way { "one way" } else { "round trip" };
-        blank.output.provenance.insert("import.skampi_pingpong", printed.to_owned());
+        blank
+            .output
+            .provenance
+            .insert("import.skampi_pingpong", printed.to_owned());
     }
-    let sizing = rows.first().and_then(|row| row.variables.iter().find(|(name, _)| sets_size(name, rows)));
+    let sizing = rows
+        .first()
+        .and_then(|row| row.variables.iter().find(|(name, _)| sets_size(name, rows)));
     let mut drafts = BTreeMap::new();
     for row in rows {
-        let others = row.variables.iter().filter(|(name, _)| sizing.is_none_or(|sizing| sizing.0 != *name));
+        let others = row
+            .variables
+            .iter()
+            .filter(|(name, _)| sizing.is_none_or(|sizing| sizing.0 != *name));
         let keys: Vec<(String, Value)> = others.map(|(name, value)| key(name, value)).collect();
         let draft = drafts.entry(keys.clone()).or_insert_with(|| blank.clone());
         draft.output.cell.keys.extend(keys);
         draft.at(row.size).iterations = Some(row.repetitions);
         match pingpong {
-            true => draft.record_pingpong(row.size, &time, row.seconds / if one_way { 1.0 } else { 2.0 }),
+            true => draft.record_pingpong(
+                row.size,
+                &time,
+                row.seconds / if one_way { 1.0 } else { 2.0 },
+            ),
             false => draft.record(row.size, &time, row.seconds),
         }
     }
@@ -205,8 +262,14 @@ fn sets_size(variable: &str, rows: &[Row]) -> bool {
         let (_, value) = row.variables.iter().find(|(name, _)| *name == variable)?;
         Some((u128::from(whole(value).ok()?), u128::from(row.size)))
     };
-    let Some(pairs) = rows.iter().map(pair).collect::<Option<Vec<_>>>() else { return false };
-    let Some(&(count, size)) = pairs.iter().max().filter(|&&(count, size)| count > 0 && size > 0) else {
+    let Some(pairs) = rows.iter().map(pair).collect::<Option<Vec<_>>>() else {
+        return false;
+    };
+    let Some(&(count, size)) = pairs
+        .iter()
+        .max()
+        .filter(|&&(count, size)| count > 0 && size > 0)
+    else {
         return false;
     };
     !counts_ranks(variable)
@@ -217,6 +280,9 @@ fn sets_size(variable: &str, rows: &[Row]) -> bool {
 fn key(variable: &str, value: &str) -> (String, Value) {
     match value.parse() {
         Ok(ranks) if counts_ranks(variable) => ("ranks".into(), Value::Int(ranks)),
-        number => (format!("params.{variable}"), number.map_or(value.into(), Value::Int)),
+        number => (
+            format!("params.{variable}"),
+            number.map_or(value.into(), Value::Int),
+        ),
     }
 }

@@ -28,7 +28,9 @@ impl Printed {
     pub fn parse(word: &str) -> Result<Printed, String> {
         let (whole, fraction) = word.split_once('.').unwrap_or((word, "0"));
         // What C prints after a division by zero, or when the clock was set back.
-        let broken = word.strip_prefix('-').is_some_and(|rest| rest.parse::<f64>().is_ok());
+        let broken = word
+            .strip_prefix('-')
+            .is_some_and(|rest| rest.parse::<f64>().is_ok());
         if (is_whole(whole) && is_whole(fraction) && word.len() < 64)
             || broken
             || ["nan", "inf"].contains(&word)
@@ -61,22 +63,29 @@ pub fn is_whole(word: &str) -> bool {
 /// A size or a count.
 pub fn whole(word: &str) -> Result<u64, String> {
     let number = word.parse::<i64>().ok().filter(|_| is_whole(word));
-    number.map(|number| number as u64).ok_or_else(|| format!("{} is not a whole number", quoted(word)))
+    number
+        .map(|number| number as u64)
+        .ok_or_else(|| format!("{} is not a whole number", quoted(word)))
 }
 
 fn decimals(word: &str) -> usize {
-    word.split_once('.').map_or(0, |(_, fraction)| fraction.len())
+    word.split_once('.')
+        .map_or(0, |(_, fraction)| fraction.len())
 }
 
 /// Whether a line is a row or a piece of one, and not a message such as `2 processes killed`.
 pub fn is_row(words: &[&str]) -> bool {
-    let digits = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit() || b".,".contains(&byte));
+    let digits = |word: &str| {
+        word.bytes()
+            .all(|byte| byte.is_ascii_digit() || b".,".contains(&byte))
+    };
     let starts_number = |word: &str| {
         let word = word.trim_start_matches('-');
         word.starts_with(|c: char| c.is_ascii_digit()) || ["nan", "inf"].contains(&word)
     };
-    words.first().is_some_and(|first| starts_number(first) && digits(first) && first.matches('.').count() < 2)
-        && words.get(1).is_none_or(|second| starts_number(second))
+    words.first().is_some_and(|first| {
+        starts_number(first) && digits(first) && first.matches('.').count() < 2
+    }) && words.get(1).is_none_or(|second| starts_number(second))
 }
 
 /// A warning, if a line that is no row ends as one does: a message without a newline may hide one.
@@ -100,14 +109,25 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(columns: usize, decimals: usize, width: usize) -> Shape {
-        Shape { columns, decimals, width, streak: 0 }
+        Shape {
+            columns,
+            decimals,
+            width,
+            streak: 0,
+        }
     }
 
     pub fn check(&mut self, line: &Line, words: &[&str]) -> Result<(), String> {
         let (found, due) = (words.len(), self.columns);
         if found != due {
-            let fault = if found < due { "is cut off" } else { "runs into other text" };
-            return Err(format!("the row {fault}: it has {found} fields, and the table {due} columns"));
+            let fault = if found < due {
+                "is cut off"
+            } else {
+                "runs into other text"
+            };
+            return Err(format!(
+                "the row {fault}: it has {found} fields, and the table {due} columns"
+            ));
         }
         let last = words[due - 1];
         let (decimals, width) = (decimals(last), line.text.len());
@@ -117,9 +137,16 @@ impl Shape {
             false => decimals < self.decimals || (self.decimals == 0 && narrower),
         };
         if cut {
-            return Err(format!("the row is cut off inside its last field, {}", quoted(last)));
+            return Err(format!(
+                "the row is cut off inside its last field, {}",
+                quoted(last)
+            ));
         }
-        self.streak = if decimals == self.decimals { self.streak + 1 } else { 1 };
+        self.streak = if decimals == self.decimals {
+            self.streak + 1
+        } else {
+            1
+        };
         (self.decimals, self.width) = (decimals, width);
         Ok(())
     }

@@ -20,7 +20,11 @@ pub struct Line<'a> {
 
 /// Without colours and the like, and with one spelling for each accented letter.
 pub fn tidy(line: String) -> String {
-    if line.is_ascii() && !line.contains('\x1b') { line } else { without_markup(&line).nfc().collect() }
+    if line.is_ascii() && !line.contains('\x1b') {
+        line
+    } else {
+        without_markup(&line).nfc().collect()
+    }
 }
 
 /// Without what launchers and others put before each line.
@@ -28,7 +32,8 @@ pub fn untagged(line: &str) -> Cow<'_, str> {
     // Open MPI 4 has `DATE[1,0]<stdout>:`, also within a line, and 5 has `[DATE][1,0][HOST:PID]<stdout>:`.
     static OPEN_MPI: LazyLock<Regex> = LazyLock::new(|| {
         let date = "[A-Z][a-z]{2} [A-Z][a-z]{2} [ 0-9][0-9] [0-9:]{8} [0-9]{4}";
-        let pattern = format!(r"(?:\[?{date}\]?)?(?:\[[^\[\] ]*[0-9]\]){{0,2}}<std(?:out|err|diag)>:");
+        let pattern =
+            format!(r"(?:\[?{date}\]?)?(?:\[[^\[\] ]*[0-9]\]){{0,2}}<std(?:out|err|diag)>:");
         Regex::new(&pattern).expect("a valid pattern")
     });
     static OTHERS: LazyLock<Regex> = LazyLock::new(|| {
@@ -38,7 +43,11 @@ pub fn untagged(line: &str) -> Cow<'_, str> {
         let times = r"[0-9-]{10}T[0-9:.]+(?:Z|[+-][0-9:]+) |\[[0-9-]{10}[T ][0-9:.]+Z?\] |[A-Z][a-z]{2} [0-9]{2} [0-9:]{8} ";
         Regex::new(&format!("^(?:{tags}|{times})+")).expect("a valid pattern")
     });
-    let line = if line.contains("<std") { OPEN_MPI.replace_all(line, "") } else { line.into() };
+    let line = if line.contains("<std") {
+        OPEN_MPI.replace_all(line, "")
+    } else {
+        line.into()
+    };
     match OTHERS.find(&line) {
         Some(tag) => line[tag.end()..].to_owned().into(),
         None => line,
@@ -48,10 +57,16 @@ pub fn untagged(line: &str) -> Cow<'_, str> {
 /// Nothing of a blank line, and two of one where, after `cat`, an output without a last newline runs into
 /// the heading of the next.
 pub fn lines(text: &str, number: usize) -> impl Iterator<Item = Line<'_>> {
-    let heading = text.find('#').and_then(|_| text.find("# OSU ").or_else(|| text.find("#-----")));
+    let heading = text
+        .find('#')
+        .and_then(|_| text.find("# OSU ").or_else(|| text.find("#-----")));
     let (before, rest) = text.split_at(heading.unwrap_or(0));
     let lines = [(before, false), (rest, rest.ends_with(char::is_whitespace))];
-    let lines = lines.into_iter().map(move |(text, ended)| Line { number, text: text.trim_end(), ended });
+    let lines = lines.into_iter().map(move |(text, ended)| Line {
+        number,
+        text: text.trim_end(),
+        ended,
+    });
     lines.filter(|line| !line.text.is_empty())
 }
 
@@ -77,13 +92,19 @@ pub fn quoted(text: &str) -> String {
 
 /// `Pure Comm.` gives `pure-comm`.
 pub fn slug(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }
 
 /// A date as C's `ctime` prints it. It has no time zone, and is taken as UTC.
 pub fn ctime(text: &str) -> Option<jiff::Timestamp> {
-    let without_weekday = text.split_whitespace().skip(1).collect::<Vec<_>>().join(" ");
+    let without_weekday = text
+        .split_whitespace()
+        .skip(1)
+        .collect::<Vec<_>>()
+        .join(" ");
     let time = jiff::civil::DateTime::strptime("%b %d %H:%M:%S %Y", without_weekday).ok()?;
     jiff::tz::Offset::UTC.to_timestamp(time).ok()
 }

@@ -22,7 +22,10 @@ pub(super) static SOURCES_HASH: LazyLock<String> =
 pub(super) fn build(compiler: &Compiler, folder: &Path, purpose: &str) -> Result<()> {
     let lacking = |lack: String| miette!(help = lack, "cannot build the kit for {purpose}");
     let cargo = prerequisites::cargo().map_err(lacking)?;
-    compiler.check().and_then(|()| prerequisites::c_compiler("cc")).map_err(lacking)?;
+    compiler
+        .check()
+        .and_then(|()| prerequisites::c_compiler("cc"))
+        .map_err(lacking)?;
 
     // The build would find this out too, but only after most of a minute.
     if std::env::var_os("LIBCLANG_PATH").is_some() {
@@ -36,8 +39,15 @@ pub(super) fn build(compiler: &Compiler, folder: &Path, purpose: &str) -> Result
     if Manifest::check(folder).is_ok() {
         return Ok(());
     }
-    let time = if workshop.join("target").exists() { "about 20 s" } else { "about a minute" };
-    say(&format!("building the kit for {purpose}, with {} (once; {time})", compiler.mpicc.display()));
+    let time = if workshop.join("target").exists() {
+        "about 20 s"
+    } else {
+        "about a minute"
+    };
+    say(&format!(
+        "building the kit for {purpose}, with {} (once; {time})",
+        compiler.mpicc.display()
+    ));
     unpack(&workshop)?;
     let run = |args: &[&str]| {
         run_cargo(&cargo, args, &workshop, compiler)
@@ -53,11 +63,24 @@ pub(super) fn build(compiler: &Compiler, folder: &Path, purpose: &str) -> Result
         }
         write_whole(&stamp, built_for.as_bytes())?;
     }
-    run(&["build", "--no-default-features", "--features", "worker", "--bin", WORKER, "--examples"])?;
+    run(&[
+        "build",
+        "--no-default-features",
+        "--features",
+        "worker",
+        "--bin",
+        WORKER,
+        "--examples",
+    ])?;
 
     let built = files::collect(|name| {
-        let file =
-            workshop.join(if name == WORKER { "target/kit" } else { "target/kit/examples" }).join(name);
+        let file = workshop
+            .join(if name == WORKER {
+                "target/kit"
+            } else {
+                "target/kit/examples"
+            })
+            .join(name);
         fs::read(&file).map_err(cannot("read", &file))
     });
     files::write(folder, &built?)?;
@@ -76,7 +99,11 @@ fn lock(path: &Path) -> Result<File> {
 /// Writes only the files that differ, so that cargo builds only what they touch.
 fn unpack(folder: &Path) -> Result<()> {
     for (name, text) in SOURCES {
-        let text = if *name == "Cargo.toml" { kit_manifest(text) } else { text.to_string() };
+        let text = if *name == "Cargo.toml" {
+            kit_manifest(text)
+        } else {
+            text.to_string()
+        };
         let path = folder.join(name);
         if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
             write_whole(&path, text.as_bytes())?;
@@ -88,7 +115,9 @@ fn unpack(folder: &Path) -> Result<()> {
 /// The plugins are examples, for which cargo would build the tests' dependencies too. And without a
 /// `[workspace]` of its own, it would take the kit for a member of any workspace above the cache.
 fn kit_manifest(package: &str) -> String {
-    let tables = package.split("\n[").filter(|table| !table.starts_with("dev-dependencies"));
+    let tables = package
+        .split("\n[")
+        .filter(|table| !table.starts_with("dev-dependencies"));
     tables.collect::<Vec<_>>().join("\n[") + "\n[workspace]\n"
 }
 
@@ -96,12 +125,23 @@ fn run_cargo(cargo: &Path, args: &[&str], workshop: &Path, compiler: &Compiler) 
     let mut command = compiler.command(cargo);
     command
         .args(args)
-        .args(["--profile", "kit", "--target-dir", "target", "--color", "never"])
+        .args([
+            "--profile",
+            "kit",
+            "--target-dir",
+            "target",
+            "--color",
+            "never",
+        ])
         .current_dir(workshop);
     // The first two would win over MPICC.
-    for name in
-        ["MPI_PKG_CONFIG", "CRAY_MPICH_DIR", "CARGO_BUILD_TARGET", "CARGO_BUILD_BUILD_DIR", "CARGO_MAKEFLAGS"]
-    {
+    for name in [
+        "MPI_PKG_CONFIG",
+        "CRAY_MPICH_DIR",
+        "CARGO_BUILD_TARGET",
+        "CARGO_BUILD_BUILD_DIR",
+        "CARGO_MAKEFLAGS",
+    ] {
         command.env_remove(name);
     }
     // hwloc's `-L` would come before the MPI's, and a system's libmpi would be linked in its place.
@@ -109,20 +149,38 @@ fn run_cargo(cargo: &Path, args: &[&str], workshop: &Path, compiler: &Compiler) 
     command.env("HWLOC_NO_PKG_CONFIG", "1");
     if let Some(folder) = &hwloc {
         let inherited = std::env::var_os("LIBRARY_PATH");
-        let folders = inherited.iter().flat_map(std::env::split_paths).chain([folder.clone()]);
-        command.env("LIBRARY_PATH", std::env::join_paths(folders).into_diagnostic()?);
+        let folders = inherited
+            .iter()
+            .flat_map(std::env::split_paths)
+            .chain([folder.clone()]);
+        command.env(
+            "LIBRARY_PATH",
+            std::env::join_paths(folders).into_diagnostic()?,
+        );
     }
-    let interposed = compiler.library_folders.iter().filter(|_| compiler.interposes);
-    command.env("MPITRIAL_KIT_RPATH", std::env::join_paths(interposed.chain(&hwloc)).into_diagnostic()?);
+    let interposed = compiler
+        .library_folders
+        .iter()
+        .filter(|_| compiler.interposes);
+    command.env(
+        "MPITRIAL_KIT_RPATH",
+        std::env::join_paths(interposed.chain(&hwloc)).into_diagnostic()?,
+    );
     command.env("MPICC", &compiler.mpicc);
 
-    let outcome = capture_build(&mut command, Duration::from_secs(3600)).map_err(cannot("start", cargo))?;
+    let outcome =
+        capture_build(&mut command, Duration::from_secs(3600)).map_err(cannot("start", cargo))?;
     if outcome.ending.success() {
         return Ok(());
     }
     let (output, log) = (outcome.stderr.text(), workshop.join("build.log"));
     write_whole(&log, output.as_bytes())?;
-    let cause = prerequisites::explain(&output)
-        .unwrap_or_else(|| format!("cargo {}:\n{}", outcome.ending.describe(), outcome.stderr.tail(20)));
+    let cause = prerequisites::explain(&output).unwrap_or_else(|| {
+        format!(
+            "cargo {}:\n{}",
+            outcome.ending.describe(),
+            outcome.stderr.tail(20)
+        )
+    });
     bail!("{cause}\nall of cargo's output is in {}", log.display())
 }

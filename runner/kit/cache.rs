@@ -46,7 +46,8 @@ fn variable(name: &str) -> Option<PathBuf> {
 
 /// Where the user expects it, whether or not that works.
 fn usual() -> Option<PathBuf> {
-    let caches = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let caches =
+        || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
     variable("MPITRIAL_CACHE").or_else(|| Some(caches()?.join("mpitrial")))
 }
 
@@ -72,15 +73,27 @@ fn choose() -> Result<Cache, String> {
     let mut faults = Vec::new();
     match usual() {
         Some(folder) => match access::create(&folder).and_then(|()| try_out(&folder)) {
-            Ok(()) => return Ok(Cache { folder, detour: None }),
+            Ok(()) => {
+                return Ok(Cache {
+                    folder,
+                    detour: None,
+                });
+            }
             Err(error) => faults.push(format!("{}: {error}", folder.display())),
         },
         None => faults.push("~/.cache: there is no home folder".to_owned()),
     }
-    let roots = variable("TMPDIR").into_iter().chain(TEMPORARY.map(PathBuf::from));
+    let roots = variable("TMPDIR")
+        .into_iter()
+        .chain(TEMPORARY.map(PathBuf::from));
     for folder in roots.map(|root| root.join(private_name())) {
         match make_private(&folder).and_then(|()| try_out(&folder)) {
-            Ok(()) => return Ok(Cache { folder, detour: Some(faults.swap_remove(0)) }),
+            Ok(()) => {
+                return Ok(Cache {
+                    folder,
+                    detour: Some(faults.swap_remove(0)),
+                });
+            }
             Err(error) => faults.push(format!("{}: {error}", folder.display())),
         }
     }
@@ -90,7 +103,9 @@ fn choose() -> Result<Cache, String> {
 /// Anyone could have made a folder of our name there, and would then choose what we run.
 fn make_private(folder: &Path) -> io::Result<()> {
     let made = fs::DirBuilder::new().mode(0o700).create(folder);
-    let Ok(found) = folder.symlink_metadata() else { return made };
+    let Ok(found) = folder.symlink_metadata() else {
+        return made;
+    };
     if !found.is_dir() || found.uid() != user() || found.mode() & 0o022 != 0 {
         return Err(io::Error::other("others may write to it"));
     }
@@ -99,7 +114,8 @@ fn make_private(folder: &Path) -> io::Result<()> {
 
 /// Writes a file, since only that shows a full disk or quota.
 fn try_out(folder: &Path) -> io::Result<()> {
-    let file = tempfile::NamedTempFile::new_in(folder).map_err(|error| io::Error::from(error.kind()))?;
+    let file =
+        tempfile::NamedTempFile::new_in(folder).map_err(|error| io::Error::from(error.kind()))?;
     fs::write(&file, [0; 8192])?;
     fs::set_permissions(&file, fs::Permissions::from_mode(0o700))?;
     if !is_executable(file.path()) {
@@ -115,8 +131,10 @@ pub fn is_executable(file: &Path) -> bool {
 
 /// The hash of a large file that rarely changes.
 pub fn hash_library(path: &Path) -> Result<String> {
-    remembered("hashes", path, || hash_file(path).map_err(|error| error.to_string()))
-        .map_err(|fault| miette!("{fault}"))
+    remembered("hashes", path, || {
+        hash_file(path).map_err(|error| error.to_string())
+    })
+    .map_err(|fault| miette!("{fault}"))
 }
 
 /// A file for what is worth remembering. No cache is made just for this.
@@ -136,23 +154,40 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
     path: &Path,
     find: impl FnOnce() -> Result<T, String>,
 ) -> Result<T, String> {
-    let file = path.metadata().map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let file = path
+        .metadata()
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     // Opening a FIFO would wait for ever.
     if !file.is_file() {
-        return Err(format!("cannot read {}: it is not a regular file", path.display()));
+        return Err(format!(
+            "cannot read {}: it is not a regular file",
+            path.display()
+        ));
     }
     let status = format!(
         "{:?}",
-        (path, file.dev(), file.ino(), file.len(), file.mtime(), file.ctime(), file.ctime_nsec())
+        (
+            path,
+            file.dev(),
+            file.ino(),
+            file.len(),
+            file.mtime(),
+            file.ctime(),
+            file.ctime_nsec()
+        )
     );
     let memo = memo(&format!("{kind}/{}.json", hash([status])));
-    if let Some(known) = memo.as_ref().and_then(|memo| serde_json::from_slice(&fs::read(memo).ok()?).ok()) {
+    if let Some(known) = memo
+        .as_ref()
+        .and_then(|memo| serde_json::from_slice(&fs::read(memo).ok()?).ok())
+    {
         return Ok(known);
     }
     let found = find()?;
     // A file that has only just changed could change again within the same tick of its clock.
-    let is_settled =
-        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() as i64 > file.ctime() + 2);
+    let is_settled = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .is_ok_and(|now| now.as_secs() as i64 > file.ctime() + 2);
     if let (Some(memo), true, Ok(text)) = (memo, is_settled, serde_json::to_vec(&found)) {
         let _ = write_whole(&memo, &text);
     }

@@ -29,7 +29,10 @@ pub struct LaunchOptions<'a> {
 impl Mpi {
     /// The suite's, or else its own, except in a job of Flux, which lets no `mpiexec` reach other hosts.
     pub fn launcher_kind(&self, launch: &LaunchTable, hosts: &Hosts) -> &'static dyn Launcher {
-        let in_flux = hosts.allocation.as_ref().is_some_and(|allocation| allocation.system == "Flux");
+        let in_flux = hosts
+            .allocation
+            .as_ref()
+            .is_some_and(|allocation| allocation.system == "Flux");
         match launch.launcher {
             Some(named) => named,
             None if in_flux && !launch.names_mpiexec => &Flux,
@@ -40,18 +43,36 @@ impl Mpi {
     /// Whether it has a component in a file of this name, or is linked against such a library.
     fn has_library(&self, file: &str) -> bool {
         let libraries = self.libraries.get_or_init(|| {
-            let dynamic =
-                std::fs::read(&self.found.path).ok().and_then(|bytes| elf::Dynamic::read(&bytes).ok());
-            let linked = dynamic.iter().flat_map(|dynamic| dynamic.needed()).map(String::from);
-            let components = self.found.folder().join("openmpi").read_dir().into_iter().flatten().flatten();
-            linked.chain(components.map(|entry| entry.file_name().to_string_lossy().into_owned())).collect()
+            let dynamic = std::fs::read(&self.found.path)
+                .ok()
+                .and_then(|bytes| elf::Dynamic::read(&bytes).ok());
+            let linked = dynamic
+                .iter()
+                .flat_map(|dynamic| dynamic.needed())
+                .map(String::from);
+            let components = self
+                .found
+                .folder()
+                .join("openmpi")
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten();
+            linked
+                .chain(components.map(|entry| entry.file_name().to_string_lossy().into_owned()))
+                .collect()
         });
         libraries.iter().any(|name| name.starts_with(file))
     }
 
     /// A launcher with all of its options; what it is to start comes after.
     /// An option that the suite sets replaces ours, and the evidence then shows whether the label held.
-    pub fn launcher(&self, launch: &LaunchTable, hosts: &Hosts, ranks: &LaunchOptions) -> Invocation {
+    pub fn launcher(
+        &self,
+        launch: &LaunchTable,
+        hosts: &Hosts,
+        ranks: &LaunchOptions,
+    ) -> Invocation {
         let placement = Placement {
             hosts,
             layout: &ranks.layout,
@@ -71,7 +92,11 @@ impl Mpi {
         };
         let site = Vec::from_iter(self.env.changes().filter(|(name, _)| is_new(name)));
         for &(name, value) in &site {
-            command.assign(Assignment { name: name.into(), value: value.into(), secret: looks_secret(name) });
+            command.assign(Assignment {
+                name: name.into(),
+                value: value.into(),
+                secret: looks_secret(name),
+            });
         }
         self.flavour.adjust(&mut command, &placement);
         if let Some(allocation) = &hosts.allocation {
@@ -84,28 +109,52 @@ impl Mpi {
             }
         }
 
-        let extras = [&launch.extras, &self.extras].into_iter().chain(ranks.extras.iter().copied());
+        let extras = [&launch.extras, &self.extras]
+            .into_iter()
+            .chain(ranks.extras.iter().copied());
         let args = Vec::from_iter(
-            extras.clone().flat_map(|extras| extras.args(self.names())).map(|arg| arg.as_str()),
+            extras
+                .clone()
+                .flat_map(|extras| extras.args(self.names()))
+                .map(|arg| arg.as_str()),
         );
         let mut users = Vec::new();
         for extras in extras {
             for set in extras.env(self.names()) {
                 // A search path of the table's may have lost another MPI's folder.
-                let revised = self.env.get(&set.name).filter(|_| std::ptr::eq(extras, &self.extras));
-                let value = revised.map_or(set.value.clone(), |value| value.to_string_lossy().into_owned());
-                users.push(Assignment { name: set.name.to_string(), value, secret: set.secret });
+                let revised = self
+                    .env
+                    .get(&set.name)
+                    .filter(|_| std::ptr::eq(extras, &self.extras));
+                let value = revised.map_or(set.value.clone(), |value| {
+                    value.to_string_lossy().into_owned()
+                });
+                users.push(Assignment {
+                    name: set.name.to_string(),
+                    value,
+                    secret: set.secret,
+                });
             }
         }
-        users.extend(ranks.variables.iter().cloned().map(|(name, value)| Assignment {
-            name,
-            value,
-            secret: false,
-        }));
+        users.extend(
+            ranks
+                .variables
+                .iter()
+                .cloned()
+                .map(|(name, value)| Assignment {
+                    name,
+                    value,
+                    secret: false,
+                }),
+        );
         let is_kept = |names: &&[&str]| {
-            ranks.probe && ["bind-to", "cpu-bind", "map-by"].iter().any(|name| names.contains(name))
+            ranks.probe
+                && ["bind-to", "cpu-bind", "map-by"]
+                    .iter()
+                    .any(|name| names.contains(name))
         };
-        let (kept, replaceable): (Vec<_>, Vec<_>) = launcher.synonyms().iter().copied().partition(is_kept);
+        let (kept, replaceable): (Vec<_>, Vec<_>) =
+            launcher.synonyms().iter().copied().partition(is_kept);
         command.give_way(&replaceable, &args, &users);
         let mut theirs = Invocation::new(&command.program);
         theirs.args(args.iter().copied()).give_way(
@@ -115,7 +164,8 @@ impl Mpi {
         );
         let is_parameter = |variable: &str| {
             let parameter = variable.split_once("_MCA_").map(|(_, parameter)| parameter);
-            args.windows(2).any(|pair| pair[0].ends_with("mca") && Some(pair[1]) == parameter)
+            args.windows(2)
+                .any(|pair| pair[0].ends_with("mca") && Some(pair[1]) == parameter)
         };
         let suite_sets =
             |variable: &str| is_parameter(variable) || users.iter().any(|set| set.name == variable);
@@ -141,7 +191,14 @@ impl Mpi {
                 .map(String::from)
                 .collect()
         };
-        launcher.pass(&mut command, Variables { ours, users, inherited });
+        launcher.pass(
+            &mut command,
+            Variables {
+                ours,
+                users,
+                inherited,
+            },
+        );
         command.args(theirs.args);
         if ranks.anywhere {
             launcher.start_anywhere(&mut command);

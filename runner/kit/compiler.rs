@@ -23,8 +23,12 @@ pub struct Compiler {
 }
 
 const SYSTEM_INCLUDES: [&str; 2] = ["/usr/local/include", "/usr/include"];
-pub(super) const SYSTEM_LIBRARIES: [&str; 4] =
-    ["/usr/local/lib", "/usr/lib64", "/usr/lib", concat!("/usr/lib/", env!("MPITRIAL_MULTIARCH"))];
+pub(super) const SYSTEM_LIBRARIES: [&str; 4] = [
+    "/usr/local/lib",
+    "/usr/lib64",
+    "/usr/lib",
+    concat!("/usr/lib/", env!("MPITRIAL_MULTIARCH")),
+];
 
 impl Compiler {
     /// It needs no C compiler for this. The error says what is wrong with it.
@@ -35,13 +39,21 @@ impl Compiler {
             env.get("CRAYPE_VERSION")?;
             let options = ask(env.command(mpicc).arg("--cray-print-opts=all"))?.replace(',', " ");
             let is_other = |word: &&str| {
-                word.strip_prefix("-l").is_some_and(|name| !has_mpi_name(&format!("lib{name}.so")))
+                word.strip_prefix("-l")
+                    .is_some_and(|name| !has_mpi_name(&format!("lib{name}.so")))
             };
             let options = Vec::from_iter(options.split_whitespace().filter(|word| !is_other(word)));
-            Some(format!("{} {}", shlex::try_quote(&name.to_string()).ok()?, options.join(" ")))
+            Some(format!(
+                "{} {}",
+                shlex::try_quote(&name.to_string()).ok()?,
+                options.join(" ")
+            ))
         };
         let shown = ask(env.command(mpicc).arg("-show")).or_else(of_cray);
-        let words = shown.as_deref().and_then(shlex::split).filter(|words| !words.is_empty());
+        let words = shown
+            .as_deref()
+            .and_then(shlex::split)
+            .filter(|words| !words.is_empty());
         let words = words.ok_or(format!("`{name} -show` failed, so it is no MPI compiler"))?;
         let after = |flag| words.iter().filter_map(move |word| word.strip_prefix(flag));
 
@@ -49,26 +61,44 @@ impl Compiler {
         let position = files.iter().position(|file| has_mpi_name(file));
         let library = position.and_then(|position| {
             let folders = after("-L").chain(SYSTEM_LIBRARIES);
-            folders.map(|folder| Path::new(folder).join(&files[position])).find(|path| path.exists())
+            folders
+                .map(|folder| Path::new(folder).join(&files[position]))
+                .find(|path| path.exists())
         });
-        let library = Library::identify(&library.ok_or(format!("{name} links no shared MPI library"))?, env)?;
+        let library = Library::identify(
+            &library.ok_or(format!("{name} links no shared MPI library"))?,
+            env,
+        )?;
         let bindings = ["libmpifort.so", "libmpicxx.so"];
-        let interposes =
-            files.iter().take(position.unwrap_or(0)).any(|file| !bindings.contains(&file.as_str()));
-        let has_header =
-            after("-I").chain(SYSTEM_INCLUDES).any(|folder| Path::new(folder).join("mpi.h").exists());
+        let interposes = files
+            .iter()
+            .take(position.unwrap_or(0))
+            .any(|file| !bindings.contains(&file.as_str()));
+        let has_header = after("-I")
+            .chain(SYSTEM_INCLUDES)
+            .any(|folder| Path::new(folder).join("mpi.h").exists());
 
         let (mut cc, mut env) = (words[0].clone(), env.clone());
         // conda's wrappers name conda's compiler, which is beside them if it is installed at all.
         if cc.contains("-conda-") && env.which(&cc).is_none() {
             let beside = mpicc.with_file_name(&cc);
-            cc = if beside.exists() { beside.display().to_string() } else { "cc".to_owned() };
+            cc = if beside.exists() {
+                beside.display().to_string()
+            } else {
+                "cc".to_owned()
+            };
             for variable in ["OMPI_CC", "MPICH_CC", "I_MPI_CC"] {
                 env.set(variable, &cc);
             }
-            for (variable, plain, conda) in [("CXX", "c++", "-c++"), ("FC", "gfortran", "-gfortran")] {
-                let beside = cc.rsplit_once('-').map(|(start, _)| format!("{start}{conda}"));
-                let compiler = beside.filter(|beside| Path::new(beside).exists()).unwrap_or(plain.to_owned());
+            for (variable, plain, conda) in
+                [("CXX", "c++", "-c++"), ("FC", "gfortran", "-gfortran")]
+            {
+                let beside = cc
+                    .rsplit_once('-')
+                    .map(|(start, _)| format!("{start}{conda}"));
+                let compiler = beside
+                    .filter(|beside| Path::new(beside).exists())
+                    .unwrap_or(plain.to_owned());
                 for name in ["OMPI", "MPICH"].map(|mpi| format!("{mpi}_{variable}")) {
                     if env.get(&name).is_none() {
                         env.set(&name, &compiler);
@@ -77,7 +107,15 @@ impl Compiler {
             }
         }
         let library_folders = after("-L").map(PathBuf::from).collect();
-        Ok(Compiler { mpicc: mpicc.to_owned(), cc, library, library_folders, interposes, has_header, env })
+        Ok(Compiler {
+            mpicc: mpicc.to_owned(),
+            cc,
+            library,
+            library_folders,
+            interposes,
+            has_header,
+            env,
+        })
     }
 
     /// The error says what to install.
@@ -102,8 +140,14 @@ impl Compiler {
             Language::Cxx => &["mpicxx", "mpic++"],
             Language::Fortran => &["mpifort", "mpif90"],
         };
-        let own = self.mpicc.file_name()?.to_str().filter(|name| name.contains("mpicc"))?;
-        let mut wrappers = names.iter().map(|name| self.mpicc.with_file_name(own.replace("mpicc", name)));
+        let own = self
+            .mpicc
+            .file_name()?
+            .to_str()
+            .filter(|name| name.contains("mpicc"))?;
+        let mut wrappers = names
+            .iter()
+            .map(|name| self.mpicc.with_file_name(own.replace("mpicc", name)));
         wrappers.find(|wrapper| wrapper.exists())
     }
 

@@ -58,14 +58,25 @@ fn read<H: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> object::Result<Dyna
     let endian = header.endian()?;
     let sections = header.sections(endian, bytes)?;
     let width = size_of::<H::Dyn>() / 2;
-    let Some((entries, link)) = sections.dynamic(endian, bytes)? else { return Ok(Dynamic::default()) };
+    let Some((entries, link)) = sections.dynamic(endian, bytes)? else {
+        return Ok(Dynamic::default());
+    };
     let offset = |part: *const u8| part.addr() - bytes.as_ptr().addr();
     let strings = object::read::elf::SectionHeader::data(sections.section(link)?, endian, bytes)?;
-    let mut dynamic = Dynamic { strings: offset(strings.as_ptr()), width, ..Dynamic::default() };
+    let mut dynamic = Dynamic {
+        strings: offset(strings.as_ptr()),
+        width,
+        ..Dynamic::default()
+    };
     let table = sections.dynamic_table(endian, bytes)?;
     for (index, entry) in table.iter().enumerate() {
         let place = offset(entries.as_ptr().cast()) + (2 * index + 1) * width;
-        let text = || Ok(Text { place, text: String::from_utf8_lossy(table.string(entry)?).into_owned() });
+        let text = || {
+            Ok(Text {
+                place,
+                text: String::from_utf8_lossy(table.string(entry)?).into_owned(),
+            })
+        };
         match entry.tag {
             DT_NEEDED => dynamic.needed.push(text()?),
             DT_RUNPATH | DT_RPATH => dynamic.run_path = Some(text()?),
@@ -80,8 +91,12 @@ fn read<H: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> object::Result<Dyna
 /// first. It is then as if it had been linked against that library, and can be pointed at another again.
 pub fn point_at(bytes: &mut [u8], name: &str, folder: &str) -> Result<(), String> {
     let dynamic = Dynamic::read(bytes)?;
-    let end = bytes[dynamic.strings..].windows(ROOM_END.len()).position(|window| window == ROOM_END);
-    let (Some(start), Some(run_path)) = (end.and_then(|end| end.checked_sub(ROOM)), &dynamic.run_path) else {
+    let end = bytes[dynamic.strings..]
+        .windows(ROOM_END.len())
+        .position(|window| window == ROOM_END);
+    let (Some(start), Some(run_path)) =
+        (end.and_then(|end| end.checked_sub(ROOM)), &dynamic.run_path)
+    else {
         return Err("it has no room for a library's path".to_owned());
     };
     let is_fresh = run_path.text.contains(&"/".repeat(ROOM));
@@ -95,8 +110,17 @@ pub fn point_at(bytes: &mut [u8], name: &str, folder: &str) -> Result<(), String
     room.resize(ROOM, 0);
 
     // After the first time, the MPI library's name is the one in the room.
-    let in_room = bytes[dynamic.strings + start..].split(|&byte| byte == 0).nth(1).unwrap_or_default();
-    let is_mpi = |name: &str| if is_fresh { has_mpi_name(name) } else { name.as_bytes() == in_room };
+    let in_room = bytes[dynamic.strings + start..]
+        .split(|&byte| byte == 0)
+        .nth(1)
+        .unwrap_or_default();
+    let is_mpi = |name: &str| {
+        if is_fresh {
+            has_mpi_name(name)
+        } else {
+            name.as_bytes() == in_room
+        }
+    };
     let library = dynamic.needed.iter().find(|entry| is_mpi(&entry.text));
     let mut set = |entry: &Text, offset: usize| {
         bytes[entry.place..][..dynamic.width].copy_from_slice(&offset.to_ne_bytes());
@@ -114,11 +138,13 @@ pub fn point_at(bytes: &mut [u8], name: &str, folder: &str) -> Result<(), String
 pub fn needed_mpi(plugin: &Dynamic) -> Option<(String, Family)> {
     let Some(file) = plugin.needed().find(|file| has_mpi_name(file)) else {
         // One in Fortran may need only the bindings.
-        return plugin.needed().find_map(|file| match file.split_once(".so")?.0 {
-            "libmpi_mpifh" | "libmpi_usempif08" => Some((file.to_owned(), Family::OpenMpi)),
-            "libmpifort" | "libmpichfort" => Some((file.to_owned(), Family::Mpich)),
-            _ => None,
-        });
+        return plugin
+            .needed()
+            .find_map(|file| match file.split_once(".so")?.0 {
+                "libmpi_mpifh" | "libmpi_usempif08" => Some((file.to_owned(), Family::OpenMpi)),
+                "libmpifort" | "libmpichfort" => Some((file.to_owned(), Family::Mpich)),
+                _ => None,
+            });
     };
     let family = match file.split_once(".so")? {
         ("libmpi_ibm", _) | ("libmpi", ".20" | ".40" | ".80") => Family::OpenMpi,
@@ -131,7 +157,11 @@ pub fn needed_mpi(plugin: &Dynamic) -> Option<(String, Family)> {
 /// The MPI functions and objects that a file cannot load without.
 pub fn mpi_imports(bytes: &[u8]) -> BTreeSet<&str> {
     let mut names = symbols(bytes, |symbol| symbol.is_undefined() && !symbol.is_weak());
-    names.retain(|name| ["MPI", "PMPI", "ompi_"].iter().any(|start| name.starts_with(start)));
+    names.retain(|name| {
+        ["MPI", "PMPI", "ompi_"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    });
     names
 }
 
@@ -140,6 +170,11 @@ pub fn exports(bytes: &[u8]) -> BTreeSet<&str> {
 }
 
 fn symbols(bytes: &[u8], wanted: fn(&object::Symbol<'_, '_>) -> bool) -> BTreeSet<&str> {
-    let Ok(file) = object::File::parse(bytes) else { return BTreeSet::new() };
-    file.dynamic_symbols().filter(wanted).filter_map(|symbol| symbol.name().ok()).collect()
+    let Ok(file) = object::File::parse(bytes) else {
+        return BTreeSet::new();
+    };
+    file.dynamic_symbols()
+        .filter(wanted)
+        .filter_map(|symbol| symbol.name().ok())
+        .collect()
 }

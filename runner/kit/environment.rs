@@ -31,9 +31,15 @@ impl Environment {
     /// What loading these modules changes, and the folders of programs and libraries that they bring.
     pub fn of_modules(modules: &[String]) -> Result<(Environment, Vec<PathBuf>), String> {
         let mut bash = Command::new("bash");
-        let answer = capture(bash.args(["-c", LOAD, "modules"]).args(modules), Duration::from_secs(120))
-            .map_err(|error| format!("cannot start bash: {error}"))?;
-        let listings = answer.stdout.split_once("MPITRIAL_LOADED\0").filter(|_| answer.ending.success());
+        let answer = capture(
+            bash.args(["-c", LOAD, "modules"]).args(modules),
+            Duration::from_secs(120),
+        )
+        .map_err(|error| format!("cannot start bash: {error}"))?;
+        let listings = answer
+            .stdout
+            .split_once("MPITRIAL_LOADED\0")
+            .filter(|_| answer.ending.success());
         let Some((without, with)) = listings else {
             return Err(answer.stderr.tail(12).trim().to_owned());
         };
@@ -41,11 +47,18 @@ impl Environment {
         let mut brought = Vec::new();
         for name in ["PATH", "LD_LIBRARY_PATH", "CRAY_LD_LIBRARY_PATH"] {
             let before = without.folders(name);
-            brought.extend(with.folders(name).into_iter().filter(|folder| !before.contains(folder)));
+            brought.extend(
+                with.folders(name)
+                    .into_iter()
+                    .filter(|folder| !before.contains(folder)),
+            );
         }
 
         let mut changes = with.0;
-        for (name, value) in changes.iter().filter(|(name, _)| secrets::looks_secret(name)) {
+        for (name, value) in changes
+            .iter()
+            .filter(|(name, _)| secrets::looks_secret(name))
+        {
             secrets::learn_unless_trivial(name, value);
         }
         // A launcher passes on values, so what a module unsets is made empty.
@@ -53,7 +66,8 @@ impl Environment {
             changes.entry(name).or_default();
         }
         changes.retain(|name, value| {
-            let is_same = std::env::var_os(name).is_some_and(|ours| ours.to_string_lossy() == *value);
+            let is_same =
+                std::env::var_os(name).is_some_and(|ours| ours.to_string_lossy() == *value);
             !is_same
                 && !name.ends_with("_modshare")
                 && !BOOKKEEPING.iter().any(|start| name.starts_with(start))
@@ -62,8 +76,14 @@ impl Environment {
     }
 
     fn parse(listing: &str) -> Environment {
-        let pairs = listing.split('\0').filter_map(|entry| entry.split_once('='));
-        Environment(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+        let pairs = listing
+            .split('\0')
+            .filter_map(|entry| entry.split_once('='));
+        Environment(
+            pairs
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
+        )
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
@@ -71,30 +91,47 @@ impl Environment {
     }
 
     pub fn get(&self, name: &str) -> Option<OsString> {
-        self.0.get(name).map(OsString::from).or_else(|| std::env::var_os(name))
+        self.0
+            .get(name)
+            .map(OsString::from)
+            .or_else(|| std::env::var_os(name))
     }
 
     /// The folders of a variable such as `PATH`.
     pub fn folders(&self, name: &str) -> Vec<PathBuf> {
         let value = self.get(name).unwrap_or_default();
-        std::env::split_paths(&value).filter_map(|folder| std::path::absolute(folder).ok()).collect()
+        std::env::split_paths(&value)
+            .filter_map(|folder| std::path::absolute(folder).ok())
+            .collect()
     }
 
     pub fn set_folders(&mut self, name: &str, folders: &[PathBuf]) {
-        self.set(name, &Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy())).join(":"));
+        self.set(
+            name,
+            &Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy())).join(":"),
+        );
     }
 
     pub fn prepend(&mut self, name: &str, folder: &Path) {
-        self.set_folders(name, &[vec![folder.to_owned()], self.folders(name)].concat());
+        self.set_folders(
+            name,
+            &[vec![folder.to_owned()], self.folders(name)].concat(),
+        );
     }
 
     pub fn which(&self, program: impl AsRef<std::ffi::OsStr>) -> Option<PathBuf> {
-        let found = which::which_in(program, self.get("PATH"), std::env::current_dir().unwrap_or_default());
+        let found = which::which_in(
+            program,
+            self.get("PATH"),
+            std::env::current_dir().unwrap_or_default(),
+        );
         std::path::absolute(found.ok()?).ok()
     }
 
     pub fn changes(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     pub fn command(&self, program: &Path) -> Command {

@@ -53,7 +53,9 @@ fn names() -> impl Iterator<Item = String> {
 }
 
 pub(super) fn collect(read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<Files> {
-    names().map(|name| Ok((name.clone(), read(&name)?))).collect()
+    names()
+        .map(|name| Ok((name.clone(), read(&name)?)))
+        .collect()
 }
 
 pub(super) fn read(folder: &Path) -> Result<Files> {
@@ -61,7 +63,9 @@ pub(super) fn read(folder: &Path) -> Result<Files> {
 }
 
 pub(super) fn write(folder: &Path, files: &Files) -> Result<()> {
-    files.iter().try_for_each(|(name, bytes)| cache::install(&folder.join(name), bytes))
+    files
+        .iter()
+        .try_for_each(|(name, bytes)| cache::install(&folder.join(name), bytes))
 }
 
 /// Whether the command carries kits.
@@ -72,11 +76,17 @@ pub fn is_packaged() -> bool {
 pub(super) fn unpack(family: Family) -> Result<Files> {
     collect(|name| {
         let wanted = format!("{}/{name}.gz", family_name(family));
-        let (_, packed) = PACKAGED.iter().find(|(name, _)| *name == wanted).unwrap_or(&("", &[]));
+        let (_, packed) = PACKAGED
+            .iter()
+            .find(|(name, _)| *name == wanted)
+            .unwrap_or(&("", &[]));
         let mut bytes = Vec::new();
         match flate2::read::GzDecoder::new(*packed).read_to_end(&mut bytes) {
             Ok(_) => Ok(bytes),
-            Err(error) => bail!(help = "copy it again", "this mpitrial is damaged: {wanted}: {error}"),
+            Err(error) => bail!(
+                help = "copy it again",
+                "this mpitrial is damaged: {wanted}: {error}"
+            ),
         }
     })
 }
@@ -95,8 +105,16 @@ impl Manifest {
     pub fn write(folder: &Path, made_for: Option<MadeFor>) -> Result<()> {
         let files = names().map(|name| Ok((name.clone(), hash_file(&folder.join(name))?)));
         let (sources, target) = (build::SOURCES_HASH.clone(), build::TARGET.to_owned());
-        let manifest = Manifest { sources, target, files: files.collect::<Result<_>>()?, made_for };
-        write_whole(&folder.join(MANIFEST), &serde_json::to_vec(&manifest).into_diagnostic()?)
+        let manifest = Manifest {
+            sources,
+            target,
+            files: files.collect::<Result<_>>()?,
+            made_for,
+        };
+        write_whole(
+            &folder.join(MANIFEST),
+            &serde_json::to_vec(&manifest).into_diagnostic()?,
+        )
     }
 
     /// An error unless the kit is this version's, and each of its files is as it was written.
@@ -107,11 +125,19 @@ impl Manifest {
             serde_json::from_slice(&std::fs::read(&path).map_err(cannot("read", &path))?)
                 .map_err(unreadable)?;
         if json["sources"] != **build::SOURCES_HASH {
-            bail!("{} was built by another version of mpitrial", folder.display());
+            bail!(
+                "{} was built by another version of mpitrial",
+                folder.display()
+            );
         }
         let manifest: Manifest = serde_json::from_value(json).map_err(unreadable)?;
         if manifest.target != build::TARGET {
-            bail!("{} was built for {}, and this is {}", folder.display(), manifest.target, build::TARGET);
+            bail!(
+                "{} was built for {}, and this is {}",
+                folder.display(),
+                manifest.target,
+                build::TARGET
+            );
         }
         for name in names() {
             let file = folder.join(&name);

@@ -54,14 +54,21 @@ pub fn say(message: &str) {
 /// Has a worker answer a request that needs no launcher. The error says how it failed.
 fn ask_worker(mpi: &Mpi, request: &Request) -> Result<Record, String> {
     let worker = mpi.kit.worker();
-    let answer = capture(mpi.env.command(&worker).args(request.to_args()), Duration::from_secs(30))
-        .map_err(|error| format!("cannot start {}: {error}", worker.display()))?;
+    let answer = capture(
+        mpi.env.command(&worker).args(request.to_args()),
+        Duration::from_secs(30),
+    )
+    .map_err(|error| format!("cannot start {}: {error}", worker.display()))?;
     match answer.stdout.lines().rev().find_map(Record::from_line) {
         Some(Ok(Record::Failed { reason })) => Err(reason),
         Some(Ok(record)) => Ok(record),
         Some(Err(error)) => Err(format!("the worker's answer cannot be read: {error}")),
-        None => Err(format!("the worker {}\n{}", answer.ending.describe(), answer.stderr.tail(8))
-            .trim_end()
-            .to_owned()),
+        None => Err(format!(
+            "the worker {}\n{}",
+            answer.ending.describe(),
+            answer.stderr.tail(8)
+        )
+        .trim_end()
+        .to_owned()),
     }
 }

@@ -70,7 +70,10 @@ impl Mpi {
         let table = table.cloned().unwrap_or_default();
         let (mut env, from_modules) = match &table.modules {
             Some(modules) => Environment::of_modules(modules).map_err(|fault| {
-                modules.span.error(format!("cannot load these modules: {fault}"), "`module avail` lists them")
+                modules.span.error(
+                    format!("cannot load these modules: {fault}"),
+                    "`module avail` lists them",
+                )
             })?,
             None => Default::default(),
         };
@@ -85,26 +88,39 @@ impl Mpi {
         for variable in table.extras.env([name, found.library.flavour.about().name]) {
             env.set(&variable.name, &variable.value);
         }
-        if let (None, Some(library)) =
-            (&table.library, chosen_by_variables(name, &table, &found.library, &env)?)
-        {
+        if let (None, Some(library)) = (
+            &table.library,
+            chosen_by_variables(name, &table, &found.library, &env)?,
+        ) {
             found.library = library;
         }
-        let Installation { library, launcher, compiler } = found;
+        let Installation {
+            library,
+            launcher,
+            compiler,
+        } = found;
         let Some((mpiexec, own_launcher)) = starter(&library, launcher, &table, named, &env) else {
-            let (path, install) = (library.path.display(), library.flavour.about().how_to_install);
+            let (path, install) = (
+                library.path.display(),
+                library.flavour.about().how_to_install,
+            );
             return Ok(Err(Unavailable(format!(
                 "{path} has no mpiexec; name one under [mpi.NAME], or {install}"
             ))));
         };
         let source = source(&table, brought.as_ref(), &library, compiler.as_ref())?;
         let own = Vec::from_iter(
-            table.extras.env([name, library.flavour.about().name]).map(|set| set.name.as_str()),
+            table
+                .extras
+                .env([name, library.flavour.about().name])
+                .map(|set| set.name.as_str()),
         );
         lead_to(&library, &mut env, &own);
         let files = library
             .flavour
-            .configuration_files(library.prefix().unwrap_or(library.folder()), &|name| env.get(name));
+            .configuration_files(library.prefix().unwrap_or(library.folder()), &|name| {
+                env.get(name)
+            });
         let read = |file: PathBuf| {
             Some((
                 file.clone(),
@@ -155,15 +171,22 @@ fn starter(
     if let Some((program, named)) = named.and_then(|named| Some((named.program()?, named))) {
         return Some((program.to_owned(), named));
     }
-    let is_slurms =
-        usual.program().is_some() || library.version.contains("slurm") || env.get("SLURM_JOB_ID").is_some();
+    let is_slurms = usual.program().is_some()
+        || library.version.contains("slurm")
+        || env.get("SLURM_JOB_ID").is_some();
     Some((env.which("srun").filter(|_| is_slurms)?, &Srun))
 }
 
 fn brought_kit(folder: &Spanned<PathBuf>) -> Result<MadeFor> {
-    let blame = |fault: String| folder.span.error(fault, "make a kit here with `mpitrial prepare --out DIR`");
+    let blame = |fault: String| {
+        folder
+            .span
+            .error(fault, "make a kit here with `mpitrial prepare --out DIR`")
+    };
     let manifest = Manifest::check(folder).map_err(|error| blame(error.to_string()))?;
-    manifest.made_for.ok_or_else(|| blame(format!("{} is for no MPI", folder.display())))
+    manifest
+        .made_for
+        .ok_or_else(|| blame(format!("{} is for no MPI", folder.display())))
 }
 
 /// The MPI that the table's most exact key names, or else the name.
@@ -174,7 +197,11 @@ fn locate(
     from_modules: &[PathBuf],
     env: &Environment,
 ) -> Result<Result<Installation, String>> {
-    let mpiexec = table.mpiexec.as_ref().map(|path| find_in(path, env)).transpose()?;
+    let mpiexec = table
+        .mpiexec
+        .as_ref()
+        .map(|path| find_in(path, env))
+        .transpose()?;
     let compiler = table.mpicc.as_ref().map(|mpicc| {
         let examined = Compiler::examine(&find_in(mpicc, env)?, env);
         examined.map_err(|fault| mpicc.span.error(fault, "name an MPI's C compiler"))
@@ -186,8 +213,14 @@ fn locate(
     let in_prefix = table.prefix.as_ref().map(|prefix| {
         search.in_prefix(prefix).ok_or_else(|| {
             let what = mpi::named(name).map_or("MPI", |_| name);
-            let message = format!("there is no {what} in {}{}", prefix.display(), search.fault());
-            prefix.span.error(message, "name the folder that has its `bin` and `lib`")
+            let message = format!(
+                "there is no {what} in {}{}",
+                prefix.display(),
+                search.fault()
+            );
+            prefix
+                .span
+                .error(message, "name the folder that has its `bin` and `lib`")
         })
     });
     let in_prefix = in_prefix.transpose()?;
@@ -198,23 +231,38 @@ fn locate(
         if let Some(named) = mpi::named(name)
             && named.about().family != library.flavour.about().family
         {
-            let message = format!("{} is {}, not {name}", path.display(), library.flavour.about().name);
+            let message = format!(
+                "{} is {}, not {name}",
+                path.display(),
+                library.flavour.about().name
+            );
             return Err(path.span.error(message, "give the table another name"));
         }
         let own = search.around(library);
         let other = in_prefix.or_else(|| Some(search.of_compiler(compiler.clone()?)));
-        let (launcher, compiler) = other.map_or((None, None), |other| (other.launcher, other.compiler));
-        Installation { launcher: launcher.or(own.launcher), compiler: compiler.or(own.compiler), ..own }
+        let (launcher, compiler) =
+            other.map_or((None, None), |other| (other.launcher, other.compiler));
+        Installation {
+            launcher: launcher.or(own.launcher),
+            compiler: compiler.or(own.compiler),
+            ..own
+        }
     } else if let Some(found) = in_prefix {
         found
     } else if let Some(compiler) = &compiler {
         search.of_compiler(compiler.clone())
-    } else if let Some(found) = mpiexec.as_ref().and_then(|mpiexec| search.of_launcher(mpiexec)) {
+    } else if let Some(found) = mpiexec
+        .as_ref()
+        .and_then(|mpiexec| search.of_launcher(mpiexec))
+    {
         found
     } else if let Some(modules) = &table.modules {
         let Some(found) = search.among(from_modules) else {
             let hint = "add the MPI's module, or name the MPI with `prefix` or `library`";
-            return Err(modules.span.error(format!("these modules bring no MPI{}", search.fault()), hint));
+            return Err(modules.span.error(
+                format!("these modules bring no MPI{}", search.fault()),
+                hint,
+            ));
         };
         found
     } else if let Some(found) = brought.and_then(|made| search.as_recorded(made)) {
@@ -236,7 +284,9 @@ fn locate(
             mpiexec.display(),
             found.library.path.display()
         );
-        return Err(key.span.error(message, "name that library's own, or leave this out"));
+        return Err(key
+            .span
+            .error(message, "name that library's own, or leave this out"));
     }
     found.launcher = mpiexec.or(found.launcher);
     found.compiler = compiler.or(found.compiler);
@@ -267,9 +317,13 @@ fn check_guess(
     if let (Some(folder), Some(made)) = (&table.kit, brought)
         && made.library.version.trim() != found.version.trim()
     {
-        let message =
-            format!("this kit was made for {}, which is not here; {path} is another MPI", made.library.path);
-        return Err(folder.span.error(message, "name the MPI for it with `prefix` or `library`"));
+        let message = format!(
+            "this kit was made for {}, which is not here; {path} is another MPI",
+            made.library.path
+        );
+        return Err(folder
+            .span
+            .error(message, "name the MPI for it with `prefix` or `library`"));
     }
     let warn = |doubt: String| {
         super::say(&format!(
@@ -277,15 +331,22 @@ fn check_guess(
         ))
     };
     let inherited = Environment::default().folders(SEARCH_PATH);
-    let own =
-        Vec::from_iter(env.folders(SEARCH_PATH).into_iter().filter(|folder| !inherited.contains(folder)));
+    let own = Vec::from_iter(
+        env.folders(SEARCH_PATH)
+            .into_iter()
+            .filter(|folder| !inherited.contains(folder)),
+    );
     // A namesake among the table's own folders is taken in its place.
     if own.iter().any(|folder| found.namesake_in(folder).is_some()) {
         return Ok(());
     }
-    let in_shell =
-        inherited.iter().find_map(|folder| found.namesake_in(folder)).filter(|file| *file != found.path);
-    if let Some(other) = in_shell.or_else(|| own.iter().flat_map(|folder| candidates(folder)).next()) {
+    let in_shell = inherited
+        .iter()
+        .find_map(|folder| found.namesake_in(folder))
+        .filter(|file| *file != found.path);
+    if let Some(other) =
+        in_shell.or_else(|| own.iter().flat_map(|folder| candidates(folder)).next())
+    {
         warn(format!("not the {} on {SEARCH_PATH}", other.display()));
     } else if let Some(mpiexec) = table.mpiexec.as_ref().filter(|_| table.kit.is_none()) {
         warn(format!("since {} leads to no library", mpiexec.display()));
@@ -300,20 +361,34 @@ fn chosen_by_variables(
     found: &Library,
     env: &Environment,
 ) -> Result<Option<Library>> {
-    let is_mpi = |file: &&Path| file.file_name().is_some_and(|name| has_mpi_name(&name.to_string_lossy()));
+    let is_mpi = |file: &&Path| {
+        file.file_name()
+            .is_some_and(|name| has_mpi_name(&name.to_string_lossy()))
+    };
     for wanted in ["LD_PRELOAD", SEARCH_PATH] {
         let variables = table.extras.env([name, found.flavour.about().name]);
-        let Some(variable) = variables.filter(|variable| *variable.name == wanted).last() else { continue };
+        let Some(variable) = variables.filter(|variable| *variable.name == wanted).last() else {
+            continue;
+        };
         // What it only hands on from the shell is not the table's choice.
         let inherited = Environment::default().folders(wanted);
-        let entries = variable.value.split([':', ' ']).map(Path::new).filter(|entry| entry.is_absolute());
+        let entries = variable
+            .value
+            .split([':', ' '])
+            .map(Path::new)
+            .filter(|entry| entry.is_absolute());
         let mut entries = entries.filter(|entry| !inherited.iter().any(|folder| folder == entry));
         let file = match wanted {
             SEARCH_PATH => entries.find_map(|folder| found.namesake_in(folder)),
             _ => entries.find(is_mpi).map(PathBuf::from),
         };
         if let Some(file) = file {
-            let blame = |fault| variable.name.span.error(fault, "this chooses the MPI library");
+            let blame = |fault| {
+                variable
+                    .name
+                    .span
+                    .error(fault, "this chooses the MPI library")
+            };
             return Library::identify(&file, env).map(Some).map_err(blame);
         }
     }
@@ -330,16 +405,18 @@ fn source(
         let (family, path) = (made.library.family, library.path.display());
         if family != library.flavour.about().family {
             let message = format!("this kit is for the {family} family, so it cannot load {path}");
-            return Err(folder
-                .span
-                .error(message, "make one for that MPI with `mpitrial prepare --out DIR`"));
+            return Err(folder.span.error(
+                message,
+                "make one for that MPI with `mpitrial prepare --out DIR`",
+            ));
         }
         return Ok(Source::Folder(folder.value.clone()));
     }
     Ok(match compiler {
-        Some(compiler) if compiler.interposes && table.mpicc.is_some() => {
-            Source::Own(format!("{} links a library ahead of the MPI", compiler.mpicc.display()))
-        }
+        Some(compiler) if compiler.interposes && table.mpicc.is_some() => Source::Own(format!(
+            "{} links a library ahead of the MPI",
+            compiler.mpicc.display()
+        )),
         _ => Source::for_library(library),
     })
 }
@@ -348,13 +425,26 @@ fn source(
 fn lead_to(library: &Library, env: &mut Environment, own: &[&str]) {
     // Another MPI's folder would also supply the parts that this one is split into.
     let all = env.folders(SEARCH_PATH);
-    let is_rival = |folder: &PathBuf| library.namesake_in(folder).is_some_and(|file| file != library.path);
-    let before_ours = all.iter().position(|folder| folder == library.folder()).unwrap_or(all.len());
+    let is_rival = |folder: &PathBuf| {
+        library
+            .namesake_in(folder)
+            .is_some_and(|file| file != library.path)
+    };
+    let before_ours = all
+        .iter()
+        .position(|folder| folder == library.folder())
+        .unwrap_or(all.len());
     let (ahead, behind) = all.split_at(before_ours);
-    let mut folders: Vec<PathBuf> =
-        ahead.iter().filter(|folder| !is_rival(folder)).chain(behind).cloned().collect();
-    let is_searched =
-        SYSTEM_LIBRARIES.iter().any(|folder| library.folder() == Path::new(folder)) || !behind.is_empty();
+    let mut folders: Vec<PathBuf> = ahead
+        .iter()
+        .filter(|folder| !is_rival(folder))
+        .chain(behind)
+        .cloned()
+        .collect();
+    let is_searched = SYSTEM_LIBRARIES
+        .iter()
+        .any(|folder| library.folder() == Path::new(folder))
+        || !behind.is_empty();
     if library.needs_search_path && !is_searched {
         folders.push(library.folder().to_owned());
     }
@@ -362,7 +452,9 @@ fn lead_to(library: &Library, env: &mut Environment, own: &[&str]) {
         env.set_folders(SEARCH_PATH, &folders);
     }
 
-    let Some(prefix) = library.prefix() else { return };
+    let Some(prefix) = library.prefix() else {
+        return;
+    };
     for (name, folder) in library.flavour.environment(prefix, &|name| env.get(name)) {
         if name == SEARCH_PATH {
             env.prepend(name, &folder);

@@ -35,13 +35,17 @@ impl Plugin {
     pub fn open(path: &Path, mpi: &Mpi) -> Result<Result<Plugin, Misfit>> {
         let path = std::path::absolute(path).map_err(cannot("find", path))?;
         if path.exists() && !path.is_file() {
-            bail!("{} is not a shared library: it is not a file", path.display());
+            bail!(
+                "{} is not a shared library: it is not a file",
+                path.display()
+            );
         }
         let bytes = std::fs::read(&path).map_err(cannot("read the plugin", &path))?;
         let dynamic = elf::Dynamic::read(&bytes)
             .map_err(|fault| miette!("{} is not a shared library: {fault}", path.display()))?;
         // The library itself has said which family it is of, whatever its name suggests.
-        let needed = elf::needed_mpi(&dynamic).filter(|(name, _)| Some(name) != mpi.found.soname.as_ref());
+        let needed =
+            elf::needed_mpi(&dynamic).filter(|(name, _)| Some(name) != mpi.found.soname.as_ref());
         let misfit = |family, needs| Misfit {
             path: path.clone(),
             family,
@@ -49,22 +53,31 @@ impl Plugin {
             mpi: format!("{} ({})", mpi.name, mpi.flavour.about().family),
         };
         // Such a library would load, and crash at its first call.
-        if let Some((name, family)) =
-            needed.clone().filter(|(_, family)| *family != mpi.flavour.about().family)
+        if let Some((name, family)) = needed
+            .clone()
+            .filter(|(_, family)| *family != mpi.flavour.about().family)
         {
             return Ok(Err(misfit(family, Some(name))));
         }
         mpi.prepare()?;
         let info = match ask_worker(mpi, &Request::Describe(path.clone())) {
             Ok(Record::Plugin(info)) => info,
-            Ok(other) => bail!("the worker answered {other:?} when asked about {}", path.display()),
+            Ok(other) => bail!(
+                "the worker answered {other:?} when asked about {}",
+                path.display()
+            ),
             Err(fault) if fault.contains(&*path.to_string_lossy()) => bail!("{fault}"),
             Err(fault) => bail!("while loading {}: {fault}", path.display()),
         };
-        Ok(match info.family.filter(|family| *family != mpi.flavour.about().family) {
-            Some(family) => Err(misfit(family, None)),
-            None => Ok(Plugin { path, info }),
-        })
+        Ok(
+            match info
+                .family
+                .filter(|family| *family != mpi.flavour.about().family)
+            {
+                Some(family) => Err(misfit(family, None)),
+                None => Ok(Plugin { path, info }),
+            },
+        )
     }
 
     /// Builds a library, unless the cache has it intact. `folder` is what flags' paths are relative to.

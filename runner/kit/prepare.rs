@@ -51,7 +51,10 @@ impl fmt::Display for Source {
 impl Source {
     pub fn for_library(library: &Library) -> Source {
         if !library.has_family_abi() {
-            Source::Own(format!("version {} may have another binary interface", library.release()))
+            Source::Own(format!(
+                "version {} may have another binary interface",
+                library.release()
+            ))
         } else if files::is_packaged() {
             Source::Packaged
         } else {
@@ -62,13 +65,19 @@ impl Source {
 
 /// A kit's place below the cache. It is good for one set of sources and one target.
 fn place(name: &str, identity: &[&str]) -> PathBuf {
-    let identity = hash([&**build::SOURCES_HASH, build::TARGET].iter().chain(identity));
+    let identity = hash(
+        [&**build::SOURCES_HASH, build::TARGET]
+            .iter()
+            .chain(identity),
+    );
     Path::new("kits").join(format!("{name}-{}", &identity[..16]))
 }
 
 /// What is recorded of a kit that is whole and may be run where it is.
 fn ready(folder: &Path) -> Result<MadeFor> {
-    let made_for = Manifest::check(folder)?.made_for.ok_or_else(|| miette!("it is for no MPI"))?;
+    let made_for = Manifest::check(folder)?
+        .made_for
+        .ok_or_else(|| miette!("it is for no MPI"))?;
     if !cache::is_executable(&folder.join(WORKER)) {
         bail!("{WORKER} may not be run");
     }
@@ -78,21 +87,31 @@ fn ready(folder: &Path) -> Result<MadeFor> {
 impl Kit {
     /// Chooses its folder: it is for one library, at one path and to the byte.
     pub(super) fn new(source: Source, library: &Library) -> Result<Kit> {
-        let identity =
-            [&*source.to_string(), &library.path.to_string_lossy(), &library.hash, &library.load_name()];
+        let identity = [
+            &*source.to_string(),
+            &library.path.to_string_lossy(),
+            &library.hash,
+            &library.load_name(),
+        ];
         let place = place(library.flavour.about().name, &identity);
         // These may be read-only.
         let existing = match &source {
             Source::Folder(folder) => Some(folder.clone()),
             _ => cache::usual_for_reading().map(|cache| cache.join(&place)),
         };
-        let serves =
-            |folder: &PathBuf| ready(folder).is_ok_and(|made| library.path == Path::new(&made.library.path));
+        let serves = |folder: &PathBuf| {
+            ready(folder).is_ok_and(|made| library.path == Path::new(&made.library.path))
+        };
         let folder = match existing.filter(serves) {
             Some(folder) => folder,
             None => cache::folder()?.join(place),
         };
-        Ok(Kit { folder, source, library: OnceLock::new(), sent: Mutex::default() })
+        Ok(Kit {
+            folder,
+            source,
+            library: OnceLock::new(),
+            sent: Mutex::default(),
+        })
     }
 
     pub fn worker(&self) -> PathBuf {
@@ -116,7 +135,9 @@ impl Kit {
 
     /// What is wrong with it, if it was made and has come to harm.
     pub fn damage(&self) -> Option<Report> {
-        ready(&self.folder).err().filter(|_| files::is_kit(&self.folder))
+        ready(&self.folder)
+            .err()
+            .filter(|_| files::is_kit(&self.folder))
     }
 
     /// Where it comes from, in words.
@@ -137,7 +158,10 @@ impl Mpi {
             Ok(_) => self.describe(self.ask_library()?)?,
             Err(_) => {
                 if let Some(fault) = self.kit.damage() {
-                    say(&format!("the kit for {} is damaged, and is made again: {fault}", self.name));
+                    say(&format!(
+                        "the kit for {} is damaged, and is made again: {fault}",
+                        self.name
+                    ));
                 }
                 self.make_kit()?
             }
@@ -147,7 +171,11 @@ impl Mpi {
 
     /// The same, but none in place of making a kit.
     pub fn library(&self) -> Result<Option<&LibraryInfo>> {
-        if self.kit.is_built() { self.prepare().map(Some) } else { Ok(None) }
+        if self.kit.is_built() {
+            self.prepare().map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     /// A copy needs no compiler, and works wherever an MPI of the family is installed.
@@ -160,7 +188,11 @@ impl Mpi {
 
     fn make_kit(&self) -> Result<LibraryInfo> {
         if let Some(fault) = &cache::chosen()?.detour {
-            say(&format!("the kit for {} goes into {}, not {fault}", self.name, cache::folder()?.display()));
+            say(&format!(
+                "the kit for {} goes into {}, not {fault}",
+                self.name,
+                cache::folder()?.display()
+            ));
         }
         let mut source = self.kit.source.clone();
         let library = match (self.install(self.files_from(&source)?)?, &source) {
@@ -172,7 +204,10 @@ impl Mpi {
             (Err(misfit), _) => return Err(misfit),
         };
         let library = self.describe(library)?;
-        Manifest::write(&self.kit.folder, Some(self.made_for(library.clone(), source.to_string())))?;
+        Manifest::write(
+            &self.kit.folder,
+            Some(self.made_for(library.clone(), source.to_string())),
+        )?;
         Ok(library)
     }
 
@@ -186,7 +221,10 @@ impl Mpi {
                 format!("the {family} family"),
             ),
             Source::Own(reason) => {
-                let mpicc = self.compiler.as_ref().map(|compiler| compiler.mpicc.to_string_lossy());
+                let mpicc = self
+                    .compiler
+                    .as_ref()
+                    .map(|compiler| compiler.mpicc.to_string_lossy());
                 (
                     place("own", &[&library.hash, &mpicc.unwrap_or_default()]),
                     format!("{}, since {reason}", self.name),
@@ -195,8 +233,11 @@ impl Mpi {
         };
         let folder = cache::folder()?.join(place);
         if Manifest::check(&folder).is_err() {
-            let compiler =
-                if let Source::Family = source { self.family_compiler() } else { self.compiler.clone() };
+            let compiler = if let Source::Family = source {
+                self.family_compiler()
+            } else {
+                self.compiler.clone()
+            };
             let Some(compiler) = compiler else {
                 bail!(
                     help = self.flavour.about().how_to_install,
@@ -211,12 +252,26 @@ impl Mpi {
     /// This MPI's own, or else another's. One that lacks something is returned last, to say what it lacks.
     fn family_compiler(&self) -> Option<Compiler> {
         let family = self.flavour.about().family;
-        let relatives = crate::mpi::ALL.iter().filter(|flavour| flavour.about().family == family);
-        let others =
-            relatives.filter_map(|flavour| Search::new(Some(*flavour), &self.env).anywhere().ok()?.compiler);
-        let is_plain = |compiler: &Compiler| !compiler.interposes && compiler.library.has_family_abi();
-        let mut compilers = self.compiler.clone().into_iter().chain(others).filter(is_plain);
-        compilers.find(|compiler| compiler.check().is_ok()).or_else(|| self.compiler.clone().filter(is_plain))
+        let relatives = crate::mpi::ALL
+            .iter()
+            .filter(|flavour| flavour.about().family == family);
+        let others = relatives.filter_map(|flavour| {
+            Search::new(Some(*flavour), &self.env)
+                .anywhere()
+                .ok()?
+                .compiler
+        });
+        let is_plain =
+            |compiler: &Compiler| !compiler.interposes && compiler.library.has_family_abi();
+        let mut compilers = self
+            .compiler
+            .clone()
+            .into_iter()
+            .chain(others)
+            .filter(is_plain);
+        compilers
+            .find(|compiler| compiler.check().is_ok())
+            .or_else(|| self.compiler.clone().filter(is_plain))
     }
 
     /// Writes the files, pointed at the library, and starts the worker. The inner error says how they do not fit it.
@@ -226,10 +281,17 @@ impl Mpi {
         let exports = elf::exports(&library);
         for (name, bytes) in &mut files {
             if let Some(symbol) = elf::mpi_imports(bytes).difference(&exports).next() {
-                return Ok(Err(miette!("{name} needs {symbol}, which {} lacks", path.display())));
+                return Ok(Err(miette!(
+                    "{name} needs {symbol}, which {} lacks",
+                    path.display()
+                )));
             }
-            elf::point_at(bytes, &self.found.load_name(), &self.found.folder().to_string_lossy())
-                .map_err(|fault| miette!("cannot point {name} at {}: {fault}", path.display()))?;
+            elf::point_at(
+                bytes,
+                &self.found.load_name(),
+                &self.found.folder().to_string_lossy(),
+            )
+            .map_err(|fault| miette!("cannot point {name} at {}: {fault}", path.display()))?;
         }
         files::write(&self.kit.folder, &files)?;
         Ok(self.ask_library())
@@ -239,7 +301,10 @@ impl Mpi {
         match ask_worker(self, &Request::Library) {
             Ok(Record::Library(library)) => Ok(library),
             Ok(other) => bail!("the worker answered {other:?} when asked for its library"),
-            Err(fault) => bail!("the kit {} does not run here: {fault}", self.kit.folder.display()),
+            Err(fault) => bail!(
+                "the kit {} does not run here: {fault}",
+                self.kit.folder.display()
+            ),
         }
     }
 
@@ -258,10 +323,17 @@ impl Mpi {
         let folder = self.found.prefix().unwrap_or(Path::new("/")).join("bin");
         let places = [folder.as_path()].into_iter().chain(self.mpiexec.parent());
         for tool in self.flavour.about().parameters.launcher_tools {
-            let tool = places.clone().map(|folder| folder.join(tool)).find(|tool| tool.exists());
-            let listing = tool.and_then(|tool| ask(self.env.command(&tool).args(["--all", "--parsable"])));
-            let name = |line: &str| Some(line.split_once(":param:")?.1.split(':').next()?.to_owned());
-            library.variables.extend(listing.unwrap_or_default().lines().filter_map(name));
+            let tool = places
+                .clone()
+                .map(|folder| folder.join(tool))
+                .find(|tool| tool.exists());
+            let listing =
+                tool.and_then(|tool| ask(self.env.command(&tool).args(["--all", "--parsable"])));
+            let name =
+                |line: &str| Some(line.split_once(":param:")?.1.split(':').next()?.to_owned());
+            library
+                .variables
+                .extend(listing.unwrap_or_default().lines().filter_map(name));
         }
         library.variables.sort();
         library.variables.dedup();
@@ -269,14 +341,23 @@ impl Mpi {
     }
 
     fn made_for(&self, library: LibraryInfo, source: String) -> MadeFor {
-        MadeFor { mpiexec: self.mpiexec.clone(), library, environment: self.environment_hash(), source }
+        MadeFor {
+            mpiexec: self.mpiexec.clone(),
+            library,
+            environment: self.environment_hash(),
+            source,
+        }
     }
 
     /// Variables decide which of its components a library loads, and so which parameters it lists.
     fn environment_hash(&self) -> String {
         let preloaded = self.env.get("LD_PRELOAD").unwrap_or_default();
         // Without a home, Open MPI 5 does not start, and lists none.
-        let home = if self.env.get("HOME").is_some() { "" } else { "no home" };
+        let home = if self.env.get("HOME").is_some() {
+            ""
+        } else {
+            "no home"
+        };
         hash(
             self.env
                 .changes()

@@ -6,7 +6,9 @@ use std::process::Command;
 use crate::process::ask;
 
 fn install(debian: &str, fedora: &str) -> String {
-    format!("install it: `apt install {debian}` (Debian, Ubuntu) or `dnf install {fedora}` (Fedora, RHEL)")
+    format!(
+        "install it: `apt install {debian}` (Debian, Ubuntu) or `dnf install {fedora}` (Fedora, RHEL)"
+    )
 }
 
 pub fn cargo() -> Result<PathBuf, String> {
@@ -33,15 +35,22 @@ pub fn install_libclang() -> String {
 
 /// A quick look in the usual places. The build itself searches further.
 pub fn libclang() -> Result<PathBuf, String> {
-    let inside =
-        |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let inside = |folder: PathBuf| {
+        std::fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
     let named = |path: &PathBuf, prefix| {
-        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+        path.file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(prefix))
     };
     let folders: Vec<PathBuf> = match std::env::var_os("LIBCLANG_PATH") {
         Some(path) => vec![path.into()],
         None => {
-            let roots = ["/usr/lib", "/usr/lib64", "/usr/local", "/usr/local/lib"].map(PathBuf::from);
+            let roots =
+                ["/usr/lib", "/usr/lib64", "/usr/local", "/usr/local/lib"].map(PathBuf::from);
             let llvm = roots
                 .iter()
                 .cloned()
@@ -51,7 +60,11 @@ pub fn libclang() -> Result<PathBuf, String> {
             llvm.chain(roots.clone()).collect()
         }
     };
-    let mut files = folders.iter().cloned().flat_map(inside).chain(folders.clone());
+    let mut files = folders
+        .iter()
+        .cloned()
+        .flat_map(inside)
+        .chain(folders.clone());
     files
         .find(|file| {
             (named(file, "libclang.so") || named(file, "libclang-"))
@@ -64,7 +77,10 @@ pub fn libclang() -> Result<PathBuf, String> {
 /// The folder of hwloc's library, if it is not one that the linker searches anyway.
 pub fn hwloc_folder() -> Option<PathBuf> {
     let flags = ask(Command::new("pkg-config").args(["--libs-only-L", "hwloc"]))?;
-    shlex::split(&flags)?.first()?.strip_prefix("-L").map(PathBuf::from)
+    shlex::split(&flags)?
+        .first()?
+        .strip_prefix("-L")
+        .map(PathBuf::from)
 }
 
 /// What a failed build's output says is missing.
@@ -72,17 +88,32 @@ pub(super) fn explain(output: &str) -> Option<String> {
     let causes = [
         ("Unable to find libclang", install_libclang()),
         ("'stddef.h' file not found", install_libclang()),
-        ("-lhwloc", format!("hwloc 2 was not found; {}", install("libhwloc-dev", "hwloc-devel"))),
+        (
+            "-lhwloc",
+            format!(
+                "hwloc 2 was not found; {}",
+                install("libhwloc-dev", "hwloc-devel")
+            ),
+        ),
         (
             "spurious network error",
-            "cargo cannot download crates here; bring a kit from `mpitrial prepare --out DIR`".to_owned(),
+            "cargo cannot download crates here; bring a kit from `mpitrial prepare --out DIR`"
+                .to_owned(),
         ),
         (
             "failed to download",
-            "cargo cannot download crates here; bring a kit from `mpitrial prepare --out DIR`".to_owned(),
+            "cargo cannot download crates here; bring a kit from `mpitrial prepare --out DIR`"
+                .to_owned(),
         ),
     ];
     // The linker's own command line names every library, found or not.
-    let lines = || output.lines().filter(|line| line.len() < 500 || line.contains("libclang"));
-    causes.into_iter().find(|(sign, _)| lines().any(|line| line.contains(sign))).map(|(_, cause)| cause)
+    let lines = || {
+        output
+            .lines()
+            .filter(|line| line.len() < 500 || line.contains("libclang"))
+    };
+    causes
+        .into_iter()
+        .find(|(sign, _)| lines().any(|line| line.contains(sign)))
+        .map(|(_, cause)| cause)
 }

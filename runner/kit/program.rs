@@ -41,33 +41,53 @@ impl Program {
                 let name = entry.file_name().to_string_lossy();
                 entry.depth() == 0 || !(name.starts_with('.') || name == "mpitrial-runs")
             };
-            let walk = walkdir::WalkDir::new(&**input).follow_links(true).sort_by_file_name();
+            let walk = walkdir::WalkDir::new(&**input)
+                .follow_links(true)
+                .sort_by_file_name();
             for entry in walk.into_iter().filter_entry(is_wanted) {
-                let entry =
-                    entry.into_diagnostic().map_err(|error| input.span.cause(error, "in this input"))?;
+                let entry = entry
+                    .into_diagnostic()
+                    .map_err(|error| input.span.cause(error, "in this input"))?;
                 if entry.file_type().is_file() {
                     input_files.push(entry.into_path());
                 }
             }
         }
-        let sources =
-            if table.build.is_some() { Sources::new(table, &input_files)? } else { Sources::default() };
-        Ok(Program { table: table.clone(), input_files, sources: Arc::new(sources), results: Arc::default() })
+        let sources = if table.build.is_some() {
+            Sources::new(table, &input_files)?
+        } else {
+            Sources::default()
+        };
+        Ok(Program {
+            table: table.clone(),
+            input_files,
+            sources: Arc::new(sources),
+            results: Arc::default(),
+        })
     }
 
     /// The files of its `inputs`, with those in folders, but without those that a build has proved to write.
     pub fn input_files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.input_files.iter().filter(|file| !sources::is_generated(file))
+        self.input_files
+            .iter()
+            .filter(|file| !sources::is_generated(file))
     }
 
     /// Until one with a `format` has run, its metrics are not known.
     pub(super) fn info(&self, name: &str, suite: &Suite) -> Result<KernelInfo> {
         let placeholders = self.table.placeholders();
-        let keys = placeholders.iter().filter(|name| name.contains('.')).unique_by(|name| name.as_str());
+        let keys = placeholders
+            .iter()
+            .filter(|name| name.contains('.'))
+            .unique_by(|name| name.as_str());
         let mut params = Vec::new();
         for placeholder in keys {
             let values = values_of(placeholder, suite)?;
-            params.extend(placeholder.strip_prefix("params.").map(|name| param(name, &values)));
+            params.extend(
+                placeholder
+                    .strip_prefix("params.")
+                    .map(|name| param(name, &values)),
+            );
         }
         let has_sizes =
             self.table.tells_sizes() || suite.matrices.iter().any(|matrix| matrix.sizes.is_some());
@@ -76,7 +96,11 @@ impl Program {
             summary: "An existing program.".to_owned(),
             timing: Timing::SelfTimed,
             params,
-            metrics: if self.table.format.is_some() { Vec::new() } else { self.table.metrics() },
+            metrics: if self.table.format.is_some() {
+                Vec::new()
+            } else {
+                self.table.metrics()
+            },
             min_ranks: 1,
             default_ranks: Some(2),
             threaded: Some(Default::default()),
@@ -96,13 +120,24 @@ impl Program {
         };
         let inherited = std::env::vars_os()
             .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-        let own = mpi.env.changes().map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let own = mpi
+            .env
+            .changes()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
         let variables = inherited
             .filter(|(name, _)| is_for_compilers(name) && name != "LD_LIBRARY_PATH")
             .sorted()
             .chain(own);
-        let variables = variables.map(|(name, value)| format!("{name}={value}")).join("\0");
-        let identity = hash([plugin, command, &folder.to_string_lossy(), &mpi.found.hash, &variables]);
+        let variables = variables
+            .map(|(name, value)| format!("{name}={value}"))
+            .join("\0");
+        let identity = hash([
+            plugin,
+            command,
+            &folder.to_string_lossy(),
+            &mpi.found.hash,
+            &variables,
+        ]);
         let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
         let shelf = cache::folder()?.join("programs").join(&identity[..16]);
         Ok(shelf.join("unbuilt").join(format!("{name:-<1}")))
@@ -119,19 +154,28 @@ pub(super) fn describe_compiler(wrapper: &Path, mpi: &Mpi) -> Option<String> {
 /// Those that the matrices give the key. An error if none has it.
 fn values_of<'s>(placeholder: &Spanned<String>, suite: &'s Suite) -> Result<Vec<&'s Value>> {
     let axes = || suite.matrices.iter().flat_map(|matrix| &matrix.axes);
-    let mut named = axes().filter(|axis| axis.key.to_string() == **placeholder).peekable();
+    let mut named = axes()
+        .filter(|axis| axis.key.to_string() == **placeholder)
+        .peekable();
     if named.peek().is_none() {
         let known = axes().filter(|axis| matches!(*axis.key, Key::Param(_) | Key::Axis(_)));
-        let known = known.map(|axis| axis.key.to_string()).unique().collect_vec();
+        let known = known
+            .map(|axis| axis.key.to_string())
+            .unique()
+            .collect_vec();
         let hint = match known.is_empty() {
             true => format!("add `{}` to the matrix", **placeholder),
             false => suggest(placeholder, known),
         };
-        return Err(placeholder
-            .span
-            .error(format!("{{{}}} names no key of the matrix", **placeholder), hint));
+        return Err(placeholder.span.error(
+            format!("{{{}}} names no key of the matrix", **placeholder),
+            hint,
+        ));
     }
-    named.flat_map(|axis| &axis.values).map(|node| node.scalar()).collect()
+    named
+        .flat_map(|axis| &axis.values)
+        .map(|node| node.scalar())
+        .collect()
 }
 
 /// Anything but whole numbers is text, so that the program gets it as it was typed.
@@ -140,7 +184,18 @@ fn param(name: &str, values: &[&Value]) -> ParamInfo {
     ParamInfo {
         name: name.to_owned(),
         summary: format!("What {{params.{name}}} stands for."),
-        kind: if is_whole { ParamKind::Int { min: i64::MIN, max: i64::MAX } } else { ParamKind::Text },
-        default: if is_whole { values[0].clone() } else { values[0].to_string().into() },
+        kind: if is_whole {
+            ParamKind::Int {
+                min: i64::MIN,
+                max: i64::MAX,
+            }
+        } else {
+            ParamKind::Text
+        },
+        default: if is_whole {
+            values[0].clone()
+        } else {
+            values[0].to_string().into()
+        },
     }
 }

@@ -83,18 +83,30 @@ impl Resolver {
                 }
             }
         }
-        if suite.matrices.iter().any(|matrix| matrix.axis(&Key::Algorithm).is_some()) {
-            resolver.mpis().try_for_each(|mpi| mpi.prepare().map(drop))?;
+        if suite
+            .matrices
+            .iter()
+            .any(|matrix| matrix.axis(&Key::Algorithm).is_some())
+        {
+            resolver
+                .mpis()
+                .try_for_each(|mpi| mpi.prepare().map(drop))?;
         }
-        for node in
-            suite.matrices.iter().filter_map(|matrix| matrix.axis(&Key::Kernel)).flat_map(|axis| &axis.values)
+        for node in suite
+            .matrices
+            .iter()
+            .filter_map(|matrix| matrix.axis(&Key::Kernel))
+            .flat_map(|axis| &axis.values)
         {
             let typed = node.text()?;
             if resolver.bundled_kernel(typed).is_none() {
                 resolver.load(typed.split('/').next().unwrap_or(typed))?;
             }
             let kernel = resolver.kernel(node)?;
-            resolver.kernels.entry(kernel.name.clone()).or_insert(kernel);
+            resolver
+                .kernels
+                .entry(kernel.name.clone())
+                .or_insert(kernel);
         }
         Ok(Arc::new(resolver))
     }
@@ -116,38 +128,65 @@ impl Resolver {
         if let Some(kernel) = self.kernels.get(typed) {
             return Ok(kernel.clone());
         }
-        let (plugin, inner) =
-            typed.split_once('/').map_or((typed, None), |(plugin, inner)| (plugin, Some(inner)));
+        let (plugin, inner) = typed
+            .split_once('/')
+            .map_or((typed, None), |(plugin, inner)| (plugin, Some(inner)));
         let ours = self.bundled_kernel(typed);
         let name = ours.map_or(typed, |(_, info)| &info.name);
         let (info, origin) = match (ours, self.suite.plugins.get(plugin), inner) {
             (Some((plugin, info)), ..) => (info.clone(), Origin::Bundled(plugin)),
             (_, Some(PluginTable::Program(table)), _) => {
                 let program = Box::new(Program::new(table)?);
-                (program.info(inner.unwrap_or(plugin), &self.suite)?, Origin::Program(plugin.into(), program))
+                (
+                    program.info(inner.unwrap_or(plugin), &self.suite)?,
+                    Origin::Program(plugin.into(), program),
+                )
             }
             (_, Some(_), _) => self.plugin_kernel(plugin, node)?,
-            (.., None) if self.suite.plugins.keys().any(|name| name.eq_ignore_ascii_case(typed)) => {
-                return Err(node.span.unknown("plugin", typed, self.suite.plugins.keys()));
+            (.., None)
+                if self
+                    .suite
+                    .plugins
+                    .keys()
+                    .any(|name| name.eq_ignore_ascii_case(typed)) =>
+            {
+                return Err(node
+                    .span
+                    .unknown("plugin", typed, self.suite.plugins.keys()));
             }
             (.., None) => {
-                return Err(node.span.unknown("kernel", typed, bundled().map(|(_, info)| &info.name)));
+                return Err(node.span.unknown(
+                    "kernel",
+                    typed,
+                    bundled().map(|(_, info)| &info.name),
+                ));
             }
             _ if self.suite.plugins.is_empty() => {
                 let hint = format!("declare it in a [plugin.{plugin}] table");
                 return Err(node.span.error(format!("unknown plugin {plugin:?}"), hint));
             }
-            _ => return Err(node.span.unknown("plugin", plugin, self.suite.plugins.keys())),
+            _ => {
+                return Err(node
+                    .span
+                    .unknown("plugin", plugin, self.suite.plugins.keys()));
+            }
         };
         let default_sizes = match (&info.default_sizes, &origin) {
             (_, Origin::Program(..)) => Vec::new(),
             (None, _) => vec![0],
             (Some(sweep), _) => suite::sizes::sweep(sweep).map_err(|fault| {
-                node.span
-                    .error(format!("the default sizes of {name} cannot be read: {fault}"), "mend the plugin")
+                node.span.error(
+                    format!("the default sizes of {name} cannot be read: {fault}"),
+                    "mend the plugin",
+                )
             })?,
         };
-        Ok(Arc::new(Kernel { name: name.to_owned(), info, default_sizes: default_sizes.into(), origin }))
+        Ok(Arc::new(Kernel {
+            name: name.to_owned(),
+            info,
+            default_sizes: default_sizes.into(),
+            origin,
+        }))
     }
 
     /// The bundled kernel that a name stands for. The suite's own definition comes first: a program takes
@@ -156,7 +195,12 @@ impl Resolver {
         if let Some(PluginTable::Program(_)) = self.suite.plugins.get(typed) {
             return None;
         }
-        for plugin in self.suite.plugins.keys().filter(|name| name.eq_ignore_ascii_case(typed)) {
+        for plugin in self
+            .suite
+            .plugins
+            .keys()
+            .filter(|name| name.eq_ignore_ascii_case(typed))
+        {
             if !self.is_used_by_another_name(plugin, typed) {
                 return None;
             }
@@ -166,8 +210,14 @@ impl Resolver {
 
     /// Whether the matrices name a kernel of this plugin, other than as `typed`.
     fn is_used_by_another_name(&self, plugin: &str, typed: &str) -> bool {
-        let axes = self.suite.matrices.iter().filter_map(|matrix| matrix.axis(&Key::Kernel));
-        let mut names = axes.flat_map(|axis| &axis.values).filter_map(|node| node.text().ok());
+        let axes = self
+            .suite
+            .matrices
+            .iter()
+            .filter_map(|matrix| matrix.axis(&Key::Kernel));
+        let mut names = axes
+            .flat_map(|axis| &axis.values)
+            .filter_map(|node| node.text().ok());
         names.any(|name| name != typed && name.split('/').next() == Some(plugin))
     }
 
@@ -178,11 +228,18 @@ impl Resolver {
         for library in libraries.filter_map(|(_, library)| library.as_ref().ok()) {
             let full = |info: &KernelInfo| format!("{plugin}/{}", info.name);
             let Some(info) = library.info.kernels.iter().find(|info| full(info) == typed) else {
-                return Err(node.span.unknown("kernel", typed, library.info.kernels.iter().map(full)));
+                return Err(node.span.unknown(
+                    "kernel",
+                    typed,
+                    library.info.kernels.iter().map(full),
+                ));
             };
-            if found.is_some_and(|other| (&other.params, &other.metrics) != (&info.params, &info.metrics)) {
-                let message =
-                    format!("the libraries of {plugin} disagree on the parameters or metrics of this kernel");
+            if found.is_some_and(|other| {
+                (&other.params, &other.metrics) != (&info.params, &info.metrics)
+            }) {
+                let message = format!(
+                    "the libraries of {plugin} disagree on the parameters or metrics of this kernel"
+                );
                 return Err(node.span.error(message, "build them all from one source"));
             }
             found = Some(info);
@@ -190,7 +247,10 @@ impl Resolver {
         Ok(match found {
             Some(info) => (info.clone(), Origin::Plugin(plugin.to_owned())),
             None => (
-                KernelInfo { name: typed.to_owned(), ..KernelInfo::default() },
+                KernelInfo {
+                    name: typed.to_owned(),
+                    ..KernelInfo::default()
+                },
                 Origin::Unseen(plugin.to_owned()),
             ),
         })
@@ -214,9 +274,14 @@ impl Resolver {
                 _ => return Ok(()),
             };
             let opened = match located {
-                None => Err(Unavailable(format!("the plugin {plugin} has no library for {}", mpi.name))),
+                None => Err(Unavailable(format!(
+                    "the plugin {plugin} has no library for {}",
+                    mpi.name
+                ))),
                 Some(path) => {
-                    match Plugin::open(&path, &mpi).map_err(|error| path.span.cause(error, "this plugin"))? {
+                    match Plugin::open(&path, &mpi)
+                        .map_err(|error| path.span.cause(error, "this plugin"))?
+                    {
                         Ok(opened) => {
                             fitting.push(opened.path.clone());
                             Ok(opened)
@@ -228,9 +293,13 @@ impl Resolver {
                     }
                 }
             };
-            self.plugins.insert((plugin.to_owned(), mpi.name.clone()), opened);
+            self.plugins
+                .insert((plugin.to_owned(), mpi.name.clone()), opened);
         }
-        match misfits.into_iter().find(|(_, misfit)| !fitting.contains(&misfit.path)) {
+        match misfits
+            .into_iter()
+            .find(|(_, misfit)| !fitting.contains(&misfit.path))
+        {
             Some((span, misfit)) => Err(span.cause(misfit.into(), "this plugin")),
             None => Ok(()),
         }
@@ -252,11 +321,16 @@ impl Resolver {
                     .plugins
                     .get(&(plugin.clone(), mpi.name.clone()))
                     .ok_or_else(|| Unavailable("its plugin was not loaded".into()))?;
-                Ok(Payload::Library(library.as_ref().map_err(Unavailable::clone)?.path.clone()))
+                Ok(Payload::Library(
+                    library.as_ref().map_err(Unavailable::clone)?.path.clone(),
+                ))
             }
             Origin::Program(plugin, program) => match program.table.command.get(mpi.names()) {
                 Some(_) => Ok(Payload::Program),
-                None => Err(Unavailable(format!("the plugin {plugin} has no command for {}", mpi.name))),
+                None => Err(Unavailable(format!(
+                    "the plugin {plugin} has no command for {}",
+                    mpi.name
+                ))),
             },
         }
     }
@@ -264,5 +338,10 @@ impl Resolver {
 
 /// Each bundled kernel, with the name of its plugin.
 fn bundled() -> impl Iterator<Item = (&'static str, &'static KernelInfo)> {
-    CATALOG.iter().flat_map(|plugin| plugin.kernels.iter().map(|info| (plugin.name.as_str(), info)))
+    CATALOG.iter().flat_map(|plugin| {
+        plugin
+            .kernels
+            .iter()
+            .map(|info| (plugin.name.as_str(), info))
+    })
 }

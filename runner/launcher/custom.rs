@@ -5,8 +5,14 @@ use std::path::{Path, PathBuf};
 use super::{Invocation, Launcher, Placement};
 use crate::text::Problem;
 
-const PLACEHOLDERS: [&str; 6] =
-    ["{ranks}", "{threads}", "{nodes}", "{ranks_per_host}", "{hosts}", "{host_slots}"];
+const PLACEHOLDERS: [&str; 6] = [
+    "{ranks}",
+    "{threads}",
+    "{nodes}",
+    "{ranks_per_host}",
+    "{hosts}",
+    "{host_slots}",
+];
 
 #[derive(Debug)]
 pub struct Custom {
@@ -17,13 +23,21 @@ pub struct Custom {
 impl Custom {
     /// Refuses a word in braces that would be passed on as it is.
     pub fn check(arg: &str) -> Result<String, Problem> {
-        for (start, _) in arg.match_indices('{').filter(|(start, _)| !arg[..*start].ends_with('$')) {
-            let Some(word) = arg[start..].split_inclusive('}').next().filter(|word| word.ends_with('}'))
+        for (start, _) in arg
+            .match_indices('{')
+            .filter(|(start, _)| !arg[..*start].ends_with('$'))
+        {
+            let Some(word) = arg[start..]
+                .split_inclusive('}')
+                .next()
+                .filter(|word| word.ends_with('}'))
             else {
                 continue;
             };
-            let is_name =
-                word.len() > 2 && word.chars().all(|c| c.is_ascii_alphabetic() || "{_}".contains(c));
+            let is_name = word.len() > 2
+                && word
+                    .chars()
+                    .all(|c| c.is_ascii_alphabetic() || "{_}".contains(c));
             if is_name && !PLACEHOLDERS.contains(&word) {
                 return Err(Problem::unknown("placeholder", word, PLACEHOLDERS));
             }
@@ -35,7 +49,10 @@ impl Custom {
 impl Launcher for Custom {
     fn start(&self, placement: &Placement) -> Invocation {
         let (hosts, slots) = match placement.hosts.is_local() {
-            true => ("localhost".to_owned(), format!("localhost:{}", placement.ranks())),
+            true => (
+                "localhost".to_owned(),
+                format!("localhost:{}", placement.ranks()),
+            ),
             false => (placement.host_names(), placement.host_list()),
         };
         let most = placement.layout.iter().max().unwrap_or(&1);
@@ -48,7 +65,10 @@ impl Launcher for Custom {
             slots,
         ];
         let fill = |arg: &String| {
-            PLACEHOLDERS.iter().zip(&values).fold(arg.clone(), |arg, (name, value)| arg.replace(name, value))
+            PLACEHOLDERS
+                .iter()
+                .zip(&values)
+                .fold(arg.clone(), |arg, (name, value)| arg.replace(name, value))
         };
         let mut command = Invocation::new(&self.program);
         command.args(self.args.iter().map(fill));

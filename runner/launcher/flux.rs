@@ -12,7 +12,12 @@ pub struct Flux;
 
 impl Launcher for Flux {
     fn start(&self, placement: &Placement) -> Invocation {
-        let Placement { hosts, layout, resources, .. } = *placement;
+        let Placement {
+            hosts,
+            layout,
+            resources,
+            ..
+        } = *placement;
         let mut command = Invocation::new("flux".as_ref());
         command.args(["run", "--exclusive", &format!("--nodes={}", layout.len())]);
         // Otherwise the ranks go on for 30 s after one has failed.
@@ -28,8 +33,18 @@ impl Launcher for Flux {
             command.args([format!("--requires=host:{}", placement.host_names())]);
         }
         if hosts.allocation.is_none() {
-            command.args(resources.partition.iter().map(|queue| format!("--queue={queue}")));
-            command.args(resources.account.iter().map(|bank| format!("--setattr=system.bank={bank}")));
+            command.args(
+                resources
+                    .partition
+                    .iter()
+                    .map(|queue| format!("--queue={queue}")),
+            );
+            command.args(
+                resources
+                    .account
+                    .iter()
+                    .map(|bank| format!("--setattr=system.bank={bank}")),
+            );
         }
         if placement.unbound {
             // Where a site has the plugin mpibind, that binds in Flux's place. Elsewhere its option is ignored.
@@ -43,7 +58,11 @@ impl Launcher for Flux {
     }
 
     fn synonyms(&self) -> &'static [Synonyms] {
-        &[&["nodes", "N"], &["ntasks", "n", "tasks-per-node", "tasks-per-core"], &["queue", "q"]]
+        &[
+            &["nodes", "N"],
+            &["ntasks", "n", "tasks-per-node", "tasks-per-core"],
+            &["queue", "q"],
+        ]
     }
 
     fn asks_for_hosts(&self) -> bool {
@@ -53,9 +72,12 @@ impl Launcher for Flux {
     /// It deals as evenly as it can, the first hosts first. Uneven numbers need a core for each rank.
     fn is_available(&self, hosts: &Hosts, layout: &[u32]) -> Result<(), Unavailable> {
         let most_apart = u32::from(!hosts.probed || layout[0] <= hosts.cores());
-        if !layout.is_sorted_by(|a, b| a >= b) || layout[0] - layout[layout.len() - 1] > most_apart {
+        if !layout.is_sorted_by(|a, b| a >= b) || layout[0] - layout[layout.len() - 1] > most_apart
+        {
             return Err(cannot_deal("Flux", layout));
         }
-        which::which("flux").map(drop).map_err(|_| Unavailable("there is no flux on PATH".to_owned()))
+        which::which("flux")
+            .map(drop)
+            .map_err(|_| Unavailable("there is no flux on PATH".to_owned()))
     }
 }

@@ -17,11 +17,17 @@ impl Launcher for Hydra {
         let mut command = Invocation::new(placement.mpiexec.0);
         command.args(["-n", &placement.ranks()]);
         let layout = placement.layout;
-        let fills_in_turn = layout
-            .split_last()
-            .is_some_and(|(last, full)| full.iter().all(|ranks| *ranks == layout[0] && ranks >= last));
+        let fills_in_turn = layout.split_last().is_some_and(|(last, full)| {
+            full.iter()
+                .all(|ranks| *ranks == layout[0] && ranks >= last)
+        });
         if !placement.hosts.is_local() && !self.takes_counts && fills_in_turn {
-            command.args(["-hosts", &placement.host_names(), "-ppn", &layout[0].to_string()]);
+            command.args([
+                "-hosts",
+                &placement.host_names(),
+                "-ppn",
+                &layout[0].to_string(),
+            ]);
         } else if !placement.hosts.is_local() {
             command.args(["-hosts", &placement.host_list()]);
         }
@@ -43,10 +49,29 @@ impl Launcher for Hydra {
         &[
             &["n", "np"],
             &["ppn", "perhost"],
-            &["hosts", "hostlist", "host", "f", "hostfile", "machinefile", "machine"],
+            &[
+                "hosts",
+                "hostlist",
+                "host",
+                "f",
+                "hostfile",
+                "machinefile",
+                "machine",
+            ],
             &["bind-to", "binding", "HYDRA_BINDING"],
-            &["launcher", "bootstrap", "HYDRA_LAUNCHER", "HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP"],
-            &["launcher-exec", "bootstrap-exec", "HYDRA_LAUNCHER_EXEC", "I_MPI_HYDRA_BOOTSTRAP_EXEC"],
+            &[
+                "launcher",
+                "bootstrap",
+                "HYDRA_LAUNCHER",
+                "HYDRA_BOOTSTRAP",
+                "I_MPI_HYDRA_BOOTSTRAP",
+            ],
+            &[
+                "launcher-exec",
+                "bootstrap-exec",
+                "HYDRA_LAUNCHER_EXEC",
+                "I_MPI_HYDRA_BOOTSTRAP_EXEC",
+            ],
         ]
     }
 

@@ -26,7 +26,12 @@ pub struct Assignment {
 
 impl Invocation {
     pub fn new(program: &Path) -> Invocation {
-        Invocation { unset: Vec::new(), env: Vec::new(), program: program.to_owned(), args: Vec::new() }
+        Invocation {
+            unset: Vec::new(),
+            env: Vec::new(),
+            program: program.to_owned(),
+            args: Vec::new(),
+        }
     }
 
     pub fn args<S: Into<String>>(&mut self, args: impl IntoIterator<Item = S>) -> &mut Invocation {
@@ -35,12 +40,20 @@ impl Invocation {
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> &mut Invocation {
-        self.assign(Assignment { name: name.to_owned(), value: value.to_owned(), secret: false });
+        self.assign(Assignment {
+            name: name.to_owned(),
+            value: value.to_owned(),
+            secret: false,
+        });
         self
     }
 
     pub fn assign(&mut self, assignment: Assignment) {
-        match self.env.iter_mut().find(|known| known.name == assignment.name) {
+        match self
+            .env
+            .iter_mut()
+            .find(|known| known.name == assignment.name)
+        {
             Some(known) => *known = assignment,
             None => self.env.push(assignment),
         }
@@ -49,12 +62,22 @@ impl Invocation {
     /// Drops each of its options, with its values, of which the user has given any spelling. Launchers
     /// refuse some options twice, and let a flag win over a variable.
     pub fn give_way(&mut self, synonyms: &[Synonyms], args: &[&str], variables: &[Assignment]) {
-        let name = |arg: &str| arg.trim_start_matches('-').split('=').next().unwrap_or_default().to_owned();
+        let name = |arg: &str| {
+            arg.trim_start_matches('-')
+                .split('=')
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
         for spellings in synonyms {
-            let is_meant = |name: &str| spellings.contains(&name.rsplit("_MCA_").next().unwrap_or(name));
+            let is_meant =
+                |name: &str| spellings.contains(&name.rsplit("_MCA_").next().unwrap_or(name));
             // A parameter is a word of its own, after `--mca`.
-            let is_option = |arg: &str| (arg.starts_with('-') || arg.contains('_')) && is_meant(&name(arg));
-            if !args.iter().any(|arg| is_option(arg)) && !variables.iter().any(|set| is_meant(&set.name)) {
+            let is_option =
+                |arg: &str| (arg.starts_with('-') || arg.contains('_')) && is_meant(&name(arg));
+            if !args.iter().any(|arg| is_option(arg))
+                && !variables.iter().any(|set| is_meant(&set.name))
+            {
                 continue;
             }
             let mut is_dropped = false;
@@ -70,7 +93,9 @@ impl Invocation {
 
     /// Whether it, or the runner's own environment, has a say on an MCA parameter.
     pub fn mentions(&self, variable: &str) -> bool {
-        let parameter = variable.split_once("_MCA_").map_or(variable, |(_, parameter)| parameter);
+        let parameter = variable
+            .split_once("_MCA_")
+            .map_or(variable, |(_, parameter)| parameter);
         self.env.iter().any(|set| set.name == variable)
             || self.args.iter().any(|arg| arg == parameter)
             || std::env::var_os(variable).is_some()
@@ -81,22 +106,39 @@ impl Invocation {
         for name in &self.unset {
             command.env_remove(name);
         }
-        command.args(&self.args).envs(self.env.iter().map(|set| (&set.name, &set.value)));
+        command
+            .args(&self.args)
+            .envs(self.env.iter().map(|set| (&set.name, &set.value)));
         command
     }
 
     /// As a POSIX shell takes it. A secret is left to the shell's own environment.
     pub fn shell(&self) -> String {
-        let env = self.env.iter().map(|Assignment { name, value, secret }| {
-            if *secret { format!("{name}=\"${name}\"") } else { format!("{name}={}", shell_word(value)) }
-        });
+        let env = self.env.iter().map(
+            |Assignment {
+                 name,
+                 value,
+                 secret,
+             }| {
+                if *secret {
+                    format!("{name}=\"${name}\"")
+                } else {
+                    format!("{name}={}", shell_word(value))
+                }
+            },
+        );
         let words = [self.program.to_string_lossy().as_ref()]
             .into_iter()
             .chain(self.args.iter().map(String::as_str))
             .map(shell_word)
             .collect::<Vec<_>>();
         let unset = self.unset.iter().map(|name| format!("-u {name}"));
-        let prefix = self.unset.first().map(|_| "env".to_owned()).into_iter().chain(unset);
+        let prefix = self
+            .unset
+            .first()
+            .map(|_| "env".to_owned())
+            .into_iter()
+            .chain(unset);
         prefix.chain(env).chain(words).collect::<Vec<_>>().join(" ")
     }
 }

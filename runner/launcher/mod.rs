@@ -25,8 +25,12 @@ use crate::model::Unavailable;
 use crate::settings::Options;
 
 /// The values of the key `launcher`. None stands for the MPI's own.
-pub const NAMED: &[(&str, Option<&dyn Launcher>)] =
-    &[("mpiexec", None), ("srun", Some(&Srun)), ("flux", Some(&Flux)), ("pals", Some(&Pals))];
+pub const NAMED: &[(&str, Option<&dyn Launcher>)] = &[
+    ("mpiexec", None),
+    ("srun", Some(&Srun)),
+    ("flux", Some(&Flux)),
+    ("pals", Some(&Pals)),
+];
 
 pub trait Launcher: Debug + Sync {
     /// The launcher with the arguments that place the ranks.
@@ -104,8 +108,14 @@ impl Placement<'_> {
 
     /// `a,b`
     fn host_names(&self) -> String {
-        Vec::from_iter(self.hosts.list.iter().take(self.layout.len()).map(|host| host.name.as_str()))
-            .join(",")
+        Vec::from_iter(
+            self.hosts
+                .list
+                .iter()
+                .take(self.layout.len())
+                .map(|host| host.name.as_str()),
+        )
+        .join(",")
     }
 
     /// `a:2,b:1`
@@ -117,5 +127,7 @@ impl Placement<'_> {
 
 fn cannot_deal(launcher: &str, layout: &[u32]) -> Unavailable {
     let counts = Vec::from_iter(layout.iter().map(u32::to_string)).join(", ");
-    Unavailable(format!("{launcher} cannot deal ranks to hosts as {counts}; set ranks_per_host"))
+    Unavailable(format!(
+        "{launcher} cannot deal ranks to hosts as {counts}; set ranks_per_host"
+    ))
 }

@@ -15,10 +15,15 @@ impl Launcher for Orte {
         let mut command = Invocation::new(placement.mpiexec.0);
         // SAFETY: `geteuid` has no preconditions.
         if unsafe { libc::geteuid() } == 0 {
-            command.set("OMPI_ALLOW_RUN_AS_ROOT", "1").set("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+            command
+                .set("OMPI_ALLOW_RUN_AS_ROOT", "1")
+                .set("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
         }
-        let (prefix, agent) =
-            if placement.mpiexec.1 >= 5 { ("PRTE", "plm_ssh_agent") } else { ("OMPI", "plm_rsh_agent") };
+        let (prefix, agent) = if placement.mpiexec.1 >= 5 {
+            ("PRTE", "plm_ssh_agent")
+        } else {
+            ("OMPI", "plm_rsh_agent")
+        };
         // Otherwise the launcher waits a second between two signals to ranks that are already gone.
         command.set(&format!("{prefix}_MCA_odls_base_sigkill_timeout"), "0");
         command.args(["-n", &placement.ranks()]);
@@ -61,7 +66,13 @@ impl Launcher for Orte {
                 "rmaps_base_mapping_policy",
                 "rmaps_default_mapping_policy",
             ],
-            &["bind-to", "rankfile", "rf", "hwloc_base_binding_policy", "hwloc_default_binding_policy"],
+            &[
+                "bind-to",
+                "rankfile",
+                "rf",
+                "hwloc_base_binding_policy",
+                "hwloc_default_binding_policy",
+            ],
             &["oversubscribe", "nooversubscribe"],
             &["plm_rsh_agent", "plm_ssh_agent"],
             &["odls_base_sigkill_timeout"],
@@ -71,21 +82,38 @@ impl Launcher for Orte {
 
     /// It passes on only its own variables, and those that it is told to.
     fn pass(&self, command: &mut Invocation, mut variables: Variables) {
-        for (name, value) in variables.ours.extract_if(.., |(name, _)| name.starts_with("OMPI_MCA_")) {
+        for (name, value) in variables
+            .ours
+            .extract_if(.., |(name, _)| name.starts_with("OMPI_MCA_"))
+        {
             command.args(["--mca", name.trim_start_matches("OMPI_MCA_"), &value]);
         }
-        let (for_launcher, mut names) = (command.env.len(), std::mem::take(&mut variables.inherited));
+        let (for_launcher, mut names) =
+            (command.env.len(), std::mem::take(&mut variables.inherited));
         variables.assign_to(command);
-        names.extend(command.env[for_launcher..].iter().map(|set| set.name.clone()));
+        names.extend(
+            command.env[for_launcher..]
+                .iter()
+                .map(|set| set.name.clone()),
+        );
         names.sort();
         names.dedup();
-        command.args(names.iter().filter(|name| !name.starts_with("OMPI_")).flat_map(|name| ["-x", name]));
+        command.args(
+            names
+                .iter()
+                .filter(|name| !name.starts_with("OMPI_"))
+                .flat_map(|name| ["-x", name]),
+        );
     }
 }
 
 /// How the names of the launcher's own MCA parameters start.
 fn runtime(placement: &Placement) -> &'static str {
-    if placement.mpiexec.1 >= 5 { "prte" } else { "orte" }
+    if placement.mpiexec.1 >= 5 {
+        "prte"
+    } else {
+        "orte"
+    }
 }
 
 /// Whether the launcher must be kept from cutting each host's name at its first dot. It would otherwise call the

@@ -12,14 +12,22 @@ pub struct Pals;
 impl Pals {
     /// It is installed below a folder `pals`, as in `/opt/cray/pals/1.4/bin`.
     pub fn is(mpiexec: &Path) -> bool {
-        mpiexec.canonicalize().is_ok_and(|file| file.iter().any(|part| part == "pals" || part == "cray-pals"))
+        mpiexec.canonicalize().is_ok_and(|file| {
+            file.iter()
+                .any(|part| part == "pals" || part == "cray-pals")
+        })
     }
 }
 
 impl Launcher for Pals {
     fn start(&self, placement: &Placement) -> Invocation {
         let mut command = Invocation::new(placement.mpiexec.0);
-        command.args(["-n", &placement.ranks(), "--ppn", &placement.layout[0].to_string()]);
+        command.args([
+            "-n",
+            &placement.ranks(),
+            "--ppn",
+            &placement.layout[0].to_string(),
+        ]);
         // It would start a copy of the worker, beside which the kit's libraries do not lie.
         command.args(["--no-transfer"]);
         if !placement.hosts.is_local() {
@@ -37,7 +45,14 @@ impl Launcher for Pals {
         &[
             &["n", "np", "PALS_NRANKS"],
             &["ppn", "PALS_PPN"],
-            &["host", "hosts", "hostlist", "f", "hostfile", "PALS_HOSTLIST"],
+            &[
+                "host",
+                "hosts",
+                "hostlist",
+                "f",
+                "hostfile",
+                "PALS_HOSTLIST",
+            ],
             &["no-transfer", "transfer", "PALS_TRANSFER"],
             &["cpu-bind", "PALS_CPU_BIND"],
             &["depth", "d", "PALS_DEPTH"],

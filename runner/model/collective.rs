@@ -45,19 +45,27 @@ impl Collective {
     ];
 
     pub fn all() -> impl Iterator<Item = Collective> {
-        Collective::NAMED.into_iter().map(|(_, collective)| collective)
+        Collective::NAMED
+            .into_iter()
+            .map(|(_, collective)| collective)
     }
 
     /// The operation that a kernel is named after.
     pub fn of_kernel(name: &str) -> Option<Collective> {
         let name = name.to_ascii_lowercase().replace('-', "_");
-        Collective::NAMED.iter().find(|(known, _)| *known == name).map(|(_, collective)| *collective)
+        Collective::NAMED
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, collective)| *collective)
     }
 
     /// Whether it combines values with an operation.
     pub fn reduces(self) -> bool {
         use Collective::*;
-        matches!(self, Allreduce | Reduce | ReduceScatter | ReduceScatterBlock | Scan | Exscan)
+        matches!(
+            self,
+            Allreduce | Reduce | ReduceScatter | ReduceScatterBlock | Scan | Exscan
+        )
     }
 
     /// Whether its array has a block for each rank.
@@ -103,10 +111,16 @@ pub struct ReadBack {
 
 impl ReadBack {
     pub fn merge(&mut self, other: ReadBack) {
-        let ReadBack { variables, parameters, files } = self;
-        for (ours, theirs) in
-            [(variables, other.variables), (parameters, other.parameters), (files, other.files)]
-        {
+        let ReadBack {
+            variables,
+            parameters,
+            files,
+        } = self;
+        for (ours, theirs) in [
+            (variables, other.variables),
+            (parameters, other.parameters),
+            (files, other.files),
+        ] {
             for (name, seen) in theirs {
                 ours.entry(name).or_default().extend(seen);
             }
@@ -140,6 +154,8 @@ impl MessagePattern {
     /// A transport may add an acknowledgement here or there.
     pub fn is_like(&self, other: &MessagePattern) -> bool {
         let is_near = |one: u64, other: u64| one.abs_diff(other) <= one.max(other) / 50;
-        self.pairs == other.pairs && is_near(self.bytes, other.bytes) && is_near(self.most, other.most)
+        self.pairs == other.pairs
+            && is_near(self.bytes, other.bytes)
+            && is_near(self.most, other.most)
     }
 }

@@ -77,12 +77,18 @@ pub enum Harm {
 
 impl Collective {
     pub fn has_root(self) -> bool {
-        matches!(self, Collective::Bcast | Collective::Gather | Collective::Reduce | Collective::Scatter)
+        matches!(
+            self,
+            Collective::Bcast | Collective::Gather | Collective::Reduce | Collective::Scatter
+        )
     }
 
     /// Whether its blocks may differ in length.
     pub fn has_counts(self) -> bool {
-        matches!(self, Collective::Allgatherv | Collective::Alltoallv | Collective::ReduceScatter)
+        matches!(
+            self,
+            Collective::Allgatherv | Collective::Alltoallv | Collective::ReduceScatter
+        )
     }
 }
 
@@ -92,7 +98,11 @@ impl CallStyle {
         use Datatypes::*;
         let mut styles = Vec::new();
         for datatypes in [Predefined, Mixed, OneElement, Gaps] {
-            for ignored in [IgnoredArguments::Real, IgnoredArguments::Null, IgnoredArguments::Differing] {
+            for ignored in [
+                IgnoredArguments::Real,
+                IgnoredArguments::Null,
+                IgnoredArguments::Differing,
+            ] {
                 for flags in 0..8 {
                     styles.push(CallStyle {
                         datatypes,
@@ -119,14 +129,20 @@ impl CallStyle {
             _ => false,
         };
         let varies_ignored_arguments = self.ignored != IgnoredArguments::Real;
-        if varies_ignored_arguments && (!has_ignored_arguments || self.datatypes != Datatypes::Predefined) {
+        if varies_ignored_arguments
+            && (!has_ignored_arguments || self.datatypes != Datatypes::Predefined)
+        {
             return false;
         }
         if (self.in_place && collective == Bcast) || (self.uneven && !collective.has_counts()) {
             return false;
         }
         // All ranks of a reduction must pass the same datatype.
-        if collective.reduces() { self.datatypes != Datatypes::Mixed } else { !self.not_commutative }
+        if collective.reduces() {
+            self.datatypes != Datatypes::Mixed
+        } else {
+            !self.not_commutative
+        }
     }
 
     /// Whether all ranks pass the same counts and datatypes, even where MPI ignores them.
@@ -179,7 +195,11 @@ impl fmt::Display for LegalCall {
             details.push("blocks of different lengths");
         }
         let unit = if self.bytes == 1 { "byte" } else { "bytes" };
-        write!(f, "{} of {} {unit} on {} ranks", self.collective, self.bytes, self.ranks)?;
+        write!(
+            f,
+            "{} of {} {unit} on {} ranks",
+            self.collective, self.bytes, self.ranks
+        )?;
         if !details.is_empty() {
             write!(f, " ({})", details.join(", "))?;
         }

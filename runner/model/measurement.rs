@@ -59,7 +59,13 @@ impl State {
 
     /// From readings in the order of [`State::NAMES`].
     pub fn new([line, work, copy, syscall]: [Option<f64>; PROBES]) -> State {
-        State { line, work, copy, syscall, cpus: None }
+        State {
+            line,
+            work,
+            copy,
+            syscall,
+            cpus: None,
+        }
     }
 
     pub fn readings(self) -> [Option<f64>; PROBES] {

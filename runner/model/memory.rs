@@ -48,7 +48,10 @@ pub struct BufferPlace {
 
 impl MemoryKind {
     pub fn is_on_gpu(self) -> bool {
-        matches!(self, MemoryKind::Cuda | MemoryKind::CudaManaged | MemoryKind::Rocm)
+        matches!(
+            self,
+            MemoryKind::Cuda | MemoryKind::CudaManaged | MemoryKind::Rocm
+        )
     }
 }
 
@@ -83,6 +86,10 @@ impl fmt::Display for MemoryKind {
 impl fmt::Display for MemoryEnds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [first, second] = self.0;
-        if self.differ() { write!(f, "{first}/{second}") } else { first.fmt(f) }
+        if self.differ() {
+            write!(f, "{first}/{second}")
+        } else {
+            first.fmt(f)
+        }
     }
 }

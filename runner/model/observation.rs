@@ -86,11 +86,16 @@ pub struct Call {
 impl Call {
     /// `sums` stay in order.
     pub fn add_to(self, sums: &mut Vec<Call>) {
-        match sums.binary_search_by(|sum| (&sum.function, sum.size).cmp(&(&self.function, self.size))) {
+        match sums
+            .binary_search_by(|sum| (&sum.function, sum.size).cmp(&(&self.function, self.size)))
+        {
             Ok(place) => {
                 let sum = &mut sums[place];
                 sum.calls += self.calls;
-                sum.bytes = sum.bytes.zip(self.bytes).map(|(sum, more)| sum.saturating_add(more));
+                sum.bytes = sum
+                    .bytes
+                    .zip(self.bytes)
+                    .map(|(sum, more)| sum.saturating_add(more));
                 sum.time += self.time;
             }
             Err(place) => sums.insert(place, self),
@@ -249,14 +254,23 @@ pub struct Stay {
 impl ThreadUsage {
     /// The fraction of the time that it had a CPU.
     pub fn cpu_share(&self) -> Option<f64> {
-        self.cpu_time.filter(|_| self.wall_time > 0.0).map(|cpu| cpu / self.wall_time)
+        self.cpu_time
+            .filter(|_| self.wall_time > 0.0)
+            .map(|cpu| cpu / self.wall_time)
     }
 }
 
 impl Observation {
     /// The threads on one host, each with its rank.
-    pub fn threads_on<'a>(&'a self, host: &'a str) -> impl Iterator<Item = (usize, &'a ThreadUsage)> {
-        let here = self.ranks.iter().enumerate().filter(move |(_, rank)| rank.host == host);
+    pub fn threads_on<'a>(
+        &'a self,
+        host: &'a str,
+    ) -> impl Iterator<Item = (usize, &'a ThreadUsage)> {
+        let here = self
+            .ranks
+            .iter()
+            .enumerate()
+            .filter(move |(_, rank)| rank.host == host);
         here.flat_map(|(index, rank)| rank.threads.iter().map(move |thread| (index, thread)))
     }
 
@@ -275,8 +289,14 @@ impl Observation {
 impl HostUsage {
     /// The CPU time of other programs. Over a short launch it is mostly rounding, and may be negative.
     pub fn other_time(&self) -> Option<f64> {
-        let busy = |cpu: &CpuUsage| Some(self.wall_time - cpu.idle_time? - cpu.stolen_time.unwrap_or(0.0));
-        let busy: f64 = self.cpus.iter().map(busy).sum::<Option<f64>>().filter(|_| !self.cpus.is_empty())?;
+        let busy =
+            |cpu: &CpuUsage| Some(self.wall_time - cpu.idle_time? - cpu.stolen_time.unwrap_or(0.0));
+        let busy: f64 = self
+            .cpus
+            .iter()
+            .map(busy)
+            .sum::<Option<f64>>()
+            .filter(|_| !self.cpus.is_empty())?;
         Some(busy - self.own_time?)
     }
 }
@@ -284,6 +304,12 @@ impl HostUsage {
 impl LoadedLibrary {
     /// What is kept of a version string, which may run to pages.
     pub fn headline(version: &str) -> String {
-        version.lines().next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+        version
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }

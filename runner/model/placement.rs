@@ -11,7 +11,11 @@ type Level = fn(&Cpu) -> Option<u32>;
 /// An error is the reason why this host cannot place them so.
 ///
 /// `spread` and `cpus:` start over when they run out, and `packed` has one CPU. The others share none.
-pub fn place(topology: &Topology, affinity: &Affinity, slots: usize) -> Result<Option<Vec<u32>>, String> {
+pub fn place(
+    topology: &Topology,
+    affinity: &Affinity,
+    slots: usize,
+) -> Result<Option<Vec<u32>>, String> {
     let cores: Vec<Core> = topology.cpus.chunk_by(|a, b| a.core == b.core).collect();
     let order = match affinity {
         Affinity::Default | Affinity::None => return Ok(None),
@@ -25,26 +29,35 @@ pub fn place(topology: &Topology, affinity: &Affinity, slots: usize) -> Result<O
         Affinity::SameCore | Affinity::SameNuma | Affinity::CrossNuma | Affinity::CrossSocket
             if slots < 2 =>
         {
-            return Err(format!("affinity {affinity} relates two ranks or threads, and a host has only one"));
+            return Err(format!(
+                "affinity {affinity} relates two ranks or threads, and a host has only one"
+            ));
         }
         Affinity::SameCore => {
             let core = cores.iter().find(|core| core.len() >= slots);
-            let core = core.ok_or_else(|| format!("no core has {slots} usable hardware threads"))?;
+            let core =
+                core.ok_or_else(|| format!("no core has {slots} usable hardware threads"))?;
             core.iter().map(|cpu| cpu.id).collect()
         }
         Affinity::SameNuma => {
-            let node = groups(&cores, |cpu| cpu.numa).into_iter().find(|node| node.len() >= slots);
+            let node = groups(&cores, |cpu| cpu.numa)
+                .into_iter()
+                .find(|node| node.len() >= slots);
             let node = node.ok_or_else(|| format!("no NUMA node has {slots} usable cores"))?;
             first_cpus(&far_apart(&node, &[|cpu| cpu.l3, |cpu| cpu.l2]))
         }
         Affinity::CrossNuma => {
-            let mut within = groups(&cores, |cpu| cpu.package).into_iter().chain([cores.clone()]);
+            let mut within = groups(&cores, |cpu| cpu.package)
+                .into_iter()
+                .chain([cores.clone()]);
             let found = within.find_map(|cores| across(&cores, |cpu| cpu.numa, slots));
-            found
-                .ok_or_else(|| format!("there are no two NUMA nodes with usable cores for {slots} threads"))?
+            found.ok_or_else(|| {
+                format!("there are no two NUMA nodes with usable cores for {slots} threads")
+            })?
         }
-        Affinity::CrossSocket => across(&cores, |cpu| cpu.package, slots)
-            .ok_or_else(|| format!("there are no two sockets with usable cores for {slots} threads"))?,
+        Affinity::CrossSocket => across(&cores, |cpu| cpu.package, slots).ok_or_else(|| {
+            format!("there are no two sockets with usable cores for {slots} threads")
+        })?,
         Affinity::NearNic(card) => near_nic(topology, &cores, card.as_deref(), slots)?,
         Affinity::Core => first_cpus(&cores),
         Affinity::Packed => first_cpus(&cores[..cores.len().min(1)]),
@@ -76,8 +89,16 @@ fn groups<'a>(cores: &[Core<'a>], level: Level) -> Vec<Vec<Core<'a>>> {
 /// Halves keep a rank's threads together.
 fn across(cores: &[Core], level: Level, slots: usize) -> Option<Vec<u32>> {
     let half = slots.div_ceil(2);
-    let mut roomy = groups(cores, level).into_iter().filter(|group| group.len() >= half);
-    Some([first_cpus(&roomy.next()?[..half]), first_cpus(&roomy.next()?[..half])].concat())
+    let mut roomy = groups(cores, level)
+        .into_iter()
+        .filter(|group| group.len() >= half);
+    Some(
+        [
+            first_cpus(&roomy.next()?[..half]),
+            first_cpus(&roomy.next()?[..half]),
+        ]
+        .concat(),
+    )
 }
 
 fn near_nic(
@@ -86,13 +107,28 @@ fn near_nic(
     card: Option<&str>,
     slots: usize,
 ) -> Result<Vec<u32>, String> {
-    let nic = topology.nics.iter().find(|nic| card.is_none_or(|card| nic.name == card));
+    let nic = topology
+        .nics
+        .iter()
+        .find(|nic| card.is_none_or(|card| nic.name == card));
     let nic = nic.ok_or_else(|| {
-        format!("no network card{} is up", card.map_or(String::new(), |card| format!(" {card}")))
+        format!(
+            "no network card{} is up",
+            card.map_or(String::new(), |card| format!(" {card}"))
+        )
     })?;
-    let node =
-        nic.numa.ok_or_else(|| format!("the firmware does not tell which NUMA node {} is on", nic.name))?;
-    let near = Vec::from_iter(cores.iter().copied().filter(|core| core[0].numa == Some(node)));
+    let node = nic.numa.ok_or_else(|| {
+        format!(
+            "the firmware does not tell which NUMA node {} is on",
+            nic.name
+        )
+    })?;
+    let near = Vec::from_iter(
+        cores
+            .iter()
+            .copied()
+            .filter(|core| core[0].numa == Some(node)),
+    );
     if near.len() < slots {
         return Err(format!(
             "{} is on NUMA node {node}, where {} cores can be used, not {slots}",
@@ -106,7 +142,10 @@ fn near_nic(
 fn listed(topology: &Topology, ids: &[u32]) -> Result<Vec<u32>, String> {
     let usable = || topology.cpus.iter().map(|cpu| cpu.id);
     match ids.iter().find(|id| !usable().any(|usable| usable == **id)) {
-        Some(id) => Err(format!("CPU {id} is not among those that can be used ({})", cpu_list(usable()))),
+        Some(id) => Err(format!(
+            "CPU {id} is not among those that can be used ({})",
+            cpu_list(usable())
+        )),
         None => Ok(ids.to_vec()),
     }
 }
@@ -118,19 +157,34 @@ fn under_one_cache(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
         groups.filter(move |group| cache(&group[0][0]).is_some())
     });
     let mut fitting = groups.filter(|group| group.len() >= slots);
-    fitting.next().map(first_cpus).ok_or_else(|| format!("no cache is shared by {slots} usable cores"))
+    fitting
+        .next()
+        .map(first_cpus)
+        .ok_or_else(|| format!("no cache is shared by {slots} usable cores"))
 }
 
 /// Every core once, then their second hardware threads, and so on.
 fn spread(cores: &[Core]) -> Vec<u32> {
-    let levels: [Level; 4] = [|cpu| cpu.package, |cpu| cpu.numa, |cpu| cpu.l3, |cpu| cpu.l2];
+    let levels: [Level; 4] = [
+        |cpu| cpu.package,
+        |cpu| cpu.numa,
+        |cpu| cpu.l3,
+        |cpu| cpu.l2,
+    ];
     let apart = far_apart(cores, &levels);
-    in_turn(apart.iter().map(|core| core.iter().map(|cpu| cpu.id).collect()).collect())
+    in_turn(
+        apart
+            .iter()
+            .map(|core| core.iter().map(|cpu| cpu.id).collect())
+            .collect(),
+    )
 }
 
 /// An order in which every beginning shares as little of the machine as it can.
 fn far_apart<'a>(cores: &[Core<'a>], levels: &[Level]) -> Vec<Core<'a>> {
-    let [level, lower @ ..] = levels else { return cores.to_vec() };
+    let [level, lower @ ..] = levels else {
+        return cores.to_vec();
+    };
     let groups = cores.chunk_by(|a, b| level(&a[0]) == level(&b[0]));
     in_turn(groups.map(|group| far_apart(group, lower)).collect())
 }
@@ -138,7 +192,13 @@ fn far_apart<'a>(cores: &[Core<'a>], levels: &[Level]) -> Vec<Core<'a>> {
 /// The first of each list, then the second of each, and so on.
 fn in_turn<T: Copy>(lists: Vec<Vec<T>>) -> Vec<T> {
     let longest = lists.iter().map(Vec::len).max().unwrap_or(0);
-    (0..longest).flat_map(|index| lists.iter().filter_map(move |list| list.get(index).copied())).collect()
+    (0..longest)
+        .flat_map(|index| {
+            lists
+                .iter()
+                .filter_map(move |list| list.get(index).copied())
+        })
+        .collect()
 }
 
 #[cfg(test)]
@@ -157,7 +217,9 @@ mod tests {
             package: Some(core / 4),
         };
         Topology {
-            cpus: (0..8).flat_map(|core| [cpu(core, 0), cpu(core, 1)]).collect(),
+            cpus: (0..8)
+                .flat_map(|core| [cpu(core, 0), cpu(core, 1)])
+                .collect(),
             ..Topology::default()
         }
     }
@@ -169,7 +231,11 @@ mod tests {
     #[test]
     fn core_passes_over_sibling_threads_and_refuses_to_share() {
         assert_eq!(placed(&server(), Affinity::Core, 3), [0, 1, 2]);
-        assert!(place(&server(), &Affinity::Core, 9).unwrap_err().contains("needs 9 cores"));
+        assert!(
+            place(&server(), &Affinity::Core, 9)
+                .unwrap_err()
+                .contains("needs 9 cores")
+        );
     }
 
     #[test]
@@ -183,8 +249,15 @@ mod tests {
     fn shared_cache_takes_the_smallest_cache_that_has_room() {
         let without_core_0 = server().within(&[1, 2, 3, 4, 5, 6, 7]);
         assert_eq!(placed(&without_core_0, Affinity::SharedCache, 2), [2, 3]);
-        assert_eq!(placed(&without_core_0, Affinity::SharedCache, 4), [4, 5, 6, 7]);
-        assert!(place(&server(), &Affinity::SharedCache, 5).unwrap_err().contains("no cache"));
+        assert_eq!(
+            placed(&without_core_0, Affinity::SharedCache, 4),
+            [4, 5, 6, 7]
+        );
+        assert!(
+            place(&server(), &Affinity::SharedCache, 5)
+                .unwrap_err()
+                .contains("no cache")
+        );
     }
 
     #[test]
@@ -192,21 +265,47 @@ mod tests {
         let allowed = server().within(&[3, 11, 13]);
         assert_eq!(placed(&allowed, Affinity::Core, 2), [3, 13]);
         assert_eq!(placed(&allowed, Affinity::Packed, 3), [3, 3, 3]);
-        assert_eq!(placed(&allowed, Affinity::Cpus(vec![13, 3]), 3), [13, 3, 13]);
+        assert_eq!(
+            placed(&allowed, Affinity::Cpus(vec![13, 3]), 3),
+            [13, 3, 13]
+        );
         let refused = place(&allowed, &Affinity::Cpus(vec![3, 4]), 2).unwrap_err();
-        assert_eq!(refused, "CPU 4 is not among those that can be used (3,11,13)");
+        assert_eq!(
+            refused,
+            "CPU 4 is not among those that can be used (3,11,13)"
+        );
     }
 
     #[test]
     fn near_nic_takes_the_node_of_the_first_or_the_named_card() {
-        let nic = |name: &str, numa| crate::model::Nic { name: name.into(), numa };
-        let nics = vec![nic("mlx5_0", Some(1)), nic("eth0", Some(0)), nic("eth1", None)];
-        let (host, near) = (Topology { nics, ..server() }, |card: &str| Affinity::NearNic(Some(card.into())));
+        let nic = |name: &str, numa| crate::model::Nic {
+            name: name.into(),
+            numa,
+        };
+        let nics = vec![
+            nic("mlx5_0", Some(1)),
+            nic("eth0", Some(0)),
+            nic("eth1", None),
+        ];
+        let (host, near) = (Topology { nics, ..server() }, |card: &str| {
+            Affinity::NearNic(Some(card.into()))
+        });
         assert_eq!(placed(&host, Affinity::NearNic(None), 2), [4, 5]);
         assert_eq!(placed(&host, near("eth0"), 1), [0]);
-        assert!(place(&host, &near("eth0"), 5).unwrap_err().contains("4 cores can be used"));
-        assert!(place(&host, &near("eth1"), 1).unwrap_err().contains("does not tell"));
-        assert_eq!(place(&server(), &Affinity::NearNic(None), 1).unwrap_err(), "no network card is up");
+        assert!(
+            place(&host, &near("eth0"), 5)
+                .unwrap_err()
+                .contains("4 cores can be used")
+        );
+        assert!(
+            place(&host, &near("eth1"), 1)
+                .unwrap_err()
+                .contains("does not tell")
+        );
+        assert_eq!(
+            place(&server(), &Affinity::NearNic(None), 1).unwrap_err(),
+            "no network card is up"
+        );
     }
 
     #[test]

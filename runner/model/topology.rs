@@ -21,7 +21,10 @@ impl HostInfo {
 
     /// The cores that can all be busy for good: at least one, and no more than the quota pays for.
     pub fn usable_cores(&self) -> usize {
-        self.topology.cores().min(self.cpu_quota().map_or(usize::MAX, |quota| quota as usize)).max(1)
+        self.topology
+            .cores()
+            .min(self.cpu_quota().map_or(usize::MAX, |quota| quota as usize))
+            .max(1)
     }
 }
 
@@ -69,24 +72,42 @@ pub struct Cpu {
 impl Topology {
     /// The part with these CPU numbers.
     pub fn within(&self, ids: &[u32]) -> Topology {
-        let cpus = self.cpus.iter().filter(|cpu| ids.contains(&cpu.id)).cloned().collect();
-        Topology { model: self.model.clone(), cpus, nics: self.nics.clone() }
+        let cpus = self
+            .cpus
+            .iter()
+            .filter(|cpu| ids.contains(&cpu.id))
+            .cloned()
+            .collect();
+        Topology {
+            model: self.model.clone(),
+            cpus,
+            nics: self.nics.clone(),
+        }
     }
 
     /// The closest bond between two of these CPUs, in words. None if one is not known here.
     pub fn relation(&self, one: u32, other: u32) -> Option<&'static str> {
         let find = |id| self.cpus.iter().find(|cpu| cpu.id == id);
         let (one, other) = (find(one)?, find(other)?);
-        let share = |level: fn(&Cpu) -> Option<u32>| level(one).is_some() && level(one) == level(other);
+        let share =
+            |level: fn(&Cpu) -> Option<u32>| level(one).is_some() && level(one) == level(other);
         let bonds = [
             (one.id == other.id, "one CPU"),
             (one.core == other.core, "one core"),
             (share(|cpu| cpu.l2), "one L2 cache"),
-            (one.numa == other.numa && share(|cpu| cpu.l3), "one L3 cache"),
+            (
+                one.numa == other.numa && share(|cpu| cpu.l3),
+                "one L3 cache",
+            ),
             (one.package != other.package, "different sockets"),
             (one.numa != other.numa, "different NUMA nodes of one socket"),
         ];
-        Some(bonds.iter().find(|(holds, _)| *holds).map_or("one NUMA node", |(_, words)| words))
+        Some(
+            bonds
+                .iter()
+                .find(|(holds, _)| *holds)
+                .map_or("one NUMA node", |(_, words)| words),
+        )
     }
 
     /// The number of physical cores that we may use.
@@ -97,10 +118,16 @@ impl Topology {
 
 /// CPU numbers as `taskset` writes them: `0-3,8`.
 pub fn cpu_list(ids: impl IntoIterator<Item = u32>) -> String {
-    let ids: Vec<u32> = ids.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-    let stretches = ids.chunk_by(|a, b| a + 1 == *b).map(|stretch| match stretch {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => stretch[0].to_string(),
-    });
+    let ids: Vec<u32> = ids
+        .into_iter()
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    let stretches = ids
+        .chunk_by(|a, b| a + 1 == *b)
+        .map(|stretch| match stretch {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => stretch[0].to_string(),
+        });
     stretches.collect::<Vec<_>>().join(",")
 }

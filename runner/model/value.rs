@@ -46,7 +46,9 @@ impl Value {
 impl Ord for Value {
     fn cmp(&self, other: &Self) -> Ordering {
         let (a, b) = (self.identity(), other.identity());
-        a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then((a.2, a.3).cmp(&(b.2, b.3)))
+        a.0.cmp(&b.0)
+            .then(a.1.total_cmp(&b.1))
+            .then((a.2, a.3).cmp(&(b.2, b.3)))
     }
 }
 
@@ -112,7 +114,10 @@ mod tests {
     fn values_that_are_printed_the_same_are_equal_and_no_others() {
         let same = [Value::Int(60), Value::Float(60.0), "60".into()];
         assert_eq!(HashSet::from(same).len(), 1);
-        assert_eq!([Value::Float(0.5), Value::Bool(true)], ["0.5", "true"].map(Value::from));
+        assert_eq!(
+            [Value::Float(0.5), Value::Bool(true)],
+            ["0.5", "true"].map(Value::from)
+        );
         let ascending = [
             Value::Bool(true),
             Value::Float(-0.5),

@@ -46,7 +46,9 @@ impl Flavour for Cray {
 
     fn supports(&self, _: u32, settings: &Settings, _: &Machine) -> Result<(), Unavailable> {
         if settings.wait == Wait::Yield {
-            return Err(Unavailable("mpitrial knows no switch that makes Cray MPICH yield".to_owned()));
+            return Err(Unavailable(
+                "mpitrial knows no switch that makes Cray MPICH yield".to_owned(),
+            ));
         }
         Ok(())
     }

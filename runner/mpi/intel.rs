@@ -15,7 +15,11 @@ const ABOUT: About = About {
     says: &["Intel(R) MPI"],
     launcher_says: &["Intel(R) MPI"],
     how_to_install: "install Intel MPI, and source its vars.sh",
-    launcher: &Hydra { agent_flag: "-bootstrap", unbind: &[], takes_counts: false },
+    launcher: &Hydra {
+        agent_flag: "-bootstrap",
+        unbind: &[],
+        takes_counts: false,
+    },
     variables: &["I_MPI_", "MPIR_"],
     tuning: &super::tuning::IntelTuning,
     ..mpich::ABOUT
@@ -26,11 +30,13 @@ const PMI_LIBRARY: &str = "I_MPI_PMI_LIBRARY";
 
 fn slurms_pmi_library() -> Option<PathBuf> {
     let srun = which::which("srun").ok()?.canonicalize().ok()?;
-    let (prefix, folders) =
-        (srun.parent()?.parent()?, ["lib64", "lib", concat!("lib/", env!("MPITRIAL_MULTIARCH"))]);
-    let files = folders
-        .into_iter()
-        .flat_map(|folder| ["libpmi2.so.0", "slurm/libpmi2.so.0"].map(|file| prefix.join(folder).join(file)));
+    let (prefix, folders) = (
+        srun.parent()?.parent()?,
+        ["lib64", "lib", concat!("lib/", env!("MPITRIAL_MULTIARCH"))],
+    );
+    let files = folders.into_iter().flat_map(|folder| {
+        ["libpmi2.so.0", "slurm/libpmi2.so.0"].map(|file| prefix.join(folder).join(file))
+    });
     files.into_iter().find(|file| file.exists())
 }
 
@@ -40,7 +46,11 @@ impl Flavour for Intel {
     }
 
     fn usual_prefixes(&self) -> Vec<PathBuf> {
-        vec![std::env::var_os("I_MPI_ROOT").unwrap_or("/opt/intel/oneapi/mpi/latest".into()).into()]
+        vec![
+            std::env::var_os("I_MPI_ROOT")
+                .unwrap_or("/opt/intel/oneapi/mpi/latest".into())
+                .into(),
+        ]
     }
 
     /// It brings its own libfabric, whose providers are libraries of their own.
@@ -54,11 +64,17 @@ impl Flavour for Intel {
             return Vec::new();
         }
         let mut folders = vec![("I_MPI_ROOT", prefix.to_owned())];
-        let places = ["opt/mpi/libfabric/lib", "libfabric/lib", "lib/libfabric", "lib"]
-            .map(|place| prefix.join(place));
+        let places = [
+            "opt/mpi/libfabric/lib",
+            "libfabric/lib",
+            "lib/libfabric",
+            "lib",
+        ]
+        .map(|place| prefix.join(place));
         let is_wanted = get("I_MPI_OFI_LIBRARY_INTERNAL").is_none_or(|wanted| wanted != "0");
-        if let Some(libfabric) =
-            places.into_iter().find(|place| is_wanted && place.join("libfabric.so.1").exists())
+        if let Some(libfabric) = places
+            .into_iter()
+            .find(|place| is_wanted && place.join("libfabric.so.1").exists())
         {
             let providers = Some(libfabric.join("prov")).filter(|folder| folder.exists());
             folders.push(("FI_PROVIDER_PATH", providers.unwrap_or(libfabric.clone())));
@@ -68,7 +84,9 @@ impl Flavour for Intel {
     }
 
     fn transport(&self, _: u32, transport: &Transport) -> Options {
-        let (ofi, provider) = (("I_MPI_FABRICS", Some("ofi")), |name| ("FI_PROVIDER", Some(name)));
+        let (ofi, provider) = (("I_MPI_FABRICS", Some("ofi")), |name| {
+            ("FI_PROVIDER", Some(name))
+        });
         match transport {
             Transport::Default => Options::new(),
             Transport::Shm => set([("I_MPI_FABRICS", Some("shm"))]),
@@ -77,9 +95,11 @@ impl Flavour for Intel {
             }
             Transport::Ucx(layers) => set([ofi, provider("mlx"), ("UCX_TLS", layers.as_deref())]),
             Transport::Ofi(name) => set([ofi, ("FI_PROVIDER", name.as_deref())]),
-            Transport::Verbs(device) => {
-                set([ofi, provider("verbs"), ("FI_VERBS_DEVICE_NAME", device.as_deref())])
-            }
+            Transport::Verbs(device) => set([
+                ofi,
+                provider("verbs"),
+                ("FI_VERBS_DEVICE_NAME", device.as_deref()),
+            ]),
         }
     }
 
@@ -107,9 +127,16 @@ impl Flavour for Intel {
         }
     }
 
-    fn configuration_files(&self, prefix: &Path, get: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+    fn configuration_files(
+        &self,
+        prefix: &Path,
+        get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<PathBuf> {
         let named = get("I_MPI_TUNING_BIN").map(PathBuf::from);
-        named.into_iter().chain([prefix.join("etc/mpiexec.conf")]).collect()
+        named
+            .into_iter()
+            .chain([prefix.join("etc/mpiexec.conf")])
+            .collect()
     }
 
     fn adjust(&self, command: &mut Invocation, placement: &Placement) {
@@ -122,7 +149,10 @@ impl Flavour for Intel {
             }
         } else if let Some(allocation) = &placement.hosts.allocation {
             // Once it is given hosts, it would take ssh.
-            if allocation.system == "Slurm" && placement.agent.is_none() && !command.mentions(BOOTSTRAP) {
+            if allocation.system == "Slurm"
+                && placement.agent.is_none()
+                && !command.mentions(BOOTSTRAP)
+            {
                 command.set(BOOTSTRAP, "slurm");
             }
             // Otherwise the job's own tasks per node replace the counts that we give.

@@ -21,8 +21,13 @@ use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::settings::{Machine, Options, Setting, Settings, Transport};
 
 /// One that descends from another comes after it, and so is asked first whether a library is its own.
-pub const ALL: &[&dyn Flavour] =
-    &[&openmpi::OpenMpi, &mpich::Mpich, &intel::Intel, &mvapich::Mvapich, &cray::Cray];
+pub const ALL: &[&dyn Flavour] = &[
+    &openmpi::OpenMpi,
+    &mpich::Mpich,
+    &intel::Intel,
+    &mvapich::Mvapich,
+    &cray::Cray,
+];
 
 /// An implementation of MPI. Several may share a [`Family`]. `major` is its major version.
 pub trait Flavour: Debug + Sync {
@@ -30,8 +35,16 @@ pub trait Flavour: Debug + Sync {
 
     /// Where distributions and vendors put it when it is not on `PATH`.
     fn usual_prefixes(&self) -> Vec<PathBuf> {
-        let roots = ["/usr/lib64", "/usr/lib", "/usr/lib64/mpi/gcc", "/usr/local/mpi", "/opt"];
-        roots.map(|root| Path::new(root).join(self.about().name)).into()
+        let roots = [
+            "/usr/lib64",
+            "/usr/lib",
+            "/usr/lib64/mpi/gcc",
+            "/usr/local/mpi",
+            "/opt",
+        ];
+        roots
+            .map(|root| Path::new(root).join(self.about().name))
+            .into()
     }
 
     /// The folders that its own script would put into variables, unless the environment shows that it has.
@@ -67,11 +80,19 @@ pub trait Flavour: Debug + Sync {
 
     /// See [`Placement::pmi`].
     fn pmi(&self, version: &str) -> &'static [&'static str] {
-        if is_built_for_pmix(version) { &["pmix"] } else { self.about().pmi }
+        if is_built_for_pmix(version) {
+            &["pmix"]
+        } else {
+            self.about().pmi
+        }
     }
 
     /// The files in which a site or a user may have set its parameters.
-    fn configuration_files(&self, _prefix: &Path, _get: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+    fn configuration_files(
+        &self,
+        _prefix: &Path,
+        _get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<PathBuf> {
         Vec::new()
     }
 
@@ -139,36 +160,50 @@ impl About {
 }
 
 fn says_one_of(text: &str, words: &[&str]) -> bool {
-    text.lines().next().is_some_and(|line| words.iter().any(|word| line.contains(word)))
+    text.lines()
+        .next()
+        .is_some_and(|line| words.iter().any(|word| line.contains(word)))
 }
 
 /// What a library is, by its version. One that we do not know counts as its family's founder.
 pub fn flavour_of(version: &str, family: Option<Family>) -> Option<&'static dyn Flavour> {
-    let fits = |flavour: &&dyn Flavour| family.is_none_or(|family| flavour.about().family == family);
+    let fits =
+        |flavour: &&dyn Flavour| family.is_none_or(|family| flavour.about().family == family);
     let mut flavours = ALL.iter().copied().filter(fits);
-    let known = flavours.clone().rfind(|flavour| says_one_of(version, flavour.about().says));
+    let known = flavours
+        .clone()
+        .rfind(|flavour| says_one_of(version, flavour.about().says));
     known.or_else(|| family.and(flavours.next()))
 }
 
 /// Whether a descendant of MPICH, whose version lists how it was configured, finds its ranks through PMIx.
 pub fn is_built_for_pmix(version: &str) -> bool {
     let is_pmix = |option: &str| {
-        option.contains("--with-pmix") && !option.contains("=no") || option.contains("--with-pmi=pmix")
+        option.contains("--with-pmix") && !option.contains("=no")
+            || option.contains("--with-pmi=pmix")
     };
     version.split_whitespace().any(is_pmix)
 }
 
 pub fn named(name: &str) -> Option<&'static dyn Flavour> {
-    ALL.iter().copied().find(|flavour| flavour.about().name == name)
+    ALL.iter()
+        .copied()
+        .find(|flavour| flavour.about().name == name)
 }
 
 /// The values of the key `mpi` that need no table.
 pub fn built_in_names() -> impl Iterator<Item = &'static str> {
-    ["default"].into_iter().chain(ALL.iter().map(|flavour| flavour.about().name))
+    ["default"]
+        .into_iter()
+        .chain(ALL.iter().map(|flavour| flavour.about().name))
 }
 
 fn reads(flavour: &dyn Flavour, variable: &str) -> bool {
-    flavour.about().variables.iter().any(|start| variable.starts_with(start))
+    flavour
+        .about()
+        .variables
+        .iter()
+        .any(|start| variable.starts_with(start))
 }
 
 fn is_of_any(variable: &str) -> bool {
@@ -182,8 +217,10 @@ pub fn options(
     settings: &Settings,
     machine: &Machine,
 ) -> Result<Options, Unavailable> {
-    let mut options =
-        flavour.transport(major, &flavour.narrow(major, settings.transport.on(machine)?, machine));
+    let mut options = flavour.transport(
+        major,
+        &flavour.narrow(major, settings.transport.on(machine)?, machine),
+    );
     options.extend(flavour.for_build(version, &settings.transport));
     flavour.supports(major, settings, machine)?;
     let portable = settings.each().flat_map(Setting::options);
@@ -194,19 +231,35 @@ pub fn options(
 
 /// The runner's own variables that bear on a result.
 pub static RELEVANT_ENV: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
-    let common = "UCX_ FI_ PSM HCOLL_ UCC_ HWLOC_ OMP_ MALLOC_ GLIBC_TUNABLES LD_LIBRARY_PATH LD_PRELOAD";
-    let all = std::env::vars_os()
-        .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
-    all.filter(|(name, _)| is_of_any(name) || common.split(' ').any(|start| name.starts_with(start)))
-        .collect()
+    let common =
+        "UCX_ FI_ PSM HCOLL_ UCC_ HWLOC_ OMP_ MALLOC_ GLIBC_TUNABLES LD_LIBRARY_PATH LD_PRELOAD";
+    let all = std::env::vars_os().map(|(name, value)| {
+        (
+            name.to_string_lossy().into_owned(),
+            value.to_string_lossy().into_owned(),
+        )
+    });
+    all.filter(|(name, _)| {
+        is_of_any(name) || common.split(' ').any(|start| name.starts_with(start))
+    })
+    .collect()
 });
 
 /// Those that have a value.
 fn set<const N: usize>(options: [(&'static str, Option<&str>); N]) -> Options {
-    options.into_iter().filter_map(|(name, value)| Some((name, value?.to_owned()))).collect()
+    options
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?.to_owned())))
+        .collect()
 }
 
 /// UCX names a port of a device.
 fn ucx_port(device: &Option<String>) -> Option<String> {
-    device.as_ref().map(|device| if device.contains(':') { device.clone() } else { format!("{device}:1") })
+    device.as_ref().map(|device| {
+        if device.contains(':') {
+            device.clone()
+        } else {
+            format!("{device}:1")
+        }
+    })
 }

@@ -17,7 +17,11 @@ pub(super) const ABOUT: About = About {
     family_abi: 0..=u32::MAX,
     how_to_install: "install it: `apt install mpich libmpich-dev` (Debian, Ubuntu) or \
                      `dnf install mpich-devel` (Fedora, RHEL)",
-    launcher: &Hydra { agent_flag: "-launcher", unbind: &["--bind-to", "none"], takes_counts: true },
+    launcher: &Hydra {
+        agent_flag: "-launcher",
+        unbind: &["--bind-to", "none"],
+        takes_counts: true,
+    },
     pmi: &["pmi2"],
     variables: &["MPIR_", "MPICH_", "HYDRA_"],
     tuning: &super::tuning::MpichTuning,
@@ -52,7 +56,9 @@ impl Flavour for Mpich {
                 ("FI_TCP_IFACE", interface.as_deref()),
             ]),
             Transport::Ucx(layers) => set([network, module("ucx"), ("UCX_TLS", layers.as_deref())]),
-            Transport::Ofi(provider) => set([network, module("ofi"), ("FI_PROVIDER", provider.as_deref())]),
+            Transport::Ofi(provider) => {
+                set([network, module("ofi"), ("FI_PROVIDER", provider.as_deref())])
+            }
             Transport::Verbs(device) => set([
                 network,
                 ("UCX_TLS", Some("ib,self")),
@@ -69,7 +75,9 @@ impl Flavour for Mpich {
             (Wait::Spin, 5..) => ("yields", "spin"),
             _ => return Ok(()),
         };
-        Err(Unavailable(format!("MPICH {major} always {habit}: it has no switch to {other}")))
+        Err(Unavailable(format!(
+            "MPICH {major} always {habit}: it has no switch to {other}"
+        )))
     }
 
     fn missing_layer(&self, library: &LibraryInfo, transport: &Transport) -> Option<&'static str> {
@@ -78,14 +86,31 @@ impl Flavour for Mpich {
             Transport::Ofi(_) => "ofi",
             _ => return None,
         };
-        let device = library.version.lines().find(|line| line.contains("Device:"))?;
-        if device.contains(layer) { None } else { Some(layer) }
+        let device = library
+            .version
+            .lines()
+            .find(|line| line.contains("Device:"))?;
+        if device.contains(layer) {
+            None
+        } else {
+            Some(layer)
+        }
     }
 
-    fn configuration_files(&self, _: &Path, get: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
-        let named = ["MPICH_CONFIG", "HYDRA_CONFIG_FILE"].into_iter().filter_map(get).map(PathBuf::from);
+    fn configuration_files(
+        &self,
+        _: &Path,
+        get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<PathBuf> {
+        let named = ["MPICH_CONFIG", "HYDRA_CONFIG_FILE"]
+            .into_iter()
+            .filter_map(get)
+            .map(PathBuf::from);
         let home = get("HOME").map(|home| Path::new(&home).join(".mpich"));
-        named.chain(home).chain(["/etc/mpich.conf".into()]).collect()
+        named
+            .chain(home)
+            .chain(["/etc/mpich.conf".into()])
+            .collect()
     }
 
     fn start_seconds(&self, major: u32, searches: bool) -> f64 {

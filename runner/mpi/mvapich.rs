@@ -26,14 +26,21 @@ impl Flavour for Mvapich {
 
     /// It would take UCX, and the 1.20 that conda-forge's brings finds no route over the loopback interface.
     fn for_build(&self, version: &str, transport: &Transport) -> Options {
-        let has_libfabric = version.lines().any(|line| line.contains("Device:") && line.contains("ofi"));
+        let has_libfabric = version
+            .lines()
+            .any(|line| line.contains("Device:") && line.contains("ofi"));
         let is_tcp = matches!(transport, Transport::Tcp(_) | Transport::Ipoib(_));
-        set([("MPIR_CVAR_CH4_NETMOD", (is_tcp && has_libfabric).then_some("ofi"))])
+        set([(
+            "MPIR_CVAR_CH4_NETMOD",
+            (is_tcp && has_libfabric).then_some("ofi"),
+        )])
     }
 
     fn supports(&self, major: u32, settings: &Settings, _: &Machine) -> Result<(), Unavailable> {
         if settings.wait == Wait::Yield {
-            return Err(Unavailable(format!("MVAPICH {major} always spins: it has no switch to yield")));
+            return Err(Unavailable(format!(
+                "MVAPICH {major} always spins: it has no switch to yield"
+            )));
         }
         Ok(())
     }

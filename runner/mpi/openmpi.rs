@@ -30,8 +30,8 @@ const ABOUT: About = About {
         flags: &["mca", "gmca", "omca"],
         launcher_tools: &["ompi_info", "prte_info"],
         launcher_frameworks: &[
-            "orte", "prte", "pmix", "plm", "odls", "oob", "rmaps", "ras", "ess", "iof", "errmgr", "routed",
-            "grpcomm", "state", "rtc", "ptl", "gds",
+            "orte", "prte", "pmix", "plm", "odls", "oob", "rmaps", "ras", "ess", "iof", "errmgr",
+            "routed", "grpcomm", "state", "rtc", "ptl", "gds",
         ],
     },
 };
@@ -43,17 +43,29 @@ impl Flavour for OpenMpi {
 
     fn transport(&self, major: u32, transport: &Transport) -> Options {
         let pml = |name| ("OMPI_MCA_pml", Some(name));
-        let (btl, ofi) = (|names| ("OMPI_MCA_btl", Some(names)), ("OMPI_MCA_mtl", Some("ofi")));
+        let (btl, ofi) = (
+            |names| ("OMPI_MCA_btl", Some(names)),
+            ("OMPI_MCA_mtl", Some("ofi")),
+        );
         // Without these two, Open MPI declines UCX on any but a few RDMA devices.
-        let (tls, devices) =
-            (("OMPI_MCA_pml_ucx_tls", Some("any")), ("OMPI_MCA_pml_ucx_devices", Some("any")));
+        let (tls, devices) = (
+            ("OMPI_MCA_pml_ucx_tls", Some("any")),
+            ("OMPI_MCA_pml_ucx_devices", Some("any")),
+        );
         match transport {
             Transport::Default => Options::new(),
-            Transport::Shm => set([pml("ob1"), btl(if major >= 5 { "self,sm" } else { "self,vader" })]),
-            Transport::Tcp(interface) | Transport::Ipoib(interface) => {
-                set([pml("ob1"), btl("self,tcp"), ("OMPI_MCA_btl_tcp_if_include", interface.as_deref())])
+            Transport::Shm => set([
+                pml("ob1"),
+                btl(if major >= 5 { "self,sm" } else { "self,vader" }),
+            ]),
+            Transport::Tcp(interface) | Transport::Ipoib(interface) => set([
+                pml("ob1"),
+                btl("self,tcp"),
+                ("OMPI_MCA_btl_tcp_if_include", interface.as_deref()),
+            ]),
+            Transport::Ucx(layers) => {
+                set([pml("ucx"), tls, devices, ("UCX_TLS", layers.as_deref())])
             }
-            Transport::Ucx(layers) => set([pml("ucx"), tls, devices, ("UCX_TLS", layers.as_deref())]),
             Transport::Verbs(device) => {
                 let port = ucx_port(device);
                 set([
@@ -65,24 +77,38 @@ impl Flavour for OpenMpi {
                 ])
             }
             // Left alone, the component turns down the tcp provider, which may be the only one.
-            Transport::Ofi(None) => {
-                set([pml("cm"), ofi, ("OMPI_MCA_mtl_ofi_provider_exclude", Some("shm,sockets,udp,rstream"))])
-            }
+            Transport::Ofi(None) => set([
+                pml("cm"),
+                ofi,
+                (
+                    "OMPI_MCA_mtl_ofi_provider_exclude",
+                    Some("shm,sockets,udp,rstream"),
+                ),
+            ]),
             // Version 5 takes the provider's own endpoints if it may, and cannot enable them.
-            Transport::Ofi(Some(provider)) if major >= 5 && provider == "tcp" => {
-                set([pml("cm"), ofi, ("OMPI_MCA_mtl_ofi_provider_include", Some("tcp;ofi_rxm"))])
-            }
-            Transport::Ofi(provider) => {
-                set([pml("cm"), ofi, ("OMPI_MCA_mtl_ofi_provider_include", provider.as_deref())])
-            }
+            Transport::Ofi(Some(provider)) if major >= 5 && provider == "tcp" => set([
+                pml("cm"),
+                ofi,
+                ("OMPI_MCA_mtl_ofi_provider_include", Some("tcp;ofi_rxm")),
+            ]),
+            Transport::Ofi(provider) => set([
+                pml("cm"),
+                ofi,
+                ("OMPI_MCA_mtl_ofi_provider_include", provider.as_deref()),
+            ]),
         }
     }
 
     /// Without a card, `tcp` is the only provider left, and version 5 must be told how to use it.
     fn narrow(&self, major: u32, transport: Transport, machine: &Machine) -> Transport {
-        let has_no_card = machine.hosts.iter().any(|host| host.rdma_devices.is_empty());
+        let has_no_card = machine
+            .hosts
+            .iter()
+            .any(|host| host.rdma_devices.is_empty());
         match transport {
-            Transport::Ofi(None) if major >= 5 && has_no_card => Transport::Ofi(Some("tcp".to_owned())),
+            Transport::Ofi(None) if major >= 5 && has_no_card => {
+                Transport::Ofi(Some("tcp".to_owned()))
+            }
             transport => transport,
         }
     }
@@ -93,20 +119,38 @@ impl Flavour for OpenMpi {
             Transport::Ofi(_) => ("ofi", "mtl_ofi_"),
             _ => return None,
         };
-        if library.variables.iter().any(|name| name.starts_with(component)) { None } else { Some(layer) }
+        if library
+            .variables
+            .iter()
+            .any(|name| name.starts_with(component))
+        {
+            None
+        } else {
+            Some(layer)
+        }
     }
 
-    fn configuration_files(&self, prefix: &Path, get: &dyn Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+    fn configuration_files(
+        &self,
+        prefix: &Path,
+        get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<PathBuf> {
         // Distributions keep them outside the prefix.
         let folder = match prefix.to_str() {
             Some("/usr") if Path::new("/etc/openmpi").exists() => "/etc/openmpi".into(),
             Some("/usr") => format!("/etc/openmpi-{}", std::env::consts::ARCH).into(),
             _ => prefix.join("etc"),
         };
-        let sites = ["openmpi-mca-params.conf", "openmpi-mca-params-override.conf", "prte-mca-params.conf"];
+        let sites = [
+            "openmpi-mca-params.conf",
+            "openmpi-mca-params-override.conf",
+            "prte-mca-params.conf",
+        ];
         let mut files = Vec::from(sites.map(|file| folder.join(file)));
         files.extend(get("HOME").map(|home| Path::new(&home).join(".openmpi/mca-params.conf")));
-        for list in ["OMPI_MCA_mca_base_param_files", "OMPI_MCA_mca_param_files"].into_iter().filter_map(get)
+        for list in ["OMPI_MCA_mca_base_param_files", "OMPI_MCA_mca_param_files"]
+            .into_iter()
+            .filter_map(get)
         {
             files.extend(list.to_string_lossy().split([',', ':']).map(PathBuf::from));
         }
@@ -116,9 +160,10 @@ impl Flavour for OpenMpi {
     fn fit_site(&self, ours: &mut Options, site: &Site) {
         // These carry collectives over UCX endpoints of their own, whatever the pml.
         if value_of(ours, "OMPI_MCA_pml").is_some_and(|pml| pml != "ucx") {
-            for (library, switch) in
-                [("hcoll", "OMPI_MCA_coll_hcoll_enable"), ("ucc", "OMPI_MCA_coll_ucc_enable")]
-            {
+            for (library, switch) in [
+                ("hcoll", "OMPI_MCA_coll_hcoll_enable"),
+                ("ucc", "OMPI_MCA_coll_ucc_enable"),
+            ] {
                 if (site.has_library)(&format!("mca_coll_{library}.so"))
                     || (site.has_library)(&format!("lib{library}.so"))
                 {
@@ -129,14 +174,19 @@ impl Flavour for OpenMpi {
 
         // A component turns itself off if it gets both lists, from any sources, even empty. So ours
         // gives way to the suite's, and is restated to replace the site's.
-        const INTERFACES: [&str; 2] = ["OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"];
-        const PROVIDERS: [&str; 2] =
-            ["OMPI_MCA_mtl_ofi_provider_include", "OMPI_MCA_mtl_ofi_provider_exclude"];
+        const INTERFACES: [&str; 2] =
+            ["OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"];
+        const PROVIDERS: [&str; 2] = [
+            "OMPI_MCA_mtl_ofi_provider_include",
+            "OMPI_MCA_mtl_ofi_provider_exclude",
+        ];
         for [include, exclude] in [INTERFACES, PROVIDERS] {
             if (site.suite_sets)(include) || site.sets(include) {
                 ours.retain(|(name, _)| *name != exclude);
             }
-            let Some(wanted) = value_of(ours, include).map(str::to_owned) else { continue };
+            let Some(wanted) = value_of(ours, include).map(str::to_owned) else {
+                continue;
+            };
             if !(site.suite_sets)(exclude) && !site.sets(exclude) {
                 continue;
             }
@@ -149,7 +199,8 @@ impl Flavour for OpenMpi {
                     .iter()
                     .flat_map(|host| &host.interfaces)
                     .map(|interface| interface.name.as_str());
-                let others = BTreeSet::from_iter(all.chain(["sppp"]).filter(|name| *name != wanted));
+                let others =
+                    BTreeSet::from_iter(all.chain(["sppp"]).filter(|name| *name != wanted));
                 ours.push((exclude, Vec::from_iter(others).join(",")));
             }
         }
@@ -166,8 +217,14 @@ impl Flavour for OpenMpi {
 
     fn scratch_variables(&self, major: u32) -> &'static [&'static str] {
         match major {
-            5.. => &["PRTE_MCA_prte_tmpdir_base", "OMPI_MCA_btl_sm_backing_directory"],
-            _ => &["OMPI_MCA_orte_tmpdir_base", "OMPI_MCA_btl_vader_backing_directory"],
+            5.. => &[
+                "PRTE_MCA_prte_tmpdir_base",
+                "OMPI_MCA_btl_sm_backing_directory",
+            ],
+            _ => &[
+                "OMPI_MCA_orte_tmpdir_base",
+                "OMPI_MCA_btl_vader_backing_directory",
+            ],
         }
     }
 

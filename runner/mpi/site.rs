@@ -21,27 +21,35 @@ impl Site<'_> {
     /// Whether the shell or a file sets the MCA parameter that a variable stands for.
     pub(super) fn sets(&self, variable: &str) -> bool {
         let parameter = variable.trim_start_matches("OMPI_MCA_");
-        let mut lines =
-            self.files.iter().filter(|(_, text)| text.contains(parameter)).flat_map(|(_, text)| text.lines());
+        let mut lines = self
+            .files
+            .iter()
+            .filter(|(_, text)| text.contains(parameter))
+            .flat_map(|(_, text)| text.lines());
         (self.variable)(variable).is_some()
             || lines.any(|line| line.split('=').next().map(str::trim) == Some(parameter))
     }
 }
 
 pub(super) fn value_of<'a>(ours: &'a Options, variable: &str) -> Option<&'a str> {
-    ours.iter().find(|(name, _)| *name == variable).map(|(_, value)| value.as_str())
+    ours.iter()
+        .find(|(name, _)| *name == variable)
+        .map(|(_, value)| value.as_str())
 }
 
 /// For UCX and libfabric under any MPI: a site's choice of device or provider would leave ours nothing to run on.
 pub fn override_layers(ours: &mut Options, site: &Site) {
     let is_set = |name| (site.variable)(name).is_some();
-    let needs_tcp =
-        value_of(ours, "UCX_TLS").is_some_and(|layers| layers.split(',').any(|layer| layer == "tcp"));
+    let needs_tcp = value_of(ours, "UCX_TLS")
+        .is_some_and(|layers| layers.split(',').any(|layer| layer == "tcp"));
     if needs_tcp && is_set("UCX_NET_DEVICES") && value_of(ours, "UCX_NET_DEVICES").is_none() {
         ours.push(("UCX_NET_DEVICES", "all".to_owned()));
     }
-    let provider = value_of(ours, "FI_PROVIDER").or(value_of(ours, "OMPI_MCA_mtl_ofi_provider_include"));
-    let Some(provider) = provider.map(str::to_owned) else { return };
+    let provider =
+        value_of(ours, "FI_PROVIDER").or(value_of(ours, "OMPI_MCA_mtl_ofi_provider_include"));
+    let Some(provider) = provider.map(str::to_owned) else {
+        return;
+    };
     for name in ["FI_PROVIDER", "I_MPI_OFI_PROVIDER"] {
         if is_set(name) && value_of(ours, name).is_none() && !(site.suite_sets)("FI_PROVIDER") {
             ours.push((name, provider.clone()));

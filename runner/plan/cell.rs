@@ -46,9 +46,16 @@ pub struct CellDefaults<'s> {
 }
 
 impl Cell {
-    pub fn new(kernel: &Arc<Kernel>, choices: &[&Choice<'_>], defaults: &CellDefaults<'_>) -> Result<Cell> {
+    pub fn new(
+        kernel: &Arc<Kernel>,
+        choices: &[&Choice<'_>],
+        defaults: &CellDefaults<'_>,
+    ) -> Result<Cell> {
         let info = &kernel.info;
-        let sizes = defaults.sizes.as_ref().filter(|_| info.default_sizes.is_some());
+        let sizes = defaults
+            .sizes
+            .as_ref()
+            .filter(|_| info.default_sizes.is_some());
         let mut cell = Cell {
             kernel: kernel.clone(),
             hosts: None,
@@ -82,10 +89,20 @@ impl Cell {
                 }
             }
         }
-        let overridden = |key: &str| overrides.iter().find(|(name, _)| *name == key).map(|(_, node)| *node);
-        cell.measure.reconcile(|key| overridden(key).or(defaults.measure_nodes.get(key)))?;
+        let overridden = |key: &str| {
+            overrides
+                .iter()
+                .find(|(name, _)| *name == key)
+                .map(|(_, node)| *node)
+        };
+        cell.measure
+            .reconcile(|key| overridden(key).or(defaults.measure_nodes.get(key)))?;
 
-        cell.settings.imply(|axis| defaults.stated.contains(&Key::BuiltIn(axis)), info, defaults.scale);
+        cell.settings.imply(
+            |axis| defaults.stated.contains(&Key::BuiltIn(axis)),
+            info,
+            defaults.scale,
+        );
         Ok(cell)
     }
 
@@ -99,27 +116,52 @@ impl Cell {
                 Some((_, value)) => value.clone(),
                 None => self.kernel.param(name)?.default.clone(),
             },
-            Key::Env(_) | Key::Mca(_) => self.options.iter().find(|(known, _)| known == key)?.1.clone(),
+            Key::Env(_) | Key::Mca(_) => self
+                .options
+                .iter()
+                .find(|(known, _)| known == key)?
+                .1
+                .clone(),
             Key::Algorithm => self.algorithm.as_ref()?.name().into(),
             Key::Measure(name) => self.measure.get(name)?,
-            Key::Axis(name) => self.axes.iter().find(|value| value.axis == **name)?.name.as_str().into(),
+            Key::Axis(name) => self
+                .axes
+                .iter()
+                .find(|value| value.axis == **name)?
+                .name
+                .as_str()
+                .into(),
         })
     }
 
     /// Those of these keys that it has a value for, as `key=value` words.
     pub fn describe<'k>(&self, keys: impl IntoIterator<Item = &'k Key>) -> String {
-        let words = keys.into_iter().filter_map(|key| match (key, self.value(key)?) {
-            (Key::Kernel, kernel) => Some(kernel.to_string()),
-            (key, value) => Some(format!("{key}={value}")),
-        });
+        let words = keys
+            .into_iter()
+            .filter_map(|key| match (key, self.value(key)?) {
+                (Key::Kernel, kernel) => Some(kernel.to_string()),
+                (key, value) => Some(format!("{key}={value}")),
+            });
         words.collect::<Vec<_>>().join(" ")
     }
 
     /// Its keys except those of `measure`, with every parameter of its kernel.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
-        let params = self.kernel.info.params.iter().map(|param| Key::Param(param.name.as_str().into()));
-        let axes = self.axes.iter().map(|value| Key::Axis(value.axis.as_str().into()));
+        let params = self
+            .kernel
+            .info
+            .params
+            .iter()
+            .map(|param| Key::Param(param.name.as_str().into()));
+        let axes = self
+            .axes
+            .iter()
+            .map(|value| Key::Axis(value.axis.as_str().into()));
         let options = self.options.iter().map(|(key, _)| key.clone());
-        Key::built_in().chain(params).chain(axes).chain(options).chain([Key::Hosts, Key::Algorithm])
+        Key::built_in()
+            .chain(params)
+            .chain(axes)
+            .chain(options)
+            .chain([Key::Hosts, Key::Algorithm])
     }
 }

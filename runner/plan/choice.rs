@@ -29,7 +29,10 @@ pub enum Choice<'s> {
 }
 
 pub fn too_many_cells() -> Problem {
-    Problem::new(format!("the suite has over {MAX_CELLS} cells"), "give its axes fewer values, or zip some")
+    Problem::new(
+        format!("the suite has over {MAX_CELLS} cells"),
+        "give its axes fewer values, or zip some",
+    )
 }
 
 /// A term with a range gives several choices.
@@ -44,16 +47,25 @@ pub fn choices<'s>(
         match &*axis.key {
             Key::Kernel => all.push(Choice::Kernel(resolver.kernel(node)?)),
             Key::Hosts => {
-                let values = super::hosts::values(node, hosts, MAX_CELLS.saturating_sub(all.len()))?;
+                let values =
+                    super::hosts::values(node, hosts, MAX_CELLS.saturating_sub(all.len()))?;
                 all.extend(values.into_iter().map(Choice::Hosts));
             }
             Key::BuiltIn(axis) => {
-                let settings = settings(*axis, node, suite, scale, MAX_CELLS.saturating_sub(all.len()))?;
+                let settings = settings(
+                    *axis,
+                    node,
+                    suite,
+                    scale,
+                    MAX_CELLS.saturating_sub(all.len()),
+                )?;
                 all.extend(settings.into_iter().map(Choice::BuiltIn));
             }
             key @ (Key::Env(_) | Key::Mca(_)) => {
                 all.extend(
-                    super::options::values(axis, node)?.into_iter().map(|value| Choice::Option(key, value)),
+                    super::options::values(axis, node)?
+                        .into_iter()
+                        .map(|value| Choice::Option(key, value)),
                 );
                 if all.len() > MAX_CELLS {
                     return Err(node.span.blame(too_many_cells()));
@@ -62,16 +74,26 @@ pub fn choices<'s>(
             Key::Algorithm => all.push(Choice::Algorithm(Some(node))),
             Key::Param(name) => all.push(Choice::Param(name.clone(), node)),
             Key::Measure(name) => all.push(Choice::Measure(name.clone(), node)),
-            Key::Axis(name) => all.push(Choice::Axis(own_value(name, &axis.key.span, node, suite)?)),
+            Key::Axis(name) => {
+                all.push(Choice::Axis(own_value(name, &axis.key.span, node, suite)?))
+            }
         }
     }
     Ok(all)
 }
 
-fn settings(axis: BuiltIn, node: &Node, suite: &Suite, scale: Scale, room: usize) -> Result<Vec<AnySetting>> {
+fn settings(
+    axis: BuiltIn,
+    node: &Node,
+    suite: &Suite,
+    scale: Scale,
+    room: usize,
+) -> Result<Vec<AnySetting>> {
     match axis.form().0 {
         Form::Word(_) => Ok(vec![node.parse(|text| axis.parse(text))?]),
-        Form::Mpi => Ok(vec![node.parse(|name| axis.parse(&suite::mpi_name(name, &suite.mpi_names())?))?]),
+        Form::Mpi => Ok(vec![node.parse(|name| {
+            axis.parse(&suite::mpi_name(name, &suite.mpi_names())?)
+        })?]),
         Form::Count(_) if matches!(node.scalar()?, Value::Float(_) | Value::Bool(_)) => {
             Err(node.mistyped("an integer, or a term like \"max(2, cores/2)\""))
         }
@@ -90,7 +112,10 @@ fn own_value(axis: &str, key: &Span, node: &Node, suite: &Suite) -> Result<Arc<A
         let hint = format!("add a table [axis.{axis}.VALUE] for each value");
         return Err(key.error(format!("the axis {axis:?} is not declared"), hint));
     }
-    let values = suite.axes.get(axis).ok_or_else(|| key.unknown("axis", axis, suite.axes.keys()))?;
+    let values = suite
+        .axes
+        .get(axis)
+        .ok_or_else(|| key.unknown("axis", axis, suite.axes.keys()))?;
     let (word, names) = (node.word()?, values.iter().map(|value| &value.name));
     let found = values.iter().find(|value| value.name == word).cloned();
     found.ok_or_else(|| node.span.unknown(&format!("value of {axis}"), &word, names))
@@ -112,10 +137,16 @@ impl Choice<'_> {
                 return Ok(measure.get(key).into_iter().collect());
             }
             Choice::Param(name, node) => {
-                let declared = resolver.kernels.values().filter_map(|kernel| kernel.param(name));
-                let (read, faults): (Vec<_>, Vec<_>) =
-                    declared.map(|info| param_value(info, node)).partition(Result::is_ok);
-                return if read.is_empty() { faults } else { read }.into_iter().collect();
+                let declared = resolver
+                    .kernels
+                    .values()
+                    .filter_map(|kernel| kernel.param(name));
+                let (read, faults): (Vec<_>, Vec<_>) = declared
+                    .map(|info| param_value(info, node))
+                    .partition(Result::is_ok);
+                return if read.is_empty() { faults } else { read }
+                    .into_iter()
+                    .collect();
             }
         }])
     }
@@ -126,7 +157,10 @@ pub fn param_value(info: &ParamInfo, node: &Node) -> Result<Value> {
         ParamKind::Bool => Value::Bool(node.flag()?),
         ParamKind::Int { min, max } => Value::Int(node.integer(*min, *max)?),
         ParamKind::Float { min, max } => {
-            let number = node.scalar()?.as_number().ok_or_else(|| node.mistyped("a number"))?;
+            let number = node
+                .scalar()?
+                .as_number()
+                .ok_or_else(|| node.mistyped("a number"))?;
             Value::Float(node.within(number, *min, *max)?)
         }
         ParamKind::Bytes { min, max } => {
@@ -139,27 +173,44 @@ pub fn param_value(info: &ParamInfo, node: &Node) -> Result<Value> {
         ParamKind::Choice { choices } => {
             let word = node.word()?;
             let exact = choices.iter().find(|choice| **choice == word);
-            let found = exact.or_else(|| choices.iter().find(|choice| choice.eq_ignore_ascii_case(&word)));
-            found.ok_or_else(|| node.span.unknown(&info.name, &word, choices))?.as_str().into()
+            let found = exact.or_else(|| {
+                choices
+                    .iter()
+                    .find(|choice| choice.eq_ignore_ascii_case(&word))
+            });
+            found
+                .ok_or_else(|| node.span.unknown(&info.name, &word, choices))?
+                .as_str()
+                .into()
         }
     })
 }
 
 /// An error unless one of these kernels declares the parameter, or might.
-pub fn check_declared<'k>(axis: &Axis, kernels: impl Iterator<Item = &'k Arc<Kernel>> + Clone) -> Result<()> {
-    let Key::Param(name) = &*axis.key else { return Ok(()) };
+pub fn check_declared<'k>(
+    axis: &Axis,
+    kernels: impl Iterator<Item = &'k Arc<Kernel>> + Clone,
+) -> Result<()> {
+    let Key::Param(name) = &*axis.key else {
+        return Ok(());
+    };
     if kernels
         .clone()
         .any(|kernel| kernel.param(name).is_some() || matches!(kernel.origin, Origin::Unseen(_)))
     {
         return Ok(());
     }
-    let known: std::collections::BTreeSet<&str> =
-        kernels.flat_map(|kernel| &kernel.info.params).map(|param| param.name.as_str()).collect();
+    let known: std::collections::BTreeSet<&str> = kernels
+        .flat_map(|kernel| &kernel.info.params)
+        .map(|param| param.name.as_str())
+        .collect();
     let hint = if known.is_empty() {
         "these kernels have no parameters".to_owned()
     } else {
         crate::text::suggest(name, known)
     };
-    Err(axis.key.span.error(format!("unknown parameter {name:?}: no kernel here declares it"), hint))
+    Err(axis.key.span.error(
+        format!("unknown parameter {name:?}: no kernel here declares it"),
+        hint,
+    ))
 }

@@ -39,7 +39,9 @@ pub struct GateReader<'a> {
 
 impl GateReader<'_> {
     fn select<'s>(&self, selector: &'s Option<Selector>) -> Result<Option<Selection<'s>>> {
-        let Some(selector) = selector else { return Ok(None) };
+        let Some(selector) = selector else {
+            return Ok(None);
+        };
         let selection = Selection::new(selector, self.resolver, self.hosts)?;
         selection.check_matches(self.cells)?;
         Ok(Some(selection))
@@ -48,17 +50,33 @@ impl GateReader<'_> {
     pub fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
         let selection = self.select(&table.filter)?;
         let cells = picked(&selection, self.cells);
-        let metrics = table.metrics.iter().map(|node| Ok(metric_named(node, cells.clone())?.0.to_owned()));
+        let metrics = table
+            .metrics
+            .iter()
+            .map(|node| Ok(metric_named(node, cells.clone())?.0.to_owned()));
         let spec = CompareSpec {
-            filter: selection.as_ref().map(Selection::stored).unwrap_or_default(),
+            filter: selection
+                .as_ref()
+                .map(Selection::stored)
+                .unwrap_or_default(),
             margin: table.margin,
             scaling: table.scaling.as_deref().copied(),
             require: table.require.clone(),
-            metrics: metrics.collect::<Result<Vec<_>>>()?.into_iter().unique().collect(),
+            metrics: metrics
+                .collect::<Result<Vec<_>>>()?
+                .into_iter()
+                .unique()
+                .collect(),
             ..CompareSpec::new(RUN_KEY.to_owned(), "".into())
         };
         if table.between_runs {
-            return Ok(Gate { spec, span: &table.span, selection, axis: None, noun: "comparison" });
+            return Ok(Gate {
+                spec,
+                span: &table.span,
+                selection,
+                axis: None,
+                noun: "comparison",
+            });
         }
         let mut varying = Vec::from_iter(super::stated_keys(&self.resolver.suite));
         varying.retain(|key| values_of(key, cells.clone()).len() > 1);
@@ -75,33 +93,65 @@ impl GateReader<'_> {
             (None, [only]) => table.span.with(only.clone()),
             (None, _) => return Err(table.span.error("this comparison names no `axis`", axes())),
         };
-        let axis = Axis { key, values: table.baseline.iter().cloned().collect() };
+        let axis = Axis {
+            key,
+            values: table.baseline.iter().cloned().collect(),
+        };
         check_declared(&axis, self.resolver.kernels.values())?;
         let present = values_of(&axis.key, cells.clone());
         let wanted = choices(&axis, self.resolver, self.hosts, self.hosts.scale())?;
         let Some(mut baseline) = present.first().cloned() else {
-            return Err(axis.key.span.error(format!("`{}` is not in the matrix", *axis.key), axes()));
+            return Err(axis
+                .key
+                .span
+                .error(format!("`{}` is not in the matrix", *axis.key), axes()));
         };
         if let Some(node) = &table.baseline {
             let wrong = |message: &str| node.span.error(message, among(&axis.key, &present));
-            let [choice] = &wanted[..] else { return Err(wrong("a baseline is one value")) };
-            let found = choice.values(self.resolver)?.into_iter().find(|value| present.contains(value));
-            let absent = format!("this baseline is not among the values of `{}` in the matrix", *axis.key);
+            let [choice] = &wanted[..] else {
+                return Err(wrong("a baseline is one value"));
+            };
+            let found = choice
+                .values(self.resolver)?
+                .into_iter()
+                .find(|value| present.contains(value));
+            let absent = format!(
+                "this baseline is not among the values of `{}` in the matrix",
+                *axis.key
+            );
             baseline = found.ok_or_else(|| wrong(&absent))?;
         }
-        let is_stated = self.resolver.suite.matrices.iter().any(|matrix| matrix.axis(&axis.key).is_some());
+        let is_stated = self
+            .resolver
+            .suite
+            .matrices
+            .iter()
+            .any(|matrix| matrix.axis(&axis.key).is_some());
         if present.len() == 1 && !is_stated {
-            return Err(axis.key.span.error(format!("`{}` is not an axis of the matrix", *axis.key), axes()));
+            return Err(axis.key.span.error(
+                format!("`{}` is not an axis of the matrix", *axis.key),
+                axes(),
+            ));
         }
         let is_amount = |value: &Value| value.as_number().is_some_and(|number| number > 0.0);
-        if let Some(scaling) = table.scaling.as_ref().filter(|_| !present.iter().all(is_amount)) {
+        if let Some(scaling) = table
+            .scaling
+            .as_ref()
+            .filter(|_| !present.iter().all(is_amount))
+        {
             let message = format!(
                 "`{}` has values that are not positive numbers, so nothing scales with it",
                 *axis.key
             );
-            return Err(scaling.span.error(message, "compare along `ranks` or `threads`"));
+            return Err(scaling
+                .span
+                .error(message, "compare along `ranks` or `threads`"));
         }
-        let spec = CompareSpec { axis: axis.key.to_string(), baseline: baseline.clone(), ..spec };
+        let spec = CompareSpec {
+            axis: axis.key.to_string(),
+            baseline: baseline.clone(),
+            ..spec
+        };
         Ok(Gate {
             spec,
             span: &table.span,
@@ -123,11 +173,28 @@ impl GateReader<'_> {
         };
         let (min, max) = (bound(&table.min)?, bound(&table.max)?);
         if min.zip(max).is_some_and(|(min, max)| min > max) {
-            return Err(table.span.error("this limit's `min` is above its `max`", "swap them"));
+            return Err(table
+                .span
+                .error("this limit's `min` is above its `max`", "swap them"));
         }
-        let filter = selection.as_ref().map(Selection::stored).unwrap_or_default();
-        let spec = Limit { filter, metric: metric.to_owned(), min, max, worst: table.worst };
-        Ok(Gate { spec, span: &table.span, selection, axis: None, noun: "limit" })
+        let filter = selection
+            .as_ref()
+            .map(Selection::stored)
+            .unwrap_or_default();
+        let spec = Limit {
+            filter,
+            metric: metric.to_owned(),
+            min,
+            max,
+            worst: table.worst,
+        };
+        Ok(Gate {
+            spec,
+            span: &table.span,
+            selection,
+            axis: None,
+            noun: "limit",
+        })
     }
 }
 
@@ -138,7 +205,10 @@ fn metric_named<'c>(
 ) -> Result<(&'c str, &'c str)> {
     let name = node.text()?;
     let metrics = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
-    if let Some(metric) = metrics.clone().find(|metric| metric.name.eq_ignore_ascii_case(name)) {
+    if let Some(metric) = metrics
+        .clone()
+        .find(|metric| metric.name.eq_ignore_ascii_case(name))
+    {
         return Ok((&metric.name, &metric.unit));
     }
     let may_have_any = |cell: &Cell| {
@@ -146,11 +216,19 @@ fn metric_named<'c>(
             && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
     };
     if !cells.clone().any(may_have_any) {
-        let known = metrics.map(|metric| metric.name.as_str()).sorted().dedup().collect_vec();
+        let known = metrics
+            .map(|metric| metric.name.as_str())
+            .sorted()
+            .dedup()
+            .collect_vec();
         return Err(node.span.unknown("metric", name, known));
     }
     let stated = cells.find_map(|cell| match &cell.kernel.origin {
-        Origin::Program(_, program) => program.table.patterns.iter().find(|own| own.metric.name == name),
+        Origin::Program(_, program) => program
+            .table
+            .patterns
+            .iter()
+            .find(|own| own.metric.name == name),
         _ => None,
     });
     if let Some(own) = stated {
@@ -160,7 +238,10 @@ fn metric_named<'c>(
         return Ok((name, "s"));
     }
     let usual = [("time", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
-    Ok(usual.into_iter().find(|(metric, _)| *metric == name).unwrap_or((name, "")))
+    Ok(usual
+        .into_iter()
+        .find(|(metric, _)| *metric == name)
+        .unwrap_or((name, "")))
 }
 
 type Picked<'c, F> = std::iter::Filter<std::slice::Iter<'c, Cell>, F>;
@@ -169,15 +250,28 @@ fn picked<'c>(
     selection: &'c Option<Selection<'_>>,
     cells: &'c [Cell],
 ) -> Picked<'c, impl FnMut(&&'c Cell) -> bool + Copy> {
-    cells.iter().filter(move |cell| selection.as_ref().is_none_or(|selection| selection.matches(cell)))
+    cells.iter().filter(move |cell| {
+        selection
+            .as_ref()
+            .is_none_or(|selection| selection.matches(cell))
+    })
 }
 
 /// Gives a default `max_rounds` to the cells that a gate within the run judges.
-pub fn allow_more_rounds(cells: &mut [Cell], comparisons: &[Gate<CompareSpec>], limits: &[Gate<Limit>]) {
-    let gates = comparisons.iter().filter(|gate| gate.axis.is_some() && gate.spec.margin.is_some());
-    for cell in cells.iter_mut().filter(|cell| cell.measure.max_rounds.is_none()) {
-        let is_gated =
-            gates.clone().any(|gate| gate.picks(cell)) || limits.iter().any(|limit| limit.picks(cell));
+pub fn allow_more_rounds(
+    cells: &mut [Cell],
+    comparisons: &[Gate<CompareSpec>],
+    limits: &[Gate<Limit>],
+) {
+    let gates = comparisons
+        .iter()
+        .filter(|gate| gate.axis.is_some() && gate.spec.margin.is_some());
+    for cell in cells
+        .iter_mut()
+        .filter(|cell| cell.measure.max_rounds.is_none())
+    {
+        let is_gated = gates.clone().any(|gate| gate.picks(cell))
+            || limits.iter().any(|limit| limit.picks(cell));
         if is_gated {
             cell.measure.max_rounds = Some(default_max_rounds(cell.measure.rounds));
             cell.measure.max_rounds_is_default = true;
@@ -187,7 +281,9 @@ pub fn allow_more_rounds(cells: &mut [Cell], comparisons: &[Gate<CompareSpec>], 
 
 impl<T> Gate<'_, T> {
     fn picks(&self, cell: &Cell) -> bool {
-        self.selection.as_ref().is_none_or(|selection| selection.matches(cell))
+        self.selection
+            .as_ref()
+            .is_none_or(|selection| selection.matches(cell))
     }
 
     /// Whether `--where` has left it anything to judge. If not, it says so.
@@ -202,7 +298,9 @@ impl<T> Gate<'_, T> {
         if !survives {
             let what = self.noun;
             let place = self.span.place();
-            warnings.push(format!("{place}: --where leaves nothing for this {what}, so it is left out"));
+            warnings.push(format!(
+                "{place}: --where leaves nothing for this {what}, so it is left out"
+            ));
         }
         survives
     }
@@ -213,20 +311,31 @@ impl Gate<'_, CompareSpec> {
     pub fn size(&self, cells: &[Cell]) -> Option<GateSize> {
         self.spec.margin?;
         let is_new_side = |cell: &Cell| {
-            self.axis
-                .as_ref()
-                .is_none_or(|(key, baseline)| cell.value(key).is_some_and(|value| value != *baseline))
+            self.axis.as_ref().is_none_or(|(key, baseline)| {
+                cell.value(key).is_some_and(|value| value != *baseline)
+            })
         };
-        let judged = picked(&self.selection, cells).filter(|cell| cell.skip.is_none() && is_new_side(cell));
+        let judged =
+            picked(&self.selection, cells).filter(|cell| cell.skip.is_none() && is_new_side(cell));
         let sizes = |cell: &Cell| {
-            self.selection.as_ref().map_or(cell.sizes.len(), |selection| selection.sizes_of(cell).len())
+            self.selection
+                .as_ref()
+                .map_or(cell.sizes.len(), |selection| selection.sizes_of(cell).len())
         };
-        let points =
-            judged.clone().map(|cell| sizes(cell).max(1)).sum::<usize>() * self.spec.metrics.len().max(1);
+        let points = judged.clone().map(|cell| sizes(cell).max(1)).sum::<usize>()
+            * self.spec.metrics.len().max(1);
         // Further looks are only for comparisons within the run.
-        let rounds =
-            judged.map(|cell| (cell.measure.rounds, cell.measure.max_rounds.filter(|_| self.axis.is_some())));
+        let rounds = judged.map(|cell| {
+            (
+                cell.measure.rounds,
+                cell.measure.max_rounds.filter(|_| self.axis.is_some()),
+            )
+        });
         let rounds = rounds.min_by_key(|(rounds, most)| most.unwrap_or(*rounds))?;
-        Some(GateSize { place: self.span.place(), points, rounds })
+        Some(GateSize {
+            place: self.span.place(),
+            points,
+            rounds,
+        })
     }
 }

@@ -14,10 +14,12 @@ pub fn values(node: &Node, all: &Hosts, room: usize) -> Result<Vec<Value>> {
     let known = all.names();
     match node.text().map(str::to_ascii_lowercase).as_deref() {
         Ok("each") => Ok(known.into_iter().map(Value::from).collect()),
-        Ok("pairs") if known.len() < 2 => {
-            Err(node.span.error("there is only one host, so there are no pairs", NAME_THEM))
+        Ok("pairs") if known.len() < 2 => Err(node
+            .span
+            .error("there is only one host, so there are no pairs", NAME_THEM)),
+        Ok("pairs") if known.len() * (known.len() - 1) / 2 > room => {
+            Err(node.span.blame(too_many_cells()))
         }
-        Ok("pairs") if known.len() * (known.len() - 1) / 2 > room => Err(node.span.blame(too_many_cells())),
         Ok("pairs") => Ok(known
             .iter()
             .tuple_combinations()
@@ -27,7 +29,8 @@ pub fn values(node: &Node, all: &Hosts, room: usize) -> Result<Vec<Value>> {
             let mut names = Vec::new();
             for item in node.some_items("hosts")? {
                 names.extend(
-                    named(&item.word()?, &known, all.unnamed).map_err(|problem| item.span.blame(problem))?,
+                    named(&item.word()?, &known, all.unnamed)
+                        .map_err(|problem| item.span.blame(problem))?,
                 );
             }
             match names.iter().duplicates().next() {
@@ -51,11 +54,20 @@ fn named(list: &str, known: &[&str], is_open: bool) -> Result<Vec<String>, Probl
         None if is_open => Ok(name),
         None => {
             let near = closest(&name, known.iter().chain(&["each", "pairs"]));
-            let hint = near.map_or(NAME_THEM.to_owned(), |near| format!("did you mean {near:?}?"));
-            Err(Problem::new(format!("{name:?} is not among the run's hosts"), hint))
+            let hint = near.map_or(NAME_THEM.to_owned(), |near| {
+                format!("did you mean {near:?}?")
+            });
+            Err(Problem::new(
+                format!("{name:?} is not among the run's hosts"),
+                hint,
+            ))
         }
     };
-    hosts::expand_nodelist(list).map_err(|cause| Problem::new(cause, help))?.into_iter().map(find).collect()
+    hosts::expand_nodelist(list)
+        .map_err(|cause| Problem::new(cause, help))?
+        .into_iter()
+        .map(find)
+        .collect()
 }
 
 pub fn count(value: &Value) -> u32 {

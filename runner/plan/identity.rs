@@ -18,7 +18,11 @@ use crate::suite::{Key, placeholder};
 ///
 /// A program that is not yet built or cannot be read gets none. A run has built and read them all by now.
 pub fn identify(plan: &Plan, stored: &mut [StoredCell]) {
-    let mut identifier = Identifier { plan, hashes: HashMap::new(), numbers: HashMap::new() };
+    let mut identifier = Identifier {
+        plan,
+        hashes: HashMap::new(),
+        numbers: HashMap::new(),
+    };
     for (cell, stored) in plan.cells.iter().zip(stored) {
         stored.code = identifier.identify(cell).ok().flatten();
     }
@@ -45,15 +49,24 @@ impl Identifier<'_> {
         let (Origin::Plugin(plugin) | Origin::Program(plugin, _)) = &cell.kernel.origin else {
             return Ok(None);
         };
-        let Ok(spec) = LaunchSpec::new(self.plan, cell) else { return Ok(None) };
+        let Ok(spec) = LaunchSpec::new(self.plan, cell) else {
+            return Ok(None);
+        };
         let mut description = Description::default();
         description.origin.push(plugin.clone());
-        description.usage.extend(cell.kernel.name.split_once('/').map(|(_, kernel)| kernel.to_owned()));
+        description.usage.extend(
+            cell.kernel
+                .name
+                .split_once('/')
+                .map(|(_, kernel)| kernel.to_owned()),
+        );
         self.describe_settings(&spec, &mut description);
         if let Some(program) = self.plan.program(cell) {
             self.describe_program(program, &mut description)?;
         } else if let Some(library) = self.plan.resolver.file(&cell.kernel, spec.mpi) {
-            description.content.push(self.hash_with_libraries(&library, spec.mpi)?);
+            description
+                .content
+                .push(self.hash_with_libraries(&library, spec.mpi)?);
             description.usage.push(format!("{:?}", cell.params));
         }
         Ok(Some(CodeIdentity {
@@ -67,19 +80,30 @@ impl Identifier<'_> {
     fn describe_settings(&self, spec: &LaunchSpec, description: &mut Description) {
         let cell = spec.cell;
         let columns = self.plan.columns.iter();
-        let settings = columns.filter(|key| !matches!(key, Key::Kernel | Key::Param(_) | Key::Axis(_)));
+        let settings =
+            columns.filter(|key| !matches!(key, Key::Kernel | Key::Param(_) | Key::Axis(_)));
         description.usage.push(cell.describe(settings));
         let launcher = spec.invocation(&Request::Start(Default::default()));
         description.usage.push(format!("{launcher:?}"));
         for value in cell.axes.iter().filter(|value| value.has_commands()) {
-            description.usage.push(format!("{}={}", value.axis, value.name));
+            description
+                .usage
+                .push(format!("{}={}", value.axis, value.name));
         }
     }
 
-    fn describe_program(&mut self, program: CellProgram, description: &mut Description) -> Result<()> {
+    fn describe_program(
+        &mut self,
+        program: CellProgram,
+        description: &mut Description,
+    ) -> Result<()> {
         let folder = &self.plan.suite.folder;
         if let Some(build) = program.build()? {
-            description.content.push(build.digest().ok_or_else(|| miette!("the program is not built"))?);
+            description.content.push(
+                build
+                    .digest()
+                    .ok_or_else(|| miette!("the program is not built"))?,
+            );
             description.origin.push(build.command);
         }
         for (index, (typed, word)) in program.typed_words().zip(program.command()).enumerate() {
@@ -90,7 +114,9 @@ impl Identifier<'_> {
             let file = folder.join(&word);
             let is_binary = is_elf(&file);
             if file.is_file() && (index == 0 || is_binary || is_script(&word)) {
-                description.content.push(self.hash_with_libraries(&file, program.mpi)?);
+                description
+                    .content
+                    .push(self.hash_with_libraries(&file, program.mpi)?);
                 description.origin.push(word.clone());
             }
             // Two copies of a script may each run what lies beside them, so a script's path is part of its use.
@@ -100,12 +126,24 @@ impl Identifier<'_> {
         }
 
         let table = &program.program.table;
-        description.usage.extend(table.templates.iter().map(|template| program.fill_values(&template.text)));
-        description.usage.extend(table.patterns.iter().map(|pattern| pattern.regex.to_string()));
+        description.usage.extend(
+            table
+                .templates
+                .iter()
+                .map(|template| program.fill_values(&template.text)),
+        );
+        description.usage.extend(
+            table
+                .patterns
+                .iter()
+                .map(|pattern| pattern.regex.to_string()),
+        );
         description.usage.push(format!("{:?}", program.stdin()));
         // Only in a fresh folder do the inputs decide which files the program finds.
         if table.output.is_some() || !table.templates.is_empty() {
-            description.usage.extend(table.inputs.iter().map(|input| input.display().to_string()));
+            description
+                .usage
+                .extend(table.inputs.iter().map(|input| input.display().to_string()));
         }
         Ok(())
     }
@@ -133,6 +171,8 @@ impl Identifier<'_> {
 fn is_elf(file: &Path) -> bool {
     let mut magic = [0; 4];
     file.is_file()
-        && File::open(file).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && File::open(file)
+            .and_then(|mut file| file.read_exact(&mut magic))
+            .is_ok()
         && magic == *b"\x7fELF"
 }

@@ -27,10 +27,13 @@ impl<'p> LaunchSpec<'p> {
         if let Some(reason) = &cell.skip {
             return Err(reason.clone());
         }
-        let Cell { settings, kernel, .. } = cell;
+        let Cell {
+            settings, kernel, ..
+        } = cell;
         let mpi = plan.resolver.mpi(&settings.mpi.0)?;
         let payload = plan.resolver.payload(kernel, mpi)?;
-        plan.program(cell).map_or(Ok(()), CellProgram::is_available)?;
+        plan.program(cell)
+            .map_or(Ok(()), CellProgram::is_available)?;
         for setting in settings.each() {
             setting
                 .suits(settings, &kernel.info)
@@ -43,13 +46,27 @@ impl<'p> LaunchSpec<'p> {
         };
         let layout = hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
         // What a host lacks is known only once it has been seen.
-        let seen = if hosts.probed { &hosts.seen[..layout.len()] } else { &[] };
-        let machine = Machine { layout: &layout, hosts: seen, is_local: hosts.is_local() };
-        let options = mpi::options(mpi.flavour, (&mpi.found.version, mpi.major_version), settings, &machine)?;
+        let seen = if hosts.probed {
+            &hosts.seen[..layout.len()]
+        } else {
+            &[]
+        };
+        let machine = Machine {
+            layout: &layout,
+            hosts: seen,
+            is_local: hosts.is_local(),
+        };
+        let options = mpi::options(
+            mpi.flavour,
+            (&mpi.found.version, mpi.major_version),
+            settings,
+            &machine,
+        )?;
         for setting in settings.each() {
             setting.is_available(settings, &machine)?;
         }
-        mpi.launcher_kind(&plan.suite.launch, &hosts).is_available(&hosts, &layout)?;
+        mpi.launcher_kind(&plan.suite.launch, &hosts)
+            .is_available(&hosts, &layout)?;
         let (threads, bound) = (settings.threads.0, settings.affinity == Affinity::Default);
         let extras = cell.axes.iter().map(|value| &value.extras).collect();
         let anywhere = plan.hosts.unshared;
@@ -77,13 +94,18 @@ impl<'p> LaunchSpec<'p> {
         let cell = self.cell;
         let mut setting = cell.settings.for_ranks(cell.measure.timeout);
         if cell.measure.observe.evidence {
-            setting.read_back = mpi::tuning::question(self.mpi.flavour.about(), &cell.asked(self.mpi));
+            setting.read_back =
+                mpi::tuning::question(self.mpi.flavour.about(), &cell.asked(self.mpi));
         }
         match &self.payload {
             Payload::Library(plugin) => Request::Measure(Job {
                 plugin: self.mpi.kit.on_hosts(plugin),
                 kernel: cell.kernel.info.name.clone(),
-                params: cell.params.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
+                params: cell
+                    .params
+                    .iter()
+                    .map(|(name, value)| (name.to_string(), value.clone()))
+                    .collect(),
                 work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
                 setting,
                 sizes: Sizes::new(&cell.sizes),
@@ -91,20 +113,29 @@ impl<'p> LaunchSpec<'p> {
                 observe: cell.measure.observe,
             }),
             Payload::Program => {
-                let program = self.plan.program(cell).expect("a launch of a program has a command");
-                Request::Exec(crate::protocol::Program { setting, ..program.request(&self.launcher()) })
+                let program = self
+                    .plan
+                    .program(cell)
+                    .expect("a launch of a program has a command");
+                Request::Exec(crate::protocol::Program {
+                    setting,
+                    ..program.request(&self.launcher())
+                })
             }
         }
     }
 
     fn launcher(&self) -> Invocation {
-        self.mpi.launcher(&self.plan.suite.launch, &self.hosts, &self.ranks)
+        self.mpi
+            .launcher(&self.plan.suite.launch, &self.hosts, &self.ranks)
     }
 
     pub fn invocation(&self, request: &Request) -> Invocation {
         let mut command = self.launcher();
         let worker = self.mpi.kit.on_hosts(&self.mpi.kit.worker());
-        command.args([worker.display().to_string()]).args(request.to_args());
+        command
+            .args([worker.display().to_string()])
+            .args(request.to_args());
         command
     }
 }

@@ -56,7 +56,12 @@ pub struct Plan {
 }
 
 fn stated_keys(suite: &Suite) -> BTreeSet<Key> {
-    suite.matrices.iter().flat_map(|matrix| &matrix.axes).map(|axis| axis.key.value.clone()).collect()
+    suite
+        .matrices
+        .iter()
+        .flat_map(|matrix| &matrix.axes)
+        .map(|axis| axis.key.value.clone())
+        .collect()
 }
 
 impl Plan {
@@ -64,15 +69,28 @@ impl Plan {
         let (suite, mut warnings) = (&resolver.suite, Vec::new());
         let mut cells = expand::expand(resolver, &hosts, &mut warnings)?;
 
-        let reader = gates::GateReader { resolver, hosts: &hosts, cells: &cells };
-        let mut compare =
-            suite.compare.iter().map(|table| reader.comparison(table)).collect::<Result<Vec<_>>>()?;
-        let mut limits = suite.limits.iter().map(|table| reader.limit(table)).collect::<Result<Vec<_>>>()?;
+        let reader = gates::GateReader {
+            resolver,
+            hosts: &hosts,
+            cells: &cells,
+        };
+        let mut compare = suite
+            .compare
+            .iter()
+            .map(|table| reader.comparison(table))
+            .collect::<Result<Vec<_>>>()?;
+        let mut limits = suite
+            .limits
+            .iter()
+            .map(|table| reader.limit(table))
+            .collect::<Result<Vec<_>>>()?;
         for filter in &suite.filters {
             let selection = Selection::new(filter, resolver, &hosts)?;
             selection.check_matches(&cells)?;
             cells.retain(|cell| selection.matches(cell));
-            cells.iter_mut().for_each(|cell| cell.sizes = selection.sizes_of(cell));
+            cells
+                .iter_mut()
+                .for_each(|cell| cell.sizes = selection.sizes_of(cell));
         }
         if !suite.filters.is_empty() {
             compare.retain(|gate| gate.survives(&cells, &mut warnings));
@@ -99,7 +117,8 @@ impl Plan {
         };
         plan.mark_skips()?;
         plan.check_programs()?;
-        plan.gate_sizes.extend(compare.iter().filter_map(|gate| gate.size(&plan.cells)));
+        plan.gate_sizes
+            .extend(compare.iter().filter_map(|gate| gate.size(&plan.cells)));
         Ok(Arc::new(plan))
     }
 
@@ -126,11 +145,18 @@ impl Plan {
 
     /// Those that some cell will run under.
     pub fn mpis(&self) -> impl Iterator<Item = &Arc<Mpi>> {
-        self.resolver.mpis().filter(|mpi| self.runnable().any(|cell| *cell.settings.mpi.0 == mpi.name))
+        self.resolver
+            .mpis()
+            .filter(|mpi| self.runnable().any(|cell| *cell.settings.mpi.0 == mpi.name))
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = &Arc<Kernel>> {
-        BTreeMap::from_iter(self.cells.iter().map(|cell| (&cell.kernel.name, &cell.kernel))).into_values()
+        BTreeMap::from_iter(
+            self.cells
+                .iter()
+                .map(|cell| (&cell.kernel.name, &cell.kernel)),
+        )
+        .into_values()
     }
 
     /// The kernel, and the keys that tell the cells apart.
@@ -151,7 +177,10 @@ impl Plan {
                     )
                     && self.cells.iter().any(|cell| cell.value(key).is_none()))
         };
-        stated.into_iter().filter(|key| *key == Key::Kernel || varies(key)).collect()
+        stated
+            .into_iter()
+            .filter(|key| *key == Key::Kernel || varies(key))
+            .collect()
     }
 
     /// A kit that is built can show that its library lacks a transport.
@@ -165,7 +194,9 @@ impl Plan {
                 Ok(spec) => spec.mpi,
                 Err(reason) => return Some(reason),
             };
-            let layer = mpi.flavour.missing_layer(libraries[&*mpi.name]?, &cell.settings.transport)?;
+            let layer = mpi
+                .flavour
+                .missing_layer(libraries[&*mpi.name]?, &cell.settings.transport)?;
             Some(Unavailable(format!(
                 "this {} was built without {}",
                 mpi.flavour.about().family,
@@ -182,10 +213,15 @@ impl Plan {
 
     /// The tables that add to the launcher's command for some cell under this MPI.
     pub fn extras<'p>(&'p self, mpi: &'p Mpi) -> impl Iterator<Item = &'p Extras> {
-        let in_use =
-            self.runnable().filter(|cell| *cell.settings.mpi.0 == mpi.name).flat_map(|cell| &cell.axes);
-        let values: BTreeMap<_, _> =
-            in_use.map(|value| ((&value.axis, &value.name), &value.extras)).collect();
-        [&self.suite.launch.extras, &mpi.extras].into_iter().chain(values.into_values())
+        let in_use = self
+            .runnable()
+            .filter(|cell| *cell.settings.mpi.0 == mpi.name)
+            .flat_map(|cell| &cell.axes);
+        let values: BTreeMap<_, _> = in_use
+            .map(|value| ((&value.axis, &value.name), &value.extras))
+            .collect();
+        [&self.suite.launch.extras, &mpi.extras]
+            .into_iter()
+            .chain(values.into_values())
     }
 }

@@ -38,10 +38,19 @@ fn language(placeholder: &str) -> Option<Language> {
 impl Plan {
     /// None for a kernel, and for a program that has no command under the cell's MPI.
     pub fn program<'p>(&'p self, cell: &'p Cell) -> Option<CellProgram<'p>> {
-        let Origin::Program(plugin, program) = &cell.kernel.origin else { return None };
+        let Origin::Program(plugin, program) = &cell.kernel.origin else {
+            return None;
+        };
         let mpi = self.resolver.mpi(&cell.settings.mpi.0).ok()?;
         let line = program.table.command.get(mpi.names())?;
-        Some(CellProgram { plugin, program, cell, mpi, line, folder: &self.suite.folder })
+        Some(CellProgram {
+            plugin,
+            program,
+            cell,
+            mpi,
+            line,
+            folder: &self.suite.folder,
+        })
     }
 
     /// One for each cell that will run one.
@@ -52,12 +61,16 @@ impl Plan {
     pub(super) fn check_programs(&mut self) -> Result<()> {
         self.programs().try_for_each(CellProgram::check)?;
         let is_profiled = |cell: &Cell| cell.measure.observe.profile;
-        if self.runnable().any(is_profiled) && !self.programs().any(|program| is_profiled(program.cell)) {
-            self.warnings
-                .push("`profile` is for existing programs, and no cell that has it runs one".to_owned());
+        if self.runnable().any(is_profiled)
+            && !self.programs().any(|program| is_profiled(program.cell))
+        {
+            self.warnings.push(
+                "`profile` is for existing programs, and no cell that has it runs one".to_owned(),
+            );
         }
         self.warnings.extend(self.idle_keys());
-        let redirections = BTreeSet::from_iter(self.programs().filter_map(CellProgram::redirection_warning));
+        let redirections =
+            BTreeSet::from_iter(self.programs().filter_map(CellProgram::redirection_warning));
         self.warnings.extend(redirections);
         Ok(())
     }
@@ -66,8 +79,12 @@ impl Plan {
     fn idle_keys(&self) -> BTreeSet<String> {
         let (mut first, mut warnings) = (HashMap::new(), BTreeSet::new());
         for program in self.programs() {
-            let CellProgram { plugin, cell, mpi, .. } = program;
-            let Ok(spec) = LaunchSpec::new(self, cell) else { continue };
+            let CellProgram {
+                plugin, cell, mpi, ..
+            } = program;
+            let Ok(spec) = LaunchSpec::new(self, cell) else {
+                continue;
+            };
             let is_own = |key: &&Key| matches!(key, Key::Param(_) | Key::Axis(_));
             let (own, others): (Vec<&Key>, Vec<&Key>) = self.columns.iter().partition(is_own);
             // A build counts through `{out}`, whose path follows from it.
@@ -82,7 +99,11 @@ impl Plan {
                     .map(|template| program.fill(&template.text))
                     .join("\0"),
                 format!("{:?}", program.stdin()),
-                cell.axes.iter().filter(|value| value.has_commands()).map(|value| &value.name).join("\0"),
+                cell.axes
+                    .iter()
+                    .filter(|value| value.has_commands())
+                    .map(|value| &value.name)
+                    .join("\0"),
             ]);
             let twin: &Cell = first.entry(launch).or_insert(cell);
             warnings.extend(own.into_iter().filter(|key| twin.value(key) != cell.value(key)).map(|key| {
@@ -104,16 +125,27 @@ impl<'p> CellProgram<'p> {
 
     /// Of the placeholders that stand for something of the cell.
     fn value(self, name: &str) -> Option<String> {
-        let Cell { settings, sizes, params, .. } = self.cell;
+        let Cell {
+            settings,
+            sizes,
+            params,
+            ..
+        } = self.cell;
         match (name, name.split_once('.')) {
             ("ranks", _) => Some(settings.ranks.0.to_string()),
             ("threads", _) => Some(settings.threads.0.to_string()),
             ("min_size", _) => sizes.first().map(u64::to_string),
             ("max_size", _) => sizes.last().map(u64::to_string),
-            (_, Some(("params", name))) => {
-                Some(params.iter().find(|(known, _)| **known == *name)?.1.to_string())
+            (_, Some(("params", name))) => Some(
+                params
+                    .iter()
+                    .find(|(known, _)| **known == *name)?
+                    .1
+                    .to_string(),
+            ),
+            (_, Some(("axis", name))) => {
+                Some(self.cell.value(&Key::Axis(name.into()))?.to_string())
             }
-            (_, Some(("axis", name))) => Some(self.cell.value(&Key::Axis(name.into()))?.to_string()),
             _ => None,
         }
     }
@@ -127,26 +159,41 @@ impl<'p> CellProgram<'p> {
         let Some(build) = self.build_text() else {
             let is_built = self.program.table.build.is_some();
             if is_built && self.line.placeholders().iter().any(|name| **name == "out") {
-                return Err(Unavailable(format!("the plugin {plugin} has no build for {mpi}")));
+                return Err(Unavailable(format!(
+                    "the plugin {plugin} has no build for {mpi}"
+                )));
             }
             return Ok(());
         };
-        match placeholder::names(build).find(|name| language(name).is_some() && self.compiler(name).is_none())
+        match placeholder::names(build)
+            .find(|name| language(name).is_some() && self.compiler(name).is_none())
         {
-            Some(name) => Err(Unavailable(format!("the MPI {mpi} has no {name} to build {plugin} with"))),
+            Some(name) => Err(Unavailable(format!(
+                "the MPI {mpi} has no {name} to build {plugin} with"
+            ))),
             None => Ok(()),
         }
     }
 
     pub fn build(self) -> Result<Option<Build>> {
-        let Some(text) = self.build_text() else { return Ok(None) };
+        let Some(text) = self.build_text() else {
+            return Ok(None);
+        };
         // A value may be several flags, but is never a shell's syntax.
         let word = |name: &str| match self.compiler(name) {
             Some(compiler) => Some(quote(&compiler.to_string_lossy())),
             None => Some(self.value(name)?.split_whitespace().map(quote).join(" ")),
         };
-        let wrappers = placeholder::names(text).unique().filter_map(|name| self.compiler(name)).collect_vec();
-        let out = Program::unbuilt_out(self.plugin, &placeholder::fill(text, word), self.folder, self.mpi)?;
+        let wrappers = placeholder::names(text)
+            .unique()
+            .filter_map(|name| self.compiler(name))
+            .collect_vec();
+        let out = Program::unbuilt_out(
+            self.plugin,
+            &placeholder::fill(text, word),
+            self.folder,
+            self.mpi,
+        )?;
         let command = placeholder::fill(text, |name| match name {
             "out" => Some(quote(&out.to_string_lossy())),
             _ => word(name),
@@ -168,7 +215,13 @@ impl<'p> CellProgram<'p> {
     /// Text of the command or of a template, as ranks need it.
     pub fn fill(self, text: &str) -> String {
         placeholder::fill(text, |name| match name {
-            "out" => Some(self.mpi.kit.on_hosts(&self.build().ok()??.out()).display().to_string()),
+            "out" => Some(
+                self.mpi
+                    .kit
+                    .on_hosts(&self.build().ok()??.out())
+                    .display()
+                    .to_string(),
+            ),
             _ => self.value(name),
         })
     }
@@ -204,16 +257,23 @@ impl<'p> CellProgram<'p> {
 
     fn check_stdin(self) -> Result<()> {
         let table = &self.program.table;
-        let (Some(typed), Some(path)) = (&table.stdin, self.stdin()) else { return Ok(()) };
+        let (Some(typed), Some(path)) = (&table.stdin, self.stdin()) else {
+            return Ok(());
+        };
         if table.has_template(&path) || path.is_file() {
             return Ok(());
         }
         let message = if path.exists() {
-            format!("{} is not a regular file, so launches cannot each read it anew", path.display())
+            format!(
+                "{} is not a regular file, so launches cannot each read it anew",
+                path.display()
+            )
         } else {
             format!("there is no file {}", path.display())
         };
-        Err(typed.span.error(message, "name a file, or one of the program's `templates`"))
+        Err(typed
+            .span
+            .error(message, "name a file, or one of the program's `templates`"))
     }
 
     pub fn command(self) -> Vec<String> {
@@ -227,7 +287,13 @@ impl<'p> CellProgram<'p> {
     /// The file that is started, where it is on this machine.
     pub fn file(self) -> Result<PathBuf> {
         let out = self.build()?.map(|build| build.out().display().to_string());
-        let value = |name: &str| if name == "out" { out.clone() } else { self.value(name) };
+        let value = |name: &str| {
+            if name == "out" {
+                out.clone()
+            } else {
+                self.value(name)
+            }
+        };
         find_program(
             &self
                 .line
@@ -240,14 +306,19 @@ impl<'p> CellProgram<'p> {
     /// The names of those that its ranks load.
     pub fn kit_libraries(self) -> impl Iterator<Item = &'static str> {
         let profile = self.cell.measure.observe.profile.then_some(PROFILE);
-        [ATTACH, OBSERVER].into_iter().chain(profile).filter(move |_| self.program.table.preload)
+        [ATTACH, OBSERVER]
+            .into_iter()
+            .chain(profile)
+            .filter(move |_| self.program.table.preload)
     }
 
     pub(super) fn request(self, invocation: &Invocation) -> protocol::Program {
         const VARIABLE: &str = "OMP_NUM_THREADS";
         let (kit, measure) = (&self.mpi.kit, &self.cell.measure);
         let worker = kit.on_hosts(&kit.worker());
-        let copies = self.kit_libraries().map(|name| (name.to_owned(), kit.on_hosts(&kit.folder.join(name))));
+        let copies = self
+            .kit_libraries()
+            .map(|name| (name.to_owned(), kit.on_hosts(&kit.folder.join(name))));
         let is_suites = invocation.env.iter().any(|set| set.name == VARIABLE)
             || invocation.args.iter().any(|arg| arg.starts_with(VARIABLE));
         protocol::Program {
@@ -256,28 +327,44 @@ impl<'p> CellProgram<'p> {
             observe: measure.observe,
             no_preload: !self.program.table.preload,
             set_omp_num_threads: self.is_stated("threads") && !is_suites,
-            copies: copies.filter(|(name, copy)| *copy != worker.with_file_name(name)).collect(),
+            copies: copies
+                .filter(|(name, copy)| *copy != worker.with_file_name(name))
+                .collect(),
             folder: None,
         }
     }
 
     pub fn is_stated(self, key: &str) -> bool {
-        self.cell.stated.iter().any(|stated| stated.to_string() == key)
+        self.cell
+            .stated
+            .iter()
+            .any(|stated| stated.to_string() == key)
     }
 
     fn check(self) -> Result<()> {
         let (table, build) = (&self.program.table, self.build_text());
         let of_build = build.into_iter().flat_map(|build| names_in(build, build));
-        for name in self.line.placeholders().into_iter().chain(table.placeholders_of_files()).chain(of_build)
+        for name in self
+            .line
+            .placeholders()
+            .into_iter()
+            .chain(table.placeholders_of_files())
+            .chain(of_build)
         {
             let (message, hint) = match name.as_str() {
                 known if self.value(known).is_some() => continue,
                 "min_size" | "max_size" => (
-                    format!("{} is to be given a size, but the matrix has none", self.line.program.display()),
+                    format!(
+                        "{} is to be given a size, but the matrix has none",
+                        self.line.program.display()
+                    ),
                     "add `sizes` to the matrix".to_owned(),
                 ),
                 key if key.contains('.') => (
-                    format!("{{{key}}} has no value in a cell of {}", self.cell.kernel.name),
+                    format!(
+                        "{{{key}}} has no value in a cell of {}",
+                        self.cell.kernel.name
+                    ),
                     format!("add `{key}` to each matrix that has this kernel"),
                 ),
                 _ => continue,
@@ -285,7 +372,10 @@ impl<'p> CellProgram<'p> {
             return Err(name.span.error(message, hint));
         }
         if self.cell.sizes.len() > 1 && !table.tells_sizes() {
-            let span = table.patterns.first().map_or(&self.line.program.span, |pattern| &pattern.regex.span);
+            let span = table
+                .patterns
+                .first()
+                .map_or(&self.line.program.span, |pattern| &pattern.regex.span);
             return Err(span.error(
                 "the matrix has several sizes, but no pattern has a group named `size`",
                 r"add one, like '(?<size>\d+) B: (\S+)'; for a launch at each size, use `params`",

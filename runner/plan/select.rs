@@ -20,13 +20,20 @@ pub struct Selection<'s> {
 }
 
 impl<'s> Selection<'s> {
-    pub fn new(selector: &'s Selector, resolver: &Resolver, hosts: &Hosts) -> Result<Selection<'s>> {
+    pub fn new(
+        selector: &'s Selector,
+        resolver: &Resolver,
+        hosts: &Hosts,
+    ) -> Result<Selection<'s>> {
         let mut values = Vec::new();
         for axis in &selector.axes {
             check_declared(axis, resolver.kernels.values())?;
             let choices = choices(axis, resolver, hosts, hosts.scale())?;
-            let mut wanted =
-                choices.iter().map(|choice| choice.values(resolver)).collect::<Result<Vec<_>>>()?.concat();
+            let mut wanted = choices
+                .iter()
+                .map(|choice| choice.values(resolver))
+                .collect::<Result<Vec<_>>>()?
+                .concat();
             wanted.sort();
             values.push(wanted);
         }
@@ -38,18 +45,26 @@ impl<'s> Selection<'s> {
     }
 
     fn keys(&self) -> impl Iterator<Item = (&Key, &Vec<Value>)> {
-        self.selector.axes.iter().map(|axis| &*axis.key).zip(&self.values)
+        self.selector
+            .axes
+            .iter()
+            .map(|axis| &*axis.key)
+            .zip(&self.values)
     }
 
     fn has_size(&self, size: &u64) -> bool {
-        self.selector.sizes.as_ref().is_none_or(|sizes| sizes.binary_search(size).is_ok())
+        self.selector
+            .sizes
+            .as_ref()
+            .is_none_or(|sizes| sizes.binary_search(size).is_ok())
     }
 
     /// Whether it picks any of the cell's points. A program's sizes are not known yet, so they may match.
     pub fn matches(&self, cell: &Cell) -> bool {
-        self.keys()
-            .all(|(key, wanted)| cell.value(key).is_some_and(|value| wanted.binary_search(&value).is_ok()))
-            && (cell.sizes.is_empty() || cell.sizes.iter().any(|size| self.has_size(size)))
+        self.keys().all(|(key, wanted)| {
+            cell.value(key)
+                .is_some_and(|value| wanted.binary_search(&value).is_ok())
+        }) && (cell.sizes.is_empty() || cell.sizes.iter().any(|size| self.has_size(size)))
     }
 
     /// The sizes that it picks of a cell that it matches.
@@ -57,7 +72,12 @@ impl<'s> Selection<'s> {
         match &self.selector.sizes {
             None => cell.sizes.clone(),
             Some(sizes) if cell.sizes.is_empty() => sizes.as_slice().into(),
-            Some(_) => cell.sizes.iter().copied().filter(|size| self.has_size(size)).collect(),
+            Some(_) => cell
+                .sizes
+                .iter()
+                .copied()
+                .filter(|size| self.has_size(size))
+                .collect(),
         }
     }
 
@@ -66,7 +86,12 @@ impl<'s> Selection<'s> {
         if self.selector.sizes.is_none() || cell.sizes.is_empty() {
             return self.selector.sizes.is_none();
         }
-        cell.sizes = cell.sizes.iter().copied().filter(|size| !self.has_size(size)).collect();
+        cell.sizes = cell
+            .sizes
+            .iter()
+            .copied()
+            .filter(|size| !self.has_size(size))
+            .collect();
         cell.sizes.is_empty()
     }
 
@@ -79,11 +104,17 @@ impl<'s> Selection<'s> {
         for (axis, wanted) in self.selector.axes.iter().zip(&self.values) {
             let present = values_of(&axis.key, cells.iter());
             if !wanted.iter().any(|value| present.contains(value)) {
-                return Err(axis.values[0].span.error(message, among(&axis.key, &present)));
+                return Err(axis.values[0]
+                    .span
+                    .error(message, among(&axis.key, &present)));
             }
         }
         match &self.selector.sizes {
-            Some(sizes) if !cells.iter().any(|cell| cell.sizes.iter().any(|size| self.has_size(size))) => {
+            Some(sizes)
+                if !cells
+                    .iter()
+                    .any(|cell| cell.sizes.iter().any(|size| self.has_size(size))) =>
+            {
                 let all = cells.iter().flat_map(|cell| cell.sizes.iter());
                 let nearest = all.min_by_key(|size| size.abs_diff(sizes[0])).unwrap_or(&0);
                 let hint = format!("did you mean {nearest}? It is the nearest size of any cell");
@@ -97,18 +128,26 @@ impl<'s> Selection<'s> {
     }
 
     pub fn stored(&self) -> model::Selector {
-        let sizes =
-            self.selector.sizes.iter().map(|sizes| {
-                ("size".to_owned(), sizes.iter().map(|size| Value::Int(*size as i64)).collect())
-            });
-        self.keys().map(|(key, values)| (key.to_string(), values.clone())).chain(sizes).collect()
+        let sizes = self.selector.sizes.iter().map(|sizes| {
+            (
+                "size".to_owned(),
+                sizes.iter().map(|size| Value::Int(*size as i64)).collect(),
+            )
+        });
+        self.keys()
+            .map(|(key, values)| (key.to_string(), values.clone()))
+            .chain(sizes)
+            .collect()
     }
 }
 
 /// The values that a key has in these cells, each once, in the order of the matrix.
 pub fn values_of<'c>(key: &Key, cells: impl Iterator<Item = &'c Cell>) -> Vec<Value> {
     let mut seen = std::collections::HashSet::new();
-    cells.filter_map(|cell| cell.value(key)).filter(|value| seen.insert(value.clone())).collect()
+    cells
+        .filter_map(|cell| cell.value(key))
+        .filter(|value| seen.insert(value.clone()))
+        .collect()
 }
 
 /// A hint that lists what a key could have been.

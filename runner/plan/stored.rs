@@ -12,11 +12,20 @@ use crate::suite::Key;
 impl Plan {
     /// All of the header that the plan alone decides.
     pub fn header(&self) -> Header {
-        let measure_keys = self.columns.iter().filter(|key| matches!(key, Key::Measure(_)));
+        let measure_keys = self
+            .columns
+            .iter()
+            .filter(|key| matches!(key, Key::Measure(_)));
         let telling = self.telling_measure_keys();
         let stored = |cell: &Cell| {
-            let disturbing = cell.axes.iter().filter(|value| value.has_commands() || value.extras.has_args());
-            let mpi = self.resolver.mpi(&cell.settings.mpi.0).is_ok_and(|mpi| mpi.extras.has_args());
+            let disturbing = cell
+                .axes
+                .iter()
+                .filter(|value| value.has_commands() || value.extras.has_args());
+            let mpi = self
+                .resolver
+                .mpi(&cell.settings.mpi.0)
+                .is_ok_and(|mpi| mpi.extras.has_args());
             let mut stored = StoredCell {
                 disturbing: disturbing
                     .map(|value| format!("axis.{}", value.axis))
@@ -34,8 +43,14 @@ impl Plan {
                 ..StoredCell::default()
             };
             for key in cell.keys().chain(measure_keys.clone().cloned()) {
-                let Some(value) = cell.value(&key) else { continue };
-                let stated = if matches!(key, Key::Measure(_)) { &telling[..] } else { &cell.stated[..] };
+                let Some(value) = cell.value(&key) else {
+                    continue;
+                };
+                let stated = if matches!(key, Key::Measure(_)) {
+                    &telling[..]
+                } else {
+                    &cell.stated[..]
+                };
                 if !stated.contains(&key) {
                     stored.implied.insert(key.to_string());
                 }
@@ -44,11 +59,16 @@ impl Plan {
             stored
         };
         let zips = self.suite.matrices.iter().flat_map(|matrix| &matrix.zip);
-        let zips: BTreeSet<Vec<String>> =
-            zips.map(|keys| keys.iter().map(|key| key.to_string()).collect()).collect();
-        let in_blocks = self.runnable().filter(|cell| cell.measure.blocks).flat_map(|cell| &cell.axes);
-        let blocked =
-            in_blocks.filter(|value| value.has_commands()).map(|value| format!("axis.{}", value.axis));
+        let zips: BTreeSet<Vec<String>> = zips
+            .map(|keys| keys.iter().map(|key| key.to_string()).collect())
+            .collect();
+        let in_blocks = self
+            .runnable()
+            .filter(|cell| cell.measure.blocks)
+            .flat_map(|cell| &cell.axes);
+        let blocked = in_blocks
+            .filter(|value| value.has_commands())
+            .map(|value| format!("axis.{}", value.axis));
         let mut cells = Vec::from_iter(self.cells.iter().map(stored));
         super::identity::identify(self, &mut cells);
         Header {
@@ -58,7 +78,10 @@ impl Plan {
             description: self.suite.description.clone(),
             columns: self.columns.iter().map(Key::to_string).collect(),
             zips: zips.into_iter().collect(),
-            kernels: self.kernels().map(|kernel| (kernel.name.clone(), kernel.info.clone())).collect(),
+            kernels: self
+                .kernels()
+                .map(|kernel| (kernel.name.clone(), kernel.info.clone()))
+                .collect(),
             cells,
             compare: self.compare.clone(),
             limits: self.limits.clone(),
@@ -71,20 +94,22 @@ impl Plan {
     /// The planned cell that a stored one is like, with that one's settings, parameters, sizes and work.
     pub fn cell_for(&self, stored: &StoredCell) -> Result<Cell> {
         let planned = stored.like.and_then(|index| self.cells.get(index));
-        let mut cell =
-            planned.ok_or_else(|| miette!("a cell of the run is like none of its suite's"))?.clone();
+        let mut cell = planned
+            .ok_or_else(|| miette!("a cell of the run is like none of its suite's"))?
+            .clone();
         cell.tuned_by = stored.tuned_by.clone();
         for (name, value) in stored.keys.iter().filter(|(name, _)| *name != STAGE_KEY) {
             let key = Key::parse(name, &[]).map_err(Report::msg)?;
             match key {
                 _ if cell.value(&key).as_ref() == Some(value) => {}
-                Key::BuiltIn(axis) => {
-                    cell.settings.set(&axis.parse(&value.to_string()).map_err(Report::msg)?)
-                }
+                Key::BuiltIn(axis) => cell
+                    .settings
+                    .set(&axis.parse(&value.to_string()).map_err(Report::msg)?),
                 Key::Hosts => cell.hosts = Some(value.clone()),
                 Key::Measure(name) if &*name == "timeout" => {
-                    cell.measure.timeout =
-                        value.as_number().ok_or_else(|| miette!("{value} is no time-out"))?
+                    cell.measure.timeout = value
+                        .as_number()
+                        .ok_or_else(|| miette!("{value} is no time-out"))?
                 }
                 Key::Param(name) => {
                     cell.params.retain(|(known, _)| *known != name);
@@ -109,15 +134,29 @@ impl Plan {
             let others = || self.columns.iter().filter(|other| other != key);
             let mut seen = HashSet::new();
             self.compare.iter().any(|spec| spec.axis == key.to_string())
-                || !self.cells.iter().all(|cell| seen.insert(cell.describe(others())))
+                || !self
+                    .cells
+                    .iter()
+                    .all(|cell| seen.insert(cell.describe(others())))
         };
-        let keys: Vec<&Key> = self.columns.iter().filter(|key| matches!(key, Key::Measure(_))).collect();
+        let keys: Vec<&Key> = self
+            .columns
+            .iter()
+            .filter(|key| matches!(key, Key::Measure(_)))
+            .collect();
         let mut seen = HashSet::new();
         let plain = || self.columns.iter().filter(|key| !keys.contains(key));
         let telling: Vec<Key> = keys.iter().copied().filter(is_telling).cloned().collect();
         // Keys that only tell cells apart together, as zipped ones do.
         let are_alike = !keys.is_empty()
-            && !self.cells.iter().all(|cell| seen.insert(cell.describe(plain().chain(&telling))));
-        if are_alike { keys.into_iter().cloned().collect() } else { telling }
+            && !self
+                .cells
+                .iter()
+                .all(|cell| seen.insert(cell.describe(plain().chain(&telling))));
+        if are_alike {
+            keys.into_iter().cloned().collect()
+        } else {
+            telling
+        }
     }
 }

@@ -23,13 +23,14 @@ impl Plan {
         if let Some(reason) = self.cells[0].skip.as_ref().filter(|_| mpis.is_empty()) {
             bail!("no cell can run here: {reason}");
         }
-        let (given, mut axes): (Vec<Key>, Vec<Key>) =
-            self.varying().into_iter().partition(|key| is_circumstance(&key.to_string()));
+        let (given, mut axes): (Vec<Key>, Vec<Key>) = self
+            .varying()
+            .into_iter()
+            .partition(|key| is_circumstance(&key.to_string()));
         axes.retain(|key| values_of(key, self.cells.iter()).len() > 1);
         if axes.is_empty() {
             bail!(
-                help =
-                    "add `algorithm = \"all\"`, or several values of a key such as `mca.NAME` or `env.NAME`",
+                help = "add `algorithm = \"all\"`, or several values of a key such as `mca.NAME` or `env.NAME`",
                 "the suite has nothing to tune"
             );
         }
@@ -47,17 +48,23 @@ impl Plan {
             }
         }
         if self.runnable().any(|cell| !cell.measure.observe.evidence) {
-            bail!(help = "remove `evidence = false`", "a tuning must see that its settings take effect");
+            bail!(
+                help = "remove `evidence = false`",
+                "a tuning must see that its settings take effect"
+            );
         }
         let mut cases = HashMap::new();
-        for cell in self.runnable().filter(|cell| cell.algorithm.is_some() && axes.contains(&Key::Algorithm))
+        for cell in self
+            .runnable()
+            .filter(|cell| cell.algorithm.is_some() && axes.contains(&Key::Algorithm))
         {
             let case = cell.describe(&given);
-            let known = cases.entry((cell.collective(), cell.settings.ranks.0)).or_insert(case.clone());
+            let known = cases
+                .entry((cell.collective(), cell.settings.ranks.0))
+                .or_insert(case.clone());
             if *known != case {
                 bail!(
-                    help =
-                        "a rule knows only the collective, the ranks and the size; pick one with `--where`",
+                    help = "a rule knows only the collective, the ranks and the size; pick one with `--where`",
                     "one rule would have to serve both `{known}` and `{case}`"
                 );
             }

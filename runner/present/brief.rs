@@ -21,7 +21,13 @@ impl Document {
         for section in self.sections.iter().chain(&self.outcome_section()) {
             let notes = section.notes.iter().map(|note| line(&format!("  {note}")));
             blocks.push(line(&section.title) + &notes.collect::<String>());
-            blocks.extend(section.panels.iter().flat_map(|panel| &panel.tables).map(text_table));
+            blocks.extend(
+                section
+                    .panels
+                    .iter()
+                    .flat_map(|panel| &panel.tables)
+                    .map(text_table),
+            );
         }
         blocks.push(self.omitted.iter().map(|text| line(text)).collect());
         blocks.push(self.answers.iter().skip(1).map(answer).collect());
@@ -32,16 +38,30 @@ impl Document {
     /// The outcome, then the gravest rows of each table.
     pub fn short_markdown(self) -> String {
         let mut blocks = Vec::new();
-        for Section { title, mut notes, panels, .. } in
-            self.outcome_section().into_iter().chain(self.sections)
+        for Section {
+            title,
+            mut notes,
+            panels,
+            ..
+        } in self.outcome_section().into_iter().chain(self.sections)
         {
             blocks.push(format!("### {}\n", escape(&title, MARKDOWN_LINE)));
             if notes.len() > MARKDOWN_LINES {
                 let hidden = notes.split_off(MARKDOWN_LINES).len();
                 notes.push(format!("and {hidden} more"));
             }
-            blocks.push(notes.iter().map(|note| format!("- {}\n", escape(note, MARKDOWN_LINE))).join(""));
-            blocks.extend(panels.into_iter().flat_map(|panel| panel.tables).map(markdown_table));
+            blocks.push(
+                notes
+                    .iter()
+                    .map(|note| format!("- {}\n", escape(note, MARKDOWN_LINE)))
+                    .join(""),
+            );
+            blocks.extend(
+                panels
+                    .into_iter()
+                    .flat_map(|panel| panel.tables)
+                    .map(markdown_table),
+            );
         }
         let mut text = String::new();
         for block in blocks.iter().filter(|block| !block.is_empty()) {
@@ -57,30 +77,61 @@ impl Document {
     fn outcome_section(&self) -> Option<Section> {
         let outcome = self.outcome.as_ref()?;
         let title = outcome.text.trim_end_matches('.').to_owned();
-        Some(Section { title, notes: outcome.reasons.clone(), ..Section::default() })
+        Some(Section {
+            title,
+            notes: outcome.reasons.clone(),
+            ..Section::default()
+        })
     }
 }
 
 /// Never wrapped, so that a reason can be searched for, and a command in it copied.
 fn line(text: &str) -> String {
-    if text.trim().is_empty() { String::new() } else { units::one_line(text.trim_end()) + "\n" }
+    if text.trim().is_empty() {
+        String::new()
+    } else {
+        units::one_line(text.trim_end()) + "\n"
+    }
 }
 
 fn texts(row: &Row) -> Vec<String> {
-    row.entries.iter().map(|entry| with_note(&entry.text, &entry.note)).collect()
+    row.entries
+        .iter()
+        .map(|entry| with_note(&entry.text, &entry.note))
+        .collect()
 }
 
 fn text_table(table: &Table) -> String {
-    let heads = table.columns.iter().map(|column| &column.title).collect_vec();
+    let heads = table
+        .columns
+        .iter()
+        .map(|column| &column.title)
+        .collect_vec();
     line(&table.title) + &units::table(&heads, &table.rows.iter().map(texts).collect_vec())
 }
 
-fn answer(Answer { scope, text, detail, .. }: &Answer) -> String {
+fn answer(
+    Answer {
+        scope,
+        text,
+        detail,
+        ..
+    }: &Answer,
+) -> String {
     let joint = if scope.is_empty() { "" } else { ": " };
     line(&format!("{scope}{joint}{text}")) + &line(&format!("  {detail}"))
 }
 
-fn notice(Notice { kind, text, next_step, cells, more_cells, .. }: &Notice) -> String {
+fn notice(
+    Notice {
+        kind,
+        text,
+        next_step,
+        cells,
+        more_cells,
+        ..
+    }: &Notice,
+) -> String {
     let names = cells.iter().map(|cell| &cell.name).join("; ");
     let cells = match more_cells {
         _ if cells.is_empty() => String::new(),
@@ -91,14 +142,32 @@ fn notice(Notice { kind, text, next_step, cells, more_cells, .. }: &Notice) -> S
 }
 
 fn markdown_table(mut table: Table) -> String {
-    let line =
-        |texts: Vec<String>| format!("| {} |\n", texts.iter().map(|t| escape(t, MARKDOWN_CELL)).join(" | "));
+    let line = |texts: Vec<String>| {
+        format!(
+            "| {} |\n",
+            texts.iter().map(|t| escape(t, MARKDOWN_CELL)).join(" | ")
+        )
+    };
     let hidden = table.keep_gravest(MARKDOWN_ROWS);
-    let mut text = if table.title.is_empty() { String::new() } else { format!("**{}**\n\n", table.title) };
-    text += &line(table.columns.iter().map(|column| column.title.clone()).collect());
+    let mut text = if table.title.is_empty() {
+        String::new()
+    } else {
+        format!("**{}**\n\n", table.title)
+    };
+    text += &line(
+        table
+            .columns
+            .iter()
+            .map(|column| column.title.clone())
+            .collect(),
+    );
     text += &format!("|{}\n", " --- |".repeat(table.columns.len()));
     text.extend(table.rows.iter().map(texts).map(line));
-    if hidden > 0 { format!("{text}\nAnd {}.\n", plural(hidden, "more row")) } else { text }
+    if hidden > 0 {
+        format!("{text}\nAnd {}.\n", plural(hidden, "more row"))
+    } else {
+        text
+    }
 }
 
 /// Users' text as Markdown that shows just that text, cut to so many characters.

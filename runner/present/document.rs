@@ -188,22 +188,39 @@ pub struct CellEntry {
 
 impl Document {
     pub fn new(title: impl Into<String>, sections: Vec<Section>) -> Document {
-        Document { title: title.into(), sections, version: env!("CARGO_PKG_VERSION"), ..Document::default() }
+        Document {
+            title: title.into(),
+            sections,
+            version: env!("CARGO_PKG_VERSION"),
+            ..Document::default()
+        }
     }
 
     /// Says that a budget ran out, if it did, and how to get the rest.
     pub fn leave_out(&mut self, count: usize, noun: &str) {
         if count > 0 {
-            let (what, verb) = (units::plural(count, noun), if count == 1 { "is" } else { "are" });
-            let remedy = "Pick cells with mpitrial report --where KEY=VALUE, or get everything with --full";
-            self.omitted.push(format!("To keep this report small, {what} {verb} left out. {remedy}."));
+            let (what, verb) = (
+                units::plural(count, noun),
+                if count == 1 { "is" } else { "are" },
+            );
+            let remedy =
+                "Pick cells with mpitrial report --where KEY=VALUE, or get everything with --full";
+            self.omitted.push(format!(
+                "To keep this report small, {what} {verb} left out. {remedy}."
+            ));
         }
     }
 
     pub fn figures_mut(&mut self) -> impl Iterator<Item = &mut Figure> {
-        let panels = self.sections.iter_mut().flat_map(|section| &mut section.panels);
+        let panels = self
+            .sections
+            .iter_mut()
+            .flat_map(|section| &mut section.panels);
         let of_cells = self.cells.iter_mut().flat_map(|cell| &mut cell.figures);
-        panels.flat_map(|panel| &mut panel.figures).chain(of_cells).chain(&mut self.overview)
+        panels
+            .flat_map(|panel| &mut panel.figures)
+            .chain(of_cells)
+            .chain(&mut self.overview)
     }
 }
 
@@ -211,20 +228,38 @@ impl Section {
     /// With one panel, of those tables that have rows.
     pub fn new(id: &str, title: impl Into<String>, text: &str, mut tables: Vec<Table>) -> Section {
         tables.retain(|table| !table.rows.is_empty());
-        let panels = vec![Panel { tables, ..Panel::default() }];
-        Section { id: id.into(), title: title.into(), text: text.into(), panels, ..Section::default() }
+        let panels = vec![Panel {
+            tables,
+            ..Panel::default()
+        }];
+        Section {
+            id: id.into(),
+            title: title.into(),
+            text: text.into(),
+            panels,
+            ..Section::default()
+        }
     }
 }
 
 impl Fact {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Fact {
-        Fact { name: name.into(), text: text.into() }
+        Fact {
+            name: name.into(),
+            text: text.into(),
+        }
     }
 }
 
 impl Figure {
     pub fn new(title: String, caption: impl Into<String>, drawing: Svg) -> Figure {
-        Figure { svg: drawing.inline(&title), title, caption: caption.into(), file: None, drawing }
+        Figure {
+            svg: drawing.inline(&title),
+            title,
+            caption: caption.into(),
+            file: None,
+            drawing,
+        }
     }
 }
 
@@ -237,10 +272,25 @@ impl Table {
         heads: impl IntoIterator<Item: Into<String>>,
         rows: Vec<Row>,
     ) -> Table {
-        let is_numeric = |index: usize| units::are_numbers(rows.iter().map(|row| &*row.entries[index].text));
-        let column = |(index, title)| Column { title, numeric: is_numeric(index), filter: String::new() };
-        let columns = heads.into_iter().map(Into::into).enumerate().map(column).collect();
-        Table { title: title.into(), folded: rows.len() > Table::SHORT, columns, rows }
+        let is_numeric =
+            |index: usize| units::are_numbers(rows.iter().map(|row| &*row.entries[index].text));
+        let column = |(index, title)| Column {
+            title,
+            numeric: is_numeric(index),
+            filter: String::new(),
+        };
+        let columns = heads
+            .into_iter()
+            .map(Into::into)
+            .enumerate()
+            .map(column)
+            .collect();
+        Table {
+            title: title.into(),
+            folded: rows.len() > Table::SHORT,
+            columns,
+            rows,
+        }
     }
 
     /// Leaves out the columns in which no row has anything.
@@ -250,9 +300,15 @@ impl Table {
 
     pub fn without_empty_columns(mut self) -> Table {
         for index in (0..self.columns.len()).rev() {
-            if self.rows.iter().all(|row| ["", units::MISSING].contains(&&*row.entries[index].text)) {
+            if self
+                .rows
+                .iter()
+                .all(|row| ["", units::MISSING].contains(&&*row.entries[index].text))
+            {
                 self.columns.remove(index);
-                self.rows.iter_mut().for_each(|row| drop(row.entries.remove(index)));
+                self.rows
+                    .iter_mut()
+                    .for_each(|row| drop(row.entries.remove(index)));
             }
         }
         self
@@ -260,36 +316,56 @@ impl Table {
 
     /// Keeps so many rows, the least in rank first, and returns how many went.
     pub fn keep_gravest(&mut self, most: usize) -> usize {
-        self.rows.sort_by(|a, b| a.rank.0.cmp(&b.rank.0).then(a.rank.1.total_cmp(&b.rank.1)));
+        self.rows
+            .sort_by(|a, b| a.rank.0.cmp(&b.rank.0).then(a.rank.1.total_cmp(&b.rank.1)));
         self.rows.split_off(most.min(self.rows.len())).len()
     }
 
     pub fn folded(self) -> Table {
-        Table { folded: true, ..self }
+        Table {
+            folded: true,
+            ..self
+        }
     }
 
     pub fn unfolded(self) -> Table {
-        Table { folded: false, ..self }
+        Table {
+            folded: false,
+            ..self
+        }
     }
 }
 
 pub fn with_note(text: &str, note: &str) -> String {
-    if note.is_empty() { text.to_owned() } else { format!("{text} ({note})") }
+    if note.is_empty() {
+        text.to_owned()
+    } else {
+        format!("{text} ({note})")
+    }
 }
 
 impl Row {
     pub fn new(entries: impl IntoIterator<Item: Into<Entry>>) -> Row {
-        Row { entries: entries.into_iter().map(Into::into).collect(), ..Row::default() }
+        Row {
+            entries: entries.into_iter().map(Into::into).collect(),
+            ..Row::default()
+        }
     }
 
     /// Gives its last entry, which is its verdict, a tone.
     pub fn ending_in(mut self, tone: Tone) -> Row {
-        self.entries.last_mut().into_iter().for_each(|entry| entry.tone = tone);
+        self.entries
+            .last_mut()
+            .into_iter()
+            .for_each(|entry| entry.tone = tone);
         self
     }
 
     pub fn ranked(self, class: u8, within: f64) -> Row {
-        Row { rank: (class, within), ..self }
+        Row {
+            rank: (class, within),
+            ..self
+        }
     }
 
     pub fn under(self, filter: String) -> Row {
@@ -299,7 +375,10 @@ impl Row {
 
 impl From<String> for Entry {
     fn from(text: String) -> Entry {
-        Entry { text, ..Entry::default() }
+        Entry {
+            text,
+            ..Entry::default()
+        }
     }
 }
 

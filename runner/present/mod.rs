@@ -37,7 +37,9 @@ pub use history::history;
 use render::Templates;
 pub use runs::{ListedRun, runs};
 pub use self_check::self_check;
-pub use verdicts::{limit_title, limit_values, outcome, pair_record, pair_values, remarks, verdicts};
+pub use verdicts::{
+    limit_title, limit_values, outcome, pair_record, pair_values, remarks, verdicts,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -90,7 +92,10 @@ impl Document {
 impl Report {
     pub fn new(dataset: &Dataset, options: &Options) -> Result<Report> {
         let templates = Templates::new(options.templates.as_deref())?;
-        Ok(Report { document: compose::report(dataset, options), templates })
+        Ok(Report {
+            document: compose::report(dataset, options),
+            templates,
+        })
     }
 
     /// Markdown has no plots until it is written, for they are files beside it.
@@ -144,6 +149,12 @@ impl Report {
 /// Named after the report, in letters that need no escaping in a link.
 fn plot_folder(report: &Path) -> String {
     let stem = report.file_stem().unwrap_or_default().to_string_lossy();
-    let safe = |letter: char| if letter.is_alphanumeric() || letter == '.' { letter } else { '-' };
+    let safe = |letter: char| {
+        if letter.is_alphanumeric() || letter == '.' {
+            letter
+        } else {
+            '-'
+        }
+    };
     stem.chars().map(safe).collect::<String>() + "-plots"
 }

@@ -9,7 +9,9 @@ use crate::text::{change, units};
 
 /// Whether the test stands after correcting for the other points, and the interval supports it.
 fn is_shown(pair: &Pair) -> bool {
-    let excludes_parity = pair.interval.is_some_and(|Interval { low, high }| low > 1.0 || high < 1.0);
+    let excludes_parity = pair
+        .interval
+        .is_some_and(|Interval { low, high }| low > 1.0 || high < 1.0);
     excludes_parity && matches!(pair.verdict, Verdict::Regressed | Verdict::Improved)
 }
 
@@ -35,7 +37,10 @@ impl<'a> Slowdown<'a> {
     /// None if zeros leave no ratio.
     pub fn of(pair: &Pair<'a>) -> Option<Slowdown<'a>> {
         Slowdown::new(
-            Ratio { estimate: pair.ratio?, interval: pair.interval },
+            Ratio {
+                estimate: pair.ratio?,
+                interval: pair.interval,
+            },
             pair.metric.better,
             &pair.metric.unit,
         )
@@ -46,12 +51,30 @@ impl<'a> Slowdown<'a> {
         Slowdown::new(gain, Better::Higher, "s")
     }
 
-    fn new(Ratio { estimate, interval }: Ratio, better: Better, unit: &'a str) -> Option<Slowdown<'a>> {
-        let turned = |ratio: f64| if better == Better::Lower { ratio } else { 1.0 / ratio };
+    fn new(
+        Ratio { estimate, interval }: Ratio,
+        better: Better,
+        unit: &'a str,
+    ) -> Option<Slowdown<'a>> {
+        let turned = |ratio: f64| {
+            if better == Better::Lower {
+                ratio
+            } else {
+                1.0 / ratio
+            }
+        };
         let ends = interval.map(|Interval { low, high }| (turned(low), turned(high)));
         let ends = ends.filter(|(one, other)| one.is_normal() && other.is_normal());
-        let interval = ends.map(|(one, other)| Interval { low: one.min(other), high: one.max(other) });
-        Some(Slowdown { factor: turned(estimate), interval, unit }).filter(|it| it.factor.is_normal())
+        let interval = ends.map(|(one, other)| Interval {
+            low: one.min(other),
+            high: one.max(other),
+        });
+        Some(Slowdown {
+            factor: turned(estimate),
+            interval,
+            unit,
+        })
+        .filter(|it| it.factor.is_normal())
     }
 
     /// Such as `48x slower`.
@@ -61,16 +84,27 @@ impl<'a> Slowdown<'a> {
 
     /// Such as `42x to 51x`.
     pub fn ends(&self) -> Option<String> {
-        self.interval.map(|Interval { low, high }| change::interval(low, high, self.unit))
+        self.interval
+            .map(|Interval { low, high }| change::interval(low, high, self.unit))
     }
 
     /// Such as `48x slower (95% interval 42x to 51x)`.
     pub fn in_full(&self) -> String {
-        with_note(&self.text(), &self.ends().map(|ends| format!("95% interval {ends}")).unwrap_or_default())
+        with_note(
+            &self.text(),
+            &self
+                .ends()
+                .map(|ends| format!("95% interval {ends}"))
+                .unwrap_or_default(),
+        )
     }
 
     pub fn entry(&self, tone: Tone) -> Entry {
-        Entry { text: self.text(), note: self.ends().unwrap_or_default(), tone }
+        Entry {
+            text: self.text(),
+            note: self.ends().unwrap_or_default(),
+            tone,
+        }
     }
 
     /// The factor between the sides, whichever is ahead.
@@ -80,14 +114,25 @@ impl<'a> Slowdown<'a> {
 
     /// The least such factor that the interval allows.
     pub fn least(&self) -> f64 {
-        self.interval.map_or(1.0, |interval| interval.low.max(1.0 / interval.high).max(1.0))
+        self.interval.map_or(1.0, |interval| {
+            interval.low.max(1.0 / interval.high).max(1.0)
+        })
     }
 }
 
 /// A median as a plot shows it.
 pub fn mark(summary: &Summary, unit: &str) -> Mark {
-    let tip = format!("{} ({})", units::quantity(summary.median, unit), certainty(summary, unit));
-    Mark { value: summary.median, interval: summary.interval, launches: Vec::new(), tip }
+    let tip = format!(
+        "{} ({})",
+        units::quantity(summary.median, unit),
+        certainty(summary, unit)
+    );
+    Mark {
+        value: summary.median,
+        interval: summary.interval,
+        launches: Vec::new(),
+        tip,
+    }
 }
 
 /// What marks a number that rests on the good launches of cells that also had failed ones.
@@ -96,7 +141,11 @@ pub fn failed(launches: usize) -> Option<String> {
 }
 
 pub fn direction(metric: &MetricInfo) -> &'static str {
-    if metric.better == Better::Lower { "lower is better" } else { "higher is better" }
+    if metric.better == Better::Lower {
+        "lower is better"
+    } else {
+        "higher is better"
+    }
 }
 
 /// `2026-03-01 14:05 UTC`.
@@ -121,7 +170,11 @@ pub fn certainty(summary: &Summary, unit: &str) -> String {
         Some(Interval { low, high }) => format!("95% interval {}", units::range(low, high, unit)),
         None if summary.count == 1 => "1 launch".to_owned(),
         None => {
-            format!("range of {} launches {}", summary.count, units::range(summary.min, summary.max, unit))
+            format!(
+                "range of {} launches {}",
+                summary.count,
+                units::range(summary.min, summary.max, unit)
+            )
         }
     }
 }

@@ -19,7 +19,9 @@ fn seconds(seconds: f64) -> String {
 pub fn median_time(cell: Cell, time: ProgramTime) -> String {
     let mut metrics = cell.usable().flat_map(|at| &at.point.metrics);
     let metric = metrics.find(|metric| ProgramTime::of(metric.info) == Some(time));
-    metric.map(|metric| seconds(metric.summary.median)).unwrap_or_default()
+    metric
+        .map(|metric| seconds(metric.summary.median))
+        .unwrap_or_default()
 }
 
 /// It has no rows unless both sides have a profile.
@@ -29,43 +31,84 @@ pub fn shifts(title: &str, comparison: &Comparison) -> Table {
         let moved: f64 = shifts.iter().map(|shift| shift.change().abs()).sum();
         let matters = |shift: &&Shift| shift.change().abs() >= 0.05 * moved;
         for shift in shifts.iter().filter(matters).take(MOST_PARTS) {
-            let change =
-                format!("{}{}", if shift.change() < 0.0 { "-" } else { "+" }, seconds(shift.change().abs()));
+            let change = format!(
+                "{}{}",
+                if shift.change() < 0.0 { "-" } else { "+" },
+                seconds(shift.change().abs())
+            );
             let name = [cell.describe(&comparison.keys), shift.part.to_owned()];
             let is_clear = if shift.is_clear { "yes" } else { "not shown" }.to_owned();
-            let values = [seconds(shift.baseline), seconds(shift.new), change, is_clear];
+            let values = [
+                seconds(shift.baseline),
+                seconds(shift.new),
+                change,
+                is_clear,
+            ];
             rows.push(Row::new(name.into_iter().chain(values)));
         }
     }
     Table::with_all_columns(
         title,
-        ["cell", "time of a rank", "baseline", "new", "change", "beyond the noise"],
+        [
+            "cell",
+            "time of a rank",
+            "baseline",
+            "new",
+            "change",
+            "beyond the noise",
+        ],
         rows,
     )
 }
 
 /// Of the cell that spends the greatest share of its time in MPI.
 pub fn answer<'a>(cells: &[Cell<'a>], names: &Names<'a>) -> Option<Answer> {
-    let profiles = cells.iter().filter_map(|&cell| Some((cell, Profile::of(cell)?))).collect_vec();
+    let profiles = cells
+        .iter()
+        .filter_map(|&cell| Some((cell, Profile::of(cell)?)))
+        .collect_vec();
     let share = |profile: &Profile| 1.0 - profile.parts[OUTSIDE].median / profile.total();
-    let (cell, profile) = profiles.iter().max_by(|a, b| share(&a.1).total_cmp(&share(&b.1)))?;
+    let (cell, profile) = profiles
+        .iter()
+        .max_by(|a, b| share(&a.1).total_cmp(&share(&b.1)))?;
     let functions = profile.parts.iter().filter(|(part, _)| **part != OUTSIDE);
     let (function, time) = functions.max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
-    let (in_mpi, in_function) = (percent(share(profile)), percent(time.median / profile.total()));
-    let text = format!("a rank spends {in_mpi} of its time in MPI, and {in_function} in {function}.");
-    let detail = if profiles.len() > 1 { "No other cell spends a greater share there." } else { "" };
+    let (in_mpi, in_function) = (
+        percent(share(profile)),
+        percent(time.median / profile.total()),
+    );
+    let text =
+        format!("a rank spends {in_mpi} of its time in MPI, and {in_function} in {function}.");
+    let detail = if profiles.len() > 1 {
+        "No other cell spends a greater share there."
+    } else {
+        ""
+    };
     let (scope, filter) = (names.cell(cell), names.filter([*cell]));
-    Some(Answer { scope, text, detail: detail.to_owned(), filter, ..Answer::default() })
+    Some(Answer {
+        scope,
+        text,
+        detail: detail.to_owned(),
+        filter,
+        ..Answer::default()
+    })
 }
 
-pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names<'a>) -> Option<Section> {
+pub fn section<'a>(
+    cells: &[Cell<'a>],
+    comparisons: &[Comparison],
+    names: &Names<'a>,
+) -> Option<Section> {
     let row = |cell: &Cell<'a>| {
         let profile = Profile::of(cell)?;
         let (total, outside) = (profile.total(), profile.parts[OUTSIDE].median);
         let functions = profile.parts.iter().filter(|(part, _)| **part != OUTSIDE);
-        let functions = functions.sorted_by(|a, b| b.1.median.total_cmp(&a.1.median)).take(MOST_PARTS);
-        let functions =
-            functions.map(|(name, time)| format!("{name} {}", percent(time.median / total))).join(", ");
+        let functions = functions
+            .sorted_by(|a, b| b.1.median.total_cmp(&a.1.median))
+            .take(MOST_PARTS);
+        let functions = functions
+            .map(|(name, time)| format!("{name} {}", percent(time.median / total)))
+            .join(", ");
         let values = [
             names.cell(cell),
             seconds(outside),
@@ -73,7 +116,8 @@ pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names
             percent(1.0 - outside / total),
             functions,
         ];
-        let ends = [ProgramTime::Startup, ProgramTime::Shutdown].map(|time| median_time(cell, time));
+        let ends =
+            [ProgramTime::Startup, ProgramTime::Shutdown].map(|time| median_time(cell, time));
         Some(Row::new(values.into_iter().chain(ends)).under(names.filter([*cell])))
     };
     let rows = cells.iter().filter_map(row).collect_vec();
@@ -82,14 +126,23 @@ pub fn section<'a>(cells: &[Cell<'a>], comparisons: &[Comparison], names: &Names
     }
     let mut tables = vec![Table::new(
         "Time of the mean rank",
-        ["cell", OUTSIDE, "in MPI", "share", "most of it in", "start-up", "shutdown"],
+        [
+            "cell",
+            OUTSIDE,
+            "in MPI",
+            "share",
+            "most of it in",
+            "start-up",
+            "shutdown",
+        ],
         rows,
     )];
-    tables.extend(
-        comparisons
-            .iter()
-            .map(|each| shifts(&format!("Where the difference came from: {}", each.title), each)),
-    );
+    tables.extend(comparisons.iter().map(|each| {
+        shifts(
+            &format!("Where the difference came from: {}", each.title),
+            each,
+        )
+    }));
     let text = "From MPI_Init to MPI_Finalize, for the mean rank. Time in MPI includes waiting for slower ranks. \
          Start-up and shutdown lie outside that span.";
     Some(Section::new("profile", "Where the time went", text, tables))

@@ -41,8 +41,10 @@ impl ListedRun {
     /// `is_locked` tells whether a runner is writing to it.
     pub fn of(run: &Run, is_locked: impl FnOnce() -> bool) -> ListedRun {
         let (header, dataset) = (&run.header, Dataset::of(run));
-        let labels =
-            header.labels.iter().map(|(name, value)| (format!("label.{name}"), value.as_str().into()));
+        let labels = header
+            .labels
+            .iter()
+            .map(|(name, value)| (format!("label.{name}"), value.as_str().into()));
         let listed = ListedRun {
             run: run.folder.display().to_string(),
             started: Some(header.started.clone()),
@@ -52,13 +54,28 @@ impl ListedRun {
             id: Some(header.id.clone()),
             cells: Some(dataset.cells.len()),
             launches: Some(run.launches.len()),
-            failed_launches: Some(dataset.cells.iter().map(|cell| cell.failed_launches()).sum()),
+            failed_launches: Some(
+                dataset
+                    .cells
+                    .iter()
+                    .map(|cell| cell.failed_launches())
+                    .sum(),
+            ),
             ..ListedRun::default()
         };
-        let is_tuned = header.tuning.as_ref().map(|tuning| tuning.stage == crate::model::Stage::Done);
+        let is_tuned = header
+            .tuning
+            .as_ref()
+            .map(|tuning| tuning.stage == crate::model::Stage::Done);
         let is_checked = header.health.as_ref().map(|health| health.is_done);
-        if !is_tuned.or(is_checked).unwrap_or_else(|| unfinished(&dataset).is_empty()) {
-            return ListedRun { state: if is_locked() { "running" } else { "incomplete" }, ..listed };
+        if !is_tuned
+            .or(is_checked)
+            .unwrap_or_else(|| unfinished(&dataset).is_empty())
+        {
+            return ListedRun {
+                state: if is_locked() { "running" } else { "incomplete" },
+                ..listed
+            };
         }
         let judgement = Verdicts::as_planned(&dataset, false).judgement;
         let outcome = match judgement.exit {
@@ -91,18 +108,44 @@ impl ListedRun {
 
 pub fn runs(runs: &[ListedRun]) -> Document {
     let row = |(index, run): (usize, &ListedRun)| {
-        let mut labels = run.labels.iter().map(|(key, value)| format!("{}={value}", &key["label.".len()..]));
+        let mut labels = run
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{}={value}", &key["label.".len()..]));
         let launches = run.launches.map(|launches| match run.failed_launches {
             Some(failed @ 1..) => format!("{launches} ({failed} failed)"),
             _ => launches.to_string(),
         });
-        let (name, started) = (Some(run.run.clone()), run.started.as_deref().map(phrases::date));
+        let (name, started) = (
+            Some(run.run.clone()),
+            run.started.as_deref().map(phrases::date),
+        );
         let [state, outcome] = [Some(run.state), run.outcome].map(|word| word.map(str::to_owned));
-        let entries = [name, started, run.suite.clone(), Some(labels.join(", ")), launches, state, outcome];
+        let entries = [
+            name,
+            started,
+            run.suite.clone(),
+            Some(labels.join(", ")),
+            launches,
+            state,
+            outcome,
+        ];
         // Where not all fit, the latest are kept.
-        Row::new(entries).ending_in(run.tone).ranked(0, -(index as f64))
+        Row::new(entries)
+            .ending_in(run.tone)
+            .ranked(0, -(index as f64))
     };
-    let heads = ["run", "started", "suite", "labels", "launches", "state", "outcome"];
+    let heads = [
+        "run", "started", "suite", "labels", "launches", "state", "outcome",
+    ];
     let table = Table::new("", heads, runs.iter().enumerate().map(row).collect()).unfolded();
-    Document::new("Runs", vec![Section::new("runs", plural(runs.len(), "run"), "", vec![table])])
+    Document::new(
+        "Runs",
+        vec![Section::new(
+            "runs",
+            plural(runs.len(), "run"),
+            "",
+            vec![table],
+        )],
+    )
 }

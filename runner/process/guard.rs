@@ -43,11 +43,23 @@ impl Guard {
     pub fn new() -> io::Result<Guard> {
         // Shared-memory files go here, so it must be in memory where that is possible.
         let mut builder = tempfile::Builder::new();
-        let builder = builder.prefix("mpitrial-").permissions(Permissions::from_mode(0o700));
-        let scratch = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir())?;
+        let builder = builder
+            .prefix("mpitrial-")
+            .permissions(Permissions::from_mode(0o700));
+        let scratch = builder
+            .tempdir_in("/dev/shm")
+            .or_else(|_| builder.tempdir())?;
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "guard"]).arg(scratch.path()).arg(MARK).process_group(0);
-        let shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        shell
+            .args(["-c", SCRIPT, "guard"])
+            .arg(scratch.path())
+            .arg(MARK)
+            .process_group(0);
+        let shell = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
         Ok(Guard { shell, scratch })
     }
 
@@ -85,8 +97,13 @@ impl Guard {
 
     /// Removes the files that an ended launch left behind.
     pub fn sweep(&self) {
-        for entry in std::fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
-            let _ = std::fs::remove_file(entry.path()).or_else(|_| std::fs::remove_dir_all(entry.path()));
+        for entry in std::fs::read_dir(self.scratch())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let _ = std::fs::remove_file(entry.path())
+                .or_else(|_| std::fs::remove_dir_all(entry.path()));
         }
     }
 }

@@ -40,10 +40,26 @@ impl Log {
         let mut bytes = self.start.clone();
         let mut cut_after = 0;
         if self.dropped > 0 {
-            let cut_before = bytes.iter().rev().take(CUT_LINE).position(|byte| *byte == b'\n').unwrap_or(0);
-            cut_after = self.end.iter().take(CUT_LINE).position(|byte| *byte == b'\n').unwrap_or(0);
+            let cut_before = bytes
+                .iter()
+                .rev()
+                .take(CUT_LINE)
+                .position(|byte| *byte == b'\n')
+                .unwrap_or(0);
+            cut_after = self
+                .end
+                .iter()
+                .take(CUT_LINE)
+                .position(|byte| *byte == b'\n')
+                .unwrap_or(0);
             bytes.truncate(bytes.len() - cut_before);
-            bytes.extend(format!("\n[{} bytes left out]\n", cut_before + self.dropped + cut_after).bytes());
+            bytes.extend(
+                format!(
+                    "\n[{} bytes left out]\n",
+                    cut_before + self.dropped + cut_after
+                )
+                .bytes(),
+            );
         }
         bytes.extend(self.end.range(cut_after..));
         String::from_utf8_lossy(&bytes).trim().to_owned()
@@ -52,8 +68,12 @@ impl Log {
     /// Its last lines, short enough for a message.
     pub fn tail(&self, lines: usize) -> String {
         let text = self.text();
-        let mut tail: Vec<String> =
-            text.lines().rev().take(lines).map(|line| line.chars().take(300).collect()).collect();
+        let mut tail: Vec<String> = text
+            .lines()
+            .rev()
+            .take(lines)
+            .map(|line| line.chars().take(300).collect())
+            .collect();
         tail.reverse();
         tail.join("\n")
     }

@@ -56,7 +56,10 @@ impl Ending {
             Ending::Exited(status) => match (status.code(), status.signal()) {
                 (Some(code), _) => format!("exited with status {code}"),
                 (_, signal) => {
-                    format!("was killed by {}", signal.and_then(signal_name).unwrap_or("a signal"))
+                    format!(
+                        "was killed by {}",
+                        signal.and_then(signal_name).unwrap_or("a signal")
+                    )
                 }
             },
             Ending::Overdue => "did not end in time".to_owned(),
@@ -92,14 +95,23 @@ type OnLine<'a> = &'a mut dyn FnMut(Stream, &[u8]) -> Option<Duration>;
 impl Supervised {
     /// Starts a command and reads what it prints.
     pub fn piped(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
-        Supervised::start(command.stdout(Stdio::piped()).stderr(Stdio::piped()), timeout)
+        Supervised::start(
+            command.stdout(Stdio::piped()).stderr(Stdio::piped()),
+            timeout,
+        )
     }
 
     /// Starts a command that prints to a file, and so may leave a daemon that outlives us.
     pub fn logged(command: &mut Command, log: &File, timeout: Duration) -> io::Result<Supervised> {
         let limit = Some((log.try_clone()?, log.metadata()?.len() + MAX_LOG));
-        let child = Supervised::start(command.stdout(log.try_clone()?).stderr(log.try_clone()?), timeout)?;
-        Ok(Supervised { log: limit, ..child })
+        let child = Supervised::start(
+            command.stdout(log.try_clone()?).stderr(log.try_clone()?),
+            timeout,
+        )?;
+        Ok(Supervised {
+            log: limit,
+            ..child
+        })
     }
 
     /// Starts an MPI job, which prints once it is up. Until then an interrupt waits, and our death is
@@ -112,9 +124,15 @@ impl Supervised {
     ) -> io::Result<Supervised> {
         guard.mark(command);
         command.stdin(input);
-        let child = Supervised::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()), timeout)?;
+        let child = Supervised::spawn(
+            command.stdout(Stdio::piped()).stderr(Stdio::piped()),
+            timeout,
+        )?;
         guard.watch_job(child.id());
-        Ok(Supervised { starting: Some(Instant::now() + TIME_TO_START), ..child })
+        Ok(Supervised {
+            starting: Some(Instant::now() + TIME_TO_START),
+            ..child
+        })
     }
 
     fn start(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
@@ -135,9 +153,13 @@ impl Supervised {
             (Stream::Out, child.stdout.take().map(OwnedFd::from)),
             (Stream::Err, child.stderr.take().map(OwnedFd::from)),
         ];
-        let pipes = ends
-            .into_iter()
-            .filter_map(|(stream, end)| Some(Pipe { stream, file: end?.into(), line: Vec::new() }));
+        let pipes = ends.into_iter().filter_map(|(stream, end)| {
+            Some(Pipe {
+                stream,
+                file: end?.into(),
+                line: Vec::new(),
+            })
+        });
         Ok(Supervised {
             child,
             pipes: pipes.collect(),
@@ -150,7 +172,10 @@ impl Supervised {
 
     /// For clean-up, which must finish although the user has pressed Ctrl-C. A third time ends it.
     pub fn through_interrupts(self) -> Supervised {
-        Supervised { ignored_interrupts: 2, ..self }
+        Supervised {
+            ignored_interrupts: 2,
+            ..self
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -158,14 +183,20 @@ impl Supervised {
     }
 
     /// Waits until the child ends, or ends it and all that it started.
-    pub fn wait(mut self, mut on_line: impl FnMut(Stream, &[u8]) -> Option<Duration>) -> io::Result<Ending> {
+    pub fn wait(
+        mut self,
+        mut on_line: impl FnMut(Stream, &[u8]) -> Option<Duration>,
+    ) -> io::Result<Ending> {
         let ending = self.watch(&mut on_line);
         if !matches!(ending, Ok(Ending::Exited(_))) {
             self.stop(&mut on_line);
         }
         // Something that it left in the background may hold the pipes, and even keep writing.
         let until = Instant::now() + Duration::from_secs(1);
-        while !self.pipes.is_empty() && Instant::now() < until && self.read(Duration::ZERO, &mut on_line)? {}
+        while !self.pipes.is_empty()
+            && Instant::now() < until
+            && self.read(Duration::ZERO, &mut on_line)?
+        {}
         for pipe in self.pipes.iter().filter(|pipe| !pipe.line.is_empty()) {
             on_line(pipe.stream, &pipe.line);
         }
@@ -178,7 +209,9 @@ impl Supervised {
             let ignored_interrupts = self.ignored_interrupts.max(is_starting.into());
             if let Some(status) = self.child.try_wait()? {
                 return Ok(Ending::Exited(status));
-            } else if let Some(signal) = interrupted().filter(|_| signals::count() > ignored_interrupts) {
+            } else if let Some(signal) =
+                interrupted().filter(|_| signals::count() > ignored_interrupts)
+            {
                 return Ok(Ending::Interrupted(signal));
             } else if self.waits_for_terminal() {
                 return Ok(Ending::Prompted);
@@ -187,7 +220,11 @@ impl Supervised {
             {
                 return Ok(Ending::Flooded);
             }
-            let tick = if self.log.is_some() { Duration::from_millis(20) } else { Duration::MAX };
+            let tick = if self.log.is_some() {
+                Duration::from_millis(20)
+            } else {
+                Duration::MAX
+            };
             match self.deadline.checked_duration_since(Instant::now()) {
                 Some(left) => self.read(left.min(tick), on_line)?,
                 None => return Ok(Ending::Overdue),
@@ -209,7 +246,9 @@ impl Supervised {
     fn stop(&mut self, on_line: OnLine<'_>) {
         // Ranks have process groups of their own, and lose their place in the tree with the launcher.
         let descendants = system::descendants(self.id()).into_iter();
-        let descendants: Vec<_> = descendants.filter_map(|id| Some((id, system::start_time(id)?))).collect();
+        let descendants: Vec<_> = descendants
+            .filter_map(|id| Some((id, system::start_time(id)?)))
+            .collect();
         signal_group(self.id(), libc::SIGTERM);
         signal_group(self.id(), libc::SIGCONT);
         (self.deadline, self.ignored_interrupts) = (Instant::now() + TIME_TO_STOP, usize::MAX);
@@ -230,19 +269,34 @@ impl Supervised {
 
     /// Sleeps until there is output or a signal, and passes the output on. True if there was any.
     fn read(&mut self, timeout: Duration, on_line: OnLine<'_>) -> io::Result<bool> {
-        let files = self.pipes.iter().map(|pipe| pipe.file.as_raw_fd()).chain(signals::wakeup_descriptor());
-        let mut polled: Vec<_> =
-            files.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 }).collect();
+        let files = self
+            .pipes
+            .iter()
+            .map(|pipe| pipe.file.as_raw_fd())
+            .chain(signals::wakeup_descriptor());
+        let mut polled: Vec<_> = files
+            .map(|fd| libc::pollfd {
+                fd,
+                events: libc::POLLIN,
+                revents: 0,
+            })
+            .collect();
         // Capped, since another thread's wait may take the wake-up that was meant for this one.
         let millis = timeout.as_micros().div_ceil(1000).min(1000) as libc::c_int;
         // SAFETY: the pointer and the length are those of `polled`.
         if unsafe { libc::poll(polled.as_mut_ptr(), polled.len() as libc::nfds_t, millis) } < 0 {
             let error = io::Error::last_os_error();
-            return if error.kind() == io::ErrorKind::Interrupted { Ok(true) } else { Err(error) };
+            return if error.kind() == io::ErrorKind::Interrupted {
+                Ok(true)
+            } else {
+                Err(error)
+            };
         }
         signals::clear_wakeup();
-        let ready: Vec<usize> =
-            (0..self.pipes.len()).rev().filter(|&index| polled[index].revents != 0).collect();
+        let ready: Vec<usize> = (0..self.pipes.len())
+            .rev()
+            .filter(|&index| polled[index].revents != 0)
+            .collect();
         let mut buffer = [0; 1 << 16];
         for &index in &ready {
             let pipe = &mut self.pipes[index];
@@ -251,7 +305,10 @@ impl Supervised {
                 self.starting = None;
             }
             let closed = (length == 0 && !pipe.line.is_empty()).then_some(&b"\n"[..]);
-            for piece in buffer[..length].split_inclusive(|byte| *byte == b'\n').chain(closed) {
+            for piece in buffer[..length]
+                .split_inclusive(|byte| *byte == b'\n')
+                .chain(closed)
+            {
                 pipe.line.extend_from_slice(piece);
                 if piece.ends_with(b"\n") || pipe.line.len() > MAX_LINE {
                     if let Some(grace) = on_line(pipe.stream, &pipe.line) {
@@ -310,7 +367,11 @@ fn collect(child: Supervised) -> io::Result<Captured> {
         }
         None
     })?;
-    Ok(Captured { ending, stdout, stderr })
+    Ok(Captured {
+        ending,
+        stdout,
+        stderr,
+    })
 }
 
 /// The standard output of a quick question to a tool; none if it fails.
@@ -331,13 +392,19 @@ mod tests {
     fn a_child_that_leaves_its_pipes_open_in_the_background_is_not_waited_for() {
         let captured = shell("printf open; sleep 2 & exit 7", Duration::from_secs(60));
         assert_eq!(
-            (captured.stdout.as_str(), captured.ending.describe().as_str()),
+            (
+                captured.stdout.as_str(),
+                captured.ending.describe().as_str()
+            ),
             ("open", "exited with status 7")
         );
     }
 
     #[test]
     fn a_child_is_ended_at_its_deadline() {
-        assert_eq!(shell("sleep 600", Duration::from_millis(50)).ending, Ending::Overdue);
+        assert_eq!(
+            shell("sleep 600", Duration::from_millis(50)).ending,
+            Ending::Overdue
+        );
     }
 }

@@ -97,7 +97,8 @@ impl Record {
 
     /// None if the line is someone else's. A launcher may put a tag before the frame.
     pub fn from_line(line: &str) -> Option<serde_json::Result<Record>> {
-        line.split_once(FRAME).map(|(_, json)| serde_json::from_str(json.trim_end()))
+        line.split_once(FRAME)
+            .map(|(_, json)| serde_json::from_str(json.trim_end()))
     }
 }
 
@@ -112,8 +113,13 @@ impl Reader {
     pub fn line(&mut self, line: &str) -> Option<serde_json::Result<Record>> {
         match Record::from_line(line)? {
             Ok(Record::Piece { writer, text, last }) => {
-                self.unfinished.entry(writer.clone()).or_default().push_str(&text);
-                last.then(|| serde_json::from_str(&self.unfinished.remove(&writer).unwrap_or_default()))
+                self.unfinished
+                    .entry(writer.clone())
+                    .or_default()
+                    .push_str(&text);
+                last.then(|| {
+                    serde_json::from_str(&self.unfinished.remove(&writer).unwrap_or_default())
+                })
             }
             whole => Some(whole),
         }
@@ -126,13 +132,22 @@ mod tests {
 
     #[test]
     fn long_records_of_two_writers_survive_interleaving() {
-        let [a, b] = ["a\"é", "b\n\\"].map(|text| Record::Failed { reason: text.repeat(1000) });
+        let [a, b] = ["a\"é", "b\n\\"].map(|text| Record::Failed {
+            reason: text.repeat(1000),
+        });
         let (first, second) = (a.pieces("a").unwrap(), b.pieces("b").unwrap());
-        let turns =
-            (0..first.len().max(second.len())).flat_map(|index| [first.get(index), second.get(index)]);
-        let output: String = turns.flatten().map(|piece| piece.framed().unwrap()).collect();
+        let turns = (0..first.len().max(second.len()))
+            .flat_map(|index| [first.get(index), second.get(index)]);
+        let output: String = turns
+            .flatten()
+            .map(|piece| piece.framed().unwrap())
+            .collect();
         let mut reader = Reader::default();
-        let records: Vec<Record> = output.lines().filter_map(|line| reader.line(line)).flatten().collect();
+        let records: Vec<Record> = output
+            .lines()
+            .filter_map(|line| reader.line(line))
+            .flatten()
+            .collect();
         assert_eq!(records, [a, b]);
     }
 }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Affinity, Collective, LegalCall, MemoryEnds, ReadBack, Scheduler, ThreadLevel, Value, is_default,
+    Affinity, Collective, LegalCall, MemoryEnds, ReadBack, Scheduler, ThreadLevel, Value,
+    is_default,
 };
 
 /// Linux refuses a single argument above 128 KiB.
@@ -191,7 +192,13 @@ impl Observe {
 
 impl Default for Observe {
     fn default() -> Self {
-        Observe { evidence: true, timeline: false, system: false, profile: false, no_state: false }
+        Observe {
+            evidence: true,
+            timeline: false,
+            system: false,
+            profile: false,
+            no_state: false,
+        }
     }
 }
 
@@ -212,11 +219,18 @@ impl Sizes {
         let mut rest = ascending;
         while let [from, more @ ..] = rest {
             let step = more.first().map_or(0, |next| next - from);
-            let even = 1 + rest.windows(2).take_while(|pair| pair[1] - pair[0] == step).count();
+            let even = 1 + rest
+                .windows(2)
+                .take_while(|pair| pair[1] - pair[0] == step)
+                .count();
             let taken = if even >= 6 && step > 0 { even } else { 1 };
             stretches.push(match taken {
                 1 => Stretch::One(*from),
-                _ => Stretch::Even { from: *from, to: rest[taken - 1], step },
+                _ => Stretch::Even {
+                    from: *from,
+                    to: rest[taken - 1],
+                    step,
+                },
             });
             rest = &rest[taken..];
         }
@@ -240,7 +254,10 @@ impl Request {
             return vec![json];
         }
         let chars: Vec<char> = json.chars().collect();
-        chars.chunks(ARGUMENT_CHARS).map(String::from_iter).collect()
+        chars
+            .chunks(ARGUMENT_CHARS)
+            .map(String::from_iter)
+            .collect()
     }
 
     pub fn from_args(args: impl Iterator<Item = String>) -> serde_json::Result<Self> {
@@ -255,10 +272,15 @@ mod tests {
     #[test]
     fn a_job_with_very_many_sizes_survives_the_command_line() {
         let sizes: Vec<u64> = (0..50).chain((10..20_000).map(|n| n * n)).collect();
-        let request = Request::Measure(Job { sizes: Sizes::new(&sizes), ..Job::default() });
+        let request = Request::Measure(Job {
+            sizes: Sizes::new(&sizes),
+            ..Job::default()
+        });
         let args = request.to_args();
         assert!(args.len() > 1 && args[0].contains(r#"{"from":0,"to":49,"step":1}"#));
-        let Request::Measure(job) = Request::from_args(args.into_iter()).unwrap() else { panic!() };
+        let Request::Measure(job) = Request::from_args(args.into_iter()).unwrap() else {
+            panic!()
+        };
         assert_eq!(job.sizes.iter().collect::<Vec<_>>(), sizes);
     }
 }

@@ -25,7 +25,10 @@ const NAMES: [&str; 12] = [
 
 impl Setting for Affinity {
     fn form() -> (Form, &'static str) {
-        (Form::Word(&NAMES), "Where ranks and threads go, like \"cpus:0,2\".")
+        (
+            Form::Word(&NAMES),
+            "Where ranks and threads go, like \"cpus:0,2\".",
+        )
     }
 
     fn parse(text: &str) -> Result<Affinity, Problem> {
@@ -58,10 +61,16 @@ impl Setting for Affinity {
 
     fn is_available(&self, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {
         for (host, ranks) in machine.hosts.iter().zip(machine.layout) {
-            place(&host.topology, self, *ranks as usize * settings.threads.0 as usize)
-                .map_err(Unavailable)?;
+            place(
+                &host.topology,
+                self,
+                *ranks as usize * settings.threads.0 as usize,
+            )
+            .map_err(Unavailable)?;
             let nics = &host.topology.nics;
-            let used = nics.iter().find(|nic| settings.transport.card() == Some(&nic.name));
+            let used = nics
+                .iter()
+                .find(|nic| settings.transport.card() == Some(&nic.name));
             if let Some(used) =
                 used.filter(|used| *self == Affinity::NearNic(None) && used.numa != nics[0].numa)
             {
@@ -79,7 +88,10 @@ impl Setting for Affinity {
     }
 
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {
-        let Some(masks) = observed.threads().map(|thread| thread.cpus.as_ref()).collect::<Option<Vec<_>>>()
+        let Some(masks) = observed
+            .threads()
+            .map(|thread| thread.cpus.as_ref())
+            .collect::<Option<Vec<_>>>()
         else {
             return unobserved(observed, "cpus");
         };
@@ -89,12 +101,20 @@ impl Setting for Affinity {
             }
             _ => format!(
                 "masks {}",
-                some_of(masks.iter().map(|mask| format!("[{}]", cpu_list(mask.iter().copied()))))
+                some_of(
+                    masks
+                        .iter()
+                        .map(|mask| format!("[{}]", cpu_list(mask.iter().copied())))
+                )
             ),
         };
         let detail = detail + &relations(claims, observed);
-        let doubts = ranks_by_host(observed).into_keys().filter_map(|host| doubt(claims, observed, host));
-        doubts.max_by_key(|verdict| verdict.0).unwrap_or_else(|| confirmed(detail))
+        let doubts = ranks_by_host(observed)
+            .into_keys()
+            .filter_map(|host| doubt(claims, observed, host));
+        doubts
+            .max_by_key(|verdict| verdict.0)
+            .unwrap_or_else(|| confirmed(detail))
     }
 }
 
@@ -102,14 +122,24 @@ impl Setting for Affinity {
 fn relations(claims: &Claims, observed: &Observation) -> String {
     let mut found = std::collections::BTreeSet::new();
     for host in claims.hosts {
-        let mut used = observed.threads_on(&host.name).filter_map(|(_, thread)| thread.cpus_used.as_ref());
+        let mut used = observed
+            .threads_on(&host.name)
+            .filter_map(|(_, thread)| thread.cpus_used.as_ref());
         let Some(first) = used.next() else { continue };
         for other in std::collections::BTreeSet::from_iter(used.flatten()) {
-            found.extend(first.iter().filter_map(|cpu| host.topology.relation(*cpu, *other)));
+            found.extend(
+                first
+                    .iter()
+                    .filter_map(|cpu| host.topology.relation(*cpu, *other)),
+            );
         }
     }
     let found = Vec::from_iter(found).join(", or on ");
-    if found.is_empty() { found } else { format!("; a host's threads ran on {found}") }
+    if found.is_empty() {
+        found
+    } else {
+        format!("; a host's threads ran on {found}")
+    }
 }
 
 fn parse_cpus(list: &str) -> Option<Vec<u32>> {
@@ -129,20 +159,33 @@ fn parse_cpus(list: &str) -> Option<Vec<u32>> {
 fn doubt(claims: &Claims, observed: &Observation, host: &str) -> Option<Evidence> {
     let threads: Vec<_> = observed.threads_on(host).collect();
     let list = |cpus: &Option<Vec<u32>>| cpu_list(cpus.iter().flatten().copied());
-    let allowed: std::collections::BTreeSet<u32> =
-        threads.iter().flat_map(|(_, thread)| thread.cpus.iter().flatten()).copied().collect();
+    let allowed: std::collections::BTreeSet<u32> = threads
+        .iter()
+        .flat_map(|(_, thread)| thread.cpus.iter().flatten())
+        .copied()
+        .collect();
     // What the host offered when the run began. A launch may be given less behind our back.
-    let offered =
-        claims.hosts.iter().find(|known| known.name == host).map_or(0, |known| known.topology.cpus.len());
+    let offered = claims
+        .hosts
+        .iter()
+        .find(|known| known.name == host)
+        .map_or(0, |known| known.topology.cpus.len());
     let squeezed = allowed.len() < offered.min(threads.len());
-    let confined =
-        format!("{} on {host} had only CPUs {}", plural(threads.len(), "thread"), cpu_list(allowed.clone()));
+    let confined = format!(
+        "{} on {host} had only CPUs {}",
+        plural(threads.len(), "thread"),
+        cpu_list(allowed.clone())
+    );
     match claims.settings.affinity {
         Affinity::Default => None,
-        Affinity::None => match threads.iter().find(|(_, thread)| thread.cpus != threads[0].1.cpus) {
-            Some((rank, thread)) => {
-                Some(contradicted(format!("rank {rank} was bound to CPUs {}", list(&thread.cpus))))
-            }
+        Affinity::None => match threads
+            .iter()
+            .find(|(_, thread)| thread.cpus != threads[0].1.cpus)
+        {
+            Some((rank, thread)) => Some(contradicted(format!(
+                "rank {rank} was bound to CPUs {}",
+                list(&thread.cpus)
+            ))),
             None if squeezed => Some(contradicted(confined)),
             None => (allowed.len() < offered).then(|| unchecked(confined)),
         },
@@ -151,7 +194,8 @@ fn doubt(claims: &Claims, observed: &Observation, host: &str) -> Option<Evidence
             let Some(cpu) = thread.placed_on else {
                 return Some(contradicted(format!("rank {rank} was not placed")));
             };
-            let strayed = |cpus: &Option<Vec<u32>>| cpus.iter().flatten().any(|&other| other != cpu);
+            let strayed =
+                |cpus: &Option<Vec<u32>>| cpus.iter().flatten().any(|&other| other != cpu);
             let (mask, used) = (list(&thread.cpus), list(&thread.cpus_used));
             (strayed(&thread.cpus) || strayed(&thread.cpus_used)).then(|| {
                 contradicted(format!(

@@ -27,12 +27,22 @@ pub fn judge(claims: &Claims, observed: Option<&Observation>) -> Vec<Check> {
     let check = |label: &str, check: &dyn Fn(&Observation) -> Evidence| {
         let observed = observed.filter(|observed| !observed.ranks.is_empty());
         let (standing, detail) = observed.map_or_else(|| unchecked("not observed"), check);
-        Check { label: label.to_owned(), standing, detail }
+        Check {
+            label: label.to_owned(),
+            standing,
+            detail,
+        }
     };
-    let of_axis =
-        |axis: &BuiltIn| check(axis.key(), &|observed| claims.settings.get(*axis).check(claims, observed));
+    let of_axis = |axis: &BuiltIn| {
+        check(axis.key(), &|observed| {
+            claims.settings.get(*axis).check(claims, observed)
+        })
+    };
     let mut checks: Vec<Check> = BuiltIn::ALL.iter().map(of_axis).collect();
-    checks.insert(1, check("hosts", &|observed| hosts::check(claims, observed)));
+    checks.insert(
+        1,
+        check("hosts", &|observed| hosts::check(claims, observed)),
+    );
     checks
 }
 
@@ -50,5 +60,10 @@ pub fn contradicted(detail: impl Into<String>) -> Evidence {
 
 /// Unchecked, for the reason that the ranks gave for a null field.
 pub fn unobserved(observed: &Observation, field: &str) -> Evidence {
-    unchecked(observed.unobserved.get(field).map_or("not observed", String::as_str))
+    unchecked(
+        observed
+            .unobserved
+            .get(field)
+            .map_or("not observed", String::as_str),
+    )
 }

@@ -16,7 +16,12 @@ pub fn ranks_by_host(observed: &Observation) -> BTreeMap<&str, u32> {
 }
 
 pub fn planned(claims: &Claims) -> Vec<u32> {
-    let mut planned: Vec<u32> = claims.ranks_on_hosts.iter().copied().filter(|&ranks| ranks > 0).collect();
+    let mut planned: Vec<u32> = claims
+        .ranks_on_hosts
+        .iter()
+        .copied()
+        .filter(|&ranks| ranks > 0)
+        .collect();
     planned.sort_unstable();
     planned
 }
@@ -30,12 +35,17 @@ pub fn check(claims: &Claims, observed: &Observation) -> Evidence {
         .iter()
         .any(|traffic| traffic.between_hosts && Route::of(traffic) == Route::SharedMemory)
     {
-        contradicted(format!("{names} are one machine, and their ranks shared memory"))
+        contradicted(format!(
+            "{names} are one machine, and their ranks shared memory"
+        ))
     } else if planned == 0 {
         unchecked(names)
     } else if planned == hosts.len() {
         confirmed(names)
     } else {
-        contradicted(format!("planned for {}, but ran on {names}", plural(planned, "host")))
+        contradicted(format!(
+            "planned for {}, but ran on {names}",
+            plural(planned, "host")
+        ))
     }
 }

@@ -10,7 +10,10 @@ pub struct Load(pub u32);
 
 impl Setting for Load {
     fn form() -> (Form, &'static str) {
-        (Form::Count(0), "CPU-bound processes that compete on each host: a number or a term.")
+        (
+            Form::Count(0),
+            "CPU-bound processes that compete on each host: a number or a term.",
+        )
     }
 
     fn parse(text: &str) -> Result<Load, Problem> {
@@ -29,12 +32,22 @@ impl Setting for Load {
         let asked = self.0;
         let alive = |host: &HostUsage| host.load.map_or(0, |load| load.processes);
         match observed.hosts.iter().find(|host| alive(host) != asked) {
-            Some(host) => contradicted(format!("{} load processes ran on {}", alive(host), host.name)),
+            Some(host) => contradicted(format!(
+                "{} load processes ran on {}",
+                alive(host),
+                host.name
+            )),
             None if observed.hosts.is_empty() => unobserved(observed, "load"),
             None if asked == 0 => confirmed("none started"),
             None => {
-                let cpu_time: f64 = observed.hosts.iter().filter_map(|host| Some(host.load?.cpu_time)).sum();
-                confirmed(format!("{asked} on each host, using {cpu_time:.3} s of CPU in all"))
+                let cpu_time: f64 = observed
+                    .hosts
+                    .iter()
+                    .filter_map(|host| Some(host.load?.cpu_time))
+                    .sum();
+                confirmed(format!(
+                    "{asked} on each host, using {cpu_time:.3} s of CPU in all"
+                ))
             }
         }
     }

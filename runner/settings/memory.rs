@@ -14,7 +14,15 @@ use crate::text::units::some_of;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Memory(pub Option<MemoryEnds>);
 
-const NAMES: [&str; 7] = ["host", "mpi", "huge", "numa", "cuda", "cuda-managed", "rocm"];
+const NAMES: [&str; 7] = [
+    "host",
+    "mpi",
+    "huge",
+    "numa",
+    "cuda",
+    "cuda-managed",
+    "rocm",
+];
 
 fn kind(text: &str) -> Result<MemoryKind, Problem> {
     let (name, detail) = split(text)?;
@@ -29,7 +37,10 @@ fn kind(text: &str) -> Result<MemoryKind, Problem> {
             Some(Ok(node @ 0..1024)) => MemoryKind::Numa(node),
             _ => {
                 let hint = "expected \"numa:N\", with the number of a node, from 0 to 1023";
-                return Err(Problem::new(format!("cannot use the memory {text:?}"), hint));
+                return Err(Problem::new(
+                    format!("cannot use the memory {text:?}"),
+                    hint,
+                ));
             }
         },
         (name, _) => return Err(unknown("memory", name, &NAMES)),
@@ -38,7 +49,10 @@ fn kind(text: &str) -> Result<MemoryKind, Problem> {
 
 impl Setting for Memory {
     fn form() -> (Form, &'static str) {
-        (Form::Word(&NAMES), "Where buffers are: like \"numa:1\", or \"cuda/host\" for two ends.")
+        (
+            Form::Word(&NAMES),
+            "Where buffers are: like \"numa:1\", or \"cuda/host\" for two ends.",
+        )
     }
 
     fn parse(text: &str) -> Result<Memory, Problem> {
@@ -52,7 +66,8 @@ impl Setting for Memory {
 
     fn suits(&self, settings: &Settings, kernel: &KernelInfo) -> Result<(), Unavailable> {
         let ends = self.0.unwrap_or_default();
-        let may_all_call_mpi = settings.threads.0 == 1 || settings.thread_level >= ThreadLevel::Serialized;
+        let may_all_call_mpi =
+            settings.threads.0 == 1 || settings.thread_level >= ThreadLevel::Serialized;
         let why = if kernel.buffers == BufferSource::Own && !ends.is_host() {
             "takes no buffers from the worker, so its memory cannot be chosen"
         } else if kernel.buffers == BufferSource::Addressable && ends.has_gpu() {
@@ -68,20 +83,32 @@ impl Setting for Memory {
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
-        let Some(MemoryEnds(asked)) = self.0 else { return confirmed("left to the kernel") };
+        let Some(MemoryEnds(asked)) = self.0 else {
+            return confirmed("left to the kernel");
+        };
         let ranks = observed.ranks.iter().enumerate();
-        let places = ranks.flat_map(|(rank, usage)| usage.buffers.iter().map(move |place| (rank, place)));
+        let places =
+            ranks.flat_map(|(rank, usage)| usage.buffers.iter().map(move |place| (rank, place)));
         let mut details = BTreeSet::new();
         for (rank, place) in places.clone() {
-            if place.kind.is_some_and(|kind| Some(&kind) != asked.get(place.end)) {
+            if place
+                .kind
+                .is_some_and(|kind| Some(&kind) != asked.get(place.end))
+            {
                 return contradicted(format!("rank {rank} had a buffer in {}", place.detail));
             }
-            details.insert((place.end * usize::from(asked[0] != asked[1]), place.detail.clone()));
+            details.insert((
+                place.end * usize::from(asked[0] != asked[1]),
+                place.detail.clone(),
+            ));
         }
         if let Some((_, place)) = places.clone().find(|(_, place)| place.kind.is_none()) {
             return unchecked(&place.detail);
         }
-        if !asked.iter().all(|&kind| places.clone().any(|(_, place)| place.kind == Some(kind))) {
+        if !asked
+            .iter()
+            .all(|&kind| places.clone().any(|(_, place)| place.kind == Some(kind)))
+        {
             return unchecked("the kernel took no buffers from the worker");
         }
         confirmed(some_of(details.into_iter().map(|(_, detail)| detail)))
@@ -95,8 +122,19 @@ mod tests {
     #[test]
     fn two_equal_ends_are_spelt_as_one_and_wrong_spellings_are_refused() {
         let spelt = |text| Memory::parse(text).unwrap().value().unwrap().to_string();
-        assert_eq!(["CUDA / cuda", "Numa:01/host"].map(spelt), ["cuda", "numa:1/host"]);
-        for text in ["numa", "numa:-1", "numa:1024", "cuda:0", "gpu", "cuda/", "host/host/host"] {
+        assert_eq!(
+            ["CUDA / cuda", "Numa:01/host"].map(spelt),
+            ["cuda", "numa:1/host"]
+        );
+        for text in [
+            "numa",
+            "numa:-1",
+            "numa:1024",
+            "cuda:0",
+            "gpu",
+            "cuda/",
+            "host/host/host",
+        ] {
             assert!(Memory::parse(text).is_err(), "{text}");
         }
     }

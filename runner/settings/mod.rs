@@ -98,15 +98,24 @@ pub struct Machine<'a> {
 }
 
 fn count(text: &str) -> Result<u32, Problem> {
-    text.parse().map_err(|_| Problem::new(format!("{text:?} is not a count"), "expected a whole number"))
+    text.parse().map_err(|_| {
+        Problem::new(
+            format!("{text:?} is not a count"),
+            "expected a whole number",
+        )
+    })
 }
 
 /// `NAME[:DETAIL]`, with the name in lower case. The detail keeps its case: it may name a device.
 fn split(text: &str) -> Result<(String, Option<&str>), Problem> {
-    let (name, detail) =
-        text.split_once(':').map_or((text, None), |(name, detail)| (name, Some(detail.trim())));
+    let (name, detail) = text
+        .split_once(':')
+        .map_or((text, None), |(name, detail)| (name, Some(detail.trim())));
     if detail == Some("") {
-        return Err(Problem::new(format!("nothing follows the colon in {text:?}"), "remove the colon"));
+        return Err(Problem::new(
+            format!("nothing follows the colon in {text:?}"),
+            "remove the colon",
+        ));
     }
     Ok((name.trim().to_ascii_lowercase(), detail))
 }
@@ -126,7 +135,10 @@ impl Settings {
     pub fn of(keys: &BTreeMap<String, Value>) -> Settings {
         let mut settings = Settings::default();
         for axis in BuiltIn::ALL {
-            if let Some(Ok(setting)) = keys.get(axis.key()).map(|value| axis.parse(&value.to_string())) {
+            if let Some(Ok(setting)) = keys
+                .get(axis.key())
+                .map(|value| axis.parse(&value.to_string()))
+            {
                 settings.set(&setting);
             }
         }

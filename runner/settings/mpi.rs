@@ -16,7 +16,10 @@ impl Default for MpiName {
 
 impl Setting for MpiName {
     fn form() -> (Form, &'static str) {
-        (Form::Mpi, "A built-in name, or that of an [mpi.NAME] table.")
+        (
+            Form::Mpi,
+            "A built-in name, or that of an [mpi.NAME] table.",
+        )
     }
 
     fn parse(text: &str) -> Result<MpiName, Problem> {
@@ -38,12 +41,19 @@ impl Setting for MpiName {
                     loaded.path, loaded.version, kit.path
                 ))
             } else if loaded.path != kit.path {
-                unchecked(format!("loaded {}, which is like the kit's {}", loaded.path, kit.path))
+                unchecked(format!(
+                    "loaded {}, which is like the kit's {}",
+                    loaded.path, kit.path
+                ))
             } else {
                 confirmed(&loaded.path)
             }
         };
-        let worst = observed.libraries.iter().map(judge).max_by_key(|verdict| verdict.0);
+        let worst = observed
+            .libraries
+            .iter()
+            .map(judge)
+            .max_by_key(|verdict| verdict.0);
         worst.unwrap_or_else(|| unobserved(observed, "libraries"))
     }
 }

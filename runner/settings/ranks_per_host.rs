@@ -25,15 +25,20 @@ impl Setting for RanksPerHost {
 
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {
         let hosts = ranks_by_host(observed);
-        let detail = some_of(hosts.iter().map(|(name, ranks)| format!("{ranks} on {name}")));
+        let detail = some_of(
+            hosts
+                .iter()
+                .map(|(name, ranks)| format!("{ranks} on {name}")),
+        );
         let mut counts: Vec<u32> = hosts.into_values().collect();
         counts.sort_unstable();
         match planned(claims) {
             planned if planned.is_empty() => unchecked(detail),
             planned if planned == counts => confirmed(detail),
-            planned => {
-                contradicted(format!("{detail}; planned: {}", some_of(planned.iter().map(u32::to_string))))
-            }
+            planned => contradicted(format!(
+                "{detail}; planned: {}",
+                some_of(planned.iter().map(u32::to_string))
+            )),
         }
     }
 }

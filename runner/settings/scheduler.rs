@@ -16,7 +16,10 @@ const NAMES: [&str; 7] = ["other", "batch", "idle", "fifo", "rr", "nice", "slice
 
 impl Setting for Scheduler {
     fn form() -> (Form, &'static str) {
-        (Form::Word(&NAMES), "The scheduling policy, like \"nice:5\".")
+        (
+            Form::Word(&NAMES),
+            "The scheduling policy, like \"nice:5\".",
+        )
     }
 
     fn parse(text: &str) -> Result<Scheduler, Problem> {
@@ -41,7 +44,11 @@ impl Setting for Scheduler {
             },
             ("slice", detail) => match detail.map(duration) {
                 Some(Ok(seconds @ 1e-4..=0.1)) => Scheduler::Slice((seconds * 1e9).round() as u64),
-                _ => return Err(wrong("expected a slice from 0.1ms to 100ms, like \"slice:3ms\"")),
+                _ => {
+                    return Err(wrong(
+                        "expected a slice from 0.1ms to 100ms, like \"slice:3ms\"",
+                    ));
+                }
             },
             (name, _) => return Err(unknown("scheduler", name, &NAMES)),
         })
@@ -58,7 +65,12 @@ impl Setting for Scheduler {
             return Ok(());
         }
         TRIED
-            .with_borrow_mut(|tried| tried.entry(*self).or_insert_with(|| system::may_use(*self)).clone())
+            .with_borrow_mut(|tried| {
+                tried
+                    .entry(*self)
+                    .or_insert_with(|| system::may_use(*self))
+                    .clone()
+            })
             .map_err(Unavailable)
     }
 
@@ -78,15 +90,20 @@ impl Setting for Scheduler {
         let judge = |rank: usize, policy: &Option<String>| match policy {
             None => unobserved(observed, "policy"),
             Some(policy) if *policy == expected => confirmed(policy),
-            Some(policy) if asked == Scheduler::Other && policy.starts_with("nice:") => {
-                unchecked(format!("the usual policy, but at {policy}, which only root can undo"))
-            }
+            Some(policy) if asked == Scheduler::Other && policy.starts_with("nice:") => unchecked(
+                format!("the usual policy, but at {policy}, which only root can undo"),
+            ),
             Some(policy) => contradicted(format!("rank {rank} ran under {policy}")),
         };
         let ranks = observed.ranks.iter().enumerate();
-        let verdicts =
-            ranks.flat_map(|(index, rank)| rank.threads.iter().map(move |thread| (index, &thread.policy)));
-        let worst = verdicts.map(|(rank, policy)| judge(rank, policy)).max_by_key(|verdict| verdict.0);
+        let verdicts = ranks.flat_map(|(index, rank)| {
+            rank.threads
+                .iter()
+                .map(move |thread| (index, &thread.policy))
+        });
+        let worst = verdicts
+            .map(|(rank, policy)| judge(rank, policy))
+            .max_by_key(|verdict| verdict.0);
         worst.unwrap_or_else(|| unobserved(observed, "policy"))
     }
 }

@@ -50,7 +50,11 @@ impl Term {
         let text = text.to_ascii_lowercase();
         let mut parser = Parser { rest: &text };
         let from = parser.sum()?;
-        let to = if parser.eat("..") { Some(parser.sum()?) } else { None };
+        let to = if parser.eat("..") {
+            Some(parser.sum()?)
+        } else {
+            None
+        };
         if !parser.rest.trim().is_empty() {
             return Err(parser.expected("an operator: + - * / or .."));
         }
@@ -58,7 +62,11 @@ impl Term {
     }
 
     /// Its counts on a machine. None is below `least`.
-    pub fn resolve(&self, scale: Scale, least: u32) -> Result<std::ops::RangeInclusive<u32>, Problem> {
+    pub fn resolve(
+        &self,
+        scale: Scale,
+        least: u32,
+    ) -> Result<std::ops::RangeInclusive<u32>, Problem> {
         let here = if self.from.is_number() && self.to.as_ref().is_none_or(Expr::is_number) {
             String::new()
         } else {
@@ -79,7 +87,10 @@ impl Term {
             )),
             Some(count) => Ok(count as u32),
         };
-        let (from, to) = (count(&self.from)?, count(self.to.as_ref().unwrap_or(&self.from))?);
+        let (from, to) = (
+            count(&self.from)?,
+            count(self.to.as_ref().unwrap_or(&self.from))?,
+        );
         if from > to {
             return Err(Problem::new(
                 format!("the range {from}..{to} is empty{here}"),
@@ -121,11 +132,19 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn eat(&mut self, token: &str) -> bool {
-        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .trim_start()
+            .strip_prefix(token)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn need(&mut self, token: &str) -> Result<(), Problem> {
-        if self.eat(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
+        if self.eat(token) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{token}`")))
+        }
     }
 
     fn take(&mut self, wanted: fn(&char) -> bool) -> &'a str {
@@ -185,7 +204,11 @@ impl<'a> Parser<'a> {
             "max" => self.bracketed(&[(",", Op::Max)]),
             "" if self.rest.starts_with('(') => self.bracketed(&[]),
             "" => Err(self.expected("a number, cores, hosts, min() or max()")),
-            name => Err(Problem::unknown("name", name, ["cores", "hosts", "min", "max"])),
+            name => Err(Problem::unknown(
+                "name",
+                name,
+                ["cores", "hosts", "min", "max"],
+            )),
         }
     }
 }
@@ -197,7 +220,9 @@ mod tests {
     use super::*;
 
     fn counts(text: &str) -> Result<Vec<u32>, Problem> {
-        Ok(Term::parse(text)?.resolve(Scale { cores: 6, hosts: 3 }, 1)?.collect())
+        Ok(Term::parse(text)?
+            .resolve(Scale { cores: 6, hosts: 3 }, 1)?
+            .collect())
     }
 
     #[test]
@@ -212,7 +237,15 @@ mod tests {
     fn a_term_that_gives_no_count_says_why() {
         assert_eq!(counts("core").unwrap_err().hint, "did you mean \"cores\"?");
         assert!(counts("cores/8").unwrap_err().message.contains("cores = 6"));
-        for text in ["1/(cores-6)", "4..2", "2.5", "max(1", "", "-1", "99999999999999999999"] {
+        for text in [
+            "1/(cores-6)",
+            "4..2",
+            "2.5",
+            "max(1",
+            "",
+            "-1",
+            "99999999999999999999",
+        ] {
             assert!(counts(text).is_err(), "{text}");
         }
     }

@@ -7,24 +7,45 @@ use crate::model::*;
 const SENT: u64 = 1000;
 
 fn counts(pairs: &[(&str, u64)]) -> std::collections::BTreeMap<String, u64> {
-    pairs.iter().map(|&(name, bytes)| (name.to_owned(), bytes)).collect()
+    pairs
+        .iter()
+        .map(|&(name, bytes)| (name.to_owned(), bytes))
+        .collect()
 }
 
 fn between_hosts(tcp: &[(&str, u64)], interfaces: &[(&str, u64)]) -> Traffic {
     let (tcp, interfaces) = (Some(counts(tcp)), Some(counts(interfaces)));
-    Traffic { between_hosts: true, sent: SENT, tcp, interfaces, ..Traffic::default() }
+    Traffic {
+        between_hosts: true,
+        sent: SENT,
+        tcp,
+        interfaces,
+        ..Traffic::default()
+    }
 }
 
 fn within_host(tcp: &[(&str, u64)], interfaces: &[(&str, u64)]) -> Traffic {
-    Traffic { between_hosts: false, ..between_hosts(tcp, interfaces) }
+    Traffic {
+        between_hosts: false,
+        ..between_hosts(tcp, interfaces)
+    }
 }
 
 fn two_ranks_on(hosts: [&str; 2]) -> Observation {
-    let thread =
-        ThreadUsage { cpus: Some(vec![0, 1]), policy: Some("other".into()), ..ThreadUsage::default() };
-    let rank =
-        |host: &str| RankUsage { host: host.into(), threads: vec![thread.clone()], ..RankUsage::default() };
-    Observation { ranks: hosts.map(rank).into(), ..Observation::default() }
+    let thread = ThreadUsage {
+        cpus: Some(vec![0, 1]),
+        policy: Some("other".into()),
+        ..ThreadUsage::default()
+    };
+    let rank = |host: &str| RankUsage {
+        host: host.into(),
+        threads: vec![thread.clone()],
+        ..RankUsage::default()
+    };
+    Observation {
+        ranks: hosts.map(rank).into(),
+        ..Observation::default()
+    }
 }
 
 fn checks(transport: Transport, setting: Settings, observed: Option<&Observation>) -> Vec<Check> {
@@ -36,8 +57,12 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         variables: vec![],
         algorithms: [].into(),
     };
-    let interface =
-        |name: &str| Interface { name: name.into(), loopback: false, infiniband: name == "ib0", speed: None };
+    let interface = |name: &str| Interface {
+        name: name.into(),
+        loopback: false,
+        infiniband: name == "ib0",
+        speed: None,
+    };
     let hosts = [HostInfo {
         name: "a".into(),
         topology: Default::default(),
@@ -45,12 +70,34 @@ fn checks(transport: Transport, setting: Settings, observed: Option<&Observation
         rdma_devices: vec![],
         facts: [].into(),
     }];
-    let (settings, kernel) =
-        (&Settings { transport, ..setting }, &KernelInfo { min_ranks: 2, ..KernelInfo::default() });
-    judge(&Claims { library: &library, settings, ranks_on_hosts: &[1, 1], hosts: &hosts, kernel }, observed)
+    let (settings, kernel) = (
+        &Settings {
+            transport,
+            ..setting
+        },
+        &KernelInfo {
+            min_ranks: 2,
+            ..KernelInfo::default()
+        },
+    );
+    judge(
+        &Claims {
+            library: &library,
+            settings,
+            ranks_on_hosts: &[1, 1],
+            hosts: &hosts,
+            kernel,
+        },
+        observed,
+    )
 }
 
-fn standing(label: &str, transport: Transport, setting: Settings, observed: &Observation) -> Standing {
+fn standing(
+    label: &str,
+    transport: Transport,
+    setting: Settings,
+    observed: &Observation,
+) -> Standing {
     checks(transport, setting, Some(observed))
         .into_iter()
         .find(|check| check.label == label)
@@ -59,7 +106,10 @@ fn standing(label: &str, transport: Transport, setting: Settings, observed: &Obs
 }
 
 fn of_transport(transport: Transport, traffic: &[Traffic]) -> Standing {
-    let observed = Observation { traffic: traffic.to_vec(), ..two_ranks_on(["a", "b"]) };
+    let observed = Observation {
+        traffic: traffic.to_vec(),
+        ..two_ranks_on(["a", "b"])
+    };
     standing("transport", transport, Settings::default(), &observed)
 }
 
@@ -70,12 +120,18 @@ fn tcp(interface: &str) -> Transport {
 #[test]
 fn without_an_observation_every_label_is_unchecked() {
     let checks = checks(Transport::Shm, Settings::default(), None);
-    assert!(checks.len() == BuiltIn::ALL.len() + 1 && checks.iter().all(|check| check.standing == Unchecked));
+    assert!(
+        checks.len() == BuiltIn::ALL.len() + 1
+            && checks.iter().all(|check| check.standing == Unchecked)
+    );
 }
 
 #[test]
 fn an_interface_is_confirmed_only_if_addresses_and_counters_do_not_disagree() {
-    let honest = [between_hosts(&[("eth0", 1010)], &[("eth0", 1050), ("ib0", 9000)])];
+    let honest = [between_hosts(
+        &[("eth0", 1010)],
+        &[("eth0", 1050), ("ib0", 9000)],
+    )];
     assert_eq!(of_transport(tcp("eth0"), &honest), Confirmed);
     assert_eq!(of_transport(tcp("eth1"), &honest), Contradicted);
     let routed_elsewhere = [between_hosts(&[("eth0", 1010)], &[("ib0", 1050)])];
@@ -86,9 +142,15 @@ fn an_interface_is_confirmed_only_if_addresses_and_counters_do_not_disagree() {
 #[test]
 fn loopback_contradicts_an_interface_only_if_no_traffic_left_the_host() {
     let local = within_host(&[("lo", 1010)], &[("lo", 1050), ("eth0", 5000)]);
-    assert_eq!(of_transport(tcp("eth0"), std::slice::from_ref(&local)), Contradicted);
     assert_eq!(
-        of_transport(tcp("eth0"), &[local, between_hosts(&[("eth0", 1010)], &[("eth0", 1050)])]),
+        of_transport(tcp("eth0"), std::slice::from_ref(&local)),
+        Contradicted
+    );
+    assert_eq!(
+        of_transport(
+            tcp("eth0"),
+            &[local, between_hosts(&[("eth0", 1010)], &[("eth0", 1050)])]
+        ),
         Confirmed
     );
 }
@@ -96,44 +158,110 @@ fn loopback_contradicts_an_interface_only_if_no_traffic_left_the_host() {
 #[test]
 fn ipoib_must_cross_an_infiniband_interface() {
     let over = |name| [between_hosts(&[(name, 1010)], &[(name, 1050)])];
-    assert_eq!(of_transport(Transport::Ipoib(None), &over("ib0")), Confirmed);
-    assert_eq!(of_transport(Transport::Ipoib(None), &over("eth0")), Contradicted);
+    assert_eq!(
+        of_transport(Transport::Ipoib(None), &over("ib0")),
+        Confirmed
+    );
+    assert_eq!(
+        of_transport(Transport::Ipoib(None), &over("eth0")),
+        Contradicted
+    );
 }
 
 #[test]
 fn verbs_needs_an_open_device_that_counted_the_bytes() {
     let with = |device_open, bytes| {
-        [Traffic { device_open, rdma: counts(&[("mlx5_0", bytes)]), ..between_hosts(&[], &[]) }]
+        [Traffic {
+            device_open,
+            rdma: counts(&[("mlx5_0", bytes)]),
+            ..between_hosts(&[], &[])
+        }]
     };
-    assert_eq!(of_transport(Transport::Verbs(None), &with(true, 1040)), Confirmed);
-    assert_eq!(of_transport(Transport::Verbs(None), &with(true, 0)), Unchecked);
-    assert_eq!(of_transport(Transport::Verbs(None), &with(false, 1040)), Contradicted);
-    assert_eq!(of_transport(Transport::Tcp(None), &with(true, 1040)), Contradicted);
+    assert_eq!(
+        of_transport(Transport::Verbs(None), &with(true, 1040)),
+        Confirmed
+    );
+    assert_eq!(
+        of_transport(Transport::Verbs(None), &with(true, 0)),
+        Unchecked
+    );
+    assert_eq!(
+        of_transport(Transport::Verbs(None), &with(false, 1040)),
+        Contradicted
+    );
+    assert_eq!(
+        of_transport(Transport::Tcp(None), &with(true, 1040)),
+        Contradicted
+    );
 }
 
 #[test]
 fn a_busy_interface_casts_doubt_on_shm_only_if_a_rank_could_have_used_it() {
     let flooded = within_host(&[], &[("lo", 90_000)]);
-    assert_eq!(of_transport(Transport::Shm, std::slice::from_ref(&flooded)), Confirmed);
-    assert_eq!(of_transport(Transport::Shm, &[Traffic { uncounted_sockets: true, ..flooded }]), Unchecked);
+    assert_eq!(
+        of_transport(Transport::Shm, std::slice::from_ref(&flooded)),
+        Confirmed
+    );
+    assert_eq!(
+        of_transport(
+            Transport::Shm,
+            &[Traffic {
+                uncounted_sockets: true,
+                ..flooded
+            }]
+        ),
+        Unchecked
+    );
 }
 
 #[test]
 fn bytes_that_nothing_counted_between_hosts_are_shared_memory_only_on_one_kernel() {
     let uncounted = between_hosts(&[], &[]);
-    assert_eq!(of_transport(Transport::Default, std::slice::from_ref(&uncounted)), Unchecked);
-    assert_eq!(of_transport(Transport::Default, &[Traffic { one_kernel: true, ..uncounted }]), Contradicted);
+    assert_eq!(
+        of_transport(Transport::Default, std::slice::from_ref(&uncounted)),
+        Unchecked
+    );
+    assert_eq!(
+        of_transport(
+            Transport::Default,
+            &[Traffic {
+                one_kernel: true,
+                ..uncounted
+            }]
+        ),
+        Contradicted
+    );
 }
 
 #[test]
 fn a_device_without_a_counter_is_not_taken_for_shared_memory() {
-    let quiet = Traffic { device_open: true, rdma: counts(&[("mlx5_0", 0)]), ..within_host(&[], &[]) };
-    assert_eq!(of_transport(Transport::Shm, std::slice::from_ref(&quiet)), Confirmed);
-    assert_eq!(of_transport(Transport::Shm, &[Traffic { uncounted_devices: true, ..quiet }]), Unchecked);
+    let quiet = Traffic {
+        device_open: true,
+        rdma: counts(&[("mlx5_0", 0)]),
+        ..within_host(&[], &[])
+    };
+    assert_eq!(
+        of_transport(Transport::Shm, std::slice::from_ref(&quiet)),
+        Confirmed
+    );
+    assert_eq!(
+        of_transport(
+            Transport::Shm,
+            &[Traffic {
+                uncounted_devices: true,
+                ..quiet
+            }]
+        ),
+        Unchecked
+    );
 }
 
 fn over_rdma(device: &str) -> Traffic {
-    Traffic { device_open: true, rdma: counts(&[(device, 1040)]), ..between_hosts(&[], &[]) }
+    Traffic {
+        device_open: true,
+        rdma: counts(&[(device, 1040)]),
+        ..between_hosts(&[], &[])
+    }
 }
 
 #[test]
@@ -148,24 +276,73 @@ fn an_operation_must_take_the_way_of_its_label_too() {
             received: 0,
             rdma,
         }];
-        let observed = Observation { traffic: vec![test.clone()], operations, ..two_ranks_on(["a", "b"]) };
+        let observed = Observation {
+            traffic: vec![test.clone()],
+            operations,
+            ..two_ranks_on(["a", "b"])
+        };
         standing("transport", transport, Settings::default(), &observed)
     };
     let by_tcp = between_hosts(&[("eth0", 1010)], &[("eth0", 1050)]);
-    assert_eq!(of(tcp("eth0"), &by_tcp, 4096, &[("eth0", 4200), ("lo", 9000)], &[]), Confirmed);
-    assert_eq!(of(tcp("eth0"), &by_tcp, 4096, &[("ib0", 4200)], &[]), Contradicted);
+    assert_eq!(
+        of(
+            tcp("eth0"),
+            &by_tcp,
+            4096,
+            &[("eth0", 4200), ("lo", 9000)],
+            &[]
+        ),
+        Confirmed
+    );
+    assert_eq!(
+        of(tcp("eth0"), &by_tcp, 4096, &[("ib0", 4200)], &[]),
+        Contradicted
+    );
     // An offloaded collective, which may still shake hands over TCP.
-    assert_eq!(of(tcp("eth0"), &by_tcp, 4096, &[("eth0", 60)], &[]), Contradicted);
+    assert_eq!(
+        of(tcp("eth0"), &by_tcp, 4096, &[("eth0", 60)], &[]),
+        Contradicted
+    );
     // A kernel that names no bytes.
     assert_eq!(of(tcp("eth0"), &by_tcp, 0, &[("eth0", 60)], &[]), Unchecked);
-    assert_eq!(of(tcp("eth0"), &by_tcp, 0, &[("eth0", 1 << 20)], &[]), Confirmed);
+    assert_eq!(
+        of(tcp("eth0"), &by_tcp, 0, &[("eth0", 1 << 20)], &[]),
+        Confirmed
+    );
     assert_eq!(of(tcp("eth0"), &by_tcp, 8, &[], &[]), Unchecked);
     assert_eq!(of(Transport::Default, &by_tcp, 4096, &[], &[]), Confirmed);
-    let (verbs, by_rdma) = (|| Transport::Verbs(Some("mlx5_0".into())), over_rdma("mlx5_0"));
-    assert_eq!(of(verbs(), &by_rdma, 1 << 20, &[], &[("mlx5_0", 1 << 20), ("mlx5_1", 0)]), Confirmed);
-    assert_eq!(of(verbs(), &by_rdma, 1 << 20, &[], &[("mlx5_0", 0), ("mlx5_1", 1 << 20)]), Unchecked);
-    assert_eq!(of(verbs(), &by_rdma, 1 << 20, &[], &[("mlx5_0", 0)]), Unchecked);
-    assert_eq!(of(verbs(), &by_rdma, 4096, &[("eth0", 4200)], &[]), Contradicted);
+    let (verbs, by_rdma) = (
+        || Transport::Verbs(Some("mlx5_0".into())),
+        over_rdma("mlx5_0"),
+    );
+    assert_eq!(
+        of(
+            verbs(),
+            &by_rdma,
+            1 << 20,
+            &[],
+            &[("mlx5_0", 1 << 20), ("mlx5_1", 0)]
+        ),
+        Confirmed
+    );
+    assert_eq!(
+        of(
+            verbs(),
+            &by_rdma,
+            1 << 20,
+            &[],
+            &[("mlx5_0", 0), ("mlx5_1", 1 << 20)]
+        ),
+        Unchecked
+    );
+    assert_eq!(
+        of(verbs(), &by_rdma, 1 << 20, &[], &[("mlx5_0", 0)]),
+        Unchecked
+    );
+    assert_eq!(
+        of(verbs(), &by_rdma, 4096, &[("eth0", 4200)], &[]),
+        Contradicted
+    );
 }
 
 /// Under a descendant of MPICH with this version.
@@ -178,7 +355,10 @@ fn of_layer(label: &str, version: &str, layers: &str, traffic: Traffic) -> Stand
         algorithms: [].into(),
         variables: vec![],
     };
-    let settings = &Settings { transport: Transport::parse(label).unwrap(), ..Settings::default() };
+    let settings = &Settings {
+        transport: Transport::parse(label).unwrap(),
+        ..Settings::default()
+    };
     let claims = Claims {
         library: &library,
         settings,
@@ -189,7 +369,14 @@ fn of_layer(label: &str, version: &str, layers: &str, traffic: Traffic) -> Stand
     let layers = Some(layers.split(' ').map(String::from).collect());
     settings
         .transport
-        .check(&claims, &Observation { layers, traffic: vec![traffic], ..two_ranks_on(["a", "b"]) })
+        .check(
+            &claims,
+            &Observation {
+                layers,
+                traffic: vec![traffic],
+                ..two_ranks_on(["a", "b"])
+            },
+        )
         .0
 }
 
@@ -204,10 +391,23 @@ fn a_libfabric_that_is_built_into_mpich_is_confirmed() {
         )
     };
     assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=tcp"), Confirmed);
-    assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=sockets"), Contradicted);
-    assert_eq!(of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=tcp OMPI_MCA_mtl_ofi_provider_include=efa"), Confirmed);
+    assert_eq!(
+        of("ofi:tcp", "ch4:ofi", "FI_PROVIDER=sockets"),
+        Contradicted
+    );
+    assert_eq!(
+        of(
+            "ofi:tcp",
+            "ch4:ofi",
+            "FI_PROVIDER=tcp OMPI_MCA_mtl_ofi_provider_include=efa"
+        ),
+        Confirmed
+    );
     assert_eq!(of("ofi:tcp", "ch4:ofi", ""), Unchecked);
-    assert_eq!(of("ofi", "ch4:ucx ofi", "ucx ofi MPIR_CVAR_CH4_NETMOD=ucx"), Contradicted);
+    assert_eq!(
+        of("ofi", "ch4:ucx ofi", "ucx ofi MPIR_CVAR_CH4_NETMOD=ucx"),
+        Contradicted
+    );
     assert_eq!(of("ofi", "ch4:ucx ofi", "ucx ofi"), Unchecked);
     assert_eq!(of("ofi", "ch3:nemesis", ""), Contradicted);
 }
@@ -231,15 +431,37 @@ fn the_providers_of_fast_fabrics_are_confirmed_by_their_devices() {
             )
         };
         assert_eq!(of(over_rdma(device)), Confirmed, "{provider}");
-        assert_eq!(of(Traffic { rdma: [].into(), ..over_rdma(device) }), Unchecked, "{provider}");
+        assert_eq!(
+            of(Traffic {
+                rdma: [].into(),
+                ..over_rdma(device)
+            }),
+            Unchecked,
+            "{provider}"
+        );
     }
-    assert_eq!(of_layer("ofi:cxi", "CRAY MPICH", "ofi FI_PROVIDER=cxi", over_rdma("mlx5_0")), Unchecked);
+    assert_eq!(
+        of_layer(
+            "ofi:cxi",
+            "CRAY MPICH",
+            "ofi FI_PROVIDER=cxi",
+            over_rdma("mlx5_0")
+        ),
+        Unchecked
+    );
 }
 
 #[test]
 fn two_planned_hosts_that_are_one_are_contradicted() {
     for label in ["hosts", "ranks_per_host"] {
-        let of = |hosts| standing(label, Transport::Default, Settings::default(), &two_ranks_on(hosts));
+        let of = |hosts| {
+            standing(
+                label,
+                Transport::Default,
+                Settings::default(),
+                &two_ranks_on(hosts),
+            )
+        };
         assert_eq!((of(["a", "b"]), of(["a", "a"])), (Confirmed, Contradicted));
     }
 }
@@ -247,15 +469,25 @@ fn two_planned_hosts_that_are_one_are_contradicted() {
 #[test]
 fn another_build_of_the_library_is_contradicted() {
     let of = |version: &str, path: &str, bytes| {
-        let libraries = vec![LoadedLibrary { version: version.into(), path: path.into(), bytes }];
+        let libraries = vec![LoadedLibrary {
+            version: version.into(),
+            path: path.into(),
+            bytes,
+        }];
         standing(
             "mpi",
             Transport::Default,
             Settings::default(),
-            &Observation { libraries, ..two_ranks_on(["a", "b"]) },
+            &Observation {
+                libraries,
+                ..two_ranks_on(["a", "b"])
+            },
         )
     };
-    assert_eq!([of("v1", "/a", 9), of("v1", "/b", 9)], [Confirmed, Unchecked]);
+    assert_eq!(
+        [of("v1", "/a", 9), of("v1", "/b", 9)],
+        [Confirmed, Unchecked]
+    );
     assert_eq!([of("v2", "/a", 9), of("v1", "/b", 8)], [Contradicted; 2]);
 }
 
@@ -265,23 +497,49 @@ fn a_thread_that_left_its_cpu_or_policy_is_contradicted() {
     for thread in observed.ranks.iter_mut().flat_map(|rank| &mut rank.threads) {
         (thread.placed_on, thread.cpus, thread.cpus_used) = (Some(0), Some(vec![0]), Some(vec![0]));
     }
-    let setting = Settings { affinity: Affinity::Core, scheduler: Scheduler::Batch, ..Settings::default() };
-    let of = |label, observed: &Observation| standing(label, Transport::Default, setting.clone(), observed);
-    assert_eq!((of("affinity", &observed), of("scheduler", &observed)), (Confirmed, Contradicted));
+    let setting = Settings {
+        affinity: Affinity::Core,
+        scheduler: Scheduler::Batch,
+        ..Settings::default()
+    };
+    let of = |label, observed: &Observation| {
+        standing(label, Transport::Default, setting.clone(), observed)
+    };
+    assert_eq!(
+        (of("affinity", &observed), of("scheduler", &observed)),
+        (Confirmed, Contradicted)
+    );
     observed.ranks[1].threads[0].cpus_used = Some(vec![0, 1]);
     assert_eq!(of("affinity", &observed), Contradicted);
 }
 
 #[test]
 fn names_ignore_case_and_devices_keep_theirs() {
-    assert_eq!(Transport::parse("TCP:enP1s0").unwrap().to_string(), "tcp:enP1s0");
-    assert_eq!(Affinity::parse("CPUS:4-6, 0").unwrap().to_string(), "cpus:4,5,6,0");
-    assert_eq!(Scheduler::parse("Slice:3000us").unwrap().to_string(), "slice:3ms");
+    assert_eq!(
+        Transport::parse("TCP:enP1s0").unwrap().to_string(),
+        "tcp:enP1s0"
+    );
+    assert_eq!(
+        Affinity::parse("CPUS:4-6, 0").unwrap().to_string(),
+        "cpus:4,5,6,0"
+    );
+    assert_eq!(
+        Scheduler::parse("Slice:3000us").unwrap().to_string(),
+        "slice:3ms"
+    );
 }
 
 #[test]
 fn values_that_the_kernel_would_clamp_are_refused() {
-    for text in ["nice:50", "nice", "slice:1s", "slice:10us", "fifo:0", "rr:100", "batch:1"] {
+    for text in [
+        "nice:50",
+        "nice",
+        "slice:1s",
+        "slice:10us",
+        "fifo:0",
+        "rr:100",
+        "batch:1",
+    ] {
         assert!(Scheduler::parse(text).is_err(), "{text}");
     }
 }

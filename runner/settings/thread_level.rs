@@ -10,7 +10,10 @@ use crate::text::{Problem, choose};
 const NAMES: [&str; 4] = ["single", "funneled", "serialized", "multiple"];
 
 fn needed(settings: &Settings, kernel: &KernelInfo) -> ThreadLevel {
-    kernel.threaded.filter(|_| settings.threads.0 > 1).unwrap_or(kernel.thread_level)
+    kernel
+        .threaded
+        .filter(|_| settings.threads.0 > 1)
+        .unwrap_or(kernel.thread_level)
 }
 
 impl Setting for ThreadLevel {
@@ -23,7 +26,11 @@ impl Setting for ThreadLevel {
         choose(
             "thread level",
             text,
-            &Vec::from_iter(NAMES.into_iter().zip([Single, Funneled, Serialized, Multiple])),
+            &Vec::from_iter(
+                NAMES
+                    .into_iter()
+                    .zip([Single, Funneled, Serialized, Multiple]),
+            ),
         )
     }
 
@@ -39,7 +46,9 @@ impl Setting for ThreadLevel {
         let needed = needed(settings, kernel);
         if *self < needed {
             let threads = plural(settings.threads.0 as usize, "thread");
-            return Err(Unavailable(format!("with {threads} needs the thread level {needed}")));
+            return Err(Unavailable(format!(
+                "with {threads} needs the thread level {needed}"
+            )));
         }
         Ok(())
     }
@@ -55,8 +64,11 @@ impl Setting for ThreadLevel {
             }
             Some(level) => contradicted(format!("MPI provided {level}")),
         };
-        let worst =
-            observed.ranks.iter().map(|rank| judge(rank.thread_level)).max_by_key(|verdict| verdict.0);
+        let worst = observed
+            .ranks
+            .iter()
+            .map(|rank| judge(rank.thread_level))
+            .max_by_key(|verdict| verdict.0);
         worst.unwrap_or_else(|| unobserved(observed, "thread_level"))
     }
 }

@@ -17,7 +17,10 @@ impl Default for Threads {
 
 impl Setting for Threads {
     fn form() -> (Form, &'static str) {
-        (Form::Count(1), "In each rank: a number, or a term in cores and hosts.")
+        (
+            Form::Count(1),
+            "In each rank: a number, or a term in cores and hosts.",
+        )
     }
 
     fn parse(text: &str) -> Result<Threads, Problem> {
@@ -40,10 +43,16 @@ impl Setting for Threads {
             return unobserved(observed, "threads");
         }
         let threads = self.0 as usize;
-        match observed.ranks.iter().enumerate().find(|(_, rank)| rank.threads.len() != threads) {
-            Some((index, rank)) => {
-                contradicted(format!("rank {index} had {}", plural(rank.threads.len(), "thread")))
-            }
+        match observed
+            .ranks
+            .iter()
+            .enumerate()
+            .find(|(_, rank)| rank.threads.len() != threads)
+        {
+            Some((index, rank)) => contradicted(format!(
+                "rank {index} had {}",
+                plural(rank.threads.len(), "thread")
+            )),
             None => confirmed(format!("{threads} in each rank")),
         }
     }

@@ -38,7 +38,10 @@ impl Setting for Wait {
             Wait::Spin => ("0", "0"),
             Wait::Yield => ("1", "2"),
         };
-        vec![("OMPI_MCA_mpi_yield_when_idle", mca.into()), ("I_MPI_THREAD_YIELD", intel.into())]
+        vec![
+            ("OMPI_MCA_mpi_yield_when_idle", mca.into()),
+            ("I_MPI_THREAD_YIELD", intel.into()),
+        ]
     }
 
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {

@@ -46,7 +46,11 @@ pub(super) fn mask_all_fields<T: Serialize + DeserializeOwned>(record: &mut T) -
 
 fn texts_of(suite: &mut SuiteSource) -> impl Iterator<Item = &mut String> {
     let variables = suite.variables.values_mut().flatten();
-    [&mut suite.text].into_iter().chain(&mut suite.set).chain(&mut suite.filter).chain(variables)
+    [&mut suite.text]
+        .into_iter()
+        .chain(&mut suite.set)
+        .chain(&mut suite.filter)
+        .chain(variables)
 }
 
 pub fn mask_suite(suite: &mut SuiteSource) {
@@ -69,8 +73,16 @@ pub fn restore_suite(suite: &SuiteSource) -> Result<SuiteSource> {
 
 /// Gives a stored header its secrets again, so that it can be compared with a fresh plan.
 pub fn restore_header(header: &mut Header) -> Result<()> {
-    let suite = header.suite.take().as_ref().map(restore_suite).transpose()?;
-    *header = Header { suite, ..restore(header)? };
+    let suite = header
+        .suite
+        .take()
+        .as_ref()
+        .map(restore_suite)
+        .transpose()?;
+    *header = Header {
+        suite,
+        ..restore(header)?
+    };
     Ok(())
 }
 
@@ -84,7 +96,11 @@ pub(super) fn mask_header(header: &mut Header) {
     if let Some(suite) = &mut header.suite {
         mask_suite(suite);
     }
-    for text in header.description.iter_mut().chain(header.provenance.values_mut()) {
+    for text in header
+        .description
+        .iter_mut()
+        .chain(header.provenance.values_mut())
+    {
         mask_in_place(text, Scope::Suite);
     }
     for cell in &mut header.cells {

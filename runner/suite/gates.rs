@@ -41,28 +41,45 @@ impl CompareTable {
     pub fn read(node: &Node, own_axes: &[String]) -> Result<CompareTable> {
         use Requirement::*;
         let table = node.table(&schema::names(schema::compare()))?;
-        let requirements = [("decided", Decided), ("no-skips", NoSkips), ("confirmed", Confirmed)];
+        let requirements = [
+            ("decided", Decided),
+            ("no-skips", NoSkips),
+            ("confirmed", Confirmed),
+        ];
         let require = table.get("require").map_or(&[][..], Node::items);
-        let between_runs =
-            table.get("axis").is_some_and(|axis| axis.text().is_ok_and(|name| name == RUN_KEY));
+        let between_runs = table
+            .get("axis")
+            .is_some_and(|axis| axis.text().is_ok_and(|name| name == RUN_KEY));
         if let Some(baseline) = table.get("baseline").filter(|_| between_runs) {
             let hint = "leave it out: the baseline is the BASE of `mpitrial compare BASE NEW`";
-            return Err(baseline.span.error("a comparison between runs has no `baseline`", hint));
+            return Err(baseline
+                .span
+                .error("a comparison between runs has no `baseline`", hint));
         }
         let scaling = |node: &Node| {
             if between_runs {
-                return Err(node.span.error("runs do not scale", "compare along `ranks` or `threads`"));
+                return Err(node
+                    .span
+                    .error("runs do not scale", "compare along `ranks` or `threads`"));
             }
-            Ok(node
-                .span
-                .with(node.one_of("scaling", &[("strong", Scaling::Strong), ("weak", Scaling::Weak)])?))
+            Ok(node.span.with(node.one_of(
+                "scaling",
+                &[("strong", Scaling::Strong), ("weak", Scaling::Weak)],
+            )?))
         };
         Ok(CompareTable {
             scaling: table.read("scaling", scaling)?,
             span: node.span.clone(),
-            axis: if between_runs { None } else { table.read("axis", |axis| read_key(axis, own_axes))? },
+            axis: if between_runs {
+                None
+            } else {
+                table.read("axis", |axis| read_key(axis, own_axes))?
+            },
             between_runs,
-            metrics: table.read("metric", |metric| metric.some_items("metric"))?.unwrap_or_default().to_vec(),
+            metrics: table
+                .read("metric", |metric| metric.some_items("metric"))?
+                .unwrap_or_default()
+                .to_vec(),
             baseline: table.get("baseline").cloned(),
             filter: table.read("where", |filter| Selector::read(filter, own_axes))?,
             margin: table.read("margin", |margin| margin.parse_word(fraction))?,
@@ -86,8 +103,9 @@ impl LimitTable {
             metric: table.require("metric", "\"time\"")?.clone(),
             min: table.get("min").cloned(),
             max: table.get("max").cloned(),
-            worst: table
-                .read("worst", |node| node.one_of("part", &[("pair", Part::Pair), ("host", Part::Host)]))?,
+            worst: table.read("worst", |node| {
+                node.one_of("part", &[("pair", Part::Pair), ("host", Part::Host)])
+            })?,
         })
     }
 }

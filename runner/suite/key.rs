@@ -32,7 +32,9 @@ const GROUPS: [&str; 5] = ["params", "measure", "axis", "env", "mca"];
 impl Key {
     /// Those that need no declaring.
     pub fn built_in() -> impl Iterator<Item = Key> {
-        [Key::Kernel].into_iter().chain(BuiltIn::ALL.iter().copied().map(Key::BuiltIn))
+        [Key::Kernel]
+            .into_iter()
+            .chain(BuiltIn::ALL.iter().copied().map(Key::BuiltIn))
     }
 
     fn plain(name: &str) -> Option<Key> {
@@ -53,26 +55,41 @@ impl Key {
             Some(("params", name)) => Ok(Key::Param(name.into())),
             Some(("axis", name)) => Ok(Key::Axis(name.into())),
             Some(("env" | "mca", name)) if !super::stack::is_variable_name(name) => {
-                Err(Problem::new(format!("{name:?} cannot name a variable"), "use letters, digits and _"))
+                Err(Problem::new(
+                    format!("{name:?} cannot name a variable"),
+                    "use letters, digits and _",
+                ))
             }
             Some(("env", name)) => Ok(Key::Env(name.into())),
             Some(("mca", name)) => Ok(Key::Mca(name.into())),
-            Some(("measure", "switch")) => {
-                Err(Problem::new("`switch` holds for the whole run", "put it under [measure]"))
+            Some(("measure", "switch")) => Err(Problem::new(
+                "`switch` holds for the whole run",
+                "put it under [measure]",
+            )),
+            Some(("measure", name)) if measure::keys().contains(&name) => {
+                Ok(Key::Measure(name.into()))
             }
-            Some(("measure", name)) if measure::keys().contains(&name) => Ok(Key::Measure(name.into())),
             Some(("measure", name)) => Err(Problem::unknown("key", name, measure::keys())),
             _ => {
-                let measures = measure::keys().into_iter().map(|key| format!("measure.{key}"));
-                let ends_so = |full: &String| full.split_once('.').is_some_and(|(_, tail)| tail == name);
+                let measures = measure::keys()
+                    .into_iter()
+                    .map(|key| format!("measure.{key}"));
+                let ends_so =
+                    |full: &String| full.split_once('.').is_some_and(|(_, tail)| tail == name);
                 if let Some(full) = others.iter().cloned().chain(measures).find(ends_so) {
                     let hint = format!("did you mean {full:?}?");
                     return Err(Problem::new(format!("unknown key {name:?}"), hint));
                 }
                 let tail = name.split_once('.').map_or("NAME", |(_, tail)| tail);
-                let built_in = Key::built_in().chain([Key::Hosts, Key::Algorithm]).map(|key| key.to_string());
+                let built_in = Key::built_in()
+                    .chain([Key::Hosts, Key::Algorithm])
+                    .map(|key| key.to_string());
                 let groups = GROUPS.iter().map(|group| format!("{group}.{tail}"));
-                Err(Problem::unknown("key", name, built_in.chain(others.iter().cloned()).chain(groups)))
+                Err(Problem::unknown(
+                    "key",
+                    name,
+                    built_in.chain(others.iter().cloned()).chain(groups),
+                ))
             }
         }
     }
@@ -99,9 +116,14 @@ pub fn flatten(table: &Node) -> Result<Vec<Entry>> {
     let mut flat = Vec::new();
     for entry in table.entries()? {
         match &entry.node.kind {
-            Kind::Table(inner) if entry.key.as_str() != "exclude" && Key::plain(&entry.key).is_none() => {
+            Kind::Table(inner)
+                if entry.key.as_str() != "exclude" && Key::plain(&entry.key).is_none() =>
+            {
                 flat.extend(inner.iter().map(|Entry { key, node }| Entry {
-                    key: Spanned { span: key.span.clone(), value: format!("{}.{}", *entry.key, **key) },
+                    key: Spanned {
+                        span: key.span.clone(),
+                        value: format!("{}.{}", *entry.key, **key),
+                    },
                     node: node.clone(),
                 }));
             }

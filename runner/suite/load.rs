@@ -17,7 +17,12 @@ const BUNDLED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/suites.rs")
 
 /// The names and texts of the suites that come with the command.
 pub fn bundled() -> impl Iterator<Item = (&'static str, &'static str)> {
-    BUNDLED.iter().map(|(path, text)| (path.trim_start_matches("suites/").trim_end_matches(".toml"), *text))
+    BUNDLED.iter().map(|(path, text)| {
+        (
+            path.trim_start_matches("suites/").trim_end_matches(".toml"),
+            *text,
+        )
+    })
 }
 
 /// `name` is a file, or else a bundled suite, whose paths are relative to the working folder.
@@ -28,12 +33,25 @@ pub fn load(name: &str) -> Result<SuiteSource> {
         Some((_, text)) if !path.is_file() => (text.to_owned(), here.clone()),
         _ if !path.exists() => {
             let help = suggest(name, bundled().map(|(name, _)| name));
-            bail!(help = help, "there is no file or bundled suite named {name}");
+            bail!(
+                help = help,
+                "there is no file or bundled suite named {name}"
+            );
         }
-        _ => (read(path)?, here.join(path.parent().unwrap_or(Path::new(""))).components().collect()),
+        _ => (
+            read(path)?,
+            here.join(path.parent().unwrap_or(Path::new("")))
+                .components()
+                .collect(),
+        ),
     };
-    let source =
-        SuiteSource { name: name.to_owned(), folder, working_folder: here, text, ..SuiteSource::default() };
+    let source = SuiteSource {
+        name: name.to_owned(),
+        folder,
+        working_folder: here,
+        text,
+        ..SuiteSource::default()
+    };
     // A suite that was copied from a report has masks, which its program must not be given.
     masking::restore_suite(&source)
 }
@@ -41,16 +59,28 @@ pub fn load(name: &str) -> Result<SuiteSource> {
 /// The suite that runs one command as it was typed, in the working folder.
 pub fn of_program(command: &[String]) -> Result<SuiteSource> {
     let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
-    let file = Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy();
+    let file = Path::new(&command[0])
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
     let mut name = file.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
     let mut kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
     if name.is_empty() || kernels.any(|kernel| kernel.name.eq_ignore_ascii_case(&name)) {
         name.insert_str(0, "my-");
     }
     // A string in JSON is one in TOML, except for DEL.
-    let words = serde_json::Value::from(command).to_string().replace("${", "$${").replace('\x7f', "\\u007f");
+    let words = serde_json::Value::from(command)
+        .to_string()
+        .replace("${", "$${")
+        .replace('\x7f', "\\u007f");
     let text = format!("[matrix]\nkernel = \"{name}\"\n\n[plugin.{name}]\ncommand = {words}\n");
-    Ok(SuiteSource { name, folder: here.clone(), working_folder: here, text, ..SuiteSource::default() })
+    Ok(SuiteSource {
+        name,
+        folder: here.clone(),
+        working_folder: here,
+        text,
+        ..SuiteSource::default()
+    })
 }
 
 /// Finds what a stored suite needs to run again: its folders, which may have moved, and its secrets.
@@ -66,7 +96,9 @@ pub fn restore_stored(source: &mut SuiteSource, run_folder: &Path) -> Result<()>
 fn learn_typed_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<()> {
     let mut moved = stored.clone();
     find_folders(&mut moved, run_folder)?;
-    let file = moved.folder.join(Path::new(&moved.name).file_name().unwrap_or_default());
+    let file = moved
+        .folder
+        .join(Path::new(&moved.name).file_name().unwrap_or_default());
     if let Ok(mut typed) = load(&file.to_string_lossy()) {
         typed.variables = moved.variables;
         // Reading and masking it make its secrets known. The file may have any other fault by now.
@@ -83,11 +115,24 @@ fn find_folders(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
         return Ok(());
     }
     let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
-    let run_folder = run_folder.canonicalize().map_err(cannot("find", run_folder))?;
-    let file = Path::new(&source.name).file_name().unwrap_or_default().to_owned();
-    let moves = [(source.run_folder.clone(), run_folder), (source.working_folder.clone(), here.clone())];
-    let moved =
-        |folder: &Path| Vec::from_iter(moves.iter().filter_map(|(then, now)| moved_along(folder, then, now)));
+    let run_folder = run_folder
+        .canonicalize()
+        .map_err(cannot("find", run_folder))?;
+    let file = Path::new(&source.name)
+        .file_name()
+        .unwrap_or_default()
+        .to_owned();
+    let moves = [
+        (source.run_folder.clone(), run_folder),
+        (source.working_folder.clone(), here.clone()),
+    ];
+    let moved = |folder: &Path| {
+        Vec::from_iter(
+            moves
+                .iter()
+                .filter_map(|(then, now)| moved_along(folder, then, now)),
+        )
+    };
     if !source.folder.is_dir() {
         source.folder = moved(&source.folder)
             .into_iter()
@@ -101,8 +146,10 @@ fn find_folders(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
         *stdin = found;
     }
     if !source.working_folder.is_dir() {
-        source.working_folder =
-            moved(&source.working_folder).into_iter().find(|folder| folder.is_dir()).unwrap_or(here);
+        source.working_folder = moved(&source.working_folder)
+            .into_iter()
+            .find(|folder| folder.is_dir())
+            .unwrap_or(here);
     }
     Ok(())
 }
@@ -132,9 +179,14 @@ fn read(path: &Path) -> Result<String> {
     match String::from_utf8(bytes) {
         Ok(text) => Ok(text),
         Err(error) => {
-            let line =
-                error.as_bytes()[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-            bail!(help = "save it as UTF-8", "{}:{line}: this is not UTF-8 text", path.display())
+            let line = error.as_bytes()[..error.utf8_error().valid_up_to()]
+                .split(|byte| *byte == b'\n')
+                .count();
+            bail!(
+                help = "save it as UTF-8",
+                "{}:{line}: this is not UTF-8 text",
+                path.display()
+            )
         }
     }
 }

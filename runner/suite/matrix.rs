@@ -38,16 +38,25 @@ pub struct Selector {
 /// Names that could stand where a key does: `extra`, and the suite's own axes.
 fn others(extra: &[&str], own_axes: &[String]) -> Vec<String> {
     let own = own_axes.iter().map(|name| format!("axis.{name}"));
-    extra.iter().map(|name| name.to_string()).chain(own).collect()
+    extra
+        .iter()
+        .map(|name| name.to_string())
+        .chain(own)
+        .collect()
 }
 
 pub fn read_key(node: &Node, own_axes: &[String]) -> Result<Spanned<Key>> {
-    Ok(node.span.with(node.parse(|name| Key::parse(name, &others(&[], own_axes)))?))
+    Ok(node
+        .span
+        .with(node.parse(|name| Key::parse(name, &others(&[], own_axes)))?))
 }
 
 fn read_axis(Entry { key, node }: &Entry, others: &[String]) -> Result<Axis> {
     let parsed = Key::parse(key, others).map_err(|problem| key.span.blame(problem))?;
-    Ok(Axis { key: key.span.with(parsed), values: node.some_items(key)?.to_vec() })
+    Ok(Axis {
+        key: key.span.with(parsed),
+        values: node.some_items(key)?.to_vec(),
+    })
 }
 
 fn read_sizes(node: &Node) -> Result<Vec<u64>> {
@@ -71,11 +80,19 @@ fn read_sizes(node: &Node) -> Result<Vec<u64>> {
 
 impl Selector {
     pub fn read(node: &Node, own_axes: &[String]) -> Result<Selector> {
-        let mut selector = Selector { span: node.span.clone(), axes: Vec::new(), sizes: None };
+        let mut selector = Selector {
+            span: node.span.clone(),
+            axes: Vec::new(),
+            sizes: None,
+        };
         for entry in flatten(node)? {
             match entry.key.as_str() {
-                "size" | "sizes" => selector.sizes = Some(entry.node.span.with(read_sizes(&entry.node)?)),
-                _ => selector.axes.push(read_axis(&entry, &others(&["size"], own_axes))?),
+                "size" | "sizes" => {
+                    selector.sizes = Some(entry.node.span.with(read_sizes(&entry.node)?))
+                }
+                _ => selector
+                    .axes
+                    .push(read_axis(&entry, &others(&["size"], own_axes))?),
             }
         }
         Ok(selector)
@@ -84,12 +101,21 @@ impl Selector {
 
 impl Matrix {
     pub fn empty(span: &Span) -> Matrix {
-        Matrix { span: span.clone(), axes: Vec::new(), sizes: None, exclude: Vec::new(), zip: Vec::new() }
+        Matrix {
+            span: span.clone(),
+            axes: Vec::new(),
+            sizes: None,
+            exclude: Vec::new(),
+            zip: Vec::new(),
+        }
     }
 
     /// Reads a table. Each of its keys replaces the one in `defaults`.
     pub fn read(node: &Node, defaults: &Matrix, own_axes: &[String]) -> Result<Matrix> {
-        let mut matrix = Matrix { span: node.span.clone(), ..defaults.clone() };
+        let mut matrix = Matrix {
+            span: node.span.clone(),
+            ..defaults.clone()
+        };
         for entry in flatten(node)? {
             matrix.set(&entry, own_axes)?;
         }
@@ -101,7 +127,9 @@ impl Matrix {
         match entry.key.as_str() {
             "sizes" => self.sizes = Some(read_sizes(&entry.node)?.into()),
             "exclude" => {
-                self.exclude = items.map(|item| Selector::read(item, own_axes)).collect::<Result<_>>()?
+                self.exclude = items
+                    .map(|item| Selector::read(item, own_axes))
+                    .collect::<Result<_>>()?
             }
             "zip" => {
                 let expected = "lists of two or more keys, like zip = [[\"ranks\", \"threads\"]]";

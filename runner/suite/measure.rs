@@ -60,15 +60,27 @@ impl Measure {
         match key {
             "rounds" => self.rounds = node.count(1)?,
             "max_rounds" => self.max_rounds = Some(node.count(1)?),
-            "switch" => self.blocks = node.one_of("way to switch", &[("rounds", false), ("blocks", true)])?,
+            "switch" => {
+                self.blocks =
+                    node.one_of("way to switch", &[("rounds", false), ("blocks", true)])?
+            }
             "timeout" => self.timeout = node.within(seconds(node)?, 0.001, 365.0 * 86_400.0)?,
             "statistic" => {
-                self.statistic = node
-                    .one_of("statistic", &[("median", Median), ("mean", Mean), ("min", Min), ("p99", P99)])?
+                self.statistic = node.one_of(
+                    "statistic",
+                    &[
+                        ("median", Median),
+                        ("mean", Mean),
+                        ("min", Min),
+                        ("p99", P99),
+                    ],
+                )?
             }
             "warmup" => {
                 self.sampling.warmup = match node.kind {
-                    Kind::Scalar(Value::Int(_)) => Warmup::Iterations(node.integer(0, i64::MAX)? as u64),
+                    Kind::Scalar(Value::Int(_)) => {
+                        Warmup::Iterations(node.integer(0, i64::MAX)? as u64)
+                    }
                     _ => Warmup::Seconds(seconds(node)?),
                 }
             }
@@ -121,16 +133,25 @@ impl Measure {
     /// `stated` finds where a key was typed.
     pub fn reconcile<'a>(&mut self, stated: impl Fn(&str) -> Option<&'a Node>) -> Result<()> {
         let below = |node: &Node, most: &str, least: &str, value: u32| {
-            node.span.error(format!("`{most}` is below `{least}`"), format!("expected at least {value}"))
+            node.span.error(
+                format!("`{most}` is below `{least}`"),
+                format!("expected at least {value}"),
+            )
         };
-        let Sampling { min_samples, max_samples, .. } = &mut self.sampling;
+        let Sampling {
+            min_samples,
+            max_samples,
+            ..
+        } = &mut self.sampling;
         // Of the handful of samples that a median needs, the 99th percentile would only be the greatest.
         if self.statistic == Statistic::P99 && stated("min_samples").is_none() {
             *min_samples = 200;
         }
         match (stated("min_samples"), stated("max_samples")) {
             _ if min_samples <= max_samples => {}
-            (Some(_), Some(most)) => return Err(below(most, "max_samples", "min_samples", *min_samples)),
+            (Some(_), Some(most)) => {
+                return Err(below(most, "max_samples", "min_samples", *min_samples));
+            }
             (Some(_), None) => *max_samples = *min_samples,
             (None, _) => *min_samples = *max_samples,
         }

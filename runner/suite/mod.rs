@@ -70,7 +70,11 @@ impl Suite {
         for typed in source.set.iter().chain([&source.text]) {
             crate::text::secrets::learn_typed(typed);
         }
-        let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text).to_owned();
+        let text = source
+            .text
+            .strip_prefix('\u{feff}')
+            .unwrap_or(&source.text)
+            .to_owned();
         let variables = Arc::new(Variables::new(source.variables.clone()));
         let file = Source {
             name: source.name.clone(),
@@ -106,27 +110,36 @@ impl Suite {
     fn read(root: &Node, source: &SuiteSource) -> Result<Suite> {
         let variables = &root.span.source.variables;
         let keys = schema::names(schema::suite());
-        let misplaced =
-            |entry: &&Entry| !keys.contains(&entry.key.as_str()) && Key::parse(&entry.key, &[]).is_ok();
+        let misplaced = |entry: &&Entry| {
+            !keys.contains(&entry.key.as_str()) && Key::parse(&entry.key, &[]).is_ok()
+        };
         if let Some(Entry { key, .. }) = root.entries()?.iter().find(misplaced) {
             let message = format!("`{}` is a key of the matrix", **key);
             return Err(key.span.error(message, "put it under [matrix]"));
         }
         let top = root.table(&keys)?;
-        let entries = |key| Ok::<_, miette::Report>(top.read(key, Node::entries)?.unwrap_or_default().iter());
+        let entries =
+            |key| Ok::<_, miette::Report>(top.read(key, Node::entries)?.unwrap_or_default().iter());
         let names = |key| Ok::<_, miette::Report>(entries(key)?.map(|entry| entry.key.to_string()));
-        let mpis: Vec<String> = names("mpi")?.chain(mpi::built_in_names().map(String::from)).collect();
+        let mpis: Vec<String> = names("mpi")?
+            .chain(mpi::built_in_names().map(String::from))
+            .collect();
         let own_axes: Vec<String> = names("axis")?.collect();
 
         let mut defaults = Matrix::empty(&root.span);
         if let Some(node) = top.get("defaults") {
             defaults = Matrix::read(node, &defaults, &own_axes)?;
         }
-        let mut matrices = each(&top, "matrix", |node| Matrix::read(node, &defaults, &own_axes))?;
+        let mut matrices = each(&top, "matrix", |node| {
+            Matrix::read(node, &defaults, &own_axes)
+        })?;
         if matrices.is_empty() {
             matrices.push(defaults);
         }
-        if let Some(matrix) = matrices.iter().find(|matrix| matrix.axis(&Key::Kernel).is_none()) {
+        if let Some(matrix) = matrices
+            .iter()
+            .find(|matrix| matrix.axis(&Key::Kernel).is_none())
+        {
             let hint = "add `kernel = \"pingpong\"` under [matrix]";
             return Err(matrix.span.error("no kernel is named", hint));
         }
@@ -140,14 +153,25 @@ impl Suite {
         let filter = |text: &String| {
             let entry = overrides::assignment("--where", text, &source.working_folder, variables)?;
             let span = Span::all_of(&entry.key.span.source);
-            Selector::read(&Node { span, kind: Kind::Table(vec![entry]) }, &own_axes)
+            Selector::read(
+                &Node {
+                    span,
+                    kind: Kind::Table(vec![entry]),
+                },
+                &own_axes,
+            )
         };
-        let stem = Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
+        let stem = Path::new(&source.name)
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy();
         let mut plugins = named(&top, "plugin", |node| PluginTable::read(node, &mpis))?;
         if let Some(file) = &source.stdin {
             for plugin in plugins.values_mut() {
                 if let PluginTable::Program(program) = plugin {
-                    program.stdin.get_or_insert(root.span.with(file.display().to_string()));
+                    program
+                        .stdin
+                        .get_or_insert(root.span.with(file.display().to_string()));
                 }
             }
         }
@@ -157,7 +181,9 @@ impl Suite {
             folder: source.folder.clone(),
             matrices,
             measure: named(&top, "measure", |node| Ok(node.clone()))?,
-            launch: top.read("launch", |node| LaunchTable::read(node, &mpis))?.unwrap_or_default(),
+            launch: top
+                .read("launch", |node| LaunchTable::read(node, &mpis))?
+                .unwrap_or_default(),
             compare: each(&top, "compare", |node| CompareTable::read(node, &own_axes))?,
             limits: each(&top, "limit", |node| LimitTable::read(node, &own_axes))?,
             mpis: named(&top, "mpi", |node| MpiTable::read(node, &mpis))?,
@@ -172,15 +198,30 @@ impl Suite {
 
     /// Every name that the key `mpi` may take.
     pub fn mpi_names(&self) -> Vec<String> {
-        self.mpis.keys().cloned().chain(mpi::built_in_names().map(String::from)).collect()
+        self.mpis
+            .keys()
+            .cloned()
+            .chain(mpi::built_in_names().map(String::from))
+            .collect()
     }
 }
 
 fn each<T>(top: &Table, key: &str, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
-    top.get(key).map_or(&[][..], Node::items).iter().map(read).collect()
+    top.get(key)
+        .map_or(&[][..], Node::items)
+        .iter()
+        .map(read)
+        .collect()
 }
 
-fn named<T>(top: &Table, key: &str, read: impl Fn(&Node) -> Result<T>) -> Result<BTreeMap<String, T>> {
+fn named<T>(
+    top: &Table,
+    key: &str,
+    read: impl Fn(&Node) -> Result<T>,
+) -> Result<BTreeMap<String, T>> {
     let entries = top.read(key, Node::entries)?.unwrap_or_default();
-    entries.iter().map(|entry| Ok((entry.key.to_string(), read(&entry.node)?))).collect()
+    entries
+        .iter()
+        .map(|entry| Ok((entry.key.to_string(), read(&entry.node)?)))
+        .collect()
 }

@@ -33,7 +33,9 @@ impl Node {
     pub fn document(source: &Arc<Source>) -> Result<Node> {
         let whole = Span::all_of(source);
         let table = DeTable::parse(&source.text).map_err(|error| {
-            whole.part(error.span().unwrap_or(0..0)).error("this is not valid TOML", error.message())
+            whole
+                .part(error.span().unwrap_or(0..0))
+                .error("this is not valid TOML", error.message())
         })?;
         Node::from_toml(whole.part(0..0), DeValue::Table(table.into_inner()), 0)
     }
@@ -45,9 +47,11 @@ impl Node {
     }
 
     fn from_toml(span: Span, value: DeValue<'_>, offset: usize) -> Result<Node> {
-        let at = |range: std::ops::Range<usize>| span.part(range.start + offset..range.end + offset);
-        let child =
-            |item: toml::Spanned<DeValue<'_>>| Node::from_toml(at(item.span()), item.into_inner(), offset);
+        let at =
+            |range: std::ops::Range<usize>| span.part(range.start + offset..range.end + offset);
+        let child = |item: toml::Spanned<DeValue<'_>>| {
+            Node::from_toml(at(item.span()), item.into_inner(), offset)
+        };
         let kind = match value {
             DeValue::String(text) if text.contains('\0') => {
                 return Err(span.error("text holds a NUL", "remove it"));
@@ -56,7 +60,9 @@ impl Node {
             DeValue::Boolean(flag) => Kind::Scalar(Value::Bool(flag)),
             DeValue::Integer(int) => match i64::from_str_radix(int.as_str(), int.radix()) {
                 Ok(int) => Kind::Scalar(Value::Int(int)),
-                Err(_) => return Err(span.error("this number is too large", "it must fit in 64 bits")),
+                Err(_) => {
+                    return Err(span.error("this number is too large", "it must fit in 64 bits"));
+                }
             },
             DeValue::Float(float) => match float.as_str().parse::<f64>() {
                 Ok(float) if float.is_finite() => Kind::Scalar(Value::Float(float)),
@@ -65,10 +71,15 @@ impl Node {
             DeValue::Datetime(_) => {
                 return Err(span.error("a suite has no dates", "put it in quotes if it is text"));
             }
-            DeValue::Array(items) => Kind::List(items.into_iter().map(child).collect::<Result<_>>()?),
+            DeValue::Array(items) => {
+                Kind::List(items.into_iter().map(child).collect::<Result<_>>()?)
+            }
             DeValue::Table(table) => {
                 let entries = table.into_iter().map(|(key, value)| {
-                    Ok(Entry { key: at(key.span()).with(key.into_inner().into_owned()), node: child(value)? })
+                    Ok(Entry {
+                        key: at(key.span()).with(key.into_inner().into_owned()),
+                        node: child(value)?,
+                    })
                 });
                 Kind::Table(entries.collect::<Result<_>>()?)
             }
@@ -86,7 +97,10 @@ impl Node {
             Kind::List(_) => "a list",
             Kind::Table(_) => "a table",
         };
-        self.span.error(format!("wrong type: found {found}"), format!("expected {expected}"))
+        self.span.error(
+            format!("wrong type: found {found}"),
+            format!("expected {expected}"),
+        )
     }
 
     pub fn scalar(&self) -> Result<&Value> {
@@ -132,9 +146,10 @@ impl Node {
 
     pub fn within<T: PartialOrd + std::fmt::Display>(&self, value: T, min: T, max: T) -> Result<T> {
         if value < min || value > max {
-            return Err(self
-                .span
-                .error(format!("{value} is out of range"), format!("expected {min} to {max}")));
+            return Err(self.span.error(
+                format!("{value} is out of range"),
+                format!("expected {min} to {max}"),
+            ));
         }
         Ok(value)
     }
@@ -160,13 +175,24 @@ impl Node {
 
     /// A path with its variables expanded, relative to where it was typed.
     pub fn path(&self) -> Result<Spanned<PathBuf>> {
-        Ok(self.span.with(self.span.source.folder.join(self.expanded()?).components().collect()))
+        Ok(self.span.with(
+            self.span
+                .source
+                .folder
+                .join(self.expanded()?)
+                .components()
+                .collect(),
+        ))
     }
 
     /// Like a path, but a bare name is left to be looked up on `PATH`.
     pub fn program(&self) -> Result<Spanned<PathBuf>> {
         let name = self.expanded()?;
-        if name.contains('/') { self.path() } else { Ok(self.span.with(name.into())) }
+        if name.contains('/') {
+            self.path()
+        } else {
+            Ok(self.span.with(name.into()))
+        }
     }
 
     /// A list's items, or anything else as the only item.
@@ -180,9 +206,10 @@ impl Node {
     /// Like [`Node::items`], where an empty list would mean nothing.
     pub fn some_items(&self, what: &str) -> Result<&[Node]> {
         match self.items() {
-            [] => {
-                Err(self.span.error(format!("`{what}` is empty"), "give it at least one value, or remove it"))
-            }
+            [] => Err(self.span.error(
+                format!("`{what}` is empty"),
+                "give it at least one value, or remove it",
+            )),
             items => Ok(items),
         }
     }
@@ -190,13 +217,16 @@ impl Node {
     /// Arguments of a program, one for each item.
     pub fn words(&self) -> Result<Vec<Spanned<String>>> {
         match &self.kind {
-            Kind::Scalar(Value::Text(text)) if text.contains(char::is_whitespace) => {
-                Err(self.mistyped(&format!(
+            Kind::Scalar(Value::Text(text)) if text.contains(char::is_whitespace) => Err(self
+                .mistyped(&format!(
                     "a list with one argument in each item, like {:?}",
                     Vec::from_iter(text.split_whitespace())
-                )))
-            }
-            _ => self.items().iter().map(|item| Ok(item.span.with(item.word()?))).collect(),
+                ))),
+            _ => self
+                .items()
+                .iter()
+                .map(|item| Ok(item.span.with(item.word()?)))
+                .collect(),
         }
     }
 
@@ -210,9 +240,15 @@ impl Node {
     /// A table that has no keys but these.
     pub fn table(&self, known: &[&str]) -> Result<Table<'_>> {
         let entries = self.entries()?;
-        match entries.iter().find(|entry| !known.contains(&entry.key.as_str())) {
+        match entries
+            .iter()
+            .find(|entry| !known.contains(&entry.key.as_str()))
+        {
             Some(Entry { key, .. }) => Err(key.span.unknown("key", key, known)),
-            None => Ok(Table { span: &self.span, entries }),
+            None => Ok(Table {
+                span: &self.span,
+                entries,
+            }),
         }
     }
 }
@@ -225,16 +261,27 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn get(&self, key: &str) -> Option<&'a Node> {
-        self.entries.iter().find(|entry| *entry.key == key).map(|entry| &entry.node)
+        self.entries
+            .iter()
+            .find(|entry| *entry.key == key)
+            .map(|entry| &entry.node)
     }
 
     /// Reads a key, if it is there.
-    pub fn read<T>(&self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Result<Option<T>> {
+    pub fn read<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Node) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.get(key).map(read).transpose()
     }
 
     pub fn require(&self, key: &str, example: &str) -> Result<&'a Node> {
-        self.get(key)
-            .ok_or_else(|| self.span.error(format!("`{key}` is missing"), format!("add `{key} = {example}`")))
+        self.get(key).ok_or_else(|| {
+            self.span.error(
+                format!("`{key}` is missing"),
+                format!("add `{key} = {example}`"),
+            )
+        })
     }
 }

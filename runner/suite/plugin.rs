@@ -50,13 +50,18 @@ impl Language {
 }
 
 pub(super) fn expanded(words: &[Spanned<String>]) -> Result<Vec<String>> {
-    words.iter().map(|word| Ok(word.span.expand(word)?.text)).collect()
+    words
+        .iter()
+        .map(|word| Ok(word.span.expand(word)?.text))
+        .collect()
 }
 
 impl PluginTable {
     pub fn read(node: &Node, mpis: &[String]) -> Result<PluginTable> {
         let table = node.table(&schema::names(schema::plugin()))?;
-        let Some(kind) = ["library", "source", "command"].into_iter().find(|key| table.get(key).is_some())
+        let Some(kind) = ["library", "source", "command"]
+            .into_iter()
+            .find(|key| table.get(key).is_some())
         else {
             return Err(node.span.error(
                 "this plugin names nothing to run",
@@ -64,22 +69,37 @@ impl PluginTable {
             ));
         };
         let kind_of = |key: &str| {
-            LIBRARY_KEYS.iter().find(|keys| keys.contains(&key)).map_or("command", |keys| keys[0])
+            LIBRARY_KEYS
+                .iter()
+                .find(|keys| keys.contains(&key))
+                .map_or("command", |keys| keys[0])
         };
-        if let Some(stray) = table.entries.iter().find(|entry| kind_of(&entry.key) != kind) {
-            return Err(stray
-                .key
-                .span
-                .error(format!("`{}` does not go with `{kind}`", *stray.key), "remove one of them"));
+        if let Some(stray) = table
+            .entries
+            .iter()
+            .find(|entry| kind_of(&entry.key) != kind)
+        {
+            return Err(stray.key.span.error(
+                format!("`{}` does not go with `{kind}`", *stray.key),
+                "remove one of them",
+            ));
         }
         let main = table.require(kind, "")?;
         let flags = |key| {
-            Ok::<_, miette::Report>(table.read(key, |node| expanded(&node.words()?))?.unwrap_or_default())
+            Ok::<_, miette::Report>(
+                table
+                    .read(key, |node| expanded(&node.words()?))?
+                    .unwrap_or_default(),
+            )
         };
         Ok(match kind {
             "library" => PluginTable::Library(ByMpi::read(main, mpis, Node::path)?),
             "source" => PluginTable::Source(PluginSource {
-                files: main.some_items("source")?.iter().map(Node::path).collect::<Result<_>>()?,
+                files: main
+                    .some_items("source")?
+                    .iter()
+                    .map(Node::path)
+                    .collect::<Result<_>>()?,
                 cflags: flags("cflags")?,
                 fflags: flags("fflags")?,
                 libs: flags("libs")?,

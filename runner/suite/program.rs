@@ -73,8 +73,12 @@ enum Take {
     Sum,
 }
 
-const TAKES: [(&str, Take); 4] =
-    [("worst", Take::Worst), ("last", Take::Last), ("median", Take::Median), ("sum", Take::Sum)];
+const TAKES: [(&str, Take); 4] = [
+    ("worst", Take::Worst),
+    ("last", Take::Last),
+    ("median", Take::Median),
+    ("sum", Take::Sum),
+];
 
 /// The keys of a program's table that describe its `pattern`.
 const PATTERN_KEYS: [&str; 5] = ["pattern", "unit", "metric", "better", "take"];
@@ -83,7 +87,10 @@ impl ProgramTable {
     pub(super) fn read(table: Table<'_>, command: &Node, mpis: &[String]) -> Result<ProgramTable> {
         let paths = |node: &Node| node.items().iter().map(input).collect::<Result<Vec<_>>>();
         let success = |node: &Node| match node.text()? {
-            "" => Err(node.span.error("`success` is empty", "give text that only a good launch prints")),
+            "" => Err(node.span.error(
+                "`success` is empty",
+                "give text that only a good launch prints",
+            )),
             text => Ok(text.to_owned()),
         };
         let mut program = ProgramTable {
@@ -91,7 +98,9 @@ impl ProgramTable {
             build: table.read("build", |node| ByMpi::read(node, mpis, build))?,
             inputs: table.read("inputs", paths)?.unwrap_or_default(),
             unlisted_sources: Vec::new(),
-            templates: table.read("templates", Template::read_all)?.unwrap_or_default(),
+            templates: table
+                .read("templates", Template::read_all)?
+                .unwrap_or_default(),
             format: format(table)?,
             patterns: patterns(table)?,
             success: table.read("success", success)?,
@@ -101,14 +110,24 @@ impl ProgramTable {
             preload: table.read("preload", Node::flag)?.unwrap_or(true),
         };
         program.stdin = table.read("stdin", |node| program.read_stdin(node))?;
-        let unclear = program.build.iter().flat_map(ByMpi::values).find(|build| hides_sources(build));
+        let unclear = program
+            .build
+            .iter()
+            .flat_map(ByMpi::values)
+            .find(|build| hides_sources(build));
         if let (Some(build), None) = (unclear, table.get("inputs")) {
             return Err(build.span.error(
                 "`build` does not name each source as a file that exists, so the run cannot record them",
                 "list the files or folders that it reads in `inputs`; `inputs = []` says that there are none",
             ));
         }
-        let sources = Vec::from_iter(program.build.iter().flat_map(ByMpi::values).flat_map(sources));
+        let sources = Vec::from_iter(
+            program
+                .build
+                .iter()
+                .flat_map(ByMpi::values)
+                .flat_map(sources),
+        );
         for source in sources {
             if program.inputs.iter().all(|known| **known != *source) {
                 program.unlisted_sources.push(source.to_path_buf());
@@ -121,7 +140,11 @@ impl ProgramTable {
     fn read_stdin(&self, node: &Node) -> Result<Spanned<String>> {
         let name = node.expanded()?;
         let is_template = self.has_template(Path::new(&name));
-        Ok(node.span.with(if is_template { name } else { node.path()?.display().to_string() }))
+        Ok(node.span.with(if is_template {
+            name
+        } else {
+            node.path()?.display().to_string()
+        }))
     }
 
     /// Whether one of its templates is written under this name.
@@ -132,15 +155,30 @@ impl ProgramTable {
 
     /// Each placeholder in the table, under any MPI, with where it was typed.
     pub fn placeholders(&self) -> Vec<Spanned<String>> {
-        let builds = self.build.iter().flat_map(ByMpi::values).flat_map(|build| names_in(build, build));
+        let builds = self
+            .build
+            .iter()
+            .flat_map(ByMpi::values)
+            .flat_map(|build| names_in(build, build));
         let commands = self.command.values().flat_map(CommandLine::placeholders);
-        commands.chain(builds).chain(self.placeholders_of_files()).collect()
+        commands
+            .chain(builds)
+            .chain(self.placeholders_of_files())
+            .collect()
     }
 
     /// Those in its templates and in the names of its input and output.
     pub fn placeholders_of_files(&self) -> impl Iterator<Item = Spanned<String>> {
-        let templates = self.templates.iter().flat_map(|template| names_in(&template.source, &template.text));
-        templates.chain(self.output.iter().chain(&self.stdin).flat_map(|name| names_in(name, name)))
+        let templates = self
+            .templates
+            .iter()
+            .flat_map(|template| names_in(&template.source, &template.text));
+        templates.chain(
+            self.output
+                .iter()
+                .chain(&self.stdin)
+                .flat_map(|name| names_in(name, name)),
+        )
     }
 
     /// Whether its output can hold results for several sizes.
@@ -151,32 +189,48 @@ impl ProgramTable {
     /// Those that the suite states, and then its times.
     pub fn metrics(&self) -> Vec<MetricInfo> {
         let stated = self.patterns.iter().map(|pattern| pattern.metric.clone());
-        stated.chain(self.times().into_iter().map(ProgramTime::metric)).collect()
+        stated
+            .chain(self.times().into_iter().map(ProgramTime::metric))
+            .collect()
     }
 
     /// The times that mpitrial takes, except those whose names the suite has given to metrics of its own.
     pub fn times(&self) -> Vec<ProgramTime> {
-        let mut times = if self.preload { ProgramTime::ALL.to_vec() } else { vec![ProgramTime::Wall] };
-        times.retain(|time| self.patterns.iter().all(|pattern| pattern.metric.name != time.name()));
+        let mut times = if self.preload {
+            ProgramTime::ALL.to_vec()
+        } else {
+            vec![ProgramTime::Wall]
+        };
+        times.retain(|time| {
+            self.patterns
+                .iter()
+                .all(|pattern| pattern.metric.name != time.name())
+        });
         times
     }
 }
 
 /// The placeholders in a text that was typed at a place.
 pub fn names_in<T>(place: &Spanned<T>, text: &str) -> Vec<Spanned<String>> {
-    placeholder::names(text).map(|name| place.span.with(name.to_owned())).collect()
+    placeholder::names(text)
+        .map(|name| place.span.with(name.to_owned()))
+        .collect()
 }
 
 fn input(node: &Node) -> Result<Spanned<PathBuf>> {
     let path = node.path()?;
     if !path.exists() {
-        return Err(node.span.error(format!("there is no {}", path.display()), "name a file or a folder"));
+        return Err(node.span.error(
+            format!("there is no {}", path.display()),
+            "name a file or a folder",
+        ));
     }
     if !path.is_file() && !path.is_dir() {
         let message = format!("{} is neither a regular file nor a folder", path.display());
-        return Err(node
-            .span
-            .error(message, "save its content in a file, so that each launch gets the same"));
+        return Err(node.span.error(
+            message,
+            "save its content in a file, so that each launch gets the same",
+        ));
     }
     Ok(path)
 }
@@ -185,7 +239,10 @@ fn failures(node: &Node) -> Result<Vec<String>> {
     let mut texts = Vec::new();
     for item in node.items() {
         if item.text()?.is_empty() {
-            return Err(item.span.error("`failure` is empty", "give text that only a bad launch prints"));
+            return Err(item.span.error(
+                "`failure` is empty",
+                "give text that only a bad launch prints",
+            ));
         }
         texts.push(item.text()?.to_owned());
     }
@@ -203,14 +260,25 @@ fn build(node: &Node) -> Result<Spanned<String>> {
 /// The C, C++ and Fortran files that a build names, which need not be listed in `inputs`.
 fn sources(build: &Spanned<String>) -> impl Iterator<Item = Spanned<PathBuf>> {
     let files = shlex::split(build).unwrap_or_default().into_iter();
-    let files = files.map(|word| build.span.source.folder.join(word).components().collect::<PathBuf>());
-    files.filter(|file| Language::of(file).is_some() && file.is_file()).map(|file| build.span.with(file))
+    let files = files.map(|word| {
+        build
+            .span
+            .source
+            .folder
+            .join(word)
+            .components()
+            .collect::<PathBuf>()
+    });
+    files
+        .filter(|file| Language::of(file).is_some() && file.is_file())
+        .map(|file| build.span.with(file))
 }
 
 /// As `make` and `src/*.c` do.
 fn hides_sources(build: &Spanned<String>) -> bool {
     let words = shlex::split(build).unwrap_or_default();
-    let is_vague = |word: &String| word.contains(['*', '?', '{']) && Language::of(Path::new(word)).is_some();
+    let is_vague =
+        |word: &String| word.contains(['*', '?', '{']) && Language::of(Path::new(word)).is_some();
     sources(build).next().is_none() || words.iter().any(is_vague)
 }
 
@@ -219,17 +287,25 @@ impl CommandLine {
         let first = &node.some_items("command")?[0];
         let is_built = first.text()?.starts_with("{out}");
         Ok(CommandLine {
-            program: if is_built { first.span.with(first.expanded()?.into()) } else { first.program()? },
+            program: if is_built {
+                first.span.with(first.expanded()?.into())
+            } else {
+                first.program()?
+            },
             args: expanded(&node.words()?[1..])?,
         })
     }
 
     pub fn words(&self) -> impl Iterator<Item = String> {
-        [self.program.display().to_string()].into_iter().chain(self.args.iter().cloned())
+        [self.program.display().to_string()]
+            .into_iter()
+            .chain(self.args.iter().cloned())
     }
 
     pub fn placeholders(&self) -> Vec<Spanned<String>> {
-        self.words().flat_map(|word| names_in(&self.program, &word)).collect()
+        self.words()
+            .flat_map(|word| names_in(&self.program, &word))
+            .collect()
     }
 }
 
@@ -237,19 +313,27 @@ impl Template {
     /// A list of files that keep their names, or a table from each new file's name to its template.
     fn read_all(node: &Node) -> Result<Vec<Template>> {
         let Kind::Table(entries) = &node.kind else {
-            let named =
-                |item: &Node| Template::read(item.path()?.file_name().unwrap_or_default().as_ref(), item);
+            let named = |item: &Node| {
+                Template::read(item.path()?.file_name().unwrap_or_default().as_ref(), item)
+            };
             return node.items().iter().map(named).collect();
         };
         let named = |Entry { key, node }: &Entry| {
             let name = Path::new(key.as_str());
             if matches!(node.kind, Kind::Table(_)) {
-                return Err(key.span.error("this name has a dot in it", "put the whole name in quotes"));
-            }
-            if key.is_empty() || !name.components().all(|part| matches!(part, Component::Normal(_))) {
                 return Err(key
                     .span
-                    .error("this is no name in the launch's folder", "give one like \"input.dat\""));
+                    .error("this name has a dot in it", "put the whole name in quotes"));
+            }
+            if key.is_empty()
+                || !name
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_)))
+            {
+                return Err(key.span.error(
+                    "this is no name in the launch's folder",
+                    "give one like \"input.dat\"",
+                ));
             }
             Template::read(name, node)
         };
@@ -265,21 +349,33 @@ impl Template {
         };
         let text = text.map_err(|fault| {
             let hint = "a template is text; list other files under `inputs`";
-            node.span.error(format!("cannot read {}: {fault}", source.display()), hint)
+            node.span
+                .error(format!("cannot read {}: {fault}", source.display()), hint)
         })?;
-        Ok(Template { name: name.to_owned(), source, text })
+        Ok(Template {
+            name: name.to_owned(),
+            source,
+            text,
+        })
     }
 }
 
 fn format(table: Table<'_>) -> Result<Option<import::Format>> {
-    let Some(format) = table.get("format") else { return Ok(None) };
+    let Some(format) = table.get("format") else {
+        return Ok(None);
+    };
     if let Some(stray) = PATTERN_KEYS.iter().find_map(|key| table.get(key)) {
         return Err(stray.span.error(
             "a known `format` says all there is to say of the output",
             "remove this key, or `format`",
         ));
     }
-    format.parse(|name| name.parse().map_err(|hint| Problem::new("cannot read this format", hint))).map(Some)
+    format
+        .parse(|name| {
+            name.parse()
+                .map_err(|hint| Problem::new("cannot read this format", hint))
+        })
+        .map(Some)
 }
 
 fn patterns(table: Table<'_>) -> Result<Vec<Pattern>> {
@@ -288,10 +384,19 @@ fn patterns(table: Table<'_>) -> Result<Vec<Pattern>> {
         patterns.push(Pattern::read(table, table.read("metric", Node::text)?)?);
     }
     for Entry { key, node } in table.read("metrics", Node::entries)?.unwrap_or_default() {
-        if key.is_empty() || patterns.iter().any(|known| known.metric.name.eq_ignore_ascii_case(key)) {
-            return Err(key.span.error("each metric needs a name of its own", "rename this one"));
+        if key.is_empty()
+            || patterns
+                .iter()
+                .any(|known| known.metric.name.eq_ignore_ascii_case(key))
+        {
+            return Err(key
+                .span
+                .error("each metric needs a name of its own", "rename this one"));
         }
-        patterns.push(Pattern::read(node.table(&schema::names(schema::metric()))?, Some(key))?);
+        patterns.push(Pattern::read(
+            node.table(&schema::names(schema::metric()))?,
+            Some(key),
+        )?);
     }
     Ok(patterns)
 }
@@ -299,24 +404,32 @@ fn patterns(table: Table<'_>) -> Result<Vec<Pattern>> {
 /// Whether a unit of the program's own counts something in a time, as `GFLOP/s` and `ns/day` do.
 fn is_rate(unit: &str) -> bool {
     let unit = unit.to_lowercase();
-    ["/s", "/sec", "/second", "/min", "/h", "/hour", "/day", "flops", "lups"]
-        .iter()
-        .any(|end| unit.ends_with(end))
+    [
+        "/s", "/sec", "/second", "/min", "/h", "/hour", "/day", "flops", "lups",
+    ]
+    .iter()
+    .any(|end| unit.ends_with(end))
 }
 
 impl Pattern {
     fn read(table: Table<'_>, name: Option<&str>) -> Result<Pattern> {
         let node = table.require("pattern", r"'time: (\S+)'")?;
-        let regex = RegexBuilder::new(node.text()?).multi_line(true).crlf(true).build().map_err(|error| {
-            node.span.error(
-                "this is not a regular expression",
-                error.to_string().lines().last().unwrap_or_default(),
-            )
-        })?;
+        let regex = RegexBuilder::new(node.text()?)
+            .multi_line(true)
+            .crlf(true)
+            .build()
+            .map_err(|error| {
+                node.span.error(
+                    "this is not a regular expression",
+                    error.to_string().lines().last().unwrap_or_default(),
+                )
+            })?;
         let named = |name| regex.capture_names().any(|found| found == Some(name));
         if !named("value") && regex.captures_len() != 2 + usize::from(named("size")) {
             let hint = r"put it in a group, like 'time: (?<value>\S+)'; a group named `size` gives the size";
-            return Err(node.span.error("this pattern does not say where the number is", hint));
+            return Err(node
+                .span
+                .error("this pattern does not say where the number is", hint));
         }
         let unit = table.require("unit", "\"us\"")?.text()?;
         let (base, factor) = base_unit(unit).unwrap_or((unit, 1.0));
@@ -327,7 +440,9 @@ impl Pattern {
             _ => ("value", is_rate(unit).then_some(Better::Higher)),
         };
         let directions = [("lower", Better::Lower), ("higher", Better::Higher)];
-        let better = table.read("better", |node| node.one_of("direction", &directions))?.or(usual);
+        let better = table
+            .read("better", |node| node.one_of("direction", &directions))?
+            .or(usual);
         let hint = "add `better = \"lower\"` or `better = \"higher\"`";
         let metric = MetricInfo {
             name: name.unwrap_or(usual_name).to_owned(),
@@ -338,8 +453,15 @@ impl Pattern {
                 regex.as_str()
             ),
         };
-        let take = table.read("take", |node| node.one_of("value of `take`", &TAKES))?.unwrap_or(Take::Worst);
-        Ok(Pattern { regex: node.span.with(regex), metric, factor, take })
+        let take = table
+            .read("take", |node| node.one_of("value of `take`", &TAKES))?
+            .unwrap_or(Take::Worst);
+        Ok(Pattern {
+            regex: node.span.with(regex),
+            metric,
+            factor,
+            take,
+        })
     }
 
     /// A launch's value, from the numbers that the pattern found, in their order. None if there are none.

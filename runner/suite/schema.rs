@@ -70,35 +70,86 @@ pub fn measure(each: fn(Value) -> Value) -> Vec<Described> {
             "Further rounds go to comparisons that are still open, up to this many.",
             each(count()),
         ),
-        ("switch", "How often an axis with commands changes its value.", word(["rounds", "blocks"])),
+        (
+            "switch",
+            "How often an axis with commands changes its value.",
+            word(["rounds", "blocks"]),
+        ),
         ("timeout", "For one launch, like \"60s\".", each(amount())),
         (
             "statistic",
             "How a launch's samples become its value.",
             each(word(["median", "mean", "min", "p99"])),
         ),
-        ("warmup", "For each size: a time, or a number of iterations.", each(amount())),
-        ("time_per_size", "The most time spent sampling one size; min_samples wins over it.", each(amount())),
-        ("min_samples", "The fewest samples of one size.", each(count())),
-        ("max_samples", "The most samples of one size.", each(count())),
+        (
+            "warmup",
+            "For each size: a time, or a number of iterations.",
+            each(amount()),
+        ),
+        (
+            "time_per_size",
+            "The most time spent sampling one size; min_samples wins over it.",
+            each(amount()),
+        ),
+        (
+            "min_samples",
+            "The fewest samples of one size.",
+            each(count()),
+        ),
+        (
+            "max_samples",
+            "The most samples of one size.",
+            each(count()),
+        ),
         (
             "max_relative_error",
             "Sampling stops once the relative standard error is under this.",
             each(amount()),
         ),
-        ("work", "Stands in for a kernel's calibration.", each(count())),
-        ("refine", "Add sizes around each jump in a sweep.", each(flag())),
-        ("evidence", "Check that the cell ran with its settings.", each(flag())),
+        (
+            "work",
+            "Stands in for a kernel's calibration.",
+            each(count()),
+        ),
+        (
+            "refine",
+            "Add sizes around each jump in a sweep.",
+            each(flag()),
+        ),
+        (
+            "evidence",
+            "Check that the cell ran with its settings.",
+            each(flag()),
+        ),
         ("state", "Probe the machine beside each size.", each(flag())),
-        ("timeline", "Record which CPU each thread was on.", each(flag())),
-        ("system", "Record kernel messages and scheduler settings.", each(flag())),
-        ("profile", "Count and time a program's MPI calls.", each(flag())),
-        ("tolerate", "Launches of a cell that may crash or time out.", each(json!({ "type": "integer" }))),
+        (
+            "timeline",
+            "Record which CPU each thread was on.",
+            each(flag()),
+        ),
+        (
+            "system",
+            "Record kernel messages and scheduler settings.",
+            each(flag()),
+        ),
+        (
+            "profile",
+            "Count and time a program's MPI calls.",
+            each(flag()),
+        ),
+        (
+            "tolerate",
+            "Launches of a cell that may crash or time out.",
+            each(json!({ "type": "integer" })),
+        ),
     ]
 }
 
 fn matrix() -> Value {
-    let kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels).map(|kernel| &kernel.name);
+    let kernels = CATALOG
+        .iter()
+        .flat_map(|plugin| &plugin.kernels)
+        .map(|kernel| &kernel.name);
     let built_in = BuiltIn::ALL.iter().map(|axis| {
         let (form, description) = axis.form();
         let value = match form {
@@ -119,14 +170,46 @@ fn matrix() -> Value {
             "Some of the run's hosts: \"each\", \"pairs\", or lists like \"n[1-2],n7\".",
             one_or_list(one_or_list(word(["each", "pairs"]))),
         ),
-        ("sizes", "Bytes, like 8, \"64KiB\" or \"1..4MiB *2\".", one_or_list(amount())),
-        ("params", "Parameters of the kernels; `mpitrial kernels` lists them.", named(one_or_list(scalar()))),
-        ("measure", "Replaces keys of [measure] for these cells.", table(measure(one_or_list))),
-        ("axis", "Values of your own axes.", named(one_or_list(scalar()))),
-        ("env", "Variables for every rank: values, sweeps or \"unset\".", named(one_or_list(scalar()))),
-        ("mca", "Open MPI's parameters: values, sweeps or \"unset\".", named(one_or_list(scalar()))),
-        ("algorithm", "For collectives: \"all\", or the library's names.", one_or_list(scalar())),
-        ("exclude", "Cells to leave out.", one_or_list(json!({ "type": "object" }))),
+        (
+            "sizes",
+            "Bytes, like 8, \"64KiB\" or \"1..4MiB *2\".",
+            one_or_list(amount()),
+        ),
+        (
+            "params",
+            "Parameters of the kernels; `mpitrial kernels` lists them.",
+            named(one_or_list(scalar())),
+        ),
+        (
+            "measure",
+            "Replaces keys of [measure] for these cells.",
+            table(measure(one_or_list)),
+        ),
+        (
+            "axis",
+            "Values of your own axes.",
+            named(one_or_list(scalar())),
+        ),
+        (
+            "env",
+            "Variables for every rank: values, sweeps or \"unset\".",
+            named(one_or_list(scalar())),
+        ),
+        (
+            "mca",
+            "Open MPI's parameters: values, sweeps or \"unset\".",
+            named(one_or_list(scalar())),
+        ),
+        (
+            "algorithm",
+            "For collectives: \"all\", or the library's names.",
+            one_or_list(scalar()),
+        ),
+        (
+            "exclude",
+            "Cells to leave out.",
+            one_or_list(json!({ "type": "object" })),
+        ),
         (
             "zip",
             "Lists of axes that move together.",
@@ -137,28 +220,56 @@ fn matrix() -> Value {
 
 fn env() -> Described {
     let variables = named(json!({ "anyOf": [scalar(), named(scalar())] }));
-    ("env", "Variables for every rank; an inner table is for the MPI of its name.", variables)
+    (
+        "env",
+        "Variables for every rank; an inner table is for the MPI of its name.",
+        variables,
+    )
 }
 
 fn launcher_args() -> Described {
-    ("launcher_args", "Further arguments for the launcher.", by_mpi(one_or_list(scalar())))
+    (
+        "launcher_args",
+        "Further arguments for the launcher.",
+        by_mpi(one_or_list(scalar())),
+    )
 }
 
 fn filter() -> Described {
-    ("where", "The points that it is about.", json!({ "type": "object" }))
+    (
+        "where",
+        "The points that it is about.",
+        json!({ "type": "object" }),
+    )
 }
 
 pub fn launch() -> Vec<Described> {
     let mut launcher = word(launcher::NAMED.iter().map(|(name, _)| name));
     (launcher["type"], launcher["items"]) = (json!(["string", "array"]), scalar());
     vec![
-        ("launcher", "What starts the ranks: a name, or a command as a list.", launcher),
-        ("hostfile", "A host file of Open MPI or MPICH, or a node file.", text()),
-        ("hosts", "Host names, like \"n[1-4]\" or \"n1:8\".", one_or_list(text())),
+        (
+            "launcher",
+            "What starts the ranks: a name, or a command as a list.",
+            launcher,
+        ),
+        (
+            "hostfile",
+            "A host file of Open MPI or MPICH, or a node file.",
+            text(),
+        ),
+        (
+            "hosts",
+            "Host names, like \"n[1-4]\" or \"n1:8\".",
+            one_or_list(text()),
+        ),
         ("agent", "A program to use in place of ssh.", text()),
         env(),
         launcher_args(),
-        ("check_options", "Refuse MCA and CVAR names that the library does not list.", flag()),
+        (
+            "check_options",
+            "Refuse MCA and CVAR names that the library does not list.",
+            flag(),
+        ),
         ("partition", "For --submit.", scalar()),
         ("account", "For --submit.", scalar()),
         ("nodes", "For --submit.", count()),
@@ -168,18 +279,42 @@ pub fn launch() -> Vec<Described> {
             one_or_list(scalar()),
         ),
         ("time_limit", "For --submit, like \"2h\".", amount()),
-        ("outage_timeout", "How long to wait for a machine on which launches have begun to fail.", amount()),
+        (
+            "outage_timeout",
+            "How long to wait for a machine on which launches have begun to fail.",
+            amount(),
+        ),
     ]
 }
 
 pub fn compare() -> Vec<Described> {
     vec![
-        ("axis", "The key along which points are compared, or \"run\" for `compare BASE NEW`.", text()),
-        ("baseline", "The value that the others are compared with.", scalar()),
+        (
+            "axis",
+            "The key along which points are compared, or \"run\" for `compare BASE NEW`.",
+            text(),
+        ),
+        (
+            "baseline",
+            "The value that the others are compared with.",
+            scalar(),
+        ),
         filter(),
-        ("metric", "The metrics that are compared; by default each kernel's first.", one_or_list(text())),
-        ("scaling", "Adds speed-up and efficiency along the axis.", word(["strong", "weak"])),
-        ("margin", "Like \"5%\". It makes the comparison a gate.", amount()),
+        (
+            "metric",
+            "The metrics that are compared; by default each kernel's first.",
+            one_or_list(text()),
+        ),
+        (
+            "scaling",
+            "Adds speed-up and efficiency along the axis.",
+            word(["strong", "weak"]),
+        ),
+        (
+            "margin",
+            "Like \"5%\". It makes the comparison a gate.",
+            amount(),
+        ),
         (
             "require",
             "Each turns its lack into exit 4.",
@@ -191,10 +326,18 @@ pub fn compare() -> Vec<Described> {
 pub fn limit() -> Vec<Described> {
     vec![
         filter(),
-        ("metric", "The metric that is bounded.", word(["time", "bandwidth", "rate"])),
+        (
+            "metric",
+            "The metric that is bounded.",
+            word(["time", "bandwidth", "rate"]),
+        ),
         ("min", "With its unit, like \"10GB/s\".", amount()),
         ("max", "With its unit, like \"2us\".", amount()),
-        ("worst", "Bounds each launch's worst pair or host, in place of its value.", word(["pair", "host"])),
+        (
+            "worst",
+            "Bounds each launch's worst pair or host, in place of its value.",
+            word(["pair", "host"]),
+        ),
     ]
 }
 
@@ -202,7 +345,11 @@ pub fn mpi() -> Vec<Described> {
     vec![
         ("prefix", "The folder that has its `bin` and `lib`.", text()),
         ("library", "Its shared library.", text()),
-        ("modules", "Environment modules to load for it.", one_or_list(text())),
+        (
+            "modules",
+            "Environment modules to load for it.",
+            one_or_list(text()),
+        ),
         ("mpicc", "Its C compiler.", text()),
         ("mpiexec", "Its launcher.", text()),
         ("kit", "A folder from `mpitrial prepare --out`.", text()),
@@ -213,8 +360,16 @@ pub fn mpi() -> Vec<Described> {
 
 pub fn plugin() -> Vec<Described> {
     let mut keys = vec![
-        ("library", "A shared library, or one for each MPI.", by_mpi(text())),
-        ("source", "C, C++ or Fortran files, built once for each MPI.", one_or_list(text())),
+        (
+            "library",
+            "A shared library, or one for each MPI.",
+            by_mpi(text()),
+        ),
+        (
+            "source",
+            "C, C++ or Fortran files, built once for each MPI.",
+            one_or_list(text()),
+        ),
         ("cflags", "For compiling C and C++.", one_or_list(text())),
         ("fflags", "For compiling Fortran.", one_or_list(text())),
         ("libs", "For linking the source.", one_or_list(text())),
@@ -223,15 +378,47 @@ pub fn plugin() -> Vec<Described> {
             "An existing program with its arguments, or one for each MPI.",
             by_mpi(one_or_list(scalar())),
         ),
-        ("format", "The format of the program's output.", word(["osu", "imb", "nccl", "skampi", "netpipe"])),
-        ("output", "The file that the program writes its results to; `*` matches any text.", text()),
-        ("stdin", "The file or template that the program reads as its standard input.", text()),
+        (
+            "format",
+            "The format of the program's output.",
+            word(["osu", "imb", "nccl", "skampi", "netpipe"]),
+        ),
+        (
+            "output",
+            "The file that the program writes its results to; `*` matches any text.",
+            text(),
+        ),
+        (
+            "stdin",
+            "The file or template that the program reads as its standard input.",
+            text(),
+        ),
         ("metric", "A name for what the pattern finds.", text()),
-        ("metrics", "Further numbers in the output, by their names.", named(table(metric()))),
-        ("success", "Text that must be in the program's output.", text()),
-        ("failure", "Texts that must not be in the program's output.", one_or_list(text())),
-        ("build", "A shell command that writes the program to {out}, or one for each MPI.", by_mpi(text())),
-        ("inputs", "The files and folders that the build or the program reads.", one_or_list(text())),
+        (
+            "metrics",
+            "Further numbers in the output, by their names.",
+            named(table(metric())),
+        ),
+        (
+            "success",
+            "Text that must be in the program's output.",
+            text(),
+        ),
+        (
+            "failure",
+            "Texts that must not be in the program's output.",
+            one_or_list(text()),
+        ),
+        (
+            "build",
+            "A shell command that writes the program to {out}, or one for each MPI.",
+            by_mpi(text()),
+        ),
+        (
+            "inputs",
+            "The files and folders that the build or the program reads.",
+            one_or_list(text()),
+        ),
         (
             "templates",
             "Files to fill in for each launch, or new names for them.",
@@ -245,9 +432,21 @@ pub fn plugin() -> Vec<Described> {
 
 pub fn metric() -> Vec<Described> {
     vec![
-        ("pattern", "A regular expression that finds the program's numbers.", text()),
-        ("unit", "The unit of what the pattern finds.", word(["us", "MB/s", "1/s"])),
-        ("better", "Which way is better, where the unit does not say.", word(["lower", "higher"])),
+        (
+            "pattern",
+            "A regular expression that finds the program's numbers.",
+            text(),
+        ),
+        (
+            "unit",
+            "The unit of what the pattern finds.",
+            word(["us", "MB/s", "1/s"]),
+        ),
+        (
+            "better",
+            "Which way is better, where the unit does not say.",
+            word(["lower", "higher"]),
+        ),
         (
             "take",
             "What to make of several matches; by default the worst.",
@@ -260,8 +459,16 @@ pub fn axis_value() -> Vec<Described> {
     vec![
         env(),
         launcher_args(),
-        ("before", "A shell command that brings the value into force.", text()),
-        ("after", "A shell command that undoes it. It always runs.", text()),
+        (
+            "before",
+            "A shell command that brings the value into force.",
+            text(),
+        ),
+        (
+            "after",
+            "A shell command that undoes it. It always runs.",
+            text(),
+        ),
         ("timeout", "For each of the two commands.", amount()),
     ]
 }
@@ -271,15 +478,31 @@ pub fn suite() -> Vec<Described> {
     vec![
         ("name", "The suite's name.", text()),
         ("description", "What it asks.", text()),
-        ("matrix", "A list is an axis; the cells are the product.", one_or_list(matrix_ref.clone())),
+        (
+            "matrix",
+            "A list is an axis; the cells are the product.",
+            one_or_list(matrix_ref.clone()),
+        ),
         ("defaults", "Keys that all matrices share.", matrix_ref),
-        ("measure", "How cells are measured.", table(measure(identity))),
+        (
+            "measure",
+            "How cells are measured.",
+            table(measure(identity)),
+        ),
         ("launch", "Where and how ranks start.", table(launch())),
-        ("compare", "Comparisons along an axis.", one_or_list(table(compare()))),
+        (
+            "compare",
+            "Comparisons along an axis.",
+            one_or_list(table(compare())),
+        ),
         ("limit", "Absolute bounds.", one_or_list(table(limit()))),
         ("mpi", "MPIs of your own.", named(table(mpi()))),
         ("plugin", "Kernels of your own.", named(table(plugin()))),
-        ("axis", "Axes of your own: [axis.NAME.VALUE].", named(named(table(axis_value())))),
+        (
+            "axis",
+            "Axes of your own: [axis.NAME.VALUE].",
+            named(named(table(axis_value()))),
+        ),
     ]
 }
 

@@ -6,7 +6,10 @@ use crate::text::quantity::bytes;
 pub const MAX_SIZES: usize = 100_000;
 
 pub fn too_many() -> Problem {
-    Problem::new(format!("a sweep has over {MAX_SIZES} sizes"), "take larger steps")
+    Problem::new(
+        format!("a sweep has over {MAX_SIZES} sizes"),
+        "take larger steps",
+    )
 }
 
 /// The sizes of one sweep, ascending. The upper end is included if a step lands on it.
@@ -17,13 +20,23 @@ pub fn sweep(text: &str) -> Result<Vec<u64>, Problem> {
         return Ok(vec![bytes(text)?]);
     };
     let Some(sign) = rest.find(['*', '+']) else {
-        return Err(Problem::new("this sweep has no step", format!("did you mean \"{compact} *2\"?")));
+        return Err(Problem::new(
+            "this sweep has no step",
+            format!("did you mean \"{compact} *2\"?"),
+        ));
     };
     let (from, to, step) = (bytes(from)?, bytes(&rest[..sign])?, &rest[sign + 1..]);
     if from > to {
-        return Err(Problem::new("this sweep runs backwards", "put the smaller size first"));
+        return Err(Problem::new(
+            "this sweep runs backwards",
+            "put the smaller size first",
+        ));
     }
-    if rest[sign..].starts_with('+') { evenly(from, to, bytes(step)?) } else { by_factor(from, to, step) }
+    if rest[sign..].starts_with('+') {
+        evenly(from, to, bytes(step)?)
+    } else {
+        by_factor(from, to, step)
+    }
 }
 
 fn evenly(from: u64, to: u64, step: u64) -> Result<Vec<u64>, Problem> {
@@ -36,9 +49,14 @@ fn evenly(from: u64, to: u64, step: u64) -> Result<Vec<u64>, Problem> {
 
 fn by_factor(from: u64, to: u64, factor: &str) -> Result<Vec<u64>, Problem> {
     let lower = factor.to_ascii_lowercase();
-    let (base, root) =
-        lower.strip_prefix("sqrt").map_or((&*lower, 1.0), |base| (base.trim_matches(['(', ')']), 2.0));
-    let Some(base) = base.parse::<f64>().ok().filter(|base| base.is_finite() && *base > 1.0) else {
+    let (base, root) = lower
+        .strip_prefix("sqrt")
+        .map_or((&*lower, 1.0), |base| (base.trim_matches(['(', ')']), 2.0));
+    let Some(base) = base
+        .parse::<f64>()
+        .ok()
+        .filter(|base| base.is_finite() && *base > 1.0)
+    else {
         return Err(Problem::new(
             format!("cannot step by a factor of {factor:?}"),
             "expected a number above 1, or sqrt2",
@@ -64,7 +82,11 @@ pub fn merge(sizes: &mut Vec<u64>, more: &[u64]) -> Result<(), Problem> {
     // The stable sort joins two ascending runs in linear time.
     sizes.sort();
     sizes.dedup();
-    if sizes.len() > MAX_SIZES { Err(too_many()) } else { Ok(()) }
+    if sizes.len() > MAX_SIZES {
+        Err(too_many())
+    } else {
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -84,7 +106,15 @@ mod tests {
 
     #[test]
     fn a_sweep_that_would_not_end_is_refused() {
-        for text in ["1..8 *1", "1..8 +0", "8..1 *2", "1..8", "1..1TiB +1", "1..1TiB *1.0000001", "1 2"] {
+        for text in [
+            "1..8 *1",
+            "1..8 +0",
+            "8..1 *2",
+            "1..8",
+            "1..1TiB +1",
+            "1..1TiB *1.0000001",
+            "1 2",
+        ] {
             assert!(sweep(text).is_err(), "{text}");
         }
     }

@@ -43,15 +43,24 @@ pub struct SuiteError {
 
 impl Span {
     pub fn all_of(source: &Arc<Source>) -> Span {
-        Span { source: source.clone(), range: 0..source.text.len() }
+        Span {
+            source: source.clone(),
+            range: 0..source.text.len(),
+        }
     }
 
     pub fn part(&self, range: Range<usize>) -> Span {
-        Span { source: self.source.clone(), range }
+        Span {
+            source: self.source.clone(),
+            range,
+        }
     }
 
     pub fn with<T>(&self, value: T) -> Spanned<T> {
-        Spanned { span: self.clone(), value }
+        Spanned {
+            span: self.clone(),
+            value,
+        }
     }
 
     pub fn error(&self, message: impl Into<String>, hint: impl Into<String>) -> miette::Report {
@@ -59,7 +68,11 @@ impl Span {
     }
 
     pub fn blame(&self, problem: Problem) -> miette::Report {
-        SuiteError { problem, span: self.clone() }.into()
+        SuiteError {
+            problem,
+            span: self.clone(),
+        }
+        .into()
     }
 
     pub fn unknown<S: AsRef<str>>(
@@ -74,7 +87,12 @@ impl Span {
     /// Puts an error that knows no place here. `hint` stands in if it has no help of its own.
     pub fn cause(&self, error: miette::Report, hint: &str) -> miette::Report {
         let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
-        self.error(causes.join(": "), error.help().map_or(hint.to_owned(), |help| help.to_string()))
+        self.error(
+            causes.join(": "),
+            error
+                .help()
+                .map_or(hint.to_owned(), |help| help.to_string()),
+        )
     }
 
     /// Text that was typed here, with its variables filled in.
@@ -84,23 +102,42 @@ impl Span {
 
     /// The same place, where variables are what they are now, and are not remembered.
     pub fn unpinned(&self) -> Span {
-        let Source { name, text, folder, .. } = &*self.source;
-        let source =
-            Source { name: name.clone(), text: text.clone(), folder: folder.clone(), ..Source::default() };
-        Span { source: Arc::new(source), range: self.range.clone() }
+        let Source {
+            name, text, folder, ..
+        } = &*self.source;
+        let source = Source {
+            name: name.clone(),
+            text: text.clone(),
+            folder: folder.clone(),
+            ..Source::default()
+        };
+        Span {
+            source: Arc::new(source),
+            range: self.range.clone(),
+        }
     }
 
     /// As `file:line`, for warnings.
     pub fn place(&self) -> String {
-        format!("{}:{}", self.source.name, 1 + self.source.text[..self.range.start].matches('\n').count())
+        format!(
+            "{}:{}",
+            self.source.name,
+            1 + self.source.text[..self.range.start].matches('\n').count()
+        )
     }
 
     /// Its part of its first line, which is all that an error shows.
     fn shown(&self) -> Range<usize> {
         let text = &self.source.text;
-        let floor = |at: usize| (0..=at.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
+        let floor = |at: usize| {
+            (0..=at.min(text.len()))
+                .rfind(|&at| text.is_char_boundary(at))
+                .unwrap_or(0)
+        };
         let start = floor(self.range.start.min(text.trim_end().len()));
-        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
+        let line_end = text[start..]
+            .find(['\r', '\n'])
+            .map_or(text.len(), |length| start + length);
         start..floor(self.range.end.clamp(start, line_end).min(start + EXCERPT))
     }
 }
@@ -123,7 +160,10 @@ impl SourceCode for Source {
         _: usize,
         _: usize,
     ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let (before, after) = self.text.split_at_checked(span.offset()).ok_or(MietteError::OutOfBounds)?;
+        let (before, after) = self
+            .text
+            .split_at_checked(span.offset())
+            .ok_or(MietteError::OutOfBounds)?;
         let head = before.rsplit('\n').next().unwrap_or_default();
         let tail = after.split(['\r', '\n']).next().unwrap_or_default();
         let back: usize = head.chars().rev().take(EXCERPT).map(char::len_utf8).sum();
@@ -131,7 +171,14 @@ impl SourceCode for Source {
         let shown = span.offset() - back..span.offset() + ahead;
         let (line, column) = (before.matches('\n').count(), head.chars().count());
         let bytes = &self.text.as_bytes()[shown.clone()];
-        Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), bytes, shown.into(), line, column, 1)))
+        Ok(Box::new(MietteSpanContents::new_named(
+            self.name.clone(),
+            bytes,
+            shown.into(),
+            line,
+            column,
+            1,
+        )))
     }
 }
 
@@ -142,7 +189,10 @@ impl Diagnostic for SuiteError {
 
     /// Where there is nothing to underline, a label is not shown.
     fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
-        self.span.shown().is_empty().then(|| Box::new(&self.problem.hint) as _)
+        self.span
+            .shown()
+            .is_empty()
+            .then(|| Box::new(&self.problem.hint) as _)
     }
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {

@@ -25,30 +25,52 @@ pub struct ByMpi<T> {
 
 impl<T> ByMpi<T> {
     /// `mpis` are the names that may be keys.
-    pub fn read(node: &Node, mpis: &[String], read: impl Fn(&Node) -> Result<T>) -> Result<ByMpi<T>> {
+    pub fn read(
+        node: &Node,
+        mpis: &[String],
+        read: impl Fn(&Node) -> Result<T>,
+    ) -> Result<ByMpi<T>> {
         let Kind::Table(entries) = &node.kind else {
-            return Ok(ByMpi { all: Some(read(node)?), each: Vec::new() });
+            return Ok(ByMpi {
+                all: Some(read(node)?),
+                each: Vec::new(),
+            });
         };
         let each = entries.iter().map(|Entry { key, node }| {
-            Ok((mpi_name(key, mpis).map_err(|p| key.span.blame(p))?, read(node)?))
+            Ok((
+                mpi_name(key, mpis).map_err(|p| key.span.blame(p))?,
+                read(node)?,
+            ))
         });
-        Ok(ByMpi { all: None, each: each.collect::<Result<_>>()? })
+        Ok(ByMpi {
+            all: None,
+            each: each.collect::<Result<_>>()?,
+        })
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.all.iter().chain(self.each.iter().map(|(_, value)| value))
+        self.all
+            .iter()
+            .chain(self.each.iter().map(|(_, value)| value))
     }
 
     /// The value for an MPI that goes by these names, its own first.
     pub fn get(&self, names: [&str; 2]) -> Option<&T> {
-        let named = |name: &&str| self.each.iter().find(|(key, _)| key == name).map(|(_, value)| value);
+        let named = |name: &&str| {
+            self.each
+                .iter()
+                .find(|(key, _)| key == name)
+                .map(|(_, value)| value)
+        };
         names.iter().find_map(named).or(self.all.as_ref())
     }
 }
 
 pub fn mpi_name(name: &str, mpis: &[String]) -> Result<String, Problem> {
     let built_in = || {
-        mpi::built_in_names().find(|known| known.eq_ignore_ascii_case(name)).map(|known| known.to_string())
+        mpi::built_in_names()
+            .find(|known| known.eq_ignore_ascii_case(name))
+            .map(|known| known.to_string())
     };
     mpis.iter()
         .find(|known| *known == name)
@@ -79,16 +101,25 @@ pub(super) fn is_variable_name(name: &str) -> bool {
 
 fn variable(Entry { key, node }: &Entry) -> Result<Variable> {
     if !is_variable_name(key) {
-        return Err(key
-            .span
-            .error(format!("{:?} cannot name a variable", **key), "use letters, digits and _"));
+        return Err(key.span.error(
+            format!("{:?} cannot name a variable", **key),
+            "use letters, digits and _",
+        ));
     }
-    let span = if looks_secret(key) { node.span.unpinned() } else { node.span.clone() };
+    let span = if looks_secret(key) {
+        node.span.unpinned()
+    } else {
+        node.span.clone()
+    };
     let expanded = span.expand(&node.word()?)?;
     if looks_secret(key) {
         learn_secret(key, &expanded.text, &span.source.variables);
     }
-    Ok(Variable { name: key.clone(), value: expanded.text, secret: expanded.secret || looks_secret(key) })
+    Ok(Variable {
+        name: key.clone(),
+        value: expanded.text,
+        secret: expanded.secret || looks_secret(key),
+    })
 }
 
 /// What goes to a variable with a secret's name is secret too, and so are the `sources` that it was made from.
@@ -107,15 +138,23 @@ impl Extras {
     fn read(table: super::node::Table<'_>, mpis: &[String]) -> Result<Extras> {
         let mut extras = Extras::default();
         if let Some(env) = table.get("env") {
-            let (by_mpi, plain): (Vec<Entry>, Vec<Entry>) =
-                env.entries()?.iter().cloned().partition(|entry| matches!(entry.node.kind, Kind::Table(_)));
+            let (by_mpi, plain): (Vec<Entry>, Vec<Entry>) = env
+                .entries()?
+                .iter()
+                .cloned()
+                .partition(|entry| matches!(entry.node.kind, Kind::Table(_)));
             extras.env = plain.iter().map(variable).collect::<Result<_>>()?;
-            let by_mpi = Node { span: env.span.clone(), kind: Kind::Table(by_mpi) };
-            extras.env_by_mpi =
-                ByMpi::read(&by_mpi, mpis, |env| env.entries()?.iter().map(variable).collect())?;
+            let by_mpi = Node {
+                span: env.span.clone(),
+                kind: Kind::Table(by_mpi),
+            };
+            extras.env_by_mpi = ByMpi::read(&by_mpi, mpis, |env| {
+                env.entries()?.iter().map(variable).collect()
+            })?;
         }
-        extras.args =
-            table.read("launcher_args", |args| ByMpi::read(args, mpis, Node::words))?.unwrap_or_default();
+        extras.args = table
+            .read("launcher_args", |args| ByMpi::read(args, mpis, Node::words))?
+            .unwrap_or_default();
         Ok(extras)
     }
 
@@ -125,7 +164,9 @@ impl Extras {
     }
 
     pub fn env(&self, mpi: [&str; 2]) -> impl Iterator<Item = &Variable> + use<'_> {
-        self.env.iter().chain(self.env_by_mpi.get(mpi).into_iter().flatten())
+        self.env
+            .iter()
+            .chain(self.env_by_mpi.get(mpi).into_iter().flatten())
     }
 
     pub fn has_args(&self) -> bool {
@@ -152,7 +193,12 @@ impl MpiTable {
     pub fn read(node: &Node, mpis: &[String]) -> Result<MpiTable> {
         let table = node.table(&schema::names(schema::mpi()))?;
         let modules = |node: &Node| {
-            Ok(node.span.with(node.some_items("modules")?.iter().map(Node::word).collect::<Result<_>>()?))
+            Ok(node.span.with(
+                node.some_items("modules")?
+                    .iter()
+                    .map(Node::word)
+                    .collect::<Result<_>>()?,
+            ))
         };
         Ok(MpiTable {
             prefix: table.read("prefix", Node::path)?,
@@ -184,7 +230,10 @@ impl AxisValue {
             let hint = format!(
                 "each value has a table of its own, like [axis.{axis}.on]; the matrix then lists them"
             );
-            return Err(key.span.error(format!("`{}` is not a value of the axis {axis:?}", **key), hint));
+            return Err(key.span.error(
+                format!("`{}` is not a value of the axis {axis:?}", **key),
+                hint,
+            ));
         }
         let table = node.table(&schema::names(schema::axis_value()))?;
         let command = |key| table.read(key, |node| node.text().map(str::to_owned));
@@ -194,7 +243,9 @@ impl AxisValue {
             extras: Extras::read(table, mpis)?,
             before: command("before")?,
             after: command("after")?,
-            timeout: table.read("timeout", |node| node.parse_word(duration))?.unwrap_or(600.0),
+            timeout: table
+                .read("timeout", |node| node.parse_word(duration))?
+                .unwrap_or(600.0),
         })
     }
 
@@ -234,9 +285,15 @@ fn read_launcher(node: &Node) -> Result<Option<&'static dyn Launcher>> {
         return node.one_of("launcher", launcher::NAMED);
     }
     let words = node.some_items("launcher")?;
-    let args = words[1..].iter().map(|word| word.parse_word(Custom::check)).collect::<Result<_>>()?;
+    let args = words[1..]
+        .iter()
+        .map(|word| word.parse_word(Custom::check))
+        .collect::<Result<_>>()?;
     // Launchers are constants, and a suite has one.
-    Ok(Some(Box::leak(Box::new(Custom { program: words[0].program()?.value, args }))))
+    Ok(Some(Box::leak(Box::new(Custom {
+        program: words[0].program()?.value,
+        args,
+    }))))
 }
 
 impl LaunchTable {
@@ -261,7 +318,11 @@ impl LaunchTable {
     /// Those that a run would use here and now.
     pub fn hosts(&self) -> Result<Hosts> {
         let hosts = self.hosts_within(batch::allocation()?)?;
-        Ok(if self.asks_for_hosts() { hosts.or_unnamed(self.resources.nodes.unwrap_or(1)) } else { hosts })
+        Ok(if self.asks_for_hosts() {
+            hosts.or_unnamed(self.resources.nodes.unwrap_or(1))
+        } else {
+            hosts
+        })
     }
 
     /// The program that reaches other hosts in place of ssh.
@@ -277,15 +338,24 @@ impl LaunchTable {
         let table = node.table(&schema::names(schema::launch()))?;
         let hosts = match (table.get("hostfile"), table.get("hosts")) {
             (Some(_), Some(list)) => {
-                return Err(list.span.error("both `hostfile` and `hosts` are given", "keep one of them"));
+                return Err(list
+                    .span
+                    .error("both `hostfile` and `hosts` are given", "keep one of them"));
             }
             // Each batch job has a node file of its own.
-            (Some(file), None) => {
-                HostSource::File(Node { span: file.span.unpinned(), ..file.clone() }.path()?)
-            }
+            (Some(file), None) => HostSource::File(
+                Node {
+                    span: file.span.unpinned(),
+                    ..file.clone()
+                }
+                .path()?,
+            ),
             (None, Some(list)) => HostSource::List(
                 list.span.clone(),
-                list.some_items("hosts")?.iter().map(Node::word).collect::<Result<_>>()?,
+                list.some_items("hosts")?
+                    .iter()
+                    .map(Node::word)
+                    .collect::<Result<_>>()?,
             ),
             (None, None) => HostSource::Surroundings,
         };

@@ -23,7 +23,9 @@ impl Variables {
     fn get(&self, name: &str) -> Option<String> {
         let now = std::env::var(name).ok();
         match self.0.lock() {
-            Ok(mut known) if !looks_secret(name) => known.entry(name.to_owned()).or_insert(now).clone(),
+            Ok(mut known) if !looks_secret(name) => {
+                known.entry(name.to_owned()).or_insert(now).clone()
+            }
             _ => now,
         }
     }
@@ -38,7 +40,10 @@ pub struct Expanded {
 
 /// Expands `${VAR}` and `${VAR:-default}`. `$${` is a plain `${`.
 pub fn expand(text: &str, variables: &Variables) -> Result<Expanded, Problem> {
-    let mut expanded = Expanded { text: String::new(), secret: false };
+    let mut expanded = Expanded {
+        text: String::new(),
+        secret: false,
+    };
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         expanded.text += before;
@@ -47,10 +52,15 @@ pub fn expand(text: &str, variables: &Variables) -> Result<Expanded, Problem> {
             rest = after;
             continue;
         }
-        let (inner, after) = after.split_once('}').ok_or(Problem::new("`${` is not closed", "add `}`"))?;
-        let (name, default) =
-            inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
-        let value = variables.get(name).filter(|value| default.is_none() || !value.is_empty());
+        let (inner, after) = after
+            .split_once('}')
+            .ok_or(Problem::new("`${` is not closed", "add `}`"))?;
+        let (name, default) = inner
+            .split_once(":-")
+            .map_or((inner, None), |(name, default)| (name, Some(default)));
+        let value = variables
+            .get(name)
+            .filter(|value| default.is_none() || !value.is_empty());
         expanded.text += value.as_deref().or(default).ok_or_else(|| {
             Problem::new(
                 format!("the environment variable {name} is not set"),
@@ -74,9 +84,17 @@ mod tests {
     #[test]
     fn variables_expand_and_an_unset_one_is_an_error() {
         let expand = |text| expand(text, &Variables::default());
-        assert_eq!(expand("a${CARGO_PKG_NAME}/$b").unwrap().text, "ampitrial/$b");
+        assert_eq!(
+            expand("a${CARGO_PKG_NAME}/$b").unwrap().text,
+            "ampitrial/$b"
+        );
         assert_eq!(expand("${MPITRIAL_UNSET:-x} $${y}").unwrap().text, "x ${y}");
-        assert!(expand("${MPITRIAL_UNSET}").unwrap_err().message.contains("MPITRIAL_UNSET"));
+        assert!(
+            expand("${MPITRIAL_UNSET}")
+                .unwrap_err()
+                .message
+                .contains("MPITRIAL_UNSET")
+        );
         assert!(expand("${MPITRIAL_API_TOKEN:-}").unwrap().secret);
         assert!(!looks_secret("UCX_IB_PKEY") && looks_secret("FI_LICENSE_KEY"));
     }

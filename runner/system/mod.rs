@@ -74,7 +74,10 @@ pub fn host_info() -> Result<HostInfo, String> {
     facts.extend(kernel_name().map(|name| ("kernel".to_owned(), name)));
     Ok(HostInfo {
         name: host_name(),
-        topology: Topology { nics: nics(), ..topology()? },
+        topology: Topology {
+            nics: nics(),
+            ..topology()?
+        },
         interfaces: interfaces(),
         rdma_devices: rdma_devices(),
         facts,
@@ -85,7 +88,9 @@ pub fn host_info() -> Result<HostInfo, String> {
 pub fn may_use(scheduler: Scheduler) -> Result<(), String> {
     let trial = std::thread::Builder::new().spawn(move || try_policy(scheduler));
     let trial = trial.map_err(|error| format!("cannot start a thread: {error}"))?;
-    trial.join().unwrap_or_else(|_| Err(format!("trying scheduler {scheduler} failed")))
+    trial
+        .join()
+        .unwrap_or_else(|_| Err(format!("trying scheduler {scheduler} failed")))
 }
 
 /// While it lives, a descendant whose parent ends becomes our child, and so cannot slip away.
@@ -98,7 +103,9 @@ pub struct Reaper {
 impl Reaper {
     pub fn start() -> Reaper {
         adopt_orphans(true);
-        Reaper { spared: own_children() }
+        Reaper {
+            spared: own_children(),
+        }
     }
 }
 
@@ -115,7 +122,11 @@ impl Drop for Reaper {
                 // SAFETY: plain system calls. A child's id stays ours until we have waited for it.
                 unsafe {
                     // One that took other rights, as through sudo, would be waited for in vain.
-                    let flags = if libc::kill(child, libc::SIGKILL) == 0 { 0 } else { libc::WNOHANG };
+                    let flags = if libc::kill(child, libc::SIGKILL) == 0 {
+                        0
+                    } else {
+                        libc::WNOHANG
+                    };
                     libc::waitpid(child, std::ptr::null_mut(), flags);
                 }
             }
@@ -130,7 +141,9 @@ pub fn descendants(pid: u32) -> Vec<u32> {
     let mut found = vec![pid];
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
-        let children = parents.iter().filter(|&(&child, &of)| of == parent && child != pid);
+        let children = parents
+            .iter()
+            .filter(|&(&child, &of)| of == parent && child != pid);
         found.extend(children.map(|(child, _)| child));
         next += 1;
     }
@@ -147,13 +160,24 @@ mod tests {
     #[test]
     fn descendants_include_grandchildren() {
         let mut shell = Command::new("sh");
-        shell.args(["-c", "exec 3<&0; cat <&3 & echo $!; wait"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        shell
+            .args(["-c", "exec 3<&0; cat <&3 & echo $!; wait"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut shell = shell.spawn().unwrap();
         let mut line = String::new();
-        BufReader::new(shell.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let (found, cat) = (descendants(std::process::id()), line.trim().parse().unwrap());
+        BufReader::new(shell.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        let (found, cat) = (
+            descendants(std::process::id()),
+            line.trim().parse().unwrap(),
+        );
         shell.wait().unwrap();
-        assert!(found.contains(&shell.id()) && found.contains(&cat), "{found:?}");
+        assert!(
+            found.contains(&shell.id()) && found.contains(&cat),
+            "{found:?}"
+        );
     }
 
     #[test]
@@ -171,7 +195,12 @@ mod tests {
 
     #[test]
     fn the_portable_calls_give_reasons_for_what_they_cannot_see() {
-        assert!(portable::thread_totals().migrations.unwrap_err().contains("only on Linux"));
+        assert!(
+            portable::thread_totals()
+                .migrations
+                .unwrap_err()
+                .contains("only on Linux")
+        );
         assert!(portable::try_policy(Scheduler::Batch).is_err());
         assert!(portable::peak_memory().unwrap() > 1 << 20);
     }

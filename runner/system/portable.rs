@@ -45,9 +45,18 @@ mod freebsd {
         // SAFETY: the set is plain bits, its size is passed along, and no index is beyond it.
         unsafe {
             let mut set = std::mem::zeroed();
-            checked(libc::cpuset_getaffinity(libc::CPU_LEVEL_WHICH, libc::CPU_WHICH_TID, -1, SIZE, &mut set))
-                .map_err(|error| format!("cpuset_getaffinity: {error}"))?;
-            Ok((0..SIZE * 8).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).map(|cpu| cpu as u32).collect())
+            checked(libc::cpuset_getaffinity(
+                libc::CPU_LEVEL_WHICH,
+                libc::CPU_WHICH_TID,
+                -1,
+                SIZE,
+                &mut set,
+            ))
+            .map_err(|error| format!("cpuset_getaffinity: {error}"))?;
+            Ok((0..SIZE * 8)
+                .filter(|&cpu| libc::CPU_ISSET(cpu, &set))
+                .map(|cpu| cpu as u32)
+                .collect())
         }
     }
 
@@ -55,17 +64,34 @@ mod freebsd {
         // SAFETY: as above.
         unsafe {
             let mut set = std::mem::zeroed();
-            for cpu in cpus.iter().map(|&cpu| cpu as usize).filter(|&cpu| cpu < SIZE * 8) {
+            for cpu in cpus
+                .iter()
+                .map(|&cpu| cpu as usize)
+                .filter(|&cpu| cpu < SIZE * 8)
+            {
                 libc::CPU_SET(cpu, &mut set);
             }
-            checked(libc::cpuset_setaffinity(libc::CPU_LEVEL_WHICH, libc::CPU_WHICH_TID, -1, SIZE, &set))
-                .map_err(|error| format!("cannot bind to CPUs {cpus:?}: {error}"))
+            checked(libc::cpuset_setaffinity(
+                libc::CPU_LEVEL_WHICH,
+                libc::CPU_WHICH_TID,
+                -1,
+                SIZE,
+                &set,
+            ))
+            .map_err(|error| format!("cannot bind to CPUs {cpus:?}: {error}"))
         }
     }
 
     pub fn die_with_parent(mut signal: c_int) -> io::Result<()> {
         // SAFETY: this command reads one integer.
-        checked(unsafe { libc::procctl(libc::P_PID, 0, libc::PROC_PDEATHSIG_CTL, (&raw mut signal).cast()) })
+        checked(unsafe {
+            libc::procctl(
+                libc::P_PID,
+                0,
+                libc::PROC_PDEATHSIG_CTL,
+                (&raw mut signal).cast(),
+            )
+        })
     }
 }
 
@@ -102,7 +128,9 @@ pub fn try_policy(scheduler: Scheduler) -> Result<(), String> {
     match scheduler {
         Scheduler::Other | Scheduler::Nice(0..=20) => Ok(()),
         Scheduler::Nice(-20..0) if root => Ok(()),
-        Scheduler::Nice(_) => Err(format!("scheduler {scheduler} is out of range, or needs root")),
+        Scheduler::Nice(_) => Err(format!(
+            "scheduler {scheduler} is out of range, or needs root"
+        )),
         // Real-time policies too: nothing here would stop a rank that locks the machine.
         _ => Err(format!("scheduler {scheduler} is offered only on Linux")),
     }
@@ -110,7 +138,9 @@ pub fn try_policy(scheduler: Scheduler) -> Result<(), String> {
 
 pub fn set_policy(scheduler: Scheduler) -> Result<(), String> {
     try_policy(scheduler)?;
-    let Scheduler::Nice(nice) = scheduler else { return Ok(()) };
+    let Scheduler::Nice(nice) = scheduler else {
+        return Ok(());
+    };
     // SAFETY: the call takes only numbers.
     checked(unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, nice.into()) })
         .map_err(|error| format!("scheduler {scheduler}: {error}"))
@@ -137,7 +167,11 @@ pub fn thread_totals() -> ThreadTotals {
 }
 
 pub fn peak_memory() -> Result<u64, String> {
-    let unit = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+    let unit = if cfg!(target_vendor = "apple") {
+        1
+    } else {
+        1024
+    };
     usage_of(libc::RUSAGE_SELF).map(|usage| usage.ru_maxrss as u64 * unit)
 }
 
@@ -178,11 +212,15 @@ impl KernelLog {
 }
 
 pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
-    let output =
-        Command::new("sysctl").arg("kern.sched").output().map_err(|error| format!("sysctl: {error}"))?;
+    let output = Command::new("sysctl")
+        .arg("kern.sched")
+        .output()
+        .map_err(|error| format!("sysctl: {error}"))?;
     let text = String::from_utf8_lossy(&output.stdout);
     let settings = text.lines().filter_map(|line| line.split_once(": "));
-    Ok(settings.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+    Ok(settings
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect())
 }
 
 pub fn cpu_totals() -> Result<Vec<CpuUsage>, String> {
@@ -228,14 +266,20 @@ pub(super) fn host_facts() -> BTreeMap<String, String> {
 }
 
 pub(super) fn parents() -> BTreeMap<u32, u32> {
-    let Ok(output) = Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid="]).output() else {
+    let Ok(output) = Command::new("ps")
+        .args(["-A", "-o", "pid=", "-o", "ppid="])
+        .output()
+    else {
         return BTreeMap::new();
     };
     let pair = |line: &str| {
         let (pid, parent) = line.trim().split_once(' ')?;
         Some((pid.parse().ok()?, parent.trim().parse().ok()?))
     };
-    String::from_utf8_lossy(&output.stdout).lines().filter_map(pair).collect()
+    String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .filter_map(pair)
+        .collect()
 }
 
 pub(super) fn adopt_orphans(_on: bool) {}
@@ -249,8 +293,13 @@ pub fn proportional_memory() -> Result<u64, String> {
 }
 
 pub fn start_time(process: u32) -> Option<String> {
-    let output = Command::new("ps").args(["-o", "lstart=", "-p", &process.to_string()]).output().ok()?;
-    String::from_utf8(output.stdout).ok().filter(|time| !time.is_empty())
+    let output = Command::new("ps")
+        .args(["-o", "lstart=", "-p", &process.to_string()])
+        .output()
+        .ok()?;
+    String::from_utf8(output.stdout)
+        .ok()
+        .filter(|time| !time.is_empty())
 }
 
 pub fn has_one_thread() -> bool {

@@ -7,11 +7,18 @@ use std::net::IpAddr;
 
 /// Turns the -1 of a failed call into its error.
 pub(super) fn checked(result: impl Into<i64>) -> io::Result<()> {
-    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result.into() < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 fn read_clock(clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: `time` is writable.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
@@ -61,7 +68,11 @@ fn uname() -> Option<libc::utsname> {
 
 /// The text in a buffer that C filled.
 pub fn text_of(buffer: &[c_char]) -> String {
-    let bytes: Vec<u8> = buffer.iter().map(|&char| char as u8).take_while(|&byte| byte != 0).collect();
+    let bytes: Vec<u8> = buffer
+        .iter()
+        .map(|&char| char as u8)
+        .take_while(|&byte| byte != 0)
+        .collect();
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
@@ -91,8 +102,14 @@ pub(super) fn addresses() -> Vec<Address> {
         for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
             let has = |flag: c_int| entry.ifa_flags as c_int & flag != 0;
             if let Some(ip) = ip_of(entry.ifa_addr).filter(|_| has(libc::IFF_UP)) {
-                let interface = CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned();
-                found.push(Address { interface, loopback: has(libc::IFF_LOOPBACK), ip });
+                let interface = CStr::from_ptr(entry.ifa_name)
+                    .to_string_lossy()
+                    .into_owned();
+                found.push(Address {
+                    interface,
+                    loopback: has(libc::IFF_LOOPBACK),
+                    ip,
+                });
             }
         }
         libc::freeifaddrs(list);
@@ -110,9 +127,14 @@ unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
                 let address = address.cast::<libc::sockaddr_in>().read_unaligned();
                 Some(address.sin_addr.s_addr.to_ne_bytes().into())
             }
-            libc::AF_INET6 => {
-                Some(address.cast::<libc::sockaddr_in6>().read_unaligned().sin6_addr.s6_addr.into())
-            }
+            libc::AF_INET6 => Some(
+                address
+                    .cast::<libc::sockaddr_in6>()
+                    .read_unaligned()
+                    .sin6_addr
+                    .s6_addr
+                    .into(),
+            ),
             _ => None,
         }
     }
@@ -120,8 +142,10 @@ unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
 
 /// The names of the interfaces that are up and have an address, and whether each is loopback.
 pub(super) fn interface_names() -> Vec<(String, bool)> {
-    let mut names: Vec<_> =
-        addresses().into_iter().map(|address| (address.interface, address.loopback)).collect();
+    let mut names: Vec<_> = addresses()
+        .into_iter()
+        .map(|address| (address.interface, address.loopback))
+        .collect();
     names.sort();
     names.dedup();
     names
@@ -138,9 +162,13 @@ pub fn kill_after(seconds: f64) -> Result<(), String> {
         when.it_value.tv_sec = seconds.min(1e9) as _;
         when.it_value.tv_nsec = (seconds.fract() * 1e9) as _;
         let mut timer = zeroed();
-        checked(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer))
-            .and_then(|()| checked(libc::timer_settime(timer, 0, &when, std::ptr::null_mut())))
-            .map_err(|error| format!("cannot set a timer: {error}"))
+        checked(libc::timer_create(
+            libc::CLOCK_MONOTONIC,
+            &mut event,
+            &mut timer,
+        ))
+        .and_then(|()| checked(libc::timer_settime(timer, 0, &when, std::ptr::null_mut())))
+        .map_err(|error| format!("cannot set a timer: {error}"))
     }
 }
 
@@ -157,7 +185,10 @@ pub fn file_with_symbol(name: &CStr) -> Option<std::path::PathBuf> {
 
 /// The bytes of address space that this process may have, if they are limited.
 pub fn address_space_limit() -> Option<u64> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     // SAFETY: `limit` is writable.
     checked(unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) }).ok()?;
     #[allow(clippy::unnecessary_cast, reason = "signed on FreeBSD")]
@@ -188,10 +219,14 @@ impl SharedMemory {
         // SAFETY: the struct is plain numbers, and the kernel chooses the address.
         let address = unsafe {
             let mut status: libc::shmid_ds = zeroed();
-            let fits = libc::shmctl(id, libc::IPC_STAT, &mut status) == 0 && status.shm_segsz == bytes;
+            let fits =
+                libc::shmctl(id, libc::IPC_STAT, &mut status) == 0 && status.shm_segsz == bytes;
             fits.then(|| libc::shmat(id, std::ptr::null(), 0))?
         };
-        (address as isize != -1).then(|| SharedMemory { id, address: address.cast() })
+        (address as isize != -1).then(|| SharedMemory {
+            id,
+            address: address.cast(),
+        })
     }
 }
 

@@ -40,10 +40,21 @@ pub fn interval(low: f64, high: f64, unit: &str) -> String {
     if low <= 1.0 && 1.0 <= high {
         return format!("{} to {}", of(low, unit), of(high, unit));
     }
-    let ends = if low > 1.0 { [low, high] } else { [1.0 / high, 1.0 / low] };
+    let ends = if low > 1.0 {
+        [low, high]
+    } else {
+        [1.0 / high, 1.0 / low]
+    };
     // Ends that round to the estimate would make the interval look narrower than it is.
     let is_narrow = ends[0] >= FACTORS_FROM && ends[1] < 1.1 * ends[0];
-    ends.map(|end| if is_narrow { number(end) + "x" } else { amount(end) }).join(" to ")
+    ends.map(|end| {
+        if is_narrow {
+            number(end) + "x"
+        } else {
+            amount(end)
+        }
+    })
+    .join(" to ")
 }
 
 /// `21`, `2.4`, `1.08`: more digits than an interval of launches ever bears out are left off.
@@ -63,9 +74,13 @@ mod tests {
 
     #[test]
     fn swapping_the_sides_changes_only_the_word() {
-        for (slowdown, said) in
-            [(47.89, "48x"), (4.9, "4.9x"), (1.12, "12%"), (1.004, "0.4%"), (1.999, "2.0x")]
-        {
+        for (slowdown, said) in [
+            (47.89, "48x"),
+            (4.9, "4.9x"),
+            (1.12, "12%"),
+            (1.004, "0.4%"),
+            (1.999, "2.0x"),
+        ] {
             assert_eq!(of(slowdown, "s"), format!("{said} slower"));
             assert_eq!(of(1.0 / slowdown, "B/s"), format!("{said} faster"));
         }

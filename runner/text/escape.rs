@@ -35,8 +35,9 @@ pub fn markdown(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for (index, letter) in text.char_indices() {
         let (before, after) = (&text[..index], &text[index + letter.len_utf8()..]);
-        let starts_list =
-            || after.starts_with([' ', '\t', '-']) && before.bytes().all(|byte| byte.is_ascii_digit());
+        let starts_list = || {
+            after.starts_with([' ', '\t', '-']) && before.bytes().all(|byte| byte.is_ascii_digit())
+        };
         let within_word =
             || before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
         match letter {
@@ -59,27 +60,41 @@ pub fn markdown(text: &str) -> String {
 
 /// A Markdown code block whose fence nothing in the text can close.
 pub fn code_block(text: &str) -> String {
-    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let longest = text
+        .split(|letter| letter != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}text\n{}\n{fence}", plain(text).trim_end())
 }
 
 /// Text without the control characters that a terminal would obey.
 pub fn plain(text: &str) -> String {
-    text.chars().filter(|&letter| !letter.is_control() || matches!(letter, '\n' | '\t')).collect()
+    text.chars()
+        .filter(|&letter| !letter.is_control() || matches!(letter, '\n' | '\t'))
+        .collect()
 }
 
 /// The same for data: line ends and tabs stay, and the others leave a mark.
 pub fn visible(text: &str) -> Cow<'_, str> {
     let is_obeyed = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\r' | '\t');
-    if text.contains(is_obeyed) { text.replace(is_obeyed, "\u{fffd}").into() } else { text.into() }
+    if text.contains(is_obeyed) {
+        text.replace(is_obeyed, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
 }
 
 /// Without colours, byte-order marks, and the no-break spaces of text that was copied from a web page.
 pub fn without_markup(text: &str) -> Cow<'_, str> {
-    static MARKUP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*[mK]|\u{feff}|\u{a0}").expect("a valid pattern"));
-    MARKUP.replace_all(text, |found: &Captures| if &found[0] == "\u{a0}" { " " } else { "" })
+    static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\x1b\[[0-9;]*[mK]|\u{feff}|\u{a0}").expect("a valid pattern")
+    });
+    MARKUP.replace_all(
+        text,
+        |found: &Captures| if &found[0] == "\u{a0}" { " " } else { "" },
+    )
 }
 
 /// A spreadsheet takes text that starts with one of these for a formula, unless an apostrophe comes first.
@@ -87,19 +102,32 @@ pub fn without_markup(text: &str) -> Cow<'_, str> {
 const GUARDED: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
 
 pub fn guard(text: &str) -> Cow<'_, str> {
-    if text.starts_with(GUARDED) { format!("'{text}").into() } else { text.into() }
+    if text.starts_with(GUARDED) {
+        format!("'{text}").into()
+    } else {
+        text.into()
+    }
 }
 
 /// A CSV field as it was before it was made safe for spreadsheets.
 pub fn unguard(field: &str) -> &str {
-    field.strip_prefix('\'').filter(|rest| rest.starts_with(GUARDED)).unwrap_or(field)
+    field
+        .strip_prefix('\'')
+        .filter(|rest| rest.starts_with(GUARDED))
+        .unwrap_or(field)
 }
 
 /// One word for a POSIX shell. Lists such as `self,tcp` stay bare, which `shlex` would quote.
 pub fn quote(word: &str) -> String {
-    let is_plain =
-        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let is_plain = !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c));
+    if is_plain {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 /// A paragraph in lines that suit mail and terminals; all but the first are indented.
@@ -126,14 +154,28 @@ mod tests {
 
     #[test]
     fn markup_in_text_is_disarmed() {
-        assert_eq!(Xml("<a b=\"c\">'&\x1b").to_string(), "&lt;a b=&quot;c&quot;&gt;&#39;&amp;\u{fffd}");
-        assert_eq!(markdown("<b>|[x](y)\n# *z*"), r"&lt;b&gt;\|\[x\](y) \# \*z\*");
-        assert_eq!(["- a", "1. a", "---"].map(markdown), [r"\- a", r"1\. a", r"\---"]);
+        assert_eq!(
+            Xml("<a b=\"c\">'&\x1b").to_string(),
+            "&lt;a b=&quot;c&quot;&gt;&#39;&amp;\u{fffd}"
+        );
+        assert_eq!(
+            markdown("<b>|[x](y)\n# *z*"),
+            r"&lt;b&gt;\|\[x\](y) \# \*z\*"
+        );
+        assert_eq!(
+            ["- a", "1. a", "---"].map(markdown),
+            [r"\- a", r"1\. a", r"\---"]
+        );
     }
 
     #[test]
     fn ordinary_text_stays_readable_as_markdown_source() {
-        for text in ["thread_level=multiple", "-4% to +3%", "1.20 µs (1.10-1.30)", "-"] {
+        for text in [
+            "thread_level=multiple",
+            "-4% to +3%",
+            "1.20 µs (1.10-1.30)",
+            "-",
+        ] {
             assert_eq!(markdown(text), text);
         }
     }

@@ -5,7 +5,9 @@ use super::Problem;
 /// The number at the start of a text, and the unit after it.
 fn split(text: &str) -> Option<(f64, &str)> {
     let text = text.trim();
-    let numeric = text.find(|c: char| !c.is_ascii_digit() && !".eE+-".contains(c)).unwrap_or(text.len());
+    let numeric = text
+        .find(|c: char| !c.is_ascii_digit() && !".eE+-".contains(c))
+        .unwrap_or(text.len());
     // A unit may begin with an `e`.
     let numeric = text[..numeric].trim_end_matches(['e', 'E']).len();
     let number: f64 = text[..numeric].parse().ok()?;
@@ -25,7 +27,13 @@ pub fn bytes(text: &str) -> Result<u64, Problem> {
         "m" | "mb" | "mib" => 2,
         "g" | "gb" | "gib" => 3,
         "t" | "tb" | "tib" => 4,
-        _ => return Err(Problem::unknown("unit", unit, ["B", "KiB", "MiB", "GiB", "TiB"])),
+        _ => {
+            return Err(Problem::unknown(
+                "unit",
+                unit,
+                ["B", "KiB", "MiB", "GiB", "TiB"],
+            ));
+        }
     };
     match number * 1024f64.powi(power) {
         bytes if bytes >= MAX_BYTES => Err(wrong("that is more than any machine holds")),
@@ -72,24 +80,35 @@ pub fn base_unit(unit: &str) -> Option<(&'static str, f64)> {
 
 /// Multiplies so that 3 ms is the number that `0.003` is.
 pub fn scaled(number: f64, factor: f64) -> f64 {
-    if factor < 1.0 { number / (1.0 / factor).round() } else { number * factor }
+    if factor < 1.0 {
+        number / (1.0 / factor).round()
+    } else {
+        number * factor
+    }
 }
 
 /// A number with a unit, in the base unit `base`.
 pub fn in_unit(text: &str, base: &str) -> Result<f64, Problem> {
     let example = match base {
         "s" => "a time with its unit, like \"2us\", \"5ms\" or \"60s\"".to_owned(),
-        "B/s" => "a bandwidth with its unit, like \"120MB/s\", \"1GiB/s\" or \"10Gbit/s\"".to_owned(),
+        "B/s" => {
+            "a bandwidth with its unit, like \"120MB/s\", \"1GiB/s\" or \"10Gbit/s\"".to_owned()
+        }
         "1/s" => "a rate with its unit, like \"500/s\" or \"2M/s\"".to_owned(),
         "" => "a plain number".to_owned(),
         other => format!("a number, in {other}"),
     };
-    let wrong = || Problem::new(format!("cannot read {text:?}"), format!("expected {example}"));
+    let wrong = || {
+        Problem::new(
+            format!("cannot read {text:?}"),
+            format!("expected {example}"),
+        )
+    };
     let (number, unit) = split(text).ok_or_else(wrong)?;
     match base_unit(unit) {
-        Some((found, factor)) if found == base => {
-            Some(scaled(number, factor)).filter(|n| n.is_finite()).ok_or_else(wrong)
-        }
+        Some((found, factor)) if found == base => Some(scaled(number, factor))
+            .filter(|n| n.is_finite())
+            .ok_or_else(wrong),
         _ if unit == base || number == 0.0 && unit.is_empty() => Ok(number),
         _ if unit.is_empty() && base_unit(base).is_none() => Ok(number),
         _ if unit == "%" && base.is_empty() => Ok(number / 100.0),
@@ -100,9 +119,10 @@ pub fn in_unit(text: &str, base: &str) -> Result<f64, Problem> {
 /// In seconds, and at most a year.
 pub fn duration(text: &str) -> Result<f64, Problem> {
     match in_unit(text, "s")? {
-        seconds if seconds > 365.0 * 86_400.0 => {
-            Err(Problem::new(format!("{text:?} is over a year"), "give a shorter time"))
-        }
+        seconds if seconds > 365.0 * 86_400.0 => Err(Problem::new(
+            format!("{text:?} is over a year"),
+            "give a shorter time",
+        )),
         seconds => Ok(seconds),
     }
 }
@@ -112,12 +132,14 @@ pub fn fraction(text: &str) -> Result<f64, Problem> {
     match split(text) {
         Some((percent, "%")) => Ok(percent / 100.0),
         Some((fraction, "")) if fraction < 1.0 => Ok(fraction),
-        Some((number, "")) => {
-            Err(Problem::new(format!("{number} is not a fraction"), format!("did you mean \"{number}%\"?")))
-        }
-        _ => {
-            Err(Problem::new(format!("{text:?} is not a fraction"), "expected something like \"5%\" or 0.05"))
-        }
+        Some((number, "")) => Err(Problem::new(
+            format!("{number} is not a fraction"),
+            format!("did you mean \"{number}%\"?"),
+        )),
+        _ => Err(Problem::new(
+            format!("{text:?} is not a fraction"),
+            "expected something like \"5%\" or 0.05",
+        )),
     }
 }
 

@@ -8,7 +8,10 @@ pub fn closest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -
     }
     let wrong = wrong.to_lowercase();
     let distance = |name: &S| strsim::osa_distance(&wrong, &name.as_ref().to_lowercase());
-    known.into_iter().min_by_key(distance).filter(|name| distance(name) <= 1 + wrong.chars().count() / 4)
+    known
+        .into_iter()
+        .min_by_key(distance)
+        .filter(|name| distance(name) <= 1 + wrong.chars().count() / 4)
 }
 
 /// The next step for someone who gave a wrong name: the closest known one, or else what is known.
@@ -39,6 +42,9 @@ mod tests {
     #[test]
     fn a_slip_gets_one_name_and_anything_else_gets_the_list() {
         assert_eq!(suggest("tpc", ["shm", "tcp"]), "did you mean \"tcp\"?");
-        assert_eq!(suggest("carrier-pigeon", ["shm", "tcp"]), "expected one of: shm, tcp");
+        assert_eq!(
+            suggest("carrier-pigeon", ["shm", "tcp"]),
+            "expected one of: shm, tcp"
+        );
     }
 }

@@ -115,14 +115,32 @@ impl<'a> Scale<'a> {
     pub fn for_value(value: f64, unit: &'a str) -> Scale<'a> {
         let steps: &[(f64, &str)] = match unit {
             "s" => &[(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1.0, "s")],
-            "B/s" => &[(1.0, "B/s"), (1e3, "kB/s"), (1e6, "MB/s"), (1e9, "GB/s"), (1e12, "TB/s")],
+            "B/s" => &[
+                (1.0, "B/s"),
+                (1e3, "kB/s"),
+                (1e6, "MB/s"),
+                (1e9, "GB/s"),
+                (1e12, "TB/s"),
+            ],
             "1/s" => &[(1.0, "/s"), (1e3, "k/s"), (1e6, "M/s"), (1e9, "G/s")],
-            "B" => &[(1.0, "B"), (1024.0, "KiB"), (1048576.0, "MiB"), (1073741824.0, "GiB")],
+            "B" => &[
+                (1.0, "B"),
+                (1024.0, "KiB"),
+                (1048576.0, "MiB"),
+                (1073741824.0, "GiB"),
+            ],
             _ => return Scale { factor: 1.0, unit },
         };
         // 999.6 ns would round to 1000 ns.
-        let size = if value == 0.0 { 1.0 } else { value.abs() / 0.9995 };
-        let &(factor, unit) = steps.iter().rfind(|(factor, _)| size >= *factor).unwrap_or(&steps[0]);
+        let size = if value == 0.0 {
+            1.0
+        } else {
+            value.abs() / 0.9995
+        };
+        let &(factor, unit) = steps
+            .iter()
+            .rfind(|(factor, _)| size >= *factor)
+            .unwrap_or(&steps[0]);
         Scale { factor, unit }
     }
 
@@ -132,7 +150,11 @@ impl<'a> Scale<'a> {
     }
 
     pub fn quantity(&self, value: f64) -> String {
-        if value.is_finite() { self.with_unit(self.number(value)) } else { MISSING.to_owned() }
+        if value.is_finite() {
+            self.with_unit(self.number(value))
+        } else {
+            MISSING.to_owned()
+        }
     }
 
     /// Both ends without the unit's name.
@@ -165,8 +187,16 @@ fn decimals(value: f64) -> usize {
 fn fixed(value: f64, decimals: usize) -> String {
     let digits = format!("{:.decimals$}", value.abs());
     let negative = value < 0.0 && digits.bytes().any(|digit| matches!(digit, b'1'..=b'9'));
-    let digits = if decimals == 0 { grouped(&digits) } else { digits };
-    if negative { format!("-{digits}") } else { digits }
+    let digits = if decimals == 0 {
+        grouped(&digits)
+    } else {
+        digits
+    };
+    if negative {
+        format!("-{digits}")
+    } else {
+        digits
+    }
 }
 
 fn grouped(digits: &str) -> String {
@@ -182,26 +212,49 @@ fn grouped(digits: &str) -> String {
 
 /// The text on one line, without the control characters that a terminal would obey.
 pub fn one_line(text: &str) -> String {
-    text.chars().map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
+    text.chars()
+        .map(|letter| if letter.is_control() { ' ' } else { letter })
+        .collect()
 }
 
 /// A plain-text table for terminals and mail. Columns of numbers are set flush right.
 pub fn table<H: AsRef<str>, C: AsRef<str>>(heads: &[H], rows: &[Vec<C>]) -> String {
     let heads: Vec<String> = heads.iter().map(|head| one_line(head.as_ref())).collect();
-    let rows: Vec<Vec<String>> =
-        rows.iter().map(|row| row.iter().map(|cell| one_line(cell.as_ref())).collect()).collect();
+    let rows: Vec<Vec<String>> = rows
+        .iter()
+        .map(|row| row.iter().map(|cell| one_line(cell.as_ref())).collect())
+        .collect();
     let columns: Vec<(usize, bool)> = (0..heads.len())
         .map(|column| {
-            let cells = || rows.iter().filter_map(|row| row.get(column)).map(String::as_str);
-            (cells().map(|cell| cell.width()).fold(heads[column].width(), usize::max), are_numbers(cells()))
+            let cells = || {
+                rows.iter()
+                    .filter_map(|row| row.get(column))
+                    .map(String::as_str)
+            };
+            (
+                cells()
+                    .map(|cell| cell.width())
+                    .fold(heads[column].width(), usize::max),
+                are_numbers(cells()),
+            )
         })
         .collect();
-    let rule: Vec<String> = columns.iter().map(|&(width, _)| "-".repeat(width)).collect();
+    let rule: Vec<String> = columns
+        .iter()
+        .map(|&(width, _)| "-".repeat(width))
+        .collect();
     let mut text = String::new();
     for row in [&heads, &rule].into_iter().chain(&rows) {
         for (cell, &(width, right)) in row.iter().zip(&columns) {
             let padding = " ".repeat(width - cell.width());
-            text.extend(if right { [&padding, cell] } else { [cell, &padding] }.map(String::as_str));
+            text.extend(
+                if right {
+                    [&padding, cell]
+                } else {
+                    [cell, &padding]
+                }
+                .map(String::as_str),
+            );
             text.push_str("  ");
         }
         text.truncate(text.trim_end_matches(' ').len());
@@ -215,7 +268,10 @@ pub fn are_numbers<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
     let (mut numbers, mut filled) = (0, 0);
     for cell in cells.filter(|cell| !cell.is_empty() && *cell != MISSING) {
         filled += 1;
-        numbers += usize::from(cell.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit()));
+        numbers += usize::from(
+            cell.trim_start_matches(['+', '-'])
+                .starts_with(|c: char| c.is_ascii_digit()),
+        );
     }
     numbers > 0 && 2 * numbers >= filled
 }
@@ -226,8 +282,25 @@ mod tests {
 
     #[test]
     fn numbers_have_three_significant_digits_also_when_rounding_carries() {
-        let shown = [0.0, 0.012345, 1.2, 9.996, 99.96, 456.4, 78901.2, -2.5, 1e-7, f64::NAN].map(number);
-        assert_eq!(shown, ["0", "0.0123", "1.20", "10.0", "100", "456", "78,901", "-2.50", "1.00e-7", "-"]);
+        let shown = [
+            0.0,
+            0.012345,
+            1.2,
+            9.996,
+            99.96,
+            456.4,
+            78901.2,
+            -2.5,
+            1e-7,
+            f64::NAN,
+        ]
+        .map(number);
+        assert_eq!(
+            shown,
+            [
+                "0", "0.0123", "1.20", "10.0", "100", "456", "78,901", "-2.50", "1.00e-7", "-"
+            ]
+        );
     }
 
     #[test]
@@ -245,7 +318,18 @@ mod tests {
     #[test]
     fn sizes_are_never_rounded() {
         let shown = [0, 8, 1024, 1448, 1536, 3_200_000, 4 << 20].map(size);
-        assert_eq!(shown, ["0 B", "8 B", "1 KiB", "1448 B", "1.5 KiB", "3,200,000 B", "4 MiB"]);
+        assert_eq!(
+            shown,
+            [
+                "0 B",
+                "8 B",
+                "1 KiB",
+                "1448 B",
+                "1.5 KiB",
+                "3,200,000 B",
+                "4 MiB"
+            ]
+        );
     }
 
     #[test]
@@ -256,12 +340,21 @@ mod tests {
 
     #[test]
     fn durations_use_two_units_at_most() {
-        assert_eq!([0.42, 18.2, 200.0, 7199.0].map(duration), ["0.4 s", "18 s", "3 min 20 s", "2 h 0 min"]);
+        assert_eq!(
+            [0.42, 18.2, 200.0, 7199.0].map(duration),
+            ["0.4 s", "18 s", "3 min 20 s", "2 h 0 min"]
+        );
     }
 
     #[test]
     fn a_table_aligns_numbers_right_and_keeps_each_row_on_one_line() {
-        let text = table(&["name", "time"], &[vec!["a\nb", "1.20 µs"], vec!["longer", "162 ns"]]);
-        assert_eq!(text, "name       time\n------  -------\na b     1.20 µs\nlonger   162 ns\n");
+        let text = table(
+            &["name", "time"],
+            &[vec!["a\nb", "1.20 µs"], vec!["longer", "162 ns"]],
+        );
+        assert_eq!(
+            text,
+            "name       time\n------  -------\na b     1.20 µs\nlonger   162 ns\n"
+        );
     }
 }

@@ -19,7 +19,10 @@ pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
         let broken = test()?;
         rank.world.barrier();
         output::testing(None);
-        rank.announce(&Record::Rule { rule: rule.to_owned(), broken });
+        rank.announce(&Record::Rule {
+            rule: rule.to_owned(),
+            broken,
+        });
         Ok::<(), String>(())
     };
 
@@ -30,22 +33,39 @@ pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
         })?;
     }
     if info.timing == Timing::Batched {
-        rule("time grows with the iteration count", &mut || Ok(growth(session, &sizes)))?;
+        rule("time grows with the iteration count", &mut || {
+            Ok(growth(session, &sizes))
+        })?;
     }
     let mut measured = Vec::new();
-    rule("sets up, runs, verifies and tears down at each size", &mut || {
-        measured = sizes.iter().filter_map(|&size| measure(session, size, job)).collect();
-        let skip = |measurement: &Measurement| measurement.no_result.clone();
-        rank.world.agree(match measured.iter().map(skip).collect::<Option<Vec<_>>>().as_deref() {
-            Some([NoResult::Skipped(reason), ..]) => Err(reason.clone()),
-            _ => Ok(()),
-        })?;
-        Ok(None)
-    })?;
+    rule(
+        "sets up, runs, verifies and tears down at each size",
+        &mut || {
+            measured = sizes
+                .iter()
+                .filter_map(|&size| measure(session, size, job))
+                .collect();
+            let skip = |measurement: &Measurement| measurement.no_result.clone();
+            rank.world.agree(
+                match measured
+                    .iter()
+                    .map(skip)
+                    .collect::<Option<Vec<_>>>()
+                    .as_deref()
+                {
+                    Some([NoResult::Skipped(reason), ..]) => Err(reason.clone()),
+                    _ => Ok(()),
+                },
+            )?;
+            Ok(None)
+        },
+    )?;
     rule("gives its first metric", &mut || {
         let first = &info.metrics[0].name;
-        let given =
-            measured.iter().flat_map(|measurement| &measurement.series).any(|series| series.metric == *first);
+        let given = measured
+            .iter()
+            .flat_map(|measurement| &measurement.series)
+            .any(|series| series.metric == *first);
         Ok((!given).then(|| format!("no size has the metric {first}")))
     })?;
     rule("can be set up again", &mut || {
@@ -54,12 +74,27 @@ pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
     })?;
     rule("leaves no message unreceived", &mut || {
         // A probe may only make progress, and see the message the next time.
-        let stray = (0..100).any(|_| rank.kernel_comms.iter().any(|comm| comm.has_message_waiting()));
-        let message = || format!("a message was still waiting for rank {} after `teardown`", rank.world.rank);
-        Ok(rank.world.agree(if stray { Err(message()) } else { Ok(()) }).err())
+        let stray = (0..100).any(|_| {
+            rank.kernel_comms
+                .iter()
+                .any(|comm| comm.has_message_waiting())
+        });
+        let message = || {
+            format!(
+                "a message was still waiting for rank {} after `teardown`",
+                rank.world.rank
+            )
+        };
+        Ok(rank
+            .world
+            .agree(if stray { Err(message()) } else { Ok(()) })
+            .err())
     })?;
     rule("says what its metrics are", &mut || {
-        let undefined = info.metrics.iter().find(|metric| metric.definition.trim().is_empty());
+        let undefined = info
+            .metrics
+            .iter()
+            .find(|metric| metric.definition.trim().is_empty());
         Ok(undefined.map(|metric| format!("the metric {} has no definition", metric.name)))
     })
 }
@@ -105,5 +140,7 @@ fn compare_batches(sampler: &mut Sampler) -> Result<(), String> {
             return Ok(());
         }
     }
-    Err(format!("{few} iterations took {short:.2e} s, and {FACTOR} times as many took {long:.2e} s"))
+    Err(format!(
+        "{few} iterations took {short:.2e} s, and {FACTOR} times as many took {long:.2e} s"
+    ))
 }

@@ -72,11 +72,19 @@ impl Comm {
             ffi::MPI_Comm_rank(raw, &mut rank);
             ffi::MPI_Comm_size(raw, &mut size);
         }
-        Comm { raw, rank: rank as usize, size: size as usize, sleeping_wait }
+        Comm {
+            raw,
+            rank: rank as usize,
+            size: size as usize,
+            sleeping_wait,
+        }
     }
 
     pub fn sleeping_if(self, sleeping_wait: bool) -> Comm {
-        Comm { sleeping_wait, ..self }
+        Comm {
+            sleeping_wait,
+            ..self
+        }
     }
 
     pub fn duplicate(&self) -> Comm {
@@ -122,7 +130,8 @@ impl Comm {
             // A library may need several calls to notice a message. Long waits wake rarely.
             if self.sleeping_wait && attempt % 16 == 0 {
                 std::thread::sleep(
-                    (began.elapsed() / 8).clamp(Duration::from_micros(20), Duration::from_millis(2)),
+                    (began.elapsed() / 8)
+                        .clamp(Duration::from_micros(20), Duration::from_millis(2)),
                 );
             }
         }
@@ -136,16 +145,44 @@ impl Comm {
     pub fn broadcast<T: Plain>(&self, root: usize, items: &mut [T]) {
         // SAFETY: the buffer has the stated length, and outlives the operation.
         unsafe {
-            collective!(self, MPI_Bcast, MPI_Ibcast, target(items), length(items), byte(), root as c_int)
+            collective!(
+                self,
+                MPI_Bcast,
+                MPI_Ibcast,
+                target(items),
+                length(items),
+                byte(),
+                root as c_int
+            )
         }
     }
 
     /// Fills `all`, on rank 0, with every rank's equally many items.
     pub fn gather<T: Plain>(&self, mine: &[T], all: &mut Vec<T>) {
-        all.resize(if self.rank == 0 { mine.len() * self.size } else { 0 }, T::default());
+        all.resize(
+            if self.rank == 0 {
+                mine.len() * self.size
+            } else {
+                0
+            },
+            T::default(),
+        );
         let (from, into, each) = (source(mine), target(all), length(mine));
         // SAFETY: `all` has room for every rank's part where it is written; both outlive the operation.
-        unsafe { collective!(self, MPI_Gather, MPI_Igather, from, each, byte(), into, each, byte(), 0) }
+        unsafe {
+            collective!(
+                self,
+                MPI_Gather,
+                MPI_Igather,
+                from,
+                each,
+                byte(),
+                into,
+                each,
+                byte(),
+                0
+            )
+        }
     }
 
     /// Every rank's equally many items.
@@ -153,7 +190,19 @@ impl Comm {
         let mut all = vec![T::default(); mine.len() * self.size];
         let (from, into, each) = (source(mine), target(&mut all), length(mine));
         // SAFETY: `all` has room for every rank's part; both outlive the operation.
-        unsafe { collective!(self, MPI_Allgather, MPI_Iallgather, from, each, byte(), into, each, byte()) }
+        unsafe {
+            collective!(
+                self,
+                MPI_Allgather,
+                MPI_Iallgather,
+                from,
+                each,
+                byte(),
+                into,
+                each,
+                byte()
+            )
+        }
         all
     }
 
@@ -162,7 +211,18 @@ impl Comm {
         let mut all = mine.to_vec();
         let (from, into, items) = (source(mine), target(&mut all), length(mine));
         // SAFETY: both buffers have the stated length, and outlive the operation.
-        unsafe { collective!(self, MPI_Allreduce, MPI_Iallreduce, from, into, items, byte(), ffi::RSMPI_MAX) }
+        unsafe {
+            collective!(
+                self,
+                MPI_Allreduce,
+                MPI_Iallreduce,
+                from,
+                into,
+                items,
+                byte(),
+                ffi::RSMPI_MAX
+            )
+        }
         all
     }
 
@@ -170,7 +230,15 @@ impl Comm {
         // SAFETY: the buffer has the stated length, and each caller waits while it still borrows it.
         unsafe {
             let mut request = ffi::RSMPI_REQUEST_NULL;
-            ffi::MPI_Isend(source(items), length(items), byte(), to as c_int, 0, self.raw, &mut request);
+            ffi::MPI_Isend(
+                source(items),
+                length(items),
+                byte(),
+                to as c_int,
+                0,
+                self.raw,
+                &mut request,
+            );
             request
         }
     }
@@ -188,7 +256,15 @@ impl Comm {
                 ffi::MPI_Irecv(buffer, bytes, byte(), from, 0, self.raw, &mut request);
                 self.wait(request);
             } else {
-                ffi::MPI_Recv(buffer, bytes, byte(), from, 0, self.raw, ffi::RSMPI_STATUS_IGNORE);
+                ffi::MPI_Recv(
+                    buffer,
+                    bytes,
+                    byte(),
+                    from,
+                    0,
+                    self.raw,
+                    ffi::RSMPI_STATUS_IGNORE,
+                );
             }
         }
     }
@@ -201,7 +277,15 @@ impl Comm {
         // SAFETY: the buffer has the stated length, and the request is complete before this returns.
         unsafe {
             let mut request = ffi::RSMPI_REQUEST_NULL;
-            ffi::MPI_Irecv(target(items), length(items), byte(), from as c_int, 0, self.raw, &mut request);
+            ffi::MPI_Irecv(
+                target(items),
+                length(items),
+                byte(),
+                from as c_int,
+                0,
+                self.raw,
+                &mut request,
+            );
             for attempt in 1u64.. {
                 ffi::MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE);
                 if done != 0 {
@@ -225,13 +309,21 @@ impl Comm {
         // SAFETY: `waiting` is writable.
         unsafe {
             let (anyone, any_tag) = (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_ANY_TAG);
-            ffi::MPI_Iprobe(anyone, any_tag, self.raw, &mut waiting, ffi::RSMPI_STATUS_IGNORE)
+            ffi::MPI_Iprobe(
+                anyone,
+                any_tag,
+                self.raw,
+                &mut waiting,
+                ffi::RSMPI_STATUS_IGNORE,
+            )
         };
         waiting != 0
     }
 
     pub fn send_value(&self, to: usize, value: &impl Serialize) {
-        let json = serde_json::to_vec(value).map_err(|error| error.to_string()).or_fail();
+        let json = serde_json::to_vec(value)
+            .map_err(|error| error.to_string())
+            .or_fail();
         self.send(to, &[json.len() as u64]);
         self.send(to, &json);
     }
@@ -242,7 +334,9 @@ impl Comm {
         let mut json = vec![0u8; bytes[0] as usize];
         self.receive(from, &mut json);
         let value = serde_json::from_slice(&json);
-        value.map_err(|error| format!("a message between ranks is damaged: {error}")).or_fail()
+        value
+            .map_err(|error| format!("a message between ranks is damaged: {error}"))
+            .or_fail()
     }
 
     /// Gives every rank the text of `root`.
@@ -257,7 +351,11 @@ impl Comm {
 
     /// Gives every rank the error of the lowest rank that has one.
     pub fn agree<T>(&self, mine: Result<T, String>) -> Result<T, String> {
-        match self.all_gather(&[u8::from(mine.is_err())]).iter().position(|&failed| failed != 0) {
+        match self
+            .all_gather(&[u8::from(mine.is_err())])
+            .iter()
+            .position(|&failed| failed != 0)
+        {
             Some(root) => Err(self.share_text(root, &mine.err().unwrap_or_default())),
             None => mine,
         }

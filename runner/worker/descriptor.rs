@@ -31,7 +31,11 @@ impl Inherited {
             if libc::fstat(number, &mut file) != 0 {
                 return None;
             }
-            Some(Inherited { number, device: file.st_dev as u64, inode: file.st_ino as u64 })
+            Some(Inherited {
+                number,
+                device: file.st_dev as u64,
+                inode: file.st_ino as u64,
+            })
         }
     }
 
@@ -42,7 +46,9 @@ impl Inherited {
 
     /// Our descriptor, or else one of the program's for the same file.
     pub fn find(self) -> Option<RawFd> {
-        let mut candidates = [self.number].into_iter().chain(libc::STDOUT_FILENO..=LAST_NUMBER);
+        let mut candidates = [self.number]
+            .into_iter()
+            .chain(libc::STDOUT_FILENO..=LAST_NUMBER);
         candidates.find(|&number| Inherited { number, ..self }.is_intact())
     }
 

@@ -19,7 +19,9 @@ use crate::protocol::{ATTACH, OBSERVER, PROFILE, Program, Record};
 use crate::system;
 
 pub fn become_program(program: &Program) -> ! {
-    let [name, arguments @ ..] = &program.command[..] else { fail("the command is empty".to_owned()) };
+    let [name, arguments @ ..] = &program.command[..] else {
+        fail("the command is empty".to_owned())
+    };
     let handover = prepare(program).unwrap_or_else(|reason| {
         emit(&Record::Skipped { reason });
         exit(0)
@@ -38,24 +40,38 @@ pub fn become_program(program: &Program) -> ! {
         unsafe { libc::alarm((program.setting.timeout + safety::GRACE).ceil() as u32) };
     }
     let error = command.args(arguments).exec();
-    fail(format!("cannot start {name} on {}: {error}", system::host_name()))
+    fail(format!(
+        "cannot start {name} on {}: {error}",
+        system::host_name()
+    ))
 }
 
 fn set_openmp(command: &mut Command, program: &Program, cpus: &[u32]) {
     if program.set_omp_num_threads {
-        command.env("OMP_NUM_THREADS", program.setting.threads.max(1).to_string());
+        command.env(
+            "OMP_NUM_THREADS",
+            program.setting.threads.max(1).to_string(),
+        );
     }
     let is_set = |name: &&str| std::env::var_os(name).is_some();
     if cpus.len() > 1 && !["OMP_PLACES", "OMP_PROC_BIND"].iter().any(is_set) {
         let places = Vec::from_iter(cpus.iter().map(|cpu| format!("{{{cpu}}}")));
-        command.env("OMP_PLACES", places.join(",")).env("OMP_PROC_BIND", "close");
+        command
+            .env("OMP_PLACES", places.join(","))
+            .env("OMP_PROC_BIND", "close");
     }
 }
 
 /// Sets what `preload/launch.rs` reads.
 fn preload(command: &mut Command, program: &Program, mut handover: Handover) -> Option<()> {
     let worker = std::env::current_exe().ok()?;
-    let path = |name: &str| program.copies.get(name).cloned().unwrap_or_else(|| worker.with_file_name(name));
+    let path = |name: &str| {
+        program
+            .copies
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| worker.with_file_name(name))
+    };
     let mut ours = OsString::from(without_separators(path(ATTACH))?);
     if program.observe.profile {
         ours.push(":");
@@ -68,10 +84,17 @@ fn preload(command: &mut Command, program: &Program, mut handover: Handover) -> 
     }
     let records = Inherited::copy_of(libc::STDOUT_FILENO)?;
     handover.records = Some(records);
-    let Inherited { number, device, inode } = records;
+    let Inherited {
+        number,
+        device,
+        inode,
+    } = records;
     command
         .env("MPITRIAL_RANK", serde_json::to_string(&handover).ok()?)
-        .env("MPITRIAL_RECORDS", format!("{number} {device} {inode} {}", std::process::id()))
+        .env(
+            "MPITRIAL_RECORDS",
+            format!("{number} {device} {inode} {}", std::process::id()),
+        )
         .env("MPITRIAL_FAMILY", library::FAMILY.to_string())
         .env("MPITRIAL_RANK_LIBRARY", &handover.library.path)
         .env("MPITRIAL_RANK_VERSION", &handover.library.version)
@@ -87,12 +110,20 @@ fn without_separators(path: PathBuf) -> Option<PathBuf> {
     if !path.to_string_lossy().contains([' ', ':']) {
         return Some(path);
     }
-    Some(format!("/proc/{}/fd/{}", std::process::id(), Inherited::copy_of(file.as_raw_fd())?.number).into())
+    Some(
+        format!(
+            "/proc/{}/fd/{}",
+            std::process::id(),
+            Inherited::copy_of(file.as_raw_fd())?.number
+        )
+        .into(),
+    )
 }
 
 fn prepare(program: &Program) -> Result<Handover, String> {
     let setting = &program.setting;
-    let needs_place = setting.load > 0 || !matches!(setting.affinity, Affinity::Default | Affinity::None);
+    let needs_place =
+        setting.load > 0 || !matches!(setting.affinity, Affinity::Default | Affinity::None);
     // With these, a rank's place does not depend on how many ranks come after it.
     let needs_no_count = matches!(
         setting.affinity,
@@ -105,11 +136,15 @@ fn prepare(program: &Program) -> Result<Handover, String> {
     );
     let (rank, ranks) = match placement::local_rank_from_environment() {
         Some((_, None)) if !needs_no_count && setting.ranks > 1 => {
-            return Err("this launcher does not tell a program how many ranks its host has".to_owned());
+            return Err(
+                "this launcher does not tell a program how many ranks its host has".to_owned(),
+            );
         }
         Some((rank, ranks)) => (rank, ranks.unwrap_or(0).max(rank + 1)),
         None if needs_place && setting.ranks > 1 => {
-            return Err("this launcher does not tell a program its place among a host's ranks".to_owned());
+            return Err(
+                "this launcher does not tell a program its place among a host's ranks".to_owned(),
+            );
         }
         None => (0, setting.ranks.max(1) as usize),
     };
@@ -117,20 +152,32 @@ fn prepare(program: &Program) -> Result<Handover, String> {
     if let Affinity::NearNic(_) = setting.affinity {
         topology.nics = system::nics();
     }
-    let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
+    let given =
+        system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
     let launcher = system::parent_cpu_mask().unwrap_or_else(|_| given.clone());
     let threads = setting.threads.max(1) as usize;
     let slots = ranks * threads;
     let placed = place(&topology.within(&given), &setting.affinity, slots)?;
-    let load = (rank == 0 && setting.load > 0).then(|| Load::start(setting.load, &launcher).or_fail());
-    let cpus = placed.as_ref().map_or(Vec::new(), |cpus| cpus[rank * threads..][..threads].to_vec());
+    let load =
+        (rank == 0 && setting.load > 0).then(|| Load::start(setting.load, &launcher).or_fail());
+    let cpus = placed.as_ref().map_or(Vec::new(), |cpus| {
+        cpus[rank * threads..][..threads].to_vec()
+    });
     if !cpus.is_empty() {
         system::bind(&cpus)?;
     }
     let used = placed.map_or(given.len() * ranks, |cpus| BTreeSet::from_iter(cpus).len());
-    safety::limit_real_time(setting, slots, used.min(slots).min(launcher.len()), launcher.len())?;
+    safety::limit_real_time(
+        setting,
+        slots,
+        used.min(slots).min(launcher.len()),
+        launcher.len(),
+    )?;
     system::set_policy(setting.scheduler)?;
-    let (shares_cpus, load) = (used.min(launcher.len()) < slots, load.and_then(Load::hand_over));
+    let (shares_cpus, load) = (
+        used.min(launcher.len()) < slots,
+        load.and_then(Load::hand_over),
+    );
     Ok(Handover {
         setting: setting.clone(),
         observe: program.observe,

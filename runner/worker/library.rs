@@ -12,14 +12,23 @@ use crate::model::{Family, LibraryInfo, LoadedLibrary, ThreadLevel};
 use crate::system;
 
 /// MPICH's handles are integers, and Open MPI's are pointers.
-pub const FAMILY: Family = if size_of::<ffi::MPI_Comm>() == 4 { Family::Mpich } else { Family::OpenMpi };
+pub const FAMILY: Family = if size_of::<ffi::MPI_Comm>() == 4 {
+    Family::Mpich
+} else {
+    Family::OpenMpi
+};
 
 /// The world, and the thread level that MPI provides.
 pub fn initialise(level: ThreadLevel) -> (Comm, ThreadLevel) {
     // SAFETY: MPI starts once, and only `finalise` ends it, as the last act.
     unsafe {
         let mut provided = 0;
-        let error = ffi::MPI_Init_thread(null_mut(), null_mut(), levels()[level as usize].1, &mut provided);
+        let error = ffi::MPI_Init_thread(
+            null_mut(),
+            null_mut(),
+            levels()[level as usize].1,
+            &mut provided,
+        );
         if error != 0 {
             fail(format!("MPI_Init_thread failed with error {error}"));
         }
@@ -44,13 +53,18 @@ pub fn thread_level() -> ThreadLevel {
     let mut provided = 0;
     // SAFETY: `provided` is writable.
     unsafe { ffi::MPI_Query_thread(&mut provided) };
-    levels().iter().rfind(|(_, code)| *code <= provided).map_or(ThreadLevel::Single, |(level, _)| *level)
+    levels()
+        .iter()
+        .rfind(|(_, code)| *code <= provided)
+        .map_or(ThreadLevel::Single, |(level, _)| *level)
 }
 
 /// Whether this is MPICH 4.0, whose `MPI_Finalize` can hang over TCP.
 pub fn is_mpich_4_0() -> bool {
     let version = version();
-    version.strip_prefix("MPICH Version:").is_some_and(|number| number.trim_start().starts_with("4.0"))
+    version
+        .strip_prefix("MPICH Version:")
+        .is_some_and(|number| number.trim_start().starts_with("4.0"))
 }
 
 /// # Safety
@@ -63,9 +77,17 @@ pub unsafe fn finalise() {
 pub fn describe() -> LibraryInfo {
     let LoadedLibrary { path, bytes, .. } = loaded();
     let controls = read_back::controls();
-    let names = std::collections::BTreeSet::from_iter(controls.iter().map(|control| control.name.clone()));
+    let names =
+        std::collections::BTreeSet::from_iter(controls.iter().map(|control| control.name.clone()));
     let (variables, algorithms) = (Vec::from_iter(names), read_back::algorithms(&controls));
-    LibraryInfo { family: FAMILY, version: version(), path, bytes, variables, algorithms }
+    LibraryInfo {
+        family: FAMILY,
+        version: version(),
+        path,
+        bytes,
+        variables,
+        algorithms,
+    }
 }
 
 pub fn loaded() -> LoadedLibrary {

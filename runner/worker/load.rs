@@ -32,14 +32,32 @@ impl Load {
     pub fn start(processes: u32, cpus: &[u32]) -> Result<Load, String> {
         let cannot = |error: std::io::Error| format!("cannot start the load processes: {error}");
         let mut command = Command::new(std::env::current_exe().map_err(cannot)?);
-        let numbers = [std::process::id(), processes].into_iter().chain(cpus.iter().copied());
-        command.arg(FLAG).args(numbers.map(|number| number.to_string()));
-        let mut supervisor = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(cannot)?;
-        let answers = OwnedFd::from(supervisor.stdout.take().ok_or("the load processes have no output")?);
-        let mut load = Load { supervisor: supervisor.id(), answers: BufReader::new(answers.into()) };
+        let numbers = [std::process::id(), processes]
+            .into_iter()
+            .chain(cpus.iter().copied());
+        command
+            .arg(FLAG)
+            .args(numbers.map(|number| number.to_string()));
+        let mut supervisor = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()
+            .map_err(cannot)?;
+        let answers = OwnedFd::from(
+            supervisor
+                .stdout
+                .take()
+                .ok_or("the load processes have no output")?,
+        );
+        let mut load = Load {
+            supervisor: supervisor.id(),
+            answers: BufReader::new(answers.into()),
+        };
         match load.answer().unwrap_or_default().processes {
             started if started == processes => Ok(load),
-            started => Err(format!("only {started} of {processes} load processes could be started")),
+            started => Err(format!(
+                "only {started} of {processes} load processes could be started"
+            )),
         }
     }
 
@@ -56,7 +74,10 @@ impl Load {
         }
         // SAFETY: it is still the pipe that was handed over, which nothing else uses.
         let answers = unsafe { File::from_raw_fd(answers.number) };
-        Some(Load { supervisor, answers: BufReader::new(answers) })
+        Some(Load {
+            supervisor,
+            answers: BufReader::new(answers),
+        })
     }
 
     fn answer(&mut self) -> Option<LoadUsage> {
@@ -88,7 +109,11 @@ pub fn spec_from_args(mut args: impl Iterator<Item = String>) -> Option<LoadSpec
         return None;
     }
     let mut numbers = args.filter_map(|arg| arg.parse().ok());
-    Some(LoadSpec { rank: numbers.next()?, processes: numbers.next()?, cpus: numbers.collect() })
+    Some(LoadSpec {
+        rank: numbers.next()?,
+        processes: numbers.next()?,
+        cpus: numbers.collect(),
+    })
 }
 
 pub fn supervise(spec: LoadSpec) -> ! {
@@ -104,15 +129,23 @@ pub fn supervise(spec: LoadSpec) -> ! {
         libc::sigaddset(&mut signals, libc::SIGTERM);
         // An ignored signal may be dropped, even while it is blocked.
         extern "C" fn noted(_: std::ffi::c_int) {}
-        libc::signal(libc::SIGCHLD, noted as extern "C" fn(_) as libc::sighandler_t);
+        libc::signal(
+            libc::SIGCHLD,
+            noted as extern "C" fn(_) as libc::sighandler_t,
+        );
         libc::sigprocmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
         signals
     };
     // The scheduler may share CPUs out by session. If ranks have their own, so do their competitors.
     // SAFETY: the call takes only a number.
     let own_sessions = unsafe { libc::getsid(0) } as u32 == spec.rank;
-    let mut children: Vec<_> = (0..spec.processes).filter_map(|_| fork_competitor(own_sessions)).collect();
-    let mut usage = LoadUsage { processes: children.len() as u32, ..LoadUsage::default() };
+    let mut children: Vec<_> = (0..spec.processes)
+        .filter_map(|_| fork_competitor(own_sessions))
+        .collect();
+    let mut usage = LoadUsage {
+        processes: children.len() as u32,
+        ..LoadUsage::default()
+    };
     answer(&usage);
     let mut signal = 0;
     // SAFETY: both arguments are valid.
@@ -127,7 +160,9 @@ pub fn supervise(spec: LoadSpec) -> ! {
     usage.processes = children.len() as u32;
     // SAFETY: these are our children and have not been waited for, so their ids are still their own.
     unsafe {
-        children.iter().for_each(|&child| _ = libc::kill(child, libc::SIGKILL));
+        children
+            .iter()
+            .for_each(|&child| _ = libc::kill(child, libc::SIGKILL));
         while libc::wait(std::ptr::null_mut()) > 0 {}
     }
     usage.cpu_time = system::children_cpu_time().unwrap_or(0.0);
@@ -137,7 +172,11 @@ pub fn supervise(spec: LoadSpec) -> ! {
 
 fn answer(usage: &LoadUsage) {
     use std::io::Write;
-    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(usage).unwrap_or_default());
+    let _ = writeln!(
+        std::io::stdout(),
+        "{}",
+        serde_json::to_string(usage).unwrap_or_default()
+    );
 }
 
 /// Dies with `parent`, and now if that is gone already.

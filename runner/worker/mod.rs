@@ -36,7 +36,11 @@ use crate::protocol::{Job, Record, Request};
 use crate::system;
 
 pub fn main() {
-    let args = || std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
+    let args = || {
+        std::env::args_os()
+            .skip(1)
+            .map(|arg| arg.to_string_lossy().into_owned())
+    };
     if let Some(spec) = load::spec_from_args(args()) {
         load::supervise(spec);
     }
@@ -53,7 +57,10 @@ pub fn main() {
         Request::Describe(path) => emit(&Record::Plugin(Plugin::load(&path).or_fail().info)),
         Request::Probe => {
             let (mut host, library) = (system::host_info().or_fail(), library::loaded());
-            host.facts.insert("mpi_library".to_owned(), format!("{}, {} bytes", library.path, library.bytes));
+            host.facts.insert(
+                "mpi_library".to_owned(),
+                format!("{}, {} bytes", library.path, library.bytes),
+            );
             output::emit_in_pieces(&Record::Host(host))
         }
         Request::Start(setup) => {
@@ -84,7 +91,9 @@ fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) 
     safety::end_after(job.setting.timeout);
     // The launcher would wait for whatever a kernel has left running.
     let _reaper = system::Reaper::start();
-    let kernel = Plugin::load(&job.plugin).and_then(|plugin| plugin.choose(job)).or_fail();
+    let kernel = Plugin::load(&job.plugin)
+        .and_then(|plugin| plugin.choose(job))
+        .or_fail();
     memory::choose(job.setting.memory);
     let mut rank = Rank::start(&job.setting);
     let outcome = rank.place_threads(&job.setting).and_then(|()| {
@@ -116,14 +125,19 @@ fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
 fn try_gpu_buffers(rank: &Rank, session: &mut Session, job: &Job, ends: MemoryEnds) {
     let kernel = &job.kernel;
     for size in job.sizes.iter() {
-        let reason =
-            format!("this MPI did not survive a first call of {kernel} on {ends} memory, at size {size}");
-        rank.announce(&Record::Trial { reason: Some(reason) });
+        let reason = format!(
+            "this MPI did not survive a first call of {kernel} on {ends} memory, at size {size}"
+        );
+        rank.announce(&Record::Trial {
+            reason: Some(reason),
+        });
         // For the record to leave the host before a crash ends its launcher.
         std::thread::sleep(Duration::from_millis(20));
         rank.world.barrier();
         // A size that is skipped here is skipped again, with its reason, when it is measured.
-        let has_run = session.with_sampler(size, |sampler| drop(sampler.take(1, true))).is_ok();
+        let has_run = session
+            .with_sampler(size, |sampler| drop(sampler.take(1, true)))
+            .is_ok();
         session.tear_down();
         // An empty message shows nothing. After any other, a crash is the library's failure.
         if has_run && size > 0 {

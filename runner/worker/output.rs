@@ -29,7 +29,9 @@ pub fn claim_stdout() {
             libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
         }
     }
-    std::panic::set_hook(Box::new(|panic| fail(format!("the worker has a bug: {panic}"))));
+    std::panic::set_hook(Box::new(|panic| {
+        fail(format!("the worker has a bug: {panic}"))
+    }));
 }
 
 /// Inside a program, whose standard output stays its own.
@@ -59,7 +61,9 @@ fn write_to(descriptor: c_int, mut bytes: &[u8]) -> std::io::Result<()> {
             Ok(0) => return Err(ErrorKind::WriteZero.into()),
             Ok(written) => bytes = &bytes[written..],
             // A program that makes its standard output non-blocking does the same to our copy.
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
                 std::thread::sleep(std::time::Duration::from_millis(1));
             }
             Err(error) => return Err(error),
@@ -69,13 +73,22 @@ fn write_to(descriptor: c_int, mut bytes: &[u8]) -> std::io::Result<()> {
 }
 
 pub fn emit(record: &Record) {
-    write(&record.framed().map_err(|error| format!("cannot write a record: {error}")).or_fail());
+    write(
+        &record
+            .framed()
+            .map_err(|error| format!("cannot write a record: {error}"))
+            .or_fail(),
+    );
 }
 
 /// For a long record that other ranks write too.
 pub fn emit_in_pieces(record: &Record) {
     let writer = format!("{}/{}", system::host_name(), std::process::id());
-    for piece in record.pieces(&writer).map_err(|error| error.to_string()).or_fail() {
+    for piece in record
+        .pieces(&writer)
+        .map_err(|error| error.to_string())
+        .or_fail()
+    {
         emit(&piece);
         // A launcher that finds many lines waiting may cut them anywhere.
         std::thread::sleep(std::time::Duration::from_micros(500));
@@ -96,7 +109,10 @@ pub fn fail(mut reason: String) -> ! {
         reason.replace_range(end.., "...");
     }
     if let Some(rule) = RULE.lock().ok().and_then(|mut rule| rule.take()) {
-        emit(&Record::Rule { rule, broken: Some(reason.clone()) });
+        emit(&Record::Rule {
+            rule,
+            broken: Some(reason.clone()),
+        });
     }
     emit(&Record::Failed { reason });
     // SAFETY: a null stream means all of them. This keeps what a C plugin has printed.
@@ -144,7 +160,10 @@ impl CrashReporter {
     pub fn on(signals: &[c_int], reason: String) -> CrashReporter {
         let record = Record::Failed { reason }.framed().unwrap_or_default();
         CRASH_RECORD.store(Box::into_raw(Box::new(record)), SeqCst);
-        let previous = signals.iter().map(|&signal| (signal, system::signal_action(signal))).collect();
+        let previous = signals
+            .iter()
+            .map(|&signal| (signal, system::signal_action(signal)))
+            .collect();
         for &signal in signals {
             // SAFETY: the handler makes only calls that are safe in one.
             unsafe { libc::signal(signal, REPORT_CRASH as libc::sighandler_t) };

@@ -25,7 +25,11 @@ unsafe impl Plain for ThreadPlace {}
 pub fn share_cpus<'a>(places: impl IntoIterator<Item = &'a ThreadPlace>) -> bool {
     let (mut taken, mut in_rank, mut on_host) = (BTreeSet::new(), BTreeMap::new(), BTreeMap::new());
     let overflows = |counts: &mut BTreeMap<u32, u32>, key, room| {
-        *counts.entry(key).and_modify(|count| *count += 1).or_insert(1) > room
+        *counts
+            .entry(key)
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+            > room
     };
     places.into_iter().any(|place| match place.cpu {
         0.. => !taken.insert((place.host, place.cpu)),
@@ -48,10 +52,14 @@ pub fn local_rank_from_environment() -> Option<(usize, Option<usize>)> {
     ];
     // Slurm writes "4(x2)" for two hosts with four each. An uneven list gives no number.
     let number = |name| {
-        let text = std::env::var(name).ok().filter(|text| !text.contains(','))?;
+        let text = std::env::var(name)
+            .ok()
+            .filter(|text| !text.contains(','))?;
         text.split('(').next()?.parse().ok()
     };
-    NAMES.into_iter().find_map(|(rank, ranks)| Some((number(rank)?, number(ranks))))
+    NAMES
+        .into_iter()
+        .find_map(|(rank, ranks)| Some((number(rank)?, number(ranks))))
 }
 
 #[cfg(test)]
@@ -60,10 +68,20 @@ mod tests {
 
     #[test]
     fn threads_share_cpus_when_they_share_a_binding_or_outnumber_a_mask() {
-        let bound = |host, cpu| ThreadPlace { host, cpu, ..ThreadPlace::default() };
+        let bound = |host, cpu| ThreadPlace {
+            host,
+            cpu,
+            ..ThreadPlace::default()
+        };
         assert!(!share_cpus(&[bound(0, 0), bound(0, 1), bound(2, 0)]));
         assert!(share_cpus(&[bound(0, 1), bound(0, 1)]));
-        let free = |rank, rank_cpus| ThreadPlace { rank, host: 0, cpu: -1, rank_cpus, host_cpus: 2 };
+        let free = |rank, rank_cpus| ThreadPlace {
+            rank,
+            host: 0,
+            cpu: -1,
+            rank_cpus,
+            host_cpus: 2,
+        };
         assert!(!share_cpus(&[free(0, 2), free(1, 2)]));
         assert!(share_cpus(&[free(0, 2), free(1, 2), free(2, 2)]));
         assert!(share_cpus(&[free(0, 1), free(0, 1)]));

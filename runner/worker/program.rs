@@ -64,8 +64,12 @@ static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
 /// Follows `MPI_Init`. The argument is a [`Handover`] in JSON.
 pub fn begin_in_program(handover: &[u8]) {
     let handover = serde_json::from_slice::<Handover>(handover).ok();
-    let (Some(handover), Ok(mut running)) = (handover, RUNNING.lock()) else { return };
-    let Some(records) = handover.records else { return };
+    let (Some(handover), Ok(mut running)) = (handover, RUNNING.lock()) else {
+        return;
+    };
+    let Some(records) = handover.records else {
+        return;
+    };
     output::send_records_to(records);
     if let Some((_, answers)) = handover.load {
         answers.close_on_exec();
@@ -76,16 +80,29 @@ pub fn begin_in_program(handover: &[u8]) {
     Rank::check_world(&world, &handover.setting);
 
     let started = Instant::now();
-    let counters = handover.observe.is_reported().then(|| Counters::start(&handover));
+    let counters = handover
+        .observe
+        .is_reported()
+        .then(|| Counters::start(&handover));
     let overhead = started.elapsed().as_secs_f64();
     world.barrier();
     let waited = started.elapsed().as_secs_f64() - overhead;
     if let Some(start) = symbol(c"mpitrial_profile_start") {
         // SAFETY: `preload/profile.rs` gives it this type.
         let start = unsafe { transmute::<*mut c_void, extern "C" fn(c_int)>(start) };
-        start(if library::FAMILY == Family::OpenMpi { -2 } else { -1 });
+        start(if library::FAMILY == Family::OpenMpi {
+            -2
+        } else {
+            -1
+        });
     }
-    *running = Some(Running { handover, counters, overhead, waited, began: Instant::now() });
+    *running = Some(Running {
+        handover,
+        counters,
+        overhead,
+        waited,
+        began: Instant::now(),
+    });
 }
 
 impl Counters {
@@ -98,13 +115,19 @@ impl Counters {
         let sockets = system::connections().ok();
         let cpu_time = system::process_cpu_time();
         thread.begin();
-        Counters { thread, host, sockets, cpu_time }
+        Counters {
+            thread,
+            host,
+            sockets,
+            cpu_time,
+        }
     }
 
     /// The program has run for `seconds`, from `began`.
     fn stop(mut self, handover: &Handover, began: Instant, seconds: f64) -> Counted {
         let mut reasons = Reasons::default();
-        let profile = profile(&mut reasons).map(|(in_mpi, calls)| (in_mpi, seconds - in_mpi, calls));
+        let profile =
+            profile(&mut reasons).map(|(in_mpi, calls)| (in_mpi, seconds - in_mpi, calls));
         self.thread.end();
         let cpu_time = system::process_cpu_time() - self.cpu_time;
         let host = self.host.map(|host| host.end(&mut reasons));
@@ -123,7 +146,15 @@ impl Counters {
             let reason = "the program kept threads busy that are not OpenMP's";
             reasons.keep::<()>("threads", Err(reason.to_owned()));
         }
-        Counted { threads, cpu_time, host, reasons, profile, tcp_received, operations: Default::default() }
+        Counted {
+            threads,
+            cpu_time,
+            host,
+            reasons,
+            profile,
+            tcp_received,
+            operations: Default::default(),
+        }
     }
 }
 
@@ -147,7 +178,16 @@ fn check_library(world: &Comm, handover: &Handover) {
 /// Comes before `MPI_Finalize`.
 pub fn end_in_program(has_made_window: bool) {
     let running = RUNNING.lock().ok().and_then(|mut running| running.take());
-    let Some(Running { handover, counters, overhead, waited, began }) = running else { return };
+    let Some(Running {
+        handover,
+        counters,
+        overhead,
+        waited,
+        began,
+    }) = running
+    else {
+        return;
+    };
     let elapsed = began.elapsed();
     let counted = counters.map(|counters| counters.stop(&handover, began, elapsed.as_secs_f64()));
     // What follows may spin, which a real-time rank must not. Any other policy or niceness stays.
@@ -165,14 +205,20 @@ pub fn end_in_program(has_made_window: bool) {
     world.sleeping_wait = world.max(&[u8::from(handover.shares_cpus)])[0] != 0;
     let nanoseconds = world.all_gather(&[elapsed.as_nanos() as u64]);
     let longest = Duration::from_nanos(nanoseconds.into_iter().max().unwrap_or_default());
-    let observed = counted.and_then(|counted| observation(world, &handover, counted, has_made_window));
+    let observed =
+        counted.and_then(|counted| observation(world, &handover, counted, has_made_window));
     if let Some(observed) = observed {
         // What the program has printed on other ranks may still be on its way.
         output::emit_in_pieces(&Record::Observed(Box::new(observed)));
     }
     if world.rank == 0 {
-        emit(&Record::Elapsed { seconds: longest.as_secs_f64(), waited });
-        emit(&Record::Overhead { seconds: overhead + arrived.elapsed().as_secs_f64() });
+        emit(&Record::Elapsed {
+            seconds: longest.as_secs_f64(),
+            waited,
+        });
+        emit(&Record::Overhead {
+            seconds: overhead + arrived.elapsed().as_secs_f64(),
+        });
     }
     world.barrier();
 }
@@ -208,7 +254,10 @@ fn observation(
     let window_within_host = is_true_anywhere(world, has_made_window && rank.host.size > 1);
     let mut observed = observe::gather(&rank, handover.observe, counted);
     observe::test_collectives(&rank, &mut observed);
-    Some(Observation { window_within_host, ..observed? })
+    Some(Observation {
+        window_within_host,
+        ..observed?
+    })
 }
 
 fn is_true_anywhere(world: Comm, is_true_here: bool) -> bool {
@@ -219,20 +268,26 @@ fn is_true_anywhere(world: Comm, is_true_here: bool) -> bool {
 fn received_since(before: Connections) -> Option<u64> {
     let earlier = |socket| before.tcp.get(&socket).map_or(0, |(_, bytes)| *bytes);
     let now = system::connections().ok()?.tcp;
-    Some(now.into_iter().map(|(socket, (_, bytes))| bytes.saturating_sub(earlier(socket))).sum())
+    Some(
+        now.into_iter()
+            .map(|(socket, (_, bytes))| bytes.saturating_sub(earlier(socket)))
+            .sum(),
+    )
 }
 
 fn symbol(name: &CStr) -> Option<*mut c_void> {
     // SAFETY: it only looks a name up.
-    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|address| !address.is_null())
+    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
+        .filter(|address| !address.is_null())
 }
 
 /// This thread's seconds in MPI, and the rank's calls.
 fn profile(reasons: &mut Reasons) -> Option<(f64, Vec<Call>)> {
     // SAFETY: `preload/profile.rs` gives it this type, and never frees its text.
     let json = unsafe {
-        let stop =
-            transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(c"mpitrial_profile_stop")?);
+        let stop = transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(
+            c"mpitrial_profile_stop",
+        )?);
         stop()
     };
     if json.is_null() {
@@ -260,7 +315,11 @@ fn openmp_threads(handover: &Handover, began: Instant) -> Option<Vec<ThreadUsage
         let mut watch = ThreadWatch::default();
         // A program that chooses its own team keeps it on its rank's one CPU.
         let cpus = &team.handover.cpus;
-        let cpu = if cpus.len() == 1 { cpus.first() } else { cpus.get(number) };
+        let cpu = if cpus.len() == 1 {
+            cpus.first()
+        } else {
+            cpus.get(number)
+        };
         watch.expect(cpu.copied(), team.handover.setting.scheduler);
         watch.count_whole_life(team.began);
         watch.end();
@@ -276,8 +335,17 @@ fn openmp_threads(handover: &Handover, began: Instant) -> Option<Vec<ThreadUsage
             transmute::<*mut c_void, extern "C" fn() -> c_int>(symbol(c"omp_get_thread_num")?),
         )
     };
-    let team = Team { handover, began, number, seen: Mutex::default() };
-    let tasks = || std::fs::read_dir("/proc/self/task").ok().map(Iterator::count);
+    let team = Team {
+        handover,
+        began,
+        number,
+        seen: Mutex::default(),
+    };
+    let tasks = || {
+        std::fs::read_dir("/proc/self/task")
+            .ok()
+            .map(Iterator::count)
+    };
     let before = tasks()?;
     parallel(look, &team, 0, 0);
     // Threads that had to be made for this question were not the program's.

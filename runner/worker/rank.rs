@@ -55,18 +55,25 @@ impl Rank {
         if let Affinity::NearNic(_) = setting.affinity {
             topology.nics = system::nics();
         }
-        let given = system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
+        let given =
+            system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
         bind_early(setting, &topology.within(&given));
         let (memory_before, began) = (system::proportional_memory().ok(), Instant::now());
         let (world, thread_level) = library::initialise(setting.thread_level);
         let seconds = began.elapsed().as_secs_f64();
-        let startup = Startup { seconds, memory_before, memory_after: system::proportional_memory().ok() };
+        let startup = Startup {
+            seconds,
+            memory_before,
+            memory_after: system::proportional_memory().ok(),
+        };
         Rank::check_world(&world, setting);
         let rank = Rank::join(world, thread_level, topology, given);
         Rank {
             startup,
             asked: setting.read_back.clone(),
-            kernel_comms: (0..=setting.threads.max(1)).map(|_| world.duplicate()).collect(),
+            kernel_comms: (0..=setting.threads.max(1))
+                .map(|_| world.duplicate())
+                .collect(),
             ..rank
         }
     }
@@ -84,13 +91,21 @@ impl Rank {
     pub fn check_world(world: &Comm, setting: &RankSetup) {
         if world.size != setting.ranks as usize {
             let cause = match world.size {
-                1 => format!("; is the launcher another MPI's? This kit is for {}", library::FAMILY),
+                1 => format!(
+                    "; is the launcher another MPI's? This kit is for {}",
+                    library::FAMILY
+                ),
                 _ => String::new(),
             };
-            fail(format!("MPI_COMM_WORLD has size {}, not {}{cause}", world.size, setting.ranks));
+            fail(format!(
+                "MPI_COMM_WORLD has size {}, not {}{cause}",
+                world.size, setting.ranks
+            ));
         }
         if world.rank == 0 {
-            emit(&Record::Started { ranks: setting.ranks });
+            emit(&Record::Started {
+                ranks: setting.ranks,
+            });
         }
     }
 
@@ -100,11 +115,24 @@ impl Rank {
         let everyone = world.all_gather(&[hash(system::host_name()), boot, cpus]);
         let everyone = everyone.chunks(3);
         let mut lowest = BTreeMap::new();
-        let first_on_host = |(rank, facts): (usize, &[u64])| *lowest.entry(facts[0]).or_insert(rank);
+        let first_on_host =
+            |(rank, facts): (usize, &[u64])| *lowest.entry(facts[0]).or_insert(rank);
         let host_of: Vec<usize> = everyone.clone().enumerate().map(first_on_host).collect();
-        let host = if lowest.len() == 1 { world } else { world.split(host_of[world.rank]) };
-        let cpus = everyone.clone().map(|facts| facts[2] as u32).max().unwrap_or(0);
-        let usable = host.max(&(0..cpus).map(|cpu| u8::from(given.contains(&cpu))).collect::<Vec<_>>());
+        let host = if lowest.len() == 1 {
+            world
+        } else {
+            world.split(host_of[world.rank])
+        };
+        let cpus = everyone
+            .clone()
+            .map(|facts| facts[2] as u32)
+            .max()
+            .unwrap_or(0);
+        let usable = host.max(
+            &(0..cpus)
+                .map(|cpu| u8::from(given.contains(&cpu)))
+                .collect::<Vec<_>>(),
+        );
         Rank {
             one_kernel: boot != 0 && everyone.clone().all(|facts| facts[1] == boot),
             kernel_comms: Vec::new(),
@@ -127,32 +155,47 @@ impl Rank {
     pub fn place_threads(&mut self, setting: &RankSetup) -> Result<(), String> {
         let threads = setting.threads.max(1) as usize;
         let slots = self.host.size * threads;
-        let placed = place(&self.topology.within(&self.allowed), &setting.affinity, slots);
+        let placed = place(
+            &self.topology.within(&self.allowed),
+            &setting.affinity,
+            slots,
+        );
         let cpus = placed.clone().ok().flatten();
         let thread_place = |thread| ThreadPlace {
             rank: self.world.rank as u32,
             host: self.host_of[self.world.rank] as u32,
-            cpu: cpus.as_ref().map_or(-1, |cpus| cpus[self.host.rank * threads + thread] as i32),
+            cpu: cpus
+                .as_ref()
+                .map_or(-1, |cpus| cpus[self.host.rank * threads + thread] as i32),
             rank_cpus: self.given.len() as u32,
             host_cpus: self.allowed.len() as u32,
         };
-        self.places = self.world.all_gather(&(0..threads).map(thread_place).collect::<Vec<_>>());
+        self.places = self
+            .world
+            .all_gather(&(0..threads).map(thread_place).collect::<Vec<_>>());
         self.world.sleeping_wait = placement::share_cpus(&self.places);
         self.host.sleeping_wait = self.world.sleeping_wait;
 
-        let used = cpus.map_or(self.allowed.len(), |cpus| BTreeSet::from_iter(cpus).len()).min(slots);
+        let used = cpus
+            .map_or(self.allowed.len(), |cpus| BTreeSet::from_iter(cpus).len())
+            .min(slots);
         // A launcher may have bound the rank to fewer CPUs than it has threads.
         let used = used.min(self.given.len() * self.host.size);
         self.world.agree(if let Err(reason) = placed {
             Err(format!("{}: {reason}", system::host_name()))
         } else if self.thread_level < setting.thread_level {
-            Err(format!("this MPI provides thread level {} at most", self.thread_level))
+            Err(format!(
+                "this MPI provides thread level {} at most",
+                self.thread_level
+            ))
         } else {
             safety::limit_real_time(setting, slots, used, self.launcher_cpus().len())
         })?;
         // Now, while this thread has no policy that the processes would inherit and could not shed.
         if self.host.rank == 0 && setting.load > 0 {
-            self.load.set(Some(Load::start(setting.load, &self.launcher_cpus()).or_fail()));
+            self.load.set(Some(
+                Load::start(setting.load, &self.launcher_cpus()).or_fail(),
+            ));
         }
         Ok(())
     }
@@ -164,7 +207,9 @@ impl Rank {
     /// The CPUs that the launch as a whole may use on this host, even if the launcher bound its ranks.
     pub fn launcher_cpus(&self) -> Vec<u32> {
         let launcher = system::parent_cpu_mask().unwrap_or_default();
-        Vec::from_iter(BTreeSet::from_iter(launcher.into_iter().chain(self.allowed.iter().copied())))
+        Vec::from_iter(BTreeSet::from_iter(
+            launcher.into_iter().chain(self.allowed.iter().copied()),
+        ))
     }
 
     pub fn host_cores(&self) -> usize {
@@ -186,7 +231,9 @@ impl Rank {
             let _ = system::bind(&self.given);
         }
         let may_hang = self.may_hang_in_finalize();
-        self.world.sleeping_if(self.world.sleeping_wait || may_hang).barrier();
+        self.world
+            .sleeping_if(self.world.sleeping_wait || may_hang)
+            .barrier();
         self.announce(last);
         if may_hang {
             std::thread::sleep(PAUSE_BEFORE_FINALIZE);
@@ -211,9 +258,13 @@ impl Rank {
 /// Moves to our CPUs before MPI starts, as a launcher would have, so that its memory and its helper
 /// threads are near. This is a guess from the environment; `place_threads` decides.
 fn bind_early(setting: &RankSetup, topology: &Topology) {
-    let Some((rank, Some(ranks))) = placement::local_rank_from_environment() else { return };
+    let Some((rank, Some(ranks))) = placement::local_rank_from_environment() else {
+        return;
+    };
     let threads = setting.threads.max(1) as usize;
-    let Ok(Some(cpus)) = place(topology, &setting.affinity, ranks * threads) else { return };
+    let Ok(Some(cpus)) = place(topology, &setting.affinity, ranks * threads) else {
+        return;
+    };
     // Ranks on one CPU would take long to start MPI.
     if BTreeSet::from_iter(&cpus).len() == cpus.len()
         && let Some(mine) = cpus.chunks(threads).nth(rank)

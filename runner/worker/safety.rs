@@ -33,14 +33,23 @@ pub fn is_real_time(scheduler: Scheduler) -> bool {
 }
 
 /// Must come before a thread turns real-time. A host has `threads` of them, on `used` of its `cpus`.
-pub fn limit_real_time(setting: &RankSetup, threads: usize, used: usize, cpus: usize) -> Result<(), String> {
+pub fn limit_real_time(
+    setting: &RankSetup,
+    threads: usize,
+    used: usize,
+    cpus: usize,
+) -> Result<(), String> {
     if !is_real_time(setting.scheduler) {
         return Ok(());
     }
     // Threads on one CPU use up their allowances one after the other.
     let depth = threads.div_ceil(used.max(1)).max(1);
     let harmless = depth == 1 && used < cpus && setting.timeout > 0.0;
-    let seconds = if harmless { setting.timeout + GRACE } else { (LONGEST_LOCKOUT / depth as f64).max(0.05) };
+    let seconds = if harmless {
+        setting.timeout + GRACE
+    } else {
+        (LONGEST_LOCKOUT / depth as f64).max(0.05)
+    };
     system::limit_real_time(seconds)?;
     let reason = format!(
         "a rank under scheduler {} ran for {seconds:.2} s without sleeping, and was ended to keep the host \
@@ -60,7 +69,10 @@ impl RtThrottle {
     }
 
     pub fn sleep_if_due(&mut self) {
-        if self.0.is_some_and(|last| last.elapsed() > Duration::from_millis(20)) {
+        if self
+            .0
+            .is_some_and(|last| last.elapsed() > Duration::from_millis(20))
+        {
             std::thread::sleep(Duration::from_millis(1));
             self.0 = Some(Instant::now());
         }

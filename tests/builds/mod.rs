@@ -25,18 +25,27 @@ fn built_by(build: &str, matrix: &str, rest: &str) -> Sandbox {
 /// Runs `suite.toml` into a folder, and returns the time of its only point.
 #[track_caller]
 fn measure(sandbox: &Sandbox, folder: &str) -> Json {
-    sandbox.mpitrial(&format!("run suite.toml --out {folder}")).exits(0);
+    sandbox
+        .mpitrial(&format!("run suite.toml --out {folder}"))
+        .exits(0);
     time_in(sandbox, folder)
 }
 
 #[track_caller]
 fn time_in(sandbox: &Sandbox, folder: &str) -> Json {
-    let points = sandbox.mpitrial(&format!("export {folder} --format json --level point")).exits(0).rows();
+    let points = sandbox
+        .mpitrial(&format!("export {folder} --format json --level point"))
+        .exits(0)
+        .rows();
     only(&points, json!({ "metric": "time" }))["median"].clone()
 }
 
 fn start(command: &mut Command) -> Child {
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 fn finish(runner: Child) -> Outcome {

@@ -12,8 +12,9 @@ thread_local! {
 
 pub fn in_place_of_debians(mut suite: String) -> String {
     for (debians, other) in MPIS.iter().zip(OTHERS.get().into_iter().flatten()) {
-        suite =
-            suite.replace(&format!("'{debians}'"), &format!("'{other}'")) + "\n" + &table_of(other).unwrap();
+        suite = suite.replace(&format!("'{debians}'"), &format!("'{other}'"))
+            + "\n"
+            + &table_of(other).unwrap();
     }
     suite
 }
@@ -26,8 +27,10 @@ fn under(others: [&'static str; 2], tests: &[fn()]) {
     }
 }
 
-const HOSTS: [fn(); 2] =
-    [hosts::ranks_are_dealt_over_three_hosts_as_the_suite_says, hosts::the_environment_reaches_every_rank];
+const HOSTS: [fn(); 2] = [
+    hosts::ranks_are_dealt_over_three_hosts_as_the_suite_says,
+    hosts::the_environment_reaches_every_rank,
+];
 const SLURM: [fn(); 2] = [
     slurm::both_launchers_use_the_hosts_of_an_allocation_and_pass_the_environment_on,
     sites::a_job_of_one_task_a_node_still_has_all_of_its_cpus,

@@ -24,7 +24,10 @@ const SMALL: &str = "[defaults]\naffinity = 'none'\nsizes = 8\ntransport = 'tcp:
 
 impl Cluster {
     fn suite(&self, rest: &str) -> &Cluster {
-        self.sandbox.write("suite.toml", current::in_place_of_debians(format!("{SMALL}{rest}")));
+        self.sandbox.write(
+            "suite.toml",
+            current::in_place_of_debians(format!("{SMALL}{rest}")),
+        );
         self
     }
 
@@ -45,7 +48,10 @@ impl Cluster {
         let mut launches = self.stored().launches;
         launches.sort_by_key(|launch| launch.cell);
         let layout = |launch: &Launch| {
-            assert!(launch.no_result.is_none() && !launch.is_contradicted(), "{launch:#?}");
+            assert!(
+                launch.no_result.is_none() && !launch.is_contradicted(),
+                "{launch:#?}"
+            );
             let ranks = &launch.observed.as_ref().unwrap().ranks;
             Vec::from_iter(ranks.iter().map(|rank| rank.host.as_str())).join(" ")
         };
@@ -55,25 +61,42 @@ impl Cluster {
 
 #[test]
 fn an_axis_has_opensm_reroute_and_fabric_tells_the_routings_apart() {
-    let Some(cluster) = needs::tool("opensm").and_then(|_| Cluster::new()) else { return };
-    cluster.sandbox.script("reroute", include_str!("reroute.sh"));
+    let Some(cluster) = needs::tool("opensm").and_then(|_| Cluster::new()) else {
+        return;
+    };
+    cluster
+        .sandbox
+        .script("reroute", include_str!("reroute.sh"));
     cluster.suite(
         "[matrix]\nkernel = 'all-pairs'\nmpi = 'mpich'\nranks = 2\ntransport = 'default'\naxis.routing = ['wide', 'narrow']\n\
          [axis.routing]\nwide.before = './reroute wide 2 4'\nnarrow.before = './reroute narrow 0 1'\n",
     );
     cluster.shell("mpitrial run suite.toml --out out").exits(0);
     assert_eq!(cluster.layouts().len(), 2);
-    let files =
-        ["wide", "narrow"].map(|case| format!("{case}/topology.txt {case}/opensm-lfts.dump")).join(" ");
-    let rows = cluster.sandbox.mpitrial(&format!("fabric --format json {files}")).exits(0).rows();
-    only(&rows, json!({"fabric": "wide", "hosts": 16, "leaf_uplinks_used": 16, "max_link_load": 1}));
-    only(&rows, json!({"fabric": "narrow", "leaf_uplinks": 16, "leaf_uplinks_used": 4, "max_link_load": 4}));
+    let files = ["wide", "narrow"]
+        .map(|case| format!("{case}/topology.txt {case}/opensm-lfts.dump"))
+        .join(" ");
+    let rows = cluster
+        .sandbox
+        .mpitrial(&format!("fabric --format json {files}"))
+        .exits(0)
+        .rows();
+    only(
+        &rows,
+        json!({"fabric": "wide", "hosts": 16, "leaf_uplinks_used": 16, "max_link_load": 1}),
+    );
+    only(
+        &rows,
+        json!({"fabric": "narrow", "leaf_uplinks": 16, "leaf_uplinks_used": 4, "max_link_load": 4}),
+    );
 }
 
 /// These are other people's hosts, so they are only parsed.
 #[test]
 fn public_host_files_and_node_lists_are_parsed() {
-    let Some(folder) = shared("samples/hosts") else { return };
+    let Some(folder) = shared("samples/hosts") else {
+        return;
+    };
     for (file, slots) in [
         ("openmpi_slots.hostfile", &[8, 8, 8, 8, 4][..]),
         ("openmpi_max_slots_no_newline.hostfile", &[2, 1]),
@@ -82,11 +105,19 @@ fn public_host_files_and_node_lists_are_parsed() {
         ("mpich_host_colon_n.machinefile", &[4, 4]),
         ("pbs_style.nodefile", &[3]),
     ] {
-        let hosts = mpitrial::hosts::parse_file(&fs::read_to_string(folder.join(file)).unwrap()).unwrap();
-        assert_eq!(Vec::from_iter(hosts.iter().map(|host| host.slots.unwrap())), slots, "{file}");
+        let hosts =
+            mpitrial::hosts::parse_file(&fs::read_to_string(folder.join(file)).unwrap()).unwrap();
+        assert_eq!(
+            Vec::from_iter(hosts.iter().map(|host| host.slots.unwrap())),
+            slots,
+            "{file}"
+        );
     }
     let lists = fs::read_to_string(folder.join("slurm_nodelists.tsv")).unwrap();
     for (list, names) in lists.lines().map(|line| line.split_once('\t').unwrap()) {
-        assert_eq!(mpitrial::hosts::expand_nodelist(list).unwrap().join(","), names);
+        assert_eq!(
+            mpitrial::hosts::expand_nodelist(list).unwrap().join(","),
+            names
+        );
     }
 }

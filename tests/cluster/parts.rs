@@ -5,16 +5,23 @@ use super::*;
 #[test]
 #[ignore = "takes about 3 s"]
 fn each_cell_runs_on_the_hosts_that_it_names() {
-    let Some(cluster) = Cluster::new() else { return };
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
     cluster.suite("[[matrix]]\nkernel = 'barrier'\nhosts = 'each'\nranks = 1\n[[matrix]]\nkernel = 'pingpong'\nhosts = 'pairs'\n");
     cluster.run("--set launch.hosts=n1,n2,n3").exits(0);
-    assert_eq!(cluster.layouts(), ["n1", "n2", "n3", "n1 n2", "n1 n3", "n2 n3"]);
+    assert_eq!(
+        cluster.layouts(),
+        ["n1", "n2", "n3", "n1 n2", "n1 n3", "n2 n3"]
+    );
 }
 
 #[test]
 #[ignore = "takes about 8 s"]
 fn a_slow_host_passes_a_limit_on_the_mean_and_breaks_those_on_the_worst_pair_and_host() {
-    let Some(cluster) = Cluster::new() else { return };
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
     cluster.shape("n3", "40mbit");
     let limit = |worst: &str| format!("[[limit]]\nmetric = 'bandwidth'\nmin = '8MB/s'\n{worst}\n");
     cluster.suite(&format!(
@@ -22,13 +29,29 @@ fn a_slow_host_passes_a_limit_on_the_mean_and_breaks_those_on_the_worst_pair_and
          measure.min_samples = 1\nmeasure.max_samples = 1\n{}",
         ["", "worst = 'pair'", "worst = 'host'"].map(limit).concat()
     ));
-    cluster.run("--set launch.hosts=n1,n2,n3 --rounds 6").exits(1).says("(worst: n3)");
+    cluster
+        .run("--set launch.hosts=n1,n2,n3 --rounds 6")
+        .exits(1)
+        .says("(worst: n3)");
     // A baseline has neither the pairs nor the threads' values.
-    cluster.sandbox.mpitrial("baseline out --out small").exits(0);
-    let rows = cluster.sandbox.mpitrial("compare small --format json").exits(1).rows();
-    assert!(rows[0]["verdict"] != "regressed" && rows[0]["worst"].is_null(), "{rows:#?}");
+    cluster
+        .sandbox
+        .mpitrial("baseline out --out small")
+        .exits(0);
+    let rows = cluster
+        .sandbox
+        .mpitrial("compare small --format json")
+        .exits(1)
+        .rows();
+    assert!(
+        rows[0]["verdict"] != "regressed" && rows[0]["worst"].is_null(),
+        "{rows:#?}"
+    );
     for row in &rows[1..] {
-        assert!(row["verdict"] == "regressed" && row["worst"].as_str().unwrap().contains("n3"), "{row}");
+        assert!(
+            row["verdict"] == "regressed" && row["worst"].as_str().unwrap().contains("n3"),
+            "{row}"
+        );
     }
     assert_eq!(rows.len(), 3);
 }

@@ -45,10 +45,18 @@ impl Cluster {
             .spawn()
             .unwrap();
         let mut line = String::new();
-        BufReader::new(unshare.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(unshare.stdout.take().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert_eq!(line, "ready\n");
-        let init = fs::read_to_string(format!("/proc/{0}/task/{0}/children", unshare.id())).unwrap();
-        Some(Cluster { sandbox, unshare, init: init.trim().to_owned(), patience: patience.to_string() })
+        let init =
+            fs::read_to_string(format!("/proc/{0}/task/{0}/children", unshare.id())).unwrap();
+        Some(Cluster {
+            sandbox,
+            unshare,
+            init: init.trim().to_owned(),
+            patience: patience.to_string(),
+        })
     }
 
     pub fn with_slurm() -> Option<Cluster> {
@@ -61,15 +69,21 @@ impl Cluster {
     /// With `sge` or `sshd` started.
     pub fn with_daemon(script: &str) -> Option<Cluster> {
         let (daemons, cluster) = (needs::daemons()?, Cluster::new()?);
-        cluster.shell(&format!("\"$PWD/rig/{script}\" {}", daemons.display())).exits(0);
+        cluster
+            .shell(&format!("\"$PWD/rig/{script}\" {}", daemons.display()))
+            .exits(0);
         Some(cluster)
     }
 
     /// Runs shell text on `head`, in the sandbox, with `mpitrial` on the path and the agent in `$AGENT`.
     pub fn shell(&self, text: &str) -> Outcome {
-        let programs = std::path::Path::new(env!("CARGO_BIN_EXE_mpitrial")).parent().unwrap();
+        let programs = std::path::Path::new(env!("CARGO_BIN_EXE_mpitrial"))
+            .parent()
+            .unwrap();
         let mut command = Command::new("nsenter");
-        command.args(["--target", &self.init, "--pid", "--mount", "--net", "--uts", "--ipc"]);
+        command.args([
+            "--target", &self.init, "--pid", "--mount", "--net", "--uts", "--ipc",
+        ]);
         command.args([
             "timeout",
             "-k",
@@ -80,8 +94,17 @@ impl Cluster {
             &format!("cd \"$0\" && {{ {text}\n}}"),
         ]);
         command.arg(self.sandbox.path("")).stdin(Stdio::null());
-        command.env("PATH", format!("{}:{}:/usr/sbin", programs.display(), std::env::var("PATH").unwrap()));
-        command.env("MPITRIAL_CACHE", cache()).env("TMPDIR", "/run/tmp");
+        command.env(
+            "PATH",
+            format!(
+                "{}:{}:/usr/sbin",
+                programs.display(),
+                std::env::var("PATH").unwrap()
+            ),
+        );
+        command
+            .env("MPITRIAL_CACHE", cache())
+            .env("TMPDIR", "/run/tmp");
         command
             .env("AGENT", self.sandbox.path("rig/agent"))
             .env("SLURM_CONF", self.sandbox.path("rig/slurm.conf"));
@@ -102,7 +125,10 @@ impl Cluster {
         needs::that("/dev/net/tun", fs::File::open("/dev/net/tun").ok())?;
         self.sandbox.write("rig/relay.c", include_str!("relay.c"));
         self.sandbox.script("rig/delay", include_str!("delay.sh"));
-        self.shell(&format!("cd rig && cc -O2 relay.c -o relay && ./delay {hosts} {microseconds}")).exits(0);
+        self.shell(&format!(
+            "cd rig && cc -O2 relay.c -o relay && ./delay {hosts} {microseconds}"
+        ))
+        .exits(0);
         Some(())
     }
 
@@ -112,7 +138,11 @@ impl Cluster {
         let start = Instant::now();
         while self.shell(text).code != Some(0) {
             let logs = || self.shell("squeue; tail rig/*.log */*.out */logs/*").stdout;
-            assert!(start.elapsed() < Duration::from_secs(40), "never true: {text}\n{}", logs());
+            assert!(
+                start.elapsed() < Duration::from_secs(40),
+                "never true: {text}\n{}",
+                logs()
+            );
             std::thread::sleep(Duration::from_millis(100));
         }
     }

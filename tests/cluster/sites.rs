@@ -8,19 +8,38 @@ const CELLS: &str =
 #[test]
 #[ignore = "a dozen logins"]
 fn hosts_are_reached_through_a_real_sshd() {
-    let Some(cluster) = Cluster::with_daemon("sshd") else { return };
-    cluster.suite(CELLS).shell("mpitrial run suite.toml --out out --set launch.hosts=n1,n2").exits(0);
+    let Some(cluster) = Cluster::with_daemon("sshd") else {
+        return;
+    };
+    cluster
+        .suite(CELLS)
+        .shell("mpitrial run suite.toml --out out --set launch.hosts=n1,n2")
+        .exits(0);
     assert_eq!(cluster.layouts(), ["n1 n1 n2"; 2]);
-    assert!(cluster.sandbox.read("rig/sshd-n2.log").contains("Accepted publickey for root"));
+    assert!(
+        cluster
+            .sandbox
+            .read("rig/sshd-n2.log")
+            .contains("Accepted publickey for root")
+    );
 }
 
 #[test]
 #[ignore = "Grid Engine takes 20 s"]
 fn a_job_that_is_submitted_to_grid_engine_runs_on_its_hosts() {
-    let Some(cluster) = Cluster::with_daemon("sge") else { return };
+    let Some(cluster) = Cluster::with_daemon("sge") else {
+        return;
+    };
     let submit = ". rig/sge.env; mpitrial run suite.toml --out out --submit sge";
-    cluster.suite(CELLS).shell(&format!("{submit} --partition nowhere")).exits(2).says("nowhere");
-    let job = cluster.shell(&format!("{submit} --partition bench --account lab")).exits(0).stdout;
+    cluster
+        .suite(CELLS)
+        .shell(&format!("{submit} --partition nowhere"))
+        .exits(2)
+        .says("nowhere");
+    let job = cluster
+        .shell(&format!("{submit} --partition bench --account lab"))
+        .exits(0)
+        .stdout;
     cluster
         .shell(&format!(". rig/sge.env; qstat -j {job}"))
         .exits(0)
@@ -28,15 +47,23 @@ fn a_job_that_is_submitted_to_grid_engine_runs_on_its_hosts() {
         .says("h_rt=360")
         .says("mpi range: 4");
     cluster.until(". rig/sge.env; [ -z \"$(qstat)\" ]");
-    cluster.shell("cat out/logs/sge-*.log").exits(0).says("report: ");
+    cluster
+        .shell("cat out/logs/sge-*.log")
+        .exits(0)
+        .says("report: ");
     let layouts = cluster.layouts();
-    assert!(layouts == ["n1 n1 n2"; 2] || layouts == ["n2 n2 n1"; 2], "{layouts:?}");
+    assert!(
+        layouts == ["n1 n1 n2"; 2] || layouts == ["n2 n2 n1"; 2],
+        "{layouts:?}"
+    );
 }
 
 #[test]
 #[ignore = "starts Slurm"]
 pub fn a_job_of_one_task_a_node_still_has_all_of_its_cpus() {
-    let (Some(_), Some(cluster)) = (needs::two_cores(), Cluster::with_slurm()) else { return };
+    let (Some(_), Some(cluster)) = (needs::two_cores(), Cluster::with_slurm()) else {
+        return;
+    };
     cluster.suite(&CELLS.replace("ranks = 3", "ranks = 4"));
     let cores = mpitrial::system::topology().unwrap().cores();
     for launcher in ["srun", "mpiexec"] {
@@ -49,7 +76,12 @@ pub fn a_job_of_one_task_a_node_still_has_all_of_its_cpus() {
             .exits(0);
         assert_eq!(cluster.layouts(), ["n1 n1 n2 n2"; 2], "{launcher}");
         assert!(
-            cluster.stored().header.hosts.iter().all(|host| host.topology.cores() == cores),
+            cluster
+                .stored()
+                .header
+                .hosts
+                .iter()
+                .all(|host| host.topology.cores() == cores),
             "{launcher}"
         );
     }
@@ -57,30 +89,42 @@ pub fn a_job_of_one_task_a_node_still_has_all_of_its_cpus() {
 
 #[test]
 fn default_affinity_is_that_of_a_plain_mpiexec() {
-    let (Some(_), Some(cluster)) = (needs::two_cores(), Cluster::new()) else { return };
+    let (Some(_), Some(cluster)) = (needs::two_cores(), Cluster::new()) else {
+        return;
+    };
     cluster.suite("[matrix]\nkernel = 'barrier'\nmpi = 'openmpi'\nranks = 4\nranks_per_host = 2\naffinity = 'default'\n");
     // A site's mapping shows in the order of the ranks, on a machine of any shape.
-    let run = "mpitrial run suite.toml --out out --set launch.agent=$AGENT --set launch.hosts=n1,n2";
-    cluster.shell(&format!("OMPI_MCA_rmaps_base_mapping_policy=node {run}")).exits(0);
+    let run =
+        "mpitrial run suite.toml --out out --set launch.agent=$AGENT --set launch.hosts=n1,n2";
+    cluster
+        .shell(&format!("OMPI_MCA_rmaps_base_mapping_policy=node {run}"))
+        .exits(0);
     assert_eq!(cluster.layouts(), ["n1 n2 n1 n2"]);
 }
 
 #[test]
 #[ignore = "34 ranks"]
 fn the_barriers_of_a_full_host_leave_an_interface_confirmed() {
-    let Some(cluster) = Cluster::new() else { return };
-    cluster.suite("[matrix]\nkernel = 'barrier'\nmpi = 'openmpi'\nranks = 34\nranks_per_host = 33\n");
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
+    cluster
+        .suite("[matrix]\nkernel = 'barrier'\nmpi = 'openmpi'\nranks = 34\nranks_per_host = 33\n");
     cluster.run("--set launch.hosts=n1,n2").exits(0);
-    only(&cluster.sandbox.export("point"), json!({"metric": "time", "standing.transport": "confirmed"}));
+    only(
+        &cluster.sandbox.export("point"),
+        json!({"metric": "time", "standing.transport": "confirmed"}),
+    );
 }
 
 /// The end of a stand-in, which has Hydra start `$n` ranks, `$each` on each of `$hosts`.
-const BY_HYDRA: &str =
-    r#"exec mpiexec.mpich -launcher ssh -launcher-exec "$AGENT" -n "$n" -ppn "$each" -hosts "$hosts" "$@""#;
+const BY_HYDRA: &str = r#"exec mpiexec.mpich -launcher ssh -launcher-exec "$AGENT" -n "$n" -ppn "$each" -hosts "$hosts" "$@""#;
 
 #[test]
 fn pals_is_known_by_its_folder_and_given_only_what_it_takes() {
-    let Some(cluster) = Cluster::new() else { return };
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
     let options = r#"while [ "${1#-}" != "$1" ]; do
         case "$1 $2" in
         "--no-transfer "*) stays=1; shift; continue ;;
@@ -89,10 +133,14 @@ fn pals_is_known_by_its_folder_and_given_only_what_it_takes() {
         *) echo "unrecognized option '$1'" >&2; exit 2 ;;
         esac; shift 2; done
         [ "$stays" ] || { copy=$(mktemp -d "$PWD/files.XXXX")/${1##*/}; cp "$1" "$copy"; shift; set -- "$copy" "$@"; }"#;
-    cluster.sandbox.script("pals/1.4/bin/mpiexec", &format!("{options}\n{BY_HYDRA}"));
+    cluster
+        .sandbox
+        .script("pals/1.4/bin/mpiexec", &format!("{options}\n{BY_HYDRA}"));
     cluster.sandbox.write("nodes", "n1\nn2\n");
     cluster.suite("[matrix]\nkernel = 'barrier'\nmpi = 'site'\nranks = 3\n[mpi.site]\nmpicc = 'mpicc.mpich'\nmpiexec = 'pals/1.4/bin/mpiexec'");
-    cluster.shell("PBS_NODEFILE=nodes mpitrial run suite.toml --out out").exits(0);
+    cluster
+        .shell("PBS_NODEFILE=nodes mpitrial run suite.toml --out out")
+        .exits(0);
     assert_eq!(cluster.layouts(), ["n1 n1 n2"]);
     cluster
         .shell("mpitrial plan suite.toml --set launch.hosts=n1,n2,n3 --set ranks=4")
@@ -100,12 +148,18 @@ fn pals_is_known_by_its_folder_and_given_only_what_it_takes() {
     // A copy of the worker would not find what it is to preload.
     let program = "--set plugin.printenv.success=libattach -- printenv LD_PRELOAD";
     let site = "--set mpi=site --set mpi.site.mpicc=mpicc.mpich --set mpi.site.mpiexec=pals/1.4/bin/mpiexec";
-    cluster.shell(&format!("PBS_NODEFILE=nodes mpitrial run -n 2 --rounds 1 {site} {program}")).exits(0);
+    cluster
+        .shell(&format!(
+            "PBS_NODEFILE=nodes mpitrial run -n 2 --rounds 1 {site} {program}"
+        ))
+        .exits(0);
 }
 
 #[test]
 fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
-    let (Some(_), Some(cluster)) = (needs::two_cores(), Cluster::new()) else { return };
+    let (Some(_), Some(cluster)) = (needs::two_cores(), Cluster::new()) else {
+        return;
+    };
     let commands = r#"command=$1; shift
         case "$command $1" in "getattr hostlist") echo 'n[1-2]'; exit ;; "job timeleft") echo 600; exit ;; esac
         while [ "${1#-}" != "$1" ]; do
@@ -119,15 +173,24 @@ fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
         [ -z "$n" ] || [ -z "$each" ] || { echo "Per-resource options can't be used with per-task options" >&2; exit 1; }
         [ "${n:-0}" -le $((nodes * $(nproc))) ] || { echo "job.exception: unsatisfiable" >&2; exit 1; }
         n=${n:-$((nodes * each))}; each=$(((n + nodes - 1) / nodes))"#;
-    cluster.sandbox.script("bin/flux", &format!("{commands}\n{BY_HYDRA}"));
+    cluster
+        .sandbox
+        .script("bin/flux", &format!("{commands}\n{BY_HYDRA}"));
     cluster.suite(&CELLS.replace("'openmpi', ", ""));
     let submitted = cluster
-        .shell("PATH=$PWD/bin:$PATH mpitrial run suite.toml --out out --submit flux --partition bench")
+        .shell(
+            "PATH=$PWD/bin:$PATH mpitrial run suite.toml --out out --submit flux --partition bench",
+        )
         .exits(0);
-    assert_eq!((&*submitted.stdout, cluster.layouts()), ("f2Ab\n", vec!["n1 n1 n2".to_owned()]));
+    assert_eq!(
+        (&*submitted.stdout, cluster.layouts()),
+        ("f2Ab\n", vec!["n1 n1 n2".to_owned()])
+    );
     let command = cluster.stored().header.cells[0].command.clone().unwrap();
     assert!(
-        ["flux run", "exit-on-error", "mpibind=off"].iter().all(|word| command.contains(word)),
+        ["flux run", "exit-on-error", "mpibind=off"]
+            .iter()
+            .all(|word| command.contains(word)),
         "{command}"
     );
 }
@@ -135,7 +198,9 @@ fn a_job_that_is_submitted_to_flux_starts_its_ranks_through_flux() {
 #[test]
 #[ignore = "three jobs"]
 fn jobs_that_are_submitted_to_pbs_torque_and_lsf_run_on_their_hosts() {
-    let Some(cluster) = Cluster::new() else { return };
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
     // Each starts the job at once, in another folder, as PBS does.
     let qsub = r#"[ "$1" != --version ] || { case $VERSION in pbs*) echo "$VERSION" ;; *) echo "$VERSION" >&2 ;; esac; exit; }
         while [ "${1#-}" != "$1" ]; do
@@ -157,17 +222,32 @@ fn jobs_that_are_submitted_to_pbs_torque_and_lsf_run_on_their_hosts() {
     let Some(_) = needs::two_cores() else { return };
     cluster.sandbox.script("bin/qsub", qsub);
     cluster.sandbox.script("bin/bsub", bsub);
-    cluster.suite(&format!("{}[launch]\nagent = 'rig/agent'", CELLS.replace("'openmpi', ", "")));
-    for (system, version, job) in
-        [("pbs", "pbs_version = 23.06", "7.head\n"), ("pbs", "Version: 6.1", "7.head\n"), ("lsf", "", "7\n")]
-    {
-        let more = if system == "lsf" { ", '-R', 'rusage[mem=1]'" } else { "" };
+    cluster.suite(&format!(
+        "{}[launch]\nagent = 'rig/agent'",
+        CELLS.replace("'openmpi', ", "")
+    ));
+    for (system, version, job) in [
+        ("pbs", "pbs_version = 23.06", "7.head\n"),
+        ("pbs", "Version: 6.1", "7.head\n"),
+        ("lsf", "", "7\n"),
+    ] {
+        let more = if system == "lsf" {
+            ", '-R', 'rusage[mem=1]'"
+        } else {
+            ""
+        };
         let submit = format!(
             "mpitrial run suite.toml --out out --submit {system} --account lab --partition replaced \
              --set \"launch.submit_args=['-q', 'own'{more}]\""
         );
-        let submitted =
-            cluster.shell(&format!("rm -rf out; VERSION='{version}' PATH=$PWD/bin:$PATH {submit}")).exits(0);
-        assert_eq!((&*submitted.stdout, cluster.layouts()), (job, vec!["n1 n1 n2".to_owned()]));
+        let submitted = cluster
+            .shell(&format!(
+                "rm -rf out; VERSION='{version}' PATH=$PWD/bin:$PATH {submit}"
+            ))
+            .exits(0);
+        assert_eq!(
+            (&*submitted.stdout, cluster.layouts()),
+            (job, vec!["n1 n1 n2".to_owned()])
+        );
     }
 }

@@ -13,23 +13,35 @@ impl Cluster {
 
     /// What Slurm knows about the job whose number a command printed.
     fn job(&self, submitted: &Outcome) -> Outcome {
-        self.shell(&format!("scontrol show job {}", submitted.stdout.trim())).exits(0)
+        self.shell(&format!("scontrol show job {}", submitted.stdout.trim()))
+            .exits(0)
     }
 }
 
 #[test]
 #[ignore = "takes about 18 s"]
 pub fn both_launchers_use_the_hosts_of_an_allocation_and_pass_the_environment_on() {
-    let Some(cluster) = Cluster::with_slurm() else { return };
+    let Some(cluster) = Cluster::with_slurm() else {
+        return;
+    };
     for launcher in ["srun", "mpiexec"] {
         let run = format!(
             "salloc --nodes=2 --exclusive mpitrial run suite.toml --out out --set launch.launcher={launcher}"
         );
-        cluster.suite(CELLS).shell(&format!("rm -rf out && {run}")).exits(0);
-        assert_eq!(cluster.layouts(), ["n1 n2", "n1 n2", "n1 n1 n2", "n1 n1 n2"], "{launcher}");
+        cluster
+            .suite(CELLS)
+            .shell(&format!("rm -rf out && {run}"))
+            .exits(0);
+        assert_eq!(
+            cluster.layouts(),
+            ["n1 n2", "n1 n2", "n1 n1 n2", "n1 n1 n2"],
+            "{launcher}"
+        );
         cluster
             .suite(witness(&cluster))
-            .shell(&format!("rm -r out && UCX_LOG_LEVEL=error SLURM_EXPORT_ENV=NONE {run}"))
+            .shell(&format!(
+                "rm -r out && UCX_LOG_LEVEL=error SLURM_EXPORT_ENV=NONE {run}"
+            ))
             .exits(0);
         assert_witnessed(&cluster);
     }
@@ -38,39 +50,68 @@ pub fn both_launchers_use_the_hosts_of_an_allocation_and_pass_the_environment_on
 #[test]
 #[ignore = "takes about 9 s"]
 fn placement_keeps_to_the_cpus_of_the_allocation() {
-    let Some(cluster) = Cluster::with_slurm() else { return };
+    let Some(cluster) = Cluster::with_slurm() else {
+        return;
+    };
     // Another job has the first CPU.
-    cluster.shell("sbatch --nodelist=n1 --ntasks=1 --output=/dev/null --wrap 'sleep 100'").exits(0);
+    cluster
+        .shell("sbatch --nodelist=n1 --ntasks=1 --output=/dev/null --wrap 'sleep 100'")
+        .exits(0);
     cluster.until("squeue --noheader --states=running | grep -q .");
     let mask = "srun --nodelist=n1 --ntasks=1 sh -c 'taskset -pc $$'";
-    let allowed: u32 =
-        cluster.shell(mask).exits(0).stdout.split(": ").nth(1).unwrap().trim().parse().unwrap();
+    let allowed: u32 = cluster
+        .shell(mask)
+        .exits(0)
+        .stdout
+        .split(": ")
+        .nth(1)
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
     assert_ne!(allowed, 0);
     cluster.suite("[[matrix]]\nmpi = ['openmpi', 'mpich']\nkernel = 'barrier'\nranks = 'cores'\naffinity = 'core'\ntransport = 'default'\n\
  [[matrix]]\nmpi = 'mpich'\nkernel = 'counter'\nranks = 1\nthreads = 2\naffinity = 'default'\ntransport = 'default'\n");
     for launcher in ["srun", "mpiexec"] {
         let run = format!("mpitrial run suite.toml --out out --set launch.launcher={launcher}");
-        cluster.shell(&format!("rm -rf out && salloc --nodelist=n1 --ntasks=1 {run}")).exits(0);
+        cluster
+            .shell(&format!(
+                "rm -rf out && salloc --nodelist=n1 --ntasks=1 {run}"
+            ))
+            .exits(0);
         assert_eq!(cluster.layouts(), ["n1"; 3], "{launcher}");
         for launch in cluster.stored().launches {
-            assert_eq!(launch.observed.unwrap().ranks[0].threads[0].cpus, Some(vec![allowed]), "{launcher}");
+            assert_eq!(
+                launch.observed.unwrap().ranks[0].threads[0].cpus,
+                Some(vec![allowed]),
+                "{launcher}"
+            );
         }
     }
 }
 
 #[test]
 fn srun_outside_an_allocation_measures_on_the_nodes_that_it_names() {
-    let Some(cluster) = Cluster::with_slurm() else { return };
-    cluster.suite("[matrix]\nkernel = 'pingpong'\nmpi = 'mpich'\n[launch]\nlauncher = 'srun'\nnodes = 2\n");
+    let Some(cluster) = Cluster::with_slurm() else {
+        return;
+    };
+    cluster.suite(
+        "[matrix]\nkernel = 'pingpong'\nmpi = 'mpich'\n[launch]\nlauncher = 'srun'\nnodes = 2\n",
+    );
     cluster.shell("mpitrial run suite.toml --out out").exits(0);
     assert_eq!(cluster.layouts(), ["n1 n2"]);
-    assert_eq!(Vec::from_iter(cluster.stored().header.hosts.iter().map(|host| &*host.name)), ["n1", "n2"]);
+    assert_eq!(
+        Vec::from_iter(cluster.stored().header.hosts.iter().map(|host| &*host.name)),
+        ["n1", "n2"]
+    );
 }
 
 #[test]
 #[ignore = "takes about 14 s"]
 fn a_submitted_job_that_is_cancelled_resumes_to_a_complete_run() {
-    let Some(cluster) = Cluster::with_slurm() else { return };
+    let Some(cluster) = Cluster::with_slurm() else {
+        return;
+    };
     cluster.suite(&format!(
         "[matrix]\nmpi = ['openmpi', 'mpich']\nkernel = 'pingpong'\nranks = 2\nranks_per_host = 1\naxis.a = ['x', 'y']\n\
          [axis.a]\nx = {{ before = '{0}', after = 'touch undone' }}\ny = {{ before = '{0}', after = 'touch undone' }}\n",
@@ -90,16 +131,32 @@ fn a_submitted_job_that_is_cancelled_resumes_to_a_complete_run() {
         .says("Account=lab")
         .says("NumNodes=2")
         .says("TimeLimit=00:06:00");
-    cluster.shell(&format!("{UNDER_WAY}; rm -f undone; scancel {}", submitted.stdout)).exits(0);
+    cluster
+        .shell(&format!(
+            "{UNDER_WAY}; rm -f undone; scancel {}",
+            submitted.stdout
+        ))
+        .exits(0);
     cluster.until_the_queue_is_empty();
     let before = cluster.stored().launches;
     assert!((1..4).contains(&before.len()), "{before:?}");
-    cluster.shell("ls undone out/report.html && cat out/logs/slurm-*.log").exits(0).says("--resume");
+    cluster
+        .shell("ls undone out/report.html && cat out/logs/slurm-*.log")
+        .exits(0)
+        .says("--resume");
 
-    cluster.shell("scontrol update partition=bench MaxTime=3 && touch resumed").exits(0);
-    let resumed = cluster.shell("mpitrial run --resume out --submit slurm").exits(0);
+    cluster
+        .shell("scontrol update partition=bench MaxTime=3 && touch resumed")
+        .exits(0);
+    let resumed = cluster
+        .shell("mpitrial run --resume out --submit slurm")
+        .exits(0);
     cluster.until_the_queue_is_empty();
-    cluster.job(&resumed).says("Partition=bench").says("TimeLimit=00:03:00").says("JobState=COMPLETED");
+    cluster
+        .job(&resumed)
+        .says("Partition=bench")
+        .says("TimeLimit=00:03:00")
+        .says("JobState=COMPLETED");
     assert_eq!(cluster.layouts(), ["n1 n2"; 4]);
     assert_eq!(cluster.stored().launches[..before.len()], before);
 }
@@ -107,7 +164,9 @@ fn a_submitted_job_that_is_cancelled_resumes_to_a_complete_run() {
 #[test]
 #[ignore = "takes about 9 s"]
 fn near_the_time_limit_a_run_stops_cleanly_and_can_be_resumed() {
-    let Some(cluster) = Cluster::with_slurm() else { return };
+    let Some(cluster) = Cluster::with_slurm() else {
+        return;
+    };
     // The second launch takes the job into its last 20 s.
     let dawdle = "[ ! -s out/launches.jsonl ] || [ -e resumed ] || sleep 6";
     cluster.suite(&format!(
@@ -115,13 +174,16 @@ fn near_the_time_limit_a_run_stops_cleanly_and_can_be_resumed() {
          [axis.a]\nx.before = '{dawdle}'\ny.before = '{dawdle}'\nz.before = '{dawdle}'\n"
     ));
     // A limit is whole minutes, but an end can be set to the second.
-    let job = "scontrol update job=$SLURM_JOB_ID EndTime=now+26 && mpitrial run suite.toml --out out";
+    let job =
+        "scontrol update job=$SLURM_JOB_ID EndTime=now+26 && mpitrial run suite.toml --out out";
     cluster
         .shell(&format!("salloc --nodes=2 --time=5 sh -c '{job}'"))
         .exits(143)
         .says("time is nearly up")
         .says("--resume");
     assert!(cluster.layouts().len() < 3 && cluster.sandbox.path("out/report.html").exists());
-    cluster.shell("touch resumed && salloc --nodes=2 --time=5 mpitrial run --resume out").exits(0);
+    cluster
+        .shell("touch resumed && salloc --nodes=2 --time=5 mpitrial run --resume out")
+        .exits(0);
     assert_eq!(cluster.layouts(), ["n1 n2"; 3]);
 }

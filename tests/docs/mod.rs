@@ -44,7 +44,11 @@ fn every_link_between_pages_leads_somewhere() {
             .filter(|link| !link.contains("://"))
         {
             let (file, place) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
             assert!(target.exists(), "{}: {link}", path.display());
             let has_place = || {
                 std::fs::read_to_string(&target)
@@ -52,7 +56,11 @@ fn every_link_between_pages_leads_somewhere() {
                     .lines()
                     .any(|line| line.starts_with('#') && anchor(line) == place)
             };
-            assert!(place.is_empty() || has_place(), "{}: {link}", path.display());
+            assert!(
+                place.is_empty() || has_place(),
+                "{}: {link}",
+                path.display()
+            );
         }
     }
 }
@@ -63,9 +71,15 @@ fn the_reference_names_every_key_of_a_suite_and_every_command() {
     let (reference, schema) = (read("suites.md"), mpitrial::suite::schema());
     let mut open = vec![&schema];
     while let Some(node) = open.pop() {
-        for key in node["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
+        for key in node["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|keys| keys.keys())
+        {
             assert!(
-                ["`", "`[", "`[["].iter().any(|start| reference.contains(&format!("{start}{key}"))),
+                ["`", "`[", "`[["]
+                    .iter()
+                    .any(|start| reference.contains(&format!("{start}{key}"))),
                 "{key}"
             );
         }
@@ -86,10 +100,14 @@ fn the_reference_names_every_key_of_a_suite_and_every_command() {
         .unwrap()
         .lines()
         .filter(|line| !line.starts_with("   "));
-    for command in
-        listed.filter_map(|line| line.split_whitespace().next()).filter(|command| *command != "help")
+    for command in listed
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|command| *command != "help")
     {
-        assert!(read("commands.md").contains(&format!("`{command}")), "{command}");
+        assert!(
+            read("commands.md").contains(&format!("`{command}")),
+            "{command}"
+        );
     }
 }
 
@@ -99,19 +117,29 @@ fn the_reference_names_every_key_of_a_suite_and_every_command() {
 #[ignore = "makes about ten runs"]
 fn the_guides_commands_run() {
     let Some(_) = needs::two_cores() else { return };
-    let (guide, sandbox) =
-        (std::fs::read_to_string(checkout().join("docs/guide.md")).unwrap(), Sandbox::new());
+    let (guide, sandbox) = (
+        std::fs::read_to_string(checkout().join("docs/guide.md")).unwrap(),
+        Sandbox::new(),
+    );
     let (parts, mut commands) = (guide.split("```").collect::<Vec<_>>(), 0);
     for (prose, block) in parts.chunks_exact(2).map(|two| (two[0], two[1])) {
         if let Some(suite) = block.strip_prefix("toml\n") {
             sandbox.write(prose.rsplit('`').nth(1).unwrap(), suite);
         }
         for line in block.strip_prefix("sh\n").unwrap_or_default().lines() {
-            let named = line.split_once("# exit ").map_or("0", |(_, comment)| comment);
-            let allowed: Vec<i32> = named.split([' ', ',']).filter_map(|word| word.parse().ok()).collect();
+            let named = line
+                .split_once("# exit ")
+                .map_or("0", |(_, comment)| comment);
+            let allowed: Vec<i32> = named
+                .split([' ', ','])
+                .filter_map(|word| word.parse().ok())
+                .collect();
             let outcome = sandbox.shell(line);
             println!("$ {line}\n{}", outcome.stdout);
-            assert!(outcome.code.is_some_and(|code| allowed.contains(&code)), "{line}\n{outcome:?}");
+            assert!(
+                outcome.code.is_some_and(|code| allowed.contains(&code)),
+                "{line}\n{outcome:?}"
+            );
             commands += 1;
         }
     }

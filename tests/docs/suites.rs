@@ -20,7 +20,11 @@ fn every_suite_and_fragment_in_the_manual_plans_cleanly() {
             examples.push((path.clone(), block.to_owned()));
         }
     }
-    assert!(examples.len() >= 13, "only {} examples were found", examples.len());
+    assert!(
+        examples.len() >= 13,
+        "only {} examples were found",
+        examples.len()
+    );
     for (path, example) in examples {
         if !strings_of("modules", &example).is_empty() && !has_environment_modules() {
             continue;
@@ -44,13 +48,28 @@ fn the_suite_that_each_ci_example_runs_plans_cleanly() {
 }
 
 fn has_environment_modules() -> bool {
-    needs::that("Environment Modules", std::fs::metadata("/etc/profile.d/modules.sh").ok()).is_some()
+    needs::that(
+        "Environment Modules",
+        std::fs::metadata("/etc/profile.d/modules.sh").ok(),
+    )
+    .is_some()
 }
 
 /// Asserts that a plan has no warning, and a cell that would be launched.
 fn assert_clean(outcome: &Outcome, example: &str) {
-    assert!(outcome.code == Some(0) && !outcome.stderr.contains("warning"), "{example}\n{}", outcome.stderr);
-    assert!(outcome.rows().iter().any(|cell| cell["command"].is_string()), "{example}\n{}", outcome.stdout);
+    assert!(
+        outcome.code == Some(0) && !outcome.stderr.contains("warning"),
+        "{example}\n{}",
+        outcome.stderr
+    );
+    assert!(
+        outcome
+            .rows()
+            .iter()
+            .any(|cell| cell["command"].is_string()),
+        "{example}\n{}",
+        outcome.stdout
+    );
 }
 
 fn plan(example: &str) -> Outcome {
@@ -65,7 +84,14 @@ fn plan(example: &str) -> Outcome {
     for setting in missing_settings(example) {
         command.args(["--set", &setting]);
     }
-    command.env("PATH", format!("{}:{}", sandbox.path("programs").display(), std::env::var("PATH").unwrap()));
+    command.env(
+        "PATH",
+        format!(
+            "{}:{}",
+            sandbox.path("programs").display(),
+            std::env::var("PATH").unwrap()
+        ),
+    );
     command.env("MODULEPATH", sandbox.path("modules"));
     Outcome::of(&mut command)
 }
@@ -101,7 +127,11 @@ fn write_files(sandbox: &Sandbox, example: &str) {
 /// The program of each `command`, unless the example builds it.
 fn write_programs(sandbox: &Sandbox, example: &str) {
     for program in captures(r#"(?m)^\s*command\b[^\[\n]*\[\s*"([\w./-]+)""#, example) {
-        let path = if program.contains('/') { program } else { format!("programs/{program}") };
+        let path = if program.contains('/') {
+            program
+        } else {
+            format!("programs/{program}")
+        };
 
         sandbox.script(path.trim_start_matches('/'), "exit 1");
     }
@@ -114,7 +144,10 @@ fn write_modules(sandbox: &Sandbox, example: &str) {
         if module.contains("mpi") {
             let prefix = format!("software/{module}");
             mpi_named_by(&module).install(sandbox, &prefix);
-            text += &format!("prepend-path PATH {}/bin\n", sandbox.path(&prefix).display());
+            text += &format!(
+                "prepend-path PATH {}/bin\n",
+                sandbox.path(&prefix).display()
+            );
         }
         sandbox.write(&format!("modules/{module}"), text);
     }
@@ -135,16 +168,27 @@ fn install_mpis(sandbox: &Sandbox, example: &str) -> String {
 }
 
 fn mpi_named_by(name: &str) -> FakeMpi {
-    if name.contains("mpich") || name.ends_with(".so.12") { fake_mpi::MPICH_5 } else { fake_mpi::OPEN_MPI_5 }
+    if name.contains("mpich") || name.ends_with(".so.12") {
+        fake_mpi::MPICH_5
+    } else {
+        fake_mpi::OPEN_MPI_5
+    }
 }
 
 /// The strings on each line that sets one of these keys, which are given as `a|b`.
 fn strings_of(keys: &str, example: &str) -> Vec<String> {
     let values = captures(&format!(r"(?m)^\s*(?:{keys})\s*=([^#\n]*)"), example);
-    values.iter().flat_map(|value| captures(r#"["']([^"']*)["']"#, value)).collect()
+    values
+        .iter()
+        .flat_map(|value| captures(r#"["']([^"']*)["']"#, value))
+        .collect()
 }
 
 /// The first group of each match.
 fn captures(pattern: &str, text: &str) -> Vec<String> {
-    Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(text)
+        .map(|found| found[1].to_owned())
+        .collect()
 }

@@ -11,21 +11,32 @@ use crate::support::Sandbox;
 fn spending(budget: f64, cells: u32) -> Folder {
     let folder = Folder::new(cells, 10, |header| {
         header.budget = Some(budget);
-        header.cells.iter_mut().for_each(|cell| cell.max_rounds = Some(160));
-        header.compare.push(CompareSpec { margin: Some(0.05), ..CompareSpec::new("load".into(), 0.into()) });
+        header
+            .cells
+            .iter_mut()
+            .for_each(|cell| cell.max_rounds = Some(160));
+        header.compare.push(CompareSpec {
+            margin: Some(0.05),
+            ..CompareSpec::new("load".into(), 0.into())
+        });
     });
     let mut counts = [0; 3];
     let script = |cell: &StoredCell, _| {
         let index = cell.like.unwrap();
         counts[index] += 1;
-        let mut attempt =
-            taking(cell, |_| [1.0, 2.0, [0.5, 2.0][counts[index] % 2]][index] + 1e-4 * counts[index] as f64);
+        let mut attempt = taking(cell, |_| {
+            [1.0, 2.0, [0.5, 2.0][counts[index] % 2]][index] + 1e-4 * counts[index] as f64
+        });
         attempt.launch.seconds = 1.0;
         Ok(attempt)
     };
     folder.drive(Rounds::default(), script).unwrap();
     assert!(unfinished(&Dataset::of(&folder.run())).is_empty());
-    folder.drive(Rounds::default(), |_, _| panic!("a resume has nothing to do")).unwrap();
+    folder
+        .drive(Rounds::default(), |_, _| {
+            panic!("a resume has nothing to do")
+        })
+        .unwrap();
     folder
 }
 
@@ -36,7 +47,14 @@ fn a_budget_goes_to_the_undecided_points_until_it_is_spent() {
     let run = folder.run();
     let dataset = Dataset::of(&run);
     let gate = &dataset.comparisons()[0];
-    assert_eq!((gate.looks, gate.count(Verdict::Regressed), gate.count(Verdict::Undecided)), (3, 1, 1));
+    assert_eq!(
+        (
+            gate.looks,
+            gate.count(Verdict::Regressed),
+            gate.count(Verdict::Undecided)
+        ),
+        (3, 1, 1)
+    );
 }
 
 #[test]
@@ -57,7 +75,10 @@ fn a_real_run_keeps_to_its_budget_and_teaches_the_estimate() {
         compare = { axis = "axis.side", baseline = "a" }
         "#,
     );
-    sandbox.run("--budget 0.5s").exits(0).says("the budget is spent after 1 round");
+    sandbox
+        .run("--budget 0.5s")
+        .exits(0)
+        .says("the budget is spent after 1 round");
     // 200 launches of over 0.4 s. The model alone gives 13 s.
     sandbox.mpitrial("plan suite.toml").exits(0).says("min");
     sandbox.mpitrial("run --resume out --budget 1s").exits(2);

@@ -7,13 +7,22 @@ use mpitrial::model::{Fault, NoResult, StoredCell};
 use super::fake::{Folder, taking};
 
 fn attempt(cell: &StoredCell, fails: bool) -> Result<Attempt, Stop> {
-    Ok(if fails { Attempt::unlaunched(NoResult::Failed("crashed".into())) } else { taking(cell, |_| 1.0) })
+    Ok(if fails {
+        Attempt::unlaunched(NoResult::Failed("crashed".into()))
+    } else {
+        taking(cell, |_| 1.0)
+    })
 }
 
 /// How many of a cell's launches are good, its own failures, and the machine's.
 fn outcomes(folder: &Folder, cell: usize) -> [usize; 3] {
     let launches = folder.run().launches;
-    let count = |fault| launches.iter().filter(|launch| launch.cell == cell && launch.fault == fault).count();
+    let count = |fault| {
+        launches
+            .iter()
+            .filter(|launch| launch.cell == cell && launch.fault == fault)
+            .count()
+    };
     [None, Some(Fault::Crash), Some(Fault::Machine)].map(count)
 }
 
@@ -50,7 +59,10 @@ fn an_outage_counts_against_no_cell_wherever_in_a_run_it_falls() {
             };
             folder.drive(Rounds::default(), script).unwrap();
             let all = Vec::from_iter((0..cells as usize).map(|cell| outcomes(&folder, cell)));
-            assert!(all.iter().all(|counts| counts[..2] == [3, 0]), "{cells} cells, from {first}: {all:?}");
+            assert!(
+                all.iter().all(|counts| counts[..2] == [3, 0]),
+                "{cells} cells, from {first}: {all:?}"
+            );
             assert_eq!(all.iter().map(|counts| counts[2]).sum::<usize>(), 4);
         }
     }
@@ -76,7 +88,10 @@ fn a_cell_that_brings_the_machine_down_each_time_is_given_up_in_the_end() {
         attempt(cell, is_down || was_down)
     };
     folder.drive(Rounds::default(), script).unwrap();
-    assert_eq!((&outcomes(&folder, 0)[..2], outcomes(&folder, 1)[0]), (&[1, 3][..], 4));
+    assert_eq!(
+        (&outcomes(&folder, 0)[..2], outcomes(&folder, 1)[0]),
+        (&[1, 3][..], 4)
+    );
 }
 
 #[test]
@@ -86,8 +101,17 @@ fn an_outage_without_end_stops_the_run_and_a_resume_completes_it() {
         count += 1;
         attempt(cell, count > 4)
     };
-    let Err(Stop::Broken(error)) = folder.drive(Rounds::default(), script) else { panic!("it went on") };
-    assert!(error.to_string().contains("has not recovered in 30 s: crashed"), "{error}");
-    folder.drive(Rounds::default(), |cell, _| attempt(cell, false)).unwrap();
+    let Err(Stop::Broken(error)) = folder.drive(Rounds::default(), script) else {
+        panic!("it went on")
+    };
+    assert!(
+        error
+            .to_string()
+            .contains("has not recovered in 30 s: crashed"),
+        "{error}"
+    );
+    folder
+        .drive(Rounds::default(), |cell, _| attempt(cell, false))
+        .unwrap();
     assert!((0..3).all(|cell| outcomes(&folder, cell)[..2] == [3, 0]));
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use mpitrial::drive::{Driver, RunLoop};
 use mpitrial::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
 use mpitrial::model::{
-    Better, Harm, Header, KernelInfo, Launch, LegalCall, Measurement, MetricInfo, Series, StoredCell, Value,
+    Better, Harm, Header, KernelInfo, Launch, LegalCall, Measurement, MetricInfo, Series,
+    StoredCell, Value,
 };
 use mpitrial::store::{Run, Store};
 
@@ -55,11 +56,18 @@ impl Executor for Fake<'_, '_> {
 pub fn taking(cell: &StoredCell, seconds: impl Fn(u64) -> f64) -> Attempt {
     let measured = |&size: &u64| Measurement {
         size,
-        series: vec![Series { metric: "time".into(), samples: vec![seconds(size)], ..Series::default() }],
+        series: vec![Series {
+            metric: "time".into(),
+            samples: vec![seconds(size)],
+            ..Series::default()
+        }],
         ..Measurement::default()
     };
     Attempt {
-        launch: Launch { sizes: cell.sizes.iter().map(measured).collect(), ..Launch::default() },
+        launch: Launch {
+            sizes: cell.sizes.iter().map(measured).collect(),
+            ..Launch::default()
+        },
         ..Attempt::default()
     }
 }
@@ -76,14 +84,24 @@ impl Folder {
             definition: String::new(),
         };
         let cell = |load: u32| StoredCell {
-            keys: BTreeMap::from([("kernel".into(), "k".into()), ("load".into(), Value::from(load))]),
+            keys: BTreeMap::from([
+                ("kernel".into(), "k".into()),
+                ("load".into(), Value::from(load)),
+            ]),
             sizes: vec![8],
             rounds,
             ..StoredCell::default()
         };
         let mut header = Header {
             columns: vec!["kernel".into(), "load".into()],
-            kernels: [("k".into(), KernelInfo { metrics: vec![time], ..KernelInfo::default() })].into(),
+            kernels: [(
+                "k".into(),
+                KernelInfo {
+                    metrics: vec![time],
+                    ..KernelInfo::default()
+                },
+            )]
+            .into(),
             cells: (0..cells).map(cell).collect(),
             ..Header::default()
         };
@@ -110,10 +128,17 @@ impl Folder {
         harm: impl Fn(&StoredCell, &LegalCall) -> Option<Harm>,
     ) -> Result<(), Stop> {
         let (mut store, mut run) = Store::reopen(&self.0.path("out")).unwrap();
-        let mut fake = Fake { script: &mut script, harm: &harm, is_finished: false };
-        let outcome =
-            RunLoop::new(&mut run, &mut store, &mut fake, &mut |_| {}).complete(&[Box::new(driver)]);
-        assert!(fake.is_finished, "the machine is put back however a run ends");
+        let mut fake = Fake {
+            script: &mut script,
+            harm: &harm,
+            is_finished: false,
+        };
+        let outcome = RunLoop::new(&mut run, &mut store, &mut fake, &mut |_| {})
+            .complete(&[Box::new(driver)]);
+        assert!(
+            fake.is_finished,
+            "the machine is put back however a run ends"
+        );
         outcome
     }
 
@@ -123,7 +148,11 @@ impl Folder {
 
     /// The cell and round of each launch, in the order in which they are stored.
     pub fn turns(&self) -> Vec<(usize, u32)> {
-        self.run().launches.iter().map(|launch| (launch.cell, launch.round)).collect()
+        self.run()
+            .launches
+            .iter()
+            .map(|launch| (launch.cell, launch.round))
+            .collect()
     }
 
     pub fn launches_of(&self, cell: usize) -> usize {

@@ -21,16 +21,29 @@ fn a_run_that_is_stopped_again_and_again_keeps_the_order_of_one_that_is_not() {
     let mut count = 0;
     let mut every_third_stops = |cell: &StoredCell, purpose| {
         count += 1;
-        if count % 3 == 0 { Err(Stop::Interrupted(2)) } else { steady(cell, purpose) }
+        if count % 3 == 0 {
+            Err(Stop::Interrupted(2))
+        } else {
+            steady(cell, purpose)
+        }
     };
-    let stops = (0..99).take_while(|_| stopped.drive(Rounds::default(), &mut every_third_stops).is_err());
+    let stops = (0..99).take_while(|_| {
+        stopped
+            .drive(Rounds::default(), &mut every_third_stops)
+            .is_err()
+    });
     assert_eq!(stops.count(), 5);
-    assert_eq!((stopped.turns().len(), stopped.turns()), (12, whole.turns()));
+    assert_eq!(
+        (stopped.turns().len(), stopped.turns()),
+        (12, whole.turns())
+    );
 }
 
 #[test]
 fn a_cell_that_is_skipped_is_launched_once_at_most() {
-    let folder = Folder::new(3, 4, |header| header.cells[0].skip = Some("not here".into()));
+    let folder = Folder::new(3, 4, |header| {
+        header.cells[0].skip = Some("not here".into())
+    });
     let script = |cell: &StoredCell, purpose| match cell.like {
         Some(1) => Ok(Attempt::unlaunched(NoResult::Skipped("nor here".into()))),
         _ => steady(cell, purpose),
@@ -42,9 +55,14 @@ fn a_cell_that_is_skipped_is_launched_once_at_most() {
 #[test]
 fn further_rounds_go_only_to_comparisons_that_are_open() {
     let folder = Folder::new(3, 10, |header| {
-        header.cells.iter_mut().for_each(|cell| cell.max_rounds = Some(20));
+        header
+            .cells
+            .iter_mut()
+            .for_each(|cell| cell.max_rounds = Some(20));
         let gate = serde_json::json!({ "axis": "load", "baseline": 0, "margin": 0.05 });
-        header.compare.push(serde_json::from_value::<CompareSpec>(gate).unwrap());
+        header
+            .compare
+            .push(serde_json::from_value::<CompareSpec>(gate).unwrap());
     });
     let mut count = 0;
     let script = |cell: &StoredCell, _| {
@@ -64,34 +82,66 @@ fn further_rounds_go_only_to_comparisons_that_are_open() {
 #[test]
 fn a_group_shares_the_work_of_its_first_cell_that_can_calibrate() {
     let folder = Folder::new(3, 1, |_| {});
-    let calibration = || Calibration { groups: [("k".into(), vec![2, 1, 0])].into() };
+    let calibration = || Calibration {
+        groups: [("k".into(), vec![2, 1, 0])].into(),
+    };
     let mut asked = Vec::new();
     let script = |cell: &StoredCell, purpose| {
         asked.push((cell.like.unwrap(), purpose));
         Ok(match cell.like {
             Some(2) => Attempt::unlaunched(NoResult::Failed("no memory".into())),
-            _ => Attempt { work: Some(77), ..Attempt::default() },
+            _ => Attempt {
+                work: Some(77),
+                ..Attempt::default()
+            },
         })
     };
     folder.drive(calibration(), script).unwrap();
     assert_eq!(asked, [2, 2, 1].map(|cell| (cell, Purpose::Calibrate)));
     let run = folder.run();
-    assert_eq!(Vec::from_iter(run.header.cells.iter().map(|cell| cell.work)), [Some(77), Some(77), None]);
-    assert_eq!(run.header.cells[1].command.as_deref(), Some("sizes [8], work Some(77)"));
-    assert_eq!(run.launches[0].no_result, Some(NoResult::Failed("calibration failed: no memory".into())));
-    folder.drive(calibration(), |_, _| panic!("a resume calibrates again")).unwrap();
+    assert_eq!(
+        Vec::from_iter(run.header.cells.iter().map(|cell| cell.work)),
+        [Some(77), Some(77), None]
+    );
+    assert_eq!(
+        run.header.cells[1].command.as_deref(),
+        Some("sizes [8], work Some(77)")
+    );
+    assert_eq!(
+        run.launches[0].no_result,
+        Some(NoResult::Failed("calibration failed: no memory".into()))
+    );
+    folder
+        .drive(calibration(), |_, _| panic!("a resume calibrates again"))
+        .unwrap();
 }
 
 #[test]
 fn a_jump_is_narrowed_to_one_byte_for_every_cell_of_that_sweep() {
     let sweep = Vec::from_iter((0..17).map(|power| 1u64 << power));
-    let folder =
-        Folder::new(3, 1, |header| header.cells[..2].iter_mut().for_each(|cell| cell.sizes = sweep.clone()));
+    let folder = Folder::new(3, 1, |header| {
+        header.cells[..2]
+            .iter_mut()
+            .for_each(|cell| cell.sizes = sweep.clone())
+    });
     let seconds = |size: u64| if size <= 3000 { 1e-6 } else { 5e-6 } + size as f64 * 1e-11;
-    folder.drive(Refinement { cells: vec![(0, "k".into())] }, |cell, _| Ok(taking(cell, seconds))).unwrap();
+    folder
+        .drive(
+            Refinement {
+                cells: vec![(0, "k".into())],
+            },
+            |cell, _| Ok(taking(cell, seconds)),
+        )
+        .unwrap();
     let run = folder.run();
-    let added =
-        |cell: &StoredCell| Vec::from_iter(cell.sizes.iter().copied().filter(|size| !sweep.contains(size)));
+    let added = |cell: &StoredCell| {
+        Vec::from_iter(
+            cell.sizes
+                .iter()
+                .copied()
+                .filter(|size| !sweep.contains(size)),
+        )
+    };
     assert_eq!(
         Vec::from_iter(run.header.cells.iter().map(added)),
         [vec![3000, 3001], vec![3000, 3001], vec![]]
@@ -105,7 +155,10 @@ fn a_driver_can_add_a_cell_which_a_resume_then_completes() {
 
     impl Driver for AddsOne {
         fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop> {
-            let mut added = StoredCell { sizes: vec![64], ..run_loop.cell_like(1) };
+            let mut added = StoredCell {
+                sizes: vec![64],
+                ..run_loop.cell_like(1)
+            };
             added.keys.insert("load".into(), Value::Int(9));
             run_loop.change_cells(|cells| cells.push(added))
         }
@@ -115,7 +168,10 @@ fn a_driver_can_add_a_cell_which_a_resume_then_completes() {
     folder.drive(Rounds::default(), steady).unwrap();
     folder.drive(AddsOne, steady).unwrap();
     let script = |cell: &StoredCell, purpose| {
-        assert_eq!((cell.like, &cell.keys["load"], &cell.sizes[..]), (Some(1), &Value::Int(9), &[64][..]));
+        assert_eq!(
+            (cell.like, &cell.keys["load"], &cell.sizes[..]),
+            (Some(1), &Value::Int(9), &[64][..])
+        );
         steady(cell, purpose)
     };
     folder.drive(Rounds::default(), script).unwrap();

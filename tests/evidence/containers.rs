@@ -19,7 +19,10 @@ impl HalfCpu {
         let made = versions.into_iter().find_map(|(root, file, quota)| {
             let folder = PathBuf::from(format!("{root}/mpitrial-test-{}", std::process::id()));
             let group = fs::create_dir(&folder).ok().map(|()| HalfCpu(folder))?;
-            let mut file = fs::File::options().write(true).open(group.0.join(file)).ok()?;
+            let mut file = fs::File::options()
+                .write(true)
+                .open(group.0.join(file))
+                .ok()?;
             file.write_all(quota.as_bytes()).ok().map(|()| group)
         });
         needs::optional("the right to make a control group with a CPU quota", made)
@@ -40,7 +43,9 @@ impl Drop for HalfCpu {
 
 #[test]
 fn a_cpu_quota_is_recorded_limits_cores_and_is_a_finding_where_it_bites() {
-    let (Some(_), Some(group)) = (two_cores(), HalfCpu::new()) else { return };
+    let (Some(_), Some(group)) = (two_cores(), HalfCpu::new()) else {
+        return;
+    };
     let sandbox = Sandbox::with_suite(
         "[defaults]\nmpi = 'mpich'\naffinity = 'core'\n[[matrix]]\nkernel = 'barrier'\nranks = 'cores'\n\
          [[matrix]]\nkernel = 'pingpong'\nsizes = 8\nmeasure.warmup = '1s'",
@@ -53,17 +58,34 @@ fn a_cpu_quota_is_recorded_limits_cores_and_is_a_finding_where_it_bites() {
         env!("CARGO_BIN_EXE_mpitrial"),
     ]);
     crate::support::Outcome::of(
-        shell.arg(&group.0).current_dir(sandbox.path("")).env("MPITRIAL_CACHE", crate::support::cache()),
+        shell
+            .arg(&group.0)
+            .current_dir(sandbox.path(""))
+            .env("MPITRIAL_CACHE", crate::support::cache()),
     )
     .exits(0);
     let run = opened(&sandbox);
     assert_eq!(
-        (&*run.header.provenance["host.cpu_quota"], &*key(&run, &run.launches[0], "ranks")),
+        (
+            &*run.header.provenance["host.cpu_quota"],
+            &*key(&run, &run.launches[0], "ranks")
+        ),
         ("0.5", "1")
     );
-    let finding = findings::of(&run).into_iter().find(|finding| finding.kind == Kind::Throttled).unwrap();
-    assert!(finding.cells.contains(&1) && finding.text.contains("quota of 0.5"), "{finding:?}");
-    assert_stands(&run.launches[1], "affinity", Confirmed, "a host's threads ran on ");
+    let finding = findings::of(&run)
+        .into_iter()
+        .find(|finding| finding.kind == Kind::Throttled)
+        .unwrap();
+    assert!(
+        finding.cells.contains(&1) && finding.text.contains("quota of 0.5"),
+        "{finding:?}"
+    );
+    assert_stands(
+        &run.launches[1],
+        "affinity",
+        Confirmed,
+        "a host's threads ran on ",
+    );
 }
 
 #[test]
@@ -71,9 +93,16 @@ fn a_failure_for_lack_of_shared_memory_says_so() {
     let sandbox = Sandbox::with_suite(&format!(
         "{PINGPONG}mpi = 'mpich'\ntransport = 'shm'\n[launch]\noutage_timeout = '1ms'"
     ));
-    let Some(outcome) = isolated(&sandbox, "mount -t tmpfs -o size=8k none /dev/shm &&", "--rounds 1") else {
+    let Some(outcome) = isolated(
+        &sandbox,
+        "mount -t tmpfs -o size=8k none /dev/shm &&",
+        "--rounds 1",
+    ) else {
         return;
     };
     outcome.exits(3).says("/dev/shm").says("--shm-size");
-    assert_eq!(Run::open(&sandbox.path("out")).unwrap().header.provenance["host.shm_size"], "8192");
+    assert_eq!(
+        Run::open(&sandbox.path("out")).unwrap().header.provenance["host.shm_size"],
+        "8192"
+    );
 }

@@ -14,12 +14,26 @@ pub fn isolated(sandbox: &Sandbox, setup: &str, args: &str) -> Option<Outcome> {
 pub fn on_loopback(sandbox: &Sandbox, setup: &str, args: &str) -> Option<Outcome> {
     needs::namespaces("-n -m")?;
     for family in MPIS {
-        sandbox.mpitrial(&format!("prepare --mpi {family}")).exits(0);
+        sandbox
+            .mpitrial(&format!("prepare --mpi {family}"))
+            .exits(0);
     }
-    let script = format!("ip link set lo up && mount -t sysfs none /sys && {setup} exec \"$0\" {args}");
+    let script =
+        format!("ip link set lo up && mount -t sysfs none /sys && {setup} exec \"$0\" {args}");
     let mut command = Command::new("unshare");
-    command.args(["-n", "-m", "sh", "-c", &script, env!("CARGO_BIN_EXE_mpitrial")]);
-    Some(Outcome::of(command.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", crate::support::cache())))
+    command.args([
+        "-n",
+        "-m",
+        "sh",
+        "-c",
+        &script,
+        env!("CARGO_BIN_EXE_mpitrial"),
+    ]);
+    Some(Outcome::of(
+        command
+            .current_dir(sandbox.path(""))
+            .env("MPITRIAL_CACHE", crate::support::cache()),
+    ))
 }
 
 #[test]
@@ -31,10 +45,14 @@ fn an_allreduce_that_goes_around_tcp_is_not_confirmed() {
         ("mpich", "[8, 4096]", 65536, Confirmed, 0),
     ] {
         let sandbox = Sandbox::new();
-        let (source, library) =
-            (sandbox.write("shortcut.c", include_str!("shortcut.c")), sandbox.path("shortcut.so"));
+        let (source, library) = (
+            sandbox.write("shortcut.c", include_str!("shortcut.c")),
+            sandbox.path("shortcut.so"),
+        );
         Outcome::of(
-            Command::new(format!("mpicc.{mpi}")).args(["-shared", "-fPIC", "-o"]).args([&library, &source]),
+            Command::new(format!("mpicc.{mpi}"))
+                .args(["-shared", "-fPIC", "-o"])
+                .args([&library, &source]),
         )
         .exits(0);
         sandbox.write(
@@ -45,9 +63,17 @@ fn an_allreduce_that_goes_around_tcp_is_not_confirmed() {
                 sandbox.path("meeting")
             ),
         );
-        let detail =
-            if standing == Confirmed { "TCP over lo" } else { "the kernel's own calls did not go by TCP" };
-        assert_stands(&launched(&sandbox, code).launches[0], "transport", standing, detail);
+        let detail = if standing == Confirmed {
+            "TCP over lo"
+        } else {
+            "the kernel's own calls did not go by TCP"
+        };
+        assert_stands(
+            &launched(&sandbox, code).launches[0],
+            "transport",
+            standing,
+            detail,
+        );
     }
 }
 
@@ -55,7 +81,10 @@ fn an_allreduce_that_goes_around_tcp_is_not_confirmed() {
 const WAYS: [(&str, &str); 6] = [
     ("openmpi", "'ucx:tcp,self', 'ucx:sm,self', 'ofi', 'ofi:tcp'"),
     ("mpich", "'ucx', 'ucx:tcp,self', 'ucx:sm,self'"),
-    ("openmpi5", "'ucx:tcp,self', 'ucx:sm,self', 'ofi', 'ofi:tcp'"),
+    (
+        "openmpi5",
+        "'ucx:tcp,self', 'ucx:sm,self', 'ofi', 'ofi:tcp'",
+    ),
     ("mpich5", "'ucx:tcp,self', 'ucx:sm,self', 'ofi', 'ofi:tcp'"),
     ("mvapich", "'ucx:sm,self', 'ofi', 'ofi:tcp'"),
     ("intel", "'ofi', 'ofi:tcp'"),
@@ -77,7 +106,12 @@ fn assert_confirmed_under(mpi: &str, matrix: &str, rounds: usize) -> Option<Run>
     ));
     isolated(&sandbox, "", &format!("--rounds {rounds}"))?.exits(0);
     let run = opened(&sandbox);
-    assert_eq!(run.launches.len(), rounds * run.header.cells.len(), "{:#?}", run.header.cells);
+    assert_eq!(
+        run.launches.len(),
+        rounds * run.header.cells.len(),
+        "{:#?}",
+        run.header.cells
+    );
     for launch in &run.launches {
         let is_sound = |check: &Check| {
             check.standing == Confirmed || check.label == "wait" && check.standing == Unchecked
@@ -95,10 +129,15 @@ fn assert_confirmed_under(mpi: &str, matrix: &str, rounds: usize) -> Option<Run>
 fn assert_layers_confirmed(ways: &[(&str, &str)]) {
     for (mpi, ways) in ways {
         let matrix = format!("kernel = 'allreduce'\nsizes = [8, 65536]\ntransport = [{ways}]");
-        let Some(run) = assert_confirmed_under(mpi, &matrix, 1) else { return };
+        let Some(run) = assert_confirmed_under(mpi, &matrix, 1) else {
+            return;
+        };
         let facts = Vec::from_iter(mpitrial::analysis::facts_of(&run).map(|(key, _)| key));
         for (label, layer) in [("ucx", "ucx"), ("ofi", "libfabric")] {
-            assert!(!ways.contains(label) || facts.contains(&format!("mpi.{mpi}.{layer}")), "{facts:?}");
+            assert!(
+                !ways.contains(label) || facts.contains(&format!("mpi.{mpi}.{layer}")),
+                "{facts:?}"
+            );
         }
     }
 }
@@ -123,16 +162,32 @@ fn a_wrapper_that_swaps_the_layer_is_caught_under_current_mpis() {
             "for word; do shift; set -- \"$@\" \"$([ \"$word\" = ucx ] && echo ob1 || printf %s \"$word\")\"; done",
             "pml_ob1",
         ),
-        ("mpich5", "export MPIR_CVAR_CH4_NETMOD=ofi", "libfabric, not UCX"),
+        (
+            "mpich5",
+            "export MPIR_CVAR_CH4_NETMOD=ofi",
+            "libfabric, not UCX",
+        ),
     ] {
-        let (Some(table), Some(prefix)) = (table_of(mpi), needs::mpi(mpi)) else { return };
+        let (Some(table), Some(prefix)) = (table_of(mpi), needs::mpi(mpi)) else {
+            return;
+        };
         let sandbox = Sandbox::with_suite(&format!(
             "{table}mpiexec = './mpiexec'\n{PINGPONG}mpi = '{mpi}'\ntransport = 'ucx'"
         ));
-        sandbox.script("mpiexec", &format!("{swap}\nexec {}/bin/mpiexec \"$@\"", prefix.display()));
-        let Some(outcome) = isolated(&sandbox, "", "--rounds 1") else { return };
+        sandbox.script(
+            "mpiexec",
+            &format!("{swap}\nexec {}/bin/mpiexec \"$@\"", prefix.display()),
+        );
+        let Some(outcome) = isolated(&sandbox, "", "--rounds 1") else {
+            return;
+        };
         outcome.exits(3);
-        assert_stands(&opened(&sandbox).launches[0], "transport", Contradicted, truth);
+        assert_stands(
+            &opened(&sandbox).launches[0],
+            "transport",
+            Contradicted,
+            truth,
+        );
     }
 }
 

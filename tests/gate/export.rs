@@ -1,8 +1,8 @@
 //! Tidy rows.
 
 use mpitrial::model::{
-    Attachments, Check, CpuUsage, HostUsage, NoResult, Observation, PairRow, RankUsage, Standing, Statistic,
-    Stay, ThreadUsage, Timeline,
+    Attachments, Check, CpuUsage, HostUsage, NoResult, Observation, PairRow, RankUsage, Standing,
+    Statistic, Stay, ThreadUsage, Timeline,
 };
 use serde_json::json;
 
@@ -11,11 +11,16 @@ use crate::support::{Json, Sandbox, only, select};
 
 #[test]
 fn a_point_has_the_statistics_of_its_launches() {
-    let run = MadeUp::new().cell("ranks=2", &[1.0, 2.0, 3.0, 4.0, 5.0, 9.0]).label("os", "new");
+    let run = MadeUp::new()
+        .cell("ranks=2", &[1.0, 2.0, 3.0, 4.0, 5.0, 9.0])
+        .label("os", "new");
     let rows = run.cell("ranks=4", &[2.0]).stored().export("point");
     let numbers = json!({"median": 3.5, "ci_low": 1.0, "ci_high": 9.0, "mean": 4.0, "mean_abs_dev": 2.0, "launches": 6});
     let point = only(&rows, numbers);
-    assert_eq!([&point["label.os"], &point["unit"], &point["status"]], ["new", "s", "ok"]);
+    assert_eq!(
+        [&point["label.os"], &point["unit"], &point["status"]],
+        ["new", "s", "ok"]
+    );
     only(
         &rows,
         json!({"ranks": 4, "metric": "bandwidth", "median": 4.0, "ci_low": null, "mean_abs_dev": null}),
@@ -24,12 +29,18 @@ fn a_point_has_the_statistics_of_its_launches() {
 
 #[test]
 fn a_launchs_value_is_its_statistic_and_its_bandwidth_follows_from_that() {
-    for (statistic, time) in
-        [(Statistic::Median, 2.0), (Statistic::Mean, 4.0), (Statistic::Min, 1.0), (Statistic::P99, 8.86)]
-    {
-        let run = MadeUp::new().cell("", &[0.0]).planned(|cell| cell.statistic = statistic);
-        let sandbox =
-            run.launched(|launch| launch.sizes = vec![measurement(8, vec![9.0, 1.0, 2.0])]).stored();
+    for (statistic, time) in [
+        (Statistic::Median, 2.0),
+        (Statistic::Mean, 4.0),
+        (Statistic::Min, 1.0),
+        (Statistic::P99, 8.86),
+    ] {
+        let run = MadeUp::new()
+            .cell("", &[0.0])
+            .planned(|cell| cell.statistic = statistic);
+        let sandbox = run
+            .launched(|launch| launch.sizes = vec![measurement(8, vec![9.0, 1.0, 2.0])])
+            .stored();
         let rows = sandbox.export("launch");
         assert_near(&rows[0]["value"], time, 1e-12);
         assert_near(&rows[1]["value"], 8.0 / time, 1e-12);
@@ -37,27 +48,44 @@ fn a_launchs_value_is_its_statistic_and_its_bandwidth_follows_from_that() {
             &sandbox.export("sample"),
             json!({"metric": "bandwidth", "sample": 3, "value": 4.0, "iterations": 100}),
         );
-        only(&sandbox.export("point"), json!({"metric": "time", "sample_max": 9.0, "sample_mean": 4.0}));
+        only(
+            &sandbox.export("point"),
+            json!({"metric": "time", "sample_max": 9.0, "sample_mean": 4.0}),
+        );
     }
 }
 
 #[test]
 fn every_cell_has_a_row_with_its_status_and_reason() {
     let sizes = [(8, about(1.0, 1)), (16, about(1.0, 1))];
-    let check =
-        Check { label: "transport".into(), standing: Standing::Contradicted, detail: "it was lo".into() };
-    let run = MadeUp::new().skipped("c=skipped", "no device").cell("c=unlaunched", &[]);
-    let run = run.skipped("c=sizeless", "no program").planned(|cell| cell.sizes.clear());
-    let run = run.sweep("c=crashed", &sizes).launched(|launch| launch.sizes.truncate(1)).crashed();
-    let run = run.cell("c=mislabelled", &about(1.0, 2)).launched(|launch| launch.evidence = vec![check]);
+    let check = Check {
+        label: "transport".into(),
+        standing: Standing::Contradicted,
+        detail: "it was lo".into(),
+    };
+    let run = MadeUp::new()
+        .skipped("c=skipped", "no device")
+        .cell("c=unlaunched", &[]);
+    let run = run
+        .skipped("c=sizeless", "no program")
+        .planned(|cell| cell.sizes.clear());
+    let run = run
+        .sweep("c=crashed", &sizes)
+        .launched(|launch| launch.sizes.truncate(1))
+        .crashed();
+    let run = run
+        .cell("c=mislabelled", &about(1.0, 2))
+        .launched(|launch| launch.evidence = vec![check]);
     let sandbox = (run.sweep("c=large", &sizes))
         .launched(|launch| {
             (launch.sizes[1].no_result, launch.sizes[1].series) =
                 (Some(NoResult::Skipped("no memory".into())), vec![])
         })
         .stored();
-    let rows: Vec<Json> =
-        select(&sandbox.export("point"), json!({"metric": "time"})).into_iter().cloned().collect();
+    let rows: Vec<Json> = select(&sandbox.export("point"), json!({"metric": "time"}))
+        .into_iter()
+        .cloned()
+        .collect();
     let lines = rows.iter().map(|row| {
         format!(
             "{} {} {} {} {}",
@@ -81,8 +109,14 @@ fn every_cell_has_a_row_with_its_status_and_reason() {
             r#"16 0 false "skipped" "no memory""#,
         ]
     );
-    only(&rows, json!({"c": "mislabelled", "standing.transport": "contradicted"}));
-    only(&sandbox.export("evidence"), json!({"round": 2, "label": "transport", "detail": "it was lo"}));
+    only(
+        &rows,
+        json!({"c": "mislabelled", "standing.transport": "contradicted"}),
+    );
+    only(
+        &sandbox.export("evidence"),
+        json!({"round": 2, "label": "transport", "detail": "it was lo"}),
+    );
     only(
         &sandbox.export("launch"),
         json!({"c": "skipped", "metric": "time", "value": null, "status": "skipped"}),
@@ -99,27 +133,70 @@ fn observed() -> Sandbox {
         migrations,
         ..ThreadUsage::default()
     };
-    let rank = |host: &str, threads| RankUsage { host: host.into(), threads, ..RankUsage::default() };
+    let rank = |host: &str, threads| RankUsage {
+        host: host.into(),
+        threads,
+        ..RankUsage::default()
+    };
     let ranks = vec![
         rank("a", vec![thread(1, Some(3)), thread(0, Some(4))]),
         rank("b", vec![thread(0, None), thread(0, Some(1))]),
     ];
-    let cpus = [0, 1].map(|cpu| CpuUsage { cpu, idle_time: Some(0.25), ..CpuUsage::default() }).into();
-    let hosts = vec![HostUsage { name: "a".into(), cpus, ..HostUsage::default() }];
-    let run = MadeUp::new().cell("ranks=2 threads=2 thread_level=multiple axis.o==1+1", &[1.0]).launched(
-        |launch| {
-            launch.observed = Some(Observation { ranks, hosts, ..Observation::default() });
+    let cpus = [0, 1]
+        .map(|cpu| CpuUsage {
+            cpu,
+            idle_time: Some(0.25),
+            ..CpuUsage::default()
+        })
+        .into();
+    let hosts = vec![HostUsage {
+        name: "a".into(),
+        cpus,
+        ..HostUsage::default()
+    }];
+    let run = MadeUp::new()
+        .cell(
+            "ranks=2 threads=2 thread_level=multiple axis.o==1+1",
+            &[1.0],
+        )
+        .launched(|launch| {
+            launch.observed = Some(Observation {
+                ranks,
+                hosts,
+                ..Observation::default()
+            });
             launch.sizes[0].series[0].by_thread = vec![Some(1.0), Some(2.0), Some(3.0), None];
             launch.side = true;
+        });
+    let stays = vec![
+        Stay {
+            cpu: 1,
+            start: 0.0,
+            end: 0.25,
         },
-    );
-    let stays = vec![Stay { cpu: 1, start: 0.0, end: 0.25 }, Stay { cpu: 0, start: 0.25, end: 1.0 }];
+        Stay {
+            cpu: 0,
+            start: 0.25,
+            end: 1.0,
+        },
+    ];
     let side = Attachments {
-        pairs: vec![PairRow { size: 8, metric: "time".into(), from: 1, to: vec![Some(7.0), None] }],
-        timelines: vec![Timeline { rank: 1, thread: 0, stays }],
+        pairs: vec![PairRow {
+            size: 8,
+            metric: "time".into(),
+            from: 1,
+            to: vec![Some(7.0), None],
+        }],
+        timelines: vec![Timeline {
+            rank: 1,
+            thread: 0,
+            stays,
+        }],
     };
     let sandbox = Sandbox::new();
-    run.store(&sandbox, "out").write_side(&run.0.launches[0], &side).unwrap();
+    run.store(&sandbox, "out")
+        .write_side(&run.0.launches[0], &side)
+        .unwrap();
     sandbox
 }
 
@@ -131,10 +208,22 @@ fn a_rank_sums_its_threads_and_what_was_not_observed_is_null() {
         &ranks,
         json!({"rank": 0, "host": "a", "cpus": "0,1", "policy": "batch", "cpu_time": 1.0, "migrations": 7}),
     );
-    only(&ranks, json!({"rank": 1, "thread": null, "wall_time": 2.0, "migrations": null, "wait_time": null}));
-    only(&sandbox.export("thread"), json!({"rank": 0, "thread": 1, "cpus": "0", "cpu_share": 0.25}));
-    only(&sandbox.export("thread-value"), json!({"rank": 1, "thread": 0, "host": "b", "value": 3.0}));
-    only(&sandbox.export("host"), json!({"host": "a", "idle_time": 0.5, "stolen_time": null}));
+    only(
+        &ranks,
+        json!({"rank": 1, "thread": null, "wall_time": 2.0, "migrations": null, "wait_time": null}),
+    );
+    only(
+        &sandbox.export("thread"),
+        json!({"rank": 0, "thread": 1, "cpus": "0", "cpu_share": 0.25}),
+    );
+    only(
+        &sandbox.export("thread-value"),
+        json!({"rank": 1, "thread": 0, "host": "b", "value": 3.0}),
+    );
+    only(
+        &sandbox.export("host"),
+        json!({"host": "a", "idle_time": 0.5, "stolen_time": null}),
+    );
     assert_eq!(column(&sandbox.export("cpu"), "cpu"), ["0", "1"]);
     let pairs = sandbox.export("pair");
     assert_eq!(pairs.len(), 1);
@@ -147,28 +236,62 @@ fn a_rank_sums_its_threads_and_what_was_not_observed_is_null() {
 #[test]
 fn csv_has_the_columns_of_json_and_no_formulas() {
     let sandbox = observed();
-    for level in ["point", "launch", "sample", "rank", "thread", "thread-value", "pair", "host", "cpu"] {
-        let text = sandbox.mpitrial(&format!("export out --format csv --level {level}")).exits(0).stdout;
+    for level in [
+        "point",
+        "launch",
+        "sample",
+        "rank",
+        "thread",
+        "thread-value",
+        "pair",
+        "host",
+        "cpu",
+    ] {
+        let text = sandbox
+            .mpitrial(&format!("export out --format csv --level {level}"))
+            .exits(0)
+            .stdout;
         let mut reader = csv::Reader::from_reader(text.as_bytes());
-        let mut names: Vec<String> = reader.headers().unwrap().iter().map(str::to_owned).collect();
+        let mut names: Vec<String> = reader
+            .headers()
+            .unwrap()
+            .iter()
+            .map(str::to_owned)
+            .collect();
         names.sort();
         let rows = sandbox.export(level);
         let mut keys: Vec<String> = rows[0].as_object().unwrap().keys().cloned().collect();
         keys.sort();
         assert_eq!(names, keys, "{level}");
-        let guarded = reader.records().filter(|record| &record.as_ref().unwrap()[4] == "'=1+1");
-        assert_eq!((guarded.count(), &rows[0]["axis.o"]), (rows.len(), &json!("=1+1")));
+        let guarded = reader
+            .records()
+            .filter(|record| &record.as_ref().unwrap()[4] == "'=1+1");
+        assert_eq!(
+            (guarded.count(), &rows[0]["axis.o"]),
+            (rows.len(), &json!("=1+1"))
+        );
     }
     assert!(sandbox.export("model").is_empty());
 }
 
 #[test]
 fn a_timeline_becomes_a_trace_with_a_slice_for_each_stay() {
-    let trace: Json =
-        serde_json::from_str(&observed().mpitrial("export out --format perfetto").exits(0).stdout).unwrap();
+    let trace: Json = serde_json::from_str(
+        &observed()
+            .mpitrial("export out --format perfetto")
+            .exits(0)
+            .stdout,
+    )
+    .unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
     let track = only(events, json!({"args": {"name": "rank 1 thread 0 on b"}}));
-    only(events, json!({"ph": "X", "name": "cpu0", "ts": 250_000, "dur": 750_000, "tid": track["tid"]}));
+    only(
+        events,
+        json!({"ph": "X", "name": "cpu0", "ts": 250_000, "dur": 750_000, "tid": track["tid"]}),
+    );
     let without = MadeUp::new().cell("", &[1.0]).stored();
-    without.mpitrial("export out --format perfetto").exits(2).says("measure.timeline");
+    without
+        .mpitrial("export out --format perfetto")
+        .exits(2)
+        .says("measure.timeline");
 }

@@ -6,9 +6,13 @@ use super::made_up::{MadeUp, Random, about};
 
 /// Each cell has 10 rounds, and may get 40.
 fn open_ended(cells: &[(&str, Vec<f64>)]) -> MadeUp {
-    cells.iter().fold(MadeUp::new().against("mpi=old", Some(0.05)), |run, (words, times)| {
-        run.cell(words, times).planned(|cell| (cell.rounds, cell.max_rounds) = (10, Some(40)))
-    })
+    cells.iter().fold(
+        MadeUp::new().against("mpi=old", Some(0.05)),
+        |run, (words, times)| {
+            run.cell(words, times)
+                .planned(|cell| (cell.rounds, cell.max_rounds) = (10, Some(40)))
+        },
+    )
 }
 
 #[test]
@@ -24,8 +28,16 @@ fn looks_double_up_to_the_most_rounds() {
 fn further_rounds_go_only_to_open_comparisons() {
     let due = |old, open| {
         let settled = [("mpi=slow", about(2.0, 10)), ("mpi=same", about(1.0, 10))];
-        let run =
-            open_ended(&[[("mpi=old", about(1.0, old)), ("mpi=open", about(1.05, open))], settled].concat());
+        let run = open_ended(
+            &[
+                [
+                    ("mpi=old", about(1.0, old)),
+                    ("mpi=open", about(1.05, open)),
+                ],
+                settled,
+            ]
+            .concat(),
+        );
         rounds_due(&run.0)
     };
     assert_eq!(due(10, 10), [20, 20, 10, 10]);
@@ -47,15 +59,24 @@ fn looking_again_does_not_raise_the_false_alarms() {
     let mut random = Random::new(8);
     // The change is exactly the margin: the worst case that is no regression.
     let alarms = (0..400).filter(|_| {
-        let [old, new] =
-            [1.0, 1.05].map(|time| (0..40).map(|_| time * random.factor(0.1)).collect::<Vec<_>>());
+        let [old, new] = [1.0, 1.05].map(|time| {
+            (0..40)
+                .map(|_| time * random.factor(0.1))
+                .collect::<Vec<_>>()
+        });
         let mut rounds = 10;
         loop {
-            let run =
-                open_ended(&[("mpi=old", old[..rounds].to_vec()), ("mpi=new", new[..rounds].to_vec())]).0;
+            let run = open_ended(&[
+                ("mpi=old", old[..rounds].to_vec()),
+                ("mpi=new", new[..rounds].to_vec()),
+            ])
+            .0;
             match rounds_due(&run)[1] as usize {
                 due if due > rounds => rounds = due,
-                _ => return Dataset::of(&run).comparisons()[0].pairs[0].verdict == Verdict::Regressed,
+                _ => {
+                    return Dataset::of(&run).comparisons()[0].pairs[0].verdict
+                        == Verdict::Regressed;
+                }
             }
         }
     });

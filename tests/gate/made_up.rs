@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use mpitrial::model::{
-    Better, CompareSpec, FORMAT, Fault, Header, KernelInfo, Launch, Limit, Measurement, MetricInfo, NoResult,
-    Series, StoredCell, Value,
+    Better, CompareSpec, FORMAT, Fault, Header, KernelInfo, Launch, Limit, Measurement, MetricInfo,
+    NoResult, Series, StoredCell, Value,
 };
 use mpitrial::store::{Run, Store};
 use rand::rngs::ChaCha8Rng;
@@ -15,7 +15,9 @@ use crate::support::{Json, Sandbox};
 /// Launch values within 1% of a time in microseconds, all different.
 pub fn about(microseconds: f64, launches: usize) -> Vec<f64> {
     let wobble = |launch: usize| (launch as f64 * 0.618_034).fract() - 0.5;
-    (0..launches).map(|launch| microseconds * 1e-6 * (1.0 + 0.02 * wobble(launch))).collect()
+    (0..launches)
+        .map(|launch| microseconds * 1e-6 * (1.0 + 0.02 * wobble(launch)))
+        .collect()
 }
 
 pub struct Random(pub ChaCha8Rng);
@@ -28,18 +30,33 @@ impl Random {
     /// A factor around 1, whose logarithm is normal with this deviation.
     pub fn factor(&mut self, deviation: f64) -> f64 {
         let (radius, angle): (f64, f64) = (self.0.random(), self.0.random());
-        (deviation * (-2.0 * (1.0 - radius).ln()).sqrt() * (std::f64::consts::TAU * angle).cos()).exp()
+        (deviation * (-2.0 * (1.0 - radius).ln()).sqrt() * (std::f64::consts::TAU * angle).cos())
+            .exp()
     }
 }
 
 fn metric(name: &str, unit: &str, better: Better) -> MetricInfo {
-    MetricInfo { name: name.into(), unit: unit.into(), better, definition: format!("the {name} of it") }
+    MetricInfo {
+        name: name.into(),
+        unit: unit.into(),
+        better,
+        definition: format!("the {name} of it"),
+    }
 }
 
 /// From words such as `kernel=pingpong ranks=2`.
 pub fn keys(words: &str) -> Vec<(String, Value)> {
-    let pairs = words.split_whitespace().map(|word| word.split_once('=').unwrap());
-    pairs.map(|(key, value)| (key.to_owned(), value.parse().map_or(value.into(), Value::Int))).collect()
+    let pairs = words
+        .split_whitespace()
+        .map(|word| word.split_once('=').unwrap());
+    pairs
+        .map(|(key, value)| {
+            (
+                key.to_owned(),
+                value.parse().map_or(value.into(), Value::Int),
+            )
+        })
+        .collect()
 }
 
 /// Each kernel has `time` and a `bandwidth` derived from it. The kernel `bandwidth` leads with the latter.
@@ -48,18 +65,33 @@ pub struct MadeUp(pub Run);
 impl MadeUp {
     pub fn new() -> MadeUp {
         let started = "2026-01-01T00:00:00Z".to_owned();
-        MadeUp(Run { header: Header { format: FORMAT, started, ..Header::default() }, ..Run::default() })
+        MadeUp(Run {
+            header: Header {
+                format: FORMAT,
+                started,
+                ..Header::default()
+            },
+            ..Run::default()
+        })
     }
 
     /// Makes it a run that mpitrial measured before its present timing rules.
     pub fn of_earlier_release(mut self) -> MadeUp {
-        self.0.header.provenance.insert("mpitrial.version".to_owned(), "0.1.0".to_owned());
+        self.0
+            .header
+            .provenance
+            .insert("mpitrial.version".to_owned(), "0.1.0".to_owned());
         self
     }
 
     /// Makes its samples ones that began on synchronised clocks on several hosts.
     pub fn timed_between_hosts(mut self) -> MadeUp {
-        for measurement in self.0.launches.iter_mut().flat_map(|launch| &mut launch.sizes) {
+        for measurement in self
+            .0
+            .launches
+            .iter_mut()
+            .flat_map(|launch| &mut launch.sizes)
+        {
             measurement.timed_between_hosts = true;
         }
         self
@@ -72,7 +104,9 @@ impl MadeUp {
 
     /// The kernel is `pingpong` unless the words say otherwise.
     pub fn sweep(mut self, words: &str, sizes: &[(u64, Vec<f64>)]) -> MadeUp {
-        let Run { header, launches, .. } = &mut self.0;
+        let Run {
+            header, launches, ..
+        } = &mut self.0;
         let keys = keys(&format!("kernel=pingpong {words}"));
         for (key, _) in &keys {
             if !header.columns.contains(key) {
@@ -81,25 +115,45 @@ impl MadeUp {
         }
         let keys: BTreeMap<String, Value> = keys.into_iter().collect();
         let name = keys["kernel"].to_string();
-        let mut metrics =
-            vec![metric("time", "s", Better::Lower), metric("bandwidth", "B/s", Better::Higher)];
+        let mut metrics = vec![
+            metric("time", "s", Better::Lower),
+            metric("bandwidth", "B/s", Better::Higher),
+        ];
         metrics.rotate_left(usize::from(name == "bandwidth"));
-        header.kernels.insert(name.clone(), KernelInfo { name, metrics, ..KernelInfo::default() });
+        header.kernels.insert(
+            name.clone(),
+            KernelInfo {
+                name,
+                metrics,
+                ..KernelInfo::default()
+            },
+        );
 
         let rounds = sizes[0].1.len();
-        launches.extend((0..rounds).map(|round| Launch {
-            cell: header.cells.len(),
-            round: round as u32 + 1,
-            sizes: sizes.iter().map(|(size, times)| measurement(*size, vec![times[round]])).collect(),
-            ..Launch::default()
+        launches.extend((0..rounds).map(|round| {
+            Launch {
+                cell: header.cells.len(),
+                round: round as u32 + 1,
+                sizes: sizes
+                    .iter()
+                    .map(|(size, times)| measurement(*size, vec![times[round]]))
+                    .collect(),
+                ..Launch::default()
+            }
         }));
         let sizes = sizes.iter().map(|&(size, _)| size).collect();
-        header.cells.push(StoredCell { keys, sizes, rounds: rounds as u32, ..StoredCell::default() });
+        header.cells.push(StoredCell {
+            keys,
+            sizes,
+            rounds: rounds as u32,
+            ..StoredCell::default()
+        });
         self
     }
 
     pub fn skipped(self, words: &str, reason: &str) -> MadeUp {
-        self.cell(words, &[]).planned(|cell| cell.skip = Some(reason.to_owned()))
+        self.cell(words, &[])
+            .planned(|cell| cell.skip = Some(reason.to_owned()))
     }
 
     /// Changes the last cell.
@@ -120,9 +174,14 @@ impl MadeUp {
 
     /// The last cell's first round failed so often before it succeeded. Each try had got as far as a time of 1 s.
     pub fn after_faults(mut self, fault: Fault, count: u32) -> MadeUp {
-        let Run { header, launches, .. } = &mut self.0;
+        let Run {
+            header, launches, ..
+        } = &mut self.0;
         let cell = header.cells.len() - 1;
-        let place = launches.iter().position(|launch| launch.cell == cell).unwrap_or(launches.len());
+        let place = launches
+            .iter()
+            .position(|launch| launch.cell == cell)
+            .unwrap_or(launches.len());
         let first = launches.get_mut(place).map_or(0, |first| {
             first.attempt += count;
             first.attempt - count
@@ -144,7 +203,13 @@ impl MadeUp {
     pub fn at_most(self, microseconds: f64) -> MadeUp {
         let (metric, max) = ("time".into(), Some(microseconds * 1e-6));
         self.header(|header| {
-            header.limits.push(Limit { filter: BTreeMap::new(), metric, min: None, max, worst: None })
+            header.limits.push(Limit {
+                filter: BTreeMap::new(),
+                metric,
+                min: None,
+                max,
+                worst: None,
+            })
         })
     }
 
@@ -169,7 +234,10 @@ impl MadeUp {
     /// Adds a `[compare]` against a word such as `transport=shm`.
     pub fn against(self, word: &str, margin: Option<f64>) -> MadeUp {
         let (axis, baseline) = keys(word).remove(0);
-        let spec = CompareSpec { margin, ..CompareSpec::new(axis, baseline) };
+        let spec = CompareSpec {
+            margin,
+            ..CompareSpec::new(axis, baseline)
+        };
         self.header(|header| header.compare.push(spec))
     }
 
@@ -188,18 +256,40 @@ impl MadeUp {
 }
 
 pub fn measurement(size: u64, samples: Vec<f64>) -> Measurement {
-    let time = Series { metric: "time".into(), samples, ..Series::default() };
-    let bandwidth = Series { metric: "bandwidth".into(), per_time: Some(size as f64), ..Series::default() };
-    Measurement { size, iterations: Some(100), series: vec![time, bandwidth], ..Measurement::default() }
+    let time = Series {
+        metric: "time".into(),
+        samples,
+        ..Series::default()
+    };
+    let bandwidth = Series {
+        metric: "bandwidth".into(),
+        per_time: Some(size as f64),
+        ..Series::default()
+    };
+    Measurement {
+        size,
+        iterations: Some(100),
+        series: vec![time, bandwidth],
+        ..Measurement::default()
+    }
 }
 
 /// One column of rows, as text.
 pub fn column(rows: &[Json], name: &str) -> Vec<String> {
-    rows.iter().map(|row| row[name].as_str().map_or(row[name].to_string(), str::to_owned)).collect()
+    rows.iter()
+        .map(|row| {
+            row[name]
+                .as_str()
+                .map_or(row[name].to_string(), str::to_owned)
+        })
+        .collect()
 }
 
 #[track_caller]
 pub fn assert_near(actual: &Json, expected: f64, tolerance: f64) {
     let off = (actual.as_f64().unwrap_or(f64::NAN) - expected).abs();
-    assert!(off <= tolerance * expected.abs(), "{actual} is not {expected}");
+    assert!(
+        off <= tolerance * expected.abs(),
+        "{actual} is not {expected}"
+    );
 }

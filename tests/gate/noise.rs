@@ -18,8 +18,17 @@ pub type Launch = Vec<f64>;
 /// 400 consecutive launches of an unchanged ping-pong.
 pub fn recorded() -> Option<Vec<Launch>> {
     let text = std::fs::read_to_string(shared("noise/pingpong.csv")?).unwrap();
-    let times = text.lines().skip(1).map(|line| line.rsplit(',').next().unwrap().parse().unwrap());
-    Some(times.collect::<Vec<f64>>().chunks(POINTS).map(<[f64]>::to_vec).collect())
+    let times = text
+        .lines()
+        .skip(1)
+        .map(|line| line.rsplit(',').next().unwrap().parse().unwrap());
+    Some(
+        times
+            .collect::<Vec<f64>>()
+            .chunks(POINTS)
+            .map(<[f64]>::to_vec)
+            .collect(),
+    )
 }
 
 /// The sizes of a launch move together, one launch in ten is far slower, and the machine drifts.
@@ -31,24 +40,34 @@ pub fn synthetic() -> Vec<Launch> {
             drift = random.factor(0.03);
         }
         let whole = drift * random.factor(0.05) * if random.0.random_bool(0.1) { 2.8 } else { 1.0 };
-        (0..POINTS).map(|_| 1e-6 * whole * random.factor(0.03)).collect()
+        (0..POINTS)
+            .map(|_| 1e-6 * whole * random.factor(0.03))
+            .collect()
     });
     launches.collect()
 }
 
 fn with_cell(run: MadeUp, words: &str, launches: &[Launch], slowed: Option<usize>) -> MadeUp {
     let times = |point| {
-        launches.iter().map(move |times| times[point] * if slowed == Some(point) { 1.5 } else { 1.0 })
+        launches
+            .iter()
+            .map(move |times| times[point] * if slowed == Some(point) { 1.5 } else { 1.0 })
     };
-    run.sweep(words, &(0..POINTS).map(|point| (2 << point, times(point).collect())).collect::<Vec<_>>())
+    run.sweep(
+        words,
+        &(0..POINTS)
+            .map(|point| (2 << point, times(point).collect()))
+            .collect::<Vec<_>>(),
+    )
 }
 
 #[test]
 fn intervals_cover_the_true_median() {
     for noise in [Some(synthetic()), recorded()].into_iter().flatten() {
         let mut random = Random::new(3);
-        let truth: Vec<f64> =
-            (0..POINTS).map(|at| stats::median(noise.iter().map(|times| times[at])).unwrap()).collect();
+        let truth: Vec<f64> = (0..POINTS)
+            .map(|at| stats::median(noise.iter().map(|times| times[at])).unwrap())
+            .collect();
         for launches in [6, 10, 20, 40] {
             let covered = (0..2000).filter(|trial| {
                 let point = trial % POINTS;
@@ -74,8 +93,8 @@ fn a_history_has_the_planted_change_point_and_none_from_noise() {
         let datasets: Vec<Dataset> = runs.iter().map(Dataset::of).collect();
         let history = History::of(&datasets, History::MARGIN);
         let changes = history.trends.iter().enumerate();
-        let changes =
-            changes.flat_map(|(point, trend)| trend.changes.iter().map(move |change| (point, change.run)));
+        let changes = changes
+            .flat_map(|(point, trend)| trend.changes.iter().map(move |change| (point, change.run)));
         assert_eq!(changes.collect::<Vec<_>>(), [own, vec![(15, 12)]].concat());
     }
 }
@@ -83,8 +102,11 @@ fn a_history_has_the_planted_change_point_and_none_from_noise() {
 #[test]
 fn a_self_check_foretells_what_the_gate_catches() {
     let mut random = Random::new(4);
-    let mut times =
-        |count, factor: f64| (0..count).map(|_| 1e-6 * factor * random.factor(0.06)).collect::<Vec<_>>();
+    let mut times = |count, factor: f64| {
+        (0..count)
+            .map(|_| 1e-6 * factor * random.factor(0.06))
+            .collect::<Vec<_>>()
+    };
     let run = MadeUp::new().cell("", &times(40, 1.0)).0;
     let dataset = Dataset::of(&run);
     let point = SelfCheck::of(&dataset, 0.05, 10).points.remove(0);
@@ -92,14 +114,27 @@ fn a_self_check_foretells_what_the_gate_catches() {
 
     let mut share = |rounds, factor, verdicts: &[Verdict]| {
         let hits = (0..200).filter(|_| {
-            let run =
-                MadeUp::new().cell("mpi=old", &times(rounds, 1.0)).cell("mpi=new", &times(rounds, factor));
-            verdicts
-                .contains(&Dataset::of(&run.against("mpi=old", MARGIN).0).comparisons()[0].pairs[0].verdict)
+            let run = MadeUp::new()
+                .cell("mpi=old", &times(rounds, 1.0))
+                .cell("mpi=new", &times(rounds, factor));
+            verdicts.contains(
+                &Dataset::of(&run.against("mpi=old", MARGIN).0).comparisons()[0].pairs[0].verdict,
+            )
         });
         hits.count() as f64 / 200.0
     };
-    let caught = share(20, 1.0 + point.smallest_failure(0.05).unwrap(), &[Verdict::Regressed]);
-    let settled = share(point.rounds_needed.unwrap(), 1.0, &[Verdict::WithinMargin, Verdict::NotWorse]);
-    assert!((0.6..0.95).contains(&caught) && (0.6..0.99).contains(&settled), "{caught} {settled}");
+    let caught = share(
+        20,
+        1.0 + point.smallest_failure(0.05).unwrap(),
+        &[Verdict::Regressed],
+    );
+    let settled = share(
+        point.rounds_needed.unwrap(),
+        1.0,
+        &[Verdict::WithinMargin, Verdict::NotWorse],
+    );
+    assert!(
+        (0.6..0.95).contains(&caught) && (0.6..0.99).contains(&settled),
+        "{caught} {settled}"
+    );
 }

@@ -1,6 +1,8 @@
 //! Whole gates, played out on noise in which a slowdown was planted or none: how often each exit code comes.
 
-use mpitrial::analysis::{Dataset, Judgement, Overrides, SelfCheck, compare_runs, judge, rounds_due};
+use mpitrial::analysis::{
+    Dataset, Judgement, Overrides, SelfCheck, compare_runs, judge, rounds_due,
+};
 use mpitrial::model::{Exit, default_max_rounds};
 use mpitrial::store::Run;
 use rand::RngExt;
@@ -22,8 +24,13 @@ struct Rates {
 
 impl Rates {
     fn of(exits: &[Exit]) -> Rates {
-        let share = |wanted| exits.iter().filter(|exit| **exit == wanted).count() as f64 / exits.len() as f64;
-        Rates { passed: share(Exit::Ok), failed: share(Exit::GateFailed) }
+        let share = |wanted| {
+            exits.iter().filter(|exit| **exit == wanted).count() as f64 / exits.len() as f64
+        };
+        Rates {
+            passed: share(Exit::Ok),
+            failed: share(Exit::GateFailed),
+        }
     }
 }
 
@@ -31,7 +38,10 @@ fn with_cell(run: MadeUp, words: &str, launches: &[Launch], slowed: Option<usize
     let mut sizes = Vec::new();
     for point in 0..POINTS {
         let factor = if slowed == Some(point) { SLOWDOWN } else { 1.0 };
-        sizes.push((2 << point, launches.iter().map(|times| times[point] * factor).collect()));
+        sizes.push((
+            2 << point,
+            launches.iter().map(|times| times[point] * factor).collect(),
+        ));
     }
     run.sweep(words, &sizes)
 }
@@ -39,13 +49,16 @@ fn with_cell(run: MadeUp, words: &str, launches: &[Launch], slowed: Option<usize
 /// Gives both sides the rounds that `run` would, from launches that are drawn at random.
 fn gate_within_a_run(noise: &[Launch], slowed: Option<usize>, random: &mut Random) -> Exit {
     let most = default_max_rounds(ROUNDS);
-    let mut draw = || Vec::from_iter((0..most).map(|_| noise.choose(&mut random.0).unwrap().clone()));
+    let mut draw =
+        || Vec::from_iter((0..most).map(|_| noise.choose(&mut random.0).unwrap().clone()));
     let old = draw();
     let new = draw();
     let mut rounds = ROUNDS as usize;
     loop {
         let run = with_cell(MadeUp::new(), "mpi=old", &old[..rounds], None);
-        let mut run = with_cell(run, "mpi=new", &new[..rounds], slowed).against("mpi=old", Some(MARGIN)).0;
+        let mut run = with_cell(run, "mpi=new", &new[..rounds], slowed)
+            .against("mpi=old", Some(MARGIN))
+            .0;
         for cell in &mut run.header.cells {
             cell.rounds = ROUNDS;
             cell.max_rounds = Some(most);
@@ -62,18 +75,26 @@ fn gate_within_a_run(noise: &[Launch], slowed: Option<usize>, random: &mut Rando
 /// Returns the rates for unchanged code, and for a slowdown at one point.
 fn within_a_run(noise: &[Launch], trials: usize) -> (Rates, Rates) {
     let mut random = Random::new(26);
-    let unchanged = Vec::from_iter((0..trials).map(|_| gate_within_a_run(noise, None, &mut random)));
-    let slowed =
-        Vec::from_iter((0..trials).map(|trial| gate_within_a_run(noise, Some(trial % POINTS), &mut random)));
+    let unchanged =
+        Vec::from_iter((0..trials).map(|_| gate_within_a_run(noise, None, &mut random)));
+    let slowed = Vec::from_iter(
+        (0..trials).map(|trial| gate_within_a_run(noise, Some(trial % POINTS), &mut random)),
+    );
     let rates = (Rates::of(&unchanged), Rates::of(&slowed));
-    println!("within a run: unchanged {:?}, slowed {:?}", rates.0, rates.1);
+    println!(
+        "within a run: unchanged {:?}, slowed {:?}",
+        rates.0, rates.1
+    );
     rates
 }
 
 fn gate_between_runs(baselines: &[&Run], new: &Run, margin: f64) -> Exit {
     let baselines = Vec::from_iter(baselines.iter().map(|run| Dataset::of(run)));
     let new = Dataset::of(new);
-    let asked = Overrides { margin: Some(margin), ..Overrides::default() };
+    let asked = Overrides {
+        margin: Some(margin),
+        ..Overrides::default()
+    };
     Judgement::of(&new, &compare_runs(&baselines, &new, &asked), &[], false).exit
 }
 
@@ -86,7 +107,11 @@ fn against_baselines(
     trials: usize,
 ) -> (Rates, Rates) {
     let blocks = Vec::from_iter(noise.chunks_exact(rounds));
-    let runs = Vec::from_iter(blocks.iter().map(|block| with_cell(MadeUp::new(), "", block, None).0));
+    let runs = Vec::from_iter(
+        blocks
+            .iter()
+            .map(|block| with_cell(MadeUp::new(), "", block, None).0),
+    );
     let indices = Vec::from_iter(0..blocks.len());
     let mut random = Random::new(27);
     let mut unchanged = Vec::new();
@@ -136,8 +161,12 @@ fn against_baselines_a_planted_slowdown_does_not_pass_and_drift_does_not_fail() 
 #[test]
 fn against_baselines_a_doubled_time_fails_the_gate() {
     let noise = synthetic();
-    let runs =
-        Vec::from_iter(noise.chunks(20).take(3).map(|block| with_cell(MadeUp::new(), "", block, None).0));
+    let runs = Vec::from_iter(
+        noise
+            .chunks(20)
+            .take(3)
+            .map(|block| with_cell(MadeUp::new(), "", block, None).0),
+    );
     let mut slower = noise[60..80].to_vec();
     for launch in &mut slower {
         launch[7] *= 2.0;
@@ -145,7 +174,10 @@ fn against_baselines_a_doubled_time_fails_the_gate() {
     let slower = with_cell(MadeUp::new(), "", &slower, None).0;
     for count in [1, 3] {
         let baselines = Vec::from_iter(&runs[..count]);
-        assert_eq!(gate_between_runs(&baselines, &slower, MARGIN), Exit::GateFailed);
+        assert_eq!(
+            gate_between_runs(&baselines, &slower, MARGIN),
+            Exit::GateFailed
+        );
     }
 }
 
@@ -159,13 +191,22 @@ fn about_nine_in_ten_unchanged_gates_pass_against_a_baseline_at_the_recommended_
         let drift = random.factor(0.05);
         for _ in 0..ROUNDS {
             let whole = 1e-6 * drift * random.factor(0.09);
-            noise.push(Vec::from_iter((0..POINTS).map(|_| whole * random.factor(0.04))));
+            noise.push(Vec::from_iter(
+                (0..POINTS).map(|_| whole * random.factor(0.04)),
+            ));
         }
     }
     let margin = recommended_margin(&noise);
-    let passed = |margin| against_baselines(&noise[60..], ROUNDS as usize, 1, margin, 30).0.passed;
+    let passed = |margin| {
+        against_baselines(&noise[60..], ROUNDS as usize, 1, margin, 30)
+            .0
+            .passed
+    };
     assert!(passed(margin) >= 0.9);
-    assert!(passed(margin / 2.0) < 0.9, "a far smaller margin would do too");
+    assert!(
+        passed(margin / 2.0) < 0.9,
+        "a far smaller margin would do too"
+    );
 }
 
 #[test]
@@ -182,7 +223,8 @@ fn on_recorded_noise_a_gate_within_a_run_keeps_its_error_rates() {
 fn on_recorded_noise_a_gate_against_baselines_keeps_its_error_rates() {
     let Some(noise) = recorded() else { return };
     let settings = [(10, 1), (10, 3), (20, 1), (20, 3)];
-    let rates = settings.map(|(rounds, count)| against_baselines(&noise, rounds, count, MARGIN, 200));
+    let rates =
+        settings.map(|(rounds, count)| against_baselines(&noise, rounds, count, MARGIN, 200));
     // The aim for false alarms is 2%. The last setting misses it, with 5 of 200.
     for (unchanged, slowed) in rates {
         assert!(unchanged.failed <= 0.025 && slowed.passed <= 0.05);

@@ -13,12 +13,21 @@ fn cases(name: &str) -> Vec<Json> {
 }
 
 fn sample(json: &Json) -> Vec<f64> {
-    stats::sorted(json.as_array().unwrap().iter().map(|value| value.as_f64().unwrap()))
+    stats::sorted(
+        json.as_array()
+            .unwrap()
+            .iter()
+            .map(|value| value.as_f64().unwrap()),
+    )
 }
 
 #[track_caller]
 fn assert_same(expected: &Json, interval: Option<Interval>) {
-    assert_eq!(expected.is_null(), interval.is_none(), "{expected} against {interval:?}");
+    assert_eq!(
+        expected.is_null(),
+        interval.is_none(),
+        "{expected} against {interval:?}"
+    );
     if let Some(interval) = interval {
         assert_near(&expected[0], interval.low, 1e-9);
         assert_near(&expected[1], interval.high, 1e-9);
@@ -49,14 +58,21 @@ fn medians_and_their_intervals_agree_with_scipy() {
         let summary = Summary::of(values.iter().copied()).unwrap();
         assert_near(&case["median"], summary.median, 1e-12);
         assert_near(&case["mean_abs_dev"], summary.mean_abs_dev, 1e-9);
-        assert_near(&case["p99"], stats::reduce(&values, Statistic::P99).unwrap(), 1e-12);
+        assert_near(
+            &case["p99"],
+            stats::reduce(&values, Statistic::P99).unwrap(),
+            1e-12,
+        );
         assert_same(&case["interval"], summary.interval);
     }
 }
 
 #[test]
 fn holm_scales_each_p_by_those_left_and_keeps_their_order() {
-    assert_eq!(stats::holm(&[0.25, 0.0625, 0.75, 0.078125]), [0.5, 0.25, 0.75, 0.25]);
+    assert_eq!(
+        stats::holm(&[0.25, 0.0625, 0.75, 0.078125]),
+        [0.5, 0.25, 0.75, 0.25]
+    );
 }
 
 #[test]

@@ -11,7 +11,12 @@ use crate::support::{Json, Sandbox, only};
 /// Gives each launch of the last cell 50 samples. With `stalls`, one of them takes 51 times as long.
 fn sampled(mut run: MadeUp, stalls: bool) -> MadeUp {
     let cell = run.0.header.cells.len() - 1;
-    for launch in run.0.launches.iter_mut().filter(|launch| launch.cell == cell) {
+    for launch in run
+        .0
+        .launches
+        .iter_mut()
+        .filter(|launch| launch.cell == cell)
+    {
         let samples = &mut launch.sizes[0].series[0].samples;
         *samples = vec![samples[0]; 50];
         if stalls {
@@ -22,8 +27,14 @@ fn sampled(mut run: MadeUp, stalls: bool) -> MadeUp {
 }
 
 fn stalling_operations(kernel: &str, margin: Option<f64>) -> MadeUp {
-    let run = sampled(MadeUp::new().cell(&format!("kernel={kernel} mpi=old"), &about(100.0, 10)), false);
-    let run = sampled(run.cell(&format!("kernel={kernel} mpi=new"), &about(99.9, 10)), true);
+    let run = sampled(
+        MadeUp::new().cell(&format!("kernel={kernel} mpi=old"), &about(100.0, 10)),
+        false,
+    );
+    let run = sampled(
+        run.cell(&format!("kernel={kernel} mpi=new"), &about(99.9, 10)),
+        true,
+    );
     run.against("mpi=old", margin)
 }
 
@@ -37,7 +48,9 @@ fn stalling_launches(rounds: usize, margin: Option<f64>) -> MadeUp {
 }
 
 fn against_steady_launches(times: &[f64], margin: Option<f64>) -> MadeUp {
-    let mut run = MadeUp::new().cell("mpi=old", &about(100.0, times.len())).cell("mpi=new", times);
+    let mut run = MadeUp::new()
+        .cell("mpi=old", &about(100.0, times.len()))
+        .cell("mpi=new", times);
     for cell in &mut run.0.header.cells {
         cell.rounds = 10;
         cell.max_rounds = margin.map(|_| 80);
@@ -47,7 +60,13 @@ fn against_steady_launches(times: &[f64], margin: Option<f64>) -> MadeUp {
 }
 
 fn row(sandbox: &Sandbox, args: &str) -> Json {
-    only(&sandbox.mpitrial(&format!("compare {args} --format json")).rows(), json!({})).clone()
+    only(
+        &sandbox
+            .mpitrial(&format!("compare {args} --format json"))
+            .rows(),
+        json!({}),
+    )
+    .clone()
 }
 
 #[test]
@@ -55,7 +74,10 @@ fn a_stall_in_every_launch_fails_the_gate_for_a_time_and_for_a_rate() {
     for (kernel, ratio) in [("pingpong", 2.0), ("bandwidth", 0.5)] {
         let sandbox = stalling_operations(kernel, Some(0.05)).stored();
         let row = row(&sandbox, "out");
-        assert_eq!((&row["verdict"], &row["basis"]), (&json!("regressed"), &json!("mean")));
+        assert_eq!(
+            (&row["verdict"], &row["basis"]),
+            (&json!("regressed"), &json!("mean"))
+        );
         assert_near(&row["ratio"], ratio, 0.01);
         assert_near(&row["median_ratio"], 1.0, 0.01);
         sandbox
@@ -63,14 +85,20 @@ fn a_stall_in_every_launch_fails_the_gate_for_a_time_and_for_a_rate() {
             .exits(1)
             .says("regressed by the mean")
             .says("departs from the median");
-        sandbox.mpitrial("report out --format md").exits(0).says("2.0x slower on average");
+        sandbox
+            .mpitrial("report out --format md")
+            .exits(0)
+            .says("2.0x slower on average");
     }
 }
 
 #[test]
 fn without_a_margin_the_stall_is_the_answer_too() {
     let sandbox = stalling_operations("pingpong", None).stored();
-    sandbox.mpitrial("report out --format md").exits(0).says("is 2.0x slower on average");
+    sandbox
+        .mpitrial("report out --format md")
+        .exits(0)
+        .says("is 2.0x slower on average");
 }
 
 #[test]
@@ -86,10 +114,19 @@ fn a_suite_that_asks_for_the_least_sample_gets_no_mean() {
 fn baselines_and_exported_launches_keep_the_stalls() {
     let sandbox = stalling_operations("bandwidth", Some(0.05)).stored();
     sandbox.mpitrial("baseline out --out kept").exits(0);
-    sandbox.write("rows.csv", sandbox.mpitrial("export out --level launch").exits(0).stdout);
+    sandbox.write(
+        "rows.csv",
+        sandbox
+            .mpitrial("export out --level launch")
+            .exits(0)
+            .stdout,
+    );
     sandbox.mpitrial("import rows.csv --out back").exits(0);
     for run in ["kept", "back"] {
-        let row = row(&sandbox, &format!("{run} --axis mpi --baseline old --margin 5%"));
+        let row = row(
+            &sandbox,
+            &format!("{run} --axis mpi --baseline old --margin 5%"),
+        );
         assert_eq!(row["verdict"], "regressed", "{run}");
         assert_near(&row["ratio"], 0.5, 0.01);
     }
@@ -98,10 +135,16 @@ fn baselines_and_exported_launches_keep_the_stalls() {
 #[test]
 fn a_baseline_without_means_is_not_held_against_the_means_of_a_new_run() {
     let sandbox = Sandbox::new();
-    MadeUp::new().cell("", &about(100.0, 10)).store(&sandbox, "old");
-    sampled(MadeUp::new().cell("", &about(100.0, 10)), true).on_day(2).store(&sandbox, "new");
+    MadeUp::new()
+        .cell("", &about(100.0, 10))
+        .store(&sandbox, "old");
+    sampled(MadeUp::new().cell("", &about(100.0, 10)), true)
+        .on_day(2)
+        .store(&sandbox, "new");
     assert_eq!(row(&sandbox, "old new --margin 5%")["basis"], "median");
-    sandbox.mpitrial("compare old new").says("no means to hold them against");
+    sandbox
+        .mpitrial("compare old new")
+        .says("no means to hold them against");
 }
 
 #[test]
@@ -115,7 +158,11 @@ fn slow_launches_get_more_rounds_until_they_fail_the_gate() {
             let ratio = Dataset::of(&run).comparisons()[0].pairs[0].ratio.unwrap();
             return assert_near(&json!(ratio), 2.0, 0.02);
         }
-        assert_eq!(judge(&run, false).exit, Exit::Undecided, "after {rounds} rounds");
+        assert_eq!(
+            judge(&run, false).exit,
+            Exit::Undecided,
+            "after {rounds} rounds"
+        );
         rounds = due;
     }
 }
@@ -158,16 +205,26 @@ fn a_gate_that_passes_in_wide_scatter_names_a_mean_that_is_far_worse() {
         times[3] *= factor;
         times
     };
-    let run = MadeUp::new().cell("mpi=old", &with_slow_launch(6.0)).cell("mpi=new", &with_slow_launch(10.0));
+    let run = MadeUp::new()
+        .cell("mpi=old", &with_slow_launch(6.0))
+        .cell("mpi=new", &with_slow_launch(10.0));
     let sandbox = run.against("mpi=old", Some(0.05)).stored();
-    sandbox.mpitrial("compare out").exits(0).says("in the typical launch").says("made a point 27% slower");
+    sandbox
+        .mpitrial("compare out")
+        .exits(0)
+        .says("in the typical launch")
+        .says("made a point 27% slower");
 }
 
 #[test]
 fn a_slight_regression_of_the_medians_does_not_hide_the_size_of_the_stalls() {
     let run = sampled(MadeUp::new().cell("mpi=old", &about(100.0, 10)), false);
     let run = sampled(run.cell("mpi=new", &about(110.0, 10)), true);
-    assert_near(&row(&run.against("mpi=old", Some(0.05)).stored(), "out")["ratio"], 2.2, 0.01);
+    assert_near(
+        &row(&run.against("mpi=old", Some(0.05)).stored(), "out")["ratio"],
+        2.2,
+        0.01,
+    );
 }
 
 #[test]
@@ -180,8 +237,13 @@ fn a_limit_that_the_median_meets_names_a_mean_that_is_far_outside() {
         max: Some(120e-6),
         worst: None,
     };
-    let sandbox = run.header(|header| header.limits.push(limit.clone())).stored();
-    sandbox.mpitrial("compare out").exits(0).says("but stalls make the mean 200 µs");
+    let sandbox = run
+        .header(|header| header.limits.push(limit.clone()))
+        .stored();
+    sandbox
+        .mpitrial("compare out")
+        .exits(0)
+        .says("but stalls make the mean 200 µs");
 }
 
 #[test]
@@ -191,7 +253,11 @@ fn history_finds_the_run_with_which_stalls_began() {
         let run = sampled(MadeUp::new().cell("", &about(100.0, 6)), day > 6);
         run.on_day(day).store(&sandbox, &format!("runs/{day}"));
     }
-    sandbox.mpitrial("history runs").exits(0).says("1 change point").says("regressed by the mean");
+    sandbox
+        .mpitrial("history runs")
+        .exits(0)
+        .says("1 change point")
+        .says("regressed by the mean");
 }
 
 #[test]
@@ -200,29 +266,49 @@ fn a_winner_whose_slow_launches_may_make_it_the_slower_one_ties() {
     for time in &mut times[..3] {
         *time *= 6.0;
     }
-    let rows = against_steady_launches(&times, None).stored().mpitrial("best out --format json").rows();
+    let rows = against_steady_launches(&times, None)
+        .stored()
+        .mpitrial("best out --format json")
+        .rows();
     assert_eq!(rows[0]["baseline_ties"], true);
 }
 
 #[test]
 fn the_means_of_an_earlier_release_are_not_held_against_those_of_a_new_run() {
     let sandbox = Sandbox::new();
-    sampled(MadeUp::new().cell("", &about(100.0, 10)), false).of_earlier_release().store(&sandbox, "old");
-    sampled(MadeUp::new().cell("", &about(100.0, 10)), true).on_day(2).store(&sandbox, "new");
-    assert_eq!(row(&sandbox, "old new --margin 5%")["verdict"], "within-margin");
+    sampled(MadeUp::new().cell("", &about(100.0, 10)), false)
+        .of_earlier_release()
+        .store(&sandbox, "old");
+    sampled(MadeUp::new().cell("", &about(100.0, 10)), true)
+        .on_day(2)
+        .store(&sandbox, "new");
+    assert_eq!(
+        row(&sandbox, "old new --margin 5%")["verdict"],
+        "within-margin"
+    );
 }
 
 #[test]
 fn without_a_margin_a_few_slow_launches_get_a_warning() {
-    stalling_launches(12, None).stored().mpitrial("compare out").exits(0).says("2.0x slower by the mean");
+    stalling_launches(12, None)
+        .stored()
+        .mpitrial("compare out")
+        .exits(0)
+        .says("2.0x slower by the mean");
 }
 
 #[test]
 fn best_agrees_with_compare_about_a_candidate_that_stalls() {
     let sandbox = stalling_operations("pingpong", None).stored();
     let rows = sandbox.mpitrial("best out --format json").exits(0).rows();
-    assert_eq!((&rows[0]["winner"], &rows[0]["baseline_ties"]), (&json!("old"), &json!(true)));
-    let rows = sandbox.mpitrial("best out --axis mpi --baseline new --format json").exits(0).rows();
+    assert_eq!(
+        (&rows[0]["winner"], &rows[0]["baseline_ties"]),
+        (&json!("old"), &json!(true))
+    );
+    let rows = sandbox
+        .mpitrial("best out --axis mpi --baseline new --format json")
+        .exits(0)
+        .rows();
     assert_eq!(rows[0]["baseline_ties"], false);
     assert_near(&rows[0]["gain"], 2.0, 0.01);
 }
@@ -234,7 +320,10 @@ fn with_few_rounds_a_far_slower_candidate_is_no_tie_and_the_ties_are_cut_short()
         run = run.cell(&format!("env.X=v{value}"), &about(1.0, 4));
     }
     let sandbox = run.stored();
-    assert_eq!(sandbox.mpitrial("best out --format json").exits(0).rows()[0]["baseline_ties"], false);
+    assert_eq!(
+        sandbox.mpitrial("best out --format json").exits(0).rows()[0]["baseline_ties"],
+        false
+    );
     let outcome = sandbox.mpitrial("best out");
     let outcome = outcome.exits(0).says("46x faster").says("and 295 more");
     assert!(outcome.stdout.lines().all(|line| line.len() < 300));

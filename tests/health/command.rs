@@ -15,61 +15,133 @@ fn stored(cluster: Cluster) -> Sandbox {
 #[test]
 fn every_output_has_the_same_verdicts() {
     let describe = |host: usize, info: &mut HostInfo| {
-        let card = if host == 2 { "<b>100 Gb/sec" } else { "200 Gb/sec" };
-        let memory = if host == 9 { 48 << 30 } else { (64_usize << 30) + 4096 * host };
-        info.facts.extend([("nic.mlx5_0".into(), card.into()), ("memory".into(), memory.to_string())]);
+        let card = if host == 2 {
+            "<b>100 Gb/sec"
+        } else {
+            "200 Gb/sec"
+        };
+        let memory = if host == 9 {
+            48 << 30
+        } else {
+            (64_usize << 30) + 4096 * host
+        };
+        info.facts.extend([
+            ("nic.mlx5_0".into(), card.into()),
+            ("memory".into(), memory.to_string()),
+        ]);
     };
-    let speed = slow_in("bandwidth", 0.5, |from, to| from == 2 || (from, to) == (7, 4));
+    let speed = slow_in("bandwidth", 0.5, |from, to| {
+        from == 2 || (from, to) == (7, 4)
+    });
     let fault = |hosts: &[usize], _: &[_]| hosts.contains(&10).then_some(Fault::Timeout);
-    let sandbox = stored(Cluster { describe: &describe, speed: &speed, fault: &fault, ..Cluster::of(12) });
-    let told = |format: &str| sandbox.mpitrial(&format!("health --resume out --format {format}")).exits(1);
+    let sandbox = stored(Cluster {
+        describe: &describe,
+        speed: &speed,
+        fault: &fault,
+        ..Cluster::of(12)
+    });
+    let told = |format: &str| {
+        sandbox
+            .mpitrial(&format!("health --resume out --format {format}"))
+            .exits(1)
+    };
 
     assert_eq!(told("exclude").stdout, "n2,n10\n");
     let rows = told("json").rows();
-    assert_eq!((rows.len(), select(&rows, json!({"verdict": "healthy", "cause": null})).len()), (13, 10));
-    let host =
-        only(&rows, json!({"host": "n2", "verdict": "slow", "metric": "bandwidth", "direction": "send"}));
+    assert_eq!(
+        (
+            rows.len(),
+            select(&rows, json!({"verdict": "healthy", "cause": null})).len()
+        ),
+        (13, 10)
+    );
+    let host = only(
+        &rows,
+        json!({"host": "n2", "verdict": "slow", "metric": "bandwidth", "direction": "send"}),
+    );
     let ratio = host["value"].as_f64().unwrap() / host["reference"].as_f64().unwrap();
-    assert!((0.45..0.55).contains(&ratio) && host["retests"].as_u64() >= Some(3), "{host}");
-    assert_eq!(host["differs"], "nic.mlx5_0 is <b>100 Gb/sec, not 200 Gb/sec");
-    only(&rows, json!({"host": "n9", "verdict": "healthy", "differs": "memory is 48.0 GiB, not 64.0 GiB"}));
+    assert!(
+        (0.45..0.55).contains(&ratio) && host["retests"].as_u64() >= Some(3),
+        "{host}"
+    );
+    assert_eq!(
+        host["differs"],
+        "nic.mlx5_0 is <b>100 Gb/sec, not 200 Gb/sec"
+    );
+    only(
+        &rows,
+        json!({"host": "n9", "verdict": "healthy", "differs": "memory is 48.0 GiB, not 64.0 GiB"}),
+    );
     assert_eq!(select(&rows, json!({"differs": null})).len(), 11);
-    only(&rows, json!({"host": "n10", "verdict": "unreachable", "send_bandwidth": null}));
-    only(&rows, json!({"kind": "link", "host": "n4,n7", "from": "n7", "to": "n4", "verdict": "slow"}));
+    only(
+        &rows,
+        json!({"host": "n10", "verdict": "unreachable", "send_bandwidth": null}),
+    );
+    only(
+        &rows,
+        json!({"kind": "link", "host": "n4,n7", "from": "n7", "to": "n4", "verdict": "slow"}),
+    );
     assert_eq!(sandbox.export("health"), rows);
     sandbox.mpitrial("baseline out --out small").exits(0);
-    assert_eq!(sandbox.mpitrial("export small --level health --format json").rows(), rows);
+    assert_eq!(
+        sandbox
+            .mpitrial("export small --level health --format json")
+            .rows(),
+        rows
+    );
 
-    for outcome in [told("text"), told("md"), sandbox.mpitrial("report out --format text").exits(0)] {
-        outcome.says("n2 is slow: send bandwidth").says("the link n4,n7 is slow: bandwidth from n7 to n4");
+    for outcome in [
+        told("text"),
+        told("md"),
+        sandbox.mpitrial("report out --format text").exits(0),
+    ] {
+        outcome
+            .says("n2 is slow: send bandwidth")
+            .says("the link n4,n7 is slow: bandwidth from n7 to n4");
     }
     let page = sandbox.mpitrial("report out").exits(0).stdout;
     assert!(
-        page.find("n10 is unreachable").unwrap() < page.find("<svg").unwrap() && !page.contains("<b>100")
+        page.find("n10 is unreachable").unwrap() < page.find("<svg").unwrap()
+            && !page.contains("<b>100")
     );
     let markdown = sandbox.mpitrial("report out --format md").exits(0).stdout;
     assert!(!page.contains("Hodges-Lehmann") && !markdown.contains("Hodges-Lehmann"));
-    only(&sandbox.mpitrial("runs out --format json").rows(), json!({"state": "complete", "exit_code": 1}));
-    sandbox.mpitrial("health --resume out --rounds 3").exits(2).says("chooses its own launches");
+    only(
+        &sandbox.mpitrial("runs out --format json").rows(),
+        json!({"state": "complete", "exit_code": 1}),
+    );
+    sandbox
+        .mpitrial("health --resume out --rounds 3")
+        .exits(2)
+        .says("chooses its own launches");
 }
 
 #[test]
 fn what_cannot_be_a_health_run_is_refused_before_any_launch() {
     let sandbox = Sandbox::new();
     sandbox.write("topology.conf", "SwitchName=a Nodes=elsewhere\n");
-    sandbox.write("damaged.conf", "SwitchName=a Nodes=n1\nSwitchName=b Nodes=n[2-\n");
+    sandbox.write(
+        "damaged.conf",
+        "SwitchName=a Nodes=n1\nSwitchName=b Nodes=n[2-\n",
+    );
     for (args, message) in [
         ("--budget 10s", "takes no --budget"),
         ("--margin 0%", "the margin must be above 0"),
         ("--topology damaged.conf", "damaged.conf:2"),
         ("--topology topology.conf", "the topology has no switch for"),
-        ("--set kernel=allreduce", "allreduce with these ranks is no test of one host or one pair"),
+        (
+            "--set kernel=allreduce",
+            "allreduce with these ranks is no test of one host or one pair",
+        ),
         ("--set hosts=each", "picks each cell's hosts itself"),
         ("--set sizes=1MiB,2MiB", "a test has one size"),
         ("--set transport=tcp,default", "one cell for each test"),
         ("--set measure.evidence=false", "must see which host"),
     ] {
-        sandbox.mpitrial(&format!("health --out out --set mpi=mpich {args}")).exits(2).says(message);
+        sandbox
+            .mpitrial(&format!("health --out out --set mpi=mpich {args}"))
+            .exits(2)
+            .says(message);
         assert!(!sandbox.path("out").exists());
     }
 }
@@ -77,9 +149,14 @@ fn what_cannot_be_a_health_run_is_refused_before_any_launch() {
 #[test]
 fn this_machine_alone_is_measured_and_undecided() {
     let sandbox = Sandbox::new();
-    let rows = sandbox.mpitrial("health --out out --set mpi=mpich --format json").exits(4).rows();
-    let row =
-        only(&rows, json!({"verdict": "undecided", "cause": "there is no other host to compare it with"}));
+    let rows = sandbox
+        .mpitrial("health --out out --set mpi=mpich --format json")
+        .exits(4)
+        .rows();
+    let row = only(
+        &rows,
+        json!({"verdict": "undecided", "cause": "there is no other host to compare it with"}),
+    );
     assert!(
         row["compute_time"].as_f64() > Some(1e-3) && row["memory_bandwidth"].as_f64() > Some(0.0),
         "{row}"

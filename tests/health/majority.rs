@@ -11,7 +11,10 @@ use super::*;
 /// Asserts that these hosts are undecided, and that all others and all links are healthy.
 #[track_caller]
 fn assert_undecided(run: &Run, hosts: Range<usize>) {
-    assert_eq!(named(run), Vec::from_iter(hosts.map(|host| format!("n{host} undecided"))));
+    assert_eq!(
+        named(run),
+        Vec::from_iter(hosts.map(|host| format!("n{host} undecided")))
+    );
     assert_eq!(exit(run), 4);
 }
 
@@ -25,7 +28,11 @@ fn most_hosts_are_undecided_where_a_few_have_a_far_better_network() {
     for (hosts, slow) in [(6, 4), (5, 3), (8, 6), (18, 14)] {
         for (indicator, part) in [("bandwidth", 0.25), ("bandwidth", 0.5), ("latency", 0.25)] {
             let speed = slow_in(indicator, part, |from, to| from.min(to) < slow);
-            let run = Cluster { speed: &speed, ..Cluster::of(hosts) }.run();
+            let run = Cluster {
+                speed: &speed,
+                ..Cluster::of(hosts)
+            }
+            .run();
             assert_undecided(&run, 0..slow);
             let numbers = Diagnosis::of(&run).unwrap().hosts[0].numbers.unwrap();
             let gap = (numbers.value / numbers.reference).ln().abs();
@@ -37,36 +44,81 @@ fn most_hosts_are_undecided_where_a_few_have_a_far_better_network() {
 #[test]
 fn most_hosts_are_undecided_in_the_direction_in_which_they_are_behind() {
     let speed = slow_in("bandwidth", 0.25, |from, _| from < 8);
-    let run = Cluster { speed: &speed, ..Cluster::of(10) }.run();
+    let run = Cluster {
+        speed: &speed,
+        ..Cluster::of(10)
+    }
+    .run();
     assert_undecided(&run, 0..8);
-    assert_eq!(Diagnosis::of(&run).unwrap().hosts[0].direction(), Some("send"));
+    assert_eq!(
+        Diagnosis::of(&run).unwrap().hosts[0].direction(),
+        Some("send")
+    );
 }
 
 #[test]
 fn another_processor_excuses_no_slow_network_and_no_stalls() {
     for indicator in ["bandwidth", "latency", "stalls"] {
         let speed = slow_in(indicator, 0.1, |from, to| from.min(to) < 3);
-        let run = Cluster { speed: &speed, describe: &three_are_older, ..Cluster::of(6) }.run();
+        let run = Cluster {
+            speed: &speed,
+            describe: &three_are_older,
+            ..Cluster::of(6)
+        }
+        .run();
         assert_undecided(&run, 0..3);
     }
 }
 
 #[test]
 fn another_processor_may_compute_at_another_speed() {
-    let one_is_newer = |host: usize, info: &mut HostInfo| info.topology.model = Some((host == 5).to_string());
+    let one_is_newer =
+        |host: usize, info: &mut HostInfo| info.topology.model = Some((host == 5).to_string());
     for indicator in ["compute time", "memory bandwidth", "latency within"] {
         let speed = slow_in(indicator, 0.25, |host, _| host < 3);
-        assert_eq!(exit(&Cluster { speed: &speed, describe: &three_are_older, ..Cluster::of(6) }.run()), 0);
+        assert_eq!(
+            exit(
+                &Cluster {
+                    speed: &speed,
+                    describe: &three_are_older,
+                    ..Cluster::of(6)
+                }
+                .run()
+            ),
+            0
+        );
         let speed = slow_in(indicator, 4.0, |host, _| host == 5);
-        assert_eq!(exit(&Cluster { speed: &speed, describe: &one_is_newer, ..Cluster::of(6) }.run()), 0);
+        assert_eq!(
+            exit(
+                &Cluster {
+                    speed: &speed,
+                    describe: &one_is_newer,
+                    ..Cluster::of(6)
+                }
+                .run()
+            ),
+            0
+        );
     }
 }
 
 #[test]
 fn most_hosts_are_undecided_where_one_with_their_processor_is_far_better_alone() {
-    for indicator in ["compute time", "stalls", "memory bandwidth", "latency within"] {
+    for indicator in [
+        "compute time",
+        "stalls",
+        "memory bandwidth",
+        "latency within",
+    ] {
         let speed = slow_in(indicator, 0.25, |host, _| host < 5);
-        assert_undecided(&Cluster { speed: &speed, ..Cluster::of(6) }.run(), 0..5);
+        assert_undecided(
+            &Cluster {
+                speed: &speed,
+                ..Cluster::of(6)
+            }
+            .run(),
+            0..5,
+        );
     }
 }
 
@@ -74,15 +126,42 @@ fn most_hosts_are_undecided_where_one_with_their_processor_is_far_better_alone()
 fn hosts_that_lack_cores_are_held_against_those_that_have_them() {
     let describe = |host: usize, info: &mut HostInfo| info.topology.cpus.truncate(2 + host / 3);
     let speed = slow_in("memory bandwidth", 0.5, |host, _| host < 3);
-    assert_undecided(&Cluster { cores: 3, speed: &speed, describe: &describe, ..Cluster::of(6) }.run(), 0..3);
+    assert_undecided(
+        &Cluster {
+            cores: 3,
+            speed: &speed,
+            describe: &describe,
+            ..Cluster::of(6)
+        }
+        .run(),
+        0..3,
+    );
 }
 
 #[test]
 fn a_far_slower_way_between_all_switches_leaves_no_host_healthy() {
     let speed = slow_in("bandwidth", 0.1, |from, to| from / 3 != to / 3);
-    assert_undecided(&Cluster { speed: &speed, switch_size: Some(3), ..Cluster::of(6) }.run(), 0..6);
-    let unknown_switches = Cluster { speed: &speed, ..Cluster::of(12) }.run();
-    assert_eq!(named(&unknown_switches).iter().filter(|name| !name.contains(',')).count(), 12);
+    assert_undecided(
+        &Cluster {
+            speed: &speed,
+            switch_size: Some(3),
+            ..Cluster::of(6)
+        }
+        .run(),
+        0..6,
+    );
+    let unknown_switches = Cluster {
+        speed: &speed,
+        ..Cluster::of(12)
+    }
+    .run();
+    assert_eq!(
+        named(&unknown_switches)
+            .iter()
+            .filter(|name| !name.contains(','))
+            .count(),
+        12
+    );
 }
 
 #[test]
@@ -92,7 +171,11 @@ fn a_host_that_is_slow_even_beside_the_slow_majority_is_still_named() {
         "bandwidth" => rates[from].min(rates[to]),
         _ => 1.0,
     };
-    let run = Cluster { speed: &speed, ..Cluster::of(8) }.run();
+    let run = Cluster {
+        speed: &speed,
+        ..Cluster::of(8)
+    }
+    .run();
     assert_eq!(named(&run)[..2], ["n0 slow", "n1 undecided"]);
     assert_eq!((named(&run).len(), exit(&run)), (6, 1));
 }
@@ -110,7 +193,14 @@ fn a_disturbed_sweep_neither_names_the_majority_slow_nor_casts_doubt_on_the_best
         let is_disturbed = readings.get() <= 30 && (from.min(to) < 3 || (from, to) == (5, 4));
         if is_disturbed { usual * 0.6 } else { usual }
     };
-    assert_undecided(&Cluster { speed: &speed, ..Cluster::of(6) }.run(), 0..4);
+    assert_undecided(
+        &Cluster {
+            speed: &speed,
+            ..Cluster::of(6)
+        }
+        .run(),
+        0..4,
+    );
 }
 
 #[test]
@@ -122,9 +212,18 @@ fn a_gap_that_only_the_congested_sweep_had_is_cleared() {
             return 1.0;
         }
         readings.set(readings.get() + 1);
-        if readings.get() <= 132 && from / 3 != to / 3 { 0.2 } else { 1.0 }
+        if readings.get() <= 132 && from / 3 != to / 3 {
+            0.2
+        } else {
+            1.0
+        }
     };
-    let run = Cluster { speed: &speed, switch_size: Some(3), ..Cluster::of(12) }.run();
+    let run = Cluster {
+        speed: &speed,
+        switch_size: Some(3),
+        ..Cluster::of(12)
+    }
+    .run();
     assert_eq!(exit(&run), 0, "{:?}", named(&run));
     assert!(launches(&run, "contrast") > 0);
 }
@@ -132,11 +231,22 @@ fn a_gap_that_only_the_congested_sweep_had_is_cleared() {
 #[test]
 fn a_run_that_is_interrupted_while_it_measures_a_gap_resumes_to_the_same_launches() {
     let speed = slow_in("bandwidth", 0.25, |from, to| from.min(to) < 4);
-    let cluster = Cluster { speed: &speed, ..Cluster::of(6) };
+    let cluster = Cluster {
+        speed: &speed,
+        ..Cluster::of(6)
+    };
     let whole = cluster.run().launches.len();
     let folder = tempfile::tempdir().unwrap();
     cluster.plan(folder.path());
-    assert!(Cluster { interrupted_after: whole - 3, ..cluster }.drive(folder.path()).1.is_err());
+    assert!(
+        Cluster {
+            interrupted_after: whole - 3,
+            ..cluster
+        }
+        .drive(folder.path())
+        .1
+        .is_err()
+    );
     let (resumed, _) = cluster.drive(folder.path());
     assert_undecided(&resumed, 0..4);
     assert_eq!(resumed.launches.len(), whole);
@@ -147,9 +257,20 @@ fn a_run_that_is_interrupted_while_it_measures_a_gap_resumes_to_the_same_launche
 fn in_recorded_noise_no_host_of_a_majority_at_half_the_bandwidth_is_healthy() {
     let speed = slow_in("bandwidth", 0.5, |from, to| from.min(to) < 4);
     for seed in 0..100 {
-        let run = Cluster { seed, noise: &RECORDED, speed: &speed, ..Cluster::of(6) }.run();
+        let run = Cluster {
+            seed,
+            noise: &RECORDED,
+            speed: &speed,
+            ..Cluster::of(6)
+        }
+        .run();
         let hosts = Diagnosis::of(&run).unwrap().hosts;
-        assert!(hosts[..4].iter().all(|host| host.verdict != Condition::Healthy), "{seed}");
+        assert!(
+            hosts[..4]
+                .iter()
+                .all(|host| host.verdict != Condition::Healthy),
+            "{seed}"
+        );
     }
 }
 
@@ -167,14 +288,30 @@ fn lucky_readings_seldom_make_healthy_hosts_undecided() {
         let mut false_gaps = 0;
         let mut extra_launches = 0;
         for seed in 0..100 {
-            let run = Cluster { seed, noise, ..Cluster::of(8) }.run();
-            let causes = Vec::from_iter(Diagnosis::of(&run).unwrap().hosts.iter().map(|host| host.cause()));
-            if causes.iter().any(|cause| cause.contains("hosts like it") || cause.contains("too widely")) {
+            let run = Cluster {
+                seed,
+                noise,
+                ..Cluster::of(8)
+            }
+            .run();
+            let causes = Vec::from_iter(
+                Diagnosis::of(&run)
+                    .unwrap()
+                    .hosts
+                    .iter()
+                    .map(|host| host.cause()),
+            );
+            if causes
+                .iter()
+                .any(|cause| cause.contains("hosts like it") || cause.contains("too widely"))
+            {
                 false_gaps += 1;
             }
             extra_launches += launches(&run, "contrast");
         }
-        println!("{name} noise, 100 runs: {false_gaps} false gaps, {extra_launches} launches for gaps");
+        println!(
+            "{name} noise, 100 runs: {false_gaps} false gaps, {extra_launches} launches for gaps"
+        );
         assert!(false_gaps <= 1);
     }
 }

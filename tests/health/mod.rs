@@ -18,10 +18,22 @@ use crate::support::*;
 /// The hosts and links that are not healthy, like `n3 slow` and `n1,n2 unreachable`.
 fn named(run: &Run) -> Vec<String> {
     let diagnosis = Diagnosis::of(run).unwrap();
-    let hosts = diagnosis.health.hosts.iter().map(|host| host.name.clone()).zip(&diagnosis.hosts);
-    let links = diagnosis.links.iter().map(|(link, finding)| (diagnosis.link_name(link), finding));
-    let named = hosts.chain(links).filter(|(_, finding)| finding.verdict != Condition::Healthy);
-    named.map(|(name, finding)| format!("{name} {}", finding.verdict.name())).collect()
+    let hosts = diagnosis
+        .health
+        .hosts
+        .iter()
+        .map(|host| host.name.clone())
+        .zip(&diagnosis.hosts);
+    let links = diagnosis
+        .links
+        .iter()
+        .map(|(link, finding)| (diagnosis.link_name(link), finding));
+    let named = hosts
+        .chain(links)
+        .filter(|(_, finding)| finding.verdict != Condition::Healthy);
+    named
+        .map(|(name, finding)| format!("{name} {}", finding.verdict.name()))
+        .collect()
 }
 
 fn cause(run: &Run, host: usize) -> String {
@@ -38,5 +50,11 @@ fn slow_in(
     part: f64,
     is_slow: impl Fn(usize, usize) -> bool,
 ) -> impl Fn(&str, usize, usize) -> f64 {
-    move |name, from, to| if name == indicator && is_slow(from, to) { part } else { 1.0 }
+    move |name, from, to| {
+        if name == indicator && is_slow(from, to) {
+            part
+        } else {
+            1.0
+        }
+    }
 }

@@ -9,7 +9,8 @@ use super::layouts::{IMB_3, NETPIPE_3, SKAMPI};
 use super::nccl::NCCL;
 use super::*;
 
-const ABORT: &str = "Abort(9) on node 3 (rank 3 in comm 0): Fatal error in internal_Wait: Other MPI error\n";
+const ABORT: &str =
+    "Abort(9) on node 3 (rank 3 in comm 0): Fatal error in internal_Wait: Other MPI error\n";
 
 const IMB: &str = "\
 # Benchmarking PingPong
@@ -30,9 +31,14 @@ Now starting the main loop
 /// A launch of `osu_latency` with numbers of its own, for the first so many of the sizes 8, 16 and 32.
 fn osu(launch: usize, rows: usize) -> String {
     let mut text =
-        "# OSU MPI Latency Test v7.4\n# Datatype: MPI_INT.\n# Size       Avg Latency(us)\n".to_owned();
+        "# OSU MPI Latency Test v7.4\n# Datatype: MPI_INT.\n# Size       Avg Latency(us)\n"
+            .to_owned();
     for row in 0..rows {
-        text += &format!("{:<10}{:>18}\n", 8 << row, format!("{}2.{launch}7", row + 1));
+        text += &format!(
+            "{:<10}{:>18}\n",
+            8 << row,
+            format!("{}2.{launch}7", row + 1)
+        );
     }
     text
 }
@@ -44,28 +50,53 @@ fn before<'a>(log: &'a str, text: &str) -> &'a str {
 #[track_caller]
 fn launches(log: &str) -> Vec<Launch> {
     let outputs = parse(log, None).unwrap_or_else(|error| panic!("{error} in\n{log}"));
-    outputs.into_iter().map(|output| output.launch.unwrap()).collect()
+    outputs
+        .into_iter()
+        .map(|output| output.launch.unwrap())
+        .collect()
 }
 
 /// Whether each launch of a log has crashed.
 #[track_caller]
 fn crashes(log: &str) -> Vec<bool> {
-    launches(log).iter().map(|launch| launch.fault == Some(Fault::Crash)).collect()
+    launches(log)
+        .iter()
+        .map(|launch| launch.fault == Some(Fault::Crash))
+        .collect()
 }
 
 #[test]
 fn a_launch_that_aborts_fails_the_gate_and_is_left_out_of_the_numbers() {
     let sandbox = Sandbox::new();
-    sandbox.write("whole.log", (0..6).map(|launch| osu(launch, 3)).collect::<String>());
-    let tables = [osu(5, 3), osu(4, 3), osu(3, 2) + ABORT, osu(2, 3), osu(1, 3), osu(0, 3)];
+    sandbox.write(
+        "whole.log",
+        (0..6).map(|launch| osu(launch, 3)).collect::<String>(),
+    );
+    let tables = [
+        osu(5, 3),
+        osu(4, 3),
+        osu(3, 2) + ABORT,
+        osu(2, 3),
+        osu(1, 3),
+        osu(0, 3),
+    ];
     sandbox.write("aborted.log", tables.concat());
     sandbox.mpitrial("import whole.log --out old").exits(0);
 
     let new = imported(&sandbox, "aborted.log");
     new.says("aborted.log:13: this table of pingpong is a crashed launch");
-    assert!(new.outcome.stdout.contains("crashed launches") && !new.outcome.stderr.contains("its repeats"));
-    assert_eq!(new.points("", 8, "time")[0].1, [12.57e-6, 12.47e-6, 12.27e-6, 12.17e-6, 12.07e-6]);
-    sandbox.mpitrial("compare old out --margin 5%").exits(3).says("Abort(9) on node 3");
+    assert!(
+        new.outcome.stdout.contains("crashed launches")
+            && !new.outcome.stderr.contains("its repeats")
+    );
+    assert_eq!(
+        new.points("", 8, "time")[0].1,
+        [12.57e-6, 12.47e-6, 12.27e-6, 12.17e-6, 12.07e-6]
+    );
+    sandbox
+        .mpitrial("compare old out --margin 5%")
+        .exits(3)
+        .says("Abort(9) on node 3");
 }
 
 #[test]
@@ -74,18 +105,33 @@ fn every_tools_table_is_a_crashed_launch_wherever_its_job_dies() {
     let skampi = before(SKAMPI, "# duration");
     // A whole log, and the texts before which it dies: between rows, inside a row, and before the first row.
     for (log, places) in [
-        (whole_osu.as_str(), &["32 ", "2.17\n32", "8   ", "# Datatype"][..]),
-        (IMB, &["           16", "1.60", "            8", "       #bytes"]),
-        (NCCL, &["     1048576", "104.9", "           8             2", "# Using"]),
+        (
+            whole_osu.as_str(),
+            &["32 ", "2.17\n32", "8   ", "# Datatype"][..],
+        ),
+        (
+            IMB,
+            &["           16", "1.60", "            8", "       #bytes"],
+        ),
+        (
+            NCCL,
+            &[
+                "     1048576",
+                "104.9",
+                "           8             2",
+                "# Using",
+            ],
+        ),
         (skampi, &["count= 256", "90.0", "count= 1 "]),
         (NETPIPE_3, &[" 1048576", "000   0.001"]),
         (NETPIPE_CONSOLE, &["  1:", "61.04 Mbps in       2", "  0:"]),
     ] {
         for place in places {
             // Open MPI puts a rule before its message, which spoils a row that was cut off.
-            for message in
-                [ABORT, "----------\nMPI_ABORT was invoked on rank 1 in communicator MPI_COMM_WORLD\n"]
-            {
+            for message in [
+                ABORT,
+                "----------\nMPI_ABORT was invoked on rank 1 in communicator MPI_COMM_WORLD\n",
+            ] {
                 let text = format!("{log}{}{message}{log}", before(log, place));
                 assert_eq!(crashes(&text), [false, true, false], "{text}");
             }
@@ -125,7 +171,11 @@ fn each_launchers_way_of_reporting_a_death_is_known() {
         "double free or corruption (out)",
         "[1,1]<stderr>:osu_latency: osu.c:7: main: Assertion `size' failed.",
     ] {
-        assert_eq!(crashes(&format!("{}{message}\n{}", osu(1, 2), osu(2, 3))), [true, false], "{message}");
+        assert_eq!(
+            crashes(&format!("{}{message}\n{}", osu(1, 2), osu(2, 3))),
+            [true, false],
+            "{message}"
+        );
     }
 }
 
@@ -140,19 +190,32 @@ fn errors_that_a_job_survives_are_no_crash() {
         "+ grep -c Segmentation fault",
         "Segmentation fault count: 0",
     ] {
-        assert_eq!(crashes(&format!("{}{message}\n", osu(1, 3))), [false], "{message}");
+        assert_eq!(
+            crashes(&format!("{}{message}\n", osu(1, 3))),
+            [false],
+            "{message}"
+        );
     }
 }
 
 #[test]
 fn the_real_launchers_reports_of_a_killed_rank_are_known() {
-    for launcher in [&["mpiexec.openmpi", "--allow-run-as-root"][..], &["mpiexec.mpich"]] {
+    for launcher in [
+        &["mpiexec.openmpi", "--allow-run-as-root"][..],
+        &["mpiexec.mpich"],
+    ] {
         let sandbox = Sandbox::new();
         sandbox.write("table", osu(1, 2));
         let mut command = Command::new(launcher[0]);
-        command.args(&launcher[1..]).args(["-n", "1", "sh", "-c", "cat table; kill -KILL $$"]);
+        command
+            .args(&launcher[1..])
+            .args(["-n", "1", "sh", "-c", "cat table; kill -KILL $$"]);
         let outcome = Outcome::of(command.current_dir(sandbox.path("")));
-        assert_eq!(crashes(&(outcome.stdout.clone() + &outcome.stderr)), [true], "{outcome:?}");
+        assert_eq!(
+            crashes(&(outcome.stdout.clone() + &outcome.stderr)),
+            [true],
+            "{outcome:?}"
+        );
     }
 }
 
@@ -164,7 +227,10 @@ fn rows_that_were_buffered_until_after_the_abort_belong_to_the_crashed_launch() 
 
 #[test]
 fn only_the_table_during_which_a_job_dies_has_crashed() {
-    assert_eq!(crashes(&format!("{}{ABORT}", before(IMB_3, "      4194304"))), [false, true]);
+    assert_eq!(
+        crashes(&format!("{}{ABORT}", before(IMB_3, "      4194304"))),
+        [false, true]
+    );
     // An abort excuses no damage in another table.
     refused(osu(1, 3).replace("22.17", "22,17") + &osu(2, 2) + ABORT)
         .says("log:5: \"22,17\" is not a number");
@@ -176,8 +242,17 @@ fn only_the_table_during_which_a_job_dies_has_crashed() {
 fn an_abort_after_a_table_that_marks_its_end_is_warned_of() {
     for log in [IMB, NCCL, SKAMPI] {
         let imported = import(format!("{log}{ABORT}{ABORT}"));
-        assert!(imported.run.launches.iter().all(|launch| launch.fault.is_none()));
-        imported.says(&format!("log:{}: this abort is outside any table", log.lines().count() + 1));
+        assert!(
+            imported
+                .run
+                .launches
+                .iter()
+                .all(|launch| launch.fault.is_none())
+        );
+        imported.says(&format!(
+            "log:{}: this abort is outside any table",
+            log.lines().count() + 1
+        ));
     }
 }
 
@@ -196,7 +271,10 @@ fn a_job_that_dies_before_its_first_row_counts_against_the_cell_of_its_repeats()
         sandbox.write("logs/2.out", log);
         let both = imported(&sandbox, "logs");
         let cells = &both.run.header.cells;
-        assert!(cells.len() == 1 && cells[0].keys == import(log).run.header.cells[0].keys, "{cells:?}");
+        assert!(
+            cells.len() == 1 && cells[0].keys == import(log).run.header.cells[0].keys,
+            "{cells:?}"
+        );
         assert_eq!(both.points("", 8, "time")[0].0, Status::Failed);
     }
 }
@@ -211,11 +289,20 @@ fn a_table_that_ends_before_its_repeats_is_warned_of_with_its_file_and_line() {
     imported
         .says("a.log:7: this table ends at 8 B, before its repeats do, at 32 B")
         .says("c.log:1: this table ends");
-    assert_eq!(imported.outcome.stderr.matches("before its repeats").count(), 2);
+    assert_eq!(
+        imported
+            .outcome
+            .stderr
+            .matches("before its repeats")
+            .count(),
+        2
+    );
 
     import(format!("{}{IMB}", before(IMB, "           16"))).says("log:1: this table ends at 8 B");
-    import(format!("{NCCL}{}", before(NCCL, "  8589934592    2"))).says("log:19: this table ends at 1 MiB");
-    import(format!("{NETPIPE_3}{}", before(NETPIPE_3, " 1048576"))).says("log:4: this table ends at 8 B");
+    import(format!("{NCCL}{}", before(NCCL, "  8589934592    2")))
+        .says("log:19: this table ends at 1 MiB");
+    import(format!("{NETPIPE_3}{}", before(NETPIPE_3, " 1048576")))
+        .says("log:4: this table ends at 8 B");
 }
 
 #[test]

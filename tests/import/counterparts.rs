@@ -72,30 +72,75 @@ fn imported_tests_compare_with_the_cell_of_ours_that_does_the_same() {
     sandbox.run("").exits(0);
     let compared = |name: &str, log: &str| {
         sandbox.write("log", log);
-        sandbox.mpitrial(&format!("import log --out {name} --ranks 2")).exits(0);
+        sandbox
+            .mpitrial(&format!("import log --out {name} --ranks 2"))
+            .exits(0);
         let rows = sandbox
-            .mpitrial(&format!("compare {name} out --format json --metric time,bandwidth,pure,time_avg"))
+            .mpitrial(&format!(
+                "compare {name} out --format json --metric time,bandwidth,pure,time_avg"
+            ))
             .rows();
         Vec::from_iter(rows.into_iter().filter(|row| row["ratio"].is_number()))
     };
     let (osu, imb) = (compared("osu", OSU), compared("imb", IMB));
     for (rows, like, value) in [
-        (&osu, json!({"kernel": "put", "params.window": 1, "metric": "time"}), 2e-6),
-        (&osu, json!({"kernel": "put", "params.window": 64, "metric": "time"}), 0.5e-6),
-        (&osu, json!({"kernel": "put", "params.window": 64, "metric": "bandwidth"}), 16e6),
-        (&osu, json!({"kernel": "iallreduce", "metric": "pure"}), 8e-6),
-        (&osu, json!({"kernel": "gatherv", "metric": "time_avg"}), 3e-6),
+        (
+            &osu,
+            json!({"kernel": "put", "params.window": 1, "metric": "time"}),
+            2e-6,
+        ),
+        (
+            &osu,
+            json!({"kernel": "put", "params.window": 64, "metric": "time"}),
+            0.5e-6,
+        ),
+        (
+            &osu,
+            json!({"kernel": "put", "params.window": 64, "metric": "bandwidth"}),
+            16e6,
+        ),
+        (
+            &osu,
+            json!({"kernel": "iallreduce", "metric": "pure"}),
+            8e-6,
+        ),
+        (
+            &osu,
+            json!({"kernel": "gatherv", "metric": "time_avg"}),
+            3e-6,
+        ),
         (&osu, json!({"kernel": "startup", "metric": "time"}), 0.04),
         (&imb, json!({"kernel": "put", "metric": "time"}), 5e-6),
-        (&imb, json!({"kernel": "halo", "ranks": 2, "metric": "bandwidth"}), 8e6),
-        (&imb, json!({"kernel": "halo", "ranks": 4, "metric": "time"}), 5e-6),
-        (&imb, json!({"kernel": "halo", "ranks": 4, "metric": "time_avg"}), 4e-6),
+        (
+            &imb,
+            json!({"kernel": "halo", "ranks": 2, "metric": "bandwidth"}),
+            8e6,
+        ),
+        (
+            &imb,
+            json!({"kernel": "halo", "ranks": 4, "metric": "time"}),
+            5e-6,
+        ),
+        (
+            &imb,
+            json!({"kernel": "halo", "ranks": 4, "metric": "time_avg"}),
+            4e-6,
+        ),
     ] {
         let row = only(rows, like);
-        assert!((number(row, "baseline") / value - 1.0).abs() < 1e-6, "{row}");
+        assert!(
+            (number(row, "baseline") / value - 1.0).abs() < 1e-6,
+            "{row}"
+        );
     }
     for row in select(&osu, json!({"kernel": "put"})) {
         assert_eq!(row["params.window_kind"], "allocate-unaligned");
     }
-    assert!(sandbox.mpitrial("export osu").exits(0).stdout.contains("osu/mpi-put-latency"));
+    assert!(
+        sandbox
+            .mpitrial("export osu")
+            .exits(0)
+            .stdout
+            .contains("osu/mpi-put-latency")
+    );
 }

@@ -129,7 +129,16 @@ pub const NETPIPE_5: &str = "\
   1000000    80.000    79.000    81.000  100.00
 ";
 
-pub const ALL: [&str; 8] = [OSU_3, OSU_7, IMB_3, IMB_2021, super::nccl::NCCL, SKAMPI, NETPIPE_3, NETPIPE_5];
+pub const ALL: [&str; 8] = [
+    OSU_3,
+    OSU_7,
+    IMB_3,
+    IMB_2021,
+    super::nccl::NCCL,
+    SKAMPI,
+    NETPIPE_3,
+    NETPIPE_5,
+];
 
 #[test]
 fn osu_3_gives_our_kernels_and_keeps_the_others_under_its_name() {
@@ -146,11 +155,29 @@ fn osu_7_columns_are_read_by_their_heading() {
     osu.has("kernel=barrier ranks=16 label.site=old", 0, "time", 5.75e-6)
         .has("kernel=bcast axis.datatype=MPI_CHAR", 4, "time", 2.25e-6)
         .has("kernel=bcast axis.datatype=MPI_INT", 4, "time_p50", 3.1e-6)
-        .has("kernel=osu/non-blocking-allreduce-latency", 4, "time", 9.5e-6)
-        .has("kernel=osu/non-blocking-allreduce-latency", 4, "overlap", 0.15)
-        .has("kernel=reduce-scatter params.size_is=total", 64, "time", 8e-6)
+        .has(
+            "kernel=osu/non-blocking-allreduce-latency",
+            4,
+            "time",
+            9.5e-6,
+        )
+        .has(
+            "kernel=osu/non-blocking-allreduce-latency",
+            4,
+            "overlap",
+            0.15,
+        )
+        .has(
+            "kernel=reduce-scatter params.size_is=total",
+            64,
+            "time",
+            8e-6,
+        )
         .says("note: bcast: unlike in mpitrial's own runs, time is the mean over ranks");
-    assert_eq!(osu.points("kernel=bcast", 8, "time"), [(Status::Failed, vec![])]);
+    assert_eq!(
+        osu.points("kernel=bcast", 8, "time"),
+        [(Status::Failed, vec![])]
+    );
     assert_eq!(osu.run.header.provenance["import.device"], "CUDA");
     assert_eq!(osu.run.header.started, "2024-02-03T00:00:00Z");
 }
@@ -158,21 +185,38 @@ fn osu_7_columns_are_read_by_their_heading() {
 #[test]
 fn the_megabyte_of_imb_3_is_binary_and_a_time_of_zero_is_no_time() {
     let imb = import(IMB_3);
-    imb.has("kernel=imb/sendrecv ranks=4", 1 << 20, "bandwidth", 2000.0 * 1048576.0).has(
+    imb.has(
+        "kernel=imb/sendrecv ranks=4",
+        1 << 20,
+        "bandwidth",
+        2000.0 * 1048576.0,
+    )
+    .has(
         "kernel=reduce-scatter params.size_is=total",
         64,
         "time",
         7e-6,
     );
-    assert_eq!(imb.points("kernel=reduce-scatter", 0, "time"), [(Status::Skipped, vec![])]);
-    assert_eq!(imb.points("kernel=reduce-scatter", 4 << 20, "time"), [(Status::Failed, vec![])]);
+    assert_eq!(
+        imb.points("kernel=reduce-scatter", 0, "time"),
+        [(Status::Skipped, vec![])]
+    );
+    assert_eq!(
+        imb.points("kernel=reduce-scatter", 4 << 20, "time"),
+        [(Status::Failed, vec![])]
+    );
     assert_eq!(imb.run.header.started, "2011-03-01T09:30:00Z");
 }
 
 #[test]
 fn imb_2021_gives_each_group_a_cell_and_takes_the_more_exact_column() {
     import(IMB_2021)
-        .has("kernel=imb/multi-pingpong ranks=4 params.group=1", 4, "time", 4e-6)
+        .has(
+            "kernel=imb/multi-pingpong ranks=4 params.group=1",
+            4,
+            "time",
+            4e-6,
+        )
         .has("params.size_is=per-peer", 64, "time", 7e-6)
         .has("kernel=bandwidth", 1, "bandwidth", 12345.0)
         .has("kernel=bandwidth", 4 << 20, "bandwidth", 115e6);
@@ -181,38 +225,48 @@ fn imb_2021_gives_each_group_a_cell_and_takes_the_more_exact_column() {
 #[test]
 fn without_a_banner_the_numbers_tell_imbs_megabyte() {
     for (printed, bandwidth) in [("1000.00", 1048.576e6), ("1048.58", 1048.58e6)] {
-        let table = "# Benchmarking Unidir_put\n#bytes #repetitions t[usec] Mbytes/sec\n1048576 40 1000.00";
+        let table =
+            "# Benchmarking Unidir_put\n#bytes #repetitions t[usec] Mbytes/sec\n1048576 40 1000.00";
         import(format!("{table} {printed}\n")).has("", 1 << 20, "bandwidth", bandwidth);
     }
 }
 
 #[test]
 fn skampi_round_trips_are_halved_unless_the_user_says_otherwise() {
-    import(SKAMPI).has("kernel=pingpong", 1024, "time", 45e-6).has(
+    import(SKAMPI)
+        .has("kernel=pingpong", 1024, "time", 45e-6)
+        .has("kernel=bcast ranks=3", 1024, "time", 20.5e-6);
+    let one_way = import_with(SKAMPI, "--skampi-pingpong one-way");
+    one_way.has("kernel=pingpong", 1024, "time", 90e-6).has(
         "kernel=bcast ranks=3",
         1024,
         "time",
         20.5e-6,
     );
-    let one_way = import_with(SKAMPI, "--skampi-pingpong one-way");
-    one_way.has("kernel=pingpong", 1024, "time", 90e-6).has("kernel=bcast ranks=3", 1024, "time", 20.5e-6);
     assert_eq!(one_way.run.header.cells[0].sizes, [4, 1024]);
 }
 
 #[test]
 fn each_netpipe_has_its_own_units() {
-    import(NETPIPE_3).has("", 8, "time", 0.253e-6).has("", 1 << 20, "bandwidth", 1048.576e6);
-    import(NETPIPE_5).has("ranks=2", 1, "time", 1.25e-6).has("", 1_000_000, "bandwidth", 10e9);
+    import(NETPIPE_3)
+        .has("", 8, "time", 0.253e-6)
+        .has("", 1 << 20, "bandwidth", 1048.576e6);
+    import(NETPIPE_5)
+        .has("ranks=2", 1, "time", 1.25e-6)
+        .has("", 1_000_000, "bandwidth", 10e9);
     import_with("1000 8.000 7.900 8.100 2.00\n", "--netpipe-mode ping-pong")
         .has("ranks=4", 1000, "time", 2e-6)
         .has("", 1000, "bandwidth", 1e9);
-    refused("1 0.500000 0.00010000\n2 1.500000 0.00020000\n").says("log:1: size, rate and time do not agree");
+    refused("1 0.500000 0.00010000\n2 1.500000 0.00020000\n")
+        .says("log:1: size, rate and time do not agree");
 }
 
 #[test]
 fn netpipes_file_is_a_pingpong_or_a_stream_only_if_the_user_says_so() {
     for (file, size, time) in [(NETPIPE_3, 8, 0.253e-6), (NETPIPE_5, 1, 1.25e-6)] {
-        import(file).has("kernel=netpipe/unknown-mode", size, "time", time).says("--netpipe-mode");
+        import(file)
+            .has("kernel=netpipe/unknown-mode", size, "time", time)
+            .says("--netpipe-mode");
         import_with(file, "--netpipe-mode ping-pong").has("kernel=pingpong", size, "time", time);
         import_with(file, "--netpipe-mode stream").has("kernel=netpipe/stream", size, "time", time);
     }
@@ -221,7 +275,10 @@ fn netpipes_file_is_a_pingpong_or_a_stream_only_if_the_user_says_so() {
 #[test]
 fn numbers_that_mean_different_things_never_share_a_cell() {
     let mean = "# OSU MPI Barrier Latency Test v7.3\n# Avg Latency(us)\n4.00\n";
-    let mixed = import_with([NETPIPE_3, OSU_3, OSU_7, mean, SKAMPI].concat(), "--netpipe-mode ping-pong");
+    let mixed = import_with(
+        [NETPIPE_3, OSU_3, OSU_7, mean, SKAMPI].concat(),
+        "--netpipe-mode ping-pong",
+    );
     mixed
         .has("kernel=pingpong axis.tool=osu", 4, "time", 1.64e-6)
         .has("kernel=pingpong axis.tool=skampi", 4, "time", 25e-6)
@@ -240,15 +297,23 @@ fn a_rounded_time_does_not_turn_netpipes_megabits_decimal() {
 
 #[test]
 fn the_real_netpipe_reads_the_same_from_its_file_and_its_console() {
-    let Some(_) = needs::tool("NPmpich2") else { return };
+    let Some(_) = needs::tool("NPmpich2") else {
+        return;
+    };
     for (mode, kernel, kernel_of_file) in [
         ("-p0", "kernel=pingpong", "kernel=netpipe/unknown-mode"),
         ("-s", "kernel=netpipe/stream", "kernel=netpipe/unknown-mode"),
-        ("-2", "kernel=netpipe/bidirectional", "kernel=netpipe/bidirectional"),
+        (
+            "-2",
+            "kernel=netpipe/bidirectional",
+            "kernel=netpipe/bidirectional",
+        ),
     ] {
         let sandbox = Sandbox::new();
         let mut netpipe = Command::new("mpiexec.mpich");
-        netpipe.args(["-n", "2", "NPmpich2", "-u", "8", "-n", "20", mode]).current_dir(sandbox.path(""));
+        netpipe
+            .args(["-n", "2", "NPmpich2", "-u", "8", "-n", "20", mode])
+            .current_dir(sandbox.path(""));
         let console = Outcome::of(&mut netpipe).exits(0);
         let (console, file) = (console.stdout + &console.stderr, sandbox.read("np.out"));
         let from_console = import(&console).values(kernel, 4, "time");
@@ -256,7 +321,10 @@ fn the_real_netpipe_reads_the_same_from_its_file_and_its_console() {
         let from_both = import(console + &file).values(kernel, 4, "time");
         assert_eq!(from_both.len(), 1);
         // The console has two decimals, of microseconds and of megabits.
-        assert!((from_console[0] / from_file[0] - 1.0).abs() < 0.02, "{from_console:?} {from_file:?}");
+        assert!(
+            (from_console[0] / from_file[0] - 1.0).abs() < 0.02,
+            "{from_console:?} {from_file:?}"
+        );
     }
 }
 
@@ -266,9 +334,18 @@ fn osu_names_where_its_buffers_are_as_its_arguments_do() {
         format!("# OSU MPI-CUDA Latency Test v7.2\n# {comment}\n# Size Latency (us)\n8 {time}\n")
     };
     let tables = [
-        table("Send Buffer on DEVICE (D) and Receive Buffer on DEVICE (D)", "3.10"),
-        table("Send Buffer on HOST (H) and Receive Buffer on MANAGED (MD)", "4.10"),
-        table("Rank 0 Memory on DEVICE (D) and Rank 1 Memory on HOST (H)", "5.10"),
+        table(
+            "Send Buffer on DEVICE (D) and Receive Buffer on DEVICE (D)",
+            "3.10",
+        ),
+        table(
+            "Send Buffer on HOST (H) and Receive Buffer on MANAGED (MD)",
+            "4.10",
+        ),
+        table(
+            "Rank 0 Memory on DEVICE (D) and Rank 1 Memory on HOST (H)",
+            "5.10",
+        ),
     ];
     import(tables.concat())
         .has("axis.buffers=D-D", 8, "time", 3.1e-6)
@@ -295,17 +372,26 @@ fn imbs_report_of_a_wrong_buffer_fails_the_row_that_it_is_about() {
         ("Allgather", 64, 3, 16),
         ("PingPong", 32, 3, 32),
     ] {
-        let mut lines = [4, 8, 16].map(|size| format!("{size:13}   1000   0.30   25.00   0.00\n")).to_vec();
+        let mut lines = [4, 8, 16]
+            .map(|size| format!("{size:13}   1000   0.30   25.00   0.00\n"))
+            .to_vec();
         let message = format!("Error {name},size = {buffer},sample #0");
         lines.insert(
             rows_before,
-            format!("1: {message}\nProcess 1: Got invalid buffer:\nBuffer entry: 0.100000\npos: 0\n"),
+            format!(
+                "1: {message}\nProcess 1: Got invalid buffer:\nBuffer entry: 0.100000\npos: 0\n"
+            ),
         );
         let ranks = if name == "PingPong" { 2 } else { 4 };
         let heading = "#bytes #repetitions t[usec] Mbytes/sec defects";
-        let imported =
-            import(format!("# Benchmarking {name}\n# #processes = {ranks}\n{heading}\n{}", lines.concat()));
-        assert_eq!(imported.failures(), [(failed, &*format!("IMB's check found wrong data: {message}"))]);
+        let imported = import(format!(
+            "# Benchmarking {name}\n# #processes = {ranks}\n{heading}\n{}",
+            lines.concat()
+        ));
+        assert_eq!(
+            imported.failures(),
+            [(failed, &*format!("IMB's check found wrong data: {message}"))]
+        );
         imported.has("", 4, "time", 0.3e-6);
     }
 }
@@ -313,7 +399,8 @@ fn imbs_report_of_a_wrong_buffer_fails_the_row_that_it_is_about() {
 #[test]
 fn the_full_statistics_that_osu_7_3_does_not_head_are_read() {
     let gather = "# OSU MPI Gather Latency Test v7.3\n# Size       Avg Latency(us)\n";
-    let rows = "1      4.20      1.10      9.30      1000\n2      4.40      1.20      9.70       100\n";
+    let rows =
+        "1      4.20      1.10      9.30      1000\n2      4.40      1.20      9.70       100\n";
     import(format!("{gather}{rows}"))
         .has("", 2, "time", 9.7e-6)
         .has("", 2, "time_avg", 4.4e-6)
@@ -323,27 +410,42 @@ fn the_full_statistics_that_osu_7_3_does_not_head_are_read() {
     import(gather.replace("(us)", "(us)  Validation") + "1  4.20  1.10  9.30  1000  Pass\n")
         .has("", 1, "time", 9.3e-6);
     // Three more numbers that are no least, greatest and count.
-    refused(format!("{gather}1  4.20  5.10  9.30  1000\n")).says("log:3: the row runs into other text");
+    refused(format!("{gather}1  4.20  5.10  9.30  1000\n"))
+        .says("log:3: the row runs into other text");
     refused(format!("{gather}{rows}4      4.50\n")).says("log:5: the row is cut off");
 }
 
 #[test]
 fn percentiles_that_osu_heads_and_never_prints_are_left_out() {
-    let heading =
-        "# OSU MPI Multi Latency Test v7.4\n# Size  Avg Latency(us)  P50 Tail Lat(us)  P99 Tail Lat(us)\n";
+    let heading = "# OSU MPI Multi Latency Test v7.4\n# Size  Avg Latency(us)  P50 Tail Lat(us)  P99 Tail Lat(us)\n";
     let imported = import(format!("{heading}1  2.31\n2  2.37\n"));
-    assert_eq!(imported.has("", 2, "time", 2.37e-6).values("", 2, "time_p50"), [0.0; 0]);
-    refused(format!("{heading}1  2.31  2.30  2.90\n2  2.37\n4  2.41  2.40  2.95\n"))
-        .says("log:4: the row is cut off");
-    refused(format!("{heading}1  2.31\n2  2.37  2.30  2.90\n")).says("log:4: the row runs into other text");
+    assert_eq!(
+        imported
+            .has("", 2, "time", 2.37e-6)
+            .values("", 2, "time_p50"),
+        [0.0; 0]
+    );
+    refused(format!(
+        "{heading}1  2.31  2.30  2.90\n2  2.37\n4  2.41  2.40  2.95\n"
+    ))
+    .says("log:4: the row is cut off");
+    refused(format!("{heading}1  2.31\n2  2.37  2.30  2.90\n"))
+        .says("log:4: the row runs into other text");
 }
 
 #[test]
 fn the_validation_words_of_osus_atomic_tests_are_read() {
     let heading = "# OSU MPI_Get_accumulate latency Test v7.4\n# Size  Latency (us)  Validation\n";
-    let imported = import(format!("{heading}1  3.10  passed\n2  3.20  failed\n4  3.30  skipped\n"));
-    imported.has("", 1, "time", 3.1e-6).has("", 4, "time", 3.3e-6);
-    assert_eq!(imported.failures(), [(2, "OSU's validation found wrong data")]);
+    let imported = import(format!(
+        "{heading}1  3.10  passed\n2  3.20  failed\n4  3.30  skipped\n"
+    ));
+    imported
+        .has("", 1, "time", 3.1e-6)
+        .has("", 4, "time", 3.3e-6);
+    assert_eq!(
+        imported.failures(),
+        [(2, "OSU's validation found wrong data")]
+    );
     assert_eq!(
         imported.run.launches[0].sizes[2].note.as_deref(),
         Some("OSU's validation did not check this size")
@@ -353,17 +455,24 @@ fn the_validation_words_of_osus_atomic_tests_are_read() {
 #[test]
 fn an_osu_heading_without_a_hash_is_read_if_its_columns_are_known() {
     let title = "# OSU MPI Non-blocking Barrier Latency Test v5.7\nSize of the job (nodes)\n";
-    let table =
-        "    Overall(us)   Compute(us)  Pure Comm.(us)  Overlap(%)\n   14.50    10.25    9.75    56.41\n";
-    import(format!("{title}{table}")).has("", 0, "time", 14.5e-6).has("", 0, "overlap", 0.5641);
+    let table = "    Overall(us)   Compute(us)  Pure Comm.(us)  Overlap(%)\n   14.50    10.25    9.75    56.41\n";
+    import(format!("{title}{table}"))
+        .has("", 0, "time", 14.5e-6)
+        .has("", 0, "overlap", 0.5641);
 }
 
 #[test]
 fn two_imb_jobs_that_print_at_once_are_refused_but_a_size_may_be_asked_for_twice() {
-    let heading =
-        "# Benchmarking Bcast\n# #processes = 1\n#bytes #repetitions t_min[usec] t_max[usec] t_avg[usec]\n";
-    let rows = "8 1000 1.00 1.00 1.00\n8 1000 3.00 3.00 3.00\n# All processes entering MPI_Finalize\n";
+    let heading = "# Benchmarking Bcast\n# #processes = 1\n#bytes #repetitions t_min[usec] t_max[usec] t_avg[usec]\n";
+    let rows =
+        "8 1000 1.00 1.00 1.00\n8 1000 3.00 3.00 3.00\n# All processes entering MPI_Finalize\n";
     refused(format!("{heading}{heading}{rows}")).says("log:4: the rows of several jobs are mixed");
     import(format!("{heading}{rows}")).has("", 8, "time", 2e-6);
-    assert_eq!(import(format!("{heading}{rows}{heading}{rows}")).run.launches.len(), 2);
+    assert_eq!(
+        import(format!("{heading}{rows}{heading}{rows}"))
+            .run
+            .launches
+            .len(),
+        2
+    );
 }

@@ -39,8 +39,13 @@ fn import_with(content: impl AsRef<[u8]>, args: &str) -> Imported {
 #[track_caller]
 fn imported(sandbox: &Sandbox, args: &str) -> Imported {
     let _ = std::fs::remove_dir_all(sandbox.path("out"));
-    let outcome = sandbox.mpitrial(&format!("import {args} --out out")).exits(0);
-    Imported { run: Run::open(&sandbox.path("out")).unwrap(), outcome }
+    let outcome = sandbox
+        .mpitrial(&format!("import {args} --out out"))
+        .exits(0);
+    Imported {
+        run: Run::open(&sandbox.path("out")).unwrap(),
+        outcome,
+    }
 }
 
 /// The outcome of an import that must be refused, and leave nothing behind.
@@ -56,14 +61,27 @@ fn refused(content: impl AsRef<[u8]>) -> Outcome {
 impl Imported {
     /// Each point's status and its metric's value in each launch.
     fn points(&self, keys: &str, size: u64, metric: &str) -> Vec<(Status, Vec<f64>)> {
-        let wanted = || keys.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+        let wanted = || {
+            keys.split_whitespace()
+                .map(|pair| pair.split_once('=').unwrap())
+        };
         let dataset = Dataset::of(&self.run);
         let cells = dataset.cells.iter().filter(|cell| {
-            wanted().all(|(key, value)| cell.matches(&[(key.to_string(), vec![value.into()])].into()))
+            wanted()
+                .all(|(key, value)| cell.matches(&[(key.to_string(), vec![value.into()])].into()))
         });
         let points = cells.filter_map(|cell| cell.point(size));
         points
-            .map(|point| (point.status, point.metric(metric).iter().flat_map(|m| m.values()).collect()))
+            .map(|point| {
+                (
+                    point.status,
+                    point
+                        .metric(metric)
+                        .iter()
+                        .flat_map(|m| m.values())
+                        .collect(),
+                )
+            })
             .collect()
     }
 
@@ -97,12 +115,20 @@ impl Imported {
     }
 
     fn rows(&self) -> usize {
-        self.run.launches.iter().map(|launch| launch.sizes.len()).sum()
+        self.run
+            .launches
+            .iter()
+            .map(|launch| launch.sizes.len())
+            .sum()
     }
 
     #[track_caller]
     fn says(&self, text: &str) -> &Imported {
-        assert!(self.outcome.stderr.contains(text), "no {text:?} in\n{}", self.outcome.stderr);
+        assert!(
+            self.outcome.stderr.contains(text),
+            "no {text:?} in\n{}",
+            self.outcome.stderr
+        );
         self
     }
 }

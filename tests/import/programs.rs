@@ -23,10 +23,19 @@ fn an_abort_in_any_of_a_programs_output_is_a_crashed_launch() {
     for (script, keys) in [
         (format!("{print}; {ABORT}"), ""),
         (format!("{print}; {ABORT} >&2"), ""),
-        (format!("{print} >table.txt; {ABORT} >&2"), "output = 'table.txt'"),
+        (
+            format!("{print} >table.txt; {ABORT} >&2"),
+            "output = 'table.txt'",
+        ),
     ] {
         let sandbox = with_wrapper(&script, keys);
-        sandbox.run("--rounds 1").exits(3).says("the job died: Abort(9) on node 1");
-        assert!(!select(&sandbox.export("failure"), json!({ "fault": "crash" })).is_empty(), "{script}");
+        sandbox
+            .run("--rounds 1")
+            .exits(3)
+            .says("the job died: Abort(9) on node 1");
+        assert!(
+            !select(&sandbox.export("failure"), json!({ "fault": "crash" })).is_empty(),
+            "{script}"
+        );
     }
 }

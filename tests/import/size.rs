@@ -9,11 +9,19 @@ use super::*;
 const MIB: usize = 1 << 20;
 
 /// Imports `start` and then `text` over and over, with a cap on a resource, and gives the count of `text`.
-fn import_capped(start: &str, text: &str, bytes: usize, (resource, cap): (i32, usize)) -> (Outcome, usize) {
+fn import_capped(
+    start: &str,
+    text: &str,
+    bytes: usize,
+    (resource, cap): (i32, usize),
+) -> (Outcome, usize) {
     let (sandbox, times) = (Sandbox::new(), bytes / text.len());
     sandbox.write("log", start.to_owned() + &text.repeat(times));
     let mut command = sandbox.command("import log --out out");
-    let limit = libc::rlimit { rlim_cur: cap as _, rlim_max: cap as _ };
+    let limit = libc::rlimit {
+        rlim_cur: cap as _,
+        rlim_max: cap as _,
+    };
     // SAFETY: `setrlimit` may be called between fork and exec, and reads only `limit`.
     unsafe {
         command.pre_exec(move || match libc::setrlimit(resource as _, &limit) {
@@ -28,7 +36,10 @@ fn import_capped(start: &str, text: &str, bytes: usize, (resource, cap): (i32, u
 
 fn assert_imports(bytes: usize, cap: (i32, usize)) {
     let rows = (0..23).map(|power| format!("{:<10}{:>20.2}\n", 1 << power, 1.5 + f64::from(power)));
-    let table = format!("# OSU MPI Latency Test v7.3\n# Size Latency (us)\n{}", String::from_iter(rows));
+    let table = format!(
+        "# OSU MPI Latency Test v7.3\n# Size Latency (us)\n{}",
+        String::from_iter(rows)
+    );
     let (outcome, tables) = import_capped("", &table, bytes, cap);
     let summary = outcome.exits(0).stdout;
     let last = Vec::from_iter(summary.lines().last().unwrap().split_whitespace());
@@ -45,9 +56,18 @@ fn tables_are_not_held_in_memory() {
 #[ignore = "takes about 6 s"]
 fn other_text_is_not_held_in_memory_under_any_tools_heading() {
     let (cap, text) = ((libc::RLIMIT_DATA as _, 14 * MIB), "a".repeat(4000) + "\n");
-    import_capped("", "no-newline,", 64 * MIB, (cap.0, 48 * MIB)).0.exits(2).says("no rows");
+    import_capped("", "no-newline,", 64 * MIB, (cap.0, 48 * MIB))
+        .0
+        .exits(2)
+        .says("no rows");
     for start in [OSU_3, IMB_3, NCCL, SKAMPI] {
-        let first_table = start.split("# All").next().unwrap().split("# end").next().unwrap();
+        let first_table = start
+            .split("# All")
+            .next()
+            .unwrap()
+            .split("# end")
+            .next()
+            .unwrap();
         import_capped(first_table, &text, 16 * MIB, cap).0.exits(0);
     }
 }

@@ -7,7 +7,8 @@ use super::path_without;
 use crate::run::header;
 use crate::support::{Outcome, Sandbox, fake_mpi, needs};
 
-const BARRIER: &str = "matrix = { kernel = 'barrier', mpi = 'own', transport = 'shm' }\nmeasure.rounds = 1";
+const BARRIER: &str =
+    "matrix = { kernel = 'barrier', mpi = 'own', transport = 'shm' }\nmeasure.rounds = 1";
 
 fn with_table(table: &str) -> Sandbox {
     let sandbox = Sandbox::with_suite(&format!("{BARRIER}\n[mpi.own]\n{table}"));
@@ -19,28 +20,45 @@ fn with_table(table: &str) -> Sandbox {
 #[track_caller]
 fn confirmed_library(sandbox: &Sandbox) -> PathBuf {
     assert_eq!(sandbox.export("point")[0]["standing.mpi"], "confirmed");
-    header(sandbox)["provenance"]["mpi.own.library"].as_str().unwrap().into()
+    header(sandbox)["provenance"]["mpi.own.library"]
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 fn kit_folder(sandbox: &Sandbox) -> PathBuf {
-    let prepared = sandbox.mpitrial("prepare --suite suite.toml --mpi own").exits(0).stdout;
+    let prepared = sandbox
+        .mpitrial("prepare --suite suite.toml --mpi own")
+        .exits(0)
+        .stdout;
     prepared.trim().split_once(": ").unwrap().1.into()
 }
 
 /// A copy of Debian's MPICH library in a folder of the sandbox, under this name.
 fn copy_mpich(sandbox: &Sandbox, name: &str) -> PathBuf {
-    let debians = format!("/usr/lib/{}-linux-gnu/libmpich.so.12", std::env::consts::ARCH);
-    sandbox.write(name, std::fs::read(debians).unwrap()).canonicalize().unwrap()
+    let debians = format!(
+        "/usr/lib/{}-linux-gnu/libmpich.so.12",
+        std::env::consts::ARCH
+    );
+    sandbox
+        .write(name, std::fs::read(debians).unwrap())
+        .canonicalize()
+        .unwrap()
 }
 
 #[test]
 fn a_further_mpi_of_a_family_costs_no_build() {
-    let Some(prefix) = needs::mpi("intel") else { return };
+    let Some(prefix) = needs::mpi("intel") else {
+        return;
+    };
     let sandbox = with_table(&format!("prefix = '{}'", prefix.display()));
     std::fs::remove_dir_all(kit_folder(&sandbox)).unwrap();
     let mut run = sandbox.command("run suite.toml --out out");
-    run.env("PATH", path_without(&sandbox, &["cargo", "rust", "cc", "gcc", "mpicc"]))
-        .env("HOME", sandbox.path(""));
+    run.env(
+        "PATH",
+        path_without(&sandbox, &["cargo", "rust", "cc", "gcc", "mpicc"]),
+    )
+    .env("HOME", sandbox.path(""));
     Outcome::of(&mut run).exits(0);
     assert!(confirmed_library(&sandbox).starts_with(prefix.canonicalize().unwrap()));
 }
@@ -49,7 +67,10 @@ fn a_further_mpi_of_a_family_costs_no_build() {
 fn the_library_that_was_asked_for_is_loaded_whatever_it_is_called_and_the_shell_has_loaded() {
     for name in ["mine/libmpich.so.12", "mine/patched.so"] {
         let sandbox = with_table(&format!("library = '{name}'\nmpiexec = 'mpiexec.mpich'"));
-        let (mine, other) = (copy_mpich(&sandbox, name), copy_mpich(&sandbox, "other/libmpich.so.12"));
+        let (mine, other) = (
+            copy_mpich(&sandbox, name),
+            copy_mpich(&sandbox, "other/libmpich.so.12"),
+        );
         let mut run = sandbox.command("run suite.toml --out out");
         Outcome::of(run.env("LD_LIBRARY_PATH", other.parent().unwrap())).exits(0);
         assert_eq!(confirmed_library(&sandbox), mine);
@@ -61,7 +82,12 @@ fn the_library_that_was_asked_for_is_loaded_whatever_it_is_called_and_the_shell_
 fn a_tables_own_search_path_chooses_its_library() {
     let sandbox = with_table("mpicc = 'mpicc.mpich'\nenv.LD_LIBRARY_PATH = '${MINE}'");
     let mine = copy_mpich(&sandbox, "mine/libmpich.so.12");
-    Outcome::of(sandbox.command("run suite.toml --out out").env("MINE", mine.parent().unwrap())).exits(0);
+    Outcome::of(
+        sandbox
+            .command("run suite.toml --out out")
+            .env("MINE", mine.parent().unwrap()),
+    )
+    .exits(0);
     assert_eq!(confirmed_library(&sandbox), mine);
 }
 
@@ -70,7 +96,10 @@ fn a_damaged_kit_is_replaced() {
     let sandbox = with_table("mpicc = 'mpicc.mpich'");
     let kit = kit_folder(&sandbox);
     let damages = [
-        ("libp2p.so", "printf damage | dd of=\"$0\" bs=1 seek=99999 conv=notrunc"),
+        (
+            "libp2p.so",
+            "printf damage | dd of=\"$0\" bs=1 seek=99999 conv=notrunc",
+        ),
         ("mpitrial-worker", "chmod -x \"$0\""),
         ("libcollective.so", "rm \"$0\""),
         ("mpitrial-worker", "truncate -s 9999 \"$0\""),
@@ -79,8 +108,13 @@ fn a_damaged_kit_is_replaced() {
     for (name, damage) in damages {
         let whole = std::fs::read(kit.join(name)).unwrap();
         Outcome::of(Command::new("sh").args(["-c", damage]).arg(kit.join(name))).exits(0);
-        sandbox.mpitrial("doctor").says("lacks   mpich        a whole kit");
-        sandbox.mpitrial("prepare --suite suite.toml --mpi own").exits(0).says("is damaged");
+        sandbox
+            .mpitrial("doctor")
+            .says("lacks   mpich        a whole kit");
+        sandbox
+            .mpitrial("prepare --suite suite.toml --mpi own")
+            .exits(0)
+            .says("is damaged");
         assert!(std::fs::read(kit.join(name)).unwrap() == whole, "{name}");
     }
     sandbox.run("").exits(0);
@@ -95,7 +129,9 @@ fn a_kit_folder_serves_its_family_and_no_other_and_its_damage_is_reported() {
         let mut run = sandbox.command(&format!("run suite.toml --out out {args}"));
         Outcome::of(run.env("MPITRIAL_CACHE", sandbox.path("cache")))
     };
-    run("--set mpi.own.mpicc=mpicc.openmpi").exits(2).says("another MPI's launcher");
+    run("--set mpi.own.mpicc=mpicc.openmpi")
+        .exits(2)
+        .says("another MPI's launcher");
     run("--set mpi.own.mpicc=mpicc.openmpi --set mpi.own.mpiexec=mpiexec.openmpi")
         .exits(2)
         .says("is for the MPICH family");
@@ -112,7 +148,12 @@ fn a_library_that_the_familys_kit_does_not_fit_needs_a_build_and_says_why() {
     let sandbox = with_table("prefix = 'old'");
     fake_mpi::MPICH_4.install(&sandbox, "old");
     std::fs::remove_file(sandbox.path("old/bin/mpicc")).unwrap();
-    sandbox.run("").exits(2).says("does not fit").says("needs MPI_").says("there is no mpicc for it");
+    sandbox
+        .run("")
+        .exits(2)
+        .says("does not fit")
+        .says("needs MPI_")
+        .says("there is no mpicc for it");
 }
 
 #[test]
@@ -130,10 +171,19 @@ fn a_wrapper_that_links_a_profiler_gets_a_kit_of_its_own() {
         .arg(sandbox.write("tracer.c", tracer));
     Outcome::of(&mut cc).exits(0);
     let show = format!("mpicc.mpich -show | sed 's|-lmpich|-L{root} -ltracer &|'");
-    sandbox.script("mpicc", &format!("if [ \"$1\" = -show ]; then {show}; else exec mpicc.mpich \"$@\"; fi"));
+    sandbox.script(
+        "mpicc",
+        &format!("if [ \"$1\" = -show ]; then {show}; else exec mpicc.mpich \"$@\"; fi"),
+    );
 
-    sandbox.mpitrial("run suite.toml --out plain --set mpi=mpich").exits(0);
+    sandbox
+        .mpitrial("run suite.toml --out plain --set mpi=mpich")
+        .exits(0);
     assert!(!sandbox.path("traced").exists());
-    sandbox.run("").exits(0).says("building the kit for own, since").says("ahead of the MPI");
+    sandbox
+        .run("")
+        .exits(0)
+        .says("building the kit for own, since")
+        .says("ahead of the MPI");
     assert!(sandbox.path("traced").exists());
 }

@@ -14,8 +14,15 @@ pub fn path_without(sandbox: &Sandbox, starts: &[&str]) -> PathBuf {
     let folder = sandbox.path("bin");
     std::fs::create_dir(&folder).unwrap();
     let real = std::env::var_os("PATH").unwrap();
-    for entry in std::env::split_paths(&real).flat_map(|folder| folder.read_dir()).flatten().flatten() {
-        if !starts.iter().any(|start| entry.file_name().to_string_lossy().starts_with(start)) {
+    for entry in std::env::split_paths(&real)
+        .flat_map(|folder| folder.read_dir())
+        .flatten()
+        .flatten()
+    {
+        if !starts
+            .iter()
+            .any(|start| entry.file_name().to_string_lossy().starts_with(start))
+        {
             // The first of a name wins, as on the real one.
             let _ = std::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name()));
         }
@@ -36,9 +43,10 @@ fn without_an_mpi_the_message_says_what_to_install() {
 
 #[test]
 fn without_a_compiler_the_message_says_what_to_install() {
-    for (lacking, advice) in
-        [(&["cc", "gcc"][..], "apt install build-essential"), (&["cargo"], "install Rust")]
-    {
+    for (lacking, advice) in [
+        (&["cc", "gcc"][..], "apt install build-essential"),
+        (&["cargo"], "install Rust"),
+    ] {
         let sandbox = Sandbox::new();
         let mut run = sandbox.command("run");
         run.env("PATH", path_without(&sandbox, lacking))
@@ -53,19 +61,26 @@ fn without_a_compiler_the_message_says_what_to_install() {
 fn without_libclang_the_message_says_what_to_install() {
     let sandbox = Sandbox::new();
     let mut run = sandbox.command("run");
-    run.env("LIBCLANG_PATH", sandbox.path("")).env("MPITRIAL_CACHE", sandbox.path("cache"));
-    Outcome::of(&mut run).exits(2).says("apt install libclang-dev");
+    run.env("LIBCLANG_PATH", sandbox.path(""))
+        .env("MPITRIAL_CACHE", sandbox.path("cache"));
+    Outcome::of(&mut run)
+        .exits(2)
+        .says("apt install libclang-dev");
 }
 
 #[test]
 fn a_prepared_kit_runs_after_a_move_with_no_compiler_and_no_cache() {
-    let sandbox =
-        Sandbox::with_suite("matrix = { kernel = 'barrier', mpi = 'shipped' }\nmpi.shipped.kit = 'moved'");
+    let sandbox = Sandbox::with_suite(
+        "matrix = { kernel = 'barrier', mpi = 'shipped' }\nmpi.shipped.kit = 'moved'",
+    );
     sandbox.mpitrial("prepare --mpi mpich --out kit").exits(0);
     std::fs::rename(sandbox.path("kit"), sandbox.path("moved")).unwrap();
     let mut run = sandbox.command("run suite.toml --out out --rounds 1");
-    run.env("PATH", path_without(&sandbox, &["cargo", "rust", "cc", "gcc", "mpicc"]))
-        .env("MPITRIAL_CACHE", sandbox.path("cache"));
+    run.env(
+        "PATH",
+        path_without(&sandbox, &["cargo", "rust", "cc", "gcc", "mpicc"]),
+    )
+    .env("MPITRIAL_CACHE", sandbox.path("cache"));
     Outcome::of(&mut run).exits(0);
     assert!(sandbox.export("point")[0]["status"] == "ok" && !sandbox.path("cache").exists());
 }
@@ -82,8 +97,12 @@ fn runs_when_installed_by(script: &str) {
         .current_dir(sandbox.path(""));
     // Kept between runs, so that the crates are built once.
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
-    Outcome::of(shell.env("CARGO_TARGET_DIR", target).env("CARGO_INSTALL_ROOT", sandbox.path("installed")))
-        .exits(0);
+    Outcome::of(
+        shell
+            .env("CARGO_TARGET_DIR", target)
+            .env("CARGO_INSTALL_ROOT", sandbox.path("installed")),
+    )
+    .exits(0);
 
     let own_cache = cache().with_file_name("installed-cache");
     // All but the compiled crates must come from the command itself.
@@ -93,7 +112,10 @@ fn runs_when_installed_by(script: &str) {
     run.args(["run", "quick", "--rounds", "1"])
         .current_dir(sandbox.path(""))
         .env("MPITRIAL_CACHE", own_cache);
-    Outcome::of(&mut run).exits(0).says("building the kit").says("report.html");
+    Outcome::of(&mut run)
+        .exits(0)
+        .says("building the kit")
+        .says("report.html");
 }
 
 #[test]

@@ -16,7 +16,10 @@ fn a_launchs_folders_are_private_and_its_run_is_not_writable_by_everyone() {
         plugin.app = { command = ['./program'], templates = ['input'], success = 'modes 700 700 umask 0000' }",
     );
     sandbox.write("input", "");
-    sandbox.script("program", r#"echo modes $(stat -c %a . "$MPITRIAL_GUARD") umask $(umask)"#);
+    sandbox.script(
+        "program",
+        r#"echo modes $(stat -c %a . "$MPITRIAL_GUARD") umask $(umask)"#,
+    );
     sandbox
         .shell("umask 0; mpitrial run suite.toml --out out; mpitrial prepare --mpi mpich --out kit")
         .exits(0);

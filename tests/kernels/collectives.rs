@@ -19,12 +19,21 @@ fn assert_right_at_awkward_sizes(mpi: &str, ranks: &[u32], size_is: &[&str]) {
         {BRIEFLY}"
     ));
     assert_all_ok(&points);
-    for (kernel, ranks) in
-        COLLECTIVES.iter().flat_map(|kernel| ranks.iter().map(move |ranks| (kernel, ranks)))
+    for (kernel, ranks) in COLLECTIVES
+        .iter()
+        .flat_map(|kernel| ranks.iter().map(move |ranks| (kernel, ranks)))
     {
-        let times = select(&points, json!({"kernel": kernel, "ranks": ranks, "metric": "time"}));
+        let times = select(
+            &points,
+            json!({"kernel": kernel, "ranks": ranks, "metric": "time"}),
+        );
         assert!(
-            times.len() >= if *kernel == "barrier" { 1 } else { AWKWARD_SIZES.len() },
+            times.len()
+                >= if *kernel == "barrier" {
+                    1
+                } else {
+                    AWKWARD_SIZES.len()
+                },
             "{kernel} {ranks}"
         );
     }
@@ -40,7 +49,8 @@ fn every_collective_is_right_at_1_2_3_and_5_ranks_with_awkward_sizes() {
 #[test]
 #[ignore = "oversubscribed MPICH ranks spin, which takes over half a minute"]
 fn every_collective_is_right_at_every_count_of_ranks_under_both_mpis() {
-    MPIS.iter().for_each(|mpi| assert_right_at_awkward_sizes(mpi, &[1, 2, 3, 5], &["per-peer", "total"]));
+    MPIS.iter()
+        .for_each(|mpi| assert_right_at_awkward_sizes(mpi, &[1, 2, 3, 5], &["per-peer", "total"]));
 }
 
 #[test]
@@ -77,11 +87,17 @@ fn bandwidth_is_of_the_bytes_that_really_moved() {
         params = {{ datatype = 'float', size_is = ['per-peer', 'total'] }}
         {BRIEFLY}"
     ));
-    for (kernel, size_is, bytes) in
-        [("scatter", "per-peer", 1004.0), ("scatter", "total", 1008.0), ("alltoallv", "total", 1004.0)]
-    {
-        let of =
-            |metric| median(&points, json!({"kernel": kernel, "params.size_is": size_is, "metric": metric}));
+    for (kernel, size_is, bytes) in [
+        ("scatter", "per-peer", 1004.0),
+        ("scatter", "total", 1008.0),
+        ("alltoallv", "total", 1004.0),
+    ] {
+        let of = |metric| {
+            median(
+                &points,
+                json!({"kernel": kernel, "params.size_is": size_is, "metric": metric}),
+            )
+        };
         assert_close(of("bandwidth") * of("time"), bytes);
     }
 }
@@ -98,10 +114,17 @@ fn bus_bandwidth_is_that_of_nccl_tests_and_the_mean_rank_lies_between_the_others
         sizes = 1000
         {BRIEFLY}"
     ));
-    for (kernel, bytes) in [("allreduce", 1500.0), ("allgather", 3000.0), ("bcast", 1000.0)] {
+    for (kernel, bytes) in [
+        ("allreduce", 1500.0),
+        ("allgather", 3000.0),
+        ("bcast", 1000.0),
+    ] {
         let of = |metric| median(&points, json!({"kernel": kernel, "metric": metric}));
         assert_close(of("bus_bandwidth") * of("time"), bytes);
-        assert!(of("time_min") < of("time_avg") && of("time_avg") < of("time"), "{kernel}");
+        assert!(
+            of("time_min") < of("time_avg") && of("time_avg") < of("time"),
+            "{kernel}"
+        );
     }
 }
 
@@ -147,8 +170,16 @@ fn a_size_that_does_not_fit_in_memory_is_skipped() {
         r#"ulimit -v 6291456 && exec "$0" run suite.toml --out out"#,
         env!("CARGO_BIN_EXE_mpitrial"),
     ]);
-    Outcome::of(run.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", cache())).exits(0);
+    Outcome::of(
+        run.current_dir(sandbox.path(""))
+            .env("MPITRIAL_CACHE", cache()),
+    )
+    .exits(0);
     let points = sandbox.export("point");
     assert!(median(&points, json!({"size": 8, "metric": "time"})) > 0.0);
-    assert_reason(select(&points, json!({"size": 7_u64 << 30}))[0], "skipped", "of memory");
+    assert_reason(
+        select(&points, json!({"size": 7_u64 << 30}))[0],
+        "skipped",
+        "of memory",
+    );
 }

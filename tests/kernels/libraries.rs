@@ -9,7 +9,9 @@ const TRUE_REASONS: [&str; 2] = ["has no MPI_Psend_init", "has no MPI_Precv_init
 
 fn assert_every_kernel_runs(mpi: &str, table: &str) {
     let plugins = Sandbox::new().mpitrial("kernels --format json").rows();
-    let kernels = plugins.iter().flat_map(|plugin| plugin["kernels"].as_array().unwrap());
+    let kernels = plugins
+        .iter()
+        .flat_map(|plugin| plugin["kernels"].as_array().unwrap());
     let kernels = BTreeSet::from_iter(kernels.map(|kernel| kernel["name"].as_str().unwrap()));
     // These give wrong data from the second start of a persistent allgather, also in plain C.
     let is_sound = |name: &&str| *name != "iallgather" || !["mpich", "intel"].contains(&mpi);
@@ -45,14 +47,24 @@ fn assert_every_kernel_runs(mpi: &str, table: &str) {
         kernel = 'pingpong'
         params.layout = ['strided', 'indexed']
         {BRIEFLY}",
-        Vec::from_iter(kernels.iter().filter(|&&name| name != "fetch-and-op" && name != "compare-and-swap"))
+        Vec::from_iter(
+            kernels
+                .iter()
+                .filter(|&&name| name != "fetch-and-op" && name != "compare-and-swap")
+        )
     ));
     for point in points.iter().filter(|point| point["status"] != "ok") {
         let reason = point["reason"].as_str().unwrap();
-        assert!(TRUE_REASONS.iter().any(|known| reason.contains(known)), "{point}");
+        assert!(
+            TRUE_REASONS.iter().any(|known| reason.contains(known)),
+            "{point}"
+        );
     }
     let measured = points.iter().filter(|point| point["status"] == "ok");
-    assert_eq!(BTreeSet::from_iter(measured.map(|point| point["kernel"].as_str().unwrap())), kernels);
+    assert_eq!(
+        BTreeSet::from_iter(measured.map(|point| point["kernel"].as_str().unwrap())),
+        kernels
+    );
 }
 
 macro_rules! libraries {

@@ -8,7 +8,9 @@ use super::*;
 #[test]
 fn a_size_is_skipped_unless_it_and_the_librarys_scratch_fit_in_what_a_control_group_has_left() {
     const MIB: u64 = 1 << 20;
-    let Some(()) = needs::namespaces("-m") else { return };
+    let Some(()) = needs::namespaces("-m") else {
+        return;
+    };
     let sandbox = Sandbox::with_suite(&format!(
         "[matrix]\nmpi = 'mpich'\nkernel = 'allreduce'\nranks = 2\nsizes = ['32MiB', '64MiB', '100MiB']{BRIEFLY}"
     ));
@@ -22,15 +24,41 @@ fn a_size_is_skipped_unless_it_and_the_librarys_scratch_fit_in_what_a_control_gr
         300 * MIB
     );
     let mut run = Command::new("unshare");
-    run.args(["-m", "sh", "-c", &group, "sh", env!("CARGO_BIN_EXE_mpitrial")]);
-    run.args(["run", "suite.toml", "--out", "out", "--set", "measure.evidence=true"]);
-    Outcome::of(run.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", cache())).exits(0);
+    run.args([
+        "-m",
+        "sh",
+        "-c",
+        &group,
+        "sh",
+        env!("CARGO_BIN_EXE_mpitrial"),
+    ]);
+    run.args([
+        "run",
+        "suite.toml",
+        "--out",
+        "out",
+        "--set",
+        "measure.evidence=true",
+    ]);
+    Outcome::of(
+        run.current_dir(sandbox.path(""))
+            .env("MPITRIAL_CACHE", cache()),
+    )
+    .exits(0);
     let points = sandbox.export("point");
     assert!(median(&points, json!({"size": 32 * MIB, "metric": "time"})) > 0.0);
     for size in [64 * MIB, 100 * MIB] {
-        assert_reason(select(&points, json!({"size": size}))[0], "skipped", "of memory");
+        assert_reason(
+            select(&points, json!({"size": size}))[0],
+            "skipped",
+            "of memory",
+        );
     }
-    let peaks: f64 = sandbox.export("rank").iter().map(|rank| number(rank, "peak_memory")).sum();
+    let peaks: f64 = sandbox
+        .export("rank")
+        .iter()
+        .map(|rank| number(rank, "peak_memory"))
+        .sum();
     assert!(peaks < (512 * MIB) as f64, "{peaks}");
 }
 

@@ -28,7 +28,12 @@ fn bandwidths_and_rates_count_each_byte_and_message_once() {
         ("message-rate", 1, "rate", 2.0),
         ("message-rate", 2, "rate", 2.0),
     ] {
-        let of = |metric| median(&points, json!({"kernel": kernel, "threads": threads, "metric": metric}));
+        let of = |metric| {
+            median(
+                &points,
+                json!({"kernel": kernel, "threads": threads, "metric": metric}),
+            )
+        };
         assert_close(of(metric) * of("time"), amount);
     }
 }
@@ -63,8 +68,11 @@ fn every_peer_and_way_of_calling_delivers_its_data() {
 
 #[test]
 fn a_kernel_without_threads_says_so_when_planning() {
-    let sandbox = Sandbox::with_suite("[matrix]\nkernel = 'all-pairs'\nranks = 2\nthreads = [1, 2]");
-    sandbox.mpitrial("plan suite.toml").says("all-pairs does not support threads");
+    let sandbox =
+        Sandbox::with_suite("[matrix]\nkernel = 'all-pairs'\nranks = 2\nthreads = [1, 2]");
+    sandbox
+        .mpitrial("plan suite.toml")
+        .says("all-pairs does not support threads");
 }
 
 #[test]
@@ -99,7 +107,12 @@ fn layouts_arrive_whole_and_count_only_the_bytes_that_are_sent() {
         {BRIEFLY}"
     ));
     assert_all_ok(&points);
-    let of = |metric| median(&points, json!({"kernel": "bandwidth", "size": 70001, "metric": metric}));
+    let of = |metric| {
+        median(
+            &points,
+            json!({"kernel": "bandwidth", "size": 70001, "metric": metric}),
+        )
+    };
     assert_close(of("bandwidth") * of("time"), 70001.0);
 }
 
@@ -127,5 +140,9 @@ fn a_halo_has_two_neighbours_in_each_dimension_and_a_bisection_leaves_an_odd_ran
         let of = |metric| median(&points, json!({"ranks": ranks, "metric": metric}));
         assert_close(of("bandwidth") * of("time"), messages * 1001.0);
     }
-    assert!(sandbox.read("out/launches.jsonl").contains("a grid of 3 x 2 ranks"));
+    assert!(
+        sandbox
+            .read("out/launches.jsonl")
+            .contains("a grid of 3 x 2 ranks")
+    );
 }

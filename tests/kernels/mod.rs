@@ -41,17 +41,39 @@ pub const COLLECTIVES: [&str; 14] = [
     "scan",
 ];
 
-const ONE_SIDED: [&str; 6] =
-    ["put", "get", "accumulate", "get-accumulate", "fetch-and-op", "compare-and-swap"];
+const ONE_SIDED: [&str; 6] = [
+    "put",
+    "get",
+    "accumulate",
+    "get-accumulate",
+    "fetch-and-op",
+    "compare-and-swap",
+];
 
-const NON_BLOCKING: [&str; 7] =
-    ["ibarrier", "ibcast", "ireduce", "iallreduce", "iallgather", "ialltoall", "isend"];
+const NON_BLOCKING: [&str; 7] = [
+    "ibarrier",
+    "ibcast",
+    "ireduce",
+    "iallreduce",
+    "iallgather",
+    "ialltoall",
+    "isend",
+];
 
 /// Compiles a C file of the checkout into a shared library in the sandbox.
 pub fn compile(sandbox: &Sandbox, mpi: &str, source: &str, library: &str, flags: &[&str]) {
     let mut mpicc = Command::new(format!("mpicc.{mpi}"));
-    mpicc.args(["-O1", "-Wall", "-shared", "-fPIC", "-I"]).arg(checkout().join("plugins/include"));
-    Outcome::of(mpicc.arg(checkout().join(source)).arg("-o").arg(sandbox.path(library)).args(flags)).exits(0);
+    mpicc
+        .args(["-O1", "-Wall", "-shared", "-fPIC", "-I"])
+        .arg(checkout().join("plugins/include"));
+    Outcome::of(
+        mpicc
+            .arg(checkout().join(source))
+            .arg("-o")
+            .arg(sandbox.path(library))
+            .args(flags),
+    )
+    .exits(0);
 }
 
 /// The points of a suite that must run without a failure.
@@ -64,7 +86,9 @@ fn points(suite: &str) -> Vec<Json> {
 
 #[track_caller]
 pub fn number(row: &Json, column: &str) -> f64 {
-    row[column].as_f64().unwrap_or_else(|| panic!("no number {column} in {row}"))
+    row[column]
+        .as_f64()
+        .unwrap_or_else(|| panic!("no number {column} in {row}"))
 }
 
 #[track_caller]
@@ -75,12 +99,17 @@ fn median(points: &[Json], like: Json) -> f64 {
 #[track_caller]
 fn assert_all_ok(points: &[Json]) {
     assert!(!points.is_empty());
-    points.iter().for_each(|point| assert_eq!(point["status"], "ok", "{point}"));
+    points
+        .iter()
+        .for_each(|point| assert_eq!(point["status"], "ok", "{point}"));
 }
 
 #[track_caller]
 fn assert_close(found: f64, expected: f64) {
-    assert!((found / expected - 1.0).abs() < 1e-6, "{found} is not {expected}");
+    assert!(
+        (found / expected - 1.0).abs() < 1e-6,
+        "{found} is not {expected}"
+    );
 }
 
 #[track_caller]

@@ -9,11 +9,14 @@ use super::*;
 fn overlaps(fault: &str) -> Vec<f64> {
     let matrix = "[matrix]\nkernel = 'iallreduce'\nsizes = 8\naffinity = 'core'";
     let sandbox = planted("mpich", &format!("FAULT = '{fault}'"), matrix);
-    sandbox.run("--set measure.min_samples=11 --set measure.max_samples=11").exits(0);
+    sandbox
+        .run("--set measure.min_samples=11 --set measure.max_samples=11")
+        .exits(0);
     assert!(median(&sandbox.export("point"), json!({"metric": "pure"})) >= DELAY);
     let samples = sandbox.export("sample");
-    let overlaps =
-        select(&samples, json!({"metric": "overlap"})).into_iter().map(|sample| number(sample, "value"));
+    let overlaps = select(&samples, json!({"metric": "overlap"}))
+        .into_iter()
+        .map(|sample| number(sample, "value"));
     let mut overlaps = Vec::from_iter(overlaps);
     overlaps.sort_by(f64::total_cmp);
     eprintln!("{fault}: {overlaps:?}");
@@ -72,6 +75,9 @@ fn ranks_that_share_a_cpu_have_times_but_no_overlap() {
         measure.work = 1000000
         {BRIEFLY}"
     ));
-    assert_eq!(select(&points, json!({"metric": "pure", "status": "ok"})).len(), 2);
+    assert_eq!(
+        select(&points, json!({"metric": "pure", "status": "ok"})).len(),
+        2
+    );
     assert!(select(&points, json!({"metric": "overlap", "status": "ok"})).is_empty());
 }

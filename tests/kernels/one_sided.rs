@@ -29,9 +29,10 @@ fn every_synchronisation_and_kind_of_window_moves_the_right_data() {
         {BRIEFLY}"
     ));
     assert_all_ok(&points);
-    for (like, origins) in
-        [(json!({"kernel": "get"}), 1.0), (json!({"kernel": "put", "params.sync": "pscw"}), 2.0)]
-    {
+    for (like, origins) in [
+        (json!({"kernel": "get"}), 1.0),
+        (json!({"kernel": "put", "params.sync": "pscw"}), 2.0),
+    ] {
         let points = Vec::from_iter(select(&points, like).into_iter().cloned());
         let of = |metric| median(&points, json!({"size": 70001, "metric": metric}));
         assert_close(of("bandwidth") * of("time"), origins * 70001.0);
@@ -55,7 +56,11 @@ fn a_target_that_computes_holds_up_a_library_that_needs_it_and_the_label_is_not_
     );
     sandbox.run("").exits(0);
     assert!(median(&sandbox.export("point"), json!({"metric": "time"})) >= 0.015);
-    assert!(sandbox.read("out/launches.jsonl").contains("one-sided operations may use shared memory"));
+    assert!(
+        sandbox
+            .read("out/launches.jsonl")
+            .contains("one-sided operations may use shared memory")
+    );
 }
 
 #[test]
@@ -72,6 +77,15 @@ fn a_window_that_the_library_refuses_is_skipped_in_its_words() {
         params.window_kind = ['allocate', 'create']
         {BRIEFLY}"
     ));
-    assert!(median(&points, json!({"params.window_kind": "allocate", "metric": "time"})) > 0.0);
-    assert_reason(select(&points, json!({"params.window_kind": "create"}))[0], "skipped", "MPI_ERR_WIN");
+    assert!(
+        median(
+            &points,
+            json!({"params.window_kind": "allocate", "metric": "time"})
+        ) > 0.0
+    );
+    assert_reason(
+        select(&points, json!({"params.window_kind": "create"}))[0],
+        "skipped",
+        "MPI_ERR_WIN",
+    );
 }

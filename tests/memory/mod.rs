@@ -24,7 +24,13 @@ sizes = [8, 70000]
 /// Each value of `axis.gpu` is one way for the stand-in and the MPI to be.
 fn with_stand_in(matrices: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    compile(&sandbox, "mpich", "tests/memory/driver.c", "libcuda.so.1", &[]);
+    compile(
+        &sandbox,
+        "mpich",
+        "tests/memory/driver.c",
+        "libcuda.so.1",
+        &[],
+    );
     let (folder, driver) = (sandbox.path(""), sandbox.path("libcuda.so.1"));
     symlink(&driver, sandbox.path("libamdhip64.so")).unwrap();
     let mut suite = format!(
@@ -38,13 +44,19 @@ fn with_stand_in(matrices: &str) -> Sandbox {
         ("none", "MPI = 'aware', DEVICES = '0'"),
         ("lies", "MPI = 'aware', LIE = '1'"),
         ("flips", "MPI = 'aware', FLIP = '1'"),
-        ("once", &format!("MPI = 'aware', ONCE = {:?}", sandbox.path("ended"))),
+        (
+            "once",
+            &format!("MPI = 'aware', ONCE = {:?}", sandbox.path("ended")),
+        ),
     ] {
         suite += &format!(
             "[axis.gpu.{name}]\nenv = {{ LD_LIBRARY_PATH = {folder:?}, LD_PRELOAD = {driver:?}, {variables} }}\n"
         );
     }
-    sandbox.write("suite.toml", format!("{suite}{DEFAULTS}axis.gpu = 'aware'\n{matrices}"));
+    sandbox.write(
+        "suite.toml",
+        format!("{suite}{DEFAULTS}axis.gpu = 'aware'\n{matrices}"),
+    );
     sandbox
 }
 
@@ -60,7 +72,10 @@ fn evidence(sandbox: &Sandbox, mut like: Json) -> String {
 
 #[track_caller]
 fn assert_all_confirmed(sandbox: &Sandbox, cells: usize) {
-    sandbox.export("point").iter().for_each(|point| assert_eq!(point["status"], "ok", "{point}"));
+    sandbox
+        .export("point")
+        .iter()
+        .for_each(|point| assert_eq!(point["status"], "ok", "{point}"));
     let checks = sandbox.export("evidence");
     assert_eq!(
         select(&checks, json!({"label": "memory", "standing": "confirmed"})).len(),
@@ -77,7 +92,10 @@ fn assert_skipped(sandbox: &Sandbox, like: Json, reason: &str) {
 #[test]
 fn each_kind_of_host_memory_is_confirmed_by_where_its_pages_are() {
     let enabled = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled").ok();
-    let Some(_) = needs::optional("huge pages", enabled.filter(|text| !text.contains("[never]"))) else {
+    let Some(_) = needs::optional(
+        "huge pages",
+        enabled.filter(|text| !text.contains("[never]")),
+    ) else {
         return;
     };
     let sandbox = Sandbox::with_suite(&format!(
@@ -86,9 +104,15 @@ fn each_kind_of_host_memory_is_confirmed_by_where_its_pages_are() {
     ));
     sandbox.run("").exits(0);
     assert_all_confirmed(&sandbox, 4);
-    assert_eq!(evidence(&sandbox, json!({"memory": "host"})), "confirmed: the heap");
+    assert_eq!(
+        evidence(&sandbox, json!({"memory": "host"})),
+        "confirmed: the heap"
+    );
     let mixed = evidence(&sandbox, json!({"memory": "huge/numa:0"}));
-    assert!(mixed.contains("huge pages") && mixed.ends_with("NUMA node 0"), "{mixed}");
+    assert!(
+        mixed.contains("huge pages") && mixed.ends_with("NUMA node 0"),
+        "{mixed}"
+    );
 }
 
 #[test]
@@ -102,7 +126,10 @@ fn kernels_move_checked_data_through_memory_that_the_host_cannot_touch() {
     sandbox.run("").exits(0);
     assert_all_confirmed(&sandbox, 8);
     let found = evidence(&sandbox, json!({"kernel": "put"}));
-    assert!(found.contains("memory of CUDA device 0") && found.contains("device 1"), "{found}");
+    assert!(
+        found.contains("memory of CUDA device 0") && found.contains("device 1"),
+        "{found}"
+    );
 }
 
 #[test]
@@ -127,11 +154,31 @@ fn what_the_machine_or_the_mpi_lacks_is_a_skip_and_no_failed_launch() {
     );
     sandbox.run("").exits(0);
     assert_skipped(&sandbox, json!({"axis.gpu": "unaware"}), "not CUDA-aware");
-    assert_skipped(&sandbox, json!({"axis.gpu": "boasts"}), "first call of pingpong on cuda memory");
-    assert_skipped(&sandbox, json!({"axis.gpu": "none", "memory": "cuda"}), "CUDA_ERROR_NO_DEVICE");
-    assert_skipped(&sandbox, json!({"memory": "rocm"}), "there is no ROCm device");
-    assert_skipped(&sandbox, json!({"memory": "numa:1023"}), "there is no NUMA node 1023");
-    assert_skipped(&sandbox, json!({"size": 65 << 20}), "CUDA_ERROR_OUT_OF_MEMORY");
+    assert_skipped(
+        &sandbox,
+        json!({"axis.gpu": "boasts"}),
+        "first call of pingpong on cuda memory",
+    );
+    assert_skipped(
+        &sandbox,
+        json!({"axis.gpu": "none", "memory": "cuda"}),
+        "CUDA_ERROR_NO_DEVICE",
+    );
+    assert_skipped(
+        &sandbox,
+        json!({"memory": "rocm"}),
+        "there is no ROCm device",
+    );
+    assert_skipped(
+        &sandbox,
+        json!({"memory": "numa:1023"}),
+        "there is no NUMA node 1023",
+    );
+    assert_skipped(
+        &sandbox,
+        json!({"size": 65 << 20}),
+        "CUDA_ERROR_OUT_OF_MEMORY",
+    );
     assert_skipped(&sandbox, json!({"kernel": "put"}), "params.window_kind");
     assert_eq!(sandbox.export("failure"), Vec::<Json>::new());
 }
@@ -140,7 +187,11 @@ fn what_the_machine_or_the_mpi_lacks_is_a_skip_and_no_failed_launch() {
 fn wrong_data_on_a_device_fails_and_memory_that_is_elsewhere_is_contradicted() {
     let sandbox = with_stand_in("[[matrix]]\nmemory = 'cuda'\naxis.gpu = ['flips', 'lies']");
     sandbox.run("").exits(3);
-    assert_reason(select(&sandbox.export("point"), json!({"axis.gpu": "flips"}))[0], "failed", "wrong data");
+    assert_reason(
+        select(&sandbox.export("point"), json!({"axis.gpu": "flips"}))[0],
+        "failed",
+        "wrong data",
+    );
     let found = evidence(&sandbox, json!({"axis.gpu": "lies"}));
     assert_eq!(found, "contradicted: rank 0 had a buffer in host memory");
 }
@@ -149,7 +200,11 @@ fn wrong_data_on_a_device_fails_and_memory_that_is_elsewhere_is_contradicted() {
 fn a_crash_in_the_first_call_fails_a_cell_that_has_been_measured_before() {
     let sandbox = with_stand_in("[[matrix]]\nmemory = 'cuda'\naxis.gpu = 'once'");
     sandbox.run("--rounds 2").exits(3);
-    assert_reason(&sandbox.export("point")[0], "failed", "first call of pingpong");
+    assert_reason(
+        &sandbox.export("point")[0],
+        "failed",
+        "first call of pingpong",
+    );
 }
 
 #[test]
@@ -170,7 +225,11 @@ fn a_kernel_with_buffers_of_its_own_runs_only_on_the_host() {
             "takes no buffers from the worker",
         );
     }
-    assert_skipped(&sandbox, json!({"kernel": "acme/pretends"}), "took no buffer in mpi memory");
+    assert_skipped(
+        &sandbox,
+        json!({"kernel": "acme/pretends"}),
+        "took no buffer in mpi memory",
+    );
     assert_skipped(&sandbox, json!({"kernel": "stream"}), "cannot be on a GPU");
     assert!(evidence(&sandbox, json!({"memory": "host"})).starts_with("unchecked"));
 }
@@ -196,16 +255,27 @@ fn a_run_without_the_key_stands_for_host_memory_and_for_no_other() {
     sandbox.write("host.txt", osu_log(Some([host, host]), 2.0));
     sandbox.write("mixed.txt", osu_log(Some([device, host]), 8.0));
     sandbox.mpitrial("import old.txt --out old").exits(0);
-    sandbox.mpitrial("import host.txt mixed.txt --out new").exits(0);
+    sandbox
+        .mpitrial("import host.txt mixed.txt --out new")
+        .exits(0);
     sandbox.mpitrial("import mixed.txt --out mixed").exits(0);
     let ratios = |args: &str| {
-        let rows = sandbox.mpitrial(&format!("compare {args} --format json")).rows();
-        let compared =
-            rows.iter().filter_map(|row| Some((row["memory"].to_string(), row["ratio"].as_f64()?)));
+        let rows = sandbox
+            .mpitrial(&format!("compare {args} --format json"))
+            .rows();
+        let compared = rows
+            .iter()
+            .filter_map(|row| Some((row["memory"].to_string(), row["ratio"].as_f64()?)));
         Vec::from_iter(compared.map(|(memory, ratio)| format!("{memory} {ratio:.1}")))
     };
     assert_eq!(ratios("old new"), [r#""host" 2.0"#]);
     assert!(ratios("old mixed").is_empty() && ratios("mixed old").is_empty());
-    assert_eq!(ratios("new --axis memory --baseline host"), [r#""cuda/host" 4.0"#]);
-    assert_eq!(ratios("old mixed --axis memory --baseline host"), [r#""cuda/host" 8.0"#]);
+    assert_eq!(
+        ratios("new --axis memory --baseline host"),
+        [r#""cuda/host" 4.0"#]
+    );
+    assert_eq!(
+        ratios("old mixed --axis memory --baseline host"),
+        [r#""cuda/host" 8.0"#]
+    );
 }

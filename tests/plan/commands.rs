@@ -2,15 +2,19 @@ use super::planned;
 use crate::support::{Outcome, Sandbox};
 
 fn command(suite: &str, args: &str) -> String {
-    planned(suite, args)[0]["command"].as_str().unwrap().to_owned()
+    planned(suite, args)[0]["command"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
 fn each_mpi_gets_its_own_flags_for_one_portable_value() {
     let suite = "matrix = { kernel = 'pingpong', transport = 'tcp', affinity = 'none' }";
     assert!(
-        command(suite, "--set mpi=openmpi")
-            .contains("--bind-to none --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo")
+        command(suite, "--set mpi=openmpi").contains(
+            "--bind-to none --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo"
+        )
     );
     assert!(command(suite, "--set mpi=mpich").contains("UCX_TLS=tcp,self UCX_NET_DEVICES=lo"));
 }
@@ -30,7 +34,10 @@ fn users_text_stays_one_word_in_a_command_line() {
         "matrix = {{ kernel = 'barrier', axis.a = 'b' }}\n[axis.a.b]\nenv.TEXT = {text:?}\nlauncher_args = [{text:?}]"
     );
     let words = shlex::split(&command(&suite, "")).unwrap();
-    assert!(words.contains(&format!("TEXT={text}")) && words.contains(&text.to_owned()), "{words:?}");
+    assert!(
+        words.contains(&format!("TEXT={text}")) && words.contains(&text.to_owned()),
+        "{words:?}"
+    );
 }
 
 #[test]
@@ -38,9 +45,19 @@ fn a_secret_is_left_out_of_the_command_line() {
     let sandbox = Sandbox::with_suite(
         "matrix.kernel = 'barrier'\nlaunch.env = { URL = 'x:${SOME_TOKEN}', PLAIN = '${SOME_WORD}' }",
     );
-    let plan =
-        Outcome::of(sandbox.command("plan suite.toml").env("SOME_TOKEN", "hush").env("SOME_WORD", "loud"));
-    assert!(!plan.exits(0).says("URL=\"$URL\" PLAIN=loud").stdout.contains("hush"));
+    let plan = Outcome::of(
+        sandbox
+            .command("plan suite.toml")
+            .env("SOME_TOKEN", "hush")
+            .env("SOME_WORD", "loud"),
+    );
+    assert!(
+        !plan
+            .exits(0)
+            .says("URL=\"$URL\" PLAIN=loud")
+            .stdout
+            .contains("hush")
+    );
 }
 
 #[test]
@@ -54,20 +71,28 @@ fn an_option_that_the_library_would_ignore_is_refused() {
         .says("suite.toml:3:27")
         .says("no MCA parameter \"blt\"")
         .says("did you mean \"btl\"?");
-    sandbox.mpitrial("plan suite.toml --set launch.check_options=false").exits(0);
+    sandbox
+        .mpitrial("plan suite.toml --set launch.check_options=false")
+        .exits(0);
     sandbox.mpitrial("plan suite.toml --set 'axis.a.b.launcher_args=[\"--mca\", \"plm_rsh_no_tree_spawn\", 1, \"--mca\", \"coll\", \"^han\"]'").exits(0);
 
     sandbox.write(
         "suite.toml",
         "matrix = { kernel = 'pingpong', mpi = 'mpich' }\nlaunch.env.MPIR_CVAR_NOLOCL = 1",
     );
-    sandbox.run("").exits(2).says("did you mean \"MPIR_CVAR_NOLOCAL\"?");
+    sandbox
+        .run("")
+        .exits(2)
+        .says("did you mean \"MPIR_CVAR_NOLOCAL\"?");
 }
 
 #[test]
 fn completions_the_manual_page_and_the_schema_know_every_command_and_key() {
     let sandbox = Sandbox::new();
-    sandbox.mpitrial("generate completions bash").exits(0).says("--resume");
+    sandbox
+        .mpitrial("generate completions bash")
+        .exits(0)
+        .says("--resume");
     sandbox
         .mpitrial("generate man")
         .exits(0)

@@ -35,8 +35,12 @@ const FLAT: &str = "- topology: none\n  flat: true\n";
 fn switches(name: &str, content: impl AsRef<[u8]>) -> Result<String, String> {
     let sandbox = Sandbox::new();
     sandbox.write("west.conf", "SwitchName=west Nodes=n3\n");
-    let switches = from_topology(&sandbox.write(name, content)).map_err(|error| error.to_string())?;
-    let pairs: Vec<String> = switches.iter().map(|(host, switch)| format!("{host}:{switch}")).collect();
+    let switches =
+        from_topology(&sandbox.write(name, content)).map_err(|error| error.to_string())?;
+    let pairs: Vec<String> = switches
+        .iter()
+        .map(|(host, switch)| format!("{host}:{switch}"))
+        .collect();
     Ok(pairs.join(" "))
 }
 
@@ -55,13 +59,23 @@ fn every_form_of_one_topology_gives_the_same_switches() {
          AggregatedBlock=east,west BlockIndex=2 Nodes=n[1-3] BlockSize=2\n",
         TREE,
         BLOCKS,
-        &format!("# ours\n---\n{FLAT}{}{TREE}", BLOCKS.replace("east", "north")),
+        &format!(
+            "# ours\n---\n{FLAT}{}{TREE}",
+            BLOCKS.replace("east", "north")
+        ),
         &format!("{blocks_by_default}{other_tree}"),
     ] {
         let from_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let utf_16: Vec<u8> = from_windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf_16: Vec<u8> = from_windows
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         for content in [text.as_bytes(), from_windows.as_bytes(), &utf_16] {
-            assert_eq!(switches("saved", content).as_deref(), Ok("n1:east n2:east n3:west"), "{text}");
+            assert_eq!(
+                switches("saved", content).as_deref(),
+                Ok("n1:east n2:east n3:west"),
+                "{text}"
+            );
         }
     }
 }
@@ -69,26 +83,65 @@ fn every_form_of_one_topology_gives_the_same_switches() {
 #[test]
 fn a_flat_default_puts_no_host_on_a_switch() {
     let flat = "- topology: none\n  cluster_default: true\n  flat:\n    alpha_step_rank: true\n";
-    assert_eq!(switches("topology.yaml", format!("{BLOCKS}{flat}")).unwrap(), "");
+    assert_eq!(
+        switches("topology.yaml", format!("{BLOCKS}{flat}")).unwrap(),
+        ""
+    );
 }
 
 #[test]
 fn a_topology_that_cannot_be_read_is_refused_with_its_place_and_cause() {
     for (name, text, message) in [
-        ("t.conf", "\nn1 n2", "t.conf:2: \"n1 n2\" is not of the form KEY=VALUE"),
-        ("t.conf", "Switch=a Nodes=n1", "t.conf:1: it names no switch or block"),
-        ("t.conf", "SwitchName=a Nodes=n1, n2", "t.conf:1: \"n2\" is not of the form"),
-        ("t.conf", "SwitchName=a Nodes=n1 SwitchName=b Nodes=n2", "SwitchName is given twice"),
+        (
+            "t.conf",
+            "\nn1 n2",
+            "t.conf:2: \"n1 n2\" is not of the form KEY=VALUE",
+        ),
+        (
+            "t.conf",
+            "Switch=a Nodes=n1",
+            "t.conf:1: it names no switch or block",
+        ),
+        (
+            "t.conf",
+            "SwitchName=a Nodes=n1, n2",
+            "t.conf:1: \"n2\" is not of the form",
+        ),
+        (
+            "t.conf",
+            "SwitchName=a Nodes=n1 SwitchName=b Nodes=n2",
+            "SwitchName is given twice",
+        ),
         ("t.conf", "BlockName=a Nodes=n[2-1]", "bad range"),
-        ("t.conf", "RingName=a Nodes=n[1-2]", "a ring has no switches"),
+        (
+            "t.conf",
+            "RingName=a Nodes=n[1-2]",
+            "a ring has no switches",
+        ),
         ("t.conf", "BlockSizes=2", "puts no host on a switch"),
         ("t.conf", "Include absent.conf", "t.conf:1: cannot read"),
         ("t.conf", "Include t.conf", "include each other"),
-        ("t.yaml", &format!("{BLOCKS}{FLAT}"), "none has `cluster_default: true`"),
-        ("t.yaml", &TREE.replace("[1-2]", "[2-1]"), "in the nodes of \"east\""),
+        (
+            "t.yaml",
+            &format!("{BLOCKS}{FLAT}"),
+            "none has `cluster_default: true`",
+        ),
+        (
+            "t.yaml",
+            &TREE.replace("[1-2]", "[2-1]"),
+            "in the nodes of \"east\"",
+        ),
         ("t.yaml", &TREE.replace("true", "perhaps"), "line 2"),
-        ("t.yaml", "- topology: loop\n  ring:\n    rings: []\n", "exactly one of `tree`, `block` and `flat`"),
-        ("t.yaml", "switches: 3\n", "t.yaml is not a topology.yaml of Slurm"),
+        (
+            "t.yaml",
+            "- topology: loop\n  ring:\n    rings: []\n",
+            "exactly one of `tree`, `block` and `flat`",
+        ),
+        (
+            "t.yaml",
+            "switches: 3\n",
+            "t.yaml is not a topology.yaml of Slurm",
+        ),
     ] {
         let error = switches(name, text).unwrap_err();
         assert!(error.contains(message), "{text}: {error}");

@@ -10,15 +10,25 @@ const OPEN_MPI_TCP: &str = "OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo
 
 /// `plugin` has a command that starts with `./wrapper`.
 fn hold_to_labels(sandbox: &Sandbox, mpi: &str, plugin: &str, swap: &str) {
-    let matrix =
-        format!("kernel = 'app'\nmpi = '{mpi}'\ntransport = 'shm'\naffinity = 'core'\nmeasure.rounds = 1");
-    sandbox.write("suite.toml", format!("[matrix]\n{matrix}\n[plugin.app]\n{plugin}"));
+    let matrix = format!(
+        "kernel = 'app'\nmpi = '{mpi}'\ntransport = 'shm'\naffinity = 'core'\nmeasure.rounds = 1"
+    );
+    sandbox.write(
+        "suite.toml",
+        format!("[matrix]\n{matrix}\n[plugin.app]\n{plugin}"),
+    );
     sandbox.script("wrapper", &format!(r#"{swap} exec "$@""#));
     sandbox
         .mpitrial("run suite.toml --out swapped --set measure.timeout=40s --set measure.tolerate=3")
         .exits(3);
-    let evidence = sandbox.mpitrial("export swapped --level evidence --format json").rows();
-    assert!(label(&evidence, "transport").iter().any(|check| check["standing"] == "contradicted"));
+    let evidence = sandbox
+        .mpitrial("export swapped --level evidence --format json")
+        .rows();
+    assert!(
+        label(&evidence, "transport")
+            .iter()
+            .any(|check| check["standing"] == "contradicted")
+    );
     sandbox.script("wrapper", r#"exec "$@""#);
     sandbox.run("").exits(0);
     assert_all_confirmed(sandbox);
@@ -27,14 +37,17 @@ fn hold_to_labels(sandbox: &Sandbox, mpi: &str, plugin: &str, swap: &str) {
 #[test]
 #[ignore = "with the others here, it takes half a minute"]
 fn netpipe_is_held_to_its_labels() {
-    let Some(_) = needs::tool("NPopenmpi").and(needs::tool("NPmpich2")) else { return };
+    let Some(_) = needs::tool("NPopenmpi").and(needs::tool("NPmpich2")) else {
+        return;
+    };
     let swaps = [
         ("openmpi", "NPopenmpi", OPEN_MPI_TCP),
         ("mpich", "NPmpich2", "UCX_TLS=tcp,self UCX_NET_DEVICES=lo"),
     ];
     for (mpi, program, swap) in swaps {
-        let plugin =
-            format!("format = 'netpipe'\ncommand = ['./wrapper', '{program}', '-u', 8, '-p', 0, '-n', 100]");
+        let plugin = format!(
+            "format = 'netpipe'\ncommand = ['./wrapper', '{program}', '-u', 8, '-p', 0, '-n', 100]"
+        );
         hold_to_labels(&Sandbox::new(), mpi, &plugin, swap);
     }
 }
@@ -42,19 +55,35 @@ fn netpipe_is_held_to_its_labels() {
 #[test]
 #[ignore = "with the others here, it takes half a minute"]
 fn imb_is_held_to_its_labels() {
-    let Some(prefix) = needs::mpi("intel") else { return };
-    let command = format!("['./wrapper', '{}/bin/IMB-MPI1', 'PingPong', '-msglog', '3:4']", prefix.display());
-    let plugin = format!("format = 'imb'\ncommand = {command}\n[mpi.site]\nprefix = '{}'", prefix.display());
-    hold_to_labels(&Sandbox::new(), "site", &plugin, "I_MPI_FABRICS=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo");
+    let Some(prefix) = needs::mpi("intel") else {
+        return;
+    };
+    let command = format!(
+        "['./wrapper', '{}/bin/IMB-MPI1', 'PingPong', '-msglog', '3:4']",
+        prefix.display()
+    );
+    let plugin = format!(
+        "format = 'imb'\ncommand = {command}\n[mpi.site]\nprefix = '{}'",
+        prefix.display()
+    );
+    hold_to_labels(
+        &Sandbox::new(),
+        "site",
+        &plugin,
+        "I_MPI_FABRICS=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo",
+    );
 }
 
 #[test]
 #[ignore = "with the others here, it takes half a minute"]
 fn a_fortran_program_is_held_to_its_labels() {
-    let Some(_) = needs::tool("gfortran") else { return };
+    let Some(_) = needs::tool("gfortran") else {
+        return;
+    };
     let sandbox = Sandbox::new();
     sandbox.write("known.F90", include_str!("known.F90"));
-    let plugin = "build = '{mpifort} -DBINDING=mpi known.F90 -o {out}'\ncommand = ['./wrapper', '{out}']";
+    let plugin =
+        "build = '{mpifort} -DBINDING=mpi known.F90 -o {out}'\ncommand = ['./wrapper', '{out}']";
     hold_to_labels(&sandbox, "openmpi", plugin, OPEN_MPI_TCP);
 }
 
@@ -62,7 +91,9 @@ fn a_fortran_program_is_held_to_its_labels() {
 #[ignore = "with the others here, it takes half a minute"]
 fn an_mpi4py_script_is_held_to_its_labels_profiled_and_refused_by_the_other_family() {
     let installed = std::path::Path::new("/usr/lib/python3/dist-packages/mpi4py").exists();
-    let Some(_) = needs::that("Debian's python3-mpi4py", installed.then_some(())) else { return };
+    let Some(_) = needs::that("Debian's python3-mpi4py", installed.then_some(())) else {
+        return;
+    };
     let sandbox = Sandbox::new();
     sandbox.write(
         "app.py",
@@ -70,8 +101,17 @@ fn an_mpi4py_script_is_held_to_its_labels_profiled_and_refused_by_the_other_fami
     );
     let plugin = "command = ['./wrapper', '/usr/bin/python3', 'app.py']\n[measure]\nprofile = true";
     hold_to_labels(&sandbox, "openmpi", plugin, OPEN_MPI_TCP);
-    assert_eq!(only(&sandbox.export("call"), json!({ "function": "MPI_Bcast", "size": 64 }))["calls"], 18);
-    sandbox.mpitrial("run suite.toml --set mpi=mpich").exits(3).says("is built for Open MPI");
+    assert_eq!(
+        only(
+            &sandbox.export("call"),
+            json!({ "function": "MPI_Bcast", "size": 64 })
+        )["calls"],
+        18
+    );
+    sandbox
+        .mpitrial("run suite.toml --set mpi=mpich")
+        .exits(3)
+        .says("is built for Open MPI");
 }
 
 #[test]
@@ -91,20 +131,30 @@ fn hpcc_is_held_to_its_labels_with_an_input_file_from_a_template() {
         params.n = 200
         measure.profile = true";
     hold_to_labels(&sandbox, "openmpi", plugin, OPEN_MPI_TCP);
-    assert!(only(&sandbox.export("point"), json!({ "metric": "hpl" }))["median"].as_f64() > Some(0.0));
+    assert!(
+        only(&sandbox.export("point"), json!({ "metric": "hpl" }))["median"].as_f64() > Some(0.0)
+    );
 }
 
 #[test]
 #[ignore = "with the others here, it takes half a minute"]
 fn programs_are_built_observed_and_profiled_under_newer_mpis() {
     for name in ["openmpi5", "mpich5", "mvapich"] {
-        let Some(prefix) = needs::mpi(name) else { return };
+        let Some(prefix) = needs::mpi(name) else {
+            return;
+        };
         let matrix = "mpi = 'site'\ntransport = 'shm'\nmeasure.profile = true";
-        let sandbox = known(matrix, &format!("[mpi.site]\nprefix = '{}'", prefix.display()));
+        let sandbox = known(
+            matrix,
+            &format!("[mpi.site]\nprefix = '{}'", prefix.display()),
+        );
         sandbox.run("").exits(0);
         assert_all_confirmed(&sandbox);
         assert_eq!(
-            only(&sandbox.export("call"), json!({ "function": "MPI_Allreduce", "size": 8 }))["calls"],
+            only(
+                &sandbox.export("call"),
+                json!({ "function": "MPI_Allreduce", "size": 8 })
+            )["calls"],
             2
         );
     }

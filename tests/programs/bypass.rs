@@ -13,14 +13,25 @@ fn transport(sandbox: &Sandbox, mut like: Json) -> Json {
 
 #[test]
 fn puts_through_shared_memory_do_not_confirm_tcp() {
-    let sandbox = planted("mpi = 'openmpi'\ntransport = ['shm', 'tcp:lo']", "'put'", "");
+    let sandbox = planted(
+        "mpi = 'openmpi'\ntransport = ['shm', 'tcp:lo']",
+        "'put'",
+        "",
+    );
     sandbox.run("").exits(0).says("may have bypassed tcp");
     let ranks = sandbox.export("rank");
     assert!(
-        only(&ranks, json!({ "transport": "tcp:lo", "rank": 1 }))["tcp_received"].as_u64() < Some(1 << 19)
+        only(&ranks, json!({ "transport": "tcp:lo", "rank": 1 }))["tcp_received"].as_u64()
+            < Some(1 << 19)
     );
-    assert_eq!(transport(&sandbox, json!({ "transport": "tcp:lo" }))["standing"], "unchecked");
-    assert_eq!(transport(&sandbox, json!({ "transport": "shm" }))["standing"], "confirmed");
+    assert_eq!(
+        transport(&sandbox, json!({ "transport": "tcp:lo" }))["standing"],
+        "unchecked"
+    );
+    assert_eq!(
+        transport(&sandbox, json!({ "transport": "shm" }))["standing"],
+        "confirmed"
+    );
 }
 
 #[test]
@@ -28,7 +39,10 @@ fn puts_that_take_tcp_confirm_it() {
     let sandbox = planted("mpi = 'mpich'\ntransport = 'tcp:lo'", "'put'", "");
     // Over TCP, MPICH 4.0 now and then hangs in MPI_Finalize.
     sandbox.run("--set measure.timeout=5s --set measure.tolerate=5");
-    assert!(only(&sandbox.export("rank"), json!({ "rank": 1 }))["tcp_received"].as_u64() >= Some(1 << 20));
+    assert!(
+        only(&sandbox.export("rank"), json!({ "rank": 1 }))["tcp_received"].as_u64()
+            >= Some(1 << 20)
+    );
     assert_eq!(transport(&sandbox, json!({}))["standing"], "confirmed");
 }
 
@@ -37,6 +51,12 @@ fn collectives_through_shared_memory_do_not_confirm_tcp() {
     let matrix = "mpi = 'openmpi'\ntransport = 'tcp:lo'\nmca.coll_sm_priority = [0, 100]";
     let sandbox = planted(matrix, "'bcast'", "");
     sandbox.run("").exits(0).says("collectives such as MPI_B");
-    assert_eq!(transport(&sandbox, json!({ "mca.coll_sm_priority": 0 }))["standing"], "confirmed");
-    assert_eq!(transport(&sandbox, json!({ "mca.coll_sm_priority": 100 }))["standing"], "unchecked");
+    assert_eq!(
+        transport(&sandbox, json!({ "mca.coll_sm_priority": 0 }))["standing"],
+        "confirmed"
+    );
+    assert_eq!(
+        transport(&sandbox, json!({ "mca.coll_sm_priority": 100 }))["standing"],
+        "unchecked"
+    );
 }

@@ -20,7 +20,11 @@ use crate::support::{Json, Sandbox, select};
 
 /// With `known.c` beside a suite of these lines, after the plugin `app` that builds and runs it.
 pub fn known(matrix: &str, rest: &str) -> Sandbox {
-    let command = if rest.contains("command") { "" } else { "command = ['{out}']" };
+    let command = if rest.contains("command") {
+        ""
+    } else {
+        "command = ['{out}']"
+    };
     let sandbox = Sandbox::with_suite(&format!(
         "[measure]\nrounds = 1\n[matrix]\nkernel = 'app'\n{matrix}\n\
          [plugin.app]\nbuild = '{{mpicc}} known.c -o {{out}}'\n{command}\n{rest}"
@@ -51,7 +55,11 @@ fn scripted(script: &str, matrix: &str, keys: &str) -> Sandbox {
 #[track_caller]
 fn assert_all_confirmed(sandbox: &Sandbox) {
     let evidence = sandbox.export("evidence");
-    let doubted = Vec::from_iter(evidence.iter().filter(|check| check["standing"] != "confirmed"));
+    let doubted = Vec::from_iter(
+        evidence
+            .iter()
+            .filter(|check| check["standing"] != "confirmed"),
+    );
     assert!(!evidence.is_empty() && doubted.is_empty(), "{doubted:#?}");
 }
 

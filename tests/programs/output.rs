@@ -7,7 +7,10 @@ use crate::support::{Sandbox, needs, only, select};
 
 #[test]
 fn netpipe_gets_the_matrix() {
-    let Some(_) = needs::tool("NPopenmpi").and(needs::tool("NPmpich2")).and(needs::two_cores()) else {
+    let Some(_) = needs::tool("NPopenmpi")
+        .and(needs::tool("NPmpich2"))
+        .and(needs::two_cores())
+    else {
         return;
     };
     let sandbox = Sandbox::with_suite(
@@ -22,10 +25,15 @@ fn netpipe_gets_the_matrix() {
     );
     sandbox.run("--rounds 1").exits(0);
     let points = sandbox.export("point");
-    for (mpi, transport, least) in
-        [("openmpi", "tcp", 1e-7), ("openmpi", "shm", 1e-8), ("mpich", "shm", 1e-8)]
-    {
-        let point = only(&points, json!({ "mpi": mpi, "transport": transport, "size": 8, "metric": "time" }));
+    for (mpi, transport, least) in [
+        ("openmpi", "tcp", 1e-7),
+        ("openmpi", "shm", 1e-8),
+        ("mpich", "shm", 1e-8),
+    ] {
+        let point = only(
+            &points,
+            json!({ "mpi": mpi, "transport": transport, "size": 8, "metric": "time" }),
+        );
         assert!(point["median"].as_f64().unwrap() > least);
     }
     assert_all_confirmed(&sandbox);
@@ -51,16 +59,38 @@ fn a_pattern_finds_sizes_and_values_and_a_limit_gates_them() {
     );
     sandbox.run("--rounds 6").exits(1);
     let points = sandbox.export("point");
-    assert_eq!(select(&points, json!({ "metric": "bandwidth", "unit": "B/s", "launches": 6 })).len(), 2);
-    assert_eq!(only(&points, json!({ "size": 8, "metric": "bandwidth" }))["median"], 1.5e6);
+    assert_eq!(
+        select(
+            &points,
+            json!({ "metric": "bandwidth", "unit": "B/s", "launches": 6 })
+        )
+        .len(),
+        2
+    );
+    assert_eq!(
+        only(&points, json!({ "size": 8, "metric": "bandwidth" }))["median"],
+        1.5e6
+    );
 }
 
 #[test]
 fn a_program_that_gives_no_sound_number_fails_its_cell() {
-    with_program("echo '8 B: 1'; exit 9", "").run("").exits(3).says("exited with status 9");
-    with_program("echo '8 B: nan'", "").run("").exits(3).says("not a finite number");
-    with_program("echo nothing", "").run("").exits(3).says("does not match");
-    let comma = with_program("echo '8 B: 1,94'", "metrics.time = { pattern = ': ([0-9.]+)', unit = 'us' }");
+    with_program("echo '8 B: 1'; exit 9", "")
+        .run("")
+        .exits(3)
+        .says("exited with status 9");
+    with_program("echo '8 B: nan'", "")
+        .run("")
+        .exits(3)
+        .says("not a finite number");
+    with_program("echo nothing", "")
+        .run("")
+        .exits(3)
+        .says("does not match");
+    let comma = with_program(
+        "echo '8 B: 1,94'",
+        "metrics.time = { pattern = ': ([0-9.]+)', unit = 'us' }",
+    );
     comma
         .run(r#"--set "plugin.own.pattern='(?<size>8) B: .*(?<value>94)'""#)
         .exits(3)
@@ -70,17 +100,29 @@ fn a_program_that_gives_no_sound_number_fails_its_cell() {
 #[test]
 fn a_launch_without_the_text_of_success_fails_at_once() {
     let sandbox = with_program("echo '8 B: 1'; echo it diverged", "success = '[OK]'");
-    sandbox.run("").exits(3).says(r#"lacks "[OK]": it diverged"#);
-    assert_eq!(only(&sandbox.export("failure"), json!({}))["fault"], "wrong-data");
+    sandbox
+        .run("")
+        .exits(3)
+        .says(r#"lacks "[OK]": it diverged"#);
+    assert_eq!(
+        only(&sandbox.export("failure"), json!({}))["fault"],
+        "wrong-data"
+    );
 }
 
 #[test]
 fn the_line_that_says_why_a_program_failed_is_quoted() {
-    let sandbox = known("mpi = ['openmpi', 'mpich']\ntransport = 'shm'", "command = ['{out}', 1, 'wrong']");
+    let sandbox = known(
+        "mpi = ['openmpi', 'mpich']\ntransport = 'shm'",
+        "command = ['{out}', 1, 'wrong']",
+    );
     sandbox.run("").exits(3);
     let failures = sandbox.export("failure");
     let is_told = |failure: &&crate::support::Json| {
-        failure["reason"].as_str().unwrap().ends_with("VERIFICATION FAILED")
+        failure["reason"]
+            .as_str()
+            .unwrap()
+            .ends_with("VERIFICATION FAILED")
     };
     assert_eq!(failures.iter().filter(is_told).count(), 4, "{failures:#?}");
 }

@@ -13,13 +13,23 @@ const METRICS: &str = r"success = 'checksum'
 fn one_launch_of_a_built_program_gives_every_metric_with_its_labels_confirmed() {
     let Some(_) = needs::two_cores() else { return };
     let matrix = "mpi = ['openmpi', 'mpich']\nranks = [1, 2]\nparams.n = 7";
-    let sandbox = known(matrix, &format!("command = ['{{out}}', '{{params.n}}']\n{METRICS}"));
+    let sandbox = known(
+        matrix,
+        &format!("command = ['{{out}}', '{{params.n}}']\n{METRICS}"),
+    );
     sandbox.run("--strict").exits(0);
     let points = sandbox.export("point");
     for mpi in MPIS {
-        let point =
-            |metric| only(&points, json!({ "mpi": mpi, "ranks": 2, "params.n": 7, "metric": metric }));
-        assert_eq!((&point("speed")["median"], &point("speed")["better"]), (&json!(7.25), &json!("higher")));
+        let point = |metric| {
+            only(
+                &points,
+                json!({ "mpi": mpi, "ranks": 2, "params.n": 7, "metric": metric }),
+            )
+        };
+        assert_eq!(
+            (&point("speed")["median"], &point("speed")["better"]),
+            (&json!(7.25), &json!("higher"))
+        );
         assert!(point("wall")["median"].as_f64() > point("solve")["median"].as_f64());
     }
     assert_eq!(
@@ -41,46 +51,84 @@ fn a_build_runs_once_for_each_distinct_command_of_a_run() {
     assert!(!sandbox.path("builds").exists());
     sandbox.run("").exits(0);
     assert_eq!(
-        select(&sandbox.export("point"), json!({ "params.opt": 2, "metric": "opt", "median": 2.0 })).len(),
+        select(
+            &sandbox.export("point"),
+            json!({ "params.opt": 2, "metric": "opt", "median": 2.0 })
+        )
+        .len(),
         2
     );
     sandbox.mpitrial("run --resume out --rounds 2").exits(0);
     assert_eq!(sandbox.read("builds"), "1\n2\n");
 
     sandbox.write("head", "#!/bin/sh\n# edited\n");
-    sandbox.mpitrial("run --resume out --rounds 3").exits(2).says("has changed");
+    sandbox
+        .mpitrial("run --resume out --rounds 3")
+        .exits(2)
+        .says("has changed");
     sandbox.mpitrial("run suite.toml --out edited").exits(0);
     assert_eq!(sandbox.read("builds"), "1\n2\n1\n2\n");
-    sandbox.mpitrial("compare out edited").exits(0).says("plugin.app.input.head.sha256");
+    sandbox
+        .mpitrial("compare out edited")
+        .exits(0)
+        .says("plugin.app.input.head.sha256");
 }
 
 #[test]
 fn a_build_runs_again_for_another_compiler_behind_the_wrapper_and_not_for_lack_of_one() {
-    let keys =
-        "build = ': {mpicc}; cc --version >> builds; cp program {out}'\ninputs = []\ncommand = ['{out}']";
-    let sandbox = scripted("true", "", &format!("{keys}\n[mpi.mpich]\nmpicc = 'mpicc.mpich'"));
+    let keys = "build = ': {mpicc}; cc --version >> builds; cp program {out}'\ninputs = []\ncommand = ['{out}']";
+    let sandbox = scripted(
+        "true",
+        "",
+        &format!("{keys}\n[mpi.mpich]\nmpicc = 'mpicc.mpich'"),
+    );
     sandbox.mpitrial("prepare --mpi mpich").exits(0);
-    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
-    for (compiler, builds) in [("echo 1", "1\n"), ("echo 2", "1\n2\n"), ("exit 127", "1\n2\n")] {
+    let path = format!(
+        "{}:{}",
+        sandbox.path("bin").display(),
+        std::env::var("PATH").unwrap()
+    );
+    for (compiler, builds) in [
+        ("echo 1", "1\n"),
+        ("echo 2", "1\n2\n"),
+        ("exit 127", "1\n2\n"),
+    ] {
         // The wrapper may call its compiler by any of these names.
-        for name in ["cc", "gcc", &format!("{}-linux-gnu-gcc", std::env::consts::ARCH)] {
+        for name in [
+            "cc",
+            "gcc",
+            &format!("{}-linux-gnu-gcc", std::env::consts::ARCH),
+        ] {
             sandbox.script(&format!("bin/{name}"), compiler);
         }
         let said = Outcome::of(sandbox.command("run suite.toml").env("PATH", &path)).exits(0);
-        assert_eq!(said.stderr.contains("so the last build is measured"), compiler == "exit 127");
+        assert_eq!(
+            said.stderr.contains("so the last build is measured"),
+            compiler == "exit 127"
+        );
         assert_eq!(sandbox.read("builds"), builds, "{compiler}");
     }
 }
 
 #[test]
 fn values_that_give_the_same_launch_are_warned_of() {
-    let (axis, param) = ("axis.x = ['a', 'b']\n[axis.x.a]\n[axis.x.b]", "params.x = [1, 2]");
-    let (plain, build) = ("command = ['./program']", "inputs = []\nbuild = ': {params.x} {out}'");
+    let (axis, param) = (
+        "axis.x = ['a', 'b']\n[axis.x.a]\n[axis.x.b]",
+        "params.x = [1, 2]",
+    );
+    let (plain, build) = (
+        "command = ['./program']",
+        "inputs = []\nbuild = ': {params.x} {out}'",
+    );
     for (matrix, keys, is_idle) in [
         (axis, plain, true),
         (&format!("{axis}\nenv.A = 1"), plain, false),
         (&format!("{axis}\nbefore = 'true'"), plain, false),
-        (param, "command = { mpich = ['./program'], openmpi = ['./program', '{params.x}'] }", true),
+        (
+            param,
+            "command = { mpich = ['./program'], openmpi = ['./program', '{params.x}'] }",
+            true,
+        ),
         (param, &format!("{plain}\noutput = '{{params.x}}'"), true),
         (param, &format!("{plain}\n{build}"), true),
         (param, &format!("command = ['{{out}}']\n{build}"), false),
@@ -99,10 +147,15 @@ fn values_that_give_the_same_launch_are_warned_of() {
 
 #[test]
 fn a_build_that_fails_or_writes_nothing_stops_the_run_before_it_begins() {
-    for (build, cause) in
-        [("echo no {out} >&2; exit 3", "exited with status 3"), (": {out}", "did not write {out}")]
-    {
-        let sandbox = scripted("", "", &format!("build = '{build}'\ninputs = []\ncommand = ['{{out}}']"));
+    for (build, cause) in [
+        ("echo no {out} >&2; exit 3", "exited with status 3"),
+        (": {out}", "did not write {out}"),
+    ] {
+        let sandbox = scripted(
+            "",
+            "",
+            &format!("build = '{build}'\ninputs = []\ncommand = ['{{out}}']"),
+        );
         sandbox.run("").exits(2).says(cause).says("suite.toml:9");
         assert!(!sandbox.path("out").exists());
     }
@@ -117,7 +170,10 @@ fn a_value_is_text_in_a_build_and_other_braces_stay() {
     let sandbox = scripted(r#"printf '<%s>' "$@" > arguments"#, matrix, keys);
     sandbox.run("").exits(0);
     assert_eq!(sandbox.read("flags"), "<-a><$(id);b>");
-    assert_eq!(sandbox.read("arguments"), "<-a $(id);b><256><{x} {} {print $1}>");
+    assert_eq!(
+        sandbox.read("arguments"),
+        "<-a $(id);b><256><{x} {} {print $1}>"
+    );
 }
 
 #[test]
@@ -133,7 +189,10 @@ fn a_template_is_filled_in_in_a_fresh_folder_that_has_the_inputs() {
     sandbox.write("data/table", "table\n");
     sandbox.run("--rounds 2").exits(0);
     assert_eq!(
-        only(&sandbox.export("point"), json!({ "params.n": "1.50", "metric": "time" }))["median"],
+        only(
+            &sandbox.export("point"),
+            json!({ "params.n": "1.50", "metric": "time" })
+        )["median"],
         1.5
     );
     assert!(!sandbox.path("left").exists() && !sandbox.path("data/left").exists());
@@ -142,18 +201,66 @@ fn a_template_is_filled_in_in_a_fresh_folder_that_has_the_inputs() {
 #[test]
 fn mistakes_in_a_programs_table_are_found_by_plan() {
     for (matrix, keys, message) in [
-        ("params.n = 1", "command = ['./program', '{params.m}']", "{params.m} names no key"),
-        ("", "command = ['./program', '{axis.n}']", "{axis.n} names no key"),
-        ("", "command = ['./program']\ntemplates = ['deck']", "{params.size} names no key"),
-        ("", "command = ['./program']\noutput = 'out.{params.n}'", "{params.n} names no key"),
-        ("", "command = ['./program']\noutput = 'out.{max_size}'", "the matrix has none"),
-        ("params.n = [1, 2]", "command = ['./program']", "unknown parameter"),
-        ("sizes = [1, 2]", "command = ['./program']\npattern = '(1)'\nunit = 's'", "group named `size`"),
-        ("", "command = ['./program']\nbuild = 'make'", "does not say {out}"),
-        ("", "command = ['{out}']\nbuild = '{mpicc} src/*.c -o {out}'", "the run cannot record them"),
-        ("", "command = ['./program']\ninputs = ['absent']", "there is no"),
-        ("", "command = ['./program']\ntemplates = { '../deck' = 'deck' }", "no name in the launch's folder"),
-        ("", "command = ['./program']\nmetrics.x = { pattern = '(1)', unit = 'J' }", "`better` is missing"),
+        (
+            "params.n = 1",
+            "command = ['./program', '{params.m}']",
+            "{params.m} names no key",
+        ),
+        (
+            "",
+            "command = ['./program', '{axis.n}']",
+            "{axis.n} names no key",
+        ),
+        (
+            "",
+            "command = ['./program']\ntemplates = ['deck']",
+            "{params.size} names no key",
+        ),
+        (
+            "",
+            "command = ['./program']\noutput = 'out.{params.n}'",
+            "{params.n} names no key",
+        ),
+        (
+            "",
+            "command = ['./program']\noutput = 'out.{max_size}'",
+            "the matrix has none",
+        ),
+        (
+            "params.n = [1, 2]",
+            "command = ['./program']",
+            "unknown parameter",
+        ),
+        (
+            "sizes = [1, 2]",
+            "command = ['./program']\npattern = '(1)'\nunit = 's'",
+            "group named `size`",
+        ),
+        (
+            "",
+            "command = ['./program']\nbuild = 'make'",
+            "does not say {out}",
+        ),
+        (
+            "",
+            "command = ['{out}']\nbuild = '{mpicc} src/*.c -o {out}'",
+            "the run cannot record them",
+        ),
+        (
+            "",
+            "command = ['./program']\ninputs = ['absent']",
+            "there is no",
+        ),
+        (
+            "",
+            "command = ['./program']\ntemplates = { '../deck' = 'deck' }",
+            "no name in the launch's folder",
+        ),
+        (
+            "",
+            "command = ['./program']\nmetrics.x = { pattern = '(1)', unit = 'J' }",
+            "`better` is missing",
+        ),
         (
             "transport = ['shm', 'tcp']",
             "command = ['./program']\n[compare]\nscaling = 'weak'",
@@ -162,7 +269,11 @@ fn mistakes_in_a_programs_table_are_found_by_plan() {
     ] {
         let sandbox = scripted("", matrix, keys);
         sandbox.write("deck", "{params.size}");
-        sandbox.mpitrial("plan suite.toml").exits(2).says(message).says("suite.toml:");
+        sandbox
+            .mpitrial("plan suite.toml")
+            .exits(2)
+            .says(message)
+            .says("suite.toml:");
     }
 }
 
@@ -171,19 +282,38 @@ fn a_command_needs_no_suite_and_takes_axes_from_set() {
     let sandbox = Sandbox::new();
     sandbox.script("barrier", r#"printf '<%s>' "$@" >> arguments; sleep 0.1"#);
     let flags = "-n 1 --set mpi=mpich --set params.n=4,5 --rounds 1 --out out";
-    sandbox.mpitrial(&format!(r#"run {flags} -- ./barrier --set 'a "b" ${{C}}' {{params.n}}"#)).exits(0);
-    assert!(sandbox.read("arguments").contains(r#"<--set><a "b" ${C}><5>"#));
+    sandbox
+        .mpitrial(&format!(
+            r#"run {flags} -- ./barrier --set 'a "b" ${{C}}' {{params.n}}"#
+        ))
+        .exits(0);
+    assert!(
+        sandbox
+            .read("arguments")
+            .contains(r#"<--set><a "b" ${C}><5>"#)
+    );
     let points = sandbox.export("point");
     assert!(
-        only(&points, json!({ "params.n": 4, "ranks": 1, "metric": "wall" }))["median"].as_f64() > Some(0.1)
+        only(
+            &points,
+            json!({ "params.n": 4, "ranks": 1, "metric": "wall" })
+        )["median"]
+            .as_f64()
+            > Some(0.1)
     );
     sandbox.mpitrial("run --resume out --rounds 2").exits(0);
-    sandbox.mpitrial("run -n 1 -- ./absent").exits(2).says("cannot find the program");
+    sandbox
+        .mpitrial("run -n 1 -- ./absent")
+        .exits(2)
+        .says("cannot find the program");
 }
 
 #[test]
 fn the_suite_that_new_writes_for_a_program_runs() {
     let sandbox = Sandbox::new();
     sandbox.mpitrial("new suite solver.toml --program").exits(0);
-    sandbox.mpitrial("run solver.toml --set mpi=mpich --rounds 1").exits(0).says("Strong scaling");
+    sandbox
+        .mpitrial("run solver.toml --set mpi=mpich --rounds 1")
+        .exits(0)
+        .says("Strong scaling");
 }

@@ -19,16 +19,37 @@ fn take_makes_one_value_of_the_matches_and_the_default_is_the_worst() {
     sandbox.run("").exits(0);
     let points = sandbox.export("point");
     let samples = sandbox.export("sample");
-    for (metric, value) in [("slowest", 20.0), ("least", 1.0), ("last", 2.0), ("median", 3.0), ("sum", 27.0)]
-    {
-        assert_eq!(only(&points, json!({ "metric": metric }))["median"], value, "{metric}");
-        assert_eq!(only(&samples, json!({ "metric": metric }))["value"], value, "{metric}");
+    for (metric, value) in [
+        ("slowest", 20.0),
+        ("least", 1.0),
+        ("last", 2.0),
+        ("median", 3.0),
+        ("sum", 27.0),
+    ] {
+        assert_eq!(
+            only(&points, json!({ "metric": metric }))["median"],
+            value,
+            "{metric}"
+        );
+        assert_eq!(
+            only(&samples, json!({ "metric": metric }))["value"],
+            value,
+            "{metric}"
+        );
     }
 }
 
 fn timed(script: &str, matrix: &str, keys: &str) -> Sandbox {
-    let command = if matrix.is_empty() { "['./program']" } else { "['./program', '{params.n}']" };
-    scripted(script, matrix, &format!("command = {command}\npattern = 'is (\\S+)'\nunit = 's'\n{keys}"))
+    let command = if matrix.is_empty() {
+        "['./program']"
+    } else {
+        "['./program', '{params.n}']"
+    };
+    scripted(
+        script,
+        matrix,
+        &format!("command = {command}\npattern = 'is (\\S+)'\nunit = 's'\n{keys}"),
+    )
 }
 
 #[test]
@@ -40,7 +61,10 @@ fn each_size_has_its_own_worst_match() {
     sandbox.run("").exits(0);
     let points = sandbox.export("point");
     for (size, worst) in [(8, 2.0), (16, 5.0)] {
-        assert_eq!(only(&points, json!({ "metric": "time", "size": size }))["median"], worst);
+        assert_eq!(
+            only(&points, json!({ "metric": "time", "size": size }))["median"],
+            worst
+        );
     }
 }
 
@@ -52,22 +76,44 @@ fn runs_are_compared_silently_only_if_their_values_mean_the_same() {
         ("worst", ""),
         ("median", "--set plugin.app.take=median"),
         ("one-worst", "--where params.n=1"),
-        ("one-median", "--where params.n=1 --set plugin.app.take=median"),
+        (
+            "one-median",
+            "--where params.n=1 --set plugin.app.take=median",
+        ),
     ] {
-        sandbox.mpitrial(&format!("run suite.toml --out {folder} {flags}")).exits(0);
+        sandbox
+            .mpitrial(&format!("run suite.toml --out {folder} {flags}"))
+            .exits(0);
     }
-    sandbox.mpitrial("compare median worst").says(DIFFERENT).says("the worst is taken");
-    assert!(!sandbox.mpitrial("compare one-median one-worst").stdout.contains(DIFFERENT));
+    sandbox
+        .mpitrial("compare median worst")
+        .says(DIFFERENT)
+        .says("the worst is taken");
+    assert!(
+        !sandbox
+            .mpitrial("compare one-median one-worst")
+            .stdout
+            .contains(DIFFERENT)
+    );
 
     // This is what runs from before `take` have stored, when the median was taken.
     for folder in ["median", "one-worst"] {
-        let points = sandbox.mpitrial(&format!("export {folder} --format json --level point")).rows();
+        let points = sandbox
+            .mpitrial(&format!("export {folder} --format json --level point"))
+            .rows();
         let point = only(&points, json!({ "metric": "time", "params.n": 1 }));
-        assert_eq!(point["definition"], r"What the program prints, in s, where its output matches is (\S+).");
+        assert_eq!(
+            point["definition"],
+            r"What the program prints, in s, where its output matches is (\S+)."
+        );
     }
 }
 
 #[test]
 fn an_unknown_take_is_refused() {
-    timed("", "", "take = 'mean'").mpitrial("plan suite.toml").exits(2).says("suite.toml:").says("mean");
+    timed("", "", "take = 'mean'")
+        .mpitrial("plan suite.toml")
+        .exits(2)
+        .says("suite.toml:")
+        .says("mean");
 }

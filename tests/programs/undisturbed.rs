@@ -28,7 +28,10 @@ fn doing(tasks: &[&str], matrix: &str) -> Sandbox {
 
 #[test]
 fn a_program_that_closes_or_reuses_our_descriptors_is_unharmed_and_still_observed() {
-    let sandbox = doing(&["close-before", "close-after", "reuse"], "mpi = ['openmpi', 'mpich']");
+    let sandbox = doing(
+        &["close-before", "close-after", "reuse"],
+        "mpi = ['openmpi', 'mpich']",
+    );
     sandbox.run("--set measure.system=true").exits(0);
     assert_all_confirmed(&sandbox);
 }
@@ -41,9 +44,14 @@ fn a_program_that_leaves_no_way_to_the_launcher_is_unharmed_and_unobserved() {
 
 #[test]
 fn protections_functions_policy_signals_and_environment_stay_the_programs() {
-    let sandbox = doing(&["state"], "mpi = ['openmpi', 'mpich']\n[launch.env]\nLD_PRELOAD = 'libm.so.6'");
+    let sandbox = doing(
+        &["state"],
+        "mpi = ['openmpi', 'mpich']\n[launch.env]\nLD_PRELOAD = 'libm.so.6'",
+    );
     // The program takes the policy `batch` itself, so that is the right label.
-    sandbox.run("--set scheduler=batch --set measure.profile=true").exits(0);
+    sandbox
+        .run("--set scheduler=batch --set measure.profile=true")
+        .exits(0);
     assert_all_confirmed(&sandbox);
 }
 
@@ -66,7 +74,10 @@ fn exceptions_pass_through_profiled_calls_and_every_call_is_counted() {
     let calls = sandbox.export("call");
     for mpi in MPIS {
         for function in ["MPI_Send", "MPI_Barrier"] {
-            assert_eq!(only(&calls, json!({ "mpi": mpi, "function": function }))["calls"], 6);
+            assert_eq!(
+                only(&calls, json!({ "mpi": mpi, "function": function }))["calls"],
+                6
+            );
         }
     }
 }
@@ -74,19 +85,42 @@ fn exceptions_pass_through_profiled_calls_and_every_call_is_counted() {
 #[test]
 fn a_jump_out_of_a_call_on_one_rank_gives_no_profile_in_place_of_a_wrong_one() {
     let sandbox = doing(&["jump"], "mpi = 'mpich'");
-    sandbox.run("--set measure.profile=true").exits(0).says("has no profile: an MPI call never returned");
+    sandbox
+        .run("--set measure.profile=true")
+        .exits(0)
+        .says("has no profile: an MPI call never returned");
     assert_all_confirmed(&sandbox);
-    assert!(sandbox.export("rank").iter().all(|rank| rank["mpi_time"].is_null()));
+    assert!(
+        sandbox
+            .export("rank")
+            .iter()
+            .all(|rank| rank["mpi_time"].is_null())
+    );
 }
 
 #[test]
 #[ignore = "takes about 3 s"]
 fn a_program_that_loads_another_version_of_the_cells_mpi_fails_and_both_libraries_are_named() {
-    let Some(prefix) = needs::mpi("openmpi5") else { return };
+    let Some(prefix) = needs::mpi("openmpi5") else {
+        return;
+    };
     let table = format!("command = ['./app']\n[mpi.v5]\nprefix = {prefix:?}");
     let sandbox = known("mpi = 'v5'\nranks = 2\ntransport = 'shm'", &table);
-    sandbox.write("suite.toml", sandbox.read("suite.toml").replace("build = ", "# "));
+    sandbox.write(
+        "suite.toml",
+        sandbox.read("suite.toml").replace("build = ", "# "),
+    );
     let mut mpicc = Command::new("mpicc.openmpi");
-    Outcome::of(mpicc.args(["known.c", "-o", "app"]).current_dir(sandbox.path(""))).exits(0);
-    sandbox.run("").exits(3).says("the program loads /").says("Open MPI v4").says("Open MPI v5");
+    Outcome::of(
+        mpicc
+            .args(["known.c", "-o", "app"])
+            .current_dir(sandbox.path("")),
+    )
+    .exits(0);
+    sandbox
+        .run("")
+        .exits(3)
+        .says("the program loads /")
+        .says("Open MPI v4")
+        .says("Open MPI v5");
 }

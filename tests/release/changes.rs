@@ -3,19 +3,37 @@
 /// Text that the release printed, and what stands for it today. Applied in this order.
 pub const REWORDED: &[(&str, &str)] = &[
     // A report has the outcome and the tables of limits that `compare` has.
-    ("2 of 7 cells failed or did not run as labelled", "Not every cell ran as it should"),
+    (
+        "2 of 7 cells failed or did not run as labelled",
+        "Not every cell ran as it should",
+    ),
     ("Points against their limits**", "limit:"),
     ("Points against their limits", "limit:"),
-    ("point                 limit                 median (interval)", "median interval"),
+    (
+        "point                 limit                 median (interval)",
+        "median interval",
+    ),
     ("| point | limit | median (interval) |", "median interval"),
-    (r#"<th>point</th><th>limit</th><th class="n">median (interval)</th>"#, "median interval"),
-    ("shm at 8 B  time at most 5.00 µs   207 ns (195-269)", "shm 8 B 207 ns 195-269"),
-    ("shm at 8 B | time at most 5.00 µs | 207 ns (195-269)", "shm 8 B 207 ns 195-269"),
+    (
+        r#"<th>point</th><th>limit</th><th class="n">median (interval)</th>"#,
+        "median interval",
+    ),
+    (
+        "shm at 8 B  time at most 5.00 µs   207 ns (195-269)",
+        "shm 8 B 207 ns 195-269",
+    ),
+    (
+        "shm at 8 B | time at most 5.00 µs | 207 ns (195-269)",
+        "shm 8 B 207 ns 195-269",
+    ),
     (
         r#"shm at 8 B</td><td>time at most 5.00 µs</td><td class="n">207 ns <small>(195-269)</small>"#,
         "shm 8 B 207 ns",
     ),
-    ("way=near at 8 B | time at most 1.00 ms | 156 ns (149-175)", "near 8 B 156 ns 149-175"),
+    (
+        "way=near at 8 B | time at most 1.00 ms | 156 ns (149-175)",
+        "near 8 B 156 ns 149-175",
+    ),
     // The mapping changed where Open MPI binds ranks: cluster::sites has the test.
     (" --map-by slot -x", " -x"),
     (" --map-by slot --mca", " --mca"),
@@ -29,13 +47,28 @@ pub const REWORDED: &[(&str, &str)] = &[
         "openmpi5/bin/mpiexec -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'tcp;ofi_rxm'",
     ),
     // Intel MPI's small collectives went around the transport: evidence::ways has the test.
-    ("I_MPI_FABRICS=ofi", "I_MPI_COLL_INTRANODE=pt2pt I_MPI_FABRICS=ofi"),
+    (
+        "I_MPI_FABRICS=ofi",
+        "I_MPI_COLL_INTRANODE=pt2pt I_MPI_FABRICS=ofi",
+    ),
     // Intel MPI ignored these numbers: cluster::current has the test.
-    ("intel/bin/mpiexec -n 2 -hosts a:1,b:1", "intel/bin/mpiexec -n 2 -hosts a,b -ppn 1"),
-    ("intel/bin/mpiexec -n 2 -hosts a:2", "intel/bin/mpiexec -n 2 -hosts a -ppn 2"),
+    (
+        "intel/bin/mpiexec -n 2 -hosts a:1,b:1",
+        "intel/bin/mpiexec -n 2 -hosts a,b -ppn 1",
+    ),
+    (
+        "intel/bin/mpiexec -n 2 -hosts a:2",
+        "intel/bin/mpiexec -n 2 -hosts a -ppn 2",
+    ),
     // A program's `threads` sets OpenMP's variable where the suite states it: programs::evidence has the test.
-    (r#""batch","timeout":120.0}}"#, r#""batch","timeout":120.0,"set_omp_num_threads":true}}"#),
-    (r#"\"batch\",\"timeout\":120.0}}"#, r#"\"batch\",\"timeout\":120.0,\"set_omp_num_threads\":true}}"#),
+    (
+        r#""batch","timeout":120.0}}"#,
+        r#""batch","timeout":120.0,"set_omp_num_threads":true}}"#,
+    ),
+    (
+        r#"\"batch\",\"timeout\":120.0}}"#,
+        r#"\"batch\",\"timeout\":120.0,\"set_omp_num_threads\":true}}"#,
+    ),
     ("not told apart", "not significantly different"),
     // A label is a run's; a cell has settings.
     ("did not run as labelled", "did not run as specified"),
@@ -65,7 +98,10 @@ pub const RESTATED: &[(&str, &str)] = &[
     (r"% worse than (\S)", "against $1"),
     (r"% worse(\W+)change", "change${1}verdict"),
     (r"% worse(\W+spread| a run)", "change$1"),
-    (r"(\*\*)?[+-][\d.]+%(\*\*|</b>)? (<small>)?\([+-][\d.]+ to [+-][\d.]+(, ([\w-]+\)))?\)?", "$5"),
+    (
+        r"(\*\*)?[+-][\d.]+%(\*\*|</b>)? (<small>)?\([+-][\d.]+ to [+-][\d.]+(, ([\w-]+\)))?\)?",
+        "$5",
+    ),
     (r"( |\|)[+-][\d.]+%( +| \| )", "$1$2"),
     // A comparison is told by its largest effect, and not by its two ends: report::headline has the tests.
     (r"(?m)^.* takes [\d.]+ times as long .*(\n  \S.*)*", ""),

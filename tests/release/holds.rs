@@ -12,7 +12,10 @@ type Fault = String;
 
 pub fn case(now: &Case, then: &Case) -> Result<(), Fault> {
     if now.code != then.code {
-        return Err(format!("exits {:?}, not {:?}\n{}", now.code, then.code, now.stderr));
+        return Err(format!(
+            "exits {:?}, not {:?}\n{}",
+            now.code, then.code, now.stderr
+        ));
     }
     let (stdout, stderr) = (reworded(&then.stdout), reworded(&then.stderr));
     let has = |words: &str| then.command.contains(words);
@@ -27,8 +30,10 @@ pub fn case(now: &Case, then: &Case) -> Result<(), Fault> {
     } else if has("mpitrial plan") {
         // The estimate follows from what earlier runs took: drive::budget has the test.
         let untimed = |text: &str| {
-            let lines =
-                text.lines().map(|line| line.split_once("launches, about ").map_or(line, |(start, _)| start));
+            let lines = text.lines().map(|line| {
+                line.split_once("launches, about ")
+                    .map_or(line, |(start, _)| start)
+            });
             lines.collect::<Vec<_>>().join("\n")
         };
         same_lines(&untimed(&now.stdout), &untimed(&stdout))?;
@@ -39,10 +44,18 @@ pub fn case(now: &Case, then: &Case) -> Result<(), Fault> {
 }
 
 fn reworded(text: &str) -> String {
-    static PATTERNS: LazyLock<Vec<(Regex, &str)>> =
-        LazyLock::new(|| RESTATED.iter().map(|(old, new)| (Regex::new(old).unwrap(), *new)).collect());
-    let text = REWORDED.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new));
-    PATTERNS.iter().fold(text, |text, (old, new)| old.replace_all(&text, *new).into_owned())
+    static PATTERNS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
+        RESTATED
+            .iter()
+            .map(|(old, new)| (Regex::new(old).unwrap(), *new))
+            .collect()
+    });
+    let text = REWORDED
+        .iter()
+        .fold(text.to_owned(), |text, (old, new)| text.replace(old, new));
+    PATTERNS.iter().fold(text, |text, (old, new)| {
+        old.replace_all(&text, *new).into_owned()
+    })
 }
 
 fn parse(text: &str) -> Result<Json, Fault> {
@@ -55,7 +68,9 @@ fn rows(csv: &str) -> Result<Json, Fault> {
     // The heading counts as a row, so that a table without rows keeps its columns too.
     let mut rows = vec![Json::from_iter(names.iter().map(|name| (name, name)))];
     for row in reader.records() {
-        rows.push(Json::from_iter(names.iter().zip(&row.map_err(|error| error.to_string())?)));
+        rows.push(Json::from_iter(
+            names.iter().zip(&row.map_err(|error| error.to_string())?),
+        ));
     }
     Ok(rows.into())
 }
@@ -64,14 +79,19 @@ fn rows(csv: &str) -> Result<Json, Fault> {
 fn json(now: &Json, then: &Json, path: &str) -> Result<(), Fault> {
     match (now, then) {
         (Json::Object(now), Json::Object(then)) => then.iter().try_for_each(|(key, then)| {
-            json(now.get(key).ok_or(format!("{path}/{key} is gone"))?, then, &format!("{path}/{key}"))
+            json(
+                now.get(key).ok_or(format!("{path}/{key} is gone"))?,
+                then,
+                &format!("{path}/{key}"),
+            )
         }),
-        (Json::Array(now), Json::Array(then)) if now.len() != then.len() => {
-            Err(format!("{path}/ has {} items, not {}", now.len(), then.len()))
-        }
-        (Json::Array(now), Json::Array(then)) => {
-            (0..then.len()).try_for_each(|index| json(&now[index], &then[index], &format!("{path}/{index}")))
-        }
+        (Json::Array(now), Json::Array(then)) if now.len() != then.len() => Err(format!(
+            "{path}/ has {} items, not {}",
+            now.len(),
+            then.len()
+        )),
+        (Json::Array(now), Json::Array(then)) => (0..then.len())
+            .try_for_each(|index| json(&now[index], &then[index], &format!("{path}/{index}"))),
         _ if now == then => Ok(()),
         _ => Err(format!("{path}\n then: {then}\n  now: {now}")),
     }
@@ -81,15 +101,27 @@ fn json(now: &Json, then: &Json, path: &str) -> Result<(), Fault> {
 fn schema(now: &Json, then: &Json, path: &str) -> Result<(), Fault> {
     match (now, then) {
         (Json::Object(now), Json::Object(then)) => then.iter().try_for_each(|(key, then)| {
-            schema(now.get(key).ok_or(format!("{path}/{key} is gone"))?, then, &format!("{path}/{key}"))
+            schema(
+                now.get(key).ok_or(format!("{path}/{key} is gone"))?,
+                then,
+                &format!("{path}/{key}"),
+            )
         }),
         (Json::Array(now), Json::Array(then)) => {
-            match then.iter().find(|then| now.iter().all(|now| schema(now, then, path).is_err())) {
-                Some(lost) => Err(format!("{path} has lost {lost}\n  now: {}", Json::from(now.clone()))),
+            match then
+                .iter()
+                .find(|then| now.iter().all(|now| schema(now, then, path).is_err()))
+            {
+                Some(lost) => Err(format!(
+                    "{path} has lost {lost}\n  now: {}",
+                    Json::from(now.clone())
+                )),
                 None => Ok(()),
             }
         }
-        (Json::Array(now), Json::String(_)) if path.ends_with("/type") && now.contains(then) => Ok(()),
+        (Json::Array(now), Json::String(_)) if path.ends_with("/type") && now.contains(then) => {
+            Ok(())
+        }
         (Json::String(_), Json::String(_)) if path.ends_with("/description") => Ok(()),
         _ => json(now, then, path),
     }
@@ -103,7 +135,11 @@ fn same_lines(now: &str, then: &str) -> Result<(), Fault> {
             (None, None) => return Ok(()),
             (now, then) if now == then => {}
             (now, then) => {
-                return Err(format!(" then: {}\n  now: {}", then.unwrap_or(""), now.unwrap_or("")));
+                return Err(format!(
+                    " then: {}\n  now: {}",
+                    then.unwrap_or(""),
+                    now.unwrap_or("")
+                ));
             }
         }
     }
@@ -111,21 +147,31 @@ fn same_lines(now: &str, then: &str) -> Result<(), Fault> {
 
 /// Without the padding and the rules of tables, which follow the width of their columns.
 fn words(line: &str) -> Vec<&str> {
-    let words = line.split([' ', '<', '>']).map(|word| word.trim_end_matches([',', '.', ';', ':']));
-    words.filter(|word| word.chars().any(char::is_alphanumeric)).collect()
+    let words = line
+        .split([' ', '<', '>'])
+        .map(|word| word.trim_end_matches([',', '.', ';', ':']));
+    words
+        .filter(|word| word.chars().any(char::is_alphanumeric))
+        .collect()
 }
 
 /// Each line is still there, in order. Text may gain lines, and a line may gain words.
 fn prose(now: &str, then: &str) -> Result<(), Fault> {
     let mut rest = now.lines();
     for line in then.lines().filter(|line| !words(line).is_empty()) {
-        let (wanted, next) = (words(line), rest.clone().filter(|line| !line.is_empty()).take(3));
+        let (wanted, next) = (
+            words(line),
+            rest.clone().filter(|line| !line.is_empty()).take(3),
+        );
         let holds = |candidate: &str| {
             let mut found = words(candidate).into_iter();
             wanted.iter().all(|word| found.any(|found| found == *word))
         };
         if !rest.any(holds) {
-            return Err(format!(" then: {line}\n  now: {}", Vec::from_iter(next).join("\n       ")));
+            return Err(format!(
+                " then: {line}\n  now: {}",
+                Vec::from_iter(next).join("\n       ")
+            ));
         }
     }
     Ok(())
@@ -134,18 +180,48 @@ fn prose(now: &str, then: &str) -> Result<(), Fault> {
 #[test]
 fn additions_pass_and_changes_do_not() {
     let holds = |command: &str, then: &str, now: &str| {
-        let printed =
-            |stdout: &str| Case { command: command.into(), stdout: stdout.into(), ..Case::default() };
+        let printed = |stdout: &str| Case {
+            command: command.into(),
+            stdout: stdout.into(),
+            ..Case::default()
+        };
         case(&printed(now), &printed(then)).is_ok()
     };
     for (command, then, added, changed) in [
-        ("mpitrial export", "a,b\n1,2\n", "a,c,b\n1,3,2\n", &["a,b\n1,3\n", "a\n1\n", "a,b\n1,2\n1,2\n"][..]),
-        ("--format json", r#"[{"a":null}]"#, r#"[{"a":null,"b":1}]"#, &["[{}]", r#"[{"a":0}]"#, "[]"]),
-        ("generate schema", r#"{"enum":[1]}"#, r#"{"enum":[0,1]}"#, &[r#"{"enum":[0]}"#]),
-        ("mpitrial plan", "mpiexec -n 2", "mpiexec -n 2", &["mpiexec -n 2 -x A", "mpiexec -n 2\nmore"]),
-        ("mpitrial compare", "8 B  1.5\nok", "8 B new 1.5\nmore\nok", &["8 B  1.55\nok", "ok\n8 B  1.5"]),
+        (
+            "mpitrial export",
+            "a,b\n1,2\n",
+            "a,c,b\n1,3,2\n",
+            &["a,b\n1,3\n", "a\n1\n", "a,b\n1,2\n1,2\n"][..],
+        ),
+        (
+            "--format json",
+            r#"[{"a":null}]"#,
+            r#"[{"a":null,"b":1}]"#,
+            &["[{}]", r#"[{"a":0}]"#, "[]"],
+        ),
+        (
+            "generate schema",
+            r#"{"enum":[1]}"#,
+            r#"{"enum":[0,1]}"#,
+            &[r#"{"enum":[0]}"#],
+        ),
+        (
+            "mpitrial plan",
+            "mpiexec -n 2",
+            "mpiexec -n 2",
+            &["mpiexec -n 2 -x A", "mpiexec -n 2\nmore"],
+        ),
+        (
+            "mpitrial compare",
+            "8 B  1.5\nok",
+            "8 B new 1.5\nmore\nok",
+            &["8 B  1.55\nok", "ok\n8 B  1.5"],
+        ),
     ] {
         assert!(holds(command, then, added), "{added}");
-        changed.iter().for_each(|changed| assert!(!holds(command, then, changed), "{changed}"));
+        changed
+            .iter()
+            .for_each(|changed| assert!(!holds(command, then, changed), "{changed}"));
     }
 }

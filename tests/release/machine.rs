@@ -46,14 +46,23 @@ impl Machine {
         for name in ["srun", "squeue", "oarsh", "agent", "program"] {
             sandbox.script(&format!("bin/{name}"), "exit 1");
         }
-        let varying = VARYING.map(|(pattern, stand_in)| (Regex::new(pattern).unwrap(), stand_in)).into();
-        Some(Machine { program: program.to_owned(), sandbox, root, topology, varying })
+        let varying = VARYING
+            .map(|(pattern, stand_in)| (Regex::new(pattern).unwrap(), stand_in))
+            .into();
+        Some(Machine {
+            program: program.to_owned(),
+            sandbox,
+            root,
+            topology,
+            varying,
+        })
     }
 
     /// Runs `[NAME=VALUE ...] mpitrial ARGS [< TEXT]`. TEXT becomes `suite.toml`, with `\n` between lines.
     pub fn run(&self, line: &str) -> Case {
         let (words, suite) = line.split_once(" < ").unwrap_or((line, ""));
-        self.sandbox.write("suite.toml", suite.replace(r"\n", "\n") + "\n");
+        self.sandbox
+            .write("suite.toml", suite.replace(r"\n", "\n") + "\n");
         let words = shlex::split(words).unwrap();
         let start = words.iter().position(|word| word == "mpitrial").unwrap();
         if words[start + 1] == "plan" && !self.root.join("mpis").exists() {
@@ -61,14 +70,34 @@ impl Machine {
         }
         let root = self.root.display().to_string();
         let mut command = Command::new(&self.program);
-        command.args(&words[start + 1..]).current_dir(&self.root).stdin(Stdio::null()).env_clear();
-        command.env("PATH", format!("{root}/bin:{root}/mpis/openmpi/bin:{root}/mpis/mpich/bin"));
+        command
+            .args(&words[start + 1..])
+            .current_dir(&self.root)
+            .stdin(Stdio::null())
+            .env_clear();
+        command.env(
+            "PATH",
+            format!("{root}/bin:{root}/mpis/openmpi/bin:{root}/mpis/mpich/bin"),
+        );
         command.env("I_MPI_ROOT", format!("{root}/mpis/intel"));
         command.env("MPITRIAL_CACHE", format!("{root}/cache"));
         command.env("HWLOC_SYNTHETIC", &self.topology);
-        command.envs(words[..start].iter().map(|word| word.split_once('=').unwrap()));
-        let Outcome { code, stdout, stderr } = Outcome::of(&mut command);
-        Case { command: line.to_owned(), stdout: self.neutral(&stdout), stderr: self.neutral(&stderr), code }
+        command.envs(
+            words[..start]
+                .iter()
+                .map(|word| word.split_once('=').unwrap()),
+        );
+        let Outcome {
+            code,
+            stdout,
+            stderr,
+        } = Outcome::of(&mut command);
+        Case {
+            command: line.to_owned(),
+            stdout: self.neutral(&stdout),
+            stderr: self.neutral(&stderr),
+            code,
+        }
     }
 
     fn install_mpis(&self) {

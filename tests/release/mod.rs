@@ -18,7 +18,9 @@ fn folder() -> PathBuf {
 
 #[track_caller]
 fn assert_prints_the_same(name: &str) {
-    let Some(machine) = Machine::new(Path::new(env!("CARGO_BIN_EXE_mpitrial"))) else { return };
+    let Some(machine) = Machine::new(Path::new(env!("CARGO_BIN_EXE_mpitrial"))) else {
+        return;
+    };
     let cases = transcript::read(&folder().join("printed").join(name));
     assert!(!cases.is_empty());
     let mut faults = Vec::new();
@@ -94,12 +96,19 @@ fn the_releases_templates_render_the_same() {
 #[test]
 #[ignore = "needs the release's binary in MPITRIAL_RELEASE"]
 fn record() {
-    let Some(release) = needs::optional("MPITRIAL_RELEASE", std::env::var_os("MPITRIAL_RELEASE")) else {
+    let Some(release) = needs::optional("MPITRIAL_RELEASE", std::env::var_os("MPITRIAL_RELEASE"))
+    else {
         return;
     };
     for file in std::fs::read_dir(folder().join("printed")).unwrap() {
-        let (path, machine) = (file.unwrap().path(), Machine::new(Path::new(&release)).unwrap());
-        let cases: Vec<Case> = transcript::read(&path).iter().map(|old| machine.run(&old.command)).collect();
+        let (path, machine) = (
+            file.unwrap().path(),
+            Machine::new(Path::new(&release)).unwrap(),
+        );
+        let cases: Vec<Case> = transcript::read(&path)
+            .iter()
+            .map(|old| machine.run(&old.command))
+            .collect();
         transcript::write(&path, &cases);
     }
 }

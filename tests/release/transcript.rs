@@ -15,10 +15,15 @@ pub fn read(path: &Path) -> Vec<Case> {
     let mut cases: Vec<Case> = Vec::new();
     for line in fs::read_to_string(path).unwrap().lines() {
         if let Some(command) = line.strip_prefix("$ ") {
-            cases.push(Case { command: command.to_owned(), ..Case::default() });
+            cases.push(Case {
+                command: command.to_owned(),
+                ..Case::default()
+            });
             continue;
         }
-        let case = cases.last_mut().expect("a transcript begins with a command");
+        let case = cases
+            .last_mut()
+            .expect("a transcript begins with a command");
         if let Some(code) = line.strip_prefix("[exit ") {
             case.code = code.trim_end_matches(']').parse().ok();
         } else if let Some(line) = line.strip_prefix("! ") {

@@ -27,12 +27,19 @@ impl Browser {
     /// None on a machine without Chromium.
     pub fn start() -> Option<Browser> {
         let names = ["chromium", "chromium-browser", "google-chrome"];
-        let program = needs::that("Chromium", names.into_iter().find_map(|name| which::which(name).ok()))?;
+        let program = needs::that(
+            "Chromium",
+            names.into_iter().find_map(|name| which::which(name).ok()),
+        )?;
         let profile = tempfile::tempdir().unwrap();
         needs::namespaces("-r -n")?;
         // Chromium reads commands from descriptor 3, and answers on 4. It gets no network.
         let mut process = Command::new("sh")
-            .args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"])
+            .args([
+                "-c",
+                r#"exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#,
+                "sh",
+            ])
             .args(["unshare", "-r", "-n"])
             .arg(program)
             .args([
@@ -42,7 +49,11 @@ impl Browser {
                 "--disable-quic",
                 "--no-first-run",
             ])
-            .args(["--disable-background-networking", "--disable-component-update", "--disable-sync"])
+            .args([
+                "--disable-background-networking",
+                "--disable-component-update",
+                "--disable-sync",
+            ])
             .arg(format!("--user-data-dir={}", profile.path().display()))
             .arg("--no-sandbox")
             .arg("about:blank")
@@ -51,24 +62,39 @@ impl Browser {
             .spawn()
             .unwrap();
         let (sender, messages) = channel();
-        let answers = BufReader::new(process.stdout.take().unwrap()).split(0).map_while(Result::ok);
+        let answers = BufReader::new(process.stdout.take().unwrap())
+            .split(0)
+            .map_while(Result::ok);
         std::thread::spawn(move || {
             answers
                 .map_while(|bytes| serde_json::from_slice(&bytes).ok())
                 .try_for_each(|message| sender.send(message))
         });
 
-        let mut browser =
-            Browser { process, messages, calls: 0, session: None, events: Vec::new(), _profile: profile };
-        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        let mut browser = Browser {
+            process,
+            messages,
+            calls: 0,
+            session: None,
+            events: Vec::new(),
+            _profile: profile,
+        };
+        let target =
+            browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
         browser.session = Some(
-            browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"]
+            browser.call(
+                "Target.attachToTarget",
+                json!({"targetId": target, "flatten": true}),
+            )["sessionId"]
                 .take(),
         );
         for domain in ["Page", "Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        browser.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
+        browser.call(
+            "Emulation.setFocusEmulationEnabled",
+            json!({"enabled": true}),
+        );
         browser.set_width(1280);
         Some(browser)
     }
@@ -79,7 +105,12 @@ impl Browser {
         if let Some(session) = &self.session {
             call["sessionId"] = session.clone();
         }
-        self.process.stdin.as_mut().unwrap().write_all(format!("{call}\0").as_bytes()).unwrap();
+        self.process
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{call}\0").as_bytes())
+            .unwrap();
         loop {
             let mut message = self.receive();
             if message["id"] == self.calls {
@@ -91,7 +122,9 @@ impl Browser {
     }
 
     fn receive(&self) -> Json {
-        self.messages.recv_timeout(PATIENCE).expect("Chromium answers")
+        self.messages
+            .recv_timeout(PATIENCE)
+            .expect("Chromium answers")
     }
 
     pub fn set_width(&mut self, width: u32) {
@@ -103,11 +136,14 @@ impl Browser {
 
     pub fn open(&mut self, file: &Path) {
         self.events.clear();
-        let loader =
-            self.call("Page.navigate", json!({"url": format!("file://{}", file.display())}))["loaderId"]
-                .take();
+        let loader = self.call(
+            "Page.navigate",
+            json!({"url": format!("file://{}", file.display())}),
+        )["loaderId"]
+            .take();
         let is_ours = |event: &Json| {
-            event["method"] == "Page.frameNavigated" && event["params"]["frame"]["loaderId"] == loader
+            event["method"] == "Page.frameNavigated"
+                && event["params"]["frame"]["loaderId"] == loader
         };
         while !self
             .events
@@ -126,7 +162,10 @@ impl Browser {
             "Runtime.evaluate",
             json!({"expression": expression, "returnByValue": true, "awaitPromise": true}),
         );
-        assert!(answer["exceptionDetails"].is_null(), "{expression}: {answer}");
+        assert!(
+            answer["exceptionDetails"].is_null(),
+            "{expression}: {answer}"
+        );
         answer["result"]["value"].take()
     }
 
@@ -167,13 +206,25 @@ impl Browser {
             "Browser.setDownloadBehavior",
             json!({"behavior": "allow", "downloadPath": folder, "eventsEnabled": true}),
         );
-        self.events.retain(|event| !event["method"].as_str().unwrap_or_default().contains(".download"));
+        self.events.retain(|event| {
+            !event["method"]
+                .as_str()
+                .unwrap_or_default()
+                .contains(".download")
+        });
         self.press(button, "Enter");
-        while !self.events.iter().any(|event| event["params"]["state"] == "completed") {
+        while !self
+            .events
+            .iter()
+            .any(|event| event["params"]["state"] == "completed")
+        {
             self.events.push(self.receive());
         }
-        let name =
-            self.events.iter().find_map(|event| event["params"]["suggestedFilename"].as_str()).unwrap();
+        let name = self
+            .events
+            .iter()
+            .find_map(|event| event["params"]["suggestedFilename"].as_str())
+            .unwrap();
         (name.to_owned(), std::fs::read(folder.join(name)).unwrap())
     }
 
@@ -185,7 +236,10 @@ impl Browser {
         let place = self.eval(&format!(
             "(box => [box.x + box.width * {right}, box.y + box.height * {down}])({element}.getBoundingClientRect())"
         ));
-        self.call("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": place[0], "y": place[1]}));
+        self.call(
+            "Input.dispatchMouseEvent",
+            json!({"type": "mouseMoved", "x": place[0], "y": place[1]}),
+        );
         self.settle();
         self.eval("document.querySelector('.tip:not([hidden])')?.textContent ?? ''")
             .as_str()

@@ -10,7 +10,12 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::made_up::{MadeUp, assert_has, assert_lacks};
 
-const AXES: [&str; 4] = ["transport=shm,tcp", "threads=1,2,4", "load=0,2", "affinity=core,none"];
+const AXES: [&str; 4] = [
+    "transport=shm,tcp",
+    "threads=1,2,4",
+    "load=0,2",
+    "affinity=core,none",
+];
 const SIZES: [u64; 5] = [0, 1, 1448, 1 << 20, u64::MAX >> 1];
 
 prop_compose! {

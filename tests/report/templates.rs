@@ -31,16 +31,32 @@ fn an_error_names_the_file_and_line_and_keeps_the_earlier_report() {
     let sandbox = MadeUp::transports("", 1).stored();
     sandbox.write("page.html", "earlier");
     for (file, text, place) in [
-        ("table.html", "\n\n{{ table.titel }}", "table.html:3: undefined value"),
+        (
+            "table.html",
+            "\n\n{{ table.titel }}",
+            "table.html:3: undefined value",
+        ),
         ("report.html", "\n{% for %}", "report.html:2: syntax error"),
-        ("cell.html", "{{ cell.name|shout }}", "cell.html:1: unknown filter"),
+        (
+            "cell.html",
+            "{{ cell.name|shout }}",
+            "cell.html:1: unknown filter",
+        ),
         (
             "report.html",
             "{% extends 'bundled/report.html' %}\n{% block footer %}\n{{ nothing }}{% endblock %}",
             "report.html:3: undefined",
         ),
-        ("report.html", "\n{% include '../page.html' %}", "report.html:2: template not found"),
-        ("report.html", "{% extends 'report.html' %}", "report.html:1: "),
+        (
+            "report.html",
+            "\n{% include '../page.html' %}",
+            "report.html:2: template not found",
+        ),
+        (
+            "report.html",
+            "{% extends 'report.html' %}",
+            "report.html:1: ",
+        ),
     ] {
         let path = sandbox.write(&format!("ours/{file}"), text);
         sandbox
@@ -54,9 +70,16 @@ fn an_error_names_the_file_and_line_and_keeps_the_earlier_report() {
 
 /// The names in the first column of the table under a heading.
 fn documented(manual: &str, heading: &str) -> Vec<(String, String)> {
-    let section =
-        manual.split_once(&format!("# {heading}\n")).unwrap_or_else(|| panic!("no heading {heading}")).1;
-    let rows = section.split("\n#").next().unwrap().lines().filter(|line| line.starts_with("| `"));
+    let section = manual
+        .split_once(&format!("# {heading}\n"))
+        .unwrap_or_else(|| panic!("no heading {heading}"))
+        .1;
+    let rows = section
+        .split("\n#")
+        .next()
+        .unwrap()
+        .lines()
+        .filter(|line| line.starts_with("| `"));
     let names = |row: &str| {
         let columns: Vec<&str> = row.split(" | ").collect();
         columns[0]
@@ -73,14 +96,27 @@ fn documented(manual: &str, heading: &str) -> Vec<(String, String)> {
 fn check(manual: &str, kind: &str, value: &Json, seen: &mut BTreeSet<String>) {
     let fields = documented(manual, kind);
     let names: BTreeSet<&String> = fields.iter().map(|(name, _)| name).collect();
-    assert_eq!(value.as_object().unwrap().keys().collect::<BTreeSet<_>>(), names, "{kind}");
+    assert_eq!(
+        value.as_object().unwrap().keys().collect::<BTreeSet<_>>(),
+        names,
+        "{kind}"
+    );
     seen.insert(kind.to_owned());
     for (name, kind) in &fields {
-        let Some((kind, _)) = kind.split_once('[').and_then(|(_, link)| link.split_once(']')) else {
+        let Some((kind, _)) = kind
+            .split_once('[')
+            .and_then(|(_, link)| link.split_once(']'))
+        else {
             continue;
         };
-        let items = value[name].as_array().map_or(std::slice::from_ref(&value[name]), Vec::as_slice);
-        items.iter().filter(|item| !item.is_null()).take(2).for_each(|item| check(manual, kind, item, seen));
+        let items = value[name]
+            .as_array()
+            .map_or(std::slice::from_ref(&value[name]), Vec::as_slice);
+        items
+            .iter()
+            .filter(|item| !item.is_null())
+            .take(2)
+            .for_each(|item| check(manual, kind, item, seen));
     }
 }
 
@@ -90,13 +126,20 @@ fn the_documented_variables_are_the_real_ones() {
     run.header.suite = Some(SuiteSource::default());
     let sandbox = run.stored();
     sandbox.write("ours/report.txt", "{{ report|tojson }}");
-    let variables =
-        serde_json::from_str(&sandbox.mpitrial("report out --format text --template ours").exits(0).stdout)
-            .unwrap();
+    let variables = serde_json::from_str(
+        &sandbox
+            .mpitrial("report out --format text --template ours")
+            .exits(0)
+            .stdout,
+    )
+    .unwrap();
 
     let (manual, mut seen) = (manual(), BTreeSet::new());
     check(&manual, "Variables", &variables, &mut seen);
-    let types = manual.lines().filter_map(|line| line.strip_prefix("### ")).chain(["Variables"]);
+    let types = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("### "))
+        .chain(["Variables"]);
     assert_eq!(seen, types.map(str::to_owned).collect());
 }
 
@@ -106,20 +149,37 @@ fn the_documented_files_blocks_and_examples_are_real() {
     let bundled = std::fs::read_dir(checkout().join("templates"))
         .unwrap()
         .map(|file| file.unwrap().file_name().into_string().unwrap());
-    let files = documented(&manual, "Files").into_iter().map(|(name, _)| name);
+    let files = documented(&manual, "Files")
+        .into_iter()
+        .map(|(name, _)| name);
     assert_eq!(files.collect::<BTreeSet<_>>(), bundled.collect());
     let page = std::fs::read_to_string(checkout().join("templates/report.html")).unwrap();
-    let blocks = page.split("{% block ").skip(1).map(|rest| rest.split(' ').next().unwrap());
+    let blocks = page
+        .split("{% block ")
+        .skip(1)
+        .map(|rest| rest.split(' ').next().unwrap());
     assert_eq!(
-        documented(&manual, "Blocks").iter().map(|(name, _)| name).collect::<Vec<_>>(),
+        documented(&manual, "Blocks")
+            .iter()
+            .map(|(name, _)| name)
+            .collect::<Vec<_>>(),
         blocks.collect::<Vec<_>>()
     );
 
     let sandbox = MadeUp::transports("", 6).stored();
-    let examples: Vec<&str> =
-        manual.split("```jinja\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let examples: Vec<&str> = manual
+        .split("```jinja\n")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap())
+        .collect();
     sandbox.write("ours/report.html", examples[0]);
     sandbox.write("ours/report.md", examples[1]);
-    assert_has(&report(&sandbox, "out --template ours"), "Acceptance test of rack 4");
-    assert_has(&report(&sandbox, "out --template ours --format md"), "| tcp | 8 B | 4.00 µs | 20x slower |");
+    assert_has(
+        &report(&sandbox, "out --template ours"),
+        "Acceptance test of rack 4",
+    );
+    assert_has(
+        &report(&sandbox, "out --template ours --format md"),
+        "| tcp | 8 B | 4.00 µs | 20x slower |",
+    );
 }

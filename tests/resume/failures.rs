@@ -19,13 +19,19 @@ const TWO_SIDES: &str = "params.side = ['a', 'b']\n[compare]\nmargin = '5%'\n";
 fn a_crash_or_a_hang_stays_on_record_and_its_round_is_done_again() {
     for (script, fault, tolerate, code) in [(".....c", 'c', 0, 3), (".....h", 't', 1, 0)] {
         let sandbox = scripted(script, TWO_SIDES);
-        let args = format!("--rounds 10 --set measure.timeout=3s --set measure.tolerate={tolerate}");
+        let args =
+            format!("--rounds 10 --set measure.timeout=3s --set measure.tolerate={tolerate}");
         // A time-out is a slowest launch, which can leave a side undecided, but never failed.
         sandbox.run(&args).exits(code);
         assert_eq!(stored(&sandbox), format!(".....{fault}{}", ".".repeat(15)));
-        let rows = Outcome::of(&mut sandbox.command("compare out --format json")).exits(code).rows();
+        let rows = Outcome::of(&mut sandbox.command("compare out --format json"))
+            .exits(code)
+            .rows();
         let row = only(&rows, json!({ "metric": "cost" }));
-        assert_eq!((&row["ratio"], &row["failed_launches"]), (&json!(1.0), &json!(1)));
+        assert_eq!(
+            (&row["ratio"], &row["failed_launches"]),
+            (&json!(1.0), &json!(1))
+        );
     }
 }
 
@@ -34,7 +40,10 @@ fn wrong_data_gives_a_cell_up_at_once_whatever_is_tolerated_and_its_message_stay
     let sandbox = scripted("..w", "measure.tolerate = 9");
     let outcome = sandbox.run("").exits(3).says("wrong");
     assert!(!(outcome.stdout + &outcome.stderr).contains('\x1b'));
-    sandbox.mpitrial("run --resume out --retry").exits(3).says("wrong data is not launched again");
+    sandbox
+        .mpitrial("run --resume out --retry")
+        .exits(3)
+        .says("wrong data is not launched again");
     assert_eq!(stored(&sandbox), "..w");
 }
 
@@ -51,11 +60,19 @@ fn a_resume_can_retry_a_cell_and_add_rounds_to_some_and_the_report_says_so() {
 
     let sandbox = scripted("", "params.side = ['a', 'b']");
     sandbox.run("--rounds 2").exits(0);
-    sandbox.mpitrial("run --resume out --rounds 1").exits(2).says("2 rounds already");
-    sandbox.mpitrial("run --resume out --rounds 3 --where params.side=c").exits(2);
-    sandbox.mpitrial("run --resume out --rounds 4 --where params.side=b").exits(0);
+    sandbox
+        .mpitrial("run --resume out --rounds 1")
+        .exits(2)
+        .says("2 rounds already");
+    sandbox
+        .mpitrial("run --resume out --rounds 3 --where params.side=c")
+        .exits(2);
+    sandbox
+        .mpitrial("run --resume out --rounds 4 --where params.side=b")
+        .exits(0);
     let points = sandbox.export("point");
-    let launches = |side| only(&points, json!({ "params.side": side, "metric": "cost" }))["launches"].clone();
+    let launches =
+        |side| only(&points, json!({ "params.side": side, "metric": "cost" }))["launches"].clone();
     assert_eq!([launches("a"), launches("b")], [2, 4]);
     assert_eq!(
         header(&sandbox)["extended"],
@@ -77,7 +94,9 @@ fn a_full_dev_shm_is_waited_out_and_counts_against_no_cell() {
     );
     let script = r#"mount -t tmpfs -o size=64m none /dev/shm || exit 99
         "$0" run suite.toml --out out --rounds 3 --set mpi.mpich.mpiexec=./launcher"#;
-    let Some(outcome) = with_own_mounts(&sandbox, script) else { return };
+    let Some(outcome) = with_own_mounts(&sandbox, script) else {
+        return;
+    };
     outcome.exits(0).says("the machine is at fault");
     assert_eq!(stored(&sandbox), "...cm......");
 }
@@ -90,7 +109,11 @@ fn an_outage_that_lasts_stops_the_run_which_can_be_resumed() {
         r#"[ "$(cat count)" = xx ] && [ ! -e mended ] && exit 9; exec mpiexec.mpich "$@""#,
     );
     let args = "--rounds 4 --set mpi.mpich.mpiexec=./launcher --set launch.outage_timeout=0.2s";
-    sandbox.run(args).exits(3).says("has not recovered").says("--resume");
+    sandbox
+        .run(args)
+        .exits(3)
+        .says("has not recovered")
+        .says("--resume");
     sandbox.write("mended", "");
     sandbox.mpitrial("run --resume out").exits(0);
     assert_eq!(stored(&sandbox), "..cmm..");
@@ -115,7 +138,9 @@ fn a_launch_during_which_the_whole_job_was_stopped_is_done_again() {
         }
         std::thread::sleep(Duration::from_secs_f64(seconds));
     }
-    Outcome::from(runner.wait_with_output().unwrap()).exits(0).says("suspended");
+    Outcome::from(runner.wait_with_output().unwrap())
+        .exits(0)
+        .says("suspended");
     assert_eq!(stored(&sandbox), ".m..");
 }
 
@@ -123,10 +148,16 @@ fn a_launch_during_which_the_whole_job_was_stopped_is_done_again() {
 #[ignore = "takes about 11 s"]
 fn what_a_kernel_forks_ends_with_its_launch() {
     for mpi in MPIS {
-        let sandbox =
-            scripted("kdD", &format!("mpi = '{mpi}'\nmeasure.tolerate = 1\nmeasure.timeout = '5s'"));
+        let sandbox = scripted(
+            "kdD",
+            &format!("mpi = '{mpi}'\nmeasure.tolerate = 1\nmeasure.timeout = '5s'"),
+        );
         let outcome = sandbox.run("--rounds 3").exits(0);
-        assert!(!outcome.stderr.contains("MPI_Finalize"), "{mpi}: {}", outcome.stderr);
+        assert!(
+            !outcome.stderr.contains("MPI_Finalize"),
+            "{mpi}: {}",
+            outcome.stderr
+        );
         assert_eq!(survivors(&sandbox), [""; 0], "{mpi}");
     }
 }
@@ -135,9 +166,16 @@ fn what_a_kernel_forks_ends_with_its_launch() {
 fn a_process_that_the_runner_inherited_is_spared() {
     let sandbox = scripted("", "");
     let mut shell = Command::new("bash");
-    shell.args(["-c", "exec \"$0\" run suite.toml --rounds 2 > >(cat)", env!("CARGO_BIN_EXE_mpitrial")]);
-    let outcome =
-        Outcome::of(shell.current_dir(sandbox.path("")).env("MPITRIAL_CACHE", crate::support::cache()));
+    shell.args([
+        "-c",
+        "exec \"$0\" run suite.toml --rounds 2 > >(cat)",
+        env!("CARGO_BIN_EXE_mpitrial"),
+    ]);
+    let outcome = Outcome::of(
+        shell
+            .current_dir(sandbox.path(""))
+            .env("MPITRIAL_CACHE", crate::support::cache()),
+    );
     assert!(outcome.exits(0).stdout.contains("t/k"));
 }
 
@@ -150,7 +188,10 @@ fn a_before_command_that_fails_once_costs_one_launch() {
 
 fn with_before(command: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    let axis = format!("[axis.a.b]\nbefore = {command:?}\nenv.ERRATIC = {:?}", sandbox.path(""));
+    let axis = format!(
+        "[axis.a.b]\nbefore = {command:?}\nenv.ERRATIC = {:?}",
+        sandbox.path("")
+    );
     sandbox.write(
         "suite.toml",
         format!("matrix = {{ kernel = 'barrier', mpi = 'mpich', axis.a = 'b' }}\n{axis}"),
@@ -161,7 +202,11 @@ fn with_before(command: &str) -> Sandbox {
 #[test]
 fn the_children_of_a_before_command_end_with_a_killed_runner() {
     let sandbox = with_before("sleep 600 & setsid sleep 600 & touch sign; wait");
-    let mut runner = sandbox.command("run suite.toml").stderr(Stdio::null()).spawn().unwrap();
+    let mut runner = sandbox
+        .command("run suite.toml")
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     eventually("the command runs", || sandbox.path("sign").exists());
     assert!(survivors(&sandbox).len() >= 3);
     runner.kill().unwrap();
@@ -175,36 +220,62 @@ fn a_before_command_that_floods_or_prompts_fails_with_that_cause() {
     sandbox.run("").exits(3).says("printed over 16 MiB");
     assert!(sandbox.read("out/logs/axes.log").len() < 1 << 19);
 
-    let Some(_) = needs::tool("script") else { return };
+    let Some(_) = needs::tool("script") else {
+        return;
+    };
     let sandbox = with_before("head -1 /dev/tty; true");
     let runner = sandbox.command("");
     let mut terminal = Command::new("script");
-    terminal.args(["-qec", &format!("{:?} run suite.toml --out out", runner.get_program()), "/dev/null"]);
-    terminal.envs(runner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    terminal.args([
+        "-qec",
+        &format!("{:?} run suite.toml --out out", runner.get_program()),
+        "/dev/null",
+    ]);
+    terminal.envs(
+        runner
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
     // Its input stays open and silent, like a user who has gone away.
-    let mut child =
-        terminal.current_dir(sandbox.path("")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = terminal
+        .current_dir(sandbox.path(""))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let _user = child.stdin.take();
-    Outcome::from(child.wait_with_output().unwrap()).exits(3).says("tried to use the terminal");
+    Outcome::from(child.wait_with_output().unwrap())
+        .exits(3)
+        .says("tried to use the terminal");
 }
 
 #[test]
 fn a_summary_that_cannot_be_written_is_exit_3_and_the_run_is_whole() {
     let sandbox = scripted("", "");
     let full = std::fs::File::create("/dev/full").unwrap();
-    Outcome::of(sandbox.command("run suite.toml --out out --rounds 1").stdout(full))
-        .exits(3)
-        .says("standard output");
+    Outcome::of(
+        sandbox
+            .command("run suite.toml --out out --rounds 1")
+            .stdout(full),
+    )
+    .exits(3)
+    .says("standard output");
     assert!(stored(&sandbox) == "." && sandbox.path("out/report.html").exists());
 }
 
 #[test]
 fn a_million_rounds_of_a_hundred_cells_start_within_a_gibibyte() {
     let sides = Vec::from_iter((0..100).map(|side| side.to_string()));
-    let sandbox = scripted("", &format!("params.side = {sides:?}\nmeasure.rounds = 1000000"));
+    let sandbox = scripted(
+        "",
+        &format!("params.side = {sides:?}\nmeasure.rounds = 1000000"),
+    );
     sandbox.mpitrial("plan suite.toml").exits(0);
     // The cap is the runner's alone: MPI maps much that it never touches.
-    sandbox.script("launcher", "ulimit -S -v unlimited; exec mpiexec.mpich \"$@\"");
+    sandbox.script(
+        "launcher",
+        "ulimit -S -v unlimited; exec mpiexec.mpich \"$@\"",
+    );
     let mut capped = Command::new("sh");
     capped.args([
         "-c",
@@ -214,9 +285,15 @@ fn a_million_rounds_of_a_hundred_cells_start_within_a_gibibyte() {
         .arg(env!("CARGO_BIN_EXE_mpitrial"))
         .current_dir(sandbox.path(""))
         .env("MPITRIAL_CACHE", crate::support::cache());
-    let runner = capped.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let runner = capped
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     eventually("it launches", || count(&sandbox) > 2);
     // SAFETY: a plain system call, on our own child.
     unsafe { libc::kill(runner.id() as libc::pid_t, libc::SIGTERM) };
-    Outcome::from(runner.wait_with_output().unwrap()).exits(143).says("/100000000]");
+    Outcome::from(runner.wait_with_output().unwrap())
+        .exits(143)
+        .says("/100000000]");
 }

@@ -31,23 +31,36 @@ struct Stuck {
 
 impl Stuck {
     fn start(mpi: &str, args: &str) -> Stuck {
-        let axis =
-            "[axis.a.b]\nbefore = 'echo before >> hooks'\nafter = 'echo after >> hooks'\nenv.SIGN = 'sign'";
+        let axis = "[axis.a.b]\nbefore = 'echo before >> hooks'\nafter = 'echo after >> hooks'\nenv.SIGN = 'sign'";
         let sandbox = with_faults(&format!(
             "mpi = '{mpi}'\ntransport = 'shm'\nload = 1\nparams.fault = 'hang'\naxis.a = 'b'\n{axis}"
         ));
         // It does not pass signals on, as sites' wrappers often do not.
         sandbox.script("wrapper", &format!("mpiexec.{mpi} \"$@\"; exit $?"));
         let mut command = sandbox.command(&format!("run suite.toml --out out {args}"));
-        let runner = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let runner = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         eventually("the launch hangs", || sandbox.path("sign").exists());
         let family = descendants(runner.id());
         assert!(family.len() >= 4, "a launcher, two ranks and the load");
-        let maps: String =
-            family.iter().filter_map(|id| std::fs::read_to_string(format!("/proc/{id}/maps")).ok()).collect();
-        let shared_memory =
-            maps.split_whitespace().filter(|word| word.starts_with("/dev/shm/")).map(PathBuf::from).collect();
-        Stuck { sandbox, runner, family, shared_memory }
+        let maps: String = family
+            .iter()
+            .filter_map(|id| std::fs::read_to_string(format!("/proc/{id}/maps")).ok())
+            .collect();
+        let shared_memory = maps
+            .split_whitespace()
+            .filter(|word| word.starts_with("/dev/shm/"))
+            .map(PathBuf::from)
+            .collect();
+        Stuck {
+            sandbox,
+            runner,
+            family,
+            shared_memory,
+        }
     }
 
     fn end(self, signal: Option<i32>) -> (Sandbox, Outcome) {
@@ -57,7 +70,8 @@ impl Stuck {
         }
         let outcome = self.runner.wait_with_output().unwrap().into();
         let is_gone = |id: &u32| {
-            !std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+            !std::fs::read_to_string(format!("/proc/{id}/stat"))
+                .is_ok_and(|stat| !stat.contains(") Z "))
         };
         eventually("its processes are gone", || self.family.iter().all(is_gone));
         assert_eq!(self.shared_memory.iter().find(|file| file.exists()), None);
@@ -67,7 +81,10 @@ impl Stuck {
 
 #[test]
 fn an_interrupt_ends_the_launch_undoes_the_axes_and_writes_a_partial_report() {
-    for (mpi, signal, code) in [("openmpi", libc::SIGINT, 130), ("mpich", libc::SIGTERM, 143)] {
+    for (mpi, signal, code) in [
+        ("openmpi", libc::SIGINT, 130),
+        ("mpich", libc::SIGTERM, 143),
+    ] {
         let (sandbox, outcome) = Stuck::start(mpi, "").end(Some(signal));
         outcome.exits(code).says("--resume out");
         assert_eq!(sandbox.read("hooks"), "before\nafter\n");
@@ -78,8 +95,9 @@ fn an_interrupt_ends_the_launch_undoes_the_axes_and_writes_a_partial_report() {
 #[test]
 #[ignore = "takes about 6 s"]
 fn an_interrupt_while_mpi_starts_leaves_no_shared_memory_file() {
-    let sandbox =
-        Sandbox::with_suite("matrix = { kernel = 'barrier', mpi = 'mpich', transport = 'shm', ranks = 2 }");
+    let sandbox = Sandbox::with_suite(
+        "matrix = { kernel = 'barrier', mpi = 'mpich', transport = 'shm', ranks = 2 }",
+    );
     sandbox.mpitrial("prepare --mpi mpich").exits(0);
     // With a /dev/shm of its own, so that no other program's file can be blamed.
     let script = r#"mount -t tmpfs none /dev/shm
@@ -97,9 +115,11 @@ fn an_interrupt_while_mpi_starts_leaves_no_shared_memory_file() {
 #[ignore = "takes about 5 s"]
 fn killing_the_runner_leaves_nothing_even_behind_a_wrapper() {
     for mpi in MPIS {
-        let (_, outcome) =
-            Stuck::start(mpi, &format!("--set measure.timeout=1h --set mpi.{mpi}.mpiexec=./wrapper"))
-                .end(Some(libc::SIGKILL));
+        let (_, outcome) = Stuck::start(
+            mpi,
+            &format!("--set measure.timeout=1h --set mpi.{mpi}.mpiexec=./wrapper"),
+        )
+        .end(Some(libc::SIGKILL));
         assert_eq!(outcome.code, None);
     }
 }
@@ -115,8 +135,19 @@ fn a_time_out_leaves_nothing() {
 #[test]
 fn a_second_run_cannot_share_the_folder_and_is_warned_of_the_first() {
     let stuck = Stuck::start("mpich", "");
-    stuck.sandbox.mpitrial("run --resume out").exits(2).says("another mpitrial is writing to out");
-    stuck.sandbox.write("other.toml", "matrix = { kernel = 'barrier', mpi = 'mpich', ranks = 1 }");
-    stuck.sandbox.mpitrial("run other.toml --rounds 1").exits(0).says("another mpitrial is measuring");
+    stuck
+        .sandbox
+        .mpitrial("run --resume out")
+        .exits(2)
+        .says("another mpitrial is writing to out");
+    stuck.sandbox.write(
+        "other.toml",
+        "matrix = { kernel = 'barrier', mpi = 'mpich', ranks = 1 }",
+    );
+    stuck
+        .sandbox
+        .mpitrial("run other.toml --rounds 1")
+        .exits(0)
+        .says("another mpitrial is measuring");
     stuck.end(Some(libc::SIGTERM)).1.exits(143);
 }

@@ -17,7 +17,11 @@ const CELLS: usize = 3;
 const ROUNDS: usize = 5;
 
 fn shared_memory() -> BTreeSet<std::ffi::OsString> {
-    std::fs::read_dir("/dev/shm").unwrap().flatten().map(|entry| entry.file_name()).collect()
+    std::fs::read_dir("/dev/shm")
+        .unwrap()
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect()
 }
 
 #[test]
@@ -28,8 +32,14 @@ fn twenty_runs_with_crashes_hangs_outages_and_kills_end_complete_and_leave_nothi
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         // Crashes, hangs, outages that strike any cell, and processes that try to stay.
         let events = [(".", 30), ("c", 3), ("h", 1), ("ccc", 1), ("d", 1)];
-        let script: String =
-            (0..20).map(|_| events.choose_weighted(&mut random, |event| event.1).unwrap().0).collect();
+        let script: String = (0..20)
+            .map(|_| {
+                events
+                    .choose_weighted(&mut random, |event| event.1)
+                    .unwrap()
+                    .0
+            })
+            .collect();
         let mpi = MPIS[usize::from(seed % 4 > 0)];
         let sandbox = scripted(
             &script,
@@ -47,12 +57,18 @@ fn twenty_runs_with_crashes_hangs_outages_and_kills_end_complete_and_leave_nothi
         };
         let kills = random.random_range(0..3);
         for _ in 0..kills {
-            let mut runner =
-                sandbox.command(next()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            let mut runner = sandbox
+                .command(next())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap();
             std::thread::sleep(Duration::from_millis(random.random_range(50..700)));
             runner.kill().unwrap();
             runner.wait().unwrap();
-            eventually("a killed run's processes are gone", || survivors(&sandbox).is_empty());
+            eventually("a killed run's processes are gone", || {
+                survivors(&sandbox).is_empty()
+            });
         }
         // A cell whose first two launches fail is given up, until it is retried.
         let outcomes = (0..4).map(|_| Outcome::of(&mut sandbox.command(next())));
@@ -69,7 +85,8 @@ fn twenty_runs_with_crashes_hangs_outages_and_kills_end_complete_and_leave_nothi
                 .iter()
                 .filter_map(|row| Some(row["value"].as_f64()? as usize)),
         );
-        let goes_well = |number: &usize| !matches!(script.as_bytes().get(number - 1), Some(b'c' | b'h'));
+        let goes_well =
+            |number: &usize| !matches!(script.as_bytes().get(number - 1), Some(b'c' | b'h'));
         let place = format!("seed {seed}: {script} gave {lines}");
         assert_eq!(
             (kept.len(), BTreeSet::from_iter(&kept).len()),
@@ -80,13 +97,18 @@ fn twenty_runs_with_crashes_hangs_outages_and_kills_end_complete_and_leave_nothi
         // A kill takes the launch that is under way with it. Witnesses beyond their rounds are not kept.
         let (good, bad): (Vec<usize>, Vec<usize>) = (1..=count(&sandbox)).partition(goes_well);
         let recorded = lines.len() - kept.len();
-        assert!(recorded + kills >= bad.len() && good.len() <= kept.len() + kills + recorded, "{place}");
+        assert!(
+            recorded + kills >= bad.len() && good.len() <= kept.len() + kills + recorded,
+            "{place}"
+        );
         assert_eq!(survivors(&sandbox), [""; 0], "{place}");
         (all_failures, all_kills) = (all_failures + recorded, all_kills + kills);
     }
     eprintln!("{all_failures} failures on record, and {all_kills} kills");
     eventually("the guards have cleared up", || {
-        !shared_memory().difference(&before).any(|name| name.to_string_lossy().starts_with("mpitrial-"))
+        !shared_memory()
+            .difference(&before)
+            .any(|name| name.to_string_lossy().starts_with("mpitrial-"))
     });
     assert_eq!(shared_memory().difference(&before).next(), None);
 }

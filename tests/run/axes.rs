@@ -18,20 +18,27 @@ after  = "echo -b >> hooks"
 fn each_before_is_undone_by_its_after_before_another_value_comes() {
     let sandbox = Sandbox::with_suite(HOOKS);
     sandbox.run("--rounds 4 --seed 1").exits(0);
-    let mut order: Vec<u64> =
-        launches(&sandbox).iter().map(|launch| launch["cell"].as_u64().unwrap()).collect();
+    let mut order: Vec<u64> = launches(&sandbox)
+        .iter()
+        .map(|launch| launch["cell"].as_u64().unwrap())
+        .collect();
     order.dedup();
     assert!(order.len() > 2);
     assert_eq!(
         sandbox.read("hooks"),
-        order.iter().map(|cell| ["+a\n-a\n", "+b\n-b\n"][*cell as usize]).collect::<String>()
+        order
+            .iter()
+            .map(|cell| ["+a\n-a\n", "+b\n-b\n"][*cell as usize])
+            .collect::<String>()
     );
 }
 
 #[test]
 fn in_blocks_each_value_comes_into_force_once() {
     let sandbox = Sandbox::with_suite(HOOKS);
-    sandbox.run("--rounds 3 --set measure.switch=blocks").exits(0);
+    sandbox
+        .run("--rounds 3 --set measure.switch=blocks")
+        .exits(0);
     assert_eq!(sandbox.read("hooks").lines().count(), 4);
     assert!(sandbox.read("out/report.md").contains("blocks"));
 }
@@ -44,9 +51,22 @@ fn a_failed_before_fails_its_cells_and_is_still_undone() {
         .exits(3)
         .says("exited with status 5: no such route");
     let points = sandbox.export("point");
-    assert!(select(&points, json!({ "axis.mode": "a" })).iter().all(|point| point["status"] == "failed"));
-    assert!(!select(&points, json!({ "axis.mode": "b", "status": "ok", "launches": 2 })).is_empty());
-    assert_eq!(sandbox.read("hooks").matches("-a").count(), sandbox.export("failure").len());
+    assert!(
+        select(&points, json!({ "axis.mode": "a" }))
+            .iter()
+            .all(|point| point["status"] == "failed")
+    );
+    assert!(
+        !select(
+            &points,
+            json!({ "axis.mode": "b", "status": "ok", "launches": 2 })
+        )
+        .is_empty()
+    );
+    assert_eq!(
+        sandbox.read("hooks").matches("-a").count(),
+        sandbox.export("failure").len()
+    );
 }
 
 #[test]
@@ -73,6 +93,10 @@ fn env_and_launcher_args_reach_the_ranks_of_their_own_mpi() {
     sandbox.run("--rounds 1").exits(0);
     let samples = sandbox.export("sample");
     for (mpi, value) in [("openmpi", 124.0), ("mpich", 135.0)] {
-        assert_eq!(select(&samples, json!({ "mpi": mpi, "value": value })).len(), 1, "{samples:?}");
+        assert_eq!(
+            select(&samples, json!({ "mpi": mpi, "value": value })).len(),
+            1,
+            "{samples:?}"
+        );
     }
 }

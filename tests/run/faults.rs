@@ -14,7 +14,10 @@ fn a_kernel_that_goes_wrong_fails_only_its_own_cell() {
         sandbox.run("--rounds 2").exits(3);
         let points = sandbox.export("point");
         let point = |fault, size| only(&points, json!({ "params.fault": fault, "size": size }));
-        assert_eq!((&point("none", 64)["status"], &point("none", 64)["launches"]), (&json!("ok"), &json!(2)));
+        assert_eq!(
+            (&point("none", 64)["status"], &point("none", 64)["launches"]),
+            (&json!("ok"), &json!(2))
+        );
         for (fault, cause) in [
             ("crash", "signal 11"),
             ("exit", "before the work was done"),
@@ -22,13 +25,26 @@ fn a_kernel_that_goes_wrong_fails_only_its_own_cell() {
             ("hang", "timed out"),
         ] {
             let failed = point(fault, 64);
-            assert!(failed["status"] == "failed" && failed["median"].is_null(), "{mpi}: {failed}");
-            assert!(failed["reason"].as_str().unwrap().contains(cause), "{mpi}: {failed}");
+            assert!(
+                failed["status"] == "failed" && failed["median"].is_null(),
+                "{mpi}: {failed}"
+            );
+            assert!(
+                failed["reason"].as_str().unwrap().contains(cause),
+                "{mpi}: {failed}"
+            );
         }
         let values = sandbox.export("launch");
         let before_the_hang = select(&values, json!({ "params.fault": "hang", "size": 8 }));
-        assert!(before_the_hang[0]["value"].is_f64(), "the sizes before a fault are kept");
-        assert_eq!(launches(&sandbox).len(), 9, "two launches each, but one with wrong data");
+        assert!(
+            before_the_hang[0]["value"].is_f64(),
+            "the sizes before a fault are kept"
+        );
+        assert_eq!(
+            launches(&sandbox).len(),
+            9,
+            "two launches each, but one with wrong data"
+        );
     }
 }
 
@@ -37,10 +53,16 @@ fn another_mpis_launcher_is_a_failure_and_not_a_result() {
     let sandbox = Sandbox::with_suite(
         "matrix = { kernel = 'barrier', ranks = 2, mpi = 'crossed' }\nmpi.crossed = { mpicc = 'mpicc.mpich', mpiexec = './launcher' }",
     );
-    sandbox.script("launcher", "exec mpiexec.openmpi --allow-run-as-root --oversubscribe \"$@\"");
+    sandbox.script(
+        "launcher",
+        "exec mpiexec.openmpi --allow-run-as-root --oversubscribe \"$@\"",
+    );
     sandbox.run("--rounds 1").exits(3).says("another MPI");
     assert!(
-        sandbox.export("point").iter().all(|point| point["status"] == "failed" && point["median"].is_null())
+        sandbox
+            .export("point")
+            .iter()
+            .all(|point| point["status"] == "failed" && point["median"].is_null())
     );
 }
 
@@ -49,16 +71,24 @@ fn a_launcher_that_exits_0_without_doing_anything_is_a_failure() {
     let sandbox = Sandbox::with_suite(
         "matrix = { kernel = 'barrier', mpi = 'idle' }\nmpi.idle = { mpicc = 'mpicc.mpich', mpiexec = 'true' }",
     );
-    sandbox.run("").exits(3).says("exited with status 0 before MPI had started");
+    sandbox
+        .run("")
+        .exits(3)
+        .says("exited with status 0 before MPI had started");
 }
 
 #[test]
 fn a_hang_in_finalize_costs_a_short_grace_and_no_result() {
-    let matrix = "kernel = 'barrier'\nmpi = 'mpich'\ntransport = 'tcp'\nranks = 3\nmeasure.timeout = '1h'";
+    let matrix =
+        "kernel = 'barrier'\nmpi = 'mpich'\ntransport = 'tcp'\nranks = 3\nmeasure.timeout = '1h'";
     let sandbox = Sandbox::with_suite(&format!("[matrix]\n{matrix}"));
     sandbox.run("--rounds 2").exits(0);
     assert_eq!(
-        select(&sandbox.export("point"), json!({ "status": "ok", "launches": 2, "metric": "time" })).len(),
+        select(
+            &sandbox.export("point"),
+            json!({ "status": "ok", "launches": 2, "metric": "time" })
+        )
+        .len(),
         1
     );
 

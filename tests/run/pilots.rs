@@ -7,12 +7,26 @@ use crate::support::{Sandbox, checkout};
 fn compared_cells_share_one_calibration_and_a_suite_can_pin_it() {
     let suite = "matrix = { kernel = 'spin', mpi = 'mpich', ranks = [1, 2], params.work = '1ms' }";
     let sandbox = Sandbox::with_suite(suite);
-    assert_eq!(sandbox.run("--rounds 1").exits(0).stderr.matches("calibrated").count(), 1);
+    assert_eq!(
+        sandbox
+            .run("--rounds 1")
+            .exits(0)
+            .stderr
+            .matches("calibrated")
+            .count(),
+        1
+    );
     let cells = &header(&sandbox)["cells"];
     assert!(cells[0]["work"].is_u64() && cells[0]["work"] == cells[1]["work"]);
 
     let sandbox = Sandbox::with_suite(suite);
-    assert!(!sandbox.run("--rounds 1 --set measure.work=12345").exits(0).stderr.contains("calibrated"));
+    assert!(
+        !sandbox
+            .run("--rounds 1 --set measure.work=12345")
+            .exits(0)
+            .stderr
+            .contains("calibrated")
+    );
     assert_eq!(header(&sandbox)["cells"][1]["work"], 12345);
 }
 

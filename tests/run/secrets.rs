@@ -15,7 +15,10 @@ const PLANTED: [(&str, &str); 5] = [
     ("LICENSE_KEY", "Zq9-1111-2222-3333-4444-Zq9"),
     ("SHORT_PASSWORD", "Zq9x"),
     ("PLAIN_NAME", "Zq9-comes-by-a-plain-name"),
-    ("PRIVATE_KEY", "Zq9FirstLineOfTheKey0\nZq9SecondLineOfTheKey1"),
+    (
+        "PRIVATE_KEY",
+        "Zq9FirstLineOfTheKey0\nZq9SecondLineOfTheKey1",
+    ),
 ];
 
 /// Notes its arguments in a folder that is not searched, and prints its secrets in many ways.
@@ -56,9 +59,19 @@ fn planted(suite: &str) -> Sandbox {
 #[track_caller]
 fn with_secrets(sandbox: &Sandbox, args: &str) -> Outcome {
     let mut command = sandbox.command(args);
-    command.env("PATH", format!("{}:{}", sandbox.path("given").display(), std::env::var("PATH").unwrap()));
+    command.env(
+        "PATH",
+        format!(
+            "{}:{}",
+            sandbox.path("given").display(),
+            std::env::var("PATH").unwrap()
+        ),
+    );
     let outcome = Outcome::of(command.envs(PLANTED));
-    assert!(!outcome.stdout.contains(MARK) && !outcome.stderr.contains(MARK), "{args}: {outcome:#?}");
+    assert!(
+        !outcome.stdout.contains(MARK) && !outcome.stderr.contains(MARK),
+        "{args}: {outcome:#?}"
+    );
     outcome
 }
 
@@ -71,25 +84,43 @@ fn assert_clean(path: &Path) {
         return;
     }
     let text = String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned();
-    assert_eq!(text.lines().find(|line| line.contains(MARK)), None, "{}", path.display());
+    assert_eq!(
+        text.lines().find(|line| line.contains(MARK)),
+        None,
+        "{}",
+        path.display()
+    );
 }
 
 /// What `good` must be given in each launch.
 fn real_values() -> String {
-    format!("ok|--token={}|Zq9x|Zq9-comes-by-a-plain-name|Zq9-typed-in-the-suite|", PLANTED[0].1)
+    format!(
+        "ok|--token={}|Zq9x|Zq9-comes-by-a-plain-name|Zq9-typed-in-the-suite|",
+        PLANTED[0].1
+    )
 }
 
 fn launches_given(sandbox: &Sandbox, values: &str) -> usize {
-    sandbox.read("given/got").lines().filter(|line| *line == values).count()
+    sandbox
+        .read("given/got")
+        .lines()
+        .filter(|line| *line == values)
+        .count()
 }
 
 #[test]
 fn no_file_and_no_stream_has_a_secret_and_the_program_gets_them_all() {
     let sandbox = planted(SUITE);
-    with_secrets(&sandbox, "plan suite.toml").exits(0).says("--token='\"$ARG_TOKEN\"'");
-    with_secrets(&sandbox, "plan suite.toml --format json").exits(0).rows();
+    with_secrets(&sandbox, "plan suite.toml")
+        .exits(0)
+        .says("--token='\"$ARG_TOKEN\"'");
+    with_secrets(&sandbox, "plan suite.toml --format json")
+        .exits(0)
+        .rows();
     let label = format!("--label licence={}", PLANTED[1].1);
-    with_secrets(&sandbox, &format!("run suite.toml --out out {label}")).exits(3).says("failed: bad");
+    with_secrets(&sandbox, &format!("run suite.toml --out out {label}"))
+        .exits(3)
+        .says("failed: bad");
     // A failure of `bad` may be followed by a launch of `good` that only tests the machine.
     let before = launches_given(&sandbox, &real_values());
     assert!(before >= 2);
@@ -99,38 +130,71 @@ fn no_file_and_no_stream_has_a_secret_and_the_program_gets_them_all() {
     // These commands do not know the secrets, and so can only show what was stored.
     sandbox.mpitrial("baseline out --out baseline").exits(0);
     sandbox.mpitrial("report out --out out/report.txt").exits(0);
-    assert_eq!(only(&sandbox.export("point"), json!({"kernel": "good", "metric": "time"}))["median"], 1.5);
+    assert_eq!(
+        only(
+            &sandbox.export("point"),
+            json!({"kernel": "good", "metric": "time"})
+        )["median"],
+        1.5
+    );
     assert_clean(&sandbox.path("out"));
     assert_clean(&sandbox.path("baseline"));
-    assert!(sandbox.read("out/logs/axes.log").contains("hook: [secret:LICENSE_KEY] [secret:SHORT_PASSWORD]"));
+    assert!(
+        sandbox
+            .read("out/logs/axes.log")
+            .contains("hook: [secret:LICENSE_KEY] [secret:SHORT_PASSWORD]")
+    );
 }
 
 #[test]
 fn a_failed_build_a_failed_hook_and_a_mistake_show_no_secret() {
     let sandbox = planted(&SUITE.replace("touch {out}", "exit 1; touch {out}"));
-    let outcome = with_secrets(&sandbox, "run suite.toml --out out").exits(2).says("[secret:LICENSE_KEY]");
-    let log = outcome.stderr.split_whitespace().find(|word| word.ends_with(".log")).unwrap();
+    let outcome = with_secrets(&sandbox, "run suite.toml --out out")
+        .exits(2)
+        .says("[secret:LICENSE_KEY]");
+    let log = outcome
+        .stderr
+        .split_whitespace()
+        .find(|word| word.ends_with(".log"))
+        .unwrap();
     assert_clean(Path::new(log));
 
     sandbox.write("suite.toml", SUITE.replace("echo \"hook", "! echo \"hook"));
-    with_secrets(&sandbox, "run suite.toml --out out").exits(3).says("hook: [secret:LICENSE_KEY]");
+    with_secrets(&sandbox, "run suite.toml --out out")
+        .exits(3)
+        .says("hook: [secret:LICENSE_KEY]");
     assert_clean(&sandbox.path("out"));
 
     let key = PLANTED[1].1;
-    with_secrets(&sandbox, &format!("run suite.toml --rounds {key}")).exits(2).says("[secret:LICENSE_KEY]");
+    with_secrets(&sandbox, &format!("run suite.toml --rounds {key}"))
+        .exits(2)
+        .says("[secret:LICENSE_KEY]");
     with_secrets(&sandbox, &format!("plan suite.toml --set kernel={key}")).exits(2);
-    with_secrets(&sandbox, "plan suite.toml --set 'mpi.mpich.mpiexec=\"./${SHORT_PASSWORD}\"'").exits(2);
+    with_secrets(
+        &sandbox,
+        "plan suite.toml --set 'mpi.mpich.mpiexec=\"./${SHORT_PASSWORD}\"'",
+    )
+    .exits(2);
 }
 
 #[test]
 fn a_secret_that_the_shell_has_put_on_the_command_line_comes_back_for_a_resume() {
     let sandbox = planted("");
     let token = shlex::try_quote(PLANTED[0].1).unwrap();
-    with_secrets(&sandbox, &format!("run --out out -n 1 --set mpi=mpich --rounds 1 -- given/app ok {token}"))
-        .exits(0);
-    sandbox.mpitrial("run --resume out --rounds 2").exits(2).says("set the environment variable ARG_TOKEN");
+    with_secrets(
+        &sandbox,
+        &format!("run --out out -n 1 --set mpi=mpich --rounds 1 -- given/app ok {token}"),
+    )
+    .exits(0);
+    sandbox
+        .mpitrial("run --resume out --rounds 2")
+        .exits(2)
+        .says("set the environment variable ARG_TOKEN");
     with_secrets(&sandbox, "run --resume out --rounds 2").exits(0);
-    assert_eq!(launches_given(&sandbox, &format!("ok|{}|||", PLANTED[0].1)), 2);
+    assert_eq!(
+        launches_given(&sandbox, &format!("ok|{}|||", PLANTED[0].1)),
+        2
+    );
     assert_clean(&sandbox.path("out"));
 }
 
@@ -143,9 +207,17 @@ fn a_submitted_job_gets_the_secrets_that_its_files_lack() {
         "for script; do :; done; rm suite.toml; sh \"$script\" >job.out 2>&1; echo 7",
     );
     let label = format!("--label licence={}", PLANTED[1].1);
-    with_secrets(&sandbox, &format!("run suite.toml --out out --where kernel=good --submit slurm {label}"))
-        .exits(0);
-    assert_eq!(launches_given(&sandbox, &real_values()), 2, "{}", sandbox.read("job.out"));
+    with_secrets(
+        &sandbox,
+        &format!("run suite.toml --out out --where kernel=good --submit slurm {label}"),
+    )
+    .exits(0);
+    assert_eq!(
+        launches_given(&sandbox, &real_values()),
+        2,
+        "{}",
+        sandbox.read("job.out")
+    );
     assert_clean(&sandbox.path("out"));
     assert_clean(&sandbox.path("job.out"));
 }
@@ -159,15 +231,29 @@ fn a_secret_that_is_a_number_or_a_word_of_ours_changes_no_result() {
     sandbox.script("app", "echo \"time: $2\"; echo \"$*\" >got");
     let values = ["1", "123456", "samples", "mpich", "unchecked", "\":"];
     let names = ["A_KEY", "B_KEY", "C_KEY", "D_KEY", "E_KEY", "F_KEY"];
-    let run = |args: &str| Outcome::of(sandbox.command(args).envs(names.into_iter().zip(values))).exits(0);
+    let run = |args: &str| {
+        Outcome::of(sandbox.command(args).envs(names.into_iter().zip(values))).exits(0)
+    };
     run("run suite.toml --out out --rounds 1");
     run("run --resume out --rounds 2");
     assert_eq!(sandbox.read("got").trim(), values.join(" "));
     let rows = run("export out --format json").rows();
-    assert_eq!(only(&rows, json!({"mpi": "mpich", "ranks": 1, "metric": "time"}))["median"], 123456.0);
-    assert_eq!(sandbox.read("out/logs/cell0-round1.log"), "time: [secret:B_KEY]");
+    assert_eq!(
+        only(&rows, json!({"mpi": "mpich", "ranks": 1, "metric": "time"}))["median"],
+        123456.0
+    );
+    assert_eq!(
+        sandbox.read("out/logs/cell0-round1.log"),
+        "time: [secret:B_KEY]"
+    );
     let plan = run("plan suite.toml").says("\"ranks\":1");
-    assert!(names.iter().all(|name| plan.stdout.contains(&format!("\"${name}\""))), "{}", plan.stdout);
+    assert!(
+        names
+            .iter()
+            .all(|name| plan.stdout.contains(&format!("\"${name}\""))),
+        "{}",
+        plan.stdout
+    );
 }
 
 #[test]
@@ -175,12 +261,16 @@ fn a_run_that_was_stored_with_a_secret_passes_it_on_to_nothing() {
     let sandbox = planted(&SUITE.replace("Zq9-typed-in-the-suite", "x"));
     let secret = "Zq9-not-yet-known-as-one";
     Outcome::of(sandbox.command("run suite.toml --out out").envs(PLANTED)).exits(3);
-    let launches = sandbox.read("out/launches.jsonl").replace("[secret:LICENSE_KEY]", secret);
+    let launches = sandbox
+        .read("out/launches.jsonl")
+        .replace("[secret:LICENSE_KEY]", secret);
     assert!(launches.contains(secret));
     sandbox.write("out/launches.jsonl", launches);
-    for args in
-        ["baseline out --out new/baseline", "report out --out new/report.md", "export out --level failure"]
-    {
+    for args in [
+        "baseline out --out new/baseline",
+        "report out --out new/report.md",
+        "export out --level failure",
+    ] {
         let outcome = Outcome::of(sandbox.command(args).env("OLD_TOKEN", secret)).exits(0);
         assert!(!outcome.stdout.contains(MARK), "{args}");
     }
@@ -192,23 +282,35 @@ fn quotes_that_an_env_file_has_left_around_a_secret_break_no_json() {
     let sandbox = Sandbox::with_suite(
         "matrix = { kernel = 'app', mpi = 'mpich', ranks = 1 }\nplugin.app.command = ['true']",
     );
-    let mut run = sandbox.command("run suite.toml --out out --rounds 1 --label key=Zq9-between-quotes");
+    let mut run =
+        sandbox.command("run suite.toml --out out --rounds 1 --label key=Zq9-between-quotes");
     Outcome::of(run.env("QUOTED_KEY", "\"Zq9-between-quotes\"")).exits(0);
-    assert_eq!(sandbox.export("point")[0]["label.key"], "[secret:QUOTED_KEY]");
+    assert_eq!(
+        sandbox.export("point")[0]["label.key"],
+        "[secret:QUOTED_KEY]"
+    );
 }
 
 #[test]
 fn a_flood_is_not_cut_in_the_middle_of_a_secret() {
-    let sandbox =
-        planted("matrix = { kernel = 'app', mpi = 'mpich', ranks = 1 }\nplugin.app.command = ['./flood']");
+    let sandbox = planted(
+        "matrix = { kernel = 'app', mpi = 'mpich', ranks = 1 }\nplugin.app.command = ['./flood']",
+    );
     // The log keeps 64 KiB of each end, which here is 4 characters of the secret.
     let filler = "head -c 65531 /dev/zero | tr '\\0' .; echo";
     sandbox.script(
         "flood",
-        &format!("{filler}; echo $LICENSE_KEY; echo $LICENSE_KEY; {}", filler.replace("31", "30")),
+        &format!(
+            "{filler}; echo $LICENSE_KEY; echo $LICENSE_KEY; {}",
+            filler.replace("31", "30")
+        ),
     );
     with_secrets(&sandbox, "run suite.toml --out out --rounds 1").exits(0);
-    assert!(sandbox.read("out/logs/cell0-round1.log").contains("bytes left out"));
+    assert!(
+        sandbox
+            .read("out/logs/cell0-round1.log")
+            .contains("bytes left out")
+    );
     assert_clean(&sandbox.path("out"));
 }
 
@@ -217,9 +319,15 @@ fn a_suite_that_was_copied_from_a_report_gives_its_program_the_secret_and_never_
     let sandbox = planted(
         "matrix = { kernel = 'app', mpi = 'mpich', ranks = 1 }\nplugin.app.command = ['given/app', 'ok', '[secret:LICENSE_KEY]']",
     );
-    sandbox.run("--rounds 1").exits(2).says("set the environment variable LICENSE_KEY");
+    sandbox
+        .run("--rounds 1")
+        .exits(2)
+        .says("set the environment variable LICENSE_KEY");
     with_secrets(&sandbox, "run suite.toml --out out --rounds 1").exits(0);
-    assert_eq!(launches_given(&sandbox, &format!("ok|{}|||", PLANTED[1].1)), 1);
+    assert_eq!(
+        launches_given(&sandbox, &format!("ok|{}|||", PLANTED[1].1)),
+        1
+    );
 }
 
 #[test]
@@ -238,6 +346,9 @@ fn a_secret_that_is_typed_anywhere_in_the_suite_is_masked_and_comes_back_for_a_r
     assert_eq!(launches_given(&sandbox, values), 2);
     assert_clean(&sandbox.path("out"));
 
-    sandbox.write("suite.toml", "[launch.env]\nDB_PASSWORD = 'Zq9-before-a-typo' oops");
+    sandbox.write(
+        "suite.toml",
+        "[launch.env]\nDB_PASSWORD = 'Zq9-before-a-typo' oops",
+    );
     with_secrets(&sandbox, "plan suite.toml").exits(2);
 }

@@ -57,11 +57,17 @@ pub const MVAPICH_2: FakeMpi = FakeMpi {
 impl FakeMpi {
     /// Writes `bin/mpicc`, `bin/mpiexec`, `include/mpi.h` and a shared library into a folder of the sandbox.
     pub fn install(&self, sandbox: &Sandbox, folder: &str) {
-        let FakeMpi { macros, soname, version } = self;
+        let FakeMpi {
+            macros,
+            soname,
+            version,
+        } = self;
         sandbox.write(&format!("{folder}/include/mpi.h"), format!("{macros}\n"));
         let root = sandbox.path(folder).display().to_string();
-        sandbox
-            .script(&format!("{folder}/bin/mpicc"), &format!("echo cc -I{root}/include -L{root}/lib -lmpi"));
+        sandbox.script(
+            &format!("{folder}/bin/mpicc"),
+            &format!("echo cc -I{root}/include -L{root}/lib -lmpi"),
+        );
         sandbox.script(&format!("{folder}/bin/mpiexec"), "exit 1");
         let source = sandbox.write(
             &format!("{folder}/lib/mpi.c"),
@@ -74,7 +80,13 @@ impl FakeMpi {
             ),
         );
         let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", "-nostdlib", &format!("-Wl,-soname,{soname}"), "-o"]);
+        cc.args([
+            "-shared",
+            "-fPIC",
+            "-nostdlib",
+            &format!("-Wl,-soname,{soname}"),
+            "-o",
+        ]);
         Outcome::of(cc.arg(source.with_file_name(soname)).arg(&source)).exits(0);
         std::os::unix::fs::symlink(soname, source.with_file_name("libmpi.so")).unwrap();
     }

@@ -62,7 +62,9 @@ impl Sandbox {
     /// `mpitrial` with these arguments, which are split as a shell would.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mpitrial"));
-        command.args(shlex::split(args).unwrap()).current_dir(self.0.path());
+        command
+            .args(shlex::split(args).unwrap())
+            .current_dir(self.0.path());
         command.env("MPITRIAL_CACHE", cache()).stdin(Stdio::null());
         command
     }
@@ -75,8 +77,14 @@ impl Sandbox {
     pub fn shell(&self, script: &str) -> Outcome {
         let folder = Path::new(env!("CARGO_BIN_EXE_mpitrial")).parent().unwrap();
         let mut command = Command::new("bash");
-        command.args(["-euo", "pipefail", "-c", script]).current_dir(self.0.path()).stdin(Stdio::null());
-        command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        command
+            .args(["-euo", "pipefail", "-c", script])
+            .current_dir(self.0.path())
+            .stdin(Stdio::null());
+        command.env(
+            "PATH",
+            format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()),
+        );
         Outcome::of(command.env("MPITRIAL_CACHE", cache()))
     }
 
@@ -87,7 +95,9 @@ impl Sandbox {
 
     /// The exported rows of the run in `out`.
     pub fn export(&self, level: &str) -> Vec<Json> {
-        self.mpitrial(&format!("export out --format json --level {level}")).exits(0).rows()
+        self.mpitrial(&format!("export out --format json --level {level}"))
+            .exits(0)
+            .rows()
     }
 }
 
@@ -101,13 +111,20 @@ pub struct Outcome {
 impl From<Output> for Outcome {
     fn from(output: Output) -> Outcome {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Outcome { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Outcome {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
 impl Outcome {
     pub fn of(command: &mut Command) -> Outcome {
-        command.output().unwrap_or_else(|error| panic!("{command:?}: {error}")).into()
+        command
+            .output()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"))
+            .into()
     }
 
     #[track_caller]
@@ -130,14 +147,17 @@ impl Outcome {
 
     #[track_caller]
     pub fn rows(&self) -> Vec<Json> {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in\n{}", self.stdout))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error} in\n{}", self.stdout))
     }
 }
 
 /// The rows that have all the fields of the object `like`.
 pub fn select(rows: &[Json], like: Json) -> Vec<&Json> {
     let fields = like.as_object().unwrap();
-    rows.iter().filter(|row| fields.iter().all(|(key, value)| row[key] == *value)).collect()
+    rows.iter()
+        .filter(|row| fields.iter().all(|(key, value)| row[key] == *value))
+        .collect()
 }
 
 /// The only row that has all the fields of the object `like`.

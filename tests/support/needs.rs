@@ -19,7 +19,10 @@ static NOT_RUN: Mutex<BTreeMap<String, BTreeSet<String>>> = Mutex::new(BTreeMap:
 #[track_caller]
 pub fn that<T>(what: &str, found: Option<T>) -> Option<T> {
     let is_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
-    assert!(found.is_some() || !is_ci, "CI is set, and this test needs {what}");
+    assert!(
+        found.is_some() || !is_ci,
+        "CI is set, and this test needs {what}"
+    );
     optional(what, found)
 }
 
@@ -30,7 +33,12 @@ pub fn optional<T>(what: &str, found: Option<T>) -> Option<T> {
         // SAFETY: `list` is a plain function that lives as long as the program.
         LIST_AT_EXIT.call_once(|| _ = unsafe { libc::atexit(list) });
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        NOT_RUN.lock().unwrap().entry(what.to_owned()).or_default().insert(test);
+        NOT_RUN
+            .lock()
+            .unwrap()
+            .entry(what.to_owned())
+            .or_default()
+            .insert(test);
         // The harness captures `eprint!`, but not this.
         let _ = write!(std::io::stderr(), "(not run: needs {what}) ");
     }
@@ -40,14 +48,22 @@ pub fn optional<T>(what: &str, found: Option<T>) -> Option<T> {
 extern "C" fn list() {
     for (what, tests) in NOT_RUN.lock().unwrap().iter() {
         let names: String = tests.iter().map(|test| format!("    {test}\n")).collect();
-        let _ = writeln!(std::io::stderr(), "counted as passed, but NOT RUN for lack of {what}:\n{names}");
+        let _ = writeln!(
+            std::io::stderr(),
+            "counted as passed, but NOT RUN for lack of {what}:\n{names}"
+        );
     }
 }
 
 /// A program on `PATH`, or where daemons are kept.
 #[track_caller]
 pub fn tool(name: &str) -> Option<PathBuf> {
-    that(name, which::which(name).or_else(|_| which::which(format!("/usr/sbin/{name}"))).ok())
+    that(
+        name,
+        which::which(name)
+            .or_else(|_| which::which(format!("/usr/sbin/{name}")))
+            .ok(),
+    )
 }
 
 /// The first CPU of each of two cores.
@@ -61,22 +77,35 @@ pub fn two_cores() -> Option<[u32; 2]> {
 /// The right to run `unshare` with these options.
 #[track_caller]
 pub fn namespaces(options: &str) -> Option<()> {
-    let tried = std::process::Command::new("unshare").args(options.split(' ')).arg("true").output();
+    let tried = std::process::Command::new("unshare")
+        .args(options.split(' '))
+        .arg("true")
+        .output();
     let what = format!("root, or another way to `unshare {options}`");
-    that(&what, tried.is_ok_and(|output| output.status.success()).then_some(()))
+    that(
+        &what,
+        tried
+            .is_ok_and(|output| output.status.success())
+            .then_some(()),
+    )
 }
 
 /// The prefix of `openmpi5`, `mpich5`, `mvapich` or `intel`.
 #[track_caller]
 pub fn mpi(name: &str) -> Option<PathBuf> {
-    let root = std::env::var_os("MPITRIAL_TEST_MPIS").unwrap_or("/var/tmp/mpitrial-test-mpis".into());
-    that("the MPIs of .ci/install-mpis", PathBuf::from(root).join(name).canonicalize().ok())
+    let root =
+        std::env::var_os("MPITRIAL_TEST_MPIS").unwrap_or("/var/tmp/mpitrial-test-mpis".into());
+    that(
+        "the MPIs of .ci/install-mpis",
+        PathBuf::from(root).join(name).canonicalize().ok(),
+    )
 }
 
 /// The folder in which Grid Engine and OpenSSH's server are unpacked.
 #[track_caller]
 pub fn daemons() -> Option<PathBuf> {
-    let root = std::env::var_os("MPITRIAL_TEST_DAEMONS").unwrap_or("/var/tmp/mpitrial-test-daemons".into());
+    let root = std::env::var_os("MPITRIAL_TEST_DAEMONS")
+        .unwrap_or("/var/tmp/mpitrial-test-daemons".into());
     that(
         "the daemons of .ci/install-daemons",
         Some(PathBuf::from(root)).filter(|root| root.join(".unpacked").exists()),

@@ -9,10 +9,17 @@ use super::*;
 const DELAY: f64 = 1e-3;
 const TOLERANCE: f64 = 0.15;
 
-const ROOTED: [&str; 8] =
-    ["bcast", "scatter", "scatterv", "gather", "gatherv", "reduce", "ibcast", "ireduce"];
-const ONE_SIDED: [&str; 6] =
-    ["put", "get", "accumulate", "get-accumulate", "fetch-and-op", "compare-and-swap"];
+const ROOTED: [&str; 8] = [
+    "bcast", "scatter", "scatterv", "gather", "gatherv", "reduce", "ibcast", "ireduce",
+];
+const ONE_SIDED: [&str; 6] = [
+    "put",
+    "get",
+    "accumulate",
+    "get-accumulate",
+    "fetch-and-op",
+    "compare-and-swap",
+];
 
 fn delayed(hosts: usize) -> Option<Network> {
     let network = Network::new(hosts)?;
@@ -24,7 +31,9 @@ fn delayed(hosts: usize) -> Option<Network> {
 fn truth(kernel: &str) -> (&'static str, f64, f64) {
     match kernel {
         "links" => ("latency", 1.0, 1.0),
-        "isend" | "ibarrier" | "ibcast" | "iallgather" | "ialltoall" | "ireduce" => ("pure", 1.0, 1.0),
+        "isend" | "ibarrier" | "ibcast" | "iallgather" | "ialltoall" | "ireduce" => {
+            ("pure", 1.0, 1.0)
+        }
         // A library may reduce and then broadcast.
         "iallreduce" => ("pure", 1.0, 2.0),
         "reduce-scatter" => ("time", 1.0, 2.0),
@@ -45,8 +54,8 @@ fn kernels_with_traffic(mpi: &str) -> Vec<&'static str> {
     let mut names = Vec::new();
     for kernel in CATALOG.iter().flat_map(|plugin| &plugin.kernels) {
         // Debian's Open MPI has no windows over TCP. The farm has a test of its own.
-        let is_left_out =
-            (mpi == "openmpi" && kernel.traffic == TrafficKind::OneSided) || kernel.name == "task-farm";
+        let is_left_out = (mpi == "openmpi" && kernel.traffic == TrafficKind::OneSided)
+            || kernel.name == "task-farm";
         if kernel.traffic != TrafficKind::None && !is_left_out {
             names.push(kernel.name.as_str());
         }
@@ -55,9 +64,16 @@ fn kernels_with_traffic(mpi: &str) -> Vec<&'static str> {
 }
 
 fn pingpong_time(run: &Run) -> f64 {
-    let launch = run.launches.iter().find(|launch| key(run, launch, "kernel") == "pingpong").unwrap();
+    let launch = run
+        .launches
+        .iter()
+        .find(|launch| key(run, launch, "kernel") == "pingpong")
+        .unwrap();
     let time = median(&sorted_samples(launch, "time"));
-    assert!((DELAY..1.5 * DELAY).contains(&time), "pingpong took {time} s");
+    assert!(
+        (DELAY..1.5 * DELAY).contains(&time),
+        "pingpong took {time} s"
+    );
     time
 }
 
@@ -112,10 +128,15 @@ fn a_reduce_takes_one_message_by_default_and_a_barrier_start_is_a_finding() {
             with_barrier.push(launch.cell);
         } else {
             let samples = sorted_samples(launch, "time");
-            assert!(median(&samples) > 0.85 * DELAY && samples[0] < 1.5 * DELAY, "{samples:?}");
+            assert!(
+                median(&samples) > 0.85 * DELAY && samples[0] < 1.5 * DELAY,
+                "{samples:?}"
+            );
         }
     }
-    let finding = findings::of(&run).into_iter().find(|finding| finding.kind == Kind::BarrierSkew);
+    let finding = findings::of(&run)
+        .into_iter()
+        .find(|finding| finding.kind == Kind::BarrierSkew);
     assert_eq!(finding.unwrap().cells, with_barrier);
 }
 

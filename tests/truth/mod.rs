@@ -22,12 +22,17 @@ struct Network {
 impl Network {
     fn new(hosts: usize) -> Option<Network> {
         needs::two_cores()?;
-        Some(Network { cluster: Cluster::of(hosts, 600)?, hosts })
+        Some(Network {
+            cluster: Cluster::of(hosts, 600)?,
+            hosts,
+        })
     }
 
     /// Launches each cell of the matrices once.
     fn run(&self, mpi: &str, matrices: &str) -> Run {
-        let names: Vec<String> = (1..=self.hosts).map(|number| format!("n{number}")).collect();
+        let names: Vec<String> = (1..=self.hosts)
+            .map(|number| format!("n{number}"))
+            .collect();
         let suite = format!(
             "[launch]\nagent = 'rig/agent'\nhosts = '{}'\n\
              [measure]\nrounds = 1\nevidence = false\n\
@@ -36,21 +41,33 @@ impl Network {
             self.hosts
         );
         self.cluster.sandbox.write("suite.toml", suite);
-        self.cluster.shell("rm -rf out && mpitrial run suite.toml --out out").exits(0);
+        self.cluster
+            .shell("rm -rf out && mpitrial run suite.toml --out out")
+            .exits(0);
         Run::open(&self.cluster.sandbox.path("out")).unwrap()
     }
 }
 
 /// A key of the launch's cell, as text. It is empty if the cell has no such key.
 fn key(run: &Run, launch: &Launch, name: &str) -> String {
-    run.header.cells[launch.cell].keys.get(name).map(Value::to_string).unwrap_or_default()
+    run.header.cells[launch.cell]
+        .keys
+        .get(name)
+        .map(Value::to_string)
+        .unwrap_or_default()
 }
 
 /// The samples of a metric at the launch's first size, in ascending order.
 #[track_caller]
 fn sorted_samples(launch: &Launch, metric: &str) -> Vec<f64> {
-    let series = launch.sizes[0].series.iter().find(|series| series.metric == metric);
-    let mut samples = series.unwrap_or_else(|| panic!("no {metric} in {launch:#?}")).samples.clone();
+    let series = launch.sizes[0]
+        .series
+        .iter()
+        .find(|series| series.metric == metric);
+    let mut samples = series
+        .unwrap_or_else(|| panic!("no {metric} in {launch:#?}"))
+        .samples
+        .clone();
     samples.sort_by(f64::total_cmp);
     samples
 }

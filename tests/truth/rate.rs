@@ -10,22 +10,69 @@ const PAYLOAD_SHARE: f64 = 1448.0 / 1514.0;
 /// Kernels on 2 ranks, with their metric, and the fewest and the most messages of the size that cross a link one
 /// after the other in that time.
 const TRUTHS: [(&[&str], &str, f64, f64); 6] = [
-    (&["pingpong", "bandwidth", "bcast", "scatter", "scatterv", "gather", "gatherv"], "time", 1.0, 1.0),
+    (
+        &[
+            "pingpong",
+            "bandwidth",
+            "bcast",
+            "scatter",
+            "scatterv",
+            "gather",
+            "gatherv",
+        ],
+        "time",
+        1.0,
+        1.0,
+    ),
     (&["isend", "ibcast"], "pure", 1.0, 1.0),
     // The two directions of an exchange may take turns, and a sum may be split and then collected.
-    (&["bibandwidth", "message-rate", "all-pairs", "sendrecv", "bisection"], "time", 1.0, 2.0),
-    (&["allgather", "allgatherv", "alltoall", "alltoallv", "allreduce", "reduce", "scan"], "time", 1.0, 2.0),
-    (&["iallgather", "ialltoall", "iallreduce", "ireduce"], "pure", 1.0, 2.0),
+    (
+        &[
+            "bibandwidth",
+            "message-rate",
+            "all-pairs",
+            "sendrecv",
+            "bisection",
+        ],
+        "time",
+        1.0,
+        2.0,
+    ),
+    (
+        &[
+            "allgather",
+            "allgatherv",
+            "alltoall",
+            "alltoallv",
+            "allreduce",
+            "reduce",
+            "scan",
+        ],
+        "time",
+        1.0,
+        2.0,
+    ),
+    (
+        &["iallgather", "ialltoall", "iallreduce", "ireduce"],
+        "pure",
+        1.0,
+        2.0,
+    ),
     // Both neighbours in a ring of two are the same rank.
     (&["halo"], "time", 2.0, 4.0),
 ];
 
 fn every_kernel_takes_what_its_bytes_must(mpi: &str, further: &[(&[&str], &str, f64, f64)]) {
-    let Some(network) = Network::new(2) else { return };
+    let Some(network) = Network::new(2) else {
+        return;
+    };
     // The bucket is small, so that no message passes in one burst.
     let bucket = format!("root tbf rate {MEGABITS}mbit burst 8kb latency 400ms");
     for host in ["n1", "n2"] {
-        network.cluster.shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}")).exits(0);
+        network
+            .cluster
+            .shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}"))
+            .exits(0);
     }
     let truths = [&TRUTHS[..], further].concat();
     let kernels: Vec<&str> = truths.iter().flat_map(|truth| truth.0).copied().collect();
@@ -39,8 +86,10 @@ fn every_kernel_takes_what_its_bytes_must(mpi: &str, further: &[(&[&str], &str, 
     let mut misses = Misses::default();
     for launch in &run.launches {
         let kernel = key(&run, launch, "kernel");
-        let &(_, metric, fewest, most) =
-            truths.iter().find(|truth| truth.0.contains(&kernel.as_str())).unwrap();
+        let &(_, metric, fewest, most) = truths
+            .iter()
+            .find(|truth| truth.0.contains(&kernel.as_str()))
+            .unwrap();
         let samples = sorted_samples(launch, metric);
         misses.check(
             &format!("{mpi} {kernel}"),
@@ -62,7 +111,9 @@ fn every_kernel_takes_what_its_bytes_must_under_open_mpi() {
 #[test]
 #[ignore = "takes half a minute"]
 fn every_kernel_takes_what_its_bytes_must_under_mpich() {
-    let one_sided =
-        [(&["put", "get", "accumulate"][..], "time", 1.0, 1.0), (&["get-accumulate"], "time", 1.0, 2.0)];
+    let one_sided = [
+        (&["put", "get", "accumulate"][..], "time", 1.0, 1.0),
+        (&["get-accumulate"], "time", 1.0, 2.0),
+    ];
     every_kernel_takes_what_its_bytes_must("mpich", &one_sided);
 }

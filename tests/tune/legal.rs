@@ -20,7 +20,11 @@ fn verify(sandbox: &Sandbox, assume_uniform_calls: bool) -> Outcome {
     plant(
         sandbox,
         &[(0, 512, 512)],
-        Tuning { stage: Stage::Verify, assume_uniform_calls, ..Tuning::default() },
+        Tuning {
+            stage: Stage::Verify,
+            assume_uniform_calls,
+            ..Tuning::default()
+        },
     );
     sandbox.mpitrial("run --resume out").exits(0)
 }
@@ -29,13 +33,26 @@ fn verify(sandbox: &Sandbox, assume_uniform_calls: bool) -> Outcome {
 #[ignore = "takes about 5 s"]
 fn a_bcast_that_splits_by_elements_gets_a_rule_only_if_calls_are_uniform() {
     let sandbox = measured("openmpi", "bcast", "scatter_allgather");
-    verify(&sandbox, false).says("gets no rule").says("datatypes that differ between ranks");
-    assert!(!sandbox.read("out/tuning.env").contains("export") && !sandbox.path("out/tuning.rules").exists());
-    assert!(sandbox.read("out/report.md").contains("datatypes that differ between ranks"));
+    verify(&sandbox, false)
+        .says("gets no rule")
+        .says("datatypes that differ between ranks");
+    assert!(
+        !sandbox.read("out/tuning.env").contains("export")
+            && !sandbox.path("out/tuning.rules").exists()
+    );
+    assert!(
+        sandbox
+            .read("out/report.md")
+            .contains("datatypes that differ between ranks")
+    );
 
     verify(&sandbox, true).says("ASSUMES");
     assert!(sandbox.read("out/tuning.env").contains("ASSUMES"));
-    assert!(sandbox.read("out/tuning.rules").contains("512 8 4 0 # scatter_allgather"));
+    assert!(
+        sandbox
+            .read("out/tuning.rules")
+            .contains("512 8 4 0 # scatter_allgather")
+    );
 }
 
 #[test]
@@ -48,20 +65,28 @@ fn a_hang_and_wrong_data_are_told_apart() {
         let sandbox = measured("openmpi", kernel, algorithm);
         verify(&sandbox, false);
         let tuning = stored(&sandbox).header.tuning.unwrap();
-        assert!(tuning.rules.is_empty() && tuning.safety.rejected[&1].ends_with(reason), "{tuning:#?}");
+        assert!(
+            tuning.rules.is_empty() && tuning.safety.rejected[&1].ends_with(reason),
+            "{tuning:#?}"
+        );
     }
 }
 
 #[test]
 #[ignore = "it makes 20 launches of 4 ranks"]
 fn where_ranks_may_find_different_rules_one_algorithm_holds_for_all_sizes() {
-    for (kernel, algorithm) in
-        [("scatter", "basic_linear"), ("gather", "basic_linear"), ("allgather", "ring")]
-    {
+    for (kernel, algorithm) in [
+        ("scatter", "basic_linear"),
+        ("gather", "basic_linear"),
+        ("allgather", "ring"),
+    ] {
         let sandbox = measured("openmpi", kernel, algorithm);
         verify(&sandbox, false).says("holds at all sizes");
         let rules = sandbox.read("out/tuning.rules");
-        assert!(rules.contains("4 1 # from so many ranks on") && !rules.contains("2048"), "{rules}");
+        assert!(
+            rules.contains("4 1 # from so many ranks on") && !rules.contains("2048"),
+            "{rules}"
+        );
         verify(&sandbox, true);
         assert!(sandbox.read("out/tuning.rules").contains("  2048 "));
     }
@@ -73,11 +98,24 @@ fn nothing_puts_tuned_above_the_component_that_stages_gpu_buffers() {
         "{BRIEF}[matrix]\nkernel = 'allreduce'\nmpi = 'openmpi'\nranks = 2\nsizes = 512\nalgorithm = 'basic_linear'\n"
     ));
     sandbox.run("").exits(0);
-    let run = plant(&sandbox, &[(0, 512, 512)], Tuning { outranks: true, ..files::finished() });
+    let run = plant(
+        &sandbox,
+        &[(0, 512, 512)],
+        Tuning {
+            outranks: true,
+            ..files::finished()
+        },
+    );
     sandbox.mpitrial("run --resume out").exits(0);
-    for text in [run.header.cells[1].command.clone().unwrap(), sandbox.read("out/tuning.env")] {
+    for text in [
+        run.header.cells[1].command.clone().unwrap(),
+        sandbox.read("out/tuning.env"),
+    ] {
         let after = text.split_once("coll_tuned_priority").unwrap().1;
-        let priority = after.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty()).unwrap();
+        let priority = after
+            .split(|c: char| !c.is_ascii_digit())
+            .find(|digits| !digits.is_empty())
+            .unwrap();
         assert!((36..78).contains(&priority.parse().unwrap()), "{text}");
     }
 
@@ -92,12 +130,19 @@ fn nothing_puts_tuned_above_the_component_that_stages_gpu_buffers() {
 #[test]
 #[ignore = "takes about 3 s"]
 fn mpich_4_is_not_contradicted_for_reading_a_files_name_back_as_empty() {
-    let matrix = format!("{BRIEF}[matrix]\nkernel = 'bcast'\nmpi = 'mpich'\nranks = 2\nsizes = 512\n");
+    let matrix =
+        format!("{BRIEF}[matrix]\nkernel = 'bcast'\nmpi = 'mpich'\nranks = 2\nsizes = 512\n");
     let tuned = Sandbox::with_suite(&format!("{matrix}algorithm = 'binomial'\n"));
     tuned.run("").exits(0);
     verify(&tuned, false);
     let key = "env.MPIR_CVAR_COLL_SELECTION_TUNING_JSON_FILE";
-    let sandbox = Sandbox::with_suite(&format!("{matrix}{key} = {:?}\n", tuned.path("out/tuning.json")));
+    let sandbox = Sandbox::with_suite(&format!(
+        "{matrix}{key} = {:?}\n",
+        tuned.path("out/tuning.json")
+    ));
     sandbox.run("").exits(0);
-    only(&sandbox.export("point"), json!({format!("standing.{key}"): "confirmed", "metric": "time"}));
+    only(
+        &sandbox.export("point"),
+        json!({format!("standing.{key}"): "confirmed", "metric": "time"}),
+    );
 }

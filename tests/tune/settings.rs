@@ -6,8 +6,12 @@ use super::*;
 
 /// The launch of the cell with this value.
 fn launch<'r>(run: &'r Run, key: &str, value: &str) -> &'r Launch {
-    let is_it = |launch: &&Launch| run.header.cells[launch.cell].keys.get(key) == Some(&value.into());
-    run.launches.iter().find(is_it).unwrap_or_else(|| panic!("no launch has {key}={value}"))
+    let is_it =
+        |launch: &&Launch| run.header.cells[launch.cell].keys.get(key) == Some(&value.into());
+    run.launches
+        .iter()
+        .find(is_it)
+        .unwrap_or_else(|| panic!("no launch has {key}={value}"))
 }
 
 #[track_caller]
@@ -31,20 +35,32 @@ fn one_line_gives_a_sweep_and_the_library_gives_its_algorithms() {
         Vec::from_iter(cells.exits(0).rows().iter().map(value)).join(" ")
     };
     assert_eq!(
-        values("kernel = 'bcast'\nenv.A = ['unset', '1KiB..4KiB *2', '4M']", "env.A"),
+        values(
+            "kernel = 'bcast'\nenv.A = ['unset', '1KiB..4KiB *2', '4M']",
+            "env.A"
+        ),
         "unset 1024 2048 4096 4M"
     );
     let all = "kernel = ['alltoall', 'pingpong']\nalgorithm = 'all'\nmpi = ";
     assert_eq!(
-        values(&format!("{all}'openmpi'"), "algorithm").split(" null").next().unwrap(),
+        values(&format!("{all}'openmpi'"), "algorithm")
+            .split(" null")
+            .next()
+            .unwrap(),
         "default linear pairwise modified_bruck linear_sync two_proc!"
     );
     assert_eq!(
-        values("kernel = 'bcast'\nalgorithm = 'all'\nmpi = 'mpich'", "algorithm"),
+        values(
+            "kernel = 'bcast'\nalgorithm = 'all'\nmpi = 'mpich'",
+            "algorithm"
+        ),
         "default binomial nb smp scatter_recursive_doubling_allgather scatter_ring_allgather"
     );
     assert_eq!(
-        values("kernel = 'allreduce'\nalgorithm = 'ring'\nmpi = ['openmpi', 'mpich']", "algorithm"),
+        values(
+            "kernel = 'allreduce'\nalgorithm = 'ring'\nmpi = ['openmpi', 'mpich']",
+            "algorithm"
+        ),
         "default ring default ring!"
     );
 }
@@ -57,20 +73,43 @@ fn names_that_the_library_lacks_are_errors_with_a_suggestion() {
         ("env.MY_TOKEN = [1, 2]", "secret"),
         ("env.'a b' = 1", "cannot name a variable"),
     ] {
-        let sandbox =
-            Sandbox::with_suite(&format!("[matrix]\nkernel = 'allreduce'\nmpi = 'openmpi'\n{line}\n"));
-        sandbox.mpitrial("plan suite.toml").exits(2).says("suite.toml:4").says(hint);
+        let sandbox = Sandbox::with_suite(&format!(
+            "[matrix]\nkernel = 'allreduce'\nmpi = 'openmpi'\n{line}\n"
+        ));
+        sandbox
+            .mpitrial("plan suite.toml")
+            .exits(2)
+            .says("suite.toml:4")
+            .says(hint);
     }
 }
 
 #[test]
 #[ignore = "takes about 4 s"]
 fn a_setting_that_open_mpi_ignores_is_contradicted() {
-    let (forced, dynamic) = ("coll_tuned_allreduce_algorithm", "coll_tuned_use_dynamic_rules 1");
+    let (forced, dynamic) = (
+        "coll_tuned_allreduce_algorithm",
+        "coll_tuned_use_dynamic_rules 1",
+    );
     let cases = [
-        ("works", format!("{dynamic} {forced} 3"), Standing::Confirmed, "read back"),
-        ("static", format!("{forced} 4"), Standing::Contradicted, "coll_tuned_use_dynamic_rules is off"),
-        ("unknown", format!("{dynamic} {forced} rnig"), Standing::Contradicted, "rnig"),
+        (
+            "works",
+            format!("{dynamic} {forced} 3"),
+            Standing::Confirmed,
+            "read back",
+        ),
+        (
+            "static",
+            format!("{forced} 4"),
+            Standing::Contradicted,
+            "coll_tuned_use_dynamic_rules is off",
+        ),
+        (
+            "unknown",
+            format!("{dynamic} {forced} rnig"),
+            Standing::Contradicted,
+            "rnig",
+        ),
         (
             "outranked",
             format!("{dynamic} {forced} 3 coll_basic_priority 40"),
@@ -89,7 +128,12 @@ fn a_setting_that_open_mpi_ignores_is_contradicted() {
             Standing::Contradicted,
             "begin at size 0",
         ),
-        ("elsewhere", "btl_tcp_eager_limit 4k".to_owned(), Standing::Contradicted, "no effect"),
+        (
+            "elsewhere",
+            "btl_tcp_eager_limit 4k".to_owned(),
+            Standing::Contradicted,
+            "no effect",
+        ),
     ];
     let mut suite = format!(
         "{BRIEF}[matrix]\nkernel = 'allreduce'\nmpi = 'openmpi'\ntransport = 'shm'\nranks = 2\nsizes = 64\naxis.a = {:?}\n",
@@ -104,7 +148,9 @@ fn a_setting_that_open_mpi_ignores_is_contradicted() {
     sandbox.write("late", "1\n2 1\n2 1\n1024 4 0 0\n");
     sandbox.run("").exits(3).says("the library says");
     let run = stored(&sandbox);
-    cases.iter().for_each(|(name, _, standing, detail)| stands(&run, "axis.a", name, *standing, detail));
+    cases
+        .iter()
+        .for_each(|(name, _, standing, detail)| stands(&run, "axis.a", name, *standing, detail));
 }
 
 #[test]
@@ -113,7 +159,12 @@ fn a_control_variable_is_read_back_and_an_inherited_one_is_not_unset() {
     let sandbox = Sandbox::with_suite(&format!(
         "{BRIEF}[matrix]\nkernel = 'bcast'\nmpi = 'mpich'\nranks = 2\nsizes = 8\n{key} = ['unset', 3]\n"
     ));
-    Outcome::of(sandbox.command("run suite.toml --out out").env("MPIR_CVAR_BCAST_MIN_PROCS", "5")).exits(3);
+    Outcome::of(
+        sandbox
+            .command("run suite.toml --out out")
+            .env("MPIR_CVAR_BCAST_MIN_PROCS", "5"),
+    )
+    .exits(3);
     let run = stored(&sandbox);
     stands(&run, key, "3", Standing::Confirmed, "read back as 3");
     stands(&run, key, "unset", Standing::Contradicted, "\"5\"");
@@ -134,8 +185,17 @@ fn a_fallback_has_no_number() {
             small["median"].is_null() && small["reason"].as_str().unwrap().contains("falls back"),
             "{small}"
         );
-        only(&points, json!({"algorithm": name, "size": 4096, "metric": "time", "status": "ok"}));
+        only(
+            &points,
+            json!({"algorithm": name, "size": 4096, "metric": "time", "status": "ok"}),
+        );
         let run = stored(&sandbox);
-        stands(&run, "algorithm", name, Standing::Confirmed, "no other algorithm");
+        stands(
+            &run,
+            "algorithm",
+            name,
+            Standing::Confirmed,
+            "no other algorithm",
+        );
     }
 }

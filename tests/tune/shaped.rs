@@ -25,7 +25,9 @@ impl Site {
         // The bucket is as small as a packet, so that no message passes in one burst.
         let bucket = format!("root tbf rate {megabits}mbit burst 2kb latency 400ms");
         for host in ["n1", "n2", "n3", "n4"] {
-            cluster.shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}")).exits(0);
+            cluster
+                .shell(&format!("$AGENT {host} tc qdisc replace dev eth0 {bucket}"))
+                .exits(0);
         }
         // Each host believes that it has the machine's CPUs to itself. MPICH 4 cannot yield.
         let wait = if mpi == "mpich" { "default" } else { "yield" };
@@ -35,13 +37,21 @@ impl Site {
              [defaults]\nmpi = '{mpi}'\nranks = 4\naffinity = 'none'\ntransport = 'tcp:eth0'\nwait = '{wait}'\n\
              algorithm = 'all'\n"
         );
-        Some(Site { cluster, preamble, mpicc })
+        Some(Site {
+            cluster,
+            preamble,
+            mpicc,
+        })
     }
 
     /// The budget leaves only the launches that a tuning always makes.
     fn tune(&self, matrices: &str, flags: &str) -> Run {
-        self.cluster.sandbox.write("suite.toml", format!("{}{matrices}", self.preamble));
-        let outcome = self.cluster.shell(&format!("mpitrial tune suite.toml --budget 1s --out out {flags}"));
+        self.cluster
+            .sandbox
+            .write("suite.toml", format!("{}{matrices}", self.preamble));
+        let outcome = self.cluster.shell(&format!(
+            "mpitrial tune suite.toml --budget 1s --out out {flags}"
+        ));
         println!("{}", outcome.exits(0).stdout);
         println!("{}", self.cluster.sandbox.read("out/tuning.env"));
         stored(&self.cluster.sandbox)
@@ -50,25 +60,38 @@ impl Site {
     /// Builds a C program, and runs it under the written file.
     fn run_tuned(&self, run: &Run, source: &str, arguments: &str) -> Outcome {
         self.cluster.sandbox.write("program.c", source);
-        self.cluster.shell(&format!("OMPI_CC=gcc MPICH_CC=gcc {} program.c -o program", self.mpicc)).exits(0);
-        let launcher = files::launcher_of(run, 0);
         self.cluster
-            .shell(&format!(". out/tuning.env; timeout 60 env {launcher} \"$PWD/program\" {arguments}"))
+            .shell(&format!(
+                "OMPI_CC=gcc MPICH_CC=gcc {} program.c -o program",
+                self.mpicc
+            ))
+            .exits(0);
+        let launcher = files::launcher_of(run, 0);
+        self.cluster.shell(&format!(
+            ". out/tuning.env; timeout 60 env {launcher} \"$PWD/program\" {arguments}"
+        ))
     }
 
     /// The programs that first showed the harm, if the public data are here.
     fn run_public_programs(&self, run: &Run) {
-        let Some(folder) = needs::shared("cases/tuning") else { return };
+        let Some(folder) = needs::shared("cases/tuning") else {
+            return;
+        };
         let source = |name| std::fs::read_to_string(folder.join(name)).unwrap();
         // Its blocks are 512 bytes, which only a rule for all sizes covers.
         for block in ["N = 128", "N = 1024"] {
-            let legal = source("legal.c").replace("N = 128", block).replace("alarm(0)", "alarm(2)");
-            let said = self.run_tuned(run, &legal, "scatter gather bcast allgather alltoall").stdout;
+            let legal = source("legal.c")
+                .replace("N = 128", block)
+                .replace("alarm(0)", "alarm(2)");
+            let said = self
+                .run_tuned(run, &legal, "scatter gather bcast allgather alltoall")
+                .stdout;
             assert_eq!(said.matches("rc=0 wrong=0").count(), 5, "{said}");
         }
         let types = source("types.c").replace("MPI_Finalize", "fflush(0); alarm(2); MPI_Finalize");
         for arguments in ["bcast 16384", "bcast3 16384", "all 4096"] {
-            self.run_tuned(run, &format!("#include <unistd.h>\n{types}"), arguments).says(": right (0)");
+            self.run_tuned(run, &format!("#include <unistd.h>\n{types}"), arguments)
+                .says(": right (0)");
         }
     }
 }
@@ -78,22 +101,32 @@ fn best_gain(run: &Run) -> f64 {
     let dataset = Dataset::of(run);
     let tuning = run.header.tuning.as_ref().unwrap();
     let closing = Closing::of(&dataset, tuning);
-    tuning.rules.iter().map(|rule| closing.gain(rule).unwrap().ratio.estimate).fold(0.0, f64::max)
+    tuning
+        .rules
+        .iter()
+        .map(|rule| closing.gain(rule).unwrap().ratio.estimate)
+        .fold(0.0, f64::max)
 }
 
 fn tuning_every_collective_gains_and_harms_no_legal_program(mpi: &str) {
     // MPICH 4's ranks spin, so its messages must take far longer than a time slice.
     let megabits = if mpi == "mpich" { 5 } else { 20 };
-    let Some(site) = Site::new(mpi, megabits) else { return };
-    let blocks =
-        if mpi.starts_with("openmpi") { format!("{BLOCKS}, {ROOTED_BLOCKS}") } else { BLOCKS.to_owned() };
+    let Some(site) = Site::new(mpi, megabits) else {
+        return;
+    };
+    let blocks = if mpi.starts_with("openmpi") {
+        format!("{BLOCKS}, {ROOTED_BLOCKS}")
+    } else {
+        BLOCKS.to_owned()
+    };
     let matrices = format!(
         "[[matrix]]\nkernel = [{WHOLE_ARRAYS}]\nsizes = '16KiB'\n[[matrix]]\nkernel = [{blocks}]\nsizes = '4KiB'\n"
     );
     let run = site.tune(&matrices, "");
     assert!(run.header.tuning.as_ref().unwrap().safety.has_passed);
     assert!(best_gain(&run) > 1.1, "an empty file is no success");
-    site.run_tuned(&run, include_str!("unusual.c"), "4 512 4096 16384").says("wrong 0");
+    site.run_tuned(&run, include_str!("unusual.c"), "4 512 4096 16384")
+        .says("wrong 0");
     site.run_public_programs(&run);
 }
 
@@ -125,10 +158,17 @@ fn every_collective_under_mpich_5() {
 #[ignore = "two tunings take a minute"]
 fn with_uniform_calls_open_mpis_bcast_gains_by_half() {
     for mpi in ["openmpi", "openmpi5"] {
-        let Some(site) = Site::new(mpi, 5) else { continue };
+        let Some(site) = Site::new(mpi, 5) else {
+            continue;
+        };
         let matrix = "[matrix]\nkernel = 'bcast'\nsizes = '16KiB'\nalgorithm = ['scatter_allgather', 'scatter_allgather_ring']\n";
         let run = site.tune(matrix, "--assume-uniform-calls");
         assert!(best_gain(&run) >= 1.5, "{mpi} gains {}", best_gain(&run));
-        assert!(site.cluster.sandbox.read("out/tuning.env").contains("ASSUMES that all ranks pass the same"));
+        assert!(
+            site.cluster
+                .sandbox
+                .read("out/tuning.env")
+                .contains("ASSUMES that all ranks pass the same")
+        );
     }
 }

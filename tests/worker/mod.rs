@@ -30,7 +30,8 @@ pub fn launched(sandbox: &Sandbox, code: i32) -> Run {
 
 pub fn opened(sandbox: &Sandbox) -> Run {
     let mut run = Run::open(&sandbox.path("out")).unwrap();
-    run.launches.sort_by_key(|launch| (launch.cell, launch.round));
+    run.launches
+        .sort_by_key(|launch| (launch.cell, launch.round));
     assert!(!run.launches.is_empty(), "{:#?}", run.header.cells);
     run
 }
@@ -42,19 +43,26 @@ pub fn key(run: &Run, launch: &Launch, key: &str) -> String {
 
 #[track_caller]
 pub fn observed(launch: &Launch) -> &Observation {
-    launch.observed.as_ref().unwrap_or_else(|| panic!("{launch:#?}"))
+    launch
+        .observed
+        .as_ref()
+        .unwrap_or_else(|| panic!("{launch:#?}"))
 }
 
 /// At the first size.
 #[track_caller]
 fn series<'a>(launch: &'a Launch, metric: &str) -> &'a Series {
-    let found =
-        launch.sizes.first().and_then(|size| size.series.iter().find(|series| series.metric == metric));
+    let found = launch
+        .sizes
+        .first()
+        .and_then(|size| size.series.iter().find(|series| series.metric == metric));
     found.unwrap_or_else(|| panic!("no {metric} in {launch:#?}"))
 }
 
 #[track_caller]
 pub fn failure(launch: &Launch) -> &str {
-    let Some(NoResult::Failed(reason)) = &launch.no_result else { panic!("{launch:#?}") };
+    let Some(NoResult::Failed(reason)) = &launch.no_result else {
+        panic!("{launch:#?}")
+    };
     reason
 }

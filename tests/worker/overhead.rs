@@ -10,8 +10,16 @@ fn tallied(mpi: &str, rest: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let (library, folder) = (sandbox.path("tally.so"), sandbox.path(""));
     let mut compile = Command::new(format!("mpicc.{mpi}"));
-    compile.args(["-shared", "-fPIC", "-I"]).arg(checkout().join("plugins/include"));
-    Outcome::of(compile.arg(checkout().join("tests/worker/tally.c")).arg("-o").arg(&library)).exits(0);
+    compile
+        .args(["-shared", "-fPIC", "-I"])
+        .arg(checkout().join("plugins/include"));
+    Outcome::of(
+        compile
+            .arg(checkout().join("tests/worker/tally.c"))
+            .arg("-o")
+            .arg(&library),
+    )
+    .exits(0);
     sandbox.write(
         "suite.toml",
         format!(
@@ -24,8 +32,20 @@ fn tallied(mpi: &str, rest: &str) -> Sandbox {
 
 #[test]
 fn a_timed_batch_neither_allocates_nor_reads_the_clock() {
-    let run = launched(&tallied("mpich", "kernel = 'tally/quiet'\nranks = 2\nthreads = [1, 2]"), 0);
-    assert!(run.launches.len() == 2 && run.launches.iter().all(|launch| launch.sizes[0].series.len() == 2));
+    let run = launched(
+        &tallied(
+            "mpich",
+            "kernel = 'tally/quiet'\nranks = 2\nthreads = [1, 2]",
+        ),
+        0,
+    );
+    assert!(
+        run.launches.len() == 2
+            && run
+                .launches
+                .iter()
+                .all(|launch| launch.sizes[0].series.len() == 2)
+    );
 }
 
 #[test]
@@ -40,9 +60,21 @@ fn what_a_rank_holds_and_sends_grows_at_most_linearly() {
         let sandbox = tallied("openmpi", &suite);
         launched(&sandbox, 0);
         for (column, what) in ["held", "sent"].into_iter().enumerate() {
-            let bytes =
-                |file: String| sandbox.read(&file).split(' ').nth(column).unwrap().parse::<i64>().unwrap();
-            let most = |ranks| (0..ranks).map(|rank| bytes(format!("{ranks}-{rank}"))).max().unwrap();
+            let bytes = |file: String| {
+                sandbox
+                    .read(&file)
+                    .split(' ')
+                    .nth(column)
+                    .unwrap()
+                    .parse::<i64>()
+                    .unwrap()
+            };
+            let most = |ranks| {
+                (0..ranks)
+                    .map(|rank| bytes(format!("{ranks}-{rank}")))
+                    .max()
+                    .unwrap()
+            };
             let [few, some, many] = [32, 64, 128].map(most);
             eprintln!(
                 "evidence = {evidence}: a rank {what} {few}, {some} and {many} bytes at 32, 64 and 128 ranks"

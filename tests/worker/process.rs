@@ -15,7 +15,10 @@ fn the_environment_is_not_changed_while_another_thread_may_read_it() {
     // SAFETY: no test changes the environment. Setting a new variable would move the array.
     let array = || unsafe { environ }.addr();
     let before = array();
-    std::thread::spawn(mpitrial::system::quick_topology).join().unwrap().unwrap();
+    std::thread::spawn(mpitrial::system::quick_topology)
+        .join()
+        .unwrap()
+        .unwrap();
     assert_eq!(array(), before);
 }
 
@@ -39,19 +42,31 @@ fn a_process_that_got_the_id_of_an_ended_rank_is_not_killed() {
     if std::process::id() != 1 {
         let unshare = || {
             let mut command = Command::new("unshare");
-            command.args(["--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]);
+            command.args([
+                "--user",
+                "--map-root-user",
+                "--pid",
+                "--fork",
+                "--mount-proc",
+            ]);
             command
         };
-        if Outcome::of(unshare().args(["sh", "-c", "echo 9 > /proc/sys/kernel/ns_last_pid"])).code != Some(0)
+        if Outcome::of(unshare().args(["sh", "-c", "echo 9 > /proc/sys/kernel/ns_last_pid"])).code
+            != Some(0)
         {
             return needs::that("namespaces for process ids", None).unwrap_or_default();
         }
         let mut again = unshare();
-        again.arg(std::env::current_exe().unwrap()).arg("got_the_id_of_an_ended_rank");
+        again
+            .arg(std::env::current_exe().unwrap())
+            .arg("got_the_id_of_an_ended_rank");
         Outcome::of(&mut again).exits(0).says("1 passed");
         return;
     }
-    let launcher = Supervised::piped(Command::new("sh").args(["-c", LAUNCHER]), Duration::from_secs(60));
+    let launcher = Supervised::piped(
+        Command::new("sh").args(["-c", LAUNCHER]),
+        Duration::from_secs(60),
+    );
     let mut output = String::new();
     let stop_at_once = |_, line: &[u8]| {
         output += &String::from_utf8_lossy(line);

@@ -17,9 +17,12 @@ impl<'a> CellResult<'a> {
             return Vec::new();
         }
         let launches = self.launches.iter().map(|&(_, launch)| launch);
-        let good = launches.filter(|launch| launch.no_result.is_none() && !launch.is_contradicted());
+        let good =
+            launches.filter(|launch| launch.no_result.is_none() && !launch.is_contradicted());
         let observations = good.filter_map(|launch| launch.observed.as_ref());
-        observations.filter(|observed| observed.threads().next().is_some()).collect()
+        observations
+            .filter(|observed| observed.threads().next().is_some())
+            .collect()
     }
 
     /// Sets its key `threads` to the number that the program chose, or removes it if there was no one number.
@@ -28,8 +31,14 @@ impl<'a> CellResult<'a> {
         if observations.is_empty() {
             return;
         }
-        let mut counts = observations.iter().map(|observed| observed.threads_in_each_rank());
-        let observed = counts.all_equal_value().ok().flatten().map(|threads| Value::Int(threads as i64));
+        let mut counts = observations
+            .iter()
+            .map(|observed| observed.threads_in_each_rank());
+        let observed = counts
+            .all_equal_value()
+            .ok()
+            .flatten()
+            .map(|threads| Value::Int(threads as i64));
         if observed.as_ref() == self.keys.get(THREADS) {
             return;
         }
@@ -47,13 +56,21 @@ impl<'a> CellResult<'a> {
     /// A key's value for finding the cell's partner in another run, where the program may have chosen other
     /// threads, or they may not have been observed.
     pub fn planned_key(&self, key: &str) -> Option<&Value> {
-        if key == THREADS { self.plan.keys.get(key) } else { self.keys.get(key) }
+        if key == THREADS {
+            self.plan.keys.get(key)
+        } else {
+            self.keys.get(key)
+        }
     }
 
     /// How many of the program's own threads could run at once. None if that is not known, or is not steady.
     pub fn cpus_of_own_threads(&self) -> Option<usize> {
         self.keys.get(THREADS)?;
-        self.observations_of_own_threads().into_iter().map(usable_cpus).all_equal_value().ok()?
+        self.observations_of_own_threads()
+            .into_iter()
+            .map(usable_cpus)
+            .all_equal_value()
+            .ok()?
     }
 }
 
@@ -67,15 +84,22 @@ fn usable_cpus(observed: &Observation) -> Option<usize> {
             cpus.extend(thread.cpus.as_ref()?);
         }
     }
-    Some(hosts.values().map(|(threads, cpus)| cpus.len().min(*threads)).sum())
+    Some(
+        hosts
+            .values()
+            .map(|(threads, cpus)| cpus.len().min(*threads))
+            .sum(),
+    )
 }
 
 /// Drops the times that only some launches have, since those need not be like the others. Each has `wall`.
 pub(super) fn drop_partial_times(point: &mut Point) {
     let is_wall = |info| ProgramTime::of(info) == Some(ProgramTime::Wall);
-    let Some(wall) = point.metrics.iter().find(|metric| is_wall(metric.info)) else { return };
+    let Some(wall) = point.metrics.iter().find(|metric| is_wall(metric.info)) else {
+        return;
+    };
     let launches = wall.launches.len();
-    point
-        .metrics
-        .retain(|metric| ProgramTime::of(metric.info).is_none() || metric.launches.len() == launches);
+    point.metrics.retain(|metric| {
+        ProgramTime::of(metric.info).is_none() || metric.launches.len() == launches
+    });
 }

@@ -58,13 +58,19 @@ impl Indicator {
 
     /// Whether two readings should be alike on healthy hosts. The network and stalls do not depend on the processor.
     fn is_comparable(&self, one: &Reading, other: &Reading, peers: &Peers) -> bool {
-        self.shape != Shape::Host || self.is_share() || peers.model(one.ends[0]) == peers.model(other.ends[0])
+        self.shape != Shape::Host
+            || self.is_share()
+            || peers.model(one.ends[0]) == peers.model(other.ends[0])
     }
 
     /// What a reading measures: a host, a pair, or one direction of a pair.
     fn subject(&self, reading: &Reading) -> [usize; 2] {
         let [from, to] = reading.ends;
-        if self.shape == Shape::Directed { [from, to] } else { unit_of(from, to) }
+        if self.shape == Shape::Directed {
+            [from, to]
+        } else {
+            unit_of(from, to)
+        }
     }
 
     /// The hosts that a reading tells about, each with the direction in which it took part.
@@ -98,7 +104,12 @@ fn typical_readings(survey: &Survey, class: Class, peers: &Peers) -> Vec<Reading
     let indicator = &survey.indicator;
     let mut members = survey.sweep.clone();
     members.retain(|reading| peers.class(reading.ends, indicator.shape) == class);
-    members.sort_by(|one, other| survey.loss(one, peers).abs().total_cmp(&survey.loss(other, peers).abs()));
+    members.sort_by(|one, other| {
+        survey
+            .loss(one, peers)
+            .abs()
+            .total_cmp(&survey.loss(other, peers).abs())
+    });
     if indicator.shape == Shape::Host {
         // A host with a rare processor was only put into the class, and cannot stand for it.
         members.sort_by_key(|reading| peers.is_foreign[reading.ends[0]]);
@@ -107,7 +118,11 @@ fn typical_readings(survey: &Survey, class: Class, peers: &Peers) -> Vec<Reading
     members.retain(|reading| indicator.is_comparable(reading, &first, peers));
     // A small class may have too few readings beside its best ones.
     members.retain(|reading| reading.cost > first.cost - indicator.wide_gap() / 2.0);
-    members.into_iter().unique_by(|reading| indicator.subject(reading)).take(UNITS_PER_SIDE).collect()
+    members
+        .into_iter()
+        .unique_by(|reading| indicator.subject(reading))
+        .take(UNITS_PER_SIDE)
+        .collect()
 }
 
 fn gaps_of_class(survey: &Survey, class: Class, peers: &Peers) -> Vec<Contrast> {
@@ -120,7 +135,9 @@ fn gaps_of_class(survey: &Survey, class: Class, peers: &Peers) -> Vec<Contrast> 
         if peers.crosses_switches(typical[0].ends) && !peers.crosses_switches(leader.ends) {
             wide_gap += SWITCH_FACTOR.ln();
         }
-        if typical_cost - leader.cost >= wide_gap && indicator.is_comparable(leader, &typical[0], peers) {
+        if typical_cost - leader.cost >= wide_gap
+            && indicator.is_comparable(leader, &typical[0], peers)
+        {
             gaps.push(Contrast {
                 class,
                 leader: *leader,
@@ -134,14 +151,21 @@ fn gaps_of_class(survey: &Survey, class: Class, peers: &Peers) -> Vec<Contrast> 
         }
     }
     gaps.sort_by(|one, other| other.excess().total_cmp(&one.excess()));
-    gaps.into_iter().unique_by(|gap| indicator.subject(&gap.leader)).take(UNITS_PER_SIDE).collect()
+    gaps.into_iter()
+        .unique_by(|gap| indicator.subject(&gap.leader))
+        .take(UNITS_PER_SIDE)
+        .collect()
 }
 
 impl Survey {
     /// For each host on the worse side of a gap, the cost that is typical there.
     pub(super) fn typical_costs_behind_gaps(&self, peers: &Peers) -> BTreeMap<usize, f64> {
         let mut costs = BTreeMap::new();
-        for contrast in self.contrasts.iter().filter(|contrast| contrast.state != GapState::Cleared) {
+        for contrast in self
+            .contrasts
+            .iter()
+            .filter(|contrast| contrast.state != GapState::Cleared)
+        {
             for (host, _) in contrast.hosts_behind(self, peers) {
                 costs.entry(host).or_insert(contrast.typical_cost);
             }
@@ -154,7 +178,9 @@ impl Contrast {
     /// The hosts or pairs of both sides, which a pass measures.
     pub fn units(&self) -> Vec<Unit> {
         let readings = self.typical.iter().chain([&self.leader]);
-        readings.map(|reading| unit_of(reading.ends[0], reading.ends[1])).collect()
+        readings
+            .map(|reading| unit_of(reading.ends[0], reading.ends[1]))
+            .collect()
     }
 
     /// By how much the gap is wider than it must be to count.
@@ -173,12 +199,20 @@ impl Contrast {
             let subject = indicator.subject(reading);
             if subject == indicator.subject(&self.leader) {
                 leader_costs.push(reading.cost);
-            } else if self.typical.iter().any(|typical| indicator.subject(typical) == subject) {
+            } else if self
+                .typical
+                .iter()
+                .any(|typical| indicator.subject(typical) == subject)
+            {
                 typical_costs.push(reading.cost);
             }
         }
-        let Some(leader_cost) = low_median(leader_costs.iter().copied()) else { return };
-        let Some(typical_cost) = low_median(typical_costs.iter().copied()) else { return };
+        let Some(leader_cost) = low_median(leader_costs.iter().copied()) else {
+            return;
+        };
+        let Some(typical_cost) = low_median(typical_costs.iter().copied()) else {
+            return;
+        };
         self.leader_cost = leader_cost;
         self.typical_cost = typical_cost;
         self.retests = leader_costs.len();
@@ -198,7 +232,10 @@ impl Contrast {
         let indicator = &survey.indicator;
         // The leader's reading in the sweep is the luckiest, and its retests met no congestion.
         let leader_cost = self.leader_cost.max(self.leader.cost);
-        let bound = leader_cost + self.wide_gap.min((self.typical_cost - self.leader_cost) / 2.0);
+        let bound = leader_cost
+            + self
+                .wide_gap
+                .min((self.typical_cost - self.leader_cost) / 2.0);
         let mut keeps_up = BTreeSet::new();
         let mut good_subjects = BTreeSet::new();
         for reading in survey.sweep.iter().chain(&survey.retests) {
@@ -227,9 +264,18 @@ impl Contrast {
             }
         }
         // Where most of those are bad, the fault lies on the way between the hosts.
-        behind.extend(balances.into_iter().filter(|(_, balance)| *balance > 0).map(|(side, _)| side));
+        behind.extend(
+            balances
+                .into_iter()
+                .filter(|(_, balance)| *balance > 0)
+                .map(|(side, _)| side),
+        );
         if behind.is_empty() {
-            behind.extend(self.typical.iter().flat_map(|reading| indicator.sides(reading)));
+            behind.extend(
+                self.typical
+                    .iter()
+                    .flat_map(|reading| indicator.sides(reading)),
+            );
         }
         behind
     }

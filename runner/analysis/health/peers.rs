@@ -50,31 +50,69 @@ pub struct Oddity {
 
 impl<'a> Peers<'a> {
     pub fn of(run: &'a Run, health: &'a Health) -> Peers<'a> {
-        let seen: HashMap<&str, &HostInfo> =
-            run.header.hosts.iter().map(|host| (&*host.name, host)).collect();
-        let info = health.hosts.iter().map(|host| seen.get(host.own_name.as_deref()?).copied()).collect_vec();
-        let processor =
-            |host: usize| info[host].map(|info| (info.topology.model.as_deref(), info.topology.cores()));
+        let seen: HashMap<&str, &HostInfo> = run
+            .header
+            .hosts
+            .iter()
+            .map(|host| (&*host.name, host))
+            .collect();
+        let info = health
+            .hosts
+            .iter()
+            .map(|host| seen.get(host.own_name.as_deref()?).copied())
+            .collect_vec();
+        let processor = |host: usize| {
+            info[host].map(|info| (info.topology.model.as_deref(), info.topology.cores()))
+        };
         let model = |host: usize| processor(host).map(|(model, _)| model);
         let mut groups = grouped(0..info.len(), |host| processor(*host));
-        groups.sort_by_key(|hosts| (processor(hosts[0]).is_none(), std::cmp::Reverse(hosts.len())));
+        groups.sort_by_key(|hosts| {
+            (
+                processor(hosts[0]).is_none(),
+                std::cmp::Reverse(hosts.len()),
+            )
+        });
         let (mut kinds, mut is_foreign) = (vec![0; info.len()], vec![false; info.len()]);
         for (own, hosts) in groups.iter().enumerate() {
             // A few hosts that lack some cores are more likely faulty than a kind of their own.
-            let alike = groups.iter().position(|other| model(other[0]) == model(hosts[0])).unwrap_or(own);
-            let of_model = groups.iter().filter(|other| model(other[0]) == model(hosts[0])).map(Vec::len);
+            let alike = groups
+                .iter()
+                .position(|other| model(other[0]) == model(hosts[0]))
+                .unwrap_or(own);
+            let of_model = groups
+                .iter()
+                .filter(|other| model(other[0]) == model(hosts[0]))
+                .map(Vec::len);
             let is_rare = of_model.sum::<usize>() < FEWEST_PEERS;
             let kind = match hosts.len() {
                 FEWEST_PEERS.. => own,
                 _ if is_rare => 0,
                 _ => alike,
             };
-            hosts.iter().for_each(|&host| (kinds[host], is_foreign[host]) = (kind, is_rare));
+            hosts
+                .iter()
+                .for_each(|&host| (kinds[host], is_foreign[host]) = (kind, is_rare));
         }
-        let switch_names = Vec::from_iter(BTreeSet::from_iter(health.switches.values().map(String::as_str)));
-        let switch = |name| switch_names.binary_search(&health.switches.get(name)?.as_str()).ok();
-        let switches = health.hosts.iter().map(|host| switch(&host.name).unwrap_or(0)).collect();
-        Peers { info, kinds, is_foreign, switches, switch_names }
+        let switch_names = Vec::from_iter(BTreeSet::from_iter(
+            health.switches.values().map(String::as_str),
+        ));
+        let switch = |name| {
+            switch_names
+                .binary_search(&health.switches.get(name)?.as_str())
+                .ok()
+        };
+        let switches = health
+            .hosts
+            .iter()
+            .map(|host| switch(&host.name).unwrap_or(0))
+            .collect();
+        Peers {
+            info,
+            kinds,
+            is_foreign,
+            switches,
+            switch_names,
+        }
     }
 
     pub fn crosses_switches(&self, [from, to]: [usize; 2]) -> bool {
@@ -100,15 +138,23 @@ impl<'a> Peers<'a> {
     }
 
     pub fn oddities(&self) -> Vec<Oddity> {
-        let known = self.info.iter().enumerate().filter_map(|(host, info)| Some((host, (*info)?)));
+        let known = self
+            .info
+            .iter()
+            .enumerate()
+            .filter_map(|(host, info)| Some((host, (*info)?)));
         let mut found = Vec::new();
         for hosts in grouped(known, |&(_, info)| &info.topology.model) {
-            let memory = crate::analysis::stats::sorted(hosts.iter().filter_map(|(_, info)| memory(info)));
-            let facts = hosts.iter().map(|&(host, info)| (host, facts(info, memory.get(memory.len() / 2))));
+            let memory =
+                crate::analysis::stats::sorted(hosts.iter().filter_map(|(_, info)| memory(info)));
+            let facts = hosts
+                .iter()
+                .map(|&(host, info)| (host, facts(info, memory.get(memory.len() / 2))));
             let facts = facts.collect_vec();
             for fact in BTreeSet::from_iter(facts.iter().flat_map(|(_, facts)| facts.keys())) {
-                let values =
-                    facts.iter().map(|(host, facts)| (*host, facts.get(fact).map_or("none", |it| it)));
+                let values = facts
+                    .iter()
+                    .map(|(host, facts)| (*host, facts.get(fact).map_or("none", |it| it)));
                 let mut groups = grouped(values, |&(_, value)| value);
                 groups.sort_by_key(|hosts| std::cmp::Reverse(hosts.len()));
                 found.extend(groups[1..].iter().map(|hosts| Oddity {
@@ -131,12 +177,24 @@ fn memory(info: &HostInfo) -> Option<f64> {
 fn facts(info: &HostInfo, usual_memory: Option<&f64>) -> BTreeMap<String, String> {
     let is_compared = |name: &str| COMPARED.contains(&name) || name.starts_with("nic.");
     let compared = info.facts.iter().filter(|(name, _)| is_compared(name));
-    let mut facts: BTreeMap<_, _> = compared.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let mut facts: BTreeMap<_, _> = compared
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
     let (cores, cpus) = (info.topology.cores(), info.topology.cpus.len());
-    facts.insert("cores".to_owned(), format!("{}, {}", plural(cores, "core"), plural(cpus, "CPU")));
+    facts.insert(
+        "cores".to_owned(),
+        format!("{}, {}", plural(cores, "core"), plural(cpus, "CPU")),
+    );
     if let Some((own, &usual)) = memory(info).zip(usual_memory) {
-        let bytes = if (own / usual - 1.0).abs() < SAME_MEMORY { usual } else { own };
-        facts.insert("memory".to_owned(), format!("{} GiB", number(bytes / f64::from(1 << 30))));
+        let bytes = if (own / usual - 1.0).abs() < SAME_MEMORY {
+            usual
+        } else {
+            own
+        };
+        facts.insert(
+            "memory".to_owned(),
+            format!("{} GiB", number(bytes / f64::from(1 << 30))),
+        );
     }
     facts
 }

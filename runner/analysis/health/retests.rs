@@ -30,12 +30,19 @@ impl Survey {
         for pass in 1..=passes {
             let (alike, mut has_cleared_many) =
                 (self.suspects.keys().counts_by(|key| key.0.is_link()), false);
-            let (in_doubt, mut renewed): (HashSet<Place>, _) = (self.in_doubt().collect(), HashSet::new());
-            for reading in retests.iter().filter(|reading| reading.step == Step::Retest(pass)) {
+            let (in_doubt, mut renewed): (HashSet<Place>, _) =
+                (self.in_doubt().collect(), HashSet::new());
+            for reading in retests
+                .iter()
+                .filter(|reading| reading.step == Step::Retest(pass))
+            {
                 let mut touched = places(peers, reading.ends, shape);
                 touched.retain(|(place, _)| in_doubt.contains(place));
                 match touched[..] {
-                    [] => controls.entry(peers.class(reading.ends, shape)).or_default().push(reading.cost),
+                    [] => controls
+                        .entry(peers.class(reading.ends, shape))
+                        .or_default()
+                        .push(reading.cost),
                     [key] => {
                         own.entry(key).or_default().push(reading);
                         renewed.insert(key);
@@ -45,27 +52,41 @@ impl Survey {
             }
             let mut centres = self.references.clone();
             centres.extend(
-                controls.iter().filter_map(|(class, costs)| Some((*class, low_median(costs.clone())?))),
+                controls
+                    .iter()
+                    .filter_map(|(class, costs)| Some((*class, low_median(costs.clone())?))),
             );
-            let usual =
-                controls.iter().flat_map(|(class, costs)| costs.iter().map(|cost| cost - centres[class]));
+            let usual = controls
+                .iter()
+                .flat_map(|(class, costs)| costs.iter().map(|cost| cost - centres[class]));
             let usual = sorted(usual);
             // What a tenth of the controls lose by chance, up to twice the margin.
-            let by_chance =
-                usual.len().checked_sub((usual.len() / 10).max(3)).map_or(0.0, |place| usual[place]);
+            let by_chance = usual
+                .len()
+                .checked_sub((usual.len() / 10).max(3))
+                .map_or(0.0, |place| usual[place]);
             let by_chance = by_chance.clamp(margin, 2.0 * margin);
             // Those controls are the best of the sweep, and may be better than most for good.
             if self.is_patient && shape == Shape::Host {
-                self.references
-                    .iter()
-                    .for_each(|(class, typical)| _ = centres.insert(*class, centres[class].max(*typical)));
+                self.references.iter().for_each(|(class, typical)| {
+                    _ = centres.insert(*class, centres[class].max(*typical))
+                });
             }
-            renewed.retain(|key| self.suspects.get(key).is_some_and(|it| it.state == State::Open));
+            renewed.retain(|key| {
+                self.suspects
+                    .get(key)
+                    .is_some_and(|it| it.state == State::Open)
+            });
             for key in renewed {
-                let loss = |it: &&Reading| Some(it.cost - centres.get(&peers.class(it.ends, shape))?);
+                let loss =
+                    |it: &&Reading| Some(it.cost - centres.get(&peers.class(it.ends, shape))?);
                 let losses = sorted(own[&key].iter().filter_map(loss));
                 // A bad link is bad every time, and among thousands some are disturbed every other time.
-                let loss = if key.0.is_link() { low_median(losses.clone()) } else { quantile(&losses, 0.5) };
+                let loss = if key.0.is_link() {
+                    low_median(losses.clone())
+                } else {
+                    quantile(&losses, 0.5)
+                };
                 let Some(loss) = loss else { continue };
                 // On one or two readings, only a suspect that is well within the bound is cleared.
                 let weight = losses.len().min(FEWEST_READINGS) as f64 / FEWEST_READINGS as f64;
@@ -77,17 +98,32 @@ impl Survey {
                 let state = match loss {
                     _ if usual.is_empty() => State::Open,
                     loss if loss < bound => State::Cleared,
-                    loss if loss >= margin && weight == 1.0 && rank_sum(&losses, &usual).greater <= alpha => {
+                    loss if loss >= margin
+                        && weight == 1.0
+                        && rank_sum(&losses, &usual).greater <= alpha =>
+                    {
                         State::Slow
                     }
                     // Of thousands, a few stay just beyond the margin by chance.
-                    loss if pass == MOST_RETESTS && loss < by_chance.min(1.5 * margin) => State::Cleared,
+                    loss if pass == MOST_RETESTS && loss < by_chance.min(1.5 * margin) => {
+                        State::Cleared
+                    }
                     _ => State::Open,
                 };
-                has_cleared_many |= state == State::Cleared && shape != Shape::Host && !key.0.is_link();
-                let cost = low_median(own[&key].iter().map(|reading| reading.cost)).unwrap_or_default();
+                has_cleared_many |=
+                    state == State::Cleared && shape != Shape::Host && !key.0.is_link();
+                let cost =
+                    low_median(own[&key].iter().map(|reading| reading.cost)).unwrap_or_default();
                 let reference = cost - low_median(losses.iter().copied()).unwrap_or_default();
-                self.suspects.insert(key, Suspect { state, retests: losses.len(), cost, reference });
+                self.suspects.insert(
+                    key,
+                    Suspect {
+                        state,
+                        retests: losses.len(),
+                        cost,
+                        reference,
+                    },
+                );
             }
             // A host or switch that is cleared no longer explains the slow readings that it had.
             if has_cleared_many {

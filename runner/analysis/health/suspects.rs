@@ -86,15 +86,24 @@ fn low_quartile(ascending: &[f64]) -> Option<f64> {
 
 /// All that may be to blame for a reading between these ends.
 pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: Shape) -> Vec<(Place, Way)> {
-    let [out, back] = if shape == Shape::Directed { [Way::Out, Way::In] } else { [Way::Both; 2] };
+    let [out, back] = if shape == Shape::Directed {
+        [Way::Out, Way::In]
+    } else {
+        [Way::Both; 2]
+    };
     let mut places = vec![(Place::Host(from), out)];
     if from != to {
         places.push((Place::Host(to), back));
-        places.push((Place::Link(unit_of(from, to)), if from < to { out } else { back }));
+        places.push((
+            Place::Link(unit_of(from, to)),
+            if from < to { out } else { back },
+        ));
     }
     if peers.crosses_switches([from, to]) {
-        places
-            .extend([(Place::Switch(peers.switches[from]), out), (Place::Switch(peers.switches[to]), back)]);
+        places.extend([
+            (Place::Switch(peers.switches[from]), out),
+            (Place::Switch(peers.switches[to]), back),
+        ]);
     }
     places
 }
@@ -102,10 +111,13 @@ pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: Shape) -> Vec<(Place
 impl Survey {
     /// With the retests up to a pass.
     pub fn new(indicator: Indicator, readings: Vec<Reading>, peers: &Peers, passes: u32) -> Survey {
-        let (sweep, retests): (Vec<_>, Vec<_>) =
-            readings.into_iter().partition(|reading| matches!(reading.step, Step::Sweep(_)));
+        let (sweep, retests): (Vec<_>, Vec<_>) = readings
+            .into_iter()
+            .partition(|reading| matches!(reading.step, Step::Sweep(_)));
         let is_patient = indicator.shape != Shape::Host
-            || (0..peers.info.len()).filter_map(|host| peers.machine(host)).all_unique();
+            || (0..peers.info.len())
+                .filter_map(|host| peers.machine(host))
+                .all_unique();
         let mut survey = Survey {
             indicator,
             sweep,
@@ -128,23 +140,33 @@ impl Survey {
 
     /// The suspects that have not been cleared.
     pub fn in_doubt(&self) -> impl Iterator<Item = Place> {
-        let left = self.suspects.iter().filter(|(_, suspect)| suspect.state != State::Cleared);
+        let left = self
+            .suspects
+            .iter()
+            .filter(|(_, suspect)| suspect.state != State::Cleared);
         left.map(|((place, _), _)| *place)
     }
 
     /// The hosts that are an end of all that their readings are compared with.
     pub fn without_like(&self, peers: &Peers) -> Vec<usize> {
         let mut has_like = BTreeMap::new();
-        let classes =
-            self.sweep.iter().into_group_map_by(|reading| peers.class(reading.ends, self.indicator.shape));
+        let classes = self
+            .sweep
+            .iter()
+            .into_group_map_by(|reading| peers.class(reading.ends, self.indicator.shape));
         for readings in classes.into_values() {
-            let is_in_all = |host: &usize| readings.iter().all(|reading| reading.ends.contains(host));
+            let is_in_all =
+                |host: &usize| readings.iter().all(|reading| reading.ends.contains(host));
             let in_all = readings[0].ends.into_iter().filter(is_in_all).collect_vec();
             for host in readings.iter().flat_map(|reading| reading.ends) {
                 *has_like.entry(host).or_insert(false) |= !in_all.contains(&host);
             }
         }
-        has_like.into_iter().filter(|(_, has_like)| !has_like).map(|(host, _)| host).collect()
+        has_like
+            .into_iter()
+            .filter(|(_, has_like)| !has_like)
+            .map(|(host, _)| host)
+            .collect()
     }
 
     /// How much worse than is typical of its class.
@@ -170,33 +192,61 @@ impl Survey {
         let mean = |host: &usize| sums[*host].0 / sums[*host].1;
         let mut is_trusted = vec![shape == Shape::Host; sums.len()];
         let measured = (0..sums.len()).filter(|host| sums[*host].1 > 0.0);
-        for mut hosts in measured.into_group_map_by(|host| peers.kinds[*host]).into_values() {
+        for mut hosts in measured
+            .into_group_map_by(|host| peers.kinds[*host])
+            .into_values()
+        {
             hosts.sort_by(|one, other| mean(one).total_cmp(&mean(other)));
-            hosts[..hosts.len().div_ceil(2)].iter().for_each(|&host| is_trusted[host] = true);
+            hosts[..hosts.len().div_ceil(2)]
+                .iter()
+                .for_each(|&host| is_trusted[host] = true);
         }
         let mut deviations = Vec::new();
-        for (class, readings) in
-            self.sweep.iter().into_group_map_by(|reading| peers.class(reading.ends, shape))
+        for (class, readings) in self
+            .sweep
+            .iter()
+            .into_group_map_by(|reading| peers.class(reading.ends, shape))
         {
-            let trusted = readings.iter().filter(|reading| reading.ends.iter().all(|&host| is_trusted[host]));
+            let trusted = readings
+                .iter()
+                .filter(|reading| reading.ends.iter().all(|&host| is_trusted[host]));
             let trusted = trusted.map(|reading| reading.cost).collect_vec();
             let all = || low_median(readings.iter().map(|reading| reading.cost));
-            let reference = low_median(trusted.iter().copied()).or_else(all).unwrap_or_default();
+            let reference = low_median(trusted.iter().copied())
+                .or_else(all)
+                .unwrap_or_default();
             deviations.extend(trusted.iter().map(|cost| (cost - reference).abs()));
             self.references.insert(class, reference);
         }
         self.noise = 1.4826 * low_median(deviations).unwrap_or(0.0);
-        let lucky = quantile(&sorted(self.sweep.iter().map(|it| self.loss(it, peers))), CAUTION.1);
-        self.luck = (-lucky.unwrap_or(0.0)).min(MOST_LUCK * self.noise).max(CAUTION.0 * self.noise);
+        let lucky = quantile(
+            &sorted(self.sweep.iter().map(|it| self.loss(it, peers))),
+            CAUTION.1,
+        );
+        self.luck = (-lucky.unwrap_or(0.0))
+            .min(MOST_LUCK * self.noise)
+            .max(CAUTION.0 * self.noise);
     }
 
     /// For each kind, the loss up to which a host is left to serve as a control, however great the noise.
     fn best_quarters(&self, peers: &Peers) -> HashMap<usize, f64> {
-        let alone = self.sweep.iter().filter(|_| self.is_patient && self.indicator.shape == Shape::Host);
-        let hosts = alone.map(|it| (it.ends[0], self.loss(it, peers))).into_group_map();
-        let kinds = hosts.into_iter().filter_map(|(host, own)| Some((peers.kinds[host], low_median(own)?)));
-        let quarter = |(kind, losses): (usize, Vec<f64>)| Some((kind, low_quartile(&sorted(losses))?));
-        kinds.into_group_map().into_iter().filter_map(quarter).collect()
+        let alone = self
+            .sweep
+            .iter()
+            .filter(|_| self.is_patient && self.indicator.shape == Shape::Host);
+        let hosts = alone
+            .map(|it| (it.ends[0], self.loss(it, peers)))
+            .into_group_map();
+        let kinds = hosts
+            .into_iter()
+            .filter_map(|(host, own)| Some((peers.kinds[host], low_median(own)?)));
+        let quarter =
+            |(kind, losses): (usize, Vec<f64>)| Some((kind, low_quartile(&sorted(losses))?));
+        kinds
+            .into_group_map()
+            .into_iter()
+            .filter_map(quarter)
+            .collect()
     }
 
     /// Hosts first; then switches by the readings that no host explains; then links by what is left.
@@ -207,8 +257,11 @@ impl Survey {
             |place| matches!(place, Place::Switch(_)),
             Place::is_link,
         ];
-        let placed =
-            self.sweep.iter().map(|reading| (reading, places(peers, reading.ends, shape))).collect_vec();
+        let placed = self
+            .sweep
+            .iter()
+            .map(|reading| (reading, places(peers, reading.ends, shape)))
+            .collect_vec();
         let spared = self.best_quarters(peers);
         for is_of_level in &levels[first_level..] {
             let explained: HashSet<Place> = self.in_doubt().collect();
@@ -221,27 +274,37 @@ impl Survey {
             }
             for (key, readings) in groups {
                 let losses = |wanted: &dyn Fn(&Reading) -> bool| {
-                    sorted(readings.iter().filter(|it| wanted(it)).map(|it| self.loss(it, peers)))
+                    sorted(
+                        readings
+                            .iter()
+                            .filter(|it| wanted(it))
+                            .map(|it| self.loss(it, peers)),
+                    )
                 };
                 let is_suspect = match key.0 {
                     Place::Link(_) => losses(&|_| true)[0] > margin.max(3.0 * self.noise),
                     Place::Host(host) if shape == Shape::Host => {
                         let bound = match spared.get(&peers.kinds[host]) {
-                            Some(&best) => {
-                                self.surely_within(readings.len()).max(best).min(SUSPICIOUS * margin)
-                            }
+                            Some(&best) => self
+                                .surely_within(readings.len())
+                                .max(best)
+                                .min(SUSPICIOUS * margin),
                             _ => (SUSPICIOUS * margin).max(self.noise),
                         };
                         low_median(losses(&|_| true)) > Some(bound)
                     }
                     // A host is slow with nearly all of its partners, or else it is they that are.
-                    _ => [losses(&|_| true), losses(&|it| !peers.crosses_switches(it.ends))]
-                        .iter()
-                        .filter_map(|losses| low_quartile(losses))
-                        .all(|loss| loss > SUSPICIOUS * margin),
+                    _ => [
+                        losses(&|_| true),
+                        losses(&|it| !peers.crosses_switches(it.ends)),
+                    ]
+                    .iter()
+                    .filter_map(|losses| low_quartile(losses))
+                    .all(|loss| loss > SUSPICIOUS * margin),
                 };
                 if is_suspect {
-                    let cost = low_median(readings.iter().map(|reading| reading.cost)).unwrap_or_default();
+                    let cost =
+                        low_median(readings.iter().map(|reading| reading.cost)).unwrap_or_default();
                     let reference = cost - low_median(losses(&|_| true)).unwrap_or_default();
                     self.suspects.entry(key).or_insert(Suspect {
                         state: State::Open,
@@ -258,14 +321,31 @@ impl Survey {
     /// or none could be judged.
     pub(super) fn spare_controls(&mut self, peers: &Peers) {
         let in_doubt: HashSet<Place> = self.in_doubt().collect();
-        let touched = |ends| places(peers, ends, Shape::Mutual).into_iter().map(|(place, _)| place);
-        if self.sweep.iter().any(|reading| touched(reading.ends).all(|place| !in_doubt.contains(&place))) {
+        let touched = |ends| {
+            places(peers, ends, Shape::Mutual)
+                .into_iter()
+                .map(|(place, _)| place)
+        };
+        if self
+            .sweep
+            .iter()
+            .any(|reading| touched(reading.ends).all(|place| !in_doubt.contains(&place)))
+        {
             return;
         }
-        let losses = self.sweep.iter().map(|it| (unit_of(it.ends[0], it.ends[1]), self.loss(it, peers)));
-        let worst = losses.into_grouping_map().max_by(|_, one, other| one.total_cmp(other));
-        let best = worst.into_iter().min_by(|one, other| one.1.total_cmp(&other.1).then(one.0.cmp(&other.0)));
-        let Some((best, _)) = best.filter(|(_, loss)| *loss < 2.0 * self.indicator.margin) else { return };
+        let losses = self
+            .sweep
+            .iter()
+            .map(|it| (unit_of(it.ends[0], it.ends[1]), self.loss(it, peers)));
+        let worst = losses
+            .into_grouping_map()
+            .max_by(|_, one, other| one.total_cmp(other));
+        let best = worst
+            .into_iter()
+            .min_by(|one, other| one.1.total_cmp(&other.1).then(one.0.cmp(&other.0)));
+        let Some((best, _)) = best.filter(|(_, loss)| *loss < 2.0 * self.indicator.margin) else {
+            return;
+        };
         for ((place, _), suspect) in &mut self.suspects {
             if suspect.state == State::Open && touched(best).contains(place) {
                 suspect.state = State::Cleared;

@@ -46,6 +46,9 @@ fn without_distant_runs(logs: &[(usize, f64)], bound: f64) -> Vec<(usize, f64)> 
 fn distance(logs: &[(usize, f64)], place: usize) -> f64 {
     let last_start = logs.len().saturating_sub(NEIGHBOURHOOD);
     let start = place.saturating_sub(NEIGHBOURHOOD / 2).min(last_start);
-    let neighbourhood = logs[start..].iter().take(NEIGHBOURHOOD).map(|&(_, log)| log);
+    let neighbourhood = logs[start..]
+        .iter()
+        .take(NEIGHBOURHOOD)
+        .map(|&(_, log)| log);
     stats::median(neighbourhood).map_or(0.0, |median| (logs[place].1 - median).abs())
 }

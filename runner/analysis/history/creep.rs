@@ -31,7 +31,12 @@ pub(super) fn whole_ratio(logs: &[(usize, f64)], steps: &[Change]) -> Option<f64
         return None;
     }
     if let Some(first) = steps.first() {
-        let level = |run| steps.iter().rfind(|step| step.run <= run).map_or(first.before, |step| step.after);
+        let level = |run| {
+            steps
+                .iter()
+                .rfind(|step| step.run <= run)
+                .map_or(first.before, |step| step.after)
+        };
         if scatter(logs, |run| level(run).ln()) < BETTER_FIT * about_line {
             return None;
         }

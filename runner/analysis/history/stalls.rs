@@ -12,14 +12,22 @@ use crate::model::MetricInfo;
 const SMALLEST_CHANGE: f64 = 0.25;
 
 /// The changes in the typical launch's mean. `points` has the point in each run that counts, with the run's index.
-pub(super) fn changes_in_means(points: &[(usize, At)], metric: &MetricInfo, margin: f64) -> Vec<Change> {
-    let Some(&(_, latest)) = points.last() else { return Vec::new() };
+pub(super) fn changes_in_means(
+    points: &[(usize, At)],
+    metric: &MetricInfo,
+    margin: f64,
+) -> Vec<Change> {
+    let Some(&(_, latest)) = points.last() else {
+        return Vec::new();
+    };
     if !totals::apply_to(latest, metric) {
         return Vec::new();
     }
     let mut logs = Vec::new();
     for &(run, at) in points {
-        let Some(measured) = at.point.metric(&metric.name) else { continue };
+        let Some(measured) = at.point.metric(&metric.name) else {
+            continue;
+        };
         let is_sampled_alike = at.cell.has_earlier_timing == latest.cell.has_earlier_timing;
         if is_sampled_alike && measured.launches.iter().any(LaunchValue::has_mean) {
             let mean = stats::median(measured.launches.iter().map(|launch| launch.mean));

@@ -36,7 +36,10 @@ pub fn change_points(series: &[f64]) -> Vec<ChangePoint> {
         let last = if end == series.len() { end } else { end - EDGE };
         let changes = search(&series[start..end])
             .into_iter()
-            .map(|change| ChangePoint { at: start + change.at, ..change });
+            .map(|change| ChangePoint {
+                at: start + change.at,
+                ..change
+            });
         found.extend(changes.filter(|change| (first..=last).contains(&change.at)));
     }
     found.sort_by_key(|change| change.at);
@@ -49,8 +52,12 @@ fn search(series: &[f64]) -> Vec<ChangePoint> {
     let mut found = Vec::new();
     let mut open = Vec::from([(0, series)]);
     while let Some((start, stretch)) = open.pop() {
-        let Some((energy, at)) = best_split(stretch) else { continue };
-        let Some(p) = significance(stretch, energy, &mut random) else { continue };
+        let Some((energy, at)) = best_split(stretch) else {
+            continue;
+        };
+        let Some(p) = significance(stretch, energy, &mut random) else {
+            continue;
+        };
         found.push(ChangePoint { at: start + at, p });
         open.extend([(start, &stretch[..at]), (start + at, &stretch[at..])]);
     }
@@ -94,8 +101,9 @@ fn best_split(values: &[f64]) -> Option<(f64, usize)> {
         for split in SHORTEST..=end.saturating_sub(SHORTEST) {
             let (n, m) = (split as f64, (end - split) as f64);
             let right = within[end] - within[split] - between[split];
-            let distance =
-                between[split] / (n * m) - within[split] / (n * (n - 1.0)) - right / (m * (m - 1.0));
+            let distance = between[split] / (n * m)
+                - within[split] / (n * (n - 1.0))
+                - right / (m * (m - 1.0));
             let energy = 2.0 * distance * n * m / (n + m);
             if energy > best.map_or(0.0, |(energy, _)| energy) {
                 best = Some((energy, split));

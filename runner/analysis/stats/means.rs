@@ -25,12 +25,20 @@ impl SampleMean {
         }
         let mean = super::mean(values)?;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        Some(SampleMean { mean, variance: squares / (count - 1) as f64, count })
+        Some(SampleMean {
+            mean,
+            variance: squares / (count - 1) as f64,
+            count,
+        })
     }
 
     /// The mean that the sample would have if each value were multiplied by `factor`.
     pub fn scaled(self, factor: f64) -> SampleMean {
-        SampleMean { mean: self.mean * factor, variance: self.variance * factor * factor, ..self }
+        SampleMean {
+            mean: self.mean * factor,
+            variance: self.variance * factor * factor,
+            ..self
+        }
     }
 
     fn squared_error(self) -> f64 {
@@ -49,10 +57,16 @@ pub fn welch_test(first: SampleMean, second: SampleMean) -> Tails {
     let error = (first.squared_error() + second.squared_error()).sqrt();
     let t = (first.mean - second.mean) / error;
     if t.is_nan() {
-        return Tails { less: 1.0, greater: 1.0 };
+        return Tails {
+            less: 1.0,
+            greater: 1.0,
+        };
     }
     let distribution = t_distribution(first, second);
-    Tails { less: distribution.cdf(t), greater: distribution.sf(t) }
+    Tails {
+        less: distribution.cdf(t),
+        greater: distribution.sf(t),
+    }
 }
 
 /// The ratio of two positive means. Its interval holds the factors that Welch's test does not reject at 5%,
@@ -66,9 +80,15 @@ pub fn ratio_of_means(over: SampleMean, under: SampleMean) -> Ratio {
     let mut interval = None;
     if square > 0.0 && constant > 0.0 {
         let root = (product.powi(2) - square * constant).max(0.0).sqrt();
-        interval = Some(Interval { low: (product - root) / square, high: (product + root) / square });
+        interval = Some(Interval {
+            low: (product - root) / square,
+            high: (product + root) / square,
+        });
     }
-    Ratio { estimate: over.mean / under.mean, interval }
+    Ratio {
+        estimate: over.mean / under.mean,
+        interval,
+    }
 }
 
 #[cfg(test)]

@@ -31,7 +31,10 @@ pub fn rank_sum(first: &[f64], second: &[f64]) -> Tails {
     let tied = groups.len() < n + m;
     if !tied && n * m <= EXACT_WITHOUT_TIES {
         let u = twice_u / 2;
-        return with_cumulative(n, m, |up_to| Tails { less: up_to[u], greater: up_to[n * m - u] });
+        return with_cumulative(n, m, |up_to| Tails {
+            less: up_to[u],
+            greater: up_to[n * m - u],
+        });
     }
     if n * m <= EXACT_WITH_TIES {
         // The work grows with the size of the sample that is dealt out, so deal the smaller one.
@@ -41,15 +44,24 @@ pub fn rank_sum(first: &[f64], second: &[f64]) -> Tails {
         }
         let total: f64 = ways.iter().sum();
         let share = |ways: &[f64]| ways.iter().sum::<f64>() / total;
-        return Tails { less: share(&ways[..=twice_u]), greater: share(&ways[twice_u..]) };
+        return Tails {
+            less: share(&ways[..=twice_u]),
+            greater: share(&ways[twice_u..]),
+        };
     }
     let deviation = deviation(n, m, &groups);
     let excess = (twice_u as f64 - (n * m) as f64) / 2.0;
     let beyond = |excess: f64| 0.5 * erfc((excess - 0.5) / deviation / SQRT_2);
     if deviation > 0.0 {
-        Tails { less: beyond(-excess), greater: beyond(excess) }
+        Tails {
+            less: beyond(-excess),
+            greater: beyond(excess),
+        }
     } else {
-        Tails { less: 1.0, greater: 1.0 }
+        Tails {
+            less: 1.0,
+            greater: 1.0,
+        }
     }
 }
 
@@ -69,7 +81,9 @@ pub fn smallest_p(n: usize, m: usize) -> f64 {
 /// The greatest U whose lower tail is at most `tail`, if there is one.
 pub fn critical_u(n: usize, m: usize, tail: f64) -> Option<usize> {
     if n * m <= EXACT_WITHOUT_TIES {
-        return with_cumulative(n, m, |up_to| up_to.partition_point(|&p| p <= tail).checked_sub(1));
+        return with_cumulative(n, m, |up_to| {
+            up_to.partition_point(|&p| p <= tail).checked_sub(1)
+        });
     }
     let u = (n * m) as f64 / 2.0 - 0.5 - SQRT_2 * erfc_inv(2.0 * tail) * deviation(n, m, &[]);
     (u >= 0.0).then_some(u as usize)
@@ -79,8 +93,17 @@ pub fn critical_u(n: usize, m: usize, tail: f64) -> Option<usize> {
 fn rank(first: &[f64], second: &[f64]) -> (usize, Vec<usize>) {
     let (mut i, mut j, mut twice_u) = (0, 0, 0);
     let mut groups = Vec::with_capacity(first.len() + second.len());
-    while let Some(&least) = first.get(i).into_iter().chain(second.get(j)).min_by(|a, b| a.total_cmp(b)) {
-        let equal = |rest: &[f64]| rest.iter().take_while(|value| value.total_cmp(&least).is_eq()).count();
+    while let Some(&least) = first
+        .get(i)
+        .into_iter()
+        .chain(second.get(j))
+        .min_by(|a, b| a.total_cmp(b))
+    {
+        let equal = |rest: &[f64]| {
+            rest.iter()
+                .take_while(|value| value.total_cmp(&least).is_eq())
+                .count()
+        };
         let (ours, theirs) = (equal(&first[i..]), equal(&second[j..]));
         twice_u += ours * (2 * j + theirs);
         groups.push(ours + theirs);
@@ -91,8 +114,13 @@ fn rank(first: &[f64], second: &[f64]) -> (usize, Vec<usize>) {
 
 fn deviation(n: usize, m: usize, groups: &[usize]) -> f64 {
     let total = (n + m) as f64;
-    let ties: f64 = groups.iter().map(|&size| (size as f64).powi(3) - size as f64).sum();
-    ((n * m) as f64 / 12.0 * (total + 1.0 - ties / (total * (total - 1.0)))).max(0.0).sqrt()
+    let ties: f64 = groups
+        .iter()
+        .map(|&size| (size as f64).powi(3) - size as f64)
+        .sum();
+    ((n * m) as f64 / 12.0 * (total + 1.0 - ties / (total * (total - 1.0))))
+        .max(0.0)
+        .sqrt()
 }
 
 /// Lends the chances that U is at most 0, 1, ... when there are no ties.

@@ -20,9 +20,16 @@ pub fn ratio(over: &[f64], under: &[f64]) -> Option<Ratio> {
     let mut ratios = Ratios::of(over, under);
     let mut nth = |place: usize| ratios.nth(place);
     let (below, above) = (nth(last / 2), nth(last.div_ceil(2)));
-    let estimate = if below == above { below } else { below.sqrt() * above.sqrt() };
+    let estimate = if below == above {
+        below
+    } else {
+        below.sqrt() * above.sqrt()
+    };
     let interval = critical_u(over.len(), under.len(), ALPHA / 2.0)
-        .map(|outside| Interval { low: nth(outside), high: nth(last - outside) })
+        .map(|outside| Interval {
+            low: nth(outside),
+            high: nth(last - outside),
+        })
         .filter(|interval| interval.high.is_finite());
     estimate.is_finite().then_some(Ratio { estimate, interval })
 }
@@ -43,7 +50,9 @@ impl Ratios {
             return Ratios::Implied(sorted(over.iter().copied()), sorted(under.iter().copied()));
         }
         Ratios::Listed(
-            over.iter().flat_map(|&over| under.iter().map(move |&under| divide(over, under))).collect(),
+            over.iter()
+                .flat_map(|&over| under.iter().map(move |&under| divide(over, under)))
+                .collect(),
         )
     }
 
@@ -57,7 +66,10 @@ impl Ratios {
             // The greater a value of `over` is, the more of `under` give a ratio above the bound.
             let (mut above, mut count) = (0, 0);
             for &value in over.iter() {
-                above += under[above..].iter().take_while(|&&under| divide(value, under) > bound).count();
+                above += under[above..]
+                    .iter()
+                    .take_while(|&&under| divide(value, under) > bound)
+                    .count();
                 count += under.len() - above;
             }
             count
@@ -66,7 +78,11 @@ impl Ratios {
         let (mut low, mut high) = (0, f64::INFINITY.to_bits());
         while low < high {
             let middle = low.midpoint(high);
-            if at_most(f64::from_bits(middle)) > place { high = middle } else { low = middle + 1 }
+            if at_most(f64::from_bits(middle)) > place {
+                high = middle
+            } else {
+                low = middle + 1
+            }
         }
         f64::from_bits(low)
     }
@@ -82,7 +98,8 @@ mod tests {
 
     #[test]
     fn searching_finds_the_same_ratios_as_listing_also_with_ties_and_zeros() {
-        let values = |count: u32, step: u32| sorted((0..count).map(|n| f64::from(n * step % 17) / 3.0));
+        let values =
+            |count: u32, step: u32| sorted((0..count).map(|n| f64::from(n * step % 17) / 3.0));
         let (over, under) = (values(40, 5), values(23, 7));
         let (mut listed, mut implied) = (Ratios::of(&over, &under), Ratios::Implied(over, under));
         (0..40 * 23).for_each(|place| assert_eq!(implied.nth(place), listed.nth(place), "{place}"));

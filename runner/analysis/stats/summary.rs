@@ -35,7 +35,8 @@ impl Summary {
             median: quantile(&values, 0.5)?,
             interval: median_interval(&values, ALPHA),
             mean,
-            mean_abs_dev: values.iter().map(|value| (value - mean).abs()).sum::<f64>() / values.len() as f64,
+            mean_abs_dev: values.iter().map(|value| (value - mean).abs()).sum::<f64>()
+                / values.len() as f64,
             min: *values.first()?,
             max: *values.last()?,
         })
@@ -64,8 +65,15 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 /// Interpolates between neighbours, as NumPy and R do by default.
 pub fn quantile(ascending: &[f64], fraction: f64) -> Option<f64> {
     let place = fraction * ascending.len().checked_sub(1)? as f64;
-    let (below, above) = (ascending[place.floor() as usize], ascending[place.ceil() as usize]);
-    Some(if below == above { below } else { below + (above - below) * place.fract() })
+    let (below, above) = (
+        ascending[place.floor() as usize],
+        ascending[place.ceil() as usize],
+    );
+    Some(if below == above {
+        below
+    } else {
+        below + (above - below) * place.fract()
+    })
 }
 
 /// The value of a launch with these samples.
@@ -88,5 +96,8 @@ pub fn median_interval(ascending: &[f64], alpha: f64) -> Option<Interval> {
         tail <= alpha / 2.0
     });
     let outside = outside.last()? as usize;
-    Some(Interval { low: ascending[outside], high: ascending[ascending.len() - 1 - outside] })
+    Some(Interval {
+        low: ascending[outside],
+        high: ascending[ascending.len() - 1 - outside],
+    })
 }

@@ -30,21 +30,44 @@ pub fn try_all(set: Vec<String>) -> Result<Exit> {
         set,
         ..SuiteSource::default()
     };
-    if !source.set.iter().any(|set| set.starts_with("mpi=") || set.starts_with("matrix.mpi=")) {
-        source.set.push(format!("mpi={}", serde_json::json!(distinct_mpis(&Suite::parse(&source)?)?)));
+    if !source
+        .set
+        .iter()
+        .any(|set| set.starts_with("mpi=") || set.starts_with("matrix.mpi="))
+    {
+        source.set.push(format!(
+            "mpi={}",
+            serde_json::json!(distinct_mpis(&Suite::parse(&source)?)?)
+        ));
     }
     let guard = execute::guard()?;
     let plan = ready_plan(Suite::parse(&source)?, false, None, &guard)?;
     let inputs = Inputs::of(&plan)?;
     let facts = execute::provenance(&plan, &source, &inputs)?;
     catch_interrupts().into_diagnostic()?;
-    let hosts = Vec::from_iter(plan.hosts.seen.iter().take(2).map(|host| host.name.as_str())).join(" and ");
+    let hosts = Vec::from_iter(
+        plan.hosts
+            .seen
+            .iter()
+            .take(2)
+            .map(|host| host.name.as_str()),
+    )
+    .join(" and ");
     print(|out| writeln!(out, "Two ranks on {hosts}"))?;
 
-    let (mut executor, mut worked, mut all_worked) =
-        (MpiExecutor::new(&plan, inputs, &guard, guard.scratch()), 0, true);
+    let (mut executor, mut worked, mut all_worked) = (
+        MpiExecutor::new(&plan, inputs, &guard, guard.scratch()),
+        0,
+        true,
+    );
     for (index, (cell, stored)) in plan.cells.iter().zip(plan.header().cells).enumerate() {
-        let attempt = match executor.launch(&StoredCell { like: Some(index), ..stored }, Purpose::Measure) {
+        let attempt = match executor.launch(
+            &StoredCell {
+                like: Some(index),
+                ..stored
+            },
+            Purpose::Measure,
+        ) {
             Ok(attempt) => attempt,
             Err(Stop::Interrupted(signal)) => return Ok(Exit::Interrupted(signal)),
             Err(Stop::OutOfTime) => return Ok(Exit::Interrupted(libc::SIGTERM)),
@@ -59,12 +82,20 @@ pub fn try_all(set: Vec<String>) -> Result<Exit> {
     }
     print(|out| {
         writeln!(out, "For a bug report")?;
-        let telling = facts
-            .iter()
-            .filter(|(key, _)| ["mpi", "env.", "modules"].iter().any(|start| key.starts_with(start)));
-        telling.into_iter().try_for_each(|(key, value)| writeln!(out, "  {key}: {}", one_line(value)))
+        let telling = facts.iter().filter(|(key, _)| {
+            ["mpi", "env.", "modules"]
+                .iter()
+                .any(|start| key.starts_with(start))
+        });
+        telling
+            .into_iter()
+            .try_for_each(|(key, value)| writeln!(out, "  {key}: {}", one_line(value)))
     })?;
-    Ok(if all_worked && worked > 0 { Exit::Ok } else { Exit::CellFailed })
+    Ok(if all_worked && worked > 0 {
+        Exit::Ok
+    } else {
+        Exit::CellFailed
+    })
 }
 
 /// A name for each library that is found. `default` is mostly one of the others.
@@ -79,21 +110,47 @@ fn distinct_mpis(suite: &Suite) -> Result<Vec<String>> {
             distinct.push(name);
         }
     }
-    Ok(if distinct.is_empty() { vec!["default".to_owned()] } else { distinct })
+    Ok(if distinct.is_empty() {
+        vec!["default".to_owned()]
+    } else {
+        distinct
+    })
 }
 
-fn describe(out: &mut dyn Write, plan: &Plan, cell: &crate::plan::Cell, attempt: &Attempt) -> io::Result<()> {
+fn describe(
+    out: &mut dyn Write,
+    plan: &Plan,
+    cell: &crate::plan::Cell,
+    attempt: &Attempt,
+) -> io::Result<()> {
     let (launch, transport) = (&attempt.launch, &cell.settings.transport);
-    let doubted = launch.evidence.iter().find(|check| check.standing == Standing::Contradicted);
-    let check = doubted.or(launch.evidence.iter().find(|check| check.label == "transport"));
+    let doubted = launch
+        .evidence
+        .iter()
+        .find(|check| check.standing == Standing::Contradicted);
+    let check = doubted.or(launch
+        .evidence
+        .iter()
+        .find(|check| check.label == "transport"));
     let (verdict, mut text) = match (&launch.no_result, check) {
         (Some(NoResult::Skipped(reason)), _) => ("lacks", reason.clone()),
         (Some(NoResult::Failed(reason)), _) => ("FAILS", reason.clone()),
-        (None, Some(check)) if doubted.is_some() => ("WRONG", format!("{}: {}", check.label, check.detail)),
-        (None, Some(check)) if check.standing == Standing::Confirmed => ("ok", check.detail.clone()),
-        (None, check) => ("unsure", check.map_or(String::new(), |check| check.detail.clone())),
+        (None, Some(check)) if doubted.is_some() => {
+            ("WRONG", format!("{}: {}", check.label, check.detail))
+        }
+        (None, Some(check)) if check.standing == Standing::Confirmed => {
+            ("ok", check.detail.clone())
+        }
+        (None, check) => (
+            "unsure",
+            check.map_or(String::new(), |check| check.detail.clone()),
+        ),
     };
-    for (layer, version) in launch.observed.iter().flat_map(|observed| &observed.layer_versions) {
+    for (layer, version) in launch
+        .observed
+        .iter()
+        .flat_map(|observed| &observed.layer_versions)
+    {
         text += &format!("; {layer} {version} is loaded");
     }
     writeln!(
@@ -116,12 +173,18 @@ fn describe(out: &mut dyn Write, plan: &Plan, cell: &crate::plan::Cell, attempt:
         Transport::Ucx(_) | Transport::Verbs(_) => {
             "name transports or a device that `ucx_info -d` lists, like transport = \"ucx:tcp,self\""
         }
-        Transport::Ofi(_) => "name a provider that `fi_info -l` lists, like transport = \"ofi:tcp\"",
+        Transport::Ofi(_) => {
+            "name a provider that `fi_info -l` lists, like transport = \"ofi:tcp\""
+        }
         Transport::Default | Transport::Shm => {
             "run the command with `hostname` for the worker; if that fails too, name this MPI's `mpiexec` under [mpi.NAME]"
         }
     };
-    writeln!(out, "          try: {advice}\n          command: {}", plan.command(cell).unwrap_or_default())?;
+    writeln!(
+        out,
+        "          try: {advice}\n          command: {}",
+        plan.command(cell).unwrap_or_default()
+    )?;
     launch
         .log
         .iter()

@@ -24,7 +24,10 @@ pub struct Input {
 pub fn find(paths: &[PathBuf], pattern: Option<&PathPattern>) -> Result<Vec<Input>> {
     let mut typed = HashSet::new();
     if let Some(path) = paths.iter().find(|&path| !typed.insert(path)) {
-        bail!("{} is given twice, and its launches would count twice", path.display());
+        bail!(
+            "{} is given twice, and its launches would count twice",
+            path.display()
+        );
     }
     let (mut inputs, mut seen) = (Vec::new(), HashSet::new());
     let (mut unmatched, mut repeated) = (Vec::new(), Vec::new());
@@ -32,23 +35,31 @@ pub fn find(paths: &[PathBuf], pattern: Option<&PathPattern>) -> Result<Vec<Inpu
         let folder = given.is_dir().then_some(given.as_path());
         for path in folder.map_or_else(|| Ok(vec![given.clone()]), files_in)? {
             let file = path.metadata().map_err(cannot("read", &path))?;
-            let Labelled { labels, above } = match pattern
-                .map(|pattern| (pattern, pattern.labels(&path, folder)))
-            {
-                None => Labelled { above: path.parent().unwrap_or(given).to_owned(), ..Labelled::default() },
-                Some((_, Some(labels))) => labels,
-                Some((pattern, None)) if folder.is_none() => return no_match(pattern, &path),
-                Some((_, None)) => {
-                    unmatched.push(path.display().to_string());
-                    continue;
-                }
-            };
+            let Labelled { labels, above } =
+                match pattern.map(|pattern| (pattern, pattern.labels(&path, folder))) {
+                    None => Labelled {
+                        above: path.parent().unwrap_or(given).to_owned(),
+                        ..Labelled::default()
+                    },
+                    Some((_, Some(labels))) => labels,
+                    Some((pattern, None)) if folder.is_none() => return no_match(pattern, &path),
+                    Some((_, None)) => {
+                        unmatched.push(path.display().to_string());
+                        continue;
+                    }
+                };
             if !seen.insert((file.dev(), file.ino())) {
                 repeated.push(path.display().to_string());
                 continue;
             }
             let changed = file.modified().ok().and_then(|time| time.try_into().ok());
-            inputs.push(Input { path, is_from_folder: folder.is_some(), labels, above, changed });
+            inputs.push(Input {
+                path,
+                is_from_folder: folder.is_some(),
+                labels,
+                above,
+                changed,
+            });
         }
     }
     match (&inputs[..], pattern.zip(unmatched.first())) {
@@ -56,8 +67,14 @@ pub fn find(paths: &[PathBuf], pattern: Option<&PathPattern>) -> Result<Vec<Inpu
         ([], None) => bail!("there are no files to import in {}", paths[0].display()),
         _ => {}
     }
-    warn_of("passed over, for a path that --label-from does not match", &unmatched);
-    warn_of("read only once, though reached by another path too", &repeated);
+    warn_of(
+        "passed over, for a path that --label-from does not match",
+        &unmatched,
+    );
+    warn_of(
+        "read only once, though reached by another path too",
+        &repeated,
+    );
     Ok(inputs)
 }
 

@@ -2,18 +2,47 @@
 
 use std::io::{self, Write};
 
-use crate::model::{Better, KernelInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value};
+use crate::model::{
+    Better, KernelInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value,
+};
 use crate::text::units::{one_line, quantity, size};
 
 pub fn write(plugin: &PluginInfo, out: &mut dyn Write) -> io::Result<()> {
-    let family = plugin.family.map(|family| format!(", for {family}")).unwrap_or_default();
-    writeln!(out, "{}\n", one_line(&format!("plugin {} {}{family}", plugin.name, plugin.version)))?;
+    let family = plugin
+        .family
+        .map(|family| format!(", for {family}"))
+        .unwrap_or_default();
+    writeln!(
+        out,
+        "{}\n",
+        one_line(&format!(
+            "plugin {} {}{family}",
+            plugin.name, plugin.version
+        ))
+    )?;
     for kernel in &plugin.kernels {
-        writeln!(out, "{}: {}\n  {}", kernel.name, one_line(&kernel.summary), one_line(&needs(kernel)))?;
+        writeln!(
+            out,
+            "{}: {}\n  {}",
+            kernel.name,
+            one_line(&kernel.summary),
+            one_line(&needs(kernel))
+        )?;
         for metric in &kernel.metrics {
-            let unit = if metric.unit.is_empty() { String::new() } else { format!("{}, ", metric.unit) };
-            let better = if metric.better == Better::Lower { "lower" } else { "higher" };
-            let line = format!("metric {} ({unit}{better} is better): {}", metric.name, metric.definition);
+            let unit = if metric.unit.is_empty() {
+                String::new()
+            } else {
+                format!("{}, ", metric.unit)
+            };
+            let better = if metric.better == Better::Lower {
+                "lower"
+            } else {
+                "higher"
+            };
+            let line = format!(
+                "metric {} ({unit}{better} is better): {}",
+                metric.name, metric.definition
+            );
             writeln!(out, "  {}", one_line(&line))?;
         }
         for param in &kernel.params {
@@ -38,9 +67,17 @@ fn needs(kernel: &KernelInfo) -> String {
     let facts = [
         Some(timing.to_owned()),
         Some(ranks),
-        (kernel.thread_level > ThreadLevel::Single).then(|| format!("thread level: {}", kernel.thread_level)),
-        Some(kernel.threaded.map_or("no threads".to_owned(), |level| format!("threads: at level {level}"))),
-        Some(kernel.default_sizes.as_ref().map_or("no size".to_owned(), |sizes| format!("sizes: {sizes}"))),
+        (kernel.thread_level > ThreadLevel::Single)
+            .then(|| format!("thread level: {}", kernel.thread_level)),
+        Some(kernel.threaded.map_or("no threads".to_owned(), |level| {
+            format!("threads: at level {level}")
+        })),
+        Some(
+            kernel
+                .default_sizes
+                .as_ref()
+                .map_or("no size".to_owned(), |sizes| format!("sizes: {sizes}")),
+        ),
         kernel.calibrates.then(|| "calibrated".to_owned()),
     ];
     Vec::from_iter(facts.into_iter().flatten()).join("; ")
@@ -65,5 +102,10 @@ fn parameter(param: &ParamInfo) -> String {
         ParamKind::Choice { choices } => choices.join(", "),
         ParamKind::Text => "any text".to_owned(),
     };
-    format!("params.{} = {} ({values}): {}", param.name, show(&param.default), param.summary)
+    format!(
+        "params.{} = {} ({values}): {}",
+        param.name,
+        show(&param.default),
+        param.summary
+    )
 }

@@ -37,7 +37,11 @@ enum What {
 pub fn execute(args: Args) -> Result<Exit> {
     let (scaffold, next) = match &args.what {
         What::Suite { file, program } => (
-            if *program { Scaffold::program(file) } else { Scaffold::suite(file) },
+            if *program {
+                Scaffold::program(file)
+            } else {
+                Scaffold::suite(file)
+            },
             format!("mpitrial run {}", quoted(file)),
         ),
         What::Plugin { dir, lang } => {

@@ -69,18 +69,28 @@ impl Progress {
             Event::Added(run) => {
                 for added in &run.header.cells[self.cells.len()..] {
                     let like = &self.cells[added.like.unwrap_or(0)];
-                    self.cells.push(CellProgress { name: format!("like {}", like.name), left: 0, ..*like });
+                    self.cells.push(CellProgress {
+                        name: format!("like {}", like.name),
+                        left: 0,
+                        ..*like
+                    });
                 }
             }
             Event::Scheduled(run, launches) => {
-                self.done = run.launches.iter().filter(|launch| launch.fault.is_none()).count() as u64;
+                self.done = run
+                    .launches
+                    .iter()
+                    .filter(|launch| launch.fault.is_none())
+                    .count() as u64;
                 for (index, &launches) in launches.iter().enumerate() {
                     self.change(index, |cell| cell.left = launches);
                 }
             }
             Event::Starting(turn) => {
-                let (total, time) =
-                    (self.done + self.left.0, format!("{} left", duration(self.left.1.max(0.0))));
+                let (total, time) = (
+                    self.done + self.left.0,
+                    format!("{} left", duration(self.left.1.max(0.0))),
+                );
                 let what = format!("round {}: {}", turn.round, self.cells[turn.cell].name);
                 if let Some(bar) = &self.bar {
                     bar.set_length(total);
@@ -95,15 +105,24 @@ impl Progress {
             }
             Event::GivenUp(index) => {
                 self.change(index, |cell| cell.left = 0);
-                self.line(&format!("given up, since it fails too often: {}", self.cells[index].name));
+                self.line(&format!(
+                    "given up, since it fails too often: {}",
+                    self.cells[index].name
+                ));
             }
-            Event::Finished(launch) if launch.fault.is_some_and(|fault| fault != Fault::WrongData) => {
+            Event::Finished(launch)
+                if launch.fault.is_some_and(|fault| fault != Fault::WrongData) =>
+            {
                 self.remark_on(launch)
             }
             Event::Finished(launch) => {
                 self.done += 1;
                 self.change(launch.cell, |cell| {
-                    cell.left = if launch.no_result.is_some() { 0 } else { cell.left.saturating_sub(1) };
+                    cell.left = if launch.no_result.is_some() {
+                        0
+                    } else {
+                        cell.left.saturating_sub(1)
+                    };
                     cell.seen += 1;
                     cell.seconds += (launch.seconds - cell.seconds) / f64::from(cell.seen);
                 });
@@ -113,11 +132,15 @@ impl Progress {
     }
 
     fn change(&mut self, cell: usize, change: impl FnOnce(&mut CellProgress)) {
-        let share = |cell: &CellProgress| (u64::from(cell.left), f64::from(cell.left) * cell.seconds);
+        let share =
+            |cell: &CellProgress| (u64::from(cell.left), f64::from(cell.left) * cell.seconds);
         let before = share(&self.cells[cell]);
         change(&mut self.cells[cell]);
         let after = share(&self.cells[cell]);
-        self.left = (self.left.0 + after.0 - before.0, self.left.1 + after.1 - before.1);
+        self.left = (
+            self.left.0 + after.0 - before.0,
+            self.left.1 + after.1 - before.1,
+        );
     }
 
     fn remark_on(&mut self, launch: &Launch) {
@@ -125,15 +148,29 @@ impl Progress {
             NoResult::Failed(reason) => ("failed", reason.clone(), reason),
             NoResult::Skipped(reason) => ("skipped", reason.clone(), reason),
         });
-        let wrong = launch.evidence.iter().filter(|check| check.standing == Standing::Contradicted);
-        let wrong =
-            wrong.map(|check| ("contradicted", format!("{}: {}", check.label, check.detail), &check.label));
-        for (kind, text, subject) in no_result
-            .chain(wrong)
-            .chain(launch.warnings.iter().map(|warning| ("warning", warning.clone(), warning)))
-        {
+        let wrong = launch
+            .evidence
+            .iter()
+            .filter(|check| check.standing == Standing::Contradicted);
+        let wrong = wrong.map(|check| {
+            (
+                "contradicted",
+                format!("{}: {}", check.label, check.detail),
+                &check.label,
+            )
+        });
+        for (kind, text, subject) in no_result.chain(wrong).chain(
+            launch
+                .warnings
+                .iter()
+                .map(|warning| ("warning", warning.clone(), warning)),
+        ) {
             if self.said.insert((launch.cell, subject.clone())) {
-                self.line(&format!("{kind}: {}: {}", self.cells[launch.cell].name, one_line(&text)));
+                self.line(&format!(
+                    "{kind}: {}: {}",
+                    self.cells[launch.cell].name,
+                    one_line(&text)
+                ));
             }
         }
     }

@@ -21,25 +21,45 @@ pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
     let source = stored_suite(&run)?;
     masking::restore_header(&mut run.header)?;
     let stored = run.header.clone();
-    for (name, then) in source.variables.iter().filter(|(name, then)| std::env::var(name).ok() != **then) {
-        let then = then.as_ref().map_or("unset".to_owned(), |value| format!("{value:?}"));
-        warn(format_args!("${name} has changed; for the suite it stays {then}, as when the run began"));
+    for (name, then) in source
+        .variables
+        .iter()
+        .filter(|(name, then)| std::env::var(name).ok() != **then)
+    {
+        let then = then
+            .as_ref()
+            .map_or("unset".to_owned(), |value| format!("{value:?}"));
+        warn(format_args!(
+            "${name} has changed; for the suite it stays {then}, as when the run began"
+        ));
     }
     let picked = extend(&mut run, args)?;
     let guard = execute::guard()?;
-    let plan =
-        ready_plan(Suite::parse(&source)?, run.header.health.is_some(), Some(&stored.provenance), &guard)?;
-    run.header.health.iter_mut().try_for_each(|health| plan.note_lost_hosts(health))?;
+    let plan = ready_plan(
+        Suite::parse(&source)?,
+        run.header.health.is_some(),
+        Some(&stored.provenance),
+        &guard,
+    )?;
+    run.header
+        .health
+        .iter_mut()
+        .try_for_each(|health| plan.note_lost_hosts(health))?;
     let inputs = Inputs::of(&plan)?;
     let provenance = execute::provenance(&plan, &source, &inputs)?;
-    execute::align(&plan, &mut run.header, &provenance)?.iter().for_each(warn);
+    execute::align(&plan, &mut run.header, &provenance)?
+        .iter()
+        .for_each(warn);
     run.header.strict |= args.strict;
     if run.header != stored {
         store.write_header(&run.header)?;
     }
     process::catch_interrupts().into_diagnostic()?;
     let launches = plural(run.launches.len(), "launch");
-    say(format_args!("{}: resuming after {launches}", one_line(&plan.suite.name)));
+    say(format_args!(
+        "{}: resuming after {launches}",
+        one_line(&plan.suite.name)
+    ));
     Ok(complete(&plan, inputs, store, run, picked, &guard))
 }
 
@@ -52,18 +72,35 @@ pub fn extend(run: &mut Run, args: &Args) -> Result<Vec<bool>> {
     let mut picked = vec![true; run.header.cells.len()];
     if !selection.filter.is_empty() {
         let dataset = Dataset::of(run);
-        let selector = Where { terms: selection.filter.clone() }.selector(&[&dataset])?;
-        if selector.contains_key("size") {
-            bail!(help = "pick whole cells", "a launch measures all the sizes of its cell, also in a resume");
+        let selector = Where {
+            terms: selection.filter.clone(),
         }
-        picked = dataset.cells.iter().map(|cell| cell.matches(&selector)).collect();
+        .selector(&[&dataset])?;
+        if selector.contains_key("size") {
+            bail!(
+                help = "pick whole cells",
+                "a launch measures all the sizes of its cell, also in a resume"
+            );
+        }
+        picked = dataset
+            .cells
+            .iter()
+            .map(|cell| cell.matches(&selector))
+            .collect();
     }
-    drive::extend(run, &picked, selection.rounds, args.retry)?.iter().for_each(warn);
+    drive::extend(run, &picked, selection.rounds, args.retry)?
+        .iter()
+        .for_each(warn);
     Ok(picked)
 }
 
 pub fn stored_suite(run: &Run) -> Result<SuiteSource> {
-    let nothing = || miette!("{} holds no suite, so there is nothing to resume", run.folder.display());
+    let nothing = || {
+        miette!(
+            "{} holds no suite, so there is nothing to resume",
+            run.folder.display()
+        )
+    };
     let mut source = run.header.suite.clone().ok_or_else(nothing)?;
     suite::restore_stored(&mut source, &run.folder)?;
     Ok(source)

@@ -11,7 +11,8 @@ use crate::drive::rounds::shuffled;
 use crate::drive::{RunLoop, Turn};
 use crate::execute::{Stop, is_here};
 use crate::model::{
-    AT_ONCE_KEY, Fault, HOSTS_KEY, Health, ORDER_KEY, STAGE_KEY, Step, StoredCell, Unit, Value, unit_of,
+    AT_ONCE_KEY, Fault, HOSTS_KEY, Health, ORDER_KEY, STAGE_KEY, Step, StoredCell, Unit, Value,
+    unit_of,
 };
 use crate::store::Run;
 
@@ -47,18 +48,44 @@ impl<'r, 'a> Launches<'r, 'a> {
     /// None unless the run is one of `health` that has something left to do.
     pub fn new(run_loop: &'r mut RunLoop<'a>) -> Option<Launches<'r, 'a>> {
         let run = run_loop.run();
-        let health = run.header.health.as_ref().filter(|health| !health.is_done)?;
+        let health = run
+            .header
+            .health
+            .as_ref()
+            .filter(|health| !health.is_done)?;
         let (peers, mut firsts) = (Peers::of(run, health), HashMap::new());
-        let machine =
-            |host| peers.machine(host).map_or(host, |machine| *firsts.entry(machine).or_insert(host));
+        let machine = |host| {
+            peers
+                .machine(host)
+                .map_or(host, |machine| *firsts.entry(machine).or_insert(host))
+        };
         let machines = (0..health.hosts.len()).map(machine).collect();
         let mut done = HashSet::new();
-        for trial in trials(run, health).iter().filter(|trial| trial.launch.fault.is_none()) {
-            done.extend(trial.units().into_iter().map(|unit| (trial.test, trial.step, unit)));
+        for trial in trials(run, health)
+            .iter()
+            .filter(|trial| trial.launch.fault.is_none())
+        {
+            done.extend(
+                trial
+                    .units()
+                    .into_iter()
+                    .map(|unit| (trial.test, trial.step, unit)),
+            );
         }
-        let has_worked = done.iter().flat_map(|&(test, _, unit)| unit.map(|host| (test, host))).collect();
+        let has_worked = done
+            .iter()
+            .flat_map(|&(test, _, unit)| unit.map(|host| (test, host)))
+            .collect();
         let left = vec![0; health.tests.len()];
-        Some(Launches { run_loop, machines, done, has_worked, left, is_isolating: false, unexplained: 0 })
+        Some(Launches {
+            run_loop,
+            machines,
+            done,
+            has_worked,
+            left,
+            is_isolating: false,
+            unexplained: 0,
+        })
     }
 
     pub fn state(&self) -> (&Run, &Health) {
@@ -68,7 +95,10 @@ impl<'r, 'a> Launches<'r, 'a> {
 
     pub fn change(&mut self, change: impl FnOnce(&mut Health)) -> Result<(), Stop> {
         self.run_loop.run.header.health.as_mut().map(change);
-        Ok(self.run_loop.store.write_header(&self.run_loop.run.header)?)
+        Ok(self
+            .run_loop
+            .store
+            .write_header(&self.run_loop.run.header)?)
     }
 
     /// Those of these units of tests that have not been measured in their steps.
@@ -76,7 +106,11 @@ impl<'r, 'a> Launches<'r, 'a> {
         let mut batches = Vec::new();
         for (test, step, mut units) in steps {
             units.retain(|unit| !self.done.contains(&(test, step, *unit)));
-            batches.extend(self.pack(units).into_iter().map(|units| (test, step, units)));
+            batches.extend(
+                self.pack(units)
+                    .into_iter()
+                    .map(|units| (test, step, units)),
+            );
         }
         batches.iter().for_each(|(test, ..)| self.left[*test] += 1);
         for (test, step, units) in batches {
@@ -91,8 +125,14 @@ impl<'r, 'a> Launches<'r, 'a> {
     fn pack(&self, units: Vec<Unit>) -> Vec<Vec<Unit>> {
         let mut batches: Vec<(HashSet<usize>, Vec<Unit>)> = Vec::new();
         for unit in units {
-            let needs = if unit[0] == unit[1] { unit.map(|host| self.machines[host]) } else { unit };
-            let place = batches.iter().position(|(taken, _)| needs.iter().all(|need| !taken.contains(need)));
+            let needs = if unit[0] == unit[1] {
+                unit.map(|host| self.machines[host])
+            } else {
+                unit
+            };
+            let place = batches
+                .iter()
+                .position(|(taken, _)| needs.iter().all(|need| !taken.contains(need)));
             let place = place.unwrap_or(batches.len());
             batches.resize_with(batches.len().max(place + 1), Default::default);
             batches[place].0.extend(needs);
@@ -102,16 +142,26 @@ impl<'r, 'a> Launches<'r, 'a> {
     }
 
     /// The halves of a launch that failed are measurements too, so little is lost to finding its cause.
-    fn measure_or_split(&mut self, test: usize, step: Step, mut units: Vec<Unit>) -> Result<(), Stop> {
+    fn measure_or_split(
+        &mut self,
+        test: usize,
+        step: Step,
+        mut units: Vec<Unit>,
+    ) -> Result<(), Stop> {
         units.retain(|unit| self.state().1.can_launch(*unit));
         if units.is_empty() {
             return Ok(());
         }
-        let Some(failure) = self.launch(test, step, &units)? else { return Ok(()) };
+        let Some(failure) = self.launch(test, step, &units)? else {
+            return Ok(());
+        };
         self.is_isolating = true;
         let all_are_silent = failure.silent.len() == units.iter().flatten().unique().count();
         if !failure.silent.is_empty() && !all_are_silent {
-            failure.silent.into_iter().try_for_each(|(host, cause)| self.lose(host, cause))?;
+            failure
+                .silent
+                .into_iter()
+                .try_for_each(|(host, cause)| self.lose(host, cause))?;
             return self.measure_or_split(test, step, units);
         }
         match units[..] {
@@ -128,21 +178,28 @@ impl<'r, 'a> Launches<'r, 'a> {
     /// A host is blamed once it has failed twice, and other hosts have then worked without it.
     fn blame(&mut self, test: usize, step: Step, unit: Unit, failure: Failure) -> Result<(), Stop> {
         let (run, health) = self.state();
-        let reaches_both =
-            |host: &usize| unit.iter().all(|end| end != host && health.can_launch(unit_of(*end, *host)));
+        let reaches_both = |host: &usize| {
+            unit.iter()
+                .all(|end| end != host && health.can_launch(unit_of(*end, *host)))
+        };
         let others = health.live().filter(reaches_both).collect();
         let mut others = shuffled(others, run.header.seed, run.launches.len() as u32);
         // The launching host works even when it is cut off from all others.
         others.sort_by_key(|&host| {
-            (is_here(&health.hosts[host].name), !self.has_worked.contains(&(test, host)))
+            (
+                is_here(&health.hosts[host].name),
+                !self.has_worked.contains(&(test, host)),
+            )
         });
         let has_peers = health.live().count() >= FEWEST_PEERS;
         let mut failures = Vec::new();
         let witness = match (unit, &others[..]) {
             ([one, other], &[good, ..]) if one != other => {
                 for end in unit {
-                    failures
-                        .extend(self.launch(test, Step::Isolate, &[unit_of(end, good)])?.map(|it| (end, it)));
+                    failures.extend(
+                        self.launch(test, Step::Isolate, &[unit_of(end, good)])?
+                            .map(|it| (end, it)),
+                    );
                 }
                 match failures.len() {
                     0 => return self.try_link_again(test, step, unit),
@@ -155,17 +212,25 @@ impl<'r, 'a> Launches<'r, 'a> {
                 }
             }
             _ => {
-                let again =
-                    if failure.silent.is_empty() { self.launch(test, step, &[unit])? } else { Some(failure) };
+                let again = if failure.silent.is_empty() {
+                    self.launch(test, step, &[unit])?
+                } else {
+                    Some(failure)
+                };
                 let Some(again) = again else { return Ok(()) };
                 failures.push((unit[0], again));
-                others.first().filter(|_| unit[0] == unit[1]).map(|&good| [good; 2])
+                others
+                    .first()
+                    .filter(|_| unit[0] == unit[1])
+                    .map(|&good| [good; 2])
             }
         };
         if let Some(witness) = witness
             && self.launch(test, Step::Isolate, &[witness])?.is_none()
         {
-            return failures.into_iter().try_for_each(|(host, failure)| self.lose(host, failure.cause(host)));
+            return failures
+                .into_iter()
+                .try_for_each(|(host, failure)| self.lose(host, failure.cause(host)));
         }
         self.unexplained += 1;
         if has_peers && self.unexplained >= MOST_UNEXPLAINED {
@@ -177,13 +242,20 @@ impl<'r, 'a> Launches<'r, 'a> {
 
     /// Each of its ends has just worked with another host.
     fn try_link_again(&mut self, test: usize, step: Step, link: Unit) -> Result<(), Stop> {
-        let Some(Failure { reason, .. }) = self.launch(test, step, &[link])? else { return Ok(()) };
-        self.change(|health| health.dead_links.push((link, format!("launches over it fail: {reason}"))))
+        let Some(Failure { reason, .. }) = self.launch(test, step, &[link])? else {
+            return Ok(());
+        };
+        self.change(|health| {
+            health
+                .dead_links
+                .push((link, format!("launches over it fail: {reason}")))
+        })
     }
 
     fn lose(&mut self, host: usize, cause: String) -> Result<(), Stop> {
         let name = self.state().1.hosts[host].name.clone();
-        self.run_loop.note(&format!("going on without {name}: {cause}"));
+        self.run_loop
+            .note(&format!("going on without {name}: {cause}"));
         self.change(|health| _ = health.unreachable.insert(host, cause))
     }
 
@@ -192,34 +264,64 @@ impl<'r, 'a> Launches<'r, 'a> {
         let (cell, (run, health)) = (self.cell(test, step, units), self.state());
         let is_small = health.hosts.len() <= FEW_HOSTS;
         // An interrupt may have left a cell without its launch.
-        let launched = run.launches.last().map_or(0, |launch| launch.cell + 1).max(health.tests.len());
+        let launched = run
+            .launches
+            .last()
+            .map_or(0, |launch| launch.cell + 1)
+            .max(health.tests.len());
         let mut due = vec![0; launched + 1];
-        health.tests.iter().zip(&self.left).for_each(|(test, left)| due[test.cell] = *left);
+        health
+            .tests
+            .iter()
+            .zip(&self.left)
+            .for_each(|(test, left)| due[test.cell] = *left);
         due[launched] = 1;
         let columns = &mut self.run_loop.run.header.columns;
-        for key in [HOSTS_KEY, STAGE_KEY].into_iter().skip(usize::from(!is_small)) {
+        for key in [HOSTS_KEY, STAGE_KEY]
+            .into_iter()
+            .skip(usize::from(!is_small))
+        {
             if !columns.iter().any(|column| column == key) {
                 columns.push(key.to_owned());
             }
         }
         self.run_loop.change_cells(|cells| {
-            cells.iter_mut().filter(|cell| cell.like.is_none()).for_each(|cell| cell.rounds = 0);
+            cells
+                .iter_mut()
+                .filter(|cell| cell.like.is_none())
+                .for_each(|cell| cell.rounds = 0);
             cells.truncate(launched);
             cells.push(cell);
         })?;
         self.run_loop.announce(&due);
 
-        let (turn, mut waited) = (Turn { cell: launched, round: 1 }, 0.0);
+        let (turn, mut waited) = (
+            Turn {
+                cell: launched,
+                round: 1,
+            },
+            0.0,
+        );
         loop {
             let mut attempt = self.run_loop.start(turn)?;
             if let Some(observed) = attempt.launch.observed.as_mut().filter(|_| !is_small) {
-                observed.ranks.iter_mut().for_each(|rank| rank.threads = Vec::new());
-                observed.hosts.iter_mut().for_each(|host| host.cpus = Vec::new());
+                observed
+                    .ranks
+                    .iter_mut()
+                    .for_each(|rank| rank.threads = Vec::new());
+                observed
+                    .hosts
+                    .iter_mut()
+                    .for_each(|host| host.cpus = Vec::new());
             }
             let hosts = &self.state().1.hosts;
-            let index =
-                |(name, cause): (String, _)| Some((hosts.iter().position(|it| it.name == name)?, cause));
-            let silent = std::mem::take(&mut attempt.silent).into_iter().filter_map(index).collect();
+            let index = |(name, cause): (String, _)| {
+                Some((hosts.iter().position(|it| it.name == name)?, cause))
+            };
+            let silent = std::mem::take(&mut attempt.silent)
+                .into_iter()
+                .filter_map(index)
+                .collect();
             let reason = why_failed(&attempt.launch).unwrap_or_default().to_owned();
             match self.run_loop.record(turn, attempt)? {
                 Some(Fault::Machine) => self.run_loop.wait(&mut waited)?,
@@ -227,7 +329,8 @@ impl<'r, 'a> Launches<'r, 'a> {
                 None => break,
             }
         }
-        self.has_worked.extend(units.iter().flatten().map(|host| (test, *host)));
+        self.has_worked
+            .extend(units.iter().flatten().map(|host| (test, *host)));
         self.unexplained = 0;
         Ok(None)
     }
@@ -235,10 +338,18 @@ impl<'r, 'a> Launches<'r, 'a> {
     fn cell(&self, test: usize, step: Step, units: &[Unit]) -> StoredCell {
         let (run, health) = self.state();
         let test = &health.tests[test];
-        let hosts = units.iter().flatten().copied().unique().sorted_by_key(|host| health.hosts[*host].place);
+        let hosts = units
+            .iter()
+            .flatten()
+            .copied()
+            .unique()
+            .sorted_by_key(|host| health.hosts[*host].place);
         let hosts = hosts.collect_vec();
         let mut keys = vec![
-            (HOSTS_KEY, Value::from(hosts.iter().map(|host| &health.hosts[*host].name).join(","))),
+            (
+                HOSTS_KEY,
+                Value::from(hosts.iter().map(|host| &health.hosts[*host].name).join(",")),
+            ),
             ("ranks", (hosts.len() as u32 * test.ranks_per_host).into()),
             (STAGE_KEY, step.to_string().into()),
         ];
@@ -250,17 +361,37 @@ impl<'r, 'a> Launches<'r, 'a> {
                 _ => units.len(),
             };
             let ranks: HashMap<usize, usize> = hosts.iter().copied().zip(0..).collect();
-            keys.push((ORDER_KEY, units.iter().flatten().map(|host| ranks[host]).join(",").into()));
+            keys.push((
+                ORDER_KEY,
+                units
+                    .iter()
+                    .flatten()
+                    .map(|host| ranks[host])
+                    .join(",")
+                    .into(),
+            ));
             keys.push((AT_ONCE_KEY, (at_once as u32).into()));
             turns = units.len().div_ceil(at_once);
         }
-        let good = run.launches.iter().filter(|launch| launch.no_result.is_none() && self.is_isolating);
-        let ample = good.map(|launch| 4.0 + 4.0 * launch.seconds).reduce(f64::max).unwrap_or(f64::INFINITY);
-        let timeout = ample.min(test.timeout + hosts.len() as f64 / 10.0) + (turns - 1) as f64 / 2.0;
+        let good = run
+            .launches
+            .iter()
+            .filter(|launch| launch.no_result.is_none() && self.is_isolating);
+        let ample = good
+            .map(|launch| 4.0 + 4.0 * launch.seconds)
+            .reduce(f64::max)
+            .unwrap_or(f64::INFINITY);
+        let timeout =
+            ample.min(test.timeout + hosts.len() as f64 / 10.0) + (turns - 1) as f64 / 2.0;
         keys.push(("measure.timeout", Value::Float(timeout.ceil())));
 
-        let mut cell = StoredCell { rounds: 1, max_rounds: None, ..self.run_loop.cell_like(test.cell) };
-        cell.keys.extend(keys.into_iter().map(|(key, value)| (key.to_owned(), value)));
+        let mut cell = StoredCell {
+            rounds: 1,
+            max_rounds: None,
+            ..self.run_loop.cell_like(test.cell)
+        };
+        cell.keys
+            .extend(keys.into_iter().map(|(key, value)| (key.to_owned(), value)));
         cell.implied.insert("measure.timeout".to_owned());
         cell
     }
@@ -269,11 +400,17 @@ impl<'r, 'a> Launches<'r, 'a> {
 impl Failure {
     fn cause(self, host: usize) -> String {
         let own = self.silent.into_iter().find(|(silent, _)| *silent == host);
-        own.map_or(format!("launches with it fail: {}", self.reason), |(_, cause)| cause)
+        own.map_or(
+            format!("launches with it fail: {}", self.reason),
+            |(_, cause)| cause,
+        )
     }
 }
 
 fn outage(reason: &str) -> Stop {
     let help = "`mpitrial doctor --launch` tries the launcher and the transports";
-    Stop::Broken(miette!(help = help, "launches fail whichever hosts they have: {reason}"))
+    Stop::Broken(miette!(
+        help = help,
+        "launches fail whichever hosts they have: {reason}"
+    ))
 }

@@ -28,7 +28,11 @@ impl Reach<'_> {
         let mut calls = Vec::new();
         for collective in Collective::all() {
             let mut sizes = BTreeSet::new();
-            for selection in self.selections.iter().filter(|selection| selection.collective == collective) {
+            for selection in self
+                .selections
+                .iter()
+                .filter(|selection| selection.collective == collective)
+            {
                 let most = MAX_ARRAY / self.blocks(collective);
                 // Measured sizes are round, so the size just above the first is odd.
                 let between = (selection.from | 1).min(selection.to);
@@ -49,7 +53,11 @@ impl Reach<'_> {
         for collective in Collective::all() {
             let blocks = self.blocks(collective);
             let mut sizes = BTreeSet::new();
-            for selection in self.selections.iter().filter(|selection| selection.collective != collective) {
+            for selection in self
+                .selections
+                .iter()
+                .filter(|selection| selection.collective != collective)
+            {
                 let their_blocks = self.blocks(selection.collective);
                 sizes.insert((selection.from * their_blocks).div_ceil(blocks));
                 sizes.insert(selection.to * their_blocks / blocks);
@@ -63,14 +71,23 @@ impl Reach<'_> {
             calls.extend(indirect);
             // Of two neighbouring rank counts, one is odd.
             if self.is_global && self.ranks > 2 {
-                calls.extend(self.calls(collective, self.ranks - 1, &BTreeSet::from([4096]), false));
+                calls.extend(self.calls(
+                    collective,
+                    self.ranks - 1,
+                    &BTreeSet::from([4096]),
+                    false,
+                ));
             }
         }
         calls
     }
 
     fn blocks(&self, collective: Collective) -> u64 {
-        if collective.has_blocks() { self.ranks.into() } else { 1 }
+        if collective.has_blocks() {
+            self.ranks.into()
+        } else {
+            1
+        }
     }
 
     fn calls(
@@ -85,12 +102,22 @@ impl Reach<'_> {
         styles.retain(|style| !self.assume_uniform_calls || style.is_uniform(collective));
         let mut calls = Vec::new();
         for &size in sizes {
-            let bytes = if collective == Collective::Barrier { 0 } else { size };
+            let bytes = if collective == Collective::Barrier {
+                0
+            } else {
+                size
+            };
             for &style in &styles {
                 // An empty block has no elements that a derived datatype could describe.
                 if bytes > 0 || style.datatypes == Default::default() {
                     let ranges = root_ranges(collective, ranks).into_iter();
-                    calls.extend(ranges.map(|roots| LegalCall { collective, ranks, bytes, roots, style }));
+                    calls.extend(ranges.map(|roots| LegalCall {
+                        collective,
+                        ranks,
+                        bytes,
+                        roots,
+                        style,
+                    }));
                 }
             }
         }

@@ -17,18 +17,33 @@ pub fn begin(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
     }
     let starts = Vec::from_iter(tuning.rules.iter().map(|rule| (rule.baseline, rule.from)));
     for rule in &mut tuning.rules {
-        rule.until = rule.until.filter(|next| starts.contains(&(rule.baseline, *next)));
+        rule.until = rule
+            .until
+            .filter(|next| starts.contains(&(rule.baseline, *next)));
     }
     tuning.stage = Stage::Check;
     let variables = deploy.write_rules(&mut tuning)?;
     if tuning.rules.is_empty() {
-        return move_on(run_loop, Tuning { stage: Stage::Done, ..tuning }, Vec::new());
+        return move_on(
+            run_loop,
+            Tuning {
+                stage: Stage::Done,
+                ..tuning
+            },
+            Vec::new(),
+        );
     }
     tuning.checks += 1;
     let (dataset, mut added) = (Dataset::of(run_loop.run), Vec::new());
     for race in races(&dataset, &tuning) {
-        let (baseline, base) = (race.baseline(), race.base(&tuning).unwrap_or(race.baseline()));
-        let has_rules = tuning.rules.iter().any(|rule| rule.baseline == baseline.index);
+        let (baseline, base) = (
+            race.baseline(),
+            race.base(&tuning).unwrap_or(race.baseline()),
+        );
+        let has_rules = tuning
+            .rules
+            .iter()
+            .any(|rule| rule.baseline == baseline.index);
         // Collectives call each other, so a rule for one may change another.
         let is_collective = base.keys.contains_key(ALGORITHM_KEY);
         if has_rules || base.index != baseline.index || (is_collective && !variables.is_empty()) {
@@ -36,7 +51,15 @@ pub fn begin(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
             if has_rules && tuning.one_algorithm.contains(&baseline.index) {
                 widen(&mut sizes);
             }
-            let cell = |planned| staged(run_loop, planned, tuning.check_name(), sizes.clone(), LOOKS[0]);
+            let cell = |planned| {
+                staged(
+                    run_loop,
+                    planned,
+                    tuning.check_name(),
+                    sizes.clone(),
+                    LOOKS[0],
+                )
+            };
             let mut tuned = cell(base.index);
             if is_collective && !variables.is_empty() {
                 tuned.keys.insert(ALGORITHM_KEY.to_owned(), TUNED.into());
@@ -45,7 +68,10 @@ pub fn begin(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
             added.extend([cell(baseline.index), tuned]);
         }
     }
-    run_loop.note(&format!("checking {} against the default", plural(tuning.rules.len(), "rule")));
+    run_loop.note(&format!(
+        "checking {} against the default",
+        plural(tuning.rules.len(), "rule")
+    ));
     move_on(run_loop, tuning, added)
 }
 
@@ -68,15 +94,28 @@ pub fn check(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
     deploy.write_rules(&mut tuning.clone())?;
     let first = with_closing(run_loop, &tuning, |closing| {
         Vec::from_iter(
-            closing.sides.iter().flat_map(|sides| [(sides.default.index, 1), (sides.tuned.index, 1)]),
+            closing
+                .sides
+                .iter()
+                .flat_map(|sides| [(sides.default.index, 1), (sides.tuned.index, 1)]),
         )
     });
     launch_up_to(run_loop, &first)?;
     let (is_ignored, mut reasons) = with_closing(run_loop, &tuning, |closing| {
-        (tuning.rules.iter().any(|rule| closing.is_ignored(rule)), not_in_force(closing, &tuning))
+        (
+            tuning.rules.iter().any(|rule| closing.is_ignored(rule)),
+            not_in_force(closing, &tuning),
+        )
     });
     if is_ignored && !tuning.outranks && deploy.can_outrank() {
-        return begin(run_loop, Tuning { outranks: true, ..tuning }, deploy);
+        return begin(
+            run_loop,
+            Tuning {
+                outranks: true,
+                ..tuning
+            },
+            deploy,
+        );
     }
     if reasons.iter().all(Option::is_none) {
         fill_rounds(run_loop)?;
@@ -84,12 +123,22 @@ pub fn check(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
         if !tuning.is_proven && tuning.rules.len() > 15 && time_left(run_loop.run, &tuning) <= 0.0 {
             look_again(run_loop, &tuning)?;
         }
-        while !tuning.is_proven && time_left(run_loop.run, &tuning) > 0.0 && look_again(run_loop, &tuning)? {}
+        while !tuning.is_proven
+            && time_left(run_loop.run, &tuning) > 0.0
+            && look_again(run_loop, &tuning)?
+        {}
         reasons = with_closing(run_loop, &tuning, |closing| no_gain(closing, &tuning));
         tuning.is_proven = true;
     }
     if reasons.iter().all(Option::is_none) {
-        return move_on(run_loop, Tuning { stage: Stage::Verify, ..tuning }, Vec::new());
+        return move_on(
+            run_loop,
+            Tuning {
+                stage: Stage::Verify,
+                ..tuning
+            },
+            Vec::new(),
+        );
     }
     for (rule, reason) in std::mem::take(&mut tuning.rules).into_iter().zip(reasons) {
         match reason {
@@ -107,17 +156,25 @@ fn with_closing<T>(run_loop: &RunLoop, tuning: &Tuning, look: impl FnOnce(&Closi
 /// Takes the contests with an open rule to their next look. False if there are none.
 fn look_again(run_loop: &mut RunLoop, tuning: &Tuning) -> Result<bool, Stop> {
     let due = with_closing(run_loop, tuning, |closing| {
-        let unproven =
-            tuning.rules.iter().zip(closing.proven(&tuning.rules)).filter(|(_, is_proven)| !is_proven);
-        let open = unproven.filter(|(rule, _)| closing.gain(rule).is_some_and(|gain| gain.is_promising()));
-        let sides =
-            open.filter_map(|(rule, _)| closing.sides_of(rule)).filter(|sides| sides.fault().is_none());
+        let unproven = tuning
+            .rules
+            .iter()
+            .zip(closing.proven(&tuning.rules))
+            .filter(|(_, is_proven)| !is_proven);
+        let open =
+            unproven.filter(|(rule, _)| closing.gain(rule).is_some_and(|gain| gain.is_promising()));
+        let sides = open
+            .filter_map(|(rule, _)| closing.sides_of(rule))
+            .filter(|sides| sides.fault().is_none());
         let cells = sides.flat_map(|sides| [sides.default, sides.tuned]);
         let next = |rounds: u32| LOOKS.into_iter().find(|look| *look > rounds);
         Vec::from_iter(cells.filter_map(|cell| Some((cell.index, next(cell.plan.rounds)?))))
     });
     if !due.is_empty() {
-        run_loop.change_cells(|cells| due.iter().for_each(|&(cell, rounds)| cells[cell].rounds = rounds))?;
+        run_loop.change_cells(|cells| {
+            due.iter()
+                .for_each(|&(cell, rounds)| cells[cell].rounds = rounds)
+        })?;
         fill_rounds(run_loop)?;
     }
     Ok(!due.is_empty())
@@ -126,7 +183,11 @@ fn look_again(run_loop: &mut RunLoop, tuning: &Tuning) -> Result<bool, Stop> {
 /// Blames a contest's own rules for what is wrong there, or all rules if it has none.
 fn blame(reasons: &mut Reasons, rules: &[Rule], sides: &Sides, reason: &str) {
     let has_none = !rules.iter().any(|rule| sides.has(rule));
-    for (_, slot) in rules.iter().zip(reasons).filter(|(rule, _)| has_none || sides.has(rule)) {
+    for (_, slot) in rules
+        .iter()
+        .zip(reasons)
+        .filter(|(rule, _)| has_none || sides.has(rule))
+    {
         slot.get_or_insert_with(|| reason.to_owned());
     }
 }
@@ -134,9 +195,17 @@ fn blame(reasons: &mut Reasons, rules: &[Rule], sides: &Sides, reason: &str) {
 fn not_in_force(closing: &Closing, tuning: &Tuning) -> Reasons {
     let mut reasons = vec![None; tuning.rules.len()];
     for sides in &closing.sides {
-        sides.fault().iter().for_each(|fault| blame(&mut reasons, &tuning.rules, sides, fault));
+        sides
+            .fault()
+            .iter()
+            .for_each(|fault| blame(&mut reasons, &tuning.rules, sides, fault));
     }
-    for (_, slot) in tuning.rules.iter().zip(&mut reasons).filter(|(rule, _)| closing.is_ignored(rule)) {
+    for (_, slot) in tuning
+        .rules
+        .iter()
+        .zip(&mut reasons)
+        .filter(|(rule, _)| closing.is_ignored(rule))
+    {
         slot.get_or_insert_with(|| "the library did not follow it".to_owned());
     }
     reasons
@@ -146,8 +215,15 @@ fn no_gain(closing: &Closing, tuning: &Tuning) -> Reasons {
     let (rules, mut reasons) = (&tuning.rules, not_in_force(closing, tuning));
     for sides in &closing.sides {
         for slower in sides.slower(rules) {
-            let reason = format!("the file was slower at {} of {}", size(slower), sides.default.kernel.name);
-            match rules.iter().position(|rule| sides.has(rule) && rule.covers(slower)) {
+            let reason = format!(
+                "the file was slower at {} of {}",
+                size(slower),
+                sides.default.kernel.name
+            );
+            match rules
+                .iter()
+                .position(|rule| sides.has(rule) && rule.covers(slower))
+            {
                 Some(rule) if !tuning.one_algorithm.contains(&rules[rule].baseline) => {
                     reasons[rule].get_or_insert(reason);
                 }
@@ -156,8 +232,10 @@ fn no_gain(closing: &Closing, tuning: &Tuning) -> Reasons {
         }
     }
     for ((rule, is_proven), slot) in rules.iter().zip(closing.proven(rules)).zip(&mut reasons) {
-        let still_gains =
-            tuning.is_proven && closing.gain(rule).is_some_and(|gain| gain.ratio.estimate > 1.0);
+        let still_gains = tuning.is_proven
+            && closing
+                .gain(rule)
+                .is_some_and(|gain| gain.ratio.estimate > 1.0);
         if !is_proven && !still_gains {
             slot.get_or_insert_with(|| "fresh launches did not show a gain".to_owned());
         }

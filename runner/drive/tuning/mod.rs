@@ -18,7 +18,9 @@ pub struct Tuner(pub Box<dyn Deploy>);
 impl Driver for Tuner {
     fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop> {
         loop {
-            let Some(mut tuning) = run_loop.run.header.tuning.clone() else { return Ok(()) };
+            let Some(mut tuning) = run_loop.run.header.tuning.clone() else {
+                return Ok(());
+            };
             tuning.one_algorithm = self.0.one_algorithm_cells(&tuning);
             match tuning.stage {
                 Stage::Search => search::search(run_loop, tuning, &*self.0)?,
@@ -41,7 +43,10 @@ impl Driver for Tuner {
 
 fn races<'a>(dataset: &'a Dataset<'a>, tuning: &Tuning) -> Vec<Race<'a>> {
     let contests = dataset.contests(&dataset.with_baselines(&tuning.axes));
-    contests.into_iter().filter_map(|contest| Race::new(contest, tuning)).collect()
+    contests
+        .into_iter()
+        .filter_map(|contest| Race::new(contest, tuning))
+        .collect()
 }
 
 /// Brings each of some cells to a number of good launches, round by round.
@@ -52,7 +57,11 @@ fn launch_up_to(run_loop: &mut RunLoop, due: &[(usize, u32)]) -> Result<(), Stop
     }
     run_loop.announce(&lacking);
     for round in 1..=due.iter().map(|(_, rounds)| *rounds).max().unwrap_or(0) {
-        let cells = due.iter().filter(|(_, rounds)| round <= *rounds).map(|(cell, _)| *cell).collect();
+        let cells = due
+            .iter()
+            .filter(|(_, rounds)| round <= *rounds)
+            .map(|(cell, _)| *cell)
+            .collect();
         let order = shuffled(cells, run_loop.run.header.seed, round);
         do_round(run_loop, order.into(), round)?;
     }
@@ -61,13 +70,31 @@ fn launch_up_to(run_loop: &mut RunLoop, due: &[(usize, u32)]) -> Result<(), Stop
 
 /// Gives every cell the rounds that it is due.
 fn fill_rounds(run_loop: &mut RunLoop) -> Result<(), Stop> {
-    let due = Vec::from_iter(run_loop.run.header.cells.iter().map(|cell| cell.rounds).enumerate());
+    let due = Vec::from_iter(
+        run_loop
+            .run
+            .header
+            .cells
+            .iter()
+            .map(|cell| cell.rounds)
+            .enumerate(),
+    );
     launch_up_to(run_loop, &due)
 }
 
 /// A planned cell, to be measured afresh.
-fn staged(run_loop: &RunLoop, planned: usize, stage: Value, sizes: Vec<u64>, rounds: u32) -> StoredCell {
-    let mut cell = StoredCell { sizes, rounds, ..run_loop.cell_like(planned) };
+fn staged(
+    run_loop: &RunLoop,
+    planned: usize,
+    stage: Value,
+    sizes: Vec<u64>,
+    rounds: u32,
+) -> StoredCell {
+    let mut cell = StoredCell {
+        sizes,
+        rounds,
+        ..run_loop.cell_like(planned)
+    };
     cell.keys.insert(STAGE_KEY.to_owned(), stage);
     cell
 }
@@ -90,8 +117,19 @@ fn move_on(run_loop: &mut RunLoop, tuning: Tuning, added: Vec<StoredCell>) -> Re
 
 /// What is left of the budget, in seconds. A cell's first launch counts twice if one traced it before.
 fn time_left(run: &Run, tuning: &Tuning) -> f64 {
-    let times =
-        |launch: &crate::model::Launch| if launch.round == 1 && launch.trace.is_some() { 2.0 } else { 1.0 };
-    let spent: f64 = run.launches.iter().map(|launch| launch.seconds * times(launch)).sum();
-    tuning.budget.map_or(f64::INFINITY, |budget| budget - spent - tuning.safety.seconds)
+    let times = |launch: &crate::model::Launch| {
+        if launch.round == 1 && launch.trace.is_some() {
+            2.0
+        } else {
+            1.0
+        }
+    };
+    let spent: f64 = run
+        .launches
+        .iter()
+        .map(|launch| launch.seconds * times(launch))
+        .sum();
+    tuning.budget.map_or(f64::INFINITY, |budget| {
+        budget - spent - tuning.safety.seconds
+    })
 }

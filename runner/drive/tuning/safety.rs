@@ -30,7 +30,11 @@ struct Objection {
 
 /// Tests each candidate that leads at some size, and has not been tested, under a file that has only a
 /// rule for it. Returns whether any was rejected.
-pub fn screen(run_loop: &mut RunLoop, tuning: &mut Tuning, deploy: &dyn Deploy) -> Result<bool, Stop> {
+pub fn screen(
+    run_loop: &mut RunLoop,
+    tuning: &mut Tuning,
+    deploy: &dyn Deploy,
+) -> Result<bool, Stop> {
     let mut due = Vec::new();
     let dataset = Dataset::of(run_loop.run);
     for race in races(&dataset, tuning) {
@@ -38,16 +42,30 @@ pub fn screen(run_loop: &mut RunLoop, tuning: &mut Tuning, deploy: &dyn Deploy) 
     }
     let mut has_rejected = false;
     for (rule, base) in due {
-        let pair = CellPair { baseline: rule.baseline, with_settings: base };
+        let pair = CellPair {
+            baseline: rule.baseline,
+            with_settings: base,
+        };
         // Otherwise another component might take the calls, and the rule would pass without having run.
         let outranks = deploy.can_outrank();
-        let mut file = Tuning { rules: vec![rule.clone()], outranks, ..tuning.clone() };
+        let mut file = Tuning {
+            rules: vec![rule.clone()],
+            outranks,
+            ..tuning.clone()
+        };
         let cell = cell_under(run_loop, &mut file, base, deploy)?;
         let selections = deploy.selections(&file);
-        let Some(ranks) = selections.first().map(|selection| selection.ranks) else { continue };
+        let Some(ranks) = selections.first().map(|selection| selection.ranks) else {
+            continue;
+        };
         let assume_uniform_calls = tuning.assume_uniform_calls;
-        let calls =
-            Reach { ranks, selections: &selections, is_global: false, assume_uniform_calls }.direct_calls();
+        let calls = Reach {
+            ranks,
+            selections: &selections,
+            is_global: false,
+            assume_uniform_calls,
+        }
+        .direct_calls();
         match find_harm(run_loop, tuning, &cell, pair.baseline, calls)? {
             Some(objection) => {
                 reject(run_loop, tuning, rule.candidate, objection.reason);
@@ -65,17 +83,29 @@ fn unscreened_leaders(race: &Race, tuning: &Tuning) -> Vec<(Rule, usize)> {
     let sizes = race.contest.sizes();
     let mut leaders = BTreeSet::from_iter(race.rules(tuning).iter().map(|rule| rule.candidate));
     // The report names the winner at each size, even if it gains too little for a rule.
-    let winners = sizes.iter().filter_map(|&size| race.contest.best(size)).map(|best| best.winner.cell);
+    let winners = sizes
+        .iter()
+        .filter_map(|&size| race.contest.best(size))
+        .map(|best| best.winner.cell);
     leaders.extend(winners.map(|cell| cell.plan.like.unwrap_or(cell.index)));
     let mut due = Vec::new();
     for candidate in leaders {
         if tuning.safety.screened.contains(&candidate) || !tuning.allows(candidate) {
             continue;
         }
-        if let Some(base) = race.without_algorithm(candidate).filter(|base| *base != candidate) {
+        if let Some(base) = race
+            .without_algorithm(candidate)
+            .filter(|base| *base != candidate)
+        {
             let baseline = race.baseline().index;
             due.push((
-                Rule { baseline, candidate, from: sizes[0], to: sizes[sizes.len() - 1], until: None },
+                Rule {
+                    baseline,
+                    candidate,
+                    from: sizes[0],
+                    to: sizes[sizes.len() - 1],
+                    until: None,
+                },
                 base,
             ));
         }
@@ -96,7 +126,13 @@ pub fn verify(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
             is_global: tuning.outranks || pair.with_settings != pair.baseline,
             assume_uniform_calls: tuning.assume_uniform_calls,
         };
-        if let Some(objection) = find_harm(run_loop, &mut tuning, &cell, pair.baseline, reach.all_calls())? {
+        if let Some(objection) = find_harm(
+            run_loop,
+            &mut tuning,
+            &cell,
+            pair.baseline,
+            reach.all_calls(),
+        )? {
             for culprit in culprits(run_loop, &mut tuning, pair, &objection, deploy)? {
                 reject(run_loop, &mut tuning, culprit, objection.reason.clone());
             }
@@ -105,7 +141,14 @@ pub fn verify(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
         }
     }
     tuning.safety.has_passed = true;
-    move_on(run_loop, Tuning { stage: Stage::Done, ..tuning }, Vec::new())
+    move_on(
+        run_loop,
+        Tuning {
+            stage: Stage::Done,
+            ..tuning
+        },
+        Vec::new(),
+    )
 }
 
 /// One pair for each rank count at which the file changes anything.
@@ -115,10 +158,23 @@ fn pairs_by_ranks(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(u32, CellPair)> {
     for race in races(&dataset, tuning) {
         let baseline = race.baseline();
         let base = race.base(tuning).unwrap_or(baseline);
-        let ranks = baseline.keys.get("ranks").and_then(|ranks| ranks.as_number()).unwrap_or(1.0) as u32;
-        let has_rules = tuning.rules.iter().any(|rule| rule.baseline == baseline.index);
+        let ranks = baseline
+            .keys
+            .get("ranks")
+            .and_then(|ranks| ranks.as_number())
+            .unwrap_or(1.0) as u32;
+        let has_rules = tuning
+            .rules
+            .iter()
+            .any(|rule| rule.baseline == baseline.index);
         if ranks > 1 && (has_rules || tuning.outranks || base.index != baseline.index) {
-            pairs.push((ranks, CellPair { baseline: baseline.index, with_settings: base.index }));
+            pairs.push((
+                ranks,
+                CellPair {
+                    baseline: baseline.index,
+                    with_settings: base.index,
+                },
+            ));
         }
     }
     pairs.into_iter().unique_by(|(ranks, _)| *ranks).collect()
@@ -142,7 +198,12 @@ fn culprits(
     let cells = &run_loop.run.header.cells;
     let has_same_ranks =
         |cell: &usize| cells[*cell].keys.get("ranks") == cells[pair.baseline].keys.get("ranks");
-    let all = tuning.rules.iter().map(|rule| rule.candidate).unique().collect_vec();
+    let all = tuning
+        .rules
+        .iter()
+        .map(|rule| rule.candidate)
+        .unique()
+        .collect_vec();
     let mut suspects = all.iter().copied().filter(has_same_ranks).collect_vec();
     if suspects.is_empty() {
         suspects = all;
@@ -166,8 +227,16 @@ fn with_new_rules(run_loop: &RunLoop, mut tuning: Tuning) -> Tuning {
     let is_same = |one: &Rule, other: &Rule| {
         (one.candidate, one.from, one.to) == (other.candidate, other.from, other.to)
     };
-    tuning.rules.retain(|rule| !tuning.taken_out.iter().any(|(taken, _)| is_same(taken, rule)));
-    tuning.is_proven &= tuning.rules.iter().all(|rule| old_rules.iter().any(|old| is_same(old, rule)));
+    tuning.rules.retain(|rule| {
+        !tuning
+            .taken_out
+            .iter()
+            .any(|(taken, _)| is_same(taken, rule))
+    });
+    tuning.is_proven &= tuning
+        .rules
+        .iter()
+        .all(|rule| old_rules.iter().any(|old| is_same(old, rule)));
     tuning
 }
 
@@ -202,24 +271,37 @@ fn find_harm(
             CallsOutcome::Failed { index, harm } => (index, harm),
             CallsOutcome::NotMade(cause) => {
                 let reason = format!("it could not be tested with legal calls: {cause}");
-                return Ok(Some(Objection { calls: remaining[..1].to_vec(), reason }));
+                return Ok(Some(Objection {
+                    calls: remaining[..1].to_vec(),
+                    reason,
+                }));
             }
         };
         let (made, rest) = remaining.split_at(index + 1);
         remaining = rest;
         let call = made[index];
         // The kind of failure is not compared: one bug that damages memory can show as any of them.
-        let is_known = tuning.safety.default_faults.iter().any(|(known, _)| *known == call);
+        let is_known = tuning
+            .safety
+            .default_faults
+            .iter()
+            .any(|(known, _)| *known == call);
         if is_known || default_fails(run_loop, tuning, baseline, &[call])? {
             continue;
         }
         let reason = format!("{call} {harm}");
         if index == 0 || make_calls(run_loop, tuning, cell, &[call])? != CallsOutcome::AllRight {
-            return Ok(Some(Objection { calls: vec![call], reason }));
+            return Ok(Some(Objection {
+                calls: vec![call],
+                reason,
+            }));
         }
         // The call fails only after the earlier ones, so the default must go through those too.
         if !default_fails(run_loop, tuning, baseline, made)? {
-            return Ok(Some(Objection { calls: made.to_vec(), reason }));
+            return Ok(Some(Objection {
+                calls: made.to_vec(),
+                reason,
+            }));
         }
     }
     Ok(None)
@@ -233,7 +315,8 @@ fn default_fails(
     calls: &[LegalCall],
 ) -> Result<bool, Stop> {
     let default = run_loop.cell_like(baseline);
-    let CallsOutcome::Failed { index, harm } = make_calls(run_loop, tuning, &default, calls)? else {
+    let CallsOutcome::Failed { index, harm } = make_calls(run_loop, tuning, &default, calls)?
+    else {
         return Ok(false);
     };
     let fault = (calls[index], harm);

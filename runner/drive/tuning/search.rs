@@ -24,7 +24,8 @@ pub fn search(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
         launch_up_to(run_loop, &due)?;
         tuning.left_out = left_out(run_loop.run, deploy);
         loop {
-            tuning.settings = best_settings(&races(&Dataset::of(run_loop.run), &tuning), &tuning.axes);
+            tuning.settings =
+                best_settings(&races(&Dataset::of(run_loop.run), &tuning), &tuning.axes);
             if !safety::screen(run_loop, &mut tuning, deploy)? {
                 break;
             }
@@ -33,37 +34,66 @@ pub fn search(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
         let races = races(&dataset, &tuning);
         // What follows the search is kept in hand: two checks, and the sizes in between.
         let later = f64::from(4 * LOOKS[0] + 3 * REFINING_ROUNDS);
-        let reserve: f64 = races.iter().map(|race| later * race.baseline().launches[0].1.seconds).sum();
+        let reserve: f64 = races
+            .iter()
+            .map(|race| later * race.baseline().launches[0].1.seconds)
+            .sum();
         let has_time = time_left(run_loop.run, &tuning) > reserve;
-        due = races.iter().filter(|_| has_time).flat_map(|race| next(run_loop, race, &tuning)).collect();
+        due = races
+            .iter()
+            .filter(|_| has_time)
+            .flat_map(|race| next(run_loop, race, &tuning))
+            .collect();
     }
 
     let dataset = Dataset::of(run_loop.run);
     let races = races(&dataset, &tuning);
     for race in &races {
         for (cell, loses_at) in race.mixed_results(&tuning) {
-            let reason = format!("it is slower at {}, and its rule would hold for all sizes", size(loses_at));
+            let reason = format!(
+                "it is slower at {}, and its rule would hold for all sizes",
+                size(loses_at)
+            );
             tuning.left_out.insert(cell, reason);
         }
     }
     let has_time = time_left(run_loop.run, &tuning) > 0.0;
-    let rounds = if tuning.budget.is_some() { REFINING_ROUNDS } else { 1 };
-    let wanted = races.iter().filter(|_| has_time).flat_map(|race| race.sizes_between(&tuning));
+    let rounds = if tuning.budget.is_some() {
+        REFINING_ROUNDS
+    } else {
+        1
+    };
+    let wanted = races
+        .iter()
+        .filter(|_| has_time)
+        .flat_map(|race| race.sizes_between(&tuning));
     let added = wanted.map(|(cell, sizes)| staged(run_loop, cell, "refine".into(), sizes, rounds));
     let added = Vec::from_iter(added);
     if !added.is_empty() {
         run_loop.note("measuring the sizes where the winner changes");
     }
-    move_on(run_loop, Tuning { stage: Stage::Refine, ..tuning }, added)
+    move_on(
+        run_loop,
+        Tuning {
+            stage: Stage::Refine,
+            ..tuning
+        },
+        added,
+    )
 }
 
 /// Cells, each with the launches that it is to have.
 fn next(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Vec<(usize, u32)> {
     let good = |cell: Cell| run_loop.tallies[cell.index].good;
-    let cells = race.contest.candidates.iter().map(|candidate| candidate.planned());
+    let cells = race
+        .contest
+        .candidates
+        .iter()
+        .map(|candidate| candidate.planned());
     let measured = cells.filter(|cell| good(cell) > 0);
-    let (made, planned) =
-        measured.fold((0, 0), |(made, planned), cell| (made + good(cell), planned + cell.plan.rounds));
+    let (made, planned) = measured.fold((0, 0), |(made, planned), cell| {
+        (made + good(cell), planned + cell.plan.rounds)
+    });
     let allowed = if tuning.budget.is_some() {
         planned
     } else {
@@ -77,7 +107,9 @@ fn next(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Vec<(usize, u32)> {
     }
     open.retain(|cell| run_loop.is_open(cell.index) && good(cell) < cell.plan.rounds);
     open.truncate(AT_ONCE.min(allowed.saturating_sub(made) as usize));
-    open.into_iter().map(|cell| (cell.index, good(cell) + 1)).collect()
+    open.into_iter()
+        .map(|cell| (cell.index, good(cell) + 1))
+        .collect()
 }
 
 /// The cells that ran well, but that no file can hold, with the reason.
@@ -96,5 +128,11 @@ fn left_out(run: &Run, deploy: &dyn Deploy) -> BTreeMap<usize, String> {
 /// With the rules that the search suggests.
 pub fn with_rules(run: &Run, tuning: Tuning) -> Tuning {
     let dataset = Dataset::of(run);
-    Tuning { rules: races(&dataset, &tuning).iter().flat_map(|race| race.rules(&tuning)).collect(), ..tuning }
+    Tuning {
+        rules: races(&dataset, &tuning)
+            .iter()
+            .flat_map(|race| race.rules(&tuning))
+            .collect(),
+        ..tuning
+    }
 }

@@ -22,7 +22,10 @@ impl HookOutput {
             Ok(file) => file.into_file(),
             Err(_) => File::options().write(true).open("/dev/null")?,
         };
-        Ok(HookOutput { log: log.to_owned(), unmasked })
+        Ok(HookOutput {
+            log: log.to_owned(),
+            unmasked,
+        })
     }
 
     /// The file that a command is to print to, after a title in the log.
@@ -55,7 +58,12 @@ impl HookOutput {
     /// An `after` command must run even if the run's disk is full, so a failure is passed over.
     fn add_to_log(&self, text: &str) {
         let _ = create_folders(self.log.parent().unwrap_or(Path::new("")));
-        if let Ok(mut log) = File::options().create(true).append(true).mode(FILE_MODE).open(&self.log) {
+        if let Ok(mut log) = File::options()
+            .create(true)
+            .append(true)
+            .mode(FILE_MODE)
+            .open(&self.log)
+        {
             let _ = writeln!(log, "{text}");
         }
     }

@@ -17,9 +17,13 @@ pub fn make(
     output: Option<&OutputName>,
 ) -> Result<TempDir, String> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".mpitrial-").permissions(Permissions::from_mode(0o700));
+    builder
+        .prefix(".mpitrial-")
+        .permissions(Permissions::from_mode(0o700));
     // Beside the suite, which other hosts are likelier to see than our temporary folder.
-    let fresh = builder.tempdir_in(suite_folder).or_else(|_| builder.tempdir());
+    let fresh = builder
+        .tempdir_in(suite_folder)
+        .or_else(|_| builder.tempdir());
     let fresh = fresh.map_err(|error| format!("cannot make a folder for the program: {error}"))?;
 
     let table = &program.program.table;
@@ -38,8 +42,13 @@ pub fn make(
         }
         let path = fresh.path().join(name);
         if path.symlink_metadata().is_err() {
-            provide(file, &path)
-                .map_err(|error| format!("cannot copy {} to {}: {error}", file.display(), path.display()))?;
+            provide(file, &path).map_err(|error| {
+                format!(
+                    "cannot copy {} to {}: {error}",
+                    file.display(),
+                    path.display()
+                )
+            })?;
         }
     }
     Ok(fresh)

@@ -14,20 +14,32 @@ pub struct OutputName(PathBuf);
 
 impl OutputName {
     pub fn new(text: &str) -> OutputName {
-        OutputName(Path::new(text).components().filter(|part| *part != Component::CurDir).collect())
+        OutputName(
+            Path::new(text)
+                .components()
+                .filter(|part| *part != Component::CurDir)
+                .collect(),
+        )
     }
 
     /// Whether a path that is relative to the launch's folder has this name.
     pub fn matches(&self, path: &Path) -> bool {
         self.0.iter().count() == path.iter().count()
-            && self.0.iter().zip(path).all(|(wanted, name)| name_matches(wanted, name))
+            && self
+                .0
+                .iter()
+                .zip(path)
+                .all(|(wanted, name)| name_matches(wanted, name))
     }
 
     /// All that exists under this name, seen from `folder`.
     fn find(&self, folder: &Path) -> Vec<PathBuf> {
         let mut found = vec![folder.to_owned()];
         for wanted in &self.0 {
-            found = found.iter().flat_map(|parent| children_named(parent, wanted)).collect();
+            found = found
+                .iter()
+                .flat_map(|parent| children_named(parent, wanted))
+                .collect();
         }
         found.retain(|path| path.exists());
         found.sort();
@@ -40,7 +52,10 @@ fn children_named(parent: &Path, wanted: &OsStr) -> Vec<PathBuf> {
         return vec![parent.join(wanted)];
     }
     let entries = parent.read_dir().into_iter().flatten().flatten();
-    entries.filter(|entry| name_matches(wanted, &entry.file_name())).map(|entry| entry.path()).collect()
+    entries
+        .filter(|entry| name_matches(wanted, &entry.file_name()))
+        .map(|entry| entry.path())
+        .collect()
 }
 
 /// As in a shell, `*` does not match the dot that hides a file.
@@ -69,7 +84,11 @@ impl OutputFile {
     /// To be called before the launch, with the folder that it runs in.
     pub fn expect(name: OutputName, folder: &Path) -> OutputFile {
         let before = Snapshot::of(&name.find(folder));
-        OutputFile { name, folder: folder.to_owned(), before }
+        OutputFile {
+            name,
+            folder: folder.to_owned(),
+            before,
+        }
     }
 
     /// The text of the one file of that name that the launch wrote.
@@ -80,9 +99,10 @@ impl OutputFile {
         match &written[..] {
             [] => Err(format!("the program did not write {wanted}")),
             // Opening a FIFO would wait for ever.
-            [file] if !file.is_file() => {
-                Err(format!("the program's output {} is not a regular file", self.shown(file)))
-            }
+            [file] if !file.is_file() => Err(format!(
+                "the program's output {} is not a regular file",
+                self.shown(file)
+            )),
             [file] => import::read_file(file).map_err(|error| error.to_string()),
             [first, second, ..] => Err(format!(
                 "the program wrote {} files that match {wanted}, such as {} and {}; `output` must match one",
@@ -94,6 +114,9 @@ impl OutputFile {
     }
 
     fn shown(&self, file: &Path) -> String {
-        file.strip_prefix(&self.folder).unwrap_or(file).display().to_string()
+        file.strip_prefix(&self.folder)
+            .unwrap_or(file)
+            .display()
+            .to_string()
     }
 }

@@ -19,7 +19,11 @@ pub fn of(transcript: &Transcript) -> BTreeMap<ProgramTime, f64> {
     }
     let mut times = BTreeMap::from([(ProgramTime::Wall, wall)]);
     // A wrapper may run several MPI programs, of which none alone is the launch's work.
-    let starts = transcript.records.iter().filter(|record| matches!(record, Record::Started { .. })).count();
+    let starts = transcript
+        .records
+        .iter()
+        .filter(|record| matches!(record, Record::Started { .. }))
+        .count();
     if let ([(elapsed, waited)], Some(started), 1) = (&jobs[..], transcript.started_after, starts) {
         let outside = (wall - elapsed).max(0.0);
         // A launcher that holds output back makes the start seem later than it was.

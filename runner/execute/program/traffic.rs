@@ -12,11 +12,27 @@ const CHATTER: u64 = 64 << 10;
 
 /// Adds to the check of `transport` what is known of the program's own traffic.
 pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
-    let Some(observed) = &launch.observed else { return };
-    let Some(check) = launch.evidence.iter_mut().find(|check| check.label == "transport") else { return };
+    let Some(observed) = &launch.observed else {
+        return;
+    };
+    let Some(check) = launch
+        .evidence
+        .iter_mut()
+        .find(|check| check.label == "transport")
+    else {
+        return;
+    };
     let mut doubts = Vec::new();
-    if let Some(received) = observed.ranks.iter().map(|rank| rank.tcp_received).sum::<Option<u64>>() {
-        let text = format!("the program itself received {} by TCP", units::quantity(received as f64, "B"));
+    if let Some(received) = observed
+        .ranks
+        .iter()
+        .map(|rank| rank.tcp_received)
+        .sum::<Option<u64>>()
+    {
+        let text = format!(
+            "the program itself received {} by TCP",
+            units::quantity(received as f64, "B")
+        );
         if has_tested_tcp(observed) {
             check.detail += &format!("; {text}");
         } else if received > CHATTER * observed.ranks.len() as u64 {
@@ -26,7 +42,9 @@ pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
     let transport = &claims.settings.transport;
     if !matches!(transport, Transport::Default | Transport::Shm) {
         for shortcut in shortcuts(observed, claims) {
-            launch.warnings.push(format!("the program's traffic may have bypassed {transport}: {shortcut}"));
+            launch.warnings.push(format!(
+                "the program's traffic may have bypassed {transport}: {shortcut}"
+            ));
             doubts.push(shortcut);
         }
     }
@@ -37,24 +55,35 @@ pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
 }
 
 fn has_tested_tcp(observed: &Observation) -> bool {
-    observed.traffic.iter().any(|test| matches!(Route::of(test), Route::Tcp(_) | Route::PartlyTcp(_)))
+    observed
+        .traffic
+        .iter()
+        .any(|test| matches!(Route::of(test), Route::Tcp(_) | Route::PartlyTcp(_)))
 }
 
 /// The ways through shared memory that the program may have taken.
 fn shortcuts(observed: &Observation, claims: &Claims) -> Vec<String> {
     let mut shortcuts = Vec::new();
     if observed.window_within_host && !treats_ranks_as_remote(observed, claims) {
-        shortcuts
-            .push("it made a window, which the ranks of a host may reach through shared memory".to_owned());
+        shortcuts.push(
+            "it made a window, which the ranks of a host may reach through shared memory"
+                .to_owned(),
+        );
     }
     if let Some(first) = observed.collectives_off_tcp.first() {
-        shortcuts.push(format!("within a host, collectives such as {first} go through shared memory"));
+        shortcuts.push(format!(
+            "within a host, collectives such as {first} go through shared memory"
+        ));
     }
     shortcuts
 }
 
 /// Under this variable, MPICH takes each rank for the only one on its host. Its descendants may not.
 fn treats_ranks_as_remote(observed: &Observation, claims: &Claims) -> bool {
-    let has_variable = observed.layers.iter().flatten().any(|layer| layer == "MPIR_CVAR_NOLOCAL=1");
+    let has_variable = observed
+        .layers
+        .iter()
+        .flatten()
+        .any(|layer| layer == "MPIR_CVAR_NOLOCAL=1");
     has_variable && claims.library.version.starts_with("MPICH")
 }

@@ -36,16 +36,22 @@ fn ends_in_fraction(text: &str) -> bool {
 /// Fortran drops the letter of an exponent that has three digits, and leaves `-101` or `+308`.
 fn starts_with_bare_exponent(text: &str) -> bool {
     match text.as_bytes() {
-        [b'+' | b'-', b'1'..=b'9', b'0'..=b'9', b'0'..=b'9', rest @ ..] => {
-            !matches!(rest, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..])
-        }
+        [
+            b'+' | b'-',
+            b'1'..=b'9',
+            b'0'..=b'9',
+            b'0'..=b'9',
+            rest @ ..,
+        ] => !matches!(rest, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]),
         _ => false,
     }
 }
 
 /// Whether `rest` begins with the digits of an exponent without a letter, whose mantissa ends `before`.
 fn is_within_bare_exponent(before: &str, rest: &str) -> bool {
-    let Some(mantissa) = before.strip_suffix(['+', '-']) else { return false };
+    let Some(mantissa) = before.strip_suffix(['+', '-']) else {
+        return false;
+    };
     let digits: String = rest.chars().take(5).collect();
     ends_in_fraction(mantissa) && starts_with_bare_exponent(&format!("+{digits}"))
 }
@@ -59,7 +65,12 @@ pub fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) ->
         && !word.ends_with(char::is_whitespace)
         && match after.as_bytes() {
             [b'0'..=b'9', ..] | [b'e' | b'E', b'0'..=b'9', ..] => true,
-            [b'e' | b'E' | b'd' | b'D' | b'q' | b'Q', b'+' | b'-', b'0'..=b'9', ..] => true,
+            [
+                b'e' | b'E' | b'd' | b'D' | b'q' | b'Q',
+                b'+' | b'-',
+                b'0'..=b'9',
+                ..,
+            ] => true,
             // Old Fortran leaves a blank for the sign of an exponent.
             [b'E' | b'D', b' ', b'0'..=b'9', b'0'..=b'9', ..] => word.contains('.'),
             [b'd' | b'D', b'0'..=b'9', ..] => word.contains('.'),
@@ -88,22 +99,29 @@ pub fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) ->
 /// The number in groups of three digits that a pattern took some groups of: `1` or `234.5` of `1 234.5`.
 /// It might be two numbers, so a pattern that itself says what lies beside its group is believed.
 fn cut_groups<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Option<&'t str> {
-    let follows_wildcard = [".*(", ".*?(", ".+(", ".+?("].iter().any(|part| pattern.contains(part));
+    let follows_wildcard = [".*(", ".*?(", ".+(", ".+?("]
+        .iter()
+        .any(|part| pattern.contains(part));
     let precedes_wildcard = [").*", ").+"].iter().any(|part| pattern.contains(part));
     let is_open_at_start = all.start() == group.start() || follows_wildcard;
     let is_open_at_end = all.end() == group.end() || precedes_wildcard;
 
     // No number is longer than this, and the output may be one very long line.
     const REACH: usize = 64;
-    let from = text[..group.start()].char_indices().nth_back(REACH).map_or(0, |(index, _)| index);
-    let to =
-        text[group.end()..].char_indices().nth(REACH).map_or(text.len(), |(index, _)| group.end() + index);
+    let from = text[..group.start()]
+        .char_indices()
+        .nth_back(REACH)
+        .map_or(0, |(index, _)| index);
+    let to = text[group.end()..]
+        .char_indices()
+        .nth(REACH)
+        .map_or(text.len(), |(index, _)| group.end() + index);
     for found in GROUPED.captures_iter(&text[from..to]) {
         let number = found.get(1)?;
         let span = from + number.start()..from + number.end();
         let overlaps = span.start < group.end() && group.start() < span.end;
-        let is_cut =
-            (is_open_at_start && span.start < group.start()) || (is_open_at_end && span.end > group.end());
+        let is_cut = (is_open_at_start && span.start < group.start())
+            || (is_open_at_end && span.end > group.end());
         if overlaps && is_cut {
             return Some(&text[span]);
         }
@@ -143,7 +161,11 @@ mod tests {
 
     #[test]
     fn an_exponent_is_read_however_fortran_writes_it() {
-        for (word, number) in [("0.1250-101", 1.25e-102), ("-.5+300", -0.5e300), ("1.5D-03", 1.5e-3)] {
+        for (word, number) in [
+            ("0.1250-101", 1.25e-102),
+            ("-.5+300", -0.5e300),
+            ("1.5D-03", 1.5e-3),
+        ] {
             assert_eq!(parse_number(word), Some(number));
         }
         for range in ["12-130", "1.5-20", "1.5-2000", "1.5-200.5"] {
@@ -156,15 +178,30 @@ mod tests {
 
     #[test]
     fn digits_in_groups_are_one_number() {
-        for number in ["1 234.5", "12 345 678", "1\u{a0}234.5", "1\u{202f}234", "1_234.5", "1’234.5"] {
+        for number in [
+            "1 234.5",
+            "12 345 678",
+            "1\u{a0}234.5",
+            "1\u{202f}234",
+            "1_234.5",
+            "1’234.5",
+        ] {
             let text = format!("time: {number} us").leak();
-            for pattern in ["time: ([0-9.]+)", "([0-9.]+) us", "time.*?([0-9.]+) us", ": ([0-9.]+).*us"] {
+            for pattern in [
+                "time: ([0-9.]+)",
+                "([0-9.]+) us",
+                "time.*?([0-9.]+) us",
+                ": ([0-9.]+).*us",
+            ] {
                 assert_eq!(cut(pattern, text), Some(number), "{pattern}");
             }
             assert_eq!(cut("time: (.+) us", text), None);
         }
         assert_eq!(parse_number("1 234.5"), Some(1234.5));
-        assert_eq!(parse_number("-12\u{202f}345\u{202f}678"), Some(-12_345_678.0));
+        assert_eq!(
+            parse_number("-12\u{202f}345\u{202f}678"),
+            Some(-12_345_678.0)
+        );
         assert_eq!(parse_number("1 23"), None);
         assert_eq!(parse_number("1 234 5"), None);
     }

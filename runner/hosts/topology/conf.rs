@@ -10,13 +10,15 @@ use regex::Regex;
 use super::Switch;
 use crate::hosts::{expand_nodelist, read_text, shortened};
 
-const HELP: &str = "a line is like `SwitchName=leaf1 Nodes=n[01-16]` or `BlockName=rack1 Nodes=n[01-16]`";
+const HELP: &str =
+    "a line is like `SwitchName=leaf1 Nodes=n[01-16]` or `BlockName=rack1 Nodes=n[01-16]`";
 /// It ends a file that includes itself.
 const MAX_INCLUDE_DEPTH: usize = 8;
 
 /// Slurm allows spaces around the sign, and quotes around the value.
 static FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^(?<key>[A-Za-z]+)\s*=\s*(?:"(?<quoted>[^"]*)"|(?<bare>\S*))\s*"#).expect("a valid pattern")
+    Regex::new(r#"^(?<key>[A-Za-z]+)\s*=\s*(?:"(?<quoted>[^"]*)"|(?<bare>\S*))\s*"#)
+        .expect("a valid pattern")
 });
 
 /// The switches and blocks of a file, and of the files that it includes.
@@ -34,10 +36,12 @@ fn read_into(switches: &mut Vec<Switch>, path: &Path, text: &str, depth: usize) 
                 bail!("{place}: the files include each other without end");
             }
             let included = path.parent().unwrap_or(path).join(name);
-            let text = read_text(&included, "a topology").map_err(|error| miette!("{place}: {error}"))?;
+            let text =
+                read_text(&included, "a topology").map_err(|error| miette!("{place}: {error}"))?;
             read_into(switches, &included, &text, depth + 1)?;
         } else {
-            let switch = read_line(&line).map_err(|cause| miette!(help = HELP, "{place}: {cause}"))?;
+            let switch =
+                read_line(&line).map_err(|cause| miette!(help = HELP, "{place}: {cause}"))?;
             switches.extend(switch);
         }
     }
@@ -79,9 +83,15 @@ fn read_line(line: &str) -> Result<Option<Switch>, String> {
         }
         return Err("it names no switch or block".to_owned());
     };
-    let Some(nodes) = fields.get("nodes") else { return Ok(None) };
+    let Some(nodes) = fields.get("nodes") else {
+        return Ok(None);
+    };
     let hosts = expand_nodelist(nodes)?;
-    Ok(Some(Switch { name: (*name).to_owned(), hosts, is_leaf: !fields.contains_key("switches") }))
+    Ok(Some(Switch {
+        name: (*name).to_owned(),
+        hosts,
+        is_leaf: !fields.contains_key("switches"),
+    }))
 }
 
 /// The values that are not empty, by their keys in lower case.
@@ -90,15 +100,24 @@ fn fields(line: &str) -> Result<HashMap<String, &str>, String> {
     let mut rest = line;
     while !rest.is_empty() {
         let Some(field) = FIELD.captures(rest) else {
-            return Err(format!("{:?} is not of the form KEY=VALUE", shortened(rest)));
+            return Err(format!(
+                "{:?} is not of the form KEY=VALUE",
+                shortened(rest)
+            ));
         };
-        let value = field.name("quoted").or(field.name("bare")).map_or("", |value| value.as_str());
+        let value = field
+            .name("quoted")
+            .or(field.name("bare"))
+            .map_or("", |value| value.as_str());
         rest = &rest[field[0].len()..];
         // `scontrol` prints an empty list as `(null)`.
         if value.is_empty() || value == "(null)" {
             continue;
         }
-        if fields.insert(field["key"].to_ascii_lowercase(), value).is_some() {
+        if fields
+            .insert(field["key"].to_ascii_lowercase(), value)
+            .is_some()
+        {
             return Err(format!("{} is given twice", shortened(&field["key"])));
         }
     }

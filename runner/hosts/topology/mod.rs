@@ -44,11 +44,17 @@ pub fn from_topology(path: &Path) -> Result<BTreeMap<String, String>> {
 }
 
 fn is_yaml(path: &Path, text: &str) -> bool {
-    if path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml") {
+    if path
+        .extension()
+        .is_some_and(|extension| extension == "yaml" || extension == "yml")
+    {
         return true;
     }
     // The document is a list, and no line of `topology.conf` starts as a list or a document does.
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    let first = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with('#'));
     first.is_some_and(|line| line.starts_with(['-', '[', '%']))
 }
 

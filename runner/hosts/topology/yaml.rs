@@ -51,11 +51,18 @@ struct Group {
 /// Reads the text of the file at `path`, which is only named in errors.
 pub fn read(path: &Path, text: &str) -> Result<Network> {
     let file = path.display();
-    let topologies: Vec<Topology> = serde_saphyr::from_str(text)
-        .map_err(|error| miette!("{file} is not a topology.yaml of Slurm: {}", error.without_snippet()))?;
+    let topologies: Vec<Topology> = serde_saphyr::from_str(text).map_err(|error| {
+        miette!(
+            "{file} is not a topology.yaml of Slurm: {}",
+            error.without_snippet()
+        )
+    })?;
     let topology = default_topology(&topologies, path)?;
     let name = &topology.name;
-    let is_flat = topology.flat.as_ref().is_some_and(|flat| *flat != Value::Bool(false));
+    let is_flat = topology
+        .flat
+        .as_ref()
+        .is_some_and(|flat| *flat != Value::Bool(false));
     let groups = match (&topology.tree, &topology.block, is_flat) {
         (Some(tree), None, false) => &tree.switches,
         (None, Some(block), false) => &block.blocks,
@@ -69,7 +76,11 @@ pub fn read(path: &Path, text: &str) -> Result<Network> {
     for group in groups {
         let hosts = expand_nodelist(group.nodes.as_deref().unwrap_or_default())
             .map_err(|cause| miette!("{file}: in the nodes of {:?}: {cause}", group.name))?;
-        switches.push(Switch { name: group.name.clone(), hosts, is_leaf: true });
+        switches.push(Switch {
+            name: group.name.clone(),
+            hosts,
+            is_leaf: true,
+        });
     }
     Ok(Network::Switched(switches))
 }

@@ -35,9 +35,17 @@ const COUNTERPARTS: [(&str, &str, Conversion); 40] = [
     ("osu/mpi-put-latency", "put", Latency(1)),
     ("osu/mpi-get-latency", "get", Latency(1)),
     ("osu/mpi-accumulate-latency", "accumulate", Latency(1)),
-    ("osu/mpi-get-accumulate-latency", "get-accumulate", Latency(1)),
+    (
+        "osu/mpi-get-accumulate-latency",
+        "get-accumulate",
+        Latency(1),
+    ),
     ("osu/mpi-fetch-and-op-latency", "fetch-and-op", Latency(1)),
-    ("osu/mpi-compare-and-swap-latency", "compare-and-swap", Latency(1)),
+    (
+        "osu/mpi-compare-and-swap-latency",
+        "compare-and-swap",
+        Latency(1),
+    ),
     ("osu/mpi-put-bandwidth", "put", Windowed(1)),
     ("osu/mpi-get-bandwidth", "get", Windowed(1)),
     ("osu/mpi-put-bi-directional-bandwidth", "put", Windowed(2)),
@@ -76,38 +84,69 @@ const COUNTERPARTS: [(&str, &str, Conversion); 40] = [
 
 /// The kernel that does what a test does.
 pub fn counterpart(test: &str) -> Option<&'static str> {
-    COUNTERPARTS.iter().find(|(name, ..)| *name == test).map(|(_, kernel, _)| *kernel)
+    COUNTERPARTS
+        .iter()
+        .find(|(name, ..)| *name == test)
+        .map(|(_, kernel, _)| *kernel)
 }
 
 /// Renames each run's tests whose kernel one of the runs has. A test that all of them have stays as it is.
 pub fn align_with_kernels(mut runs: Vec<&mut Run>) {
-    let present: BTreeSet<String> = runs.iter().flat_map(|run| run.header.kernels.keys().cloned()).collect();
+    let present: BTreeSet<String> = runs
+        .iter()
+        .flat_map(|run| run.header.kernels.keys().cloned())
+        .collect();
     for (test, kernel, conversion) in COUNTERPARTS {
-        if present.contains(kernel) && !runs.iter().all(|run| run.header.kernels.contains_key(test)) {
-            runs.iter_mut().for_each(|run| convert(run, test, kernel, conversion));
+        if present.contains(kernel) && !runs.iter().all(|run| run.header.kernels.contains_key(test))
+        {
+            runs.iter_mut()
+                .for_each(|run| convert(run, test, kernel, conversion));
         }
     }
     state_barrier_starts(&mut runs);
-    let has_mean = |kernel: &KernelInfo| kernel.metrics.iter().any(|metric| metric.name == "time_avg");
+    let has_mean = |kernel: &KernelInfo| {
+        kernel
+            .metrics
+            .iter()
+            .any(|metric| metric.name == "time_avg")
+    };
     let kernels = runs.iter().flat_map(|run| run.header.kernels.values());
-    let with_mean: BTreeSet<String> =
-        kernels.filter(|info| has_mean(info)).map(|info| info.name.clone()).collect();
-    runs.iter_mut().for_each(|run| name_the_mean(run, &with_mean));
+    let with_mean: BTreeSet<String> = kernels
+        .filter(|info| has_mean(info))
+        .map(|info| info.name.clone())
+        .collect();
+    runs.iter_mut()
+        .for_each(|run| name_the_mean(run, &with_mean));
 }
 
 /// Without `-f`, OSU prints only the mean over ranks. That is stored as `time`, and is what `time_avg` is.
 fn name_the_mean(run: &mut Run, wanted: &BTreeSet<String>) {
-    for (name, kernel) in run.header.kernels.iter_mut().filter(|(name, _)| wanted.contains(*name)) {
-        let [time] = &kernel.metrics[..] else { continue };
+    for (name, kernel) in run
+        .header
+        .kernels
+        .iter_mut()
+        .filter(|(name, _)| wanted.contains(*name))
+    {
+        let [time] = &kernel.metrics[..] else {
+            continue;
+        };
         if time.definition != MEAN_RANK {
             continue;
         }
-        kernel.metrics.push(MetricInfo { name: "time_avg".to_owned(), ..time.clone() });
-        let launches =
-            run.launches.iter_mut().filter(|launch| runs_kernel(&run.header.cells[launch.cell], name));
+        kernel.metrics.push(MetricInfo {
+            name: "time_avg".to_owned(),
+            ..time.clone()
+        });
+        let launches = run
+            .launches
+            .iter_mut()
+            .filter(|launch| runs_kernel(&run.header.cells[launch.cell], name));
         for Measurement { series, .. } in launches.flat_map(|launch| &mut launch.sizes) {
             if let Some(time) = series.first() {
-                series.push(Series { metric: "time_avg".to_owned(), ..time.clone() });
+                series.push(Series {
+                    metric: "time_avg".to_owned(),
+                    ..time.clone()
+                });
             }
         }
     }
@@ -118,14 +157,22 @@ fn runs_kernel(cell: &StoredCell, name: &str) -> bool {
 }
 
 fn convert(run: &mut Run, test: &str, kernel: &str, conversion: Conversion) {
-    let (Some(theirs), Some(ours)) = (run.header.kernels.get(test).cloned(), bundled(kernel)) else { return };
+    let (Some(theirs), Some(ours)) = (run.header.kernels.get(test).cloned(), bundled(kernel))
+    else {
+        return;
+    };
     let mut metrics = BTreeSet::new();
     for (index, cell) in run.header.cells.iter_mut().enumerate() {
         let Some(keys) = keys(cell, &theirs, conversion).filter(|_| runs_kernel(cell, test)) else {
             continue;
         };
         cell.keys.retain(|key, _| {
-            !["params.mode", "axis.synchronization", "axis.window_creation"].contains(&&**key)
+            ![
+                "params.mode",
+                "axis.synchronization",
+                "axis.window_creation",
+            ]
+            .contains(&&**key)
         });
         for (key, value) in keys.into_iter().chain([("kernel", kernel.into())]) {
             cell.keys.insert(key.to_owned(), value);
@@ -133,29 +180,70 @@ fn convert(run: &mut Run, test: &str, kernel: &str, conversion: Conversion) {
                 run.header.columns.push(key.to_owned());
             }
         }
-        let ranks = cell.keys.get("ranks").and_then(Value::as_number).unwrap_or(0.0);
-        let launches = run.launches.iter_mut().filter(|launch| launch.cell == index);
+        let ranks = cell
+            .keys
+            .get("ranks")
+            .and_then(Value::as_number)
+            .unwrap_or(0.0);
+        let launches = run
+            .launches
+            .iter_mut()
+            .filter(|launch| launch.cell == index);
         for measurement in launches.flat_map(|launch| &mut launch.sizes) {
             convert_series(measurement, conversion, ranks);
-            metrics.extend(measurement.series.iter().map(|series| series.metric.clone()));
+            metrics.extend(
+                measurement
+                    .series
+                    .iter()
+                    .map(|series| series.metric.clone()),
+            );
         }
     }
     // A figure that is only renamed keeps its definition, so that `compare` says where that is not ours.
     let define = |metric: &MetricInfo| {
-        let printed = theirs.metrics.iter().find(|their| our_name(&their.name) == metric.name);
-        let definition =
-            &printed.filter(|_| matches!(conversion, Same | Overlap)).unwrap_or(metric).definition;
-        MetricInfo { definition: definition.clone(), ..metric.clone() }
+        let printed = theirs
+            .metrics
+            .iter()
+            .find(|their| our_name(&their.name) == metric.name);
+        let definition = &printed
+            .filter(|_| matches!(conversion, Same | Overlap))
+            .unwrap_or(metric)
+            .definition;
+        MetricInfo {
+            definition: definition.clone(),
+            ..metric.clone()
+        }
     };
-    let metrics = ours.metrics.iter().filter(|metric| metrics.contains(&metric.name)).map(define).collect();
-    let info = KernelInfo { metrics, ..ours.clone() };
-    merge(run.header.kernels.entry(kernel.to_owned()).or_insert_with(|| info.clone()), info);
+    let metrics = ours
+        .metrics
+        .iter()
+        .filter(|metric| metrics.contains(&metric.name))
+        .map(define)
+        .collect();
+    let info = KernelInfo {
+        metrics,
+        ..ours.clone()
+    };
+    merge(
+        run.header
+            .kernels
+            .entry(kernel.to_owned())
+            .or_insert_with(|| info.clone()),
+        info,
+    );
 }
 
 /// The kernel's keys that the test implies. None if this cell of it does something else.
-fn keys(cell: &StoredCell, test: &KernelInfo, conversion: Conversion) -> Option<Vec<(&'static str, Value)>> {
+fn keys(
+    cell: &StoredCell,
+    test: &KernelInfo,
+    conversion: Conversion,
+) -> Option<Vec<(&'static str, Value)>> {
     let halo = |dimensions: u32| {
-        vec![("params.dimensions", dimensions.into()), ("params.method", "messages".into())]
+        vec![
+            ("params.dimensions", dimensions.into()),
+            ("params.method", "messages".into()),
+        ]
     };
     let (origins, window) = match conversion {
         Same => return Some(Vec::new()),
@@ -175,7 +263,10 @@ fn keys(cell: &StoredCell, test: &KernelInfo, conversion: Conversion) -> Option<
         Windowed(origins) => (origins, 64),
     };
     // IMB's aggregate mode has a window that changes with the size, and IMB-EXT's Accumulate involves all ranks.
-    let is_aggregate = cell.keys.get("params.mode").is_some_and(|mode| *mode != "non-aggregate".into());
+    let is_aggregate = cell
+        .keys
+        .get("params.mode")
+        .is_some_and(|mode| *mode != "non-aggregate".into());
     if is_aggregate || test.metrics.iter().any(|metric| metric.name == "time_min") {
         return None;
     }
@@ -201,28 +292,50 @@ fn our_name(metric: &str) -> &str {
     }
 }
 
-fn convert_series(Measurement { size, series, .. }: &mut Measurement, conversion: Conversion, ranks: f64) {
+fn convert_series(
+    Measurement { size, series, .. }: &mut Measurement,
+    conversion: Conversion,
+    ranks: f64,
+) {
     let mapped = |from: &str, to: &str, map: &dyn Fn(f64) -> f64| {
-        let samples =
-            series.iter().find(|series| series.metric == from)?.samples.iter().map(|&value| map(value));
-        Some(Series { metric: to.to_owned(), samples: samples.collect(), ..Series::default() })
+        let samples = series
+            .iter()
+            .find(|series| series.metric == from)?
+            .samples
+            .iter()
+            .map(|&value| map(value));
+        Some(Series {
+            metric: to.to_owned(),
+            samples: samples.collect(),
+            ..Series::default()
+        })
     };
     let kept = |metric| mapped(metric, metric, &|value| value);
     let size = *size as f64;
     let (times, messages) = match conversion {
         Same | Overlap => {
-            return series.iter_mut().for_each(|one| one.metric = our_name(&one.metric).to_owned());
+            return series
+                .iter_mut()
+                .for_each(|one| one.metric = our_name(&one.metric).to_owned());
         }
         Latency(origins) => (vec![kept("time")], f64::from(origins)),
         Windowed(origins) => (
-            vec![mapped("bandwidth", "time", &|bandwidth| f64::from(origins) * size / bandwidth)],
+            vec![mapped("bandwidth", "time", &|bandwidth| {
+                f64::from(origins) * size / bandwidth
+            })],
             origins.into(),
         ),
-        Exchange(each) => (["time", "time_avg", "time_min"].map(kept).into(), ranks * f64::from(each)),
+        Exchange(each) => (
+            ["time", "time_avg", "time_min"].map(kept).into(),
+            ranks * f64::from(each),
+        ),
         Stencil(dimensions) => {
             let each = f64::from(2 * dimensions);
             let slowest = mapped("rate", "time", &|rate| ranks * each / rate);
-            (vec![slowest, mapped("time", "time_avg", &|time| each * time)], ranks * each)
+            (
+                vec![slowest, mapped("time", "time_avg", &|time| each * time)],
+                ranks * each,
+            )
         }
     };
     *series = times.into_iter().flatten().collect();

@@ -21,8 +21,8 @@ pub fn state_barrier_starts(runs: &mut [&mut Run]) {
     }
     for run in runs {
         for cell in &mut run.header.cells {
-            let is_affected =
-                kernel_with_timed_default(cell).is_some_and(|name| kernels_with_start.contains(name));
+            let is_affected = kernel_with_timed_default(cell)
+                .is_some_and(|name| kernels_with_start.contains(name));
             if !is_affected || cell.keys.contains_key(START_KEY) {
                 continue;
             }
@@ -36,7 +36,9 @@ pub fn state_barrier_starts(runs: &mut [&mut Run]) {
 
 /// The name of the cell's kernel, if that is a bundled one whose default is the timed start.
 fn kernel_with_timed_default(cell: &StoredCell) -> Option<&'static str> {
-    let Value::Text(name) = cell.keys.get("kernel")? else { return None };
+    let Value::Text(name) = cell.keys.get("kernel")? else {
+        return None;
+    };
     let kernel = bundled(name)?;
     let start = kernel.params.iter().find(|param| param.name == "start")?;
     (start.default == "timed".into()).then_some(kernel.name.as_str())

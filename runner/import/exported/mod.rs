@@ -42,7 +42,11 @@ struct Feed<'a, 's> {
 impl Read for Feed<'_, '_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.line.position() == self.line.get_ref().len() as u64 {
-            self.line = Cursor::new(self.contents.next_line(&mut self.source).unwrap_or_default());
+            self.line = Cursor::new(
+                self.contents
+                    .next_line(&mut self.source)
+                    .unwrap_or_default(),
+            );
         }
         self.line.read(buffer)
     }
@@ -51,8 +55,13 @@ impl Read for Feed<'_, '_> {
 /// None if the line is not the heading of such a CSV.
 pub fn delimiter_of_heading(line: &str) -> Option<u8> {
     [b',', b';', b'\t'].into_iter().find(|&delimiter| {
-        let names = || line.split(char::from(delimiter)).map(|name| name.trim().trim_matches('"').trim());
-        ["kernel", "size", "metric"].iter().all(|due| names().any(|name| name.eq_ignore_ascii_case(due)))
+        let names = || {
+            line.split(char::from(delimiter))
+                .map(|name| name.trim().trim_matches('"').trim())
+        };
+        ["kernel", "size", "metric"]
+            .iter()
+            .all(|due| names().any(|name| name.eq_ignore_ascii_case(due)))
     })
 }
 
@@ -67,8 +76,15 @@ pub fn read(
     let first_line = source.number;
     source.limit = MAX_HELD_BYTES;
     let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true);
-    let mut reader = builder.from_reader(Feed { line: Cursor::new(heading), source, contents });
+    builder
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true);
+    let mut reader = builder.from_reader(Feed {
+        line: Cursor::new(heading),
+        source,
+        contents,
+    });
     let mut record = csv::StringRecord::new();
     let _ = reader.read_record(&mut record);
     let mut columns = match Columns::new(&record, delimiter) {
@@ -77,9 +93,13 @@ pub fn read(
     };
     let mut sheet = CsvTable::default();
     while reader.read_record(&mut record).unwrap_or(false) {
-        let Feed { source, contents, .. } = reader.get_mut();
+        let Feed {
+            source, contents, ..
+        } = reader.get_mut();
         if record.iter().any(|field| !field.trim().is_empty())
-            && let Err(cause) = columns.row(&record).and_then(|row| sheet.add(row, contents))
+            && let Err(cause) = columns
+                .row(&record)
+                .and_then(|row| sheet.add(row, contents))
         {
             let further_lines = record.as_slice().trim_end().matches('\n').count();
             contents.damaged(source.number.saturating_sub(further_lines), cause);
@@ -103,29 +123,62 @@ pub fn read(
 impl CsvTable {
     fn add(&mut self, row: Row, contents: &mut Contents) -> Result<(), String> {
         let metric = self.declare(&row)?;
-        let Row { cell, size, round, sample, value, .. } = row;
-        let place = *self.places.entry(cell.keys.clone()).or_insert(self.cells.len());
+        let Row {
+            cell,
+            size,
+            round,
+            sample,
+            value,
+            ..
+        } = row;
+        let place = *self
+            .places
+            .entry(cell.keys.clone())
+            .or_insert(self.cells.len());
         if place == self.cells.len() {
-            let new = row.zips.into_iter().filter(|zip| !contents.zips.contains(zip)).collect::<Vec<_>>();
+            let new = row
+                .zips
+                .into_iter()
+                .filter(|zip| !contents.zips.contains(zip))
+                .collect::<Vec<_>>();
             contents.zips.extend(new);
-            self.cells.push(Rows { cell, launches: BTreeMap::new(), troubles: BTreeMap::new() });
+            self.cells.push(Rows {
+                cell,
+                launches: BTreeMap::new(),
+                troubles: BTreeMap::new(),
+            });
         }
         let rows = &mut self.cells[place];
         if row.status != Status::Ok {
             rows.troubles.insert(size, (row.status, row.reason));
         }
-        rows.cell.sizes.extend(size.filter(|size| rows.cell.sizes.last() != Some(size)));
-        let (Some(size), Some(value), Some((index, metric))) = (size, value, metric.zip(row.metric)) else {
+        rows.cell
+            .sizes
+            .extend(size.filter(|size| rows.cell.sizes.last() != Some(size)));
+        let (Some(size), Some(value), Some((index, metric))) =
+            (size, value, metric.zip(row.metric))
+        else {
             return Ok(());
         };
         if !self.seen.insert((place, round, size, index, sample)) {
             return Err(
-                "an earlier row has the same cell, size, metric and round; give each run a file".into()
+                "an earlier row has the same cell, size, metric and round; give each run a file"
+                    .into(),
             );
         }
-        let measurement = rows.launches.entry(round).or_default().entry(size).or_default();
-        (measurement.size, measurement.iterations, measurement.state) = (size, row.iterations, row.state);
-        match measurement.series.iter_mut().find(|series| series.metric == metric.name) {
+        let measurement = rows
+            .launches
+            .entry(round)
+            .or_default()
+            .entry(size)
+            .or_default();
+        (measurement.size, measurement.iterations, measurement.state) =
+            (size, row.iterations, row.state);
+        match measurement
+            .series
+            .iter_mut()
+            .find(|series| series.metric == metric.name)
+        {
             Some(series) => series.samples.push(value),
             None => measurement.series.push(Series {
                 metric: metric.name,
@@ -144,18 +197,34 @@ impl CsvTable {
         let name = row.cell.keys["kernel"].to_string();
         let kernel = self.kernels.entry(name.clone()).or_insert_with(|| {
             let known = bundled(&name).cloned().unwrap_or_default();
-            KernelInfo { name, metrics: Vec::new(), ..known }
+            KernelInfo {
+                name,
+                metrics: Vec::new(),
+                ..known
+            }
         });
-        if let Some(size) = row.size.filter(|&size| size > 0 && kernel.default_sizes.is_none()) {
+        if let Some(size) = row
+            .size
+            .filter(|&size| size > 0 && kernel.default_sizes.is_none())
+        {
             kernel.default_sizes = Some(size.to_string());
         }
-        let Some(metric) = &row.metric else { return Ok(None) };
-        match kernel.metrics.iter().position(|known| known.name == metric.name) {
+        let Some(metric) = &row.metric else {
+            return Ok(None);
+        };
+        match kernel
+            .metrics
+            .iter()
+            .position(|known| known.name == metric.name)
+        {
             Some(index)
                 if (&kernel.metrics[index].unit, kernel.metrics[index].better)
                     != (&metric.unit, metric.better) =>
             {
-                Err(format!("earlier rows give {:?} another unit or direction", metric.name))
+                Err(format!(
+                    "earlier rows give {:?} another unit or direction",
+                    metric.name
+                ))
             }
             Some(index) => Ok(Some(index)),
             None => {
@@ -173,8 +242,11 @@ impl Rows {
             let gap = match status {
                 Status::Failed => NoResult::Failed(reason),
                 Status::Contradicted => {
-                    let check =
-                        Check { label: "imported".into(), standing: Standing::Contradicted, detail: reason };
+                    let check = Check {
+                        label: "imported".into(),
+                        standing: Standing::Contradicted,
+                        detail: reason,
+                    };
                     whole.evidence = vec![check];
                     continue;
                 }
@@ -188,8 +260,13 @@ impl Rows {
             let first = self.launches.entry(round).or_default();
             match size {
                 Some(size) => {
-                    first.entry(size).or_insert(Measurement { size, ..Measurement::default() }).no_result =
-                        Some(gap)
+                    first
+                        .entry(size)
+                        .or_insert(Measurement {
+                            size,
+                            ..Measurement::default()
+                        })
+                        .no_result = Some(gap)
                 }
                 None => whole.no_result = Some(gap),
             }
@@ -198,7 +275,10 @@ impl Rows {
             self.launches.insert(1, BTreeMap::new());
         }
         let launch = |sizes: BTreeMap<u64, Measurement>| {
-            Some(Launch { sizes: sizes.into_values().map(derived).collect(), ..whole.clone() })
+            Some(Launch {
+                sizes: sizes.into_values().map(derived).collect(),
+                ..whole.clone()
+            })
         };
         let unlaunched = self.launches.is_empty().then_some(None);
         let output = |launch| Output {
@@ -211,17 +291,28 @@ impl Rows {
             provenance: BTreeMap::new(),
             date: None,
         };
-        self.launches.into_values().map(launch).chain(unlaunched).map(output).collect()
+        self.launches
+            .into_values()
+            .map(launch)
+            .chain(unlaunched)
+            .map(output)
+            .collect()
     }
 }
 
 /// A metric follows from the time again only if it still does: rows may have been edited or dropped.
 fn derived(mut measurement: Measurement) -> Measurement {
-    let time = measurement.series.iter().find(|series| series.metric == "time");
-    let times = time.map(|series| series.samples.clone()).unwrap_or_default();
+    let time = measurement
+        .series
+        .iter()
+        .find(|series| series.metric == "time");
+    let times = time
+        .map(|series| series.samples.clone())
+        .unwrap_or_default();
     for series in &mut measurement.series {
         let follows = |&amount: &f64| {
-            let agree = |(value, time): (&f64, &f64)| (value * time - amount).abs() <= 1e-9 * amount.abs();
+            let agree =
+                |(value, time): (&f64, &f64)| (value * time - amount).abs() <= 1e-9 * amount.abs();
             series.metric != "time"
                 && series.samples.len() == times.len()
                 && series.samples.iter().zip(&times).all(agree)

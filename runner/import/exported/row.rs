@@ -65,9 +65,16 @@ impl Columns {
             || has("rank")
             || has("from_rank")
         {
-            return Err("these are not the columns of `export --level launch`, `sample` or `point`".into());
+            return Err(
+                "these are not the columns of `export --level launch`, `sample` or `point`".into(),
+            );
         }
-        Ok(Columns { count: heading.len(), keys, own, decimal_mark: (delimiter != b';').then_some('.') })
+        Ok(Columns {
+            count: heading.len(),
+            keys,
+            own,
+            decimal_mark: (delimiter != b';').then_some('.'),
+        })
     }
 
     pub fn keys(self) -> Vec<String> {
@@ -79,21 +86,39 @@ impl Columns {
     }
 
     pub fn row(&mut self, record: &StringRecord) -> Result<Row, String> {
-        if record.len() < self.count || record.iter().skip(self.count).any(|field| !field.trim().is_empty()) {
-            let fault = if record.len() < self.count { "is cut off" } else { "is too long" };
+        if record.len() < self.count
+            || record
+                .iter()
+                .skip(self.count)
+                .any(|field| !field.trim().is_empty())
+        {
+            let fault = if record.len() < self.count {
+                "is cut off"
+            } else {
+                "is too long"
+            };
             return Err(format!(
                 "the row {fault}: it has {} fields, and the heading {}",
                 record.len(),
                 self.count
             ));
         }
-        let value = self.number(record, if self.has_medians_only() { "median" } else { "value" })?;
+        let value = self.number(
+            record,
+            if self.has_medians_only() {
+                "median"
+            } else {
+                "value"
+            },
+        )?;
         let launch_mean = self.number(record, "launch_mean")?;
         let per_time = self.number(record, "per_time")?;
         let [line, work, copy, syscall] =
             State::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
-        let state =
-            State { cpus: self.whole(record, "state_cpus")?, ..State::new([line?, work?, copy?, syscall?]) };
+        let state = State {
+            cpus: self.whole(record, "state_cpus")?,
+            ..State::new([line?, work?, copy?, syscall?])
+        };
         let text = |name: &str| self.text(record, name);
         let status = match text("status").unwrap_or("ok").to_ascii_lowercase().as_str() {
             "ok" => Status::Ok,
@@ -102,9 +127,13 @@ impl Columns {
             "contradicted" => Status::Contradicted,
             other => return Err(format!("{} is not a status", quoted(other))),
         };
-        let required = ["size", "metric"].into_iter().chain((!self.has_medians_only()).then_some("round"));
+        let required = ["size", "metric"]
+            .into_iter()
+            .chain((!self.has_medians_only()).then_some("round"));
         match required.into_iter().find(|name| text(name).is_none()) {
-            Some(name) if value.is_some() => return Err(format!("the row has a value and no {name}")),
+            Some(name) if value.is_some() => {
+                return Err(format!("the row has a value and no {name}"));
+            }
             _ if value.is_none() && status == Status::Ok => {
                 return Err("the row is ok and has no value".into());
             }
@@ -113,9 +142,13 @@ impl Columns {
         let cell = self.cell(record)?;
         let groups = text("zips").into_iter().flat_map(str::split_whitespace);
         Ok(Row {
-            zips: groups.map(|zip| zip.split('+').map(str::to_owned).collect()).collect(),
+            zips: groups
+                .map(|zip| zip.split('+').map(str::to_owned).collect())
+                .collect(),
             size: self.whole(record, "size")?,
-            metric: text("metric").map(|name| self.metric(record, name, &cell)).transpose()?,
+            metric: text("metric")
+                .map(|name| self.metric(record, name, &cell))
+                .transpose()?,
             round: self.whole(record, "round")?.unwrap_or(1),
             sample: self.whole(record, "sample")?.unwrap_or(0),
             iterations: self.whole(record, "iterations")?,
@@ -130,18 +163,30 @@ impl Columns {
     }
 
     fn cell(&self, record: &StringRecord) -> Result<StoredCell, String> {
-        let fields = self.keys.iter().map(|(index, key)| (key, record[*index].trim()));
+        let fields = self
+            .keys
+            .iter()
+            .map(|(index, key)| (key, record[*index].trim()));
         let fields = fields
             .filter(|(_, field)| !field.is_empty())
             .map(|(key, field)| (key, spelling(key, unguard(field))));
-        let (_, kernel) =
-            fields.clone().find(|(key, _)| *key == "kernel").ok_or("the row names no kernel")?;
-        let words =
-            |column| self.text(record, column).into_iter().flat_map(str::split_whitespace).map(str::to_owned);
+        let (_, kernel) = fields
+            .clone()
+            .find(|(key, _)| *key == "kernel")
+            .ok_or("the row names no kernel")?;
+        let words = |column| {
+            self.text(record, column)
+                .into_iter()
+                .flat_map(str::split_whitespace)
+                .map(str::to_owned)
+        };
         Ok(StoredCell {
             keys: fields
                 .map(|(key, field)| {
-                    (key.clone(), key_value(&kernel, key, &self.with_decimal_point(key, field)))
+                    (
+                        key.clone(),
+                        key_value(&kernel, key, &self.with_decimal_point(key, field)),
+                    )
                 })
                 .collect(),
             implied: words("implied").collect(),
@@ -165,40 +210,71 @@ impl Columns {
         }
     }
 
-    fn metric(&self, record: &StringRecord, name: &str, cell: &StoredCell) -> Result<MetricInfo, String> {
+    fn metric(
+        &self,
+        record: &StringRecord,
+        name: &str,
+        cell: &StoredCell,
+    ) -> Result<MetricInfo, String> {
         let ours = bundled(&cell.keys["kernel"].to_string());
-        let ours = ours
-            .and_then(|kernel| kernel.metrics.iter().find(|metric| metric.name.eq_ignore_ascii_case(name)));
+        let ours = ours.and_then(|kernel| {
+            kernel
+                .metrics
+                .iter()
+                .find(|metric| metric.name.eq_ignore_ascii_case(name))
+        });
         // Like built-in values, the metrics of our own kernels ignore letter case.
         let name = ours.map_or(name, |ours| &ours.name);
         let unit = self.text(record, "unit").unwrap_or_default();
         if let Some(ours) = ours.filter(|ours| ours.unit != unit) {
-            return Err(format!("{name} must be in the base unit {:?}, not in {}", ours.unit, quoted(unit)));
+            return Err(format!(
+                "{name} must be in the base unit {:?}, not in {}",
+                ours.unit,
+                quoted(unit)
+            ));
         }
         let usual = match unit {
             "s" => Some(Better::Lower),
             _ => unit.ends_with("/s").then_some(Better::Higher),
         };
-        let better = self.choice(record, "better")?.or(ours.map(|ours| ours.better)).or(usual);
-        let better =
-            better.ok_or_else(|| format!("{} needs a column `better`: lower or higher", quoted(name)))?;
-        let definition = self.text(record, "definition").or(ours.map(|ours| ours.definition.as_str()));
+        let better = self
+            .choice(record, "better")?
+            .or(ours.map(|ours| ours.better))
+            .or(usual);
+        let better = better
+            .ok_or_else(|| format!("{} needs a column `better`: lower or higher", quoted(name)))?;
+        let definition = self
+            .text(record, "definition")
+            .or(ours.map(|ours| ours.definition.as_str()));
         let definition = definition.unwrap_or_default().to_owned();
-        Ok(MetricInfo { name: name.to_owned(), unit: unit.to_owned(), better, definition })
+        Ok(MetricInfo {
+            name: name.to_owned(),
+            unit: unit.to_owned(),
+            better,
+            definition,
+        })
     }
 
     fn text<'a>(&self, record: &'a StringRecord, column: &str) -> Option<&'a str> {
-        Some(record[*self.own.get(column)?].trim()).filter(|field| !field.is_empty()).map(unguard)
+        Some(record[*self.own.get(column)?].trim())
+            .filter(|field| !field.is_empty())
+            .map(unguard)
     }
 
     fn whole<T: FromStr>(&self, record: &StringRecord, column: &str) -> Result<Option<T>, String> {
         // pandas writes whole numbers as 8.0 in a column that has an empty field.
         let parse = |text: &str| text.strip_suffix(".0").unwrap_or(text).parse().ok();
         let wrong = |text| format!("the {column} {} is not a whole number", quoted(text));
-        self.text(record, column).map(|text| parse(text).ok_or_else(|| wrong(text))).transpose()
+        self.text(record, column)
+            .map(|text| parse(text).ok_or_else(|| wrong(text)))
+            .transpose()
     }
 
-    fn choice<T: DeserializeOwned>(&self, record: &StringRecord, column: &str) -> Result<Option<T>, String> {
+    fn choice<T: DeserializeOwned>(
+        &self,
+        record: &StringRecord,
+        column: &str,
+    ) -> Result<Option<T>, String> {
         let parse = |text: &str| {
             T::deserialize(text.to_ascii_lowercase().into_deserializer())
                 .map_err(|error: value::Error| format!("in the column {column}: {error}"))
@@ -207,15 +283,23 @@ impl Columns {
     }
 
     fn number(&mut self, record: &StringRecord, column: &str) -> Result<Option<f64>, String> {
-        let Some(text) = self.text(record, column) else { return Ok(None) };
+        let Some(text) = self.text(record, column) else {
+            return Ok(None);
+        };
         let mut marks = text.chars().filter(|c| ".,".contains(*c));
         let one_mark = marks.all(|mark| *self.decimal_mark.get_or_insert(mark) == mark);
-        let number =
-            text.replace(',', ".").parse::<f64>().ok().filter(|number| number.is_finite() && one_mark);
+        let number = text
+            .replace(',', ".")
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.is_finite() && one_mark);
         let example = format!("1234{}5", self.decimal_mark.unwrap_or('.'));
-        number
-            .map(Some)
-            .ok_or_else(|| format!("the {column} {} is not a number like {example}", quoted(text)))
+        number.map(Some).ok_or_else(|| {
+            format!(
+                "the {column} {} is not a number like {example}",
+                quoted(text)
+            )
+        })
     }
 }
 
@@ -228,15 +312,25 @@ fn spelling(key: &str, text: &str) -> String {
         Some(Form::Word(_)) => true,
         _ => key == "kernel" && bundled(&lower).is_some(),
     };
-    if is_built_in { lower + detail } else { text.to_owned() }
+    if is_built_in {
+        lower + detail
+    } else {
+        text.to_owned()
+    }
 }
 
 /// Of the kind that the planner gives it, so that the cell equals the one that was exported.
 fn key_value(kernel: &str, key: &str, text: &str) -> Value {
     let param = key.strip_prefix("params.");
-    let param = param.and_then(|name| bundled(kernel)?.params.iter().find(|param| param.name == name));
-    let named =
-        ["kernel", "mpi", "run"].contains(&key) || key.starts_with("axis.") || key.starts_with("label.");
+    let param = param.and_then(|name| {
+        bundled(kernel)?
+            .params
+            .iter()
+            .find(|param| param.name == name)
+    });
+    let named = ["kernel", "mpi", "run"].contains(&key)
+        || key.starts_with("axis.")
+        || key.starts_with("label.");
     let float = text.parse::<f64>().ok().filter(|float| float.is_finite());
     let whole = text
         .strip_suffix(".0")
@@ -254,8 +348,12 @@ fn key_value(kernel: &str, key: &str, text: &str) -> Value {
         // Only a plugin knows what its parameter is, and no number is exported as `1.10`.
         None if key.starts_with("params.") && has_spare_zero => None,
         None if key.contains('.') && text.ends_with(".0") => float.map(Value::Float),
-        _ if text.contains(['.', 'e', 'E']) && float.is_some() && whole.is_none() => float.map(Value::Float),
-        _ => whole.map(Value::Int).or(text.to_ascii_lowercase().parse().ok().map(Value::Bool)),
+        _ if text.contains(['.', 'e', 'E']) && float.is_some() && whole.is_none() => {
+            float.map(Value::Float)
+        }
+        _ => whole
+            .map(Value::Int)
+            .or(text.to_ascii_lowercase().parse().ok().map(Value::Bool)),
     };
     typed.unwrap_or_else(|| text.into())
 }

@@ -32,7 +32,12 @@ struct Banner {
     facts: BTreeMap<&'static str, String>,
 }
 
-const FACTS: [&str; 4] = ["Date", "Release", "MPI_Datatype", "MPI_Datatype for reductions"];
+const FACTS: [&str; 4] = [
+    "Date",
+    "Release",
+    "MPI_Datatype",
+    "MPI_Datatype for reductions",
+];
 
 struct Table {
     name: String,
@@ -50,12 +55,21 @@ pub fn opens(line: &str) -> bool {
 /// `Intel (R) MPI Benchmark Suite V3.2, MPI-1 part` or `Intel(R) MPI Benchmarks 2021.3, MPI-1 part`.
 fn version(comment: &str) -> Option<&str> {
     let (_, rest) = comment.strip_prefix("Intel")?.split_once("MPI Benchmark")?;
-    Some(rest.trim_start_matches(|c: char| !c.is_ascii_digit()).split(',').next()?.trim())
+    Some(
+        rest.trim_start_matches(|c: char| !c.is_ascii_digit())
+            .split(',')
+            .next()?
+            .trim(),
+    )
 }
 
 fn benchmark(comment: &str) -> Option<&str> {
     // A stencil's grid follows its name, in brackets.
-    let name = comment.strip_prefix("Benchmarking ")?.split(" (").next()?.trim();
+    let name = comment
+        .strip_prefix("Benchmarking ")?
+        .split(" (")
+        .next()?
+        .trim();
     (!name.contains(' ')).then_some(name)
 }
 
@@ -72,15 +86,26 @@ impl Reader for Imb {
         if let Some(name) = benchmark(comment) {
             let mut blank = Draft::new(Format::Imb, &kernel_name(name), line.number);
             self.banner.describe(&mut blank);
-            if let Some(sync) = synchronisation(name).filter(|_| counterpart(blank.kernel()).is_some()) {
+            if let Some(sync) =
+                synchronisation(name).filter(|_| counterpart(blank.kernel()).is_some())
+            {
                 blank.set("params.sync", sync);
                 blank.set("params.window_kind", "create");
             }
             let (rows, errors) = Default::default();
-            self.table = Some(Table { name: name.to_owned(), blank, heading: None, rows, errors });
+            self.table = Some(Table {
+                name: name.to_owned(),
+                blank,
+                heading: None,
+                rows,
+                errors,
+            });
             self.has_tables = true;
         } else if let Some(version) = version(comment) {
-            self.banner = Banner { version: version.to_owned(), facts: BTreeMap::new() };
+            self.banner = Banner {
+                version: version.to_owned(),
+                facts: BTreeMap::new(),
+            };
         } else if let Some(table) = &mut self.table {
             if let Err(cause) = table.add(line, contents)
                 && !contents.is_in_crashed_table(line.number)
@@ -98,7 +123,10 @@ impl Reader for Imb {
     fn finish(&mut self, contents: &mut Contents) {
         self.end_table(contents);
         if !self.has_tables {
-            contents.warn(self.first_line.unwrap_or(1), "this output of IMB has no rows");
+            contents.warn(
+                self.first_line.unwrap_or(1),
+                "this output of IMB has no rows",
+            );
         }
     }
 
@@ -109,17 +137,25 @@ impl Reader for Imb {
 
 impl Imb {
     fn end_table(&mut self, contents: &mut Contents) {
-        let Some(mut table) = self.table.take() else { return };
+        let Some(mut table) = self.table.take() else {
+            return;
+        };
         let previous = self.previous.replace((table.name.clone(), table.ranks()));
-        let began_twice = previous
-            .is_some_and(|(name, ranks)| name == table.name && (ranks.is_none() || ranks == table.ranks()));
+        let began_twice = previous.is_some_and(|(name, ranks)| {
+            name == table.name && (ranks.is_none() || ranks == table.ranks())
+        });
         let line = table.blank.output.line;
         // A size may also come twice because `-msglen` lists it twice, so that alone proves nothing.
         if began_twice && table.repeats_a_size() && !contents.has_crashed(line) {
             return contents.damaged(line, MIXED_JOBS);
         }
         table.apply_errors();
-        let Table { name, blank, mut rows, .. } = table;
+        let Table {
+            name,
+            blank,
+            mut rows,
+            ..
+        } = table;
         let megabyte = self.banner.megabyte(&rows);
         // With `-multi 1`, each group of processes has rows of its own.
         rows.sort_by_key(|row| row.group);
@@ -128,7 +164,8 @@ impl Imb {
             if let Some(group) = rows[0].group.filter(|_| name.starts_with("Multi-")) {
                 draft.set("params.group", group as u32);
             }
-            rows.iter().for_each(|row| row.record(&name, megabyte, &mut draft));
+            rows.iter()
+                .for_each(|row| row.record(&name, megabyte, &mut draft));
             draft.finish(contents);
         }
         if rows.is_empty() {
@@ -144,7 +181,10 @@ impl Table {
 
     fn repeats_a_size(&self) -> bool {
         let mut seen = HashSet::new();
-        !self.rows.iter().all(|row| seen.insert((row.group, row.size)))
+        !self
+            .rows
+            .iter()
+            .all(|row| seen.insert((row.group, row.size)))
     }
 
     /// The error spoils the whole table.
@@ -154,7 +194,11 @@ impl Table {
             if let Some(unknown) = words.iter().find(|column| !is_known(column)) {
                 return Err(format!("the column {} is not known", quoted(unknown)));
             }
-            let decimals = if words.last() == Some(&"Msg/sec") { 0 } else { 2 };
+            let decimals = if words.last() == Some(&"Msg/sec") {
+                0
+            } else {
+                2
+            };
             let shape = Shape::new(words.len(), decimals, line.text.len());
             self.heading = Some((words.into_iter().map(str::to_owned).collect(), shape));
         } else if let Some(text) = line.comment() {
@@ -168,9 +212,14 @@ impl Table {
         } else if let Some(row) = failure(&words) {
             add_row(&mut self.rows, row)?;
         } else if is_row(&words) {
-            let (columns, shape) =
-                self.heading.as_mut().ok_or("these rows have no heading with `#repetitions`")?;
-            match shape.check(line, &words).and_then(|()| Row::parse(columns, &words)) {
+            let (columns, shape) = self
+                .heading
+                .as_mut()
+                .ok_or("these rows have no heading with `#repetitions`")?;
+            match shape
+                .check(line, &words)
+                .and_then(|()| Row::parse(columns, &words))
+            {
                 Ok(row) => add_row(&mut self.rows, row)?,
                 Err(cause) => contents.damaged(line.number, cause),
             }
@@ -185,18 +234,31 @@ impl Table {
     /// An error comes before its row, unless another rank's output was slow. Its buffer may hold a message
     /// from each rank. The column `defects` can be 0 all the same.
     fn apply_errors(&mut self) {
-        let ranks =
-            self.blank.output.cell.keys.get("ranks").and_then(|ranks| ranks.as_number()).unwrap_or(1.0)
-                as u64;
-        let gathers = ["gather", "alltoall"].iter().any(|word| self.blank.kernel().contains(word));
+        let ranks = self
+            .blank
+            .output
+            .cell
+            .keys
+            .get("ranks")
+            .and_then(|ranks| ranks.as_number())
+            .unwrap_or(1.0) as u64;
+        let gathers = ["gather", "alltoall"]
+            .iter()
+            .any(|word| self.blank.kernel().contains(word));
         for (&(rows_before, buffer), message) in &self.errors {
             let (before, after) = self.rows.split_at(rows_before);
-            let fits =
-                |row: &&Row| row.size == buffer || (gathers && row.size.saturating_mul(ranks) == buffer);
-            let row = after.first().filter(fits).or(before.iter().rfind(fits)).or(after.first());
+            let fits = |row: &&Row| {
+                row.size == buffer || (gathers && row.size.saturating_mul(ranks) == buffer)
+            };
+            let row = after
+                .first()
+                .filter(fits)
+                .or(before.iter().rfind(fits))
+                .or(after.first());
             let size = row.map_or(buffer, |row| row.size);
             if row.is_none() {
-                self.rows.push(Row::empty(self.rows.last().and_then(|row| row.group), size));
+                self.rows
+                    .push(Row::empty(self.rows.last().and_then(|row| row.group), size));
             }
             for row in self.rows.iter_mut().filter(|row| row.size == size) {
                 row.failure = Some(format!("IMB's check found wrong data: {message}"));
@@ -231,12 +293,22 @@ fn kernel_name(benchmark: &str) -> String {
 }
 
 fn is_known(column: &str) -> bool {
-    let named = ["Group", "#bytes", "#repetitions", "Mbytes/sec", "Msg/sec", "overlap[%]", "defects"];
+    let named = [
+        "Group",
+        "#bytes",
+        "#repetitions",
+        "Mbytes/sec",
+        "Msg/sec",
+        "overlap[%]",
+        "defects",
+    ];
     named.contains(&column) || column.ends_with("[usec]")
 }
 
 fn note(comment: &str, draft: &mut Draft) {
-    let numbers = comment.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+    let numbers = comment
+        .split(|c: char| !c.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok());
     match numbers.take(2).collect::<Vec<u32>>()[..] {
         [ranks, threads] if comment.starts_with("#processes") && comment.contains("threads") => {
             draft.set("ranks", ranks);
@@ -272,11 +344,24 @@ impl Banner {
             }
         }
         let reduces = draft.kernel().contains("reduce");
-        let datatype = self.facts.get(if reduces { "MPI_Datatype for reductions" } else { "MPI_Datatype" });
+        let datatype = self.facts.get(if reduces {
+            "MPI_Datatype for reductions"
+        } else {
+            "MPI_Datatype"
+        });
         let output = &mut draft.output;
-        output.conditions.extend(datatype.map(|datatype| ("datatype", datatype.clone())));
-        output.provenance.insert("import.tool", format!("IMB {}", self.version).trim().to_owned());
-        output.provenance.extend(self.facts.get("Release").map(|release| ("host.kernel", release.clone())));
+        output
+            .conditions
+            .extend(datatype.map(|datatype| ("datatype", datatype.clone())));
+        output.provenance.insert(
+            "import.tool",
+            format!("IMB {}", self.version).trim().to_owned(),
+        );
+        output.provenance.extend(
+            self.facts
+                .get("Release")
+                .map(|release| ("host.kernel", release.clone())),
+        );
         output.date = self.facts.get("Date").and_then(|date| ctime(date));
     }
 
@@ -286,11 +371,18 @@ impl Banner {
             let megabytes = row.number("Mbytes/sec")?;
             let (messages, error) = match row.number("Msg/sec") {
                 Some(rate) => (rate.value(), rate.uncertainty()),
-                None => row.slowest().map(|time| (1.0 / time.scaled(-6), time.uncertainty()))?,
+                None => row
+                    .slowest()
+                    .map(|time| (1.0 / time.scaled(-6), time.uncertainty()))?,
             };
-            Some((megabytes.value() * 1e6 / (messages * row.size as f64), error + megabytes.uncertainty()))
+            Some((
+                megabytes.value() * 1e6 / (messages * row.size as f64),
+                error + megabytes.uncertainty(),
+            ))
         });
-        let best = evidence.filter(|(ratio, _)| ratio.is_finite()).min_by(|a, b| a.1.total_cmp(&b.1));
+        let best = evidence
+            .filter(|(ratio, _)| ratio.is_finite())
+            .min_by(|a, b| a.1.total_cmp(&b.1));
         // The ratio is the whole number of messages in one operation, if the unit is right.
         let off = |ratio: f64| (ratio - ratio.round()).abs();
         match (self.release(), best) {

@@ -22,19 +22,29 @@ pub fn failure(words: &[&str]) -> Option<Row> {
         ("int-overflow", "ranks times size overflowed an int in IMB"),
     ];
     let numbers = words.iter().take_while(|word| is_whole(word)).count();
-    let (_, reason) =
-        REASONS.iter().find(|(start, _)| words.get(numbers).is_some_and(|w| w.starts_with(start)))?;
+    let (_, reason) = REASONS
+        .iter()
+        .find(|(start, _)| words.get(numbers).is_some_and(|w| w.starts_with(start)))?;
     let (group, size) = match words[..numbers] {
         [size] => (None, size),
         [group, size] => (whole(group).ok(), size),
         _ => return None,
     };
-    Some(Row { failure: Some((*reason).to_owned()), ..Row::empty(group, whole(size).ok()?) })
+    Some(Row {
+        failure: Some((*reason).to_owned()),
+        ..Row::empty(group, whole(size).ok()?)
+    })
 }
 
 impl Row {
     pub fn empty(group: Option<u64>, size: u64) -> Row {
-        Row { group, size, repetitions: None, numbers: Vec::new(), failure: None }
+        Row {
+            group,
+            size,
+            repetitions: None,
+            numbers: Vec::new(),
+            failure: None,
+        }
     }
 
     pub fn parse(columns: &[String], words: &[&str]) -> Result<Row, String> {
@@ -53,7 +63,10 @@ impl Row {
     }
 
     pub fn number(&self, column: &str) -> Option<&Printed> {
-        self.numbers.iter().find(|(name, _)| *name == column).map(|(_, number)| number)
+        self.numbers
+            .iter()
+            .find(|(name, _)| *name == column)
+            .map(|(_, number)| number)
     }
 
     pub fn slowest(&self) -> Option<&Printed> {
@@ -67,7 +80,8 @@ impl Row {
         }
         draft.at(size).iterations = self.repetitions;
         let name = slug(benchmark.trim_start_matches("Multi-"));
-        let printed = |metric: &str, column: &str| Metric::own(metric, format!("IMB's column \"{column}\""));
+        let printed =
+            |metric: &str, column: &str| Metric::own(metric, format!("IMB's column \"{column}\""));
         if let Some(time) = self.slowest().map(|time| time.scaled(-6)) {
             match name.starts_with("pingpong") {
                 true if draft.kernel() == "pingpong" => {
@@ -94,11 +108,17 @@ impl Row {
         for (column, number) in &self.numbers {
             match column.as_str() {
                 "t[usec]" | "t_max[usec]" | "t_ovrl[usec]" => {}
-                "t_min[usec]" => {
-                    draft.record(size, &Metric::own("time_min", FASTEST_RANK), number.scaled(-6))
+                "t_min[usec]" => draft.record(
+                    size,
+                    &Metric::own("time_min", FASTEST_RANK),
+                    number.scaled(-6),
+                ),
+                "t_avg[usec]" => {
+                    draft.record(size, &Metric::own("time_avg", MEAN_RANK), number.scaled(-6))
                 }
-                "t_avg[usec]" => draft.record(size, &Metric::own("time_avg", MEAN_RANK), number.scaled(-6)),
-                "overlap[%]" => draft.record(size, &printed("overlap", "overlap"), number.scaled(-2)),
+                "overlap[%]" => {
+                    draft.record(size, &printed("overlap", "overlap"), number.scaled(-2))
+                }
                 "Msg/sec" => draft.record(size, &printed("rate", column), number.value()),
                 "Mbytes/sec" if name.starts_with("pingpong") => {}
                 "Mbytes/sec" => match (messages, self.number("Msg/sec")) {
@@ -106,16 +126,25 @@ impl Row {
                     (_, Some(rate)) if rate.uncertainty() < number.uncertainty() => {
                         draft.record(size, &bandwidth, rate.value() * size as f64);
                     }
-                    (Some((_, messages)), None) => draft.derive(size, &bandwidth, messages * size as f64),
+                    (Some((_, messages)), None) => {
+                        draft.derive(size, &bandwidth, messages * size as f64)
+                    }
                     _ => draft.record(
                         size,
                         &bandwidth,
-                        if megabyte == MEBI { number.value() * MEBI } else { number.scaled(6) },
+                        if megabyte == MEBI {
+                            number.value() * MEBI
+                        } else {
+                            number.scaled(6)
+                        },
                     ),
                 },
                 _ => {
                     let column = column.trim_end_matches("[usec]");
-                    let metric = format!("time_{}", slug(column.trim_start_matches("t_")).replace('-', "_"));
+                    let metric = format!(
+                        "time_{}",
+                        slug(column.trim_start_matches("t_")).replace('-', "_")
+                    );
                     draft.record(size, &printed(&metric, column), number.scaled(-6));
                 }
             }

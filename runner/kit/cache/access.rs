@@ -10,14 +10,19 @@ const ANYONE_ENTERS: u32 = 0o001;
 
 /// Makes the cache's folder if need be, for its owner alone, and then secures it.
 pub fn create(folder: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     secure(folder)
 }
 
 /// Fails if anyone could have put a program there.
 pub fn check(folder: &Path) -> io::Result<()> {
     if folder.metadata()?.mode() & ANYONE_WRITES != 0 {
-        return Err(io::Error::other("anyone may write to it, so delete it or name another"));
+        return Err(io::Error::other(
+            "anyone may write to it, so delete it or name another",
+        ));
     }
     Ok(())
 }
@@ -32,7 +37,9 @@ pub fn secure(folder: &Path) -> io::Result<()> {
     // A new file also shows what a default ACL allows, which takes the umask's place.
     let mut builder = tempfile::Builder::new();
     builder.permissions(Permissions::from_mode(0o666));
-    let trial = builder.tempfile_in(folder).map_err(|error| io::Error::from(error.kind()))?;
+    let trial = builder
+        .tempfile_in(folder)
+        .map_err(|error| io::Error::from(error.kind()))?;
     if trial.as_file().metadata()?.mode() & ANYONE_WRITES != 0 {
         fs::set_permissions(folder, Permissions::from_mode(0o700))?;
     }

@@ -32,7 +32,10 @@ pub fn lock_folder(folder: &Path) -> Result<Vec<File>> {
         locks.push(itself);
     }
     let name = hash([folder.as_os_str().as_encoded_bytes()]);
-    locks.push(lock_file(&super::folder()?.join("locks").join(&name[..16]), folder)?);
+    locks.push(lock_file(
+        &super::folder()?.join("locks").join(&name[..16]),
+        folder,
+    )?);
     Ok(locks)
 }
 
@@ -46,10 +49,16 @@ fn wait_for(file: &File, subject: &Path) -> Result<()> {
             Err(TryLockError::WouldBlock) => {}
         }
         if interrupted().is_some() {
-            bail!("the wait for another build in {} was interrupted", subject.display());
+            bail!(
+                "the wait for another build in {} was interrupted",
+                subject.display()
+            );
         }
         if !has_told_user {
-            say(&format!("waiting for another build in {}", subject.display()));
+            say(&format!(
+                "waiting for another build in {}",
+                subject.display()
+            ));
             has_told_user = true;
         }
         std::thread::sleep(Duration::from_millis(50));

@@ -33,11 +33,17 @@ impl Seal {
         for entry in WalkDir::new(result).sort_by_file_name() {
             let path = entry.into_diagnostic()?.into_path();
             if path.is_file() {
-                files.push(SealedFile::of(result, path.strip_prefix(result).into_diagnostic()?)?);
+                files.push(SealedFile::of(
+                    result,
+                    path.strip_prefix(result).into_diagnostic()?,
+                )?);
             }
         }
         if files.is_empty() && !result.is_dir() {
-            bail!("{} is neither a regular file nor a folder", result.display());
+            bail!(
+                "{} is neither a regular file nor a folder",
+                result.display()
+            );
         }
         Ok(Seal { files })
     }
@@ -53,20 +59,29 @@ impl Seal {
 
     /// Whether all that the build wrote is as it was. Files that were added since, such as logs, do not count.
     pub fn matches(&self, result: &Path) -> bool {
-        let is_intact = |file: &SealedFile| SealedFile::of(result, &file.name).is_ok_and(|now| now == *file);
+        let is_intact =
+            |file: &SealedFile| SealedFile::of(result, &file.name).is_ok_and(|now| now == *file);
         result.exists() && self.files.iter().all(is_intact)
     }
 
     /// One hash of the names and contents of all the files.
     pub fn digest(&self) -> String {
-        hash(self.files.iter().map(|file| format!("{} {}", file.name.display(), file.sha256)))
+        hash(
+            self.files
+                .iter()
+                .map(|file| format!("{} {}", file.name.display(), file.sha256)),
+        )
     }
 }
 
 impl SealedFile {
     fn of(result: &Path, name: &Path) -> Result<SealedFile> {
         // Joining an empty name would add a slash.
-        let path = if name.as_os_str().is_empty() { result.to_owned() } else { result.join(name) };
+        let path = if name.as_os_str().is_empty() {
+            result.to_owned()
+        } else {
+            result.join(name)
+        };
         let mode = path.metadata().map_err(cannot("read", &path))?.mode();
         Ok(SealedFile {
             name: name.to_owned(),

@@ -74,7 +74,15 @@ impl<'a> Compilation<'a> {
             bail!("there is no file {}", file.display());
         }
         let scratch = tempfile::tempdir_in(&plugins).map_err(cannot("write in", &plugins))?;
-        Ok(Compilation { source, folder, mpi, compiler, plugins, include, scratch })
+        Ok(Compilation {
+            source,
+            folder,
+            mpi,
+            compiler,
+            plugins,
+            include,
+            scratch,
+        })
     }
 
     /// None if the sources did not hold still, so that the library might not be what its name says.
@@ -104,16 +112,28 @@ impl<'a> Compilation<'a> {
     }
 
     fn library_path(&self, ingredients: &Ingredients, fortran_objects: Vec<String>) -> PathBuf {
-        let PluginSource { files, cflags, fflags, libs } = self.source;
-        let mut parts = vec![self.mpi.kit.folder.display().to_string(), ingredients.digest.clone()];
+        let PluginSource {
+            files,
+            cflags,
+            fflags,
+            libs,
+        } = self.source;
+        let mut parts = vec![
+            self.mpi.kit.folder.display().to_string(),
+            ingredients.digest.clone(),
+        ];
         parts.extend(fortran_objects);
         parts.extend([cflags, fflags, libs].map(|flags| flags.join("\0")));
         let languages = BTreeSet::from_iter(files.iter().map(|file| language(file)));
-        for wrapper in languages.into_iter().filter_map(|language| self.compiler.wrapper(language)) {
+        for wrapper in languages
+            .into_iter()
+            .filter_map(|language| self.compiler.wrapper(language))
+        {
             parts.extend(describe_compiler(&wrapper, self.mpi));
         }
         let stem = files[0].file_stem().unwrap_or_default().to_string_lossy();
-        self.plugins.join(format!("lib{stem}-{}.so", &hash(parts)[..16]))
+        self.plugins
+            .join(format!("lib{stem}-{}.so", &hash(parts)[..16]))
     }
 
     /// Fortran has no preprocessed text that covers its modules, so it is always compiled, and its objects
@@ -124,13 +144,21 @@ impl<'a> Compilation<'a> {
             if language(file) != Language::Fortran {
                 continue;
             }
-            let is_gnu = self.run(Language::Fortran, ["--version"]).is_ok_and(|text| text.contains("GNU"));
+            let is_gnu = self
+                .run(Language::Fortran, ["--version"])
+                .is_ok_and(|text| text.contains("GNU"));
             let module_flag = if is_gnu { "-J" } else { "-module" };
             let modules = self.scratch.path();
             let object = self.object(index);
             self.run_on(
                 file,
-                &["-c".as_ref(), module_flag.as_ref(), modules.as_ref(), "-o".as_ref(), object.as_ref()],
+                &[
+                    "-c".as_ref(),
+                    module_flag.as_ref(),
+                    modules.as_ref(),
+                    "-o".as_ref(),
+                    object.as_ref(),
+                ],
             )?;
             hashes.push(hash_file(&object)?);
         }
@@ -140,7 +168,12 @@ impl<'a> Compilation<'a> {
     fn ingredients(&self) -> Result<Ingredients> {
         let mut parts = Vec::new();
         let mut files = BTreeSet::new();
-        for file in self.source.files.iter().filter(|file| language(file) != Language::Fortran) {
+        for file in self
+            .source
+            .files
+            .iter()
+            .filter(|file| language(file) != Language::Fortran)
+        {
             // The preprocessed text covers every header, but is empty for plain assembly and for an object.
             let text = self.run_on(file, &["-E".as_ref()])?;
             files.extend(included_files(&text).map(|name| self.folder.join(name)));
@@ -154,7 +187,10 @@ impl<'a> Compilation<'a> {
         }
         // Our own header may be written by several runs at once, always with the same text.
         files.retain(|file| !file.starts_with(&self.include));
-        Ok(Ingredients { digest: hash(parts), files })
+        Ok(Ingredients {
+            digest: hash(parts),
+            files,
+        })
     }
 
     /// Returns the library, which is still in the scratch folder.
@@ -173,7 +209,12 @@ impl<'a> Compilation<'a> {
         }
         let languages = BTreeSet::from_iter(self.source.files.iter().map(|file| language(file)));
         let linker = languages.last().copied().unwrap_or(Language::C);
-        words.extend(self.flags(linker).iter().chain(&self.source.libs).map(PathBuf::from));
+        words.extend(
+            self.flags(linker)
+                .iter()
+                .chain(&self.source.libs)
+                .map(PathBuf::from),
+        );
         if linker == Language::Fortran && languages.contains(&Language::Cxx) {
             words.push("-lstdc++".into());
         }
@@ -188,7 +229,11 @@ impl<'a> Compilation<'a> {
     }
 
     fn flags(&self, language: Language) -> &[String] {
-        if language == Language::Fortran { &self.source.fflags } else { &self.source.cflags }
+        if language == Language::Fortran {
+            &self.source.fflags
+        } else {
+            &self.source.cflags
+        }
     }
 
     /// Runs the compiler of a file's language on it, with the suite's flags and then these.
@@ -200,20 +245,41 @@ impl<'a> Compilation<'a> {
     }
 
     /// Runs a language's compiler, and returns its standard output.
-    fn run(&self, language: Language, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
+    fn run(
+        &self,
+        language: Language,
+        args: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> Result<String> {
         let Some(wrapper) = self.compiler.wrapper(language) else {
-            let name = if language == Language::Cxx { "mpicxx" } else { "mpifort" };
-            bail!("the MPI {} has no {name} beside {}", self.mpi.name, self.compiler.mpicc.display());
+            let name = if language == Language::Cxx {
+                "mpicxx"
+            } else {
+                "mpifort"
+            };
+            bail!(
+                "the MPI {} has no {name} beside {}",
+                self.mpi.name,
+                self.compiler.mpicc.display()
+            );
         };
         let mut command = self.compiler.command(&wrapper);
-        command.current_dir(self.folder).args(["-O2", "-fPIC", "-I"]).arg(&self.include).args(args);
+        command
+            .current_dir(self.folder)
+            .args(["-O2", "-fPIC", "-I"])
+            .arg(&self.include)
+            .args(args);
         if command.get_args().any(|arg| arg == "-E") {
             // This fixes `__TIME__`, so that the same sources always give the same preprocessed text.
             command.env("SOURCE_DATE_EPOCH", "0");
         }
         let outcome = capture_build(&mut command, TIMEOUT).map_err(cannot("start", &wrapper))?;
         if !outcome.ending.success() {
-            bail!("{} {}:\n{}", wrapper.display(), outcome.ending.describe(), outcome.stderr.tail(30));
+            bail!(
+                "{} {}:\n{}",
+                wrapper.display(),
+                outcome.ending.describe(),
+                outcome.stderr.tail(30)
+            );
         }
         Ok(outcome.stdout)
     }
@@ -228,12 +294,18 @@ fn language(file: &Path) -> Language {
 /// folder too, which ends in slashes.
 fn included_files(preprocessed: &str) -> impl Iterator<Item = &str> {
     let markers = preprocessed.lines().filter(|line| line.starts_with("# "));
-    markers.filter_map(|line| line.split('"').nth(1)).filter(|name| !name.ends_with('/'))
+    markers
+        .filter_map(|line| line.split('"').nth(1))
+        .filter(|name| !name.ends_with('/'))
 }
 
 /// The archives and objects that a plugin's flags may copy into its library.
 fn linked_files(source: &PluginSource, folder: &Path) -> Vec<PathBuf> {
-    let flags = source.cflags.iter().chain(&source.fflags).chain(&source.libs);
+    let flags = source
+        .cflags
+        .iter()
+        .chain(&source.fflags)
+        .chain(&source.libs);
     let words = Vec::from_iter(flags.flat_map(|flag| match flag.strip_prefix("-Wl,") {
         Some(for_linker) => for_linker.split(',').collect(),
         None => vec![flag.as_str()],
@@ -244,7 +316,9 @@ fn linked_files(source: &PluginSource, folder: &Path) -> Vec<PathBuf> {
     }
     let mut files = Vec::from_iter(words.iter().map(|word| folder.join(word)));
     for name in values_of("-l", &words) {
-        let archive = name.strip_prefix(':').map_or_else(|| format!("lib{name}.a"), str::to_owned);
+        let archive = name
+            .strip_prefix(':')
+            .map_or_else(|| format!("lib{name}.a"), str::to_owned);
         files.extend(places.iter().map(|place| folder.join(place).join(&archive)));
     }
     files.retain(|file| file.is_file());

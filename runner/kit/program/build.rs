@@ -69,7 +69,9 @@ impl Build {
         }
         let built = match self.result_for_lack_of_a_compiler(mpi) {
             Some(built) => built,
-            None => self.build(folder, mpi).map_err(|error| self.span.cause(error, "this build"))?,
+            None => self
+                .build(folder, mpi)
+                .map_err(|error| self.span.cause(error, "this build"))?,
         };
         self.accept(built);
         Ok(())
@@ -86,12 +88,17 @@ impl Build {
 
     /// What `{out}` stands for.
     pub fn out(&self) -> PathBuf {
-        self.results().get(&self.unbuilt_out).map_or(&self.unbuilt_out, |built| &built.out).clone()
+        self.results()
+            .get(&self.unbuilt_out)
+            .map_or(&self.unbuilt_out, |built| &built.out)
+            .clone()
     }
 
     /// The hash of its result, once it has one.
     pub fn digest(&self) -> Option<String> {
-        self.results().get(&self.unbuilt_out).map(|built| built.digest.clone())
+        self.results()
+            .get(&self.unbuilt_out)
+            .map(|built| built.digest.clone())
     }
 
     fn results(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Built>> {
@@ -100,8 +107,9 @@ impl Build {
 
     fn accept(&self, built: Built) {
         let mut results = self.results();
-        if let Some(twin) =
-            results.values().find(|other| other.digest == built.digest && other.mpi == built.mpi)
+        if let Some(twin) = results
+            .values()
+            .find(|other| other.digest == built.digest && other.mpi == built.mpi)
         {
             say(&format!(
                 "warning: under {}, the builds for {} and for {} gave the very same program; if they should \
@@ -114,7 +122,10 @@ impl Build {
 
     /// The folder in the cache that holds a folder and a seal for each result of this command.
     fn shelf(&self) -> &Path {
-        self.unbuilt_out.ancestors().nth(2).expect("the path lies in the cache")
+        self.unbuilt_out
+            .ancestors()
+            .nth(2)
+            .expect("the path lies in the cache")
     }
 
     fn out_in(&self, place: &Path) -> PathBuf {
@@ -126,14 +137,22 @@ impl Build {
     }
 
     fn built(&self, out: PathBuf, digest: &str, mpi: &Mpi) -> Built {
-        Built { out, digest: digest.to_owned(), mpi: mpi.name.clone(), name: self.name.clone() }
+        Built {
+            out,
+            digest: digest.to_owned(),
+            mpi: mpi.name.clone(),
+            name: self.name.clone(),
+        }
     }
 
     /// An intact result with this hash.
     fn find_cached(&self, digest: &str, mpi: &Mpi) -> Option<Built> {
         for entry in fs::read_dir(self.shelf()).ok()?.flatten() {
             let path = entry.path();
-            if path.extension().is_none_or(|extension| extension != SEAL_EXTENSION) {
+            if path
+                .extension()
+                .is_none_or(|extension| extension != SEAL_EXTENSION)
+            {
                 continue;
             }
             let out = self.out_in(&path.with_extension(""));
@@ -146,8 +165,12 @@ impl Build {
 
     /// A node without a compiler runs what was last built elsewhere, unless a known source has changed since.
     fn result_for_lack_of_a_compiler(&self, mpi: &Mpi) -> Option<Built> {
-        let last: LastBuild = serde_json::from_slice(&fs::read(self.last_build_path()).ok()?).ok()?;
-        let wrapper = self.wrappers.iter().find(|wrapper| describe_compiler(wrapper, mpi).is_none())?;
+        let last: LastBuild =
+            serde_json::from_slice(&fs::read(self.last_build_path()).ok()?).ok()?;
+        let wrapper = self
+            .wrappers
+            .iter()
+            .find(|wrapper| describe_compiler(wrapper, mpi).is_none())?;
         if !changed_files(&last.sources).is_empty() {
             return None;
         }
@@ -164,9 +187,12 @@ impl Build {
         let _locks = self.sources.lock(folder)?;
         let shelf = self.shelf();
         create_folders(shelf).map_err(cannot("create", shelf))?;
-        let place =
-            tempfile::Builder::new().prefix("").tempdir_in(shelf).map_err(cannot("write to", shelf))?;
-        self.sources.build_steadily(|| self.run_command(place.path(), folder, mpi))?;
+        let place = tempfile::Builder::new()
+            .prefix("")
+            .tempdir_in(shelf)
+            .map_err(cannot("write to", shelf))?;
+        self.sources
+            .build_steadily(|| self.run_command(place.path(), folder, mpi))?;
         links::replace_by_copies(place.path())?;
         let out = self.out_in(place.path());
         let seal = Seal::of(&out)?;
@@ -180,7 +206,10 @@ impl Build {
                 self.built(out, &digest, mpi)
             }
         };
-        let last = LastBuild { digest, sources: self.sources.watched() };
+        let last = LastBuild {
+            digest,
+            sources: self.sources.watched(),
+        };
         // JSON cannot hold a name that is not UTF-8. Such a program must then be built wherever it runs.
         let note = serde_json::to_vec(&last).unwrap_or_default();
         write_whole(&self.last_build_path(), &note)?;
@@ -192,8 +221,10 @@ impl Build {
         fs::remove_dir_all(place).map_err(cannot("empty", place))?;
         create_folders(place).map_err(cannot("create", place))?;
         let out = self.out_in(place);
-        let command =
-            self.command.replace(&quote(&self.unbuilt_out.to_string_lossy()), &quote(&out.to_string_lossy()));
+        let command = self.command.replace(
+            &quote(&self.unbuilt_out.to_string_lossy()),
+            &quote(&out.to_string_lossy()),
+        );
         say(&format!("building for {}: {command}", mpi.name));
         let sh = Path::new("/bin/sh");
         let mut shell = match &mpi.compiler {
@@ -212,10 +243,18 @@ impl Build {
         if !outcome.ending.success() {
             let ending = outcome.ending.describe();
             let tail = outcome.stderr.tail(20);
-            bail!("the build for {} {ending}:\n{tail}\nall of its output is in {}", mpi.name, log.display());
+            bail!(
+                "the build for {} {ending}:\n{tail}\nall of its output is in {}",
+                mpi.name,
+                log.display()
+            );
         }
         if !out.exists() {
-            bail!("the build for {} did not write {{out}}, which is {}", mpi.name, out.display());
+            bail!(
+                "the build for {} did not write {{out}}, which is {}",
+                mpi.name,
+                out.display()
+            );
         }
         Ok(())
     }

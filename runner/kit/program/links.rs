@@ -12,14 +12,20 @@ use crate::files::cannot;
 /// Puts a copy in place of each hard link in a folder, and of each symbolic link to a file outside it.
 pub(super) fn replace_by_copies(folder: &Path) -> Result<()> {
     let folder = folder.canonicalize().map_err(cannot("find", folder))?;
-    let entries = WalkDir::new(&folder).into_iter().collect::<Result<Vec<_>, _>>().into_diagnostic()?;
+    let entries = WalkDir::new(&folder)
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>()
+        .into_diagnostic()?;
     for entry in entries {
         let path = entry.path();
-        if entry.file_type().is_file() && path.metadata().map_err(cannot("read", path))?.nlink() > 1 {
+        if entry.file_type().is_file() && path.metadata().map_err(cannot("read", path))?.nlink() > 1
+        {
             replace_by_copy(path)?;
         }
         // A link to nothing shares nothing.
-        let Ok(target) = path.canonicalize() else { continue };
+        let Ok(target) = path.canonicalize() else {
+            continue;
+        };
         if target.starts_with(&folder) {
             continue;
         }
@@ -40,7 +46,9 @@ pub(super) fn replace_by_copies(folder: &Path) -> Result<()> {
 
 fn replace_by_copy(link: &Path) -> Result<()> {
     let folder = link.parent().unwrap_or(link);
-    let copy = tempfile::NamedTempFile::new_in(folder).map_err(cannot("write to", folder))?.into_temp_path();
+    let copy = tempfile::NamedTempFile::new_in(folder)
+        .map_err(cannot("write to", folder))?
+        .into_temp_path();
     fs::copy(link, &copy).map_err(cannot("copy", link))?;
     fs::rename(&copy, link).map_err(cannot("replace", link))
 }

@@ -21,7 +21,10 @@ const CHANGED_SOURCE_HELP: &str =
 static GENERATED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 pub(super) fn is_generated(file: &Path) -> bool {
-    GENERATED.lock().expect("nothing panics with the lock").contains(file)
+    GENERATED
+        .lock()
+        .expect("nothing panics with the lock")
+        .contains(file)
 }
 
 #[derive(Debug, Default)]
@@ -42,7 +45,11 @@ impl Sources {
             sources.hashes.insert(file.clone(), hash_library(file)?);
         }
         for input in &table.inputs {
-            let folder = if input.is_dir() { Some(input.as_path()) } else { input.parent() };
+            let folder = if input.is_dir() {
+                Some(input.as_path())
+            } else {
+                input.parent()
+            };
             sources.folders.extend(folder.map(Path::to_owned));
             if !table.unlisted_sources.contains(&**input) {
                 sources.listed.insert(input.to_path_buf());
@@ -66,7 +73,11 @@ impl Sources {
         let watched = self.watched();
         let mut snapshot = Snapshot::of(watched.keys());
         if let Some(file) = changed_files(&watched).first() {
-            bail!(help = CHANGED_SOURCE_HELP, "{} has changed since the run began", file.display());
+            bail!(
+                help = CHANGED_SOURCE_HELP,
+                "{} has changed since the run began",
+                file.display()
+            );
         }
         let mut touched_before = Vec::new();
         for _ in 0..MAX_ATTEMPTS {
@@ -75,27 +86,48 @@ impl Sources {
             let touched = snapshot.touched();
             for file in &changed {
                 if self.listed.contains(file) || !touched.contains(file) {
-                    bail!(help = CHANGED_SOURCE_HELP, "{} has changed during the build", file.display());
+                    bail!(
+                        help = CHANGED_SOURCE_HELP,
+                        "{} has changed during the build",
+                        file.display()
+                    );
                 }
             }
             if touched.is_empty() || touched == touched_before {
                 for file in changed {
-                    say(&format!("the build writes {}, so that is not one of its sources", file.display()));
-                    GENERATED.lock().expect("nothing panics with the lock").insert(file);
+                    say(&format!(
+                        "the build writes {}, so that is not one of its sources",
+                        file.display()
+                    ));
+                    GENERATED
+                        .lock()
+                        .expect("nothing panics with the lock")
+                        .insert(file);
                 }
                 return Ok(());
             }
-            say(&format!("{} was written to during the build, which is repeated", touched[0].display()));
+            say(&format!(
+                "{} was written to during the build, which is repeated",
+                touched[0].display()
+            ));
             touched_before = touched;
             snapshot = Snapshot::of(watched.keys());
         }
-        bail!(help = CHANGED_SOURCE_HELP, "the sources were written to during each of {MAX_ATTEMPTS} builds")
+        bail!(
+            help = CHANGED_SOURCE_HELP,
+            "the sources were written to during each of {MAX_ATTEMPTS} builds"
+        )
     }
 
     /// All runs lock folders in the same order, so that no two wait for each other.
     pub(super) fn lock(&self, suite_folder: &Path) -> Result<Vec<File>> {
         let mut folders = BTreeSet::new();
-        for folder in self.folders.iter().map(PathBuf::as_path).chain([suite_folder]) {
+        for folder in self
+            .folders
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([suite_folder])
+        {
             folders.insert(folder.canonicalize().map_err(cannot("find", folder))?);
         }
         let mut locks = Vec::new();

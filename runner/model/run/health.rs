@@ -95,7 +95,9 @@ impl Health {
     }
 
     pub fn reaches(&self, hosts: [usize; 2]) -> bool {
-        hosts.iter().all(|host| !self.unreachable.contains_key(host))
+        hosts
+            .iter()
+            .all(|host| !self.unreachable.contains_key(host))
     }
 
     pub fn can_launch(&self, unit: Unit) -> bool {
@@ -104,7 +106,11 @@ impl Health {
 
     /// Whether each of its indices leads somewhere, as it may not in a damaged run folder.
     pub fn fits(&self, cells: usize) -> bool {
-        let mut named = self.unreachable.keys().chain(self.dead_links.iter().flat_map(|(unit, _)| unit));
-        named.all(|host| *host < self.hosts.len()) && self.tests.iter().all(|test| test.cell < cells)
+        let mut named = self
+            .unreachable
+            .keys()
+            .chain(self.dead_links.iter().flat_map(|(unit, _)| unit));
+        named.all(|host| *host < self.hosts.len())
+            && self.tests.iter().all(|test| test.cell < cells)
     }
 }

@@ -2,7 +2,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Measurement, NoResult, Observation, PairRow, Part, Timeline, Trace, is_default};
+use crate::model::{
+    Measurement, NoResult, Observation, PairRow, Part, Timeline, Trace, is_default,
+};
 
 /// One line of `launches.jsonl`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -133,6 +135,8 @@ pub struct Attachments {
 
 impl Launch {
     pub fn is_contradicted(&self) -> bool {
-        self.evidence.iter().any(|check| check.standing == Standing::Contradicted)
+        self.evidence
+            .iter()
+            .any(|check| check.standing == Standing::Contradicted)
     }
 }

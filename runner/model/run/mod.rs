@@ -20,7 +20,8 @@ use super::PluginInfo;
 
 /// The bundled plugins, known without a kit.
 pub static CATALOG: LazyLock<Vec<PluginInfo>> = LazyLock::new(|| {
-    serde_json::from_str(include_str!("../../../plugins/catalog.json")).expect("a test checks the catalog")
+    serde_json::from_str(include_str!("../../../plugins/catalog.json"))
+        .expect("a test checks the catalog")
 });
 
 /// Why something is not available on this machine. It skips a cell, and never fails one.

@@ -13,8 +13,12 @@ pub enum ProgramTime {
 
 impl ProgramTime {
     /// In the order of a program's metrics.
-    pub const ALL: [ProgramTime; 4] =
-        [ProgramTime::Elapsed, ProgramTime::Wall, ProgramTime::Startup, ProgramTime::Shutdown];
+    pub const ALL: [ProgramTime; 4] = [
+        ProgramTime::Elapsed,
+        ProgramTime::Wall,
+        ProgramTime::Startup,
+        ProgramTime::Shutdown,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -33,7 +37,9 @@ impl ProgramTime {
             ProgramTime::Wall => {
                 "The whole launch, from the launcher's start to its end, less the gathering of evidence."
             }
-            ProgramTime::Startup => "From the launcher's start until every rank has finished MPI_Init.",
+            ProgramTime::Startup => {
+                "From the launcher's start until every rank has finished MPI_Init."
+            }
             ProgramTime::Shutdown => {
                 "From the last rank's call of MPI_Finalize to the launcher's end, less the gathering of evidence."
             }
@@ -61,7 +67,10 @@ impl StoredCell {
     /// Whether it runs an existing program, and the suite does not state `threads`.
     pub fn leaves_threads_to_program(&self, kernel: &KernelInfo) -> bool {
         self.implied.contains("threads")
-            && kernel.metrics.iter().any(|metric| ProgramTime::of(metric).is_some())
+            && kernel
+                .metrics
+                .iter()
+                .any(|metric| ProgramTime::of(metric).is_some())
     }
 }
 
@@ -72,7 +81,8 @@ impl KernelInfo {
 
     /// Makes `wall` a program's first metric in place of `elapsed`, which it follows.
     pub fn lead_with_wall(&mut self) {
-        let is_followed_by_wall = self.metrics.get(1).and_then(ProgramTime::of) == Some(ProgramTime::Wall);
+        let is_followed_by_wall =
+            self.metrics.get(1).and_then(ProgramTime::of) == Some(ProgramTime::Wall);
         if self.leads_with(ProgramTime::Elapsed) && is_followed_by_wall {
             self.metrics.swap(0, 1);
         }
@@ -85,7 +95,10 @@ impl KernelInfo {
             self.lead_with_wall();
         }
         for metric in &mut self.metrics {
-            let known = earlier.metrics.iter().find(|known| known.name == metric.name);
+            let known = earlier
+                .metrics
+                .iter()
+                .find(|known| known.name == metric.name);
             if let Some(known) = known
                 && known.definition.starts_with(&metric.definition)
             {

@@ -21,7 +21,9 @@ pub const UNIFORM_CALLS_WARNING: &str = "This file ASSUMES that all ranks pass t
 pub fn is_circumstance(key: &str) -> bool {
     let plain = "kernel mpi hosts ranks ranks_per_host threads thread_level load memory run stage";
     plain.split(' ').any(|name| name == key)
-        || ["params.", "measure.", "label."].iter().any(|g| key.starts_with(g))
+        || ["params.", "measure.", "label."]
+            .iter()
+            .any(|g| key.starts_with(g))
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -10,15 +10,32 @@ pub struct IntelTuning;
 
 impl Tunable for IntelTuning {
     /// `impi_info` says `range: 0-22`, of which 0 is the library's own choice.
-    fn algorithms(&self, collective: Collective, _: &LibraryInfo, prefix: Option<&Path>) -> Vec<Algorithm> {
+    fn algorithms(
+        &self,
+        collective: Collective,
+        _: &LibraryInfo,
+        prefix: Option<&Path>,
+    ) -> Vec<Algorithm> {
         let last = prefix.and_then(|prefix| {
             let mut command = Command::new(prefix.join("bin/impi_info"));
             command.args(["-v", &self.variable(collective)]);
-            command.env("I_MPI_ROOT", prefix).env("LD_LIBRARY_PATH", prefix.join("lib"));
+            command
+                .env("I_MPI_ROOT", prefix)
+                .env("LD_LIBRARY_PATH", prefix.join("lib"));
             let text = crate::process::ask(&mut command)?;
-            text.split_once("range: 0-")?.1.split_whitespace().next()?.parse().ok()
+            text.split_once("range: 0-")?
+                .1
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
         });
-        (1..=last.unwrap_or(0)).map(|number: i32| Algorithm { name: number.to_string(), number }).collect()
+        (1..=last.unwrap_or(0))
+            .map(|number: i32| Algorithm {
+                name: number.to_string(),
+                number,
+            })
+            .collect()
     }
 
     fn variable(&self, collective: Collective) -> String {

@@ -62,7 +62,11 @@ pub struct Deployment {
 
 impl Deployment {
     /// The rules of a site's file, which ours takes the place of and so must hold too.
-    fn carry_over<T>(&mut self, path: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+    fn carry_over<T>(
+        &mut self,
+        path: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Option<T> {
         let text = crate::files::read_regular(path).map_err(|error| error.to_string());
         let rules = text.and_then(|text| parse(&String::from_utf8_lossy(&text)));
         self.notes.push(match &rules {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::evidence::whole;
 use super::{
-    Algorithm, Deployment, NO_SIZES, Readings, Selection, Target, Tunable, Variables, by_collective, by_ranks,
+    Algorithm, Deployment, NO_SIZES, Readings, Selection, Target, Tunable, Variables,
+    by_collective, by_ranks,
 };
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
 use crate::settings::Evidence;
@@ -36,16 +37,26 @@ fn mca(name: &str, value: impl ToString) -> (String, String) {
 }
 
 fn chooses_algorithms(parameter: &str) -> bool {
-    parameter == RULES_FILE || (parameter.starts_with("coll_tuned_") && parameter.contains("_algorithm"))
+    parameter == RULES_FILE
+        || (parameter.starts_with("coll_tuned_") && parameter.contains("_algorithm"))
 }
 
 /// By a list such as `self,tcp` or `^tuned`.
 fn is_selected(framework: &str, component: &str, readings: &Readings) -> bool {
     let list = readings.text(framework).unwrap_or_default();
-    let is_it =
-        |name: &str| name == component || [name, component].iter().all(|n| ["sm", "vader"].contains(n));
+    let is_it = |name: &str| {
+        name == component
+            || [name, component]
+                .iter()
+                .all(|n| ["sm", "vader"].contains(n))
+    };
     list.is_empty()
-        || list.trim_start_matches('^').split(',').map(str::trim).any(is_it) != list.starts_with('^')
+        || list
+            .trim_start_matches('^')
+            .split(',')
+            .map(str::trim)
+            .any(is_it)
+            != list.starts_with('^')
 }
 
 fn outranking(readings: &Readings) -> Option<Evidence> {
@@ -67,16 +78,34 @@ fn outranking(readings: &Readings) -> Option<Evidence> {
 }
 
 impl Tunable for OpenMpiTuning {
-    fn algorithms(&self, collective: Collective, library: &LibraryInfo, _: Option<&Path>) -> Vec<Algorithm> {
-        let Some(Choices::Enumerated(items)) =
-            library.algorithms.get(&format!("coll_tuned_{collective}_algorithm"))
+    fn algorithms(
+        &self,
+        collective: Collective,
+        library: &LibraryInfo,
+        _: Option<&Path>,
+    ) -> Vec<Algorithm> {
+        let Some(Choices::Enumerated(items)) = library
+            .algorithms
+            .get(&format!("coll_tuned_{collective}_algorithm"))
         else {
             return Vec::new();
         };
         // One of allgatherv's is called `default`, which is not the library's own choice.
-        let name = |name: &str| if name == "default" { "gatherv_bcast" } else { name }.to_owned();
+        let name = |name: &str| {
+            if name == "default" {
+                "gatherv_bcast"
+            } else {
+                name
+            }
+            .to_owned()
+        };
         let forced = items.iter().filter(|(number, _)| *number > 0);
-        forced.map(|(number, typed)| Algorithm { name: name(typed), number: *number }).collect()
+        forced
+            .map(|(number, typed)| Algorithm {
+                name: name(typed),
+                number: *number,
+            })
+            .collect()
     }
 
     fn variable(&self, collective: Collective) -> String {
@@ -96,17 +125,29 @@ impl Tunable for OpenMpiTuning {
         Some(format!("OMPI_MCA_{RULES_FILE}"))
     }
 
-    fn lacks(&self, collective: Collective, name: &str, ranks: u32, count: u64) -> Option<&'static str> {
+    fn lacks(
+        &self,
+        collective: Collective,
+        name: &str,
+        ranks: u32,
+        count: u64,
+    ) -> Option<&'static str> {
         use Collective::*;
         let (is_met, need) = match (collective, name) {
             (_, "two_proc") => (ranks == 2, "exactly 2 ranks"),
-            (Allgather, "recursive_doubling") => (ranks.is_power_of_two(), "a power of two of ranks"),
-            (Allgather | Allgatherv, "neighbor") => (ranks.is_multiple_of(2), "an even number of ranks"),
+            (Allgather, "recursive_doubling") => {
+                (ranks.is_power_of_two(), "a power of two of ranks")
+            }
+            (Allgather | Allgatherv, "neighbor") => {
+                (ranks.is_multiple_of(2), "an even number of ranks")
+            }
             (Allreduce, "ring" | "segmented_ring")
             | (Bcast, "scatter_allgather" | "scatter_allgather_ring") => {
                 (count >= ranks.into(), "an element for each rank")
             }
-            (Allreduce | Reduce, "rabenseifner") => (count >= 1 << ranks.ilog2(), "an element for each rank"),
+            (Allreduce | Reduce, "rabenseifner") => {
+                (count >= 1 << ranks.ilog2(), "an element for each rank")
+            }
             _ => return None,
         };
         (!is_met).then_some(need)
@@ -117,11 +158,20 @@ impl Tunable for OpenMpiTuning {
     }
 
     fn companions(&self, parameter: &str) -> Vec<String> {
-        let framework = FRAMEWORKS.iter().find(|name| parameter.starts_with(&format!("{name}_")));
+        let framework = FRAMEWORKS
+            .iter()
+            .find(|name| parameter.starts_with(&format!("{name}_")));
         let mut names = Vec::from_iter(framework.map(|name| name.to_string()));
         if chooses_algorithms(parameter) {
             names.extend(
-                [DYNAMIC, RULES_FILE, PRIORITY, "coll_ucc_enable", "coll_hcoll_enable"].map(String::from),
+                [
+                    DYNAMIC,
+                    RULES_FILE,
+                    PRIORITY,
+                    "coll_ucc_enable",
+                    "coll_hcoll_enable",
+                ]
+                .map(String::from),
             );
             names.extend(RIVALS.map(|rival| format!("coll_{rival}_priority")));
         }
@@ -129,7 +179,12 @@ impl Tunable for OpenMpiTuning {
     }
 
     fn obstacle(&self, parameter: &str, readings: &Readings) -> Option<Evidence> {
-        let void = |why: String| Some((Standing::Contradicted, format!("{parameter} has no effect: {why}")));
+        let void = |why: String| {
+            Some((
+                Standing::Contradicted,
+                format!("{parameter} has no effect: {why}"),
+            ))
+        };
         if let [framework, component, _] = parameter.splitn(3, '_').collect::<Vec<_>>()[..]
             && FRAMEWORKS.contains(&framework)
             && component != "base"
@@ -147,8 +202,13 @@ impl Tunable for OpenMpiTuning {
         if readings.number(DYNAMIC) == Some(0) {
             return void(format!("{DYNAMIC} is off"));
         }
-        if parameter != RULES_FILE && readings.text(RULES_FILE).is_some_and(|file| !file.is_empty()) {
-            let detail = format!("a rules file is named too, and before version 5 it wins over {parameter}");
+        if parameter != RULES_FILE
+            && readings
+                .text(RULES_FILE)
+                .is_some_and(|file| !file.is_empty())
+        {
+            let detail =
+                format!("a rules file is named too, and before version 5 it wins over {parameter}");
             return Some((Standing::Unchecked, detail));
         }
         outranking(readings)
@@ -159,8 +219,14 @@ impl Tunable for OpenMpiTuning {
     }
 
     fn fault_in_file(&self, text: &str, library: &LibraryInfo) -> Option<String> {
-        let release = library.version.split_once(" v").map_or("", |(_, rest)| rest);
-        let release: Vec<u32> = release.split(['.', ',']).map_while(|part| part.parse().ok()).collect();
+        let release = library
+            .version
+            .split_once(" v")
+            .map_or("", |(_, rest)| rest);
+        let release: Vec<u32> = release
+            .split(['.', ','])
+            .map_while(|part| part.parse().ok())
+            .collect();
         let mut words = words(text).peekable();
         match *words.peek().unwrap_or(&"") {
             "rule-file-version-2"
@@ -168,7 +234,9 @@ impl Tunable for OpenMpiTuning {
             {
                 Some("version 2 of the format takes Open MPI 4.1.8 or 5.0.7".to_owned())
             }
-            json if json.starts_with('{') && release < vec![6] => Some("JSON takes Open MPI 6".to_owned()),
+            json if json.starts_with('{') && release < vec![6] => {
+                Some("JSON takes Open MPI 6".to_owned())
+            }
             newer if newer.starts_with('{') || newer == "rule-file-version-2" => None,
             _ => parse_rules(words).err(),
         }
@@ -182,12 +250,16 @@ impl Tunable for OpenMpiTuning {
     /// These go by the send count and datatype, in 4.1 and 5.0. So does alltoall, but there the two are ignored
     /// only in place, and all of its algorithms then hand the call to the same routine.
     fn lookup_may_disagree(&self, collective: Collective) -> bool {
-        matches!(collective, Collective::Allgather | Collective::Gather | Collective::Scatter)
+        matches!(
+            collective,
+            Collective::Allgather | Collective::Gather | Collective::Scatter
+        )
     }
 
     fn why_harmful(&self, variable: &str, value: &str) -> Option<&'static str> {
         let is_priority = variable.strip_prefix("OMPI_MCA_") == Some(PRIORITY);
-        let bypasses_staging = is_priority && whole(value).is_some_and(|value| value >= GPU_STAGING_PRIORITY);
+        let bypasses_staging =
+            is_priority && whole(value).is_some_and(|value| value >= GPU_STAGING_PRIORITY);
         bypasses_staging
             .then_some("with coll_tuned_priority at 78 or more, GPU buffers are reduced on the CPU")
     }
@@ -205,7 +277,9 @@ impl Tunable for OpenMpiTuning {
             // An entry governs all rank counts up to the next entry, and the first also all below it.
             let before = |ranks: u64| {
                 let entry = old.range(..=ranks).next_back().or(old.first_key_value());
-                let rules = entry.map(|(_, rules)| rules.clone()).filter(|rules| !rules.is_empty());
+                let rules = entry
+                    .map(|(_, rules)| rules.clone())
+                    .filter(|rules| !rules.is_empty());
                 rules.unwrap_or_else(|| BySize::from([(0, OWN_CHOICE.to_owned())]))
             };
             entries.insert(1, before(1));
@@ -225,8 +299,15 @@ impl Tunable for OpenMpiTuning {
             let name = name.map_or("a collective".to_owned(), |name| name.to_string());
             text += &format!("\n{number} # {name}\n{} # rank counts\n", entries.len());
             for (ranks, rules) in entries {
-                text += &format!("{ranks} {} # from so many ranks on, so many rules\n", rules.len());
-                text.extend(rules.iter().map(|(from, rule)| format!("  {from} {rule}\n")));
+                text += &format!(
+                    "{ranks} {} # from so many ranks on, so many rules\n",
+                    rules.len()
+                );
+                text.extend(
+                    rules
+                        .iter()
+                        .map(|(from, rule)| format!("  {from} {rule}\n")),
+                );
             }
         }
         let path = target.folder.join("tuning.rules");
@@ -242,18 +323,25 @@ impl Tunable for OpenMpiTuning {
 /// Those that are in force without ours.
 fn sites_rules(deployment: &mut Deployment, target: &Target) -> Option<RulesFile> {
     let untouched = |name: &str| (target.untouched)(&format!("OMPI_MCA_{name}"));
-    if untouched(DYNAMIC).and_then(|flag| whole(&flag)).unwrap_or(0) == 0 {
-        let names = Collective::all().map(|collective| format!("coll_tuned_{collective}_algorithm"));
-        let dormant =
-            names.filter(|name| untouched(name).is_some_and(|value| value != "0" && value != "ignore"));
+    if untouched(DYNAMIC)
+        .and_then(|flag| whole(&flag))
+        .unwrap_or(0)
+        == 0
+    {
+        let names =
+            Collective::all().map(|collective| format!("coll_tuned_{collective}_algorithm"));
+        let dormant = names
+            .filter(|name| untouched(name).is_some_and(|value| value != "0" && value != "ignore"));
         deployment.notes.extend(dormant.map(|name| {
             format!("The file turns on {DYNAMIC}, and with it the site's {name}, at all ranks and sizes.")
         }));
         return None;
     }
-    deployment.carry_over(&untouched(RULES_FILE)?, |text| match parse_rules(words(text))? {
-        (rules, true) => Ok(rules),
-        (_, false) => Err("its rank counts or sizes do not ascend".to_owned()),
+    deployment.carry_over(&untouched(RULES_FILE)?, |text| {
+        match parse_rules(words(text))? {
+            (rules, true) => Ok(rules),
+            (_, false) => Err("its rank counts or sizes do not ascend".to_owned()),
+        }
     })
 }
 
@@ -280,35 +368,65 @@ fn id(collective: Collective) -> u64 {
 /// For one rank count. All other sizes keep their old rules.
 fn rules(selections: &[Selection], old: &BySize, target: &Target) -> BySize {
     let mut rules = old.clone();
-    for Selection { collective, ranks, from, to, all_sizes, algorithm } in selections {
+    for Selection {
+        collective,
+        ranks,
+        from,
+        to,
+        all_sizes,
+        algorithm,
+    } in selections
+    {
         let measured = |companion: &str, default: u64| {
             let name = format!("OMPI_MCA_coll_tuned_{collective}_algorithm_{companion}");
-            let set = target.measured_with.iter().rfind(|(known, _)| *known == name);
-            set.and_then(|(_, value)| crate::text::quantity::bytes(value).ok()).unwrap_or(default)
+            let set = target
+                .measured_with
+                .iter()
+                .rfind(|(known, _)| *known == name);
+            set.and_then(|(_, value)| crate::text::quantity::bytes(value).ok())
+                .unwrap_or(default)
         };
         // A forced chain has a fan-out of 4, where a rule's 0 would make a single one.
         let (fan_out, segment) = (measured("chain_fanout", 4), measured("segmentsize", 0));
-        let rule = format!("{} {fan_out} {segment} # {}", algorithm.number, algorithm.name);
+        let rule = format!(
+            "{} {fan_out} {segment} # {}",
+            algorithm.number, algorithm.name
+        );
         if *all_sizes {
             return BySize::from([(0, rule)]);
         }
-        let blocks = if collective.has_blocks() { u64::from(*ranks) } else { 1 };
+        let blocks = if collective.has_blocks() {
+            u64::from(*ranks)
+        } else {
+            1
+        };
         let (from, end) = (from * blocks, to * blocks + 1);
         rules.retain(|size, _| !(from..end).contains(size));
         rules.insert(from, rule);
-        rules.extend(old.range(..=end).next_back().map(|(_, rule)| (end, rule.clone())));
+        rules.extend(
+            old.range(..=end)
+                .next_back()
+                .map(|(_, rule)| (end, rule.clone())),
+        );
     }
     rules
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().flat_map(|line| line.split('#').next().unwrap_or_default().split_whitespace())
+    text.lines().flat_map(|line| {
+        line.split('#')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+    })
 }
 
 /// With whether all lists ascend. The library searches them in their order, which a map does not keep.
 fn parse_rules<'a>(mut words: impl Iterator<Item = &'a str>) -> Result<(RulesFile, bool), String> {
     let mut next = |what: &str| match words.next() {
-        Some(word) => word.parse::<u64>().map_err(|_| format!("it has {word:?} in place of {what}")),
+        Some(word) => word
+            .parse::<u64>()
+            .map_err(|_| format!("it has {word:?} in place of {what}")),
         None => Err(format!("it ends before {what}")),
     };
     let (mut all, mut ascends) = (RulesFile::new(), true);
@@ -319,11 +437,16 @@ fn parse_rules<'a>(mut words: impl Iterator<Item = &'a str>) -> Result<(RulesFil
             for _ in 0..next("the number of rules")? {
                 let from = next("a message size")?;
                 if from > 0 && rules.is_empty() {
-                    return Err(format!("its first rule for {ranks} ranks does not begin at size 0"));
+                    return Err(format!(
+                        "its first rule for {ranks} ranks does not begin at size 0"
+                    ));
                 }
                 ascends &= rules.range(from..).next().is_none();
                 let (algorithm, fan_out) = (next("an algorithm")?, next("a fan-out")?);
-                rules.insert(from, format!("{algorithm} {fan_out} {}", next("a segment size")?));
+                rules.insert(
+                    from,
+                    format!("{algorithm} {fan_out} {}", next("a segment size")?),
+                );
             }
             ascends &= entries.range(ranks..).next().is_none();
             entries.insert(ranks, rules);

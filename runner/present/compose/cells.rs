@@ -27,7 +27,11 @@ pub fn listed<'a>(subject: &Subject<'a>) -> Vec<Cell<'a>> {
 
 /// Those in trouble, then those with a finding, then any.
 fn most_telling<'a>(subject: &Subject, cells: &[Cell<'a>], most: usize) -> Vec<Cell<'a>> {
-    let found: HashSet<&usize> = subject.findings.iter().flat_map(|finding| &finding.cells).collect();
+    let found: HashSet<&usize> = subject
+        .findings
+        .iter()
+        .flat_map(|finding| &finding.cells)
+        .collect();
     let mut cells = cells.to_vec();
     cells.sort_by_key(|cell| (cell.status <= Status::Skipped, !found.contains(&cell.index)));
     cells.truncate(subject.budget(most));
@@ -38,33 +42,58 @@ fn most_telling<'a>(subject: &Subject, cells: &[Cell<'a>], most: usize) -> Vec<C
 pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], document: &mut Document) {
     document.leave_out(subject.wanted.len() - listed.len(), "cell");
     let mut observed = listed.to_vec();
-    observed.retain(|cell| cell.launches.iter().any(|(_, launch)| launch.observed.is_some()));
-    let drawn: HashSet<usize> =
-        most_telling(subject, &observed, MOST_DRAWN).iter().map(|cell| cell.index).collect();
+    observed.retain(|cell| {
+        cell.launches
+            .iter()
+            .any(|(_, launch)| launch.observed.is_some())
+    });
+    let drawn: HashSet<usize> = most_telling(subject, &observed, MOST_DRAWN)
+        .iter()
+        .map(|cell| cell.index)
+        .collect();
     if drawn.len() < observed.len() {
         let some = format!("Only {} of {} cells", drawn.len(), observed.len());
-        document
-            .omitted
-            .push(format!("{some} have plots of their ranks; --where or --full draws the others."));
+        document.omitted.push(format!(
+            "{some} have plots of their ranks; --where or --full draws the others."
+        ));
     }
     let mut findings: HashMap<usize, Vec<String>> = HashMap::new();
     let mut quoted: HashMap<usize, Vec<(usize, u32)>> = HashMap::new();
     for finding in &subject.findings {
         // Its numbers are those of its first cell alone.
-        let Some((&worst, others)) = finding.cells.split_first() else { continue };
-        let (title, worst_name) = (finding.kind.title(), subject.names.cell(&subject.dataset.cells[worst]));
-        findings.entry(worst).or_default().push(format!("{title}. {}", finding.first_cell_text));
+        let Some((&worst, others)) = finding.cells.split_first() else {
+            continue;
+        };
+        let (title, worst_name) = (
+            finding.kind.title(),
+            subject.names.cell(&subject.dataset.cells[worst]),
+        );
+        findings
+            .entry(worst)
+            .or_default()
+            .push(format!("{title}. {}", finding.first_cell_text));
         quoted.entry(worst).or_default().extend(finding.launch);
         for &cell in others {
-            findings.entry(cell).or_default().push(format!("{title}; most of all in {worst_name}."));
+            findings
+                .entry(cell)
+                .or_default()
+                .push(format!("{title}; most of all in {worst_name}."));
         }
     }
 
     let suites = overview::suites(subject.dataset.runs);
     for &cell in listed {
-        let mut entry = entry(subject, cell, findings.remove(&cell.index).unwrap_or_default());
+        let mut entry = entry(
+            subject,
+            cell,
+            findings.remove(&cell.index).unwrap_or_default(),
+        );
         repeat::add(subject, cell, &suites, &mut entry);
-        for shown in ShownLaunch::all(subject, cell, &quoted.remove(&cell.index).unwrap_or_default()) {
+        for shown in ShownLaunch::all(
+            subject,
+            cell,
+            &quoted.remove(&cell.index).unwrap_or_default(),
+        ) {
             let mut timelines = Vec::new();
             if drawn.contains(&cell.index) {
                 timelines = matrices::side(shown.run, shown.launch, document).timelines;
@@ -85,7 +114,10 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
     if cell.counted_status != Status::Failed && !cell.failures.is_empty() {
         text.push(format!("{} more failed", cell.failures.len()));
     }
-    let unchecked = cell.standings.iter().filter(|check| check.standing == Standing::Unchecked);
+    let unchecked = cell
+        .standings
+        .iter()
+        .filter(|check| check.standing == Standing::Unchecked);
     let unchecked: Vec<&str> = unchecked.map(|check| check.label.as_str()).collect();
     match cell.standing() {
         Standing::Confirmed => text.push("all settings confirmed".to_owned()),
@@ -96,15 +128,34 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
         text.push(units::plural(findings.len(), "finding"));
     }
 
-    findings.extend(launches().flat_map(|launch| &launch.warnings).unique().take(MOST_NOTES).cloned());
+    findings.extend(
+        launches()
+            .flat_map(|launch| &launch.warnings)
+            .unique()
+            .take(MOST_NOTES)
+            .cloned(),
+    );
     let failure = |(_, launch): &(usize, &Launch)| {
-        format!("Round {} failed: {}", launch.round, why_failed(launch).unwrap_or_default())
+        format!(
+            "Round {} failed: {}",
+            launch.round,
+            why_failed(launch).unwrap_or_default()
+        )
     };
     findings.extend(cell.failures.iter().take(MOST_NOTES).map(failure));
-    let notes = super::grouped(cell.located().filter(|at| at.point.note.is_some()), |at| at.point.note);
+    let notes = super::grouped(cell.located().filter(|at| at.point.note.is_some()), |at| {
+        at.point.note
+    });
     findings.extend(notes.iter().take(MOST_NOTES).map(|points| {
-        let place = if points.len() == cell.points.len() { String::new() } else { names::at_size(points[0]) };
-        format!("The kernel says{place}: {}", points[0].point.note.unwrap_or_default())
+        let place = if points.len() == cell.points.len() {
+            String::new()
+        } else {
+            names::at_size(points[0])
+        };
+        format!(
+            "The kernel says{place}: {}",
+            points[0].point.note.unwrap_or_default()
+        )
     }));
     let evidence = cell.standings.iter().map(|check| evidence(check)).collect();
     CellEntry {
@@ -118,7 +169,14 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
         keys: cell.keys.clone().into_owned(),
         findings,
         figures: Vec::new(),
-        tables: vec![Table::new("Evidence", ["setting", "standing", "what was seen"], evidence).unfolded()],
+        tables: vec![
+            Table::new(
+                "Evidence",
+                ["setting", "standing", "what was seen"],
+                evidence,
+            )
+            .unfolded(),
+        ],
         log: launches()
             .chain(cell.failures.iter().map(|&(_, launch)| launch))
             .find_map(|launch| launch.log.clone())
@@ -129,9 +187,22 @@ fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -
     }
 }
 
-fn evidence(Check { label, standing, detail }: &Check) -> Row {
+fn evidence(
+    Check {
+        label,
+        standing,
+        detail,
+    }: &Check,
+) -> Row {
     let (text, tone) = overview::standing(*standing);
-    Row::new([label.clone().into(), Entry { tone, ..text.to_owned().into() }, detail.clone().into()])
+    Row::new([
+        label.clone().into(),
+        Entry {
+            tone,
+            ..text.to_owned().into()
+        },
+        detail.clone().into(),
+    ])
 }
 
 /// What a kernel's maintainers would ask for: idle CPUs, kernel messages and scheduler settings.
@@ -142,20 +213,38 @@ fn host_tables(shown: &ShownLaunch) -> [Table; 2] {
             let total: Option<f64> = host.cpus.iter().map(read).sum();
             Some(total? / host.wall_time).filter(|_| !host.cpus.is_empty() && host.wall_time > 0.0)
         };
-        let loads = [cpus(|cpu| cpu.idle_time), cpus(|cpu| cpu.stolen_time), host.other_load];
+        let loads = [
+            cpus(|cpu| cpu.idle_time),
+            cpus(|cpu| cpu.stolen_time),
+            host.other_load,
+        ];
         if loads.iter().any(Option::is_some) {
             let loads = loads.map(|load| load.map(|load| format!("{load:.2}")));
             usage.push(Row::new([Some(host.name.clone())].into_iter().chain(loads)));
         }
-        let messages = host.kernel_messages.iter().flatten().map(|message| ("kernel message", message));
-        let settings = host.scheduler_settings.iter().flatten().map(|(name, value)| (name.as_str(), value));
-        let row =
-            |(name, text): (&str, &String)| Row::new([host.name.clone(), name.to_owned(), text.clone()]);
+        let messages = host
+            .kernel_messages
+            .iter()
+            .flatten()
+            .map(|message| ("kernel message", message));
+        let settings = host
+            .scheduler_settings
+            .iter()
+            .flatten()
+            .map(|(name, value)| (name.as_str(), value));
+        let row = |(name, text): (&str, &String)| {
+            Row::new([host.name.clone(), name.to_owned(), text.clone()])
+        };
         said.extend(messages.chain(settings).map(row));
     }
     let heads = ["host", "idle", "stolen", "other programs"];
     [
-        Table::new(&format!("Hosts in {}, in CPUs' worth", shown.name), heads, usage).folded(),
+        Table::new(
+            &format!("Hosts in {}, in CPUs' worth", shown.name),
+            heads,
+            usage,
+        )
+        .folded(),
         Table::new(
             &format!("Kernel messages and scheduler settings in {}", shown.name),
             ["host", "what", "text"],

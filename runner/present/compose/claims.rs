@@ -29,8 +29,9 @@ pub enum Claim {
 
 impl<'a> Subject<'a> {
     pub(super) fn claim(&self, pair: &Pair) -> Claim {
-        let is_far =
-            |slowdown: Slowdown| slowdown.least() >= slowdown.size().powf(SURE_SHARE).min(SURE_FACTOR);
+        let is_far = |slowdown: Slowdown| {
+            slowdown.least() >= slowdown.size().powf(SURE_SHARE).min(SURE_FACTOR)
+        };
         match (phrases::tone(pair), pair.margin) {
             (Tone::Plain, _) if pair.lacks_launches() => Claim::Observed,
             (Tone::Plain, _) => Claim::Nothing,
@@ -44,21 +45,30 @@ impl<'a> Subject<'a> {
 
     /// The greater comes first in a report: the stronger claim, then the change that is surely larger.
     pub(super) fn by_weight(&self, one: &Pair, other: &Pair) -> Ordering {
-        let sizes =
-            |pair| Slowdown::of(pair).map_or((1.0, 1.0), |slowdown| (slowdown.least(), slowdown.size()));
-        let by_size = sizes(one).partial_cmp(&sizes(other)).unwrap_or(Ordering::Equal);
+        let sizes = |pair| {
+            Slowdown::of(pair).map_or((1.0, 1.0), |slowdown| (slowdown.least(), slowdown.size()))
+        };
+        let by_size = sizes(one)
+            .partial_cmp(&sizes(other))
+            .unwrap_or(Ordering::Equal);
         self.claim(one).cmp(&self.claim(other)).then(by_size)
     }
 
     /// The first of those with the greatest weight.
-    pub(super) fn leading<'p>(&self, pairs: impl IntoIterator<Item = &'p Pair<'a>>) -> Option<&'p Pair<'a>> {
-        pairs.into_iter().min_by(|one, other| self.by_weight(other, one))
+    pub(super) fn leading<'p>(
+        &self,
+        pairs: impl IntoIterator<Item = &'p Pair<'a>>,
+    ) -> Option<&'p Pair<'a>> {
+        pairs
+            .into_iter()
+            .min_by(|one, other| self.by_weight(other, one))
     }
 
     /// The leading pair that is sure to go the other way than this one.
     pub(super) fn opposite<'p>(&self, lead: &Pair, pairs: &[&'p Pair<'a>]) -> Option<&'p Pair<'a>> {
-        let is_opposite =
-            |pair: &&Pair| self.claim(pair) >= Claim::Sure && phrases::tone(pair) != phrases::tone(lead);
+        let is_opposite = |pair: &&Pair| {
+            self.claim(pair) >= Claim::Sure && phrases::tone(pair) != phrases::tone(lead)
+        };
         self.leading(pairs.iter().copied().filter(is_opposite))
     }
 }

@@ -49,17 +49,30 @@ impl Plot<'_> {
 
     pub fn lines(&self, (ticks, spacing): (Ticks, Spacing), x_title: &str) -> Svg {
         let mut svg = Svg::default();
-        let legend = self.lines.iter().map(|line| (line.colour, line.name.as_str(), line.filter.as_str()));
+        let legend = self
+            .lines
+            .iter()
+            .map(|line| (line.colour, line.name.as_str(), line.filter.as_str()));
         let top = svg.legend(legend) + 8.0;
         let bottom = top + HEIGHT;
 
         let y = self.value_axis((bottom, top));
         let (left, right) = ((y.label_width() + 8.0).min(WIDTH / 3.0), WIDTH - 4.0);
-        let positions: Vec<f64> = self.lines.iter().flat_map(|line| &line.marks).map(|&(x, _)| x).collect();
+        let positions: Vec<f64> = self
+            .lines
+            .iter()
+            .flat_map(|line| &line.marks)
+            .map(|&(x, _)| x)
+            .collect();
         let x = Axis::new(ticks, spacing, &positions, (left, right));
 
         if let Some((low, high)) = self.parity.and_then(|parity| parity.band) {
-            svg.rect("margin", (left, y.at(high)), (right - left, y.at(low) - y.at(high)), "");
+            svg.rect(
+                "margin",
+                (left, y.at(high)),
+                (right - left, y.at(low) - y.at(high)),
+                "",
+            );
         }
         y.draw_left(&mut svg, left, right);
         x.draw_below(&mut svg, top, bottom);
@@ -67,7 +80,16 @@ impl Plot<'_> {
         if self.parity.is_some() {
             svg.path("parity", &format!("M{left:.1} {:.1}H{right:.1}", y.at(1.0)));
         }
-        svg.record(&["series", x_title, &self.values.0.column(), "ci_low", "ci_high"], &[]);
+        svg.record(
+            &[
+                "series",
+                x_title,
+                &self.values.0.column(),
+                "ci_low",
+                "ci_high",
+            ],
+            &[],
+        );
         for line in &self.lines {
             line.draw(&mut svg, &x, &y);
             for (at, mark) in &line.marks {
@@ -87,22 +109,52 @@ impl Line {
         };
         svg.begin(self.colour, &self.filter);
         // A band must not bridge a point that has no interval.
-        for stretch in self.marks.split(|(_, mark)| mark.interval.is_none()).filter(|marks| !marks.is_empty())
+        for stretch in self
+            .marks
+            .split(|(_, mark)| mark.interval.is_none())
+            .filter(|marks| !marks.is_empty())
         {
-            let ends = || stretch.iter().filter_map(|(at, mark)| Some((*at, mark.interval?)));
+            let ends = || {
+                stretch
+                    .iter()
+                    .filter_map(|(at, mark)| Some((*at, mark.interval?)))
+            };
             let lower = ends().map(|(at, interval)| (at, interval.low));
             let mut outline = lower.chain(ends().rev().map(|(at, interval)| (at, interval.high)));
-            svg.path(if stretch.len() == 1 { "bar" } else { "band" }, &through(&mut outline));
+            svg.path(
+                if stretch.len() == 1 { "bar" } else { "band" },
+                &through(&mut outline),
+            );
         }
-        let launches =
-            self.marks.iter().flat_map(|(at, mark)| mark.launches.iter().map(move |value| (at, value)));
-        let dots: String =
-            launches.map(|(&at, &value)| format!("M{:.1} {:.1}h0", x.at(at), y.at(value))).collect();
-        svg.path(if self.marks.len() <= SPARSE { "launches large" } else { "launches" }, &dots);
+        let launches = self
+            .marks
+            .iter()
+            .flat_map(|(at, mark)| mark.launches.iter().map(move |value| (at, value)));
+        let dots: String = launches
+            .map(|(&at, &value)| format!("M{:.1} {:.1}h0", x.at(at), y.at(value)))
+            .collect();
+        svg.path(
+            if self.marks.len() <= SPARSE {
+                "launches large"
+            } else {
+                "launches"
+            },
+            &dots,
+        );
         if self.marks.len() > 1 {
-            svg.path("line", &through(&mut self.marks.iter().map(|(at, mark)| (*at, mark.value))));
+            svg.path(
+                "line",
+                &through(&mut self.marks.iter().map(|(at, mark)| (*at, mark.value))),
+            );
         }
-        svg.path("model", &self.model.iter().map(|piece| through(&mut piece.iter().copied())).join(""));
+        svg.path(
+            "model",
+            &self
+                .model
+                .iter()
+                .map(|piece| through(&mut piece.iter().copied()))
+                .join(""),
+        );
         for (at, tip) in &self.jumps {
             svg.put(format_args!(
                 r#"<path class="jump" d="M{:.2} {:.1}V{:.1}""#,
@@ -112,7 +164,14 @@ impl Line {
             ));
             svg.close("path", tip);
         }
-        svg.put(format_args!("<g{}>", if self.marks.len() > DENSE { r#" class="dense""# } else { "" }));
+        svg.put(format_args!(
+            "<g{}>",
+            if self.marks.len() > DENSE {
+                r#" class="dense""#
+            } else {
+                ""
+            }
+        ));
         for (at, mark) in &self.marks {
             svg.marker(self.colour, x.at(*at), y.at(mark.value), &mark.tip);
         }

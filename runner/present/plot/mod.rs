@@ -44,17 +44,32 @@ pub struct Mark {
 impl Mark {
     /// With the name of its place, if it has one, before its tip.
     pub fn at(self, place: &str) -> Mark {
-        if place.is_empty() { self } else { Mark { tip: format!("{place}: {}", self.tip), ..self } }
+        if place.is_empty() {
+            self
+        } else {
+            Mark {
+                tip: format!("{place}: {}", self.tip),
+                ..self
+            }
+        }
     }
 
     /// The value and the ends of its interval.
     fn numbers(&self) -> [Option<f64>; 3] {
-        [Some(self.value), self.interval.map(|ends| ends.low), self.interval.map(|ends| ends.high)]
+        [
+            Some(self.value),
+            self.interval.map(|ends| ends.low),
+            self.interval.map(|ends| ends.high),
+        ]
     }
 
     fn extent(&self) -> impl Iterator<Item = f64> {
-        let ends = self.interval.into_iter().flat_map(|Interval { low, high }| [low, high]);
-        ends.chain([self.value]).chain(self.launches.iter().copied())
+        let ends = self
+            .interval
+            .into_iter()
+            .flat_map(|Interval { low, high }| [low, high]);
+        ends.chain([self.value])
+            .chain(self.launches.iter().copied())
     }
 }
 
@@ -107,7 +122,9 @@ impl Svg {
     /// Adds a row to its data, with six digits of each number. The first row names the columns.
     fn record(&mut self, texts: &[&str], numbers: &[Option<f64>]) {
         let quoted = |text: &&str| match guard(text) {
-            text if text.contains([',', '"', '\n', '\r']) => format!("\"{}\"", text.replace('"', "\"\"")),
+            text if text.contains([',', '"', '\n', '\r']) => {
+                format!("\"{}\"", text.replace('"', "\"\""))
+            }
             text => text.into_owned(),
         };
         let short = |number: &Option<f64>| match number.filter(|number| number.is_finite()) {
@@ -115,7 +132,11 @@ impl Svg {
             Some(number) => format!("{number:.5e}"),
             None => String::new(),
         };
-        self.data += &texts.iter().map(quoted).chain(numbers.iter().map(short)).join(",");
+        self.data += &texts
+            .iter()
+            .map(quoted)
+            .chain(numbers.iter().map(short))
+            .join(",");
         self.data.push('\n');
     }
 
@@ -130,7 +151,10 @@ impl Svg {
             Anchor::Middle => r#" text-anchor="middle""#,
             Anchor::End => r#" text-anchor="end""#,
         };
-        self.put(format_args!(r#"<text x="{x:.1}" y="{y:.1}"{anchor}>{}</text>"#, Xml(text)));
+        self.put(format_args!(
+            r#"<text x="{x:.1}" y="{y:.1}"{anchor}>{}</text>"#,
+            Xml(text)
+        ));
     }
 
     fn path(&mut self, class: &str, path: &str) {
@@ -181,7 +205,9 @@ impl Svg {
             4 => "m0 3.4l3.2-5.8h-6.4z",
             _ => "m-1-3.2h2v2.2h2.2v2h-2.2v2.2h-2v-2.2h-2.2v-2h2.2z",
         };
-        self.put(format_args!(r#"<path class="mark" d="M{x:.3} {y:.2}{shape}""#));
+        self.put(format_args!(
+            r#"<path class="mark" d="M{x:.3} {y:.2}{shape}""#
+        ));
         self.close("path", tip);
     }
 
@@ -225,14 +251,19 @@ fn shortened(text: &str, width: f64) -> String {
     }
     let letters: Vec<char> = text.chars().collect();
     let kept = ((letters.len() as f64 * width / text_width(text)) as usize).saturating_sub(1);
-    let (head, tail) = (&letters[..kept / 2], &letters[letters.len() - kept.div_ceil(2)..]);
+    let (head, tail) = (
+        &letters[..kept / 2],
+        &letters[letters.len() - kept.div_ceil(2)..],
+    );
     head.iter().chain(&['…']).chain(tail).collect()
 }
 
 /// The least and the greatest of the finite values.
 pub fn bounds(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
     let finite = values.into_iter().filter(|value| value.is_finite());
-    finite.map(|value| (value, value)).reduce(|(low, high), (value, _)| (low.min(value), high.max(value)))
+    finite
+        .map(|value| (value, value))
+        .reduce(|(low, high), (value, _)| (low.min(value), high.max(value)))
 }
 
 #[cfg(test)]

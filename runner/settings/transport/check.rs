@@ -17,7 +17,10 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
         };
     }
     if observed.traffic.is_empty()
-        || observed.traffic.iter().any(|traffic| Route::of(traffic) == Route::Unknown)
+        || observed
+            .traffic
+            .iter()
+            .any(|traffic| Route::of(traffic) == Route::Unknown)
     {
         return unobserved(observed, "traffic");
     }
@@ -35,17 +38,35 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
         standing = standing.max(match route {
             Route::SharedMemory if traffic.between_hosts => Contradicted,
             // With several hosts, a label that names a network is about the way between them.
-            _ => along(claims, traffic, &route, several_hosts && !traffic.between_hosts),
+            _ => along(
+                claims,
+                traffic,
+                &route,
+                several_hosts && !traffic.between_hosts,
+            ),
         });
     }
     let detail = details.join(", ");
     if standing == Contradicted {
         return contradicted(format!("the bytes went by {detail}"));
     }
-    let parts = [(standing, detail), layer::judge(claims, observed), operation::judge(claims, observed)];
-    let details =
-        Vec::from_iter(parts.iter().map(|(_, detail)| detail.as_str()).filter(|detail| !detail.is_empty()));
-    (parts.iter().fold(Confirmed, |worst, (standing, _)| worst.max(*standing)), details.join("; "))
+    let parts = [
+        (standing, detail),
+        layer::judge(claims, observed),
+        operation::judge(claims, observed),
+    ];
+    let details = Vec::from_iter(
+        parts
+            .iter()
+            .map(|(_, detail)| detail.as_str())
+            .filter(|detail| !detail.is_empty()),
+    );
+    (
+        parts
+            .iter()
+            .fold(Confirmed, |worst, (standing, _)| worst.max(*standing)),
+        details.join("; "),
+    )
 }
 
 /// Whether one route fits the label. `aside` is traffic within the hosts of a launch that has several.
@@ -69,13 +90,17 @@ pub(super) fn along(claims: &Claims, traffic: &Traffic, route: &Route, aside: bo
             by_tcp(route).max(Unchecked)
         }
         Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) => {
-            by_interface(traffic, route, |name| names.split(',').any(|named| named == name))
+            by_interface(traffic, route, |name| {
+                names.split(',').any(|named| named == name)
+            })
         }
         Transport::Ipoib(None) if claims.hosts.is_empty() => by_tcp(route).max(Unchecked),
         Transport::Ipoib(None) => by_interface(traffic, route, is_infiniband),
         Transport::Verbs(_) if aside => Confirmed,
         Transport::Verbs(device) => by_rdma(traffic, route, device.as_deref()),
-        Transport::Ucx(Some(names)) | Transport::Ofi(Some(names)) => by_any_of(names, traffic, route, aside),
+        Transport::Ucx(Some(names)) | Transport::Ofi(Some(names)) => {
+            by_any_of(names, traffic, route, aside)
+        }
     }
 }
 
@@ -89,13 +114,19 @@ fn by_memory(route: &Route) -> Standing {
 }
 
 fn by_tcp(route: &Route) -> Standing {
-    if matches!(route, Route::Tcp(_)) { Confirmed } else { Contradicted }
+    if matches!(route, Route::Tcp(_)) {
+        Confirmed
+    } else {
+        Contradicted
+    }
 }
 
 /// A socket's address and an interface's counter can each mislead: routing may ignore the address,
 /// and some drivers count late. So they must not disagree.
 fn by_interface(traffic: &Traffic, route: &Route, chosen: impl Fn(&str) -> bool) -> Standing {
-    let Route::Tcp(interfaces) = route else { return Contradicted };
+    let Route::Tcp(interfaces) = route else {
+        return Contradicted;
+    };
     let addressed = interfaces.iter().all(|name| chosen(name));
     let counted = counted_by(traffic, &chosen);
     let counted_elsewhere = counted_by(traffic, |name| !chosen(name) && name != LOOPBACK);
@@ -129,14 +160,20 @@ fn by_any_of(names: &str, traffic: &Traffic, route: &Route, aside: bool) -> Stan
     let by = |name: &str| match name.split([';', '_']).next().unwrap_or(name) {
         "self" | "cuda" | "rocm" | "gdr" | "ze" => None,
         "tcp" | "sockets" | "net" => Some(by_tcp(route)),
-        "sm" | "sm2" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => Some(by_memory(route)),
+        "sm" | "sm2" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => {
+            Some(by_memory(route))
+        }
         "ib" | "rc" | "ud" | "dc" | "srd" | "verbs" | "efa" | "efa-direct" => {
             Some(by_rdma(traffic, route, None))
         }
         "cxi" => Some(by_device("cxi")),
         "psm2" | "opx" => Some(by_device("hfi")),
         // These two choose among shared memory, RDMA and TCP by themselves.
-        "psm3" | "mlx" => Some(if *route == Route::NotTcp { Unchecked } else { Confirmed }),
+        "psm3" | "mlx" => Some(if *route == Route::NotTcp {
+            Unchecked
+        } else {
+            Confirmed
+        }),
         _ => Some(Unchecked),
     };
     if names.starts_with('^') {

@@ -24,7 +24,9 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
         Transport::Ofi(detail) => ("ofi", detail),
         _ => return confirmed(""),
     };
-    let Some(layers) = observed.layers.as_deref().map(Layers) else { return unobserved(observed, "layers") };
+    let Some(layers) = observed.layers.as_deref().map(Layers) else {
+        return unobserved(observed, "layers");
+    };
     let evidence = match claims.library.family {
         Family::OpenMpi => under_open_mpi(layer, &layers),
         Family::Mpich => under_mpich(layer, &layers, &claims.library.version, observed),
@@ -43,7 +45,9 @@ fn title(layer: &str) -> &str {
 
 fn under_open_mpi(layer: &str, layers: &Layers) -> Evidence {
     let component = if layer == "ucx" { "pml_ucx" } else { "mtl_ofi" };
-    let chosen = ["mtl_", "pml_"].iter().find_map(|kind| Some(format!("{kind}{}", layers.after(kind)?)));
+    let chosen = ["mtl_", "pml_"]
+        .iter()
+        .find_map(|kind| Some(format!("{kind}{}", layers.after(kind)?)));
     match chosen {
         Some(chosen) if chosen == component => confirmed(format!("Open MPI chose {component}")),
         Some(chosen) => contradicted(format!("Open MPI chose {chosen}, not {component}")),
@@ -55,19 +59,28 @@ fn under_mpich(layer: &str, layers: &Layers, version: &str, observed: &Observati
     let name = title(layer);
     let Some(module) = network_module(layer, layers, version) else {
         return if layers.has(layer) {
-            unchecked(format!("{name} was loaded, but nothing shows that it carried the bytes"))
+            unchecked(format!(
+                "{name} was loaded, but nothing shows that it carried the bytes"
+            ))
         } else {
             contradicted(format!("{name} was not loaded"))
         };
     };
-    let by_network =
-        observed.traffic.iter().any(|traffic| matches!(Route::of(traffic), Route::Tcp(_) | Route::Rdma(_)));
+    let by_network = observed
+        .traffic
+        .iter()
+        .any(|traffic| matches!(Route::of(traffic), Route::Tcp(_) | Route::Rdma(_)));
     if module != layer {
-        contradicted(format!("the library's network module is {}, not {name}", title(module)))
+        contradicted(format!(
+            "the library's network module is {}, not {name}",
+            title(module)
+        ))
     } else if by_network || layers.has("MPIR_CVAR_NOLOCAL=1") || layers.has("I_MPI_FABRICS=ofi") {
         confirmed(format!("the library's network module is {name}"))
     } else {
-        unchecked(format!("the library's own shared memory may have been used in place of {name}"))
+        unchecked(format!(
+            "the library's own shared memory may have been used in place of {name}"
+        ))
     }
 }
 
@@ -82,13 +95,17 @@ fn network_module<'a>(wanted: &str, layers: &Layers, version: &'a str) -> Option
         let mut loaded = ["ucx", "ofi"].into_iter().filter(|layer| layers.has(layer));
         return loaded.next().filter(|_| loaded.next().is_none());
     };
-    let built =
-        Vec::from_iter(device.split([':', ',', ' ', '\t']).filter(|word| ["ucx", "ofi"].contains(word)));
+    let built = Vec::from_iter(
+        device
+            .split([':', ',', ' ', '\t'])
+            .filter(|word| ["ucx", "ofi"].contains(word)),
+    );
     match (&built[..], layers.after("MPIR_CVAR_CH4_NETMOD=")) {
         ([only], _) => Some(*only),
-        (_, asked) => {
-            built.iter().copied().find(|module| asked.is_some_and(|asked| asked.eq_ignore_ascii_case(module)))
-        }
+        (_, asked) => built
+            .iter()
+            .copied()
+            .find(|module| asked.is_some_and(|asked| asked.eq_ignore_ascii_case(module))),
     }
 }
 
@@ -101,15 +118,29 @@ fn held_to(layer: &str, detail: &str, family: Family, layers: &Layers, why: &str
     };
     // `tcp;ofi_rxm` is the provider `tcp` under a helper.
     let cores = |list: &str| {
-        Vec::from_iter(list.split(',').filter_map(|name| name.split(';').next()).map(str::to_lowercase))
+        Vec::from_iter(
+            list.split(',')
+                .filter_map(|name| name.split(';').next())
+                .map(str::to_lowercase),
+        )
     };
-    let (named, lists) =
-        (cores(detail), Vec::from_iter(variables.iter().filter_map(|name| layers.after(name))));
-    let excludes =
-        |list: &&&str| !list.starts_with('^') && !cores(list).iter().any(|core| named.contains(core));
-    if let Some(other) = lists.iter().find(excludes).filter(|_| layer == "ofi" && !detail.starts_with('^')) {
+    let (named, lists) = (
+        cores(detail),
+        Vec::from_iter(variables.iter().filter_map(|name| layers.after(name))),
+    );
+    let excludes = |list: &&&str| {
+        !list.starts_with('^') && !cores(list).iter().any(|core| named.contains(core))
+    };
+    if let Some(other) = lists
+        .iter()
+        .find(excludes)
+        .filter(|_| layer == "ofi" && !detail.starts_with('^'))
+    {
         contradicted(format!("the ranks were held to the provider {other}"))
-    } else if lists.iter().any(|list| cores(list).iter().all(|core| named.contains(core))) {
+    } else if lists
+        .iter()
+        .any(|list| cores(list).iter().all(|core| named.contains(core)))
+    {
         confirmed(format!("{why}, held to {detail}"))
     } else {
         unchecked(format!("{why}, but the ranks were not held to {detail}"))

@@ -48,7 +48,10 @@ const NAMES: [&str; 7] = ["default", "shm", "tcp", "ucx", "ofi", "verbs", "ipoib
 
 impl Setting for Transport {
     fn form() -> (Form, &'static str) {
-        (Form::Word(&NAMES), "What carries the messages, like \"tcp:eth0\".")
+        (
+            Form::Word(&NAMES),
+            "What carries the messages, like \"tcp:eth0\".",
+        )
     }
 
     fn parse(text: &str) -> Result<Transport, Problem> {
@@ -88,13 +91,23 @@ impl Transport {
     /// Checks that the hosts have what it needs, and names the interface where the MPI cannot be left to choose.
     pub fn on(&self, machine: &Machine) -> Result<Transport, Unavailable> {
         let (hosts, used) = (machine.hosts, machine.layout.len());
-        let lacking =
-            |has: &dyn Fn(&HostInfo) -> bool, what: String| match hosts.iter().find(|host| !has(host)) {
-                Some(host) => Err(Unavailable(format!("{} has no {what}", host.name))),
-                None => Ok(()),
-            };
+        let lacking = |has: &dyn Fn(&HostInfo) -> bool, what: String| match hosts
+            .iter()
+            .find(|host| !has(host))
+        {
+            Some(host) => Err(Unavailable(format!("{} has no {what}", host.name))),
+            None => Ok(()),
+        };
         let first = |wanted: fn(&Interface) -> bool| {
-            Some(hosts.first()?.interfaces.iter().find(|found| wanted(found))?.name.clone())
+            Some(
+                hosts
+                    .first()?
+                    .interfaces
+                    .iter()
+                    .find(|found| wanted(found))?
+                    .name
+                    .clone(),
+            )
         };
         match self {
             Transport::Shm if used > 1 => {
@@ -104,7 +117,9 @@ impl Transport {
             }
             // Open MPI leaves loopback out, and a machine may have nothing else.
             Transport::Tcp(None) if used == 1 => {
-                return Ok(Transport::Tcp(first(|interface| interface.loopback).or(Some("lo".to_owned()))));
+                return Ok(Transport::Tcp(
+                    first(|interface| interface.loopback).or(Some("lo".to_owned())),
+                ));
             }
             Transport::Ipoib(None) => {
                 lacking(
@@ -117,24 +132,36 @@ impl Transport {
             }
             Transport::Tcp(Some(name)) | Transport::Ipoib(Some(name)) => {
                 let found = |host: &HostInfo| {
-                    host.interfaces.iter().find(|interface| interface.name == *name).cloned()
+                    host.interfaces
+                        .iter()
+                        .find(|interface| interface.name == *name)
+                        .cloned()
                 };
-                lacking(&|host| found(host).is_some(), format!("interface {name} that is up"))?;
+                lacking(
+                    &|host| found(host).is_some(),
+                    format!("interface {name} that is up"),
+                )?;
                 if matches!(self, Transport::Ipoib(_)) {
                     lacking(
                         &|host| found(host).is_some_and(|interface| interface.infiniband),
                         format!("IPoIB on {name}"),
                     )?;
                 }
-                if used > 1 && hosts.iter().filter_map(found).any(|interface| interface.loopback) {
+                if used > 1
+                    && hosts
+                        .iter()
+                        .filter_map(found)
+                        .any(|interface| interface.loopback)
+                {
                     return Err(Unavailable(format!(
                         "the loopback interface {name} does not join {used} hosts"
                     )));
                 }
             }
-            Transport::Verbs(None) => {
-                lacking(&|host| !host.rdma_devices.is_empty(), "RDMA device".to_owned())?
-            }
+            Transport::Verbs(None) => lacking(
+                &|host| !host.rdma_devices.is_empty(),
+                "RDMA device".to_owned(),
+            )?,
             Transport::Verbs(Some(port)) => {
                 let device = port.split(':').next().unwrap_or(port);
                 lacking(

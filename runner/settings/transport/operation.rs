@@ -20,32 +20,54 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     if observed.unobserved.contains_key("operations") {
         return unobserved(observed, "operations");
     }
-    let doubts = observed.operations.iter().filter_map(|operation| doubt(claims, observed, operation));
+    let doubts = observed
+        .operations
+        .iter()
+        .filter_map(|operation| doubt(claims, observed, operation));
     // Their synchronisation alone may put a small payload's worth on the sockets.
     let is_shown = |operation: &OperationTraffic| {
         operation.payload >= 4 * TELLING && matches!(route_of(operation), Route::Tcp(_))
     };
-    let mut within_host = observed.operations.iter().filter(|operation| !operation.between_hosts);
+    let mut within_host = observed
+        .operations
+        .iter()
+        .filter(|operation| !operation.between_hosts);
     let may_bypass = claims.kernel.traffic == TrafficKind::OneSided
-        && !matches!(claims.settings.transport, Transport::Default | Transport::Shm)
+        && !matches!(
+            claims.settings.transport,
+            Transport::Default | Transport::Shm
+        )
         && !within_host.all(is_shown);
     let bypass = may_bypass.then(|| {
-        unchecked("but within a host, one-sided operations may use shared memory whatever messages do")
+        unchecked(
+            "but within a host, one-sided operations may use shared memory whatever messages do",
+        )
     });
-    let doubts = bypass.into_iter().chain(hierarchical_collectives(claims, observed)).chain(doubts);
-    doubts.max_by_key(|(standing, _)| *standing).unwrap_or_else(|| confirmed(""))
+    let doubts = bypass
+        .into_iter()
+        .chain(hierarchical_collectives(claims, observed))
+        .chain(doubts);
+    doubts
+        .max_by_key(|(standing, _)| *standing)
+        .unwrap_or_else(|| confirmed(""))
 }
 
 /// A collective may take TCP between hosts, and shared memory within each.
 fn hierarchical_collectives(claims: &Claims, observed: &Observation) -> Option<Evidence> {
     let first = observed.collectives_off_tcp.first()?;
-    let spans_hosts = observed.operations.iter().any(|operation| operation.between_hosts);
-    let times_no_collective =
-        CATALOG.iter().any(|plugin| plugin.name != "collective" && plugin.kernels.contains(claims.kernel));
+    let spans_hosts = observed
+        .operations
+        .iter()
+        .any(|operation| operation.between_hosts);
+    let times_no_collective = CATALOG
+        .iter()
+        .any(|plugin| plugin.name != "collective" && plugin.kernels.contains(claims.kernel));
     if !spans_hosts || times_no_collective || claims.settings.transport == Transport::Default {
         return None;
     }
-    Some(unchecked(format!("but within a host, collectives such as {first} go through shared memory")))
+    Some(unchecked(format!(
+        "but within a host, collectives such as {first} go through shared memory"
+    )))
 }
 
 fn total(counts: &BTreeMap<String, u64>) -> f64 {
@@ -53,7 +75,9 @@ fn total(counts: &BTreeMap<String, u64>) -> f64 {
 }
 
 fn carriers(counts: &BTreeMap<String, u64>) -> Vec<&str> {
-    let large = counts.iter().filter(|&(_, &bytes)| bytes as f64 >= NONE * total(counts));
+    let large = counts
+        .iter()
+        .filter(|&(_, &bytes)| bytes as f64 >= NONE * total(counts));
     large.map(|(name, _)| name.as_str()).collect()
 }
 
@@ -77,13 +101,21 @@ fn route_of(operation: &OperationTraffic) -> Route<'_> {
 }
 
 /// None if the operation is seen to go the way of the test messages, as far as can be told.
-fn doubt(claims: &Claims, observed: &Observation, operation: &OperationTraffic) -> Option<Evidence> {
-    let test = observed.traffic.iter().find(|traffic| traffic.between_hosts == operation.between_hosts)?;
+fn doubt(
+    claims: &Claims,
+    observed: &Observation,
+    operation: &OperationTraffic,
+) -> Option<Evidence> {
+    let test = observed
+        .traffic
+        .iter()
+        .find(|traffic| traffic.between_hosts == operation.between_hosts)?;
     let (route, tested) = (route_of(operation), Route::of(test));
     // A kernel that names no bytes may have only its barriers on the sockets.
     let is_scant = operation.payload == 0
         && operation.size >= TELLING
-        && total(&operation.written).max(operation.received as f64) < CARRIED * operation.size as f64;
+        && total(&operation.written).max(operation.received as f64)
+            < CARRIED * operation.size as f64;
     if is_scant
         && matches!((&route, &tested), (Route::Tcp(_), Route::Tcp(_)))
         && claims.settings.transport != Transport::Default
@@ -111,7 +143,10 @@ fn doubt(claims: &Claims, observed: &Observation, operation: &OperationTraffic) 
         (Route::NotTcp, _) => "did not cross that device".to_owned(),
         _ => format!("went by {route}"),
     };
-    let detail = format!("but at {}, the kernel's own calls {way}", size(operation.size));
+    let detail = format!(
+        "but at {}, the kernel's own calls {way}",
+        size(operation.size)
+    );
     if claims.settings.transport == Transport::Default {
         // A kernel that names no bytes may have sent none.
         return (operation.payload > 0 || route != Route::NotTcp).then_some((Confirmed, detail));
@@ -119,14 +154,21 @@ fn doubt(claims: &Claims, observed: &Observation, operation: &OperationTraffic) 
 
     // Another's kernel that can run alone may count bytes that never leave its rank.
     let kernel = claims.kernel;
-    let sends = kernel.min_ranks > 1 || CATALOG.iter().any(|plugin| plugin.kernels.contains(kernel));
+    let sends =
+        kernel.min_ranks > 1 || CATALOG.iter().any(|plugin| plugin.kernels.contains(kernel));
     let by_tcp = |traffic: &Traffic| matches!(Route::of(traffic), Route::Tcp(_));
     let is_plain = operation.payload >= TELLING
         && !matches!(route, Route::PartlyTcp(_))
         && (sends || route != Route::NotTcp)
         // Otherwise the way depends on which ranks the kernel pairs.
         && observed.traffic.iter().all(|traffic| by_tcp(traffic) == by_tcp(test));
-    let uncounted = Traffic { interfaces: None, ..test.clone() };
+    let uncounted = Traffic {
+        interfaces: None,
+        ..test.clone()
+    };
     let standing = along(claims, &uncounted, &route, false).max(at_least);
-    Some((standing.min(if is_plain { Contradicted } else { Unchecked }), detail))
+    Some((
+        standing.min(if is_plain { Contradicted } else { Unchecked }),
+        detail,
+    ))
 }

@@ -29,7 +29,9 @@ impl<'a> Route<'a> {
     /// The ranks' own sockets decide first. Interfaces and devices also count for other programs, so
     /// they matter only if a rank had the means to use them.
     pub fn of(traffic: &'a Traffic) -> Route<'a> {
-        let Some(sockets) = traffic.tcp.as_ref().filter(|_| traffic.sent > 0) else { return Route::Unknown };
+        let Some(sockets) = traffic.tcp.as_ref().filter(|_| traffic.sent > 0) else {
+            return Route::Unknown;
+        };
         let total = |counts: &BTreeMap<String, u64>| share(traffic, counts.values().copied());
         let carriers = |counts: &'a BTreeMap<String, u64>| {
             counts
@@ -38,7 +40,10 @@ impl<'a> Route<'a> {
                 .map(|(name, _)| name.as_str())
                 .collect()
         };
-        let quiet_interfaces = traffic.interfaces.as_ref().is_some_and(|counts| total(counts) < NONE);
+        let quiet_interfaces = traffic
+            .interfaces
+            .as_ref()
+            .is_some_and(|counts| total(counts) < NONE);
         let (tcp, rdma) = (total(sockets), total(&traffic.rdma));
         if tcp >= ALL {
             Route::Tcp(carriers(sockets))
@@ -47,7 +52,8 @@ impl<'a> Route<'a> {
         } else if traffic.device_open && rdma >= ALL {
             Route::Rdma(carriers(&traffic.rdma))
         } else if traffic.uncounted_sockets && !quiet_interfaces
-            || traffic.device_open && (rdma >= NONE || traffic.rdma.is_empty() || traffic.uncounted_devices)
+            || traffic.device_open
+                && (rdma >= NONE || traffic.rdma.is_empty() || traffic.uncounted_devices)
             || traffic.between_hosts && !traffic.one_kernel
         {
             Route::NotTcp
@@ -67,7 +73,11 @@ fn share(traffic: &Traffic, counts: impl IntoIterator<Item = u64>) -> f64 {
 
 /// Whether the counters of the interfaces that are `chosen` rose by all the bytes.
 pub(super) fn counted_by(traffic: &Traffic, chosen: impl Fn(&str) -> bool) -> bool {
-    let counts = traffic.interfaces.iter().flatten().filter(|(name, _)| chosen(name));
+    let counts = traffic
+        .interfaces
+        .iter()
+        .flatten()
+        .filter(|(name, _)| chosen(name));
     share(traffic, counts.map(|(_, &bytes)| bytes)) >= ALL
 }
 

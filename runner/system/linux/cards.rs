@@ -11,19 +11,29 @@ const CLASSES: &str = "/sys/class";
 
 /// Each RDMA device's name and folder. Slingshot's have a class of their own.
 fn devices(classes: &Path) -> Vec<(String, PathBuf)> {
-    let of_class =
-        |class: PathBuf| names_in(&class).into_iter().map(move |name| (name.clone(), class.join(name)));
-    ["infiniband", "cxi"].iter().flat_map(|class| of_class(classes.join(class))).collect()
+    let of_class = |class: PathBuf| {
+        names_in(&class)
+            .into_iter()
+            .map(move |name| (name.clone(), class.join(name)))
+    };
+    ["infiniband", "cxi"]
+        .iter()
+        .flat_map(|class| of_class(classes.join(class)))
+        .collect()
 }
 
 fn ports(device: &Path) -> Vec<PathBuf> {
-    names_in(device.join("ports")).iter().map(|port| device.join("ports").join(port)).collect()
+    names_in(device.join("ports"))
+        .iter()
+        .map(|port| device.join("ports").join(port))
+        .collect()
 }
 
 /// The interfaces that have hardware behind them.
 fn wired(classes: &Path) -> impl Iterator<Item = (String, PathBuf)> {
-    let all =
-        names_in(classes.join("net")).into_iter().map(|name| (name.clone(), classes.join("net").join(name)));
+    let all = names_in(classes.join("net"))
+        .into_iter()
+        .map(|name| (name.clone(), classes.join("net").join(name)));
     all.filter(|(_, folder)| folder.join("device").exists())
 }
 
@@ -33,7 +43,10 @@ fn number(file: PathBuf) -> Option<u64> {
 }
 
 pub(in crate::system) fn rdma_devices() -> Vec<String> {
-    devices(CLASSES.as_ref()).into_iter().map(|(name, _)| name).collect()
+    devices(CLASSES.as_ref())
+        .into_iter()
+        .map(|(name, _)| name)
+        .collect()
 }
 
 pub fn rdma_totals() -> RdmaTotals {
@@ -43,44 +56,65 @@ pub fn rdma_totals() -> RdmaTotals {
 fn totals_in(classes: &Path) -> RdmaTotals {
     let devices = devices(classes);
     // Linux hands out `hw_counters` from a cache until that is `lifespan` milliseconds old.
-    let ports_without =
-        devices.iter().flat_map(|(_, device)| ports(device)).filter(|port| !port.join("counters").exists());
-    if let Some(lifespan) = ports_without.filter_map(|port| number(port.join("hw_counters/lifespan"))).max() {
+    let ports_without = devices
+        .iter()
+        .flat_map(|(_, device)| ports(device))
+        .filter(|port| !port.join("counters").exists());
+    if let Some(lifespan) = ports_without
+        .filter_map(|port| number(port.join("hw_counters/lifespan")))
+        .max()
+    {
         const TICK: u64 = 10;
         std::thread::sleep(Duration::from_millis(lifespan.min(100) + TICK));
     }
-    devices.into_iter().map(|(name, device)| (name, received(&device))).collect()
+    devices
+        .into_iter()
+        .map(|(name, device)| (name, received(&device)))
+        .collect()
 }
 
 fn received(device: &Path) -> Option<u64> {
     let of_port = |port: &PathBuf| {
         // InfiniBand counts words of four bytes.
-        let standard = number(port.join("counters/port_rcv_data")).map(|words| words.wrapping_mul(4));
+        let standard =
+            number(port.join("counters/port_rcv_data")).map(|words| words.wrapping_mul(4));
         standard.or_else(|| number(port.join("hw_counters/rx_bytes")))
     };
     match &ports(device)[..] {
         [] => number(device.join("device/telemetry/hni_sts_rx_ok_octets")),
-        ports => ports.iter().try_fold(0u64, |sum, port| Some(sum.wrapping_add(of_port(port)?))),
+        ports => ports
+            .iter()
+            .try_fold(0u64, |sum, port| Some(sum.wrapping_add(of_port(port)?))),
     }
 }
 
 pub fn nics() -> Vec<Nic> {
     let nodes = names_in("/sys/devices/system/node");
-    nics_in(CLASSES.as_ref(), nodes.iter().filter(|name| name.starts_with("node")).count() <= 1)
+    nics_in(
+        CLASSES.as_ref(),
+        nodes.iter().filter(|name| name.starts_with("node")).count() <= 1,
+    )
 }
 
 fn nics_in(classes: &Path, has_one_node: bool) -> Vec<Nic> {
-    let is_active = |port: &PathBuf| read(port.join("state")).is_ok_and(|state| state.ends_with("ACTIVE"));
+    let is_active =
+        |port: &PathBuf| read(port.join("state")).is_ok_and(|state| state.ends_with("ACTIVE"));
     let mut rdma = devices(classes);
-    rdma.retain(|(_, device)| !device.join("ports").exists() || ports(device).iter().any(is_active));
+    rdma.retain(|(_, device)| {
+        !device.join("ports").exists() || ports(device).iter().any(is_active)
+    });
     let is_up = |folder: &Path| read(folder.join("operstate")).is_ok_and(|state| state == "up");
     let mut interfaces = Vec::from_iter(wired(classes).filter(|(_, folder)| is_up(folder)));
     interfaces.sort_by_cached_key(|(_, folder)| std::cmp::Reverse(number(folder.join("speed"))));
     let nic = |(name, folder): (String, PathBuf)| {
         // A virtio device lies one level below its PCI function.
-        let told =
-            ["device/numa_node", "device/../numa_node"].iter().find_map(|file| number(folder.join(file)));
-        Nic { name, numa: told.map(|node| node as u32).or(has_one_node.then_some(0)) }
+        let told = ["device/numa_node", "device/../numa_node"]
+            .iter()
+            .find_map(|file| number(folder.join(file)));
+        Nic {
+            name,
+            numa: told.map(|node| node as u32).or(has_one_node.then_some(0)),
+        }
     };
     rdma.into_iter().chain(interfaces).map(nic).collect()
 }
@@ -94,7 +128,9 @@ fn facts_in(classes: &Path) -> Vec<(String, String)> {
     let describe = |(name, folder): (String, PathBuf), firmware: Option<String>| {
         let file = |name: &str| read(folder.join(name)).ok();
         let driver = std::fs::read_link(folder.join("device/driver")).ok();
-        let firmware = firmware.or_else(|| file("fw_ver")).or_else(|| file("device/uc/qspi_blob_version"));
+        let firmware = firmware
+            .or_else(|| file("fw_ver"))
+            .or_else(|| file("device/uc/qspi_blob_version"));
         let mut parts = vec![
             driver.and_then(|driver| Some(driver.file_name()?.to_string_lossy().into_owned())),
             file("board_id"),
@@ -109,10 +145,17 @@ fn facts_in(classes: &Path) -> Vec<(String, String)> {
             parts.extend(told.map(|text| Some(text?.rsplit(": ").next()?.to_owned())));
         }
         parts.extend(["speed", "link"].map(|name| file(&format!("device/port/0/{name}"))));
-        (format!("nic.{name}"), Vec::from_iter(parts.into_iter().flatten()).join(", "))
+        (
+            format!("nic.{name}"),
+            Vec::from_iter(parts.into_iter().flatten()).join(", "),
+        )
     };
     let interfaces = wired(classes).map(|card| describe(card.clone(), firmware_of(&card.0)));
-    devices(classes).into_iter().map(|card| describe(card, None)).chain(interfaces).collect()
+    devices(classes)
+        .into_iter()
+        .map(|card| describe(card, None))
+        .chain(interfaces)
+        .collect()
 }
 
 /// What `ethtool -i` shows.
@@ -128,7 +171,10 @@ fn firmware_of(interface: &str) -> Option<String> {
     // SAFETY: the request is plain data, its name keeps a final NUL, and `info` is as large as the kernel's.
     let result = unsafe {
         let mut request: libc::ifreq = std::mem::zeroed();
-        for (place, byte) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(interface.bytes()) {
+        for (place, byte) in request.ifr_name[..libc::IFNAMSIZ - 1]
+            .iter_mut()
+            .zip(interface.bytes())
+        {
             *place = byte as _;
         }
         request.ifr_ifru.ifru_data = (&raw mut info).cast();
@@ -153,7 +199,10 @@ mod tests {
             ("infiniband/efa_0/ports/1/hw_counters/lifespan", "10"),
             ("infiniband/efa_0/ports/1/state", "1: DOWN"),
             ("infiniband/rxe0/ports/1/hw_counters/rcvd_pkts", "9"),
-            ("cxi/cxi0/device/telemetry/hni_sts_rx_ok_octets", "300@1700000000.123456789"),
+            (
+                "cxi/cxi0/device/telemetry/hni_sts_rx_ok_octets",
+                "300@1700000000.123456789",
+            ),
             ("cxi/cxi0/device/numa_node", "-1"),
             ("net/slow0/device/numa_node", "0"),
             ("net/slow0/operstate", "up"),
@@ -168,8 +217,16 @@ mod tests {
     #[test]
     fn each_kind_of_counter_is_read_once_its_cache_is_stale_and_an_absent_one_is_unknown() {
         let (node, began) = (cluster_node(), std::time::Instant::now());
-        let totals = [("mlx5_0", Some(100)), ("efa_0", Some(200)), ("cxi0", Some(300)), ("rxe0", None)];
-        assert_eq!(totals_in(node.path()), totals.map(|(name, bytes)| (name.to_owned(), bytes)).into());
+        let totals = [
+            ("mlx5_0", Some(100)),
+            ("efa_0", Some(200)),
+            ("cxi0", Some(300)),
+            ("rxe0", None),
+        ];
+        assert_eq!(
+            totals_in(node.path()),
+            totals.map(|(name, bytes)| (name.to_owned(), bytes)).into()
+        );
         assert!(began.elapsed() > Duration::from_millis(10));
     }
 
@@ -177,13 +234,24 @@ mod tests {
     fn cards_that_are_up_are_listed_with_rdma_and_the_fastest_first() {
         let nics = nics_in(cluster_node().path(), false);
         let listed = Vec::from_iter(nics.iter().map(|nic| (nic.name.as_str(), nic.numa)));
-        assert_eq!(listed, [("mlx5_0", Some(1)), ("cxi0", None), ("wide0", Some(1)), ("slow0", Some(0))]);
+        assert_eq!(
+            listed,
+            [
+                ("mlx5_0", Some(1)),
+                ("cxi0", None),
+                ("wide0", Some(1)),
+                ("slow0", Some(0))
+            ]
+        );
     }
 
     #[test]
     fn a_card_is_recorded_with_its_firmware_rate_and_state() {
         let facts = std::collections::BTreeMap::from_iter(facts_in(cluster_node().path()));
-        assert_eq!(facts["nic.mlx5_0"], "firmware 20.31.1014, 200 Gb/sec (4X HDR), ACTIVE");
+        assert_eq!(
+            facts["nic.mlx5_0"],
+            "firmware 20.31.1014, 200 Gb/sec (4X HDR), ACTIVE"
+        );
         assert_eq!(facts["nic.wide0"], "25000 Mb/s, up");
     }
 }

@@ -9,7 +9,11 @@ struct Groups(Vec<PathBuf>);
 
 impl Groups {
     fn ours(controller: &str) -> Groups {
-        Groups::listed(&read("/proc/self/cgroup").unwrap_or_default(), "/sys/fs/cgroup".as_ref(), controller)
+        Groups::listed(
+            &read("/proc/self/cgroup").unwrap_or_default(),
+            "/sys/fs/cgroup".as_ref(),
+            controller,
+        )
     }
 
     /// In a container the root may be our own group, and the folders of the listed path absent.
@@ -23,13 +27,20 @@ impl Groups {
                 }
                 _ => continue,
             };
-            folders.extend(Path::new(path.trim_start_matches('/')).ancestors().map(|group| root.join(group)));
+            folders.extend(
+                Path::new(path.trim_start_matches('/'))
+                    .ancestors()
+                    .map(|group| root.join(group)),
+            );
         }
         Groups(folders)
     }
 
     fn cpu_quota(&self) -> Option<f64> {
-        self.0.iter().filter_map(|group| quota_of(group)).reduce(f64::min)
+        self.0
+            .iter()
+            .filter_map(|group| quota_of(group))
+            .reduce(f64::min)
     }
 
     fn throttled_time(&self) -> Option<f64> {
@@ -50,15 +61,18 @@ impl Groups {
             .iter()
             .flat_map(|group| ["memory.max", "memory.limit_in_bytes"].map(|name| group.join(name)));
         // Version 1 writes "no limit" as a huge number.
-        files.filter_map(|file| read(file).ok()?.parse().ok()).filter(|&limit: &u64| limit < 1 << 60).min()
+        files
+            .filter_map(|file| read(file).ok()?.parse().ok())
+            .filter(|&limit: &u64| limit < 1 << 60)
+            .min()
     }
 }
 
 /// In CPUs. No quota is written as `max`, or as -1.
 fn quota_of(group: &Path) -> Option<f64> {
     let file = |name| read(group.join(name)).ok();
-    let text =
-        file("cpu.max").or_else(|| Some(file("cpu.cfs_quota_us")? + " " + &file("cpu.cfs_period_us")?))?;
+    let text = file("cpu.max")
+        .or_else(|| Some(file("cpu.cfs_quota_us")? + " " + &file("cpu.cfs_period_us")?))?;
     let (quota, period) = text.split_once(' ')?;
     Some(quota.parse::<u64>().ok()? as f64 / period.parse::<f64>().ok()?)
 }
@@ -74,13 +88,23 @@ fn shm_size() -> Option<u64> {
         let mut found: libc::statvfs = std::mem::zeroed();
         (libc::statvfs(c"/dev/shm".as_ptr(), &mut found) == 0).then_some(found)
     };
-    found.map(|found| found.f_blocks * found.f_frsize).filter(|&bytes| bytes > 0)
+    found
+        .map(|found| found.f_blocks * found.f_frsize)
+        .filter(|&bytes| bytes > 0)
 }
 
 pub(super) fn facts() -> [(&'static str, Option<String>); 3] {
     [
-        ("cpu_quota", Groups::ours("cpu").cpu_quota().map(|cpus| cpus.to_string())),
-        ("memory_limit", Groups::ours("memory").memory_limit().map(|bytes| bytes.to_string())),
+        (
+            "cpu_quota",
+            Groups::ours("cpu").cpu_quota().map(|cpus| cpus.to_string()),
+        ),
+        (
+            "memory_limit",
+            Groups::ours("memory")
+                .memory_limit()
+                .map(|bytes| bytes.to_string()),
+        ),
         ("shm_size", shm_size().map(|bytes| bytes.to_string())),
     ]
 }
@@ -102,7 +126,11 @@ mod tests {
         ]);
         let groups = Groups::listed("0::/pod/box", root.path(), "cpu");
         assert_eq!(
-            (groups.cpu_quota(), groups.throttled_time(), groups.memory_limit()),
+            (
+                groups.cpu_quota(),
+                groups.throttled_time(),
+                groups.memory_limit()
+            ),
             (Some(1.5), Some(0.5), Some(1024))
         );
     }
@@ -115,8 +143,12 @@ mod tests {
                 ("cpu/cpu.cfs_period_us", "100000"),
                 ("cpu/cpu.stat", "throttled_time 2000000000"),
             ]);
-            let groups = Groups::listed("3:cpuset:/x\n2:cpu,cpuacct:/docker/1f", root.path(), "cpu");
-            assert_eq!((groups.cpu_quota(), groups.throttled_time()), (cpus, throttled));
+            let groups =
+                Groups::listed("3:cpuset:/x\n2:cpu,cpuacct:/docker/1f", root.path(), "cpu");
+            assert_eq!(
+                (groups.cpu_quota(), groups.throttled_time()),
+                (cpus, throttled)
+            );
         }
     }
 }

@@ -58,13 +58,20 @@ impl HardwareCounters {
     }
 
     pub fn read(&self) -> [Result<u64, String>; 3] {
-        self.0.each_ref().map(|counter| read_counter(counter.as_ref()?.get()?))
+        self.0
+            .each_ref()
+            .map(|counter| read_counter(counter.as_ref()?.get()?))
     }
 }
 
 fn open_counter(config: u64) -> Result<HeldFile, String> {
     const TIME_ENABLED_AND_RUNNING: u64 = 0b11;
-    const EXCLUDE_KERNEL_AND_HYPERVISOR: u64 = 0b11 << if cfg!(target_endian = "little") { 5 } else { 57 };
+    const EXCLUDE_KERNEL_AND_HYPERVISOR: u64 = 0b11
+        << if cfg!(target_endian = "little") {
+            5
+        } else {
+            57
+        };
     const CLOSE_ON_EXEC: libc::c_ulong = 8;
     let event = Event {
         size: size_of::<Event>() as u32,
@@ -74,11 +81,23 @@ fn open_counter(config: u64) -> Result<HeldFile, String> {
         ..Event::default()
     };
     // SAFETY: the struct states its own size.
-    let descriptor =
-        unsafe { libc::syscall(libc::SYS_perf_event_open, &raw const event, 0, -1, -1, CLOSE_ON_EXEC) };
+    let descriptor = unsafe {
+        libc::syscall(
+            libc::SYS_perf_event_open,
+            &raw const event,
+            0,
+            -1,
+            -1,
+            CLOSE_ON_EXEC,
+        )
+    };
     checked(descriptor).map_err(|error| match error.kind() {
-        io::ErrorKind::PermissionDenied => "not permitted; see kernel.perf_event_paranoid".to_owned(),
-        io::ErrorKind::NotFound | io::ErrorKind::Unsupported => "no such hardware counter here".to_owned(),
+        io::ErrorKind::PermissionDenied => {
+            "not permitted; see kernel.perf_event_paranoid".to_owned()
+        }
+        io::ErrorKind::NotFound | io::ErrorKind::Unsupported => {
+            "no such hardware counter here".to_owned()
+        }
         _ => format!("perf_event_open: {error}"),
     })?;
     // SAFETY: the descriptor is new, and nobody else's.
@@ -103,7 +122,9 @@ pub struct ThreadLocator(File);
 impl ThreadLocator {
     pub fn new() -> Result<ThreadLocator, String> {
         let path = "/proc/thread-self/stat";
-        File::open(path).map(ThreadLocator).map_err(|error| format!("{path}: {error}"))
+        File::open(path)
+            .map(ThreadLocator)
+            .map_err(|error| format!("{path}: {error}"))
     }
 
     pub fn cpu(&self) -> Option<u32> {

@@ -29,20 +29,28 @@ impl Identity {
     fn of(file: &File) -> io::Result<Identity> {
         let status = file.metadata()?;
         let name = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
-        Ok(Identity { device: status.dev(), inode: status.ino(), name })
+        Ok(Identity {
+            device: status.dev(),
+            inode: status.ino(),
+            name,
+        })
     }
 }
 
 impl HeldFile {
     pub fn new(mut file: File) -> io::Result<HeldFile> {
         // SAFETY: the call takes only numbers.
-        let copy = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR) };
+        let copy =
+            unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR) };
         if copy >= 0 {
             // SAFETY: the descriptor is new, and nobody else's.
             file = unsafe { File::from_raw_fd(copy) };
         }
         let identity = Identity::of(&file)?;
-        Ok(HeldFile { file: ManuallyDrop::new(file), identity })
+        Ok(HeldFile {
+            file: ManuallyDrop::new(file),
+            identity,
+        })
     }
 
     pub fn get(&self) -> Result<&File, String> {
@@ -74,7 +82,8 @@ mod tests {
         let number = held.get().unwrap().as_raw_fd();
         let programs_file = tempfile::tempfile().unwrap();
         // SAFETY: the number is this test's, and `held` gives it up.
-        let mut reused = unsafe { File::from_raw_fd(libc::dup2(programs_file.as_raw_fd(), number)) };
+        let mut reused =
+            unsafe { File::from_raw_fd(libc::dup2(programs_file.as_raw_fd(), number)) };
         assert!(held.get().is_err());
         drop(held);
         reused.write_all(b"still open").unwrap();

@@ -31,7 +31,9 @@ fn read(path: impl AsRef<Path>) -> Result<String, String> {
 /// The names in a folder, sorted; none if it cannot be read.
 fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let mut names: Vec<String> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     names.sort();
     names
 }
@@ -42,12 +44,20 @@ fn number_in(path: &str, name: &str) -> Result<u64, String> {
         let (_, value) = line.split_once(':').filter(|(key, _)| key.trim() == name)?;
         value.split_whitespace().next()?.parse().ok()
     };
-    read(path)?.lines().find_map(number).ok_or_else(|| format!("{path} has no {name}"))
+    read(path)?
+        .lines()
+        .find_map(number)
+        .ok_or_else(|| format!("{path} has no {name}"))
 }
 
 /// A field of a task's `stat` file, numbered as in proc(5). The second, its name, may hold anything.
 fn stat_field<T: std::str::FromStr>(stat: &str, number: usize) -> Option<T> {
-    stat.rsplit_once(')')?.1.split_whitespace().nth(number - 3)?.parse().ok()
+    stat.rsplit_once(')')?
+        .1
+        .split_whitespace()
+        .nth(number - 3)?
+        .parse()
+        .ok()
 }
 
 /// A folder with these files, for a made-up `/sys`.

@@ -27,12 +27,18 @@ impl Redirection {
     /// # Safety
     /// `to` has that function's type, and stays loaded.
     pub unsafe fn new(name: &'static CStr, to: *const c_void) -> Redirection {
-        let mut redirection =
-            Redirection { name, to: to.addr(), originals: BTreeMap::new(), is_complete: false };
+        let mut redirection = Redirection {
+            name,
+            to: to.addr(),
+            originals: BTreeMap::new(),
+            is_complete: false,
+        };
         if !cfg!(target_pointer_width = "64") {
             return redirection;
         }
-        let Some(protections) = Protections::read() else { return redirection };
+        let Some(protections) = Protections::read() else {
+            return redirection;
+        };
         redirection.is_complete = true;
         for_each_slot(name, &mut |slot| {
             // Some linkers list a slot in both of an object's tables.
@@ -59,10 +65,14 @@ impl Drop for Redirection {
         if self.originals.is_empty() {
             return;
         }
-        let Some(protections) = Protections::read() else { return };
+        let Some(protections) = Protections::read() else {
+            return;
+        };
         // The slots are looked up again, because a library may have been unloaded since.
         for_each_slot(self.name, &mut |slot| {
-            let Some(&original) = self.originals.get(&slot) else { return };
+            let Some(&original) = self.originals.get(&slot) else {
+                return;
+            };
             // SAFETY: the slot is a loaded library's, and gets back what it held.
             unsafe {
                 if (slot as *const usize).read_volatile() == self.to {
@@ -82,7 +92,8 @@ impl Protections {
         for line in super::read("/proc/self/maps").ok()?.lines() {
             let mut fields = line.split(' ');
             let (start, end) = fields.next()?.split_once('-')?;
-            let addresses = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+            let addresses =
+                usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
             let mut protection = libc::PROT_NONE;
             for letter in fields.next()?.chars() {
                 match letter {
@@ -102,7 +113,10 @@ impl Protections {
     /// # Safety
     /// `slot` is the address of a function pointer, and `value` is a function of its type.
     unsafe fn replace(&self, slot: usize, value: usize) -> Option<usize> {
-        let &(_, protection) = self.0.iter().find(|(addresses, _)| addresses.contains(&slot))?;
+        let &(_, protection) = self
+            .0
+            .iter()
+            .find(|(addresses, _)| addresses.contains(&slot))?;
         let is_read_only = protection & libc::PROT_WRITE == 0;
         // SAFETY: the page is mapped, and ends with the protection that it had.
         unsafe {
@@ -134,29 +148,58 @@ fn for_each_slot(name: &CStr, visit: &mut dyn FnMut(usize)) {
     unsafe { libc::dl_iterate_phdr(Some(search_object), (&raw mut search).cast()) };
 }
 
-unsafe extern "C" fn search_object(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+unsafe extern "C" fn search_object(
+    object: *mut libc::dl_phdr_info,
+    _: usize,
+    search: *mut c_void,
+) -> c_int {
     // SAFETY: these are the tables of a loaded 64-bit object, which the loader has read in the same way.
     unsafe {
         let object = &*object;
         let search = &mut *search.cast::<Search>();
         let base = object.dlpi_addr as usize;
         let segments = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
-        let Some(dynamic) = segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC) else {
+        let Some(dynamic) = segments
+            .iter()
+            .find(|segment| segment.p_type == libc::PT_DYNAMIC)
+        else {
             return 0;
         };
         let entries = (base + dynamic.p_vaddr as usize) as *const [usize; 2];
-        let entries = (0..).map(|index| *entries.add(index)).take_while(|[tag, _]| *tag != 0);
-        let value = |wanted| entries.clone().find(|[tag, _]| *tag == wanted).map(|[_, value]| value);
+        let entries = (0..)
+            .map(|index| *entries.add(index))
+            .take_while(|[tag, _]| *tag != 0);
+        let value = |wanted| {
+            entries
+                .clone()
+                .find(|[tag, _]| *tag == wanted)
+                .map(|[_, value]| value)
+        };
         // The loader has added the base to them, unless the table is read-only.
-        let address = |tag| value(tag).map(|address| if address < base { base + address } else { address });
-        let (Some(names), Some(symbols)) = (address(DT_STRTAB), address(DT_SYMTAB)) else { return 0 };
+        let address = |tag| {
+            value(tag).map(|address| {
+                if address < base {
+                    base + address
+                } else {
+                    address
+                }
+            })
+        };
+        let (Some(names), Some(symbols)) = (address(DT_STRTAB), address(DT_SYMTAB)) else {
+            return 0;
+        };
         for (table, bytes) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
-            let (Some(table), Some(bytes)) = (address(table), value(bytes)) else { continue };
-            for &[offset, info, _] in std::slice::from_raw_parts(table as *const [u64; 3], bytes / 24) {
+            let (Some(table), Some(bytes)) = (address(table), value(bytes)) else {
+                continue;
+            };
+            for &[offset, info, _] in
+                std::slice::from_raw_parts(table as *const [u64; 3], bytes / 24)
+            {
                 let symbol = &*(symbols as *const libc::Elf64_Sym).add((info >> 32) as usize);
                 let is_imported = symbol.st_name != 0 && symbol.st_shndx == 0;
                 if is_imported
-                    && CStr::from_ptr((names + symbol.st_name as usize) as *const c_char) == search.name
+                    && CStr::from_ptr((names + symbol.st_name as usize) as *const c_char)
+                        == search.name
                 {
                     (search.visit)(base + offset as usize);
                 }

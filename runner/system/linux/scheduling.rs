@@ -28,7 +28,9 @@ fn mask_of(task: libc::pid_t) -> Result<Vec<u32>, String> {
         .map_err(|error| format!("sched_getaffinity: {error}"))?;
     let words = mask.into_iter().enumerate().filter(|&(_, word)| word != 0);
     let cpus = words.flat_map(|(index, word)| {
-        (0..WORD).filter(move |bit| word >> bit & 1 == 1).map(move |bit| (index * WORD + bit) as u32)
+        (0..WORD)
+            .filter(move |bit| word >> bit & 1 == 1)
+            .map(move |bit| (index * WORD + bit) as u32)
     });
     Ok(cpus.collect())
 }
@@ -36,7 +38,9 @@ fn mask_of(task: libc::pid_t) -> Result<Vec<u32>, String> {
 pub fn bind(cpus: &[u32]) -> Result<(), String> {
     let mut mask: Mask = [0; _];
     for cpu in cpus.iter().map(|&cpu| cpu as usize) {
-        *mask.get_mut(cpu / WORD).ok_or_else(|| format!("there is no CPU {cpu}"))? |= 1 << (cpu % WORD);
+        *mask
+            .get_mut(cpu / WORD)
+            .ok_or_else(|| format!("there is no CPU {cpu}"))? |= 1 << (cpu % WORD);
     }
     // SAFETY: the mask's size is passed along.
     checked(unsafe { libc::sched_setaffinity(0, size_of::<Mask>(), mask.as_ptr().cast()) })
@@ -71,30 +75,52 @@ struct Attributes {
 fn attributes() -> Result<Attributes, String> {
     let mut now = Attributes::default();
     // SAFETY: the struct's size is passed along.
-    checked(unsafe { libc::syscall(libc::SYS_sched_getattr, 0, &raw mut now, size_of::<Attributes>(), 0) })
-        .map_err(|error| format!("sched_getattr: {error}"))?;
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_sched_getattr,
+            0,
+            &raw mut now,
+            size_of::<Attributes>(),
+            0,
+        )
+    })
+    .map_err(|error| format!("sched_getattr: {error}"))?;
     Ok(now)
 }
 
 fn set_attributes(attributes: &Attributes) -> io::Result<()> {
-    let sized = Attributes { size: size_of::<Attributes>() as u32, ..*attributes };
+    let sized = Attributes {
+        size: size_of::<Attributes>() as u32,
+        ..*attributes
+    };
     // SAFETY: the struct states its own size.
     checked(unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const sized, 0) })
 }
 
 /// Fails if the kernel refuses the policy, or quietly gives another.
 pub fn set_policy(scheduler: Scheduler) -> Result<(), String> {
-    let plain = |policy| Attributes { policy, ..Attributes::default() };
-    let real_time =
-        |policy, priority: Option<u8>| Attributes { priority: priority.unwrap_or(1).into(), ..plain(policy) };
+    let plain = |policy| Attributes {
+        policy,
+        ..Attributes::default()
+    };
+    let real_time = |policy, priority: Option<u8>| Attributes {
+        priority: priority.unwrap_or(1).into(),
+        ..plain(policy)
+    };
     let mut wanted = match scheduler {
         Scheduler::Other => plain(libc::SCHED_OTHER),
         Scheduler::Batch => plain(libc::SCHED_BATCH),
         Scheduler::Idle => plain(libc::SCHED_IDLE),
         Scheduler::Fifo(priority) => real_time(libc::SCHED_FIFO, priority),
         Scheduler::Rr(priority) => real_time(libc::SCHED_RR, priority),
-        Scheduler::Nice(nice) => Attributes { nice: nice.into(), ..plain(libc::SCHED_OTHER) },
-        Scheduler::Slice(runtime) => Attributes { runtime, ..plain(libc::SCHED_OTHER) },
+        Scheduler::Nice(nice) => Attributes {
+            nice: nice.into(),
+            ..plain(libc::SCHED_OTHER)
+        },
+        Scheduler::Slice(runtime) => Attributes {
+            runtime,
+            ..plain(libc::SCHED_OTHER)
+        },
     };
     let mut outcome = set_attributes(&wanted);
     if outcome.is_err() && !matches!(scheduler, Scheduler::Nice(_)) {
@@ -114,12 +140,12 @@ pub fn set_policy(scheduler: Scheduler) -> Result<(), String> {
         _ => format!("the kernel refuses scheduler {scheduler}: {error}"),
     })?;
     match (scheduler, policy(scheduler)?) {
-        (Scheduler::Nice(nice), given) if nice != 0 && given != scheduler.to_string() => {
-            Err(format!("the kernel turns scheduler {scheduler} into {given}"))
-        }
-        (Scheduler::Slice(_), given) if given != scheduler.to_string() => {
-            Err(format!("scheduler {scheduler} needs Linux 6.12, and a slice from 0.1 to 100 ms"))
-        }
+        (Scheduler::Nice(nice), given) if nice != 0 && given != scheduler.to_string() => Err(
+            format!("the kernel turns scheduler {scheduler} into {given}"),
+        ),
+        (Scheduler::Slice(_), given) if given != scheduler.to_string() => Err(format!(
+            "scheduler {scheduler} needs Linux 6.12, and a slice from 0.1 to 100 ms"
+        )),
         _ => Ok(()),
     }
 }
@@ -151,7 +177,10 @@ pub fn policy(asked: Scheduler) -> Result<String, String> {
 /// A real-time thread of this process that runs so long without sleeping gets SIGXCPU, and SIGKILL
 /// half a second later. The limit outlasts `exec`.
 pub fn limit_real_time(seconds: f64) -> Result<(), String> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     let microseconds = (seconds.min(1e3) * 1e6) as libc::rlim_t;
     // SAFETY: `limit` is valid for both calls.
     unsafe {
@@ -169,14 +198,20 @@ pub fn autogroup() -> Option<u64> {
         return None;
     }
     let controls_cpu = |line: &str| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-        [_, "", path] => Path::new(path)
-            .ancestors()
-            .any(|group| Path::new(&format!("/sys/fs/cgroup{}/cpu.weight", group.display())).exists()),
+        [_, "", path] => Path::new(path).ancestors().any(|group| {
+            Path::new(&format!("/sys/fs/cgroup{}/cpu.weight", group.display())).exists()
+        }),
         [_, controllers, path] => controllers.split(',').any(|name| name == "cpu") && path != "/",
         _ => false,
     };
     if read("/proc/self/cgroup").is_ok_and(|groups| groups.lines().any(controls_cpu)) {
         return None;
     }
-    read("/proc/self/autogroup").ok()?.strip_prefix("/autogroup-")?.split(' ').next()?.parse().ok()
+    read("/proc/self/autogroup")
+        .ok()?
+        .strip_prefix("/autogroup-")?
+        .split(' ')
+        .next()?
+        .parse()
+        .ok()
 }

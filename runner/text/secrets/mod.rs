@@ -23,8 +23,9 @@ pub use writer::MaskingWriter;
 static SECRETS: LazyLock<RwLock<Vec<Secret>>> = LazyLock::new(|| RwLock::new(of_environment()));
 
 /// A mask. The second group is there if the value stood in a quoted string of TOML, with escapes.
-static MASK: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\[secret:([A-Za-z0-9_]+)(:escaped)?\]").expect("a valid pattern"));
+static MASK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\[secret:([A-Za-z0-9_]+)(:escaped)?\]").expect("a valid pattern")
+});
 
 /// Such variables reach the ranks, but their values are never stored or printed.
 pub fn looks_secret(name: &str) -> bool {
@@ -43,7 +44,8 @@ pub fn looks_secret(name: &str) -> bool {
     if name == "PWD" {
         return false;
     }
-    PARTS.iter().any(|part| name.contains(part)) || name.split('_').any(|word| WORDS.contains(&word))
+    PARTS.iter().any(|part| name.contains(part))
+        || name.split('_').any(|word| WORDS.contains(&word))
 }
 
 /// Every child inherits our environment, and so may print a secret that the suite never names.
@@ -52,8 +54,9 @@ fn of_environment() -> Vec<Secret> {
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
         if looks_secret(&name) {
-            secrets
-                .extend(Secret::new(&name, &value.to_string_lossy()).filter(|secret| !secret.is_trivial()));
+            secrets.extend(
+                Secret::new(&name, &value.to_string_lossy()).filter(|secret| !secret.is_trivial()),
+            );
         }
     }
     secrets.sort_by(|a, b| a.name.cmp(&b.name));
@@ -103,8 +106,12 @@ pub fn any(scope: Scope) -> bool {
 /// The secrets that our environment lacks, as the variables from which another mpitrial would restore them.
 pub fn missing_from_environment() -> Vec<(String, String)> {
     let secrets = known();
-    let missing = secrets.iter().filter(|secret| std::env::var_os(&secret.name).is_none());
-    missing.map(|secret| (secret.name.clone(), secret.value.clone())).collect()
+    let missing = secrets
+        .iter()
+        .filter(|secret| std::env::var_os(&secret.name).is_none());
+    missing
+        .map(|secret| (secret.name.clone(), secret.value.clone()))
+        .collect()
 }
 
 /// The text with a mask in place of each secret. Masking it again changes nothing.
@@ -168,7 +175,12 @@ fn mask_these<'t>(secrets: &[Secret], text: &'t str, scope: Scope) -> Cow<'t, st
 fn places<'s>(secrets: &'s [Secret], text: &str, scope: Scope) -> Vec<(Range<usize>, &'s Secret)> {
     let mut found = Vec::new();
     for secret in secrets.iter().filter(|secret| secret.is_masked_in(scope)) {
-        found.extend(secret.places_in(text, scope).into_iter().map(|place| (place, secret)));
+        found.extend(
+            secret
+                .places_in(text, scope)
+                .into_iter()
+                .map(|place| (place, secret)),
+        );
     }
     if found.is_empty() {
         return found;
@@ -177,7 +189,10 @@ fn places<'s>(secrets: &'s [Secret], text: &str, scope: Scope) -> Vec<(Range<usi
     let masks = Vec::from_iter(MASK.find_iter(text).map(|mask| mask.range()));
     let mut merged: Vec<(Range<usize>, &Secret)> = Vec::new();
     for (place, secret) in found {
-        if masks.iter().any(|mask| mask.start <= place.start && place.end <= mask.end) {
+        if masks
+            .iter()
+            .any(|mask| mask.start <= place.start && place.end <= mask.end)
+        {
             continue;
         }
         match merged.last_mut() {
@@ -208,7 +223,10 @@ pub fn shell_word(word: &str) -> String {
 }
 
 fn value_of(name: &str) -> Option<String> {
-    let learnt = known().iter().find(|secret| secret.name == name).map(|secret| secret.value.clone());
+    let learnt = known()
+        .iter()
+        .find(|secret| secret.name == name)
+        .map(|secret| secret.value.clone());
     learnt.or_else(|| std::env::var(name).ok())
 }
 
@@ -225,7 +243,11 @@ pub fn restore_suite(text: &str) -> Result<String, String> {
         let name = &found[1];
         let value = value_of(name).ok_or(name)?;
         learn(name, &value);
-        let spelled = if found.get(2).is_some() { escaped(&value) } else { value };
+        let spelled = if found.get(2).is_some() {
+            escaped(&value)
+        } else {
+            value
+        };
         restored.replace_range(found.get_match().range(), &spelled);
     }
     Ok(restored)

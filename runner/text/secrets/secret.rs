@@ -43,9 +43,13 @@ impl Secret {
             return None;
         }
         let length = core.chars().count();
-        let is_number = core.chars().all(|letter| letter.is_ascii_digit() || "+-.,e".contains(letter));
-        let is_word =
-            length < 20 && core.chars().all(|letter| letter.is_ascii_lowercase() || "_-./".contains(letter));
+        let is_number = core
+            .chars()
+            .all(|letter| letter.is_ascii_digit() || "+-.,e".contains(letter));
+        let is_word = length < 20
+            && core
+                .chars()
+                .all(|letter| letter.is_ascii_lowercase() || "_-./".contains(letter));
         let scope = match length {
             0..4 => Scope::Argument,
             4..6 => Scope::Text,
@@ -94,7 +98,11 @@ impl Secret {
 
 /// Matches the value as it is, escaped for a shell, JSON, HTML, XML, Markdown, CSV or a URL, and wrapped over lines.
 fn spellings(value: &str) -> Regex {
-    let line_break = if value.len() >= FRAGMENT { r"(?:\r?\n[ \t]*)?" } else { "" };
+    let line_break = if value.len() >= FRAGMENT {
+        r"(?:\r?\n[ \t]*)?"
+    } else {
+        ""
+    };
     let letters = Vec::from_iter(value.chars().map(spellings_of_letter));
     RegexBuilder::new(&letters.join(line_break))
         .size_limit(usize::MAX)
@@ -111,7 +119,12 @@ fn spellings_of_letter(letter: char) -> String {
         format!(r"(?i-u:&#0*{code};|&#x0*{code:x};|\\+u{code:04x}|\\+u\{{{code:x}\}})"),
         format!(
             "(?i-u:{})",
-            String::from_iter(letter.to_string().bytes().map(|byte| format!("%{byte:02x}")))
+            String::from_iter(
+                letter
+                    .to_string()
+                    .bytes()
+                    .map(|byte| format!("%{byte:02x}"))
+            )
         ),
     ];
     let named = match letter {
@@ -178,5 +191,8 @@ fn fragments(value: &str, text: &str) -> Vec<Range<usize>> {
 }
 
 fn common_bytes(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
-    a.zip(b).take_while(|(a, b)| a == b).map(|(letter, _)| letter.len_utf8()).sum()
+    a.zip(b)
+        .take_while(|(a, b)| a == b)
+        .map(|(letter, _)| letter.len_utf8())
+        .sum()
 }

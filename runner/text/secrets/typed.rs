@@ -24,10 +24,16 @@ pub fn learn_typed(text: &str) {
         let name = found.get(1).expect("the name is not optional");
         // The value may itself hold an assignment, as in `OPTIONS = "-x MY_TOKEN=value"`.
         start = name.end();
-        let value = found.iter().skip(2).flatten().next().map_or("", |value| value.as_str());
+        let value = found
+            .iter()
+            .skip(2)
+            .flatten()
+            .next()
+            .map_or("", |value| value.as_str());
         // `$OTHER`, a placeholder and a mask only say where a value comes from.
-        let is_reference =
-            value.starts_with(['$', '{', '`']) || value.contains("${") || value.contains("[secret:");
+        let is_reference = value.starts_with(['$', '{', '`'])
+            || value.contains("${")
+            || value.contains("[secret:");
         if looks_secret(name.as_str()) && !is_reference {
             learn_unless_trivial(&format!("SUITE_{}", name.as_str()), value);
         }

@@ -15,11 +15,15 @@ pub struct MaskingWriter<W> {
 
 impl<W: Write> MaskingWriter<W> {
     pub fn new(inner: W) -> MaskingWriter<W> {
-        MaskingWriter { inner, pending: Vec::new() }
+        MaskingWriter {
+            inner,
+            pending: Vec::new(),
+        }
     }
 
     fn pass_on(&mut self, length: usize) -> io::Result<()> {
-        self.inner.write_all(&mask_output(&self.pending[..length]))?;
+        self.inner
+            .write_all(&mask_output(&self.pending[..length]))?;
         self.pending.drain(..length);
         Ok(())
     }

@@ -12,7 +12,11 @@ use crate::worker::comm::Comm;
 use crate::worker::library::FAMILY;
 
 /// `MPI_IN_PLACE`, which is a macro in C.
-const IN_PLACE: *mut c_void = (if matches!(FAMILY, Family::OpenMpi) { 1 } else { usize::MAX }) as *mut c_void;
+const IN_PLACE: *mut c_void = (if matches!(FAMILY, Family::OpenMpi) {
+    1
+} else {
+    usize::MAX
+}) as *mut c_void;
 
 /// The arguments that describe what a rank sends, or what it receives.
 struct Side {
@@ -35,7 +39,13 @@ impl Side {
             start += length;
         }
         let (buffer, datatype) = (buffer.as_mut_ptr().cast(), layout.datatype);
-        Side { buffer, count: counts[part.rank], datatype, counts, displacements }
+        Side {
+            buffer,
+            count: counts[part.rank],
+            datatype,
+            counts,
+            displacements,
+        }
     }
 
     /// Passes what the call's style asks for in a side that MPI ignores.
@@ -55,7 +65,11 @@ impl Side {
 
 pub fn make_and_verify(call: &LegalCall, comm: Comm, root: usize) -> Result<(), Harm> {
     use Collective::*;
-    let part = Part { call, rank: comm.rank, root };
+    let part = Part {
+        call,
+        rank: comm.rank,
+        root,
+    };
     let (collective, style) = (call.collective, call.style);
     let is_root = comm.rank == root;
     let in_place = style.in_place && (is_root || !collective.has_root());
@@ -87,7 +101,17 @@ pub fn make_and_verify(call: &LegalCall, comm: Comm, root: usize) -> Result<(), 
     }
     let operation = Operation::new(&receive_layout, style.not_commutative);
     // SAFETY: the buffers were made for these counts and datatypes, and outlive the call.
-    if unsafe { make(collective, &send, &receive, operation.handle, root as c_int, comm.raw()) } != 0 {
+    if unsafe {
+        make(
+            collective,
+            &send,
+            &receive,
+            operation.handle,
+            root as c_int,
+            comm.raw(),
+        )
+    } != 0
+    {
         return Err(Harm::Abort);
     }
 
@@ -98,8 +122,16 @@ pub fn make_and_verify(call: &LegalCall, comm: Comm, root: usize) -> Result<(), 
     let expected = receive_layout.buffer(capacity, 0, &output);
     // In place, a reduce-scatter leaves the rest of its input undefined.
     let is_partial = in_place && output_length < capacity;
-    let defined = if is_partial { receive_layout.span(output_length) } else { expected.len() };
-    if incoming[..defined] == expected[..defined] { Ok(()) } else { Err(Harm::WrongData) }
+    let defined = if is_partial {
+        receive_layout.span(output_length)
+    } else {
+        expected.len()
+    };
+    if incoming[..defined] == expected[..defined] {
+        Ok(())
+    } else {
+        Err(Harm::WrongData)
+    }
 }
 
 /// Returns the library's error code.
@@ -115,17 +147,29 @@ unsafe fn make(
     comm: ffi::MPI_Comm,
 ) -> c_int {
     use Collective::*;
-    let Side { buffer: from, count: send_count, datatype: send_type, .. } = *send;
-    let Side { buffer: into, count, datatype, .. } = *receive;
+    let Side {
+        buffer: from,
+        count: send_count,
+        datatype: send_type,
+        ..
+    } = *send;
+    let Side {
+        buffer: into,
+        count,
+        datatype,
+        ..
+    } = *receive;
     let (counts, starts) = (receive.counts.as_ptr(), receive.displacements.as_ptr());
     let (send_counts, send_starts) = (send.counts.as_ptr(), send.displacements.as_ptr());
     // SAFETY: by the caller's promise.
     unsafe {
         match collective {
-            Allgather => ffi::MPI_Allgather(from, send_count, send_type, into, count, datatype, comm),
-            Allgatherv => {
-                ffi::MPI_Allgatherv(from, send_count, send_type, into, counts, starts, datatype, comm)
+            Allgather => {
+                ffi::MPI_Allgather(from, send_count, send_type, into, count, datatype, comm)
             }
+            Allgatherv => ffi::MPI_Allgatherv(
+                from, send_count, send_type, into, counts, starts, datatype, comm,
+            ),
             Allreduce => ffi::MPI_Allreduce(from, into, count, datatype, op, comm),
             Alltoall => ffi::MPI_Alltoall(from, send_count, send_type, into, count, datatype, comm),
             Alltoallv => ffi::MPI_Alltoallv(
@@ -142,12 +186,18 @@ unsafe fn make(
             Barrier => ffi::MPI_Barrier(comm),
             Bcast => ffi::MPI_Bcast(into, count, datatype, root, comm),
             Exscan => ffi::MPI_Exscan(from, into, count, datatype, op, comm),
-            Gather => ffi::MPI_Gather(from, send_count, send_type, into, count, datatype, root, comm),
+            Gather => ffi::MPI_Gather(
+                from, send_count, send_type, into, count, datatype, root, comm,
+            ),
             Reduce => ffi::MPI_Reduce(from, into, count, datatype, op, root, comm),
             ReduceScatter => ffi::MPI_Reduce_scatter(from, into, counts, datatype, op, comm),
-            ReduceScatterBlock => ffi::MPI_Reduce_scatter_block(from, into, count, datatype, op, comm),
+            ReduceScatterBlock => {
+                ffi::MPI_Reduce_scatter_block(from, into, count, datatype, op, comm)
+            }
             Scan => ffi::MPI_Scan(from, into, count, datatype, op, comm),
-            Scatter => ffi::MPI_Scatter(from, send_count, send_type, into, count, datatype, root, comm),
+            Scatter => ffi::MPI_Scatter(
+                from, send_count, send_type, into, count, datatype, root, comm,
+            ),
         }
     }
 }

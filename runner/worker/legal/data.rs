@@ -43,7 +43,11 @@ impl Part<'_> {
     pub fn block_lengths(&self, rank: usize) -> Vec<usize> {
         let (ranks, bytes) = (self.ranks(), self.call.bytes as usize);
         // In an alltoallv, two ranks must agree on the block between them.
-        let shift = if self.call.collective == Collective::Alltoallv { rank } else { 0 };
+        let shift = if self.call.collective == Collective::Alltoallv {
+            rank
+        } else {
+            0
+        };
         let mut lengths = vec![bytes; ranks];
         if self.call.style.uneven {
             for pair in lengths.chunks_exact_mut(2) {
@@ -87,9 +91,13 @@ impl Part<'_> {
             Scatter => bytes_of(self.root, self.block(self.root, me)),
             Allgather | Allgatherv | Gather => {
                 let lengths = self.block_lengths(me);
-                everyone.flat_map(|rank| bytes_of(rank, 0..lengths[rank])).collect()
+                everyone
+                    .flat_map(|rank| bytes_of(rank, 0..lengths[rank]))
+                    .collect()
             }
-            Alltoall | Alltoallv => everyone.flat_map(|rank| bytes_of(rank, self.block(rank, me))).collect(),
+            Alltoall | Alltoallv => everyone
+                .flat_map(|rank| bytes_of(rank, self.block(rank, me)))
+                .collect(),
             Allreduce | Reduce => self.reduced(everyone, whole),
             ReduceScatter | ReduceScatterBlock => self.reduced(everyone, self.block(me, me)),
             Scan => self.reduced(0..me + 1, whole),
@@ -103,8 +111,11 @@ impl Part<'_> {
         for rank in ranks {
             for (index, result) in period.iter_mut().enumerate() {
                 let next = byte_of(rank, index);
-                *result =
-                    if self.call.style.not_commutative { compose(*result, next) } else { *result ^ next };
+                *result = if self.call.style.not_commutative {
+                    compose(*result, next)
+                } else {
+                    *result ^ next
+                };
             }
         }
         range.map(|index| period[index % PERIOD]).collect()

@@ -25,7 +25,10 @@ pub struct Layout {
 impl Layout {
     /// For blocks of so many bytes. `variant` picks one of the datatypes that are mixed.
     pub fn new(datatypes: Datatypes, block: usize, variant: usize) -> Layout {
-        let word = [8, 4].into_iter().find(|word| block.is_multiple_of(*word)).unwrap_or(1);
+        let word = [8, 4]
+            .into_iter()
+            .find(|word| block.is_multiple_of(*word))
+            .unwrap_or(1);
         match (datatypes, variant % 3) {
             (Datatypes::Predefined, _) => Layout::predefined(word),
             (Datatypes::OneElement, _) | (Datatypes::Mixed, 0) => Layout::derived(block, block),
@@ -43,7 +46,12 @@ impl Layout {
                 _ => ffi::RSMPI_UINT8_T,
             }
         };
-        Layout { datatype, size, extent: size, is_derived: false }
+        Layout {
+            datatype,
+            size,
+            extent: size,
+            is_derived: false,
+        }
     }
 
     fn derived(size: usize, extent: usize) -> Layout {
@@ -57,7 +65,12 @@ impl Layout {
             ffi::MPI_Type_free(&mut contiguous);
             resized
         };
-        Layout { datatype, size, extent, is_derived: true }
+        Layout {
+            datatype,
+            size,
+            extent,
+            is_derived: true,
+        }
     }
 
     /// The elements that hold so many bytes.
@@ -138,7 +151,11 @@ unsafe extern "C" fn combine<const COMMUTES: bool>(
             let start = element * extent as usize;
             for index in start..start + size as usize {
                 let (first, second) = (*from.add(index), *into.add(index));
-                *into.add(index) = if COMMUTES { first ^ second } else { compose(first, second) };
+                *into.add(index) = if COMMUTES {
+                    first ^ second
+                } else {
+                    compose(first, second)
+                };
             }
         }
     }

@@ -31,7 +31,9 @@ pub fn run(rank: &Rank, job: &LegalJob) {
             world.barrier();
         }
         let size = legal_call.ranks as usize;
-        let comm = *communicators.entry(size).or_insert_with(|| first_ranks(world, size));
+        let comm = *communicators
+            .entry(size)
+            .or_insert_with(|| first_ranks(world, size));
         for root in legal_call.each_root() {
             let _ = watchdog.send((index, limit));
             if world.rank < size

@@ -56,7 +56,12 @@ impl CommonClock {
     pub fn use_among(&mut self, ranks: &[usize], host_of: &[usize]) {
         if ranks != self.ranks {
             let hosts = ranks.iter().map(|&rank| host_of[rank]).collect();
-            *self = CommonClock { ranks: ranks.to_vec(), hosts, offset: 0, valid_until: 0 };
+            *self = CommonClock {
+                ranks: ranks.to_vec(),
+                hosts,
+                offset: 0,
+                valid_until: 0,
+            };
         }
     }
 
@@ -85,7 +90,9 @@ impl CommonClock {
     pub fn align(&mut self, comm: Comm) {
         let comm = comm.sleeping_if(true);
         let mut seen = BTreeSet::new();
-        let first_ranks: Vec<usize> = (0..comm.size).filter(|&rank| seen.insert(self.hosts[rank])).collect();
+        let first_ranks: Vec<usize> = (0..comm.size)
+            .filter(|&rank| seen.insert(self.hosts[rank]))
+            .collect();
         let mut round_trip = i64::MAX;
         if let Ok(place) = first_ranks.binary_search(&comm.rank) {
             let mut informed = 1;
@@ -107,7 +114,9 @@ impl CommonClock {
             }
             quickest_trip = quickest_trip.min(found[2 * rank + 1]);
         }
-        let validity = TRIPS_UNTIL_STALE.saturating_mul(quickest_trip.max(0) as u64).max(SHORTEST_VALIDITY);
+        let validity = TRIPS_UNTIL_STALE
+            .saturating_mul(quickest_trip.max(0) as u64)
+            .max(SHORTEST_VALIDITY);
         self.valid_until = system::nanoseconds().saturating_add(validity);
     }
 

@@ -28,7 +28,10 @@ impl Tally {
             Combine::Min => self.value.min(other.value),
             Combine::Mean | Combine::Sum => self.value + other.value,
         };
-        Tally { value, count: self.count + other.count }
+        Tally {
+            value,
+            count: self.count + other.count,
+        }
     }
 
     pub fn add(&mut self, value: f64, combine: Combine) {
@@ -36,8 +39,13 @@ impl Tally {
     }
 
     pub fn result(self, combine: Combine) -> Option<f64> {
-        (self.count > 0.0)
-            .then(|| if combine == Combine::Mean { self.value / self.count } else { self.value })
+        (self.count > 0.0).then(|| {
+            if combine == Combine::Mean {
+                self.value / self.count
+            } else {
+                self.value
+            }
+        })
     }
 }
 
@@ -60,7 +68,14 @@ pub struct Reports {
 impl Reports {
     pub fn new(kernel: &'static Kernel, ranks: usize) -> Reports {
         let row = |source: &Source| {
-            vec![Tally::default(); if matches!(source, Source::Reported(_)) { ranks } else { 0 }]
+            vec![
+                Tally::default();
+                if matches!(source, Source::Reported(_)) {
+                    ranks
+                } else {
+                    0
+                }
+            ]
         };
         Reports {
             kernel,
@@ -117,8 +132,15 @@ pub fn blank() -> Context {
 
 /// Ends the rank, and says where the fault happened.
 pub fn fail_at(context: &Context, fault: String) -> ! {
-    let thread = if context.threads > 1 { format!(", thread {}", context.thread) } else { String::new() };
-    fail(format!("rank {}{thread}, size {}: {fault}", context.rank, context.size))
+    let thread = if context.threads > 1 {
+        format!(", thread {}", context.thread)
+    } else {
+        String::new()
+    };
+    fail(format!(
+        "rank {}{thread}, size {}: {fault}",
+        context.rank, context.size
+    ))
 }
 
 /// # Safety
@@ -131,7 +153,11 @@ unsafe fn unpack<'a>(context: *const Context) -> (&'a Context, &'a Reports) {
 
 unsafe fn copied(text: *const c_char) -> Option<String> {
     // SAFETY: by the kernel's promise.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+    (!text.is_null()).then(|| {
+        unsafe { CStr::from_ptr(text) }
+            .to_string_lossy()
+            .into_owned()
+    })
 }
 
 extern "C" fn now() -> f64 {
@@ -157,7 +183,10 @@ unsafe extern "C" fn allocate(
         abi::END_BY_RANK => usize::from(2 * context.rank >= context.ranks),
         abi::END_FIRST => 0,
         abi::END_SECOND => 1,
-        other => fail_at(context, format!("the kernel allocates for the unknown end {other}")),
+        other => fail_at(
+            context,
+            format!("the kernel allocates for the unknown end {other}"),
+        ),
     };
     match memory::allocate(end, bytes, context.host_ranks as usize) {
         Ok(start) => {
@@ -166,7 +195,9 @@ unsafe extern "C" fn allocate(
             null()
         }
         Err(reason) => {
-            reports.refusal.replace(CString::new(reason).unwrap_or_default());
+            reports
+                .refusal
+                .replace(CString::new(reason).unwrap_or_default());
             reports.refusal.borrow().as_ptr()
         }
     }
@@ -176,10 +207,16 @@ unsafe extern "C" fn allocate(
 macro_rules! parameter {
     ($context:expr, $name:expr, $variant:ident, $kind:literal) => {{
         let kernel = unpack($context).1.kernel;
-        let name = if $name.is_null() { c"" } else { CStr::from_ptr($name) };
+        let name = if $name.is_null() {
+            c""
+        } else {
+            CStr::from_ptr($name)
+        };
         let Some(Argument::$variant(value)) = kernel.arguments.get(name.to_bytes()) else {
             let (kernel, kind) = (&kernel.info.name, $kind);
-            fail(format!("kernel {kernel} asks for the {kind} parameter {name:?}, which it does not declare"))
+            fail(format!(
+                "kernel {kernel} asks for the {kind} parameter {name:?}, which it does not declare"
+            ))
         };
         value
     }};
@@ -218,11 +255,17 @@ unsafe extern "C" fn report(context: *const Context, metric: u32, value: f64) {
     }
     let (kernel, metric) = (reports.kernel, metric as usize);
     let Some(&Source::Reported(combine)) = kernel.sources.get(metric) else {
-        fail_at(context, format!("the kernel reports metric {metric}, whose source is not REPORTED"))
+        fail_at(
+            context,
+            format!("the kernel reports metric {metric}, whose source is not REPORTED"),
+        )
     };
     if !value.is_finite() {
         let name = &kernel.info.metrics[metric].name;
-        fail_at(context, format!("the metric {name} is {value}, which is not a finite number"));
+        fail_at(
+            context,
+            format!("the metric {name} is {value}, which is not a finite number"),
+        );
     }
     reports.tallies.borrow_mut()[metric].add(value, combine);
 }
@@ -236,9 +279,10 @@ unsafe extern "C" fn report_pair(context: *const Context, metric: u32, to: u32, 
     if reports.open.get() {
         match reports.pairs.borrow_mut()[metric as usize].get_mut(to as usize) {
             Some(pair) => pair.add(value, Combine::Mean),
-            None => {
-                fail_at(context, format!("the kernel reports a pair with rank {to}, which does not exist"))
-            }
+            None => fail_at(
+                context,
+                format!("the kernel reports a pair with rank {to}, which does not exist"),
+            ),
         }
     }
 }

@@ -112,7 +112,10 @@ impl<'a> Session<'a> {
         let mut work = [self.rank.world.sleeping_if(true).agree(found)?];
         self.rank.world.broadcast(0, &mut work);
         if work == [0] {
-            fail(format!("`calibrate` of {} found the work 0", self.kernel.info.name));
+            fail(format!(
+                "`calibrate` of {} found the work 0",
+                self.kernel.info.name
+            ));
         }
         Ok(work[0])
     }
@@ -126,13 +129,20 @@ impl<'a> Session<'a> {
             let measured = table.and_then(|table| table.into_measurement(size));
             let located = |fault| format!("kernel {}, size {size}: {fault}", kernel.info.name);
             let timed_between_hosts = sampler.is_timed_between_hosts();
-            Measurement { state, timed_between_hosts, ..measured.map_err(located).or_fail() }
+            Measurement {
+                state,
+                timed_between_hosts,
+                ..measured.map_err(located).or_fail()
+            }
         });
         let note = self.pool.thread(0).reports().note.take();
         match outcome {
             Ok(measurement) => {
                 if let Some(measurement) = measurement {
-                    emit(&Record::Measured(Measurement { note, ..measurement }));
+                    emit(&Record::Measured(Measurement {
+                        note,
+                        ..measurement
+                    }));
                 }
                 self.report_pairs(size, emit);
             }
@@ -162,7 +172,12 @@ impl<'a> Session<'a> {
         let threads = roles.active_threads(world.rank);
         let mut result = None;
         let mut meter = self.operations.as_ref().and_then(|_| {
-            let bytes = roles.by_thread.iter().filter(|role| role.is_active()).map(|role| role.bytes).sum();
+            let bytes = roles
+                .by_thread
+                .iter()
+                .filter(|role| role.is_active())
+                .map(|role| role.bytes)
+                .sum();
             Operations::meter(self.rank, &roles.active_ranks, size, bytes)
         });
         if !threads.is_empty() {
@@ -186,7 +201,9 @@ impl<'a> Session<'a> {
             operations.add(meter);
         }
         // Idle ranks sleep here. No result goes out before every rank has verified.
-        world.sleeping_if(world.sleeping_wait || roles.active_ranks.len() < world.size).barrier();
+        world
+            .sleeping_if(world.sleeping_wait || roles.active_ranks.len() < world.size)
+            .barrier();
         Ok(match (roles.active_ranks[0], result) {
             (0, result) => result,
             (_, Some(result)) => {
@@ -199,7 +216,11 @@ impl<'a> Session<'a> {
 
     /// One more iteration, which is not timed and leaves no trace in the results.
     fn count_iteration(&mut self, meter: &mut Meter, threads: &[usize], comm: Comm) {
-        let pairs = Vec::from_iter(self.pool.each().map(|thread| thread.reports().pairs.borrow().clone()));
+        let pairs = Vec::from_iter(
+            self.pool
+                .each()
+                .map(|thread| thread.reports().pairs.borrow().clone()),
+        );
         self.throttle.sleep_if_due();
         meter.prepare();
         self.pool.sample(threads, 1, false, comm.sleeping_wait, || {
@@ -224,18 +245,31 @@ impl<'a> Session<'a> {
             let thread = self.pool.thread(index);
             let gathered = world.all_gather(&[ThreadRole::of(thread.instance)]);
             if let Some(rank) = gathered.iter().position(|role| role.skipped != 0) {
-                return Err(world.share_text(rank, &thread.reports().reason.take().unwrap_or_default()));
+                return Err(
+                    world.share_text(rank, &thread.reports().reason.take().unwrap_or_default())
+                );
             }
             for (rank, role) in gathered.into_iter().enumerate() {
                 by_thread[rank * threads + index] = role;
             }
         }
         memory::agree_on_use(world)?;
-        let located = |fault| format!("after `setup` of {} at size {size}, {fault}", self.kernel.info.name);
-        let mut roles = Roles::new(by_thread, threads, self.kernel.calls.timing).map_err(located).or_fail();
-        self.clock.use_among(&roles.active_ranks, &self.rank.host_of);
+        let located = |fault| {
+            format!(
+                "after `setup` of {} at size {size}, {fault}",
+                self.kernel.info.name
+            )
+        };
+        let mut roles = Roles::new(by_thread, threads, self.kernel.calls.timing)
+            .map_err(located)
+            .or_fail();
+        self.clock
+            .use_among(&roles.active_ranks, &self.rank.host_of);
         // Within a host, a batch dwarfs the skew of a barrier. Between hosts, one iteration may be a whole batch.
-        if roles.batched && self.clock.spans_hosts() && self.kernel.info.traffic != TrafficKind::None {
+        if roles.batched
+            && self.clock.spans_hosts()
+            && self.kernel.info.traffic != TrafficKind::None
+        {
             roles.timed_start = true;
         }
         roles.watches_skew = !roles.timed_start && self.times_calls_alone(&roles);
@@ -260,18 +294,34 @@ impl<'a> Session<'a> {
     /// The ranks that take samples. They sleep while waiting only if their own threads share CPUs.
     fn active_comm(&mut self, roles: &Roles) -> Comm {
         let world = self.rank.world;
-        let places = self.rank.places.iter().zip(&roles.by_thread).filter(|(_, role)| role.is_active());
-        let share_cpus = world.sleeping_wait && placement::share_cpus(places.map(|(place, _)| place));
+        let places = self
+            .rank
+            .places
+            .iter()
+            .zip(&roles.by_thread)
+            .filter(|(_, role)| role.is_active());
+        let share_cpus =
+            world.sleeping_wait && placement::share_cpus(places.map(|(place, _)| place));
         if roles.active_ranks.len() == world.size {
             return world.sleeping_if(share_cpus);
         }
-        if let Some((_, stale)) = self.split.take_if(|(ranks, _)| *ranks != roles.active_ranks) {
+        if let Some((_, stale)) = self
+            .split
+            .take_if(|(ranks, _)| *ranks != roles.active_ranks)
+        {
             // SAFETY: it came from `split`, and the sampler that had a copy is gone.
             unsafe { stale.free() };
         }
-        let split =
-            || (roles.active_ranks.clone(), world.split(roles.active_ranks.contains(&world.rank).into()));
-        self.split.get_or_insert_with(split).1.sleeping_if(share_cpus)
+        let split = || {
+            (
+                roles.active_ranks.clone(),
+                world.split(roles.active_ranks.contains(&world.rank).into()),
+            )
+        };
+        self.split
+            .get_or_insert_with(split)
+            .1
+            .sleeping_if(share_cpus)
     }
 
     /// Each rank holds only its own row of a matrix, and rank 0 passes them on one by one.
@@ -289,13 +339,23 @@ impl<'a> Session<'a> {
                 }
             }
             reported |= !sums.is_empty();
-            let to: Vec<_> = sums.iter().map(|sum| sum.result(Combine::Mean).map(rounded)).collect();
+            let to: Vec<_> = sums
+                .iter()
+                .map(|sum| sum.result(Combine::Mean).map(rounded))
+                .collect();
             if to.iter().any(Option::is_some) {
-                rows.push(PairRow { size, metric: metric.name.clone(), from: world.rank as u32, to });
+                rows.push(PairRow {
+                    size,
+                    metric: metric.name.clone(),
+                    from: world.rank as u32,
+                    to,
+                });
             }
         }
         if reported && world.max(&[u8::from(!rows.is_empty())]) == [1] {
-            world.collect(rows, |rows| rows.into_iter().for_each(|row| emit(&Record::Pairs(row))));
+            world.collect(rows, |rows| {
+                rows.into_iter().for_each(|row| emit(&Record::Pairs(row)))
+            });
         }
     }
 }

@@ -17,8 +17,15 @@ const STACK_BYTES: usize = 8 << 20;
 #[derive(Clone, Copy)]
 enum Task {
     Call(fn(&mut KernelThread)),
-    Setup { size: u64, work: u64 },
-    Sample { iterations: u64, clear_pairs: bool, share_cpus: bool },
+    Setup {
+        size: u64,
+        work: u64,
+    },
+    Sample {
+        iterations: u64,
+        clear_pairs: bool,
+        share_cpus: bool,
+    },
 }
 
 /// What a thread needs to start.
@@ -48,7 +55,10 @@ fn lock(thread: &Mutex<KernelThread>) -> MutexGuard<'_, KernelThread> {
 }
 
 /// Makes the calling thread a measuring one. An error is a reason to skip.
-fn init_thread(kernel: &'static Kernel, config: ThreadConfig) -> Result<Arc<Mutex<KernelThread>>, String> {
+fn init_thread(
+    kernel: &'static Kernel,
+    config: ThreadConfig,
+) -> Result<Arc<Mutex<KernelThread>>, String> {
     if let Some(cpu) = config.cpu {
         system::bind(&[cpu])?;
     }
@@ -62,7 +72,11 @@ fn execute(thread: &mut KernelThread, task: Task, gate: &StartGate) {
     match task {
         Task::Call(call) => call(thread),
         Task::Setup { size, work } => thread.setup(size, work),
-        Task::Sample { iterations, clear_pairs, share_cpus } => {
+        Task::Sample {
+            iterations,
+            clear_pairs,
+            share_cpus,
+        } => {
             thread.reset(clear_pairs);
             thread.run(iterations, share_cpus, || gate.pass(share_cpus));
         }
@@ -71,8 +85,15 @@ fn execute(thread: &mut KernelThread, task: Task, gate: &StartGate) {
 
 impl ThreadPool {
     /// An error is a reason to skip.
-    pub fn start(kernel: &'static Kernel, mut configs: Vec<ThreadConfig>) -> Result<ThreadPool, String> {
-        let mut pool = ThreadPool { threads: Vec::new(), helpers: Vec::new(), gate: Arc::default() };
+    pub fn start(
+        kernel: &'static Kernel,
+        mut configs: Vec<ThreadConfig>,
+    ) -> Result<ThreadPool, String> {
+        let mut pool = ThreadPool {
+            threads: Vec::new(),
+            helpers: Vec::new(),
+            gate: Arc::default(),
+        };
         // The others first, since a new thread inherits the binding and the policy of this one.
         let first = configs.remove(0);
         for config in configs {
@@ -88,9 +109,13 @@ impl ThreadPool {
                     let _ = outbox.send(());
                 }
             };
-            let spawned = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work);
+            let spawned = std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn(work);
             spawned.map_err(|error| format!("cannot start another thread: {error}"))?;
-            let Ok(thread) = started.recv() else { fail("a thread ended as it started".to_owned()) };
+            let Ok(thread) = started.recv() else {
+                fail("a thread ended as it started".to_owned())
+            };
             pool.threads.push(thread?);
             pool.helpers.push(Helper { tasks, done });
         }
@@ -113,7 +138,11 @@ impl ThreadPool {
 
     /// Has these threads do the task at once, while thread 0 does `own` whether it is among them or not.
     fn dispatch(&self, which: &[usize], task: Task, own: impl FnOnce()) {
-        let helpers = || which.iter().filter_map(|thread| self.helpers.get(thread.checked_sub(1)?));
+        let helpers = || {
+            which
+                .iter()
+                .filter_map(|thread| self.helpers.get(thread.checked_sub(1)?))
+        };
         let sent = helpers().all(|helper| helper.tasks.send(task).is_ok());
         own();
         if !(sent && helpers().all(|helper| helper.done.recv().is_ok())) {
@@ -153,20 +182,29 @@ impl ThreadPool {
     ) {
         let includes_main = which.contains(&0);
         let start = || {
-            self.gate.await_threads(which.len() - usize::from(includes_main), share_cpus);
+            self.gate
+                .await_threads(which.len() - usize::from(includes_main), share_cpus);
             let start = synchronise();
             self.gate.open(start);
             start
         };
         self.gate.close();
-        self.dispatch(which, Task::Sample { iterations, clear_pairs, share_cpus }, || {
-            if includes_main {
-                let mut thread = self.thread(0);
-                thread.reset(clear_pairs);
-                thread.run(iterations, share_cpus, start);
-            } else {
-                start();
-            }
-        });
+        self.dispatch(
+            which,
+            Task::Sample {
+                iterations,
+                clear_pairs,
+                share_cpus,
+            },
+            || {
+                if includes_main {
+                    let mut thread = self.thread(0);
+                    thread.reset(clear_pairs);
+                    thread.run(iterations, share_cpus, start);
+                } else {
+                    start();
+                }
+            },
+        );
     }
 }

@@ -51,14 +51,28 @@ fn work() -> [u64; 8] {
 impl Probes {
     /// Collective over a host's ranks. If any of them must share a CPU, none gets a partner.
     pub fn new(host: Comm, share_cpus: bool) -> Probes {
-        let shared = if host.size > 1 && !share_cpus { share_memory(host) } else { None };
-        Probes { shared, pair: None, own: vec![1; 2 * COPIED], readings: Default::default() }
+        let shared = if host.size > 1 && !share_cpus {
+            share_memory(host)
+        } else {
+            None
+        };
+        Probes {
+            shared,
+            pair: None,
+            own: vec![1; 2 * COPIED],
+            readings: Default::default(),
+        }
     }
 
     /// Pairs a host's `active` ranks up, in order. `me` is among them.
     pub fn begin(&mut self, active: &[usize], me: usize) {
-        let place = active.iter().position(|&rank| rank == me).filter(|place| place ^ 1 < active.len());
-        self.pair = place.filter(|_| self.shared.is_some()).map(|place| (place / 2, place % 2 == 0));
+        let place = active
+            .iter()
+            .position(|&rank| rank == me)
+            .filter(|place| place ^ 1 < active.len());
+        self.pair = place
+            .filter(|_| self.shared.is_some())
+            .map(|place| (place / 2, place % 2 == 0));
         self.forget();
     }
 
@@ -77,7 +91,10 @@ impl Probes {
         let [lines, works, copies, calls] = &mut self.readings;
         let (from, to) = self.own.split_at_mut(COPIED);
         for _ in 0..times {
-            match partner.as_mut().and_then(|partner| Some((partner.line()?, partner.copy(to)?))) {
+            match partner
+                .as_mut()
+                .and_then(|partner| Some((partner.line()?, partner.copy(to)?)))
+            {
                 Some((line, copy)) => _ = (lines.push(line), copies.push(copy)),
                 None if self.pair.is_none() => {
                     copies.push(seconds(|| black_box(&mut *to).copy_from_slice(from)).0)
@@ -93,14 +110,21 @@ impl Probes {
     pub fn state(&mut self, comm: Comm) -> State {
         let medians = self.readings.each_mut().map(|readings| {
             readings.sort_by(f64::total_cmp);
-            readings.get(readings.len().saturating_sub(1) / 2).map_or(0, |median| median.to_bits())
+            readings
+                .get(readings.len().saturating_sub(1) / 2)
+                .map_or(0, |median| median.to_bits())
         });
         let mut all = Vec::new();
         comm.gather(&medians, &mut all);
         State::new(std::array::from_fn(|probe| {
-            let known = all.iter().skip(probe).step_by(PROBES).filter(|&&bits| bits != 0);
-            let (sum, count) =
-                known.fold((0.0, 0.0), |(sum, count), &bits| (sum + f64::from_bits(bits), count + 1.0));
+            let known = all
+                .iter()
+                .skip(probe)
+                .step_by(PROBES)
+                .filter(|&&bits| bits != 0);
+            let (sum, count) = known.fold((0.0, 0.0), |(sum, count), &bits| {
+                (sum + f64::from_bits(bits), count + 1.0)
+            });
             (count > 0.0).then(|| rounded(sum / count))
         }))
     }
@@ -110,10 +134,18 @@ impl Probes {
 fn share_memory(host: Comm) -> Option<SharedMemory> {
     let (end, bytes) = (host.size * SLOT, host.size * SLOT + LINE_BYTES);
     // SAFETY: the memory has these bytes, and is aligned to a page.
-    let mark = |shared: &SharedMemory| unsafe { AtomicU64::from_ptr(shared.address.add(end).cast()) };
-    let mut shared = (host.rank == 0).then(|| SharedMemory::create(bytes)).flatten();
-    let mut offer = [shared.as_ref().map_or(-1, |shared| shared.id.into()), system::nanoseconds() as i64];
-    shared.iter().for_each(|shared| mark(shared).store(offer[1] as u64, Release));
+    let mark =
+        |shared: &SharedMemory| unsafe { AtomicU64::from_ptr(shared.address.add(end).cast()) };
+    let mut shared = (host.rank == 0)
+        .then(|| SharedMemory::create(bytes))
+        .flatten();
+    let mut offer = [
+        shared.as_ref().map_or(-1, |shared| shared.id.into()),
+        system::nanoseconds() as i64,
+    ];
+    shared
+        .iter()
+        .for_each(|shared| mark(shared).store(offer[1] as u64, Release));
     host.broadcast(0, &mut offer);
     if host.rank > 0 {
         shared = SharedMemory::attach(offer[0] as i32, bytes)
@@ -167,6 +199,11 @@ impl Partner {
         unsafe { ours.write_bytes(self.count as u8, COPIED) };
         self.pass(0, deadline)?;
         // SAFETY: as above, and `to` has as many bytes.
-        Some(seconds(|| unsafe { black_box(to.as_mut_ptr()).copy_from_nonoverlapping(theirs, COPIED) }).0)
+        Some(
+            seconds(|| unsafe {
+                black_box(to.as_mut_ptr()).copy_from_nonoverlapping(theirs, COPIED)
+            })
+            .0,
+        )
     }
 }

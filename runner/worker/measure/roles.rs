@@ -21,10 +21,30 @@ unsafe impl Plain for ThreadRole {}
 
 impl ThreadRole {
     pub fn of(instance: Option<Instance>) -> ThreadRole {
-        let Some(Instance { role, timing, start, steps, bytes, operations, .. }) = instance else {
-            return ThreadRole { skipped: 1, ..ThreadRole::default() };
+        let Some(Instance {
+            role,
+            timing,
+            start,
+            steps,
+            bytes,
+            operations,
+            ..
+        }) = instance
+        else {
+            return ThreadRole {
+                skipped: 1,
+                ..ThreadRole::default()
+            };
         };
-        ThreadRole { skipped: 0, role, timing, start, steps, bytes, operations }
+        ThreadRole {
+            skipped: 0,
+            role,
+            timing,
+            start,
+            steps,
+            bytes,
+            operations,
+        }
     }
 
     pub fn is_timed(&self) -> bool {
@@ -53,27 +73,46 @@ pub struct Roles {
 impl Roles {
     /// An error is a breach of the header's rules. `declared` is the kernel's own timing.
     pub fn new(by_thread: Vec<ThreadRole>, threads: usize, declared: u32) -> Result<Roles, String> {
-        let first = *by_thread.iter().find(|role| role.is_timed()).ok_or("no thread is timed")?;
+        let first = *by_thread
+            .iter()
+            .find(|role| role.is_timed())
+            .ok_or("no thread is timed")?;
         let is_amount = |amount: f64| amount.is_finite() && amount >= 0.0;
-        for (index, role) in by_thread.iter().enumerate().filter(|(_, role)| role.is_active()) {
+        for (index, role) in by_thread
+            .iter()
+            .enumerate()
+            .filter(|(_, role)| role.is_active())
+        {
             let fault = if role.role > abi::ROLE_IDLE || role.start > abi::START_TIMED {
                 "an unknown `role` or `start`"
-            } else if role.timing != declared && (declared, role.timing) != (abi::BATCHED, abi::ONE_AT_A_TIME)
+            } else if role.timing != declared
+                && (declared, role.timing) != (abi::BATCHED, abi::ONE_AT_A_TIME)
             {
                 "a `timing` that its kernel cannot change to"
-            } else if ![role.steps, role.bytes, role.operations].into_iter().all(is_amount)
+            } else if ![role.steps, role.bytes, role.operations]
+                .into_iter()
+                .all(is_amount)
                 || role.steps == 0.0
             {
                 "`steps`, `bytes` or `operations` that are negative or not a finite number, or no steps"
-            } else if (role.timing, role.start, role.steps) != (first.timing, first.start, first.steps) {
+            } else if (role.timing, role.start, role.steps)
+                != (first.timing, first.start, first.steps)
+            {
                 "another `timing`, `start` or `steps` than the other threads"
             } else {
                 continue;
             };
-            return Err(format!("thread {} of rank {} has {fault}", index % threads, index / threads));
+            return Err(format!(
+                "thread {} of rank {} has {fault}",
+                index % threads,
+                index / threads
+            ));
         }
-        let is_active =
-            |rank: &usize| by_thread[rank * threads..][..threads].iter().any(ThreadRole::is_active);
+        let is_active = |rank: &usize| {
+            by_thread[rank * threads..][..threads]
+                .iter()
+                .any(ThreadRole::is_active)
+        };
         Ok(Roles {
             active_ranks: (0..by_thread.len() / threads).filter(is_active).collect(),
             batched: first.timing == abi::BATCHED,
@@ -93,6 +132,8 @@ impl Roles {
     }
 
     pub fn active_threads(&self, rank: usize) -> Vec<usize> {
-        (0..self.threads).filter(|thread| self.by_thread[rank * self.threads + thread].is_active()).collect()
+        (0..self.threads)
+            .filter(|thread| self.by_thread[rank * self.threads + thread].is_active())
+            .collect()
     }
 }

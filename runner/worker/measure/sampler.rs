@@ -87,8 +87,10 @@ impl<'a> Sampler<'a> {
     ) -> Sampler<'a> {
         if let Some(probes) = &mut probes {
             let is_here = |other: &usize| rank.host_of[*other] == rank.host_of[rank.world.rank];
-            probes
-                .begin(&Vec::from_iter(roles.active_ranks.iter().copied().filter(is_here)), rank.world.rank);
+            probes.begin(
+                &Vec::from_iter(roles.active_ranks.iter().copied().filter(is_here)),
+                rank.world.rank,
+            );
         }
         Sampler {
             probes,
@@ -168,18 +170,32 @@ impl<'a> Sampler<'a> {
         let align_clocks = (needs_clock && self.clock.is_stale()).into();
         // One operation alone would feel what the probes do to the caches.
         let probing = self.probing(self.roles.batched.into());
-        self.execute(SampleCommand { iterations, clear_pairs: clear_pairs.into(), align_clocks, ..probing });
+        self.execute(SampleCommand {
+            iterations,
+            clear_pairs: clear_pairs.into(),
+            align_clocks,
+            ..probing
+        });
         let sample = self.decode();
         let mut taken = BTreeSet::new();
-        self.is_crowded =
-            !sample.iter().all(|entry| entry.times.cpu.is_none_or(|cpu| taken.insert((entry.host, cpu))));
+        self.is_crowded = !sample.iter().all(|entry| {
+            entry
+                .times
+                .cpu
+                .is_none_or(|cpu| taken.insert((entry.host, cpu)))
+        });
         sample
     }
 
     /// How the timed start of the last sample went.
     fn timed_start(&self, sample: &[ThreadSample]) -> TimedStart {
         let is_crowded = self.is_crowded || self.shares_cpus();
-        let mut start = TimedStart { delivery: 0.0, delay: 0.0, duration: 0.0, is_crowded };
+        let mut start = TimedStart {
+            delivery: 0.0,
+            delay: 0.0,
+            duration: 0.0,
+            is_crowded,
+        };
         for ThreadSample { times, .. } in sample {
             start.delivery = start.delivery.max(seconds(self.announced, times.heard));
             start.delay = start.delay.max(seconds(times.start, times.began));
@@ -189,7 +205,11 @@ impl<'a> Sampler<'a> {
     }
 
     fn probing(&self, times: u32) -> SampleCommand {
-        let ticket = if self.is_crowded { 0 } else { system::nanoseconds() };
+        let ticket = if self.is_crowded {
+            0
+        } else {
+            system::nanoseconds()
+        };
         SampleCommand {
             probes: if self.probes.is_some() { times } else { 0 },
             ticket,
@@ -207,8 +227,15 @@ impl<'a> Sampler<'a> {
     /// For the leader: reads the probes once more, and gives what all ranks have read.
     pub fn state(&mut self) -> State {
         if self.probes.is_some() {
-            let probing = self.probing(if self.roles.batched { 1 } else { PROBES_AT_ENDS });
-            self.execute(SampleCommand { reports_state: 1, ..probing });
+            let probing = self.probing(if self.roles.batched {
+                1
+            } else {
+                PROBES_AT_ENDS
+            });
+            self.execute(SampleCommand {
+                reports_state: 1,
+                ..probing
+            });
         }
         self.state
     }
@@ -217,8 +244,16 @@ impl<'a> Sampler<'a> {
     fn execute(&mut self, command: SampleCommand) -> bool {
         let mut command = [command];
         self.comm.broadcast(0, &mut command);
-        let [SampleCommand { iterations, ticket, probes: times, reports_state, clear_pairs, align_clocks }] =
-            command;
+        let [
+            SampleCommand {
+                iterations,
+                ticket,
+                probes: times,
+                reports_state,
+                clear_pairs,
+                align_clocks,
+            },
+        ] = command;
         if let Some(probes) = self.probes.as_mut().filter(|_| times > 0) {
             if clear_pairs != 0 {
                 probes.forget();
@@ -226,7 +261,10 @@ impl<'a> Sampler<'a> {
             probes.read(times, ticket);
             if reports_state != 0 {
                 let cpus = system::cpu_mask().ok().map(|mask| mask.len() as u32);
-                self.state = State { cpus, ..probes.state(self.comm) };
+                self.state = State {
+                    cpus,
+                    ..probes.state(self.comm)
+                };
             }
         }
         if iterations == 0 {
@@ -243,27 +281,46 @@ impl<'a> Sampler<'a> {
         let comm = self.comm.sleeping_if(false);
         let timed = self.comm.rank == 0;
         let notice = (self.starter.notice() * 1e9) as u64;
-        self.pool.sample(&self.threads, iterations, clear_pairs != 0, self.comm.sleeping_wait, || {
-            let began = if timed { system::nanoseconds() } else { 0 };
-            comm.barrier();
-            if timed {
-                self.barrier_time = self.barrier_time.min((system::nanoseconds() - began) as f64 * 1e-9);
-            }
-            if !self.roles.timed_start {
-                return AT_ONCE;
-            }
-            self.announced = system::nanoseconds();
-            let mut moment = [self.announced + notice];
-            comm.broadcast(0, &mut moment);
-            self.clock.to_local(moment[0])
-        });
+        self.pool.sample(
+            &self.threads,
+            iterations,
+            clear_pairs != 0,
+            self.comm.sleeping_wait,
+            || {
+                let began = if timed { system::nanoseconds() } else { 0 };
+                comm.barrier();
+                if timed {
+                    self.barrier_time = self
+                        .barrier_time
+                        .min((system::nanoseconds() - began) as f64 * 1e-9);
+                }
+                if !self.roles.timed_start {
+                    return AT_ONCE;
+                }
+                self.announced = system::nanoseconds();
+                let mut moment = [self.announced + notice];
+                comm.broadcast(0, &mut moment);
+                self.clock.to_local(moment[0])
+            },
+        );
         self.mine.clear();
         for thread in self.pool.each() {
-            let RunTimes { start, end, cpu, heard, began } = thread.times;
-            self.mine.extend([start, end, heard, began].map(|time| self.clock.to_common(time)));
+            let RunTimes {
+                start,
+                end,
+                cpu,
+                heard,
+                began,
+            } = thread.times;
+            self.mine
+                .extend([start, end, heard, began].map(|time| self.clock.to_common(time)));
             self.mine.push(cpu.map_or(u64::MAX, u64::from));
             let tallies = thread.reports().tallies.borrow();
-            self.mine.extend(tallies.iter().flat_map(|tally| [tally.value.to_bits(), tally.count.to_bits()]));
+            self.mine.extend(
+                tallies
+                    .iter()
+                    .flat_map(|tally| [tally.value.to_bits(), tally.count.to_bits()]),
+            );
         }
         self.comm.gather(&self.mine, &mut self.all);
         true
@@ -271,23 +328,46 @@ impl<'a> Sampler<'a> {
 
     fn decode(&self) -> Vec<ThreadSample> {
         let threads = self.roles.threads;
-        let indices = self.roles.active_ranks.iter().flat_map(|rank| rank * threads..(rank + 1) * threads);
+        let indices = self
+            .roles
+            .active_ranks
+            .iter()
+            .flat_map(|rank| rank * threads..(rank + 1) * threads);
         let entry = |(index, words): (usize, &[u64])| {
-            let tally =
-                |pair: &[u64]| Tally { value: f64::from_bits(pair[0]), count: f64::from_bits(pair[1]) };
+            let tally = |pair: &[u64]| Tally {
+                value: f64::from_bits(pair[0]),
+                count: f64::from_bits(pair[1]),
+            };
             let cpu = words[4].try_into().ok();
-            let times = RunTimes { start: words[0], end: words[1], heard: words[2], began: words[3], cpu };
+            let times = RunTimes {
+                start: words[0],
+                end: words[1],
+                heard: words[2],
+                began: words[3],
+                cpu,
+            };
             let tallies = words[TIMES_WORDS..].chunks(2).map(tally).collect();
-            ThreadSample { index, host: self.rank.host_of[index / threads], times, tallies }
+            ThreadSample {
+                index,
+                host: self.rank.host_of[index / threads],
+                times,
+                tallies,
+            }
         };
         let all = indices.zip(self.all.chunks(self.mine.len() / threads));
-        all.filter(|&(index, _)| self.roles.by_thread[index].is_active()).map(entry).collect()
+        all.filter(|&(index, _)| self.roles.by_thread[index].is_active())
+            .map(entry)
+            .collect()
     }
 }
 
 /// Takes the delay of a late start out of the times of the threads that may have waited for it.
 fn time_from_last_start(sample: &mut [ThreadSample]) {
-    let last_start = sample.iter().map(|entry| entry.times.began).max().unwrap_or(0);
+    let last_start = sample
+        .iter()
+        .map(|entry| entry.times.began)
+        .max()
+        .unwrap_or(0);
     for ThreadSample { times, .. } in sample {
         if times.end > last_start {
             times.start = last_start;

@@ -40,12 +40,19 @@ fn batch_time(sampler: &Sampler) -> f64 {
         (false, 1) => SHORTEST_BATCH,
         (false, _) => THREADED_BATCH,
     };
-    floor.max(200.0 * *CLOCK_COST).max((25.0 * sampler.barrier_time).min(SHARED_CPU_BATCH))
+    floor
+        .max(200.0 * *CLOCK_COST)
+        .max((25.0 * sampler.barrier_time).min(SHARED_CPU_BATCH))
 }
 
 /// The iterations for the next batch, if the last, which `took` so long, was shorter than `share` of
 /// what it should be. They never fall: a batch that was slow may have been interrupted.
-fn more_iterations(sampler: &Sampler, iterations: u64, took: f64, share: f64) -> Result<Option<u64>, String> {
+fn more_iterations(
+    sampler: &Sampler,
+    iterations: u64,
+    took: f64,
+    share: f64,
+) -> Result<Option<u64>, String> {
     let wanted = batch_time(sampler);
     if !sampler.roles().batched || took >= share * wanted {
         return Ok(None);
@@ -83,7 +90,11 @@ pub fn warm_up(sampler: &mut Sampler, warmup: Warmup) -> Result<u64, String> {
             }
             Warmup::Iterations(count) => done >= count,
             Warmup::Settling(seconds) => {
-                let needed = if done >= SETTLING_ITERATIONS { seconds } else { LONGEST_SETTLING };
+                let needed = if done >= SETTLING_ITERATIONS {
+                    seconds
+                } else {
+                    LONGEST_SETTLING
+                };
                 done > 0 && began.elapsed().as_secs_f64() >= needed
             }
         };

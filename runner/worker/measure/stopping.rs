@@ -57,7 +57,8 @@ impl Progress {
             return true;
         }
         let operations = f64::from(self.samples) * self.operations_per_sample;
-        let are_very_long = f64::from(self.samples) * self.quickest_sample >= TIME_FOR_MIN_OPERATIONS;
+        let are_very_long =
+            f64::from(self.samples) * self.quickest_sample >= TIME_FOR_MIN_OPERATIONS;
         if operations < MIN_OPERATIONS && !are_very_long {
             return false;
         }
@@ -97,7 +98,11 @@ mod tests {
     use super::*;
 
     /// How many samples are taken, if `seconds` gives the time of each from its index.
-    fn samples_taken(sampling: &Sampling, operations_per_sample: f64, seconds: impl Fn(u32) -> f64) -> u32 {
+    fn samples_taken(
+        sampling: &Sampling,
+        operations_per_sample: f64,
+        seconds: impl Fn(u32) -> f64,
+    ) -> u32 {
         let mut progress = Progress::new(operations_per_sample, false);
         let mut elapsed = 0.0;
         while !progress.is_enough(sampling, elapsed) {
@@ -140,7 +145,11 @@ mod tests {
 
     #[test]
     fn min_samples_wins_over_the_time_and_max_samples_over_all_else() {
-        let sampling = Sampling { min_samples: 8, max_samples: 20, ..Sampling::default() };
+        let sampling = Sampling {
+            min_samples: 8,
+            max_samples: 20,
+            ..Sampling::default()
+        };
         assert_eq!(samples_taken(&sampling, 1.0, |_| 1.0), 8);
         assert_eq!(samples_taken(&sampling, 1.0, |_| 1e-6), 20);
     }

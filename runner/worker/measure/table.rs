@@ -25,7 +25,11 @@ pub fn duration(roles: &Roles, sample: &[ThreadSample]) -> f64 {
 /// Each timed thread's seconds. Threads that shared a CPU may have run one after the other, each quickly,
 /// as the ranks of a broadcast do that find their data waiting. All on their host are timed from its first start.
 fn thread_times(roles: &Roles, sample: &[ThreadSample]) -> Vec<f64> {
-    let timed = || sample.iter().filter(|entry| roles.by_thread[entry.index].is_timed());
+    let timed = || {
+        sample
+            .iter()
+            .filter(|entry| roles.by_thread[entry.index].is_timed())
+    };
     let (mut taken, mut hosts) = (BTreeSet::new(), BTreeMap::new());
     for ThreadSample { host, times, .. } in timed() {
         let (start, end, shared) = hosts.entry(host).or_insert((times.start, times.end, false));
@@ -47,8 +51,12 @@ fn thread_times(roles: &Roles, sample: &[ThreadSample]) -> Vec<f64> {
 /// counts, since such threads are timed from that.
 fn skew(sample: &[ThreadSample]) -> f64 {
     let mut taken = BTreeSet::new();
-    let is_crowded =
-        sample.iter().any(|entry| entry.times.cpu.is_some_and(|cpu| !taken.insert((entry.host, cpu))));
+    let is_crowded = sample.iter().any(|entry| {
+        entry
+            .times
+            .cpu
+            .is_some_and(|cpu| !taken.insert((entry.host, cpu)))
+    });
     let mut starts = BTreeMap::new();
     for entry in sample {
         let group = if is_crowded { entry.host } else { entry.index };
@@ -97,16 +105,25 @@ impl<'a> SampleTable<'a> {
             self.skews.push(skew(sample));
         }
         let steps = self.iterations as f64 * self.roles.steps;
-        for (metric, (column, source)) in self.columns.iter_mut().zip(&self.kernel.sources).enumerate() {
+        for (metric, (column, source)) in self
+            .columns
+            .iter_mut()
+            .zip(&self.kernel.sources)
+            .enumerate()
+        {
             column.samples.extend(match *source {
                 Source::Clock(combine) => {
                     let mut tally = Tally::default();
-                    times.iter().for_each(|time| tally.add(time / steps, combine));
+                    times
+                        .iter()
+                        .for_each(|time| tally.add(time / steps, combine));
                     tally.result(combine)
                 }
                 Source::Reported(combine) => {
                     let tallies = sample.iter().map(|entry| entry.tallies[metric]);
-                    tallies.fold(Tally::default(), |all, tally| all.merged(tally, combine)).result(combine)
+                    tallies
+                        .fold(Tally::default(), |all, tally| all.merged(tally, combine))
+                        .result(combine)
                 }
                 Source::Bytes | Source::Operations => continue,
             });
@@ -119,14 +136,23 @@ impl<'a> SampleTable<'a> {
                         .then(|| seconds(entry.times.start, entry.times.end) / steps),
                 };
                 if let Some(own) = own {
-                    column.own.entry(entry.index).or_default().add(own, Combine::Mean);
+                    column
+                        .own
+                        .entry(entry.index)
+                        .or_default()
+                        .add(own, Combine::Mean);
                 }
             }
         }
     }
 
     fn time(&self) -> Option<&Column> {
-        let time = self.kernel.info.metrics.iter().position(|metric| metric.name == "time")?;
+        let time = self
+            .kernel
+            .info
+            .metrics
+            .iter()
+            .position(|metric| metric.name == "time")?;
         Some(&self.columns[time]).filter(|column| !column.samples.is_empty())
     }
 
@@ -145,14 +171,22 @@ impl<'a> SampleTable<'a> {
                 Source::Operations => self.derived(|role| role.operations),
                 Source::Clock(_) | Source::Reported(_) => self.sampled(&self.columns[index]),
             };
-            let Some(series) = series.map_err(|fault| format!("the metric {} {fault}", metric.name))? else {
+            let Some(series) =
+                series.map_err(|fault| format!("the metric {} {fault}", metric.name))?
+            else {
                 continue;
             };
             let values = series.samples.iter().chain(&series.per_time);
-            if !values.chain(series.by_thread.iter().flatten()).all(|value| value.is_finite()) {
+            if !values
+                .chain(series.by_thread.iter().flatten())
+                .all(|value| value.is_finite())
+            {
                 return Err(format!("the metric {} is not a finite number", metric.name));
             }
-            all.push(Series { metric: metric.name.clone(), ..series });
+            all.push(Series {
+                metric: metric.name.clone(),
+                ..series
+            });
         }
         if all.is_empty() {
             return Err("the kernel reported no metric".to_owned());
@@ -173,7 +207,9 @@ impl<'a> SampleTable<'a> {
         column: &Column,
         value: impl Fn(&ThreadRole, f64) -> Option<f64>,
     ) -> Vec<Option<f64>> {
-        let own = |(index, role)| value(role, column.own.get(&index)?.result(Combine::Mean)?).map(rounded);
+        let own = |(index, role)| {
+            value(role, column.own.get(&index)?.result(Combine::Mean)?).map(rounded)
+        };
         if column.own.is_empty() {
             Vec::new()
         } else {
@@ -184,9 +220,10 @@ impl<'a> SampleTable<'a> {
     fn sampled(&self, column: &Column) -> Result<Option<Series>, String> {
         match column.samples.len() {
             0 => Ok(None),
-            some if some < self.count => {
-                Err(format!("was reported in only {some} of {} samples", self.count))
-            }
+            some if some < self.count => Err(format!(
+                "was reported in only {some} of {} samples",
+                self.count
+            )),
             _ => Ok(Some(Series {
                 samples: column.samples.iter().copied().map(rounded).collect(),
                 by_thread: self.by_thread(column, |_, mean| Some(mean)),
@@ -196,8 +233,16 @@ impl<'a> SampleTable<'a> {
     }
 
     fn derived(&self, amount: fn(&ThreadRole) -> f64) -> Result<Option<Series>, String> {
-        let total: f64 = self.roles.by_thread.iter().filter(|role| role.is_active()).map(amount).sum();
-        let Some(time) = self.time().filter(|_| total > 0.0) else { return Ok(None) };
+        let total: f64 = self
+            .roles
+            .by_thread
+            .iter()
+            .filter(|role| role.is_active())
+            .map(amount)
+            .sum();
+        let Some(time) = self.time().filter(|_| total > 0.0) else {
+            return Ok(None);
+        };
         if time.samples.iter().any(|&time| time <= 0.0) {
             return Err("is infinite, because a time is not above 0".to_owned());
         }
@@ -219,20 +264,46 @@ mod tests {
     use crate::sdk::abi;
 
     fn sample_time(timing: u32, runs: [(u64, u64, u32); 2]) -> f64 {
-        let roles = Roles::new(vec![ThreadRole::of(Some(abi::Instance::new(timing))); 2], 1, timing).unwrap();
+        let roles = Roles::new(
+            vec![ThreadRole::of(Some(abi::Instance::new(timing))); 2],
+            1,
+            timing,
+        )
+        .unwrap();
         let entry = |(index, (start, end, cpu))| ThreadSample {
             index,
-            times: RunTimes { start, end, cpu: Some(cpu), ..RunTimes::default() },
+            times: RunTimes {
+                start,
+                end,
+                cpu: Some(cpu),
+                ..RunTimes::default()
+            },
             ..ThreadSample::default()
         };
-        (duration(&roles, &runs.into_iter().enumerate().map(entry).collect::<Vec<_>>()) * 1e9).round()
+        (duration(
+            &roles,
+            &runs.into_iter().enumerate().map(entry).collect::<Vec<_>>(),
+        ) * 1e9)
+            .round()
     }
 
     #[test]
     fn a_sample_is_the_slowest_thread_unless_threads_shared_a_cpu() {
-        assert_eq!(sample_time(abi::BATCHED, [(0, 100, 0), (10, 130, 1)]), 120.0);
-        assert_eq!(sample_time(abi::BATCHED, [(0, 100, 0), (105, 205, 0)]), 205.0);
-        assert_eq!(sample_time(abi::ONE_AT_A_TIME, [(0, 100, 0), (105, 205, 1)]), 100.0);
-        assert_eq!(sample_time(abi::ONE_AT_A_TIME, [(0, 100, 0), (105, 205, 0)]), 205.0);
+        assert_eq!(
+            sample_time(abi::BATCHED, [(0, 100, 0), (10, 130, 1)]),
+            120.0
+        );
+        assert_eq!(
+            sample_time(abi::BATCHED, [(0, 100, 0), (105, 205, 0)]),
+            205.0
+        );
+        assert_eq!(
+            sample_time(abi::ONE_AT_A_TIME, [(0, 100, 0), (105, 205, 1)]),
+            100.0
+        );
+        assert_eq!(
+            sample_time(abi::ONE_AT_A_TIME, [(0, 100, 0), (105, 205, 0)]),
+            205.0
+        );
     }
 }

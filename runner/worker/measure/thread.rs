@@ -92,7 +92,10 @@ impl KernelThread {
     /// Call it on the thread that will use it, so that its memory is near.
     pub fn new(kernel: &'static Kernel, context: Context) -> KernelThread {
         let reports: &Reports = Box::leak(Box::new(Reports::new(kernel, context.ranks as usize)));
-        let context = Context { worker: std::ptr::from_ref(reports).cast_mut().cast(), ..context };
+        let context = Context {
+            worker: std::ptr::from_ref(reports).cast_mut().cast(),
+            ..context
+        };
         let context = Box::into_raw(Box::new(context));
         KernelThread {
             context,
@@ -112,7 +115,8 @@ impl KernelThread {
     }
 
     fn state(&self) -> *mut c_void {
-        self.instance.map_or(std::ptr::null_mut(), |instance| instance.state)
+        self.instance
+            .map_or(std::ptr::null_mut(), |instance| instance.state)
     }
 
     fn begin(&mut self, size: u64, work: u64) {
@@ -139,7 +143,10 @@ impl KernelThread {
         }
         let kernel = &self.reports.kernel.info.name;
         // SAFETY: the context is never freed, and nobody is writing to it.
-        context::fail_at(unsafe { &*self.context }, format!("`{callback}` of {kernel} {what}: {reason}"))
+        context::fail_at(
+            unsafe { &*self.context },
+            format!("`{callback}` of {kernel} {what}: {reason}"),
+        )
     }
 
     fn call(&self, name: &str, callback: Option<unsafe extern "C" fn(*mut c_void) -> Status>) {
@@ -151,12 +158,20 @@ impl KernelThread {
 
     pub fn calibrate(&mut self, size: u64) -> Result<u64, String> {
         let Some(calibrate) = self.calls().calibrate else {
-            fail(format!("kernel {} does not calibrate", self.reports.kernel.info.name))
+            fail(format!(
+                "kernel {} does not calibrate",
+                self.reports.kernel.info.name
+            ))
         };
         self.begin(size, 0);
         let mut work = 0;
         // SAFETY: the context is complete, and `work` is writable.
-        self.outcome("calibrate", unsafe { calibrate(self.context, &mut work) }, true).map(|()| work)
+        self.outcome(
+            "calibrate",
+            unsafe { calibrate(self.context, &mut work) },
+            true,
+        )
+        .map(|()| work)
     }
 
     /// Leaves an instance, or else the reason for the skip in the reports.
@@ -164,8 +179,9 @@ impl KernelThread {
         self.begin(size, work);
         let mut instance = Instance::new(self.calls().timing);
         // SAFETY: the context is complete, and stays where it is.
-        let status =
-            self.calls().setup.map_or(abi::ERROR, |setup| unsafe { setup(self.context, &mut instance) });
+        let status = self.calls().setup.map_or(abi::ERROR, |setup| unsafe {
+            setup(self.context, &mut instance)
+        });
         match self.outcome("setup", status, true) {
             Ok(()) => self.instance = Some(instance),
             Err(reason) => self.reports.reason.set(Some(reason)),
@@ -177,14 +193,20 @@ impl KernelThread {
         self.call("reset", self.calls().reset);
         self.reports.tallies.borrow_mut().fill(Tally::default());
         if clear_pairs {
-            self.reports.pairs.borrow_mut().iter_mut().for_each(|row| row.fill(Tally::default()));
+            self.reports
+                .pairs
+                .borrow_mut()
+                .iter_mut()
+                .for_each(|row| row.fill(Tally::default()));
         }
     }
 
     /// Takes one sample. `wait` returns when to start: `AT_ONCE`, or a moment.
     #[inline]
     pub fn run(&mut self, iterations: u64, share_cpus: bool, wait: impl FnOnce() -> u64) {
-        let (Some(run), state) = (self.calls().run, self.state()) else { return };
+        let (Some(run), state) = (self.calls().run, self.state()) else {
+            return;
+        };
         self.reports.open.set(true);
         let moment = wait();
         let heard = system::nanoseconds();
@@ -199,7 +221,13 @@ impl KernelThread {
         self.reports.open.set(false);
         let _ = self.outcome("run", status, false);
         let start = if moment == AT_ONCE { began } else { moment };
-        self.times = RunTimes { start, end, cpu: self.watch.note_cpu(), heard, began };
+        self.times = RunTimes {
+            start,
+            end,
+            cpu: self.watch.note_cpu(),
+            heard,
+            began,
+        };
     }
 
     pub fn verify(&mut self) {

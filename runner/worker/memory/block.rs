@@ -39,8 +39,13 @@ impl Block {
         gpu: Option<&'static Gpu>,
         host_ranks: usize,
     ) -> Result<Block, String> {
-        let (bytes, lack) = (bytes.max(1), || format!("cannot allocate {bytes} bytes of {kind} memory"));
-        let padded = bytes.checked_add(PAGE).filter(|&padded| padded < usize::MAX / 4).ok_or_else(lack)?;
+        let (bytes, lack) = (bytes.max(1), || {
+            format!("cannot allocate {bytes} bytes of {kind} memory")
+        });
+        let padded = bytes
+            .checked_add(PAGE)
+            .filter(|&padded| padded < usize::MAX / 4)
+            .ok_or_else(lack)?;
         let owner = match (kind, gpu) {
             (_, Some(gpu)) => {
                 let start = gpu.allocate(padded, kind == MemoryKind::CudaManaged, host_ranks);
@@ -52,7 +57,8 @@ impl Block {
             _ => {
                 let layout = Layout::array::<u8>(padded).map_err(|_| lack())?;
                 // SAFETY: the layout is not empty.
-                let start = Some(unsafe { std::alloc::alloc(layout) }).filter(|start| !start.is_null());
+                let start =
+                    Some(unsafe { std::alloc::alloc(layout) }).filter(|start| !start.is_null());
                 Owner::Heap(start.ok_or_else(lack)?, layout)
             }
         };
@@ -60,15 +66,21 @@ impl Block {
         | Owner::Mpi(start)
         | Owner::Gpu(start, _)
         | Owner::Pages(Pages { start, .. })) = owner;
-        let block =
-            Block { start: start.wrapping_add(start.addr().wrapping_neg() % PAGE), bytes, kind, owner };
+        let block = Block {
+            start: start.wrapping_add(start.addr().wrapping_neg() % PAGE),
+            bytes,
+            kind,
+            owner,
+        };
         // SAFETY: the bytes are the block's. A volatile write cannot become an allocation that is never touched.
         unsafe {
             match gpu {
                 Some(gpu) => gpu.write(block.start, None, bytes, block.is_managed())?,
                 None => {
                     block.start.write_bytes(0, bytes);
-                    (0..bytes).step_by(PAGE).for_each(|at| block.start.add(at).write_volatile(0));
+                    (0..bytes)
+                        .step_by(PAGE)
+                        .for_each(|at| block.start.add(at).write_volatile(0));
                 }
             }
         }
@@ -80,7 +92,11 @@ impl Block {
     }
 
     pub fn gpu(&self) -> Option<&'static Gpu> {
-        if let Owner::Gpu(_, gpu) = self.owner { Some(gpu) } else { None }
+        if let Owner::Gpu(_, gpu) = self.owner {
+            Some(gpu)
+        } else {
+            None
+        }
     }
 
     /// Where it is now, and that in words.
@@ -111,7 +127,11 @@ fn from_mpi(bytes: usize) -> Option<*mut u8> {
             ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_SELF, handler);
         };
         handle(ffi::RSMPI_ERRORS_RETURN);
-        let error = ffi::MPI_Alloc_mem(bytes as ffi::MPI_Aint, ffi::RSMPI_INFO_NULL, (&raw mut start).cast());
+        let error = ffi::MPI_Alloc_mem(
+            bytes as ffi::MPI_Aint,
+            ffi::RSMPI_INFO_NULL,
+            (&raw mut start).cast(),
+        );
         handle(ffi::RSMPI_ERRORS_ARE_FATAL);
         (error == 0 && !start.is_null()).then_some(start)
     }

@@ -55,15 +55,27 @@ impl Vendor {
     fn load(self) -> Result<Library, String> {
         let files: &[&str] = match self {
             Vendor::Cuda => &["libcuda.so.1"],
-            Vendor::Rocm => &["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"],
+            Vendor::Rocm => &[
+                "libamdhip64.so",
+                "libamdhip64.so.7",
+                "libamdhip64.so.6",
+                "libamdhip64.so.5",
+            ],
         };
         // SAFETY: these are the vendor's libraries, and they are never unloaded.
-        let open =
-            |file: &str, flags| unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL | flags) }.ok();
+        let open = |file: &str, flags| {
+            unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL | flags) }.ok()
+        };
         // A version that the MPI has loaded comes first: another would not know its memory.
         let first = |flags| files.iter().find_map(|file| open(file, flags));
         let library = first(libc::RTLD_NOLOAD).or_else(|| first(0));
-        library.ok_or_else(|| format!("there is no {} device: {} cannot be loaded", self.name(), files[0]))
+        library.ok_or_else(|| {
+            format!(
+                "there is no {} device: {} cannot be loaded",
+                self.name(),
+                files[0]
+            )
+        })
     }
 
     /// An error if the MPI library, once started, says that it cannot use such memory. Not all say.
@@ -76,16 +88,25 @@ impl Vendor {
         // SAFETY: these are the signatures in Open MPI's and MPICH's headers, as `kind` is MPICH's number.
         let answer = unsafe {
             let plain = |&name: &&'static str| {
-                Some((name, process.get::<unsafe extern "C" fn() -> c_int>(name.as_bytes()).ok()?()))
+                Some((
+                    name,
+                    process
+                        .get::<unsafe extern "C" fn() -> c_int>(name.as_bytes())
+                        .ok()?(),
+                ))
             };
             queries.iter().find_map(plain).or_else(|| {
                 let (name, mut answer) = ("MPIX_GPU_query_support", 0);
-                let query = process.get::<unsafe extern "C" fn(c_int, *mut c_int) -> c_int>(name.as_bytes());
+                let query = process
+                    .get::<unsafe extern "C" fn(c_int, *mut c_int) -> c_int>(name.as_bytes());
                 (query.ok()?(kind, &mut answer) == 0).then_some((name, answer))
             })
         };
         match answer {
-            Some((query, 0)) => Err(format!("this MPI is not {}-aware, as {query} says", self.name())),
+            Some((query, 0)) => Err(format!(
+                "this MPI is not {}-aware, as {query} says",
+                self.name()
+            )),
             _ => Ok(()),
         }
     }
@@ -94,13 +115,24 @@ impl Vendor {
 impl Gpu {
     /// The ranks of a host take its devices in turn.
     pub fn open(vendor: Vendor, local_rank: usize) -> Result<Gpu, String> {
-        let mut gpu = Gpu { vendor, library: vendor.load()?, ordinal: 0, device: 0, context: 0 };
+        let mut gpu = Gpu {
+            vendor,
+            library: vendor.load()?,
+            ordinal: 0,
+            device: 0,
+            context: 0,
+        };
         let missing = |cause| format!("there is no {} device: {cause}", vendor.name());
         let mut count: c_int = 0;
         // SAFETY: each call has the vendor's signature, and writes only one value of ours.
         unsafe {
             call!(gpu, ["cuInit", "hipInit"], 0 as c_uint).map_err(missing)?;
-            call!(gpu, ["cuDeviceGetCount", "hipGetDeviceCount"], &raw mut count).map_err(missing)?;
+            call!(
+                gpu,
+                ["cuDeviceGetCount", "hipGetDeviceCount"],
+                &raw mut count
+            )
+            .map_err(missing)?;
             if count < 1 {
                 return Err(missing("the driver lists none".to_owned()));
             }
@@ -125,14 +157,23 @@ impl Gpu {
         let mut name = null();
         // SAFETY: both have the vendor's signature, and give a constant text or null.
         let name = unsafe {
-            if let (Vendor::Cuda, Ok(ask)) = (self.vendor, self.library.get::<CudaName>(b"cuGetErrorName")) {
+            if let (Vendor::Cuda, Ok(ask)) =
+                (self.vendor, self.library.get::<CudaName>(b"cuGetErrorName"))
+            {
                 ask(code, &mut name);
             } else if let Ok(ask) = self.library.get::<HipName>(b"hipGetErrorName") {
                 name = ask(code);
             }
-            if name.is_null() { c"an unknown error" } else { CStr::from_ptr(name) }
+            if name.is_null() {
+                c"an unknown error"
+            } else {
+                CStr::from_ptr(name)
+            }
         };
-        Err(format!("{function} gave {} ({code})", name.to_string_lossy()))
+        Err(format!(
+            "{function} gave {} ({code})",
+            name.to_string_lossy()
+        ))
     }
 
     /// Makes it the calling thread's device, also for that thread's MPI calls.
@@ -147,7 +188,12 @@ impl Gpu {
     }
 
     /// `sharers` may be allocating as much at the same moment.
-    pub fn allocate(&self, bytes: usize, is_managed: bool, sharers: usize) -> Result<*mut u8, String> {
+    pub fn allocate(
+        &self,
+        bytes: usize,
+        is_managed: bool,
+        sharers: usize,
+    ) -> Result<*mut u8, String> {
         const ATTACH_GLOBAL: c_uint = 1;
         self.enter()?;
         let (mut start, mut free, mut total) = (null_mut::<u8>(), 0_usize, 0_usize);
@@ -160,9 +206,18 @@ impl Gpu {
             // The driver would grant more than the device has, and then page.
             call!(self, "cuMemGetInfo_v2", &raw mut free, &raw mut total)?;
             if bytes > free / sharers {
-                return Err(format!("the GPU has only {} MiB free for each rank", (free / sharers) >> 20));
+                return Err(format!(
+                    "the GPU has only {} MiB free for each rank",
+                    (free / sharers) >> 20
+                ));
             }
-            call!(self, "cuMemAllocManaged", &raw mut start, bytes, ATTACH_GLOBAL)?;
+            call!(
+                self,
+                "cuMemAllocManaged",
+                &raw mut start,
+                bytes,
+                ATTACH_GLOBAL
+            )?;
         }
         Ok(start)
     }
@@ -194,7 +249,14 @@ impl Gpu {
                 None => call!(self, ["cuMemsetD8_v2", "hipMemsetD8"], to, 0_u8, bytes)?,
             }
             if is_managed {
-                let _ = call!(self, "cuMemPrefetchAsync", to, bytes, self.device, null_mut::<c_void>());
+                let _ = call!(
+                    self,
+                    "cuMemPrefetchAsync",
+                    to,
+                    bytes,
+                    self.device,
+                    null_mut::<c_void>()
+                );
             }
             // All three may return before the data is there, and MPI does not wait for them.
             call!(self, ["cuCtxSynchronize", "hipDeviceSynchronize"])
@@ -237,13 +299,22 @@ impl Gpu {
         // ROCm 6 took on CUDA's numbers for the types of memory.
         let device_type = if version < 60_000_000 { 1 } else { 2 };
         let (kind, what) = match self.vendor {
-            Vendor::Cuda if attribute(IS_MANAGED)? != 0 => (MemoryKind::CudaManaged, "managed memory"),
+            Vendor::Cuda if attribute(IS_MANAGED)? != 0 => {
+                (MemoryKind::CudaManaged, "managed memory")
+            }
             _ if attribute(MEMORY_TYPE)? != device_type => {
                 return Ok((MemoryKind::Host, "host memory".to_owned()));
             }
             Vendor::Cuda => (MemoryKind::Cuda, "memory"),
             Vendor::Rocm => (MemoryKind::Rocm, "memory"),
         };
-        Ok((kind, format!("{what} of {} device {}", self.vendor.name(), attribute(DEVICE_ORDINAL)?)))
+        Ok((
+            kind,
+            format!(
+                "{what} of {} device {}",
+                self.vendor.name(),
+                attribute(DEVICE_ORDINAL)?
+            ),
+        ))
     }
 }

@@ -33,10 +33,16 @@ struct Buffers {
 }
 
 static CHOICE: OnceLock<Choice> = OnceLock::new();
-static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers { live: BTreeMap::new(), seen: BTreeSet::new() });
+static BUFFERS: Mutex<Buffers> = Mutex::new(Buffers {
+    live: BTreeMap::new(),
+    seen: BTreeSet::new(),
+});
 
 fn choice() -> &'static Choice {
-    CHOICE.get_or_init(|| Choice { ends: None, gpus: [Ok(None), Ok(None)] })
+    CHOICE.get_or_init(|| Choice {
+        ends: None,
+        gpus: [Ok(None), Ok(None)],
+    })
 }
 
 fn ends() -> MemoryEnds {
@@ -50,8 +56,15 @@ fn buffers() -> MutexGuard<'static, Buffers> {
 /// Before `MPI_Init`, where libraries look for the rank's device.
 pub fn choose(ends: Option<MemoryEnds>) {
     let local_rank = placement::local_rank_from_environment().map_or(0, |(rank, _)| rank);
-    let open = |kind| Vendor::of(kind).map(|vendor| Gpu::open(vendor, local_rank)).transpose();
-    CHOICE.get_or_init(|| Choice { ends, gpus: ends.unwrap_or_default().0.map(open) });
+    let open = |kind| {
+        Vendor::of(kind)
+            .map(|vendor| Gpu::open(vendor, local_rank))
+            .transpose()
+    };
+    CHOICE.get_or_init(|| Choice {
+        ends,
+        gpus: ends.unwrap_or_default().0.map(open),
+    });
 }
 
 /// Collective. An error is a reason to skip.
@@ -60,8 +73,16 @@ pub fn agree_on_devices(rank: &Rank) -> Result<(), String> {
         return Ok(());
     }
     let missing = choice().gpus.iter().find_map(|gpu| gpu.as_ref().err());
-    rank.world.agree(missing.map_or(Ok(()), |reason| Err(format!("{}: {reason}", system::host_name()))))?;
-    rank.world.agree(ends().0.into_iter().filter_map(Vendor::of).try_for_each(Vendor::ask_mpi))
+    rank.world.agree(missing.map_or(Ok(()), |reason| {
+        Err(format!("{}: {reason}", system::host_name()))
+    }))?;
+    rank.world.agree(
+        ends()
+            .0
+            .into_iter()
+            .filter_map(Vendor::of)
+            .try_for_each(Vendor::ask_mpi),
+    )
 }
 
 /// Collective, after `setup`. An error is a reason to skip a size that would not measure what its label says.
@@ -71,8 +92,15 @@ pub fn agree_on_use(world: Comm) -> Result<(), String> {
         return Ok(());
     }
     let is_used = |kind| buffers().live.values().any(|&(end, _)| kinds[end] == kind);
-    match world.max(&kinds.map(|kind| u8::from(is_used(kind)))).iter().position(|&used| used == 0) {
-        Some(end) => Err(format!("the kernel took no buffer in {} memory from the worker", kinds[end])),
+    match world
+        .max(&kinds.map(|kind| u8::from(is_used(kind))))
+        .iter()
+        .position(|&used| used == 0)
+    {
+        Some(end) => Err(format!(
+            "the kernel took no buffer in {} memory from the worker",
+            kinds[end]
+        )),
         None => Ok(()),
     }
 }
@@ -95,19 +123,38 @@ pub fn places() -> Vec<BufferPlace> {
 fn locate(end: usize, block: &Block) -> Option<BufferPlace> {
     choice().ends?;
     Some(match block.locate() {
-        Ok((kind, detail)) => BufferPlace { end, kind: Some(kind), detail },
-        Err(detail) => BufferPlace { end, kind: None, detail },
+        Ok((kind, detail)) => BufferPlace {
+            end,
+            kind: Some(kind),
+            detail,
+        },
+        Err(detail) => BufferPlace {
+            end,
+            kind: None,
+            detail,
+        },
     })
 }
 
 /// `end` is 0 or 1. An error is a reason to skip.
 pub fn allocate(end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u8, String> {
     let (kind, gpu) = (ends().0[end], choice().gpus[end].as_ref()?.as_ref());
-    let block = Block::new(kind, bytes.try_into().unwrap_or(usize::MAX), gpu, host_ranks)?;
+    let block = Block::new(
+        kind,
+        bytes.try_into().unwrap_or(usize::MAX),
+        gpu,
+        host_ranks,
+    )?;
     let place = locate(end, &block);
     // Transparent ones are only asked for.
-    if kind == MemoryKind::Huge && place.as_ref().is_some_and(|place| place.kind == Some(MemoryKind::Host)) {
-        return Err(format!("no huge pages for {bytes} bytes: reserve some, or enable transparent ones"));
+    if kind == MemoryKind::Huge
+        && place
+            .as_ref()
+            .is_some_and(|place| place.kind == Some(MemoryKind::Host))
+    {
+        return Err(format!(
+            "no huge pages for {bytes} bytes: reserve some, or enable transparent ones"
+        ));
     }
     let (mut buffers, start) = (buffers(), block.start);
     buffers.seen.extend(place);
@@ -133,9 +180,13 @@ pub unsafe extern "C" fn copy(to: *mut c_void, from: *const c_void, bytes: u64) 
     unsafe {
         match (device_of(to), device_of(from)) {
             (None, None) => from.copy_to(to, bytes),
-            (Some((gpu, is_managed)), None) => gpu.write(to, Some(from), bytes, is_managed).or_fail(),
+            (Some((gpu, is_managed)), None) => {
+                gpu.write(to, Some(from), bytes, is_managed).or_fail()
+            }
             (None, Some((gpu, _))) => gpu.read(to, from, bytes).or_fail(),
-            (Some(_), Some(_)) => fail("the kernel calls `copy` between two buffers on a device".to_owned()),
+            (Some(_), Some(_)) => {
+                fail("the kernel calls `copy` between two buffers on a device".to_owned())
+            }
         }
     }
 }
@@ -144,6 +195,8 @@ pub unsafe extern "C" fn copy(to: *mut c_void, from: *const c_void, bytes: u64) 
 fn device_of(address: *const u8) -> Option<(&'static Gpu, bool)> {
     let buffers = buffers();
     let (start, (_, block)) = buffers.live.range(..=address.addr()).next_back()?;
-    let gpu = block.gpu().filter(|_| address.addr() - start < block.bytes)?;
+    let gpu = block
+        .gpu()
+        .filter(|_| address.addr() - start < block.bytes)?;
     Some((gpu, block.is_managed()))
 }

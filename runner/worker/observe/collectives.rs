@@ -15,8 +15,12 @@ type Collective = (&'static str, fn(Comm, &mut [u8]));
 const COLLECTIVES: [Collective; 4] = [
     ("MPI_Bcast", |comm, buffer| comm.broadcast(0, buffer)),
     ("MPI_Allreduce", |comm, buffer| drop(comm.max(buffer))),
-    ("MPI_Gather", |comm, buffer| comm.gather(buffer, &mut Vec::new())),
-    ("MPI_Allgather", |comm, buffer| drop(comm.all_gather(buffer))),
+    ("MPI_Gather", |comm, buffer| {
+        comm.gather(buffer, &mut Vec::new())
+    }),
+    ("MPI_Allgather", |comm, buffer| {
+        drop(comm.all_gather(buffer))
+    }),
 ];
 
 /// Libraries often keep shared memory for small collectives only, or for large ones only.
@@ -36,7 +40,13 @@ pub fn test_collectives(rank: &Rank, observed: &mut Option<Observation>) {
 
 /// Whether most bytes of the test messages between the ranks of a host arrived by TCP.
 fn has_tcp_within_host(observed: &Observation) -> bool {
-    let Some(traffic) = observed.traffic.iter().find(|traffic| !traffic.between_hosts) else { return false };
+    let Some(traffic) = observed
+        .traffic
+        .iter()
+        .find(|traffic| !traffic.between_hosts)
+    else {
+        return false;
+    };
     let received: u64 = traffic.tcp.iter().flatten().map(|(_, bytes)| bytes).sum();
     2 * received > traffic.sent
 }
@@ -46,15 +56,26 @@ fn off_tcp(rank: &Rank) -> Vec<String> {
     // The non-blocking twins may take another way.
     let host = rank.host.sleeping_if(false);
     let mut names = vec!["MPI_Barrier".to_owned()];
-    let mut avoided = vec![avoids_tcp(host, ("MPI_Barrier", |comm, _| comm.barrier()), 1)];
+    let mut avoided = vec![avoids_tcp(
+        host,
+        ("MPI_Barrier", |comm, _| comm.barrier()),
+        1,
+    )];
     for collective in COLLECTIVES {
         for size in SIZES {
             names.push(format!("{} of {size} B", collective.0));
             avoided.push(avoids_tcp(host, collective, size));
         }
     }
-    let avoided = rank.world.max(&Vec::from_iter(avoided.into_iter().map(u8::from)));
-    names.into_iter().zip(avoided).filter(|(_, avoided)| *avoided != 0).map(|(name, _)| name).collect()
+    let avoided = rank
+        .world
+        .max(&Vec::from_iter(avoided.into_iter().map(u8::from)));
+    names
+        .into_iter()
+        .zip(avoided)
+        .filter(|(_, avoided)| *avoided != 0)
+        .map(|(name, _)| name)
+        .collect()
 }
 
 /// Whether the ranks of a host together write less to their sockets than one rank's buffer holds.

@@ -25,7 +25,10 @@ impl HostWatch {
     }
 
     pub fn end(self, reasons: &mut Reasons) -> HostUsage {
-        let (now, wall_time) = (system::cpu_totals(), trimmed(self.began.elapsed().as_secs_f64()));
+        let (now, wall_time) = (
+            system::cpu_totals(),
+            trimmed(self.began.elapsed().as_secs_f64()),
+        );
         let cpus = self.cpus.and_then(|before| Ok(rises(&before, &now?)));
         let mut usage = HostUsage {
             name: system::host_name(),
@@ -38,7 +41,8 @@ impl HostWatch {
         };
         if let Some(log) = self.log {
             usage.kernel_messages = reasons.keep("kernel_messages", log.map(KernelLog::messages));
-            usage.scheduler_settings = reasons.keep("scheduler_settings", system::scheduler_settings());
+            usage.scheduler_settings =
+                reasons.keep("scheduler_settings", system::scheduler_settings());
         }
         usage
     }
@@ -48,7 +52,9 @@ impl HostWatch {
 fn rises(before: &[CpuUsage], after: &[CpuUsage]) -> Vec<CpuUsage> {
     let rise = |before: Option<f64>, after: Option<f64>| Some(trimmed((after? - before?).max(0.0)));
     let cpu = |after: &CpuUsage| {
-        let before = &before[before.binary_search_by_key(&after.cpu, |cpu| cpu.cpu).ok()?];
+        let before = &before[before
+            .binary_search_by_key(&after.cpu, |cpu| cpu.cpu)
+            .ok()?];
         Some(CpuUsage {
             cpu: after.cpu,
             idle_time: rise(before.idle_time, after.idle_time),

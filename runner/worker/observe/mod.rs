@@ -40,7 +40,9 @@ pub struct Reasons(BTreeMap<String, String>);
 
 impl Reasons {
     pub fn keep<T>(&mut self, field: &str, outcome: Result<T, String>) -> Option<T> {
-        outcome.map_err(|reason| self.0.insert(field.to_owned(), reason)).ok()
+        outcome
+            .map_err(|reason| self.0.insert(field.to_owned(), reason))
+            .ok()
     }
 }
 
@@ -105,11 +107,21 @@ impl Watch {
         if watched {
             session.pool.on_all(|thread| thread.watch.begin());
         }
-        Watch { observe, host, tracker, cpu_time }
+        Watch {
+            observe,
+            host,
+            tracker,
+            cpu_time,
+        }
     }
 
     pub fn report(self, rank: &Rank, session: &mut Session) {
-        let Watch { observe, host, tracker, cpu_time } = self;
+        let Watch {
+            observe,
+            host,
+            tracker,
+            cpu_time,
+        } = self;
         let mut reasons = Reasons::default();
         session.pool.on_all(|thread| thread.watch.end());
         let cpu_time = system::process_cpu_time() - cpu_time;
@@ -120,7 +132,9 @@ impl Watch {
         let _ = system::set_policy(Scheduler::Other);
         if let Some(timelines) = timelines {
             rank.world.collect(timelines, |timelines| {
-                timelines.into_iter().for_each(|line| emit(&Record::Timeline(line)))
+                timelines
+                    .into_iter()
+                    .for_each(|line| emit(&Record::Timeline(line)))
             });
         }
         if !observe.evidence && !observe.system {
@@ -128,10 +142,21 @@ impl Watch {
         }
 
         let operations = session.operations.take().unwrap_or_default();
-        let threads = session.pool.each().map(|mut thread| thread.watch.usage(&mut reasons)).collect();
+        let threads = session
+            .pool
+            .each()
+            .map(|mut thread| thread.watch.usage(&mut reasons))
+            .collect();
         let host = host.map(|host| HostUsage { load, ..host });
-        let counted =
-            Counted { threads, cpu_time, host, reasons, profile: None, tcp_received: None, operations };
+        let counted = Counted {
+            threads,
+            cpu_time,
+            host,
+            reasons,
+            profile: None,
+            tcp_received: None,
+            operations,
+        };
         let mut observed = gather(rank, observe, counted);
         // On one host, or with one rank on each, the kernel's own calls have shown their way.
         let hosts = BTreeSet::from_iter(&rank.host_of).len();
@@ -146,7 +171,15 @@ impl Watch {
 
 /// Does the tests that send messages, and gives rank 0 what all ranks saw. For kernels and programs alike.
 pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observation> {
-    let Counted { threads, cpu_time, host, mut reasons, profile, tcp_received, operations } = counted;
+    let Counted {
+        threads,
+        cpu_time,
+        host,
+        mut reasons,
+        profile,
+        tcp_received,
+        operations,
+    } = counted;
     let mut usage = RankUsage {
         threads,
         host: system::host_name(),
@@ -164,11 +197,15 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
         traffic = traffic::count(rank, &mut reasons);
         usage.yields = yields::count(rank.world, &mut reasons);
     }
-    let Operations { sizes: operations, fault } = operations;
+    let Operations {
+        sizes: operations,
+        fault,
+    } = operations;
     reasons.keep("operations", fault.map_or(Ok(()), Err));
     let files = reasons.keep("layers", system::loaded_files());
     let layers = files.as_deref().map(layers::in_use);
-    let layer_versions = layers::versions(&files.filter(|_| rank.world.rank == 0).unwrap_or_default());
+    let layer_versions =
+        layers::versions(&files.filter(|_| rank.world.rank == 0).unwrap_or_default());
     let calls = profile.map(|(.., calls)| calls).unwrap_or_default();
     // Last, since asking Open MPI loads all its components.
     let read_back = read_back::read(&rank.asked);
@@ -193,7 +230,10 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
 fn combine(all: Vec<RankReport>) -> Observation {
     let mut observed = Observation::default();
     let mut cpu_times = BTreeMap::<String, f64>::new();
-    let common = all.iter().map(|report| report.layers.clone()).reduce(|a, b| Some(&a? & &b?));
+    let common = all
+        .iter()
+        .map(|report| report.layers.clone())
+        .reduce(|a, b| Some(&a? & &b?));
     observed.layers = common.flatten().map(Vec::from_iter);
     for RankReport {
         usage,
@@ -218,9 +258,13 @@ fn combine(all: Vec<RankReport>) -> Observation {
         if !observed.libraries.contains(&library) {
             observed.libraries.push(library);
         }
-        traffic.into_iter().for_each(|part| traffic::add(&mut observed.traffic, part));
+        traffic
+            .into_iter()
+            .for_each(|part| traffic::add(&mut observed.traffic, part));
         observed.unobserved.extend(reasons.0);
-        calls.into_iter().for_each(|call| call.add_to(&mut observed.calls));
+        calls
+            .into_iter()
+            .for_each(|call| call.add_to(&mut observed.calls));
     }
     for host in &mut observed.hosts {
         let load = host.load.map_or(0.0, |load| load.cpu_time);

@@ -34,10 +34,19 @@ impl Operations {
     /// None if a single rank is active. The kernel says that an iteration moves so many `bytes`.
     pub fn meter(rank: &Rank, active: &[usize], size: u64, bytes: f64) -> Option<Meter> {
         let (me, payload) = (rank.world.rank, size.min(bytes as u64));
-        let between_hosts = active.iter().any(|&other| rank.host_of[other] != rank.host_of[active[0]]);
-        let first_here = active.iter().find(|&&other| rank.host_of[other] == rank.host_of[me]);
+        let between_hosts = active
+            .iter()
+            .any(|&other| rank.host_of[other] != rank.host_of[active[0]]);
+        let first_here = active
+            .iter()
+            .find(|&&other| rank.host_of[other] == rank.host_of[me]);
         (active.len() > 1).then(|| Meter {
-            counted: OperationTraffic { size, payload, between_hosts, ..OperationTraffic::default() },
+            counted: OperationTraffic {
+                size,
+                payload,
+                between_hosts,
+                ..OperationTraffic::default()
+            },
             reads_devices: first_here == Some(&me) && payload >= DEVICE_PAYLOAD,
             sockets: Vec::new(),
             devices: None,
@@ -56,8 +65,11 @@ impl Meter {
     pub fn prepare(&mut self) {
         match system::connections() {
             Ok(open) => {
-                self.sockets =
-                    open.sockets.into_iter().map(|(socket, name)| (socket, name, [0; 2])).collect();
+                self.sockets = open
+                    .sockets
+                    .into_iter()
+                    .map(|(socket, name)| (socket, name, [0; 2]))
+                    .collect();
                 self.devices = (self.reads_devices && open.device_open).then(system::rdma_totals);
             }
             Err(fault) => self.fault = Some(fault),
@@ -67,7 +79,9 @@ impl Meter {
     pub fn start(&mut self) {
         // One that the library has closed since carries nothing.
         self.sockets.retain_mut(|(socket, _, totals)| {
-            system::socket_totals(*socket).map(|now| *totals = now).is_ok()
+            system::socket_totals(*socket)
+                .map(|now| *totals = now)
+                .is_ok()
         });
     }
 
@@ -76,7 +90,10 @@ impl Meter {
         for (socket, interface, before) in self.sockets.drain(..) {
             let now = system::socket_totals(socket).unwrap_or(before);
             let written = now[0].saturating_sub(before[0]);
-            add_counts(&mut self.counted.written, (written > 0).then_some((interface, written)));
+            add_counts(
+                &mut self.counted.written,
+                (written > 0).then_some((interface, written)),
+            );
             self.counted.received += now[1].saturating_sub(before[1]);
         }
         if self.counted.payload >= DEVICE_PAYLOAD {

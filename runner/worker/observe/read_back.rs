@@ -35,26 +35,40 @@ pub fn algorithms(controls: &[Control]) -> BTreeMap<String, Choices> {
         items if items.is_empty() => Choices::Described(control.description.clone()),
         items => Choices::Enumerated(items),
     };
-    let choosing =
-        controls.iter().filter(|control| control.name.to_ascii_lowercase().ends_with("_algorithm"));
-    choosing.map(|control| (control.name.clone(), choices(control))).collect()
+    let choosing = controls
+        .iter()
+        .filter(|control| control.name.to_ascii_lowercase().ends_with("_algorithm"));
+    choosing
+        .map(|control| (control.name.clone(), choices(control)))
+        .collect()
 }
 
 /// This rank's answers. MPI is initialised.
 pub fn read(asked: &ReadBack) -> ReadBack {
     let answer = |names: &BTreeMap<String, Seen>, read: &dyn Fn(&str) -> Option<String>| {
-        names.keys().map(|name| (name.clone(), Seen::from([read(name)]))).collect()
+        names
+            .keys()
+            .map(|name| (name.clone(), Seen::from([read(name)])))
+            .collect()
     };
     // Open MPI loads all its components for this, which takes time.
-    let controls = if asked.parameters.is_empty() { Vec::new() } else { controls() };
+    let controls = if asked.parameters.is_empty() {
+        Vec::new()
+    } else {
+        controls()
+    };
     let found = ReadBack {
-        variables: answer(&asked.variables, &|name| Some(std::env::var_os(name)?.to_string_lossy().into())),
+        variables: answer(&asked.variables, &|name| {
+            Some(std::env::var_os(name)?.to_string_lossy().into())
+        }),
         parameters: answer(&asked.parameters, &|name| {
             controls.iter().find(|control| control.name == name)?.text()
         }),
         files: answer(&asked.files, &|path| {
             let file = std::fs::metadata(path).ok().filter(|file| file.is_file())?;
-            std::fs::File::open(path).ok().map(|_| file.len().to_string())
+            std::fs::File::open(path)
+                .ok()
+                .map(|_| file.len().to_string())
         }),
     };
     if !controls.is_empty() {
@@ -85,7 +99,13 @@ impl Control {
                 &mut scope,
             );
             let (name, description) = (system::text_of(&name), system::text_of(&text));
-            (error == 0).then_some(Control { index, name, description, datatype, enumeration })
+            (error == 0).then_some(Control {
+                index,
+                name,
+                description,
+                datatype,
+                enumeration,
+            })
         }
     }
 
@@ -95,12 +115,20 @@ impl Control {
         }
         let (mut name, mut count) = ([0 as c_char; 512], 0);
         // SAFETY: the enumeration is the library's, and the name's length is passed along.
-        unsafe { ffi::MPI_T_enum_get_info(self.enumeration, &mut count, name.as_mut_ptr(), &mut 512) };
+        unsafe {
+            ffi::MPI_T_enum_get_info(self.enumeration, &mut count, name.as_mut_ptr(), &mut 512)
+        };
         let item = |index| {
             let mut value = 0;
             // SAFETY: as above.
             let error = unsafe {
-                ffi::MPI_T_enum_get_item(self.enumeration, index, &mut value, name.as_mut_ptr(), &mut 512)
+                ffi::MPI_T_enum_get_item(
+                    self.enumeration,
+                    index,
+                    &mut value,
+                    name.as_mut_ptr(),
+                    &mut 512,
+                )
             };
             (error == 0).then(|| (value, system::text_of(&name)))
         };
@@ -113,7 +141,13 @@ impl Control {
         // bound to an object is refused.
         unsafe {
             let (mut handle, mut count) = (std::mem::zeroed(), 0);
-            if ffi::MPI_T_cvar_handle_alloc(self.index, std::ptr::null_mut(), &mut handle, &mut count) != 0 {
+            if ffi::MPI_T_cvar_handle_alloc(
+                self.index,
+                std::ptr::null_mut(),
+                &mut handle,
+                &mut count,
+            ) != 0
+            {
                 return false;
             }
             let error = access(handle, count.max(1) as usize);
@@ -151,7 +185,9 @@ impl Control {
         unsafe { ffi::MPI_Type_get_name(self.datatype, datatype.as_mut_ptr(), &mut 0) };
         let (short, long) = (*bytes.first_chunk()?, *bytes.first_chunk()?);
         let number: i128 = match system::text_of(&datatype).as_str() {
-            "MPI_CHAR" => return Some(String::from_utf8_lossy(bytes.split(|b| *b == 0).next()?).into()),
+            "MPI_CHAR" => {
+                return Some(String::from_utf8_lossy(bytes.split(|b| *b == 0).next()?).into());
+            }
             "MPI_DOUBLE" => return Some(f64::from_ne_bytes(long).to_string()),
             "MPI_C_BOOL" => (short != [0; 4]).into(),
             "MPI_INT" | "MPI_INT32_T" => i32::from_ne_bytes(short).into(),
@@ -162,9 +198,15 @@ impl Control {
             }
             _ => return None,
         };
-        Some(match self.items().iter().find(|(value, _)| i128::from(*value) == number) {
-            Some((_, name)) => format!("{name} ({number})"),
-            None => number.to_string(),
-        })
+        Some(
+            match self
+                .items()
+                .iter()
+                .find(|(value, _)| i128::from(*value) == number)
+            {
+                Some((_, name)) => format!("{name} ({number})"),
+                None => number.to_string(),
+            },
+        )
     }
 }

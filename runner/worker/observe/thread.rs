@@ -32,7 +32,11 @@ fn rise<T: Sub<Output = T> + PartialOrd>(
     after: Result<T, String>,
 ) -> Result<T, String> {
     let (before, after) = (before?, after?);
-    if after >= before { Ok(after - before) } else { Err("the counter went backwards".to_owned()) }
+    if after >= before {
+        Ok(after - before)
+    } else {
+        Err("the counter went backwards".to_owned())
+    }
 }
 
 impl ThreadWatch {
@@ -65,7 +69,12 @@ impl ThreadWatch {
             migrations: Ok(0),
         };
         let hardware = std::array::from_fn(|_| Err("it was not counted from its start".to_owned()));
-        self.first = Some(Reading { at: began, cpu_time: 0.0, totals, hardware });
+        self.first = Some(Reading {
+            at: began,
+            cpu_time: 0.0,
+            totals,
+            hardware,
+        });
     }
 
     pub fn note_cpu(&mut self) -> Option<u32> {
@@ -86,31 +95,47 @@ impl ThreadWatch {
     }
 
     pub fn end(&mut self) {
-        let (Some(first), Some(last)) = (self.first.take(), self.read()) else { return };
+        let (Some(first), Some(last)) = (self.first.take(), self.read()) else {
+            return;
+        };
         let mut reasons = Reasons::default();
         let (before, after) = (first.totals, last.totals);
-        let mut hardware =
-            first.hardware.into_iter().zip(last.hardware).map(|(before, after)| rise(before, after));
-        let [cycles, instructions, cache_misses] =
-            ["cycles", "instructions", "cache_misses"].map(|field| reasons.keep(field, hardware.next()?));
-        let seen_on = Some(Vec::from_iter(self.seen_on.iter().copied())).filter(|cpus| !cpus.is_empty());
+        let mut hardware = first
+            .hardware
+            .into_iter()
+            .zip(last.hardware)
+            .map(|(before, after)| rise(before, after));
+        let [cycles, instructions, cache_misses] = ["cycles", "instructions", "cache_misses"]
+            .map(|field| reasons.keep(field, hardware.next()?));
+        let seen_on =
+            Some(Vec::from_iter(self.seen_on.iter().copied())).filter(|cpus| !cpus.is_empty());
         let usage = ThreadUsage {
             placed_on: self.placed_on,
             cpus: reasons.keep("cpus", system::cpu_mask()),
-            cpus_used: reasons
-                .keep("cpus_used", seen_on.ok_or("this system does not tell a thread its CPU".to_owned())),
+            cpus_used: reasons.keep(
+                "cpus_used",
+                seen_on.ok_or("this system does not tell a thread its CPU".to_owned()),
+            ),
             policy: reasons.keep("policy", system::policy(self.scheduler)),
             wall_time: trimmed((last.at - first.at).as_secs_f64()),
             cpu_time: Some(trimmed(last.cpu_time - first.cpu_time)),
-            user_time: reasons.keep("user_time", rise(before.user_time, after.user_time)).map(trimmed),
+            user_time: reasons
+                .keep("user_time", rise(before.user_time, after.user_time))
+                .map(trimmed),
             system_time: reasons
                 .keep("system_time", rise(before.system_time, after.system_time))
                 .map(trimmed),
-            wait_time: reasons.keep("wait_time", rise(before.wait_time, after.wait_time)).map(trimmed),
-            voluntary_switches: reasons
-                .keep("voluntary_switches", rise(before.voluntary_switches, after.voluntary_switches)),
-            involuntary_switches: reasons
-                .keep("involuntary_switches", rise(before.involuntary_switches, after.involuntary_switches)),
+            wait_time: reasons
+                .keep("wait_time", rise(before.wait_time, after.wait_time))
+                .map(trimmed),
+            voluntary_switches: reasons.keep(
+                "voluntary_switches",
+                rise(before.voluntary_switches, after.voluntary_switches),
+            ),
+            involuntary_switches: reasons.keep(
+                "involuntary_switches",
+                rise(before.involuntary_switches, after.involuntary_switches),
+            ),
             migrations: reasons.keep("migrations", rise(before.migrations, after.migrations)),
             cycles,
             instructions,

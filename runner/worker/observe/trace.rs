@@ -29,7 +29,9 @@ pub fn run(rank: &Rank, job: &TraceJob) {
     unsafe { ffi::MPI_Comm_set_errhandler(comm.raw(), ffi::RSMPI_ERRORS_RETURN) };
     // Set from the start, the switch would also refuse the collectives of MPI_Init and of the worker.
     let switch = job.refusal_switch.as_ref().and_then(|(name, refusing)| {
-        let control = controls().into_iter().find(|control| control.name == *name)?;
+        let control = controls()
+            .into_iter()
+            .find(|control| control.name == *name)?;
         Some((*refusing, control.number()?, control))
     });
     let mut trace = Trace::default();
@@ -40,9 +42,13 @@ pub fn run(rank: &Rank, job: &TraceJob) {
         for _ in 0..=CALLS {
             world.barrier();
             let before = system::bytes_written();
-            switch.iter().for_each(|(refusing, _, control)| _ = control.set(*refusing));
+            switch
+                .iter()
+                .for_each(|(refusing, _, control)| _ = control.set(*refusing));
             is_refused |= call.make(job.root) != 0;
-            switch.iter().for_each(|(_, usual, control)| _ = control.set(*usual));
+            switch
+                .iter()
+                .for_each(|(_, usual, control)| _ = control.set(*usual));
             calls.push((before, system::bytes_written()));
         }
         let mut all = Vec::new();
@@ -59,8 +65,10 @@ pub fn run(rank: &Rank, job: &TraceJob) {
 fn typical(calls: &[(Totals, Totals)]) -> Sent {
     let median = |connection: &Connection| {
         let written = |totals: &Totals| totals.get(connection).copied().unwrap_or(0);
-        let mut rises: Vec<u64> =
-            calls.iter().map(|(before, after)| written(after).saturating_sub(written(before))).collect();
+        let mut rises: Vec<u64> = calls
+            .iter()
+            .map(|(before, after)| written(after).saturating_sub(written(before)))
+            .collect();
         rises.sort_unstable();
         (*connection, rises[rises.len() / 2])
     };
@@ -69,9 +77,14 @@ fn typical(calls: &[(Totals, Totals)]) -> Sent {
 
 /// None if nothing went over TCP. A connection whose other end no rank has leads to the launcher.
 fn pattern(all: &[(bool, Sent)]) -> Option<MessagePattern> {
-    let each = || all.iter().enumerate().flat_map(|(rank, (_, sent))| sent.iter().map(move |s| (rank, s)));
-    let owners: HashMap<Connection, usize> =
-        each().map(|(rank, (connection, _))| (*connection, rank)).collect();
+    let each = || {
+        all.iter()
+            .enumerate()
+            .flat_map(|(rank, (_, sent))| sent.iter().map(move |s| (rank, s)))
+    };
+    let owners: HashMap<Connection, usize> = each()
+        .map(|(rank, (connection, _))| (*connection, rank))
+        .collect();
     let mut between = BTreeMap::<(usize, usize), u64>::new();
     for (from, &((here, there), bytes)) in each() {
         if let Some(&to) = owners.get(&(there, here)).filter(|_| bytes > 0) {
@@ -79,10 +92,17 @@ fn pattern(all: &[(bool, Sent)]) -> Option<MessagePattern> {
         }
     }
     // Without direction, since a long message is answered and a short one is not.
-    let pairs = BTreeSet::from_iter(between.keys().map(|&(from, to)| (from.min(to), from.max(to))));
+    let pairs = BTreeSet::from_iter(
+        between
+            .keys()
+            .map(|&(from, to)| (from.min(to), from.max(to))),
+    );
     let mix = |hash: u32, rank: usize| (hash ^ rank as u32).wrapping_mul(0x0100_0193);
     Some(MessagePattern {
-        pairs: pairs.into_iter().flat_map(|(one, other)| [one, other]).fold(0x811c_9dc5, mix),
+        pairs: pairs
+            .into_iter()
+            .flat_map(|(one, other)| [one, other])
+            .fold(0x811c_9dc5, mix),
         bytes: between.values().sum(),
         most: *between.values().max()?,
     })
@@ -101,7 +121,11 @@ struct Call {
 
 impl Call {
     fn new(job: &TraceJob, comm: Comm, element: usize, count: usize) -> Call {
-        let blocks = if job.collective.has_blocks() { comm.size } else { 1 };
+        let blocks = if job.collective.has_blocks() {
+            comm.size
+        } else {
+            1
+        };
         let buffer = vec![0; (blocks * count * element).div_ceil(4).max(1)];
         // SAFETY: constants.
         let datatype = unsafe {
@@ -111,14 +135,26 @@ impl Call {
                 _ => ffi::RSMPI_UINT64_T,
             }
         };
-        Call { collective: job.collective, comm, datatype, count, outgoing: buffer.clone(), incoming: buffer }
+        Call {
+            collective: job.collective,
+            comm,
+            datatype,
+            count,
+            outgoing: buffer.clone(),
+            incoming: buffer,
+        }
     }
 
     /// The library's error code.
     fn make(&mut self, root: u32) -> c_int {
         let from = self.outgoing.as_ptr().cast();
         let into = self.incoming.as_mut_ptr().cast();
-        let (n, kind, root, comm) = (self.count as c_int, self.datatype, root as c_int, self.comm.raw());
+        let (n, kind, root, comm) = (
+            self.count as c_int,
+            self.datatype,
+            root as c_int,
+            self.comm.raw(),
+        );
         let counts = vec![n; self.comm.size];
         let starts = Vec::from_iter((0..self.comm.size as c_int).map(|rank| rank * n));
         let (counts, starts) = (counts.as_ptr(), starts.as_ptr());
@@ -140,7 +176,9 @@ impl Call {
                 Collective::Exscan => ffi::MPI_Exscan(from, into, n, kind, op, comm),
                 Collective::Gather => ffi::MPI_Gather(from, n, kind, into, n, kind, root, comm),
                 Collective::Reduce => ffi::MPI_Reduce(from, into, n, kind, op, root, comm),
-                Collective::ReduceScatter => ffi::MPI_Reduce_scatter(from, into, counts, kind, op, comm),
+                Collective::ReduceScatter => {
+                    ffi::MPI_Reduce_scatter(from, into, counts, kind, op, comm)
+                }
                 Collective::ReduceScatterBlock => {
                     ffi::MPI_Reduce_scatter_block(from, into, n, kind, op, comm)
                 }

@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_char};
 
 use super::{Combine, Kernel, Plugin, Source, argument};
 use crate::model::{
-    Better, BufferSource, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel,
-    Timing, TrafficKind, Value,
+    Better, BufferSource, Family, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo,
+    ThreadLevel, Timing, TrafficKind, Value,
 };
 use crate::sdk::abi;
 
@@ -29,15 +29,24 @@ pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, String> {
         }
         let plugin = array(entry, 1, "mpitrial_entry")?[0];
         let declared = array(plugin.kernels, plugin.kernel_count, "kernels")?;
-        let kernels = declared.into_iter().map(|declared| kernel(declared)).collect::<Result<Vec<_>, _>>()?;
+        let kernels = declared
+            .into_iter()
+            .map(|declared| kernel(declared))
+            .collect::<Result<Vec<_>, _>>()?;
         if kernels.is_empty() {
             return Err("it has no kernels".to_owned());
         }
         distinct("kernels", kernels.iter().map(|kernel| &kernel.info.name))?;
         let info = PluginInfo {
-            name: text(plugin.name)?.filter(|name| !name.is_empty()).ok_or("it has no name")?,
+            name: text(plugin.name)?
+                .filter(|name| !name.is_empty())
+                .ok_or("it has no name")?,
             version: text(plugin.version)?.unwrap_or_default(),
-            family: constant("family", plugin.family, [None, Some(Family::OpenMpi), Some(Family::Mpich)])?,
+            family: constant(
+                "family",
+                plugin.family,
+                [None, Some(Family::OpenMpi), Some(Family::Mpich)],
+            )?,
             kernels: kernels.iter().map(|kernel| kernel.info.clone()).collect(),
         };
         Ok(Plugin { info, kernels })
@@ -45,11 +54,23 @@ pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, String> {
 }
 
 unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
-    const LEVELS: [ThreadLevel; 4] =
-        [ThreadLevel::Single, ThreadLevel::Funneled, ThreadLevel::Serialized, ThreadLevel::Multiple];
-    const TRAFFIC: [TrafficKind; 4] =
-        [TrafficKind::Messages, TrafficKind::OneWay, TrafficKind::OneSided, TrafficKind::None];
-    const BUFFERS: [BufferSource; 3] = [BufferSource::Own, BufferSource::Addressable, BufferSource::Anywhere];
+    const LEVELS: [ThreadLevel; 4] = [
+        ThreadLevel::Single,
+        ThreadLevel::Funneled,
+        ThreadLevel::Serialized,
+        ThreadLevel::Multiple,
+    ];
+    const TRAFFIC: [TrafficKind; 4] = [
+        TrafficKind::Messages,
+        TrafficKind::OneWay,
+        TrafficKind::OneSided,
+        TrafficKind::None,
+    ];
+    const BUFFERS: [BufferSource; 3] = [
+        BufferSource::Own,
+        BufferSource::Addressable,
+        BufferSource::Anywhere,
+    ];
     const TIMINGS: [Timing; 3] = [Timing::Batched, Timing::OneAtATime, Timing::SelfTimed];
     // SAFETY: by the module's rule.
     let name = unsafe { name("kernel", calls.name) }?;
@@ -57,14 +78,19 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
     let describe = || unsafe {
         let params = array(calls.params, calls.param_count, "params")?;
         let metrics = array(calls.metrics, calls.metric_count, "metrics")?;
-        let (metrics, sources) =
-            metrics.into_iter().map(|declared| metric(declared)).collect::<Result<_, _>>()?;
+        let (metrics, sources) = metrics
+            .into_iter()
+            .map(|declared| metric(declared))
+            .collect::<Result<_, _>>()?;
         let threaded = constant("threaded_level", calls.threaded_level, LEVELS)?;
         let info = KernelInfo {
             name: name.clone(),
             summary: text(calls.summary)?.unwrap_or_default(),
             timing: constant("timing", calls.timing, TIMINGS)?,
-            params: params.into_iter().map(|declared| param(declared)).collect::<Result<_, _>>()?,
+            params: params
+                .into_iter()
+                .map(|declared| param(declared))
+                .collect::<Result<_, _>>()?,
             metrics,
             min_ranks: calls.min_ranks.max(1),
             max_ranks: (calls.max_ranks > 0).then_some(calls.max_ranks),
@@ -76,7 +102,12 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
             traffic: constant("traffic", calls.traffic, TRAFFIC)?,
             buffers: constant("buffers", calls.buffers, BUFFERS)?,
         };
-        consistent(Kernel { info, calls, sources, arguments: Default::default() })
+        consistent(Kernel {
+            info,
+            calls,
+            sources,
+            arguments: Default::default(),
+        })
     };
     describe().map_err(|cause| format!("kernel {name}: {cause}"))
 }
@@ -108,10 +139,20 @@ fn consistent(kernel: Kernel) -> Result<Kernel, String> {
 }
 
 unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, Source), String> {
-    let combine =
-        constant("combine", metric.combine, [Combine::Max, Combine::Min, Combine::Mean, Combine::Sum])?;
+    let combine = constant(
+        "combine",
+        metric.combine,
+        [Combine::Max, Combine::Min, Combine::Mean, Combine::Sum],
+    )?;
     let [slowest, mean, fastest] = [Combine::Max, Combine::Mean, Combine::Min].map(Source::Clock);
-    let sources = [slowest, Source::Bytes, Source::Operations, Source::Reported(combine), mean, fastest];
+    let sources = [
+        slowest,
+        Source::Bytes,
+        Source::Operations,
+        Source::Reported(combine),
+        mean,
+        fastest,
+    ];
     // SAFETY: by the module's rule.
     let info = unsafe {
         MetricInfo {
@@ -129,8 +170,16 @@ unsafe fn param(param: abi::Param) -> Result<ParamInfo, String> {
     let words = |pointer| unsafe { text(pointer) }.map(Option::unwrap_or_default);
     // SAFETY: as above.
     let name = unsafe { name("parameter", param.name) }?;
-    let (integer, real) = (Value::Int(param.integer_default), Value::Float(param.real_default));
-    let (min, max, low, high) = (param.integer_min, param.integer_max, param.real_min, param.real_max);
+    let (integer, real) = (
+        Value::Int(param.integer_default),
+        Value::Float(param.real_default),
+    );
+    let (min, max, low, high) = (
+        param.integer_min,
+        param.integer_max,
+        param.real_min,
+        param.real_max,
+    );
     let (kind, default) = match param.r#type {
         abi::PARAM_BOOL => (ParamKind::Bool, Value::Bool(param.integer_default != 0)),
         abi::PARAM_INT => (ParamKind::Int { min, max }, integer),
@@ -138,21 +187,45 @@ unsafe fn param(param: abi::Param) -> Result<ParamInfo, String> {
         abi::PARAM_FLOAT | abi::PARAM_DURATION if !(low.is_finite() && high.is_finite()) => {
             return Err(format!("the range of parameter {name} is not finite"));
         }
-        abi::PARAM_FLOAT => (ParamKind::Float { min: low, max: high }, real),
-        abi::PARAM_DURATION => (ParamKind::Duration { min: low, max: high }, real),
+        abi::PARAM_FLOAT => (
+            ParamKind::Float {
+                min: low,
+                max: high,
+            },
+            real,
+        ),
+        abi::PARAM_DURATION => (
+            ParamKind::Duration {
+                min: low,
+                max: high,
+            },
+            real,
+        ),
         abi::PARAM_CHOICE => {
-            let choices = words(param.choices)?.split('|').map(str::to_owned).collect();
-            (ParamKind::Choice { choices }, words(param.text_default)?.into())
+            let choices = words(param.choices)?
+                .split('|')
+                .map(str::to_owned)
+                .collect();
+            (
+                ParamKind::Choice { choices },
+                words(param.text_default)?.into(),
+            )
         }
         abi::PARAM_TEXT => (ParamKind::Text, words(param.text_default)?.into()),
         other => return Err(unknown("type", other)),
     };
-    let info = ParamInfo { name, summary: words(param.summary)?, kind, default };
+    let info = ParamInfo {
+        name,
+        summary: words(param.summary)?,
+        kind,
+        default,
+    };
     match argument(&info, &info.default) {
         Some(_) => Ok(info),
-        None => {
-            Err(format!("the default of parameter {}, {}, is not among its values", info.name, info.default))
-        }
+        None => Err(format!(
+            "the default of parameter {}, {}, is not among its values",
+            info.name, info.default
+        )),
     }
 }
 
@@ -162,18 +235,25 @@ unsafe fn array<T: Copy>(first: *const T, count: u32, what: &str) -> Result<Vec<
         return Ok(Vec::new());
     }
     if first.is_null() || count > MOST_ITEMS {
-        return Err(format!("`{what}` is NULL, or its count of {count} is wrong"));
+        return Err(format!(
+            "`{what}` is NULL, or its count of {count} is wrong"
+        ));
     }
     // SAFETY: by the module's rule, `count` structs lie there, as far apart as the first says.
     unsafe {
         let stride = first.cast::<u32>().read_unaligned() as usize;
         let copy = |index: usize| {
-            let (from, mut item) = (first.cast::<u8>().add(index * stride), std::mem::zeroed::<T>());
+            let (from, mut item) = (
+                first.cast::<u8>().add(index * stride),
+                std::mem::zeroed::<T>(),
+            );
             if stride < 16
                 || !stride.is_multiple_of(align_of::<T>())
                 || from.cast::<u32>().read_unaligned() as usize != stride
             {
-                return Err(format!("struct_size is wrong in `{what}`; set it to the struct's sizeof"));
+                return Err(format!(
+                    "struct_size is wrong in `{what}`; set it to the struct's sizeof"
+                ));
             }
             from.copy_to_nonoverlapping((&raw mut item).cast(), stride.min(size_of::<T>()));
             Ok(item)
@@ -187,21 +267,36 @@ unsafe fn text(pointer: *const c_char) -> Result<Option<String>, String> {
     let Some(text) = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }) else {
         return Ok(None);
     };
-    text.to_str().map(|text| Some(text.to_owned())).map_err(|_| format!("the text {text:?} is not UTF-8"))
+    text.to_str()
+        .map(|text| Some(text.to_owned()))
+        .map_err(|_| format!("the text {text:?} is not UTF-8"))
 }
 
 unsafe fn name(of: &str, pointer: *const c_char) -> Result<String, String> {
     // SAFETY: by the module's rule.
     let name = unsafe { text(pointer) }?.unwrap_or_default();
-    if name.is_empty() || !name.chars().all(|char| char.is_ascii_alphanumeric() || "-_".contains(char)) {
-        return Err(format!("the name of {of} {name:?} is not made of letters, digits, '-' and '_'"));
+    if name.is_empty()
+        || !name
+            .chars()
+            .all(|char| char.is_ascii_alphanumeric() || "-_".contains(char))
+    {
+        return Err(format!(
+            "the name of {of} {name:?} is not made of letters, digits, '-' and '_'"
+        ));
     }
     Ok(name)
 }
 
 /// The header numbers each kind of constant from 0.
-fn constant<T: Copy, const N: usize>(field: &str, number: u32, meanings: [T; N]) -> Result<T, String> {
-    meanings.get(number as usize).copied().ok_or_else(|| unknown(field, number))
+fn constant<T: Copy, const N: usize>(
+    field: &str,
+    number: u32,
+    meanings: [T; N],
+) -> Result<T, String> {
+    meanings
+        .get(number as usize)
+        .copied()
+        .ok_or_else(|| unknown(field, number))
 }
 
 fn unknown(field: &str, number: u32) -> String {

@@ -57,13 +57,23 @@ pub enum Argument {
 
 impl Plugin {
     pub fn load(path: &Path) -> Result<Plugin, String> {
-        const CRASHES: [i32; 6] =
-            [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP];
+        const CRASHES: [i32; 6] = [
+            libc::SIGSEGV,
+            libc::SIGBUS,
+            libc::SIGILL,
+            libc::SIGFPE,
+            libc::SIGABRT,
+            libc::SIGTRAP,
+        ];
         let name = format!("plugin {}", path.display());
-        let _guard = CrashReporter::on(&CRASHES, format!("{name} crashed while it was being loaded"));
+        let _guard = CrashReporter::on(
+            &CRASHES,
+            format!("{name} crashed while it was being loaded"),
+        );
         let entry = open(path).map_err(|cause| format!("{name} {cause}"))?;
         // SAFETY: a library that defines this symbol promises to keep to the header.
-        let plugin = unsafe { describe::plugin(entry) }.map_err(|cause| format!("{name}: {cause}"))?;
+        let plugin =
+            unsafe { describe::plugin(entry) }.map_err(|cause| format!("{name}: {cause}"))?;
         match plugin.info.family {
             Some(family) if family != FAMILY => Err(format!(
                 "{name} was built for another MPI: for {family}, and this is {FAMILY}. Build it with this MPI's mpicc"
@@ -73,19 +83,37 @@ impl Plugin {
     }
 
     pub fn choose(self, job: &Job) -> Result<&'static Kernel, String> {
-        let Some(mut kernel) = self.kernels.into_iter().find(|kernel| kernel.info.name == job.kernel) else {
-            let known: Vec<&str> = self.info.kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+        let Some(mut kernel) = self
+            .kernels
+            .into_iter()
+            .find(|kernel| kernel.info.name == job.kernel)
+        else {
+            let known: Vec<&str> = self
+                .info
+                .kernels
+                .iter()
+                .map(|kernel| kernel.name.as_str())
+                .collect();
             let (plugin, known) = (&self.info.name, known.join(", "));
-            return Err(format!("plugin {plugin} has no kernel {:?}, only {known}", job.kernel));
+            return Err(format!(
+                "plugin {plugin} has no kernel {:?}, only {known}",
+                job.kernel
+            ));
         };
         let (info, setting) = (&kernel.info, &job.setting);
-        if let Some(name) =
-            job.params.keys().find(|name| !info.params.iter().any(|param| param.name == **name))
+        if let Some(name) = job
+            .params
+            .keys()
+            .find(|name| !info.params.iter().any(|param| param.name == **name))
         {
             return Err(format!("kernel {} has no parameter {name:?}", info.name));
         }
-        if setting.ranks < info.min_ranks || info.max_ranks.is_some_and(|most| setting.ranks > most) {
-            return Err(format!("kernel {} cannot run on {} ranks", info.name, setting.ranks));
+        if setting.ranks < info.min_ranks || info.max_ranks.is_some_and(|most| setting.ranks > most)
+        {
+            return Err(format!(
+                "kernel {} cannot run on {} ranks",
+                info.name, setting.ranks
+            ));
         }
         if setting.threads > 1 && info.threaded.is_none() {
             return Err(format!("kernel {} does not support threads", info.name));
@@ -93,9 +121,14 @@ impl Plugin {
         for param in &info.params {
             let value = job.params.get(&param.name).unwrap_or(&param.default);
             let argument = argument(param, value).ok_or_else(|| {
-                format!("{value} is no value for parameter {} of kernel {}", param.name, info.name)
+                format!(
+                    "{value} is no value for parameter {} of kernel {}",
+                    param.name, info.name
+                )
             })?;
-            kernel.arguments.insert(param.name.clone().into_bytes(), argument);
+            kernel
+                .arguments
+                .insert(param.name.clone().into_bytes(), argument);
         }
         Ok(Box::leak(Box::new(kernel)))
     }
@@ -107,38 +140,47 @@ fn open(path: &Path) -> Result<*const abi::Plugin, String> {
     let file = std::fs::canonicalize(path)
         .map_err(|error| format!("cannot be found on {}: {error}", crate::system::host_name()))?;
     // SAFETY: this runs the plugin's initialisers, which is what a worker process is for.
-    let library = unsafe { Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
-        let detail = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-        let mut magic = [0; 4];
-        let read =
-            std::fs::File::open(&file).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic));
-        if read.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
-            format!("cannot be read: {detail}")
-        } else if magic != *b"\x7fELF" {
-            "is not a shared library; build it with -shared -fPIC, or name it as `source`".to_owned()
-        } else if detail.contains("undefined symbol") || !detail.starts_with(&*file.to_string_lossy()) {
-            format!("has a missing dependency: {detail}. `ldd -r` lists what it needs")
-        } else {
-            format!("is not a shared library that this host can load: {detail}")
-        }
-    })?;
+    let library =
+        unsafe { Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+            let detail = std::error::Error::source(&error)
+                .map_or_else(|| error.to_string(), ToString::to_string);
+            let mut magic = [0; 4];
+            let read = std::fs::File::open(&file)
+                .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic));
+            if read.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
+                format!("cannot be read: {detail}")
+            } else if magic != *b"\x7fELF" {
+                "is not a shared library; build it with -shared -fPIC, or name it as `source`"
+                    .to_owned()
+            } else if detail.contains("undefined symbol")
+                || !detail.starts_with(&*file.to_string_lossy())
+            {
+                format!("has a missing dependency: {detail}. `ldd -r` lists what it needs")
+            } else {
+                format!("is not a shared library that this host can load: {detail}")
+            }
+        })?;
     // SAFETY: only the symbol's address is taken.
     let entry = unsafe { library.get::<*const abi::Plugin>(abi::ENTRY) }.map(|symbol| *symbol);
     // Its callbacks and texts are used until the process ends.
     std::mem::forget(library);
-    entry.map_err(|_| "has no entry symbol `mpitrial_entry`; define it as mpitrial.h declares it".to_owned())
+    entry.map_err(|_| {
+        "has no entry symbol `mpitrial_entry`; define it as mpitrial.h declares it".to_owned()
+    })
 }
 
 /// None if the value has the wrong type, or is out of range.
 fn argument(param: &ParamInfo, value: &Value) -> Option<Argument> {
     match (&param.kind, value) {
         (ParamKind::Bool, Value::Bool(flag)) => Some(Argument::Integer((*flag).into())),
-        (ParamKind::Int { min, max } | ParamKind::Bytes { min, max }, Value::Int(integer)) => {
-            (min..=max).contains(&integer).then_some(Argument::Integer(*integer))
-        }
-        (ParamKind::Float { min, max } | ParamKind::Duration { min, max }, _) => {
-            value.as_number().filter(|real| (min..=max).contains(&real)).map(Argument::Real)
-        }
+        (ParamKind::Int { min, max } | ParamKind::Bytes { min, max }, Value::Int(integer)) => (min
+            ..=max)
+            .contains(&integer)
+            .then_some(Argument::Integer(*integer)),
+        (ParamKind::Float { min, max } | ParamKind::Duration { min, max }, _) => value
+            .as_number()
+            .filter(|real| (min..=max).contains(&real))
+            .map(Argument::Real),
         (ParamKind::Choice { choices }, Value::Text(text)) if !choices.contains(text) => None,
         (ParamKind::Choice { .. } | ParamKind::Text, Value::Text(text)) => {
             CString::new(text.as_str()).ok().map(Argument::Text)

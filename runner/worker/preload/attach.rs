@@ -37,10 +37,14 @@ fn observe(launch: &Launch) -> Option<()> {
             );
             return None;
         }
-        let begin =
-            transmute::<*mut c_void, extern "C" fn(*const c_char)>(symbol(observer, c"mpitrial_begin")?);
-        *END.lock().ok()? =
-            Some(transmute::<*mut c_void, extern "C" fn(bool)>(symbol(observer, c"mpitrial_end")?));
+        let begin = transmute::<*mut c_void, extern "C" fn(*const c_char)>(symbol(
+            observer,
+            c"mpitrial_begin",
+        )?);
+        *END.lock().ok()? = Some(transmute::<*mut c_void, extern "C" fn(bool)>(symbol(
+            observer,
+            c"mpitrial_end",
+        )?));
         begin(launch.handover.as_ptr());
     }
     Some(())

@@ -10,9 +10,17 @@ use crate::loader::{self, symbol};
 
 /// Whether the program's MPI is of the cell's family. A library that is known not to fit ends the program.
 pub fn is_our_family(launch: &Launch) -> bool {
-    let Some((file, library)) = loader::mpi_library() else { return false };
-    let marks = [(c"ompi_mpi_comm_world", "Open MPI"), (c"MPIR_Dup_fn", "MPICH")];
-    let Some((_, family)) = marks.into_iter().find(|(mark, _)| symbol(library, mark).is_some()) else {
+    let Some((file, library)) = loader::mpi_library() else {
+        return false;
+    };
+    let marks = [
+        (c"ompi_mpi_comm_world", "Open MPI"),
+        (c"MPIR_Dup_fn", "MPICH"),
+    ];
+    let Some((_, family)) = marks
+        .into_iter()
+        .find(|(mark, _)| symbol(library, mark).is_some())
+    else {
         return false;
     };
     let ours = &launch.family;
@@ -26,7 +34,8 @@ pub fn is_our_family(launch: &Launch) -> bool {
 
     // Open MPI's major versions share a library name, but not their launcher or their components.
     let version = version_of(library).unwrap_or_default();
-    if let (Some(loaded), Some(wanted)) = (open_mpi_major(&version), open_mpi_major(&launch.version))
+    if let (Some(loaded), Some(wanted)) =
+        (open_mpi_major(&version), open_mpi_major(&launch.version))
         && loaded != wanted
     {
         let reason = format!(
@@ -42,12 +51,18 @@ pub fn is_our_family(launch: &Launch) -> bool {
 fn version_of(library: *mut c_void) -> Option<String> {
     type GetVersion = extern "C" fn(*mut c_char, *mut c_int) -> c_int;
     // SAFETY: the standard gives it this type, and allows it before `MPI_Init`.
-    let get_version =
-        unsafe { transmute::<*mut c_void, GetVersion>(symbol(library, c"PMPI_Get_library_version")?) };
+    let get_version = unsafe {
+        transmute::<*mut c_void, GetVersion>(symbol(library, c"PMPI_Get_library_version")?)
+    };
     // This is longer than any library's MPI_MAX_LIBRARY_VERSION_STRING.
     let mut text = vec![0_u8; 1 << 15];
     get_version(text.as_mut_ptr().cast(), &mut 0);
-    Some(CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy().into_owned())
+    Some(
+        CStr::from_bytes_until_nul(&text)
+            .ok()?
+            .to_string_lossy()
+            .into_owned(),
+    )
 }
 
 fn open_mpi_major(version: &str) -> Option<&str> {
@@ -57,7 +72,10 @@ fn open_mpi_major(version: &str) -> Option<&str> {
 fn fail(launch: &Launch, reason: &str) -> ! {
     let reason = reason.replace(|c: char| c.is_control() || c == '"' || c == '\\', "?");
     let (descriptor, text) = match launch.records {
-        Some(records) => (records, format!("\n@mpitrial:{{\"failed\":{{\"reason\":\"{reason}\"}}}}\n")),
+        Some(records) => (
+            records,
+            format!("\n@mpitrial:{{\"failed\":{{\"reason\":\"{reason}\"}}}}\n"),
+        ),
         None => (libc::STDERR_FILENO, format!("mpitrial: {reason}\n")),
     };
     // SAFETY: the text has the stated length.

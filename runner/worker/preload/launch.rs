@@ -35,8 +35,13 @@ impl Launch {
         let handover = take_variable("MPITRIAL_RANK");
         let records = take_variable("MPITRIAL_RECORDS")?.into_string().ok()?;
 
-        let numbers: Vec<u64> = records.split(' ').filter_map(|number| number.parse().ok()).collect();
-        let [descriptor, device, inode, process] = numbers[..] else { return None };
+        let numbers: Vec<u64> = records
+            .split(' ')
+            .filter_map(|number| number.parse().ok())
+            .collect();
+        let [descriptor, device, inode, process] = numbers[..] else {
+            return None;
+        };
         let descriptor = descriptor as c_int;
         let is_intact = identity(descriptor) == Some((device, inode));
         Some(Launch {
@@ -58,7 +63,8 @@ fn identity(descriptor: c_int) -> Option<(u64, u64)> {
     // SAFETY: all zeros is a valid `stat`, and the call only fills it in.
     unsafe {
         let mut file: libc::stat = std::mem::zeroed();
-        (libc::fstat(descriptor, &mut file) == 0).then_some((file.st_dev as u64, file.st_ino as u64))
+        (libc::fstat(descriptor, &mut file) == 0)
+            .then_some((file.st_dev as u64, file.st_ino as u64))
     }
 }
 
@@ -72,7 +78,9 @@ fn take_variable(name: &str) -> Option<OsString> {
 
 /// A wrapper may have added libraries of its own at either end, and these stay.
 fn remove_from_preload(ours: &OsStr) {
-    let Some(preload) = env::var_os("LD_PRELOAD") else { return };
+    let Some(preload) = env::var_os("LD_PRELOAD") else {
+        return;
+    };
     let ours = entries(ours);
     let mut kept = entries(&preload);
     kept.retain(|entry| !ours.contains(entry));

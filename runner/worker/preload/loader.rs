@@ -6,15 +6,27 @@ use std::ffi::{CStr, CString, c_int, c_void};
 /// module that keeps them to itself, as Python's do.
 pub fn mpi_library() -> Option<(String, *mut c_void)> {
     // No library of ours defines these. The second is for stubs without a profiling interface.
-    let address = [c"PMPI_Comm_rank", c"MPI_Comm_rank"].into_iter().find_map(anywhere)?;
+    let address = [c"PMPI_Comm_rank", c"MPI_Comm_rank"]
+        .into_iter()
+        .find_map(anywhere)?;
     // SAFETY: `dladdr` takes any address, and its file name lives as long as the library is loaded.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
         if libc::dladdr(address, &mut info) == 0 {
             return None;
         }
-        let handle = libc::dlopen(info.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL);
-        (!handle.is_null()).then(|| (CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned(), handle))
+        let handle = libc::dlopen(
+            info.dli_fname,
+            libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL,
+        );
+        (!handle.is_null()).then(|| {
+            (
+                CStr::from_ptr(info.dli_fname)
+                    .to_string_lossy()
+                    .into_owned(),
+                handle,
+            )
+        })
     }
 }
 
@@ -24,9 +36,15 @@ pub fn symbol(handle: *mut c_void, name: &CStr) -> Option<*mut c_void> {
 }
 
 fn anywhere(name: &CStr) -> Option<*mut c_void> {
-    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _: usize, files: *mut c_void) -> c_int {
+    unsafe extern "C" fn note(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        files: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader passes a live description, and the list from below.
-        unsafe { (*files.cast::<Vec<CString>>()).push(CStr::from_ptr((*object).dlpi_name).to_owned()) };
+        unsafe {
+            (*files.cast::<Vec<CString>>()).push(CStr::from_ptr((*object).dlpi_name).to_owned())
+        };
         0
     }
     symbol(libc::RTLD_DEFAULT, name).or_else(|| {

@@ -56,7 +56,8 @@ impl Thread {
 
     #[cold]
     fn make_table(&self) {
-        self.table.set(Vec::from_iter((0..NAMES.len() * CLASSES).map(|_| Tally::default())).leak());
+        self.table
+            .set(Vec::from_iter((0..NAMES.len() * CLASSES).map(|_| Tally::default())).leak());
         if let Ok(mut tables) = TABLES.lock() {
             tables.push(self.table.get());
         }
@@ -75,7 +76,10 @@ fn now() -> u64 {
 }
 
 fn nanoseconds() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: `time` is writable.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
@@ -92,7 +96,10 @@ impl Call {
     #[inline(never)]
     fn begin() -> Option<Call> {
         THREAD.with(|thread| {
-            (IS_ON.load(Relaxed) && !thread.is_in_mpi.replace(true)).then(|| Call { thread, began: now() })
+            (IS_ON.load(Relaxed) && !thread.is_in_mpi.replace(true)).then(|| Call {
+                thread,
+                began: now(),
+            })
         })
     }
 
@@ -104,10 +111,13 @@ impl Call {
         let class = match bytes {
             None => 0,
             Some(0) => 1,
-            Some(bytes) => (2 + (u64::BITS - (bytes - 1).leading_zeros()) as usize).min(CLASSES - 1),
+            Some(bytes) => {
+                (2 + (u64::BITS - (bytes - 1).leading_zeros()) as usize).min(CLASSES - 1)
+            }
         };
         let tally = &thread.table()[function as usize * CLASSES + class];
-        let add = |sum: &AtomicU64, more: u64| sum.store(sum.load(Relaxed).wrapping_add(more), Relaxed);
+        let add =
+            |sum: &AtomicU64, more: u64| sum.store(sum.load(Relaxed).wrapping_add(more), Relaxed);
         add(&tally.calls, 1);
         add(&tally.bytes, bytes.unwrap_or(0));
         add(&tally.ticks, ticks);
@@ -133,7 +143,10 @@ impl Drop for EndOnUnwind {
 #[cold]
 #[inline(never)]
 fn look_up(known: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
-    known.store(loader::next(CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default()), Relaxed);
+    known.store(
+        loader::next(CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default()),
+        Relaxed,
+    );
     known.load(Relaxed)
 }
 
@@ -167,7 +180,11 @@ fn bytes(count: Word, datatype: Word) -> Option<u64> {
 }
 
 fn message(count: Word, datatype: Word, peer: Word) -> Option<u64> {
-    if peer as c_int == PROC_NULL.load(Relaxed) { Some(0) } else { bytes(count, datatype) }
+    if peer as c_int == PROC_NULL.load(Relaxed) {
+        Some(0)
+    } else {
+        bytes(count, datatype)
+    }
 }
 
 /// `MPI_IN_PLACE` is 1 in Open MPI and -1 in MPICH. The count and type beside it may be anything.
@@ -177,12 +194,24 @@ fn is_in_place(buffer: Word) -> bool {
 
 /// A negative root is in the root's group of an intercommunicator, where most arguments may be anything.
 fn rooted(count: Word, datatype: Word, root: Word) -> Option<u64> {
-    if (root as c_int) < 0 { None } else { bytes(count, datatype) }
+    if (root as c_int) < 0 {
+        None
+    } else {
+        bytes(count, datatype)
+    }
 }
 
 /// A rank's own block, which the other side's arguments give where it stays in place.
-fn block([buffer, count, datatype]: [Word; 3], other: Option<[Word; 2]>, root: Word) -> Option<u64> {
-    let [count, datatype] = if is_in_place(buffer) { other? } else { [count, datatype] };
+fn block(
+    [buffer, count, datatype]: [Word; 3],
+    other: Option<[Word; 2]>,
+    root: Word,
+) -> Option<u64> {
+    let [count, datatype] = if is_in_place(buffer) {
+        other?
+    } else {
+        [count, datatype]
+    };
     rooted(count, datatype, root)
 }
 
@@ -289,7 +318,8 @@ functions! {
 extern "C" fn mpitrial_profile_start(proc_null: c_int) {
     THREAD.with(Thread::table);
     PROC_NULL.store(proc_null, Relaxed);
-    let source = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    let source =
+        std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
     HAS_COUNTER.store(source.is_ok_and(|source| source.trim() == "tsc"), Relaxed);
     BEGAN[0].store(now(), Relaxed);
     BEGAN[1].store(nanoseconds(), Relaxed);
@@ -304,14 +334,22 @@ extern "C" fn mpitrial_profile_stop() -> *const c_char {
     if THREAD.with(|thread| thread.is_in_mpi.get()) {
         return std::ptr::null();
     }
-    let (ticks, elapsed) =
-        (now().saturating_sub(BEGAN[0].load(Relaxed)), nanoseconds() - BEGAN[1].load(Relaxed));
+    let (ticks, elapsed) = (
+        now().saturating_sub(BEGAN[0].load(Relaxed)),
+        nanoseconds() - BEGAN[1].load(Relaxed),
+    );
     let tick = 1e-9 * elapsed as f64 / ticks.max(1) as f64;
-    let tables = TABLES.lock().map(|tables| tables.clone()).unwrap_or_default();
+    let tables = TABLES
+        .lock()
+        .map(|tables| tables.clone())
+        .unwrap_or_default();
     let mut rows = Vec::new();
     for place in 0..NAMES.len() * CLASSES {
         let sum = |field: fn(&Tally) -> &AtomicU64| -> u64 {
-            tables.iter().map(|table| field(&table[place]).load(Relaxed)).sum()
+            tables
+                .iter()
+                .map(|table| field(&table[place]).load(Relaxed))
+                .sum()
         };
         let (calls, bytes) = (sum(|tally| &tally.calls), sum(|tally| &tally.bytes));
         if calls == 0 {
@@ -321,9 +359,20 @@ extern "C" fn mpitrial_profile_stop() -> *const c_char {
             0 => String::new(),
             class => format!(r#""size":{},"bytes":{bytes},"#, (1u64 << (class - 1)) / 2),
         };
-        let (name, time) = (NAMES[place / CLASSES], tick * sum(|tally| &tally.ticks) as f64);
-        rows.push(format!(r#"{{"function":"MPI_{name}",{size}"calls":{calls},"time":{time:e}}}"#));
+        let (name, time) = (
+            NAMES[place / CLASSES],
+            tick * sum(|tally| &tally.ticks) as f64,
+        );
+        rows.push(format!(
+            r#"{{"function":"MPI_{name}",{size}"calls":{calls},"time":{time:e}}}"#
+        ));
     }
-    let own: u64 = THREAD.with(Thread::table).iter().map(|tally| tally.ticks.load(Relaxed)).sum();
-    CString::new(format!("[{:e},[{}]]", tick * own as f64, rows.join(","))).unwrap_or_default().into_raw()
+    let own: u64 = THREAD
+        .with(Thread::table)
+        .iter()
+        .map(|tally| tally.ticks.load(Relaxed))
+        .sum();
+    CString::new(format!("[{:e},[{}]]", tick * own as f64, rows.join(",")))
+        .unwrap_or_default()
+        .into_raw()
 }
