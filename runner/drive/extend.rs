@@ -1,4 +1,5 @@
-//! Giving a run more launches than were planned.
+//! Gives a stored run more launches than were planned, for `--rounds` and `--retry` on a resume.
+//! Only the header changes here; the drivers then make the launches.
 
 use miette::{Result, bail};
 
@@ -6,8 +7,8 @@ use super::tally::Tally;
 use crate::model::Extension;
 use crate::store::Run;
 
-/// Gives the `picked` cells this many rounds in all, and with `retry` a new start to those that were
-/// given up. The run records that. Returns warnings.
+/// Gives the `picked` cells `rounds` rounds in all. With `retry`, those of them that were given up
+/// get a new start. The extension is recorded in the run's header. Returns warnings for the user.
 pub fn extend(
     run: &mut Run,
     picked: &[bool],
@@ -20,7 +21,7 @@ pub fn extend(
         retry,
         cells: Vec::new(),
     };
-    let (tallies, mut warnings) = (Tally::of(run), Vec::new());
+    let tallies = Tally::of(run);
     for (index, (cell, tally)) in run.header.cells.iter_mut().zip(&tallies).enumerate() {
         if !picked[index] || cell.skip.is_some() {
             continue;
@@ -33,10 +34,11 @@ pub fn extend(
                 "a cell has {has} rounds already, which is more than {rounds}"
             ),
             Some(rounds) if rounds > has => {
-                (cell.rounds, gets_more) = (rounds, true);
-                cell.max_rounds = cell
-                    .max_rounds
-                    .filter(|most| *most > rounds && !cell.max_rounds_is_default);
+                gets_more = true;
+                cell.rounds = rounds;
+                if cell.max_rounds_is_default || cell.max_rounds.is_some_and(|max| max <= rounds) {
+                    cell.max_rounds = None;
+                }
             }
             _ => {}
         }
@@ -44,21 +46,27 @@ pub fn extend(
             extension.cells.push(index);
         }
     }
-    if retry && tallies.iter().any(Tally::has_wrong_data) {
-        warnings.push(
-            "a cell that got wrong data is not launched again: no later launch could clear it"
-                .to_owned(),
-        );
-    } else if retry
-        && !tallies
-            .iter()
-            .zip(picked)
-            .any(|(tally, picked)| *picked && tally.fails_too_often())
-    {
-        warnings.push("no cell was given up, so --retry has nothing to do".to_owned());
-    }
     if !extension.cells.is_empty() {
         run.header.extended.push(extension);
     }
+    let mut warnings = Vec::new();
+    if retry && let Some(warning) = retry_warning(&tallies, picked) {
+        warnings.push(warning.to_owned());
+    }
     Ok(warnings)
+}
+
+/// Why `--retry` does less than the user may expect, if it does.
+fn retry_warning(tallies: &[Tally], picked: &[bool]) -> Option<&'static str> {
+    if tallies.iter().any(Tally::has_wrong_data) {
+        return Some(
+            "a cell that got wrong data is not launched again: no later launch could clear it",
+        );
+    }
+    for (tally, &is_picked) in tallies.iter().zip(picked) {
+        if is_picked && tally.fails_too_often() {
+            return None;
+        }
+    }
+    Some("no cell was given up, so --retry has nothing to do")
 }

@@ -1,6 +1,7 @@
-//! Telling a cell's failure from the machine's, and waiting for the machine.
+//! Tells a cell's own failure from an outage of the machine, and waits for the machine to recover.
 //!
-//! After a failure, a cell that had worked is launched next. If that witness fails too, neither is to blame.
+//! After a failure, a cell that has worked before is launched as a witness. If the witness fails
+//! too, neither cell is to blame.
 
 use miette::miette;
 
@@ -9,19 +10,35 @@ use crate::execute::{Purpose, Stop};
 use crate::model::{Fault, NoResult};
 use crate::text::units::duration;
 
-/// A cell that brings the machine down each time is not excused for ever.
-const MOST_EXCUSES: u32 = 3;
+/// How often one turn's failure may be put down to an outage. A cell that brings the machine down
+/// each time must not be excused for ever.
+const MAX_EXCUSES: u32 = 3;
+/// The longest pause between two tries during an outage, in seconds.
+const MAX_PAUSE: f64 = 60.0;
+
+/// How unfit a cell is as a witness. The fields are compared in their order, and the least wins.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct WitnessCost {
+    launches_since_good: u32,
+    /// The number of axes that are slow to switch, and in which it differs from the failed cell.
+    slow_switches: usize,
+    /// Whether its launch would be one more than was planned.
+    is_extra_launch: bool,
+    differing_keys: usize,
+}
 
 impl RunLoop<'_> {
-    /// Launches a cell until the outcome is its own.
+    /// Launches a turn until it has an outcome for which the machine is not to blame.
     pub fn measure(&mut self, turn: Turn) -> Result<(), Stop> {
-        let (mut waited, mut excuses) = (0.0, 0);
+        let mut waited = 0.0;
+        let mut excuses = 0;
         loop {
             let attempt = self.start(turn)?;
             match self.record(turn, attempt)? {
                 Some(Fault::Machine) => self.wait(&mut waited)?,
-                Some(Fault::Crash | Fault::Timeout) if excuses < MOST_EXCUSES => {
-                    if !self.sit_out_outage(turn)? {
+                Some(Fault::Crash | Fault::Timeout) if excuses < MAX_EXCUSES => {
+                    let was_outage = self.sit_out_outage(turn)?;
+                    if !was_outage {
                         return Ok(());
                     }
                     excuses += 1;
@@ -31,25 +48,34 @@ impl RunLoop<'_> {
         }
     }
 
-    /// Tries witnesses until one works. False if the first did, or if there is none.
+    /// Launches witnesses until one works. Returns whether there was an outage, which is not so if
+    /// the first witness works or if there is no witness.
     fn sit_out_outage(&mut self, failed: Turn) -> Result<bool, Stop> {
-        let (mut waited, mut is_outage) = (0.0, false);
+        let mut waited = 0.0;
+        let mut is_outage = false;
         while let Some((cell, purpose)) = self.witness(failed.cell) {
-            let due = self.next_turn(cell).filter(|_| purpose == Purpose::Measure);
+            let due = match purpose {
+                Purpose::Measure => self.next_turn(cell),
+                _ => None,
+            };
             let mut attempt = match due {
                 Some(turn) => self.start(turn)?,
                 None => self.try_out(&self.cell_like(cell), purpose)?,
             };
             let has_failed = !matches!(attempt.launch.fault, None | Some(Fault::WrongData));
             if has_failed {
-                (attempt.launch.fault, attempt.launch.excuses) = (Some(Fault::Machine), !is_outage);
-                if !std::mem::replace(&mut is_outage, true) {
+                attempt.launch.fault = Some(Fault::Machine);
+                // The first witness that fails excuses the failure before it.
+                attempt.launch.excuses = !is_outage;
+                if !is_outage {
                     self.tallies[failed.cell].excuse();
                 }
+                is_outage = true;
             }
             // A good launch beyond a cell's rounds is not kept: it would be one more than was planned.
             if due.is_some() || attempt.launch.fault.is_some() {
-                self.record(due.unwrap_or(Turn { cell, ..failed }), attempt)?;
+                let turn = due.unwrap_or(Turn { cell, ..failed });
+                self.record(turn, attempt)?;
             }
             if !has_failed {
                 break;
@@ -59,53 +85,52 @@ impl RunLoop<'_> {
         Ok(is_outage)
     }
 
-    /// Of the other cells that have worked, one that has not just failed, needs no slow switch, is due
-    /// anyway and is most alike. A cell that is alone is its own witness, with a launch that does nothing.
+    /// Chooses the witness for a failed cell among the other cells that have worked. If there are
+    /// none, a cell that has worked is its own witness, with a launch that does nothing.
     fn witness(&self, failed: usize) -> Option<(usize, Purpose)> {
-        let header = &self.run.header;
-        let keys = &header.cells[failed].keys;
-        let suitability = |&cell: &usize| {
-            let differs = |key: &&String| header.cells[cell].keys.get(*key) != keys.get(*key);
-            let switches = header.blocked_axes.iter().filter(differs).count();
-            (
-                self.tallies[cell].streak,
-                switches,
-                self.next_turn(cell).is_none(),
-                keys.keys().filter(differs).count(),
-            )
-        };
-        let has_worked = |cell: &usize| {
-            *cell != failed && self.tallies[*cell].good > 0 && !self.tallies[*cell].is_over()
-        };
-        match (0..header.cells.len())
-            .filter(has_worked)
-            .min_by_key(suitability)
-        {
+        let has_worked = |cell: usize| self.tallies[cell].good > 0;
+        let best_other = (0..self.run.header.cells.len())
+            .filter(|&cell| cell != failed && has_worked(cell) && !self.tallies[cell].is_over())
+            .min_by_key(|&cell| self.witness_cost(cell, failed));
+        match best_other {
             Some(cell) => Some((cell, Purpose::Measure)),
-            None if self.tallies[failed].good > 0 => Some((failed, Purpose::Start)),
+            None if has_worked(failed) => Some((failed, Purpose::Start)),
             None => None,
+        }
+    }
+
+    fn witness_cost(&self, witness: usize, failed: usize) -> WitnessCost {
+        let header = &self.run.header;
+        let failed_keys = &header.cells[failed].keys;
+        let witness_keys = &header.cells[witness].keys;
+        let differs = |key: &&String| witness_keys.get(*key) != failed_keys.get(*key);
+        WitnessCost {
+            launches_since_good: self.tallies[witness].launches_since_good,
+            slow_switches: header.blocked_axes.iter().filter(differs).count(),
+            is_extra_launch: self.next_turn(witness).is_none(),
+            differing_keys: failed_keys.keys().filter(differs).count(),
         }
     }
 
     /// The first of its planned rounds that a cell lacks.
     fn next_turn(&self, cell: usize) -> Option<Turn> {
-        let turn = Turn {
-            cell,
-            round: self.tallies[cell].good + 1,
-        };
-        (turn.round <= self.run.header.cells[cell].rounds && self.lacks(turn)).then_some(turn)
+        let round = self.tallies[cell].good + 1;
+        let turn = Turn { cell, round };
+        if round <= self.run.header.cells[cell].rounds && self.lacks(turn) {
+            Some(turn)
+        } else {
+            None
+        }
     }
 
-    /// Twice as long each time, until the suite's patience is used up.
+    /// Pauses during an outage, twice as long each time, and adds the pause to `waited`. Fails once
+    /// `waited` has reached the suite's `outage_timeout`.
     pub(super) fn wait(&mut self, waited: &mut f64) -> Result<(), Stop> {
-        let seconds = (*waited + 1.0).min(60.0).min(self.outage_timeout - *waited);
+        let time_left = self.outage_timeout - *waited;
+        let seconds = (*waited + 1.0).min(MAX_PAUSE).min(time_left);
         if seconds <= 0.0 {
-            let reason = match self
-                .run
-                .launches
-                .last()
-                .and_then(|launch| launch.no_result.as_ref())
-            {
+            let last_launch = self.run.launches.last();
+            let reason = match last_launch.and_then(|launch| launch.no_result.as_ref()) {
                 Some(NoResult::Failed(reason)) => reason,
                 _ => "",
             };

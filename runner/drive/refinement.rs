@@ -1,5 +1,6 @@
-//! Launches before round 1 that find the sizes on both sides of each jump in a sweep. Those are
-//! added to every cell that has the same sweep, and the times are thrown away.
+//! Refinement: pilot launches before round 1 that find the sizes on both sides of each jump in a
+//! sweep. Those sizes are added to every cell that has the same sweep. The pilot times are thrown
+//! away.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,49 +12,46 @@ use crate::model::{Statistic, StoredCell};
 use crate::plan::{Cell, Plan};
 use crate::suite::sizes;
 
-/// A jump is narrowed down in this many steps at most, each of which cuts it into `PARTS`.
-const STEPS: usize = 4;
+/// A jump is narrowed down in this many steps at most.
+const MAX_STEPS: usize = 4;
+/// Each step cuts the range around a jump into this many parts.
 const PARTS: u64 = 8;
-/// Launches of a pilot sweep. Their least time is taken, since noise only ever adds.
-const TRIES: usize = 3;
+/// The launches of one pilot sweep. Their least time is taken, since noise only ever adds time.
+const PILOT_LAUNCHES: usize = 3;
 
+/// The driver that adds sizes around the jumps of sweeps.
 pub struct Refinement {
-    /// The cells to look at, with their names.
+    /// The indices of the cells to look for jumps in, with their names.
     pub cells: Vec<(usize, String)>,
 }
 
 impl Refinement {
+    /// Picks the cells that ask for refinement and can have it.
     pub fn of(plan: &Plan) -> Refinement {
         let varying = plan.varying();
-        let wants = |cell: &Cell| {
-            let is_program = matches!(cell.kernel.origin, Origin::Program(..));
-            cell.skip.is_none() && cell.measure.refine && cell.sizes.len() > 1 && !is_program
-        };
-        let cells = plan
-            .cells
-            .iter()
-            .enumerate()
-            .filter(|(_, cell)| wants(cell));
-        Refinement {
-            cells: cells
-                .map(|(index, cell)| (index, cell.describe(&varying)))
-                .collect(),
+        let mut cells = Vec::new();
+        for (index, cell) in plan.cells.iter().enumerate() {
+            if is_refined(cell) {
+                cells.push((index, cell.describe(&varying)));
+            }
         }
+        Refinement { cells }
     }
+}
+
+fn is_refined(cell: &Cell) -> bool {
+    let is_program = matches!(cell.kernel.origin, Origin::Program(..));
+    cell.skip.is_none() && cell.measure.refine && cell.sizes.len() > 1 && !is_program
 }
 
 impl Driver for Refinement {
     fn drive(&self, run_loop: &mut RunLoop) -> Result<(), Stop> {
-        if self.cells.is_empty()
-            || run_loop
-                .run()
-                .launches
-                .iter()
-                .any(|launch| !launch.sizes.is_empty())
-        {
+        let launches = &run_loop.run().launches;
+        let has_measured = launches.iter().any(|launch| !launch.sizes.is_empty());
+        if self.cells.is_empty() || has_measured {
             return Ok(());
         }
-        let mut added: BTreeMap<Vec<u64>, Vec<u64>> = BTreeMap::new();
+        let mut added_by_sweep: BTreeMap<Vec<u64>, Vec<u64>> = BTreeMap::new();
         for (index, name) in &self.cells {
             if !run_loop.is_open(*index) {
                 continue;
@@ -61,63 +59,74 @@ impl Driver for Refinement {
             run_loop.note(&format!("looking for jumps in {name}"));
             let cell = run_loop.cell_like(*index);
             let found = narrowed_jumps(run_loop, &cell)?;
-            added
-                .entry(cell.sizes)
-                .or_default()
-                .extend(found.iter().flat_map(|(low, high)| [low, high]));
+            let added = added_by_sweep.entry(cell.sizes).or_default();
+            for (low, high) in found {
+                added.extend([low, high]);
+            }
         }
         run_loop.change_cells(|cells| {
             for cell in cells {
-                let mut joined = cell.sizes.clone();
-                if added
-                    .get(&cell.sizes)
-                    .is_some_and(|more| sizes::merge(&mut joined, more).is_ok())
-                {
-                    cell.sizes = joined;
+                let Some(added) = added_by_sweep.get(&cell.sizes) else {
+                    continue;
+                };
+                let mut merged = cell.sizes.clone();
+                if sizes::merge(&mut merged, added).is_ok() {
+                    cell.sizes = merged;
                 }
             }
         })
     }
 }
 
+/// For each jump in a cell's sweep, the closest sizes below and above it that were found.
 fn narrowed_jumps(run_loop: &mut RunLoop, cell: &StoredCell) -> Result<Vec<(u64, u64)>, Stop> {
-    let mut gaps = jumps(&sweep(run_loop, cell)?);
-    for _ in 0..STEPS {
-        let cuts = |&(low, high): &(u64, u64)| {
-            (0..=PARTS).map(move |part| low + (high - low) * part / PARTS)
-        };
-        let sizes: BTreeSet<u64> = gaps
-            .iter()
-            .filter(|(low, high)| high - low > 1)
-            .flat_map(cuts)
-            .collect();
+    let times = pilot_sweep(run_loop, cell)?;
+    let mut gaps = jumps(&times);
+    for _ in 0..MAX_STEPS {
+        let sizes = cutting_sizes(&gaps);
         if sizes.is_empty() {
             break;
         }
-        let times = sweep(
-            run_loop,
-            &StoredCell {
-                sizes: Vec::from_iter(sizes),
-                ..cell.clone()
-            },
-        )?;
+        let finer = StoredCell {
+            sizes,
+            ..cell.clone()
+        };
+        let times = pilot_sweep(run_loop, &finer)?;
         for gap in &mut gaps {
-            let inside = times
-                .windows(2)
-                .filter(|pair| gap.0 <= pair[0].0 && pair[1].0 <= gap.1);
-            let step = |pair: &[(u64, f64)]| (pair[1].1 - pair[0].1).abs();
-            *gap = inside
-                .max_by(|a, b| step(a).total_cmp(&step(b)))
-                .map_or(*gap, |pair| (pair[0].0, pair[1].0));
+            if let Some(narrower) = largest_step(&times, *gap) {
+                *gap = narrower;
+            }
         }
     }
     Ok(gaps)
 }
 
-/// A cell's time at each size that gave one. If the cell fails, its first round will say why.
-fn sweep(run_loop: &mut RunLoop, cell: &StoredCell) -> Result<Vec<(u64, f64)>, Stop> {
-    let mut least: BTreeMap<u64, f64> = BTreeMap::new();
-    for _ in 0..TRIES {
+/// The sizes, in ascending order, that cut each gap which can still be narrowed into equal parts.
+fn cutting_sizes(gaps: &[(u64, u64)]) -> Vec<u64> {
+    let mut sizes = BTreeSet::new();
+    for &(low, high) in gaps {
+        if high - low > 1 {
+            sizes.extend((0..=PARTS).map(|part| low + (high - low) * part / PARTS));
+        }
+    }
+    Vec::from_iter(sizes)
+}
+
+/// The two neighbouring sizes from `low` to `high` whose times differ most.
+fn largest_step(times: &[(u64, f64)], (low, high): (u64, u64)) -> Option<(u64, u64)> {
+    let step = |pair: &[(u64, f64)]| (pair[1].1 - pair[0].1).abs();
+    let pair = times
+        .windows(2)
+        .filter(|pair| low <= pair[0].0 && pair[1].0 <= high)
+        .max_by(|a, b| step(a).total_cmp(&step(b)))?;
+    Some((pair[0].0, pair[1].0))
+}
+
+/// A cell's time at each size that gave one. A failure is not reported here, since the cell's first
+/// round will report it.
+fn pilot_sweep(run_loop: &mut RunLoop, cell: &StoredCell) -> Result<Vec<(u64, f64)>, Stop> {
+    let mut least_times: BTreeMap<u64, f64> = BTreeMap::new();
+    for _ in 0..PILOT_LAUNCHES {
         let launch = run_loop.try_out(cell, Purpose::Measure)?.launch;
         if launch.no_result.is_some() {
             break;
@@ -127,15 +136,13 @@ fn sweep(run_loop: &mut RunLoop, cell: &StoredCell) -> Result<Vec<(u64, f64)>, S
                 .series
                 .iter()
                 .find(|series| series.metric == "time");
-            if let Some(time) =
-                series.and_then(|series| series_value(measurement, series, Statistic::Median))
+            if let Some(series) = series
+                && let Some(time) = series_value(measurement, series, Statistic::Median)
             {
-                least
-                    .entry(measurement.size)
-                    .and_modify(|known| *known = known.min(time))
-                    .or_insert(time);
+                let least = least_times.entry(measurement.size).or_insert(time);
+                *least = least.min(time);
             }
         }
     }
-    Ok(least.into_iter().collect())
+    Ok(least_times.into_iter().collect())
 }

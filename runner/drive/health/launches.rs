@@ -1,327 +1,172 @@
-//! Measuring many units in few launches, and finding out whose fault it is when one fails.
+//! Measures many units in few launches. A unit is a pair of hosts, or one host given twice if it is
+//! tested alone. When a launch fails, `isolation` finds out whose fault that is.
+
+mod cell;
+mod isolation;
 
 use std::collections::{HashMap, HashSet};
 
-use itertools::Itertools;
-use miette::miette;
-
-use crate::analysis::health::{FEWEST_PEERS, Peers, trials};
+use crate::analysis::health::{Peers, trials};
 use crate::analysis::why_failed;
-use crate::drive::rounds::shuffled;
 use crate::drive::{RunLoop, Turn};
-use crate::execute::{Stop, is_here};
-use crate::model::{
-    AT_ONCE_KEY, Fault, HOSTS_KEY, Health, ORDER_KEY, STAGE_KEY, Step, StoredCell, Unit, Value,
-    unit_of,
-};
+use crate::execute::{Attempt, Stop};
+use crate::model::{Fault, HOSTS_KEY, Health, STAGE_KEY, Step, StoredCell, Unit};
 use crate::store::Run;
 
-/// Beyond this many hosts, a cell's are no column, and what each thread and CPU used is not kept.
-const FEW_HOSTS: usize = 64;
-/// Pairs are tested again one at a time, unless that would take more turns than this.
-const MOST_TURNS: usize = 32;
-/// After so many failures in a row for which nobody could be blamed, the machine is.
-const MOST_UNEXPLAINED: u32 = 3;
+/// With more hosts than this, a cell's hosts are not shown as a column, and the usage of each
+/// thread and CPU is not stored.
+const MAX_DETAILED_HOSTS: usize = 64;
 
-pub struct Launches<'r, 'a> {
-    pub run_loop: &'r mut RunLoop<'a>,
-    /// For each host, the first that runs on the same kernel.
-    machines: Vec<usize>,
-    /// The tests, steps and units that have had a launch that did not fail.
-    done: HashSet<(usize, Step, Unit)>,
-    /// The tests and hosts that have.
-    has_worked: HashSet<(usize, usize)>,
-    /// For each test, about how many launches are left.
-    left: Vec<u32>,
-    /// Whether a launch has failed, and those that follow it need not be waited for as long.
-    is_isolating: bool,
-    unexplained: u32,
+/// Units that one test is to measure in one step.
+pub struct Batch {
+    /// An index into [`Health::tests`].
+    pub test: usize,
+    pub step: Step,
+    pub units: Vec<Unit>,
 }
 
+/// Makes the launches of a health check, and remembers what they have shown to work.
+pub struct Launches<'r, 'a> {
+    pub run_loop: &'r mut RunLoop<'a>,
+    /// For each host, the first host that runs on the same operating system kernel.
+    machines: Vec<usize>,
+    /// For each test and step, the units that had a good launch before this run was resumed.
+    done: HashSet<(usize, Step, Unit)>,
+    /// The pairs of a test and a host that have had a good launch.
+    has_worked: HashSet<(usize, usize)>,
+    /// For each test, about how many launches are left.
+    launches_left: Vec<u32>,
+    /// Whether the cause of a failure is being sought. Those launches get a shorter timeout.
+    is_isolating: bool,
+    /// The number of failures in a row for which no host or link could be blamed.
+    unexplained_failures: u32,
+}
+
+/// How a launch failed.
 struct Failure {
     reason: String,
-    /// Its hosts that no longer answer, with the cause.
+    /// The hosts of the launch that no longer answer, each with the cause.
     silent: Vec<(usize, String)>,
 }
 
 impl<'r, 'a> Launches<'r, 'a> {
-    /// None unless the run is one of `health` that has something left to do.
+    /// Returns `None` unless the run is a health check that has something left to do.
     pub fn new(run_loop: &'r mut RunLoop<'a>) -> Option<Launches<'r, 'a>> {
         let run = run_loop.run();
-        let health = run
-            .header
-            .health
-            .as_ref()
-            .filter(|health| !health.is_done)?;
-        let (peers, mut firsts) = (Peers::of(run, health), HashMap::new());
-        let machine = |host| {
-            peers
-                .machine(host)
-                .map_or(host, |machine| *firsts.entry(machine).or_insert(host))
-        };
-        let machines = (0..health.hosts.len()).map(machine).collect();
-        let mut done = HashSet::new();
-        for trial in trials(run, health)
-            .iter()
-            .filter(|trial| trial.launch.fault.is_none())
-        {
-            done.extend(
-                trial
-                    .units()
-                    .into_iter()
-                    .map(|unit| (trial.test, trial.step, unit)),
-            );
+        let health = run.header.health.as_ref()?;
+        if health.is_done {
+            return None;
         }
-        let has_worked = done
-            .iter()
-            .flat_map(|&(test, _, unit)| unit.map(|host| (test, host)))
-            .collect();
-        let left = vec![0; health.tests.len()];
+        let machines = machines(run, health);
+        let mut done = HashSet::new();
+        let mut has_worked = HashSet::new();
+        for trial in trials(run, health) {
+            if trial.launch.fault.is_some() {
+                continue;
+            }
+            for unit in trial.units() {
+                done.insert((trial.test, trial.step, unit));
+                has_worked.extend(unit.map(|host| (trial.test, host)));
+            }
+        }
+        let launches_left = vec![0; health.tests.len()];
         Some(Launches {
             run_loop,
             machines,
             done,
             has_worked,
-            left,
+            launches_left,
             is_isolating: false,
-            unexplained: 0,
+            unexplained_failures: 0,
         })
     }
 
+    /// The run so far, and the part of its header that describes the health check.
     pub fn state(&self) -> (&Run, &Health) {
-        let run = self.run_loop.run();
-        (run, run.header.health.as_ref().expect("`new` has seen it"))
+        (self.run_loop.run(), self.health())
     }
 
+    fn health(&self) -> &Health {
+        let header = &self.run_loop.run().header;
+        header.health.as_ref().expect("`new` has seen it")
+    }
+
+    /// Changes the health check's part of the header, and stores the header.
     pub fn change(&mut self, change: impl FnOnce(&mut Health)) -> Result<(), Stop> {
-        self.run_loop.run.header.health.as_mut().map(change);
-        Ok(self
-            .run_loop
-            .store
-            .write_header(&self.run_loop.run.header)?)
+        let header = &mut self.run_loop.run.header;
+        if let Some(health) = &mut header.health {
+            change(health);
+        }
+        Ok(self.run_loop.store.write_header(header)?)
     }
 
-    /// Those of these units of tests that have not been measured in their steps.
-    pub fn measure(&mut self, steps: Vec<(usize, Step, Vec<Unit>)>) -> Result<(), Stop> {
-        let mut batches = Vec::new();
-        for (test, step, mut units) in steps {
+    /// Measures the units of each batch, except those that its test has measured in its step.
+    pub fn measure(&mut self, batches: Vec<Batch>) -> Result<(), Stop> {
+        let mut launches = Vec::new();
+        for Batch {
+            test,
+            step,
+            mut units,
+        } in batches
+        {
             units.retain(|unit| !self.done.contains(&(test, step, *unit)));
-            batches.extend(
-                self.pack(units)
-                    .into_iter()
-                    .map(|units| (test, step, units)),
-            );
+            for units in self.pack(units) {
+                launches.push(Batch { test, step, units });
+                self.launches_left[test] += 1;
+            }
         }
-        batches.iter().for_each(|(test, ..)| self.left[*test] += 1);
-        for (test, step, units) in batches {
-            self.left[test] -= 1;
+        for Batch { test, step, units } in launches {
+            self.launches_left[test] -= 1;
             self.is_isolating = false;
             self.measure_or_split(test, step, units)?;
         }
         Ok(())
     }
 
-    /// Into launches in which no host is twice. Hosts that are tested alone must not share a machine either.
+    /// Packs units into launches in which no host occurs twice. Hosts that are tested alone must
+    /// not share a machine either.
     fn pack(&self, units: Vec<Unit>) -> Vec<Vec<Unit>> {
-        let mut batches: Vec<(HashSet<usize>, Vec<Unit>)> = Vec::new();
+        let mut launches: Vec<(HashSet<usize>, Vec<Unit>)> = Vec::new();
         for unit in units {
             let needs = if unit[0] == unit[1] {
                 unit.map(|host| self.machines[host])
             } else {
                 unit
             };
-            let place = batches
-                .iter()
-                .position(|(taken, _)| needs.iter().all(|need| !taken.contains(need)));
-            let place = place.unwrap_or(batches.len());
-            batches.resize_with(batches.len().max(place + 1), Default::default);
-            batches[place].0.extend(needs);
-            batches[place].1.push(unit);
-        }
-        batches.into_iter().map(|(_, units)| units).collect()
-    }
-
-    /// The halves of a launch that failed are measurements too, so little is lost to finding its cause.
-    fn measure_or_split(
-        &mut self,
-        test: usize,
-        step: Step,
-        mut units: Vec<Unit>,
-    ) -> Result<(), Stop> {
-        units.retain(|unit| self.state().1.can_launch(*unit));
-        if units.is_empty() {
-            return Ok(());
-        }
-        let Some(failure) = self.launch(test, step, &units)? else {
-            return Ok(());
-        };
-        self.is_isolating = true;
-        let all_are_silent = failure.silent.len() == units.iter().flatten().unique().count();
-        if !failure.silent.is_empty() && !all_are_silent {
-            failure
-                .silent
-                .into_iter()
-                .try_for_each(|(host, cause)| self.lose(host, cause))?;
-            return self.measure_or_split(test, step, units);
-        }
-        match units[..] {
-            [unit] => self.blame(test, step, unit, failure),
-            [_, _, _, ..] if all_are_silent => Err(outage(&failure.silent[0].1)),
-            _ => {
-                let second = units.split_off(units.len() / 2);
-                self.measure_or_split(test, step, units)?;
-                self.measure_or_split(test, step, second)
-            }
-        }
-    }
-
-    /// A host is blamed once it has failed twice, and other hosts have then worked without it.
-    fn blame(&mut self, test: usize, step: Step, unit: Unit, failure: Failure) -> Result<(), Stop> {
-        let (run, health) = self.state();
-        let reaches_both = |host: &usize| {
-            unit.iter()
-                .all(|end| end != host && health.can_launch(unit_of(*end, *host)))
-        };
-        let others = health.live().filter(reaches_both).collect();
-        let mut others = shuffled(others, run.header.seed, run.launches.len() as u32);
-        // The launching host works even when it is cut off from all others.
-        others.sort_by_key(|&host| {
-            (
-                is_here(&health.hosts[host].name),
-                !self.has_worked.contains(&(test, host)),
-            )
-        });
-        let has_peers = health.live().count() >= FEWEST_PEERS;
-        let mut failures = Vec::new();
-        let witness = match (unit, &others[..]) {
-            ([one, other], &[good, ..]) if one != other => {
-                for end in unit {
-                    failures.extend(
-                        self.launch(test, Step::Isolate, &[unit_of(end, good)])?
-                            .map(|it| (end, it)),
-                    );
-                }
-                match failures.len() {
-                    0 => return self.try_link_again(test, step, unit),
-                    1 => {
-                        return failures
-                            .into_iter()
-                            .try_for_each(|(host, it)| self.lose(host, it.cause(host)));
-                    }
-                    _ => others.get(1).map(|&second| unit_of(good, second)),
-                }
-            }
-            _ => {
-                let again = if failure.silent.is_empty() {
-                    self.launch(test, step, &[unit])?
-                } else {
-                    Some(failure)
-                };
-                let Some(again) = again else { return Ok(()) };
-                failures.push((unit[0], again));
-                others
-                    .first()
-                    .filter(|_| unit[0] == unit[1])
-                    .map(|&good| [good; 2])
-            }
-        };
-        if let Some(witness) = witness
-            && self.launch(test, Step::Isolate, &[witness])?.is_none()
-        {
-            return failures
-                .into_iter()
-                .try_for_each(|(host, failure)| self.lose(host, failure.cause(host)));
-        }
-        self.unexplained += 1;
-        if has_peers && self.unexplained >= MOST_UNEXPLAINED {
-            Err(outage(&failures[0].1.reason))
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Each of its ends has just worked with another host.
-    fn try_link_again(&mut self, test: usize, step: Step, link: Unit) -> Result<(), Stop> {
-        let Some(Failure { reason, .. }) = self.launch(test, step, &[link])? else {
-            return Ok(());
-        };
-        self.change(|health| {
-            health
-                .dead_links
-                .push((link, format!("launches over it fail: {reason}")))
-        })
-    }
-
-    fn lose(&mut self, host: usize, cause: String) -> Result<(), Stop> {
-        let name = self.state().1.hosts[host].name.clone();
-        self.run_loop
-            .note(&format!("going on without {name}: {cause}"));
-        self.change(|health| _ = health.unreachable.insert(host, cause))
-    }
-
-    /// None if it did not fail.
-    fn launch(&mut self, test: usize, step: Step, units: &[Unit]) -> Result<Option<Failure>, Stop> {
-        let (cell, (run, health)) = (self.cell(test, step, units), self.state());
-        let is_small = health.hosts.len() <= FEW_HOSTS;
-        // An interrupt may have left a cell without its launch.
-        let launched = run
-            .launches
-            .last()
-            .map_or(0, |launch| launch.cell + 1)
-            .max(health.tests.len());
-        let mut due = vec![0; launched + 1];
-        health
-            .tests
-            .iter()
-            .zip(&self.left)
-            .for_each(|(test, left)| due[test.cell] = *left);
-        due[launched] = 1;
-        let columns = &mut self.run_loop.run.header.columns;
-        for key in [HOSTS_KEY, STAGE_KEY]
-            .into_iter()
-            .skip(usize::from(!is_small))
-        {
-            if !columns.iter().any(|column| column == key) {
-                columns.push(key.to_owned());
-            }
-        }
-        self.run_loop.change_cells(|cells| {
-            cells
+            let with_room = launches
                 .iter_mut()
-                .filter(|cell| cell.like.is_none())
-                .for_each(|cell| cell.rounds = 0);
-            cells.truncate(launched);
-            cells.push(cell);
-        })?;
-        self.run_loop.announce(&due);
+                .find(|(taken, _)| needs.iter().all(|need| !taken.contains(need)));
+            match with_room {
+                Some((taken, members)) => {
+                    taken.extend(needs);
+                    members.push(unit);
+                }
+                None => launches.push((HashSet::from(needs), vec![unit])),
+            }
+        }
+        launches.into_iter().map(|(_, units)| units).collect()
+    }
 
-        let (turn, mut waited) = (
-            Turn {
-                cell: launched,
-                round: 1,
-            },
-            0.0,
-        );
+    /// Measures `units` in one launch, and stores it. Returns `None` if the launch did not fail.
+    fn launch(&mut self, test: usize, step: Step, units: &[Unit]) -> Result<Option<Failure>, Stop> {
+        let keeps_details = self.health().hosts.len() <= MAX_DETAILED_HOSTS;
+        if keeps_details {
+            self.run_loop.add_column(HOSTS_KEY);
+        }
+        self.run_loop.add_column(STAGE_KEY);
+        let cell = self.cell(test, step, units);
+        let turn = Turn {
+            cell: self.add_cell(cell)?,
+            round: 1,
+        };
+
+        let mut waited = 0.0;
         loop {
             let mut attempt = self.run_loop.start(turn)?;
-            if let Some(observed) = attempt.launch.observed.as_mut().filter(|_| !is_small) {
-                observed
-                    .ranks
-                    .iter_mut()
-                    .for_each(|rank| rank.threads = Vec::new());
-                observed
-                    .hosts
-                    .iter_mut()
-                    .for_each(|host| host.cpus = Vec::new());
+            if !keeps_details {
+                drop_usage_details(&mut attempt);
             }
-            let hosts = &self.state().1.hosts;
-            let index = |(name, cause): (String, _)| {
-                Some((hosts.iter().position(|it| it.name == name)?, cause))
-            };
-            let silent = std::mem::take(&mut attempt.silent)
-                .into_iter()
-                .filter_map(index)
-                .collect();
+            let silent = self.take_silent_hosts(&mut attempt);
             let reason = why_failed(&attempt.launch).unwrap_or_default().to_owned();
             match self.run_loop.record(turn, attempt)? {
                 Some(Fault::Machine) => self.run_loop.wait(&mut waited)?,
@@ -329,88 +174,77 @@ impl<'r, 'a> Launches<'r, 'a> {
                 None => break,
             }
         }
-        self.has_worked
-            .extend(units.iter().flatten().map(|host| (test, *host)));
-        self.unexplained = 0;
+        for &host in units.iter().flatten() {
+            self.has_worked.insert((test, host));
+        }
+        self.unexplained_failures = 0;
         Ok(None)
     }
 
-    fn cell(&self, test: usize, step: Step, units: &[Unit]) -> StoredCell {
+    /// Adds the cell of the next launch to the run, announces what is due, and returns its index.
+    fn add_cell(&mut self, cell: StoredCell) -> Result<usize, Stop> {
         let (run, health) = self.state();
-        let test = &health.tests[test];
-        let hosts = units
-            .iter()
-            .flatten()
-            .copied()
-            .unique()
-            .sorted_by_key(|host| health.hosts[*host].place);
-        let hosts = hosts.collect_vec();
-        let mut keys = vec![
-            (
-                HOSTS_KEY,
-                Value::from(hosts.iter().map(|host| &health.hosts[*host].name).join(",")),
-            ),
-            ("ranks", (hosts.len() as u32 * test.ranks_per_host).into()),
-            (STAGE_KEY, step.to_string().into()),
-        ];
-        let mut turns = 1;
-        if test.is_between_hosts {
-            let at_once = match step {
-                _ if !hosts.iter().map(|host| self.machines[*host]).all_unique() => 1,
-                Step::Retest(_) | Step::Contrast(_) => units.len().div_ceil(MOST_TURNS),
-                _ => units.len(),
-            };
-            let ranks: HashMap<usize, usize> = hosts.iter().copied().zip(0..).collect();
-            keys.push((
-                ORDER_KEY,
-                units
-                    .iter()
-                    .flatten()
-                    .map(|host| ranks[host])
-                    .join(",")
-                    .into(),
-            ));
-            keys.push((AT_ONCE_KEY, (at_once as u32).into()));
-            turns = units.len().div_ceil(at_once);
+        // An interrupt may have left a cell without its launch. The new cell then takes its place.
+        let after_last_launched = run.launches.last().map_or(0, |launch| launch.cell + 1);
+        let index = after_last_launched.max(health.tests.len());
+
+        let mut due = vec![0; index + 1];
+        for (test, left) in health.tests.iter().zip(&self.launches_left) {
+            due[test.cell] = *left;
         }
-        let good = run
-            .launches
-            .iter()
-            .filter(|launch| launch.no_result.is_none() && self.is_isolating);
-        let ample = good
-            .map(|launch| 4.0 + 4.0 * launch.seconds)
-            .reduce(f64::max)
-            .unwrap_or(f64::INFINITY);
-        let timeout =
-            ample.min(test.timeout + hosts.len() as f64 / 10.0) + (turns - 1) as f64 / 2.0;
-        keys.push(("measure.timeout", Value::Float(timeout.ceil())));
+        due[index] = 1;
 
-        let mut cell = StoredCell {
-            rounds: 1,
-            max_rounds: None,
-            ..self.run_loop.cell_like(test.cell)
+        self.run_loop.change_cells(|cells| {
+            // The planned cells are only templates, and are never launched themselves.
+            for existing in cells.iter_mut() {
+                if existing.like.is_none() {
+                    existing.rounds = 0;
+                }
+            }
+            cells.truncate(index);
+            cells.push(cell);
+        })?;
+        self.run_loop.announce(&due);
+        Ok(index)
+    }
+
+    /// Takes from an attempt the hosts that no longer answer, as indices, each with the cause.
+    fn take_silent_hosts(&self, attempt: &mut Attempt) -> Vec<(usize, String)> {
+        let hosts = &self.health().hosts;
+        let mut silent = Vec::new();
+        for (name, cause) in std::mem::take(&mut attempt.silent) {
+            if let Some(index) = hosts.iter().position(|host| host.name == name) {
+                silent.push((index, cause));
+            }
+        }
+        silent
+    }
+}
+
+/// For each host, the first host that runs on the same operating system kernel.
+fn machines(run: &Run, health: &Health) -> Vec<usize> {
+    let peers = Peers::of(run, health);
+    let mut first_hosts = HashMap::new();
+    let mut machines = Vec::new();
+    for host in 0..health.hosts.len() {
+        let first = match peers.machine(host) {
+            Some(machine) => *first_hosts.entry(machine).or_insert(host),
+            None => host,
         };
-        cell.keys
-            .extend(keys.into_iter().map(|(key, value)| (key.to_owned(), value)));
-        cell.implied.insert("measure.timeout".to_owned());
-        cell
+        machines.push(first);
     }
+    machines
 }
 
-impl Failure {
-    fn cause(self, host: usize) -> String {
-        let own = self.silent.into_iter().find(|(silent, _)| *silent == host);
-        own.map_or(
-            format!("launches with it fail: {}", self.reason),
-            |(_, cause)| cause,
-        )
+/// Drops what a launch observed of each thread and CPU.
+fn drop_usage_details(attempt: &mut Attempt) {
+    let Some(observed) = &mut attempt.launch.observed else {
+        return;
+    };
+    for rank in &mut observed.ranks {
+        rank.threads = Vec::new();
     }
-}
-
-fn outage(reason: &str) -> Stop {
-    let help = "`mpitrial doctor --launch` tries the launcher and the transports";
-    Stop::Broken(miette!(
-        help = help,
-        "launches fail whichever hosts they have: {reason}"
-    ))
+    for host in &mut observed.hosts {
+        host.cpus = Vec::new();
+    }
 }

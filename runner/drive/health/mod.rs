@@ -1,13 +1,16 @@
-//! `mpitrial health`: a sweep over all hosts and pairs, and then the suspects again, until each is named or cleared.
-//! Last, wide gaps between the best hosts and typical ones are measured again.
-//! Which units a step has follows from the seed and the launches before it, so a resume does those that it lacks.
+//! The driver of `mpitrial health`. It sweeps over all hosts and pairs, and then retests the
+//! suspects until each is named or cleared. Last, it measures again the wide gaps between the best
+//! hosts and typical ones.
+//!
+//! The units of a step follow from the seed and the launches before it, so a resumed run measures
+//! just those that it lacks.
 
 mod launches;
 mod units;
 
 use std::collections::BTreeSet;
 
-use launches::Launches;
+use launches::{Batch, Launches};
 
 use super::rounds::shuffled;
 use super::{Driver, RunLoop};
@@ -15,10 +18,11 @@ use crate::analysis::health::{
     FEWEST_PEERS, GapState, MAX_CONTRAST_PASSES, MOST_RETESTS, Peers, State, surveys, trials,
 };
 use crate::execute::Stop;
-use crate::model::{Health, Step, Unit};
+use crate::model::{Health, Step};
 use crate::store::Run;
 use crate::text::units::plural;
 
+/// The driver of a health check. It does nothing in any other run.
 pub struct HealthCheck;
 
 impl Driver for HealthCheck {
@@ -27,97 +31,109 @@ impl Driver for HealthCheck {
             return Ok(());
         };
         let (run, health) = launches.state();
-        let peers = Peers::of(run, health);
-        let can_run = |test: &usize| run.header.cells[health.tests[*test].cell].skip.is_none();
-        let tests = Vec::from_iter((0..health.tests.len()).filter(can_run));
-        let sweep = |&test: &usize| {
-            let rounds = units::sweep(&health.tests[test], &peers, run.header.seed)
-                .into_iter()
-                .zip(1..);
-            rounds.map(move |(units, round)| (test, Step::Sweep(round), units))
-        };
-        let sweeps = Vec::from_iter(tests.iter().flat_map(sweep));
-        launches.measure(sweeps)?;
-
-        for pass in 1..=MOST_RETESTS {
-            let (run, health) = launches.state();
-            let peers = Peers::of(run, health);
-            let surveys = surveys(run, health, &peers, &trials(run, health), pass - 1);
-            let suspects = surveys.iter().flat_map(|survey| survey.suspects.values());
-            let open = suspects
-                .filter(|suspect| suspect.state == State::Open)
-                .count();
-            if open == 0 || health.live().count() < FEWEST_PEERS {
-                break;
-            }
-            let retest = |&test: &usize| {
-                let own = Vec::from_iter(
-                    surveys
-                        .iter()
-                        .filter(|survey| survey.indicator.test == test),
-                );
-                (
-                    test,
-                    Step::Retest(pass),
-                    units::retest(health, &peers, &own, run.header.seed, pass),
-                )
-            };
-            let retests = tests.iter().map(retest).collect();
-            if pass == 1 {
-                launches
-                    .run_loop
-                    .note(&format!("testing {} again", plural(open, "suspect")));
-            }
-            launches.measure(retests)?;
-        }
-        for pass in 1..=MAX_CONTRAST_PASSES {
-            let (run, health) = launches.state();
-            let steps = contrast_steps(run, health, pass);
-            if steps.is_empty() || health.live().count() < FEWEST_PEERS {
-                break;
-            }
-            if pass == 1 {
-                launches
-                    .run_loop
-                    .note("some hosts seem far better than the typical one; testing that again");
-            }
-            launches.measure(steps)?;
-        }
+        let tests = runnable_tests(run, health);
+        let sweep = sweep_batches(run, health, &tests);
+        launches.measure(sweep)?;
+        retest_suspects(&mut launches, &tests)?;
+        retest_gaps(&mut launches)?;
         launches.change(|health| health.is_done = true)
     }
 }
 
-/// For each test that has a gap which the earlier passes left open, the hosts or pairs on both sides of it.
-fn contrast_steps(run: &Run, health: &Health, pass: u32) -> Vec<(usize, Step, Vec<Unit>)> {
-    let surveys = surveys(
-        run,
-        health,
-        &Peers::of(run, health),
-        &trials(run, health),
-        pass - 1,
-    );
-    let mut steps = Vec::new();
+/// The indices of the tests whose cells are not skipped.
+fn runnable_tests(run: &Run, health: &Health) -> Vec<usize> {
+    (0..health.tests.len())
+        .filter(|&test| run.header.cells[health.tests[test].cell].skip.is_none())
+        .collect()
+}
+
+/// One batch for each round of each test's sweep.
+fn sweep_batches(run: &Run, health: &Health, tests: &[usize]) -> Vec<Batch> {
+    let peers = Peers::of(run, health);
+    let mut batches = Vec::new();
+    for &test in tests {
+        let rounds = units::sweep(&health.tests[test], &peers, run.header.seed);
+        for (round, units) in (1..).zip(rounds) {
+            let step = Step::Sweep(round);
+            batches.push(Batch { test, step, units });
+        }
+    }
+    batches
+}
+
+/// Measures the suspects that have no verdict yet, pass by pass.
+fn retest_suspects(launches: &mut Launches, tests: &[usize]) -> Result<(), Stop> {
+    for pass in 1..=MOST_RETESTS {
+        let (run, health) = launches.state();
+        let peers = Peers::of(run, health);
+        let surveys = surveys(run, health, &peers, &trials(run, health), pass - 1);
+        let open_suspects = surveys
+            .iter()
+            .flat_map(|survey| survey.suspects.values())
+            .filter(|suspect| suspect.state == State::Open)
+            .count();
+        if open_suspects == 0 || health.live().count() < FEWEST_PEERS {
+            break;
+        }
+        let step = Step::Retest(pass);
+        let mut batches = Vec::new();
+        for &test in tests {
+            let of_test: Vec<_> = surveys
+                .iter()
+                .filter(|survey| survey.indicator.test == test)
+                .collect();
+            let units = units::retest(health, &peers, &of_test, run.header.seed, pass);
+            batches.push(Batch { test, step, units });
+        }
+        if pass == 1 {
+            let note = format!("testing {} again", plural(open_suspects, "suspect"));
+            launches.run_loop.note(&note);
+        }
+        launches.measure(batches)?;
+    }
+    Ok(())
+}
+
+/// Measures the gaps between the best hosts and typical ones that have no verdict yet, pass by pass.
+fn retest_gaps(launches: &mut Launches) -> Result<(), Stop> {
+    for pass in 1..=MAX_CONTRAST_PASSES {
+        let (run, health) = launches.state();
+        let batches = contrast_batches(run, health, pass);
+        if batches.is_empty() || health.live().count() < FEWEST_PEERS {
+            break;
+        }
+        if pass == 1 {
+            let note = "some hosts seem far better than the typical one; testing that again";
+            launches.run_loop.note(note);
+        }
+        launches.measure(batches)?;
+    }
+    Ok(())
+}
+
+/// For each test with a gap that the earlier passes left open, the hosts or pairs on both sides of
+/// the gap.
+fn contrast_batches(run: &Run, health: &Health, pass: u32) -> Vec<Batch> {
+    let peers = Peers::of(run, health);
+    let surveys = surveys(run, health, &peers, &trials(run, health), pass - 1);
+    let step = Step::Contrast(pass);
+    let mut batches = Vec::new();
     for test in 0..health.tests.len() {
         let mut units = BTreeSet::new();
-        for survey in surveys
-            .iter()
-            .filter(|survey| survey.indicator.test == test)
-        {
-            for contrast in survey
-                .contrasts
-                .iter()
-                .filter(|contrast| contrast.state == GapState::Open)
-            {
-                units.extend(contrast.units());
+        for survey in &surveys {
+            if survey.indicator.test != test {
+                continue;
+            }
+            for contrast in &survey.contrasts {
+                if contrast.state == GapState::Open {
+                    units.extend(contrast.units());
+                }
             }
         }
         if !units.is_empty() {
-            steps.push((
-                test,
-                Step::Contrast(pass),
-                shuffled(Vec::from_iter(units), run.header.seed, pass),
-            ));
+            let units = shuffled(Vec::from_iter(units), run.header.seed, pass);
+            batches.push(Batch { test, step, units });
         }
     }
-    steps
+    batches
 }

@@ -1,60 +1,74 @@
-//! Which hosts and pairs are measured in each step.
+//! Chooses the hosts and pairs that a health check measures in its sweep and in each retest.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
-use itertools::Itertools;
-
+use crate::analysis::grouped;
 use crate::analysis::health::{Class, Peers, Place, Shape, State, Survey, places};
 use crate::drive::rounds::shuffled;
 use crate::model::{Health, HealthTest, Unit, unit_of};
 
-/// The rounds of a test's sweep.
+/// The bounds of the number of controls that a retest has for each class of unit.
+const MIN_CONTROLS: usize = 2;
+const MAX_CONTROLS: usize = 16;
+/// For each control pair, this many hosts are considered as its first host.
+const CANDIDATES_PER_CONTROL: usize = 8;
+
+/// The units of each round of a test's sweep.
 pub fn sweep(test: &HealthTest, peers: &Peers, seed: u64) -> Vec<Vec<Unit>> {
-    let hosts = Vec::from_iter((0..peers.info.len()).filter(|host| peers.info[*host].is_some()));
-    let (hosts, rounds) = (shuffled(hosts, seed, 0), test.rounds as usize);
+    let known_hosts = (0..peers.info.len())
+        .filter(|host| peers.info[*host].is_some())
+        .collect();
+    let hosts = shuffled(known_hosts, seed, 0);
+    let rounds = test.rounds as usize;
     if !test.is_between_hosts {
-        return vec![hosts.iter().map(|&host| [host; 2]).collect(); rounds];
+        let each_alone = hosts.iter().map(|&host| [host; 2]).collect();
+        return vec![each_alone; rounds];
     }
-    let all = hosts.len().next_multiple_of(2).saturating_sub(1);
-    if all <= rounds || peers.switch_names.len() < 2 {
-        return (0..all.min(rounds))
+    let rounds_for_all_pairs = hosts.len().next_multiple_of(2).saturating_sub(1);
+    if rounds_for_all_pairs <= rounds || peers.switch_names.len() < 2 {
+        return (0..rounds_for_all_pairs.min(rounds))
             .map(|round| round_robin(&hosts, round))
             .collect();
     }
-    // By chance alone, few partners would be on a host's own switch, and only those tell it from its switch.
-    let switches = crate::analysis::grouped(hosts.iter().copied(), |host| peers.switches[*host]);
-    let within = |round: usize| {
-        switches
-            .iter()
-            .flat_map(|hosts| round_robin(hosts, round))
-            .collect()
-    };
-    (0..rounds)
-        .map(|round| {
-            if round % 3 == 1 {
-                within(round / 3)
-            } else {
-                round_robin(&hosts, round)
-            }
-        })
-        .collect()
+    // Only partners on a host's own switch tell a slow host from a slow switch. Chance alone would
+    // give few of those, so every third round stays within the switches.
+    let switches = grouped(hosts.iter().copied(), |host| peers.switches[*host]);
+    let mut sweep = Vec::new();
+    for round in 0..rounds {
+        let pairs = if round % 3 == 1 {
+            switches
+                .iter()
+                .flat_map(|hosts| round_robin(hosts, round / 3))
+                .collect()
+        } else {
+            round_robin(&hosts, round)
+        };
+        sweep.push(pairs);
+    }
+    sweep
 }
 
-/// The circle method: disjoint pairs, and no pair twice before all have met. Of an odd number, one host rests.
+/// One round of a round-robin tournament, by the circle method. The pairs are disjoint, and no pair
+/// meets twice before all have met. If the number of hosts is odd, one host rests.
 fn round_robin(hosts: &[usize], round: usize) -> Vec<Unit> {
     let circle = hosts.len().next_multiple_of(2) - 1;
-    let pair = |step: usize| {
-        let other = if step == 0 {
+    let mut pairs = Vec::new();
+    for step in 0..circle.div_ceil(2) {
+        let first = (round + step) % circle;
+        let second = if step == 0 {
             circle
         } else {
             (round + circle - step) % circle
         };
-        Some(unit_of(hosts[(round + step) % circle], *hosts.get(other)?))
-    };
-    (0..circle.div_ceil(2)).filter_map(pair).collect()
+        if second < hosts.len() {
+            pairs.push(unit_of(hosts[first], hosts[second]));
+        }
+    }
+    pairs
 }
 
-/// The open suspects of one test's surveys, each with a partner that is in no doubt, and controls of their classes.
+/// The units of one test's retest: each open suspect of its surveys, with a partner that is not in
+/// doubt, and controls of the same classes to compare them with.
 pub fn retest(
     health: &Health,
     peers: &Peers,
@@ -62,17 +76,18 @@ pub fn retest(
     seed: u64,
     pass: u32,
 ) -> Vec<Unit> {
-    let suspects = surveys.iter().flat_map(|survey| &survey.suspects);
-    let open = suspects
-        .filter(|(_, suspect)| suspect.state == State::Open)
-        .map(|((place, _), _)| *place);
-    let open = BTreeSet::from_iter(open);
-    let is_alone = surveys
+    let open_suspects: BTreeSet<Place> = surveys
         .iter()
-        .all(|survey| survey.indicator.shape == Shape::Host);
+        .flat_map(|survey| &survey.suspects)
+        .filter(|(_, suspect)| suspect.state == State::Open)
+        .map(|((place, _), _)| *place)
+        .collect();
     let mut picker = Picker {
         health,
         peers,
+        tests_hosts_alone: surveys
+            .iter()
+            .all(|survey| survey.indicator.shape == Shape::Host),
         hosts: shuffled(health.live().collect(), seed, pass),
         in_doubt: surveys
             .iter()
@@ -81,116 +96,153 @@ pub fn retest(
         is_used: vec![false; health.hosts.len()],
         units: Vec::new(),
     };
-    // Links first, since they leave no choice.
-    for &place in open.iter().rev() {
-        match place {
-            Place::Link(link) => picker.take(link),
-            Place::Host(host) if is_alone => picker.take([host; 2]),
-            Place::Host(host) => {
-                let is_near = |unit: Unit| {
-                    !peers.crosses_switches(unit)
-                        && unit.map(|it| peers.kinds[it]).iter().all_equal()
-                };
-                let _ = picker.pair(&[host], Some(place), is_near)
-                    || picker.pair(&[host], Some(place), |_| true);
-            }
-            Place::Switch(switch) => {
-                let behind = Vec::from_iter(
-                    picker
-                        .hosts
-                        .iter()
-                        .copied()
-                        .filter(|it| peers.switches[*it] == switch),
-                );
-                picker.pair(&behind, Some(place), |_| true);
-            }
-        }
+    // The reverse order puts links first, since they leave no choice of partner.
+    for &place in open_suspects.iter().rev() {
+        picker.take_suspect(place);
     }
     // Where hosts are many, controls cost no further launch.
-    let controls = (picker.hosts.len() / 4).clamp(2, 16);
-    let classes = picker
+    let control_count = (picker.hosts.len() / 4).clamp(MIN_CONTROLS, MAX_CONTROLS);
+    let classes: BTreeSet<Class> = picker
         .units
         .iter()
-        .map(|unit| (peers.class(*unit, Shape::Mutual), controls));
-    for (class, count) in BTreeMap::<Class, usize>::from_iter(classes) {
-        let mut firsts = picker.hosts.clone();
-        firsts.retain(|&host| {
-            peers.kinds[host] == class.0[0] && !picker.in_doubt.contains(&Place::Host(host))
-        });
-        firsts.sort_by_key(|host| picker.is_used[*host]);
-        if is_alone {
-            firsts
-                .into_iter()
-                .take(count)
-                .for_each(|host| picker.take([host; 2]));
-            continue;
-        }
-        firsts.truncate(8 * count);
-        for _ in 0..count {
-            picker.pair(&firsts, None, |unit| {
-                peers.class(unit, Shape::Mutual) == class
-            });
-        }
+        .map(|unit| peers.class(*unit, Shape::Mutual))
+        .collect();
+    for class in classes {
+        picker.take_controls(class, control_count);
     }
-    // Or the suspects would always have their turns first.
+    // Without a shuffle, the suspects would always have their turns before the controls.
     shuffled(picker.units, seed, pass)
 }
 
+/// Collects the units of a retest.
 struct Picker<'a> {
     health: &'a Health,
     peers: &'a Peers<'a>,
+    /// Whether the test measures single hosts rather than pairs.
+    tests_hosts_alone: bool,
+    /// The hosts that can still be launched, in random order.
     hosts: Vec<usize>,
     in_doubt: HashSet<Place>,
+    /// For each host, whether it is in one of `units`.
     is_used: Vec<bool>,
     units: Vec<Unit>,
 }
 
 impl Picker<'_> {
     fn take(&mut self, unit: Unit) {
-        unit.iter().for_each(|host| self.is_used[*host] = true);
+        for host in unit {
+            self.is_used[host] = true;
+        }
         self.units.push(unit);
     }
 
-    /// Takes a new pair with one of `firsts` that touches no doubtful place but `tested`. It prefers hosts that have
-    /// no pair yet, since those fit into the same launch. False if there is no such pair.
-    fn pair(
+    /// Takes a unit that tests a suspected link, host or switch, if there is one.
+    fn take_suspect(&mut self, place: Place) {
+        let peers = self.peers;
+        match place {
+            Place::Link(link) => self.take(link),
+            Place::Host(host) if self.tests_hosts_alone => self.take([host; 2]),
+            Place::Host(host) => {
+                let has_near_partner =
+                    self.take_pair(&[host], Some(place), |pair| is_near(peers, pair));
+                if !has_near_partner {
+                    self.take_pair(&[host], Some(place), |_| true);
+                }
+            }
+            Place::Switch(switch) => {
+                let mut on_switch = self.hosts.clone();
+                on_switch.retain(|&host| peers.switches[host] == switch);
+                self.take_pair(&on_switch, Some(place), |_| true);
+            }
+        }
+    }
+
+    /// Takes up to `count` units of `class` that are not in doubt.
+    fn take_controls(&mut self, class: Class, count: usize) {
+        let peers = self.peers;
+        let ([first_kind, _], _) = class;
+        let mut firsts = self.hosts.clone();
+        firsts.retain(|&host| {
+            peers.kinds[host] == first_kind && !self.in_doubt.contains(&Place::Host(host))
+        });
+        firsts.sort_by_key(|host| self.is_used[*host]);
+        if self.tests_hosts_alone {
+            for host in firsts.into_iter().take(count) {
+                self.take([host; 2]);
+            }
+            return;
+        }
+        firsts.truncate(CANDIDATES_PER_CONTROL * count);
+        for _ in 0..count {
+            self.take_pair(&firsts, None, |pair| {
+                peers.class(pair, Shape::Mutual) == class
+            });
+        }
+    }
+
+    /// Takes a new pair that has one of `firsts`, is accepted by `suits`, and touches no place in
+    /// doubt other than `tested`. Returns false if there is no such pair.
+    fn take_pair(
         &mut self,
         firsts: &[usize],
         tested: Option<Place>,
         suits: impl Fn(Unit) -> bool,
     ) -> bool {
-        let is_fit = |unit: &Unit| {
-            let touched = || {
-                places(self.peers, *unit, Shape::Mutual)
-                    .into_iter()
-                    .map(|(place, _)| place)
-            };
-            unit[0] != unit[1]
-                && suits(*unit)
-                && touched()
-                    .filter(|place| self.in_doubt.contains(place))
-                    .eq(tested)
-                && self.health.can_launch(*unit)
-                && !self.units.contains(unit)
-        };
-        let find = |may_be_used: bool| {
-            let is_free = |host: &&usize| may_be_used || !self.is_used[**host];
-            let pairs = firsts.iter().filter(is_free).flat_map(|&first| {
-                self.hosts
-                    .iter()
-                    .filter(is_free)
-                    .map(move |&second| unit_of(first, second))
-            });
-            pairs.into_iter().find(&is_fit)
-        };
-        let found = find(false).or_else(|| find(true));
-        found.into_iter().for_each(|unit| self.take(unit));
-        found.is_some()
+        // Hosts that have no pair yet are preferred, since they fit into the same launch.
+        for may_be_used in [false, true] {
+            if let Some(pair) = self.find_pair(firsts, tested, &suits, may_be_used) {
+                self.take(pair);
+                return true;
+            }
+        }
+        false
     }
+
+    /// The first pair that [`Picker::take_pair`] could take. Unless `may_be_used`, both of its hosts
+    /// are in no unit yet.
+    fn find_pair(
+        &self,
+        firsts: &[usize],
+        tested: Option<Place>,
+        suits: impl Fn(Unit) -> bool,
+        may_be_used: bool,
+    ) -> Option<Unit> {
+        let is_free = |host: &usize| may_be_used || !self.is_used[*host];
+        for first in firsts.iter().copied().filter(is_free) {
+            for second in self.hosts.iter().copied().filter(is_free) {
+                let pair = unit_of(first, second);
+                if first != second
+                    && suits(pair)
+                    && self.tests_only(pair, tested)
+                    && self.health.can_launch(pair)
+                    && !self.units.contains(&pair)
+                {
+                    return Some(pair);
+                }
+            }
+        }
+        None
+    }
+
+    /// Whether the places in doubt that `pair` touches are exactly `tested`.
+    fn tests_only(&self, pair: Unit, tested: Option<Place>) -> bool {
+        places(self.peers, pair, Shape::Mutual)
+            .into_iter()
+            .map(|(place, _)| place)
+            .filter(|place| self.in_doubt.contains(place))
+            .eq(tested)
+    }
+}
+
+/// Whether two hosts are on the same switch and of the same kind.
+fn is_near(peers: &Peers, pair: Unit) -> bool {
+    !peers.crosses_switches(pair) && peers.kinds[pair[0]] == peers.kinds[pair[1]]
 }
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::calls::Reach;
 use super::{check, move_on, races, search};
-use crate::analysis::{Dataset, Race, best_settings};
+use crate::analysis::{Dataset, Race};
 use crate::drive::RunLoop;
 use crate::execute::{CallsOutcome, Deploy, Stop};
 use crate::model::{ALGORITHM_KEY, LegalCall, Rule, Stage, StoredCell, TUNED, Tuning};
@@ -17,13 +17,13 @@ use crate::model::{ALGORITHM_KEY, LegalCall, Rule, Stage, StoredCell, TUNED, Tun
 struct CellPair {
     /// The untouched default.
     baseline: usize,
-    /// The one that has the file's settings, and leaves the algorithm to the library.
+    /// The cell that has the file's settings, and leaves the algorithm to the library.
     with_settings: usize,
 }
 
 /// Why a file is not safe.
 struct Objection {
-    /// The calls to repeat, in order to see it again.
+    /// The calls to repeat in order to see the harm again.
     calls: Vec<LegalCall>,
     reason: String,
 }
@@ -42,72 +42,65 @@ pub fn screen(
     }
     let mut has_rejected = false;
     for (rule, base) in due {
-        let pair = CellPair {
-            baseline: rule.baseline,
-            with_settings: base,
-        };
-        // Otherwise another component might take the calls, and the rule would pass without having run.
-        let outranks = deploy.can_outrank();
-        let mut file = Tuning {
-            rules: vec![rule.clone()],
-            outranks,
-            ..tuning.clone()
-        };
+        let mut file = tuning.clone();
+        file.rules = vec![rule.clone()];
+        // The file outranks the library's other components. Otherwise one of them might take the
+        // calls, and the rule would pass without having run.
+        file.outranks = deploy.can_outrank();
         let cell = cell_under(run_loop, &mut file, base, deploy)?;
         let selections = deploy.selections(&file);
         let Some(ranks) = selections.first().map(|selection| selection.ranks) else {
             continue;
         };
-        let assume_uniform_calls = tuning.assume_uniform_calls;
-        let calls = Reach {
+        let reach = Reach {
             ranks,
             selections: &selections,
             is_global: false,
-            assume_uniform_calls,
-        }
-        .direct_calls();
-        match find_harm(run_loop, tuning, &cell, pair.baseline, calls)? {
+            assume_uniform_calls: tuning.assume_uniform_calls,
+        };
+        let calls = reach.direct_calls();
+        match find_harm(run_loop, tuning, &cell, rule.baseline, calls)? {
             Some(objection) => {
                 reject(run_loop, tuning, rule.candidate, objection.reason);
                 has_rejected = true;
             }
-            None => _ = tuning.safety.screened.insert(rule.candidate),
+            None => {
+                tuning.safety.screened.insert(rule.candidate);
+            }
         }
         save(run_loop, tuning)?;
     }
     Ok(has_rejected)
 }
 
-/// For each, a rule over all sizes of the race, and the cell that differs from it only in its algorithm.
+/// For each leading candidate that has not been screened: a rule for it over all sizes of the race,
+/// and the cell that differs from it only in its algorithm.
 fn unscreened_leaders(race: &Race, tuning: &Tuning) -> Vec<(Rule, usize)> {
     let sizes = race.contest.sizes();
     let mut leaders = BTreeSet::from_iter(race.rules(tuning).iter().map(|rule| rule.candidate));
     // The report names the winner at each size, even if it gains too little for a rule.
-    let winners = sizes
-        .iter()
-        .filter_map(|&size| race.contest.best(size))
-        .map(|best| best.winner.cell);
-    leaders.extend(winners.map(|cell| cell.plan.like.unwrap_or(cell.index)));
+    for &size in &sizes {
+        if let Some(best) = race.contest.best(size) {
+            let winner = best.winner.cell;
+            leaders.insert(winner.plan.like.unwrap_or(winner.index));
+        }
+    }
     let mut due = Vec::new();
     for candidate in leaders {
         if tuning.safety.screened.contains(&candidate) || !tuning.allows(candidate) {
             continue;
         }
-        if let Some(base) = race
-            .without_algorithm(candidate)
-            .filter(|base| *base != candidate)
+        if let Some(base) = race.without_algorithm(candidate)
+            && base != candidate
         {
-            let baseline = race.baseline().index;
-            due.push((
-                Rule {
-                    baseline,
-                    candidate,
-                    from: sizes[0],
-                    to: sizes[sizes.len() - 1],
-                    until: None,
-                },
-                base,
-            ));
+            let rule = Rule {
+                baseline: race.baseline().index,
+                candidate,
+                from: sizes[0],
+                to: sizes[sizes.len() - 1],
+                until: None,
+            };
+            due.push((rule, base));
         }
     }
     due
@@ -126,13 +119,8 @@ pub fn verify(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
             is_global: tuning.outranks || pair.with_settings != pair.baseline,
             assume_uniform_calls: tuning.assume_uniform_calls,
         };
-        if let Some(objection) = find_harm(
-            run_loop,
-            &mut tuning,
-            &cell,
-            pair.baseline,
-            reach.all_calls(),
-        )? {
+        let calls = reach.all_calls();
+        if let Some(objection) = find_harm(run_loop, &mut tuning, &cell, pair.baseline, calls)? {
             for culprit in culprits(run_loop, &mut tuning, pair, &objection, deploy)? {
                 reject(run_loop, &mut tuning, culprit, objection.reason.clone());
             }
@@ -141,14 +129,8 @@ pub fn verify(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
         }
     }
     tuning.safety.has_passed = true;
-    move_on(
-        run_loop,
-        Tuning {
-            stage: Stage::Done,
-            ..tuning
-        },
-        Vec::new(),
-    )
+    tuning.stage = Stage::Done;
+    move_on(run_loop, tuning, Vec::new())
 }
 
 /// One pair for each rank count at which the file changes anything.
@@ -168,13 +150,11 @@ fn pairs_by_ranks(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(u32, CellPair)> {
             .iter()
             .any(|rule| rule.baseline == baseline.index);
         if ranks > 1 && (has_rules || tuning.outranks || base.index != baseline.index) {
-            pairs.push((
-                ranks,
-                CellPair {
-                    baseline: baseline.index,
-                    with_settings: base.index,
-                },
-            ));
+            let pair = CellPair {
+                baseline: baseline.index,
+                with_settings: base.index,
+            };
+            pairs.push((ranks, pair));
         }
     }
     pairs.into_iter().unique_by(|(ranks, _)| *ranks).collect()
@@ -196,17 +176,17 @@ fn culprits(
         }
     }
     let cells = &run_loop.run.header.cells;
-    let has_same_ranks =
-        |cell: &usize| cells[*cell].keys.get("ranks") == cells[pair.baseline].keys.get("ranks");
-    let all = tuning
+    let ranks = cells[pair.baseline].keys.get("ranks");
+    let candidates = tuning
         .rules
         .iter()
         .map(|rule| rule.candidate)
         .unique()
         .collect_vec();
-    let mut suspects = all.iter().copied().filter(has_same_ranks).collect_vec();
+    let mut suspects = candidates.clone();
+    suspects.retain(|&cell| cells[cell].keys.get("ranks") == ranks);
     if suspects.is_empty() {
-        suspects = all;
+        suspects = candidates;
     }
     for &suspect in &suspects {
         let mut file = tuning.clone();
@@ -219,25 +199,25 @@ fn culprits(
     Ok(suspects)
 }
 
-/// With the best rules that are left, except those that a check has already taken out.
+/// Chooses the best settings and rules that are left, except rules that a check has taken out.
 fn with_new_rules(run_loop: &RunLoop, mut tuning: Tuning) -> Tuning {
-    tuning.settings = best_settings(&races(&Dataset::of(run_loop.run), &tuning), &tuning.axes);
+    search::choose_settings(run_loop.run, &mut tuning);
     let old_rules = tuning.rules.clone();
     let mut tuning = search::with_rules(run_loop.run, tuning);
-    let is_same = |one: &Rule, other: &Rule| {
-        (one.candidate, one.from, one.to) == (other.candidate, other.from, other.to)
-    };
-    tuning.rules.retain(|rule| {
-        !tuning
-            .taken_out
-            .iter()
-            .any(|(taken, _)| is_same(taken, rule))
-    });
-    tuning.is_proven &= tuning
-        .rules
-        .iter()
-        .all(|rule| old_rules.iter().any(|old| is_same(old, rule)));
+    let taken_out = &tuning.taken_out;
     tuning
+        .rules
+        .retain(|rule| !taken_out.iter().any(|(taken, _)| is_same_rule(taken, rule)));
+    let is_old = |rule: &Rule| old_rules.iter().any(|old| is_same_rule(old, rule));
+    if !tuning.rules.iter().all(is_old) {
+        tuning.is_proven = false;
+    }
+    tuning
+}
+
+/// Whether two rules choose the same candidate for the same measured sizes.
+fn is_same_rule(one: &Rule, other: &Rule) -> bool {
+    one.candidate == other.candidate && one.from == other.from && one.to == other.to
 }
 
 /// Writes a file's rules, and returns a cell that runs under them.
@@ -255,8 +235,8 @@ fn cell_under(
     Ok(cell)
 }
 
-/// The first call that goes wrong in a cell and not under the untouched default. The calls that follow one
-/// which the default gets wrong too are still made.
+/// Finds the first call that goes wrong in `cell` but not under the untouched default. A call that
+/// the default gets wrong too is passed over, and the calls after it are still made.
 fn find_harm(
     run_loop: &mut RunLoop,
     tuning: &mut Tuning,
@@ -307,7 +287,7 @@ fn find_harm(
     Ok(None)
 }
 
-/// Whether one of some calls goes wrong under the untouched default. That call is remembered.
+/// Whether one of `calls` goes wrong under the untouched default. That call is remembered.
 fn default_fails(
     run_loop: &mut RunLoop,
     tuning: &mut Tuning,
@@ -315,8 +295,8 @@ fn default_fails(
     calls: &[LegalCall],
 ) -> Result<bool, Stop> {
     let default = run_loop.cell_like(baseline);
-    let CallsOutcome::Failed { index, harm } = make_calls(run_loop, tuning, &default, calls)?
-    else {
+    let outcome = make_calls(run_loop, tuning, &default, calls)?;
+    let CallsOutcome::Failed { index, harm } = outcome else {
         return Ok(false);
     };
     let fault = (calls[index], harm);
@@ -326,6 +306,7 @@ fn default_fails(
     Ok(true)
 }
 
+/// Makes `calls` under a cell's settings, and charges the time to the tuning's budget.
 fn make_calls(
     run_loop: &mut RunLoop,
     tuning: &mut Tuning,
@@ -337,9 +318,11 @@ fn make_calls(
     Ok(outcome)
 }
 
+/// Bars a candidate from all rules, and tells the user why.
 fn reject(run_loop: &mut RunLoop, tuning: &mut Tuning, candidate: usize, reason: String) {
     let dataset = Dataset::of(run_loop.run);
-    let keys = [&["kernel".to_owned()], &tuning.axes[..]].concat();
+    let mut keys = vec!["kernel".to_owned()];
+    keys.extend_from_slice(&tuning.axes);
     let name = dataset.cells[candidate].describe(&keys);
     run_loop.note(&format!("{name} gets no rule: {reason}"));
     tuning.safety.rejected.insert(candidate, reason);

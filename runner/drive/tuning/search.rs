@@ -1,4 +1,5 @@
-//! One launch of every candidate, and then more only of those that are in a close call.
+//! The first stage of a tuning. Every candidate gets one launch, and only those that are in a close
+//! call get more.
 
 use std::collections::BTreeMap;
 
@@ -6,44 +7,35 @@ use super::{launch_up_to, move_on, races, safety, staged, time_left};
 use crate::analysis::{Cell, Dataset, LOOKS, Race, best_settings};
 use crate::drive::RunLoop;
 use crate::execute::{Deploy, Stop};
-use crate::model::{Stage, Status, Tuning};
+use crate::model::{Stage, Status, StoredCell, Tuning};
 use crate::store::Run;
 use crate::text::units::size;
 
-/// Without a budget, a contest gets this much of its cells' rounds, or these launches if that is more.
-const PERCENT: u32 = 29;
-const FEWEST_LAUNCHES: u32 = 12;
+/// Without a budget, a contest gets this share of its cells' planned rounds.
+const PERCENT_OF_PLANNED_ROUNDS: u32 = 29;
+/// Without a budget, a contest may have this many launches, however small its share is.
+const MIN_LAUNCH_ALLOWANCE: u32 = 12;
 /// The cells of one contest that are launched between two looks at the results.
-const AT_ONCE: usize = 2;
-/// With a budget. Without one, the sizes in between get one.
+const MAX_CELLS_PER_LOOK: usize = 2;
+/// The rounds of the sizes in between, if there is a budget. Without a budget they get one round.
 const REFINING_ROUNDS: u32 = 3;
 
+/// Runs the search, and adds the cells of the next stage, which measures the sizes in between
+/// those where the winner changes.
 pub fn search(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -> Result<(), Stop> {
-    let mut due = Vec::from_iter((0..run_loop.run.header.cells.len()).map(|cell| (cell, 1)));
+    let cell_count = run_loop.run.header.cells.len();
+    let mut due: Vec<_> = (0..cell_count).map(|cell| (cell, 1)).collect();
     while !due.is_empty() {
         launch_up_to(run_loop, &due)?;
         tuning.left_out = left_out(run_loop.run, deploy);
         loop {
-            tuning.settings =
-                best_settings(&races(&Dataset::of(run_loop.run), &tuning), &tuning.axes);
-            if !safety::screen(run_loop, &mut tuning, deploy)? {
+            choose_settings(run_loop.run, &mut tuning);
+            let has_rejected = safety::screen(run_loop, &mut tuning, deploy)?;
+            if !has_rejected {
                 break;
             }
         }
-        let dataset = Dataset::of(run_loop.run);
-        let races = races(&dataset, &tuning);
-        // What follows the search is kept in hand: two checks, and the sizes in between.
-        let later = f64::from(4 * LOOKS[0] + 3 * REFINING_ROUNDS);
-        let reserve: f64 = races
-            .iter()
-            .map(|race| later * race.baseline().launches[0].1.seconds)
-            .sum();
-        let has_time = time_left(run_loop.run, &tuning) > reserve;
-        due = races
-            .iter()
-            .filter(|_| has_time)
-            .flat_map(|race| next(run_loop, race, &tuning))
-            .collect();
+        due = next_launches(run_loop, &tuning);
     }
 
     let dataset = Dataset::of(run_loop.run);
@@ -57,59 +49,90 @@ pub fn search(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) -
             tuning.left_out.insert(cell, reason);
         }
     }
-    let has_time = time_left(run_loop.run, &tuning) > 0.0;
+    let added = refining_cells(run_loop, &races, &tuning);
+    if !added.is_empty() {
+        run_loop.note("measuring the sizes where the winner changes");
+    }
+    tuning.stage = Stage::Refine;
+    move_on(run_loop, tuning, added)
+}
+
+/// Sets the tuning's settings to the best ones by the launches so far.
+pub fn choose_settings(run: &Run, tuning: &mut Tuning) {
+    let dataset = Dataset::of(run);
+    let races = races(&dataset, tuning);
+    tuning.settings = best_settings(&races, &tuning.axes);
+}
+
+/// The cells to launch before the next look, each with the number of good launches that it is to
+/// have then. The list is empty when the search is over.
+fn next_launches(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(usize, u32)> {
+    let dataset = Dataset::of(run_loop.run);
+    let races = races(&dataset, tuning);
+    // Time is reserved for what follows the search: two checks, and the sizes in between.
+    let later_launches = f64::from(4 * LOOKS[0] + 3 * REFINING_ROUNDS);
+    let reserve: f64 = races
+        .iter()
+        .map(|race| later_launches * race.baseline().launches[0].1.seconds)
+        .sum();
+    let mut due = Vec::new();
+    if time_left(run_loop.run, tuning) > reserve {
+        for race in &races {
+            due.extend(next_launches_in_race(run_loop, race, tuning));
+        }
+    }
+    due
+}
+
+/// One race's part of [`next_launches`].
+fn next_launches_in_race(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Vec<(usize, u32)> {
+    let good = |cell: Cell| run_loop.tallies[cell.index].good;
+    let mut made = 0;
+    let mut planned: u32 = 0;
+    for candidate in &race.contest.candidates {
+        let cell = candidate.planned();
+        if good(cell) > 0 {
+            made += good(cell);
+            planned += cell.plan.rounds;
+        }
+    }
+    let allowed = if tuning.budget.is_some() {
+        planned
+    } else {
+        let share = planned.saturating_mul(PERCENT_OF_PLANNED_ROUNDS) / 100;
+        share.max(MIN_LAUNCH_ALLOWANCE)
+    };
+    let mut open = race.close_calls();
+    // Every gain is over the baseline, so one launch of the baseline is never enough.
+    let baseline = race.baseline();
+    if good(baseline) < 2 {
+        open.retain(|cell| cell.index != baseline.index);
+        open.insert(0, baseline);
+    }
+    open.retain(|cell| run_loop.is_open(cell.index) && good(cell) < cell.plan.rounds);
+    let launches_left = allowed.saturating_sub(made) as usize;
+    open.truncate(launches_left.min(MAX_CELLS_PER_LOOK));
+    open.into_iter()
+        .map(|cell| (cell.index, good(cell) + 1))
+        .collect()
+}
+
+/// The cells that measure the sizes where the winner changes, unless the budget is spent.
+fn refining_cells(run_loop: &RunLoop, races: &[Race], tuning: &Tuning) -> Vec<StoredCell> {
     let rounds = if tuning.budget.is_some() {
         REFINING_ROUNDS
     } else {
         1
     };
-    let wanted = races
-        .iter()
-        .filter(|_| has_time)
-        .flat_map(|race| race.sizes_between(&tuning));
-    let added = wanted.map(|(cell, sizes)| staged(run_loop, cell, "refine".into(), sizes, rounds));
-    let added = Vec::from_iter(added);
-    if !added.is_empty() {
-        run_loop.note("measuring the sizes where the winner changes");
+    let mut cells = Vec::new();
+    if time_left(run_loop.run, tuning) > 0.0 {
+        for race in races {
+            for (cell, sizes) in race.sizes_between(tuning) {
+                cells.push(staged(run_loop, cell, "refine".into(), sizes, rounds));
+            }
+        }
     }
-    move_on(
-        run_loop,
-        Tuning {
-            stage: Stage::Refine,
-            ..tuning
-        },
-        added,
-    )
-}
-
-/// Cells, each with the launches that it is to have.
-fn next(run_loop: &RunLoop, race: &Race, tuning: &Tuning) -> Vec<(usize, u32)> {
-    let good = |cell: Cell| run_loop.tallies[cell.index].good;
-    let cells = race
-        .contest
-        .candidates
-        .iter()
-        .map(|candidate| candidate.planned());
-    let measured = cells.filter(|cell| good(cell) > 0);
-    let (made, planned) = measured.fold((0, 0), |(made, planned), cell| {
-        (made + good(cell), planned + cell.plan.rounds)
-    });
-    let allowed = if tuning.budget.is_some() {
-        planned
-    } else {
-        (planned.saturating_mul(PERCENT) / 100).max(FEWEST_LAUNCHES)
-    };
-    let mut open = race.close_calls();
-    // Every gain is over the baseline, so one launch of it is never enough.
-    if good(race.baseline()) < 2 {
-        open.retain(|cell| cell.index != race.baseline().index);
-        open.insert(0, race.baseline());
-    }
-    open.retain(|cell| run_loop.is_open(cell.index) && good(cell) < cell.plan.rounds);
-    open.truncate(AT_ONCE.min(allowed.saturating_sub(made) as usize));
-    open.into_iter()
-        .map(|cell| (cell.index, good(cell) + 1))
-        .collect()
+    cells
 }
 
 /// The cells that ran well, but that no file can hold, with the reason.
@@ -125,14 +148,10 @@ fn left_out(run: &Run, deploy: &dyn Deploy) -> BTreeMap<usize, String> {
     reasons
 }
 
-/// With the rules that the search suggests.
-pub fn with_rules(run: &Run, tuning: Tuning) -> Tuning {
+/// Replaces the tuning's rules by those that the search suggests.
+pub fn with_rules(run: &Run, mut tuning: Tuning) -> Tuning {
     let dataset = Dataset::of(run);
-    Tuning {
-        rules: races(&dataset, &tuning)
-            .iter()
-            .flat_map(|race| race.rules(&tuning))
-            .collect(),
-        ..tuning
-    }
+    let races = races(&dataset, &tuning);
+    tuning.rules = races.iter().flat_map(|race| race.rules(&tuning)).collect();
+    tuning
 }
