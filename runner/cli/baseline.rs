@@ -1,4 +1,4 @@
-//! `mpitrial baseline`.
+//! `mpitrial baseline`: copies a run without its samples, so that it is small enough to check in.
 
 use std::path::PathBuf;
 
@@ -19,9 +19,10 @@ pub struct Args {
     out: PathBuf,
 }
 
+/// Writes the baseline, and warns of points that a gate could not use.
 pub fn execute(args: Args) -> Result<Exit> {
     let run = export::open_shrunk(&args.run)?;
-    run.warnings.iter().for_each(super::warn);
+    super::warn_all(&run.warnings);
     let dataset = Dataset::of(&run);
     let usable = dataset.points().filter(|at| at.point.is_usable()).count();
     if usable == 0 {
@@ -35,11 +36,11 @@ pub fn execute(args: Args) -> Result<Exit> {
         bail!(help = help, "{} already holds a run", args.out.display());
     }
     Store::create(&args.out, &run.header)?.append(&run.launches)?;
-    let others = dataset.points().count() - usable;
-    if others > 0 {
-        let others = plural(others, "point");
+    let unusable = dataset.points().count() - usable;
+    if unusable > 0 {
+        let points = plural(unusable, "point");
         super::warn(format_args!(
-            "a gate cannot decide on the {others} that failed or did not run"
+            "a gate cannot decide on the {points} that failed or did not run"
         ));
     }
     super::say(format_args!(

@@ -1,4 +1,4 @@
-//! `mpitrial best`.
+//! `mpitrial best`: names, from stored runs, the best setting for each kernel, rank count and size.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use miette::{Result, bail};
 
 use super::stored::{Format, Where, along_axis, open_values};
 use crate::analysis::{Dataset, Judgement};
-use crate::model::Exit;
+use crate::model::{Exit, Value};
 use crate::{export, present};
 
 #[derive(Debug, clap::Args)]
@@ -26,6 +26,7 @@ pub struct Args {
     format: Format,
 }
 
+/// Prints the best settings. The exit code says whether a cell failed or was contradicted.
 pub fn execute(args: Args) -> Result<Exit> {
     let runs = open_values(&args.runs)?;
     let dataset = Dataset::new(&runs);
@@ -36,26 +37,7 @@ pub fn execute(args: Args) -> Result<Exit> {
     } else {
         args.axis
     };
-    axes.iter()
-        .try_for_each(|axis| along_axis(&dataset, axis, None).map(drop))?;
-    let baselines = match (&axes[..], &args.baseline) {
-        ([], _) => bail!(
-            help = "name a key with --axis",
-            "no setting varies here, so none is best"
-        ),
-        (_, None) => dataset.with_baselines(&axes),
-        ([axis], Some(name)) => vec![(
-            axis.clone(),
-            along_axis(&dataset, axis, Some(name))?.baseline,
-        )],
-        (_, Some(_)) => {
-            bail!(
-                help = "name one with --axis",
-                "--baseline is for one axis, not {}",
-                axes.join(" and ")
-            )
-        }
-    };
+    let baselines = baselines(&dataset, &axes, args.baseline.as_deref())?;
     let contests = dataset.contests(&baselines);
     if contests.is_empty() {
         bail!("no two cells differ only in {}", axes.join(" and "));
@@ -65,7 +47,36 @@ pub fn execute(args: Args) -> Result<Exit> {
         |sink| export::best_rows(&dataset, &axes, &contests, sink),
     )?;
     // A cell that failed or was contradicted took no part.
-    let cells = Judgement::of(&dataset, &[], &[], false);
-    cells.reasons.iter().for_each(super::warn);
-    Ok(cells.exit)
+    let judgement = Judgement::of(&dataset, &[], &[], false);
+    super::warn_all(&judgement.reasons);
+    Ok(judgement.exit)
+}
+
+/// Each axis with the value that gains are over. Fails unless each axis varies.
+fn baselines(
+    dataset: &Dataset,
+    axes: &[String],
+    named: Option<&str>,
+) -> Result<Vec<(String, Value)>> {
+    if axes.is_empty() {
+        bail!(
+            help = "name a key with --axis",
+            "no setting varies here, so none is best"
+        );
+    }
+    for axis in axes {
+        along_axis(dataset, axis, None)?;
+    }
+    if named.is_none() {
+        return Ok(dataset.with_baselines(axes));
+    }
+    let [axis] = axes else {
+        bail!(
+            help = "name one with --axis",
+            "--baseline is for one axis, not {}",
+            axes.join(" and ")
+        );
+    };
+    let spec = along_axis(dataset, axis, named)?;
+    Ok(vec![(axis.clone(), spec.baseline)])
 }

@@ -1,4 +1,5 @@
-//! `mpitrial compare`.
+//! `mpitrial compare`: compares stored runs with each other, or one run along an axis, and turns
+//! the verdicts into an exit code for gating.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use miette::{Result, bail};
 use super::stored::{self, Adjusting, Format, Where, oldest_first, open_values};
 use crate::analysis::{self, Comparison, Dataset, Overrides, Verdicts};
 use crate::model::Exit;
-use crate::store::{HEADER_FILE, Run};
+use crate::store::Run;
 use crate::text::suggest;
 use crate::text::units::one_line;
 use crate::{export, present};
@@ -56,14 +57,16 @@ pub struct Args {
     strict: bool,
 }
 
+/// Makes the kind of comparison that the arguments ask for.
 pub fn execute(args: Args) -> Result<Exit> {
-    match (
-        &args.runs[..],
-        args.axis.as_ref().zip(args.baseline.as_ref()),
-    ) {
-        (runs, Some((axis, baseline))) => along_axis(&args, runs, axis, baseline),
-        ([run], None) => as_planned(&args, run),
-        ([base, new], None) => between_runs(&args, base, new),
+    if let Some(axis) = &args.axis
+        && let Some(baseline) = &args.baseline
+    {
+        return along_axis(&args, axis, baseline);
+    }
+    match &args.runs[..] {
+        [run] => as_planned(&args, run),
+        [base, new] => between_runs(&args, base, new),
         _ => bail!(
             help = "add `--axis KEY --baseline VALUE`, or put the baselines in one folder: `compare BASE NEW`",
             "which of these {} runs is the baseline?",
@@ -72,6 +75,7 @@ pub fn execute(args: Args) -> Result<Exit> {
     }
 }
 
+/// Applies the comparisons and limits of a run's own suite.
 fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
     if args.last.is_some() {
         bail!(
@@ -81,40 +85,25 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
     }
     let runs = open_one(folder)?;
     let dataset = args.adjusting.dataset(&runs);
-    let (asked, specs) = (overrides(args, &[&dataset])?, dataset.compare_specs());
-    if specs.is_empty() && (args.no_gate || runs[0].header.limits.is_empty()) {
-        let axes = dataset.axes();
-        let example = axes
-            .iter()
-            .rev()
-            .find_map(|axis| Some((axis, *dataset.values_of(axis).first()?)));
-        let along =
-            example.map(|(axis, value)| format!("add `--axis {axis} --baseline {value}`, or "));
-        bail!(
-            help = format!(
-                "{}give a baseline run first: `compare BASE NEW`",
-                along.unwrap_or_default()
-            ),
-            "the suite of {} has no [compare] and no [[limit]] to apply to one run",
-            folder.display()
-        );
-    }
-    if specs.is_empty() && (args.margin.is_some() || !args.metric.is_empty()) {
-        let flag = if args.margin.is_some() {
-            "--margin"
-        } else {
-            "--metric"
-        };
-        bail!(
-            help = "add `--axis KEY --baseline VALUE`",
-            "the suite has no [compare] for `{flag}` to apply to"
-        );
+    let asked = overrides(args, &[&dataset])?;
+    let specs = dataset.compare_specs();
+    if specs.is_empty() {
+        if args.no_gate || runs[0].header.limits.is_empty() {
+            bail!(
+                help = how_to_compare(&dataset),
+                "the suite of {} has no [compare] and no [[limit]] to apply to one run",
+                folder.display()
+            );
+        }
+        refuse_comparison_flags(args)?;
     }
     let mut comparisons = specs
         .into_iter()
         .flat_map(|spec| dataset.compare(&asked.apply(spec)))
         .collect_vec();
-    comparisons.retain(|comparison| asked.filter.is_empty() || !comparison.is_empty());
+    if !asked.filter.is_empty() {
+        comparisons.retain(|comparison| !comparison.is_empty());
+    }
     let verdicts = with_limits(args, &asked, &dataset, comparisons);
     if verdicts.comparisons.is_empty() && verdicts.limits.is_empty() {
         bail!("`--where` leaves no point that the suite compares or limits");
@@ -122,55 +111,79 @@ fn as_planned(args: &Args, folder: &Path) -> Result<Exit> {
     show(args, &verdicts)
 }
 
-fn along_axis(args: &Args, paths: &[PathBuf], axis: &str, baseline: &str) -> Result<Exit> {
-    let runs = open_values(paths)?;
-    let dataset = args.adjusting.dataset(&runs);
-    let spec = stored::along_axis(&dataset, axis, Some(baseline))?;
-    let spec = overrides(args, &[&dataset])?.apply(spec);
-    show(
-        args,
-        &Verdicts::new(&dataset, dataset.compare(&spec), Vec::new(), args.strict),
+/// Advice for a run whose suite compares nothing, with the run's last axis as an example.
+fn how_to_compare(dataset: &Dataset) -> String {
+    let with_baseline_run = "give a baseline run first: `compare BASE NEW`";
+    for axis in dataset.axes().iter().rev() {
+        if let Some(value) = dataset.values_of(axis).first() {
+            return format!("add `--axis {axis} --baseline {value}`, or {with_baseline_run}");
+        }
+    }
+    with_baseline_run.to_owned()
+}
+
+/// Fails if `--margin` or `--metric` is given, for a suite that has limits but no comparison.
+fn refuse_comparison_flags(args: &Args) -> Result<()> {
+    let flag = if args.margin.is_some() {
+        "--margin"
+    } else if !args.metric.is_empty() {
+        "--metric"
+    } else {
+        return Ok(());
+    };
+    bail!(
+        help = "add `--axis KEY --baseline VALUE`",
+        "the suite has no [compare] for `{flag}` to apply to"
     )
 }
 
+/// Compares the other values of `axis` with `baseline`, over all the runs together.
+fn along_axis(args: &Args, axis: &str, baseline: &str) -> Result<Exit> {
+    let runs = open_values(&args.runs)?;
+    let dataset = args.adjusting.dataset(&runs);
+    let spec = stored::along_axis(&dataset, axis, Some(baseline))?;
+    let spec = overrides(args, &[&dataset])?.apply(spec);
+    let comparisons = dataset.compare(&spec);
+    let verdicts = Verdicts::new(&dataset, comparisons, Vec::new(), args.strict);
+    show(args, &verdicts)
+}
+
+/// Compares the run `new` with `base`, which is a run or a folder of runs.
 fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
-    let (mut baselines, mut new) = (open_values(&[base.to_owned()])?, open_one(new)?);
+    let mut baselines = open_values(&[base.to_owned()])?;
+    let mut new = open_one(new)?;
     // The new run may have been stored among the others already.
-    if !base.join(HEADER_FILE).exists() {
+    if !stored::is_run(base) {
         baselines.retain(|run| !analysis::is_copy(run, &new[0]));
     }
     if baselines.is_empty() {
         bail!("{} holds no run but the new one", base.display());
     }
     oldest_first(&mut baselines);
-    baselines.drain(
-        ..baselines
-            .len()
-            .saturating_sub(args.last.map_or(usize::MAX, NonZeroUsize::get)),
-    );
+    if let Some(last) = args.last {
+        let too_old = baselines.len().saturating_sub(last.get());
+        baselines.drain(..too_old);
+    }
 
     crate::import::align_with_kernels(baselines.iter_mut().chain(&mut new).collect());
 
     let baselines: Vec<Dataset> = baselines.iter().map(Dataset::of).collect();
     let new = args.adjusting.dataset(&new);
-    let asked = overrides(args, &baselines.iter().chain([&new]).collect_vec())?;
-    show(
-        args,
-        &with_limits(
-            args,
-            &asked,
-            &new,
-            analysis::compare_runs(&baselines, &new, &asked),
-        ),
-    )
+    let datasets = baselines.iter().chain([&new]).collect_vec();
+    let asked = overrides(args, &datasets)?;
+    let comparisons = analysis::compare_runs(&baselines, &new, &asked);
+    let verdicts = with_limits(args, &asked, &new, comparisons);
+    show(args, &verdicts)
 }
 
+/// Opens one run without its samples, as the list of runs that a dataset takes.
 fn open_one(folder: &Path) -> Result<[Run; 1]> {
     let run = export::open_shrunk(folder)?;
-    run.warnings.iter().for_each(super::warn);
+    super::warn_all(&run.warnings);
     Ok([run])
 }
 
+/// What the command line changes in the suite's comparisons.
 fn overrides(args: &Args, datasets: &[&Dataset]) -> Result<Overrides> {
     let cells = datasets.iter().flat_map(|dataset| &dataset.cells);
     let known = cells
@@ -180,13 +193,14 @@ fn overrides(args: &Args, datasets: &[&Dataset]) -> Result<Overrides> {
         .collect_vec();
     let mut metrics = Vec::new();
     for name in args.metric.iter().map(|name| name.trim()) {
-        match known.iter().find(|known| known.eq_ignore_ascii_case(name)) {
-            Some(&known) if metrics.contains(known) => {}
-            Some(&known) => metrics.push(known.clone()),
-            None => bail!(
+        let Some(&metric) = known.iter().find(|known| known.eq_ignore_ascii_case(name)) else {
+            bail!(
                 help = suggest(name, &known),
                 "no kernel here has the metric {name:?}"
-            ),
+            );
+        };
+        if !metrics.contains(metric) {
+            metrics.push(metric.clone());
         }
     }
     Ok(Overrides {
@@ -197,7 +211,7 @@ fn overrides(args: &Args, datasets: &[&Dataset]) -> Result<Overrides> {
     })
 }
 
-/// Adds the limits of the run's suite, and its `--strict`.
+/// Judges the comparisons together with the limits of the run's suite, and with its `--strict`.
 fn with_limits<'a>(
     args: &Args,
     asked: &Overrides,
@@ -209,19 +223,16 @@ fn with_limits<'a>(
     }
     let mut limits = dataset.limits();
     if !asked.filter.is_empty() {
-        limits
-            .iter_mut()
-            .for_each(|check| check.points.retain(|point| point.at.matches(&asked.filter)));
+        for check in &mut limits {
+            check.points.retain(|point| point.at.matches(&asked.filter));
+        }
         limits.retain(|check| !check.points.is_empty());
     }
-    Verdicts::new(
-        dataset,
-        comparisons,
-        limits,
-        args.strict || dataset.is_strict(),
-    )
+    let is_strict = args.strict || dataset.is_strict();
+    Verdicts::new(dataset, comparisons, limits, is_strict)
 }
 
+/// Prints the verdicts, and returns the exit code that follows from them.
 fn show(args: &Args, verdicts: &Verdicts) -> Result<Exit> {
     match args.format {
         Format::Junit => super::print(|out| export::write_junit(verdicts, out))?,
@@ -231,11 +242,9 @@ fn show(args: &Args, verdicts: &Verdicts) -> Result<Exit> {
         )?,
     }
     if args.format.is_for_programs() {
-        verdicts
-            .comparisons
-            .iter()
-            .flat_map(present::remarks)
-            .for_each(|text| super::warn(one_line(&text)));
+        for remark in verdicts.comparisons.iter().flat_map(present::remarks) {
+            super::warn(one_line(&remark));
+        }
         super::say(present::outcome(&verdicts.judgement).text().trim_end());
     }
     Ok(verdicts.judgement.exit)

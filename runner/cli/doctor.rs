@@ -1,7 +1,8 @@
-//! `mpitrial doctor`.
+//! `mpitrial doctor`: lists the MPIs, build tools and hardware that this machine has and lacks.
 
 mod launch;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use miette::Result;
@@ -22,45 +23,37 @@ pub struct Args {
     set: Vec<String>,
 }
 
-/// What was looked for, and what was found or is lacking.
-type Line = (String, Result<String, String>);
-
-fn line(what: &str, found: Result<String, String>) -> Line {
-    (what.to_owned(), found)
+/// One line of the listing.
+struct Line {
+    /// What was looked for.
+    what: String,
+    /// What was found, or what is lacking.
+    found: Result<String, String>,
 }
 
+fn line(what: &str, found: Result<String, String>) -> Line {
+    Line {
+        what: what.to_owned(),
+        found,
+    }
+}
+
+/// Prints the listing, and with `--launch` goes on to try each MPI and transport.
 pub fn execute(args: Args) -> Result<Exit> {
-    let found = |name| match Mpi::find(name, None) {
-        Ok(found) => describe(&found.map_err(|lack| lack.0)?),
-        Err(error) => Err(error.to_string()),
-    };
-    let mpis = mpi::built_in_names()
-        .map(|name| line(name, found(name)))
+    let mpis: Vec<Line> = mpi::built_in_names()
+        .map(|name| line(name, describe_mpi(name)))
         .collect();
-    let building = if kit::is_packaged() {
+    let tools_title = if kit::is_packaged() {
         "To build a kit, only if no packaged one fits"
     } else {
         "To build a kit"
     };
-    let sections: [(&str, Vec<Line>); 3] = [
-        ("MPI", mpis),
-        (building, tools()),
-        ("This machine", machine()),
-    ];
+    let tools = tools();
+    let machine = machine();
     print(|out| {
-        for (title, lines) in &sections {
-            writeln!(out, "{title}")?;
-            for (what, found) in lines {
-                let (Ok(text) | Err(text)) = found;
-                writeln!(
-                    out,
-                    "  {:<7} {what:<12} {}",
-                    if found.is_ok() { "ok" } else { "lacks" },
-                    one_line(text)
-                )?;
-            }
-        }
-        Ok(())
+        write_section(out, "MPI", &mpis)?;
+        write_section(out, tools_title, &tools)?;
+        write_section(out, "This machine", &machine)
     })?;
     if args.launch {
         launch::try_all(args.set)
@@ -69,7 +62,25 @@ pub fn execute(args: Args) -> Result<Exit> {
     }
 }
 
-fn describe(mpi: &Mpi) -> Result<String, String> {
+fn write_section(out: &mut dyn Write, title: &str, lines: &[Line]) -> io::Result<()> {
+    writeln!(out, "{title}")?;
+    for Line { what, found } in lines {
+        let (status, text) = match found {
+            Ok(text) => ("ok", text),
+            Err(text) => ("lacks", text),
+        };
+        writeln!(out, "  {status:<7} {what:<12} {}", one_line(text))?;
+    }
+    Ok(())
+}
+
+/// The version, library, launcher and kit of the MPI of this name, or what it lacks.
+fn describe_mpi(name: &str) -> Result<String, String> {
+    let mpi = match Mpi::find(name, None) {
+        Ok(Ok(mpi)) => mpi,
+        Ok(Err(lack)) => return Err(lack.0),
+        Err(error) => return Err(error.to_string()),
+    };
     if let Some(fault) = mpi.kit.damage() {
         return Err(format!(
             "a whole kit: {fault}; the next run or `prepare` makes it again"
@@ -81,133 +92,133 @@ fn describe(mpi: &Mpi) -> Result<String, String> {
         .split([',', '\n'])
         .next()
         .unwrap_or_default();
+    let version = Vec::from_iter(version.split_whitespace()).join(" ");
+    let verb = if mpi.kit.is_built() {
+        "has"
+    } else {
+        "will get"
+    };
     Ok(format!(
-        "{}, {} with {}; it {} {}",
-        Vec::from_iter(version.split_whitespace()).join(" "),
+        "{version}, {} with {}; it {verb} {}",
         mpi.found.path.display(),
         mpi.mpiexec.display(),
-        if mpi.kit.is_built() {
-            "has"
-        } else {
-            "will get"
-        },
         mpi.kit.source()
     ))
 }
 
+/// The tools that building a kit takes.
 fn tools() -> Vec<Line> {
-    let path = |found: Result<PathBuf, String>| found.map(|path| path.display().to_string());
     vec![
-        line("cargo", path(prerequisites::cargo())),
-        line("C compiler", path(prerequisites::c_compiler("cc"))),
-        line("libclang", path(prerequisites::libclang())),
+        tool("cargo", prerequisites::cargo()),
+        tool("C compiler", prerequisites::c_compiler("cc")),
+        tool("libclang", prerequisites::libclang()),
     ]
 }
 
-fn cache() -> Line {
-    let described = kit::cache().map(|cache| match &cache.detour {
-        Some(fault) => format!("{}, in place of {fault}", cache.folder.display()),
-        None => cache.folder.display().to_string(),
-    });
-    line("cache", described.map_err(|error| error.to_string()))
+fn tool(what: &str, found: Result<PathBuf, String>) -> Line {
+    line(what, found.map(|path| path.display().to_string()))
 }
 
+/// This machine's hardware, what the user may do on it, and where runs and kits would go.
 fn machine() -> Vec<Line> {
-    let mut lines = system::host_info().map_or_else(
-        |fault| vec![line("topology", Err(fault))],
-        |host| hardware(&host),
-    );
+    let mut lines = match system::host_info() {
+        Ok(host) => hardware(&host),
+        Err(fault) => vec![line("topology", Err(fault))],
+    };
     for scheduler in [
         Scheduler::Fifo(None),
         Scheduler::Nice(-1),
         Scheduler::Slice(3_000_000),
     ] {
-        lines.push(line(
-            &scheduler.to_string(),
-            system::may_use(scheduler).map(|()| "this scheduler may be used".to_owned()),
-        ));
+        let found = system::may_use(scheduler).map(|()| "this scheduler may be used".to_owned());
+        lines.push(line(&scheduler.to_string(), found));
     }
     let [cycles, ..] = system::HardwareCounters::start().read();
-    lines.push(line(
-        "counters",
-        cycles.map(|_| "hardware counters can be read".to_owned()),
-    ));
-    let allocation = match batch::allocation() {
-        Ok(Some(allocation)) => Ok(format!(
-            "{} under {}",
-            plural(allocation.hosts.len(), "host"),
-            allocation.system
-        )),
-        Ok(None) => Ok("none, so ranks start on this machine".to_owned()),
-        Err(error) => Err(error.to_string()),
-    };
-    lines.extend([line("allocation", allocation), cache()]);
+    let counters = cycles.map(|_| "hardware counters can be read".to_owned());
+    lines.push(line("counters", counters));
+    lines.push(line("allocation", describe_allocation()));
+    lines.push(line("cache", describe_cache()));
     lines
 }
 
+fn describe_allocation() -> Result<String, String> {
+    match batch::allocation() {
+        Ok(Some(allocation)) => {
+            let hosts = plural(allocation.hosts.len(), "host");
+            Ok(format!("{hosts} under {}", allocation.system))
+        }
+        Ok(None) => Ok("none, so ranks start on this machine".to_owned()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn describe_cache() -> Result<String, String> {
+    let cache = kit::cache().map_err(|error| error.to_string())?;
+    let folder = cache.folder.display();
+    match &cache.detour {
+        Some(fault) => Ok(format!("{folder}, in place of {fault}")),
+        None => Ok(folder.to_string()),
+    }
+}
+
+/// A host's cores, network, limits and operating system settings.
 fn hardware(host: &HostInfo) -> Vec<Line> {
     let topology = &host.topology;
     let model = topology.model.as_deref().unwrap_or("an unknown model");
-    let interfaces = host
-        .interfaces
-        .iter()
-        .map(|interface| match interface.speed {
+    let cores = plural(topology.cores(), "core");
+    let cpus = plural(topology.cpus.len(), "CPU");
+    let mut lines = vec![line(
+        "cores",
+        Ok(format!("{cores} with {cpus}, of {model}")),
+    )];
+    lines.extend(network(host));
+    if let Some(cpus) = host.cpu_quota() {
+        let text = format!("{cpus} CPUs, so `cores` is {}", host.usable_cores());
+        lines.push(line("CPU quota", Ok(text)));
+    }
+    for (what, fact) in [("memory limit", "memory_limit"), ("/dev/shm", "shm_size")] {
+        if let Some(text) = host.facts.get(fact)
+            && let Ok(bytes) = text.parse()
+        {
+            lines.push(line(what, Ok(quantity(bytes, "B"))));
+        }
+    }
+    for fact in ["kernel", "governor"] {
+        if let Some(text) = host.facts.get(fact) {
+            lines.push(line(fact, Ok(text.clone())));
+        }
+    }
+    lines
+}
+
+/// A host's interfaces, RDMA devices and network cards.
+fn network(host: &HostInfo) -> Vec<Line> {
+    let mut interfaces = Vec::new();
+    for interface in &host.interfaces {
+        interfaces.push(match interface.speed {
             Some(speed) => format!("{} ({})", interface.name, quantity(speed, "B/s")),
             None => interface.name.clone(),
         });
-    let listed = |names: Vec<String>, none: &str| {
-        if names.is_empty() {
-            Err(none.to_owned())
-        } else {
-            Ok(names.join(", "))
-        }
-    };
-    let mut lines = vec![
-        line(
-            "cores",
-            Ok(format!(
-                "{} with {}, of {model}",
-                plural(topology.cores(), "core"),
-                plural(topology.cpus.len(), "CPU")
-            )),
-        ),
-        line(
-            "interfaces",
-            listed(interfaces.collect(), "none is up, so tcp cannot run"),
-        ),
-        line(
-            "RDMA",
-            listed(
-                host.rdma_devices.clone(),
-                "no device, so cells with verbs or ipoib are skipped",
-            ),
-        ),
-    ];
-    let cards = host
-        .facts
-        .iter()
-        .filter_map(|(key, text)| Some(line(key.strip_prefix("nic.")?, Ok(text.clone()))));
-    lines.extend(cards);
-    lines.extend(host.cpu_quota().map(|cpus| {
-        line(
-            "CPU quota",
-            Ok(format!(
-                "{cpus} CPUs, so `cores` is {}",
-                host.usable_cores()
-            )),
-        )
-    }));
-    for (what, fact) in [("memory limit", "memory_limit"), ("/dev/shm", "shm_size")] {
-        lines.extend(
-            host.facts
-                .get(fact)
-                .and_then(|bytes| Some(line(what, Ok(quantity(bytes.parse().ok()?, "B"))))),
-        );
     }
-    lines.extend(
-        ["kernel", "governor"]
-            .iter()
-            .filter_map(|fact| Some(line(fact, Ok(host.facts.get(*fact)?.clone())))),
-    );
+    let no_interface = "none is up, so tcp cannot run";
+    let no_device = "no device, so cells with verbs or ipoib are skipped";
+    let mut lines = vec![
+        line("interfaces", listed(&interfaces, no_interface)),
+        line("RDMA", listed(&host.rdma_devices, no_device)),
+    ];
+    for (key, text) in &host.facts {
+        if let Some(card) = key.strip_prefix("nic.") {
+            lines.push(line(card, Ok(text.clone())));
+        }
+    }
     lines
+}
+
+/// The names with commas between them, or `if_none` as a lack.
+fn listed(names: &[String], if_none: &str) -> Result<String, String> {
+    if names.is_empty() {
+        Err(if_none.to_owned())
+    } else {
+        Ok(names.join(", "))
+    }
 }

@@ -1,4 +1,4 @@
-//! `mpitrial export`.
+//! `mpitrial export`: prints stored runs as tidy rows, or their timelines as a trace.
 
 use std::path::PathBuf;
 
@@ -32,31 +32,33 @@ enum Format {
     Perfetto,
 }
 
+/// Prints the rows or the trace.
 pub fn execute(args: Args) -> Result<Exit> {
-    if args.format == Format::Perfetto && args.level.is_some() {
+    let is_trace = args.format == Format::Perfetto;
+    if is_trace && args.level.is_some() {
         bail!(help = "leave out `--level`", "a trace has no levels");
     }
     let runs = open_whole(&args.runs)?;
     let dataset = Dataset::apart(&runs);
     let selector = args.filter.selector(&[&dataset])?;
-    let (keys, dataset) = (dataset.naming_keys(), dataset.select(&selector));
+    let keys = dataset.naming_keys();
+    let dataset = dataset.select(&selector);
     let level = args.level.unwrap_or(Level::Point);
-    if level == Level::Health
-        && !matches!(&runs[..], [run] if run.header.health.is_some() && selector.is_empty())
-    {
+    let is_one_health_run = runs.len() == 1 && runs[0].header.health.is_some();
+    if level == Level::Health && !(is_one_health_run && selector.is_empty()) {
         bail!("`--level health` takes one run of `mpitrial health`, and no --where");
     }
+    // Timelines and the figures of pairs are stored beside the launches, and read only on demand.
     let mut attached = Vec::new();
-    if args.format == Format::Perfetto || level == Level::Pair {
+    if is_trace || level == Level::Pair {
         for cell in &dataset.cells {
             for &(run, launch) in &cell.launches {
-                attached.push((cell, launch, dataset.runs[run].side(launch)?));
+                let side = dataset.runs[run].side(launch)?;
+                attached.push((cell, launch, side));
             }
         }
     }
-    if args.format == Format::Perfetto
-        && attached.iter().all(|(.., side)| side.timelines.is_empty())
-    {
+    if is_trace && attached.iter().all(|(.., side)| side.timelines.is_empty()) {
         bail!(
             help = "record one with `--set measure.timeline=true`",
             "{} holds no timeline",

@@ -1,4 +1,4 @@
-//! `mpitrial generate`.
+//! `mpitrial generate`: prints shell completions, the manual page, or the JSON Schema of suites.
 
 use std::io::{self, Write};
 
@@ -25,20 +25,22 @@ enum What {
     Schema,
 }
 
+/// Prints what the arguments ask for.
 pub fn execute(args: Args) -> Result<Exit> {
     print(|out| match args.what {
         What::Completions { shell } => {
-            // The generator panics if it cannot write.
+            // The script is buffered, since the generator panics if it cannot write.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "mpitrial", &mut script);
             out.write_all(&script)
         }
-        What::Man => manual(out),
+        What::Man => write_manual(out),
         What::Schema => writeln!(out, "{:#}", crate::suite::schema()),
     })?;
     Ok(Exit::Ok)
 }
 
+/// The end of the manual page, in roff.
 const EPILOGUE: &str = "\
 .SH EXIT STATUS
 .TP\n0\nDone; any gate passed.
@@ -52,8 +54,8 @@ const EPILOGUE: &str = "\
 .TP\nNO_COLOR\nTurns colour off.
 ";
 
-/// One page, with a section for each command.
-fn manual(out: &mut dyn Write) -> io::Result<()> {
+/// Writes one manual page, with a section for each command.
+fn write_manual(out: &mut dyn Write) -> io::Result<()> {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
     let page = Man::new(cli.clone());
@@ -61,26 +63,28 @@ fn manual(out: &mut dyn Write) -> io::Result<()> {
     page.render_name_section(out)?;
     page.render_synopsis_section(out)?;
     writeln!(out, ".SH COMMANDS")?;
-    let mut commands: Vec<&clap::Command> = cli.get_subcommands().collect();
-    commands.reverse();
-    while let Some(command) = commands.pop() {
-        let (page, mut roff) = (Man::new(command.clone()), Vec::new());
-        page.render_synopsis_section(&mut roff)?;
-        page.render_description_section(&mut roff)?;
-        page.render_options_section(&mut roff)?;
-        writeln!(
-            out,
-            ".SS {}",
-            command.get_bin_name().unwrap_or(command.get_name())
-        )?;
-        for line in String::from_utf8_lossy(&roff).lines() {
-            writeln!(
-                out,
-                "{}",
-                if line.starts_with(".SH") { ".PP" } else { line }
-            )?;
-        }
-        commands.extend(Vec::from_iter(command.get_subcommands()).into_iter().rev());
+    for command in cli.get_subcommands() {
+        write_command_section(command, out)?;
     }
     out.write_all(EPILOGUE.as_bytes())
+}
+
+/// Writes the section of a command, and then those of its subcommands.
+fn write_command_section(command: &clap::Command, out: &mut dyn Write) -> io::Result<()> {
+    let page = Man::new(command.clone());
+    let mut roff = Vec::new();
+    page.render_synopsis_section(&mut roff)?;
+    page.render_description_section(&mut roff)?;
+    page.render_options_section(&mut roff)?;
+    let name = command.get_bin_name().unwrap_or(command.get_name());
+    writeln!(out, ".SS {name}")?;
+    for line in String::from_utf8_lossy(&roff).lines() {
+        // The headings of the command's own page become paragraph breaks within its section.
+        let line = if line.starts_with(".SH") { ".PP" } else { line };
+        writeln!(out, "{line}")?;
+    }
+    for subcommand in command.get_subcommands() {
+        write_command_section(subcommand, out)?;
+    }
+    Ok(())
 }

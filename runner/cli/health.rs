@@ -1,11 +1,13 @@
-//! `mpitrial health`: a run whose header says that it checks its hosts.
+//! `mpitrial health`: starts a run whose header says that it checks its hosts, and prints the
+//! verdicts. `drive::HealthCheck` chooses the launches.
 
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use miette::{Result, bail, miette};
+use miette::{Result, bail};
 
 use super::{open_run, print, run, say, stored};
+use crate::analysis::Judgement;
 use crate::analysis::health::Diagnosis;
 use crate::model::{Exit, Health};
 use crate::store::Run;
@@ -43,6 +45,7 @@ pub struct Args {
     topology: Option<PathBuf>,
 }
 
+/// The formats in which the verdicts can be printed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
     #[default]
@@ -55,23 +58,26 @@ pub enum Format {
     Exclude,
 }
 
-pub fn execute(
-    Args {
+/// Starts or resumes a health check. Of a complete one, it only prints the verdicts.
+pub fn execute(args: Args) -> Result<Exit> {
+    let Args {
         mut run,
         format,
         margin,
         topology,
-    }: Args,
-) -> Result<Exit> {
+    } = args;
     if let Some(folder) = &run.resume {
         let stored = open_run(folder)?;
-        let help = "`mpitrial run --resume` goes on with it";
-        let health = stored.header.health.as_ref();
-        let health = health
-            .ok_or_else(|| miette!(help = help, "{} is no run of `health`", folder.display()))?;
+        let Some(health) = &stored.header.health else {
+            bail!(
+                help = "`mpitrial run --resume` goes on with it",
+                "{} is no run of `health`",
+                folder.display()
+            );
+        };
         run.refuse_extension()?;
         if health.is_done {
-            let judgement = tell(&stored, format)?;
+            let judgement = print_verdicts(&stored, format)?;
             say(present::outcome(&judgement).text().trim_end());
             return Ok(judgement.exit);
         }
@@ -88,17 +94,11 @@ pub fn execute(
             "the margin must be above 0"
         );
     }
-    if run.new.selection.program.is_empty() {
-        run.new
-            .selection
-            .suite
-            .get_or_insert_with(|| "health".to_owned());
-    }
-    let switches = topology
-        .as_deref()
-        .map(hosts::from_topology)
-        .transpose()?
-        .unwrap_or_default();
+    run.new.selection.default_to_suite("health");
+    let switches = match &topology {
+        Some(file) => hosts::from_topology(file)?,
+        None => Default::default(),
+    };
     run.new.health = Some(Health {
         margin,
         switches,
@@ -108,32 +108,43 @@ pub fn execute(
     run::execute(run)
 }
 
-/// Prints the verdicts of a run of `health`.
-pub fn tell(run: &Run, format: Format) -> Result<crate::analysis::Judgement> {
-    let diagnosis = Diagnosis::of(run).ok_or_else(|| miette!("this is no run of `health`"))?;
+/// Prints the verdicts of a health check, and returns what they mean for the exit code.
+pub fn print_verdicts(run: &Run, format: Format) -> Result<Judgement> {
+    let Some(diagnosis) = Diagnosis::of(run) else {
+        bail!("this is no run of `health`");
+    };
     let judgement = diagnosis.judgement();
-    let format = match format {
-        Format::Text => {
-            return print(|out| write!(out, "{}", present::health(&diagnosis).text()))
-                .map(|()| judgement);
-        }
-        Format::Md => stored::Format::Md,
-        Format::Json => stored::Format::Json,
-        Format::Csv => stored::Format::Csv,
-        Format::Exclude => {
-            let hosts = diagnosis.health.hosts.iter().zip(&diagnosis.hosts);
-            let bad = hosts.filter(|(_, finding)| finding.verdict.is_bad());
-            let list = bad
-                .filter_map(|(host, _)| host.name.rsplit('@').next())
-                .join(",");
-            return print(|out| writeln!(out, "{list}")).map(|()| judgement);
-        }
-    };
-    let outcome = present::outcome(&judgement).outcome;
-    let document = || present::Document {
-        outcome,
-        ..present::health(&diagnosis)
-    };
-    format.print(document, |sink| export::health_rows(&diagnosis, sink))?;
+    match format {
+        Format::Text => print(|out| write!(out, "{}", present::health(&diagnosis).text()))?,
+        Format::Md => print_with_outcome(&diagnosis, &judgement, stored::Format::Md)?,
+        Format::Json => print_with_outcome(&diagnosis, &judgement, stored::Format::Json)?,
+        Format::Csv => print_with_outcome(&diagnosis, &judgement, stored::Format::Csv)?,
+        Format::Exclude => print(|out| writeln!(out, "{}", hosts_to_exclude(&diagnosis)))?,
+    }
     Ok(judgement)
+}
+
+/// Prints the verdicts as rows, or as a document that includes the outcome.
+fn print_with_outcome(
+    diagnosis: &Diagnosis,
+    judgement: &Judgement,
+    format: stored::Format,
+) -> Result<()> {
+    let outcome = present::outcome(judgement).outcome;
+    format.print(
+        || present::Document {
+            outcome,
+            ..present::health(diagnosis)
+        },
+        |sink| export::health_rows(diagnosis, sink),
+    )
+}
+
+/// The names of the slow and the unreachable hosts, without any `user@`, separated by commas.
+fn hosts_to_exclude(diagnosis: &Diagnosis) -> String {
+    let hosts = diagnosis.health.hosts.iter().zip(&diagnosis.hosts);
+    hosts
+        .filter(|(_, finding)| finding.verdict.is_bad())
+        .filter_map(|(host, _)| host.name.rsplit('@').next())
+        .join(",")
 }

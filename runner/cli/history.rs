@@ -1,4 +1,4 @@
-//! `mpitrial history`.
+//! `mpitrial history`: shows trends and change points over many stored runs.
 
 use std::path::PathBuf;
 
@@ -24,6 +24,7 @@ pub struct Args {
     format: Format,
 }
 
+/// Prints the history of the runs.
 pub fn execute(args: Args) -> Result<Exit> {
     let mut runs = open_values(&args.runs)?;
     oldest_first(&mut runs);
@@ -38,7 +39,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         bail!("none of these runs has a point that is ok");
     }
     if args.format.is_for_programs() {
-        history.notes.iter().for_each(super::warn);
+        super::warn_all(&history.notes);
     }
     args.format.print(
         || present::history(&history, false),

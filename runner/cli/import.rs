@@ -1,4 +1,8 @@
+//! `mpitrial import`: stores the output of other benchmarks as a run, and summarises what it holds.
+//! The readers of the formats are in the top-level `import` module.
+
 mod inputs;
+mod reading;
 
 use std::path::{Path, PathBuf};
 
@@ -6,20 +10,18 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use miette::{Result, bail};
 
-use super::{print, say, warn};
+use super::{print, say, warn, warn_all};
 use crate::files::cannot;
-use crate::import::{
-    self, Assembled, Assembler, Contents, Format, Options, Output, PathPattern, Remark, ShortTable,
-    Source,
-};
-use crate::model::{CompareSpec, Exit, Header, Launch, NoResult};
+use crate::import::{self, Assembled, Format, PathPattern, ShortTable};
+use crate::model::{CompareSpec, Exit, Header, Launch, NoResult, StoredCell};
 use crate::present;
 use crate::store::{Run, Store};
 use crate::text::units::{plural, table};
 use inputs::Input;
 
-/// Rows that are held in memory at once: for writing, and for the report.
-const ROWS_AT_ONCE: usize = 5_000;
+/// Launches are written whenever they have this many rows, which bounds the memory that they take.
+const ROWS_PER_WRITE: usize = 5_000;
+/// An import with more rows gets no report at once, since a report holds all rows in memory.
 const MAX_REPORTED_ROWS: usize = 500_000;
 
 #[derive(Debug, clap::Args)]
@@ -62,26 +64,41 @@ enum Pingpong {
     OneWay,
 }
 
-/// What one cell got.
+/// Counts what was imported into one cell.
 #[derive(Debug, Clone, Copy, Default)]
 struct Tally {
     launches: usize,
     rows: usize,
-    failed: usize,
-    crashed: usize,
+    failed_rows: usize,
+    crashed_launches: usize,
 }
 
+impl Tally {
+    fn add(&mut self, launch: &Launch) {
+        self.launches += 1;
+        if launch.fault.is_some() {
+            self.crashed_launches += 1;
+        }
+        for row in &launch.sizes {
+            self.rows += 1;
+            if matches!(row.no_result, Some(NoResult::Failed(_))) {
+                self.failed_rows += 1;
+            }
+        }
+    }
+}
+
+/// Imports the files into a new run folder, and prints what it holds.
 pub fn execute(args: Args) -> Result<Exit> {
     Store::ensure_free(&args.out)?;
-    let from_paths = args
-        .label_from
-        .as_ref()
-        .map_or(&[][..], |pattern| &pattern.names);
-    if let Some(name) = from_paths
-        .iter()
-        .find(|name| args.label.iter().any(|(key, _)| key == *name))
-    {
-        bail!("the label {name} is given by both --label and --label-from");
+    let path_labels = match &args.label_from {
+        Some(pattern) => &pattern.names[..],
+        None => &[],
+    };
+    for name in path_labels {
+        if args.label.iter().any(|(key, _)| key == name) {
+            bail!("the label {name} is given by both --label and --label-from");
+        }
     }
     let inputs = inputs::find(&args.paths, args.label_from.as_ref())?;
     let Assembled {
@@ -89,21 +106,21 @@ pub fn execute(args: Args) -> Result<Exit> {
         launches,
         warnings,
         short_tables,
-    } = read_all(&inputs, &args)?;
-    header.name = args
-        .out
-        .file_name()
-        .map_or("import".into(), |name| name.to_string_lossy().into_owned());
+    } = reading::read_all(&inputs, &args)?;
+    header.name = match args.out.file_name() {
+        Some(name) => name.to_string_lossy().into_owned(),
+        None => "import".to_owned(),
+    };
     header.description = Some(description(&args.paths));
     header.labels.extend(args.label);
-    header.compare = from_paths
+    header.compare = path_labels
         .iter()
         .filter_map(|name| along_label(&header, name))
         .collect();
     let tallies = store(&args.out, &header, launches)?;
 
     warn_of_short_tables(&short_tables, &inputs);
-    warnings.iter().for_each(warn);
+    warn_all(&warnings);
     print(|out| write!(out, "{}", summary(&header, &tallies)))?;
     explain(&header);
     if args.label_from.is_some() {
@@ -112,155 +129,33 @@ pub fn execute(args: Args) -> Result<Exit> {
     Ok(Exit::Ok)
 }
 
-fn read_all(inputs: &[Input], args: &Args) -> Result<Assembled> {
-    // Beside the run, since /tmp may be memory.
-    let folder = args
-        .out
-        .ancestors()
-        .find(|folder| folder.is_dir())
-        .unwrap_or(Path::new("."));
-    let cannot_write = || cannot("write to", folder);
-    let mut assembler = Assembler::new(tempfile::tempfile_in(folder).map_err(cannot_write())?);
-    let (mut without_rows, mut copies, mut doubtful) = (Vec::new(), Vec::new(), Vec::new());
-    let mut with_rows = Vec::new();
-    for input in inputs {
-        let path = input.path.display();
-        let skampi_one_way = args.skampi_pingpong == Pingpong::OneWay;
-        let options = Options {
-            file: &input.path,
-            format: args.format,
-            skampi_one_way,
-            netpipe_mode: args.netpipe_mode,
-        };
-        let mut written = Ok(());
-        let contents = import::read(Source::open(&input.path)?, options, &mut |output| {
-            if written.is_ok() {
-                written = assembler.add(described(output, input, args));
-            }
-        });
-        written.map_err(cannot_write())?;
-        if input.is_from_folder
-            && !contents.has_outputs
-            && contents.damage.is_empty()
-            && contents.warnings.is_empty()
-        {
-            without_rows.push(path.to_string());
-        } else {
-            remark_on(&contents, input, args.skip_damaged)?;
-        }
-        if contents.has_outputs {
-            with_rows.push(input);
-        }
-        if let Some(repeated) = assembler.end_file(&contents) {
-            let pair = format!("{path} (as in {})", inputs[repeated.of].path.display());
-            if !repeated.copies.is_empty() {
-                copies.push(pair.clone());
-            }
-            if repeated.doubtful > 0 {
-                doubtful.push(pair);
-            }
-        }
-    }
-    warn_of(
-        "passed over, for holding no benchmark's rows",
-        &without_rows,
-    );
-    warn_of("tables that are copies count only once", &copies);
-    warn_of(
-        "equal tables that are too short to be surely copies count as repeats",
-        &doubtful,
-    );
-    inputs::warn_of_pooling(&with_rows);
-    if assembler.is_empty() {
-        bail!("none of the files has a row that can be read");
-    }
-    assembler
-        .finish(&inputs::origin(inputs))
-        .map_err(cannot_write())
-}
-
-/// With what the command line and the file's path say of it.
-fn described(mut output: Output, input: &Input, args: &Args) -> Output {
-    output.date = args.date.or(output.date).or(input.changed);
-    let keys = &mut output.cell.keys;
-    keys.extend(
-        input
-            .labels
-            .iter()
-            .map(|(name, value)| (format!("label.{name}"), value.as_str().into())),
-    );
-    let from_path = input
-        .labels
-        .get("ranks")
-        .and_then(|ranks| ranks.parse::<u32>().ok());
-    if let Some(ranks) = from_path.filter(|&ranks| ranks > 0).or(args.ranks) {
-        keys.entry("ranks".into()).or_insert(ranks.into());
-    }
-    output
-}
-
-fn remark_on(contents: &Contents, input: &Input, skip_damaged: bool) -> Result<()> {
-    let path = input.path.display();
-    let placed = |Remark { line, text }: &Remark| format!("{path}:{line}: {text}");
-    // A folder holds other things too, and the logs of jobs that died before their first row.
-    let may_skip = skip_damaged || (input.is_from_folder && !contents.has_outputs);
-    match contents.fault() {
-        Some(fault) if !may_skip => {
-            bail!(
-                help = "mend or remove it, or import the rest with --skip-damaged",
-                "{}",
-                placed(&fault)
-            )
-        }
-        Some(fault) if contents.damage.is_empty() && contents.warnings.is_empty() => {
-            warn(placed(&fault))
-        }
-        _ => {}
-    }
-    contents
-        .damage
-        .iter()
-        .chain(&contents.warnings)
-        .map(placed)
-        .for_each(warn);
-    if contents.more_remarks > 0 {
-        warn(format_args!("{path}: and {} more", contents.more_remarks));
-    }
-    Ok(())
-}
-
 fn warn_of_short_tables(tables: &[ShortTable], inputs: &[Input]) {
-    const SHOWN: usize = 10;
-    for ShortTable { file, remark } in tables.iter().take(SHOWN) {
-        warn(format_args!(
-            "{}:{}: {}",
-            inputs[*file].path.display(),
-            remark.line,
-            remark.text
-        ));
+    const MAX_SHOWN: usize = 10;
+    for ShortTable { file, remark } in tables.iter().take(MAX_SHOWN) {
+        let path = inputs[*file].path.display();
+        warn(format_args!("{path}:{}: {}", remark.line, remark.text));
     }
-    if tables.len() > SHOWN {
-        warn(format_args!(
-            "the same holds for {}",
-            plural(tables.len() - SHOWN, "more table")
-        ));
+    if tables.len() > MAX_SHOWN {
+        let others = plural(tables.len() - MAX_SHOWN, "more table");
+        warn(format_args!("the same holds for {others}"));
     }
 }
 
-/// One warning for any number of files.
+/// Gives one warning for all of `files`, and names the first few. Without files, it says nothing.
 fn warn_of(what: &str, files: &[String]) {
-    const SHOWN: usize = 3;
+    const MAX_SHOWN: usize = 3;
     match files.len() {
         0 => {}
-        1..=SHOWN => warn(format_args!("{what}: {}", files.join(", "))),
-        all => warn(format_args!(
-            "{what}: {} and {}",
-            files[..SHOWN].join(", "),
-            plural(all - SHOWN, "more file")
-        )),
+        1..=MAX_SHOWN => warn(format_args!("{what}: {}", files.join(", "))),
+        all => {
+            let shown = files[..MAX_SHOWN].join(", ");
+            let others = plural(all - MAX_SHOWN, "more file");
+            warn(format_args!("{what}: {shown} and {others}"));
+        }
     }
 }
 
+/// Writes the run into `folder`, and returns the tally of each cell.
 fn store(
     folder: &Path,
     header: &Header,
@@ -268,34 +163,39 @@ fn store(
 ) -> Result<Vec<Tally>> {
     let mut store = Store::create(folder, header)?;
     let mut tallies = vec![Tally::default(); header.cells.len()];
-    let write = || {
-        let (mut batch, mut rows) = (Vec::new(), 0);
-        for launch in launches {
-            let launch = launch.map_err(cannot("write to", folder))?;
-            let tally = &mut tallies[launch.cell];
-            tally.launches += 1;
-            tally.crashed += usize::from(launch.fault.is_some());
-            tally.rows += launch.sizes.len();
-            tally.failed += launch
-                .sizes
-                .iter()
-                .filter(|size| matches!(size.no_result, Some(NoResult::Failed(_))))
-                .count();
-            rows += launch.sizes.len().max(1);
-            batch.push(launch);
-            if rows >= ROWS_AT_ONCE {
-                store.append(&std::mem::take(&mut batch))?;
-                rows = 0;
-            }
-        }
-        store.append(&batch)
-    };
-    // A part of the launches would pass for all of them.
-    write().inspect_err(|_| store.discard())?;
+    if let Err(error) = append_all(&mut store, folder, launches, &mut tallies) {
+        // A part of the launches would pass for all of them.
+        store.discard();
+        return Err(error);
+    }
     Ok(tallies)
 }
 
-/// Against its first value. A label that all files share is not among the cells' keys.
+/// Appends launches to the run in `folder` in batches, and counts them in `tallies`.
+fn append_all(
+    store: &mut Store,
+    folder: &Path,
+    launches: impl Iterator<Item = std::io::Result<Launch>>,
+    tallies: &mut [Tally],
+) -> Result<()> {
+    let mut batch = Vec::new();
+    let mut rows = 0;
+    for launch in launches {
+        let launch = launch.map_err(cannot("write to", folder))?;
+        tallies[launch.cell].add(&launch);
+        rows += launch.sizes.len().max(1);
+        batch.push(launch);
+        if rows >= ROWS_PER_WRITE {
+            store.append(&batch)?;
+            batch.clear();
+            rows = 0;
+        }
+    }
+    store.append(&batch)
+}
+
+/// The comparison of a label's values with its first. There is none for a label that all files
+/// share, since that is not among the cells' keys.
 fn along_label(header: &Header, name: &str) -> Option<CompareSpec> {
     let axis = format!("label.{name}");
     let baseline = header.cells.first()?.keys.get(&axis)?.clone();
@@ -304,7 +204,8 @@ fn along_label(header: &Header, name: &str) -> Option<CompareSpec> {
 
 /// Shows how the values of each label compare, as the end of a run does.
 fn compare(folder: &Path, tallies: &[Tally]) -> Result<()> {
-    if tallies.iter().map(|tally| tally.rows).sum::<usize>() > MAX_REPORTED_ROWS {
+    let rows: usize = tallies.iter().map(|tally| tally.rows).sum();
+    if rows > MAX_REPORTED_ROWS {
         say(format_args!(
             "note: a run this large gets its report from `mpitrial report {}`",
             folder.display()
@@ -314,25 +215,25 @@ fn compare(folder: &Path, tallies: &[Tally]) -> Result<()> {
     let run = Run::open(folder)?;
     present::write_into(&run)?;
     print(|out| writeln!(out, "\n{}", present::summary(&run).trim_end()))?;
-    say(format_args!(
-        "\nreport: {}",
-        folder.join("report.html").display()
-    ));
+    let report = folder.join("report.html");
+    say(format_args!("\nreport: {}", report.display()));
     Ok(())
 }
 
+/// Reads the value of `--date`. A date or time without a zone is taken as UTC.
 fn parse_date(text: &str) -> Result<Timestamp, String> {
-    let without_zone = || {
-        jiff::tz::Offset::UTC
-            .to_timestamp(text.parse::<DateTime>().ok()?)
-            .ok()
-    };
-    text.parse()
-        .ok()
-        .or_else(without_zone)
-        .ok_or("expected a date like 2019-03-01 or 2019-03-01T14:00Z".into())
+    if let Ok(timestamp) = text.parse() {
+        return Ok(timestamp);
+    }
+    if let Ok(without_zone) = text.parse::<DateTime>()
+        && let Ok(timestamp) = jiff::tz::Offset::UTC.to_timestamp(without_zone)
+    {
+        return Ok(timestamp);
+    }
+    Err("expected a date like 2019-03-01 or 2019-03-01T14:00Z".into())
 }
 
+/// The run's description, which names the first of the imported paths.
 fn description(paths: &[PathBuf]) -> String {
     let whole = std::path::absolute(&paths[0]).unwrap_or_default();
     let first = whole.file_name().unwrap_or_default().to_string_lossy();
@@ -342,9 +243,9 @@ fn description(paths: &[PathBuf]) -> String {
     }
 }
 
-/// A row for each cell. The column of crashed launches is there only if there are any.
+/// A table with a row for each cell. It has a column of crashed launches only if there are any.
 fn summary(header: &Header, tallies: &[Tally]) -> String {
-    let has_crashes = tallies.iter().any(|tally| tally.crashed > 0);
+    let has_crashes = tallies.iter().any(|tally| tally.crashed_launches > 0);
     let mut heads: Vec<&str> = header.columns.iter().map(String::as_str).collect();
     heads.extend(["sizes", "launches", "failed rows"]);
     if has_crashes {
@@ -354,36 +255,35 @@ fn summary(header: &Header, tallies: &[Tally]) -> String {
     for (cell, tally) in header.cells.iter().zip(tallies) {
         let mut row = Vec::new();
         for key in &header.columns {
-            row.push(
-                cell.keys
-                    .get(key)
-                    .map(ToString::to_string)
-                    .unwrap_or_default(),
-            );
+            let value = cell.keys.get(key).map(ToString::to_string);
+            row.push(value.unwrap_or_default());
         }
-        row.extend([cell.sizes.len(), tally.launches, tally.failed].map(|count| count.to_string()));
+        row.push(cell.sizes.len().to_string());
+        row.push(tally.launches.to_string());
+        row.push(tally.failed_rows.to_string());
         if has_crashes {
-            row.push(tally.crashed.to_string());
+            row.push(tally.crashed_launches.to_string());
         }
         rows.push(row);
     }
     table(&heads, &rows)
 }
 
-/// Says where the numbers do not mean what ours do, and what the files left open.
+/// Says where the imported numbers do not mean what mpitrial's do, and what the files left open.
 fn explain(header: &Header) {
     for (text, kernels) in import::differences(header) {
         say(format_args!("note: {}: {text}", kernels.join(", ")));
     }
-    let is_sized = |key: &String| ["ranks", "label.nodes", "label.hosts"].contains(&key.as_str());
-    if header
-        .cells
-        .iter()
-        .any(|cell| cell.rounds > 1 && !cell.keys.keys().any(is_sized))
-    {
+    if header.cells.iter().any(may_mix_rank_counts) {
         warn(
             "tables that do not state their number of ranks were taken as repeats of one another; \
              if it differed, import each number on its own with --ranks, or put {ranks} into --label-from",
         );
     }
+}
+
+/// Whether a cell pools several tables, and has no key that says how many ranks or hosts they had.
+fn may_mix_rank_counts(cell: &StoredCell) -> bool {
+    let scale_keys = ["ranks", "label.nodes", "label.hosts"];
+    cell.rounds > 1 && !scale_keys.iter().any(|key| cell.keys.contains_key(*key))
 }

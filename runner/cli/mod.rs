@@ -85,17 +85,21 @@ enum Command {
     Generate(generate::Args),
 }
 
-/// For the commands that list something.
+/// The output formats of the commands that list something.
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum Format {
     Text,
     Json,
 }
 
+/// Runs the command that the arguments name, and returns its exit code.
 pub fn main() -> ExitCode {
     if let Some(answer) = crate::kit::identify_if_asked() {
-        // On a line of its own, whatever the library has printed.
-        return ExitCode::from(u8::from(print(|out| writeln!(out, "\n{answer}")).is_err()));
+        // The answer gets a line of its own, whatever the MPI library has printed.
+        return match print(|out| writeln!(out, "\n{answer}")) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(_) => ExitCode::FAILURE,
+        };
     }
     crate::kit::report_builds(|message| say(message));
     let outcome = match parse_arguments().command {
@@ -126,7 +130,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.code())
 }
 
-/// Exits on a mistake, whose message may quote a secret.
+/// Parses the command line, and exits on a mistake. The message is masked, as it may quote a secret.
 fn parse_arguments() -> Cli {
     let error = match Cli::try_parse() {
         Ok(cli) => return cli,
@@ -154,47 +158,55 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 /// Tells the user something on standard error, if that is still open.
 pub fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(
-        io::stderr(),
-        "{}",
-        mask(&plain(&message.to_string()), Scope::Output)
-    );
+    let message = message.to_string();
+    let _ = writeln!(io::stderr(), "{}", mask(&plain(&message), Scope::Output));
 }
 
+/// Writes a warning to standard error.
 pub fn warn(message: impl std::fmt::Display) {
-    say(format_args!(
-        "warning: {}",
-        mask(&message.to_string(), Scope::Text)
-    ));
+    let message = message.to_string();
+    say(format_args!("warning: {}", mask(&message, Scope::Text)));
 }
 
-/// Opens a stored run, and passes on what its reader had to say.
+/// Writes each message as a warning.
+fn warn_all(messages: impl IntoIterator<Item = impl std::fmt::Display>) {
+    for message in messages {
+        warn(message);
+    }
+}
+
+/// Opens a stored run, and passes on the warnings from reading it.
 pub fn open_run(folder: &Path) -> Result<Run> {
     let run = Run::open(folder)?;
-    run.warnings.iter().for_each(warn);
+    warn_all(&run.warnings);
     Ok(run)
 }
 
+/// Writes an error to standard error, with secrets masked, and in colour where that is safe.
 fn print_error(error: &miette::Report) {
-    let colour = io::stderr().is_terminal()
+    let wants_colour = io::stderr().is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let render = |mut theme: GraphicalTheme| {
-        theme.characters.error = "error:".to_owned();
-        let handler = GraphicalReportHandler::new_themed(theme)
-            .with_wrap_lines(false)
-            .with_context_lines(0)
-            .with_links(false);
-        let mut text = String::new();
-        handler
-            .render_report(&mut text, error.as_ref())
-            .map_or(format!("error: {error}"), |()| text)
-    };
-    let text = render(GraphicalTheme::none());
+    let text = render_error(error, GraphicalTheme::none());
     let masked = mask(&text, Scope::Text);
-    // Our own escape sequences are let through only where there are no others, and no secret that they could split.
-    if colour && plain(&masked) == text {
-        let _ = writeln!(io::stderr(), "{}", render(GraphicalTheme::ascii()).trim());
+    // Our own escape sequences are let through only if the text has no others, and no secret that
+    // they could split.
+    if wants_colour && plain(&masked) == text {
+        let coloured = render_error(error, GraphicalTheme::ascii());
+        let _ = writeln!(io::stderr(), "{}", coloured.trim());
     } else {
         say(masked.trim());
+    }
+}
+
+fn render_error(error: &miette::Report, mut theme: GraphicalTheme) -> String {
+    theme.characters.error = "error:".to_owned();
+    let handler = GraphicalReportHandler::new_themed(theme)
+        .with_wrap_lines(false)
+        .with_context_lines(0)
+        .with_links(false);
+    let mut text = String::new();
+    match handler.render_report(&mut text, error.as_ref()) {
+        Ok(()) => text,
+        Err(_) => format!("error: {error}"),
     }
 }

@@ -1,4 +1,4 @@
-//! `mpitrial plan`.
+//! `mpitrial plan`: checks a suite, and lists its cells with their commands, without launching any.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use miette::Result;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::selection::Selection;
-use super::{Format, print, say, warn};
+use super::{Format, print, say, warn, warn_all};
 use crate::analysis::{launches_to_fire_sequentially, looks};
 use crate::execute;
 use crate::kit::Resolver;
@@ -24,95 +24,104 @@ pub struct Args {
     format: Format,
 }
 
+/// Plans a suite, and prints the plan.
 pub fn execute(args: Args) -> Result<Exit> {
-    let suite = Suite::parse(&args.selection.load()?)?;
+    let source = args.selection.load()?;
+    let suite = Suite::parse(&source)?;
     let hosts = suite.launch.hosts()?;
-    let plan = checked(Plan::new(&Resolver::new(suite)?, hosts)?)?;
+    let plan = Plan::new(&Resolver::new(suite)?, hosts)?;
+    check(&plan)?;
     if !plan.hosts.probed {
         say(
             "note: the hosts are looked at only by `run`; this machine stands in for their cores, and they may lack what it has",
         );
     }
     match args.format {
-        Format::Text => print(|out| text(&plan, out))?,
-        Format::Json => print(|out| json(&plan, out))?,
+        Format::Text => print(|out| write_text(&plan, out))?,
+        Format::Json => print(|out| write_json(&plan, out))?,
     }
     Ok(Exit::Ok)
 }
 
-/// Checks what only a library knows, and passes the plan's warnings on.
-pub(super) fn checked(plan: Arc<Plan>) -> Result<Arc<Plan>> {
-    execute::check_parameters(&plan)?;
-    plan.warnings.iter().for_each(warn);
-    if let Some(warning) = super::stdin::unused_input_warning(&plan) {
+/// Checks the parameters that only an MPI library knows, and passes the plan's warnings on.
+pub(super) fn check(plan: &Arc<Plan>) -> Result<()> {
+    execute::check_parameters(plan)?;
+    warn_all(&plan.warnings);
+    if let Some(warning) = super::stdin::unused_input_warning(plan) {
         warn(warning);
     }
-    for &GateSize {
-        ref place,
-        points,
-        rounds: (rounds, most),
-    } in &plan.gate_sizes
-    {
-        let (has, needs) = (
-            most.unwrap_or(rounds),
-            launches_to_fire_sequentially(points, looks(rounds, most).len()),
-        );
-        if has < needs {
-            let points = plural(points, "point");
-            warn(format_args!(
-                "{place}: this gate cannot fire: over {points} it needs {needs} rounds, and has {has}"
-            ));
-        }
+    for gate in &plan.gate_sizes {
+        warn_if_gate_cannot_fire(gate);
     }
-    Ok(plan)
+    Ok(())
 }
 
-fn text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
+fn warn_if_gate_cannot_fire(gate: &GateSize) {
+    let (rounds, max_rounds) = gate.rounds;
+    let has = max_rounds.unwrap_or(rounds);
+    let look_count = looks(rounds, max_rounds).len();
+    let needs = launches_to_fire_sequentially(gate.points, look_count);
+    if has < needs {
+        let place = &gate.place;
+        let points = plural(gate.points, "point");
+        warn(format_args!(
+            "{place}: this gate cannot fire: over {points} it needs {needs} rounds, and has {has}"
+        ));
+    }
+}
+
+fn write_text(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     let keys = plan.varying();
     for cell in &plan.cells {
-        let sizes = match &cell.sizes[..] {
-            _ if cell.kernel.info.default_sizes.is_none() => String::new(),
-            [] => String::new(),
-            [only] => format!("  ({})", size(*only)),
-            [first, .., last] => {
-                format!(
-                    "  ({} sizes, {} to {})",
-                    cell.sizes.len(),
-                    size(*first),
-                    size(*last)
-                )
-            }
-        };
-        writeln!(out, "{}{sizes}", one_line(&cell.describe(&keys)))?;
+        let name = one_line(&cell.describe(&keys));
+        writeln!(out, "{name}{}", sizes_suffix(cell))?;
         match plan.command(cell) {
             Ok(command) => writeln!(out, "    {command}")?,
             Err(reason) => writeln!(out, "    skipped: {}", one_line(&reason.0))?,
         }
     }
-    let skipped = plan.cells.len() - plan.runnable().count();
-    let skipped = if skipped > 0 {
-        format!(" ({skipped} skipped)")
-    } else {
-        String::new()
+
+    let name = one_line(&plan.suite.name);
+    let cells = plural(plan.cells.len(), "cell");
+    let skipped = match plan.cells.len() - plan.runnable().count() {
+        0 => String::new(),
+        count => format!(" ({count} skipped)"),
     };
-    let effort = |(launches, seconds): (u64, f64)| {
-        format!(
-            "{}, about {}",
-            plural(launches as usize, "launch"),
-            duration(seconds)
-        )
-    };
-    let (least, most) = (plan.estimate(false), plan.estimate(true));
-    let (name, cells) = (one_line(&plan.suite.name), plural(plan.cells.len(), "cell"));
-    writeln!(out, "\n{name}: {cells}{skipped}, {}", effort(least))?;
-    if most.0 > least.0 {
-        writeln!(out, "if comparisons stay open: up to {}", effort(most))?;
+    let (min_launches, min_seconds) = plan.estimate(false);
+    let min_effort = effort(min_launches, min_seconds);
+    writeln!(out, "\n{name}: {cells}{skipped}, {min_effort}")?;
+    let (max_launches, max_seconds) = plan.estimate(true);
+    if max_launches > min_launches {
+        let max_effort = effort(max_launches, max_seconds);
+        writeln!(out, "if comparisons stay open: up to {max_effort}")?;
     }
     Ok(())
 }
 
+/// A cell's sizes, as they follow its name. The text is empty if the cell has none.
+fn sizes_suffix(cell: &Cell) -> String {
+    if cell.kernel.info.default_sizes.is_none() {
+        return String::new();
+    }
+    match &cell.sizes[..] {
+        [] => String::new(),
+        [only] => format!("  ({})", size(*only)),
+        [first, .., last] => {
+            let count = cell.sizes.len();
+            format!("  ({count} sizes, {} to {})", size(*first), size(*last))
+        }
+    }
+}
+
+fn effort(launches: u64, seconds: f64) -> String {
+    let launches = plural(launches as usize, "launch");
+    format!("{launches}, about {}", duration(seconds))
+}
+
+/// One cell as a JSON object.
 struct Row<'a> {
     plan: &'a Plan,
+    /// The names of the plan's columns.
     names: &'a [String],
     cell: &'a Cell,
 }
@@ -133,15 +142,17 @@ impl Serialize for Row<'_> {
     }
 }
 
-fn json(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
+/// Writes a JSON array with one cell on each line.
+fn write_json(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     let names: Vec<String> = plan.columns.iter().map(ToString::to_string).collect();
     for (index, cell) in plan.cells.iter().enumerate() {
         out.write_all(if index == 0 { b"[\n" } else { b",\n" })?;
-        out.write_all(&serde_json::to_vec(&Row {
+        let row = Row {
             plan,
             names: &names,
             cell,
-        })?)?;
+        };
+        out.write_all(&serde_json::to_vec(&row)?)?;
     }
     out.write_all(b"\n]\n")
 }

@@ -1,3 +1,5 @@
+//! `mpitrial report`: renders stored runs as HTML, Markdown or text.
+
 use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
@@ -37,14 +39,17 @@ pub struct Args {
     full: bool,
 }
 
+/// Writes the report to a file, or prints it.
 pub fn execute(args: Args) -> Result<Exit> {
     let runs = open_whole(&args.runs)?;
-    args.out.as_deref().map_or(Ok(()), spare_runs)?;
+    if let Some(out) = &args.out {
+        refuse_to_overwrite_run(out)?;
+    }
     let dataset = args.adjusting.dataset(&runs);
-    let compare = args
-        .axis
-        .map(|axis| along_axis(&dataset, &axis, args.baseline.as_deref()))
-        .transpose()?;
+    let compare = match &args.axis {
+        Some(axis) => Some(along_axis(&dataset, axis, args.baseline.as_deref())?),
+        None => None,
+    };
     let only = args.only.selector(&[&dataset])?;
     if only.contains_key("size") {
         let help = "`mpitrial compare --where` can pick sizes";
@@ -59,17 +64,7 @@ pub fn execute(args: Args) -> Result<Exit> {
         full: args.full,
         templates: args.template,
     };
-    let format = args.format.unwrap_or(
-        match args
-            .out
-            .as_ref()
-            .and_then(|path| path.extension()?.to_str())
-        {
-            Some("md" | "markdown") => Format::Md,
-            Some("txt") => Format::Text,
-            _ => Format::Html,
-        },
-    );
+    let format = args.format.unwrap_or(format_of(args.out.as_deref()));
 
     let mut report = Report::new(&dataset, &options)?;
     match args.out {
@@ -82,16 +77,23 @@ pub fn execute(args: Args) -> Result<Exit> {
     Ok(Exit::Ok)
 }
 
-/// A report can be made again; measurements cannot.
-fn spare_runs(out: &Path) -> Result<()> {
+/// The format that the ending of the output file's name calls for, or else HTML.
+fn format_of(out: Option<&Path>) -> Format {
+    match out.and_then(|path| path.extension()?.to_str()) {
+        Some("md" | "markdown") => Format::Md,
+        Some("txt") => Format::Text,
+        _ => Format::Html,
+    }
+}
+
+/// Fails if `out` is one of a run's own files. A report can be made again; measurements cannot.
+fn refuse_to_overwrite_run(out: &Path) -> Result<()> {
     let Ok(file) = out.canonicalize() else {
         return Ok(());
     };
-    if file.with_file_name(HEADER_FILE).exists()
-        && file
-            .extension()
-            .is_some_and(|end| end == "json" || end == "jsonl")
-    {
+    let is_in_run = file.with_file_name(HEADER_FILE).exists();
+    let ending = file.extension().unwrap_or_default();
+    if is_in_run && (ending == "json" || ending == "jsonl") {
         bail!(
             help = "choose another name for --out",
             "{} is part of the run",

@@ -1,10 +1,13 @@
-//! `mpitrial run`.
+//! `mpitrial run`: plans a suite, has the drivers launch it into a run folder, and writes the report.
+//! `tune`, `health` and `self-check` run their suites through this module too.
 
 mod progress;
 mod resume;
 mod submit;
+mod submitted;
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,11 +16,11 @@ use miette::{IntoDiagnostic, Result, bail};
 
 use super::selection::Selection;
 use super::{print, print_error, say, warn};
-use crate::drive::RunLoop;
+use crate::drive::{Event, RunLoop};
 use crate::execute::{self, Inputs, MpiExecutor, Presence, Stop};
 use crate::files::{FOLDER_MODE, cannot, create_folders};
 use crate::kit::Resolver;
-use crate::model::{Exit, Header, Health, TUNING_FILE, Tuning};
+use crate::model::{Exit, Header, Health, SuiteSource, TUNING_FILE, Tuning};
 use crate::plan::Plan;
 use crate::process::{self, Guard};
 use crate::store::{Run, Store};
@@ -26,7 +29,12 @@ use crate::text::escape::quote;
 use crate::text::units::{duration, one_line, plural};
 use crate::{analysis, drive, present};
 use progress::Progress;
-use submit::Submitted;
+use submitted::Submitted;
+
+/// The most characters of a suite's name that go into the name of a run folder.
+const MAX_NAME_CHARS: usize = 60;
+/// The most folders that runs of one suite may get within one second.
+const MAX_FOLDERS_PER_SECOND: u32 = 999;
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct Args {
@@ -49,18 +57,17 @@ pub struct Args {
     submit: Option<&'static dyn crate::batch::BatchSystem>,
     #[command(flatten)]
     batch: submit::Batch,
-    /// For a run of `health`.
+    /// The format in which a health check prints its verdicts.
     #[arg(skip)]
     pub verdicts_as: super::health::Format,
 }
 
 impl Args {
-    /// For a resume of a run that chooses its own launches.
+    /// Fails if `--rounds`, `--where` or `--retry` is given. They do not apply to the resume of a
+    /// run that chooses its own launches.
     pub fn refuse_extension(&self) -> Result<()> {
-        if self.retry
-            || self.new.selection.rounds.is_some()
-            || !self.new.selection.filter.is_empty()
-        {
+        let selection = &self.new.selection;
+        if self.retry || selection.rounds.is_some() || !selection.filter.is_empty() {
             bail!(
                 help = "leave out --rounds, --where and --retry",
                 "this run chooses its own launches"
@@ -70,6 +77,7 @@ impl Args {
     }
 }
 
+// The arguments that describe a new run. A doc comment here would become help text.
 #[derive(Debug, Clone, clap::Args)]
 pub struct NewRun {
     #[command(flatten)]
@@ -92,6 +100,7 @@ pub struct NewRun {
     pub health: Option<Health>,
 }
 
+/// Starts, resumes or submits a run, and reports on it.
 pub fn execute(args: Args) -> Result<Exit> {
     if let Some(system) = args.submit {
         return submit::execute(&args, system);
@@ -100,17 +109,11 @@ pub fn execute(args: Args) -> Result<Exit> {
         Some(folder) => resume::execute(folder, &args)?,
         None => perform(&args.new, args.strict, args.budget)?,
     };
-    let reported = present::write_into(&run).inspect_err(print_error).is_ok();
-    let printed = match run.header.health {
-        Some(_) => super::health::tell(&run, args.verdicts_as).map(drop),
-        None => print(|out| writeln!(out, "{}", present::summary(&run).trim_end())),
-    };
-    let printed = printed.inspect_err(print_error).is_ok();
-    if reported {
-        say(format_args!(
-            "\nreport: {}",
-            run.folder.join("report.html").display()
-        ));
+    let has_report = present::write_into(&run).inspect_err(print_error).is_ok();
+    let has_printed = print_results(&run, &args).inspect_err(print_error).is_ok();
+    if has_report {
+        let report = run.folder.join("report.html");
+        say(format_args!("\nreport: {}", report.display()));
     }
     if let Some(exit) = stopped {
         say(format_args!(
@@ -120,121 +123,137 @@ pub fn execute(args: Args) -> Result<Exit> {
         return Ok(exit);
     }
     if run.header.tuning.is_some() {
-        say(format_args!(
-            "tuning: {}",
-            run.folder.join(TUNING_FILE).display()
-        ));
+        let file = run.folder.join(TUNING_FILE);
+        say(format_args!("tuning: {}", file.display()));
     }
     let judgement = analysis::judge(&run, args.strict);
     if judgement.is_worth_telling() {
         say(present::outcome(&judgement).text().trim_end());
     }
-    Ok(if reported && printed {
-        judgement.exit
+    if has_report && has_printed {
+        Ok(judgement.exit)
     } else {
-        Exit::CellFailed
-    })
+        Ok(Exit::CellFailed)
+    }
 }
 
-/// Runs a suite into a new folder. The exit code is there if the run stopped early.
+/// Prints the verdicts of a health check, or the summary of any other run.
+fn print_results(run: &Run, args: &Args) -> Result<()> {
+    if run.header.health.is_some() {
+        super::health::print_verdicts(run, args.verdicts_as)?;
+        return Ok(());
+    }
+    print(|out| writeln!(out, "{}", present::summary(run).trim_end()))
+}
+
+/// Runs a suite into a new folder. Returns the run, and an exit code if it stopped early.
 pub(super) fn perform(
     args: &NewRun,
     strict: bool,
     budget: Option<f64>,
 ) -> Result<(Run, Option<Exit>)> {
     let submitted = args.submitted.as_deref().map(Submitted::read).transpose()?;
-    let mut source = submitted
-        .as_ref()
-        .map_or_else(|| args.selection.load(), |job| Ok(job.suite.clone()))?;
+    let mut source = match &submitted {
+        Some(job) => job.suite.clone(),
+        None => args.selection.load()?,
+    };
     let suite = Suite::parse(&source)?;
     source.variables = suite.variables.clone();
-    args.out
-        .iter()
-        .try_for_each(|folder| Store::ensure_free(folder))?;
+    if let Some(folder) = &args.out {
+        Store::ensure_free(folder)?;
+    }
+    let (health_request, mut tuning) = match &submitted {
+        Some(job) => (job.health.as_ref(), job.tuning.clone()),
+        None => (args.health.as_ref(), args.tuning.clone()),
+    };
+
     let guard = execute::guard()?;
-    let health = submitted
-        .as_ref()
-        .map_or(&args.health, |job| &job.health)
-        .as_ref();
     let recorded = submitted.as_ref().map(|job| &job.plugins);
-    let plan = ready_plan(suite, health.is_some(), recorded, &guard)?;
-    let health = health.map(|asked| plan.health(asked)).transpose()?;
+    let plan = ready_plan(suite, health_request.is_some(), recorded, &guard)?;
+    let health = health_request.map(|asked| plan.health(asked)).transpose()?;
     let inputs = Inputs::of(&plan)?;
     if let Some(job) = &submitted {
         job.check(&inputs)?;
     }
-    let mut tuning = submitted
-        .as_ref()
-        .map_or(args.tuning.clone(), |job| job.tuning.clone());
     if let Some(tuning) = &mut tuning {
         tuning.axes = plan.axes_to_tune()?;
     }
-    let folder = args
-        .out
-        .clone()
-        .map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
+
+    let folder = args.folder(&plan)?;
     source.run_folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
-    let now = jiff::Timestamp::now();
     let mut header = Header {
-        id: crate::store::new_id(),
-        started: now.strftime("%FT%TZ").to_string(),
-        // Short enough to type, and exact in any JSON reader.
-        seed: args.seed.unwrap_or(u64::from(
-            now.subsec_nanosecond() as u32 ^ std::process::id(),
-        )),
-        labels: args.label.iter().cloned().collect(),
-        provenance: execute::provenance(&plan, &source, &inputs)?,
-        suite: Some(source),
         strict,
         tuning,
         health,
-        ..plan.header()
+        ..new_header(args, &plan, source, &inputs)?
     };
-    if let Some(budget) = budget {
-        plan.spend(budget, &mut header).iter().for_each(warn);
+    if let Some(budget) = budget
+        && let Some(warning) = plan.spend(budget, &mut header)
+    {
+        warn(warning);
     }
     process::catch_interrupts().into_diagnostic()?;
     let store = Store::create(&folder, &header)?;
-    let (launches, seconds) = plan.estimate(false);
-    let cells = plural(plan.cells.len(), "cell");
-    let (name, launches) = (
-        one_line(&plan.suite.name),
-        plural(launches as usize, "launch"),
-    );
-    match (&header.tuning, budget) {
-        _ if header.health.is_some() => say(format_args!(
-            "{name}: testing {}",
-            plural(plan.hosts.names().len(), "host")
-        )),
-        (Some(tuning), _) => say(format_args!(
-            "{name}: {cells}, tuning {}",
-            tuning.axes.join(" and ")
-        )),
-        (None, Some(budget)) => say(format_args!(
-            "{name}: {cells}, for up to {}",
-            duration(budget)
-        )),
-        (None, None) => say(format_args!(
-            "{name}: {cells}, {launches}, about {}",
-            duration(seconds)
-        )),
-    }
-    Ok(complete(
-        &plan,
-        inputs,
-        store,
-        Run {
-            folder,
-            header,
-            ..Run::default()
-        },
-        Vec::new(),
-        &guard,
-    ))
+    announce_start(&plan, &header, budget);
+    let run = Run {
+        folder,
+        header,
+        ..Run::default()
+    };
+    Ok(complete(&plan, inputs, store, run, Vec::new(), &guard))
 }
 
-/// A plan for the hosts as they are, with its kits built. If it `may_lose_hosts`, it is for those that answer.
-/// A resumed or submitted run has `recorded` the hashes of its builds, and gets those builds again.
+impl NewRun {
+    /// The folder that `--out` names, or else a newly made one.
+    fn folder(&self, plan: &Plan) -> Result<PathBuf> {
+        match &self.out {
+            Some(folder) => Ok(folder.clone()),
+            None => fresh_folder(&plan.suite.name),
+        }
+    }
+}
+
+/// The header of a run that starts now.
+fn new_header(
+    args: &NewRun,
+    plan: &Arc<Plan>,
+    source: SuiteSource,
+    inputs: &Inputs,
+) -> Result<Header> {
+    let now = jiff::Timestamp::now();
+    // A seed of 32 bits is short enough to type, and exact in any JSON reader.
+    let random_seed = now.subsec_nanosecond() as u32 ^ std::process::id();
+    Ok(Header {
+        id: crate::store::new_id(),
+        started: now.strftime("%FT%TZ").to_string(),
+        seed: args.seed.unwrap_or(u64::from(random_seed)),
+        labels: args.label.iter().cloned().collect(),
+        provenance: execute::provenance(plan, &source, inputs)?,
+        suite: Some(source),
+        ..plan.header()
+    })
+}
+
+/// Tells the user in one line what a new run is about to do.
+fn announce_start(plan: &Plan, header: &Header, budget: Option<f64>) {
+    let cells = plural(plan.cells.len(), "cell");
+    let task = if header.health.is_some() {
+        format!("testing {}", plural(plan.hosts.names().len(), "host"))
+    } else if let Some(tuning) = &header.tuning {
+        format!("{cells}, tuning {}", tuning.axes.join(" and "))
+    } else if let Some(budget) = budget {
+        format!("{cells}, for up to {}", duration(budget))
+    } else {
+        let (launches, seconds) = plan.estimate(false);
+        let launches = plural(launches as usize, "launch");
+        format!("{cells}, {launches}, about {}", duration(seconds))
+    };
+    say(format_args!("{}: {task}", one_line(&plan.suite.name)));
+}
+
+/// Plans a suite for the hosts as they are, and builds its kits. With `may_lose_hosts`, hosts that
+/// do not answer are left out. A resumed or submitted run passes the hashes of its builds as
+/// `recorded`, and gets those builds again.
 pub(super) fn ready_plan(
     suite: Suite,
     may_lose_hosts: bool,
@@ -243,15 +262,19 @@ pub(super) fn ready_plan(
 ) -> Result<Arc<Plan>> {
     let mut hosts = suite.launch.hosts()?;
     let resolver = Resolver::new(suite)?;
-    if let Some(mpi) = resolver.mpis().next().filter(|_| !hosts.probed) {
-        let survey = if may_lose_hosts {
-            execute::survey_those_that_answer
+    if let Some(mpi) = resolver.mpis().next()
+        && !hosts.probed
+    {
+        let launch = &resolver.suite.launch;
+        if may_lose_hosts {
+            execute::survey_those_that_answer(&mut hosts, launch, mpi, guard)?;
         } else {
-            execute::survey
-        };
-        survey(&mut hosts, &resolver.suite.launch, mpi, guard)?;
+            execute::survey(&mut hosts, launch, mpi, guard)?;
+        }
     }
-    let plan = execute::with_kits(super::plan::checked(Plan::new(&resolver, hosts)?)?)?;
+    let plan = Plan::new(&resolver, hosts)?;
+    super::plan::check(&plan)?;
+    let plan = execute::with_kits(plan)?;
     if let Some(recorded) = recorded {
         Inputs::reuse_builds(&plan, recorded)?;
     }
@@ -259,7 +282,8 @@ pub(super) fn ready_plan(
     Ok(plan)
 }
 
-/// Launches what the `picked` cells lack.
+/// Makes the launches that the `picked` cells lack; an empty list picks all. Returns the run, and
+/// an exit code if it stopped early.
 fn complete(
     plan: &Arc<Plan>,
     inputs: Inputs,
@@ -272,20 +296,23 @@ fn complete(
     if presence.has_company {
         warn("another mpitrial is measuring on this machine; each will slow the other");
     }
-    let (mut progress, mut executor) = (
-        Progress::new(plan),
-        MpiExecutor::new(plan, inputs, guard, &run.folder),
-    );
+    let mut progress = Progress::new(plan);
+    let mut executor = MpiExecutor::new(plan, inputs, guard, &run.folder);
     let drivers = drive::for_run(plan, &run);
-    let outcome = RunLoop::new(&mut run, &mut store, &mut executor, &mut |event| {
-        progress.show(event)
-    })
-    .only(picked)
-    .waiting_for(plan.suite.launch.outage_timeout)
-    .complete(&drivers);
+    let mut on_event = |event: Event| progress.show(event);
+    let outcome = RunLoop::new(&mut run, &mut store, &mut executor, &mut on_event)
+        .only(picked)
+        .waiting_for(plan.suite.launch.outage_timeout)
+        .complete(&drivers);
     drop(progress);
     plan.learn_times(&run.launches);
-    let stopped = outcome.err().map(|stop| match stop {
+    let stopped = outcome.err().map(report_stop);
+    (run, stopped)
+}
+
+/// Tells the user why a run stopped early, and returns the exit code for that.
+fn report_stop(stop: Stop) -> Exit {
+    match stop {
         Stop::Interrupted(signal) => {
             say("interrupted");
             Exit::Interrupted(signal)
@@ -298,42 +325,30 @@ fn complete(
             print_error(&error);
             Exit::CellFailed
         }
-    });
-    (run, stopped)
+    }
 }
 
-/// Makes `mpitrial-runs/NAME-TIME`, which no other run has.
-fn fresh_folder(name: &str) -> Result<PathBuf> {
-    let name: String = name
-        .chars()
-        .take(60)
-        .map(|c| {
-            if c.is_alphanumeric() || c == '_' {
-                c
-            } else {
-                '-'
-            }
-        })
-        .collect();
-    let stem = format!(
-        "{name}-{}",
-        jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")
-    );
+/// Makes the folder `mpitrial-runs/NAME-TIME`, with a number added if another run has that name.
+fn fresh_folder(suite_name: &str) -> Result<PathBuf> {
+    let mut name = String::new();
+    for character in suite_name.chars().take(MAX_NAME_CHARS) {
+        let is_safe = character.is_alphanumeric() || character == '_';
+        name.push(if is_safe { character } else { '-' });
+    }
+    let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
+    let stem = format!("{name}-{time}");
     let parent = Path::new("mpitrial-runs");
     create_folders(parent).map_err(cannot("create", parent))?;
-    for count in 1..1000 {
-        let folder = parent.join(if count == 1 {
-            stem.clone()
+    for count in 1..=MAX_FOLDERS_PER_SECOND {
+        let folder = if count == 1 {
+            parent.join(&stem)
         } else {
-            format!("{stem}-{count}")
-        });
+            parent.join(format!("{stem}-{count}"))
+        };
         match std::fs::DirBuilder::new().mode(FOLDER_MODE).create(&folder) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-            made => {
-                return made
-                    .map(|()| folder.clone())
-                    .map_err(cannot("create", &folder));
-            }
+            Ok(()) => return Ok(folder),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(cannot("create", &folder)(error)),
         }
     }
     bail!(

@@ -1,6 +1,6 @@
-//! `mpitrial runs`.
+//! `mpitrial runs`: lists the stored runs in a folder, with their state and outcome.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use miette::Result;
 
@@ -21,6 +21,7 @@ pub struct Args {
     format: Format,
 }
 
+/// Prints the runs, the oldest first.
 pub fn execute(args: Args) -> Result<Exit> {
     let is_named = args.folder.is_some();
     let parent = args.folder.unwrap_or(USUAL_FOLDER.into());
@@ -32,26 +33,26 @@ pub fn execute(args: Args) -> Result<Exit> {
     if folders.is_empty() {
         super::say(format_args!("there is no run in {}", parent.display()));
     }
-    // One run at a time is in memory, and a damaged one does not hide the others.
-    let list = |folder: &PathBuf| match export::open_shrunk(folder) {
+    let mut runs: Vec<ListedRun> = folders.iter().map(|folder| list(folder)).collect();
+    runs.sort_by_cached_key(|run| run.started.as_ref()?.parse::<jiff::Timestamp>().ok());
+    args.format.print(
+        || present::runs(&runs),
+        |sink| export::run_rows(&runs, sink),
+    )?;
+    Ok(Exit::Ok)
+}
+
+/// The entry for one run. Only this run is in memory meanwhile. A damaged run gets an entry too, so
+/// that it does not hide the others.
+fn list(folder: &Path) -> ListedRun {
+    match export::open_shrunk(folder) {
         Ok(run) => {
-            run.warnings.iter().for_each(super::warn);
+            super::warn_all(&run.warnings);
             ListedRun::of(&run, || store::is_locked(folder))
         }
         Err(error) => {
             super::warn(one_line(&error.to_string()));
             ListedRun::unreadable(folder, error.to_string())
         }
-    };
-    let mut runs: Vec<ListedRun> = folders.iter().map(list).collect();
-    runs.sort_by_cached_key(|run| {
-        run.started
-            .as_ref()
-            .and_then(|time| time.parse::<jiff::Timestamp>().ok())
-    });
-    args.format.print(
-        || present::runs(&runs),
-        |sink| export::run_rows(&runs, sink),
-    )?;
-    Ok(Exit::Ok)
+    }
 }

@@ -24,27 +24,35 @@ pub struct Selection {
     /// A program with its arguments, to measure in place of a suite
     #[arg(last = true, value_name = "PROGRAM", conflicts_with = "suite")]
     pub program: Vec<String>,
-    /// In place of either: a stored suite, which the other flags add to.
+    /// A stored suite, in place of `suite` and `program`. The other flags add to it.
     #[arg(skip)]
     pub source: Option<SuiteSource>,
 }
 
 impl Selection {
-    fn assignments(&self) -> Vec<String> {
-        self.ranks
-            .iter()
-            .map(|ranks| format!("ranks={ranks}"))
-            .chain(self.set.clone())
-            .collect()
+    /// Names the bundled suite to use if the user has given neither a suite nor a program.
+    pub fn default_to_suite(&mut self, name: &str) {
+        if self.program.is_empty() && self.suite.is_none() {
+            self.suite = Some(name.to_owned());
+        }
     }
 
+    /// The assignments of `-n` and `--set`, in that order.
+    fn assignments(&self) -> Vec<String> {
+        let mut assignments = Vec::new();
+        if let Some(ranks) = &self.ranks {
+            assignments.push(format!("ranks={ranks}"));
+        }
+        assignments.extend_from_slice(&self.set);
+        assignments
+    }
+
+    /// Reads the text of the suite that is meant, and attaches the flags that change it.
     pub fn load(&self) -> Result<SuiteSource> {
         if let Some(mut source) = self.source.clone() {
             source.set.extend(self.assignments());
-            return Ok(SuiteSource {
-                rounds: self.rounds.or(source.rounds),
-                ..source
-            });
+            source.rounds = self.rounds.or(source.rounds);
+            return Ok(source);
         }
         let source = match &self.program[..] {
             [] => suite::load(self.suite.as_deref().unwrap_or("quick"))?,
@@ -52,7 +60,7 @@ impl Selection {
         };
         let set = self.assignments();
         let mut stdin = super::stdin::redirected_file();
-        // The suite itself may have come that way, as `/dev/stdin`.
+        // Standard input may hold the suite itself, named as `/dev/stdin`.
         if stdin == std::fs::canonicalize(&source.name).ok() {
             stdin = None;
         }

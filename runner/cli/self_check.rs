@@ -1,19 +1,20 @@
-//! `mpitrial self-check`.
+//! `mpitrial self-check`: compares the launches of each cell with each other, to learn the smallest
+//! change that a gate could show on this machine. It takes a stored run, or makes one.
 
 use std::path::Path;
 
 use miette::{Result, bail};
 
 use super::run::{NewRun, perform};
-use super::stored::{Format, Where};
+use super::stored::{self, Format};
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
-use crate::model::{Exit, SuiteSource};
+use crate::model::Exit;
 use crate::store::Run;
 use crate::suite::{Measure, Suite};
 use crate::{export, present};
 
-/// Fewer would seldom meet a slow spell of the machine.
-const ROUNDS: u32 = 60;
+/// Fewer rounds would seldom meet a slow spell of the machine.
+const DEFAULT_ROUNDS: u32 = 60;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -30,49 +31,51 @@ pub struct Args {
     format: Format,
 }
 
-pub fn execute(
-    Args {
+/// Runs or opens the suite's launches, and prints the self-check.
+pub fn execute(args: Args) -> Result<Exit> {
+    let Args {
         mut new,
         margin,
         format,
-    }: Args,
-) -> Result<Exit> {
+    } = args;
     if margin <= 0.0 {
         bail!(
             help = "try `--margin 5%`",
             "no number of rounds shows a point to be within a margin of 0"
         );
     }
-    let (run, terms) = match stored_run(&new)? {
-        Some(run) => (run, new.selection.filter),
-        None => {
-            if (*new.selection.rounds.get_or_insert(ROUNDS) as usize) < SelfCheck::FEWEST_LAUNCHES {
-                bail!(
-                    "a self-check takes at least {} rounds",
-                    SelfCheck::FEWEST_LAUNCHES
-                );
-            }
-            let (run, stopped) = perform(&new, false, None)?;
-            super::say(format_args!("the launches are in {}", run.folder.display()));
-            if let Some(exit) = stopped {
-                return Ok(exit);
-            }
-            (run, Vec::new())
-        }
-    };
+    if let Some(run) = stored_run(&new)? {
+        return check_run(&run, &new.selection.filter, margin, format);
+    }
+    let rounds = *new.selection.rounds.get_or_insert(DEFAULT_ROUNDS);
+    if (rounds as usize) < SelfCheck::FEWEST_LAUNCHES {
+        bail!(
+            "a self-check takes at least {} rounds",
+            SelfCheck::FEWEST_LAUNCHES
+        );
+    }
+    let (run, stopped) = perform(&new, false, None)?;
+    super::say(format_args!("the launches are in {}", run.folder.display()));
+    match stopped {
+        Some(exit) => Ok(exit),
+        None => check_run(&run, &[], margin, format),
+    }
+}
 
-    let dataset = Dataset::of(&run);
-    let selector = Where { terms }.selector(&[&dataset])?;
+/// Prints the self-check of the points that the `--where` terms pick. A false alarm fails the gate.
+fn check_run(run: &Run, terms: &[String], margin: f64, format: Format) -> Result<Exit> {
+    let dataset = Dataset::of(run);
+    let selector = stored::selector(terms, &[&dataset])?;
     let dataset = dataset.select(&selector);
-    let cells = Judgement::of(&dataset, &[], &[], false);
-    cells.reasons.iter().for_each(super::warn);
-    let check = SelfCheck::of(&dataset, margin, gate_rounds(&run));
+    let judgement = Judgement::of(&dataset, &[], &[], false);
+    super::warn_all(&judgement.reasons);
+    let check = SelfCheck::of(&dataset, margin, gate_rounds(run));
     if check.points.is_empty() {
         let fewest = SelfCheck::FEWEST_LAUNCHES;
         super::say(format_args!(
             "no point has the {fewest} launches that a self-check takes"
         ));
-        return Ok(cells.exit.max(Exit::Undecided));
+        return Ok(judgement.exit.max(Exit::Undecided));
     }
     format.print(
         || present::self_check(&check, &dataset),
@@ -82,38 +85,41 @@ pub fn execute(
         .points
         .iter()
         .any(|point| point.interleaved == Verdict::Regressed);
-    Ok(cells.exit.max(if is_false_alarm {
+    let exit = if is_false_alarm {
         Exit::GateFailed
     } else {
         Exit::Ok
-    }))
+    };
+    Ok(judgement.exit.max(exit))
 }
 
-/// The rounds that the run's suite states, or the default. The run itself may have had more.
+/// The rounds that a gate would have: those that the run's suite states, or the default. The run
+/// itself may have had more.
 fn gate_rounds(run: &Run) -> u32 {
-    let mut measure = Measure::default();
-    // A baseline or an import has no suite.
-    if let Some(source) = &run.header.suite
-        && let Ok(suite) = Suite::parse(&SuiteSource {
-            rounds: None,
-            ..source.clone()
-        })
-        && let Some(rounds) = suite.measure.get("rounds")
-        && measure.set("rounds", rounds).is_ok()
-    {
-        return measure.rounds;
-    }
-    Measure::default().rounds
+    stated_rounds(run).unwrap_or(Measure::default().rounds)
 }
 
-/// The run that is named in place of a suite. A folder that only has a bundled suite's name is none.
+fn stated_rounds(run: &Run) -> Option<u32> {
+    // A baseline or an import has no suite.
+    let mut source = run.header.suite.clone()?;
+    source.rounds = None;
+    let suite = Suite::parse(&source).ok()?;
+    let mut measure = Measure::default();
+    measure.set("rounds", suite.measure.get("rounds")?).ok()?;
+    Some(measure.rounds)
+}
+
+/// Opens the run that is named in place of a suite, if one is. A folder that holds no run is passed
+/// over, since it may just have the name of a bundled suite.
 fn stored_run(new: &NewRun) -> Result<Option<Run>> {
     let selection = &new.selection;
-    let folder = selection.suite.as_ref().map(Path::new);
-    let Some(folder) = folder.filter(|folder| folder.join(crate::store::HEADER_FILE).exists())
-    else {
+    let Some(name) = &selection.suite else {
         return Ok(None);
     };
+    let folder = Path::new(name);
+    if !stored::is_run(folder) {
+        return Ok(None);
+    }
     if !selection.set.is_empty() || selection.rounds.is_some() || new.out.is_some() {
         bail!(
             help = "leave out `--set`, `--rounds` and `--out`, or name a suite",

@@ -1,4 +1,5 @@
-//! Our own standard input, which a program's launches get if it is a file that each can read anew.
+//! Looks at mpitrial's own standard input. A measured program gets that input only if it is a file,
+//! which each launch can read anew.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Seek};
@@ -11,14 +12,16 @@ use crate::plan::Plan;
 /// The file that standard input was redirected from, unless it has no name or was partly read, as by a
 /// shell's `while read` loop.
 pub fn redirected_file() -> Option<PathBuf> {
-    let mut input = File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+    let descriptor = io::stdin().as_fd().try_clone_to_owned().ok()?;
+    let mut input = File::from(descriptor);
     let opened = input.metadata().ok()?;
     if !opened.is_file() || opened.len() == 0 || input.stream_position().ok()? != 0 {
         return None;
     }
     let path = std::fs::read_link("/proc/self/fd/0").ok()?;
     let named = path.metadata().ok()?;
-    (named.dev() == opened.dev() && named.ino() == opened.ino()).then_some(path)
+    let is_same_file = named.dev() == opened.dev() && named.ino() == opened.ino();
+    is_same_file.then_some(path)
 }
 
 /// A warning if standard input holds data that one of the plan's programs will not get.

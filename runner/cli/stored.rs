@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
-use miette::{Result, bail, miette};
+use miette::{Result, bail};
 
+use super::{print, warn_all};
 use crate::analysis::{Dataset, count_once};
 use crate::export::{self, RowFormat, RowSink};
 use crate::files::cannot;
@@ -15,8 +16,9 @@ use crate::model::{CompareSpec, Selector, Value};
 use crate::present::Document;
 use crate::store::{HEADER_FILE, Run};
 use crate::suite;
-use crate::text::suggest;
+use crate::text::{quantity, suggest};
 
+/// The formats in which a command on stored runs can print its results.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Text,
@@ -30,7 +32,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Reads `--format` for the commands that judge no gate.
+    /// The parser of `--format` for the commands that judge no gate.
     pub fn except_junit() -> impl TypedValueParser<Value = Format> {
         let formats = Format::value_variants()
             .iter()
@@ -39,11 +41,12 @@ impl Format {
             .try_map(|name| Format::from_str(&name, true))
     }
 
-    /// Whether it has no place for warnings, which then go to standard error.
+    /// Whether the format has no place for warnings, which then go to standard error.
     pub fn is_for_programs(self) -> bool {
         matches!(self, Format::Json | Format::Csv | Format::Junit)
     }
 
+    /// Prints the `document` in a format for people, and the `rows` in a format for programs.
     pub fn print(
         self,
         document: impl FnOnce() -> Document,
@@ -53,11 +56,11 @@ impl Format {
             Format::Text => document().text(),
             Format::Md => document().short_markdown(),
             Format::Html => document().html()?,
-            Format::Json => return super::print(|out| rows(RowSink(RowFormat::Json, out))),
-            Format::Csv => return super::print(|out| rows(RowSink(RowFormat::Csv, out))),
+            Format::Json => return print(|out| rows(RowSink(RowFormat::Json, out))),
+            Format::Csv => return print(|out| rows(RowSink(RowFormat::Csv, out))),
             Format::Junit => bail!("only `compare` writes JUnit"),
         };
-        super::print(|out| out.write_all(text.as_bytes()))
+        print(|out| out.write_all(text.as_bytes()))
     }
 }
 
@@ -69,47 +72,72 @@ pub struct Where {
 }
 
 impl Where {
-    /// An error unless it picks a point of some dataset.
+    /// See [`selector`].
     pub fn selector(&self, datasets: &[&Dataset]) -> Result<Selector> {
-        let points = || datasets.iter().flat_map(|dataset| dataset.points());
-        let mut selector = Selector::new();
-        for term in &self.terms {
-            let Some((key, text)) = term.split_once('=') else {
-                bail!(
-                    help = "write it like `--where kernel=pingpong`",
-                    "`--where {term}` has no `=`"
-                );
-            };
-            let sizes = points()
-                .map(|at| Value::Int(at.point.size as i64))
-                .unique()
-                .collect_vec();
-            let values = if key == "size" {
-                sizes.iter().collect()
-            } else {
-                values_of(key, datasets)?
-            };
-            // A value may have commas of its own, as `cpus:0,2` does.
-            let is_one = value_named(text, key, &values).is_ok();
-            let wanted = selector.entry(key.to_owned()).or_default();
-            for part in if is_one {
-                vec![text]
-            } else {
-                text.split(',').map(str::trim).collect()
-            } {
-                match suite::sizes::sweep(part) {
-                    Ok(sweep) if key == "size" && sweep.len() > 1 => {
-                        wanted.extend(sweep.into_iter().map(|size| Value::Int(size as i64)))
-                    }
-                    _ => wanted.push(value_named(part, key, &values)?),
-                }
-            }
-        }
-        if !selector.is_empty() && !points().any(|at| at.matches(&selector)) {
-            bail!("no point matches every `--where`");
-        }
-        Ok(selector)
+        selector(&self.terms, datasets)
     }
+}
+
+/// Reads the terms of `--where`. Fails unless they pick a point of some dataset.
+pub fn selector(terms: &[String], datasets: &[&Dataset]) -> Result<Selector> {
+    let mut selector = Selector::new();
+    for term in terms {
+        let Some((key, text)) = term.split_once('=') else {
+            bail!(
+                help = "write it like `--where kernel=pingpong`",
+                "`--where {term}` has no `=`"
+            );
+        };
+        let wanted = if key == "size" {
+            let sizes = sizes_of(datasets);
+            wanted_values(key, text, &sizes.iter().collect_vec())?
+        } else {
+            wanted_values(key, text, &values_of(key, datasets)?)?
+        };
+        selector.entry(key.to_owned()).or_default().extend(wanted);
+    }
+    if selector.is_empty() {
+        return Ok(selector);
+    }
+    let mut points = datasets.iter().flat_map(|dataset| dataset.points());
+    if !points.any(|at| at.matches(&selector)) {
+        bail!("no point matches every `--where`");
+    }
+    Ok(selector)
+}
+
+/// The distinct sizes of the datasets' points.
+fn sizes_of(datasets: &[&Dataset]) -> Vec<Value> {
+    datasets
+        .iter()
+        .flat_map(|dataset| dataset.points())
+        .map(|at| Value::Int(at.point.size as i64))
+        .unique()
+        .collect()
+}
+
+/// The values that `--where key=text` asks for. Each must be among `known`, unless it is from a
+/// sweep of sizes.
+fn wanted_values(key: &str, text: &str, known: &[&Value]) -> Result<Vec<Value>> {
+    // A value may have commas of its own, as `cpus:0,2` does.
+    let is_one_value = value_named(text, key, known).is_ok();
+    let parts = if is_one_value {
+        vec![text]
+    } else {
+        text.split(',').map(str::trim).collect()
+    };
+    let mut wanted = Vec::new();
+    for part in parts {
+        if key == "size"
+            && let Ok(sweep) = suite::sizes::sweep(part)
+            && sweep.len() > 1
+        {
+            wanted.extend(sweep.into_iter().map(|size| Value::Int(size as i64)));
+        } else {
+            wanted.push(value_named(part, key, known)?);
+        }
+    }
+    Ok(wanted)
 }
 
 #[derive(Debug, clap::Args)]
@@ -124,17 +152,20 @@ pub struct Adjusting {
 }
 
 impl Adjusting {
+    /// The dataset of `runs`, whose ratios are adjusted if `--adjust` is given.
     pub fn dataset<'a>(&self, runs: &'a [Run]) -> Dataset<'a> {
         Dataset::new(runs).adjusting(self.adjust)
     }
 }
 
-/// `--axis` and `--baseline`, which is the axis's first value by default.
+/// The comparison that `--axis` and `--baseline` ask for. The baseline is the axis's first value by
+/// default.
 pub fn along_axis(dataset: &Dataset, axis: &str, baseline: Option<&str>) -> Result<CompareSpec> {
     let values = values_of(axis, &[dataset])?;
-    let baseline = baseline.map_or(Ok(values[0].clone()), |name| {
-        value_named(name, axis, &values)
-    })?;
+    let baseline = match baseline {
+        Some(name) => value_named(name, axis, &values)?,
+        None => values[0].clone(),
+    };
     if values.len() < 2 {
         let axes = dataset.axes().join(", ");
         let help = if axes.is_empty() {
@@ -150,65 +181,80 @@ pub fn along_axis(dataset: &Dataset, axis: &str, baseline: Option<&str>) -> Resu
     Ok(CompareSpec::new(axis.to_owned(), baseline))
 }
 
+/// The values that a key has in the datasets. Fails if it has none.
 fn values_of<'a>(key: &str, datasets: &[&'a Dataset]) -> Result<Vec<&'a Value>> {
     let values: Vec<&Value> = datasets
         .iter()
         .flat_map(|dataset| dataset.values_of(key))
         .collect();
-    if values.is_empty() {
-        let known = datasets
-            .iter()
-            .flat_map(|dataset| &dataset.columns)
-            .sorted()
-            .dedup()
-            .collect_vec();
-        let in_full = known
-            .iter()
-            .find(|known| known.split_once('.').is_some_and(|(_, name)| name == key));
-        bail!(
-            help = suggest(in_full.map_or(key, |known| known), &known),
-            "no cell has the key {key:?}"
-        );
+    if !values.is_empty() {
+        return Ok(values);
     }
-    Ok(values)
+    let known = datasets
+        .iter()
+        .flat_map(|dataset| &dataset.columns)
+        .sorted()
+        .dedup()
+        .collect_vec();
+    // The user may have left out the prefix of a key, such as `params.`.
+    let with_prefix = known
+        .iter()
+        .find(|known| known.split_once('.').is_some_and(|(_, name)| name == key));
+    let meant = with_prefix.map_or(key, |known| known);
+    bail!(help = suggest(meant, &known), "no cell has the key {key:?}")
 }
 
-/// The value that the user means: as results spell it, or else in another case or with a unit.
+/// The value that the user means by `text`: the one that results spell that way, or else one that
+/// differs only in case, or else the same number, which may have a unit of bytes.
 fn value_named(text: &str, key: &str, values: &[&Value]) -> Result<Value> {
-    let number = text
-        .parse::<f64>()
-        .ok()
-        .or(crate::text::quantity::bytes(text)
-            .ok()
-            .map(|bytes| bytes as f64));
-    let exact = values.iter().find(|value| value.to_string() == text);
-    let found = exact
-        .or(values
+    if let Some(&value) = values.iter().find(|value| value.to_string() == text) {
+        return Ok(value.clone());
+    }
+    if let Some(&value) = values
+        .iter()
+        .find(|value| value.to_string().eq_ignore_ascii_case(text))
+    {
+        return Ok(value.clone());
+    }
+    if let Some(number) = parse_number(text)
+        && let Some(&value) = values
             .iter()
-            .find(|value| value.to_string().eq_ignore_ascii_case(text)))
-        .or(values
-            .iter()
-            .find(|value| number.is_some() && value.as_number() == number));
+            .find(|value| value.as_number() == Some(number))
+    {
+        return Ok(value.clone());
+    }
     let known = values.iter().sorted().dedup().map(ToString::to_string);
-    found
-        .map(|&value| value.clone())
-        .ok_or_else(|| miette!(help = suggest(text, known), "no point has {key}={text}"))
+    bail!(help = suggest(text, known), "no point has {key}={text}")
 }
 
-/// The folder itself if it is a run, and else the runs right inside it, by name.
+/// Reads a plain number, or a number of bytes with a unit.
+fn parse_number(text: &str) -> Option<f64> {
+    if let Ok(number) = text.parse() {
+        return Some(number);
+    }
+    let bytes = quantity::bytes(text).ok()?;
+    Some(bytes as f64)
+}
+
+/// The folder itself if it is a run, or else the runs right inside it, sorted by name.
 pub fn runs_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_run = |path: &Path| path.join(HEADER_FILE).exists();
     if is_run(folder) {
         return Ok(vec![folder.to_owned()]);
     }
-    let entries =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let inside: Vec<PathBuf> = entries.map_err(cannot("read", folder))?;
-    Ok(inside
-        .into_iter()
-        .filter(|path| is_run(path))
-        .sorted()
-        .collect())
+    let mut runs = Vec::new();
+    for entry in fs::read_dir(folder).map_err(cannot("read", folder))? {
+        let path = entry.map_err(cannot("read", folder))?.path();
+        if is_run(&path) {
+            runs.push(path);
+        }
+    }
+    runs.sort();
+    Ok(runs)
+}
+
+/// Whether a folder holds a run.
+pub fn is_run(folder: &Path) -> bool {
+    folder.join(HEADER_FILE).exists()
 }
 
 /// Opens the runs that the paths are or hold, with their samples. Each launch counts once.
@@ -216,7 +262,7 @@ pub fn open_whole(paths: &[PathBuf]) -> Result<Vec<Run>> {
     open_with(paths, Run::open)
 }
 
-/// The same without their samples, so that many fit in memory.
+/// Opens runs as [`open_whole`] does, but without their samples, so that many fit in memory.
 pub fn open_values(paths: &[PathBuf]) -> Result<Vec<Run>> {
     open_with(paths, export::open_shrunk)
 }
@@ -239,15 +285,16 @@ fn open_with(paths: &[PathBuf], open: fn(&Path) -> Result<Run>) -> Result<Vec<Ru
             runs.push(open(&folder)?);
         }
     }
-    runs.iter()
-        .flat_map(|run| &run.warnings)
-        .for_each(super::warn);
-    count_once(&mut runs).iter().for_each(super::warn);
+    for run in &runs {
+        warn_all(&run.warnings);
+    }
+    let warnings = count_once(&mut runs);
+    warn_all(warnings);
     crate::import::align_with_kernels(runs.iter_mut().collect());
     Ok(runs)
 }
 
-/// Runs that began at the same time keep their order.
+/// Sorts runs by their start. Runs that began at the same time keep their order.
 pub fn oldest_first(runs: &mut [Run]) {
     runs.sort_by_cached_key(|run| run.header.started.parse::<jiff::Timestamp>().ok());
 }

@@ -1,4 +1,4 @@
-//! `mpitrial tune`: a run whose header says that it is a tuning.
+//! `mpitrial tune`: starts a run whose header says that it is a tuning. `drive::Tuner` does the work.
 
 mod for_program;
 
@@ -25,19 +25,14 @@ pub struct Args {
     assume_uniform_calls: bool,
 }
 
-pub fn execute(
-    Args {
+/// Runs a suite as a tuning, or tunes for a profiled program.
+pub fn execute(args: Args) -> Result<Exit> {
+    let Args {
         mut run,
         profiled,
         assume_uniform_calls,
-    }: Args,
-) -> Result<Exit> {
-    if run.new.selection.program.is_empty() {
-        run.new
-            .selection
-            .suite
-            .get_or_insert_with(|| "collectives".to_owned());
-    }
+    } = args;
+    run.new.selection.default_to_suite("collectives");
     run.new.tuning = Some(Tuning {
         budget: run.budget.take(),
         assume_uniform_calls,

@@ -1,16 +1,18 @@
-//! `mpitrial doctor --launch`: a ping-pong under each MPI and transport, of which nothing is stored.
+//! `mpitrial doctor --launch`: tries a ping-pong under each MPI and transport, and says what to
+//! change where it fails. Nothing is stored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use miette::{IntoDiagnostic, Result};
 
 use crate::cli::print;
 use crate::cli::run::ready_plan;
-use crate::execute::{self, Attempt, Executor, Inputs, MpiExecutor, Purpose, Stop};
+use crate::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
 use crate::kit::Mpi;
-use crate::model::{Exit, NoResult, Standing, StoredCell, SuiteSource};
-use crate::plan::Plan;
+use crate::model::{Exit, Launch, NoResult, Standing, SuiteSource};
+use crate::plan::{Cell, Plan};
 use crate::process::catch_interrupts;
 use crate::settings::Transport;
 use crate::suite::Suite;
@@ -20,8 +22,77 @@ const SUITE: &str = "[matrix]\nkernel = 'pingpong'\nranks = 2\nsizes = [8, 65536
                      transport = ['default', 'shm', 'tcp', 'ucx', 'ofi', 'verbs', 'ipoib']\n\
                      [measure]\nrounds = 1\nmin_samples = 3\nmax_samples = 3\nwarmup = 1\ntimeout = '30s'\n";
 
+/// What came of trying one MPI with one transport.
+#[derive(Clone, Copy)]
+enum Verdict {
+    /// The launch worked, and its evidence confirms the transport.
+    Ok,
+    /// The launch worked, but nothing confirms the transport.
+    Unsure,
+    /// The transport is not available.
+    Lacks,
+    Fails,
+    /// The launch worked, but its evidence contradicts a setting.
+    Wrong,
+}
+
+impl Verdict {
+    fn label(self) -> &'static str {
+        match self {
+            Verdict::Ok => "ok",
+            Verdict::Unsure => "unsure",
+            Verdict::Lacks => "lacks",
+            Verdict::Fails => "FAILS",
+            Verdict::Wrong => "WRONG",
+        }
+    }
+}
+
+/// Launches each MPI with each transport once. `set` holds the assignments of `--set`. The outcome
+/// is good if at least one launch works, and none fails or is contradicted.
 pub fn try_all(set: Vec<String>) -> Result<Exit> {
+    let source = suite_source(set)?;
+    let guard = execute::guard()?;
+    let plan = ready_plan(Suite::parse(&source)?, false, None, &guard)?;
+    let inputs = Inputs::of(&plan)?;
+    let provenance = execute::provenance(&plan, &source, &inputs)?;
+    catch_interrupts().into_diagnostic()?;
+    let first_hosts = plan.hosts.seen.iter().take(2);
+    let hosts = first_hosts.map(|host| &host.name).join(" and ");
+    print(|out| writeln!(out, "Two ranks on {hosts}"))?;
+
+    let mut executor = MpiExecutor::new(&plan, inputs, &guard, guard.scratch());
+    let mut has_worked = false;
+    let mut has_failed = false;
+    for (index, mut stored) in plan.header().cells.into_iter().enumerate() {
+        stored.like = Some(index);
+        let launch = match executor.launch(&stored, Purpose::Measure) {
+            Ok(attempt) => attempt.launch,
+            Err(Stop::Interrupted(signal)) => return Ok(Exit::Interrupted(signal)),
+            Err(Stop::OutOfTime) => return Ok(Exit::Interrupted(libc::SIGTERM)),
+            Err(Stop::Broken(error)) => return Err(error),
+        };
+        match &launch.no_result {
+            None if !launch.is_contradicted() => has_worked = true,
+            Some(NoResult::Skipped(_)) => {}
+            _ => has_failed = true,
+        }
+        print(|out| write_outcome(out, &plan, &plan.cells[index], &launch))?;
+    }
+    print(|out| write_bug_report_facts(out, &provenance))?;
+    if has_worked && !has_failed {
+        Ok(Exit::Ok)
+    } else {
+        Ok(Exit::CellFailed)
+    }
+}
+
+/// [`SUITE`] with the user's assignments. Unless those name an MPI, it has each one that is found.
+fn suite_source(set: Vec<String>) -> Result<SuiteSource> {
     let folder = std::env::current_dir().into_diagnostic()?;
+    let names_an_mpi = set
+        .iter()
+        .any(|set| set.starts_with("mpi=") || set.starts_with("matrix.mpi="));
     let mut source = SuiteSource {
         name: "doctor".into(),
         working_folder: folder.clone(),
@@ -30,143 +101,105 @@ pub fn try_all(set: Vec<String>) -> Result<Exit> {
         set,
         ..SuiteSource::default()
     };
-    if !source
-        .set
-        .iter()
-        .any(|set| set.starts_with("mpi=") || set.starts_with("matrix.mpi="))
-    {
-        source.set.push(format!(
-            "mpi={}",
-            serde_json::json!(distinct_mpis(&Suite::parse(&source)?)?)
-        ));
+    if !names_an_mpi {
+        let mpis = distinct_mpis(&Suite::parse(&source)?)?;
+        source.set.push(format!("mpi={}", serde_json::json!(mpis)));
     }
-    let guard = execute::guard()?;
-    let plan = ready_plan(Suite::parse(&source)?, false, None, &guard)?;
-    let inputs = Inputs::of(&plan)?;
-    let facts = execute::provenance(&plan, &source, &inputs)?;
-    catch_interrupts().into_diagnostic()?;
-    let hosts = Vec::from_iter(
-        plan.hosts
-            .seen
-            .iter()
-            .take(2)
-            .map(|host| host.name.as_str()),
-    )
-    .join(" and ");
-    print(|out| writeln!(out, "Two ranks on {hosts}"))?;
-
-    let (mut executor, mut worked, mut all_worked) = (
-        MpiExecutor::new(&plan, inputs, &guard, guard.scratch()),
-        0,
-        true,
-    );
-    for (index, (cell, stored)) in plan.cells.iter().zip(plan.header().cells).enumerate() {
-        let attempt = match executor.launch(
-            &StoredCell {
-                like: Some(index),
-                ..stored
-            },
-            Purpose::Measure,
-        ) {
-            Ok(attempt) => attempt,
-            Err(Stop::Interrupted(signal)) => return Ok(Exit::Interrupted(signal)),
-            Err(Stop::OutOfTime) => return Ok(Exit::Interrupted(libc::SIGTERM)),
-            Err(Stop::Broken(error)) => return Err(error),
-        };
-        match &attempt.launch.no_result {
-            None if !attempt.launch.is_contradicted() => worked += 1,
-            Some(NoResult::Skipped(_)) => {}
-            _ => all_worked = false,
-        }
-        print(|out| describe(out, &plan, cell, &attempt))?;
-    }
-    print(|out| {
-        writeln!(out, "For a bug report")?;
-        let telling = facts.iter().filter(|(key, _)| {
-            ["mpi", "env.", "modules"]
-                .iter()
-                .any(|start| key.starts_with(start))
-        });
-        telling
-            .into_iter()
-            .try_for_each(|(key, value)| writeln!(out, "  {key}: {}", one_line(value)))
-    })?;
-    Ok(if all_worked && worked > 0 {
-        Exit::Ok
-    } else {
-        Exit::CellFailed
-    })
+    Ok(source)
 }
 
-/// A name for each library that is found. `default` is mostly one of the others.
+/// One name for each MPI library that is found.
 fn distinct_mpis(suite: &Suite) -> Result<Vec<String>> {
-    let (mut names, mut libraries) = (suite.mpi_names(), BTreeSet::new());
+    let mut names = suite.mpi_names();
+    // `default` comes last, since it is mostly another name for one of the others.
     names.sort_by_key(|name| name == "default");
+    let mut libraries = BTreeSet::new();
     let mut distinct = Vec::new();
     for name in names {
-        if Mpi::find_for(&name, suite.mpis.get(&name), suite.launch.launcher)?
-            .is_ok_and(|mpi| libraries.insert(mpi.found.path))
-        {
+        let Ok(mpi) = Mpi::find_for(&name, suite.mpis.get(&name), suite.launch.launcher)? else {
+            continue;
+        };
+        if libraries.insert(mpi.found.path) {
             distinct.push(name);
         }
     }
-    Ok(if distinct.is_empty() {
-        vec!["default".to_owned()]
-    } else {
-        distinct
-    })
+    if distinct.is_empty() {
+        distinct.push("default".to_owned());
+    }
+    Ok(distinct)
 }
 
-fn describe(
+/// Writes the entries of the provenance that describe the MPIs and their environment.
+fn write_bug_report_facts(
     out: &mut dyn Write,
-    plan: &Plan,
-    cell: &crate::plan::Cell,
-    attempt: &Attempt,
+    provenance: &BTreeMap<String, String>,
 ) -> io::Result<()> {
-    let (launch, transport) = (&attempt.launch, &cell.settings.transport);
-    let doubted = launch
-        .evidence
-        .iter()
-        .find(|check| check.standing == Standing::Contradicted);
-    let check = doubted.or(launch
-        .evidence
-        .iter()
-        .find(|check| check.label == "transport"));
-    let (verdict, mut text) = match (&launch.no_result, check) {
-        (Some(NoResult::Skipped(reason)), _) => ("lacks", reason.clone()),
-        (Some(NoResult::Failed(reason)), _) => ("FAILS", reason.clone()),
-        (None, Some(check)) if doubted.is_some() => {
-            ("WRONG", format!("{}: {}", check.label, check.detail))
+    writeln!(out, "For a bug report")?;
+    for (key, value) in provenance {
+        if key.starts_with("mpi") || key.starts_with("env.") || key.starts_with("modules") {
+            writeln!(out, "  {key}: {}", one_line(value))?;
         }
-        (None, Some(check)) if check.standing == Standing::Confirmed => {
-            ("ok", check.detail.clone())
+    }
+    Ok(())
+}
+
+/// Writes a line for one launch. If the launch went wrong, advice, its command and its log follow.
+fn write_outcome(out: &mut dyn Write, plan: &Plan, cell: &Cell, launch: &Launch) -> io::Result<()> {
+    let transport = &cell.settings.transport;
+    let (verdict, mut text) = judge(launch);
+    if let Some(observed) = &launch.observed {
+        for (layer, version) in &observed.layer_versions {
+            text += &format!("; {layer} {version} is loaded");
         }
-        (None, check) => (
-            "unsure",
-            check.map_or(String::new(), |check| check.detail.clone()),
-        ),
-    };
-    for (layer, version) in launch
-        .observed
-        .iter()
-        .flat_map(|observed| &observed.layer_versions)
-    {
-        text += &format!("; {layer} {version} is loaded");
     }
     writeln!(
         out,
-        "  {verdict:<7} {:<12} {:<8} {}",
+        "  {:<7} {:<12} {:<8} {}",
+        verdict.label(),
         cell.settings.mpi.0,
         transport.to_string(),
         one_line(&text)
     )?;
-    if !["FAILS", "WRONG"].contains(&verdict) {
-        return Ok(());
-    }
-    let advice = match transport {
-        _ if verdict == "WRONG" => {
+    let advice = match verdict {
+        Verdict::Ok | Verdict::Unsure | Verdict::Lacks => return Ok(()),
+        Verdict::Fails => advice_on_failure(transport),
+        Verdict::Wrong => {
             "look for a wrapper script, a variable or a file below that overrides the command's options"
         }
+    };
+    let command = plan.command(cell).unwrap_or_default();
+    writeln!(out, "          try: {advice}\n          command: {command}")?;
+    if let Some(log) = &launch.log {
+        for line in log.lines() {
+            writeln!(out, "          | {}", one_line(line))?;
+        }
+    }
+    Ok(())
+}
+
+/// The verdict on a launch, with the reason or the evidence for it.
+fn judge(launch: &Launch) -> (Verdict, String) {
+    match &launch.no_result {
+        Some(NoResult::Skipped(reason)) => return (Verdict::Lacks, reason.clone()),
+        Some(NoResult::Failed(reason)) => return (Verdict::Fails, reason.clone()),
+        None => {}
+    }
+    let evidence = &launch.evidence;
+    if let Some(check) = evidence
+        .iter()
+        .find(|check| check.standing == Standing::Contradicted)
+    {
+        return (Verdict::Wrong, format!("{}: {}", check.label, check.detail));
+    }
+    match evidence.iter().find(|check| check.label == "transport") {
+        Some(check) if check.standing == Standing::Confirmed => (Verdict::Ok, check.detail.clone()),
+        Some(check) => (Verdict::Unsure, check.detail.clone()),
+        None => (Verdict::Unsure, String::new()),
+    }
+}
+
+fn advice_on_failure(transport: &Transport) -> &'static str {
+    match transport {
         Transport::Tcp(_) | Transport::Ipoib(_) => {
             "name an interface that joins the hosts, like transport = \"tcp:eth0\""
         }
@@ -179,15 +212,5 @@ fn describe(
         Transport::Default | Transport::Shm => {
             "run the command with `hostname` for the worker; if that fails too, name this MPI's `mpiexec` under [mpi.NAME]"
         }
-    };
-    writeln!(
-        out,
-        "          try: {advice}\n          command: {}",
-        plan.command(cell).unwrap_or_default()
-    )?;
-    launch
-        .log
-        .iter()
-        .flat_map(|log| log.lines())
-        .try_for_each(|line| writeln!(out, "          | {}", one_line(line)))
+    }
 }

@@ -1,5 +1,7 @@
-//! `--check`: has a worker try a kernel against the plugin contract, and says what came of each rule.
+//! `mpitrial kernels --check`: has a worker try a kernel against the plugin contract, and says what
+//! came of each rule.
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,12 +18,27 @@ use crate::protocol::{Job, Observe, RankSetup, Record, Request, Sampling, Sizes}
 use crate::suite::{LaunchTable, sizes};
 use crate::text::units::{one_line, plural};
 
-/// For one launch, in seconds.
+/// The timeout of one launch, in seconds.
 const TIMEOUT: f64 = 60.0;
 
-/// A rule, and why the kernel did not pass it.
-type Ruling = (String, Option<NoResult>);
+/// What came of one rule of the contract.
+struct Ruling {
+    rule: String,
+    /// Why the kernel did not pass the rule, or `None` if it did.
+    no_result: Option<NoResult>,
+}
 
+impl Ruling {
+    fn has_passed(&self) -> bool {
+        self.no_result.is_none()
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self.no_result, Some(NoResult::Failed(_)))
+    }
+}
+
+/// Checks kernels one by one on this machine, and counts how many pass and fail.
 pub struct Checker {
     guard: Guard,
     hosts: Hosts,
@@ -39,60 +56,43 @@ impl Checker {
         })
     }
 
+    /// Checks a kernel of the plugin in `library`, and prints a line for each rule.
     pub fn check(&mut self, kernel: &KernelInfo, library: &Path, mpi: &Mpi) -> Result<()> {
         mpi.prepare()?;
         let mut job = job(kernel, library)?;
         let transcript = self.launch(mpi, &job, Request::Check)?;
         let mut rulings = rulings(&transcript, job.setting.ranks);
-        let is_sound =
-            |rulings: &[Ruling]| rulings.iter().all(|(_, no_result)| no_result.is_none());
-        if let Some(level) = kernel.threaded.filter(|_| is_sound(&rulings)) {
-            job.setting = RankSetup {
-                threads: 2,
-                thread_level: level.max(kernel.thread_level),
-                ..job.setting
-            };
-            job.sizes = Sizes::new(&Vec::from_iter(job.sizes.iter().take(1)));
-            job.work = self.work(mpi, kernel, &job)?;
-            let no_result = self
-                .launch(mpi, &job, Request::Measure)?
-                .no_result(job.setting.ranks);
-            rulings.push(("runs in two threads".to_owned(), no_result));
+        if let Some(level) = kernel.threaded
+            && rulings.iter().all(Ruling::has_passed)
+        {
+            job.setting.threads = 2;
+            job.setting.thread_level = level.max(kernel.thread_level);
+            let first_size = Vec::from_iter(job.sizes.iter().take(1));
+            job.sizes = Sizes::new(&first_size);
+            job.work = self.calibrate(mpi, kernel, &job)?;
+            let transcript = self.launch(mpi, &job, Request::Measure)?;
+            rulings.push(Ruling {
+                rule: "runs in two threads".to_owned(),
+                no_result: transcript.no_result(job.setting.ranks),
+            });
         }
-        self.passed += usize::from(is_sound(&rulings));
-        self.failed += usize::from(
-            rulings
-                .iter()
-                .any(|(_, no_result)| matches!(no_result, Some(NoResult::Failed(_)))),
-        );
+        if rulings.iter().all(Ruling::has_passed) {
+            self.passed += 1;
+        } else if rulings.iter().any(Ruling::has_failed) {
+            self.failed += 1;
+        }
         print(|out| {
             let ranks = plural(job.setting.ranks as usize, "rank");
-            writeln!(
-                out,
-                "{}, on {ranks} under {}",
-                kernel.name,
-                mpi.flavour.about().name
-            )?;
-            rulings
-                .iter()
-                .try_for_each(|(rule, no_result)| match no_result {
-                    None => writeln!(out, "  ok       {rule}"),
-                    Some(NoResult::Skipped(reason)) => {
-                        writeln!(out, "  skipped  {rule}: {}", one_line(reason))
-                    }
-                    Some(NoResult::Failed(reason)) => {
-                        writeln!(out, "  FAILED   {rule}: {}", one_line(reason))
-                    }
-                })
+            let mpi_name = mpi.flavour.about().name;
+            writeln!(out, "{}, on {ranks} under {mpi_name}", kernel.name)?;
+            write_rulings(out, &rulings)
         })
     }
 
+    /// Says how many kernels passed and failed. The outcome is good if some passed and none failed.
     pub fn conclude(self) -> Exit {
-        say(format_args!(
-            "{} passed, {} failed",
-            plural(self.passed, "kernel"),
-            self.failed
-        ));
+        let passed = plural(self.passed, "kernel");
+        say(format_args!("{passed} passed, {} failed", self.failed));
         if self.failed == 0 && self.passed > 0 {
             Exit::Ok
         } else {
@@ -100,20 +100,21 @@ impl Checker {
         }
     }
 
-    fn work(&self, mpi: &Mpi, kernel: &KernelInfo, job: &Job) -> Result<Option<u64>> {
+    /// The amount of work for a job, if its kernel calibrates.
+    fn calibrate(&self, mpi: &Mpi, kernel: &KernelInfo, job: &Job) -> Result<Option<u64>> {
         if !kernel.calibrates {
             return Ok(None);
         }
-        let records = self.launch(mpi, job, Request::Calibrate)?.records;
-        Ok(records.iter().find_map(|record| {
+        let transcript = self.launch(mpi, job, Request::Calibrate)?;
+        for record in &transcript.records {
             if let Record::Calibrated { work } = record {
-                Some(*work)
-            } else {
-                None
+                return Ok(Some(*work));
             }
-        }))
+        }
+        Ok(None)
     }
 
+    /// Launches workers that do `job` as the kind of request that `request` makes of it.
     fn launch(&self, mpi: &Mpi, job: &Job, request: fn(Job) -> Request) -> Result<Transcript> {
         let layout = self
             .hosts
@@ -140,9 +141,26 @@ impl Checker {
     }
 }
 
-/// Default parameters, two ranks if the kernel allows it, and three sizes across its own sweep.
+fn write_rulings(out: &mut dyn Write, rulings: &[Ruling]) -> io::Result<()> {
+    for Ruling { rule, no_result } in rulings {
+        match no_result {
+            None => writeln!(out, "  ok       {rule}")?,
+            Some(NoResult::Skipped(reason)) => {
+                writeln!(out, "  skipped  {rule}: {}", one_line(reason))?
+            }
+            Some(NoResult::Failed(reason)) => {
+                writeln!(out, "  FAILED   {rule}: {}", one_line(reason))?
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The job that a kernel is checked with: its default parameters, two ranks unless it asks for
+/// another number, and three sizes across its own sweep.
 fn job(kernel: &KernelInfo, library: &Path) -> Result<Job> {
-    let sweep = sizes::sweep(kernel.default_sizes.as_deref().unwrap_or("0")).map_err(|fault| {
+    let default_sizes = kernel.default_sizes.as_deref().unwrap_or("0");
+    let sweep = sizes::sweep(default_sizes).map_err(|fault| {
         miette!(
             "{}: the default sizes of {}: {fault}",
             library.display(),
@@ -182,20 +200,27 @@ fn job(kernel: &KernelInfo, library: &Path) -> Result<Job> {
     })
 }
 
+/// The rulings that the workers reported, and one on how the launch ended.
 fn rulings(transcript: &Transcript, ranks: u32) -> Vec<Ruling> {
-    let ruling = |record: &Record| match record {
-        Record::Rule { rule, broken } => Some((rule.clone(), broken.clone().map(NoResult::Failed))),
-        _ => None,
-    };
-    let mut rulings: Vec<Ruling> = transcript.records.iter().filter_map(ruling).collect();
-    // Several ranks may report the one failure, and it also ends the launch.
-    rulings.dedup_by(|next, first| next.0 == first.0);
+    let mut rulings = Vec::new();
+    for record in &transcript.records {
+        if let Record::Rule { rule, broken } = record {
+            rulings.push(Ruling {
+                rule: rule.clone(),
+                no_result: broken.clone().map(NoResult::Failed),
+            });
+        }
+    }
+    // Several ranks may report the same failure.
+    rulings.dedup_by(|next, first| next.rule == first.rule);
+    // A broken rule also ends the launch, which is not reported a second time.
     let ending = transcript.no_result(ranks);
-    if rulings
-        .iter()
-        .all(|(_, no_result)| no_result.is_none() || *no_result != ending)
-    {
-        rulings.push(("runs to the end".to_owned(), ending));
+    let is_reported = ending.is_some() && rulings.iter().any(|ruling| ruling.no_result == ending);
+    if !is_reported {
+        rulings.push(Ruling {
+            rule: "runs to the end".to_owned(),
+            no_result: ending,
+        });
     }
     rulings
 }

@@ -1,95 +1,83 @@
-//! A plugin's description, for people.
+//! Describes a plugin's kernels, metrics and parameters in text, for `mpitrial kernels`.
 
 use std::io::{self, Write};
 
 use crate::model::{
-    Better, KernelInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value,
+    Better, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value,
 };
 use crate::text::units::{one_line, quantity, size};
 
+/// Writes a line for the plugin, and a paragraph for each of its kernels.
 pub fn write(plugin: &PluginInfo, out: &mut dyn Write) -> io::Result<()> {
-    let family = plugin
-        .family
-        .map(|family| format!(", for {family}"))
-        .unwrap_or_default();
-    writeln!(
-        out,
-        "{}\n",
-        one_line(&format!(
-            "plugin {} {}{family}",
-            plugin.name, plugin.version
-        ))
-    )?;
+    let mut title = format!("plugin {} {}", plugin.name, plugin.version);
+    if let Some(family) = plugin.family {
+        title += &format!(", for {family}");
+    }
+    writeln!(out, "{}\n", one_line(&title))?;
     for kernel in &plugin.kernels {
-        writeln!(
-            out,
-            "{}: {}\n  {}",
-            kernel.name,
-            one_line(&kernel.summary),
-            one_line(&needs(kernel))
-        )?;
+        writeln!(out, "{}: {}", kernel.name, one_line(&kernel.summary))?;
+        writeln!(out, "  {}", one_line(&describe_needs(kernel)))?;
         for metric in &kernel.metrics {
-            let unit = if metric.unit.is_empty() {
-                String::new()
-            } else {
-                format!("{}, ", metric.unit)
-            };
-            let better = if metric.better == Better::Lower {
-                "lower"
-            } else {
-                "higher"
-            };
-            let line = format!(
-                "metric {} ({unit}{better} is better): {}",
-                metric.name, metric.definition
-            );
-            writeln!(out, "  {}", one_line(&line))?;
+            writeln!(out, "  {}", one_line(&describe_metric(metric)))?;
         }
         for param in &kernel.params {
-            writeln!(out, "  {}", one_line(&parameter(param)))?;
+            writeln!(out, "  {}", one_line(&describe_parameter(param)))?;
         }
         writeln!(out)?;
     }
     Ok(())
 }
 
-fn needs(kernel: &KernelInfo) -> String {
+fn describe_metric(metric: &MetricInfo) -> String {
+    let unit = if metric.unit.is_empty() {
+        String::new()
+    } else {
+        format!("{}, ", metric.unit)
+    };
+    let better = if metric.better == Better::Lower {
+        "lower"
+    } else {
+        "higher"
+    };
+    format!(
+        "metric {} ({unit}{better} is better): {}",
+        metric.name, metric.definition
+    )
+}
+
+/// How a kernel is timed, and which ranks, threads and sizes it takes.
+fn describe_needs(kernel: &KernelInfo) -> String {
     let timing = match kernel.timing {
         Timing::Batched => "timed in batches",
         Timing::OneAtATime => "timed one at a time",
         Timing::SelfTimed => "self-timed",
     };
     let ranks = match (kernel.min_ranks, kernel.max_ranks) {
-        (least, None) => format!("ranks: {least} or more"),
-        (least, Some(most)) if least == most => format!("ranks: {least}"),
-        (least, Some(most)) => format!("ranks: {least} to {most}"),
+        (min, None) => format!("ranks: {min} or more"),
+        (min, Some(max)) if min == max => format!("ranks: {min}"),
+        (min, Some(max)) => format!("ranks: {min} to {max}"),
     };
-    let facts = [
-        Some(timing.to_owned()),
-        Some(ranks),
-        (kernel.thread_level > ThreadLevel::Single)
-            .then(|| format!("thread level: {}", kernel.thread_level)),
-        Some(kernel.threaded.map_or("no threads".to_owned(), |level| {
-            format!("threads: at level {level}")
-        })),
-        Some(
-            kernel
-                .default_sizes
-                .as_ref()
-                .map_or("no size".to_owned(), |sizes| format!("sizes: {sizes}")),
-        ),
-        kernel.calibrates.then(|| "calibrated".to_owned()),
-    ];
-    Vec::from_iter(facts.into_iter().flatten()).join("; ")
+    let mut facts = vec![timing.to_owned(), ranks];
+    if kernel.thread_level > ThreadLevel::Single {
+        facts.push(format!("thread level: {}", kernel.thread_level));
+    }
+    facts.push(match kernel.threaded {
+        Some(level) => format!("threads: at level {level}"),
+        None => "no threads".to_owned(),
+    });
+    facts.push(match &kernel.default_sizes {
+        Some(sizes) => format!("sizes: {sizes}"),
+        None => "no size".to_owned(),
+    });
+    if kernel.calibrates {
+        facts.push("calibrated".to_owned());
+    }
+    facts.join("; ")
 }
 
-fn parameter(param: &ParamInfo) -> String {
-    let show = |value: &Value| match (&param.kind, value) {
-        (ParamKind::Bytes { .. }, Value::Int(bytes @ 0..)) => size(*bytes as u64),
-        (ParamKind::Duration { .. }, Value::Float(seconds)) => quantity(*seconds, "s"),
-        (_, Value::Text(text)) => format!("{text:?}"),
-        _ => value.to_string(),
-    };
+/// A parameter's name, default, allowed values and summary.
+fn describe_parameter(param: &ParamInfo) -> String {
+    let show = |value: &Value| show_value(&param.kind, value);
     let range = |min, max| format!("{} to {}", show(&min), show(&max));
     let values = match &param.kind {
         ParamKind::Bool => "true or false".to_owned(),
@@ -108,4 +96,14 @@ fn parameter(param: &ParamInfo) -> String {
         show(&param.default),
         param.summary
     )
+}
+
+/// A parameter's value, with the unit that its kind has.
+fn show_value(kind: &ParamKind, value: &Value) -> String {
+    match (kind, value) {
+        (ParamKind::Bytes { .. }, Value::Int(bytes @ 0..)) => size(*bytes as u64),
+        (ParamKind::Duration { .. }, Value::Float(seconds)) => quantity(*seconds, "s"),
+        (_, Value::Text(text)) => format!("{text:?}"),
+        _ => value.to_string(),
+    }
 }

@@ -1,4 +1,5 @@
-//! `mpitrial kernels`.
+//! `mpitrial kernels`: lists the kernels of bundled or the user's own plugins, or checks them
+//! against the plugin contract.
 
 mod check;
 mod listing;
@@ -8,12 +9,12 @@ use std::sync::Arc;
 
 use miette::{Result, bail};
 
-use super::prepare::find_mpi;
+use super::prepare::{find_mpi, load_suite};
 use super::{Format, print};
 use crate::kit::{Mpi, Plugin};
 use crate::model::{CATALOG, Exit, PluginInfo};
 use crate::mpi;
-use crate::suite::{self, PluginSource, Source, Span, Suite};
+use crate::suite::{self, PluginSource, Source, Span};
 use crate::text::suggest;
 
 #[derive(Debug, clap::Args)]
@@ -34,19 +35,20 @@ pub struct Args {
     format: Format,
 }
 
-/// A plugin that was asked for, with only the kernels that were.
+/// A plugin that the user named. If the user named a kernel, the plugin has only that kernel.
 struct Subject {
     info: PluginInfo,
-    /// None for a bundled plugin, which is known without an MPI.
+    /// The plugin's library, and the MPI that loaded it. A bundled plugin has neither, since it is
+    /// known without an MPI.
     loaded: Option<(PathBuf, Mpi)>,
 }
 
+/// Lists or checks the named plugins, or all bundled ones.
 pub fn execute(args: Args) -> Result<Exit> {
-    let mut subjects = args
-        .plugins
-        .iter()
-        .map(|name| args.subject(name))
-        .collect::<Result<Vec<_>>>()?;
+    let mut subjects = Vec::new();
+    for name in &args.plugins {
+        subjects.push(args.subject(name)?);
+    }
     if subjects.is_empty() {
         subjects.extend(CATALOG.iter().map(|info| Subject {
             info: info.clone(),
@@ -54,36 +56,47 @@ pub fn execute(args: Args) -> Result<Exit> {
         }));
     }
     if args.check {
-        let mut checker = check::Checker::new()?;
-        for Subject { info, loaded } in subjects {
-            let bundled = || args.mpi().map(|mpi| (mpi.kit.bundled(&info.name), mpi));
-            let (library, mpi) = loaded.map_or_else(bundled, Ok)?;
-            info.kernels
-                .iter()
-                .try_for_each(|kernel| checker.check(kernel, &library, &mpi))?;
-        }
-        return Ok(checker.conclude());
+        return check_all(subjects, &args);
     }
     let plugins: Vec<&PluginInfo> = subjects.iter().map(|subject| &subject.info).collect();
     print(|out| match args.format {
-        Format::Text => plugins
-            .iter()
-            .try_for_each(|plugin| listing::write(plugin, out)),
+        Format::Text => {
+            for plugin in &plugins {
+                listing::write(plugin, out)?;
+            }
+            Ok(())
+        }
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&plugins)?),
     })?;
     Ok(Exit::Ok)
 }
 
+/// Checks each kernel of each plugin against the contract.
+fn check_all(subjects: Vec<Subject>, args: &Args) -> Result<Exit> {
+    let mut checker = check::Checker::new()?;
+    for Subject { info, loaded } in subjects {
+        let (library, mpi) = match loaded {
+            Some(loaded) => loaded,
+            None => {
+                let mpi = args.mpi()?;
+                (mpi.kit.bundled(&info.name), mpi)
+            }
+        };
+        for kernel in &info.kernels {
+            checker.check(kernel, &library, &mpi)?;
+        }
+    }
+    Ok(checker.conclude())
+}
+
 impl Args {
+    /// The MPI that `--mpi` names, or the default one.
     fn mpi(&self) -> Result<Mpi> {
-        let suite = self
-            .suite
-            .as_ref()
-            .map(|name| Suite::parse(&suite::load(name)?))
-            .transpose()?;
+        let suite = self.suite.as_deref().map(load_suite).transpose()?;
         find_mpi(self.mpi.as_deref().unwrap_or("default"), suite.as_ref())
     }
 
+    /// Looks up a bundled plugin or kernel, or loads a library, compiling it first if need be.
     fn subject(&self, name: &Path) -> Result<Subject> {
         let text = name.to_string_lossy();
         if !name.is_file() && !text.contains(['/', '.']) {
@@ -101,13 +114,13 @@ impl Args {
         };
         let plugin = match Plugin::open(&library, &mpi)? {
             Err(misfit) if self.mpi.is_none() => {
-                let mut family = mpi::ALL
+                // The library was built for another family of MPIs, so one of those is tried.
+                let fitting = mpi::ALL
                     .iter()
                     .map(|flavour| flavour.about())
-                    .filter(|about| about.family == misfit.family);
-                mpi = family
-                    .find_map(|about| find_mpi(about.name, None).ok())
-                    .ok_or_else(|| misfit.clone())?;
+                    .filter(|about| about.family == misfit.family)
+                    .find_map(|about| find_mpi(about.name, None).ok());
+                mpi = fitting.ok_or(misfit)?;
                 Plugin::open(&library, &mpi)??
             }
             opened => opened?,
@@ -122,11 +135,11 @@ impl Args {
 /// The bundled plugin of this name, or the one that has a kernel of this name, with only that kernel.
 fn bundled(name: &str) -> Result<PluginInfo> {
     for mut plugin in CATALOG.iter().cloned() {
-        plugin.kernels.retain(|kernel| {
-            [&plugin.name, &kernel.name]
-                .iter()
-                .any(|known| known.eq_ignore_ascii_case(name))
-        });
+        if !plugin.name.eq_ignore_ascii_case(name) {
+            plugin
+                .kernels
+                .retain(|kernel| kernel.name.eq_ignore_ascii_case(name));
+        }
         if !plugin.kernels.is_empty() {
             return Ok(plugin);
         }
@@ -141,19 +154,19 @@ fn bundled(name: &str) -> Result<PluginInfo> {
     )
 }
 
+/// Compiles a plugin's source file, and returns the path of the library.
 fn compile(file: &Path, mpi: &Mpi) -> Result<PathBuf> {
-    let typed = Source {
+    // An error points at the argument, as it would point into a suite.
+    let argument = Source {
         name: "PLUGIN".to_owned(),
         text: file.display().to_string(),
         ..Source::default()
     };
-    let files = vec![Span::all_of(&Arc::new(typed)).with(Path::new(".").join(file))];
-    Plugin::compile(
-        &PluginSource {
-            files,
-            ..PluginSource::default()
-        },
-        Path::new("."),
-        mpi,
-    )
+    let span = Span::all_of(&Arc::new(argument));
+    let here = Path::new(".");
+    let source = PluginSource {
+        files: vec![span.with(here.join(file))],
+        ..PluginSource::default()
+    };
+    Plugin::compile(&source, here, mpi)
 }

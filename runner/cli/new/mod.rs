@@ -1,3 +1,5 @@
+//! `mpitrial new`: writes a working suite or plugin to start from, and says how to run it.
+
 mod scaffold;
 
 use std::path::{Path, PathBuf};
@@ -34,33 +36,38 @@ enum What {
     },
 }
 
+/// Writes the scaffold that the arguments ask for.
 pub fn execute(args: Args) -> Result<Exit> {
-    let (scaffold, next) = match &args.what {
-        What::Suite { file, program } => (
-            if *program {
-                Scaffold::program(file)
-            } else {
-                Scaffold::suite(file)
-            },
-            format!("mpitrial run {}", quoted(file)),
-        ),
+    let scaffold = match &args.what {
+        What::Suite { file, program } if *program => Scaffold::program(file),
+        What::Suite { file, .. } => Scaffold::suite(file),
+        What::Plugin { dir, lang } => Scaffold::plugin(dir, *lang),
+    };
+    scaffold.write()?;
+    let command = command_to_try(&args.what);
+    print(|out| writeln!(out, "Wrote {}. Try it:\n  {command}", scaffold.name))?;
+    Ok(Exit::Ok)
+}
+
+/// The shell command that builds and runs what was written.
+fn command_to_try(what: &What) -> String {
+    match what {
+        What::Suite { file, .. } => format!("mpitrial run {}", quoted(file)),
         What::Plugin { dir, lang } => {
             let build = match lang {
                 Language::C | Language::Fortran => "make",
                 Language::Rust => "cargo build --release",
             };
-            (
-                Scaffold::plugin(dir, *lang),
-                format!("cd {} && {build} && mpitrial run suite.toml", quoted(dir)),
-            )
+            format!("cd {} && {build} && mpitrial run suite.toml", quoted(dir))
         }
-    };
-    scaffold.write()?;
-    print(|out| writeln!(out, "Wrote {}. Try it:\n  {next}", scaffold.name))?;
-    Ok(Exit::Ok)
+    }
 }
 
+/// A path as one word for the shell.
 fn quoted(path: &Path) -> String {
     let path = path.to_string_lossy();
-    shlex::try_quote(&path).map_or_else(|_| path.to_string(), String::from)
+    match shlex::try_quote(&path) {
+        Ok(word) => word.into_owned(),
+        Err(_) => path.to_string(),
+    }
 }

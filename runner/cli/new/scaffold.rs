@@ -8,14 +8,19 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use miette::{Result, miette};
+use miette::{Result, bail};
 
 use crate::kit::SOURCES;
 
 const PLACEHOLDER: &str = "example";
 const C_KERNEL: &str = include_str!("../../../plugins/example-c/ring.c");
 const C_SUITE: &str = include_str!("../../../plugins/example-c/suite.toml");
+const C_HEADER: &str = include_str!("../../../plugins/include/mpitrial.h");
 
+/// The files of a plugin: each one's path within the plugin's folder, and its text.
+type PluginFiles = Vec<(&'static str, String)>;
+
+/// The languages for which there is a plugin to start from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Language {
     C,
@@ -31,6 +36,7 @@ pub struct Scaffold {
 }
 
 impl Scaffold {
+    /// A small suite of bundled kernels, named after its file.
     pub fn suite(file: &Path) -> Scaffold {
         let name = words_of(file.file_stem(), "-");
         let text = include_str!("suite.toml").replace(PLACEHOLDER, &name);
@@ -40,89 +46,24 @@ impl Scaffold {
         }
     }
 
+    /// A suite for an existing program, and beside it a sample program to stand in for the user's.
     pub fn program(file: &Path) -> Scaffold {
         let name = words_of(file.file_stem(), "-");
         let suite = include_str!("program/suite.toml").replace(PLACEHOLDER, &name);
-        let sample = file.with_file_name(format!("{name}-sample.c"));
-        Scaffold {
-            name,
-            files: vec![
-                (file.to_owned(), suite),
-                (sample, include_str!("program/sample.c").to_owned()),
-            ],
-        }
+        let sample_file = file.with_file_name(format!("{name}-sample.c"));
+        let sample = include_str!("program/sample.c").to_owned();
+        let files = vec![(file.to_owned(), suite), (sample_file, sample)];
+        Scaffold { name, files }
     }
 
-    /// Named after its folder.
+    /// A plugin with one kernel, its build file and a suite. It is named after its folder.
     pub fn plugin(folder: &Path, language: Language) -> Scaffold {
-        let mut name = words_of(
-            std::path::absolute(folder).unwrap_or_default().file_name(),
-            "_",
-        );
-        // A crate cannot begin with a digit, and these would be taken for the SDK or for MPI itself.
-        if name.starts_with(|c: char| c.is_ascii_digit())
-            || ["mpi", "mpich", "mpitrial"].contains(&&*name)
-        {
-            name.insert_str(0, "my_");
-        }
-        let named = |template: &str| template.replace(PLACEHOLDER, &name);
-        let mut files = match language {
-            Language::C => vec![
-                ("Makefile", named(include_str!("c/Makefile"))),
-                ("ring.c", named(C_KERNEL)),
-                ("suite.toml", named(C_SUITE)),
-                (
-                    "mpitrial.h",
-                    include_str!("../../../plugins/include/mpitrial.h").to_owned(),
-                ),
-            ],
-            Language::Fortran => vec![
-                ("Makefile", named(include_str!("fortran/Makefile"))),
-                ("ring.f90", include_str!("fortran/ring.f90").to_owned()),
-                ("plugin.c", named(&fortran_description())),
-                (
-                    "suite.toml",
-                    named(C_SUITE)
-                        .replace(r#""ring.c""#, r#"["mpitrial.f90", "ring.f90", "plugin.c"]"#),
-                ),
-                (
-                    "mpitrial.f90",
-                    include_str!("fortran/mpitrial.f90").to_owned(),
-                ),
-                (
-                    "mpitrial.h",
-                    include_str!("../../../plugins/include/mpitrial.h").to_owned(),
-                ),
-            ],
-            Language::Rust => vec![
-                ("Cargo.toml", named(include_str!("rust/manifest.toml"))),
-                ("src/lib.rs", named(include_str!("rust/lib.rs"))),
-                ("suite.toml", named(include_str!("rust/suite.toml"))),
-                (
-                    "sdk/Cargo.toml",
-                    include_str!("rust/sdk-manifest.toml").to_owned(),
-                ),
-                ("sdk/LICENSE", include_str!("../../../LICENSE").to_owned()),
-                (
-                    "sdk/lib.rs",
-                    "#[path = \"mod.rs\"]\npub mod sdk;\n".to_owned(),
-                ),
-                (
-                    "sdk/mpitrial.h",
-                    include_str!("../../../plugins/include/mpitrial.h").to_owned(),
-                ),
-            ],
+        let name = plugin_name(folder);
+        let files = match language {
+            Language::C => c_files(&name),
+            Language::Fortran => fortran_files(&name),
+            Language::Rust => rust_files(&name),
         };
-        if language == Language::Rust {
-            let plugins = SOURCES
-                .iter()
-                .filter_map(|(path, text)| Some((path.strip_prefix("plugins/")?, text)));
-            files.extend(
-                plugins
-                    .filter(|(path, _)| path.starts_with("sdk/"))
-                    .map(|(path, text)| (path, text.to_string())),
-            );
-        }
         let files = files
             .into_iter()
             .map(|(path, text)| (folder.join(path), text))
@@ -130,41 +71,102 @@ impl Scaffold {
         Scaffold { name, files }
     }
 
-    /// Writes nothing if any of the files is there already.
+    /// Writes the files. If any of them is there already, it fails before writing one.
     pub fn write(&self) -> Result<()> {
-        if let Some((path, _)) = self
-            .files
-            .iter()
-            .find(|(path, _)| path.symlink_metadata().is_ok())
-        {
-            return Err(miette!(
-                help = "choose another name, or remove it first",
-                "{} exists already",
-                path.display()
-            ));
+        for (path, _) in &self.files {
+            if path.symlink_metadata().is_ok() {
+                bail!(
+                    help = "choose another name, or remove it first",
+                    "{} exists already",
+                    path.display()
+                );
+            }
         }
-        self.files.iter().try_for_each(|(path, text)| {
-            create(path, text).map_err(|error| {
-                miette!(
+        for (path, text) in &self.files {
+            if let Err(error) = create(path, text) {
+                bail!(
                     help = "choose a place that you can write to",
                     "cannot write {}: {error}",
                     path.display()
-                )
-            })
-        })
+                );
+            }
+        }
+        Ok(())
     }
 }
 
-/// The C kernel's description, with the Fortran one's callbacks.
-fn fortran_description() -> String {
-    let description = &C_KERNEL[C_KERNEL.find("static const mpitrial_param").unwrap_or(0)..];
-    let text = include_str!("fortran/plugin-head.c").to_owned() + description;
-    let callbacks = ["setup", "run", "verify", "teardown"].iter();
-    callbacks.fold(text, |text, name| {
-        text.replace(&format!("= {name},"), &format!("= ring_{name},"))
-    })
+fn plugin_name(folder: &Path) -> String {
+    let folder = std::path::absolute(folder).unwrap_or_default();
+    let name = words_of(folder.file_name(), "_");
+    // These names would be taken for the SDK or for MPI itself.
+    let is_taken = ["mpi", "mpich", "mpitrial"].contains(&name.as_str());
+    // A crate's name cannot begin with a digit.
+    if is_taken || name.starts_with(|c: char| c.is_ascii_digit()) {
+        return format!("my_{name}");
+    }
+    name
 }
 
+fn c_files(name: &str) -> PluginFiles {
+    let named = |template: &str| template.replace(PLACEHOLDER, name);
+    vec![
+        ("Makefile", named(include_str!("c/Makefile"))),
+        ("ring.c", named(C_KERNEL)),
+        ("suite.toml", named(C_SUITE)),
+        ("mpitrial.h", C_HEADER.to_owned()),
+    ]
+}
+
+fn fortran_files(name: &str) -> PluginFiles {
+    let named = |template: &str| template.replace(PLACEHOLDER, name);
+    let sources = r#"["mpitrial.f90", "ring.f90", "plugin.c"]"#;
+    let bindings = include_str!("fortran/mpitrial.f90");
+    vec![
+        ("Makefile", named(include_str!("fortran/Makefile"))),
+        ("ring.f90", include_str!("fortran/ring.f90").to_owned()),
+        ("plugin.c", named(&fortran_description())),
+        ("suite.toml", named(C_SUITE).replace(r#""ring.c""#, sources)),
+        ("mpitrial.f90", bindings.to_owned()),
+        ("mpitrial.h", C_HEADER.to_owned()),
+    ]
+}
+
+/// The files of a Rust plugin, which include a copy of the SDK.
+fn rust_files(name: &str) -> PluginFiles {
+    let named = |template: &str| template.replace(PLACEHOLDER, name);
+    let sdk_manifest = include_str!("rust/sdk-manifest.toml");
+    let sdk_root = "#[path = \"mod.rs\"]\npub mod sdk;\n";
+    let mut files = vec![
+        ("Cargo.toml", named(include_str!("rust/manifest.toml"))),
+        ("src/lib.rs", named(include_str!("rust/lib.rs"))),
+        ("suite.toml", named(include_str!("rust/suite.toml"))),
+        ("sdk/Cargo.toml", sdk_manifest.to_owned()),
+        ("sdk/LICENSE", include_str!("../../../LICENSE").to_owned()),
+        ("sdk/lib.rs", sdk_root.to_owned()),
+        ("sdk/mpitrial.h", C_HEADER.to_owned()),
+    ];
+    for (path, text) in SOURCES.iter() {
+        if let Some(path) = path.strip_prefix("plugins/")
+            && path.starts_with("sdk/")
+        {
+            files.push((path, text.to_string()));
+        }
+    }
+    files
+}
+
+/// The C file that describes the Fortran plugin: the C kernel's description, with the Fortran
+/// kernel's callbacks in place of its own.
+fn fortran_description() -> String {
+    let start = C_KERNEL.find("static const mpitrial_param").unwrap_or(0);
+    let mut text = include_str!("fortran/plugin-head.c").to_owned() + &C_KERNEL[start..];
+    for callback in ["setup", "run", "verify", "teardown"] {
+        text = text.replace(&format!("= {callback},"), &format!("= ring_{callback},"));
+    }
+    text
+}
+
+/// Writes a new file, and makes the folders above it.
 fn create(path: &Path, text: &str) -> std::io::Result<()> {
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
@@ -172,7 +174,8 @@ fn create(path: &Path, text: &str) -> std::io::Result<()> {
     fs::File::create_new(path)?.write_all(text.as_bytes())
 }
 
-/// A name that needs no quoting in a Makefile, in TOML or in a string.
+/// The words of a file's name, in lower case and joined by `separator`. The result needs no quoting
+/// in a Makefile, in TOML or in a string.
 fn words_of(file: Option<&std::ffi::OsStr>, separator: &str) -> String {
     let file = file
         .unwrap_or_default()

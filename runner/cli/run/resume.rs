@@ -1,13 +1,13 @@
-//! `mpitrial run --resume`.
+//! `mpitrial run --resume`: plans a stored run's suite again, and makes the launches that it lacks.
 
 use std::path::Path;
 
-use miette::{IntoDiagnostic, Result, bail, miette};
+use miette::{IntoDiagnostic, Result, bail};
 
 use super::{Args, complete, ready_plan};
 use crate::analysis::Dataset;
-use crate::cli::stored::Where;
-use crate::cli::{say, warn};
+use crate::cli::stored::selector;
+use crate::cli::{say, warn, warn_all};
 use crate::execute::{self, Inputs};
 use crate::model::{Exit, SuiteSource};
 use crate::store::{Run, Store, masking};
@@ -15,52 +15,58 @@ use crate::suite::{self, Suite};
 use crate::text::units::{one_line, plural};
 use crate::{drive, process};
 
+/// Goes on with the run in `folder`. Returns the run, and an exit code if it stopped early.
 pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {
     let (store, mut run) = Store::reopen(folder)?;
-    run.warnings.drain(..).for_each(warn);
+    warn_all(run.warnings.drain(..));
     let source = stored_suite(&run)?;
     masking::restore_header(&mut run.header)?;
-    let stored = run.header.clone();
-    for (name, then) in source
-        .variables
-        .iter()
-        .filter(|(name, then)| std::env::var(name).ok() != **then)
-    {
-        let then = then
-            .as_ref()
-            .map_or("unset".to_owned(), |value| format!("{value:?}"));
+    let stored_header = run.header.clone();
+    warn_of_changed_variables(&source);
+    let picked = extend(&mut run, args)?;
+
+    let guard = execute::guard()?;
+    let suite = Suite::parse(&source)?;
+    let may_lose_hosts = run.header.health.is_some();
+    let plan = ready_plan(
+        suite,
+        may_lose_hosts,
+        Some(&stored_header.provenance),
+        &guard,
+    )?;
+    if let Some(health) = &mut run.header.health {
+        plan.note_lost_hosts(health)?;
+    }
+    let inputs = Inputs::of(&plan)?;
+    let provenance = execute::provenance(&plan, &source, &inputs)?;
+    let warnings = execute::align(&plan, &mut run.header, &provenance)?;
+    warn_all(warnings);
+    run.header.strict |= args.strict;
+    if run.header != stored_header {
+        store.write_header(&run.header)?;
+    }
+
+    process::catch_interrupts().into_diagnostic()?;
+    let name = one_line(&plan.suite.name);
+    let launches = plural(run.launches.len(), "launch");
+    say(format_args!("{name}: resuming after {launches}"));
+    Ok(complete(&plan, inputs, store, run, picked, &guard))
+}
+
+/// Warns of each environment variable that the suite uses, and that has changed since the run began.
+fn warn_of_changed_variables(source: &SuiteSource) {
+    for (name, recorded) in &source.variables {
+        if std::env::var(name).ok() == *recorded {
+            continue;
+        }
+        let then = match recorded {
+            Some(value) => format!("{value:?}"),
+            None => "unset".to_owned(),
+        };
         warn(format_args!(
             "${name} has changed; for the suite it stays {then}, as when the run began"
         ));
     }
-    let picked = extend(&mut run, args)?;
-    let guard = execute::guard()?;
-    let plan = ready_plan(
-        Suite::parse(&source)?,
-        run.header.health.is_some(),
-        Some(&stored.provenance),
-        &guard,
-    )?;
-    run.header
-        .health
-        .iter_mut()
-        .try_for_each(|health| plan.note_lost_hosts(health))?;
-    let inputs = Inputs::of(&plan)?;
-    let provenance = execute::provenance(&plan, &source, &inputs)?;
-    execute::align(&plan, &mut run.header, &provenance)?
-        .iter()
-        .for_each(warn);
-    run.header.strict |= args.strict;
-    if run.header != stored {
-        store.write_header(&run.header)?;
-    }
-    process::catch_interrupts().into_diagnostic()?;
-    let launches = plural(run.launches.len(), "launch");
-    say(format_args!(
-        "{}: resuming after {launches}",
-        one_line(&plan.suite.name)
-    ));
-    Ok(complete(&plan, inputs, store, run, picked, &guard))
 }
 
 /// Applies `--rounds` and `--retry`, and says for each cell whether `--where` picks it.
@@ -69,39 +75,40 @@ pub fn extend(run: &mut Run, args: &Args) -> Result<Vec<bool>> {
     if run.header.tuning.is_some() || run.header.health.is_some() {
         args.refuse_extension()?;
     }
-    let mut picked = vec![true; run.header.cells.len()];
-    if !selection.filter.is_empty() {
-        let dataset = Dataset::of(run);
-        let selector = Where {
-            terms: selection.filter.clone(),
-        }
-        .selector(&[&dataset])?;
-        if selector.contains_key("size") {
-            bail!(
-                help = "pick whole cells",
-                "a launch measures all the sizes of its cell, also in a resume"
-            );
-        }
-        picked = dataset
-            .cells
-            .iter()
-            .map(|cell| cell.matches(&selector))
-            .collect();
-    }
-    drive::extend(run, &picked, selection.rounds, args.retry)?
-        .iter()
-        .for_each(warn);
+    let picked = picked_cells(run, &selection.filter)?;
+    let warnings = drive::extend(run, &picked, selection.rounds, args.retry)?;
+    warn_all(warnings);
     Ok(picked)
 }
 
+/// For each cell, whether it matches the terms of `--where`.
+fn picked_cells(run: &Run, terms: &[String]) -> Result<Vec<bool>> {
+    if terms.is_empty() {
+        return Ok(vec![true; run.header.cells.len()]);
+    }
+    let dataset = Dataset::of(run);
+    let selector = selector(terms, &[&dataset])?;
+    if selector.contains_key("size") {
+        bail!(
+            help = "pick whole cells",
+            "a launch measures all the sizes of its cell, also in a resume"
+        );
+    }
+    Ok(dataset
+        .cells
+        .iter()
+        .map(|cell| cell.matches(&selector))
+        .collect())
+}
+
+/// The suite that a run was started with, ready to be parsed again.
 pub fn stored_suite(run: &Run) -> Result<SuiteSource> {
-    let nothing = || {
-        miette!(
+    let Some(mut source) = run.header.suite.clone() else {
+        bail!(
             "{} holds no suite, so there is nothing to resume",
             run.folder.display()
-        )
+        );
     };
-    let mut source = run.header.suite.clone().ok_or_else(nothing)?;
     suite::restore_stored(&mut source, &run.folder)?;
     Ok(source)
 }

@@ -1,25 +1,38 @@
-//! `mpitrial run --submit`.
+//! `mpitrial run --submit`: checks a suite and builds its kits here, where there is a compiler, and
+//! submits a batch job whose script calls `mpitrial run` for the rest.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use miette::{Result, bail, miette};
-use serde::{Deserialize, Serialize};
+use itertools::Itertools;
+use miette::{Result, bail};
 
-use super::{Args, NewRun, fresh_folder, resume};
+use super::submitted::Submitted;
+use super::{Args, resume};
 use crate::batch::{self, BatchSystem, Submission};
 use crate::cli::{open_run, print, say};
-use crate::execute::{self, Inputs};
+use crate::execute;
 use crate::files::{cannot, write_whole};
 use crate::kit::Resolver;
-use crate::model::{Exit, Health, SuiteSource, Tuning};
-use crate::plan::{Cell, Plan};
-use crate::store::{Store, masking};
+use crate::model::{Exit, SuiteSource};
+use crate::plan::Plan;
+use crate::store::{Run, Store};
 use crate::suite::Suite;
 use crate::text::secrets::shell_word;
 use crate::text::units::{duration, plural};
+
+/// A job asks for this multiple of the plan's estimate. The estimate is rough, and a job that ends
+/// early costs nothing.
+const ESTIMATE_FACTOR: f64 = 3.0;
+/// A job asks for this multiple of its budget.
+const BUDGET_FACTOR: f64 = 1.5;
+/// The seconds that a job asks for on top of that.
+const SPARE_SECONDS: f64 = 300.0;
+/// A health check gets more spare seconds, since it may have to retest suspects, and to wait for
+/// launches that hang.
+const HEALTH_SPARE_SECONDS: f64 = 1200.0;
+const HEALTH_SPARE_SECONDS_PER_HOST: f64 = 3.0;
 
 /// What to ask the batch system for, in place of what `[launch]` says.
 #[derive(Debug, Clone, clap::Args)]
@@ -39,323 +52,289 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// As for `--set`, so that the run remembers them when it is resumed.
-    fn assignments(&self) -> impl Iterator<Item = String> {
+    /// The flags as assignments for `--set`, so that the run remembers them when it is resumed.
+    fn assignments(&self) -> Vec<String> {
         let texts = [
             ("partition", &self.partition),
             ("account", &self.account),
             ("time_limit", &self.time_limit),
         ];
-        // A JSON string is a TOML string.
-        let texts = texts.map(|(key, text)| {
-            Some(format!(
-                "launch.{key}={}",
-                serde_json::json!(text.as_ref()?)
-            ))
-        });
-        texts
-            .into_iter()
-            .flatten()
-            .chain(self.nodes.map(|nodes| format!("launch.nodes={nodes}")))
-    }
-}
-
-/// A suite as it was submitted. The job may start days later, when its files have been edited.
-#[derive(Serialize, Deserialize)]
-pub struct Submitted {
-    pub suite: SuiteSource,
-    pub tuning: Option<Tuning>,
-    pub health: Option<Health>,
-    /// The hashes of its plugins and programs.
-    pub plugins: BTreeMap<String, String>,
-}
-
-impl Submitted {
-    fn new(
-        mut suite: SuiteSource,
-        plan: &Plan,
-        tuning: Option<Tuning>,
-        health: Option<Health>,
-    ) -> Result<Submitted> {
-        // One that is not set here may be the batch system's to set.
-        suite.variables = plan
-            .suite
-            .variables
-            .clone()
-            .into_iter()
-            .filter(|(_, value)| value.is_some())
-            .collect();
-        let plugins = Inputs::of(plan)?
-            .hashes()
-            .filter(|(key, _)| key.starts_with("plugin."))
-            .collect();
-        masking::mask_suite(&mut suite);
-        Ok(Submitted {
-            suite,
-            tuning,
-            health,
-            plugins,
-        })
-    }
-
-    fn write(&self, file: &Path) -> Result<()> {
-        write_whole(file, &masking::to_json(self)?)
-    }
-
-    pub fn read(file: &Path) -> Result<Submitted> {
-        let bytes = std::fs::read(file).map_err(cannot("read", file))?;
-        let mut job: Submitted = serde_json::from_slice(&bytes)
-            .map_err(|error| miette!("{}: {error}", file.display()))?;
-        job.suite = masking::restore_suite(&job.suite)?;
-        Ok(job)
-    }
-
-    pub fn check(&self, inputs: &Inputs) -> Result<()> {
-        for (key, hash) in inputs.hashes() {
-            if self.plugins.get(&key).is_some_and(|then| *then != hash) {
-                let plugin = key.split('.').nth(1).unwrap_or_default();
-                bail!(
-                    help = "submit the suite again",
-                    "the plugin {plugin} has changed since the job was submitted"
-                );
+        let mut assignments = Vec::new();
+        for (key, text) in texts {
+            if let Some(text) = text {
+                // A JSON string is also a TOML string.
+                assignments.push(format!("launch.{key}={}", serde_json::json!(text)));
             }
         }
-        Ok(())
+        if let Some(nodes) = self.nodes {
+            assignments.push(format!("launch.nodes={nodes}"));
+        }
+        assignments
     }
 }
 
-/// Reads the value of `--submit`.
+/// The parser for the value of `--submit`.
 pub fn systems() -> impl TypedValueParser<Value = &'static dyn BatchSystem> {
-    let able = || {
-        batch::ALL
-            .iter()
-            .copied()
-            .filter(|system| system.can_submit())
-    };
-    PossibleValuesParser::new(able().map(|system| system.about().name)).try_map(move |name| {
-        able()
+    let names = systems_that_submit().map(|system| system.about().name);
+    PossibleValuesParser::new(names).try_map(|name| {
+        systems_that_submit()
             .find(|system| system.about().name == name)
             .ok_or("no such batch system")
     })
 }
 
-/// The plan that the job will have, but with this machine's cores. Unless the suite says how many
-/// nodes it wants, it gets as many as its `ranks_per_host` needs.
-fn plan_job(suite: Suite) -> Result<Arc<Plan>> {
-    let is_time = |arg: &&String| {
-        ["walltime=", "h_rt=", "--time=", "--time-limit"]
-            .iter()
-            .any(|word| arg.contains(word))
-            || ["-W", "-t", "--time"].contains(&arg.as_str())
-    };
-    // To PBS, `-W` gives attributes.
-    let (args, is_attribute) = (&suite.launch.resources.submit_args, |pair: &[String]| {
-        pair[0] == "-W" && pair[1].contains('=')
-    });
-    if let Some(arg) = args
+fn systems_that_submit() -> impl Iterator<Item = &'static dyn BatchSystem> {
+    batch::ALL
         .iter()
-        .filter(is_time)
-        .find(|arg| *arg != "-W" || !args.windows(2).any(is_attribute))
-    {
-        bail!(
-            help = "set `time_limit` instead, so that the run knows when to stop",
-            "`submit_args` sets the job's time with {arg}"
-        );
-    }
-    let (hosts, asked) = (
-        suite.launch.hosts_within(None)?,
-        suite.launch.resources.nodes,
-    );
-    let resolver = Resolver::new(suite)?;
-    let plan = Plan::new(&resolver, hosts.clone().or_unnamed(asked.unwrap_or(1)))?;
-    let needs = |cell: &Cell| {
-        Some(
-            cell.settings
-                .ranks
-                .0
-                .div_ceil(cell.settings.ranks_per_host.0?),
-        )
-    };
-    match plan.cells.iter().filter_map(needs).max() {
-        Some(nodes @ 2..) if asked.is_none() && plan.hosts.unnamed => {
-            Plan::new(&resolver, hosts.or_unnamed(nodes))
-        }
-        _ => Ok(plan),
-    }
+        .copied()
+        .filter(|system| system.can_submit())
 }
 
-fn slots(plan: &Plan) -> u32 {
-    let busiest = |cell: &Cell| {
-        let layout = plan
-            .hosts
-            .layout(cell.settings.ranks.0, cell.settings.ranks_per_host.0)
-            .ok()?;
-        Some(
-            layout
-                .into_iter()
-                .max()?
-                .saturating_mul(cell.settings.threads.0),
-        )
-    };
-    plan.runnable()
-        .filter_map(busiest)
-        .max()
-        .unwrap_or(1)
-        .clamp(1, plan.hosts.cores())
-}
-
-/// Checks the suite and builds its kits here, where there is a compiler, and leaves the rest to a job.
+/// Submits a new run, or the rest of a stored one, and prints the job's number.
 pub fn execute(args: &Args, system: &dyn BatchSystem) -> Result<Exit> {
-    let NewRun {
-        selection,
-        out,
-        seed,
-        label,
-        ..
-    } = &args.new;
     let mut stored = args.resume.as_deref().map(open_run).transpose()?;
     if let Some(run) = &mut stored {
         resume::extend(run, args)?;
     }
-    out.iter()
-        .try_for_each(|folder| Store::ensure_free(folder))?;
-    let mut source = stored
-        .as_ref()
-        .map_or_else(|| selection.load(), resume::stored_suite)?;
-    source.set.extend(args.batch.assignments());
-    let plan = execute::with_kits(crate::cli::plan::checked(plan_job(Suite::parse(
-        &source,
-    )?)?)?)?;
-    let tuning = stored
-        .as_ref()
-        .map_or(&args.new.tuning, |run| &run.header.tuning)
-        .clone();
-    if tuning.is_some() {
-        plan.axes_to_tune()?;
+    if let Some(folder) = &args.new.out {
+        Store::ensure_free(folder)?;
     }
-    args.new
-        .health
-        .iter()
-        .filter(|_| stored.is_none())
-        .try_for_each(|asked| plan.health(asked).map(drop))?;
-    let is_health = stored
-        .as_ref()
-        .map_or(&args.new.health, |run| &run.header.health)
-        .is_some();
-    let folder = args
-        .resume
-        .clone()
-        .or(out.clone())
-        .map_or_else(|| fresh_folder(&plan.suite.name), Ok)?;
-    let folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
+    let mut source = match &stored {
+        Some(run) => resume::stored_suite(run)?,
+        None => args.new.selection.load()?,
+    };
+    source.set.extend(args.batch.assignments());
+    let plan = checked_plan(&source, args, stored.as_ref())?;
 
-    let mut words = vec!["run".to_owned()];
-    if stored.is_some() {
-        words.push(format!("--resume={}", folder.display()));
-        words.extend(
-            selection
-                .filter
-                .iter()
-                .map(|filter| format!("--where={filter}")),
-        );
-        words.extend(selection.rounds.map(|rounds| format!("--rounds={rounds}")));
+    let folder = match &args.resume {
+        Some(folder) => folder.clone(),
+        None => args.new.folder(&plan)?,
+    };
+    let folder = std::path::absolute(&folder).map_err(cannot("find", &folder))?;
+    let flags = if stored.is_some() {
+        flags_to_resume(args, &folder)
     } else {
         let file = folder.join("logs/submitted.json");
-        Submitted::new(source, &plan, tuning.clone(), args.new.health.clone())?.write(&file)?;
-        words.extend([
-            format!("--out={}", folder.display()),
-            format!("--submitted={}", file.display()),
-        ]);
-        words.extend(args.budget.map(|seconds| format!("--budget={seconds}s")));
-        words.extend(seed.map(|seed| format!("--seed={seed}")));
-        words.extend(
-            label
-                .iter()
-                .map(|(key, value)| format!("--label={key}={value}")),
-        );
-    }
-    for (flag, is_given) in [("--strict", args.strict), ("--retry", args.retry)] {
-        if is_given {
-            words.push(flag.to_owned());
-        }
-    }
-    let program = std::env::current_exe().map_err(cannot("find", Path::new("mpitrial itself")))?;
-    let words = Vec::from_iter(
-        [program.display().to_string()]
-            .iter()
-            .chain(&words)
-            .map(|word| shell_word(word)),
-    );
-    let (logs, script) = (&folder.join("logs"), &folder.join("logs/job.sh"));
+        let job = Submitted::new(
+            source,
+            &plan,
+            args.new.tuning.clone(),
+            args.new.health.clone(),
+        )?;
+        job.write(&file)?;
+        flags_to_start(args, &folder, &file)
+    };
+    let command = job_command(args, flags)?;
 
-    let (launches, seconds) = plan.estimate(true);
-    let budget = stored.as_ref().map_or(args.budget, |run| run.header.budget);
-    // Some runs add cells as they go, so those that they have do not say what is left.
-    let left = stored
-        .filter(|_| tuning.is_none() && !is_health)
-        .map_or(1.0, |run| {
-            let due: u64 = run
-                .header
-                .cells
-                .iter()
-                .filter(|cell| cell.skip.is_none())
-                .map(|cell| u64::from(cell.max_rounds.unwrap_or(cell.rounds)))
-                .sum();
-            let done = run
-                .launches
-                .iter()
-                .filter(|launch| launch.no_result.is_none())
-                .count();
-            due.saturating_sub(done as u64) as f64 / launches.max(1) as f64
-        });
-    // The estimate is rough, and a job that ends early costs nothing.
-    // A health run may have to test suspects again, and to wait for launches that hang.
-    let spare = if is_health {
-        1200.0 + 3.0 * f64::from(plan.hosts.scale().hosts)
-    } else {
-        300.0
-    };
-    let seconds = match budget {
-        Some(budget) => 1.5 * budget + 3.0 * plan.estimate(false).1,
-        None => {
-            (3.0 * left * seconds).max(1.5 * tuning.and_then(|tuning| tuning.budget).unwrap_or(0.0))
-        }
-    } + spare;
-    let (name, hosts, resources) = (&plan.suite.name, &plan.hosts, &plan.suite.launch.resources);
     let submission = Submission {
-        name,
-        script,
-        logs,
-        hosts,
-        resources,
+        name: &plan.suite.name,
+        script: &folder.join("logs/job.sh"),
+        logs: &folder.join("logs"),
+        hosts: &plan.hosts,
+        resources: &plan.suite.launch.resources,
         slots: slots(&plan),
-        seconds,
+        seconds: job_seconds(&plan, args, stored.as_ref()),
     };
-    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
-    // PBS starts a job at home, and few batch systems tell it when its time is up.
-    let (here, ends) = (
-        shell_word(&here.to_string_lossy()),
-        format!(
-            "{}=$(($(date +%s) + {}))",
-            batch::ENDS,
-            60 * submission.minutes()
-        ),
-    );
-    write_whole(
-        script,
-        format!(
-            "#!/bin/sh\ncd {here}\nexport {ends}\nexec {}\n",
-            words.join(" ")
-        )
-        .as_bytes(),
-    )?;
+    write_script(&submission, &command)?;
     let (job, seconds) = system.submit(&submission)?;
     say(format_args!(
         "submitted for {} and {}; the run and the job's output go to {}",
-        plural(hosts.scale().hosts as usize, "node"),
+        plural(plan.hosts.scale().hosts as usize, "node"),
         duration(seconds),
         folder.display()
     ));
     print(|out| writeln!(out, "{job}"))?;
     Ok(Exit::Ok)
+}
+
+/// Plans the job and builds its kits, so that mistakes show now and not when the job starts.
+fn checked_plan(source: &SuiteSource, args: &Args, stored: Option<&Run>) -> Result<Arc<Plan>> {
+    let suite = Suite::parse(source)?;
+    refuse_time_in_submit_args(&suite.launch.resources.submit_args)?;
+    let plan = plan_job(suite)?;
+    crate::cli::plan::check(&plan)?;
+    let plan = execute::with_kits(plan)?;
+    let is_tuning = match stored {
+        Some(run) => run.header.tuning.is_some(),
+        None => args.new.tuning.is_some(),
+    };
+    if is_tuning {
+        plan.axes_to_tune()?;
+    }
+    if stored.is_none()
+        && let Some(request) = &args.new.health
+    {
+        plan.health(request)?;
+    }
+    Ok(plan)
+}
+
+/// Fails if `submit_args` sets the job's time limit, since the run would then not know of it.
+fn refuse_time_in_submit_args(submit_args: &[String]) -> Result<()> {
+    // `-W` is the time limit to LSF, but PBS takes attributes with it, as `-W NAME=VALUE`.
+    let has_pbs_attributes = submit_args
+        .windows(2)
+        .any(|pair| pair[0] == "-W" && pair[1].contains('='));
+    for arg in submit_args {
+        let sets_time = match arg.as_str() {
+            "-W" => !has_pbs_attributes,
+            "-t" | "--time" => true,
+            _ => ["walltime=", "h_rt=", "--time=", "--time-limit"]
+                .iter()
+                .any(|word| arg.contains(word)),
+        };
+        if sets_time {
+            bail!(
+                help = "set `time_limit` instead, so that the run knows when to stop",
+                "`submit_args` sets the job's time with {arg}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The plan that the job will have, but with this machine's cores. Unless the suite says how many
+/// nodes it wants, it gets as many as its `ranks_per_host` needs.
+fn plan_job(suite: Suite) -> Result<Arc<Plan>> {
+    let hosts = suite.launch.hosts_within(None)?;
+    let asked_nodes = suite.launch.resources.nodes;
+    let resolver = Resolver::new(suite)?;
+    let plan = Plan::new(
+        &resolver,
+        hosts.clone().or_unnamed(asked_nodes.unwrap_or(1)),
+    )?;
+    let mut needed_nodes = 1;
+    for cell in &plan.cells {
+        if let Some(ranks_per_host) = cell.settings.ranks_per_host.0 {
+            needed_nodes = cell
+                .settings
+                .ranks
+                .0
+                .div_ceil(ranks_per_host)
+                .max(needed_nodes);
+        }
+    }
+    if needed_nodes > 1 && asked_nodes.is_none() && plan.hosts.unnamed {
+        return Plan::new(&resolver, hosts.or_unnamed(needed_nodes));
+    }
+    Ok(plan)
+}
+
+/// The most ranks and threads that a cell puts on one host, up to this machine's cores.
+fn slots(plan: &Plan) -> u32 {
+    let mut slots = 1;
+    for cell in plan.runnable() {
+        let settings = &cell.settings;
+        let Ok(layout) = plan
+            .hosts
+            .layout(settings.ranks.0, settings.ranks_per_host.0)
+        else {
+            continue;
+        };
+        for ranks in layout {
+            slots = ranks.saturating_mul(settings.threads.0).max(slots);
+        }
+    }
+    slots.clamp(1, plan.hosts.cores())
+}
+
+/// The flags with which the job resumes the run in `folder`.
+fn flags_to_resume(args: &Args, folder: &Path) -> Vec<String> {
+    let selection = &args.new.selection;
+    let mut flags = vec![format!("--resume={}", folder.display())];
+    for term in &selection.filter {
+        flags.push(format!("--where={term}"));
+    }
+    if let Some(rounds) = selection.rounds {
+        flags.push(format!("--rounds={rounds}"));
+    }
+    flags
+}
+
+/// The flags with which the job starts a run in `folder`, of the suite that is saved in `submitted`.
+fn flags_to_start(args: &Args, folder: &Path, submitted: &Path) -> Vec<String> {
+    let mut flags = vec![
+        format!("--out={}", folder.display()),
+        format!("--submitted={}", submitted.display()),
+    ];
+    if let Some(seconds) = args.budget {
+        flags.push(format!("--budget={seconds}s"));
+    }
+    if let Some(seed) = args.new.seed {
+        flags.push(format!("--seed={seed}"));
+    }
+    for (key, value) in &args.new.label {
+        flags.push(format!("--label={key}={value}"));
+    }
+    flags
+}
+
+/// The job's call of `mpitrial run`, quoted for the shell.
+fn job_command(args: &Args, flags: Vec<String>) -> Result<String> {
+    let program = std::env::current_exe().map_err(cannot("find", Path::new("mpitrial itself")))?;
+    let mut words = vec![program.display().to_string(), "run".to_owned()];
+    words.extend(flags);
+    if args.strict {
+        words.push("--strict".to_owned());
+    }
+    if args.retry {
+        words.push("--retry".to_owned());
+    }
+    Ok(words.iter().map(|word| shell_word(word)).join(" "))
+}
+
+/// The time to ask for if the suite sets no limit, in seconds.
+fn job_seconds(plan: &Plan, args: &Args, stored: Option<&Run>) -> f64 {
+    let budget = stored.map_or(args.budget, |run| run.header.budget);
+    let tuning = stored.map_or(&args.new.tuning, |run| &run.header.tuning);
+    let health = stored.map_or(&args.new.health, |run| &run.header.health);
+    let spare = if health.is_some() {
+        HEALTH_SPARE_SECONDS + HEALTH_SPARE_SECONDS_PER_HOST * f64::from(plan.hosts.scale().hosts)
+    } else {
+        SPARE_SECONDS
+    };
+    if let Some(budget) = budget {
+        let (_, min_seconds) = plan.estimate(false);
+        return BUDGET_FACTOR * budget + ESTIMATE_FACTOR * min_seconds + spare;
+    }
+
+    let (max_launches, max_seconds) = plan.estimate(true);
+    // Tunings and health checks add cells as they go, so their cells do not say what is left.
+    let adds_cells = tuning.is_some() || health.is_some();
+    let share_left = match stored {
+        Some(run) if !adds_cells => launches_left(run) as f64 / max_launches.max(1) as f64,
+        _ => 1.0,
+    };
+    let for_launches = ESTIMATE_FACTOR * share_left * max_seconds;
+    let tuning_budget = tuning.as_ref().and_then(|tuning| tuning.budget);
+    let for_tuning = BUDGET_FACTOR * tuning_budget.unwrap_or(0.0);
+    for_launches.max(for_tuning) + spare
+}
+
+/// The most launches that a stored run may still need.
+fn launches_left(run: &Run) -> u64 {
+    let due: u64 = run
+        .header
+        .cells
+        .iter()
+        .filter(|cell| cell.skip.is_none())
+        .map(|cell| u64::from(cell.max_rounds.unwrap_or(cell.rounds)))
+        .sum();
+    let done = run
+        .launches
+        .iter()
+        .filter(|launch| launch.no_result.is_none())
+        .count();
+    due.saturating_sub(done as u64)
+}
+
+/// Writes the job's script. It changes to the working folder, since PBS starts a job in the home
+/// folder, and it exports the time at which the job ends, since few batch systems tell a job that.
+fn write_script(submission: &Submission, command: &str) -> Result<()> {
+    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
+    let here = shell_word(&here.to_string_lossy());
+    let seconds = 60 * submission.minutes();
+    let ends = format!("{}=$(($(date +%s) + {seconds}))", batch::ENDS);
+    let script = format!("#!/bin/sh\ncd {here}\nexport {ends}\nexec {command}\n");
+    write_whole(submission.script, script.as_bytes())
 }
