@@ -93,7 +93,8 @@ pub struct Abort {
 }
 
 impl Abort {
-    /// The first message is often a general one, and every rank may print its own.
+    /// Several messages are kept, since the first is often a general one. Not all are, since every
+    /// rank may print its own.
     const MAX_MESSAGES: usize = 3;
     const MAX_MESSAGE_CHARS: usize = 200;
 
@@ -114,7 +115,7 @@ impl Abort {
 
     /// Keeps a line for which [`is_abort`] holds, unless there are enough already.
     pub fn add(&mut self, line: &str) {
-        // A secret that is cut short could not be masked later.
+        // Masking comes first, because a secret that is cut short could not be masked later.
         let line = mask(line, Scope::Text);
         let words: Vec<&str> = line.trim_start_matches('=').split_whitespace().collect();
         let message: String = words

@@ -1,7 +1,9 @@
-//! Tables that lack rows: those that end before their repeats do, and those whose job died before the first row.
+//! Helps the assembler with tables that lack rows: a table may end before its repeats do, or its
+//! job may die before the first row.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
+use super::assemble::Variant;
 use super::{Format, Output, Remark, nccl};
 use crate::model::Launch;
 use crate::text::units::size;
@@ -9,7 +11,7 @@ use crate::text::units::size;
 /// Where a table stands in the input, and which sizes it covers.
 #[derive(Debug, Clone, Copy)]
 pub struct Extent {
-    /// The place of its file among those that were read, from 0.
+    /// The place of the table's file among those that were read, from 0.
     file: usize,
     line: usize,
     first_size: u64,
@@ -26,7 +28,8 @@ pub struct ShortTable {
 }
 
 impl Extent {
-    /// None for a table without rows, and for exported CSV, whose launches may rightly differ in their sizes.
+    /// A table without rows has no extent. Nor has exported CSV, whose launches may rightly differ
+    /// in their sizes.
     pub fn of(output: &Output, launch: &Launch, file: usize) -> Option<Extent> {
         if output.format == Format::Csv {
             return None;
@@ -41,9 +44,10 @@ impl Extent {
     }
 }
 
-/// Finds the tables that stop, with no abort message, before another of their cell does. Each comes with its cell.
+/// Finds the tables that stop, with no abort message, before another table of their cell does.
+/// `tables` pairs each table with the index of its cell.
 ///
-/// Tables that begin at different sizes were asked for different ranges, so they are not held against each other.
+/// Tables that begin at different sizes were asked for different ranges, so they are not compared.
 pub fn short_tables(tables: &[(usize, Extent)]) -> Vec<ShortTable> {
     let mut largest_sizes: HashMap<(usize, u64), u64> = HashMap::new();
     for (cell, table) in tables {
@@ -71,25 +75,34 @@ pub fn short_tables(tables: &[(usize, Extent)]) -> Vec<ShortTable> {
     short
 }
 
-/// For each kind of output, with its sizes, the kind whose cell gets its launches.
+/// For each variant, the index of the variant whose cell gets its launches. That is usually itself.
 ///
-/// A job that died before its first row has not printed all that tells cells apart, such as its datatype. It
-/// joins the nearest kind that agrees with what it did print, so that the crash counts against that cell.
-pub fn owners(kinds: &[(Output, BTreeSet<u64>)]) -> Vec<usize> {
-    let mut owners = Vec::with_capacity(kinds.len());
-    for (place, (output, sizes)) in kinds.iter().enumerate() {
-        let mut owner = None;
-        if sizes.is_empty() && output.format != Format::Csv {
-            let mut earlier_then_later = (0..place).rev().chain(place + 1..kinds.len());
-            owner = earlier_then_later.find(|&other| {
-                !kinds[other].1.is_empty() && could_be_repeat(output, &kinds[other].0)
-            });
-        }
-        owners.push(owner.unwrap_or(place));
-    }
-    owners
+/// A job that died before its first row has not printed all that tells cells apart, such as its
+/// datatype. It joins the nearest variant that agrees with what it did print, so that the crash
+/// counts against that cell.
+pub fn owners(variants: &[Variant]) -> Vec<usize> {
+    (0..variants.len())
+        .map(|index| owner(variants, index))
+        .collect()
 }
 
+fn owner(variants: &[Variant], index: usize) -> usize {
+    let variant = &variants[index];
+    if !variant.is_table_without_rows() {
+        return index;
+    }
+    let earlier = (0..index).rev();
+    let later = index + 1..variants.len();
+    for other_index in earlier.chain(later) {
+        let other = &variants[other_index];
+        if !other.sizes.is_empty() && could_be_repeat(&variant.output, &other.output) {
+            return other_index;
+        }
+    }
+    index
+}
+
+/// Whether all that a table without rows has printed agrees with another table.
 fn could_be_repeat(without_rows: &Output, with_rows: &Output) -> bool {
     if without_rows.format != with_rows.format {
         return false;

@@ -1,7 +1,8 @@
-//! Which files to import, and what their paths say of them.
+//! Finds the files to import, and reads labels from their paths.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -10,58 +11,79 @@ use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 use walkdir::{DirEntry, WalkDir};
 
-/// The plain files below a folder, with `size2` before `size10`. Hidden ones and run folders are left out.
+/// Numbers in file names are padded to this width for sorting.
+const NUMBER_WIDTH: usize = 20;
+
+/// Each wildcard of a [`PathPattern`] with its regular expression. Longer wildcards come first.
+const WILDCARDS: [(&str, &str); 4] = [
+    ("**/", "(?:.*/)?"),
+    ("**", ".*"),
+    ("*", "[^/]*?"),
+    ("?", "[^/]"),
+];
+
+/// The plain files below a folder, with `size2` before `size10`. Hidden files and run folders are
+/// left out.
 pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_wanted = |entry: &DirEntry| {
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        entry.depth() == 0 || !(is_hidden || entry.path().join("launches.jsonl").exists())
-    };
     let walk = WalkDir::new(folder)
         .follow_links(true)
-        .sort_by_key(|entry| natural(entry.file_name()));
+        .sort_by_key(|entry| natural_sort_key(entry.file_name()));
     let mut files = Vec::new();
     for entry in walk.into_iter().filter_entry(is_wanted) {
         match entry {
             Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
             Ok(_) => {}
-            // A link to a folder above, or to nothing, hides no log.
-            Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error)
-                if error
-                    .io_error()
-                    .is_some_and(|io| io.kind() == std::io::ErrorKind::NotFound) => {}
+            Err(error) if is_harmless(&error) => {}
             Err(error) => {
                 let path = error.path().unwrap_or(folder).display().to_string();
-                return Err(miette!(
-                    "cannot read {path}: {}",
-                    std::io::Error::from(error).kind()
-                ));
+                let cause = io::Error::from(error).kind();
+                return Err(miette!("cannot read {path}: {cause}"));
             }
         }
     }
     Ok(files)
 }
 
-/// A name whose numbers are padded to one width.
-fn natural(name: &OsStr) -> Vec<u8> {
+fn is_wanted(entry: &DirEntry) -> bool {
+    if entry.depth() == 0 {
+        return true;
+    }
+    let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+    !is_hidden && !entry.path().join("launches.jsonl").exists()
+}
+
+/// A link to a folder above, or to nothing, hides no log.
+fn is_harmless(error: &walkdir::Error) -> bool {
+    let is_dangling = error
+        .io_error()
+        .is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+    error.loop_ancestor().is_some() || is_dangling
+}
+
+/// The name with its numbers padded to one width, and then the name itself to break ties.
+fn natural_sort_key(name: &OsStr) -> Vec<u8> {
+    let bytes = name.as_encoded_bytes();
     let mut key = Vec::new();
-    for part in name
-        .as_encoded_bytes()
-        .chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit())
-    {
+    for part in bytes.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()) {
         if part[0].is_ascii_digit() {
-            key.resize(key.len() + 20usize.saturating_sub(part.len()), b'0');
+            let padding = NUMBER_WIDTH.saturating_sub(part.len());
+            key.resize(key.len() + padding, b'0');
         }
         key.extend(part);
     }
-    key.extend([0].iter().chain(name.as_encoded_bytes()));
+    key.push(0);
+    key.extend(bytes);
     key
 }
 
-/// Such as `{cloud}/size{nodes}/*`. `{NAME}` and `*` stay within one name of a path, and `**` does not.
+/// A pattern that takes labels from a path, such as `{cloud}/size{nodes}/*`.
+///
+/// `{NAME}` and `*` stay within one name of a path, and `**` does not.
 #[derive(Debug, Clone)]
 pub struct PathPattern {
+    /// The pattern as the user wrote it.
     pub text: String,
+    /// The names of its labels, in order.
     pub names: Vec<String>,
     regex: Regex,
 }
@@ -71,56 +93,59 @@ impl FromStr for PathPattern {
 
     fn from_str(text: &str) -> Result<PathPattern, String> {
         let composed: String = text.nfc().collect();
-        let (mut regex, mut names) = (String::from("(?s)^"), Vec::new());
+        let mut regex = String::from("(?s)^");
+        let mut names = Vec::new();
         let mut rest = composed.trim_start_matches("./");
         while let Some(first) = rest.chars().next() {
-            let wildcards = [
-                ("**/", "(?:.*/)?"),
-                ("**", ".*"),
-                ("*", "[^/]*?"),
-                ("?", "[^/]"),
-            ];
-            if let Some((wildcard, meaning)) =
-                wildcards.iter().find(|(start, _)| rest.starts_with(start))
-            {
+            let wildcard = WILDCARDS.iter().find(|(start, _)| rest.starts_with(start));
+            if let Some((wildcard, meaning)) = wildcard {
                 regex += meaning;
                 rest = &rest[wildcard.len()..];
             } else if first == '{' {
                 let (name, after) = rest[1..].split_once('}').ok_or("a `{` lacks its `}`")?;
-                let name = name.strip_prefix("label.").unwrap_or(name).to_owned();
-                if name.is_empty()
-                    || !name
-                        .chars()
-                        .all(|c| c.is_alphanumeric() || "_-.".contains(c))
-                {
-                    return Err(format!(
-                        "{{{name}}} is not a label's name, such as {{cloud}}"
-                    ));
-                } else if names.contains(&name) {
-                    return Err(format!("{{{name}}} is there twice"));
-                } else if after.starts_with(['{', '*']) {
-                    return Err(format!(
-                        "nothing says where {{{name}}} ends; put what follows it in the path"
-                    ));
-                }
+                let name = name.strip_prefix("label.").unwrap_or(name);
+                check_label(name, after, &names)?;
                 regex += "([^/]+?)";
-                names.push(name);
+                names.push(name.to_owned());
                 rest = after;
             } else {
-                regex += &regex::escape(&rest[..first.len_utf8()]);
-                rest = &rest[first.len_utf8()..];
+                let (literal, after) = rest.split_at(first.len_utf8());
+                regex += &regex::escape(literal);
+                rest = after;
             }
         }
         if names.is_empty() {
             return Err("it names no label; expected a path like '{cloud}/size{nodes}/*'".into());
         }
-        let regex = Regex::new(&(regex + "$")).map_err(|_| "it is too long")?;
+        regex.push('$');
+        let regex = Regex::new(&regex).map_err(|_| "it is too long")?;
         Ok(PathPattern {
             text: text.to_owned(),
             names,
             regex,
         })
     }
+}
+
+/// Checks the name in a `{NAME}`, given the pattern after it and the names before it.
+fn check_label(name: &str, after: &str, earlier: &[String]) -> Result<(), String> {
+    let is_plain = name
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    if name.is_empty() || !is_plain {
+        return Err(format!(
+            "{{{name}}} is not a label's name, such as {{cloud}}"
+        ));
+    }
+    if earlier.iter().any(|known| known == name) {
+        return Err(format!("{{{name}}} is there twice"));
+    }
+    if after.starts_with(['{', '*']) {
+        return Err(format!(
+            "nothing says where {{{name}}} ends; put what follows it in the path"
+        ));
+    }
+    Ok(())
 }
 
 /// What a path says of its file.
@@ -132,37 +157,38 @@ pub struct Labelled {
 }
 
 impl PathPattern {
-    /// From the path below `folder`, or else from the shortest end of the whole path that matches.
+    /// Takes the labels from the part of the path below `folder`, or else from the shortest end of
+    /// the whole path that matches.
     pub fn labels(&self, path: &Path, folder: Option<&Path>) -> Option<Labelled> {
-        // macOS keeps accents decomposed in the names of files.
-        let text = |path: &Path| path.to_string_lossy().nfc().collect::<String>();
-        let below = folder
+        let below_folder = folder
             .and_then(|folder| path.strip_prefix(folder).ok())
-            .map(text);
-        let whole = text(&std::path::absolute(path).ok()?);
-        let ends = whole
-            .rmatch_indices('/')
-            .map(|(slash, _)| &whole[slash + 1..]);
-        let mut tried = below
-            .as_deref()
+            .map(composed_text);
+        let whole = composed_text(&std::path::absolute(path).ok()?);
+
+        let mut candidates = Vec::new();
+        candidates.extend(below_folder.as_deref());
+        for (slash, _) in whole.rmatch_indices('/') {
+            candidates.push(&whole[slash + 1..]);
+        }
+        candidates.push(whole.as_str());
+
+        let found = candidates
             .into_iter()
-            .chain(ends)
-            .chain([whole.as_str()]);
-        let found = tried.find_map(|path| self.regex.captures(path))?;
-        let values = found
-            .iter()
-            .skip(1)
-            .flatten()
-            .map(|value| value.as_str().to_owned());
-        let above = path
-            .ancestors()
-            .nth(found[0].split('/').count())
-            .unwrap_or(Path::new(""));
+            .find_map(|candidate| self.regex.captures(candidate))?;
+        let groups = found.iter().skip(1).flatten();
+        let values = groups.map(|value| value.as_str().to_owned());
+        let matched_depth = found[0].split('/').count();
+        let above = path.ancestors().nth(matched_depth).unwrap_or(Path::new(""));
         Some(Labelled {
             labels: self.names.iter().cloned().zip(values).collect(),
             above: above.to_owned(),
         })
     }
+}
+
+/// A path as text with its accents composed. macOS keeps them decomposed in the names of files.
+fn composed_text(path: &Path) -> String {
+    path.to_string_lossy().nfc().collect()
 }
 
 #[cfg(test)]

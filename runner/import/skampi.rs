@@ -1,6 +1,7 @@
-//! SKaMPI 5: between `begin result` and `end result`, a row for each measurement. It holds the
-//! variables of the loops around it, the size, the time in microseconds, its standard error, the
-//! number of repetitions, and the ranks' own times.
+//! Reads SKaMPI 5, which prints a row for each measurement between `begin result` and `end result`.
+//!
+//! A row holds the variables of the loops around it, the size, the time in microseconds, its
+//! standard error, the number of repetitions, and the ranks' own times.
 
 use std::collections::BTreeMap;
 
@@ -10,8 +11,13 @@ use super::text::{Line, comment, ctime, slug};
 use super::{Contents, Format, Reader};
 use crate::model::Value;
 
+/// What SKaMPI prints for a rank that has no time.
+const NO_TIME: &str = "---";
+
+/// The reader of SKaMPI's output.
 #[derive(Default)]
 pub struct Skampi {
+    /// Whether the times of ping-pongs are one way already.
     one_way: bool,
     first_line: Option<usize>,
     has_results: bool,
@@ -23,32 +29,42 @@ pub struct Skampi {
 /// A result that has not ended yet.
 struct Table {
     is_pingpong: bool,
+    /// A draft without rows, of which each of the result's cells gets a copy.
     blank: Draft,
     rows: Vec<Row>,
-    /// Of its last line so far: the number, the count of words, and whether it was cut off.
-    last: (usize, usize, bool),
+    last_line: LastLine,
+}
+
+/// What is known of the latest line of a result.
+#[derive(Clone, Copy)]
+struct LastLine {
+    number: usize,
+    words: usize,
+    is_cut_off: bool,
 }
 
 struct Row {
+    /// The name and the value of each loop variable.
     variables: Vec<(String, String)>,
     size: u64,
     seconds: f64,
     repetitions: u64,
 }
 
+/// Whether this line begins SKaMPI's output, or one of its results.
 pub fn opens(line: &str) -> bool {
-    result_name(line, "begin result").is_some() || fact(line, "SKaMPI Version").is_some()
+    result_name(line, "begin result").is_some() || comment_after(line, "SKaMPI Version").is_some()
 }
 
+/// The name in a line such as `begin result "NAME"`, which may be a comment.
 fn result_name<'a>(line: &'a str, marker: &str) -> Option<&'a str> {
-    let rest = comment(line)
-        .unwrap_or(line)
-        .trim_start()
-        .strip_prefix(marker)?;
-    rest.trim_start().strip_prefix('"')?.split('"').next()
+    let text = comment(line).unwrap_or(line).trim_start();
+    let rest = text.strip_prefix(marker)?.trim_start();
+    rest.strip_prefix('"')?.split('"').next()
 }
 
-fn fact<'a>(line: &'a str, start: &str) -> Option<&'a str> {
+/// The rest of a comment that begins with `start`.
+fn comment_after<'a>(line: &'a str, start: &str) -> Option<&'a str> {
     Some(comment(line)?.strip_prefix(start)?.trim())
 }
 
@@ -59,33 +75,17 @@ impl Reader for Skampi {
             self.break_off(contents);
         }
         if let Some(name) = result_name(line.text, "begin result") {
-            let mut blank = Draft::new(Format::Skampi, &kernel_name(name), line.number);
-            blank.output.provenance.insert(
-                "import.tool",
-                format!("SKaMPI {}", self.version).trim().to_owned(),
-            );
-            blank.output.conditions.insert("result", name.to_owned());
-            blank.output.date = self.date;
-            let last = (line.number, 0, !line.ended);
-            self.table = Some(Table {
-                is_pingpong: is_pingpong(name),
-                blank,
-                rows: Vec::new(),
-                last,
-            });
-            self.has_results = true;
+            self.begin_table(name, line);
         } else if result_name(line.text, "end result").is_some() {
             self.end_table(contents);
         } else if let Some(table) = &mut self.table {
-            table
-                .add(line)
-                .unwrap_or_else(|cause| contents.damaged(line.number, cause));
-        } else if let Some(version) = fact(line.text, "SKaMPI Version") {
-            (self.version, self.date) = (
-                version.split(' ').next().unwrap_or_default().to_owned(),
-                None,
-            );
-        } else if let Some(date) = fact(line.text, "Started at") {
+            if let Err(cause) = table.read_line(line) {
+                contents.damaged(line.number, cause);
+            }
+        } else if let Some(version) = comment_after(line.text, "SKaMPI Version") {
+            self.version = version.split(' ').next().unwrap_or_default().to_owned();
+            self.date = None;
+        } else if let Some(date) = comment_after(line.text, "Started at") {
             self.date = ctime(date);
         }
     }
@@ -93,10 +93,8 @@ impl Reader for Skampi {
     fn finish(&mut self, contents: &mut Contents) {
         self.break_off(contents);
         if !self.has_results {
-            contents.warn(
-                self.first_line.unwrap_or(1),
-                "this output of SKaMPI has no rows",
-            );
+            let line = self.first_line.unwrap_or(1);
+            contents.warn(line, "this output of SKaMPI has no rows");
         }
     }
 
@@ -113,84 +111,183 @@ impl Skampi {
         }
     }
 
+    fn begin_table(&mut self, name: &str, line: &Line) {
+        let is_pingpong = is_pingpong(name);
+        let mut blank = Draft::new(Format::Skampi, &kernel_name(name), line.number);
+        blank.set_tool("SKaMPI", &self.version);
+        blank.set_condition("result", name);
+        blank.output.date = self.date;
+        match blank.kernel() {
+            "pingpong" => blank.set("ranks", 2),
+            "reduce-scatter" => blank.set("params.size_is", "total"),
+            _ => {}
+        }
+        if is_pingpong {
+            let printed = if self.one_way {
+                "one way"
+            } else {
+                "round trip"
+            };
+            let provenance = &mut blank.output.provenance;
+            provenance.insert("import.skampi_pingpong", printed.to_owned());
+        }
+        let last_line = LastLine {
+            number: line.number,
+            words: 0,
+            is_cut_off: !line.ended,
+        };
+        self.table = Some(Table {
+            is_pingpong,
+            blank,
+            rows: Vec::new(),
+            last_line,
+        });
+        self.has_results = true;
+    }
+
     /// Ends a result that lacks its `end result`.
     fn break_off(&mut self, contents: &mut Contents) {
-        match self.table.as_ref().map(|table| table.last) {
-            Some((line, ..)) if contents.is_in_crashed_table(line) => {}
-            Some((line, _, true)) => contents.damaged(line, "the row is cut off"),
-            Some((line, _, false)) => {
-                contents.warn(line, "the result stops here, without `end result`")
+        let Some(table) = &self.table else {
+            return;
+        };
+        let last = table.last_line;
+        if !contents.is_in_crashed_table(last.number) {
+            if last.is_cut_off {
+                contents.damaged(last.number, "the row is cut off");
+            } else {
+                contents.warn(last.number, "the result stops here, without `end result`");
             }
-            None => {}
         }
         self.end_table(contents);
     }
 
     fn end_table(&mut self, contents: &mut Contents) {
-        if let Some(Table {
-            is_pingpong,
-            blank,
-            rows,
-            ..
-        }) = self.table.take()
-        {
-            record(blank, &rows, is_pingpong, self.one_way)
-                .for_each(|draft| draft.finish(contents));
+        if let Some(table) = self.table.take() {
+            table.finish(self.one_way, contents);
         }
     }
 }
 
-/// The name is the user's choice; these are the ones of the input files that come with SKaMPI.
+/// The kernel of a result. The user chooses a result's name, so only the names in the input files
+/// that come with SKaMPI are recognised.
 fn kernel_name(result: &str) -> String {
     let function = slug(result.split('-').next().unwrap_or(result));
+    if function == "pingpong-send-recv" {
+        return "pingpong".into();
+    }
     match function.strip_prefix("mpi-") {
-        _ if function == "pingpong-send-recv" => "pingpong".into(),
         Some(operation) if is_stored_as_ours(operation) => operation.into(),
         _ => format!("skampi/{}", slug(result)),
     }
 }
 
-/// All of SKaMPI's two-sided ping-pongs time the whole round trip.
+/// Whether a result is a two-sided ping-pong. In SKaMPI, all of these time the whole round trip.
 fn is_pingpong(result: &str) -> bool {
     let name = slug(result);
     name.starts_with("pingpong-") && name.contains("recv")
 }
 
 impl Table {
-    fn add(&mut self, line: &Line) -> Result<(), String> {
+    fn read_line(&mut self, line: &Line) -> Result<(), String> {
         let words = line.words();
-        // The number of fields varies, so a row that lacks only some of the ranks' times looks whole.
-        let is_whole_time = |word: &&str| {
-            *word == "---"
-                || word
-                    .split_once('.')
-                    .is_some_and(|(_, rest)| !rest.is_empty())
+        // The number of fields varies, so a row that lacks only some ranks' times would parse.
+        let looks_whole = words.len() >= self.last_line.words
+            && words.last().is_some_and(|word| is_complete_time(word));
+        self.last_line = LastLine {
+            number: line.number,
+            words: words.len(),
+            is_cut_off: !line.ended && !looks_whole,
         };
-        let is_whole =
-            line.ended || (words.len() >= self.last.1 && words.last().is_some_and(is_whole_time));
-        self.last = (line.number, words.len(), !is_whole);
 
-        let pairs = words
-            .chunks_exact(2)
-            .map_while(|pair| Some((pair[0].strip_suffix('=')?.to_owned(), pair[1].to_owned())));
-        let variables: Vec<_> = pairs.collect();
+        let variables = loop_variables(&words);
         let fields = &words[2 * variables.len()..];
         if line.comment().is_some() || (variables.is_empty() && !is_row(fields)) {
             return Ok(());
         }
         add_row(&mut self.rows, Row::parse(variables, fields)?)
     }
+
+    /// Adds a table to the contents for each combination of the loop variables, leaving aside the
+    /// variable that sets the size.
+    fn finish(self, one_way: bool, contents: &mut Contents) {
+        let Some(first) = self.rows.first() else {
+            self.blank.finish(contents);
+            return;
+        };
+        let mut names = first.variables.iter().map(|(name, _)| name);
+        let size_variable = names.find(|name| sets_size(name, &self.rows));
+        let time = self.time_metric();
+        let mut drafts = BTreeMap::new();
+        for row in &self.rows {
+            let mut keys = Vec::new();
+            for (name, value) in &row.variables {
+                if Some(name) != size_variable {
+                    keys.push(cell_key(name, value));
+                }
+            }
+            let draft = drafts
+                .entry(keys.clone())
+                .or_insert_with(|| self.blank.clone());
+            draft.output.cell.keys.extend(keys);
+            draft.at(row.size).iterations = Some(row.repetitions);
+            if self.is_pingpong {
+                let messages = if one_way { 1.0 } else { 2.0 };
+                draft.record_pingpong(row.size, &time, row.seconds / messages);
+            } else {
+                draft.record(row.size, &time, row.seconds);
+            }
+        }
+        for draft in drafts.into_values() {
+            draft.finish(contents);
+        }
+    }
+
+    fn time_metric(&self) -> Metric {
+        let kernel = self.blank.kernel();
+        if kernel == "pingpong" {
+            Metric::ours("time")
+        } else if self.is_pingpong {
+            Metric::own("time", "half a round trip")
+        } else if bundled(kernel).is_some() {
+            Metric::slowest_rank(kernel)
+        } else {
+            Metric::own("time", "SKaMPI's result, as printed")
+        }
+    }
+}
+
+/// Whether a field can be the end of a row: a time with its decimals, or the mark for none.
+fn is_complete_time(word: &str) -> bool {
+    word == NO_TIME
+        || word
+            .split_once('.')
+            .is_some_and(|(_, rest)| !rest.is_empty())
+}
+
+/// The pairs `NAME= VALUE` with which a row begins.
+fn loop_variables(words: &[&str]) -> Vec<(String, String)> {
+    let mut variables = Vec::new();
+    for pair in words.chunks_exact(2) {
+        let Some(name) = pair[0].strip_suffix('=') else {
+            break;
+        };
+        variables.push((name.to_owned(), pair[1].to_owned()));
+    }
+    variables
 }
 
 impl Row {
     fn parse(variables: Vec<(String, String)>, fields: &[&str]) -> Result<Row, String> {
-        let [size, time, error, repetitions, ranks @ ..] = fields else {
+        let [size, time, error, repetitions, rank_times @ ..] = fields else {
             return Err(
                 "the row is cut off: it lacks one of size, time, error and repetitions".into(),
             );
         };
-        for time in ranks.iter().chain([error]).filter(|&&time| time != "---") {
-            Printed::parse(time)?;
+        // These fields are not stored, but one that is no number shows that the row is damaged.
+        for &field in rank_times.iter().chain([error]) {
+            if field != NO_TIME {
+                Printed::parse(field)?;
+            }
         }
         let seconds = Printed::parse(time)?.scaled(-6);
         Ok(Row {
@@ -200,56 +297,12 @@ impl Row {
             repetitions: whole(repetitions)?,
         })
     }
-}
 
-/// A cell for each value of the loop variables, except for the one that sets the size.
-fn record(
-    mut blank: Draft,
-    rows: &[Row],
-    pingpong: bool,
-    one_way: bool,
-) -> impl Iterator<Item = Draft> {
-    match blank.kernel() {
-        "pingpong" => blank.set("ranks", 2),
-        "reduce-scatter" => blank.set("params.size_is", "total"),
-        _ => {}
+    /// The value of a loop variable, if it is a whole number.
+    fn whole_variable(&self, variable: &str) -> Option<u64> {
+        let (_, value) = self.variables.iter().find(|(name, _)| name == variable)?;
+        whole(value).ok()
     }
-    let time = match blank.kernel() {
-        "pingpong" => Metric::ours("time"),
-        _ if pingpong => Metric::own("time", "half a round trip"),
-        kernel if bundled(kernel).is_some() => Metric::slowest_rank(kernel),
-        _ => Metric::own("time", "SKaMPI's result, as printed"),
-    };
-    if pingpong {
-        let printed = if one_way { "one way" } else { "round trip" };
-        blank
-            .output
-            .provenance
-            .insert("import.skampi_pingpong", printed.to_owned());
-    }
-    let sizing = rows
-        .first()
-        .and_then(|row| row.variables.iter().find(|(name, _)| sets_size(name, rows)));
-    let mut drafts = BTreeMap::new();
-    for row in rows {
-        let others = row
-            .variables
-            .iter()
-            .filter(|(name, _)| sizing.is_none_or(|sizing| sizing.0 != *name));
-        let keys: Vec<(String, Value)> = others.map(|(name, value)| key(name, value)).collect();
-        let draft = drafts.entry(keys.clone()).or_insert_with(|| blank.clone());
-        draft.output.cell.keys.extend(keys);
-        draft.at(row.size).iterations = Some(row.repetitions);
-        match pingpong {
-            true => draft.record_pingpong(
-                row.size,
-                &time,
-                row.seconds / if one_way { 1.0 } else { 2.0 },
-            ),
-            false => draft.record(row.size, &time, row.seconds),
-        }
-    }
-    drafts.into_values().chain(rows.is_empty().then_some(blank))
 }
 
 fn counts_ranks(variable: &str) -> bool {
@@ -258,31 +311,34 @@ fn counts_ranks(variable: &str) -> bool {
 
 /// Whether the size is the same multiple of the variable in every row.
 fn sets_size(variable: &str, rows: &[Row]) -> bool {
-    let pair = |row: &Row| {
-        let (_, value) = row.variables.iter().find(|(name, _)| *name == variable)?;
-        Some((u128::from(whole(value).ok()?), u128::from(row.size)))
-    };
-    let Some(pairs) = rows.iter().map(pair).collect::<Option<Vec<_>>>() else {
+    if counts_ranks(variable) {
+        return false;
+    }
+    let mut pairs = Vec::new();
+    for row in rows {
+        let Some(value) = row.whole_variable(variable) else {
+            return false;
+        };
+        pairs.push((u128::from(value), u128::from(row.size)));
+    }
+    let Some(&(max_value, size_at_max)) = pairs.iter().max() else {
         return false;
     };
-    let Some(&(count, size)) = pairs
+    if max_value == 0 || size_at_max == 0 {
+        return false;
+    }
+    let varies = pairs.iter().any(|&(value, _)| value != max_value);
+    let is_proportional = pairs
         .iter()
-        .max()
-        .filter(|&&(count, size)| count > 0 && size > 0)
-    else {
-        return false;
-    };
-    !counts_ranks(variable)
-        && (variable == "count" || pairs.iter().any(|pair| pair.0 != count))
-        && pairs.iter().all(|pair| pair.0 * size == pair.1 * count)
+        .all(|&(value, size)| value * size_at_max == size * max_value);
+    (variable == "count" || varies) && is_proportional
 }
 
-fn key(variable: &str, value: &str) -> (String, Value) {
+/// The cell's key and value for a loop variable.
+fn cell_key(variable: &str, value: &str) -> (String, Value) {
     match value.parse() {
         Ok(ranks) if counts_ranks(variable) => ("ranks".into(), Value::Int(ranks)),
-        number => (
-            format!("params.{variable}"),
-            number.map_or(value.into(), Value::Int),
-        ),
+        Ok(number) => (format!("params.{variable}"), Value::Int(number)),
+        Err(_) => (format!("params.{variable}"), value.into()),
     }
 }

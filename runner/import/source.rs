@@ -1,4 +1,4 @@
-//! From a file to lines, one at a time: gzip, encodings and line ends come off here.
+//! Reads a file one line at a time, and hides gzip, encodings and line ends from the readers.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -11,23 +11,30 @@ use miette::{Result, bail};
 
 use crate::files::cannot;
 
-/// Logs take no memory, so this only puts an end to an endless input.
+/// Logs are not held in memory, so this limit only puts an end to an endless input.
 const MAX_BYTES: u64 = 4 << 30;
-/// For what is held in memory whole.
+/// The limit for an input that is held in memory whole.
 pub const MAX_HELD_BYTES: u64 = 256 << 20;
-/// Room for SKaMPI's row with a time for each rank. The rest of a longer line is left out.
+/// This has room for SKaMPI's row with a time for each rank. The rest of a longer line is left out.
 const MAX_LINE_BYTES: u64 = 4 << 20;
+/// How much of the text is looked at to tell how its lines end.
+const LINE_END_SAMPLE_BYTES: u64 = 4096;
+const BUFFER_BYTES: usize = 1 << 16;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
+/// The lines of one input, decompressed and decoded.
 pub struct Source<'a> {
     reader: Box<dyn BufRead + 'a>,
     line_end: u8,
-    bytes: u64,
+    bytes_read: u64,
+    /// Reading fails after this many bytes.
     pub limit: u64,
-    /// Of the last line that was given, from 1.
+    /// The number of the last line that was read, from 1.
     pub number: usize,
 }
 
 impl<'a> Source<'a> {
+    /// Opens a file, unless it is too large.
     pub fn open(path: &Path) -> Result<Source<'static>> {
         let file = File::open(path).map_err(cannot("read", path))?;
         if file.metadata().map_err(cannot("read", path))?.len() > MAX_BYTES {
@@ -41,36 +48,33 @@ impl<'a> Source<'a> {
         Source::new(file).map_err(cannot("read", path))
     }
 
-    /// Gzipped or not, and UTF-16 if a byte-order mark says so.
+    /// Reads a stream, which may be gzipped. It is UTF-16 if a byte-order mark says so.
     pub fn new(reader: impl Read + 'a) -> io::Result<Source<'a>> {
-        let (start, reader) = peek(reader, 2)?;
-        let reader: Box<dyn Read> = if start == [0x1f, 0x8b] {
+        let (magic, reader) = peek(reader, GZIP_MAGIC.len() as u64)?;
+        let unzipped: Box<dyn Read> = if magic == GZIP_MAGIC {
             Box::new(MultiGzDecoder::new(reader))
         } else {
             Box::new(reader)
         };
-        let (start, reader) = peek(
-            DecodeReaderBytesBuilder::new()
-                .utf8_passthru(true)
-                .build(reader),
-            4096,
-        )?;
+        let decoded = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .build(unzipped);
+        let (start, reader) = peek(decoded, LINE_END_SAMPLE_BYTES)?;
         let line_end = if start.contains(&b'\r') && !start.contains(&b'\n') {
             b'\r'
         } else {
             b'\n'
         };
-        let reader = Box::new(BufReader::with_capacity(1 << 16, reader));
         Ok(Source {
-            reader,
+            reader: Box::new(BufReader::with_capacity(BUFFER_BYTES, reader)),
             line_end,
-            bytes: 0,
+            bytes_read: 0,
             limit: MAX_BYTES,
             number: 0,
         })
     }
 
-    /// A whole line ends in `\n`. One that is not UTF-8 is taken as Windows-1252, as spreadsheets save it.
+    /// The next line, or `None` at the end. A whole line ends in `\n`, whatever the file uses.
     pub fn line(&mut self) -> io::Result<Option<String>> {
         let mut line = Vec::new();
         self.read_piece(&mut line)?;
@@ -78,24 +82,27 @@ impl<'a> Source<'a> {
             return Ok(None);
         }
         if line.last() == Some(&self.line_end) {
-            line.truncate(line.len() - if line.ends_with(b"\r\n") { 2 } else { 1 });
+            let end_length = if line.ends_with(b"\r\n") { 2 } else { 1 };
+            line.truncate(line.len() - end_length);
             line.push(b'\n');
         } else {
-            let mut rest = Vec::new();
-            while rest.last() != Some(&self.line_end) && self.read_piece(&mut rest)? > 0 {}
+            self.skip_rest_of_line()?;
         }
         self.number += 1;
-        let from_windows = |bytes: &[u8]| {
-            WINDOWS_1252
-                .decode_without_bom_handling(bytes)
-                .0
-                .into_owned()
-        };
-        Ok(Some(
-            String::from_utf8(line).unwrap_or_else(|error| from_windows(error.as_bytes())),
-        ))
+        Ok(Some(decode(line)))
     }
 
+    fn skip_rest_of_line(&mut self) -> io::Result<()> {
+        let mut piece = Vec::new();
+        loop {
+            let length = self.read_piece(&mut piece)?;
+            if length == 0 || piece.last() == Some(&self.line_end) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Replaces `piece` by the bytes up to the next line end, but by at most [`MAX_LINE_BYTES`].
     fn read_piece(&mut self, piece: &mut Vec<u8>) -> io::Result<usize> {
         piece.clear();
         let length = self
@@ -103,11 +110,22 @@ impl<'a> Source<'a> {
             .by_ref()
             .take(MAX_LINE_BYTES)
             .read_until(self.line_end, piece)?;
-        self.bytes += length as u64;
-        if self.bytes > self.limit {
+        self.bytes_read += length as u64;
+        if self.bytes_read > self.limit {
             return Err(io::Error::other(format!("it is {}", over(self.limit))));
         }
         Ok(length)
+    }
+}
+
+/// Takes a line that is not UTF-8 as Windows-1252, in which spreadsheets save it.
+fn decode(line: Vec<u8>) -> String {
+    match String::from_utf8(line) {
+        Ok(text) => text,
+        Err(error) => {
+            let (text, _) = WINDOWS_1252.decode_without_bom_handling(error.as_bytes());
+            text.into_owned()
+        }
     }
 }
 
@@ -124,13 +142,9 @@ fn peek<R: Read>(mut reader: R, length: u64) -> io::Result<(Vec<u8>, impl Read +
 
 /// The whole text of a file of at most 256 MiB.
 pub fn read_file(path: &Path) -> Result<String> {
-    let (mut source, mut text) = (
-        Source {
-            limit: MAX_HELD_BYTES,
-            ..Source::open(path)?
-        },
-        String::new(),
-    );
+    let mut source = Source::open(path)?;
+    source.limit = MAX_HELD_BYTES;
+    let mut text = String::new();
     while let Some(line) = source.line().map_err(cannot("read", path))? {
         text += &line;
     }

@@ -1,17 +1,24 @@
-//! Tables of numbers among other text: which lines are rows, and whether a row is whole.
+//! Finds tables of numbers among other text. The readers ask here which lines are rows, and whether
+//! a row is whole.
 
 use super::text::{Line, quoted};
 
-/// Of one table, which is all that is held in memory.
+/// The most rows of one table, which is all that is held in memory.
 pub const MAX_ROWS: usize = 100_000;
+const MAX_NUMBER_CHARS: usize = 63;
+/// After this many rows with equal decimals, fewer decimals are a sign of a cut even before a newline.
+const MIN_STREAK: usize = 3;
 
+/// The message for a table to which several jobs wrote at once.
 pub const MIXED_JOBS: &str = "the rows of several jobs are mixed here, and cannot be told apart; was the benchmark \
                               started by another MPI's launcher, or built without MPI?";
 
+/// The message for a table that exceeds [`MAX_ROWS`].
 pub fn too_many_rows() -> String {
     format!("the table has over {MAX_ROWS} rows")
 }
 
+/// Adds a row, unless the table is full.
 pub fn add_row<T>(rows: &mut Vec<T>, row: T) -> Result<(), String> {
     if rows.len() == MAX_ROWS {
         return Err(too_many_rows());
@@ -25,16 +32,15 @@ pub fn add_row<T>(rows: &mut Vec<T>, row: T) -> Result<(), String> {
 pub struct Printed(String);
 
 impl Printed {
+    /// Accepts `12` and `12.34`. It also accepts what C prints after a division by zero, or when the
+    /// clock was set back: `nan`, `inf` and negative numbers.
     pub fn parse(word: &str) -> Result<Printed, String> {
         let (whole, fraction) = word.split_once('.').unwrap_or((word, "0"));
-        // What C prints after a division by zero, or when the clock was set back.
-        let broken = word
+        let is_plain = is_whole(whole) && is_whole(fraction) && word.len() <= MAX_NUMBER_CHARS;
+        let is_negative = word
             .strip_prefix('-')
             .is_some_and(|rest| rest.parse::<f64>().is_ok());
-        if (is_whole(whole) && is_whole(fraction) && word.len() < 64)
-            || broken
-            || ["nan", "inf"].contains(&word)
-        {
+        if is_plain || is_negative || is_nan_or_inf(word) {
             Ok(Printed(word.to_owned()))
         } else {
             Err(format!("{} is not a number like 12.34", quoted(word)))
@@ -50,64 +56,79 @@ impl Printed {
         self.scaled(0)
     }
 
-    /// How far rounding may have moved it, as a fraction of it.
+    /// How far rounding may have moved the value, as a fraction of the value.
     pub fn uncertainty(&self) -> f64 {
-        0.5 * 10f64.powi(-(decimals(&self.0) as i32)) / self.value().abs()
+        let last_digit = 10f64.powi(-(decimals(&self.0) as i32));
+        0.5 * last_digit / self.value().abs()
     }
 }
 
+/// Whether a word consists of digits alone.
 pub fn is_whole(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// A size or a count.
+/// Parses a size or a count, which must fit an `i64`.
 pub fn whole(word: &str) -> Result<u64, String> {
-    let number = word.parse::<i64>().ok().filter(|_| is_whole(word));
-    number
-        .map(|number| number as u64)
-        .ok_or_else(|| format!("{} is not a whole number", quoted(word)))
+    match word.parse::<i64>() {
+        Ok(number) if is_whole(word) => Ok(number as u64),
+        _ => Err(format!("{} is not a whole number", quoted(word))),
+    }
 }
 
-fn decimals(word: &str) -> usize {
+/// How many characters follow the decimal point.
+pub fn decimals(word: &str) -> usize {
     word.split_once('.')
         .map_or(0, |(_, fraction)| fraction.len())
 }
 
-/// Whether a line is a row or a piece of one, and not a message such as `2 processes killed`.
-pub fn is_row(words: &[&str]) -> bool {
-    let digits = |word: &str| {
-        word.bytes()
-            .all(|byte| byte.is_ascii_digit() || b".,".contains(&byte))
-    };
-    let starts_number = |word: &str| {
-        let word = word.trim_start_matches('-');
-        word.starts_with(|c: char| c.is_ascii_digit()) || ["nan", "inf"].contains(&word)
-    };
-    words.first().is_some_and(|first| {
-        starts_number(first) && digits(first) && first.matches('.').count() < 2
-    }) && words.get(1).is_none_or(|second| starts_number(second))
+fn is_nan_or_inf(word: &str) -> bool {
+    word == "nan" || word == "inf"
 }
 
-/// A warning, if a line that is no row ends as one does: a message without a newline may hide one.
+fn starts_as_number(word: &str) -> bool {
+    let unsigned = word.trim_start_matches('-');
+    unsigned.starts_with(|c: char| c.is_ascii_digit()) || is_nan_or_inf(unsigned)
+}
+
+/// Whether a line is a row or a piece of one, and not a message such as `2 processes killed`.
+pub fn is_row(words: &[&str]) -> bool {
+    let Some(first) = words.first() else {
+        return false;
+    };
+    let first_is_number = starts_as_number(first)
+        && first
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b".,".contains(&byte))
+        && first.matches('.').count() < 2;
+    first_is_number && words.get(1).is_none_or(|second| starts_as_number(second))
+}
+
+/// A warning, if a line that is no row ends as a row does. A message without a newline may hide
+/// the row that follows it.
 pub fn hidden_row(line: &Line) -> Option<&'static str> {
     let (_, last) = line.text.rsplit_once("    ")?;
-    (decimals(last) == 2 && Printed::parse(last).is_ok())
-        .then_some("passed over this line; if a row has run into other text here, it is lost")
+    if decimals(last) == 2 && Printed::parse(last).is_ok() {
+        Some("passed over this line; if a row has run into other text here, it is lost")
+    } else {
+        None
+    }
 }
 
 /// Notices a row that was cut off, also inside its last number, where it still reads as a row.
 #[derive(Debug)]
 pub struct Shape {
     columns: usize,
-    /// Of the last column: as the tool prints it, and then as in the row before.
+    /// The decimals of the last column: at first the tool's usual ones, then the previous row's.
     decimals: usize,
-    /// Of the heading, and then of the row before.
+    /// The width of the heading at first, and then of the previous row.
     width: usize,
-    /// How many rows in a row have had these decimals.
+    /// How many consecutive rows have had these decimals.
     streak: usize,
 }
 
 impl Shape {
+    /// Takes the number of columns, the usual decimals of the last one, and the heading's width.
     pub fn new(columns: usize, decimals: usize, width: usize) -> Shape {
         Shape {
             columns,
@@ -117,37 +138,43 @@ impl Shape {
         }
     }
 
+    /// Fails if the row is not whole. A whole row becomes the model for the next.
     pub fn check(&mut self, line: &Line, words: &[&str]) -> Result<(), String> {
-        let (found, due) = (words.len(), self.columns);
-        if found != due {
-            let fault = if found < due {
+        let fields = words.len();
+        let columns = self.columns;
+        if fields != columns {
+            let fault = if fields < columns {
                 "is cut off"
             } else {
                 "runs into other text"
             };
             return Err(format!(
-                "the row {fault}: it has {found} fields, and the table {due} columns"
+                "the row {fault}: it has {fields} fields, and the table {columns} columns"
             ));
         }
-        let last = words[due - 1];
-        let (decimals, width) = (decimals(last), line.text.len());
-        let narrower = width < self.width && line.text.contains("  ");
-        let cut = match line.ended {
-            true => decimals < self.decimals && narrower && self.streak >= 3,
-            false => decimals < self.decimals || (self.decimals == 0 && narrower),
+        let last = words[columns - 1];
+        let decimals = decimals(last);
+        let width = line.text.len();
+        let lacks_decimals = decimals < self.decimals;
+        let is_narrower = width < self.width && line.text.contains("  ");
+        let is_cut_off = if line.ended {
+            lacks_decimals && is_narrower && self.streak >= MIN_STREAK
+        } else {
+            lacks_decimals || (self.decimals == 0 && is_narrower)
         };
-        if cut {
+        if is_cut_off {
             return Err(format!(
                 "the row is cut off inside its last field, {}",
                 quoted(last)
             ));
         }
-        self.streak = if decimals == self.decimals {
-            self.streak + 1
+        if decimals == self.decimals {
+            self.streak += 1;
         } else {
-            1
-        };
-        (self.decimals, self.width) = (decimals, width);
+            self.streak = 1;
+        }
+        self.decimals = decimals;
+        self.width = width;
         Ok(())
     }
 }

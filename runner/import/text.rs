@@ -1,4 +1,4 @@
-//! Plain lines: whatever terminals, launchers and logs have added to them comes off here.
+//! Strips what terminals, launchers and logs add to lines, and has the readers' helpers for text.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -8,17 +8,37 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::text::escape::without_markup;
 
+const MAX_QUOTED_CHARS: usize = 60;
+
+/// Open MPI 4 tags output with `DATE[1,0]<stdout>:`, also within a line. Open MPI 5 tags it with
+/// `[DATE][1,0][HOST:PID]<stdout>:`.
+static OPEN_MPI_TAG: LazyLock<Regex> = LazyLock::new(|| {
+    let date = "[A-Z][a-z]{2} [A-Z][a-z]{2} [ 0-9][0-9] [0-9:]{8} [0-9]{4}";
+    let pattern = format!(r"(?:\[?{date}\]?)?(?:\[[^\[\] ]*[0-9]\]){{0,2}}<std(?:out|err|diag)>:");
+    Regex::new(&pattern).expect("a valid pattern")
+});
+
+/// The tags and times that other programs put at the start of a line.
+static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
+    // These come from MPICH's `-prepend-rank`, from `srun --label`, and from a quoted mail.
+    let tags = r"\[[0-9]+\] | *[0-9]+: |(?:> ?)+";
+    // These come from CI logs, from Jenkins, and from `ts`.
+    let times = r"[0-9-]{10}T[0-9:.]+(?:Z|[+-][0-9:]+) |\[[0-9-]{10}[T ][0-9:.]+Z?\] |[A-Z][a-z]{2} [0-9]{2} [0-9:]{8} ";
+    Regex::new(&format!("^(?:{tags}|{times})+")).expect("a valid pattern")
+});
+
+/// One line of a benchmark's output, which is not blank.
 #[derive(Debug, Clone, Copy)]
 pub struct Line<'a> {
-    /// From 1.
+    /// Lines are numbered from 1.
     pub number: usize,
-    /// Without the spaces at its end.
+    /// The text, without the spaces at its end.
     pub text: &'a str,
     /// Whether a newline follows. A line without one may have been cut off.
     pub ended: bool,
 }
 
-/// Without colours and the like, and with one spelling for each accented letter.
+/// Removes colours and other markup, and gives each accented letter one spelling.
 pub fn tidy(line: String) -> String {
     if line.is_ascii() && !line.contains('\x1b') {
         line
@@ -27,47 +47,45 @@ pub fn tidy(line: String) -> String {
     }
 }
 
-/// Without what launchers and others put before each line.
+/// Removes the tags and times that launchers and loggers put before each line.
 pub fn untagged(line: &str) -> Cow<'_, str> {
-    // Open MPI 4 has `DATE[1,0]<stdout>:`, also within a line, and 5 has `[DATE][1,0][HOST:PID]<stdout>:`.
-    static OPEN_MPI: LazyLock<Regex> = LazyLock::new(|| {
-        let date = "[A-Z][a-z]{2} [A-Z][a-z]{2} [ 0-9][0-9] [0-9:]{8} [0-9]{4}";
-        let pattern =
-            format!(r"(?:\[?{date}\]?)?(?:\[[^\[\] ]*[0-9]\]){{0,2}}<std(?:out|err|diag)>:");
-        Regex::new(&pattern).expect("a valid pattern")
-    });
-    static OTHERS: LazyLock<Regex> = LazyLock::new(|| {
-        // Of MPICH's `-prepend-rank`, of `srun --label`, and of a quoted mail.
-        let tags = r"\[[0-9]+\] | *[0-9]+: |(?:> ?)+";
-        // Of CI logs, of Jenkins, and of `ts`.
-        let times = r"[0-9-]{10}T[0-9:.]+(?:Z|[+-][0-9:]+) |\[[0-9-]{10}[T ][0-9:.]+Z?\] |[A-Z][a-z]{2} [0-9]{2} [0-9:]{8} ";
-        Regex::new(&format!("^(?:{tags}|{times})+")).expect("a valid pattern")
-    });
     let line = if line.contains("<std") {
-        OPEN_MPI.replace_all(line, "")
+        OPEN_MPI_TAG.replace_all(line, "")
     } else {
         line.into()
     };
-    match OTHERS.find(&line) {
-        Some(tag) => line[tag.end()..].to_owned().into(),
+    match PREFIX.find(&line) {
+        Some(prefix) => line[prefix.end()..].to_owned().into(),
         None => line,
     }
 }
 
-/// Nothing of a blank line, and two of one where, after `cat`, an output without a last newline runs into
-/// the heading of the next.
+/// The lines that a reader gets for one line of the file: usually one, and none for a blank line.
+///
+/// There are two where, after `cat`, an output without a last newline runs into the next heading.
 pub fn lines(text: &str, number: usize) -> impl Iterator<Item = Line<'_>> {
-    let heading = text
-        .find('#')
-        .and_then(|_| text.find("# OSU ").or_else(|| text.find("#-----")));
-    let (before, rest) = text.split_at(heading.unwrap_or(0));
-    let lines = [(before, false), (rest, rest.ends_with(char::is_whitespace))];
-    let lines = lines.into_iter().map(move |(text, ended)| Line {
+    let (before, rest) = text.split_at(heading_start(text).unwrap_or(0));
+    let first = Line {
         number,
-        text: text.trim_end(),
-        ended,
-    });
-    lines.filter(|line| !line.text.is_empty())
+        text: before.trim_end(),
+        ended: false,
+    };
+    let second = Line {
+        number,
+        text: rest.trim_end(),
+        ended: rest.ends_with(char::is_whitespace),
+    };
+    [first, second]
+        .into_iter()
+        .filter(|line| !line.text.is_empty())
+}
+
+/// Where in a line the title of OSU or the banner of IMB begins.
+fn heading_start(text: &str) -> Option<usize> {
+    if !text.contains('#') {
+        return None;
+    }
+    text.find("# OSU ").or_else(|| text.find("#-----"))
 }
 
 impl<'a> Line<'a> {
@@ -81,16 +99,18 @@ impl<'a> Line<'a> {
     }
 }
 
+/// What follows the `#`, if the line is a comment.
 pub fn comment(line: &str) -> Option<&str> {
     line.trim_start().strip_prefix('#').map(str::trim)
 }
 
-/// Enough of a text for a message.
+/// The start of a text, in quotes, for a message.
 pub fn quoted(text: &str) -> String {
-    format!("{:?}", text.chars().take(60).collect::<String>())
+    let start: String = text.chars().take(MAX_QUOTED_CHARS).collect();
+    format!("{start:?}")
 }
 
-/// `Pure Comm.` gives `pure-comm`.
+/// Joins a text's words by hyphens, in lower case: `Pure Comm.` gives `pure-comm`.
 pub fn slug(text: &str) -> String {
     let words = text
         .split(|c: char| !c.is_ascii_alphanumeric())
@@ -98,13 +118,10 @@ pub fn slug(text: &str) -> String {
     words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
 }
 
-/// A date as C's `ctime` prints it. It has no time zone, and is taken as UTC.
+/// Parses a date as C's `ctime` prints it. It has no time zone, and is taken as UTC.
 pub fn ctime(text: &str) -> Option<jiff::Timestamp> {
-    let without_weekday = text
-        .split_whitespace()
-        .skip(1)
-        .collect::<Vec<_>>()
-        .join(" ");
+    let words: Vec<&str> = text.split_whitespace().skip(1).collect();
+    let without_weekday = words.join(" ");
     let time = jiff::civil::DateTime::strptime("%b %d %H:%M:%S %Y", without_weekday).ok()?;
     jiff::tz::Offset::UTC.to_timestamp(time).ok()
 }

@@ -1,17 +1,20 @@
-//! Results that do not say how their operations were started.
+//! Keeps results that do not say how their operations were started from matching the wrong cells.
 //!
-//! OSU, IMB and earlier releases time an operation from a barrier. Where our kernel now starts at an agreed moment
-//! by default, the two figures can differ many times over, so such results must not match the default.
+//! OSU, IMB and earlier releases of mpitrial time an operation from a barrier. Some of our kernels
+//! now start at an agreed moment by default. The two figures can differ many times over, so such
+//! results must not match the default.
 
 use std::collections::BTreeSet;
 
+use super::set_key;
 use crate::import::kernel::bundled;
 use crate::model::{StoredCell, Value};
 use crate::store::Run;
 
 const START_KEY: &str = "params.start";
 
-/// Gives those cells `params.start = "barrier"`, in memory, if another cell of their kernel has that key.
+/// Gives `params.start = "barrier"`, in memory, to each cell that lacks this key, if its kernel's
+/// default is the timed start and another cell of the kernel has the key.
 pub fn state_barrier_starts(runs: &mut [&mut Run]) {
     let mut kernels_with_start = BTreeSet::new();
     for cell in runs.iter().flat_map(|run| &run.header.cells) {
@@ -26,10 +29,7 @@ pub fn state_barrier_starts(runs: &mut [&mut Run]) {
             if !is_affected || cell.keys.contains_key(START_KEY) {
                 continue;
             }
-            cell.keys.insert(START_KEY.to_owned(), "barrier".into());
-            if !run.header.columns.iter().any(|column| column == START_KEY) {
-                run.header.columns.push(START_KEY.to_owned());
-            }
+            set_key(cell, &mut run.header.columns, START_KEY, "barrier".into());
         }
     }
 }
@@ -41,5 +41,9 @@ fn kernel_with_timed_default(cell: &StoredCell) -> Option<&'static str> {
     };
     let kernel = bundled(name)?;
     let start = kernel.params.iter().find(|param| param.name == "start")?;
-    (start.default == "timed".into()).then_some(kernel.name.as_str())
+    if start.default == "timed".into() {
+        Some(&kernel.name)
+    } else {
+        None
+    }
 }

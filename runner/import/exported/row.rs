@@ -1,31 +1,66 @@
-//! From the fields of one exported row back to types.
+//! Reads the heading of an exported CSV, and parses the fields of each row under it.
 
 use std::collections::HashMap;
-use std::str::FromStr;
+use std::str::{FromStr, SplitWhitespace};
 
 use csv::StringRecord;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
+use super::key;
 use crate::import::kernel::bundled;
 use crate::import::text::quoted;
-use crate::model::{Better, MetricInfo, ParamKind, State, Status, StoredCell, Value};
-use crate::mpi;
-use crate::settings::{BuiltIn, Form};
+use crate::model::{Better, MetricInfo, State, Status, StoredCell};
+use crate::settings::BuiltIn;
 use crate::text::escape::unguard;
 
-/// The columns that are read, or that tell another kind of row.
-const OWN_COLUMNS: &str = "size metric unit round value median sample iterations status reason better \
-                           definition statistic per_time work rounds max_rounds implied zips rank from_rank \
-                           state_line state_work state_copy state_syscall state_cpus disturbing launch_mean";
+/// The columns besides the cell's keys that are read, or that reveal a level that cannot be read.
+const DATA_COLUMNS: &[&str] = &[
+    "size",
+    "metric",
+    "unit",
+    "round",
+    "value",
+    "median",
+    "sample",
+    "iterations",
+    "status",
+    "reason",
+    "better",
+    "definition",
+    "statistic",
+    "per_time",
+    "work",
+    "rounds",
+    "max_rounds",
+    "implied",
+    "zips",
+    "rank",
+    "from_rank",
+    "state_line",
+    "state_work",
+    "state_copy",
+    "state_syscall",
+    "state_cpus",
+    "disturbing",
+    "launch_mean",
+];
 
+/// A column whose name starts with one of these is a key of the cell.
+const KEY_GROUPS: [&str; 6] = ["params.", "axis.", "label.", "measure.", "env.", "mca."];
+
+/// Where each column of a file is. Columns that are not known are passed over.
 pub struct Columns {
     count: usize,
+    /// The index and the name of each column that is a key of the cell.
     keys: Vec<(usize, String)>,
-    own: HashMap<String, usize>,
+    /// The index of each of the [`DATA_COLUMNS`] that the file has.
+    data: HashMap<String, usize>,
     /// A file with semicolons may have decimal commas, and then a point would set off thousands.
+    /// In such a file, the first number with either mark decides.
     decimal_mark: Option<char>,
 }
 
+/// The fields of one row.
 pub struct Row {
     pub cell: StoredCell,
     pub zips: Vec<Vec<String>>,
@@ -43,317 +78,327 @@ pub struct Row {
 }
 
 impl Columns {
+    /// Reads the heading. It fails unless the columns are those of a level that can be imported.
     pub fn new(heading: &StringRecord, delimiter: u8) -> Result<Columns, String> {
-        let (mut keys, mut own) = (Vec::new(), HashMap::new());
-        for (index, name) in heading.iter().map(|name| unguard(name.trim())).enumerate() {
-            let (group, rest) = name.split_at(name.find('.').unwrap_or(name.len()));
-            let name = group.to_ascii_lowercase().replace([' ', '-'], "_") + rest;
-            let among = |names: &str| names.split(' ').any(|known| known == name);
-            let grouped = ["params.", "axis.", "label.", "measure.", "env.", "mca."]
-                .iter()
-                .any(|group| name.starts_with(group));
-            if own.contains_key(&name) || keys.iter().any(|(_, key)| *key == name) {
+        let mut keys = Vec::new();
+        let mut data = HashMap::new();
+        for (index, field) in heading.iter().enumerate() {
+            let name = column_name(field);
+            if data.contains_key(&name) || keys.iter().any(|(_, key)| *key == name) {
                 return Err(format!("two columns are called {}", quoted(&name)));
-            } else if among(OWN_COLUMNS) {
-                own.insert(name, index);
-            } else if among("kernel run algorithm") || BuiltIn::named(&name).is_some() || grouped {
+            }
+            if DATA_COLUMNS.contains(&name.as_str()) {
+                data.insert(name, index);
+            } else if is_key(&name) {
                 keys.push((index, name));
             }
         }
-        let has = |name| own.contains_key(name);
-        if !(has("unit") && (has("median") || (has("value") && has("round"))))
-            || has("rank")
-            || has("from_rank")
-        {
+        let has = |name| data.contains_key(name);
+        let has_values = has("median") || (has("value") && has("round"));
+        let is_by_rank = has("rank") || has("from_rank");
+        if !has("unit") || !has_values || is_by_rank {
             return Err(
                 "these are not the columns of `export --level launch`, `sample` or `point`".into(),
             );
         }
+        let decimal_mark = if delimiter == b';' { None } else { Some('.') };
         Ok(Columns {
             count: heading.len(),
             keys,
-            own,
-            decimal_mark: (delimiter != b';').then_some('.'),
+            data,
+            decimal_mark,
         })
     }
 
-    pub fn keys(self) -> Vec<String> {
+    /// The names of the cell's keys, in the order of the file.
+    pub fn into_keys(self) -> Vec<String> {
         self.keys.into_iter().map(|(_, key)| key).collect()
     }
 
+    /// Whether the file is of the level point, and so has no values of single launches.
     pub fn has_medians_only(&self) -> bool {
-        !self.own.contains_key("value")
+        !self.data.contains_key("value")
     }
 
+    /// Parses one row under the heading.
     pub fn row(&mut self, record: &StringRecord) -> Result<Row, String> {
-        if record.len() < self.count
-            || record
-                .iter()
-                .skip(self.count)
-                .any(|field| !field.trim().is_empty())
-        {
-            let fault = if record.len() < self.count {
-                "is cut off"
-            } else {
-                "is too long"
-            };
-            return Err(format!(
-                "the row {fault}: it has {} fields, and the heading {}",
-                record.len(),
-                self.count
-            ));
-        }
-        let value = self.number(
-            record,
-            if self.has_medians_only() {
-                "median"
-            } else {
-                "value"
-            },
-        )?;
+        self.check_length(record)?;
+        let value_column = if self.has_medians_only() {
+            "median"
+        } else {
+            "value"
+        };
+        let value = self.number(record, value_column)?;
         let launch_mean = self.number(record, "launch_mean")?;
         let per_time = self.number(record, "per_time")?;
-        let [line, work, copy, syscall] =
-            State::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
-        let state = State {
-            cpus: self.whole(record, "state_cpus")?,
-            ..State::new([line?, work?, copy?, syscall?])
-        };
-        let text = |name: &str| self.text(record, name);
-        let status = match text("status").unwrap_or("ok").to_ascii_lowercase().as_str() {
-            "ok" => Status::Ok,
-            "skipped" => Status::Skipped,
-            "failed" => Status::Failed,
-            "contradicted" => Status::Contradicted,
-            other => return Err(format!("{} is not a status", quoted(other))),
-        };
-        let required = ["size", "metric"]
-            .into_iter()
-            .chain((!self.has_medians_only()).then_some("round"));
-        match required.into_iter().find(|name| text(name).is_none()) {
-            Some(name) if value.is_some() => {
-                return Err(format!("the row has a value and no {name}"));
-            }
-            _ if value.is_none() && status == Status::Ok => {
-                return Err("the row is ok and has no value".into());
-            }
-            _ => {}
+        let state = self.state(record)?;
+        let status = self.status(record)?;
+        if value.is_some() {
+            self.check_value_is_identified(record)?;
+        } else if status == Status::Ok {
+            return Err("the row is ok and has no value".into());
         }
         let cell = self.cell(record)?;
-        let groups = text("zips").into_iter().flat_map(str::split_whitespace);
+        let size = self.whole(record, "size")?;
+        let metric = match self.text(record, "metric") {
+            Some(name) => Some(self.metric(record, name, &cell)?),
+            None => None,
+        };
+        let mut zips = Vec::new();
+        for zip in self.words(record, "zips") {
+            zips.push(zip.split('+').map(str::to_owned).collect());
+        }
+        let reason = self.text(record, "reason").unwrap_or(status.name());
         Ok(Row {
-            zips: groups
-                .map(|zip| zip.split('+').map(str::to_owned).collect())
-                .collect(),
-            size: self.whole(record, "size")?,
-            metric: text("metric")
-                .map(|name| self.metric(record, name, &cell))
-                .transpose()?,
+            cell,
+            zips,
+            size,
+            metric,
             round: self.whole(record, "round")?.unwrap_or(1),
             sample: self.whole(record, "sample")?.unwrap_or(0),
-            iterations: self.whole(record, "iterations")?,
-            reason: text("reason").unwrap_or(status.name()).to_owned(),
-            cell,
             value,
             launch_mean,
             per_time,
+            iterations: self.whole(record, "iterations")?,
             state,
             status,
+            reason: reason.to_owned(),
         })
     }
 
-    fn cell(&self, record: &StringRecord) -> Result<StoredCell, String> {
-        let fields = self
-            .keys
-            .iter()
-            .map(|(index, key)| (key, record[*index].trim()));
-        let fields = fields
-            .filter(|(_, field)| !field.is_empty())
-            .map(|(key, field)| (key, spelling(key, unguard(field))));
-        let (_, kernel) = fields
-            .clone()
-            .find(|(key, _)| *key == "kernel")
-            .ok_or("the row names no kernel")?;
-        let words = |column| {
-            self.text(record, column)
-                .into_iter()
-                .flat_map(str::split_whitespace)
-                .map(str::to_owned)
+    /// A row must have a field for each column. Further fields must be empty.
+    fn check_length(&self, record: &StringRecord) -> Result<(), String> {
+        let mut surplus = record.iter().skip(self.count);
+        let fault = if record.len() < self.count {
+            "is cut off"
+        } else if surplus.any(|field| !field.trim().is_empty()) {
+            "is too long"
+        } else {
+            return Ok(());
         };
-        Ok(StoredCell {
-            keys: fields
-                .map(|(key, field)| {
-                    (
-                        key.clone(),
-                        key_value(&kernel, key, &self.with_decimal_point(key, field)),
-                    )
-                })
+        Err(format!(
+            "the row {fault}: it has {} fields, and the heading {}",
+            record.len(),
+            self.count
+        ))
+    }
+
+    /// A row with a value must say which size and metric it is of, and which round unless it is a
+    /// median.
+    fn check_value_is_identified(&self, record: &StringRecord) -> Result<(), String> {
+        let required: &[&str] = if self.has_medians_only() {
+            &["size", "metric"]
+        } else {
+            &["size", "metric", "round"]
+        };
+        for name in required {
+            if self.text(record, name).is_none() {
+                return Err(format!("the row has a value and no {name}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn state(&mut self, record: &StringRecord) -> Result<State, String> {
+        // All probes are parsed before any error is returned, since each may settle the decimal mark.
+        let probes = State::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
+        let cpus = self.whole(record, "state_cpus")?;
+        let [line, work, copy, syscall] = probes;
+        Ok(State {
+            cpus,
+            ..State::new([line?, work?, copy?, syscall?])
+        })
+    }
+
+    fn status(&self, record: &StringRecord) -> Result<Status, String> {
+        let text = self.text(record, "status").unwrap_or("ok");
+        match text.to_ascii_lowercase().as_str() {
+            "ok" => Ok(Status::Ok),
+            "skipped" => Ok(Status::Skipped),
+            "failed" => Ok(Status::Failed),
+            "contradicted" => Ok(Status::Contradicted),
+            other => Err(format!("{} is not a status", quoted(other))),
+        }
+    }
+
+    fn cell(&self, record: &StringRecord) -> Result<StoredCell, String> {
+        let mut fields = Vec::new();
+        for (index, name) in &self.keys {
+            let field = record[*index].trim();
+            if !field.is_empty() {
+                fields.push((name, key::spelling(name, unguard(field))));
+            }
+        }
+        let Some((_, kernel)) = fields.iter().find(|(name, _)| *name == "kernel").cloned() else {
+            return Err("the row names no kernel".into());
+        };
+        let mut cell = StoredCell {
+            implied: self.words(record, "implied").map(str::to_owned).collect(),
+            disturbing: self
+                .words(record, "disturbing")
+                .map(str::to_owned)
                 .collect(),
-            implied: words("implied").collect(),
-            disturbing: words("disturbing").collect(),
             statistic: self.choice(record, "statistic")?.unwrap_or_default(),
             rounds: self.whole(record, "rounds")?.unwrap_or(0),
             max_rounds: self.whole(record, "max_rounds")?,
             work: self.whole(record, "work")?,
             ..StoredCell::default()
-        })
+        };
+        for (name, field) in fields {
+            let text = self.with_decimal_point(name, field);
+            cell.keys
+                .insert(name.clone(), key::value(&kernel, name, &text));
+        }
+        Ok(cell)
     }
 
-    /// Of the keys, only parameters and those of `[measure]` can be fractions.
+    /// Replaces a decimal comma in the field of a key. Only parameters and the keys of `[measure]`
+    /// can be fractions.
     fn with_decimal_point(&self, key: &str, field: String) -> String {
-        let is_numeric = key.starts_with("params.") || key.starts_with("measure.");
-        let pointed = field.replace(',', ".");
-        if is_numeric && self.decimal_mark != Some('.') && pointed.parse::<f64>().is_ok() {
-            pointed
+        let can_be_fraction = key.starts_with("params.") || key.starts_with("measure.");
+        if !can_be_fraction || self.decimal_mark == Some('.') {
+            return field;
+        }
+        let with_point = field.replace(',', ".");
+        if with_point.parse::<f64>().is_ok() {
+            with_point
         } else {
             field
         }
     }
 
+    /// Describes the row's metric. What the row does not say is taken from our kernel or the unit.
     fn metric(
         &self,
         record: &StringRecord,
         name: &str,
         cell: &StoredCell,
     ) -> Result<MetricInfo, String> {
-        let ours = bundled(&cell.keys["kernel"].to_string());
-        let ours = ours.and_then(|kernel| {
-            kernel
-                .metrics
-                .iter()
-                .find(|metric| metric.name.eq_ignore_ascii_case(name))
-        });
-        // Like built-in values, the metrics of our own kernels ignore letter case.
+        let ours = bundled_metric(&cell.keys["kernel"].to_string(), name);
         let name = ours.map_or(name, |ours| &ours.name);
         let unit = self.text(record, "unit").unwrap_or_default();
-        if let Some(ours) = ours.filter(|ours| ours.unit != unit) {
+        if let Some(ours) = ours
+            && ours.unit != unit
+        {
             return Err(format!(
                 "{name} must be in the base unit {:?}, not in {}",
                 ours.unit,
                 quoted(unit)
             ));
         }
-        let usual = match unit {
-            "s" => Some(Better::Lower),
-            _ => unit.ends_with("/s").then_some(Better::Higher),
+        let better = match (self.choice(record, "better")?, ours) {
+            (Some(stated), _) => stated,
+            (None, Some(ours)) => ours.better,
+            (None, None) if unit == "s" => Better::Lower,
+            (None, None) if unit.ends_with("/s") => Better::Higher,
+            (None, None) => {
+                return Err(format!(
+                    "{} needs a column `better`: lower or higher",
+                    quoted(name)
+                ));
+            }
         };
-        let better = self
-            .choice(record, "better")?
-            .or(ours.map(|ours| ours.better))
-            .or(usual);
-        let better = better
-            .ok_or_else(|| format!("{} needs a column `better`: lower or higher", quoted(name)))?;
-        let definition = self
-            .text(record, "definition")
-            .or(ours.map(|ours| ours.definition.as_str()));
-        let definition = definition.unwrap_or_default().to_owned();
+        let our_definition = ours.map_or("", |ours| &ours.definition);
+        let definition = self.text(record, "definition").unwrap_or(our_definition);
         Ok(MetricInfo {
             name: name.to_owned(),
             unit: unit.to_owned(),
             better,
-            definition,
+            definition: definition.to_owned(),
         })
     }
 
+    /// The field in a column, or `None` if it is empty or the file lacks the column.
     fn text<'a>(&self, record: &'a StringRecord, column: &str) -> Option<&'a str> {
-        Some(record[*self.own.get(column)?].trim())
-            .filter(|field| !field.is_empty())
-            .map(unguard)
+        let index = *self.data.get(column)?;
+        let field = record[index].trim();
+        if field.is_empty() {
+            None
+        } else {
+            Some(unguard(field))
+        }
+    }
+
+    fn words<'a>(&self, record: &'a StringRecord, column: &str) -> SplitWhitespace<'a> {
+        self.text(record, column)
+            .unwrap_or_default()
+            .split_whitespace()
     }
 
     fn whole<T: FromStr>(&self, record: &StringRecord, column: &str) -> Result<Option<T>, String> {
+        let Some(text) = self.text(record, column) else {
+            return Ok(None);
+        };
         // pandas writes whole numbers as 8.0 in a column that has an empty field.
-        let parse = |text: &str| text.strip_suffix(".0").unwrap_or(text).parse().ok();
-        let wrong = |text| format!("the {column} {} is not a whole number", quoted(text));
-        self.text(record, column)
-            .map(|text| parse(text).ok_or_else(|| wrong(text)))
-            .transpose()
+        match text.strip_suffix(".0").unwrap_or(text).parse() {
+            Ok(number) => Ok(Some(number)),
+            Err(_) => Err(format!(
+                "the {column} {} is not a whole number",
+                quoted(text)
+            )),
+        }
     }
 
+    /// Parses a field that names a variant of an enum, in any letter case.
     fn choice<T: DeserializeOwned>(
         &self,
         record: &StringRecord,
         column: &str,
     ) -> Result<Option<T>, String> {
-        let parse = |text: &str| {
-            T::deserialize(text.to_ascii_lowercase().into_deserializer())
-                .map_err(|error: value::Error| format!("in the column {column}: {error}"))
+        let Some(text) = self.text(record, column) else {
+            return Ok(None);
         };
-        self.text(record, column).map(parse).transpose()
+        let parsed: Result<T, value::Error> =
+            T::deserialize(text.to_ascii_lowercase().into_deserializer());
+        match parsed {
+            Ok(choice) => Ok(Some(choice)),
+            Err(error) => Err(format!("in the column {column}: {error}")),
+        }
     }
 
+    /// Parses a finite number with the file's decimal mark.
     fn number(&mut self, record: &StringRecord, column: &str) -> Result<Option<f64>, String> {
         let Some(text) = self.text(record, column) else {
             return Ok(None);
         };
         let mut marks = text.chars().filter(|c| ".,".contains(*c));
-        let one_mark = marks.all(|mark| *self.decimal_mark.get_or_insert(mark) == mark);
-        let number = text
-            .replace(',', ".")
-            .parse::<f64>()
-            .ok()
-            .filter(|number| number.is_finite() && one_mark);
-        let example = format!("1234{}5", self.decimal_mark.unwrap_or('.'));
-        number.map(Some).ok_or_else(|| {
-            format!(
-                "the {column} {} is not a number like {example}",
-                quoted(text)
-            )
-        })
-    }
-}
-
-/// Built-in values ignore letter case, as in a suite. The details after a colon keep theirs.
-fn spelling(key: &str, text: &str) -> String {
-    let (word, detail) = text.split_at(text.find(':').unwrap_or(text.len()));
-    let lower = word.to_ascii_lowercase();
-    let is_built_in = match BuiltIn::named(key).map(|axis| axis.form().0) {
-        Some(Form::Mpi) => mpi::built_in_names().any(|name| name == lower),
-        Some(Form::Word(_)) => true,
-        _ => key == "kernel" && bundled(&lower).is_some(),
-    };
-    if is_built_in {
-        lower + detail
-    } else {
-        text.to_owned()
-    }
-}
-
-/// Of the kind that the planner gives it, so that the cell equals the one that was exported.
-fn key_value(kernel: &str, key: &str, text: &str) -> Value {
-    let param = key.strip_prefix("params.");
-    let param = param.and_then(|name| {
-        bundled(kernel)?
-            .params
-            .iter()
-            .find(|param| param.name == name)
-    });
-    let named = ["kernel", "mpi", "run"].contains(&key)
-        || key.starts_with("axis.")
-        || key.starts_with("label.");
-    let float = text.parse::<f64>().ok().filter(|float| float.is_finite());
-    let whole = text
-        .strip_suffix(".0")
-        .unwrap_or(text)
-        .parse()
-        .ok()
-        .filter(|_| !text.starts_with("0") || text.len() == 1);
-    let has_spare_zero = text.split_once('.').is_some_and(|(_, fraction)| {
-        fraction.len() > 1 && fraction.ends_with('0') && !fraction.contains(['e', 'E'])
-    });
-    let typed = match param.map(|param| &param.kind) {
-        _ if named => None,
-        Some(ParamKind::Text | ParamKind::Choice { .. }) => None,
-        Some(ParamKind::Float { .. } | ParamKind::Duration { .. }) => float.map(Value::Float),
-        // Only a plugin knows what its parameter is, and no number is exported as `1.10`.
-        None if key.starts_with("params.") && has_spare_zero => None,
-        None if key.contains('.') && text.ends_with(".0") => float.map(Value::Float),
-        _ if text.contains(['.', 'e', 'E']) && float.is_some() && whole.is_none() => {
-            float.map(Value::Float)
+        if self.decimal_mark.is_none() {
+            self.decimal_mark = marks.next();
         }
-        _ => whole
-            .map(Value::Int)
-            .or(text.to_ascii_lowercase().parse().ok().map(Value::Bool)),
-    };
-    typed.unwrap_or_else(|| text.into())
+        let has_right_mark = marks.all(|mark| Some(mark) == self.decimal_mark);
+        if has_right_mark
+            && let Ok(number) = text.replace(',', ".").parse::<f64>()
+            && number.is_finite()
+        {
+            return Ok(Some(number));
+        }
+        let mark = self.decimal_mark.unwrap_or('.');
+        Err(format!(
+            "the {column} {} is not a number like 1234{mark}5",
+            quoted(text)
+        ))
+    }
+}
+
+/// The name of a column as we spell it. Before any dot, letter case is ignored, and a space or a
+/// hyphen stands for an underscore.
+fn column_name(field: &str) -> String {
+    let name = unguard(field.trim());
+    let (group, rest) = name.split_at(name.find('.').unwrap_or(name.len()));
+    group.to_ascii_lowercase().replace([' ', '-'], "_") + rest
+}
+
+/// Whether a column is a key of the cell.
+fn is_key(name: &str) -> bool {
+    ["kernel", "run", "algorithm"].contains(&name)
+        || BuiltIn::named(name).is_some()
+        || KEY_GROUPS.iter().any(|group| name.starts_with(group))
+}
+
+/// A metric of one of our own kernels. Like built-in values, these ignore letter case.
+fn bundled_metric(kernel: &str, name: &str) -> Option<&'static MetricInfo> {
+    let metrics = &bundled(kernel)?.metrics;
+    metrics
+        .iter()
+        .find(|metric| metric.name.eq_ignore_ascii_case(name))
 }
