@@ -1,7 +1,8 @@
-//! Keeping secrets out of a run's records, and getting them back for a resume.
+//! Keeps secrets out of a run's records, and gets them back for a resume.
 //!
-//! The store masks all of its JSON in [`Scope::Output`]. A shorter secret might be one of our own keys or numbers, so
-//! it is masked only in the fields that hold free text, which this file lists.
+//! The store masks all of its JSON in [`Scope::Output`]. A secret that is too short for that scope
+//! might equal one of our own keys or numbers. It is masked only in the fields that hold free text,
+//! which this file lists.
 
 use std::borrow::Cow;
 
@@ -22,7 +23,8 @@ pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {
     })
 }
 
-/// Makes a run that has just been measured what it would be if it were read back, so that its report is masked too.
+/// Masks a run that has just been measured as if it had been read back, so that its report is
+/// masked too.
 pub fn mask_run(run: &mut Run) -> Result<()> {
     mask_header(&mut run.header);
     mask_all_fields(&mut run.header)?;
@@ -33,6 +35,7 @@ pub fn mask_run(run: &mut Run) -> Result<()> {
     Ok(())
 }
 
+/// Masks the secrets of [`Scope::Output`] in every field of a record, by way of its JSON.
 pub(super) fn mask_all_fields<T: Serialize + DeserializeOwned>(record: &mut T) -> Result<()> {
     if !secrets::any(Scope::Output) {
         return Ok(());
@@ -44,17 +47,20 @@ pub(super) fn mask_all_fields<T: Serialize + DeserializeOwned>(record: &mut T) -
     Ok(())
 }
 
-fn texts_of(suite: &mut SuiteSource) -> impl Iterator<Item = &mut String> {
-    let variables = suite.variables.values_mut().flatten();
-    [&mut suite.text]
-        .into_iter()
-        .chain(&mut suite.set)
-        .chain(&mut suite.filter)
-        .chain(variables)
+/// Every text of a suite that may hold a secret.
+fn texts_of(suite: &mut SuiteSource) -> Vec<&mut String> {
+    let mut texts = vec![&mut suite.text];
+    texts.extend(&mut suite.set);
+    texts.extend(&mut suite.filter);
+    texts.extend(suite.variables.values_mut().flatten());
+    texts
 }
 
+/// Masks the suite's text, and the settings, filters and variables that came with it.
 pub fn mask_suite(suite: &mut SuiteSource) {
-    texts_of(suite).for_each(secrets::mask_suite);
+    for text in texts_of(suite) {
+        secrets::mask_suite(text);
+    }
 }
 
 /// Gives a stored suite its secrets again, from the environment and from the suites that have been read.
@@ -73,16 +79,12 @@ pub fn restore_suite(suite: &SuiteSource) -> Result<SuiteSource> {
 
 /// Gives a stored header its secrets again, so that it can be compared with a fresh plan.
 pub fn restore_header(header: &mut Header) -> Result<()> {
-    let suite = header
-        .suite
-        .take()
-        .as_ref()
-        .map(restore_suite)
-        .transpose()?;
-    *header = Header {
-        suite,
-        ..restore(header)?
+    let suite = match header.suite.take() {
+        Some(stored) => Some(restore_suite(&stored)?),
+        None => None,
     };
+    *header = restore(header)?;
+    header.suite = suite;
     Ok(())
 }
 
@@ -92,15 +94,15 @@ fn restore<T: Serialize + DeserializeOwned>(record: &T) -> Result<T> {
     serde_json::from_str(&secrets::restore_json(&json)).into_diagnostic()
 }
 
+/// Masks the fields of a header that hold free text.
 pub(super) fn mask_header(header: &mut Header) {
     if let Some(suite) = &mut header.suite {
         mask_suite(suite);
     }
-    for text in header
-        .description
-        .iter_mut()
-        .chain(header.provenance.values_mut())
-    {
+    for text in header.description.iter_mut() {
+        mask_in_place(text, Scope::Suite);
+    }
+    for text in header.provenance.values_mut() {
         mask_in_place(text, Scope::Suite);
     }
     for cell in &mut header.cells {
@@ -110,7 +112,7 @@ pub(super) fn mask_header(header: &mut Header) {
     }
 }
 
-/// Masks what a launch quotes of its ranks.
+/// Masks the fields in which a launch quotes the output of its ranks.
 pub fn mask_launch(launch: &mut Launch) {
     let mut texts = Vec::from_iter(launch.warnings.iter_mut().chain(&mut launch.log));
     texts.extend(launch.no_result.as_mut().map(reason_of));
