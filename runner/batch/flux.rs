@@ -1,10 +1,12 @@
+//! Flux. The command `flux` tells a job's hosts, and `flux batch` submits a job.
+
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use miette::{Result, miette};
 
 use super::{About, BatchSystem, Environment, Submission};
-use crate::hosts::{self, Allocation, Host};
+use crate::hosts::{self, Allocation};
 use crate::process::ask;
 
 #[derive(Debug)]
@@ -19,57 +21,48 @@ impl BatchSystem for Flux {
         }
     }
 
-    /// A job is an instance of Flux, which knows its hosts. Several of its brokers may share one.
+    /// A job is an instance of Flux, which lists the host of each of its brokers.
     fn allocation(&self, _: &str, _: &str, _: Environment) -> Result<Allocation> {
-        let flux = |args: [&str; 2]| ask(Command::new("flux").args(args));
-        let list = flux(["getattr", "hostlist"])
+        let list = ask(Command::new("flux").args(["getattr", "hostlist"]))
             .ok_or_else(|| miette!("`flux getattr hostlist` failed"))?;
-        let hosts = hosts::from_list(&[list])?
-            .into_iter()
-            .map(|host| Host {
-                slots: None,
-                ..host
-            })
-            .collect();
-        let left = flux(["job", "timeleft"]).and_then(|seconds| seconds.trim().parse().ok());
-        let ends =
-            left.and_then(|seconds| SystemTime::now().checked_add(Duration::from_secs(seconds)));
+        let mut hosts = hosts::from_list(&[list])?;
+        // Several brokers may share a host, so a host's repeats are not its slots.
+        for host in &mut hosts {
+            host.slots = None;
+        }
         Ok(Allocation {
             hosts,
-            ends,
+            ends: end_of_job(),
             ..Allocation::default()
         })
     }
 
     fn submit(&self, job: &Submission) -> Result<(String, f64)> {
-        let (mut command, names) = (Command::new("flux"), job.host_names());
-        command.args(["batch", "--exclusive", &format!("--nodes={}", job.nodes())]);
-        command.args([
-            format!("--time-limit={}m", job.minutes()),
-            format!("--job-name={}", job.plain_name()),
-        ]);
-        command.arg(format!(
-            "--output={}/flux-{{{{id}}}}.log",
-            job.logs.display()
-        ));
-        command.args(
-            job.resources
-                .partition
-                .iter()
-                .map(|queue| format!("--queue={queue}")),
-        );
-        command.args(
-            job.resources
-                .account
-                .iter()
-                .map(|bank| format!("--setattr=system.bank={bank}")),
-        );
+        let logs = job.logs.display();
+        let mut command = Command::new("flux");
+        command.args(["batch", "--exclusive"]);
+        command.arg(format!("--nodes={}", job.nodes()));
+        command.arg(format!("--time-limit={}m", job.minutes()));
+        command.arg(format!("--job-name={}", job.plain_name()));
+        command.arg(format!("--output={logs}/flux-{{{{id}}}}.log"));
+        if let Some(queue) = &job.resources.partition {
+            command.arg(format!("--queue={queue}"));
+        }
+        if let Some(bank) = &job.resources.account {
+            command.arg(format!("--setattr=system.bank={bank}"));
+        }
+        let names = job.host_names();
         if !names.is_empty() {
             command.arg(format!("--requires=host:{}", names.join(",")));
         }
-        Ok((
-            job.hand_in(&mut command, &[job.script.as_os_str()], "Flux")?,
-            60.0 * job.minutes() as f64,
-        ))
+        let id = job.run_submit_command(&mut command, job.script, "Flux")?;
+        Ok((id, 60.0 * job.minutes() as f64))
     }
+}
+
+/// When the job's time runs out, if Flux tells.
+fn end_of_job() -> Option<SystemTime> {
+    let answer = ask(Command::new("flux").args(["job", "timeleft"]))?;
+    let seconds_left = answer.trim().parse().ok()?;
+    SystemTime::now().checked_add(Duration::from_secs(seconds_left))
 }

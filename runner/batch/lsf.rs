@@ -1,3 +1,5 @@
+//! LSF. A job's hosts are in its environment or in a node file, and `bsub` submits a job.
+
 use std::process::Command;
 
 use miette::{Report, Result};
@@ -22,17 +24,17 @@ impl BatchSystem for Lsf {
         if variable == "LSB_DJOB_HOSTFILE" {
             return node_file(value);
         }
-        // `a 2 b 1`, or `a a b`.
-        let (mut list, mut words) = (HostList::default(), value.split_whitespace());
+        // `LSB_MCPU_HOSTS` is like `a 2 b 1`, and `LSB_HOSTS` is like `a a b`.
+        let mut list = HostList::default();
+        let mut words = value.split_whitespace();
         while let Some(name) = words.next() {
             let slots = if variable == "LSB_HOSTS" {
                 "1"
             } else {
                 words.next().unwrap_or_default()
             };
-            parse_slots(slots)
-                .and_then(|slots| list.add(name, Some(slots)))
-                .map_err(Report::msg)?;
+            let slots = parse_slots(slots).map_err(Report::msg)?;
+            list.add(name, Some(slots)).map_err(Report::msg)?;
         }
         Ok(Allocation {
             hosts: list.hosts,
@@ -43,40 +45,23 @@ impl BatchSystem for Lsf {
     fn submit(&self, job: &Submission) -> Result<(String, f64)> {
         let mut command = Command::new("bsub");
         command.args(["-x", "-rn"]);
-        job.offer(&mut command, "-J", Some(job.plain_name()));
-        job.offer(&mut command, "-o", Some(job.logs.join("lsf-%J.log")));
-        job.offer(&mut command, "-W", Some(job.minutes().to_string()));
-        job.offer(
-            &mut command,
-            "-n",
-            Some((job.nodes() * job.slots).to_string()),
-        );
-        // It merges several requirements, so the suite's own replace ours only if they span hosts too.
-        if !job
-            .resources
-            .submit_args
-            .iter()
-            .any(|arg| arg.contains("span["))
-        {
+        job.add_default(&mut command, "-J", job.plain_name());
+        job.add_default(&mut command, "-o", job.logs.join("lsf-%J.log"));
+        job.add_default(&mut command, "-W", job.minutes().to_string());
+        job.add_default(&mut command, "-n", (job.nodes() * job.slots).to_string());
+        // LSF merges several `-R`, so the suite's requirements replace ours only if they have a span too.
+        if !job.suite_mentions("span[") {
             command.args(["-R", &format!("span[ptile={}]", job.slots)]);
         }
-        job.offer(
-            &mut command,
-            "-m",
-            Some(job.host_names().join(" ")).filter(|names| !names.is_empty()),
-        );
-        job.offer(&mut command, "-q", job.resources.partition.as_ref());
-        job.offer(&mut command, "-P", job.resources.account.as_ref());
-        // Its job is a line for a shell, and it answers `Job <12> is submitted to queue <normal>.`
+        let names = job.host_names().join(" ");
+        if !names.is_empty() {
+            job.add_default(&mut command, "-m", names);
+        }
+        job.add_queue_and_account(&mut command, "-q", "-P");
+        // `bsub` takes a line for a shell, and answers `Job <12> is submitted to queue <normal>.`
         let line = format!("/bin/sh {}", quote(&job.script.to_string_lossy()));
-        let answer = job.hand_in(&mut command, &[line.as_ref()], "LSF")?;
-        Ok((
-            answer
-                .split(['<', '>'])
-                .nth(1)
-                .unwrap_or(&answer)
-                .to_owned(),
-            60.0 * job.minutes() as f64,
-        ))
+        let answer = job.run_submit_command(&mut command, line, "LSF")?;
+        let id = answer.split(['<', '>']).nth(1).unwrap_or(&answer);
+        Ok((id.to_owned(), 60.0 * job.minutes() as f64))
     }
 }

@@ -1,4 +1,6 @@
-//! Batch systems, one file each: the job that we run in, and submitting a new one.
+//! Talks to batch systems: it finds the hosts of the job that we run in, and submits new jobs.
+//!
+//! Each batch system is one file that implements [`BatchSystem`], and has an entry in [`ALL`].
 
 mod flux;
 mod lsf;
@@ -12,13 +14,15 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use miette::{Result, WrapErr, bail, miette};
+use miette::{Result, WrapErr, bail};
 
-use crate::hosts::{self, Allocation, Host, Hosts};
+use crate::hosts::{self, Allocation, Hosts};
 use crate::process::capture;
 use crate::text::secrets;
 
-/// Flux may run inside any other's job. Slurm's compatibility wrappers set the others' variables too.
+/// The batch systems, in the order in which a job is looked for. Flux is first, because it may run
+/// inside any other's job. Slurm is next, because its compatibility wrappers set the others'
+/// variables too.
 pub const ALL: &[&dyn BatchSystem] = &[
     &flux::Flux,
     &slurm::Slurm,
@@ -28,31 +32,41 @@ pub const ALL: &[&dyn BatchSystem] = &[
     &sge::GridEngine,
 ];
 
-/// A submitted job's script puts the end of its time here, in seconds since 1970.
+/// The variable in which a submitted job's script puts the end of its time, in seconds since 1970.
 pub const ENDS: &str = "MPITRIAL_JOB_ENDS";
+
+/// How long a command such as `sbatch` may take.
+const SUBMIT_TIMEOUT: Duration = Duration::from_secs(120);
+/// How much of the run's name goes into a job's name.
+const MAX_NAME_CHARS: usize = 40;
 
 /// Gives a variable's value, unless it is unset or blank.
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// How a batch system is named and recognised.
 pub struct About {
-    /// As `--submit` spells it.
+    /// The name as `--submit` spells it.
     pub name: &'static str,
+    /// The name in messages.
     pub title: &'static str,
-    /// Those that list a job's hosts, the best first.
+    /// The environment variables that tell a job's hosts, the best first.
     pub host_variables: &'static [&'static str],
 }
 
+/// One batch system.
 pub trait BatchSystem: std::fmt::Debug + Sync {
     fn about(&self) -> About;
 
-    /// From the first of its variables that is set, and its value.
+    /// Describes the job that we run in. `variable` is the first of [`About::host_variables`] that
+    /// is set, and `value` is its value.
     fn allocation(&self, variable: &str, value: &str, env: Environment) -> Result<Allocation>;
 
+    /// Whether [`BatchSystem::submit`] is implemented.
     fn can_submit(&self) -> bool {
         true
     }
 
-    /// Returns the job's id, and the seconds that were asked for.
+    /// Submits a job. It returns the job's id, and the time limit that was asked for, in seconds.
     fn submit(&self, _: &Submission) -> Result<(String, f64)> {
         bail!("mpitrial cannot submit to {}", self.about().title)
     }
@@ -66,10 +80,11 @@ pub struct Resources {
     pub nodes: Option<u32>,
     /// In seconds.
     pub time_limit: Option<f64>,
-    /// They come after ours, and replace them.
+    /// The suite's own arguments for the submit command. They come after ours, and replace them.
     pub submit_args: Vec<String>,
 }
 
+/// A job that is to be submitted.
 pub struct Submission<'a> {
     pub name: &'a str,
     pub script: &'a Path,
@@ -79,127 +94,153 @@ pub struct Submission<'a> {
     pub resources: &'a Resources,
     /// The most ranks and threads that a cell puts on one host, up to this machine's cores.
     pub slots: u32,
-    /// Enough for the run, if the suite sets no time limit.
+    /// A time that is enough for the run. It is asked for if the suite sets no time limit.
     pub seconds: f64,
 }
 
 impl Submission<'_> {
+    /// The time limit to ask for, in whole minutes.
     pub fn minutes(&self) -> u64 {
-        (self.resources.time_limit.unwrap_or(self.seconds) / 60.0)
-            .ceil()
-            .max(1.0) as u64
+        let seconds = self.resources.time_limit.unwrap_or(self.seconds);
+        (seconds / 60.0).ceil().max(1.0) as u64
     }
 
     fn nodes(&self) -> u32 {
         self.hosts.scale().hosts
     }
 
-    /// None, if the batch system is to pick them.
+    /// The hosts to ask for. The list is empty if the batch system is to pick them.
     fn host_names(&self) -> Vec<&str> {
+        if self.hosts.unnamed {
+            return Vec::new();
+        }
         self.hosts
             .list
             .iter()
-            .filter(|_| !self.hosts.unnamed)
             .map(|host| host.name.as_str())
             .collect()
     }
 
-    /// In the few characters that every batch system takes.
+    /// The job's name, in the few characters that every batch system takes.
     fn plain_name(&self) -> String {
-        let plain = self
-            .name
-            .chars()
-            .take(40)
-            .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
-        format!("mpitrial-{}", String::from_iter(plain))
+        let mut name = String::from("mpitrial-");
+        for c in self.name.chars().take(MAX_NAME_CHARS) {
+            name.push(if c.is_ascii_alphanumeric() { c } else { '-' });
+        }
+        name
     }
 
-    /// Gives an option with its value, if there is one, unless the suite gives that option.
-    fn offer(&self, command: &mut Command, flag: &str, value: Option<impl AsRef<OsStr>>) {
-        if let Some(value) =
-            value.filter(|_| !self.resources.submit_args.iter().any(|arg| arg == flag))
-        {
+    /// Whether this flag is among the suite's own arguments.
+    fn suite_gives(&self, flag: &str) -> bool {
+        self.resources.submit_args.iter().any(|arg| arg == flag)
+    }
+
+    /// Whether one of the suite's own arguments contains this text.
+    fn suite_mentions(&self, text: &str) -> bool {
+        self.resources
+            .submit_args
+            .iter()
+            .any(|arg| arg.contains(text))
+    }
+
+    /// Adds an option with its value, unless the suite gives that option itself.
+    fn add_default(&self, command: &mut Command, flag: &str, value: impl AsRef<OsStr>) {
+        if !self.suite_gives(flag) {
             command.arg(flag).arg(value);
         }
     }
 
-    /// Runs the command with the suite's arguments and then the job's, and returns the last line that it printed.
-    fn hand_in(&self, command: &mut Command, job: &[&OsStr], system: &str) -> Result<String> {
+    /// Adds the partition and the account under these flags, as far as the suite names them.
+    fn add_queue_and_account(&self, command: &mut Command, queue_flag: &str, account_flag: &str) {
+        if let Some(queue) = &self.resources.partition {
+            self.add_default(command, queue_flag, queue);
+        }
+        if let Some(account) = &self.resources.account {
+            self.add_default(command, account_flag, account);
+        }
+    }
+
+    /// Runs the submit command with the suite's arguments and then `job`, which says what to run. It
+    /// returns the last line that the command printed.
+    fn run_submit_command(
+        &self,
+        command: &mut Command,
+        job: impl AsRef<OsStr>,
+        system: &str,
+    ) -> Result<String> {
         let program = command.get_program().display().to_string();
         // The job's files have only the masks of secrets, so it gets their values with its environment.
         command.envs(secrets::missing_from_environment());
-        let answer = capture(
-            command.args(&self.resources.submit_args).args(job),
-            Duration::from_secs(120),
-        )
-        .map_err(|error| {
-            miette!(
+        command.args(&self.resources.submit_args).arg(job);
+        let answer = match capture(command, SUBMIT_TIMEOUT) {
+            Ok(answer) => answer,
+            Err(error) => bail!(
                 help = format!("submit from a login node of a {system} cluster"),
                 "cannot start {program}: {error}"
-            )
-        })?;
-        let last_line = answer
-            .stdout
-            .lines()
-            .map(str::trim)
-            .rfind(|line| !line.is_empty());
-        match last_line.filter(|_| answer.ending.success()) {
-            Some(line) => Ok(line.to_owned()),
-            None => bail!(
-                "{program} {}, and named no job:\n{}{}",
-                answer.ending.describe(),
-                answer.stdout,
-                answer.stderr.tail(10)
             ),
+        };
+        let mut lines = answer.stdout.lines().map(str::trim);
+        if answer.ending.success()
+            && let Some(last) = lines.rfind(|line| !line.is_empty())
+        {
+            return Ok(last.to_owned());
         }
+        bail!(
+            "{program} {}, and named no job:\n{}{}",
+            answer.ending.describe(),
+            answer.stdout,
+            answer.stderr.tail(10)
+        )
     }
 }
 
+/// Parses a time that is given in whole seconds since 1970.
 fn since_1970(seconds: &str) -> Option<SystemTime> {
-    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds.trim().parse().ok()?))
+    let seconds = seconds.trim().parse().ok()?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
 }
 
-/// None outside a batch job.
+/// The allocation of the batch job that we run in, or `None` outside a job.
 pub fn allocation() -> Result<Option<Allocation>> {
-    read(&|name| {
-        std::env::var(name)
-            .ok()
-            .filter(|value| !value.trim().is_empty())
-    })
+    read(&variable_unless_blank)
 }
 
+fn variable_unless_blank(name: &str) -> Option<String> {
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
+}
+
+/// Asks the first batch system that has one of its variables set.
 fn read(env: Environment) -> Result<Option<Allocation>> {
     for batch in ALL {
-        if let Some((variable, value)) = batch
-            .about()
-            .host_variables
-            .iter()
-            .find_map(|name| Some((name, env(name)?)))
-        {
-            let system = batch.about().title;
-            let allocation = batch.allocation(variable, &value, env).wrap_err(format!(
-                "cannot tell the hosts of this {system} job from ${variable}"
-            ))?;
-            let ends = allocation.ends.or_else(|| since_1970(&env(ENDS)?));
-            return Ok(Some(Allocation {
-                system,
-                ends,
-                ..allocation
-            }));
+        let about = batch.about();
+        for variable in about.host_variables {
+            let Some(value) = env(variable) else {
+                continue;
+            };
+            let system = about.title;
+            let context = format!("cannot tell the hosts of this {system} job from ${variable}");
+            let mut allocation = batch.allocation(variable, &value, env).wrap_err(context)?;
+            allocation.system = system;
+            if allocation.ends.is_none()
+                && let Some(seconds) = env(ENDS)
+            {
+                allocation.ends = since_1970(&seconds);
+            }
+            return Ok(Some(allocation));
         }
     }
     Ok(None)
 }
 
-/// A batch system writes a line for each slot, so a host that is there once has one.
+/// Reads a batch system's node file. It has a line for each slot, so a host that is there once has
+/// one slot.
 fn node_file(path: &str) -> Result<Allocation> {
-    let hosts = hosts::from_file(Path::new(path))?.into_iter();
-    let hosts = hosts
-        .map(|host| Host {
-            slots: host.slots.or(Some(1)),
-            ..host
-        })
-        .collect();
+    let mut hosts = hosts::from_file(Path::new(path))?;
+    for host in &mut hosts {
+        host.slots.get_or_insert(1);
+    }
     Ok(Allocation {
         hosts,
         ..Allocation::default()

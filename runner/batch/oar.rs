@@ -1,3 +1,5 @@
+//! OAR. A job's hosts are in a node file. mpitrial cannot submit to it.
+
 use miette::Result;
 
 use super::{About, BatchSystem, Environment, node_file};
@@ -20,7 +22,7 @@ impl BatchSystem for Oar {
     }
 
     fn allocation(&self, _: &str, path: &str, _: Environment) -> Result<Allocation> {
-        // OAR lets no agent in but its own.
+        // OAR lets only its own replacement for ssh reach the job's hosts.
         Ok(Allocation {
             agent: which::which("oarsh").ok(),
             ..node_file(path)?

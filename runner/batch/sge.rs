@@ -1,3 +1,6 @@
+//! Grid Engine. A job's hosts are in a node file, and `qsub` submits a job to a parallel
+//! environment.
+
 use std::process::Command;
 
 use miette::{Result, bail};
@@ -23,78 +26,89 @@ impl BatchSystem for GridEngine {
     }
 
     fn submit(&self, job: &Submission) -> Result<(String, f64)> {
-        let (seconds, names) = (60 * job.minutes(), job.host_names());
+        let seconds = 60 * job.minutes();
         let mut command = Command::new("qsub");
-        command.args([
-            "-terse",
-            "-V",
-            "-cwd",
-            "-j",
-            "y",
-            "-r",
-            "n",
-            "-S",
-            "/bin/sh",
-            "-l",
-            &format!("h_rt={seconds}"),
-        ]);
+        command.args(["-terse", "-V", "-cwd", "-j", "y", "-r", "n"]);
+        command.args(["-S", "/bin/sh"]);
+        command.args(["-l", &format!("h_rt={seconds}")]);
+        let names = job.host_names();
         if !names.is_empty() {
             command.args(["-l", &format!("hostname={}", names.join("|"))]);
         }
-        if !job.resources.submit_args.iter().any(|arg| arg == "-pe") {
-            match parallel_environment(job.nodes(), job.slots, &rules()) {
-                Some((name, slots)) => _ = command.args(["-pe", name, &slots.to_string()]),
-                None if job.nodes() * job.slots == 1 || which::which("qsub").is_err() => {}
-                None => bail!(
-                    help = "name one that `qconf -spl` lists, like `submit_args = [\"-pe\", \"mpi\", 16]` under [launch]",
-                    "no parallel environment is sure to give {} slots on each of {} hosts",
-                    job.slots,
-                    job.nodes()
-                ),
-            }
+        if !job.suite_gives("-pe") {
+            add_parallel_environment(job, &mut command)?;
         }
-        job.offer(&mut command, "-N", Some(job.plain_name()));
-        job.offer(&mut command, "-o", Some(job.logs.join("sge-$JOB_ID.log")));
-        job.offer(&mut command, "-q", job.resources.partition.as_ref());
-        job.offer(&mut command, "-A", job.resources.account.as_ref());
-        Ok((
-            job.hand_in(&mut command, &[job.script.as_os_str()], "Grid Engine")?,
-            seconds as f64,
-        ))
+        job.add_default(&mut command, "-N", job.plain_name());
+        job.add_default(&mut command, "-o", job.logs.join("sge-$JOB_ID.log"));
+        job.add_queue_and_account(&mut command, "-q", "-A");
+        let id = job.run_submit_command(&mut command, job.script, "Grid Engine")?;
+        Ok((id, seconds as f64))
     }
 }
 
-/// Each parallel environment, with its allocation rule.
-fn rules() -> Vec<(String, String)> {
-    let rule = |name: &str| {
-        let text = ask(Command::new("qconf").args(["-sp", name]))?;
-        Some((
-            name.to_owned(),
-            text.lines()
-                .find_map(|line| line.strip_prefix("allocation_rule"))?
-                .trim()
-                .to_owned(),
-        ))
-    };
-    ask(Command::new("qconf").arg("-spl"))
-        .unwrap_or_default()
-        .split_whitespace()
-        .filter_map(rule)
-        .collect()
+/// Adds `-pe` with an environment that fits the job. It fails if the job needs one and none fits.
+fn add_parallel_environment(job: &Submission, command: &mut Command) -> Result<()> {
+    let rules = allocation_rules();
+    if let Some((name, slots)) = parallel_environment(job.nodes(), job.slots, &rules) {
+        command.args(["-pe", name, &slots.to_string()]);
+        return Ok(());
+    }
+    // A job of one slot needs no environment. A missing `qsub` is reported when it is started.
+    if job.nodes() * job.slots == 1 || which::which("qsub").is_err() {
+        return Ok(());
+    }
+    bail!(
+        help = "name one that `qconf -spl` lists, like `submit_args = [\"-pe\", \"mpi\", 16]` under [launch]",
+        "no parallel environment is sure to give {} slots on each of {} hosts",
+        job.slots,
+        job.nodes()
+    )
 }
 
-/// A job asks for slots, and the environment's rule decides on how many hosts they lie. This is the one that
-/// gives the hosts with the fewest slots, and those slots.
+/// The name of each parallel environment, with its allocation rule.
+fn allocation_rules() -> Vec<(String, String)> {
+    let names = ask(Command::new("qconf").arg("-spl")).unwrap_or_default();
+    let mut rules = Vec::new();
+    for name in names.split_whitespace() {
+        if let Some(rule) = allocation_rule(name) {
+            rules.push((name.to_owned(), rule));
+        }
+    }
+    rules
+}
+
+fn allocation_rule(environment: &str) -> Option<String> {
+    let settings = ask(Command::new("qconf").args(["-sp", environment]))?;
+    let rule = settings
+        .lines()
+        .find_map(|line| line.strip_prefix("allocation_rule"))?;
+    Some(rule.trim().to_owned())
+}
+
+/// Picks the environment that gives `nodes` hosts for the fewest slots, and returns its name and
+/// the total of slots to ask for.
+///
+/// A job can only ask for slots. The environment's rule decides on how many hosts they lie.
 fn parallel_environment(nodes: u32, slots: u32, rules: &[(String, String)]) -> Option<(&str, u32)> {
-    let each = |rule: &str| match rule {
+    let mut candidates = Vec::new();
+    for (name, rule) in rules {
+        if let Some(per_host) = slots_per_host(rule, nodes, slots)
+            && let Some(total) = nodes.checked_mul(per_host)
+        {
+            candidates.push((name.as_str(), total));
+        }
+    }
+    candidates.into_iter().min_by_key(|&(_, total)| total)
+}
+
+/// The slots that a rule puts on each host, if it is sure to give `nodes` hosts with at least
+/// `slots` each.
+fn slots_per_host(rule: &str, nodes: u32, slots: u32) -> Option<u32> {
+    match rule {
         "$pe_slots" if nodes == 1 => Some(slots),
         "$round_robin" if slots == 1 => Some(1),
-        fixed => fixed.parse().ok().filter(|&each: &u32| each >= slots),
-    };
-    rules
-        .iter()
-        .filter_map(|(name, rule)| Some((name.as_str(), nodes.checked_mul(each(rule)?)?)))
-        .min_by_key(|(_, slots)| *slots)
+        fixed => fixed.parse().ok().filter(|&per_host| per_host >= slots),
+    }
 }
 
 #[cfg(test)]

@@ -1,3 +1,5 @@
+//! Slurm. A job's hosts are in its environment, and `sbatch` submits a job.
+
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
@@ -6,6 +8,14 @@ use miette::{Report, Result};
 use super::{About, BatchSystem, Environment, Submission, since_1970};
 use crate::hosts::{Allocation, Host, HostList, MAX_HOSTS, expand_nodelist, parse_slots};
 use crate::process::ask;
+
+/// The variables that would confine each process that a launcher starts to one task's CPUs.
+const TASK_SHAPE_VARIABLES: [&str; 4] = [
+    "SLURM_CPUS_PER_TASK",
+    "SRUN_CPUS_PER_TASK",
+    "SLURM_TRES_PER_TASK",
+    "SLURM_NTASKS_PER_NODE",
+];
 
 #[derive(Debug)]
 pub struct Slurm;
@@ -20,31 +30,23 @@ impl BatchSystem for Slurm {
     }
 
     fn allocation(&self, _: &str, list: &str, env: Environment) -> Result<Allocation> {
-        let hosts = hosts(list, env("SLURM_JOB_CPUS_PER_NODE").as_deref()).map_err(Report::msg)?;
-        // The variable is as old as the job, whose limit may have been raised since.
-        let ends = env("SLURM_JOB_ID")
-            .and_then(|job| end_of(&job))
-            .or_else(|| since_1970(&env("SLURM_JOB_END_TIME")?));
+        let cpus = env("SLURM_JOB_CPUS_PER_NODE");
+        let hosts = hosts(list, cpus.as_deref()).map_err(Report::msg)?;
+        let ends = end_of_job(env);
         let mut variables = vec![
             // We may be a step ourselves, and hold the CPUs that the launcher's own steps would wait for.
             ("SLURM_OVERLAP", "1".to_owned()),
             // `sbatch --export=NONE` would otherwise keep the suite's variables from the ranks.
             ("SLURM_EXPORT_ENV", "ALL".to_owned()),
         ];
-        // Launchers take the job's tasks for its slots, where we take its CPUs.
-        if let (Some(cpus), Some(tasks)) =
-            (env("SLURM_JOB_CPUS_PER_NODE"), env("SLURM_TASKS_PER_NODE"))
+        // Launchers count the job's tasks as its slots, whereas we count its CPUs.
+        if let Some(cpus) = cpus
+            && let Some(tasks) = env("SLURM_TASKS_PER_NODE")
             && cpus != tasks
         {
             variables.push(("SLURM_TASKS_PER_NODE", cpus));
         }
-        let shapes = [
-            "SLURM_CPUS_PER_TASK",
-            "SRUN_CPUS_PER_TASK",
-            "SLURM_TRES_PER_TASK",
-            "SLURM_NTASKS_PER_NODE",
-        ];
-        let task_shape = shapes
+        let task_shape = TASK_SHAPE_VARIABLES
             .into_iter()
             .filter(|name| env(name).is_some())
             .collect();
@@ -58,79 +60,58 @@ impl BatchSystem for Slurm {
     }
 
     fn submit(&self, job: &Submission) -> Result<(String, f64)> {
-        let resources = job.resources;
-        // A job that asks for more than its partition allows would wait for ever, where a shorter one can be resumed.
-        let most = || {
-            longest_allowed(resources.partition.as_deref())
-                .map_or(f64::INFINITY, |most| most.as_secs_f64())
-        };
-        let seconds = resources
-            .time_limit
-            .unwrap_or_else(|| job.seconds.min(most()));
-        let minutes = (seconds / 60.0).ceil().max(1.0);
+        let minutes = (seconds_to_request(job) / 60.0).ceil().max(1.0);
+        let logs = job.logs.display().to_string().replace('%', "%%");
         let mut command = Command::new("sbatch");
         // A job that Slurm started again by itself would find its folder taken.
         command.args(["--parsable", "--exclusive", "--no-requeue"]);
-        command.args([
-            format!("--nodes={}", job.hosts.scale().hosts),
-            format!("--time={minutes}"),
-        ]);
+        command.arg(format!("--nodes={}", job.nodes()));
+        command.arg(format!("--time={minutes}"));
         command.arg(format!("--job-name=mpitrial-{}", job.name));
-        command.arg(format!(
-            "--output={}/slurm-%j.log",
-            job.logs.display().to_string().replace('%', "%%")
-        ));
-        command.args(
-            resources
-                .partition
-                .iter()
-                .map(|partition| format!("--partition={partition}")),
-        );
-        command.args(
-            resources
-                .account
-                .iter()
-                .map(|account| format!("--account={account}")),
-        );
+        command.arg(format!("--output={logs}/slurm-%j.log"));
+        if let Some(partition) = &job.resources.partition {
+            command.arg(format!("--partition={partition}"));
+        }
+        if let Some(account) = &job.resources.account {
+            command.arg(format!("--account={account}"));
+        }
         if !job.hosts.unnamed {
             command.arg(format!("--nodelist={}", job.host_names().join(",")));
         }
-        let last_line = job.hand_in(&mut command, &[job.script.as_os_str()], "Slurm")?;
-        Ok((
-            last_line
-                .split(';')
-                .next()
-                .unwrap_or_default()
-                .trim()
-                .to_owned(),
-            60.0 * minutes,
-        ))
+        // The answer is `ID` or `ID;CLUSTER`.
+        let answer = job.run_submit_command(&mut command, job.script, "Slurm")?;
+        let id = answer.split(';').next().unwrap_or_default().trim();
+        Ok((id.to_owned(), 60.0 * minutes))
     }
 }
 
-/// A slot is a CPU. `cpus` is like `72(x2),36`.
+/// The suite's time limit, or else the run's estimate within the partition's limit. A job that asks
+/// for more than its partition allows would wait for ever, whereas a shorter one can be resumed.
+fn seconds_to_request(job: &Submission) -> f64 {
+    if let Some(seconds) = job.resources.time_limit {
+        return seconds;
+    }
+    let limit = partition_limit(job.resources.partition.as_deref());
+    let max_seconds = limit.map_or(f64::INFINITY, |limit| limit.as_secs_f64());
+    job.seconds.min(max_seconds)
+}
+
+/// The hosts of a node list, with a slot for each CPU. `cpus` is `$SLURM_JOB_CPUS_PER_NODE`.
 fn hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
     let names = expand_nodelist(list)?;
     if names.is_empty() {
         return Err("it names no host".into());
     }
     let mut slots = Vec::new();
-    for group in cpus.iter().flat_map(|cpus| cpus.split(',')) {
-        let repeated = group
-            .strip_suffix(')')
-            .and_then(|group| group.split_once("(x"));
-        let (count, times) = repeated.unwrap_or((group, "1"));
-        let number =
-            |text| parse_slots(text).map_err(|cause| format!("$SLURM_JOB_CPUS_PER_NODE: {cause}"));
-        let times = (number(times)? as usize).min(MAX_HOSTS + 1 - slots.len());
-        slots.extend(std::iter::repeat_n(number(count)?, times));
-    }
-    if cpus.is_some() && slots.len() != names.len() {
-        return Err(format!(
-            "it has {} hosts, and $SLURM_JOB_CPUS_PER_NODE {}",
-            names.len(),
-            slots.len()
-        ));
+    if let Some(cpus) = cpus {
+        slots = expand_cpus(cpus).map_err(|cause| format!("$SLURM_JOB_CPUS_PER_NODE: {cause}"))?;
+        if slots.len() != names.len() {
+            return Err(format!(
+                "it has {} hosts, and $SLURM_JOB_CPUS_PER_NODE {}",
+                names.len(),
+                slots.len()
+            ));
+        }
     }
     let mut list = HostList::default();
     for (index, name) in names.iter().enumerate() {
@@ -139,36 +120,65 @@ fn hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
     Ok(list.hosts)
 }
 
-/// Slurm before 23.02 puts no end time in the environment.
-fn end_of(job: &str) -> Option<SystemTime> {
+/// The CPUs of each host: `72(x2),36` gives 72, 72 and 36.
+fn expand_cpus(cpus: &str) -> Result<Vec<u32>, String> {
+    let mut slots = Vec::new();
+    for group in cpus.split(',') {
+        let repeated = group
+            .strip_suffix(')')
+            .and_then(|group| group.split_once("(x"));
+        let (count, times) = repeated.unwrap_or((group, "1"));
+        let room = MAX_HOSTS + 1 - slots.len();
+        let times = (parse_slots(times)? as usize).min(room);
+        slots.extend(std::iter::repeat_n(parse_slots(count)?, times));
+    }
+    Ok(slots)
+}
+
+/// When the job's time runs out. `squeue` is asked first, because the limit may have been raised
+/// since `$SLURM_JOB_END_TIME` was set, and because Slurm before 23.02 does not set that variable.
+fn end_of_job(env: Environment) -> Option<SystemTime> {
+    if let Some(job) = env("SLURM_JOB_ID")
+        && let Some(end) = end_from_squeue(&job)
+    {
+        return Some(end);
+    }
+    since_1970(&env("SLURM_JOB_END_TIME")?)
+}
+
+fn end_from_squeue(job: &str) -> Option<SystemTime> {
     let mut squeue = Command::new("squeue");
-    squeue
-        .args(["--noheader", "--format=%e", &format!("--jobs={job}")])
-        .env("SLURM_TIME_FORMAT", "%s");
-    since_1970(ask(&mut squeue)?.lines().next()?)
+    squeue.args(["--noheader", "--format=%e", &format!("--jobs={job}")]);
+    squeue.env("SLURM_TIME_FORMAT", "%s");
+    let answer = ask(&mut squeue)?;
+    since_1970(answer.lines().next()?)
 }
 
-/// `[[DAYS-]HOURS:]MINUTES:SECONDS`; none for `UNLIMITED` and the like.
+/// Parses `[[DAYS-]HOURS:]MINUTES:SECONDS`. It gives `None` for words such as `UNLIMITED`.
 fn parse_time(text: &str) -> Option<Duration> {
-    let fields = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
-    let seconds = fields.map(|(field, unit)| Some(u64::from(field.parse::<u32>().ok()?) * unit));
-    seconds.sum::<Option<u64>>().map(Duration::from_secs)
+    let mut seconds = 0;
+    for (field, unit) in text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]) {
+        let count: u32 = field.parse().ok()?;
+        seconds += u64::from(count) * unit;
+    }
+    Some(Duration::from_secs(seconds))
 }
 
-/// None if the partition has no limit, or Slurm does not tell.
-fn longest_allowed(partition: Option<&str>) -> Option<Duration> {
+/// The time limit of a partition, or of the default one. It is `None` if there is no limit, or if
+/// Slurm does not tell.
+fn partition_limit(partition: Option<&str>) -> Option<Duration> {
     let table = ask(Command::new("sinfo").args(["--noheader", "--format=%P %l"]))?;
-    // The default partition has a star.
-    let is_meant = |name: &str| {
-        partition.map_or(name.ends_with('*'), |meant| {
-            meant == name.trim_end_matches('*')
-        })
-    };
-    let (_, limit) = table
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .find(|(name, _)| is_meant(name))?;
-    parse_time(limit.trim())
+    for (name, limit) in table.lines().filter_map(|line| line.split_once(' ')) {
+        // The name of the default partition ends in a star.
+        let is_wanted = match partition {
+            Some(wanted) => wanted == name.trim_end_matches('*'),
+            None => name.ends_with('*'),
+        };
+        if is_wanted {
+            return parse_time(limit.trim());
+        }
+    }
+    None
 }
 
 #[cfg(test)]

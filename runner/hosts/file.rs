@@ -1,11 +1,18 @@
-//! Host files. The syntaxes of Open MPI, MPICH and the batch systems do not clash, so one reader
-//! takes them all, and one file serves every MPI of a suite.
+//! Parses host files. The syntaxes of Open MPI, MPICH and the batch systems do not clash, so one
+//! reader takes them all, and one file serves every MPI of a suite.
 
 use std::net::Ipv4Addr;
 
-use super::{Host, HostList, parse_slots_or_zero, refuse_ipv6, shortened};
+use super::{Host, HostList, expand_entry, parse_slots_or_zero, refuse_ipv6, shortened};
 
-/// An error comes with the number of its line.
+/// What a line says after its names.
+#[derive(Default)]
+struct Attributes {
+    slots: Option<u32>,
+    max_slots: Option<u32>,
+}
+
+/// Parses the text of a host file. An error comes with the number of its line.
 pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
     let mut list = HostList::default();
     let text = text.trim_start_matches('\u{feff}');
@@ -18,65 +25,76 @@ pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
 }
 
 fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
-    // Open MPI allows spaces around the sign.
-    let spaced = line
-        .split('#')
-        .next()
-        .unwrap_or_default()
-        .replace('=', " = ");
+    let without_comment = line.split('#').next().unwrap_or_default();
+    // Open MPI allows spaces around the equals sign, so the sign is always made a word of its own.
+    let spaced = without_comment.replace('=', " = ");
     let words: Vec<&str> = spaced.split_whitespace().collect();
     let Some(first) = words.first() else {
         return Ok(());
     };
     refuse_ipv6(first)?;
-    // `n1, n2` and `n1: 4` are one word.
-    let belong_together =
-        |pair: &[&str]| pair[0].ends_with([',', ':']) || pair[1].starts_with([',', ':']);
-    let (names, rest) = words.split_at(
-        1 + words
-            .windows(2)
-            .take_while(|pair| belong_together(pair))
-            .count(),
-    );
-    let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
-    let (slots, most) = match rest {
-        // The longer ones are Grid Engine's, which go on with the queue and the cores.
-        [count] | [count, _, _] if is_number(count) && !rest.contains(&"=") => {
-            (Some(parse_slots_or_zero(count)?), None)
-        }
-        [count, queue] if is_number(count) && queue.contains('@') => {
-            (Some(parse_slots_or_zero(count)?), None)
-        }
-        [name, ..]
-            if first.parse::<Ipv4Addr>().is_ok() && !rest.contains(&"=") && !is_number(name) =>
-        {
-            return Err("this is a line of /etc/hosts, `ADDRESS NAME`; keep one of the two".into());
-        }
-        attributes => read_attributes(attributes)?,
-    };
-    for (name, own) in super::expand_entry(&names.concat())? {
+    let (names, rest) = words.split_at(entry_length(&words));
+    let Attributes { slots, max_slots } = read_after_names(first, rest)?;
+    for (name, own_slots) in expand_entry(&names.concat())? {
         if is_number(&name) {
             return Err(format!(
                 "{:?} is a number, and no host; slots follow a name as `NAME:N`",
                 shortened(&name)
             ));
-        } else if own.is_some() && slots.is_some() {
+        }
+        if own_slots.is_some() && slots.is_some() {
             return Err("the slots are given twice".into());
         }
-        if let (Some(slots), Some(most)) = (own.or(slots), most)
-            && slots > most
+        let slots = own_slots.or(slots);
+        if let Some(slots) = slots
+            && let Some(max_slots) = max_slots
+            && slots > max_slots
         {
-            return Err(format!("{slots} slots are more than max-slots={most}"));
+            return Err(format!("{slots} slots are more than max-slots={max_slots}"));
         }
-        list.add(&name, own.or(slots).or(most))?;
+        list.add(&name, slots.or(max_slots))?;
     }
     Ok(())
 }
 
-/// The slots, and the most slots.
-fn read_attributes(attributes: &[&str]) -> Result<(Option<u32>, Option<u32>), String> {
-    let (mut slots, mut most) = (None, None);
-    for attribute in attributes.chunks(3) {
+/// How many words at the start of a line name its hosts. `n1, n2` and `n1: 4` each belong together.
+fn entry_length(words: &[&str]) -> usize {
+    let mut length = 1;
+    for pair in words.windows(2) {
+        if !pair[0].ends_with([',', ':']) && !pair[1].starts_with([',', ':']) {
+            break;
+        }
+        length += 1;
+    }
+    length
+}
+
+fn is_number(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Reads the words after the names, which are either a column of slots or `KEY = VALUE` pairs.
+fn read_after_names(first_name: &str, words: &[&str]) -> Result<Attributes, String> {
+    let has_equals = words.contains(&"=");
+    // Grid Engine's lines go on after the slots, with the queue and perhaps the cores.
+    let count = match words {
+        [count] | [count, _, _] if is_number(count) && !has_equals => count,
+        [count, queue] if is_number(count) && queue.contains('@') => count,
+        [name, ..] if first_name.parse::<Ipv4Addr>().is_ok() && !has_equals && !is_number(name) => {
+            return Err("this is a line of /etc/hosts, `ADDRESS NAME`; keep one of the two".into());
+        }
+        _ => return read_attributes(words),
+    };
+    Ok(Attributes {
+        slots: Some(parse_slots_or_zero(count)?),
+        max_slots: None,
+    })
+}
+
+/// Reads Open MPI's `KEY = VALUE` pairs, each of which is three words.
+fn read_attributes(words: &[&str]) -> Result<Attributes, String> {
+    let mut attributes = Attributes::default();
+    for attribute in words.chunks(3) {
         let &[key, "=", value] = attribute else {
             return Err(format!(
                 "unexpected {:?} after the host's name; part several hosts by lines or commas",
@@ -84,12 +102,14 @@ fn read_attributes(attributes: &[&str]) -> Result<(Option<u32>, Option<u32>), St
             ));
         };
         match key.to_ascii_lowercase().replace('_', "-").as_str() {
-            "slots" | "cpu" | "count" if slots.is_some() => {
-                return Err("the slots are given twice".into());
+            "slots" | "cpu" | "count" => {
+                if attributes.slots.is_some() {
+                    return Err("the slots are given twice".into());
+                }
+                attributes.slots = Some(parse_slots_or_zero(value)?);
             }
-            "slots" | "cpu" | "count" => slots = Some(parse_slots_or_zero(value)?),
             "max-slots" | "slots-max" | "max-cpu" | "cpu-max" | "max-count" | "count-max" => {
-                most = Some(parse_slots_or_zero(value)?);
+                attributes.max_slots = Some(parse_slots_or_zero(value)?);
             }
             // Each launcher gets hosts and slots alone, so anything else would be dropped unseen.
             _ => {
@@ -100,7 +120,7 @@ fn read_attributes(attributes: &[&str]) -> Result<(Option<u32>, Option<u32>), St
             }
         }
     }
-    Ok((slots, most))
+    Ok(attributes)
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use crate::system;
 pub struct Allocation {
     /// The batch system's name, for messages.
     pub system: &'static str,
-    /// Each once, and at least one.
+    /// The job's hosts, each once. There is at least one.
     pub hosts: Vec<Host>,
     /// When the job's time runs out, if that is known.
     pub ends: Option<SystemTime>,
@@ -28,37 +28,46 @@ pub struct Allocation {
     pub task_shape: Vec<&'static str>,
 }
 
+/// The hosts of a run, and what is known of them.
 #[derive(Debug, Clone, Default)]
 pub struct Hosts {
-    /// Whether one was seen to lack our working folder.
+    /// Whether some host was seen to lack our working folder.
     pub unshared: bool,
-    /// Empty if ranks start on this machine, with no batch system or agent in between.
+    /// The list is empty if ranks start on this machine, with no batch system or agent in between.
     pub list: Vec<Host>,
     pub allocation: Option<Allocation>,
     /// What each host has. Until they are probed, this machine stands in for all of them.
     pub seen: Vec<HostInfo>,
+    /// Whether `seen` describes the hosts themselves.
     pub probed: bool,
     /// Whether the batch system has yet to pick the hosts, so that only their number is known.
     pub unnamed: bool,
-    /// For a run that goes on without the hosts that do not answer: those, each with the cause.
+    /// The hosts that do not answer, each with the cause. It is `None` unless the run may go on
+    /// without such hosts.
     pub lost: Option<Vec<(String, String)>>,
 }
 
 impl Hosts {
+    /// Takes the hosts that the user named, or else the allocation's, or else this machine.
+    ///
     /// A launcher that `asks_for_hosts` goes through the batch system even for this machine.
     pub fn new(
         named: Option<Vec<Host>>,
         allocation: Option<Allocation>,
         asks_for_hosts: bool,
     ) -> Result<Hosts> {
-        let mut list = named
-            .or_else(|| Some(allocation.as_ref()?.hosts.clone()))
-            .unwrap_or_default();
+        let mut list = match (named, &allocation) {
+            (Some(named), _) => named,
+            (None, Some(allocation)) => allocation.hosts.clone(),
+            (None, None) => Vec::new(),
+        };
         let here =
             system::host_info().map_err(|fault| miette!("cannot look at this machine: {fault}"))?;
-        let is_here =
-            |host: &Host| ["localhost", "127.0.0.1", &here.name].contains(&host.name.as_str());
-        if allocation.is_none() && !asks_for_hosts && list.iter().all(is_here) {
+        let local_names = ["localhost", "127.0.0.1", &here.name];
+        let all_are_local = list
+            .iter()
+            .all(|host| local_names.contains(&host.name.as_str()));
+        if all_are_local && allocation.is_none() && !asks_for_hosts {
             list.clear();
         }
         Ok(Hosts {
@@ -70,17 +79,18 @@ impl Hosts {
         })
     }
 
-    /// If none is named, this many that the batch system will pick.
+    /// If no host is named, gives `count` placeholders for hosts that the batch system will pick.
     pub fn or_unnamed(self, count: u32) -> Hosts {
         if !self.is_local() {
             return self;
         }
-        let list = (1..=count)
-            .map(|number| Host {
+        let mut list = Vec::new();
+        for number in 1..=count {
+            list.push(Host {
                 name: format!("node{number}"),
                 slots: None,
-            })
-            .collect();
+            });
+        }
         Hosts {
             list,
             unnamed: true,
@@ -89,11 +99,12 @@ impl Hosts {
         }
     }
 
+    /// Whether ranks start on this machine, with no batch system or agent in between.
     pub fn is_local(&self) -> bool {
         self.list.is_empty()
     }
 
-    /// In their order. Where ranks start on this machine, its own.
+    /// The hosts' names, in order. For a local run, that is the name of this machine.
     pub fn names(&self) -> Vec<&str> {
         if self.is_local() {
             return self.seen.iter().map(|host| host.name.as_str()).collect();
@@ -101,90 +112,75 @@ impl Hosts {
         self.list.iter().map(|host| host.name.as_str()).collect()
     }
 
-    /// Those with these names, in this order.
+    /// Selects the hosts with these names, in this order.
     pub fn only<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Hosts, Unavailable> {
-        let places: HashMap<&str, usize> = self.names().into_iter().zip(0..).collect();
-        let place = |name: &str| {
-            places
-                .get(name)
-                .copied()
-                .ok_or_else(|| Unavailable(format!("{name} is not among the run's hosts")))
-        };
-        let picked = names
-            .into_iter()
-            .map(place)
-            .collect::<Result<Vec<_>, _>>()?;
-        let seen = || {
+        let indices: HashMap<&str, usize> = self.names().into_iter().zip(0..).collect();
+        let mut picked = Vec::new();
+        for name in names {
+            let Some(&index) = indices.get(name) else {
+                return Err(Unavailable(format!("{name} is not among the run's hosts")));
+            };
+            picked.push(index);
+        }
+        let list = picked
+            .iter()
+            .filter_map(|&index| self.list.get(index).cloned())
+            .collect();
+        let seen = if self.probed {
             picked
                 .iter()
-                .map(|&place| self.seen[place].clone())
+                .map(|&index| self.seen[index].clone())
                 .collect()
+        } else {
+            self.seen.clone()
         };
         Ok(Hosts {
-            list: picked
-                .iter()
-                .filter_map(|&place| self.list.get(place).cloned())
-                .collect(),
-            seen: if self.probed {
-                seen()
-            } else {
-                self.seen.clone()
-            },
+            list,
+            seen,
             allocation: self.allocation.clone(),
             lost: self.lost.clone(),
             ..*self
         })
     }
 
-    /// `cores` is that of the smallest host, within its CPU quota.
+    /// The number of hosts, and the cores of the smallest one within its CPU quota.
     pub fn scale(&self) -> Scale {
-        let cores = self
-            .seen
-            .iter()
-            .map(HostInfo::usable_cores)
-            .min()
-            .unwrap_or(1);
+        let fewest_cores = self.seen.iter().map(HostInfo::usable_cores).min();
         Scale {
-            cores: cores as u32,
+            cores: fewest_cores.unwrap_or(1) as u32,
             hosts: self.list.len().max(1) as u32,
         }
     }
 
-    /// Those of the smallest host, as a launcher counts them.
+    /// The cores of the smallest host, as a launcher counts them.
     pub fn cores(&self) -> u32 {
-        self.seen
-            .iter()
-            .map(|host| host.topology.cores())
-            .min()
-            .unwrap_or(1)
-            .max(1) as u32
+        let fewest_cores = self.seen.iter().map(|host| host.topology.cores()).min();
+        fewest_cores.unwrap_or(1).max(1) as u32
     }
 
-    /// How many ranks go to each of the first hosts; consecutive ranks share a host.
-    /// Without `per_host` they are dealt in turn, to hosts with free slots first.
+    /// How many ranks go to each of the first hosts. Consecutive ranks share a host.
+    ///
+    /// Without `per_host`, the ranks are spread evenly, over hosts with free slots first.
     pub fn layout(&self, ranks: u32, per_host: Option<u32>) -> Result<Vec<u32>, Unavailable> {
         let hosts = self.scale().hosts;
-        if let Some(per_host) = per_host {
-            return match ranks.div_ceil(per_host) {
-                needed if needed > hosts => Err(Unavailable(format!(
-                    "{ranks} ranks at {per_host} a host need {needed} hosts, and there are {hosts}"
-                ))),
-                needed => Ok((0..needed)
-                    .map(|host| per_host.min(ranks - host * per_host))
-                    .collect()),
-            };
+        match per_host {
+            Some(per_host) => fill_in_order(ranks, per_host, hosts),
+            None if hosts == 1 => Ok(vec![ranks]),
+            None => Ok(self.deal_in_turn(ranks, hosts)),
         }
-        if hosts == 1 {
-            return Ok(vec![ranks]);
-        }
-        let (mut counts, mut left) = (vec![0; hosts.min(ranks) as usize], ranks);
+    }
+
+    /// Deals one rank at a time to each host with a free slot, or to every host once all are full.
+    fn deal_in_turn(&self, ranks: u32, hosts: u32) -> Vec<u32> {
+        let mut counts = vec![0; hosts.min(ranks) as usize];
+        let mut left = ranks;
         while left > 0 {
-            let has_room = |host: &usize| {
-                self.list[*host]
-                    .slots
-                    .is_none_or(|slots| counts[*host] < slots)
-            };
-            let mut takers: Vec<usize> = (0..counts.len()).filter(has_room).collect();
+            let mut takers = Vec::new();
+            for (host, &count) in counts.iter().enumerate() {
+                if self.list[host].slots.is_none_or(|slots| count < slots) {
+                    takers.push(host);
+                }
+            }
             if takers.is_empty() {
                 takers.extend(0..counts.len());
             }
@@ -193,23 +189,32 @@ impl Hosts {
                 left -= 1;
             }
         }
-        Ok(counts)
+        counts
     }
 
     /// Whether some host gets more ranks than it has cores or slots.
     pub fn is_oversubscribed(&self, layout: &[u32]) -> bool {
         let cores = self.cores();
-        let room = |host: usize| {
-            self.list
-                .get(host)
-                .and_then(|host| host.slots)
-                .map_or(cores, |slots| slots.min(cores))
-        };
-        layout
-            .iter()
-            .enumerate()
-            .any(|(host, ranks)| *ranks > room(host))
+        for (index, &ranks) in layout.iter().enumerate() {
+            let slots = self.list.get(index).and_then(|host| host.slots);
+            if ranks > cores || slots.is_some_and(|slots| ranks > slots) {
+                return true;
+            }
+        }
+        false
     }
+}
+
+/// Gives each host `per_host` ranks, and the last one what is left.
+fn fill_in_order(ranks: u32, per_host: u32, hosts: u32) -> Result<Vec<u32>, Unavailable> {
+    let needed = ranks.div_ceil(per_host);
+    if needed > hosts {
+        return Err(Unavailable(format!(
+            "{ranks} ranks at {per_host} a host need {needed} hosts, and there are {hosts}"
+        )));
+    }
+    let counts = (0..needed).map(|host| per_host.min(ranks - host * per_host));
+    Ok(counts.collect())
 }
 
 #[cfg(test)]

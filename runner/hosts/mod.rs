@@ -1,4 +1,4 @@
-//! Which hosts a run may use: from a list, a host file or a batch allocation.
+//! Says which hosts a run may use. They come from a list, a host file or a batch allocation.
 //!
 //! This module only reads names. It never resolves one or connects to it.
 
@@ -10,6 +10,7 @@ mod topology;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
+use std::net::Ipv6Addr;
 use std::path::Path;
 
 use miette::{Result, bail, miette};
@@ -21,20 +22,25 @@ pub use topology::from_topology;
 
 use crate::files::cannot;
 
-/// More than any machine has; it keeps `n[1-99999999999]` from filling the memory.
+/// This is more than any machine has, and keeps `n[1-99999999999]` from filling the memory.
 pub const MAX_HOSTS: usize = 1_000_000;
-/// Room for a line for each core of the largest machines.
+/// This leaves room for a line for each core of the largest machines.
 const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_NAME_BYTES: usize = 255;
+const MAX_QUOTED_CHARS: usize = 80;
 
+/// A host on which ranks may run.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Host {
-    /// Safe on a command line: letters, digits and `._-`, not starting with `-`; perhaps `USER@` first.
+    /// The name is safe on a command line: it has only letters, digits and `._-`, and does not start
+    /// with `-`. It may have `USER@` in front.
     pub name: String,
-    /// How many ranks it has room for; none if the source does not say.
+    /// How many ranks the host has room for, if the source says.
     pub slots: Option<u32>,
 }
 
-/// The hosts of an Open MPI or MPICH host file, or of a node file: each once, in order, and at least one.
+/// Reads an Open MPI or MPICH host file, or a batch system's node file. The result has each host
+/// once, in order, and is never empty.
 pub fn from_file(path: &Path) -> Result<Vec<Host>> {
     let text = read_text(path, "a host file")?;
     let help = "a line is `NAME`, `NAME slots=N`, `NAME:N` or `NAME N`, and a name may hold ranges: `n[01-16]`";
@@ -50,29 +56,29 @@ pub fn from_file(path: &Path) -> Result<Vec<Host>> {
     Ok(hosts)
 }
 
-/// The text of a file in UTF-8, or in UTF-16 if a byte-order mark says so. `kind` names the file in an error.
+/// Reads a file in UTF-8, or in UTF-16 if a byte-order mark says so. `kind` is what an error calls
+/// the file.
 fn read_text(path: &Path, kind: &str) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+    let file = File::open(path).map_err(cannot("read", path))?;
+    file.take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)
         .map_err(cannot("read", path))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         bail!("{} is too large for {kind}", path.display());
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(text.into_owned())
 }
 
-/// The hosts of entries such as `n1`, `n1:4`, `n1,n2` and `n[01-16]`: each once, in order, and at least one.
+/// Reads entries such as `n1`, `n1:4`, `n1,n2` and `n[01-16]`. The result has each host once, in
+/// order, and is never empty.
 pub fn from_list(entries: &[String]) -> Result<Vec<Host>> {
     let help = "a host is `NAME` or `NAME:SLOTS`, and a name may hold ranges: `n[01-16]`";
     let mut list = HostList::default();
     for entry in entries {
-        let mut add = || {
-            expand_entry(entry.trim())?
-                .iter()
-                .try_for_each(|(name, slots)| list.add(name, *slots))
-        };
-        add().map_err(|cause| miette!(help = help, "in the list of hosts: {cause}"))?;
+        list.add_entry(entry.trim())
+            .map_err(|cause| miette!(help = help, "in the list of hosts: {cause}"))?;
     }
     if list.hosts.is_empty() {
         bail!(
@@ -89,11 +95,12 @@ pub fn from_list(entries: &[String]) -> Result<Vec<Host>> {
 #[derive(Default)]
 pub struct HostList {
     pub hosts: Vec<Host>,
-    /// Host names ignore letter case.
+    /// The index of each host, by its name in lower case, since host names ignore letter case.
     by_name: HashMap<String, usize>,
 }
 
 impl HostList {
+    /// Adds one mention of a host. Where mentions add up, one without slots counts as one slot.
     pub fn add(&mut self, name: &str, slots: Option<u32>) -> Result<(), String> {
         check_name(name)?;
         if slots == Some(0) {
@@ -104,8 +111,10 @@ impl HostList {
             .entry(name.to_ascii_lowercase())
             .or_insert(self.hosts.len());
         if let Some(host) = self.hosts.get_mut(index) {
-            let sum = host.slots.unwrap_or(1).checked_add(slots.unwrap_or(1));
-            host.slots = Some(sum.ok_or_else(|| format!("{name} has too many slots"))?);
+            let Some(sum) = host.slots.unwrap_or(1).checked_add(slots.unwrap_or(1)) else {
+                return Err(format!("{name} has too many slots"));
+            };
+            host.slots = Some(sum);
         } else if index == MAX_HOSTS {
             return Err(format!("more than {MAX_HOSTS} hosts"));
         } else {
@@ -116,17 +125,18 @@ impl HostList {
         }
         Ok(())
     }
+
+    fn add_entry(&mut self, entry: &str) -> Result<(), String> {
+        for (name, slots) in expand_entry(entry)? {
+            self.add(&name, slots)?;
+        }
+        Ok(())
+    }
 }
 
-/// Names end up as arguments of ssh, which hands them to a shell.
+/// Refuses a name that is not plain. Names end up as arguments of ssh, which hands them to a shell.
 fn check_name(name: &str) -> Result<(), String> {
-    let plain = |part: &str| {
-        part.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
-            && part
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
-    if name.len() <= 255 && name.splitn(2, '@').all(plain) {
+    if name.len() <= MAX_NAME_BYTES && name.splitn(2, '@').all(is_plain) {
         return Ok(());
     }
     Err(format!(
@@ -135,30 +145,38 @@ fn check_name(name: &str) -> Result<(), String> {
     ))
 }
 
-/// The names and slots of `n[1-2]:4,login`.
-fn expand_entry(entry: &str) -> Result<Vec<(String, Option<u32>)>, String> {
-    entry.split(',').try_for_each(refuse_ipv6)?;
-    let split = |word: String| match word.split_once(':') {
-        Some((name, slots)) => Ok((name.to_owned(), Some(parse_slots_or_zero(slots)?))),
-        None => Ok((word, None)),
-    };
-    nodelist::expand(entry)?.into_iter().map(split).collect()
+/// Whether the name of a user or a host can be taken neither for an option nor for shell syntax.
+fn is_plain(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
-/// Launchers take a colon in a list of hosts for the start of the slots.
+/// The names and slots in an entry such as `n[1-2]:4,login`.
+fn expand_entry(entry: &str) -> Result<Vec<(String, Option<u32>)>, String> {
+    for word in entry.split(',') {
+        refuse_ipv6(word)?;
+    }
+    let mut hosts = Vec::new();
+    for word in nodelist::expand(entry)? {
+        match word.split_once(':') {
+            Some((name, slots)) => hosts.push((name.to_owned(), Some(parse_slots_or_zero(slots)?))),
+            None => hosts.push((word, None)),
+        }
+    }
+    Ok(hosts)
+}
+
+/// Refuses an IPv6 address, because launchers take a colon in a list of hosts for the start of the
+/// slots.
 fn refuse_ipv6(word: &str) -> Result<(), String> {
-    let address = word
-        .trim_start_matches('[')
-        .split([']', '%', '/'])
-        .next()
-        .unwrap_or(word);
+    let unbracketed = word.trim_start_matches('[');
+    let address = unbracketed.split([']', '%', '/']).next().unwrap_or(word);
     let without_slots = address
         .rsplit_once(':')
         .map_or(address, |(address, _)| address);
-    if [address, without_slots]
-        .iter()
-        .any(|text| text.parse::<std::net::Ipv6Addr>().is_ok())
-    {
+    if address.parse::<Ipv6Addr>().is_ok() || without_slots.parse::<Ipv6Addr>().is_ok() {
         return Err(format!(
             "{:?} is an IPv6 address, which launchers do not take; give the host's name",
             shortened(word)
@@ -175,13 +193,18 @@ fn parse_slots_or_zero(text: &str) -> Result<u32, String> {
 
 /// The slots that a batch system has given to a job on one host.
 pub fn parse_slots(text: &str) -> Result<u32, String> {
-    let slots = text.parse().ok().filter(|&slots| slots > 0);
-    slots.ok_or_else(|| format!("{:?} is not a number of slots, from 1 up", shortened(text)))
+    match text.parse() {
+        Ok(slots) if slots > 0 => Ok(slots),
+        _ => Err(format!(
+            "{:?} is not a number of slots, from 1 up",
+            shortened(text)
+        )),
+    }
 }
 
-/// Enough of a word for a message.
+/// The start of a text, for a message.
 fn shortened(text: &str) -> String {
-    text.chars().take(80).collect()
+    text.chars().take(MAX_QUOTED_CHARS).collect()
 }
 
 #[cfg(test)]

@@ -1,74 +1,105 @@
-//! Slurm's compressed lists, such as `gpu[01-02],r[1-2]n[1,7]`.
+//! Expands Slurm's compressed lists of hosts, such as `gpu[01-02],r[1-2]n[1,7]`.
 
 use super::{MAX_HOSTS, shortened};
+
+/// This is more than a host's name and its slots can have, and bounds the memory of an expansion.
+const MAX_EXPANDED_BYTES: usize = 300;
+/// A `u64` has at most this many digits.
+const MAX_DIGITS: usize = 20;
 
 /// The names in the order of `scontrol show hostnames`, repeats included.
 pub fn expand(list: &str) -> Result<Vec<String>, String> {
     let mut names = Vec::new();
-    let mut in_brackets = false;
-    let patterns = list.split(|c| {
-        in_brackets = c == '[' || (in_brackets && c != ']');
-        c == ',' && !in_brackets
-    });
-    for pattern in patterns
-        .map(str::trim)
-        .filter(|pattern| !pattern.is_empty())
-    {
-        let more = expand_pattern(pattern, MAX_HOSTS - names.len());
-        names.extend(more.map_err(|cause| format!("{:?} {cause}", shortened(pattern)))?);
+    for pattern in split_outside_brackets(list) {
+        let pattern = pattern.trim();
+        if pattern.is_empty() {
+            continue;
+        }
+        match expand_pattern(pattern, MAX_HOSTS - names.len()) {
+            Ok(more) => names.extend(more),
+            Err(cause) => return Err(format!("{:?} {cause}", shortened(pattern))),
+        }
     }
     Ok(names)
 }
 
+/// Splits a list at the commas that are not between brackets.
+fn split_outside_brackets(list: &str) -> impl Iterator<Item = &str> {
+    let mut in_brackets = false;
+    list.split(move |c| {
+        match c {
+            '[' => in_brackets = true,
+            ']' => in_brackets = false,
+            _ => {}
+        }
+        c == ',' && !in_brackets
+    })
+}
+
+/// Expands one pattern, such as `r[1-2]n[1,7]`, into at most `room` names.
 fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>, String> {
     let mut names = vec![String::new()];
     let mut rest = pattern;
-    while !rest.is_empty() {
-        let (text, numbers);
-        (text, numbers, rest) = match rest.split_once('[') {
-            Some((text, after)) => {
-                let (ranges, after) = after.split_once(']').ok_or("lacks a `]`")?;
-                (text, expand_ranges(ranges, room / names.len())?, after)
-            }
-            None => (rest, vec![String::new()], ""),
-        };
-        let longest = |words: &[String]| words.iter().map(String::len).max().unwrap_or(0);
-        if longest(&names) + text.len() + longest(&numbers) > 300 {
-            return Err("is too long for a host name".into());
-        }
-        names = names
-            .iter()
-            .flat_map(|name| numbers.iter().map(move |n| format!("{name}{text}{n}")))
-            .collect();
+    while let Some((text, after)) = rest.split_once('[') {
+        let (ranges, after) = after.split_once(']').ok_or("lacks a `]`")?;
+        let numbers = expand_ranges(ranges, room / names.len())?;
+        names = combine(&names, text, &numbers)?;
+        rest = after;
+    }
+    if !rest.is_empty() {
+        names = combine(&names, rest, &[String::new()])?;
     }
     if names.len() > room {
-        Err(too_many())
-    } else {
-        Ok(names)
+        return Err(too_many());
     }
+    Ok(names)
 }
 
-/// `08-10,3`. A range's numbers are padded to the width of its first.
+/// Every name that consists of one of the starts, the text, and one of the numbers.
+fn combine(starts: &[String], text: &str, numbers: &[String]) -> Result<Vec<String>, String> {
+    if max_length(starts) + text.len() + max_length(numbers) > MAX_EXPANDED_BYTES {
+        return Err("is too long for a host name".into());
+    }
+    let mut names = Vec::new();
+    for start in starts {
+        for number in numbers {
+            names.push(format!("{start}{text}{number}"));
+        }
+    }
+    Ok(names)
+}
+
+fn max_length(words: &[String]) -> usize {
+    words.iter().map(String::len).max().unwrap_or(0)
+}
+
+/// Expands ranges such as `08-10,3` into at most `room` numbers. A range's numbers are padded to
+/// the width of its first.
 fn expand_ranges(ranges: &str, room: usize) -> Result<Vec<String>, String> {
-    let number = |text: &str| {
-        let digits = text.len() <= 20 && text.bytes().all(|byte| byte.is_ascii_digit());
-        text.parse::<u64>().ok().filter(|_| digits)
-    };
     let mut numbers = Vec::new();
     for range in ranges.split(',') {
         let (from, to) = range.split_once('-').unwrap_or((range, range));
-        let bounds = number(from)
-            .zip(number(to))
-            .filter(|(first, last)| first <= last);
-        let (first, last) =
-            bounds.ok_or_else(|| format!("has a bad range, {:?}", shortened(range)))?;
+        let (first, last) = match (parse_bound(from), parse_bound(to)) {
+            (Some(first), Some(last)) if first <= last => (first, last),
+            _ => return Err(format!("has a bad range, {:?}", shortened(range))),
+        };
         if last - first >= (room - numbers.len()) as u64 {
             return Err(too_many());
         }
-        numbers
-            .extend((first..=last).map(|number| format!("{number:0width$}", width = from.len())));
+        let width = from.len();
+        for number in first..=last {
+            numbers.push(format!("{number:0width$}"));
+        }
     }
     Ok(numbers)
+}
+
+/// Parses one end of a range, which must be digits alone.
+fn parse_bound(text: &str) -> Option<u64> {
+    if text.len() > MAX_DIGITS || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    text.parse().ok()
 }
 
 fn too_many() -> String {

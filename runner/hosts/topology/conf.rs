@@ -1,4 +1,5 @@
-//! Slurm's `topology.conf`, and what `scontrol show topology` prints, which has the same `KEY=VALUE` syntax.
+//! Reads Slurm's `topology.conf`, and what `scontrol show topology` prints, which has the same
+//! `KEY=VALUE` syntax.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,10 +13,10 @@ use crate::hosts::{expand_nodelist, read_text, shortened};
 
 const HELP: &str =
     "a line is like `SwitchName=leaf1 Nodes=n[01-16]` or `BlockName=rack1 Nodes=n[01-16]`";
-/// It ends a file that includes itself.
+/// This limit stops a file that includes itself.
 const MAX_INCLUDE_DEPTH: usize = 8;
 
-/// Slurm allows spaces around the sign, and quotes around the value.
+/// Matches one `KEY=VALUE`. Slurm allows spaces around the equals sign, and quotes around the value.
 static FIELD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^(?<key>[A-Za-z]+)\s*=\s*(?:"(?<quoted>[^"]*)"|(?<bare>\S*))\s*"#)
         .expect("a valid pattern")
@@ -48,7 +49,8 @@ fn read_into(switches: &mut Vec<Switch>, path: &Path, text: &str, depth: usize) 
     Ok(())
 }
 
-/// The lines that are not blank, without comments, each with its number. One that ends in `\` goes on in the next.
+/// The lines that are not blank, without comments, each with its number. A line that ends in `\` is
+/// joined with the next.
 fn joined_lines(text: &str) -> Vec<(usize, String)> {
     let mut lines: Vec<(usize, String)> = Vec::new();
     let mut goes_on = false;
@@ -65,12 +67,17 @@ fn joined_lines(text: &str) -> Vec<(usize, String)> {
     lines
 }
 
+/// The file that a line `Include FILE` names.
 fn included_file(line: &str) -> Option<&str> {
     let (word, name) = line.split_once(char::is_whitespace)?;
-    word.eq_ignore_ascii_case("include").then(|| name.trim())
+    if word.eq_ignore_ascii_case("include") {
+        Some(name.trim())
+    } else {
+        None
+    }
 }
 
-/// None for a line that is valid and names no hosts of a switch.
+/// Reads a switch or a block. It gives `None` for a valid line that puts no hosts on one.
 fn read_line(line: &str) -> Result<Option<Switch>, String> {
     let fields = fields(line)?;
     if fields.contains_key("ringname") {
@@ -94,7 +101,7 @@ fn read_line(line: &str) -> Result<Option<Switch>, String> {
     }))
 }
 
-/// The values that are not empty, by their keys in lower case.
+/// A line's values that are not empty, by their keys in lower case.
 fn fields(line: &str) -> Result<HashMap<String, &str>, String> {
     let mut fields = HashMap::new();
     let mut rest = line;
@@ -114,10 +121,8 @@ fn fields(line: &str) -> Result<HashMap<String, &str>, String> {
         if value.is_empty() || value == "(null)" {
             continue;
         }
-        if fields
-            .insert(field["key"].to_ascii_lowercase(), value)
-            .is_some()
-        {
+        let key = field["key"].to_ascii_lowercase();
+        if fields.insert(key, value).is_some() {
             return Err(format!("{} is given twice", shortened(&field["key"])));
         }
     }

@@ -1,6 +1,8 @@
-//! Which switch each host is on, from Slurm's `topology.conf`, `topology.yaml` or `scontrol show topology`.
+//! Tells which switch each host is on, from Slurm's `topology.conf`, `topology.yaml` or
+//! `scontrol show topology`.
 //!
-//! A block of the plugin `topology/block` counts as a switch: both are hosts that reach each other by the shortest way.
+//! A block of the plugin `topology/block` counts as a switch: both are sets of hosts that reach
+//! each other by the shortest way.
 
 mod conf;
 mod yaml;
@@ -17,11 +19,13 @@ use super::read_text;
 struct Switch {
     name: String,
     hosts: Vec<String>,
-    /// `scontrol` also lists a host under each switch above its own. Those are no leaves.
+    /// Whether no switch is below this one. `scontrol` also lists a host under each switch above its
+    /// own leaf.
     is_leaf: bool,
 }
 
-/// Each host's switch, by the host's name in lower case. It is empty for a flat topology, which has no switches.
+/// Reads each host's switch, by the host's name in lower case. The map is empty for a flat
+/// topology, which has no switches.
 pub fn from_topology(path: &Path) -> Result<BTreeMap<String, String>> {
     let text = read_text(path, "a topology")?;
     let switches = if is_yaml(path, &text) {
@@ -44,13 +48,11 @@ pub fn from_topology(path: &Path) -> Result<BTreeMap<String, String>> {
 }
 
 fn is_yaml(path: &Path, text: &str) -> bool {
-    if path
-        .extension()
-        .is_some_and(|extension| extension == "yaml" || extension == "yml")
-    {
+    let extension = path.extension().unwrap_or_default();
+    if extension == "yaml" || extension == "yml" {
         return true;
     }
-    // The document is a list, and no line of `topology.conf` starts as a list or a document does.
+    // The YAML document is a list. No line of `topology.conf` starts as a list or a document does.
     let first = text
         .lines()
         .map(str::trim)
@@ -60,6 +62,7 @@ fn is_yaml(path: &Path, text: &str) -> bool {
 
 /// Of the switches that list a host, a leaf wins, and then the one with the fewest hosts.
 fn nearest_switches(mut switches: Vec<Switch>) -> BTreeMap<String, String> {
+    // The best switches are sorted last, so that they overwrite the others.
     switches.sort_by_key(|switch| (switch.is_leaf, Reverse(switch.hosts.len())));
     let mut by_host = BTreeMap::new();
     for switch in switches {

@@ -1,6 +1,7 @@
-//! Slurm's `topology.yaml`: a list of topologies, of which the cluster's default counts.
+//! Reads Slurm's `topology.yaml`. It is a list of topologies, of which the cluster's default counts.
 //!
-//! Keys that do not say where a host is, such as `block_sizes`, are passed over, since each release of Slurm adds some.
+//! Keys that do not say where a host is, such as `block_sizes`, are passed over, since each release
+//! of Slurm adds some.
 
 use std::path::Path;
 
@@ -26,7 +27,7 @@ struct Topology {
     cluster_default: bool,
     tree: Option<Tree>,
     block: Option<Blocks>,
-    /// `true`, or a table of options.
+    /// A flat topology has `true` here, or a table of options.
     flat: Option<Value>,
 }
 
@@ -85,7 +86,7 @@ pub fn read(path: &Path, text: &str) -> Result<Network> {
     Ok(Network::Switched(switches))
 }
 
-/// The first that is marked as the default, as in Slurm, or else the only one.
+/// The first topology that is marked as the default, as in Slurm, or else the only one.
 fn default_topology<'a>(topologies: &'a [Topology], path: &Path) -> Result<&'a Topology> {
     if let Some(marked) = topologies.iter().find(|topology| topology.cluster_default) {
         return Ok(marked);
