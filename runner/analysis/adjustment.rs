@@ -4,16 +4,16 @@
 //! them cannot be told from a slow moment of the machine, and would lose that part of its effect. An
 //! interval that allows for this is as wide as the unadjusted one.
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::cell::Cell;
 use super::comparison::{Comparison, Pair};
-use super::point::LaunchValue;
+use super::point::{LaunchValue, cost_sign};
 use super::stats::{self, Fit, Row};
 use crate::model::{Better, PROBES, Statistic};
 use crate::text::units::{number, plural};
 
-/// These move the probes themselves, so adjusting would take their effect away.
+/// These keys move the probes themselves, so adjusting would take their effect away.
 const DISTURBING: [&str; 8] = [
     "affinity",
     "scheduler",
@@ -25,136 +25,156 @@ const DISTURBING: [&str; 8] = [
     "hosts",
 ];
 /// With fewer launches a side, no slope can be fitted.
-const FEWEST_LAUNCHES: usize = 6;
+const MIN_LAUNCHES: usize = 6;
+/// If the machine's state explains less of a ratio between runs than this logarithm, no note says so.
+const NOTABLE_STATE: f64 = 0.03;
 
 /// A side's launches, in groups that drift may have shifted as a whole.
 pub(super) type Side<'a> = Vec<Vec<LaunchValue<'a>>>;
 
-/// Whether nothing that tells the cells apart can move the probes, as far as their keys say. A mean or a
-/// tail is ruled by stalls, of which the probes' medians know nothing.
+/// Whether a comparison of two cells may be adjusted. They must agree in every key that can move the probes.
 pub(super) fn applies(one: Cell, other: Cell) -> bool {
-    let is_typical = |cell: Cell| matches!(cell.plan.statistic, Statistic::Median | Statistic::Min);
-    let own = one
-        .plan
-        .disturbing
-        .iter()
-        .chain(&other.plan.disturbing)
-        .map(String::as_str);
-    is_typical(one)
-        && is_typical(other)
-        && own
-            .chain(DISTURBING)
-            .all(|key| one.keys.get(key) == other.keys.get(key))
+    if !has_typical_statistic(one) || !has_typical_statistic(other) {
+        return false;
+    }
+    let of_suite = one.plan.disturbing.iter().chain(&other.plan.disturbing);
+    let mut disturbing = of_suite.map(String::as_str).chain(DISTURBING);
+    disturbing.all(|key| one.keys.get(key) == other.keys.get(key))
 }
 
-fn readings<'a>(
-    launches: impl Iterator<Item = &'a LaunchValue<'a>>,
-    probe: usize,
-) -> impl Iterator<Item = f64> {
-    launches.filter_map(move |launch| launch.measurement.state.readings()[probe])
+/// A mean or a tail cannot be adjusted. It is ruled by stalls, of which the probes' medians know nothing.
+fn has_typical_statistic(cell: Cell) -> bool {
+    matches!(cell.plan.statistic, Statistic::Median | Statistic::Min)
 }
 
-/// With each value as it would have been in the median state, and the error that the slopes may
-/// add to the logarithm of the ratio. None without enough launches that were probed.
+/// Returns the sides with each value as it would have been in the median state, and the error that the slopes
+/// may add to the logarithm of the ratio. Returns None without enough launches that were probed.
 pub(super) fn adjusted<'a>(sides: &[Side<'a>; 2], better: Better) -> Option<([Side<'a>; 2], f64)> {
-    let launches = || sides.iter().flatten().flatten();
-    let count = |side: &Side| side.iter().map(Vec::len).sum::<usize>();
-    let usual: [Option<f64>; PROBES] = std::array::from_fn(|probe| {
-        let is_read = |side: &Side| {
-            readings(side.iter().flatten(), probe).count()
-                >= FEWEST_LAUNCHES.max(count(side) * 3 / 4)
-        };
-        sides
-            .iter()
-            .all(is_read)
-            .then(|| stats::median(readings(launches(), probe)))?
-    });
-    // Launchers differ in whether they bind, which moves the probes as `affinity` does.
-    let are_bound_alike = launches()
-        .map(|launch| launch.measurement.state.cpus)
-        .all_equal();
-    if !are_bound_alike
-        || usual.iter().all(Option::is_none)
-        || launches().any(|launch| launch.value <= 0.0)
-    {
+    let usual: [Option<f64>; PROBES] = std::array::from_fn(|probe| usual_reading(sides, probe));
+    if usual.iter().all(Option::is_none) || !can_be_fitted(sides) {
         return None;
     }
-    let sign = if better == Better::Lower { 1.0 } else { -1.0 };
-    let row = |launch: &LaunchValue| -> Row<PROBES> {
-        let state = launch.measurement.state.readings();
-        let departure = |probe: usize| Some((state[probe]? / usual[probe]?).ln());
-        (
-            sign * launch.value.ln(),
-            std::array::from_fn(|probe| departure(probe).unwrap_or(0.0)),
-        )
-    };
-    let rows = sides
-        .iter()
-        .flatten()
-        .map(|group| group.iter().map(row).collect_vec())
-        .collect_vec();
-    let mut sides = sides.clone();
+    let sign = cost_sign(better);
+    let mut rows: Vec<Vec<Row<PROBES>>> = Vec::new();
+    for group in sides.iter().flatten() {
+        rows.push(
+            group
+                .iter()
+                .map(|launch| row(launch, &usual, sign))
+                .collect(),
+        );
+    }
     let fit = Fit::of(&rows);
-    let fits = rows.iter().flatten().zip(fit.slopes_without_each());
-    for (launch, ((_, state), slopes)) in sides.iter_mut().flatten().flatten().zip(fits) {
-        let factor = (sign * stats::dot(state, &slopes)).exp();
+
+    let mut adjusted_sides = sides.clone();
+    let launches = adjusted_sides.iter_mut().flatten().flatten();
+    let departures = rows.iter().flatten().map(|(_, departures)| departures);
+    for (launch, departures, slopes) in izip!(launches, departures, fit.slopes_without_each()) {
+        let factor = (sign * stats::dot(departures, &slopes)).exp();
         launch.value /= factor;
         launch.mean /= factor;
     }
-    let (old, new) = rows.split_at(sides[0].len());
-    let mean = |side: &[Vec<Row<PROBES>>], probe: usize| {
-        side.iter().flatten().map(|row| row.1[probe]).sum::<f64>()
-            / side.iter().flatten().count() as f64
+
+    let (baseline_rows, new_rows) = rows.split_at(sides[0].len());
+    let state_change = std::array::from_fn(|probe| {
+        mean_departure(new_rows, probe) - mean_departure(baseline_rows, probe)
+    });
+    Some((adjusted_sides, fit.error_over(state_change)))
+}
+
+/// The median reading of a probe over both sides. Returns None unless it was read in enough launches of each.
+fn usual_reading(sides: &[Side; 2], probe: usize) -> Option<f64> {
+    let mut all_readings = Vec::new();
+    for side in sides {
+        let launches: usize = side.iter().map(Vec::len).sum();
+        let readings = side
+            .iter()
+            .flatten()
+            .filter_map(|launch| launch.measurement.state.readings()[probe])
+            .collect_vec();
+        if readings.len() < MIN_LAUNCHES.max(launches * 3 / 4) {
+            return None;
+        }
+        all_readings.extend(readings);
+    }
+    stats::median(all_readings)
+}
+
+/// Whether all values have a logarithm, and all launches were bound to CPUs alike. Launchers differ in whether
+/// they bind, which moves the probes as `affinity` does.
+fn can_be_fitted(sides: &[Side; 2]) -> bool {
+    let launches = || sides.iter().flatten().flatten();
+    let are_bound_alike = launches()
+        .map(|launch| launch.measurement.state.cpus)
+        .all_equal();
+    are_bound_alike && !launches().any(|launch| launch.value <= 0.0)
+}
+
+/// A launch's row for the fit: the logarithm of its cost, and the logarithm of each probe's reading over the
+/// usual one. A probe that was not read counts as usual.
+fn row(launch: &LaunchValue, usual: &[Option<f64>; PROBES], sign: f64) -> Row<PROBES> {
+    let readings = launch.measurement.state.readings();
+    let departures = std::array::from_fn(|probe| match (readings[probe], usual[probe]) {
+        (Some(reading), Some(usual)) => (reading / usual).ln(),
+        _ => 0.0,
+    });
+    (sign * launch.value.ln(), departures)
+}
+
+/// By how much a probe departs from its usual reading in the mean launch of one side.
+fn mean_departure(side: &[Vec<Row<PROBES>>], probe: usize) -> f64 {
+    let rows = side.iter().flatten();
+    let count = rows.clone().count();
+    rows.map(|(_, departures)| departures[probe]).sum::<f64>() / count as f64
+}
+
+/// Tells the reader whether a comparison was adjusted, and whether the machine's state explains much of it.
+pub(super) fn notes(comparison: &Comparison) -> Vec<String> {
+    let mut notes = Vec::new();
+    notes.extend(note_on_adjusted(&comparison.pairs));
+    notes.extend(note_on_unadjusted(&comparison.pairs));
+    notes
+}
+
+fn note_on_adjusted(pairs: &[Pair]) -> Option<String> {
+    let adjusted = pairs.iter().filter(|pair| pair.adjusted).count();
+    if adjusted == 0 {
+        return None;
+    }
+    let which = if adjusted == pairs.len() {
+        String::new()
+    } else {
+        format!(" at {adjusted} of {}", plural(pairs.len(), "point"))
     };
-    Some((
-        sides,
-        fit.error_over(std::array::from_fn(|probe| {
-            mean(new, probe) - mean(old, probe)
-        })),
+    Some(format!(
+        "ratios and verdicts are adjusted for the machine's state{which}, and leave out what a setting \
+         does to that state; medians are as measured"
     ))
 }
 
-/// What a reader should know of it.
-pub(super) fn notes(Comparison { pairs, .. }: &Comparison) -> Vec<String> {
-    /// A smaller share of a change between runs is not worth a word, as a logarithm.
-    const NOTABLE: f64 = 0.03;
-    let of_all = |count: usize| format!("{count} of {}", plural(pairs.len(), "point"));
-    let adjusted = pairs.iter().filter(|pair| pair.adjusted).count();
-    let mut notes = Vec::new();
-    if adjusted > 0 {
-        let which = if adjusted == pairs.len() {
-            String::new()
-        } else {
-            format!(" at {}", of_all(adjusted))
-        };
-        notes.push(format!(
-            "ratios and verdicts are adjusted for the machine's state{which}, and leave out what a setting \
-             does to that state; medians are as measured"
-        ));
+/// Counts the unadjusted pairs that the machine's state moves notably, and names the one that changed most.
+fn note_on_unadjusted(pairs: &[Pair]) -> Option<String> {
+    let mut notable = Vec::new();
+    for pair in pairs {
+        if !pair.adjusted
+            && let Some(ratio) = pair.ratio
+            && pair
+                .state_ratio
+                .is_some_and(|state| state.ln().abs() >= NOTABLE_STATE)
+        {
+            notable.push((pair, ratio));
+        }
     }
-    let explained = pairs.iter().filter_map(|pair| {
-        Some((
-            pair,
-            pair.ratio?,
-            pair.state_ratio.filter(|_| !pair.adjusted)?,
-        ))
-    });
-    let notable = explained
-        .filter(|(.., state)| state.ln().abs() >= NOTABLE)
-        .collect_vec();
-    let change = |(_, ratio, _): &&(&Pair, f64, f64)| ratio.ln().abs();
-    if let Some((pair, ratio, state)) = notable
+    let &(pair, ratio) = notable
         .iter()
-        .max_by(|a, b| change(a).total_cmp(&change(b)))
-    {
-        notes.push(format!(
-            "the machine's state differs between the runs, and moves {} by 3% or more: at {}, it explains {} of \
-             the ratio {}. `--adjust` takes it out",
-            of_all(notable.len()),
-            pair.describe(&["kernel".to_owned()]),
-            number(*state),
-            number(*ratio)
-        ));
-    }
-    notes
+        .max_by(|(_, one), (_, other)| one.ln().abs().total_cmp(&other.ln().abs()))?;
+    Some(format!(
+        "the machine's state differs between the runs, and moves {} of {} by 3% or more: at {}, it explains {} of \
+         the ratio {}. `--adjust` takes it out",
+        notable.len(),
+        plural(pairs.len(), "point"),
+        pair.describe(&["kernel".to_owned()]),
+        number(pair.state_ratio?),
+        number(ratio)
+    ))
 }

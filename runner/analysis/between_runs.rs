@@ -1,19 +1,40 @@
-//! A new run against stored ones.
+//! Compares a new run with stored ones, as `mpitrial compare BASE NEW` does.
+//!
+//! This module chooses the gates and pairs the cells. The `builder` module does the comparing.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod matches;
+
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
+pub(super) use self::matches::Matches;
 use super::builder::Builder;
 use super::cell::Cell;
 use super::comparison::{Comparison, Overrides, UnpairedReason};
 use super::copies::is_copy;
 use super::dataset::{Dataset, is_run_axis};
 use super::starts;
-use crate::model::{CompareSpec, MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value};
+use crate::model::{CompareSpec, RUN_KEY, Selector, Value};
+use crate::store::Run;
 
-/// By the gates of the new run's suite; the points that none of them picks come last. Each dataset is one
-/// run, and the latest baseline comes last.
+/// A comparison between runs that the suite asks for.
+#[derive(PartialEq)]
+struct Gate {
+    /// The suite's selection of points, before the user narrowed it.
+    scope: Selector,
+    spec: CompareSpec,
+}
+
+/// A key that has one value throughout each run, but not the same in both.
+struct SwitchedKey<'a> {
+    key: &'a String,
+    baseline: &'a Value,
+    new: &'a Value,
+}
+
+/// Compares by the gates of the new run's suite. The points that none of them picks are compared last.
+/// Each dataset is one run, and the latest baseline comes last.
 pub fn compare_runs<'a>(
     baselines: &'a [Dataset<'a>],
     new: &'a Dataset<'a>,
@@ -21,67 +42,77 @@ pub fn compare_runs<'a>(
 ) -> Vec<Comparison<'a>> {
     let gates = gates(&new.runs[0].header.compare, asked);
     let mut comparisons = Vec::new();
-    for (scope, spec) in &gates {
-        let builders = Builder::for_each_metric(spec, "", new.adjust).into_iter();
-        comparisons.extend(builders.map(|builder| compare(baselines, new, builder, scope)));
-    }
-    let of_suite = comparisons.len();
-    let scopes = gates.into_iter().map(|(scope, _)| scope).collect_vec();
-    let others = asked.apply(between_runs());
-    for mut builder in Builder::for_each_metric(&others, "", new.adjust) {
-        if !scopes.iter().any(Selector::is_empty) {
-            builder.except = &scopes;
-            let mut comparison = compare(baselines, new, builder, &Selector::new());
-            comparison.title += if scopes.is_empty() {
-                ""
-            } else {
-                ", the other points"
-            };
-            comparisons.push(comparison);
+    for gate in &gates {
+        for builder in Builder::for_each_metric(&gate.spec, "", new.adjust) {
+            comparisons.push(compare(baselines, new, builder, &gate.scope));
         }
     }
-    if comparisons.iter().any(|comparison| !comparison.is_empty()) {
+    let scopes = gates.into_iter().map(|gate| gate.scope).collect_vec();
+    let mut others = compare_other_points(baselines, new, asked, &scopes);
+
+    if !comparisons.iter().chain(&others).all(Comparison::is_empty) {
         // A gate of the suite that compares nothing must say so, unless `--where` asked for that.
-        let is_gate = |index: usize, comparison: &Comparison| {
-            index < of_suite && asked.filter.is_empty() && comparison.margin.is_some()
-        };
-        let kept = comparisons
-            .into_iter()
-            .enumerate()
-            .filter(|(index, each)| !each.is_empty() || is_gate(*index, each));
-        return kept.map(|(_, comparison)| comparison).collect();
+        let keeps_empty_gates = asked.filter.is_empty();
+        comparisons.retain(|each| !each.is_empty() || (keeps_empty_gates && each.margin.is_some()));
+        others.retain(|each| !each.is_empty());
+    }
+    comparisons.extend(others);
+    comparisons
+}
+
+/// Compares the points that none of the `scopes` picks.
+fn compare_other_points<'a>(
+    baselines: &'a [Dataset<'a>],
+    new: &'a Dataset<'a>,
+    asked: &Overrides,
+    scopes: &[Selector],
+) -> Vec<Comparison<'a>> {
+    let are_all_picked = scopes.iter().any(Selector::is_empty);
+    if are_all_picked {
+        return Vec::new();
+    }
+    let spec = asked.apply(plain_spec());
+    let mut comparisons = Vec::new();
+    for mut builder in Builder::for_each_metric(&spec, "", new.adjust) {
+        builder.except = scopes;
+        let mut comparison = compare(baselines, new, builder, &Selector::new());
+        if !scopes.is_empty() {
+            comparison.title += ", the other points";
+        }
+        comparisons.push(comparison);
     }
     comparisons
 }
 
-fn between_runs() -> CompareSpec {
+/// A comparison between runs with no margin, requirement or filter.
+fn plain_spec() -> CompareSpec {
     CompareSpec::new(RUN_KEY.to_owned(), "".into())
 }
 
-/// The tables with `axis = "run"`, or else those along any axis that say how to judge. Each comes with
-/// the suite's selection.
-fn gates(tables: &[CompareSpec], asked: &Overrides) -> Vec<(Selector, CompareSpec)> {
-    let has_own = tables.iter().any(|spec| spec.axis == RUN_KEY);
-    let judges = |spec: &CompareSpec| {
-        spec.margin.is_some() || !spec.require.is_empty() || !spec.metrics.is_empty()
-    };
+/// Makes a gate of each table with `axis = "run"`. If there is none, the tables along any axis that say how
+/// to judge are used instead.
+fn gates(tables: &[CompareSpec], asked: &Overrides) -> Vec<Gate> {
+    let has_run_tables = tables.iter().any(|table| table.axis == RUN_KEY);
     let mut gates = Vec::new();
-    for table in tables.iter().filter(|spec| {
-        if has_own {
-            spec.axis == RUN_KEY
+    for table in tables {
+        let applies = if has_run_tables {
+            table.axis == RUN_KEY
         } else {
-            judges(spec)
+            table.margin.is_some() || !table.require.is_empty() || !table.metrics.is_empty()
+        };
+        if !applies {
+            continue;
         }
-    }) {
-        let CompareSpec { axis, baseline, .. } = between_runs();
-        let gate = (
-            table.filter.clone(),
-            asked.apply(CompareSpec {
-                axis,
-                baseline,
-                ..table.clone()
-            }),
-        );
+        let CompareSpec { axis, baseline, .. } = plain_spec();
+        let between_runs = CompareSpec {
+            axis,
+            baseline,
+            ..table.clone()
+        };
+        let gate = Gate {
+            scope: table.filter.clone(),
+            spec: asked.apply(between_runs),
+        };
         if !gates.contains(&gate) {
             gates.push(gate);
         }
@@ -89,6 +120,7 @@ fn gates(tables: &[CompareSpec], asked: &Overrides) -> Vec<(Selector, CompareSpe
     gates
 }
 
+/// Fills the builder with all cells, and finishes it. `scope` is the selection that the title names.
 fn compare<'a>(
     baselines: &'a [Dataset<'a>],
     new: &'a Dataset<'a>,
@@ -99,53 +131,108 @@ fn compare<'a>(
         .iter()
         .map(|baseline| Matches::between(baseline, new))
         .collect();
+    add_new_cells(&mut builder, baselines, new, &matches);
+    add_missing_points(&mut builder, baselines, &matches);
+
+    let switched = match baselines.last() {
+        Some(latest) => switched_keys(latest, new),
+        None => Vec::new(),
+    };
+    note_switched_keys(&mut builder, &switched);
+    note_ignored_keys(&mut builder, &matches);
+
+    let new_run = &new.runs[0];
+    let baseline_runs: Vec<&Run> = baselines
+        .iter()
+        .flat_map(|baseline| baseline.runs)
+        .collect();
+    let against = match baseline_runs[..] {
+        [only] => only.folder.display().to_string(),
+        _ => format!("{} stored runs", baseline_runs.len()),
+    };
+    let title = format!("{} against {against}", new_run.folder.display());
+    let mut comparison = builder.finish(&title, scope);
+    comparison.note_runs(&baseline_runs, &[new_run]);
+    comparison.keys = naming_keys(baselines, new, &switched);
+    comparison.is_against_itself = baseline_runs.iter().any(|run| is_copy(run, new_run));
+    comparison
+}
+
+/// Compares each cell of the new run with its partners. `matches` has an entry for each baseline.
+fn add_new_cells<'a>(
+    builder: &mut Builder<'a, '_>,
+    baselines: &[Dataset],
+    new: &'a Dataset<'a>,
+    matches: &[Matches<'a>],
+) {
     for cell in &new.cells {
         let partners: Vec<Cell> = matches
             .iter()
             .filter_map(|matches| matches.partners[cell.index])
             .collect();
         if partners.is_empty() {
-            builder.alone(cell, UnpairedReason::NoPartner, "the baseline lacks it");
+            builder.add_lone_cell(cell, UnpairedReason::NoPartner, "the baseline lacks it");
             if let Some(note) = starts::note_on_missing_partner(baselines, cell) {
                 builder.note(note.to_owned());
             }
+        } else {
+            builder.compare_cells(&partners, cell, false);
         }
-        builder.cells(&partners, cell, false);
     }
+}
+
+/// Lists the points of the baselines' cells that the new run lacks. Each is listed once, from the latest
+/// baseline that has it.
+fn add_missing_points<'a>(
+    builder: &mut Builder<'a, '_>,
+    baselines: &'a [Dataset<'a>],
+    matches: &[Matches],
+) {
     let mut listed = HashSet::new();
-    for (baseline, matches) in baselines.iter().zip(&matches).rev() {
-        let used: HashSet<usize> = matches
-            .partners
-            .iter()
-            .flatten()
-            .map(|cell| cell.index)
-            .collect();
-        let unused = baseline
-            .cells
-            .iter()
-            .filter(|cell| !used.contains(&cell.index));
-        let points = unused.flat_map(|cell| cell.usable());
-        let unlisted = points.filter(|at| listed.insert((&at.cell.plan.keys, at.point.size)));
-        builder.baseline_alone(unlisted, UnpairedReason::Missing, "the new run lacks it");
-    }
-    let mut keys = new.naming_keys();
-    if let Some(latest) = baselines.last() {
-        let switched = switched_keys(latest, new);
-        for (key, theirs, ours) in &switched {
-            builder.note(format!(
-                "{key} is {theirs} in the baseline and {ours} in the new run; \
-                 to compare those, add `--axis {key} --baseline {theirs}`"
-            ));
+    for (baseline, matches) in baselines.iter().zip(matches).rev() {
+        let partners = matches.partners.iter().flatten();
+        let used: HashSet<usize> = partners.map(|cell| cell.index).collect();
+        let mut missing = Vec::new();
+        for at in baseline.points() {
+            if used.contains(&at.cell.index) || !at.point.is_usable() {
+                continue;
+            }
+            if listed.insert((&at.cell.plan.keys, at.point.size)) {
+                missing.push(at);
+            }
         }
-        let more = baselines
-            .iter()
-            .flat_map(Dataset::axes)
-            .chain(switched.iter().map(|(key, ..)| (*key).clone()));
-        keys.extend(
-            more.filter(|key| !keys.contains(key))
-                .collect::<BTreeSet<_>>(),
-        );
+        builder.add_lone_baseline_points(missing, UnpairedReason::Missing, "the new run lacks it");
     }
+}
+
+fn switched_keys<'a>(baseline: &'a Dataset, new: &'a Dataset) -> Vec<SwitchedKey<'a>> {
+    let mut switched = Vec::new();
+    for key in &new.columns {
+        if !is_run_axis(key)
+            && let [baseline_value] = baseline.values_of(key)[..]
+            && let [new_value] = new.values_of(key)[..]
+            && baseline_value != new_value
+        {
+            switched.push(SwitchedKey {
+                key,
+                baseline: baseline_value,
+                new: new_value,
+            });
+        }
+    }
+    switched
+}
+
+fn note_switched_keys(builder: &mut Builder, switched: &[SwitchedKey]) {
+    for SwitchedKey { key, baseline, new } in switched {
+        builder.note(format!(
+            "{key} is {baseline} in the baseline and {new} in the new run; \
+             to compare those, add `--axis {key} --baseline {baseline}`"
+        ));
+    }
+}
+
+fn note_ignored_keys(builder: &mut Builder, matches: &[Matches]) {
     let ignored: BTreeSet<&str> = matches
         .iter()
         .flat_map(|matches| &matches.ignored)
@@ -157,126 +244,14 @@ fn compare<'a>(
             "points were matched without the keys that only one side states: {ignored}"
         ));
     }
-
-    let baseline_runs: Vec<_> = baselines
-        .iter()
-        .flat_map(|baseline| baseline.runs)
-        .collect();
-    let against = match baseline_runs[..] {
-        [only] => only.folder.display().to_string(),
-        _ => format!("{} stored runs", baseline_runs.len()),
-    };
-    let mut comparison = builder.finish(
-        &format!("{} against {against}", new.runs[0].folder.display()),
-        scope,
-    );
-    comparison.note_runs(&baseline_runs, &[&new.runs[0]]);
-    let is_against_itself = baseline_runs.iter().any(|run| is_copy(run, &new.runs[0]));
-    Comparison {
-        keys,
-        is_against_itself,
-        ..comparison
-    }
 }
 
-/// The cells of one run that stand for those of another.
-pub(super) struct Matches<'a> {
-    /// For each cell of the new run.
-    pub partners: Vec<Option<Cell<'a>>>,
-    /// Keys that only one run has for some kernel. An imported log states few, and a plugin may gain a parameter.
-    ignored: BTreeSet<&'a str>,
-}
-
-impl<'a> Matches<'a> {
-    pub fn between(baseline: &'a Dataset<'a>, new: &'a Dataset<'a>) -> Matches<'a> {
-        let (theirs, ours) = (keys_by_kernel(baseline), keys_by_kernel(new));
-        let mut ignored = BTreeSet::new();
-        let mut shared: HashMap<&Value, Vec<&str>> = HashMap::new();
-        for (&kernel, ours) in &ours {
-            if let Some(theirs) = theirs.get(kernel) {
-                ignored.extend(
-                    ours.symmetric_difference(theirs)
-                        .filter(|&&key| key != MEMORY_KEY),
-                );
-                shared.insert(kernel, ours.intersection(theirs).copied().collect());
-            }
-        }
-        // A run that does not state its memory has the host's, and is no baseline for any other.
-        let host = Value::from(MemoryKind::Host.to_string());
-        let identity = |cell: Cell<'a>, other: &Dataset| -> Option<Vec<Option<&Value>>> {
-            let kernel = &cell.keys["kernel"];
-            let memory = cell.keys.get(MEMORY_KEY).filter(|&memory| *memory != host);
-            let values = shared
-                .get(kernel)?
-                .iter()
-                .filter(|&&key| key != MEMORY_KEY)
-                .map(|&key| cell.planned_key(key))
-                .chain([Some(kernel), memory]);
-            (!uses_gained_parameter(cell, other)).then(|| values.collect())
-        };
-        // Where several baseline cells would do, none is the partner.
-        let mut index = HashMap::new();
-        for cell in &baseline.cells {
-            index
-                .entry(identity(cell, new))
-                .and_modify(|known| *known = None)
-                .or_insert(Some(cell));
-        }
-        index.remove(&None);
-        let partners = new
-            .cells
-            .iter()
-            .map(|cell| index.get(&identity(cell, baseline)).copied().flatten())
-            .collect();
-        Matches { partners, ignored }
-    }
-}
-
-/// Where its kernel did not have a parameter, it did what the default does.
-fn uses_gained_parameter(cell: Cell, other: &Dataset) -> bool {
-    let Some(theirs) = other.runs[0].header.kernel_of(cell.plan) else {
-        return false;
-    };
-    let mut gained = cell
-        .kernel
-        .params
-        .iter()
-        .filter(|ours| theirs.params.iter().all(|param| param.name != ours.name));
-    !theirs.params.is_empty()
-        && gained.any(|param| {
-            cell.keys
-                .get(&format!("params.{}", param.name))
-                .is_some_and(|value| *value != param.default)
-        })
-}
-
-fn keys_by_kernel<'a>(dataset: &'a Dataset<'a>) -> HashMap<&'a Value, BTreeSet<&'a str>> {
-    let mut keys: HashMap<_, BTreeSet<_>> = HashMap::new();
-    for cell in &dataset.cells {
-        // A label of the run tells the sides apart; one that an import left in the cells is a key like any other.
-        let own = cell
-            .plan
-            .keys
-            .keys()
-            .map(String::as_str)
-            .filter(|key| !cell.plan.is_incidental(key));
-        keys.entry(&cell.keys["kernel"]).or_default().extend(own);
-    }
+/// The keys that name a point of either side: those of the new run, and then any others by name.
+fn naming_keys(baselines: &[Dataset], new: &Dataset, switched: &[SwitchedKey]) -> Vec<String> {
+    let mut keys = new.naming_keys();
+    let mut others: BTreeSet<String> = baselines.iter().flat_map(Dataset::axes).collect();
+    others.extend(switched.iter().map(|switched| switched.key.clone()));
+    others.retain(|key| !keys.contains(key));
+    keys.extend(others);
     keys
-}
-
-/// The keys that have one value throughout each run, but not the same.
-fn switched_keys<'a>(
-    baseline: &'a Dataset,
-    new: &'a Dataset,
-) -> Vec<(&'a String, &'a Value, &'a Value)> {
-    let keys = new.columns.iter().filter(|key| !is_run_axis(key));
-    let switched =
-        keys.filter_map(
-            |key| match (&baseline.values_of(key)[..], &new.values_of(key)[..]) {
-                (&[theirs], &[ours]) if theirs != ours => Some((key, theirs, ours)),
-                _ => None,
-            },
-        );
-    switched.collect()
 }

@@ -1,174 +1,169 @@
-//! Holds paired cells against each other, size by size.
+//! Builds a [`Comparison`] from cells that the caller has paired, size by size.
+//!
+//! `by_axis` and `between_runs` choose the pairs of cells. For each size, the `comparable` module chooses the
+//! metric or says why there is none, and the `samples` module tests the launches. The verdicts come last.
+
+mod comparable;
+mod samples;
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::adjustment::{self, Side};
+use self::comparable::{MetricPair, NoRatio, metric_to_test};
+use self::samples::Samples;
+use super::adjustment;
 use super::cell::Cell;
 use super::comparison::{Basis, Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::At;
 use super::deciding::{self, Evidence};
-use super::drift::{self, Allowance};
-use super::point::{LaunchValue, Metric};
+use super::point::Metric;
 use super::sequential;
-use super::significance::{Groups, Method, Question, Tests};
+use super::significance::Question;
 use super::starts;
-use super::stats::{self, Summary};
-use super::totals::{self, Costs, Totals};
+use super::totals::{self, Totals};
 use super::verdict::{Verdict, worse};
-use crate::model::{Better, CompareSpec, MetricInfo, Selector, Status};
+use crate::model::{CompareSpec, MetricInfo, Selector, Status};
 
-/// Collects the points of a comparison. No verdict is known until all are, since each is corrected for the others.
+/// Collects the points of a comparison. No verdict is known until all points are, since each verdict is
+/// corrected for the other points.
 pub(super) struct Builder<'a, 's> {
     comparison: Comparison<'a>,
+    /// One entry for each of the comparison's pairs.
     evidence: Vec<Evidence>,
     notes: BTreeSet<String>,
     /// Whether the user asked for ratios at an equal state of the machine.
     adjust: bool,
     filter: &'s Selector,
-    /// Empty between runs.
+    /// The axis of the comparison. It is empty between runs.
     axis: &'s str,
-    /// The points that these pick belong to other comparisons.
+    /// The points that these selectors pick belong to other comparisons.
     pub except: &'s [Selector],
 }
 
-/// Why a point gets no ratio.
-type NoRatio = (UnpairedReason, String);
-
 impl<'a, 's> Builder<'a, 's> {
-    /// One for each metric of the spec.
+    /// Makes a builder for each metric that the spec names, or a single one if it names none.
     pub fn for_each_metric(spec: &'s CompareSpec, axis: &'s str, adjust: bool) -> Vec<Self> {
         let mut metrics = spec.metrics.iter().cloned().map(Some).collect_vec();
-        metrics.resize(metrics.len().max(1), None);
-        let CompareSpec {
-            margin,
-            require,
-            filter,
-            ..
-        } = spec;
-        let shared = Comparison {
-            margin: *margin,
-            require: require.clone(),
-            scaling: spec.scaling,
-            looks: 1,
-            metrics: metrics.len(),
-            ..Default::default()
-        };
-        let builder = |metric| {
+        if metrics.is_empty() {
+            metrics.push(None);
+        }
+        let metric_count = metrics.len();
+        let mut builders = Vec::new();
+        for metric in metrics {
             let comparison = Comparison {
+                margin: spec.margin,
+                require: spec.require.clone(),
+                scaling: spec.scaling,
+                looks: 1,
                 metric,
-                ..shared.clone()
+                metrics: metric_count,
+                ..Default::default()
             };
-            Builder {
+            builders.push(Builder {
                 comparison,
                 evidence: Vec::new(),
                 notes: BTreeSet::new(),
                 adjust,
-                filter,
+                filter: &spec.filter,
                 axis,
                 except: &[],
-            }
-        };
-        metrics.into_iter().map(builder).collect()
+            });
+        }
+        builders
     }
 
-    /// Whether it belongs to another comparison, or its kernel lacks the metric that was asked for.
-    fn passes_over(&self, at: At) -> bool {
-        let (metric, known) = (&self.comparison.metric, &at.cell.kernel.metrics);
-        let lacks = |name| !known.is_empty() && known.iter().all(|info| info.name != name);
-        metric.as_deref().is_some_and(lacks) || self.is_excepted(at)
-    }
-
+    /// Whether the point belongs to another comparison.
     fn is_excepted(&self, at: At) -> bool {
         self.except.iter().any(|selector| at.matches(selector))
     }
 
-    fn leave_unpaired(&mut self, at: At<'a>, kind: UnpairedReason, reason: &str) {
-        if !self.passes_over(at) {
-            self.comparison.unpaired.push(Unpaired {
-                at,
-                kind,
-                reason: reason.to_owned(),
-            });
-        }
+    /// Whether a metric was asked for, and the point's kernel declares only other metrics.
+    fn lacks_wanted_metric(&self, at: At) -> bool {
+        let Some(wanted) = &self.comparison.metric else {
+            return false;
+        };
+        let declared = &at.cell.kernel.metrics;
+        !declared.is_empty() && declared.iter().all(|info| info.name != *wanted)
     }
 
+    /// Lists a point as having no ratio, unless the comparison is not about that point.
+    fn leave_unpaired(&mut self, at: At<'a>, kind: UnpairedReason, reason: &str) {
+        if self.lacks_wanted_metric(at) || self.is_excepted(at) {
+            return;
+        }
+        self.comparison.unpaired.push(Unpaired {
+            at,
+            kind,
+            reason: reason.to_owned(),
+        });
+    }
+
+    /// Adds a note for the reader. Equal notes appear once.
     pub fn note(&mut self, note: String) {
         self.notes.insert(note);
     }
 
-    pub fn alone(&mut self, cell: Cell<'a>, kind: UnpairedReason, reason: &str) {
-        for at in cell.located().filter(|at| at.matches(self.filter)) {
-            self.leave_unpaired(at, kind, reason);
-        }
-    }
-
-    pub fn baseline_alone(
-        &mut self,
-        points: impl IntoIterator<Item = At<'a>>,
-        kind: UnpairedReason,
-        why: &str,
-    ) {
-        for at in points {
-            // A filter on the axis itself picks among the other values.
-            if self
-                .filter
-                .iter()
-                .all(|(key, wanted)| key == self.axis || at.has(key, wanted))
-            {
-                let kind = if at.point.is_usable() {
-                    kind
-                } else {
-                    UnpairedReason::NoPartner
-                };
-                self.leave_unpaired(at, kind, why);
+    /// Lists the points of a cell of the new side that has no baseline.
+    pub fn add_lone_cell(&mut self, cell: Cell<'a>, kind: UnpairedReason, reason: &str) {
+        for at in cell.located() {
+            if at.matches(self.filter) {
+                self.leave_unpaired(at, kind, reason);
             }
         }
     }
 
-    /// `baselines` is one cell in several runs, the latest last. `interleaved`: both sides ran in the same runs.
-    pub fn cells(&mut self, baselines: &[Cell<'a>], new: Cell<'a>, interleaved: bool) {
+    /// Lists points of the baseline that the new side lacks.
+    pub fn add_lone_baseline_points(
+        &mut self,
+        points: impl IntoIterator<Item = At<'a>>,
+        kind: UnpairedReason,
+        reason: &str,
+    ) {
+        for at in points {
+            // A filter on the axis itself picks among the other values, so it does not apply to the baseline.
+            let is_wanted = self
+                .filter
+                .iter()
+                .all(|(key, wanted)| key == self.axis || at.has(key, wanted));
+            if !is_wanted {
+                continue;
+            }
+            if at.point.is_usable() {
+                self.leave_unpaired(at, kind, reason);
+            } else {
+                self.leave_unpaired(at, UnpairedReason::NoPartner, reason);
+            }
+        }
+    }
+
+    /// Compares a cell with its baseline at each size. `baselines` is the same cell in one or more runs, the
+    /// latest last. `interleaved` says that both sides ran in the same runs.
+    pub fn compare_cells(&mut self, baselines: &[Cell<'a>], new: Cell<'a>, interleaved: bool) {
         let Some(&latest) = baselines.last() else {
             return;
         };
-        if [latest, new].iter().any(|cell| cell.is_unfinished()) {
-            self.note(
-                "a run was interrupted, so some cells have fewer launches than planned".to_owned(),
-            );
+        if latest.is_unfinished() || new.is_unfinished() {
+            let note = "a run was interrupted, so some cells have fewer launches than planned";
+            self.note(note.to_owned());
         }
-        let filter = self.filter;
-        let wanted = |at: At| {
-            let side = |key: &String| {
-                if key == "size" || new.keys.contains_key(key) {
-                    new
-                } else {
-                    latest
-                }
-            };
-            filter.iter().all(|(key, values)| {
-                At {
-                    cell: side(key),
-                    ..at
-                }
-                .has(key, values)
-            })
-        };
-        for at in new.located().filter(|&at| wanted(at)) {
+        for at in new.located() {
+            if !self.filter_picks(at, latest, new) || self.is_excepted(at) {
+                continue;
+            }
             let partners: Vec<At> = baselines
                 .iter()
                 .filter_map(|cell| cell.at(at.point.size))
                 .collect();
-            if self.is_excepted(at) {
-                continue;
-            }
-            if let Err((kind, reason)) = self.points(&partners, at, interleaved) {
+            if let Err(NoRatio { kind, reason }) = self.compare_points(&partners, at, interleaved) {
                 self.comparison.unpaired.push(Unpaired { at, kind, reason });
             }
         }
-        let theirs = baselines.iter().flat_map(|cell| cell.located());
-        let mut lacking: Vec<At> = theirs
-            .filter(|&at| new.point(at.point.size).is_none() && wanted(at))
+
+        let mut lacking: Vec<At> = baselines
+            .iter()
+            .flat_map(|cell| cell.located())
+            .filter(|&at| new.point(at.point.size).is_none() && self.filter_picks(at, latest, new))
             .collect();
         lacking.sort_by_key(|at| (at.point.size, at.point.status));
         lacking.dedup_by_key(|at| at.point.size);
@@ -178,106 +173,123 @@ impl<'a, 's> Builder<'a, 's> {
         } else {
             UnpairedReason::Missing
         };
-        self.baseline_alone(lacking, kind, "the new side lacks this size");
+        self.add_lone_baseline_points(lacking, kind, "the new side lacks this size");
     }
 
-    fn points(
+    /// Whether the filter picks a pair of cells at the size of `at`. A key that the new cell lacks is looked
+    /// up in the baseline.
+    fn filter_picks(&self, at: At<'a>, baseline: Cell<'a>, new: Cell<'a>) -> bool {
+        self.filter.iter().all(|(key, wanted)| {
+            let cell = if new.keys.contains_key(key) {
+                new
+            } else {
+                baseline
+            };
+            At { cell, ..at }.has(key, wanted)
+        })
+    }
+
+    /// Compares a point with its partners in the baseline's runs, and adds the pair.
+    fn compare_points(
         &mut self,
         partners: &[At<'a>],
         new: At<'a>,
         interleaved: bool,
     ) -> Result<(), NoRatio> {
-        let Some(&latest) = partners.last() else {
-            return Err((
-                UnpairedReason::NoPartner,
-                "the baseline lacks this size".to_owned(),
-            ));
-        };
-        let usable: Vec<_> = partners
-            .iter()
-            .filter_map(|&at| Some((at, self.metric_to_test(at, new).ok()?)))
-            .collect();
-        let Some(&(baseline, (_, metric))) = usable.last() else {
-            return self.metric_to_test(latest, new).map(drop);
-        };
-        let usable = usable
-            .iter()
-            .filter(|(_, (_, theirs))| theirs.info.name == metric.info.name);
-        let (better, mut failed_launches) = (metric.info.better, new.cell.failed_launches());
-        let mut sides = [Side::new(), by_run(metric, interleaved)];
-        let mut metrics = vec![metric];
-        let mut lost = [Groups::new(), timeouts(new.cell, &sides[1], better)];
-        let mut costs = Costs::Means;
-        for &(at, (theirs, _)) in usable {
-            if at.cell.has_earlier_timing != new.cell.has_earlier_timing {
-                costs = Costs::Values;
+        let (latest, earlier) = self.comparable_partners(partners, new)?;
+        let (baseline, metrics) = latest;
+        let mut baselines = Vec::new();
+        for (at, partner_metrics) in earlier.into_iter().chain([latest]) {
+            if partner_metrics.baseline.info.name == metrics.new.info.name {
+                baselines.push((at.cell, partner_metrics.baseline));
             }
-            let groups = by_run(theirs, interleaved);
-            lost[0].extend(timeouts(at.cell, &groups, better));
-            sides[0].extend(groups);
-            metrics.push(theirs);
-            failed_launches += at.cell.failed_launches();
-            self.note_meanings((at.cell, theirs.info), (new.cell, metric.info));
         }
-        if sides[0].iter().all(|group| group.len() == 1) {
-            (sides[0], lost[0]) = (vec![sides[0].concat()], vec![lost[0].concat()]);
+        for &(cell, metric) in &baselines {
+            self.note_definitions(metric.info, metrics.new.info);
+            self.note_methods(cell, new.cell);
         }
         if interleaved {
-            let looks = [baseline, new].map(|at| sequential::of_cell(at.cell.plan).len());
-            self.comparison.looks = looks.into_iter().fold(self.comparison.looks, usize::max);
+            for cell in [baseline.cell, new.cell] {
+                let looks = sequential::of_cell(cell.plan).len();
+                self.comparison.looks = self.comparison.looks.max(looks);
+            }
         }
+        let samples = Samples::gather(&baselines, new.cell, metrics.new, interleaved);
+        self.add_pair(baseline, new, metrics.new, &samples, interleaved);
+        Ok(())
+    }
 
+    /// Returns the latest partner that can be compared with the new point, and the earlier ones that can.
+    /// If none can, the error is that of the latest partner.
+    fn comparable_partners(
+        &self,
+        partners: &[At<'a>],
+        new: At<'a>,
+    ) -> Result<(Partner<'a>, Vec<Partner<'a>>), NoRatio> {
+        let wanted = self.comparison.metric.as_deref();
+        let is_gate = self.comparison.margin.is_some();
+        let mut comparable = Vec::new();
+        let mut latest_error = None;
+        for &partner in partners {
+            match metric_to_test(partner, new, wanted, is_gate) {
+                Ok(metrics) => comparable.push((partner, metrics)),
+                Err(error) => latest_error = Some(error),
+            }
+        }
+        match (comparable.pop(), latest_error) {
+            (Some(latest), _) => Ok((latest, comparable)),
+            (None, Some(error)) => Err(error),
+            (None, None) => Err(NoRatio::no_partner(
+                "the baseline lacks this size".to_owned(),
+            )),
+        }
+    }
+
+    /// Tests the samples, and adds a pair that still awaits its verdict. `metric` is the new side's.
+    fn add_pair(
+        &mut self,
+        baseline: At<'a>,
+        new: At<'a>,
+        metric: &'a Metric<'a>,
+        samples: &Samples<'a>,
+        interleaved: bool,
+    ) {
+        let better = metric.info.better;
         let question = Question {
             better,
             margin: self.comparison.margin.unwrap_or(0.0),
-            drift: if interleaved {
-                Allowance::NONE
-            } else {
-                drift::allowance(&metrics)
-            },
+            drift: samples.drift,
         };
-        let mut tests = rank_tests(&sides, &lost, question, 1.0);
-        let mut state_ratio = None;
-        let mut adjusted_sides = None;
-        // Between runs, a reader is told how much the state explains even without asking.
-        if (self.adjust || !interleaved)
-            && adjustment::applies(baseline.cell, new.cell)
-            && let Some((at_equal_state, error)) = adjustment::adjusted(&sides, better)
-        {
-            let adjusted = adjusted_tests(&at_equal_state, &lost, question, error);
-            if let Some((measured, corrected)) = tests.ratio.zip(adjusted.ratio) {
-                state_ratio = Some(measured.estimate / corrected.estimate);
-            }
-            if self.adjust {
-                tests = adjusted;
-                adjusted_sides = Some(at_equal_state);
-            }
+        let mut outcome = samples.test(question);
+        // Between runs, a reader is told how much the machine's state explains even without asking.
+        if (self.adjust || !interleaved) && adjustment::applies(baseline.cell, new.cell) {
+            samples.account_for_state(&mut outcome, question, self.adjust);
         }
-        let ratio = tests.ratio.map(|ratio| ratio.estimate);
+
+        let ratio = outcome.tests.ratio.map(|ratio| ratio.estimate);
         let mut totals = None;
         if let Some(ratio) = ratio
             && totals::apply_to(baseline, metric.info)
             && totals::apply_to(new, metric.info)
         {
-            let sides = adjusted_sides.as_ref().unwrap_or(&sides);
-            self.notes
-                .extend(totals::note_on_unchecked_stalls(sides, costs, better));
-            totals = Totals::of(sides, costs, question, 1.0 + worse(ratio, better));
+            let sides = outcome.adjusted_sides.as_ref().unwrap_or(&samples.sides);
+            let note = totals::note_on_unchecked_stalls(sides, samples.costs, better);
+            self.notes.extend(note);
+            totals = Totals::of(sides, samples.costs, question, 1.0 + worse(ratio, better));
         }
         self.evidence.push(Evidence {
-            typical: tests,
+            typical: outcome.tests,
             totals,
         });
         self.comparison.pairs.push(Pair {
             baseline,
             new,
             metric: metric.info,
-            baseline_summary: Summary::of(sides[0].iter().flatten().map(|launch| launch.value))
-                .expect("a metric has values"),
+            baseline_summary: samples.baseline_summary(),
             new_summary: metric.summary,
             basis: Basis::Median,
             ratio,
-            interval: tests.ratio.and_then(|ratio| ratio.interval),
+            interval: outcome.tests.ratio.and_then(|ratio| ratio.interval),
             median_ratio: ratio,
             mean_ratio: None,
             is_between_runs: !interleaved,
@@ -286,248 +298,71 @@ impl<'a, 's> Builder<'a, 's> {
             p: 1.0,
             enough_launches: false,
             rounds_needed: None,
-            failed_launches,
-            adjusted: adjusted_sides.is_some(),
-            state_ratio,
+            failed_launches: samples.failed_launches,
+            adjusted: outcome.adjusted_sides.is_some(),
+            state_ratio: outcome.state_ratio,
         });
-        Ok(())
     }
 
-    /// As [`shared_metric`], but a gate also refuses a kernel's metric that means something else on each side.
-    fn metric_to_test(
-        &self,
-        baseline: At<'a>,
-        new: At<'a>,
-    ) -> Result<(&'a Metric<'a>, &'a Metric<'a>), NoRatio> {
-        let (theirs, ours) = shared_metric(baseline, new, self.comparison.metric.as_deref())?;
-        let is_same_kernel = baseline.cell.keys.get("kernel") == new.cell.keys.get("kernel");
-        if self.comparison.margin.is_some() && is_same_kernel {
-            require_same_definition(theirs.info, ours.info)?;
-            if starts::differ(baseline.cell, new.cell) {
-                return Err((UnpairedReason::Incomparable, starts::DIFFERENCE.to_owned()));
-            }
-            // An amount over the time means what that time does.
-            if (theirs.per_time().is_some() || ours.per_time().is_some())
-                && let Some(their_time) = baseline.point.metric("time")
-                && let Some(our_time) = new.point.metric("time")
-            {
-                require_same_definition(their_time.info, our_time.info)?;
-            }
-        }
-        Ok((theirs, ours))
-    }
-
-    fn note_meanings(&mut self, baseline: (Cell, &MetricInfo), new: (Cell, &MetricInfo)) {
-        let (name, ours, theirs) = (&new.1.name, &new.1.definition, &baseline.1.definition);
-        if ours != theirs && !ours.is_empty() && !theirs.is_empty() {
+    /// Adds a note if the two sides define their metric differently.
+    fn note_definitions(&mut self, baseline: &MetricInfo, new: &MetricInfo) {
+        if comparable::definitions_differ(baseline, new) {
             self.note(format!(
-                "the definitions of {name} differ: {theirs:?} in the baseline, {ours:?} on the new side"
+                "the definitions of {} differ: {:?} in the baseline, {:?} on the new side",
+                new.name, baseline.definition, new.definition
             ));
         }
-        if starts::differ(baseline.0, new.0) {
+    }
+
+    /// Adds notes if the two cells started their samples differently, or reduce them by different statistics.
+    fn note_methods(&mut self, baseline: Cell, new: Cell) {
+        if starts::differ(baseline, new) {
             self.note(starts::DIFFERENCE.to_owned());
         }
-        let (ours, theirs) = (new.0.plan.statistic, baseline.0.plan.statistic);
-        if ours != theirs {
+        if baseline.plan.statistic != new.plan.statistic {
             self.note(format!(
-                "the statistics differ: a launch's value is its {theirs} in the baseline, and its {ours} on the new side"
+                "the statistics differ: a launch's value is its {} in the baseline, and its {} on the new side",
+                baseline.plan.statistic, new.plan.statistic
             ));
         }
     }
 
+    /// Adds a note for each key that was left to its default, and differs between the cells all the same.
+    /// `moving` is the axis and the keys that are zipped to it, which are meant to differ.
     pub fn note_defaults(&mut self, baseline: Cell, new: Cell, moving: &[&str]) {
-        for key in new
-            .plan
-            .implied
-            .iter()
-            .filter(|key| !moving.contains(&key.as_str()))
-        {
-            if let (Some(theirs), Some(ours)) = (baseline.keys.get(key), new.keys.get(key))
-                && ours != theirs
+        for key in &new.plan.implied {
+            if !moving.contains(&key.as_str())
+                && let Some(baseline_value) = baseline.keys.get(key)
+                && let Some(new_value) = new.keys.get(key)
+                && new_value != baseline_value
             {
                 self.note(format!(
-                    "the default of {key} differs too: {theirs} in the baseline, {ours} on the new side"
+                    "the default of {key} differs too: {baseline_value} in the baseline, {new_value} on the new side"
                 ));
             }
         }
     }
 
-    /// `scope` is the selection that its title names.
+    /// Gives the pairs their verdicts. The selection `scope` and the metric are appended to the title.
     pub fn finish(mut self, title: &str, scope: &Selector) -> Comparison<'a> {
-        self.notes
-            .extend(deciding::decide(&mut self.comparison, &self.evidence));
+        let verdict_notes = deciding::decide(&mut self.comparison, &self.evidence);
+        self.notes.extend(verdict_notes);
         self.notes.extend(adjustment::notes(&self.comparison));
-        let scope = scope
-            .iter()
-            .map(|(key, values)| format!(", {key}={}", values.iter().join(",")))
-            .join("");
-        let metric = self
-            .comparison
-            .metric
-            .iter()
-            .map(|metric| format!(", metric={metric}"))
-            .join("");
-        let (title, notes) = (
-            format!("{title}{scope}{metric}"),
-            self.notes.into_iter().collect(),
-        );
+
+        let mut title = title.to_owned();
+        for (key, values) in scope {
+            title += &format!(", {key}={}", values.iter().join(","));
+        }
+        if let Some(metric) = &self.comparison.metric {
+            title += &format!(", metric={metric}");
+        }
         Comparison {
             title,
-            notes,
+            notes: self.notes.into_iter().collect(),
             ..self.comparison
         }
     }
 }
 
-/// Tests the sides, with their time-outs, after multiplying the new side's values by `factor`.
-fn rank_tests(sides: &[Side; 2], timeouts: &[Groups; 2], question: Question, factor: f64) -> Tests {
-    let values = |side: &Side, timeouts: &Groups, factor: f64| {
-        let mut groups = Groups::new();
-        for (launches, timeouts) in side.iter().zip(timeouts) {
-            let measured = launches.iter().map(|launch| launch.value * factor);
-            groups.push(stats::sorted(measured.chain(timeouts.iter().copied())));
-        }
-        groups
-    };
-    let baseline = values(&sides[0], &timeouts[0], 1.0);
-    let new = values(&sides[1], &timeouts[1], factor);
-    Tests::of(&baseline, &new, question, Method::Ranks)
-}
-
-/// Tests adjusted sides. The verdict must hold even if the correction is off by `error`, a logarithm, either way.
-fn adjusted_tests(
-    sides: &[Side; 2],
-    timeouts: &[Groups; 2],
-    question: Question,
-    error: f64,
-) -> Tests {
-    // The probes do not see all of the drift between runs, so what scatter is left still gets its allowance.
-    let mut question = question;
-    if question.drift != Allowance::NONE {
-        let runs = sides
-            .iter()
-            .flatten()
-            .map(|run| run.iter().map(|launch| launch.value).collect_vec());
-        question.drift = drift::allowance_between(&runs.collect_vec());
-    }
-    let mut tests = rank_tests(sides, timeouts, question, 1.0);
-    for offset in [-error, error] {
-        tests = tests.and(rank_tests(sides, timeouts, question, offset.exp()));
-    }
-    tests
-}
-
-/// The metric to test, on the baseline's side and on the new one; or why the points cannot be compared.
-pub(super) fn shared_metric<'a>(
-    baseline: At<'a>,
-    new: At<'a>,
-    wanted: Option<&str>,
-) -> Result<(&'a Metric<'a>, &'a Metric<'a>), NoRatio> {
-    let is_wanted = |info: &MetricInfo| wanted.is_none_or(|name| info.name == name);
-    if let Some(name) = wanted {
-        let lacks =
-            |at: At| at.point.is_usable() && at.point.metric(name).is_none_or(Metric::is_void);
-        let is_declared = baseline.cell.kernel.metrics.iter().any(is_wanted);
-        if lacks(new) && (lacks(baseline) || !is_declared) {
-            return Err((
-                UnpairedReason::NoPartner,
-                format!("neither side has a {name} there"),
-            ));
-        }
-    }
-    let why = |side: &str, at: At| {
-        let verb = if at.point.status == Status::Failed {
-            ""
-        } else {
-            "was "
-        };
-        format!(
-            "{side} {verb}{}: {}",
-            at.point.status,
-            at.point.reason.unwrap_or("no reason is known")
-        )
-    };
-    match (baseline.point.counted_status, new.point.counted_status) {
-        (Status::Ok, Status::Ok) => {}
-        (Status::Skipped, Status::Skipped)
-            if [baseline, new].iter().all(|at| !at.cell.is_unlaunched()) =>
-        {
-            return Err((UnpairedReason::NoPartner, why("each side", new)));
-        }
-        (Status::Ok, Status::Skipped) => {
-            return Err((UnpairedReason::Missing, why("the new side", new)));
-        }
-        (_, Status::Ok | Status::Skipped) => {
-            return Err((UnpairedReason::Incomparable, why("the baseline", baseline)));
-        }
-        _ => return Err((UnpairedReason::Incomparable, why("the new side", new))),
-    }
-    if let (Some(theirs), Some(ours)) = (baseline.cell.plan.work, new.cell.plan.work)
-        && ours != theirs
-    {
-        let reason = format!(
-            "the sides did different work, {theirs} and {ours}; pin it with `measure.work`"
-        );
-        return Err((UnpairedReason::Incomparable, reason));
-    }
-    let candidates = baseline
-        .point
-        .metrics
-        .iter()
-        .filter(|metric| is_wanted(metric.info));
-    let shared = candidates
-        .filter(|metric| !metric.is_void())
-        .find_map(|theirs| {
-            let ours = new
-                .point
-                .metric(&theirs.info.name)
-                .filter(|metric| !metric.is_void())?;
-            (ours.info.unit == theirs.info.unit && ours.info.better == theirs.info.better)
-                .then_some((theirs, ours))
-        });
-    let reason = match shared {
-        None => format!("the sides have no {} in common", wanted.unwrap_or("metric")),
-        Some((theirs, ours)) if theirs.summary.min < 0.0 || ours.summary.min < 0.0 => {
-            format!(
-                "{} has negative values, which have no ratio",
-                ours.info.name
-            )
-        }
-        Some(both) => return Ok(both),
-    };
-    Err((UnpairedReason::Incomparable, reason))
-}
-
-fn require_same_definition(baseline: &MetricInfo, new: &MetricInfo) -> Result<(), NoRatio> {
-    let theirs = &baseline.definition;
-    let ours = &new.definition;
-    if ours == theirs || ours.is_empty() || theirs.is_empty() {
-        return Ok(());
-    }
-    let reason = format!(
-        "{} is {theirs:?} in the baseline, and {ours:?} on the new side",
-        new.name
-    );
-    Err((UnpairedReason::Incomparable, reason))
-}
-
-/// Runs of one launch each need no groups: their spread is the drift.
-fn by_run<'a>(metric: &Metric<'a>, interleaved: bool) -> Side<'a> {
-    let runs = || metric.launches.chunk_by(|one, other| one.run == other.run);
-    if interleaved || runs().all(|run| run.len() == 1) {
-        return vec![metric.launches.clone()];
-    }
-    runs().map(<[_]>::to_vec).collect()
-}
-
-/// For each group of a side, its cells' time-outs as values that rank worst.
-fn timeouts(cell: Cell, side: &Side, better: Better) -> Groups {
-    let of_group = |group: &Vec<LaunchValue>| {
-        let is_ours = |&(run, _): &(usize, f64)| side.len() == 1 || run == group[0].run;
-        cell.timeouts(better)
-            .filter(is_ours)
-            .map(|(_, worst)| worst)
-            .collect()
-    };
-    side.iter().map(of_group).collect()
-}
+/// A point of the baseline, with the metric by which it is compared with the new point.
+type Partner<'a> = (At<'a>, MetricPair<'a>);

@@ -1,4 +1,6 @@
 //! Comparisons along one axis of a dataset, which may be a label of its runs.
+//!
+//! The `pairing` module finds each cell's baseline, and the `builder` module compares the two.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -6,11 +8,12 @@ use super::builder::Builder;
 use super::cell::is_among;
 use super::comparison::{Comparison, UnpairedReason};
 use super::dataset::{Dataset, is_run_axis};
-use super::pairing;
+use super::pairing::{self, Pairing};
 use crate::model::{CompareSpec, RUN_KEY, Value};
+use crate::store::Run;
 
 impl Dataset<'_> {
-    /// Those that the runs' suites ask for, and one against the first run for each label that differs.
+    /// Makes the comparisons that the runs' suites ask for, and one against the first run for each label that differs.
     pub fn comparisons(&self) -> Vec<Comparison<'_>> {
         let mut specs = self.compare_specs();
         for axis in self.axes().into_iter().filter(|axis| is_run_axis(axis)) {
@@ -22,7 +25,8 @@ impl Dataset<'_> {
         specs.iter().flat_map(|spec| self.compare(spec)).collect()
     }
 
-    /// The suites' own, except those for `compare BASE NEW`. One along a label waits until there are runs with several values of it.
+    /// The comparisons that the suites ask for, except those for `compare BASE NEW`. A comparison along a label
+    /// is left out until there are runs with several values of that label.
     pub fn compare_specs(&self) -> Vec<CompareSpec> {
         let mut specs = Vec::new();
         for spec in self.runs.iter().flat_map(|run| &run.header.compare) {
@@ -34,107 +38,128 @@ impl Dataset<'_> {
         specs
     }
 
-    /// One for each of its metrics.
+    /// Makes one comparison for each metric of the spec.
     pub fn compare(&self, spec: &CompareSpec) -> Vec<Comparison<'_>> {
-        let builders = Builder::for_each_metric(spec, &spec.axis, self.adjust).into_iter();
-        builders
+        Builder::for_each_metric(spec, &spec.axis, self.adjust)
+            .into_iter()
             .map(|builder| self.compare_with(builder, spec))
             .collect()
     }
 
+    /// Fills the builder with all cells that have the spec's axis, and finishes it.
     fn compare_with<'a>(
         &'a self,
         mut builder: Builder<'a, '_>,
         spec: &CompareSpec,
     ) -> Comparison<'a> {
-        let CompareSpec {
-            axis,
-            baseline,
-            filter,
-            ..
-        } = spec;
+        let CompareSpec { axis, baseline, .. } = spec;
         let pairing = pairing::along(self, axis, baseline);
-        let moving = self.zipped_with(axis);
-        let mut partnered: HashSet<(usize, &Value)> = HashSet::new();
-        let mut runs_with: HashMap<&Value, BTreeSet<usize>> = HashMap::new();
-        for &(new, ref baselines) in &pairing.others {
-            runs_with
-                .entry(&new.keys[axis])
-                .or_default()
-                .extend(new.runs());
-            if baselines.is_empty() {
-                let reason = format!("it has no partner with {axis}={baseline}");
-                builder.alone(new, UnpairedReason::NoPartner, &reason);
-            }
-            for &base in baselines {
-                partnered.insert((base.index, &new.keys[axis]));
-                builder.cells(&[base], new, base.runs().eq(new.runs()));
-                builder.note_defaults(base, new, &moving);
-            }
-        }
+        add_pairs(&mut builder, &pairing, spec, &self.zipped_with(axis));
 
-        let used: HashSet<usize> = partnered.iter().map(|&(base, _)| base).collect();
-        let base_runs: BTreeSet<usize> = pairing
+        let baseline_runs: BTreeSet<usize> = pairing
             .baselines
             .iter()
             .flat_map(|cell| cell.runs())
             .collect();
-        let mut elsewhere = self.values_of(axis);
-        elsewhere.retain(|value| {
-            runs_with
-                .get(value)
-                .is_some_and(|runs| runs.is_disjoint(&base_runs))
-        });
-        let is_wanted = |value: &&Value| {
-            filter
-                .get(axis)
-                .is_none_or(|wanted| is_among(value, wanted))
-        };
-        for &base in &pairing.baselines {
-            let lacking =
-                |value: &&Value| is_wanted(value) && !partnered.contains(&(base.index, *value));
-            for value in elsewhere.iter().copied().filter(lacking) {
-                let reason = format!("it is missing with {axis}={value}");
-                builder.baseline_alone(base.located(), UnpairedReason::Missing, &reason);
-            }
-            if elsewhere.is_empty() && !used.contains(&base.index) {
-                let reason = format!("it has no partner with another {axis}");
-                builder.baseline_alone(base.located(), UnpairedReason::NoPartner, &reason);
-            }
-        }
+        let mut runs_by_value = runs_by_value(&pairing, axis);
+        runs_by_value.retain(|_, runs| runs.is_disjoint(&baseline_runs));
+        let mut values_in_other_runs = self.values_of(axis);
+        values_in_other_runs.retain(|value| runs_by_value.contains_key(value));
+        add_lone_baselines(&mut builder, &pairing, spec, &values_in_other_runs);
 
-        let runs = |indices: &BTreeSet<usize>| {
-            indices
-                .iter()
-                .map(|&run| &self.runs[run])
-                .collect::<Vec<_>>()
-        };
-        let new_runs: BTreeSet<usize> = elsewhere
-            .iter()
-            .flat_map(|value| &runs_with[value])
-            .copied()
-            .collect();
-        let mut comparison = builder.finish(&format!("{axis} against {baseline}"), filter);
-        if !new_runs.is_empty() {
-            comparison.note_runs(&runs(&base_runs), &runs(&new_runs));
+        let mut comparison = builder.finish(&format!("{axis} against {baseline}"), &spec.filter);
+        let other_runs: BTreeSet<usize> = runs_by_value.into_values().flatten().collect();
+        if !other_runs.is_empty() {
+            comparison.note_runs(&self.runs_at(&baseline_runs), &self.runs_at(&other_runs));
             comparison
                 .provenance
                 .retain(|difference| difference.key != *axis);
         }
-        if self
-            .runs
-            .iter()
-            .any(|run| run.header.blocked_axes.contains(axis))
-        {
-            let note = format!(
+        let mut headers = self.runs.iter().map(|run| &run.header);
+        if headers.any(|header| header.blocked_axes.contains(axis)) {
+            comparison.notes.push(format!(
                 "{axis} was switched in blocks, so a drift of the machine can look like its effect"
-            );
-            comparison.notes.push(note);
+            ));
         }
-        Comparison {
-            along: Some((axis.clone(), baseline.clone())),
-            keys: self.naming_keys(),
-            ..comparison
+        comparison.along = Some((axis.clone(), baseline.clone()));
+        comparison.keys = self.naming_keys();
+        comparison
+    }
+
+    fn runs_at(&self, indices: &BTreeSet<usize>) -> Vec<&Run> {
+        indices.iter().map(|&index| &self.runs[index]).collect()
+    }
+}
+
+/// Compares each cell with its baselines. `moving` is the axis and the keys that are zipped to it.
+fn add_pairs<'a>(
+    builder: &mut Builder<'a, '_>,
+    pairing: &Pairing<'a>,
+    spec: &CompareSpec,
+    moving: &[&str],
+) {
+    for (new, baselines) in &pairing.others {
+        if baselines.is_empty() {
+            let reason = format!("it has no partner with {}={}", spec.axis, spec.baseline);
+            builder.add_lone_cell(new, UnpairedReason::NoPartner, &reason);
+        }
+        for &baseline in baselines {
+            let interleaved = baseline.runs().eq(new.runs());
+            builder.compare_cells(&[baseline], new, interleaved);
+            builder.note_defaults(baseline, new, moving);
+        }
+    }
+}
+
+/// For each value of the axis other than the baseline, the indices of the runs that measured it.
+fn runs_by_value<'a>(pairing: &Pairing<'a>, axis: &str) -> HashMap<&'a Value, BTreeSet<usize>> {
+    let mut runs: HashMap<&Value, BTreeSet<usize>> = HashMap::new();
+    for &(cell, _) in &pairing.others {
+        runs.entry(&cell.keys[axis])
+            .or_default()
+            .extend(cell.runs());
+    }
+    runs
+}
+
+/// Lists the baseline cells that lack a partner. `values_in_other_runs` are the values of the axis that were
+/// measured apart from the baseline. Each of them should have a partner for every baseline cell.
+fn add_lone_baselines<'a>(
+    builder: &mut Builder<'a, '_>,
+    pairing: &Pairing<'a>,
+    spec: &CompareSpec,
+    values_in_other_runs: &[&Value],
+) {
+    let axis = &spec.axis;
+    // The index of a baseline cell, and the value of the axis that a partner of it has.
+    let mut partnered: HashSet<(usize, &Value)> = HashSet::new();
+    for (new, baselines) in &pairing.others {
+        for baseline in baselines {
+            partnered.insert((baseline.index, &new.keys[axis]));
+        }
+    }
+    let used: HashSet<usize> = partnered.iter().map(|&(index, _)| index).collect();
+    let wanted_values = spec.filter.get(axis);
+
+    for &baseline in &pairing.baselines {
+        for &value in values_in_other_runs {
+            let is_wanted = wanted_values.is_none_or(|wanted| is_among(value, wanted));
+            if is_wanted && !partnered.contains(&(baseline.index, value)) {
+                let reason = format!("it is missing with {axis}={value}");
+                builder.add_lone_baseline_points(
+                    baseline.located(),
+                    UnpairedReason::Missing,
+                    &reason,
+                );
+            }
+        }
+        if values_in_other_runs.is_empty() && !used.contains(&baseline.index) {
+            let reason = format!("it has no partner with another {axis}");
+            builder.add_lone_baseline_points(
+                baseline.located(),
+                UnpairedReason::NoPartner,
+                &reason,
+            );
         }
     }
 }

@@ -7,55 +7,64 @@ mod program;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use itertools::Itertools;
 
 use super::dataset::At;
 use super::point::{Point, Reading};
 use crate::model::{
-    Better, Check, Fault, Header, KernelInfo, Launch, NoResult, Selector, Standing, Status,
-    StoredCell, Value,
+    Better, Check, Fault, Header, KernelInfo, Launch, NoResult, STAGE_KEY, Selector, Standing,
+    Status, StoredCell, Value,
 };
 use crate::store::Run;
 
+/// A cell of a dataset, as it is passed around.
 pub type Cell<'a> = &'a CellResult<'a>;
 
+/// One combination of a suite's settings, with its launches and all that is derived from them.
 #[derive(Debug, Clone)]
 pub struct CellResult<'a> {
-    /// Its place among the dataset's cells. With one run, that is its place in the header too.
+    /// The cell's place among the dataset's cells. With one run, that is its place in the header too.
     pub index: usize,
-    /// The cell's own keys, its run's labels as `label.NAME`, and `run` where that keeps it apart.
+    /// The cell's own keys, its run's labels as `label.NAME`, and `run` if that key tells it from other cells.
     pub keys: Cow<'a, BTreeMap<String, Value>>,
-    /// As its first run planned it: the statistic, the work, the command and so on.
+    /// The cell as its first run planned it: the statistic, the work, the command and so on.
     pub plan: &'a StoredCell,
     pub kernel: &'a KernelInfo,
     /// See [`Header::has_earlier_timing`].
     pub has_earlier_timing: bool,
     /// The indices of the run and of the cell in it, for each cell that was pooled into this one.
     pub sources: Vec<(usize, usize)>,
-    /// Those that count, each with the index of its run. If there are none, one of `failures` for each
-    /// round, for the sake of the sizes that it finished.
+    /// The launches that count, each with the index of its run. If there are none, this holds one of
+    /// `failures` for each round, for the sake of the sizes that the failed launch finished.
     pub launches: Vec<(usize, &'a Launch)>,
     /// The launches that crashed or timed out.
     pub failures: Vec<(usize, &'a Launch)>,
     /// How many launches were lost to a fault of the machine.
     pub outages: usize,
-    /// `Failed` also if only one size failed; the other points then keep their own status.
+    /// The status is `Failed` even if only one size failed. The other points then keep their own status.
     pub status: Status,
-    /// By `launches` alone.
+    /// The status by `launches` alone, as if there were no `failures`.
     pub counted_status: Status,
+    /// Why the status is not `Ok`.
     pub reason: Option<&'a str>,
     /// For each label, the check of the launch in which it stood worst.
     pub standings: Vec<&'a Check>,
-    /// One for each size that was planned or measured, ascending. Empty if no size is known.
+    /// One point for each size that was planned or measured, ascending. Empty if no size is known.
     pub points: Vec<Point<'a>>,
 }
 
+/// A status with its reason.
+type Outcome<'a> = (Status, Option<&'a str>);
+
 impl<'a> CellResult<'a> {
-    /// With its launches, and nothing derived from those yet.
+    /// Makes the cell at `index` in the header of the dataset's run `run`. Nothing is derived from its
+    /// launches until [`Self::evaluate`].
     pub(super) fn new(
         keys: Cow<'a, BTreeMap<String, Value>>,
-        (run, index): (usize, usize),
+        run: usize,
+        index: usize,
         header: &'a Header,
         launches: Vec<(usize, &'a Launch)>,
     ) -> CellResult<'a> {
@@ -82,8 +91,30 @@ impl<'a> CellResult<'a> {
         cell
     }
 
-    /// Derives its points, standings and status from its launches.
+    /// Derives the cell's points, standings and status from its launches.
     pub(super) fn evaluate(&mut self, runs: &'a [Run]) {
+        self.set_aside_faults();
+        self.evaluate_counted(runs);
+        self.counted_status = self.status;
+        if self.are_failures_tolerated(runs) {
+            return;
+        }
+        let (_, first_failure) = self.failures[0];
+        let reason = why_failed(first_failure);
+        if self.status != Status::Failed {
+            self.status = Status::Failed;
+            self.reason = reason;
+        }
+        for point in &mut self.points {
+            if point.status == Status::Ok {
+                point.status = Status::Failed;
+                point.reason = reason;
+            }
+        }
+    }
+
+    /// Moves the launches that do not count from `launches` to `failures` and `outages`.
+    fn set_aside_faults(&mut self) {
         for (run, launch) in std::mem::take(&mut self.launches) {
             match launch.fault {
                 Some(Fault::Machine) => self.outages += 1,
@@ -92,113 +123,120 @@ impl<'a> CellResult<'a> {
             }
         }
         if self.launches.is_empty() {
-            self.launches.extend(
-                self.failures
-                    .iter()
-                    .unique_by(|(run, launch)| (run, launch.round)),
-            );
-        }
-        self.evaluate_counted(runs);
-        self.counted_status = self.status;
-
-        let is_tolerated = |&(run, cell): &(usize, usize)| {
-            let plan = &runs[run].header.cells[cell];
-            let count = |launches: &[(usize, _)]| {
-                launches.iter().filter(|(of, _)| *of == run).count() as u32
-            };
-            let failed = count(&self.failures);
-            failed == 0 || (failed <= plan.tolerate && count(&self.launches) >= plan.rounds)
-        };
-        if self.sources.iter().all(is_tolerated) {
-            return;
-        }
-        let failed = (Status::Failed, why_failed(self.failures[0].1));
-        if self.status != Status::Failed {
-            (self.status, self.reason) = failed;
-        }
-        for point in self
-            .points
-            .iter_mut()
-            .filter(|point| point.status == Status::Ok)
-        {
-            (point.status, point.reason) = failed;
+            let one_per_round = self
+                .failures
+                .iter()
+                .unique_by(|(run, launch)| (run, launch.round));
+            self.launches.extend(one_per_round);
         }
     }
 
-    fn evaluate_counted(&mut self, runs: &'a [Run]) {
-        let plans = || {
-            self.sources
-                .iter()
-                .map(|&(run, cell)| &runs[run].header.cells[cell])
-        };
-        let standings = standings(&self.launches);
-        let gaps = || {
-            self.launches
-                .iter()
-                .filter_map(|(_, launch)| launch.no_result.as_ref())
-        };
-        let failed = self
-            .launches
-            .iter()
-            .find_map(|(_, launch)| why_failed(launch));
-        let failed = failed.map(|reason| (Status::Failed, Some(reason)));
-        let contradicted = standings
-            .iter()
-            .find(|check| check.standing == Standing::Contradicted);
-        let trouble = failed
-            .or(contradicted.map(|check| (Status::Contradicted, Some(check.detail.as_str()))));
-        let why_empty = match (plans().find_map(|plan| plan.skip.as_deref()), gaps().next()) {
-            (Some(reason), _) => reason,
-            (None, Some(NoResult::Skipped(reason) | NoResult::Failed(reason))) => reason,
-            (None, None) if self.launches.is_empty() => "the run ended before its first launch",
-            (None, None) => "no launch gave a result",
-        };
+    /// Whether each run had no failed launch, or got all its rounds with no more failures than its suite tolerates.
+    fn are_failures_tolerated(&self, runs: &[Run]) -> bool {
+        self.sources.iter().all(|&(run, cell)| {
+            let plan = &runs[run].header.cells[cell];
+            let failed = count_in_run(&self.failures, run);
+            failed == 0
+                || (failed <= plan.tolerate && count_in_run(&self.launches, run) >= plan.rounds)
+        })
+    }
 
-        let mut points = self.points_at(plans().flat_map(|plan| &plan.sizes));
-        for point in &mut points {
+    /// Derives the points, standings and status from the launches that count.
+    fn evaluate_counted(&mut self, runs: &'a [Run]) {
+        self.standings = worst_checks(&self.launches);
+        let failure = self.launch_failure();
+        // A failed launch or a contradicted label discredits every point.
+        let discredit = failure.or(self.contradiction());
+        let why_empty = self.why_empty(runs);
+
+        self.points = self.build_points(runs);
+        for point in &mut self.points {
             program::drop_partial_times(point);
-            match trouble {
-                Some((status, reason)) if status > point.status => {
-                    (point.status, point.reason) = (status, reason)
-                }
-                _ if point.status == Status::Skipped => {
-                    point.reason = point.reason.or(Some(why_empty))
-                }
-                _ => {}
+            if let Some((status, reason)) = discredit
+                && status > point.status
+            {
+                point.status = status;
+                point.reason = reason;
+            } else if point.status == Status::Skipped && point.reason.is_none() {
+                point.reason = Some(why_empty);
             }
             point.counted_status = point.status;
         }
-        let first = |status| {
-            points
-                .iter()
-                .find(|point| point.status == status)
-                .map(|p| (p.status, p.reason))
-        };
-        (self.status, self.reason) = (failed.or(first(Status::Failed)).or(trouble))
-            .or(first(Status::Ok))
-            .or(first(Status::Skipped))
+
+        let (status, reason) = failure
+            .or(self.first_point_with(Status::Failed))
+            .or(discredit)
+            .or(self.first_point_with(Status::Ok))
+            .or(self.first_point_with(Status::Skipped))
             .unwrap_or((Status::Skipped, Some(why_empty)));
-        (self.standings, self.points) = (standings, points);
+        self.status = status;
+        self.reason = reason;
     }
 
-    fn points_at<'s>(&self, planned: impl Iterator<Item = &'s u64>) -> Vec<Point<'a>> {
-        let mut by_size: BTreeMap<u64, Vec<Reading>> =
-            planned.map(|&size| (size, Vec::new())).collect();
-        for &(run, launch) in &self.launches {
-            for measurement in &launch.sizes {
-                by_size
-                    .entry(measurement.size)
-                    .or_default()
-                    .push((run, launch, measurement));
+    /// The outcome of the first counted launch that failed as a whole.
+    fn launch_failure(&self) -> Option<Outcome<'a>> {
+        let mut launches = self.launches.iter();
+        let reason = launches.find_map(|&(_, launch)| why_failed(launch))?;
+        Some((Status::Failed, Some(reason)))
+    }
+
+    /// The outcome of the first label that the evidence contradicts.
+    fn contradiction(&self) -> Option<Outcome<'a>> {
+        let mut checks = self.standings.iter().copied();
+        let check = checks.find(|check| check.standing == Standing::Contradicted)?;
+        Some((Status::Contradicted, Some(check.detail.as_str())))
+    }
+
+    /// The outcome of the first point that has the given status.
+    fn first_point_with(&self, status: Status) -> Option<Outcome<'a>> {
+        let point = self.points.iter().find(|point| point.status == status)?;
+        Some((point.status, point.reason))
+    }
+
+    /// The reason to give for a point, or a cell, that has no values and no reason of its own.
+    fn why_empty(&self, runs: &'a [Run]) -> &'a str {
+        for &(run, cell) in &self.sources {
+            if let Some(reason) = runs[run].header.cells[cell].skip.as_deref() {
+                return reason;
             }
         }
-        let (metrics, statistic) = (&self.kernel.metrics, self.plan.statistic);
+        for &(_, launch) in &self.launches {
+            if let Some(NoResult::Skipped(reason) | NoResult::Failed(reason)) = &launch.no_result {
+                return reason;
+            }
+        }
+        if self.launches.is_empty() {
+            "the run ended before its first launch"
+        } else {
+            "no launch gave a result"
+        }
+    }
+
+    /// Makes a point for each size that was planned or measured, ascending.
+    fn build_points(&self, runs: &[Run]) -> Vec<Point<'a>> {
+        let mut by_size: BTreeMap<u64, Vec<Reading>> = self
+            .sources
+            .iter()
+            .flat_map(|&(run, cell)| &runs[run].header.cells[cell].sizes)
+            .map(|&size| (size, Vec::new()))
+            .collect();
+        for &(run, launch) in &self.launches {
+            for measurement in &launch.sizes {
+                by_size.entry(measurement.size).or_default().push(Reading {
+                    run,
+                    launch,
+                    measurement,
+                });
+            }
+        }
+        let metrics = &self.kernel.metrics;
         by_size
             .into_iter()
-            .map(|(size, readings)| Point::of(size, &readings, metrics, statistic))
+            .map(|(size, readings)| Point::of(size, &readings, metrics, self.plan.statistic))
             .collect()
     }
 
+    /// All points, each together with this cell.
     pub fn located(&'a self) -> impl Iterator<Item = At<'a>> {
         self.points
             .iter()
@@ -210,18 +248,16 @@ impl<'a> CellResult<'a> {
         self.located().filter(|at| at.point.is_usable())
     }
 
+    /// The point of the given size, together with this cell.
     pub fn at(&'a self, size: u64) -> Option<At<'a>> {
-        Some(At {
-            cell: self,
-            point: self.point(size)?,
-        })
+        let point = self.point(size)?;
+        Some(At { cell: self, point })
     }
 
+    /// The point of the given size.
     pub fn point(&self, size: u64) -> Option<&Point<'a>> {
-        self.points
-            .binary_search_by_key(&size, |point| point.size)
-            .ok()
-            .map(|index| &self.points[index])
+        let found = self.points.binary_search_by_key(&size, |point| point.size);
+        Some(&self.points[found.ok()?])
     }
 
     /// The worst standing of any label. A cell of which nothing was checked is `Unchecked`.
@@ -233,83 +269,103 @@ impl<'a> CellResult<'a> {
             .unwrap_or(Standing::Unchecked)
     }
 
-    /// Whether the selector picks it, at some size if it names sizes.
+    /// Whether the selector picks the cell. If the selector names sizes, the cell must have one of them.
     pub fn matches(&self, selector: &Selector) -> bool {
         selector.iter().all(|(key, wanted)| match key.as_str() {
             "size" => self.points.iter().any(|point| point.has_size(wanted)),
-            _ => self
-                .keys
-                .get(key)
-                .is_some_and(|value| is_among(value, wanted)),
+            _ => self.has_key(key, wanted),
         })
     }
 
-    /// Such as `kernel=pingpong transport=tcp`, for those of the keys that it has.
+    /// Whether the cell has the key, with one of the wanted values.
+    pub(super) fn has_key(&self, key: &str, wanted: &[Value]) -> bool {
+        let value = self.keys.get(key);
+        value.is_some_and(|value| is_among(value, wanted))
+    }
+
+    /// Names the cell by the given keys, as in `kernel=pingpong transport=tcp`. Keys that it lacks are left out.
     pub fn describe(&self, keys: &[String]) -> String {
         keys.iter()
             .filter_map(|key| Some(format!("{key}={}", self.keys.get(key)?)))
             .join(" ")
     }
 
-    /// Whether the run ended before its turn came.
+    /// Whether the cell was planned by the suite or refines a tuning's sizes. A tuning's other cells are checks.
+    pub(super) fn is_in_search(&self) -> bool {
+        let stage = self.keys.get(STAGE_KEY);
+        stage.is_none_or(|stage| *stage == Value::from("refine"))
+    }
+
+    /// Whether the run ended before the cell's first launch.
     pub fn is_unlaunched(&self) -> bool {
         self.launches.is_empty() && self.plan.skip.is_none()
     }
 
-    /// Whether it is due more launches than it got.
+    /// Whether the cell is due more launches than it got.
     pub fn is_unfinished(&self) -> bool {
         (self.status == Status::Ok || self.is_unlaunched())
             && self.launches.len() < self.plan.rounds as usize
     }
 
-    /// How many of its launches crashed, timed out or got wrong data.
+    /// How many of the cell's launches crashed, timed out or got wrong data.
     pub fn failed_launches(&self) -> usize {
-        let counted = self
-            .launches
-            .iter()
-            .filter(|(_, launch)| !matches!(launch.fault, Some(Fault::Crash | Fault::Timeout)));
-        self.failures.len()
-            + counted
-                .filter(|(_, launch)| why_failed(launch).is_some())
-                .count()
+        let mut count = self.failures.len();
+        for (_, launch) in &self.launches {
+            let is_in_failures = matches!(launch.fault, Some(Fault::Crash | Fault::Timeout));
+            if !is_in_failures && why_failed(launch).is_some() {
+                count += 1;
+            }
+        }
+        count
     }
 
-    /// For each launch that timed out, its run and a value that ranks as worse than any other.
+    /// Whether any launch timed out.
+    pub(super) fn has_timeouts(&self) -> bool {
+        let mut failures = self.failures.iter();
+        failures.any(|(_, launch)| launch.fault == Some(Fault::Timeout))
+    }
+
+    /// For each launch that timed out, returns its run and a value that ranks as worse than any other.
     pub(super) fn timeouts(&self, better: Better) -> impl Iterator<Item = (usize, f64)> {
-        let worst = if better == Better::Lower {
-            f64::INFINITY
-        } else {
-            f64::NEG_INFINITY
+        let worst = match better {
+            Better::Lower => f64::INFINITY,
+            Better::Higher => f64::NEG_INFINITY,
         };
-        let timeouts = self
-            .failures
+        self.failures
             .iter()
-            .filter(|(_, launch)| launch.fault == Some(Fault::Timeout));
-        timeouts.map(move |&(run, _)| (run, worst))
+            .filter(|(_, launch)| launch.fault == Some(Fault::Timeout))
+            .map(move |&(run, _)| (run, worst))
     }
 
+    /// The indices of the runs that were pooled into this cell.
     pub(super) fn runs(&self) -> impl Iterator<Item = usize> {
         self.sources.iter().map(|&(run, _)| run)
     }
 }
 
-/// None unless the launch failed as a whole.
+/// Says why a launch failed as a whole. Returns None for any other launch.
 pub fn why_failed(launch: &Launch) -> Option<&str> {
-    let of_sizes = launch
-        .sizes
-        .iter()
-        .filter(|_| launch.fault.is_some())
-        .map(|size| &size.no_result);
-    let stated = std::iter::once(&launch.no_result)
-        .chain(of_sizes)
-        .find_map(|gap| match gap {
-            Some(NoResult::Failed(reason)) => Some(reason.as_str()),
-            _ => None,
-        });
-    stated.or(launch.fault.map(|_| "a launch failed"))
+    if let Some(NoResult::Failed(reason)) = &launch.no_result {
+        return Some(reason);
+    }
+    // Without a fault, a size that failed does not fail the launch.
+    launch.fault?;
+    for size in &launch.sizes {
+        if let Some(NoResult::Failed(reason)) = &size.no_result {
+            return Some(reason);
+        }
+    }
+    Some("a launch failed")
 }
 
-fn standings<'a>(launches: &[(usize, &'a Launch)]) -> Vec<&'a Check> {
+/// Counts the launches that belong to the run with the given index.
+fn count_in_run(launches: &[(usize, &Launch)], run: usize) -> u32 {
+    let in_run = launches.iter().filter(|&&(its_run, _)| its_run == run);
+    in_run.count() as u32
+}
+
+/// For each label, returns the check of the first launch in which it stood worst.
+fn worst_checks<'a>(launches: &[(usize, &'a Launch)]) -> Vec<&'a Check> {
     let mut worst: Vec<&Check> = Vec::new();
     for check in launches.iter().flat_map(|(_, launch)| &launch.evidence) {
         match worst.iter_mut().find(|known| known.label == check.label) {
@@ -321,11 +377,11 @@ fn standings<'a>(launches: &[(usize, &'a Launch)]) -> Vec<&'a Check> {
     worst
 }
 
-/// A label is always text and a number may have been typed as either kind, so kinds may differ.
+/// Whether the value is one of the wanted ones. Values of different types are compared as text, since a
+/// label is always text and a number may have been typed as either.
 pub(super) fn is_among(value: &Value, wanted: &[Value]) -> bool {
-    let same_kind = |other| std::mem::discriminant(value) == std::mem::discriminant(other);
     wanted.iter().any(|other| {
-        if same_kind(other) {
+        if discriminant(value) == discriminant(other) {
             value == other
         } else {
             value.to_string() == other.to_string()

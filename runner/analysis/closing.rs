@@ -1,10 +1,16 @@
-//! A tuning's closing check: its file against the untouched default, in launches that chose nothing.
+//! A tuning's final check: its file of rules against the untouched default.
+//!
+//! The check uses fresh launches that played no part in choosing the rules. So it can prove a gain, which the
+//! search in `race` only estimates.
+
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
 use super::best::costs;
 use super::cell::Cell;
 use super::dataset::{At, Dataset};
+use super::point::cost_sign;
 use super::stats::{self, ALPHA, Ratio};
 use super::totals::Totals;
 use crate::model::{MessagePattern, Rule, STAGE_KEY, Status, Tuning};
@@ -15,13 +21,16 @@ pub const LOOKS: [u32; 3] = [6, 12, 24];
 const MARGIN: f64 = 1.02;
 /// A size that is shown to lose more than this counts as slower.
 const TOLERANCE: f64 = 1.05;
+/// A gain with a smaller p-value than this is worth more launches.
+const PROMISING_P: f64 = 0.35;
 
+/// The cells of one final check.
 pub struct Closing<'a> {
     dataset: &'a Dataset<'a>,
     pub sides: Vec<Sides<'a>>,
 }
 
-/// One contest's cells of the check.
+/// The two cells of the check for one contest: without the tuning's file, and with it.
 #[derive(Clone, Copy)]
 pub struct Sides<'a> {
     pub default: Cell<'a>,
@@ -31,28 +40,60 @@ pub struct Sides<'a> {
 /// What some sizes gain together.
 #[derive(Clone, Copy)]
 pub struct Gain {
+    /// The default's cost over the cost with the file.
     pub ratio: Ratio,
-    /// Small if it is beyond the margin.
+    /// The p-value of the gain being beyond the margin.
     p: f64,
     /// Whether the file may well be slower in total at one of the sizes, whatever the medians gain.
     may_stall: bool,
 }
 
 impl Gain {
-    /// Whether more launches may yet show it.
+    /// Whether more launches may yet show the gain.
     pub fn is_promising(&self) -> bool {
-        self.p < 0.35
+        self.p < PROMISING_P
     }
 }
 
-fn totals((default, tuned): (At, At)) -> Option<Totals> {
+/// Compares the total times of one size, with the tolerance as the margin.
+fn totals(default: At, tuned: At) -> Option<Totals> {
     Totals::between(default, tuned, TOLERANCE - 1.0)
 }
 
-fn may_stall(point: (At, At)) -> bool {
-    totals(point).is_some_and(|totals| totals.suspected_slowdown(TOLERANCE - 1.0).is_some())
+/// Whether the file may well be slower in total at this size.
+fn may_stall(default: At, tuned: At) -> bool {
+    totals(default, tuned)
+        .is_some_and(|totals| totals.suspected_slowdown(TOLERANCE - 1.0).is_some())
 }
 
+/// The p-value of the typical launch being slower with the file, by more than the tolerance.
+fn p_of_slowdown(default: At, tuned: At) -> Option<f64> {
+    let default_costs = costs(default)?;
+    let allowed = default_costs
+        .iter()
+        .map(|cost| cost * TOLERANCE)
+        .collect_vec();
+    Some(stats::rank_sum(&costs(tuned)?, &allowed).greater)
+}
+
+/// For each launch that has all the points, the geometric mean of its costs at them. The result ascends.
+fn cost_by_launch(points: &[At]) -> Vec<f64> {
+    let mut logs_by_round: HashMap<u32, Vec<f64>> = HashMap::new();
+    for metric in points.iter().filter_map(|at| at.point.lead()) {
+        let sign = cost_sign(metric.info.better);
+        for measured in &metric.launches {
+            let logs = logs_by_round.entry(measured.launch.round).or_default();
+            logs.push(sign * measured.value.ln());
+        }
+    }
+    let means = logs_by_round
+        .values()
+        .filter(|logs| logs.len() == points.len())
+        .filter_map(|logs| stats::mean(logs));
+    stats::sorted(means.map(f64::exp))
+}
+
+/// The messages that a cell sent at one size, by the first launch that traced them.
 fn pattern(cell: Cell, size: u64) -> Option<MessagePattern> {
     cell.launches
         .iter()
@@ -60,99 +101,83 @@ fn pattern(cell: Cell, size: u64) -> Option<MessagePattern> {
 }
 
 impl<'a> Sides<'a> {
+    /// Whether these cells check the contest that the rule belongs to.
     pub fn has(&self, rule: &Rule) -> bool {
         self.default.plan.like == Some(rule.baseline)
     }
 
-    /// Those with a result on both sides, the default's first.
+    /// The points that have a result on both sides. In each pair, the default's point comes first.
     pub fn points(&self) -> impl Iterator<Item = (At<'a>, At<'a>)> + use<'a> {
         let tuned = self.tuned;
-        let both = self
-            .default
+        self.default
             .usable()
-            .filter_map(move |at| Some((at, tuned.at(at.point.size)?)));
-        both.filter(|(default, tuned)| costs(*default).is_some() && costs(*tuned).is_some())
+            .filter_map(move |at| Some((at, tuned.at(at.point.size)?)))
+            .filter(|&(default, tuned)| costs(default).is_some() && costs(tuned).is_some())
     }
 
-    /// Why the two cannot be compared.
+    /// Says why the two cells cannot be compared. Returns None if they can.
     pub fn fault(&self) -> Option<String> {
         let (side, cell) = match (self.tuned.status, self.default.counted_status) {
             (Status::Ok, Status::Ok) => return None,
             (Status::Ok, _) => ("the default", self.default),
             _ => ("with the file, the cell", self.tuned),
         };
-        Some(format!(
-            "{side} is {}: {}",
-            cell.status,
-            cell.reason.unwrap_or_default()
-        ))
+        let reason = cell.reason.unwrap_or_default();
+        Some(format!("{side} is {}: {reason}", cell.status))
     }
 
-    /// A launch counts once, with the geometric mean of its sizes.
+    /// What the wanted sizes gain together. A launch counts once, with the geometric mean of those sizes.
     pub fn gain(&self, is_wanted: impl Fn(u64) -> bool) -> Option<Gain> {
-        let (default, tuned): (Vec<At>, Vec<At>) = self
+        let (default_points, tuned_points): (Vec<At>, Vec<At>) = self
             .points()
             .filter(|(at, _)| is_wanted(at.point.size))
             .unzip();
-        let by_launch = |points: &[At]| {
-            let metrics = points.iter().filter_map(|at| at.point.lead());
-            let logs = metrics.flat_map(|metric| {
-                let sign = if metric.info.better == crate::model::Better::Lower {
-                    1.0
-                } else {
-                    -1.0
-                };
-                metric
-                    .launches
-                    .iter()
-                    .map(move |value| (value.launch.round, sign * value.value.ln()))
-            });
-            let whole = logs
-                .into_group_map()
-                .into_values()
-                .filter(|logs| logs.len() == points.len());
-            stats::sorted(whole.filter_map(|logs| stats::mean(&logs)).map(f64::exp))
-        };
-        let (default, tuned) = (by_launch(&default), by_launch(&tuned));
-        let ratio = stats::ratio(&default, &tuned)?;
-        let with_margin = tuned.iter().map(|cost| cost * MARGIN).collect_vec();
-        let p = stats::rank_sum(&with_margin, &default).less;
-        let mut covered = self.points().filter(|(at, _)| is_wanted(at.point.size));
+        let default_costs = cost_by_launch(&default_points);
+        let tuned_costs = cost_by_launch(&tuned_points);
+        let ratio = stats::ratio(&default_costs, &tuned_costs)?;
+        let with_margin = tuned_costs.iter().map(|cost| cost * MARGIN).collect_vec();
+        let mut points = default_points.into_iter().zip(tuned_points);
         Some(Gain {
             ratio,
-            p,
-            may_stall: covered.any(may_stall),
+            p: stats::rank_sum(&with_margin, &default_costs).less,
+            may_stall: points.any(|(default, tuned)| may_stall(default, tuned)),
         })
     }
 
-    /// The sizes at which the file is shown to be slower. Inside a rule, less evidence will do.
+    /// The sizes at which the file is shown to be slower, ascending. At a size that a rule covers, less
+    /// evidence will do: its p-value is not corrected for the other sizes.
     pub fn slower(&self, rules: &[Rule]) -> Vec<u64> {
-        let test = |(default, tuned): (At, At)| {
-            let allowed = costs(default)?
-                .iter()
-                .map(|cost| cost * TOLERANCE)
-                .collect_vec();
-            Some((
-                default.point.size,
-                stats::rank_sum(&costs(tuned)?, &allowed).greater,
-            ))
-        };
-        let (sizes, p_values): (Vec<u64>, Vec<f64>) = self.points().filter_map(test).unzip();
-        let adjusted = stats::holm(&p_values);
-        let is_ruled = |size: u64| rules.iter().any(|rule| self.has(rule) && rule.covers(size));
-        let is_slower =
-            |&at: &usize| if is_ruled(sizes[at]) { p_values[at] } else { adjusted[at] } <= ALPHA / 2.0;
-        let mut slower = (0..sizes.len())
-            .filter(is_slower)
-            .map(|at| sizes[at])
-            .collect_vec();
-        let alpha = ALPHA / sizes.len().max(1) as f64;
-        for point in self.points() {
-            if totals(point).is_some_and(|totals| totals.shown_slowdown(alpha).is_some()) {
-                slower.push(point.0.point.size);
+        let mut sizes = Vec::new();
+        let mut p_values = Vec::new();
+        for (default, tuned) in self.points() {
+            if let Some(p) = p_of_slowdown(default, tuned) {
+                sizes.push(default.point.size);
+                p_values.push(p);
             }
         }
-        slower.into_iter().sorted().dedup().collect()
+        let corrected = stats::holm(&p_values);
+
+        let mut slower = BTreeSet::new();
+        for (index, &size) in sizes.iter().enumerate() {
+            let has_rule = rules.iter().any(|rule| self.has(rule) && rule.covers(size));
+            let p = if has_rule {
+                p_values[index]
+            } else {
+                corrected[index]
+            };
+            if p <= ALPHA / 2.0 {
+                slower.insert(size);
+            }
+        }
+        let alpha = ALPHA / sizes.len().max(1) as f64;
+        for (default, tuned) in self.points() {
+            if let Some(totals) = totals(default, tuned)
+                && totals.shown_slowdown(alpha).is_some()
+            {
+                slower.insert(default.point.size);
+            }
+        }
+        slower.into_iter().collect()
     }
 }
 
@@ -160,62 +185,66 @@ impl<'a> Closing<'a> {
     /// The latest check of the dataset's run.
     pub fn of(dataset: &'a Dataset<'a>, tuning: &Tuning) -> Closing<'a> {
         let name = tuning.check_name();
-        let cells = dataset
+        let sides = dataset
             .cells
             .iter()
-            .filter(|cell| cell.keys.get(STAGE_KEY) == Some(&name));
-        Closing {
-            dataset,
-            sides: cells
-                .tuples()
-                .map(|(default, tuned)| Sides { default, tuned })
-                .collect(),
-        }
+            .filter(|cell| cell.keys.get(STAGE_KEY) == Some(&name))
+            .tuples()
+            .map(|(default, tuned)| Sides { default, tuned })
+            .collect();
+        Closing { dataset, sides }
     }
 
+    /// The two cells that check a rule.
     pub fn sides_of(&self, rule: &Rule) -> Option<Sides<'a>> {
         self.sides.iter().copied().find(|sides| sides.has(rule))
     }
 
+    /// What a rule gains over the sizes that it covers.
     pub fn gain(&self, rule: &Rule) -> Option<Gain> {
         self.sides_of(rule)?.gain(|size| rule.covers(size))
     }
 
     /// For each rule, whether it is shown to gain. The chance that any is so by luck is under 5%.
     pub fn proven(&self, rules: &[Rule]) -> Vec<bool> {
-        let p_values = rules
-            .iter()
-            .map(|rule| {
-                self.gain(rule)
-                    .filter(|gain| !gain.may_stall)
-                    .map_or(1.0, |gain| gain.p)
-            })
-            .collect_vec();
+        let mut p_values = Vec::new();
+        for rule in rules {
+            match self.gain(rule) {
+                Some(gain) if !gain.may_stall => p_values.push(gain.p),
+                _ => p_values.push(1.0),
+            }
+        }
         stats::holm(&p_values)
             .into_iter()
             .map(|p| p <= ALPHA / LOOKS.len() as f64)
             .collect()
     }
 
-    /// Whether the file leaves the default's messages at some size where the rule's algorithm sends others.
+    /// Whether the library ignores a rule. It does if, at some size, it sends the default's messages under
+    /// the file, although it sent other messages when the rule's algorithm was forced.
     pub fn is_ignored(&self, rule: &Rule) -> bool {
         let Some(Sides { default, tuned }) = self.sides_of(rule) else {
             return false;
         };
-        let is_forced = |cell: &Cell| {
-            cell.plan.like.unwrap_or(cell.index) == rule.candidate
-                && cell
-                    .keys
-                    .get(STAGE_KEY)
-                    .is_none_or(|stage| *stage == "refine".into())
-        };
-        let forced = self.dataset.cells.iter().filter(is_forced).collect_vec();
-        let is_ignored_at = |size: u64| {
-            let forced = forced.iter().find_map(|cell| pattern(cell, size))?;
-            let under_file = pattern(tuned, size)?;
-            Some(!under_file.is_like(&forced) && under_file.is_like(&pattern(default, size)?))
-        };
-        let mut sizes = default.points.iter().map(|point| point.size);
-        sizes.any(|size| rule.covers(size) && is_ignored_at(size) == Some(true))
+        let forced_cells = self
+            .dataset
+            .cells
+            .iter()
+            .filter(|cell| {
+                cell.plan.like.unwrap_or(cell.index) == rule.candidate && cell.is_in_search()
+            })
+            .collect_vec();
+        for size in default.points.iter().map(|point| point.size) {
+            if rule.covers(size)
+                && let Some(when_forced) = forced_cells.iter().find_map(|cell| pattern(cell, size))
+                && let Some(under_file) = pattern(tuned, size)
+                && let Some(by_default) = pattern(default, size)
+                && !under_file.is_like(&when_forced)
+                && under_file.is_like(&by_default)
+            {
+                return true;
+            }
+        }
+        false
     }
 }

@@ -1,4 +1,6 @@
-//! Points against their baselines: ratios, verdicts, and what could not be compared.
+//! The result of comparing points with their baselines: ratios, verdicts, and what could not be compared.
+//!
+//! The `builder` module fills these types in. The judgement and the outputs read them.
 
 use super::dataset::{At, is_run_axis};
 use super::provenance::{self, Difference};
@@ -8,38 +10,41 @@ use crate::model::{CompareSpec, MetricInfo, Requirement, Scaling, Selector, Valu
 use crate::store::Run;
 use crate::text::units::plural;
 
+/// Some points held against their baselines, either along an axis or between runs.
 #[derive(Debug, Clone, Default)]
 pub struct Comparison<'a> {
-    /// Such as "transport against shm".
+    /// A title such as "transport against shm".
     pub title: String,
-    /// The axis and its baseline; none between runs.
+    /// The axis and its baseline value. None between runs.
     pub along: Option<(String, Value)>,
-    /// It makes the comparison a gate. Without one, `regressed` and `improved` mean any change.
+    /// A margin makes the comparison a gate. Without one, `regressed` and `improved` mean any change.
     pub margin: Option<f64>,
     pub require: Vec<Requirement>,
     pub scaling: Option<Scaling>,
-    /// Where one was asked for. A comparison of several becomes one for each, and they share its error rate.
+    /// The metric, if one was asked for. A request for several metrics becomes a comparison for each, and
+    /// these comparisons share one error rate.
     pub metric: Option<String>,
-    /// How many comparisons share it so, this one included.
+    /// How many comparisons share the error rate, this one included.
     pub metrics: usize,
     /// Whether both sides are the same launches.
     pub is_against_itself: bool,
     /// The keys that name a point for a reader.
     pub keys: Vec<String>,
-    /// In the order of the new side's cells and sizes.
+    /// The pairs, in the order of the new side's cells and sizes.
     pub pairs: Vec<Pair<'a>>,
     pub unpaired: Vec<Unpaired<'a>>,
     /// Among how many looks the error rate was split.
     pub looks: usize,
     /// What a reader should know before trusting the ratios, in sentences.
     pub notes: Vec<String>,
-    /// Between the two sides' runs; empty if they are the same runs.
+    /// What differs between the two sides' runs. Empty if they are the same runs.
     pub provenance: Vec<Difference>,
 }
 
+/// A point of the new side, compared with its baseline.
 #[derive(Debug, Clone)]
 pub struct Pair<'a> {
-    /// In the latest baseline run that has it.
+    /// The baseline's point, in the latest baseline run that has it.
     pub baseline: At<'a>,
     pub new: At<'a>,
     pub metric: &'a MetricInfo,
@@ -56,16 +61,16 @@ pub struct Pair<'a> {
     pub mean_ratio: Option<f64>,
     /// Whether the sides were measured in different runs.
     pub is_between_runs: bool,
-    /// Its comparison's.
+    /// The margin of the pair's comparison.
     pub margin: Option<f64>,
     pub verdict: Verdict,
-    /// Of a change beyond the margin in the likelier direction, corrected for the other points.
+    /// The p-value of a change beyond the margin in the likelier direction, corrected for the other points.
     pub p: f64,
     /// Whether launches this few could have failed the gate at all.
     pub enough_launches: bool,
-    /// About how many launches a side would decide it. None if it is decided, or too near the margin.
+    /// About how many launches a side would decide the pair. None if it is decided, or too near the margin.
     pub rounds_needed: Option<u32>,
-    /// Of both sides together.
+    /// The number of failed launches of both sides together.
     pub failed_launches: usize,
     /// Whether the ratio, its interval and the verdict are for an equal state of the machine.
     pub adjusted: bool,
@@ -73,6 +78,7 @@ pub struct Pair<'a> {
     pub state_ratio: Option<f64>,
 }
 
+/// What a ratio and its verdict are computed from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Basis {
     /// The launches' values, which by default are the medians of their samples.
@@ -82,6 +88,7 @@ pub enum Basis {
 }
 
 impl Basis {
+    /// The name that outputs use.
     pub fn name(self) -> &'static str {
         match self {
             Basis::Median => "median",
@@ -98,7 +105,10 @@ pub(super) const FAR_MARGINS_BETWEEN_RUNS: f64 = 2.0;
 /// gate, so that stopping at a lucky look lets no far slowdown pass.
 const MARGINS_FOR_MORE_ROUNDS: f64 = 2.0;
 /// A smaller margin counts as this one in those bounds, or a margin of 0 could never pass.
-const SMALLEST_MARGIN: f64 = 0.02;
+const MIN_MARGIN: f64 = 0.02;
+
+/// With fewer baseline runs, a note warns that drift can look like a change.
+const MIN_BASELINES_WITHOUT_NOTE: usize = 3;
 
 /// The slowdown that a gate must rule out to pass.
 fn far_bound(margin: f64, is_between_runs: bool) -> f64 {
@@ -107,7 +117,7 @@ fn far_bound(margin: f64, is_between_runs: bool) -> f64 {
     } else {
         FAR_MARGINS_WITHIN_A_RUN
     };
-    margins * margin.max(SMALLEST_MARGIN)
+    margins * margin.max(MIN_MARGIN)
 }
 
 /// What the user asks of every comparison, in place of what the suite says.
@@ -115,142 +125,158 @@ fn far_bound(margin: f64, is_between_runs: bool) -> f64 {
 pub struct Overrides {
     pub margin: Option<f64>,
     pub metrics: Vec<String>,
-    /// Narrows the suite's.
+    /// Narrows the suite's own selection of points.
     pub filter: Selector,
     /// Drops the suite's margin and requirements.
     pub no_gate: bool,
 }
 
 impl Overrides {
+    /// Returns the spec with the user's wishes in place of the suite's.
     pub fn apply(&self, mut spec: CompareSpec) -> CompareSpec {
         if self.no_gate {
-            (spec.margin, spec.require) = (None, Vec::new());
+            spec.margin = None;
+            spec.require = Vec::new();
+        }
+        if self.margin.is_some() {
+            spec.margin = self.margin;
         }
         if !self.metrics.is_empty() {
             spec.metrics = self.metrics.clone();
         }
         for (key, wanted) in &self.filter {
-            spec.filter
-                .entry(key.clone())
-                .or_insert(wanted.clone())
-                .retain(|value| wanted.contains(value));
+            let values = spec.filter.entry(key.clone()).or_insert(wanted.clone());
+            values.retain(|value| wanted.contains(value));
         }
-        CompareSpec {
-            margin: self.margin.or(spec.margin),
-            ..spec
-        }
+        spec
     }
 }
 
 /// A point that got no ratio.
 #[derive(Debug, Clone)]
 pub struct Unpaired<'a> {
-    /// The new side's, unless only the baseline has it.
+    /// The new side's point, unless only the baseline has one.
     pub at: At<'a>,
     pub kind: UnpairedReason,
     pub reason: String,
 }
 
+/// The kinds of reason why a point gets no ratio.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UnpairedReason {
-    /// Its partner was never planned, or neither side could run. A gate passes over it.
+    /// The point's partner was never planned, or neither side could run. A gate passes over such a point.
     NoPartner,
-    /// The baseline has it, and the new side lacks or skipped it.
+    /// The baseline has the point, and the new side lacks or skipped it.
     Missing,
     /// A side has no usable numbers, the baseline was skipped, or the numbers do not mean the same.
     Incomparable,
 }
 
 impl Pair<'_> {
-    /// The new side's value, or the baseline's for a parameter that only its kernel has.
+    /// The new side's value of a key, or the baseline's for a parameter that only the baseline's kernel has.
     pub fn key(&self, key: &str) -> Option<&Value> {
-        self.new.cell.keys.get(key).or_else(|| {
-            self.baseline
-                .cell
-                .keys
-                .get(key)
-                .filter(|_| !is_run_axis(key))
-        })
+        if let Some(value) = self.new.cell.keys.get(key) {
+            return Some(value);
+        }
+        if is_run_axis(key) {
+            return None;
+        }
+        self.baseline.cell.keys.get(key)
     }
 
-    /// Such as `kernel=pingpong transport=tcp size=8`.
+    /// Names the pair by the given keys and its size, as in `kernel=pingpong transport=tcp size=8`.
     pub fn describe(&self, keys: &[String]) -> String {
-        let known = keys
-            .iter()
-            .filter_map(|key| Some(format!("{key}={} ", self.key(key)?)));
-        format!("{}size={}", known.collect::<String>(), self.new.point.size)
+        let mut name = String::new();
+        for key in keys {
+            if let Some(value) = self.key(key) {
+                name += &format!("{key}={value} ");
+            }
+        }
+        format!("{name}size={}", self.new.point.size)
     }
 
-    /// Whether it is undecided because launches this few could not have shown any change.
+    /// Whether the pair is undecided because launches this few could not have shown any change.
     pub fn lacks_launches(&self) -> bool {
         self.verdict == Verdict::Undecided && !self.enough_launches
     }
 
-    /// The slowdown that its gate must rule out to pass. None without a margin.
+    /// The slowdown that the pair's gate must rule out to pass. None without a margin.
     pub fn far_bound(&self) -> Option<f64> {
         Some(far_bound(self.margin?, self.is_between_runs))
     }
 
-    /// Whether it is undecided in a way that no gate may pass with.
+    /// Whether the pair is undecided in a way that no gate may pass with.
     pub fn may_be_far_worse(&self) -> bool {
         self.far_bound().is_some_and(|bound| self.may_reach(bound))
     }
 
-    /// By what fraction its mean is worse, if that is far beyond the margin while its verdict is no regression.
-    /// A gate passes with that only where the baseline's own launches scatter widely.
+    /// By what fraction the mean is worse, if that is far beyond the margin while the verdict is no regression.
+    /// A gate passes with such a mean only where the baseline's own launches scatter widely.
     pub fn far_worse_mean(&self) -> Option<f64> {
+        if self.verdict == Verdict::Regressed {
+            return None;
+        }
         let slowdown = worse(self.mean_ratio?, self.metric.better);
-        (self.verdict != Verdict::Regressed && slowdown > self.far_bound()?).then_some(slowdown)
+        (slowdown > self.far_bound()?).then_some(slowdown)
     }
 
-    /// Whether `run` gives it more rounds although the suite has no `max_rounds`.
+    /// Whether `run` gives the pair more rounds although the suite has no `max_rounds`.
     pub(super) fn needs_more_rounds(&self) -> bool {
-        self.margin.is_some_and(|margin| {
-            self.may_reach(MARGINS_FOR_MORE_ROUNDS * margin.max(SMALLEST_MARGIN))
-        })
+        let Some(margin) = self.margin else {
+            return false;
+        };
+        self.may_reach(MARGINS_FOR_MORE_ROUNDS * margin.max(MIN_MARGIN))
     }
 
-    /// Whether it is undecided, and either a slowdown of `bound` is not ruled out, or its whole interval
-    /// is beyond the margin.
+    /// Whether the pair is undecided, and either a slowdown of `bound` is not ruled out, or its whole
+    /// interval is beyond the margin.
     fn may_reach(&self, bound: f64) -> bool {
         if self.verdict != Verdict::Undecided {
             return false;
         }
         // A launch that timed out is in no interval, and may have been slower by any amount.
-        let has_timeouts = self.new.cell.timeouts(self.metric.better).next().is_some();
-        if has_timeouts || !self.enough_launches {
+        if self.new.cell.has_timeouts() || !self.enough_launches {
             return true;
         }
-        self.worse_interval()
-            .is_none_or(|ends| ends.high >= bound || ends.low > self.margin.unwrap_or(0.0))
+        let Some(interval) = self.worse_interval() else {
+            return true;
+        };
+        interval.high >= bound || interval.low > self.margin.unwrap_or(0.0)
     }
 
+    /// By what fraction the new side is worse; negative if it is better. None without a finite ratio.
     pub fn worse(&self) -> Option<f64> {
-        Some(worse(self.ratio?, self.metric.better)).filter(|worse| worse.is_finite())
+        let fraction = worse(self.ratio?, self.metric.better);
+        fraction.is_finite().then_some(fraction)
     }
 
+    /// The interval of [`Self::worse`]. None if there is no interval, or it has no upper end.
     pub fn worse_interval(&self) -> Option<Interval> {
-        let Interval { low, high } = self.interval?;
-        let (one, other) = (
-            worse(low, self.metric.better),
-            worse(high, self.metric.better),
-        );
-        Some(Interval {
-            low: one.min(other),
-            high: one.max(other),
-        })
-        .filter(|both| both.high.is_finite())
+        let ratios = self.interval?;
+        let one_end = worse(ratios.low, self.metric.better);
+        let other_end = worse(ratios.high, self.metric.better);
+        let low = one_end.min(other_end);
+        let high = one_end.max(other_end);
+        high.is_finite().then_some(Interval { low, high })
     }
 }
 
-impl Comparison<'_> {
-    /// Empty between runs.
+impl<'a> Comparison<'a> {
+    /// The axis along which the sides differ. It is empty between runs.
     pub fn axis(&self) -> &str {
         self.along.as_ref().map_or("", |(axis, _)| axis)
     }
 
+    /// Whether the comparison has no points at all, paired or not.
     pub fn is_empty(&self) -> bool {
         self.pairs.is_empty() && self.unpaired.is_empty()
+    }
+
+    /// Both points of each pair, and then the unpaired points.
+    pub(super) fn all_points(&self) -> impl Iterator<Item = At<'a>> {
+        let paired = self.pairs.iter().flat_map(|pair| [pair.baseline, pair.new]);
+        let unpaired = self.unpaired.iter().map(|unpaired| unpaired.at);
+        paired.chain(unpaired)
     }
 
     /// Into how many parts the error rate is split, before the correction for its points.
@@ -258,11 +284,12 @@ impl Comparison<'_> {
         self.looks * self.metrics
     }
 
-    /// The launches a side without which it cannot fail.
+    /// The fewest launches a side with which the gate can fail at all.
     pub fn launches_needed(&self) -> u32 {
         launches_to_fire_sequentially(self.pairs.len(), self.splits())
     }
 
+    /// Counts the pairs that have the given verdict.
     pub fn count(&self, verdict: Verdict) -> usize {
         self.pairs
             .iter()
@@ -270,24 +297,22 @@ impl Comparison<'_> {
             .count()
     }
 
-    /// What follows from the two sides having been measured at different times.
+    /// Records what differs between the sides' runs, and the caveats of having measured them at different times.
     pub(super) fn note_runs(&mut self, baseline: &[&Run], new: &[&Run]) {
         self.provenance = provenance::differences(baseline, new);
         self.notes
             .extend(baseline.iter().filter_map(|run| provenance::extension(run)));
-        if baseline.len() < 3 {
+        if baseline.len() < MIN_BASELINES_WITHOUT_NOTE {
             self.notes.push(format!(
                 "the baseline is {}: a drift of the machine between runs can look like a change. \
                  The intervals allow for a usual one. Use 3 or more, or put both sides on one axis of one run",
                 plural(baseline.len(), "stored run")
             ));
         }
-        let is_one_a_side = |fact: &Difference| fact.baseline.len() == 1 && fact.new.len() == 1;
-        if self
-            .provenance
-            .iter()
-            .any(|fact| fact.key.ends_with("boot_id") && is_one_a_side(fact))
-        {
+        let is_one_boot_a_side = self.provenance.iter().any(|fact| {
+            fact.key.ends_with("boot_id") && fact.baseline.len() == 1 && fact.new.len() == 1
+        });
+        if is_one_boot_a_side {
             let note = "each side is one boot: for a setting chosen at boot, that is one trial against one";
             self.notes.push(note.to_owned());
         }

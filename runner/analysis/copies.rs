@@ -1,4 +1,4 @@
-//! Copies of a run. Its launches are no more evidence for being in several folders.
+//! Recognises copies of a run. A launch is no more evidence for being in several folders, so it must count once.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -11,75 +11,70 @@ use crate::model::Launch;
 use crate::store::Run;
 use crate::text::units::plural;
 
-/// Whether one is a copy or a baseline of the other, made before or after it was finished.
+/// Whether one run is a copy or a baseline of the other, made before or after the original was finished.
 pub fn is_copy(one: &Run, other: &Run) -> bool {
-    shared(one, other) == Some(one.launches.len().min(other.launches.len()))
+    shared_launches(one, other) == Some(one.launches.len().min(other.launches.len()))
 }
 
 /// Leaves out each copy of a run except the fullest, and returns a warning for each. Copies that were
 /// resumed apart keep the launches that are their own.
 pub fn count_once(runs: &mut Vec<Run>) -> Vec<String> {
-    let fullness = |run: &Run| (run.launches.len(), run.header.suite.is_some());
-    let mut kept: HashMap<&str, Vec<&Run>> = HashMap::new();
-    let (mut repeated, mut warnings) = (vec![None; runs.len()], Vec::new());
-    for (index, run) in runs
+    let fullest_first = runs
         .iter()
         .enumerate()
-        .sorted_by_key(|(_, run)| Reverse(fullness(run)))
-    {
-        let fuller = kept.entry(&run.header.id).or_default();
-        let overlaps = fuller
+        .sorted_by_key(|(_, run)| Reverse((run.launches.len(), run.header.suite.is_some())));
+    let mut kept_by_id: HashMap<&str, Vec<&Run>> = HashMap::new();
+    // For each run that is a copy, the number of its first launches that a fuller run has too.
+    let mut repeated = vec![None; runs.len()];
+    let mut warnings = Vec::new();
+    for (index, run) in fullest_first {
+        let fuller_runs = kept_by_id.entry(&run.header.id).or_default();
+        let greatest_overlap = fuller_runs
             .iter()
-            .filter_map(|other| Some((shared(run, other)?, other.folder.display())));
-        if let Some((count, other)) = overlaps.max_by_key(|(count, _)| *count) {
-            let (folder, launches) = (run.folder.display(), plural(count, "launch"));
+            .filter_map(|other| Some((shared_launches(run, other)?, other)))
+            .max_by_key(|&(count, _)| count);
+        if let Some((count, other)) = greatest_overlap {
             warnings.push(format!(
-                "{folder} repeats {launches} of {other}; copies of one run count once"
+                "{} repeats {} of {}; copies of one run count once",
+                run.folder.display(),
+                plural(count, "launch"),
+                other.folder.display()
             ));
             repeated[index] = Some(count);
         }
         if repeated[index] != Some(run.launches.len()) {
-            fuller.push(run);
+            fuller_runs.push(run);
         }
     }
-    let mut repeated = repeated.into_iter();
-    runs.retain_mut(|run| match repeated.next().flatten() {
-        Some(count) => {
+
+    for (mut run, repeated) in std::mem::take(runs).into_iter().zip(repeated) {
+        if let Some(count) = repeated {
             run.launches.drain(..count);
-            !run.launches.is_empty()
+            if run.launches.is_empty() {
+                continue;
+            }
         }
-        None => true,
-    });
+        runs.push(run);
+    }
     warnings
 }
 
-/// How many launches they begin with in common. None if they are different runs, or if the numbers of
-/// a launch were edited, since they are then other data.
-fn shared(one: &Run, other: &Run) -> Option<usize> {
+/// Counts the launches that two runs begin with in common. Returns None if they are different runs, or if
+/// the numbers of a launch were edited, since the runs then hold different data.
+fn shared_launches(one: &Run, other: &Run) -> Option<usize> {
     if one.header.id.is_empty() || one.header.id != other.header.id {
         return None;
     }
     // The same logs give one id, in whatever order and on whatever day they are imported.
-    let numbers = |run: &Run| {
-        sorted(
-            run.launches
-                .iter()
-                .flat_map(|launch| values(run, launch))
-                .flatten(),
-        )
-    };
-    if one.launches.len() == other.launches.len() && numbers(one) == numbers(other) {
+    if one.launches.len() == other.launches.len() && sorted_values(one) == sorted_values(other) {
         return Some(one.launches.len());
     }
-    let name = |launch: &Launch| (launch.cell, launch.round, launch.attempt, launch.started);
     let mut count = 0;
-    for (a, b) in one
-        .launches
-        .iter()
-        .zip(&other.launches)
-        .take_while(|(a, b)| name(a) == name(b))
-    {
-        if !values(one, a).eq(values(other, b)) {
+    for (ours, theirs) in one.launches.iter().zip(&other.launches) {
+        if !is_same_launch(ours, theirs) {
+            break;
+        }
+        if !values(one, ours).eq(values(other, theirs)) {
             return None;
         }
         count += 1;
@@ -87,7 +82,21 @@ fn shared(one: &Run, other: &Run) -> Option<usize> {
     Some(count)
 }
 
-/// They are the same in a baseline.
+/// Whether two records are of the same launch, whatever numbers they hold.
+fn is_same_launch(one: &Launch, other: &Launch) -> bool {
+    one.cell == other.cell
+        && one.round == other.round
+        && one.attempt == other.attempt
+        && one.started == other.started
+}
+
+/// The values of all launches of a run, ascending.
+fn sorted_values(run: &Run) -> Vec<f64> {
+    let all = run.launches.iter().flat_map(|launch| values(run, launch));
+    sorted(all.flatten())
+}
+
+/// A launch's value of each metric at each size. Unlike the samples, these are the same in a baseline.
 fn values(run: &Run, launch: &Launch) -> impl Iterator<Item = Option<f64>> {
     let statistic = run.header.cells[launch.cell].statistic;
     launch.sizes.iter().flat_map(move |size| {

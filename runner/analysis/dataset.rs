@@ -10,17 +10,19 @@ use std::hash::Hash;
 
 use itertools::Itertools;
 
-use super::cell::{CellResult, is_among};
+use super::cell::CellResult;
 use super::point::Point;
 use crate::model::{MEMORY_KEY, MemoryKind, RUN_KEY, Selector, Value};
 use crate::store::Run;
 
+/// The evaluated cells of one or several runs. Every other analysis starts from this.
 #[derive(Debug, Clone)]
 pub struct Dataset<'a> {
     pub runs: &'a [Run],
     /// The keys that outputs show, in order: the matrix keys, the labels, then `run` if it is needed.
     pub columns: Vec<String>,
     pub cells: Vec<CellResult<'a>>,
+    /// Whether comparisons take the machine's state out of their ratios, as `--adjust` asks.
     pub adjust: bool,
 }
 
@@ -36,30 +38,37 @@ pub fn is_run_axis(key: &str) -> bool {
     key == RUN_KEY || key.starts_with("label.")
 }
 
-/// A different name for each run: its folder's, or else its whole path, or else that with a number.
+/// Gives each run a different name. The names are those of the folders if these differ, or else the
+/// whole paths, or else the paths with a number.
 pub fn run_names<'r>(runs: impl IntoIterator<Item = &'r Run>) -> Vec<String> {
-    let folders = runs.into_iter().map(|run| run.folder.as_path());
-    let (short, whole): (Vec<String>, Vec<String>) = folders
-        .map(|path| (path.file_name().map_or(path, |name| name.as_ref()), path))
-        .map(|(short, whole)| (short.display().to_string(), whole.display().to_string()))
-        .unzip();
-    let numbered = whole
+    let mut folder_names = Vec::new();
+    let mut paths = Vec::new();
+    for run in runs {
+        let path = run.folder.as_path();
+        let folder_name = path.file_name().map_or(path, |name| name.as_ref());
+        folder_names.push(folder_name.display().to_string());
+        paths.push(path.display().to_string());
+    }
+    if folder_names.iter().all_unique() {
+        return folder_names;
+    }
+    if paths.iter().all_unique() {
+        return paths;
+    }
+    paths
         .iter()
         .zip(1..)
-        .map(|(name, number)| format!("{name}#{number}"))
-        .collect();
-    [short, whole]
-        .into_iter()
-        .find(|names| names.iter().all_unique())
-        .unwrap_or(numbered)
+        .map(|(path, number)| format!("{path}#{number}"))
+        .collect()
 }
 
-/// The items under each key, with the keys in the order in which they first appear.
+/// Groups the items by a key. The groups are in the order in which their keys first appear.
 pub fn grouped<T, K: Eq + Hash>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
 ) -> Vec<Vec<T>> {
-    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
+    let mut places = HashMap::new();
+    let mut groups: Vec<Vec<T>> = Vec::new();
     for item in items {
         let place = *places.entry(key(&item)).or_insert(groups.len());
         if place == groups.len() {
@@ -71,21 +80,26 @@ pub fn grouped<T, K: Eq + Hash>(
 }
 
 impl<'a> Dataset<'a> {
+    /// Evaluates a single run.
     pub fn of(run: &'a Run) -> Dataset<'a> {
         Dataset::new(std::slice::from_ref(run))
     }
 
+    /// Evaluates several runs, and pools the cells that repeat one condition.
     pub fn new(runs: &'a [Run]) -> Dataset<'a> {
         Dataset::combined(runs, true)
     }
 
-    /// With nothing pooled: the cells of several runs all have the key `run`.
+    /// Evaluates several runs without pooling. If there is more than one run, every cell has the key `run`.
     pub fn apart(runs: &'a [Run]) -> Dataset<'a> {
         Dataset::combined(runs, false)
     }
 
     fn combined(runs: &'a [Run], may_pool: bool) -> Dataset<'a> {
-        let mut cells: Vec<CellResult> = runs.iter().enumerate().flat_map(cells_of).collect();
+        let mut cells = Vec::new();
+        for (run_index, run) in runs.iter().enumerate() {
+            cells.extend(cells_of(run_index, run));
+        }
         imply_host_memory(&mut cells);
         if runs.len() > 1 {
             cells = combine(cells, runs, may_pool);
@@ -102,25 +116,26 @@ impl<'a> Dataset<'a> {
         }
     }
 
+    /// Sets whether comparisons are adjusted for the machine's state.
     pub fn adjusting(self, adjust: bool) -> Dataset<'a> {
         Dataset { adjust, ..self }
     }
 
     /// Keeps only the points that the selector picks, and their cells.
     pub fn select(mut self, selector: &Selector) -> Dataset<'a> {
-        let sizes = selector.get("size");
-        self.cells.retain_mut(|cell| {
-            cell.points
-                .retain(|point| sizes.is_none_or(|sizes| point.has_size(sizes)));
-            cell.matches(selector)
-        });
-        self.cells
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, cell)| cell.index = index);
+        if let Some(sizes) = selector.get("size") {
+            for cell in &mut self.cells {
+                cell.points.retain(|point| point.has_size(sizes));
+            }
+        }
+        self.cells.retain(|cell| cell.matches(selector));
+        for (index, cell) in self.cells.iter_mut().enumerate() {
+            cell.index = index;
+        }
         self
     }
 
+    /// All points of all cells.
     pub fn points(&self) -> impl Iterator<Item = At<'_>> {
         self.cells.iter().flat_map(CellResult::located)
     }
@@ -141,153 +156,170 @@ impl<'a> Dataset<'a> {
 
     /// The columns in which the cells differ.
     pub fn axes(&self) -> Vec<String> {
-        let varies = |key: &&String| {
-            self.cells
-                .windows(2)
-                .any(|two| two[0].keys.get(*key) != two[1].keys.get(*key))
-        };
-        let is_telling = |key: &&String| {
-            self.cells
-                .iter()
-                .any(|cell| cell.keys.contains_key(*key) && !cell.plan.is_incidental(key))
-        };
         self.columns
             .iter()
-            .filter(varies)
-            .filter(is_telling)
+            .filter(|key| self.varies_in(key) && self.is_essential(key))
             .cloned()
             .collect()
     }
 
-    /// The kernel and the axes: the fewest keys that name a cell for a reader.
-    pub fn naming_keys(&self) -> Vec<String> {
-        let others = self.axes().into_iter().filter(|axis| axis != "kernel");
-        std::iter::once("kernel".to_owned()).chain(others).collect()
+    /// Whether the cells differ in the key's value, or in having the key.
+    fn varies_in(&self, key: &str) -> bool {
+        !self.cells.iter().map(|cell| cell.keys.get(key)).all_equal()
     }
 
-    /// The axis and all that move with it.
+    /// Whether some cell has the key, and it is more than incidental to that cell.
+    fn is_essential(&self, key: &str) -> bool {
+        self.cells
+            .iter()
+            .any(|cell| cell.keys.contains_key(key) && !cell.plan.is_incidental(key))
+    }
+
+    /// The kernel and the axes: the fewest keys that name a cell for a reader.
+    pub fn naming_keys(&self) -> Vec<String> {
+        let mut keys = vec!["kernel".to_owned()];
+        keys.extend(self.axes().into_iter().filter(|axis| axis != "kernel"));
+        keys
+    }
+
+    /// Returns the axis, followed by the keys that a suite's `zip` moves together with it.
     pub fn zipped_with<'s>(&'s self, axis: &'s str) -> Vec<&'s str> {
-        let zips = self.runs.iter().flat_map(|run| &run.header.zips);
-        let partners = zips
-            .filter(|zip| zip.iter().any(|key| key == axis))
-            .flatten();
-        std::iter::once(axis)
-            .chain(partners.map(String::as_str).filter(|&key| key != axis))
-            .collect()
+        let mut moving = vec![axis];
+        for zip in self.runs.iter().flat_map(|run| &run.header.zips) {
+            if zip.iter().any(|key| key == axis) {
+                moving.extend(zip.iter().map(String::as_str).filter(|&key| key != axis));
+            }
+        }
+        moving
     }
 }
 
 impl At<'_> {
+    /// Whether the selector picks this point.
     pub fn matches(&self, selector: &Selector) -> bool {
         selector.iter().all(|(key, wanted)| self.has(key, wanted))
     }
 
+    /// Whether the key, which may be `size`, has one of the wanted values.
     pub(super) fn has(&self, key: &str, wanted: &[Value]) -> bool {
         match key {
             "size" => self.point.has_size(wanted),
-            _ => self
-                .cell
-                .keys
-                .get(key)
-                .is_some_and(|value| is_among(value, wanted)),
+            _ => self.cell.has_key(key, wanted),
         }
     }
 
-    /// Such as `kernel=pingpong transport=tcp size=8`.
+    /// Names the point by the given keys and its size, as in `kernel=pingpong transport=tcp size=8`.
     pub fn describe(&self, keys: &[String]) -> String {
-        format!("{} size={}", self.cell.describe(keys), self.point.size)
-            .trim_start()
-            .to_owned()
+        let name = format!("{} size={}", self.cell.describe(keys), self.point.size);
+        name.trim_start().to_owned()
     }
 }
 
-/// A cell that does not state its memory has the host's. That shows where another of its kernel does state it.
+/// A cell that does not state its memory uses the host's. This adds the key to such a cell if another cell of
+/// its kernel does state it.
 fn imply_host_memory(cells: &mut [CellResult]) {
-    let stating = cells
+    let kernels_with_memory: Vec<Value> = cells
         .iter()
-        .filter(|cell| cell.keys.contains_key(MEMORY_KEY));
-    let kernels: Vec<Value> = stating
+        .filter(|cell| cell.keys.contains_key(MEMORY_KEY))
         .map(|cell| &cell.keys["kernel"])
         .unique()
         .cloned()
         .collect();
-    for cell in cells
-        .iter_mut()
-        .filter(|cell| kernels.contains(&cell.keys["kernel"]))
-    {
-        if !cell.keys.contains_key(MEMORY_KEY) {
-            cell.keys
-                .to_mut()
-                .insert(MEMORY_KEY.to_owned(), MemoryKind::Host.to_string().into());
+    for cell in cells {
+        if kernels_with_memory.contains(&cell.keys["kernel"]) && !cell.keys.contains_key(MEMORY_KEY)
+        {
+            let host = Value::from(MemoryKind::Host.to_string());
+            cell.keys.to_mut().insert(MEMORY_KEY.to_owned(), host);
         }
     }
 }
 
-/// With their launches, and nothing derived from those yet.
-fn cells_of((index, run): (usize, &Run)) -> Vec<CellResult<'_>> {
+/// Makes the cells of one run with their launches. They are not evaluated yet.
+fn cells_of(run_index: usize, run: &Run) -> Vec<CellResult<'_>> {
     let header = &run.header;
-    let mut launches = vec![Vec::new(); header.cells.len()];
+    let mut launches_by_cell = vec![Vec::new(); header.cells.len()];
     for launch in &run.launches {
-        launches[launch.cell].push((index, launch));
+        launches_by_cell[launch.cell].push((run_index, launch));
     }
-    let cells = header.cells.iter().zip(launches).enumerate();
-    let cells = cells.map(|(place, (plan, launches))| {
-        let mut keys = Cow::Borrowed(&plan.keys);
+    let mut cells = Vec::with_capacity(header.cells.len());
+    for (index, launches) in launches_by_cell.into_iter().enumerate() {
+        let mut keys = Cow::Borrowed(&header.cells[index].keys);
         for (name, value) in &header.labels {
             keys.to_mut()
                 .insert(format!("label.{name}"), value.as_str().into());
         }
-        CellResult::new(keys, (index, place), header, launches)
-    });
-    cells.collect()
+        cells.push(CellResult::new(keys, run_index, index, header, launches));
+    }
+    cells
 }
 
+/// Pools the cells of several runs that have equal keys, or else tells them apart by the key `run`.
 fn combine<'a>(cells: Vec<CellResult<'a>>, runs: &[Run], may_pool: bool) -> Vec<CellResult<'a>> {
-    let mut first_with: HashMap<&BTreeMap<String, Value>, usize> = HashMap::new();
-    let firsts = cells
+    let firsts = first_with_equal_keys(&cells);
+    let has_repeats = firsts
         .iter()
-        .zip(0..)
-        .map(|(cell, n)| *first_with.entry(&cell.keys).or_insert(n))
-        .collect_vec();
-    let overlap = first_with.len() < cells.len();
-    let unlabelled = runs
-        .iter()
-        .all(|run| run.header.labels == runs[0].header.labels);
-    let mut apart = vec![!may_pool || (overlap && unlabelled); cells.len()];
+        .enumerate()
+        .any(|(index, &first)| first != index);
+    let have_same_labels = runs.iter().map(|run| &run.header.labels).all_equal();
+    let keeps_all_apart = !may_pool || (has_repeats && have_same_labels);
+
+    // The entry of the first cell with some keys decides for all cells with those keys.
+    let mut keeps_apart = vec![keeps_all_apart; cells.len()];
     for (cell, &first) in cells.iter().zip(&firsts) {
-        let (ours, theirs) = (cell.plan, cells[first].plan);
-        apart[first] |= (ours.work, ours.statistic) != (theirs.work, theirs.statistic)
-            || cell.kernel.metrics != cells[first].kernel.metrics;
+        if !measure_the_same(cell, &cells[first]) {
+            keeps_apart[first] = true;
+        }
     }
 
     let names = run_names(runs);
     let mut combined: Vec<CellResult> = Vec::new();
-    let mut places = vec![0; cells.len()];
-    for (index, (mut cell, first)) in cells.into_iter().zip(firsts).enumerate() {
-        if apart[first] {
-            cell.keys
-                .to_mut()
-                .insert(RUN_KEY.to_owned(), names[cell.sources[0].0].as_str().into());
+    let mut place_in_combined = vec![0; cells.len()];
+    for (index, mut cell) in cells.into_iter().enumerate() {
+        let first = firsts[index];
+        if keeps_apart[first] {
+            let (run, _) = cell.sources[0];
+            let name = Value::from(names[run].as_str());
+            cell.keys.to_mut().insert(RUN_KEY.to_owned(), name);
         } else if first != index {
-            let pool = &mut combined[places[first]];
+            let pool = &mut combined[place_in_combined[first]];
             pool.sources.extend(cell.sources);
             pool.launches.extend(cell.launches);
             continue;
         }
-        places[index] = combined.len();
+        place_in_combined[index] = combined.len();
         combined.push(cell);
     }
     combined
 }
 
+/// For each cell, returns the index of the first cell that has the same keys.
+fn first_with_equal_keys(cells: &[CellResult]) -> Vec<usize> {
+    let mut first_with: HashMap<&BTreeMap<String, Value>, usize> = HashMap::new();
+    let mut firsts = Vec::with_capacity(cells.len());
+    for (index, cell) in cells.iter().enumerate() {
+        firsts.push(*first_with.entry(&cell.keys).or_insert(index));
+    }
+    firsts
+}
+
+/// Whether the numbers of two cells mean the same, so that their launches may be pooled.
+fn measure_the_same(one: &CellResult, other: &CellResult) -> bool {
+    one.plan.work == other.plan.work
+        && one.plan.statistic == other.plan.statistic
+        && one.kernel.metrics == other.kernel.metrics
+}
+
+/// See [`Dataset::columns`].
 fn columns(runs: &[Run], cells: &[CellResult]) -> Vec<String> {
-    let headers = || runs.iter().map(|run| &run.header);
-    let planned = headers().flat_map(|header| header.columns.iter().cloned());
-    let labels =
-        headers().flat_map(|header| header.labels.keys().map(|name| format!("label.{name}")));
-    let run = cells
-        .iter()
-        .any(|cell| cell.keys.contains_key(RUN_KEY))
-        .then(|| RUN_KEY.to_owned());
-    planned.chain(labels).chain(run).unique().collect()
+    let mut columns = Vec::new();
+    for run in runs {
+        columns.extend(run.header.columns.iter().cloned());
+    }
+    for run in runs {
+        columns.extend(run.header.labels.keys().map(|name| format!("label.{name}")));
+    }
+    if cells.iter().any(|cell| cell.keys.contains_key(RUN_KEY)) {
+        columns.push(RUN_KEY.to_owned());
+    }
+    columns.into_iter().unique().collect()
 }

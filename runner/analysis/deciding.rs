@@ -13,14 +13,16 @@ use crate::text::units::plural;
 /// What is known of one pair before the other pairs are.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Evidence {
+    /// The tests of the launches' values, which by default are medians.
     pub typical: Tests,
     pub totals: Option<Totals>,
 }
 
-/// `evidence` has an entry for each pair. Returns notes for the reader.
+/// Gives each pair its verdict, and returns notes for the reader. `evidence` has an entry for each pair.
 pub(super) fn decide(comparison: &mut Comparison, evidence: &[Evidence]) -> Vec<String> {
     let splits = comparison.splits();
-    let decisions = decisions(evidence, ALPHA / splits as f64, comparison.margin.is_some());
+    let is_gate = comparison.margin.is_some();
+    let decisions = decisions(evidence, ALPHA / splits as f64, is_gate);
     let mut stalling = Vec::new();
     for (index, pair) in comparison.pairs.iter_mut().enumerate() {
         let (typical, total) = decisions[index];
@@ -43,8 +45,12 @@ pub(super) fn decide(comparison: &mut Comparison, evidence: &[Evidence]) -> Vec<
 pub(super) fn gate_verdicts(evidence: &[Evidence]) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for (typical, total) in decisions(evidence, ALPHA, true) {
-        let overruling = total.filter(|total| total.overrules(typical.verdict));
-        verdicts.push(overruling.map_or(typical, |total| total.decision).verdict);
+        match total {
+            Some(total) if total.overrules(typical.verdict) => {
+                verdicts.push(total.decision.verdict)
+            }
+            _ => verdicts.push(typical.verdict),
+        }
     }
     verdicts
 }
@@ -55,13 +61,11 @@ fn decisions(
     alpha: f64,
     is_gate: bool,
 ) -> Vec<(Decision, Option<TotalVerdict>)> {
-    let typical = Vec::from_iter(evidence.iter().map(|point| point.typical));
-    let totals = Vec::from_iter(evidence.iter().map(|point| point.totals));
+    let typical: Vec<Tests> = evidence.iter().map(|point| point.typical).collect();
+    let totals: Vec<Option<Totals>> = evidence.iter().map(|point| point.totals).collect();
     let by_medians = verdict::decide(&typical, alpha, is_gate);
-    by_medians
-        .into_iter()
-        .zip(totals::decide(&totals, alpha, is_gate))
-        .collect()
+    let by_totals = totals::decide(&totals, alpha, is_gate);
+    by_medians.into_iter().zip(by_totals).collect()
 }
 
 /// Lets the total time overrule the medians where they miss a change. Returns whether the reader
@@ -73,9 +77,10 @@ fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -
     };
     pair.mean_ratio = Some(totals::in_metric(means, pair.metric.better).estimate);
     let typical_slowdown = 1.0 + pair.worse().unwrap_or(0.0);
+    let notable_slowdown = typical_slowdown * (1.0 + NOTABLE_SLOWDOWN);
     if let Some(total) = shown {
         let is_worse_still = total.decision.verdict == Verdict::Regressed
-            && total.slowdown.estimate > typical_slowdown * (1.0 + NOTABLE_SLOWDOWN);
+            && total.slowdown.estimate > notable_slowdown;
         if total.overrules(pair.verdict) || is_worse_still {
             pair.verdict = total.decision.verdict;
             pair.p = total.decision.p;
@@ -94,11 +99,10 @@ fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -
         rest_on_means(pair, slowdown);
         return true;
     }
-    totals
-        .suspected_slowdown(typical_slowdown * (1.0 + NOTABLE_SLOWDOWN) - 1.0)
-        .is_some()
+    totals.suspected_slowdown(notable_slowdown - 1.0).is_some()
 }
 
+/// Replaces the pair's ratio and interval by those of the total time.
 fn rest_on_means(pair: &mut Pair, slowdown: Ratio) {
     let ratio = totals::in_metric(slowdown, pair.metric.better);
     pair.basis = Basis::Mean;
@@ -106,30 +110,40 @@ fn rest_on_means(pair: &mut Pair, slowdown: Ratio) {
     pair.interval = ratio.interval;
 }
 
-/// Names the pair, among those with these indices, whose mean departs most from its median.
+/// A pair with its two slowdowns, each as a ratio of costs.
+struct Departure<'p, 'a> {
+    pair: &'p Pair<'a>,
+    median: f64,
+    mean: f64,
+}
+
+impl Departure<'_, '_> {
+    /// How far the mean lies from the median, as a logarithm.
+    fn distance(&self) -> f64 {
+        (self.mean / self.median).ln().abs()
+    }
+}
+
+/// Names the pair, among the pairs with these indices, whose mean departs most from its median.
 fn note_on_totals(comparison: &Comparison, indices: &[usize]) -> Option<String> {
     let mut departures = Vec::new();
     for &index in indices {
         let pair = &comparison.pairs[index];
-        let slowdown = |ratio: f64| 1.0 + verdict::worse(ratio, pair.metric.better);
-        departures.push((
+        departures.push(Departure {
             pair,
-            slowdown(pair.median_ratio?),
-            slowdown(pair.mean_ratio?),
-        ));
+            median: 1.0 + verdict::worse(pair.median_ratio?, pair.metric.better),
+            mean: 1.0 + verdict::worse(pair.mean_ratio?, pair.metric.better),
+        });
     }
-    let distance = |&(_, median, mean): &(&Pair, f64, f64)| (mean / median).ln().abs();
-    let (pair, median, mean) = departures
+    let Departure { pair, median, mean } = departures
         .into_iter()
-        .max_by(|a, b| distance(a).total_cmp(&distance(b)))?;
+        .max_by(|one, other| one.distance().total_cmp(&other.distance()))?;
     let mut keys = vec!["kernel".to_owned()];
-    keys.extend(
-        comparison
-            .along
-            .iter()
-            .map(|(axis, _)| axis.clone())
-            .filter(|axis| axis != "kernel"),
-    );
+    if let Some((axis, _)) = &comparison.along
+        && axis != "kernel"
+    {
+        keys.push(axis.clone());
+    }
     Some(format!(
         "the mean departs from the median at {} of {}, as when some operations or launches stall: \
          {} is {} by the median, and {} by the mean",

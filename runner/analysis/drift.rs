@@ -12,7 +12,8 @@ use super::stats;
 pub(super) const USUAL: f64 = 0.6;
 /// With the usual drift, two runs differ by more than so many deviations of their launches in one case of ten.
 const INTERVAL_DEVIATIONS: f64 = 1.5;
-/// The same for about one case in 500, which is what each of 20 points may risk.
+/// Two runs differ by more than so many deviations in about one case of 500, which is what each of 20
+/// points may risk.
 const CHANGE_DEVIATIONS: f64 = 2.5;
 /// The standard deviation of a normal distribution, over its median deviation.
 const MEDIAN_TO_DEVIATION: f64 = 1.4826;
@@ -20,14 +21,14 @@ const MEDIAN_TO_DEVIATION: f64 = 1.4826;
 /// The factors, at least 1, by which drift may have moved a ratio either way.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Allowance {
-    /// For the interval, and for the claim that a point is not beyond the margin.
+    /// The factor for the interval, and for the claim that a point is not beyond the margin.
     pub interval: f64,
-    /// For the claim that a point has changed. It is greater, since any one point can raise the alarm.
+    /// The factor for the claim that a point has changed. It is greater, since any one point can raise the alarm.
     pub change: f64,
 }
 
 impl Allowance {
-    /// For launches that were shuffled together in one run.
+    /// No allowance, as for launches that were shuffled together in one run.
     pub const NONE: Allowance = Allowance {
         interval: 1.0,
         change: 1.0,
@@ -38,15 +39,15 @@ impl Allowance {
 pub(super) fn allowance(metrics: &[&Metric]) -> Allowance {
     let mut runs = Vec::new();
     for metric in metrics {
-        for launches in metric.launches.chunk_by(|one, other| one.run == other.run) {
+        for launches in metric.launches_by_run() {
             runs.push(launches.iter().map(|launch| launch.value).collect_vec());
         }
     }
     allowance_between(&runs)
 }
 
-/// The same for the launch values of each run. The allowance shrinks as runs are added, since a verdict
-/// must hold against each of them, and so meets their real drift.
+/// The allowance between runs with these launch values. It shrinks as runs are added, since a verdict must
+/// hold against each of them, and so meets their real drift.
 pub(super) fn allowance_between(runs: &[Vec<f64>]) -> Allowance {
     let other_runs = runs.len().saturating_sub(1).max(1) as f64;
     let scatter = scatter(runs);

@@ -1,36 +1,38 @@
-//! Which axes matter most to each kernel.
+//! Finds which axes matter most to each kernel, by comparing points that differ in one axis only.
 
 use itertools::Itertools;
 
 use super::cell::Cell;
 use super::dataset::{At, Dataset, grouped, is_run_axis};
-use super::point::Metric;
+use super::point::{Metric, as_cost};
 use super::stats;
-use crate::model::{Better, MetricInfo, RUN_KEY, Value};
+use crate::model::{MetricInfo, RUN_KEY, Value};
 
 /// So many pairs of an axis's values are tried as its best and worst.
-const MOST_CANDIDATES: usize = 8;
+const MAX_CANDIDATES: usize = 8;
 
 /// How much one axis moves one kernel's results when all else is held equal. A description, not a test.
 #[derive(Debug, Clone)]
 pub struct Effect<'a> {
     pub axis: String,
     pub metric: &'a MetricInfo,
-    /// Of the values that were measured under the same conditions, the two that lie farthest apart.
+    /// Of the values that were measured under the same conditions, `best` and `worst` lie farthest apart.
     pub best: &'a Value,
     pub worst: &'a Value,
-    /// The factor between those two at the median point; at least 1.
+    /// The factor between `best` and `worst` at the median point; at least 1.
     pub typical: f64,
-    /// The greatest factor between them, either way.
+    /// The greatest factor between `best` and `worst`, either way.
     pub largest: f64,
     pub largest_at: At<'a>,
-    /// How many pairs of points have the two, and in how many the medians' intervals do not overlap.
+    /// How many pairs of points have the two values.
     pub pairs: usize,
+    /// In how many of these pairs the medians' intervals do not overlap.
     pub clear: usize,
-    /// In how many of those `worst` is the better one.
+    /// In how many of the clear pairs `worst` is the better one.
     pub reversed: usize,
 }
 
+/// A point, with its value on the axis and the metric by which it is compared.
 #[derive(Clone, Copy)]
 struct Rival<'a> {
     value: &'a Value,
@@ -40,40 +42,98 @@ struct Rival<'a> {
 
 impl Rival<'_> {
     fn cost(&self) -> f64 {
-        let median = self.metric.summary.median;
-        if self.metric.info.better == Better::Lower {
-            median
-        } else {
-            1.0 / median
+        as_cost(self.metric.summary.median, self.metric.info.better)
+    }
+}
+
+/// Two points that differ only in the axis.
+struct Duel<'a> {
+    first: Rival<'a>,
+    second: Rival<'a>,
+    /// The cost of `second` over the cost of `first`.
+    factor: f64,
+}
+
+impl Duel<'_> {
+    /// Whether both medians have intervals, and these do not overlap.
+    fn is_clear(&self) -> bool {
+        let first = self.first.metric.summary.interval;
+        let second = self.second.metric.summary.interval;
+        match (first, second) {
+            (Some(first), Some(second)) => first.low > second.high || second.low > first.high,
+            _ => false,
         }
     }
 }
 
 impl Dataset<'_> {
-    /// Kernel by kernel, since they measure different things, and within each the greatest first. Of axes
-    /// that move together only the first is among them.
+    /// Lists the effects kernel by kernel, since kernels measure different things. Within a kernel, the
+    /// greatest comes first. Of axes that move together, only the first is listed.
     pub fn effects(&self) -> Vec<Effect<'_>> {
-        let (axes, mut effects) = (self.axes(), Vec::new());
+        let axes = self.axes();
+        let mut effects = Vec::new();
         for cells in grouped(&self.cells, |cell| &cell.keys["kernel"]) {
-            let (mut covered, first) = (self.zipped_with("kernel"), effects.len());
-            for axis in &axes {
-                let follows_others = cells.iter().all(|cell| cell.plan.implied.contains(axis));
-                if !covered.contains(&axis.as_str()) && !follows_others {
-                    let moving = self.zipped_with(axis);
-                    effects.extend(effect(axis, &contests(&cells, &moving)));
-                    covered.extend(moving);
-                }
-            }
-            effects[first..].sort_by(|one, other| other.typical.total_cmp(&one.typical));
+            effects.extend(self.effects_on_kernel(&cells, &axes));
         }
+        effects
+    }
+
+    /// The effects on the cells of one kernel, the greatest first.
+    fn effects_on_kernel<'a>(&self, cells: &[Cell<'a>], axes: &[String]) -> Vec<Effect<'a>> {
+        let mut effects = Vec::new();
+        let mut covered = self.zipped_with("kernel");
+        for axis in axes {
+            let follows_others = cells.iter().all(|cell| cell.plan.implied.contains(axis));
+            if covered.contains(&axis.as_str()) || follows_others {
+                continue;
+            }
+            let moving = self.zipped_with(axis);
+            effects.extend(effect(axis, &contests(cells, &moving)));
+            covered.extend(moving);
+        }
+        effects.sort_by(|one, other| other.typical.total_cmp(&one.typical));
         effects
     }
 }
 
-/// The sets of points that differ in nothing but `moving`, which is an axis and those zipped to it.
+/// The sets of points that differ in nothing but `moving`, which is an axis and the keys zipped to it.
 fn contests<'a>(cells: &[Cell<'a>], moving: &[&str]) -> Vec<Vec<Rival<'a>>> {
+    let Some(metric) = cells.iter().find_map(|&cell| lead_metric_name(cell)) else {
+        return Vec::new();
+    };
+    let groups = grouped(cells.iter().copied(), |&cell| {
+        (conditions(cell, moving), cell.plan.work)
+    });
+    let mut contests = Vec::new();
+    for alike in groups.into_iter().filter(|alike| alike.len() > 1) {
+        let rivals = alike
+            .into_iter()
+            .flat_map(|cell| cell.usable())
+            .filter_map(|at| rival(at, moving[0], metric));
+        let by_size = grouped(rivals, |rival| rival.at.point.size);
+        contests.extend(by_size.into_iter().filter(|rivals| rivals.len() > 1));
+    }
+    contests
+}
+
+/// The name of the first metric at the cell's largest usable size.
+fn lead_metric_name(cell: Cell<'_>) -> Option<&str> {
+    let largest = cell.usable().last()?;
+    Some(&largest.point.lead()?.info.name)
+}
+
+/// The keys of a cell that must be held equal while the axis moves.
+fn conditions<'a>(cell: Cell<'a>, moving: &[&str]) -> Vec<(&'a String, &'a Value)> {
+    cell.keys
+        .iter()
+        .filter(|(key, _)| !follows_axis(cell, key, moving))
+        .collect()
+}
+
+/// Whether a key of the cell may change along with the axis, which is the first of `moving`.
+fn follows_axis(cell: Cell, key: &str, moving: &[&str]) -> bool {
     let axis = moving[0];
-    let follows = |cell: Cell, key: &str| match (axis, key) {
+    match (axis, key) {
         ("threads", "thread_level") | ("ranks", "ranks_per_host") | ("ranks_per_host", "ranks") => {
             cell.plan.implied.contains(key)
         }
@@ -82,110 +142,93 @@ fn contests<'a>(cells: &[Cell<'a>], moving: &[&str]) -> Vec<Vec<Rival<'a>>> {
                 || cell.plan.is_incidental(key)
                 || (key == RUN_KEY && is_run_axis(axis))
         }
-    };
-    let conditions = |&cell: &Cell<'a>| {
-        (
-            cell.keys
-                .iter()
-                .filter(|(key, _)| !follows(cell, key))
-                .collect_vec(),
-            cell.plan.work,
-        )
-    };
-    let Some(name) = cells
-        .iter()
-        .find_map(|cell| Some(&cell.usable().last()?.point.lead()?.info.name))
-    else {
-        return Vec::new();
-    };
-    let rival = |at: At<'a>| {
-        Some(Rival {
-            value: at.cell.keys.get(axis)?,
-            at,
-            metric: at.point.metric(name)?,
-        })
-    };
-    let by_size = |alike: Vec<Cell<'a>>| {
-        let rivals = alike
-            .into_iter()
-            .flat_map(|cell| cell.usable())
-            .filter_map(rival);
-        grouped(
-            rivals.filter(|rival| rival.cost().is_normal() && rival.cost() > 0.0),
-            |of| of.at.point.size,
-        )
-    };
-    let alike = grouped(cells.iter().copied(), conditions)
-        .into_iter()
-        .filter(|alike| alike.len() > 1);
-    alike
-        .flat_map(by_size)
-        .filter(|rivals| rivals.len() > 1)
-        .collect()
+    }
 }
 
+/// Returns None unless the point has a value on the axis, and a positive cost by the metric.
+fn rival<'a>(at: At<'a>, axis: &str, metric: &str) -> Option<Rival<'a>> {
+    let rival = Rival {
+        value: at.cell.keys.get(axis)?,
+        at,
+        metric: at.point.metric(metric)?,
+    };
+    let cost = rival.cost();
+    (cost.is_normal() && cost > 0.0).then_some(rival)
+}
+
+/// Tries the pairs of values that are most often a contest's best and worst, and returns the greatest effect.
 fn effect<'a>(axis: &str, contests: &[Vec<Rival<'a>>]) -> Option<Effect<'a>> {
-    let extremes = contests.iter().filter_map(|rivals| {
-        let (best, worst) = rivals
-            .iter()
-            .minmax_by(|a, b| a.cost().total_cmp(&b.cost()))
-            .into_option()?;
-        Some((best.value, worst.value)).filter(|(best, worst)| best != worst)
-    });
+    let extremes = contests.iter().filter_map(|rivals| best_and_worst(rivals));
     let mut candidates = grouped(extremes, |&values| values);
-    candidates.sort_by_key(|alike| std::cmp::Reverse(alike.len()));
-    let effects = candidates
-        .iter()
-        .take(MOST_CANDIDATES)
-        .filter_map(|alike| between(axis, contests, alike[0]));
-    effects.min_by(|one, other| other.typical.total_cmp(&one.typical))
+    candidates.sort_by_key(|occurrences| std::cmp::Reverse(occurrences.len()));
+    let mut effects = Vec::new();
+    for occurrences in candidates.iter().take(MAX_CANDIDATES) {
+        let (best, worst) = occurrences[0];
+        effects.extend(effect_between(axis, contests, best, worst));
+    }
+    // Of equal effects, the first is taken.
+    effects
+        .into_iter()
+        .min_by(|one, other| other.typical.total_cmp(&one.typical))
 }
 
-/// From the contests that have both values.
-fn between<'a>(
+/// The values of the axis with the least and the greatest cost in one contest, if they differ.
+fn best_and_worst<'a>(rivals: &[Rival<'a>]) -> Option<(&'a Value, &'a Value)> {
+    let (best, worst) = rivals
+        .iter()
+        .minmax_by(|one, other| one.cost().total_cmp(&other.cost()))
+        .into_option()?;
+    (best.value != worst.value).then_some((best.value, worst.value))
+}
+
+/// The effect between two values of the axis, from the contests that have both.
+fn effect_between<'a>(
     axis: &str,
     contests: &[Vec<Rival<'a>>],
-    (one, other): (&'a Value, &'a Value),
+    first: &'a Value,
+    second: &'a Value,
 ) -> Option<Effect<'a>> {
-    let both = |rivals: &Vec<Rival<'a>>| {
-        let [one, other] =
-            [one, other].map(|value| rivals.iter().find(|rival| rival.value == value).copied());
-        let (one, other) = one.zip(other)?;
-        Some((other.cost() / one.cost(), one, other)).filter(|(factor, ..)| factor.is_normal())
-    };
-    let pairs = contests.iter().filter_map(both).collect_vec();
-    let either_way = |factor: f64| factor.max(1.0 / factor);
-    let &(largest, _, rival) = pairs
+    let duels = contests
         .iter()
-        .max_by(|a, b| either_way(a.0).total_cmp(&either_way(b.0)))?;
-    let typical = stats::median(pairs.iter().map(|(factor, ..)| factor.ln()))?.exp();
-    let are_apart = |(_, one, other): &&(f64, Rival, Rival)| {
-        let intervals = one
-            .metric
-            .summary
-            .interval
-            .zip(other.metric.summary.interval);
-        intervals.is_some_and(|(a, b)| a.low > b.high || b.low > a.high)
-    };
-    let (best, worst) = if typical >= 1.0 {
-        (one, other)
-    } else {
-        (other, one)
-    };
+        .filter_map(|rivals| duel(rivals, first, second))
+        .collect_vec();
+    let largest = duels
+        .iter()
+        .max_by(|one, other| either_way(one.factor).total_cmp(&either_way(other.factor)))?;
+    let typical = stats::median(duels.iter().map(|duel| duel.factor.ln()))?.exp();
+    let first_is_best = typical >= 1.0;
+    let clear = duels.iter().filter(|duel| duel.is_clear()).collect_vec();
+    let reversed = clear
+        .iter()
+        .filter(|duel| (duel.factor >= 1.0) != first_is_best)
+        .count();
     Some(Effect {
         axis: axis.to_owned(),
-        metric: rival.metric.info,
-        best,
-        worst,
+        metric: largest.second.metric.info,
+        best: if first_is_best { first } else { second },
+        worst: if first_is_best { second } else { first },
         typical: either_way(typical),
-        largest: either_way(largest),
-        largest_at: rival.at,
-        pairs: pairs.len(),
-        clear: pairs.iter().filter(are_apart).count(),
-        reversed: pairs
-            .iter()
-            .filter(are_apart)
-            .filter(|(factor, ..)| (*factor >= 1.0) != (typical >= 1.0))
-            .count(),
+        largest: either_way(largest.factor),
+        largest_at: largest.second.at,
+        pairs: duels.len(),
+        clear: clear.len(),
+        reversed,
     })
+}
+
+/// Picks the points with two given values of the axis from a contest.
+fn duel<'a>(rivals: &[Rival<'a>], first: &Value, second: &Value) -> Option<Duel<'a>> {
+    let first = *rivals.iter().find(|rival| rival.value == first)?;
+    let second = *rivals.iter().find(|rival| rival.value == second)?;
+    let factor = second.cost() / first.cost();
+    factor.is_normal().then_some(Duel {
+        first,
+        second,
+        factor,
+    })
+}
+
+/// The factor or its inverse, whichever is at least 1.
+fn either_way(factor: f64) -> f64 {
+    factor.max(1.0 / factor)
 }

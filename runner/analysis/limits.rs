@@ -1,8 +1,11 @@
-//! Absolute bounds on a metric.
+//! Holds points against the limits of a suite, which are absolute bounds on a metric.
+//!
+//! A limit is met or broken only if the whole interval of a point's median lies on one side of it.
 
 use itertools::Itertools;
 
 use super::dataset::{At, Dataset};
+use super::point::LaunchValue;
 use super::stats::{self, ALPHA, Interval, Summary};
 use super::{power, sequential, totals};
 use crate::model::{Launch, Limit, MetricInfo};
@@ -10,174 +13,166 @@ use crate::model::{Launch, Limit, MetricInfo};
 /// A gate does not pass while an interval reaches this fraction beyond a limit.
 pub const FAR_OUTSIDE: f64 = 0.1;
 
+/// One limit, with its outcome at each point.
 #[derive(Debug, Clone)]
 pub struct LimitCheck<'a> {
     pub limit: &'a Limit,
-    /// Those that the limit selects and whose kernel has its metric.
+    /// The points that the limit selects and whose kernel has its metric.
     pub points: Vec<LimitPoint<'a>>,
 }
 
+/// One point held against a limit.
 #[derive(Debug, Clone)]
 pub struct LimitPoint<'a> {
     pub at: At<'a>,
     pub metric: &'a MetricInfo,
     /// None unless the point is usable and has the metric.
     pub summary: Option<Summary>,
-    /// The one that was held against the bound: wider than 95% where there are several looks.
+    /// The interval that was held against the bound. It is wider than 95% where there are several looks.
     /// None with too few launches. An end that is a time-out is infinite.
     pub interval: Option<Interval>,
     pub outcome: LimitOutcome,
-    /// Whether it is undecided, and a value [`FAR_OUTSIDE`] the limit is not ruled out.
+    /// Whether the point is undecided, and a value [`FAR_OUTSIDE`] the limit is not ruled out.
     pub may_be_far_outside: bool,
-    /// About how many launches would decide it. None if it is decided, or too near the bound.
+    /// About how many launches would decide the point. None if it is decided, or too near the bound.
     pub rounds_needed: Option<u32>,
-    /// The mean of all its samples, if stalls put that [`FAR_OUTSIDE`] a limit that is not broken.
+    /// The mean of all the point's samples, if stalls put that [`FAR_OUTSIDE`] a limit that is not broken.
     pub mean_outside: Option<f64>,
-    /// For a limit on the worst pair or host: the one that was so in most launches.
+    /// For a limit on the worst pair or host: the pair or host that was worst in most launches.
     pub worst: Option<&'a str>,
 }
 
+/// Where a point's interval lies relative to a limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LimitOutcome {
     /// The whole interval is outside.
     Broken,
     /// The interval straddles a bound, or there is none.
     Undecided,
+    /// The whole interval is inside.
     Met,
 }
 
 impl LimitPoint<'_> {
-    /// Such as `kernel=stream size=8 (worst: n3)`.
+    /// Names the point by the given keys, as in `kernel=stream size=8 (worst: n3)`.
     pub fn describe(&self, keys: &[String]) -> String {
-        self.at.describe(keys)
-            + &self
-                .worst
-                .map(|name| format!(" (worst: {name})"))
-                .unwrap_or_default()
+        let name = self.at.describe(keys);
+        match self.worst {
+            Some(worst) => format!("{name} (worst: {worst})"),
+            None => name,
+        }
     }
 
-    /// Why it is undecided, if it is.
+    /// Says why the point is undecided. Returns None if it is decided.
     pub fn doubt(&self) -> Option<&str> {
-        match (self.outcome, self.summary, self.interval) {
-            (LimitOutcome::Broken | LimitOutcome::Met, ..) => None,
-            (_, None, _)
-                if self.at.point.is_usable()
-                    && self.at.point.metric(&self.metric.name).is_some() =>
-            {
-                Some("the metric was not measured for each pair or host")
+        if self.outcome != LimitOutcome::Undecided {
+            return None;
+        }
+        if self.summary.is_none() {
+            let point = self.at.point;
+            if point.is_usable() && point.metric(&self.metric.name).is_some() {
+                return Some("the metric was not measured for each pair or host");
             }
-            (_, None, _) => Some(
-                self.at
-                    .point
-                    .reason
-                    .unwrap_or("the metric was not measured"),
-            ),
-            (_, _, None) => Some("too few launches"),
-            _ => Some("the interval straddles the bound"),
+            return Some(point.reason.unwrap_or("the metric was not measured"));
+        }
+        match self.interval {
+            None => Some("too few launches"),
+            Some(_) => Some("the interval straddles the bound"),
         }
     }
 }
 
 impl Dataset<'_> {
-    /// Those of the runs' suites.
+    /// Checks the limits of the runs' suites. A limit that several runs share is checked once.
     pub fn limits(&self) -> Vec<LimitCheck<'_>> {
         let mut checks: Vec<LimitCheck> = Vec::new();
         for limit in self.runs.iter().flat_map(|run| &run.header.limits) {
-            if checks.iter().all(|check| check.limit != limit) {
-                let selected = self.points().filter(|at| at.matches(&limit.filter));
-                checks.push(LimitCheck {
-                    limit,
-                    points: selected.filter_map(|at| check(limit, at)).collect(),
-                });
+            if checks.iter().any(|check| check.limit == limit) {
+                continue;
             }
+            let points = self
+                .points()
+                .filter(|at| at.matches(&limit.filter))
+                .filter_map(|at| check(limit, at))
+                .collect();
+            checks.push(LimitCheck { limit, points });
         }
         checks
     }
 }
 
-/// A launch's worst pair or host: the one that is furthest outside the bounds, or nearest to one.
-fn worst_of<'a>(limit: &Limit, launch: &'a Launch, size: u64) -> Option<&'a (String, f64)> {
-    let mut all = launch.extremes.iter();
-    let ends = all.find(|ends| {
-        (ends.size, &ends.metric, Some(ends.part)) == (size, &limit.metric, limit.worst)
-    })?;
-    let below = limit
-        .min
-        .map_or(f64::NEG_INFINITY, |min| min - ends.lowest.1);
-    let above = limit
-        .max
-        .map_or(f64::NEG_INFINITY, |max| ends.highest.1 - max);
-    Some(if below > above {
-        &ends.lowest
-    } else {
-        &ends.highest
-    })
+/// The two bounds of a limit. One that the limit does not state is infinite.
+#[derive(Clone, Copy)]
+struct Bounds {
+    min: f64,
+    max: f64,
 }
 
-fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
-    let info = at
-        .cell
-        .kernel
-        .metrics
-        .iter()
-        .find(|info| info.name == limit.metric)?;
-    let metric = at
-        .point
-        .metric(&limit.metric)
-        .filter(|_| at.point.is_usable());
-    let alpha = ALPHA / sequential::of_cell(at.cell.plan).len() as f64;
-    let timeouts = at.cell.timeouts(info.better).map(|(_, worst)| worst);
-    let launches = || metric.iter().flat_map(|metric| &metric.launches);
-    let parts = launches()
-        .filter_map(|each| worst_of(limit, each.launch, at.point.size))
-        .collect_vec();
-    let measured = match limit.worst {
-        Some(_) => parts.iter().map(|(_, value)| *value).collect_vec(),
-        None => launches().map(|each| each.value).collect(),
-    };
-    let worst = parts
-        .iter()
-        .map(|(name, _)| name.as_str())
-        .sorted()
-        .dedup_with_count()
-        .max()
-        .map(|(_, name)| name);
-    let summary = Summary::of(measured.iter().copied());
-    let values = summary.map(|_| stats::sorted(measured.into_iter().chain(timeouts)));
-    let interval = values.and_then(|values| stats::median_interval(&values, alpha));
-    let (min, max) = (
-        limit.min.unwrap_or(f64::NEG_INFINITY),
-        limit.max.unwrap_or(f64::INFINITY),
-    );
-    let outcome = match interval {
-        Some(Interval { low, high }) if high < min || low > max => LimitOutcome::Broken,
-        Some(Interval { low, high }) if low >= min && high <= max => LimitOutcome::Met,
-        _ => LimitOutcome::Undecided,
-    };
-    let rounds_needed = match (outcome, summary, interval) {
-        (LimitOutcome::Undecided, Some(Summary { count, median, .. }), Some(interval)) => {
-            power::rounds_for_limit(
-                count,
-                interval,
-                (median - min).abs().min((median - max).abs()),
-                alpha,
-            )
+impl Bounds {
+    fn of(limit: &Limit) -> Bounds {
+        Bounds {
+            min: limit.min.unwrap_or(f64::NEG_INFINITY),
+            max: limit.max.unwrap_or(f64::INFINITY),
         }
-        _ => None,
+    }
+
+    fn outcome(self, Interval { low, high }: Interval) -> LimitOutcome {
+        if high < self.min || low > self.max {
+            LimitOutcome::Broken
+        } else if low >= self.min && high <= self.max {
+            LimitOutcome::Met
+        } else {
+            LimitOutcome::Undecided
+        }
+    }
+
+    /// The distance from a value to the nearer bound.
+    fn distance(self, value: f64) -> f64 {
+        (value - self.min).abs().min((value - self.max).abs())
+    }
+
+    /// Whether the range from `low` to `high` reaches more than [`FAR_OUTSIDE`] beyond a bound.
+    fn is_far_exceeded(self, low: f64, high: f64) -> bool {
+        low < self.min - FAR_OUTSIDE * self.min.abs()
+            || high > self.max + FAR_OUTSIDE * self.max.abs()
+    }
+}
+
+/// Holds one point against a limit. Returns None if the point's kernel lacks the limit's metric.
+fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
+    let mut declared = at.cell.kernel.metrics.iter();
+    let info = declared.find(|info| info.name == limit.metric)?;
+    let launches: &[LaunchValue] = match at.point.metric(&limit.metric) {
+        Some(metric) if at.point.is_usable() => &metric.launches,
+        _ => &[],
     };
-    let reaches_far = |ends: Interval| {
-        ends.low < min - FAR_OUTSIDE * min.abs() || ends.high > max + FAR_OUTSIDE * max.abs()
-    };
-    let may_be_far_outside = outcome == LimitOutcome::Undecided && interval.is_none_or(reaches_far);
+    let (values, worst) = bounded_values(limit, launches, at.point.size);
+    let summary = Summary::of(values.iter().copied());
+
+    let alpha = ALPHA / sequential::of_cell(at.cell.plan).len() as f64;
+    let mut interval = None;
+    if summary.is_some() {
+        let timeouts = at.cell.timeouts(info.better).map(|(_, worst)| worst);
+        let ranked = stats::sorted(values.into_iter().chain(timeouts));
+        interval = stats::median_interval(&ranked, alpha);
+    }
+    let bounds = Bounds::of(limit);
+    let outcome = interval.map_or(LimitOutcome::Undecided, |ends| bounds.outcome(ends));
+    let is_undecided = outcome == LimitOutcome::Undecided;
+    let reaches_far = interval.is_none_or(|ends| bounds.is_far_exceeded(ends.low, ends.high));
+
+    let mut rounds_needed = None;
+    if is_undecided
+        && let Some(summary) = summary
+        && let Some(interval) = interval
+    {
+        let distance = bounds.distance(summary.median);
+        rounds_needed = power::rounds_for_limit(summary.count, interval, distance, alpha);
+    }
     let mut mean_outside = None;
     if outcome != LimitOutcome::Broken && limit.worst.is_none() && totals::apply_to(at, info) {
-        let mean = totals::mean_of_launches(launches(), info.better);
-        mean_outside = mean.filter(|&mean| {
-            reaches_far(Interval {
-                low: mean,
-                high: mean,
-            })
-        });
+        let mean = totals::mean_of_launches(launches.iter(), info.better);
+        mean_outside = mean.filter(|&mean| bounds.is_far_exceeded(mean, mean));
     }
     Some(LimitPoint {
         at,
@@ -185,9 +180,50 @@ fn check<'a>(limit: &Limit, at: At<'a>) -> Option<LimitPoint<'a>> {
         summary,
         interval,
         outcome,
-        may_be_far_outside,
+        may_be_far_outside: is_undecided && reaches_far,
         rounds_needed,
         mean_outside,
         worst,
     })
+}
+
+/// Returns the value of each launch that the limit bounds. For a limit on the worst pair or host, it also
+/// names the pair or host that was worst in most launches.
+fn bounded_values<'a>(
+    limit: &Limit,
+    launches: &[LaunchValue<'a>],
+    size: u64,
+) -> (Vec<f64>, Option<&'a str>) {
+    if limit.worst.is_none() {
+        return (launches.iter().map(|launch| launch.value).collect(), None);
+    }
+    let mut names = Vec::new();
+    let mut values = Vec::new();
+    for measured in launches {
+        if let Some((name, value)) = worst_of(limit, measured.launch, size) {
+            names.push(name.as_str());
+            values.push(*value);
+        }
+    }
+    let most_frequent = names.into_iter().sorted().dedup_with_count().max();
+    (values, most_frequent.map(|(_, name)| name))
+}
+
+/// The name and value of a launch's worst pair or host: the one that is furthest outside the bounds, or
+/// nearest to a bound.
+fn worst_of<'a>(limit: &Limit, launch: &'a Launch, size: u64) -> Option<&'a (String, f64)> {
+    let extremes = launch.extremes.iter().find(|extremes| {
+        extremes.size == size
+            && extremes.metric == limit.metric
+            && Some(extremes.part) == limit.worst
+    })?;
+    let (_, lowest) = extremes.lowest;
+    let (_, highest) = extremes.highest;
+    let below_min = limit.min.map_or(f64::NEG_INFINITY, |min| min - lowest);
+    let above_max = limit.max.map_or(f64::NEG_INFINITY, |max| highest - max);
+    if below_min > above_max {
+        Some(&extremes.lowest)
+    } else {
+        Some(&extremes.highest)
+    }
 }

@@ -1,4 +1,4 @@
-//! The least margin with which unchanged code passes a gate on this machine.
+//! Finds the least margin with which unchanged code passes a gate on this machine.
 //!
 //! Gates are played out on launches that are drawn from one run, in which nothing changed. A launch is
 //! drawn whole, since its sizes move together.
@@ -9,12 +9,13 @@ use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::comparison::{FAR_MARGINS_BETWEEN_RUNS, FAR_MARGINS_WITHIN_A_RUN};
 use super::dataset::At;
-use super::point::Metric;
+use super::point::{Metric, as_cost};
 use super::stats;
 use super::verdict::launches_to_fire;
 use super::{drift, totals};
-use crate::model::{Better, default_max_rounds};
+use crate::model::default_max_rounds;
 
+/// How many gates are played out for each margin.
 const TRIALS: usize = 100;
 /// The share of played gates that must pass, so that 90% of real ones do: a short recording is seldom
 /// the whole truth about a machine.
@@ -25,11 +26,13 @@ const BASELINES: [usize; 2] = [1, 3];
 /// Margins as fractions, rounded up to whole percents.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Margins {
-    /// The `rounds` of the runs that they are for.
+    /// The `rounds` of the runs that the margins are for.
     pub rounds: u32,
+    /// The margin for a gate along an axis of one run.
     pub within_a_run: f64,
+    /// The margin for a gate against stored runs.
     pub between_runs: f64,
-    /// The same for runs with [`Margins::LONGER`] times the rounds.
+    /// The margin against stored runs, if all runs have [`Margins::LONGER`] times the rounds.
     pub between_longer_runs: f64,
 }
 
@@ -38,6 +41,7 @@ struct Recording {
     values: Vec<f64>,
     /// The launches' means. Empty if a gate does not look at the total time here.
     means: Vec<f64>,
+    /// The standard deviation of the logarithms of `values`.
     scatter: f64,
 }
 
@@ -50,12 +54,16 @@ struct Draw {
 }
 
 impl Margins {
+    /// How many times the rounds the runs of [`Margins::between_longer_runs`] have.
     pub const LONGER: u32 = 4;
 
-    /// For a gate over all these points, which have only positive values. Returns None if there are none.
+    /// Recommends margins for a gate over all these points, whose values must be positive. Returns None if
+    /// there are no points.
     pub(super) fn recommend(points: &[(At, &Metric)], rounds: u32) -> Option<Margins> {
-        let recordings =
-            Vec::from_iter(points.iter().map(|(at, metric)| Recording::of(*at, metric)));
+        let recordings: Vec<Recording> = points
+            .iter()
+            .map(|&(at, metric)| Recording::of(at, metric))
+            .collect();
         let length = recordings
             .iter()
             .map(|recording| recording.values.len())
@@ -63,9 +71,11 @@ impl Margins {
         let rounds = rounds.max(launches_to_fire(points.len()));
         let mut random = ChaCha8Rng::seed_from_u64(0);
 
-        let most_rounds = default_max_rounds(rounds);
+        let max_rounds = default_max_rounds(rounds);
         let within_a_run = least_margin(&recordings, FAR_MARGINS_WITHIN_A_RUN, || {
-            Vec::from_iter((0..2).map(|_| Draw::interleaved(&mut random, length, most_rounds)))
+            let new = Draw::interleaved(&mut random, length, max_rounds);
+            let baseline = Draw::interleaved(&mut random, length, max_rounds);
+            vec![new, baseline]
         });
         let between_runs = against_baselines(&recordings, length, rounds, &mut random);
         let between_longer_runs =
@@ -79,6 +89,7 @@ impl Margins {
     }
 }
 
+/// The least margin between runs that suits each number of baselines. `length` is that of the longest recording.
 fn against_baselines(
     recordings: &[Recording],
     length: usize,
@@ -88,14 +99,17 @@ fn against_baselines(
     let mut greatest: f64 = 0.0;
     for baselines in BASELINES {
         let margin = least_margin(recordings, FAR_MARGINS_BETWEEN_RUNS, || {
-            Vec::from_iter((0..=baselines).map(|_| Draw::separate_run(random, length, rounds)))
+            (0..=baselines)
+                .map(|_| Draw::separate_run(random, length, rounds))
+                .collect()
         });
         greatest = greatest.max(margin);
     }
     greatest
 }
 
-/// `draw_sides` gives the new side of one gate, and then its baselines.
+/// Plays out gates, and returns the margin with which enough of them pass. A gate must rule out a slowdown
+/// of `far_margins` margins. `draw_sides` gives the new side of one gate, and then its baselines.
 fn least_margin(
     recordings: &[Recording],
     far_margins: f64,
@@ -139,17 +153,19 @@ impl Draw {
 
 impl Recording {
     fn of(at: At, metric: &Metric) -> Recording {
-        let cost = |value: f64| {
-            if metric.info.better == Better::Lower {
-                value
-            } else {
-                1.0 / value
-            }
-        };
-        let values = Vec::from_iter(metric.values().map(cost));
+        let better = metric.info.better;
+        let values: Vec<f64> = metric
+            .values()
+            .map(|value| as_cost(value, better))
+            .collect();
         let mut means = Vec::new();
         if totals::apply_to(at, metric.info) {
-            means.extend(metric.launches.iter().map(|launch| cost(launch.mean)));
+            means.extend(
+                metric
+                    .launches
+                    .iter()
+                    .map(|launch| as_cost(launch.mean, better)),
+            );
         }
         let scatter = drift::scatter(std::slice::from_ref(&values));
         Recording {
@@ -159,17 +175,24 @@ impl Recording {
         }
     }
 
-    fn drawn(&self, column: &[f64], draw: &Draw) -> Vec<f64> {
-        let factor = (draw.drift * self.scatter).exp();
-        draw.launches
-            .iter()
-            .map(|launch| factor * column[launch % column.len()])
-            .collect()
+    /// For each side, picks the drawn launches from `costs` and applies the side's drift.
+    fn drawn(&self, costs: &[f64], sides: &[Draw]) -> Vec<Vec<f64>> {
+        let mut runs = Vec::new();
+        for draw in sides {
+            let factor = (draw.drift * self.scatter).exp();
+            let launches = draw.launches.iter();
+            runs.push(
+                launches
+                    .map(|launch| factor * costs[launch % costs.len()])
+                    .collect(),
+            );
+        }
+        runs
     }
 
-    /// The least margin with which this point lets the gate pass.
+    /// The least margin with which this point lets the gate pass. The new side is the first of `sides`.
     fn margin_to_pass(&self, sides: &[Draw], far_margins: f64) -> f64 {
-        let runs = Vec::from_iter(sides.iter().map(|draw| self.drawn(&self.values, draw)));
+        let runs = self.drawn(&self.values, sides);
         let has_drift = sides.iter().any(|draw| draw.drift != 0.0);
         let allowance = if has_drift {
             drift::allowance_between(&runs).interval
@@ -185,11 +208,13 @@ impl Recording {
             }
         }
         if !self.means.is_empty() {
-            let means = Vec::from_iter(sides.iter().map(|draw| self.drawn(&self.means, draw)));
+            let means = self.drawn(&self.means, sides);
             if let Some(reach) = totals::suspect_reach(&means[1..], &means[..1]) {
                 high = high.max(reach / allowance);
             }
         }
-        ((high - 1.0) / far_margins).max(low.min(high) - 1.0)
+        let to_rule_out_far_slowdown = (high - 1.0) / far_margins;
+        let to_show_no_regression = low.min(high) - 1.0;
+        to_rule_out_far_slowdown.max(to_show_no_regression)
     }
 }

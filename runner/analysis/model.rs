@@ -1,27 +1,34 @@
-//! A sweep as straight pieces: time = latency + size / bandwidth.
+//! Fits a sweep of sizes with straight pieces: time = latency + size / bandwidth.
 //!
 //! Times span decades, so the fit minimises relative error. For each number of pieces the best
 //! breakpoints are found exactly, by dynamic programming, and each further piece must earn a penalty.
 
+use std::ops::Range;
+
 use super::cell::CellResult;
 use super::point::Point;
 
-const FEWEST_SIZES: usize = 3;
-const MOST_PIECES: usize = 8;
+/// A piece is fitted to at least this many sizes.
+const MIN_SIZES: usize = 3;
+const MAX_PIECES: usize = 8;
 /// A long sweep is first cut at this many places at most, and each cut is then moved to the best size nearby.
-const MOST_CUTS: usize = 256;
+const MAX_CUTS: usize = 256;
 /// No piece is added to explain a relative error below this.
 const NEGLIGIBLE_ERROR: f64 = 0.005;
-/// For each breakpoint, times the logarithm of the number of sizes. The Schwarz criterion's 3 finds
-/// breakpoints in short noisy lines.
+/// The penalty of a breakpoint is this times the logarithm of the number of sizes. The Schwarz criterion's
+/// factor of 3 would find breakpoints in short noisy lines.
 const PENALTY: f64 = 6.0;
+/// Times outside this range are left out of a fit, since their weights would overflow.
+const FITTABLE_TIMES: Range<f64> = 1e-100..1e100;
+/// The least factor by which the time must step for [`jumps`] to report it.
+const MIN_JUMP: f64 = 1.2;
 
 /// One straight piece. A breakpoint lies between its `to_size` and the next one's `from_size`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Segment {
     pub from_size: u64,
     pub to_size: u64,
-    /// How many sizes it was fitted to.
+    /// How many sizes the piece was fitted to.
     pub sizes: usize,
     /// In seconds; never negative.
     pub latency: f64,
@@ -34,84 +41,92 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// The time that the piece predicts for a size, in seconds.
     pub fn time_at(&self, size: f64) -> f64 {
         self.latency + self.per_byte * size
     }
 }
 
 impl<'a> CellResult<'a> {
-    /// Of the median times, ascending. Empty for a cell with fewer than three usable sizes.
+    /// Fits the median times, and returns the pieces by ascending size. There are none for a cell with fewer
+    /// than three usable sizes.
     pub fn model(&'a self) -> Vec<Segment> {
-        let points = || self.usable().map(|at| at.point);
-        let sweep: Vec<_> = points()
-            .filter_map(|point| Some((point.size, time_of(point)?)))
+        let sweep: Vec<(u64, f64)> = self
+            .usable()
+            .filter_map(|at| Some((at.point.size, time_of(at.point)?)))
             .collect();
-        // One timed operation may move several messages of the size.
-        let messages = points()
-            .filter(|point| point.size > 0)
-            .last()
-            .and_then(|point| {
-                let bytes = point
-                    .metrics
-                    .iter()
-                    .find(|metric| metric.info.unit == "B/s")?
-                    .per_time()?;
-                Some(bytes / point.size as f64)
-            });
+        let messages = self.messages_per_operation().unwrap_or(1.0);
         let mut segments = fit(&sweep);
         for segment in &mut segments {
-            segment.bandwidth = segment
-                .bandwidth
-                .map(|bandwidth| bandwidth * messages.unwrap_or(1.0));
+            if let Some(bandwidth) = &mut segment.bandwidth {
+                *bandwidth *= messages;
+            }
         }
         segments
     }
+
+    /// How many messages of the size one timed operation moves, by the kernel's bandwidth at its largest size.
+    fn messages_per_operation(&'a self) -> Option<f64> {
+        let largest = self.usable().filter(|at| at.point.size > 0).last()?.point;
+        let mut metrics = largest.metrics.iter();
+        let bandwidth = metrics.find(|metric| metric.info.unit == "B/s")?;
+        Some(bandwidth.per_time()? / largest.size as f64)
+    }
 }
 
-/// A log of a bandwidth benchmark may hold no time.
+/// A point's median time. It comes from the bandwidth if there is no time, as in some imported logs.
 fn time_of(point: &Point) -> Option<f64> {
-    let from_bandwidth = || Some(point.size as f64 / point.metric("bandwidth")?.summary.median);
-    point
-        .metric("time")
-        .map(|time| time.summary.median)
-        .or_else(from_bandwidth)
+    if let Some(time) = point.metric("time") {
+        return Some(time.summary.median);
+    }
+    let bandwidth = point.metric("bandwidth")?;
+    Some(point.size as f64 / bandwidth.summary.median)
 }
 
-/// From ascending sizes and their times.
+/// Fits straight pieces to ascending sizes and their times.
 pub fn fit(sweep: &[(u64, f64)]) -> Vec<Segment> {
-    let sweep: Vec<_> = sweep
+    let sweep: Vec<(u64, f64)> = sweep
         .iter()
         .copied()
-        .filter(|&(_, time)| (1e-100..1e100).contains(&time))
+        .filter(|(_, time)| FITTABLE_TIMES.contains(time))
         .collect();
-    if sweep.len() < FEWEST_SIZES {
+    if sweep.len() < MIN_SIZES {
         return Vec::new();
     }
-    let count = sweep.len() as f64;
-    let score = |cuts: &Vec<usize>| {
-        let error: f64 = cuts
-            .windows(2)
-            .map(|ends| Sums::of(&sweep[ends[0]..ends[1]]).line().error)
-            .sum();
-        count * (error / count + NEGLIGIBLE_ERROR.powi(2)).ln()
-            + PENALTY * count.ln() * cuts.len() as f64
-    };
-    let scored = best_cuts(&sweep)
+    let (_, cuts) = best_cuts(&sweep)
         .into_iter()
-        .map(|cuts| (score(&cuts), cuts));
-    let (_, cuts) = scored
-        .min_by(|one, other| one.0.total_cmp(&other.0))
+        .map(|cuts| (score(&sweep, &cuts), cuts))
+        .min_by(|(one, _), (other, _)| one.total_cmp(other))
         .unwrap_or_default();
-    cuts.windows(2)
-        .map(|ends| segment(&sweep[ends[0]..ends[1]]))
-        .collect()
+    pieces_of(&sweep, &cuts).map(segment).collect()
 }
 
+/// Splits a sweep at `cuts`, which are the indices at which the pieces start, followed by the length.
+fn pieces_of<'s>(
+    sweep: &'s [(u64, f64)],
+    cuts: &[usize],
+) -> impl Iterator<Item = &'s [(u64, f64)]> {
+    cuts.windows(2).map(|ends| &sweep[ends[0]..ends[1]])
+}
+
+/// Rates a way to cut a sweep by its error and its number of pieces. Less is better.
+fn score(sweep: &[(u64, f64)], cuts: &[usize]) -> f64 {
+    let count = sweep.len() as f64;
+    let error: f64 = pieces_of(sweep, cuts)
+        .map(|piece| Sums::of(piece).line().error)
+        .sum();
+    let misfit = count * (error / count + NEGLIGIBLE_ERROR.powi(2)).ln();
+    let penalty = PENALTY * count.ln() * cuts.len() as f64;
+    misfit + penalty
+}
+
+/// Fits one straight piece.
 fn segment(sweep: &[(u64, f64)]) -> Segment {
     let sums = Sums::of(sweep);
     let line = sums.line();
     let variance = (line.error / (sums.count - 2) as f64).max(NEGLIGIBLE_ERROR.powi(2));
-    let grows = line.slope > 2.0 * (variance / sums.xx).sqrt();
+    let slope_error = (variance / sums.xx).sqrt();
+    let grows = line.slope > 2.0 * slope_error;
     Segment {
         from_size: sweep[0].0,
         to_size: sweep[sweep.len() - 1].0,
@@ -123,60 +138,96 @@ fn segment(sweep: &[(u64, f64)]) -> Segment {
     }
 }
 
-/// For one piece, two pieces and so on: the indices at which the pieces start, and the length.
+/// The best way to cover the first blocks of a sweep with some number of pieces.
+#[derive(Clone, Copy)]
+struct Partition {
+    /// Infinite if there is no such way.
+    error: f64,
+    /// The block at which the last piece starts.
+    last_start: usize,
+}
+
+/// Returns the best cuts for one piece, for two pieces and so on. Each list has the indices at which the
+/// pieces start, followed by the length of the sweep.
 fn best_cuts(sweep: &[(u64, f64)]) -> Vec<Vec<usize>> {
-    let step = sweep.len().div_ceil(MOST_CUTS);
-    let blocks: Vec<Sums> = sweep.chunks(step).map(Sums::of).collect();
-    // The least error of the first `end` blocks in so many pieces, and where the last piece starts.
-    let mut best = vec![[(f64::INFINITY, 0); MOST_PIECES + 1]; blocks.len() + 1];
-    best[0][0].0 = 0.0;
+    let block_size = sweep.len().div_ceil(MAX_CUTS);
+    let blocks: Vec<Sums> = sweep.chunks(block_size).map(Sums::of).collect();
+    let best = best_partitions(&blocks);
+    let mut all_cuts = Vec::new();
+    for pieces in 1..=MAX_PIECES {
+        if !best[blocks.len()][pieces].error.is_finite() {
+            continue;
+        }
+        let mut cuts = vec![sweep.len(); pieces + 1];
+        let mut end = blocks.len();
+        for piece in (0..pieces).rev() {
+            end = best[end][piece + 1].last_start;
+            cuts[piece] = end * block_size;
+        }
+        if block_size > 1 {
+            // The cuts lie between blocks so far. Each is moved to the best size between its neighbours.
+            for cut in 1..pieces {
+                cuts[cut] = cuts[cut - 1] + best_cut(&sweep[cuts[cut - 1]..cuts[cut + 1]]);
+            }
+        }
+        all_cuts.push(cuts);
+    }
+    all_cuts
+}
+
+/// Returns a table whose entry `[end][pieces]` is the best way to cover the first `end` blocks with so many pieces.
+fn best_partitions(blocks: &[Sums]) -> Vec<[Partition; MAX_PIECES + 1]> {
+    let impossible = Partition {
+        error: f64::INFINITY,
+        last_start: 0,
+    };
+    let mut best = vec![[impossible; MAX_PIECES + 1]; blocks.len() + 1];
+    best[0][0].error = 0.0;
     for start in 0..blocks.len() {
         let mut sums = Sums::default();
         for end in start + 1..=blocks.len() {
             sums = sums.and(blocks[end - 1]);
-            let error = if sums.count < FEWEST_SIZES {
-                f64::INFINITY
-            } else {
-                sums.line().error
-            };
-            for pieces in 1..=MOST_PIECES {
-                let total = best[start][pieces - 1].0 + error;
-                if total < best[end][pieces].0 {
-                    best[end][pieces] = (total, start);
+            if sums.count < MIN_SIZES {
+                continue;
+            }
+            let piece_error = sums.line().error;
+            for pieces in 1..=MAX_PIECES {
+                let error = best[start][pieces - 1].error + piece_error;
+                if error < best[end][pieces].error {
+                    best[end][pieces] = Partition {
+                        error,
+                        last_start: start,
+                    };
                 }
             }
         }
     }
-    let possible = (1..=MOST_PIECES).filter(|&pieces| best[blocks.len()][pieces].0.is_finite());
-    let traced = possible.map(|pieces| {
-        let mut cuts = vec![sweep.len(); pieces + 1];
-        let mut end = blocks.len();
-        for piece in (0..pieces).rev() {
-            end = best[end][piece + 1].1;
-            cuts[piece] = end * step;
-        }
-        for cut in (1..pieces).filter(|_| step > 1) {
-            cuts[cut] = cuts[cut - 1] + best_cut(&sweep[cuts[cut - 1]..cuts[cut + 1]]);
-        }
-        cuts
-    });
-    traced.collect()
+    best
 }
 
+/// The index at which a sweep is best cut into two pieces.
 fn best_cut(sweep: &[(u64, f64)]) -> usize {
-    let grow = |sums: &mut Sums, &point: &(u64, f64)| {
-        *sums = sums.and(Sums::of(&[point]));
-        Some(sums.line().error)
-    };
-    let left: Vec<f64> = sweep.iter().scan(Sums::default(), grow).collect();
-    let right: Vec<f64> = sweep.iter().rev().scan(Sums::default(), grow).collect();
+    let left = running_errors(sweep.iter());
+    let right = running_errors(sweep.iter().rev());
     let error = |cut: usize| left[cut - 1] + right[sweep.len() - cut - 1];
-    let cuts = FEWEST_SIZES..=sweep.len() - FEWEST_SIZES;
+    let cuts = MIN_SIZES..=sweep.len() - MIN_SIZES;
     cuts.min_by(|&one, &other| error(one).total_cmp(&error(other)))
-        .unwrap_or(FEWEST_SIZES)
+        .unwrap_or(MIN_SIZES)
 }
 
-/// Means and centred sums of products, weighted by 1 / time². Raw sums would cancel to nothing.
+/// The errors of the best lines through the first point, the first two points, and so on.
+fn running_errors<'s>(points: impl Iterator<Item = &'s (u64, f64)>) -> Vec<f64> {
+    let mut sums = Sums::default();
+    let mut errors = Vec::new();
+    for &point in points {
+        sums = sums.and(Sums::of(&[point]));
+        errors.push(sums.line().error);
+    }
+    errors
+}
+
+/// The means and centred sums of products of size (x) and time (y), weighted by 1 / time². Raw sums
+/// would cancel to nothing.
 #[derive(Debug, Clone, Copy, Default)]
 struct Sums {
     count: usize,
@@ -197,19 +248,25 @@ struct Line {
 
 impl Sums {
     fn of(sweep: &[(u64, f64)]) -> Sums {
-        let one = |&(size, y): &(u64, f64)| Sums {
-            count: 1,
-            weight: y.powi(-2),
-            x: size as f64,
-            y,
-            ..Sums::default()
-        };
-        sweep.iter().map(one).fold(Sums::default(), Sums::and)
+        let mut sums = Sums::default();
+        for &(size, time) in sweep {
+            sums = sums.and(Sums {
+                count: 1,
+                weight: time.powi(-2),
+                x: size as f64,
+                y: time,
+                ..Sums::default()
+            });
+        }
+        sums
     }
 
+    /// The sums of both sets of points together.
     fn and(self, other: Sums) -> Sums {
         let weight = self.weight + other.weight;
-        let (dx, dy, share) = (other.x - self.x, other.y - self.y, other.weight / weight);
+        let share = other.weight / weight;
+        let dx = other.x - self.x;
+        let dy = other.y - self.y;
         Sums {
             count: self.count + other.count,
             weight,
@@ -232,11 +289,13 @@ impl Sums {
             yy,
             ..
         } = *self;
-        let free = if xx > 0.0 { (xy / xx).max(0.0) } else { 0.0 };
-        let (intercept, slope) = match y - free * x {
-            intercept if intercept >= 0.0 => (intercept, free),
-            _ => (0.0, (xy + weight * x * y) / (xx + weight * x * x)),
-        };
+        let mut slope = if xx > 0.0 { (xy / xx).max(0.0) } else { 0.0 };
+        let mut intercept = y - slope * x;
+        if intercept < 0.0 || intercept.is_nan() {
+            // The best line that is allowed then goes through the origin.
+            intercept = 0.0;
+            slope = (xy + weight * x * y) / (xx + weight * x * x);
+        }
         let offset = y - intercept - slope * x;
         let error = yy - 2.0 * slope * xy + slope * slope * xx + weight * offset * offset;
         Line {
@@ -250,24 +309,42 @@ impl Sums {
 /// The neighbouring sizes between which the time steps up or down, as where a protocol changes, in
 /// ascending order. A step is one that the growth on neither side of it explains.
 pub fn jumps(sweep: &[(u64, f64)]) -> Vec<(u64, u64)> {
-    const STEP: f64 = 1.2;
-    let slope =
-        |two: &[(u64, f64)]| ((two[1].1 - two[0].1) / (two[1].0 - two[0].0) as f64).max(0.0);
-    let steps = sweep.windows(2).enumerate().filter(|&(index, two)| {
-        let [(from, before), (to, after)] = [two[0], two[1]];
-        let beside = [index.checked_sub(1), Some(index + 1)]
-            .into_iter()
-            .flatten();
-        let steepest = beside
-            .filter_map(|start| sweep.get(start..start + 2))
-            .map(slope)
-            .fold(0.0, f64::max);
+    if sweep.len() <= 2 {
+        return Vec::new();
+    }
+    let mut jumps = Vec::new();
+    for index in 0..sweep.len() - 1 {
+        let (from, before) = sweep[index];
+        let (to, after) = sweep[index + 1];
+        if to - from <= 1 {
+            continue;
+        }
+        let gap = (to - from) as f64;
         // However steep its neighbours are, a line never grows faster than the size does.
-        let growth =
-            (steepest * (to - from) as f64).min(before * (to - from) as f64 / from.max(1) as f64);
-        to - from > 1
-            && sweep.len() > 2
-            && (after > STEP * (before + growth) || before > STEP * after)
-    });
-    steps.map(|(_, two)| (two[0].0, two[1].0)).collect()
+        let max_growth = before * gap / from.max(1) as f64;
+        let growth = (steepest_beside(sweep, index) * gap).min(max_growth);
+        if after > MIN_JUMP * (before + growth) || before > MIN_JUMP * after {
+            jumps.push((from, to));
+        }
+    }
+    jumps
+}
+
+/// The steeper of the slopes before and after the gap that follows `index`. It is 0 if neither rises.
+fn steepest_beside(sweep: &[(u64, f64)], index: usize) -> f64 {
+    let mut steepest: f64 = 0.0;
+    if index > 0 {
+        steepest = steepest.max(slope_after(sweep, index - 1));
+    }
+    if index + 2 < sweep.len() {
+        steepest = steepest.max(slope_after(sweep, index + 1));
+    }
+    steepest
+}
+
+/// The seconds per byte from the size at `index` to the next one.
+fn slope_after(sweep: &[(u64, f64)], index: usize) -> f64 {
+    let (from, before) = sweep[index];
+    let (to, after) = sweep[index + 1];
+    (after - before) / (to - from) as f64
 }

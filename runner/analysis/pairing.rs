@@ -1,8 +1,8 @@
-//! Which cell is compared with which along an axis.
+//! Finds the baseline of each cell along an axis.
 //!
-//! Which keys two cells must agree in depends on which keys each has and which were left to their
-//! defaults. That is the same for all cells of one shape, and there are few shapes, so partners are
-//! found by hashing and not by trying every pair.
+//! The keys in which two cells must agree depend on their shapes: which keys each has, and which of these
+//! were left to their defaults. There are few shapes, so partners are found by hashing within each shape,
+//! and not by trying every pair.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -12,76 +12,109 @@ use super::cell::{Cell, is_among};
 use super::dataset::{Dataset, grouped, is_run_axis};
 use crate::model::{RUN_KEY, Value};
 
+/// The cells that have an axis, split by whether they have its baseline value.
 pub(super) struct Pairing<'a> {
     pub baselines: Vec<Cell<'a>>,
-    /// Each cell with another value of the axis, and its baselines. It has several only where the
+    /// Each cell with another value of the axis, and its baselines. A cell has several only where the
     /// baseline's kernel varies a parameter that its own lacks.
     pub others: Vec<(Cell<'a>, Vec<Cell<'a>>)>,
 }
 
+/// Cells by their values of some keys.
 type Index<'a> = HashMap<Vec<Option<&'a Value>>, Vec<Cell<'a>>>;
 
-pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) -> Pairing<'a> {
-    let moving = dataset.zipped_with(axis);
-    let on_axis = dataset
-        .cells
-        .iter()
-        .filter(|cell| cell.keys.contains_key(axis));
-    let (baselines, others): (Vec<Cell>, Vec<Cell>) =
-        on_axis.partition(|cell| is_among(&cell.keys[axis], std::slice::from_ref(baseline)));
+/// The baseline cells of one shape.
+struct Shape<'a> {
+    cells: Vec<Cell<'a>>,
+    /// An index of the cells for each list of keys by which they have been looked up.
+    indices: HashMap<Vec<&'a str>, Index<'a>>,
+}
 
-    let shapes = grouped(baselines.clone(), |cell| {
-        (&cell.plan.implied, cell.keys.keys().collect_vec())
-    });
-    let mut indices: HashMap<(usize, Vec<&str>), Index> = HashMap::new();
-    let others = others.into_iter().map(|cell| {
-        let mut partners = Vec::new();
-        for (number, shape) in shapes.iter().enumerate() {
-            let keys = must_agree(cell, shape[0], &moving);
-            let values = |cell: Cell<'a>| {
-                keys.iter()
-                    .map(|&key| cell.planned_key(key))
-                    .collect::<Vec<_>>()
-            };
-            let build = || {
-                shape
-                    .iter()
-                    .map(|&base| (values(base), base))
-                    .into_group_map()
-            };
-            let index = indices.entry((number, keys.clone())).or_insert_with(build);
-            partners.extend(index.get(&values(cell)).into_iter().flatten());
-        }
-        // A cell that leaves a key to its default belongs with the baseline that does so too, and not
-        // also with one that happens to name the same value: all its neighbours are compared that way.
-        let is_alike = |base: &Cell| base.plan.implied == cell.plan.implied;
-        if partners.iter().any(is_alike) {
-            partners.retain(is_alike);
-        }
-        (cell, partners)
-    });
-    Pairing {
-        others: others.collect(),
-        baselines,
+impl<'a> Shape<'a> {
+    /// The cells of this shape that agree with `cell`. `moving` is the axis, then the keys zipped to it.
+    fn partners_of(&mut self, cell: Cell<'a>, moving: &[&str]) -> &[Cell<'a>] {
+        let keys = must_agree(cell, self.cells[0], moving);
+        let values = planned_values(cell, &keys);
+        let index = self
+            .indices
+            .entry(keys)
+            .or_insert_with_key(|keys| index_by(&self.cells, keys));
+        index.get(&values).map_or(&[], Vec::as_slice)
     }
 }
 
-/// `moving` is the axis, then those zipped to it.
+/// Pairs the cells that have another value of the axis with those that have the value `baseline`.
+pub(super) fn along<'a>(dataset: &'a Dataset<'a>, axis: &str, baseline: &Value) -> Pairing<'a> {
+    let moving = dataset.zipped_with(axis);
+    let (baselines, other_cells): (Vec<Cell>, Vec<Cell>) = dataset
+        .cells
+        .iter()
+        .filter(|cell| cell.keys.contains_key(axis))
+        .partition(|cell| is_among(&cell.keys[axis], std::slice::from_ref(baseline)));
+
+    let mut shapes = shapes_of(&baselines);
+    let mut others = Vec::with_capacity(other_cells.len());
+    for cell in other_cells {
+        let mut partners: Vec<Cell> = Vec::new();
+        for shape in &mut shapes {
+            partners.extend(shape.partners_of(cell, &moving));
+        }
+        // A cell that leaves a key to its default belongs with the baseline that does so too, and not
+        // also with one that happens to name the same value: all its neighbours are compared that way.
+        let has_same_defaults = |partner: &Cell| partner.plan.implied == cell.plan.implied;
+        if partners.iter().any(has_same_defaults) {
+            partners.retain(has_same_defaults);
+        }
+        others.push((cell, partners));
+    }
+    Pairing { baselines, others }
+}
+
+fn shapes_of<'a>(cells: &[Cell<'a>]) -> Vec<Shape<'a>> {
+    let groups = grouped(cells.iter().copied(), |cell| {
+        (&cell.plan.implied, cell.keys.keys().collect_vec())
+    });
+    let mut shapes = Vec::new();
+    for cells in groups {
+        let indices = HashMap::new();
+        shapes.push(Shape { cells, indices });
+    }
+    shapes
+}
+
+fn index_by<'a>(cells: &[Cell<'a>], keys: &[&str]) -> Index<'a> {
+    cells
+        .iter()
+        .map(|&cell| (planned_values(cell, keys), cell))
+        .into_group_map()
+}
+
+fn planned_values<'a>(cell: Cell<'a>, keys: &[&str]) -> Vec<Option<&'a Value>> {
+    keys.iter().map(|&key| cell.planned_key(key)).collect()
+}
+
+/// The keys in which two cells must agree to be partners. `moving` is the axis, then the keys zipped to it.
 fn must_agree<'a>(one: Cell<'a>, other: Cell<'a>, moving: &[&str]) -> Vec<&'a str> {
-    let between_runs = is_run_axis(moving[0]);
-    let may_differ = |key: &str| {
-        let only_one_has = one.keys.contains_key(key) != other.keys.contains_key(key);
-        let both_implied = one.plan.implied.contains(key) && other.plan.implied.contains(key);
-        moving.contains(&key)
-            || (only_one_has && key.starts_with("params.") && moving.contains(&"kernel"))
-            // Between runs a default follows the machine, not the axis: 4 ranks there, 64 here.
-            || if between_runs { key == RUN_KEY } else { both_implied }
-    };
-    let keys: BTreeSet<&str> = one
-        .keys
-        .keys()
-        .chain(other.keys.keys())
-        .map(String::as_str)
-        .collect();
-    keys.into_iter().filter(|key| !may_differ(key)).collect()
+    let all_keys = one.keys.keys().chain(other.keys.keys());
+    let keys: BTreeSet<&str> = all_keys.map(String::as_str).collect();
+    keys.into_iter()
+        .filter(|key| !may_differ(key, one, other, moving))
+        .collect()
+}
+
+/// Whether two cells can be partners although they differ in the key.
+fn may_differ(key: &str, one: Cell, other: Cell, moving: &[&str]) -> bool {
+    if moving.contains(&key) {
+        return true;
+    }
+    // Different kernels have different parameters.
+    let only_one_has = one.keys.contains_key(key) != other.keys.contains_key(key);
+    if only_one_has && key.starts_with("params.") && moving.contains(&"kernel") {
+        return true;
+    }
+    if is_run_axis(moving[0]) {
+        // Between runs a default follows the machine, not the axis: 4 ranks there, 64 here.
+        return key == RUN_KEY;
+    }
+    one.plan.implied.contains(key) && other.plan.implied.contains(key)
 }

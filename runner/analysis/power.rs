@@ -12,7 +12,13 @@ use super::stats::{ALPHA, Interval};
 use super::verdict::{Verdict, launches_to_fire_sequentially};
 use crate::model::MOST_ROUNDS;
 
-/// In a gate over so many points, whose error rate has so many splits.
+/// The share of tries in which the predicted rounds may still leave a point undecided.
+const MISS_RATE: f64 = 0.2;
+/// Predicted rounds are rounded up to a multiple of this.
+const ROUNDS_MULTIPLE: u32 = 5;
+
+/// The rounds that would decide a pair of a gate over `points` points, whose error rate is split into
+/// `splits` parts. Returns None if the pair is decided, or would take too many rounds.
 pub(super) fn rounds_for_pair(pair: &Pair, points: usize, splits: usize) -> Option<u32> {
     if pair.verdict != Verdict::Undecided {
         return None;
@@ -22,20 +28,24 @@ pub(super) fn rounds_for_pair(pair: &Pair, points: usize, splits: usize) -> Opti
     let Some(Interval { low, high }) = pair.interval else {
         return (fewest as usize > launches).then_some(fewest);
     };
-    let (worse, margin) = (pair.worse()?.ln_1p(), pair.margin.unwrap_or(0.0));
+    let log_slowdown = pair.worse()?.ln_1p();
+    let log_margin = pair.margin.unwrap_or(0.0).ln_1p();
     // A gate asks only whether a point is worse.
-    let distance = (worse - margin.ln_1p()).abs();
+    let distance = (log_slowdown - log_margin).abs();
     // Below the margin the interval decides; beyond it, the correction for the other points applies.
-    let tests = if pair.margin.is_some() && worse < margin.ln_1p() {
+    let tests = if pair.margin.is_some() && log_slowdown < log_margin {
         2
     } else {
         points
     };
     let error = (high / low).ln() / 2.0 / z(ALPHA / 2.0);
-    Some(rounds(launches, error / distance, ALPHA / (tests * splits) as f64)?.max(fewest))
+    let level = ALPHA / (tests * splits) as f64;
+    let needed = rounds(launches, error / distance, level)?;
+    Some(needed.max(fewest))
 }
 
-/// For a median that lies this far from a limit, and whose interval has the error rate `alpha`.
+/// The rounds that would decide a median that lies `distance` from a limit, and whose interval has the
+/// error rate `alpha`.
 pub(super) fn rounds_for_limit(
     launches: usize,
     interval: Interval,
@@ -46,14 +56,15 @@ pub(super) fn rounds_for_limit(
     rounds(launches, error / distance, alpha / 2.0)
 }
 
-/// `error` is the standard error over the distance that a one-sided test at `level` must show.
-fn rounds(launches: usize, error: f64, level: f64) -> Option<u32> {
-    let needed = launches as f64 * ((z(level) + z(0.2)) * error).powi(2);
-    (needed <= f64::from(MOST_ROUNDS)).then(|| {
-        (needed.ceil() as u32)
-            .max(launches as u32 + 1)
-            .next_multiple_of(5)
-    })
+/// The rounds that a one-sided test at `level` needs. `relative_error` is the standard error with `launches`
+/// launches, divided by the distance that the test must show.
+fn rounds(launches: usize, relative_error: f64, level: f64) -> Option<u32> {
+    let needed = launches as f64 * ((z(level) + z(MISS_RATE)) * relative_error).powi(2);
+    if needed.is_nan() || needed > f64::from(MOST_ROUNDS) {
+        return None;
+    }
+    let more_than_now = (needed.ceil() as u32).max(launches as u32 + 1);
+    Some(more_than_now.next_multiple_of(ROUNDS_MULTIPLE))
 }
 
 /// How many standard deviations leave this upper tail.

@@ -6,9 +6,10 @@ use itertools::Itertools;
 
 use super::cell::Cell;
 use super::comparison::Comparison;
-use super::stats::Summary;
+use super::stats::{Interval, Summary};
 use crate::model::{Call, Observation};
 
+/// The name of the part of a profile that is in no MPI function.
 pub const OUTSIDE: &str = "outside MPI";
 
 /// The seconds that the mean rank spent in each function and outside them all, over the launches.
@@ -27,46 +28,47 @@ pub struct Shift<'a> {
     pub is_clear: bool,
 }
 
+/// The observations of the cell's good launches in which every rank was profiled.
 fn observations<'a>(cell: Cell<'a>) -> Vec<&'a Observation> {
-    let launches = cell
-        .launches
-        .iter()
-        .filter(|(_, launch)| launch.no_result.is_none() && !launch.is_contradicted());
-    let observed = launches.filter_map(|(_, launch)| launch.observed.as_ref());
-    let is_profiled = |observed: &&Observation| {
-        !observed.ranks.is_empty()
-            && observed
-                .ranks
-                .iter()
-                .all(|rank| rank.outside_time.is_some())
-    };
-    observed.filter(is_profiled).collect()
+    cell.good_observations()
+        .filter(|observed| is_profiled(observed))
+        .collect()
 }
 
-/// The seconds of the mean rank.
+fn is_profiled(observed: &Observation) -> bool {
+    let ranks = &observed.ranks;
+    !ranks.is_empty() && ranks.iter().all(|rank| rank.outside_time.is_some())
+}
+
+/// The seconds that the mean rank spent in the wanted calls.
 fn time_in(observed: &Observation, is_wanted: impl Fn(&Call) -> bool) -> f64 {
-    let calls = observed.calls.iter().filter(|call| is_wanted(call));
-    calls.fold(0.0, |sum, call| sum + call.time) / observed.ranks.len() as f64
+    let mut total = 0.0;
+    for call in &observed.calls {
+        if is_wanted(call) {
+            total += call.time;
+        }
+    }
+    total / observed.ranks.len() as f64
+}
+
+/// The seconds that the mean rank spent outside MPI.
+fn time_outside(observed: &Observation) -> f64 {
+    let times = observed.ranks.iter().filter_map(|rank| rank.outside_time);
+    times.sum::<f64>() / observed.ranks.len() as f64
 }
 
 impl<'a> Profile<'a> {
+    /// Returns None if no good launch of the cell was profiled.
     pub fn of(cell: Cell<'a>) -> Option<Profile<'a>> {
         let launches = observations(cell);
-        let outside = launches.iter().map(|observed| {
-            observed
-                .ranks
-                .iter()
-                .filter_map(|rank| rank.outside_time)
-                .sum::<f64>()
-                / observed.ranks.len() as f64
-        });
-        let mut parts = BTreeMap::from([(OUTSIDE, Summary::of(outside)?)]);
-        for function in launches
+        let outside = Summary::of(launches.iter().map(|observed| time_outside(observed)))?;
+        let mut parts = BTreeMap::from([(OUTSIDE, outside)]);
+        let functions = launches
             .iter()
             .flat_map(|observed| &observed.calls)
-            .map(|call| &*call.function)
-            .unique()
-        {
+            .map(|call| call.function.as_str())
+            .unique();
+        for function in functions {
             let times = launches
                 .iter()
                 .map(|observed| time_in(observed, |call| call.function == function));
@@ -75,84 +77,95 @@ impl<'a> Profile<'a> {
         Some(Profile { parts })
     }
 
+    /// The sum of the parts' medians, in seconds.
     pub fn total(&self) -> f64 {
         self.parts.values().map(|part| part.median).sum()
     }
 
-    /// The greatest first.
+    /// How each part of either profile changed from the baseline, the greatest change first.
     pub fn shifts_from(&self, baseline: &Profile<'a>) -> Vec<Shift<'a>> {
-        let shift = |part: &'a str| {
-            let [theirs, ours] = [baseline, self].map(|side| side.parts.get(part));
-            let ends = |side: Option<&Summary>| match side {
-                Some(summary) => summary.interval.map(|ends| (ends.low, ends.high)),
-                None => Some((0.0, 0.0)),
+        let mut shifts = Vec::new();
+        for &part in baseline.parts.keys().chain(self.parts.keys()).unique() {
+            let is_clear = match (baseline.interval_of(part), self.interval_of(part)) {
+                (Some(before), Some(after)) => before.high < after.low || after.high < before.low,
+                _ => false,
             };
-            let is_clear = ends(theirs)
-                .zip(ends(ours))
-                .is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
-            let [baseline, new] =
-                [theirs, ours].map(|side| side.map_or(0.0, |summary| summary.median));
-            Shift {
+            shifts.push(Shift {
                 part,
-                baseline,
-                new,
+                baseline: baseline.median_of(part),
+                new: self.median_of(part),
                 is_clear,
-            }
-        };
-        let shifts = baseline
-            .parts
-            .keys()
-            .chain(self.parts.keys())
-            .copied()
-            .unique()
-            .map(shift);
+            });
+        }
+        shifts.sort_by(|one, other| other.change().abs().total_cmp(&one.change().abs()));
         shifts
-            .sorted_by(|a, b| b.change().abs().total_cmp(&a.change().abs()))
-            .collect()
+    }
+
+    /// The median time of a part. A function that was never called took no time.
+    fn median_of(&self, part: &str) -> f64 {
+        self.parts.get(part).map_or(0.0, |summary| summary.median)
+    }
+
+    /// The interval of [`Self::median_of`]. None if the launches are too few.
+    fn interval_of(&self, part: &str) -> Option<Interval> {
+        match self.parts.get(part) {
+            Some(summary) => summary.interval,
+            None => Some(Interval {
+                low: 0.0,
+                high: 0.0,
+            }),
+        }
     }
 }
 
-/// The functions, each with the mean size of its calls in one class, that took at least this share of the time.
+/// Lists the calls of one function in one class of sizes that took at least `share` of the time. Each entry is
+/// the function, with the mean size of those calls.
 pub fn hot_calls<'a>(cell: Cell<'a>, share: f64) -> Vec<(&'a str, Option<u64>)> {
-    let (launches, Some(profile)) = (observations(cell), Profile::of(cell)) else {
+    let Some(profile) = Profile::of(cell) else {
         return Vec::new();
     };
+    let min_time = share * profile.total();
+    let launches = observations(cell);
     let classes = launches
         .iter()
         .flat_map(|observed| &observed.calls)
         .unique_by(|call| (&call.function, call.size));
-    let is_hot = |class: &&Call| {
-        let is_alike = |call: &Call| call.function == class.function && call.size == class.size;
-        let time = Summary::of(launches.iter().map(|observed| time_in(observed, is_alike)));
-        time.is_some_and(|time| time.median >= share * profile.total())
-    };
-    let named = |call: &'a Call| {
-        (
-            call.function.as_str(),
-            call.bytes.map(|bytes| bytes / call.calls.max(1)),
-        )
-    };
-    classes.filter(is_hot).map(named).collect()
+    let mut hot = Vec::new();
+    for class in classes {
+        let is_in_class = |call: &Call| call.function == class.function && call.size == class.size;
+        let times = launches
+            .iter()
+            .map(|observed| time_in(observed, is_in_class));
+        if Summary::of(times).is_some_and(|time| time.median >= min_time) {
+            let mean_size = class.bytes.map(|bytes| bytes / class.calls.max(1));
+            hot.push((class.function.as_str(), mean_size));
+        }
+    }
+    hot
 }
 
 impl Shift<'_> {
+    /// The seconds that the part takes longer on the new side.
     pub fn change(&self) -> f64 {
         self.new - self.baseline
     }
 }
 
 impl<'a> Comparison<'a> {
-    /// For each cell on the new side that has a profile, as has its baseline.
+    /// The shifts of each cell on the new side, if both that cell and its baseline have a profile.
     pub fn shifts(&self) -> Vec<(Cell<'a>, Vec<Shift<'a>>)> {
-        let cells = self
+        let one_pair_per_cells = self
             .pairs
             .iter()
-            .map(|pair| (pair.baseline.cell, pair.new.cell));
-        let cells = cells.unique_by(|(baseline, new)| (baseline.index, new.index));
-        cells
-            .filter_map(|(baseline, new)| {
-                Some((new, Profile::of(new)?.shifts_from(&Profile::of(baseline)?)))
-            })
-            .collect()
+            .unique_by(|pair| (pair.baseline.cell.index, pair.new.cell.index));
+        let mut shifts = Vec::new();
+        for pair in one_pair_per_cells {
+            if let Some(new) = Profile::of(pair.new.cell)
+                && let Some(baseline) = Profile::of(pair.baseline.cell)
+            {
+                shifts.push((pair.new.cell, new.shifts_from(&baseline)));
+            }
+        }
+        shifts
     }
 }

@@ -7,7 +7,7 @@ use super::verdict::Verdict;
 use crate::model::ProgramTime;
 use crate::text::change;
 
-/// The whole interval of a time must be this many times the slowdown of the compared metric.
+/// A time gets a note only if its whole interval is above this many times the slowdown of the compared metric.
 const DEPARTURE: f64 = 1.25;
 
 /// Names the first of `elapsed` and `wall` that became far slower, unless the pair regressed anyway.

@@ -1,10 +1,13 @@
-//! What else changed between runs.
+//! Lists what differs between runs apart from their numbers: labels, machines, libraries and so on.
+//!
+//! A comparison between runs shows these differences, since any of them may explain a change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
 use super::dataset::run_names;
+use crate::model::Extension;
 use crate::store::Run;
 use crate::text::units::plural;
 
@@ -23,67 +26,81 @@ pub fn facts_of(run: &Run) -> impl Iterator<Item = (String, &String)> {
         .labels
         .iter()
         .map(|(name, value)| (format!("label.{name}"), value));
-    let mut layers = BTreeSet::new();
-    for launch in &run.launches {
-        let mpi = header.cells[launch.cell].keys.get("mpi");
-        for (observed, mpi) in launch.observed.iter().zip(mpi) {
-            layers.extend(
-                observed
-                    .layer_versions
-                    .iter()
-                    .map(|(layer, version)| (format!("mpi.{mpi}.{layer}"), version)),
-            );
-        }
-    }
-    labels
-        .chain(
-            header
-                .provenance
-                .iter()
-                .map(|(key, value)| (key.clone(), value)),
-        )
-        .chain(layers)
+    let provenance = header
+        .provenance
+        .iter()
+        .map(|(key, value)| (key.clone(), value));
+    labels.chain(provenance).chain(layer_versions(run))
 }
 
-pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
-    let mut facts: BTreeMap<String, [BTreeSet<&String>; 2]> = BTreeMap::new();
-    for (side, runs) in [baseline, new].into_iter().enumerate() {
-        for run in runs {
-            for (key, value) in facts_of(run) {
-                facts.entry(key).or_default()[side].insert(value);
+/// Each version of each layer that a launch of the run loaded, under the key `mpi.MPI.LAYER`.
+fn layer_versions(run: &Run) -> BTreeSet<(String, &String)> {
+    let mut versions = BTreeSet::new();
+    for launch in &run.launches {
+        if let Some(mpi) = run.header.cells[launch.cell].keys.get("mpi")
+            && let Some(observed) = &launch.observed
+        {
+            for (layer, version) in &observed.layer_versions {
+                versions.insert((format!("mpi.{mpi}.{layer}"), version));
             }
         }
     }
-    let listed = |values: BTreeSet<&String>| values.into_iter().cloned().collect();
-    let differing = facts
-        .into_iter()
-        .filter(|(_, [baseline, new])| baseline != new);
-    differing
-        .map(|(key, [baseline, new])| Difference {
-            key,
-            baseline: listed(baseline),
-            new: listed(new),
-        })
-        .collect()
+    versions
+}
+
+/// The values that one fact has in the runs of each side.
+#[derive(Default)]
+struct FactValues<'a> {
+    baseline: BTreeSet<&'a String>,
+    new: BTreeSet<&'a String>,
+}
+
+/// Lists the facts whose values are not the same on both sides, ordered by key.
+pub fn differences(baseline: &[&Run], new: &[&Run]) -> Vec<Difference> {
+    let mut facts: BTreeMap<String, FactValues> = BTreeMap::new();
+    for (key, value) in baseline.iter().flat_map(|run| facts_of(run)) {
+        facts.entry(key).or_default().baseline.insert(value);
+    }
+    for (key, value) in new.iter().flat_map(|run| facts_of(run)) {
+        facts.entry(key).or_default().new.insert(value);
+    }
+    let mut differences = Vec::new();
+    for (key, values) in facts {
+        if values.baseline != values.new {
+            differences.push(Difference {
+                key,
+                baseline: values.baseline.into_iter().cloned().collect(),
+                new: values.new.into_iter().cloned().collect(),
+            });
+        }
+    }
+    differences
 }
 
 /// Says that a run got launches that were not planned, if it did. Whoever goes on until a result pleases
 /// finds one more often than the tests allow for.
 pub fn extension(run: &Run) -> Option<String> {
-    let mut steps = run.header.extended.iter().map(|extension| {
-        let rounds = extension.rounds.map(|rounds| format!("--rounds {rounds}"));
-        let flags = rounds
-            .as_deref()
-            .into_iter()
-            .chain(extension.retry.then_some("--retry"))
-            .join(" ");
-        format!("{flags} after {}", plural(extension.after, "launch"))
-            .trim_start()
-            .to_owned()
-    });
-    let (name, steps) = (&run_names([run])[0], steps.join(", then "));
+    let extensions = &run.header.extended;
+    if extensions.is_empty() {
+        return None;
+    }
+    let name = &run_names([run])[0];
+    let steps = extensions.iter().map(describe_extension).join(", then ");
     let risk = "so a verdict is somewhat likelier to be wrong than its error rate says";
-    (!steps.is_empty()).then(|| {
-        format!("the run {name} was extended after a look at its results ({steps}), {risk}")
-    })
+    Some(format!(
+        "the run {name} was extended after a look at its results ({steps}), {risk}"
+    ))
+}
+
+/// Returns a text such as `--rounds 20 after 40 launches`.
+fn describe_extension(extension: &Extension) -> String {
+    let mut words = Vec::new();
+    if let Some(rounds) = extension.rounds {
+        words.push(format!("--rounds {rounds}"));
+    }
+    if extension.retry {
+        words.push("--retry".to_owned());
+    }
+    words.push(format!("after {}", plural(extension.after, "launch")));
+    words.join(" ")
 }

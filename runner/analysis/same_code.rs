@@ -1,10 +1,11 @@
-//! Gates whose two sides ran the very same program or plugin.
+//! Recognises gates whose two sides ran the very same program or plugin.
 //!
 //! That is as it should be when a gate compares settings, or a run with its baseline. It is a mistake when
 //! the sides were to be two programs, as when a build took a stale branch: such a gate could never fail.
 
 use super::comparison::{Comparison, Pair};
 
+/// What else differs between two sides that ran identical code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SameCode {
     /// The sides name two programs, which are identical and were launched alike. Nothing was compared.
@@ -13,7 +14,8 @@ pub enum SameCode {
     OnlyUseDiffers,
 }
 
-/// None if the code differs or is not known, or if the suite plainly uses one program on both sides.
+/// Tells whether a pair's sides ran identical code. Returns None if the code differs or is not known, or if
+/// the suite plainly uses one program on both sides.
 pub fn same_code(comparison: &Comparison, pair: &Pair) -> Option<SameCode> {
     let baseline = pair.baseline.cell.plan.code.as_ref()?;
     let new = pair.new.cell.plan.code.as_ref()?;
@@ -28,9 +30,9 @@ pub fn same_code(comparison: &Comparison, pair: &Pair) -> Option<SameCode> {
     if baseline.origin == new.origin {
         return None;
     }
-    Some(if baseline.usage == new.usage {
-        SameCode::NothingDiffers
+    if baseline.usage == new.usage {
+        Some(SameCode::NothingDiffers)
     } else {
-        SameCode::OnlyUseDiffers
-    })
+        Some(SameCode::OnlyUseDiffers)
+    }
 }

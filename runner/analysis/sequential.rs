@@ -1,4 +1,4 @@
-//! More rounds for the comparisons that are still open.
+//! Decides which cells get more rounds, because their comparisons or limits are still undecided.
 //!
 //! Testing after every round and stopping at the first significant result would raise a false alarm
 //! sooner or later. So the data is looked at only after round counts that are fixed beforehand, and
@@ -15,10 +15,16 @@ use crate::store::Run;
 /// The round counts at which the data is looked at: `rounds`, doubled until `max_rounds` is reached.
 pub fn looks(rounds: u32, max_rounds: Option<u32>) -> Vec<u32> {
     let last = max_rounds.unwrap_or(rounds);
-    let next = |&count: &u32| (count < last).then(|| count.saturating_mul(2).clamp(1, last));
-    std::iter::successors(Some(rounds), next).collect()
+    let mut count = rounds;
+    let mut looks = vec![count];
+    while count < last {
+        count = count.saturating_mul(2).clamp(1, last);
+        looks.push(count);
+    }
+    looks
 }
 
+/// The [`looks`] of a planned cell.
 pub(super) fn of_cell(cell: &StoredCell) -> Vec<u32> {
     looks(cell.rounds, cell.max_rounds)
 }
@@ -32,10 +38,10 @@ pub fn rounds_due(run: &Run) -> Vec<u32> {
         return due;
     }
     let looks_so_far = dataset.cells.iter().map(current_look).max().unwrap_or(0);
-    for cell in open_cells(&dataset)
-        .into_iter()
-        .filter(|cell| is_going_on(cell))
-    {
+    for cell in open_cells(&dataset) {
+        if !is_going_on(cell) {
+            continue;
+        }
         // A cell that had dropped out catches up, so that there are never more looks than were paid for.
         let looks = of_cell(cell.plan);
         due[cell.index] = looks[(looks_so_far + 1).min(looks.len() - 1)];
@@ -43,16 +49,14 @@ pub fn rounds_due(run: &Run) -> Vec<u32> {
     due
 }
 
-/// Whether its launches have taken all of its `--budget`. The data at that moment takes the place of
+/// Whether a run's launches have taken all of its `--budget`. The data at that moment takes the place of
 /// the next look, so there are never more looks than were paid for.
 pub fn is_out_of_time(run: &Run) -> bool {
-    run.header.budget.is_some_and(|budget| {
-        run.launches
-            .iter()
-            .map(|launch| launch.seconds)
-            .sum::<f64>()
-            >= budget
-    })
+    let Some(budget) = run.header.budget else {
+        return false;
+    };
+    let spent: f64 = run.launches.iter().map(|launch| launch.seconds).sum();
+    spent >= budget
 }
 
 /// The cells that were stopped before a look. A run that stands at a look can be judged, since the error
@@ -68,25 +72,29 @@ pub fn unfinished<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
     lacking(dataset, &due_at_this_look(dataset))
 }
 
+/// The cells that are still being launched, and have fewer launches than `due` gives for them.
 fn lacking<'a>(dataset: &'a Dataset, due: &[u32]) -> Vec<Cell<'a>> {
-    let lacks =
-        |&(cell, &due): &(Cell, &u32)| is_going_on(cell) && (cell.launches.len() as u32) < due;
-    dataset
-        .cells
-        .iter()
-        .zip(due)
-        .filter(lacks)
-        .map(|(cell, _)| cell)
-        .collect()
+    let mut cells = Vec::new();
+    for (cell, &due) in dataset.cells.iter().zip(due) {
+        if is_going_on(cell) && (cell.launches.len() as u32) < due {
+            cells.push(cell);
+        }
+    }
+    cells
 }
 
+/// Whether the cell is still being launched: it awaits its first launch, or it is sound and was not given up.
 fn is_going_on(cell: Cell) -> bool {
-    let last_round =
-        |launches: &[(usize, &Launch)]| launches.iter().map(|(_, launch)| launch.round).max();
-    let (good, failed) = (cell.launches.len() as u32, cell.failures.len() as u32);
-    let was_given_up = last_round(&cell.failures) > last_round(&cell.launches)
-        && StoredCell::fails_too_often(cell.plan.tolerate, good, failed);
+    let good = cell.launches.len() as u32;
+    let failed = cell.failures.len() as u32;
+    let ended_with_failure = last_round(&cell.failures) > last_round(&cell.launches);
+    let was_given_up =
+        ended_with_failure && StoredCell::fails_too_often(cell.plan.tolerate, good, failed);
     cell.is_unlaunched() || (cell.counted_status == Status::Ok && !was_given_up)
+}
+
+fn last_round(launches: &[(usize, &Launch)]) -> Option<u32> {
+    launches.iter().map(|(_, launch)| launch.round).max()
 }
 
 /// The index of the look at which the cell stands, or to which it is on its way.
@@ -98,32 +106,31 @@ fn current_look(cell: Cell) -> usize {
         .min(looks.len() - 1)
 }
 
+/// For each cell, the good launches that it should have at its current look.
 fn due_at_this_look(dataset: &Dataset) -> Vec<u32> {
     let has_time = !dataset.runs.iter().any(is_out_of_time);
     let mut due = Vec::new();
     for cell in &dataset.cells {
         let is_usable = cell.counted_status == Status::Ok || cell.is_unlaunched();
-        due.push(if has_time && is_usable {
-            of_cell(cell.plan)[current_look(cell)]
+        if has_time && is_usable {
+            due.push(of_cell(cell.plan)[current_look(cell)]);
         } else {
-            cell.plan.rounds
-        });
+            due.push(cell.plan.rounds);
+        }
     }
     due
 }
 
 /// The cells of the points that more rounds should decide. Where the user has set `max_rounds` or a
-/// budget, that is every undecided point. Otherwise it is only those that may be far worse.
+/// budget, that is every undecided point. Otherwise it is only the points that may be far worse.
 fn open_cells<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
     let mut cells = Vec::new();
     for comparison in dataset.comparisons() {
         let wants_all = dataset.is_strict() || comparison.require.contains(&Requirement::Decided);
-        for pair in comparison
-            .pairs
-            .iter()
-            .filter(|pair| is_pair_open(pair, wants_all))
-        {
-            cells.extend([pair.baseline.cell, pair.new.cell]);
+        for pair in &comparison.pairs {
+            if is_pair_open(pair, wants_all) {
+                cells.extend([pair.baseline.cell, pair.new.cell]);
+            }
         }
     }
     let specs = dataset.compare_specs();
@@ -132,16 +139,16 @@ fn open_cells<'a>(dataset: &'a Dataset) -> Vec<Cell<'a>> {
             .iter()
             .any(|spec| spec.require.contains(&Requirement::Decided));
     for check in dataset.limits() {
-        let open = check
-            .points
-            .iter()
-            .filter(|point| is_limit_open(point, wants_all));
-        cells.extend(open.map(|point| point.at.cell));
+        for point in &check.points {
+            if is_limit_open(point, wants_all) {
+                cells.push(point.at.cell);
+            }
+        }
     }
     cells
 }
 
-/// `wants_all` says that any undecided point would keep the gate from passing.
+/// Whether a pair gets more rounds. `wants_all` says that any undecided point would keep the gate from passing.
 fn is_pair_open(pair: &Pair, wants_all: bool) -> bool {
     if pair.verdict != Verdict::Undecided {
         return false;
@@ -151,6 +158,7 @@ fn is_pair_open(pair: &Pair, wants_all: bool) -> bool {
     was_asked_for || wants_all || pair.needs_more_rounds()
 }
 
+/// Like [`is_pair_open`], for a point of a limit.
 fn is_limit_open(point: &LimitPoint, wants_all: bool) -> bool {
     if point.outcome != LimitOutcome::Undecided || point.summary.is_none() {
         return false;

@@ -19,7 +19,9 @@ pub(super) struct Question {
 /// What the two sides are compared by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Method {
+    /// The rank-sum test, which is about the typical launch.
     Ranks,
+    /// Welch's test, which is about the mean of the launches.
     Means,
 }
 
@@ -47,13 +49,15 @@ impl Method {
         }
     }
 
+    /// Estimates new / baseline.
     fn ratio(self, new: &[f64], baseline: &[f64]) -> Option<Ratio> {
         match self {
             Method::Ranks => stats::ratio(&without_timeouts(new), &without_timeouts(baseline)),
-            Method::Means => Some(stats::ratio_of_means(
-                SampleMean::of(new)?,
-                SampleMean::of(baseline)?,
-            )),
+            Method::Means => {
+                let new = SampleMean::of(new)?;
+                let baseline = SampleMean::of(baseline)?;
+                Some(stats::ratio_of_means(new, baseline))
+            }
         }
     }
 }
@@ -76,7 +80,9 @@ pub(super) struct Claims {
     pub half_regressed: f64,
     /// The new side is better by more than the margin.
     pub improved: f64,
+    /// The new side is not worse by more than the margin.
     pub not_regressed: f64,
+    /// The new side is not better by more than the margin.
     pub not_improved: f64,
     /// The smallest p-value that a rank test on this many launches could give.
     pub smallest_possible: f64,
@@ -99,12 +105,12 @@ impl Claims {
             drift,
         } = question;
         // The slowdown is over / under.
-        let (over, under) = if better == Better::Lower {
-            (new, baseline)
-        } else {
-            (baseline, new)
+        let (over, under) = match better {
+            Better::Lower => (new, baseline),
+            Better::Higher => (baseline, new),
         };
-        // Each claim must hold with the drift going against it.
+        // The slowdown is tested against the upper and the lower end of the margin. Each claim must hold with
+        // the drift going against it.
         let above_upper = method.test(over, under, (1.0 + margin) * drift.change);
         let below_lower = method.test(over, under, (1.0 - margin) / drift.change);
         let mut below_upper = above_upper;
@@ -126,7 +132,7 @@ impl Claims {
         }
     }
 
-    /// The p-values of each claim holding for both.
+    /// The p-values of each claim holding both here and in `other`.
     pub fn and(self, other: Claims) -> Claims {
         Claims {
             regressed: self.regressed.max(other.regressed),
@@ -144,6 +150,7 @@ impl Claims {
 pub(super) struct Tests {
     /// New / baseline. Its interval includes the drift.
     pub ratio: Option<Ratio>,
+    /// What holds between all launches of the two sides.
     pub pooled: Claims,
     /// What holds between each baseline group and each new one, where a side has several.
     pub each_run: Option<Claims>,
@@ -157,6 +164,7 @@ impl Tests {
         each_run: None,
     };
 
+    /// Tests the sides as wholes, and also group against group if a side has several.
     pub fn of(baseline: &Groups, new: &Groups, question: Question, method: Method) -> Tests {
         let all_baseline = stats::sorted(baseline.concat());
         let all_new = stats::sorted(new.concat());
@@ -172,10 +180,8 @@ impl Tests {
                 tests.extend_interval(method.ratio(new, baseline));
             }
         }
-        if let Some(Ratio {
-            interval: Some(interval),
-            ..
-        }) = &mut tests.ratio
+        if let Some(ratio) = &mut tests.ratio
+            && let Some(interval) = &mut ratio.interval
         {
             interval.low /= question.drift.interval;
             interval.high *= question.drift.interval;
@@ -183,7 +189,7 @@ impl Tests {
         tests
     }
 
-    /// Keeps its own estimate, but claims only what the other allows too.
+    /// Keeps the estimate of these tests, but claims only what the other tests allow too.
     pub fn and(mut self, other: Tests) -> Tests {
         self.extend_interval(other.ratio);
         self.pooled = self.pooled.and(other.pooled);
@@ -194,7 +200,7 @@ impl Tests {
         self
     }
 
-    /// Makes the interval span the other ratio's too. If that has none, none is left.
+    /// Makes the interval span the other ratio's too. If the other has no interval, none is left.
     fn extend_interval(&mut self, other: Option<Ratio>) {
         let Some(ratio) = &mut self.ratio else { return };
         ratio.interval = match (ratio.interval, other.and_then(|other| other.interval)) {

@@ -1,4 +1,6 @@
-//! Runs whose samples were not started in the same way.
+//! Recognises cells whose samples were not started in the same way, and whose times therefore differ in meaning.
+//!
+//! A sample starts either after a barrier, or at an agreed time on synchronised clocks.
 
 use super::cell::Cell;
 use super::dataset::Dataset;
@@ -8,13 +10,17 @@ const START_KEY: &str = "params.start";
 
 /// Says why a cell of the new run has no partner, if the baseline has its kernel only with a barrier start.
 pub fn note_on_missing_partner(baselines: &[Dataset], new: Cell) -> Option<&'static str> {
-    let cells = baselines.iter().flat_map(|baseline| &baseline.cells);
-    let mut same_kernel = cells
+    let mut same_kernel = baselines
+        .iter()
+        .flat_map(|baseline| &baseline.cells)
         .filter(|cell| cell.keys.get("kernel") == new.keys.get("kernel"))
         .peekable();
-    same_kernel.peek()?;
-    let has_only_barriers = same_kernel.all(|cell| has_start(cell, "barrier"));
-    (has_only_barriers && has_start(new, "timed")).then_some(
+    let has_only_barriers =
+        same_kernel.peek().is_some() && same_kernel.all(|cell| has_start(cell, "barrier"));
+    if !has_only_barriers || !has_start(new, "timed") {
+        return None;
+    }
+    Some(
         "the baseline timed its operations from a barrier, and the new run from synchronised clocks, so those \
          are not compared; record the baseline again, or run with `--set params.start=barrier`",
     )
@@ -34,7 +40,7 @@ pub fn differ(one: Cell, other: Cell) -> bool {
         && !starts_on_clocks(earlier)
 }
 
-/// Why [such](differ) cells are not compared.
+/// The reason that is given for not comparing cells whose starts [`differ`].
 pub const DIFFERENCE: &str = "an earlier release began its samples between hosts at a barrier, which can be off by \
                               a latency; measure that side again";
 

@@ -3,21 +3,26 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-
 use super::cell::Cell;
 use super::dataset::At;
 use super::point::Metric;
 use super::stats;
 
 /// The time of a message up to this size is nearly all latency.
-const SMALL: u64 = 64;
+const MAX_LATENCY_SIZE: u64 = 64;
 /// One launch cannot tell a step in the sweep from a change of the machine while it ran.
-const FEWEST_LAUNCHES: usize = 3;
-/// The least step, beyond what growth explains, in the median launch and in three launches of four.
+const MIN_LAUNCHES: usize = 3;
+/// The least step, beyond what growth explains, that the median launch must show.
 const TYPICAL_STEP: f64 = 1.15;
+/// The least such step that three launches of four must show.
 const COMMON_STEP: f64 = 1.05;
+/// A cell with fewer usable sizes is no sweep.
+const MIN_SIZES: usize = 3;
 
+/// A point with one of its metrics.
+type Measured<'a> = (At<'a>, &'a Metric<'a>);
+
+/// The key figures of a cell that was measured at several sizes.
 pub struct Sweep<'a> {
     /// The time at the smallest size, if that is small and the kernel is about time.
     pub latency: Option<(At<'a>, &'a Metric<'a>)>,
@@ -39,71 +44,66 @@ pub struct Jump {
 }
 
 impl<'a> Sweep<'a> {
-    /// None for a cell with fewer than three usable sizes.
+    /// Returns None for a cell with fewer than three usable sizes.
     pub fn of(cell: Cell<'a>) -> Option<Sweep<'a>> {
-        let with = |name: &str| {
-            cell.usable()
-                .filter_map(|at| Some((at, at.point.metric(name)?)))
-                .collect_vec()
+        if cell.usable().count() < MIN_SIZES {
+            return None;
+        }
+        let times = points_with(cell, "time");
+        let bandwidths = points_with(cell, "bandwidth");
+        let first_metric = cell.kernel.metrics.first();
+        let is_about_time = first_metric.is_some_and(|metric| metric.name == "time");
+        let latency = match times.first() {
+            Some(&(at, time)) if is_about_time && at.point.size <= MAX_LATENCY_SIZE => {
+                Some((at, time))
+            }
+            _ => None,
         };
-        cell.usable().nth(2)?;
-        let (times, bandwidths) = (with("time"), with("bandwidth"));
-        let is_about_time = cell
-            .kernel
-            .metrics
-            .first()
-            .is_some_and(|metric| metric.name == "time");
-        let latency = times
-            .first()
-            .copied()
-            .filter(|(at, _)| is_about_time && at.point.size <= SMALL);
         let peak = bandwidths
             .iter()
             .copied()
-            .max_by(|a, b| a.1.summary.median.total_cmp(&b.1.summary.median));
-        let half_peak = peak.and_then(|(_, peak)| {
-            let first = bandwidths
-                .iter()
-                .position(|(_, of)| of.summary.median >= peak.summary.median / 2.0)?;
-            (first > 0).then(|| bandwidths[first].0.point.size)
-        });
+            .max_by(|(_, one), (_, other)| one.summary.median.total_cmp(&other.summary.median));
         Some(Sweep {
             latency,
             peak,
-            half_peak,
+            half_peak: peak.and_then(|(_, peak)| half_peak_size(&bandwidths, peak)),
             jumps: times.windows(4).filter_map(jump).collect(),
         })
     }
 }
 
-/// Between the middle two of four sizes. Launches differ more than sizes do, so each is held against itself.
-fn jump(four: &[(At, &Metric)]) -> Option<Jump> {
+/// The cell's usable points that have the metric, by ascending size.
+fn points_with<'a>(cell: Cell<'a>, metric: &str) -> Vec<Measured<'a>> {
+    cell.usable()
+        .filter_map(|at| Some((at, at.point.metric(metric)?)))
+        .collect()
+}
+
+/// See [`Sweep::half_peak`].
+fn half_peak_size(bandwidths: &[Measured], peak: &Metric) -> Option<u64> {
+    let first = bandwidths
+        .iter()
+        .position(|(_, bandwidth)| bandwidth.summary.median >= peak.summary.median / 2.0)?;
+    let (at, _) = bandwidths[first];
+    (first > 0).then_some(at.point.size)
+}
+
+/// Looks for a jump between the middle two of four neighbouring sizes. Launches differ more than sizes do,
+/// so each launch is held against itself.
+fn jump(four: &[Measured]) -> Option<Jump> {
     let sizes: [u64; 4] = std::array::from_fn(|index| four[index].0.point.size);
     // Across a wider gap, a step cannot be told from a bend.
     if sizes[0] == 0 || sizes[2] / 2 > sizes[1] {
         return None;
     }
-    let mut by_launch: HashMap<_, Vec<f64>> = HashMap::new();
-    for value in four.iter().flat_map(|(_, time)| &time.launches) {
-        by_launch
-            .entry(std::ptr::from_ref(value.launch))
-            .or_default()
-            .push(value.value);
+    let launches = times_by_launch(four);
+    if launches.len() < MIN_LAUNCHES {
+        return None;
     }
-    let launches: Vec<[f64; 4]> = by_launch
-        .into_values()
-        .filter_map(|times| times.try_into().ok())
-        .collect();
-    let is_step = |step: fn([f64; 4], [f64; 4]) -> f64| {
-        let steps = stats::sorted(
-            launches
-                .iter()
-                .map(|&times| step(sizes.map(|size| size as f64), times)),
-        );
-        stats::quantile(&steps, 0.5) >= Some(TYPICAL_STEP)
-            && stats::quantile(&steps, 0.25) >= Some(COMMON_STEP)
-    };
-    if launches.len() < FEWEST_LAUNCHES || !(is_step(rise) || is_step(fall)) {
+    let bytes = sizes.map(|size| size as f64);
+    let rises = launches.iter().map(|&times| rise(bytes, times));
+    let falls = launches.iter().map(|&times| fall(bytes, times));
+    if !is_lasting_step(rises) && !is_lasting_step(falls) {
         return None;
     }
     let factor = stats::median(launches.iter().map(|times| times[2] / times[1]))?;
@@ -114,16 +114,41 @@ fn jump(four: &[(At, &Metric)]) -> Option<Jump> {
     })
 }
 
-/// How far both later times lie above what the growth on either side explains.
+/// The four times of each launch that has all four sizes, in no particular order of launches.
+fn times_by_launch(four: &[Measured]) -> Vec<[f64; 4]> {
+    let mut by_launch: HashMap<_, Vec<f64>> = HashMap::new();
+    for time in four.iter().flat_map(|(_, metric)| &metric.launches) {
+        let launch = std::ptr::from_ref(time.launch);
+        by_launch.entry(launch).or_default().push(time.value);
+    }
+    by_launch
+        .into_values()
+        .filter_map(|times| times.try_into().ok())
+        .collect()
+}
+
+/// Whether the steps of the launches are large enough, in enough of them.
+fn is_lasting_step(steps: impl Iterator<Item = f64>) -> bool {
+    let steps = stats::sorted(steps);
+    stats::quantile(&steps, 0.5) >= Some(TYPICAL_STEP)
+        && stats::quantile(&steps, 0.25) >= Some(COMMON_STEP)
+}
+
+/// By what factor both later times lie above what the growth on either side explains.
 fn rise(sizes: [f64; 4], times: [f64; 4]) -> f64 {
-    let slope =
-        |index: usize| (times[index + 1] - times[index]) / (sizes[index + 1] - sizes[index]);
+    let slope_before = (times[1] - times[0]) / (sizes[1] - sizes[0]);
+    let slope_after = (times[3] - times[2]) / (sizes[3] - sizes[2]);
     // However steep its neighbours are, a line never grows faster than the size does.
-    let growth = slope(0).max(slope(2)).min(times[1] / sizes[1]).max(0.0) * (sizes[2] - sizes[1]);
+    let max_slope = times[1] / sizes[1];
+    let slope = slope_before.max(slope_after).min(max_slope).max(0.0);
+    let growth = slope * (sizes[2] - sizes[1]);
     times[2].min(times[3]) / (times[0].max(times[1]) + growth)
 }
 
-/// How far both later times lie below both earlier ones, once the outer two are scaled to their neighbours.
+/// By what factor both later times lie below both earlier ones, once the outer two are scaled to the sizes
+/// of their neighbours.
 fn fall(sizes: [f64; 4], times: [f64; 4]) -> f64 {
-    times[1].min(times[0] * sizes[1] / sizes[0]) / times[2].max(times[3] * sizes[2] / sizes[3])
+    let earlier = times[1].min(times[0] * sizes[1] / sizes[0]);
+    let later = times[2].max(times[3] * sizes[2] / sizes[3]);
+    earlier / later
 }

@@ -1,12 +1,13 @@
-//! The total time, which stalls can double while the median stands still.
+//! Compares the total time, which stalls can double while the median stands still.
 //!
 //! A few slow operations in every launch show in the ranks of the launches' means. A few slow launches
 //! show only in the mean of all launches. Both are tested, and speak only where they depart from the
 //! comparison of the medians.
 
+use super::adjustment::Side;
 use super::dataset::At;
 use super::drift::Allowance;
-use super::point::LaunchValue;
+use super::point::{LaunchValue, as_cost};
 use super::significance::{Groups, Method, Question, Tests};
 use super::stats::{self, Interval, Ratio, SampleMean};
 use super::verdict::{self, Decision, Verdict};
@@ -30,20 +31,23 @@ pub(super) const NOTABLE_SLOWDOWN: f64 = 0.5;
 pub(super) struct Totals {
     /// The new side's mean cost over the baseline's.
     pub slowdown: f64,
-    /// The greatest slowdown that it is suspected of exceeding, after the allowance for drift.
+    /// The greatest slowdown that the new side is suspected of exceeding, after the allowance for drift.
     suspected: f64,
     /// The factor that the drift between runs may account for.
     drift: f64,
+    /// The rank tests of the launches' means, which find stalls that most launches have.
     within_launches: Tests,
+    /// The tests of the mean of all launches, which find a few slow launches.
     across_launches: Tests,
 }
 
 /// What stands for the cost of a launch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Costs {
-    /// The mean of its samples, if both sides have those.
+    /// The mean of the launch's samples, if both sides have those.
     Means,
-    /// Its value. This is for sides that took their samples by different rules, of which only one meets rare stalls.
+    /// The launch's value. This is for sides that took their samples by different rules, of which only one
+    /// meets rare stalls.
     Values,
 }
 
@@ -55,13 +59,14 @@ pub(super) struct TotalVerdict {
 }
 
 impl TotalVerdict {
-    /// Whether it changes the medians' verdict. A regression of the medians always stands.
+    /// Whether this verdict replaces that of the medians. A regression of the medians always stands.
     pub fn overrules(&self, typical: Verdict) -> bool {
         typical != Verdict::Regressed && typical != self.decision.verdict
     }
 }
 
-/// Only a time or a rate adds up. A suite that asks for the least sample or a percentile wants no mean.
+/// Whether the total time is looked at for a metric of this point. Only a time or a rate adds up, and a suite
+/// that asks for the least sample or a percentile wants no mean.
 pub(super) fn apply_to(at: At, metric: &MetricInfo) -> bool {
     change::is_speed(&metric.unit)
         && matches!(at.cell.plan.statistic, Statistic::Median | Statistic::Mean)
@@ -71,25 +76,18 @@ impl Totals {
     /// `sides` are the baseline's launches and the new ones, in groups. `typical_slowdown` is the ratio of
     /// costs that their medians give. Returns None if a side has too few launches, or a value of 0.
     pub fn of(
-        sides: &[Vec<Vec<LaunchValue>>; 2],
+        sides: &[Side; 2],
         wanted: Costs,
         question: Question,
         typical_slowdown: f64,
     ) -> Option<Totals> {
         // A side without samples, such as an old baseline, has only its launches' values to compare.
-        let have_means = wanted == Costs::Means
-            && sides
-                .iter()
-                .all(|side| side.iter().flatten().any(LaunchValue::has_mean));
-        let [baseline, new] = sides
-            .each_ref()
-            .map(|side| costs(side, question.better, have_means));
-        if baseline
-            .iter()
-            .chain(&new)
-            .flatten()
-            .any(|cost| !cost.is_normal())
-        {
+        let [baseline_side, new_side] = sides;
+        let have_means = wanted == Costs::Means && has_means(baseline_side) && has_means(new_side);
+        let baseline = costs(baseline_side, question.better, have_means);
+        let new = costs(new_side, question.better, have_means);
+        let mut all_costs = baseline.iter().chain(&new).flatten();
+        if all_costs.any(|cost| !cost.is_normal()) {
             return None;
         }
         let mut totals = Totals {
@@ -103,13 +101,7 @@ impl Totals {
             better: Better::Lower,
             ..question
         };
-        let least_departure = if question.margin > 0.0 {
-            question.margin.min(DEPARTURE)
-        } else {
-            DEPARTURE
-        };
-        let departs =
-            |slowdown: f64| (slowdown / typical_slowdown).ln().abs() > least_departure.ln_1p();
+        let departs = |slowdown| departs_from(slowdown, typical_slowdown, question.margin);
         if departs(totals.slowdown) {
             totals.across_launches = Tests::of(&baseline, &new, question, Method::Means);
         }
@@ -133,25 +125,22 @@ impl Totals {
         let typical_slowdown =
             1.0 + verdict::worse(ours.summary.median / theirs.summary.median, better);
         let sides = [vec![theirs.launches.clone()], vec![ours.launches.clone()]];
-        Totals::of(
-            &sides,
-            Costs::Means,
-            Question {
-                better,
-                margin,
-                drift: Allowance::NONE,
-            },
-            typical_slowdown,
-        )
+        let question = Question {
+            better,
+            margin,
+            drift: Allowance::NONE,
+        };
+        Totals::of(&sides, Costs::Means, question, typical_slowdown)
     }
 
     /// The slowdown, if either test shows that it is beyond the margin. `alpha` is the medians' error rate.
     pub fn shown_slowdown(&self, alpha: f64) -> Option<Ratio> {
-        let tests = [self.across_launches, self.within_launches];
-        tests
-            .into_iter()
-            .find(|tests| tests.pooled.regressed < alpha * ERROR_SHARE)?
-            .ratio
+        for tests in [self.across_launches, self.within_launches] {
+            if tests.pooled.regressed < alpha * ERROR_SHARE {
+                return tests.ratio;
+            }
+        }
+        None
     }
 
     /// A ratio of means that departs from the medians', and may well be a slowdown beyond `bound`.
@@ -166,14 +155,29 @@ impl Totals {
     }
 }
 
+/// Whether a slowdown in total differs enough from that of the medians to be tested.
+fn departs_from(slowdown: f64, typical_slowdown: f64, margin: f64) -> bool {
+    let min_departure = if margin > 0.0 {
+        margin.min(DEPARTURE)
+    } else {
+        DEPARTURE
+    };
+    (slowdown / typical_slowdown).ln().abs() > min_departure.ln_1p()
+}
+
+/// Whether any launch of a side has a mean of its own.
+fn has_means(side: &Side) -> bool {
+    side.iter().flatten().any(LaunchValue::has_mean)
+}
+
 /// The greatest ratio of costs that each new run is suspected of exceeding against each baseline run.
 /// Returns None unless some run on each side has two launches.
 pub(super) fn suspect_reach(baseline: &[Vec<f64>], new: &[Vec<f64>]) -> Option<f64> {
     let mut reaches = Vec::new();
     for baseline in baseline.iter().filter_map(|costs| SampleMean::of(costs)) {
         for new in new.iter().filter_map(|costs| SampleMean::of(costs)) {
-            reaches
-                .push((new.mean - SUSPECT_DEVIATIONS * baseline.variance.sqrt()) / baseline.mean);
+            let noise = SUSPECT_DEVIATIONS * baseline.variance.sqrt();
+            reaches.push((new.mean - noise) / baseline.mean);
         }
     }
     reaches.into_iter().reduce(f64::min)
@@ -181,12 +185,12 @@ pub(super) fn suspect_reach(baseline: &[Vec<f64>], new: &[Vec<f64>]) -> Option<f
 
 /// Says so if the new side has stalls that the baseline, which kept no means, cannot be asked about.
 pub(super) fn note_on_unchecked_stalls(
-    sides: &[Vec<Vec<LaunchValue>>; 2],
+    sides: &[Side; 2],
     wanted: Costs,
     better: Better,
 ) -> Option<String> {
     let [baseline, new] = sides;
-    if wanted == Costs::Means && baseline.iter().flatten().any(LaunchValue::has_mean) {
+    if wanted == Costs::Means && has_means(baseline) {
         return None;
     }
     let excesses = new
@@ -202,18 +206,15 @@ pub(super) fn note_on_unchecked_stalls(
 }
 
 /// Each launch's mean cost, or with `use_means` unset the cost that its value stands for.
-fn costs(side: &[Vec<LaunchValue>], better: Better, use_means: bool) -> Groups {
-    let cost = |launch: &LaunchValue| {
-        let value = if use_means { launch.mean } else { launch.value };
-        if better == Better::Lower {
-            value
-        } else {
-            1.0 / value
-        }
-    };
-    side.iter()
-        .map(|group| stats::sorted(group.iter().map(cost)))
-        .collect()
+fn costs(side: &Side, better: Better, use_means: bool) -> Groups {
+    let mut groups = Groups::new();
+    for launches in side {
+        let values = launches
+            .iter()
+            .map(|launch| if use_means { launch.mean } else { launch.value });
+        groups.push(stats::sorted(values.map(|value| as_cost(value, better))));
+    }
+    groups
 }
 
 /// For each point of a comparison, the change that its total time shows, if any. `alpha` is the medians' error rate.
@@ -222,27 +223,35 @@ pub(super) fn decide(
     alpha: f64,
     is_gate: bool,
 ) -> Vec<Option<TotalVerdict>> {
+    let within_launches = points
+        .iter()
+        .map(|point| Some(point.as_ref()?.within_launches));
+    let across_launches = points
+        .iter()
+        .map(|point| Some(point.as_ref()?.across_launches));
     let mut verdicts = vec![None; points.len()];
+    record_changes(within_launches, alpha, is_gate, &mut verdicts);
     // The mean of all launches is the total itself, so it comes last and has the last word.
-    let tests_of: [fn(Totals) -> Tests; 2] = [
-        |totals| totals.within_launches,
-        |totals| totals.across_launches,
-    ];
-    for test_of in tests_of {
-        let tests = Vec::from_iter(
-            points
-                .iter()
-                .map(|totals| totals.map_or(Tests::NONE, test_of)),
-        );
-        let decisions = verdict::decide(&tests, alpha * ERROR_SHARE, is_gate);
-        for (index, decision) in decisions.into_iter().enumerate() {
-            let is_change = matches!(decision.verdict, Verdict::Regressed | Verdict::Improved);
-            if is_change && let Some(slowdown) = tests[index].ratio {
-                verdicts[index] = Some(TotalVerdict { decision, slowdown });
-            }
+    record_changes(across_launches, alpha, is_gate, &mut verdicts);
+    verdicts
+}
+
+/// Overwrites the verdict of each point at which one kind of test shows a change. `tests` has an entry for
+/// each point.
+fn record_changes(
+    tests: impl Iterator<Item = Option<Tests>>,
+    alpha: f64,
+    is_gate: bool,
+    verdicts: &mut [Option<TotalVerdict>],
+) {
+    let tests: Vec<Tests> = tests.map(|tests| tests.unwrap_or(Tests::NONE)).collect();
+    let decisions = verdict::decide(&tests, alpha * ERROR_SHARE, is_gate);
+    for (index, decision) in decisions.into_iter().enumerate() {
+        let is_change = matches!(decision.verdict, Verdict::Regressed | Verdict::Improved);
+        if is_change && let Some(slowdown) = tests[index].ratio {
+            verdicts[index] = Some(TotalVerdict { decision, slowdown });
         }
     }
-    verdicts
 }
 
 /// The mean over launches of their own means. That of a rate is the harmonic one.
@@ -250,15 +259,11 @@ pub(super) fn mean_of_launches<'a>(
     launches: impl Iterator<Item = &'a LaunchValue<'a>>,
     better: Better,
 ) -> Option<f64> {
-    let turned = |value: f64| {
-        if better == Better::Lower {
-            value
-        } else {
-            1.0 / value
-        }
-    };
-    let costs = Vec::from_iter(launches.map(|launch| turned(launch.mean)));
-    stats::mean(&costs).map(turned)
+    let costs: Vec<f64> = launches
+        .map(|launch| as_cost(launch.mean, better))
+        .collect();
+    let mean_cost = stats::mean(&costs)?;
+    Some(as_cost(mean_cost, better))
 }
 
 /// Turns a ratio of costs into one of the metric itself.

@@ -4,18 +4,23 @@ use super::significance::{Claims, Tests};
 use super::stats::{self, ALPHA};
 use crate::model::Better;
 
+/// What the tests show of one point. Without a margin, `Regressed` and `Improved` mean any change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
+    /// The point is worse by more than the margin.
     Regressed,
+    /// The point is better by more than the margin.
     Improved,
+    /// The launches support none of the other verdicts.
     Undecided,
     /// The point is not worse by more than the margin, and may be better by more.
     NotWorse,
+    /// The point is neither worse nor better by more than the margin.
     WithinMargin,
 }
 
 impl Verdict {
-    /// Its name in CSV, JSON and templates' records. Text for people comes from `Display`.
+    /// The verdict's name in CSV, JSON and templates' records. Text for people comes from `Display`.
     pub fn name(self) -> &'static str {
         match self {
             Verdict::Regressed => "regressed",
@@ -29,11 +34,10 @@ impl Verdict {
 
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Verdict::Undecided {
-            "undecided"
-        } else {
-            self.name()
-        })
+        match self {
+            Verdict::Undecided => f.pad("undecided"),
+            _ => f.pad(self.name()),
+        }
     }
 }
 
@@ -45,18 +49,26 @@ pub fn worse(ratio: f64, better: Better) -> f64 {
     }
 }
 
-/// The launches a side without which one point among so many cannot fail a gate.
+/// The search for the launches that a gate needs ends at this count.
+const MAX_LAUNCHES_TO_FIRE: usize = 60;
+
+/// The fewest launches a side with which a single point can fail a gate over `points` points.
 pub fn launches_to_fire(points: usize) -> u32 {
     launches_to_fire_sequentially(points, 1)
 }
 
-/// The same where the error rate is split among several looks.
+/// Like [`launches_to_fire`], for an error rate that is split among several looks.
 pub fn launches_to_fire_sequentially(points: usize, looks: usize) -> u32 {
     let alpha = ALPHA / looks.max(1) as f64;
-    let enough = |&count: &usize| can_fire(stats::smallest_p(count, count), points.max(1), alpha);
-    (1..60).find(enough).unwrap_or(60) as u32
+    for count in 1..MAX_LAUNCHES_TO_FIRE {
+        if can_fire(stats::smallest_p(count, count), points.max(1), alpha) {
+            return count as u32;
+        }
+    }
+    MAX_LAUNCHES_TO_FIRE as u32
 }
 
+/// Whether the smallest p-value that a test can give is still significant after the correction for `points`.
 fn can_fire(smallest_p: f64, points: usize, alpha: f64) -> bool {
     smallest_p * (points as f64) < alpha
 }
@@ -66,18 +78,20 @@ fn can_fire(smallest_p: f64, points: usize, alpha: f64) -> bool {
 /// power and prevents hardly any false alarm.
 const AGAINST_EACH_RUN: usize = 5;
 
+/// The verdict of one point, and how strong the evidence was.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Decision {
     pub verdict: Verdict,
     /// The p-value of the likelier of `regressed` and `improved`, corrected for the other points.
     pub p: f64,
+    /// Whether launches this few could have shown a change at all.
     pub enough_launches: bool,
 }
 
 /// The verdicts of all the points of one comparison, at the error rate `alpha`.
 pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision> {
-    // The correction protects code that is hardly worse at all. Whether a point that is surely worse than
-    // that is also beyond the margin, its own test decides.
+    // The correction for the other points protects code that is hardly worse at all, so it applies at half the
+    // margin. Whether a point that is surely worse than that is also beyond the margin, its own test decides.
     let mut regressed = corrected(tests, is_gate, |claims| claims.half_regressed);
     for (p, point) in regressed.iter_mut().zip(tests) {
         *p = p.max(point.pooled.regressed);
@@ -88,11 +102,8 @@ pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision
         let mut enough_launches = can_fire(point.pooled.smallest_possible, tests.len(), alpha);
         let mut claims = point.pooled;
         if let Some(each_run) = point.each_run {
-            enough_launches &= can_fire(
-                each_run.smallest_possible,
-                tests.len().min(AGAINST_EACH_RUN),
-                alpha,
-            );
+            let divisor = tests.len().min(AGAINST_EACH_RUN);
+            enough_launches &= can_fire(each_run.smallest_possible, divisor, alpha);
             claims = claims.and(each_run);
         }
         // Half the error rate goes to each side, so that the verdict agrees with the interval beside it.
@@ -122,7 +133,7 @@ pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision
 /// A gate asks whether any point is worse, so there points that agree support each other. Without a
 /// margin each verdict is quoted by itself, and must stand by itself.
 fn corrected(tests: &[Tests], is_gate: bool, claim: fn(&Claims) -> f64) -> Vec<f64> {
-    let pooled = Vec::from_iter(tests.iter().map(|point| claim(&point.pooled)));
+    let pooled: Vec<f64> = tests.iter().map(|point| claim(&point.pooled)).collect();
     let mut p_values = if is_gate {
         stats::benjamini_hochberg(&pooled)
     } else {

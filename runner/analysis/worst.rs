@@ -2,104 +2,126 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Attachments, Better, Extremes, Header, Launch, Part, Series};
+use itertools::Itertools;
 
-/// For the limits that ask. They are stored with the launch, so that a baseline keeps them without its pairs.
+use crate::model::{
+    Attachments, Better, Extremes, Header, Launch, Measurement, MetricInfo, Part, Series,
+};
+
+/// The name of a pair or a host, with its value.
+type Named = (String, f64);
+
+/// Finds the lowest and the highest pair or host of a launch, for each limit that asks for them. They are
+/// stored with the launch, so that a baseline keeps them without keeping all its pairs.
 pub fn extremes(header: &Header, launch: &Launch, side: &Attachments) -> Vec<Extremes> {
-    let cell = &header.cells[launch.cell];
-    let hosts = launch
+    let Some(kernel) = header.kernel_of(&header.cells[launch.cell]) else {
+        return Vec::new();
+    };
+    let hosts: Vec<&str> = launch
         .observed
         .iter()
         .flat_map(|observed| &observed.ranks)
-        .map(|rank| rank.host.as_str());
-    let hosts = Vec::from_iter(hosts);
-    let name = |rank: usize| match hosts.get(rank) {
-        Some(host) => format!("rank {rank} ({host})"),
-        None => format!("rank {rank}"),
-    };
+        .map(|rank| rank.host.as_str())
+        .collect();
     let mut all = Vec::new();
-    for info in header
-        .kernel_of(cell)
-        .iter()
-        .flat_map(|kernel| &kernel.metrics)
-    {
-        let is_wanted = |part: &Part| {
-            header
-                .limits
-                .iter()
-                .any(|limit| limit.metric == info.name && limit.worst == Some(*part))
-        };
-        for part in [Part::Pair, Part::Host].into_iter().filter(is_wanted) {
+    for info in &kernel.metrics {
+        for part in [Part::Pair, Part::Host] {
+            let mut limits = header.limits.iter();
+            if !limits.any(|limit| limit.metric == info.name && limit.worst == Some(part)) {
+                continue;
+            }
             for measurement in &launch.sizes {
-                let (size, metric) = (measurement.size, info.name.clone());
-                let ends = match part {
-                    Part::Pair => {
-                        let rows = side
-                            .pairs
-                            .iter()
-                            .filter(|row| row.size == size && row.metric == metric);
-                        let values = rows.flat_map(|row| {
-                            let known = row.to.iter().enumerate();
-                            known.filter_map(|(to, value)| {
-                                Some(((row.from as usize, to), (*value)?))
-                            })
-                        });
-                        ends(values, |(from, to)| {
-                            format!("{} to {}", name(from), name(to))
-                        })
-                    }
-                    Part::Host => {
-                        let series = measurement
-                            .series
-                            .iter()
-                            .filter(|series| series.metric == metric);
-                        ends(
-                            series.flat_map(|series| by_host(series, info.better, &hosts)),
-                            str::to_owned,
-                        )
-                    }
+                let found = match part {
+                    Part::Pair => extreme_pairs(side, measurement.size, &info.name, &hosts),
+                    Part::Host => extreme_hosts(measurement, info, &hosts),
                 };
-                all.extend(ends.map(|[lowest, highest]| Extremes {
-                    size,
-                    metric,
-                    part,
-                    lowest,
-                    highest,
-                }));
+                if let Some((lowest, highest)) = found {
+                    all.push(Extremes {
+                        size: measurement.size,
+                        metric: info.name.clone(),
+                        part,
+                        lowest,
+                        highest,
+                    });
+                }
             }
         }
     }
     all
 }
 
-fn ends<K: Copy>(
-    values: impl Iterator<Item = (K, f64)>,
-    name: impl Fn(K) -> String,
-) -> Option<[(String, f64); 2]> {
-    let ends = itertools::Itertools::minmax_by(values, |one, other| one.1.total_cmp(&other.1))
-        .into_option()?;
-    Some([ends.0, ends.1].map(|(key, value)| (name(key), value)))
+/// The pairs of ranks with the lowest and the highest value. `hosts` has the host of each rank.
+fn extreme_pairs(
+    side: &Attachments,
+    size: u64,
+    metric: &str,
+    hosts: &[&str],
+) -> Option<(Named, Named)> {
+    let rows = side
+        .pairs
+        .iter()
+        .filter(|row| row.size == size && row.metric == metric);
+    let values = rows.flat_map(|row| {
+        let from = row.from as usize;
+        let receivers = row.to.iter().enumerate();
+        receivers.filter_map(move |(to, &value)| Some(((from, to), value?)))
+    });
+    lowest_and_highest(values, |(from, to)| {
+        format!("{} to {}", rank_name(from, hosts), rank_name(to, hosts))
+    })
 }
 
-/// A host's value: the sum over its threads for a bandwidth or rate that is a total, and otherwise its worst
-/// thread's. `hosts` has the host of each rank.
+/// The hosts with the lowest and the highest value. `hosts` has the host of each rank.
+fn extreme_hosts(
+    measurement: &Measurement,
+    info: &MetricInfo,
+    hosts: &[&str],
+) -> Option<(Named, Named)> {
+    let values = measurement
+        .series
+        .iter()
+        .filter(|series| series.metric == info.name)
+        .flat_map(|series| by_host(series, info.better, hosts));
+    lowest_and_highest(values, str::to_owned)
+}
+
+fn rank_name(rank: usize, hosts: &[&str]) -> String {
+    match hosts.get(rank) {
+        Some(host) => format!("rank {rank} ({host})"),
+        None => format!("rank {rank}"),
+    }
+}
+
+/// Picks the first lowest and the last highest value, and names only these two.
+fn lowest_and_highest<K: Copy>(
+    values: impl Iterator<Item = (K, f64)>,
+    name: impl Fn(K) -> String,
+) -> Option<(Named, Named)> {
+    let ((lowest_key, lowest), (highest_key, highest)) = values
+        .minmax_by(|(_, one), (_, other)| one.total_cmp(other))
+        .into_option()?;
+    Some(((name(lowest_key), lowest), (name(highest_key), highest)))
+}
+
+/// Returns each host's value. For a bandwidth or rate that is a total, that is the sum over the host's
+/// threads. Otherwise it is the value of its worst thread. `hosts` has the host of each rank.
 pub(super) fn by_host<H: Ord + Copy>(
     series: &Series,
     better: Better,
     hosts: &[H],
 ) -> BTreeMap<H, f64> {
-    let join = match better {
+    let combine: fn(f64, f64) -> f64 = match better {
         _ if series.per_time.is_some() => |sum, more| sum + more,
         Better::Lower => f64::max,
         Better::Higher => f64::min,
     };
-    let threads = (series.by_thread.len() / hosts.len().max(1)).max(1);
+    let threads_per_rank = (series.by_thread.len() / hosts.len().max(1)).max(1);
     let mut values = BTreeMap::new();
-    for (host, own) in hosts.iter().zip(series.by_thread.chunks(threads)) {
-        for &value in own.iter().flatten() {
+    for (host, threads) in hosts.iter().zip(series.by_thread.chunks(threads_per_rank)) {
+        for &value in threads.iter().flatten() {
             values
                 .entry(*host)
-                .and_modify(|known| *known = join(*known, value))
+                .and_modify(|known| *known = combine(*known, value))
                 .or_insert(value);
         }
     }

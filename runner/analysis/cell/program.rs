@@ -5,40 +5,46 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::CellResult;
-use crate::analysis::point::Point;
+use crate::analysis::point::{Metric, Point};
 use crate::model::{Observation, ProgramTime, Value};
 
 const THREADS: &str = "threads";
 
 impl<'a> CellResult<'a> {
-    /// The observations of its good launches, if it is a program's and the suite does not state its threads.
+    /// What was observed of the program in each launch that gave a result and ran as labelled.
+    pub(in crate::analysis) fn good_observations(&self) -> impl Iterator<Item = &'a Observation> {
+        self.launches
+            .iter()
+            .filter(|(_, launch)| launch.no_result.is_none() && !launch.is_contradicted())
+            .filter_map(|&(_, launch)| launch.observed.as_ref())
+    }
+
+    /// The good observations that list threads. Empty unless the cell is a program's, and the suite does
+    /// not state its threads.
     fn observations_of_own_threads(&self) -> Vec<&'a Observation> {
         if !self.plan.leaves_threads_to_program(self.kernel) {
             return Vec::new();
         }
-        let launches = self.launches.iter().map(|&(_, launch)| launch);
-        let good =
-            launches.filter(|launch| launch.no_result.is_none() && !launch.is_contradicted());
-        let observations = good.filter_map(|launch| launch.observed.as_ref());
-        observations
+        self.good_observations()
             .filter(|observed| observed.threads().next().is_some())
             .collect()
     }
 
-    /// Sets its key `threads` to the number that the program chose, or removes it if there was no one number.
+    /// Sets the key `threads` to the number that the program chose. The key is removed if that number was
+    /// not the same in all ranks and launches.
     pub(super) fn take_threads_as_observed(&mut self) {
         let observations = self.observations_of_own_threads();
         if observations.is_empty() {
             return;
         }
-        let mut counts = observations
+        let common_count = observations
             .iter()
-            .map(|observed| observed.threads_in_each_rank());
-        let observed = counts
-            .all_equal_value()
-            .ok()
-            .flatten()
-            .map(|threads| Value::Int(threads as i64));
+            .map(|observed| observed.threads_in_each_rank())
+            .all_equal_value();
+        let observed = match common_count {
+            Ok(Some(threads)) => Some(Value::Int(threads as i64)),
+            _ => None,
+        };
         if observed.as_ref() == self.keys.get(THREADS) {
             return;
         }
@@ -53,8 +59,8 @@ impl<'a> CellResult<'a> {
         self.keys.get(THREADS) != self.plan.keys.get(THREADS)
     }
 
-    /// A key's value for finding the cell's partner in another run, where the program may have chosen other
-    /// threads, or they may not have been observed.
+    /// The value of a key by which the cell's partner is found. For `threads` it is the planned value, since
+    /// in another run the program may have chosen other threads, or they may not have been observed.
     pub fn planned_key(&self, key: &str) -> Option<&Value> {
         if key == THREADS {
             self.plan.keys.get(key)
@@ -63,39 +69,46 @@ impl<'a> CellResult<'a> {
         }
     }
 
-    /// How many of the program's own threads could run at once. None if that is not known, or is not steady.
+    /// How many of the program's own threads could run at once. None if that is not known, or differs
+    /// between launches.
     pub fn cpus_of_own_threads(&self) -> Option<usize> {
-        self.keys.get(THREADS)?;
-        self.observations_of_own_threads()
-            .into_iter()
-            .map(usable_cpus)
-            .all_equal_value()
-            .ok()?
+        if !self.keys.contains_key(THREADS) {
+            return None;
+        }
+        let observations = self.observations_of_own_threads();
+        let mut counts = observations.into_iter().map(usable_cpus);
+        counts.all_equal_value().ok().flatten()
     }
 }
 
-/// The sum over the hosts of their threads, or of the CPUs in those threads' masks if these are fewer.
+/// The threads of a program on one host.
+#[derive(Default)]
+struct HostThreads {
+    count: usize,
+    /// The union of the threads' CPU masks.
+    cpus: BTreeSet<u32>,
+}
+
+/// Counts the threads that could run at once: on each host, no more than there are CPUs in their masks.
+/// Returns None if a thread's mask is not known.
 fn usable_cpus(observed: &Observation) -> Option<usize> {
-    let mut hosts: BTreeMap<&str, (usize, BTreeSet<u32>)> = BTreeMap::new();
+    let mut hosts: BTreeMap<&str, HostThreads> = BTreeMap::new();
     for rank in &observed.ranks {
-        let (threads, cpus) = hosts.entry(&rank.host).or_default();
+        let host = hosts.entry(&rank.host).or_default();
         for thread in &rank.threads {
-            *threads += 1;
-            cpus.extend(thread.cpus.as_ref()?);
+            host.count += 1;
+            host.cpus.extend(thread.cpus.as_ref()?);
         }
     }
-    Some(
-        hosts
-            .values()
-            .map(|(threads, cpus)| cpus.len().min(*threads))
-            .sum(),
-    )
+    let usable = hosts.values().map(|host| host.cpus.len().min(host.count));
+    Some(usable.sum())
 }
 
-/// Drops the times that only some launches have, since those need not be like the others. Each has `wall`.
+/// Drops a program's times that only some launches have, since those launches need not be typical.
+/// Every launch has `wall`.
 pub(super) fn drop_partial_times(point: &mut Point) {
-    let is_wall = |info| ProgramTime::of(info) == Some(ProgramTime::Wall);
-    let Some(wall) = point.metrics.iter().find(|metric| is_wall(metric.info)) else {
+    let is_wall = |metric: &&Metric| ProgramTime::of(metric.info) == Some(ProgramTime::Wall);
+    let Some(wall) = point.metrics.iter().find(is_wall) else {
         return;
     };
     let launches = wall.launches.len();

@@ -1,4 +1,4 @@
-//! Runs that stand alone, far from the runs around them.
+//! Finds bad nights: runs that stand alone, far from the runs around them.
 //!
 //! One such run widens the scatter that a change must stand out from, and can pass for the start of a change. So the
 //! search for changes leaves it out. The history itself still shows it.
@@ -10,7 +10,7 @@ const NEIGHBOURHOOD: usize = 5;
 /// A run stands alone if it is further from that median than so many usual steps from one run to the next.
 const USUAL_STEPS: f64 = 4.0;
 
-/// Takes each run's index and the logarithm of its median, and returns those that do not stand alone.
+/// Takes each run's index and the logarithm of its median, and returns the runs that do not stand alone.
 /// A run that is within the margin of its neighbours always stays.
 pub(super) fn without_bad_nights(logs: &[(usize, f64)], margin: f64) -> Vec<(usize, f64)> {
     let steps = logs.windows(2).map(|pair| (pair[1].1 - pair[0].1).abs());
@@ -27,14 +27,16 @@ pub(super) fn without_bad_nights(logs: &[(usize, f64)], margin: f64) -> Vec<(usi
     }
 }
 
-/// Beside a change, a bad night makes its neighbour seem to stand alone too. So the furthest goes first.
+/// Removes the runs that are further than `bound` from their neighbours. Beside a change, a bad night makes
+/// its neighbour seem to stand alone too. So the furthest run goes first, and the rest are measured again.
 fn without_distant_runs(logs: &[(usize, f64)], bound: f64) -> Vec<(usize, f64)> {
     let mut furthest_first: Vec<usize> = (0..logs.len()).collect();
     furthest_first.retain(|&place| distance(logs, place) > bound);
     furthest_first.sort_by(|&one, &other| distance(logs, other).total_cmp(&distance(logs, one)));
     let mut kept = logs.to_vec();
     for candidate in furthest_first {
-        let place = kept.partition_point(|&(run, _)| run < logs[candidate].0);
+        let (candidate_run, _) = logs[candidate];
+        let place = kept.partition_point(|&(run, _)| run < candidate_run);
         if distance(&kept, place) > bound {
             kept.remove(place);
         }

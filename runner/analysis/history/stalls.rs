@@ -1,7 +1,8 @@
-//! Stalls that begin or end with some run, and leave the medians where they were.
+//! Finds stalls that begin or end with some run, and leave the medians where they were.
 
+use super::Change;
 use super::bad_nights::without_bad_nights;
-use super::{Change, changes};
+use super::steps::changes;
 use crate::analysis::comparison::Basis;
 use crate::analysis::dataset::At;
 use crate::analysis::point::LaunchValue;
@@ -9,7 +10,7 @@ use crate::analysis::{stats, totals};
 use crate::model::MetricInfo;
 
 /// Noise lifts means more than medians, so a change that only the means show must be this large.
-const SMALLEST_CHANGE: f64 = 0.25;
+const MIN_CHANGE: f64 = 0.25;
 
 /// The changes in the typical launch's mean. `points` has the point in each run that counts, with the run's index.
 pub(super) fn changes_in_means(
@@ -29,12 +30,17 @@ pub(super) fn changes_in_means(
             continue;
         };
         let is_sampled_alike = at.cell.has_earlier_timing == latest.cell.has_earlier_timing;
-        if is_sampled_alike && measured.launches.iter().any(LaunchValue::has_mean) {
-            let mean = stats::median(measured.launches.iter().map(|launch| launch.mean));
-            logs.extend(mean.filter(|mean| *mean > 0.0).map(|mean| (run, mean.ln())));
+        if !is_sampled_alike || !measured.launches.iter().any(LaunchValue::has_mean) {
+            continue;
+        }
+        let means = measured.launches.iter().map(|launch| launch.mean);
+        if let Some(typical_mean) = stats::median(means)
+            && typical_mean > 0.0
+        {
+            logs.push((run, typical_mean.ln()));
         }
     }
-    let margin = margin.max(SMALLEST_CHANGE);
+    let margin = margin.max(MIN_CHANGE);
     let mut found = changes(&without_bad_nights(&logs, margin), metric, margin);
     for change in &mut found {
         change.basis = Basis::Mean;

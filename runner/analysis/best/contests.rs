@@ -1,0 +1,122 @@
+//! Finds the contests in a dataset: the axes to choose among, their baselines, and the cells that compete.
+
+use super::{Candidate, Contest};
+use crate::analysis::cell::Cell;
+use crate::analysis::dataset::{Dataset, grouped};
+use crate::model::{DEFAULT_ALGORITHM, STAGE_KEY, UNSET, Value, is_circumstance};
+
+/// These keys say what is measured and at which scale, so they are not chosen among unless the user asks.
+const SUBJECT_KEYS: [&str; 4] = ["kernel", "ranks", "threads", STAGE_KEY];
+
+impl<'a> Dataset<'a> {
+    /// The axes that are settings. If there are none, the axes that are neither the kernel nor its scale.
+    pub fn axes_to_choose(&self) -> Vec<String> {
+        let mut settings = Vec::new();
+        let mut circumstances = Vec::new();
+        for axis in self.axes() {
+            let mut cells = self.cells.iter();
+            let is_stated = cells.any(|cell| !cell.plan.implied.contains(&axis));
+            if !is_stated || self.values_of(&axis).len() < 2 {
+                continue;
+            }
+            if !is_circumstance(&axis) {
+                settings.push(axis);
+            } else if !SUBJECT_KEYS.contains(&axis.as_str()) {
+                circumstances.push(axis);
+            }
+        }
+        if settings.is_empty() {
+            circumstances
+        } else {
+            settings
+        }
+    }
+
+    /// The baseline value of an axis: that of a comparison along it, or else the library's own choice, or
+    /// else the first value. In a tuning, the library's own choice comes first.
+    pub fn baseline_of(&self, axis: &str) -> Option<Value> {
+        let values = self.values_of(axis);
+        let is_tuning = self.runs.iter().any(|run| run.header.tuning.is_some());
+        let compared = self
+            .compare_specs()
+            .into_iter()
+            .find(|spec| spec.axis == axis)
+            .map(|spec| spec.baseline);
+        let untouched = [Value::from(DEFAULT_ALGORITHM), Value::from(UNSET)]
+            .into_iter()
+            .find(|value| values.contains(&value));
+        let named = if is_tuning {
+            untouched.or(compared)
+        } else {
+            compared.or(untouched)
+        };
+        named.or(values.first().copied().cloned())
+    }
+
+    /// Pairs each axis with its baseline value. An axis without one is left out.
+    pub fn with_baselines(&self, axes: &[String]) -> Vec<(String, Value)> {
+        axes.iter()
+            .filter_map(|axis| Some((axis.clone(), self.baseline_of(axis)?)))
+            .collect()
+    }
+
+    /// Groups the cells that differ only in `axes`, which are keys with their baseline values. The cells
+    /// that check a tuning take no part.
+    pub fn contests(&'a self, axes: &[(String, Value)]) -> Vec<Contest<'a>> {
+        let mut moving = Vec::new();
+        for (axis, _) in axes {
+            moving.extend(self.zipped_with(axis));
+        }
+        moving.push(STAGE_KEY);
+
+        let entrants = self.cells.iter().filter(|cell| cell.is_in_search());
+        grouped(entrants, |&cell| fixed_keys(cell, &moving))
+            .into_iter()
+            .map(|cells| self.contest_among(cells, axes))
+            .filter(|contest| contest.candidates.len() > 1)
+            .collect()
+    }
+
+    /// Makes a candidate of each combination of the axes' values among the cells.
+    fn contest_among(&self, cells: Vec<Cell<'a>>, axes: &[(String, Value)]) -> Contest<'a> {
+        let mut candidates = Vec::new();
+        for cells in grouped(cells, |&cell| values_on(cell, axes)) {
+            let is_rejected = self.is_rejected(cells[0]);
+            candidates.push(Candidate { cells, is_rejected });
+        }
+        let baseline = candidates
+            .iter()
+            .position(|candidate| is_baseline(candidate.planned(), axes));
+        Contest {
+            candidates,
+            baseline,
+        }
+    }
+
+    /// Whether a tuning found that the cell's settings harm a legal program.
+    fn is_rejected(&self, cell: Cell) -> bool {
+        cell.sources.iter().any(|&(run, index)| {
+            let tuning = self.runs[run].header.tuning.as_ref();
+            tuning.is_some_and(|tuning| tuning.safety.rejected.contains_key(&index))
+        })
+    }
+}
+
+/// The keys in which all cells of a contest agree. A key that is left to its default is not among them,
+/// since it may follow an axis.
+fn fixed_keys<'a>(cell: Cell<'a>, moving: &[&str]) -> Vec<(&'a String, &'a Value)> {
+    cell.keys
+        .iter()
+        .filter(|(key, _)| !moving.contains(&key.as_str()) && !cell.plan.implied.contains(*key))
+        .collect()
+}
+
+fn values_on<'a>(cell: Cell<'a>, axes: &[(String, Value)]) -> Vec<Option<&'a Value>> {
+    axes.iter().map(|(axis, _)| cell.keys.get(axis)).collect()
+}
+
+/// Whether the cell has the baseline value on each of the axes that it has.
+fn is_baseline(cell: Cell, axes: &[(String, Value)]) -> bool {
+    axes.iter()
+        .all(|(axis, baseline)| cell.keys.get(axis).is_none_or(|value| value == baseline))
+}
