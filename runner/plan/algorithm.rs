@@ -1,4 +1,7 @@
-//! The key `algorithm`: which a cell's library has for its collective, and what sizes mean to it.
+//! The key `algorithm`: the algorithms that a cell's MPI has for its collective.
+//!
+//! Libraries choose algorithms by counts of elements, so this also says what a size means in those
+//! terms.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -6,11 +9,12 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::Cell;
-use crate::kit::Resolver;
+use crate::kit::{Mpi, Resolver};
 use crate::model::{Collective, DEFAULT_ALGORITHM, Unavailable, Value};
 use crate::mpi::tuning::Algorithm;
 use crate::suite::{Key, Node};
 
+/// The value of `algorithm` that stands for the default and every algorithm of the library.
 const ALL: &str = "all";
 
 /// What a cell's algorithm is.
@@ -24,6 +28,7 @@ pub enum Chosen {
 }
 
 impl Chosen {
+    /// The value of the key `algorithm`.
     pub fn name(&self) -> &str {
         match self {
             Chosen::Default => DEFAULT_ALGORITHM,
@@ -33,21 +38,27 @@ impl Chosen {
     }
 }
 
-/// Asks each library once for each collective.
+/// Resolves the values of `algorithm`, and remembers the mistakes that only show across all cells.
 #[derive(Default)]
 pub struct Algorithms<'s> {
+    /// The algorithms by MPI and collective, so that each library is asked once for each
+    /// collective.
     lists: HashMap<(String, Collective), Arc<[Algorithm]>>,
-    /// Where a name was typed, and whether some library that was asked lacks it, or has it.
+    /// The names that some library lacks, each with where it was typed.
     missed: Vec<(String, &'s Node)>,
+    /// The names that some library has.
     found: BTreeSet<String>,
-    /// The key, if it is there and no cell has had a use for it.
+    /// The first value that was typed for a kernel which is no collective.
     unused: Option<&'s Node>,
+    /// Whether the key has been applied to any collective.
     is_used: bool,
 }
 
 impl<'s> Algorithms<'s> {
-    /// A cell for each algorithm that the word stands for. Without one it is the default's.
-    /// A kernel that is no collective does not get the key.
+    /// One copy of the cell for each algorithm that the typed value stands for.
+    ///
+    /// Without a typed value, the cell gets the default algorithm. A cell whose kernel is no
+    /// collective does not get the key at all.
     pub fn cells(
         &mut self,
         cell: Cell,
@@ -59,80 +70,92 @@ impl<'s> Algorithms<'s> {
             return Ok(vec![cell]);
         };
         self.is_used = true;
-        let word = typed
-            .map(Node::word)
-            .transpose()?
-            .map(|word| word.to_ascii_lowercase());
-        let with = |chosen| Cell {
+        let algorithms = match typed {
+            Some(node) => self.resolve(node, &cell, collective, resolver)?,
+            None => vec![Chosen::Default],
+        };
+        let cells = algorithms.into_iter().map(|chosen| Cell {
             algorithm: Some(chosen),
             ..cell.clone()
-        };
-        let (Some(node), Some(word)) = (typed, word.filter(|word| word != DEFAULT_ALGORITHM))
-        else {
-            return Ok(vec![with(Chosen::Default)]);
-        };
-        let Ok(mpi) = resolver.mpi(&cell.settings.mpi.0) else {
-            return Ok(vec![with(if word == ALL {
-                Chosen::Default
-            } else {
-                Chosen::Missing(word)
-            })]);
-        };
-        let list = match self.lists.get(&(mpi.name.clone(), collective)) {
-            Some(list) => list.clone(),
-            None => mpi.algorithms(collective)?.into(),
-        };
-        self.lists
-            .insert((mpi.name.clone(), collective), list.clone());
-        if word == ALL {
-            let forced = list.iter().cloned().map(Chosen::Forced);
-            return Ok([Chosen::Default]
-                .into_iter()
-                .chain(forced)
-                .map(with)
-                .collect());
-        }
-        Ok(vec![with(
-            match list.iter().find(|algorithm| algorithm.name == word) {
-                Some(algorithm) => {
-                    self.found.insert(word);
-                    Chosen::Forced(algorithm.clone())
-                }
-                None => {
-                    self.missed.push((word.clone(), node));
-                    Chosen::Missing(word)
-                }
-            },
-        )])
+        });
+        Ok(cells.collect())
     }
 
-    /// An error for a name that no library here has for any of the kernels.
+    /// The algorithms that a typed value stands for under a cell's MPI.
+    fn resolve(
+        &mut self,
+        node: &'s Node,
+        cell: &Cell,
+        collective: Collective,
+        resolver: &Resolver,
+    ) -> Result<Vec<Chosen>> {
+        let name = node.word()?.to_ascii_lowercase();
+        if name == DEFAULT_ALGORITHM {
+            return Ok(vec![Chosen::Default]);
+        }
+        let Ok(mpi) = resolver.mpi(&cell.settings.mpi.0) else {
+            // The MPI is not available, so there is no library to ask and the cell will be skipped.
+            let chosen = if name == ALL {
+                Chosen::Default
+            } else {
+                Chosen::Missing(name)
+            };
+            return Ok(vec![chosen]);
+        };
+        let list = self.list(mpi, collective)?;
+        if name == ALL {
+            let mut all = vec![Chosen::Default];
+            all.extend(list.iter().cloned().map(Chosen::Forced));
+            return Ok(all);
+        }
+        if let Some(algorithm) = list.iter().find(|algorithm| algorithm.name == name) {
+            self.found.insert(name);
+            return Ok(vec![Chosen::Forced(algorithm.clone())]);
+        }
+        self.missed.push((name.clone(), node));
+        Ok(vec![Chosen::Missing(name)])
+    }
+
+    /// The algorithms that an MPI has for a collective.
+    fn list(&mut self, mpi: &Mpi, collective: Collective) -> Result<Arc<[Algorithm]>> {
+        let key = (mpi.name.clone(), collective);
+        if let Some(list) = self.lists.get(&key) {
+            return Ok(list.clone());
+        }
+        let list: Arc<[Algorithm]> = mpi.algorithms(collective)?.into();
+        self.lists.insert(key, list.clone());
+        Ok(list)
+    }
+
+    /// Fails if no kernel is a collective, or if no library has a typed name for any of the
+    /// kernels.
     pub fn check(&self) -> Result<()> {
-        if let Some(node) = self.unused.filter(|_| !self.is_used) {
+        if !self.is_used
+            && let Some(node) = self.unused
+        {
             let hint = "`algorithm` is for kernels that are named after one, such as allreduce";
             return Err(node.span.error("no kernel here is a collective", hint));
         }
-        let Some((word, node)) = self
-            .missed
-            .iter()
-            .find(|(word, _)| !self.found.contains(word))
-        else {
-            return Ok(());
-        };
-        let known = self
-            .lists
-            .values()
-            .flat_map(|list| list.iter())
-            .map(|algorithm| algorithm.name.as_str());
-        Err(node.span.unknown(
-            "algorithm",
-            word,
-            BTreeSet::from_iter(known.chain([ALL, DEFAULT_ALGORITHM])),
-        ))
+        for (name, node) in &self.missed {
+            if !self.found.contains(name) {
+                return Err(node.span.unknown("algorithm", name, self.known_names()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Every value of `algorithm` that would have been accepted.
+    fn known_names(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::from([ALL, DEFAULT_ALGORITHM]);
+        for list in self.lists.values() {
+            names.extend(list.iter().map(|algorithm| algorithm.name.as_str()));
+        }
+        names
     }
 }
 
 impl Cell {
+    /// The collective that the cell's kernel is named after.
     pub fn collective(&self) -> Option<Collective> {
         Collective::of_kernel(&self.kernel.info.name)
     }
@@ -141,13 +164,10 @@ impl Cell {
         self.value(&Key::Param(name.into()))
     }
 
-    /// The bytes of one element.
+    /// The size in bytes of one element of the cell's datatype.
     pub fn element(&self) -> u64 {
-        match self
-            .param("datatype")
-            .map(|name| name.to_string())
-            .as_deref()
-        {
+        let datatype = self.param("datatype").map(|name| name.to_string());
+        match datatype.as_deref() {
             Some("long" | "double") => 8,
             Some("int" | "float") => 4,
             _ if self.collective().is_some_and(Collective::reduces) => 4,
@@ -155,42 +175,35 @@ impl Cell {
         }
     }
 
-    /// The elements in one rank's block at a size.
+    /// The number of elements in one rank's block at a message size.
     pub fn count(&self, size: u64) -> u64 {
-        let is_total = self.param("size_is") == Some("total".into());
-        size.div_ceil(self.element()).div_ceil(if is_total {
-            self.settings.ranks.0.into()
+        let elements = size.div_ceil(self.element());
+        if self.param("size_is") == Some("total".into()) {
+            elements.div_ceil(self.settings.ranks.0.into())
         } else {
-            1
-        })
+            elements
+        }
     }
 
+    /// The rank that is the root of the cell's collective.
     pub fn root(&self) -> u32 {
-        let root = self
-            .param("root")
-            .and_then(|root| root.as_number())
-            .unwrap_or(0.0) as u32;
-        root.min(self.settings.ranks.0.saturating_sub(1))
+        let asked = self.param("root").and_then(|root| root.as_number());
+        let last_rank = self.settings.ranks.0.saturating_sub(1);
+        (asked.unwrap_or(0.0) as u32).min(last_rank)
     }
 
-    /// Whether its algorithm can run at any size under an MPI.
-    pub(super) fn check_algorithm(&self, mpi: &crate::kit::Mpi) -> Result<(), Unavailable> {
+    /// Fails if the cell's algorithm cannot run under this MPI at any size.
+    pub(super) fn check_algorithm(&self, mpi: &Mpi) -> Result<(), Unavailable> {
         let (Some(chosen), Some(collective)) = (&self.algorithm, self.collective()) else {
             return Ok(());
         };
         let name = chosen.name();
         if matches!(chosen, Chosen::Missing(_)) {
-            return Err(Unavailable(format!(
-                "{} has no algorithm {name} for {collective}",
-                mpi.name
-            )));
+            let reason = format!("{} has no algorithm {name} for {collective}", mpi.name);
+            return Err(Unavailable(reason));
         }
-        match mpi
-            .flavour
-            .about()
-            .tuning
-            .lacks(collective, name, self.settings.ranks.0, u64::MAX)
-        {
+        let tuning = mpi.flavour.about().tuning;
+        match tuning.lacks(collective, name, self.settings.ranks.0, u64::MAX) {
             Some(need) => Err(Unavailable(format!("{name} needs {need}"))),
             None => Ok(()),
         }

@@ -1,5 +1,8 @@
 //! The values of an axis, read for this machine.
+//!
+//! Matrices, selectors and baselines all read their values here, so a value means the same in each.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use miette::Result;
@@ -9,22 +12,24 @@ use crate::kit::{Kernel, Origin, Resolver};
 use crate::model::{DEFAULT_ALGORITHM, ParamInfo, ParamKind, Value};
 use crate::settings::{AnySetting, BuiltIn, Form, Scale, Term};
 use crate::suite::{self, Axis, AxisValue, Key, Measure, Node, Span, Suite};
-use crate::text::{Problem, quantity};
+use crate::text::{Problem, quantity, suggest};
 
 pub const MAX_CELLS: usize = 1_000_000;
 
+/// One value of one axis.
 #[derive(Debug, Clone)]
 pub enum Choice<'s> {
     Kernel(Arc<Kernel>),
     Hosts(Value),
     BuiltIn(AnySetting),
-    /// Its type depends on the kernel.
+    /// A parameter's name and its value as typed, since the value's type depends on the kernel.
     Param(Arc<str>, &'s Node),
     Measure(Arc<str>, &'s Node),
     Axis(Arc<AxisValue>),
-    /// Of `env.NAME` or `mca.NAME`.
+    /// A value of `env.NAME` or `mca.NAME`.
     Option(&'s Key, Value),
-    /// What it stands for depends on the kernel and the MPI. None is the default, where it was not typed.
+    /// An algorithm as typed, since what it stands for depends on the kernel and the MPI. `None`
+    /// is the default algorithm, where that is added without having been typed.
     Algorithm(Option<&'s Node>),
 }
 
@@ -35,38 +40,30 @@ pub fn too_many_cells() -> Problem {
     )
 }
 
-/// A term with a range gives several choices.
+/// The choices of an axis. One typed value may give several, as a term with a range does.
 pub fn choices<'s>(
     axis: &'s Axis,
     resolver: &Resolver,
     hosts: &Hosts,
     scale: Scale,
 ) -> Result<Vec<Choice<'s>>> {
-    let (suite, mut all) = (&resolver.suite, Vec::new());
+    let suite = &resolver.suite;
+    let mut all = Vec::new();
     for node in &axis.values {
+        let room = MAX_CELLS.saturating_sub(all.len());
         match &*axis.key {
             Key::Kernel => all.push(Choice::Kernel(resolver.kernel(node)?)),
             Key::Hosts => {
-                let values =
-                    super::hosts::values(node, hosts, MAX_CELLS.saturating_sub(all.len()))?;
+                let values = super::hosts::values(node, hosts, room)?;
                 all.extend(values.into_iter().map(Choice::Hosts));
             }
-            Key::BuiltIn(axis) => {
-                let settings = settings(
-                    *axis,
-                    node,
-                    suite,
-                    scale,
-                    MAX_CELLS.saturating_sub(all.len()),
-                )?;
+            Key::BuiltIn(built_in) => {
+                let settings = settings(*built_in, node, suite, scale, room)?;
                 all.extend(settings.into_iter().map(Choice::BuiltIn));
             }
             key @ (Key::Env(_) | Key::Mca(_)) => {
-                all.extend(
-                    super::options::values(axis, node)?
-                        .into_iter()
-                        .map(|value| Choice::Option(key, value)),
-                );
+                let values = super::options::values(axis, node)?;
+                all.extend(values.into_iter().map(|value| Choice::Option(key, value)));
                 if all.len() > MAX_CELLS {
                     return Err(node.span.blame(too_many_cells()));
                 }
@@ -75,13 +72,16 @@ pub fn choices<'s>(
             Key::Param(name) => all.push(Choice::Param(name.clone(), node)),
             Key::Measure(name) => all.push(Choice::Measure(name.clone(), node)),
             Key::Axis(name) => {
-                all.push(Choice::Axis(own_value(name, &axis.key.span, node, suite)?))
+                let value = own_axis_value(name, &axis.key.span, node, suite)?;
+                all.push(Choice::Axis(value));
             }
         }
     }
     Ok(all)
 }
 
+/// The settings that one typed value of a built-in axis stands for. A range may give `room` at
+/// most.
 fn settings(
     axis: BuiltIn,
     node: &Node,
@@ -89,104 +89,144 @@ fn settings(
     scale: Scale,
     room: usize,
 ) -> Result<Vec<AnySetting>> {
-    match axis.form().0 {
+    let (form, _description) = axis.form();
+    match form {
         Form::Word(_) => Ok(vec![node.parse(|text| axis.parse(text))?]),
-        Form::Mpi => Ok(vec![node.parse(|name| {
-            axis.parse(&suite::mpi_name(name, &suite.mpi_names())?)
-        })?]),
-        Form::Count(_) if matches!(node.scalar()?, Value::Float(_) | Value::Bool(_)) => {
-            Err(node.mistyped("an integer, or a term like \"max(2, cores/2)\""))
+        Form::Mpi => {
+            let name = node.parse(|name| suite::mpi_name(name, &suite.mpi_names()))?;
+            let setting = axis
+                .parse(&name)
+                .map_err(|problem| node.span.blame(problem))?;
+            Ok(vec![setting])
         }
-        Form::Count(least) => node.parse_word(|text| {
-            let counts = Term::parse(text)?.resolve(scale, least)?;
-            if counts.clone().count() > room {
-                return Err(too_many_cells());
+        Form::Count(min) => {
+            if matches!(node.scalar()?, Value::Float(_) | Value::Bool(_)) {
+                return Err(node.mistyped("an integer, or a term like \"max(2, cores/2)\""));
             }
-            counts.map(|count| axis.parse(&count.to_string())).collect()
-        }),
+            let counts = node.parse_word(|text| Term::parse(text)?.resolve(scale, min))?;
+            if counts.clone().count() > room {
+                return Err(node.span.blame(too_many_cells()));
+            }
+            let settings: Result<_, Problem> =
+                counts.map(|count| axis.parse(&count.to_string())).collect();
+            settings.map_err(|problem| node.span.blame(problem))
+        }
     }
 }
 
-fn own_value(axis: &str, key: &Span, node: &Node, suite: &Suite) -> Result<Arc<AxisValue>> {
+/// The table `[axis.NAME.VALUE]` that a typed value names. `key` is where the axis was typed.
+fn own_axis_value(axis: &str, key: &Span, node: &Node, suite: &Suite) -> Result<Arc<AxisValue>> {
     if suite.axes.is_empty() {
         let hint = format!("add a table [axis.{axis}.VALUE] for each value");
         return Err(key.error(format!("the axis {axis:?} is not declared"), hint));
     }
-    let values = suite
-        .axes
-        .get(axis)
-        .ok_or_else(|| key.unknown("axis", axis, suite.axes.keys()))?;
-    let (word, names) = (node.word()?, values.iter().map(|value| &value.name));
-    let found = values.iter().find(|value| value.name == word).cloned();
-    found.ok_or_else(|| node.span.unknown(&format!("value of {axis}"), &word, names))
+    let Some(values) = suite.axes.get(axis) else {
+        return Err(key.unknown("axis", axis, suite.axes.keys()));
+    };
+    let word = node.word()?;
+    if let Some(value) = values.iter().find(|value| value.name == word) {
+        return Ok(value.clone());
+    }
+    let names = values.iter().map(|value| &value.name);
+    Err(node.span.unknown(&format!("value of {axis}"), &word, names))
 }
 
 impl Choice<'_> {
-    /// As cells hold it. A parameter may read differently for each kernel that declares it.
+    /// The kernel, if this is a choice of `kernel`.
+    pub fn kernel(&self) -> Option<&Arc<Kernel>> {
+        match self {
+            Choice::Kernel(kernel) => Some(kernel),
+            _ => None,
+        }
+    }
+
+    /// The number of hosts, if this is a choice of `hosts`.
+    pub fn host_count(&self) -> Option<u32> {
+        match self {
+            Choice::Hosts(names) => Some(super::hosts::count(names)),
+            _ => None,
+        }
+    }
+
+    /// The values that cells with this choice hold. There may be several, since a parameter may
+    /// read differently for each kernel that declares it.
     pub fn values(&self, resolver: &Resolver) -> Result<Vec<Value>> {
-        Ok(vec![match self {
-            Choice::Kernel(kernel) => kernel.name.as_str().into(),
-            Choice::BuiltIn(setting) => return Ok(setting.value().into_iter().collect()),
-            Choice::Axis(value) => value.name.as_str().into(),
-            Choice::Option(_, value) | Choice::Hosts(value) => value.clone(),
-            Choice::Algorithm(None) => DEFAULT_ALGORITHM.into(),
-            Choice::Algorithm(Some(node)) => node.word()?.to_ascii_lowercase().into(),
+        let values = match self {
+            Choice::Kernel(kernel) => vec![kernel.name.as_str().into()],
+            Choice::BuiltIn(setting) => setting.value().into_iter().collect(),
+            Choice::Axis(value) => vec![value.name.as_str().into()],
+            Choice::Option(_, value) | Choice::Hosts(value) => vec![value.clone()],
+            Choice::Algorithm(None) => vec![DEFAULT_ALGORITHM.into()],
+            Choice::Algorithm(Some(node)) => vec![node.word()?.to_ascii_lowercase().into()],
             Choice::Measure(key, node) => {
                 let mut measure = Measure::default();
                 measure.set(key, node)?;
-                return Ok(measure.get(key).into_iter().collect());
+                measure.get(key).into_iter().collect()
             }
-            Choice::Param(name, node) => {
-                let declared = resolver
-                    .kernels
-                    .values()
-                    .filter_map(|kernel| kernel.param(name));
-                let (read, faults): (Vec<_>, Vec<_>) = declared
-                    .map(|info| param_value(info, node))
-                    .partition(Result::is_ok);
-                return if read.is_empty() { faults } else { read }
-                    .into_iter()
-                    .collect();
-            }
-        }])
+            Choice::Param(name, node) => param_readings(name, node, resolver)?,
+        };
+        Ok(values)
     }
 }
 
+/// A typed parameter as each kernel that declares it reads it. It fails only if all of them refuse
+/// it.
+fn param_readings(name: &str, node: &Node, resolver: &Resolver) -> Result<Vec<Value>> {
+    let mut values = Vec::new();
+    let mut first_error = None;
+    for info in resolver
+        .kernels
+        .values()
+        .filter_map(|kernel| kernel.param(name))
+    {
+        match param_value(info, node) {
+            Ok(value) => values.push(value),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    match first_error {
+        Some(error) if values.is_empty() => Err(error),
+        _ => Ok(values),
+    }
+}
+
+/// Reads a parameter's value as the type that its kernel declares, and checks its range.
 pub fn param_value(info: &ParamInfo, node: &Node) -> Result<Value> {
-    Ok(match &info.kind {
+    let value = match &info.kind {
         ParamKind::Bool => Value::Bool(node.flag()?),
         ParamKind::Int { min, max } => Value::Int(node.integer(*min, *max)?),
         ParamKind::Float { min, max } => {
-            let number = node
-                .scalar()?
-                .as_number()
-                .ok_or_else(|| node.mistyped("a number"))?;
+            let Some(number) = node.scalar()?.as_number() else {
+                return Err(node.mistyped("a number"));
+            };
             Value::Float(node.within(number, *min, *max)?)
         }
         ParamKind::Bytes { min, max } => {
-            Value::Int(node.within(node.parse_word(quantity::bytes)? as i64, *min, *max)?)
+            let bytes = node.parse_word(quantity::bytes)?;
+            Value::Int(node.within(bytes as i64, *min, *max)?)
         }
         ParamKind::Duration { min, max } => {
-            Value::Float(node.within(node.parse_word(quantity::duration)?, *min, *max)?)
+            let seconds = node.parse_word(quantity::duration)?;
+            Value::Float(node.within(seconds, *min, *max)?)
         }
         ParamKind::Text => Value::Text(node.word()?),
         ParamKind::Choice { choices } => {
             let word = node.word()?;
             let exact = choices.iter().find(|choice| **choice == word);
-            let found = exact.or_else(|| {
-                choices
-                    .iter()
-                    .find(|choice| choice.eq_ignore_ascii_case(&word))
-            });
-            found
-                .ok_or_else(|| node.span.unknown(&info.name, &word, choices))?
-                .as_str()
-                .into()
+            let in_any_case = choices
+                .iter()
+                .find(|choice| choice.eq_ignore_ascii_case(&word));
+            let Some(choice) = exact.or(in_any_case) else {
+                return Err(node.span.unknown(&info.name, &word, choices));
+            };
+            choice.as_str().into()
         }
-    })
+    };
+    Ok(value)
 }
 
-/// An error unless one of these kernels declares the parameter, or might.
+/// Fails if an axis is a parameter that none of these kernels declares. A kernel that has not been
+/// seen yet might declare any.
 pub fn check_declared<'k>(
     axis: &Axis,
     kernels: impl Iterator<Item = &'k Arc<Kernel>> + Clone,
@@ -194,23 +234,20 @@ pub fn check_declared<'k>(
     let Key::Param(name) = &*axis.key else {
         return Ok(());
     };
-    if kernels
-        .clone()
-        .any(|kernel| kernel.param(name).is_some() || matches!(kernel.origin, Origin::Unseen(_)))
-    {
-        return Ok(());
+    for kernel in kernels.clone() {
+        if kernel.param(name).is_some() || matches!(kernel.origin, Origin::Unseen(_)) {
+            return Ok(());
+        }
     }
-    let known: std::collections::BTreeSet<&str> = kernels
+    let known: BTreeSet<&str> = kernels
         .flat_map(|kernel| &kernel.info.params)
         .map(|param| param.name.as_str())
         .collect();
     let hint = if known.is_empty() {
         "these kernels have no parameters".to_owned()
     } else {
-        crate::text::suggest(name, known)
+        suggest(name, known)
     };
-    Err(axis.key.span.error(
-        format!("unknown parameter {name:?}: no kernel here declares it"),
-        hint,
-    ))
+    let message = format!("unknown parameter {name:?}: no kernel here declares it");
+    Err(axis.key.span.error(message, hint))
 }

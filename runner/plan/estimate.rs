@@ -1,117 +1,161 @@
-//! How long a run will take: a model of a launch, put right by what earlier runs took.
+//! How long a run will take: a model of a launch, corrected by what earlier runs took.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::{Cell, Plan};
 use crate::files::write_whole;
-use crate::model::{Affinity, Header, Launch, MOST_ROUNDS, Timing};
+use crate::kit::{self, Mpi};
+use crate::model::{Affinity, Header, Launch, MOST_ROUNDS, RUN_KEY, Timing};
 use crate::protocol::Warmup;
 use crate::settings::{Transport, Wait};
 
+/// The file in the cache that holds the learned factors.
 const MEMO: &str = "launch-times.json";
-/// The memo starts anew when it holds more.
-const MOST_LEARNED: usize = 20_000;
+/// The memo starts anew once it holds this many factors.
+const MAX_FACTORS: usize = 20_000;
+/// A factor outside this range is ignored.
+const PLAUSIBLE_FACTORS: Range<f64> = 1e-3..1e7;
 
-/// By the hash of a kind of launch: the time that it took, over the model's.
+/// What it adds to a launch to start its ranks on other hosts.
+const REMOTE_START_SECONDS: f64 = 0.5;
+/// What each rank adds to the start of a launch.
+const RANK_START_SECONDS: f64 = 0.005;
+/// What a warm-up that waits for times to settle takes beyond its stated time.
+const SETTLING_SECONDS: f64 = 2e-3;
+/// One sample of a kernel that times itself. Such a kernel may take any time, but most are
+/// calibrated to tens of milliseconds.
+const SELF_TIMED_SECONDS: f64 = 0.02;
+/// The rate at which the messages of all ranks together are taken to move.
+const BYTES_PER_SECOND: f64 = 4e9;
+/// To see stalls, the worker times this many operations, as far as they fit into
+/// `MAX_STALL_SECONDS`.
+const STALL_OPERATIONS: u32 = 50;
+const MAX_STALL_SECONDS: f64 = 0.25;
+/// The synchronisations of a launch besides the one for each size.
+const EXTRA_SYNCHRONISATIONS: usize = 4;
+/// How long a thread waits for its turn on a shared core, if the others spin and if they yield.
+const SPINNING_TURN_SECONDS: f64 = 0.05;
+const YIELDING_TURN_SECONDS: f64 = 0.007;
+
+/// By the hash of a kind of launch: the time that such launches took, divided by the model's time.
 type Factors = BTreeMap<u64, f64>;
 
+/// The factors in the memo. There are none if it is missing or damaged.
 fn read_factors() -> Factors {
-    let read = |file| serde_json::from_slice(&std::fs::read(file).ok()?).ok();
-    let mut factors: Factors = crate::kit::memo(MEMO).and_then(read).unwrap_or_default();
-    factors.retain(|_, factor| (1e-3..1e7).contains(factor));
+    let Some(file) = kit::memo(MEMO) else {
+        return Factors::new();
+    };
+    let Ok(bytes) = std::fs::read(file) else {
+        return Factors::new();
+    };
+    let mut factors: Factors = serde_json::from_slice(&bytes).unwrap_or_default();
+    factors.retain(|_, factor| PLAUSIBLE_FACTORS.contains(factor));
     factors
 }
 
 impl Plan {
+    /// The expected duration of one launch of a cell.
     pub fn launch_seconds(&self, cell: &Cell) -> f64 {
+        let factor = self.learned_factor(cell).unwrap_or(1.0);
+        (factor * self.modelled_seconds(cell)).min(cell.measure.timeout)
+    }
+
+    /// The factor that earlier runs found for the very same launch, or else for a similar one.
+    fn learned_factor(&self, cell: &Cell) -> Option<f64> {
         static LEARNED: LazyLock<Factors> = LazyLock::new(read_factors);
-        let kinds = (!LEARNED.is_empty()).then(|| self.kinds_of(cell));
-        let factor = kinds
-            .into_iter()
-            .flatten()
-            .find_map(|kind| LEARNED.get(&kind));
-        (factor.unwrap_or(&1.0) * self.modelled_seconds(cell)).min(cell.measure.timeout)
+        if LEARNED.is_empty() {
+            return None;
+        }
+        let [same, similar] = self.launch_kinds(cell);
+        LEARNED.get(&same).or(LEARNED.get(&similar)).copied()
     }
 
     /// Remembers what the good launches of a run took.
     pub fn learn_times(&self, launches: &[Launch]) {
-        let mut seen = BTreeMap::<u64, Vec<f64>>::new();
-        for launch in launches
-            .iter()
-            .filter(|launch| launch.no_result.is_none() && launch.fault.is_none())
-        {
+        let mut seen: BTreeMap<u64, Vec<f64>> = BTreeMap::new();
+        for launch in launches {
+            if launch.no_result.is_some() || launch.fault.is_some() {
+                continue;
+            }
             let Some(cell) = self.cells.get(launch.cell) else {
                 continue;
             };
             let factor = launch.seconds / self.modelled_seconds(cell);
-            self.kinds_of(cell)
-                .into_iter()
-                .for_each(|kind| seen.entry(kind).or_default().push(factor));
+            for kind in self.launch_kinds(cell) {
+                seen.entry(kind).or_default().push(factor);
+            }
         }
-        let mut factors = Some(read_factors())
-            .filter(|known| known.len() < MOST_LEARNED)
-            .unwrap_or_default();
-        factors.extend(
-            seen.into_iter()
-                .map(|(kind, all)| (kind, all.iter().sum::<f64>() / all.len() as f64)),
-        );
-        if let (Some(file), Ok(text)) = (crate::kit::memo(MEMO), serde_json::to_vec(&factors)) {
-            // Without it, the next estimate is only rougher.
+
+        let mut factors = read_factors();
+        if factors.len() >= MAX_FACTORS {
+            factors.clear();
+        }
+        for (kind, all) in seen {
+            let mean = all.iter().sum::<f64>() / all.len() as f64;
+            factors.insert(kind, mean);
+        }
+        if let Some(file) = kit::memo(MEMO)
+            && let Ok(text) = serde_json::to_vec(&factors)
+        {
+            // If the memo cannot be written, the next estimate is only rougher.
             let _ = write_whole(&file, &text);
         }
     }
 
-    /// That of the very same launch, and that of its kernel in similar surroundings.
-    fn kinds_of(&self, cell: &Cell) -> [u64; 2] {
-        let (settings, mut hasher) = (&cell.settings, DefaultHasher::new());
-        let version = self
-            .resolver
-            .mpi(&settings.mpi.0)
-            .map(|mpi| &mpi.found.version)
-            .ok();
-        (version, settings.transport.to_string(), &cell.kernel.name).hash(&mut hasher);
-        (
-            self.hosts.is_local(),
-            self.crowding(cell) > 1,
-            settings.load.0 > 0,
-        )
-            .hash(&mut hasher);
-        // Programs of one name may have nothing in common.
-        self.program(cell)
-            .and_then(|_| self.command(cell).ok())
-            .hash(&mut hasher);
+    /// The two hashes under which a cell's launches are remembered: that of the very same launch,
+    /// and that of the cell's kernel in similar surroundings.
+    fn launch_kinds(&self, cell: &Cell) -> [u64; 2] {
+        let settings = &cell.settings;
+        let mpi = self.resolver.mpi(&settings.mpi.0).ok();
+        let version = mpi.map(|mpi| &mpi.found.version);
+        let is_crowded = self.crowding(cell) > 1;
+        let has_load = settings.load.0 > 0;
+        // Programs of one name may have nothing in common, so a program's command counts too.
+        let command = match self.program(cell) {
+            Some(_) => self.command(cell).ok(),
+            None => None,
+        };
+
+        let mut hasher = DefaultHasher::new();
+        version.hash(&mut hasher);
+        settings.transport.to_string().hash(&mut hasher);
+        cell.kernel.name.hash(&mut hasher);
+        self.hosts.is_local().hash(&mut hasher);
+        is_crowded.hash(&mut hasher);
+        has_load.hash(&mut hasher);
+        command.hash(&mut hasher);
         let similar = hasher.finish();
-        (
-            cell.describe(&self.columns),
-            &cell.sizes,
-            format!("{:?}", cell.measure.sampling),
-        )
-            .hash(&mut hasher);
-        [hasher.finish(), similar]
+
+        cell.describe(&self.columns).hash(&mut hasher);
+        cell.sizes.hash(&mut hasher);
+        format!("{:?}", cell.measure.sampling).hash(&mut hasher);
+        let same = hasher.finish();
+        [same, similar]
     }
 
     /// How many measuring threads take turns on one core.
-    fn crowding(&self, Cell { settings, .. }: &Cell) -> u32 {
+    fn crowding(&self, cell: &Cell) -> u32 {
+        let settings = &cell.settings;
         let layout = self
             .hosts
-            .layout(settings.ranks.0, settings.ranks_per_host.0)
-            .unwrap_or_default();
-        let threads = layout
-            .into_iter()
-            .max()
-            .unwrap_or(1)
-            .saturating_mul(settings.threads.0);
+            .layout(settings.ranks.0, settings.ranks_per_host.0);
+        let ranks_on_fullest_host = layout.unwrap_or_default().into_iter().max().unwrap_or(1);
+        let threads = ranks_on_fullest_host.saturating_mul(settings.threads.0);
         match settings.affinity {
             Affinity::Packed => threads,
             _ => threads.div_ceil(self.hosts.cores().max(1)),
         }
     }
 
-    /// Lets open comparisons have as many rounds as a budget in seconds could pay for. Returns a warning.
+    /// Lets open comparisons have as many rounds as a budget in seconds could pay for.
+    ///
+    /// Returns a warning if the suite has nothing that further rounds could decide.
     pub fn spend(&self, budget: f64, header: &mut Header) -> Option<&'static str> {
-        // A comparison takes two cells, which leaves room for an estimate that is twice too high.
+        // A round is priced as one launch of the quickest cell. A comparison takes two cells, which
+        // leaves room for an estimate that is twice too high.
         let quickest = self
             .runnable()
             .map(|cell| self.modelled_seconds(cell))
@@ -124,74 +168,100 @@ impl Plan {
             }
         }
         header.budget = Some(budget);
-        let is_idle = self.limits.is_empty()
-            && self
-                .compare
-                .iter()
-                .all(|spec| spec.axis == crate::model::RUN_KEY);
-        is_idle.then_some(
+
+        let compares_within_run = self.compare.iter().any(|spec| spec.axis != RUN_KEY);
+        if compares_within_run || !self.limits.is_empty() {
+            return None;
+        }
+        Some(
             "the suite has no [compare] or [[limit]] to decide, so --budget can only cut its rounds short",
         )
     }
 
-    /// A rough figure from launches on a small machine.
+    /// The duration of one launch by the model alone, whose rough figures come from launches on a
+    /// small machine.
     pub fn modelled_seconds(&self, cell: &Cell) -> f64 {
-        let Ok(mpi) = self.resolver.mpi(&cell.settings.mpi.0) else {
+        let settings = &cell.settings;
+        let Ok(mpi) = self.resolver.mpi(&settings.mpi.0) else {
             return 0.0;
         };
-        let searches = !matches!(cell.settings.transport, Transport::Shm | Transport::Tcp(_));
-        let start = mpi.flavour.start_seconds(mpi.major_version, searches);
-        let remote = if self.hosts.is_local() { 0.0 } else { 0.5 };
-        let sampling = &cell.measure.sampling;
-        let warmup = match sampling.warmup {
-            Warmup::Seconds(seconds) => seconds,
-            Warmup::Settling(seconds) => seconds + 2e-3,
-            Warmup::Iterations(_) => 0.0,
+        let searches_for_networks =
+            !matches!(settings.transport, Transport::Shm | Transport::Tcp(_));
+        let start = mpi
+            .flavour
+            .start_seconds(mpi.major_version, searches_for_networks);
+        let remote = if self.hosts.is_local() {
+            0.0
+        } else {
+            REMOTE_START_SECONDS
         };
-        let least = |size: &u64| {
-            // A kernel that times itself may take any time; most are calibrated to tens of milliseconds.
-            let fixed = if cell.kernel.info.timing == Timing::SelfTimed {
-                0.02
-            } else {
-                0.0
-            };
-            let moving = *size as f64 * f64::from(cell.settings.ranks.0) / 4e9;
-            // The worker times 50 operations, as far as they fit into a quarter of a second.
-            let for_stalls = (moving * f64::from(sampling.max_samples.min(50))).min(0.25);
-            for_stalls.max((fixed + moving) * f64::from(sampling.min_samples))
-        };
+        let ranks = RANK_START_SECONDS * f64::from(settings.ranks.0);
         let measuring: f64 = cell
             .sizes
             .iter()
-            .map(|size| warmup + least(size).max(sampling.time_per_size))
+            .map(|size| seconds_at_size(cell, *size))
             .sum();
-        // Each step of a synchronisation among threads that spin on one core waits for a time slice.
-        let spins = match cell.settings.wait {
+        let waiting = self.waiting_seconds(cell, mpi);
+        (start + remote + ranks + measuring + waiting).min(cell.measure.timeout)
+    }
+
+    /// The time that a launch loses because its threads share cores. Each step of a
+    /// synchronisation among threads that spin on one core waits for a time slice.
+    fn waiting_seconds(&self, cell: &Cell, mpi: &Mpi) -> f64 {
+        let settings = &cell.settings;
+        let spins = match settings.wait {
             Wait::Default => {
-                cell.settings.affinity == Affinity::Packed
+                settings.affinity == Affinity::Packed
                     || mpi.flavour.spins_when_crowded(mpi.major_version)
             }
             wait => wait == Wait::Spin,
         };
-        let turns = f64::from(self.crowding(cell).max(1) - 1)
-            * f64::from(cell.settings.ranks.0.max(2)).log2();
-        let waiting = turns * (cell.sizes.len() + 4) as f64 * if spins { 0.05 } else { 0.007 };
-        (start + remote + 0.005 * f64::from(cell.settings.ranks.0) + measuring + waiting)
-            .min(cell.measure.timeout)
+        let turn_seconds = if spins {
+            SPINNING_TURN_SECONDS
+        } else {
+            YIELDING_TURN_SECONDS
+        };
+        let others_on_core = f64::from(self.crowding(cell).max(1) - 1);
+        let steps = f64::from(settings.ranks.0.max(2)).log2();
+        let synchronisations = (cell.sizes.len() + EXTRA_SYNCHRONISATIONS) as f64;
+        others_on_core * steps * synchronisations * turn_seconds
     }
 
-    /// Launches and seconds: for the rounds that are due, or with `most` for all that `max_rounds` allows.
-    pub fn estimate(&self, most: bool) -> (u64, f64) {
-        self.runnable().fold((0, 0.0), |(launches, seconds), cell| {
-            let rounds = cell
-                .measure
-                .max_rounds
-                .filter(|_| most)
-                .unwrap_or(cell.measure.rounds);
-            (
-                launches + u64::from(rounds),
-                seconds + f64::from(rounds) * self.launch_seconds(cell),
-            )
-        })
+    /// The number of launches of a run and their total seconds. These are for the rounds that are
+    /// due, or with `at_most` for all that `max_rounds` allows.
+    pub fn estimate(&self, at_most: bool) -> (u64, f64) {
+        let mut launches = 0;
+        let mut seconds = 0.0;
+        for cell in self.runnable() {
+            let rounds = match cell.measure.max_rounds {
+                Some(max_rounds) if at_most => max_rounds,
+                _ => cell.measure.rounds,
+            };
+            launches += u64::from(rounds);
+            seconds += f64::from(rounds) * self.launch_seconds(cell);
+        }
+        (launches, seconds)
     }
+}
+
+/// The modelled time to warm up and sample one size of a cell.
+fn seconds_at_size(cell: &Cell, size: u64) -> f64 {
+    let sampling = &cell.measure.sampling;
+    let warmup = match sampling.warmup {
+        Warmup::Seconds(seconds) => seconds,
+        Warmup::Settling(seconds) => seconds + SETTLING_SECONDS,
+        Warmup::Iterations(_) => 0.0,
+    };
+    let is_self_timed = cell.kernel.info.timing == Timing::SelfTimed;
+    let fixed = if is_self_timed {
+        SELF_TIMED_SECONDS
+    } else {
+        0.0
+    };
+    let transfer = size as f64 * f64::from(cell.settings.ranks.0) / BYTES_PER_SECOND;
+
+    let stall_operations = f64::from(sampling.max_samples.min(STALL_OPERATIONS));
+    let for_stalls = (transfer * stall_operations).min(MAX_STALL_SECONDS);
+    let for_min_samples = (fixed + transfer) * f64::from(sampling.min_samples);
+    warmup + for_stalls.max(for_min_samples).max(sampling.time_per_size)
 }

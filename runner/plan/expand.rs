@@ -1,4 +1,6 @@
 //! From matrices to cells: the product of the axes, less what is excluded.
+//!
+//! This is the first step of making a plan.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -7,313 +9,229 @@ use miette::Result;
 
 use super::algorithm::Algorithms;
 use super::cell::{Cell, CellDefaults};
-use super::choice::{Choice, MAX_CELLS, check_declared, choices, too_many_cells};
+use super::choice::{Choice, MAX_CELLS, check_declared, too_many_cells};
 use super::select::Selection;
+use super::space::{Space, spaces};
 use crate::hosts::Hosts;
 use crate::kit::{Kernel, Resolver};
 use crate::model::{BufferSource, CATALOG};
-use crate::settings::{BuiltIn, Scale};
+use crate::settings::BuiltIn;
 use crate::suite::{Axis, Key, Matrix, Measure, sizes};
-use crate::text::{Problem, suggest};
+use crate::text::Problem;
 
-/// Axes that move together, each with its choices. One with a single choice goes with all the others'.
-type Dimension<'s> = Vec<Vec<Choice<'s>>>;
-
-fn length(dimension: &Dimension<'_>) -> usize {
-    dimension.iter().map(Vec::len).max().unwrap_or(1)
-}
-
-/// In a cell's terms and defaults, `hosts` is the number of its own. So a matrix is read once for each such number.
-fn scales(matrix: &Matrix, resolver: &Resolver, hosts: &Hosts) -> Result<Vec<Scale>> {
-    let scale = hosts.scale();
-    let Some(axis) = matrix.axis(&Key::Hosts) else {
-        return Ok(vec![scale]);
-    };
-    let counts = BTreeSet::from_iter(
-        choices(axis, resolver, hosts, scale)?
-            .iter()
-            .filter_map(host_count),
-    );
-    Ok(counts
-        .into_iter()
-        .map(|hosts| Scale { hosts, ..scale })
-        .collect())
-}
-
-fn host_count(choice: &Choice) -> Option<u32> {
-    if let Choice::Hosts(names) = choice {
-        Some(super::hosts::count(names))
-    } else {
-        None
-    }
-}
-
+/// The cells of all of the suite's matrices, each cell once.
 pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) -> Result<Vec<Cell>> {
-    let (suite, mut measure) = (&*resolver.suite, Measure::default());
-    suite
-        .measure
-        .iter()
-        .try_for_each(|(key, node)| measure.set(key, node))?;
-
-    let (mut spaces, mut total) = (Vec::new(), 0usize);
-    for matrix in &suite.matrices {
-        for scale in scales(matrix, resolver, hosts)? {
-            let space = dimensions(matrix, resolver, hosts, scale)?;
-            total = total.saturating_add(space.iter().map(length).fold(1, usize::saturating_mul));
-            if total > MAX_CELLS {
-                return Err(matrix.span.blame(too_many_cells()));
-            }
-            spaces.push((matrix, scale, space));
-        }
+    let suite = &*resolver.suite;
+    let mut measure = Measure::default();
+    for (key, node) in &suite.measure {
+        measure.set(key, node)?;
     }
+    let spaces = spaces(resolver, hosts)?;
     check_params(&spaces)?;
 
-    let mut union = Union {
-        keys: super::stated_keys(suite),
-        ..Union::default()
+    let mut expansion = Expansion {
+        resolver,
+        hosts,
+        algorithms: Algorithms::default(),
+        union: Union {
+            keys: super::stated_keys(suite),
+            ..Union::default()
+        },
+        exclude_has_matched: HashMap::new(),
     };
-    let mut idle: HashMap<(String, usize), bool> = HashMap::new();
-    let mut algorithms = Algorithms::default();
-    for &(matrix, scale, ref space) in &spaces {
-        let stated = matrix
-            .axes
-            .iter()
-            .map(|axis| axis.key.value.clone())
-            .collect();
-        let defaults = CellDefaults {
-            measure: &measure,
-            measure_nodes: &suite.measure,
-            sizes: matrix.sizes.clone(),
-            stated,
-            scale,
-        };
-        let select = |selector| Selection::new(selector, resolver, hosts);
-        let excluded = matrix
-            .exclude
-            .iter()
-            .map(select)
-            .collect::<Result<Vec<_>>>()?;
-        let mut used = vec![false; excluded.len()];
-        let mut add = |mut cell: Cell| {
-            if union.keys.contains(&Key::BuiltIn(BuiltIn::Memory))
-                && cell.kernel.info.buffers != BufferSource::Own
-            {
-                cell.settings.memory.0.get_or_insert_default();
-            }
-            for (selection, used) in excluded.iter().zip(&mut used) {
-                if selection.matches(&cell) {
-                    *used = true;
-                    if selection.empties(&mut cell) {
-                        return Ok(());
-                    }
-                }
-            }
-            union
-                .add(cell)
-                .map_err(|problem| matrix.span.blame(problem))
-        };
-        for_each_combination(space, |choices| {
-            let Some(kernel) = kernels(choices.iter().copied()).next() else {
-                return Ok(());
-            };
-            if choices
-                .iter()
-                .copied()
-                .filter_map(host_count)
-                .any(|count| count != scale.hosts)
-            {
-                return Ok(());
-            }
-            let cell = Cell::new(kernel, choices, &defaults)?;
-            match choices
-                .iter()
-                .find(|choice| matches!(choice, Choice::Algorithm(_)))
-            {
-                Some(Choice::Algorithm(typed)) => algorithms
-                    .cells(cell, *typed, resolver)?
-                    .into_iter()
-                    .try_for_each(&mut add),
-                _ => add(cell),
-            }
-        })?;
-        for (selection, used) in excluded.iter().zip(used) {
-            *idle
-                .entry((selection.span().place(), selection.span().range.start))
-                .or_insert(true) &= !used;
-        }
+    for space in &spaces {
+        expansion.add_space(space, &measure)?;
     }
-    algorithms.check()?;
-    // It may be meant for another machine, or for a value that `--set` took away.
+    expansion.algorithms.check()?;
+    // An `exclude` that matches nothing is no error, since it may be meant for another machine.
+    // After `--set` it is not even worth a warning: it may be meant for a value that was replaced.
     if !suite.overridden {
-        let idle = idle
-            .iter()
-            .filter(|(_, is_idle)| **is_idle)
-            .map(|((place, _), _)| place);
-        warnings.extend(
-            BTreeSet::from_iter(idle)
-                .iter()
-                .map(|place| format!("{place}: an `exclude` matches no cell")),
-        );
+        for place in expansion.idle_excludes() {
+            warnings.push(format!("{place}: an `exclude` matches no cell"));
+        }
     }
-    match suite
-        .matrices
-        .iter()
-        .flat_map(|matrix| &matrix.exclude)
-        .next()
+
+    let cells = expansion.union.cells;
+    let mut excludes = suite.matrices.iter().flat_map(|matrix| &matrix.exclude);
+    if cells.is_empty()
+        && let Some(first) = excludes.next()
     {
-        Some(selector) if union.cells.is_empty() => Err(selector
-            .span
-            .error("every cell is excluded", "exclude less")),
-        _ => Ok(union.cells),
+        return Err(first.span.error("every cell is excluded", "exclude less"));
     }
+    Ok(cells)
 }
 
-fn kernels<'c, 's: 'c>(
-    choices: impl Iterator<Item = &'c Choice<'s>> + Clone,
-) -> impl Iterator<Item = &'c Arc<Kernel>> + Clone {
-    choices.filter_map(|choice| {
-        if let Choice::Kernel(kernel) = choice {
-            Some(kernel)
-        } else {
-            None
-        }
-    })
+/// What is carried from one matrix to the next while the cells are made.
+struct Expansion<'s> {
+    resolver: &'s Resolver,
+    hosts: &'s Hosts,
+    algorithms: Algorithms<'s>,
+    union: Union,
+    /// Whether each `exclude` has matched a cell, by its `file:line` and its offset in the file.
+    /// An `exclude` under `[defaults]` is shared by several matrices, and need match in only one.
+    exclude_has_matched: HashMap<(String, usize), bool>,
 }
 
-fn dimensions<'s>(
-    matrix: &'s Matrix,
-    resolver: &Resolver,
-    hosts: &Hosts,
-    scale: Scale,
-) -> Result<Vec<Dimension<'s>>> {
-    let mut group_of: HashMap<&Key, usize> = HashMap::new();
-    for (group, keys) in matrix.zip.iter().enumerate() {
-        for key in keys {
-            if matrix.axis(key).is_none() {
-                let hint = suggest(
-                    &key.to_string(),
-                    matrix.axes.iter().map(|axis| axis.key.to_string()),
-                );
-                return Err(key.span.error(
-                    format!("`{}` is zipped, but is not in the matrix", **key),
-                    hint,
-                ));
-            } else if group_of.insert(key, group).is_some() {
-                let hint = "put all that moves with it in one list";
-                return Err(key.span.error(format!("`{}` is zipped twice", **key), hint));
-            }
-        }
-    }
-    // In the order of the columns, so that the order of cells does not depend on how they were typed.
-    let mut axes: Vec<_> = matrix.axes.iter().collect();
-    axes.sort_by_key(|axis| &*axis.key);
-    let (mut space, mut places): (Vec<Dimension>, HashMap<usize, usize>) = Default::default();
-    for axis in axes {
-        let mut choices = choices(axis, resolver, hosts, scale)?;
-        if *axis.key == Key::Algorithm && !group_of.contains_key(&Key::Algorithm) {
-            choices.insert(0, Choice::Algorithm(None));
-        }
-        let place = group_of.get(&*axis.key).map_or(space.len(), |group| {
-            *places.entry(*group).or_insert(space.len())
-        });
-        match space.get_mut(place) {
-            None => space.push(vec![choices]),
-            Some(zipped) if choices.len() == 1 || [1, choices.len()].contains(&length(zipped)) => {
-                zipped.push(choices)
-            }
-            Some(zipped) => {
-                let (key, own, others) = (&*axis.key, choices.len(), length(zipped));
-                let message =
-                    format!("`{key}` has {own} values, but is zipped to an axis with {others}");
-                return Err(axis
-                    .key
-                    .span
-                    .error(message, "zipped axes need as many values each"));
-            }
-        }
-        if space.iter().map(length).fold(1, usize::saturating_mul) > MAX_CELLS {
-            return Err(axis.key.span.blame(too_many_cells()));
-        }
-    }
-    Ok(space)
+/// One `exclude` of a matrix.
+struct Exclusion<'s> {
+    selection: Selection<'s>,
+    has_matched: bool,
 }
 
-/// A parameter in `[defaults]` need suit the kernels of only one of the matrices that share it.
-fn check_params(spaces: &[(&Matrix, Scale, Vec<Dimension<'_>>)]) -> Result<()> {
-    let mut users: Vec<(&Axis, Vec<&Arc<Kernel>>)> = Vec::new();
-    let mut places = HashMap::new();
-    for (matrix, _, space) in spaces {
-        let is_checked = |axis: &&Arc<Axis>| match &*axis.key {
-            Key::Param(name) => !is_left_over(matrix, axis, name),
-            _ => false,
+impl<'s> Expansion<'s> {
+    /// Adds the cells of one matrix. `measure` is the suite's `[measure]`.
+    fn add_space(&mut self, space: &Space<'s>, measure: &Measure) -> Result<()> {
+        let matrix = space.matrix;
+        let defaults = CellDefaults {
+            measure,
+            measure_nodes: &self.resolver.suite.measure,
+            sizes: matrix.sizes.clone(),
+            stated: matrix
+                .axes
+                .iter()
+                .map(|axis| axis.key.value.clone())
+                .collect(),
+            scale: space.scale,
         };
-        for axis in matrix.axes.iter().filter(is_checked) {
-            let place = *places.entry(Arc::as_ptr(axis)).or_insert(users.len());
-            if place == users.len() {
-                users.push((axis, Vec::new()));
+        let mut exclusions = Vec::new();
+        for selector in &matrix.exclude {
+            exclusions.push(Exclusion {
+                selection: Selection::new(selector, self.resolver, self.hosts)?,
+                has_matched: false,
+            });
+        }
+
+        space.for_each_combination(|choices| {
+            for cell in self.cells_of(choices, &defaults)? {
+                self.add_cell(cell, &mut exclusions)
+                    .map_err(|problem| matrix.span.blame(problem))?;
             }
-            users[place]
-                .1
-                .extend(kernels(space.iter().flatten().flatten()));
+            Ok(())
+        })?;
+
+        for exclusion in exclusions {
+            let span = exclusion.selection.span();
+            let place = (span.place(), span.range.start);
+            *self.exclude_has_matched.entry(place).or_default() |= exclusion.has_matched;
+        }
+        Ok(())
+    }
+
+    /// The cells that one combination of choices stands for. `algorithm = "all"` gives several.
+    fn cells_of(
+        &mut self,
+        choices: &[&Choice<'s>],
+        defaults: &CellDefaults<'_>,
+    ) -> Result<Vec<Cell>> {
+        let Some(kernel) = choices.iter().find_map(|choice| choice.kernel()) else {
+            return Ok(Vec::new());
+        };
+        // A combination with another number of hosts belongs to another reading of the matrix.
+        let mut host_counts = choices.iter().filter_map(|choice| choice.host_count());
+        if host_counts.any(|count| count != defaults.scale.hosts) {
+            return Ok(Vec::new());
+        }
+        let cell = Cell::new(kernel, choices, defaults)?;
+        for choice in choices {
+            if let Choice::Algorithm(typed) = choice {
+                return self.algorithms.cells(cell, *typed, self.resolver);
+            }
+        }
+        Ok(vec![cell])
+    }
+
+    /// Adds what the exclusions leave of a cell.
+    fn add_cell(
+        &mut self,
+        mut cell: Cell,
+        exclusions: &mut [Exclusion<'_>],
+    ) -> Result<(), Problem> {
+        let states_memory = self.union.keys.contains(&Key::BuiltIn(BuiltIn::Memory));
+        if states_memory && cell.kernel.info.buffers != BufferSource::Own {
+            cell.settings.memory.0.get_or_insert_default();
+        }
+        for exclusion in exclusions {
+            if !exclusion.selection.matches(&cell) {
+                continue;
+            }
+            exclusion.has_matched = true;
+            let is_emptied = exclusion.selection.remove_from(&mut cell);
+            if is_emptied {
+                return Ok(());
+            }
+        }
+        self.union.add(cell)
+    }
+
+    /// The `file:line` of each `exclude` that has matched no cell.
+    fn idle_excludes(&self) -> BTreeSet<&String> {
+        let mut places = BTreeSet::new();
+        for ((place, _), has_matched) in &self.exclude_has_matched {
+            if !has_matched {
+                places.insert(place);
+            }
+        }
+        places
+    }
+}
+
+/// Fails for a parameter that no kernel declares.
+///
+/// A parameter in `[defaults]` need suit the kernels of only one of the matrices that share it.
+fn check_params(spaces: &[Space<'_>]) -> Result<()> {
+    // Each parameter's axis, with the kernels of all the matrices that have that very axis.
+    let mut params: Vec<(&Axis, Vec<&Arc<Kernel>>)> = Vec::new();
+    let mut index_of = HashMap::new();
+    for space in spaces {
+        for axis in &space.matrix.axes {
+            let Key::Param(name) = &*axis.key else {
+                continue;
+            };
+            if is_left_over(space.matrix, axis, name) {
+                continue;
+            }
+            let index = *index_of.entry(Arc::as_ptr(axis)).or_insert(params.len());
+            if index == params.len() {
+                params.push((axis, Vec::new()));
+            }
+            let (_, kernels) = &mut params[index];
+            kernels.extend(space.kernels());
         }
     }
-    users
-        .iter()
-        .try_for_each(|(axis, kernels)| check_declared(axis, kernels.iter().copied()))
+    for (axis, kernels) in &params {
+        check_declared(axis, kernels.iter().copied())?;
+    }
+    Ok(())
 }
 
 /// Whether a suite's parameter is no mistake, but was meant for a kernel that `--set` has replaced.
 fn is_left_over(matrix: &Matrix, param: &Axis, name: &str) -> bool {
     let is_in_suite = |axis: &Axis| Arc::ptr_eq(&axis.key.span.source, &matrix.span.source);
-    let mut bundled = CATALOG
+    let kernel_axis = matrix.axis(&Key::Kernel);
+    let is_kernel_replaced = kernel_axis.is_some_and(|axis| !is_in_suite(axis));
+    let mut bundled_params = CATALOG
         .iter()
         .flat_map(|plugin| &plugin.kernels)
         .flat_map(|kernel| &kernel.params);
-    is_in_suite(param)
-        && matrix
-            .axis(&Key::Kernel)
-            .is_some_and(|kernel| !is_in_suite(kernel))
-        && bundled.any(|param| param.name == name)
-}
-
-fn for_each_combination<'s>(
-    space: &[Dimension<'s>],
-    mut visit: impl FnMut(&[&Choice<'s>]) -> Result<()>,
-) -> Result<()> {
-    let lengths: Vec<usize> = space.iter().map(length).collect();
-    let (mut at, mut choices) = (vec![0; space.len()], Vec::new());
-    loop {
-        choices.clear();
-        for (dimension, index) in space.iter().zip(&at) {
-            choices.extend(dimension.iter().map(|axis| &axis[index % axis.len()]));
-        }
-        visit(&choices)?;
-        let Some(turning) =
-            (0..at.len()).rfind(|&dimension| at[dimension] + 1 < lengths[dimension])
-        else {
-            return Ok(());
-        };
-        at[turning] += 1;
-        at[turning + 1..].fill(0);
-    }
+    is_in_suite(param) && is_kernel_replaced && bundled_params.any(|param| param.name == name)
 }
 
 /// Cells, each once. A cell that is given twice gets the sizes of both.
 #[derive(Default)]
 struct Union {
+    /// The keys that tell whether two cells are the same.
     keys: BTreeSet<Key>,
     cells: Vec<Cell>,
-    places: HashMap<String, usize>,
+    /// Each cell's index, by its description in those keys.
+    index_of: HashMap<String, usize>,
 }
 
 impl Union {
     fn add(&mut self, cell: Cell) -> Result<(), Problem> {
-        let place = *self
-            .places
-            .entry(cell.describe(&self.keys))
-            .or_insert(self.cells.len());
-        match self.cells.get_mut(place) {
-            None if place >= MAX_CELLS => return Err(too_many_cells()),
+        let description = cell.describe(&self.keys);
+        let index = *self.index_of.entry(description).or_insert(self.cells.len());
+        match self.cells.get_mut(index) {
+            None if index >= MAX_CELLS => return Err(too_many_cells()),
             None => self.cells.push(cell),
             Some(twin) if twin.sizes == cell.sizes => {}
             Some(twin) => {

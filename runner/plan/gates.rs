@@ -1,44 +1,68 @@
-//! Comparisons and limits, checked against the cells.
+//! The suite's comparisons and limits, checked against the cells and put in the form that a run
+//! stores.
 
 use itertools::Itertools;
 use miette::Result;
 
 use super::Cell;
-use super::choice::{check_declared, choices};
-use super::select::{Selection, among, values_of};
+use super::choice::{Choice, check_declared, choices};
+use super::select::{Selection, values_hint, values_of};
 use crate::hosts::Hosts;
 use crate::kit::{Origin, Resolver};
-use crate::model::{CompareSpec, Limit, ProgramTime, RUN_KEY, Value, default_max_rounds};
-use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span};
+use crate::model::{self, CompareSpec, Limit, ProgramTime, RUN_KEY, Value, default_max_rounds};
+use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span, Spanned};
 use crate::text::{one_of, quantity};
 
-/// A comparison or a limit, with the cells that it speaks of.
+/// A comparison or a limit, with the selection of cells that it judges.
 pub struct Gate<'s, T> {
     pub spec: T,
     span: &'s Span,
+    /// The gate's `where`. Without one, it judges all cells.
     selection: Option<Selection<'s>>,
-    /// For a comparison along an axis.
-    axis: Option<(Key, Value)>,
+    /// Only a comparison within the run has a baseline.
+    baseline: Option<Baseline>,
+    /// What messages call the gate.
     noun: &'static str,
 }
 
-/// What decides whether a gate has launches enough ever to fail.
+/// The axis of a comparison, and the value of it that the others are compared with.
+struct Baseline {
+    key: Key,
+    value: Value,
+}
+
+/// The figures that decide whether a gate gets enough launches to be able to fail at all.
 pub struct GateSize {
+    /// Where the gate was typed, as `file:line`.
     pub place: String,
+    /// How many points the gate judges, counting each metric.
     pub points: usize,
-    /// `rounds` and `max_rounds` of its cell that may get the fewest.
+    /// `rounds` and `max_rounds` of the judged cell that may get the fewest launches.
     pub rounds: (u32, Option<u32>),
 }
 
+/// Reads `[compare]` and `[[limit]]` tables.
 pub struct GateReader<'a> {
     pub resolver: &'a Resolver,
     pub hosts: &'a Hosts,
-    /// All of the suite's, before `--where`.
+    /// All of the suite's cells, before `--where` is applied.
     pub cells: &'a [Cell],
 }
 
 impl GateReader<'_> {
-    fn select<'s>(&self, selector: &'s Option<Selector>) -> Result<Option<Selection<'s>>> {
+    pub fn comparisons<'s>(
+        &self,
+        tables: &'s [CompareTable],
+    ) -> Result<Vec<Gate<'s, CompareSpec>>> {
+        tables.iter().map(|table| self.comparison(table)).collect()
+    }
+
+    pub fn limits<'s>(&self, tables: &'s [LimitTable]) -> Result<Vec<Gate<'s, Limit>>> {
+        tables.iter().map(|table| self.limit(table)).collect()
+    }
+
+    /// Resolves a gate's `where`, which must match some cell.
+    fn select<'s>(&self, selector: Option<&'s Selector>) -> Result<Option<Selection<'s>>> {
         let Some(selector) = selector else {
             return Ok(None);
         };
@@ -47,142 +71,120 @@ impl GateReader<'_> {
         Ok(Some(selection))
     }
 
-    pub fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
-        let selection = self.select(&table.filter)?;
-        let cells = picked(&selection, self.cells);
-        let metrics = table
-            .metrics
-            .iter()
-            .map(|node| Ok(metric_named(node, cells.clone())?.0.to_owned()));
-        let spec = CompareSpec {
-            filter: selection
-                .as_ref()
-                .map(Selection::stored)
-                .unwrap_or_default(),
+    fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
+        let selection = self.select(table.filter.as_ref())?;
+        let mut metrics = Vec::new();
+        for node in &table.metrics {
+            let (name, _) = find_metric(node, picked(selection.as_ref(), self.cells))?;
+            metrics.push(name.to_owned());
+        }
+        let mut spec = CompareSpec {
+            filter: stored_filter(selection.as_ref()),
             margin: table.margin,
             scaling: table.scaling.as_deref().copied(),
             require: table.require.clone(),
-            metrics: metrics
-                .collect::<Result<Vec<_>>>()?
-                .into_iter()
-                .unique()
-                .collect(),
+            metrics: metrics.into_iter().unique().collect(),
             ..CompareSpec::new(RUN_KEY.to_owned(), "".into())
         };
-        if table.between_runs {
-            return Ok(Gate {
-                spec,
-                span: &table.span,
-                selection,
-                axis: None,
-                noun: "comparison",
-            });
-        }
-        let mut varying = Vec::from_iter(super::stated_keys(&self.resolver.suite));
-        varying.retain(|key| values_of(key, cells.clone()).len() > 1);
-        let axes = || {
-            if varying.is_empty() {
-                "give some key of the matrix several values, or write axis = \"run\" for `compare BASE NEW`"
-                    .to_owned()
-            } else {
-                one_of(varying.iter().map(Key::to_string))
-            }
-        };
-        let key = match (&table.axis, &varying[..]) {
-            (Some(key), _) => key.clone(),
-            (None, [only]) => table.span.with(only.clone()),
-            (None, _) => return Err(table.span.error("this comparison names no `axis`", axes())),
-        };
-        let axis = Axis {
-            key,
-            values: table.baseline.iter().cloned().collect(),
-        };
-        check_declared(&axis, self.resolver.kernels.values())?;
-        let present = values_of(&axis.key, cells.clone());
-        let wanted = choices(&axis, self.resolver, self.hosts, self.hosts.scale())?;
-        let Some(mut baseline) = present.first().cloned() else {
-            return Err(axis
-                .key
-                .span
-                .error(format!("`{}` is not in the matrix", *axis.key), axes()));
-        };
-        if let Some(node) = &table.baseline {
-            let wrong = |message: &str| node.span.error(message, among(&axis.key, &present));
-            let [choice] = &wanted[..] else {
-                return Err(wrong("a baseline is one value"));
-            };
-            let found = choice
-                .values(self.resolver)?
-                .into_iter()
-                .find(|value| present.contains(value));
-            let absent = format!(
-                "this baseline is not among the values of `{}` in the matrix",
-                *axis.key
-            );
-            baseline = found.ok_or_else(|| wrong(&absent))?;
-        }
-        let is_stated = self
-            .resolver
-            .suite
-            .matrices
-            .iter()
-            .any(|matrix| matrix.axis(&axis.key).is_some());
-        if present.len() == 1 && !is_stated {
-            return Err(axis.key.span.error(
-                format!("`{}` is not an axis of the matrix", *axis.key),
-                axes(),
-            ));
-        }
-        let is_amount = |value: &Value| value.as_number().is_some_and(|number| number > 0.0);
-        if let Some(scaling) = table
-            .scaling
-            .as_ref()
-            .filter(|_| !present.iter().all(is_amount))
-        {
-            let message = format!(
-                "`{}` has values that are not positive numbers, so nothing scales with it",
-                *axis.key
-            );
-            return Err(scaling
-                .span
-                .error(message, "compare along `ranks` or `threads`"));
-        }
-        let spec = CompareSpec {
-            axis: axis.key.to_string(),
-            baseline: baseline.clone(),
-            ..spec
+        let baseline = if table.between_runs {
+            None
+        } else {
+            let baseline = self.baseline(table, picked(selection.as_ref(), self.cells))?;
+            spec.axis = baseline.key.to_string();
+            spec.baseline = baseline.value.clone();
+            Some(baseline)
         };
         Ok(Gate {
             spec,
             span: &table.span,
             selection,
-            axis: Some((axis.key.value, baseline)),
+            baseline,
             noun: "comparison",
         })
     }
 
-    pub fn limit<'s>(&self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
-        let selection = self.select(&table.filter)?;
-        let (metric, unit) = metric_named(&table.metric, picked(&selection, self.cells))?;
-        let bound = |node: &Option<Node>| {
-            let read = |node: &Node| match node.scalar()?.as_number() {
-                Some(number) => Ok(number),
-                None => node.parse(|text| quantity::in_unit(text, unit)),
-            };
-            node.as_ref().map(read).transpose()
+    /// Finds and checks the axis and the baseline of a comparison among these cells.
+    fn baseline<'c>(
+        &self,
+        table: &CompareTable,
+        cells: impl Iterator<Item = &'c Cell> + Clone,
+    ) -> Result<Baseline> {
+        let stated = super::stated_keys(&self.resolver.suite);
+        let mut varying: Vec<Key> = stated.iter().cloned().collect();
+        varying.retain(|key| values_of(key, cells.clone()).len() > 1);
+
+        let axis = Axis {
+            key: compared_key(table, &varying)?,
+            values: table.baseline.iter().cloned().collect(),
         };
-        let (min, max) = (bound(&table.min)?, bound(&table.max)?);
-        if min.zip(max).is_some_and(|(min, max)| min > max) {
-            return Err(table
-                .span
-                .error("this limit's `min` is above its `max`", "swap them"));
+        let key = &axis.key;
+        check_declared(&axis, self.resolver.kernels.values())?;
+        let present = values_of(key, cells);
+        let typed = choices(&axis, self.resolver, self.hosts, self.hosts.scale())?;
+        let Some(first) = present.first() else {
+            let message = format!("`{}` is not in the matrix", key.value);
+            return Err(key.span.error(message, axes_hint(&varying)));
+        };
+        let value = match &table.baseline {
+            Some(node) => self.typed_baseline(node, &typed, key, &present)?,
+            None => first.clone(),
+        };
+
+        if present.len() == 1 && !stated.contains(&key.value) {
+            let message = format!("`{}` is not an axis of the matrix", key.value);
+            return Err(key.span.error(message, axes_hint(&varying)));
         }
-        let filter = selection
-            .as_ref()
-            .map(Selection::stored)
-            .unwrap_or_default();
+        if let Some(scaling) = &table.scaling
+            && !present.iter().all(is_positive_number)
+        {
+            let message = format!(
+                "`{}` has values that are not positive numbers, so nothing scales with it",
+                key.value
+            );
+            let hint = "compare along `ranks` or `threads`";
+            return Err(scaling.span.error(message, hint));
+        }
+        Ok(Baseline {
+            key: axis.key.value,
+            value,
+        })
+    }
+
+    /// The value among `present` that a typed `baseline` means. `typed` is what `node` was read as.
+    fn typed_baseline(
+        &self,
+        node: &Node,
+        typed: &[Choice<'_>],
+        key: &Key,
+        present: &[Value],
+    ) -> Result<Value> {
+        let [choice] = typed else {
+            let message = "a baseline is one value";
+            return Err(node.span.error(message, values_hint(key, present)));
+        };
+        for value in choice.values(self.resolver)? {
+            if present.contains(&value) {
+                return Ok(value);
+            }
+        }
+        let message = format!("this baseline is not among the values of `{key}` in the matrix");
+        Err(node.span.error(message, values_hint(key, present)))
+    }
+
+    fn limit<'s>(&self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
+        let selection = self.select(table.filter.as_ref())?;
+        let (metric, unit) = find_metric(&table.metric, picked(selection.as_ref(), self.cells))?;
+        let min = read_bound(table.min.as_ref(), unit)?;
+        let max = read_bound(table.max.as_ref(), unit)?;
+        if let Some(min) = min
+            && let Some(max) = max
+            && min > max
+        {
+            let message = "this limit's `min` is above its `max`";
+            return Err(table.span.error(message, "swap them"));
+        }
         let spec = Limit {
-            filter,
+            filter: stored_filter(selection.as_ref()),
             metric: metric.to_owned(),
             min,
             max,
@@ -192,69 +194,109 @@ impl GateReader<'_> {
             spec,
             span: &table.span,
             selection,
-            axis: None,
+            baseline: None,
             noun: "limit",
         })
     }
 }
 
-/// Its name as a kernel of these cells spells it, and its unit.
-fn metric_named<'c>(
-    node: &'c Node,
-    mut cells: impl Iterator<Item = &'c Cell> + Clone,
-) -> Result<(&'c str, &'c str)> {
-    let name = node.text()?;
-    let metrics = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
-    if let Some(metric) = metrics
-        .clone()
-        .find(|metric| metric.name.eq_ignore_ascii_case(name))
-    {
-        return Ok((&metric.name, &metric.unit));
+/// The key that a comparison names, or else the only key that varies.
+fn compared_key(table: &CompareTable, varying: &[Key]) -> Result<Spanned<Key>> {
+    if let Some(key) = &table.axis {
+        return Ok(key.clone());
     }
-    let may_have_any = |cell: &Cell| {
-        cell.kernel.info.metrics.is_empty()
-            && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
-    };
-    if !cells.clone().any(may_have_any) {
-        let known = metrics
-            .map(|metric| metric.name.as_str())
-            .sorted()
-            .dedup()
-            .collect_vec();
-        return Err(node.span.unknown("metric", name, known));
+    if let [only] = varying {
+        return Ok(table.span.with(only.clone()));
     }
-    let stated = cells.find_map(|cell| match &cell.kernel.origin {
-        Origin::Program(_, program) => program
-            .table
-            .patterns
-            .iter()
-            .find(|own| own.metric.name == name),
-        _ => None,
-    });
-    if let Some(own) = stated {
-        return Ok((name, &own.metric.unit));
-    }
-    if ProgramTime::ALL.iter().any(|time| time.name() == name) {
-        return Ok((name, "s"));
-    }
-    let usual = [("time", "s"), ("bandwidth", "B/s"), ("rate", "1/s")];
-    Ok(usual
-        .into_iter()
-        .find(|(metric, _)| *metric == name)
-        .unwrap_or((name, "")))
+    let message = "this comparison names no `axis`";
+    Err(table.span.error(message, axes_hint(varying)))
 }
 
-type Picked<'c, F> = std::iter::Filter<std::slice::Iter<'c, Cell>, F>;
+/// A hint that lists the keys along which a comparison could be made.
+fn axes_hint(varying: &[Key]) -> String {
+    if varying.is_empty() {
+        let hint = "give some key of the matrix several values, or write axis = \"run\" for `compare BASE NEW`";
+        return hint.to_owned();
+    }
+    one_of(varying.iter().map(Key::to_string))
+}
 
+fn is_positive_number(value: &Value) -> bool {
+    value.as_number().is_some_and(|number| number > 0.0)
+}
+
+fn stored_filter(selection: Option<&Selection<'_>>) -> model::Selector {
+    selection.map(Selection::stored).unwrap_or_default()
+}
+
+/// Reads a limit's `min` or `max`: a plain number in the metric's unit, or text with a unit.
+fn read_bound(node: Option<&Node>, unit: &str) -> Result<Option<f64>> {
+    let Some(node) = node else {
+        return Ok(None);
+    };
+    let bound = match node.scalar()?.as_number() {
+        Some(number) => number,
+        None => node.parse(|text| quantity::in_unit(text, unit))?,
+    };
+    Ok(Some(bound))
+}
+
+/// The name of a typed metric as a kernel of these cells spells it, and the metric's unit.
+fn find_metric<'c>(
+    node: &'c Node,
+    cells: impl Iterator<Item = &'c Cell> + Clone,
+) -> Result<(&'c str, &'c str)> {
+    let name = node.text()?;
+    let declared = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
+    for metric in declared.clone() {
+        if metric.name.eq_ignore_ascii_case(name) {
+            return Ok((&metric.name, &metric.unit));
+        }
+    }
+    if !cells.clone().any(has_unknown_metrics) {
+        let names = declared.map(|metric| metric.name.as_str());
+        return Err(node.span.unknown("metric", name, names.sorted().dedup()));
+    }
+    Ok((name, unit_of_undeclared_metric(name, cells)))
+}
+
+/// Whether a cell's kernel declares no metrics yet, and so may turn out to have any.
+fn has_unknown_metrics(cell: &Cell) -> bool {
+    cell.kernel.info.metrics.is_empty()
+        && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
+}
+
+/// The unit that a program's pattern gives a metric, or else the usual one for the metric's name.
+fn unit_of_undeclared_metric<'c>(name: &str, cells: impl Iterator<Item = &'c Cell>) -> &'c str {
+    for cell in cells {
+        let Origin::Program(_, program) = &cell.kernel.origin else {
+            continue;
+        };
+        for pattern in &program.table.patterns {
+            if pattern.metric.name == name {
+                return &pattern.metric.unit;
+            }
+        }
+    }
+    if ProgramTime::ALL.iter().any(|time| time.name() == name) {
+        return "s";
+    }
+    match name {
+        "time" => "s",
+        "bandwidth" => "B/s",
+        "rate" => "1/s",
+        _ => "",
+    }
+}
+
+/// The cells that a selection matches, or all cells if there is no selection.
 fn picked<'c>(
-    selection: &'c Option<Selection<'_>>,
+    selection: Option<&Selection<'_>>,
     cells: &'c [Cell],
-) -> Picked<'c, impl FnMut(&&'c Cell) -> bool + Copy> {
-    cells.iter().filter(move |cell| {
-        selection
-            .as_ref()
-            .is_none_or(|selection| selection.matches(cell))
-    })
+) -> impl Iterator<Item = &'c Cell> + Clone {
+    cells
+        .iter()
+        .filter(move |cell| selection.is_none_or(|selection| selection.matches(cell)))
 }
 
 /// Gives a default `max_rounds` to the cells that a gate within the run judges.
@@ -263,14 +305,15 @@ pub fn allow_more_rounds(
     comparisons: &[Gate<CompareSpec>],
     limits: &[Gate<Limit>],
 ) {
-    let gates = comparisons
+    let with_margin: Vec<_> = comparisons
         .iter()
-        .filter(|gate| gate.axis.is_some() && gate.spec.margin.is_some());
-    for cell in cells
-        .iter_mut()
-        .filter(|cell| cell.measure.max_rounds.is_none())
-    {
-        let is_gated = gates.clone().any(|gate| gate.picks(cell))
+        .filter(|gate| gate.baseline.is_some() && gate.spec.margin.is_some())
+        .collect();
+    for cell in cells {
+        if cell.measure.max_rounds.is_some() {
+            continue;
+        }
+        let is_gated = with_margin.iter().any(|gate| gate.picks(cell))
             || limits.iter().any(|limit| limit.picks(cell));
         if is_gated {
             cell.measure.max_rounds = Some(default_max_rounds(cell.measure.rounds));
@@ -281,25 +324,25 @@ pub fn allow_more_rounds(
 
 impl<T> Gate<'_, T> {
     fn picks(&self, cell: &Cell) -> bool {
-        self.selection
-            .as_ref()
-            .is_none_or(|selection| selection.matches(cell))
+        let selection = self.selection.as_ref();
+        selection.is_none_or(|selection| selection.matches(cell))
     }
 
-    /// Whether `--where` has left it anything to judge. If not, it says so.
+    /// Whether `--where` has left the gate anything to judge. If not, a warning is added.
     pub fn survives(&self, cells: &[Cell], warnings: &mut Vec<String>) -> bool {
-        let survives = match &self.axis {
-            None => picked(&self.selection, cells).next().is_some(),
-            Some((key, baseline)) => {
-                let values = values_of(key, picked(&self.selection, cells));
-                values.len() > 1 && values.contains(baseline)
+        let mut picked = picked(self.selection.as_ref(), cells);
+        let survives = match &self.baseline {
+            None => picked.next().is_some(),
+            Some(baseline) => {
+                let values = values_of(&baseline.key, picked);
+                values.len() > 1 && values.contains(&baseline.value)
             }
         };
         if !survives {
-            let what = self.noun;
-            let place = self.span.place();
             warnings.push(format!(
-                "{place}: --where leaves nothing for this {what}, so it is left out"
+                "{}: --where leaves nothing for this {}, so it is left out",
+                self.span.place(),
+                self.noun
             ));
         }
         survives
@@ -307,35 +350,47 @@ impl<T> Gate<'_, T> {
 }
 
 impl Gate<'_, CompareSpec> {
-    /// None unless it has a margin.
+    /// The size of a comparison. It is `None` if the comparison has no margin or judges no cell.
     pub fn size(&self, cells: &[Cell]) -> Option<GateSize> {
         self.spec.margin?;
-        let is_new_side = |cell: &Cell| {
-            self.axis.as_ref().is_none_or(|(key, baseline)| {
-                cell.value(key).is_some_and(|value| value != *baseline)
-            })
-        };
-        let judged =
-            picked(&self.selection, cells).filter(|cell| cell.skip.is_none() && is_new_side(cell));
-        let sizes = |cell: &Cell| {
-            self.selection
-                .as_ref()
-                .map_or(cell.sizes.len(), |selection| selection.sizes_of(cell).len())
-        };
-        let points = judged.clone().map(|cell| sizes(cell).max(1)).sum::<usize>()
-            * self.spec.metrics.len().max(1);
-        // Further looks are only for comparisons within the run.
-        let rounds = judged.map(|cell| {
-            (
-                cell.measure.rounds,
-                cell.measure.max_rounds.filter(|_| self.axis.is_some()),
-            )
-        });
-        let rounds = rounds.min_by_key(|(rounds, most)| most.unwrap_or(*rounds))?;
+        let judged = picked(self.selection.as_ref(), cells)
+            .filter(|cell| cell.skip.is_none() && self.is_new_side(cell));
+        let sizes: usize = judged
+            .clone()
+            .map(|cell| self.size_count(cell).max(1))
+            .sum();
+        let rounds = judged
+            .map(|cell| self.rounds_of(cell))
+            .min_by_key(|(rounds, max_rounds)| max_rounds.unwrap_or(*rounds))?;
         Some(GateSize {
             place: self.span.place(),
-            points,
+            points: sizes * self.spec.metrics.len().max(1),
             rounds,
         })
+    }
+
+    /// Whether a cell is compared with the baseline. Between runs, every cell is.
+    fn is_new_side(&self, cell: &Cell) -> bool {
+        let Some(baseline) = &self.baseline else {
+            return true;
+        };
+        let value = cell.value(&baseline.key);
+        value.is_some_and(|value| value != baseline.value)
+    }
+
+    /// How many of a cell's sizes the comparison judges.
+    fn size_count(&self, cell: &Cell) -> usize {
+        match &self.selection {
+            Some(selection) => selection.sizes_of(cell).len(),
+            None => cell.sizes.len(),
+        }
+    }
+
+    /// A cell's `rounds` and `max_rounds`. Only a comparison within the run gets further rounds.
+    fn rounds_of(&self, cell: &Cell) -> (u32, Option<u32>) {
+        match self.baseline {
+            Some(_) => (cell.measure.rounds, cell.measure.max_rounds),
+            None => (cell.measure.rounds, None),
+        }
     }
 }

@@ -1,11 +1,12 @@
-//! Which code each cell runs, so that a gate can tell when its two sides are one and the same program.
+//! Which code each cell runs, so that a gate can tell when its two sides are one and the same
+//! program.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use miette::{Result, miette};
+use miette::{Result, bail};
 
 use super::{Cell, CellProgram, LaunchSpec, Plan, is_script, libraries};
 use crate::files::hash;
@@ -16,7 +17,8 @@ use crate::suite::{Key, placeholder};
 
 /// Gives each stored cell that runs the user's own program or plugin its [`CodeIdentity`].
 ///
-/// A program that is not yet built or cannot be read gets none. A run has built and read them all by now.
+/// A program that is not yet built or cannot be read gets no identity. When a run calls this, it
+/// has already built and read all of its programs.
 pub fn identify(plan: &Plan, stored: &mut [StoredCell]) {
     let mut identifier = Identifier {
         plan,
@@ -28,11 +30,13 @@ pub fn identify(plan: &Plan, stored: &mut [StoredCell]) {
     }
 }
 
+/// Works out identities, and remembers what several cells share.
 struct Identifier<'p> {
     plan: &'p Plan,
     /// By file and MPI: the hash of the file and of the libraries that it loads.
     hashes: HashMap<(PathBuf, String), String>,
-    /// A number for each distinct description. The run stores those, since a description may hold a secret.
+    /// A number for each distinct description. The run stores only the numbers, since a
+    /// description may hold a secret.
     numbers: HashMap<String, usize>,
 }
 
@@ -54,19 +58,15 @@ impl Identifier<'_> {
         };
         let mut description = Description::default();
         description.origin.push(plugin.clone());
-        description.usage.extend(
-            cell.kernel
-                .name
-                .split_once('/')
-                .map(|(_, kernel)| kernel.to_owned()),
-        );
+        if let Some((_, kernel)) = cell.kernel.name.split_once('/') {
+            description.usage.push(kernel.to_owned());
+        }
         self.describe_settings(&spec, &mut description);
         if let Some(program) = self.plan.program(cell) {
             self.describe_program(program, &mut description)?;
         } else if let Some(library) = self.plan.resolver.file(&cell.kernel, spec.mpi) {
-            description
-                .content
-                .push(self.hash_with_libraries(&library, spec.mpi)?);
+            let content = self.hash_with_libraries(&library, spec.mpi)?;
+            description.content.push(content);
             description.usage.push(format!("{:?}", cell.params));
         }
         Ok(Some(CodeIdentity {
@@ -86,9 +86,8 @@ impl Identifier<'_> {
         let launcher = spec.invocation(&Request::Start(Default::default()));
         description.usage.push(format!("{launcher:?}"));
         for value in cell.axes.iter().filter(|value| value.has_commands()) {
-            description
-                .usage
-                .push(format!("{}={}", value.axis, value.name));
+            let assignment = format!("{}={}", value.axis, value.name);
+            description.usage.push(assignment);
         }
     }
 
@@ -97,53 +96,58 @@ impl Identifier<'_> {
         program: CellProgram,
         description: &mut Description,
     ) -> Result<()> {
-        let folder = &self.plan.suite.folder;
         if let Some(build) = program.build()? {
-            description.content.push(
-                build
-                    .digest()
-                    .ok_or_else(|| miette!("the program is not built"))?,
-            );
+            let Some(digest) = build.digest() else {
+                bail!("the program is not built");
+            };
+            description.content.push(digest);
             description.origin.push(build.command);
         }
-        for (index, (typed, word)) in program.typed_words().zip(program.command()).enumerate() {
+        self.describe_command(program, description)?;
+
+        let table = &program.program.table;
+        for template in &table.templates {
+            description.usage.push(program.fill_values(&template.text));
+        }
+        for pattern in &table.patterns {
+            description.usage.push(pattern.regex.to_string());
+        }
+        description.usage.push(format!("{:?}", program.stdin()));
+        // Only in a fresh folder do the inputs decide which files the program finds.
+        let has_fresh_folder = table.output.is_some() || !table.templates.is_empty();
+        if has_fresh_folder {
+            for input in &table.inputs {
+                description.usage.push(input.display().to_string());
+            }
+        }
+        Ok(())
+    }
+
+    /// Describes each word of a program's command, with the content of any code that it names.
+    fn describe_command(
+        &mut self,
+        program: CellProgram,
+        description: &mut Description,
+    ) -> Result<()> {
+        let words = program.typed_words().zip(program.command());
+        for (index, (typed, word)) in words.enumerate() {
             if placeholder::names(&typed).any(|name| name == "out") {
                 description.usage.push(program.fill_values(&typed));
                 continue;
             }
-            let file = folder.join(&word);
+            let file = self.plan.suite.folder.join(&word);
             let is_binary = is_elf(&file);
-            if file.is_file() && (index == 0 || is_binary || is_script(&word)) {
-                description
-                    .content
-                    .push(self.hash_with_libraries(&file, program.mpi)?);
+            let is_code = index == 0 || is_binary || is_script(&word);
+            if is_code && file.is_file() {
+                let content = self.hash_with_libraries(&file, program.mpi)?;
+                description.content.push(content);
                 description.origin.push(word.clone());
             }
-            // Two copies of a script may each run what lies beside them, so a script's path is part of its use.
+            // Two copies of a script may each run what lies beside them, so a script's path is
+            // part of its usage.
             if !is_binary {
                 description.usage.push(word);
             }
-        }
-
-        let table = &program.program.table;
-        description.usage.extend(
-            table
-                .templates
-                .iter()
-                .map(|template| program.fill_values(&template.text)),
-        );
-        description.usage.extend(
-            table
-                .patterns
-                .iter()
-                .map(|pattern| pattern.regex.to_string()),
-        );
-        description.usage.push(format!("{:?}", program.stdin()));
-        // Only in a fresh folder do the inputs decide which files the program finds.
-        if table.output.is_some() || !table.templates.is_empty() {
-            description
-                .usage
-                .extend(table.inputs.iter().map(|input| input.display().to_string()));
         }
         Ok(())
     }
@@ -162,17 +166,20 @@ impl Identifier<'_> {
         Ok(whole)
     }
 
+    /// The number of a description. Equal descriptions get the same number.
     fn number(&mut self, parts: Vec<String>) -> usize {
         let next = self.numbers.len();
         *self.numbers.entry(hash(parts)).or_insert(next)
     }
 }
 
-fn is_elf(file: &Path) -> bool {
+fn is_elf(path: &Path) -> bool {
+    if !path.is_file() {
+        return false;
+    }
+    let Ok(mut file) = File::open(path) else {
+        return false;
+    };
     let mut magic = [0; 4];
-    file.is_file()
-        && File::open(file)
-            .and_then(|mut file| file.read_exact(&mut magic))
-            .is_ok()
-        && magic == *b"\x7fELF"
+    file.read_exact(&mut magic).is_ok() && magic == *b"\x7fELF"
 }

@@ -1,21 +1,24 @@
-//! What it takes to launch a cell here, or why it is not available.
+//! What it takes to launch a cell on this machine, or why the cell cannot run here.
+//!
+//! The plan uses this to mark skips and show commands, and a run uses it to start each launch.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Cell, CellProgram, Plan};
+use super::{Cell, Plan};
 use crate::hosts::Hosts;
 use crate::kit::{LaunchOptions, Mpi, Payload};
 use crate::launcher::Invocation;
 use crate::model::{Affinity, Unavailable};
 use crate::mpi;
-use crate::protocol::{Job, Request, Sizes};
+use crate::protocol::{self, Job, Request, Sizes};
 use crate::settings::Machine;
 
+/// The hosts, the MPI, the code and the layout of ranks for launches of one cell.
 pub struct LaunchSpec<'p> {
     plan: &'p Plan,
     pub cell: &'p Cell,
-    /// Those of the run that the cell has.
+    /// The cell's hosts: all of the run's, or those that its key `hosts` names.
     pub hosts: Cow<'p, Hosts>,
     pub mpi: &'p Arc<Mpi>,
     pub payload: Payload,
@@ -23,17 +26,18 @@ pub struct LaunchSpec<'p> {
 }
 
 impl<'p> LaunchSpec<'p> {
+    /// Works out a cell's launch, or returns the first reason why the cell cannot run.
     pub fn new(plan: &'p Plan, cell: &'p Cell) -> Result<LaunchSpec<'p>, Unavailable> {
         if let Some(reason) = &cell.skip {
             return Err(reason.clone());
         }
-        let Cell {
-            settings, kernel, ..
-        } = cell;
+        let settings = &cell.settings;
+        let kernel = &cell.kernel;
         let mpi = plan.resolver.mpi(&settings.mpi.0)?;
         let payload = plan.resolver.payload(kernel, mpi)?;
-        plan.program(cell)
-            .map_or(Ok(()), CellProgram::is_available)?;
+        if let Some(program) = plan.program(cell) {
+            program.is_available()?;
+        }
         for setting in settings.each() {
             setting
                 .suits(settings, &kernel.info)
@@ -44,48 +48,14 @@ impl<'p> LaunchSpec<'p> {
             Some(names) => Cow::Owned(plan.hosts.only(names.to_string().split(','))?),
             None => Cow::Borrowed(&plan.hosts),
         };
-        let layout = hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
-        // What a host lacks is known only once it has been seen.
-        let seen = if hosts.probed {
-            &hosts.seen[..layout.len()]
-        } else {
-            &[]
-        };
-        let machine = Machine {
-            layout: &layout,
-            hosts: seen,
-            is_local: hosts.is_local(),
-        };
-        let options = mpi::options(
-            mpi.flavour,
-            (&mpi.found.version, mpi.major_version),
-            settings,
-            &machine,
-        )?;
-        for setting in settings.each() {
-            setting.is_available(settings, &machine)?;
-        }
-        mpi.launcher_kind(&plan.suite.launch, &hosts)
-            .is_available(&hosts, &layout)?;
-        let (threads, bound) = (settings.threads.0, settings.affinity == Affinity::Default);
-        let extras = cell.axes.iter().map(|value| &value.extras).collect();
-        let anywhere = plan.hosts.unshared;
+        let ranks = launch_options(plan, cell, mpi, &hosts)?;
         Ok(LaunchSpec {
             plan,
             cell,
             hosts,
             mpi,
             payload,
-            ranks: LaunchOptions {
-                layout,
-                threads,
-                bound,
-                anywhere,
-                probe: false,
-                options,
-                variables: cell.variables(mpi),
-                extras,
-            },
+            ranks,
         })
     }
 
@@ -94,8 +64,8 @@ impl<'p> LaunchSpec<'p> {
         let cell = self.cell;
         let mut setting = cell.settings.for_ranks(cell.measure.timeout);
         if cell.measure.observe.evidence {
-            setting.read_back =
-                mpi::tuning::question(self.mpi.flavour.about(), &cell.asked(self.mpi));
+            let asked = cell.asked(self.mpi);
+            setting.read_back = mpi::tuning::question(self.mpi.flavour.about(), &asked);
         }
         match &self.payload {
             Payload::Library(plugin) => Request::Measure(Job {
@@ -106,7 +76,7 @@ impl<'p> LaunchSpec<'p> {
                     .iter()
                     .map(|(name, value)| (name.to_string(), value.clone()))
                     .collect(),
-                work: cell.measure.work.filter(|_| cell.kernel.info.calibrates),
+                work: cell.pinned_work(),
                 setting,
                 sizes: Sizes::new(&cell.sizes),
                 sampling: cell.measure.sampling,
@@ -117,7 +87,7 @@ impl<'p> LaunchSpec<'p> {
                     .plan
                     .program(cell)
                     .expect("a launch of a program has a command");
-                Request::Exec(crate::protocol::Program {
+                Request::Exec(protocol::Program {
                     setting,
                     ..program.request(&self.launcher())
                 })
@@ -125,11 +95,13 @@ impl<'p> LaunchSpec<'p> {
         }
     }
 
+    /// The launcher's command, up to the program that it starts.
     fn launcher(&self) -> Invocation {
         self.mpi
             .launcher(&self.plan.suite.launch, &self.hosts, &self.ranks)
     }
 
+    /// The whole command: the launcher, the worker, and the request as the worker's arguments.
     pub fn invocation(&self, request: &Request) -> Invocation {
         let mut command = self.launcher();
         let worker = self.mpi.kit.on_hosts(&self.mpi.kit.worker());
@@ -138,4 +110,48 @@ impl<'p> LaunchSpec<'p> {
             .args(request.to_args());
         command
     }
+}
+
+/// Lays a cell's ranks out on its hosts, and checks that the MPI, the hosts and the launcher can
+/// provide its settings.
+fn launch_options<'p>(
+    plan: &Plan,
+    cell: &'p Cell,
+    mpi: &Mpi,
+    hosts: &Hosts,
+) -> Result<LaunchOptions<'p>, Unavailable> {
+    let settings = &cell.settings;
+    let layout = hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
+    // What a host lacks is known only once it has been probed.
+    let seen = if hosts.probed {
+        &hosts.seen[..layout.len()]
+    } else {
+        &[]
+    };
+    let machine = Machine {
+        layout: &layout,
+        hosts: seen,
+        is_local: hosts.is_local(),
+    };
+    let options = mpi::options(
+        mpi.flavour,
+        (&mpi.found.version, mpi.major_version),
+        settings,
+        &machine,
+    )?;
+    for setting in settings.each() {
+        setting.is_available(settings, &machine)?;
+    }
+    let launcher = mpi.launcher_kind(&plan.suite.launch, hosts);
+    launcher.is_available(hosts, &layout)?;
+    Ok(LaunchOptions {
+        layout,
+        threads: settings.threads.0,
+        bound: settings.affinity == Affinity::Default,
+        anywhere: plan.hosts.unshared,
+        probe: false,
+        options,
+        variables: cell.variables(mpi),
+        extras: cell.axes.iter().map(|value| &value.extras).collect(),
+    })
 }

@@ -1,4 +1,4 @@
-//! Whether a plan can be tuned, and along which keys.
+//! Whether `mpitrial tune` can work with a plan, and along which keys it would tune.
 
 use std::collections::HashMap;
 
@@ -7,23 +7,15 @@ use miette::{Result, bail};
 
 use super::Plan;
 use super::select::values_of;
-use crate::model::{UNSET, is_circumstance};
+use crate::model::{DEFAULT_ALGORITHM, UNSET, is_circumstance};
 use crate::suite::Key;
 
 impl Plan {
+    /// The keys among whose values a tuning chooses, or an error that says why the plan cannot be
+    /// tuned.
     pub fn axes_to_tune(&self) -> Result<Vec<String>> {
-        let mpis = self.mpis().map(|mpi| &mpi.name).collect_vec();
-        if let [first, _, ..] = mpis[..] {
-            bail!(
-                help = format!("pick one, as with `--set mpi={first}`"),
-                "a tuning is for one MPI, not {}",
-                mpis.len()
-            );
-        }
-        if let Some(reason) = self.cells[0].skip.as_ref().filter(|_| mpis.is_empty()) {
-            bail!("no cell can run here: {reason}");
-        }
-        let (given, mut axes): (Vec<Key>, Vec<Key>) = self
+        self.check_single_mpi()?;
+        let (circumstances, mut axes): (Vec<Key>, Vec<Key>) = self
             .varying()
             .into_iter()
             .partition(|key| is_circumstance(&key.to_string()));
@@ -35,17 +27,7 @@ impl Plan {
             );
         }
         for key in &axes {
-            let untouched = match key {
-                Key::Env(_) | Key::Mca(_) => UNSET,
-                Key::Algorithm => crate::model::DEFAULT_ALGORITHM,
-                _ => continue,
-            };
-            if !values_of(key, self.runnable()).contains(&untouched.into()) {
-                bail!(
-                    help = format!("add \"{untouched}\" to its values"),
-                    "`{key}` has no default to be beaten"
-                );
-            }
+            self.check_has_default(key)?;
         }
         if self.runnable().any(|cell| !cell.measure.observe.evidence) {
             bail!(
@@ -53,15 +35,54 @@ impl Plan {
                 "a tuning must see that its settings take effect"
             );
         }
-        let mut cases = HashMap::new();
-        for cell in self
-            .runnable()
-            .filter(|cell| cell.algorithm.is_some() && axes.contains(&Key::Algorithm))
+        if axes.contains(&Key::Algorithm) {
+            self.check_one_case_per_rule(&circumstances)?;
+        }
+        Ok(axes.iter().map(Key::to_string).collect())
+    }
+
+    /// Fails unless the runnable cells use exactly one MPI.
+    fn check_single_mpi(&self) -> Result<()> {
+        let mpis = self.mpis().map(|mpi| &mpi.name).collect_vec();
+        if let [first, _, ..] = mpis[..] {
+            bail!(
+                help = format!("pick one, as with `--set mpi={first}`"),
+                "a tuning is for one MPI, not {}",
+                mpis.len()
+            );
+        }
+        if mpis.is_empty()
+            && let Some(reason) = &self.cells[0].skip
         {
-            let case = cell.describe(&given);
-            let known = cases
-                .entry((cell.collective(), cell.settings.ranks.0))
-                .or_insert(case.clone());
+            bail!("no cell can run here: {reason}");
+        }
+        Ok(())
+    }
+
+    /// Fails if no runnable cell leaves a tuned variable or algorithm to the library.
+    fn check_has_default(&self, key: &Key) -> Result<()> {
+        let default = match key {
+            Key::Env(_) | Key::Mca(_) => UNSET,
+            Key::Algorithm => DEFAULT_ALGORITHM,
+            _ => return Ok(()),
+        };
+        if !values_of(key, self.runnable()).contains(&default.into()) {
+            bail!(
+                help = format!("add \"{default}\" to its values"),
+                "`{key}` has no default to be beaten"
+            );
+        }
+        Ok(())
+    }
+
+    /// Fails if cells with the same collective and ranks differ in another circumstance, since a
+    /// rule for choosing an algorithm could not tell them apart.
+    fn check_one_case_per_rule(&self, circumstances: &[Key]) -> Result<()> {
+        let mut cases = HashMap::new();
+        for cell in self.runnable().filter(|cell| cell.algorithm.is_some()) {
+            let rule = (cell.collective(), cell.settings.ranks.0);
+            let case = cell.describe(circumstances);
+            let known = cases.entry(rule).or_insert(case.clone());
             if *known != case {
                 bail!(
                     help = "a rule knows only the collective, the ranks and the size; pick one with `--where`",
@@ -69,6 +90,6 @@ impl Plan {
                 );
             }
         }
-        Ok(axes.iter().map(Key::to_string).collect())
+        Ok(())
     }
 }
