@@ -1,4 +1,5 @@
-//! `[compare]` and `[[limit]]`.
+//! The tables `[compare]` and `[[limit]]`, as they were typed. `plan` checks them against the
+//! cells.
 
 use miette::Result;
 
@@ -10,14 +11,25 @@ use super::source::{Span, Spanned};
 use crate::model::{Part, RUN_KEY, Requirement, Scaling};
 use crate::text::quantity::fraction;
 
+const REQUIREMENTS: [(&str, Requirement); 3] = [
+    ("decided", Requirement::Decided),
+    ("no-skips", Requirement::NoSkips),
+    ("confirmed", Requirement::Confirmed),
+];
+
+const SCALINGS: [(&str, Scaling); 2] = [("strong", Scaling::Strong), ("weak", Scaling::Weak)];
+
+const PARTS: [(&str, Part); 2] = [("pair", Part::Pair), ("host", Part::Host)];
+
+/// A comparison of the cells along one axis, or of two runs.
 #[derive(Debug, Clone)]
 pub struct CompareTable {
     pub span: Span,
-    /// Without one, the only axis of the matrix.
+    /// The key along which cells are compared. The default is the only key that varies.
     pub axis: Option<Spanned<Key>>,
-    /// `axis = "run"`: it is for `compare BASE NEW` alone.
+    /// Whether the table says `axis = "run"`, and so is only for `compare BASE NEW`.
     pub between_runs: bool,
-    /// Without one, the axis's first value.
+    /// The value that the others are compared with. The default is the axis's first value.
     pub baseline: Option<Node>,
     pub filter: Option<Selector>,
     pub margin: Option<f64>,
@@ -26,72 +38,65 @@ pub struct CompareTable {
     pub scaling: Option<Spanned<Scaling>>,
 }
 
+/// An absolute bound on a metric.
 #[derive(Debug, Clone)]
 pub struct LimitTable {
     pub span: Span,
     pub filter: Option<Selector>,
     pub metric: Node,
-    /// Their units depend on the metric.
+    /// `min` and `max` stay as they were typed, since their units depend on the metric.
     pub min: Option<Node>,
     pub max: Option<Node>,
     pub worst: Option<Part>,
 }
 
 impl CompareTable {
+    /// Reads one `[compare]`. `own_axes` are the names of the user's own axes, for suggestions.
     pub fn read(node: &Node, own_axes: &[String]) -> Result<CompareTable> {
-        use Requirement::*;
         let table = node.table(&schema::names(schema::compare()))?;
-        let requirements = [
-            ("decided", Decided),
-            ("no-skips", NoSkips),
-            ("confirmed", Confirmed),
-        ];
-        let require = table.get("require").map_or(&[][..], Node::items);
-        let between_runs = table
-            .get("axis")
-            .is_some_and(|axis| axis.text().is_ok_and(|name| name == RUN_KEY));
-        if let Some(baseline) = table.get("baseline").filter(|_| between_runs) {
+        let between_runs = table.get("axis").is_some_and(names_run);
+        if between_runs && let Some(baseline) = table.get("baseline") {
+            let message = "a comparison between runs has no `baseline`";
             let hint = "leave it out: the baseline is the BASE of `mpitrial compare BASE NEW`";
-            return Err(baseline
-                .span
-                .error("a comparison between runs has no `baseline`", hint));
+            return Err(baseline.span.error(message, hint));
         }
-        let scaling = |node: &Node| {
-            if between_runs {
-                return Err(node
-                    .span
-                    .error("runs do not scale", "compare along `ranks` or `threads`"));
-            }
-            Ok(node.span.with(node.one_of(
-                "scaling",
-                &[("strong", Scaling::Strong), ("weak", Scaling::Weak)],
-            )?))
+        if between_runs && let Some(scaling) = table.get("scaling") {
+            let hint = "compare along `ranks` or `threads`";
+            return Err(scaling.span.error("runs do not scale", hint));
+        }
+        let scaling = table.read("scaling", read_scaling)?;
+        let axis = if between_runs {
+            None
+        } else {
+            table.read("axis", |axis| read_key(axis, own_axes))?
         };
+        let metrics = table.read("metric", |metric| metric.some_items("metric"))?;
         Ok(CompareTable {
-            scaling: table.read("scaling", scaling)?,
             span: node.span.clone(),
-            axis: if between_runs {
-                None
-            } else {
-                table.read("axis", |axis| read_key(axis, own_axes))?
-            },
+            scaling,
+            axis,
             between_runs,
-            metrics: table
-                .read("metric", |metric| metric.some_items("metric"))?
-                .unwrap_or_default()
-                .to_vec(),
+            metrics: metrics.unwrap_or_default().to_vec(),
             baseline: table.get("baseline").cloned(),
             filter: table.read("where", |filter| Selector::read(filter, own_axes))?,
             margin: table.read("margin", |margin| margin.parse_word(fraction))?,
-            require: require
-                .iter()
-                .map(|item| item.one_of("requirement", &requirements))
-                .collect::<Result<_>>()?,
+            require: table
+                .read_each("require", |item| item.one_of("requirement", &REQUIREMENTS))?,
         })
     }
 }
 
+fn names_run(axis: &Node) -> bool {
+    axis.text().is_ok_and(|name| name == RUN_KEY)
+}
+
+fn read_scaling(node: &Node) -> Result<Spanned<Scaling>> {
+    let scaling = node.one_of("scaling", &SCALINGS)?;
+    Ok(node.span.with(scaling))
+}
+
 impl LimitTable {
+    /// Reads one `[[limit]]`. `own_axes` are the names of the user's own axes, for suggestions.
     pub fn read(node: &Node, own_axes: &[String]) -> Result<LimitTable> {
         let table = node.table(&schema::names(schema::limit()))?;
         if table.get("min").is_none() {
@@ -103,9 +108,7 @@ impl LimitTable {
             metric: table.require("metric", "\"time\"")?.clone(),
             min: table.get("min").cloned(),
             max: table.get("max").cloned(),
-            worst: table.read("worst", |node| {
-                node.one_of("part", &[("pair", Part::Pair), ("host", Part::Host)])
-            })?,
+            worst: table.read("worst", |node| node.one_of("part", &PARTS))?,
         })
     }
 }

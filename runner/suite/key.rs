@@ -1,4 +1,4 @@
-//! The keys that tell cells apart.
+//! The keys that tell cells apart, and their names in matrices, selectors and flags.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,12 +7,12 @@ use miette::Result;
 
 use super::measure;
 use super::node::{Entry, Kind, Node};
-use super::source::Spanned;
+use super::stack::check_variable_name;
 use crate::model::{ALGORITHM_KEY, HOSTS_KEY};
 use crate::settings::BuiltIn;
 use crate::text::Problem;
 
-/// In the order of their columns.
+/// The name of an axis. Keys sort in the order of their columns.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Kernel,
@@ -26,17 +26,18 @@ pub enum Key {
     Algorithm,
 }
 
-/// Keys that are followed by a dot and a name.
+/// The prefixes of the keys that go on with a dot and a name.
 const GROUPS: [&str; 5] = ["params", "measure", "axis", "env", "mca"];
 
 impl Key {
-    /// Those that need no declaring.
+    /// `kernel` and the built-in settings, which are columns whether or not a suite states them.
     pub fn built_in() -> impl Iterator<Item = Key> {
         [Key::Kernel]
             .into_iter()
             .chain(BuiltIn::ALL.iter().copied().map(Key::BuiltIn))
     }
 
+    /// The key for a name that has no dot.
     fn plain(name: &str) -> Option<Key> {
         match name {
             "kernel" => Some(Key::Kernel),
@@ -46,7 +47,8 @@ impl Key {
         }
     }
 
-    /// `others` are names that are no keys but would do in this place, for the suggestion.
+    /// Reads a key's name. `others` are further names that would do in this place, and are only
+    /// used for suggestions.
     pub fn parse(name: &str, others: &[String]) -> Result<Key, Problem> {
         if let Some(key) = Key::plain(name) {
             return Ok(key);
@@ -54,45 +56,55 @@ impl Key {
         match name.split_once('.') {
             Some(("params", name)) => Ok(Key::Param(name.into())),
             Some(("axis", name)) => Ok(Key::Axis(name.into())),
-            Some(("env" | "mca", name)) if !super::stack::is_variable_name(name) => {
-                Err(Problem::new(
-                    format!("{name:?} cannot name a variable"),
-                    "use letters, digits and _",
-                ))
+            Some(("env", name)) => {
+                check_variable_name(name)?;
+                Ok(Key::Env(name.into()))
             }
-            Some(("env", name)) => Ok(Key::Env(name.into())),
-            Some(("mca", name)) => Ok(Key::Mca(name.into())),
-            Some(("measure", "switch")) => Err(Problem::new(
-                "`switch` holds for the whole run",
-                "put it under [measure]",
-            )),
-            Some(("measure", name)) if measure::keys().contains(&name) => {
-                Ok(Key::Measure(name.into()))
+            Some(("mca", name)) => {
+                check_variable_name(name)?;
+                Ok(Key::Mca(name.into()))
             }
-            Some(("measure", name)) => Err(Problem::unknown("key", name, measure::keys())),
-            _ => {
-                let measures = measure::keys()
-                    .into_iter()
-                    .map(|key| format!("measure.{key}"));
-                let ends_so =
-                    |full: &String| full.split_once('.').is_some_and(|(_, tail)| tail == name);
-                if let Some(full) = others.iter().cloned().chain(measures).find(ends_so) {
-                    let hint = format!("did you mean {full:?}?");
-                    return Err(Problem::new(format!("unknown key {name:?}"), hint));
-                }
-                let tail = name.split_once('.').map_or("NAME", |(_, tail)| tail);
-                let built_in = Key::built_in()
-                    .chain([Key::Hosts, Key::Algorithm])
-                    .map(|key| key.to_string());
-                let groups = GROUPS.iter().map(|group| format!("{group}.{tail}"));
-                Err(Problem::unknown(
-                    "key",
-                    name,
-                    built_in.chain(others.iter().cloned()).chain(groups),
-                ))
-            }
+            Some(("measure", name)) => measure_key(name),
+            _ => Err(unknown_key(name, others)),
         }
     }
+}
+
+/// The key `measure.NAME`.
+fn measure_key(name: &str) -> Result<Key, Problem> {
+    if name == "switch" {
+        let message = "`switch` holds for the whole run";
+        return Err(Problem::new(message, "put it under [measure]"));
+    }
+    let known = measure::keys();
+    if !known.contains(&name) {
+        return Err(Problem::unknown("key", name, known));
+    }
+    Ok(Key::Measure(name.into()))
+}
+
+/// The problem for a name that is no key, with a suggestion of what was meant.
+fn unknown_key(name: &str, others: &[String]) -> Problem {
+    // The name may only lack its prefix, as `rounds` does for `measure.rounds`.
+    let measure_keys = measure::keys()
+        .into_iter()
+        .map(|key| format!("measure.{key}"));
+    for full_name in others.iter().cloned().chain(measure_keys) {
+        if after_dot(&full_name) == Some(name) {
+            let hint = format!("did you mean {full_name:?}?");
+            return Problem::new(format!("unknown key {name:?}"), hint);
+        }
+    }
+    let plain_keys = Key::built_in().chain([Key::Hosts, Key::Algorithm]);
+    let mut known: Vec<String> = plain_keys.map(|key| key.to_string()).collect();
+    known.extend_from_slice(others);
+    let tail = after_dot(name).unwrap_or("NAME");
+    known.extend(GROUPS.iter().map(|group| format!("{group}.{tail}")));
+    Problem::unknown("key", name, known)
+}
+
+fn after_dot(name: &str) -> Option<&str> {
+    name.split_once('.').map(|(_, tail)| tail)
 }
 
 impl fmt::Display for Key {
@@ -111,21 +123,20 @@ impl fmt::Display for Key {
     }
 }
 
-/// A table's entries, with those of its inner tables under dotted names: `params.window`.
+/// A table's entries, with the entries of its inner tables under dotted names like `params.window`.
 pub fn flatten(table: &Node) -> Result<Vec<Entry>> {
     let mut flat = Vec::new();
     for entry in table.entries()? {
+        let outer = entry.key.as_str();
+        let may_be_group = outer != "exclude" && Key::plain(outer).is_none();
         match &entry.node.kind {
-            Kind::Table(inner)
-                if entry.key.as_str() != "exclude" && Key::plain(&entry.key).is_none() =>
-            {
-                flat.extend(inner.iter().map(|Entry { key, node }| Entry {
-                    key: Spanned {
-                        span: key.span.clone(),
-                        value: format!("{}.{}", *entry.key, **key),
-                    },
-                    node: node.clone(),
-                }));
+            Kind::Table(inner) if may_be_group => {
+                for Entry { key, node } in inner {
+                    flat.push(Entry {
+                        key: key.span.with(format!("{outer}.{}", key.value)),
+                        node: node.clone(),
+                    });
+                }
             }
             _ => flat.push(entry.clone()),
         }

@@ -1,4 +1,4 @@
-//! Finding a suite's text: in a file, or bundled with the command.
+//! Finding a suite's text: in a file, bundled with the command, or stored in a run's folder.
 
 use std::fs::File;
 use std::io::Read;
@@ -13,22 +13,26 @@ use crate::store::masking;
 use crate::text::suggest;
 
 const MAX_BYTES: u64 = 1 << 20;
+/// The path and the text of each file in `suites/`, as the build script lists them.
 const BUNDLED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/suites.rs"));
 
 /// The names and texts of the suites that come with the command.
 pub fn bundled() -> impl Iterator<Item = (&'static str, &'static str)> {
     BUNDLED.iter().map(|(path, text)| {
-        (
-            path.trim_start_matches("suites/").trim_end_matches(".toml"),
-            *text,
-        )
+        let name = path.trim_start_matches("suites/").trim_end_matches(".toml");
+        (name, *text)
     })
 }
 
-/// `name` is a file, or else a bundled suite, whose paths are relative to the working folder.
+fn working_folder() -> Result<PathBuf> {
+    std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))
+}
+
+/// Loads the file of this name, or else the bundled suite. The paths in a bundled suite are
+/// relative to the working folder.
 pub fn load(name: &str) -> Result<SuiteSource> {
     let path = Path::new(name);
-    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
+    let here = working_folder()?;
     let (text, folder) = match bundled().find(|(known, _)| *known == name) {
         Some((_, text)) if !path.is_file() => (text.to_owned(), here.clone()),
         _ if !path.exists() => {
@@ -38,12 +42,10 @@ pub fn load(name: &str) -> Result<SuiteSource> {
                 "there is no file or bundled suite named {name}"
             );
         }
-        _ => (
-            read(path)?,
-            here.join(path.parent().unwrap_or(Path::new("")))
-                .components()
-                .collect(),
-        ),
+        _ => {
+            let folder = here.join(path.parent().unwrap_or(Path::new("")));
+            (read_text(path)?, folder.components().collect())
+        }
     };
     let source = SuiteSource {
         name: name.to_owned(),
@@ -52,27 +54,16 @@ pub fn load(name: &str) -> Result<SuiteSource> {
         text,
         ..SuiteSource::default()
     };
-    // A suite that was copied from a report has masks, which its program must not be given.
+    // A suite that was copied from a report has masks in place of its secrets, and its program
+    // must not be given those masks.
     masking::restore_suite(&source)
 }
 
 /// The suite that runs one command as it was typed, in the working folder.
 pub fn of_program(command: &[String]) -> Result<SuiteSource> {
-    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
-    let file = Path::new(&command[0])
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy();
-    let mut name = file.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
-    let mut kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
-    if name.is_empty() || kernels.any(|kernel| kernel.name.eq_ignore_ascii_case(&name)) {
-        name.insert_str(0, "my-");
-    }
-    // A string in JSON is one in TOML, except for DEL.
-    let words = serde_json::Value::from(command)
-        .to_string()
-        .replace("${", "$${")
-        .replace('\x7f', "\\u007f");
+    let here = working_folder()?;
+    let name = plugin_name(&command[0]);
+    let words = toml_list(command);
     let text = format!("[matrix]\nkernel = \"{name}\"\n\n[plugin.{name}]\ncommand = {words}\n");
     Ok(SuiteSource {
         name,
@@ -83,7 +74,28 @@ pub fn of_program(command: &[String]) -> Result<SuiteSource> {
     })
 }
 
-/// Finds what a stored suite needs to run again: its folders, which may have moved, and its secrets.
+/// A plugin's name for a program: its file's name as a bare TOML key that no bundled kernel has.
+fn plugin_name(program: &str) -> String {
+    let file = Path::new(program).file_name().unwrap_or_default();
+    let name = file
+        .to_string_lossy()
+        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+    let mut kernels = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
+    if name.is_empty() || kernels.any(|kernel| kernel.name.eq_ignore_ascii_case(&name)) {
+        return format!("my-{name}");
+    }
+    name
+}
+
+/// The words as a TOML list, escaped so that the suite expands no variables in them.
+fn toml_list(words: &[String]) -> String {
+    // A JSON string is also a TOML string, except that TOML needs DEL to be escaped.
+    let json = serde_json::Value::from(words).to_string();
+    json.replace("${", "$${").replace('\x7f', "\\u007f")
+}
+
+/// Finds what a stored suite needs to run again: its folders, which may have moved, and its
+/// secrets.
 pub fn restore_stored(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
     if masking::restore_suite(source).is_err() {
         learn_typed_secrets(source, run_folder)?;
@@ -92,76 +104,94 @@ pub fn restore_stored(source: &mut SuiteSource, run_folder: &Path) -> Result<()>
     find_folders(source, run_folder)
 }
 
-/// The secrets that were typed into a suite's file are in no variable, so they are looked for there.
+/// Learns the secrets that were typed into a suite's own file, since no variable holds those.
 fn learn_typed_secrets(stored: &SuiteSource, run_folder: &Path) -> Result<()> {
     let mut moved = stored.clone();
     find_folders(&mut moved, run_folder)?;
-    let file = moved
-        .folder
-        .join(Path::new(&moved.name).file_name().unwrap_or_default());
+    let file_name = Path::new(&moved.name).file_name().unwrap_or_default();
+    let file = moved.folder.join(file_name);
     if let Ok(mut typed) = load(&file.to_string_lossy()) {
         typed.variables = moved.variables;
-        // Reading and masking it make its secrets known. The file may have any other fault by now.
+        // Parsing and masking the file make its secrets known. Errors are ignored, since the file
+        // may have gained any other fault by now.
         let _ = Suite::parse(&typed);
         masking::mask_suite(&mut typed);
     }
     Ok(())
 }
 
-/// Finds the folders of a stored suite that has moved: where they lie from the run's folder as they
-/// did then, or else from the working folder.
+/// Finds the folders and the input of a stored suite that has moved.
+///
+/// Each is looked for where it lay relative to the run's folder, or else relative to the working
+/// folder.
 fn find_folders(source: &mut SuiteSource, run_folder: &Path) -> Result<()> {
     if source.folder.is_dir() && source.working_folder.is_dir() {
         return Ok(());
     }
-    let here = std::env::current_dir().map_err(cannot("find", Path::new("the working folder")))?;
+    let here = working_folder()?;
     let run_folder = run_folder
         .canonicalize()
         .map_err(cannot("find", run_folder))?;
-    let file = Path::new(&source.name)
-        .file_name()
-        .unwrap_or_default()
-        .to_owned();
     let moves = [
-        (source.run_folder.clone(), run_folder),
-        (source.working_folder.clone(), here.clone()),
+        FolderMove {
+            from: source.run_folder.clone(),
+            to: run_folder,
+        },
+        FolderMove {
+            from: source.working_folder.clone(),
+            to: here.clone(),
+        },
     ];
-    let moved = |folder: &Path| {
-        Vec::from_iter(
-            moves
-                .iter()
-                .filter_map(|(then, now)| moved_along(folder, then, now)),
-        )
-    };
     if !source.folder.is_dir() {
-        source.folder = moved(&source.folder)
-            .into_iter()
-            .find(|folder| folder.join(&file).is_file())
-            .unwrap_or(here.clone());
+        let file_name = Path::new(&source.name).file_name().unwrap_or_default();
+        let has_suite = |folder: &Path| folder.join(file_name).is_file();
+        source.folder = find_moved(&source.folder, &moves, has_suite).unwrap_or(here.clone());
     }
     if let Some(stdin) = &mut source.stdin
         && !stdin.is_file()
-        && let Some(found) = moved(stdin).into_iter().find(|file| file.is_file())
+        && let Some(found) = find_moved(stdin, &moves, Path::is_file)
     {
         *stdin = found;
     }
     if !source.working_folder.is_dir() {
-        source.working_folder = moved(&source.working_folder)
-            .into_iter()
-            .find(|folder| folder.is_dir())
-            .unwrap_or(here);
+        let found = find_moved(&source.working_folder, &moves, Path::is_dir);
+        source.working_folder = found.unwrap_or(here);
     }
     Ok(())
 }
 
-/// Where `path` is, if it has kept its place beside a folder that has moved.
-fn moved_along(path: &Path, then: &Path, now: &Path) -> Option<PathBuf> {
-    then.ancestors()
-        .zip(now.ancestors())
-        .find_map(|(then, now)| Some(now.join(path.strip_prefix(then).ok()?)))
+/// Where a folder was when a run began, and where it is now.
+struct FolderMove {
+    from: PathBuf,
+    to: PathBuf,
 }
 
-fn read(path: &Path) -> Result<String> {
+impl FolderMove {
+    /// Where a path is now, if it has kept its place relative to the folder.
+    fn apply(&self, path: &Path) -> Option<PathBuf> {
+        for (from, to) in self.from.ancestors().zip(self.to.ancestors()) {
+            if let Ok(relative) = path.strip_prefix(from) {
+                return Some(to.join(relative));
+            }
+        }
+        None
+    }
+}
+
+/// The first place that one of the moves takes a path to and that `is_right` accepts.
+fn find_moved(
+    path: &Path,
+    moves: &[FolderMove],
+    is_right: impl Fn(&Path) -> bool,
+) -> Option<PathBuf> {
+    moves
+        .iter()
+        .filter_map(|folder_move| folder_move.apply(path))
+        .find(|candidate| is_right(candidate))
+}
+
+/// Reads a suite's file, which must be UTF-8 and at most [`MAX_BYTES`] long.
+fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
@@ -179,9 +209,8 @@ fn read(path: &Path) -> Result<String> {
     match String::from_utf8(bytes) {
         Ok(text) => Ok(text),
         Err(error) => {
-            let line = error.as_bytes()[..error.utf8_error().valid_up_to()]
-                .split(|byte| *byte == b'\n')
-                .count();
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|byte| *byte == b'\n').count();
             bail!(
                 help = "save it as UTF-8",
                 "{}:{line}: this is not UTF-8 text",

@@ -1,4 +1,5 @@
-//! `[matrix]`, `[[matrix]]` and `[defaults]`.
+//! The tables `[matrix]`, `[[matrix]]` and `[defaults]`, and the selectors that pick among their
+//! cells.
 
 use std::sync::Arc;
 
@@ -9,18 +10,26 @@ use super::node::{Entry, Node};
 use super::sizes;
 use super::source::{Span, Spanned};
 
+/// How many sizes the items of one `sizes` may give in all, counting those that are repeated.
+const MAX_SIZES_WITH_REPEATS: usize = 20 * sizes::MAX_SIZES;
+
+/// A sweep with at least this many sizes is merged with the others as soon as it is read.
+const MIN_LONG_SWEEP: usize = 1000;
+
 /// One matrix, with the defaults filled in.
 #[derive(Debug, Clone)]
 pub struct Matrix {
     pub span: Span,
-    /// Those from `[defaults]` are shared between matrices.
+    /// The axes that come from `[defaults]` are shared between matrices.
     pub axes: Vec<Arc<Axis>>,
     pub sizes: Option<Arc<[u64]>>,
     pub exclude: Vec<Selector>,
+    /// Lists of keys whose axes move together, and so are not multiplied with each other.
     pub zip: Vec<Vec<Spanned<Key>>>,
 }
 
-/// A key and its values. What a value means can depend on the machine or the kernel, so `plan` reads them.
+/// A key and its values. What a value means can depend on the machine or the kernel, so `plan`
+/// reads them.
 #[derive(Debug, Clone)]
 pub struct Axis {
     pub key: Spanned<Key>,
@@ -35,20 +44,17 @@ pub struct Selector {
     pub sizes: Option<Spanned<Vec<u64>>>,
 }
 
-/// Names that could stand where a key does: `extra`, and the suite's own axes.
-fn others(extra: &[&str], own_axes: &[String]) -> Vec<String> {
-    let own = own_axes.iter().map(|name| format!("axis.{name}"));
-    extra
-        .iter()
-        .map(|name| name.to_string())
-        .chain(own)
-        .collect()
+/// The names to suggest besides the usual keys: `extra`, and the user's own axes.
+fn other_names(extra: &[&str], own_axes: &[String]) -> Vec<String> {
+    let mut names: Vec<String> = extra.iter().map(|name| name.to_string()).collect();
+    names.extend(own_axes.iter().map(|name| format!("axis.{name}")));
+    names
 }
 
+/// Reads a value that is the name of a key.
 pub fn read_key(node: &Node, own_axes: &[String]) -> Result<Spanned<Key>> {
-    Ok(node
-        .span
-        .with(node.parse(|name| Key::parse(name, &others(&[], own_axes)))?))
+    let key = node.parse(|name| Key::parse(name, &other_names(&[], own_axes)))?;
+    Ok(node.span.with(key))
 }
 
 fn read_axis(Entry { key, node }: &Entry, others: &[String]) -> Result<Axis> {
@@ -59,40 +65,54 @@ fn read_axis(Entry { key, node }: &Entry, others: &[String]) -> Result<Axis> {
     })
 }
 
+/// Reads a list of sizes and sweeps. The result is ascending, and has each size once.
 fn read_sizes(node: &Node) -> Result<Vec<u64>> {
-    // Single sizes are merged at the end, so that a long list of them does not take quadratic time.
-    let (mut all, mut singles, mut seen) = (Vec::new(), Vec::new(), 0);
+    let mut all = Vec::new();
+    // Single sizes and short sweeps are merged at the end, so that a long list of them does not
+    // take quadratic time.
+    let mut unmerged = Vec::new();
+    let mut count = 0;
     for item in node.some_items("sizes")? {
         let sweep = item.parse_word(sizes::sweep)?;
-        seen += sweep.len();
-        if seen > 20 * sizes::MAX_SIZES {
+        count += sweep.len();
+        if count > MAX_SIZES_WITH_REPEATS {
             return Err(item.span.blame(sizes::too_many()));
         }
-        if sweep.len() < 1000 {
-            singles.extend(sweep);
+        if sweep.len() < MIN_LONG_SWEEP {
+            unmerged.extend(sweep);
         } else {
             sizes::merge(&mut all, &sweep).map_err(|problem| item.span.blame(problem))?;
         }
     }
-    sizes::merge(&mut all, &singles).map_err(|problem| node.span.blame(problem))?;
+    sizes::merge(&mut all, &unmerged).map_err(|problem| node.span.blame(problem))?;
     Ok(all)
 }
 
+/// Reads one of the lists of keys in `zip`.
+fn read_zip_group(node: &Node, own_axes: &[String]) -> Result<Vec<Spanned<Key>>> {
+    let keys = node.items();
+    if keys.len() < 2 {
+        let expected = "lists of two or more keys, like zip = [[\"ranks\", \"threads\"]]";
+        return Err(node.mistyped(expected));
+    }
+    keys.iter().map(|key| read_key(key, own_axes)).collect()
+}
+
 impl Selector {
+    /// Reads a table of keys and their wanted values. `own_axes` are only used for suggestions.
     pub fn read(node: &Node, own_axes: &[String]) -> Result<Selector> {
         let mut selector = Selector {
             span: node.span.clone(),
             axes: Vec::new(),
             sizes: None,
         };
+        let others = other_names(&["size"], own_axes);
         for entry in flatten(node)? {
-            match entry.key.as_str() {
-                "size" | "sizes" => {
-                    selector.sizes = Some(entry.node.span.with(read_sizes(&entry.node)?))
-                }
-                _ => selector
-                    .axes
-                    .push(read_axis(&entry, &others(&["size"], own_axes))?),
+            if matches!(entry.key.as_str(), "size" | "sizes") {
+                let sizes = read_sizes(&entry.node)?;
+                selector.sizes = Some(entry.node.span.with(sizes));
+            } else {
+                selector.axes.push(read_axis(&entry, &others)?);
             }
         }
         Ok(selector)
@@ -123,24 +143,14 @@ impl Matrix {
     }
 
     fn set(&mut self, entry: &Entry, own_axes: &[String]) -> Result<()> {
-        let items = entry.node.items().iter();
+        let node = &entry.node;
         match entry.key.as_str() {
-            "sizes" => self.sizes = Some(read_sizes(&entry.node)?.into()),
-            "exclude" => {
-                self.exclude = items
-                    .map(|item| Selector::read(item, own_axes))
-                    .collect::<Result<_>>()?
-            }
-            "zip" => {
-                let expected = "lists of two or more keys, like zip = [[\"ranks\", \"threads\"]]";
-                let group = |group: &Node| match group.items() {
-                    [] | [_] => Err(group.mistyped(expected)),
-                    keys => keys.iter().map(|key| read_key(key, own_axes)).collect(),
-                };
-                self.zip = items.map(group).collect::<Result<_>>()?;
-            }
+            "sizes" => self.sizes = Some(read_sizes(node)?.into()),
+            "exclude" => self.exclude = node.read_items(|item| Selector::read(item, own_axes))?,
+            "zip" => self.zip = node.read_items(|group| read_zip_group(group, own_axes))?,
             _ => {
-                let axis = read_axis(entry, &others(&["sizes", "exclude", "zip"], own_axes))?;
+                let others = other_names(&["sizes", "exclude", "zip"], own_axes);
+                let axis = read_axis(entry, &others)?;
                 self.axes.retain(|known| *known.key != *axis.key);
                 self.axes.push(Arc::new(axis));
             }
@@ -148,6 +158,7 @@ impl Matrix {
         Ok(())
     }
 
+    /// The axis of a key, if the matrix states it.
     pub fn axis(&self, key: &Key) -> Option<&Arc<Axis>> {
         self.axes.iter().find(|axis| *axis.key == *key)
     }

@@ -1,4 +1,5 @@
-//! `[measure]`, and `measure.KEY` in a matrix.
+//! How a cell is measured: the table `[measure]`, and the keys `measure.KEY` that replace its
+//! values in a matrix.
 
 use miette::Result;
 
@@ -6,27 +7,51 @@ use super::node::{Kind, Node};
 use super::schema;
 use crate::model::{Statistic, Value};
 use crate::protocol::{Observe, Sampling, Warmup};
-use crate::text::quantity::{duration, fraction};
+use crate::text::quantity::fraction;
 
+const MIN_TIMEOUT_SECONDS: f64 = 0.001;
+/// One year.
+const MAX_TIMEOUT_SECONDS: f64 = 365.0 * 86_400.0;
+
+/// The default `min_samples` for the statistic `p99`. Of the handful of samples that a median
+/// needs, the 99th percentile would only be the greatest.
+const MIN_SAMPLES_FOR_P99: u32 = 200;
+
+const STATISTICS: [(&str, Statistic); 4] = [
+    ("median", Statistic::Median),
+    ("mean", Statistic::Mean),
+    ("min", Statistic::Min),
+    ("p99", Statistic::P99),
+];
+
+/// The values of `switch`, each with whether it switches axes in blocks.
+const SWITCHES: [(&str, bool); 2] = [("rounds", false), ("blocks", true)];
+
+/// The names of the keys of `[measure]`.
 pub fn keys() -> Vec<&'static str> {
     schema::names(schema::measure(|value| value))
 }
 
+/// How one cell is measured.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Measure {
+    /// The number of launches that the cell gets in any case.
     pub rounds: u32,
+    /// The number of launches that the cell may get while a gate on it is undecided.
     pub max_rounds: Option<u32>,
     /// Whether the planner, and not the suite, has set `max_rounds`.
     pub max_rounds_is_default: bool,
     /// Whether axes with a `before` command are switched once, not in every round.
     pub blocks: bool,
-    /// In seconds.
+    /// The seconds that one launch may take.
     pub timeout: f64,
     pub statistic: Statistic,
     pub sampling: Sampling,
-    /// Stands in for calibration.
+    /// An amount of work that stands in for the kernel's calibration.
     pub work: Option<u64>,
+    /// Whether sizes are added around each jump in a sweep.
     pub refine: bool,
+    /// How many of the cell's launches may crash or time out.
     pub tolerate: u32,
     pub observe: Observe,
 }
@@ -49,42 +74,29 @@ impl Default for Measure {
     }
 }
 
-fn seconds(node: &Node) -> Result<f64> {
-    node.parse_word(duration)
+/// An integer is a number of iterations, and anything else is a time.
+fn read_warmup(node: &Node) -> Result<Warmup> {
+    match node.kind {
+        Kind::Scalar(Value::Int(_)) => Ok(Warmup::Iterations(node.integer(0, i64::MAX)? as u64)),
+        _ => Ok(Warmup::Seconds(node.seconds()?)),
+    }
+}
+
+fn read_timeout(node: &Node) -> Result<f64> {
+    node.within(node.seconds()?, MIN_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS)
 }
 
 impl Measure {
-    /// `key` is one of [`keys`].
+    /// Sets one of [`keys`] to a typed value.
     pub fn set(&mut self, key: &str, node: &Node) -> Result<()> {
-        use Statistic::*;
         match key {
             "rounds" => self.rounds = node.count(1)?,
             "max_rounds" => self.max_rounds = Some(node.count(1)?),
-            "switch" => {
-                self.blocks =
-                    node.one_of("way to switch", &[("rounds", false), ("blocks", true)])?
-            }
-            "timeout" => self.timeout = node.within(seconds(node)?, 0.001, 365.0 * 86_400.0)?,
-            "statistic" => {
-                self.statistic = node.one_of(
-                    "statistic",
-                    &[
-                        ("median", Median),
-                        ("mean", Mean),
-                        ("min", Min),
-                        ("p99", P99),
-                    ],
-                )?
-            }
-            "warmup" => {
-                self.sampling.warmup = match node.kind {
-                    Kind::Scalar(Value::Int(_)) => {
-                        Warmup::Iterations(node.integer(0, i64::MAX)? as u64)
-                    }
-                    _ => Warmup::Seconds(seconds(node)?),
-                }
-            }
-            "time_per_size" => self.sampling.time_per_size = seconds(node)?,
+            "switch" => self.blocks = node.one_of("way to switch", &SWITCHES)?,
+            "timeout" => self.timeout = read_timeout(node)?,
+            "statistic" => self.statistic = node.one_of("statistic", &STATISTICS)?,
+            "warmup" => self.sampling.warmup = read_warmup(node)?,
+            "time_per_size" => self.sampling.time_per_size = node.seconds()?,
             "min_samples" => self.sampling.min_samples = node.count(1)?,
             "max_samples" => self.sampling.max_samples = node.count(1)?,
             "max_relative_error" => self.sampling.max_relative_error = node.parse_word(fraction)?,
@@ -129,39 +141,65 @@ impl Measure {
         })
     }
 
-    /// Settles the pairs of a least and a most. A default yields to what the suite states;
-    /// `stated` finds where a key was typed.
+    /// Makes `min_samples` agree with `max_samples`, and `rounds` with `max_rounds`.
+    ///
+    /// A default yields to a value that the suite states, and two stated values that conflict are
+    /// an error. `stated` finds where a key was typed.
     pub fn reconcile<'a>(&mut self, stated: impl Fn(&str) -> Option<&'a Node>) -> Result<()> {
-        let below = |node: &Node, most: &str, least: &str, value: u32| {
-            node.span.error(
-                format!("`{most}` is below `{least}`"),
-                format!("expected at least {value}"),
-            )
-        };
-        let Sampling {
-            min_samples,
-            max_samples,
-            ..
-        } = &mut self.sampling;
-        // Of the handful of samples that a median needs, the 99th percentile would only be the greatest.
-        if self.statistic == Statistic::P99 && stated("min_samples").is_none() {
-            *min_samples = 200;
+        self.reconcile_samples(stated("min_samples"), stated("max_samples"))?;
+        self.reconcile_rounds(stated("rounds"), stated("max_rounds"))
+    }
+
+    fn reconcile_samples(
+        &mut self,
+        stated_min: Option<&Node>,
+        stated_max: Option<&Node>,
+    ) -> Result<()> {
+        let sampling = &mut self.sampling;
+        if self.statistic == Statistic::P99 && stated_min.is_none() {
+            sampling.min_samples = MIN_SAMPLES_FOR_P99;
         }
-        match (stated("min_samples"), stated("max_samples")) {
-            _ if min_samples <= max_samples => {}
-            (Some(_), Some(most)) => {
-                return Err(below(most, "max_samples", "min_samples", *min_samples));
-            }
-            (Some(_), None) => *max_samples = *min_samples,
-            (None, _) => *min_samples = *max_samples,
+        if sampling.min_samples <= sampling.max_samples {
+            return Ok(());
         }
-        match (stated("rounds"), stated("max_rounds"), self.max_rounds) {
-            (Some(_), Some(node), Some(most)) if most < self.rounds => {
-                return Err(below(node, "max_rounds", "rounds", self.rounds));
+        match (stated_min, stated_max) {
+            (Some(_), Some(node)) => {
+                return Err(too_low(
+                    node,
+                    "max_samples",
+                    "min_samples",
+                    sampling.min_samples,
+                ));
             }
-            (_, _, Some(most)) => self.rounds = self.rounds.min(most),
-            _ => {}
+            (Some(_), None) => sampling.max_samples = sampling.min_samples,
+            (None, _) => sampling.min_samples = sampling.max_samples,
         }
         Ok(())
     }
+
+    fn reconcile_rounds(
+        &mut self,
+        stated_rounds: Option<&Node>,
+        stated_max: Option<&Node>,
+    ) -> Result<()> {
+        let Some(max_rounds) = self.max_rounds else {
+            return Ok(());
+        };
+        if max_rounds < self.rounds
+            && stated_rounds.is_some()
+            && let Some(node) = stated_max
+        {
+            return Err(too_low(node, "max_rounds", "rounds", self.rounds));
+        }
+        self.rounds = self.rounds.min(max_rounds);
+        Ok(())
+    }
+}
+
+/// The error for an upper bound, typed at `node`, that is below its lower bound `min`.
+fn too_low(node: &Node, max_key: &str, min_key: &str, min: u32) -> miette::Report {
+    node.span.error(
+        format!("`{max_key}` is below `{min_key}`"),
+        format!("expected at least {min}"),
+    )
 }

@@ -1,5 +1,9 @@
 //! TOML as a tree that remembers where each key and value was typed.
+//!
+//! The readers of a suite's tables take their values from this tree, so that each error points at
+//! its cause.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,14 +12,20 @@ use toml::de::{DeTable, DeValue};
 
 use super::source::{Source, Span, Spanned};
 use crate::model::Value;
+use crate::text::quantity::duration;
 use crate::text::{Problem, choose};
 
+/// The greatest number that [`Node::count`] accepts.
+const MAX_COUNT: i64 = 1_000_000;
+
+/// A TOML value, with the place where it was typed.
 #[derive(Debug, Clone)]
 pub struct Node {
     pub span: Span,
     pub kind: Kind,
 }
 
+/// What a node holds.
 #[derive(Debug, Clone)]
 pub enum Kind {
     Scalar(Value),
@@ -23,6 +33,7 @@ pub enum Kind {
     Table(Vec<Entry>),
 }
 
+/// A key of a table, with its value.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub key: Spanned<String>,
@@ -30,28 +41,25 @@ pub struct Entry {
 }
 
 impl Node {
+    /// Parses a whole source as a TOML document.
     pub fn document(source: &Arc<Source>) -> Result<Node> {
         let whole = Span::all_of(source);
         let table = DeTable::parse(&source.text).map_err(|error| {
-            whole
-                .part(error.span().unwrap_or(0..0))
-                .error("this is not valid TOML", error.message())
+            let span = whole.part(error.span().unwrap_or(0..0));
+            span.error("this is not valid TOML", error.message())
         })?;
         Node::from_toml(whole.part(0..0), DeValue::Table(table.into_inner()), 0)
     }
 
-    /// None if the text at `span` is not one TOML value.
+    /// Parses the text of a span. The result is `None` if that text is not one TOML value.
     pub fn value_at(span: &Span) -> Option<Node> {
-        let value = DeValue::parse(&span.source.text[span.range.clone()]).ok()?;
+        let value = DeValue::parse(span.text()).ok()?;
         Node::from_toml(span.clone(), value.into_inner(), span.range.start).ok()
     }
 
+    /// Converts a parsed value. `offset` is where in the source the parser's input began.
     fn from_toml(span: Span, value: DeValue<'_>, offset: usize) -> Result<Node> {
-        let at =
-            |range: std::ops::Range<usize>| span.part(range.start + offset..range.end + offset);
-        let child = |item: toml::Spanned<DeValue<'_>>| {
-            Node::from_toml(at(item.span()), item.into_inner(), offset)
-        };
+        let span_of = |range: Range<usize>| span.part(range.start + offset..range.end + offset);
         let kind = match value {
             DeValue::String(text) if text.contains('\0') => {
                 return Err(span.error("text holds a NUL", "remove it"));
@@ -72,21 +80,31 @@ impl Node {
                 return Err(span.error("a suite has no dates", "put it in quotes if it is text"));
             }
             DeValue::Array(items) => {
-                Kind::List(items.into_iter().map(child).collect::<Result<_>>()?)
+                let mut nodes = Vec::new();
+                for item in items {
+                    nodes.push(Node::from_toml(
+                        span_of(item.span()),
+                        item.into_inner(),
+                        offset,
+                    )?);
+                }
+                Kind::List(nodes)
             }
             DeValue::Table(table) => {
-                let entries = table.into_iter().map(|(key, value)| {
-                    Ok(Entry {
-                        key: at(key.span()).with(key.into_inner().into_owned()),
-                        node: child(value)?,
-                    })
-                });
-                Kind::Table(entries.collect::<Result<_>>()?)
+                let mut entries = Vec::new();
+                for (key, value) in table {
+                    let key = span_of(key.span()).with(key.into_inner().into_owned());
+                    let node = Node::from_toml(span_of(value.span()), value.into_inner(), offset)?;
+                    entries.push(Entry { key, node });
+                }
+                Kind::Table(entries)
             }
         };
         Ok(Node { span, kind })
     }
 
+    /// An error that says the node has the wrong type.
+    ///
     /// `expected` is a noun with its article, and may go on with an example.
     pub fn mistyped(&self, expected: &str) -> miette::Report {
         let found = match &self.kind {
@@ -103,6 +121,7 @@ impl Node {
         )
     }
 
+    /// The node's value, which must not be a list or a table.
     pub fn scalar(&self) -> Result<&Value> {
         match &self.kind {
             Kind::Scalar(value) => Ok(value),
@@ -110,6 +129,7 @@ impl Node {
         }
     }
 
+    /// The node's value, which must be a string.
     pub fn text(&self) -> Result<&str> {
         match &self.kind {
             Kind::Scalar(Value::Text(text)) => Ok(text),
@@ -117,15 +137,17 @@ impl Node {
         }
     }
 
-    /// Text, or a number or boolean as it would be written.
+    /// The node's text, or its number or boolean as it would be written.
     pub fn word(&self) -> Result<String> {
-        Ok(match self.scalar()? {
-            // `1.10` names something else than `1.1`.
-            Value::Float(_) => self.span.source.text[self.span.range.clone()].to_owned(),
-            value => value.to_string(),
-        })
+        match self.scalar()? {
+            // A decimal number stays as it was typed, since `1.10` names something other than
+            // `1.1`.
+            Value::Float(_) => Ok(self.span.text().to_owned()),
+            value => Ok(value.to_string()),
+        }
     }
 
+    /// The node's value, which must be a boolean.
     pub fn flag(&self) -> Result<bool> {
         match self.kind {
             Kind::Scalar(Value::Bool(flag)) => Ok(flag),
@@ -133,6 +155,7 @@ impl Node {
         }
     }
 
+    /// The node's value, which must be an integer from `min` to `max`.
     pub fn integer(&self, min: i64, max: i64) -> Result<i64> {
         match self.kind {
             Kind::Scalar(Value::Int(int)) => self.within(int, min, max),
@@ -140,10 +163,17 @@ impl Node {
         }
     }
 
+    /// The node's value, which must be an integer from `min` to a million.
     pub fn count(&self, min: u32) -> Result<u32> {
-        Ok(self.integer(min.into(), 1_000_000)? as u32)
+        Ok(self.integer(min.into(), MAX_COUNT)? as u32)
     }
 
+    /// A duration like `"60s"`, in seconds.
+    pub(super) fn seconds(&self) -> Result<f64> {
+        self.parse_word(duration)
+    }
+
+    /// Checks that a value which was read from this node lies from `min` to `max`.
     pub fn within<T: PartialOrd + std::fmt::Display>(&self, value: T, min: T, max: T) -> Result<T> {
         if value < min || value > max {
             return Err(self.span.error(
@@ -154,38 +184,35 @@ impl Node {
         Ok(value)
     }
 
-    /// Parses its text.
+    /// Parses the node's text, and blames the node for any problem.
     pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Result<T, Problem>) -> Result<T> {
         parser(self.text()?).map_err(|problem| self.span.blame(problem))
     }
 
-    /// Parses its text, or its number as if that were text.
+    /// Like [`Node::parse`], but also takes a number or a boolean as if it were text.
     pub fn parse_word<T>(&self, parser: impl FnOnce(&str) -> Result<T, Problem>) -> Result<T> {
         parser(&self.scalar()?.to_string()).map_err(|problem| self.span.blame(problem))
     }
 
-    /// One of some named values, in any letter case.
+    /// The value among `known` that the node names, in any letter case. `what` is a noun for
+    /// errors.
     pub fn one_of<T: Clone>(&self, what: &str, known: &[(&str, T)]) -> Result<T> {
         self.parse(|text| choose(what, text, known))
     }
 
+    /// The node's text, with its variables filled in.
     pub fn expanded(&self) -> Result<String> {
         Ok(self.span.expand(self.text()?)?.text)
     }
 
     /// A path with its variables expanded, relative to where it was typed.
     pub fn path(&self) -> Result<Spanned<PathBuf>> {
-        Ok(self.span.with(
-            self.span
-                .source
-                .folder
-                .join(self.expanded()?)
-                .components()
-                .collect(),
-        ))
+        let path = self.span.source.folder.join(self.expanded()?);
+        // Collecting the components drops each `.` and any trailing slash.
+        Ok(self.span.with(path.components().collect()))
     }
 
-    /// Like a path, but a bare name is left to be looked up on `PATH`.
+    /// Like [`Node::path`], but a bare name is left to be looked up on `PATH`.
     pub fn program(&self) -> Result<Spanned<PathBuf>> {
         let name = self.expanded()?;
         if name.contains('/') {
@@ -203,7 +230,13 @@ impl Node {
         }
     }
 
-    /// Like [`Node::items`], where an empty list would mean nothing.
+    /// Reads each of [`Node::items`], and stops at the first error.
+    pub(super) fn read_items<T>(&self, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
+        self.items().iter().map(read).collect()
+    }
+
+    /// Like [`Node::items`], but an empty list is an error. `what` is the key's name for that
+    /// error.
     pub fn some_items(&self, what: &str) -> Result<&[Node]> {
         match self.items() {
             [] => Err(self.span.error(
@@ -214,22 +247,25 @@ impl Node {
         }
     }
 
-    /// Arguments of a program, one for each item.
-    pub fn words(&self) -> Result<Vec<Spanned<String>>> {
-        match &self.kind {
-            Kind::Scalar(Value::Text(text)) if text.contains(char::is_whitespace) => Err(self
-                .mistyped(&format!(
-                    "a list with one argument in each item, like {:?}",
-                    Vec::from_iter(text.split_whitespace())
-                ))),
-            _ => self
-                .items()
-                .iter()
-                .map(|item| Ok(item.span.with(item.word()?)))
-                .collect(),
-        }
+    /// The [`Node::word`] of each of [`Node::some_items`].
+    pub(super) fn some_words(&self, what: &str) -> Result<Vec<String>> {
+        self.some_items(what)?.iter().map(Node::word).collect()
     }
 
+    /// The arguments of a program, one for each item. A single text with spaces is refused, since
+    /// no shell would split it.
+    pub fn words(&self) -> Result<Vec<Spanned<String>>> {
+        if let Kind::Scalar(Value::Text(text)) = &self.kind
+            && text.contains(char::is_whitespace)
+        {
+            let split: Vec<&str> = text.split_whitespace().collect();
+            let expected = format!("a list with one argument in each item, like {split:?}");
+            return Err(self.mistyped(&expected));
+        }
+        self.read_items(|item| Ok(item.span.with(item.word()?)))
+    }
+
+    /// The entries of the node, which must be a table.
     pub fn entries(&self) -> Result<&[Entry]> {
         match &self.kind {
             Kind::Table(entries) => Ok(entries),
@@ -237,22 +273,22 @@ impl Node {
         }
     }
 
-    /// A table that has no keys but these.
+    /// The node as a table, which must have no keys but the `known` ones.
     pub fn table(&self, known: &[&str]) -> Result<Table<'_>> {
         let entries = self.entries()?;
-        match entries
-            .iter()
-            .find(|entry| !known.contains(&entry.key.as_str()))
-        {
-            Some(Entry { key, .. }) => Err(key.span.unknown("key", key, known)),
-            None => Ok(Table {
-                span: &self.span,
-                entries,
-            }),
+        for Entry { key, .. } in entries {
+            if !known.contains(&key.as_str()) {
+                return Err(key.span.unknown("key", key, known));
+            }
         }
+        Ok(Table {
+            span: &self.span,
+            entries,
+        })
     }
 }
 
+/// A table whose keys have been checked.
 #[derive(Debug, Clone, Copy)]
 pub struct Table<'a> {
     pub span: &'a Span,
@@ -261,13 +297,11 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn get(&self, key: &str) -> Option<&'a Node> {
-        self.entries
-            .iter()
-            .find(|entry| *entry.key == key)
-            .map(|entry| &entry.node)
+        let entry = self.entries.iter().find(|entry| *entry.key == key)?;
+        Some(&entry.node)
     }
 
-    /// Reads a key, if it is there.
+    /// Reads a key's value, if the table has the key.
     pub fn read<T>(
         &self,
         key: &str,
@@ -276,12 +310,24 @@ impl<'a> Table<'a> {
         self.get(key).map(read).transpose()
     }
 
+    /// Reads each item of a key's value. A missing key counts as an empty list.
+    pub fn read_each<T>(&self, key: &str, read: impl Fn(&Node) -> Result<T>) -> Result<Vec<T>> {
+        match self.get(key) {
+            Some(node) => node.read_items(read),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// The entries of an inner table. A missing key counts as an empty table.
+    pub fn entries_of(&self, key: &str) -> Result<&'a [Entry]> {
+        Ok(self.read(key, Node::entries)?.unwrap_or_default())
+    }
+
+    /// The value of a key that must be there. `example` is a value to show in the error's hint.
     pub fn require(&self, key: &str, example: &str) -> Result<&'a Node> {
         self.get(key).ok_or_else(|| {
-            self.span.error(
-                format!("`{key}` is missing"),
-                format!("add `{key} = {example}`"),
-            )
+            let hint = format!("add `{key} = {example}`");
+            self.span.error(format!("`{key}` is missing"), hint)
         })
     }
 }

@@ -1,4 +1,7 @@
-//! `--set`, `--where` and `--label`: `KEY=VALUE` from the command line.
+//! `KEY=VALUE` from the command line, for `--set`, `--where` and `--label`.
+//!
+//! `--set` and `--rounds` change the suite's TOML tree before it is read, so their values are
+//! checked like any others.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,155 +14,187 @@ use super::source::{Source, Span};
 use super::variables::Variables;
 use crate::model::Value;
 
-/// `KEY=VALUE` as if it had been typed in a table. The value is TOML, or bare words split at commas.
+/// Reads a flag's `KEY=VALUE` as if it had been typed in a table. The value is TOML, or else bare
+/// words that are split at commas.
 pub fn assignment(
     flag: &str,
     text: &str,
     folder: &Path,
     variables: &Arc<Variables>,
 ) -> Result<Entry> {
-    let (name, folder, variables) = (flag.to_owned(), folder.to_owned(), variables.clone());
-    let whole = Span::all_of(&Arc::new(Source {
-        name,
+    let source = Source {
+        name: flag.to_owned(),
         text: text.to_owned(),
-        folder,
-        variables,
-    }));
-    let Some((key, _)) = text
-        .split_once('=')
-        .filter(|(key, value)| !key.trim().is_empty() && !value.trim().is_empty())
-    else {
+        folder: folder.to_owned(),
+        variables: variables.clone(),
+    };
+    let whole = Span::all_of(&Arc::new(source));
+    let (key, value) = text.split_once('=').unwrap_or_default();
+    if key.trim().is_empty() || value.trim().is_empty() {
         return Err(whole.error(
             format!("{flag} needs a key and a value"),
             "expected KEY=VALUE, like transport=shm,tcp",
         ));
-    };
-    let value = trimmed(whole.part(key.len() + 1..text.len()));
-    let node = Node::value_at(&value).unwrap_or_else(|| {
-        let mut words: Vec<Node> = split_words(&value).iter().map(bare_word).collect();
-        if words.len() == 1 {
-            words.remove(0)
-        } else {
-            Node {
-                span: value.clone(),
-                kind: Kind::List(words),
-            }
-        }
-    });
+    }
+    let key_span = whole.part(0..key.len());
+    let value_span = trimmed(whole.part(key.len() + 1..text.len()));
     Ok(Entry {
-        key: whole.part(0..key.len()).with(key.trim().to_owned()),
-        node,
+        key: key_span.with(key.trim().to_owned()),
+        node: Node::value_at(&value_span).unwrap_or_else(|| bare_words(&value_span)),
     })
 }
 
-fn text_of(span: &Span) -> &str {
-    &span.source.text[span.range.clone()]
-}
-
+/// The span without the white space at its ends.
 fn trimmed(span: Span) -> Span {
-    let text = text_of(&span);
+    let text = span.text();
     let start = span.range.end - text.trim_start().len();
     span.part(start..start + text.trim().len())
 }
 
+/// A value that is not TOML: a single word, or a list of the words between its commas.
+fn bare_words(span: &Span) -> Node {
+    let mut words: Vec<Node> = split_words(span).iter().map(bare_word).collect();
+    if words.len() == 1 {
+        return words.remove(0);
+    }
+    Node {
+        span: span.clone(),
+        kind: Kind::List(words),
+    }
+}
+
+/// One word: a TOML value if it is one, and otherwise text.
 fn bare_word(span: &Span) -> Node {
     Node::value_at(span).unwrap_or_else(|| Node {
         span: span.clone(),
-        kind: Kind::Scalar(Value::from(text_of(span))),
+        kind: Kind::Scalar(Value::from(span.text())),
     })
 }
 
-/// Splits at commas, but not those in `max(2, cores)` or `cpus:0,2`.
+/// Splits at commas, but not at those in `max(2, cores)` or `cpus:0,2`.
 fn split_words(span: &Span) -> Vec<Span> {
-    let (text, offset) = (text_of(span), span.range.start);
-    let (mut words, mut start, mut depth) = (Vec::new(), 0, 0);
+    let text = span.text();
+    let offset = span.range.start;
+    let mut words = Vec::new();
+    let mut word_start = 0;
+    let mut depth = 0;
     for (at, c) in text.char_indices() {
-        let in_cpu_list = || {
-            text[start..at]
-                .trim_start()
-                .to_ascii_lowercase()
-                .starts_with("cpus:")
-                && text[at + 1..]
-                    .trim_start()
-                    .starts_with(|c: char| c.is_ascii_digit())
-        };
         match c {
             '(' => depth += 1,
             ')' => depth -= 1,
-            ',' if depth == 0 && !in_cpu_list() => {
-                words.push(trimmed(span.part(offset + start..offset + at)));
-                start = at + 1;
+            ',' if depth == 0 && !continues_cpu_list(&text[word_start..at], &text[at + 1..]) => {
+                words.push(trimmed(span.part(offset + word_start..offset + at)));
+                word_start = at + 1;
             }
             _ => {}
         }
     }
-    words.push(trimmed(span.part(offset + start..span.range.end)));
+    words.push(trimmed(span.part(offset + word_start..span.range.end)));
     words
 }
 
-/// Applies one `--set` to a suite's tree.
-pub fn apply(root: &mut Node, Entry { key, node }: Entry) -> Result<()> {
+/// Whether a comma between the `word` so far and the `rest` of the text is inside `cpus:0,2`.
+fn continues_cpu_list(word: &str, rest: &str) -> bool {
+    word.trim_start().to_ascii_lowercase().starts_with("cpus:")
+        && rest.trim_start().starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// Applies one `--set` to a suite's tree. Paths in its value are relative to `folder`.
+pub fn apply_set(
+    root: &mut Node,
+    text: &str,
+    folder: &Path,
+    variables: &Arc<Variables>,
+) -> Result<()> {
+    let entry = assignment("--set", text, folder, variables)?;
+    // The two ways of naming hosts replace each other.
+    if matches!(entry.key.as_str(), "launch.hosts" | "launch.hostfile") {
+        remove(root, &["launch", "hosts"]);
+        remove(root, &["launch", "hostfile"]);
+    }
+    apply(root, entry)
+}
+
+/// Applies `--rounds` to a suite's tree. It sets `rounds` and removes every `max_rounds`.
+pub fn apply_rounds(root: &mut Node, rounds: u32, variables: &Arc<Variables>) -> Result<()> {
+    let text = format!("measure.rounds={rounds}");
+    let entry = assignment("--rounds", &text, Path::new(""), variables)?;
+    apply(root, entry)?;
+    remove(root, &["measure", "max_rounds"]);
+    remove_from_matrices(root, &["measure", "max_rounds"]);
+    Ok(())
+}
+
+/// Sets a key in a suite's tree. A key of the matrix is replaced in every matrix.
+fn apply(root: &mut Node, Entry { key, node }: Entry) -> Result<()> {
     let mut path: Vec<&str> = key.split('.').collect();
     if path.len() > 1 && matches!(path[0], "matrix" | "defaults") {
         path.remove(0);
     }
-    let is_list = matches!(node.kind, Kind::List(_));
-    let in_matrix = match path[..] {
+    let is_matrix_key = match path[..] {
         ["mpi"] | ["axis", _] => true,
-        ["measure", _] => is_list,
+        ["measure", _] => matches!(node.kind, Kind::List(_)),
         _ => !schema::names(schema::suite()).contains(&path[0]),
     };
-    if in_matrix || path[0] == "measure" {
-        remove(root, &[&["matrix"], &path[..]].concat());
-        remove(root, &[&["defaults"], &path[..]].concat());
+    if is_matrix_key || path[0] == "measure" {
+        remove_from_matrices(root, &path);
     }
-    // As a default it reaches every matrix, and a parameter need suit the kernels of only one.
-    if in_matrix {
+    // Under `[defaults]` the key reaches every matrix, and a parameter there need suit the kernels
+    // of only one of them.
+    if is_matrix_key {
         path.insert(0, "defaults");
     }
     insert(root, &path, &key.span, &node)
 }
 
-/// Removes a key, from each table where the path leads through a list of them.
-pub fn remove(node: &mut Node, path: &[&str]) {
-    match (&mut node.kind, path) {
-        (Kind::List(tables), _) => tables.iter_mut().for_each(|table| remove(table, path)),
-        (Kind::Table(entries), [first, rest @ ..]) => {
-            entries.retain(|entry| *entry.key != path.join("."));
-            entries
-                .iter_mut()
-                .filter(|entry| *entry.key == *first)
-                .for_each(|entry| remove(&mut entry.node, rest));
+/// Removes a key from every matrix and from `[defaults]`.
+fn remove_from_matrices(root: &mut Node, path: &[&str]) {
+    remove(root, &[&["matrix"], path].concat());
+    remove(root, &[&["defaults"], path].concat());
+}
+
+/// Removes the key at a path. Where the path leads through a list of tables, it goes from each.
+fn remove(node: &mut Node, path: &[&str]) {
+    let [first, rest @ ..] = path else {
+        return;
+    };
+    match &mut node.kind {
+        Kind::List(tables) => {
+            for table in tables {
+                remove(table, path);
+            }
         }
-        _ => {}
+        Kind::Table(entries) => {
+            // The rest of the path may have been typed as one key in quotes.
+            let dotted = path.join(".");
+            entries.retain(|entry| *entry.key != dotted);
+            for entry in entries {
+                if *entry.key == *first {
+                    remove(&mut entry.node, rest);
+                }
+            }
+        }
+        Kind::Scalar(_) => {}
     }
 }
 
+/// Sets the key at a path, and adds any tables on the way that are missing. Where the path leads
+/// through a list of tables, the key is set in each.
 fn insert(node: &mut Node, path: &[&str], key_span: &Span, value: &Node) -> Result<()> {
     let [first, rest @ ..] = path else {
         *node = value.clone();
         return Ok(());
     };
     match &mut node.kind {
-        Kind::List(tables) => tables
-            .iter_mut()
-            .try_for_each(|table| insert(table, path, key_span, value)),
+        Kind::List(tables) => {
+            for table in tables {
+                insert(table, path, key_span, value)?;
+            }
+            Ok(())
+        }
         Kind::Table(entries) => {
-            let at = entries
-                .iter()
-                .position(|entry| *entry.key == *first)
-                .unwrap_or_else(|| {
-                    let node = Node {
-                        span: key_span.clone(),
-                        kind: Kind::Table(Vec::new()),
-                    };
-                    entries.push(Entry {
-                        key: key_span.with(first.to_string()),
-                        node,
-                    });
-                    entries.len() - 1
-                });
-            insert(&mut entries[at].node, rest, key_span, value)
+            let inner = value_or_new_table(entries, first, key_span);
+            insert(inner, rest, key_span, value)
         }
         Kind::Scalar(_) => Err(key_span.error(
             format!("there is no table to set `{first}` in"),
@@ -168,12 +203,30 @@ fn insert(node: &mut Node, path: &[&str], key_span: &Span, value: &Node) -> Resu
     }
 }
 
-/// `--label KEY=VALUE`. The `label.` that columns put before the key may be typed too.
+/// The value of a key among a table's entries. A missing key is added, with an empty table.
+fn value_or_new_table<'e>(entries: &'e mut Vec<Entry>, key: &str, span: &Span) -> &'e mut Node {
+    let found = entries.iter().position(|entry| *entry.key == key);
+    let index = found.unwrap_or(entries.len());
+    if found.is_none() {
+        entries.push(Entry {
+            key: span.with(key.to_owned()),
+            node: Node {
+                span: span.clone(),
+                kind: Kind::Table(Vec::new()),
+            },
+        });
+    }
+    &mut entries[index].node
+}
+
+/// Reads `--label KEY=VALUE`. The key may be typed with the prefix `label.` that it has as a
+/// column.
 pub fn parse_label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text
         .split_once('=')
         .ok_or("expected KEY=VALUE, like kernel=6.12")?;
-    let key = key.trim().strip_prefix("label.").unwrap_or(key.trim());
+    let key = key.trim();
+    let key = key.strip_prefix("label.").unwrap_or(key);
     if key.is_empty() || value.is_empty() {
         return Err("a label needs both a key and a value".to_owned());
     }

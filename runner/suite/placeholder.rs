@@ -1,16 +1,21 @@
-//! `{params.n}` and the like, in a program's command, its build and its templates.
+//! Placeholders like `{params.n}` in a program's command, its build and its templates.
+//!
+//! This module finds and replaces them. Their values come from `plan`.
 
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// Any other braces, and those of a shell's `${name}`, are plain text.
+/// Matches a known name in braces. Any other braces are plain text.
+///
+/// Group 2 is the name. Group 1 is a `$` before the braces, which makes them a shell's `${name}`
+/// and so plain text too.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let names = r"(?:params|axis)\.[^{}\s]*|ranks|threads|min_size|max_size|out|mpicc|mpicxx|mpifort|mpif90";
     Regex::new(&format!(r"(\$?)\{{({names})\}}")).expect("it is a regular expression")
 });
 
-/// The names in a text, without their braces.
+/// The names of the placeholders in a text, without their braces.
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
     PLACEHOLDER
         .captures_iter(text)
@@ -18,13 +23,14 @@ pub fn names(text: &str) -> impl Iterator<Item = &str> {
         .filter_map(|found| Some(found.get(2)?.as_str()))
 }
 
-/// A name without a value stays as it is. A value is never filled in itself.
+/// Replaces each placeholder by its value. One that has no value stays as it is, and placeholders
+/// within a value are not replaced.
 pub fn fill(text: &str, value: impl Fn(&str) -> Option<String>) -> String {
-    let replacement = |found: &Captures| match value(&found[2]) {
+    let filled = PLACEHOLDER.replace_all(text, |found: &Captures| match value(&found[2]) {
         Some(value) if found[1].is_empty() => value,
         _ => found[0].to_owned(),
-    };
-    PLACEHOLDER.replace_all(text, replacement).into_owned()
+    });
+    filled.into_owned()
 }
 
 #[cfg(test)]

@@ -1,18 +1,19 @@
-//! `[plugin.NAME]`.
+//! The tables `[plugin.NAME]`, which bring the user's own code: a library, sources, or a program.
 
 use std::path::{Path, PathBuf};
 
 use miette::Result;
 
-use super::node::Node;
+use super::node::{Node, Table};
 use super::program::ProgramTable;
 use super::schema;
 use super::source::Spanned;
 use super::stack::ByMpi;
 
-/// The keys of a plugin that is not a program. The first tells the kind.
-const LIBRARY_KEYS: [&[&str]; 2] = [&["library"], &["source", "cflags", "fflags", "libs"]];
+/// The keys that tell what kind a plugin is. A table has exactly one of them.
+const KINDS: [&str; 3] = ["library", "source", "command"];
 
+/// One `[plugin.NAME]`, by the kind of code that it names.
 #[derive(Debug, Clone)]
 pub enum PluginTable {
     Library(ByMpi<Spanned<PathBuf>>),
@@ -20,16 +21,17 @@ pub enum PluginTable {
     Program(Box<ProgramTable>),
 }
 
+/// The files that a plugin is built from, with the flags for building it.
 #[derive(Debug, Clone, Default)]
 pub struct PluginSource {
     pub files: Vec<Spanned<PathBuf>>,
-    /// For C and C++.
+    /// The compiler's flags for both C and C++.
     pub cflags: Vec<String>,
     pub fflags: Vec<String>,
     pub libs: Vec<String>,
 }
 
-/// In the order in which one's compiler can link the others.
+/// The language of a source file. Each one's compiler can link the languages that sort before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Language {
     C,
@@ -38,6 +40,7 @@ pub enum Language {
 }
 
 impl Language {
+    /// The language that a file's extension stands for. `.c` is C, but `.C` is C++.
     pub fn of(file: &Path) -> Option<Language> {
         let extension = file.extension()?.to_str()?;
         match extension.to_ascii_lowercase().as_str() {
@@ -49,6 +52,7 @@ impl Language {
     }
 }
 
+/// The words with their variables filled in.
 pub(super) fn expanded(words: &[Spanned<String>]) -> Result<Vec<String>> {
     words
         .iter()
@@ -57,54 +61,55 @@ pub(super) fn expanded(words: &[Spanned<String>]) -> Result<Vec<String>> {
 }
 
 impl PluginTable {
+    /// Reads one `[plugin.NAME]`. `mpis` are the names of all MPIs that the suite may use.
     pub fn read(node: &Node, mpis: &[String]) -> Result<PluginTable> {
         let table = node.table(&schema::names(schema::plugin()))?;
-        let Some(kind) = ["library", "source", "command"]
-            .into_iter()
-            .find(|key| table.get(key).is_some())
-        else {
+        let Some(kind) = KINDS.into_iter().find(|key| table.get(key).is_some()) else {
             return Err(node.span.error(
                 "this plugin names nothing to run",
                 "give it a `library`, a `source` or a `command`",
             ));
         };
-        let kind_of = |key: &str| {
-            LIBRARY_KEYS
-                .iter()
-                .find(|keys| keys.contains(&key))
-                .map_or("command", |keys| keys[0])
-        };
-        if let Some(stray) = table
-            .entries
-            .iter()
-            .find(|entry| kind_of(&entry.key) != kind)
-        {
-            return Err(stray.key.span.error(
-                format!("`{}` does not go with `{kind}`", *stray.key),
-                "remove one of them",
-            ));
+        for entry in table.entries {
+            if kind_of_key(&entry.key) != kind {
+                let message = format!("`{}` does not go with `{kind}`", entry.key.value);
+                return Err(entry.key.span.error(message, "remove one of them"));
+            }
         }
-        let main = table.require(kind, "")?;
-        let flags = |key| {
-            Ok::<_, miette::Report>(
-                table
-                    .read(key, |node| expanded(&node.words()?))?
-                    .unwrap_or_default(),
-            )
+        let code = table.require(kind, "")?;
+        let plugin = match kind {
+            "library" => PluginTable::Library(ByMpi::read(code, mpis, Node::path)?),
+            "source" => PluginTable::Source(PluginSource::read(table, code)?),
+            _ => PluginTable::Program(Box::new(ProgramTable::read(table, code, mpis)?)),
         };
-        Ok(match kind {
-            "library" => PluginTable::Library(ByMpi::read(main, mpis, Node::path)?),
-            "source" => PluginTable::Source(PluginSource {
-                files: main
-                    .some_items("source")?
-                    .iter()
-                    .map(Node::path)
-                    .collect::<Result<_>>()?,
-                cflags: flags("cflags")?,
-                fflags: flags("fflags")?,
-                libs: flags("libs")?,
-            }),
-            _ => PluginTable::Program(Box::new(ProgramTable::read(table, main, mpis)?)),
+        Ok(plugin)
+    }
+}
+
+/// The one of [`KINDS`] that a key goes with.
+fn kind_of_key(key: &str) -> &'static str {
+    match key {
+        "library" => "library",
+        "source" | "cflags" | "fflags" | "libs" => "source",
+        _ => "command",
+    }
+}
+
+impl PluginSource {
+    fn read(table: Table<'_>, source: &Node) -> Result<PluginSource> {
+        let files = source.some_items("source")?;
+        Ok(PluginSource {
+            files: files.iter().map(Node::path).collect::<Result<_>>()?,
+            cflags: read_flags(table, "cflags")?,
+            fflags: read_flags(table, "fflags")?,
+            libs: read_flags(table, "libs")?,
         })
+    }
+}
+
+fn read_flags(table: Table<'_>, key: &str) -> Result<Vec<String>> {
+    match table.get(key) {
+        Some(node) => expanded(&node.words()?),
+        None => Ok(Vec::new()),
     }
 }

@@ -5,6 +5,7 @@ use crate::text::quantity::bytes;
 
 pub const MAX_SIZES: usize = 100_000;
 
+/// The problem for a sweep with more than [`MAX_SIZES`] sizes.
 pub fn too_many() -> Problem {
     Problem::new(
         format!("a sweep has over {MAX_SIZES} sizes"),
@@ -16,7 +17,7 @@ pub fn too_many() -> Problem {
 pub fn sweep(text: &str) -> Result<Vec<u64>, Problem> {
     let compact: String = text.split_whitespace().collect();
     let Some((from, rest)) = compact.split_once("..") else {
-        // "1 2" is two sizes to some and twelve to others.
+        // The spaces are kept here, so that "1 2" is refused: it could mean two sizes, or twelve.
         return Ok(vec![bytes(text)?]);
     };
     let Some(sign) = rest.find(['*', '+']) else {
@@ -25,7 +26,9 @@ pub fn sweep(text: &str) -> Result<Vec<u64>, Problem> {
             format!("did you mean \"{compact} *2\"?"),
         ));
     };
-    let (from, to, step) = (bytes(from)?, bytes(&rest[..sign])?, &rest[sign + 1..]);
+    let from = bytes(from)?;
+    let to = bytes(&rest[..sign])?;
+    let step = &rest[sign + 1..];
     if from > to {
         return Err(Problem::new(
             "this sweep runs backwards",
@@ -33,13 +36,14 @@ pub fn sweep(text: &str) -> Result<Vec<u64>, Problem> {
         ));
     }
     if rest[sign..].starts_with('+') {
-        evenly(from, to, bytes(step)?)
+        by_increment(from, to, bytes(step)?)
     } else {
         by_factor(from, to, step)
     }
 }
 
-fn evenly(from: u64, to: u64, step: u64) -> Result<Vec<u64>, Problem> {
+/// The sizes of `from..to +step`.
+fn by_increment(from: u64, to: u64, step: u64) -> Result<Vec<u64>, Problem> {
     match (to - from).checked_div(step) {
         None => Err(Problem::new("a step of 0 never arrives", "add at least 1")),
         Some(steps) if steps >= MAX_SIZES as u64 => Err(too_many()),
@@ -47,26 +51,44 @@ fn evenly(from: u64, to: u64, step: u64) -> Result<Vec<u64>, Problem> {
     }
 }
 
+/// The factor of a sweep: `base`, or with `sqrt` its square root.
+struct Factor {
+    base: f64,
+    /// The number of steps that multiply a size by `base`.
+    steps_per_base: f64,
+}
+
+impl Factor {
+    /// Reads a factor like `2`, `sqrt2` or `sqrt(2)`. It must be above 1.
+    fn parse(text: &str) -> Result<Factor, Problem> {
+        let lower = text.to_ascii_lowercase();
+        let (base, steps_per_base) = match lower.strip_prefix("sqrt") {
+            Some(base) => (base.trim_matches(['(', ')']), 2.0),
+            None => (lower.as_str(), 1.0),
+        };
+        match base.parse::<f64>() {
+            Ok(base) if base.is_finite() && base > 1.0 => Ok(Factor {
+                base,
+                steps_per_base,
+            }),
+            _ => Err(Problem::new(
+                format!("cannot step by a factor of {text:?}"),
+                "expected a number above 1, or sqrt2",
+            )),
+        }
+    }
+}
+
+/// The sizes of `from..to *factor`.
 fn by_factor(from: u64, to: u64, factor: &str) -> Result<Vec<u64>, Problem> {
-    let lower = factor.to_ascii_lowercase();
-    let (base, root) = lower
-        .strip_prefix("sqrt")
-        .map_or((&*lower, 1.0), |base| (base.trim_matches(['(', ')']), 2.0));
-    let Some(base) = base
-        .parse::<f64>()
-        .ok()
-        .filter(|base| base.is_finite() && *base > 1.0)
-    else {
-        return Err(Problem::new(
-            format!("cannot step by a factor of {factor:?}"),
-            "expected a number above 1, or sqrt2",
-        ));
-    };
-    // No factor leads away from 0, so such a sweep goes on from 1.
-    let (mut sizes, first) = (vec![from], from.max(1) as f64);
+    let factor = Factor::parse(factor)?;
+    let mut sizes = vec![from];
+    // No factor leads away from 0, so a sweep that starts there goes on from 1.
+    let first = from.max(1) as f64;
     for n in 0..=MAX_SIZES {
-        // A power, not a running product: every second step of sqrt2 is then an exact doubling.
-        let size = (first * base.powf(n as f64 / root)).round();
+        // Each size is a power and not a running product, so that every second step of sqrt2 is an
+        // exact doubling.
+        let size = (first * factor.base.powf(n as f64 / factor.steps_per_base)).round();
         if size > to as f64 {
             sizes.dedup();
             return Ok(sizes);
@@ -76,7 +98,7 @@ fn by_factor(from: u64, to: u64, factor: &str) -> Result<Vec<u64>, Problem> {
     Err(too_many())
 }
 
-/// Joins another sweep to some sizes.
+/// Adds more sizes to an ascending list, which stays ascending and has each size once.
 pub fn merge(sizes: &mut Vec<u64>, more: &[u64]) -> Result<(), Problem> {
     sizes.extend(more);
     // The stable sort joins two ascending runs in linear time.

@@ -1,4 +1,6 @@
 //! Where something was typed, and errors that point there.
+//!
+//! Every key and value of a suite carries a [`Span`], so that later layers can blame it too.
 
 use std::fmt;
 use std::ops::{Deref, Range};
@@ -17,23 +19,26 @@ use crate::text::Problem;
 pub struct Source {
     pub name: String,
     pub text: String,
-    /// What its paths are relative to.
+    /// The folder that paths in the text are relative to.
     pub folder: PathBuf,
     pub variables: Arc<Variables>,
 }
 
+/// A range of bytes in a source.
 #[derive(Debug, Clone)]
 pub struct Span {
     pub source: Arc<Source>,
     pub range: Range<usize>,
 }
 
+/// A value, with the place where it was typed.
 #[derive(Debug, Clone)]
 pub struct Spanned<T> {
     pub span: Span,
     pub value: T,
 }
 
+/// A problem that is shown with the line where it was typed.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", problem.message)]
 pub struct SuiteError {
@@ -49,6 +54,7 @@ impl Span {
         }
     }
 
+    /// Another range of the same source. The range counts from the start of the source.
     pub fn part(&self, range: Range<usize>) -> Span {
         Span {
             source: self.source.clone(),
@@ -56,6 +62,12 @@ impl Span {
         }
     }
 
+    /// The text that the span covers.
+    pub(super) fn text(&self) -> &str {
+        &self.source.text[self.range.clone()]
+    }
+
+    /// Marks a value as having been typed here.
     pub fn with<T>(&self, value: T) -> Spanned<T> {
         Spanned {
             span: self.clone(),
@@ -63,10 +75,12 @@ impl Span {
         }
     }
 
+    /// An error that points here. The hint says what to do about it.
     pub fn error(&self, message: impl Into<String>, hint: impl Into<String>) -> miette::Report {
         self.blame(Problem::new(message, hint))
     }
 
+    /// Turns a problem into an error that points here.
     pub fn blame(&self, problem: Problem) -> miette::Report {
         SuiteError {
             problem,
@@ -75,6 +89,7 @@ impl Span {
         .into()
     }
 
+    /// An error for a name that is not among the known ones. `what` is a noun, such as "key".
     pub fn unknown<S: AsRef<str>>(
         &self,
         what: &str,
@@ -84,32 +99,30 @@ impl Span {
         self.blame(Problem::unknown(what, name, known))
     }
 
-    /// Puts an error that knows no place here. `hint` stands in if it has no help of its own.
+    /// Makes an error that has no place point here. `hint` is used if the error has no help of its
+    /// own.
     pub fn cause(&self, error: miette::Report, hint: &str) -> miette::Report {
         let causes: Vec<String> = error.chain().map(ToString::to_string).collect();
-        self.error(
-            causes.join(": "),
-            error
-                .help()
-                .map_or(hint.to_owned(), |help| help.to_string()),
-        )
+        let hint = match error.help() {
+            Some(help) => help.to_string(),
+            None => hint.to_owned(),
+        };
+        self.error(causes.join(": "), hint)
     }
 
-    /// Text that was typed here, with its variables filled in.
+    /// Fills in the variables of a text that was typed here.
     pub fn expand(&self, text: &str) -> miette::Result<Expanded> {
         expand(text, &self.source.variables).map_err(|problem| self.blame(problem))
     }
 
-    /// The same place, where variables are what they are now, and are not remembered.
+    /// The same place, but its variables have their current values and are not remembered for a
+    /// resume.
     pub fn unpinned(&self) -> Span {
-        let Source {
-            name, text, folder, ..
-        } = &*self.source;
         let source = Source {
-            name: name.clone(),
-            text: text.clone(),
-            folder: folder.clone(),
-            ..Source::default()
+            name: self.source.name.clone(),
+            text: self.source.text.clone(),
+            folder: self.source.folder.clone(),
+            variables: Arc::default(),
         };
         Span {
             source: Arc::new(source),
@@ -117,29 +130,37 @@ impl Span {
         }
     }
 
-    /// As `file:line`, for warnings.
+    /// The place as `file:line`, for warnings.
     pub fn place(&self) -> String {
-        format!(
-            "{}:{}",
-            self.source.name,
-            1 + self.source.text[..self.range.start].matches('\n').count()
-        )
+        let before = &self.source.text[..self.range.start];
+        let line = 1 + before.matches('\n').count();
+        format!("{}:{line}", self.source.name)
     }
 
-    /// Its part of its first line, which is all that an error shows.
-    fn shown(&self) -> Range<usize> {
+    /// The part of the span that an error underlines, which is never more than its first line.
+    fn underlined(&self) -> Range<usize> {
         let text = &self.source.text;
-        let floor = |at: usize| {
-            (0..=at.min(text.len()))
-                .rfind(|&at| text.is_char_boundary(at))
-                .unwrap_or(0)
+        let start = floor_char_boundary(text, self.range.start.min(text.trim_end().len()));
+        let line_end = match text[start..].find(['\r', '\n']) {
+            Some(length) => start + length,
+            None => text.len(),
         };
-        let start = floor(self.range.start.min(text.trim_end().len()));
-        let line_end = text[start..]
-            .find(['\r', '\n'])
-            .map_or(text.len(), |length| start + length);
-        start..floor(self.range.end.clamp(start, line_end).min(start + EXCERPT))
+        let end = self
+            .range
+            .end
+            .clamp(start, line_end)
+            .min(start + MAX_EXCERPT);
+        start..floor_char_boundary(text, end)
     }
+}
+
+/// The last boundary between characters at or before an index.
+fn floor_char_boundary(text: &str, index: usize) -> usize {
+    let mut index = index.min(text.len());
+    while !text.is_char_boundary(index) {
+        index -= 1;
+    }
+    index
 }
 
 impl<T> Deref for Spanned<T> {
@@ -150,34 +171,46 @@ impl<T> Deref for Spanned<T> {
     }
 }
 
-/// The most of a line that an error shows on each side of its place.
-const EXCERPT: usize = 160;
+/// How much of a long line an error shows before its place, of the place, and after it.
+const MAX_EXCERPT: usize = 160;
 
 impl SourceCode for Source {
+    /// Gives an excerpt of the span's first line, whatever lines of context are asked for.
     fn read_span<'a>(
         &'a self,
         span: &SourceSpan,
-        _: usize,
-        _: usize,
+        _lines_before: usize,
+        _lines_after: usize,
     ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let (before, after) = self
-            .text
-            .split_at_checked(span.offset())
-            .ok_or(MietteError::OutOfBounds)?;
-        let head = before.rsplit('\n').next().unwrap_or_default();
-        let tail = after.split(['\r', '\n']).next().unwrap_or_default();
-        let back: usize = head.chars().rev().take(EXCERPT).map(char::len_utf8).sum();
-        let ahead: usize = tail.chars().take(2 * EXCERPT).map(char::len_utf8).sum();
-        let shown = span.offset() - back..span.offset() + ahead;
-        let (line, column) = (before.matches('\n').count(), head.chars().count());
-        let bytes = &self.text.as_bytes()[shown.clone()];
+        let offset = span.offset();
+        let Some((before, after)) = self.text.split_at_checked(offset) else {
+            return Err(MietteError::OutOfBounds);
+        };
+        let line_head = before.rsplit('\n').next().unwrap_or_default();
+        let line_tail = after.split(['\r', '\n']).next().unwrap_or_default();
+        let bytes_before: usize = line_head
+            .chars()
+            .rev()
+            .take(MAX_EXCERPT)
+            .map(char::len_utf8)
+            .sum();
+        let bytes_after: usize = line_tail
+            .chars()
+            .take(2 * MAX_EXCERPT)
+            .map(char::len_utf8)
+            .sum();
+        let shown = offset - bytes_before..offset + bytes_after;
+
+        let line = before.matches('\n').count();
+        let column = line_head.chars().count();
+        let line_count = 1;
         Ok(Box::new(MietteSpanContents::new_named(
             self.name.clone(),
-            bytes,
+            &self.text.as_bytes()[shown.clone()],
             shown.into(),
             line,
             column,
-            1,
+            line_count,
         )))
     }
 }
@@ -187,19 +220,24 @@ impl Diagnostic for SuiteError {
         Some(&*self.span.source)
     }
 
-    /// Where there is nothing to underline, a label is not shown.
+    /// The hint is usually the label of the underlined text. Where there is nothing to underline,
+    /// no label is shown, so the hint becomes the help.
     fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
-        self.span
-            .shown()
-            .is_empty()
-            .then(|| Box::new(&self.problem.hint) as _)
+        if self.span.underlined().is_empty() {
+            Some(Box::new(&self.problem.hint))
+        } else {
+            None
+        }
     }
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
-        let label = LabeledSpan::new_primary_with_span(
-            self.help().is_none().then(|| self.problem.hint.clone()),
-            self.span.shown(),
-        );
+        let underlined = self.span.underlined();
+        let text = if underlined.is_empty() {
+            None
+        } else {
+            Some(self.problem.hint.clone())
+        };
+        let label = LabeledSpan::new_primary_with_span(text, underlined);
         Some(Box::new([label].into_iter()))
     }
 }

@@ -1,10 +1,12 @@
-//! What a launch is made of: `[mpi.NAME]`, `[axis.NAME.VALUE]` and `[launch]`.
+//! The tables that say what a launch is made of: `[mpi.NAME]`, `[axis.NAME.VALUE]` and `[launch]`.
+//!
+//! Each of them may add variables and arguments to the launcher's command, as its [`Extras`].
 
 use std::path::PathBuf;
 
 use miette::Result;
 
-use super::node::{Entry, Kind, Node};
+use super::node::{Entry, Kind, Node, Table};
 use super::schema;
 use super::source::{Span, Spanned};
 use super::variables::{Variables, looks_secret};
@@ -13,10 +15,12 @@ use crate::hosts::{self, Allocation, Hosts};
 use crate::launcher::{self, Custom, Launcher};
 use crate::mpi;
 use crate::text::Problem;
-use crate::text::quantity::duration;
 use crate::text::secrets;
 
-/// One value for every MPI, or one for each of some.
+/// The seconds that an axis's `before` or `after` may take, unless the suite gives a `timeout`.
+const DEFAULT_COMMAND_TIMEOUT: f64 = 600.0;
+
+/// One value for all MPIs, or a value for each of some MPIs.
 #[derive(Debug, Clone, Default)]
 pub struct ByMpi<T> {
     all: Option<T>,
@@ -24,7 +28,7 @@ pub struct ByMpi<T> {
 }
 
 impl<T> ByMpi<T> {
-    /// `mpis` are the names that may be keys.
+    /// Reads a single value, or a table of values whose keys are among `mpis`.
     pub fn read(
         node: &Node,
         mpis: &[String],
@@ -36,53 +40,50 @@ impl<T> ByMpi<T> {
                 each: Vec::new(),
             });
         };
-        let each = entries.iter().map(|Entry { key, node }| {
-            Ok((
-                mpi_name(key, mpis).map_err(|p| key.span.blame(p))?,
-                read(node)?,
-            ))
-        });
-        Ok(ByMpi {
-            all: None,
-            each: each.collect::<Result<_>>()?,
-        })
+        let mut each = Vec::new();
+        for Entry { key, node } in entries {
+            let name = mpi_name(key, mpis).map_err(|problem| key.span.blame(problem))?;
+            each.push((name, read(node)?));
+        }
+        Ok(ByMpi { all: None, each })
     }
 
+    /// Every value, for whichever MPI.
     pub fn values(&self) -> impl Iterator<Item = &T> {
         self.all
             .iter()
             .chain(self.each.iter().map(|(_, value)| value))
     }
 
-    /// The value for an MPI that goes by these names, its own first.
+    /// The value for an MPI that goes by two names. The first name, the MPI's own, wins.
     pub fn get(&self, names: [&str; 2]) -> Option<&T> {
-        let named = |name: &&str| {
-            self.each
-                .iter()
-                .find(|(key, _)| key == name)
-                .map(|(_, value)| value)
-        };
-        names.iter().find_map(named).or(self.all.as_ref())
+        for name in names {
+            if let Some((_, value)) = self.each.iter().find(|(key, _)| key == name) {
+                return Some(value);
+            }
+        }
+        self.all.as_ref()
     }
 }
 
+/// The proper spelling of an MPI's name. It must be one of `mpis`, or a built-in name in any letter
+/// case.
 pub fn mpi_name(name: &str, mpis: &[String]) -> Result<String, Problem> {
-    let built_in = || {
-        mpi::built_in_names()
-            .find(|known| known.eq_ignore_ascii_case(name))
-            .map(|known| known.to_string())
-    };
-    mpis.iter()
-        .find(|known| *known == name)
-        .cloned()
-        .or_else(built_in)
-        .ok_or_else(|| Problem::unknown("MPI", name, mpis))
+    if mpis.iter().any(|known| known == name) {
+        return Ok(name.to_owned());
+    }
+    match mpi::built_in_names().find(|known| known.eq_ignore_ascii_case(name)) {
+        Some(known) => Ok(known.to_string()),
+        None => Err(Problem::unknown("MPI", name, mpis)),
+    }
 }
 
+/// An environment variable that a suite sets for the ranks.
 #[derive(Debug, Clone)]
 pub struct Variable {
     pub name: Spanned<String>,
     pub value: String,
+    /// Whether the variable's name, or that of one which its value was made from, looks secret.
     pub secret: bool,
 }
 
@@ -94,35 +95,43 @@ pub struct Extras {
     args: ByMpi<Vec<Spanned<String>>>,
 }
 
-pub(super) fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+/// Fails unless a name can be that of an environment variable.
+pub(super) fn check_variable_name(name: &str) -> Result<(), Problem> {
+    let is_valid = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_valid {
+        let message = format!("{name:?} cannot name a variable");
+        return Err(Problem::new(message, "use letters, digits and _"));
+    }
+    Ok(())
 }
 
-fn variable(Entry { key, node }: &Entry) -> Result<Variable> {
-    if !is_variable_name(key) {
-        return Err(key.span.error(
-            format!("{:?} cannot name a variable", **key),
-            "use letters, digits and _",
-        ));
-    }
-    let span = if looks_secret(key) {
+fn read_variable(Entry { key, node }: &Entry) -> Result<Variable> {
+    check_variable_name(key).map_err(|problem| key.span.blame(problem))?;
+    let has_secret_name = looks_secret(key);
+    // The variables that a secret is made from must not be remembered in the run's folder.
+    let span = if has_secret_name {
         node.span.unpinned()
     } else {
         node.span.clone()
     };
     let expanded = span.expand(&node.word()?)?;
-    if looks_secret(key) {
+    if has_secret_name {
         learn_secret(key, &expanded.text, &span.source.variables);
     }
     Ok(Variable {
         name: key.clone(),
         value: expanded.text,
-        secret: expanded.secret || looks_secret(key),
+        secret: expanded.secret || has_secret_name,
     })
 }
 
-/// What goes to a variable with a secret's name is secret too, and so are the `sources` that it was made from.
+fn read_variables(table: &Node) -> Result<Vec<Variable>> {
+    table.entries()?.iter().map(read_variable).collect()
+}
+
+/// Marks as secret the value of a variable with a secret's name, and the values of the `sources`
+/// that it was made from.
 fn learn_secret(name: &str, value: &str, sources: &Variables) {
     for (source, part) in sources.known() {
         match part {
@@ -135,49 +144,54 @@ fn learn_secret(name: &str, value: &str, sources: &Variables) {
 }
 
 impl Extras {
-    fn read(table: super::node::Table<'_>, mpis: &[String]) -> Result<Extras> {
+    /// Reads a table's `env` and `launcher_args`.
+    fn read(table: Table<'_>, mpis: &[String]) -> Result<Extras> {
         let mut extras = Extras::default();
         if let Some(env) = table.get("env") {
-            let (by_mpi, plain): (Vec<Entry>, Vec<Entry>) = env
-                .entries()?
-                .iter()
-                .cloned()
-                .partition(|entry| matches!(entry.node.kind, Kind::Table(_)));
-            extras.env = plain.iter().map(variable).collect::<Result<_>>()?;
+            // An inner table holds the variables for the MPI of its name.
+            let mut inner_tables = Vec::new();
+            for entry in env.entries()? {
+                match entry.node.kind {
+                    Kind::Table(_) => inner_tables.push(entry.clone()),
+                    _ => extras.env.push(read_variable(entry)?),
+                }
+            }
             let by_mpi = Node {
                 span: env.span.clone(),
-                kind: Kind::Table(by_mpi),
+                kind: Kind::Table(inner_tables),
             };
-            extras.env_by_mpi = ByMpi::read(&by_mpi, mpis, |env| {
-                env.entries()?.iter().map(variable).collect()
-            })?;
+            extras.env_by_mpi = ByMpi::read(&by_mpi, mpis, read_variables)?;
         }
-        extras.args = table
-            .read("launcher_args", |args| ByMpi::read(args, mpis, Node::words))?
-            .unwrap_or_default();
+        if let Some(args) = table.get("launcher_args") {
+            extras.args = ByMpi::read(args, mpis, Node::words)?;
+        }
         Ok(extras)
     }
 
-    /// The variables for every MPI.
+    /// The variables that are set under every MPI.
     pub fn common_env(&self) -> &[Variable] {
         &self.env
     }
 
+    /// The variables under the MPI with these names: the common ones, and then its own.
     pub fn env(&self, mpi: [&str; 2]) -> impl Iterator<Item = &Variable> + use<'_> {
         self.env
             .iter()
             .chain(self.env_by_mpi.get(mpi).into_iter().flatten())
     }
 
+    /// Whether the launcher gets arguments under any MPI.
     pub fn has_args(&self) -> bool {
         self.args.values().any(|args| !args.is_empty())
     }
 
+    /// The launcher's arguments under the MPI with these names.
     pub fn args(&self, mpi: [&str; 2]) -> &[Spanned<String>] {
         self.args.get(mpi).map_or(&[], Vec::as_slice)
     }
 }
 
+/// One `[mpi.NAME]`, which says where to find an MPI.
 #[derive(Debug, Clone, Default)]
 pub struct MpiTable {
     pub prefix: Option<Spanned<PathBuf>>,
@@ -189,21 +203,18 @@ pub struct MpiTable {
     pub extras: Extras,
 }
 
+fn read_modules(node: &Node) -> Result<Spanned<Vec<String>>> {
+    Ok(node.span.with(node.some_words("modules")?))
+}
+
 impl MpiTable {
+    /// Reads one `[mpi.NAME]`. `mpis` are the names of all MPIs that the suite may use.
     pub fn read(node: &Node, mpis: &[String]) -> Result<MpiTable> {
         let table = node.table(&schema::names(schema::mpi()))?;
-        let modules = |node: &Node| {
-            Ok(node.span.with(
-                node.some_items("modules")?
-                    .iter()
-                    .map(Node::word)
-                    .collect::<Result<_>>()?,
-            ))
-        };
         Ok(MpiTable {
             prefix: table.read("prefix", Node::path)?,
             library: table.read("library", Node::path)?,
-            modules: table.read("modules", modules)?,
+            modules: table.read("modules", read_modules)?,
             mpicc: table.read("mpicc", Node::program)?,
             mpiexec: table.read("mpiexec", Node::program)?,
             kit: table.read("kit", Node::path)?,
@@ -212,48 +223,50 @@ impl MpiTable {
     }
 }
 
-/// One value of an axis of the user's own.
+/// One `[axis.NAME.VALUE]`: a value of one of the user's own axes.
 #[derive(Debug, Clone, Default)]
 pub struct AxisValue {
     pub axis: String,
     pub name: String,
     pub extras: Extras,
+    /// A shell command that brings the value into force.
     pub before: Option<String>,
+    /// A shell command that undoes `before`.
     pub after: Option<String>,
     /// Seconds that each of the two commands may take.
     pub timeout: f64,
 }
 
 impl AxisValue {
+    /// Reads one entry of `[axis.NAME]`, where `axis` is the NAME.
     pub fn read(axis: &str, Entry { key, node }: &Entry, mpis: &[String]) -> Result<AxisValue> {
         if !matches!(node.kind, Kind::Table(_)) || key.as_str() == "env" {
             let hint = format!(
                 "each value has a table of its own, like [axis.{axis}.on]; the matrix then lists them"
             );
-            return Err(key.span.error(
-                format!("`{}` is not a value of the axis {axis:?}", **key),
-                hint,
-            ));
+            let message = format!("`{}` is not a value of the axis {axis:?}", key.value);
+            return Err(key.span.error(message, hint));
         }
         let table = node.table(&schema::names(schema::axis_value()))?;
-        let command = |key| table.read(key, |node| node.text().map(str::to_owned));
         Ok(AxisValue {
             axis: axis.to_owned(),
             name: key.to_string(),
             extras: Extras::read(table, mpis)?,
-            before: command("before")?,
-            after: command("after")?,
+            before: table.read("before", Node::text)?.map(str::to_owned),
+            after: table.read("after", Node::text)?.map(str::to_owned),
             timeout: table
-                .read("timeout", |node| node.parse_word(duration))?
-                .unwrap_or(600.0),
+                .read("timeout", Node::seconds)?
+                .unwrap_or(DEFAULT_COMMAND_TIMEOUT),
         })
     }
 
+    /// Whether the value has a `before` or an `after`.
     pub fn has_commands(&self) -> bool {
         self.before.is_some() || self.after.is_some()
     }
 }
 
+/// Where a run's hosts come from.
 #[derive(Debug, Clone, Default)]
 enum HostSource {
     /// The batch allocation, or else this machine.
@@ -263,11 +276,37 @@ enum HostSource {
     List(Span, Vec<String>),
 }
 
+impl HostSource {
+    /// Reads the `hostfile` or the `hosts` of `[launch]`.
+    fn read(table: Table<'_>) -> Result<HostSource> {
+        match (table.get("hostfile"), table.get("hosts")) {
+            (Some(_), Some(list)) => {
+                let message = "both `hostfile` and `hosts` are given";
+                Err(list.span.error(message, "keep one of them"))
+            }
+            (Some(file), None) => {
+                // Each batch job has a node file of its own, so a resume must expand the path anew.
+                let unpinned = Node {
+                    span: file.span.unpinned(),
+                    kind: file.kind.clone(),
+                };
+                Ok(HostSource::File(unpinned.path()?))
+            }
+            (None, Some(list)) => {
+                let names = list.some_words("hosts")?;
+                Ok(HostSource::List(list.span.clone(), names))
+            }
+            (None, None) => Ok(HostSource::Surroundings),
+        }
+    }
+}
+
+/// The table `[launch]`, which says where and how ranks start.
 #[derive(Debug, Clone, Default)]
 pub struct LaunchTable {
-    /// None for each MPI's own.
+    /// The launcher for all MPIs. `None` stands for each MPI's own `mpiexec`.
     pub launcher: Option<&'static dyn Launcher>,
-    /// Whether the suite asks for that in so many words.
+    /// Whether the suite explicitly asks for each MPI's own `mpiexec`.
     pub names_mpiexec: bool,
     hosts: HostSource,
     agent: Option<Spanned<PathBuf>>,
@@ -276,10 +315,11 @@ pub struct LaunchTable {
     pub trust_options: bool,
     /// For how many seconds launches are tried again while the machine is at fault.
     pub outage_timeout: Option<f64>,
+    /// What `--submit` asks the batch system for.
     pub resources: Resources,
 }
 
-/// A name, or a command. None is each MPI's own.
+/// Reads a launcher's name, or a command as a list. `None` stands for each MPI's own `mpiexec`.
 fn read_launcher(node: &Node) -> Result<Option<&'static dyn Launcher>> {
     if !matches!(node.kind, Kind::List(_)) {
         return node.one_of("launcher", launcher::NAMED);
@@ -289,19 +329,35 @@ fn read_launcher(node: &Node) -> Result<Option<&'static dyn Launcher>> {
         .iter()
         .map(|word| word.parse_word(Custom::check))
         .collect::<Result<_>>()?;
-    // Launchers are constants, and a suite has one.
-    Ok(Some(Box::leak(Box::new(Custom {
+    let custom = Custom {
         program: words[0].program()?.value,
         args,
-    }))))
+    };
+    // The other launchers are constants. A suite has only one launcher, so leaking it costs little.
+    Ok(Some(Box::leak(Box::new(custom))))
+}
+
+/// Reads the keys of `[launch]` that are for `--submit`.
+fn read_resources(table: Table<'_>) -> Result<Resources> {
+    let partition = table.read("partition", Node::word)?;
+    let account = table.read("account", Node::word)?;
+    let submit_args = table.read("submit_args", Node::words)?.unwrap_or_default();
+    Ok(Resources {
+        partition,
+        account,
+        submit_args: submit_args.into_iter().map(|word| word.value).collect(),
+        nodes: table.read("nodes", |node| node.count(1))?,
+        time_limit: table.read("time_limit", Node::seconds)?,
+    })
 }
 
 impl LaunchTable {
+    /// Whether the launcher itself asks the batch system for hosts.
     pub fn asks_for_hosts(&self) -> bool {
         self.launcher.is_some_and(Launcher::asks_for_hosts)
     }
 
-    /// Those that it names, or else those of the allocation, or else this machine.
+    /// The hosts that the table names, or else those of the allocation, or else this machine.
     pub fn hosts_within(&self, allocation: Option<Allocation>) -> Result<Hosts> {
         let named = match &self.hosts {
             HostSource::Surroundings => None,
@@ -315,52 +371,29 @@ impl LaunchTable {
         Hosts::new(named, allocation, self.asks_for_hosts())
     }
 
-    /// Those that a run would use here and now.
+    /// The hosts that a run would use here and now.
     pub fn hosts(&self) -> Result<Hosts> {
         let hosts = self.hosts_within(batch::allocation()?)?;
-        Ok(if self.asks_for_hosts() {
-            hosts.or_unnamed(self.resources.nodes.unwrap_or(1))
-        } else {
-            hosts
-        })
+        if self.asks_for_hosts() {
+            return Ok(hosts.or_unnamed(self.resources.nodes.unwrap_or(1)));
+        }
+        Ok(hosts)
     }
 
     /// The program that reaches other hosts in place of ssh.
     pub fn agent(&self, hosts: &Hosts) -> Option<PathBuf> {
         match &self.agent {
-            // Hydra does not search the path.
+            // Hydra does not search `PATH` for the agent, so it is given the full path.
             Some(agent) => Some(which::which(&**agent).unwrap_or(agent.value.clone())),
             None => hosts.allocation.as_ref()?.agent.clone(),
         }
     }
 
+    /// Reads `[launch]`. `mpis` are the names of all MPIs that the suite may use.
     pub fn read(node: &Node, mpis: &[String]) -> Result<LaunchTable> {
         let table = node.table(&schema::names(schema::launch()))?;
-        let hosts = match (table.get("hostfile"), table.get("hosts")) {
-            (Some(_), Some(list)) => {
-                return Err(list
-                    .span
-                    .error("both `hostfile` and `hosts` are given", "keep one of them"));
-            }
-            // Each batch job has a node file of its own.
-            (Some(file), None) => HostSource::File(
-                Node {
-                    span: file.span.unpinned(),
-                    ..file.clone()
-                }
-                .path()?,
-            ),
-            (None, Some(list)) => HostSource::List(
-                list.span.clone(),
-                list.some_items("hosts")?
-                    .iter()
-                    .map(Node::word)
-                    .collect::<Result<_>>()?,
-            ),
-            (None, None) => HostSource::Surroundings,
-        };
+        let hosts = HostSource::read(table)?;
         let launcher = table.read("launcher", read_launcher)?;
-        let words = |node: &Node| Ok(node.words()?.into_iter().map(|word| word.value).collect());
         Ok(LaunchTable {
             launcher: launcher.flatten(),
             names_mpiexec: matches!(launcher, Some(None)),
@@ -368,14 +401,8 @@ impl LaunchTable {
             agent: table.read("agent", Node::program)?,
             extras: Extras::read(table, mpis)?,
             trust_options: table.read("check_options", Node::flag)? == Some(false),
-            outage_timeout: table.read("outage_timeout", |node| node.parse_word(duration))?,
-            resources: Resources {
-                partition: table.read("partition", Node::word)?,
-                account: table.read("account", Node::word)?,
-                submit_args: table.read("submit_args", words)?.unwrap_or_default(),
-                nodes: table.read("nodes", |node| node.count(1))?,
-                time_limit: table.read("time_limit", |node| node.parse_word(duration))?,
-            },
+            outage_timeout: table.read("outage_timeout", Node::seconds)?,
+            resources: read_resources(table)?,
         })
     }
 }

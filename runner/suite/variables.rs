@@ -1,4 +1,5 @@
-//! `${VAR}` in paths and in the environment.
+//! Expands `${VAR}` in a suite's paths, arguments and environment, and remembers the values for a
+//! resume.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -7,34 +8,40 @@ use crate::text::Problem;
 use crate::text::secrets;
 pub use crate::text::secrets::looks_secret;
 
-/// The environment as a run first saw it, so that it means the same when the run is resumed.
+/// The environment as a run first saw it, so that the suite means the same when the run is resumed.
 #[derive(Debug, Default)]
 pub struct Variables(Mutex<BTreeMap<String, Option<String>>>);
 
 impl Variables {
+    /// Starts from the values that a run has already seen. `None` is a variable that was not set.
     pub fn new(known: BTreeMap<String, Option<String>>) -> Variables {
         Variables(Mutex::new(known))
     }
 
+    /// The variables that have been looked up so far, except secrets.
     pub fn known(&self) -> BTreeMap<String, Option<String>> {
         self.0.lock().map(|known| known.clone()).unwrap_or_default()
     }
 
+    /// A variable's value when it was first looked up. A secret is never remembered, so it is read
+    /// anew.
     fn get(&self, name: &str) -> Option<String> {
-        let now = std::env::var(name).ok();
-        match self.0.lock() {
-            Ok(mut known) if !looks_secret(name) => {
-                known.entry(name.to_owned()).or_insert(now).clone()
-            }
-            _ => now,
+        let current = std::env::var(name).ok();
+        if looks_secret(name) {
+            return current;
         }
+        let Ok(mut known) = self.0.lock() else {
+            return current;
+        };
+        known.entry(name.to_owned()).or_insert(current).clone()
     }
 }
 
+/// A text with its variables filled in.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Expanded {
     pub text: String,
-    /// Whether any of it came from a variable that looks like a secret.
+    /// Whether any of the text came from a variable that looks like a secret.
     pub secret: bool,
 }
 
@@ -52,29 +59,41 @@ pub fn expand(text: &str, variables: &Variables) -> Result<Expanded, Problem> {
             rest = after;
             continue;
         }
-        let (inner, after) = after
-            .split_once('}')
-            .ok_or(Problem::new("`${` is not closed", "add `}`"))?;
-        let (name, default) = inner
-            .split_once(":-")
-            .map_or((inner, None), |(name, default)| (name, Some(default)));
-        let value = variables
-            .get(name)
-            .filter(|value| default.is_none() || !value.is_empty());
-        expanded.text += value.as_deref().or(default).ok_or_else(|| {
-            Problem::new(
-                format!("the environment variable {name} is not set"),
-                format!("set it, or give a default: ${{{name}:-value}}"),
-            )
-        })?;
-        if looks_secret(name) {
-            expanded.secret = true;
-            secrets::learn(name, &value.unwrap_or_default());
-        }
+        let Some((reference, after)) = after.split_once('}') else {
+            return Err(Problem::new("`${` is not closed", "add `}`"));
+        };
+        expanded.push_variable(reference, variables)?;
         rest = after;
     }
     expanded.text += rest;
     Ok(expanded)
+}
+
+impl Expanded {
+    /// Appends the value of a `reference`, which is `VAR` or `VAR:-default`.
+    fn push_variable(&mut self, reference: &str, variables: &Variables) -> Result<(), Problem> {
+        let (name, default) = match reference.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (reference, None),
+        };
+        let value = variables.get(name);
+        // As in a shell, the default also stands in for an empty value.
+        self.text += match (value.as_deref(), default) {
+            (None | Some(""), Some(default)) => default,
+            (Some(value), _) => value,
+            (None, None) => {
+                return Err(Problem::new(
+                    format!("the environment variable {name} is not set"),
+                    format!("set it, or give a default: ${{{name}:-value}}"),
+                ));
+            }
+        };
+        if looks_secret(name) {
+            self.secret = true;
+            secrets::learn(name, &value.unwrap_or_default());
+        }
+        Ok(())
+    }
 }
 
 #[cfg(test)]
