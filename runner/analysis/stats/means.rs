@@ -57,10 +57,7 @@ pub fn welch_test(first: SampleMean, second: SampleMean) -> Tails {
     let error = (first.squared_error() + second.squared_error()).sqrt();
     let t = (first.mean - second.mean) / error;
     if t.is_nan() {
-        return Tails {
-            less: 1.0,
-            greater: 1.0,
-        };
+        return Tails::NO_EVIDENCE;
     }
     let distribution = t_distribution(first, second);
     Tails {
@@ -73,7 +70,7 @@ pub fn welch_test(first: SampleMean, second: SampleMean) -> Tails {
 /// and is missing if either mean could be 0.
 pub fn ratio_of_means(over: SampleMean, under: SampleMean) -> Ratio {
     let critical = t_distribution(over, under).inverse_cdf(1.0 - ALPHA / 2.0);
-    // The ends are the roots of: square * r^2 - 2 * product * r + constant = 0.
+    // The ends of the interval are the roots of: square * r^2 - 2 * product * r + constant = 0.
     let square = under.mean.powi(2) - critical.powi(2) * under.squared_error();
     let constant = over.mean.powi(2) - critical.powi(2) * over.squared_error();
     let product = over.mean * under.mean;

@@ -17,12 +17,13 @@ pub use summary::{Interval, Summary, mean, median, median_interval, quantile, re
 
 /// The error rate of every test and interval, before any correction.
 pub const ALPHA: f64 = 0.05;
+/// The standard deviation of a normal distribution, divided by its median absolute deviation.
+pub const SIGMA_PER_MAD: f64 = 1.4826;
 
 /// Holm's adjusted p-values, in the order given: rejecting those below a level keeps the chance of
 /// any false rejection below it.
 pub fn holm(p_values: &[f64]) -> Vec<f64> {
-    let mut order: Vec<usize> = (0..p_values.len()).collect();
-    order.sort_unstable_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
+    let order = ascending_order(p_values);
     let mut adjusted = vec![1.0; p_values.len()];
     let mut greatest: f64 = 0.0;
     for (rank, &index) in order.iter().enumerate() {
@@ -32,11 +33,10 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     adjusted
 }
 
-/// Benjamini and Hochberg's adjusted p-values, in the order given. If nothing is true, the chance of any
+/// Benjamini and Hochberg's adjusted p-values, in the order given. If no effect is real, the chance of any
 /// rejection below a level is at most that level. Many small p-values lower the bar for each other.
 pub fn benjamini_hochberg(p_values: &[f64]) -> Vec<f64> {
-    let mut order: Vec<usize> = (0..p_values.len()).collect();
-    order.sort_unstable_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
+    let order = ascending_order(p_values);
     let mut adjusted = vec![1.0; p_values.len()];
     let mut least: f64 = 1.0;
     for (rank, &index) in order.iter().enumerate().rev() {
@@ -44,4 +44,11 @@ pub fn benjamini_hochberg(p_values: &[f64]) -> Vec<f64> {
         adjusted[index] = least;
     }
     adjusted
+}
+
+/// The indices of the values, from that of the least value to that of the greatest.
+fn ascending_order(values: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..values.len()).collect();
+    order.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
+    order
 }

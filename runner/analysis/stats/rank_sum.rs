@@ -11,129 +11,165 @@ use std::f64::consts::SQRT_2;
 use statrs::function::erf::{erfc, erfc_inv};
 use statrs::function::factorial::{binomial, ln_binomial};
 
-/// Up to this many pairs, ties get their exact distribution, which is computed anew for each test.
-const EXACT_WITH_TIES: usize = 900;
-/// Up to this many pairs, samples without ties get theirs, which is computed once.
-const EXACT_WITHOUT_TIES: usize = 3600;
+/// Up to this many pairs, samples with ties get their exact distribution, which is computed anew for each test.
+const MAX_EXACT_PAIRS_WITH_TIES: usize = 900;
+/// Up to this many pairs, samples without ties get their exact distribution, which is computed once and kept.
+const MAX_EXACT_PAIRS: usize = 3600;
 
-/// The one-sided p-values.
+/// The one-sided p-values of a test of two samples.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Tails {
     /// Small if the first sample tends to be less than the second.
     pub less: f64,
+    /// Small if the first sample tends to be greater than the second.
     pub greater: f64,
 }
 
-/// Both samples are ascending, and neither is empty.
+impl Tails {
+    /// The result for samples whose values are all equal.
+    pub(super) const NO_EVIDENCE: Tails = Tails {
+        less: 1.0,
+        greater: 1.0,
+    };
+}
+
+/// Tests whether one sample tends to be less or greater than another. Both must be ascending, and neither empty.
 pub fn rank_sum(first: &[f64], second: &[f64]) -> Tails {
-    let (n, m) = (first.len(), second.len());
+    let n = first.len();
+    let m = second.len();
     let (twice_u, groups) = rank(first, second);
-    let tied = groups.len() < n + m;
-    if !tied && n * m <= EXACT_WITHOUT_TIES {
+    let has_ties = groups.len() < n + m;
+    if !has_ties && n * m <= MAX_EXACT_PAIRS {
         let u = twice_u / 2;
-        return with_cumulative(n, m, |up_to| Tails {
+        with_cumulative(n, m, |up_to| Tails {
             less: up_to[u],
             greater: up_to[n * m - u],
-        });
+        })
+    } else if n * m <= MAX_EXACT_PAIRS_WITH_TIES {
+        exact_tails_with_ties(n, m, twice_u, &groups)
+    } else {
+        approximate_tails(n, m, twice_u, &groups)
     }
-    if n * m <= EXACT_WITH_TIES {
-        // The work grows with the size of the sample that is dealt out, so deal the smaller one.
-        let mut ways = ways_with_ties(n.min(m), n.max(m), &groups);
-        if n > m {
-            ways.reverse();
-        }
-        let total: f64 = ways.iter().sum();
-        let share = |ways: &[f64]| ways.iter().sum::<f64>() / total;
-        return Tails {
-            less: share(&ways[..=twice_u]),
-            greater: share(&ways[twice_u..]),
-        };
+}
+
+fn exact_tails_with_ties(n: usize, m: usize, twice_u: usize, groups: &[usize]) -> Tails {
+    // The work grows with the size of the sample that is dealt out, so deal the smaller one.
+    let mut ways = ways_with_ties(n.min(m), n.max(m), groups);
+    if n > m {
+        ways.reverse();
     }
-    let deviation = deviation(n, m, &groups);
+    let total: f64 = ways.iter().sum();
+    let at_most: f64 = ways[..=twice_u].iter().sum();
+    let at_least: f64 = ways[twice_u..].iter().sum();
+    Tails {
+        less: at_most / total,
+        greater: at_least / total,
+    }
+}
+
+fn approximate_tails(n: usize, m: usize, twice_u: usize, groups: &[usize]) -> Tails {
+    let deviation = deviation(n, m, groups);
     let excess = (twice_u as f64 - (n * m) as f64) / 2.0;
-    let beyond = |excess: f64| 0.5 * erfc((excess - 0.5) / deviation / SQRT_2);
     if deviation > 0.0 {
         Tails {
-            less: beyond(-excess),
-            greater: beyond(excess),
+            less: normal_tail(-excess, deviation),
+            greater: normal_tail(excess, deviation),
         }
     } else {
-        Tails {
-            less: 1.0,
-            greater: 1.0,
-        }
+        Tails::NO_EVIDENCE
     }
+}
+
+/// The chance that U exceeds its mean by `excess` or more, by the normal approximation with a continuity correction.
+fn normal_tail(excess: f64, deviation: f64) -> f64 {
+    0.5 * erfc((excess - 0.5) / deviation / SQRT_2)
 }
 
 /// The p-value of samples of these sizes that do not overlap at all.
 pub fn smallest_p(n: usize, m: usize) -> f64 {
     match n * m {
         0 => 1.0,
-        1..=EXACT_WITHOUT_TIES => with_cumulative(n, m, |up_to| up_to[0]),
+        1..=MAX_EXACT_PAIRS => with_cumulative(n, m, |up_to| up_to[0]),
         _ => {
-            let excess = (n * m) as f64 / 2.0 - 0.5;
             let exact = (-ln_binomial((n + m) as u64, n as u64)).exp();
-            exact.max(0.5 * erfc(excess / deviation(n, m, &[]) / SQRT_2))
+            let approximate = normal_tail((n * m) as f64 / 2.0, deviation(n, m, &[]));
+            exact.max(approximate)
         }
     }
 }
 
 /// The greatest U whose lower tail is at most `tail`, if there is one.
 pub fn critical_u(n: usize, m: usize, tail: f64) -> Option<usize> {
-    if n * m <= EXACT_WITHOUT_TIES {
-        return with_cumulative(n, m, |up_to| {
-            up_to.partition_point(|&p| p <= tail).checked_sub(1)
-        });
+    if n * m <= MAX_EXACT_PAIRS {
+        let within_tail = with_cumulative(n, m, |up_to| up_to.partition_point(|&p| p <= tail));
+        return within_tail.checked_sub(1);
     }
-    let u = (n * m) as f64 / 2.0 - 0.5 - SQRT_2 * erfc_inv(2.0 * tail) * deviation(n, m, &[]);
-    (u >= 0.0).then_some(u as usize)
+    let z = SQRT_2 * erfc_inv(2.0 * tail);
+    let u = (n * m) as f64 / 2.0 - 0.5 - z * deviation(n, m, &[]);
+    if u >= 0.0 { Some(u as usize) } else { None }
 }
 
-/// Twice U, and the sizes of the groups of equal values in ascending order.
-fn rank(first: &[f64], second: &[f64]) -> (usize, Vec<usize>) {
-    let (mut i, mut j, mut twice_u) = (0, 0, 0);
+/// Merges two ascending samples. Returns twice U, and the sizes of the groups of equal values in ascending order.
+fn rank(mut first: &[f64], mut second: &[f64]) -> (usize, Vec<usize>) {
     let mut groups = Vec::with_capacity(first.len() + second.len());
-    while let Some(&least) = first
-        .get(i)
-        .into_iter()
-        .chain(second.get(j))
-        .min_by(|a, b| a.total_cmp(b))
-    {
-        let equal = |rest: &[f64]| {
-            rest.iter()
-                .take_while(|value| value.total_cmp(&least).is_eq())
-                .count()
-        };
-        let (ours, theirs) = (equal(&first[i..]), equal(&second[j..]));
-        twice_u += ours * (2 * j + theirs);
-        groups.push(ours + theirs);
-        (i, j) = (i + ours, j + theirs);
+    let mut twice_u = 0;
+    let mut lower_in_second = 0;
+    while let Some(least) = least_head(first, second) {
+        let in_first = count_leading(first, least);
+        let in_second = count_leading(second, least);
+        twice_u += in_first * (2 * lower_in_second + in_second);
+        groups.push(in_first + in_second);
+        lower_in_second += in_second;
+        first = &first[in_first..];
+        second = &second[in_second..];
     }
     (twice_u, groups)
 }
 
+/// The lesser of the values with which two samples begin, or None if both are empty.
+fn least_head(first: &[f64], second: &[f64]) -> Option<f64> {
+    let heads = first.first().into_iter().chain(second.first());
+    heads.copied().min_by(f64::total_cmp)
+}
+
+/// How many values at the start of a sample are equal to `value`.
+fn count_leading(sample: &[f64], value: f64) -> usize {
+    sample
+        .iter()
+        .take_while(|other| other.total_cmp(&value).is_eq())
+        .count()
+}
+
+/// The standard deviation of U, corrected for groups of tied values of these sizes.
 fn deviation(n: usize, m: usize, groups: &[usize]) -> f64 {
     let total = (n + m) as f64;
     let ties: f64 = groups
         .iter()
         .map(|&size| (size as f64).powi(3) - size as f64)
         .sum();
-    ((n * m) as f64 / 12.0 * (total + 1.0 - ties / (total * (total - 1.0))))
-        .max(0.0)
-        .sqrt()
+    let variance = (n * m) as f64 / 12.0 * (total + 1.0 - ties / (total * (total - 1.0)));
+    variance.max(0.0).sqrt()
 }
 
-/// Lends the chances that U is at most 0, 1, ... when there are no ties.
+/// Calls `look` with the result of [`cumulative`], which each thread computes only once for a pair of sizes.
 fn with_cumulative<T>(n: usize, m: usize, look: impl FnOnce(&[f64]) -> T) -> T {
     thread_local! {
         static KNOWN: RefCell<HashMap<(usize, usize), Vec<f64>>> = RefCell::default();
     }
-    let (n, m) = (n.min(m), n.max(m));
-    KNOWN.with_borrow_mut(|known| look(known.entry((n, m)).or_insert_with(|| cumulative(n, m))))
+    let smaller = n.min(m);
+    let larger = n.max(m);
+    KNOWN.with_borrow_mut(|known| {
+        let up_to = known
+            .entry((smaller, larger))
+            .or_insert_with(|| cumulative(smaller, larger));
+        look(up_to)
+    })
 }
 
-/// The counts are the coefficients of the product of (1 - q^(m+i)) / (1 - q^i) for i up to n. They
-/// cancel heavily, hence integers; 60 values a side give 10^35 orders, which fits.
+/// The chances that U is at most 0, 1, and so on, when there are no ties.
+///
+/// The numbers of orders with each U are the coefficients of the product of (1 - q^(m+i)) / (1 - q^i) for i up to n. They
+/// cancel heavily, so they are integers. Samples of 60 values each have 10^35 orders, which fits.
 fn cumulative(n: usize, m: usize) -> Vec<f64> {
     let mut ways = vec![0_i128; n * m + 1];
     ways[0] = 1;
@@ -146,11 +182,13 @@ fn cumulative(n: usize, m: usize) -> Vec<f64> {
         }
     }
     let total = ways.iter().sum::<i128>() as f64;
-    let running = ways.iter().scan(0, |sum, &more| {
-        *sum += more;
-        Some(*sum as f64 / total)
-    });
-    running.collect()
+    let mut up_to = Vec::with_capacity(ways.len());
+    let mut sum = 0;
+    for count in ways {
+        sum += count;
+        up_to.push(sum as f64 / total);
+    }
+    up_to
 }
 
 /// For each value of twice U, in how many ways `n` of the values can be dealt to the first sample.
@@ -161,15 +199,19 @@ fn ways_with_ties(n: usize, m: usize, groups: &[usize]) -> Vec<f64> {
     rows[0] = 1.0;
     let mut seen: usize = 0;
     for &size in groups {
-        // Downwards, so that a row is read before this group adds to it.
-        for ours in (seen.saturating_sub(m)..=seen.min(n)).rev() {
-            let theirs = seen - ours;
-            let (lower, higher) = rows.split_at_mut((ours + 1) * width);
-            let from = &lower[ours * width..][..=2 * ours * theirs];
-            for more in (theirs + size).saturating_sub(m).max(1)..=size.min(n - ours) {
-                let choices = binomial(size as u64, more as u64);
-                let gain = more * (2 * theirs + size - more);
-                for (to, from) in higher[(more - 1) * width + gain..].iter_mut().zip(from) {
+        // The rows are visited downwards, so that each is read before this group adds to it.
+        for in_first in (seen.saturating_sub(m)..=seen.min(n)).rev() {
+            let in_second = seen - in_first;
+            let (lower_rows, higher_rows) = rows.split_at_mut((in_first + 1) * width);
+            let source = &lower_rows[in_first * width..][..=2 * in_first * in_second];
+            // The first sample takes some of this group's values, and the second must have room for the rest.
+            let min_taken = (in_second + size).saturating_sub(m).max(1);
+            let max_taken = size.min(n - in_first);
+            for taken in min_taken..=max_taken {
+                let choices = binomial(size as u64, taken as u64);
+                let gain = taken * (2 * in_second + size - taken);
+                let target = &mut higher_rows[(taken - 1) * width + gain..];
+                for (to, from) in target.iter_mut().zip(source) {
                     *to += choices * from;
                 }
             }

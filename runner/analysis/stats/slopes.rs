@@ -1,61 +1,73 @@
-//! How a cost depends on some covariates, from a few values with outliers.
+//! A robust linear regression of a cost on some covariates, for a few values with outliers.
+//!
+//! `analysis::adjustment` uses it to take the state of the machine out of a comparison.
 
-use super::median;
+use super::{SIGMA_PER_MAD, median};
 
 /// A slope is shrunk to 0 unless its covariate's squared deviations add up to much more than this.
 const RIDGE: f64 = 0.003;
 /// A residual beyond this many median residuals counts for less, as in Huber's estimate.
-const OUTLYING: f64 = 2.0;
+const MAX_FULL_WEIGHT_RESIDUAL: f64 = 2.0;
+/// This is added to the median residual, so that it is never 0.
+const MIN_MEDIAN_RESIDUAL: f64 = 5e-5;
+/// How often the fit is repeated with less weight on the outliers.
 const REWEIGHTINGS: usize = 2;
+/// How often coordinate descent goes through all slopes.
 const SWEEPS: usize = 30;
 
 /// A cost and its covariates.
 pub type Row<const N: usize> = (f64, [f64; N]);
 
-/// Each group has a level of its own, so no difference between groups moves a slope. None is negative.
+/// The slopes of a cost over `N` covariates. No slope is negative.
+///
+/// Each group of rows has a level of its own, so no difference between groups moves a slope.
 pub struct Fit<const N: usize> {
+    /// The rows of all groups, each less the weighted mean of its group.
     rows: Vec<Row<N>>,
     weights: Vec<f64>,
     moments: Moments<N>,
 }
 
 impl<const N: usize> Fit<N> {
+    /// Fits one set of slopes to all groups.
     pub fn of(groups: &[Vec<Row<N>>]) -> Self {
-        let weighted = |weights: Vec<f64>| {
-            let rows = centred(groups, &weights);
-            Fit {
-                moments: Moments::of(&rows, &weights),
-                rows,
-                weights,
-            }
-        };
-        (0..REWEIGHTINGS).fold(
-            weighted(vec![1.0; groups.iter().map(Vec::len).sum()]),
-            |fit, _| {
-                let (residuals, usual) = fit.residuals();
-                weighted(
-                    residuals
-                        .iter()
-                        .map(|residual| (OUTLYING * usual / residual).min(1.0))
-                        .collect(),
-                )
-            },
-        )
+        let row_count = groups.iter().map(Vec::len).sum();
+        let mut fit = Fit::weighted(groups, vec![1.0; row_count]);
+        for _ in 0..REWEIGHTINGS {
+            let (residuals, median_residual) = fit.residuals();
+            let weights = residuals
+                .iter()
+                .map(|residual| (MAX_FULL_WEIGHT_RESIDUAL * median_residual / residual).min(1.0))
+                .collect();
+            fit = Fit::weighted(groups, weights);
+        }
+        fit
     }
 
-    /// Their sizes, and the median of those, which is above 0.
+    /// The fit by least squares with these weights, one for each row.
+    fn weighted(groups: &[Vec<Row<N>>], weights: Vec<f64>) -> Self {
+        let rows = centred(groups, &weights);
+        Fit {
+            moments: Moments::of(&rows, &weights),
+            rows,
+            weights,
+        }
+    }
+
+    /// The absolute residual of each row, and their median, which is above 0.
     fn residuals(&self) -> (Vec<f64>, f64) {
         let slopes = self.moments.slopes();
-        let all = Vec::from_iter(
-            self.rows
-                .iter()
-                .map(|(cost, at)| (cost - dot(at, &slopes)).abs()),
-        );
-        let usual = median(all.iter().copied()).unwrap_or(0.0) + 5e-5;
-        (all, usual)
+        let residuals: Vec<f64> = self
+            .rows
+            .iter()
+            .map(|(cost, covariates)| (cost - dot(covariates, &slopes)).abs())
+            .collect();
+        let median_residual = median(residuals.iter().copied()).unwrap_or(0.0);
+        (residuals, median_residual + MIN_MEDIAN_RESIDUAL)
     }
 
-    /// For each row, the slopes that all the other rows give: its own would fit its noise, and flatter an interval.
+    /// For each row, the slopes that all the other rows give. Slopes that used the row itself would fit its noise,
+    /// and make an interval too narrow.
     pub fn slopes_without_each(&self) -> impl Iterator<Item = [f64; N]> {
         self.rows
             .iter()
@@ -63,95 +75,113 @@ impl<const N: usize> Fit<N> {
             .map(|(row, weight)| self.moments.with(row, -weight).slopes())
     }
 
-    /// How far off the change may be that the slopes predict for this step in the covariates: two standard
-    /// errors, and what the ridge took away. A slope of which the rows say nothing has a standard error of 1.
+    /// A bound on the error of the change that the slopes predict for this step in the covariates: two standard
+    /// errors, plus what the ridge took away. A slope of which the rows say nothing has a standard error of 1.
     pub fn error_over(&self, mut step: [f64; N]) -> f64 {
-        /// Of a normal distribution, over its median deviation.
-        const DEVIATION: f64 = 1.4826;
-        let count = self.rows.len() as f64;
-        let variance =
-            (DEVIATION * self.residuals().1).powi(2) * count / (count - N as f64 - 2.0).max(1.0);
-        let (mut matrix, mut sum) = (self.moments.0.map(|row| row.1), 0.0);
-        let shrunk = self.moments.slopes().into_iter().enumerate();
-        let shrunk: f64 = shrunk
-            .map(|(j, slope)| step[j].abs() * slope * RIDGE / (matrix[j][j] + variance))
+        let variance = self.residual_variance();
+        let mut matrix = self.moments.with_covariates;
+        let slopes = self.moments.slopes();
+        let shrinkage: f64 = (0..N)
+            .map(|j| step[j].abs() * slopes[j] * RIDGE / (matrix[j][j] + variance))
             .sum();
-        // Gaussian elimination, which leaves the quadratic form as a sum of squares.
+        // Gaussian elimination leaves the quadratic form as a sum of squares.
+        let mut quadratic_form = 0.0;
         for j in 0..N {
-            let (row, pivot) = (matrix[j], matrix[j][j] + variance);
-            sum += step[j] * step[j] / pivot;
+            let pivot_row = matrix[j];
+            let pivot = pivot_row[j] + variance;
+            quadratic_form += step[j] * step[j] / pivot;
             for below in j + 1..N {
-                step[below] -= row[below] / pivot * step[j];
-                matrix[below] =
-                    std::array::from_fn(|k| matrix[below][k] - row[below] / pivot * row[k]);
+                let factor = pivot_row[below] / pivot;
+                step[below] -= factor * step[j];
+                for (entry, above) in matrix[below].iter_mut().zip(pivot_row) {
+                    *entry -= factor * above;
+                }
             }
         }
-        2.0 * (variance * sum).sqrt() + shrunk
+        2.0 * (variance * quadratic_form).sqrt() + shrinkage
+    }
+
+    /// A robust estimate of the variance of the costs around the fit.
+    fn residual_variance(&self) -> f64 {
+        let (_, median_residual) = self.residuals();
+        let count = self.rows.len() as f64;
+        let degrees_of_freedom = (count - N as f64 - 2.0).max(1.0);
+        (SIGMA_PER_MAD * median_residual).powi(2) * count / degrees_of_freedom
     }
 }
 
+/// The dot product of two vectors.
 pub fn dot<const N: usize>(one: &[f64; N], other: &[f64; N]) -> f64 {
     one.iter().zip(other).map(|(a, b)| a * b).sum()
 }
 
-/// Less their group's weighted means.
-fn centred<const N: usize>(groups: &[Vec<Row<N>>], mut weights: &[f64]) -> Vec<Row<N>> {
-    let mut all = Vec::with_capacity(weights.len());
+/// The rows of all groups, each less the weighted mean of its group.
+fn centred<const N: usize>(groups: &[Vec<Row<N>>], weights: &[f64]) -> Vec<Row<N>> {
+    let mut rows = Vec::with_capacity(weights.len());
     for group in groups {
-        let own;
-        (own, weights) = weights.split_at(group.len());
-        let mean = |of: &dyn Fn(&Row<N>) -> f64| {
-            group
-                .iter()
-                .zip(own)
-                .map(|(row, weight)| of(row) * weight)
-                .sum::<f64>()
-                / own.iter().sum::<f64>()
-        };
-        let (level, centre): Row<N> = (
-            mean(&|row| row.0),
-            std::array::from_fn(|j| mean(&|row| row.1[j])),
-        );
-        all.extend(
-            group
-                .iter()
-                .map(|(cost, at)| (cost - level, std::array::from_fn(|j| at[j] - centre[j]))),
-        );
+        let group_weights = &weights[rows.len()..][..group.len()];
+        let mean_cost = weighted_mean(group.iter().map(|(cost, _)| *cost), group_weights);
+        let mean_covariates: [f64; N] = std::array::from_fn(|j| {
+            let values = group.iter().map(|(_, covariates)| covariates[j]);
+            weighted_mean(values, group_weights)
+        });
+        for (cost, covariates) in group {
+            let deviations = std::array::from_fn(|j| covariates[j] - mean_covariates[j]);
+            rows.push((cost - mean_cost, deviations));
+        }
     }
-    all
+    rows
 }
 
-/// The normal equations: for each covariate, its products with the cost and with the covariates.
+fn weighted_mean(values: impl Iterator<Item = f64>, weights: &[f64]) -> f64 {
+    let weighted_sum: f64 = values
+        .zip(weights)
+        .map(|(value, weight)| value * weight)
+        .sum();
+    let total_weight: f64 = weights.iter().sum();
+    weighted_sum / total_weight
+}
+
+/// The weighted sums of products that make up the normal equations.
 #[derive(Clone, Copy)]
-struct Moments<const N: usize>([Row<N>; N]);
+struct Moments<const N: usize> {
+    /// The products of each covariate with the cost.
+    with_cost: [f64; N],
+    /// The products of each covariate with each covariate.
+    with_covariates: [[f64; N]; N],
+}
 
 impl<const N: usize> Moments<N> {
     fn of(rows: &[Row<N>], weights: &[f64]) -> Self {
-        rows.iter()
-            .zip(weights)
-            .fold(Moments([(0.0, [0.0; N]); N]), |sum, (row, &weight)| {
-                sum.with(row, weight)
-            })
+        let mut moments = Moments {
+            with_cost: [0.0; N],
+            with_covariates: [[0.0; N]; N],
+        };
+        for (row, &weight) in rows.iter().zip(weights) {
+            moments = moments.with(row, weight);
+        }
+        moments
     }
 
-    fn with(mut self, (cost, at): &Row<N>, weight: f64) -> Self {
-        for ((with_cost, with_others), own) in self.0.iter_mut().zip(at) {
-            *with_cost += weight * own * cost;
-            with_others
-                .iter_mut()
-                .zip(at)
-                .for_each(|(sum, other)| *sum += weight * own * other);
+    /// The sums with one more row. A negative weight takes a row out.
+    fn with(mut self, (cost, covariates): &Row<N>, weight: f64) -> Self {
+        for (j, covariate) in covariates.iter().enumerate() {
+            self.with_cost[j] += weight * covariate * cost;
+            for (sum, other) in self.with_covariates[j].iter_mut().zip(covariates) {
+                *sum += weight * covariate * other;
+            }
         }
         self
     }
 
-    /// By coordinate descent.
+    /// Solves the equations by coordinate descent, keeping each slope at 0 or above.
     fn slopes(&self) -> [f64; N] {
         let mut slopes = [0.0; N];
         for _ in 0..SWEEPS {
-            for (j, (with_cost, with_others)) in self.0.iter().enumerate() {
-                let left = with_cost - dot(with_others, &slopes) + with_others[j] * slopes[j];
-                slopes[j] = (left / (with_others[j] + RIDGE)).max(0.0);
+            for (j, products) in self.with_covariates.iter().enumerate() {
+                let unexplained =
+                    self.with_cost[j] - dot(products, &slopes) + products[j] * slopes[j];
+                slopes[j] = (unexplained / (products[j] + RIDGE)).max(0.0);
             }
         }
         slopes
