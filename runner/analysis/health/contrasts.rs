@@ -1,4 +1,4 @@
-//! Whether the typical host is itself far behind the best ones.
+//! Checks whether the typical host is itself far behind the best ones.
 //!
 //! Suspects are judged against the typical value of their class, which hides a fault that most hosts share, or all hosts
 //! with one processor. So each class is also held against the best values of the sweep. A gap may be luck or congestion,
@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::peers::{Class, Peers};
 use super::readings::{Indicator, Reading, Shape};
-use super::retests::{ALPHA, FEWEST_READINGS};
+use super::retests::{ALPHA, MIN_READINGS};
 use super::suspects::{Survey, Way, low_median};
 use crate::analysis::stats::rank_sum;
 use crate::model::{Step, Unit, unit_of};
@@ -22,7 +22,7 @@ pub const MAX_CONTRAST_PASSES: u32 = 10;
 const UNITS_PER_SIDE: usize = 3;
 /// A gap is wide if it is this many times the ratio that the margin allows.
 const WIDE_GAP_FACTOR: f64 = 1.4;
-/// By this factor the way between healthy switches may be worse than the way within one.
+/// On a healthy network, a pair on two switches may be worse by this factor than a pair on one switch.
 const SWITCH_FACTOR: f64 = 2.0;
 
 /// What the retests say about a gap.
@@ -45,8 +45,9 @@ pub struct Contrast {
     pub state: GapState,
     /// How often the leader was measured again.
     pub retests: usize,
-    /// The median costs of both sides, from the retests if there are any.
+    /// The leader's median cost, from the retests if there are any.
     pub leader_cost: f64,
+    /// The median cost of the typical hosts or pairs, from the retests if there are any.
     pub typical_cost: f64,
 }
 
@@ -104,19 +105,15 @@ fn typical_readings(survey: &Survey, class: Class, peers: &Peers) -> Vec<Reading
     let indicator = &survey.indicator;
     let mut members = survey.sweep.clone();
     members.retain(|reading| peers.class(reading.ends, indicator.shape) == class);
-    members.sort_by(|one, other| {
-        survey
-            .loss(one, peers)
-            .abs()
-            .total_cmp(&survey.loss(other, peers).abs())
-    });
+    let distance = |reading: &Reading| survey.loss(reading, peers).abs();
+    members.sort_by(|one, other| distance(one).total_cmp(&distance(other)));
     if indicator.shape == Shape::Host {
         // A host with a rare processor was only put into the class, and cannot stand for it.
         members.sort_by_key(|reading| peers.is_foreign[reading.ends[0]]);
     }
     let first = members[0];
     members.retain(|reading| indicator.is_comparable(reading, &first, peers));
-    // A small class may have too few readings beside its best ones.
+    // In a small class the nearest readings may include the far better ones, which are not typical.
     members.retain(|reading| reading.cost > first.cost - indicator.wide_gap() / 2.0);
     members
         .into_iter()
@@ -125,6 +122,7 @@ fn typical_readings(survey: &Survey, class: Class, peers: &Peers) -> Vec<Reading
         .collect()
 }
 
+/// The widest gaps between the typical readings of a class and better readings of the sweep.
 fn gaps_of_class(survey: &Survey, class: Class, peers: &Peers) -> Vec<Contrast> {
     let indicator = &survey.indicator;
     let typical = typical_readings(survey, class, peers);
@@ -161,11 +159,10 @@ impl Survey {
     /// For each host on the worse side of a gap, the cost that is typical there.
     pub(super) fn typical_costs_behind_gaps(&self, peers: &Peers) -> BTreeMap<usize, f64> {
         let mut costs = BTreeMap::new();
-        for contrast in self
-            .contrasts
-            .iter()
-            .filter(|contrast| contrast.state != GapState::Cleared)
-        {
+        for contrast in &self.contrasts {
+            if contrast.state == GapState::Cleared {
+                continue;
+            }
             for (host, _) in contrast.hosts_behind(self, peers) {
                 costs.entry(host).or_insert(contrast.typical_cost);
             }
@@ -188,7 +185,7 @@ impl Contrast {
         self.typical_cost - self.leader_cost - self.wide_gap
     }
 
-    /// Judges the gap by the passes up to this one.
+    /// Judges the gap by the passes up to `last_pass`.
     fn judge(&mut self, indicator: &Indicator, retests: &[Reading], last_pass: u32) {
         let mut leader_costs = Vec::new();
         let mut typical_costs = Vec::new();
@@ -218,7 +215,7 @@ impl Contrast {
         self.retests = leader_costs.len();
 
         // One disturbed launch must not clear a true gap, and a gap that was luck should cost few launches.
-        let has_enough = self.retests >= FEWEST_READINGS;
+        let has_enough = self.retests >= MIN_READINGS;
         let has_vanished = self.retests > 1 && typical_cost - leader_cost < self.wide_gap / 2.0;
         if has_vanished || (has_enough && self.excess() < 0.0) {
             self.state = GapState::Cleared;
@@ -230,16 +227,14 @@ impl Contrast {
     /// The hosts on the worse side of the gap, each with its direction.
     pub(super) fn hosts_behind(&self, survey: &Survey, peers: &Peers) -> BTreeSet<(usize, Way)> {
         let indicator = &survey.indicator;
-        // The leader's reading in the sweep is the luckiest, and its retests met no congestion.
-        let leader_cost = self.leader_cost.max(self.leader.cost);
-        let bound = leader_cost
-            + self
-                .wide_gap
-                .min((self.typical_cost - self.leader_cost) / 2.0);
+        // A pair is as slow as its slower end, so one good reading shows that a host itself keeps up.
+        let max_good_cost = self.max_good_cost();
         let mut keeps_up = BTreeSet::new();
         let mut good_subjects = BTreeSet::new();
         for reading in survey.sweep.iter().chain(&survey.retests) {
-            if reading.cost <= bound && indicator.is_comparable(reading, &self.leader, peers) {
+            if reading.cost <= max_good_cost
+                && indicator.is_comparable(reading, &self.leader, peers)
+            {
                 keeps_up.extend(indicator.sides(reading));
                 good_subjects.insert(indicator.subject(reading));
             }
@@ -248,9 +243,8 @@ impl Contrast {
         members.retain(|reading| peers.class(reading.ends, indicator.shape) == self.class);
         members.retain(|reading| indicator.is_comparable(reading, &self.leader, peers));
 
-        // A pair is as slow as its slower end, so one good reading shows that a host itself keeps up.
         let mut behind = BTreeSet::new();
-        // For the hosts that keep up: their bad readings with each other, less their good ones.
+        // Each host that keeps up has a balance: its bad readings with other such hosts, less its good ones.
         let mut balances = BTreeMap::new();
         for reading in members {
             let sides = indicator.sides(reading);
@@ -263,21 +257,27 @@ impl Contrast {
                 behind.extend(sides.into_iter().filter(|side| !keeps_up.contains(side)));
             }
         }
-        // Where most of those are bad, the fault lies on the way between the hosts.
-        behind.extend(
-            balances
-                .into_iter()
-                .filter(|(_, balance)| *balance > 0)
-                .map(|(side, _)| side),
-        );
+        // If most readings between hosts that keep up are bad, the fault lies on the way between them.
+        for (side, balance) in balances {
+            if balance > 0 {
+                behind.insert(side);
+            }
+        }
         if behind.is_empty() {
-            behind.extend(
-                self.typical
-                    .iter()
-                    .flat_map(|reading| indicator.sides(reading)),
-            );
+            for reading in &self.typical {
+                behind.extend(indicator.sides(reading));
+            }
         }
         behind
+    }
+
+    /// The cost up to which a reading is on the better side of the gap.
+    fn max_good_cost(&self) -> f64 {
+        // Both costs of the leader flatter it, so the worse one is taken: its reading in the sweep was the luckiest,
+        // and its retests met no congestion.
+        let leader_cost = self.leader_cost.max(self.leader.cost);
+        let half_gap = (self.typical_cost - self.leader_cost) / 2.0;
+        leader_cost + self.wide_gap.min(half_gap)
     }
 
     /// The better host, or the sender and receiver of the better pair.

@@ -1,20 +1,25 @@
-//! Which hosts are alike, and in what else they differ.
+//! Sorts the hosts of a health run into kinds that can be compared, and lists where their configurations differ.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
 use super::readings::Shape;
 use crate::analysis::grouped;
+use crate::analysis::stats::sorted;
 use crate::model::{Health, HostInfo};
 use crate::store::Run;
 use crate::text::units::{number, plural};
 
-/// Of two hosts that differ, either may be the odd one.
+/// The fewest hosts among which blame can be placed. Of two hosts that differ, either may be the odd one.
 pub const FEWEST_PEERS: usize = 3;
-/// Firmware and kernels keep a little more memory for themselves on one host than on another.
-const SAME_MEMORY: f64 = 0.02;
-const COMPARED: [&str; 9] = [
+/// Amounts of memory count as equal if they differ by less than this fraction. Firmware and kernels keep a little
+/// more for themselves on one host than on another.
+const MEMORY_TOLERANCE: f64 = 0.02;
+const BYTES_PER_GIB: f64 = (1 << 30) as f64;
+/// The facts that should be equal on hosts with one processor model, besides cores, memory and network cards.
+const COMPARED_FACTS: [&str; 9] = [
     "kernel",
     "mpi_library",
     "governor",
@@ -26,99 +31,123 @@ const COMPARED: [&str; 9] = [
     "cpu_quota",
 ];
 
-/// Readings are compared within a class: the kinds of their ends, and whether a switch lies between them.
+/// Readings are compared within a class: the kinds of their two ends, and whether the ends are on different switches.
 pub type Class = ([usize; 2], bool);
 
-/// Each list has an entry for each host.
+/// What decides which hosts are compared. Each list but `switch_names` has an entry for each host.
 pub struct Peers<'a> {
+    /// What was observed of the host, if anything.
     pub info: Vec<Option<&'a HostInfo>>,
+    /// The host's kind, which stands for a processor model with a number of cores.
     pub kinds: Vec<usize>,
-    /// Whether too few hosts have its processor, so that it has been put with another kind.
+    /// Whether too few hosts have this host's processor, so that it has been put with another kind.
     pub is_foreign: Vec<bool>,
-    /// Indices into `switch_names`; all 0 if none is known.
+    /// Indices into `switch_names`. All are 0 if no switch is known.
     pub switches: Vec<usize>,
     pub switch_names: Vec<&'a str>,
 }
 
-/// Some hosts have another value than most of those with their processor.
+/// A fact in which some hosts differ from most hosts with their processor model.
 pub struct Oddity {
     pub fact: String,
+    /// The value on `hosts`.
     pub value: String,
+    /// The value on most hosts.
     pub usual: String,
     pub hosts: Vec<usize>,
 }
 
+/// Hosts with equal processors form a kind, if there are enough of them.
+#[derive(PartialEq, Eq, Hash)]
+struct Processor<'a> {
+    model: Option<&'a str>,
+    cores: usize,
+}
+
 impl<'a> Peers<'a> {
+    /// Sorts the hosts of a health run by their processors and switches.
     pub fn of(run: &'a Run, health: &'a Health) -> Peers<'a> {
-        let seen: HashMap<&str, &HostInfo> = run
+        let observed: HashMap<&str, &HostInfo> = run
             .header
             .hosts
             .iter()
-            .map(|host| (&*host.name, host))
+            .map(|host| (host.name.as_str(), host))
             .collect();
-        let info = health
-            .hosts
-            .iter()
-            .map(|host| seen.get(host.own_name.as_deref()?).copied())
+        let switch_names = health
+            .switches
+            .values()
+            .map(String::as_str)
+            .sorted()
+            .dedup()
             .collect_vec();
-        let processor = |host: usize| {
-            info[host].map(|info| (info.topology.model.as_deref(), info.topology.cores()))
-        };
-        let model = |host: usize| processor(host).map(|(model, _)| model);
-        let mut groups = grouped(0..info.len(), |host| processor(*host));
-        groups.sort_by_key(|hosts| {
-            (
-                processor(hosts[0]).is_none(),
-                std::cmp::Reverse(hosts.len()),
-            )
-        });
-        let (mut kinds, mut is_foreign) = (vec![0; info.len()], vec![false; info.len()]);
-        for (own, hosts) in groups.iter().enumerate() {
-            // A few hosts that lack some cores are more likely faulty than a kind of their own.
-            let alike = groups
-                .iter()
-                .position(|other| model(other[0]) == model(hosts[0]))
-                .unwrap_or(own);
-            let of_model = groups
-                .iter()
-                .filter(|other| model(other[0]) == model(hosts[0]))
-                .map(Vec::len);
-            let is_rare = of_model.sum::<usize>() < FEWEST_PEERS;
-            let kind = match hosts.len() {
-                FEWEST_PEERS.. => own,
-                _ if is_rare => 0,
-                _ => alike,
-            };
-            hosts
-                .iter()
-                .for_each(|&host| (kinds[host], is_foreign[host]) = (kind, is_rare));
+        let mut info = Vec::new();
+        let mut switches = Vec::new();
+        for host in &health.hosts {
+            let own_name = host.own_name.as_deref();
+            info.push(own_name.and_then(|name| observed.get(name).copied()));
+            let switch_name = health.switches.get(&host.name);
+            let switch =
+                switch_name.and_then(|name| switch_names.binary_search(&name.as_str()).ok());
+            switches.push(switch.unwrap_or(0));
         }
-        let switch_names = Vec::from_iter(BTreeSet::from_iter(
-            health.switches.values().map(String::as_str),
-        ));
-        let switch = |name| {
-            switch_names
-                .binary_search(&health.switches.get(name)?.as_str())
-                .ok()
-        };
-        let switches = health
-            .hosts
-            .iter()
-            .map(|host| switch(&host.name).unwrap_or(0))
-            .collect();
-        Peers {
+        let mut peers = Peers {
+            kinds: vec![0; info.len()],
+            is_foreign: vec![false; info.len()],
             info,
-            kinds,
-            is_foreign,
             switches,
             switch_names,
+        };
+        peers.assign_kinds();
+        peers
+    }
+
+    /// Fills `kinds` and `is_foreign`. Kind 0 has the commonest known processor.
+    fn assign_kinds(&mut self) {
+        let mut groups = grouped(0..self.info.len(), |host| self.processor(*host));
+        groups.sort_by_key(|hosts| (self.info[hosts[0]].is_none(), Reverse(hosts.len())));
+        let models = groups
+            .iter()
+            .map(|hosts| self.processor(hosts[0]).map(|processor| processor.model))
+            .collect_vec();
+        for (index, hosts) in groups.iter().enumerate() {
+            let groups_of_model = models
+                .iter()
+                .positions(|model| *model == models[index])
+                .collect_vec();
+            let hosts_of_model: usize = groups_of_model
+                .iter()
+                .map(|&group| groups[group].len())
+                .sum();
+            let is_rare_model = hosts_of_model < FEWEST_PEERS;
+            let kind = if hosts.len() >= FEWEST_PEERS {
+                index
+            } else if is_rare_model {
+                0
+            } else {
+                // A few hosts that lack some cores are more likely faulty than a kind of their own.
+                groups_of_model[0]
+            };
+            for &host in hosts {
+                self.kinds[host] = kind;
+                self.is_foreign[host] = is_rare_model;
+            }
         }
     }
 
+    fn processor(&self, host: usize) -> Option<Processor<'a>> {
+        let topology = &self.info[host]?.topology;
+        Some(Processor {
+            model: topology.model.as_deref(),
+            cores: topology.cores(),
+        })
+    }
+
+    /// Whether two hosts are on different switches.
     pub fn crosses_switches(&self, [from, to]: [usize; 2]) -> bool {
         self.switches[from] != self.switches[to]
     }
 
+    /// The class of a reading between these ends. Their order counts only for a directed indicator.
     pub fn class(&self, ends: [usize; 2], shape: Shape) -> Class {
         let mut kinds = ends.map(|host| self.kinds[host]);
         if shape != Shape::Directed {
@@ -132,69 +161,83 @@ impl<'a> Peers<'a> {
         self.info[host]?.topology.model.as_deref()
     }
 
-    /// Hosts that run on one kernel, as containers may, have the same.
+    /// Identifies the machine under a host. Hosts that run on one kernel, as containers may, have the same machine.
     pub fn machine(&self, host: usize) -> Option<&'a str> {
         self.info[host]?.facts.get("boot_id").map(String::as_str)
     }
 
+    /// Lists the facts in which hosts differ from most hosts with their processor model.
     pub fn oddities(&self) -> Vec<Oddity> {
-        let known = self
+        let observed = self
             .info
             .iter()
             .enumerate()
-            .filter_map(|(host, info)| Some((host, (*info)?)));
-        let mut found = Vec::new();
-        for hosts in grouped(known, |&(_, info)| &info.topology.model) {
-            let memory =
-                crate::analysis::stats::sorted(hosts.iter().filter_map(|(_, info)| memory(info)));
-            let facts = hosts
-                .iter()
-                .map(|&(host, info)| (host, facts(info, memory.get(memory.len() / 2))));
-            let facts = facts.collect_vec();
-            for fact in BTreeSet::from_iter(facts.iter().flat_map(|(_, facts)| facts.keys())) {
-                let values = facts
-                    .iter()
-                    .map(|(host, facts)| (*host, facts.get(fact).map_or("none", |it| it)));
-                let mut groups = grouped(values, |&(_, value)| value);
-                groups.sort_by_key(|hosts| std::cmp::Reverse(hosts.len()));
-                found.extend(groups[1..].iter().map(|hosts| Oddity {
-                    fact: fact.clone(),
-                    value: hosts[0].1.to_owned(),
-                    usual: groups[0][0].1.to_owned(),
-                    hosts: hosts.iter().map(|(host, _)| *host).collect(),
-                }));
-            }
+            .filter_map(|(host, info)| info.map(|info| (host, info)));
+        let mut oddities = Vec::new();
+        for hosts in grouped(observed, |&(_, info)| &info.topology.model) {
+            oddities.extend(oddities_among(&hosts));
         }
-        found
+        oddities
     }
 }
 
+/// Compares the facts of hosts that have one processor model.
+fn oddities_among(hosts: &[(usize, &HostInfo)]) -> Vec<Oddity> {
+    let memories = sorted(hosts.iter().filter_map(|(_, info)| memory(info)));
+    let usual_memory = memories.get(memories.len() / 2).copied();
+    let facts_by_host = hosts
+        .iter()
+        .map(|&(host, info)| (host, compared_facts(info, usual_memory)))
+        .collect_vec();
+    let names: BTreeSet<&String> = facts_by_host
+        .iter()
+        .flat_map(|(_, facts)| facts.keys())
+        .collect();
+
+    let mut oddities = Vec::new();
+    for name in names {
+        let values = facts_by_host
+            .iter()
+            .map(|(host, facts)| (*host, facts.get(name).map_or("none", String::as_str)));
+        let mut groups = grouped(values, |&(_, value)| value);
+        groups.sort_by_key(|group| Reverse(group.len()));
+        let (_, usual) = groups[0][0];
+        for group in &groups[1..] {
+            let (_, value) = group[0];
+            oddities.push(Oddity {
+                fact: name.clone(),
+                value: value.to_owned(),
+                usual: usual.to_owned(),
+                hosts: group.iter().map(|(host, _)| *host).collect(),
+            });
+        }
+    }
+    oddities
+}
+
+/// A host's memory in bytes.
 fn memory(info: &HostInfo) -> Option<f64> {
     info.facts.get("memory")?.parse().ok()
 }
 
-/// Those that should be the same on like hosts. A card's has its firmware, rate and state.
-fn facts(info: &HostInfo, usual_memory: Option<&f64>) -> BTreeMap<String, String> {
-    let is_compared = |name: &str| COMPARED.contains(&name) || name.starts_with("nic.");
-    let compared = info.facts.iter().filter(|(name, _)| is_compared(name));
-    let mut facts: BTreeMap<_, _> = compared
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect();
-    let (cores, cpus) = (info.topology.cores(), info.topology.cpus.len());
-    facts.insert(
-        "cores".to_owned(),
-        format!("{}, {}", plural(cores, "core"), plural(cpus, "CPU")),
-    );
-    if let Some((own, &usual)) = memory(info).zip(usual_memory) {
-        let bytes = if (own / usual - 1.0).abs() < SAME_MEMORY {
-            usual
-        } else {
-            own
-        };
-        facts.insert(
-            "memory".to_owned(),
-            format!("{} GiB", number(bytes / f64::from(1 << 30))),
-        );
+/// The facts that should be equal on comparable hosts. The fact for a network card holds its firmware, rate and state.
+fn compared_facts(info: &HostInfo, usual_memory: Option<f64>) -> BTreeMap<String, String> {
+    let mut facts = BTreeMap::new();
+    for (name, value) in &info.facts {
+        if COMPARED_FACTS.contains(&name.as_str()) || name.starts_with("nic.") {
+            facts.insert(name.clone(), value.clone());
+        }
+    }
+    let cores = plural(info.topology.cores(), "core");
+    let cpus = plural(info.topology.cpus.len(), "CPU");
+    facts.insert("cores".to_owned(), format!("{cores}, {cpus}"));
+    if let Some(own) = memory(info)
+        && let Some(usual) = usual_memory
+    {
+        let is_usual = (own / usual - 1.0).abs() < MEMORY_TOLERANCE;
+        let bytes = if is_usual { usual } else { own };
+        let gibibytes = number(bytes / BYTES_PER_GIB);
+        facts.insert("memory".to_owned(), format!("{gibibytes} GiB"));
     }
     facts
 }

@@ -1,318 +1,409 @@
-//! From the launches of a health run to one value for each host, or for each sender and receiver.
+//! Turns the launches of a health run into readings: one value for each host, or for each sender and receiver.
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use crate::analysis::worst::by_host;
 use crate::model::{
-    Better, Check, HOSTS_KEY, Health, HealthTest, Launch, Measurement, ORDER_KEY, STAGE_KEY,
-    Series, Standing, Step, Unit, unit_of,
+    Better, Check, HOSTS_KEY, Health, KernelInfo, Launch, Measurement, MetricInfo, ORDER_KEY,
+    STAGE_KEY, Series, Standing, Step, StoredCell, Unit, unit_of,
 };
 use crate::store::Run;
+use crate::text::units;
 
-/// Latency differs this much by the number of switches on the way, or by the cores that ranks are on.
-const LATENCY_MARGIN: f64 = 1.0;
+/// The least margin for a latency, as a fraction. A healthy latency differs this much with the number of switches on
+/// the way, or with the cores that the ranks are on.
+const MIN_LATENCY_MARGIN: f64 = 1.0;
 
-/// A launch of a test.
+/// One launch of a health test.
 pub struct Trial<'a> {
+    /// An index into the run's tests.
     pub test: usize,
     pub step: Step,
     pub launch: &'a Launch,
-    /// Each rank's host: as it was observed, or else as it was planned.
+    /// Each rank's host, as it was observed or else as it was planned.
     pub hosts: Vec<usize>,
-    /// For a test between hosts: the ranks that were partners.
+    /// The ranks that were partners. It is empty for a test of single hosts.
     pairs: Vec<[usize; 2]>,
 }
 
-/// Something that hosts are judged by.
+/// A quantity that hosts are judged by, such as bandwidth or compute time.
 pub struct Indicator {
+    /// The index of the test that measures it.
     pub test: usize,
     pub name: String,
     pub unit: String,
     pub better: Better,
     pub shape: Shape,
-    /// As a difference of costs.
+    /// How much worse than others a slow host is, as a difference of costs.
     pub margin: f64,
     source: Source,
 }
 
+/// What an indicator has a value for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shape {
+    /// Each host has a value.
     Host,
     /// A pair has a value for each direction.
     Directed,
+    /// A pair's value has no direction.
     Mutual,
 }
 
+/// How an indicator's values follow from a kernel's metrics.
 enum Source {
     Metric(String),
     TimeWithoutStalls,
     ShareOfStalls,
 }
 
+/// One value of an indicator from one launch.
 #[derive(Debug, Clone, Copy)]
 pub struct Reading {
     /// The sender and the receiver, or one host twice.
     pub ends: [usize; 2],
     pub step: Step,
-    /// The logarithm of the value, so that differences are ratios. More is worse.
+    /// The logarithm of the value, so that differences are ratios. Its sign is such that more is worse.
     pub cost: f64,
 }
 
+/// Finds a host's index by either of its names.
+struct HostIndex<'a> {
+    /// By the name under which the host was launched.
+    by_name: HashMap<&'a str, usize>,
+    /// By the name that the host calls itself.
+    by_own_name: HashMap<&'a str, usize>,
+}
+
+impl<'a> HostIndex<'a> {
+    fn of(health: &'a Health) -> HostIndex<'a> {
+        let mut by_name = HashMap::new();
+        let mut by_own_name = HashMap::new();
+        for (index, host) in health.hosts.iter().enumerate() {
+            by_name.insert(host.name.as_str(), index);
+            if let Some(own_name) = &host.own_name {
+                by_own_name.insert(own_name.as_str(), index);
+            }
+        }
+        HostIndex {
+            by_name,
+            by_own_name,
+        }
+    }
+
+    /// The host on which each rank was observed. Returns None unless the hosts' own names tell them all apart.
+    fn observed_hosts(&self, launch: &Launch, health: &Health) -> Option<Vec<usize>> {
+        let observed = launch.observed.as_ref()?;
+        if self.by_own_name.len() < health.live().count() {
+            return None;
+        }
+        observed
+            .ranks
+            .iter()
+            .map(|rank| self.by_own_name.get(rank.host.as_str()).copied())
+            .collect()
+    }
+
+    /// The host that was planned for each rank.
+    fn planned_hosts(&self, cell: &StoredCell, ranks_per_host: u32) -> Option<Vec<usize>> {
+        let names = cell.keys.get(HOSTS_KEY)?.to_string();
+        let mut hosts = Vec::new();
+        for name in names.split(',') {
+            for _ in 0..ranks_per_host {
+                hosts.push(*self.by_name.get(name)?);
+            }
+        }
+        Some(hosts)
+    }
+}
+
+/// The launches of a run that belong to one of its health tests.
 pub fn trials<'a>(run: &'a Run, health: &Health) -> Vec<Trial<'a>> {
-    let hosts = || health.hosts.iter().zip(0..);
-    let by_name: HashMap<&str, usize> = hosts()
-        .map(|(host, index)| (host.name.as_str(), index))
-        .collect();
-    let by_own_name: HashMap<&str, usize> = hosts()
-        .filter_map(|(host, index)| Some((host.own_name.as_deref()?, index)))
-        .collect();
-    let trial = |launch: &'a Launch| {
+    let host_index = HostIndex::of(health);
+    run.launches
+        .iter()
+        .filter_map(|launch| Trial::of(launch, run, health, &host_index))
+        .collect()
+}
+
+/// The ranks that a cell pairs up: each two neighbours in its order of ranks.
+fn paired_ranks(cell: &StoredCell, rank_count: usize) -> Vec<[usize; 2]> {
+    let Some(order) = cell.keys.get(ORDER_KEY) else {
+        return Vec::new();
+    };
+    let ranks = order
+        .to_string()
+        .split(',')
+        .filter_map(|rank| rank.parse::<usize>().ok())
+        .filter(|rank| *rank < rank_count)
+        .collect_vec();
+    ranks
+        .chunks_exact(2)
+        .map(|pair| [pair[0], pair[1]])
+        .collect()
+}
+
+impl<'a> Trial<'a> {
+    /// Returns None if the launch belongs to no test, or if its hosts or its step are unknown.
+    fn of(
+        launch: &'a Launch,
+        run: &Run,
+        health: &Health,
+        host_index: &HostIndex,
+    ) -> Option<Trial<'a>> {
         let cell = &run.header.cells[launch.cell];
         let test = health
             .tests
             .iter()
             .position(|test| Some(test.cell) == cell.like)?;
-        let observed = launch
-            .observed
-            .as_ref()
-            .filter(|_| by_own_name.len() >= health.live().count());
-        let observed = observed.and_then(|observed| {
-            observed
-                .ranks
-                .iter()
-                .map(|rank| by_own_name.get(rank.host.as_str()).copied())
-                .collect()
-        });
-        let planned = || {
-            let names = cell.keys.get(HOSTS_KEY)?.to_string();
-            let each = names.split(',').map(|name| by_name.get(name).copied());
-            each.flat_map(|host| {
-                std::iter::repeat_n(host, health.tests[test].ranks_per_host as usize)
-            })
-            .collect()
+        let hosts = match host_index.observed_hosts(launch, health) {
+            Some(hosts) => hosts,
+            None => host_index.planned_hosts(cell, health.tests[test].ranks_per_host)?,
         };
-        let hosts: Vec<usize> = observed.or_else(planned)?;
-        let order = cell
-            .keys
-            .get(ORDER_KEY)
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        let order = order
-            .split(',')
-            .filter_map(|rank| rank.parse().ok())
-            .filter(|rank| *rank < hosts.len());
-        let pairs = Vec::from_iter(order)
-            .chunks_exact(2)
-            .map(|pair| [pair[0], pair[1]])
-            .collect();
+        let stage = cell.keys.get(STAGE_KEY)?.to_string();
         Some(Trial {
             test,
-            step: Step::parse(&cell.keys.get(STAGE_KEY)?.to_string())?,
+            step: Step::parse(&stage)?,
             launch,
+            pairs: paired_ranks(cell, hosts.len()),
             hosts,
-            pairs,
         })
-    };
-    run.launches.iter().filter_map(trial).collect()
-}
+    }
 
-impl Trial<'_> {
+    /// The hosts or pairs that the launch tested.
     pub fn units(&self) -> Vec<Unit> {
         if self.pairs.is_empty() {
             return self.hosts.iter().map(|&host| [host; 2]).collect();
         }
         self.pairs
             .iter()
-            .map(|pair| unit_of(self.hosts[pair[0]], self.hosts[pair[1]]))
+            .map(|&[one, other]| unit_of(self.hosts[one], self.hosts[other]))
             .collect()
     }
 
-    /// A transport such as `tcp:eth0` is meant for the way between hosts. Within one, the bytes take another.
+    /// The checks which show that the launch did not run as specified.
+    ///
+    /// The transport counts only between hosts. One such as `tcp:eth0` is not meant for messages within a host.
     pub fn contradictions(&self) -> impl Iterator<Item = &Check> {
-        let counts = |check: &&Check| check.label != "transport" || !self.pairs.is_empty();
+        let is_between_hosts = !self.pairs.is_empty();
         self.launch
             .evidence
             .iter()
             .filter(|check| check.standing == Standing::Contradicted)
-            .filter(counts)
+            .filter(move |check| is_between_hosts || check.label != "transport")
     }
 
-    /// None also if its messages are seen to have gone another way than they were meant to.
+    /// Returns None if the launch has no result, or if it was seen to use other hosts or another transport than planned.
     fn measurement(&self) -> Option<&Measurement> {
-        let is_misled = self
+        let is_misrouted = self
             .contradictions()
-            .any(|check| [HOSTS_KEY, "transport"].contains(&check.label.as_str()));
-        self.launch
-            .sizes
-            .first()
-            .filter(|_| self.launch.no_result.is_none() && !is_misled)
+            .any(|check| check.label == HOSTS_KEY || check.label == "transport");
+        if is_misrouted || self.launch.no_result.is_some() {
+            return None;
+        }
+        self.launch.sizes.first()
     }
 }
 
-/// They follow from the kernel's metrics.
-pub fn indicators(run: &Run, health: &Health, index: usize) -> Vec<Indicator> {
-    let HealthTest {
-        cell,
-        is_between_hosts,
-        ..
-    } = health.tests[index];
-    let Some(kernel) = run.header.kernel_of(&run.header.cells[cell]) else {
+/// The indicators of one test, which follow from the metrics of its kernel.
+pub fn indicators(run: &Run, health: &Health, test: usize) -> Vec<Indicator> {
+    let planned = &health.tests[test];
+    let Some(kernel) = run.header.kernel_of(&run.header.cells[planned.cell]) else {
         return Vec::new();
     };
-    let has = |metric: &str| kernel.metrics.iter().any(|info| info.name == metric);
-    let indicator = |name: &str, unit: &str, better, shape, source| Indicator {
-        test: index,
-        name: name.to_owned(),
-        unit: unit.to_owned(),
-        better,
-        shape,
-        margin: health.margin.ln_1p(),
-        source,
+    let Some(first_metric) = kernel.metrics.first() else {
+        return Vec::new();
     };
-    let latency = |name, shape| Indicator {
-        margin: health.margin.max(LATENCY_MARGIN).ln_1p(),
-        ..indicator(
+    let template = Template {
+        test,
+        margin: health.margin,
+    };
+    if planned.is_between_hosts {
+        return vec![
+            template.metric(first_metric.name.clone(), first_metric, Shape::Directed),
+            template.latency("latency", Shape::Mutual),
+        ];
+    }
+    if has_metric(kernel, "latency") {
+        return vec![template.latency("latency within", Shape::Host)];
+    }
+    if has_metric(kernel, "time") && has_metric(kernel, "stall_time") {
+        return vec![
+            template.derived("compute time", "s", Source::TimeWithoutStalls),
+            template.derived("stalls", "", Source::ShareOfStalls),
+        ];
+    }
+    let subject = match kernel.name.as_str() {
+        "stream" => "memory",
+        name => name,
+    };
+    let name = format!("{subject} {}", first_metric.name);
+    vec![template.metric(name, first_metric, Shape::Host)]
+}
+
+fn has_metric(kernel: &KernelInfo, name: &str) -> bool {
+    kernel.metrics.iter().any(|metric| metric.name == name)
+}
+
+/// What all indicators of one test have in common.
+struct Template {
+    test: usize,
+    /// The run's margin, as a fraction.
+    margin: f64,
+}
+
+impl Template {
+    /// An indicator that is one of the kernel's metrics.
+    fn metric(&self, name: String, metric: &MetricInfo, shape: Shape) -> Indicator {
+        Indicator {
+            test: self.test,
             name,
-            "s",
-            Better::Lower,
+            unit: metric.unit.clone(),
+            better: metric.better,
             shape,
-            Source::Metric("latency".into()),
-        )
-    };
-    match kernel.metrics.first() {
-        None => Vec::new(),
-        Some(first) if is_between_hosts => vec![
-            indicator(
-                &first.name,
-                &first.unit,
-                first.better,
-                Shape::Directed,
-                Source::Metric(first.name.clone()),
-            ),
-            latency("latency", Shape::Mutual),
-        ],
-        Some(_) if has("latency") => vec![latency("latency within", Shape::Host)],
-        Some(_) if has("time") && has("stall_time") => vec![
-            indicator(
-                "compute time",
-                "s",
-                Better::Lower,
-                Shape::Host,
-                Source::TimeWithoutStalls,
-            ),
-            indicator(
-                "stalls",
-                "",
-                Better::Lower,
-                Shape::Host,
-                Source::ShareOfStalls,
-            ),
-        ],
-        Some(first) => {
-            let subject = if kernel.name == "stream" {
-                "memory"
-            } else {
-                &kernel.name
-            };
-            let (name, source) = (
-                format!("{subject} {}", first.name),
-                Source::Metric(first.name.clone()),
-            );
-            vec![indicator(
-                &name,
-                &first.unit,
-                first.better,
-                Shape::Host,
-                source,
-            )]
+            margin: self.margin.ln_1p(),
+            source: Source::Metric(metric.name.clone()),
+        }
+    }
+
+    /// An indicator for the metric `latency`, which has a wider margin.
+    fn latency(&self, name: &str, shape: Shape) -> Indicator {
+        Indicator {
+            test: self.test,
+            name: name.to_owned(),
+            unit: "s".to_owned(),
+            better: Better::Lower,
+            shape,
+            margin: self.margin.max(MIN_LATENCY_MARGIN).ln_1p(),
+            source: Source::Metric("latency".to_owned()),
+        }
+    }
+
+    /// An indicator of single hosts that is computed from the metrics `time` and `stall_time`.
+    fn derived(&self, name: &str, unit: &str, source: Source) -> Indicator {
+        Indicator {
+            test: self.test,
+            name: name.to_owned(),
+            unit: unit.to_owned(),
+            better: Better::Lower,
+            shape: Shape::Host,
+            margin: self.margin.ln_1p(),
+            source,
         }
     }
 }
 
 impl Indicator {
-    /// Whether its values are fractions of the time.
+    /// Whether the indicator's values are fractions of the time.
     pub fn is_share(&self) -> bool {
         matches!(self.source, Source::ShareOfStalls)
     }
 
+    /// Converts a value to a cost. The cost of a share of lost time is the logarithm of the slowdown that it causes.
     fn cost(&self, value: f64) -> f64 {
+        if self.is_share() {
+            return -(-value).ln_1p();
+        }
         match self.better {
-            _ if self.is_share() => -(-value).ln_1p(),
             Better::Lower => value.ln(),
             Better::Higher => -value.ln(),
         }
     }
 
+    /// Converts a cost back to a value in the indicator's unit.
     pub fn value(&self, cost: f64) -> f64 {
+        if self.is_share() {
+            // Subtracting from 0, unlike negating, never gives -0.
+            return 0.0 - (-cost).exp_m1();
+        }
         match self.better {
-            _ if self.is_share() => 0.0 - (-cost).exp_m1(),
             Better::Lower => cost.exp(),
             Better::Higher => (-cost).exp(),
         }
     }
 
-    fn series(&self, measurement: &Measurement) -> Option<Series> {
-        let named = |name: &str| {
-            measurement
-                .series
-                .iter()
-                .find(|series| series.metric == name)
-        };
-        let of_stalls = |join: fn(f64, f64) -> f64| {
-            let both = named("time")?
-                .by_thread
-                .iter()
-                .zip(&named("stall_time")?.by_thread);
-            let by_thread = both
-                .map(|(time, stalled)| Some(join((*time)?, (*stalled)?)))
-                .collect();
-            Some(Series {
-                by_thread,
-                ..Series::default()
-            })
-        };
-        match &self.source {
-            Source::Metric(name) => named(name).cloned(),
-            Source::TimeWithoutStalls => of_stalls(|time, stalled| time - stalled),
-            Source::ShareOfStalls => of_stalls(|time, stalled| stalled / time),
+    /// Formats a value with its unit.
+    pub fn show(&self, value: f64) -> String {
+        if self.is_share() {
+            units::percent(value)
+        } else {
+            units::quantity(value, &self.unit)
         }
     }
 
+    /// The indicator's value for each thread of a launch.
+    fn series(&self, measurement: &Measurement) -> Option<Series> {
+        match &self.source {
+            Source::Metric(name) => series_named(measurement, name).cloned(),
+            Source::TimeWithoutStalls => with_stalls(measurement, |time, stalled| time - stalled),
+            Source::ShareOfStalls => with_stalls(measurement, |time, stalled| stalled / time),
+        }
+    }
+
+    /// The indicator's readings from all trials of its test, except those that only traced a failure.
     pub fn readings(&self, trials: &[Trial]) -> Vec<Reading> {
-        let mut all = Vec::new();
-        for trial in trials
-            .iter()
-            .filter(|trial| trial.test == self.test && trial.step != Step::Isolate)
-        {
-            let Some(series) = trial
-                .measurement()
-                .and_then(|measurement| self.series(measurement))
-            else {
+        let mut readings = Vec::new();
+        for trial in trials {
+            if trial.test != self.test || trial.step == Step::Isolate {
                 continue;
-            };
-            let mut add = |ends, value| {
-                all.push(Reading {
-                    ends,
-                    step: trial.step,
-                    cost: self.cost(value),
-                })
-            };
-            if self.shape == Shape::Host {
-                by_host(&series, self.better, &trial.hosts)
-                    .into_iter()
-                    .for_each(|(host, value)| add([host; 2], value));
             }
-            for [from, to] in trial
-                .pairs
-                .iter()
-                .flat_map(|&[one, other]| [[one, other], [other, one]])
-            {
-                if let Some(Some(value)) = series.by_thread.get(from) {
-                    add([trial.hosts[from], trial.hosts[to]], *value);
+            for (ends, value) in self.values(trial) {
+                let cost = self.cost(value);
+                if cost.is_finite() {
+                    readings.push(Reading {
+                        ends,
+                        step: trial.step,
+                        cost,
+                    });
                 }
             }
         }
-        all.retain(|reading| reading.cost.is_finite());
-        all
+        readings
     }
+
+    /// The values that one trial measured, each after the hosts at its ends.
+    fn values(&self, trial: &Trial) -> Vec<([usize; 2], f64)> {
+        let mut values = Vec::new();
+        let measurement = trial.measurement();
+        let Some(series) = measurement.and_then(|measurement| self.series(measurement)) else {
+            return values;
+        };
+        if self.shape == Shape::Host {
+            for (host, value) in by_host(&series, self.better, &trial.hosts) {
+                values.push(([host; 2], value));
+            }
+        }
+        for &[one, other] in &trial.pairs {
+            for [from, to] in [[one, other], [other, one]] {
+                if let Some(&Some(value)) = series.by_thread.get(from) {
+                    values.push(([trial.hosts[from], trial.hosts[to]], value));
+                }
+            }
+        }
+        values
+    }
+}
+
+fn series_named<'a>(measurement: &'a Measurement, metric: &str) -> Option<&'a Series> {
+    measurement
+        .series
+        .iter()
+        .find(|series| series.metric == metric)
+}
+
+/// Combines each thread's time with the time that the thread lost in stalls.
+fn with_stalls(measurement: &Measurement, combine: fn(f64, f64) -> f64) -> Option<Series> {
+    let times = &series_named(measurement, "time")?.by_thread;
+    let stall_times = &series_named(measurement, "stall_time")?.by_thread;
+    let by_thread = times
+        .iter()
+        .zip(stall_times)
+        .map(|(&time, &stalled)| Some(combine(time?, stalled?)))
+        .collect();
+    Some(Series {
+        by_thread,
+        ..Series::default()
+    })
 }

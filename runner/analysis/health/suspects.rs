@@ -1,4 +1,6 @@
-//! Who may be slow by one indicator. The sweep only picks suspects, and picks freely.
+//! Selects hosts, switches and links for retesting, by one indicator.
+//!
+//! The thresholds are low on purpose: the sweep only picks suspects, and only `retests` gives a verdict.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,17 +9,15 @@ use itertools::Itertools;
 use super::contrasts::{Contrast, contrasts};
 use super::peers::{Class, Peers};
 use super::readings::{Indicator, Reading, Shape};
-use crate::analysis::stats::{quantile, sorted};
+use crate::analysis::stats::sorted;
 use crate::model::{Step, Unit, unit_of};
 
-/// In standard errors, how far below twice the margin a loss must be for a host to be let go; and the share
-/// of normal values that lie lower.
-const CAUTION: (f64, f64) = (2.5, 0.006);
-/// In standard deviations. A host that is further ahead of the others is faster, not lucky.
-const MOST_LUCK: f64 = 8.0;
-/// The part of the margin from which a host or switch is a suspect.
-const SUSPICIOUS: f64 = 0.7;
+/// A host or switch that loses more than this share of the margin is a suspect.
+const SUSPICIOUS_SHARE: f64 = 0.7;
+/// A link is a suspect only if its loss exceeds this many standard deviations of the noise.
+const MIN_LINK_SIGMAS: f64 = 3.0;
 
+/// A part of the cluster that can be to blame for a slow reading.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Place {
     Host(usize),
@@ -25,13 +25,29 @@ pub enum Place {
     Link(Unit),
 }
 
+/// The kinds of [`Place`], which are searched for suspects one after another.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Level {
+    Hosts,
+    Switches,
+    Links,
+}
+
 impl Place {
     pub(super) fn is_link(self) -> bool {
         matches!(self, Place::Link(_))
     }
+
+    fn level(self) -> Level {
+        match self {
+            Place::Host(_) => Level::Hosts,
+            Place::Switch(_) => Level::Switches,
+            Place::Link(_) => Level::Links,
+        }
+    }
 }
 
-/// For a link, `Out` is from its first host to its second.
+/// The direction of traffic, as seen from a place. For a link, `Out` is from its first host to its second.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Way {
     Out,
@@ -39,6 +55,7 @@ pub enum Way {
     Both,
 }
 
+/// What the retests say about a suspect.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum State {
     Open,
@@ -46,91 +63,100 @@ pub enum State {
     Slow,
 }
 
+/// What is known about a place that seemed slow in one direction.
 #[derive(Debug, Clone)]
 pub struct Suspect {
     pub state: State,
-    /// How many readings it has from retests.
+    /// How many readings the suspect has from retests.
     pub retests: usize,
-    /// Its median cost and that of its like, from the retests if it has any.
+    /// The median cost of the suspect, from the retests if it has any.
     pub cost: f64,
+    /// The median cost of comparable hosts or pairs.
     pub reference: f64,
 }
 
+/// All readings of one indicator, and what they show.
 pub struct Survey {
     pub indicator: Indicator,
+    /// The readings of the first launches, which cover all hosts.
     pub sweep: Vec<Reading>,
     /// The readings of all later launches.
     pub(super) retests: Vec<Reading>,
-    /// The typical cost in the sweep.
+    /// The typical cost of each class in the sweep.
     pub references: BTreeMap<Class, f64>,
-    /// The robust standard deviation of costs about those.
+    /// The robust standard deviation of costs around their references.
     pub noise: f64,
-    /// How much better than those a reading seldom is. Real noise has longer tails than its deviation tells.
-    luck: f64,
+    /// A reading is seldom better than its reference by more than this. It is estimated apart from `noise`, since
+    /// real noise has longer tails than its standard deviation suggests.
+    pub(super) lower_tail: f64,
     pub suspects: BTreeMap<(Place, Way), Suspect>,
     /// Where a whole class seemed far worse than the best hosts or pairs.
     pub contrasts: Vec<Contrast>,
-    /// Whether a host that noise may hide is kept a suspect. One launch tests all of those, unless they take turns.
-    pub(super) is_patient: bool,
+    /// Whether a host stays a suspect while noise could hide its loss. That is cheap because one launch retests all
+    /// such hosts, except in a test of single hosts that share a machine and so must take turns.
+    pub(super) keeps_borderline_hosts: bool,
 }
 
-/// Of an even number the better of the two in the middle, which one disturbed launch cannot move.
+/// The median. Of an even number of costs it is the lower of the middle two, which one disturbed launch cannot move.
 pub fn low_median(costs: impl IntoIterator<Item = f64>) -> Option<f64> {
     let costs = sorted(costs);
-    costs.get(costs.len().checked_sub(1)? / 2).copied()
+    let last = costs.len().checked_sub(1)?;
+    Some(costs[last / 2])
 }
 
 fn low_quartile(ascending: &[f64]) -> Option<f64> {
-    ascending.get(ascending.len().checked_sub(1)? / 4).copied()
+    let last = ascending.len().checked_sub(1)?;
+    Some(ascending[last / 4])
 }
 
-/// All that may be to blame for a reading between these ends.
+/// Lists every place that may be to blame for a reading between these ends, each with its direction.
 pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: Shape) -> Vec<(Place, Way)> {
-    let [out, back] = if shape == Shape::Directed {
+    let [sending, receiving] = if shape == Shape::Directed {
         [Way::Out, Way::In]
     } else {
         [Way::Both; 2]
     };
-    let mut places = vec![(Place::Host(from), out)];
+    let mut places = vec![(Place::Host(from), sending)];
     if from != to {
-        places.push((Place::Host(to), back));
-        places.push((
-            Place::Link(unit_of(from, to)),
-            if from < to { out } else { back },
-        ));
+        let along_link = if from < to { sending } else { receiving };
+        places.push((Place::Host(to), receiving));
+        places.push((Place::Link(unit_of(from, to)), along_link));
     }
     if peers.crosses_switches([from, to]) {
-        places.extend([
-            (Place::Switch(peers.switches[from]), out),
-            (Place::Switch(peers.switches[to]), back),
-        ]);
+        places.push((Place::Switch(peers.switches[from]), sending));
+        places.push((Place::Switch(peers.switches[to]), receiving));
     }
     places
 }
 
+/// The places that a reading between these ends involves, whatever its direction.
+fn undirected_places(peers: &Peers, ends: [usize; 2]) -> impl Iterator<Item = Place> {
+    places(peers, ends, Shape::Mutual)
+        .into_iter()
+        .map(|(place, _)| place)
+}
+
 impl Survey {
-    /// With the retests up to a pass.
+    /// Picks suspects from the sweep, and judges them by the first `passes` passes of retests.
     pub fn new(indicator: Indicator, readings: Vec<Reading>, peers: &Peers, passes: u32) -> Survey {
         let (sweep, retests): (Vec<_>, Vec<_>) = readings
             .into_iter()
             .partition(|reading| matches!(reading.step, Step::Sweep(_)));
-        let is_patient = indicator.shape != Shape::Host
-            || (0..peers.info.len())
-                .filter_map(|host| peers.machine(host))
-                .all_unique();
+        let mut machines = (0..peers.info.len()).filter_map(|host| peers.machine(host));
+        let keeps_borderline_hosts = indicator.shape != Shape::Host || machines.all_unique();
         let mut survey = Survey {
             indicator,
             sweep,
             retests: Vec::new(),
             references: BTreeMap::new(),
             noise: 0.0,
-            luck: 0.0,
+            lower_tail: 0.0,
             suspects: BTreeMap::new(),
             contrasts: Vec::new(),
-            is_patient,
+            keeps_borderline_hosts,
         };
         survey.find_references(peers);
-        survey.find_suspects(peers, 0);
+        survey.find_suspects(peers, &[Level::Hosts, Level::Switches, Level::Links]);
         survey.spare_controls(peers);
         survey.judge(&retests, peers, passes);
         survey.retests = retests;
@@ -140,216 +166,172 @@ impl Survey {
 
     /// The suspects that have not been cleared.
     pub fn in_doubt(&self) -> impl Iterator<Item = Place> {
-        let left = self
-            .suspects
+        self.suspects
             .iter()
-            .filter(|(_, suspect)| suspect.state != State::Cleared);
-        left.map(|((place, _), _)| *place)
+            .filter(|(_, suspect)| suspect.state != State::Cleared)
+            .map(|((place, _), _)| *place)
     }
 
-    /// The hosts that are an end of all that their readings are compared with.
-    pub fn without_like(&self, peers: &Peers) -> Vec<usize> {
-        let mut has_like = BTreeMap::new();
+    /// The hosts that can only be compared with themselves, as they take part in every reading of their classes.
+    pub fn hosts_without_peers(&self, peers: &Peers) -> Vec<usize> {
         let classes = self
             .sweep
             .iter()
             .into_group_map_by(|reading| peers.class(reading.ends, self.indicator.shape));
+        let mut has_peer = BTreeMap::new();
         for readings in classes.into_values() {
-            let is_in_all =
-                |host: &usize| readings.iter().all(|reading| reading.ends.contains(host));
-            let in_all = readings[0].ends.into_iter().filter(is_in_all).collect_vec();
+            let mut in_every_reading = readings[0].ends.to_vec();
+            in_every_reading
+                .retain(|host| readings.iter().all(|reading| reading.ends.contains(host)));
             for host in readings.iter().flat_map(|reading| reading.ends) {
-                *has_like.entry(host).or_insert(false) |= !in_all.contains(&host);
+                *has_peer.entry(host).or_insert(false) |= !in_every_reading.contains(&host);
             }
         }
-        has_like
-            .into_iter()
-            .filter(|(_, has_like)| !has_like)
-            .map(|(host, _)| host)
-            .collect()
+        has_peer.retain(|_, has_peer| !*has_peer);
+        has_peer.into_keys().collect()
     }
 
-    /// How much worse than is typical of its class.
-    pub fn loss(&self, reading: &Reading, peers: &Peers) -> f64 {
-        reading.cost - self.references[&peers.class(reading.ends, self.indicator.shape)]
-    }
-
-    /// A host that loses twice the margin seldom seems to lose less than this, by so many readings.
-    pub(super) fn surely_within(&self, readings: usize) -> f64 {
-        2.0 * self.indicator.margin - self.luck / (readings as f64).sqrt()
-    }
-
-    /// Two slow hosts in eight spoil nearly half of all pairs, so only pairs within the better half count.
-    fn find_references(&mut self, peers: &Peers) {
-        let shape = self.indicator.shape;
-        let mut sums = vec![(0.0, 0.0); peers.kinds.len()];
-        for reading in &self.sweep {
-            reading
-                .ends
-                .iter()
-                .for_each(|&host| sums[host] = (sums[host].0 + reading.cost, sums[host].1 + 1.0));
+    /// For each kind of host, the loss up to which a host is left to serve as a control, however great the noise.
+    /// That spares the best quarter. The map is empty except in a test of single hosts that keeps borderline hosts.
+    fn control_bounds(&self, peers: &Peers) -> HashMap<usize, f64> {
+        let mut bounds = HashMap::new();
+        if !self.keeps_borderline_hosts || self.indicator.shape != Shape::Host {
+            return bounds;
         }
-        let mean = |host: &usize| sums[*host].0 / sums[*host].1;
-        let mut is_trusted = vec![shape == Shape::Host; sums.len()];
-        let measured = (0..sums.len()).filter(|host| sums[*host].1 > 0.0);
-        for mut hosts in measured
-            .into_group_map_by(|host| peers.kinds[*host])
-            .into_values()
-        {
-            hosts.sort_by(|one, other| mean(one).total_cmp(&mean(other)));
-            hosts[..hosts.len().div_ceil(2)]
-                .iter()
-                .for_each(|&host| is_trusted[host] = true);
-        }
-        let mut deviations = Vec::new();
-        for (class, readings) in self
+        let losses_by_host = self
             .sweep
             .iter()
-            .into_group_map_by(|reading| peers.class(reading.ends, shape))
-        {
-            let trusted = readings
-                .iter()
-                .filter(|reading| reading.ends.iter().all(|&host| is_trusted[host]));
-            let trusted = trusted.map(|reading| reading.cost).collect_vec();
-            let all = || low_median(readings.iter().map(|reading| reading.cost));
-            let reference = low_median(trusted.iter().copied())
-                .or_else(all)
-                .unwrap_or_default();
-            deviations.extend(trusted.iter().map(|cost| (cost - reference).abs()));
-            self.references.insert(class, reference);
-        }
-        self.noise = 1.4826 * low_median(deviations).unwrap_or(0.0);
-        let lucky = quantile(
-            &sorted(self.sweep.iter().map(|it| self.loss(it, peers))),
-            CAUTION.1,
-        );
-        self.luck = (-lucky.unwrap_or(0.0))
-            .min(MOST_LUCK * self.noise)
-            .max(CAUTION.0 * self.noise);
-    }
-
-    /// For each kind, the loss up to which a host is left to serve as a control, however great the noise.
-    fn best_quarters(&self, peers: &Peers) -> HashMap<usize, f64> {
-        let alone = self
-            .sweep
-            .iter()
-            .filter(|_| self.is_patient && self.indicator.shape == Shape::Host);
-        let hosts = alone
-            .map(|it| (it.ends[0], self.loss(it, peers)))
+            .map(|reading| (reading.ends[0], self.loss(reading, peers)))
             .into_group_map();
-        let kinds = hosts
-            .into_iter()
-            .filter_map(|(host, own)| Some((peers.kinds[host], low_median(own)?)));
-        let quarter =
-            |(kind, losses): (usize, Vec<f64>)| Some((kind, low_quartile(&sorted(losses))?));
-        kinds
-            .into_group_map()
-            .into_iter()
-            .filter_map(quarter)
-            .collect()
+        let mut medians_by_kind: HashMap<usize, Vec<f64>> = HashMap::new();
+        for (host, losses) in losses_by_host {
+            let medians = medians_by_kind.entry(peers.kinds[host]).or_default();
+            medians.extend(low_median(losses));
+        }
+        for (kind, medians) in medians_by_kind {
+            if let Some(bound) = low_quartile(&sorted(medians)) {
+                bounds.insert(kind, bound);
+            }
+        }
+        bounds
     }
 
-    /// Hosts first; then switches by the readings that no host explains; then links by what is left.
-    pub(super) fn find_suspects(&mut self, peers: &Peers, first_level: usize) {
-        let Indicator { shape, margin, .. } = self.indicator;
-        let levels: [fn(Place) -> bool; 3] = [
-            |place| matches!(place, Place::Host(_)),
-            |place| matches!(place, Place::Switch(_)),
-            Place::is_link,
-        ];
-        let placed = self
+    /// Adds suspects level by level. Each level looks only at the readings that no earlier suspect explains.
+    pub(super) fn find_suspects(&mut self, peers: &Peers, levels: &[Level]) {
+        let placed_readings = self
             .sweep
             .iter()
-            .map(|reading| (reading, places(peers, reading.ends, shape)))
+            .map(|reading| (reading, places(peers, reading.ends, self.indicator.shape)))
             .collect_vec();
-        let spared = self.best_quarters(peers);
-        for is_of_level in &levels[first_level..] {
-            let explained: HashSet<Place> = self.in_doubt().collect();
-            let mut groups: HashMap<(Place, Way), Vec<&Reading>> = HashMap::new();
-            for (reading, places) in &placed {
-                if places.iter().all(|(place, _)| !explained.contains(place)) {
-                    let own = places.iter().filter(|(place, _)| is_of_level(*place));
-                    own.for_each(|key| groups.entry(*key).or_default().push(reading));
+        let control_bounds = self.control_bounds(peers);
+        for &level in levels {
+            let in_doubt: HashSet<Place> = self.in_doubt().collect();
+            let mut unexplained: HashMap<(Place, Way), Vec<&Reading>> = HashMap::new();
+            for (reading, places) in &placed_readings {
+                if places.iter().any(|(place, _)| in_doubt.contains(place)) {
+                    continue;
+                }
+                for &(place, way) in places {
+                    if place.level() == level {
+                        unexplained.entry((place, way)).or_default().push(reading);
+                    }
                 }
             }
-            for (key, readings) in groups {
-                let losses = |wanted: &dyn Fn(&Reading) -> bool| {
-                    sorted(
-                        readings
-                            .iter()
-                            .filter(|it| wanted(it))
-                            .map(|it| self.loss(it, peers)),
-                    )
-                };
-                let is_suspect = match key.0 {
-                    Place::Link(_) => losses(&|_| true)[0] > margin.max(3.0 * self.noise),
-                    Place::Host(host) if shape == Shape::Host => {
-                        let bound = match spared.get(&peers.kinds[host]) {
-                            Some(&best) => self
-                                .surely_within(readings.len())
-                                .max(best)
-                                .min(SUSPICIOUS * margin),
-                            _ => (SUSPICIOUS * margin).max(self.noise),
-                        };
-                        low_median(losses(&|_| true)) > Some(bound)
-                    }
-                    // A host is slow with nearly all of its partners, or else it is they that are.
-                    _ => [
-                        losses(&|_| true),
-                        losses(&|it| !peers.crosses_switches(it.ends)),
-                    ]
-                    .iter()
-                    .filter_map(|losses| low_quartile(losses))
-                    .all(|loss| loss > SUSPICIOUS * margin),
-                };
-                if is_suspect {
-                    let cost =
-                        low_median(readings.iter().map(|reading| reading.cost)).unwrap_or_default();
-                    let reference = cost - low_median(losses(&|_| true)).unwrap_or_default();
-                    self.suspects.entry(key).or_insert(Suspect {
-                        state: State::Open,
-                        retests: 0,
-                        cost,
-                        reference,
-                    });
+            for ((place, way), readings) in unexplained {
+                if self.is_suspicious(place, &readings, peers, &control_bounds) {
+                    let suspect = self.new_suspect(&readings, peers);
+                    self.suspects.entry((place, way)).or_insert(suspect);
                 }
             }
         }
     }
 
-    /// Among a few hosts, noise can cast doubt on every pair. The best is then cleared if it loses little,
-    /// or none could be judged.
+    /// Whether these readings of the sweep, of which there is at least one, call for a retest of the place.
+    fn is_suspicious(
+        &self,
+        place: Place,
+        readings: &[&Reading],
+        peers: &Peers,
+        control_bounds: &HashMap<usize, f64>,
+    ) -> bool {
+        let margin = self.indicator.margin;
+        let suspicious_loss = SUSPICIOUS_SHARE * margin;
+        let losses = sorted(readings.iter().map(|reading| self.loss(reading, peers)));
+        match place {
+            Place::Link(_) => losses[0] > margin.max(MIN_LINK_SIGMAS * self.noise),
+            Place::Host(host) if self.indicator.shape == Shape::Host => {
+                let bound = match control_bounds.get(&peers.kinds[host]) {
+                    Some(&control_bound) => self
+                        .max_harmless_loss(readings.len())
+                        .max(control_bound)
+                        .min(suspicious_loss),
+                    None => suspicious_loss.max(self.noise),
+                };
+                low_median(losses).is_some_and(|loss| loss > bound)
+            }
+            // A slow host is slow with nearly all of its partners. Otherwise the partners are the slow ones.
+            Place::Host(_) | Place::Switch(_) => {
+                let within_switch = readings
+                    .iter()
+                    .filter(|reading| !peers.crosses_switches(reading.ends))
+                    .map(|reading| self.loss(reading, peers));
+                low_quartile(&losses).is_none_or(|loss| loss > suspicious_loss)
+                    && low_quartile(&sorted(within_switch))
+                        .is_none_or(|loss| loss > suspicious_loss)
+            }
+        }
+    }
+
+    /// A suspect that has only these readings of the sweep, and no retests yet.
+    fn new_suspect(&self, readings: &[&Reading], peers: &Peers) -> Suspect {
+        let costs = readings.iter().map(|reading| reading.cost);
+        let losses = readings.iter().map(|reading| self.loss(reading, peers));
+        let cost = low_median(costs).unwrap_or_default();
+        let loss = low_median(losses).unwrap_or_default();
+        Suspect {
+            state: State::Open,
+            retests: 0,
+            cost,
+            reference: cost - loss,
+        }
+    }
+
+    /// Among a few hosts, noise can cast doubt on every pair, which leaves no control to judge any suspect by.
+    /// The best host or pair is then cleared, provided that it loses less than twice the margin.
     pub(super) fn spare_controls(&mut self, peers: &Peers) {
         let in_doubt: HashSet<Place> = self.in_doubt().collect();
-        let touched = |ends| {
-            places(peers, ends, Shape::Mutual)
-                .into_iter()
-                .map(|(place, _)| place)
-        };
-        if self
-            .sweep
-            .iter()
-            .any(|reading| touched(reading.ends).all(|place| !in_doubt.contains(&place)))
-        {
+        let has_control = self.sweep.iter().any(|reading| {
+            undirected_places(peers, reading.ends).all(|place| !in_doubt.contains(&place))
+        });
+        if has_control {
             return;
         }
-        let losses = self
-            .sweep
-            .iter()
-            .map(|it| (unit_of(it.ends[0], it.ends[1]), self.loss(it, peers)));
-        let worst = losses
-            .into_grouping_map()
-            .max_by(|_, one, other| one.total_cmp(other));
-        let best = worst
-            .into_iter()
-            .min_by(|one, other| one.1.total_cmp(&other.1).then(one.0.cmp(&other.0)));
-        let Some((best, _)) = best.filter(|(_, loss)| *loss < 2.0 * self.indicator.margin) else {
+        let Some((best, loss)) = self.best_unit(peers) else {
             return;
         };
-        for ((place, _), suspect) in &mut self.suspects {
-            if suspect.state == State::Open && touched(best).contains(place) {
-                suspect.state = State::Cleared;
+        if loss < 2.0 * self.indicator.margin {
+            let spared = undirected_places(peers, best).collect_vec();
+            for ((place, _), suspect) in &mut self.suspects {
+                if suspect.state == State::Open && spared.contains(place) {
+                    suspect.state = State::Cleared;
+                }
             }
         }
+    }
+
+    /// The host or pair whose worst loss in the sweep is the least, and that loss. A tie goes to the first hosts.
+    fn best_unit(&self, peers: &Peers) -> Option<(Unit, f64)> {
+        let losses = self.sweep.iter().map(|reading| {
+            let [from, to] = reading.ends;
+            (unit_of(from, to), self.loss(reading, peers))
+        });
+        let worst_losses = losses
+            .into_grouping_map()
+            .max_by(|_, one, other| one.total_cmp(other));
+        worst_losses
+            .into_iter()
+            .min_by(|(unit, loss), (other_unit, other_loss)| {
+                loss.total_cmp(other_loss).then(unit.cmp(other_unit))
+            })
     }
 }
