@@ -1,233 +1,321 @@
-//! How the ranks got along on the CPUs.
+//! Rules on how the ranks shared the CPUs of their hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Subject, Symptom};
-use crate::model::{Affinity, HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing, cpu_list};
+use super::{Subject, Symptom, worst};
+use crate::model::{
+    Affinity, Header, HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing, cpu_list,
+};
 use crate::text::units::{number, percent, plural, some_of};
 
-/// A thread that stood in line for this share of its time was really held up.
-const HELD_UP: f64 = 0.2;
-/// A delay below this, in seconds, may be the launcher passing a record on.
-const BLIP: f64 = 0.02;
-const MANY_MOVES: u64 = 10;
+/// A thread that waited for a CPU for this share of its time was really held up.
+const HELD_UP_SHARE: f64 = 0.2;
+/// A thread that waited for less than this share of its time, and seldom migrated, needs no closer look.
+const CALM_SHARE: f64 = 0.1;
+/// A delay below this many seconds may be only the launcher passing a record on.
+const MIN_DELAY: f64 = 0.02;
+/// The CPU shares of two threads are uneven if they differ by this much.
+const MIN_SHARE_GAP: f64 = 0.25;
+/// A thread migrates frequently if it does so this often in a launch, and at [`MIN_MIGRATIONS_PER_SECOND`].
+const MIN_MIGRATIONS: u64 = 10;
+const MIN_MIGRATIONS_PER_SECOND: f64 = 20.0;
 
-fn waited(thread: &ThreadUsage) -> f64 {
-    thread
-        .wait_time
-        .filter(|_| thread.wall_time > 0.0)
-        .map_or(0.0, |wait| (wait / thread.wall_time).min(1.0))
+/// A thread that wanted a CPU for most of a launch.
+#[derive(Clone, Copy)]
+struct ActiveThread<'a> {
+    rank: usize,
+    usage: &'a ThreadUsage,
 }
 
-/// Whether it wanted a CPU for most of the time. A thread that is parked does not, and neither does one
-/// that only wakes to look for a message, however long it then stands in line.
-fn is_eager(thread: &ThreadUsage) -> bool {
-    const POLL: f64 = 100e-6;
+/// The share of its time for which a thread was ready to run but had no CPU. It is 0 if that is not known.
+fn wait_share(thread: &ThreadUsage) -> f64 {
+    match thread.wait_time {
+        Some(wait) if thread.wall_time > 0.0 => (wait / thread.wall_time).min(1.0),
+        _ => 0.0,
+    }
+}
+
+fn mean_wait_share(threads: &[ActiveThread]) -> f64 {
+    let total: f64 = threads.iter().map(|thread| wait_share(thread.usage)).sum();
+    total / threads.len() as f64
+}
+
+fn distinct_ranks(threads: &[ActiveThread]) -> BTreeSet<usize> {
+    threads.iter().map(|thread| thread.rank).collect()
+}
+
+/// Whether a thread wanted a CPU for most of the time. A parked thread does not, and neither does one that only wakes
+/// to look for a message, however long it then waits for a CPU.
+fn is_active(thread: &ThreadUsage) -> bool {
+    /// A thread that only polls runs for fewer seconds than this between two sleeps.
+    const MAX_POLL_TIME: f64 = 100e-6;
+    const MAX_POLLING_SHARE: f64 = 0.2;
+    const MIN_ACTIVE_SHARE: f64 = 0.5;
+    let cpu_share = thread.cpu_share();
     let sleeps = thread.voluntary_switches.unwrap_or(0) as f64;
-    let only_polls = thread.cpu_share() < Some(0.2) && thread.cpu_time < Some(sleeps * POLL);
-    !only_polls && thread.cpu_share().unwrap_or(0.0) + waited(thread) >= 0.5
+    let only_polls = cpu_share.is_none_or(|share| share < MAX_POLLING_SHARE)
+        && thread
+            .cpu_time
+            .is_none_or(|time| time < sleeps * MAX_POLL_TIME);
+    !only_polls && cpu_share.unwrap_or(0.0) + wait_share(thread) >= MIN_ACTIVE_SHARE
 }
 
-/// The worst that `look` sees on any host.
-fn on_any_host(
+fn is_calm(thread: &ThreadUsage) -> bool {
+    thread.wait_time.is_some()
+        && wait_share(thread) < CALM_SHARE
+        && thread.migrations.is_none_or(|count| count < MIN_MIGRATIONS)
+}
+
+/// Applies a rule to each host of a launch with its active threads, and returns the worst symptom.
+fn worst_on_any_host(
     observed: &Observation,
-    look: impl Fn(&HostUsage, &[(usize, &ThreadUsage)]) -> Option<Symptom>,
+    rule: impl Fn(&HostUsage, &[ActiveThread]) -> Option<Symptom>,
 ) -> Option<Symptom> {
-    // Most launches are calm, and a run may have a hundred thousand.
-    let is_calm = |thread: &ThreadUsage| {
-        thread.wait_time.is_some() && waited(thread) < 0.1 && thread.migrations < Some(MANY_MOVES)
-    };
+    // This only saves time: most launches are calm, and a run may have a hundred thousand.
     if observed.threads().all(is_calm) {
         return None;
     }
-    let mut by_host: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for (index, rank) in observed.ranks.iter().enumerate() {
-        let eager = rank.threads.iter().filter(|thread| is_eager(thread));
-        by_host
-            .entry(&rank.host)
-            .or_default()
-            .extend(eager.map(|thread| (index, thread)));
+    let mut by_host: BTreeMap<&str, Vec<ActiveThread>> = BTreeMap::new();
+    for (rank, rank_usage) in observed.ranks.iter().enumerate() {
+        let active = by_host.entry(&rank_usage.host).or_default();
+        for usage in &rank_usage.threads {
+            if is_active(usage) {
+                active.push(ActiveThread { rank, usage });
+            }
+        }
     }
-    let seen = observed
-        .hosts
-        .iter()
-        .filter_map(|host| look(host, by_host.get(host.name.as_str())?));
-    seen.max_by(|a, b| a.severity.total_cmp(&b.severity))
+    let mut symptoms = Vec::new();
+    for host in &observed.hosts {
+        if let Some(threads) = by_host.get(host.name.as_str()) {
+            symptoms.extend(rule(host, threads));
+        }
+    }
+    worst(symptoms)
 }
 
+/// Finds threads that waited for one CPU while another CPU was free.
 pub fn shared_core(subject: &Subject) -> Option<Symptom> {
-    // These ask for it.
+    // With these affinities, the user asked for ranks to share cores.
     if matches!(
         subject.settings.affinity,
         Affinity::Packed | Affinity::Cpus(_)
     ) {
         return None;
     }
-    let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
-        let mut queues: BTreeMap<u32, Vec<(usize, f64)>> = BTreeMap::new();
-        for (rank, thread) in threads
-            .iter()
-            .filter(|(_, thread)| waited(thread) >= HELD_UP)
-        {
-            for &cpu in thread.cpus_used.iter().flatten() {
-                queues.entry(cpu).or_default().push((*rank, waited(thread)));
-            }
-        }
-        let (cpu, queue) = queues
-            .into_iter()
-            .filter(|(_, queue)| queue.len() > 1)
-            .max_by_key(|(_, queue)| queue.len())?;
-        let offered = subject
-            .header
-            .hosts
-            .iter()
-            .find(|known| known.name == host.name);
-        let is_offered = |id: u32| {
-            offered.is_none_or(|known| known.topology.cpus.iter().any(|cpu| cpu.id == id))
-        };
-        let in_any = |cpus: fn(&ThreadUsage) -> &Option<Vec<u32>>, id: u32| {
-            threads
-                .iter()
-                .any(|(_, thread)| cpus(thread).iter().flatten().any(|&listed| listed == id))
-        };
-        // The idle counter is coarse. Without it, a CPU is free if no rank was let onto it, or if none
-        // went there and the launch was too short to show that it was busy.
-        let (plainly_idle, too_short) = (
-            HELD_UP * host.wall_time + 2.0 * IDLE_TICK,
-            host.wall_time < 5.0 * IDLE_TICK,
-        );
-        let is_free = |&(id, idle): &(u32, f64)| {
-            idle >= plainly_idle
-                || !in_any(|thread| &thread.cpus, id)
-                || too_short && !in_any(|thread| &thread.cpus_used, id)
-        };
-        let others = host
-            .cpus
-            .iter()
-            .filter(|other| other.cpu != cpu && is_offered(other.cpu));
-        let free = others
-            .filter_map(|other| Some((other.cpu, other.idle_time?)))
-            .filter(is_free);
-        let (free, idle) = free.max_by(|a, b| a.1.total_cmp(&b.1))?;
-
-        let wait = queue.iter().map(|(_, wait)| wait).sum::<f64>() / queue.len() as f64;
-        let ranks = BTreeSet::from_iter(queue.iter().map(|(rank, _)| rank));
-        let who = if ranks.len() > 1 {
-            "ranks"
-        } else {
-            "the threads of rank"
-        };
-        let state = match idle >= plainly_idle {
-            true => format!(
-                "was idle for {} of the time",
-                percent((idle / host.wall_time).min(1.0))
-            ),
-            false => "had no rank".to_owned(),
-        };
-        Some(Symptom {
-            severity: wait * host.wall_time,
-            round: None,
-            text: format!(
-                "{who} {} shared CPU {cpu} of {}, each waiting for it {} of the time, while CPU {free} {state}.",
-                some_of(ranks.iter().map(|rank| rank.to_string())),
-                host.name,
-                percent(wait)
-            ),
-            next_step: "Set affinity = \"core\", and look for a taskset or a wrapper that confines the launcher.",
+    subject.recurring(0.25, |observed| {
+        worst_on_any_host(observed, |host, threads| {
+            shared_core_on(subject.header, host, threads)
         })
-    };
-    subject.recurring(0.25, |observed| on_any_host(observed, look))
+    })
 }
 
+fn shared_core_on(header: &Header, host: &HostUsage, threads: &[ActiveThread]) -> Option<Symptom> {
+    let (shared_cpu, waiting) = most_contended_cpu(threads)?;
+    let (free_cpu, idle_time) = idlest_free_cpu(header, host, threads, shared_cpu)?;
+    let wait = mean_wait_share(&waiting);
+    let ranks = distinct_ranks(&waiting);
+    let who = if ranks.len() > 1 {
+        "ranks"
+    } else {
+        "the threads of rank"
+    };
+    let state = if is_plainly_idle(host, idle_time) {
+        let idle_share = (idle_time / host.wall_time).min(1.0);
+        format!("was idle for {} of the time", percent(idle_share))
+    } else {
+        "had no rank".to_owned()
+    };
+    Some(Symptom {
+        severity: wait * host.wall_time,
+        round: None,
+        text: format!(
+            "{who} {} shared CPU {shared_cpu} of {}, each waiting for it {} of the time, while CPU {free_cpu} {state}.",
+            some_of(ranks.iter().map(|rank| rank.to_string())),
+            host.name,
+            percent(wait)
+        ),
+        next_step: "Set affinity = \"core\", and look for a taskset or a wrapper that confines the launcher.",
+    })
+}
+
+/// The CPU on which the most threads were held up, with those threads. Returns None unless there are at least two.
+fn most_contended_cpu<'a>(threads: &[ActiveThread<'a>]) -> Option<(u32, Vec<ActiveThread<'a>>)> {
+    let mut waiting_by_cpu: BTreeMap<u32, Vec<ActiveThread>> = BTreeMap::new();
+    for thread in threads {
+        if wait_share(thread.usage) >= HELD_UP_SHARE {
+            for &cpu in thread.usage.cpus_used.iter().flatten() {
+                waiting_by_cpu.entry(cpu).or_default().push(*thread);
+            }
+        }
+    }
+    waiting_by_cpu
+        .into_iter()
+        .filter(|(_, waiting)| waiting.len() > 1)
+        .max_by_key(|(_, waiting)| waiting.len())
+}
+
+/// Of the free CPUs that the run could use besides `shared_cpu`, the one that was idle longest, with its idle time.
+fn idlest_free_cpu(
+    header: &Header,
+    host: &HostUsage,
+    threads: &[ActiveThread],
+    shared_cpu: u32,
+) -> Option<(u32, f64)> {
+    let host_info = header.hosts.iter().find(|info| info.name == host.name);
+    let mut free = Vec::new();
+    for usage in &host.cpus {
+        let is_available =
+            host_info.is_none_or(|info| info.topology.cpus.iter().any(|cpu| cpu.id == usage.cpu));
+        if usage.cpu != shared_cpu
+            && is_available
+            && let Some(idle_time) = usage.idle_time
+            && is_free(host, threads, usage.cpu, idle_time)
+        {
+            free.push((usage.cpu, idle_time));
+        }
+    }
+    free.into_iter().max_by(|(_, a), (_, b)| a.total_cmp(b))
+}
+
+/// Whether a CPU could have taken a waiting thread.
+///
+/// The idle counter is coarse. Where it shows nothing, a CPU is still free if no rank was allowed on it, or if none
+/// ran there and the launch was too short for the counter to show that it was busy.
+fn is_free(host: &HostUsage, threads: &[ActiveThread], cpu: u32, idle_time: f64) -> bool {
+    if is_plainly_idle(host, idle_time) {
+        return true;
+    }
+    let was_allowed = threads.iter().any(|thread| lists(&thread.usage.cpus, cpu));
+    if !was_allowed {
+        return true;
+    }
+    let is_too_short = host.wall_time < 5.0 * IDLE_TICK;
+    is_too_short
+        && !threads
+            .iter()
+            .any(|thread| lists(&thread.usage.cpus_used, cpu))
+}
+
+/// Whether a CPU was idle long enough to matter, even if its counter is off by two ticks.
+fn is_plainly_idle(host: &HostUsage, idle_time: f64) -> bool {
+    idle_time >= HELD_UP_SHARE * host.wall_time + 2.0 * IDLE_TICK
+}
+
+/// Whether a set of CPUs is known and holds this one.
+fn lists(cpus: &Option<Vec<u32>>, cpu: u32) -> bool {
+    cpus.as_ref().is_some_and(|cpus| cpus.contains(&cpu))
+}
+
+/// Finds more active threads than CPUs under an MPI that spins while it waits.
 pub fn too_few_cores(subject: &Subject) -> Option<Symptom> {
-    // One that times itself and has no message size computes, and waits in its own way if at all.
+    // A kernel that times itself and has no message sizes only computes, and waits in its own way if at all.
     let kernel = subject.header.kernel_of(subject.cell)?;
     if kernel.timing == Timing::SelfTimed && kernel.default_sizes.is_none() {
         return None;
     }
-    let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
-        let masks = threads
-            .iter()
-            .map(|(_, thread)| thread.cpus.as_ref())
-            .collect::<Option<Vec<_>>>()?;
-        let cpus: BTreeSet<u32> = masks.into_iter().flatten().copied().collect();
-        let ranks = BTreeSet::from_iter(threads.iter().map(|(rank, _)| rank)).len();
-        let wait = threads
-            .iter()
-            .map(|(_, thread)| waited(thread))
-            .sum::<f64>()
-            / threads.len() as f64;
-        (ranks > 1 && threads.len() > cpus.len()).then(|| Symptom {
-            severity: wait,
-            round: None,
-            text: format!(
-                "{} on {} had {} ({}), and their MPI spins while it waits, so a message can cost a whole \
-                 time slice. On average they waited for a CPU {} of the time.",
-                if ranks == threads.len() { plural(ranks, "rank") } else { plural(threads.len(), "thread") },
-                host.name,
-                plural(cpus.len(), "CPU"),
-                cpu_list(cpus.iter().copied()),
-                percent(wait)
-            ),
-            next_step: "Set wait = \"yield\" if the MPI offers it, or give each rank a core.",
-        })
-    };
-    let spins = |observed: &Observation| {
-        observed.ranks.iter().filter_map(|rank| rank.yields).max() == Some(0)
-    };
     subject.recurring(0.5, |observed| {
-        if spins(observed) {
-            on_any_host(observed, look)
-        } else {
-            None
+        let most_yields = observed.ranks.iter().filter_map(|rank| rank.yields).max();
+        if most_yields != Some(0) {
+            return None;
         }
+        worst_on_any_host(observed, too_few_cores_on)
     })
 }
 
-pub fn uneven_shares(subject: &Subject) -> Option<Symptom> {
-    let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
-        // Of the time that it wanted a CPU, so that sleeping by choice does not count.
-        let share =
-            |thread: &ThreadUsage| Some(thread.cpu_time? / (thread.cpu_time? + thread.wait_time?));
-        let shares = threads
-            .iter()
-            .filter_map(|(rank, thread)| Some((share(thread)?, *rank)));
-        let order = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0);
-        let ((least, loser), (most, winner)) =
-            (shares.clone().min_by(order)?, shares.max_by(order)?);
-        (most - least >= 0.25 && (most - least) * host.wall_time >= BLIP).then(|| Symptom {
-            severity: most - least,
-            round: None,
-            text: format!(
-                "CPU shares on {} ran from {} (rank {loser}) to {} (rank {winner}).",
-                host.name,
-                percent(least),
-                percent(most)
-            ),
-            next_step: "Give each rank a core of its own; `export --level thread` shows who waited.",
-        })
+fn too_few_cores_on(host: &HostUsage, threads: &[ActiveThread]) -> Option<Symptom> {
+    let mut cpus: BTreeSet<u32> = BTreeSet::new();
+    for thread in threads {
+        cpus.extend(thread.usage.cpus.as_ref()?);
+    }
+    let ranks = distinct_ranks(threads).len();
+    if ranks < 2 || threads.len() <= cpus.len() {
+        return None;
+    }
+    let who = if ranks == threads.len() {
+        plural(ranks, "rank")
+    } else {
+        plural(threads.len(), "thread")
     };
-    subject.recurring(0.5, |observed| on_any_host(observed, look))
+    let wait = mean_wait_share(threads);
+    Some(Symptom {
+        severity: wait,
+        round: None,
+        text: format!(
+            "{who} on {} had {} ({}), and their MPI spins while it waits, so a message can cost a whole \
+             time slice. On average they waited for a CPU {} of the time.",
+            host.name,
+            plural(cpus.len(), "CPU"),
+            cpu_list(cpus.iter().copied()),
+            percent(wait)
+        ),
+        next_step: "Set wait = \"yield\" if the MPI offers it, or give each rank a core.",
+    })
 }
 
+/// Finds threads on one host that got very different shares of a CPU.
+pub fn uneven_shares(subject: &Subject) -> Option<Symptom> {
+    subject.recurring(0.5, |observed| {
+        worst_on_any_host(observed, uneven_shares_on)
+    })
+}
+
+fn uneven_shares_on(host: &HostUsage, threads: &[ActiveThread]) -> Option<Symptom> {
+    let mut shares = Vec::new();
+    for thread in threads {
+        if let Some(share) = granted_share(thread.usage) {
+            shares.push((thread.rank, share));
+        }
+    }
+    let &(loser, least) = shares.iter().min_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    let &(winner, most) = shares.iter().max_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    let gap = most - least;
+    let is_uneven = gap >= MIN_SHARE_GAP && gap * host.wall_time >= MIN_DELAY;
+    if !is_uneven {
+        return None;
+    }
+    Some(Symptom {
+        severity: gap,
+        round: None,
+        text: format!(
+            "CPU shares on {} ran from {} (rank {loser}) to {} (rank {winner}).",
+            host.name,
+            percent(least),
+            percent(most)
+        ),
+        next_step: "Give each rank a core of its own; `export --level thread` shows who waited.",
+    })
+}
+
+/// The share that a thread ran of the time for which it wanted a CPU. Sleeping by choice does not count.
+fn granted_share(thread: &ThreadUsage) -> Option<f64> {
+    let cpu_time = thread.cpu_time?;
+    Some(cpu_time / (cpu_time + thread.wait_time?))
+}
+
+/// Finds a thread that often moved from one CPU to another.
 pub fn migration(subject: &Subject) -> Option<Symptom> {
-    const PER_SECOND: f64 = 20.0;
-    let look = |host: &HostUsage, threads: &[(usize, &ThreadUsage)]| {
-        let moves = threads
-            .iter()
-            .filter_map(|(rank, thread)| Some((thread.migrations?, *rank, thread.wall_time)));
-        let (moves, rank, seconds) = moves.max_by_key(|&(moves, ..)| moves)?;
-        let rate = moves as f64 / seconds;
-        (moves >= MANY_MOVES && rate >= PER_SECOND).then(|| Symptom {
-            severity: rate,
-            round: None,
-            text: format!(
-                "rank {rank} on {} moved to another CPU {moves} times ({} a second), leaving its cache behind.",
-                host.name,
-                number(rate.round())
-            ),
-            next_step: "Bind the ranks with affinity = \"core\" or \"spread\"; measure.timeline = true shows the moves.",
-        })
-    };
-    subject.recurring(0.5, |observed| on_any_host(observed, look))
+    subject.recurring(0.5, |observed| worst_on_any_host(observed, migration_on))
+}
+
+fn migration_on(host: &HostUsage, threads: &[ActiveThread]) -> Option<Symptom> {
+    let thread = threads
+        .iter()
+        .max_by_key(|thread| thread.usage.migrations)?;
+    let migrations = thread.usage.migrations?;
+    let rate = migrations as f64 / thread.usage.wall_time;
+    let is_frequent = migrations >= MIN_MIGRATIONS && rate >= MIN_MIGRATIONS_PER_SECOND;
+    if !is_frequent {
+        return None;
+    }
+    Some(Symptom {
+        severity: rate,
+        round: None,
+        text: format!(
+            "rank {} on {} moved to another CPU {migrations} times ({} a second), leaving its cache behind.",
+            thread.rank,
+            host.name,
+            number(rate.round())
+        ),
+        next_step: "Bind the ranks with affinity = \"core\" or \"spread\"; measure.timeline = true shows the moves.",
+    })
 }

@@ -1,4 +1,4 @@
-//! What may explain a slow or noisy cell, in plain words.
+//! Looks through a stored run for what may explain a slow or noisy cell, and says it in plain words.
 //!
 //! Each rule looks at one cell's launches. A run gets at most one finding of a kind, which names all
 //! the cells that have it and gives the numbers of the worst.
@@ -21,20 +21,23 @@ use crate::model::{Header, Launch, Observation, StoredCell};
 use crate::settings::Settings;
 use crate::store::Run;
 
+/// Something in a run that deserves a look, with advice on what to do about it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Finding {
     pub kind: Kind,
-    /// Indices into the run's cells, the worst first. Empty if it is about the run as a whole.
+    /// Indices into the run's cells, the worst first. It is empty if the finding is about the run as a whole.
     pub cells: Vec<usize>,
     /// What was seen, with its numbers.
     pub text: String,
-    /// The same, worded for a place that is about the first cell alone.
+    /// The same text, worded for a place that is about the first cell alone.
     pub first_cell_text: String,
+    /// What the user can do about it.
     pub next_step: String,
-    /// The launch whose numbers it gives, if they are of one: the index of its run, and its round.
+    /// If the numbers are from one launch: the index of its run, and its round.
     pub launch: Option<(usize, u32)>,
 }
 
+/// What a finding is about. Each kind has one rule.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
@@ -53,7 +56,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// A heading.
+    /// The heading of such a finding in a report.
     pub fn title(self) -> &'static str {
         match self {
             Kind::SharedCore => "Ranks shared a core while another was free",
@@ -72,18 +75,19 @@ impl Kind {
     }
 }
 
-/// One cell and its launches that had no fault, in the order in which they ran.
+/// What a rule looks at: one cell and its launches that had no fault, in the order in which they ran.
 struct Subject<'a> {
     header: &'a Header,
     cell: &'a StoredCell,
     settings: Settings,
     launches: Vec<&'a Launch>,
+    /// The results of the launches, computed when a rule first needs them.
     values: OnceCell<Option<spread::Values<'a>>>,
 }
 
 /// What a rule found.
 struct Symptom {
-    /// Only for choosing the worst of one kind.
+    /// Orders the symptoms of one kind, and means nothing between kinds.
     severity: f64,
     /// A sentence that begins in lower case.
     text: String,
@@ -93,143 +97,197 @@ struct Symptom {
 }
 
 type CellRule = fn(&Subject) -> Option<Symptom>;
-/// For what is too faint in any one cell, but plain in all together.
+/// A rule for what is too faint in any one cell, but plain in all together.
 type RunRule = fn(&[Subject]) -> Option<Symptom>;
 
-const RULES: [(Kind, CellRule, Option<RunRule>); 12] = [
-    (Kind::SharedCore, cores::shared_core, None),
-    (Kind::TooFewCores, cores::too_few_cores, None),
-    (Kind::UnevenShares, cores::uneven_shares, None),
-    (Kind::Migration, cores::migration, None),
-    (Kind::Loopback, network::loopback, None),
-    (Kind::AboveLinkSpeed, network::above_link_speed, None),
-    (Kind::BarrierSkew, start::barrier_skew, None),
-    (Kind::TwoGroups, spread::two_groups, None),
-    (Kind::Drift, spread::cell_drift, Some(spread::run_drift)),
-    (
-        Kind::BusyMachine,
-        machine::busy_cell,
-        Some(machine::busy_run),
-    ),
-    (Kind::Autogroup, machine::autogroup, None),
-    (Kind::Throttled, machine::throttled, None),
+/// How one kind of finding is detected.
+struct Rule {
+    kind: Kind,
+    in_cell: CellRule,
+    /// If this finds something, the cells are not looked at one by one.
+    in_run: Option<RunRule>,
+}
+
+/// The rules, in the order in which their findings are reported.
+const RULES: [Rule; 12] = [
+    Rule::for_cells(Kind::SharedCore, cores::shared_core),
+    Rule::for_cells(Kind::TooFewCores, cores::too_few_cores),
+    Rule::for_cells(Kind::UnevenShares, cores::uneven_shares),
+    Rule::for_cells(Kind::Migration, cores::migration),
+    Rule::for_cells(Kind::Loopback, network::loopback),
+    Rule::for_cells(Kind::AboveLinkSpeed, network::above_link_speed),
+    Rule::for_cells(Kind::BarrierSkew, start::barrier_skew),
+    Rule::for_cells(Kind::TwoGroups, spread::two_groups),
+    Rule {
+        kind: Kind::Drift,
+        in_cell: spread::cell_drift,
+        in_run: Some(spread::run_drift),
+    },
+    Rule {
+        kind: Kind::BusyMachine,
+        in_cell: machine::busy_cell,
+        in_run: Some(machine::busy_run),
+    },
+    Rule::for_cells(Kind::Autogroup, machine::autogroup),
+    Rule::for_cells(Kind::Throttled, machine::throttled),
 ];
 
-/// Those of all its runs, with indices into the dataset's cells.
+/// The findings of all runs of a dataset, with indices into the dataset's cells.
 pub fn of_dataset(dataset: &Dataset) -> Vec<Finding> {
-    let sources = dataset
-        .cells
-        .iter()
-        .flat_map(|cell| cell.sources.iter().map(|source| (source, cell.index)));
-    let places: HashMap<_, _> = sources.collect();
-    let mut all = Vec::new();
-    for (index, run) in dataset.runs.iter().enumerate() {
+    // A source is the index of a run, and of a cell in that run.
+    let mut cell_of_source = HashMap::new();
+    for cell in &dataset.cells {
+        for source in &cell.sources {
+            cell_of_source.insert(source, cell.index);
+        }
+    }
+    let mut findings = Vec::new();
+    for (run_index, run) in dataset.runs.iter().enumerate() {
         for finding in of(run) {
-            let cells = finding
+            let cells: Vec<usize> = finding
                 .cells
                 .iter()
-                .filter_map(|&cell| places.get(&(index, cell)).copied());
-            let cells: Vec<usize> = cells.collect();
-            if !cells.is_empty() || finding.cells.is_empty() {
-                all.push(Finding {
+                .filter_map(|&cell| cell_of_source.get(&(run_index, cell)).copied())
+                .collect();
+            let is_about_whole_run = finding.cells.is_empty();
+            if is_about_whole_run || !cells.is_empty() {
+                findings.push(Finding {
                     cells,
-                    launch: finding.launch.map(|(_, round)| (index, round)),
+                    launch: finding.launch.map(|(_, round)| (run_index, round)),
                     ..finding
                 });
             }
         }
     }
-    all
+    findings
 }
 
+/// The findings of one run, with indices into the run's cells.
 pub fn of(run: &Run) -> Vec<Finding> {
-    let header = &run.header;
-    let mut subjects: Vec<_> = header
+    let mut subjects: Vec<Subject> = run
+        .header
         .cells
         .iter()
-        .map(|cell| Subject {
+        .map(|cell| Subject::new(&run.header, cell))
+        .collect();
+    for launch in &run.launches {
+        if launch.fault.is_none() {
+            subjects[launch.cell].launches.push(launch);
+        }
+    }
+    RULES
+        .iter()
+        .filter_map(|rule| rule.apply(&subjects))
+        .collect()
+}
+
+impl Rule {
+    const fn for_cells(kind: Kind, in_cell: CellRule) -> Rule {
+        Rule {
+            kind,
+            in_cell,
+            in_run: None,
+        }
+    }
+
+    fn apply(&self, subjects: &[Subject]) -> Option<Finding> {
+        if let Some(in_run) = self.in_run
+            && let Some(symptom) = in_run(subjects)
+        {
+            return Some(Finding::new(self.kind, Vec::new(), &symptom));
+        }
+        let mut found = Vec::new();
+        for (cell, subject) in subjects.iter().enumerate() {
+            if let Some(symptom) = (self.in_cell)(subject) {
+                found.push((cell, symptom));
+            }
+        }
+        found.sort_by(|(_, a), (_, b)| b.severity.total_cmp(&a.severity));
+        let (_, worst) = found.first()?;
+        let cells = found.iter().map(|(cell, _)| *cell).collect();
+        Some(Finding::new(self.kind, cells, worst))
+    }
+}
+
+impl Finding {
+    /// `symptom` is that of the first cell, or of the whole run if there are no cells.
+    fn new(kind: Kind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
+        let first_cell_text = capitalised(&symptom.text);
+        let text = match cells.len() {
+            0 | 1 => first_cell_text.clone(),
+            _ => format!("In the first of these cells, {}", symptom.text),
+        };
+        Finding {
+            kind,
+            cells,
+            text,
+            first_cell_text,
+            next_step: symptom.next_step.to_owned(),
+            launch: symptom.round.map(|round| (0, round)),
+        }
+    }
+}
+
+fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    match letters.next() {
+        Some(first) => first.to_uppercase().chain(letters).collect(),
+        None => String::new(),
+    }
+}
+
+/// The most severe symptom, or the last of those that are equally severe.
+fn worst(symptoms: impl IntoIterator<Item = Symptom>) -> Option<Symptom> {
+    symptoms
+        .into_iter()
+        .max_by(|a, b| a.severity.total_cmp(&b.severity))
+}
+
+impl<'a> Subject<'a> {
+    fn new(header: &'a Header, cell: &'a StoredCell) -> Subject<'a> {
+        Subject {
             header,
             cell,
             settings: Settings::of(&cell.keys),
             launches: Vec::new(),
             values: OnceCell::new(),
-        })
-        .collect();
-    for launch in run.launches.iter().filter(|launch| launch.fault.is_none()) {
-        subjects[launch.cell].launches.push(launch);
-    }
-    let find = |(kind, in_cell, in_run): (Kind, CellRule, Option<RunRule>)| {
-        if let Some(symptom) = in_run.and_then(|rule| rule(&subjects)) {
-            return Some(finding(kind, Vec::new(), &symptom));
         }
-        let cells = subjects.iter().enumerate();
-        let mut found: Vec<_> = cells
-            .filter_map(|(index, subject)| Some((index, in_cell(subject)?)))
-            .collect();
-        found.sort_by(|a, b| b.1.severity.total_cmp(&a.1.severity));
-        Some(finding(
-            kind,
-            found.iter().map(|(index, _)| *index).collect(),
-            &found.first()?.1,
-        ))
-    };
-    RULES.into_iter().filter_map(find).collect()
-}
-
-fn finding(kind: Kind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
-    let mut letters = symptom.text.chars();
-    let first_cell_text: String = letters
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .chain(letters)
-        .collect();
-    let text = match cells.len() {
-        0 | 1 => first_cell_text.clone(),
-        _ => format!("In the first of these cells, {}", symptom.text),
-    };
-    Finding {
-        kind,
-        cells,
-        text,
-        first_cell_text,
-        next_step: symptom.next_step.to_owned(),
-        launch: symptom.round.map(|round| (0, round)),
     }
-}
 
-impl<'a> Subject<'a> {
-    /// Contradicted launches count too: a finding may say how that came about.
+    /// What was observed in each launch. Contradicted launches count too, since a finding may explain the contradiction.
     fn observations(&self) -> impl Iterator<Item = &'a Observation> {
         self.launches
             .iter()
             .filter_map(|launch| launch.observed.as_ref())
     }
 
-    /// The worst that `look` sees in a launch, if it sees something in this share of them at least.
+    /// Applies a rule to each observed launch. Returns the worst symptom, if at least `min_share` of them have one.
     fn recurring(
         &self,
-        share: f64,
-        look: impl Fn(&Observation) -> Option<Symptom>,
+        min_share: f64,
+        rule: impl Fn(&Observation) -> Option<Symptom>,
     ) -> Option<Symptom> {
-        let in_round = |launch: &&Launch| {
-            Some(Symptom {
-                round: Some(launch.round),
-                ..look(launch.observed.as_ref()?)?
-            })
-        };
-        let mut seen: Vec<Symptom> = self.launches.iter().filter_map(in_round).collect();
-        let (count, launches) = (seen.len(), self.observations().count());
-        seen.sort_by(|a, b| a.severity.total_cmp(&b.severity));
-        let mut worst = seen
-            .pop()
-            .filter(|_| count as f64 >= share * launches as f64)?;
+        let mut symptoms = Vec::new();
+        for launch in &self.launches {
+            if let Some(observed) = &launch.observed
+                && let Some(mut symptom) = rule(observed)
+            {
+                symptom.round = Some(launch.round);
+                symptoms.push(symptom);
+            }
+        }
+        let count = symptoms.len();
+        let launches = self.observations().count();
+        if (count as f64) < min_share * launches as f64 {
+            return None;
+        }
+        let mut symptom = worst(symptoms)?;
         if launches > 1 {
-            let round = worst.round?;
-            worst.text += &format!(
+            let round = symptom.round?;
+            symptom.text += &format!(
                 " That is round {round}, the worst launch; {count} of {launches} were like it."
             );
         }
-        Some(worst)
+        Some(symptom)
     }
 }

@@ -1,10 +1,13 @@
-//! Numbers that look like a network's, and are not.
+//! Rules on results that seem to describe a network, but do not.
 
 use super::{Subject, Symptom};
 use crate::analysis::series_value;
-use crate::model::{CATALOG, CompareSpec, LOOPBACK, Observation, TrafficKind};
+use crate::model::{CATALOG, Header, KernelInfo, LOOPBACK, Observation, TrafficKind};
 use crate::settings::{Route, Transport};
 use crate::text::units::{number, plural, quantity, size};
+
+/// A bandwidth may exceed the link's speed by this factor, since a switch or a socket can absorb a burst.
+const MAX_BURST_FACTOR: f64 = 1.1;
 
 /// The interface that the cell's `transport` names.
 fn named_interface<'a>(subject: &'a Subject) -> Option<&'a str> {
@@ -14,108 +17,136 @@ fn named_interface<'a>(subject: &'a Subject) -> Option<&'a str> {
     }
 }
 
+/// Finds traffic that crossed the loopback interface although the user did not ask for that.
 pub fn loopback(subject: &Subject) -> Option<Symptom> {
-    // A run that holds all its cells against shared memory asks about one host.
-    let is_against_shm = |spec: &CompareSpec| {
-        spec.axis == "transport" && spec.baseline == "shm".into() && spec.filter.is_empty()
-    };
-    let is_meant = match named_interface(subject) {
+    let interface = named_interface(subject);
+    let is_intended = match interface {
         Some(interface) => interface == LOOPBACK,
-        None => subject.header.compare.iter().any(is_against_shm),
+        None => compares_all_with_shm(subject.header),
     };
-    if is_meant {
+    if is_intended {
         return None;
     }
-    subject.observations().find_map(|observed| {
-        let [traffic] = &observed.traffic[..] else { return None };
-        Route::of(traffic).is_loopback().then(|| Symptom {
-            severity: f64::from(named_interface(subject).is_some()),
-            round: None,
-            text: format!(
-                "the {} were all on {}, so the {} sent to test the way crossed the loopback interface and no \
-                 network. The results describe this host's TCP stack.",
-                plural(observed.ranks.len(), "rank"),
-                observed.ranks.first().map_or("one host", |rank| &rank.host),
-                size(traffic.sent)
-            ),
-            next_step: "To measure a network, name two hosts under [launch]. If loopback is meant, write \"tcp:lo\".",
-        })
+    for observed in subject.observations() {
+        if let [traffic] = &observed.traffic[..]
+            && Route::of(traffic).is_loopback()
+        {
+            return Some(Symptom {
+                severity: if interface.is_some() { 1.0 } else { 0.0 },
+                round: None,
+                text: format!(
+                    "the {} were all on {}, so the {} sent to test the way crossed the loopback interface and no \
+                     network. The results describe this host's TCP stack.",
+                    plural(observed.ranks.len(), "rank"),
+                    observed.ranks.first().map_or("one host", |rank| &rank.host),
+                    size(traffic.sent)
+                ),
+                next_step: "To measure a network, name two hosts under [launch]. If loopback is meant, write \"tcp:lo\".",
+            });
+        }
+    }
+    None
+}
+
+/// Whether the run compares all its cells with shared memory, and so is meant to be about one host.
+fn compares_all_with_shm(header: &Header) -> bool {
+    header.compare.iter().any(|spec| {
+        spec.axis == "transport" && spec.baseline == "shm".into() && spec.filter.is_empty()
     })
 }
 
-/// The name and speed of the link that the cell used, or claims to have used.
-fn link<'a>(subject: &'a Subject, observed: &'a Observation) -> Option<(&'a str, f64)> {
-    let used = observed
-        .traffic
-        .iter()
-        .filter(|traffic| traffic.between_hosts)
-        .find_map(|traffic| match Route::of(traffic) {
-            Route::Tcp(interfaces) if interfaces.len() == 1 => Some(interfaces[0]),
-            _ => None,
-        });
-    let name = used.or(named_interface(subject))?;
-    let interfaces = subject
-        .header
-        .hosts
-        .iter()
-        .flat_map(|host| &host.interfaces);
-    let speeds = interfaces
-        .filter(|interface| interface.name == name)
-        .filter_map(|interface| interface.speed);
-    Some((name, speeds.reduce(f64::max)?))
-}
-
+/// Finds a bandwidth that the cell's link cannot have carried.
 pub fn above_link_speed(subject: &Subject) -> Option<Symptom> {
-    /// Room for a burst that a switch or a socket absorbed.
-    const SLACK: f64 = 1.1;
-    let kernel = subject
-        .header
-        .kernel_of(subject.cell)
-        .filter(|kernel| kernel.traffic != TrafficKind::None)?;
+    let kernel = subject.header.kernel_of(subject.cell)?;
+    if kernel.traffic == TrafficKind::None {
+        return None;
+    }
     let observed = subject.observations().next()?;
     // Where ranks both share hosts and span them, some traffic rightly avoids the link.
-    let (name, speed) = link(subject, observed).filter(|_| observed.traffic.len() == 1)?;
-    // A run of format 1 does not record it, even for a bundled kernel.
-    let mut bundled = CATALOG.iter().flat_map(|plugin| &plugin.kernels);
-    let declared = bundled
-        .find(|known| known.name == kernel.name)
-        .unwrap_or(kernel);
-    let one_way = observed.ranks.len() == 2 && declared.traffic == TrafficKind::OneWay;
-    let links = if one_way {
-        1
-    } else {
-        observed.hosts.len().max(2)
-    };
-    let is_bandwidth = |name: &str| {
-        kernel
-            .metrics
-            .iter()
-            .any(|metric| metric.name == name && metric.unit == "B/s")
-    };
-    let measurements = subject.launches.iter().flat_map(|launch| &launch.sizes);
-    let values = measurements.flat_map(|measured| {
-        let bandwidths = measured
-            .series
-            .iter()
-            .filter(|series| is_bandwidth(&series.metric));
-        bandwidths.filter_map(|series| {
-            Some((
-                series_value(measured, series, subject.cell.statistic)?,
-                measured.size,
-            ))
-        })
-    });
-    let (bandwidth, at) = values.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (bandwidth > SLACK * speed * links as f64).then(|| Symptom {
+    if observed.traffic.len() != 1 {
+        return None;
+    }
+    let interface = used_interface(observed).or(named_interface(subject))?;
+    let speed = link_speed(subject.header, interface)?;
+    let links = parallel_links(kernel, observed);
+    let (message_size, bandwidth) = peak_bandwidth(subject, kernel)?;
+    let is_too_fast = bandwidth > MAX_BURST_FACTOR * speed * links as f64;
+    if !is_too_fast {
+        return None;
+    }
+    Some(Symptom {
         severity: bandwidth / speed,
         round: None,
         text: format!(
-            "the bandwidth at {} reached {}, which is {} times the {} that {name} can carry.",
-            size(at),
+            "the bandwidth at {} reached {}, which is {} times the {} that {interface} can carry.",
+            size(message_size),
             quantity(bandwidth, "B/s"),
             number(bandwidth / speed),
             quantity(speed, "B/s")
         ),
         next_step: "The data did not cross that link, or the link is virtual. See the evidence for hosts and transport.",
     })
+}
+
+/// The interface that carried a launch's TCP traffic between hosts, if there was exactly one.
+fn used_interface(observed: &Observation) -> Option<&str> {
+    for traffic in &observed.traffic {
+        if traffic.between_hosts
+            && let Route::Tcp(interfaces) = Route::of(traffic)
+            && interfaces.len() == 1
+        {
+            return Some(interfaces[0]);
+        }
+    }
+    None
+}
+
+/// The greatest speed that any host reports for an interface of this name, in bytes a second.
+fn link_speed(header: &Header, name: &str) -> Option<f64> {
+    header
+        .hosts
+        .iter()
+        .flat_map(|host| &host.interfaces)
+        .filter(|interface| interface.name == name)
+        .filter_map(|interface| interface.speed)
+        .reduce(f64::max)
+}
+
+/// How many links can carry the kernel's traffic at once. Each direction counts as a link.
+fn parallel_links(kernel: &KernelInfo, observed: &Observation) -> usize {
+    // A run of format 1 does not record the kind of traffic, even for a bundled kernel, so the catalog comes first.
+    let declared = CATALOG
+        .iter()
+        .flat_map(|plugin| &plugin.kernels)
+        .find(|bundled| bundled.name == kernel.name)
+        .unwrap_or(kernel);
+    if observed.ranks.len() == 2 && declared.traffic == TrafficKind::OneWay {
+        1
+    } else {
+        observed.hosts.len().max(2)
+    }
+}
+
+/// The message size at which any launch had the greatest bandwidth, and that bandwidth.
+fn peak_bandwidth(subject: &Subject, kernel: &KernelInfo) -> Option<(u64, f64)> {
+    let mut bandwidths = Vec::new();
+    for measurement in subject.launches.iter().flat_map(|launch| &launch.sizes) {
+        for series in &measurement.series {
+            if is_bandwidth(kernel, &series.metric)
+                && let Some(value) = series_value(measurement, series, subject.cell.statistic)
+            {
+                bandwidths.push((measurement.size, value));
+            }
+        }
+    }
+    bandwidths
+        .into_iter()
+        .max_by(|(_, a), (_, b)| a.total_cmp(b))
+}
+
+fn is_bandwidth(kernel: &KernelInfo, name: &str) -> bool {
+    kernel
+        .metrics
+        .iter()
+        .any(|metric| metric.name == name && metric.unit == "B/s")
 }

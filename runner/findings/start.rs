@@ -1,13 +1,14 @@
-//! Times that depend on which rank left a barrier first.
+//! The rule on times that depend on which rank left a barrier first.
 
-use super::{Subject, Symptom};
+use super::{Subject, Symptom, worst};
 use crate::analysis::series_value;
-use crate::model::{Measurement, Statistic};
+use crate::model::{Measurement, Series, Statistic};
 use crate::text::units::{quantity, size};
 
-/// A skew of this share of the time distorts it.
+/// A skew of this share of an operation's time distorts that time.
 const DISTORTING_SHARE: f64 = 0.25;
 
+/// Finds ranks that left the barrier so far apart that the timed operation is distorted.
 pub fn barrier_skew(subject: &Subject) -> Option<Symptom> {
     let mut by_launch = Vec::new();
     for launch in &subject.launches {
@@ -15,25 +16,24 @@ pub fn barrier_skew(subject: &Subject) -> Option<Symptom> {
             .sizes
             .iter()
             .filter_map(|measurement| skew_at(measurement, launch.round));
-        by_launch.extend(symptoms.max_by(|a, b| a.severity.total_cmp(&b.severity)));
+        by_launch.extend(worst(symptoms));
     }
     // The middle launch speaks for the cell, so that one disturbed launch makes no finding.
     by_launch.sort_by(|a, b| a.severity.total_cmp(&b.severity));
     let middle = by_launch.len().checked_sub(1)? / 2;
     let typical = by_launch.swap_remove(middle);
-    (typical.severity >= DISTORTING_SHARE).then_some(typical)
+    if typical.severity >= DISTORTING_SHARE {
+        Some(typical)
+    } else {
+        None
+    }
 }
 
+/// Describes the skew at one size, however small it is.
 fn skew_at(measurement: &Measurement, round: u32) -> Option<Symptom> {
     let skew = measurement.barrier_skew?;
-    let named = |name| {
-        measurement
-            .series
-            .iter()
-            .find(|series| series.metric == name)
-    };
-    // The `time` of a non-blocking operation includes work.
-    let series = named("pure").or(named("time"))?;
+    // The `time` of a non-blocking operation includes work, so its `pure` time comes first.
+    let series = series_named(measurement, "pure").or(series_named(measurement, "time"))?;
     let time = series_value(measurement, series, Statistic::Median)?;
     Some(Symptom {
         severity: skew / time,
@@ -48,4 +48,11 @@ fn skew_at(measurement: &Measurement, round: u32) -> Option<Symptom> {
         next_step: "Set params.start = \"timed\", unless the aim is to compare with OSU's or IMB's figures. \
                     A plugin asks for the timed start in its `setup`.",
     })
+}
+
+fn series_named<'a>(measurement: &'a Measurement, metric: &str) -> Option<&'a Series> {
+    measurement
+        .series
+        .iter()
+        .find(|series| series.metric == metric)
 }
