@@ -1,131 +1,155 @@
-//! Following the tables from host to host, and saying where they go wrong.
+//! Follows the forwarding tables from host to host, and says where they go wrong.
 
 use std::collections::{BTreeSet, HashMap};
 
+use itertools::Itertools;
 use miette::{Result, bail};
 
-use super::topology::{Endpoint, Kind};
+use super::topology::{Endpoint, Kind, Link};
 use super::{Tables, Topology};
 
+/// An error lists at most this many faults of a routing.
+const MAX_FAULTS_SHOWN: usize = 10;
+/// The hosts of one switch all take the same way from there on, so this many of them are checked as senders.
+const SENDERS_PER_SWITCH: usize = 2;
+
+/// A fabric's cabling together with one routing of it.
 pub(super) struct Router<'a> {
     pub topology: &'a Topology,
     pub tables: &'a Tables,
 }
 
 impl Router<'_> {
-    /// Fills `path` with the links of a flow to the base LID of `to`.
+    /// Fills `path` with the links of a flow to the base LID of `to`. An error describes the fault in the routing.
     pub fn follow(
         &self,
         from: &Endpoint,
         to: &Endpoint,
         path: &mut Vec<usize>,
     ) -> Result<(), String> {
-        let Topology { nodes, links, .. } = self.topology;
-        let goal = || format!("LID {} ({:?})", to.lid, self.topology.name_of(to));
         path.clear();
         let mut link = from.link;
         loop {
             if let Some(start) = path.iter().position(|&earlier| earlier == link) {
                 return Err(format!(
                     "a loop on the way to {}: {}",
-                    goal(),
-                    self.circle(&path[start..])
+                    self.describe_destination(to),
+                    self.describe_loop(&path[start..])
                 ));
             }
             path.push(link);
-            let arrival = links[link].to;
-            if arrival == self.topology.port_of(to) {
+            let current = self.topology.links[link];
+            if current.to == self.topology.port_of(to) {
                 return Ok(());
             }
-            let node = &nodes[arrival.node];
-            let name = &node.description;
-            if node.kind != Kind::Switch {
-                let sender = &nodes[links[link].from.node].description;
-                return Err(format!(
-                    "a wrong route: {sender:?} delivers {} to {name:?}",
-                    goal()
-                ));
-            }
-            let Some(port) = self.tables.port(node.guid, to.lid) else {
-                return Err(if self.tables.covers(node.guid) {
-                    format!("a missing route: switch {name:?} has none to {}", goal())
-                } else {
-                    format!(
-                        "missing routes: switch {name:?} ({:#018x}) has no table",
-                        node.guid
-                    )
-                });
-            };
-            link = *node.links.get(&port).ok_or_else(|| {
-                format!(
-                    "a missing route: switch {name:?} sends {} to port {port}, which has no cable",
-                    goal()
-                )
-            })?;
+            link = self.next_link(current, to)?;
         }
     }
 
-    /// The switches of a loop, from the same one wherever the flow came in.
-    fn circle(&self, path: &[usize]) -> String {
-        let name =
-            |&link: &usize| &self.topology.nodes[self.topology.links[link].from.node].description;
-        let start = (0..path.len())
-            .min_by_key(|&index| name(&path[index]))
-            .unwrap_or(0);
-        let round = path.iter().cycle().skip(start).take(path.len() + 1);
-        round
-            .map(|link| format!("{:?}", name(link)))
-            .collect::<Vec<_>>()
-            .join(" -> ")
+    /// The link on which a flow to `to` leaves the switch that it has reached by `arrival`.
+    fn next_link(&self, arrival: Link, to: &Endpoint) -> Result<usize, String> {
+        let nodes = &self.topology.nodes;
+        let node = &nodes[arrival.to.node];
+        let name = &node.description;
+        if node.kind != Kind::Switch {
+            let sender = &nodes[arrival.from.node].description;
+            let destination = self.describe_destination(to);
+            return Err(format!(
+                "a wrong route: {sender:?} delivers {destination} to {name:?}"
+            ));
+        }
+        let Some(port) = self.tables.port(node.guid, to.lid) else {
+            if !self.tables.covers(node.guid) {
+                let guid = node.guid;
+                return Err(format!(
+                    "missing routes: switch {name:?} ({guid:#018x}) has no table"
+                ));
+            }
+            let destination = self.describe_destination(to);
+            return Err(format!(
+                "a missing route: switch {name:?} has none to {destination}"
+            ));
+        };
+        let Some(&link) = node.links.get(&port) else {
+            let destination = self.describe_destination(to);
+            return Err(format!(
+                "a missing route: switch {name:?} sends {destination} to port {port}, which has no cable"
+            ));
+        };
+        Ok(link)
+    }
+
+    fn describe_destination(&self, to: &Endpoint) -> String {
+        format!("LID {} ({:?})", to.lid, self.topology.name_of(to))
+    }
+
+    /// Names the switches of a loop. It starts at the first by name, so that the text is the same wherever a flow
+    /// enters the loop.
+    fn describe_loop(&self, links: &[usize]) -> String {
+        let mut names = Vec::new();
+        for &link in links {
+            let sender = self.topology.links[link].from.node;
+            names.push(&self.topology.nodes[sender].description);
+        }
+        let start = names.iter().position_min().unwrap_or(0);
+        names.rotate_left(start);
+        let round_trip = names.iter().chain(names.first());
+        round_trip.map(|name| format!("{name:?}")).join(" -> ")
     }
 
     /// Succeeds if each host can reach each other one.
     pub fn check(&self, hosts: &[Endpoint]) -> Result<()> {
-        const SHOWN: usize = 10;
         self.check_lids(hosts)?;
-        // The hosts of one switch take the same way from there on; two of them stand for all.
-        let mut seen = HashMap::new();
-        let mut senders = hosts.to_vec();
-        senders.retain(|host| {
-            *seen
-                .entry(self.topology.links[host.link].to.node)
-                .and_modify(|n| *n += 1)
-                .or_insert(1)
-                <= 2
-        });
-        let (mut faults, mut path) = (BTreeSet::new(), Vec::new());
+        let senders = self.representative_senders(hosts);
+        let mut faults = BTreeSet::new();
+        let mut path = Vec::new();
         for to in hosts {
-            for from in senders.iter().filter(|from| from.link != to.link) {
-                faults.extend(self.follow(from, to, &mut path).err());
+            for from in &senders {
+                if from.link != to.link
+                    && let Err(fault) = self.follow(from, to, &mut path)
+                {
+                    faults.insert(fault);
+                }
             }
-            if faults.len() > SHOWN {
+            if faults.len() > MAX_FAULTS_SHOWN {
                 break;
             }
         }
         if faults.is_empty() {
             return Ok(());
         }
-        let more = if faults.len() > SHOWN {
-            "\nand more"
-        } else {
-            ""
-        };
+        let mut message = faults.iter().take(MAX_FAULTS_SHOWN).join("\n");
+        if faults.len() > MAX_FAULTS_SHOWN {
+            message += "\nand more";
+        }
         bail!(
             help = "take the topology and the tables at the same time, once the subnet manager has settled",
-            "{}{more}",
-            faults
-                .into_iter()
-                .take(SHOWN)
-                .collect::<Vec<_>>()
-                .join("\n")
+            "{message}"
         )
     }
 
-    /// Tables from another assignment of LIDs would give figures that mean nothing.
+    /// The first hosts of each switch, whose routes stand for those of all its hosts.
+    fn representative_senders(&self, hosts: &[Endpoint]) -> Vec<Endpoint> {
+        let mut counts_by_switch = HashMap::new();
+        let mut senders = Vec::new();
+        for host in hosts {
+            let switch = self.topology.links[host.link].to.node;
+            let count = counts_by_switch.entry(switch).or_insert(0);
+            *count += 1;
+            if *count <= SENDERS_PER_SWITCH {
+                senders.push(*host);
+            }
+        }
+        senders
+    }
+
+    /// Checks that each host has a LID of its own, and the same one in both files. Tables from another assignment of
+    /// LIDs would give figures that mean nothing.
     fn check_lids(&self, hosts: &[Endpoint]) -> Result<()> {
         let mut by_lid = HashMap::new();
         for host in hosts {
-            let (name, lid) = (self.topology.name_of(host), host.lid);
+            let name = self.topology.name_of(host);
+            let lid = host.lid;
             if lid == 0 {
                 bail!(
                     help = "run ibnetdiscover once a subnet manager is up",
@@ -135,7 +159,8 @@ impl Router<'_> {
             if let Some(other) = by_lid.insert(lid, name) {
                 bail!("{other:?} and {name:?} both have LID {lid}");
             }
-            if let Some((own, owner)) = host.guid.zip(self.tables.owner(lid))
+            if let Some(own) = host.guid
+                && let Some(owner) = self.tables.owner(lid)
                 && own != owner
             {
                 bail!(

@@ -1,4 +1,4 @@
-//! The cabling, as `ibnetdiscover` prints it: a record for each node, and in it a line for each cable.
+//! Reads the cabling as `ibnetdiscover` prints it: a record for each node, and in it a line for each cable.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
@@ -7,23 +7,25 @@ use regex::Regex;
 
 use super::{parse_guid, word_after};
 
+/// The nodes of a fabric and the cables between them.
 #[derive(Debug)]
 pub struct Topology {
     pub(super) nodes: Vec<Node>,
-    /// One for each direction of each cable.
+    /// One link for each direction of each cable.
     pub(super) links: Vec<Link>,
     /// The connected ports of channel adapters, in the order of their descriptions.
     pub(super) endpoints: Vec<Endpoint>,
-    /// Such as `4xSDR`.
+    /// The link speeds that occur, such as `4xSDR`.
     pub(super) speeds: BTreeSet<String>,
 }
 
+/// A switch, a channel adapter or a router.
 #[derive(Debug)]
 pub(super) struct Node {
     pub kind: Kind,
     pub guid: u64,
     pub description: String,
-    /// By port, the link that leaves there.
+    /// For each connected port, the index of the link that leaves there.
     pub links: BTreeMap<u8, usize>,
 }
 
@@ -36,22 +38,25 @@ pub(super) enum Kind {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Port {
+    /// An index into the nodes.
     pub node: usize,
     pub number: u8,
 }
 
+/// One direction of a cable.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Link {
     pub from: Port,
     pub to: Port,
 }
 
+/// A connected port of a channel adapter, which counts as a host.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Endpoint {
-    /// The link that leaves it.
+    /// The index of the link that leaves the port.
     pub link: usize,
     pub guid: Option<u64>,
-    /// Its base LID.
+    /// The port's base LID.
     pub lid: u16,
 }
 
@@ -65,7 +70,7 @@ impl Topology {
     }
 }
 
-/// A port's line. It may name a node whose record comes later.
+/// A cable as a port's line gives it. Its peer may be a node whose record comes later.
 #[derive(Debug)]
 struct Cable {
     line: usize,
@@ -74,20 +79,24 @@ struct Cable {
     peer_port: u8,
 }
 
+/// Builds a [`Topology`] from the lines of a file.
 #[derive(Debug, Default)]
 pub(super) struct Reader {
     nodes: Vec<Node>,
+    /// The index of each node, by an identifier such as `S-0002c90200100040`.
     by_id: HashMap<String, usize>,
     cables: Vec<Cable>,
     endpoints: Vec<Endpoint>,
     speeds: BTreeSet<String>,
 }
 
+/// Captures the identifier and the description from the first line of a node's record:
 /// `Switch 24 "S-0002c90200100040" # "leaf04" base port 0 lid 52 lmc 0`
 static NODE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^\S+\s+[0-9]+\s+"([^"]+)"(?:\s*#\s*"(.*)")?"#).expect("a valid pattern")
 });
 
+/// Captures the port, its GUID, the peer, the peer's port and the comment from a port's line:
 /// `[1](2c902000000c1) "S-0002c90200100010"[3] # lid 116 lmc 2 "leaf01" lid 16 4xSDR`
 static CABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^\[([0-9]+)\](?:\[ext [0-9]+\])?(?:\(([0-9a-fA-F]+)\))?\s*"([^"]+)"\[([0-9]+)\][^#]*(.*)"#)
@@ -99,57 +108,54 @@ impl Reader {
         self.nodes.is_empty()
     }
 
+    /// Takes the line with this number. A line that is neither a node's nor a port's is ignored.
     pub fn read_line(&mut self, line: &str, number: usize) -> Result<(), String> {
-        let is_cable = line
-            .strip_prefix('[')
-            .and_then(|rest| rest.split(']').next());
-        if !self.is_empty()
-            && is_cable.is_some_and(|port| port.bytes().all(|byte| byte.is_ascii_digit()))
-        {
+        if !self.is_empty() && starts_with_port(line) {
             return self.read_cable(line, number);
         }
-        let kind = match line.split_whitespace().next() {
-            Some("Switch") => Kind::Switch,
-            Some("Ca" | "Hca") => Kind::Adapter,
-            Some("Rt") => Kind::Router,
-            _ => return Ok(()),
-        };
+        match line.split_whitespace().next() {
+            Some("Switch") => self.read_node(line, Kind::Switch),
+            Some("Ca" | "Hca") => self.read_node(line, Kind::Adapter),
+            Some("Rt") => self.read_node(line, Kind::Router),
+            _ => Ok(()),
+        }
+    }
+
+    fn read_node(&mut self, line: &str, kind: Kind) -> Result<(), String> {
         let fields = NODE
             .captures(line)
             .ok_or("the first line of this node's record is damaged")?;
         let id = &fields[1];
-        let guid = id.split_once('-').and_then(|(_, guid)| parse_guid(guid));
-        let guid = guid
-            .ok_or_else(|| format!("{id:?} holds no GUID; expected the output of ibnetdiscover"))?;
+        let Some(guid) = id.split_once('-').and_then(|(_, guid)| parse_guid(guid)) else {
+            return Err(format!(
+                "{id:?} holds no GUID; expected the output of ibnetdiscover"
+            ));
+        };
         if self.by_id.insert(id.to_owned(), self.nodes.len()).is_some() {
             return Err(format!("a second record of {id:?}"));
         }
-        let description = fields
-            .get(2)
-            .map_or(id, |text| text.as_str())
-            .replace(char::is_control, " ");
+        let description = fields.get(2).map_or(id, |text| text.as_str());
         self.nodes.push(Node {
             kind,
             guid,
-            description,
+            description: description.replace(char::is_control, " "),
             links: BTreeMap::new(),
         });
         Ok(())
     }
 
+    /// Reads a port's line, which belongs to the last node that was read.
     fn read_cable(&mut self, line: &str, number: usize) -> Result<(), String> {
         let fields = CABLE
             .captures(line)
             .ok_or("this port's line is damaged or cut off")?;
-        let port = |text: &str| {
-            text.parse::<u8>()
-                .map_err(|_| format!("there is no port {text}"))
-        };
+        let comment = &fields[5];
         let from = Port {
             node: self.nodes.len() - 1,
-            number: port(&fields[1])?,
+            number: parse_port(&fields[1])?,
         };
-        let (node, link, comment) = (&mut self.nodes[from.node], self.cables.len(), &fields[5]);
+        let node = &mut self.nodes[from.node];
+        let link = self.cables.len();
         if node.links.insert(from.number, link).is_some() {
             return Err(format!(
                 "a second line for port {} of {:?}",
@@ -157,70 +163,30 @@ impl Reader {
             ));
         }
         if node.kind == Kind::Adapter {
-            // The port's own LID stands before its `lmc`; the one after that is its peer's.
-            let lid = comment
-                .split_once(" lmc")
-                .and_then(|(own, _)| word_after(own, "lid")?.parse().ok());
-            let lid = lid.ok_or("this port's line lacks `# lid N lmc N`")?;
+            let lid = own_lid(comment).ok_or("this port's line lacks `# lid N lmc N`")?;
             let guid = fields.get(2).and_then(|guid| parse_guid(guid.as_str()));
             self.endpoints.push(Endpoint { link, guid, lid });
         }
-        let after_names = comment.rsplit('"').next().unwrap_or_default();
-        let speed = after_names
-            .split_whitespace()
-            .find(|word| word.contains('x') && word.contains("DR"));
-        self.speeds.extend(speed.map(str::to_owned));
+        if let Some(speed) = link_speed(comment) {
+            self.speeds.insert(speed.to_owned());
+        }
         self.cables.push(Cable {
             line: number,
             from,
             peer: fields[3].to_owned(),
-            peer_port: port(&fields[4])?,
+            peer_port: parse_port(&fields[4])?,
         });
         Ok(())
     }
 
-    /// An error comes with the number of its line.
+    /// Connects the nodes once all lines are read. An error comes with the number of its line.
     pub fn finish(mut self) -> Result<Topology, (usize, String)> {
-        let mut links = Vec::new();
-        for Cable {
-            line,
-            from,
-            peer,
-            peer_port,
-        } in &self.cables
-        {
-            let lack = || {
-                (
-                    *line,
-                    format!("{peer:?} has no record of its own; is the file cut off?"),
-                )
-            };
-            let node = *self.by_id.get(peer).ok_or_else(lack)?;
-            links.push(Link {
-                from: *from,
-                to: Port {
-                    node,
-                    number: *peer_port,
-                },
-            });
-        }
-        for (link, cable) in links.iter().zip(&self.cables) {
-            let peer = &self.nodes[link.to.node];
-            if peer
-                .links
-                .get(&link.to.number)
-                .is_none_or(|&back| links[back].to != link.from)
-            {
-                let (port, name) = (link.to.number, &peer.description);
-                return Err((
-                    cable.line,
-                    format!("port {port} of {name:?} does not lead back to this port"),
-                ));
-            }
-        }
+        let links = self.resolve_cables()?;
+        self.check_both_ends_agree(&links)?;
         self.endpoints.sort_by_key(|endpoint| {
-            let Port { node, number } = links[endpoint.link].from;
-            (&self.nodes[node].description, self.nodes[node].guid, number)
+            let port = links[endpoint.link].from;
+            let node = &self.nodes[port.node];
+            (&node.description, node.guid, port.number)
         });
         Ok(Topology {
             nodes: self.nodes,
@@ -229,4 +195,68 @@ impl Reader {
             speeds: self.speeds,
         })
     }
+
+    /// Makes a link of each cable, by finding the node that the cable names as its peer.
+    fn resolve_cables(&self) -> Result<Vec<Link>, (usize, String)> {
+        let mut links = Vec::new();
+        for cable in &self.cables {
+            let peer = &cable.peer;
+            let Some(&node) = self.by_id.get(peer) else {
+                let cause = format!("{peer:?} has no record of its own; is the file cut off?");
+                return Err((cable.line, cause));
+            };
+            let to = Port {
+                node,
+                number: cable.peer_port,
+            };
+            links.push(Link {
+                from: cable.from,
+                to,
+            });
+        }
+        Ok(links)
+    }
+
+    /// Checks that each link has one in the opposite direction.
+    fn check_both_ends_agree(&self, links: &[Link]) -> Result<(), (usize, String)> {
+        for (link, cable) in links.iter().zip(&self.cables) {
+            let peer = &self.nodes[link.to.node];
+            let port = link.to.number;
+            let back = peer.links.get(&port);
+            if back.is_none_or(|&back| links[back].to != link.from) {
+                let name = &peer.description;
+                let cause = format!("port {port} of {name:?} does not lead back to this port");
+                return Err((cable.line, cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a line begins like a port's, with `[` and nothing but digits up to `]` or the line's end.
+fn starts_with_port(line: &str) -> bool {
+    let Some(rest) = line.strip_prefix('[') else {
+        return false;
+    };
+    rest.bytes()
+        .take_while(|&byte| byte != b']')
+        .all(|byte| byte.is_ascii_digit())
+}
+
+fn parse_port(text: &str) -> Result<u8, String> {
+    text.parse().map_err(|_| format!("there is no port {text}"))
+}
+
+/// The LID of an adapter's port, from the comment on its line. It stands before `lmc`; the LID after that is the peer's.
+fn own_lid(comment: &str) -> Option<u16> {
+    let (before_lmc, _) = comment.split_once(" lmc")?;
+    word_after(before_lmc, "lid")?.parse().ok()
+}
+
+/// The speed, such as `4xSDR`, that follows the last quoted name in the comment on a port's line.
+fn link_speed(comment: &str) -> Option<&str> {
+    let after_names = comment.rsplit('"').next()?;
+    after_names
+        .split_whitespace()
+        .find(|word| word.contains('x') && word.contains("DR"))
 }
