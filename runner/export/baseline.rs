@@ -1,4 +1,4 @@
-//! A run cut down to what verdicts depend on.
+//! Cuts a run down to what verdicts depend on, for baseline files and for commands that read many runs.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,77 +9,89 @@ use crate::analysis::{series_mean, stats};
 use crate::model::{Header, Launch, Measurement, Observation, RankUsage, StoredCell, ThreadUsage};
 use crate::store::Run;
 
-/// Leaves each launch its value and its mean in place of its samples, and drops what was printed, and what
-/// was observed except a program's profile and the threads that it chose.
-/// Any statistic of one sample is that sample, so every comparison comes out the same.
+/// What makes a check repeat an earlier one. Only the first of such checks is kept.
+#[derive(PartialEq, Eq, Hash)]
+struct CheckIdentity {
+    cell: usize,
+    /// The discriminant of the launch's fault.
+    fault: Option<u8>,
+    label: String,
+    /// The discriminant of the check's standing.
+    standing: u8,
+}
+
+/// Opens a run and keeps only what verdicts depend on.
+///
+/// Each launch keeps its value and its mean in place of its samples. Any statistic of one sample is that sample, so
+/// every comparison comes out the same. What was printed is dropped, and so is what was observed, except a program's
+/// profile and the threads that it chose.
 pub fn open_shrunk(folder: &Path) -> Result<Run> {
-    let mut stated = HashSet::new();
+    let mut seen_checks = HashSet::new();
     let mut run = Run::open_keeping(folder, |header, launch| {
-        // Its verdicts rest on each rank's own values and host.
-        if header.health.is_some() {
-            return Launch {
-                log: None,
-                side: false,
-                ..launch
-            };
-        }
-        let Launch {
-            cell,
-            round,
-            attempt,
-            started,
-            seconds,
-            no_result,
-            fault,
-            mut sizes,
-            mut evidence,
-            observed,
-            extremes,
-            ..
-        } = launch;
-        evidence.retain(|check| {
-            stated.insert((
-                cell,
-                fault.map(|f| f as u8),
-                check.label.clone(),
-                check.standing as u8,
-            ))
-        });
-        for measurement in &mut sizes {
-            (measurement.iterations, measurement.note) = (None, None);
-            drop_samples(measurement, header, &header.cells[cell]);
-        }
-        Launch {
-            cell,
-            round,
-            attempt,
-            started,
-            seconds,
-            no_result,
-            fault,
-            sizes,
-            evidence,
-            extremes,
-            observed: observed
-                .and_then(|observed| essentials(observed, header, &header.cells[cell])),
-            ..Launch::default()
-        }
+        shrink_launch(header, launch, &mut seen_checks)
     })?;
     run.header.suite = None;
     if run.header.health.is_none() {
         run.header.hosts = Vec::new();
     }
-    run.header
-        .cells
-        .iter_mut()
-        .for_each(|cell| cell.command = None);
+    for cell in &mut run.header.cells {
+        cell.command = None;
+    }
     Ok(run)
 }
 
+fn shrink_launch(
+    header: &Header,
+    mut launch: Launch,
+    seen_checks: &mut HashSet<CheckIdentity>,
+) -> Launch {
+    // The verdicts of a health run rest on each rank's own values and host, so nearly everything stays.
+    if header.health.is_some() {
+        return Launch {
+            log: None,
+            side: false,
+            ..launch
+        };
+    }
+    let cell = &header.cells[launch.cell];
+    launch.evidence.retain(|check| {
+        seen_checks.insert(CheckIdentity {
+            cell: launch.cell,
+            fault: launch.fault.map(|fault| fault as u8),
+            label: check.label.clone(),
+            standing: check.standing as u8,
+        })
+    });
+    for measurement in &mut launch.sizes {
+        measurement.iterations = None;
+        measurement.note = None;
+        drop_samples(measurement, header, cell);
+    }
+    let observed = launch
+        .observed
+        .and_then(|observed| shrink_observation(observed, header, cell));
+    Launch {
+        cell: launch.cell,
+        round: launch.round,
+        attempt: launch.attempt,
+        started: launch.started,
+        seconds: launch.seconds,
+        no_result: launch.no_result,
+        fault: launch.fault,
+        sizes: launch.sizes,
+        evidence: launch.evidence,
+        extremes: launch.extremes,
+        observed,
+        ..Launch::default()
+    }
+}
+
+/// Replaces the samples of each series with their mean and the one value that stands for the launch.
 fn drop_samples(measurement: &mut Measurement, header: &Header, cell: &StoredCell) {
-    let metrics = header
-        .kernel_of(cell)
-        .map_or(&[][..], |kernel| &kernel.metrics);
+    let metrics = match header.kernel_of(cell) {
+        Some(kernel) => kernel.metrics.as_slice(),
+        None => &[],
+    };
     for index in 0..measurement.series.len() {
         let series = &measurement.series[index];
         let info = metrics.iter().find(|info| info.name == series.metric);
@@ -89,15 +101,21 @@ fn drop_samples(measurement: &mut Measurement, header: &Header, cell: &StoredCel
             }
             _ => None,
         };
+        let value = stats::reduce(&series.samples, cell.statistic);
         let series = &mut measurement.series[index];
         series.mean = mean;
-        series.samples = Vec::from_iter(stats::reduce(&series.samples, cell.statistic));
+        series.samples = Vec::from_iter(value);
         series.by_thread = Vec::new();
     }
 }
 
-/// What it takes to say where a difference came from, and how a program scaled. None if there is neither.
-fn essentials(observed: Observation, header: &Header, cell: &StoredCell) -> Option<Observation> {
+/// Keeps a program's profile, which says where a difference came from, and its threads, which say how it scaled.
+/// Returns None if the observation has neither.
+fn shrink_observation(
+    observed: Observation,
+    header: &Header,
+    cell: &StoredCell,
+) -> Option<Observation> {
     let has_profile = observed
         .ranks
         .iter()

@@ -1,48 +1,61 @@
-//! The rows of `best`.
+//! Writes the rows of `mpitrial best`: the winning candidate at each size.
 
 use std::io;
 
 use itertools::Itertools;
+use serde_json::Value as Json;
 
 use super::rows::{RowSink, fields};
-use crate::analysis::{At, Contest, Dataset};
+use crate::analysis::{At, Best, Contest, Dataset};
 use crate::present::candidate_name;
 
-/// The keys are the winner's.
+const COLUMNS: &str = "size metric unit winner median ties baseline baseline_median baseline_ties \
+                       gain ci_low ci_high";
+
+/// Writes a row for each size of each contest that has a winner. The row's keys are those of the winner.
 pub fn best_rows(
     dataset: &Dataset,
     axes: &[String],
     contests: &[Contest],
     sink: RowSink,
 ) -> io::Result<()> {
-    let columns = "size metric unit winner median ties baseline baseline_median baseline_ties gain ci_low ci_high";
-    let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
-    let median = |at: At| at.point.lead().map(|metric| metric.summary.median);
-    for best in contests
-        .iter()
-        .flat_map(|one| one.sizes().into_iter().filter_map(|size| one.best(size)))
-    {
-        let (At { cell, point }, interval) =
-            (best.winner, best.gain.and_then(|gain| gain.interval));
-        let metric = point.lead().map(|metric| metric.info);
-        let fields = fields![
-            point.size,
-            metric.map(|metric| &metric.name),
-            metric.map(|metric| &metric.unit),
-            candidate_name(cell, axes),
-            median(best.winner),
-            best.ties
-                .iter()
-                .map(|cell| candidate_name(cell, axes))
-                .collect_vec(),
-            best.baseline.map(|at| candidate_name(at.cell, axes)),
-            best.baseline.and_then(median),
-            best.baseline.map(|_| best.baseline_ties),
-            best.gain.map(|gain| gain.estimate),
-            interval.map(|ends| ends.low),
-            interval.map(|ends| ends.high),
-        ];
-        rows.of_cell(cell, fields)?;
+    let mut rows = sink.begin(&dataset.columns, COLUMNS.split(' '))?;
+    for contest in contests {
+        for size in contest.sizes() {
+            if let Some(best) = contest.best(size) {
+                rows.add_for_cell(best.winner.cell, best_fields(&best, axes))?;
+            }
+        }
     }
     rows.finish()
+}
+
+fn best_fields(best: &Best, axes: &[String]) -> [Json; 12] {
+    let winner = best.winner;
+    let metric = winner.point.lead().map(|metric| metric.info);
+    let ties = best
+        .ties
+        .iter()
+        .map(|cell| candidate_name(cell, axes))
+        .collect_vec();
+    let interval = best.gain.and_then(|gain| gain.interval);
+    fields![
+        winner.point.size,
+        metric.map(|metric| &metric.name),
+        metric.map(|metric| &metric.unit),
+        candidate_name(winner.cell, axes),
+        lead_median(winner),
+        ties,
+        best.baseline.map(|at| candidate_name(at.cell, axes)),
+        best.baseline.and_then(lead_median),
+        best.baseline.map(|_| best.baseline_ties),
+        best.gain.map(|gain| gain.estimate),
+        interval.map(|interval| interval.low),
+        interval.map(|interval| interval.high),
+    ]
+}
+
+/// The median of a point's leading metric.
+fn lead_median(at: At) -> Option<f64> {
+    at.point.lead().map(|metric| metric.summary.median)
 }

@@ -1,74 +1,89 @@
-//! The rows of `health`.
+//! Writes the rows of `mpitrial health`: the verdict on each host and on each bad link.
 
 use std::io;
 
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
-use super::rows::RowSink;
+use super::rows::{RowSink, null_if_empty};
 use crate::analysis::health::{Diagnosis, Finding, Way};
+use crate::model::Unit;
 
-/// A row for each host, and then for each link that is not healthy.
+/// These columns are followed by each host's median of each indicator.
+const COLUMNS: &str = "host verdict cause kind from to switch differs metric direction unit value \
+                       reference retests";
+
+/// Writes a row for each host, and then for each link that is not healthy.
 pub fn health_rows(diagnosis: &Diagnosis, sink: RowSink) -> io::Result<()> {
-    let of_hosts = diagnosis.columns();
-    let names = of_hosts
+    let medians = diagnosis.columns();
+    let median_names = medians
         .iter()
         .map(|column| column.name.replace([' ', '-'], "_"))
         .collect_vec();
-    let columns = "host verdict cause kind from to switch differs metric direction unit value reference retests";
-    let mut rows = sink.begin(
-        &[],
-        chain(columns.split(' '), names.iter().map(String::as_str)),
-    )?;
-    let record = |kind: &str, name: &str, finding: &Finding| {
-        let cause = Some(finding.cause()).filter(|cause| !cause.is_empty());
-        let mut record = json!({ "kind": kind, "host": name, "verdict": finding.verdict.name(), "cause": cause });
-        if let Some(numbers) = finding.numbers {
-            let indicator = &diagnosis.surveys[numbers.survey].indicator;
-            (record["metric"], record["unit"]) = (json!(indicator.name), json!(indicator.unit));
-            (record["value"], record["reference"]) =
-                (json!(numbers.value), json!(numbers.reference));
-            record["retests"] = json!(numbers.retests);
+    let columns = COLUMNS
+        .split(' ')
+        .chain(median_names.iter().map(String::as_str));
+    let mut rows = sink.begin(&[], columns)?;
+    for (host, differences) in diagnosis.differences().into_iter().enumerate() {
+        let mut record = host_record(diagnosis, host, differences);
+        for (name, column) in median_names.iter().zip(&medians) {
+            record[name] = json!(column.values[host]);
         }
-        record
-    };
-    let way = |finding: &Finding| finding.numbers.map(|numbers| numbers.way);
-    let hosts = &diagnosis.health.hosts;
-    for (host, (finding, differs)) in diagnosis
-        .hosts
-        .iter()
-        .zip(diagnosis.differences())
-        .enumerate()
-    {
-        let mut record = record("host", &hosts[host].name, finding);
-        record["switch"] = json!(diagnosis.health.switches.get(&hosts[host].name));
-        record["differs"] = if differs.is_empty() {
-            Json::Null
-        } else {
-            differs.into()
-        };
-        record["direction"] = json!(finding.direction());
-        names
-            .iter()
-            .zip(&of_hosts)
-            .for_each(|(name, column)| record[name] = json!(column.values[host]));
-        rows.add(|_| None, rows.named(record))?;
+        rows.add_without_keys(rows.in_column_order(record))?;
     }
     for (link, finding) in &diagnosis.links {
-        let mut record = record("link", &diagnosis.link_name(link), finding);
-        let [from, to] = if way(finding) == Some(Way::In) {
-            [link[1], link[0]]
-        } else {
-            *link
-        };
-        (record["from"], record["to"]) = (json!(hosts[from].name), json!(hosts[to].name));
-        record["direction"] =
-            json!(
-                finding
-                    .direction()
-                    .map(|way| if way == "both" { way } else { "send" })
-            );
-        rows.add(|_| None, rows.named(record))?;
+        let record = link_record(diagnosis, link, finding);
+        rows.add_without_keys(rows.in_column_order(record))?;
     }
     rows.finish()
+}
+
+fn host_record(diagnosis: &Diagnosis, host: usize, differences: String) -> Json {
+    let name = &diagnosis.health.hosts[host].name;
+    let finding = &diagnosis.hosts[host];
+    let mut record = finding_record(diagnosis, "host", name, finding);
+    record["switch"] = json!(diagnosis.health.switches.get(name));
+    record["differs"] = null_if_empty(differences);
+    record["direction"] = json!(finding.direction());
+    record
+}
+
+/// A link that is slow in one direction has its ends in the order that makes this direction `send`.
+fn link_record(diagnosis: &Diagnosis, link: &Unit, finding: &Finding) -> Json {
+    let [mut from, mut to] = *link;
+    if finding
+        .numbers
+        .is_some_and(|numbers| numbers.way == Way::In)
+    {
+        std::mem::swap(&mut from, &mut to);
+    }
+    let hosts = &diagnosis.health.hosts;
+    let mut record = finding_record(diagnosis, "link", &diagnosis.link_name(link), finding);
+    record["from"] = json!(hosts[from].name);
+    record["to"] = json!(hosts[to].name);
+    record["direction"] = match finding.direction() {
+        None => Json::Null,
+        Some("both") => json!("both"),
+        Some(_) => json!("send"),
+    };
+    record
+}
+
+/// The fields that hosts and links have in common.
+fn finding_record(diagnosis: &Diagnosis, kind: &str, name: &str, finding: &Finding) -> Json {
+    let mut record = json!({
+        "kind": kind,
+        "host": name,
+        "verdict": finding.verdict.name(),
+        "cause": null_if_empty(finding.cause()),
+    });
+    if let Some(numbers) = finding.numbers {
+        let indicator = &diagnosis.surveys[numbers.survey].indicator;
+        record["metric"] = json!(indicator.name);
+        record["unit"] = json!(indicator.unit);
+        record["value"] = json!(numbers.value);
+        record["reference"] = json!(numbers.reference);
+        record["retests"] = json!(numbers.retests);
+    }
+    record
 }

@@ -1,185 +1,182 @@
-//! The rows of `compare`, `history`, `self-check` and `runs`.
+//! Writes the rows of the commands that judge runs: `compare`, `history`, `self-check` and `runs`.
 
 use std::io;
 
 use itertools::{Itertools, chain};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::rows::{RowSink, fields};
 use crate::analysis::{
-    Dataset, History, LimitOutcome, SelfCheck, Sensitivity, UnpairedReason, Verdict, Verdicts,
+    At, Comparison, Dataset, History, LimitCheck, LimitOutcome, LimitPoint, SelfCheck, Unpaired,
+    UnpairedReason, Verdict, Verdicts,
 };
 use crate::present::{ListedRun, pair_record};
 
-/// A row for each point that a comparison or a limit has, or should have had, a verdict on.
-pub fn verdict_rows(
-    Verdicts {
-        dataset,
-        comparisons,
-        limits,
-        ..
-    }: &Verdicts,
-    sink: RowSink,
-) -> io::Result<()> {
-    let columns = "size metric baseline new ratio ci_low ci_high worse verdict unit p margin reason comparison \
-                   baseline_launches baseline_spread new_launches new_spread new_ci_low new_ci_high \
-                   limit_min limit_max rounds_needed failed_launches \
-                   speedup speedup_low speedup_high efficiency efficiency_low efficiency_high \
-                   adjusted state_ratio worst basis median_ratio mean_ratio";
-    let keys = chain(
-        &dataset.columns,
-        comparisons.iter().flat_map(|comparison| &comparison.keys),
-    );
-    let mut rows = sink.begin(&keys.unique().cloned().collect_vec(), columns.split(' '))?;
-    for comparison in comparisons {
+const VERDICT_COLUMNS: &str = "size metric baseline new ratio ci_low ci_high worse verdict unit p margin reason comparison \
+    baseline_launches baseline_spread new_launches new_spread new_ci_low new_ci_high \
+    limit_min limit_max rounds_needed failed_launches \
+    speedup speedup_low speedup_high efficiency efficiency_low efficiency_high \
+    adjusted state_ratio worst basis median_ratio mean_ratio";
+const HISTORY_COLUMNS: &str = "size metric unit run started median ci_low ci_high launches \
+    change before after worse p worse_per_run failed_launches basis creep";
+const SELF_CHECK_COLUMNS: &str = "size metric unit median spread rounds \
+    smallest_change smallest_failure margin rounds_needed \
+    verdict consecutive_verdict recommended_margin recommended_margin_between_runs";
+const RUN_COLUMNS: &str = "run started suite state outcome exit_code undecided_points reason id \
+    cells launches failed_launches";
+
+/// Writes a row for each point that a comparison or a limit has, or should have had, a verdict on.
+pub fn verdict_rows(verdicts: &Verdicts, sink: RowSink) -> io::Result<()> {
+    let compared_keys = verdicts
+        .comparisons
+        .iter()
+        .flat_map(|comparison| &comparison.keys);
+    let keys = distinct(chain(&verdicts.dataset.columns, compared_keys));
+    let mut rows = sink.begin(&keys, VERDICT_COLUMNS.split(' '))?;
+    for comparison in &verdicts.comparisons {
         for pair in &comparison.pairs {
-            rows.add(
-                |key| pair.key(key),
-                rows.named(pair_record(comparison, pair)),
-            )?;
+            let fields = rows.in_column_order(pair_record(comparison, pair));
+            rows.add(|key| pair.key(key), fields)?;
         }
-        for unpaired in comparison
-            .unpaired
-            .iter()
-            .filter(|each| each.kind != UnpairedReason::NoPartner)
-        {
-            let (cell, point) = (unpaired.at.cell, unpaired.at.point);
-            let asked = cell
-                .kernel
-                .metrics
-                .iter()
-                .find(|info| Some(&info.name) == comparison.metric.as_ref());
-            let metric = asked
-                .or(point.lead().map(|metric| metric.info))
-                .or(cell.kernel.metrics.first());
-            let record = json!({
-                "size": point.size, "metric": metric.map(|m| &m.name), "unit": metric.map(|m| &m.unit),
-                "verdict": Verdict::Undecided.name(), "reason": unpaired.reason,
-                "comparison": comparison.title, "margin": comparison.margin, "failed_launches": cell.failed_launches(),
-            });
-            rows.of_cell(cell, rows.named(record))?;
+        for unpaired in &comparison.unpaired {
+            if unpaired.kind != UnpairedReason::NoPartner {
+                let fields = rows.in_column_order(unpaired_record(comparison, unpaired));
+                rows.add_for_cell(unpaired.at.cell, fields)?;
+            }
         }
     }
-    for (limit, point) in limits
-        .iter()
-        .flat_map(|check| check.points.iter().map(|p| (check.limit, p)))
-    {
-        let verdict = match point.outcome {
-            LimitOutcome::Broken => Verdict::Regressed,
-            LimitOutcome::Undecided => Verdict::Undecided,
-            LimitOutcome::Met => Verdict::WithinMargin,
-        };
-        let (summary, interval) = (point.summary, point.interval);
-        let record = json!({
-            "size": point.at.point.size, "metric": point.metric.name, "unit": point.metric.unit,
-            "verdict": verdict.name(), "reason": point.doubt(),
-            "rounds_needed": point.rounds_needed, "failed_launches": point.at.cell.failed_launches(),
-            "comparison": "limit", "limit_min": limit.min, "limit_max": limit.max, "worst": point.worst,
-            "new": summary.map(|new| new.median), "new_launches": summary.map(|new| new.count),
-            "new_spread": summary.and_then(|new| new.spread()),
-            "new_ci_low": interval.map(|ends| ends.low), "new_ci_high": interval.map(|ends| ends.high),
-        });
-        rows.of_cell(point.at.cell, rows.named(record))?;
+    for check in &verdicts.limits {
+        for point in &check.points {
+            let fields = rows.in_column_order(limit_record(check, point));
+            rows.add_for_cell(point.at.cell, fields)?;
+        }
     }
     rows.finish()
 }
 
-/// A row for each point in each run that has it. A change is on the first row after it.
-pub fn history_rows(history: &History, sink: RowSink) -> io::Result<()> {
-    let columns = "size metric unit run started median ci_low ci_high launches change before after worse p \
-                   worse_per_run failed_launches basis creep";
-    let keys = history
-        .runs
+/// The fields for a point that could not be compared.
+fn unpaired_record(comparison: &Comparison, unpaired: &Unpaired) -> Json {
+    let At { cell, point } = unpaired.at;
+    let metrics = &cell.kernel.metrics;
+    let requested = metrics
         .iter()
-        .rev()
-        .flat_map(|(run, _)| &run.header.columns);
-    let mut rows = sink.begin(&keys.unique().cloned().collect_vec(), columns.split(' '))?;
+        .find(|info| Some(&info.name) == comparison.metric.as_ref());
+    let leading = point.lead().map(|metric| metric.info);
+    let metric = requested.or(leading).or(metrics.first());
+    json!({
+        "size": point.size,
+        "metric": metric.map(|metric| &metric.name),
+        "unit": metric.map(|metric| &metric.unit),
+        "verdict": Verdict::Undecided.name(),
+        "reason": unpaired.reason,
+        "comparison": comparison.title,
+        "margin": comparison.margin,
+        "failed_launches": cell.failed_launches(),
+    })
+}
+
+/// The fields for a point that was held against a limit. Its outcome is given in the words of a comparison.
+fn limit_record(check: &LimitCheck, point: &LimitPoint) -> Json {
+    let verdict = match point.outcome {
+        LimitOutcome::Broken => Verdict::Regressed,
+        LimitOutcome::Undecided => Verdict::Undecided,
+        LimitOutcome::Met => Verdict::WithinMargin,
+    };
+    json!({
+        "size": point.at.point.size,
+        "metric": point.metric.name,
+        "unit": point.metric.unit,
+        "verdict": verdict.name(),
+        "reason": point.doubt(),
+        "rounds_needed": point.rounds_needed,
+        "failed_launches": point.at.cell.failed_launches(),
+        "comparison": "limit",
+        "limit_min": check.limit.min,
+        "limit_max": check.limit.max,
+        "worst": point.worst,
+        "new": point.summary.map(|summary| summary.median),
+        "new_launches": point.summary.map(|summary| summary.count),
+        "new_spread": point.summary.and_then(|summary| summary.spread()),
+        "new_ci_low": point.interval.map(|interval| interval.low),
+        "new_ci_high": point.interval.map(|interval| interval.high),
+    })
+}
+
+/// Writes a row for each point in each run that has it. A change is reported on the first row after it.
+pub fn history_rows(history: &History, sink: RowSink) -> io::Result<()> {
+    let newest_first = history.runs.iter().rev();
+    let keys = distinct(newest_first.flat_map(|(run, _)| &run.header.columns));
+    let mut rows = sink.begin(&keys, HISTORY_COLUMNS.split(' '))?;
     for trend in &history.trends {
         for (index, (summary, (run, name))) in trend.runs.iter().zip(&history.runs).enumerate() {
-            let Some(summary) = summary else { continue };
-            let (metric, ends) = (trend.metric, summary.interval);
-            let point = fields![
-                trend.at.point.size,
-                metric.name,
-                metric.unit,
-                name,
-                run.header.started
-            ];
-            let value = fields![
-                summary.median,
-                ends.map(|e| e.low),
-                ends.map(|e| e.high),
-                summary.count
-            ];
+            let Some(summary) = summary else {
+                continue;
+            };
             let change = trend.changes.iter().find(|change| change.run == index);
-            let basis = change.map(|change| change.basis.name());
-            let change =
-                change.map(|to| fields![to.verdict.name(), to.before, to.after, to.worse, to.p]);
-            let rest = fields![
+            let fields = fields![
+                trend.at.point.size,
+                trend.metric.name,
+                trend.metric.unit,
+                name,
+                run.header.started,
+                summary.median,
+                summary.interval.map(|interval| interval.low),
+                summary.interval.map(|interval| interval.high),
+                summary.count,
+                change.map(|change| change.verdict.name()),
+                change.map(|change| change.before),
+                change.map(|change| change.after),
+                change.map(|change| change.worse),
+                change.map(|change| change.p),
                 trend.worse_per_run,
                 trend.failed_launches[index],
-                basis,
-                trend.creep
+                change.map(|change| change.basis.name()),
+                trend.creep,
             ];
-            rows.of_cell(
-                trend.at.cell,
-                chain![point, value, change.unwrap_or_default(), rest],
-            )?;
+            rows.add_for_cell(trend.at.cell, fields)?;
         }
     }
     rows.finish()
 }
 
+/// Writes a row for each point, with its noise and the smallest change that a gate could show there.
 pub fn self_check_rows(check: &SelfCheck, dataset: &Dataset, sink: RowSink) -> io::Result<()> {
-    let columns = "size metric unit median spread rounds smallest_change smallest_failure margin rounds_needed \
-                   verdict consecutive_verdict recommended_margin recommended_margin_between_runs";
-    let mut rows = sink.begin(&dataset.columns, columns.split(' '))?;
-    for point @ Sensitivity {
-        at,
-        metric,
-        rounds,
-        smallest_change,
-        rounds_needed,
-        ..
-    } in &check.points
-    {
-        let (info, summary) = (metric.info, metric.summary);
-        let noise = fields![
-            at.point.size,
-            info.name,
-            info.unit,
-            summary.median,
-            summary.spread(),
-            rounds
-        ];
-        let reach = fields![
-            smallest_change,
+    let mut rows = sink.begin(&dataset.columns, SELF_CHECK_COLUMNS.split(' '))?;
+    for point in &check.points {
+        let metric = point.metric;
+        let fields = fields![
+            point.at.point.size,
+            metric.info.name,
+            metric.info.unit,
+            metric.summary.median,
+            metric.summary.spread(),
+            point.rounds,
+            point.smallest_change,
             point.smallest_failure(check.margin),
             check.margin,
-            rounds_needed
+            point.rounds_needed,
+            point.interleaved.name(),
+            point.consecutive.name(),
+            check.recommended.map(|margins| margins.within_a_run),
+            check.recommended.map(|margins| margins.between_runs),
         ];
-        let verdicts = fields![point.interleaved.name(), point.consecutive.name()];
-        let margins = check.recommended;
-        let margins = fields![
-            margins.map(|it| it.within_a_run),
-            margins.map(|it| it.between_runs)
-        ];
-        rows.of_cell(at.cell, chain![noise, reach, verdicts, margins])?;
+        rows.add_for_cell(point.at.cell, fields)?;
     }
     rows.finish()
 }
 
+/// Writes a row for each run. The row's keys are the run's labels.
 pub fn run_rows(runs: &[ListedRun], sink: RowSink) -> io::Result<()> {
-    let columns = "run started suite state outcome exit_code undecided_points reason id cells launches failed_launches";
-    let keys = runs
-        .iter()
-        .flat_map(|run| run.labels.keys())
-        .unique()
-        .cloned()
-        .collect_vec();
-    let mut rows = sink.begin(&keys, columns.split(' '))?;
+    let keys = distinct(runs.iter().flat_map(|run| run.labels.keys()));
+    let mut rows = sink.begin(&keys, RUN_COLUMNS.split(' '))?;
     for run in runs {
-        rows.add(|key| run.labels.get(key), rows.named(json!(run)))?;
+        let fields = rows.in_column_order(json!(run));
+        rows.add(|key| run.labels.get(key), fields)?;
     }
     rows.finish()
+}
+
+/// Each key once, in the order of first appearance.
+fn distinct<'k>(keys: impl Iterator<Item = &'k String>) -> Vec<String> {
+    keys.unique().cloned().collect_vec()
 }

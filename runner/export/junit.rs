@@ -1,4 +1,4 @@
-//! JUnit XML: a test suite for each comparison and limit, and a test case for each point.
+//! Writes verdicts as JUnit XML: a test suite for each comparison and limit, and a test case for each point.
 //!
 //! Only what was shown to be good passes. An undecided point is skipped, and a last case stands
 //! for the exit code, so that a CI system that reads only this file agrees with it.
@@ -7,109 +7,136 @@ use std::io;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::analysis::{Comparison, LimitCheck, LimitOutcome, UnpairedReason, Verdict, Verdicts};
+use crate::analysis::{
+    Comparison, Judgement, LimitCheck, LimitOutcome, Pair, Unpaired, UnpairedReason, Verdict,
+    Verdicts,
+};
 use crate::model::Exit;
 use crate::present::{limit_title, limit_values, pair_values};
 use crate::text::escape::visible;
 
-pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<()> {
-    let Verdicts {
-        dataset,
-        comparisons,
-        limits,
-        judgement,
-    } = verdicts;
-    let (mut report, keys) = (Report::new("mpitrial"), dataset.naming_keys());
-    report.add_test_suites(comparisons.iter().map(comparison));
-    report.add_test_suites(limits.iter().map(|check| limit(check, &keys)));
-    let status = match judgement.exit {
-        Exit::Ok => TestCaseStatus::success(),
-        Exit::GateFailed => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        _ => TestCaseStatus::non_success(NonSuccessKind::Error),
-    };
-    let message = [
-        std::slice::from_ref(&judgement.headline),
-        &judgement.reasons[..],
-    ]
-    .concat()
-    .join("\n");
-    report.add_test_suite(suite(
-        "outcome",
-        [("exit code".to_owned(), status, message)],
-    ));
-    out.write_all(report.to_string().map_err(io::Error::other)?.as_bytes())
+/// One test case, before its texts are made valid for XML.
+struct Case {
+    name: String,
+    status: TestCaseStatus,
+    message: String,
 }
 
-/// XML forbids the last two, and the library lets them through.
-fn valid(text: &str) -> String {
+/// Writes a suite for each comparison, then one for each limit, and last the outcome.
+pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<()> {
+    let keys = verdicts.dataset.naming_keys();
+    let mut report = Report::new("mpitrial");
+    for comparison in &verdicts.comparisons {
+        report.add_test_suite(comparison_suite(comparison));
+    }
+    for check in &verdicts.limits {
+        report.add_test_suite(limit_suite(check, &keys));
+    }
+    report.add_test_suite(outcome_suite(&verdicts.judgement));
+    let xml = report.to_string().map_err(io::Error::other)?;
+    out.write_all(xml.as_bytes())
+}
+
+/// Escapes control characters, and replaces U+FFFE and U+FFFF, which XML forbids and the library lets through.
+fn xml_safe(text: &str) -> String {
     visible(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-fn suite(
-    name: &str,
-    cases: impl IntoIterator<Item = (String, TestCaseStatus, String)>,
-) -> TestSuite {
-    let mut suite = TestSuite::new(valid(name));
-    for (case, mut status, message) in cases {
-        status.set_message(valid(&message));
-        let mut case = TestCase::new(valid(&case), status);
-        case.set_classname(valid(name))
-            .set_system_out(valid(&message));
-        suite.add_test_case(case);
+fn suite(name: &str, cases: impl IntoIterator<Item = Case>) -> TestSuite {
+    let mut suite = TestSuite::new(xml_safe(name));
+    for mut case in cases {
+        case.status.set_message(xml_safe(&case.message));
+        let mut test_case = TestCase::new(xml_safe(&case.name), case.status);
+        test_case.set_classname(xml_safe(name));
+        test_case.set_system_out(xml_safe(&case.message));
+        suite.add_test_case(test_case);
     }
     suite
 }
 
-fn comparison(comparison: &Comparison) -> TestSuite {
-    let is_gate = comparison.margin.is_some();
-    let pairs = comparison.pairs.iter().map(|pair| {
-        let status = match pair.verdict {
-            Verdict::Regressed if is_gate => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            Verdict::Regressed | Verdict::Undecided => TestCaseStatus::skipped(),
-            Verdict::Improved | Verdict::NotWorse | Verdict::WithinMargin => {
-                TestCaseStatus::success()
-            }
-        };
-        let [baseline, new, ratio, change, _, verdict] = pair_values(pair);
-        let message = format!(
-            "{verdict}: {} {new} against {baseline}, ratio {ratio}, {change}",
-            pair.metric.name
-        );
-        (pair.describe(&comparison.keys), status, message)
-    });
-    let unpaired = comparison.unpaired.iter().map(|unpaired| {
-        let status = match unpaired.kind {
-            UnpairedReason::Missing | UnpairedReason::Incomparable if is_gate => {
-                TestCaseStatus::non_success(NonSuccessKind::Error)
-            }
-            _ => TestCaseStatus::skipped(),
-        };
-        (
-            unpaired.at.describe(&comparison.keys),
-            status,
-            unpaired.reason.clone(),
-        )
-    });
+fn comparison_suite(comparison: &Comparison) -> TestSuite {
+    let pairs = comparison
+        .pairs
+        .iter()
+        .map(|pair| pair_case(comparison, pair));
+    let unpaired = comparison
+        .unpaired
+        .iter()
+        .map(|unpaired| unpaired_case(comparison, unpaired));
     let mut suite = suite(&comparison.title, pairs.chain(unpaired));
     if !comparison.notes.is_empty() {
-        suite.set_system_out(valid(&comparison.notes.join("\n")));
+        suite.set_system_out(xml_safe(&comparison.notes.join("\n")));
     }
     suite
 }
 
-fn limit(check: &LimitCheck, keys: &[String]) -> TestSuite {
-    let cases = check.points.iter().map(|point| {
+/// The case for a point that was compared. A regression fails only in a gate, and is otherwise skipped.
+fn pair_case(comparison: &Comparison, pair: &Pair) -> Case {
+    let is_gate = comparison.margin.is_some();
+    let status = match pair.verdict {
+        Verdict::Regressed if is_gate => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Regressed | Verdict::Undecided => TestCaseStatus::skipped(),
+        Verdict::Improved | Verdict::NotWorse | Verdict::WithinMargin => TestCaseStatus::success(),
+    };
+    let [baseline, new, ratio, change, _, verdict] = pair_values(pair);
+    let metric = &pair.metric.name;
+    Case {
+        name: pair.describe(&comparison.keys),
+        status,
+        message: format!("{verdict}: {metric} {new} against {baseline}, ratio {ratio}, {change}"),
+    }
+}
+
+/// The case for a point that could not be compared.
+fn unpaired_case(comparison: &Comparison, unpaired: &Unpaired) -> Case {
+    let is_gate = comparison.margin.is_some();
+    let status = match unpaired.kind {
+        UnpairedReason::Missing | UnpairedReason::Incomparable if is_gate => {
+            TestCaseStatus::non_success(NonSuccessKind::Error)
+        }
+        _ => TestCaseStatus::skipped(),
+    };
+    Case {
+        name: unpaired.at.describe(&comparison.keys),
+        status,
+        message: unpaired.reason.clone(),
+    }
+}
+
+fn limit_suite(check: &LimitCheck, keys: &[String]) -> TestSuite {
+    let mut cases = Vec::new();
+    for point in &check.points {
         let status = match point.outcome {
             LimitOutcome::Broken => TestCaseStatus::non_success(NonSuccessKind::Failure),
             LimitOutcome::Undecided => TestCaseStatus::skipped(),
             LimitOutcome::Met => TestCaseStatus::success(),
         };
         let [median, interval, outcome] = limit_values(point);
-        (
-            point.at.describe(keys),
+        cases.push(Case {
+            name: point.at.describe(keys),
             status,
-            format!("{outcome}: median {median}, interval {interval}"),
-        )
-    });
+            message: format!("{outcome}: median {median}, interval {interval}"),
+        });
+    }
     suite(&limit_title(check), cases)
+}
+
+/// The suite with the one case that stands for the exit code.
+fn outcome_suite(judgement: &Judgement) -> TestSuite {
+    let status = match judgement.exit {
+        Exit::Ok => TestCaseStatus::success(),
+        Exit::GateFailed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    let mut message = judgement.headline.clone();
+    for reason in &judgement.reasons {
+        message.push('\n');
+        message.push_str(reason);
+    }
+    let case = Case {
+        name: "exit code".to_owned(),
+        status,
+        message,
+    };
+    suite("outcome", [case])
 }

@@ -1,15 +1,18 @@
-//! Results for other programs: tidy rows, JUnit, traces and baselines.
+//! Writes results for other programs: tidy rows, JUnit, traces and baselines.
 //!
 //! Column names are a promise to users' scripts. Add columns at the end; never rename one.
 
 mod baseline;
 mod best;
+mod events;
 mod health;
 mod judged;
 mod junit;
+mod launches;
 mod measured;
 mod observed;
 mod rows;
+mod slot;
 mod trace;
 
 pub use baseline::open_shrunk;
@@ -20,6 +23,9 @@ pub use junit::write_junit;
 pub use rows::{RowFormat, RowSink};
 pub use trace::write_trace;
 
+use std::io;
+
+use crate::analysis::health::Diagnosis;
 use crate::analysis::{Cell, Dataset};
 use crate::model::{Attachments, Launch};
 
@@ -63,32 +69,32 @@ pub enum Level {
 /// A launch with its cell and its side file.
 pub type Attached<'a> = (Cell<'a>, &'a Launch, Attachments);
 
-/// `attached` is for [`Level::Pair`].
+/// Writes the rows of one level. Only [`Level::Pair`] reads `attached`.
 pub fn write_rows(
     dataset: &Dataset,
     attached: &[Attached],
     level: Level,
     sink: RowSink,
-) -> std::io::Result<()> {
+) -> io::Result<()> {
     match level {
         Level::Point => measured::points(dataset, sink),
-        Level::Launch => measured::launches(dataset, sink, false),
-        Level::Sample => measured::launches(dataset, sink, true),
+        Level::Launch => launches::launches(dataset, sink),
+        Level::Sample => launches::samples(dataset, sink),
         Level::ThreadValue => measured::thread_values(dataset, sink),
         Level::Pair => measured::pairs(dataset, attached, sink),
         Level::State => measured::states(dataset, sink),
         Level::Model => measured::models(dataset, sink),
-        Level::Rank => observed::threads(dataset, sink, true),
-        Level::Thread => observed::threads(dataset, sink, false),
+        Level::Rank => observed::ranks(dataset, sink),
+        Level::Thread => observed::threads(dataset, sink),
         Level::Host => observed::hosts(dataset, sink),
         Level::Cpu => observed::cpus(dataset, sink),
-        Level::Evidence => observed::evidence(dataset, sink),
-        Level::Finding => observed::findings(dataset, sink),
+        Level::Evidence => events::evidence(dataset, sink),
+        Level::Finding => events::findings(dataset, sink),
         Level::Call => observed::calls(dataset, sink),
-        Level::Health => match crate::analysis::health::Diagnosis::of_dataset(dataset) {
+        Level::Health => match Diagnosis::of_dataset(dataset) {
             Some(diagnosis) => health_rows(&diagnosis, sink),
-            None => Err(std::io::ErrorKind::InvalidInput.into()),
+            None => Err(io::ErrorKind::InvalidInput.into()),
         },
-        Level::Failure => observed::failures(dataset, sink),
+        Level::Failure => events::failures(dataset, sink),
     }
 }

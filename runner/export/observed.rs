@@ -1,71 +1,103 @@
-//! The levels that hold what was seen of ranks, threads and hosts.
+//! Writes the levels that hold what was observed of ranks, threads and hosts.
 //!
 //! Their columns are the fields of the stored types, so that whatever the worker learns to observe
 //! is exported without a change here.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::io;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use serde::Serialize;
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Map, Number, Value as Json, json};
 
-use super::rows::{RowSink, fields};
-use crate::analysis::{Dataset, why_failed};
+use super::rows::RowSink;
+use crate::analysis::Dataset;
 use crate::model::{CpuUsage, HostUsage, Observation, RankUsage, ThreadUsage};
 
+/// The fields of one row, by the names of their columns.
 type Record = Map<String, Json>;
+/// Makes the rows of one level from what was observed in one launch.
+type RecordsOf = fn(&Observation) -> Vec<Record>;
 
-fn record(usage: impl Serialize) -> Record {
-    match json!(usage) {
-        Json::Object(fields) => fields,
-        _ => Record::new(),
-    }
+/// The first columns for threads, and also for ranks.
+const THREAD_COLUMNS: &str =
+    "rank thread host cpus policy cpu_time wait_time migrations placed_on autogroup";
+/// The first columns for hosts.
+const HOST_COLUMNS: &str = "host wall_time other_load idle_time stolen_time kernel_messages \
+                            scheduler_settings load_processes load_restarts load_cpu_time";
+
+/// Writes a row for each rank of each launch, with the sums over its threads.
+pub fn ranks(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    write(dataset, sink, THREAD_COLUMNS, rank_records)
 }
 
-fn joined(mut fields: Record, more: impl Serialize) -> Record {
-    fields.extend(record(more));
-    fields
+/// Writes a row for each thread of each launch.
+pub fn threads(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    write(dataset, sink, THREAD_COLUMNS, thread_records)
 }
 
-/// A row for each record of each launch. The columns are `leading`, then all other fields by name;
-/// those of a blank observation are there even if no record has them.
-fn write(
-    dataset: &Dataset,
-    sink: RowSink,
-    leading: &str,
-    records: impl Fn(&Observation) -> Vec<Record>,
-) -> io::Result<()> {
-    let observations = || {
-        let launches = dataset
-            .cells
-            .iter()
-            .flat_map(|cell| cell.launches.iter().map(move |&(_, l)| (cell, l)));
-        launches.filter_map(|(cell, launch)| Some((cell, launch.round, launch.observed.as_ref()?)))
-    };
-    let blank = blank();
-    let all = observations()
-        .map(|(.., observed)| observed)
-        .chain([&blank])
-        .flat_map(&records);
-    let names: BTreeSet<String> = all
-        .flat_map(|record| record.into_iter().map(|(name, _)| name))
-        .collect();
-    let columns = ["round"]
-        .into_iter()
-        .chain(leading.split(' '))
-        .chain(names.iter().map(String::as_str));
+/// Writes a row for each host of each launch, with the sums over its CPUs.
+pub fn hosts(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    write(dataset, sink, HOST_COLUMNS, host_records)
+}
+
+/// Writes a row for each CPU of each launch.
+pub fn cpus(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    write(dataset, sink, "host cpu wall_time", cpu_records)
+}
+
+/// Writes a row for each MPI function and size in each launch's profile.
+pub fn calls(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
+    write(
+        dataset,
+        sink,
+        "function size calls bytes time",
+        call_records,
+    )
+}
+
+/// Writes a row for each record of each launch. The columns are `round`, then `leading`, then all other fields by name.
+fn write(dataset: &Dataset, sink: RowSink, leading: &str, records_of: RecordsOf) -> io::Result<()> {
+    let names = field_names(dataset, records_of);
+    let columns = chain![
+        ["round"],
+        leading.split(' '),
+        names.iter().map(String::as_str)
+    ];
     let mut rows = sink.begin(&dataset.columns, columns.unique())?;
-    for (cell, round, observed) in observations() {
-        for mut record in records(observed) {
-            record.insert("round".into(), round.into());
-            rows.of_cell(cell, rows.named(record.into()))?;
+    for cell in &dataset.cells {
+        for (_, launch) in &cell.launches {
+            let Some(observed) = &launch.observed else {
+                continue;
+            };
+            for mut record in records_of(observed) {
+                record.insert("round".into(), launch.round.into());
+                rows.add_for_cell(cell, rows.in_column_order(record.into()))?;
+            }
         }
     }
     rows.finish()
 }
 
-fn blank() -> Observation {
+/// The names of the fields of all records. Those of a blank observation are included even if no launch has them.
+fn field_names(dataset: &Dataset, records_of: RecordsOf) -> BTreeSet<String> {
+    let blank = blank_observation();
+    let observations = dataset
+        .cells
+        .iter()
+        .flat_map(|cell| &cell.launches)
+        .filter_map(|(_, launch)| launch.observed.as_ref());
+    let mut names = BTreeSet::new();
+    for observed in observations.chain([&blank]) {
+        for record in records_of(observed) {
+            names.extend(record.into_iter().map(|(name, _)| name));
+        }
+    }
+    names
+}
+
+/// An observation of one rank, thread, host and CPU, of which nothing is known.
+fn blank_observation() -> Observation {
     let rank = RankUsage {
         threads: vec![ThreadUsage::default()],
         ..RankUsage::default()
@@ -81,169 +113,148 @@ fn blank() -> Observation {
     }
 }
 
-pub fn threads(dataset: &Dataset, sink: RowSink, by_rank: bool) -> io::Result<()> {
-    let leading = "rank thread host cpus policy cpu_time wait_time migrations placed_on autogroup";
-    write(dataset, sink, leading, |observed| {
-        let mut records = Vec::new();
-        for (rank, usage) in observed.ranks.iter().enumerate() {
-            let mut whole = record(usage);
-            whole.remove("threads");
-            whole.insert("rank".into(), rank.into());
-            if let Some(level) = whole.remove("thread_level") {
-                whole.insert("provided_thread_level".into(), level);
-            }
-            let threads = usage.threads.iter().enumerate().map(|(thread, usage)| {
-                joined(
-                    record(usage),
-                    json!({ "thread": thread, "cpu_share": usage.cpu_share() }),
-                )
-            });
-            let parts = if by_rank {
-                vec![together(threads)]
-            } else {
-                threads.collect()
-            };
-            records.extend(parts.into_iter().map(|part| joined(whole.clone(), part)));
-        }
-        records
-    })
+/// The fields of a stored value, or none if it is absent.
+fn to_record(value: impl Serialize) -> Record {
+    match json!(value) {
+        Json::Object(fields) => fields,
+        _ => Record::new(),
+    }
 }
 
-/// Amounts add up and sets unite. What one part lacks, the whole lacks.
-fn together(mut parts: impl Iterator<Item = Record>) -> Record {
+fn rank_records(observed: &Observation) -> Vec<Record> {
+    let mut records = Vec::new();
+    for (rank, usage) in observed.ranks.iter().enumerate() {
+        let mut record = rank_fields(rank, usage);
+        let threads = usage.threads.iter().enumerate();
+        record.extend(merge(
+            threads.map(|(thread, usage)| thread_fields(thread, usage)),
+        ));
+        records.push(record);
+    }
+    records
+}
+
+fn thread_records(observed: &Observation) -> Vec<Record> {
+    let mut records = Vec::new();
+    for (rank, rank_usage) in observed.ranks.iter().enumerate() {
+        let of_rank = rank_fields(rank, rank_usage);
+        for (thread, usage) in rank_usage.threads.iter().enumerate() {
+            let mut record = of_rank.clone();
+            record.extend(thread_fields(thread, usage));
+            records.push(record);
+        }
+    }
+    records
+}
+
+/// The fields of a rank, without its threads.
+fn rank_fields(rank: usize, usage: &RankUsage) -> Record {
+    let mut record = to_record(usage);
+    record.remove("threads");
+    record.insert("rank".into(), rank.into());
+    if let Some(level) = record.remove("thread_level") {
+        record.insert("provided_thread_level".into(), level);
+    }
+    record
+}
+
+fn thread_fields(thread: usize, usage: &ThreadUsage) -> Record {
+    let mut record = to_record(usage);
+    record.insert("thread".into(), thread.into());
+    record.insert("cpu_share".into(), json!(usage.cpu_share()));
+    record
+}
+
+fn host_records(observed: &Observation) -> Vec<Record> {
+    let mut records = Vec::new();
+    for host in &observed.hosts {
+        let mut record = to_record(host);
+        record.extend(merge(host.cpus.iter().map(to_record)));
+        for (name, value) in to_record(host.load) {
+            record.insert(format!("load_{name}"), value);
+        }
+        for name in ["name", "cpu", "cpus", "load"] {
+            record.remove(name);
+        }
+        record.insert("host".into(), json!(host.name));
+        records.push(record);
+    }
+    records
+}
+
+fn cpu_records(observed: &Observation) -> Vec<Record> {
+    let mut records = Vec::new();
+    for host in &observed.hosts {
+        for cpu in &host.cpus {
+            let mut record = to_record(cpu);
+            record.insert("host".into(), json!(host.name));
+            record.insert("wall_time".into(), json!(host.wall_time));
+            records.push(record);
+        }
+    }
+    records
+}
+
+fn call_records(observed: &Observation) -> Vec<Record> {
+    observed.calls.iter().map(to_record).collect()
+}
+
+/// Merges the records of a rank's threads, or of a host's CPUs. A field that one part lacks is absent from the whole.
+fn merge(mut parts: impl Iterator<Item = Record>) -> Record {
     let mut whole = parts.next().unwrap_or_default();
     for mut part in parts {
         for (name, total) in &mut whole {
-            *total = match (
-                name.as_str(),
-                total.take(),
-                part.remove(name).unwrap_or_default(),
-            ) {
-                ("thread" | "cpu" | "placed_on", ..) => Json::Null,
-                ("wall_time", one, other) => one
-                    .as_f64()
-                    .zip(other.as_f64())
-                    .map(|(a, b)| a.max(b))
-                    .into(),
-                (_, Json::Number(one), Json::Number(other)) => {
-                    match one.as_u64().zip(other.as_u64()) {
-                        Some((one, other)) => one.saturating_add(other).into(),
-                        None => one
-                            .as_f64()
-                            .zip(other.as_f64())
-                            .map(|(one, other)| one + other)
-                            .into(),
-                    }
-                }
-                (_, Json::Array(mut all), Json::Array(more)) => {
-                    all.extend(more);
-                    all.sort_by_key(Json::as_u64);
-                    all.dedup();
-                    all.into()
-                }
-                (_, Json::String(all), Json::String(other))
-                    if all.split(',').any(|one| one == other) =>
-                {
-                    all.into()
-                }
-                (_, Json::String(all), Json::String(other)) => format!("{all},{other}").into(),
-                (_, one, other) if one == other => one,
-                _ => Json::Null,
-            };
+            let value = part.remove(name).unwrap_or_default();
+            *total = merge_field(name, total.take(), value);
         }
     }
     whole
 }
 
-pub fn hosts(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
-    let leading = "host wall_time other_load idle_time stolen_time kernel_messages scheduler_settings \
-                   load_processes load_restarts load_cpu_time";
-    write(dataset, sink, leading, |observed| {
-        let hosts = observed.hosts.iter().map(|host| {
-            let mut whole = record(host);
-            whole.extend(together(host.cpus.iter().map(record)));
-            whole.extend(
-                record(host.load)
-                    .into_iter()
-                    .map(|(name, value)| (format!("load_{name}"), value)),
-            );
-            whole.retain(|name, _| !["name", "cpu", "cpus", "load"].contains(&name.as_str()));
-            whole.insert("host".into(), host.name.clone().into());
-            whole
-        });
-        hosts.collect()
-    })
+fn merge_field(name: &str, total: Json, value: Json) -> Json {
+    match name {
+        // These fields describe one part, and mean nothing for several.
+        "thread" | "cpu" | "placed_on" => Json::Null,
+        // The parts ran at the same time.
+        "wall_time" => match (total.as_f64(), value.as_f64()) {
+            (Some(one), Some(other)) => one.max(other).into(),
+            _ => Json::Null,
+        },
+        _ => merge_values(total, value),
+    }
 }
 
-pub fn cpus(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
-    write(dataset, sink, "host cpu wall_time", |observed| {
-        let cpus = observed
-            .hosts
-            .iter()
-            .flat_map(|host| host.cpus.iter().map(move |cpu| (host, cpu)));
-        let of_host = |host: &HostUsage| json!({ "host": host.name, "wall_time": host.wall_time });
-        cpus.map(|(host, cpu)| joined(record(cpu), of_host(host)))
-            .collect()
-    })
-}
-
-pub fn calls(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
-    write(
-        dataset,
-        sink,
-        "function size calls bytes time",
-        |observed| observed.calls.iter().map(record).collect(),
-    )
-}
-
-pub fn evidence(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
-    let mut rows = sink.begin(&dataset.columns, "round label standing detail".split(' '))?;
-    for cell in &dataset.cells {
-        for (_, launch) in &cell.launches {
-            for check in &launch.evidence {
-                rows.of_cell(
-                    cell,
-                    fields![launch.round, check.label, check.standing, check.detail],
-                )?;
+/// Adds amounts, and unites sets. Texts are collected in a list with commas, and other values must be equal.
+fn merge_values(total: Json, value: Json) -> Json {
+    match (total, value) {
+        (Json::Number(one), Json::Number(other)) => add_numbers(&one, &other),
+        (Json::Array(mut items), Json::Array(more)) => {
+            items.extend(more);
+            items.sort_by_key(Json::as_u64);
+            items.dedup();
+            items.into()
+        }
+        (Json::String(list), Json::String(text)) => {
+            if list.split(',').any(|listed| listed == text) {
+                list.into()
+            } else {
+                format!("{list},{text}").into()
             }
         }
+        (one, other) if one == other => one,
+        _ => Json::Null,
     }
-    rows.finish()
 }
 
-/// A finding has a row for each cell that it is about, or one without keys if it is about the whole run.
-pub fn findings(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
-    let mut rows = sink.begin(&dataset.columns, "kind text next_step".split(' '))?;
-    for finding in crate::findings::of_dataset(dataset) {
-        let fields = fields![finding.kind, finding.text, finding.next_step];
-        for &cell in &finding.cells {
-            rows.of_cell(&dataset.cells[cell], fields.clone())?;
-        }
-        if finding.cells.is_empty() {
-            rows.add(|_| None, fields)?;
-        }
+/// Adds two numbers. The sum of two counts stays an integer.
+fn add_numbers(one: &Number, other: &Number) -> Json {
+    if let Some(one) = one.as_u64()
+        && let Some(other) = other.as_u64()
+    {
+        return one.saturating_add(other).into();
     }
-    rows.finish()
-}
-
-pub fn failures(dataset: &Dataset, sink: RowSink) -> io::Result<()> {
-    let mut rows = sink.begin(&dataset.columns, "round attempt fault reason".split(' '))?;
-    let cells: HashMap<_, _> = dataset
-        .cells
-        .iter()
-        .map(|cell| (cell.sources[0], cell))
-        .collect();
-    for (index, run) in dataset.runs.iter().enumerate() {
-        for launch in &run.launches {
-            if let (Some(cell), Some(reason)) =
-                (cells.get(&(index, launch.cell)), why_failed(launch))
-            {
-                rows.of_cell(
-                    cell,
-                    fields![launch.round, launch.attempt, launch.fault, reason],
-                )?;
-            }
-        }
+    match (one.as_f64(), other.as_f64()) {
+        (Some(one), Some(other)) => (one + other).into(),
+        _ => Json::Null,
     }
-    rows.finish()
 }

@@ -9,64 +9,67 @@ use crate::analysis::Cell;
 use crate::model::Value;
 use crate::text::escape::{guard, visible};
 
+/// The text format in which rows are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RowFormat {
     Csv,
     Json,
 }
 
-/// Its arguments as a run folder spells them. What is absent or not finite is null.
+/// Makes an array of JSON values, spelt as in a run folder. An argument that is absent or not finite becomes null.
 macro_rules! fields {
     ($($value:expr),* $(,)?) => { [$(serde_json::json!($value)),*] };
 }
 pub(super) use fields;
 
-/// Where rows will go.
+/// Where rows will go, and in which format.
 pub struct RowSink<'w>(pub RowFormat, pub &'w mut dyn Write);
 
+/// A table that is being written. Each row has the values of the keys, and then a field for each column.
 pub(super) struct Rows<'w> {
     keys: Vec<String>,
-    /// Those after the keys.
+    /// The columns after the keys.
     columns: Vec<String>,
     target: Target<'w>,
 }
 
 enum Target<'w> {
     Csv(Box<csv::Writer<&'w mut dyn Write>>),
-    /// With each column's name as JSON.
-    Json {
-        out: &'w mut dyn Write,
-        names: Vec<String>,
-        is_empty: bool,
-    },
+    Json(JsonArray<'w>),
+}
+
+/// Writes a JSON array with one object on each line.
+struct JsonArray<'w> {
+    out: &'w mut dyn Write,
+    /// The name of each key and column, already quoted as JSON.
+    names: Vec<String>,
+    is_empty: bool,
 }
 
 impl<'w> RowSink<'w> {
-    /// Each row starts with the keys.
+    /// Starts a table whose rows have these keys and then these columns.
     pub(super) fn begin<'c>(
         self,
         keys: &[String],
         columns: impl Iterator<Item = &'c str>,
     ) -> io::Result<Rows<'w>> {
+        let RowSink(format, out) = self;
         let columns: Vec<String> = columns.map(str::to_owned).collect();
         let names = keys.iter().chain(&columns);
-        let target = match self {
-            RowSink(RowFormat::Csv, out) => {
+        let target = match format {
+            RowFormat::Csv => {
                 let mut writer = csv::Writer::from_writer(out);
-                writer
-                    .write_record(names.map(|name| guard(&visible(name)).into_owned()))
-                    .map_err(io_error)?;
+                let heading = names.map(|name| csv_text(name));
+                writer.write_record(heading).map_err(io_error)?;
                 Target::Csv(Box::new(writer))
             }
-            RowSink(RowFormat::Json, out) => {
-                let names = names
-                    .map(|name| Json::from(name.as_str()).to_string())
-                    .collect();
-                Target::Json {
+            RowFormat::Json => {
+                let quoted = names.map(|name| Json::from(name.as_str()).to_string());
+                Target::Json(JsonArray {
                     out,
-                    names,
+                    names: quoted.collect(),
                     is_empty: true,
-                }
+                })
             }
         };
         Ok(Rows {
@@ -78,7 +81,8 @@ impl<'w> RowSink<'w> {
 }
 
 impl Rows<'_> {
-    pub fn of_cell(
+    /// Adds a row with a cell's keys.
+    pub fn add_for_cell(
         &mut self,
         cell: Cell,
         fields: impl IntoIterator<Item = Json>,
@@ -86,68 +90,87 @@ impl Rows<'_> {
         self.add(|key| cell.keys.get(key), fields)
     }
 
-    /// From an object with a field for each column that is not null.
-    pub fn named(&self, mut record: Json) -> Vec<Json> {
+    /// Adds a row in which all keys are null.
+    pub fn add_without_keys(&mut self, fields: impl IntoIterator<Item = Json>) -> io::Result<()> {
+        self.add(|_| None, fields)
+    }
+
+    /// Puts the fields of a JSON object in the order of the columns. A column that the object lacks is null.
+    pub fn in_column_order(&self, mut record: Json) -> Vec<Json> {
         self.columns
             .iter()
             .map(|column| record.get_mut(column).map(Json::take).unwrap_or_default())
             .collect()
     }
 
+    /// Adds a row. `value_of` gives the value of each key, and `fields` has one value for each column.
     pub fn add<'v>(
         &mut self,
         value_of: impl Fn(&str) -> Option<&'v Value>,
         fields: impl IntoIterator<Item = Json>,
     ) -> io::Result<()> {
         let keys = self.keys.iter().map(|key| serde_json::json!(value_of(key)));
-        let fields = keys.chain(fields).map(flat);
+        let fields = keys.chain(fields).map(flatten);
         match &mut self.target {
-            Target::Csv(writer) => {
-                let texts = fields.map(|field| match field {
-                    Json::Null => String::new(),
-                    Json::String(text) => guard(&visible(&text)).into_owned(),
-                    plain => plain.to_string(),
-                });
-                writer.write_record(texts).map_err(io_error)
-            }
-            Target::Json {
-                out,
-                names,
-                is_empty,
-            } => {
-                let mut row = Vec::from(if std::mem::take(is_empty) {
-                    "[\n"
-                } else {
-                    ",\n"
-                });
-                for (index, field) in fields.enumerate() {
-                    write!(
-                        row,
-                        "{}{}:",
-                        if index == 0 { '{' } else { ',' },
-                        names[index]
-                    )?;
-                    serde_json::to_writer(&mut row, &field)?;
-                }
-                row.push(b'}');
-                // JSON escapes only the control characters of ASCII, and terminals obey the others too.
-                let row = String::from_utf8_lossy(&row);
-                out.write_all(visible(&row).as_bytes())
-            }
+            Target::Csv(writer) => writer.write_record(fields.map(csv_field)).map_err(io_error),
+            Target::Json(array) => array.write_object(fields),
         }
     }
 
+    /// Ends the table.
     pub fn finish(self) -> io::Result<()> {
         match self.target {
             Target::Csv(mut writer) => writer.flush(),
-            Target::Json { out, is_empty, .. } => {
-                writeln!(out, "{}]", if is_empty { "[" } else { "\n" })
-            }
+            Target::Json(array) => array.finish(),
         }
     }
 }
 
-/// Keeps the kind, by which a closed pipe is told from a full disk.
+impl JsonArray<'_> {
+    fn write_object(&mut self, fields: impl Iterator<Item = Json>) -> io::Result<()> {
+        let opening = if self.is_empty { "[\n" } else { ",\n" };
+        self.is_empty = false;
+        let mut row = Vec::from(opening);
+        for (index, field) in fields.enumerate() {
+            let separator = if index == 0 { '{' } else { ',' };
+            write!(row, "{separator}{}:", self.names[index])?;
+            serde_json::to_writer(&mut row, &field)?;
+        }
+        row.push(b'}');
+        // JSON escapes only the control characters of ASCII, and terminals obey the others too.
+        let row = String::from_utf8_lossy(&row);
+        self.out.write_all(visible(&row).as_bytes())
+    }
+
+    fn finish(self) -> io::Result<()> {
+        let closing = if self.is_empty { "[]" } else { "\n]" };
+        writeln!(self.out, "{closing}")
+    }
+}
+
+/// The field for a text that is absent if it is empty.
+pub(super) fn null_if_empty(text: String) -> Json {
+    if text.is_empty() {
+        Json::Null
+    } else {
+        Json::String(text)
+    }
+}
+
+fn csv_field(field: Json) -> String {
+    match field {
+        Json::Null => String::new(),
+        Json::String(text) => csv_text(&text),
+        other => other.to_string(),
+    }
+}
+
+/// Escapes a text so that a terminal obeys none of its characters, and a spreadsheet does not take it for a formula.
+fn csv_text(text: &str) -> String {
+    guard(&visible(text)).into_owned()
+}
+
+/// Converts an error and keeps its kind, by which a closed pipe is told from a full disk.
 fn io_error(error: csv::Error) -> io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
@@ -156,20 +179,24 @@ fn io_error(error: csv::Error) -> io::Error {
 }
 
 /// Rows are flat, so a list of numbers is joined by commas, and any other list or map by newlines.
-fn flat(field: Json) -> Json {
-    let plain = |json: &Json| {
-        json.as_str()
-            .map_or_else(|| json.to_string(), str::to_owned)
-    };
-    match field {
-        Json::Array(items) if items.iter().all(Json::is_number) => items.iter().join(",").into(),
-        Json::Array(items) => items.iter().map(plain).join("\n").into(),
+fn flatten(field: Json) -> Json {
+    let text = match field {
+        Json::Array(items) if items.iter().all(Json::is_number) => items.iter().join(","),
+        Json::Array(items) => items.iter().map(unquoted).join("\n"),
         Json::Object(map) => map
             .iter()
-            .map(|(key, item)| format!("{key}={}", plain(item)))
-            .join("\n")
-            .into(),
-        scalar => scalar,
+            .map(|(key, item)| format!("{key}={}", unquoted(item)))
+            .join("\n"),
+        scalar => return scalar,
+    };
+    Json::String(text)
+}
+
+/// A string as it is, and any other value as JSON.
+fn unquoted(value: &Json) -> String {
+    match value {
+        Json::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 
