@@ -13,7 +13,7 @@ use super::peers::{Class, Peers};
 use super::readings::{Indicator, Reading, Shape};
 use super::retests::{ALPHA, MIN_READINGS};
 use super::suspects::{Survey, Way, low_median};
-use crate::analysis::stats::rank_sum;
+use crate::analysis::stats::{rank_sum, sorted};
 use crate::model::{Step, Unit, unit_of};
 
 /// A gap that is neither confirmed nor cleared after so many passes leaves its hosts undecided.
@@ -219,7 +219,10 @@ impl Contrast {
         let has_vanished = self.retests > 1 && typical_cost - leader_cost < self.wide_gap / 2.0;
         if has_vanished || (has_enough && self.excess() < 0.0) {
             self.state = GapState::Cleared;
-        } else if has_enough && rank_sum(&typical_costs, &leader_costs).greater <= ALPHA {
+            return;
+        }
+        let tails = rank_sum(&sorted(typical_costs), &sorted(leader_costs));
+        if has_enough && tails.greater <= ALPHA {
             self.state = GapState::Confirmed;
         }
     }

@@ -35,6 +35,7 @@ impl Tails {
 
 /// Tests whether one sample tends to be less or greater than another. Both must be ascending, and neither empty.
 pub fn rank_sum(first: &[f64], second: &[f64]) -> Tails {
+    debug_assert!(first.is_sorted() && second.is_sorted());
     let n = first.len();
     let m = second.len();
     let (twice_u, groups) = rank(first, second);

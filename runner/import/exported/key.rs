@@ -68,10 +68,11 @@ fn param_kind(kernel: &str, key: &str) -> Option<&'static ParamKind> {
 
 /// Parses `8` or `8.0`. A text with a leading zero, such as `007`, is no integer.
 fn integer(text: &str) -> Option<i64> {
-    if text.starts_with('0') && text.len() > 1 {
+    let digits = text.strip_suffix(".0").unwrap_or(text);
+    if digits.starts_with('0') && digits.len() > 1 {
         return None;
     }
-    text.strip_suffix(".0").unwrap_or(text).parse().ok()
+    digits.parse().ok()
 }
 
 /// Whether the last of several decimals is a zero, as in `1.10`.
@@ -80,4 +81,16 @@ fn has_trailing_zero(text: &str) -> bool {
         return false;
     };
     fraction.len() > 1 && fraction.ends_with('0') && !fraction.contains(['e', 'E'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_number_that_a_spreadsheet_wrote_with_a_decimal_is_an_integer() {
+        assert_eq!(integer("8.0"), Some(8));
+        assert_eq!(integer("0.0"), Some(0));
+        assert_eq!(integer("007"), None);
+    }
 }
