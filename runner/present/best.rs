@@ -1,19 +1,22 @@
-//! The best values of some axes: as a list, and as a map over sizes and ranks.
+//! Shows the best values of some axes: as the lists of the `best` command, and in a report as a map
+//! over sizes and ranks.
 
 use itertools::Itertools;
 
 use super::document::{Document, Entry, Row, Section, Table, Tone};
 use super::names;
-use super::phrases::Slowdown;
+use super::phrases::{self, Slowdown};
 use crate::analysis::stats::Ratio;
 use crate::analysis::{Best, Cell, Contest, Dataset, grouped};
 use crate::model::{ALGORITHM_KEY, STAGE_KEY, Value};
 use crate::text::units;
 
-const CAVEAT: &str = "The winner has the best median, unless stalls make it slower than another in total. Those that tie with it are not shown to be worse. The best of many \
+const CAVEAT: &str = "The winner has the best median, unless stalls make it slower than another in total. \
+                      Those that tie with it are not shown to be worse. The best of many \
                       looks a little better than it is; mpitrial tune measures gains afresh.";
 
-/// `ring`, or with several axes `algorithm=ring mca.btl=tcp`.
+/// Names a candidate by its values of the axes: `ring`, or with several axes `algorithm=ring
+/// mca.btl=tcp`.
 pub fn candidate_name(cell: Cell, axes: &[String]) -> String {
     match axes {
         [only] => units::or_missing(cell.keys.get(only).map(Value::to_string)),
@@ -21,7 +24,7 @@ pub fn candidate_name(cell: Cell, axes: &[String]) -> String {
     }
 }
 
-/// The keys that tell contests apart.
+/// The keys that tell contests apart. The number of ranks is among them even if it does not vary.
 pub fn contest_keys(dataset: &Dataset, axes: &[String]) -> Vec<String> {
     let mut keys = dataset.naming_keys();
     if !keys.iter().any(|key| key == "ranks") && !dataset.values_of("ranks").is_empty() {
@@ -31,12 +34,20 @@ pub fn contest_keys(dataset: &Dataset, axes: &[String]) -> Vec<String> {
     keys
 }
 
-/// `2.4x faster`, with its interval as a note.
+/// A gain such as `2.4x faster`, with its interval as a note.
 pub(super) fn gain_entry(gain: Option<Ratio>, tone: Tone) -> Entry {
-    gain.and_then(Slowdown::of_gain)
-        .map_or(None.into(), |slowdown| slowdown.entry(tone))
+    match gain.and_then(Slowdown::of_gain) {
+        Some(slowdown) => slowdown.entry(tone),
+        None => Entry::missing(),
+    }
 }
 
+/// The winner's gain over the baseline, unless it is exactly 1, as when the baseline wins.
+fn gain(best: &Best) -> Option<Ratio> {
+    best.gain.filter(|gain| gain.estimate != 1.0)
+}
+
+/// A winner is good news only if it is shown to beat the baseline.
 fn tone(best: &Best) -> Tone {
     if best.baseline.is_none() || best.baseline_ties {
         Tone::Plain
@@ -45,124 +56,115 @@ fn tone(best: &Best) -> Tone {
     }
 }
 
-fn title(axes: &[(String, Value)]) -> String {
-    let against = axes.iter().map(|(_, baseline)| baseline).join(", ");
-    format!(
-        "The best {}, against {against}",
-        axes.iter().map(|(axis, _)| axis).join(" and ")
-    )
+fn title(baselines: &[(String, Value)]) -> String {
+    let axes = baselines.iter().map(|(axis, _)| axis).join(" and ");
+    let values = baselines.iter().map(|(_, value)| value).join(", ");
+    format!("The best {axes}, against {values}")
 }
 
+fn contest_name(contest: &Contest, keys: &[String]) -> String {
+    contest.candidates[0].planned().describe(keys)
+}
+
+/// What `best` shows: a table for each contest, with the winner at each size. `baselines` has each
+/// axis to choose, with the value that gains are measured against.
 pub fn best(dataset: &Dataset, baselines: &[(String, Value)], contests: &[Contest]) -> Document {
     let axes = baselines.iter().map(|(axis, _)| axis.clone()).collect_vec();
     let keys = contest_keys(dataset, &axes);
-    let row = |best: Best| {
-        let median = best
-            .winner
-            .point
-            .lead()
-            .map(|metric| units::quantity(metric.summary.median, &metric.info.unit));
-        Row::new([
-            names::size(best.winner).into(),
-            candidate_name(best.winner.cell, &axes).into(),
-            median.into(),
-            gain_entry(best.gain.filter(|gain| gain.estimate != 1.0), tone(&best)),
-            Entry::from(units::some_of(
-                best.ties.iter().map(|cell| candidate_name(cell, &axes)),
-            )),
-        ])
-    };
-    let table = |contest: &Contest| {
-        let rows = contest
+    let mut tables = Vec::new();
+    for contest in contests {
+        let winners = contest
             .sizes()
             .into_iter()
-            .filter_map(|size| contest.best(size))
-            .map(row)
-            .collect();
-        let title = contest.candidates[0].planned().describe(&keys);
-        Table::new(
-            &title,
-            ["size", "winner", "median", "gain", "ties with"],
-            rows,
-        )
-        .unfolded()
-    };
-    let mut section = Section::new(
-        "best",
-        title(baselines),
-        "",
-        contests.iter().map(table).collect(),
-    );
+            .filter_map(|size| contest.best(size));
+        let rows = winners.map(|best| winner_row(&best, &axes)).collect();
+        let heads = ["size", "winner", "median", "gain", "ties with"];
+        tables.push(Table::new(&contest_name(contest, &keys), heads, rows).unfolded());
+    }
+    let mut section = Section::new("best", title(baselines), "", tables);
     section.notes.push(CAVEAT.to_owned());
     Document::new("Best", vec![section])
 }
 
-/// For runs that sweep the library's own settings. A table for each kernel, with a column for each rank count.
+fn winner_row(best: &Best, axes: &[String]) -> Row {
+    let ties = best.ties.iter().map(|cell| candidate_name(cell, axes));
+    Row::new([
+        names::size(best.winner).into(),
+        candidate_name(best.winner.cell, axes).into(),
+        best.winner.point.lead().map(phrases::median).into(),
+        gain_entry(gain(best), tone(best)),
+        units::some_of(ties).into(),
+    ])
+}
+
+/// The report's section for a run that sweeps the library's own settings. It has a table for each
+/// kernel, with a column for each number of ranks.
 pub(super) fn map(dataset: &Dataset) -> Option<Section> {
     let axes = dataset.axes_to_choose();
-    axes.iter().find(|axis| {
-        *axis == ALGORITHM_KEY || axis.starts_with("env.") || axis.starts_with("mca.")
-    })?;
+    if !axes.iter().any(|axis| is_library_setting(axis)) {
+        return None;
+    }
     let baselines = dataset.with_baselines(&axes);
-    let (contests, mut keys) = (dataset.contests(&baselines), contest_keys(dataset, &axes));
+    let contests = dataset.contests(&baselines);
+    let mut keys = contest_keys(dataset, &axes);
     keys.retain(|key| key != "ranks");
-    let entry = |best: Option<Best>| {
-        let Some(best) = best else { return None.into() };
-        let gain = best
-            .gain
-            .filter(|gain| gain.estimate != 1.0)
-            .and_then(Slowdown::of_gain)
-            .map(|slowdown| slowdown.text());
-        let ties = (!best.ties.is_empty()).then(|| format!("ties with {}", best.ties.len()));
-        let note = gain.into_iter().chain(ties).join(", ");
-        Entry {
-            text: candidate_name(best.winner.cell, &axes),
-            note,
-            tone: tone(&best),
-        }
-    };
-    let table = |alike: Vec<&Contest>| {
-        let ranks = |contest: &&Contest| {
-            contest.candidates[0]
-                .planned()
-                .describe(&["ranks".to_owned()])
-        };
-        let row = |size: u64| {
-            let name = alike
-                .iter()
-                .find_map(|one| names::size(one.best(size)?.winner));
-            Row::new(
-                [name.into()]
-                    .into_iter()
-                    .chain(alike.iter().map(|one| entry(one.best(size)))),
-            )
-        };
-        let rows = alike
+    let tables = grouped(&contests, |contest| contest_name(contest, &keys))
+        .iter()
+        .map(|by_ranks| map_table(&contest_name(by_ranks[0], &keys), by_ranks, &axes))
+        .collect();
+    Some(Section::new("best", title(&baselines), CAVEAT, tables))
+}
+
+fn is_library_setting(axis: &str) -> bool {
+    axis == ALGORITHM_KEY || axis.starts_with("env.") || axis.starts_with("mca.")
+}
+
+/// A table with a row for each size, and a column for each of the contests, which differ only in
+/// their ranks.
+fn map_table(title: &str, contests: &[&Contest], axes: &[String]) -> Table {
+    let mut heads = vec!["size".to_owned()];
+    for contest in contests {
+        heads.push(contest_name(contest, &["ranks".to_owned()]));
+    }
+    let mut rows = Vec::new();
+    for size in contests
+        .iter()
+        .flat_map(|contest| contest.sizes())
+        .sorted()
+        .dedup()
+    {
+        let winners = contests
             .iter()
-            .flat_map(|contest| contest.sizes())
-            .sorted()
-            .dedup()
-            .map(row)
-            .collect();
-        let heads = ["size".to_owned()]
-            .into_iter()
-            .chain(alike.iter().map(ranks));
-        Table::new(
-            &alike[0].candidates[0].planned().describe(&keys),
-            heads,
-            rows,
-        )
-        .unfolded()
-    };
-    let tables = grouped(&contests, |contest| {
-        contest.candidates[0].planned().describe(&keys)
-    })
-    .into_iter()
-    .map(table);
-    Some(Section::new(
-        "best",
-        title(&baselines),
-        CAVEAT,
-        tables.collect(),
-    ))
+            .map(|contest| contest.best(size))
+            .collect_vec();
+        let name = winners
+            .iter()
+            .flatten()
+            .find_map(|best| names::size(best.winner));
+        let mut entries = vec![Entry::from(name)];
+        for winner in &winners {
+            entries.push(match winner {
+                Some(best) => winner_entry(best, axes),
+                None => Entry::missing(),
+            });
+        }
+        rows.push(Row::new(entries));
+    }
+    Table::new(title, heads, rows).unfolded()
+}
+
+/// The winner's name, with its gain and its number of ties as the note.
+fn winner_entry(best: &Best, axes: &[String]) -> Entry {
+    let mut notes = Vec::new();
+    if let Some(slowdown) = gain(best).and_then(Slowdown::of_gain) {
+        notes.push(slowdown.text());
+    }
+    if !best.ties.is_empty() {
+        notes.push(format!("ties with {}", best.ties.len()));
+    }
+    Entry {
+        text: candidate_name(best.winner.cell, axes),
+        note: notes.join(", "),
+        tone: tone(best),
+    }
 }

@@ -1,4 +1,5 @@
-//! A document without its plots: as text for a terminal, or as Markdown that fits into a pull request.
+//! Lays out a document without its plots and without templates: as text for a terminal, or as
+//! Markdown that fits into a comment on a pull request.
 
 use itertools::Itertools;
 
@@ -7,27 +8,32 @@ use crate::text::escape::markdown;
 use crate::text::units::{self, plural};
 
 /// GitHub refuses a comment over 65,536 characters.
-const MARKDOWN_BYTES: usize = 60_000;
-const MARKDOWN_ROWS: usize = 25;
-const MARKDOWN_LINES: usize = 12;
-const MARKDOWN_CELL: usize = 120;
-const MARKDOWN_LINE: usize = 500;
+const MAX_MARKDOWN_BYTES: usize = 60_000;
+/// The most rows in one table of Markdown.
+const MAX_MARKDOWN_ROWS: usize = 25;
+/// The most notes in one section of Markdown.
+const MAX_MARKDOWN_NOTES: usize = 12;
+/// The most characters in one entry of a table of Markdown.
+const MAX_ENTRY_LENGTH: usize = 120;
+/// The most characters in a title or a note in Markdown.
+const MAX_LINE_LENGTH: usize = 500;
 
 impl Document {
-    /// The headline comes first, as on the page, and the outcome after the tables, where the eye lands.
+    /// The document as text for a terminal. The headline comes first, as on the page, and the
+    /// outcome after the tables, where the eye lands.
     pub fn text(&self) -> String {
-        let mut blocks = Vec::from_iter(self.description.as_deref().map(line));
+        let mut blocks = Vec::new();
+        blocks.extend(self.description.as_deref().map(line));
         blocks.extend(self.answers.first().map(answer));
         for section in self.sections.iter().chain(&self.outcome_section()) {
-            let notes = section.notes.iter().map(|note| line(&format!("  {note}")));
-            blocks.push(line(&section.title) + &notes.collect::<String>());
-            blocks.extend(
-                section
-                    .panels
-                    .iter()
-                    .flat_map(|panel| &panel.tables)
-                    .map(text_table),
-            );
+            let mut heading = line(&section.title);
+            for note in &section.notes {
+                heading += &line(&format!("  {note}"));
+            }
+            blocks.push(heading);
+            for panel in &section.panels {
+                blocks.extend(panel.tables.iter().map(text_table));
+            }
         }
         blocks.push(self.omitted.iter().map(|text| line(text)).collect());
         blocks.push(self.answers.iter().skip(1).map(answer).collect());
@@ -35,57 +41,45 @@ impl Document {
         blocks.iter().filter(|block| !block.is_empty()).join("\n")
     }
 
-    /// The outcome, then the gravest rows of each table.
+    /// The document as short Markdown: the outcome, and then the gravest rows of each table.
     pub fn short_markdown(self) -> String {
         let mut blocks = Vec::new();
-        for Section {
-            title,
-            mut notes,
-            panels,
-            ..
-        } in self.outcome_section().into_iter().chain(self.sections)
-        {
-            blocks.push(format!("### {}\n", escape(&title, MARKDOWN_LINE)));
-            if notes.len() > MARKDOWN_LINES {
-                let hidden = notes.split_off(MARKDOWN_LINES).len();
-                notes.push(format!("and {hidden} more"));
+        for section in self.outcome_section().into_iter().chain(self.sections) {
+            blocks.push(format!("### {}\n", escape(&section.title, MAX_LINE_LENGTH)));
+            if !section.notes.is_empty() {
+                blocks.push(markdown_notes(section.notes));
             }
-            blocks.push(
-                notes
-                    .iter()
-                    .map(|note| format!("- {}\n", escape(note, MARKDOWN_LINE)))
-                    .join(""),
-            );
-            blocks.extend(
-                panels
-                    .into_iter()
-                    .flat_map(|panel| panel.tables)
-                    .map(markdown_table),
-            );
+            for panel in section.panels {
+                blocks.extend(panel.tables.into_iter().map(markdown_table));
+            }
         }
+
         let mut text = String::new();
-        for block in blocks.iter().filter(|block| !block.is_empty()) {
-            text += if text.is_empty() { "" } else { "\n" };
-            if text.len() + block.len() >= MARKDOWN_BYTES {
+        for block in blocks {
+            if !text.is_empty() {
+                text += "\n";
+            }
+            if text.len() + block.len() >= MAX_MARKDOWN_BYTES {
                 return text + "The rest is left out for its length; `--format text` shows all.\n";
             }
-            text += block;
+            text += &block;
         }
         text
     }
 
+    /// The outcome as a section, with its reasons as the notes.
     fn outcome_section(&self) -> Option<Section> {
         let outcome = self.outcome.as_ref()?;
-        let title = outcome.text.trim_end_matches('.').to_owned();
         Some(Section {
-            title,
+            title: outcome.text.trim_end_matches('.').to_owned(),
             notes: outcome.reasons.clone(),
             ..Section::default()
         })
     }
 }
 
-/// Never wrapped, so that a reason can be searched for, and a command in it copied.
+/// The text as one line, or nothing if it is blank. A line is never wrapped, so that a reason can
+/// be searched for, and a command in it copied.
 fn line(text: &str) -> String {
     if text.trim().is_empty() {
         String::new()
@@ -94,85 +88,89 @@ fn line(text: &str) -> String {
     }
 }
 
-fn texts(row: &Row) -> Vec<String> {
+fn entry_texts(row: &Row) -> Vec<String> {
     row.entries
         .iter()
         .map(|entry| with_note(&entry.text, &entry.note))
         .collect()
 }
 
-fn text_table(table: &Table) -> String {
-    let heads = table
+fn heads(table: &Table) -> Vec<&str> {
+    table
         .columns
         .iter()
-        .map(|column| &column.title)
-        .collect_vec();
-    line(&table.title) + &units::table(&heads, &table.rows.iter().map(texts).collect_vec())
+        .map(|column| column.title.as_str())
+        .collect()
 }
 
-fn answer(
-    Answer {
-        scope,
-        text,
-        detail,
-        ..
-    }: &Answer,
-) -> String {
-    let joint = if scope.is_empty() { "" } else { ": " };
-    line(&format!("{scope}{joint}{text}")) + &line(&format!("  {detail}"))
+fn text_table(table: &Table) -> String {
+    let rows = table.rows.iter().map(entry_texts).collect_vec();
+    line(&table.title) + &units::table(&heads(table), &rows)
 }
 
-fn notice(
-    Notice {
-        kind,
-        text,
-        next_step,
-        cells,
-        more_cells,
-        ..
-    }: &Notice,
-) -> String {
-    let names = cells.iter().map(|cell| &cell.name).join("; ");
-    let cells = match more_cells {
-        _ if cells.is_empty() => String::new(),
-        0 => format!("[{names}] "),
-        _ => format!("[{names}; {more_cells} more] "),
+fn answer(answer: &Answer) -> String {
+    let claim = if answer.scope.is_empty() {
+        line(&answer.text)
+    } else {
+        line(&format!("{}: {}", answer.scope, answer.text))
     };
-    line(&format!("{kind}: {cells}{text} {next_step}"))
+    claim + &line(&format!("  {}", answer.detail))
+}
+
+fn notice(notice: &Notice) -> String {
+    let names = notice.cells.iter().map(|cell| &cell.name).join("; ");
+    let cells = if notice.cells.is_empty() {
+        String::new()
+    } else if notice.more_cells == 0 {
+        format!("[{names}] ")
+    } else {
+        format!("[{names}; {} more] ", notice.more_cells)
+    };
+    line(&format!(
+        "{}: {cells}{} {}",
+        notice.kind, notice.text, notice.next_step
+    ))
+}
+
+fn markdown_notes(mut notes: Vec<String>) -> String {
+    if notes.len() > MAX_MARKDOWN_NOTES {
+        let hidden = notes.split_off(MAX_MARKDOWN_NOTES).len();
+        notes.push(format!("and {hidden} more"));
+    }
+    notes
+        .iter()
+        .map(|note| format!("- {}\n", escape(note, MAX_LINE_LENGTH)))
+        .join("")
 }
 
 fn markdown_table(mut table: Table) -> String {
-    let line = |texts: Vec<String>| {
-        format!(
-            "| {} |\n",
-            texts.iter().map(|t| escape(t, MARKDOWN_CELL)).join(" | ")
-        )
-    };
-    let hidden = table.keep_gravest(MARKDOWN_ROWS);
-    let mut text = if table.title.is_empty() {
-        String::new()
-    } else {
-        format!("**{}**\n\n", table.title)
-    };
-    text += &line(
-        table
-            .columns
-            .iter()
-            .map(|column| column.title.clone())
-            .collect(),
-    );
-    text += &format!("|{}\n", " --- |".repeat(table.columns.len()));
-    text.extend(table.rows.iter().map(texts).map(line));
-    if hidden > 0 {
-        format!("{text}\nAnd {}.\n", plural(hidden, "more row"))
-    } else {
-        text
+    let hidden = table.keep_gravest(MAX_MARKDOWN_ROWS);
+    let mut text = String::new();
+    if !table.title.is_empty() {
+        text += &format!("**{}**\n\n", table.title);
     }
+    text += &markdown_row(&heads(&table));
+    text += &format!("|{}\n", " --- |".repeat(table.columns.len()));
+    for row in &table.rows {
+        text += &markdown_row(&entry_texts(row));
+    }
+    if hidden > 0 {
+        text += &format!("\nAnd {}.\n", plural(hidden, "more row"));
+    }
+    text
 }
 
-/// Users' text as Markdown that shows just that text, cut to so many characters.
-fn escape(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
+fn markdown_row(texts: &[impl AsRef<str>]) -> String {
+    let entries = texts
+        .iter()
+        .map(|text| escape(text.as_ref(), MAX_ENTRY_LENGTH))
+        .join(" | ");
+    format!("| {entries} |\n")
+}
+
+/// Users' text as Markdown that shows just that text, cut to `max_length` characters.
+fn escape(text: &str, max_length: usize) -> String {
+    match text.char_indices().nth(max_length) {
         Some((end, _)) => markdown(&text[..end]) + "...",
         None => markdown(text),
     }

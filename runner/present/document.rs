@@ -1,6 +1,8 @@
-//! What is shown of a result, and what templates get: finished text, tables and drawings.
+//! The document model: what is shown of a result, as finished text, tables and drawings.
 //!
-//! Every field is a documented variable (`docs/templates.md`), so fields are only ever added.
+//! Templates get a [`Document`] as their variables. Every serialized field is documented in
+//! `docs/templates.md`, so fields are only ever added. A field named `filter` holds the tokens by
+//! which the page's filter shows or hides its owner; see `Names::filter`.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +12,7 @@ use super::plot::Svg;
 use crate::model::{Status, Value};
 use crate::text::units;
 
+/// All that a command shows of its result, in no particular format.
 #[derive(Debug, Default, Serialize)]
 pub struct Document {
     pub title: String,
@@ -17,7 +20,7 @@ pub struct Document {
     pub version: &'static str,
     pub facts: Vec<Fact>,
     pub outcome: Option<Outcome>,
-    /// The first is the headline.
+    /// The result in sentences. The first answer is the headline.
     pub answers: Vec<Answer>,
     pub overview: Option<Figure>,
     pub terms: Vec<Fact>,
@@ -33,6 +36,7 @@ pub struct Document {
     pub ratios: Vec<serde_json::Value>,
 }
 
+/// Whether something is good or bad news, which decides its colour.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tone {
@@ -43,12 +47,14 @@ pub enum Tone {
     Plain,
 }
 
+/// A name with a text, such as a term and its definition.
 #[derive(Debug, Serialize)]
 pub struct Fact {
     pub name: String,
     pub text: String,
 }
 
+/// How the run's gates and cells ended, with the reasons, the gravest first.
 #[derive(Debug, Serialize)]
 pub struct Outcome {
     pub tone: Tone,
@@ -56,6 +62,7 @@ pub struct Outcome {
     pub reasons: Vec<String>,
 }
 
+/// One claim about the result. `scope` names the cells that it speaks of.
 #[derive(Debug, Default, Serialize)]
 pub struct Answer {
     pub tone: Tone,
@@ -66,6 +73,7 @@ pub struct Answer {
     pub filter: String,
 }
 
+/// How much one axis matters for one kernel. `weight` is the length of its bar, from 0 to 100.
 #[derive(Debug, Serialize)]
 pub struct Effect {
     pub scope: String,
@@ -77,6 +85,7 @@ pub struct Effect {
     pub weight: u32,
 }
 
+/// Something to know before relying on the answers.
 #[derive(Debug, Default, Serialize)]
 pub struct Notice {
     pub kind: &'static str,
@@ -89,24 +98,28 @@ pub struct Notice {
     pub filter: String,
 }
 
+/// A reference to a part of the page. It has no `id` if that part was left out.
 #[derive(Debug, Serialize)]
 pub struct Link {
     pub name: String,
     pub id: Option<String>,
 }
 
+/// The control by which a reader picks values of one axis.
 #[derive(Debug, Serialize)]
 pub struct Filter {
     pub axis: String,
     pub choices: Vec<Choice>,
 }
 
+/// One value that a [`Filter`] offers.
 #[derive(Debug, Serialize)]
 pub struct Choice {
     pub name: String,
     pub filter: String,
 }
 
+/// A part of the detail, such as one kernel's plots and tables.
 #[derive(Debug, Default, Serialize)]
 pub struct Section {
     pub id: String,
@@ -118,6 +131,7 @@ pub struct Section {
     pub panels: Vec<Panel>,
 }
 
+/// One of a section's small multiples.
 #[derive(Debug, Default, Serialize)]
 pub struct Panel {
     pub title: String,
@@ -126,6 +140,7 @@ pub struct Panel {
     pub tables: Vec<Table>,
 }
 
+/// A plot. `svg` is its markup for a page, and `file` its path where Markdown links to it.
 #[derive(Debug, Serialize)]
 pub struct Figure {
     pub title: String,
@@ -136,6 +151,7 @@ pub struct Figure {
     pub drawing: Svg,
 }
 
+/// A table in which each row has one entry for each column. A `folded` one starts closed.
 #[derive(Debug, Serialize)]
 pub struct Table {
     pub title: String,
@@ -144,6 +160,7 @@ pub struct Table {
     pub rows: Vec<Row>,
 }
 
+/// The head of a table's column. A `numeric` column is set flush right.
 #[derive(Debug, Serialize)]
 pub struct Column {
     pub title: String,
@@ -155,11 +172,13 @@ pub struct Column {
 pub struct Row {
     pub filter: String,
     pub entries: Vec<Entry>,
-    /// Where not all rows fit, the least are kept.
+    /// A class, and a place within that class. Where not all rows fit, those of least rank are
+    /// kept.
     #[serde(skip)]
     pub rank: (u8, f64),
 }
 
+/// One field of a table. Its `note` goes in brackets after its text.
 #[derive(Debug, Default, Serialize)]
 pub struct Entry {
     pub text: String,
@@ -167,6 +186,7 @@ pub struct Entry {
     pub tone: Tone,
 }
 
+/// The detail of one cell.
 #[derive(Debug, Serialize)]
 pub struct CellEntry {
     pub id: String,
@@ -196,36 +216,34 @@ impl Document {
         }
     }
 
-    /// Says that a budget ran out, if it did, and how to get the rest.
+    /// Notes that a budget left out `count` things, and how to get them. It does nothing for 0.
     pub fn leave_out(&mut self, count: usize, noun: &str) {
-        if count > 0 {
-            let (what, verb) = (
-                units::plural(count, noun),
-                if count == 1 { "is" } else { "are" },
-            );
-            let remedy =
-                "Pick cells with mpitrial report --where KEY=VALUE, or get everything with --full";
-            self.omitted.push(format!(
-                "To keep this report small, {what} {verb} left out. {remedy}."
-            ));
+        if count == 0 {
+            return;
         }
+        let what = units::plural(count, noun);
+        let verb = if count == 1 { "is" } else { "are" };
+        let remedy =
+            "Pick cells with mpitrial report --where KEY=VALUE, or get everything with --full";
+        self.omitted.push(format!(
+            "To keep this report small, {what} {verb} left out. {remedy}."
+        ));
     }
 
+    /// The figures of the sections, then those of the cells, and last the overview.
     pub fn figures_mut(&mut self) -> impl Iterator<Item = &mut Figure> {
         let panels = self
             .sections
             .iter_mut()
             .flat_map(|section| &mut section.panels);
+        let of_panels = panels.flat_map(|panel| &mut panel.figures);
         let of_cells = self.cells.iter_mut().flat_map(|cell| &mut cell.figures);
-        panels
-            .flat_map(|panel| &mut panel.figures)
-            .chain(of_cells)
-            .chain(&mut self.overview)
+        of_panels.chain(of_cells).chain(&mut self.overview)
     }
 }
 
 impl Section {
-    /// With one panel, of those tables that have rows.
+    /// A section with one panel, which holds those of the tables that have rows.
     pub fn new(id: &str, title: impl Into<String>, text: &str, mut tables: Vec<Table>) -> Section {
         tables.retain(|table| !table.rows.is_empty());
         let panels = vec![Panel {
@@ -239,6 +257,11 @@ impl Section {
             panels,
             ..Section::default()
         }
+    }
+
+    /// The tables of all its panels.
+    pub fn tables_mut(&mut self) -> impl Iterator<Item = &mut Table> {
+        self.panels.iter_mut().flat_map(|panel| &mut panel.tables)
     }
 }
 
@@ -264,27 +287,24 @@ impl Figure {
 }
 
 impl Table {
-    /// Longer tables start folded.
+    /// A table with more rows than this starts folded.
     pub const SHORT: usize = 10;
 
+    /// A table that keeps even its empty columns.
     pub fn with_all_columns(
         title: &str,
         heads: impl IntoIterator<Item: Into<String>>,
         rows: Vec<Row>,
     ) -> Table {
-        let is_numeric =
-            |index: usize| units::are_numbers(rows.iter().map(|row| &*row.entries[index].text));
-        let column = |(index, title)| Column {
-            title,
-            numeric: is_numeric(index),
-            filter: String::new(),
-        };
-        let columns = heads
-            .into_iter()
-            .map(Into::into)
-            .enumerate()
-            .map(column)
-            .collect();
+        let mut columns = Vec::new();
+        for (index, head) in heads.into_iter().enumerate() {
+            let texts = rows.iter().map(|row| row.entries[index].text.as_str());
+            columns.push(Column {
+                title: head.into(),
+                numeric: units::are_numbers(texts),
+                filter: String::new(),
+            });
+        }
         Table {
             title: title.into(),
             folded: rows.len() > Table::SHORT,
@@ -293,32 +313,32 @@ impl Table {
         }
     }
 
-    /// Leaves out the columns in which no row has anything.
+    /// A table without the columns in which no row has anything.
     pub fn new(title: &str, heads: impl IntoIterator<Item: Into<String>>, rows: Vec<Row>) -> Table {
         Table::with_all_columns(title, heads, rows).without_empty_columns()
     }
 
     pub fn without_empty_columns(mut self) -> Table {
         for index in (0..self.columns.len()).rev() {
-            if self
-                .rows
-                .iter()
-                .all(|row| ["", units::MISSING].contains(&&*row.entries[index].text))
-            {
+            if self.rows.iter().all(|row| row.entries[index].is_blank()) {
                 self.columns.remove(index);
-                self.rows
-                    .iter_mut()
-                    .for_each(|row| drop(row.entries.remove(index)));
+                for row in &mut self.rows {
+                    row.entries.remove(index);
+                }
             }
         }
         self
     }
 
-    /// Keeps so many rows, the least in rank first, and returns how many went.
-    pub fn keep_gravest(&mut self, most: usize) -> usize {
-        self.rows
-            .sort_by(|a, b| a.rank.0.cmp(&b.rank.0).then(a.rank.1.total_cmp(&b.rank.1)));
-        self.rows.split_off(most.min(self.rows.len())).len()
+    /// Sorts the rows by rank, keeps the first `max_rows`, and returns how many were removed.
+    pub fn keep_gravest(&mut self, max_rows: usize) -> usize {
+        self.rows.sort_by(|one, other| {
+            let by_class = one.rank.0.cmp(&other.rank.0);
+            by_class.then(one.rank.1.total_cmp(&other.rank.1))
+        });
+        let removed = self.rows.len().saturating_sub(max_rows);
+        self.rows.truncate(max_rows);
+        removed
     }
 
     pub fn folded(self) -> Table {
@@ -336,6 +356,7 @@ impl Table {
     }
 }
 
+/// The text, followed by the note in brackets unless the note is empty.
 pub fn with_note(text: &str, note: &str) -> String {
     if note.is_empty() {
         text.to_owned()
@@ -352,15 +373,15 @@ impl Row {
         }
     }
 
-    /// Gives its last entry, which is its verdict, a tone.
+    /// Gives a tone to the row's last entry, which is its verdict.
     pub fn ending_in(mut self, tone: Tone) -> Row {
-        self.entries
-            .last_mut()
-            .into_iter()
-            .for_each(|entry| entry.tone = tone);
+        if let Some(verdict) = self.entries.last_mut() {
+            verdict.tone = tone;
+        }
         self
     }
 
+    /// Sets the rank by which [`Table::keep_gravest`] sorts the row.
     pub fn ranked(self, class: u8, within: f64) -> Row {
         Row {
             rank: (class, within),
@@ -368,8 +389,36 @@ impl Row {
         }
     }
 
+    /// Puts the row under the page's filter, with these tokens.
     pub fn under(self, filter: String) -> Row {
         Row { filter, ..self }
+    }
+}
+
+impl Entry {
+    /// The entry that stands for a value that is not known.
+    pub fn missing() -> Entry {
+        units::MISSING.to_owned().into()
+    }
+
+    pub fn noted(text: String, note: String) -> Entry {
+        Entry {
+            text,
+            note,
+            tone: Tone::Plain,
+        }
+    }
+
+    pub fn toned(text: &str, tone: Tone) -> Entry {
+        Entry {
+            text: text.to_owned(),
+            note: String::new(),
+            tone,
+        }
+    }
+
+    fn is_blank(&self) -> bool {
+        self.text.is_empty() || self.text == units::MISSING
     }
 }
 

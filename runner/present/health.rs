@@ -1,235 +1,239 @@
-//! What a health run came to: the verdicts, and below them the hosts' values as heat maps.
+//! The document of a run of `health`: the verdicts, and below them the hosts' values as heat maps.
 
-use itertools::{Itertools, chain};
+use std::cmp::Reverse;
+
+use itertools::Itertools;
 
 use super::document::{Document, Entry, Figure, Panel, Row, Section, Table, Tone};
 use super::plot::{HeatMap, bounds};
 use super::verdicts;
-use crate::analysis::health::{Column, Condition, Diagnosis, Oddity, Shape, State, Survey};
+use crate::analysis::health::{Column, Condition, Diagnosis, Shape, State, Survey};
 use crate::model::Better;
 use crate::text::units::{self, plural, some_of};
 
-/// Of more hosts, only those that are not healthy are listed with the verdicts.
-const MOST_LISTED: usize = 32;
-/// A host has few partners among many, so a map of pairs with more squares a side would be mostly blank.
-const MOST_SQUARES: usize = 40;
+/// With more hosts than this, only those that are not healthy are listed with the verdicts.
+const MAX_LISTED_HOSTS: usize = 32;
+/// The most squares on a side of a map of pairs. A host has few partners among many, so a finer map
+/// would be mostly blank.
+const MAX_SQUARES: usize = 40;
 
 /// The tables for a terminal. The command tells the outcome.
 pub fn health(diagnosis: &Diagnosis) -> Document {
-    let (columns, count) = (diagnosis.columns(), diagnosis.hosts.len());
-    let is_listed =
-        |host: &usize| count <= MOST_LISTED || diagnosis.hosts[*host].verdict != Condition::Healthy;
-    let link = |(link, finding): (_, &crate::analysis::health::Finding)| {
-        Row::new([
-            diagnosis.link_name(link).into(),
-            verdict(finding.verdict),
-            finding.cause().into(),
-        ])
-    };
-    let oddity = |Oddity {
-                      fact,
-                      value,
-                      usual,
-                      hosts,
-                  }: &Oddity| {
-        let names = some_of(
-            hosts
-                .iter()
-                .map(|host| diagnosis.health.hosts[*host].name.clone()),
-        );
-        Row::new([names, fact.clone(), value.clone(), usual.clone()])
-    };
-    let odd = diagnosis.oddities.iter().map(oddity).collect();
+    let count = diagnosis.hosts.len();
+    let mut listed = (0..count).collect_vec();
+    if count > MAX_LISTED_HOSTS {
+        listed.retain(|&host| diagnosis.hosts[host].verdict != Condition::Healthy);
+    }
     let tables = vec![
-        hosts(diagnosis, &columns, "", (0..count).filter(is_listed)).unfolded(),
-        Table::new(
-            "Links",
-            ["link", "verdict", "cause"],
-            diagnosis.links.iter().map(link).collect(),
-        )
-        .unfolded(),
-        Table::new(
-            "What differs",
-            ["hosts", "in", "they have", "most have"],
-            odd,
-        ),
+        host_table(diagnosis, &diagnosis.columns(), "", listed).unfolded(),
+        link_table(diagnosis).unfolded(),
+        difference_table(diagnosis),
     ];
-    let tally = diagnosis
+    let mut section = Section::new("verdicts", "Verdicts", "", tables);
+    section.notes.push(tally(diagnosis));
+    Document::new("health", vec![section])
+}
+
+/// The report of a health run, without the facts and the provenance that any run's report has.
+pub(super) fn report(diagnosis: &Diagnosis) -> Document {
+    let columns = diagnosis.columns();
+    let mut document = health(diagnosis);
+    document.outcome = verdicts::outcome(&diagnosis.judgement()).outcome;
+    document.sections.push(map_section(diagnosis, &columns));
+    document.sections.push(test_section(diagnosis, &columns));
+    document
+}
+
+/// Such as "64 hosts: 1 slow, 63 healthy".
+fn tally(diagnosis: &Diagnosis) -> String {
+    let gravest_first = diagnosis
         .hosts
         .iter()
         .map(|host| host.verdict)
         .sorted()
-        .rev()
-        .dedup_with_count();
-    let tally = tally
+        .rev();
+    let counts = gravest_first
+        .dedup_with_count()
         .map(|(count, verdict)| format!("{} {}", units::count(count as u64), verdict.name()))
         .join(", ");
-    let notes = vec![format!("{}: {tally}", plural(count, "host"))];
-    Document::new(
-        "health",
-        vec![Section {
-            notes,
-            ..Section::new("verdicts", "Verdicts", "", tables)
-        }],
+    format!("{}: {counts}", plural(diagnosis.hosts.len(), "host"))
+}
+
+fn verdict_entry(verdict: Condition) -> Entry {
+    let tone = match verdict {
+        Condition::Healthy => Tone::Good,
+        Condition::Undecided => Tone::Caution,
+        Condition::Slow | Condition::Unreachable => Tone::Bad,
+    };
+    Entry::toned(verdict.name(), tone)
+}
+
+/// A table of the hosts with these indices, the gravest verdict first.
+fn host_table(
+    diagnosis: &Diagnosis,
+    columns: &[Column],
+    title: &str,
+    mut hosts: Vec<usize>,
+) -> Table {
+    hosts.sort_by_key(|&host| Reverse(diagnosis.hosts[host].verdict));
+    let mut rows = Vec::new();
+    for host in hosts {
+        let name = &diagnosis.health.hosts[host].name;
+        let finding = &diagnosis.hosts[host];
+        let switch = diagnosis.health.switches.get(name).cloned();
+        let mut entries = vec![
+            name.clone().into(),
+            verdict_entry(finding.verdict),
+            switch.into(),
+        ];
+        for column in columns {
+            let indicator = &diagnosis.surveys[column.survey].indicator;
+            entries.push(
+                column.values[host]
+                    .map(|value| indicator.show(value))
+                    .into(),
+            );
+        }
+        entries.push(finding.cause().into());
+        rows.push(Row::new(entries));
+    }
+    let mut heads = vec!["host", "verdict", "switch"];
+    heads.extend(columns.iter().map(|column| column.name.as_str()));
+    heads.push("cause");
+    Table::new(title, heads, rows)
+}
+
+fn link_table(diagnosis: &Diagnosis) -> Table {
+    let mut rows = Vec::new();
+    for (link, finding) in &diagnosis.links {
+        rows.push(Row::new([
+            diagnosis.link_name(link).into(),
+            verdict_entry(finding.verdict),
+            finding.cause().into(),
+        ]));
+    }
+    Table::new("Links", ["link", "verdict", "cause"], rows)
+}
+
+/// A table of the facts in which some hosts differ from most.
+fn difference_table(diagnosis: &Diagnosis) -> Table {
+    let mut rows = Vec::new();
+    for difference in &diagnosis.oddities {
+        let names = difference
+            .hosts
+            .iter()
+            .map(|&host| diagnosis.health.hosts[host].name.clone());
+        rows.push(Row::new([
+            some_of(names),
+            difference.fact.clone(),
+            difference.value.clone(),
+            difference.usual.clone(),
+        ]));
+    }
+    Table::new(
+        "What differs",
+        ["hosts", "in", "they have", "most have"],
+        rows,
     )
 }
 
-/// Without the facts and the provenance, which are any run's.
-pub(super) fn report(diagnosis: &Diagnosis) -> Document {
-    let (mut document, columns) = (health(diagnosis), diagnosis.columns());
-    document.outcome = verdicts::outcome(&diagnosis.judgement()).outcome;
+/// The section on how each test went, with a table of all hosts if the verdicts do not list them
+/// all.
+fn test_section(diagnosis: &Diagnosis, columns: &[Column]) -> Section {
+    let heads = ["test", "typical", "noise", "margin", "suspects", "cleared"];
+    let rows = diagnosis.surveys.iter().map(test_row).collect();
+    let mut tables = vec![Table::new("", heads, rows)];
+    let count = diagnosis.health.hosts.len();
+    if count > MAX_LISTED_HOSTS {
+        tables.push(host_table(
+            diagnosis,
+            columns,
+            "All hosts",
+            (0..count).collect(),
+        ));
+    }
+    let text = "Suspects of the sweep were tested again in fresh launches, beside hosts that are in no doubt. \
+                Unlike hosts, and pairs within and between switches, each have a typical value of their own.";
+    Section::new("tests", "Tests", text, tables)
+}
+
+fn test_row(survey: &Survey) -> Row {
+    let indicator = &survey.indicator;
+    let typical = survey
+        .references
+        .values()
+        .map(|&cost| indicator.show(indicator.value(cost)))
+        .unique();
+    let cleared = survey
+        .suspects
+        .values()
+        .filter(|suspect| suspect.state == State::Cleared)
+        .count();
+    // The noise and the margin are differences of logarithms.
+    Row::new([
+        indicator.name.clone(),
+        some_of(typical),
+        units::percent(survey.noise.exp_m1()),
+        units::percent(indicator.margin.exp_m1()),
+        survey.suspects.len().to_string(),
+        cleared.to_string(),
+    ])
+}
+
+fn map_section(diagnosis: &Diagnosis, columns: &[Column]) -> Section {
     let names = diagnosis
         .health
         .hosts
         .iter()
         .map(|host| host.name.clone())
         .collect_vec();
-    let pairs = diagnosis
+    let host_maps = columns
+        .iter()
+        .filter_map(|column| host_map(diagnosis, column, &names))
+        .collect();
+    let pair_maps = diagnosis
         .surveys
         .iter()
-        .filter(|survey| survey.indicator.shape != Shape::Host);
-    let of_hosts = columns
-        .iter()
-        .filter_map(|column| host_map(diagnosis, column, &names));
-    let panels = [
-        ("Each host", of_hosts.collect_vec()),
-        (
-            "Pairs of hosts",
-            pairs
-                .filter_map(|survey| pair_map(diagnosis, survey, &names))
-                .collect(),
-        ),
-    ];
-    let panel = |(title, figures): (&str, _)| Panel {
-        title: title.into(),
-        figures,
-        ..Panel::default()
-    };
-    let panels = panels
-        .into_iter()
-        .filter(|(_, figures)| !figures.is_empty())
-        .map(panel)
+        .filter(|survey| survey.indicator.shape != Shape::Host)
+        .filter_map(|survey| pair_map(diagnosis, survey, &names))
         .collect();
+    let mut panels = vec![
+        Panel {
+            title: "Each host".into(),
+            figures: host_maps,
+            ..Panel::default()
+        },
+        Panel {
+            title: "Pairs of hosts".into(),
+            figures: pair_maps,
+            ..Panel::default()
+        },
+    ];
+    panels.retain(|panel| !panel.figures.is_empty());
     let text = "The values of the sweep, before any retest. Dark is worse.";
-    document.sections.push(Section {
+    Section {
         panels,
         ..Section::new("maps", "Heat maps", text, Vec::new())
-    });
-
-    let heads = ["test", "typical", "noise", "margin", "suspects", "cleared"];
-    let mut tables = vec![Table::new(
-        "",
-        heads,
-        diagnosis.surveys.iter().map(method).collect(),
-    )];
-    if names.len() > MOST_LISTED {
-        tables.push(hosts(diagnosis, &columns, "All hosts", 0..names.len()));
-    }
-    let text = "Suspects of the sweep were tested again in fresh launches, beside hosts that are in no doubt. \
-                Unlike hosts, and pairs within and between switches, each have a typical value of their own.";
-    document
-        .sections
-        .push(Section::new("tests", "Tests", text, tables));
-    document
-}
-
-fn verdict(verdict: Condition) -> Entry {
-    let tone = match verdict {
-        Condition::Healthy => Tone::Good,
-        Condition::Undecided => Tone::Caution,
-        Condition::Slow | Condition::Unreachable => Tone::Bad,
-    };
-    Entry {
-        tone,
-        ..verdict.name().to_owned().into()
     }
 }
 
-/// The gravest first.
-fn hosts(
-    diagnosis: &Diagnosis,
-    columns: &[Column],
-    title: &str,
-    hosts: impl Iterator<Item = usize>,
-) -> Table {
-    let row = |host: usize| {
-        let (name, finding) = (&diagnosis.health.hosts[host].name, &diagnosis.hosts[host]);
-        let value = |column: &Column| {
-            Entry::from(
-                column.values[host]
-                    .map(|value| diagnosis.surveys[column.survey].indicator.show(value)),
-            )
-        };
-        let first = [
-            name.clone().into(),
-            verdict(finding.verdict),
-            diagnosis.health.switches.get(name).cloned().into(),
-        ];
-        Row::new(chain![
-            first,
-            columns.iter().map(value),
-            [finding.cause().into()]
-        ])
-    };
-    let rows = hosts
-        .sorted_by_key(|host| std::cmp::Reverse(diagnosis.hosts[*host].verdict))
-        .map(row)
-        .collect();
-    Table::new(
-        title,
-        chain![
-            ["host", "verdict", "switch"],
-            columns.iter().map(|it| &*it.name),
-            ["cause"]
-        ],
-        rows,
-    )
-}
-
-fn method(
-    Survey {
-        indicator,
-        references,
-        noise,
-        suspects,
-        ..
-    }: &Survey,
-) -> Row {
-    let typical = references
-        .values()
-        .map(|cost| indicator.show(indicator.value(*cost)))
-        .unique();
-    let cleared = suspects
-        .values()
-        .filter(|suspect| suspect.state == State::Cleared)
-        .count();
-    let [noise, margin] = [noise, &indicator.margin].map(|cost| units::percent(cost.exp_m1()));
-    Row::new([
-        indicator.name.clone(),
-        some_of(typical),
-        noise,
-        margin,
-        suspects.len().to_string(),
-        cleared.to_string(),
-    ])
-}
-
-/// The colours span at least twice the margin from the best value, so that healthy hosts all look light.
-fn map<'a>(
+/// A heat map of a test's values, or `None` if it has none. The colours span at least twice the
+/// margin from the best value, so that healthy hosts all look light.
+fn heat_map<'a>(
     survey: &'a Survey,
     values: &'a [Vec<Option<f64>>],
     hosts: &'a [String],
 ) -> Option<HeatMap<'a>> {
     let indicator = &survey.indicator;
     let (low, high) = bounds(values.iter().flatten().flatten().copied())?;
-    let (lower_is_better, span) = (
-        indicator.better == Better::Lower,
-        (2.0 * indicator.margin).exp(),
-    );
-    let reach = match lower_is_better {
-        _ if indicator.is_share() => (0.0, high.max(1.0 - 1.0 / span)),
-        true => (low, high.max(low * span)),
-        false => (low.min(high / span), high),
+    let lower_is_better = indicator.better == Better::Lower;
+    let min_span = (2.0 * indicator.margin).exp();
+    let reach = if indicator.is_share() {
+        (0.0, high.max(1.0 - 1.0 / min_span))
+    } else if lower_is_better {
+        (low, high.max(low * min_span))
+    } else {
+        (low.min(high / min_span), high)
     };
     Some(HeatMap {
         values,
@@ -240,62 +244,76 @@ fn map<'a>(
     })
 }
 
+/// A square map with one value for each host.
 fn host_map(diagnosis: &Diagnosis, column: &Column, names: &[String]) -> Option<Figure> {
     let side = (names.len() as f64).sqrt().ceil() as usize;
-    let rows = column.values.chunks(side).map(<[_]>::to_vec).collect_vec();
-    let drawing = map(&diagnosis.surveys[column.survey], &rows, names)?.draw_each_host();
+    let rows = column
+        .values
+        .chunks(side)
+        .map(|row| row.to_vec())
+        .collect_vec();
+    let map = heat_map(&diagnosis.surveys[column.survey], &rows, names)?;
+    let caption = "a square is a host, row by row; a blank one was not measured";
     Some(Figure::new(
         column.name.clone(),
-        "a square is a host, row by row; a blank one was not measured",
-        drawing,
+        caption,
+        map.draw_each_host(),
     ))
 }
 
+/// A map of the pairs of hosts, ordered by switch. With many hosts, a row or column stands for a
+/// block of them.
 fn pair_map(diagnosis: &Diagnosis, survey: &Survey, names: &[String]) -> Option<Figure> {
-    let order = (0..names.len())
-        .sorted_by_key(|host| diagnosis.peers.switches[*host])
+    let by_switch = (0..names.len())
+        .sorted_by_key(|&host| diagnosis.peers.switches[host])
         .collect_vec();
-    let block = names.len().div_ceil(MOST_SQUARES);
-    let mut squares = vec![0; names.len()];
-    order
-        .iter()
-        .enumerate()
-        .for_each(|(place, host)| squares[*host] = place / block);
-    let name = |hosts: &[usize]| {
-        [hosts[0], hosts[hosts.len() - 1]]
-            .iter()
-            .dedup()
-            .map(|it| &names[*it])
-            .join(" .. ")
-    };
-    let blocks = order.chunks(block).map(name).collect_vec();
-    let mut costs = vec![vec![None::<f64>; blocks.len()]; blocks.len()];
-    for reading in &survey.sweep {
-        let [from, to] = reading.ends.map(|host| squares[host]);
-        let both = [(from, to), (to, from)];
-        for &(from, to) in &both[..if survey.indicator.shape == Shape::Mutual {
-            2
-        } else {
-            1
-        }] {
-            costs[from][to] =
-                Some(costs[from][to].map_or(reading.cost, |known| known.max(reading.cost)));
-        }
+    let block_size = names.len().div_ceil(MAX_SQUARES);
+    let mut block_of_host = vec![0; names.len()];
+    for (place, &host) in by_switch.iter().enumerate() {
+        block_of_host[host] = place / block_size;
     }
-    costs
-        .iter_mut()
-        .flatten()
-        .flatten()
-        .for_each(|cost| *cost = survey.indicator.value(*cost));
-    let caption = if block > 1 {
-        format!("a square is the worst measured pair of {block} x {block} hosts")
+    let block_names = by_switch
+        .chunks(block_size)
+        .map(|hosts| block_name(hosts, names))
+        .collect_vec();
+
+    let values = worst_values(survey, &block_of_host, block_names.len());
+    let map = heat_map(survey, &values, &block_names)?;
+    let title = format!("{} between hosts", survey.indicator.name);
+    let caption = if block_size > 1 {
+        format!("a square is the worst measured pair of {block_size} x {block_size} hosts")
     } else {
         String::new()
     };
-    let title = format!("{} between hosts", survey.indicator.name);
-    Some(Figure::new(
-        title,
-        caption,
-        map(survey, &costs, &blocks)?.draw_pairs_of_hosts(),
-    ))
+    Some(Figure::new(title, caption, map.draw_pairs_of_hosts()))
+}
+
+/// Names a block of hosts by its first and its last.
+fn block_name(hosts: &[usize], names: &[String]) -> String {
+    match *hosts {
+        [first, .., last] => format!("{} .. {}", names[first], names[last]),
+        _ => names[hosts[0]].clone(),
+    }
+}
+
+/// The worst value that the sweep measured from each block of hosts to each other.
+fn worst_values(survey: &Survey, block_of_host: &[usize], blocks: usize) -> Vec<Vec<Option<f64>>> {
+    let mut squares = vec![vec![None; blocks]; blocks];
+    for reading in &survey.sweep {
+        let from = block_of_host[reading.ends[0]];
+        let to = block_of_host[reading.ends[1]];
+        keep_higher(&mut squares[from][to], reading.cost);
+        if survey.indicator.shape == Shape::Mutual {
+            keep_higher(&mut squares[to][from], reading.cost);
+        }
+    }
+    // So far the squares hold costs, in which higher is always worse.
+    for square in squares.iter_mut().flatten().flatten() {
+        *square = survey.indicator.value(*square);
+    }
+    squares
+}
+
+fn keep_higher(known: &mut Option<f64>, cost: f64) {
+    *known = Some(known.map_or(cost, |known| known.max(cost)));
 }

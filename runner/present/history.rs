@@ -1,8 +1,11 @@
-//! Points over a series of runs, with the runs at which they changed.
+//! Shows points over a series of runs, with the runs at which they changed.
+//!
+//! The `history` command shows this document, and the report of a series of runs includes its
+//! sections.
 
 use std::cmp::Ordering;
 
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 
 use super::document::{Answer, Document, Figure, Row, Section, Table, Tone};
 use super::names::{Names, at_size, point_entries, point_heads};
@@ -13,16 +16,23 @@ use crate::analysis::{Basis, Change, History, Trend, Verdict, differences, group
 use crate::text::change;
 use crate::text::units::{self, or_missing, plural};
 
-/// What `history` shows, and a report of a series of runs. `full` lifts the budget of plots.
+const MAX_FIGURES: usize = 12;
+/// A sparkline shows only this many runs, the latest ones.
+const MAX_SPARKLINE_RUNS: usize = 40;
+/// A sparkline's scale spans at least this factor, so that noise looks flat.
+const MIN_SPARKLINE_SPAN: f64 = 1.25;
+
+/// A document with two sections: the change points, and the trends with their plots. `full` lifts
+/// the budget of plots.
 pub fn history(history: &History, full: bool) -> Document {
-    let mut document = Document::new("History", vec![change_points(history), trends(history)]);
-    let figures = drawn(history, full)
-        .into_iter()
-        .map(|trend| figure(history, trend));
-    document.sections[1].panels[0].figures = figures.collect();
-    document
+    let mut trends = trends(history);
+    for trend in drawn(history, full) {
+        trends.panels[0].figures.push(figure(history, trend));
+    }
+    Document::new("History", vec![change_points(history), trends])
 }
 
+/// All change points, each with the trend that it is in.
 fn changes<'h, 'a>(history: &'h History<'a>) -> impl Iterator<Item = (&'h Trend<'a>, &'h Change)> {
     history
         .trends
@@ -30,133 +40,112 @@ fn changes<'h, 'a>(history: &'h History<'a>) -> impl Iterator<Item = (&'h Trend<
         .flat_map(|trend| trend.changes.iter().map(move |change| (trend, change)))
 }
 
-fn row(history: &History, trend: &Trend, entries: [String; 5]) -> Row {
-    let name = point_entries(&history.keys, |key| trend.at.cell.keys.get(key), trend.at);
-    Row::new(chain![name, [trend.metric.name.clone()], entries])
+fn run_name<'h>(history: &'h History, run: usize) -> &'h str {
+    let (_, name) = &history.runs[run];
+    name
 }
 
-fn change_points(
-    history @ History {
-        runs,
-        keys,
-        trends,
-        notes,
-    }: &History,
-) -> Section {
-    let rows = changes(history).map(
-        |(
-            trend,
-            change @ &Change {
-                run,
-                before,
-                after,
-                worse,
-                verdict,
-                ..
-            },
-        )| {
-            let [before, after] =
-                [before, after].map(|level| units::quantity(level, &trend.metric.unit));
-            let entries = [
-                runs[run].1.clone(),
-                before,
-                after,
-                change::of(1.0 + worse, &trend.metric.unit),
-                format!("{verdict}{}", by_the_mean(change)),
-            ];
-            row(history, trend, entries)
-                .ending_in(tone(change))
-                .ranked(verdict as u8, -worse.abs())
-        },
-    );
-    let heads = point_heads(
-        keys,
-        &[
-            "metric",
-            "first run after",
-            "before",
-            "after",
-            "change",
-            "verdict",
-        ],
-    );
-    let table = Table::with_all_columns("", heads, rows.collect());
-    let mut facts = Vec::new();
-    // Where points differ in their last run at the old level, the earliest of those counts.
-    let spans = changes(history).map(|(_, change)| (change.run, change.last_run_before));
-    for (run, run_before) in spans.sorted().unique_by(|&(run, _)| run) {
-        let row = |fact| Row::new(chain([runs[run].1.clone()], difference(fact)));
-        facts.extend(
-            differences(&[runs[run_before].0], &[runs[run].0])
-                .iter()
-                .map(row),
-        );
-    }
-    let facts = Table::with_all_columns(
-        "What else changed there",
-        ["run", "fact", "before", "after"],
-        facts,
-    );
-    let tally = format!(
+/// A row that names the trend's point and metric, and goes on with `values`.
+fn row(history: &History, trend: &Trend, values: [String; 5]) -> Row {
+    let mut entries = point_entries(&history.keys, |key| trend.at.cell.keys.get(key), trend.at);
+    entries.push(trend.metric.name.clone());
+    entries.extend(values);
+    Row::new(entries)
+}
+
+fn change_points(history: &History) -> Section {
+    let rows = changes(history)
+        .map(|(trend, change)| change_row(history, trend, change))
+        .collect_vec();
+    let mut notes = vec![format!(
         "{} in {}",
-        plural(table.rows.len(), "change point"),
-        plural(trends.len(), "point")
-    );
-    let notes = chain![
-        [tally],
-        steepest_creep(history).map(|answer| answer.text),
-        notes.iter().map(|note| format!("warning: {note}"))
-    ]
-    .collect();
+        plural(rows.len(), "change point"),
+        plural(history.trends.len(), "point")
+    )];
+    if let Some(creep) = steepest_creep(history) {
+        notes.push(creep.text);
+    }
+    for note in &history.notes {
+        notes.push(format!("warning: {note}"));
+    }
+    let heads = [
+        "metric",
+        "first run after",
+        "before",
+        "after",
+        "change",
+        "verdict",
+    ];
+    let tables = vec![
+        Table::with_all_columns("", point_heads(&history.keys, &heads), rows),
+        changed_facts(history),
+    ];
     Section {
         notes,
-        ..Section::new("history", "Change points", "", vec![table, facts])
+        ..Section::new("history", "Change points", "", tables)
     }
 }
 
-fn trends(history @ History { runs, keys, .. }: &History) -> Section {
-    let rows = history.trends.iter().map(|trend| {
-        let medians = trend
-            .runs
-            .iter()
-            .flatten()
-            .map(|summary| summary.median)
-            .collect_vec();
-        let quantity = |end: Option<&f64>| {
-            or_missing(end.map(|&end| units::quantity(end, &trend.metric.unit)))
-        };
-        let (first, latest) = (quantity(medians.first()), quantity(medians.last()));
-        let slope = or_missing(
-            trend
-                .worse_per_run
-                .map(|worse| change::of(1.0 + worse, &trend.metric.unit)),
-        );
-        let entries = [
-            medians.len().to_string(),
-            first,
-            latest,
-            slope,
-            sparkline(trend),
-        ];
-        row(history, trend, entries).ranked(0, -trend.worse_per_run.unwrap_or(0.0).abs())
-    });
-    let heads = point_heads(
-        keys,
-        &[
-            "metric",
-            "runs",
-            "first",
-            "latest",
-            "change a run",
-            "medians",
-        ],
-    );
-    let table = Table::with_all_columns("", heads, rows.collect());
+fn change_row(history: &History, trend: &Trend, change: &Change) -> Row {
+    let unit = &trend.metric.unit;
+    let values = [
+        run_name(history, change.run).to_owned(),
+        units::quantity(change.before, unit),
+        units::quantity(change.after, unit),
+        change::of(1.0 + change.worse, unit),
+        format!("{}{}", change.verdict, by_the_mean(change)),
+    ];
+    row(history, trend, values)
+        .ending_in(tone(change))
+        .ranked(change.verdict as u8, -change.worse.abs())
+}
+
+/// A table of how the machine and the software differ across each change point.
+fn changed_facts(history: &History) -> Table {
+    // Where points differ in their last run at the old level, the earliest of those runs counts.
+    let spans = changes(history)
+        .map(|(_, change)| (change.run, change.last_run_before))
+        .sorted()
+        .unique_by(|&(first_after, _)| first_after);
+    let mut rows = Vec::new();
+    for (first_after, last_before) in spans {
+        let (before, _) = history.runs[last_before];
+        let (after, name) = &history.runs[first_after];
+        for fact in differences(&[before], &[*after]) {
+            let [key, old, new] = difference(&fact);
+            rows.push(Row::new([name.clone(), key, old, new]));
+        }
+    }
+    Table::with_all_columns(
+        "What else changed there",
+        ["run", "fact", "before", "after"],
+        rows,
+    )
+}
+
+/// The section with a row for each trend, still without plots.
+fn trends(history: &History) -> Section {
+    let heads = [
+        "metric",
+        "runs",
+        "first",
+        "latest",
+        "change a run",
+        "medians",
+    ];
+    let rows = history
+        .trends
+        .iter()
+        .map(|trend| trend_row(history, trend))
+        .collect();
+    let table = Table::with_all_columns("", point_heads(&history.keys, &heads), rows);
+
+    let count = history.runs.len();
     let span = format!(
         "{} from {} to {}",
-        plural(runs.len(), "run"),
-        runs[0].1,
-        runs[runs.len() - 1].1
+        plural(count, "run"),
+        run_name(history, 0),
+        run_name(history, count - 1)
     );
     let text = "Each run's median, oldest first. Dashes mark the levels before and after a change.";
     Section {
@@ -165,19 +154,49 @@ fn trends(history @ History { runs, keys, .. }: &History) -> Section {
     }
 }
 
-/// The latest medians as bars. The scale spans a factor of at least 1.25, so that noise looks flat.
+fn trend_row(history: &History, trend: &Trend) -> Row {
+    let unit = &trend.metric.unit;
+    let medians = trend
+        .runs
+        .iter()
+        .flatten()
+        .map(|summary| summary.median)
+        .collect_vec();
+    let values = [
+        medians.len().to_string(),
+        or_missing(medians.first().map(|&first| units::quantity(first, unit))),
+        or_missing(medians.last().map(|&last| units::quantity(last, unit))),
+        or_missing(
+            trend
+                .worse_per_run
+                .map(|worse| change::of(1.0 + worse, unit)),
+        ),
+        sparkline(trend),
+    ];
+    let slope = trend.worse_per_run.unwrap_or(0.0);
+    row(history, trend, values).ranked(0, -slope.abs())
+}
+
+/// The latest medians as bars, with a dot for each run that lacks the point.
 fn sparkline(trend: &Trend) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    const LONGEST: usize = 40;
-    let latest = &trend.runs[trend.runs.len().saturating_sub(LONGEST)..];
-    let medians = || latest.iter().flatten().map(|summary| summary.median);
-    let low = medians().fold(f64::INFINITY, f64::min);
-    let span = medians().fold(1.25 * low, f64::max) - low;
-    let bar = |median: f64| BARS[(((median - low) / span * 7.0).round() as usize).min(7)];
-    latest
-        .iter()
-        .map(|summary| summary.map_or('·', |summary| bar(summary.median)))
-        .collect()
+    const HIGHEST: usize = BARS.len() - 1;
+    let latest = &trend.runs[trend.runs.len().saturating_sub(MAX_SPARKLINE_RUNS)..];
+    let medians = latest.iter().flatten().map(|summary| summary.median);
+    let low = medians.clone().fold(f64::INFINITY, f64::min);
+    let high = medians.fold(MIN_SPARKLINE_SPAN * low, f64::max);
+
+    let mut line = String::new();
+    for run in latest {
+        match run {
+            Some(summary) => {
+                let height = (summary.median - low) / (high - low) * HIGHEST as f64;
+                line.push(BARS[(height.round() as usize).min(HIGHEST)]);
+            }
+            None => line.push('·'),
+        }
+    }
+    line
 }
 
 fn tone(change: &Change) -> Tone {
@@ -188,7 +207,7 @@ fn tone(change: &Change) -> Tone {
     }
 }
 
-fn name_of(history: &History, trend: &Trend) -> String {
+fn point_name(history: &History, trend: &Trend) -> String {
     Names::of_keys(&history.keys).settings(trend.at.cell, &history.keys) + &at_size(trend.at)
 }
 
@@ -200,150 +219,128 @@ fn by_the_mean(change: &Change) -> &'static str {
     }
 }
 
+/// Orders changes, each given as the fraction by which a point got worse. Any change for the worse
+/// is graver than any for the better, and then the larger is the graver.
+fn by_gravity(one: f64, other: f64) -> Ordering {
+    let gravity = |worse: f64| (worse > 0.0, worse.ln_1p().abs());
+    gravity(one)
+        .partial_cmp(&gravity(other))
+        .unwrap_or(Ordering::Equal)
+}
+
 /// Names the point that has crept furthest for the worse, or else for the better.
 fn steepest_creep(history: &History) -> Option<Answer> {
     let creeping = history
         .trends
         .iter()
         .filter_map(|trend| Some((trend, trend.creep?)));
-    let weight = |worse: f64| (worse > 0.0, worse.ln_1p().abs());
-    let (trend, worse) = creeping.max_by(|one, other| {
-        weight(one.1)
-            .partial_cmp(&weight(other.1))
-            .unwrap_or(Ordering::Equal)
-    })?;
-    let text = format!(
-        "{} became {} little by little, with no single step.",
-        name_of(history, trend),
-        change::of(1.0 + worse, &trend.metric.unit)
-    );
+    let (trend, worse) = creeping.max_by(|&(_, one), &(_, other)| by_gravity(one, other))?;
+    let name = point_name(history, trend);
+    let amount = change::of(1.0 + worse, &trend.metric.unit);
     Some(Answer {
         tone: if worse > 0.0 { Tone::Bad } else { Tone::Good },
-        text,
+        text: format!("{name} became {amount} little by little, with no single step."),
         ..Answer::default()
     })
 }
 
-/// The worst change in a sentence, or else the greatest improvement.
+/// The worst change in a sentence, or else the greatest improvement, or else the steepest creep.
 pub fn answer(history: &History) -> Answer {
-    let (scope, margin) = (
-        format!("history of {} runs", history.runs.len()),
-        units::percent(History::MARGIN),
-    );
-    let weight = |change: &Change| (change.worse > 0.0, change.worse.ln_1p().abs());
-    let gravest = changes(history).min_by(|a, b| {
-        weight(b.1)
-            .partial_cmp(&weight(a.1))
-            .unwrap_or(Ordering::Equal)
-    });
+    let scope = format!("history of {} runs", history.runs.len());
+    let margin = units::percent(History::MARGIN);
+    // Of equally grave changes, the first is taken.
+    let gravest =
+        changes(history).min_by(|(_, one), (_, other)| by_gravity(other.worse, one.worse));
     let Some((trend, change)) = gravest else {
-        let text = format!("no lasting change of over {margin} was found.");
-        let answer = steepest_creep(history).unwrap_or(Answer {
-            text,
-            ..Answer::default()
-        });
-        return Answer { scope, ..answer };
+        return match steepest_creep(history) {
+            Some(creep) => Answer { scope, ..creep },
+            None => Answer {
+                scope,
+                text: format!("no lasting change of over {margin} was found."),
+                ..Answer::default()
+            },
+        };
     };
-    let [before, after] =
-        [change.before, change.after].map(|level| units::quantity(level, &trend.metric.unit));
-    let (metric, name, run) = (
-        &trend.metric.name,
-        name_of(history, trend),
-        &history.runs[change.run].1,
-    );
-    let change_text = change::of(1.0 + change.worse, &trend.metric.unit) + by_the_mean(change);
-    let text = format!(
-        "{name} became {change_text} with run {run}: its {metric} went from {before} to {after}."
-    );
-    let detail = format!(
-        "In all, {} of over {margin}.",
-        plural(changes(history).count(), "lasting change")
-    );
+
+    let name = point_name(history, trend);
+    let metric = &trend.metric.name;
+    let unit = &trend.metric.unit;
+    let amount = change::of(1.0 + change.worse, unit) + by_the_mean(change);
+    let run = run_name(history, change.run);
+    let before = units::quantity(change.before, unit);
+    let after = units::quantity(change.after, unit);
+    let all = plural(changes(history).count(), "lasting change");
     Answer {
         tone: tone(change),
         scope,
-        text,
-        detail,
+        text: format!(
+            "{name} became {amount} with run {run}: its {metric} went from {before} to {after}."
+        ),
+        detail: format!("In all, {all} of over {margin}."),
         ..Answer::default()
     }
 }
 
-/// Of a sweep, the sizes that changed, and otherwise its two ends.
+/// The trends that get a plot: of each sweep the sizes that changed, or its two ends if none did.
 fn drawn<'h, 'a>(history: &'h History<'a>, full: bool) -> Vec<&'h Trend<'a>> {
-    const MOST_FIGURES: usize = 12;
     if full {
         return history.trends.iter().collect();
     }
     let mut drawn = Vec::new();
     for sweep in grouped(&history.trends, |trend| std::ptr::from_ref(trend.at.cell)) {
-        let changed = sweep
-            .iter()
-            .copied()
-            .filter(|trend| !trend.changes.is_empty())
-            .collect_vec();
-        drawn.extend(if changed.is_empty() {
-            ends(&sweep)
+        if sweep.iter().all(|trend| trend.changes.is_empty()) {
+            drawn.extend(ends(&sweep));
         } else {
-            changed
-        });
+            drawn.extend(sweep.into_iter().filter(|trend| !trend.changes.is_empty()));
+        }
     }
+    drawn.sort_by_key(|trend| trend.changes.is_empty());
+    drawn.truncate(MAX_FIGURES);
     drawn
-        .into_iter()
-        .sorted_by_key(|trend| trend.changes.is_empty())
-        .take(MOST_FIGURES)
-        .collect()
 }
 
 fn figure(history: &History, trend: &Trend) -> Figure {
     let unit = &trend.metric.unit;
-    let marks = trend.runs.iter().zip(&history.runs).enumerate().filter_map(
-        |(x, (summary, (run, name)))| {
-            let mark = phrases::mark(summary.as_ref()?, unit);
-            Some((
-                x as f64,
-                mark.at(&format!("{name}, {}", phrases::date(&run.header.started))),
-            ))
-        },
-    );
-    let mut steps = Vec::from_iter(trend.changes.first().map(|change| (0.0, change.before)));
-    for change in &trend.changes {
-        steps.extend([change.before, change.after].map(|level| (change.run as f64 - 0.5, level)));
+    let mut line = Line::default();
+    for (index, (summary, (run, name))) in trend.runs.iter().zip(&history.runs).enumerate() {
+        if let Some(summary) = summary {
+            let place = format!("{name}, {}", phrases::date(&run.header.started));
+            line.marks
+                .push((index as f64, phrases::mark(summary, unit).at(&place)));
+        }
     }
-    steps.extend(
-        trend
-            .changes
-            .last()
-            .map(|change| ((history.runs.len() - 1) as f64, change.after)),
-    );
-    let model = if steps.is_empty() {
-        Vec::new()
-    } else {
-        vec![steps]
-    };
-    let lines = vec![Line {
-        marks: marks.collect(),
-        model,
-        ..Line::default()
-    }];
+    line.model
+        .extend(levels(&trend.changes, history.runs.len()));
     let plot = Plot {
         values: (Ticks::Quantity(unit), Spacing::FromZero),
         reach: None,
         parity: None,
-        lines,
+        lines: vec![line],
     };
-    let names = history
+
+    let run_names = history
         .runs
         .iter()
         .map(|(_, name)| name.clone())
         .collect_vec();
+    let drawing = plot.lines((Ticks::Named(&run_names), Spacing::Linear), "run");
     let caption = format!(
         "{}; {}",
         trend.metric.name,
         phrases::direction(trend.metric)
     );
-    Figure::new(
-        name_of(history, trend),
-        caption,
-        plot.lines((Ticks::Named(&names), Spacing::Linear), "run"),
-    )
+    Figure::new(point_name(history, trend), caption, drawing)
+}
+
+/// The corners of a dashed line along the levels between the changes, or `None` without changes.
+/// Each step lies halfway between two runs.
+fn levels(changes: &[Change], run_count: usize) -> Option<Vec<(f64, f64)>> {
+    let mut corners = vec![(0.0, changes.first()?.before)];
+    for change in changes {
+        let x = change.run as f64 - 0.5;
+        corners.push((x, change.before));
+        corners.push((x, change.after));
+    }
+    corners.push(((run_count - 1) as f64, changes.last()?.after));
+    Some(corners)
 }

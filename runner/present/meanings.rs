@@ -1,13 +1,14 @@
-//! What the values of axes mean, for a reader who did not write the suite.
+//! Explains the values of axes, for a reader of a report who did not write the suite.
 
-use itertools::Itertools;
+use std::collections::HashSet;
 
 use super::document::Fact;
 use super::names::Names;
-use crate::analysis::Cell;
+use crate::analysis::{Cell, grouped};
 use crate::model::ParamKind;
 
-/// By key and value, without what follows a colon. An empty value stands for all that the key has.
+/// The meanings of the built-in keys, as (key, value, meaning). A value is given without what
+/// follows its colon. An empty value stands for all values of the key.
 const BUILT_IN: &[(&str, &str, &str)] = &[
     ("transport", "default", "the library's own choice"),
     ("transport", "shm", "shared memory"),
@@ -130,47 +131,50 @@ const BUILT_IN: &[(&str, &str, &str)] = &[
     ),
 ];
 
-/// For the axes that tell these cells from the others of their kernels.
+/// Explains these cells' values of the axes that tell them from the other cells of their kernels.
+/// The explanations of one key stand together.
 pub fn of<'a>(names: &Names<'a>, cells: impl IntoIterator<Item = Cell<'a>>) -> Vec<Fact> {
-    let keyed = cells
-        .into_iter()
-        .flat_map(|cell| names.telling(cell).iter().map(move |key| (cell, key)));
-    let meanings = keyed
-        .filter_map(|(cell, key)| Some((key, meaning(names, cell, key)?)))
-        .unique();
-    let by_key = crate::analysis::grouped(meanings, |(key, _)| *key);
-    by_key
-        .into_iter()
-        .flatten()
-        .map(|(_, (name, text))| Fact::new(name, text))
-        .collect()
+    let mut seen = HashSet::new();
+    let mut facts = Vec::new();
+    for cell in cells {
+        for key in names.distinguishing_axes(cell) {
+            if let Some((term, text)) = meaning(names, cell, key)
+                && seen.insert((key, term.clone(), text))
+            {
+                facts.push((key, Fact::new(term, text)));
+            }
+        }
+    }
+    let by_key = grouped(facts, |(key, _)| *key);
+    by_key.into_iter().flatten().map(|(_, fact)| fact).collect()
 }
 
+/// The term for the cell's value of a key, and what that term means.
 fn meaning<'a>(names: &Names<'a>, cell: Cell<'a>, key: &str) -> Option<(String, &'a str)> {
     let value = cell.keys.get(key)?.to_string();
     if let Some(name) = key.strip_prefix("params.") {
-        let param = cell
-            .kernel
-            .params
+        let params = &cell.kernel.params;
+        let param = params
             .iter()
             .find(|param| param.name == name && !param.summary.is_empty())?;
         // A summary that goes through the choices in their order needs them beside it.
-        let name = match &param.kind {
+        let term = match &param.kind {
             ParamKind::Choice { choices } => format!("{} ({})", names.key(key), choices.join(", ")),
             _ => names.key(key).to_owned(),
         };
-        return Some((name, &param.summary));
+        return Some((term, &param.summary));
     }
     let word = value.split(':').next()?;
-    let &(_, known, text) = BUILT_IN
-        .iter()
-        .find(|(of, known, _)| *of == key && ["", word].contains(known))?;
-    Some((
-        if known.is_empty() {
-            key.to_owned()
-        } else {
-            format!("{key}={word}")
-        },
-        text,
-    ))
+    for &(known_key, known_value, text) in BUILT_IN {
+        if known_key != key {
+            continue;
+        }
+        if known_value.is_empty() {
+            return Some((key.to_owned(), text));
+        }
+        if known_value == word {
+            return Some((format!("{key}={word}"), text));
+        }
+    }
+    None
 }

@@ -1,5 +1,7 @@
-//! What people read. Each command's result becomes one [`Document`], which is then laid out as a page,
-//! Markdown or text by the templates (`render`), or for a terminal or a pull request (`brief`).
+//! Presents results to people.
+//!
+//! Each command's result becomes one [`Document`]. The templates (`render`) then lay it out as a
+//! page, as Markdown or as text, or `brief` lays it out for a terminal or a pull request.
 //!
 //! Nothing reads the clock, so a run always gives the same bytes.
 
@@ -53,9 +55,10 @@ pub enum Format {
     Text,
 }
 
+/// What the user asks of a report.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// In place of the comparisons that are not gates.
+    /// A comparison that replaces those of the suite's comparisons that are not gates.
     pub compare: Option<CompareSpec>,
     /// The cells whose detail is shown.
     pub only: Selector,
@@ -65,6 +68,7 @@ pub struct Options {
     pub templates: Option<PathBuf>,
 }
 
+/// The report of a dataset, ready to be rendered in any [`Format`].
 pub struct Report {
     document: Document,
     templates: Templates,
@@ -83,7 +87,7 @@ pub fn summary(run: &Run) -> String {
 }
 
 impl Document {
-    /// As a page, with the bundled templates.
+    /// Renders the document as a page, with the bundled templates.
     pub fn html(&self) -> Result<String> {
         Templates::new(None)?.render("report.html", self)
     }
@@ -98,7 +102,8 @@ impl Report {
         })
     }
 
-    /// Markdown has no plots until it is written, for they are files beside it.
+    /// Renders the report. Markdown has no plots until it is written, since they are files beside
+    /// it.
     pub fn render(&self, format: Format) -> Result<String> {
         let name = match format {
             Format::Html => "report.html",
@@ -108,15 +113,20 @@ impl Report {
         self.templates.render(name, &self.document)
     }
 
-    /// A template's error leaves the files of an earlier report as they are.
+    /// Writes the report, and for Markdown its plots. A template's error leaves the files of an
+    /// earlier report as they are.
     pub fn write(&mut self, format: Format, path: &Path) -> Result<()> {
-        // A device or a pipe, such as /dev/stdout, must not be replaced, and has no folder beside it.
+        // A device or a pipe, such as /dev/stdout, must not be replaced, and has no folder beside
+        // it.
         if fs::symlink_metadata(path).is_ok_and(|file| !file.is_file()) && !path.is_file() {
             return write_file(path, self.render(format)?).map_err(cannot("write", path));
         }
         let folder = plot_folder(path);
         for (figure, number) in self.document.figures_mut().zip(1..) {
-            figure.file = (format == Format::Md).then(|| format!("{folder}/plot-{number}.svg"));
+            figure.file = match format {
+                Format::Md => Some(format!("{folder}/{}", plot_file(number))),
+                Format::Html | Format::Text => None,
+            };
         }
         let text = self.render(format)?;
         if format == Format::Md {
@@ -130,31 +140,33 @@ impl Report {
 
     fn write_plots(&mut self, folder: &Path) -> Result<()> {
         let style = self.templates.render("plot.css", &Document::default())?;
-        let file = |number: usize| folder.join(format!("plot-{number}.svg"));
-        let mut next = 1;
+        let mut number = 1;
         for figure in self.document.figures_mut() {
             create_folders(folder).map_err(cannot("create", folder))?;
+            let path = folder.join(plot_file(number));
             let svg = figure.drawing.standalone(&figure.title, &style);
-            write_file(&file(next), svg).map_err(cannot("write", &file(next)))?;
-            next += 1;
+            write_file(&path, svg).map_err(cannot("write", &path))?;
+            number += 1;
         }
-        // An earlier report may have had more.
-        while fs::remove_file(file(next)).is_ok() {
-            next += 1;
+        // An earlier report may have had more plots.
+        while fs::remove_file(folder.join(plot_file(number))).is_ok() {
+            number += 1;
         }
         Ok(())
     }
 }
 
-/// Named after the report, in letters that need no escaping in a link.
+fn plot_file(number: usize) -> String {
+    format!("plot-{number}.svg")
+}
+
+/// The name of the folder for a report's plots. It follows the report's name, in letters that need
+/// no escaping in a link.
 fn plot_folder(report: &Path) -> String {
     let stem = report.file_stem().unwrap_or_default().to_string_lossy();
-    let safe = |letter: char| {
-        if letter.is_alphanumeric() || letter == '.' {
-            letter
-        } else {
-            '-'
-        }
-    };
-    stem.chars().map(safe).collect::<String>() + "-plots"
+    let safe_stem = stem.replace(
+        |letter: char| !letter.is_alphanumeric() && letter != '.',
+        "-",
+    );
+    format!("{safe_stem}-plots")
 }

@@ -1,4 +1,7 @@
-//! What cells are called, and the tokens by which the page's filter knows them.
+//! What cells and points are called in documents, and the tokens by which the page's filter knows
+//! them.
+//!
+//! A name holds only what tells a cell from the others of its kernel.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -9,6 +12,7 @@ use crate::analysis::{At, Cell, Dataset, grouped};
 use crate::model::{ParamKind, Value};
 use crate::text::units;
 
+/// Names the cells of one dataset.
 #[derive(Default)]
 pub struct Names<'a> {
     /// The keys that outputs show.
@@ -18,7 +22,7 @@ pub struct Names<'a> {
     /// For each axis, where each value stands among its values.
     places: Vec<HashMap<&'a Value, usize>>,
     /// By kernel, the axes that tell its cells apart.
-    telling: HashMap<&'a Value, Vec<String>>,
+    axes_by_kernel: HashMap<&'a Value, Vec<String>>,
     /// Whether names need the keys that a cell left to their defaults.
     needs_defaults: bool,
 }
@@ -26,26 +30,29 @@ pub struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new(dataset: &'a Dataset<'a>) -> Names<'a> {
         let axes = dataset.axes();
-        let places = axes
-            .iter()
-            .map(|axis| dataset.values_of(axis).into_iter().zip(0..).collect())
-            .collect();
+        let mut places = Vec::new();
+        for axis in &axes {
+            places.push(dataset.values_of(axis).into_iter().zip(0..).collect());
+        }
         let kernels = grouped(&dataset.cells, |cell| &cell.keys["kernel"]);
-        let telling = kernels
+        let mut axes_by_kernel = HashMap::new();
+        for cells in &kernels {
+            axes_by_kernel.insert(&cells[0].keys["kernel"], distinguishing_axes(&axes, cells));
+        }
+        let needs_defaults = !kernels
             .iter()
-            .map(|cells| (&cells[0].keys["kernel"], telling(&axes, cells)))
-            .collect();
-        let needs_defaults = !kernels.iter().all(|cells| differ_as_written(&axes, cells));
+            .all(|cells| differ_without_defaults(&axes, cells));
         Names {
             columns: &dataset.columns,
             axes,
             places,
-            telling,
+            axes_by_kernel,
             needs_defaults,
         }
     }
 
-    /// For naming the settings of cells from any run.
+    /// Names that belong to no dataset. They serve only to name the settings of cells, from any
+    /// run.
     pub fn of_keys(columns: &'a [String]) -> Names<'a> {
         Names {
             columns,
@@ -54,27 +61,28 @@ impl<'a> Names<'a> {
     }
 
     /// The axes that tell this cell from the others of its kernel.
-    pub fn telling(&self, cell: Cell<'a>) -> &[String] {
-        &self.telling[&cell.keys["kernel"]]
+    pub fn distinguishing_axes(&self, cell: Cell<'a>) -> &[String] {
+        &self.axes_by_kernel[&cell.keys["kernel"]]
     }
 
-    /// Without its `params.`, `axis.` or `label.`, unless another key would then read the same.
+    /// A key without its `params.`, `axis.` or `label.`, unless another key would then read the
+    /// same.
     pub fn key<'k>(&self, key: &'k str) -> &'k str {
-        let short = |key: &'_ str| key.find('.').map_or(0, |dot| dot + 1);
-        let name = &key[short(key)..];
-        let clash = self
+        let short = without_prefix(key);
+        let clashes = self
             .columns
             .iter()
-            .any(|other| other != key && &other[short(other)..] == name);
-        if clash || name == "kernel" { key } else { name }
+            .any(|other| other != key && without_prefix(other) == short);
+        if clashes || short == "kernel" {
+            key
+        } else {
+            short
+        }
     }
 
-    /// As a suite would spell it.
+    /// A value of one of the cell's keys, as a suite would spell it.
     pub fn value(&self, cell: Cell, key: &str, value: &Value) -> String {
-        let param = key
-            .strip_prefix("params.")
-            .and_then(|name| cell.kernel.params.iter().find(|p| p.name == name));
-        match (param.map(|param| &param.kind), value) {
+        match (param_kind(cell, key), value) {
             (Some(ParamKind::Bytes { .. }), &Value::Int(bytes)) if bytes >= 0 => {
                 units::size(bytes as u64)
             }
@@ -85,37 +93,40 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// `tcp`, or `affinity=none` where the value alone would puzzle.
+    /// The cell's setting of a key: `tcp`, or `affinity=none` where the value alone would puzzle.
     pub fn setting(&self, cell: Cell, key: &str) -> Option<String> {
         let value = self.value(cell, key, cell.keys.get(key)?);
-        let speaks = matches!(key, "kernel" | "mpi" | "transport") && value != "default";
-        Some(if speaks {
-            value
+        let is_clear_alone = matches!(key, "kernel" | "mpi" | "transport") && value != "default";
+        if is_clear_alone {
+            Some(value)
         } else {
-            format!("{}={value}", self.key(key))
-        })
+            Some(format!("{}={value}", self.key(key)))
+        }
     }
 
+    /// The cell's [`setting`](Self::setting) of each of the keys that it has.
     pub fn settings(&self, cell: Cell, keys: impl IntoIterator<Item: AsRef<str>>) -> String {
         keys.into_iter()
             .filter_map(|key| self.setting(cell, key.as_ref()))
             .join(", ")
     }
 
-    /// `pingpong, tcp, affinity=none`, without the keys that are named elsewhere.
+    /// The cell's name, without the keys that are `named` elsewhere.
     pub fn cell_without(&self, cell: Cell<'a>, named: &[&str]) -> String {
-        let keys = std::iter::once("kernel").chain(self.telling(cell).iter().map(String::as_str));
-        let is_needed = |key: &&str| self.needs_defaults || !cell.plan.implied.contains(*key);
-        self.settings(
-            cell,
-            keys.filter(|key| !named.contains(key)).filter(is_needed),
-        )
+        let axes = self.distinguishing_axes(cell).iter().map(String::as_str);
+        let keys = std::iter::once("kernel")
+            .chain(axes)
+            .filter(|key| !named.contains(key))
+            .filter(|key| self.needs_defaults || !cell.plan.implied.contains(*key));
+        self.settings(cell, keys)
     }
 
+    /// Such as `pingpong, tcp, affinity=none`.
     pub fn cell(&self, cell: Cell<'a>) -> String {
         self.cell_without(cell, &[])
     }
 
+    /// Such as `pingpong, tcp at 8 B`.
     pub fn point(&self, at: At<'a>) -> String {
         self.cell(at.cell) + &at_size(at)
     }
@@ -126,49 +137,56 @@ impl<'a> Names<'a> {
         self.places[index].get(cell.keys.get(axis)?).copied()
     }
 
-    /// A token `AXIS:VALUE`, both as numbers, for each value that any of the cells has. A cell
-    /// without the key counts as having one more value, which cannot be chosen.
+    /// The tokens by which the page's filter shows or hides something that is about these cells.
+    ///
+    /// There is a token `AXIS:VALUE`, both as numbers, for each value that any of the cells has. A
+    /// cell without the key counts as having one more value, which cannot be chosen.
     pub fn filter(&self, cells: impl IntoIterator<Item = Cell<'a>>) -> String {
         let mut tokens = BTreeSet::new();
         for cell in cells {
             for (index, axis) in self.axes.iter().enumerate() {
                 let places = &self.places[index];
-                tokens.insert((
-                    index,
-                    cell.keys
-                        .get(axis)
-                        .map_or(places.len(), |value| places[value]),
-                ));
+                let place = cell
+                    .keys
+                    .get(axis)
+                    .map_or(places.len(), |value| places[value]);
+                tokens.insert((index, place));
             }
         }
         tokens
             .into_iter()
-            .map(|(axis, value)| format!("{axis}:{value}"))
+            .map(|(axis, place)| token(axis, place))
             .join(" ")
     }
 
-    /// For the axes that the user chose, with the values that the document shows.
+    /// The page's filters: one for each axis that the user chose, with the values that the document
+    /// shows.
     pub fn filters(&self, document: &Document) -> Vec<Filter> {
-        let panels = document
-            .sections
-            .iter()
-            .flat_map(|section| &section.panels)
-            .map(|panel| &panel.filter);
-        let shown = panels.chain(document.cells.iter().map(|cell| &cell.filter));
-        let shown: HashSet<&str> = shown.flat_map(|filter| filter.split(' ')).collect();
+        let mut shown = HashSet::new();
+        for panel in document.sections.iter().flat_map(|section| &section.panels) {
+            shown.extend(panel.filter.split(' '));
+        }
+        for cell in &document.cells {
+            shown.extend(cell.filter.split(' '));
+        }
+
         let mut filters = Vec::new();
         for (index, axis) in self.axes.iter().enumerate() {
-            let values = self.places[index]
+            let mut choices = Vec::new();
+            for (value, &place) in self.places[index]
                 .iter()
-                .sorted_by_key(|(_, place)| **place);
-            let choices =
-                values.map(|(value, place)| (value.to_string(), format!("{index}:{place}")));
-            let choices = choices.filter(|(_, filter)| shown.contains(filter.as_str()));
-            let choices = choices
-                .map(|(name, filter)| Choice { name, filter })
-                .collect_vec();
+                .sorted_by_key(|(_, place)| **place)
+            {
+                let filter = token(index, place);
+                if shown.contains(filter.as_str()) {
+                    choices.push(Choice {
+                        name: value.to_string(),
+                        filter,
+                    });
+                }
+            }
             let is_chosen =
-                axis == "kernel" || self.telling.values().any(|keys| keys.contains(axis));
+                axis == "kernel" || self.axes_by_kernel.values().any(|axes| axes.contains(axis));
             if is_chosen && choices.len() > 1 {
                 filters.push(Filter {
                     axis: self.key(axis).to_owned(),
@@ -180,76 +198,103 @@ impl<'a> Names<'a> {
     }
 }
 
+fn token(axis: usize, place: usize) -> String {
+    format!("{axis}:{place}")
+}
+
+fn without_prefix(key: &str) -> &str {
+    key.split_once('.').map_or(key, |(_, name)| name)
+}
+
+/// The kind of the kernel's parameter that a key such as `params.window` names.
+pub fn param_kind<'a>(cell: Cell<'a>, key: &str) -> Option<&'a ParamKind> {
+    let name = key.strip_prefix("params.")?;
+    let param = cell.kernel.params.iter().find(|param| param.name == name)?;
+    Some(&param.kind)
+}
+
 /// Whether the cells differ even without the keys that each left to its default.
-fn differ_as_written<'a>(axes: &'a [String], cells: &[Cell<'a>]) -> bool {
-    let written = |cell: Cell<'a>, key| {
-        cell.keys
-            .get(key)
-            .filter(|_| !cell.plan.implied.contains(key))
-    };
+fn differ_without_defaults(axes: &[String], cells: &[Cell]) -> bool {
     cells
         .iter()
-        .map(|cell| axes.iter().map(|key| written(cell, key)).collect_vec())
+        .map(|cell| {
+            axes.iter()
+                .map(|key| written_value(cell, key))
+                .collect_vec()
+        })
         .all_unique()
 }
 
-/// The keys in which the cells differ; without those that only follow others, if the rest suffice.
-fn telling(axes: &[String], cells: &[Cell]) -> Vec<String> {
-    let varies = |key: &&String| {
+/// The cell's value of a key, unless the cell left that key to its default.
+fn written_value<'a>(cell: Cell<'a>, key: &str) -> Option<&'a Value> {
+    if cell.plan.implied.contains(key) {
+        None
+    } else {
+        cell.keys.get(key)
+    }
+}
+
+/// The axes in which the cells differ. Those that only follow other axes are left out, if the rest
+/// still tell all the cells apart.
+fn distinguishing_axes(axes: &[String], cells: &[Cell]) -> Vec<String> {
+    let mut varying = axes.to_vec();
+    varying.retain(|key| {
         cells
             .iter()
-            .any(|cell| cell.keys.get(*key) != cells[0].keys.get(*key))
-    };
-    let all: Vec<String> = axes.iter().filter(varies).cloned().collect();
-    let mut chosen = all.clone();
-    chosen.retain(|key| !cells.iter().all(|cell| cell.plan.implied.contains(key)));
-    let mut names = cells
+            .any(|cell| cell.keys.get(key) != cells[0].keys.get(key))
+    });
+    let mut written = varying.clone();
+    written.retain(|key| !cells.iter().all(|cell| cell.plan.implied.contains(key)));
+    let written_suffice = cells
         .iter()
-        .map(|cell| chosen.iter().map(|key| cell.keys.get(key)).collect_vec());
-    if names.all_unique() { chosen } else { all }
+        .map(|cell| written.iter().map(|key| cell.keys.get(key)).collect_vec())
+        .all_unique();
+    if written_suffice { written } else { varying }
 }
 
-/// A program has no sizes of its own: only its output tells whether it has any.
+/// Whether the cell's points have sizes. A program declares none, so only its output tells.
 pub fn has_sizes(cell: Cell) -> bool {
-    cell.points.len() > 1
-        || cell
-            .kernel
-            .default_sizes
-            .as_ref()
-            .is_some_and(|sizes| !sizes.is_empty())
+    let default_sizes = cell.kernel.default_sizes.as_deref().unwrap_or_default();
+    cell.points.len() > 1 || !default_sizes.is_empty()
 }
 
-/// Nothing for a kernel that has no size.
-pub fn size(at: At) -> Option<String> {
+/// The point's size, or `None` for a kernel that has no size.
+pub fn size_in_bytes(at: At) -> Option<u64> {
     let has_size = at.point.size > 0 || has_sizes(at.cell);
-    has_size.then(|| units::size(at.point.size))
+    has_size.then_some(at.point.size)
 }
 
-/// ` at 8 B`, or nothing.
+/// Such as `8 B`, or `None` for a kernel that has no size.
+pub fn size(at: At) -> Option<String> {
+    size_in_bytes(at).map(units::size)
+}
+
+/// Such as ` at 8 B`, or an empty text for a kernel that has no size.
 pub fn at_size(at: At) -> String {
-    size(at)
-        .map(|size| format!(" at {size}"))
-        .unwrap_or_default()
+    match size(at) {
+        Some(size) => format!(" at {size}"),
+        None => String::new(),
+    }
 }
 
-/// The heads of a table with a row for each point: its keys, its size, and then these.
+/// The heads of a table with a row for each point: its keys, its size, and then the `others`.
 pub fn point_heads(keys: &[String], others: &[&str]) -> Vec<String> {
-    keys.iter()
-        .map(String::as_str)
-        .chain(["size"])
-        .chain(others.iter().copied())
-        .map(str::to_owned)
-        .collect()
+    let mut heads = keys.to_vec();
+    heads.push("size".to_owned());
+    heads.extend(others.iter().map(|&head| head.to_owned()));
+    heads
 }
 
-/// What goes under the first of [`point_heads`].
+/// A point's keys and size, which go under the first of the [`point_heads`].
 pub fn point_entries<'v>(
     keys: &[String],
     value_of: impl Fn(&str) -> Option<&'v Value>,
     at: At,
 ) -> Vec<String> {
-    let values = keys
-        .iter()
-        .map(|key| units::or_missing(value_of(key).map(Value::to_string)));
-    values.chain([units::or_missing(size(at))]).collect()
+    let mut entries = Vec::new();
+    for key in keys {
+        entries.push(units::or_missing(value_of(key).map(Value::to_string)));
+    }
+    entries.push(units::or_missing(size(at)));
+    entries
 }

@@ -1,4 +1,4 @@
-//! Where a program's time went, and where a difference came from.
+//! Shows where a profiled program's time went, and in which MPI functions a difference arose.
 
 use itertools::Itertools;
 
@@ -8,8 +8,10 @@ use crate::analysis::{Cell, Comparison, OUTSIDE, Profile, Shift};
 use crate::model::ProgramTime;
 use crate::text::units::{self, percent};
 
-/// Of each cell. `export --level call` has all.
-const MOST_PARTS: usize = 4;
+/// The most parts of the time that are shown for one cell. `export --level call` has them all.
+const MAX_PARTS: usize = 4;
+/// A part is shown only if its change is at least this share of all the cell's changes.
+const MIN_SHIFT_SHARE: f64 = 0.05;
 
 fn seconds(seconds: f64) -> String {
     units::quantity(seconds, "s")
@@ -18,132 +20,141 @@ fn seconds(seconds: f64) -> String {
 /// The median of one of a program's times. It is empty if the cell lacks that time.
 pub fn median_time(cell: Cell, time: ProgramTime) -> String {
     let mut metrics = cell.usable().flat_map(|at| &at.point.metrics);
-    let metric = metrics.find(|metric| ProgramTime::of(metric.info) == Some(time));
-    metric
-        .map(|metric| seconds(metric.summary.median))
-        .unwrap_or_default()
+    match metrics.find(|metric| ProgramTime::of(metric.info) == Some(time)) {
+        Some(metric) => seconds(metric.summary.median),
+        None => String::new(),
+    }
 }
 
-/// It has no rows unless both sides have a profile.
+/// A table of the parts of the time that changed most. It has no rows unless both sides have a
+/// profile.
 pub fn shifts(title: &str, comparison: &Comparison) -> Table {
     let mut rows = Vec::new();
     for (cell, shifts) in comparison.shifts() {
         let moved: f64 = shifts.iter().map(|shift| shift.change().abs()).sum();
-        let matters = |shift: &&Shift| shift.change().abs() >= 0.05 * moved;
-        for shift in shifts.iter().filter(matters).take(MOST_PARTS) {
-            let change = format!(
-                "{}{}",
-                if shift.change() < 0.0 { "-" } else { "+" },
-                seconds(shift.change().abs())
-            );
-            let name = [cell.describe(&comparison.keys), shift.part.to_owned()];
-            let is_clear = if shift.is_clear { "yes" } else { "not shown" }.to_owned();
-            let values = [
-                seconds(shift.baseline),
-                seconds(shift.new),
-                change,
-                is_clear,
-            ];
-            rows.push(Row::new(name.into_iter().chain(values)));
+        let large = shifts
+            .iter()
+            .filter(|shift| shift.change().abs() >= MIN_SHIFT_SHARE * moved);
+        for shift in large.take(MAX_PARTS) {
+            rows.push(shift_row(cell.describe(&comparison.keys), shift));
         }
     }
-    Table::with_all_columns(
-        title,
-        [
-            "cell",
-            "time of a rank",
-            "baseline",
-            "new",
-            "change",
-            "beyond the noise",
-        ],
-        rows,
-    )
+    let heads = [
+        "cell",
+        "time of a rank",
+        "baseline",
+        "new",
+        "change",
+        "beyond the noise",
+    ];
+    Table::with_all_columns(title, heads, rows)
 }
 
-/// Of the cell that spends the greatest share of its time in MPI.
+fn shift_row(cell_name: String, shift: &Shift) -> Row {
+    let sign = if shift.change() < 0.0 { "-" } else { "+" };
+    let beyond_noise = if shift.is_clear { "yes" } else { "not shown" };
+    Row::new([
+        cell_name,
+        shift.part.to_owned(),
+        seconds(shift.baseline),
+        seconds(shift.new),
+        format!("{sign}{}", seconds(shift.change().abs())),
+        beyond_noise.to_owned(),
+    ])
+}
+
+/// The share of a rank's time that it spends in MPI.
+fn mpi_share(profile: &Profile) -> f64 {
+    1.0 - profile.parts[OUTSIDE].median / profile.total()
+}
+
+/// Each MPI function with its median time, in the order of their names.
+fn function_times<'a>(profile: &Profile<'a>) -> impl Iterator<Item = (&'a str, f64)> {
+    profile
+        .parts
+        .iter()
+        .filter(|(part, _)| **part != OUTSIDE)
+        .map(|(&function, time)| (function, time.median))
+}
+
+/// The answer for the cell that spends the greatest share of its time in MPI.
 pub fn answer<'a>(cells: &[Cell<'a>], names: &Names<'a>) -> Option<Answer> {
     let profiles = cells
         .iter()
         .filter_map(|&cell| Some((cell, Profile::of(cell)?)))
         .collect_vec();
-    let share = |profile: &Profile| 1.0 - profile.parts[OUTSIDE].median / profile.total();
     let (cell, profile) = profiles
         .iter()
-        .max_by(|a, b| share(&a.1).total_cmp(&share(&b.1)))?;
-    let functions = profile.parts.iter().filter(|(part, _)| **part != OUTSIDE);
-    let (function, time) = functions.max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
-    let (in_mpi, in_function) = (
-        percent(share(profile)),
-        percent(time.median / profile.total()),
-    );
-    let text =
-        format!("a rank spends {in_mpi} of its time in MPI, and {in_function} in {function}.");
+        .max_by(|(_, one), (_, other)| mpi_share(one).total_cmp(&mpi_share(other)))?;
+    let (function, time) =
+        function_times(profile).max_by(|(_, one), (_, other)| one.total_cmp(other))?;
+    let in_mpi = percent(mpi_share(profile));
+    let in_function = percent(time / profile.total());
     let detail = if profiles.len() > 1 {
         "No other cell spends a greater share there."
     } else {
         ""
     };
-    let (scope, filter) = (names.cell(cell), names.filter([*cell]));
     Some(Answer {
-        scope,
-        text,
+        scope: names.cell(cell),
+        text: format!(
+            "a rank spends {in_mpi} of its time in MPI, and {in_function} in {function}."
+        ),
         detail: detail.to_owned(),
-        filter,
+        filter: names.filter([*cell]),
         ..Answer::default()
     })
 }
 
+/// The report's section on where the time went, if any of the cells has a profile.
 pub fn section<'a>(
     cells: &[Cell<'a>],
     comparisons: &[Comparison],
     names: &Names<'a>,
 ) -> Option<Section> {
-    let row = |cell: &Cell<'a>| {
-        let profile = Profile::of(cell)?;
-        let (total, outside) = (profile.total(), profile.parts[OUTSIDE].median);
-        let functions = profile.parts.iter().filter(|(part, _)| **part != OUTSIDE);
-        let functions = functions
-            .sorted_by(|a, b| b.1.median.total_cmp(&a.1.median))
-            .take(MOST_PARTS);
-        let functions = functions
-            .map(|(name, time)| format!("{name} {}", percent(time.median / total)))
-            .join(", ");
-        let values = [
-            names.cell(cell),
-            seconds(outside),
-            seconds(total - outside),
-            percent(1.0 - outside / total),
-            functions,
-        ];
-        let ends =
-            [ProgramTime::Startup, ProgramTime::Shutdown].map(|time| median_time(cell, time));
-        Some(Row::new(values.into_iter().chain(ends)).under(names.filter([*cell])))
-    };
-    let rows = cells.iter().filter_map(row).collect_vec();
+    let rows = cells
+        .iter()
+        .filter_map(|cell| profile_row(cell, names))
+        .collect_vec();
     if rows.is_empty() {
         return None;
     }
-    let mut tables = vec![Table::new(
-        "Time of the mean rank",
-        [
-            "cell",
-            OUTSIDE,
-            "in MPI",
-            "share",
-            "most of it in",
-            "start-up",
-            "shutdown",
-        ],
-        rows,
-    )];
-    tables.extend(comparisons.iter().map(|each| {
-        shifts(
-            &format!("Where the difference came from: {}", each.title),
-            each,
-        )
-    }));
+    let heads = [
+        "cell",
+        OUTSIDE,
+        "in MPI",
+        "share",
+        "most of it in",
+        "start-up",
+        "shutdown",
+    ];
+    let mut tables = vec![Table::new("Time of the mean rank", heads, rows)];
+    for comparison in comparisons {
+        let title = format!("Where the difference came from: {}", comparison.title);
+        tables.push(shifts(&title, comparison));
+    }
     let text = "From MPI_Init to MPI_Finalize, for the mean rank. Time in MPI includes waiting for slower ranks. \
          Start-up and shutdown lie outside that span.";
     Some(Section::new("profile", "Where the time went", text, tables))
+}
+
+fn profile_row<'a>(cell: Cell<'a>, names: &Names<'a>) -> Option<Row> {
+    let profile = Profile::of(cell)?;
+    let total = profile.total();
+    let outside = profile.parts[OUTSIDE].median;
+    let costliest = function_times(&profile)
+        .sorted_by(|(_, one), (_, other)| other.total_cmp(one))
+        .take(MAX_PARTS)
+        .map(|(function, time)| format!("{function} {}", percent(time / total)))
+        .join(", ");
+    let row = Row::new([
+        names.cell(cell),
+        seconds(outside),
+        seconds(total - outside),
+        percent(mpi_share(&profile)),
+        costliest,
+        median_time(cell, ProgramTime::Startup),
+        median_time(cell, ProgramTime::Shutdown),
+    ]);
+    Some(row.under(names.filter([cell])))
 }

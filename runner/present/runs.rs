@@ -1,4 +1,4 @@
-//! The list of stored runs.
+//! The list of stored runs that the `runs` command shows, with each run's state and outcome.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,88 +6,73 @@ use std::path::Path;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::document::{Document, Row, Section, Table};
+use super::document::{Document, Row, Section, Table, Tone};
 use super::{phrases, verdicts};
-use crate::analysis::{Dataset, Verdicts, unfinished};
-use crate::model::{Exit, Value};
+use crate::analysis::{Dataset, Judgement, Verdicts, unfinished};
+use crate::model::{Exit, Stage, Value};
 use crate::store::Run;
 use crate::text::units::plural;
+
+const LABEL_PREFIX: &str = "label.";
 
 /// What `runs` says of one run. The fields are the columns of its rows.
 #[derive(Debug, Default, Serialize)]
 pub struct ListedRun {
-    /// Its folder.
+    /// The run's folder.
     pub run: String,
     pub started: Option<String>,
     suite: Option<String>,
-    /// By `label.NAME`.
+    /// The run's labels, each under the key `label.NAME`.
     pub labels: BTreeMap<String, Value>,
     state: &'static str,
-    /// None until it is complete.
+    /// A run has no outcome until it is complete.
     outcome: Option<&'static str>,
     exit_code: Option<u8>,
     undecided_points: Option<usize>,
-    /// The gravest.
+    /// The gravest reason for the outcome, or why the run cannot be read.
     reason: Option<String>,
     id: Option<String>,
     cells: Option<usize>,
     launches: Option<usize>,
     failed_launches: Option<usize>,
     #[serde(skip)]
-    tone: super::document::Tone,
+    tone: Tone,
 }
 
 impl ListedRun {
-    /// `is_locked` tells whether a runner is writing to it.
+    /// Describes a run. `is_locked` tells whether a runner is writing to it, and is asked only if
+    /// the run is not complete.
     pub fn of(run: &Run, is_locked: impl FnOnce() -> bool) -> ListedRun {
-        let (header, dataset) = (&run.header, Dataset::of(run));
-        let labels = header
-            .labels
+        let header = &run.header;
+        let dataset = Dataset::of(run);
+        let mut labels = BTreeMap::new();
+        for (name, value) in &header.labels {
+            labels.insert(format!("{LABEL_PREFIX}{name}"), value.as_str().into());
+        }
+        let failed_launches = dataset
+            .cells
             .iter()
-            .map(|(name, value)| (format!("label.{name}"), value.as_str().into()));
+            .map(|cell| cell.failed_launches())
+            .sum();
         let listed = ListedRun {
             run: run.folder.display().to_string(),
             started: Some(header.started.clone()),
             suite: Some(header.name.clone()),
-            labels: labels.collect(),
-            state: "complete",
+            labels,
             id: Some(header.id.clone()),
             cells: Some(dataset.cells.len()),
             launches: Some(run.launches.len()),
-            failed_launches: Some(
-                dataset
-                    .cells
-                    .iter()
-                    .map(|cell| cell.failed_launches())
-                    .sum(),
-            ),
+            failed_launches: Some(failed_launches),
             ..ListedRun::default()
         };
-        let is_tuned = header
-            .tuning
-            .as_ref()
-            .map(|tuning| tuning.stage == crate::model::Stage::Done);
-        let is_checked = header.health.as_ref().map(|health| health.is_done);
-        if !is_tuned
-            .or(is_checked)
-            .unwrap_or_else(|| unfinished(&dataset).is_empty())
-        {
-            return ListedRun {
-                state: if is_locked() { "running" } else { "incomplete" },
-                ..listed
-            };
+        if !is_complete(run, &dataset) {
+            let state = if is_locked() { "running" } else { "incomplete" };
+            return ListedRun { state, ..listed };
         }
         let judgement = Verdicts::as_planned(&dataset, false).judgement;
-        let outcome = match judgement.exit {
-            Exit::Ok if judgement.undecided > 0 => "partly-undecided",
-            Exit::Ok if judgement.is_gate => "passed",
-            Exit::Ok => "ok",
-            Exit::GateFailed => "gate-failed",
-            Exit::Undecided => "undecided",
-            _ => "cell-failed",
-        };
         ListedRun {
-            outcome: Some(outcome),
+            state: "complete",
+            outcome: Some(outcome_name(&judgement)),
             exit_code: Some(judgement.exit.code()),
             undecided_points: Some(judgement.undecided),
             tone: verdicts::tone(&judgement),
@@ -96,6 +81,7 @@ impl ListedRun {
         }
     }
 
+    /// Describes a folder whose run cannot be read.
     pub fn unreadable(folder: &Path, reason: String) -> ListedRun {
         ListedRun {
             run: folder.display().to_string(),
@@ -106,46 +92,60 @@ impl ListedRun {
     }
 }
 
+fn is_complete(run: &Run, dataset: &Dataset) -> bool {
+    if let Some(tuning) = &run.header.tuning {
+        tuning.stage == Stage::Done
+    } else if let Some(health) = &run.header.health {
+        health.is_done
+    } else {
+        unfinished(dataset).is_empty()
+    }
+}
+
+fn outcome_name(judgement: &Judgement) -> &'static str {
+    match judgement.exit {
+        Exit::Ok if judgement.undecided > 0 => "partly-undecided",
+        Exit::Ok if judgement.is_gate => "passed",
+        Exit::Ok => "ok",
+        Exit::GateFailed => "gate-failed",
+        Exit::Undecided => "undecided",
+        _ => "cell-failed",
+    }
+}
+
+/// What `runs` shows: a table with a row for each run.
 pub fn runs(runs: &[ListedRun]) -> Document {
-    let row = |(index, run): (usize, &ListedRun)| {
-        let mut labels = run
-            .labels
-            .iter()
-            .map(|(key, value)| format!("{}={value}", &key["label.".len()..]));
-        let launches = run.launches.map(|launches| match run.failed_launches {
-            Some(failed @ 1..) => format!("{launches} ({failed} failed)"),
-            _ => launches.to_string(),
-        });
-        let (name, started) = (
-            Some(run.run.clone()),
-            run.started.as_deref().map(phrases::date),
-        );
-        let [state, outcome] = [Some(run.state), run.outcome].map(|word| word.map(str::to_owned));
-        let entries = [
-            name,
-            started,
-            run.suite.clone(),
-            Some(labels.join(", ")),
-            launches,
-            state,
-            outcome,
-        ];
-        // Where not all fit, the latest are kept.
-        Row::new(entries)
-            .ending_in(run.tone)
-            .ranked(0, -(index as f64))
-    };
+    let mut rows = Vec::new();
+    for (index, run) in runs.iter().enumerate() {
+        // Where not all rows fit, the latest runs are kept.
+        rows.push(row(run).ranked(0, -(index as f64)));
+    }
     let heads = [
         "run", "started", "suite", "labels", "launches", "state", "outcome",
     ];
-    let table = Table::new("", heads, runs.iter().enumerate().map(row).collect()).unfolded();
-    Document::new(
-        "Runs",
-        vec![Section::new(
-            "runs",
-            plural(runs.len(), "run"),
-            "",
-            vec![table],
-        )],
-    )
+    let table = Table::new("", heads, rows).unfolded();
+    let section = Section::new("runs", plural(runs.len(), "run"), "", vec![table]);
+    Document::new("Runs", vec![section])
+}
+
+fn row(run: &ListedRun) -> Row {
+    let labels = run
+        .labels
+        .iter()
+        .map(|(key, value)| format!("{}={value}", &key[LABEL_PREFIX.len()..]))
+        .join(", ");
+    let launches = run.launches.map(|launches| match run.failed_launches {
+        Some(failed @ 1..) => format!("{launches} ({failed} failed)"),
+        _ => launches.to_string(),
+    });
+    let entries = [
+        Some(run.run.clone()),
+        run.started.as_deref().map(phrases::date),
+        run.suite.clone(),
+        Some(labels),
+        launches,
+        Some(run.state.to_owned()),
+        run.outcome.map(str::to_owned),
+    ];
+    Row::new(entries).ending_in(run.tone)
 }

@@ -1,18 +1,29 @@
-//! Speed-up and efficiency, as a table and as plots.
+//! Shows the speed-up and efficiency of a comparison that is about scaling: as an answer, a table
+//! and plots.
 
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 
 use super::document::{Answer, Figure, Panel, Row, Section, Table};
 use super::names::{self, Names, point_entries, point_heads};
-use super::plot::{COLOURS, Line, Mark, Plot, Spacing, Ticks};
+use super::phrases::{self, join_parts};
+use super::plot::{COLOURS, Line, Mark, Plot, Spacing, Ticks, bounds};
 use crate::analysis::stats::Interval;
 use crate::analysis::{Comparison, Pair, Speedup, grouped};
 use crate::model::Scaling;
 use crate::text::units;
 
-/// Further lines have only their rows.
-const MOST_PANELS: usize = 8;
+/// The most panels of plots. Further lines have only their rows in the table.
+const MAX_PANELS: usize = 8;
 
+/// The baseline against itself, where every line starts.
+const BASELINE: Speedup = Speedup {
+    along_axis: 1.0,
+    factor: 1.0,
+    value: 1.0,
+    interval: None,
+};
+
+/// A compared point with its speed-up.
 type Point<'c, 'a> = (&'c Pair<'a>, Speedup);
 
 fn points<'c, 'a>(comparison: &'c Comparison<'a>) -> impl Iterator<Item = Point<'c, 'a>> {
@@ -22,240 +33,279 @@ fn points<'c, 'a>(comparison: &'c Comparison<'a>) -> impl Iterator<Item = Point<
         .filter_map(|pair| Some((pair, comparison.speedup(pair)?)))
 }
 
+/// The speed-up, with its interval in brackets.
 fn speedup_text(speedup: Speedup) -> String {
-    let interval = speedup
-        .interval
-        .map(|Interval { low, high }| format!(" ({})", units::range(low, high, "")));
-    units::number(speedup.value) + &interval.unwrap_or_default()
-}
-
-fn efficiency_text(speedup: Speedup) -> String {
-    let ends = |Interval { low, high }| {
-        format!(
-            " ({}-{})",
-            units::percent(low).trim_end_matches('%'),
-            units::percent(high)
-        )
-    };
-    units::percent(speedup.efficiency())
-        + &speedup.efficiency_interval().map(ends).unwrap_or_default()
-}
-
-/// Says why the ideal speed-up is not the one that the axis suggests, if it is not.
-fn other_ideal(speedup: Speedup) -> Option<String> {
-    if speedup.factor == speedup.along_axis {
-        return None;
+    let mut text = units::number(speedup.value);
+    if let Some(Interval { low, high }) = speedup.interval {
+        text += &format!(" ({})", units::range(low, high, ""));
     }
-    Some(format!(
-        "the threads that could run at once make the ideal speed-up {}",
-        units::number(speedup.factor)
-    ))
+    text
 }
 
-/// What the most ranks or threads give: for the line that scales worst, and beside it the one that does best.
+/// Such as `85% (80-91%)`.
+fn efficiency_text(speedup: Speedup) -> String {
+    let mut text = units::percent(speedup.efficiency());
+    if let Some(Interval { low, high }) = speedup.efficiency_interval() {
+        let low = units::percent(low);
+        text += &format!(" ({}-{})", low.trim_end_matches('%'), units::percent(high));
+    }
+    text
+}
+
+/// What the most ranks or threads give. The answer speaks of the line that scales worst, and its
+/// detail of the one that scales best. There is none unless the comparison is about scaling.
 pub fn answer<'a>(comparison: &Comparison<'a>, names: &Names<'a>) -> Option<Answer> {
-    let most = points(comparison)
+    let furthest = points(comparison)
         .map(|(_, speedup)| speedup.along_axis)
         .reduce(f64::max)?;
-    let last = points(comparison).filter(|(_, speedup)| speedup.along_axis == most);
-    let last = last
-        .sorted_by(|a, b| a.1.efficiency().total_cmp(&b.1.efficiency()))
+    let worst_first = points(comparison)
+        .filter(|(_, speedup)| speedup.along_axis == furthest)
+        .sorted_by(|(_, one), (_, other)| one.efficiency().total_cmp(&other.efficiency()))
         .collect_vec();
-    let (axis, &(pair, speedup)) = (comparison.axis(), last.first()?);
-    let [new, baseline] = [pair.new, pair.baseline].map(|at| names.settings(at.cell, [axis]));
-    let doubts = chain![
-        other_ideal(speedup),
-        pair.lacks_launches()
-            .then(|| "too few launches for a verdict".to_owned()),
-        super::phrases::failed(pair.failed_launches),
-    ];
-    let doubts = doubts.map(|doubt| format!("; {doubt}")).join("");
+    let &(pair, speedup) = worst_first.first()?;
+
+    let axis = comparison.axis();
+    let new = names.settings(pair.new.cell, [axis]);
+    let baseline = names.settings(pair.baseline.cell, [axis]);
     let text = format!(
-        "{new} gives a speed-up of {} over {baseline}{}, which is an efficiency of {}{doubts}.",
+        "{new} gives a speed-up of {} over {baseline}{}, which is an efficiency of {}{}.",
         speedup_text(speedup),
         names::at_size(pair.new),
-        efficiency_text(speedup)
+        efficiency_text(speedup),
+        caveats(pair, speedup)
     );
-    let detail = last[1..].last().map(|(best, speedup)| {
-        let (name, size) = (
+
+    let mut detail = String::new();
+    if let [_, .., (best, best_speedup)] = worst_first[..] {
+        detail = format!(
+            "That is the worst of {}. The best is {}{}, with {}.",
+            worst_first.len(),
             names.cell_without(best.new.cell, &[axis]),
             names::at_size(best.new),
+            efficiency_text(best_speedup)
         );
-        format!(
-            "That is the worst of {}. The best is {name}{size}, with {}.",
-            last.len(),
-            efficiency_text(*speedup)
-        )
-    });
-    let (scope, filter) = (
-        names.cell_without(pair.new.cell, &[axis]),
-        names.filter([pair.new.cell, pair.baseline.cell]),
-    );
-    let scope = chain([&scope], &comparison.metric)
-        .filter(|part| !part.is_empty())
-        .join(", ");
+    }
+    let cell = names.cell_without(pair.new.cell, &[axis]);
+    let metric = comparison.metric.as_deref().unwrap_or_default();
     Some(Answer {
-        scope,
+        scope: join_parts(&[&cell, metric]),
         text,
-        detail: detail.unwrap_or_default(),
-        filter,
+        detail,
+        filter: names.filter([pair.new.cell, pair.baseline.cell]),
         ..Answer::default()
     })
 }
 
-/// It has no rows unless the comparison is about scaling.
+/// What qualifies a speed-up, as clauses that each start with a semicolon.
+fn caveats(pair: &Pair, speedup: Speedup) -> String {
+    let mut text = String::new();
+    // The ideal speed-up may not be the one that the axis suggests.
+    if speedup.factor != speedup.along_axis {
+        let ideal = units::number(speedup.factor);
+        text += &format!("; the threads that could run at once make the ideal speed-up {ideal}");
+    }
+    if pair.lacks_launches() {
+        text += "; too few launches for a verdict";
+    }
+    if let Some(failed) = phrases::failed(pair.failed_launches) {
+        text += &format!("; {failed}");
+    }
+    text
+}
+
+/// A table of each point's speed-up and efficiency. It has no rows unless the comparison is about
+/// scaling.
 pub fn table(title: &str, comparison: &Comparison) -> Table {
-    let row = |(pair, speedup): Point| {
-        let name = point_entries(&comparison.keys, |key| pair.key(key), pair.new);
-        let values = [
+    let mut rows = Vec::new();
+    for (pair, speedup) in points(comparison) {
+        let mut entries = point_entries(&comparison.keys, |key| pair.key(key), pair.new);
+        entries.extend([
+            pair.metric.name.clone(),
             speedup_text(speedup),
             units::number(speedup.factor),
             efficiency_text(speedup),
-        ];
-        Row::new(chain![name, [pair.metric.name.clone()], values]).ranked(0, speedup.efficiency())
-    };
-    let heads = point_heads(
-        &comparison.keys,
-        &["metric", "speed-up (95% interval)", "ideal", "efficiency"],
-    );
-    Table::new(title, heads, points(comparison).map(row).collect())
+        ]);
+        rows.push(Row::new(entries).ranked(0, speedup.efficiency()));
+    }
+    let heads = ["metric", "speed-up (95% interval)", "ideal", "efficiency"];
+    Table::new(title, point_heads(&comparison.keys, &heads), rows)
 }
 
+/// The report's section for the comparison with this number, if it is about scaling and has
+/// speed-ups.
 pub fn section<'a>(
     number: usize,
     comparison: &Comparison<'a>,
     names: &Names<'a>,
 ) -> Option<Section> {
-    let (kind, text) = match comparison.scaling? {
+    let (kind, problem) = match comparison.scaling? {
         Scaling::Strong => ("Strong", "The problem stays the same."),
         Scaling::Weak => (
             "Weak",
             "The problem grows along the axis, and the speed-up counts the added work.",
         ),
     };
-    let text = format!("{text} Efficiency is the speed-up over the ideal one.");
-    let title = format!("{kind} scaling: {}", comparison.title);
-    let mut section = Section::new(
-        &format!("scaling-{number}"),
-        title,
-        &text,
-        vec![table("Speed-up and efficiency", comparison)],
-    );
     let lines = grouped(points(comparison), |(pair, _)| {
         (pair.baseline.cell.index, pair.baseline.point.size)
     });
-    let panels = lines.chunks(COLOURS).take(MOST_PANELS).map(|lines| Panel {
-        figures: figures(comparison, lines, names).into(),
-        ..Panel::default()
-    });
+    if lines.is_empty() {
+        return None;
+    }
+    let mut panels = Vec::new();
+    for lines in lines.chunks(COLOURS).take(MAX_PANELS) {
+        let plots = ScalingPlots {
+            comparison,
+            names,
+            lines,
+        };
+        panels.push(Panel {
+            figures: vec![
+                plots.figure(Measure::Speedup),
+                plots.figure(Measure::Efficiency),
+            ],
+            ..Panel::default()
+        });
+    }
+
+    let id = format!("scaling-{number}");
+    let title = format!("{kind} scaling: {}", comparison.title);
+    let text = format!("{problem} Efficiency is the speed-up over the ideal one.");
+    let tables = vec![table("Speed-up and efficiency", comparison)];
+    let mut section = Section::new(&id, title, &text, tables);
+    // The plots go before the table.
     section.panels.splice(..0, panels);
-    (!lines.is_empty()).then_some(section)
+    Some(section)
 }
 
-fn figures<'a>(
-    comparison: &Comparison<'a>,
-    lines: &[Vec<Point<'_, 'a>>],
-    names: &Names<'a>,
-) -> [Figure; 2] {
-    let axis = comparison.axis();
-    let start = comparison
-        .along
-        .as_ref()
-        .and_then(|(_, baseline)| baseline.as_number())
-        .unwrap_or(1.0);
-    let all = || lines.iter().flatten().map(|(_, speedup)| *speedup);
-    let shares_ideal = all().all(|speedup| speedup.factor == speedup.along_axis);
-    let origin = Speedup {
-        along_axis: 1.0,
-        factor: 1.0,
-        value: 1.0,
-        interval: None,
-    };
-    let figure = |title: &str, values, ideal: fn(Speedup) -> f64, mark: fn(Speedup) -> Mark| {
-        let line = |(colour, points): (usize, &Vec<Point<'_, 'a>>)| {
-            let baseline = points[0].0.baseline;
-            let name = chain(
-                [names.cell_without(baseline.cell, &[axis])],
-                names::size(baseline),
-            );
-            let name = name.filter(|part| !part.is_empty()).join(", ");
-            let filter = names.filter(chain(
-                [baseline.cell],
-                points.iter().map(|(pair, _)| pair.new.cell),
-            ));
-            let speedups = points.iter().map(|(_, speedup)| *speedup).chain([origin]);
-            let speedups = speedups
-                .sorted_by(|a, b| a.along_axis.total_cmp(&b.along_axis))
-                .collect_vec();
-            let marks = speedups.iter().map(|&speedup| {
-                let x = start * speedup.along_axis;
-                (
-                    x,
-                    mark(speedup).at(format!("{name} {axis}={x}").trim_start()),
-                )
-            });
-            let model = match (shares_ideal, colour) {
-                (true, 0) => vec![ideal_line(all().chain([origin]), start, ideal)],
-                (true, _) => vec![],
-                (false, _) => vec![ideal_line(speedups.iter().copied(), start, ideal)],
-            };
-            Line {
-                marks: marks.collect(),
-                name,
-                colour,
-                model,
-                filter,
-                ..Line::default()
+/// What a plot of scaling shows.
+#[derive(Clone, Copy)]
+enum Measure {
+    Speedup,
+    Efficiency,
+}
+
+impl Measure {
+    /// The value that perfect scaling would give at a point.
+    fn ideal(self, speedup: Speedup) -> f64 {
+        match self {
+            Measure::Speedup => speedup.factor,
+            Measure::Efficiency => 1.0,
+        }
+    }
+
+    fn mark(self, speedup: Speedup) -> Mark {
+        match self {
+            Measure::Speedup => Mark {
+                value: speedup.value,
+                interval: speedup.interval,
+                launches: Vec::new(),
+                tip: speedup_text(speedup),
+            },
+            Measure::Efficiency => Mark {
+                value: speedup.efficiency(),
+                interval: speedup.efficiency_interval(),
+                launches: Vec::new(),
+                tip: efficiency_text(speedup),
+            },
+        }
+    }
+}
+
+/// The lines that share one panel. Each line holds the points that have one baseline.
+struct ScalingPlots<'c, 'a> {
+    comparison: &'c Comparison<'a>,
+    names: &'c Names<'a>,
+    lines: &'c [Vec<Point<'c, 'a>>],
+}
+
+impl<'a> ScalingPlots<'_, 'a> {
+    fn figure(&self, measure: Measure) -> Figure {
+        let mut all = self
+            .lines
+            .iter()
+            .flatten()
+            .map(|&(_, speedup)| speedup)
+            .collect_vec();
+        all.push(BASELINE);
+        // Where the ideal follows from the axis alone, one dashed line serves all the lines.
+        let shares_ideal = all
+            .iter()
+            .all(|speedup| speedup.factor == speedup.along_axis);
+
+        let mut lines = Vec::new();
+        for (colour, points) in self.lines.iter().enumerate() {
+            let mut speedups = points.iter().map(|&(_, speedup)| speedup).collect_vec();
+            speedups.push(BASELINE);
+            speedups.sort_by(|one, other| one.along_axis.total_cmp(&other.along_axis));
+
+            let mut line = self.line(measure, points, &speedups);
+            line.colour = colour;
+            if !shares_ideal {
+                line.model.push(self.ideal_line(measure, &speedups));
+            } else if lines.is_empty() {
+                line.model.push(self.ideal_line(measure, &all));
             }
+            lines.push(line);
+        }
+
+        let (title, values) = match measure {
+            Measure::Speedup => ("speed-up", (Ticks::Ratio, Spacing::Log)),
+            Measure::Efficiency => ("efficiency", (Ticks::Quantity(""), Spacing::FromZero)),
         };
-        let lines = lines.iter().enumerate().map(line).collect();
-        let reach = super::plot::bounds(all().chain([origin]).map(ideal));
+        let reach = bounds(all.iter().map(|&speedup| measure.ideal(speedup)));
         let plot = Plot {
             values,
             reach,
             parity: None,
             lines,
         };
-        let drawing = plot.lines((Ticks::Settings, Spacing::Log), names.key(axis));
+        let x_title = self.names.key(self.comparison.axis());
+        let drawing = plot.lines((Ticks::Settings, Spacing::Log), x_title);
         Figure::new(title.to_owned(), "higher is better; dashed: ideal", drawing)
-    };
-    let speedup = |of: Speedup| Mark {
-        value: of.value,
-        interval: of.interval,
-        tip: speedup_text(of),
-        launches: vec![],
-    };
-    let efficiency = |of: Speedup| Mark {
-        value: of.efficiency(),
-        interval: of.efficiency_interval(),
-        tip: efficiency_text(of),
-        launches: vec![],
-    };
-    [
-        figure(
-            "speed-up",
-            (Ticks::Ratio, Spacing::Log),
-            |of| of.factor,
-            speedup,
-        ),
-        figure(
-            "efficiency",
-            (Ticks::Quantity(""), Spacing::FromZero),
-            |_| 1.0,
-            efficiency,
-        ),
-    ]
-}
+    }
 
-/// The corners of a dashed line. `start` is the baseline's value of the axis.
-fn ideal_line(
-    speedups: impl Iterator<Item = Speedup>,
-    start: f64,
-    ideal: fn(Speedup) -> f64,
-) -> Vec<(f64, f64)> {
-    let corners = speedups.map(|speedup| (start * speedup.along_axis, ideal(speedup)));
-    corners
-        .sorted_by(|a, b| a.0.total_cmp(&b.0))
-        .dedup()
-        .collect()
+    /// The line of some points, with a mark for each of the `speedups`, which include the
+    /// baseline's.
+    fn line(&self, measure: Measure, points: &[Point<'_, 'a>], speedups: &[Speedup]) -> Line {
+        let axis = self.comparison.axis();
+        let baseline = points[0].0.baseline;
+        let size = names::size(baseline).unwrap_or_default();
+        let name = join_parts(&[&self.names.cell_without(baseline.cell, &[axis]), &size]);
+
+        let mut marks = Vec::new();
+        for &speedup in speedups {
+            let x = self.x(speedup);
+            let place = format!("{name} {axis}={x}");
+            marks.push((x, measure.mark(speedup).at(place.trim_start())));
+        }
+        let mut cells = vec![baseline.cell];
+        cells.extend(points.iter().map(|(pair, _)| pair.new.cell));
+        Line {
+            name,
+            filter: self.names.filter(cells),
+            marks,
+            ..Line::default()
+        }
+    }
+
+    /// A point's value of the compared axis.
+    fn x(&self, speedup: Speedup) -> f64 {
+        let baseline = self
+            .comparison
+            .along
+            .as_ref()
+            .and_then(|(_, value)| value.as_number());
+        baseline.unwrap_or(1.0) * speedup.along_axis
+    }
+
+    /// The corners of the dashed line of ideal values.
+    fn ideal_line(&self, measure: Measure, speedups: &[Speedup]) -> Vec<(f64, f64)> {
+        let mut corners = speedups
+            .iter()
+            .map(|&speedup| (self.x(speedup), measure.ideal(speedup)))
+            .collect_vec();
+        corners.sort_by(|(one, _), (other, _)| one.total_cmp(other));
+        corners.dedup();
+        corners
+    }
 }

@@ -1,290 +1,340 @@
-//! What a tuning came to. Every gain here is from its last check.
+//! What a report says of a run of `tune`: its rules, what was left out, and what the file gains.
+//!
+//! Every gain here is from the tuning's final check, which launches the file afresh against the
+//! default.
 
 use itertools::Itertools;
 
 use super::best::{candidate_name, contest_keys, gain_entry};
 use super::document::{Answer, Document, Entry, Figure, Row, Section, Table, Tone};
 use super::names;
-use super::phrases::Slowdown;
+use super::phrases::{self, Slowdown};
 use super::plot::{Block, GridRow, Square, Standing, grid};
-use crate::analysis::{At, Closing, Dataset, Sides};
+use crate::analysis::{At, Closing, Contest, Dataset, Sides};
 use crate::model::{Rule, Stage, Status, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 use crate::text::units::{self, plural};
 
-/// Puts it in the place of the answers, which would be those of the search. False for any other run.
+/// Adds the tuning's section, and replaces the answers, effects and picture, which would be those
+/// of the search. For a run that is no tuning, it does nothing and returns false.
 pub(super) fn add(dataset: &Dataset, document: &mut Document) -> bool {
     let [run] = dataset.runs else { return false };
-    let Some(tuning) = run
-        .header
-        .tuning
-        .as_ref()
-        .filter(|_| run.header.cells.len() == dataset.cells.len())
-    else {
+    let Some(tuning) = &run.header.tuning else {
         return false;
     };
-    let (closing, keys) = (
-        Closing::of(dataset, tuning),
-        contest_keys(dataset, &tuning.axes),
-    );
-    let name = |cell: usize| {
-        let cell = dataset.cells.get(cell);
-        [
-            cell.map(|cell| cell.describe(&keys)),
-            cell.map(|cell| candidate_name(cell, &tuning.axes)),
-        ]
-        .map(Entry::from)
-    };
-    let rule_row = |rule: &Rule, last: Entry| {
-        let [case, choice] = name(rule.candidate);
-        Row::new([case, sizes(dataset, rule).into(), choice, last])
-    };
-    let rules = tuning.rules.iter().filter(|_| tuning.stage == Stage::Done);
-    let gains = rules.map(|rule| {
-        rule_row(
-            rule,
-            gain_entry(closing.gain(rule).map(|gain| gain.ratio), Tone::Good),
-        )
-    });
-    let taken_out = tuning
-        .taken_out
-        .iter()
-        .map(|(rule, reason)| rule_row(rule, reason.clone().into()));
-    let reason_row = |(cell, why): (&usize, &String)| {
-        Row::new(name(*cell).into_iter().chain([why.clone().into()]))
-    };
-    let left_out = tuning.left_out.iter().map(reason_row);
-    let rejected = tuning.safety.rejected.iter().map(reason_row);
-    let tables = vec![
-        Table::new("Not safe", ["case", "choice", "why"], rejected.collect()).unfolded(),
-        Table::new("Left out", ["case", "choice", "why"], left_out.collect()),
-        Table::new(
-            "Taken out",
-            ["case", "sizes", "choice", "why"],
-            taken_out.collect(),
-        ),
-        Table::new(
-            "Rules",
-            ["case", "sizes", "choice", "gain"],
-            gains.collect(),
-        )
-        .unfolded(),
-    ];
-    let text =
-        "A gain is that of the file over the default, in fresh launches, with its 95% interval.";
-    let mut section = Section::new("tuning", "Tuning", text, tables);
-    section.notes.extend(safety_notes(dataset, tuning, &keys));
-    if tuning.outranks {
-        let note = "This library offers no way to confine these rules, so the file also changes calls at ranks and \
-                    sizes that were not measured.";
-        section.notes.push(note.to_owned());
+    // The tuning refers to cells by their index in the run, so the dataset must have them all.
+    if run.header.cells.len() != dataset.cells.len() {
+        return false;
     }
-    section.notes.extend(
-        tuning
-            .by_hand
-            .iter()
-            .map(|it| format!("The gains include {it}, which the file cannot set.")),
-    );
-    section.notes.extend(tuning.site_rules.iter().cloned());
-    document.sections.insert(0, section);
+    let tuned = TunedRun::new(dataset, tuning);
+    document.sections.insert(0, tuned.section());
     document.effects.clear();
-    document.overview = overview(tuning, &closing, &keys);
-    document.answers = vec![answer(dataset, tuning, &closing, &keys)];
+    document.overview = tuned.overview();
+    document.answers = vec![tuned.answer()];
     true
 }
 
-/// What the file assumes, where it goes beyond its rules' sizes, and what is wrong even without it.
-fn safety_notes(dataset: &Dataset, tuning: &Tuning, keys: &[String]) -> Vec<String> {
-    let mut notes = Vec::new();
-    if tuning.stage == Stage::Done && !tuning.rules.is_empty() {
-        if !tuning.safety.has_passed {
-            let text = "This file has not been tested with legal calls, and may harm a correct program. Do not use \
-                        it, and run mpitrial tune again.";
-            notes.push(text.to_owned());
-        } else if tuning.assume_uniform_calls {
-            notes.push(UNIFORM_CALLS_WARNING.to_owned());
+/// The section with each size of the final check, if the run is a tuning that has finished with
+/// rules.
+pub(super) fn check(dataset: &Dataset) -> Option<Section> {
+    let [run] = dataset.runs else { return None };
+    let tuned = TunedRun::new(dataset, run.header.tuning.as_ref()?);
+    if !tuned.has_final_rules() {
+        return None;
+    }
+    let tables = tuned
+        .final_check
+        .sides
+        .iter()
+        .map(|sides| tuned.check_table(sides))
+        .collect();
+    Some(Section::new(
+        "check",
+        "The file against the default",
+        "",
+        tables,
+    ))
+}
+
+/// A run of `tune`, with the analysis of its final check.
+struct TunedRun<'a> {
+    dataset: &'a Dataset<'a>,
+    tuning: &'a Tuning,
+    final_check: Closing<'a>,
+    /// The keys that name a case, which is what one rule is for.
+    keys: Vec<String>,
+}
+
+impl<'a> TunedRun<'a> {
+    fn new(dataset: &'a Dataset<'a>, tuning: &'a Tuning) -> TunedRun<'a> {
+        TunedRun {
+            dataset,
+            tuning,
+            final_check: Closing::of(dataset, tuning),
+            keys: contest_keys(dataset, &tuning.axes),
         }
-        let baselines = tuning.rules.iter().map(|rule| rule.baseline).unique();
-        for baseline in baselines.filter(|baseline| tuning.one_algorithm.contains(baseline)) {
-            let case = dataset.cells[baseline].describe(keys);
+    }
+
+    fn has_final_rules(&self) -> bool {
+        self.tuning.stage == Stage::Done && !self.tuning.rules.is_empty()
+    }
+
+    fn section(&self) -> Section {
+        let tuning = self.tuning;
+        let rejected = tuning
+            .safety
+            .rejected
+            .iter()
+            .map(|(&cell, why)| self.reason_row(cell, why))
+            .collect();
+        let left_out = tuning
+            .left_out
+            .iter()
+            .map(|(&cell, why)| self.reason_row(cell, why))
+            .collect();
+        let taken_out = tuning
+            .taken_out
+            .iter()
+            .map(|(rule, why)| self.rule_row(rule, why.clone().into()))
+            .collect();
+        let mut rules = Vec::new();
+        if tuning.stage == Stage::Done {
+            for rule in &tuning.rules {
+                let gain = self.final_check.gain(rule).map(|gain| gain.ratio);
+                rules.push(self.rule_row(rule, gain_entry(gain, Tone::Good)));
+            }
+        }
+        let tables = vec![
+            Table::new("Not safe", ["case", "choice", "why"], rejected).unfolded(),
+            Table::new("Left out", ["case", "choice", "why"], left_out),
+            Table::new("Taken out", ["case", "sizes", "choice", "why"], taken_out),
+            Table::new("Rules", ["case", "sizes", "choice", "gain"], rules).unfolded(),
+        ];
+        let text = "A gain is that of the file over the default, in fresh launches, with its 95% interval.";
+        Section {
+            notes: self.notes(),
+            ..Section::new("tuning", "Tuning", text, tables)
+        }
+    }
+
+    /// The entries that name the case and the choice of the cell with this index.
+    fn case_and_choice(&self, cell: usize) -> (Entry, Entry) {
+        let Some(cell) = self.dataset.cells.get(cell) else {
+            return (Entry::missing(), Entry::missing());
+        };
+        (
+            cell.describe(&self.keys).into(),
+            candidate_name(cell, &self.tuning.axes).into(),
+        )
+    }
+
+    fn reason_row(&self, cell: usize, why: &str) -> Row {
+        let (case, choice) = self.case_and_choice(cell);
+        Row::new([case, choice, why.to_owned().into()])
+    }
+
+    fn rule_row(&self, rule: &Rule, last: Entry) -> Row {
+        let (case, choice) = self.case_and_choice(rule.candidate);
+        Row::new([case, self.sizes(rule).into(), choice, last])
+    }
+
+    /// The sizes that a rule covers, or `None` for a kernel that has no size.
+    fn sizes(&self, rule: &Rule) -> Option<String> {
+        let has_size = rule.to > 0 || names::has_sizes(self.dataset.cells.get(rule.baseline)?);
+        if !has_size {
+            None
+        } else if rule.from == rule.to {
+            Some(units::size(rule.from))
+        } else {
+            Some(format!(
+                "{} to {}",
+                units::size(rule.from),
+                units::size(rule.to)
+            ))
+        }
+    }
+
+    /// What the file assumes, where it goes beyond its rules' sizes, and what is wrong even without
+    /// it.
+    fn notes(&self) -> Vec<String> {
+        let tuning = self.tuning;
+        let mut notes = Vec::new();
+        if self.has_final_rules() {
+            if !tuning.safety.has_passed {
+                let text = "This file has not been tested with legal calls, and may harm a correct program. Do not use \
+                            it, and run mpitrial tune again.";
+                notes.push(text.to_owned());
+            } else if tuning.assume_uniform_calls {
+                notes.push(UNIFORM_CALLS_WARNING.to_owned());
+            }
+            for baseline in tuning.rules.iter().map(|rule| rule.baseline).unique() {
+                if tuning.one_algorithm.contains(&baseline) {
+                    let case = self.dataset.cells[baseline].describe(&self.keys);
+                    notes.push(format!("The rule for {case} holds at all sizes. The table gives those at which it gains."));
+                }
+            }
+        }
+        if let Some((call, harm)) = tuning.safety.default_faults.first() {
+            let calls = plural(tuning.safety.default_faults.len(), "legal call");
             notes.push(format!(
-                "The rule for {case} holds at all sizes. The table gives those at which it gains."
+                "Even without tuning, this library got {calls} wrong, for which no rule is blamed. For example, {call} {harm}."
             ));
         }
-    }
-    if let Some((call, harm)) = tuning.safety.default_faults.first() {
-        let calls = plural(tuning.safety.default_faults.len(), "legal call");
-        notes.push(format!(
-            "Even without tuning, this library got {calls} wrong, for which no rule is blamed. For example, {call} {harm}."
-        ));
-    }
-    notes
-}
-
-/// None for a kernel that has no size.
-fn sizes(dataset: &Dataset, rule: &Rule) -> Option<String> {
-    let has_size = rule.to > 0 || names::has_sizes(dataset.cells.get(rule.baseline)?);
-    has_size.then(|| {
-        [rule.from, rule.to]
-            .into_iter()
-            .dedup()
-            .map(units::size)
-            .join(" to ")
-    })
-}
-
-/// The last check as a picture. Only a size that a rule covers counts as decided.
-fn overview(tuning: &Tuning, closing: &Closing, keys: &[String]) -> Option<Figure> {
-    let row = |sides: &Sides| {
-        let name = sides.default.describe(keys);
-        let square = |(default, _): (At, At)| {
-            let size = default.point.size;
-            let slowdown = Slowdown::of_gain(sides.gain(|other| other == size)?.ratio)?;
-            let is_ruled = tuning
-                .rules
-                .iter()
-                .any(|rule| sides.has(rule) && rule.covers(size));
-            Some(Square {
-                size: names::size(default).map(|_| size),
-                slowdown: slowdown.factor,
-                interval: slowdown.interval,
-                standing: if is_ruled && slowdown.least() > 1.0 {
-                    Standing::Decided
-                } else {
-                    Standing::Undecided
-                },
-                tip: format!("{name}{}: {}", names::at_size(default), slowdown.in_full()),
-            })
-        };
-        GridRow {
-            squares: sides.points().filter_map(square).collect(),
-            name,
-            filter: String::new(),
+        if tuning.outranks {
+            let text = "This library offers no way to confine these rules, so the file also changes calls at ranks and \
+                        sizes that were not measured.";
+            notes.push(text.to_owned());
         }
-    };
-    let block = Block {
-        title: format!("{TUNING_FILE} against the default"),
-        shared: String::new(),
-        rows: closing.sides.iter().map(row).collect(),
-    };
-    let is_final = tuning.stage == Stage::Done && !tuning.rules.is_empty();
-    is_final.then(|| Figure::new("The last check".to_owned(), "", grid(&[block], "s")))
-}
+        for setting in &tuning.by_hand {
+            notes.push(format!(
+                "The gains include {setting}, which the file cannot set."
+            ));
+        }
+        notes.extend(tuning.site_rules.iter().cloned());
+        notes
+    }
 
-/// Each size of the last check.
-pub(super) fn check(dataset: &Dataset) -> Option<Section> {
-    let tuning = dataset
-        .runs
-        .iter()
-        .exactly_one()
-        .ok()?
-        .header
-        .tuning
-        .as_ref()?;
-    let (closing, keys) = (
-        Closing::of(dataset, tuning),
-        contest_keys(dataset, &tuning.axes),
-    );
-    let median = |at: At| {
-        at.point
-            .lead()
-            .map(|metric| units::quantity(metric.summary.median, &metric.info.unit))
-    };
-    let tables = closing.sides.iter().map(|sides| {
-        let row = |(default, tuned): (At, At)| {
-            let gain = sides
-                .gain(|size| size == default.point.size)
-                .map(|gain| gain.ratio);
-            let size = names::size(default).into();
-            Row::new([
-                size,
-                median(default).into(),
-                median(tuned).into(),
-                gain_entry(gain, Tone::Plain),
-            ])
+    /// The final check as a picture, with a row for each case.
+    fn overview(&self) -> Option<Figure> {
+        if !self.has_final_rules() {
+            return None;
+        }
+        let mut rows = Vec::new();
+        for sides in &self.final_check.sides {
+            let name = sides.default.describe(&self.keys);
+            let squares = sides
+                .points()
+                .filter_map(|(default, _)| self.square(&name, sides, default))
+                .collect();
+            rows.push(GridRow {
+                name,
+                filter: String::new(),
+                squares,
+            });
+        }
+        let block = Block {
+            title: format!("{TUNING_FILE} against the default"),
+            shared: String::new(),
+            rows,
         };
-        Table::new(
-            &sides.default.describe(&keys),
-            ["size", "default", "tuned", "gain"],
-            sides.points().map(row).collect(),
-        )
-    });
-    let is_final = tuning.stage == Stage::Done && !tuning.rules.is_empty();
-    is_final.then(|| {
-        Section::new(
-            "check",
-            "The file against the default",
+        Some(Figure::new(
+            "The last check".to_owned(),
             "",
-            tables.collect(),
-        )
-    })
+            grid(&[block], "s"),
+        ))
+    }
+
+    /// The square of one size of one case. Only a size that a rule covers counts as decided.
+    fn square(&self, case: &str, sides: &Sides, default: At) -> Option<Square> {
+        let size = default.point.size;
+        let gain = sides.gain(|other| other == size)?;
+        let slowdown = Slowdown::of_gain(gain.ratio)?;
+        let is_covered = self
+            .tuning
+            .rules
+            .iter()
+            .any(|rule| sides.has(rule) && rule.covers(size));
+        let standing = if is_covered && slowdown.least() > 1.0 {
+            Standing::Decided
+        } else {
+            Standing::Undecided
+        };
+        Some(Square {
+            size: names::size_in_bytes(default),
+            slowdown: slowdown.factor,
+            interval: slowdown.interval,
+            standing,
+            tip: format!("{case}{}: {}", names::at_size(default), slowdown.in_full()),
+        })
+    }
+
+    /// A table of one case's medians with and without the file, with a row for each size.
+    fn check_table(&self, sides: &Sides) -> Table {
+        let mut rows = Vec::new();
+        for (default, tuned) in sides.points() {
+            let gain = sides.gain(|size| size == default.point.size);
+            rows.push(Row::new([
+                names::size(default).into(),
+                default.point.lead().map(phrases::median).into(),
+                tuned.point.lead().map(phrases::median).into(),
+                gain_entry(gain.map(|gain| gain.ratio), Tone::Plain),
+            ]));
+        }
+        let case = sides.default.describe(&self.keys);
+        Table::new(&case, ["size", "default", "tuned", "gain"], rows)
+    }
+
+    /// The headline: the best rule's gain, or why the file has no rule.
+    fn answer(&self) -> Answer {
+        let (tone, text) = if self.tuning.stage != Stage::Done {
+            let text = "The tuning is not complete, so it has no file yet.";
+            (Tone::Caution, text.to_owned())
+        } else if let Some(text) = self.best_rule() {
+            (Tone::Good, text)
+        } else {
+            let (tone, why) = self.why_no_rules();
+            (tone, format!("{why}, so {TUNING_FILE} sets nothing."))
+        };
+        Answer {
+            tone,
+            text,
+            ..Answer::default()
+        }
+    }
+
+    /// Counts the rules, and describes the one whose gain is surely the greatest.
+    fn best_rule(&self) -> Option<String> {
+        let mut gains = Vec::new();
+        for rule in &self.tuning.rules {
+            if let Some(gain) = self.final_check.gain(rule)
+                && let Some(slowdown) = Slowdown::of_gain(gain.ratio)
+            {
+                gains.push((slowdown, rule));
+            }
+        }
+        let (gain, rule) = gains
+            .into_iter()
+            .max_by(|(one, _), (other, _)| one.least().total_cmp(&other.least()))?;
+
+        let rules = plural(self.tuning.rules.len(), "rule");
+        let mut case = self.dataset.cells[rule.baseline].describe(&self.keys);
+        if let Some(sizes) = self.sizes(rule) {
+            case += &format!(" at {sizes}");
+        }
+        let gain = gain.in_full();
+        Some(format!(
+            "{TUNING_FILE} has {rules}. The best makes {case} {gain}."
+        ))
+    }
+
+    fn why_no_rules(&self) -> (Tone, &'static str) {
+        let tuning = self.tuning;
+        let baselines = self.dataset.with_baselines(&tuning.axes);
+        if !self
+            .dataset
+            .contests(&baselines)
+            .iter()
+            .any(could_be_judged)
+        {
+            return (Tone::Bad, "Nothing could be compared with the default");
+        }
+        let why = if !tuning.safety.rejected.is_empty() {
+            "Nothing was shown to be both safe and faster than the default"
+        } else if !tuning.taken_out.is_empty() {
+            "No rule held up against the default"
+        } else if tuning.left_out.is_empty() {
+            "The default is already best"
+        } else {
+            "The default is already best, as far as can be shown for what a file can hold"
+        };
+        (Tone::Plain, why)
+    }
 }
 
-fn answer(dataset: &Dataset, tuning: &Tuning, closing: &Closing, keys: &[String]) -> Answer {
-    let gains = tuning
-        .rules
-        .iter()
-        .filter_map(|rule| Some((Slowdown::of_gain(closing.gain(rule)?.ratio)?, rule)));
-    let contests = dataset.contests(&dataset.with_baselines(&tuning.axes));
-    let is_judged = |contest: &&crate::analysis::Contest| {
-        let is_sound =
-            |index: usize| contest.candidates[index].planned().counted_status == Status::Ok;
-        let has_rival = |baseline| {
-            (0..contest.candidates.len()).any(|index| index != baseline && is_sound(index))
-        };
-        contest
-            .baseline
-            .is_some_and(|baseline| is_sound(baseline) && has_rival(baseline))
+/// Whether the default and at least one other candidate gave numbers that count.
+fn could_be_judged(contest: &Contest) -> bool {
+    let Some(baseline) = contest.baseline else {
+        return false;
     };
-    let (tone, text) = match gains.max_by(|a, b| a.0.least().total_cmp(&b.0.least())) {
-        _ if tuning.stage != Stage::Done => (
-            Tone::Caution,
-            "The tuning is not complete, so it has no file yet.".into(),
-        ),
-        Some((gain, rule)) => {
-            let (rules, case) = (
-                plural(tuning.rules.len(), "rule"),
-                dataset.cells[rule.baseline].describe(keys),
-            );
-            let place = sizes(dataset, rule)
-                .map(|sizes| format!(" at {sizes}"))
-                .unwrap_or_default();
-            let gain = gain.in_full();
-            (
-                Tone::Good,
-                format!("{TUNING_FILE} has {rules}. The best makes {case}{place} {gain}."),
-            )
-        }
-        None if !contests.iter().any(|contest| is_judged(&contest)) => (
-            Tone::Bad,
-            format!("Nothing could be compared with the default, so {TUNING_FILE} sets nothing."),
-        ),
-        None if !tuning.safety.rejected.is_empty() => {
-            let text = "Nothing was shown to be both safe and faster than the default";
-            (
-                Tone::Plain,
-                format!("{text}, so {TUNING_FILE} sets nothing."),
-            )
-        }
-        None if !tuning.taken_out.is_empty() => (
-            Tone::Plain,
-            format!("No rule held up against the default, so {TUNING_FILE} sets nothing."),
-        ),
-        None if tuning.left_out.is_empty() => (
-            Tone::Plain,
-            format!("The default is already best, so {TUNING_FILE} sets nothing."),
-        ),
-        None => {
-            let text =
-                "The default is already best, as far as can be shown for what a file can hold";
-            (
-                Tone::Plain,
-                format!("{text}, so {TUNING_FILE} sets nothing."),
-            )
-        }
-    };
-    Answer {
-        tone,
-        text,
-        ..Answer::default()
-    }
+    let is_ok = |index: usize| contest.candidates[index].planned().counted_status == Status::Ok;
+    is_ok(baseline) && (0..contest.candidates.len()).any(|index| index != baseline && is_ok(index))
 }

@@ -1,6 +1,11 @@
-//! Verdicts as people read them.
+//! The document that `compare` shows: a section for each comparison and each limit, and the
+//! outcome.
+//!
+//! Reports and exports take their words for pairs and limits from here too.
 
-use itertools::{Itertools, chain};
+use std::cmp::Reverse;
+
+use itertools::Itertools;
 use serde_json::json;
 
 use super::document::{Document, Outcome, Row, Section, Table, Tone, with_note};
@@ -15,44 +20,36 @@ use crate::analysis::{
 use crate::model::Exit;
 use crate::text::units::{self, or_missing, plural};
 
+/// More sizes than this are given as a range.
+const MAX_LISTED_SIZES: usize = 3;
+/// The most characters that are shown of a fact that differs between runs.
+const MAX_FACT_LENGTH: usize = 120;
+/// A fact that is cut starts this many characters before it differs.
+const FACT_CONTEXT: usize = 20;
+
 /// What `compare` shows.
-pub fn verdicts(
-    Verdicts {
-        dataset,
-        comparisons,
-        limits,
-        judgement,
-    }: &Verdicts,
-) -> Document {
-    let (names, keys) = (Names::new(dataset), dataset.naming_keys());
-    let limits = limits.iter().map(|check| limit(check, &keys, &names));
-    let numbered = |(section, number)| Section {
-        id: format!("gate-{number}"),
-        ..section
-    };
-    let sections = comparisons
-        .iter()
-        .map(comparison)
-        .chain(limits)
-        .zip(1..)
-        .map(numbered)
-        .collect();
+pub fn verdicts(verdicts: &Verdicts) -> Document {
+    let names = Names::new(verdicts.dataset);
+    let keys = verdicts.dataset.naming_keys();
+    let mut sections = verdicts.comparisons.iter().map(comparison).collect_vec();
+    for check in &verdicts.limits {
+        sections.push(limit(check, &keys, &names));
+    }
+    for (index, section) in sections.iter_mut().enumerate() {
+        section.id = format!("gate-{}", index + 1);
+    }
     Document {
-        outcome: outcome(judgement).outcome,
+        outcome: outcome(&verdicts.judgement).outcome,
         ..Document::new("Comparison", sections)
     }
 }
 
 /// A document of the outcome alone.
 pub fn outcome(judgement: &Judgement) -> Document {
-    let (text, reasons) = (
-        format!("{}.", judgement.headline),
-        judgement.reasons.clone(),
-    );
     let outcome = Outcome {
         tone: tone(judgement),
-        text,
-        reasons,
+        text: format!("{}.", judgement.headline),
+        reasons: judgement.reasons.clone(),
     };
     Document {
         outcome: Some(outcome),
@@ -60,6 +57,7 @@ pub fn outcome(judgement: &Judgement) -> Document {
     }
 }
 
+/// The colour of an outcome. Only a gate that passes without any reservation is good news.
 pub fn tone(judgement: &Judgement) -> Tone {
     match judgement.exit {
         Exit::Ok if !judgement.is_gate => Tone::Plain,
@@ -69,58 +67,88 @@ pub fn tone(judgement: &Judgement) -> Tone {
     }
 }
 
-/// What rows have no place for: the notes, the points without a partner, and what differs between the runs.
+/// What a format of plain rows has no place for: the comparison's notes, the points without a
+/// partner, and what differs between the runs.
 pub fn remarks(comparison: &Comparison) -> impl Iterator<Item = String> {
-    let alone = unpaired(comparison).map(|[cell, sizes, why]| match sizes.is_empty() {
-        true => format!("{cell}: {why}"),
-        false => format!("{cell} at {sizes}: {why}"),
-    });
-    let facts = comparison.provenance.iter().map(difference);
-    let facts = facts.map(|[key, old, new]| {
-        format!("{key} differs: {old} in the baseline, {new} on the new side")
-    });
-    chain![comparison.notes.clone(), alone, facts]
+    let mut remarks = comparison.notes.clone();
+    for Uncompared {
+        cell,
+        sizes,
+        reason,
+    } in uncompared(comparison)
+    {
+        if sizes.is_empty() {
+            remarks.push(format!("{cell}: {reason}"));
+        } else {
+            remarks.push(format!("{cell} at {sizes}: {reason}"));
+        }
+    }
+    for fact in &comparison.provenance {
+        let [key, baseline, new] = difference(fact);
+        remarks.push(format!(
+            "{key} differs: {baseline} in the baseline, {new} on the new side"
+        ));
+    }
+    remarks.into_iter()
 }
 
 fn comparison(comparison: &Comparison) -> Section {
-    let Comparison {
-        title,
-        pairs,
-        keys,
-        margin,
-        looks,
-        notes,
-        ..
-    } = comparison;
-    let margin = margin.map_or("no margin".to_owned(), |margin| {
-        format!("margin {}", units::percent(margin))
-    });
+    let uncompared = uncompared(comparison)
+        .into_iter()
+        .map(|each| Row::new([each.cell, each.sizes, each.reason]))
+        .collect();
+    let tables = vec![
+        pair_table(comparison),
+        scaling::table("Scaling", comparison),
+        profile::shifts("Where the difference came from", comparison),
+        Table::new("Not compared", ["cell", "sizes", "why"], uncompared),
+        differences("The runs differ in", comparison),
+    ];
+    let mut section = Section::new("", &comparison.title, "", tables);
+    section.notes.push(tally(comparison));
+    for note in &comparison.notes {
+        section.notes.push(format!("warning: {note}"));
+    }
+    section
+}
+
+/// One line with the comparison's number of points, its margin, and how often each verdict fell.
+fn tally(comparison: &Comparison) -> String {
+    let pairs = &comparison.pairs;
+    let margin = match comparison.margin {
+        Some(margin) => format!("margin {}", units::percent(margin)),
+        None => "no margin".to_owned(),
+    };
     let mut tally = format!("{}, {margin}", plural(pairs.len(), "point"));
-    if *looks > 1 {
-        tally += &format!(", up to {looks} looks");
+    if comparison.looks > 1 {
+        tally += &format!(", up to {} looks", comparison.looks);
     }
     if !pairs.is_empty() {
-        let counts = pairs
-            .iter()
-            .map(|pair| pair.verdict)
-            .sorted()
-            .dedup_with_count();
-        tally += &format!(
-            ": {}",
-            counts
-                .map(|(count, verdict)| format!("{count} {verdict}"))
-                .join(", ")
-        );
+        let verdicts = pairs.iter().map(|pair| pair.verdict).sorted();
+        let counts = verdicts
+            .dedup_with_count()
+            .map(|(count, verdict)| format!("{count} {verdict}"))
+            .join(", ");
+        tally += &format!(": {counts}");
     }
-    let row = |pair: &Pair| {
-        let name = point_entries(keys, |key| pair.key(key), pair.new);
+    tally
+}
+
+/// A table with a row for each pair. Rows rank by their verdict, and then by the size of their
+/// change.
+fn pair_table(comparison: &Comparison) -> Table {
+    let keys = &comparison.keys;
+    let mut rows = Vec::new();
+    for pair in &comparison.pairs {
+        let mut entries = point_entries(keys, |key| pair.key(key), pair.new);
+        entries.push(pair.metric.name.clone());
+        entries.extend(pair_values(pair));
         let change = pair
             .worse()
             .map_or(f64::INFINITY, |worse| worse.ln_1p().abs());
-        let row = Row::new(chain![name, [pair.metric.name.clone()], pair_values(pair)]);
-        row.ending_in(phrases::tone(pair))
-            .ranked(pair.verdict as u8, -change)
-    };
+        let row = Row::new(entries).ending_in(phrases::tone(pair));
+        rows.push(row.ranked(pair.verdict as u8, -change));
+    }
     let heads = [
         "metric",
         "baseline",
@@ -130,227 +158,246 @@ fn comparison(comparison: &Comparison) -> Section {
         "spread",
         "verdict",
     ];
-    let tables = vec![
-        Table::with_all_columns(
-            "",
-            point_heads(keys, &heads),
-            pairs.iter().map(row).collect(),
-        ),
-        scaling::table("Scaling", comparison),
-        profile::shifts("Where the difference came from", comparison),
-        Table::new(
-            "Not compared",
-            ["cell", "sizes", "why"],
-            unpaired(comparison).map(Row::new).collect(),
-        ),
-        differences("The runs differ in", comparison),
-    ];
-    let notes = chain([tally], notes.iter().map(|note| format!("warning: {note}"))).collect();
-    Section {
-        notes,
-        ..Section::new("", title, "", tables)
-    }
+    Table::with_all_columns("", point_heads(keys, &heads), rows)
 }
 
-/// Its numbers under the names that `compare`'s rows and users' templates know them by.
+/// A pair's numbers, under the names that `compare`'s rows and users' templates know them by.
 pub fn pair_record(comparison: &Comparison, pair: &Pair) -> serde_json::Value {
-    let Pair {
-        baseline_summary: baseline,
-        new_summary: new,
-        interval,
-        metric,
-        ..
-    } = pair;
+    let baseline = &pair.baseline_summary;
+    let new = &pair.new_summary;
     let speedup = comparison.speedup(pair);
-    let (ends, efficiency) = (
-        speedup.and_then(|of| of.interval),
-        speedup.and_then(Speedup::efficiency_interval),
-    );
+    let speedup_interval = speedup.and_then(|speedup| speedup.interval);
+    let efficiency_interval = speedup.and_then(Speedup::efficiency_interval);
     json!({
-        "speedup": speedup.map(|of| of.value), "efficiency": speedup.map(Speedup::efficiency),
-        "speedup_low": ends.map(|ends| ends.low), "speedup_high": ends.map(|ends| ends.high),
-        "efficiency_low": efficiency.map(|ends| ends.low), "efficiency_high": efficiency.map(|ends| ends.high),
-        "comparison": comparison.title, "margin": pair.margin,
-        "size": pair.new.point.size, "metric": metric.name, "unit": metric.unit,
-        "baseline": baseline.median, "baseline_launches": baseline.count, "baseline_spread": baseline.spread(),
-        "new": new.median, "new_launches": new.count, "new_spread": new.spread(),
-        "new_ci_low": new.interval.map(|ends| ends.low), "new_ci_high": new.interval.map(|ends| ends.high),
-        "ratio": pair.ratio, "ci_low": interval.map(|ends| ends.low), "ci_high": interval.map(|ends| ends.high),
-        "worse": pair.worse(), "verdict": pair.verdict.name(), "p": pair.p,
+        "speedup": speedup.map(|speedup| speedup.value),
+        "efficiency": speedup.map(Speedup::efficiency),
+        "speedup_low": speedup_interval.map(|ends| ends.low),
+        "speedup_high": speedup_interval.map(|ends| ends.high),
+        "efficiency_low": efficiency_interval.map(|ends| ends.low),
+        "efficiency_high": efficiency_interval.map(|ends| ends.high),
+        "comparison": comparison.title,
+        "margin": pair.margin,
+        "size": pair.new.point.size,
+        "metric": pair.metric.name,
+        "unit": pair.metric.unit,
+        "baseline": baseline.median,
+        "baseline_launches": baseline.count,
+        "baseline_spread": baseline.spread(),
+        "new": new.median,
+        "new_launches": new.count,
+        "new_spread": new.spread(),
+        "new_ci_low": new.interval.map(|ends| ends.low),
+        "new_ci_high": new.interval.map(|ends| ends.high),
+        "ratio": pair.ratio,
+        "ci_low": pair.interval.map(|ends| ends.low),
+        "ci_high": pair.interval.map(|ends| ends.high),
+        "worse": pair.worse(),
+        "verdict": pair.verdict.name(),
+        "p": pair.p,
         "reason": pair.lacks_launches().then_some("too few launches"),
-        "rounds_needed": pair.rounds_needed, "failed_launches": pair.failed_launches,
-        "adjusted": pair.adjusted, "state_ratio": pair.state_ratio,
-        "basis": pair.basis.name(), "median_ratio": pair.median_ratio, "mean_ratio": pair.mean_ratio,
+        "rounds_needed": pair.rounds_needed,
+        "failed_launches": pair.failed_launches,
+        "adjusted": pair.adjusted,
+        "state_ratio": pair.state_ratio,
+        "basis": pair.basis.name(),
+        "median_ratio": pair.median_ratio,
+        "mean_ratio": pair.mean_ratio,
     })
 }
 
-/// The baseline, the new value, the ratio, the change, the two spreads and the verdict.
+/// A pair as text: the baseline, the new value, the ratio, the change, the two spreads and the
+/// verdict.
 pub fn pair_values(pair: &Pair) -> [String; 6] {
-    let interval = pair.interval.map(|both| {
-        format!(
-            " ({}-{})",
-            units::number(both.low),
-            units::number(both.high)
-        )
-    });
-    let [baseline, new] = [pair.baseline_summary, pair.new_summary]
-        .map(|side| or_missing(side.spread().map(units::percent)));
+    let mut ratio = or_missing(pair.ratio.map(units::number));
+    if let Some(Interval { low, high }) = pair.interval {
+        ratio += &format!(" ({}-{})", units::number(low), units::number(high));
+    }
+    let baseline_spread = or_missing(pair.baseline_summary.spread().map(units::percent));
+    let new_spread = or_missing(pair.new_summary.spread().map(units::percent));
     let mut verdict = pair.verdict.to_string();
     if pair.lacks_launches() {
         verdict += ": too few launches";
     } else if pair.basis == Basis::Mean {
         verdict += " by the mean";
     }
+    let failed = phrases::failed(pair.failed_launches).unwrap_or_default();
     [
         units::quantity(pair.baseline_summary.median, &pair.metric.unit),
         units::quantity(pair.new_summary.median, &pair.metric.unit),
-        or_missing(pair.ratio.map(units::number)) + &interval.unwrap_or_default(),
+        ratio,
         or_missing(Slowdown::of(pair).map(|slowdown| slowdown.text())),
-        format!("{baseline} / {new}"),
-        with_note(
-            &verdict,
-            &phrases::failed(pair.failed_launches).unwrap_or_default(),
-        ),
+        format!("{baseline_spread} / {new_spread}"),
+        with_note(&verdict, &failed),
     ]
 }
 
-/// The points without a ratio: the cell, its sizes and the reason, with those that hold up a gate first.
-fn unpaired(comparison: &Comparison) -> impl Iterator<Item = [String; 3]> {
-    let cells = comparison
-        .unpaired
-        .chunk_by(|a, b| std::ptr::eq(a.at.cell, b.at.cell) && a.reason == b.reason);
-    cells
-        .sorted_by_key(|points| std::cmp::Reverse(points[0].kind))
-        .map(|points| {
-            let sizes = points
-                .iter()
-                .filter_map(|unpaired| names::size(unpaired.at))
-                .collect_vec();
-            let sizes = match sizes.len() {
-                ..=3 => sizes.join(", "),
-                count => format!("{} to {} ({count})", sizes[0], sizes[count - 1]),
-            };
-            [
-                points[0].at.cell.describe(&comparison.keys),
-                sizes,
-                points[0].reason.clone(),
-            ]
-        })
+/// Points of one cell that have no ratio for the same reason.
+struct Uncompared {
+    cell: String,
+    /// It is empty for a kernel that has no size.
+    sizes: String,
+    reason: String,
 }
 
-/// What else differs between the two sides' runs.
+/// The points without a ratio, with those that hold up a gate first.
+fn uncompared(comparison: &Comparison) -> Vec<Uncompared> {
+    let groups = comparison
+        .unpaired
+        .chunk_by(|one, other| {
+            std::ptr::eq(one.at.cell, other.at.cell) && one.reason == other.reason
+        })
+        .sorted_by_key(|points| Reverse(points[0].kind));
+    let mut uncompared = Vec::new();
+    for points in groups {
+        let sizes = points
+            .iter()
+            .filter_map(|point| names::size(point.at))
+            .collect_vec();
+        let sizes = match sizes.len() {
+            ..=MAX_LISTED_SIZES => sizes.join(", "),
+            count => format!("{} to {} ({count})", sizes[0], sizes[count - 1]),
+        };
+        uncompared.push(Uncompared {
+            cell: points[0].at.cell.describe(&comparison.keys),
+            sizes,
+            reason: points[0].reason.clone(),
+        });
+    }
+    uncompared
+}
+
+/// A table of what else differs between the runs of the two sides.
 pub fn differences(title: &str, comparison: &Comparison) -> Table {
     let rows = comparison
         .provenance
         .iter()
-        .map(difference)
-        .map(Row::new)
+        .map(|fact| Row::new(difference(fact)))
         .collect();
     Table::with_all_columns(title, ["fact", "baseline", "new"], rows)
 }
 
-pub fn difference(Difference { key, baseline, new }: &Difference) -> [String; 3] {
-    let listed = |values: &[String]| {
-        if values.is_empty() {
-            or_missing(None)
-        } else {
-            values.join("; ")
-        }
-    };
-    let (baseline, new) = (listed(baseline), listed(new));
-    // An MPI's version can fill a screen, so a long value is shown from a little before it differs.
-    let same = baseline
+/// A fact that differs, as text: its key, the baseline's values and the new side's values.
+pub fn difference(difference: &Difference) -> [String; 3] {
+    let baseline = list_values(&difference.baseline);
+    let new = list_values(&difference.new);
+    let common = baseline
         .chars()
         .zip(new.chars())
-        .take_while(|(theirs, ours)| theirs == ours)
+        .take_while(|(one, other)| one == other)
         .count();
-    let cut = |text: String| {
-        const LONGEST: usize = 120;
-        let count = text.chars().count();
-        let from = same.saturating_sub(20).min(count.saturating_sub(LONGEST));
-        let [before, after] =
-            [from > 0, from + LONGEST < count].map(|is_cut| if is_cut { "..." } else { "" });
-        format!(
-            "{before}{}{after}",
-            text.chars().skip(from).take(LONGEST).collect::<String>()
-        )
-    };
-    [key.clone(), cut(baseline), cut(new)]
+    [
+        difference.key.clone(),
+        excerpt(&baseline, common),
+        excerpt(&new, common),
+    ]
 }
 
+fn list_values(values: &[String]) -> String {
+    if values.is_empty() {
+        units::MISSING.to_owned()
+    } else {
+        values.join("; ")
+    }
+}
+
+/// Cuts a long value, such as an MPI's version, which can fill a screen. The excerpt starts a
+/// little before the character with the index `differs_at`.
+fn excerpt(text: &str, differs_at: usize) -> String {
+    let length = text.chars().count();
+    let latest_start = length.saturating_sub(MAX_FACT_LENGTH);
+    let start = differs_at.saturating_sub(FACT_CONTEXT).min(latest_start);
+
+    let mut excerpt = String::new();
+    if start > 0 {
+        excerpt += "...";
+    }
+    excerpt.extend(text.chars().skip(start).take(MAX_FACT_LENGTH));
+    if start + MAX_FACT_LENGTH < length {
+        excerpt += "...";
+    }
+    excerpt
+}
+
+/// The section for one limit, with a row for each point that it applies to. `keys` name the points.
 pub fn limit<'a>(check: &LimitCheck<'a>, keys: &[String], names: &Names<'a>) -> Section {
-    let row = |point: &LimitPoint<'a>| {
-        let name = point_entries(keys, |key| point.at.cell.keys.get(key), point.at);
-        let row = Row::new(chain(name, limit_values(point))).under(names.filter([point.at.cell]));
-        row.ending_in(limit_outcome(point).1)
-            .ranked(point.outcome as u8, 0.0)
-    };
+    let mut rows = Vec::new();
+    for point in &check.points {
+        let cell = point.at.cell;
+        let mut entries = point_entries(keys, |key| cell.keys.get(key), point.at);
+        entries.extend(limit_values(point));
+        let (_, tone) = limit_outcome(point);
+        let row = Row::new(entries)
+            .under(names.filter([cell]))
+            .ending_in(tone);
+        rows.push(row.ranked(point.outcome as u8, 0.0));
+    }
     let heads = point_heads(keys, &["median", "interval", "outcome"]);
-    let table = Table::with_all_columns("", heads, check.points.iter().map(row).collect());
+    let table = Table::with_all_columns("", heads, rows);
+
     let met = check
         .points
         .iter()
         .filter(|point| point.outcome == LimitOutcome::Met)
         .count();
-    let notes = vec![format!(
-        "met by {met} of {}",
-        plural(check.points.len(), "point")
-    )];
+    let all = plural(check.points.len(), "point");
     Section {
-        notes,
+        notes: vec![format!("met by {met} of {all}")],
         ..Section::new("", limit_title(check), "", vec![table])
     }
 }
 
 /// Such as "limit: time at most 2.00 µs".
-pub fn limit_title(LimitCheck { limit, points }: &LimitCheck) -> String {
-    let unit = points.first().map_or("", |point| &point.metric.unit);
-    let min = limit
-        .min
-        .map(|min| format!("at least {}", units::quantity(min, unit)));
-    let max = limit
-        .max
-        .map(|max| format!("at most {}", units::quantity(max, unit)));
-    let whose = limit
-        .worst
-        .map(|part| format!(" of the worst {part}"))
-        .unwrap_or_default();
-    format!(
-        "limit: {}{whose} {}",
-        limit.metric,
-        chain(min, max).join(" and ")
-    )
+pub fn limit_title(check: &LimitCheck) -> String {
+    let limit = check.limit;
+    let unit = check.points.first().map_or("", |point| &point.metric.unit);
+    let mut bounds = Vec::new();
+    if let Some(min) = limit.min {
+        bounds.push(format!("at least {}", units::quantity(min, unit)));
+    }
+    if let Some(max) = limit.max {
+        bounds.push(format!("at most {}", units::quantity(max, unit)));
+    }
+    let whose = match limit.worst {
+        Some(part) => format!(" of the worst {part}"),
+        None => String::new(),
+    };
+    format!("limit: {}{whose} {}", limit.metric, bounds.join(" and "))
 }
 
-/// The median, its interval and the outcome.
+/// A point under a limit as text: its median, its interval and its outcome.
 pub fn limit_values(point: &LimitPoint) -> [String; 3] {
     let unit = &point.metric.unit;
-    let interval = point.interval.map(|Interval { low, high }| {
-        if (high - low).is_finite() {
-            units::range(low, high, unit)
-        } else {
-            "reaches a time-out".to_owned()
-        }
-    });
-    let outcome = chain([limit_outcome(point).0], point.doubt()).join(": ");
-    let failed =
-        phrases::failed(point.at.cell.failed_launches()).filter(|_| point.summary.is_some());
     let median = point
         .summary
         .map(|summary| units::quantity(summary.median, unit));
-    let mean = point
-        .mean_outside
-        .map(|mean| format!("but stalls make the mean {}", units::quantity(mean, unit)));
-    let note = chain![
-        point.worst.map(|name| format!("worst: {name}")),
-        mean,
-        failed
-    ]
-    .join("; ");
+    let interval = match point.interval {
+        Some(Interval { low, high }) if (high - low).is_finite() => units::range(low, high, unit),
+        Some(_) => "reaches a time-out".to_owned(),
+        None => units::MISSING.to_owned(),
+    };
+    let (word, _) = limit_outcome(point);
+    let outcome = match point.doubt() {
+        Some(doubt) => format!("{word}: {doubt}"),
+        None => word.to_owned(),
+    };
+
+    let mut notes = Vec::new();
+    if let Some(name) = point.worst {
+        notes.push(format!("worst: {name}"));
+    }
+    if let Some(mean) = point.mean_outside {
+        notes.push(format!(
+            "but stalls make the mean {}",
+            units::quantity(mean, unit)
+        ));
+    }
+    if point.summary.is_some() {
+        notes.extend(phrases::failed(point.at.cell.failed_launches()));
+    }
     [
         or_missing(median),
-        or_missing(interval),
-        with_note(&outcome, &note),
+        interval,
+        with_note(&outcome, &notes.join("; ")),
     ]
 }
 

@@ -1,255 +1,276 @@
-//! Each cell on its own: its evidence, findings, ranks, log, and the command that repeats it.
+//! The report's entry for each cell: its evidence, findings, ranks, log, and the command that
+//! repeats it.
 
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::usage::ShownLaunch;
-use super::{Cell, Subject, matrices, names, overview, repeat};
-use crate::analysis::why_failed;
-use crate::model::{Check, CpuUsage, Launch, Standing, Status};
+use super::launch::ShownLaunch;
+use super::{Subject, matrices, overview, repeat};
+use crate::analysis::{Cell, grouped, why_failed};
+use crate::model::{CpuUsage, HostUsage, Standing, Status};
 use crate::present::document::{CellEntry, Document, Entry, Row, Table};
+use crate::present::names;
 use crate::text::units;
 
-const MOST_CELLS: usize = 200;
-/// Only so many get plots of their ranks.
-const MOST_DRAWN: usize = 48;
-const MOST_NOTES: usize = 12;
+const MAX_CELLS: usize = 200;
+/// The most cells that get plots of their ranks.
+const MAX_DRAWN_CELLS: usize = 48;
+/// The most warnings, failures or kernel's notes, each, in one cell's entry.
+const MAX_NOTES: usize = 12;
+/// The most hosts in the tables of one launch.
+const MAX_HOSTS: usize = 12;
 
+/// What the run's findings say of one cell.
+#[derive(Default)]
+struct CellFindings {
+    texts: Vec<String>,
+    /// The launches that the texts quote, each by its run and round.
+    quoted: Vec<(usize, u32)>,
+}
+
+/// The anchor of the cell's entry on the page.
 pub fn id(cell: Cell) -> String {
     format!("cell-{}", cell.index)
 }
 
 /// The cells that get an entry, in their own order.
 pub fn listed<'a>(subject: &Subject<'a>) -> Vec<Cell<'a>> {
-    most_telling(subject, &subject.wanted, MOST_CELLS)
+    most_notable(subject, &subject.wanted, MAX_CELLS)
 }
 
-/// Those in trouble, then those with a finding, then any.
-fn most_telling<'a>(subject: &Subject, cells: &[Cell<'a>], most: usize) -> Vec<Cell<'a>> {
-    let found: HashSet<&usize> = subject
+/// Picks as many cells as the budget allows: first those in trouble, then those with a finding,
+/// then any.
+fn most_notable<'a>(subject: &Subject, cells: &[Cell<'a>], max_cells: usize) -> Vec<Cell<'a>> {
+    let with_finding: HashSet<&usize> = subject
         .findings
         .iter()
         .flat_map(|finding| &finding.cells)
         .collect();
     let mut cells = cells.to_vec();
-    cells.sort_by_key(|cell| (cell.status <= Status::Skipped, !found.contains(&cell.index)));
-    cells.truncate(subject.budget(most));
+    cells.sort_by_key(|cell| {
+        let is_in_trouble = cell.status > Status::Skipped;
+        (!is_in_trouble, !with_finding.contains(&cell.index))
+    });
+    cells.truncate(subject.budget(max_cells));
     cells.sort_by_key(|cell| cell.index);
     cells
 }
 
+/// Adds an entry for each of the listed cells.
 pub fn add<'a>(subject: &Subject<'a>, listed: &[Cell<'a>], document: &mut Document) {
     document.leave_out(subject.wanted.len() - listed.len(), "cell");
-    let mut observed = listed.to_vec();
-    observed.retain(|cell| {
-        cell.launches
-            .iter()
-            .any(|(_, launch)| launch.observed.is_some())
-    });
-    let drawn: HashSet<usize> = most_telling(subject, &observed, MOST_DRAWN)
-        .iter()
-        .map(|cell| cell.index)
-        .collect();
-    if drawn.len() < observed.len() {
-        let some = format!("Only {} of {} cells", drawn.len(), observed.len());
-        document.omitted.push(format!(
-            "{some} have plots of their ranks; --where or --full draws the others."
-        ));
-    }
-    let mut findings: HashMap<usize, Vec<String>> = HashMap::new();
-    let mut quoted: HashMap<usize, Vec<(usize, u32)>> = HashMap::new();
-    for finding in &subject.findings {
-        // Its numbers are those of its first cell alone.
-        let Some((&worst, others)) = finding.cells.split_first() else {
-            continue;
-        };
-        let (title, worst_name) = (
-            finding.kind.title(),
-            subject.names.cell(&subject.dataset.cells[worst]),
-        );
-        findings
-            .entry(worst)
-            .or_default()
-            .push(format!("{title}. {}", finding.first_cell_text));
-        quoted.entry(worst).or_default().extend(finding.launch);
-        for &cell in others {
-            findings
-                .entry(cell)
-                .or_default()
-                .push(format!("{title}; most of all in {worst_name}."));
-        }
-    }
-
+    let drawn = drawn_cells(subject, listed, document);
+    let mut findings_by_cell = findings_by_cell(subject);
     let suites = overview::suites(subject.dataset.runs);
+
     for &cell in listed {
-        let mut entry = entry(
-            subject,
-            cell,
-            findings.remove(&cell.index).unwrap_or_default(),
-        );
+        let findings = findings_by_cell.remove(&cell.index).unwrap_or_default();
+        let mut entry = entry(subject, cell, findings.texts);
         repeat::add(subject, cell, &suites, &mut entry);
-        for shown in ShownLaunch::all(
-            subject,
-            cell,
-            &quoted.remove(&cell.index).unwrap_or_default(),
-        ) {
+        for shown in ShownLaunch::all(subject, cell, &findings.quoted) {
             let mut timelines = Vec::new();
             if drawn.contains(&cell.index) {
-                timelines = matrices::side(shown.run, shown.launch, document).timelines;
+                timelines = matrices::attachments(shown.run, shown.launch, document).timelines;
                 entry.figures.extend(shown.figures(&timelines));
             }
             entry.tables.push(shown.table(&timelines));
             entry.tables.extend(shown.results());
-            entry.tables.extend(host_tables(&shown));
+            entry.tables.push(host_loads(&shown));
+            entry.tables.push(host_messages(&shown));
         }
         entry.tables.retain(|table| !table.rows.is_empty());
         document.cells.push(entry);
     }
 }
 
-fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -> CellEntry {
-    let launches = || cell.launches.iter().map(|&(_, launch)| launch);
-    let mut text = vec![units::plural(cell.launches.len(), "launch")];
-    if cell.counted_status != Status::Failed && !cell.failures.is_empty() {
-        text.push(format!("{} more failed", cell.failures.len()));
-    }
-    let unchecked = cell
-        .standings
-        .iter()
-        .filter(|check| check.standing == Standing::Unchecked);
-    let unchecked: Vec<&str> = unchecked.map(|check| check.label.as_str()).collect();
-    match cell.standing() {
-        Standing::Confirmed => text.push("all settings confirmed".to_owned()),
-        _ if !unchecked.is_empty() => text.push(format!("unchecked: {}", unchecked.join(", "))),
-        _ => {}
-    }
-    if !findings.is_empty() {
-        text.push(units::plural(findings.len(), "finding"));
-    }
-
-    findings.extend(
-        launches()
-            .flat_map(|launch| &launch.warnings)
-            .unique()
-            .take(MOST_NOTES)
-            .cloned(),
-    );
-    let failure = |(_, launch): &(usize, &Launch)| {
-        format!(
-            "Round {} failed: {}",
-            launch.round,
-            why_failed(launch).unwrap_or_default()
-        )
-    };
-    findings.extend(cell.failures.iter().take(MOST_NOTES).map(failure));
-    let notes = super::grouped(cell.located().filter(|at| at.point.note.is_some()), |at| {
-        at.point.note
+/// The indices of the cells that get plots of their ranks. The document is told if others go
+/// without.
+fn drawn_cells<'a>(
+    subject: &Subject<'a>,
+    listed: &[Cell<'a>],
+    document: &mut Document,
+) -> HashSet<usize> {
+    let mut observed = listed.to_vec();
+    observed.retain(|cell| {
+        cell.launches
+            .iter()
+            .any(|(_, launch)| launch.observed.is_some())
     });
-    findings.extend(notes.iter().take(MOST_NOTES).map(|points| {
-        let place = if points.len() == cell.points.len() {
-            String::new()
-        } else {
-            names::at_size(points[0])
+    let drawn = most_notable(subject, &observed, MAX_DRAWN_CELLS);
+    if drawn.len() < observed.len() {
+        document.omitted.push(format!(
+            "Only {} of {} cells have plots of their ranks; --where or --full draws the others.",
+            drawn.len(),
+            observed.len()
+        ));
+    }
+    drawn.iter().map(|cell| cell.index).collect()
+}
+
+fn findings_by_cell(subject: &Subject) -> HashMap<usize, CellFindings> {
+    let mut by_cell: HashMap<usize, CellFindings> = HashMap::new();
+    for finding in &subject.findings {
+        // A finding's numbers are those of its first cell alone, so its other cells only refer to
+        // that one.
+        let Some((&worst, others)) = finding.cells.split_first() else {
+            continue;
         };
-        format!(
-            "The kernel says{place}: {}",
-            points[0].point.note.unwrap_or_default()
-        )
-    }));
-    let evidence = cell.standings.iter().map(|check| evidence(check)).collect();
+        let title = finding.kind.title();
+        let of_worst = by_cell.entry(worst).or_default();
+        of_worst
+            .texts
+            .push(format!("{title}. {}", finding.first_cell_text));
+        of_worst.quoted.extend(finding.launch);
+
+        let worst_name = subject.names.cell(&subject.dataset.cells[worst]);
+        for &cell in others {
+            let text = format!("{title}; most of all in {worst_name}.");
+            by_cell.entry(cell).or_default().texts.push(text);
+        }
+    }
+    by_cell
+}
+
+/// A cell's entry, still without its ranks and its command to repeat it.
+fn entry<'a>(subject: &Subject<'a>, cell: Cell<'a>, mut findings: Vec<String>) -> CellEntry {
+    let text = summary_line(cell, findings.len());
+    findings.extend(notes(cell));
+    let first_log = cell
+        .launches
+        .iter()
+        .chain(&cell.failures)
+        .find_map(|(_, launch)| launch.log.clone());
     CellEntry {
         id: id(cell),
         name: subject.names.cell(cell),
         filter: subject.names.filter([cell]),
         status: cell.status,
         tone: cell.status.into(),
-        text: text.join("; "),
+        text,
         reason: cell.reason.map(str::to_owned),
         keys: cell.keys.clone().into_owned(),
         findings,
         figures: Vec::new(),
-        tables: vec![
-            Table::new(
-                "Evidence",
-                ["setting", "standing", "what was seen"],
-                evidence,
-            )
-            .unfolded(),
-        ],
-        log: launches()
-            .chain(cell.failures.iter().map(|&(_, launch)| launch))
-            .find_map(|launch| launch.log.clone())
-            .filter(|log| !log.trim().is_empty()),
+        tables: vec![evidence(cell)],
+        log: first_log.filter(|log| !log.trim().is_empty()),
         command: cell.plan.command.clone(),
         repeat: None,
         suite: None,
     }
 }
 
-fn evidence(
-    Check {
-        label,
-        standing,
-        detail,
-    }: &Check,
-) -> Row {
-    let (text, tone) = overview::standing(*standing);
-    Row::new([
-        label.clone().into(),
-        Entry {
-            tone,
-            ..text.to_owned().into()
-        },
-        detail.clone().into(),
-    ])
+/// Such as "10 launches; all settings confirmed; 1 finding".
+fn summary_line(cell: Cell, finding_count: usize) -> String {
+    let mut parts = vec![units::plural(cell.launches.len(), "launch")];
+    if cell.counted_status != Status::Failed && !cell.failures.is_empty() {
+        parts.push(format!("{} more failed", cell.failures.len()));
+    }
+    let unchecked: Vec<&str> = cell
+        .standings
+        .iter()
+        .filter(|check| check.standing == Standing::Unchecked)
+        .map(|check| check.label.as_str())
+        .collect();
+    if cell.standing() == Standing::Confirmed {
+        parts.push("all settings confirmed".to_owned());
+    } else if !unchecked.is_empty() {
+        parts.push(format!("unchecked: {}", unchecked.join(", ")));
+    }
+    if finding_count > 0 {
+        parts.push(units::plural(finding_count, "finding"));
+    }
+    parts.join("; ")
 }
 
-/// What a kernel's maintainers would ask for: idle CPUs, kernel messages and scheduler settings.
-fn host_tables(shown: &ShownLaunch) -> [Table; 2] {
-    let (mut usage, mut said) = (Vec::new(), Vec::new());
-    for host in shown.seen.hosts.iter().take(MOST_NOTES) {
-        let cpus = |read: fn(&CpuUsage) -> Option<f64>| {
-            let total: Option<f64> = host.cpus.iter().map(read).sum();
-            Some(total? / host.wall_time).filter(|_| !host.cpus.is_empty() && host.wall_time > 0.0)
+/// The cell's warnings, its failed launches, and what its kernel says of its points.
+fn notes(cell: Cell) -> Vec<String> {
+    let warnings = cell
+        .launches
+        .iter()
+        .flat_map(|(_, launch)| &launch.warnings);
+    let mut notes: Vec<String> = warnings.unique().take(MAX_NOTES).cloned().collect();
+
+    for (_, launch) in cell.failures.iter().take(MAX_NOTES) {
+        let reason = why_failed(launch).unwrap_or_default();
+        notes.push(format!("Round {} failed: {reason}", launch.round));
+    }
+
+    let noted = cell.located().filter(|at| at.point.note.is_some());
+    for points in grouped(noted, |at| at.point.note).iter().take(MAX_NOTES) {
+        let place = if points.len() == cell.points.len() {
+            String::new()
+        } else {
+            names::at_size(points[0])
         };
+        let note = points[0].point.note.unwrap_or_default();
+        notes.push(format!("The kernel says{place}: {note}"));
+    }
+    notes
+}
+
+/// A table of whether each of the cell's settings was seen to be in effect.
+fn evidence(cell: Cell) -> Table {
+    let mut rows = Vec::new();
+    for check in &cell.standings {
+        let (standing, tone) = overview::standing(check.standing);
+        rows.push(Row::new([
+            check.label.clone().into(),
+            Entry::toned(standing, tone),
+            check.detail.clone().into(),
+        ]));
+    }
+    Table::new("Evidence", ["setting", "standing", "what was seen"], rows).unfolded()
+}
+
+/// A table of how many CPUs of each host were idle, stolen or used by other programs. The
+/// maintainers of an operating system's kernel would ask for this, and for [`host_messages`].
+fn host_loads(shown: &ShownLaunch) -> Table {
+    let mut rows = Vec::new();
+    for host in shown.seen.hosts.iter().take(MAX_HOSTS) {
         let loads = [
-            cpus(|cpu| cpu.idle_time),
-            cpus(|cpu| cpu.stolen_time),
+            in_cpus(host, |cpu| cpu.idle_time),
+            in_cpus(host, |cpu| cpu.stolen_time),
             host.other_load,
         ];
-        if loads.iter().any(Option::is_some) {
-            let loads = loads.map(|load| load.map(|load| format!("{load:.2}")));
-            usage.push(Row::new([Some(host.name.clone())].into_iter().chain(loads)));
+        if loads.iter().all(Option::is_none) {
+            continue;
         }
-        let messages = host
-            .kernel_messages
-            .iter()
-            .flatten()
-            .map(|message| ("kernel message", message));
-        let settings = host
-            .scheduler_settings
-            .iter()
-            .flatten()
-            .map(|(name, value)| (name.as_str(), value));
-        let row = |(name, text): (&str, &String)| {
-            Row::new([host.name.clone(), name.to_owned(), text.clone()])
-        };
-        said.extend(messages.chain(settings).map(row));
+        let mut entries = vec![Some(host.name.clone())];
+        for load in loads {
+            entries.push(load.map(|load| format!("{load:.2}")));
+        }
+        rows.push(Row::new(entries));
     }
-    let heads = ["host", "idle", "stolen", "other programs"];
-    [
-        Table::new(
-            &format!("Hosts in {}, in CPUs' worth", shown.name),
-            heads,
-            usage,
-        )
-        .folded(),
-        Table::new(
-            &format!("Kernel messages and scheduler settings in {}", shown.name),
-            ["host", "what", "text"],
-            said,
-        )
-        .folded(),
-    ]
+    let title = format!("Hosts in {}, in CPUs' worth", shown.name);
+    Table::new(&title, ["host", "idle", "stolen", "other programs"], rows).folded()
+}
+
+/// Sums a time over a host's CPUs, and gives it as a number of CPUs for the whole measurement.
+fn in_cpus(host: &HostUsage, time: fn(&CpuUsage) -> Option<f64>) -> Option<f64> {
+    let total = host.cpus.iter().map(time).sum::<Option<f64>>()?;
+    if !host.cpus.is_empty() && host.wall_time > 0.0 {
+        Some(total / host.wall_time)
+    } else {
+        None
+    }
+}
+
+/// A table of each host's kernel messages and scheduler settings.
+fn host_messages(shown: &ShownLaunch) -> Table {
+    let mut rows = Vec::new();
+    for host in shown.seen.hosts.iter().take(MAX_HOSTS) {
+        for message in host.kernel_messages.iter().flatten() {
+            rows.push(Row::new([
+                host.name.clone(),
+                "kernel message".to_owned(),
+                message.clone(),
+            ]));
+        }
+        for (name, value) in host.scheduler_settings.iter().flatten() {
+            rows.push(Row::new([host.name.clone(), name.clone(), value.clone()]));
+        }
+    }
+    let title = format!("Kernel messages and scheduler settings in {}", shown.name);
+    Table::new(&title, ["host", "what", "text"], rows).folded()
 }

@@ -1,110 +1,36 @@
-//! The short table of the terminal summary: where each cell differs most from its baseline, and if there is
-//! room, its smallest and largest size.
+//! The short table of the summary on a terminal.
+//!
+//! It shows where each cell differs most from its baseline, and if there is room, the cell's
+//! smallest and largest size.
 
 use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
 use super::claims::Claim;
-use super::{Subject, ends, grouped, names, tables};
-use crate::analysis::{At, Pair};
+use super::pairs::{baseline_name, cell_indices};
+use super::{Subject, entries};
+use crate::analysis::{At, Comparison, Pair, grouped};
 use crate::model::ProgramTime;
 use crate::present::document::{Document, Entry, Row, Section, Table};
+use crate::present::names;
+use crate::present::phrases::ends;
 use crate::present::profile::median_time;
 use crate::text::units::plural;
 
-const MOST_ROWS: usize = 20;
-const MOST_COMPARISONS: usize = 2;
-/// With longer names, each kernel gets a table with a column for each key.
-const LONGEST_NAME: usize = 48;
+const MAX_ROWS: usize = 20;
+/// Only the first comparisons get a column.
+const MAX_COMPARISONS: usize = 2;
+/// With longer names of cells, each kernel gets a table with a column for each key.
+const MAX_NAME_LENGTH: usize = 48;
 
-/// The chosen points, by cell and size.
-#[derive(Default)]
-struct Chosen<'a>(BTreeMap<(usize, u64), At<'a>>);
-
-impl<'a> Chosen<'a> {
-    /// All of them, or if they do not fit, none.
-    fn add(&mut self, points: impl IntoIterator<Item = At<'a>>) {
-        let mut all = self.0.clone();
-        all.extend(
-            points
-                .into_iter()
-                .take(4 * MOST_ROWS)
-                .map(|at| ((at.cell.index, at.point.size), at)),
-        );
-        if all.len() <= MOST_ROWS {
-            self.0 = all;
-        }
+/// Adds the digest as a section without a title, and says how many cells it leaves out.
+pub fn add(subject: &Subject, document: &mut Document) {
+    let mut points = Vec::new();
+    for mut of_kernel in grouped(choose(subject), |at| &at.cell.keys["kernel"]) {
+        sort_under_baselines(subject, &mut of_kernel);
+        points.extend(of_kernel);
     }
-}
-
-/// A compared point comes with its baseline.
-fn choose<'a>(subject: &Subject<'a>) -> Vec<At<'a>> {
-    let pairs = subject
-        .comparisons
-        .iter()
-        .take(MOST_COMPARISONS)
-        .flat_map(|comparison| &comparison.pairs);
-    let sweeps = grouped(pairs, |pair| {
-        (pair.new.cell.index, pair.baseline.cell.index)
-    });
-    let leads = sweeps
-        .iter()
-        .filter_map(|pairs| Some((subject.leading(pairs.iter().copied())?, pairs)));
-    let leads = leads
-        .sorted_by(|one, other| subject.by_weight(other.0, one.0))
-        .collect_vec();
-    let sides = |pair: &Pair<'a>| [pair.baseline, pair.new];
-
-    let mut chosen = Chosen::default();
-    for &(lead, pairs) in leads.iter().take(MOST_ROWS) {
-        // A gap that may be chance is not picked for its size.
-        chosen.add(sides(if subject.claim(lead) == Claim::Nothing {
-            pairs[0]
-        } else {
-            lead
-        }));
-    }
-    let compared: HashSet<usize> = leads
-        .iter()
-        .flat_map(|(lead, _)| sides(lead))
-        .map(|at| at.cell.index)
-        .collect();
-    let others = subject
-        .dataset
-        .cells
-        .iter()
-        .filter(|cell| !compared.contains(&cell.index));
-    for points in others
-        .map(|cell| ends(&cell.usable().collect_vec()))
-        .filter(|ends| !ends.is_empty())
-        .take(MOST_ROWS)
-    {
-        chosen.add(points);
-    }
-    chosen.add(
-        leads
-            .iter()
-            .filter_map(|(lead, pairs)| subject.opposite(lead, pairs))
-            .flat_map(sides),
-    );
-    chosen.add(sweeps.iter().flat_map(|pairs| ends(pairs)).flat_map(sides));
-    chosen.0.into_values().collect()
-}
-
-pub fn add<'a>(subject: &Subject<'a>, document: &mut Document) {
-    let by_kernel = grouped(choose(subject), |at| &at.cell.keys["kernel"]).into_iter();
-    let place = |at: &At| {
-        let pair = (0..MOST_COMPARISONS).find_map(|index| subject.pair(index, *at));
-        (
-            at.point.size,
-            pair.map_or(at.cell.index, |pair| pair.baseline.cell.index),
-            pair.is_some(),
-        )
-    };
-    let points = by_kernel
-        .flat_map(|points| points.into_iter().sorted_by_key(place))
-        .collect_vec();
     let measured = subject
         .dataset
         .cells
@@ -113,114 +39,233 @@ pub fn add<'a>(subject: &Subject<'a>, document: &mut Document) {
         .count();
     let shown = points.iter().unique_by(|at| at.cell.index).count();
 
-    let are_long = points
+    let has_long_names = points
         .iter()
-        .any(|at| subject.names.cell(at.cell).len() > LONGEST_NAME);
-    let groups = grouped(points, |at| are_long.then(|| &at.cell.keys["kernel"]));
-    let tables = groups
-        .iter()
-        .map(|points| table(subject, points, are_long))
-        .collect();
+        .any(|at| subject.names.cell(at.cell).len() > MAX_NAME_LENGTH);
+    let mut tables = Vec::new();
+    if has_long_names {
+        for of_kernel in grouped(points, |at| &at.cell.keys["kernel"]) {
+            tables.push(Digest::with_key_columns(subject, &of_kernel).table());
+        }
+    } else if !points.is_empty() {
+        tables.push(
+            Digest {
+                subject,
+                points: &points,
+                key_columns: None,
+            }
+            .table(),
+        );
+    }
     document.sections.push(Section::new("", "", "", tables));
     if shown < measured {
-        document.omitted.push(format!(
-            "and {} in the report",
-            plural(measured - shown, "more cell")
-        ));
+        let more = plural(measured - shown, "more cell");
+        document.omitted.push(format!("and {more} in the report"));
     }
 }
 
-fn table<'a>(subject: &Subject<'a>, points: &[At<'a>], by_key: bool) -> Table {
-    let (names, first) = (&subject.names, points[0].cell);
-    let comparisons = || {
-        subject
-            .comparisons
-            .iter()
-            .enumerate()
-            .take(MOST_COMPARISONS)
-    };
-    let varies = |key: &&String| {
-        points
-            .iter()
-            .any(|at| at.cell.keys.get(*key) != first.keys.get(*key))
-    };
-    let keys: Vec<&str> = names
-        .telling(first)
-        .iter()
-        .filter(varies)
-        .map(String::as_str)
-        .collect();
+/// Sorts points by size, and puts each compared point after its baseline.
+fn sort_under_baselines(subject: &Subject, points: &mut [At]) {
+    points.sort_by_key(|&at| {
+        let pair = (0..MAX_COMPARISONS).find_map(|index| subject.pair(index, at));
+        let baseline = pair.map_or(at.cell.index, |pair| pair.baseline.cell.index);
+        (at.point.size, baseline, pair.is_some())
+    });
+}
 
-    let naming = if by_key {
-        keys.iter().map(|key| names.key(key)).collect()
-    } else {
-        vec!["cell"]
-    };
-    let mut heads: Vec<String> = naming
-        .into_iter()
-        .chain(["size", "metric"])
-        .map(str::to_owned)
-        .collect();
-    heads.push(tables::estimate_title(points.iter().filter_map(|at| at.point.lead())).to_owned());
-    heads.extend(comparisons().map(|(_, comparison)| {
-        let baseline = comparison
-            .pairs
-            .first()
-            .map(|pair| tables::baseline_name(subject, comparison, pair));
-        let metric = comparison
-            .metric
-            .iter()
-            .map(|metric| format!("{metric}: "))
-            .collect::<String>();
-        format!("{metric}against {}", baseline.unwrap_or_default())
-    }));
-    heads.extend(["start-up", "shutdown"].map(str::to_owned));
-    let row = |&at: &At<'a>| {
-        let against = |index| {
-            points
-                .iter()
-                .filter_map(|&new| subject.pair(index, new))
-                .find(|pair| std::ptr::eq(pair.baseline.point, at.point))
-        };
-        let tested =
-            comparisons().find_map(|(index, _)| subject.pair(index, at).or_else(|| against(index)));
-        let metric = tested.map_or(at.point.lead(), |pair| at.point.metric(&pair.metric.name))?;
-        let value = |key: &&str| {
-            at.cell
-                .keys
-                .get(*key)
-                .map(|value| names.value(at.cell, key, value))
-                .into()
-        };
-        let mut entries: Vec<Entry> = if by_key {
-            keys.iter().map(value).collect()
+/// The chosen points, by cell and size.
+#[derive(Default)]
+struct Chosen<'a>(BTreeMap<(usize, u64), At<'a>>);
+
+impl<'a> Chosen<'a> {
+    /// Adds all the points, or none if they do not all fit.
+    fn add(&mut self, points: impl IntoIterator<Item = At<'a>>) {
+        let mut all = self.0.clone();
+        for at in points.into_iter().take(4 * MAX_ROWS) {
+            all.insert((at.cell.index, at.point.size), at);
+        }
+        if all.len() <= MAX_ROWS {
+            self.0 = all;
+        }
+    }
+}
+
+fn sides<'a>(pair: &Pair<'a>) -> [At<'a>; 2] {
+    [pair.baseline, pair.new]
+}
+
+/// Chooses the points to show, the most important first. A compared point comes with its baseline.
+fn choose<'a>(subject: &Subject<'a>) -> Vec<At<'a>> {
+    let pairs = subject
+        .comparisons
+        .iter()
+        .take(MAX_COMPARISONS)
+        .flat_map(|comparison| &comparison.pairs);
+    let sweeps = grouped(pairs, |pair| cell_indices(pair));
+    let leads = subject.ranked_by_lead(&sweeps);
+
+    let mut chosen = Chosen::default();
+    for &(lead, sweep) in leads.iter().take(MAX_ROWS) {
+        // A gap that may be chance is not picked for its size.
+        let shown = if subject.claim(lead) == Claim::Nothing {
+            sweep[0]
         } else {
-            vec![names.cell(at.cell).into()]
+            lead
         };
-        entries.extend([names::size(at).into(), metric.info.name.clone().into()]);
-        entries.push(tables::estimate(at.cell, metric));
-        entries.extend(comparisons().map(|(index, _)| {
-            match subject.pair(index, at) {
-                Some(pair) => tables::change(pair).unwrap_or_default(),
-                None => against(index)
-                    .map(|_| "baseline".to_owned().into())
-                    .unwrap_or_default(),
+        chosen.add(sides(shown));
+    }
+
+    let compared: HashSet<usize> = leads
+        .iter()
+        .flat_map(|(lead, _)| sides(lead))
+        .map(|at| at.cell.index)
+        .collect();
+    let uncompared = subject
+        .dataset
+        .cells
+        .iter()
+        .filter(|cell| !compared.contains(&cell.index) && cell.usable().next().is_some());
+    for cell in uncompared.take(MAX_ROWS) {
+        chosen.add(ends(&cell.usable().collect_vec()));
+    }
+
+    let opposites = leads
+        .iter()
+        .filter_map(|(lead, sweep)| subject.opposite(lead, sweep));
+    chosen.add(opposites.flat_map(sides));
+    let sweep_ends = sweeps.iter().flat_map(|sweep| ends(sweep));
+    chosen.add(sweep_ends.flat_map(sides));
+    chosen.0.into_values().collect()
+}
+
+/// One table of the digest.
+struct Digest<'s, 'a> {
+    subject: &'s Subject<'a>,
+    points: &'s [At<'a>],
+    /// The keys that each get a column, or `None` if one column has the cells' whole names.
+    key_columns: Option<Vec<&'s str>>,
+}
+
+impl<'s, 'a> Digest<'s, 'a> {
+    /// The table for points of one kernel, with a column for each key in which they differ.
+    fn with_key_columns(subject: &'s Subject<'a>, points: &'s [At<'a>]) -> Digest<'s, 'a> {
+        let first = points[0].cell;
+        let mut keys = Vec::new();
+        for key in subject.names.distinguishing_axes(first) {
+            if points
+                .iter()
+                .any(|at| at.cell.keys.get(key) != first.keys.get(key))
+            {
+                keys.push(key.as_str());
             }
-        }));
-        let is_elapsed = ProgramTime::of(metric.info) == Some(ProgramTime::Elapsed);
-        for time in [ProgramTime::Startup, ProgramTime::Shutdown] {
-            entries.push(if is_elapsed {
-                median_time(at.cell, time).into()
-            } else {
-                Entry::default()
+        }
+        Digest {
+            subject,
+            points,
+            key_columns: Some(keys),
+        }
+    }
+
+    fn comparisons(&self) -> &'a [Comparison<'a>] {
+        let all = self.subject.comparisons;
+        &all[..all.len().min(MAX_COMPARISONS)]
+    }
+
+    fn table(&self) -> Table {
+        let title = match &self.key_columns {
+            Some(keys) => self.subject.names.cell_without(self.points[0].cell, keys) + ":",
+            None => String::new(),
+        };
+        let rows = self.points.iter().filter_map(|&at| self.row(at)).collect();
+        Table::new(&title, self.heads(), rows)
+    }
+
+    fn heads(&self) -> Vec<String> {
+        let mut heads = match &self.key_columns {
+            Some(keys) => keys
+                .iter()
+                .map(|key| self.subject.names.key(key).to_owned())
+                .collect(),
+            None => vec!["cell".to_owned()],
+        };
+        heads.push("size".to_owned());
+        heads.push("metric".to_owned());
+        let leads = self.points.iter().filter_map(|at| at.point.lead());
+        heads.push(entries::estimate_title(leads).to_owned());
+        for comparison in self.comparisons() {
+            let baseline = match comparison.pairs.first() {
+                Some(pair) => baseline_name(self.subject, comparison, pair),
+                None => String::new(),
+            };
+            heads.push(match &comparison.metric {
+                Some(metric) => format!("{metric}: against {baseline}"),
+                None => format!("against {baseline}"),
             });
         }
-        Some(Row::new(entries))
-    };
-    let title = if by_key {
-        names.cell_without(first, &keys) + ":"
-    } else {
-        String::new()
-    };
-    Table::new(&title, heads, points.iter().filter_map(row).collect())
+        heads.push("start-up".to_owned());
+        heads.push("shutdown".to_owned());
+        heads
+    }
+
+    /// A point's row, which shows the metric that it is compared in, or else its leading metric.
+    fn row(&self, at: At<'a>) -> Option<Row> {
+        let comparisons = 0..self.comparisons().len();
+        let compared = comparisons.clone().find_map(|index| {
+            self.subject
+                .pair(index, at)
+                .or_else(|| self.pair_against(index, at))
+        });
+        let metric = match compared {
+            Some(pair) => at.point.metric(&pair.metric.name)?,
+            None => at.point.lead()?,
+        };
+
+        let mut row = self.name_entries(at);
+        row.push(names::size(at).into());
+        row.push(metric.info.name.clone().into());
+        row.push(entries::estimate(at.cell, metric));
+        row.extend(comparisons.map(|index| self.change_entry(index, at)));
+        if ProgramTime::of(metric.info) == Some(ProgramTime::Elapsed) {
+            row.push(median_time(at.cell, ProgramTime::Startup).into());
+            row.push(median_time(at.cell, ProgramTime::Shutdown).into());
+        } else {
+            row.extend([Entry::default(), Entry::default()]);
+        }
+        Some(Row::new(row))
+    }
+
+    fn name_entries(&self, at: At<'a>) -> Vec<Entry> {
+        let names = &self.subject.names;
+        let Some(keys) = &self.key_columns else {
+            return vec![names.cell(at.cell).into()];
+        };
+        let mut entries = Vec::new();
+        for &key in keys {
+            let value = at
+                .cell
+                .keys
+                .get(key)
+                .map(|value| names.value(at.cell, key, value));
+            entries.push(Entry::from(value));
+        }
+        entries
+    }
+
+    fn change_entry(&self, comparison: usize, at: At) -> Entry {
+        if let Some(pair) = self.subject.pair(comparison, at) {
+            entries::change(pair).unwrap_or_default()
+        } else if self.pair_against(comparison, at).is_some() {
+            "baseline".to_owned().into()
+        } else {
+            Entry::default()
+        }
+    }
+
+    /// The first pair of this table that has the given point as its baseline.
+    fn pair_against(&self, comparison: usize, baseline: At) -> Option<&'a Pair<'a>> {
+        self.points
+            .iter()
+            .filter_map(|&new| self.subject.pair(comparison, new))
+            .find(|pair| std::ptr::eq(pair.baseline.point, baseline.point))
+    }
 }

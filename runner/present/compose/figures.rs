@@ -1,22 +1,28 @@
-//! The plots of one group of series: its first metrics, and its ratios.
+//! Draws the plots of one [`Group`] of series: its first metrics, and its ratios in each
+//! comparison.
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-
-use super::layout::{Group, Series, XAxis, position_name};
-use super::phrases::{self, Slowdown, direction};
+use super::group::{Group, Series, XAxis, position_name};
+use super::pairs::baseline_name;
 use super::{Subject, measured, tables};
-use crate::analysis::{At, Comparison, Metric, Pair, Sweep};
+use crate::analysis::{At, Comparison, Metric, Sweep};
 use crate::model::MetricInfo;
 use crate::present::document::Figure;
+use crate::present::phrases::{self, Slowdown, join_parts};
 use crate::present::plot::{Line, Mark, Parity, Plot, Spacing, Svg, Ticks};
 use crate::text::units;
 
-/// Further metrics have only their tables.
-const MOST_METRICS: usize = 3;
+/// The most metrics that are plotted. Further metrics have only their tables.
+const MAX_METRICS: usize = 3;
+/// A margin's band reaches no lower than this ratio, since a logarithmic axis has no 0.
+const MIN_RATIO: f64 = 1e-9;
 
-/// Not those of a point that cannot be believed, nor the bandwidth of 0 bytes.
+/// By the name of a metric, the least and the greatest value that its axis must reach.
+pub type Reaches<'a> = HashMap<&'a str, (f64, f64)>;
+
+/// The metrics of a point that are plotted. A point that cannot be believed has none, and the
+/// bandwidth of 0 bytes is left out.
 pub fn drawn_metrics<'a>(at: At<'a>) -> impl Iterator<Item = &'a Metric<'a>> {
     at.point
         .metrics
@@ -24,204 +30,208 @@ pub fn drawn_metrics<'a>(at: At<'a>) -> impl Iterator<Item = &'a Metric<'a>> {
         .filter(move |metric| at.point.is_usable() && metric.per_time() != Some(0.0))
 }
 
-/// `reach` holds, by metric, what the axes of neighbouring plots span.
-pub fn of<'a>(
-    subject: &Subject<'a>,
-    group: &Group<'a>,
-    reach: &HashMap<&str, (f64, f64)>,
-) -> Vec<Figure> {
+/// The plot of the first metric, then those of the ratios, then those of further metrics.
+/// `reaches` holds what the axes of neighbouring plots span.
+pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>, reaches: &Reaches) -> Vec<Figure> {
     let plots = GroupPlots { subject, group };
-    let is_drawn = |info: &&MetricInfo| {
-        group
+    let mut figures = Vec::new();
+    for info in tables::metrics_in(group) {
+        if figures.len() == MAX_METRICS {
+            break;
+        }
+        let is_drawn = group
             .points()
             .flat_map(drawn_metrics)
-            .any(|metric| metric.info.name == info.name)
-    };
-    let metrics = tables::metrics_in(group)
-        .into_iter()
-        .filter(is_drawn)
-        .enumerate();
-    let metrics = metrics.filter(|(index, info)| *index == 0 || !tables::is_constant(group, info));
-    let figure =
-        |(_, info): (_, &MetricInfo)| plots.metric(info, reach.get(info.name.as_str()).copied());
-    let mut figures = metrics.take(MOST_METRICS).map(figure).collect_vec();
-    let ratios = subject
-        .comparisons
-        .iter()
-        .enumerate()
-        .filter_map(|(index, each)| plots.ratios(index, each));
-    let after_first = figures.len().min(1);
-    figures.splice(after_first..after_first, ratios);
+            .any(|metric| metric.info.name == info.name);
+        if is_drawn && (figures.is_empty() || !tables::is_constant(group, info)) {
+            let reach = reaches.get(info.name.as_str()).copied();
+            figures.push(plots.metric(info, reach));
+        }
+    }
+    let further_metrics = figures.split_off(figures.len().min(1));
+    for (index, comparison) in subject.comparisons.iter().enumerate() {
+        figures.extend(plots.ratios(index, comparison));
+    }
+    figures.extend(further_metrics);
     figures
 }
 
+/// The mark of a point's median and launches, if the point has the metric to plot.
+fn metric_mark(at: At, info: &MetricInfo) -> Option<Mark> {
+    let metric = drawn_metrics(at).find(|metric| metric.info.name == info.name)?;
+    Some(Mark {
+        launches: metric.values().collect(),
+        ..phrases::mark(&metric.summary, &info.unit)
+    })
+}
+
+/// Where the time of a sweep jumps, each place with its tip.
+fn jumps(series: &Series) -> Vec<(f64, String)> {
+    let Some(sweep) = Sweep::of(series.first_point().cell) else {
+        return Vec::new();
+    };
+    let mut jumps = Vec::new();
+    for jump in &sweep.jumps {
+        // The geometric mean lies halfway between the two sizes on a logarithmic axis.
+        let x = (jump.from as f64 * jump.to as f64).sqrt();
+        let text = format!("a jump: {}", measured::jump(jump));
+        jumps.push((x, join_parts(&[&series.name, &text])));
+    }
+    jumps
+}
+
+/// A group with no more series than one plot holds.
 struct GroupPlots<'s, 'a> {
     subject: &'s Subject<'a>,
     group: &'s Group<'a>,
 }
 
 impl<'a> GroupPlots<'_, 'a> {
+    /// Plots the values of one metric.
     fn metric(&self, info: &MetricInfo, reach: Option<(f64, f64)>) -> Figure {
-        let mark = |at: At<'a>| {
-            let metric = drawn_metrics(at).find(|metric| metric.info.name == info.name)?;
-            Some(Mark {
-                launches: metric.values().collect(),
-                ..phrases::mark(&metric.summary, &info.unit)
-            })
-        };
         let is_sweep = self.group.x_axis == XAxis::Size;
         let spacing = if is_sweep && !info.unit.is_empty() {
             Spacing::Log
         } else {
             Spacing::FromZero
         };
-        let lines = self.lines(
-            mark,
-            is_sweep && ["time", "bandwidth"].contains(&info.name.as_str()),
-        );
-        let dashes = if lines.iter().any(|line| !line.jumps.is_empty()) {
-            "; dashed: where the time jumps"
-        } else {
-            ""
-        };
+        let shows_jumps = is_sweep && ["time", "bandwidth"].contains(&info.name.as_str());
+        let lines = self.lines(|at| metric_mark(at, info), shows_jumps);
+
+        let mut caption = phrases::direction(info).to_owned();
+        if lines.iter().any(|line| !line.jumps.is_empty()) {
+            caption += "; dashed: where the time jumps";
+        }
         let drawing = self.draw(Plot {
             values: (Ticks::Quantity(&info.unit), spacing),
             reach,
             parity: None,
             lines,
         });
-        Figure::new(
-            info.name.clone(),
-            format!("{}{dashes}", direction(info)),
-            drawing,
-        )
+        Figure::new(info.name.clone(), caption, drawing)
     }
 
+    /// Plots the ratios of the comparison with this index, if the group has any.
     fn ratios(&self, index: usize, comparison: &Comparison) -> Option<Figure> {
-        let has_ratio = |at| {
-            self.subject
-                .pair(index, at)
-                .filter(|pair| Slowdown::of(pair).is_some())
-        };
-        let first = self.group.points().find_map(has_ratio)?;
-        let (metric, baseline) = (
-            first.metric,
-            tables::baseline_name(self.subject, comparison, first),
-        );
-        let mark = |at: At<'a>| {
-            // A line across the compared axis starts from its baseline.
-            if let (XAxis::Key(key), Some((axis, value))) = (self.group.x_axis, &comparison.along)
-                && key == axis
-                && at.cell.keys.get(key) == Some(value)
-                && at.point.is_usable()
-            {
-                return Some(Mark {
-                    value: 1.0,
-                    tip: "the baseline".to_owned(),
-                    ..Mark::default()
-                });
-            }
-            let pair: &Pair = self
-                .subject
-                .pair(index, at)
-                .filter(|pair| pair.metric.name == metric.name)?;
-            let slowdown = Slowdown::of(pair)?;
-            let verdict = comparison
-                .margin
-                .map(|_| format!(", {}", pair.verdict))
-                .unwrap_or_default();
-            let tip = slowdown.in_full() + &verdict;
-            Some(Mark {
-                value: slowdown.factor,
-                interval: slowdown.interval,
-                launches: Vec::new(),
-                tip,
-            })
-        };
+        let first = self
+            .group
+            .points()
+            .filter_map(|at| self.subject.pair(index, at))
+            .find(|pair| Slowdown::of(pair).is_some())?;
+        let metric = first.metric;
         let band = comparison
             .margin
-            .map(|margin| ((1.0 - margin).max(1e-9), 1.0 + margin));
-        let (lines, parity) = (self.lines(mark, false), Some(Parity { band }));
-        let values = (Ticks::Slowdown(&metric.unit), Spacing::Log);
+            .map(|margin| ((1.0 - margin).max(MIN_RATIO), 1.0 + margin));
         let drawing = self.draw(Plot {
-            values,
+            values: (Ticks::Slowdown(&metric.unit), Spacing::Log),
             reach: None,
-            parity,
-            lines,
+            parity: Some(Parity { band }),
+            lines: self.lines(|at| self.ratio_mark(index, metric, at), false),
         });
-        let margin = comparison
-            .margin
-            .map(|margin| format!("grey: the margin of {}", units::percent(margin)));
-        Some(Figure::new(
-            format!("{} against {baseline}", metric.name),
-            margin.unwrap_or_default(),
-            drawing,
-        ))
+
+        let baseline = baseline_name(self.subject, comparison, first);
+        let title = format!("{} against {baseline}", metric.name);
+        let caption = match comparison.margin {
+            Some(margin) => format!("grey: the margin of {}", units::percent(margin)),
+            None => String::new(),
+        };
+        Some(Figure::new(title, caption, drawing))
     }
 
-    fn lines(&self, mark: impl Fn(At<'a>) -> Option<Mark>, has_jumps: bool) -> Vec<Line> {
-        let (x_axis, names) = (self.group.x_axis, &self.subject.names);
-        let line = |series @ Series {
-                        name,
-                        colour,
-                        points,
-                    }: &Series<'a>| {
-            let named = |place: &str| {
-                [name, place]
-                    .into_iter()
-                    .filter(|part| !part.is_empty())
-                    .join(", ")
-            };
-            let placed = |&(x, at): &(f64, At<'a>)| {
-                let position = match x_axis {
-                    XAxis::Key(key) => names.settings(at.cell, [key]),
-                    _ => position_name(self.subject, x_axis, at),
-                };
-                Some((x, mark(at)?.at(&named(&position))))
-            };
-            let sweep = has_jumps.then(|| Sweep::of(points[0].1.cell)).flatten();
-            let jumps = sweep.iter().flat_map(|sweep| &sweep.jumps).map(|jump| {
-                (
-                    (jump.from as f64 * jump.to as f64).sqrt(),
-                    named(&format!("a jump: {}", measured::jump(jump))),
-                )
+    /// The mark of a point's ratio of this metric, in the comparison with this index.
+    fn ratio_mark(&self, index: usize, metric: &MetricInfo, at: At) -> Option<Mark> {
+        let comparison = &self.subject.comparisons[index];
+        // A line across the compared axis starts from its baseline.
+        if let XAxis::Key(key) = self.group.x_axis
+            && let Some((axis, baseline)) = &comparison.along
+            && key == axis
+            && at.cell.keys.get(key) == Some(baseline)
+            && at.point.is_usable()
+        {
+            return Some(Mark {
+                value: 1.0,
+                tip: "the baseline".to_owned(),
+                ..Mark::default()
             });
-            let (filter, marks) = (
-                names.filter(series.cells()),
-                points.iter().filter_map(placed).collect(),
-            );
-            Line {
-                name: name.clone(),
-                colour: *colour,
-                filter,
+        }
+        let pair = self.subject.pair(index, at)?;
+        if pair.metric.name != metric.name {
+            return None;
+        }
+        let slowdown = Slowdown::of(pair)?;
+        let mut tip = slowdown.in_full();
+        if comparison.margin.is_some() {
+            tip += &format!(", {}", pair.verdict);
+        }
+        Some(Mark {
+            value: slowdown.factor,
+            interval: slowdown.interval,
+            launches: Vec::new(),
+            tip,
+        })
+    }
+
+    /// A line for each series in which `mark_of` gives any point a mark.
+    fn lines(&self, mark_of: impl Fn(At<'a>) -> Option<Mark>, shows_jumps: bool) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for series in &self.group.series {
+            let mut marks = Vec::new();
+            for &(x, at) in &series.points {
+                if let Some(mark) = mark_of(at) {
+                    let place = join_parts(&[&series.name, &self.position(at)]);
+                    marks.push((x, mark.at(&place)));
+                }
+            }
+            if marks.is_empty() {
+                continue;
+            }
+            lines.push(Line {
+                name: series.name.clone(),
+                colour: series.colour,
+                filter: self.subject.names.filter(series.cells()),
                 marks,
                 model: Vec::new(),
-                jumps: jumps.collect(),
-            }
-        };
-        self.group
-            .series
-            .iter()
-            .map(line)
-            .filter(|line| !line.marks.is_empty())
-            .collect()
+                jumps: if shows_jumps {
+                    jumps(series)
+                } else {
+                    Vec::new()
+                },
+            });
+        }
+        lines
+    }
+
+    /// What a tip calls the point's position, such as `8 B` or `threads=4`.
+    fn position(&self, at: At) -> String {
+        match self.group.x_axis {
+            XAxis::Key(key) => self.subject.names.settings(at.cell, [key]),
+            other => position_name(self.subject, other, at),
+        }
     }
 
     fn draw(&self, plot: Plot) -> Svg {
+        match self.group.x_axis {
+            XAxis::Size => plot.lines((Ticks::Bytes, Spacing::Log), "size"),
+            XAxis::Key(key) => plot.lines(
+                (Ticks::Settings, self.key_spacing()),
+                self.subject.names.key(key),
+            ),
+            XAxis::Nothing => plot.rows(),
+        }
+    }
+
+    /// Three or more evenly spaced values of a key get a linear axis, and any others a logarithmic
+    /// one.
+    fn key_spacing(&self) -> Spacing {
         let positions: Vec<f64> = self.group.positions().iter().map(|&(x, _)| x).collect();
         let is_even = positions.len() > 2
             && positions
                 .windows(3)
                 .all(|three| three[1] - three[0] == three[2] - three[1]);
-        let spacing = if is_even {
+        if is_even {
             Spacing::Linear
         } else {
             Spacing::Log
-        };
-        match self.group.x_axis {
-            XAxis::Size => plot.lines((Ticks::Bytes, Spacing::Log), "size"),
-            XAxis::Key(key) => plot.lines((Ticks::Settings, spacing), self.subject.names.key(key)),
-            XAxis::Nothing => plot.rows(),
         }
     }
 }

@@ -1,380 +1,400 @@
-//! Which of a kernel's cells share a plot, and what runs across it.
+//! Decides which of a kernel's cells share a plot, and what runs across it.
 //!
 //! Sweeps run across their sizes. Other cells form lines across a numeric axis where they can, and
-//! the rest are rows. One axis, the compared one if possible, makes the series of a plot; the others
-//! make small multiples.
+//! the rest are rows. One axis, the compared one if possible, makes the series of a plot; the
+//! others make small multiples. `figures` and `tables` then show each [`Group`].
 
 use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{Cell, Subject, ends, grouped, names};
-use crate::analysis::At;
+use super::Subject;
+use super::group::{Group, Series, XAxis, sort_and_dedup_by_x};
+use crate::analysis::{At, Cell, grouped};
 use crate::model::Value;
+use crate::present::names;
+use crate::present::phrases::ends;
 use crate::present::plot::COLOURS;
-use crate::text::units;
 
-/// Up to so many rows share a plot whatever they differ in.
-const MOST_ROWS: usize = 12;
+/// Up to this many rows share a plot, whatever they differ in.
+const MAX_MIXED_ROWS: usize = 12;
+/// Up to this many lines share a plot, whatever they differ in.
+const MAX_MIXED_LINES: usize = 4;
+/// Takes the place of [`MAX_MIXED_LINES`] where the lines differ in a compared axis.
+const MAX_MIXED_COMPARED_LINES: usize = 3;
 /// Rows that would make more small multiples than this stay together instead.
-const MOST_MULTIPLES: usize = 8;
-/// The series of a group share its tables, up to so many, and so many points.
-const MOST_SERIES: usize = 200;
-const MOST_POINTS: usize = 1200;
+const MAX_MULTIPLES: usize = 8;
+/// The most series in a group, all of which share its tables.
+const MAX_SERIES: usize = 200;
+/// The most points in a group, unless fewer series than one plot holds would exceed it.
+const MAX_POINTS: usize = 1200;
 
-/// Two values of these already make a scaling plot; any other number needs three.
-const SCALED: [&str; 4] = ["threads", "ranks", "ranks_per_host", "load"];
+/// The keys along which scaling is usually studied, in the order in which they are tried.
+const SCALING_KEYS: [&str; 4] = ["threads", "ranks", "ranks_per_host", "load"];
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum XAxis<'a> {
-    Size,
-    Key(&'a str),
-    /// Each series is one point.
-    Nothing,
-}
+/// A series' value of each of the [`Layout::keys`].
+type Identity<'a> = Vec<Option<&'a Value>>;
 
-#[derive(Clone)]
-pub struct Series<'a> {
-    pub name: String,
-    pub colour: usize,
-    /// With their x, ascending. Never empty.
-    pub points: Vec<(f64, At<'a>)>,
-}
-
-pub struct Group<'a> {
-    pub title: String,
-    pub x_axis: XAxis<'a>,
-    pub series: Vec<Series<'a>>,
-}
-
-impl<'a> Series<'a> {
-    pub fn cells(&self) -> impl Iterator<Item = Cell<'a>> {
-        self.points
-            .iter()
-            .map(|(_, at)| at.cell)
-            .dedup_by(|one, other| one.index == other.index)
-    }
-}
-
-impl<'a> Group<'a> {
-    pub fn points(&self) -> impl Iterator<Item = At<'a>> {
-        self.series
-            .iter()
-            .flat_map(|series| &series.points)
-            .map(|&(_, at)| at)
-    }
-
-    pub fn cells(&self) -> impl Iterator<Item = Cell<'a>> {
-        self.series.iter().flat_map(Series::cells)
-    }
-
-    /// As many series at a time as one plot can hold.
-    pub fn plots(&self) -> impl Iterator<Item = Group<'a>> {
-        let room = if self.x_axis == XAxis::Nothing {
-            2 * MOST_ROWS
-        } else {
-            COLOURS
-        };
-        let part = |series: &[Series<'a>]| Group {
-            title: String::new(),
-            x_axis: self.x_axis,
-            series: series.to_vec(),
-        };
-        self.series.chunks(room).map(part)
-    }
-
-    /// Each x once, ascending, with a point that has it.
-    pub fn positions(&self) -> Vec<(f64, At<'a>)> {
-        let mut positions: Vec<_> = self
-            .series
-            .iter()
-            .flat_map(|series| &series.points)
-            .copied()
-            .collect();
-        positions.sort_by(|one, other| one.0.total_cmp(&other.0));
-        positions.dedup_by_key(|(x, _)| *x);
-        positions
-    }
-
-    /// Keeps evenly many of its positions, the last among them, and returns how many points went.
-    pub fn thin(&mut self, most: usize) -> usize {
-        let (positions, before) = (self.positions(), self.points().count());
-        let kept = positions
-            .iter()
-            .rev()
-            .step_by(positions.len().div_ceil(most).max(1));
-        let kept: HashSet<u64> = kept.map(|(x, _)| x.to_bits()).collect();
-        self.series
-            .iter_mut()
-            .for_each(|series| series.points.retain(|(x, _)| kept.contains(&x.to_bits())));
-        self.series.retain(|series| !series.points.is_empty());
-        before - self.points().count()
-    }
-}
-
-/// A series before it has a name: its points, and its value of each of the keys that may name it.
+/// A series before it has a name and a colour.
 struct UnnamedSeries<'a> {
-    identity: Vec<Option<&'a Value>>,
+    identity: Identity<'a>,
     points: Vec<(f64, At<'a>)>,
 }
 
-struct Layout<'s, 'a> {
-    subject: &'s Subject<'a>,
-    keys: &'s [String],
+impl<'a> UnnamedSeries<'a> {
+    fn first_point(&self) -> At<'a> {
+        self.points[0].1
+    }
 }
 
-/// The cells are of one kernel, and each has numbers.
+/// The key whose values make the series of a plot.
+#[derive(Clone, Copy)]
+struct SeriesKey {
+    /// Its index in [`Layout::keys`].
+    index: usize,
+    is_compared: bool,
+}
+
+/// Arranges the cells of one kernel.
+struct Layout<'a> {
+    subject: &'a Subject<'a>,
+    /// The keys that tell the kernel's cells apart.
+    keys: &'a [String],
+}
+
+/// Arranges cells into groups. The cells must be of one kernel, and each must have numbers.
 pub fn groups<'s, 'a>(subject: &'s Subject<'a>, cells: &[Cell<'a>]) -> Vec<Group<'s>> {
     let layout = Layout {
         subject,
-        keys: subject.names.telling(cells[0]),
+        keys: subject.names.distinguishing_axes(cells[0]),
     };
     let (sweeps, singles): (Vec<Cell>, Vec<Cell>) =
         cells.iter().partition(|cell| cell.points.len() > 1);
-    let sweep = |&cell: &Cell<'s>| UnnamedSeries {
-        identity: layout.identity(cell),
-        points: cell
-            .located()
-            .map(|at| (at.point.size as f64, at))
-            .collect(),
-    };
-    let mut groups = layout.split(sweeps.iter().map(sweep).collect(), XAxis::Size);
-
-    let sizes: Vec<u64> = sweeps
-        .iter()
-        .take(1)
-        .flat_map(|cell| &cell.points)
-        .map(|point| point.size)
-        .collect();
-    for size in ends(&sizes) {
-        let points = sweeps.iter().filter_map(|cell| cell.at(size));
-        groups.extend(layout.scaling(&points.collect::<Vec<_>>(), |key| {
-            SCALED.contains(&key).then_some(3)
-        }));
-    }
-
-    for points in grouped(singles.iter().flat_map(|cell| cell.located()), |at| {
-        at.point.size
-    }) {
-        let lines = layout.scaling(&points, |key| {
-            Some(if SCALED.contains(&key) { 2 } else { 3 })
-        });
-        let points = layout.left_over(points, &lines);
-        groups.extend(lines);
-        let row = |at: At<'s>| UnnamedSeries {
-            identity: layout.identity(at.cell),
-            points: vec![(0.0, at)],
-        };
-        groups.extend(layout.split(points.into_iter().map(row).collect(), XAxis::Nothing));
-    }
+    let mut groups = layout.of_sweeps(&sweeps);
+    groups.extend(layout.of_single_points(&singles));
     groups
 }
 
-impl<'a> Layout<'a, 'a> {
-    fn identity(&self, cell: Cell<'a>) -> Vec<Option<&'a Value>> {
+/// Sweeps already have their plots, so they get further lines only across a scaling key with three
+/// values.
+fn min_points_across_sweeps(key: &str) -> Option<usize> {
+    SCALING_KEYS.contains(&key).then_some(3)
+}
+
+/// Two values of a scaling key already make a line. Any other numeric key needs three.
+fn min_points_across_singles(key: &str) -> Option<usize> {
+    if SCALING_KEYS.contains(&key) {
+        Some(2)
+    } else {
+        Some(3)
+    }
+}
+
+impl<'a> Layout<'a> {
+    /// Lines across the sizes, and then lines across scaling keys at the first and the last size.
+    fn of_sweeps(&self, sweeps: &[Cell<'a>]) -> Vec<Group<'a>> {
+        let Some(first) = sweeps.first() else {
+            return Vec::new();
+        };
+        let mut series = Vec::new();
+        for &cell in sweeps {
+            let points = cell
+                .located()
+                .map(|at| (at.point.size as f64, at))
+                .collect();
+            series.push(UnnamedSeries {
+                identity: self.identity(cell),
+                points,
+            });
+        }
+        let mut groups = self.split(series, XAxis::Size);
+
+        let sizes = first.points.iter().map(|point| point.size).collect_vec();
+        for size in ends(&sizes) {
+            let points = sweeps.iter().filter_map(|cell| cell.at(size)).collect_vec();
+            groups.extend(self.lines_across_keys(&points, min_points_across_sweeps));
+        }
+        groups
+    }
+
+    /// For each size, lines across numeric keys, and then rows for the points that are left.
+    fn of_single_points(&self, cells: &[Cell<'a>]) -> Vec<Group<'a>> {
+        let all_points = cells.iter().flat_map(|cell| cell.located());
+        let mut groups = Vec::new();
+        for points in grouped(all_points, |at| at.point.size) {
+            let lines = self.lines_across_keys(&points, min_points_across_singles);
+            let rows = self
+                .left_over(points, &lines)
+                .into_iter()
+                .map(|at| self.row(at))
+                .collect();
+            groups.extend(lines);
+            groups.extend(self.split(rows, XAxis::Nothing));
+        }
+        groups
+    }
+
+    fn identity(&self, cell: Cell<'a>) -> Identity<'a> {
         self.keys.iter().map(|key| cell.keys.get(key)).collect()
     }
 
-    /// The points that are on no line, and if they are few, those that complete their rows.
+    /// The identity of the line that a cell is on, which ignores the keys that move along the line.
+    /// It also ignores defaults, which may follow those keys as the thread level follows the
+    /// threads.
+    fn line_identity(&self, cell: Cell<'a>, moving: &[&str]) -> Identity<'a> {
+        let mut identity = Vec::new();
+        for key in self.keys {
+            let is_ignored = moving.contains(&key.as_str()) || cell.plan.implied.contains(key);
+            identity.push(if is_ignored { None } else { cell.keys.get(key) });
+        }
+        identity
+    }
+
+    /// A series of one point.
+    fn row(&self, at: At<'a>) -> UnnamedSeries<'a> {
+        UnnamedSeries {
+            identity: self.identity(at.cell),
+            points: vec![(0.0, at)],
+        }
+    }
+
+    /// The points that are on no line. If those are few, the points that complete their rows join
+    /// them.
     fn left_over(&self, mut points: Vec<At<'a>>, lines: &[Group]) -> Vec<At<'a>> {
         let drawn: HashSet<usize> = lines
             .iter()
             .flat_map(Group::points)
             .map(|at| at.cell.index)
             .collect();
-        let rest = points.iter().filter(|at| !drawn.contains(&at.cell.index));
-        let rest: Vec<UnnamedSeries> = rest
-            .map(|at| UnnamedSeries {
-                identity: self.identity(at.cell),
-                points: Vec::new(),
-            })
-            .collect();
-        let varying = self.varying(&rest);
-        let completes = |at: &At<'a>| {
-            let identity = self.identity(at.cell);
-            rest.iter().any(|series| {
-                let differing: Vec<usize> = (0..identity.len())
-                    .filter(|&key| identity[key] != series.identity[key])
-                    .collect();
-                matches!(differing[..], [key] if varying.contains(&key))
-            })
-        };
+        let rows = points
+            .iter()
+            .filter(|at| !drawn.contains(&at.cell.index))
+            .map(|&at| self.row(at))
+            .collect_vec();
+        let varying = self.varying(&rows);
+        let are_few = rows.len() < MAX_MIXED_ROWS;
         points.retain(|at| {
-            !drawn.contains(&at.cell.index) || (rest.len() < MOST_ROWS && completes(at))
+            !drawn.contains(&at.cell.index) || (are_few && self.completes(at.cell, &rows, &varying))
         });
         points
     }
 
-    /// Lines of at least so many points, across one numeric key after another, as long as they add a point.
-    fn scaling(&self, points: &[At<'a>], fewest: impl Fn(&str) -> Option<usize>) -> Vec<Group<'a>> {
-        let mut drawn = HashSet::new();
+    /// Whether the cell differs from some row in one key alone, and that key is among the
+    /// `varying`.
+    fn completes(&self, cell: Cell<'a>, rows: &[UnnamedSeries], varying: &[usize]) -> bool {
+        let identity = self.identity(cell);
+        rows.iter().any(|row| {
+            let differing = (0..identity.len())
+                .filter(|&key| identity[key] != row.identity[key])
+                .collect_vec();
+            matches!(differing[..], [key] if varying.contains(&key))
+        })
+    }
+
+    /// Forms lines across one numeric key after another, and keeps each line that adds a point.
+    /// `min_points` says how many points a line across a key needs, or `None` to pass the key over.
+    fn lines_across_keys(
+        &self,
+        points: &[At<'a>],
+        min_points: fn(&str) -> Option<usize>,
+    ) -> Vec<Group<'a>> {
         let mut keys: Vec<&str> = self.keys.iter().map(String::as_str).collect();
         keys.sort_by_key(|key| {
-            SCALED
+            SCALING_KEYS
                 .iter()
-                .position(|scaled| scaled == key)
-                .unwrap_or(SCALED.len())
+                .position(|known| known == key)
+                .unwrap_or(SCALING_KEYS.len())
         });
+
+        let mut drawn = HashSet::new();
         let mut groups = Vec::new();
-        for (key, fewest) in keys.into_iter().filter_map(|key| Some((key, fewest(key)?))) {
-            let moving = self.subject.dataset.zipped_with(key);
-            // A default may follow the key, as the thread level follows the threads.
-            let identity = |at: &At<'a>| -> Vec<_> {
-                let is_fixed = |key: &&String| {
-                    !moving.contains(&key.as_str()) && !at.cell.plan.implied.contains(*key)
-                };
-                self.keys
-                    .iter()
-                    .map(|key| at.cell.keys.get(Some(key).filter(is_fixed)?))
-                    .collect()
+        for key in keys {
+            let Some(min_points) = min_points(key) else {
+                continue;
             };
-            let mut all = Vec::new();
-            for line in grouped(points.iter().copied(), identity) {
-                let number = |&at: &At<'a>| Some((at.cell.keys.get(key)?.as_number()?, at));
-                let mut placed: Vec<_> = line.iter().filter_map(number).collect();
-                placed.sort_by(|one, other| one.0.total_cmp(&other.0));
-                placed.dedup_by_key(|(x, _)| *x);
-                let is_line = placed.len() == line.len() && line.len() >= fewest;
+            let moving = self.subject.dataset.zipped_with(key);
+            let mut series = Vec::new();
+            for line in grouped(points.iter().copied(), |at| {
+                self.line_identity(at.cell, &moving)
+            }) {
+                let placed = placed_along(key, &line);
+                let is_line = placed.len() == line.len() && line.len() >= min_points;
                 if is_line && line.iter().any(|at| !drawn.contains(&at.cell.index)) {
                     drawn.extend(line.iter().map(|at| at.cell.index));
-                    all.push(UnnamedSeries {
-                        identity: identity(&line[0]),
+                    series.push(UnnamedSeries {
+                        identity: self.line_identity(line[0].cell, &moving),
                         points: placed,
                     });
                 }
             }
-            groups.extend(self.split(all, XAxis::Key(key)));
+            groups.extend(self.split(series, XAxis::Key(key)));
         }
         groups
     }
 
-    /// The indices of the keys in which the all differ.
+    /// The indices of the keys in which the series differ.
     fn varying(&self, all: &[UnnamedSeries]) -> Vec<usize> {
-        let varies = |&key: &usize| {
-            all.iter()
-                .any(|series| series.identity[key] != all[0].identity[key])
-        };
-        (0..self.keys.len()).filter(varies).collect()
-    }
-
-    /// The key whose values are the series, and whether it is a compared one.
-    fn lead(&self, all: &[UnnamedSeries]) -> Option<(usize, bool)> {
-        let varying = self.varying(all);
-        let mut compared = self
-            .subject
-            .comparisons
-            .iter()
-            .filter_map(|comparison| comparison.along.as_ref());
-        let compared =
-            compared.find_map(|(axis, _)| varying.iter().find(|&&key| self.keys[key] == *axis));
-        let values = |&key: &usize| {
-            all.iter()
-                .map(|series| series.identity[key])
-                .unique()
-                .count()
-        };
-        let fullest = || {
-            varying
-                .iter()
-                .copied()
-                .rev()
-                .max_by_key(|key| (values(key) <= COLOURS, values(key)))
-        };
-        compared
-            .map(|&key| (key, true))
-            .or_else(|| Some((fullest()?, false)))
-    }
-
-    fn split(&self, all: Vec<UnnamedSeries<'a>>, x_axis: XAxis<'a>) -> Vec<Group<'a>> {
-        let lead = self.lead(&all);
-        let moving = lead
-            .map(|(key, _)| self.subject.dataset.zipped_with(&self.keys[key]))
-            .unwrap_or_default();
-        let others = |series: &UnnamedSeries<'a>| -> Vec<_> {
-            let values = self.keys.iter().zip(&series.identity);
-            values
-                .filter(|(key, _)| !moving.contains(&key.as_str()))
-                .map(|(_, value)| *value)
-                .collect()
-        };
-        let few = match x_axis {
-            XAxis::Nothing => MOST_ROWS,
-            _ if lead.is_some_and(|(_, compared)| compared) => 3,
-            _ => 4,
-        };
-        let (count, longest) = (
-            all.len(),
-            all.iter()
-                .map(|series| series.points.len())
-                .max()
-                .unwrap_or(1),
-        );
-        let mut multiples = grouped(all, others);
-        if count <= few || (x_axis == XAxis::Nothing && multiples.len() > MOST_MULTIPLES) {
-            multiples = vec![multiples.into_iter().flatten().collect()];
-        }
-        let room = (MOST_POINTS / longest).clamp(COLOURS, MOST_SERIES);
-        let groups = multiples.iter().flat_map(|all| all.chunks(room));
-        groups
-            .map(|all| self.group(all, x_axis, lead.map(|(key, _)| key)))
+        (0..self.keys.len())
+            .filter(|&key| {
+                all.iter()
+                    .any(|series| series.identity[key] != all[0].identity[key])
+            })
             .collect()
     }
 
+    /// Chooses the first compared key that varies. Failing that, it chooses the first key with the
+    /// most values, and prefers one whose values can each have a colour.
+    fn series_key(&self, all: &[UnnamedSeries]) -> Option<SeriesKey> {
+        let varying = self.varying(all);
+        for comparison in self.subject.comparisons {
+            if let Some((axis, _)) = &comparison.along
+                && let Some(&index) = varying.iter().find(|&&key| self.keys[key] == *axis)
+            {
+                return Some(SeriesKey {
+                    index,
+                    is_compared: true,
+                });
+            }
+        }
+        let index = varying.into_iter().rev().max_by_key(|&key| {
+            let values = all
+                .iter()
+                .map(|series| series.identity[key])
+                .unique()
+                .count();
+            (values <= COLOURS, values)
+        })?;
+        Some(SeriesKey {
+            index,
+            is_compared: false,
+        })
+    }
+
+    /// Splits series into small multiples, by the keys that do not move with the series key.
+    fn split(&self, all: Vec<UnnamedSeries<'a>>, x_axis: XAxis<'a>) -> Vec<Group<'a>> {
+        let series_key = self.series_key(&all);
+        let moving = match series_key {
+            Some(key) => self.subject.dataset.zipped_with(&self.keys[key.index]),
+            None => Vec::new(),
+        };
+        let fixed = self
+            .keys
+            .iter()
+            .positions(|key| !moving.contains(&key.as_str()))
+            .collect_vec();
+        let max_mixed = if x_axis == XAxis::Nothing {
+            MAX_MIXED_ROWS
+        } else if series_key.is_some_and(|key| key.is_compared) {
+            MAX_MIXED_COMPARED_LINES
+        } else {
+            MAX_MIXED_LINES
+        };
+        let are_few = all.len() <= max_mixed;
+        let longest = all
+            .iter()
+            .map(|series| series.points.len())
+            .max()
+            .unwrap_or(1);
+
+        let mut multiples = grouped(all, |series| {
+            fixed.iter().map(|&key| series.identity[key]).collect_vec()
+        });
+        if are_few || (x_axis == XAxis::Nothing && multiples.len() > MAX_MULTIPLES) {
+            multiples = vec![multiples.into_iter().flatten().collect()];
+        }
+
+        let room = (MAX_POINTS / longest).clamp(COLOURS, MAX_SERIES);
+        let series_key = series_key.map(|key| key.index);
+        multiples
+            .iter()
+            .flat_map(|multiple| multiple.chunks(room))
+            .map(|series| self.group(series, x_axis, series_key))
+            .collect()
+    }
+
+    /// Names and colours the series. The keys in which they differ name them, and the others make
+    /// the title.
     fn group(
         &self,
         all: &[UnnamedSeries<'a>],
         x_axis: XAxis<'a>,
-        lead: Option<usize>,
+        series_key: Option<usize>,
     ) -> Group<'a> {
-        let names = &self.subject.names;
-        let mut naming = self.varying(all);
-        if naming.is_empty() {
-            naming.extend(lead);
+        let mut name_keys = self.varying(all);
+        if name_keys.is_empty() {
+            name_keys.extend(series_key);
         }
-        let settings = |series: &UnnamedSeries, in_name: bool| {
-            let keys = (0..self.keys.len())
-                .filter(|key| naming.contains(key) == in_name && series.identity[*key].is_some());
-            names.settings(series.points[0].1.cell, keys.map(|key| &self.keys[key]))
-        };
-        let size = names::size(all[0].points[0].1).filter(|_| x_axis != XAxis::Size);
-        let title = [
-            Some(settings(&all[0], false)).filter(|title| !title.is_empty()),
-            size,
-        ];
+        let title_keys = (0..self.keys.len())
+            .filter(|key| !name_keys.contains(key))
+            .collect_vec();
 
-        // A value keeps its colour throughout the report, unless two lines of this plot would be alike.
-        let place = |series: &UnnamedSeries<'a>| {
-            lead.and_then(|key| names.place(series.points[0].1.cell, &self.keys[key]))
-        };
-        let mut colours: Vec<usize> = all
-            .iter()
-            .map(|series| place(series).unwrap_or(0) % COLOURS)
-            .collect();
-        if x_axis != XAxis::Nothing && !colours.iter().all_unique() {
-            colours = (0..COLOURS).cycle().take(all.len()).collect();
-        }
-        let series = all.iter().zip(colours).map(|(series, colour)| {
-            let name =
-                Some(settings(series, true)).filter(|name| !name.is_empty() || naming.is_empty());
-            Series {
-                name: name.unwrap_or_else(|| "defaults".to_owned()),
-                colour,
-                points: series.points.clone(),
+        let mut title = self.settings(&all[0], &title_keys);
+        if x_axis != XAxis::Size
+            && let Some(size) = names::size(all[0].first_point())
+        {
+            if !title.is_empty() {
+                title += ", ";
             }
-        });
-        Group {
-            series: series.collect(),
-            title: title.into_iter().flatten().join(", "),
-            x_axis,
+            title += &size;
         }
+
+        let mut series = Vec::new();
+        for (unnamed, colour) in all.iter().zip(self.colours(all, x_axis, series_key)) {
+            let mut name = self.settings(unnamed, &name_keys);
+            if name.is_empty() && !name_keys.is_empty() {
+                name = "defaults".to_owned();
+            }
+            series.push(Series {
+                name,
+                colour,
+                points: unnamed.points.clone(),
+            });
+        }
+        Group {
+            title,
+            x_axis,
+            series,
+        }
+    }
+
+    /// The series' settings of the keys with these indices, as far as its identity has them.
+    fn settings(&self, series: &UnnamedSeries, keys: &[usize]) -> String {
+        let keys = keys
+            .iter()
+            .filter(|&&key| series.identity[key].is_some())
+            .map(|&key| &self.keys[key]);
+        self.subject.names.settings(series.first_point().cell, keys)
+    }
+
+    /// A colour for each series. A value of the series key keeps its colour throughout the report,
+    /// unless two lines of this plot would then look alike.
+    fn colours(
+        &self,
+        all: &[UnnamedSeries<'a>],
+        x_axis: XAxis<'a>,
+        series_key: Option<usize>,
+    ) -> Vec<usize> {
+        let mut colours = Vec::new();
+        for series in all {
+            let cell = series.first_point().cell;
+            let place = series_key.and_then(|key| self.subject.names.place(cell, &self.keys[key]));
+            colours.push(place.unwrap_or(0) % COLOURS);
+        }
+        if x_axis != XAxis::Nothing && !colours.iter().all_unique() {
+            return (0..COLOURS).cycle().take(all.len()).collect();
+        }
+        colours
     }
 }
 
-/// What a point's position across a plot is called.
-pub fn position_name(subject: &Subject, x_axis: XAxis, at: At) -> String {
-    match x_axis {
-        XAxis::Size => units::size(at.point.size),
-        XAxis::Key(key) => subject.names.value(at.cell, key, &at.cell.keys[key]),
-        XAxis::Nothing => String::new(),
+/// The points that have a number for the key, with that number as their x. Each x is there once.
+fn placed_along<'a>(key: &str, points: &[At<'a>]) -> Vec<(f64, At<'a>)> {
+    let mut placed = Vec::new();
+    for &at in points {
+        if let Some(x) = at.cell.keys.get(key).and_then(|value| value.as_number()) {
+            placed.push((x, at));
+        }
     }
+    sort_and_dedup_by_x(&mut placed);
+    placed
 }

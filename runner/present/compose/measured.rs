@@ -1,159 +1,173 @@
-//! Sentences about cells on their own: their medians, and what their sweeps come to.
+//! Words the answers about cells on their own: their medians, and what their sweeps come to.
 
 use itertools::Itertools;
 
-use super::names::at_size;
-use super::{Cell, Subject, ends, grouped, phrases};
-use crate::analysis::{At, Jump, Metric, Sweep};
+use super::Subject;
+use crate::analysis::{At, Cell, Jump, Metric, Sweep, grouped};
 use crate::model::Better;
 use crate::present::document::{Answer, with_note};
+use crate::present::names::at_size;
+use crate::present::phrases::{self, ends};
 use crate::text::{change, units};
 
-fn stated(at: At, metric: &Metric) -> String {
-    let (summary, unit) = (&metric.summary, &metric.info.unit);
-    let median = units::quantity(summary.median, unit);
-    format!(
-        "{median}{} ({})",
-        at_size(at),
-        phrases::certainty(summary, unit)
-    )
+/// An answer names only this many of a sweep's jumps, the largest ones.
+const MAX_JUMPS: usize = 3;
+
+/// Such as "162 ns at 8 B".
+fn median_at_size(at: At, metric: &Metric) -> String {
+    phrases::median(metric) + &at_size(at)
 }
 
-/// A cell that nothing is compared with.
+/// As [`median_at_size`], with the interval or range in brackets.
+fn median_with_certainty(at: At, metric: &Metric) -> String {
+    let certainty = phrases::certainty(&metric.summary, &metric.info.unit);
+    format!("{} ({certainty})", median_at_size(at, metric))
+}
+
+/// The answer for one cell that nothing is compared with: its medians at its first and last size.
 pub fn cell<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
-    let points = ends(&cell.usable().collect::<Vec<_>>());
-    let leads: Vec<(At, &Metric)> = points
-        .iter()
-        .filter_map(|&at| Some((at, at.point.lead()?)))
-        .collect();
-    let clause = |(index, &(at, metric)): (usize, &(At, &Metric))| match index > 0
-        && metric.info == leads[0].1.info
-    {
-        true => stated(at, metric),
-        false => format!("the {} is {}", metric.info.name, stated(at, metric)),
-    };
-    let text = leads.iter().enumerate().map(clause).join(", and ");
+    let points = ends(&cell.usable().collect_vec());
     let last = *points.last()?;
-    let lead = last.point.lead().map(|lead| lead.info);
-    let others = last
+
+    let mut clauses = Vec::new();
+    let mut named_metric = None;
+    for at in points {
+        let Some(lead) = at.point.lead() else {
+            continue;
+        };
+        let median = median_with_certainty(at, lead);
+        if named_metric == Some(lead.info) {
+            clauses.push(median);
+        } else {
+            clauses.push(format!("the {} is {median}", lead.info.name));
+            named_metric = Some(lead.info);
+        }
+    }
+    Some(Answer {
+        scope: subject.names.cell(cell),
+        text: clauses.join(", and ") + ".",
+        detail: other_metrics(last),
+        filter: subject.names.filter([cell]),
+        ..Answer::default()
+    })
+}
+
+/// A sentence on the point's metrics besides its leading one. It is empty if there are none.
+fn other_metrics(at: At) -> String {
+    let lead = at.point.lead().map(|lead| lead.info);
+    let others = at
         .point
         .metrics
         .iter()
-        .filter(|metric| Some(metric.info) != lead);
-    let others = others
-        .map(|metric| format!("{} {}", metric.info.name, stated(last, metric)))
+        .filter(|metric| Some(metric.info) != lead)
+        .map(|metric| format!("{} {}", metric.info.name, median_with_certainty(at, metric)))
         .join("; ");
-    let detail = if others.is_empty() {
+    if others.is_empty() {
         others
     } else {
         format!("Also {others}.")
-    };
-    let (scope, filter) = (subject.names.cell(cell), subject.names.filter([cell]));
-    Some(Answer {
-        scope,
-        text: text + ".",
-        detail,
-        filter,
-        ..Answer::default()
-    })
+    }
 }
 
-/// Many cells of one kernel that nothing is compared with.
+/// The answer for many cells of one kernel that nothing is compared with: the range of their
+/// medians at the smallest and the largest size.
 pub fn kernel<'a>(subject: &Subject<'a>, cells: &[Cell<'a>]) -> Option<Answer> {
-    let mut by_size = grouped(cells.iter().flat_map(|cell| cell.usable()), |at| {
-        at.point.size
-    });
+    let points = cells.iter().flat_map(|cell| cell.usable());
+    let mut by_size = grouped(points, |at| at.point.size);
     by_size.sort_by_key(|points| points[0].point.size);
-    let range = |points: &[At<'a>]| {
-        let info = points[0].point.lead()?.info;
-        let median = |at: &At<'a>| Some((at.point.metric(&info.name)?.summary.median, at.cell));
-        let mut medians = points.iter().filter_map(median).collect_vec();
-        medians.sort_by(|one, other| one.0.total_cmp(&other.0));
-        if info.better == Better::Higher {
-            medians.reverse();
-        }
-        let mut told = ends(&medians).into_iter().map(|(median, cell)| {
-            let name = subject.names.cell_without(cell, &["kernel"]);
-            with_note(&units::quantity(median, &info.unit), &name)
-        });
-        let verb = if medians.len() > 1 { "runs from" } else { "is" };
-        Some(format!(
-            "median {}{} {verb} {}.",
-            info.name,
-            at_size(points[0]),
-            told.join(" to ")
-        ))
-    };
-    let detail = by_size[1..]
-        .last()
-        .and_then(|points| range(points))
-        .map(|text| format!("The {text}"));
-    let (scope, text) = (
-        cells[0].keys["kernel"].to_string(),
-        format!("the {}", range(&by_size[0])?),
-    );
-    let filter = subject.names.filter(cells.iter().copied());
-    Some(Answer {
-        scope,
-        text,
-        detail: detail.unwrap_or_default(),
-        filter,
+
+    let mut answer = Answer {
+        scope: cells[0].keys["kernel"].to_string(),
+        text: format!("the {}", range_of_medians(subject, &by_size[0])?),
+        filter: subject.names.filter(cells.iter().copied()),
         ..Answer::default()
-    })
+    };
+    if let [_, .., largest] = &by_size[..]
+        && let Some(range) = range_of_medians(subject, largest)
+    {
+        answer.detail = format!("The {range}");
+    }
+    Some(answer)
 }
 
-/// "2.1x slower between 4 KiB and 4.5 KiB".
-pub fn jump(Jump { from, to, factor }: &Jump) -> String {
+/// Names the best and the worst of points that have one size, in a sentence that lacks its first
+/// "the".
+fn range_of_medians<'a>(subject: &Subject<'a>, points: &[At<'a>]) -> Option<String> {
+    let info = points[0].point.lead()?.info;
+    let mut medians = Vec::new();
+    for at in points {
+        if let Some(metric) = at.point.metric(&info.name) {
+            medians.push((metric.summary.median, at.cell));
+        }
+    }
+    medians.sort_by(|(one, _), (other, _)| one.total_cmp(other));
+    if info.better == Better::Higher {
+        medians.reverse();
+    }
+
+    let mut extremes = Vec::new();
+    for (median, cell) in ends(&medians) {
+        let name = subject.names.cell_without(cell, &["kernel"]);
+        extremes.push(with_note(&units::quantity(median, &info.unit), &name));
+    }
+    let verb = if medians.len() > 1 { "runs from" } else { "is" };
+    let size = at_size(points[0]);
+    Some(format!(
+        "median {}{size} {verb} {}.",
+        info.name,
+        extremes.join(" to ")
+    ))
+}
+
+/// Such as "2.1x slower between 4 KiB and 4.5 KiB".
+pub fn jump(jump: &Jump) -> String {
     format!(
         "{} between {} and {}",
-        change::of(*factor, "s"),
-        units::size(*from),
-        units::size(*to)
+        change::of(jump.factor, "s"),
+        units::size(jump.from),
+        units::size(jump.to)
     )
 }
 
-/// Its latency, its peak and its jumps. None if it has neither of the first two.
+/// The answer for a sweep: its latency, its peak bandwidth and its jumps. There is none for a sweep
+/// with neither a latency nor a peak.
 pub fn sweep<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Option<Answer> {
-    const MOST_JUMPS: usize = 3;
-    let Sweep {
-        latency,
-        peak,
-        half_peak,
-        jumps,
-    } = Sweep::of(cell)?;
-    let median = |(at, metric): (At, &Metric)| {
-        units::quantity(metric.summary.median, &metric.info.unit) + &at_size(at)
-    };
-    let half = half_peak.map(|size| format!(", and reaches half of that at {}", units::size(size)));
-    let parts = [
-        latency.map(|latency| format!("the latency is {}", median(latency))),
-        peak.map(|peak| {
-            format!(
-                "the bandwidth peaks at {}{}",
-                median(peak),
-                half.unwrap_or_default()
-            )
-        }),
-    ];
-    let mut text = Some(parts.iter().flatten().join("; ")).filter(|text| !text.is_empty())? + ".";
-    let largest = jumps
-        .iter()
-        .sorted_by(|a, b| b.factor.ln().abs().total_cmp(&a.factor.ln().abs()));
-    let told = largest
-        .take(MOST_JUMPS)
-        .sorted_by_key(|jump| jump.from)
-        .map(jump)
-        .join("; ");
-    match jumps.len() {
-        0 => {}
-        1..=MOST_JUMPS => text += &format!(" The time jumps: {told}."),
-        count => text += &format!(" The time jumps {count} times, most of all: {told}."),
+    let sweep = Sweep::of(cell)?;
+    let mut clauses = Vec::new();
+    if let Some((at, time)) = sweep.latency {
+        clauses.push(format!("the latency is {}", median_at_size(at, time)));
     }
-    let (scope, filter) = (subject.names.cell(cell), subject.names.filter([cell]));
+    if let Some((at, bandwidth)) = sweep.peak {
+        let mut clause = format!("the bandwidth peaks at {}", median_at_size(at, bandwidth));
+        if let Some(size) = sweep.half_peak {
+            clause += &format!(", and reaches half of that at {}", units::size(size));
+        }
+        clauses.push(clause);
+    }
+    if clauses.is_empty() {
+        return None;
+    }
+
+    let mut text = clauses.join("; ") + ".";
+    let largest = largest_jumps(&sweep.jumps);
+    match sweep.jumps.len() {
+        0 => {}
+        1..=MAX_JUMPS => text += &format!(" The time jumps: {largest}."),
+        count => text += &format!(" The time jumps {count} times, most of all: {largest}."),
+    }
     Some(Answer {
-        scope,
+        scope: subject.names.cell(cell),
         text,
-        filter,
+        filter: subject.names.filter([cell]),
         ..Answer::default()
     })
+}
+
+/// Lists the largest jumps, up or down, in the order of their sizes.
+fn largest_jumps(jumps: &[Jump]) -> String {
+    let mut largest = jumps.iter().collect_vec();
+    largest.sort_by(|one, other| other.factor.ln().abs().total_cmp(&one.factor.ln().abs()));
+    largest.truncate(MAX_JUMPS);
+    largest.sort_by_key(|jump| jump.from);
+    largest.into_iter().map(jump).join("; ")
 }

@@ -1,21 +1,26 @@
-//! From analysed runs to their report.
+//! Turns analysed runs into the document of their report, or of the summary on a terminal.
 //!
 //! The first screen always speaks of all the data. The detail below it has a budget, so that the
-//! page of a huge run still opens, and says what it left out.
+//! page of a huge run still opens, and says what it left out. Each submodule adds one part.
 
 mod answers;
 mod cells;
 mod claims;
 mod digest;
+mod entries;
 mod figures;
+mod group;
 mod kernels;
+mod launch;
 mod layout;
 mod matrices;
 mod measured;
 mod notices;
 mod overview;
+mod pairs;
 mod picture;
 mod repeat;
+mod sentences;
 mod tables;
 mod usage;
 
@@ -24,95 +29,104 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::document::{Answer, Document, Section, Table};
-use super::names::{self, Names};
-use super::phrases::{self, ends};
-use super::{Options, best, history, profile, scaling, tuning, verdicts};
-use crate::analysis::{
-    At, Cell, Comparison, Dataset, History, Pair, Verdicts, grouped, is_run_axis,
-};
+use super::document::{Answer, Document, Effect, Section};
+use super::names::Names;
+use super::{Options, best, health, history, profile, scaling, tuning, verdicts};
+use crate::analysis::health::Diagnosis;
+use crate::analysis::{At, Cell, Comparison, Dataset, History, Pair, Verdicts, is_run_axis};
 use crate::findings::{self, Finding};
 use crate::model::CompareSpec;
 
-/// Of a table of limits or of a history.
-const MOST_ROWS: usize = 200;
-/// Of a table of scaling or of profiles, on a terminal.
-const MOST_PRINTED: usize = 24;
+/// The most rows in a report's table of limits, history, scaling, profiles or tuning.
+const MAX_ROWS: usize = 200;
+/// The most rows in a table of scaling or of profiles, on a terminal.
+const MAX_TERMINAL_ROWS: usize = 24;
+/// Fewer runs than this get no history.
+const MIN_HISTORY_RUNS: usize = 3;
 
 /// What a report is about.
 struct Subject<'a> {
     dataset: &'a Dataset<'a>,
     comparisons: &'a [Comparison<'a>],
-    /// Whether its outcome is told.
+    /// Whether the report states an outcome, as it does for a gate or a failed cell.
     has_outcome: bool,
-    /// Their cells are those of the dataset.
+    /// The findings refer to cells by their index in `dataset`.
     findings: Vec<Finding>,
     names: Names<'a>,
-    /// By comparison, cell and size; none for a point with several baselines.
-    pairs: HashMap<(usize, usize, u64), Option<&'a Pair<'a>>>,
+    /// The pair in which a point is the new side. A point with several baselines has `None`.
+    pairs: HashMap<PairKey, Option<&'a Pair<'a>>>,
     /// The cells whose detail is wanted.
     wanted: Vec<Cell<'a>>,
+    /// Whether the budget of the detail is lifted.
     full: bool,
 }
 
+/// Identifies a point within one comparison.
+#[derive(PartialEq, Eq, Hash)]
+struct PairKey {
+    comparison: usize,
+    cell: usize,
+    size: u64,
+}
+
+impl PairKey {
+    fn new(comparison: usize, at: At) -> PairKey {
+        PairKey {
+            comparison,
+            cell: at.cell.index,
+            size: at.point.size,
+        }
+    }
+}
+
+/// The whole report of a dataset.
 pub fn report(dataset: &Dataset, options: &Options) -> Document {
     let mut verdicts = Verdicts::as_planned(dataset, false);
     if let Some(asked) = &options.compare {
-        verdicts.comparisons = comparisons(dataset, asked);
+        verdicts.comparisons = asked_comparisons(dataset, asked);
     }
     let subject = Subject::new(&verdicts, options);
-    if let Some(diagnosis) = crate::analysis::health::Diagnosis::of_dataset(dataset) {
-        let (facts, provenance) = (overview::facts(&subject), overview::provenance(&subject));
+    if let Some(diagnosis) = Diagnosis::of_dataset(dataset) {
         return Document {
-            facts,
-            provenance,
-            suites: overview::suites(dataset.runs)
-                .into_iter()
-                .map(overview::suite)
-                .collect(),
-            ..super::health::report(&diagnosis)
+            facts: overview::facts(&subject),
+            provenance: overview::provenance(&subject),
+            suites: overview::suite_facts(dataset.runs),
+            ..health::report(&diagnosis)
         };
     }
+
     let listed = cells::listed(&subject);
-    let mut document = subject.first_screen(&listed.iter().map(|cell| cell.index).collect());
+    let listed_indices = listed.iter().map(|cell| cell.index).collect();
+    let mut document = subject.first_screen(&listed_indices);
     document.answers = answers::of(&subject, false);
     picture::add(&subject, &mut document);
     if subject.has_outcome {
         document.outcome = verdicts::outcome(&verdicts.judgement).outcome;
     }
-    if subject.wanted.len() < dataset.cells.len() {
-        let (wanted, all) = (subject.wanted.len(), dataset.cells.len());
+    let wanted = subject.wanted.len();
+    let all = dataset.cells.len();
+    if wanted < all {
         document.omitted.push(format!(
             "The detail is of the {wanted} of {all} cells that --where selects."
         ));
     }
+
     add_limits(&subject, &verdicts, &mut document);
     add_history(&subject, &mut document);
     document.sections.extend(scaling_and_profile(&subject));
     tuning::add(dataset, &mut document);
-    document
-        .sections
-        .extend(tuning::check(dataset).into_iter().chain(best::map(dataset)));
-    let tables = document
-        .sections
-        .iter_mut()
-        .flat_map(|section| &mut section.panels)
-        .flat_map(|panel| &mut panel.tables);
-    let lost = tables
-        .map(|table| table.keep_gravest(subject.budget(MOST_ROWS)))
-        .sum();
-    document.leave_out(lost, "row");
+    document.sections.extend(tuning::check(dataset));
+    document.sections.extend(best::map(dataset));
+    shorten_tables(&mut document, subject.budget(MAX_ROWS));
+
     kernels::add(&subject, &mut document);
     matrices::add(&subject, &mut document);
     usage::add(&subject, &listed, &mut document);
     cells::add(&subject, &listed, &mut document);
     document.filters = subject.names.filters(&document);
     document.provenance = overview::provenance(&subject);
-    document.suites = overview::suites(dataset.runs)
-        .into_iter()
-        .map(overview::suite)
-        .collect();
-    // The bundled templates do not use these, and they grow with the run.
+    document.suites = overview::suite_facts(dataset.runs);
+    // The bundled templates do not use the plain numbers, which grow with the run.
     if options.templates.is_some() {
         add_numbers(&subject, options, &mut document);
     }
@@ -125,22 +139,12 @@ pub fn summary(dataset: &Dataset) -> Document {
     let subject = Subject::new(&verdicts, &Options::default());
     let mut document = subject.first_screen(&HashSet::new());
     document.answers = answers::of(&subject, true);
-    if !tuning::add(dataset, &mut document) {
+    let is_tuning = tuning::add(dataset, &mut document);
+    if !is_tuning {
         digest::add(&subject, &mut document);
     }
     for mut section in scaling_and_profile(&subject) {
-        let tables = section
-            .panels
-            .iter_mut()
-            .flat_map(|panel| &mut panel.tables);
-        let lost = tables
-            .filter(|table| table.rows.len() > MOST_PRINTED)
-            .map(|table| table.keep_gravest(MOST_PRINTED));
-        section.notes.extend(
-            Some(lost.sum::<usize>())
-                .filter(|lost| *lost > 0)
-                .map(|lost| format!("the report has {lost} more")),
-        );
+        shorten_for_terminal(&mut section);
         document.sections.push(section);
     }
     document
@@ -149,192 +153,206 @@ pub fn summary(dataset: &Dataset) -> Document {
     for effects in document
         .effects
         .chunk_by(|one, other| one.scope == other.scope)
-        .filter(|all| all.len() > 1)
     {
-        let clear = effects.iter().filter(|effect| effect.clear);
-        let clear = clear
-            .map(|effect| format!("{} ({})", effect.axis, effect.factor))
-            .join(", ");
-        if !clear.is_empty() {
-            let (scope, text) = (
-                effects[0].scope.clone(),
-                format!("what matters most is {clear}."),
-            );
-            document.answers.push(Answer {
-                scope,
-                text,
-                ..Answer::default()
-            });
-        }
+        document.answers.extend(what_matters_most(effects));
     }
     document
 }
 
-fn scaling_and_profile(
-    Subject {
-        comparisons,
-        names,
-        wanted,
-        ..
-    }: &Subject,
-) -> Vec<Section> {
-    let scaling = comparisons
-        .iter()
-        .zip(1..)
-        .filter_map(|(each, number)| scaling::section(number, each, names));
-    scaling
-        .chain(profile::section(wanted, comparisons, names))
-        .collect()
+/// Keeps the gravest rows of each table that the document has so far, and says how many went.
+fn shorten_tables(document: &mut Document, max_rows: usize) {
+    let mut omitted = 0;
+    for section in &mut document.sections {
+        for table in section.tables_mut() {
+            omitted += table.keep_gravest(max_rows);
+        }
+    }
+    document.leave_out(omitted, "row");
 }
 
-/// `compare`'s sections, as the tables of one.
-fn add_limits<'a>(subject: &Subject<'a>, verdicts: &Verdicts<'a>, document: &mut Document) {
-    let keys = subject.dataset.naming_keys();
-    let sections = verdicts
-        .limits
-        .iter()
-        .map(|check| verdicts::limit(check, &keys, &subject.names));
-    let tables = sections.filter_map(|mut limit| {
-        Some(Table {
-            title: limit.title,
-            ..limit.panels[0].tables.pop()?
-        })
-    });
-    let text = "A limit is broken when the whole interval lies outside it, and met when the whole interval lies inside.";
-    if !verdicts.limits.is_empty() {
-        document
-            .sections
-            .push(Section::new("limits", "Limits", text, tables.collect()));
+/// Keeps the gravest rows of each long table. A short table keeps the order of its rows.
+fn shorten_for_terminal(section: &mut Section) {
+    let mut omitted = 0;
+    for table in section.tables_mut() {
+        if table.rows.len() > MAX_TERMINAL_ROWS {
+            omitted += table.keep_gravest(MAX_TERMINAL_ROWS);
+        }
+    }
+    if omitted > 0 {
+        section.notes.push(format!("the report has {omitted} more"));
     }
 }
 
-fn add_history(
-    subject @ Subject {
-        dataset,
-        names,
-        full,
-        ..
-    }: &Subject,
-    document: &mut Document,
-) {
-    // Runs that share a label are repeats of a condition, not steps in time.
+/// Names the axes with a clear effect on one kernel, if the kernel has several axes to rank.
+fn what_matters_most(effects: &[Effect]) -> Option<Answer> {
+    let clear = effects
+        .iter()
+        .filter(|effect| effect.clear)
+        .map(|effect| format!("{} ({})", effect.axis, effect.factor))
+        .join(", ");
+    if effects.len() < 2 || clear.is_empty() {
+        return None;
+    }
+    Some(Answer {
+        scope: effects[0].scope.clone(),
+        text: format!("what matters most is {clear}."),
+        ..Answer::default()
+    })
+}
+
+fn scaling_and_profile(subject: &Subject) -> Vec<Section> {
+    let mut sections = Vec::new();
+    for (index, comparison) in subject.comparisons.iter().enumerate() {
+        sections.extend(scaling::section(index + 1, comparison, &subject.names));
+    }
+    sections.extend(profile::section(
+        &subject.wanted,
+        subject.comparisons,
+        &subject.names,
+    ));
+    sections
+}
+
+/// Adds one section with a table for each limit, where `compare` shows a section for each.
+fn add_limits<'a>(subject: &Subject<'a>, verdicts: &Verdicts<'a>, document: &mut Document) {
+    if verdicts.limits.is_empty() {
+        return;
+    }
+    let keys = subject.dataset.naming_keys();
+    let mut tables = Vec::new();
+    for check in &verdicts.limits {
+        let mut section = verdicts::limit(check, &keys, &subject.names);
+        if let Some(mut table) = section.panels[0].tables.pop() {
+            table.title = section.title;
+            tables.push(table);
+        }
+    }
+    let text = "A limit is broken when the whole interval lies outside it, and met when the whole interval lies inside.";
+    document
+        .sections
+        .push(Section::new("limits", "Limits", text, tables));
+}
+
+/// Whether the runs are steps in time. Runs that share a label are repeats of a condition instead.
+fn is_series_of_runs(subject: &Subject) -> bool {
+    let dataset = subject.dataset;
     let count = dataset.runs.len();
-    if count < 3
-        || !names
+    count >= MIN_HISTORY_RUNS
+        && subject
+            .names
             .axes
             .iter()
             .any(|axis| is_run_axis(axis) && dataset.values_of(axis).len() == count)
-    {
+}
+
+/// Adds the change points and trends of a series of runs, and an answer if the series is long
+/// enough.
+fn add_history(subject: &Subject, document: &mut Document) {
+    if !is_series_of_runs(subject) {
         return;
     }
-    let runs = dataset
-        .runs
+    let runs = subject.dataset.runs;
+    let oldest_first = runs
         .iter()
         .sorted_by_key(|run| run.header.started.parse::<jiff::Timestamp>().ok());
-    let datasets = runs.map(Dataset::of).collect_vec();
+    let datasets = oldest_first.map(Dataset::of).collect_vec();
     let history = History::of(&datasets, History::MARGIN);
-    if count >= History::FEWEST_RUNS {
+    if runs.len() >= History::FEWEST_RUNS {
+        // A failed gate stays the headline.
         let mut pairs = subject
             .comparisons
             .iter()
             .flat_map(|comparison| &comparison.pairs);
         let fails_gate = pairs.any(|pair| subject.claim(pair) == claims::Claim::FailsGate);
-        document.answers.insert(
-            usize::from(fails_gate).min(document.answers.len()),
-            history::answer(&history),
-        );
+        let position = usize::from(fails_gate).min(document.answers.len());
+        document.answers.insert(position, history::answer(&history));
     }
-    let sections = history::history(&history, *full).sections;
-    document.leave_out(
-        history.trends.len() - sections[1].panels[0].figures.len(),
-        "history plot",
-    );
+    let sections = history::history(&history, subject.full).sections;
+    let drawn = sections[1].panels[0].figures.len();
+    document.leave_out(history.trends.len() - drawn, "history plot");
     document.sections.extend(sections);
 }
 
-/// The plain numbers, for users' templates that make their own tables.
+/// Adds the plain numbers, for users' templates that make their own tables.
 fn add_numbers(subject: &Subject, options: &Options, document: &mut Document) {
     for At { cell, point } in subject.wanted.iter().flat_map(|cell| cell.located()) {
-        for (info, of) in point
-            .metrics
-            .iter()
-            .map(|metric| (metric.info, metric.summary))
-        {
+        for metric in &point.metrics {
+            let summary = metric.summary;
             document.points.push(json!({
-                "keys": cell.keys, "size": point.size, "metric": info.name, "unit": info.unit, "status": point.status,
-                "median": of.median, "mean": of.mean, "mean_abs_dev": of.mean_abs_dev, "launches": of.count,
-                "ci_low": of.interval.map(|ends| ends.low), "ci_high": of.interval.map(|ends| ends.high),
+                "keys": cell.keys,
+                "size": point.size,
+                "metric": metric.info.name,
+                "unit": metric.info.unit,
+                "status": point.status,
+                "median": summary.median,
+                "mean": summary.mean,
+                "mean_abs_dev": summary.mean_abs_dev,
+                "launches": summary.count,
+                "ci_low": summary.interval.map(|ends| ends.low),
+                "ci_high": summary.interval.map(|ends| ends.high),
             }));
         }
     }
     for comparison in subject.comparisons {
-        for pair in comparison
-            .pairs
-            .iter()
-            .filter(|pair| pair.new.cell.matches(&options.only))
-        {
-            let mut record = verdicts::pair_record(comparison, pair);
-            record["keys"] = json!(pair.new.cell.keys);
-            document.ratios.push(record);
+        for pair in &comparison.pairs {
+            if pair.new.cell.matches(&options.only) {
+                let mut record = verdicts::pair_record(comparison, pair);
+                record["keys"] = json!(pair.new.cell.keys);
+                document.ratios.push(record);
+            }
         }
     }
 }
 
-/// One that the user asks for replaces the others, except for gates. The outcome stays the suite's.
-fn comparisons<'a>(dataset: &'a Dataset<'a>, asked: &CompareSpec) -> Vec<Comparison<'a>> {
+/// The comparison that the user asks for, and the suite's gates. The suite's other comparisons are
+/// dropped, and the outcome stays the suite's.
+fn asked_comparisons<'a>(dataset: &'a Dataset<'a>, asked: &CompareSpec) -> Vec<Comparison<'a>> {
     let mut gates = dataset.compare_specs();
     gates.retain(|spec| spec.margin.is_some() || !spec.require.is_empty());
     let is_gate = gates.iter().any(|gate| {
-        (&gate.axis, &gate.baseline, &gate.filter) == (&asked.axis, &asked.baseline, &asked.filter)
+        gate.axis == asked.axis && gate.baseline == asked.baseline && gate.filter == asked.filter
     });
-    (!is_gate)
-        .then_some(asked)
-        .into_iter()
-        .chain(&gates)
-        .flat_map(|spec| dataset.compare(spec))
-        .collect()
+
+    let mut comparisons = Vec::new();
+    if !is_gate {
+        comparisons.extend(dataset.compare(asked));
+    }
+    for gate in &gates {
+        comparisons.extend(dataset.compare(gate));
+    }
+    comparisons
 }
 
 impl<'a> Subject<'a> {
-    fn new(
-        Verdicts {
-            dataset,
-            comparisons,
-            judgement,
-            ..
-        }: &'a Verdicts<'a>,
-        options: &Options,
-    ) -> Subject<'a> {
+    fn new(verdicts: &'a Verdicts<'a>, options: &Options) -> Subject<'a> {
+        let dataset = verdicts.dataset;
         let mut pairs = HashMap::new();
-        for (index, comparison) in comparisons.iter().enumerate() {
+        for (index, comparison) in verdicts.comparisons.iter().enumerate() {
             for pair in &comparison.pairs {
-                let key = (index, pair.new.cell.index, pair.new.point.size);
                 pairs
-                    .entry(key)
+                    .entry(PairKey::new(index, pair.new))
                     .and_modify(|known| *known = None)
                     .or_insert(Some(pair));
             }
         }
-        let wanted = dataset
-            .cells
-            .iter()
-            .filter(|cell| cell.matches(&options.only))
-            .collect();
-        let (findings, names) = (findings::of_dataset(dataset), Names::new(dataset));
-        let has_outcome = judgement.is_worth_telling();
         Subject {
             dataset,
-            comparisons,
-            has_outcome,
-            findings,
-            names,
+            comparisons: &verdicts.comparisons,
+            has_outcome: verdicts.judgement.is_worth_telling(),
+            findings: findings::of_dataset(dataset),
+            names: Names::new(dataset),
             pairs,
-            wanted,
+            wanted: dataset
+                .cells
+                .iter()
+                .filter(|cell| cell.matches(&options.only))
+                .collect(),
             full: options.full,
         }
     }
 
-    /// `listed` are the cells that a notice can link to.
+    /// A document with the title, facts, effects and notices. `listed` has the indices of the cells
+    /// that a notice can link to.
     fn first_screen(&self, listed: &HashSet<usize>) -> Document {
         let runs = self.dataset.runs;
         let names = runs
@@ -343,24 +361,23 @@ impl<'a> Subject<'a> {
             .filter(|name| !name.is_empty())
             .unique()
             .join(", ");
+        let title = if names.is_empty() { "Report" } else { &names };
         Document {
             description: runs.iter().find_map(|run| run.header.description.clone()),
             facts: overview::facts(self),
             effects: overview::effects(self),
             notices: notices::of(self, listed),
-            ..Document::new(if names.is_empty() { "Report" } else { &names }, Vec::new())
+            ..Document::new(title, Vec::new())
         }
     }
 
-    /// How many of something the detail may hold.
+    /// How many of something the detail may hold: the usual number, or any number with `--full`.
     fn budget(&self, usual: usize) -> usize {
         if self.full { usize::MAX } else { usual }
     }
 
-    /// The point against its baseline in the comparison with this index.
+    /// The point against its baseline, in the comparison with this index.
     fn pair(&self, comparison: usize, at: At) -> Option<&'a Pair<'a>> {
-        *self
-            .pairs
-            .get(&(comparison, at.cell.index, at.point.size))?
+        *self.pairs.get(&PairKey::new(comparison, at))?
     }
 }

@@ -1,17 +1,27 @@
-//! Whatever a reader should know before believing the answer, the gravest first.
+//! The notices: whatever a reader should know before believing the answer, the gravest first.
+//!
+//! Remarks are collected cell by cell. Those of one kind with the same text become one notice.
 
 use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{Cell, Subject, cells, grouped};
-use crate::analysis::{Comparison, extension, why_failed};
+use super::{Subject, cells};
+use crate::analysis::{Cell, Comparison, extension, grouped, why_failed};
 use crate::model::Status;
 use crate::present::document::{Link, Notice, Tone};
 use crate::text::units;
 
-const MOST_OF_A_KIND: usize = 5;
-const MOST_LINKS: usize = 3;
+const MAX_NOTICES_OF_A_KIND: usize = 5;
+/// Findings get more room, since a run has at most one of each sort, and each may explain the
+/// result.
+const MAX_FINDINGS: usize = 10;
+/// A notice names this many of its cells, and counts the others.
+const MAX_LINKS: usize = 3;
+/// The most characters in one sentence of a notice.
+const MAX_SENTENCE_LENGTH: usize = 600;
+
+const UNKNOWN_REASON: &str = "no reason is known";
 
 /// One thing that is said of one cell, or of the whole run.
 struct Remark<'a> {
@@ -33,7 +43,7 @@ impl<'a> Remark<'a> {
         }
     }
 
-    fn then(self, next_step: impl Into<String>) -> Remark<'a> {
+    fn with_next_step(self, next_step: impl Into<String>) -> Remark<'a> {
         Remark {
             next_step: next_step.into(),
             ..self
@@ -41,194 +51,200 @@ impl<'a> Remark<'a> {
     }
 }
 
+/// All notices. `listed` has the indices of the cells that have an entry to link to.
 pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
-    let remarks = [
-        statuses(subject),
-        findings(subject),
-        warnings(subject),
-        caveats(subject),
-    ];
+    let mut remarks = statuses(subject);
+    remarks.extend(findings(subject));
+    remarks.extend(warnings(subject));
+    remarks.extend(caveats(subject));
+
     let mut notices = Vec::new();
-    for of_kind in grouped(remarks.into_iter().flatten(), |remark| remark.kind) {
+    for of_kind in grouped(remarks, |remark| remark.kind) {
         let kind = of_kind[0].kind;
-        let mut alike = grouped(of_kind, |remark| remark.text.clone());
-        // A run has at most one finding of each sort, and each may explain the result.
-        if alike.len()
-            > subject.budget(if kind == "finding" {
-                10
-            } else {
-                MOST_OF_A_KIND
-            })
-        {
-            let rest = alike.split_off(MOST_OF_A_KIND - 1);
+        let max_notices = if kind == "finding" {
+            MAX_FINDINGS
+        } else {
+            MAX_NOTICES_OF_A_KIND
+        };
+        let mut by_text = grouped(of_kind, |remark| remark.text.clone());
+        if by_text.len() > subject.budget(max_notices) {
+            let rest = by_text.split_off(MAX_NOTICES_OF_A_KIND - 1);
             let count = units::count(rest.len() as u64);
             let text = format!("{count} more of this kind; mpitrial report --full lists them.");
-            alike.push(
-                rest.iter()
-                    .flatten()
-                    .map(|remark| Remark::new(kind, &text, remark.cell))
-                    .collect(),
-            );
+            let merged = rest
+                .iter()
+                .flatten()
+                .map(|remark| Remark::new(kind, &text, remark.cell));
+            by_text.push(merged.collect());
         }
-        notices.extend(alike.iter().map(|remarks| notice(subject, remarks, listed)));
+        notices.extend(
+            by_text
+                .iter()
+                .map(|remarks| notice(subject, remarks, listed)),
+        );
     }
     notices
 }
 
+/// Merges remarks that have the same kind and text.
 fn notice<'a>(subject: &Subject<'a>, remarks: &[Remark<'a>], listed: &HashSet<usize>) -> Notice {
-    let Remark {
-        kind,
-        title,
-        text,
-        next_step,
-        ..
-    } = &remarks[0];
+    let first = &remarks[0];
     let cells = remarks
         .iter()
-        .filter_map(|remark| Some(remark.cell?.index))
-        .unique()
+        .filter_map(|remark| remark.cell)
+        .unique_by(|cell| cell.index)
         .collect_vec();
-    let link = |index: &usize| {
-        let cell = &subject.dataset.cells[*index];
-        Link {
+    let mut links = Vec::new();
+    for &cell in cells.iter().take(MAX_LINKS) {
+        links.push(Link {
             name: subject.names.cell(cell),
-            id: listed.contains(index).then(|| cells::id(cell)),
-        }
-    };
+            id: listed.contains(&cell.index).then(|| cells::id(cell)),
+        });
+    }
     Notice {
-        kind,
-        tone: match *kind {
+        kind: first.kind,
+        tone: match first.kind {
             "failed" | "contradicted" => Tone::Bad,
             "note" | "uncompared" => Tone::Plain,
             _ => Tone::Caution,
         },
-        title: sentence(title),
-        text: sentence(text),
-        next_step: sentence(next_step),
-        cells: cells.iter().take(MOST_LINKS).map(link).collect(),
-        more_cells: cells.len().saturating_sub(MOST_LINKS),
-        filter: subject
-            .names
-            .filter(remarks.iter().filter_map(|remark| remark.cell)),
+        title: sentence(first.title),
+        text: sentence(&first.text),
+        next_step: sentence(&first.next_step),
+        cells: links,
+        more_cells: cells.len().saturating_sub(MAX_LINKS),
+        filter: subject.names.filter(cells),
     }
 }
 
-/// On one line, cut to a length that suits a first screen, with a full stop.
+/// The text on one line, cut to a length that suits a first screen, with a full stop.
 fn sentence(text: &str) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(600) {
+    let line = text.split_whitespace().join(" ");
+    match line.char_indices().nth(MAX_SENTENCE_LENGTH) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None if line.is_empty() || line.ends_with(['.', '?', '!']) => line,
         None => format!("{line}."),
     }
 }
 
+/// Remarks on the cells that failed, were contradicted or were skipped, in that order.
 fn statuses<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let mut remarks = Vec::new();
     for status in [Status::Failed, Status::Contradicted, Status::Skipped] {
         for cell in &subject.dataset.cells {
-            let sizes: Vec<_> = cell
-                .points
-                .iter()
-                .filter(|point| point.status == status)
-                .collect();
-            let is_partial =
-                sizes.len() < cell.points.len() && [Status::Ok, status].contains(&cell.status);
-            let reason = match sizes.first() {
-                _ if cell.status == status && cell.counted_status == Status::Ok => failures(cell),
-                Some(first) if is_partial => {
-                    let (count, from) =
-                        (units::plural(sizes.len(), "size"), units::size(first.size));
-                    format!(
-                        "{count}, from {from}: {}",
-                        first.reason.unwrap_or("no reason is known")
-                    )
-                }
-                _ if cell.status == status => {
-                    cell.reason.unwrap_or("no reason is known").to_owned()
-                }
-                _ => continue,
-            };
-            remarks.push(Remark::new(status.name(), reason, Some(cell)));
+            if let Some(reason) = reason_for(cell, status) {
+                remarks.push(Remark::new(status.name(), reason, Some(cell)));
+            }
         }
     }
     remarks
 }
 
-/// Of a cell that has good launches beside failed ones.
+/// Says why the cell, or some of its sizes, has this status. Returns `None` if it does not have it.
+fn reason_for(cell: Cell, status: Status) -> Option<String> {
+    if cell.status == status && cell.counted_status == Status::Ok {
+        return Some(failures(cell));
+    }
+    let points = cell
+        .points
+        .iter()
+        .filter(|point| point.status == status)
+        .collect_vec();
+    let is_partial =
+        points.len() < cell.points.len() && [Status::Ok, status].contains(&cell.status);
+    if is_partial && let Some(first) = points.first() {
+        let count = units::plural(points.len(), "size");
+        let from = units::size(first.size);
+        let reason = first.reason.unwrap_or(UNKNOWN_REASON);
+        return Some(format!("{count}, from {from}: {reason}"));
+    }
+    if cell.status == status {
+        return Some(cell.reason.unwrap_or(UNKNOWN_REASON).to_owned());
+    }
+    None
+}
+
+/// Describes the failures of a cell that also has good launches.
 fn failures(cell: Cell) -> String {
-    let (failed, good) = (cell.failures.len(), cell.launches.len());
+    let failed = cell.failures.len();
+    let good = cell.launches.len();
+    let all = failed + good;
     let reason = cell
         .failures
         .iter()
         .find_map(|(_, launch)| why_failed(launch))
         .unwrap_or_default();
     format!(
-        "{failed} of {} launches failed, and the numbers are from the other {good}: {reason}",
-        failed + good
+        "{failed} of {all} launches failed, and the numbers are from the other {good}: {reason}"
     )
 }
 
 fn findings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let mut remarks = Vec::new();
     for finding in &subject.findings {
-        let cells = finding
-            .cells
-            .iter()
-            .map(|&index| Some(&subject.dataset.cells[index]));
-        let remark = |cell| Remark {
-            title: finding.kind.title(),
-            ..Remark::new("finding", finding.text.clone(), cell).then(finding.next_step.clone())
-        };
-        remarks.extend(std::iter::once(None).chain(cells).map(remark));
+        // A remark on the whole run comes first, so that a finding without cells gets its notice
+        // too.
+        let mut cells = vec![None];
+        cells.extend(
+            finding
+                .cells
+                .iter()
+                .map(|&index| Some(&subject.dataset.cells[index])),
+        );
+        for cell in cells {
+            remarks.push(Remark {
+                kind: "finding",
+                title: finding.kind.title(),
+                text: finding.text.clone(),
+                next_step: finding.next_step.clone(),
+                cell,
+            });
+        }
     }
     remarks
 }
 
+/// Remarks on what went amiss while the run was made.
 fn warnings<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     let mut remarks = Vec::new();
     for cell in &subject.dataset.cells {
         if cell.status == Status::Ok && cell.is_unfinished() {
-            let remark = Remark::new(
-                "warning",
-                "the run ended before all its launches were done",
-                Some(cell),
-            );
-            remarks.push(remark.then("Finish it with mpitrial run --resume"));
+            let text = "the run ended before all its launches were done";
+            let remark = Remark::new("warning", text, Some(cell));
+            remarks.push(remark.with_next_step("Finish it with mpitrial run --resume"));
         }
         if cell.status == Status::Ok && !cell.failures.is_empty() {
-            remarks.push(
-                Remark::new("warning", failures(cell), Some(cell))
-                    .then("measure.tolerate allows that"),
-            );
+            let remark = Remark::new("warning", failures(cell), Some(cell));
+            remarks.push(remark.with_next_step("measure.tolerate allows that"));
         }
-        let said = cell
+        let warnings = cell
             .launches
             .iter()
-            .flat_map(|(_, launch)| &launch.warnings)
-            .unique();
-        remarks.extend(said.map(|warning| Remark::new("warning", warning, Some(cell))));
+            .flat_map(|(_, launch)| &launch.warnings);
+        for warning in warnings.unique() {
+            remarks.push(Remark::new("warning", warning, Some(cell)));
+        }
     }
-    // An outcome says so itself.
+    // An outcome already says that a run was extended.
     if !subject.has_outcome {
-        let extensions = subject.dataset.runs.iter().filter_map(extension);
-        remarks.extend(extensions.map(|text| Remark::new("warning", text, None)));
+        for text in subject.dataset.runs.iter().filter_map(extension) {
+            remarks.push(Remark::new("warning", text, None));
+        }
     }
     let outages: usize = subject.dataset.cells.iter().map(|cell| cell.outages).sum();
     if outages > 0 {
-        let text = format!(
-            "a fault of the machine cost {}, which no cell is blamed for",
-            units::plural(outages, "launch")
-        );
+        let launches = units::plural(outages, "launch");
+        let text = format!("a fault of the machine cost {launches}, which no cell is blamed for");
         remarks.push(Remark::new("note", text, None));
     }
     remarks
 }
 
+/// Remarks on what limits the statistics and the comparisons.
 fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
+    let dataset = subject.dataset;
     let mut remarks = Vec::new();
-    let mut leads = subject
-        .dataset
+    let mut leads = dataset
         .cells
         .iter()
         .flat_map(|cell| cell.usable())
@@ -236,60 +252,52 @@ fn caveats<'a>(subject: &Subject<'a>) -> Vec<Remark<'a>> {
     if leads.any(|metric| metric.summary.interval.is_none()) {
         let text =
             "With fewer than 6 launches a median has no 95% interval, so tables give the range";
-        let has_suite = subject
-            .dataset
-            .runs
-            .iter()
-            .any(|run| run.header.suite.is_some());
+        let has_suite = dataset.runs.iter().any(|run| run.header.suite.is_some());
         let remedy = if has_suite {
             "Run with --rounds 10"
         } else {
             "Run or import more repeats"
         };
-        remarks.push(Remark::new("note", text, None).then(remedy));
+        remarks.push(Remark::new("note", text, None).with_next_step(remedy));
     }
-    // With one value of its axis, a comparison has nothing to say, and nothing to warn of.
-    let is_live = |comparison: &&Comparison| {
-        comparison
-            .along
-            .iter()
-            .all(|(axis, _)| subject.dataset.values_of(axis).len() > 1)
-    };
-    for comparison in subject.comparisons.iter().filter(is_live) {
-        let Comparison {
-            title,
-            pairs,
-            notes,
-            provenance,
-            unpaired,
-            ..
-        } = comparison;
-        let mut add = |kind, text: &str, cell| {
-            remarks.push(Remark::new(kind, format!("{title}: {text}"), cell))
-        };
-        if pairs.iter().any(|pair| pair.lacks_launches()) {
-            let needed = comparison.launches_needed();
-            let points = units::plural(pairs.len(), "point");
-            add(
-                "note",
-                &format!("a verdict on {points} takes {needed} launches a side"),
-                None,
-            );
-        }
-        notes.iter().for_each(|note| add("note", note, None));
-        if !provenance.is_empty() {
-            let keys = provenance
-                .iter()
-                .map(|difference| &difference.key)
-                .join(", ");
-            add("note", &format!("the runs also differ in {keys}"), None);
-        }
-        // A point that has no numbers itself already has its notice.
-        for unpaired in unpaired
-            .iter()
-            .filter(|unpaired| unpaired.at.point.is_usable())
+    for comparison in subject.comparisons {
+        // With one value of its axis, a comparison has nothing to say, and nothing to warn of.
+        if let Some((axis, _)) = &comparison.along
+            && dataset.values_of(axis).len() < 2
         {
-            add("uncompared", &unpaired.reason, Some(unpaired.at.cell));
+            continue;
+        }
+        remarks.extend(comparison_caveats(comparison));
+    }
+    remarks
+}
+
+fn comparison_caveats<'a>(comparison: &Comparison<'a>) -> Vec<Remark<'a>> {
+    let title = &comparison.title;
+    let mut remarks = Vec::new();
+    if comparison.pairs.iter().any(|pair| pair.lacks_launches()) {
+        let needed = comparison.launches_needed();
+        let points = units::plural(comparison.pairs.len(), "point");
+        let text = format!("{title}: a verdict on {points} takes {needed} launches a side");
+        remarks.push(Remark::new("note", text, None));
+    }
+    for note in &comparison.notes {
+        remarks.push(Remark::new("note", format!("{title}: {note}"), None));
+    }
+    if !comparison.provenance.is_empty() {
+        let keys = comparison
+            .provenance
+            .iter()
+            .map(|difference| &difference.key)
+            .join(", ");
+        let text = format!("{title}: the runs also differ in {keys}");
+        remarks.push(Remark::new("note", text, None));
+    }
+    for unpaired in &comparison.unpaired {
+        // A point that has no numbers itself already has its notice.
+        if unpaired.at.point.is_usable() {
+            let text = format!("{title}: {}", unpaired.reason);
+            remarks.push(Remark::new("uncompared", text, Some(unpaired.at.cell)));
         }
     }
     remarks

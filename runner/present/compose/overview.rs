@@ -1,112 +1,142 @@
-//! What stands around the answer: the run's facts, the axes that matter, and provenance.
+//! What stands around a report's answers: the run's facts, the axes that matter, and provenance.
 
 use itertools::Itertools;
 
-use super::{Subject, ends, grouped, phrases, verdicts};
-use crate::analysis::{self, facts_of, run_names};
+use super::Subject;
+use crate::analysis::{self, Dataset, facts_of, grouped, run_names};
 use crate::model::{Standing, SuiteSource, Value};
 use crate::present::document::{Effect, Fact, Row, Table, Tone};
+use crate::present::{phrases, verdicts};
 use crate::store::Run;
 use crate::text::{change, units};
 
-/// Of one kernel.
-const MOST_EFFECTS: usize = 5;
-const MOST_KERNELS: usize = 4;
+const MAX_EFFECTS_PER_KERNEL: usize = 5;
+/// The most kernels whose effects are shown.
+const MAX_KERNELS: usize = 4;
+const MAX_CPU_MODELS: usize = 2;
+/// An MPI's version is cut to this many words.
+const MAX_VERSION_WORDS: usize = 6;
+/// It takes at least this factor to fill the bar of an effect.
+const MIN_FULL_BAR: f64 = 2.0;
+/// The intervals of up to one pair in this many lie apart by chance.
+const CHANCE_ONE_IN: usize = 20;
 
+/// When, where and how much was measured. Facts that are not known are left out.
 pub fn facts(subject: &Subject) -> Vec<Fact> {
-    let (runs, cells) = (subject.dataset.runs, &subject.dataset.cells);
-    let starts = runs
+    let dataset = subject.dataset;
+    let mut facts = vec![
+        Fact::new("Started", started(dataset.runs)),
+        Fact::new("Machine", machine(dataset.runs)),
+        Fact::new("MPI", mpi_versions(dataset.runs)),
+        Fact::new("Measured", amount_measured(dataset)),
+        Fact::new("Settings", standing_counts(dataset)),
+        Fact::new("Labels", shared_labels(dataset.runs)),
+    ];
+    facts.retain(|fact| !fact.text.is_empty());
+    facts
+}
+
+/// When the first and the last run started.
+fn started(runs: &[Run]) -> String {
+    let dates = runs
         .iter()
         .map(|run| phrases::date(&run.header.started))
-        .filter(|text| !text.is_empty())
+        .filter(|date| !date.is_empty())
         .sorted()
         .dedup()
         .collect_vec();
-
-    let hosts = || runs.iter().flat_map(|run| &run.header.hosts);
-    let mut machine = Vec::new();
-    if hosts().next().is_some() {
-        machine.push(units::plural(
-            hosts().unique_by(|host| &host.name).count(),
-            "host",
-        ));
+    match &dates[..] {
+        [] => String::new(),
+        [only] => only.clone(),
+        [first, .., last] => format!("{first} to {last}"),
     }
-    if let Ok(cores) = hosts()
-        .map(|host| host.topology.cores())
-        .filter(|&n| n > 0)
-        .all_equal_value()
-    {
-        machine[0] += &format!(" with {}", units::plural(cores, "core"));
-    }
-    machine.extend(
-        hosts()
-            .filter_map(|host| host.topology.model.clone())
-            .unique()
-            .take(2),
-    );
+}
 
-    let is_version = |key: &str| key.starts_with("mpi.") && key.ends_with(".version");
-    let versions = runs
+/// Such as "2 hosts with 64 cores", followed by the models of their CPUs.
+fn machine(runs: &[Run]) -> String {
+    let hosts = runs.iter().flat_map(|run| &run.header.hosts).collect_vec();
+    if hosts.is_empty() {
+        return String::new();
+    }
+    let count = hosts.iter().unique_by(|host| &host.name).count();
+    let mut text = units::plural(count, "host");
+    let mut cores = hosts
         .iter()
-        .flat_map(|run| &run.header.provenance)
-        .filter(|(key, _)| is_version(key));
-    let first_words = |(_, version): (_, &String)| {
-        let words = version
-            .split([',', '\n'])
-            .next()
-            .unwrap_or_default()
-            .split_whitespace();
-        words.filter(|&word| word != "Version:").take(6).join(" ")
-    };
+        .map(|host| host.topology.cores())
+        .filter(|&cores| cores > 0);
+    if let Ok(cores) = cores.all_equal_value() {
+        text += &format!(" with {}", units::plural(cores, "core"));
+    }
+    let models = hosts.iter().filter_map(|host| host.topology.model.as_ref());
+    for model in models.unique().take(MAX_CPU_MODELS) {
+        text += &format!(", {model}");
+    }
+    text
+}
 
-    let launches = units::plural(runs.iter().map(|run| run.launches.len()).sum(), "launch");
-    let of_runs = if runs.len() > 1 {
-        format!(" in {} runs", runs.len())
-    } else {
-        String::new()
-    };
-    let checks = cells
+fn mpi_versions(runs: &[Run]) -> String {
+    runs.iter()
+        .flat_map(|run| &run.header.provenance)
+        .filter(|(key, _)| key.starts_with("mpi.") && key.ends_with(".version"))
+        .map(|(_, version)| short_version(version))
+        .unique()
+        .join(", ")
+}
+
+/// The first words of what an MPI says of its version.
+fn short_version(version: &str) -> String {
+    let first_clause = version.split([',', '\n']).next().unwrap_or_default();
+    first_clause
+        .split_whitespace()
+        .filter(|&word| word != "Version:")
+        .take(MAX_VERSION_WORDS)
+        .join(" ")
+}
+
+/// Such as "4 cells, 80 launches in 2 runs".
+fn amount_measured(dataset: &Dataset) -> String {
+    let cells = units::plural(dataset.cells.len(), "cell");
+    let launches = dataset.runs.iter().map(|run| run.launches.len()).sum();
+    let mut text = format!("{cells}, {}", units::plural(launches, "launch"));
+    if dataset.runs.len() > 1 {
+        text += &format!(" in {} runs", dataset.runs.len());
+    }
+    text
+}
+
+/// Such as "12 confirmed, 2 unchecked".
+fn standing_counts(dataset: &Dataset) -> String {
+    let standings = dataset
+        .cells
         .iter()
         .flat_map(|cell| &cell.standings)
         .map(|check| check.standing);
-    let counted =
-        |(count, of): (usize, _)| format!("{} {}", units::count(count as u64), standing(of).0);
-    let labels = runs.iter().take(1).flat_map(|run| &run.header.labels);
-    let shared = labels.filter(|(name, value)| {
-        runs.iter()
-            .all(|run| run.header.labels.get(*name) == Some(value))
-    });
-    let facts = [
-        Fact::new(
-            "Started",
-            ends(&starts.iter().collect_vec()).iter().join(" to "),
-        ),
-        Fact::new("Machine", machine.join(", ")),
-        Fact::new("MPI", versions.map(first_words).unique().join(", ")),
-        Fact::new(
-            "Measured",
-            format!(
-                "{}, {launches}{of_runs}",
-                units::plural(cells.len(), "cell")
-            ),
-        ),
-        Fact::new(
-            "Settings",
-            checks.sorted().dedup_with_count().map(counted).join(", "),
-        ),
-        Fact::new(
-            "Labels",
-            shared
-                .map(|(name, value)| format!("{name}={value}"))
-                .join(", "),
-        ),
-    ];
-    facts
-        .into_iter()
-        .filter(|fact| !fact.text.is_empty())
-        .collect()
+    let mut counts = Vec::new();
+    for (count, each) in standings.sorted().dedup_with_count() {
+        let (word, _) = standing(each);
+        counts.push(format!("{} {word}", units::count(count as u64)));
+    }
+    counts.join(", ")
 }
 
+/// The labels that have the same value in all runs.
+fn shared_labels(runs: &[Run]) -> String {
+    let Some(first) = runs.first() else {
+        return String::new();
+    };
+    let mut shared = Vec::new();
+    for (name, value) in &first.header.labels {
+        if runs
+            .iter()
+            .all(|run| run.header.labels.get(name) == Some(value))
+        {
+            shared.push(format!("{name}={value}"));
+        }
+    }
+    shared.join(", ")
+}
+
+/// The word and the tone for how far a setting is known to be in effect.
 pub fn standing(standing: Standing) -> (&'static str, Tone) {
     match standing {
         Standing::Confirmed => ("confirmed", Tone::Good),
@@ -115,140 +145,136 @@ pub fn standing(standing: Standing) -> (&'static str, Tone) {
     }
 }
 
-/// Kernel by kernel; none for one whose answers already say it all.
+/// The axes that matter most, kernel by kernel. A kernel whose only axis is compared gets none,
+/// since its answers already say it all.
 pub fn effects(subject: &Subject) -> Vec<Effect> {
-    let kernels = grouped(subject.dataset.effects(), |effect| {
+    let mut kernels = grouped(subject.dataset.effects(), |effect| {
         &effect.largest_at.cell.keys["kernel"]
     });
-    let is_compared = |axis: &str| {
-        subject
-            .comparisons
-            .iter()
-            .any(|comparison| comparison.axis() == axis)
-    };
-    let telling = kernels
-        .iter()
-        .filter(|effects| effects.len() > 1 || !is_compared(&effects[0].axis));
-    let of_kernel = |effects: &Vec<analysis::Effect>| {
-        let greatest = effects[0].typical.max(2.0);
-        effects
-            .iter()
-            .take(MOST_EFFECTS)
-            .map(|each| effect(subject, each, greatest))
-            .collect_vec()
-    };
-    telling
-        .take(subject.budget(MOST_KERNELS))
-        .flat_map(of_kernel)
-        .collect()
-}
+    kernels.retain(|effects| effects.len() > 1 || !is_compared(subject, &effects[0].axis));
 
-/// `greatest` is the factor that fills its bar.
-fn effect(subject: &Subject, effect: &analysis::Effect, greatest: f64) -> Effect {
-    let analysis::Effect {
-        axis,
-        metric,
-        best,
-        worst,
-        typical,
-        largest,
-        largest_at,
-        pairs,
-        clear,
-        reversed,
-    } = effect;
-    let (names, kernel) = (&subject.names, &largest_at.cell.keys["kernel"]);
-    let [best, worst] =
-        [best, worst].map(|value| match names.value(largest_at.cell, axis, value) {
-            word if word.starts_with(char::is_alphabetic) && !matches!(value, Value::Bool(_)) => {
-                word
-            }
-            other => format!("{}={other}", names.key(axis)),
-        });
-    let apart = format!(
-        "intervals apart in {clear} of {}",
-        units::plural(*pairs, "pair")
-    );
-    let has_intervals = largest_at
-        .point
-        .lead()
-        .is_some_and(|metric| metric.summary.interval.is_some());
-    // A few intervals lie apart by chance.
-    let is_clear = clear * 20 > *pairs;
-    let text = match (is_clear, has_intervals) {
-        (true, _) if clear * 2 < *pairs || reversed * 20 > *pairs => {
-            format!(
-                "{best} and {worst} differ in places, by up to {}; {apart}",
-                change::amount(*largest)
-            )
+    let mut shown = Vec::new();
+    for effects in kernels.iter().take(subject.budget(MAX_KERNELS)) {
+        let full_bar = effects[0].typical.max(MIN_FULL_BAR);
+        for each in effects.iter().take(MAX_EFFECTS_PER_KERNEL) {
+            shown.push(effect(subject, each, full_bar));
         }
-        (true, _) => format!(
-            "{kernel} is {} with {best} than with {worst}; {apart}",
-            change::direction(0.5, &metric.unit)
-        ),
-        (false, true) => format!("no clear effect; {apart}"),
-        (false, false) => "too few launches to tell it from noise".to_owned(),
-    };
-    Effect {
-        scope: format!("{kernel}, {}", metric.name),
-        filter: names.filter(
-            subject
-                .dataset
-                .cells
-                .iter()
-                .filter(|cell| cell.keys["kernel"] == *kernel),
-        ),
-        axis: names.key(axis).to_owned(),
-        factor: change::amount(*typical),
-        text,
-        clear: is_clear,
-        weight: (100.0 * typical.ln() / greatest.ln()).round() as u32,
     }
+    shown
 }
 
-/// What differs between the sides of a comparison, and then what is known of each run.
-pub fn provenance(subject: &Subject) -> Vec<Table> {
-    let mut tables = Vec::new();
-    for comparison in subject
+fn is_compared(subject: &Subject, axis: &str) -> bool {
+    subject
         .comparisons
         .iter()
-        .filter(|comparison| !comparison.provenance.is_empty())
-    {
-        tables.push(verdicts::differences(
-            &format!("What else differs: {}", comparison.title),
-            comparison,
-        ));
+        .any(|comparison| comparison.axis() == axis)
+}
+
+/// Presents the effect of one axis. `full_bar` is the factor that would fill its bar.
+fn effect(subject: &Subject, effect: &analysis::Effect, full_bar: f64) -> Effect {
+    let names = &subject.names;
+    let kernel = &effect.largest_at.cell.keys["kernel"];
+    let cells = subject
+        .dataset
+        .cells
+        .iter()
+        .filter(|cell| cell.keys["kernel"] == *kernel);
+    Effect {
+        scope: format!("{kernel}, {}", effect.metric.name),
+        filter: names.filter(cells),
+        axis: names.key(&effect.axis).to_owned(),
+        factor: change::amount(effect.typical),
+        text: effect_text(subject, effect),
+        clear: is_beyond_chance(effect.clear, effect.pairs),
+        weight: (100.0 * effect.typical.ln() / full_bar.ln()).round() as u32,
+    }
+}
+
+/// Whether more pairs have intervals that lie apart than chance explains.
+fn is_beyond_chance(apart: usize, pairs: usize) -> bool {
+    apart * CHANCE_ONE_IN > pairs
+}
+
+/// Says which values of the axis are best and worst, and how clear that is.
+fn effect_text(subject: &Subject, effect: &analysis::Effect) -> String {
+    let pairs = units::plural(effect.pairs, "pair");
+    let apart = format!("intervals apart in {} of {pairs}", effect.clear);
+    if !is_beyond_chance(effect.clear, effect.pairs) {
+        let lead = effect.largest_at.point.lead();
+        return if lead.is_some_and(|metric| metric.summary.interval.is_some()) {
+            format!("no clear effect; {apart}")
+        } else {
+            "too few launches to tell it from noise".to_owned()
+        };
+    }
+
+    let best = value_name(subject, effect, effect.best);
+    let worst = value_name(subject, effect, effect.worst);
+    let is_patchy =
+        effect.clear * 2 < effect.pairs || is_beyond_chance(effect.reversed, effect.pairs);
+    if is_patchy {
+        let largest = change::amount(effect.largest);
+        format!("{best} and {worst} differ in places, by up to {largest}; {apart}")
+    } else {
+        let kernel = &effect.largest_at.cell.keys["kernel"];
+        let better = phrases::better_word(&effect.metric.unit);
+        format!("{kernel} is {better} with {best} than with {worst}; {apart}")
+    }
+}
+
+/// Names a value of the effect's axis. A word stands alone, but a number or a boolean needs its
+/// key.
+fn value_name(subject: &Subject, effect: &analysis::Effect, value: &Value) -> String {
+    let text = subject
+        .names
+        .value(effect.largest_at.cell, &effect.axis, value);
+    if text.starts_with(char::is_alphabetic) && !matches!(value, Value::Bool(_)) {
+        text
+    } else {
+        format!("{}={text}", subject.names.key(&effect.axis))
+    }
+}
+
+/// Tables of what differs between the sides of each comparison, and then of what is known of each
+/// run.
+pub fn provenance(subject: &Subject) -> Vec<Table> {
+    let mut tables = Vec::new();
+    for comparison in subject.comparisons {
+        if !comparison.provenance.is_empty() {
+            let title = format!("What else differs: {}", comparison.title);
+            tables.push(verdicts::differences(&title, comparison));
+        }
     }
     let runs = subject.dataset.runs;
-    for (run @ Run { header, .. }, name) in runs.iter().zip(run_names(runs)) {
-        let own = [
-            ["started".into(), header.started.clone()],
-            ["seed".into(), header.seed.to_string()],
-        ];
-        let rows = own
-            .into_iter()
-            .chain(facts_of(run).map(|(key, value)| [key, value.clone()]));
-        let whose = if runs.len() > 1 {
-            format!(" of {name}")
-        } else {
-            String::new()
-        };
-        let title = format!("Machine and software{whose}");
-        let mut table =
-            Table::new(&title, ["fact", "value"], rows.map(Row::new).collect()).folded();
-        table
-            .columns
-            .iter_mut()
-            .for_each(|column| column.numeric = false);
-        tables.push(table);
+    for (run, name) in runs.iter().zip(run_names(runs)) {
+        let mut title = "Machine and software".to_owned();
+        if runs.len() > 1 {
+            title += &format!(" of {name}");
+        }
+        tables.push(run_facts(&title, run));
     }
     tables
 }
 
-/// Each once.
+fn run_facts(title: &str, run: &Run) -> Table {
+    let mut rows = vec![
+        Row::new(["started".to_owned(), run.header.started.clone()]),
+        Row::new(["seed".to_owned(), run.header.seed.to_string()]),
+    ];
+    for (key, value) in facts_of(run) {
+        rows.push(Row::new([key, value.clone()]));
+    }
+    let mut table = Table::new(title, ["fact", "value"], rows).folded();
+    for column in &mut table.columns {
+        column.numeric = false;
+    }
+    table
+}
+
+/// The runs' suites. Those with the same name, text and options are listed once.
 pub fn suites(runs: &[Run]) -> Vec<&SuiteSource> {
-    let suites = runs.iter().filter_map(|run| run.header.suite.as_ref());
-    suites
+    runs.iter()
+        .filter_map(|run| run.header.suite.as_ref())
         .unique_by(|suite| {
             (
                 &suite.name,
@@ -261,19 +287,21 @@ pub fn suites(runs: &[Run]) -> Vec<&SuiteSource> {
         .collect()
 }
 
-pub fn suite(suite: &SuiteSource) -> Fact {
-    let set = suite.set.iter().map(|set| format!(" --set {set}"));
-    let options: String = set
-        .chain(
-            suite
-                .filter
-                .iter()
-                .map(|filter| format!(" --where {filter}")),
-        )
-        .collect();
-    let rounds = suite
-        .rounds
-        .map(|rounds| format!(" --rounds {rounds}"))
-        .unwrap_or_default();
-    Fact::new(suite.name.clone() + &options + &rounds, &suite.text)
+/// The text of each of the [`suites`], under its name and the options that it was run with.
+pub fn suite_facts(runs: &[Run]) -> Vec<Fact> {
+    let mut facts = Vec::new();
+    for suite in suites(runs) {
+        let mut name = suite.name.clone();
+        for set in &suite.set {
+            name += &format!(" --set {set}");
+        }
+        for filter in &suite.filter {
+            name += &format!(" --where {filter}");
+        }
+        if let Some(rounds) = suite.rounds {
+            name += &format!(" --rounds {rounds}");
+        }
+        facts.push(Fact::new(name, &suite.text));
+    }
+    facts
 }

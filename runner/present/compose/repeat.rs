@@ -1,104 +1,130 @@
-//! The `mpitrial run` line that measures one cell again. It names no file of the account that made the run.
+//! Writes the `mpitrial run` line that measures one cell again.
+//!
+//! The line names no file of the account that made the run, so that any reader of the report can
+//! use it.
 
 use std::path::Path;
 
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 
-use super::{Cell, Subject};
-use crate::analysis::is_run_axis;
+use super::Subject;
+use crate::analysis::{Cell, is_run_axis};
 use crate::model::{ParamKind, SuiteSource, Value};
 use crate::present::document::{CellEntry, Link};
+use crate::present::names;
 use crate::suite;
 use crate::text::escape::quote;
 
-/// Gives the entry its line, and the suite that the line needs unless that is bundled. `suites` are those that
-/// the report holds.
+/// The environment variables that belong to an account or a session.
+const ACCOUNT_VARIABLES: [&str; 6] = ["HOME", "USER", "LOGNAME", "PATH", "PWD", "TMPDIR"];
+
+/// Gives the entry its line, and a link to the suite that the line needs, unless that suite is
+/// bundled. `suites` are those that the report holds.
 pub fn add<'a>(
     subject: &Subject<'a>,
     cell: Cell<'a>,
     suites: &[&SuiteSource],
     entry: &mut CellEntry,
 ) {
-    let header = &subject.dataset.runs[cell.sources[0].0].header;
     // A cell that a driver added is in no suite.
-    let Some(source) = header.suite.as_ref().filter(|_| cell.plan.like.is_none()) else {
+    if cell.plan.like.is_some() {
+        return;
+    }
+    let (run, _) = cell.sources[0];
+    let Some(source) = &subject.dataset.runs[run].header.suite else {
         return;
     };
-    let is_bundled =
-        suite::bundled().any(|(name, text)| name == source.name && text == source.text);
     let mut file = Path::new(&source.name)
         .file_name()
         .unwrap_or_default()
         .to_string_lossy()
         .into_owned();
+    let is_bundled =
+        suite::bundled().any(|(name, text)| name == source.name && text == source.text);
     if !is_bundled {
-        file = format!(
-            "{}.toml",
-            file.trim_start_matches('-').trim_end_matches(".toml")
-        );
+        let stem = file.trim_start_matches('-').trim_end_matches(".toml");
+        file = format!("{stem}.toml");
         let place = suites.iter().position(|other| other.text == source.text);
         entry.suite = Some(Link {
             name: file.clone(),
             id: place.map(|place| format!("suite-{}", place + 1)),
         });
     }
-    let telling = subject
-        .names
-        .telling(cell)
-        .iter()
-        .map(String::as_str)
-        .filter(|key| !is_run_axis(key));
-    let has_kernels = subject.names.axes.iter().any(|axis| axis == "kernel");
-    let picks = chain(has_kernels.then_some("kernel"), telling);
-    let picks =
-        picks.filter_map(|key| Some(format!("{key}={}", typed(cell, key, cell.keys.get(key)?))));
-    let variables = source
-        .variables
-        .iter()
-        .filter(|(name, _)| is_portable(name))
-        .filter_map(|(name, value)| Some(format!("{name}={}", quote(value.as_ref()?))));
-    let input = source
-        .stdin
-        .as_deref()
-        .and_then(Path::file_name)
-        .filter(|_| cell.plan.code.is_some());
-    let mut words = chain![
-        variables,
-        [format!("mpitrial run {}", quote(&file))],
-        source.set.iter().map(|set| format!("--set {}", quote(set))),
-        source
-            .filter
-            .iter()
-            .cloned()
-            .chain(picks)
-            .unique()
-            .map(|pick| format!("--where {}", quote(&pick))),
-        source.rounds.map(|rounds| format!("--rounds {rounds}")),
-        input.map(|name| format!("< {}", quote(&name.to_string_lossy())))
-    ];
-    entry.repeat = Some(words.join(" "));
+    entry.repeat = Some(command_line(subject, cell, source, &file));
 }
 
-/// Whether a variable may be set for another account, and a shell takes its name for no more than a name.
+fn command_line<'a>(
+    subject: &Subject<'a>,
+    cell: Cell<'a>,
+    source: &SuiteSource,
+    file: &str,
+) -> String {
+    let mut words = Vec::new();
+    for (name, value) in &source.variables {
+        if is_portable(name)
+            && let Some(value) = value
+        {
+            words.push(format!("{name}={}", quote(value)));
+        }
+    }
+    words.push(format!("mpitrial run {}", quote(file)));
+    for set in &source.set {
+        words.push(format!("--set {}", quote(set)));
+    }
+    let selectors = selectors(subject, cell);
+    for selector in source.filter.iter().chain(&selectors).unique() {
+        words.push(format!("--where {}", quote(selector)));
+    }
+    if let Some(rounds) = source.rounds {
+        words.push(format!("--rounds {rounds}"));
+    }
+    if cell.plan.code.is_some()
+        && let Some(input) = source.stdin.as_deref().and_then(Path::file_name)
+    {
+        words.push(format!("< {}", quote(&input.to_string_lossy())));
+    }
+    words.join(" ")
+}
+
+/// The `KEY=VALUE` arguments of `--where` that pick this cell out of its suite.
+fn selectors<'a>(subject: &Subject<'a>, cell: Cell<'a>) -> Vec<String> {
+    let mut keys = Vec::new();
+    if subject.names.axes.iter().any(|axis| axis == "kernel") {
+        keys.push("kernel");
+    }
+    for key in subject.names.distinguishing_axes(cell) {
+        if !is_run_axis(key) {
+            keys.push(key.as_str());
+        }
+    }
+    let mut selectors = Vec::new();
+    for key in keys {
+        if let Some(value) = cell.keys.get(key) {
+            selectors.push(format!("{key}={}", selector_value(cell, key, value)));
+        }
+    }
+    selectors
+}
+
+/// Whether a variable may be set for another account, and a shell takes its name for no more than a
+/// name.
 fn is_portable(name: &str) -> bool {
-    name.chars()
-        .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
-        && !["HOME", "USER", "LOGNAME", "PATH", "PWD", "TMPDIR"].contains(&name)
+    let is_plain = name
+        .chars()
+        .all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    is_plain && !ACCOUNT_VARIABLES.contains(&name)
 }
 
-/// As `--where` reads it back.
-fn typed(cell: Cell, key: &str, value: &Value) -> String {
-    let param = key
-        .strip_prefix("params.")
-        .and_then(|name| cell.kernel.params.iter().find(|p| p.name == name));
+/// Spells a value so that `--where` reads it back as the same value.
+fn selector_value(cell: Cell, key: &str, value: &Value) -> String {
+    let is_duration = matches!(
+        names::param_kind(cell, key),
+        Some(ParamKind::Duration { .. })
+    );
     let is_bare = |letter: char| letter.is_alphanumeric() || "_-:./".contains(letter);
     match value {
-        Value::Float(_)
-            if param.is_some_and(|param| matches!(param.kind, ParamKind::Duration { .. })) =>
-        {
-            format!("{value}s")
-        }
-        // A string in JSON is one in TOML.
+        Value::Float(_) if is_duration => format!("{value}s"),
+        // A string in JSON's syntax is also a string in TOML's.
         Value::Text(text) if text.is_empty() || !text.chars().all(is_bare) => {
             serde_json::Value::from(&**text).to_string()
         }

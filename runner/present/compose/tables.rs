@@ -1,396 +1,395 @@
-//! The numbers of one group of series as tables.
+//! Shows the numbers of one [`Group`] of series as tables: medians, ratios, spreads and tails.
 
 use itertools::Itertools;
 
-use super::layout::{Group, Series, XAxis, position_name};
-use super::phrases::{self, Slowdown};
-use super::{Cell, Subject, measured};
-use crate::analysis::stats::{Interval, Summary};
-use crate::analysis::{At, Comparison, Metric, Pair, Sweep};
+use super::group::{Group, Series, XAxis, position_name};
+use super::pairs::baseline_name;
+use super::{Subject, entries, measured};
+use crate::analysis::{At, Cell, Metric, Pair, Sweep};
 use crate::model::{Better, MetricInfo, Statistic, Timing};
-use crate::present::document::{Entry, Row, Table, Tone};
+use crate::present::document::{Entry, Row, Table};
 use crate::present::plot::COLOURS;
-use crate::text::units::{self, Scale};
+use crate::text::units;
 
-/// A column's title, and what it holds for a point.
-type Column<'c, 'a> = (String, Box<dyn Fn(At<'a>) -> Option<Entry> + 'c>);
+/// A column that has an entry for each point.
+struct Column<'a> {
+    title: String,
+    metric: &'a MetricInfo,
+    content: Content,
+}
 
+/// What a column shows of its metric.
+enum Content {
+    Median,
+    /// The change against the baseline, in the comparison with this index.
+    Change(usize),
+    Mean,
+    Tail,
+}
+
+impl<'a> Column<'a> {
+    fn mean(metric: &'a MetricInfo) -> Column<'a> {
+        Column {
+            title: "mean (mean absolute deviation)".to_owned(),
+            metric,
+            content: Content::Mean,
+        }
+    }
+
+    fn tail(metric: &'a MetricInfo) -> Column<'a> {
+        Column {
+            title: format!("{} of all samples: p99 (maximum)", metric.name),
+            metric,
+            content: Content::Tail,
+        }
+    }
+
+    fn entry(&self, subject: &Subject, at: At) -> Entry {
+        let entry = match self.content {
+            Content::Median => entries::median(at, self.metric),
+            Content::Change(comparison) => {
+                pair_in_metric(subject, comparison, at, self.metric).and_then(entries::change)
+            }
+            Content::Mean | Content::Tail if !at.point.is_usable() => None,
+            Content::Mean => at.point.metric(&self.metric.name).map(entries::mean),
+            Content::Tail => at.point.metric(&self.metric.name).and_then(entries::tail),
+        };
+        entry.unwrap_or_else(Entry::missing)
+    }
+}
+
+/// The point against its baseline in the comparison with this index, if that compares this metric.
+fn pair_in_metric<'a>(
+    subject: &Subject<'a>,
+    comparison: usize,
+    at: At,
+    metric: &MetricInfo,
+) -> Option<&'a Pair<'a>> {
+    subject
+        .pair(comparison, at)
+        .filter(|pair| pair.metric.name == metric.name)
+}
+
+/// All tables of a group, the unfolded ones first.
 pub fn of<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Vec<Table> {
     let metrics = metrics_in(group);
-    let first = group.series[0].points[0].1;
-    let lead = group
+    let last_lead = group
         .points()
         .last()
         .and_then(|at| at.point.lead())
         .map(|metric| metric.info);
-    let Some(lead) = lead.or(metrics.first().copied()) else {
+    let Some(lead) = last_lead.or(metrics.first().copied()) else {
         return Vec::new();
     };
-    let medians = |info: &'a MetricInfo| -> Column {
-        (info.name.clone(), Box::new(move |at| median(at, info)))
-    };
-    let with_ratios = |info: &'a MetricInfo| {
-        let mut columns = vec![medians(info)];
-        for (index, comparison) in subject.comparisons.iter().enumerate() {
-            let pair = move |at| {
-                subject
-                    .pair(index, at)
-                    .filter(|pair| pair.metric.name == info.name)
-            };
-            if let Some(first) = group.points().find_map(pair) {
-                let title = format!("against {}", baseline_name(subject, comparison, first));
-                columns.push((title, Box::new(move |at| change(pair(at)?))));
-            }
-        }
-        columns
-    };
-    let believed = |at: At<'a>, name: &str| at.point.metric(name).filter(|_| at.point.is_usable());
-    let means: Column = (
-        "mean (mean absolute deviation)".to_owned(),
-        Box::new(move |at| believed(at, &lead.name).map(mean)),
-    );
     // Stalls are the upper tail of a time, but not of a rate.
-    let stalling = &metrics
+    let stalling = metrics
         .iter()
         .copied()
         .find(|info| info.better == Better::Lower)
-        .unwrap_or(lead)
-        .name;
-    let title = format!("{stalling} of all samples: p99 (maximum)");
-    let tails: Column = (
-        title,
-        Box::new(move |at| believed(at, stalling).and_then(tail)),
-    );
-    let medians_title = estimate_title(group.points().flat_map(|at| &at.point.metrics));
-
-    if group.x_axis == XAxis::Nothing {
-        let columns: Vec<Column> = metrics.iter().flat_map(|info| with_ratios(info)).collect();
-        let mut spread = by_series(
-            subject,
-            group,
-            &format!("{}: spread", lead.name),
-            &[means, tails],
-        );
-        spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
-        return vec![
-            by_series(subject, group, medians_title, &columns).unfolded(),
-            spread,
-        ];
-    }
-    let mut tables = Vec::new();
-    for &info in &metrics {
-        let mut table = by_position(
-            subject,
-            group,
-            format!("{}: {medians_title}", info.name),
-            &with_ratios(info),
-        );
-        table.folded |=
-            info.name != lead.name && (!is_about_spread(first.cell) || is_constant(group, info));
-        tables.push(table);
-    }
-    let mut spread = by_position(
+        .unwrap_or(lead);
+    let tables = GroupTables {
         subject,
         group,
-        format!("{}: {} of the launches", lead.name, means.0),
-        &[means],
-    );
-    spread.folded |= !is_about_spread(first.cell) || first.cell.launches.len() < 2;
-    tables.push(spread);
-    tables.push(by_position(subject, group, tails.0.clone(), &[tails]).folded());
-    if group.x_axis == XAxis::Size {
-        tables.insert(0, sweeps(subject, group).unfolded());
+        metrics,
+        lead,
+        stalling,
+    };
+    if group.x_axis == XAxis::Nothing {
+        tables.of_rows()
+    } else {
+        tables.of_lines()
     }
-    tables.sort_by_key(|table| table.folded);
-    let naming = if group.series.len() > COLOURS { 2 } else { 1 };
-    tables.retain(|table| table.columns.len() > naming);
-    tables
 }
 
-/// Where stalls and whole jobs are measured, the spread is as much the result as the middle.
+/// A group, with the metrics that its tables show.
+struct GroupTables<'s, 'a> {
+    subject: &'s Subject<'a>,
+    group: &'s Group<'a>,
+    metrics: Vec<&'a MetricInfo>,
+    /// The main metric, whose mean is shown too.
+    lead: &'a MetricInfo,
+    /// The metric whose tail is shown.
+    stalling: &'a MetricInfo,
+}
+
+impl<'a> GroupTables<'_, 'a> {
+    /// The tables of a group in which each series is one point.
+    fn of_rows(&self) -> Vec<Table> {
+        let columns = self
+            .metrics
+            .iter()
+            .flat_map(|info| self.medians_and_changes(info))
+            .collect_vec();
+        let medians = self.by_series(self.medians_title(), &columns).unfolded();
+
+        let title = format!("{}: spread", self.lead.name);
+        let mut spread = self.by_series(
+            &title,
+            &[Column::mean(self.lead), Column::tail(self.stalling)],
+        );
+        spread.folded |= !self.shows_spread();
+        vec![medians, spread]
+    }
+
+    /// The tables of a group in which each series is a line.
+    fn of_lines(&self) -> Vec<Table> {
+        let mut tables = Vec::new();
+        if self.group.x_axis == XAxis::Size {
+            tables.push(self.sweeps().unfolded());
+        }
+
+        let medians_title = self.medians_title();
+        for &info in &self.metrics {
+            let title = format!("{}: {medians_title}", info.name);
+            let mut table = self.by_position(&title, &self.medians_and_changes(info));
+            if info.name != self.lead.name {
+                table.folded |=
+                    !is_about_spread(self.first_cell()) || is_constant(self.group, info);
+            }
+            tables.push(table);
+        }
+
+        let means = Column::mean(self.lead);
+        let title = format!("{}: {} of the launches", self.lead.name, means.title);
+        let mut spread = self.by_position(&title, &[means]);
+        spread.folded |= !self.shows_spread();
+        tables.push(spread);
+
+        let tails = Column::tail(self.stalling);
+        let title = tails.title.clone();
+        tables.push(self.by_position(&title, &[tails]).folded());
+
+        tables.sort_by_key(|table| table.folded);
+        let naming_columns = if self.group.series.len() > COLOURS {
+            2
+        } else {
+            1
+        };
+        tables.retain(|table| table.columns.len() > naming_columns);
+        tables
+    }
+
+    fn first_cell(&self) -> Cell<'a> {
+        self.group.series[0].first_point().cell
+    }
+
+    /// Whether the table of means may start unfolded.
+    fn shows_spread(&self) -> bool {
+        let cell = self.first_cell();
+        is_about_spread(cell) && cell.launches.len() > 1
+    }
+
+    fn medians_title(&self) -> &'static str {
+        entries::estimate_title(self.group.points().flat_map(|at| &at.point.metrics))
+    }
+
+    /// A column of the metric's medians, and one for each comparison of that metric.
+    fn medians_and_changes(&self, metric: &'a MetricInfo) -> Vec<Column<'a>> {
+        let mut columns = vec![Column {
+            title: metric.name.clone(),
+            metric,
+            content: Content::Median,
+        }];
+        for (index, comparison) in self.subject.comparisons.iter().enumerate() {
+            let first = self
+                .group
+                .points()
+                .find_map(|at| pair_in_metric(self.subject, index, at, metric));
+            if let Some(first) = first {
+                let baseline = baseline_name(self.subject, comparison, first);
+                columns.push(Column {
+                    title: format!("against {baseline}"),
+                    metric,
+                    content: Content::Change(index),
+                });
+            }
+        }
+        columns
+    }
+
+    /// A table with a row for each position, and the columns once for each series.
+    fn by_position(&self, title: &str, columns: &[Column]) -> Table {
+        let names = &self.subject.names;
+        let all_series = &self.group.series;
+        let x_title = match self.group.x_axis {
+            XAxis::Key(key) => names.key(key),
+            XAxis::Size | XAxis::Nothing => "size",
+        };
+        if all_series.len() > COLOURS {
+            return self.by_point(title, x_title, columns);
+        }
+
+        let mut heads = vec![x_title.to_owned()];
+        let mut filters = vec![String::new()];
+        for series in all_series {
+            let filter = names.filter(series.cells());
+            for (index, column) in columns.iter().enumerate() {
+                let head = if index == 0 && !series.name.is_empty() {
+                    series.name.clone()
+                } else if all_series.len() > 2 {
+                    format!("{} {}", series.name, column.title)
+                } else {
+                    column.title.clone()
+                };
+                heads.push(head);
+                filters.push(filter.clone());
+            }
+        }
+
+        let rows = self
+            .group
+            .positions()
+            .into_iter()
+            .map(|(x, at)| self.position_row(x, at, columns))
+            .collect();
+        let mut table = Table::with_all_columns(title, heads, rows);
+        for (column, filter) in table.columns.iter_mut().zip(filters) {
+            column.filter = filter;
+        }
+        table.without_empty_columns()
+    }
+
+    /// The row of all series at `x`. `example` is any point at that position.
+    fn position_row(&self, x: f64, example: At, columns: &[Column]) -> Row {
+        let name = position_name(self.subject, self.group.x_axis, example);
+        let mut entries = vec![Entry::from(name)];
+        let mut cells = Vec::new();
+        for series in &self.group.series {
+            match series
+                .points
+                .binary_search_by(|(other, _)| other.total_cmp(&x))
+            {
+                Ok(index) => {
+                    let (_, at) = series.points[index];
+                    cells.push(at.cell);
+                    entries.extend(columns.iter().map(|column| column.entry(self.subject, at)));
+                }
+                Err(_) => entries.extend(columns.iter().map(|_| Entry::missing())),
+            }
+        }
+        let row = Row::new(entries);
+        if self.group.x_axis == XAxis::Size {
+            row
+        } else {
+            row.under(self.subject.names.filter(cells))
+        }
+    }
+
+    /// A table with a row for each point, where the series are too many to stand side by side.
+    fn by_point(&self, title: &str, x_title: &str, columns: &[Column]) -> Table {
+        let mut heads = vec!["cell", x_title];
+        heads.extend(columns.iter().map(|column| column.title.as_str()));
+        let mut rows = Vec::new();
+        for series in &self.group.series {
+            for &(_, at) in &series.points {
+                let position = position_name(self.subject, self.group.x_axis, at);
+                rows.push(self.point_row(
+                    vec![series.name.clone().into(), position.into()],
+                    at,
+                    columns,
+                ));
+            }
+        }
+        Table::new(title, heads, rows)
+    }
+
+    /// A table with a row for each series, where each series is one point.
+    fn by_series(&self, title: &str, columns: &[Column]) -> Table {
+        let mut heads = vec!["cell"];
+        heads.extend(columns.iter().map(|column| column.title.as_str()));
+        let mut rows = Vec::new();
+        for series in &self.group.series {
+            rows.push(self.point_row(
+                vec![series.name.clone().into()],
+                series.first_point(),
+                columns,
+            ));
+        }
+        Table::new(title, heads, rows)
+    }
+
+    /// The row of one point. It starts with `entries`, which name the point.
+    fn point_row(&self, mut entries: Vec<Entry>, at: At<'a>, columns: &[Column]) -> Row {
+        entries.extend(columns.iter().map(|column| column.entry(self.subject, at)));
+        Row::new(entries).under(self.subject.names.filter([at.cell]))
+    }
+
+    /// A table of each sweep's latency, peak bandwidth and jumps.
+    fn sweeps(&self) -> Table {
+        const JUMPS: &str = "jumps in time";
+        let heads = [
+            "cell",
+            "latency",
+            "at",
+            "peak bandwidth",
+            "at",
+            "half of it at",
+            JUMPS,
+        ];
+        let rows = self
+            .group
+            .series
+            .iter()
+            .filter_map(|series| self.sweep_row(series))
+            .collect();
+        let mut table = Table::new("The sweep in short", heads, rows);
+        for column in &mut table.columns {
+            if column.title == JUMPS {
+                column.numeric = false;
+            }
+        }
+        table
+    }
+
+    fn sweep_row(&self, series: &Series<'a>) -> Option<Row> {
+        let cell = series.first_point().cell;
+        let sweep = Sweep::of(cell)?;
+        let mut row = vec![Entry::from(series.name.clone())];
+        for extreme in [sweep.latency, sweep.peak] {
+            match extreme {
+                Some((at, metric)) => {
+                    row.push(entries::estimate(cell, metric));
+                    row.push(units::size(at.point.size).into());
+                }
+                None => row.extend([Entry::missing(), Entry::missing()]),
+            }
+        }
+        row.push(sweep.half_peak.map(units::size).into());
+        row.push(sweep.jumps.iter().map(measured::jump).join("; ").into());
+        Some(Row::new(row).under(self.subject.names.filter([cell])))
+    }
+}
+
+/// Whether the cell measures stalls or whole jobs, where the spread is as much the result as the
+/// median.
 fn is_about_spread(cell: Cell) -> bool {
     cell.plan.statistic == Statistic::Mean || cell.kernel.timing == Timing::SelfTimed
 }
 
-/// Whether every launch gave the same, as with a count of the work done.
+/// Whether there are several launches and all gave the same value, as with a count of the work
+/// done.
 pub fn is_constant(group: &Group, info: &MetricInfo) -> bool {
     let mut values = group
         .points()
         .filter_map(|at| at.point.metric(&info.name))
         .flat_map(Metric::values);
-    let (first, second) = (values.next(), values.next());
-    second.is_some() && first == second && values.all(|value| Some(value) == first)
+    let Some(first) = values.next() else {
+        return false;
+    };
+    values.next() == Some(first) && values.all(|value| value == first)
 }
 
 /// The metrics that any point has, in the kernel's order.
 pub fn metrics_in<'a>(group: &Group<'a>) -> Vec<&'a MetricInfo> {
-    let all = group
+    group
         .series
         .iter()
-        .flat_map(|series| &series.points[0].1.cell.kernel.metrics);
-    let present = all.filter(|info| {
-        group
-            .points()
-            .any(|at| at.point.metric(&info.name).is_some())
-    });
-    present.unique_by(|info| &info.name).collect()
-}
-
-pub fn baseline_name(subject: &Subject, comparison: &Comparison, pair: &Pair) -> String {
-    subject.names.settings(
-        pair.baseline.cell,
-        comparison.along.iter().map(|(axis, _)| axis),
-    )
-}
-
-/// Says what [`estimate`] gives for these metrics.
-pub fn estimate_title<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'static str {
-    let (mut intervals, mut ranges) = (false, false);
-    for Summary {
-        interval, count, ..
-    } in metrics.map(|metric| metric.summary)
-    {
-        intervals |= interval.is_some();
-        ranges |= interval.is_none() && count > 1;
-    }
-    match (intervals, ranges) {
-        (true, true) => "median (95% interval, or range)",
-        (true, false) => "median (95% interval)",
-        (false, true) => "median (range)",
-        (false, false) => "one launch",
-    }
-}
-
-/// A row for each position, and the columns once for each series.
-fn by_position<'a>(
-    subject: &Subject<'a>,
-    group: &Group<'a>,
-    title: String,
-    columns: &[Column<'_, 'a>],
-) -> Table {
-    let across = if let XAxis::Key(key) = group.x_axis {
-        subject.names.key(key)
-    } else {
-        "size"
-    };
-    if group.series.len() > COLOURS {
-        return by_point(subject, group, &title, across, columns);
-    }
-    let (mut heads, mut filters) = (vec![across.to_owned()], vec![String::new()]);
-    for series @ Series { name, .. } in &group.series {
-        heads.extend(
-            columns
-                .iter()
-                .enumerate()
-                .map(|(index, (title, _))| match index {
-                    0 if !name.is_empty() => name.clone(),
-                    _ if group.series.len() > 2 => format!("{name} {title}"),
-                    _ => title.clone(),
-                }),
-        );
-        filters.resize(heads.len(), subject.names.filter(series.cells()));
-    }
-    let row = |(x, at): (f64, At<'a>)| {
-        let (mut entries, mut cells) = (
-            vec![Entry::from(position_name(subject, group.x_axis, at))],
-            Vec::new(),
-        );
-        for series in &group.series {
-            let place = series
-                .points
-                .binary_search_by(|(other, _)| other.total_cmp(&x));
-            let found = place.ok().map(|index| series.points[index].1);
-            cells.extend(found.map(|at| at.cell));
-            entries.extend(
-                columns
-                    .iter()
-                    .map(|(_, entry)| found.and_then(entry).unwrap_or(None.into())),
-            );
-        }
-        let filter = if group.x_axis == XAxis::Size {
-            String::new()
-        } else {
-            subject.names.filter(cells)
-        };
-        Row::new(entries).under(filter)
-    };
-    let mut table = Table::with_all_columns(
-        &title,
-        heads,
-        group.positions().into_iter().map(row).collect(),
-    );
-    table
-        .columns
-        .iter_mut()
-        .zip(filters)
-        .for_each(|(column, filter)| column.filter = filter);
-    table.without_empty_columns()
-}
-
-/// A row for each point, where the series are too many to stand side by side.
-fn by_point<'a>(
-    subject: &Subject<'a>,
-    group: &Group<'a>,
-    title: &str,
-    across: &str,
-    columns: &[Column<'_, 'a>],
-) -> Table {
-    let row = |series: &Series, at: At<'a>| {
-        let names = [
-            series.name.clone().into(),
-            position_name(subject, group.x_axis, at).into(),
-        ];
-        let entries = columns
-            .iter()
-            .map(|(_, entry)| entry(at).unwrap_or_else(|| None.into()));
-        Row::new(names.into_iter().chain(entries)).under(subject.names.filter([at.cell]))
-    };
-    let rows = group
-        .series
-        .iter()
-        .flat_map(|series| series.points.iter().map(|&(_, at)| row(series, at)));
-    let heads = ["cell", across]
-        .into_iter()
-        .chain(columns.iter().map(|(title, _)| title.as_str()));
-    Table::new(title, heads, rows.collect())
-}
-
-/// A row for each series, which is one point.
-fn by_series<'a>(
-    subject: &Subject<'a>,
-    group: &Group<'a>,
-    title: &str,
-    columns: &[Column<'_, 'a>],
-) -> Table {
-    let row = |series: &Series<'a>| {
-        let at = series.points[0].1;
-        let entries = columns
-            .iter()
-            .map(|(_, entry)| entry(at).unwrap_or_else(|| None.into()));
-        Row::new(std::iter::once(series.name.clone().into()).chain(entries))
-            .under(subject.names.filter([at.cell]))
-    };
-    let heads = std::iter::once("cell").chain(columns.iter().map(|(title, _)| title.as_str()));
-    Table::new(title, heads, group.series.iter().map(row).collect())
-}
-
-/// What each sweep comes to.
-fn sweeps<'a>(subject: &Subject<'a>, group: &Group<'a>) -> Table {
-    let row = |series: &Series<'a>| {
-        let cell = series.points[0].1.cell;
-        let Sweep {
-            latency,
-            peak,
-            half_peak,
-            jumps,
-        } = Sweep::of(cell)?;
-        let size = |(at, _): (At, _)| units::size(at.point.size);
-        let entries: [Entry; 7] = [
-            series.name.clone().into(),
-            latency.map_or(None.into(), |(_, time)| estimate(cell, time)),
-            latency.map(size).into(),
-            peak.map_or(None.into(), |(_, bandwidth)| estimate(cell, bandwidth)),
-            peak.map(size).into(),
-            half_peak.map(units::size).into(),
-            jumps.iter().map(measured::jump).join("; ").into(),
-        ];
-        Some(Row::new(entries).under(subject.names.filter([cell])))
-    };
-    let heads = [
-        "cell",
-        "latency",
-        "at",
-        "peak bandwidth",
-        "at",
-        "half of it at",
-        "jumps in time",
-    ];
-    let mut table = Table::new(
-        "The sweep in short",
-        heads,
-        group.series.iter().filter_map(row).collect(),
-    );
-    table
-        .columns
-        .iter_mut()
-        .filter(|column| column.title == heads[6])
-        .for_each(|column| column.numeric = false);
-    table
-}
-
-/// A point that cannot be believed shows its status in place of its number.
-fn median(at: At, info: &MetricInfo) -> Option<Entry> {
-    let (status, metric) = (at.point.status, at.point.metric(&info.name));
-    if !at.point.is_usable() {
-        let note = metric.map(|metric| units::quantity(metric.summary.median, &metric.info.unit));
-        return Some(Entry {
-            text: status.to_string(),
-            note: note.unwrap_or_default(),
-            tone: status.into(),
-        });
-    }
-    metric.map(|metric| estimate(at.cell, metric))
-}
-
-pub fn estimate(cell: Cell, Metric { summary, info, .. }: &Metric) -> Entry {
-    let scale = Scale::for_value(summary.median, &info.unit);
-    let note = match summary.interval {
-        _ if summary.min == summary.max => String::new(),
-        Some(Interval { low, high }) => scale.range(low, high),
-        None if summary.count > 1 => format!("range {}", scale.range(summary.min, summary.max)),
-        None => String::new(),
-    };
-    let notes = [note]
-        .into_iter()
-        .chain(phrases::failed(cell.failed_launches()));
-    let note = notes.filter(|note| !note.is_empty()).join(", ");
-    Entry {
-        note,
-        ..scale.quantity(summary.median).into()
-    }
-}
-
-fn mean(metric: &Metric) -> Entry {
-    let Summary {
-        mean,
-        mean_abs_dev,
-        count,
-        ..
-    } = metric.summary;
-    let scale = Scale::for_value(mean, &metric.info.unit);
-    // One launch has no spread, which is not the same as a spread of 0.
-    let note = if count > 1 {
-        scale.number(mean_abs_dev)
-    } else {
-        String::new()
-    };
-    Entry {
-        note,
-        ..scale.quantity(mean).into()
-    }
-}
-
-fn tail(metric: &Metric) -> Option<Entry> {
-    let (tail, unit) = (metric.tail()?, &metric.info.unit);
-    Some(Entry {
-        note: units::quantity(tail.max, unit),
-        ..units::quantity(tail.p99, unit).into()
-    })
-}
-
-/// Such as `48x slower (42x to 51x)`, with a gate's verdict, or else with `undecided` if it has none.
-pub fn change(pair: &Pair) -> Option<Entry> {
-    let entry = Slowdown::of(pair)?.entry(phrases::tone(pair));
-    let verdict = match pair.margin {
-        Some(_) => pair.verdict.to_string(),
-        None if entry.tone == Tone::Plain && !pair.lacks_launches() => "undecided".to_owned(),
-        None => String::new(),
-    };
-    Some(Entry {
-        note: [&entry.note, &verdict]
-            .iter()
-            .filter(|part| !part.is_empty())
-            .join(", "),
-        ..entry
-    })
+        .flat_map(|series| &series.first_point().cell.kernel.metrics)
+        .filter(|info| {
+            group
+                .points()
+                .any(|at| at.point.metric(&info.name).is_some())
+        })
+        .unique_by(|info| &info.name)
+        .collect()
 }

@@ -1,29 +1,44 @@
-//! Threads and CPUs: how much of one each thread got, which one and when, and where that is.
+//! Plots of threads and CPUs: how much CPU time each thread got, on which CPU it ran when, and
+//! where those CPUs lie in their host.
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::axis::Axis;
-use super::{Anchor, Spacing, Svg, Ticks, WIDTH, shortened, text_width};
-use crate::model::{Cpu, Stay, Topology};
+use super::{
+    Anchor, COLOURS, LegendEntry, Spacing, Svg, Ticks, WIDTH, max_text_width, shortened, text_width,
+};
+use crate::model::{Cpu, Stay, Topology, cpu_list};
 use crate::text::units;
 
+/// The distance from one row to the next.
 const PITCH: f64 = 18.0;
+const BAR_HEIGHT: f64 = PITCH - 5.0;
 
 /// What one thread did with its time.
 #[derive(Debug)]
 pub struct Share {
     pub name: String,
-    /// (Colour, what it did, fraction of the time).
-    pub parts: Vec<(usize, &'static str, f64)>,
+    pub parts: Vec<SharePart>,
 }
 
+/// The fraction of a thread's time that went into one activity.
+#[derive(Debug)]
+pub struct SharePart {
+    pub colour: usize,
+    pub activity: &'static str,
+    pub fraction: f64,
+}
+
+/// The CPUs that one thread ran on, over time.
 #[derive(Debug)]
 pub struct Track<'a> {
     pub name: String,
     pub stays: &'a [Stay],
 }
 
-/// One thread's place on a host.
+/// The CPUs of its host that one thread was allowed on, and those that it ran on.
 #[derive(Debug)]
 pub struct Placement<'a> {
     pub name: String,
@@ -31,199 +46,224 @@ pub struct Placement<'a> {
     pub used: Vec<u32>,
 }
 
-fn margin_for<'a>(names: impl Iterator<Item = &'a String>) -> f64 {
-    names.map(|name| text_width(name)).fold(0.0, f64::max) + 8.0
-}
-
-/// Draws the axis and a named row for each thread below `top`, and returns the axis.
-fn rows(svg: &mut Svg, top: f64, names: Vec<&String>, ticks: Ticks, end: f64) -> Axis {
-    let (left, bottom) = (
-        margin_for(names.iter().copied()),
-        top + PITCH * names.len() as f64,
-    );
+/// Draws an axis from 0 to `end`, and a named row for each thread below `top`. Returns the axis.
+fn draw_frame(svg: &mut Svg, top: f64, names: &[&String], ticks: Ticks, end: f64) -> Axis {
+    let left = max_text_width(names) + 8.0;
+    let bottom = top + PITCH * names.len() as f64;
     let x = Axis::new(ticks, Spacing::FromZero, &[0.0, end], (left, WIDTH - 4.0));
     x.draw_below(svg, top, bottom);
     for (index, name) in names.iter().enumerate() {
-        svg.text(
-            left - 6.0,
-            top + PITCH * index as f64 + 12.0,
-            Anchor::End,
-            name,
-        );
+        let y = top + PITCH * index as f64;
+        svg.text(left - 6.0, y + 12.0, Anchor::End, name);
     }
     svg.height = bottom + 24.0;
     x
 }
 
+/// Draws a bar for each thread, divided into what the thread did.
 pub fn shares(threads: &[Share]) -> Svg {
     let mut svg = Svg::default();
-    let kinds = threads
+    let activities: BTreeSet<(usize, &str)> = threads
         .iter()
         .flat_map(|thread| &thread.parts)
-        .map(|part| (part.0, part.1, ""));
-    let top = svg.legend(BTreeSet::from_iter(kinds).into_iter()) + 4.0;
-    let x = rows(
-        &mut svg,
-        top,
-        threads.iter().map(|thread| &thread.name).collect(),
-        Ticks::Percent,
-        1.0,
-    );
+        .map(|part| (part.colour, part.activity))
+        .collect();
+    let legend = activities.into_iter().map(|(colour, name)| LegendEntry {
+        colour,
+        name,
+        filter: "",
+    });
+    let top = svg.legend(legend) + 4.0;
+    let names = threads.iter().map(|thread| &thread.name).collect_vec();
+    let x = draw_frame(&mut svg, top, &names, Ticks::Percent, 1.0);
+
     svg.record(&["thread", "what", "share"], &[]);
     for (index, thread) in threads.iter().enumerate() {
-        let (y, mut start) = (top + PITCH * index as f64, 0.0);
-        for &(colour, name, share) in &thread.parts {
-            let tip = format!("{}: {} {name}", thread.name, units::percent(share));
-            let size = (x.at(start + share) - x.at(start), PITCH - 5.0);
-            svg.rect(
-                &format!("solid s{colour}"),
-                (x.at(start), y + 2.0),
-                size,
-                &tip,
-            );
-            svg.record(&[&thread.name, name], &[Some(share)]);
-            start += share;
+        let y = top + PITCH * index as f64;
+        let mut start = 0.0;
+        for part in &thread.parts {
+            let class = format!("solid s{}", part.colour);
+            let percent = units::percent(part.fraction);
+            let tip = format!("{}: {percent} {}", thread.name, part.activity);
+            let width = x.at(start + part.fraction) - x.at(start);
+            svg.rect(&class, (x.at(start), y + 2.0), (width, BAR_HEIGHT), &tip);
+            svg.record(&[&thread.name, part.activity], &[Some(part.fraction)]);
+            start += part.fraction;
         }
     }
     svg
 }
 
-/// A row for each thread, coloured by the CPU that it was on.
+/// Draws a row for each thread, coloured by the CPU that the thread was on.
 pub fn timeline(tracks: &[Track]) -> Svg {
     let mut svg = Svg::default();
-    let stays = || tracks.iter().flat_map(|track| track.stays);
-    let cpus: Vec<u32> = stays()
+    let stays = tracks.iter().flat_map(|track| track.stays);
+    let cpus = stays
+        .clone()
         .map(|stay| stay.cpu)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect();
-    let names: Vec<String> = cpus.iter().map(|cpu| format!("CPU {cpu}")).collect();
+        .unique()
+        .sorted()
+        .collect_vec();
     // Colours repeat beyond the palette, and then the numbers on the bars tell the CPUs apart.
-    let named = if cpus.len() <= super::COLOURS {
-        &names[..]
+    let legend_names = if cpus.len() <= COLOURS {
+        cpus.iter().map(|cpu| format!("CPU {cpu}")).collect()
     } else {
-        &[]
+        Vec::new()
     };
-    let top = svg.legend(
-        named
-            .iter()
-            .enumerate()
-            .map(|(colour, name)| (colour, name.as_str(), "")),
-    ) + 4.0;
-    let end = stays().map(|stay| stay.end).fold(0.0, f64::max);
-    let x = rows(
-        &mut svg,
-        top,
-        tracks.iter().map(|track| &track.name).collect(),
-        Ticks::Quantity("s"),
-        end,
-    );
+    let legend = legend_names
+        .iter()
+        .enumerate()
+        .map(|(colour, name)| LegendEntry {
+            colour,
+            name,
+            filter: "",
+        });
+    let top = svg.legend(legend) + 4.0;
+    let names = tracks.iter().map(|track| &track.name).collect_vec();
+    let end = stays.map(|stay| stay.end).fold(0.0, f64::max);
+    let x = draw_frame(&mut svg, top, &names, Ticks::Quantity("s"), end);
+
     svg.record(&["thread", "cpu", "start (s)", "end (s)"], &[]);
     for (index, track) in tracks.iter().enumerate() {
-        let (y, mut drawn) = (top + PITCH * index as f64, f64::MIN);
-        for stay in track.stays {
-            let (from, to) = (x.at(stay.start), x.at(stay.end));
-            // Of the stays within one pixel, only the first can be seen.
-            if to <= drawn {
-                continue;
-            }
-            drawn = to.max(from + 1.0);
-            svg.record(
-                &[&track.name],
-                &[f64::from(stay.cpu), stay.start, stay.end].map(Some),
-            );
-            let colour = cpus.binary_search(&stay.cpu).unwrap_or(0) % super::COLOURS;
-            let tip = format!(
-                "{} on CPU {}, {}",
-                track.name,
-                stay.cpu,
-                units::range(stay.start, stay.end, "s")
-            );
-            svg.rect(
-                &format!("solid s{colour}"),
-                (from, y + 2.0),
-                (drawn - from, PITCH - 5.0),
-                &tip,
-            );
-            if to - from > text_width(&stay.cpu.to_string()) + 6.0 {
-                let (x, y, cpu) = (from + 3.0, y + 12.0, stay.cpu);
-                svg.put(format_args!(
-                    r#"<text class="on-solid" x="{x:.1}" y="{y:.1}">{cpu}</text>"#
-                ));
-            }
-        }
+        draw_track(&mut svg, track, &cpus, &x, top + PITCH * index as f64);
     }
     svg
 }
 
-/// A column for each CPU, under the cores, caches and packages that hold it, and a row for each thread.
-pub fn placement(topology: &Topology, threads: &[Placement]) -> Svg {
-    type Level = (&'static str, fn(&Cpu) -> Option<u32>);
-    const LEVELS: [Level; 6] = [
-        ("package", |cpu| cpu.package),
-        ("NUMA", |cpu| cpu.numa),
-        ("L3", |cpu| cpu.l3),
-        ("L2", |cpu| cpu.l2),
-        ("core", |cpu| Some(cpu.core)),
-        ("CPU", |cpu| Some(cpu.id)),
-    ];
-    let mut svg = Svg::default();
-    let cpus = &topology.cpus;
-    let left =
-        margin_for(threads.iter().map(|thread| &thread.name)).max(text_width("package") + 8.0);
-    let column = (WIDTH - left) / cpus.len().max(1) as f64;
-    let gap = (column / 4.0).min(2.0);
-    let mut y = 0.0;
-    for (level, number) in LEVELS
-        .into_iter()
-        .filter(|(_, number)| cpus.iter().all(|cpu| number(cpu).is_some()))
-    {
-        svg.text(left - 6.0, y + 12.0, Anchor::End, level);
-        let mut x = left;
-        for part in cpus.chunk_by(|a, b| number(a) == number(b)) {
-            let (width, label) = (
-                column * part.len() as f64,
-                number(&part[0]).unwrap_or(0).to_string(),
-            );
-            svg.rect(
-                "blank",
-                (x, y),
-                (width - gap, PITCH - 2.0),
-                &format!("{level} {label}"),
-            );
-            if shortened(&label, width - gap) == label {
-                svg.text(x + (width - gap) / 2.0, y + 12.0, Anchor::Middle, &label);
-            }
-            x += width;
+/// Draws one thread's stays in the row at `y`. A CPU's place among the sorted `cpus` gives its
+/// colour.
+fn draw_track(svg: &mut Svg, track: &Track, cpus: &[u32], x: &Axis, y: f64) {
+    let mut drawn_to = f64::MIN;
+    for &Stay { cpu, start, end } in track.stays {
+        let left = x.at(start);
+        let right = x.at(end);
+        // Of the stays within one pixel, only the first can be seen.
+        if right <= drawn_to {
+            continue;
         }
-        y += PITCH;
+        drawn_to = right.max(left + 1.0);
+        svg.record(
+            &[&track.name],
+            &[Some(f64::from(cpu)), Some(start), Some(end)],
+        );
+
+        let colour = cpus.binary_search(&cpu).unwrap_or(0) % COLOURS;
+        let class = format!("solid s{colour}");
+        let tip = format!(
+            "{} on CPU {cpu}, {}",
+            track.name,
+            units::range(start, end, "s")
+        );
+        svg.rect(&class, (left, y + 2.0), (drawn_to - left, BAR_HEIGHT), &tip);
+        if right - left > text_width(&cpu.to_string()) + 6.0 {
+            svg.put(format_args!(
+                r#"<text class="on-solid" x="{:.1}" y="{:.1}">{cpu}</text>"#,
+                left + 3.0,
+                y + 12.0
+            ));
+        }
+    }
+}
+
+/// A level of a host's topology: its name, and the number of the part of it that holds a CPU.
+type Level = (&'static str, fn(&Cpu) -> Option<u32>);
+
+const LEVELS: [Level; 6] = [
+    ("package", |cpu| cpu.package),
+    ("NUMA", |cpu| cpu.numa),
+    ("L3", |cpu| cpu.l3),
+    ("L2", |cpu| cpu.l2),
+    ("core", |cpu| Some(cpu.core)),
+    ("CPU", |cpu| Some(cpu.id)),
+];
+
+/// Draws a column for each CPU, under the cores, caches and packages that hold it, and a row for
+/// each thread.
+pub fn placement(topology: &Topology, threads: &[Placement]) -> Svg {
+    let cpus = &topology.cpus;
+    let widest = max_text_width(threads.iter().map(|thread| &thread.name));
+    let left = widest.max(text_width("package")) + 8.0;
+    let width = (WIDTH - left) / cpus.len().max(1) as f64;
+    let columns = CpuColumns {
+        cpus,
+        left,
+        width,
+        gap: (width / 4.0).min(2.0),
+    };
+
+    let mut svg = Svg::default();
+    let mut y = 0.0;
+    for (name, number) in LEVELS {
+        if cpus.iter().all(|cpu| number(cpu).is_some()) {
+            columns.draw_level(&mut svg, (name, number), y);
+            y += PITCH;
+        }
     }
     y += 4.0;
     for thread in threads {
-        svg.text(left - 6.0, y + 12.0, Anchor::End, &thread.name);
-        let state = |cpu: &Cpu| {
-            (
-                thread.used.contains(&cpu.id),
-                thread.allowed.contains(&cpu.id),
-            )
-        };
-        let mut x = left;
-        for part in cpus.chunk_by(|a, b| state(a) == state(b)) {
-            let width = column * part.len() as f64;
-            let look = match state(&part[0]) {
-                (true, _) => Some(("solid s0", "ran on")),
-                (false, true) => Some(("faint s0", "was allowed on")),
-                (false, false) => None,
-            };
-            if let Some((class, verb)) = look {
-                let list = crate::model::cpu_list(part.iter().map(|cpu| cpu.id));
-                let tip = format!("{} {verb} CPU {list}", thread.name);
-                svg.rect(class, (x, y + 2.0), (width - gap, PITCH - 5.0), &tip);
-            }
-            x += width;
-        }
+        columns.draw_thread(&mut svg, thread, y);
         y += PITCH;
     }
     svg.height = y + 2.0;
     svg
+}
+
+/// Where the columns of a plot of placement lie.
+struct CpuColumns<'a> {
+    cpus: &'a [Cpu],
+    left: f64,
+    /// The width of one CPU's column.
+    width: f64,
+    /// The space between two boxes in a row.
+    gap: f64,
+}
+
+impl CpuColumns<'_> {
+    /// Draws a row with a box for each part of a level, as wide as the CPUs that the part holds.
+    fn draw_level(&self, svg: &mut Svg, (name, number): Level, y: f64) {
+        svg.text(self.left - 6.0, y + 12.0, Anchor::End, name);
+        let mut x = self.left;
+        for part in self
+            .cpus
+            .chunk_by(|one, other| number(one) == number(other))
+        {
+            let width = self.width * part.len() as f64;
+            let box_width = width - self.gap;
+            let label = number(&part[0]).unwrap_or(0).to_string();
+            let tip = format!("{name} {label}");
+            svg.rect("blank", (x, y), (box_width, PITCH - 2.0), &tip);
+            let fits = shortened(&label, box_width) == label;
+            if fits {
+                svg.text(x + box_width / 2.0, y + 12.0, Anchor::Middle, &label);
+            }
+            x += width;
+        }
+    }
+
+    /// Draws a row that is solid where the thread ran, and faint where it was only allowed.
+    fn draw_thread(&self, svg: &mut Svg, thread: &Placement, y: f64) {
+        svg.text(self.left - 6.0, y + 12.0, Anchor::End, &thread.name);
+        let mut x = self.left;
+        for part in self
+            .cpus
+            .chunk_by(|one, other| thread.used_and_allowed(one) == thread.used_and_allowed(other))
+        {
+            let width = self.width * part.len() as f64;
+            let (is_used, is_allowed) = thread.used_and_allowed(&part[0]);
+            if is_used || is_allowed {
+                let class = if is_used { "solid s0" } else { "faint s0" };
+                let verb = if is_used { "ran on" } else { "was allowed on" };
+                let list = cpu_list(part.iter().map(|cpu| cpu.id));
+                let tip = format!("{} {verb} CPU {list}", thread.name);
+                svg.rect(class, (x, y + 2.0), (width - self.gap, BAR_HEIGHT), &tip);
+            }
+            x += width;
+        }
+    }
+}
+
+impl Placement<'_> {
+    fn used_and_allowed(&self, cpu: &Cpu) -> (bool, bool) {
+        (self.used.contains(&cpu.id), self.allowed.contains(&cpu.id))
+    }
 }

@@ -1,16 +1,26 @@
-//! All comparisons at a glance: a row for each pair of cells, a column for each size, a colour for the change.
+//! Draws all comparisons at a glance: a row for each pair of cells, a column for each size, and a
+//! colour for the change.
+
+use std::cmp::Ordering;
 
 use itertools::Itertools;
 
-use super::{Anchor, Interval, Svg, WIDTH, shortened, text_width};
+use super::{Anchor, Interval, Svg, WIDTH, max_text_width, shortened, text_width};
 use crate::text::{change, units};
 
-/// With more sizes, a square stands for several.
-const MOST_COLUMNS: usize = 24;
+/// With more sizes than this, a square stands for several.
+const MAX_COLUMNS: usize = 24;
+/// The distance from one row to the next.
 const PITCH: f64 = 22.0;
 /// The factor at which the colour is fullest.
 const FULL_COLOUR: f64 = 10.0;
+/// Names stand beside their rows if they leave this much width for each column.
+const MIN_COLUMN_WIDTH: f64 = 50.0;
+/// Names up to this wide stand beside their rows, however many columns there are.
+const SHORT_NAME_WIDTH: f64 = 130.0;
 
+/// How far a square's change is established. Where several sizes share a square, the greatest
+/// standing shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     WithinMargin,
@@ -19,17 +29,19 @@ pub enum Standing {
     FailsGate,
 }
 
+/// One compared point.
 #[derive(Debug)]
 pub struct Square {
-    /// None for a kernel that has no size.
+    /// The size in bytes, or `None` for a kernel that has no size.
     pub size: Option<u64>,
-    /// Above 1 where the new side is worse.
+    /// A factor that is above 1 where the new side is worse.
     pub slowdown: f64,
     pub interval: Option<Interval>,
     pub standing: Standing,
     pub tip: String,
 }
 
+/// One cell against its baseline, with the squares in ascending order of size.
 #[derive(Debug)]
 pub struct GridRow {
     pub name: String,
@@ -46,203 +58,234 @@ pub struct Block {
     pub rows: Vec<GridRow>,
 }
 
-/// `unit` chooses the words of the legend.
+/// Draws the blocks, with one heading over neighbours that share a title. `unit` chooses the words
+/// of the legend.
 pub fn grid(blocks: &[Block], unit: &str) -> Svg {
     let mut svg = Svg::default();
-    svg.record(
-        &[
-            "comparison",
-            "cell",
-            "decided",
-            "size",
-            "slowdown",
-            "ci_low",
-            "ci_high",
-        ],
-        &[],
-    );
+    let heads = [
+        "comparison",
+        "cell",
+        "decided",
+        "size",
+        "slowdown",
+        "ci_low",
+        "ci_high",
+    ];
+    svg.record(&heads, &[]);
     let mut y = 0.0;
-    for alike in blocks.chunk_by(|one, other| one.title == other.title) {
+    for same_title in blocks.chunk_by(|one, other| one.title == other.title) {
+        let title = shortened(&same_title[0].title, WIDTH * 0.9);
         svg.group("heading", "");
-        svg.text(
-            0.0,
-            y + 12.0,
-            Anchor::Start,
-            &shortened(&alike[0].title, WIDTH * 0.9),
-        );
+        svg.text(0.0, y + 12.0, Anchor::Start, &title);
         svg.end();
         y += 18.0;
-        for block in alike {
+        for block in same_title {
             y = block.draw(&mut svg, y) + 6.0;
         }
     }
-    let mut keys = vec![
-        ("better", format!("▲ {}", change::direction(0.5, unit))),
-        ("worse", format!("▼ {}", change::direction(2.0, unit))),
-        ("blank", "? undecided".to_owned()),
-    ];
-    let mut squares = blocks
-        .iter()
-        .flat_map(|block| &block.rows)
-        .flat_map(|row| &row.squares);
-    if squares.any(|square| square.standing == Standing::WithinMargin) {
-        keys.push(("within", "= no worse than the margin".to_owned()));
-    }
-    let mut x = 0.0;
-    for (class, name) in keys {
-        svg.rect(class, (x, y), (11.0, 11.0), "");
-        svg.text(x + 14.0, y + 10.0, Anchor::Start, &name);
-        x += text_width(&name) + 22.0;
-    }
+    draw_legend(&mut svg, blocks, unit, y);
     svg.height = y + 15.0;
     svg
 }
 
+fn draw_legend(svg: &mut Svg, blocks: &[Block], unit: &str, y: f64) {
+    let mut entries = vec![
+        ("better", format!("▲ {}", change::direction(0.5, unit))),
+        ("worse", format!("▼ {}", change::direction(2.0, unit))),
+        ("blank", "? undecided".to_owned()),
+    ];
+    let mut squares = blocks.iter().flat_map(Block::squares);
+    if squares.any(|square| square.standing == Standing::WithinMargin) {
+        entries.push(("within", "= no worse than the margin".to_owned()));
+    }
+    let mut x = 0.0;
+    for (class, name) in entries {
+        svg.rect(class, (x, y), (11.0, 11.0), "");
+        svg.text(x + 14.0, y + 10.0, Anchor::Start, &name);
+        x += text_width(&name) + 22.0;
+    }
+}
+
+/// Where the columns of one block lie.
+struct Columns {
+    /// The first size of each column. There are none for a kernel that has no size.
+    sizes: Vec<u64>,
+    left: f64,
+    /// The width of one column.
+    width: f64,
+}
+
+impl Columns {
+    /// Writes the sizes above the columns, as many as have room. `top` is the top of the first row.
+    fn draw_heads(&self, svg: &mut Svg, top: f64) {
+        let gap = if self.width < 40.0 { 12.0 } else { 2.0 };
+        let mut free_from = f64::MIN;
+        for (index, &size) in self.sizes.iter().enumerate() {
+            let name = units::size(size);
+            let middle = self.left + self.width * (index as f64 + 0.5);
+            let half_width = text_width(&name) / 2.0 - 2.0;
+            if middle - half_width >= free_from.max(0.0) && middle + half_width <= WIDTH + 3.0 {
+                svg.text(middle, top - 4.0, Anchor::Middle, &name);
+                free_from = middle + half_width + gap;
+            }
+        }
+    }
+
+    /// The index of a square's column, or `None` for a square without a size.
+    fn index_of(&self, square: &Square) -> Option<usize> {
+        let size = square.size?;
+        self.sizes
+            .partition_point(|&first| first <= size)
+            .checked_sub(1)
+    }
+
+    /// Draws the gravest square of each column. A square without a size takes the whole row.
+    fn draw_squares(&self, svg: &mut Svg, squares: &[Square], y: f64) {
+        for (column, sharing) in &squares.iter().chunk_by(|square| self.index_of(square)) {
+            let Some(gravest) = sharing.max_by(|one, other| one.by_gravity(other)) else {
+                continue;
+            };
+            match column {
+                Some(column) => {
+                    let x = self.left + self.width * column as f64;
+                    gravest.draw(svg, (x, y), self.width);
+                }
+                None => gravest.draw(svg, (self.left, y), WIDTH - self.left),
+            }
+        }
+    }
+}
+
 impl Block {
+    fn squares(&self) -> impl Iterator<Item = &Square> {
+        self.rows.iter().flat_map(|row| &row.squares)
+    }
+
     /// The first size of each column.
-    fn columns(&self) -> Vec<u64> {
-        let sizes = self
-            .rows
-            .iter()
-            .flat_map(|row| &row.squares)
-            .filter_map(|square| square.size);
-        let sizes = sizes.sorted().dedup().collect_vec();
-        if sizes.len() <= MOST_COLUMNS {
+    fn column_sizes(&self) -> Vec<u64> {
+        let mut sizes = self
+            .squares()
+            .filter_map(|square| square.size)
+            .sorted()
+            .dedup()
+            .collect_vec();
+        if sizes.len() <= MAX_COLUMNS {
             return sizes;
         }
         let log = |size: u64| (size.max(1) as f64).log2();
-        let (first, last) = (log(sizes[0]), log(sizes[sizes.len() - 1]));
-        // Whole doublings, or halves and quarters of one, so that columns begin at round sizes.
-        let step = ((last - first) / (MOST_COLUMNS - 1) as f64)
-            .log2()
-            .ceil()
-            .exp2();
+        let doublings = log(sizes[sizes.len() - 1]) - log(sizes[0]);
+        let min_step = doublings / (MAX_COLUMNS - 1) as f64;
+        // A column spans whole doublings, or a half or quarter of one, so that it begins at a round
+        // size.
+        let step = min_step.log2().ceil().exp2();
+        sizes.dedup_by_key(|size| (log(*size) / step).floor());
         sizes
-            .into_iter()
-            .dedup_by(|&a, &b| (log(a) / step).floor() == (log(b) / step).floor())
-            .collect()
     }
 
-    /// Returns where it ends.
-    fn draw(&self, svg: &mut Svg, mut top: f64) -> f64 {
-        let columns = self.columns();
-        let widest = self
-            .rows
-            .iter()
-            .map(|row| text_width(&row.name))
-            .fold(0.0, f64::max)
-            + 8.0;
+    /// Draws the block below `top`, and returns where it ends.
+    fn draw(&self, svg: &mut Svg, top: f64) -> f64 {
+        let sizes = self.column_sizes();
+        let count = sizes.len().max(1) as f64;
+        let name_width = max_text_width(self.rows.iter().map(|row| &row.name)) + 8.0;
         // Long names go above their rows, where they have the whole width.
-        let beside = widest <= (WIDTH - 50.0 * columns.len().max(1) as f64).max(130.0);
-        let left = if beside { widest } else { 0.0 };
-        let width = (WIDTH - left) / columns.len().max(1) as f64;
+        let names_beside = name_width <= (WIDTH - MIN_COLUMN_WIDTH * count).max(SHORT_NAME_WIDTH);
+        let left = if names_beside { name_width } else { 0.0 };
+        let columns = Columns {
+            sizes,
+            left,
+            width: (WIDTH - left) / count,
+        };
 
+        let mut y = top;
         if !self.shared.is_empty() {
-            svg.text(
-                0.0,
-                top + 12.0,
-                Anchor::Start,
-                &shortened(&self.shared, WIDTH),
-            );
-            top += 16.0;
+            let shared = shortened(&self.shared, WIDTH);
+            svg.text(0.0, y + 12.0, Anchor::Start, &shared);
+            y += 16.0;
         }
-        let (mut y, mut taken) = (top + if columns.is_empty() { 0.0 } else { 16.0 }, f64::MIN);
-        for (index, name) in columns.iter().map(|&size| units::size(size)).enumerate() {
-            let (middle, half) = (
-                left + width * (index as f64 + 0.5),
-                text_width(&name) / 2.0 - 2.0,
-            );
-            if middle - half >= taken.max(0.0) && middle + half <= WIDTH + 3.0 {
-                svg.text(middle, y - 4.0, Anchor::Middle, &name);
-                taken = middle + half + if width < 40.0 { 12.0 } else { 2.0 };
-            }
+        if !columns.sizes.is_empty() {
+            y += 16.0;
+            columns.draw_heads(svg, y);
         }
         for row in &self.rows {
             svg.group("row", &row.filter);
-            if beside {
+            if names_beside {
                 svg.text(left - 6.0, y + 14.0, Anchor::End, &row.name);
             } else {
                 svg.text(0.0, y + 12.0, Anchor::Start, &shortened(&row.name, WIDTH));
                 y += 16.0;
             }
-            let cell = [&self.shared, &row.name]
-                .iter()
-                .filter(|part| !part.is_empty())
-                .join(", ");
-            for square in &row.squares {
-                let decided = (square.standing != Standing::Undecided).to_string();
-                let (low, high) = square.interval.map(|ends| (ends.low, ends.high)).unzip();
-                let numbers = [
-                    square.size.map(|size| size as f64),
-                    Some(square.slowdown),
-                    low,
-                    high,
-                ];
-                svg.record(&[&self.title, &cell, &decided], &numbers);
-            }
-            let column = |square: &&Square| {
-                columns
-                    .partition_point(|&first| Some(first) <= square.size)
-                    .checked_sub(1)
-            };
-            for (column, squares) in &row.squares.iter().chunk_by(column) {
-                let Some(square) = squares.max_by(|a, b| {
-                    a.standing
-                        .cmp(&b.standing)
-                        .then(a.least().total_cmp(&b.least()))
-                }) else {
-                    continue;
-                };
-                match column {
-                    Some(column) => square.draw(svg, (left + width * column as f64, y), width),
-                    None => square.draw(svg, (left, y), WIDTH - left),
-                }
-            }
+            self.record(svg, row);
+            columns.draw_squares(svg, &row.squares, y);
             svg.end();
             y += PITCH;
         }
         y
     }
+
+    /// Adds all the row's squares to the drawing's data, including those that another square hides.
+    fn record(&self, svg: &mut Svg, row: &GridRow) {
+        let cell = [&self.shared, &row.name]
+            .iter()
+            .filter(|part| !part.is_empty())
+            .join(", ");
+        for square in &row.squares {
+            let decided = (square.standing != Standing::Undecided).to_string();
+            let numbers = [
+                square.size.map(|size| size as f64),
+                Some(square.slowdown),
+                square.interval.map(|ends| ends.low),
+                square.interval.map(|ends| ends.high),
+            ];
+            svg.record(&[&self.title, &cell, &decided], &numbers);
+        }
+    }
 }
 
 impl Square {
-    /// The least change that its interval allows.
+    /// The least change that the square's interval allows.
     fn least(&self) -> f64 {
         self.interval
             .map_or(1.0, |ends| ends.low.max(1.0 / ends.high))
     }
 
-    fn draw(&self, svg: &mut Svg, (x, y): (f64, f64), pitch: f64) {
-        let (width, height) = (pitch - 2.0, PITCH - 2.0);
-        let (class, arrow) = if self.slowdown > 1.0 {
-            ("worse", "▼")
-        } else {
-            ("better", "▲")
-        };
-        let depth = 0.2
-            + 0.55
-                * (self.slowdown.ln().abs() / FULL_COLOUR.ln())
-                    .sqrt()
-                    .min(1.0);
-        let (ground, sign) = match self.standing {
+    /// Orders squares by their standing, and then by how large their change surely is.
+    fn by_gravity(&self, other: &Square) -> Ordering {
+        let by_change = self.least().total_cmp(&other.least());
+        self.standing.cmp(&other.standing).then(by_change)
+    }
+
+    /// How deep the square's colour is, which grows with its change.
+    fn opacity(&self) -> f64 {
+        let share_of_full = self.slowdown.ln().abs() / FULL_COLOUR.ln();
+        0.2 + 0.55 * share_of_full.sqrt().min(1.0)
+    }
+
+    fn draw(&self, svg: &mut Svg, (x, y): (f64, f64), column_width: f64) {
+        let width = column_width - 2.0;
+        let height = PITCH - 2.0;
+        let is_decided = self.standing >= Standing::Decided;
+        let is_worse = self.slowdown > 1.0;
+        let class = if is_worse { "worse" } else { "better" };
+        let arrow = if is_worse { "▼" } else { "▲" };
+        let (background, sign) = match self.standing {
             Standing::Decided | Standing::FailsGate => ("clear", arrow),
             Standing::Undecided => ("blank", "?"),
             Standing::WithinMargin => ("within", "="),
         };
-        // An undecided point has its colour only along its lower edge.
-        let filled = if self.standing >= Standing::Decided {
-            height
-        } else {
-            3.0
-        };
+
+        // A square without a decided change has its colour only along its lower edge.
+        let filled = if is_decided { height } else { 3.0 };
+        let opacity = self.opacity();
         svg.put(format_args!(
-            r#"<rect class="{class}" x="{x:.1}" y="{:.1}" width="{width:.1}" height="{filled}" opacity="{depth:.2}"/>"#,
+            r#"<rect class="{class}" x="{x:.1}" y="{:.1}" width="{width:.1}" height="{filled}" opacity="{opacity:.2}"/>"#,
             y + height - filled
         ));
-        svg.rect(ground, (x, y), (width, height), &self.tip);
-        let full = format!("{arrow}{}", change::amount(self.slowdown));
-        let fits = self.standing >= Standing::Decided && text_width(&full) * 0.9 <= width;
-        let (middle, text) = (x + width / 2.0, if fits { &full } else { sign });
+        svg.rect(background, (x, y), (width, height), &self.tip);
+
+        let amount = format!("{arrow}{}", change::amount(self.slowdown));
+        let shows_amount = is_decided && text_width(&amount) * 0.9 <= width;
+        let text = if shows_amount { &amount } else { sign };
+        let middle = x + width / 2.0;
         svg.put(format_args!(
             r#"<text class="amount" x="{middle:.1}" y="{:.1}">{text}</text>"#,
             y + 14.0

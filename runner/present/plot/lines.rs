@@ -1,22 +1,25 @@
-//! Values against a number: sweeps, ratios, scaling and history.
+//! Plots values against a number, as lines: for sweeps, ratios, scaling and history.
 
 use itertools::Itertools;
 
 use super::axis::Axis;
-use super::{Anchor, Mark, Parity, Spacing, Svg, Ticks, WIDTH};
+use super::{Anchor, LegendEntry, Mark, Parity, Spacing, Svg, Ticks, WIDTH};
 
+/// The height of the area between the legend and the horizontal axis.
 const HEIGHT: f64 = 200.0;
-/// Up to this many marks leave room for large dots.
-const SPARSE: usize = 5;
+/// Up to this many marks on a line leave room for large dots.
+const MAX_SPARSE_MARKS: usize = 5;
 /// More marks than this would bury their line, and so only show their tips.
-const DENSE: usize = 48;
+const MAX_VISIBLE_MARKS: usize = 48;
 
+/// One series of a plot.
 #[derive(Debug, Default)]
 pub struct Line {
     pub name: String,
     pub colour: usize,
+    /// The tokens by which the page's filter hides the line.
     pub filter: String,
-    /// In ascending order of x.
+    /// Each mark with its x, in ascending order.
     pub marks: Vec<(f64, Mark)>,
     /// The pieces of a dashed curve, such as an ideal.
     pub model: Vec<Vec<(f64, f64)>>,
@@ -27,52 +30,50 @@ pub struct Line {
 /// Series of values, to be drawn as lines or as rows.
 #[derive(Debug)]
 pub struct Plot<'a> {
+    /// What the axis of the values counts, and how it is spaced.
     pub values: (Ticks<'a>, Spacing),
     /// Values that their axis must reach, so that neighbouring plots share it.
     pub reach: Option<(f64, f64)>,
+    /// It is set if the values are ratios.
     pub parity: Option<Parity>,
     pub lines: Vec<Line>,
 }
 
 impl Plot<'_> {
+    /// The axis of the values, between two pixels.
     pub(super) fn value_axis(&self, pixels: (f64, f64)) -> Axis {
-        let marks = self.lines.iter().flat_map(|line| &line.marks);
-        let mut values: Vec<f64> = marks.flat_map(|(_, mark)| mark.extent()).collect();
-        values.extend(self.reach.into_iter().flat_map(|(low, high)| [low, high]));
+        let mut values: Vec<f64> = self.marks().flat_map(|(_, mark)| mark.extent()).collect();
+        if let Some((low, high)) = self.reach {
+            values.extend([low, high]);
+        }
         if let Some(Parity { band }) = self.parity {
             // An axis of ratios shows at least this much, so that noise is not blown up to fill it.
             let (low, high) = band.unwrap_or((1.0, 1.0));
             values.extend([low.clamp(0.1, 0.9), high.clamp(1.1, 10.0)]);
         }
-        Axis::new(self.values.0, self.values.1, &values, pixels)
+        let (ticks, spacing) = self.values;
+        Axis::new(ticks, spacing, &values, pixels)
     }
 
+    fn marks(&self) -> impl Iterator<Item = &(f64, Mark)> {
+        self.lines.iter().flat_map(|line| &line.marks)
+    }
+
+    /// Draws the series as lines, over a horizontal axis of this kind and title.
     pub fn lines(&self, (ticks, spacing): (Ticks, Spacing), x_title: &str) -> Svg {
         let mut svg = Svg::default();
-        let legend = self
-            .lines
-            .iter()
-            .map(|line| (line.colour, line.name.as_str(), line.filter.as_str()));
-        let top = svg.legend(legend) + 8.0;
+        let top = svg.legend(self.lines.iter().map(Line::legend_entry)) + 8.0;
         let bottom = top + HEIGHT;
 
         let y = self.value_axis((bottom, top));
-        let (left, right) = ((y.label_width() + 8.0).min(WIDTH / 3.0), WIDTH - 4.0);
-        let positions: Vec<f64> = self
-            .lines
-            .iter()
-            .flat_map(|line| &line.marks)
-            .map(|&(x, _)| x)
-            .collect();
+        let left = (y.label_width() + 8.0).min(WIDTH / 3.0);
+        let right = WIDTH - 4.0;
+        let positions: Vec<f64> = self.marks().map(|&(position, _)| position).collect();
         let x = Axis::new(ticks, spacing, &positions, (left, right));
 
         if let Some((low, high)) = self.parity.and_then(|parity| parity.band) {
-            svg.rect(
-                "margin",
-                (left, y.at(high)),
-                (right - left, y.at(low) - y.at(high)),
-                "",
-            );
+            let size = (right - left, y.at(low) - y.at(high));
+            svg.rect("margin", (left, y.at(high)), size, "");
         }
         y.draw_left(&mut svg, left, right);
         x.draw_below(&mut svg, top, bottom);
@@ -80,20 +81,13 @@ impl Plot<'_> {
         if self.parity.is_some() {
             svg.path("parity", &format!("M{left:.1} {:.1}H{right:.1}", y.at(1.0)));
         }
-        svg.record(
-            &[
-                "series",
-                x_title,
-                &self.values.0.column(),
-                "ci_low",
-                "ci_high",
-            ],
-            &[],
-        );
+
+        let value_title = self.values.0.column();
+        svg.record(&["series", x_title, &value_title, "ci_low", "ci_high"], &[]);
         for line in &self.lines {
             line.draw(&mut svg, &x, &y);
-            for (at, mark) in &line.marks {
-                svg.record(&[&line.name, &ticks.field(*at)], &mark.numbers());
+            for (position, mark) in &line.marks {
+                svg.record(&[&line.name, &ticks.field(*position)], &mark.numbers());
             }
         }
         svg.height = bottom + 38.0;
@@ -101,81 +95,101 @@ impl Plot<'_> {
     }
 }
 
+/// The data of an SVG path through points, each given as its position and its value.
+fn path_through(points: impl Iterator<Item = (f64, f64)>, x: &Axis, y: &Axis) -> String {
+    let corners = points
+        .map(|(position, value)| format!("{:.1} {:.1}", x.at(position), y.at(value)))
+        .join("L");
+    format!("M{corners}")
+}
+
 impl Line {
+    fn legend_entry(&self) -> LegendEntry<'_> {
+        LegendEntry {
+            colour: self.colour,
+            name: &self.name,
+            filter: &self.filter,
+        }
+    }
+
     fn draw(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
-        let through = |points: &mut dyn Iterator<Item = (f64, f64)>| -> String {
-            let mut steps = points.map(|(at, value)| format!("{:.1} {:.1}", x.at(at), y.at(value)));
-            format!("M{}", steps.join("L"))
-        };
         svg.begin(self.colour, &self.filter);
-        // A band must not bridge a point that has no interval.
-        for stretch in self
-            .marks
-            .split(|(_, mark)| mark.interval.is_none())
-            .filter(|marks| !marks.is_empty())
-        {
-            let ends = || {
-                stretch
-                    .iter()
-                    .filter_map(|(at, mark)| Some((*at, mark.interval?)))
-            };
-            let lower = ends().map(|(at, interval)| (at, interval.low));
-            let mut outline = lower.chain(ends().rev().map(|(at, interval)| (at, interval.high)));
-            svg.path(
-                if stretch.len() == 1 { "bar" } else { "band" },
-                &through(&mut outline),
-            );
-        }
-        let launches = self
-            .marks
-            .iter()
-            .flat_map(|(at, mark)| mark.launches.iter().map(move |value| (at, value)));
-        let dots: String = launches
-            .map(|(&at, &value)| format!("M{:.1} {:.1}h0", x.at(at), y.at(value)))
-            .collect();
-        svg.path(
-            if self.marks.len() <= SPARSE {
-                "launches large"
-            } else {
-                "launches"
-            },
-            &dots,
-        );
+        self.draw_intervals(svg, x, y);
+        self.draw_launches(svg, x, y);
         if self.marks.len() > 1 {
-            svg.path(
-                "line",
-                &through(&mut self.marks.iter().map(|(at, mark)| (*at, mark.value))),
-            );
-        }
-        svg.path(
-            "model",
-            &self
-                .model
+            let points = self
+                .marks
                 .iter()
-                .map(|piece| through(&mut piece.iter().copied()))
-                .join(""),
-        );
-        for (at, tip) in &self.jumps {
+                .map(|(position, mark)| (*position, mark.value));
+            svg.path("line", &path_through(points, x, y));
+        }
+        let model = self
+            .model
+            .iter()
+            .map(|piece| path_through(piece.iter().copied(), x, y))
+            .join("");
+        svg.path("model", &model);
+        self.draw_jumps(svg, x, y);
+        self.draw_markers(svg, x, y);
+        svg.end();
+    }
+
+    /// Draws the intervals as a band, or as a bar where a point stands alone. A band must not
+    /// bridge a point that has no interval.
+    fn draw_intervals(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+        for stretch in self.marks.split(|(_, mark)| mark.interval.is_none()) {
+            if stretch.is_empty() {
+                continue;
+            }
+            let intervals = stretch
+                .iter()
+                .filter_map(|(position, mark)| Some((*position, mark.interval?)));
+            let lower = intervals
+                .clone()
+                .map(|(position, ends)| (position, ends.low));
+            let upper = intervals
+                .rev()
+                .map(|(position, ends)| (position, ends.high));
+            let class = if stretch.len() == 1 { "bar" } else { "band" };
+            svg.path(class, &path_through(lower.chain(upper), x, y));
+        }
+    }
+
+    fn draw_launches(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+        let mut dots = String::new();
+        for (position, mark) in &self.marks {
+            for &value in &mark.launches {
+                dots += &format!("M{:.1} {:.1}h0", x.at(*position), y.at(value));
+            }
+        }
+        let class = if self.marks.len() <= MAX_SPARSE_MARKS {
+            "launches large"
+        } else {
+            "launches"
+        };
+        svg.path(class, &dots);
+    }
+
+    fn draw_jumps(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+        let (bottom, top) = y.pixels;
+        for (position, tip) in &self.jumps {
             svg.put(format_args!(
-                r#"<path class="jump" d="M{:.2} {:.1}V{:.1}""#,
-                x.at(*at),
-                y.pixels.0,
-                y.pixels.1
+                r#"<path class="jump" d="M{:.2} {bottom:.1}V{top:.1}""#,
+                x.at(*position)
             ));
             svg.close("path", tip);
         }
-        svg.put(format_args!(
-            "<g{}>",
-            if self.marks.len() > DENSE {
-                r#" class="dense""#
-            } else {
-                ""
-            }
-        ));
-        for (at, mark) in &self.marks {
-            svg.marker(self.colour, x.at(*at), y.at(mark.value), &mark.tip);
+    }
+
+    fn draw_markers(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+        if self.marks.len() > MAX_VISIBLE_MARKS {
+            svg.group("dense", "");
+        } else {
+            svg.put(format_args!("<g>"));
         }
-        svg.end();
+        for (position, mark) in &self.marks {
+            svg.marker(self.colour, x.at(*position), y.at(mark.value), &mark.tip);
+        }
         svg.end();
     }
 }

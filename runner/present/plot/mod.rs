@@ -1,8 +1,9 @@
-//! Plots as SVG.
+//! Draws plots as SVG. This file has the drawing itself and what all plots share; each submodule
+//! draws one kind of plot. Nothing here knows about runs.
 //!
-//! They are written by hand because the page needs what plotting crates do not give: colours that
-//! come from a style sheet, so that one drawing serves light, dark and print, and a title on each
-//! mark, so that values show on hover without a script. Nothing here knows about runs.
+//! The plots are written by hand because the page needs what plotting crates do not give: colours
+//! that come from a style sheet, so that one drawing serves light, dark and print, and a title on
+//! each mark, so that values show on hover without a script.
 
 mod axis;
 mod cpus;
@@ -17,7 +18,7 @@ use itertools::Itertools;
 use unicode_width::UnicodeWidthChar;
 
 pub use axis::{Spacing, Ticks};
-pub use cpus::{Placement, Share, Track, placement, shares, timeline};
+pub use cpus::{Placement, Share, SharePart, Track, placement, shares, timeline};
 pub use grid::{Block, GridRow, Square, Standing, grid};
 pub use heat::{HeatMap, histogram};
 pub use lines::{Line, Plot};
@@ -28,7 +29,7 @@ use crate::text::escape::{Xml, guard};
 /// How many series the palette can tell apart.
 pub const COLOURS: usize = 6;
 
-/// All plots are as wide, so that their text has one size on the page.
+/// The width of every plot. It is the same for all, so that their text has one size on the page.
 const WIDTH: f64 = 420.0;
 
 /// One value with what is known about it.
@@ -36,22 +37,19 @@ const WIDTH: f64 = 420.0;
 pub struct Mark {
     pub value: f64,
     pub interval: Option<Interval>,
+    /// The values of the single launches, which are drawn as dots.
     pub launches: Vec<f64>,
-    /// Shown on hover.
+    /// The text that is shown on hover.
     pub tip: String,
 }
 
 impl Mark {
-    /// With the name of its place, if it has one, before its tip.
-    pub fn at(self, place: &str) -> Mark {
-        if place.is_empty() {
-            self
-        } else {
-            Mark {
-                tip: format!("{place}: {}", self.tip),
-                ..self
-            }
+    /// Puts the name of the mark's place before its tip, unless that name is empty.
+    pub fn at(mut self, place: &str) -> Mark {
+        if !place.is_empty() {
+            self.tip = format!("{place}: {}", self.tip);
         }
+        self
     }
 
     /// The value and the ends of its interval.
@@ -63,6 +61,7 @@ impl Mark {
         ]
     }
 
+    /// All values that the mark draws, and that its axis must therefore reach.
     fn extent(&self) -> impl Iterator<Item = f64> {
         let ends = self
             .interval
@@ -79,6 +78,7 @@ pub struct Parity {
     pub band: Option<(f64, f64)>,
 }
 
+/// A drawing, still without the `<svg>` element around it.
 #[derive(Debug, Clone, Default)]
 pub struct Svg {
     height: f64,
@@ -87,6 +87,7 @@ pub struct Svg {
     data: String,
 }
 
+/// Which part of a text lies at its x.
 #[derive(Debug, Clone, Copy)]
 enum Anchor {
     Start,
@@ -94,20 +95,31 @@ enum Anchor {
     End,
 }
 
+/// One entry of a plot's legend.
+struct LegendEntry<'a> {
+    colour: usize,
+    name: &'a str,
+    /// The tokens by which the page's filter hides it.
+    filter: &'a str,
+}
+
 impl Svg {
-    /// For a page that holds the plots' style sheet.
+    /// The drawing as an element of a page that holds the plots' style sheet.
     pub fn inline(&self, label: &str) -> String {
         let Svg { height, body, data } = self;
-        let (label, data) = (Xml(label), Xml(data));
+        let label = Xml(label);
+        let data = Xml(data);
         format!(
             r#"<svg class="plot" viewBox="0 0 {WIDTH} {height:.0}" role="img" aria-label="{label}" data-csv="{data}">{body}</svg>"#
         )
     }
 
-    /// A file of its own, with a heading and a background.
+    /// The drawing as a file of its own, with a heading and a background.
     pub fn standalone(&self, label: &str, style: &str) -> String {
-        let (width, height) = (WIDTH + 16.0, self.height.round() + 36.0);
-        let (heading, label) = (shortened(label, WIDTH - 20.0), Xml(label));
+        let width = WIDTH + 16.0;
+        let height = self.height.round() + 36.0;
+        let heading = shortened(label, WIDTH - 20.0);
+        let label = Xml(label);
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"plot\" width=\"{width}\" height=\"{height}\" \
              viewBox=\"-8 -28 {width} {height}\" role=\"img\" aria-label=\"{label}\"><style>{}</style>\
@@ -119,27 +131,16 @@ impl Svg {
         )
     }
 
-    /// Adds a row to its data, with six digits of each number. The first row names the columns.
+    /// Adds a row to the drawing's data: the texts, and then the numbers. The first row names the
+    /// columns.
     fn record(&mut self, texts: &[&str], numbers: &[Option<f64>]) {
-        let quoted = |text: &&str| match guard(text) {
-            text if text.contains([',', '"', '\n', '\r']) => {
-                format!("\"{}\"", text.replace('"', "\"\""))
-            }
-            text => text.into_owned(),
-        };
-        let short = |number: &Option<f64>| match number.filter(|number| number.is_finite()) {
-            Some(whole) if whole.fract() == 0.0 && whole.abs() < 1e15 => whole.to_string(),
-            Some(number) => format!("{number:.5e}"),
-            None => String::new(),
-        };
-        self.data += &texts
-            .iter()
-            .map(quoted)
-            .chain(numbers.iter().map(short))
-            .join(",");
+        let texts = texts.iter().map(|text| csv_text(text));
+        let numbers = numbers.iter().map(|&number| csv_number(number));
+        self.data += &texts.chain(numbers).join(",");
         self.data.push('\n');
     }
 
+    /// Appends markup, which must already be escaped.
     fn put(&mut self, markup: std::fmt::Arguments<'_>) {
         // Writing to a string cannot fail.
         let _ = self.body.write_fmt(markup);
@@ -170,7 +171,8 @@ impl Svg {
         self.close("rect", tip);
     }
 
-    /// Ends an element's opening tag, and the element.
+    /// Ends an element's opening tag, gives the element its tip if there is one, and ends the
+    /// element.
     fn close(&mut self, element: &str, tip: &str) {
         match tip {
             "" => self.body.push_str("/>"),
@@ -183,6 +185,7 @@ impl Svg {
         self.group(&format!("s{}", colour % COLOURS), filter);
     }
 
+    /// Opens a group of this class, which the page's filter can hide.
     fn group(&mut self, class: &str, filter: &str) {
         self.put(format_args!(r#"<g class="{class}""#));
         if !filter.is_empty() {
@@ -191,11 +194,13 @@ impl Svg {
         self.body.push('>');
     }
 
+    /// Closes the group that was opened last.
     fn end(&mut self) {
         self.body.push_str("</g>");
     }
 
-    /// Each colour has its own shape, for print and for readers who cannot tell the colours apart.
+    /// Draws a series' marker. Each colour has its own shape, for print and for readers who cannot
+    /// tell the colours apart.
     fn marker(&mut self, colour: usize, x: f64, y: f64, tip: &str) {
         let shape = match colour % COLOURS {
             0 => "m-2.7 0a2.7 2.7 0 1 0 5.4 0a2.7 2.7 0 1 0-5.4 0",
@@ -211,18 +216,21 @@ impl Svg {
         self.close("path", tip);
     }
 
-    /// Draws (colour, name, filter) entries from the top, in as many rows as they need, and returns
+    /// Draws the entries that have a name from the top, in as many rows as they need, and returns
     /// the height that they take.
-    fn legend<'a>(&mut self, entries: impl Iterator<Item = (usize, &'a str, &'a str)>) -> f64 {
-        let (mut x, mut y, mut height) = (0.0, 12.0, 0.0);
-        for (colour, name, filter) in entries.filter(|(_, name, _)| !name.is_empty()) {
-            let name = shortened(name, WIDTH - 20.0);
+    fn legend<'a>(&mut self, entries: impl Iterator<Item = LegendEntry<'a>>) -> f64 {
+        let mut x = 0.0;
+        let mut y = 12.0;
+        let mut height = 0.0;
+        for entry in entries.filter(|entry| !entry.name.is_empty()) {
+            let name = shortened(entry.name, WIDTH - 20.0);
             let width = 14.0 + text_width(&name);
             if x > 0.0 && x + width > WIDTH {
-                (x, y) = (0.0, y + 16.0);
+                x = 0.0;
+                y += 16.0;
             }
-            self.group(&format!("s{} key", colour % COLOURS), filter);
-            self.marker(colour, x + 5.0, y - 4.0, "");
+            self.group(&format!("s{} key", entry.colour % COLOURS), entry.filter);
+            self.marker(entry.colour, x + 5.0, y - 4.0, "");
             self.text(x + 14.0, y, Anchor::Start, &name);
             self.end();
             x += width + 12.0;
@@ -232,38 +240,73 @@ impl Svg {
     }
 }
 
-/// A generous guess, since the reader's font is not known.
+/// A text as a field of CSV, which a spreadsheet does not take for a formula.
+fn csv_text(text: &str) -> String {
+    let text = guard(text);
+    if text.contains([',', '"', '\n', '\r']) {
+        format!("\"{}\"", text.replace('"', "\"\""))
+    } else {
+        text.into_owned()
+    }
+}
+
+/// A number as a field of CSV: a whole number in full, and any other with six digits.
+fn csv_number(number: Option<f64>) -> String {
+    match number {
+        Some(whole) if whole.fract() == 0.0 && whole.abs() < 1e15 => whole.to_string(),
+        Some(number) if number.is_finite() => format!("{number:.5e}"),
+        _ => String::new(),
+    }
+}
+
+/// The width of a text in pixels. It is a generous guess, since the reader's font is not known.
 fn text_width(text: &str) -> f64 {
-    let width = |letter: char| match letter {
+    text.chars().map(letter_width).sum()
+}
+
+fn letter_width(letter: char) -> f64 {
+    match letter {
         ' ' | 'i' | 'l' | 'j' | '.' | ',' | ':' => 3.8,
         'f' | 'r' | 't' | '-' | '/' | '(' | ')' => 4.8,
         'm' | 'w' | 'M' | 'W' | '%' | '=' | '<' | '>' | '+' | '×' | '…' => 11.0,
         'A'..='Z' => 8.4,
         _ => 7.5 * letter.width().unwrap_or(0) as f64,
-    };
-    text.chars().map(width).sum()
+    }
 }
 
-/// The text without as much of its middle as it must lose to fit: names mostly differ at their ends.
+/// The width of the widest text.
+fn max_text_width(texts: impl IntoIterator<Item: AsRef<str>>) -> f64 {
+    texts
+        .into_iter()
+        .map(|text| text_width(text.as_ref()))
+        .fold(0.0, f64::max)
+}
+
+/// Cuts as much out of the text's middle as it must lose to fit the width. Names mostly differ at
+/// their ends.
 fn shortened(text: &str, width: f64) -> String {
     if text_width(text) <= width {
         return text.to_owned();
     }
     let letters: Vec<char> = text.chars().collect();
-    let kept = ((letters.len() as f64 * width / text_width(text)) as usize).saturating_sub(1);
-    let (head, tail) = (
-        &letters[..kept / 2],
-        &letters[letters.len() - kept.div_ceil(2)..],
-    );
+    let fitting = (letters.len() as f64 * width / text_width(text)) as usize;
+    // The ellipsis takes the place of one letter.
+    let kept = fitting.saturating_sub(1);
+    let head = &letters[..kept / 2];
+    let tail = &letters[letters.len() - kept.div_ceil(2)..];
     head.iter().chain(&['…']).chain(tail).collect()
 }
 
 /// The least and the greatest of the finite values.
 pub fn bounds(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
-    let finite = values.into_iter().filter(|value| value.is_finite());
-    finite
-        .map(|value| (value, value))
-        .reduce(|(low, high), (value, _)| (low.min(value), high.max(value)))
+    let mut finite = values.into_iter().filter(|value| value.is_finite());
+    let mut low = finite.next()?;
+    let mut high = low;
+    for value in finite {
+        low = low.min(value);
+        high = high.max(value);
+    }
+    Some((low, high))
 }
 
 #[cfg(test)]
