@@ -1,7 +1,8 @@
 //! The keys of each table of a suite, with their descriptions.
 //!
 //! The readers of the tables accept exactly these keys, and the JSON Schema for editors is made of
-//! them, so the two cannot drift apart.
+//! them. A matrix is the exception: its keys are read by [`super::Key::parse`] and `Matrix::read`,
+//! so a new one must be added both there and here.
 
 mod gates;
 mod matrix;
