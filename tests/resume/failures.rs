@@ -208,7 +208,8 @@ fn the_children_of_a_before_command_end_with_a_killed_runner() {
         .spawn()
         .unwrap();
     eventually("the command runs", || sandbox.path("sign").exists());
-    assert!(survivors(&sandbox).len() >= 3);
+    // A process shows no environment while it starts a program.
+    eventually("its children run", || survivors(&sandbox).len() >= 3);
     runner.kill().unwrap();
     runner.wait().unwrap();
     eventually("none is left", || survivors(&sandbox).is_empty());
