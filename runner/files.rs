@@ -8,10 +8,10 @@ use std::path::Path;
 use miette::{Result, miette};
 use sha2::{Digest, Sha256};
 
-/// The most that a file of ours allows, whatever the umask. Run folders and kits hold commands and programs that
-/// we run later, so a group may be let in, but never everyone.
+/// The widest permissions of a file that we write, whatever the umask. Run folders and kits hold
+/// commands and programs that we run later, so a group may get to write them, but never everyone.
 pub const FILE_MODE: u32 = 0o664;
-/// The same for a folder or a program.
+/// Like [`FILE_MODE`], for a folder or a program.
 pub const FOLDER_MODE: u32 = 0o775;
 
 /// Makes a folder and those above it, with at most [`FOLDER_MODE`].
@@ -22,15 +22,19 @@ pub fn create_folders(folder: &Path) -> io::Result<()> {
         .create(folder)
 }
 
-/// Like [`fs::write`], but a new file has at most [`FILE_MODE`].
-pub fn write_file(path: &Path, text: impl AsRef<[u8]>) -> io::Result<()> {
-    let mut file = File::options()
+/// Opens a file for writing, and empties it. A new file has at most [`FILE_MODE`].
+fn create_file(path: &Path) -> io::Result<File> {
+    File::options()
         .write(true)
         .create(true)
         .truncate(true)
         .mode(FILE_MODE)
-        .open(path)?;
-    file.write_all(text.as_ref())
+        .open(path)
+}
+
+/// Like [`fs::write`], but a new file has at most [`FILE_MODE`].
+pub fn write_file(path: &Path, text: impl AsRef<[u8]>) -> io::Result<()> {
+    create_file(path)?.write_all(text.as_ref())
 }
 
 /// Like [`fs::read`], but it refuses a FIFO or a device, which could keep us waiting for ever.
@@ -45,22 +49,20 @@ pub fn read_regular(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut draft = path.as_os_str().to_owned();
     draft.push(format!(".{}.tmp", std::process::id()));
-    let write = || {
-        create_folders(path.parent().unwrap_or(Path::new("")))?;
-        let mut file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(FILE_MODE)
-            .open(&draft)?;
-        file.write_all(bytes)?;
-        file.sync_data()?;
-        fs::rename(&draft, path)
-    };
-    write().map_err(|error| {
+    if let Err(error) = write_and_rename(Path::new(&draft), path, bytes) {
         let _ = fs::remove_file(&draft);
-        cannot("write", path)(error)
-    })
+        return Err(cannot("write", path)(error));
+    }
+    Ok(())
+}
+
+/// Writes the bytes to `draft`, waits until they are on disk, and renames it to `path`.
+fn write_and_rename(draft: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    create_folders(path.parent().unwrap_or(Path::new("")))?;
+    let mut file = create_file(draft)?;
+    file.write_all(bytes)?;
+    file.sync_data()?;
+    fs::rename(draft, path)
 }
 
 /// Turns an I/O error into one that names the file: "cannot read x: ...".
@@ -68,6 +70,7 @@ pub fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> miette::Repo
     move |error| miette!("cannot {verb} {}: {error}", path.display())
 }
 
+/// Finishes a hash, and writes it in hexadecimal digits.
 fn hex(hasher: Sha256) -> String {
     hasher
         .finalize()
@@ -76,6 +79,7 @@ fn hex(hasher: Sha256) -> String {
         .collect()
 }
 
+/// One SHA-256 hash of several parts. Their lengths count too, so it matters where each one ends.
 pub fn hash<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
     let mut hasher = Sha256::new();
     for part in parts {
@@ -85,19 +89,22 @@ pub fn hash<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
     hex(hasher)
 }
 
-/// As `sha256sum` prints it.
+/// The SHA-256 hash of a file, as `sha256sum` prints it.
 pub fn hash_file(path: &Path) -> Result<String> {
-    let read = || -> io::Result<String> {
-        let (mut file, mut hasher, mut buffer) =
-            (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(hex(hasher)),
-                length => hasher.update(&buffer[..length]),
-            }
+    read_and_hash(path).map_err(cannot("read", path))
+}
+
+fn read_and_hash(path: &Path) -> io::Result<String> {
+    let mut file = File::open(path)?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 18];
+    loop {
+        let length = file.read(&mut buffer)?;
+        if length == 0 {
+            return Ok(hex(hasher));
         }
-    };
-    read().map_err(cannot("read", path))
+        hasher.update(&buffer[..length]);
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! What a plugin says about itself.
+//! What a plugin says about itself and its kernels, and what a kit's MPI library says about itself.
+//! The worker reports both, and planning checks a suite against them.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BufferSource, Choices, Family, ThreadLevel, Value, is_default};
 
+/// A plugin, with the kernels that it offers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PluginInfo {
     pub name: String,
@@ -16,6 +18,7 @@ pub struct PluginInfo {
     pub kernels: Vec<KernelInfo>,
 }
 
+/// A kernel: what it measures, which parameters it takes, and what it needs in order to run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KernelInfo {
@@ -23,19 +26,19 @@ pub struct KernelInfo {
     pub summary: String,
     pub timing: Timing,
     pub params: Vec<ParamInfo>,
-    /// The first is the one that gates test and reports lead with.
+    /// The first metric is the one that gates test and reports lead with.
     pub metrics: Vec<MetricInfo>,
     pub min_ranks: u32,
     pub max_ranks: Option<u32>,
-    /// Ranks when the suite names none. Without it, one for each core of each host.
+    /// The number of ranks when the suite names none. `None` means one for each core of each host.
     pub default_ranks: Option<u32>,
-    /// The level that one thread needs.
+    /// The MPI thread level that the kernel needs with one thread.
     pub thread_level: ThreadLevel,
-    /// The level that several threads need; none if the kernel does not support them.
+    /// The level that it needs with several threads; `None` if it does not support them.
     pub threaded: Option<ThreadLevel>,
     /// The sweep when the suite names none. A kernel without one has no size: its only point is at 0.
     pub default_sizes: Option<String>,
-    /// Whether it has a `calibrate` callback.
+    /// Whether the kernel has a `calibrate` callback.
     pub calibrates: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub traffic: TrafficKind,
@@ -54,6 +57,7 @@ pub enum TrafficKind {
     None,
 }
 
+/// How a kernel's samples are timed. `mpitrial.h` says what each way means.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Timing {
@@ -63,15 +67,17 @@ pub enum Timing {
     SelfTimed,
 }
 
+/// A parameter of a kernel, which a suite sets as `params.NAME`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ParamInfo {
     pub name: String,
     pub summary: String,
     pub kind: ParamKind,
-    /// Of the variant that `kind` names.
+    /// The default, as the variant of [`Value`] that `kind` names.
     pub default: Value,
 }
 
+/// The type of a parameter, with its bounds. Each variant names the [`Value`] that holds it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum ParamKind {
@@ -91,6 +97,7 @@ pub enum ParamKind {
     Text,
 }
 
+/// A number that a kernel reports.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MetricInfo {
     pub name: String,
@@ -101,6 +108,7 @@ pub struct MetricInfo {
     pub definition: String,
 }
 
+/// Whether a lower or a higher value of a metric is better.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Better {
@@ -121,7 +129,7 @@ pub struct LibraryInfo {
     pub bytes: u64,
     /// The names of its control variables, from `MPI_T`.
     pub variables: Vec<String>,
-    /// What those that choose an algorithm offer.
+    /// The values that each control variable which chooses an algorithm offers, by its name.
     #[serde(default)]
     pub algorithms: BTreeMap<String, Choices>,
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
+/// A collective operation of MPI.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Collective {
@@ -27,6 +28,7 @@ pub enum Collective {
 }
 
 impl Collective {
+    /// Each collective with its name. `Display` relies on this being the order of the variants.
     const NAMED: [(&str, Collective); 14] = [
         ("allgather", Collective::Allgather),
         ("allgatherv", Collective::Allgatherv),
@@ -59,7 +61,7 @@ impl Collective {
             .map(|(_, collective)| *collective)
     }
 
-    /// Whether it combines values with an operation.
+    /// Whether the collective combines values with an operation.
     pub fn reduces(self) -> bool {
         use Collective::*;
         matches!(
@@ -68,14 +70,14 @@ impl Collective {
         )
     }
 
-    /// Whether its array has a block for each rank.
+    /// Whether the collective's array has a block for each rank.
     pub fn has_blocks(self) -> bool {
         use Collective::*;
         !matches!(self, Allreduce | Barrier | Bcast | Reduce | Scan | Exscan)
     }
 }
 
-/// As the libraries' parameters spell it.
+/// Writes the name as the libraries' parameters spell it.
 impl fmt::Display for Collective {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(Collective::NAMED[*self as usize].0)
@@ -86,45 +88,44 @@ impl fmt::Display for Collective {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Choices {
+    /// The variable's enumeration: each value with its name.
     Enumerated(Vec<(i32, String)>),
-    /// It has no enumeration, but this description.
+    /// The variable has no enumeration, but this description.
     Described(String),
 }
 
 /// The distinct values that the ranks saw. None is "not set", "no such parameter" or "cannot be read".
 pub type Seen = BTreeSet<Option<String>>;
 
-/// Settings as the ranks have them. With nothing seen yet, it is what they are asked for.
+/// Settings as the ranks have them, by name. In a request the sets of values are empty, and the names
+/// say what the ranks are to report.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReadBack {
-    /// Of the environment.
+    /// Environment variables.
     #[serde(skip_serializing_if = "is_default")]
     pub variables: BTreeMap<String, Seen>,
-    /// MCA parameters and control variables, through `MPI_T`. One of an enumeration reads `ring (4)`.
+    /// MCA parameters and control variables, read through `MPI_T`. A value of an enumeration has its
+    /// name and its number: `ring (4)`.
     #[serde(skip_serializing_if = "is_default")]
     pub parameters: BTreeMap<String, Seen>,
-    /// Their lengths, by path.
+    /// The lengths of files, by path.
     #[serde(skip_serializing_if = "is_default")]
     pub files: BTreeMap<String, Seen>,
 }
 
 impl ReadBack {
+    /// Adds the values that other ranks saw.
     pub fn merge(&mut self, other: ReadBack) {
-        let ReadBack {
-            variables,
-            parameters,
-            files,
-        } = self;
-        for (ours, theirs) in [
-            (variables, other.variables),
-            (parameters, other.parameters),
-            (files, other.files),
-        ] {
-            for (name, seen) in theirs {
-                ours.entry(name).or_default().extend(seen);
-            }
-        }
+        merge_seen(&mut self.variables, other.variables);
+        merge_seen(&mut self.parameters, other.parameters);
+        merge_seen(&mut self.files, other.files);
+    }
+}
+
+fn merge_seen(ours: &mut BTreeMap<String, Seen>, theirs: BTreeMap<String, Seen>) {
+    for (name, seen) in theirs {
+        ours.entry(name).or_default().extend(seen);
     }
 }
 
@@ -132,7 +133,7 @@ impl ReadBack {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Trace {
-    /// By size.
+    /// The messages of one call, by size.
     pub patterns: BTreeMap<u64, MessagePattern>,
     /// The sizes at which the library turned the algorithm down.
     #[serde(skip_serializing_if = "is_default")]
@@ -144,18 +145,23 @@ pub struct Trace {
 pub struct MessagePattern {
     /// A hash of which pairs of ranks exchanged any.
     pub pairs: u32,
-    /// Of all ranks, with the library's headers.
+    /// The bytes that all ranks sent, with the library's headers.
     pub bytes: u64,
-    /// The most that one rank sent to one other.
+    /// The most bytes that one rank sent to one other.
     pub most: u64,
 }
 
 impl MessagePattern {
-    /// A transport may add an acknowledgement here or there.
+    /// Whether the same pairs of ranks exchanged nearly the same bytes. The counts need not be
+    /// equal, since a transport may add an acknowledgement here or there.
     pub fn is_like(&self, other: &MessagePattern) -> bool {
-        let is_near = |one: u64, other: u64| one.abs_diff(other) <= one.max(other) / 50;
         self.pairs == other.pairs
             && is_near(self.bytes, other.bytes)
             && is_near(self.most, other.most)
     }
+}
+
+/// Whether two counts differ by at most 2% of the larger.
+fn is_near(one: u64, other: u64) -> bool {
+    one.abs_diff(other) <= one.max(other) / 50
 }

@@ -7,6 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Collective, is_default};
 
+/// The part of a call's time limit that allows for a busy host.
+const BASE_SECONDS: f64 = 3.0;
+/// The part of the time limit, for each rank, that allows for opening connections.
+const SECONDS_PER_RANK: f64 = 0.02;
+/// The slowest link that the time limit allows for, in B/s.
+const MIN_BANDWIDTH: f64 = 1e6;
+/// If the calls with all roots would together move more bytes than this, some roots are left out.
+const MAX_BYTES_OF_ALL_ROOTS: u64 = 1 << 30;
+
 /// One way to call a collective, at one size.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct LegalCall {
@@ -15,7 +24,7 @@ pub struct LegalCall {
     pub ranks: u32,
     /// The bytes of one rank's block.
     pub bytes: u64,
-    /// The call is repeated with each root from the first of these to the second.
+    /// The first and the last root. The call is repeated with each root of that range.
     #[serde(default, skip_serializing_if = "is_default")]
     pub roots: (u32, u32),
     #[serde(flatten)]
@@ -39,6 +48,7 @@ pub struct CallStyle {
     pub uneven: bool,
 }
 
+/// The datatypes with which ranks describe their buffers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Datatypes {
@@ -83,7 +93,7 @@ impl Collective {
         )
     }
 
-    /// Whether its blocks may differ in length.
+    /// Whether the collective takes a count for each block, so that blocks may differ in length.
     pub fn has_counts(self) -> bool {
         matches!(
             self,
@@ -103,6 +113,7 @@ impl CallStyle {
                 IgnoredArguments::Null,
                 IgnoredArguments::Differing,
             ] {
+                // Three bits go through all combinations of the three flags.
                 for flags in 0..8 {
                     styles.push(CallStyle {
                         datatypes,
@@ -118,6 +129,7 @@ impl CallStyle {
         styles
     }
 
+    /// Whether this style is legal for a collective, and makes a difference to it.
     fn applies_to(self, collective: Collective) -> bool {
         use Collective::*;
         if collective == Barrier {
@@ -155,7 +167,7 @@ impl CallStyle {
         }
     }
 
-    /// Whether it combines several departures from a plain call.
+    /// Whether the style combines several departures from a plain call.
     pub fn is_combined(self) -> bool {
         let is_derived = self.datatypes != Datatypes::Predefined;
         let departures = [is_derived, self.in_place, self.not_commutative, self.uneven];
@@ -208,18 +220,19 @@ impl fmt::Display for LegalCall {
 }
 
 impl LegalCall {
-    /// The seconds after which the call counts as hung, for each root. They allow for a busy host, for
-    /// opening connections, and for a link of 1 MB/s.
+    /// The seconds after which the call counts as hung, for each root.
     pub fn time_limit(&self) -> f64 {
         let ranks = f64::from(self.ranks);
-        3.0 + 0.02 * ranks + ranks * self.bytes as f64 / 1e6
+        BASE_SECONDS + SECONDS_PER_RANK * ranks + ranks * self.bytes as f64 / MIN_BANDWIDTH
     }
 
-    /// Every root of its range, unless they would move over 1 GiB together. Then they are evenly spaced.
+    /// The roots to call with: all of the range, or evenly spaced ones if all would together move
+    /// over 1 GiB.
     pub fn each_root(&self) -> impl Iterator<Item = u32> + use<> {
         let (first, last) = self.roots;
         let total = u64::from(last - first + 1) * u64::from(self.ranks) * self.bytes;
-        (first..=last).step_by(total.div_ceil(1 << 30).max(1) as usize)
+        let step = total.div_ceil(MAX_BYTES_OF_ALL_ROOTS).max(1);
+        (first..=last).step_by(step as usize)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a launch measured.
+//! What a launch measured. The worker reports it for each size, and the run folder stores it.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,9 +12,10 @@ pub struct Measurement {
     /// Why this size has no numbers.
     #[serde(rename = "gap", skip_serializing_if = "is_default")]
     pub no_result: Option<NoResult>,
-    /// In each sample. Unknown for some imported results.
+    /// The iterations in each sample. They are unknown for some imported results.
     #[serde(skip_serializing_if = "is_default")]
     pub iterations: Option<u64>,
+    /// The results, one series for each metric.
     #[serde(skip_serializing_if = "is_default")]
     pub series: Vec<Series>,
     /// What the kernel wants known, such as the peer that it chose.
@@ -30,34 +31,38 @@ pub struct Measurement {
     pub barrier_skew: Option<f64>,
 }
 
-/// The machine beside a measurement, by probes that make no MPI call. Each is in seconds: the median of
-/// a rank's readings, and the mean of that over the ranks.
+/// The machine's state at the time of a measurement, from probes that make no MPI call. Each is in
+/// seconds: the median of a rank's readings, averaged over the ranks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
-    /// For a cache line to pass between two ranks of a host.
+    /// The time for a cache line to pass between two ranks of a host.
     #[serde(skip_serializing_if = "is_default")]
     pub line: Option<f64>,
-    /// For a fixed loop of arithmetic.
+    /// The time for a fixed loop of arithmetic.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<f64>,
-    /// To copy a page that the other rank has written, or without one, a page of its own.
+    /// The time to copy a page that the other rank has written. A rank without a partner copies a
+    /// page of its own.
     #[serde(skip_serializing_if = "is_default")]
     pub copy: Option<f64>,
-    /// For a system call that does nothing.
+    /// The time for a system call that does nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub syscall: Option<f64>,
-    /// No probe, but how many CPUs the leading rank could use: launchers differ in whether they bind.
+    /// How many CPUs the leading rank could use, since launchers differ in whether they bind. This
+    /// is not a probe.
     #[serde(skip_serializing_if = "is_default")]
     pub cpus: Option<u32>,
 }
 
+/// How many probes a [`State`] has.
 pub const PROBES: usize = 4;
 
 impl State {
+    /// The names of the probes.
     pub const NAMES: [&str; PROBES] = ["line", "work", "copy", "syscall"];
 
-    /// From readings in the order of [`State::NAMES`].
+    /// Makes a state from readings in the order of [`State::NAMES`].
     pub fn new([line, work, copy, syscall]: [Option<f64>; PROBES]) -> State {
         State {
             line,
@@ -68,12 +73,14 @@ impl State {
         }
     }
 
+    /// The readings in the order of [`State::NAMES`]. One that is not positive counts as missing.
     pub fn readings(self) -> [Option<f64>; PROBES] {
-        [self.line, self.work, self.copy, self.syscall]
-            .map(|seconds| seconds.filter(|&seconds| seconds > 0.0))
+        let readings = [self.line, self.work, self.copy, self.syscall];
+        readings.map(|reading| reading.filter(|&seconds| seconds > 0.0))
     }
 }
 
+/// Why a size or a launch has no numbers. Each variant holds the reason.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum NoResult {
@@ -86,11 +93,11 @@ pub enum NoResult {
 #[serde(default)]
 pub struct Series {
     pub metric: String,
-    /// In the order taken. Empty if the metric is `per_time`.
+    /// The samples in the order in which they were taken. Empty if the metric has `per_time`.
     #[serde(skip_serializing_if = "is_default")]
     pub samples: Vec<f64>,
-    /// Where `samples` was cut down to the launch's value, as in a baseline: the mean of all samples, which
-    /// for a rate is the harmonic one.
+    /// The mean of all samples, which for a rate is the harmonic mean. It is kept where `samples`
+    /// was cut down to the launch's value, as in a baseline.
     #[serde(skip_serializing_if = "is_default")]
     pub mean: Option<f64>,
     /// The metric is this amount divided by the metric `time`, as a bandwidth or a rate is.

@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A cell without this key has host memory.
+/// The key that chooses the memory of a kernel's buffers. A cell without it has host memory.
 pub const MEMORY_KEY: &str = "memory";
 
+/// A kind of memory that buffers can be allocated in.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MemoryKind {
@@ -14,14 +15,16 @@ pub enum MemoryKind {
     Host,
     /// From `MPI_Alloc_mem`.
     Mpi,
+    /// In huge pages.
     Huge,
+    /// On this NUMA node.
     Numa(u32),
     Cuda,
     CudaManaged,
     Rocm,
 }
 
-/// The memory of the first end, which leads a pair, and of the second.
+/// The kinds of memory at the two ends of a transfer. The first end is the rank that leads a pair.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemoryEnds(pub [MemoryKind; 2]);
 
@@ -40,7 +43,7 @@ pub enum BufferSource {
 pub struct BufferPlace {
     /// An index into [`MemoryEnds`].
     pub end: usize,
-    /// None if it could not be observed.
+    /// The kind of memory, or `None` if it could not be observed.
     pub kind: Option<MemoryKind>,
     /// What was observed, or why nothing was.
     pub detail: String,
@@ -56,14 +59,17 @@ impl MemoryKind {
 }
 
 impl MemoryEnds {
+    /// Whether both ends have plain host memory.
     pub fn is_host(self) -> bool {
         self == MemoryEnds::default()
     }
 
+    /// Whether the two ends have different kinds of memory.
     pub fn differ(self) -> bool {
         self.0[0] != self.0[1]
     }
 
+    /// Whether either end is on a GPU.
     pub fn has_gpu(self) -> bool {
         self.0.into_iter().any(MemoryKind::is_on_gpu)
     }

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{BufferPlace, ReadBack, ThreadLevel, is_default};
 
+/// All that was observed in one launch. The evidence for a cell's labels is drawn from it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Observation {
-    /// In the order of rank.
+    /// One entry for each rank, in the order of rank.
     pub ranks: Vec<RankUsage>,
     pub hosts: Vec<HostUsage>,
     /// The MPI libraries that the ranks had loaded; one, if all is well.
@@ -17,10 +18,11 @@ pub struct Observation {
     /// What all ranks had in common: `ucx` and `ofi` if they were loaded, Open MPI's chosen components,
     /// such as `pml_ob1`, and the variables that choose among layers, such as `FI_PROVIDER=tcp`.
     pub layers: Option<Vec<String>>,
-    /// Of the UCX and the libfabric that rank 0 had loaded.
+    /// The versions of the UCX and the libfabric that rank 0 had loaded.
     #[serde(skip_serializing_if = "is_default")]
     pub layer_versions: BTreeMap<String, String>,
-    /// One entry for the ranks that share a host and one for those that do not, where there are such.
+    /// One entry for ranks that share a host and one for ranks on different hosts, as far as the
+    /// launch had such ranks.
     pub traffic: Vec<Traffic>,
     /// A program's profile, summed over its ranks, by function and size.
     #[serde(skip_serializing_if = "is_default")]
@@ -34,7 +36,7 @@ pub struct Observation {
     /// The test collectives, like `MPI_Bcast of 8 B`, that avoided TCP within a host where messages took it.
     #[serde(skip_serializing_if = "is_default")]
     pub collectives_off_tcp: Vec<String>,
-    /// The settings that the cell's labels speak of.
+    /// The values that the ranks had for the settings which the cell's labels name.
     #[serde(skip_serializing_if = "is_default")]
     pub read_back: ReadBack,
     /// Why a field is null, by the field's name.
@@ -42,28 +44,30 @@ pub struct Observation {
     pub unobserved: BTreeMap<String, String>,
 }
 
+/// One rank's use of its host.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RankUsage {
     pub host: String,
     /// The level that MPI provided.
     pub thread_level: Option<ThreadLevel>,
-    /// In bytes.
+    /// The rank's peak use of memory, in bytes.
     pub peak_memory: Option<u64>,
-    /// How often it gave up the CPU while it was kept waiting for a message.
+    /// How often the rank gave up the CPU while it was kept waiting for a message.
     pub yields: Option<u64>,
-    /// The scheduler's group for its session, if the scheduler shares CPUs out by session.
+    /// The scheduler's group for the rank's session, if the scheduler shares CPUs out by session.
     #[serde(skip_serializing_if = "is_default")]
     pub autogroup: Option<u64>,
     /// The bytes that a program received over TCP between starting and ending MPI.
     #[serde(skip_serializing_if = "is_default")]
     pub tcp_received: Option<u64>,
-    /// From a profile: the seconds that the thread which started MPI spent in it, and outside it.
+    /// From a profile: the seconds that the thread which started MPI spent in MPI calls.
     #[serde(skip_serializing_if = "is_default")]
     pub mpi_time: Option<f64>,
+    /// From a profile: the seconds that the same thread spent outside MPI calls.
     #[serde(skip_serializing_if = "is_default")]
     pub outside_time: Option<f64>,
-    /// Where the buffers were that it took from the worker, in a cell with the key `memory`.
+    /// Where the buffers were that the kernel took from the worker, in a cell with the key `memory`.
     #[serde(skip_serializing_if = "is_default")]
     pub buffers: Vec<BufferPlace>,
     /// The measuring threads, in order.
@@ -84,18 +88,18 @@ pub struct Call {
 }
 
 impl Call {
-    /// `sums` stay in order.
+    /// Adds these calls to the entry of `sums` with the same function and size, or else inserts them.
+    /// `sums` must be sorted by function and size, and stays so.
     pub fn add_to(self, sums: &mut Vec<Call>) {
-        match sums
-            .binary_search_by(|sum| (&sum.function, sum.size).cmp(&(&self.function, self.size)))
-        {
+        let key = (&self.function, self.size);
+        match sums.binary_search_by(|sum| (&sum.function, sum.size).cmp(&key)) {
             Ok(place) => {
                 let sum = &mut sums[place];
                 sum.calls += self.calls;
-                sum.bytes = sum
-                    .bytes
-                    .zip(self.bytes)
-                    .map(|(sum, more)| sum.saturating_add(more));
+                sum.bytes = match (sum.bytes, self.bytes) {
+                    (Some(so_far), Some(more)) => Some(so_far.saturating_add(more)),
+                    _ => None,
+                };
                 sum.time += self.time;
             }
             Err(place) => sums.insert(place, self),
@@ -107,20 +111,20 @@ impl Call {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ThreadUsage {
-    /// The CPU that the `affinity` key gave it.
+    /// The CPU that the `affinity` key gave the thread.
     #[serde(skip_serializing_if = "is_default")]
     pub placed_on: Option<u32>,
-    /// Its CPU mask, read back from the operating system.
+    /// The thread's CPU mask, read back from the operating system.
     pub cpus: Option<Vec<u32>>,
-    /// The CPUs that it was seen on.
+    /// The CPUs that the thread was seen on.
     pub cpus_used: Option<Vec<u32>>,
-    /// Read back, and spelt like the `scheduler` key.
+    /// The scheduling policy that was read back, spelt like the `scheduler` key.
     pub policy: Option<String>,
     pub wall_time: f64,
     pub cpu_time: Option<f64>,
     pub user_time: Option<f64>,
     pub system_time: Option<f64>,
-    /// Runnable, but waiting for a CPU.
+    /// How long the thread was runnable, but waiting for a CPU.
     pub wait_time: Option<f64>,
     pub voluntary_switches: Option<u64>,
     pub involuntary_switches: Option<u64>,
@@ -152,6 +156,7 @@ pub struct HostUsage {
     pub scheduler_settings: Option<BTreeMap<String, String>>,
 }
 
+/// One CPU over the measuring part of a launch. Times are in seconds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CpuUsage {
@@ -170,6 +175,7 @@ pub struct LoadUsage {
     pub cpu_time: f64,
 }
 
+/// An MPI library that a rank had loaded.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LoadedLibrary {
@@ -180,7 +186,8 @@ pub struct LoadedLibrary {
     pub bytes: u64,
 }
 
-/// Where a known number of bytes was counted when the ranks sent them to each other, after measuring.
+/// A test of which way messages take. After measuring, the ranks send each other a known number of
+/// bytes, and this says where those bytes were counted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Traffic {
@@ -203,7 +210,7 @@ pub struct Traffic {
     /// Whether a rank had an RDMA device, or another that bypasses the kernel, open.
     #[serde(skip_serializing_if = "is_default")]
     pub device_open: bool,
-    /// Whether a host has such a device that keeps no count.
+    /// Whether a host has a device that bypasses the kernel and keeps no count.
     #[serde(skip_serializing_if = "is_default")]
     pub uncounted_devices: bool,
 }
@@ -221,7 +228,7 @@ pub struct OperationTraffic {
     /// Written to the ranks' own TCP sockets, by interface.
     #[serde(skip_serializing_if = "is_default")]
     pub written: BTreeMap<String, u64>,
-    /// Received on them.
+    /// Received on those sockets.
     #[serde(skip_serializing_if = "is_default")]
     pub received: u64,
     /// As in [`Traffic`], where the payload is large enough to stand out.
@@ -243,7 +250,7 @@ pub struct Timeline {
     pub stays: Vec<Stay>,
 }
 
-/// In seconds since the ranks began to measure.
+/// A stretch of time that a thread spent on one CPU, in seconds since the ranks began to measure.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Stay {
     pub cpu: u32,
@@ -252,11 +259,13 @@ pub struct Stay {
 }
 
 impl ThreadUsage {
-    /// The fraction of the time that it had a CPU.
+    /// The fraction of the time in which the thread had a CPU.
     pub fn cpu_share(&self) -> Option<f64> {
-        self.cpu_time
-            .filter(|_| self.wall_time > 0.0)
-            .map(|cpu| cpu / self.wall_time)
+        if self.wall_time > 0.0 {
+            Some(self.cpu_time? / self.wall_time)
+        } else {
+            None
+        }
     }
 }
 
@@ -274,13 +283,18 @@ impl Observation {
         here.flat_map(|(index, rank)| rank.threads.iter().map(move |thread| (index, thread)))
     }
 
-    /// None if the ranks differ in it, or had busy threads that could not be counted.
+    /// The number of threads that each rank had. Returns `None` if the ranks differ in it, or had
+    /// busy threads that could not be counted.
     pub fn threads_in_each_rank(&self) -> Option<usize> {
         let threads = self.ranks.first()?.threads.len();
-        let is_even = self.ranks.iter().all(|rank| rank.threads.len() == threads);
-        (is_even && !self.unobserved.contains_key("threads")).then_some(threads)
+        let all_agree = self.ranks.iter().all(|rank| rank.threads.len() == threads);
+        if !all_agree || self.unobserved.contains_key("threads") {
+            return None;
+        }
+        Some(threads)
     }
 
+    /// The threads of all ranks.
     pub fn threads(&self) -> impl Iterator<Item = &ThreadUsage> {
         self.ranks.iter().flat_map(|rank| &rank.threads)
     }
@@ -289,27 +303,25 @@ impl Observation {
 impl HostUsage {
     /// The CPU time of other programs. Over a short launch it is mostly rounding, and may be negative.
     pub fn other_time(&self) -> Option<f64> {
-        let busy =
-            |cpu: &CpuUsage| Some(self.wall_time - cpu.idle_time? - cpu.stolen_time.unwrap_or(0.0));
-        let busy: f64 = self
-            .cpus
-            .iter()
-            .map(busy)
-            .sum::<Option<f64>>()
-            .filter(|_| !self.cpus.is_empty())?;
+        if self.cpus.is_empty() {
+            return None;
+        }
+        let busy_times = self.cpus.iter().map(|cpu| self.busy_time(cpu));
+        let busy = busy_times.sum::<Option<f64>>()?;
         Some(busy - self.own_time?)
+    }
+
+    /// How long one of the host's CPUs ran any program.
+    fn busy_time(&self, cpu: &CpuUsage) -> Option<f64> {
+        Some(self.wall_time - cpu.idle_time? - cpu.stolen_time.unwrap_or(0.0))
     }
 }
 
 impl LoadedLibrary {
-    /// What is kept of a version string, which may run to pages.
+    /// The first line of a version string, which may run to pages, with single spaces between words.
     pub fn headline(version: &str) -> String {
-        version
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ")
+        let first_line = version.lines().next().unwrap_or_default();
+        let words: Vec<&str> = first_line.split_whitespace().collect();
+        words.join(" ")
     }
 }

@@ -1,16 +1,21 @@
-//! Turning an `affinity` into CPU numbers. Pure, so that planning and every rank come to one answer.
+//! Turns an `affinity` into CPU numbers. The functions are pure, so that planning and every rank come
+//! to the same answer.
+
+use std::collections::BTreeMap;
 
 use super::{Affinity, Cpu, Topology, cpu_list};
 
 /// The hardware threads of one core.
 type Core<'a> = &'a [Cpu];
-/// Names the object at one level of the machine that holds a CPU.
+/// One level of the machine, such as its L2 caches. It gives the number of the object at that level
+/// which holds a CPU.
 type Level = fn(&Cpu) -> Option<u32>;
 
-/// The CPU for each of a host's `slots` threads, or none if `affinity` binds nothing.
-/// An error is the reason why this host cannot place them so.
+/// The CPU for each of a host's `slots` threads, or `None` if `affinity` binds nothing.
+/// The error says why this host cannot place the threads as asked.
 ///
-/// `spread` and `cpus:` start over when they run out, and `packed` has one CPU. The others share none.
+/// `spread` and `cpus:` start over when they run out of CPUs, and `packed` uses a single CPU. Under
+/// every other affinity, each thread has a CPU of its own.
 pub fn place(
     topology: &Topology,
     affinity: &Affinity,
@@ -33,31 +38,10 @@ pub fn place(
                 "affinity {affinity} relates two ranks or threads, and a host has only one"
             ));
         }
-        Affinity::SameCore => {
-            let core = cores.iter().find(|core| core.len() >= slots);
-            let core =
-                core.ok_or_else(|| format!("no core has {slots} usable hardware threads"))?;
-            core.iter().map(|cpu| cpu.id).collect()
-        }
-        Affinity::SameNuma => {
-            let node = groups(&cores, |cpu| cpu.numa)
-                .into_iter()
-                .find(|node| node.len() >= slots);
-            let node = node.ok_or_else(|| format!("no NUMA node has {slots} usable cores"))?;
-            first_cpus(&far_apart(&node, &[|cpu| cpu.l3, |cpu| cpu.l2]))
-        }
-        Affinity::CrossNuma => {
-            let mut within = groups(&cores, |cpu| cpu.package)
-                .into_iter()
-                .chain([cores.clone()]);
-            let found = within.find_map(|cores| across(&cores, |cpu| cpu.numa, slots));
-            found.ok_or_else(|| {
-                format!("there are no two NUMA nodes with usable cores for {slots} threads")
-            })?
-        }
-        Affinity::CrossSocket => across(&cores, |cpu| cpu.package, slots).ok_or_else(|| {
-            format!("there are no two sockets with usable cores for {slots} threads")
-        })?,
+        Affinity::SameCore => same_core(&cores, slots)?,
+        Affinity::SameNuma => same_numa(&cores, slots)?,
+        Affinity::CrossNuma => cross_numa(&cores, slots)?,
+        Affinity::CrossSocket => cross_socket(&cores, slots)?,
         Affinity::NearNic(card) => near_nic(topology, &cores, card.as_deref(), slots)?,
         Affinity::Core => first_cpus(&cores),
         Affinity::Packed => first_cpus(&cores[..cores.len().min(1)]),
@@ -71,13 +55,55 @@ pub fn place(
     Ok(Some(order.into_iter().cycle().take(slots).collect()))
 }
 
+/// The first hardware thread of each core.
 fn first_cpus(cores: &[Core]) -> Vec<u32> {
     cores.iter().map(|core| core[0].id).collect()
 }
 
-/// The cores of each object of a level. A NUMA node's need not be neighbours.
+/// All hardware threads of one core.
+fn all_cpus(core: Core) -> Vec<u32> {
+    core.iter().map(|cpu| cpu.id).collect()
+}
+
+/// The hardware threads of the first core that has enough of them.
+fn same_core(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
+    match cores.iter().find(|core| core.len() >= slots) {
+        Some(core) => Ok(all_cpus(core)),
+        None => Err(format!("no core has {slots} usable hardware threads")),
+    }
+}
+
+/// The cores of the first NUMA node that has enough of them, ordered to share few caches.
+fn same_numa(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
+    let nodes = groups(cores, |cpu| cpu.numa);
+    let Some(node) = nodes.iter().find(|node| node.len() >= slots) else {
+        return Err(format!("no NUMA node has {slots} usable cores"));
+    };
+    let caches: [Level; 2] = [|cpu| cpu.l3, |cpu| cpu.l2];
+    Ok(first_cpus(&far_apart(node, &caches)))
+}
+
+/// Cores of two NUMA nodes, which are in one socket if that is possible.
+fn cross_numa(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
+    for socket in groups(cores, |cpu| cpu.package) {
+        if let Some(cpus) = across(&socket, |cpu| cpu.numa, slots) {
+            return Ok(cpus);
+        }
+    }
+    across(cores, |cpu| cpu.numa, slots)
+        .ok_or_else(|| format!("there are no two NUMA nodes with usable cores for {slots} threads"))
+}
+
+/// Cores of two sockets.
+fn cross_socket(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
+    across(cores, |cpu| cpu.package, slots)
+        .ok_or_else(|| format!("there are no two sockets with usable cores for {slots} threads"))
+}
+
+/// Groups the cores by the object that holds them at one level. The cores of a NUMA node need not be
+/// neighbours in the list.
 fn groups<'a>(cores: &[Core<'a>], level: Level) -> Vec<Vec<Core<'a>>> {
-    let mut groups = std::collections::BTreeMap::<u32, Vec<Core>>::new();
+    let mut groups = BTreeMap::<u32, Vec<Core>>::new();
     for core in cores {
         if let Some(object) = level(&core[0]) {
             groups.entry(object).or_default().push(core);
@@ -86,49 +112,42 @@ fn groups<'a>(cores: &[Core<'a>], level: Level) -> Vec<Vec<Core<'a>>> {
     groups.into_values().collect()
 }
 
-/// Halves keep a rank's threads together.
+/// Cores for the first half of the slots in one object of a level, and for the second half in
+/// another. Taking halves, and not turns, keeps a rank's threads together.
 fn across(cores: &[Core], level: Level, slots: usize) -> Option<Vec<u32>> {
     let half = slots.div_ceil(2);
-    let mut roomy = groups(cores, level)
+    let mut large_enough = groups(cores, level)
         .into_iter()
         .filter(|group| group.len() >= half);
-    Some(
-        [
-            first_cpus(&roomy.next()?[..half]),
-            first_cpus(&roomy.next()?[..half]),
-        ]
-        .concat(),
-    )
+    let first = large_enough.next()?;
+    let second = large_enough.next()?;
+    let mut cpus = first_cpus(&first[..half]);
+    cpus.extend(first_cpus(&second[..half]));
+    Some(cpus)
 }
 
+/// The cores of the NUMA node that the named network card is on, or else the host's first card.
 fn near_nic(
     topology: &Topology,
     cores: &[Core],
     card: Option<&str>,
     slots: usize,
 ) -> Result<Vec<u32>, String> {
-    let nic = topology
-        .nics
-        .iter()
-        .find(|nic| card.is_none_or(|card| nic.name == card));
-    let nic = nic.ok_or_else(|| {
-        format!(
-            "no network card{} is up",
-            card.map_or(String::new(), |card| format!(" {card}"))
-        )
-    })?;
-    let node = nic.numa.ok_or_else(|| {
-        format!(
+    let nic = match card {
+        Some(card) => {
+            let named = topology.nics.iter().find(|nic| nic.name == card);
+            named.ok_or_else(|| format!("no network card {card} is up"))?
+        }
+        None => topology.nics.first().ok_or("no network card is up")?,
+    };
+    let Some(node) = nic.numa else {
+        return Err(format!(
             "the firmware does not tell which NUMA node {} is on",
             nic.name
-        )
-    })?;
-    let near = Vec::from_iter(
-        cores
-            .iter()
-            .copied()
-            .filter(|core| core[0].numa == Some(node)),
-    );
+        ));
+    };
+    let mut near = cores.to_vec();
+    near.retain(|core| core[0].numa == Some(node));
     if near.len() < slots {
         return Err(format!(
             "{} is on NUMA node {node}, where {} cores can be used, not {slots}",
@@ -139,28 +158,31 @@ fn near_nic(
     Ok(first_cpus(&near))
 }
 
+/// The CPUs that the user listed, if all of them can be used.
 fn listed(topology: &Topology, ids: &[u32]) -> Result<Vec<u32>, String> {
-    let usable = || topology.cpus.iter().map(|cpu| cpu.id);
-    match ids.iter().find(|id| !usable().any(|usable| usable == **id)) {
-        Some(id) => Err(format!(
-            "CPU {id} is not among those that can be used ({})",
-            cpu_list(usable())
-        )),
-        None => Ok(ids.to_vec()),
+    for id in ids {
+        if !topology.cpus.iter().any(|cpu| cpu.id == *id) {
+            let usable = cpu_list(topology.cpus.iter().map(|cpu| cpu.id));
+            return Err(format!(
+                "CPU {id} is not among those that can be used ({usable})"
+            ));
+        }
     }
+    Ok(ids.to_vec())
 }
 
+/// The cores under the first L2 cache that has enough of them, or else under the first such L3.
 fn under_one_cache(cores: &[Core], slots: usize) -> Result<Vec<u32>, String> {
     let caches: [Level; 2] = [|cpu| cpu.l2, |cpu| cpu.l3];
-    let groups = caches.into_iter().flat_map(|cache| {
-        let groups = cores.chunk_by(move |a, b| cache(&a[0]) == cache(&b[0]));
-        groups.filter(move |group| cache(&group[0][0]).is_some())
-    });
-    let mut fitting = groups.filter(|group| group.len() >= slots);
-    fitting
-        .next()
-        .map(first_cpus)
-        .ok_or_else(|| format!("no cache is shared by {slots} usable cores"))
+    for cache in caches {
+        for group in cores.chunk_by(|a, b| cache(&a[0]) == cache(&b[0])) {
+            let has_cache = cache(&group[0][0]).is_some();
+            if has_cache && group.len() >= slots {
+                return Ok(first_cpus(group));
+            }
+        }
+    }
+    Err(format!("no cache is shared by {slots} usable cores"))
 }
 
 /// Every core once, then their second hardware threads, and so on.
@@ -172,15 +194,11 @@ fn spread(cores: &[Core]) -> Vec<u32> {
         |cpu| cpu.l2,
     ];
     let apart = far_apart(cores, &levels);
-    in_turn(
-        apart
-            .iter()
-            .map(|core| core.iter().map(|cpu| cpu.id).collect())
-            .collect(),
-    )
+    in_turn(apart.into_iter().map(all_cpus).collect())
 }
 
-/// An order in which every beginning shares as little of the machine as it can.
+/// Orders cores so that the first n of them, for any n, share as little of the machine as they can.
+/// `levels` go from the largest object to the smallest.
 fn far_apart<'a>(cores: &[Core<'a>], levels: &[Level]) -> Vec<Core<'a>> {
     let [level, lower @ ..] = levels else {
         return cores.to_vec();
@@ -192,13 +210,15 @@ fn far_apart<'a>(cores: &[Core<'a>], levels: &[Level]) -> Vec<Core<'a>> {
 /// The first of each list, then the second of each, and so on.
 fn in_turn<T: Copy>(lists: Vec<Vec<T>>) -> Vec<T> {
     let longest = lists.iter().map(Vec::len).max().unwrap_or(0);
-    (0..longest)
-        .flat_map(|index| {
-            lists
-                .iter()
-                .filter_map(move |list| list.get(index).copied())
-        })
-        .collect()
+    let mut merged = Vec::new();
+    for index in 0..longest {
+        for list in &lists {
+            if let Some(&item) = list.get(index) {
+                merged.push(item);
+            }
+        }
+    }
+    merged
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ pub enum Family {
     Mpich,
 }
 
+/// The level of thread support in MPI, from the least to the most.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -55,6 +56,7 @@ pub enum Affinity {
     Cpus(Vec<u32>),
 }
 
+/// The Linux scheduling policy under which a rank runs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scheduler {
@@ -62,14 +64,16 @@ pub enum Scheduler {
     Other,
     Batch,
     Idle,
-    /// With a priority; the lowest if there is none.
+    /// `SCHED_FIFO` with this priority, or else with the lowest.
     Fifo(Option<u8>),
+    /// `SCHED_RR` with this priority, or else with the lowest.
     Rr(Option<u8>),
     Nice(i8),
     /// The time slice in nanoseconds.
     Slice(u64),
 }
 
+/// Writes `name:detail`, or only the name if there is no detail.
 pub(crate) fn with_detail(
     f: &mut fmt::Formatter<'_>,
     name: &str,

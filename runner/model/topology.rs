@@ -1,7 +1,11 @@
-//! What a host has.
+//! What a host has: CPUs, caches, NUMA nodes and network cards. A worker finds it out on each host,
+//! and planning and placement work from it.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+/// A host, as it describes itself.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HostInfo {
     /// What the host calls itself.
@@ -10,21 +14,22 @@ pub struct HostInfo {
     pub interfaces: Vec<Interface>,
     pub rdma_devices: Vec<String>,
     /// For provenance, under keys such as `kernel`, `governor` and `boot_id`.
-    pub facts: std::collections::BTreeMap<String, String>,
+    pub facts: BTreeMap<String, String>,
 }
 
 impl HostInfo {
-    /// How many CPUs' worth of time its control group allows.
+    /// How many CPUs' worth of time the control group allows on this host.
     pub fn cpu_quota(&self) -> Option<f64> {
         self.facts.get("cpu_quota")?.parse().ok()
     }
 
-    /// The cores that can all be busy for good: at least one, and no more than the quota pays for.
+    /// How many cores can stay busy together: at least one, and no more than the CPU quota allows.
     pub fn usable_cores(&self) -> usize {
-        self.topology
-            .cores()
-            .min(self.cpu_quota().map_or(usize::MAX, |quota| quota as usize))
-            .max(1)
+        let mut cores = self.topology.cores();
+        if let Some(quota) = self.cpu_quota() {
+            cores = cores.min(quota as usize);
+        }
+        cores.max(1)
     }
 }
 
@@ -34,10 +39,11 @@ pub struct Interface {
     pub name: String,
     pub loopback: bool,
     pub infiniband: bool,
-    /// In B/s.
+    /// The link's speed, in B/s.
     pub speed: Option<f64>,
 }
 
+/// The layout of a host's processors and network cards.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Topology {
@@ -49,6 +55,7 @@ pub struct Topology {
     pub nics: Vec<Nic>,
 }
 
+/// A network card.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Nic {
     pub name: String,
@@ -56,7 +63,8 @@ pub struct Nic {
     pub numa: Option<u32>,
 }
 
-/// A hardware thread. Its other fields number the objects that hold it, across the whole host.
+/// A hardware thread. The fields after `id` say which core, caches, NUMA node and socket hold it.
+/// Each of those is numbered across the whole host.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cpu {
@@ -70,7 +78,7 @@ pub struct Cpu {
 }
 
 impl Topology {
-    /// The part with these CPU numbers.
+    /// The topology with only these CPUs.
     pub fn within(&self, ids: &[u32]) -> Topology {
         let cpus = self
             .cpus
@@ -85,29 +93,29 @@ impl Topology {
         }
     }
 
-    /// The closest bond between two of these CPUs, in words. None if one is not known here.
+    /// The closest relation between two CPUs, in words. Returns `None` if either is not in this
+    /// topology.
     pub fn relation(&self, one: u32, other: u32) -> Option<&'static str> {
-        let find = |id| self.cpus.iter().find(|cpu| cpu.id == id);
-        let (one, other) = (find(one)?, find(other)?);
-        let share =
-            |level: fn(&Cpu) -> Option<u32>| level(one).is_some() && level(one) == level(other);
-        let bonds = [
-            (one.id == other.id, "one CPU"),
-            (one.core == other.core, "one core"),
-            (share(|cpu| cpu.l2), "one L2 cache"),
-            (
-                one.numa == other.numa && share(|cpu| cpu.l3),
-                "one L3 cache",
-            ),
-            (one.package != other.package, "different sockets"),
-            (one.numa != other.numa, "different NUMA nodes of one socket"),
-        ];
-        Some(
-            bonds
-                .iter()
-                .find(|(holds, _)| *holds)
-                .map_or("one NUMA node", |(_, words)| words),
-        )
+        let one = self.cpus.iter().find(|cpu| cpu.id == one)?;
+        let other = self.cpus.iter().find(|cpu| cpu.id == other)?;
+        let share_l2 = one.l2.is_some() && one.l2 == other.l2;
+        let share_l3 = one.l3.is_some() && one.l3 == other.l3;
+        let words = if one.id == other.id {
+            "one CPU"
+        } else if one.core == other.core {
+            "one core"
+        } else if share_l2 {
+            "one L2 cache"
+        } else if share_l3 && one.numa == other.numa {
+            "one L3 cache"
+        } else if one.package != other.package {
+            "different sockets"
+        } else if one.numa != other.numa {
+            "different NUMA nodes of one socket"
+        } else {
+            "one NUMA node"
+        };
+        Some(words)
     }
 
     /// The number of physical cores that we may use.
@@ -118,16 +126,14 @@ impl Topology {
 
 /// CPU numbers as `taskset` writes them: `0-3,8`.
 pub fn cpu_list(ids: impl IntoIterator<Item = u32>) -> String {
-    let ids: Vec<u32> = ids
-        .into_iter()
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect();
-    let stretches = ids
-        .chunk_by(|a, b| a + 1 == *b)
-        .map(|stretch| match stretch {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => stretch[0].to_string(),
-        });
-    stretches.collect::<Vec<_>>().join(",")
+    let distinct: BTreeSet<u32> = ids.into_iter().collect();
+    let ascending: Vec<u32> = distinct.into_iter().collect();
+    let mut stretches = Vec::new();
+    for stretch in ascending.chunk_by(|a, b| a + 1 == *b) {
+        match stretch {
+            [first, .., last] => stretches.push(format!("{first}-{last}")),
+            _ => stretches.push(stretch[0].to_string()),
+        }
+    }
+    stretches.join(",")
 }

@@ -1,3 +1,8 @@
+//! The values that a cell's keys can have, and how they are compared.
+//!
+//! A CSV file does not say whether `60` is a count, a time or a plugin's word. So two values are equal
+//! if they are printed the same, whatever their variants.
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -15,6 +20,7 @@ pub enum Value {
 }
 
 impl Value {
+    /// The value of an integer or a float. Text is not parsed.
     pub fn as_number(&self) -> Option<f64> {
         match *self {
             Value::Int(int) => Some(int as f64),
@@ -23,32 +29,60 @@ impl Value {
         }
     }
 
-    /// A CSV does not say whether `60` is a count, a time or a plugin's word, so values that are printed
-    /// the same are equal. In order: flags, numbers, other text. A large integer has more digits than its float.
-    fn identity(&self) -> (u8, f64, i64, &str) {
-        let number = |float: f64| (1, float + 0.0, float as i64, "");
+    /// What the value is compared and hashed by.
+    fn identity(&self) -> Identity<'_> {
         match self {
-            Value::Bool(flag) => (0, 0.0, i64::from(*flag), ""),
-            Value::Int(int) => (1, *int as f64, *int, ""),
-            Value::Float(float) => number(*float),
-            Value::Text(text) => match text.as_bytes() {
-                b"true" | b"false" => (0, 0.0, i64::from(text == "true"), ""),
-                [b'-' | b'0'..=b'9', ..] => match text.parse::<f64>() {
-                    Ok(float) if (float + 0.0).to_string() == *text => number(float),
-                    _ => (2, 0.0, 0, text),
-                },
-                _ => (2, 0.0, 0, text),
-            },
+            Value::Bool(flag) => Identity::Flag(*flag),
+            Value::Int(int) => Identity::Number(*int as f64, *int),
+            Value::Float(float) => Identity::of_float(*float),
+            Value::Text(text) => Identity::of_text(text),
         }
     }
 }
 
+/// A [`Value`] as it is printed, without regard to its variant.
+#[derive(Clone, Copy)]
+enum Identity<'a> {
+    Flag(bool),
+    /// A number both as a float and as an integer. The latter tells large integers apart, which have
+    /// more digits than a float holds.
+    Number(f64, i64),
+    /// Text that is not how a flag or a number is printed.
+    Text(&'a str),
+}
+
+impl<'a> Identity<'a> {
+    fn of_float(float: f64) -> Identity<'a> {
+        // Adding zero turns -0 into 0.
+        Identity::Number(float + 0.0, float as i64)
+    }
+
+    fn of_text(text: &'a str) -> Identity<'a> {
+        match text.as_bytes() {
+            b"true" => Identity::Flag(true),
+            b"false" => Identity::Flag(false),
+            [b'-' | b'0'..=b'9', ..] => match text.parse::<f64>() {
+                Ok(float) if (float + 0.0).to_string() == text => Identity::of_float(float),
+                _ => Identity::Text(text),
+            },
+            _ => Identity::Text(text),
+        }
+    }
+}
+
+/// Flags come first, then numbers, then other text.
 impl Ord for Value {
     fn cmp(&self, other: &Self) -> Ordering {
-        let (a, b) = (self.identity(), other.identity());
-        a.0.cmp(&b.0)
-            .then(a.1.total_cmp(&b.1))
-            .then((a.2, a.3).cmp(&(b.2, b.3)))
+        use Identity::{Flag, Number, Text};
+        match (self.identity(), other.identity()) {
+            (Flag(a), Flag(b)) => a.cmp(&b),
+            (Number(a_float, a_int), Number(b_float, b_int)) => {
+                a_float.total_cmp(&b_float).then(a_int.cmp(&b_int))
+            }
+            (Text(a), Text(b)) => a.cmp(b),
+            (Flag(_), _) | (_, Text(_)) => Ordering::Less,
+            (_, Flag(_)) | (Text(_), _) => Ordering::Greater,
+        }
     }
 }
 
@@ -69,8 +103,9 @@ impl Eq for Value {}
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self.identity() {
-            (_, float, int, "") => (float.to_bits(), int).hash(state),
-            (.., text) => text.hash(state),
+            Identity::Flag(flag) => flag.hash(state),
+            Identity::Number(float, int) => (float.to_bits(), int).hash(state),
+            Identity::Text(text) => text.hash(state),
         }
     }
 }

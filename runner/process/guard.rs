@@ -1,4 +1,4 @@
-//! Cleaning up after a runner that was killed outright.
+//! Cleans up after a runner that was killed outright, and so could not end its children itself.
 
 use std::fs::Permissions;
 use std::io::{self, Write};
@@ -9,12 +9,16 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-/// In the environment of all that the guard is to end, with the scratch folder as its value.
+/// The environment variable that marks every process which the guard is to end. Its value is the
+/// scratch folder.
 const MARK: &str = "MPITRIAL_GUARD";
 
-/// Each line of input is empty, or the process group to end and whether it is an MPI job. The input ends
-/// when the runner does. A job first gets a second to finish starting: ended during `MPI_Init`, it would
-/// leave shared-memory files that it had not yet unlinked.
+/// What the guard's shell runs. Its arguments are the scratch folder and [`MARK`].
+///
+/// Each line of its input is empty, or has the process group to end and whether that is an MPI job.
+/// The last line counts, and the input ends when the runner does. A job first gets a second to
+/// finish starting: if it were ended during `MPI_Init`, it would leave shared-memory files that it
+/// had not yet unlinked.
 const SCRIPT: &str = r#"
 trap '' INT TERM HUP
 while read -r first second; do group=$first kind=$second; done
@@ -40,8 +44,9 @@ pub struct Guard {
 }
 
 impl Guard {
+    /// Makes the scratch folder and starts the shell.
     pub fn new() -> io::Result<Guard> {
-        // Shared-memory files go here, so it must be in memory where that is possible.
+        // Shared-memory files go into the folder, so it must be in memory where that is possible.
         let mut builder = tempfile::Builder::new();
         let builder = builder
             .prefix("mpitrial-")
@@ -49,13 +54,11 @@ impl Guard {
         let scratch = builder
             .tempdir_in("/dev/shm")
             .or_else(|_| builder.tempdir())?;
-        let mut shell = Command::new("/bin/sh");
-        shell
+        let shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT, "guard"])
             .arg(scratch.path())
             .arg(MARK)
-            .process_group(0);
-        let shell = shell
+            .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -63,47 +66,53 @@ impl Guard {
         Ok(Guard { shell, scratch })
     }
 
+    /// The scratch folder, which is removed with the guard.
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
     }
 
-    /// Whatever this command starts is ended if the runner is killed.
+    /// Marks a command, so that it and whatever it starts are ended if the runner is killed.
     pub fn mark(&self, command: &mut Command) {
         command.env(MARK, self.scratch());
     }
 
     /// Names the process group to end if the runner is killed, or none.
     pub fn watch(&self, group: Option<u32>) {
-        self.tell(&group.map_or(String::new(), |group| group.to_string()));
+        match group {
+            Some(group) => self.tell(&group.to_string()),
+            None => self.tell(""),
+        }
     }
 
-    /// The same for the group of an MPI job, which is given time to finish starting.
+    /// Like [`Guard::watch`], for the group of an MPI job, which is given time to finish starting.
     pub(super) fn watch_job(&self, group: u32) {
         self.tell(&format!("{group} job"));
     }
 
+    /// Sends a line to the shell.
     fn tell(&self, line: &str) {
         if let Some(mut input) = self.shell.stdin.as_ref() {
-            // Without its guard the run is no less right.
+            // An error is ignored, since the results of a run do not depend on its guard.
             let _ = input.write_all(format!("{line}\n").as_bytes());
         }
     }
 
-    /// Ends all that it has marked, as it would after the runner's death.
+    /// Ends all marked processes now, as the guard would after the runner's death.
     pub fn end_marked(mut self) {
         // Waiting closes the shell's input first.
         let _ = self.shell.wait();
     }
 
-    /// Removes the files that an ended launch left behind.
+    /// Removes the files that an ended launch left in the scratch folder.
     pub fn sweep(&self) {
-        for entry in std::fs::read_dir(self.scratch())
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            let _ = std::fs::remove_file(entry.path())
-                .or_else(|_| std::fs::remove_dir_all(entry.path()));
+        let Ok(entries) = std::fs::read_dir(self.scratch()) else {
+            return;
+        };
+        for entry in entries.flatten() {
+            let path = entry.path();
+            if std::fs::remove_file(&path).is_err() {
+                let _ = std::fs::remove_dir_all(&path);
+            }
         }
     }
 }

@@ -1,5 +1,11 @@
 //! Child processes that cannot hang the runner or outlive it.
+//!
+//! [`Supervised`] runs one child under a deadline and passes its output on line by line.
+//! [`capture()`] and [`ask`] are built on it, for short commands. A [`Guard`] cleans up if the
+//! runner is killed.
 
+mod capture;
+mod ending;
 mod guard;
 mod log;
 mod signals;
@@ -7,67 +13,39 @@ mod signals;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use signal_hook::low_level::signal_name;
-
+pub use capture::{Captured, ask, capture, capture_build};
+pub use ending::Ending;
 pub use guard::Guard;
 pub use log::Log;
 pub use signals::{catch_interrupts, interrupted, suspensions};
 
 use crate::system;
 
-/// What a launcher gets to end its ranks and remove their files, before all are killed.
+/// How long a launcher gets to end its ranks and remove their files, before all are killed.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
+/// How long an interrupt waits for an MPI job to finish starting.
 const TIME_TO_START: Duration = Duration::from_secs(3);
-/// A longer line is passed on in pieces.
+/// How long the pipes are still read after the child has ended.
+const TIME_TO_DRAIN: Duration = Duration::from_secs(1);
+/// How often the length of a child's log file is checked.
+const LOG_CHECK_INTERVAL: Duration = Duration::from_millis(20);
+/// The longest sleep in `poll`. There is a bound since another thread's wait may take the wake-up
+/// that was meant for this thread.
+const MAX_POLL_MILLIS: u128 = 1000;
+/// A line of more bytes than this is passed on in pieces.
 const MAX_LINE: usize = 64 << 20;
+/// How many bytes a child may add to its log file.
 const MAX_LOG: u64 = 16 << 20;
 
+/// A child's standard output or standard error.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
     Out,
     Err,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    Exited(ExitStatus),
-    /// We ended it at its deadline.
-    Overdue,
-    /// We ended it because we got this signal.
-    Interrupted(i32),
-    /// We ended it because it was waiting for an answer from the terminal, which is ours.
-    Prompted,
-    /// We ended it because it wrote too much to its log.
-    Flooded,
-}
-
-impl Ending {
-    pub fn success(self) -> bool {
-        matches!(self, Ending::Exited(status) if status.success())
-    }
-
-    /// What the process did, to follow its name in a sentence.
-    pub fn describe(self) -> String {
-        match self {
-            Ending::Exited(status) => match (status.code(), status.signal()) {
-                (Some(code), _) => format!("exited with status {code}"),
-                (_, signal) => {
-                    format!(
-                        "was killed by {}",
-                        signal.and_then(signal_name).unwrap_or("a signal")
-                    )
-                }
-            },
-            Ending::Overdue => "did not end in time".to_owned(),
-            Ending::Interrupted(_) => "was interrupted".to_owned(),
-            Ending::Prompted => "tried to use the terminal, as for a password".to_owned(),
-            Ending::Flooded => format!("printed over {} MiB", MAX_LOG >> 20),
-        }
-    }
 }
 
 /// A child in a process group of its own, so that Ctrl-C reaches only us, and we decide.
@@ -75,18 +53,31 @@ pub struct Supervised {
     child: Child,
     pipes: Vec<Pipe>,
     deadline: Instant,
-    /// How many interrupts it survives.
+    /// How many interrupts the child survives.
     ignored_interrupts: usize,
-    /// Until then, or until its first output, one interrupt waits.
-    starting: Option<Instant>,
-    /// The file that it writes to, and the length that this may reach.
+    /// The child counts as starting until this time, or until its first output. Meanwhile a single
+    /// interrupt does not end it.
+    starting_until: Option<Instant>,
+    /// The file that the child writes to, and the length that this file may reach.
     log: Option<(File, u64)>,
 }
 
+/// Our end of one of a child's output streams.
 struct Pipe {
     stream: Stream,
     file: File,
+    /// What has been read of the current line.
     line: Vec<u8>,
+}
+
+impl Pipe {
+    fn new(stream: Stream, end: OwnedFd) -> Pipe {
+        Pipe {
+            stream,
+            file: end.into(),
+            line: Vec::new(),
+        }
+    }
 }
 
 /// Gets each line of a child's output. It may answer with a time by which the child must now end.
@@ -95,27 +86,25 @@ type OnLine<'a> = &'a mut dyn FnMut(Stream, &[u8]) -> Option<Duration>;
 impl Supervised {
     /// Starts a command and reads what it prints.
     pub fn piped(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
-        Supervised::start(
-            command.stdout(Stdio::piped()).stderr(Stdio::piped()),
-            timeout,
-        )
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        Supervised::start(command, timeout)
     }
 
     /// Starts a command that prints to a file, and so may leave a daemon that outlives us.
     pub fn logged(command: &mut Command, log: &File, timeout: Duration) -> io::Result<Supervised> {
-        let limit = Some((log.try_clone()?, log.metadata()?.len() + MAX_LOG));
-        let child = Supervised::start(
-            command.stdout(log.try_clone()?).stderr(log.try_clone()?),
-            timeout,
-        )?;
+        let watched = log.try_clone()?;
+        let max_length = log.metadata()?.len() + MAX_LOG;
+        command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+        let child = Supervised::start(command, timeout)?;
         Ok(Supervised {
-            log: limit,
+            log: Some((watched, max_length)),
             ..child
         })
     }
 
-    /// Starts an MPI job, which prints once it is up. Until then an interrupt waits, and our death is
-    /// left to the guard: ended during `MPI_Init`, the job would leave shared-memory files.
+    /// Starts an MPI job, which prints once it is up. Until then an interrupt waits, and if we die,
+    /// it is the guard that ends the job. A job that is ended during `MPI_Init` would leave
+    /// shared-memory files behind.
     pub fn job(
         command: &mut Command,
         input: Stdio,
@@ -124,17 +113,16 @@ impl Supervised {
     ) -> io::Result<Supervised> {
         guard.mark(command);
         command.stdin(input);
-        let child = Supervised::spawn(
-            command.stdout(Stdio::piped()).stderr(Stdio::piped()),
-            timeout,
-        )?;
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = Supervised::spawn(command, timeout)?;
         guard.watch_job(child.id());
         Ok(Supervised {
-            starting: Some(Instant::now() + TIME_TO_START),
+            starting_until: Some(Instant::now() + TIME_TO_START),
             ..child
         })
     }
 
+    /// Starts a command that has no input, and that gets SIGTERM if we die.
     fn start(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
         // SAFETY: `die_with_parent` makes only system calls, which are safe between fork and exec.
         unsafe {
@@ -146,31 +134,29 @@ impl Supervised {
         Supervised::spawn(command.stdin(Stdio::null()), timeout)
     }
 
+    /// Starts a command in a process group of its own, and takes over its output pipes.
     fn spawn(command: &mut Command, timeout: Duration) -> io::Result<Supervised> {
         signals::wake_on_children()?;
         let mut child = command.process_group(0).spawn()?;
-        let ends = [
-            (Stream::Out, child.stdout.take().map(OwnedFd::from)),
-            (Stream::Err, child.stderr.take().map(OwnedFd::from)),
-        ];
-        let pipes = ends.into_iter().filter_map(|(stream, end)| {
-            Some(Pipe {
-                stream,
-                file: end?.into(),
-                line: Vec::new(),
-            })
-        });
+        let mut pipes = Vec::new();
+        if let Some(stdout) = child.stdout.take() {
+            pipes.push(Pipe::new(Stream::Out, stdout.into()));
+        }
+        if let Some(stderr) = child.stderr.take() {
+            pipes.push(Pipe::new(Stream::Err, stderr.into()));
+        }
         Ok(Supervised {
             child,
-            pipes: pipes.collect(),
+            pipes,
             deadline: Instant::now() + timeout,
             ignored_interrupts: 0,
-            starting: None,
+            starting_until: None,
             log: None,
         })
     }
 
-    /// For clean-up, which must finish although the user has pressed Ctrl-C. A third time ends it.
+    /// Lets the child survive two interrupts. This is for clean-up, which must finish although the
+    /// user has pressed Ctrl-C. A third interrupt ends it.
     pub fn through_interrupts(self) -> Supervised {
         Supervised {
             ignored_interrupts: 2,
@@ -178,11 +164,13 @@ impl Supervised {
         }
     }
 
+    /// The child's process id, which is also the id of its group.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
 
-    /// Waits until the child ends, or ends it and all that it started.
+    /// Waits until the child ends, or ends it and all that it started. `on_line` gets each line of
+    /// its output, and may answer with the time that the child has left from then on.
     pub fn wait(
         mut self,
         mut on_line: impl FnMut(Stream, &[u8]) -> Option<Duration>,
@@ -191,48 +179,65 @@ impl Supervised {
         if !matches!(ending, Ok(Ending::Exited(_))) {
             self.stop(&mut on_line);
         }
-        // Something that it left in the background may hold the pipes, and even keep writing.
-        let until = Instant::now() + Duration::from_secs(1);
-        while !self.pipes.is_empty()
-            && Instant::now() < until
-            && self.read(Duration::ZERO, &mut on_line)?
-        {}
+        // Something that the child left in the background may hold the pipes, and even keep writing.
+        let until = Instant::now() + TIME_TO_DRAIN;
+        while !self.pipes.is_empty() && Instant::now() < until {
+            let may_have_more = self.read(Duration::ZERO, &mut on_line)?;
+            if !may_have_more {
+                break;
+            }
+        }
         for pipe in self.pipes.iter().filter(|pipe| !pipe.line.is_empty()) {
             on_line(pipe.stream, &pipe.line);
         }
         ending
     }
 
+    /// Passes output on until the child exits, or there is a reason to end it.
     fn watch(&mut self, on_line: OnLine<'_>) -> io::Result<Ending> {
         loop {
-            let is_starting = self.starting.is_some_and(|until| Instant::now() < until);
-            let ignored_interrupts = self.ignored_interrupts.max(is_starting.into());
-            if let Some(status) = self.child.try_wait()? {
-                return Ok(Ending::Exited(status));
-            } else if let Some(signal) =
-                interrupted().filter(|_| signals::count() > ignored_interrupts)
-            {
-                return Ok(Ending::Interrupted(signal));
-            } else if self.waits_for_terminal() {
-                return Ok(Ending::Prompted);
-            } else if let Some((log, limit)) = &self.log
-                && log.metadata()?.len() > *limit
-            {
-                return Ok(Ending::Flooded);
+            if let Some(ending) = self.check()? {
+                return Ok(ending);
             }
-            let tick = if self.log.is_some() {
-                Duration::from_millis(20)
+            let Some(time_left) = self.deadline.checked_duration_since(Instant::now()) else {
+                return Ok(Ending::Overdue);
+            };
+            let timeout = if self.log.is_some() {
+                time_left.min(LOG_CHECK_INTERVAL)
             } else {
-                Duration::MAX
+                time_left
             };
-            match self.deadline.checked_duration_since(Instant::now()) {
-                Some(left) => self.read(left.min(tick), on_line)?,
-                None => return Ok(Ending::Overdue),
-            };
+            self.read(timeout, on_line)?;
         }
     }
 
-    /// The system stops the whole group of a process that uses the terminal from the background.
+    /// How the child has ended or is to be ended, for any reason but its deadline.
+    fn check(&mut self) -> io::Result<Option<Ending>> {
+        let is_starting = self
+            .starting_until
+            .is_some_and(|until| Instant::now() < until);
+        let ignored_interrupts = self.ignored_interrupts.max(usize::from(is_starting));
+        if let Some(status) = self.child.try_wait()? {
+            return Ok(Some(Ending::Exited(status)));
+        }
+        if let Some(signal) = interrupted()
+            && signals::interrupt_count() > ignored_interrupts
+        {
+            return Ok(Some(Ending::Interrupted(signal)));
+        }
+        if self.waits_for_terminal() {
+            return Ok(Some(Ending::Prompted));
+        }
+        if let Some((log, max_length)) = &self.log
+            && log.metadata()?.len() > *max_length
+        {
+            return Ok(Some(Ending::Flooded));
+        }
+        Ok(None)
+    }
+
+    /// Whether the child is stopped because of the terminal. The system stops the whole group of a
+    /// process that uses the terminal from the background.
     fn waits_for_terminal(&self) -> bool {
         // SAFETY: all zeroes is a valid `siginfo_t`, and the call only fills it in.
         unsafe {
@@ -243,22 +248,29 @@ impl Supervised {
         }
     }
 
+    /// Asks the child's group to end, gives it [`TIME_TO_STOP`], and then kills it and all of the
+    /// child's descendants.
     fn stop(&mut self, on_line: OnLine<'_>) {
-        // Ranks have process groups of their own, and lose their place in the tree with the launcher.
-        let descendants = system::descendants(self.id()).into_iter();
-        let descendants: Vec<_> = descendants
-            .filter_map(|id| Some((id, system::start_time(id)?)))
-            .collect();
+        // The descendants are listed first. Ranks have process groups of their own, and once the
+        // launcher has ended, they can no longer be found in the tree of processes.
+        let mut descendants = Vec::new();
+        for id in system::descendants(self.id()) {
+            if let Some(started) = system::start_time(id) {
+                descendants.push((id, started));
+            }
+        }
         signal_group(self.id(), libc::SIGTERM);
         signal_group(self.id(), libc::SIGCONT);
-        (self.deadline, self.ignored_interrupts) = (Instant::now() + TIME_TO_STOP, usize::MAX);
+        self.deadline = Instant::now() + TIME_TO_STOP;
+        self.ignored_interrupts = usize::MAX;
+        // The output is still passed on, but can no longer move the deadline.
         let _ = self.watch(&mut |stream, line| {
             on_line(stream, line);
             None
         });
         signal_group(self.id(), libc::SIGKILL);
         for (id, started) in descendants {
-            // One that has ended meanwhile may have left its id to a stranger.
+            // If a descendant has ended meanwhile, an unrelated process may have got its id.
             if system::start_time(id) == Some(started) {
                 // SAFETY: a plain system call, on a process that descends from our child.
                 unsafe { libc::kill(id as libc::pid_t, libc::SIGKILL) };
@@ -267,61 +279,68 @@ impl Supervised {
         let _ = self.child.wait();
     }
 
-    /// Sleeps until there is output or a signal, and passes the output on. True if there was any.
+    /// Sleeps until there is output or a signal, and passes the output on. Returns whether there may
+    /// be more to read: a pipe was ready, or a signal cut the sleep short.
     fn read(&mut self, timeout: Duration, on_line: OnLine<'_>) -> io::Result<bool> {
-        let files = self
-            .pipes
-            .iter()
-            .map(|pipe| pipe.file.as_raw_fd())
-            .chain(signals::wakeup_descriptor());
-        let mut polled: Vec<_> = files
-            .map(|fd| libc::pollfd {
-                fd,
-                events: libc::POLLIN,
-                revents: 0,
-            })
-            .collect();
-        // Capped, since another thread's wait may take the wake-up that was meant for this one.
-        let millis = timeout.as_micros().div_ceil(1000).min(1000) as libc::c_int;
-        // SAFETY: the pointer and the length are those of `polled`.
-        if unsafe { libc::poll(polled.as_mut_ptr(), polled.len() as libc::nfds_t, millis) } < 0 {
-            let error = io::Error::last_os_error();
-            return if error.kind() == io::ErrorKind::Interrupted {
-                Ok(true)
-            } else {
-                Err(error)
-            };
-        }
+        let ready = match self.poll(timeout) {
+            Ok(ready) => ready,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(true),
+            Err(error) => return Err(error),
+        };
         signals::clear_wakeup();
-        let ready: Vec<usize> = (0..self.pipes.len())
-            .rev()
-            .filter(|&index| polled[index].revents != 0)
-            .collect();
         let mut buffer = [0; 1 << 16];
-        for &index in &ready {
+        // Going backwards keeps the other indices valid when a pipe is removed.
+        for &index in ready.iter().rev() {
             let pipe = &mut self.pipes[index];
             let length = pipe.file.read(&mut buffer)?;
             if pipe.stream == Stream::Out {
-                self.starting = None;
+                self.starting_until = None;
             }
-            let closed = (length == 0 && !pipe.line.is_empty()).then_some(&b"\n"[..]);
-            for piece in buffer[..length]
-                .split_inclusive(|byte| *byte == b'\n')
-                .chain(closed)
-            {
-                pipe.line.extend_from_slice(piece);
-                if piece.ends_with(b"\n") || pipe.line.len() > MAX_LINE {
-                    if let Some(grace) = on_line(pipe.stream, &pipe.line) {
-                        self.deadline = Instant::now() + grace;
-                    }
-                    pipe.line.clear();
-                }
+            if length > 0 {
+                self.pass_on(index, &buffer[..length], on_line);
+                continue;
             }
-            if length == 0 {
-                self.pipes.remove(index);
+            // The pipe is closed, which ends its last line.
+            if !pipe.line.is_empty() {
+                self.pass_on(index, b"\n", on_line);
             }
+            self.pipes.remove(index);
         }
         Ok(!ready.is_empty())
+    }
+
+    /// Sleeps until there is output or a signal, and returns the indices of the pipes that are ready.
+    fn poll(&self, timeout: Duration) -> io::Result<Vec<usize>> {
+        let pipes = self.pipes.iter().map(|pipe| pipe.file.as_raw_fd());
+        let mut polled = Vec::new();
+        for fd in pipes.chain(signals::wakeup_descriptor()) {
+            polled.push(libc::pollfd {
+                fd,
+                events: libc::POLLIN,
+                revents: 0,
+            });
+        }
+        let millis = timeout.as_micros().div_ceil(1000).min(MAX_POLL_MILLIS) as libc::c_int;
+        // SAFETY: the pointer and the length are those of `polled`.
+        if unsafe { libc::poll(polled.as_mut_ptr(), polled.len() as libc::nfds_t, millis) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        let ready = (0..self.pipes.len()).filter(|&index| polled[index].revents != 0);
+        Ok(ready.collect())
+    }
+
+    /// Adds bytes to the current line of the pipe at `index`, and passes each finished line on.
+    fn pass_on(&mut self, index: usize, bytes: &[u8], on_line: OnLine<'_>) {
+        let pipe = &mut self.pipes[index];
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            pipe.line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") || pipe.line.len() > MAX_LINE {
+                if let Some(time_left) = on_line(pipe.stream, &pipe.line) {
+                    self.deadline = Instant::now() + time_left;
+                }
+                pipe.line.clear();
+            }
+        }
     }
 }
 
@@ -329,55 +348,6 @@ impl Supervised {
 pub fn signal_group(leader: u32, signal: i32) {
     // SAFETY: a plain system call, on a group that we made.
     unsafe { libc::killpg(leader as libc::pid_t, signal) };
-}
-
-/// What a short-lived command printed, and how it ended.
-pub struct Captured {
-    pub ending: Ending,
-    pub stdout: String,
-    pub stderr: Log,
-}
-
-pub fn capture(command: &mut Command, timeout: Duration) -> io::Result<Captured> {
-    collect(Supervised::piped(command, timeout)?)
-}
-
-/// Like [`capture`], for a command that starts others, as compilers and `make` do. None of those outlives
-/// the command, or us.
-pub fn capture_build(command: &mut Command, timeout: Duration) -> io::Result<Captured> {
-    let guard = Guard::new()?;
-    guard.mark(command);
-    let reaper = system::Reaper::start();
-    let child = Supervised::piped(command, timeout)?;
-    let group = child.id();
-    guard.watch(Some(group));
-    let captured = collect(child);
-    signal_group(group, libc::SIGKILL);
-    drop(reaper);
-    captured
-}
-
-fn collect(child: Supervised) -> io::Result<Captured> {
-    let mut stdout = String::new();
-    let mut stderr = Log::default();
-    let ending = child.wait(|stream, line| {
-        match stream {
-            Stream::Out if stdout.len() < MAX_LINE => stdout += &String::from_utf8_lossy(line),
-            _ => stderr.push(line),
-        }
-        None
-    })?;
-    Ok(Captured {
-        ending,
-        stdout,
-        stderr,
-    })
-}
-
-/// The standard output of a quick question to a tool; none if it fails.
-pub fn ask(command: &mut Command) -> Option<String> {
-    let answer = capture(command, Duration::from_secs(60)).ok()?;
-    answer.ending.success().then_some(answer.stdout)
 }
 
 #[cfg(test)]

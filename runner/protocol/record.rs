@@ -1,3 +1,7 @@
+//! The records by which a worker answers a request, and how they are framed on its standard output.
+
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
@@ -7,6 +11,9 @@ use crate::model::{
 /// Starts a record, and sets it apart from whatever a launcher or a library prints.
 pub const FRAME: &str = "@mpitrial:";
 
+/// The most characters in one [`Record::Piece`]. A launcher passes a line of that length on whole.
+const MAX_PIECE_CHARS: usize = 600;
+
 /// One line of a worker's standard output.
 ///
 /// Lines of several ranks would interleave, so only rank 0 writes, except for failures and `Host`,
@@ -14,19 +21,23 @@ pub const FRAME: &str = "@mpitrial:";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Record {
+    /// What the MPI library says about itself.
     Library(LibraryInfo),
+    /// What a plugin says about itself.
     Plugin(PluginInfo),
+    /// What one host has.
     Host(HostInfo),
     /// MPI is up, with a world of this size.
-    Started {
-        ranks: u32,
-    },
-    Calibrated {
-        work: u64,
-    },
+    Started { ranks: u32 },
+    /// The amount of work that the kernel's calibration chose.
+    Calibrated { work: u64 },
+    /// The result at one size.
     Measured(Measurement),
+    /// One row of a matrix of results between pairs of ranks.
     Pairs(PairRow),
+    /// The CPUs that one thread was on.
     Timeline(Timeline),
+    /// What the ranks saw of themselves and their hosts.
     Observed(Box<Observation>),
     /// A program's time from the end of `MPI_Init` to `MPI_Finalize`, on the rank where that was longest.
     Elapsed {
@@ -35,35 +46,25 @@ pub enum Record {
         waited: f64,
     },
     /// How long observing held a program up, at its start and at its end.
-    Overhead {
-        seconds: f64,
-    },
+    Overhead { seconds: f64 },
+    /// The messages that single calls of a collective sent.
     Traced(Trace),
     /// The legal call with this index is about to be made.
-    CallBegun {
-        index: usize,
-    },
-    /// From whichever rank saw a legal call go wrong. `Failed` follows.
-    CallFailed {
-        index: usize,
-        harm: Harm,
-    },
+    CallBegun { index: usize },
+    /// A legal call went wrong. Whichever rank saw that writes this, and `Failed` follows.
+    CallFailed { index: usize, harm: Harm },
     /// One rule of the plugin contract, and how the kernel broke it, if it did.
     Rule {
         rule: String,
         broken: Option<String>,
     },
     /// The cell is not available on this machine. Ends the launch like `Done`.
-    Skipped {
-        reason: String,
-    },
-    /// Until the next of these, which has no reason, a launch that dies is skipped for this one.
-    Trial {
-        reason: Option<String>,
-    },
-    Failed {
-        reason: String,
-    },
+    Skipped { reason: String },
+    /// With a reason, it begins a stretch in which a launch that dies counts as skipped, for that
+    /// reason. Without one, it ends the stretch.
+    Trial { reason: Option<String> },
+    /// The launch has failed.
+    Failed { reason: String },
     /// The failure that follows is the kernel's own verdict on what it ran or received.
     WrongData,
     /// Part of a long record that several ranks write at once. A [`Reader`] joins the parts.
@@ -82,47 +83,52 @@ impl Record {
         Ok(format!("\n{FRAME}{}\n", serde_json::to_string(self)?))
     }
 
-    /// The record in pieces that are each short enough for a launcher to pass on whole.
+    /// Cuts the record into pieces that are each short enough for a launcher to pass on whole.
+    /// `writer` tells them from the pieces of other ranks.
     pub fn pieces(&self, writer: &str) -> serde_json::Result<Vec<Record>> {
-        const CHARS: usize = 600;
         let chars: Vec<char> = serde_json::to_string(self)?.chars().collect();
-        let count = chars.len().div_ceil(CHARS);
-        let piece = |(index, chars): (usize, &[char])| Record::Piece {
-            writer: writer.to_owned(),
-            text: String::from_iter(chars),
-            last: index + 1 == count,
-        };
-        Ok(chars.chunks(CHARS).enumerate().map(piece).collect())
+        let count = chars.len().div_ceil(MAX_PIECE_CHARS);
+        let mut pieces = Vec::with_capacity(count);
+        for (index, chunk) in chars.chunks(MAX_PIECE_CHARS).enumerate() {
+            pieces.push(Record::Piece {
+                writer: writer.to_owned(),
+                text: chunk.iter().collect(),
+                last: index + 1 == count,
+            });
+        }
+        Ok(pieces)
     }
 
-    /// None if the line is someone else's. A launcher may put a tag before the frame.
+    /// Parses a line of output. Returns `None` if the line has no frame, and so is not the worker's.
+    /// A launcher may put a tag before the frame.
     pub fn from_line(line: &str) -> Option<serde_json::Result<Record>> {
-        line.split_once(FRAME)
-            .map(|(_, json)| serde_json::from_str(json.trim_end()))
+        let (_, json) = line.split_once(FRAME)?;
+        Some(serde_json::from_str(json.trim_end()))
     }
 }
 
 /// Reads a launch's output line by line, and joins each writer's pieces.
 #[derive(Debug, Default)]
 pub struct Reader {
-    unfinished: std::collections::BTreeMap<String, String>,
+    /// The text so far of each writer's unfinished record.
+    unfinished: BTreeMap<String, String>,
 }
 
 impl Reader {
-    /// None if the line is someone else's, or a piece that is not the last.
+    /// Takes the next line, and returns the record that it completes. Returns `None` if the line is
+    /// not the worker's, or is a piece other than the last.
     pub fn line(&mut self, line: &str) -> Option<serde_json::Result<Record>> {
-        match Record::from_line(line)? {
-            Ok(Record::Piece { writer, text, last }) => {
-                self.unfinished
-                    .entry(writer.clone())
-                    .or_default()
-                    .push_str(&text);
-                last.then(|| {
-                    serde_json::from_str(&self.unfinished.remove(&writer).unwrap_or_default())
-                })
-            }
-            whole => Some(whole),
+        let parsed = Record::from_line(line)?;
+        let Ok(Record::Piece { writer, text, last }) = parsed else {
+            return Some(parsed);
+        };
+        let mut joined = self.unfinished.remove(&writer).unwrap_or_default();
+        joined.push_str(&text);
+        if last {
+            return Some(serde_json::from_str(&joined));
         }
+        self.unfinished.insert(writer, joined);
+        None
     }
 }
 

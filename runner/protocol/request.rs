@@ -1,3 +1,5 @@
+//! What the runner asks a worker to do, and how that travels on the worker's command line.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -8,23 +10,29 @@ use crate::model::{
     is_default,
 };
 
-/// Linux refuses a single argument above 128 KiB.
-const ARGUMENT_CHARS: usize = 16 * 1024;
+/// The most characters in one argument of the worker. Linux refuses an argument above 128 KiB.
+const MAX_ARGUMENT_CHARS: usize = 16 * 1024;
 
+/// The fewest evenly spaced sizes that are folded into one [`Stretch::Even`].
+const MIN_FOLDED_SIZES: usize = 6;
+
+/// The task of one launch of the worker. Each variant names the records that answer it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Request {
-    /// Without a launcher. Answer: `Library`.
+    /// Asks about the MPI library, without a launcher. Answer: `Library`.
     Library,
-    /// Without a launcher. Answer: `Plugin` or `Failed`.
+    /// Asks about a plugin, without a launcher. Answer: `Plugin` or `Failed`.
     Describe(PathBuf),
-    /// One on each host, without `MPI_Init`. Answer from each: `Host`.
+    /// Asks about the hosts, with one process on each and no `MPI_Init`. Answer from each: `Host`.
     Probe,
     /// Only starts and ends MPI. Answer: `Started` and `Done`.
     Start(RankSetup),
-    /// Answer: `Started`, `Measured` for each size, `Observed` and `Done`; or `Skipped` or `Failed`.
+    /// Measures a kernel. Answer: `Started`, `Measured` for each size, `Observed` and `Done`; or
+    /// `Skipped` or `Failed`.
     Measure(Job),
-    /// Answer: `Started`, `Calibrated` and `Done`; or `Skipped` or `Failed`.
+    /// Lets a kernel choose its amount of work. Answer: `Started`, `Calibrated` and `Done`; or
+    /// `Skipped` or `Failed`.
     Calibrate(Job),
     /// Tests the job's kernel against the plugin contract. Answer: `Started`, a `Rule` for each rule, `Done`.
     Check(Job),
@@ -33,8 +41,9 @@ pub enum Request {
     /// Makes legal calls of collectives and verifies their data. Answer: `Started`, `CallBegun` for each call,
     /// and `Done`; or `CallFailed` at the first that goes wrong.
     Legal(LegalJob),
-    /// Takes the place and policy of its rank, then becomes an existing program. Answer: `Skipped` or `Failed`;
-    /// or, from inside the program, `Started`, `Elapsed`, `Observed` and `Overhead`.
+    /// Applies the rank's placement and scheduling policy, then executes an existing program.
+    /// Answer: `Skipped` or `Failed`; or, from inside the program, `Started`, `Elapsed`, `Observed`
+    /// and `Overhead`.
     Exec(Program),
 }
 
@@ -59,19 +68,21 @@ pub struct Job {
     pub observe: Observe,
 }
 
+/// A launch that counts the messages of single calls of a collective.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TraceJob {
     pub setting: RankSetup,
     pub collective: Collective,
-    /// In bytes: 1, 4 or 8.
+    /// The size of an element in bytes: 1, 4 or 8.
     pub element: usize,
     pub root: u32,
-    /// Each size, with the elements in one rank's block.
+    /// Each size, with the number of elements in one rank's block.
     pub counts: Vec<(u64, u64)>,
     /// A control variable, and the value that makes a call fail where the library would fall back.
     pub refusal_switch: Option<(String, i32)>,
 }
 
+/// A launch that makes legal calls of collectives, and verifies their data.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LegalJob {
     pub setting: RankSetup,
@@ -80,7 +91,7 @@ pub struct LegalJob {
     pub pauses: bool,
 }
 
-/// The kit's libraries that go into a program.
+/// The file names of the kit's libraries that are loaded into an existing program.
 pub const ATTACH: &str = "libattach.so";
 pub const OBSERVER: &str = "libobserver.so";
 pub const PROFILE: &str = "libprofile.so";
@@ -99,13 +110,14 @@ pub struct Program {
     pub observe: Observe,
     #[serde(skip_serializing_if = "is_default")]
     pub no_preload: bool,
-    /// The matrix states `threads`, and the suite does not set that variable itself.
+    /// Whether to set `OMP_NUM_THREADS`: the matrix states `threads`, and the suite does not set that
+    /// variable itself.
     #[serde(skip_serializing_if = "is_default")]
     pub set_omp_num_threads: bool,
-    /// Where those of the kit's libraries are that do not lie beside the worker.
+    /// The paths of the kit's libraries that do not lie beside the worker, by file name.
     #[serde(skip_serializing_if = "is_default")]
     pub copies: BTreeMap<String, PathBuf>,
-    /// To run in, on the hosts that have it.
+    /// The folder to run in, on the hosts that have it.
     #[serde(skip_serializing_if = "is_default")]
     pub folder: Option<PathBuf>,
 }
@@ -114,7 +126,7 @@ pub struct Program {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RankSetup {
-    /// The world size to expect. Another MPI's launcher gives 1.
+    /// The world size to expect. Under another MPI's launcher, each rank sees a world of 1.
     pub ranks: u32,
     pub threads: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -123,14 +135,14 @@ pub struct RankSetup {
     pub affinity: Affinity,
     #[serde(skip_serializing_if = "is_default")]
     pub scheduler: Scheduler,
-    /// Competing processes on each host.
+    /// How many competing processes run on each host.
     #[serde(skip_serializing_if = "is_default")]
     pub load: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub memory: Option<MemoryEnds>,
     /// Seconds until the runner gives the launch up. A rank ends itself soon after.
     pub timeout: f64,
-    /// The settings that it is to report.
+    /// The settings whose values the rank is to report.
     #[serde(skip_serializing_if = "is_default")]
     pub read_back: ReadBack,
 }
@@ -146,12 +158,14 @@ pub struct Sampling {
     pub max_relative_error: f64,
 }
 
+/// How long a size is run before its first sample.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Warmup {
     Seconds(f64),
     Iterations(u64),
-    /// For these seconds, and longer for an operation so slow that they hold only a few iterations.
+    /// At least so many seconds, and longer for an operation so slow that they hold only a few
+    /// iterations.
     Settling(f64),
 }
 
@@ -171,14 +185,16 @@ impl Default for Sampling {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Observe {
+    /// Whether to observe what shows that the cell's settings held.
     pub evidence: bool,
+    /// Whether to record which CPU each thread is on, over time.
     pub timeline: bool,
-    /// Kernel messages and scheduler settings.
+    /// Whether to gather the operating system's kernel messages and scheduler settings.
     pub system: bool,
-    /// A program's MPI calls.
+    /// Whether to profile a program's MPI calls.
     #[serde(skip_serializing_if = "is_default")]
     pub profile: bool,
-    /// Leaves out the probes of the machine beside each size.
+    /// Whether to leave out the probes of the machine's state beside each size.
     #[serde(skip_serializing_if = "is_default")]
     pub no_state: bool,
 }
@@ -206,6 +222,7 @@ impl Default for Observe {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sizes(Vec<Stretch>);
 
+/// One size, or evenly spaced sizes with both ends included.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 enum Stretch {
@@ -214,29 +231,30 @@ enum Stretch {
 }
 
 impl Sizes {
+    /// Folds a list of sizes, which must be in ascending order.
     pub fn new(ascending: &[u64]) -> Self {
         let mut stretches = Vec::new();
         let mut rest = ascending;
-        while let [from, more @ ..] = rest {
-            let step = more.first().map_or(0, |next| next - from);
-            let even = 1 + rest
+        while let Some(&from) = rest.first() {
+            let step = rest.get(1).map_or(0, |next| next - from);
+            let equal_steps = rest
                 .windows(2)
                 .take_while(|pair| pair[1] - pair[0] == step)
                 .count();
-            let taken = if even >= 6 && step > 0 { even } else { 1 };
-            stretches.push(match taken {
-                1 => Stretch::One(*from),
-                _ => Stretch::Even {
-                    from: *from,
-                    to: rest[taken - 1],
-                    step,
-                },
-            });
-            rest = &rest[taken..];
+            let length = equal_steps + 1;
+            if length >= MIN_FOLDED_SIZES && step > 0 {
+                let to = rest[length - 1];
+                stretches.push(Stretch::Even { from, to, step });
+                rest = &rest[length..];
+            } else {
+                stretches.push(Stretch::One(from));
+                rest = &rest[1..];
+            }
         }
         Sizes(stretches)
     }
 
+    /// All sizes, in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = u64> + '_ {
         self.0.iter().flat_map(|stretch| match *stretch {
             Stretch::One(size) => (size..=size).step_by(1),
@@ -250,16 +268,17 @@ impl Request {
     pub fn to_args(&self) -> Vec<String> {
         // Only a path that is not UTF-8 cannot be written, and the worker then says that it got nothing.
         let json = serde_json::to_string(self).unwrap_or_default();
-        if json.len() <= ARGUMENT_CHARS {
+        if json.len() <= MAX_ARGUMENT_CHARS {
             return vec![json];
         }
         let chars: Vec<char> = json.chars().collect();
         chars
-            .chunks(ARGUMENT_CHARS)
+            .chunks(MAX_ARGUMENT_CHARS)
             .map(String::from_iter)
             .collect()
     }
 
+    /// Undoes [`Request::to_args`].
     pub fn from_args(args: impl Iterator<Item = String>) -> serde_json::Result<Self> {
         serde_json::from_str(&args.collect::<String>())
     }

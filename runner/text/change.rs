@@ -1,31 +1,37 @@
-//! The one way in which a difference is put: "48x slower", "4.9x faster", "12% slower".
+//! Words a difference, in the same way in every output: "48x slower", "4.9x faster", "12% slower".
 //!
-//! A slowdown is the new cost over the baseline's, or the baseline's rate over the new one. Its amount is
-//! the greater over the lesser, so swapping the sides changes only the word.
+//! A slowdown is the new cost over the baseline's, or the baseline's rate over the new one. Its
+//! amount is the greater over the lesser, so swapping the sides changes only the word.
 
 use super::units::{count, number, percent};
 
-/// From here on an amount is a factor, and below it a percentage.
-const FACTORS_FROM: f64 = 1.995;
+/// An amount of at least this is shown as a factor, and a smaller one as a percentage.
+const MIN_FACTOR: f64 = 1.995;
 
-/// Such as `48x slower`. `unit` is the metric's.
+/// An interval is narrow if the ratio of its ends is below this.
+const MAX_NARROW_RATIO: f64 = 1.1;
+
+/// Words a slowdown, such as `48x slower`. `unit` is the metric's base unit.
 pub fn of(slowdown: f64, unit: &str) -> String {
     format!("{} {}", amount(slowdown), direction(slowdown, unit))
 }
 
-/// `48x` or `12%`, whichever way it goes.
+/// The size of a change without its direction: `48x` or `12%`.
 pub fn amount(slowdown: f64) -> String {
-    match slowdown.max(1.0 / slowdown) {
-        times @ FACTORS_FROM.. => factor(times) + "x",
-        times => percent(times - 1.0),
+    let ratio = slowdown.max(1.0 / slowdown);
+    if ratio >= MIN_FACTOR {
+        factor(ratio) + "x"
+    } else {
+        percent(ratio - 1.0)
     }
 }
 
-/// Only a time or a rate has a speed.
+/// Whether a metric in this unit can be called slower or faster, as only a time or a rate can.
 pub fn is_speed(unit: &str) -> bool {
     unit == "s" || unit.ends_with("/s")
 }
 
+/// The word for the direction of a change in a metric with this unit.
 pub fn direction(slowdown: f64, unit: &str) -> &'static str {
     match (is_speed(unit), slowdown >= 1.0) {
         (true, true) => "slower",
@@ -35,35 +41,35 @@ pub fn direction(slowdown: f64, unit: &str) -> &'static str {
     }
 }
 
-/// `42x to 51x` where it lies on one side, which the estimate names; else `7% faster to 42% slower`.
+/// Words the interval of a slowdown. One that includes "no change" names both directions:
+/// `7% faster to 42% slower`. Any other leaves the direction to its estimate: `42x to 51x`.
 pub fn interval(low: f64, high: f64, unit: &str) -> String {
     if low <= 1.0 && 1.0 <= high {
         return format!("{} to {}", of(low, unit), of(high, unit));
     }
-    let ends = if low > 1.0 {
-        [low, high]
+    let (smaller, larger) = if low > 1.0 {
+        (low, high)
     } else {
-        [1.0 / high, 1.0 / low]
+        (1.0 / high, 1.0 / low)
     };
-    // Ends that round to the estimate would make the interval look narrower than it is.
-    let is_narrow = ends[0] >= FACTORS_FROM && ends[1] < 1.1 * ends[0];
-    ends.map(|end| {
-        if is_narrow {
-            number(end) + "x"
-        } else {
-            amount(end)
-        }
-    })
-    .join(" to ")
+    // A narrow interval gets more digits. Ends that round to the estimate would make it look
+    // narrower than it is.
+    let is_narrow = smaller >= MIN_FACTOR && larger < MAX_NARROW_RATIO * smaller;
+    if is_narrow {
+        format!("{}x to {}x", number(smaller), number(larger))
+    } else {
+        format!("{} to {}", amount(smaller), amount(larger))
+    }
 }
 
-/// `21`, `2.4`, `1.08`: more digits than an interval of launches ever bears out are left off.
+/// Formats a ratio with no more digits than an interval of launches ever supports: `21`, `2.4`,
+/// `1.08`.
 pub fn factor(ratio: f64) -> String {
     match ratio {
         1e9.. if ratio.is_finite() => number(ratio),
         1e9.. => "∞".to_owned(),
         9.95.. => count(ratio.round() as u64),
-        FACTORS_FROM.. => format!("{ratio:.1}"),
+        MIN_FACTOR.. => format!("{ratio:.1}"),
         _ => number(ratio),
     }
 }

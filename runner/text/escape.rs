@@ -1,4 +1,4 @@
-//! Users' text stays text, whatever it is put into.
+//! Escapes users' text, so that it stays mere text in HTML, Markdown, CSV, a shell or a terminal.
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
@@ -12,45 +12,39 @@ pub struct Xml<'a>(pub &'a str);
 
 impl fmt::Display for Xml<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| match letter {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '"' => f.write_str("&quot;"),
-            '\'' => f.write_str("&#39;"),
-            '\n' | '\t' => f.write_char(letter),
-            '\r' => Ok(()),
-            // XML has no way to hold most of these, and a terminal would obey the others.
-            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
-                f.write_char(char::REPLACEMENT_CHARACTER)
+        for letter in self.0.chars() {
+            match letter {
+                '&' => f.write_str("&amp;")?,
+                '<' => f.write_str("&lt;")?,
+                '>' => f.write_str("&gt;")?,
+                '"' => f.write_str("&quot;")?,
+                '\'' => f.write_str("&#39;")?,
+                '\n' | '\t' => f.write_char(letter)?,
+                '\r' => {}
+                // XML has no way to hold most of these, and a terminal would obey the others.
+                '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
+                    f.write_char(char::REPLACEMENT_CHARACTER)?
+                }
+                _ => f.write_char(letter)?,
             }
-            _ => f.write_char(letter),
-        })
+        }
+        Ok(())
     }
 }
 
-/// Text for a paragraph, a list item, a heading or a table cell of GitHub's or GitLab's Markdown.
+/// Escapes text for a paragraph, a list item, a heading or a table cell of GitHub's or GitLab's
+/// Markdown.
 pub fn markdown(text: &str) -> String {
     let text = text.trim();
     let mut escaped = String::with_capacity(text.len());
     for (index, letter) in text.char_indices() {
-        let (before, after) = (&text[..index], &text[index + letter.len_utf8()..]);
-        let starts_list = || {
-            after.starts_with([' ', '\t', '-']) && before.bytes().all(|byte| byte.is_ascii_digit())
-        };
-        let within_word =
-            || before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
+        let before = &text[..index];
+        let after = &text[index + letter.len_utf8()..];
         match letter {
             '<' => escaped.push_str("&lt;"),
             '>' => escaped.push_str("&gt;"),
             '&' => escaped.push_str("&amp;"),
-            '_' if within_word() => escaped.push(letter),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' | '@' | '{' => {
-                escaped.extend(['\\', letter])
-            }
-            '-' | '+' if before.is_empty() && starts_list() => escaped.extend(['\\', letter]),
-            '.' | ')' if !before.is_empty() && starts_list() => escaped.extend(['\\', letter]),
-            '=' if before.is_empty() => escaped.extend(['\\', letter]),
+            _ if needs_backslash(before, letter, after) => escaped.extend(['\\', letter]),
             _ if letter.is_control() => escaped.push(' '),
             _ => escaped.push(letter),
         }
@@ -58,14 +52,32 @@ pub fn markdown(text: &str) -> String {
     escaped
 }
 
+/// Whether Markdown would take a character for markup, given the text on either side of it.
+fn needs_backslash(before: &str, letter: char, after: &str) -> bool {
+    match letter {
+        '\\' | '`' | '*' | '[' | ']' | '|' | '#' | '~' | '$' | '@' | '{' => true,
+        '_' => {
+            let is_within_word =
+                before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
+            !is_within_word
+        }
+        '-' | '+' => before.is_empty() && may_mark_list(before, after),
+        '.' | ')' => !before.is_empty() && may_mark_list(before, after),
+        '=' => before.is_empty(),
+        _ => false,
+    }
+}
+
+/// Whether a character between these two texts stands where it could begin a list item or a rule.
+fn may_mark_list(before: &str, after: &str) -> bool {
+    after.starts_with([' ', '\t', '-']) && before.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// A Markdown code block whose fence nothing in the text can close.
 pub fn code_block(text: &str) -> String {
-    let longest = text
-        .split(|letter| letter != '`')
-        .map(str::len)
-        .max()
-        .unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+    let backtick_runs = text.split(|letter| letter != '`');
+    let longest_run = backtick_runs.map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}text\n{}\n{fence}", plain(text).trim_end())
 }
 
@@ -76,17 +88,23 @@ pub fn plain(text: &str) -> String {
         .collect()
 }
 
-/// The same for data: line ends and tabs stay, and the others leave a mark.
+/// Like [`plain`], but for data: line ends and tabs stay, and every other control character
+/// becomes U+FFFD.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    let is_obeyed = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\r' | '\t');
-    if text.contains(is_obeyed) {
-        text.replace(is_obeyed, "\u{fffd}").into()
+    if text.contains(is_terminal_control) {
+        text.replace(is_terminal_control, "\u{fffd}").into()
     } else {
         text.into()
     }
 }
 
-/// Without colours, byte-order marks, and the no-break spaces of text that was copied from a web page.
+/// Whether a character is a control character other than a line end or a tab.
+fn is_terminal_control(letter: char) -> bool {
+    letter.is_control() && !matches!(letter, '\n' | '\r' | '\t')
+}
+
+/// Removes colours and byte-order marks, and turns the no-break spaces of text that was copied from
+/// a web page into plain ones.
 pub fn without_markup(text: &str) -> Cow<'_, str> {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\x1b\[[0-9;]*[mK]|\u{feff}|\u{a0}").expect("a valid pattern")
@@ -101,6 +119,7 @@ pub fn without_markup(text: &str) -> Cow<'_, str> {
 /// The apostrophe is among them so that [`unguard`] is exact.
 const GUARDED: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
 
+/// Makes a CSV field safe for spreadsheets, by an apostrophe before what could be a formula.
 pub fn guard(text: &str) -> Cow<'_, str> {
     if text.starts_with(GUARDED) {
         format!("'{text}").into()
@@ -109,15 +128,16 @@ pub fn guard(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// A CSV field as it was before it was made safe for spreadsheets.
+/// Undoes [`guard`].
 pub fn unguard(field: &str) -> &str {
-    field
-        .strip_prefix('\'')
-        .filter(|rest| rest.starts_with(GUARDED))
-        .unwrap_or(field)
+    match field.strip_prefix('\'') {
+        Some(rest) if rest.starts_with(GUARDED) => rest,
+        _ => field,
+    }
 }
 
-/// One word for a POSIX shell. Lists such as `self,tcp` stay bare, which `shlex` would quote.
+/// Quotes one word for a POSIX shell. A list such as `self,tcp` stays bare, though `shlex` would
+/// quote it.
 pub fn quote(word: &str) -> String {
     let is_plain = !word.is_empty()
         && word
@@ -130,17 +150,21 @@ pub fn quote(word: &str) -> String {
     }
 }
 
-/// A paragraph in lines that suit mail and terminals; all but the first are indented.
+/// Wraps a paragraph into lines that suit mail and terminals. All but the first are indented.
 pub fn wrapped(text: &str, indent: usize) -> String {
-    const WIDTH: usize = 100;
-    let (mut lines, mut column) = (String::new(), indent);
+    const MAX_WIDTH: usize = 100;
+    let mut lines = String::new();
+    let mut column = indent;
     for word in plain(text).split_whitespace() {
-        if !lines.is_empty() && column + 1 + word.width() > WIDTH {
-            lines += &format!("\n{}", " ".repeat(indent.min(WIDTH)));
-            column = indent;
-        } else if !lines.is_empty() {
-            lines.push(' ');
-            column += 1;
+        if !lines.is_empty() {
+            if column + 1 + word.width() > MAX_WIDTH {
+                lines.push('\n');
+                lines += &" ".repeat(indent.min(MAX_WIDTH));
+                column = indent;
+            } else {
+                lines.push(' ');
+                column += 1;
+            }
         }
         lines += word;
         column += word.width();

@@ -1,4 +1,5 @@
-//! Words and numbers as people type and read them.
+//! Words and numbers as people type and read them: parsing and formatting of quantities, escaping,
+//! suggestions for mistyped names, and the masking of secrets. The later layers all share it.
 
 pub mod change;
 pub mod escape;

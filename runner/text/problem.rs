@@ -1,3 +1,5 @@
+//! The error of a value that cannot be read. A caller adds the place where the value stands.
+
 /// What is wrong with a value and what to do about it, before it is known where the value stands.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{message}; {hint}")]
@@ -14,7 +16,8 @@ impl Problem {
         }
     }
 
-    /// `what` is a noun, such as "transport".
+    /// The problem of a name that is not among the `known` ones. `what` is a noun, such as
+    /// "transport".
     pub fn unknown<S: AsRef<str>>(
         what: &str,
         name: &str,
@@ -27,17 +30,13 @@ impl Problem {
     }
 }
 
-/// One of some named values, in any letter case.
+/// Looks a value up by its name, in any letter case. `what` is the noun for the error message.
 pub fn choose<T: Clone>(what: &str, text: &str, known: &[(&str, T)]) -> Result<T, Problem> {
-    match known
-        .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()))
-    {
-        Some((_, value)) => Ok(value.clone()),
-        None => Err(Problem::unknown(
-            what,
-            text,
-            known.iter().map(|(name, _)| name),
-        )),
+    for (name, value) in known {
+        if name.eq_ignore_ascii_case(text.trim()) {
+            return Ok(value.clone());
+        }
     }
+    let names = known.iter().map(|(name, _)| name);
+    Err(Problem::unknown(what, text, names))
 }

@@ -1,23 +1,29 @@
-//! Numbers with units.
+//! Parses the numbers with units that users type: sizes, times, bandwidths, rates and fractions.
+//! [`super::units`] formats them.
 
 use super::Problem;
 
-/// The number at the start of a text, and the unit after it.
+/// Splits a text into the number at its start and the unit after it. The number must be finite and
+/// not negative.
 fn split(text: &str) -> Option<(f64, &str)> {
     let text = text.trim();
-    let numeric = text
+    let numeric_end = text
         .find(|c: char| !c.is_ascii_digit() && !".eE+-".contains(c))
         .unwrap_or(text.len());
     // A unit may begin with an `e`.
-    let numeric = text[..numeric].trim_end_matches(['e', 'E']).len();
-    let number: f64 = text[..numeric].parse().ok()?;
-    (number.is_finite() && number >= 0.0).then_some((number, text[numeric..].trim()))
+    let digits = text[..numeric_end].trim_end_matches(['e', 'E']);
+    let unit = text[digits.len()..].trim();
+    let number: f64 = digits.parse().ok()?;
+    (number.is_finite() && number >= 0.0).then_some((number, unit))
 }
 
-/// Sizes stay exact as decimal numbers up to here: 8 PiB.
+/// Sizes are exact as floating-point numbers up to this one, which is 8 PiB.
 const MAX_BYTES: f64 = (1u64 << 53) as f64;
 
-/// K, KB and KiB alike are 1024.
+/// The longest duration that is accepted, which is a year.
+const MAX_SECONDS: f64 = 365.0 * 86_400.0;
+
+/// Parses a size. K, KB and KiB all mean 1024 bytes.
 pub fn bytes(text: &str) -> Result<u64, Problem> {
     let wrong = |hint: &str| Problem::new(format!("{text:?} is not a size"), hint);
     let (number, unit) = split(text).ok_or_else(|| wrong("expected bytes, like 8 or \"64KiB\""))?;
@@ -28,43 +34,56 @@ pub fn bytes(text: &str) -> Result<u64, Problem> {
         "g" | "gb" | "gib" => 3,
         "t" | "tb" | "tib" => 4,
         _ => {
-            return Err(Problem::unknown(
-                "unit",
-                unit,
-                ["B", "KiB", "MiB", "GiB", "TiB"],
-            ));
+            let known = ["B", "KiB", "MiB", "GiB", "TiB"];
+            return Err(Problem::unknown("unit", unit, known));
         }
     };
-    match number * 1024f64.powi(power) {
-        bytes if bytes >= MAX_BYTES => Err(wrong("that is more than any machine holds")),
-        bytes if bytes.fract() != 0.0 => Err(wrong("it is not a whole number of bytes")),
-        bytes => Ok(bytes as u64),
+    let bytes = number * 1024f64.powi(power);
+    if bytes >= MAX_BYTES {
+        return Err(wrong("that is more than any machine holds"));
     }
+    if bytes.fract() != 0.0 {
+        return Err(wrong("it is not a whole number of bytes"));
+    }
+    Ok(bytes as u64)
 }
 
-/// The base unit that a unit measures in, and how many of those it is.
-pub fn base_unit(unit: &str) -> Option<(&'static str, f64)> {
-    let decimal = |prefix: &str| match prefix {
+/// The factor of a decimal prefix, such as `M`.
+fn decimal_prefix(prefix: &str) -> Option<f64> {
+    match prefix {
         "" => Some(1.0),
         "k" | "K" => Some(1e3),
         "M" => Some(1e6),
         "G" => Some(1e9),
         "T" => Some(1e12),
         _ => None,
-    };
-    let scale = |prefix: &str| match prefix {
+    }
+}
+
+/// The factor of a binary prefix, such as `Mi`, or of a decimal one.
+fn any_prefix(prefix: &str) -> Option<f64> {
+    match prefix {
         "Ki" => Some(1024.0),
         "Mi" => Some(1024f64.powi(2)),
         "Gi" => Some(1024f64.powi(3)),
         "Ti" => Some(1024f64.powi(4)),
-        _ => decimal(prefix),
-    };
+        _ => decimal_prefix(prefix),
+    }
+}
+
+/// The base unit of a unit, and the factor between the two: `ms` gives `("s", 0.001)`.
+pub fn base_unit(unit: &str) -> Option<(&'static str, f64)> {
     if let Some(prefix) = unit.strip_suffix("bit/s").or(unit.strip_suffix("bps")) {
-        return Some(("B/s", scale(prefix)? / 8.0));
-    } else if let Some(prefix) = unit.strip_suffix("B/s") {
-        return Some(("B/s", scale(prefix)?));
-    } else if let Some(prefix) = unit.strip_suffix("/s") {
-        return Some(("1/s", if prefix == "1" { 1.0 } else { decimal(prefix)? }));
+        return Some(("B/s", any_prefix(prefix)? / 8.0));
+    }
+    if let Some(prefix) = unit.strip_suffix("B/s") {
+        return Some(("B/s", any_prefix(prefix)?));
+    }
+    if unit == "1/s" {
+        return Some(("1/s", 1.0));
+    }
+    if let Some(prefix) = unit.strip_suffix("/s") {
+        return Some(("1/s", decimal_prefix(prefix)?));
     }
     let seconds = match unit.to_lowercase().as_str() {
         "ns" => 1e-9,
@@ -78,7 +97,8 @@ pub fn base_unit(unit: &str) -> Option<(&'static str, f64)> {
     Some(("s", seconds))
 }
 
-/// Multiplies so that 3 ms is the number that `0.003` is.
+/// Multiplies a number by a unit's factor. For a factor below 1 it divides by the reciprocal, so
+/// that 3 ms gives exactly the same float as `0.003`.
 pub fn scaled(number: f64, factor: f64) -> f64 {
     if factor < 1.0 {
         number / (1.0 / factor).round()
@@ -87,9 +107,34 @@ pub fn scaled(number: f64, factor: f64) -> f64 {
     }
 }
 
-/// A number with a unit, in the base unit `base`.
+/// Parses a number with a unit, and converts it to the base unit `base`.
 pub fn in_unit(text: &str, base: &str) -> Result<f64, Problem> {
-    let example = match base {
+    let Some((number, unit)) = split(text) else {
+        return Err(unreadable(text, base));
+    };
+    if let Some((found, factor)) = base_unit(unit)
+        && found == base
+    {
+        let converted = scaled(number, factor);
+        if !converted.is_finite() {
+            return Err(unreadable(text, base));
+        }
+        return Ok(converted);
+    }
+    // The unit may be left out for zero, and where the base unit has no multiples.
+    let may_omit_unit = number == 0.0 || base_unit(base).is_none();
+    if unit == base || (unit.is_empty() && may_omit_unit) {
+        return Ok(number);
+    }
+    if unit == "%" && base.is_empty() {
+        return Ok(number / 100.0);
+    }
+    Err(unreadable(text, base))
+}
+
+/// The problem of a text that is no quantity in the base unit `base`.
+fn unreadable(text: &str, base: &str) -> Problem {
+    let expected = match base {
         "s" => "a time with its unit, like \"2us\", \"5ms\" or \"60s\"".to_owned(),
         "B/s" => {
             "a bandwidth with its unit, like \"120MB/s\", \"1GiB/s\" or \"10Gbit/s\"".to_owned()
@@ -98,36 +143,26 @@ pub fn in_unit(text: &str, base: &str) -> Result<f64, Problem> {
         "" => "a plain number".to_owned(),
         other => format!("a number, in {other}"),
     };
-    let wrong = || {
-        Problem::new(
-            format!("cannot read {text:?}"),
-            format!("expected {example}"),
-        )
-    };
-    let (number, unit) = split(text).ok_or_else(wrong)?;
-    match base_unit(unit) {
-        Some((found, factor)) if found == base => Some(scaled(number, factor))
-            .filter(|n| n.is_finite())
-            .ok_or_else(wrong),
-        _ if unit == base || number == 0.0 && unit.is_empty() => Ok(number),
-        _ if unit.is_empty() && base_unit(base).is_none() => Ok(number),
-        _ if unit == "%" && base.is_empty() => Ok(number / 100.0),
-        _ => Err(wrong()),
-    }
+    Problem::new(
+        format!("cannot read {text:?}"),
+        format!("expected {expected}"),
+    )
 }
 
-/// In seconds, and at most a year.
+/// Parses a time of at most a year, and returns it in seconds.
 pub fn duration(text: &str) -> Result<f64, Problem> {
-    match in_unit(text, "s")? {
-        seconds if seconds > 365.0 * 86_400.0 => Err(Problem::new(
+    let seconds = in_unit(text, "s")?;
+    if seconds > MAX_SECONDS {
+        return Err(Problem::new(
             format!("{text:?} is over a year"),
             "give a shorter time",
-        )),
-        seconds => Ok(seconds),
+        ));
     }
+    Ok(seconds)
 }
 
-/// `5%` or `0.05`. A bare `5` could be either, and is refused.
+/// Parses a fraction, written as `5%` or `0.05`. A bare `5` could be a percentage or a factor, and
+/// is refused.
 pub fn fraction(text: &str) -> Result<f64, Problem> {
     match split(text) {
         Some((percent, "%")) => Ok(percent / 100.0),

@@ -1,20 +1,24 @@
-//! "Did you mean ...?"
+//! Hints for someone who gave a wrong name: "did you mean ...?", or a list of the known names.
+
+/// Longer texts get no suggestion. Comparing them is slow, and they are not typing errors.
+const MAX_TYPO_BYTES: usize = 200;
+
+/// The most names that a hint lists.
+const MAX_LISTED: usize = 24;
 
 /// The known name that is closest to a wrong one, if any is close.
 pub fn closest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
-    // Comparing long texts is slow, and they are not slips of the finger.
-    if wrong.len() > 200 {
+    if wrong.len() > MAX_TYPO_BYTES {
         return None;
     }
     let wrong = wrong.to_lowercase();
+    let max_distance = 1 + wrong.chars().count() / 4;
     let distance = |name: &S| strsim::osa_distance(&wrong, &name.as_ref().to_lowercase());
-    known
-        .into_iter()
-        .min_by_key(distance)
-        .filter(|name| distance(name) <= 1 + wrong.chars().count() / 4)
+    let nearest = known.into_iter().min_by_key(distance)?;
+    (distance(&nearest) <= max_distance).then_some(nearest)
 }
 
-/// The next step for someone who gave a wrong name: the closest known one, or else what is known.
+/// A hint for a wrong name: the closest known name, or else a list of the known ones.
 pub fn suggest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();
     match closest(wrong, known.iter().map(AsRef::as_ref)) {
@@ -23,14 +27,13 @@ pub fn suggest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -
     }
 }
 
-/// What is known, as a next step.
+/// A hint that lists the known names.
 pub fn one_of<S: AsRef<str>>(known: impl IntoIterator<Item = S>) -> String {
-    const SHOWN: usize = 24;
     let known: Vec<S> = known.into_iter().collect();
-    let names: Vec<&str> = known.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    let names: Vec<&str> = known.iter().take(MAX_LISTED).map(AsRef::as_ref).collect();
     match known.len() {
         0 => "there is nothing to choose from".to_owned(),
-        1..=SHOWN => format!("expected one of: {}", names.join(", ")),
+        1..=MAX_LISTED => format!("expected one of: {}", names.join(", ")),
         _ => format!("expected one of: {}, ...", names.join(", ")),
     }
 }

@@ -8,6 +8,10 @@ use unicode_width::UnicodeWidthStr;
 /// Stands for a number that was not observed.
 pub const MISSING: &str = "-";
 
+/// With three significant digits, this fraction of a power of ten rounds up to that power.
+const ROUNDS_UP_FROM: f64 = 0.9995;
+
+/// The text, or [`MISSING`] if there is none.
 pub fn or_missing(text: Option<String>) -> String {
     text.unwrap_or_else(|| MISSING.to_owned())
 }
@@ -38,7 +42,7 @@ pub fn plural(number: usize, noun: &str) -> String {
     format!("{} {noun}{ending}", count(number as u64))
 }
 
-/// The first few, so that a sentence stays short on a large cluster.
+/// Lists the first few items and counts the rest, so that a sentence stays short on a large cluster.
 pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
     const SHOWN: usize = 4;
     let mut items: Vec<String> = items.into_iter().collect();
@@ -49,7 +53,7 @@ pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
     items.join(", ")
 }
 
-/// A value in a metric's base unit: `162 ns`, `11.3 GB/s`, `7.90 M/s`.
+/// Formats a value that is given in a metric's base unit: `162 ns`, `11.3 GB/s`, `7.90 M/s`.
 pub fn quantity(value: f64, unit: &str) -> String {
     Scale::for_value(value, unit).quantity(value)
 }
@@ -78,24 +82,29 @@ pub fn percent(fraction: f64) -> String {
         return MISSING.to_owned();
     }
     let value = fraction * 100.0;
-    let text = fixed(value, usize::from(value.abs() < 9.95));
+    let decimals = if value.abs() < 9.95 { 1 } else { 0 };
+    let text = fixed(value, decimals);
     format!("{}%", text.strip_suffix(".0").unwrap_or(&text))
 }
 
 /// A change as a fraction, with its sign: `+12%`, `-0.4%`, `0%`.
 pub fn signed_percent(fraction: f64) -> String {
-    match percent(fraction) {
-        text if fraction > 0.0 && fraction.is_finite() && text != "0%" => format!("+{text}"),
-        text => text,
+    let text = percent(fraction);
+    if fraction > 0.0 && fraction.is_finite() && text != "0%" {
+        format!("+{text}")
+    } else {
+        text
     }
 }
 
 /// A length of time that someone waits for: `0.4 s`, `18 s`, `3 min 20 s`, `2 h 5 min`.
 pub fn duration(seconds: f64) -> String {
+    if seconds < 9.95 {
+        return format!("{seconds:.1} s");
+    }
     let whole = seconds.round() as u64;
     let minutes = (seconds / 60.0).round() as u64;
     match whole {
-        _ if seconds < 9.95 => format!("{seconds:.1} s"),
         ..60 => format!("{whole} s"),
         60..3600 => format!("{} min {} s", whole / 60, whole % 60),
         _ => format!("{} h {} min", minutes / 60, minutes % 60),
@@ -105,7 +114,7 @@ pub fn duration(seconds: f64) -> String {
 /// One unit for several values of a metric, such as a value and its interval.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Scale<'a> {
-    /// How many base units it is.
+    /// How many base units make one `unit`.
     pub factor: f64,
     pub unit: &'a str,
 }
@@ -135,7 +144,7 @@ impl<'a> Scale<'a> {
         let size = if value == 0.0 {
             1.0
         } else {
-            value.abs() / 0.9995
+            value.abs() / ROUNDS_UP_FROM
         };
         let &(factor, unit) = steps
             .iter()
@@ -144,11 +153,12 @@ impl<'a> Scale<'a> {
         Scale { factor, unit }
     }
 
-    /// The value without the unit's name.
+    /// Formats a value in this unit, without the unit's name.
     pub fn number(&self, value: f64) -> String {
         number(value / self.factor)
     }
 
+    /// Formats a value in this unit, with the unit's name.
     pub fn quantity(&self, value: f64) -> String {
         if value.is_finite() {
             self.with_unit(self.number(value))
@@ -157,9 +167,10 @@ impl<'a> Scale<'a> {
         }
     }
 
-    /// Both ends without the unit's name.
+    /// Formats both ends of a range in this unit, without the unit's name.
     pub fn range(&self, low: f64, high: f64) -> String {
-        let (low, high) = (self.number(low), self.number(high));
+        let low = self.number(low);
+        let high = self.number(high);
         if low.contains('-') || high.contains('-') {
             format!("{low} to {high}")
         } else {
@@ -167,6 +178,7 @@ impl<'a> Scale<'a> {
         }
     }
 
+    /// Appends the unit's name to a formatted number.
     pub fn with_unit(&self, mut number: String) -> String {
         if !self.unit.is_empty() {
             number.push(' ');
@@ -176,14 +188,17 @@ impl<'a> Scale<'a> {
     }
 }
 
+/// How many decimals give a value three significant digits.
 fn decimals(value: f64) -> usize {
     if value == 0.0 {
         return 0;
     }
     // 9.996 rounds to 10.0, which has one decimal less.
-    (2.0 - (value.abs() / 0.9995).log10().floor()).max(0.0) as usize
+    let magnitude = (value.abs() / ROUNDS_UP_FROM).log10().floor();
+    (2.0 - magnitude).max(0.0) as usize
 }
 
+/// Formats a value with so many decimals. One that rounds to zero gets no minus sign.
 fn fixed(value: f64, decimals: usize) -> String {
     let digits = format!("{:.decimals$}", value.abs());
     let negative = value < 0.0 && digits.bytes().any(|digit| matches!(digit, b'1'..=b'9'));
@@ -199,6 +214,7 @@ fn fixed(value: f64, decimals: usize) -> String {
     }
 }
 
+/// Puts commas between the thousands of a whole number that has more than four digits.
 fn grouped(digits: &str) -> String {
     let mut text = String::with_capacity(digits.len() * 4 / 3);
     for (index, digit) in digits.char_indices() {
@@ -217,61 +233,82 @@ pub fn one_line(text: &str) -> String {
         .collect()
 }
 
+/// The layout of one column of a [`table`].
+struct Column {
+    width: usize,
+    is_right_aligned: bool,
+}
+
+impl Column {
+    /// The layout that suits the cells at `index` of the rows.
+    fn fit(head: &str, rows: &[Vec<String>], index: usize) -> Column {
+        let cells = rows
+            .iter()
+            .filter_map(|row| row.get(index))
+            .map(String::as_str);
+        let widest_cell = cells.clone().map(|cell| cell.width()).max().unwrap_or(0);
+        Column {
+            width: widest_cell.max(head.width()),
+            is_right_aligned: are_numbers(cells),
+        }
+    }
+}
+
 /// A plain-text table for terminals and mail. Columns of numbers are set flush right.
 pub fn table<H: AsRef<str>, C: AsRef<str>>(heads: &[H], rows: &[Vec<C>]) -> String {
-    let heads: Vec<String> = heads.iter().map(|head| one_line(head.as_ref())).collect();
-    let rows: Vec<Vec<String>> = rows
-        .iter()
-        .map(|row| row.iter().map(|cell| one_line(cell.as_ref())).collect())
-        .collect();
-    let columns: Vec<(usize, bool)> = (0..heads.len())
-        .map(|column| {
-            let cells = || {
-                rows.iter()
-                    .filter_map(|row| row.get(column))
-                    .map(String::as_str)
-            };
-            (
-                cells()
-                    .map(|cell| cell.width())
-                    .fold(heads[column].width(), usize::max),
-                are_numbers(cells()),
-            )
-        })
-        .collect();
-    let rule: Vec<String> = columns
-        .iter()
-        .map(|&(width, _)| "-".repeat(width))
-        .collect();
+    let heads = one_line_each(heads);
+    let rows: Vec<Vec<String>> = rows.iter().map(|row| one_line_each(row)).collect();
+    let mut columns = Vec::new();
+    let mut rule = Vec::new();
+    for (index, head) in heads.iter().enumerate() {
+        let column = Column::fit(head, &rows, index);
+        rule.push("-".repeat(column.width));
+        columns.push(column);
+    }
     let mut text = String::new();
-    for row in [&heads, &rule].into_iter().chain(&rows) {
-        for (cell, &(width, right)) in row.iter().zip(&columns) {
-            let padding = " ".repeat(width - cell.width());
-            text.extend(
-                if right {
-                    [&padding, cell]
-                } else {
-                    [cell, &padding]
-                }
-                .map(String::as_str),
-            );
-            text.push_str("  ");
-        }
-        text.truncate(text.trim_end_matches(' ').len());
-        text.push('\n');
+    push_row(&mut text, &heads, &columns);
+    push_row(&mut text, &rule, &columns);
+    for row in &rows {
+        push_row(&mut text, row, &columns);
     }
     text
 }
 
+/// Applies [`one_line`] to each cell of a row.
+fn one_line_each<C: AsRef<str>>(row: &[C]) -> Vec<String> {
+    row.iter().map(|cell| one_line(cell.as_ref())).collect()
+}
+
+/// Appends one line of a table, without spaces at its end.
+fn push_row(text: &mut String, row: &[String], columns: &[Column]) {
+    for (cell, column) in row.iter().zip(columns) {
+        let padding = " ".repeat(column.width - cell.width());
+        if column.is_right_aligned {
+            text.push_str(&padding);
+            text.push_str(cell);
+        } else {
+            text.push_str(cell);
+            text.push_str(&padding);
+        }
+        text.push_str("  ");
+    }
+    text.truncate(text.trim_end_matches(' ').len());
+    text.push('\n');
+}
+
 /// Whether at least half of a column's filled cells begin with a number.
 pub fn are_numbers<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
-    let (mut numbers, mut filled) = (0, 0);
-    for cell in cells.filter(|cell| !cell.is_empty() && *cell != MISSING) {
+    let mut numbers = 0;
+    let mut filled = 0;
+    for cell in cells {
+        if cell.is_empty() || cell == MISSING {
+            continue;
+        }
         filled += 1;
-        numbers += usize::from(
-            cell.trim_start_matches(['+', '-'])
-                .starts_with(|c: char| c.is_ascii_digit()),
-        );
+        let unsigned = cell.trim_start_matches(['+', '-']);
+        if unsigned.starts_with(|c: char| c.is_ascii_digit()) {
+            numbers += 1;
+        }
     }
     numbers > 0 && 2 * numbers >= filled
 }

@@ -1,6 +1,6 @@
 //! The exit codes. They are a promise to scripts.
 
-/// Ordered so that the greater of two outcomes wins.
+/// The outcome of a command. Of two outcomes, the greater one decides the exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     /// Done; any gate passed.
@@ -18,6 +18,7 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// The exit code of the process.
     pub fn code(self) -> u8 {
         match self {
             Exit::Ok => 0,

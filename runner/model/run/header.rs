@@ -1,3 +1,5 @@
+//! The header of a run: its cells, its comparisons and limits, and all that is needed to resume it.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
@@ -19,13 +21,15 @@ pub const RUN_KEY: &str = "run";
 /// The key that picks some of a run's hosts for a cell.
 pub const HOSTS_KEY: &str = "hosts";
 
+/// The key that chooses a collective's algorithm.
 pub const ALGORITHM_KEY: &str = "algorithm";
 
-/// The values of `algorithm`, and of `env.NAME` and `mca.NAME`, that leave the choice to the library.
+/// The value of `algorithm` that leaves the choice to the library.
 pub const DEFAULT_ALGORITHM: &str = "default";
+/// The value of `env.NAME` and `mca.NAME` that leaves the choice to the library.
 pub const UNSET: &str = "unset";
 
-/// `run.json`.
+/// What a run folder's `run.json` holds.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Header {
@@ -42,15 +46,15 @@ pub struct Header {
     pub seed: u64,
     /// From `--label`, without the `label.` that columns and selectors put before the name.
     pub labels: BTreeMap<String, String>,
-    /// None for an imported run.
+    /// Where the run's plan came from. An imported run has no suite.
     pub suite: Option<SuiteSource>,
     /// The keys of the cells that outputs show, in order.
     pub columns: Vec<String>,
     /// Groups of keys that move together.
     pub zips: Vec<Vec<String>>,
-    /// By the value of the key `kernel`.
+    /// The run's kernels, by the value of the key `kernel`.
     pub kernels: BTreeMap<String, KernelInfo>,
-    /// Those of the plan, then any that a driver added.
+    /// The cells of the plan, then any that a driver added.
     pub cells: Vec<StoredCell>,
     pub compare: Vec<CompareSpec>,
     pub limits: Vec<Limit>,
@@ -62,21 +66,23 @@ pub struct Header {
     pub hosts: Vec<HostInfo>,
     /// Flat facts such as `host.kernel` and `mpi.openmpi.version`, so that runs are easily told apart.
     pub provenance: BTreeMap<String, String>,
+    /// The resumes that added launches to the plan.
     #[serde(skip_serializing_if = "is_default")]
     pub extended: Vec<Extension>,
-    /// It makes the run one of `mpitrial tune`.
+    /// Only a run of `mpitrial tune` has this.
     #[serde(skip_serializing_if = "is_default")]
     pub tuning: Option<Tuning>,
     /// From `run --budget`: the seconds of launches after which no round begins.
     #[serde(skip_serializing_if = "is_default")]
     pub budget: Option<f64>,
-    /// It makes the run one of `mpitrial health`.
+    /// Only a run of `mpitrial health` has this.
     #[serde(skip_serializing_if = "is_default")]
     pub health: Option<Health>,
 }
 
 impl Header {
-    /// Whether mpitrial measured it under earlier timing rules. An imported run has its own tool's.
+    /// Whether mpitrial measured the run under earlier timing rules. That is never so for an
+    /// imported run, which follows the rules of its own tool.
     pub fn has_earlier_timing(&self) -> bool {
         self.timing_rules < TIMING_RULES && self.provenance.contains_key("mpitrial.version")
     }
@@ -92,11 +98,11 @@ pub struct Extension {
     pub rounds: Option<u32>,
     /// From `--retry`.
     pub retry: bool,
-    /// The cells that it gave more launches.
+    /// The cells to which the resume gave more launches.
     pub cells: Vec<usize>,
 }
 
-/// Enough to plan the run again.
+/// The suite and the options of a run, which are enough to plan it again.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SuiteSource {
@@ -122,14 +128,20 @@ pub struct SuiteSource {
     pub stdin: Option<PathBuf>,
 }
 
-/// A point that needs more lies at its margin or limit, for all that can be told, so no budget buys more.
+/// The most rounds that a default or a budget gives a cell. A point that would need more lies at its
+/// margin or limit, as far as can be told.
 pub const MOST_ROUNDS: u32 = 1000;
+
+/// By default, a gated cell may get so many times the rounds that it is due.
+const DEFAULT_ROUNDS_FACTOR: u32 = 8;
 
 /// The rounds that a gated cell may get, where its suite states no `max_rounds`.
 pub fn default_max_rounds(rounds: u32) -> u32 {
-    rounds.saturating_mul(8).min(MOST_ROUNDS).max(rounds)
+    let extended = rounds.saturating_mul(DEFAULT_ROUNDS_FACTOR);
+    extended.min(MOST_ROUNDS).max(rounds)
 }
 
+/// One combination of settings, as the run folder stores it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredCell {
@@ -139,14 +151,15 @@ pub struct StoredCell {
     /// `thread_level` follows `threads`, and so do not keep two cells of a run from being compared.
     #[serde(skip_serializing_if = "is_default")]
     pub implied: BTreeSet<String>,
-    /// The keys whose values run commands or give the launcher arguments, and so may move the probes.
+    /// The keys whose values run commands or give the launcher arguments, and so may change what the
+    /// probes of the machine's state read.
     #[serde(skip_serializing_if = "is_default")]
     pub disturbing: BTreeSet<String>,
     pub sizes: Vec<u64>,
     pub statistic: Statistic,
-    /// Launches that it is due.
+    /// How many launches the cell is due.
     pub rounds: u32,
-    /// Launches that it may get while a comparison is open.
+    /// How many launches the cell may get while a comparison is undecided.
     #[serde(skip_serializing_if = "is_default")]
     pub max_rounds: Option<u32>,
     /// Whether `max_rounds` is the default of a gated cell. Only points that may be far worse get those rounds.
@@ -155,22 +168,23 @@ pub struct StoredCell {
     /// The outcome of calibration. Cells that did different work are never compared.
     #[serde(skip_serializing_if = "is_default")]
     pub work: Option<u64>,
-    /// A shell command line that launches it once.
+    /// A shell command line that launches the cell once.
     #[serde(skip_serializing_if = "is_default")]
     pub command: Option<String>,
-    /// How many of its launches may crash or time out without failing it.
+    /// How many of the cell's launches may crash or time out without failing it.
     #[serde(skip_serializing_if = "is_default")]
     pub tolerate: u32,
-    /// For a cell that a driver added: the planned cell that it is, apart from its keys and sizes.
+    /// For a cell that a driver added: the index of the planned cell that it equals, apart from its
+    /// keys and sizes.
     #[serde(skip_serializing_if = "is_default")]
     pub like: Option<usize>,
     /// For a cell that checks a tuning: the variables that bring its rules into force.
     #[serde(skip_serializing_if = "is_default")]
     pub tuned_by: Vec<(String, String)>,
-    /// Why it is not available on this machine.
+    /// Why the cell is not available on this machine.
     #[serde(skip_serializing_if = "is_default")]
     pub skip: Option<String>,
-    /// For a cell that runs the user's own program or plugin.
+    /// Which code the cell runs, if that is the user's own program or plugin.
     #[serde(skip_serializing_if = "is_default")]
     pub code: Option<CodeIdentity>,
 }
@@ -181,9 +195,9 @@ pub struct StoredCell {
 pub struct CodeIdentity {
     /// One hash of the program or plugin, its scripts and its own libraries.
     pub sha256: String,
-    /// The same for cells whose code comes from the same table, build command and path.
+    /// A number that cells share if their code comes from the same table, build command and path.
     pub origin: usize,
-    /// The same for cells that are launched alike: with the same settings, arguments and files.
+    /// A number that cells share if they are launched with the same settings, arguments and files.
     pub usage: usize,
 }
 
@@ -201,19 +215,21 @@ pub enum Statistic {
 /// Picks the points whose every named key has one of the listed values. `size` is a key here.
 pub type Selector = BTreeMap<String, Vec<Value>>;
 
+/// A comparison that a suite asks for: each value of an axis against the baseline value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CompareSpec {
-    /// [`RUN_KEY`] makes it the gate between runs, which has no `baseline`.
+    /// The key that is compared. With [`RUN_KEY`], this is the gate between runs, which has no
+    /// `baseline`.
     pub axis: String,
     pub baseline: Value,
     #[serde(default)]
     pub filter: Selector,
-    /// A fraction. It makes the comparison a gate.
+    /// The slowdown that is allowed, as a fraction. A margin makes the comparison a gate.
     #[serde(default)]
     pub margin: Option<f64>,
     #[serde(default)]
     pub require: Vec<Requirement>,
-    /// Without any, each kernel's first.
+    /// The metrics to compare. If there are none, each kernel's first metric is compared.
     #[serde(default, skip_serializing_if = "is_default")]
     pub metrics: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -228,6 +244,7 @@ pub enum Scaling {
     Weak,
 }
 
+/// A further condition without which a gate does not pass, from the suite's `require`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Requirement {
@@ -243,11 +260,12 @@ pub struct Limit {
     pub metric: String,
     pub min: Option<f64>,
     pub max: Option<f64>,
-    /// It then bounds each launch's worst such part, in place of the launch's value.
+    /// If set, the limit bounds each launch's worst pair or host, in place of the launch's value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub worst: Option<Part>,
 }
 
+/// A part of a launch that has a value of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Part {
@@ -257,12 +275,15 @@ pub enum Part {
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Part::Pair { "pair" } else { "host" })
+        f.write_str(match self {
+            Part::Pair => "pair",
+            Part::Host => "host",
+        })
     }
 }
 
 impl CompareSpec {
-    /// Of all points, and no gate.
+    /// A comparison of all points that is not a gate.
     pub fn new(axis: String, baseline: Value) -> CompareSpec {
         CompareSpec {
             axis,
@@ -277,24 +298,27 @@ impl CompareSpec {
 }
 
 impl StoredCell {
-    /// Whether the suite or a budget, and not the default, allows it further rounds.
+    /// Whether the suite or a budget, and not the default, allows the cell further rounds.
     pub fn has_stated_max_rounds(&self) -> bool {
         self.max_rounds.is_some() && !self.max_rounds_is_default
     }
 
-    /// Whether it is given up after so many launches: the first two failed, or at least three, more
-    /// than it tolerates and more than a third of all.
+    /// Whether a cell is given up after so many good and failed launches. It is if its first two
+    /// launches failed. It also is if the failures are at least three, more than it tolerates, and
+    /// more than a third of all its launches.
     pub fn fails_too_often(tolerate: u32, good: u32, failed: u32) -> bool {
-        (good == 0 && failed >= 2) || (failed > tolerate.max(2) && 2 * failed > good)
+        let never_worked = good == 0 && failed >= 2;
+        never_worked || (failed > tolerate.max(2) && 2 * failed > good)
     }
 
-    /// Whether a key only says how the cell was measured, as its own time-out does, and is no axis.
+    /// Whether a key is no axis, but only says how the cell was measured, as a default time-out does.
     pub fn is_incidental(&self, key: &str) -> bool {
         key.starts_with("measure.") && self.implied.contains(key)
     }
 }
 
 impl Header {
+    /// The description of the kernel that a cell runs.
     pub fn kernel_of(&self, cell: &StoredCell) -> Option<&KernelInfo> {
         match cell.keys.get("kernel")? {
             Value::Text(name) => self.kernels.get(name),

@@ -5,13 +5,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The parameters by which the kernel of a test between hosts is told its pairs.
+/// This parameter and [`AT_ONCE_KEY`] tell the kernel of a test between hosts which pairs to measure.
 pub const ORDER_KEY: &str = "params.order";
 pub const AT_ONCE_KEY: &str = "params.at_once";
 
-/// Hosts by their places in [`Health::hosts`]: a pair, the lower first, or one host twice.
+/// What one test measures, as indices into [`Health::hosts`]: a pair of hosts with the lower index
+/// first, or one host twice.
 pub type Unit = [usize; 2];
 
+/// The plan and the progress of a health run, as its header stores them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Health {
@@ -21,40 +23,44 @@ pub struct Health {
     pub switches: BTreeMap<String, String>,
     pub hosts: Vec<CheckedHost>,
     pub tests: Vec<HealthTest>,
-    /// With the cause.
+    /// The hosts that cannot be reached, by index, each with the cause.
     pub unreachable: BTreeMap<usize, String>,
-    /// Pairs that fail together, though each works with another host; with the cause.
+    /// The pairs that fail together, though each host works with another one. Each has its cause.
     pub dead_links: Vec<(Unit, String)>,
     pub is_done: bool,
 }
 
+/// A host that a health run checks.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CheckedHost {
     pub name: String,
-    /// What it calls itself, if it has ever answered.
+    /// What the host calls itself, if it has ever answered.
     pub own_name: Option<String>,
-    /// Its rank in a launch on all hosts. Some launchers keep to this order whatever they are told.
+    /// The host's rank in a launch on all hosts. Some launchers keep to this order whatever they
+    /// are told.
     pub place: usize,
 }
 
-/// A planned cell, which is written for one unit.
+/// One test of a health run: a planned cell, which is written for a single [`Unit`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HealthTest {
     pub cell: usize,
     pub is_between_hosts: bool,
     pub ranks_per_host: u32,
-    /// For a test between hosts, the partners that each gets.
+    /// For a test between hosts, how many partners each host gets.
     pub rounds: u32,
     /// In seconds.
     pub timeout: f64,
 }
 
-/// What a launch was for. It is the value of the key `stage`.
+/// What a launch of a health run was for. It is the value of the key `stage`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Step {
+    /// A round of the sweep over all hosts, which picks suspects.
     Sweep(u32),
+    /// A pass that measures suspects again.
     Retest(u32),
     /// To learn whether the best hosts are really far better than typical ones.
     Contrast(u32),
@@ -63,12 +69,14 @@ pub enum Step {
 }
 
 impl Step {
+    /// Reads what `Display` writes.
     pub fn parse(text: &str) -> Option<Step> {
         match text.split_once('-') {
             Some(("sweep", round)) => round.parse().ok().map(Step::Sweep),
             Some(("retest", pass)) => pass.parse().ok().map(Step::Retest),
             Some(("contrast", pass)) => pass.parse().ok().map(Step::Contrast),
-            _ => (text == "isolate").then_some(Step::Isolate),
+            _ if text == "isolate" => Some(Step::Isolate),
+            _ => None,
         }
     }
 }
@@ -84,6 +92,7 @@ impl fmt::Display for Step {
     }
 }
 
+/// The [`Unit`] of two hosts, which may be given in either order.
 pub fn unit_of(one: usize, other: usize) -> Unit {
     [one.min(other), one.max(other)]
 }
@@ -94,23 +103,24 @@ impl Health {
         (0..self.hosts.len()).filter(|host| !self.unreachable.contains_key(host))
     }
 
+    /// Whether neither host is known to be unreachable.
     pub fn reaches(&self, hosts: [usize; 2]) -> bool {
         hosts
             .iter()
             .all(|host| !self.unreachable.contains_key(host))
     }
 
+    /// Whether neither the unit's hosts nor its link are known to be dead.
     pub fn can_launch(&self, unit: Unit) -> bool {
         self.reaches(unit) && self.dead_links.iter().all(|(dead, _)| *dead != unit)
     }
 
-    /// Whether each of its indices leads somewhere, as it may not in a damaged run folder.
+    /// Whether every index of a host or a cell is in range, in a run with so many cells. In a
+    /// damaged run folder, it may not be.
     pub fn fits(&self, cells: usize) -> bool {
-        let mut named = self
-            .unreachable
-            .keys()
-            .chain(self.dead_links.iter().flat_map(|(unit, _)| unit));
-        named.all(|host| *host < self.hosts.len())
+        let on_dead_links = self.dead_links.iter().flat_map(|(unit, _)| unit);
+        let mut named_hosts = self.unreachable.keys().chain(on_dead_links);
+        named_hosts.all(|host| *host < self.hosts.len())
             && self.tests.iter().all(|test| test.cell < cells)
     }
 }

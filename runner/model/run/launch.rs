@@ -1,3 +1,6 @@
+//! The stored record of one launch: its results, how it failed if it did, and the evidence for its
+//! cell's labels.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -15,27 +18,28 @@ pub struct Launch {
     pub run: String,
     /// An index into the header's cells.
     pub cell: usize,
-    /// From 1.
+    /// The round of the launch, counted from 1.
     pub round: u32,
     /// How many launches of this cell and round had failed before it.
     #[serde(skip_serializing_if = "is_default")]
     pub attempt: u32,
-    /// Seconds since 1970.
+    /// When the launch began, in seconds since 1970.
     pub started: f64,
+    /// How long the launch took.
     pub seconds: f64,
     /// Why the launch as a whole was skipped or failed. The sizes before that are kept.
     #[serde(rename = "gap", skip_serializing_if = "is_default")]
     pub no_result: Option<NoResult>,
-    /// How it failed. Format 1 does not say.
+    /// How the launch failed. Format 1 does not say.
     #[serde(skip_serializing_if = "is_default")]
     pub fault: Option<Fault>,
-    /// Whether it showed that the failure on the line before was the machine's too. Lines are never
-    /// rewritten, so readers put that one's `fault` right.
+    /// Whether this launch showed that the failure on the line before it was the machine's fault.
+    /// Lines are never rewritten, so it is readers that correct the earlier launch's `fault`.
     #[serde(skip_serializing_if = "is_default")]
     pub excuses: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
-    /// In ascending order of size.
+    /// The measurements, in ascending order of size.
     pub sizes: Vec<Measurement>,
     #[serde(skip_serializing_if = "is_default")]
     pub evidence: Vec<Check>,
@@ -47,10 +51,10 @@ pub struct Launch {
     /// The end of what a failed launch printed. All of it is in `logs/`.
     #[serde(skip_serializing_if = "is_default")]
     pub log: Option<String>,
-    /// Whether it has an [`Attachments`] file.
+    /// Whether the launch has an [`Attachments`] file.
     #[serde(skip_serializing_if = "is_default")]
     pub side: bool,
-    /// For the limits on a worst pair or host.
+    /// The extreme pairs and hosts, for the limits on a worst pair or host.
     #[serde(skip_serializing_if = "is_default")]
     pub extremes: Vec<Extremes>,
 }
@@ -65,15 +69,16 @@ pub struct Extremes {
     pub highest: (String, f64),
 }
 
+/// The way in which a launch failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {
-    /// It ended before its work was done.
+    /// The launch ended before its work was done.
     Crash,
     Timeout,
     /// The kernel's check of its data failed, so none of the cell's numbers can be trusted.
     WrongData,
-    /// Nothing could run on the machine just then. It does not count against its cell.
+    /// Nothing could run on the machine just then. Such a launch does not count against its cell.
     Machine,
 }
 
@@ -87,7 +92,7 @@ pub struct Check {
     pub detail: String,
 }
 
-/// Ordered so that a cell's standing is the greatest of its launches'.
+/// What the evidence says of a label. A cell's standing is the greatest of its launches' standings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Standing {
@@ -96,14 +101,14 @@ pub enum Standing {
     Contradicted,
 }
 
-/// Ordered so that the worse of two is the greater.
+/// How a cell came out. The worse of two statuses is the greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
-    /// It is not available on this machine, or has not been launched yet.
+    /// The cell is not available on this machine, or has not been launched yet.
     Skipped,
-    /// It ran, but not as labelled.
+    /// The cell ran, but not as labelled.
     Contradicted,
     Failed,
 }
@@ -134,6 +139,7 @@ pub struct Attachments {
 }
 
 impl Launch {
+    /// Whether the evidence contradicts any label of the launch's cell.
     pub fn is_contradicted(&self) -> bool {
         self.evidence
             .iter()

@@ -3,6 +3,7 @@
 use super::StoredCell;
 use crate::model::{Better, KernelInfo, MetricInfo};
 
+/// One of the times that mpitrial takes of every existing program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ProgramTime {
     Elapsed,
@@ -12,7 +13,7 @@ pub enum ProgramTime {
 }
 
 impl ProgramTime {
-    /// In the order of a program's metrics.
+    /// All times, in the order of a program's metrics.
     pub const ALL: [ProgramTime; 4] = [
         ProgramTime::Elapsed,
         ProgramTime::Wall,
@@ -46,6 +47,7 @@ impl ProgramTime {
         }
     }
 
+    /// The metric that reports this time.
     pub fn metric(self) -> MetricInfo {
         MetricInfo {
             name: self.name().to_owned(),
@@ -55,7 +57,8 @@ impl ProgramTime {
         }
     }
 
-    /// None for any other metric, also for a suite's own that has one of these names.
+    /// The time that a metric reports. Returns `None` for any other metric, even for a suite's own
+    /// that has the name of one of these times.
     pub fn of(metric: &MetricInfo) -> Option<ProgramTime> {
         Self::ALL
             .into_iter()
@@ -64,22 +67,26 @@ impl ProgramTime {
 }
 
 impl StoredCell {
-    /// Whether it runs an existing program, and the suite does not state `threads`.
+    /// Whether the cell runs an existing program, and the suite does not state `threads`.
     pub fn leaves_threads_to_program(&self, kernel: &KernelInfo) -> bool {
-        self.implied.contains("threads")
-            && kernel
-                .metrics
-                .iter()
-                .any(|metric| ProgramTime::of(metric).is_some())
+        self.implied.contains("threads") && kernel.is_timed_as_program()
     }
 }
 
 impl KernelInfo {
+    /// Whether any metric is one of the times that only an existing program has.
+    fn is_timed_as_program(&self) -> bool {
+        self.metrics
+            .iter()
+            .any(|metric| ProgramTime::of(metric).is_some())
+    }
+
+    /// Whether the first metric is this time.
     fn leads_with(&self, time: ProgramTime) -> bool {
         self.metrics.first().and_then(ProgramTime::of) == Some(time)
     }
 
-    /// Makes `wall` a program's first metric in place of `elapsed`, which it follows.
+    /// Makes `wall` a program's first metric, if its metrics begin with `elapsed` and then `wall`.
     pub fn lead_with_wall(&mut self) {
         let is_followed_by_wall =
             self.metrics.get(1).and_then(ProgramTime::of) == Some(ProgramTime::Wall);

@@ -10,7 +10,7 @@ use crate::model::{Harm, LegalCall, Value};
 pub const STAGE_KEY: &str = "stage";
 /// The value of `algorithm` under a tuning's rules.
 pub const TUNED: &str = "tuned";
-/// The file that a tuning is for.
+/// The name of the file that a tuning writes.
 pub const TUNING_FILE: &str = "tuning.env";
 
 /// What a file and its report say after `--assume-uniform-calls`.
@@ -19,17 +19,28 @@ pub const UNIFORM_CALLS_WARNING: &str = "This file ASSUMES that all ranks pass t
 
 /// Whether a key says what is run, and so is no setting to be chosen.
 pub fn is_circumstance(key: &str) -> bool {
-    let plain = "kernel mpi hosts ranks ranks_per_host threads thread_level load memory run stage";
-    plain.split(' ').any(|name| name == key)
-        || ["params.", "measure.", "label."]
-            .iter()
-            .any(|g| key.starts_with(g))
+    const KEYS: [&str; 11] = [
+        "kernel",
+        "mpi",
+        "hosts",
+        "ranks",
+        "ranks_per_host",
+        "threads",
+        "thread_level",
+        "load",
+        "memory",
+        "run",
+        "stage",
+    ];
+    const PREFIXES: [&str; 3] = ["params.", "measure.", "label."];
+    KEYS.contains(&key) || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
+/// The plan and the progress of a tuning, as its run's header stores them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tuning {
-    /// Seconds of launches.
+    /// How many seconds the launches may take in all.
     pub budget: Option<f64>,
     /// Whether the user vouches that all ranks pass the same counts and datatypes to a collective.
     pub assume_uniform_calls: bool,
@@ -39,18 +50,19 @@ pub struct Tuning {
     /// The values of the axes other than `algorithm`, unless they are the baseline's. They hold at all sizes.
     pub settings: BTreeMap<String, Value>,
     pub rules: Vec<Rule>,
-    /// Those that did not hold up, with the reason.
+    /// The rules that did not hold up, each with the reason.
     pub taken_out: Vec<(Rule, String)>,
     /// The planned cells that no rule may name, with the reason.
     pub left_out: BTreeMap<usize, String>,
     /// The planned cells of the collectives that get at most one algorithm, for all sizes.
     pub one_algorithm: BTreeSet<usize>,
     pub safety: Safety,
-    /// How many closing checks have been begun. Each is of another file.
+    /// How many final checks have been begun. Each one checks another version of the file.
     pub checks: u32,
     /// Whether a check has shown each of the rules to be a gain.
     pub is_proven: bool,
-    /// Whether the file outranks the library's own choice also beyond its rules, for want of a narrower way.
+    /// Whether the file overrides the library's own choice even where it has no rule, because there
+    /// is no narrower way to bring its rules into force.
     pub outranks: bool,
     /// What the written file exports.
     pub variables: Vec<(String, String)>,
@@ -76,6 +88,7 @@ pub struct Safety {
     pub seconds: f64,
 }
 
+/// How far a tuning has come. The stages are listed in their order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
@@ -88,19 +101,22 @@ pub enum Stage {
     Done,
 }
 
-/// Sizes at which a candidate is expected to beat the baseline. Both are planned cells.
+/// A range of sizes at which a candidate is expected to beat the baseline. Both are indices of
+/// planned cells.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rule {
     pub baseline: usize,
     pub candidate: usize,
-    /// The first and the last size that were measured.
+    /// The first size of the range that was measured.
     pub from: u64,
+    /// The last size of the range that was measured.
     pub to: u64,
-    /// The next size, if another rule began there. This one then goes on to just below it.
+    /// The next size, if another rule began there. This rule then reaches to just below that size.
     pub until: Option<u64>,
 }
 
 impl Rule {
+    /// Whether a size lies in the measured range, from `from` to `to`.
     pub fn covers(&self, size: u64) -> bool {
         (self.from..=self.to).contains(&size)
     }

@@ -20,14 +20,17 @@ use secret::Secret;
 pub use typed::learn_typed;
 pub use writer::MaskingWriter;
 
+/// All secrets that this process knows. Those of the environment are known from the start.
 static SECRETS: LazyLock<RwLock<Vec<Secret>>> = LazyLock::new(|| RwLock::new(of_environment()));
 
-/// A mask. The second group is there if the value stood in a quoted string of TOML, with escapes.
+/// Matches a mask. The first group is the secret's name. The second is there if the value stood in
+/// a quoted string of TOML, with escapes.
 static MASK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\[secret:([A-Za-z0-9_]+)(:escaped)?\]").expect("a valid pattern")
 });
 
-/// Such variables reach the ranks, but their values are never stored or printed.
+/// Whether a variable's name suggests a secret. Such variables reach the ranks, but their values
+/// are never stored or printed.
 pub fn looks_secret(name: &str) -> bool {
     const PARTS: [&str; 8] = [
         "SECRET",
@@ -48,15 +51,17 @@ pub fn looks_secret(name: &str) -> bool {
         || name.split('_').any(|word| WORDS.contains(&word))
 }
 
-/// Every child inherits our environment, and so may print a secret that the suite never names.
+/// The secrets in our environment. Every child inherits them, and so may print a secret that the
+/// suite never names.
 fn of_environment() -> Vec<Secret> {
     let mut secrets = Vec::new();
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
-        if looks_secret(&name) {
-            secrets.extend(
-                Secret::new(&name, &value.to_string_lossy()).filter(|secret| !secret.is_trivial()),
-            );
+        if looks_secret(&name)
+            && let Some(secret) = Secret::new(&name, &value.to_string_lossy())
+            && !secret.is_trivial()
+        {
+            secrets.push(secret);
         }
     }
     secrets.sort_by(|a, b| a.name.cmp(&b.name));
@@ -67,7 +72,8 @@ fn known() -> RwLockReadGuard<'static, Vec<Secret>> {
     SECRETS.read().expect("nothing panics with the lock")
 }
 
-/// Makes a value secret from now on, and returns its name. A name that another value has is given a number.
+/// Makes a value secret from now on, and returns the name in its mask. If another value already
+/// has the name, a number is appended to it.
 pub fn learn(name: &str, value: &str) -> String {
     let mut secrets = SECRETS.write().expect("nothing panics with the lock");
     if let Some(secret) = secrets.iter().find(|secret| secret.value == value) {
@@ -83,7 +89,8 @@ pub fn learn(name: &str, value: &str) -> String {
     free_name
 }
 
-/// Learns the value that a variable with a secret's name is given, unless it is as short as a mere setting.
+/// Learns the value of a variable with a secret's name, unless the value is so short that it is
+/// more likely a setting.
 pub fn learn_unless_trivial(name: &str, value: &str) {
     if Secret::new(name, value).is_some_and(|secret| !secret.is_trivial()) {
         learn(name, value);
@@ -105,13 +112,13 @@ pub fn any(scope: Scope) -> bool {
 
 /// The secrets that our environment lacks, as the variables from which another mpitrial would restore them.
 pub fn missing_from_environment() -> Vec<(String, String)> {
-    let secrets = known();
-    let missing = secrets
-        .iter()
-        .filter(|secret| std::env::var_os(&secret.name).is_none());
+    let mut missing = Vec::new();
+    for secret in known().iter() {
+        if std::env::var_os(&secret.name).is_none() {
+            missing.push((secret.name.clone(), secret.value.clone()));
+        }
+    }
     missing
-        .map(|secret| (secret.name.clone(), secret.value.clone()))
-        .collect()
 }
 
 /// The text with a mask in place of each secret. Masking it again changes nothing.
@@ -119,6 +126,7 @@ pub fn mask(text: &str, scope: Scope) -> Cow<'_, str> {
     mask_these(&known(), text, scope)
 }
 
+/// Like [`mask`], but it changes the text itself.
 pub fn mask_in_place(text: &mut String, scope: Scope) {
     if let Cow::Owned(masked) = mask(text, scope) {
         *text = masked;
@@ -136,13 +144,26 @@ pub fn mask_output(bytes: &[u8]) -> Cow<'_, [u8]> {
     Cow::Borrowed(bytes)
 }
 
+/// A place where a suite holds a secret. It has copies of the name and the value, so that the lock
+/// on the secrets is free for [`learn`].
+struct Occurrence {
+    place: Range<usize>,
+    name: String,
+    value: String,
+}
+
 /// Masks the text of a suite, such that [`restore_suite`] gives it back with the same meaning.
 pub fn mask_suite(text: &mut String) {
     let mut found = Vec::new();
     for (place, secret) in places(&known(), text, Scope::Suite) {
-        found.push((place, secret.name.clone(), secret.value.clone()));
+        found.push(Occurrence {
+            place,
+            name: secret.name.clone(),
+            value: secret.value.clone(),
+        });
     }
-    for (place, name, value) in found.into_iter().rev() {
+    // Going backwards keeps the earlier places valid.
+    for Occurrence { place, name, value } in found.into_iter().rev() {
         let typed = &text[place.clone()];
         let mask = if typed == value {
             format!("[secret:{name}]")
@@ -150,12 +171,14 @@ pub fn mask_suite(text: &mut String) {
             format!("[secret:{name}:escaped]")
         } else {
             // No rule gives this spelling back from the value, so it is a secret of its own.
-            format!("[secret:{}]", learn(&format!("SUITE_{name}"), typed))
+            let own_name = learn(&format!("SUITE_{name}"), typed);
+            format!("[secret:{own_name}]")
         };
         text.replace_range(place, &mask);
     }
 }
 
+/// The text with a mask in place of each of the given secrets.
 fn mask_these<'t>(secrets: &[Secret], text: &'t str, scope: Scope) -> Cow<'t, str> {
     let found = places(secrets, text, scope);
     if found.is_empty() {
@@ -171,28 +194,26 @@ fn mask_these<'t>(secrets: &[Secret], text: &'t str, scope: Scope) -> Cow<'t, st
     Cow::Owned(masked + &text[copied..])
 }
 
-/// Where the secrets stand, in order. Of two that overlap, the first covers both.
+/// Where the secrets stand in a text, in order. Two places that overlap are merged, under the first
+/// one's secret. A place inside a mask is left out.
 fn places<'s>(secrets: &'s [Secret], text: &str, scope: Scope) -> Vec<(Range<usize>, &'s Secret)> {
     let mut found = Vec::new();
     for secret in secrets.iter().filter(|secret| secret.is_masked_in(scope)) {
-        found.extend(
-            secret
-                .places_in(text, scope)
-                .into_iter()
-                .map(|place| (place, secret)),
-        );
+        for place in secret.places_in(text, scope) {
+            found.push((place, secret));
+        }
     }
     if found.is_empty() {
         return found;
     }
     found.sort_by_key(|(place, _)| (place.start, std::cmp::Reverse(place.end)));
-    let masks = Vec::from_iter(MASK.find_iter(text).map(|mask| mask.range()));
+    let masks: Vec<Range<usize>> = MASK.find_iter(text).map(|mask| mask.range()).collect();
     let mut merged: Vec<(Range<usize>, &Secret)> = Vec::new();
     for (place, secret) in found {
-        if masks
+        let is_inside_mask = masks
             .iter()
-            .any(|mask| mask.start <= place.start && place.end <= mask.end)
-        {
+            .any(|mask| mask.start <= place.start && place.end <= mask.end);
+        if is_inside_mask {
             continue;
         }
         match merged.last_mut() {
@@ -203,7 +224,8 @@ fn places<'s>(secrets: &'s [Secret], text: &str, scope: Scope) -> Vec<(Range<usi
     merged
 }
 
-/// One word for a POSIX shell, which takes the secrets in it from its own environment.
+/// Quotes one word for a POSIX shell. Each secret in it becomes `"$NAME"`, so that the shell takes
+/// the value from its own environment.
 pub fn shell_word(word: &str) -> String {
     let masked = mask(word, Scope::Suite);
     let mut quoted = String::new();
@@ -222,15 +244,15 @@ pub fn shell_word(word: &str) -> String {
     quoted
 }
 
+/// The value of the known secret with this name, or else of the environment variable.
 fn value_of(name: &str) -> Option<String> {
-    let learnt = known()
-        .iter()
-        .find(|secret| secret.name == name)
-        .map(|secret| secret.value.clone());
-    learnt.or_else(|| std::env::var(name).ok())
+    if let Some(secret) = known().iter().find(|secret| secret.name == name) {
+        return Some(secret.value.clone());
+    }
+    std::env::var(name).ok()
 }
 
-/// As it stands between the quotes of a string in JSON, and so in TOML.
+/// A value as it stands between the quotes of a string in JSON, and so in TOML.
 fn escaped(value: &str) -> String {
     let quoted = serde_json::Value::from(value).to_string();
     quoted[1..quoted.len() - 1].to_owned()
@@ -239,7 +261,9 @@ fn escaped(value: &str) -> String {
 /// Undoes [`mask_suite`]. The error is the name of a variable that is not set.
 pub fn restore_suite(text: &str) -> Result<String, String> {
     let mut restored = text.to_owned();
-    for found in Vec::from_iter(MASK.captures_iter(text)).iter().rev() {
+    let masks: Vec<Captures> = MASK.captures_iter(text).collect();
+    // Going backwards keeps the earlier places valid.
+    for found in masks.iter().rev() {
         let name = &found[1];
         let value = value_of(name).ok_or(name)?;
         learn(name, &value);

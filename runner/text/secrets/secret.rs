@@ -6,8 +6,20 @@ use std::sync::OnceLock;
 
 use regex::{Regex, RegexBuilder};
 
-/// So many characters of a long secret are enough to know it by, if the rest was cut off.
-const FRAGMENT: usize = 12;
+/// So many characters at the start or end of a long secret identify it, if the rest was cut off.
+const MIN_FRAGMENT: usize = 12;
+
+/// A value in lower case counts as a plain word up to this many characters.
+const MAX_WORD_CHARS: usize = 19;
+
+/// A number of up to this many characters is more likely a setting than a secret.
+const MAX_TRIVIAL_NUMBER_BYTES: usize = 5;
+
+/// A plain word or short secret of up to this many bytes is not masked inside a longer word.
+const MAX_WHOLE_WORD_BYTES: usize = 7;
+
+/// The values of a variable that only turns something on or off.
+const SWITCH_VALUES: [&str; 7] = ["", "true", "false", "yes", "no", "on", "off"];
 
 /// What kind of text is masked. The more of it is our own words and numbers, the less a secret may resemble them.
 /// Each scope also masks the secrets of those after it.
@@ -23,22 +35,24 @@ pub enum Scope {
     Output,
 }
 
+/// A value that must not be stored or shown, and the name that its mask has.
 #[derive(Debug)]
 pub struct Secret {
     pub name: String,
     pub value: String,
-    /// It is masked in this scope and in those that are listed before it.
+    /// The secret is masked in this scope and in the scopes that are listed before it.
     widest_scope: Scope,
     is_number: bool,
+    /// Matches the value in all its spellings. It is built on first use.
     spellings: OnceLock<Regex>,
 }
 
 impl Secret {
-    /// None for a switch or a file, as in `TOKENIZERS_PARALLELISM=false` and `SSH_AUTH_SOCK=/tmp/agent`.
+    /// Returns `None` if the value is a switch or names a file, as in `TOKENIZERS_PARALLELISM=false`
+    /// and `SSH_AUTH_SOCK=/tmp/agent`.
     pub fn new(name: &str, value: &str) -> Option<Secret> {
         let core = value.trim();
-        let is_switch =
-            ["", "true", "false", "yes", "no", "on", "off"].contains(&core.to_lowercase().as_str());
+        let is_switch = SWITCH_VALUES.contains(&core.to_lowercase().as_str());
         if is_switch || (core.starts_with('/') && Path::new(core).exists()) {
             return None;
         }
@@ -46,7 +60,7 @@ impl Secret {
         let is_number = core
             .chars()
             .all(|letter| letter.is_ascii_digit() || "+-.,e".contains(letter));
-        let is_word = length < 20
+        let is_word = length <= MAX_WORD_CHARS
             && core
                 .chars()
                 .all(|letter| letter.is_ascii_lowercase() || "_-./".contains(letter));
@@ -67,25 +81,33 @@ impl Secret {
         })
     }
 
-    /// Whether it is likelier a setting, such as `MAX_TOKENS=4096`. It then counts only if a suite uses it.
+    /// Whether the value is more likely a setting, such as `MAX_TOKENS=4096`. It then counts as a
+    /// secret only if a suite uses it.
     pub fn is_trivial(&self) -> bool {
-        self.widest_scope == Scope::Argument || (self.is_number && self.value.len() < 6)
+        let is_short_number = self.is_number && self.value.len() <= MAX_TRIVIAL_NUMBER_BYTES;
+        self.widest_scope == Scope::Argument || is_short_number
     }
 
     pub fn is_masked_in(&self, scope: Scope) -> bool {
         scope <= self.widest_scope
     }
 
-    /// The places may overlap, and are in no order.
+    /// Where the secret stands in a text. The places may overlap, and are in no order.
     pub fn places_in(&self, text: &str, scope: Scope) -> Vec<Range<usize>> {
         let core = self.value.trim();
         let spellings = self.spellings.get_or_init(|| spellings(core));
-        let mut places = Vec::from_iter(spellings.find_iter(text).map(|found| found.range()));
-        if self.is_number || (self.widest_scope < Scope::Suite && core.len() < 8) {
+        let mut places: Vec<_> = spellings
+            .find_iter(text)
+            .map(|found| found.range())
+            .collect();
+        let is_short = self.widest_scope < Scope::Suite && core.len() <= MAX_WHOLE_WORD_BYTES;
+        if self.is_number || is_short {
             places.retain(|place| stands_alone(text, place));
         }
         if scope == Scope::Output {
-            places = Vec::from_iter(places.into_iter().map(|place| within_quotes(text, place)));
+            for place in &mut places {
+                *place = within_quotes(text, place.clone());
+            }
         }
         if scope <= Scope::Text && self.widest_scope == Scope::Output {
             for line in core.lines() {
@@ -98,35 +120,32 @@ impl Secret {
 
 /// Matches the value as it is, escaped for a shell, JSON, HTML, XML, Markdown, CSV or a URL, and wrapped over lines.
 fn spellings(value: &str) -> Regex {
-    let line_break = if value.len() >= FRAGMENT {
+    let line_break = if value.len() >= MIN_FRAGMENT {
         r"(?:\r?\n[ \t]*)?"
     } else {
         ""
     };
-    let letters = Vec::from_iter(value.chars().map(spellings_of_letter));
+    let letters: Vec<String> = value.chars().map(spellings_of_letter).collect();
     RegexBuilder::new(&letters.join(line_break))
         .size_limit(usize::MAX)
         .build()
         .expect("every letter is escaped")
 }
 
+/// A pattern that matches one character, as it is or escaped.
 fn spellings_of_letter(letter: char) -> String {
     if letter.is_ascii_alphanumeric() {
         return letter.to_string();
     }
     let code = u32::from(letter);
-    let mut spellings = vec![
-        format!(r"(?i-u:&#0*{code};|&#x0*{code:x};|\\+u{code:04x}|\\+u\{{{code:x}\}})"),
-        format!(
-            "(?i-u:{})",
-            String::from_iter(
-                letter
-                    .to_string()
-                    .bytes()
-                    .map(|byte| format!("%{byte:02x}"))
-            )
-        ),
-    ];
+    let by_code_point =
+        format!(r"(?i-u:&#0*{code};|&#x0*{code:x};|\\+u{code:04x}|\\+u\{{{code:x}\}})");
+    let percent_encoded: String = letter
+        .to_string()
+        .bytes()
+        .map(|byte| format!("%{byte:02x}"))
+        .collect();
+    let mut spellings = vec![by_code_point, format!("(?i-u:{percent_encoded})")];
     let named = match letter {
         '&' => "&amp;",
         '<' => "&lt;",
@@ -160,10 +179,13 @@ fn within_quotes(text: &str, place: Range<usize>) -> Range<usize> {
 
 /// Whether the place is a whole word or number, and no part of a longer one such as `0.1234`.
 fn stands_alone(text: &str, place: &Range<usize>) -> bool {
-    !goes_on(text[..place.start].chars().rev()) && !goes_on(text[place.end..].chars())
+    let before = text[..place.start].chars().rev();
+    let after = text[place.end..].chars();
+    !continues_word(before) && !continues_word(after)
 }
 
-fn goes_on(mut letters: impl Iterator<Item = char>) -> bool {
+/// Whether the characters that lead away from a place carry its word or number on.
+fn continues_word(mut letters: impl Iterator<Item = char>) -> bool {
     match letters.next() {
         Some('.') => letters.next().is_some_and(|letter| letter.is_ascii_digit()),
         Some(letter) => letter.is_alphanumeric(),
@@ -171,25 +193,28 @@ fn goes_on(mut letters: impl Iterator<Item = char>) -> bool {
     }
 }
 
-/// Where the text has the start or the end of the value, as far as the two agree.
+/// Where the text has the start or the end of the value. Each place is as long as the two agree.
 fn fragments(value: &str, text: &str) -> Vec<Range<usize>> {
-    let starts = Vec::from_iter(value.char_indices().map(|(start, _)| start));
-    if starts.len() <= FRAGMENT {
+    let offsets: Vec<usize> = value.char_indices().map(|(offset, _)| offset).collect();
+    if offsets.len() <= MIN_FRAGMENT {
         return Vec::new();
     }
-    let head = &value[..starts[FRAGMENT]];
-    let tail = &value[starts[starts.len() - FRAGMENT]..];
+    let head = &value[..offsets[MIN_FRAGMENT]];
+    let tail = &value[offsets[offsets.len() - MIN_FRAGMENT]..];
     let mut places = Vec::new();
     for (start, _) in text.match_indices(head) {
-        places.push(start..start + common_bytes(text[start..].chars(), value.chars()));
+        let length = common_bytes(text[start..].chars(), value.chars());
+        places.push(start..start + length);
     }
     for (start, _) in text.match_indices(tail) {
         let end = start + tail.len();
-        places.push(end - common_bytes(text[..end].chars().rev(), value.chars().rev())..end);
+        let length = common_bytes(text[..end].chars().rev(), value.chars().rev());
+        places.push(end - length..end);
     }
     places
 }
 
+/// The length in bytes of the beginning that two sequences of characters share.
 fn common_bytes(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
     a.zip(b)
         .take_while(|(a, b)| a == b)

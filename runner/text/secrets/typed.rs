@@ -24,12 +24,9 @@ pub fn learn_typed(text: &str) {
         let name = found.get(1).expect("the name is not optional");
         // The value may itself hold an assignment, as in `OPTIONS = "-x MY_TOKEN=value"`.
         start = name.end();
-        let value = found
-            .iter()
-            .skip(2)
-            .flatten()
-            .next()
-            .map_or("", |value| value.as_str());
+        // Each way to write a value has a group of its own, after the whole match and the name.
+        let value_group = found.iter().skip(2).flatten().next();
+        let value = value_group.map_or("", |group| group.as_str());
         // `$OTHER`, a placeholder and a mask only say where a value comes from.
         let is_reference = value.starts_with(['$', '{', '`'])
             || value.contains("${")

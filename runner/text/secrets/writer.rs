@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::mask_output;
 
 /// How much is gathered before it is masked and passed on.
-const BUFFER: usize = 1 << 16;
+const BUFFER_BYTES: usize = 1 << 16;
 
 /// A buffer that masks whole lines, so that a secret is seen even if it is written in pieces. It must be flushed.
 pub struct MaskingWriter<W> {
@@ -21,9 +21,10 @@ impl<W: Write> MaskingWriter<W> {
         }
     }
 
+    /// Masks the first `length` pending bytes, and writes them to the inner writer.
     fn pass_on(&mut self, length: usize) -> io::Result<()> {
-        self.inner
-            .write_all(&mask_output(&self.pending[..length]))?;
+        let masked = mask_output(&self.pending[..length]);
+        self.inner.write_all(&masked)?;
         self.pending.drain(..length);
         Ok(())
     }
@@ -33,7 +34,7 @@ impl<W: Write> Write for MaskingWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let before = self.pending.len();
         self.pending.extend_from_slice(bytes);
-        if self.pending.len() >= BUFFER
+        if self.pending.len() >= BUFFER_BYTES
             && let Some(newline) = bytes.iter().rposition(|byte| *byte == b'\n')
         {
             self.pass_on(before + newline + 1)?;
