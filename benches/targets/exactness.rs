@@ -1,153 +1,220 @@
-//! What mpitrial's kernels report, over what a bare loop does under the same launcher flags.
+//! The parts `exactness` and `kernels`: the time that a kernel reports, divided by the time of a bare
+//! C loop that makes the same calls under the same launcher flags.
+//!
+//! NetPIPE and IMB are compared with the same loop, if they are installed.
 
 use mpitrial::analysis::series_value;
 use mpitrial::import;
 use mpitrial::model::{Measurement, Statistic};
+use mpitrial::text::units;
 
-use crate::peers::on_mpich;
-use crate::sides::{Side, print_ratio, race};
+use crate::peers::{Peer, on_mpich};
+use crate::sides::{Side, print_ratio, race_all};
 use crate::workbench::{MPIS, Workbench};
 
-/// Kernel, size, further keys of the matrix, and how far from 1 the ratio may be.
-type Case = (&'static str, u64, &'static str, f64);
+/// A kernel at one size.
+struct Case {
+    kernel: &'static str,
+    size: u64,
+    /// Further keys of the matrix.
+    keys: &'static str,
+    /// How far from 1 the ratio may be.
+    tolerance: f64,
+}
 
 const CASES: [Case; 5] = [
-    ("pingpong", 8, "", 0.03),
-    ("pingpong", 1 << 20, "", 0.03),
-    ("message-rate", 8, "params.peer = 'null'", 0.05),
-    ("bandwidth", 4096, "", 0.05),
-    ("allreduce", 8, "params.datatype = 'float'", 0.05),
+    Case {
+        kernel: "pingpong",
+        size: 8,
+        keys: "",
+        tolerance: 0.03,
+    },
+    Case {
+        kernel: "pingpong",
+        size: 1 << 20,
+        keys: "",
+        tolerance: 0.03,
+    },
+    Case {
+        kernel: "message-rate",
+        size: 8,
+        keys: "params.peer = 'null'",
+        tolerance: 0.05,
+    },
+    Case {
+        kernel: "bandwidth",
+        size: 4096,
+        keys: "",
+        tolerance: 0.05,
+    },
+    Case {
+        kernel: "allreduce",
+        size: 8,
+        keys: "params.datatype = 'float'",
+        tolerance: 0.05,
+    },
 ];
 
-const FURTHER_CASES: [Case; 4] = [
-    ("put", 8, "", 0.03),
-    ("get", 8, "", 0.03),
-    ("halo", 8, "", 0.03),
-    ("iallreduce", 8, "", 0.03),
-];
+/// The one-sided, halo and non-blocking kernels, which the part `kernels` measures.
+const FURTHER_KERNELS: [&str; 4] = ["put", "get", "halo", "iallreduce"];
 
-/// A kernel, and the program and the test of IMB that do the same. Exchange receives with `MPI_Recv`.
-const IMB_TESTS: [(&str, &str, &str); 5] = [
-    ("pingpong", "IMB-MPI1", "PingPong"),
-    ("put", "IMB-RMA", "Unidir_put"),
-    ("get", "IMB-RMA", "Unidir_get"),
-    ("halo", "IMB-MPI1", "Exchange"),
-    ("iallreduce", "IMB-NBC", "Iallreduce"),
-];
+/// The part `exactness`.
+pub fn measure(workbench: &Workbench) {
+    compare_all(workbench, &CASES);
+}
 
-/// Of a non-blocking operation, the time without work.
-pub fn time(measurement: &Measurement) -> f64 {
-    let named = |name| {
-        measurement
+/// The part `kernels`.
+pub fn further_kernels(workbench: &Workbench) {
+    let cases = FURTHER_KERNELS.map(|kernel| Case {
+        kernel,
+        size: 8,
+        keys: "",
+        tolerance: 0.03,
+    });
+    compare_all(workbench, &cases);
+}
+
+fn compare_all(workbench: &Workbench, cases: &[Case]) {
+    for (mpi, mpi_name) in MPIS {
+        for case in cases {
+            compare(workbench, mpi, mpi_name, case);
+        }
+    }
+}
+
+/// Prints the ratios of our kernel and of each peer to the bare loop.
+fn compare(workbench: &Workbench, mpi: &str, mpi_name: &str, case: &Case) {
+    let Case {
+        kernel,
+        size,
+        keys,
+        tolerance,
+    } = *case;
+    // MPICH's launcher does not bind by default. The flag binds every side alike.
+    let suite = format!(
+        "measure.rounds = 1\n\
+         launch.launcher_args = ['--bind-to', 'core']\n\
+         [matrix]\n\
+         kernel = '{kernel}'\n\
+         mpi = '{mpi}'\n\
+         ranks = 2\n\
+         transport = 'shm'\n\
+         sizes = {size}\n\
+         {keys}"
+    );
+    let launcher = workbench.launcher(&suite);
+    let bare_loop = format!("{launcher} ./bare-{mpi} {kernel} {size}");
+    let peers = installed_peers(workbench, mpi, case);
+
+    let mut sides: Vec<Side<f64>> = vec![
+        Box::new(|| bare_time(workbench, &bare_loop)),
+        Box::new(|| kernel_time(workbench, &suite)),
+    ];
+    for peer in &peers {
+        let command = format!("{launcher} {}", peer.command);
+        sides.push(Box::new(move || peer_time(workbench, &command)));
+    }
+    let times = race_all(100, &sides);
+    let bare_times = &times[0];
+    let kernel_times = &times[1];
+
+    let at = format!("at {}, {mpi_name}", units::size(size));
+    let what = format!("`{kernel}` {at}, over the bare loop");
+    let target = Some(1.0 - tolerance..=1.0 + tolerance);
+    print_ratio(&what, target, kernel_times, bare_times);
+    for (peer, peer_times) in peers.iter().zip(&times[2..]) {
+        let what = format!("{} {at}, over the bare loop", peer.name);
+        print_ratio(&what, None, peer_times, bare_times);
+    }
+}
+
+/// Runs the bare loop, which prints its time and nothing else.
+fn bare_time(workbench: &Workbench, command: &str) -> f64 {
+    let output = workbench.shell(command).output();
+    output.trim().parse().unwrap()
+}
+
+/// Runs a suite of one launch at one size, and returns the time that its kernel reports.
+pub fn kernel_time(workbench: &Workbench, suite: &str) -> f64 {
+    let (_, run) = workbench.run(suite);
+    median_time(&run.launches[0].sizes[0])
+}
+
+/// Runs another benchmark, and returns the time that it prints for its last size.
+fn peer_time(workbench: &Workbench, command: &str) -> f64 {
+    let output = workbench.shell(command).output();
+    let tables = import::parse(&output, None).unwrap();
+    let launch = tables[0].launch.as_ref().unwrap();
+    median_time(launch.sizes.last().unwrap())
+}
+
+/// The median time of an operation. For a non-blocking one, this is the time without overlapping work.
+fn median_time(measurement: &Measurement) -> f64 {
+    for metric in ["pure", "time_pure", "time"] {
+        if let Some(series) = measurement
             .series
             .iter()
-            .find(|series| series.metric == name)
-    };
-    let series = ["pure", "time_pure", "time"]
-        .into_iter()
-        .find_map(named)
-        .unwrap();
-    series_value(measurement, series, Statistic::Median).unwrap()
+            .find(|series| series.metric == metric)
+        {
+            return series_value(measurement, series, Statistic::Median).unwrap();
+        }
+    }
+    panic!("the measurement has no time");
 }
 
-fn imported(text: &str) -> f64 {
-    time(
-        import::parse(text, None).unwrap()[0]
-            .launch
-            .as_ref()
-            .unwrap()
-            .sizes
-            .last()
-            .unwrap(),
-    )
-}
-
-/// Other benchmarks that are installed, with a command for this kernel and size.
-fn rivals(
-    workbench: &Workbench,
-    mpi: &str,
-    kernel: &str,
-    size: u64,
-) -> Vec<(&'static str, String)> {
+/// The other benchmarks that are installed and have a test for this case.
+fn installed_peers(workbench: &Workbench, mpi: &str, case: &Case) -> Vec<Peer> {
+    let Case { kernel, size, .. } = *case;
     let repeats = if size < 4096 { 50_000 } else { 200 };
-    let netpipe = which::which(if mpi == "mpich" {
+    let mut peers = Vec::new();
+
+    if kernel == "pingpong"
+        && let Ok(program) = which::which(netpipe_program(mpi))
+    {
+        let command = format!(
+            "{} -l {size} -u {size} -p 0 -n {} >/dev/null; cat np.out",
+            program.display(),
+            repeats / 3
+        );
+        peers.push(Peer {
+            name: "NetPIPE",
+            command,
+        });
+    }
+
+    if mpi == "mpich"
+        && let Some(test) = imb_test(kernel)
+    {
+        let log = size.ilog2();
+        let command = format!("{test} -msglog {log}:{log} -zero_size off -iter {repeats},1000");
+        if let Some(command) = on_mpich(workbench, &command) {
+            peers.push(Peer {
+                name: "IMB",
+                command,
+            });
+        }
+    }
+    peers
+}
+
+/// The name of Debian's NetPIPE for an MPI.
+pub fn netpipe_program(mpi: &str) -> &'static str {
+    if mpi == "mpich" {
         "NPmpich2"
     } else {
         "NPopenmpi"
-    })
-    .ok();
-    let netpipe = netpipe.filter(|_| kernel == "pingpong").map(|program| {
-        (
-            "NetPIPE",
-            format!(
-                "{} -l {size} -u {size} -p 0 -n {} >/dev/null; cat np.out",
-                program.display(),
-                repeats / 3
-            ),
-        )
-    });
-    let mut imb = None;
-    if mpi == "mpich"
-        && let Some((_, program, test)) = IMB_TESTS.iter().find(|test| test.0 == kernel)
-    {
-        let log = size.ilog2();
-        let command =
-            format!("{program} {test} -msglog {log}:{log} -zero_size off -iter {repeats},1000");
-        imb = on_mpich(workbench, &command).map(|command| ("IMB", command));
     }
-    netpipe.into_iter().chain(imb).collect()
 }
 
-pub fn measure(workbench: &Workbench) {
-    compare(workbench, &CASES);
-}
-
-pub fn further_kernels(workbench: &Workbench) {
-    compare(workbench, &FURTHER_CASES);
-}
-
-fn compare(workbench: &Workbench, cases: &[Case]) {
-    for (mpi, name) in MPIS {
-        for &(kernel, size, keys, tolerance) in cases {
-            // MPICH's launcher does not bind; the flag binds every side alike.
-            let suite = format!(
-                "measure.rounds = 1\nlaunch.launcher_args = ['--bind-to', 'core']\n\
-                 [matrix]\nkernel = '{kernel}'\nmpi = '{mpi}'\nranks = 2\ntransport = 'shm'\nsizes = {size}\n{keys}"
-            );
-            let launcher = &workbench.launcher(&suite);
-            let rivals = rivals(workbench, mpi, kernel, size);
-            let mut sides: Vec<Side<f64>> = vec![
-                Box::new(|| {
-                    workbench
-                        .shell(&format!("{launcher} ./bare-{mpi} {kernel} {size}"))
-                        .text()
-                        .trim()
-                        .parse()
-                        .unwrap()
-                }),
-                Box::new(|| time(&workbench.run(&suite).1.launches[0].sizes[0])),
-            ];
-            for (_, command) in &rivals {
-                sides.push(Box::new(move || {
-                    imported(&workbench.shell(&format!("{launcher} {command}")).text())
-                }));
-            }
-            let times = race(100, &sides);
-            let at = format!("at {}, {name}", mpitrial::text::units::size(size));
-            print_ratio(
-                &format!("`{kernel}` {at}, over the bare loop"),
-                Some(1.0 - tolerance..=1.0 + tolerance),
-                &times[1],
-                &times[0],
-            );
-            for ((rival, _), own) in rivals.iter().zip(&times[2..]) {
-                print_ratio(
-                    &format!("{rival} {at}, over the bare loop"),
-                    None,
-                    own,
-                    &times[0],
-                );
-            }
-        }
+/// The program and the test of IMB that do the same as a kernel.
+fn imb_test(kernel: &str) -> Option<&'static str> {
+    match kernel {
+        "pingpong" => Some("IMB-MPI1 PingPong"),
+        "put" => Some("IMB-RMA Unidir_put"),
+        "get" => Some("IMB-RMA Unidir_get"),
+        // Exchange receives with `MPI_Recv`.
+        "halo" => Some("IMB-MPI1 Exchange"),
+        "iallreduce" => Some("IMB-NBC Iallreduce"),
+        _ => None,
     }
 }

@@ -1,4 +1,5 @@
-//! A health run of thousands of made-up hosts: whom it names, and what its verdicts and its report cost.
+//! The part `health`: health runs on thousands of simulated hosts. It measures whether they name the
+//! slow hosts, how many launches they need, and the time and memory of the report.
 
 #[path = "../../tests/health/fake.rs"]
 mod fake;
@@ -6,128 +7,159 @@ mod fake;
 use fake::{Cluster, Noise, RECORDED, launches};
 use mpitrial::analysis::health::{Condition, Diagnosis};
 
-use crate::sides::{Side, at_most, print_figure, print_median, race, scaled};
-use crate::workbench::{Cost, Workbench};
+use crate::sides::{at_most, print_figure, print_median, race, scaled};
+use crate::workbench::{Workbench, megabytes, seconds};
 
 const HOSTS: usize = 4096;
-const WAYS: [&str; 3] = ["bandwidth", "compute time", "memory bandwidth"];
+/// In every simulated run, one host is slow by each of these indicators.
+const INDICATORS: [&str; 3] = ["bandwidth", "compute time", "memory bandwidth"];
+/// The speed of a slow host, as a fraction of the usual speed.
+const SLOW_SPEED: f64 = 0.8;
+/// The number of threads that share the simulated runs.
+const THREADS: usize = 2;
 
+/// What one simulated run found, and how many launches it needed.
 struct Outcome {
+    /// For each indicator, whether the run named the host that is slow by it.
     is_found: [bool; 3],
-    /// How many other hosts and links are not healthy.
-    others: usize,
-    sweep: usize,
-    retests: usize,
+    /// The number of other hosts and links that the run did not call healthy.
+    false_alarms: usize,
+    sweep_launches: usize,
+    retest_launches: usize,
 }
 
-/// With a host that is 20% slow in each of the ways.
-fn run(noise: &Noise, seed: usize) -> Outcome {
-    let slow = [0, 1, 2].map(|place| (seed * 97 + place * 1301) % HOSTS);
-    let speed = |name: &str, from: usize, to: usize| {
-        let is_slow = WAYS
-            .iter()
-            .zip(slow)
-            .any(|(way, host)| *way == name && [from, to].contains(&host));
-        if is_slow { 0.8 } else { 1.0 }
+/// The part `health`.
+pub fn measure(workbench: &Workbench) {
+    let noise = read_noise();
+    let outcomes = simulate_all(&noise);
+    print_detection(&outcomes);
+    print_launches(&outcomes, &noise);
+    measure_report(workbench, &noise);
+}
+
+/// The recorded noise, or that of a file like `noise.json` which the environment variable `NOISE` names.
+fn read_noise() -> Noise {
+    let Some(file) = std::env::var_os("NOISE") else {
+        return RECORDED.clone();
     };
-    let run = Cluster {
+    let json = std::fs::read(file).unwrap();
+    serde_json::from_slice(&json).unwrap()
+}
+
+/// Simulates 100 runs, each with its own seed.
+fn simulate_all(noise: &Noise) -> Vec<Outcome> {
+    std::thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for first_seed in 0..THREADS {
+            let seeds = (first_seed..scaled(100)).step_by(THREADS);
+            threads.push(
+                scope.spawn(move || seeds.map(|seed| simulate(noise, seed)).collect::<Vec<_>>()),
+            );
+        }
+        let mut outcomes = Vec::new();
+        for thread in threads {
+            outcomes.extend(thread.join().unwrap());
+        }
+        outcomes
+    })
+}
+
+/// Simulates a run that has one slow host for each indicator.
+fn simulate(noise: &Noise, seed: usize) -> Outcome {
+    let slow_hosts: [usize; 3] = std::array::from_fn(|index| (seed * 97 + index * 1301) % HOSTS);
+    let cluster = Cluster {
         seed: seed as u64,
         noise,
-        speed: &speed,
+        speed: &|indicator, from, to| speed(&slow_hosts, indicator, from, to),
         ..Cluster::of(HOSTS)
-    }
-    .run();
+    };
+    let run = cluster.run();
+
     let Diagnosis { hosts, links, .. } = Diagnosis::of(&run).unwrap();
-    let others = (0..HOSTS)
-        .filter(|host| hosts[*host].verdict != Condition::Healthy && !slow.contains(host));
+    let wrongly_named_hosts = (0..HOSTS)
+        .filter(|host| hosts[*host].verdict != Condition::Healthy && !slow_hosts.contains(host))
+        .count();
     Outcome {
-        is_found: slow.map(|host| hosts[host].verdict == Condition::Slow),
-        others: others.count() + links.len(),
-        sweep: launches(&run, "sweep"),
-        retests: launches(&run, "retest"),
+        is_found: slow_hosts.map(|host| hosts[host].verdict == Condition::Slow),
+        false_alarms: wrongly_named_hosts + links.len(),
+        sweep_launches: launches(&run, "sweep"),
+        retest_launches: launches(&run, "retest"),
     }
 }
 
-/// `NOISE` in the environment names a file like `noise.json`, to take its place.
-pub fn measure(workbench: &Workbench) {
-    let read = |file| serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-    let noise = &std::env::var_os("NOISE").map_or(RECORDED.clone(), read);
-    let outcomes: Vec<Outcome> = std::thread::scope(|scope| {
-        let half = |first| {
-            move || Vec::from_iter((first..scaled(100)).step_by(2).map(|seed| run(noise, seed)))
-        };
-        [0, 1]
-            .map(|first| scope.spawn(half(first)))
-            .into_iter()
-            .flat_map(|it| it.join().unwrap())
-            .collect()
-    });
-    let share = |holds: &dyn Fn(&Outcome) -> bool| {
-        100.0 * outcomes.iter().filter(|it| holds(it)).count() as f64 / outcomes.len() as f64
-    };
-    for (index, way) in WAYS.iter().enumerate() {
-        let what = format!("runs that name the host that is 20% slow in {way}");
-        print_figure(
-            &what,
-            Some(95.0..=100.0),
-            "%",
-            share(&|it| it.is_found[index]),
-        );
-    }
-    print_figure(
-        "runs in which anything else is not healthy",
-        None,
-        "%",
-        share(&|it| it.others > 0),
-    );
-    let few = launches(
-        &Cluster {
-            noise,
-            ..Cluster::of(64)
+/// The speed of an indicator from one host to another, or on one host, as a fraction of the usual speed.
+fn speed(slow_hosts: &[usize; 3], indicator: &str, from: usize, to: usize) -> f64 {
+    for (name, &slow_host) in INDICATORS.into_iter().zip(slow_hosts) {
+        if name == indicator && (from == slow_host || to == slow_host) {
+            return SLOW_SPEED;
         }
-        .run(),
-        "sweep",
-    );
-    let most = |count: fn(&Outcome) -> usize| outcomes.iter().map(count).max().unwrap() as f64;
+    }
+    1.0
+}
+
+/// Prints how often the runs named the slow hosts, and how often anything else.
+fn print_detection(outcomes: &[Outcome]) {
+    let percent = |count: usize| 100.0 * count as f64 / outcomes.len() as f64;
+    for (index, indicator) in INDICATORS.iter().enumerate() {
+        let found = outcomes.iter().filter(|run| run.is_found[index]).count();
+        let what = format!("runs that name the host that is 20% slow in {indicator}");
+        print_figure(&what, Some(95.0..=100.0), "%", percent(found));
+    }
+    let alarmed = outcomes.iter().filter(|run| run.false_alarms > 0).count();
+    let what = "runs in which anything else is not healthy";
+    print_figure(what, None, "%", percent(alarmed));
+}
+
+/// Prints whether the sweep grows with the cluster, and how many launches the retests needed.
+fn print_launches(outcomes: &[Outcome], noise: &Noise) {
+    let small_cluster = Cluster {
+        noise,
+        ..Cluster::of(64)
+    };
+    let small_sweep = launches(&small_cluster.run(), "sweep");
+    let max_sweep = outcomes.iter().map(|run| run.sweep_launches).max().unwrap();
+    let what = "launches of the sweep, over those for 64 hosts";
     print_figure(
-        "launches of the sweep, over those for 64 hosts",
+        what,
         at_most(1.0),
         "",
-        most(|it| it.sweep) / few as f64,
-    );
-    print_figure(
-        "the most launches for suspects",
-        None,
-        "",
-        most(|it| it.retests),
+        max_sweep as f64 / small_sweep as f64,
     );
 
-    let (cluster, folder) = (
-        Cluster {
-            cores: 64,
-            noise,
-            ..Cluster::of(HOSTS)
-        },
-        workbench.path("health"),
-    );
+    let max_retests = outcomes
+        .iter()
+        .map(|run| run.retest_launches)
+        .max()
+        .unwrap();
+    let what = "the most launches for suspects";
+    print_figure(what, None, "", max_retests as f64);
+}
+
+/// Stores a run of many hosts with many cores, and prints the time and memory of its report.
+fn measure_report(workbench: &Workbench, noise: &Noise) {
+    let cluster = Cluster {
+        cores: 64,
+        noise,
+        ..Cluster::of(HOSTS)
+    };
+    let folder = workbench.path("health");
     cluster.plan(&folder);
+    // The run is dropped at once, because a child's peak memory is at least its parent's.
     cluster.drive(&folder).1.unwrap();
-    let costs = race(
-        6,
-        &[Box::new(|| workbench.mpitrial("report health --out health.html")) as Side<Cost>],
-    );
-    let of = |figure: fn(&Cost) -> f64| costs[0].iter().map(figure).collect::<Vec<_>>();
+
+    let report = || workbench.mpitrial("report health --out health.html");
+    let [costs] = race(6, [Box::new(report)]);
     let what = "verdicts and `report`, with 64 cores a host";
     print_median(
         &format!("{what}: time"),
         at_most(10.0),
         "s",
-        &of(|cost| cost.seconds),
+        &seconds(&costs),
     );
     print_median(
         &format!("{what}: memory"),
         at_most(1000.0),
         "MB",
-        &of(|cost| cost.megabytes),
+        &megabytes(&costs),
     );
 }

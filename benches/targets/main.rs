@@ -1,6 +1,8 @@
 //! Measures mpitrial against its speed and memory targets, and prints a Markdown table.
 //!
-//! `cargo bench --bench targets [-- PART...]`, on an idle machine. docs/performance.md has the method.
+//! Run `cargo bench --bench targets [-- PART...]` on an idle machine. docs/performance.md has the method.
+//! `workbench` runs the commands, `sides` repeats them and prints the rows, and the other modules
+//! are the parts.
 
 mod exactness;
 mod gates;
@@ -18,8 +20,10 @@ mod workbench;
 
 use workbench::Workbench;
 
+/// A part of the benchmark, which measures and prints some rows of the table.
 type Part = fn(&Workbench);
 
+/// The parts with their names on the command line, in the order in which they run.
 const PARTS: [(&str, Part); 15] = [
     ("exactness", exactness::measure),
     ("kernels", exactness::further_kernels),
@@ -39,26 +43,26 @@ const PARTS: [(&str, Part); 15] = [
 ];
 
 fn main() {
+    // Cargo adds flags of its own, such as `--bench`.
     let wanted: Vec<String> = std::env::args()
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    if let Some(unknown) = wanted
-        .iter()
-        .find(|name| PARTS.iter().all(|(part, _)| part != name))
-    {
-        eprintln!(
-            "unknown part {unknown:?}; {}",
-            mpitrial::text::suggest(unknown, PARTS.map(|(name, _)| name))
-        );
-        std::process::exit(2);
+    let known = PARTS.map(|(name, _)| name);
+    for name in &wanted {
+        if !known.contains(&name.as_str()) {
+            let hint = mpitrial::text::suggest(name, known);
+            eprintln!("unknown part {name:?}; {hint}");
+            std::process::exit(2);
+        }
     }
+
     let workbench = Workbench::new();
-    println!("| what | target | measured (95% interval) | holds |\n| --- | --- | --- | --- |");
-    for (_, part) in PARTS
-        .iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
-    {
-        part(&workbench);
+    println!("| what | target | measured (95% interval) | holds |");
+    println!("| --- | --- | --- | --- |");
+    for (name, part) in PARTS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            part(&workbench);
+        }
     }
 }

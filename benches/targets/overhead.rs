@@ -1,63 +1,75 @@
-//! A whole run's wall time, over that of as many launches of an empty MPI program.
+//! The part `overhead`: the wall time of a whole run, divided by that of as many launches of an empty MPI program.
 
-use crate::sides::{Side, at_most, print_ratio, race};
+use crate::sides::{at_most, print_ratio, race};
 use crate::workbench::{MPIS, Workbench};
 
-pub fn measure(workbench: &Workbench) {
-    for (mpi, name) in MPIS {
-        let matrix = format!("[matrix]\nkernel = 'pingpong'\nmpi = '{mpi}'\ntransport = 'shm'");
-        let values: Vec<String> = (1..=30).map(|value| format!("v{value}")).collect();
-        let tables: String = values
-            .iter()
-            .map(|value| format!("[axis.a.{value}]\n"))
-            .collect();
-        let cells =
-            format!("measure.rounds = 1\n{matrix}\nsizes = 8\naxis.a = {values:?}\n{tables}");
+/// The number of launches on each side.
+const LAUNCHES: usize = 30;
 
-        let bound = cells.replace("sizes = 8", "sizes = 8\naffinity = 'core'");
-        let ours = workbench.launcher(&cells);
-        let plain =
-            format!("OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 mpiexec.{mpi} -n 2");
-        let empty = |launcher: &str, count| {
-            workbench
-                .shell(&format!(
-                    "for n in $(seq {count}); do {launcher} ./bare-{mpi} empty; done"
-                ))
-                .seconds
-        };
-        let sides: [Side<f64>; 5] = [
-            Box::new(|| workbench.run(&cells).0.seconds),
-            Box::new(|| empty(&plain, 30)),
-            Box::new(|| empty(&ours, 30)),
-            Box::new(|| workbench.run(&bound).0.seconds),
-            Box::new(|| empty(&format!("{ours} --bind-to core"), 30)),
-        ];
-        let seconds = race(6, &sides);
-        print_ratio(
-            &format!("30 one-size cells, over 30 plain empty launches, {name}"),
-            at_most(0.6),
-            &seconds[0],
-            &seconds[1],
-        );
-        print_ratio(
-            &format!("the same, over 30 empty launches with our flags, {name}"),
-            at_most(1.25),
-            &seconds[0],
-            &seconds[2],
-        );
-        print_ratio(
-            &format!("those 30 empty launches, over the plain ones, {name}"),
-            None,
-            &seconds[2],
-            &seconds[1],
-        );
-        print_ratio(
-            &format!(
-                "30 cells with `affinity = \"core\"`, over 30 empty launches that the launcher binds, {name}"
-            ),
-            at_most(1.1),
-            &seconds[3],
-            &seconds[4],
-        );
+/// The part `overhead`.
+pub fn measure(workbench: &Workbench) {
+    for (mpi, mpi_name) in MPIS {
+        compare(workbench, mpi, mpi_name);
     }
+}
+
+fn compare(workbench: &Workbench, mpi: &str, mpi_name: &str) {
+    let unbound_suite = suite(mpi);
+    let bound_suite = unbound_suite.replace("sizes = 8", "sizes = 8\naffinity = 'core'");
+    let our_launcher = workbench.launcher(&unbound_suite);
+    let binding_launcher = format!("{our_launcher} --bind-to core");
+    let plain_launcher =
+        format!("OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 mpiexec.{mpi} -n 2");
+
+    let [run, empty_plain, empty_ours, bound_run, empty_bound] = race(
+        6,
+        [
+            Box::new(|| time_run(workbench, &unbound_suite)),
+            Box::new(|| time_empty_launches(workbench, mpi, &plain_launcher)),
+            Box::new(|| time_empty_launches(workbench, mpi, &our_launcher)),
+            Box::new(|| time_run(workbench, &bound_suite)),
+            Box::new(|| time_empty_launches(workbench, mpi, &binding_launcher)),
+        ],
+    );
+
+    let what = format!("30 one-size cells, over 30 plain empty launches, {mpi_name}");
+    print_ratio(&what, at_most(0.6), &run, &empty_plain);
+    let what = format!("the same, over 30 empty launches with our flags, {mpi_name}");
+    print_ratio(&what, at_most(1.25), &run, &empty_ours);
+    let what = format!("those 30 empty launches, over the plain ones, {mpi_name}");
+    print_ratio(&what, None, &empty_ours, &empty_plain);
+    let what = format!(
+        "30 cells with `affinity = \"core\"`, over 30 empty launches that the launcher binds, {mpi_name}"
+    );
+    print_ratio(&what, at_most(1.1), &bound_run, &empty_bound);
+}
+
+/// A suite of one round at one size. An axis whose values change nothing gives it a cell for each launch.
+fn suite(mpi: &str) -> String {
+    let values: Vec<String> = (1..=LAUNCHES).map(|number| format!("v{number}")).collect();
+    let mut suite = format!(
+        "measure.rounds = 1\n\
+         [matrix]\n\
+         kernel = 'pingpong'\n\
+         mpi = '{mpi}'\n\
+         transport = 'shm'\n\
+         sizes = 8\n\
+         axis.a = {values:?}\n"
+    );
+    for value in &values {
+        suite += &format!("[axis.a.{value}]\n");
+    }
+    suite
+}
+
+/// The seconds that a run of the suite takes.
+fn time_run(workbench: &Workbench, suite: &str) -> f64 {
+    let (cost, _) = workbench.run(suite);
+    cost.seconds
+}
+
+/// The seconds that the launches of an empty MPI program take together.
+fn time_empty_launches(workbench: &Workbench, mpi: &str, launcher: &str) -> f64 {
+    let script = format!("for n in $(seq {LAUNCHES}); do {launcher} ./bare-{mpi} empty; done");
+    workbench.shell(&script).seconds
 }

@@ -1,4 +1,5 @@
-//! Our kernels beside the tests of OSU and IMB that do the same: what they report, and how long a launch takes.
+//! The part `peers`: our kernels beside the tests of OSU and IMB that do the same. It compares the
+//! times that they report, and how long a launch takes.
 //!
 //! All sides run on Debian's MPICH, so the tools must have been built for its binary interface.
 
@@ -10,11 +11,13 @@ use mpitrial::model::{Measurement, Statistic};
 use mpitrial::text::escape::quote;
 use mpitrial::text::units;
 
-use crate::sides::{Side, at_most, print_ratio, race};
+use crate::sides::{Side, at_most, print_ratio, race_all};
 use crate::workbench::Workbench;
 
+/// The sizes of a sweep that get a row in the table.
 const SHOWN_SIZES: [u64; 3] = [8, 64 << 10, 1 << 20];
 
+/// A kernel, and the tests of the other tools that do the same.
 struct Case {
     kernel: &'static str,
     /// Further keys of the matrix.
@@ -71,40 +74,50 @@ const CASES: [Case; 7] = [
     },
 ];
 
-/// One launch of a sweep.
+/// Another benchmark that is installed, with its command for a case.
+pub struct Peer {
+    pub name: &'static str,
+    pub command: String,
+}
+
+/// One launch that measures all sizes.
 struct Sweep {
+    /// The wall time of the launch.
     seconds: f64,
     sizes: Vec<Measurement>,
 }
 
 impl Sweep {
-    /// The seconds for one message or call. Of a bandwidth test, the tools print only the bandwidth.
+    /// The seconds for one message or call. The tools' bandwidth tests print no time, so it is
+    /// computed from their bandwidth.
     fn time_at(&self, size: u64) -> f64 {
         let measurement = self
             .sizes
             .iter()
             .find(|measurement| measurement.size == size)
             .unwrap();
-        let value = |metric: &str| {
-            let series = measurement
-                .series
-                .iter()
-                .find(|series| series.metric == metric)?;
-            series_value(measurement, series, Statistic::Median)
-        };
-        value("time").unwrap_or_else(|| size as f64 / value("bandwidth").unwrap())
+        match median(measurement, "time") {
+            Some(time) => time,
+            None => size as f64 / median(measurement, "bandwidth").unwrap(),
+        }
     }
 }
 
-/// Makes a tool's command run on MPICH's library, or gives none if the tool is not installed. The program is copied,
-/// since in its own folder it would load the library that it came with.
+/// The median of a metric, if the measurement has that metric.
+fn median(measurement: &Measurement, metric: &str) -> Option<f64> {
+    let series = measurement
+        .series
+        .iter()
+        .find(|series| series.metric == metric)?;
+    series_value(measurement, series, Statistic::Median)
+}
+
+/// Rewrites a tool's command so that it runs on MPICH's library. Returns `None` if the tool is not installed.
+///
+/// The program is copied, since in its own folder it would load the library that it came with.
 pub fn on_mpich(workbench: &Workbench, command: &str) -> Option<String> {
     let name = command.split(' ').next()?;
-    let named_imb =
-        std::env::var_os("IMB").map(|program| PathBuf::from(program).with_file_name(name));
-    let program = named_imb
-        .filter(|program| program.exists())
-        .or(which::which(name).ok())?;
+    let program = find_program(name)?;
     workbench.shell(&format!(
         "cp -f {} .
         library=$(ldd bare-mpich | awk '/libmpi/ {{ print $3; exit }}')
@@ -115,6 +128,18 @@ pub fn on_mpich(workbench: &Workbench, command: &str) -> Option<String> {
     Some(format!("env LD_LIBRARY_PATH=. ./{command}"))
 }
 
+/// Looks for a program beside the one that the environment variable `IMB` names, and then on `PATH`.
+fn find_program(name: &str) -> Option<PathBuf> {
+    if let Some(imb) = std::env::var_os("IMB") {
+        let program = PathBuf::from(imb).with_file_name(name);
+        if program.exists() {
+            return Some(program);
+        }
+    }
+    which::which(name).ok()
+}
+
+/// The part `peers`.
 pub fn measure(workbench: &Workbench) {
     for case in &CASES {
         compare(workbench, case);
@@ -122,64 +147,103 @@ pub fn measure(workbench: &Workbench) {
 }
 
 fn compare(workbench: &Workbench, case: &Case) {
-    let Case { kernel, keys, .. } = case;
-    // The tools' sums begin with one element.
-    let smallest = if *kernel == "allreduce" { 4 } else { 1 };
-    let mut tools = Vec::new();
-    if let Some(command) = case.osu.and_then(|command| on_mpich(workbench, command)) {
-        tools.push(("OSU", format!("{command} -m {smallest}:4194304")));
-    }
-    if let Some(command) = case.imb.and_then(|command| on_mpich(workbench, command)) {
-        tools.push(("IMB", command));
-    }
-    if tools.is_empty() {
+    let Case { kernel, keys, .. } = *case;
+    // The tools' reductions begin with one element, which has 4 bytes.
+    let min_size = if kernel == "allreduce" { 4 } else { 1 };
+    let peers = installed_peers(workbench, case, min_size);
+    if peers.is_empty() {
         eprintln!("neither OSU nor IMB is installed for {kernel}");
         return;
     }
 
     let suite = format!(
-        "measure.rounds = 1\nlaunch.launcher_args = ['--bind-to', 'core']\n[matrix]\nkernel = '{kernel}'\n\
-         mpi = 'mpich'\nranks = 2\ntransport = 'shm'\nsizes = '{smallest}..4MiB *2'\n{keys}"
+        "measure.rounds = 1\n\
+         launch.launcher_args = ['--bind-to', 'core']\n\
+         [matrix]\n\
+         kernel = '{kernel}'\n\
+         mpi = 'mpich'\n\
+         ranks = 2\n\
+         transport = 'shm'\n\
+         sizes = '{min_size}..4MiB *2'\n\
+         {keys}"
     );
-    let launcher = &workbench.launcher(&suite);
+    let launcher = workbench.launcher(&suite);
     let mut sides: Vec<Side<Sweep>> = vec![Box::new(|| our_sweep(workbench, &suite))];
-    for (_, command) in &tools {
-        sides.push(Box::new(move || {
-            their_sweep(workbench, &format!("{launcher} {command}"))
-        }));
+    for peer in &peers {
+        let command = format!("{launcher} {}", peer.command);
+        sides.push(Box::new(move || peer_sweep(workbench, &command)));
     }
-    let sweeps = race(20, &sides);
+    let sweeps = race_all(20, &sides);
 
-    let ours = &sweeps[0];
-    let name = if keys.is_empty() {
+    let label = if keys.is_empty() {
         format!("`{kernel}`")
     } else {
         format!("`{kernel}` with `{keys}`")
     };
-    for ((tool, _), theirs) in tools.iter().zip(&sweeps[1..]) {
-        for size in SHOWN_SIZES {
-            let times =
-                |sweeps: &[Sweep]| Vec::from_iter(sweeps.iter().map(|sweep| sweep.time_at(size)));
-            let what = format!("{name} at {}, over {tool}", units::size(size));
-            print_ratio(&what, Some(0.85..=1.15), &times(ours), &times(theirs));
-        }
-        let seconds = |sweeps: &[Sweep]| Vec::from_iter(sweeps.iter().map(|sweep| sweep.seconds));
-        let what = format!("a launch of {name} up to 4 MiB, over {tool}'s");
-        print_ratio(&what, at_most(1.0), &seconds(ours), &seconds(theirs));
+    let ours = &sweeps[0];
+    for (peer, theirs) in peers.iter().zip(&sweeps[1..]) {
+        print_ratios(&label, peer.name, ours, theirs);
     }
 }
 
+/// The tools that are installed and have a test for this case.
+fn installed_peers(workbench: &Workbench, case: &Case, min_size: u64) -> Vec<Peer> {
+    let mut peers = Vec::new();
+    if let Some(test) = case.osu
+        && let Some(command) = on_mpich(workbench, test)
+    {
+        let command = format!("{command} -m {min_size}:4194304");
+        peers.push(Peer {
+            name: "OSU",
+            command,
+        });
+    }
+    if let Some(test) = case.imb
+        && let Some(command) = on_mpich(workbench, test)
+    {
+        peers.push(Peer {
+            name: "IMB",
+            command,
+        });
+    }
+    peers
+}
+
+/// Prints our times over a peer's: those reported at some sizes, and that of a whole launch.
+fn print_ratios(label: &str, peer: &str, ours: &[Sweep], theirs: &[Sweep]) {
+    for size in SHOWN_SIZES {
+        let what = format!("{label} at {}, over {peer}", units::size(size));
+        print_ratio(
+            &what,
+            Some(0.85..=1.15),
+            &times_at(ours, size),
+            &times_at(theirs, size),
+        );
+    }
+    let what = format!("a launch of {label} up to 4 MiB, over {peer}'s");
+    print_ratio(&what, at_most(1.0), &wall_times(ours), &wall_times(theirs));
+}
+
+fn times_at(sweeps: &[Sweep], size: u64) -> Vec<f64> {
+    sweeps.iter().map(|sweep| sweep.time_at(size)).collect()
+}
+
+fn wall_times(sweeps: &[Sweep]) -> Vec<f64> {
+    sweeps.iter().map(|sweep| sweep.seconds).collect()
+}
+
 fn our_sweep(workbench: &Workbench, suite: &str) -> Sweep {
-    let launch = workbench.run(suite).1.launches.remove(0);
+    let (_, mut run) = workbench.run(suite);
+    let launch = run.launches.remove(0);
     Sweep {
         seconds: launch.seconds,
         sizes: launch.sizes,
     }
 }
 
-fn their_sweep(workbench: &Workbench, command: &str) -> Sweep {
+fn peer_sweep(workbench: &Workbench, command: &str) -> Sweep {
     let cost = workbench.shell(command);
-    let first_table = import::parse(&cost.text(), None).unwrap().remove(0);
+    let first_table = import::parse(&cost.output(), None).unwrap().remove(0);
     Sweep {
         seconds: cost.seconds,
         sizes: first_table.launch.unwrap().sizes,

@@ -1,28 +1,36 @@
-//! What reading the probes adds to a result.
+//! The part `probes`: how much reading the machine's state changes a kernel's result.
 
 use itertools::Itertools;
 use mpitrial::analysis::Dataset;
-use mpitrial::text::units::size;
+use mpitrial::text::units;
 
 use crate::sides::print_ratio;
 use crate::workbench::{MPIS, Workbench};
 
+/// The part `probes`.
 pub fn measure(workbench: &Workbench) {
-    for (mpi, name) in MPIS {
+    for (mpi, mpi_name) in MPIS {
         let suite = format!(
-            "[matrix]\nkernel = 'pingpong'\nmpi = '{mpi}'\ntransport = 'shm'\naffinity = 'core'\n\
-             sizes = [8, '16KiB', '1MiB']\nmeasure.state = [true, false]\n[measure]\nrounds = 200"
+            "[matrix]\n\
+             kernel = 'pingpong'\n\
+             mpi = '{mpi}'\n\
+             transport = 'shm'\n\
+             affinity = 'core'\n\
+             sizes = [8, '16KiB', '1MiB']\n\
+             measure.state = [true, false]\n\
+             [measure]\n\
+             rounds = 200"
         );
-        let run = workbench.run(&suite).1;
+        let (_, run) = workbench.run(&suite);
         let dataset = Dataset::of(&run);
-        for (with, without) in dataset.cells[0].points.iter().zip(&dataset.cells[1].points) {
-            let what = format!(
-                "`pingpong` at {} with probes over without, {name}",
-                size(with.size)
-            );
-            let with = with.lead().unwrap().values().collect_vec();
-            let without = without.lead().unwrap().values().collect_vec();
-            print_ratio(&what, Some(0.98..=1.02), &with, &without);
+        let with_probes = &dataset.cells[0].points;
+        let without_probes = &dataset.cells[1].points;
+        for (with, without) in with_probes.iter().zip(without_probes) {
+            let size = units::size(with.size);
+            let what = format!("`pingpong` at {size} with probes over without, {mpi_name}");
+            let times_with = with.lead().unwrap().values().collect_vec();
+            let times_without = without.lead().unwrap().values().collect_vec();
+            print_ratio(&what, Some(0.98..=1.02), &times_with, &times_without);
         }
     }
 }

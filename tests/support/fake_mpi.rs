@@ -1,14 +1,16 @@
-//! Stand-ins for MPIs that a test cannot count on: enough of one for `plan`, and nothing that launches.
+//! Fake installations of the MPIs that a test cannot count on having. They have enough for `plan` to
+//! identify them, but they launch nothing.
 
 use std::process::Command;
 
 use super::{Outcome, Sandbox};
 
+/// What identifies one release of an MPI.
 pub struct FakeMpi {
-    /// The lines of `mpi.h` that name it.
+    /// The lines of `mpi.h` that name the MPI and its version.
     macros: &'static str,
     soname: &'static str,
-    /// What `MPI_Get_library_version` gives, as C spells it.
+    /// The text that `MPI_Get_library_version` returns, with the escapes of a C string.
     version: &'static str,
 }
 
@@ -57,37 +59,37 @@ pub const MVAPICH_2: FakeMpi = FakeMpi {
 impl FakeMpi {
     /// Writes `bin/mpicc`, `bin/mpiexec`, `include/mpi.h` and a shared library into a folder of the sandbox.
     pub fn install(&self, sandbox: &Sandbox, folder: &str) {
-        let FakeMpi {
-            macros,
-            soname,
-            version,
-        } = self;
-        sandbox.write(&format!("{folder}/include/mpi.h"), format!("{macros}\n"));
-        let root = sandbox.path(folder).display().to_string();
-        sandbox.script(
-            &format!("{folder}/bin/mpicc"),
-            &format!("echo cc -I{root}/include -L{root}/lib -lmpi"),
+        sandbox.write(
+            &format!("{folder}/include/mpi.h"),
+            format!("{}\n", self.macros),
         );
+        let root = sandbox.path(folder).display().to_string();
+        let show_flags = format!("echo cc -I{root}/include -L{root}/lib -lmpi");
+        sandbox.script(&format!("{folder}/bin/mpicc"), &show_flags);
         sandbox.script(&format!("{folder}/bin/mpiexec"), "exit 1");
-        let source = sandbox.write(
-            &format!("{folder}/lib/mpi.c"),
-            format!(
-                "static const char version[] = \"{version}\";
+        self.build_library(sandbox, folder);
+    }
+
+    /// Compiles a library that has only `MPI_Get_library_version`, and links `libmpi.so` to it.
+    fn build_library(&self, sandbox: &Sandbox, folder: &str) {
+        let FakeMpi {
+            soname, version, ..
+        } = self;
+        let code = format!(
+            "static const char version[] = \"{version}\";
                 int MPI_Get_library_version(char *text, int *length) {{
                     for (*length = 0; (text[*length] = version[*length]); ++*length) {{}}
                     return 0;
                 }}"
-            ),
         );
+        let source = sandbox.write(&format!("{folder}/lib/mpi.c"), code);
         let mut cc = Command::new("cc");
-        cc.args([
-            "-shared",
-            "-fPIC",
-            "-nostdlib",
-            &format!("-Wl,-soname,{soname}"),
-            "-o",
-        ]);
-        Outcome::of(cc.arg(source.with_file_name(soname)).arg(&source)).exits(0);
+        cc.args(["-shared", "-fPIC", "-nostdlib"])
+            .arg(format!("-Wl,-soname,{soname}"))
+            .arg("-o")
+            .arg(source.with_file_name(soname))
+            .arg(&source);
+        Outcome::of(&mut cc).exits(0);
         std::os::unix::fs::symlink(soname, source.with_file_name("libmpi.so")).unwrap();
     }
 }

@@ -1,4 +1,7 @@
-//! Running the command as a user would, in a folder of its own.
+//! What the integration tests share. A [`Sandbox`] runs the command as a user would, in a folder of
+//! its own, and an [`Outcome`] checks what it printed.
+
+// Each test program uses only a part of this module.
 #![allow(dead_code)]
 
 pub mod fake_mpi;
@@ -6,23 +9,27 @@ pub mod needs;
 mod tests;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 pub use needs::shared;
 pub use serde_json::Value as Json;
 
+/// The MPIs that every test may count on.
 pub const MPIS: [&str; 2] = ["openmpi", "mpich"];
 
+/// The root of the repository.
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// Where the tests keep their kits, between runs too.
+/// The folder in which the tests keep their kits. It lasts from one test run to the next.
 pub fn cache() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")
 }
 
+/// A temporary folder in which a test writes files and runs commands.
 pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
@@ -30,17 +37,19 @@ impl Sandbox {
         Sandbox(tempfile::tempdir().unwrap())
     }
 
-    /// With this text in `suite.toml`.
+    /// Makes a sandbox that has this text in `suite.toml`.
     pub fn with_suite(suite: &str) -> Sandbox {
         let sandbox = Sandbox::new();
         sandbox.write("suite.toml", suite);
         sandbox
     }
 
+    /// The full path of a file in the sandbox.
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
+    /// Writes a file, with any folders that it needs, and returns its full path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -51,24 +60,27 @@ impl Sandbox {
     /// Writes an executable shell script.
     pub fn script(&self, name: &str, body: &str) -> PathBuf {
         let path = self.write(name, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         path
     }
 
+    /// Reads a text file, which must exist.
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }
 
-    /// `mpitrial` with these arguments, which are split as a shell would.
+    /// Prepares a call of `mpitrial` with these arguments, which are split as a shell would split them.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mpitrial"));
         command
             .args(shlex::split(args).unwrap())
-            .current_dir(self.0.path());
-        command.env("MPITRIAL_CACHE", cache()).stdin(Stdio::null());
+            .current_dir(self.0.path())
+            .env("MPITRIAL_CACHE", cache())
+            .stdin(Stdio::null());
         command
     }
 
+    /// Runs `mpitrial` with these arguments, and waits for it to end.
     pub fn mpitrial(&self, args: &str) -> Outcome {
         Outcome::of(&mut self.command(args))
     }
@@ -76,16 +88,15 @@ impl Sandbox {
     /// Runs a script as a user would, with `mpitrial` on `PATH`, until a command fails.
     pub fn shell(&self, script: &str) -> Outcome {
         let folder = Path::new(env!("CARGO_BIN_EXE_mpitrial")).parent().unwrap();
+        let search_path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("bash");
         command
             .args(["-euo", "pipefail", "-c", script])
             .current_dir(self.0.path())
+            .env("PATH", search_path)
+            .env("MPITRIAL_CACHE", cache())
             .stdin(Stdio::null());
-        command.env(
-            "PATH",
-            format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()),
-        );
-        Outcome::of(command.env("MPITRIAL_CACHE", cache()))
+        Outcome::of(&mut command)
     }
 
     /// Runs `suite.toml` into the folder `out`.
@@ -101,8 +112,10 @@ impl Sandbox {
     }
 }
 
+/// How a command ended, and what it printed.
 #[derive(Debug)]
 pub struct Outcome {
+    /// The exit code, or `None` if a signal ended the command.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -120,13 +133,15 @@ impl From<Output> for Outcome {
 }
 
 impl Outcome {
+    /// Runs a command, and waits for it to end.
     pub fn of(command: &mut Command) -> Outcome {
-        command
-            .output()
-            .unwrap_or_else(|error| panic!("{command:?}: {error}"))
-            .into()
+        match command.output() {
+            Ok(output) => Outcome::from(output),
+            Err(error) => panic!("{command:?}: {error}"),
+        }
     }
 
+    /// Asserts that the command exited with this code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Outcome {
         assert_eq!(self.code, Some(code), "\n{}\n{}", self.stdout, self.stderr);
@@ -145,6 +160,7 @@ impl Outcome {
         self
     }
 
+    /// Parses standard output as a JSON array.
     #[track_caller]
     pub fn rows(&self) -> Vec<Json> {
         serde_json::from_str(&self.stdout)
@@ -152,19 +168,20 @@ impl Outcome {
     }
 }
 
-/// The rows that have all the fields of the object `like`.
-pub fn select(rows: &[Json], like: Json) -> Vec<&Json> {
-    let fields = like.as_object().unwrap();
+/// The rows that have all the fields of the JSON object `pattern`, with the same values.
+pub fn select(rows: &[Json], pattern: Json) -> Vec<&Json> {
+    let fields = pattern.as_object().unwrap();
     rows.iter()
         .filter(|row| fields.iter().all(|(key, value)| row[key] == *value))
         .collect()
 }
 
-/// The only row that has all the fields of the object `like`.
+/// The row that [`select`] finds. Panics unless it finds exactly one.
 #[track_caller]
-pub fn only(rows: &[Json], like: Json) -> &Json {
-    match select(rows, like.clone())[..] {
-        [row] => row,
-        ref found => panic!("{} rows are like {like} in {rows:#?}", found.len()),
-    }
+pub fn only(rows: &[Json], pattern: Json) -> &Json {
+    let found = select(rows, pattern.clone());
+    let [row] = found[..] else {
+        panic!("{} rows are like {pattern} in {rows:#?}", found.len());
+    };
+    row
 }

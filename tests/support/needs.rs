@@ -1,5 +1,5 @@
-//! What a test needs of the machine. Rust counts a test that returns early as passed, so one that
-//! lacks something says so here, and the run ends with a list of them.
+//! Lets a test declare what it needs of the machine. Rust counts a test that returns early as passed,
+//! so this module records each test that lacks something, and lists them when the test program ends.
 //!
 //! ```ignore
 //! let Some(program) = needs::tool("opensm") else { return };
@@ -8,14 +8,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Mutex, Once};
+
+use mpitrial::model::{Affinity, place};
 
 use super::checkout;
 
 /// The names of the tests that were not run, by what they lacked.
 static NOT_RUN: Mutex<BTreeMap<String, BTreeSet<String>>> = Mutex::new(BTreeMap::new());
 
-/// Passes `found` on. Under `CI`, which is to run everything, a lack fails the test.
+/// Returns `found`, and records the test as not run if that is `None`. When `CI` is set, the test
+/// fails instead, because CI must run every test.
 #[track_caller]
 pub fn that<T>(what: &str, found: Option<T>) -> Option<T> {
     let is_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
@@ -26,26 +30,35 @@ pub fn that<T>(what: &str, found: Option<T>) -> Option<T> {
     optional(what, found)
 }
 
-/// The same for what CI may lack too.
+/// Like [`that`], but never fails the test. It is for things that CI may lack too.
 pub fn optional<T>(what: &str, found: Option<T>) -> Option<T> {
     if found.is_none() {
-        static LIST_AT_EXIT: Once = Once::new();
-        // SAFETY: `list` is a plain function that lives as long as the program.
-        LIST_AT_EXIT.call_once(|| _ = unsafe { libc::atexit(list) });
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        NOT_RUN
-            .lock()
-            .unwrap()
-            .entry(what.to_owned())
-            .or_default()
-            .insert(test);
-        // The harness captures `eprint!`, but not this.
-        let _ = write!(std::io::stderr(), "(not run: needs {what}) ");
+        record_not_run(what);
     }
     found
 }
 
-extern "C" fn list() {
+/// Notes that the current test lacks `what`, for the list at the end.
+fn record_not_run(what: &str) {
+    static LIST_AT_EXIT: Once = Once::new();
+    LIST_AT_EXIT.call_once(|| {
+        // SAFETY: `list_not_run` is a plain function that lives as long as the program.
+        unsafe { libc::atexit(list_not_run) };
+    });
+    // The harness names each thread after its test.
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    NOT_RUN
+        .lock()
+        .unwrap()
+        .entry(what.to_owned())
+        .or_default()
+        .insert(test);
+    // The harness captures `eprint!`, but not a direct write to standard error.
+    let _ = write!(std::io::stderr(), "(not run: needs {what}) ");
+}
+
+/// Prints the tests that were not run. It is called when the test program exits.
+extern "C" fn list_not_run() {
     for (what, tests) in NOT_RUN.lock().unwrap().iter() {
         let names: String = tests.iter().map(|test| format!("    {test}\n")).collect();
         let _ = writeln!(
@@ -55,65 +68,63 @@ extern "C" fn list() {
     }
 }
 
-/// A program on `PATH`, or where daemons are kept.
+/// Needs a program on `PATH`, or in `/usr/sbin`, where daemons are kept. Returns its path.
 #[track_caller]
 pub fn tool(name: &str) -> Option<PathBuf> {
-    that(
-        name,
-        which::which(name)
-            .or_else(|_| which::which(format!("/usr/sbin/{name}")))
-            .ok(),
-    )
+    let program = which::which(name).or_else(|_| which::which(format!("/usr/sbin/{name}")));
+    that(name, program.ok())
 }
 
-/// The first CPU of each of two cores.
+/// Needs two cores. Returns the first CPU of each.
 #[track_caller]
 pub fn two_cores() -> Option<[u32; 2]> {
     let topology = mpitrial::system::topology().unwrap();
-    let placed = mpitrial::model::place(&topology, &mpitrial::model::Affinity::Core, 2);
-    that("two cores", placed.ok().flatten())?.try_into().ok()
+    let placed = place(&topology, &Affinity::Core, 2);
+    let cpus = that("two cores", placed.ok().flatten())?;
+    cpus.try_into().ok()
 }
 
-/// The right to run `unshare` with these options.
+/// Needs the right to run `unshare` with these options.
 #[track_caller]
 pub fn namespaces(options: &str) -> Option<()> {
-    let tried = std::process::Command::new("unshare")
+    let output = Command::new("unshare")
         .args(options.split(' '))
         .arg("true")
         .output();
+    let is_allowed = output.is_ok_and(|output| output.status.success());
     let what = format!("root, or another way to `unshare {options}`");
-    that(
-        &what,
-        tried
-            .is_ok_and(|output| output.status.success())
-            .then_some(()),
-    )
+    that(&what, is_allowed.then_some(()))
 }
 
-/// The prefix of `openmpi5`, `mpich5`, `mvapich` or `intel`.
+/// Needs one of the further MPIs: `openmpi5`, `mpich5`, `mvapich` or `intel`. Returns its prefix.
 #[track_caller]
 pub fn mpi(name: &str) -> Option<PathBuf> {
-    let root =
-        std::env::var_os("MPITRIAL_TEST_MPIS").unwrap_or("/var/tmp/mpitrial-test-mpis".into());
-    that(
-        "the MPIs of .ci/install-mpis",
-        PathBuf::from(root).join(name).canonicalize().ok(),
-    )
+    let root = folder_from_env("MPITRIAL_TEST_MPIS", "/var/tmp/mpitrial-test-mpis");
+    let prefix = root.join(name).canonicalize();
+    that("the MPIs of .ci/install-mpis", prefix.ok())
 }
 
-/// The folder in which Grid Engine and OpenSSH's server are unpacked.
+/// Needs Grid Engine and OpenSSH's server. Returns the folder in which they are unpacked.
 #[track_caller]
 pub fn daemons() -> Option<PathBuf> {
-    let root = std::env::var_os("MPITRIAL_TEST_DAEMONS")
-        .unwrap_or("/var/tmp/mpitrial-test-daemons".into());
+    let root = folder_from_env("MPITRIAL_TEST_DAEMONS", "/var/tmp/mpitrial-test-daemons");
+    let is_unpacked = root.join(".unpacked").exists();
     that(
         "the daemons of .ci/install-daemons",
-        Some(PathBuf::from(root)).filter(|root| root.join(".unpacked").exists()),
+        is_unpacked.then_some(root),
     )
 }
 
-/// A file of the public data that may lie beside the checkout.
+/// Needs a file of the public data that may lie beside the checkout, which CI may lack. Returns its path.
 pub fn shared(path: &str) -> Option<PathBuf> {
     let path = checkout().join("../shared").join(path);
     optional("../shared", path.exists().then_some(path))
+}
+
+/// The folder that an environment variable names, or the default if it is not set.
+fn folder_from_env(variable: &str, default: &str) -> PathBuf {
+    match std::env::var_os(variable) {
+        Some(folder) => PathBuf::from(folder),
+        None => PathBuf::from(default),
+    }
 }

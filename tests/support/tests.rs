@@ -1,6 +1,10 @@
+//! Tests that `needs` reports the tests that were not run.
+
 use std::process::Command;
 
 use super::{Outcome, needs};
+
+const HELPER: &str = "support::tests::lacks_a_tool_or_data";
 
 #[test]
 #[ignore = "a helper of the test below"]
@@ -12,25 +16,25 @@ fn lacks_a_tool_or_data() {
     }
 }
 
+/// Runs the helper test in a process of its own, with these values of `LACKS` and `CI`.
+fn run_helper(lacks: &str, ci: &str) -> Outcome {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--exact", HELPER, "--ignored"])
+        .env("LACKS", lacks)
+        .env("CI", ci);
+    Outcome::of(&mut command)
+}
+
 #[test]
 fn a_test_that_was_not_run_is_named_and_under_ci_a_missing_tool_fails() {
-    const HELPER: &str = "support::tests::lacks_a_tool_or_data";
-    let run = |lacks: &str, ci: &str| {
-        let mut tests = Command::new(std::env::current_exe().unwrap());
-        Outcome::of(
-            tests
-                .args(["--exact", HELPER, "--ignored"])
-                .env("LACKS", lacks)
-                .env("CI", ci),
-        )
-    };
-    run("tool", "").exits(0).says(&format!(
+    run_helper("tool", "").exits(0).says(&format!(
         "NOT RUN for lack of no-such-tool:\n    {HELPER}\n"
     ));
-    run("tool", "true")
+    run_helper("tool", "true")
         .exits(101)
         .says("this test needs no-such-tool");
-    run("data", "true")
+    run_helper("data", "true")
         .exits(0)
         .says(&format!("NOT RUN for lack of ../shared:\n    {HELPER}\n"));
 }
