@@ -1,10 +1,12 @@
-//! `affinity`: the CPUs that ranks and threads may use.
+//! The `affinity` axis: the CPUs that ranks and threads may use.
 
-use super::evidence::{confirmed, contradicted, unchecked, unobserved};
+use std::collections::BTreeSet;
+
+use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
 use super::hosts::ranks_by_host;
-use super::{Claims, Evidence, Form, Machine, Setting, Settings, split, unknown};
+use super::{Claims, Evidence, Form, Machine, Setting, Settings, split_detail, unknown};
 pub use crate::model::Affinity;
-use crate::model::{Observation, Unavailable, Value, cpu_list, place};
+use crate::model::{HostInfo, Observation, ThreadUsage, Unavailable, Value, cpu_list, place};
 use crate::text::Problem;
 use crate::text::units::{plural, some_of};
 
@@ -32,7 +34,7 @@ impl Setting for Affinity {
     }
 
     fn parse(text: &str) -> Result<Affinity, Problem> {
-        let (name, detail) = split(text)?;
+        let (name, detail) = split_detail(text)?;
         Ok(match (name.as_str(), detail) {
             ("default", None) => Affinity::Default,
             ("none", None) => Affinity::None,
@@ -45,12 +47,15 @@ impl Setting for Affinity {
             ("cross-numa", None) => Affinity::CrossNuma,
             ("cross-socket", None) => Affinity::CrossSocket,
             ("near-nic", card) => Affinity::NearNic(card.map(str::to_owned)),
-            ("cpus", list) => Affinity::Cpus(list.and_then(parse_cpus).ok_or_else(|| {
-                Problem::new(
-                    format!("{text:?} lists no CPUs that can be read"),
-                    "expected something like \"cpus:0,2\" or \"cpus:4-7\"",
-                )
-            })?),
+            ("cpus", list) => {
+                let Some(cpus) = list.and_then(parse_cpus) else {
+                    return Err(Problem::new(
+                        format!("{text:?} lists no CPUs that can be read"),
+                        "expected something like \"cpus:0,2\" or \"cpus:4-7\"",
+                    ));
+                };
+                Affinity::Cpus(cpus)
+            }
             (name, _) => return Err(unknown("affinity", name, &NAMES)),
         })
     }
@@ -61,23 +66,10 @@ impl Setting for Affinity {
 
     fn is_available(&self, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {
         for (host, ranks) in machine.hosts.iter().zip(machine.layout) {
-            place(
-                &host.topology,
-                self,
-                *ranks as usize * settings.threads.0 as usize,
-            )
-            .map_err(Unavailable)?;
-            let nics = &host.topology.nics;
-            let used = nics
-                .iter()
-                .find(|nic| settings.transport.card() == Some(&nic.name));
-            if let Some(used) =
-                used.filter(|used| *self == Affinity::NearNic(None) && used.numa != nics[0].numa)
-            {
-                let (first, used) = (&nics[0].name, &used.name);
-                return Err(Unavailable(format!(
-                    "near-nic means {first}, which is on another NUMA node than {used}; write near-nic:{used}"
-                )));
+            let threads = *ranks as usize * settings.threads.0 as usize;
+            place(&host.topology, self, threads).map_err(Unavailable)?;
+            if *self == Affinity::NearNic(None) {
+                check_default_nic(settings, host)?;
             }
         }
         Ok(())
@@ -88,65 +80,28 @@ impl Setting for Affinity {
     }
 
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {
-        let Some(masks) = observed
+        let masks: Option<Vec<_>> = observed
             .threads()
-            .map(|thread| thread.cpus.as_ref())
-            .collect::<Option<Vec<_>>>()
-        else {
+            .map(|thread| thread.cpus.as_deref())
+            .collect();
+        let Some(masks) = masks else {
             return unobserved(observed, "cpus");
         };
-        let detail = match masks[..] {
-            [first, ref rest @ ..] if rest.iter().all(|mask| *mask == first) => {
-                format!("all on CPUs {}", cpu_list(first.iter().copied()))
-            }
-            _ => format!(
-                "masks {}",
-                some_of(
-                    masks
-                        .iter()
-                        .map(|mask| format!("[{}]", cpu_list(mask.iter().copied())))
-                )
-            ),
-        };
-        let detail = detail + &relations(claims, observed);
-        let doubts = ranks_by_host(observed)
+        let detail = describe_masks(&masks) + &describe_relations(claims, observed);
+        let objections = ranks_by_host(observed)
             .into_keys()
-            .filter_map(|host| doubt(claims, observed, host));
-        doubts
-            .max_by_key(|verdict| verdict.0)
-            .unwrap_or_else(|| confirmed(detail))
+            .filter_map(|host| objection_on_host(claims, observed, host));
+        worst(objections).unwrap_or_else(|| confirmed(detail))
     }
 }
 
-/// How the CPUs that threads ran on were related to those of their host's first thread.
-fn relations(claims: &Claims, observed: &Observation) -> String {
-    let mut found = std::collections::BTreeSet::new();
-    for host in claims.hosts {
-        let mut used = observed
-            .threads_on(&host.name)
-            .filter_map(|(_, thread)| thread.cpus_used.as_ref());
-        let Some(first) = used.next() else { continue };
-        for other in std::collections::BTreeSet::from_iter(used.flatten()) {
-            found.extend(
-                first
-                    .iter()
-                    .filter_map(|cpu| host.topology.relation(*cpu, *other)),
-            );
-        }
-    }
-    let found = Vec::from_iter(found).join(", or on ");
-    if found.is_empty() {
-        found
-    } else {
-        format!("; a host's threads ran on {found}")
-    }
-}
-
+/// Reads a list of CPUs such as `0,2,4-7`.
 fn parse_cpus(list: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for item in list.split(',') {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
-        let (first, last): (u16, u16) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        let first: u16 = first.trim().parse().ok()?;
+        let last: u16 = last.trim().parse().ok()?;
         if first > last || cpus.len() > usize::from(u16::MAX) {
             return None;
         }
@@ -155,53 +110,123 @@ fn parse_cpus(list: &str) -> Option<Vec<u32>> {
     Some(cpus)
 }
 
-/// What speaks against the affinity on one host.
-fn doubt(claims: &Claims, observed: &Observation, host: &str) -> Option<Evidence> {
+/// A plain `near-nic` means the host's first card. This refuses it if the transport names a card on
+/// another NUMA node.
+fn check_default_nic(settings: &Settings, host: &HostInfo) -> Result<(), Unavailable> {
+    let nics = &host.topology.nics;
+    let card = settings.transport.card();
+    if let Some(used) = nics.iter().find(|nic| card == Some(&nic.name))
+        && used.numa != nics[0].numa
+    {
+        let first = &nics[0].name;
+        let used = &used.name;
+        return Err(Unavailable(format!(
+            "near-nic means {first}, which is on another NUMA node than {used}; write near-nic:{used}"
+        )));
+    }
+    Ok(())
+}
+
+/// Describes the CPU masks of all threads, and names the mask only once if they are equal.
+fn describe_masks(masks: &[&[u32]]) -> String {
+    if let [first, rest @ ..] = masks
+        && rest.iter().all(|mask| mask == first)
+    {
+        return format!("all on CPUs {}", cpu_list(first.iter().copied()));
+    }
+    let lists = masks
+        .iter()
+        .map(|mask| format!("[{}]", cpu_list(mask.iter().copied())));
+    format!("masks {}", some_of(lists))
+}
+
+/// Describes how the CPUs that threads ran on were related to the CPUs of their host's first
+/// thread. The text is empty, or is ready to be appended to the description of the masks.
+fn describe_relations(claims: &Claims, observed: &Observation) -> String {
+    let mut relations = BTreeSet::new();
+    for host in claims.hosts {
+        let mut cpus_by_thread = observed
+            .threads_on(&host.name)
+            .filter_map(|(_, thread)| thread.cpus_used.as_ref());
+        let Some(first_cpus) = cpus_by_thread.next() else {
+            continue;
+        };
+        let other_cpus: BTreeSet<&u32> = cpus_by_thread.flatten().collect();
+        for &other in other_cpus {
+            for &cpu in first_cpus {
+                if let Some(relation) = host.topology.relation(cpu, other) {
+                    relations.insert(relation);
+                }
+            }
+        }
+    }
+    if relations.is_empty() {
+        return String::new();
+    }
+    let relations = Vec::from_iter(relations).join(", or on ");
+    format!("; a host's threads ran on {relations}")
+}
+
+/// Finds what speaks against the affinity on one host, if anything does.
+fn objection_on_host(claims: &Claims, observed: &Observation, host: &str) -> Option<Evidence> {
     let threads: Vec<_> = observed.threads_on(host).collect();
-    let list = |cpus: &Option<Vec<u32>>| cpu_list(cpus.iter().flatten().copied());
-    let allowed: std::collections::BTreeSet<u32> = threads
-        .iter()
-        .flat_map(|(_, thread)| thread.cpus.iter().flatten())
-        .copied()
-        .collect();
-    // What the host offered when the run began. A launch may be given less behind our back.
-    let offered = claims
-        .hosts
-        .iter()
-        .find(|known| known.name == host)
-        .map_or(0, |known| known.topology.cpus.len());
-    let squeezed = allowed.len() < offered.min(threads.len());
-    let confined = format!(
+    let mut allowed = BTreeSet::new();
+    for (_, thread) in &threads {
+        allowed.extend(thread.cpus.iter().flatten().copied());
+    }
+    // These are the CPUs that the host offered when the run began. A launch may be given fewer
+    // without our knowledge.
+    let probed = claims.hosts.iter().find(|probed| probed.name == host);
+    let offered = probed.map_or(0, |probed| probed.topology.cpus.len());
+    let has_too_few_cpus = allowed.len() < offered.min(threads.len());
+    let confinement = format!(
         "{} on {host} had only CPUs {}",
         plural(threads.len(), "thread"),
-        cpu_list(allowed.clone())
+        cpu_list(allowed.iter().copied())
     );
     match claims.settings.affinity {
         Affinity::Default => None,
-        Affinity::None => match threads
+        Affinity::None => {
+            let bound = threads
+                .iter()
+                .find(|(_, thread)| thread.cpus != threads[0].1.cpus);
+            if let Some((rank, thread)) = bound {
+                let mask = optional_cpu_list(&thread.cpus);
+                Some(contradicted(format!(
+                    "rank {rank} was bound to CPUs {mask}"
+                )))
+            } else if has_too_few_cpus {
+                Some(contradicted(confinement))
+            } else if allowed.len() < offered {
+                Some(unchecked(confinement))
+            } else {
+                None
+            }
+        }
+        Affinity::Spread if has_too_few_cpus => Some(contradicted(confinement)),
+        _ => threads
             .iter()
-            .find(|(_, thread)| thread.cpus != threads[0].1.cpus)
-        {
-            Some((rank, thread)) => Some(contradicted(format!(
-                "rank {rank} was bound to CPUs {}",
-                list(&thread.cpus)
-            ))),
-            None if squeezed => Some(contradicted(confined)),
-            None => (allowed.len() < offered).then(|| unchecked(confined)),
-        },
-        Affinity::Spread if squeezed => Some(contradicted(confined)),
-        _ => threads.iter().find_map(|(rank, thread)| {
-            let Some(cpu) = thread.placed_on else {
-                return Some(contradicted(format!("rank {rank} was not placed")));
-            };
-            let strayed =
-                |cpus: &Option<Vec<u32>>| cpus.iter().flatten().any(|&other| other != cpu);
-            let (mask, used) = (list(&thread.cpus), list(&thread.cpus_used));
-            (strayed(&thread.cpus) || strayed(&thread.cpus_used)).then(|| {
-                contradicted(format!(
-                    "rank {rank} belongs on CPU {cpu}, but had the mask {mask} and ran on {used}"
-                ))
-            })
-        }),
+            .find_map(|&(rank, thread)| misplacement(rank, thread)),
     }
+}
+
+/// Contradicts the affinity if a thread was not placed on a CPU, or was not confined to that CPU.
+fn misplacement(rank: usize, thread: &ThreadUsage) -> Option<Evidence> {
+    let Some(cpu) = thread.placed_on else {
+        return Some(contradicted(format!("rank {rank} was not placed")));
+    };
+    let mut allowed_or_used = thread.cpus.iter().chain(&thread.cpus_used).flatten();
+    if allowed_or_used.all(|&other| other == cpu) {
+        return None;
+    }
+    let mask = optional_cpu_list(&thread.cpus);
+    let used = optional_cpu_list(&thread.cpus_used);
+    Some(contradicted(format!(
+        "rank {rank} belongs on CPU {cpu}, but had the mask {mask} and ran on {used}"
+    )))
+}
+
+/// Spells a list of CPUs. A list that was not observed is spelt like an empty one.
+fn optional_cpu_list(cpus: &Option<Vec<u32>>) -> String {
+    cpu_list(cpus.iter().flatten().copied())
 }

@@ -1,15 +1,15 @@
 //! Whether a launch ran as its cell is labelled.
 //!
-//! Ranks only report what they saw; the judging is the runner's, and pure. A label is confirmed or
-//! contradicted only by something observed. In doubt it is unchecked.
+//! Ranks only report what they saw, and the runner judges their report with pure functions. A
+//! label is confirmed or contradicted only by something observed. In doubt it is unchecked.
 
 use super::{BuiltIn, Settings, hosts};
 use crate::model::{Check, HostInfo, KernelInfo, LibraryInfo, Observation, Standing};
 
-/// What a cell says of itself.
+/// What a cell's labels claim, and the facts that are needed to check them.
 #[derive(Debug, Clone, Copy)]
 pub struct Claims<'a> {
-    /// What the kit's library said when the kit was made ready.
+    /// What the MPI library reported about itself when the kit was prepared.
     pub library: &'a LibraryInfo,
     pub settings: &'a Settings,
     /// The planned number of ranks on each host, in any order.
@@ -22,48 +22,62 @@ pub struct Claims<'a> {
 /// How one label stands, and what was observed.
 pub type Evidence = (Standing, String);
 
-/// A check for each axis, and for the hosts. Without an observation, all are unchecked.
+/// Makes a check for each axis, and one for the hosts. Without an observation, all are unchecked.
 pub fn judge(claims: &Claims, observed: Option<&Observation>) -> Vec<Check> {
-    let check = |label: &str, check: &dyn Fn(&Observation) -> Evidence| {
-        let observed = observed.filter(|observed| !observed.ranks.is_empty());
-        let (standing, detail) = observed.map_or_else(|| unchecked("not observed"), check);
-        Check {
-            label: label.to_owned(),
-            standing,
-            detail,
-        }
-    };
-    let of_axis = |axis: &BuiltIn| {
-        check(axis.key(), &|observed| {
-            claims.settings.get(*axis).check(claims, observed)
-        })
-    };
-    let mut checks: Vec<Check> = BuiltIn::ALL.iter().map(of_axis).collect();
-    checks.insert(
-        1,
-        check("hosts", &|observed| hosts::check(claims, observed)),
-    );
+    let mut checks = Vec::new();
+    for &axis in BuiltIn::ALL {
+        let setting = claims.settings.get(axis);
+        checks.push(check_label(axis.key(), observed, |observed| {
+            setting.check(claims, observed)
+        }));
+    }
+    let hosts_check = check_label("hosts", observed, |observed| hosts::check(claims, observed));
+    // The hosts are listed right after the MPI.
+    checks.insert(1, hosts_check);
     checks
 }
 
+/// Runs the check of one label, provided that some rank was observed.
+fn check_label(
+    label: &str,
+    observed: Option<&Observation>,
+    check: impl FnOnce(&Observation) -> Evidence,
+) -> Check {
+    let (standing, detail) = match observed {
+        Some(observed) if !observed.ranks.is_empty() => check(observed),
+        _ => unchecked("not observed"),
+    };
+    Check {
+        label: label.to_owned(),
+        standing,
+        detail,
+    }
+}
+
+/// The evidence with the worst standing. Among equals, the last is taken.
+pub fn worst(evidence: impl IntoIterator<Item = Evidence>) -> Option<Evidence> {
+    evidence.into_iter().max_by_key(|(standing, _)| *standing)
+}
+
+/// Evidence that a label is true.
 pub fn confirmed(detail: impl Into<String>) -> Evidence {
     (Standing::Confirmed, detail.into())
 }
 
+/// Evidence that leaves open whether a label is true.
 pub fn unchecked(detail: impl Into<String>) -> Evidence {
     (Standing::Unchecked, detail.into())
 }
 
+/// Evidence that a label is false.
 pub fn contradicted(detail: impl Into<String>) -> Evidence {
     (Standing::Contradicted, detail.into())
 }
 
-/// Unchecked, for the reason that the ranks gave for a null field.
+/// Leaves a label unchecked, with the reason that the ranks gave for not observing `field`.
 pub fn unobserved(observed: &Observation, field: &str) -> Evidence {
-    unchecked(
-        observed
-            .unobserved
-            .get(field)
-            .map_or("not observed", String::as_str),
-    )
+    match observed.unobserved.get(field) {
+        Some(reason) => unchecked(reason),
+        None => unchecked("not observed"),
+    }
 }

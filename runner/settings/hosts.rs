@@ -1,4 +1,5 @@
-//! Whether the ranks ran on as many hosts as were planned.
+//! Checks that the ranks ran on as many hosts as were planned. The hosts are not an axis, but the
+//! evidence lists this check among those of the axes.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +8,7 @@ use super::{Claims, Evidence, Route};
 use crate::model::Observation;
 use crate::text::units::{plural, some_of};
 
+/// The number of ranks that ran on each host, by the host's name.
 pub fn ranks_by_host(observed: &Observation) -> BTreeMap<&str, u32> {
     let mut hosts = BTreeMap::new();
     for rank in &observed.ranks {
@@ -15,37 +17,33 @@ pub fn ranks_by_host(observed: &Observation) -> BTreeMap<&str, u32> {
     hosts
 }
 
-pub fn planned(claims: &Claims) -> Vec<u32> {
-    let mut planned: Vec<u32> = claims
-        .ranks_on_hosts
-        .iter()
-        .copied()
-        .filter(|&ranks| ranks > 0)
-        .collect();
-    planned.sort_unstable();
-    planned
+/// The planned number of ranks on each host that has any, in ascending order.
+pub fn planned_counts(claims: &Claims) -> Vec<u32> {
+    let mut counts = claims.ranks_on_hosts.to_vec();
+    counts.retain(|&ranks| ranks > 0);
+    counts.sort_unstable();
+    counts
 }
 
+/// Judges whether the ranks ran on the planned number of separate machines.
 pub fn check(claims: &Claims, observed: &Observation) -> Evidence {
     let hosts = ranks_by_host(observed);
     let names = some_of(hosts.keys().map(|name| name.to_string()));
-    let planned = planned(claims).len();
-    if observed
+    let planned_hosts = planned_counts(claims).len();
+    let hosts_shared_memory = observed
         .traffic
         .iter()
-        .any(|traffic| traffic.between_hosts && Route::of(traffic) == Route::SharedMemory)
-    {
+        .any(|traffic| traffic.between_hosts && Route::of(traffic) == Route::SharedMemory);
+    if hosts_shared_memory {
         contradicted(format!(
             "{names} are one machine, and their ranks shared memory"
         ))
-    } else if planned == 0 {
+    } else if planned_hosts == 0 {
         unchecked(names)
-    } else if planned == hosts.len() {
+    } else if planned_hosts == hosts.len() {
         confirmed(names)
     } else {
-        contradicted(format!(
-            "planned for {}, but ran on {names}",
-            plural(planned, "host")
-        ))
+        let planned = plural(planned_hosts, "host");
+        contradicted(format!("planned for {planned}, but ran on {names}"))
     }
 }

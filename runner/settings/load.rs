@@ -1,10 +1,11 @@
-//! `load`: processes that compete for the CPUs.
+//! The `load` axis: processes that compete with the ranks for the CPUs.
 
 use super::evidence::{confirmed, contradicted, unobserved};
-use super::{Claims, Evidence, Form, Setting, count};
-use crate::model::{HostUsage, Observation, Value};
+use super::{Claims, Evidence, Form, Setting, parse_count};
+use crate::model::{Observation, Value};
 use crate::text::Problem;
 
+/// The number of CPU-bound processes that are started on each host.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Load(pub u32);
 
@@ -17,7 +18,7 @@ impl Setting for Load {
     }
 
     fn parse(text: &str) -> Result<Load, Problem> {
-        count(text).map(Load)
+        parse_count(text).map(Load)
     }
 
     fn value(&self) -> Option<Value> {
@@ -30,25 +31,22 @@ impl Setting for Load {
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
         let asked = self.0;
-        let alive = |host: &HostUsage| host.load.map_or(0, |load| load.processes);
-        match observed.hosts.iter().find(|host| alive(host) != asked) {
-            Some(host) => contradicted(format!(
-                "{} load processes ran on {}",
-                alive(host),
-                host.name
-            )),
-            None if observed.hosts.is_empty() => unobserved(observed, "load"),
-            None if asked == 0 => confirmed("none started"),
-            None => {
-                let cpu_time: f64 = observed
-                    .hosts
-                    .iter()
-                    .filter_map(|host| Some(host.load?.cpu_time))
-                    .sum();
-                confirmed(format!(
-                    "{asked} on each host, using {cpu_time:.3} s of CPU in all"
-                ))
+        for host in &observed.hosts {
+            let processes = host.load.map_or(0, |load| load.processes);
+            if processes != asked {
+                return contradicted(format!("{processes} load processes ran on {}", host.name));
             }
         }
+        if observed.hosts.is_empty() {
+            return unobserved(observed, "load");
+        }
+        if asked == 0 {
+            return confirmed("none started");
+        }
+        let loads = observed.hosts.iter().filter_map(|host| host.load);
+        let cpu_time: f64 = loads.map(|load| load.cpu_time).sum();
+        confirmed(format!(
+            "{asked} on each host, using {cpu_time:.3} s of CPU in all"
+        ))
     }
 }

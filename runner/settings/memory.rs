@@ -1,16 +1,19 @@
-//! `memory`: where a kernel's buffers are. Cells have the key only in a suite that states it, so that
-//! all others stay what they were in earlier releases.
+//! The `memory` axis: where a kernel's buffers are.
+//!
+//! Cells have the key only in a suite that states it, so that the cells of all other suites stay
+//! what they were in earlier releases.
 
 use std::collections::BTreeSet;
 
 use super::evidence::{confirmed, contradicted, unchecked};
-use super::{Claims, Evidence, Form, Setting, Settings, split, unknown};
+use super::{Claims, Evidence, Form, Setting, Settings, split_detail, unknown};
 use crate::model::{
     BufferSource, KernelInfo, MemoryEnds, MemoryKind, Observation, ThreadLevel, Unavailable, Value,
 };
 use crate::text::Problem;
 use crate::text::units::some_of;
 
+/// The kind of memory at each end of a transfer, or `None` if the suite leaves it to the kernel.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Memory(pub Option<MemoryEnds>);
 
@@ -24,8 +27,9 @@ const NAMES: [&str; 7] = [
     "rocm",
 ];
 
-fn kind(text: &str) -> Result<MemoryKind, Problem> {
-    let (name, detail) = split(text)?;
+/// Reads the kind of memory for one end.
+fn parse_kind(text: &str) -> Result<MemoryKind, Problem> {
+    let (name, detail) = split_detail(text)?;
     Ok(match (name.as_str(), detail) {
         ("host", None) => MemoryKind::Host,
         ("mpi", None) => MemoryKind::Mpi,
@@ -57,7 +61,8 @@ impl Setting for Memory {
 
     fn parse(text: &str) -> Result<Memory, Problem> {
         let (first, second) = text.split_once('/').unwrap_or((text, text));
-        Ok(Memory(Some(MemoryEnds([kind(first)?, kind(second)?]))))
+        let ends = MemoryEnds([parse_kind(first)?, parse_kind(second)?]);
+        Ok(Memory(Some(ends)))
     }
 
     fn value(&self) -> Option<Value> {
@@ -68,7 +73,7 @@ impl Setting for Memory {
         let ends = self.0.unwrap_or_default();
         let may_all_call_mpi =
             settings.threads.0 == 1 || settings.thread_level >= ThreadLevel::Serialized;
-        let why = if kernel.buffers == BufferSource::Own && !ends.is_host() {
+        let reason = if kernel.buffers == BufferSource::Own && !ends.is_host() {
             "takes no buffers from the worker, so its memory cannot be chosen"
         } else if kernel.buffers == BufferSource::Addressable && ends.has_gpu() {
             "touches its buffers itself, so they cannot be on a GPU"
@@ -79,37 +84,35 @@ impl Setting for Memory {
         } else {
             return Ok(());
         };
-        Err(Unavailable(why.to_owned()))
+        Err(Unavailable(reason.to_owned()))
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
         let Some(MemoryEnds(asked)) = self.0 else {
             return confirmed("left to the kernel");
         };
-        let ranks = observed.ranks.iter().enumerate();
-        let places =
-            ranks.flat_map(|(rank, usage)| usage.buffers.iter().map(move |place| (rank, place)));
+        let ends_differ = asked[0] != asked[1];
         let mut details = BTreeSet::new();
-        for (rank, place) in places.clone() {
-            if place
-                .kind
-                .is_some_and(|kind| Some(&kind) != asked.get(place.end))
-            {
-                return contradicted(format!("rank {rank} had a buffer in {}", place.detail));
+        for (rank, usage) in observed.ranks.iter().enumerate() {
+            for place in &usage.buffers {
+                if let Some(kind) = place.kind
+                    && asked.get(place.end) != Some(&kind)
+                {
+                    return contradicted(format!("rank {rank} had a buffer in {}", place.detail));
+                }
+                // Details are listed end by end, unless both ends have the same kind of memory.
+                let end = if ends_differ { place.end } else { 0 };
+                details.insert((end, place.detail.clone()));
             }
-            details.insert((
-                place.end * usize::from(asked[0] != asked[1]),
-                place.detail.clone(),
-            ));
         }
-        if let Some((_, place)) = places.clone().find(|(_, place)| place.kind.is_none()) {
+        let places = || observed.ranks.iter().flat_map(|usage| &usage.buffers);
+        if let Some(place) = places().find(|place| place.kind.is_none()) {
             return unchecked(&place.detail);
         }
-        if !asked
-            .iter()
-            .all(|&kind| places.clone().any(|(_, place)| place.kind == Some(kind)))
-        {
-            return unchecked("the kernel took no buffers from the worker");
+        for kind in asked {
+            if !places().any(|place| place.kind == Some(kind)) {
+                return unchecked("the kernel took no buffers from the worker");
+            }
         }
         confirmed(some_of(details.into_iter().map(|(_, detail)| detail)))
     }

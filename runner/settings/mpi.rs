@@ -1,12 +1,15 @@
-//! `mpi`: the library that the ranks load.
+//! The `mpi` axis: the library that the ranks load.
 
-use super::evidence::{confirmed, contradicted, unchecked, unobserved};
+use std::sync::Arc;
+
+use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
 use super::{Claims, Evidence, Form, Setting};
-use crate::model::{LoadedLibrary, Observation, Value};
+use crate::model::{LibraryInfo, LoadedLibrary, Observation, Value};
 use crate::text::Problem;
 
+/// The name of an MPI, either built in or defined by the suite.
 #[derive(Debug, Clone)]
-pub struct MpiName(pub std::sync::Arc<str>);
+pub struct MpiName(pub Arc<str>);
 
 impl Default for MpiName {
     fn default() -> MpiName {
@@ -33,27 +36,29 @@ impl Setting for MpiName {
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {
         let kit = claims.library;
         let version = LoadedLibrary::headline(&kit.version);
-        let judge = |loaded: &LoadedLibrary| {
-            let other_size = loaded.bytes != kit.bytes && loaded.bytes > 0 && kit.bytes > 0;
-            if loaded.version != version || other_size {
-                contradicted(format!(
-                    "loaded {} ({}), not the kit's {} ({version})",
-                    loaded.path, loaded.version, kit.path
-                ))
-            } else if loaded.path != kit.path {
-                unchecked(format!(
-                    "loaded {}, which is like the kit's {}",
-                    loaded.path, kit.path
-                ))
-            } else {
-                confirmed(&loaded.path)
-            }
-        };
-        let worst = observed
+        let evidence = observed
             .libraries
             .iter()
-            .map(judge)
-            .max_by_key(|verdict| verdict.0);
-        worst.unwrap_or_else(|| unobserved(observed, "libraries"))
+            .map(|loaded| check_library(loaded, kit, &version));
+        worst(evidence).unwrap_or_else(|| unobserved(observed, "libraries"))
+    }
+}
+
+/// Judges whether a rank loaded the library that the kit was prepared for. `version` is the
+/// headline of that library's version text.
+fn check_library(loaded: &LoadedLibrary, kit: &LibraryInfo, version: &str) -> Evidence {
+    let sizes_differ = loaded.bytes != kit.bytes && loaded.bytes > 0 && kit.bytes > 0;
+    if loaded.version != version || sizes_differ {
+        contradicted(format!(
+            "loaded {} ({}), not the kit's {} ({version})",
+            loaded.path, loaded.version, kit.path
+        ))
+    } else if loaded.path != kit.path {
+        unchecked(format!(
+            "loaded {}, which is like the kit's {}",
+            loaded.path, kit.path
+        ))
+    } else {
+        confirmed(&loaded.path)
     }
 }

@@ -1,11 +1,12 @@
-//! `ranks`: the size of the world.
+//! The `ranks` axis: the size of `MPI_COMM_WORLD`.
 
 use super::evidence::{confirmed, contradicted};
-use super::{Claims, Evidence, Form, Scale, Setting, Settings, count};
+use super::{Claims, Evidence, Form, Scale, Setting, Settings, parse_count};
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
 use crate::text::Problem;
 use crate::text::units::plural;
 
+/// The number of ranks in a launch, over all hosts.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Ranks(pub u32);
 
@@ -15,42 +16,38 @@ impl Setting for Ranks {
     }
 
     fn parse(text: &str) -> Result<Ranks, Problem> {
-        count(text).map(Ranks)
+        parse_count(text).map(Ranks)
     }
 
     fn value(&self) -> Option<Value> {
         Some(self.0.into())
     }
 
-    fn implied(
-        settings: &Settings,
-        kernel: &KernelInfo,
-        Scale { cores, hosts }: Scale,
-    ) -> Option<Ranks> {
-        let all = hosts
-            .saturating_mul(cores)
-            .max(2)
-            .max(kernel.min_ranks)
-            .min(kernel.max_ranks.unwrap_or(u32::MAX));
-        let on_each = settings
-            .ranks_per_host
-            .0
-            .map(|each| each.saturating_mul(hosts));
-        Some(Ranks(on_each.or(kernel.default_ranks).unwrap_or(all)))
+    fn implied(settings: &Settings, kernel: &KernelInfo, scale: Scale) -> Option<Ranks> {
+        if let Some(per_host) = settings.ranks_per_host.0 {
+            return Some(Ranks(per_host.saturating_mul(scale.hosts)));
+        }
+        if let Some(ranks) = kernel.default_ranks {
+            return Some(Ranks(ranks));
+        }
+        let all_cores = scale.hosts.saturating_mul(scale.cores);
+        let min_ranks = kernel.min_ranks.max(2);
+        let max_ranks = kernel.max_ranks.unwrap_or(u32::MAX);
+        Some(Ranks(all_cores.max(min_ranks).min(max_ranks)))
     }
 
     fn suits(&self, _: &Settings, kernel: &KernelInfo) -> Result<(), Unavailable> {
-        match (kernel.min_ranks, kernel.max_ranks) {
-            (least, _) if self.0 < least => Err(Unavailable(format!(
-                "needs at least {}",
-                plural(least as usize, "rank")
-            ))),
-            (_, Some(most)) if self.0 > most => Err(Unavailable(format!(
-                "takes at most {}",
-                plural(most as usize, "rank")
-            ))),
-            _ => Ok(()),
+        if self.0 < kernel.min_ranks {
+            let ranks = plural(kernel.min_ranks as usize, "rank");
+            return Err(Unavailable(format!("needs at least {ranks}")));
         }
+        if let Some(max_ranks) = kernel.max_ranks
+            && self.0 > max_ranks
+        {
+            let ranks = plural(max_ranks as usize, "rank");
+            return Err(Unavailable(format!("takes at most {ranks}")));
+        }
+        Ok(())
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {

@@ -1,12 +1,13 @@
-//! `ranks_per_host`. Without it, ranks are dealt to the hosts in turn.
+//! The `ranks_per_host` axis: how the ranks are divided among the hosts.
 
 use super::evidence::{confirmed, contradicted, unchecked};
-use super::hosts::{planned, ranks_by_host};
-use super::{Claims, Evidence, Form, Setting, count};
+use super::hosts::{planned_counts, ranks_by_host};
+use super::{Claims, Evidence, Form, Setting, parse_count};
 use crate::model::{Observation, Value};
 use crate::text::Problem;
 use crate::text::units::some_of;
 
+/// The number of ranks on each host. With `None`, ranks are dealt to the hosts in turn.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct RanksPerHost(pub Option<u32>);
 
@@ -16,7 +17,7 @@ impl Setting for RanksPerHost {
     }
 
     fn parse(text: &str) -> Result<RanksPerHost, Problem> {
-        Ok(RanksPerHost(Some(count(text)?)))
+        Ok(RanksPerHost(Some(parse_count(text)?)))
     }
 
     fn value(&self) -> Option<Value> {
@@ -25,20 +26,20 @@ impl Setting for RanksPerHost {
 
     fn check(&self, claims: &Claims, observed: &Observation) -> Evidence {
         let hosts = ranks_by_host(observed);
-        let detail = some_of(
-            hosts
-                .iter()
-                .map(|(name, ranks)| format!("{ranks} on {name}")),
-        );
+        let per_host = hosts
+            .iter()
+            .map(|(name, ranks)| format!("{ranks} on {name}"));
+        let detail = some_of(per_host);
         let mut counts: Vec<u32> = hosts.into_values().collect();
         counts.sort_unstable();
-        match planned(claims) {
-            planned if planned.is_empty() => unchecked(detail),
-            planned if planned == counts => confirmed(detail),
-            planned => contradicted(format!(
-                "{detail}; planned: {}",
-                some_of(planned.iter().map(u32::to_string))
-            )),
+        let planned = planned_counts(claims);
+        if planned.is_empty() {
+            unchecked(detail)
+        } else if planned == counts {
+            confirmed(detail)
+        } else {
+            let planned = some_of(planned.iter().map(u32::to_string));
+            contradicted(format!("{detail}; planned: {planned}"))
         }
     }
 }

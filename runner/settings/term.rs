@@ -1,10 +1,15 @@
 //! Counts that scale with the machine: `max(2, cores/2)`, `1..2*cores`.
+//!
+//! A suite may write such a term for any axis whose values are counts. A term is parsed first, and
+//! resolved to numbers once the numbers of cores and hosts are known.
+
+use std::ops::RangeInclusive;
 
 use crate::text::Problem;
 
 /// The most ranks, threads or processes that a term may give.
 const MAX_COUNT: i64 = 10_000_000;
-/// Bounds the recursion of both parsing and evaluation.
+/// The longest text of a term, in bytes. It bounds the recursion of both parsing and evaluation.
 const MAX_LENGTH: usize = 200;
 
 /// What the names in a term stand for.
@@ -40,6 +45,7 @@ enum Op {
 }
 
 impl Term {
+    /// Reads a term, in any letter case.
     pub fn parse(text: &str) -> Result<Term, Problem> {
         if text.len() > MAX_LENGTH {
             return Err(Problem::new(
@@ -61,39 +67,22 @@ impl Term {
         Ok(Term { from, to })
     }
 
-    /// Its counts on a machine. None is below `least`.
-    pub fn resolve(
-        &self,
-        scale: Scale,
-        least: u32,
-    ) -> Result<std::ops::RangeInclusive<u32>, Problem> {
-        let here = if self.from.is_number() && self.to.as_ref().is_none_or(Expr::is_number) {
+    /// The counts that the term gives on a machine. A count below `min_count` is an error.
+    pub fn resolve(&self, scale: Scale, min_count: u32) -> Result<RangeInclusive<u32>, Problem> {
+        let is_literal = self.from.is_number() && self.to.as_ref().is_none_or(Expr::is_number);
+        let context = if is_literal {
             String::new()
         } else {
             format!(" with cores = {} and hosts = {}", scale.cores, scale.hosts)
         };
-        let count = |expr: &Expr| match expr.value(scale) {
-            None => Err(Problem::new(
-                format!("this term divides by zero or overflows{here}"),
-                "guard it with max() or min()",
-            )),
-            Some(count) if count < least.into() => Err(Problem::new(
-                format!("{count} is too few{here}"),
-                format!("expected at least {least}; a term can be guarded with max({least}, ...)"),
-            )),
-            Some(count) if count > MAX_COUNT => Err(Problem::new(
-                format!("{count} is too many{here}"),
-                format!("expected at most {MAX_COUNT}"),
-            )),
-            Some(count) => Ok(count as u32),
+        let from = self.from.count(scale, min_count, &context)?;
+        let to = match &self.to {
+            Some(to) => to.count(scale, min_count, &context)?,
+            None => from,
         };
-        let (from, to) = (
-            count(&self.from)?,
-            count(self.to.as_ref().unwrap_or(&self.from))?,
-        );
         if from > to {
             return Err(Problem::new(
-                format!("the range {from}..{to} is empty{here}"),
+                format!("the range {from}..{to} is empty{context}"),
                 "guard its end with max()",
             ));
         }
@@ -106,40 +95,70 @@ impl Expr {
         matches!(self, Expr::Number(_))
     }
 
+    /// Evaluates the expression, and checks that the result is in range. `context` is appended to
+    /// the message of a problem.
+    fn count(&self, scale: Scale, min_count: u32, context: &str) -> Result<u32, Problem> {
+        let Some(count) = self.value(scale) else {
+            return Err(Problem::new(
+                format!("this term divides by zero or overflows{context}"),
+                "guard it with max() or min()",
+            ));
+        };
+        if count < min_count.into() {
+            let hint = format!(
+                "expected at least {min_count}; a term can be guarded with max({min_count}, ...)"
+            );
+            return Err(Problem::new(format!("{count} is too few{context}"), hint));
+        }
+        if count > MAX_COUNT {
+            return Err(Problem::new(
+                format!("{count} is too many{context}"),
+                format!("expected at most {MAX_COUNT}"),
+            ));
+        }
+        Ok(count as u32)
+    }
+
+    /// Evaluates the expression. Returns `None` on overflow or division by zero.
     fn value(&self, scale: Scale) -> Option<i64> {
         match self {
             Expr::Number(number) => Some(*number),
             Expr::Cores => Some(scale.cores.into()),
             Expr::Hosts => Some(scale.hosts.into()),
             Expr::Apply(op, sides) => {
-                let (a, b) = (sides[0].value(scale)?, sides[1].value(scale)?);
+                let left = sides[0].value(scale)?;
+                let right = sides[1].value(scale)?;
                 match op {
-                    Op::Add => a.checked_add(b),
-                    Op::Subtract => a.checked_sub(b),
-                    Op::Multiply => a.checked_mul(b),
-                    Op::Divide => a.checked_div(b),
-                    Op::Min => Some(a.min(b)),
-                    Op::Max => Some(a.max(b)),
+                    Op::Add => left.checked_add(right),
+                    Op::Subtract => left.checked_sub(right),
+                    Op::Multiply => left.checked_mul(right),
+                    Op::Divide => left.checked_div(right),
+                    Op::Min => Some(left.min(right)),
+                    Op::Max => Some(left.max(right)),
                 }
             }
         }
     }
 }
 
+/// A recursive-descent parser, which skips white space before each token.
 struct Parser<'a> {
+    /// The text that has not been read yet.
     rest: &'a str,
 }
 
 impl<'a> Parser<'a> {
+    /// Consumes `token` if it comes next, and says whether it did.
     fn eat(&mut self, token: &str) -> bool {
-        self.rest
-            .trim_start()
-            .strip_prefix(token)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        let Some(rest) = self.rest.trim_start().strip_prefix(token) else {
+            return false;
+        };
+        self.rest = rest;
+        true
     }
 
-    fn need(&mut self, token: &str) -> Result<(), Problem> {
+    /// Consumes `token`, which must come next.
+    fn require(&mut self, token: &str) -> Result<(), Problem> {
         if self.eat(token) {
             Ok(())
         } else {
@@ -147,13 +166,15 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn take(&mut self, wanted: fn(&char) -> bool) -> &'a str {
+    /// Consumes and returns the longest run of wanted characters, which may be empty.
+    fn take_while(&mut self, is_wanted: fn(&char) -> bool) -> &'a str {
         let rest = self.rest.trim_start();
-        let (taken, rest) = rest.split_at(rest.find(|c| !wanted(&c)).unwrap_or(rest.len()));
-        self.rest = rest;
-        taken
+        let end = rest.find(|c| !is_wanted(&c)).unwrap_or(rest.len());
+        self.rest = &rest[end..];
+        &rest[..end]
     }
 
+    /// The problem that `what` should have come next.
     fn expected(&self, what: &str) -> Problem {
         let message = match self.rest.trim() {
             "" => "this term ends too soon".to_owned(),
@@ -162,7 +183,7 @@ impl<'a> Parser<'a> {
         Problem::new(message, format!("expected {what}"))
     }
 
-    /// Operands joined from the left by any of these operators.
+    /// Parses operands that are joined by any of `ops`, which associate to the left.
     fn chain(
         &mut self,
         ops: &[(&str, Op)],
@@ -170,34 +191,40 @@ impl<'a> Parser<'a> {
     ) -> Result<Expr, Problem> {
         let mut expr = operand(self)?;
         while let Some((_, op)) = ops.iter().find(|(token, _)| self.eat(token)) {
-            expr = Expr::Apply(*op, Box::new([expr, operand(self)?]));
+            let right = operand(self)?;
+            expr = Expr::Apply(*op, Box::new([expr, right]));
         }
         Ok(expr)
     }
 
     fn sum(&mut self) -> Result<Expr, Problem> {
-        self.chain(&[("+", Op::Add), ("-", Op::Subtract)], |parser| {
-            parser.chain(&[("*", Op::Multiply), ("/", Op::Divide)], Parser::atom)
-        })
+        self.chain(&[("+", Op::Add), ("-", Op::Subtract)], Parser::product)
     }
 
-    /// What stands in brackets; several things only if an operator joins them.
+    fn product(&mut self) -> Result<Expr, Problem> {
+        self.chain(&[("*", Op::Multiply), ("/", Op::Divide)], Parser::atom)
+    }
+
+    /// Parses a sum in brackets, or several sums that are joined by the given operators. The comma
+    /// between the arguments of `min` or `max` is treated as such an operator.
     fn bracketed(&mut self, joined_by: &[(&str, Op)]) -> Result<Expr, Problem> {
-        self.need("(")?;
+        self.require("(")?;
         let expr = self.chain(joined_by, Parser::sum)?;
-        self.need(")").map(|()| expr)
+        self.require(")")?;
+        Ok(expr)
     }
 
+    /// Parses a number, a name, a call of `min` or `max`, or a sum in brackets.
     fn atom(&mut self) -> Result<Expr, Problem> {
         let sign = if self.eat("-") { "-" } else { "" };
-        let digits = self.take(char::is_ascii_digit);
+        let digits = self.take_while(char::is_ascii_digit);
         if !digits.is_empty() || !sign.is_empty() {
-            return format!("{sign}{digits}")
-                .parse()
-                .map(Expr::Number)
-                .map_err(|_| self.expected("a number that fits in 64 bits"));
+            return match format!("{sign}{digits}").parse() {
+                Ok(number) => Ok(Expr::Number(number)),
+                Err(_) => Err(self.expected("a number that fits in 64 bits")),
+            };
         }
-        match self.take(char::is_ascii_alphabetic) {
+        match self.take_while(char::is_ascii_alphabetic) {
             "cores" => Ok(Expr::Cores),
             "hosts" => Ok(Expr::Hosts),
             "min" => self.bracketed(&[(",", Op::Min)]),

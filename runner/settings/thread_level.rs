@@ -1,6 +1,6 @@
-//! `thread_level`: what `MPI_Init_thread` is asked for.
+//! The `thread_level` axis: what `MPI_Init_thread` is asked for.
 
-use super::evidence::{confirmed, contradicted, unchecked, unobserved};
+use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
 use super::{Claims, Evidence, Form, Scale, Setting, Settings};
 pub use crate::model::ThreadLevel;
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
@@ -9,11 +9,12 @@ use crate::text::{Problem, choose};
 
 const NAMES: [&str; 4] = ["single", "funneled", "serialized", "multiple"];
 
-fn needed(settings: &Settings, kernel: &KernelInfo) -> ThreadLevel {
-    kernel
-        .threaded
-        .filter(|_| settings.threads.0 > 1)
-        .unwrap_or(kernel.thread_level)
+/// The lowest level at which the kernel can run with the cell's number of threads.
+fn needed_level(settings: &Settings, kernel: &KernelInfo) -> ThreadLevel {
+    match kernel.threaded {
+        Some(level) if settings.threads.0 > 1 => level,
+        _ => kernel.thread_level,
+    }
 }
 
 impl Setting for ThreadLevel {
@@ -23,15 +24,9 @@ impl Setting for ThreadLevel {
 
     fn parse(text: &str) -> Result<ThreadLevel, Problem> {
         use ThreadLevel::*;
-        choose(
-            "thread level",
-            text,
-            &Vec::from_iter(
-                NAMES
-                    .into_iter()
-                    .zip([Single, Funneled, Serialized, Multiple]),
-            ),
-        )
+        let levels = [Single, Funneled, Serialized, Multiple];
+        let choices: Vec<_> = NAMES.into_iter().zip(levels).collect();
+        choose("thread level", text, &choices)
     }
 
     fn value(&self) -> Option<Value> {
@@ -39,11 +34,11 @@ impl Setting for ThreadLevel {
     }
 
     fn implied(settings: &Settings, kernel: &KernelInfo, _: Scale) -> Option<ThreadLevel> {
-        Some(needed(settings, kernel))
+        Some(needed_level(settings, kernel))
     }
 
     fn suits(&self, settings: &Settings, kernel: &KernelInfo) -> Result<(), Unavailable> {
-        let needed = needed(settings, kernel);
+        let needed = needed_level(settings, kernel);
         if *self < needed {
             let threads = plural(settings.threads.0 as usize, "thread");
             return Err(Unavailable(format!(
@@ -54,21 +49,24 @@ impl Setting for ThreadLevel {
     }
 
     fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
-        let asked = *self;
-        let judge = |provided: Option<ThreadLevel>| match provided {
+        let evidence = observed.ranks.iter().map(|rank| match rank.thread_level {
+            Some(provided) => check_level(*self, provided),
             None => unobserved(observed, "thread_level"),
-            Some(level) if level == asked => confirmed(format!("MPI provided {level}")),
-            // MPI may give more than was asked for, but `multiple` turns its locks on.
-            Some(level) if level > asked && level < ThreadLevel::Multiple => {
-                unchecked(format!("MPI provided {level}"))
-            }
-            Some(level) => contradicted(format!("MPI provided {level}")),
-        };
-        let worst = observed
-            .ranks
-            .iter()
-            .map(|rank| judge(rank.thread_level))
-            .max_by_key(|verdict| verdict.0);
-        worst.unwrap_or_else(|| unobserved(observed, "thread_level"))
+        });
+        worst(evidence).unwrap_or_else(|| unobserved(observed, "thread_level"))
+    }
+}
+
+/// Judges the level that MPI provided to one rank.
+fn check_level(asked: ThreadLevel, provided: ThreadLevel) -> Evidence {
+    let detail = format!("MPI provided {provided}");
+    if provided == asked {
+        confirmed(detail)
+    } else if provided > asked && provided < ThreadLevel::Multiple {
+        // MPI may provide more than was asked for. `multiple` is not excused, because it turns on
+        // the library's locks.
+        unchecked(detail)
+    } else {
+        contradicted(detail)
     }
 }

@@ -1,11 +1,12 @@
-//! `threads`: the measuring threads of each rank.
+//! The `threads` axis: the measuring threads of each rank.
 
 use super::evidence::{confirmed, contradicted, unobserved};
-use super::{Claims, Evidence, Form, Setting, Settings, count};
+use super::{Claims, Evidence, Form, Setting, Settings, parse_count};
 use crate::model::{KernelInfo, Observation, Unavailable, Value};
 use crate::text::Problem;
 use crate::text::units::plural;
 
+/// The number of measuring threads in each rank.
 #[derive(Debug, Clone, Copy)]
 pub struct Threads(pub u32);
 
@@ -24,7 +25,7 @@ impl Setting for Threads {
     }
 
     fn parse(text: &str) -> Result<Threads, Problem> {
-        count(text).map(Threads)
+        parse_count(text).map(Threads)
     }
 
     fn value(&self) -> Option<Value> {
@@ -43,17 +44,12 @@ impl Setting for Threads {
             return unobserved(observed, "threads");
         }
         let threads = self.0 as usize;
-        match observed
-            .ranks
-            .iter()
-            .enumerate()
-            .find(|(_, rank)| rank.threads.len() != threads)
-        {
-            Some((index, rank)) => contradicted(format!(
-                "rank {index} had {}",
-                plural(rank.threads.len(), "thread")
-            )),
-            None => confirmed(format!("{threads} in each rank")),
+        for (rank, usage) in observed.ranks.iter().enumerate() {
+            if usage.threads.len() != threads {
+                let found = plural(usage.threads.len(), "thread");
+                return contradicted(format!("rank {rank} had {found}"));
+            }
         }
+        confirmed(format!("{threads} in each rank"))
     }
 }

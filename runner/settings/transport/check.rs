@@ -1,4 +1,7 @@
-//! Whether the bytes took the way that the label names.
+//! Judges whether the bytes took the route that the `transport` label names.
+//!
+//! The route of the test messages is judged here. The verdict also takes in the evidence of `layer`
+//! about UCX and libfabric, and that of `operation` about the kernel's own calls.
 
 use super::route::{Route, counted_by};
 use super::{layer, operation};
@@ -7,6 +10,7 @@ use crate::model::{LOOPBACK, Observation, Traffic};
 use crate::settings::evidence::{confirmed, contradicted, unchecked, unobserved};
 use crate::settings::{Claims, Evidence, Transport};
 
+/// Judges the `transport` label of one launch.
 pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
     if observed.ranks.len() == 1 {
         let detail = "one rank has nobody to send to";
@@ -16,76 +20,77 @@ pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
             unchecked(detail)
         };
     }
-    if observed.traffic.is_empty()
-        || observed
-            .traffic
-            .iter()
-            .any(|traffic| Route::of(traffic) == Route::Unknown)
-    {
+    let has_unknown_route = observed
+        .traffic
+        .iter()
+        .any(|traffic| Route::of(traffic) == Route::Unknown);
+    if observed.traffic.is_empty() || has_unknown_route {
         return unobserved(observed, "traffic");
     }
-    let several_hosts = observed.traffic.iter().any(|traffic| traffic.between_hosts);
-    let mut standing = Confirmed;
-    let mut details = Vec::new();
-    for traffic in &observed.traffic {
-        let route = Route::of(traffic);
-        let place = match (several_hosts, traffic.between_hosts) {
-            (false, _) => "",
-            (true, false) => " within a host",
-            (true, true) => " between hosts",
-        };
-        details.push(format!("{route}{place}"));
-        standing = standing.max(match route {
-            Route::SharedMemory if traffic.between_hosts => Contradicted,
-            // With several hosts, a label that names a network is about the way between them.
-            _ => along(
-                claims,
-                traffic,
-                &route,
-                several_hosts && !traffic.between_hosts,
-            ),
-        });
-    }
-    let detail = details.join(", ");
+    let (standing, routes) = judge_test_messages(claims, observed);
     if standing == Contradicted {
-        return contradicted(format!("the bytes went by {detail}"));
+        return contradicted(format!("the bytes went by {routes}"));
     }
     let parts = [
-        (standing, detail),
+        (standing, routes),
         layer::judge(claims, observed),
         operation::judge(claims, observed),
     ];
-    let details = Vec::from_iter(
-        parts
-            .iter()
-            .map(|(_, detail)| detail.as_str())
-            .filter(|detail| !detail.is_empty()),
-    );
-    (
-        parts
-            .iter()
-            .fold(Confirmed, |worst, (standing, _)| worst.max(*standing)),
-        details.join("; "),
-    )
+    let mut worst = Confirmed;
+    let mut details = Vec::new();
+    for (standing, detail) in parts {
+        worst = worst.max(standing);
+        if !detail.is_empty() {
+            details.push(detail);
+        }
+    }
+    (worst, details.join("; "))
 }
 
-/// Whether one route fits the label. `aside` is traffic within the hosts of a launch that has several.
-pub(super) fn along(claims: &Claims, traffic: &Traffic, route: &Route, aside: bool) -> Standing {
-    let is_infiniband = |name: &str| {
-        claims
-            .hosts
-            .iter()
-            .flat_map(|host| &host.interfaces)
-            .any(|known| known.name == name && known.infiniband)
-    };
+/// Judges the routes of the test messages, within hosts and between them. The detail lists them.
+fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
+    let several_hosts = observed.traffic.iter().any(|traffic| traffic.between_hosts);
+    let mut worst = Confirmed;
+    let mut details = Vec::new();
+    for traffic in &observed.traffic {
+        let route = Route::of(traffic);
+        let place = if traffic.between_hosts {
+            " between hosts"
+        } else if several_hosts {
+            " within a host"
+        } else {
+            ""
+        };
+        details.push(format!("{route}{place}"));
+        let standing = if route == Route::SharedMemory && traffic.between_hosts {
+            Contradicted
+        } else {
+            let is_side_traffic = several_hosts && !traffic.between_hosts;
+            judge_route(claims, traffic, &route, is_side_traffic)
+        };
+        worst = worst.max(standing);
+    }
+    (worst, details.join(", "))
+}
+
+/// Judges whether one route fits the label.
+///
+/// Side traffic is the traffic within the hosts of a launch that has several. It is judged more
+/// leniently, because there a label that names a network is about the route between the hosts.
+pub(super) fn judge_route(
+    claims: &Claims,
+    traffic: &Traffic,
+    route: &Route,
+    is_side_traffic: bool,
+) -> Standing {
     match &claims.settings.transport {
         Transport::Default if *route == Route::NotTcp => Unchecked,
         Transport::Default | Transport::Ucx(None) | Transport::Ofi(None) => Confirmed,
         Transport::Shm if traffic.between_hosts => Contradicted,
         Transport::Shm => by_memory(route),
         Transport::Tcp(None) => by_tcp(route),
-        Transport::Tcp(_) | Transport::Ipoib(_) if aside => by_tcp(route),
-        // Open MPI also takes a subnet.
+        Transport::Tcp(_) | Transport::Ipoib(_) if is_side_traffic => by_tcp(route),
+        // Open MPI also takes a subnet, which cannot be compared with the names of interfaces.
         Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) if names.contains('/') => {
             by_tcp(route).max(Unchecked)
         }
@@ -95,15 +100,22 @@ pub(super) fn along(claims: &Claims, traffic: &Traffic, route: &Route, aside: bo
             })
         }
         Transport::Ipoib(None) if claims.hosts.is_empty() => by_tcp(route).max(Unchecked),
-        Transport::Ipoib(None) => by_interface(traffic, route, is_infiniband),
-        Transport::Verbs(_) if aside => Confirmed,
+        Transport::Ipoib(None) => by_interface(traffic, route, |name| is_infiniband(claims, name)),
+        Transport::Verbs(_) if is_side_traffic => Confirmed,
         Transport::Verbs(device) => by_rdma(traffic, route, device.as_deref()),
         Transport::Ucx(Some(names)) | Transport::Ofi(Some(names)) => {
-            by_any_of(names, traffic, route, aside)
+            by_any_of(names, traffic, route, is_side_traffic)
         }
     }
 }
 
+/// Whether an interface of this name is an InfiniBand interface on any host.
+fn is_infiniband(claims: &Claims, name: &str) -> bool {
+    let mut interfaces = claims.hosts.iter().flat_map(|host| &host.interfaces);
+    interfaces.any(|interface| interface.name == name && interface.infiniband)
+}
+
+/// Judges the claim that the bytes went by shared memory.
 fn by_memory(route: &Route) -> Standing {
     match route {
         Route::SharedMemory => Confirmed,
@@ -113,6 +125,7 @@ fn by_memory(route: &Route) -> Standing {
     }
 }
 
+/// Judges the claim that the bytes went by TCP, on any interface.
 fn by_tcp(route: &Route) -> Standing {
     if matches!(route, Route::Tcp(_)) {
         Confirmed
@@ -121,15 +134,17 @@ fn by_tcp(route: &Route) -> Standing {
     }
 }
 
+/// Judges the claim that the bytes went by TCP on the chosen interfaces.
+///
 /// A socket's address and an interface's counter can each mislead: routing may ignore the address,
 /// and some drivers count late. So they must not disagree.
-fn by_interface(traffic: &Traffic, route: &Route, chosen: impl Fn(&str) -> bool) -> Standing {
+fn by_interface(traffic: &Traffic, route: &Route, is_chosen: impl Fn(&str) -> bool) -> Standing {
     let Route::Tcp(interfaces) = route else {
         return Contradicted;
     };
-    let addressed = interfaces.iter().all(|name| chosen(name));
-    let counted = counted_by(traffic, &chosen);
-    let counted_elsewhere = counted_by(traffic, |name| !chosen(name) && name != LOOPBACK);
+    let addressed = interfaces.iter().all(|name| is_chosen(name));
+    let counted = counted_by(traffic, &is_chosen);
+    let counted_elsewhere = counted_by(traffic, |name| !is_chosen(name) && name != LOOPBACK);
     match (addressed, counted) {
         (true, true) => Confirmed,
         (true, false) if !counted_elsewhere => Confirmed,
@@ -139,6 +154,7 @@ fn by_interface(traffic: &Traffic, route: &Route, chosen: impl Fn(&str) -> bool)
     }
 }
 
+/// Judges the claim that the bytes went by RDMA, on `device` if one is named.
 fn by_rdma(traffic: &Traffic, route: &Route, device: Option<&str>) -> Standing {
     // A device may be named with its port.
     let device = device.and_then(|device| device.split(':').next());
@@ -151,37 +167,51 @@ fn by_rdma(traffic: &Traffic, route: &Route, device: Option<&str>) -> Standing {
     }
 }
 
-/// UCX's transports or libfabric's provider. The library may use any that is listed.
-fn by_any_of(names: &str, traffic: &Traffic, route: &Route, aside: bool) -> Standing {
-    let by_device = |kind: &str| match route {
-        Route::Rdma(devices) if !devices.iter().all(|device| device.starts_with(kind)) => Unchecked,
-        _ => by_rdma(traffic, route, None),
-    };
-    let by = |name: &str| match name.split([';', '_']).next().unwrap_or(name) {
-        "self" | "cuda" | "rocm" | "gdr" | "ze" => None,
-        "tcp" | "sockets" | "net" => Some(by_tcp(route)),
-        "sm" | "sm2" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => {
-            Some(by_memory(route))
-        }
-        "ib" | "rc" | "ud" | "dc" | "srd" | "verbs" | "efa" | "efa-direct" => {
-            Some(by_rdma(traffic, route, None))
-        }
-        "cxi" => Some(by_device("cxi")),
-        "psm2" | "opx" => Some(by_device("hfi")),
-        // These two choose among shared memory, RDMA and TCP by themselves.
-        "psm3" | "mlx" => Some(if *route == Route::NotTcp {
-            Unchecked
-        } else {
-            Confirmed
-        }),
-        _ => Some(Unchecked),
-    };
+/// Judges the claim that the bytes went by a list of UCX transports or libfabric providers. The
+/// library may use any that is listed, so the best standing counts.
+fn by_any_of(names: &str, traffic: &Traffic, route: &Route, is_side_traffic: bool) -> Standing {
+    // A list that starts with a caret only says what is excluded.
     if names.starts_with('^') {
         return Unchecked;
     }
-    match names.split(',').filter_map(by).min().unwrap_or(Unchecked) {
-        // Libraries and providers keep shared memory of their own for the ranks of one host.
-        _ if aside && *route == Route::SharedMemory => Confirmed,
-        standing => standing,
+    // Libraries and providers keep shared memory of their own for the ranks of one host.
+    if is_side_traffic && *route == Route::SharedMemory {
+        return Confirmed;
     }
+    let standings = names
+        .split(',')
+        .filter_map(|name| by_provider(name, traffic, route));
+    standings.min().unwrap_or(Unchecked)
+}
+
+/// Judges the claim that the bytes went by one UCX transport or libfabric provider. Returns `None`
+/// for those that only serve a rank itself or a GPU, since they say nothing about the route.
+fn by_provider(name: &str, traffic: &Traffic, route: &Route) -> Option<Standing> {
+    let base_name = name.split([';', '_']).next().unwrap_or(name);
+    let standing = match base_name {
+        "self" | "cuda" | "rocm" | "gdr" | "ze" => return None,
+        "tcp" | "sockets" | "net" => by_tcp(route),
+        "sm" | "sm2" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => {
+            by_memory(route)
+        }
+        "ib" | "rc" | "ud" | "dc" | "srd" | "verbs" | "efa" | "efa-direct" => {
+            by_rdma(traffic, route, None)
+        }
+        "cxi" => by_device_kind("cxi", traffic, route),
+        "psm2" | "opx" => by_device_kind("hfi", traffic, route),
+        // These two choose among shared memory, RDMA and TCP by themselves.
+        "psm3" | "mlx" if *route != Route::NotTcp => Confirmed,
+        _ => Unchecked,
+    };
+    Some(standing)
+}
+
+/// Judges the claim that the bytes went by RDMA, on devices whose names start with `prefix`.
+fn by_device_kind(prefix: &str, traffic: &Traffic, route: &Route) -> Standing {
+    if let Route::Rdma(devices) = route
+        && !devices.iter().all(|device| device.starts_with(prefix))
+    {
+        return Unchecked;
+    }
+    by_rdma(traffic, route, None)
 }

@@ -1,4 +1,7 @@
-//! `transport`: what carries the messages. Each MPI translates it into its own options.
+//! The `transport` axis: what carries the messages. Each MPI translates it into its own options.
+//!
+//! This file reads a transport and checks that the hosts offer it. After a launch, `check` judges
+//! whether the transport was used, with the help of `route`, `layer` and `operation`.
 
 mod check;
 mod layer;
@@ -9,24 +12,27 @@ use std::fmt;
 
 pub use route::Route;
 
-use super::{Claims, Evidence, Form, Machine, Setting, split, unknown};
+use super::{Claims, Evidence, Form, Machine, Setting, split_detail, unknown};
 use crate::model::{HostInfo, Interface, Observation, Unavailable, Value, with_detail};
 use crate::text::Problem;
 
+/// What is to carry the messages of a cell.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub enum Transport {
+    /// Whatever the MPI chooses.
     #[default]
     Default,
+    /// Shared memory.
     Shm,
-    /// With an interface.
+    /// TCP, optionally on a named interface.
     Tcp(Option<String>),
-    /// With a value for `UCX_TLS`.
+    /// UCX, optionally with a value for `UCX_TLS`.
     Ucx(Option<String>),
-    /// With a provider.
+    /// libfabric, optionally with a named provider.
     Ofi(Option<String>),
-    /// With a device.
+    /// RDMA verbs, optionally on a named device.
     Verbs(Option<String>),
-    /// With an interface.
+    /// IP over InfiniBand, optionally on a named interface.
     Ipoib(Option<String>),
 }
 
@@ -55,7 +61,7 @@ impl Setting for Transport {
     }
 
     fn parse(text: &str) -> Result<Transport, Problem> {
-        let (name, detail) = split(text)?;
+        let (name, detail) = split_detail(text)?;
         Ok(match (name.as_str(), detail.map(str::to_owned)) {
             ("default", None) => Transport::Default,
             ("shm", None) => Transport::Shm,
@@ -78,7 +84,7 @@ impl Setting for Transport {
 }
 
 impl Transport {
-    /// The interface or the RDMA device that it names.
+    /// The interface or the RDMA device that the transport names, without a port.
     pub fn card(&self) -> Option<&str> {
         match self {
             Transport::Tcp(card) | Transport::Ipoib(card) | Transport::Verbs(card) => {
@@ -88,89 +94,90 @@ impl Transport {
         }
     }
 
-    /// Checks that the hosts have what it needs, and names the interface where the MPI cannot be left to choose.
+    /// Checks that the hosts have what the transport needs. Returns the transport with an interface
+    /// filled in where the choice cannot be left to the MPI.
     pub fn on(&self, machine: &Machine) -> Result<Transport, Unavailable> {
-        let (hosts, used) = (machine.hosts, machine.layout.len());
-        let lacking = |has: &dyn Fn(&HostInfo) -> bool, what: String| match hosts
-            .iter()
-            .find(|host| !has(host))
-        {
-            Some(host) => Err(Unavailable(format!("{} has no {what}", host.name))),
-            None => Ok(()),
-        };
-        let first = |wanted: fn(&Interface) -> bool| {
-            Some(
-                hosts
-                    .first()?
-                    .interfaces
-                    .iter()
-                    .find(|found| wanted(found))?
-                    .name
-                    .clone(),
-            )
-        };
+        let hosts = machine.hosts;
+        let host_count = machine.layout.len();
         match self {
-            Transport::Shm if used > 1 => {
+            Transport::Shm if host_count > 1 => {
                 return Err(Unavailable(format!(
-                    "shared memory does not join {used} hosts; set ranks_per_host to keep the ranks on one"
+                    "shared memory does not join {host_count} hosts; set ranks_per_host to keep the ranks on one"
                 )));
             }
             // Open MPI leaves loopback out, and a machine may have nothing else.
-            Transport::Tcp(None) if used == 1 => {
-                return Ok(Transport::Tcp(
-                    first(|interface| interface.loopback).or(Some("lo".to_owned())),
-                ));
+            Transport::Tcp(None) if host_count == 1 => {
+                let name = first_interface(hosts, |interface| interface.loopback).unwrap_or("lo");
+                return Ok(Transport::Tcp(Some(name.to_owned())));
             }
             Transport::Ipoib(None) => {
-                lacking(
-                    &|host| host.interfaces.iter().any(|interface| interface.infiniband),
-                    "IPoIB interface".to_owned(),
-                )?;
-                return Ok(Transport::Ipoib(
-                    first(|interface| interface.infiniband).or(Some("ib0".to_owned())),
-                ));
+                require(hosts, "IPoIB interface", |host| {
+                    host.interfaces.iter().any(|interface| interface.infiniband)
+                })?;
+                let name =
+                    first_interface(hosts, |interface| interface.infiniband).unwrap_or("ib0");
+                return Ok(Transport::Ipoib(Some(name.to_owned())));
             }
             Transport::Tcp(Some(name)) | Transport::Ipoib(Some(name)) => {
-                let found = |host: &HostInfo| {
-                    host.interfaces
-                        .iter()
-                        .find(|interface| interface.name == *name)
-                        .cloned()
-                };
-                lacking(
-                    &|host| found(host).is_some(),
-                    format!("interface {name} that is up"),
-                )?;
-                if matches!(self, Transport::Ipoib(_)) {
-                    lacking(
-                        &|host| found(host).is_some_and(|interface| interface.infiniband),
-                        format!("IPoIB on {name}"),
-                    )?;
-                }
-                if used > 1
-                    && hosts
-                        .iter()
-                        .filter_map(found)
-                        .any(|interface| interface.loopback)
-                {
-                    return Err(Unavailable(format!(
-                        "the loopback interface {name} does not join {used} hosts"
-                    )));
-                }
+                self.check_interface(name, machine)?
             }
-            Transport::Verbs(None) => lacking(
-                &|host| !host.rdma_devices.is_empty(),
-                "RDMA device".to_owned(),
-            )?,
+            Transport::Verbs(None) => {
+                require(hosts, "RDMA device", |host| !host.rdma_devices.is_empty())?
+            }
             Transport::Verbs(Some(port)) => {
                 let device = port.split(':').next().unwrap_or(port);
-                lacking(
-                    &|host| host.rdma_devices.iter().any(|found| found == device),
-                    format!("RDMA device {device}"),
-                )?;
+                require(hosts, &format!("RDMA device {device}"), |host| {
+                    host.rdma_devices.iter().any(|found| found == device)
+                })?;
             }
             _ => {}
         }
         Ok(self.clone())
     }
+
+    /// Checks that every host has the named interface, and that it can carry this transport.
+    fn check_interface(&self, name: &str, machine: &Machine) -> Result<(), Unavailable> {
+        let hosts = machine.hosts;
+        require(hosts, &format!("interface {name} that is up"), |host| {
+            interface_named(host, name).is_some()
+        })?;
+        if matches!(self, Transport::Ipoib(_)) {
+            require(hosts, &format!("IPoIB on {name}"), |host| {
+                interface_named(host, name).is_some_and(|interface| interface.infiniband)
+            })?;
+        }
+        let host_count = machine.layout.len();
+        let mut interfaces = hosts.iter().filter_map(|host| interface_named(host, name));
+        if host_count > 1 && interfaces.any(|interface| interface.loopback) {
+            return Err(Unavailable(format!(
+                "the loopback interface {name} does not join {host_count} hosts"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Checks that every host has `what`. The error names the first host that does not.
+fn require(
+    hosts: &[HostInfo],
+    what: &str,
+    has_it: impl Fn(&HostInfo) -> bool,
+) -> Result<(), Unavailable> {
+    match hosts.iter().find(|host| !has_it(host)) {
+        Some(host) => Err(Unavailable(format!("{} has no {what}", host.name))),
+        None => Ok(()),
+    }
+}
+
+/// The name of the first wanted interface of the first host.
+fn first_interface(hosts: &[HostInfo], is_wanted: fn(&Interface) -> bool) -> Option<&str> {
+    let interfaces = &hosts.first()?.interfaces;
+    let interface = interfaces.iter().find(|interface| is_wanted(interface))?;
+    Some(&interface.name)
+}
+
+fn interface_named<'a>(host: &'a HostInfo, name: &str) -> Option<&'a Interface> {
+    host.interfaces
+        .iter()
+        .find(|interface| interface.name == name)
 }
