@@ -1,11 +1,13 @@
-//! The only use of hwloc: its tree is copied into our own structs at once, because much of the
-//! `hwloc2` crate is unsound (see `clippy.toml`).
+//! Reads the topology of this host's CPUs through hwloc.
+//!
+//! This is the only use of hwloc. Its tree is copied into our own structs at once, because much of
+//! the `hwloc2` crate is unsound (see `clippy.toml`).
 
 use hwloc2::{ObjectType, TopologyObject};
 
 use crate::model::{Cpu, Topology};
 
-/// This host, as far as the allocation and the calling thread's CPU mask allow.
+/// This host's topology, as far as the allocation and the calling thread's CPU mask allow.
 pub fn topology() -> Result<Topology, String> {
     let whole = unmasked_topology()?;
     let topology = match super::cpu_mask() {
@@ -20,7 +22,7 @@ pub fn topology() -> Result<Topology, String> {
     Ok(topology)
 }
 
-/// What hwloc describes, whatever the CPU mask.
+/// The topology that hwloc describes, whatever the CPU mask.
 pub fn unmasked_topology() -> Result<Topology, String> {
     Ok(Topology {
         model: super::cpu_model(),
@@ -29,8 +31,11 @@ pub fn unmasked_topology() -> Result<Topology, String> {
     })
 }
 
-/// The same, without the parts of hwloc that add nothing to placement and take longer than a short launch
-/// may last: its plugins only find devices, and CPUID is slow in a virtual machine. The user's settings stay.
+/// Like [`unmasked_topology`], but fast enough for a short launch.
+///
+/// It turns off the slow parts of hwloc that add nothing to placement: the plugins, which only find
+/// devices, and CPUID, which is slow in a virtual machine. Variables that the user has set are
+/// kept.
 pub fn quick_topology() -> Result<Topology, String> {
     let mut settings = vec![
         ("HWLOC_PLUGINS_PATH", "/dev/null"),
@@ -40,13 +45,13 @@ pub fn quick_topology() -> Result<Topology, String> {
     settings.retain(|(name, _)| std::env::var_os(name).is_none() && super::has_one_thread());
     // SAFETY: there is no other thread, and hwloc starts none.
     unsafe {
-        settings
-            .iter()
-            .for_each(|(name, value)| std::env::set_var(name, value));
+        for (name, value) in &settings {
+            std::env::set_var(name, value);
+        }
         let topology = unmasked_topology();
-        settings
-            .iter()
-            .for_each(|(name, _)| std::env::remove_var(name));
+        for (name, _) in &settings {
+            std::env::remove_var(name);
+        }
         topology
     }
 }
@@ -54,10 +59,10 @@ pub fn quick_topology() -> Result<Topology, String> {
 /// The hardware threads that the allocation allows, in topological order.
 fn cpus() -> Result<Vec<Cpu>, String> {
     if let Some(file) = std::env::var_os("HWLOC_XMLFILE") {
-        // hwloc would describe the real machine instead, without a word.
-        if !std::fs::read(&file)
-            .is_ok_and(|xml| String::from_utf8_lossy(&xml).contains("</topology>"))
-        {
+        // Given a file without a topology, hwloc would silently describe the real machine instead.
+        let holds_topology = std::fs::read(&file)
+            .is_ok_and(|xml| String::from_utf8_lossy(&xml).contains("</topology>"));
+        if !holds_topology {
             return Err(format!(
                 "HWLOC_XMLFILE names {}, which holds no topology",
                 file.display()
@@ -66,14 +71,12 @@ fn cpus() -> Result<Vec<Cpu>, String> {
     }
     let tree = hwloc2::Topology::new().ok_or("hwloc cannot read this host's topology")?;
     // Hardware threads are always the deepest level.
-    Ok(tree
-        .objects_at_depth(tree.depth() - 1)
-        .into_iter()
-        .map(copy)
-        .collect())
+    let threads = tree.objects_at_depth(tree.depth() - 1);
+    Ok(threads.into_iter().map(describe_cpu).collect())
 }
 
-fn copy(thread: &TopologyObject) -> Cpu {
+/// Copies a hardware thread out of hwloc's tree, with the core, caches and package that hold it.
+fn describe_cpu(thread: &TopologyObject) -> Cpu {
     let mut cpu = Cpu {
         id: thread.os_index(),
         // Where hwloc finds no cores, each hardware thread counts as one.
@@ -83,9 +86,9 @@ fn copy(thread: &TopologyObject) -> Cpu {
             .and_then(|nodes| u32::try_from(nodes.first()).ok()),
         ..Cpu::default()
     };
-    for holder in std::iter::successors(thread.parent(), |object| object.parent()) {
-        let index = holder.logical_index();
-        match holder.object_type() {
+    for ancestor in std::iter::successors(thread.parent(), |object| object.parent()) {
+        let index = ancestor.logical_index();
+        match ancestor.object_type() {
             ObjectType::Core => cpu.core = index,
             ObjectType::L2Cache => cpu.l2 = Some(index),
             ObjectType::L3Cache => cpu.l3 = Some(index),

@@ -1,13 +1,15 @@
 //! Everything that depends on the operating system.
 //!
-//! `posix` holds what works everywhere. `linux` and `portable` offer the same functions as each
-//! other; where `portable` cannot observe something it gives the reason, and the label stays unchecked.
+//! `posix` holds what works everywhere, and `hwloc` reads the topology of the CPUs. `linux` and
+//! `portable` offer the same functions as each other. Where `portable` cannot observe something, it
+//! gives the reason, and the label that depends on it stays unchecked.
+//!
 //! Throughout, an `Err` is a reason in words, and "thread" means the calling thread.
 
+mod hwloc;
 #[cfg(target_os = "linux")]
 mod linux;
-// Also built on Linux for the tests, so that it cannot rot.
-mod hwloc;
+// `portable` is also built on Linux for the tests, so that it keeps compiling.
 #[cfg(any(test, not(target_os = "linux")))]
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod portable;
@@ -29,9 +31,11 @@ use crate::model::{HostInfo, Scheduler, Topology};
 pub struct ThreadTotals {
     pub user_time: Result<f64, String>,
     pub system_time: Result<f64, String>,
+    /// The time for which the thread was ready to run, but had no CPU.
     pub wait_time: Result<f64, String>,
     pub voluntary_switches: Result<u64, String>,
     pub involuntary_switches: Result<u64, String>,
+    /// How often the thread was moved to another CPU.
     pub migrations: Result<u64, String>,
 }
 
@@ -52,26 +56,33 @@ impl ThreadTotals {
     }
 }
 
-/// This end of a TCP connection, and the other.
+/// The local and the remote address of a TCP connection.
 pub type Connection = (std::net::SocketAddr, std::net::SocketAddr);
 
-/// The ways out of the host that this process has open.
+/// The sockets and network devices that this process has open.
 #[derive(Debug, Clone, Default)]
 pub struct Connections {
-    /// By the socket's identity: the interface that it uses, and the bytes that it has received.
+    /// For each connected TCP socket, by its inode: the interface that it uses, and the bytes that
+    /// it has received.
     pub tcp: BTreeMap<u64, (String, u64)>,
-    /// The descriptor and the interface of each of those.
+    /// The descriptor and the interface of each socket in `tcp`.
     pub sockets: Vec<(i32, String)>,
+    /// Whether a network socket is open that keeps no count of bytes, such as one for UDP.
     pub uncounted_sockets: bool,
+    /// Whether an RDMA device, or another that bypasses the kernel, is open.
     pub device_open: bool,
 }
 
-/// The bytes that each RDMA device has received. None for one that keeps no count.
+/// The bytes that each RDMA device has received. The value is `None` for a device that
+/// keeps no count.
 pub type RdmaTotals = BTreeMap<String, Option<u64>>;
 
+/// Probes this host: its name, CPUs, network cards and the settings that bear on measurements.
 pub fn host_info() -> Result<HostInfo, String> {
     let mut facts = host_facts();
-    facts.extend(kernel_name().map(|name| ("kernel".to_owned(), name)));
+    if let Some(name) = kernel_name() {
+        facts.insert("kernel".to_owned(), name);
+    }
     Ok(HostInfo {
         name: host_name(),
         topology: Topology {
@@ -84,7 +95,8 @@ pub fn host_info() -> Result<HostInfo, String> {
     })
 }
 
-/// Whether this user can have the policy here. It is tried on a thread that ends at once.
+/// Checks that this user can have the policy here. The policy is tried on a thread that ends at
+/// once.
 pub fn may_use(scheduler: Scheduler) -> Result<(), String> {
     let trial = std::thread::Builder::new().spawn(move || try_policy(scheduler));
     let trial = trial.map_err(|error| format!("cannot start a thread: {error}"))?;
@@ -93,14 +105,17 @@ pub fn may_use(scheduler: Scheduler) -> Result<(), String> {
         .unwrap_or_else(|_| Err(format!("trying scheduler {scheduler} failed")))
 }
 
-/// While it lives, a descendant whose parent ends becomes our child, and so cannot slip away.
-/// Dropped, it kills the children that we did not have before.
+/// Cleans up the processes that our children leave behind.
+///
+/// While a reaper lives, a descendant whose parent ends becomes our child, and so cannot slip away.
+/// When the reaper is dropped, it kills the children that we did not have before it started.
 pub struct Reaper {
-    /// Such as the `tee` of a shell that became us.
+    /// The children that we had before, such as the `tee` of a shell that ran us through `exec`.
     spared: Vec<u32>,
 }
 
 impl Reaper {
+    /// Begins to adopt orphaned descendants.
     pub fn start() -> Reaper {
         adopt_orphans(true);
         Reaper {
@@ -111,40 +126,45 @@ impl Reaper {
 
 impl Drop for Reaper {
     fn drop(&mut self) {
-        // Each death may hand us more orphans. It is bounded, against one that forks as fast as we kill.
-        for _ in 0..100 {
+        // Each death may hand us more orphans. The rounds are bounded, in case a process forks as
+        // fast as we kill.
+        const MAX_ROUNDS: usize = 100;
+        for _ in 0..MAX_ROUNDS {
             let mut children = own_children();
             children.retain(|child| !self.spared.contains(child));
             if children.is_empty() {
                 break;
             }
-            for child in children.into_iter().map(|child| child as libc::pid_t) {
-                // SAFETY: plain system calls. A child's id stays ours until we have waited for it.
-                unsafe {
-                    // One that took other rights, as through sudo, would be waited for in vain.
-                    let flags = if libc::kill(child, libc::SIGKILL) == 0 {
-                        0
-                    } else {
-                        libc::WNOHANG
-                    };
-                    libc::waitpid(child, std::ptr::null_mut(), flags);
-                }
+            for child in children {
+                kill_and_wait(child as libc::pid_t);
             }
         }
         adopt_orphans(false);
     }
 }
 
-/// The processes below one, parents first.
+/// Kills a child of ours, and collects its exit status.
+fn kill_and_wait(child: libc::pid_t) {
+    // SAFETY: plain system calls. A child's id stays ours until we have waited for it.
+    unsafe {
+        let was_killed = libc::kill(child, libc::SIGKILL) == 0;
+        // A child that took other rights, as through sudo, would be waited for in vain.
+        let flags = if was_killed { 0 } else { libc::WNOHANG };
+        libc::waitpid(child, std::ptr::null_mut(), flags);
+    }
+}
+
+/// The descendants of a process, with parents before their children.
 pub fn descendants(pid: u32) -> Vec<u32> {
     let parents = parents();
     let mut found = vec![pid];
     let mut next = 0;
-    while let Some(&parent) = found.get(next) {
-        let children = parents
-            .iter()
-            .filter(|&(&child, &of)| of == parent && child != pid);
-        found.extend(children.map(|(child, _)| child));
+    while let Some(&ancestor) = found.get(next) {
+        for (&child, &parent) in &parents {
+            if parent == ancestor && child != pid {
+                found.push(child);
+            }
+        }
         next += 1;
     }
     found.split_off(1)

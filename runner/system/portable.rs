@@ -1,4 +1,8 @@
-//! The stand-in for `linux` on other systems. FreeBSD also gets CPU masks and death with the parent.
+//! The stand-in for `linux` on other systems.
+//!
+//! Each item has the name and the meaning of its counterpart in `linux`, where it is documented.
+//! Most only report that they cannot observe anything. On FreeBSD, CPU masks and the signal on the
+//! parent's death work too.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -9,10 +13,12 @@ use super::posix::{checked, interface_names, usage_of};
 use super::{Connections, RdmaTotals, ThreadTotals};
 use crate::model::{CpuUsage, Interface, Nic, Scheduler};
 
+/// The error for anything that only Linux lets us observe.
 fn unseen<T>() -> Result<T, String> {
     Err("observed only on Linux".to_owned())
 }
 
+/// Stands for specially placed memory, which cannot be had here.
 pub struct Pages {
     pub start: *mut u8,
 }
@@ -61,7 +67,7 @@ mod freebsd {
     }
 
     pub fn bind(cpus: &[u32]) -> Result<(), String> {
-        // SAFETY: as above.
+        // SAFETY: the set is plain bits, its size is passed along, and no index is beyond it.
         unsafe {
             let mut set = std::mem::zeroed();
             for cpu in cpus
@@ -121,7 +127,8 @@ pub fn current_cpu() -> Option<u32> {
     None
 }
 
-/// Nice is the whole process's here, so trying it would not be harmless.
+/// Checks a policy without setting it. Here a nice value applies to the whole process, so trying it
+/// on one thread would not be harmless.
 pub fn try_policy(scheduler: Scheduler) -> Result<(), String> {
     // SAFETY: the call has no arguments.
     let root = unsafe { libc::geteuid() } == 0;
@@ -131,11 +138,13 @@ pub fn try_policy(scheduler: Scheduler) -> Result<(), String> {
         Scheduler::Nice(_) => Err(format!(
             "scheduler {scheduler} is out of range, or needs root"
         )),
-        // Real-time policies too: nothing here would stop a rank that locks the machine.
+        // Real-time policies are refused too, because nothing here would stop a rank that locks up
+        // the machine.
         _ => Err(format!("scheduler {scheduler} is offered only on Linux")),
     }
 }
 
+/// Sets a nice value for the whole process. No other policy can be set here.
 pub fn set_policy(scheduler: Scheduler) -> Result<(), String> {
     try_policy(scheduler)?;
     let Scheduler::Nice(nice) = scheduler else {
@@ -166,6 +175,7 @@ pub fn thread_totals() -> ThreadTotals {
     ThreadTotals::new(usage, unseen(), unseen())
 }
 
+/// The process's peak resident memory in bytes. Apple's `getrusage` counts bytes, and others KiB.
 pub fn peak_memory() -> Result<u64, String> {
     let unit = if cfg!(target_vendor = "apple") {
         1
@@ -211,6 +221,7 @@ impl KernelLog {
     }
 }
 
+/// The values under `kern.sched` in `sysctl`.
 pub fn scheduler_settings() -> Result<BTreeMap<String, String>, String> {
     let output = Command::new("sysctl")
         .arg("kern.sched")
@@ -246,8 +257,10 @@ pub fn available_memory() -> Option<u64> {
 pub struct Redirection;
 
 impl Redirection {
+    /// Redirects nothing.
+    ///
     /// # Safety
-    /// As on Linux, where it does something.
+    /// The caller must meet the same conditions as on Linux.
     pub unsafe fn new(_name: &'static std::ffi::CStr, _to: *const std::ffi::c_void) -> Redirection {
         Redirection
     }
@@ -265,6 +278,7 @@ pub(super) fn host_facts() -> BTreeMap<String, String> {
     BTreeMap::new()
 }
 
+/// Each process's parent, as `ps` lists them.
 pub(super) fn parents() -> BTreeMap<u32, u32> {
     let Ok(output) = Command::new("ps")
         .args(["-A", "-o", "pid=", "-o", "ppid="])
@@ -292,6 +306,7 @@ pub fn proportional_memory() -> Result<u64, String> {
     unseen()
 }
 
+/// When a process started, as `ps` prints it.
 pub fn start_time(process: u32) -> Option<String> {
     let output = Command::new("ps")
         .args(["-o", "lstart=", "-p", &process.to_string()])
@@ -302,6 +317,7 @@ pub fn start_time(process: u32) -> Option<String> {
         .filter(|time| !time.is_empty())
 }
 
+/// Threads cannot be counted here, so this gives the cautious answer.
 pub fn has_one_thread() -> bool {
     false
 }

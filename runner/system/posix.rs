@@ -1,4 +1,5 @@
-//! What every Unix offers.
+//! Safe wrappers for the calls that every Unix offers: clocks, resource usage, network addresses,
+//! timers, shared memory and signals.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::io;
@@ -14,6 +15,7 @@ pub(super) fn checked(result: impl Into<i64>) -> io::Result<()> {
     }
 }
 
+/// Reads a clock, in nanoseconds.
 fn read_clock(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec {
         tv_sec: 0,
@@ -30,16 +32,17 @@ pub fn nanoseconds() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC)
 }
 
-/// In seconds.
+/// The CPU time that this thread has used, in seconds.
 pub fn thread_cpu_time() -> f64 {
     read_clock(libc::CLOCK_THREAD_CPUTIME_ID) as f64 * 1e-9
 }
 
-/// In seconds.
+/// The CPU time that this process has used, in seconds.
 pub fn process_cpu_time() -> f64 {
     read_clock(libc::CLOCK_PROCESS_CPUTIME_ID) as f64 * 1e-9
 }
 
+/// Calls `getrusage`. `who` is one of the `RUSAGE_` constants.
 pub(super) fn usage_of(who: c_int) -> Result<libc::rusage, String> {
     // SAFETY: the struct is plain numbers, and the call only fills it.
     unsafe {
@@ -53,20 +56,22 @@ pub(super) fn seconds(time: libc::timeval) -> f64 {
     time.tv_sec as f64 + time.tv_usec as f64 * 1e-6
 }
 
-/// Of the children that have been waited for, in seconds.
+/// The CPU time of the children that have been waited for, in seconds.
 pub fn children_cpu_time() -> Result<f64, String> {
-    usage_of(libc::RUSAGE_CHILDREN).map(|usage| seconds(usage.ru_utime) + seconds(usage.ru_stime))
+    let usage = usage_of(libc::RUSAGE_CHILDREN)?;
+    Ok(seconds(usage.ru_utime) + seconds(usage.ru_stime))
 }
 
 fn uname() -> Option<libc::utsname> {
     // SAFETY: the struct is arrays of characters, and the call only fills it.
     unsafe {
         let mut names = zeroed();
-        checked(libc::uname(&mut names)).ok().map(|()| names)
+        checked(libc::uname(&mut names)).ok()?;
+        Some(names)
     }
 }
 
-/// The text in a buffer that C filled.
+/// The text in a buffer that C filled, up to its first NUL.
 pub fn text_of(buffer: &[c_char]) -> String {
     let bytes: Vec<u8> = buffer
         .iter()
@@ -76,12 +81,22 @@ pub fn text_of(buffer: &[c_char]) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
+/// This host's name, or `localhost` if the system does not tell.
 pub fn host_name() -> String {
-    uname().map_or_else(|| "localhost".to_owned(), |names| text_of(&names.nodename))
+    match uname() {
+        Some(names) => text_of(&names.nodename),
+        None => "localhost".to_owned(),
+    }
 }
 
+/// The name and release of the operating system's kernel, such as `Linux 6.12.0`.
 pub(super) fn kernel_name() -> Option<String> {
-    uname().map(|names| format!("{} {}", text_of(&names.sysname), text_of(&names.release)))
+    let names = uname()?;
+    Some(format!(
+        "{} {}",
+        text_of(&names.sysname),
+        text_of(&names.release)
+    ))
 }
 
 /// One address of an interface that is up.
@@ -92,22 +107,27 @@ pub(super) struct Address {
     pub ip: IpAddr,
 }
 
+/// The IP addresses of all interfaces that are up.
 pub(super) fn addresses() -> Vec<Address> {
-    let (mut list, mut found) = (std::ptr::null_mut(), Vec::new());
-    // SAFETY: the list and all it points to are valid until `freeifaddrs`, and nothing of it is kept.
+    let mut list = std::ptr::null_mut();
+    let mut found = Vec::new();
+    // SAFETY: the list and all it points to are valid until `freeifaddrs`, and nothing of it is
+    // kept.
     unsafe {
         if libc::getifaddrs(&mut list) != 0 {
             return found;
         }
         for entry in std::iter::successors(list.as_ref(), |entry| entry.ifa_next.as_ref()) {
-            let has = |flag: c_int| entry.ifa_flags as c_int & flag != 0;
-            if let Some(ip) = ip_of(entry.ifa_addr).filter(|_| has(libc::IFF_UP)) {
+            let has_flag = |flag: c_int| entry.ifa_flags as c_int & flag != 0;
+            if let Some(ip) = ip_of(entry.ifa_addr)
+                && has_flag(libc::IFF_UP)
+            {
                 let interface = CStr::from_ptr(entry.ifa_name)
                     .to_string_lossy()
                     .into_owned();
                 found.push(Address {
                     interface,
-                    loopback: has(libc::IFF_LOOPBACK),
+                    loopback: has_flag(libc::IFF_LOOPBACK),
                     ip,
                 });
             }
@@ -117,6 +137,8 @@ pub(super) fn addresses() -> Vec<Address> {
     found
 }
 
+/// The IP address in a socket address, if its family is IPv4 or IPv6.
+///
 /// # Safety
 /// `address` is null, or points to a whole socket address of the family that it states.
 unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
@@ -127,14 +149,10 @@ unsafe fn ip_of(address: *const libc::sockaddr) -> Option<IpAddr> {
                 let address = address.cast::<libc::sockaddr_in>().read_unaligned();
                 Some(address.sin_addr.s_addr.to_ne_bytes().into())
             }
-            libc::AF_INET6 => Some(
-                address
-                    .cast::<libc::sockaddr_in6>()
-                    .read_unaligned()
-                    .sin6_addr
-                    .s6_addr
-                    .into(),
-            ),
+            libc::AF_INET6 => {
+                let address = address.cast::<libc::sockaddr_in6>().read_unaligned();
+                Some(address.sin6_addr.s6_addr.into())
+            }
             _ => None,
         }
     }
@@ -151,15 +169,18 @@ pub(super) fn interface_names() -> Vec<(String, bool)> {
     names
 }
 
-/// Has the kernel kill this process later, whatever it is doing then. It does not outlast `exec`.
+/// Has the kernel kill this process after some seconds, whatever it is doing then. The timer does
+/// not outlast `exec`.
 pub fn kill_after(seconds: f64) -> Result<(), String> {
+    const MAX_SECONDS: f64 = 1e9;
+    let explain = |error: io::Error| format!("cannot set a timer: {error}");
     // SAFETY: both structs are plain numbers, for which zero means "unset", and outlive the calls.
     unsafe {
         let mut event: libc::sigevent = zeroed();
         event.sigev_notify = libc::SIGEV_SIGNAL;
         event.sigev_signo = libc::SIGKILL;
         let mut when: libc::itimerspec = zeroed();
-        when.it_value.tv_sec = seconds.min(1e9) as _;
+        when.it_value.tv_sec = seconds.min(MAX_SECONDS) as _;
         when.it_value.tv_nsec = (seconds.fract() * 1e9) as _;
         let mut timer = zeroed();
         checked(libc::timer_create(
@@ -167,8 +188,8 @@ pub fn kill_after(seconds: f64) -> Result<(), String> {
             &mut event,
             &mut timer,
         ))
-        .and_then(|()| checked(libc::timer_settime(timer, 0, &when, std::ptr::null_mut())))
-        .map_err(|error| format!("cannot set a timer: {error}"))
+        .map_err(explain)?;
+        checked(libc::timer_settime(timer, 0, &when, std::ptr::null_mut())).map_err(explain)
     }
 }
 
@@ -177,8 +198,11 @@ pub fn file_with_symbol(name: &CStr) -> Option<std::path::PathBuf> {
     // SAFETY: `dladdr` takes any address, and its file name lives as long as the library is loaded.
     let file = unsafe {
         let mut info: libc::Dl_info = zeroed();
-        let found = libc::dladdr(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()), &mut info) != 0;
-        (found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))?
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if libc::dladdr(address, &mut info) == 0 || info.dli_fname.is_null() {
+            return None;
+        }
+        CStr::from_ptr(info.dli_fname)
     };
     std::fs::canonicalize(file.to_str().ok()?).ok()
 }
@@ -191,19 +215,24 @@ pub fn address_space_limit() -> Option<u64> {
     };
     // SAFETY: `limit` is writable.
     checked(unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) }).ok()?;
+    if limit.rlim_cur == libc::RLIM_INFINITY {
+        return None;
+    }
     #[allow(clippy::unnecessary_cast, reason = "signed on FreeBSD")]
-    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as u64)
+    Some(limit.rlim_cur as u64)
 }
 
-/// Memory that other processes of this host can attach to by its number. It has no name, and goes
-/// with the last of them, however that ends.
+/// Memory that other processes of this host can attach to by its number. It has no name, and is
+/// freed when the last attached process ends, however that happens.
 pub struct SharedMemory {
+    /// The number by which other processes attach to the segment.
     pub id: c_int,
-    /// Zeroed at first, and at the start of a page.
+    /// Where the memory begins, which is at the start of a page. A new segment holds zeros.
     pub address: *mut u8,
 }
 
 impl SharedMemory {
+    /// Creates a segment of this size, and attaches to it.
     pub fn create(bytes: usize) -> Option<SharedMemory> {
         // SAFETY: plain system calls on a segment that is ours alone.
         unsafe {
@@ -214,16 +243,21 @@ impl SharedMemory {
         }
     }
 
-    /// In another container, the number may be that of another segment.
+    /// Attaches to a segment that another process created. Its size must be `bytes`, because in
+    /// another container the same number may be that of another segment.
     pub fn attach(id: c_int, bytes: usize) -> Option<SharedMemory> {
         // SAFETY: the struct is plain numbers, and the kernel chooses the address.
         let address = unsafe {
             let mut status: libc::shmid_ds = zeroed();
-            let fits =
-                libc::shmctl(id, libc::IPC_STAT, &mut status) == 0 && status.shm_segsz == bytes;
-            fits.then(|| libc::shmat(id, std::ptr::null(), 0))?
+            if libc::shmctl(id, libc::IPC_STAT, &mut status) != 0 || status.shm_segsz != bytes {
+                return None;
+            }
+            libc::shmat(id, std::ptr::null(), 0)
         };
-        (address as isize != -1).then(|| SharedMemory {
+        if address as isize == -1 {
+            return None;
+        }
+        Some(SharedMemory {
             id,
             address: address.cast(),
         })
@@ -232,7 +266,7 @@ impl SharedMemory {
 
 impl Drop for SharedMemory {
     fn drop(&mut self) {
-        // SAFETY: it is attached there.
+        // SAFETY: the segment is attached at this address.
         unsafe { libc::shmdt(self.address.cast()) };
     }
 }

@@ -1,5 +1,10 @@
-//! Network cards as `/sys/class` shows them: what they are, where they are, and what RDMA devices count.
+//! Network cards as `/sys/class` shows them: what they are, which NUMA node they are on, and the
+//! bytes that RDMA devices have counted.
+//!
+//! The parameter `classes` is that folder, or a made-up one in the tests.
 
+use std::cmp::Reverse;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,178 +14,247 @@ use crate::system::{RdmaTotals, text_of};
 
 const CLASSES: &str = "/sys/class";
 
-/// Each RDMA device's name and folder. Slingshot's have a class of their own.
-fn devices(classes: &Path) -> Vec<(String, PathBuf)> {
-    let of_class = |class: PathBuf| {
-        names_in(&class)
-            .into_iter()
-            .map(move |name| (name.clone(), class.join(name)))
-    };
-    ["infiniband", "cxi"]
-        .iter()
-        .flat_map(|class| of_class(classes.join(class)))
-        .collect()
+/// An RDMA device or a network interface, with its folder under `/sys/class`.
+struct Card {
+    name: String,
+    folder: PathBuf,
 }
 
-fn ports(device: &Path) -> Vec<PathBuf> {
-    names_in(device.join("ports"))
-        .iter()
-        .map(|port| device.join("ports").join(port))
-        .collect()
+/// The cards of one class, sorted by name.
+fn cards_in(class: &Path) -> Vec<Card> {
+    let mut cards = Vec::new();
+    for name in names_in(class) {
+        let folder = class.join(&name);
+        cards.push(Card { name, folder });
+    }
+    cards
+}
+
+/// The RDMA devices. Slingshot's devices have a class of their own, `cxi`.
+fn devices(classes: &Path) -> Vec<Card> {
+    let mut devices = cards_in(&classes.join("infiniband"));
+    devices.extend(cards_in(&classes.join("cxi")));
+    devices
 }
 
 /// The interfaces that have hardware behind them.
-fn wired(classes: &Path) -> impl Iterator<Item = (String, PathBuf)> {
-    let all = names_in(classes.join("net"))
+fn physical_interfaces(classes: &Path) -> impl Iterator<Item = Card> {
+    let interfaces = cards_in(&classes.join("net"));
+    interfaces
         .into_iter()
-        .map(|name| (name.clone(), classes.join("net").join(name)));
-    all.filter(|(_, folder)| folder.join("device").exists())
+        .filter(|card| card.folder.join("device").exists())
 }
 
-/// Slingshot writes `VALUE@TIME`.
-fn number(file: PathBuf) -> Option<u64> {
-    read(file).ok()?.split('@').next()?.parse().ok()
-}
-
-pub(in crate::system) fn rdma_devices() -> Vec<String> {
-    devices(CLASSES.as_ref())
-        .into_iter()
-        .map(|(name, _)| name)
+/// The folders of an RDMA device's ports.
+fn ports(device: &Path) -> Vec<PathBuf> {
+    let folder = device.join("ports");
+    names_in(&folder)
+        .iter()
+        .map(|port| folder.join(port))
         .collect()
 }
 
+/// Reads a file that holds one number. Slingshot writes it as `VALUE@TIME`.
+fn read_number(file: PathBuf) -> Option<u64> {
+    read(file).ok()?.split('@').next()?.parse().ok()
+}
+
+/// The names of the RDMA devices.
+pub(in crate::system) fn rdma_devices() -> Vec<String> {
+    let devices = devices(CLASSES.as_ref());
+    devices.into_iter().map(|device| device.name).collect()
+}
+
+/// The bytes that each RDMA device has received. This may sleep briefly, to get fresh counts.
 pub fn rdma_totals() -> RdmaTotals {
     totals_in(CLASSES.as_ref())
 }
 
 fn totals_in(classes: &Path) -> RdmaTotals {
     let devices = devices(classes);
-    // Linux hands out `hw_counters` from a cache until that is `lifespan` milliseconds old.
-    let ports_without = devices
+    wait_for_fresh_counters(&devices);
+    let mut totals = RdmaTotals::new();
+    for device in devices {
+        totals.insert(device.name, received_by_device(&device.folder));
+    }
+    totals
+}
+
+/// Linux hands out `hw_counters` from a cache until that is `lifespan` milliseconds old. This waits
+/// for the cache to expire, if any port has no standard counters to read instead.
+fn wait_for_fresh_counters(devices: &[Card]) {
+    const MAX_LIFESPAN_MS: u64 = 100;
+    const KERNEL_TICK_MS: u64 = 10;
+    let longest_lifespan = devices
         .iter()
-        .flat_map(|(_, device)| ports(device))
-        .filter(|port| !port.join("counters").exists());
-    if let Some(lifespan) = ports_without
-        .filter_map(|port| number(port.join("hw_counters/lifespan")))
-        .max()
-    {
-        const TICK: u64 = 10;
-        std::thread::sleep(Duration::from_millis(lifespan.min(100) + TICK));
+        .flat_map(|device| ports(&device.folder))
+        .filter(|port| !port.join("counters").exists())
+        .filter_map(|port| read_number(port.join("hw_counters/lifespan")))
+        .max();
+    if let Some(lifespan) = longest_lifespan {
+        let milliseconds = lifespan.min(MAX_LIFESPAN_MS) + KERNEL_TICK_MS;
+        std::thread::sleep(Duration::from_millis(milliseconds));
     }
-    devices
-        .into_iter()
-        .map(|(name, device)| (name, received(&device)))
-        .collect()
 }
 
-fn received(device: &Path) -> Option<u64> {
-    let of_port = |port: &PathBuf| {
+/// The bytes that a device has received. Returns `None` if any of its ports keeps no count.
+fn received_by_device(device: &Path) -> Option<u64> {
+    let ports = ports(device);
+    if ports.is_empty() {
+        return read_number(device.join("device/telemetry/hni_sts_rx_ok_octets"));
+    }
+    let mut bytes: u64 = 0;
+    for port in &ports {
+        bytes = bytes.wrapping_add(received_by_port(port)?);
+    }
+    Some(bytes)
+}
+
+fn received_by_port(port: &Path) -> Option<u64> {
+    match read_number(port.join("counters/port_rcv_data")) {
         // InfiniBand counts words of four bytes.
-        let standard =
-            number(port.join("counters/port_rcv_data")).map(|words| words.wrapping_mul(4));
-        standard.or_else(|| number(port.join("hw_counters/rx_bytes")))
-    };
-    match &ports(device)[..] {
-        [] => number(device.join("device/telemetry/hni_sts_rx_ok_octets")),
-        ports => ports
-            .iter()
-            .try_fold(0u64, |sum, port| Some(sum.wrapping_add(of_port(port)?))),
+        Some(words) => Some(words.wrapping_mul(4)),
+        None => read_number(port.join("hw_counters/rx_bytes")),
     }
 }
 
+/// The cards that are up: first the RDMA devices, and then the interfaces from the fastest down.
 pub fn nics() -> Vec<Nic> {
-    let nodes = names_in("/sys/devices/system/node");
-    nics_in(
-        CLASSES.as_ref(),
-        nodes.iter().filter(|name| name.starts_with("node")).count() <= 1,
-    )
+    let names = names_in("/sys/devices/system/node");
+    let node_count = names.iter().filter(|name| name.starts_with("node")).count();
+    nics_in(CLASSES.as_ref(), node_count <= 1)
 }
 
 fn nics_in(classes: &Path, has_one_node: bool) -> Vec<Nic> {
-    let is_active =
-        |port: &PathBuf| read(port.join("state")).is_ok_and(|state| state.ends_with("ACTIVE"));
-    let mut rdma = devices(classes);
-    rdma.retain(|(_, device)| {
-        !device.join("ports").exists() || ports(device).iter().any(is_active)
-    });
-    let is_up = |folder: &Path| read(folder.join("operstate")).is_ok_and(|state| state == "up");
-    let mut interfaces = Vec::from_iter(wired(classes).filter(|(_, folder)| is_up(folder)));
-    interfaces.sort_by_cached_key(|(_, folder)| std::cmp::Reverse(number(folder.join("speed"))));
-    let nic = |(name, folder): (String, PathBuf)| {
-        // A virtio device lies one level below its PCI function.
-        let told = ["device/numa_node", "device/../numa_node"]
-            .iter()
-            .find_map(|file| number(folder.join(file)));
-        Nic {
-            name,
-            numa: told.map(|node| node as u32).or(has_one_node.then_some(0)),
-        }
-    };
-    rdma.into_iter().chain(interfaces).map(nic).collect()
+    let mut cards = devices(classes);
+    cards.retain(is_active_device);
+    let mut interfaces: Vec<Card> = physical_interfaces(classes).filter(is_up).collect();
+    interfaces.sort_by_cached_key(|card| Reverse(read_number(card.folder.join("speed"))));
+    cards.extend(interfaces);
+
+    let mut nics = Vec::new();
+    for card in cards {
+        let numa = match numa_node(&card) {
+            Some(node) => Some(node as u32),
+            None if has_one_node => Some(0),
+            None => None,
+        };
+        nics.push(Nic {
+            name: card.name,
+            numa,
+        });
+    }
+    nics
 }
 
-/// A line for each card, under `nic.NAME`.
+/// Whether an RDMA device has an active port. A device that lists no ports counts as active.
+fn is_active_device(device: &Card) -> bool {
+    if !device.folder.join("ports").exists() {
+        return true;
+    }
+    ports(&device.folder)
+        .iter()
+        .any(|port| read(port.join("state")).is_ok_and(|state| state.ends_with("ACTIVE")))
+}
+
+fn is_up(interface: &Card) -> bool {
+    read(interface.folder.join("operstate")).is_ok_and(|state| state == "up")
+}
+
+fn numa_node(card: &Card) -> Option<u64> {
+    // A virtio device lies one level below its PCI function.
+    let files = ["device/numa_node", "device/../numa_node"];
+    files
+        .iter()
+        .find_map(|file| read_number(card.folder.join(file)))
+}
+
+/// A description of each card for the host's facts, under the name `nic.NAME`.
 pub(super) fn facts() -> Vec<(String, String)> {
     facts_in(CLASSES.as_ref())
 }
 
 fn facts_in(classes: &Path) -> Vec<(String, String)> {
-    let describe = |(name, folder): (String, PathBuf), firmware: Option<String>| {
-        let file = |name: &str| read(folder.join(name)).ok();
-        let driver = std::fs::read_link(folder.join("device/driver")).ok();
-        let firmware = firmware
-            .or_else(|| file("fw_ver"))
-            .or_else(|| file("device/uc/qspi_blob_version"));
-        let mut parts = vec![
-            driver.and_then(|driver| Some(driver.file_name()?.to_string_lossy().into_owned())),
-            file("board_id"),
-            firmware.map(|version| format!("firmware {version}")),
-            number(folder.join("speed")).map(|speed| format!("{speed} Mb/s")),
-            file("mtu").map(|mtu| format!("MTU {mtu}")),
-            file("operstate"),
-        ];
-        for port in ports(&folder) {
-            let told = ["link_layer", "rate", "state"].map(|name| read(port.join(name)).ok());
-            // A state is like `4: ACTIVE`.
-            parts.extend(told.map(|text| Some(text?.rsplit(": ").next()?.to_owned())));
-        }
-        parts.extend(["speed", "link"].map(|name| file(&format!("device/port/0/{name}"))));
-        (
-            format!("nic.{name}"),
-            Vec::from_iter(parts.into_iter().flatten()).join(", "),
-        )
-    };
-    let interfaces = wired(classes).map(|card| describe(card.clone(), firmware_of(&card.0)));
-    devices(classes)
-        .into_iter()
-        .map(|card| describe(card, None))
-        .chain(interfaces)
-        .collect()
+    let interfaces = physical_interfaces(classes);
+    let mut facts = Vec::new();
+    for Card { name, folder } in devices(classes) {
+        facts.push((format!("nic.{name}"), describe(&folder, None)));
+    }
+    for Card { name, folder } in interfaces {
+        let firmware = firmware_of(&name);
+        facts.push((format!("nic.{name}"), describe(&folder, firmware)));
+    }
+    facts
 }
 
-/// What `ethtool -i` shows.
-fn firmware_of(interface: &str) -> Option<String> {
-    use std::os::fd::AsRawFd;
+/// Lists what a card's folder tells of its driver, firmware, speed and state. `firmware` is the
+/// version, if that is known from elsewhere.
+fn describe(folder: &Path, firmware: Option<String>) -> String {
+    let file = |name: &str| read(folder.join(name)).ok();
+    let driver = driver_of(folder);
+    let firmware = firmware
+        .or_else(|| file("fw_ver"))
+        .or_else(|| file("device/uc/qspi_blob_version"));
+    let mut parts = vec![
+        driver,
+        file("board_id"),
+        firmware.map(|version| format!("firmware {version}")),
+        read_number(folder.join("speed")).map(|speed| format!("{speed} Mb/s")),
+        file("mtu").map(|mtu| format!("MTU {mtu}")),
+        file("operstate"),
+    ];
+    for port in ports(folder) {
+        for name in ["link_layer", "rate", "state"] {
+            parts.push(port_attribute(&port, name));
+        }
+    }
+    parts.push(file("device/port/0/speed"));
+    parts.push(file("device/port/0/link"));
+    let known: Vec<String> = parts.into_iter().flatten().collect();
+    known.join(", ")
+}
 
+fn driver_of(folder: &Path) -> Option<String> {
+    let driver = std::fs::read_link(folder.join("device/driver")).ok()?;
+    Some(driver.file_name()?.to_string_lossy().into_owned())
+}
+
+/// Reads an attribute of a port, without the number that leads a state such as `4: ACTIVE`.
+fn port_attribute(port: &Path, name: &str) -> Option<String> {
+    let text = read(port.join(name)).ok()?;
+    text.rsplit(": ").next().map(str::to_owned)
+}
+
+/// The version of an interface's firmware, as `ethtool -i` shows it.
+fn firmware_of(interface: &str) -> Option<String> {
     /// `struct ethtool_drvinfo`, whose third text is the firmware's version.
     #[repr(C)]
-    struct DriverInfo(u32, [[std::ffi::c_char; 32]; 6]);
+    struct DriverInfo {
+        command: u32,
+        texts: [[std::ffi::c_char; 32]; 6],
+    }
     const GET_DRIVER_INFO: u32 = 3;
     let socket = std::os::unix::net::UnixDatagram::unbound().ok()?;
-    let mut info = DriverInfo(GET_DRIVER_INFO, [[0; 32]; 6]);
-    // SAFETY: the request is plain data, its name keeps a final NUL, and `info` is as large as the kernel's.
+    let mut info = DriverInfo {
+        command: GET_DRIVER_INFO,
+        texts: [[0; 32]; 6],
+    };
+    // SAFETY: the request is plain data, its name keeps a final NUL, and `info` is as large as the
+    // kernel's.
     let result = unsafe {
         let mut request: libc::ifreq = std::mem::zeroed();
-        for (place, byte) in request.ifr_name[..libc::IFNAMSIZ - 1]
-            .iter_mut()
-            .zip(interface.bytes())
-        {
+        let name = &mut request.ifr_name[..libc::IFNAMSIZ - 1];
+        for (place, byte) in name.iter_mut().zip(interface.bytes()) {
             *place = byte as _;
         }
         request.ifr_ifru.ifru_data = (&raw mut info).cast();
         libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request)
     };
-    Some(text_of(&info.1[2])).filter(|version| result == 0 && !version.is_empty())
+    let version = text_of(&info.texts[2]);
+    if result != 0 || version.is_empty() {
+        return None;
+    }
+    Some(version)
 }
 
 #[cfg(test)]

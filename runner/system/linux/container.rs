@@ -1,41 +1,45 @@
 //! The limits that a container, or a batch system, sets through control groups of either version.
+//! They are recorded among a host's facts, because they can slow a launch or end it.
 
 use std::path::{Path, PathBuf};
 
-use super::read;
+use super::{parse_cgroup_line, read};
 
-/// Our control groups and all above them, whose limits hold too.
+/// Version 1 writes "no limit" as a huge number. A memory limit of at least this is taken as none.
+pub(super) const MIN_UNLIMITED_MEMORY: u64 = 1 << 60;
+
+/// The folders of our control groups and of all their ancestors, whose limits hold too.
 struct Groups(Vec<PathBuf>);
 
 impl Groups {
+    /// This process's groups for a controller, such as `cpu` or `memory`.
     fn ours(controller: &str) -> Groups {
-        Groups::listed(
-            &read("/proc/self/cgroup").unwrap_or_default(),
-            "/sys/fs/cgroup".as_ref(),
-            controller,
-        )
+        let list = read("/proc/self/cgroup").unwrap_or_default();
+        Groups::listed(&list, Path::new("/sys/fs/cgroup"), controller)
     }
 
-    /// In a container the root may be our own group, and the folders of the listed path absent.
+    /// The groups in `list`, which has the format of `/proc/self/cgroup`.
+    ///
+    /// In a container, `root` may be our own group, and the folders of the listed path may be
+    /// absent.
     fn listed(list: &str, root: &Path, controller: &str) -> Groups {
         let mut folders = Vec::new();
-        for line in list.lines() {
-            let (root, path) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-                [_, "", path] => (root.to_owned(), path),
-                [_, names, path] if names.split(',').any(|name| name == controller) => {
-                    (root.join(controller), path)
-                }
-                _ => continue,
+        for (controllers, path) in list.lines().filter_map(parse_cgroup_line) {
+            let hierarchy = if controllers.is_empty() {
+                root.to_owned()
+            } else if controllers.split(',').any(|name| name == controller) {
+                root.join(controller)
+            } else {
+                continue;
             };
-            folders.extend(
-                Path::new(path.trim_start_matches('/'))
-                    .ancestors()
-                    .map(|group| root.join(group)),
-            );
+            for group in Path::new(path.trim_start_matches('/')).ancestors() {
+                folders.push(hierarchy.join(group));
+            }
         }
         Groups(folders)
     }
 
+    /// The tightest quota, in CPUs.
     fn cpu_quota(&self) -> Option<f64> {
         self.0
             .iter()
@@ -43,68 +47,88 @@ impl Groups {
             .reduce(f64::min)
     }
 
+    /// The seconds for which the groups that have a quota were throttled, in all.
     fn throttled_time(&self) -> Option<f64> {
-        let seconds = |line: &str| match line.split_once(' ')? {
-            ("throttled_usec", time) => Some(time.parse::<f64>().ok()? * 1e-6),
-            ("throttled_time", time) => Some(time.parse::<f64>().ok()? * 1e-9),
-            _ => None,
-        };
         let limited = self.0.iter().filter(|group| quota_of(group).is_some());
         limited
-            .filter_map(|group| read(group.join("cpu.stat")).ok()?.lines().find_map(seconds))
-            .reduce(|a, b| a + b)
+            .filter_map(|group| throttled_time_of(group))
+            .reduce(|sum, seconds| sum + seconds)
     }
 
+    /// The tightest memory limit, in bytes.
     fn memory_limit(&self) -> Option<u64> {
-        let files = self
-            .0
-            .iter()
-            .flat_map(|group| ["memory.max", "memory.limit_in_bytes"].map(|name| group.join(name)));
-        // Version 1 writes "no limit" as a huge number.
-        files
-            .filter_map(|file| read(file).ok()?.parse().ok())
-            .filter(|&limit: &u64| limit < 1 << 60)
-            .min()
+        let mut limits = Vec::new();
+        for group in &self.0 {
+            for name in ["memory.max", "memory.limit_in_bytes"] {
+                if let Ok(text) = read(group.join(name))
+                    && let Ok(limit) = text.parse::<u64>()
+                    && limit < MIN_UNLIMITED_MEMORY
+                {
+                    limits.push(limit);
+                }
+            }
+        }
+        limits.into_iter().min()
     }
 }
 
-/// In CPUs. No quota is written as `max`, or as -1.
+/// One group's quota, in CPUs. A group without one has `max` or -1 in its place, which gives
+/// `None`.
 fn quota_of(group: &Path) -> Option<f64> {
     let file = |name| read(group.join(name)).ok();
-    let text = file("cpu.max")
-        .or_else(|| Some(file("cpu.cfs_quota_us")? + " " + &file("cpu.cfs_period_us")?))?;
+    let text = match file("cpu.max") {
+        Some(text) => text,
+        // Version 1 has the two numbers in separate files.
+        None => file("cpu.cfs_quota_us")? + " " + &file("cpu.cfs_period_us")?,
+    };
     let (quota, period) = text.split_once(' ')?;
-    Some(quota.parse::<u64>().ok()? as f64 / period.parse::<f64>().ok()?)
+    let quota: u64 = quota.parse().ok()?;
+    let period: f64 = period.parse().ok()?;
+    Some(quota as f64 / period)
 }
 
-/// The seconds for which CPU quotas have held our groups back. None if there is no quota.
+/// The seconds for which one group was throttled.
+fn throttled_time_of(group: &Path) -> Option<f64> {
+    let stat = read(group.join("cpu.stat")).ok()?;
+    for line in stat.lines() {
+        let (time, unit) = match line.split_once(' ') {
+            Some(("throttled_usec", time)) => (time, 1e-6),
+            Some(("throttled_time", time)) => (time, 1e-9),
+            _ => continue,
+        };
+        if let Ok(time) = time.parse::<f64>() {
+            return Some(time * unit);
+        }
+    }
+    None
+}
+
+/// The seconds for which CPU quotas have held our groups back. Returns `None` if there is no quota.
 pub fn throttled_time() -> Option<f64> {
     Groups::ours("cpu").throttled_time()
 }
 
+/// The size of `/dev/shm` in bytes.
 fn shm_size() -> Option<u64> {
     // SAFETY: the struct is plain numbers, and the call fills it.
-    let found = unsafe {
-        let mut found: libc::statvfs = std::mem::zeroed();
-        (libc::statvfs(c"/dev/shm".as_ptr(), &mut found) == 0).then_some(found)
+    let status = unsafe {
+        let mut status: libc::statvfs = std::mem::zeroed();
+        if libc::statvfs(c"/dev/shm".as_ptr(), &mut status) != 0 {
+            return None;
+        }
+        status
     };
-    found
-        .map(|found| found.f_blocks * found.f_frsize)
-        .filter(|&bytes| bytes > 0)
+    let bytes = status.f_blocks * status.f_frsize;
+    if bytes > 0 { Some(bytes) } else { None }
 }
 
+/// The limits, as names and values for the host's facts. A limit that is not set has no value.
 pub(super) fn facts() -> [(&'static str, Option<String>); 3] {
+    let cpu_quota = Groups::ours("cpu").cpu_quota();
+    let memory_limit = Groups::ours("memory").memory_limit();
     [
-        (
-            "cpu_quota",
-            Groups::ours("cpu").cpu_quota().map(|cpus| cpus.to_string()),
-        ),
-        (
-            "memory_limit",
-            Groups::ours("memory")
-                .memory_limit()
-                .map(|bytes| bytes.to_string()),
-        ),
+        ("cpu_quota", cpu_quota.map(|cpus| cpus.to_string())),
+        ("memory_limit", memory_limit.map(|bytes| bytes.to_string())),
         ("shm_size", shm_size().map(|bytes| bytes.to_string())),
     ]
 }

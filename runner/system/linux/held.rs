@@ -1,4 +1,6 @@
-//! Files that we keep open inside someone else's program.
+//! Files that we keep open inside someone else's program, such as hardware counters and the
+//! kernel's log. That program knows nothing of our descriptors, so each is checked before it is
+//! used.
 
 use std::fs::File;
 use std::io;
@@ -7,21 +9,23 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-/// The lowest number that we use, which leaves the program the numbers that it would have had.
+/// The lowest descriptor that we use. It is high, so that the program gets the same descriptors as
+/// it would without us.
 const FIRST_DESCRIPTOR: i32 = 100;
 
-/// An open file whose descriptor the program may close, and then reuse for a file of its own. Such a file is
-/// neither read nor closed.
+/// An open file whose descriptor the program may close, and then reuse for a file of its own.
+/// Once that has happened, the descriptor is neither read nor closed.
 pub(super) struct HeldFile {
     file: ManuallyDrop<File>,
     identity: Identity,
 }
 
+/// What tells our file from another that has taken its descriptor.
 #[derive(PartialEq)]
 struct Identity {
     device: u64,
     inode: u64,
-    /// Counters, event descriptors and timers share one inode, and differ only in this.
+    /// Counters, event descriptors and timers share one inode, and differ only in their names.
     name: Option<PathBuf>,
 }
 
@@ -38,6 +42,7 @@ impl Identity {
 }
 
 impl HeldFile {
+    /// Moves the file to a high descriptor if it can, and notes the file's identity.
     pub fn new(mut file: File) -> io::Result<HeldFile> {
         // SAFETY: the call takes only numbers.
         let copy =
@@ -53,6 +58,7 @@ impl HeldFile {
         })
     }
 
+    /// The file, provided that its descriptor still refers to it.
     pub fn get(&self) -> Result<&File, String> {
         match Identity::of(&self.file) {
             Ok(identity) if identity == self.identity => Ok(&self.file),

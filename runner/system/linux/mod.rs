@@ -1,4 +1,7 @@
-//! Linux's system calls, `/proc` and `/sys`.
+//! What we learn and control through Linux's system calls, `/proc` and `/sys`.
+//!
+//! This file has the parsers that the submodules share. `portable` stands in for this module on
+//! other systems, so whatever is exported here needs a counterpart there.
 
 mod cards;
 mod container;
@@ -10,6 +13,7 @@ mod pages;
 mod redirect;
 mod scheduling;
 
+use std::ops::Range;
 use std::path::Path;
 
 pub use cards::*;
@@ -21,14 +25,14 @@ pub use pages::*;
 pub use redirect::*;
 pub use scheduling::*;
 
-/// A small file of `/proc` or `/sys`, without its last newline.
+/// Reads a small file of `/proc` or `/sys`, without its last newline.
 fn read(path: impl AsRef<Path>) -> Result<String, String> {
     let path = path.as_ref();
     let bytes = std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
     Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
 }
 
-/// The names in a folder, sorted; none if it cannot be read.
+/// The names in a folder, sorted. The list is empty if the folder cannot be read.
 fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<String> = entries
@@ -40,24 +44,40 @@ fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
 
 /// The number in a file's line `name: 123 unit`.
 fn number_in(path: &str, name: &str) -> Result<u64, String> {
-    let number = |line: &str| {
-        let (_, value) = line.split_once(':').filter(|(key, _)| key.trim() == name)?;
-        value.split_whitespace().next()?.parse().ok()
-    };
-    read(path)?
-        .lines()
-        .find_map(number)
-        .ok_or_else(|| format!("{path} has no {name}"))
+    for line in read(path)?.lines() {
+        if let Some((key, value)) = line.split_once(':')
+            && key.trim() == name
+            && let Some(word) = value.split_whitespace().next()
+            && let Ok(number) = word.parse()
+        {
+            return Ok(number);
+        }
+    }
+    Err(format!("{path} has no {name}"))
 }
 
-/// A field of a task's `stat` file, numbered as in proc(5). The second, its name, may hold anything.
+/// A field of a task's `stat` file, numbered as in proc(5).
 fn stat_field<T: std::str::FromStr>(stat: &str, number: usize) -> Option<T> {
-    stat.rsplit_once(')')?
-        .1
-        .split_whitespace()
-        .nth(number - 3)?
-        .parse()
-        .ok()
+    // The second field is the task's name in brackets, which may hold any character. So fields are
+    // counted from the third.
+    let (_, after_name) = stat.rsplit_once(')')?;
+    let field = after_name.split_whitespace().nth(number - 3)?;
+    field.parse().ok()
+}
+
+/// Splits a line of `/proc/self/cgroup` into its controllers and the path of our group. In version
+/// 2 of control groups, the list of controllers is empty.
+fn parse_cgroup_line(line: &str) -> Option<(&str, &str)> {
+    let (_hierarchy, rest) = line.split_once(':')?;
+    rest.split_once(':')
+}
+
+/// Reads a range of addresses as `/proc/self/maps` spells it, such as `7f00a000-7f00c000`.
+fn parse_address_range(text: &str) -> Option<Range<usize>> {
+    let (start, end) = text.split_once('-')?;
+    let start = usize::from_str_radix(start, 16).ok()?;
+    let end = usize::from_str_radix(end, 16).ok()?;
+    Some(start..end)
 }
 
 /// A folder with these files, for a made-up `/sys`.

@@ -1,14 +1,16 @@
-//! Memory on huge pages or on one NUMA node, and what the kernel says of it.
+//! Memory on huge pages or on one NUMA node, for the `memory` axis. The kernel is also asked where
+//! the pages really are, which is the evidence for that axis.
 
 use std::collections::BTreeSet;
 use std::ffi::{c_int, c_ulong, c_void};
 use std::io::Error;
 use std::ptr::null_mut;
 
-use super::{number_in, read};
+use super::{number_in, parse_address_range, read};
 
-/// A mapping of its own, which has not been touched yet.
+/// Memory in a mapping of its own. When it is handed out, it has not been touched yet.
 pub struct Pages {
+    /// Where the usable memory begins, which may be after the start of the mapping.
     pub start: *mut u8,
     mapping: *mut c_void,
     length: usize,
@@ -16,10 +18,8 @@ pub struct Pages {
 
 impl Pages {
     fn map(length: usize, flags: c_int) -> Result<Pages, String> {
-        let (access, flags) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags,
-        );
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | flags;
         // SAFETY: the kernel chooses the address.
         let mapping = unsafe { libc::mmap(null_mut(), length, access, flags, -1, 0) };
         if mapping == libc::MAP_FAILED {
@@ -35,22 +35,22 @@ impl Pages {
         })
     }
 
-    /// Reserved huge pages if enough are free, or else transparent ones, which the kernel may not grant.
+    /// Maps reserved huge pages if enough are free. Otherwise it asks for transparent ones, which
+    /// the kernel may not grant.
     pub fn huge(bytes: usize) -> Result<Pages, String> {
-        if let Ok(kib) = number_in("/proc/meminfo", "Hugepagesize")
-            && let Ok(pages) = Pages::map(
-                bytes.next_multiple_of(kib as usize * 1024),
-                libc::MAP_HUGETLB,
-            )
-        {
-            return Ok(pages);
+        if let Ok(kib) = number_in("/proc/meminfo", "Hugepagesize") {
+            let length = bytes.next_multiple_of(kib as usize * 1024);
+            if let Ok(pages) = Pages::map(length, libc::MAP_HUGETLB) {
+                return Ok(pages);
+            }
         }
         let size = read("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size").ok();
         let size: usize = size
             .and_then(|size| size.parse().ok())
             .ok_or("this host has no huge pages")?;
         let length = bytes.next_multiple_of(size);
-        // The margins also keep the kernel from counting it together with a neighbour.
+        // The margins leave room to align the start. They also keep the kernel from counting the
+        // memory together with a neighbouring mapping.
         let mut pages = Pages::map(length + 2 * size, 0)?;
         pages.start = pages.start.wrapping_add(size - pages.start.addr() % size);
         // SAFETY: the range is within the mapping.
@@ -63,26 +63,19 @@ impl Pages {
         Ok(pages)
     }
 
-    /// `sharers` may be taking as much at the same moment.
+    /// Maps memory that is bound to one NUMA node. `sharers` is the number of ranks that may each
+    /// be taking as much at the same moment.
     pub fn on_node(bytes: usize, node: u32, sharers: usize) -> Result<Pages, String> {
         const MPOL_BIND: c_ulong = 2;
-        let meminfo = format!("/sys/devices/system/node/node{node}/meminfo");
-        let kib = |name| number_in(&meminfo, &format!("Node {node} {name}"));
-        let free = kib("MemFree").map_err(|_| format!("there is no NUMA node {node}"))?;
-        // Beyond this, touching the pages would get a process killed.
-        let room = free + kib("Active(file)").unwrap_or(0) + kib("Inactive(file)").unwrap_or(0);
-        if bytes as u64 / 1024 > room / 5 * 4 / sharers as u64 {
-            return Err(format!(
-                "NUMA node {node} has only {} MiB free for all ranks",
-                room / 1024
-            ));
-        }
+        check_room_on_node(bytes, node, sharers)?;
         let pages = Pages::map(bytes, 0)?;
-        let mut mask = vec![0 as c_ulong; (node / c_ulong::BITS) as usize + 1];
-        mask[(node / c_ulong::BITS) as usize] = 1 << (node % c_ulong::BITS);
+        let word = (node / c_ulong::BITS) as usize;
+        let mut mask: Vec<c_ulong> = vec![0; word + 1];
+        mask[word] = 1 << (node % c_ulong::BITS);
         let bits = mask.len() * c_ulong::BITS as usize + 1;
-        // SAFETY: the range is the mapping. The kernel reads one bit less of the mask than it is told.
-        if unsafe {
+        // SAFETY: the range is the mapping. The kernel reads one bit less of the mask than it is
+        // told.
+        let result = unsafe {
             libc::syscall(
                 libc::SYS_mbind,
                 pages.start,
@@ -92,8 +85,8 @@ impl Pages {
                 bits,
                 0,
             )
-        } != 0
-        {
+        };
+        if result != 0 {
             return Err(format!(
                 "cannot bind memory to NUMA node {node}: {}",
                 Error::last_os_error()
@@ -102,65 +95,54 @@ impl Pages {
         Ok(pages)
     }
 
-    /// Which huge pages all of it is on; none if some of it is on small ones.
+    /// Describes the kind of huge pages that all of the memory is on. Returns `None` if some of it
+    /// is on small pages.
     pub fn huge_kind(&self) -> Result<Option<String>, String> {
-        let (smaps, start) = (read("/proc/self/smaps")?, self.start.addr());
-        let holds_start = |line: &str| {
-            let (from, to) = line.split(' ').next()?.split_once('-')?;
-            Some(
-                (usize::from_str_radix(from, 16).ok()?..usize::from_str_radix(to, 16).ok()?)
-                    .contains(&start),
-            )
-        };
-        let entry = smaps
-            .lines()
-            .skip_while(|line| holds_start(line) != Some(true));
-        let kib = |name: &str| {
-            let value = entry
-                .clone()
-                .find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-            value
-                .and_then(|value| value.parse::<usize>().ok())
-                .ok_or(format!("smaps has no {name}"))
-        };
-        let page = kib("KernelPageSize:")?;
-        if page * 1024 > page_size() {
-            return Ok(Some(format!("reserved huge pages of {page} KiB")));
+        let smaps = read("/proc/self/smaps")?;
+        let start = self.start.addr();
+        let page_kib = smaps_kib(&smaps, start, "KernelPageSize:")?;
+        if page_kib * 1024 > page_size() {
+            return Ok(Some(format!("reserved huge pages of {page_kib} KiB")));
         }
-        Ok((kib("AnonHugePages:")? == kib("Size:")?).then(|| "transparent huge pages".to_owned()))
+        let huge_kib = smaps_kib(&smaps, start, "AnonHugePages:")?;
+        let total_kib = smaps_kib(&smaps, start, "Size:")?;
+        if huge_kib == total_kib {
+            return Ok(Some("transparent huge pages".to_owned()));
+        }
+        Ok(None)
     }
 
-    /// The NUMA nodes that its pages are on.
+    /// The NUMA nodes that the pages are on.
     pub fn nodes(&self) -> Result<BTreeSet<u32>, String> {
-        let pages = Vec::from_iter(
-            (0..self.length)
-                .step_by(page_size())
-                .map(|at| self.mapping.addr() + at),
-        );
-        let mut nodes = vec![0 as c_int; pages.len()];
-        let (count, stay) = (pages.len(), null_mut::<c_int>());
-        // SAFETY: both lists have `count` entries. Without target nodes the call moves nothing.
-        if unsafe {
+        let offsets = (0..self.length).step_by(page_size());
+        let pages: Vec<usize> = offsets.map(|offset| self.mapping.addr() + offset).collect();
+        let mut statuses: Vec<c_int> = vec![0; pages.len()];
+        let no_targets = null_mut::<c_int>();
+        // SAFETY: both lists have an entry for each page. Without target nodes the call moves
+        // nothing.
+        let result = unsafe {
             libc::syscall(
                 libc::SYS_move_pages,
                 0,
-                count,
+                pages.len(),
                 pages.as_ptr(),
-                stay,
-                nodes.as_mut_ptr(),
+                no_targets,
+                statuses.as_mut_ptr(),
                 0,
             )
-        } < 0
-        {
+        };
+        if result < 0 {
             return Err(format!("move_pages: {}", Error::last_os_error()));
         }
-        nodes
-            .into_iter()
-            .map(|node| {
-                node.try_into()
-                    .map_err(|_| "a page was not in memory".to_owned())
-            })
-            .collect()
+        let mut nodes = BTreeSet::new();
+        for status in statuses {
+            // A status is the page's node, or a negative error number.
+            let Ok(node) = u32::try_from(status) else {
+                return Err("a page was not in memory".to_owned());
+            };
+            nodes.insert(node);
+        }
+        Ok(nodes)
     }
 }
 
@@ -169,6 +151,42 @@ impl Drop for Pages {
         // SAFETY: the mapping is ours.
         unsafe { libc::munmap(self.mapping, self.length) };
     }
+}
+
+/// Checks that `sharers` ranks can each take `bytes` from a NUMA node, within four fifths of its
+/// free and cached memory. Touching more pages than the node has room for would get a process
+/// killed.
+fn check_room_on_node(bytes: usize, node: u32, sharers: usize) -> Result<(), String> {
+    let meminfo = format!("/sys/devices/system/node/node{node}/meminfo");
+    let kib = |name| number_in(&meminfo, &format!("Node {node} {name}"));
+    let free_kib = kib("MemFree").map_err(|_| format!("there is no NUMA node {node}"))?;
+    let cached_kib = kib("Active(file)").unwrap_or(0) + kib("Inactive(file)").unwrap_or(0);
+    let room_kib = free_kib + cached_kib;
+    let max_kib_each = room_kib / 5 * 4 / sharers as u64;
+    if bytes as u64 / 1024 > max_kib_each {
+        return Err(format!(
+            "NUMA node {node} has only {} MiB free for all ranks",
+            room_kib / 1024
+        ));
+    }
+    Ok(())
+}
+
+/// Reads the field `name`, in KiB, of the mapping that holds `address` in the text of `smaps`.
+fn smaps_kib(smaps: &str, address: usize, name: &str) -> Result<usize, String> {
+    let mut entry = smaps
+        .lines()
+        .skip_while(|line| !is_header_for(line, address));
+    let value = entry.find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+    value
+        .and_then(|value| value.parse().ok())
+        .ok_or_else(|| format!("smaps has no {name}"))
+}
+
+/// Whether a line of `smaps` begins the entry of the mapping that holds `address`.
+fn is_header_for(line: &str, address: usize) -> bool {
+    let range = line.split(' ').next().and_then(parse_address_range);
+    range.is_some_and(|range| range.contains(&address))
 }
 
 fn page_size() -> usize {
