@@ -1,4 +1,5 @@
-//! Where kits and compiled plugins are kept, and what is remembered of large files.
+//! The cache, which keeps kits, compiled plugins and programs, and remembers facts about large
+//! files, such as their hashes.
 
 mod access;
 mod lock;
@@ -24,9 +25,15 @@ use crate::files::{FOLDER_MODE, cannot, create_folders, hash, hash_file, write_w
 /// Folders that a host has for everybody's temporary files.
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
+const GROUP_OR_OTHERS_WRITE: u32 = 0o022;
+/// A file must be older than this for facts about it to be remembered. A file that has only just
+/// changed could change again within the same tick of its clock.
+const SETTLING_SECONDS: i64 = 2;
+
+/// The cache that this process uses.
 pub struct Cache {
     pub folder: PathBuf,
-    /// Why it is not the usual one.
+    /// Why the usual folder could not be used, if this is another.
     pub detour: Option<String>,
 }
 
@@ -35,20 +42,26 @@ fn user() -> u32 {
     unsafe { libc::geteuid() }
 }
 
-/// What our folder is called among everybody's.
+/// The name of this user's folder within a shared temporary folder.
 pub fn private_name() -> String {
     format!("mpitrial-{}", user())
 }
 
+/// The absolute path that an environment variable names.
 fn variable(name: &str) -> Option<PathBuf> {
     std::path::absolute(var_os(name)?).ok()
 }
 
-/// Where the user expects it, whether or not that works.
+/// The folder where the user expects the cache, whether or not it can be used.
 fn usual() -> Option<PathBuf> {
-    let caches =
-        || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    variable("MPITRIAL_CACHE").or_else(|| Some(caches()?.join("mpitrial")))
+    if let Some(folder) = variable("MPITRIAL_CACHE") {
+        return Some(folder);
+    }
+    let caches = match variable("XDG_CACHE_HOME") {
+        Some(caches) => caches,
+        None => std::env::home_dir()?.join(".cache"),
+    };
+    Some(caches.join("mpitrial"))
 }
 
 /// The usual cache, if it exists and can be trusted. It may be read-only.
@@ -58,21 +71,23 @@ pub fn usual_for_reading() -> Option<PathBuf> {
 
 static CHOSEN: OnceLock<Result<Cache, String>> = OnceLock::new();
 
-/// The first place where programs can be written and run. It is made if need be.
+/// Returns the first cache where programs can be written and run, and creates it if need be.
 pub fn chosen() -> Result<&'static Cache> {
     let help = "set MPITRIAL_CACHE to a folder where you may write and run programs";
     let chosen = CHOSEN.get_or_init(choose).as_ref();
     chosen.map_err(|faults| miette!(help = help, "there is no place to keep kits in: {faults}"))
 }
 
+/// The folder of the [`chosen`] cache.
 pub fn folder() -> Result<PathBuf> {
     Ok(chosen()?.folder.clone())
 }
 
+/// Tries the usual folder, and then the temporary ones. The error lists the fault of each.
 fn choose() -> Result<Cache, String> {
     let mut faults = Vec::new();
     match usual() {
-        Some(folder) => match access::create(&folder).and_then(|()| try_out(&folder)) {
+        Some(folder) => match access::create(&folder).and_then(|()| check_usable(&folder)) {
             Ok(()) => {
                 return Ok(Cache {
                     folder,
@@ -87,7 +102,7 @@ fn choose() -> Result<Cache, String> {
         .into_iter()
         .chain(TEMPORARY.map(PathBuf::from));
     for folder in roots.map(|root| root.join(private_name())) {
-        match make_private(&folder).and_then(|()| try_out(&folder)) {
+        match make_private(&folder).and_then(|()| check_usable(&folder)) {
             Ok(()) => {
                 return Ok(Cache {
                     folder,
@@ -100,20 +115,22 @@ fn choose() -> Result<Cache, String> {
     Err(faults.join("; "))
 }
 
-/// Anyone could have made a folder of our name there, and would then choose what we run.
+/// Creates a folder for this user alone, or checks that an existing one is such. Anyone could have
+/// made a folder of our name in a shared place, and would then choose what we run.
 fn make_private(folder: &Path) -> io::Result<()> {
     let made = fs::DirBuilder::new().mode(0o700).create(folder);
     let Ok(found) = folder.symlink_metadata() else {
         return made;
     };
-    if !found.is_dir() || found.uid() != user() || found.mode() & 0o022 != 0 {
+    if !found.is_dir() || found.uid() != user() || found.mode() & GROUP_OR_OTHERS_WRITE != 0 {
         return Err(io::Error::other("others may write to it"));
     }
     Ok(())
 }
 
-/// Writes a file, since only that shows a full disk or quota.
-fn try_out(folder: &Path) -> io::Result<()> {
+/// Checks that programs can be stored and run in a folder. It writes a file, since only that
+/// reveals a full disk or quota.
+fn check_usable(folder: &Path) -> io::Result<()> {
     let file =
         tempfile::NamedTempFile::new_in(folder).map_err(|error| io::Error::from(error.kind()))?;
     fs::write(&file, [0; 8192])?;
@@ -124,12 +141,13 @@ fn try_out(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// It is not, whatever its mode, on a file system that is mounted `noexec`.
+/// Whether a file may be run. On a file system that is mounted `noexec` none may, whatever its
+/// mode.
 pub fn is_executable(file: &Path) -> bool {
     which::which(file).is_ok()
 }
 
-/// The hash of a large file that rarely changes.
+/// Returns the hash of a large file that rarely changes, from the cache if possible.
 pub fn hash_library(path: &Path) -> Result<String> {
     remembered("hashes", path, || {
         hash_file(path).map_err(|error| error.to_string())
@@ -137,7 +155,8 @@ pub fn hash_library(path: &Path) -> Result<String> {
     .map_err(|fault| miette!("{fault}"))
 }
 
-/// A file for what is worth remembering. No cache is made just for this.
+/// The path in the cache of a file for something worth remembering. Returns `None` if there is no
+/// cache, since none is created just for this.
 pub fn memo(name: &str) -> Option<PathBuf> {
     static EXISTING: LazyLock<Option<PathBuf>> =
         LazyLock::new(|| usual().filter(|folder| access::secure(folder).is_ok()));
@@ -147,8 +166,8 @@ pub fn memo(name: &str) -> Option<PathBuf> {
     }
 }
 
-/// What `find` says of a file is remembered for as long as the file's status is the same, which includes
-/// the time of its last change, and no program can set that.
+/// Returns what `find` says of a file, and remembers it for as long as the file's status is the
+/// same. The status includes the time of the last change, which no program can set.
 pub fn remembered<T: Serialize + DeserializeOwned>(
     kind: &str,
     path: &Path,
@@ -164,31 +183,31 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
             path.display()
         ));
     }
-    let status = format!(
-        "{:?}",
-        (
-            path,
-            file.dev(),
-            file.ino(),
-            file.len(),
-            file.mtime(),
-            file.ctime(),
-            file.ctime_nsec()
-        )
+    let status = (
+        path,
+        file.dev(),
+        file.ino(),
+        file.len(),
+        file.mtime(),
+        file.ctime(),
+        file.ctime_nsec(),
     );
-    let memo = memo(&format!("{kind}/{}.json", hash([status])));
-    if let Some(known) = memo
-        .as_ref()
-        .and_then(|memo| serde_json::from_slice(&fs::read(memo).ok()?).ok())
+    let key = hash([format!("{status:?}")]);
+    let memo = memo(&format!("{kind}/{key}.json"));
+    if let Some(memo) = &memo
+        && let Ok(text) = fs::read(memo)
+        && let Ok(known) = serde_json::from_slice(&text)
     {
         return Ok(known);
     }
     let found = find()?;
-    // A file that has only just changed could change again within the same tick of its clock.
     let is_settled = SystemTime::UNIX_EPOCH
         .elapsed()
-        .is_ok_and(|now| now.as_secs() as i64 > file.ctime() + 2);
-    if let (Some(memo), true, Ok(text)) = (memo, is_settled, serde_json::to_vec(&found)) {
+        .is_ok_and(|now| now.as_secs() as i64 > file.ctime() + SETTLING_SECONDS);
+    if is_settled
+        && let Some(memo) = memo
+        && let Ok(text) = serde_json::to_vec(&found)
+    {
         let _ = write_whole(&memo, &text);
     }
     Ok(found)
@@ -196,15 +215,16 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
 
 /// Writes a program or library in one step, which is safe while the old one is running.
 pub fn install(to: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let folder = to.parent().unwrap_or(to);
-        create_folders(folder)?;
-        let draft = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(FOLDER_MODE))
-            .tempfile_in(folder)?;
-        fs::write(&draft, bytes)?;
-        // Closed first, since a file that is open for writing cannot be run.
-        Ok(draft.into_temp_path().persist(to)?)
-    };
-    write().map_err(cannot("write", to))
+    replace_executable(to, bytes).map_err(cannot("write", to))
+}
+
+fn replace_executable(to: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = to.parent().unwrap_or(to);
+    create_folders(folder)?;
+    let draft = tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(FOLDER_MODE))
+        .tempfile_in(folder)?;
+    fs::write(&draft, bytes)?;
+    // The draft is closed first, since a file that is open for writing cannot be run.
+    Ok(draft.into_temp_path().persist(to)?)
 }

@@ -1,4 +1,5 @@
-//! The launcher's command for one MPI, with all that the suite adds to it.
+//! Composes the launcher's command for one MPI from our own options, the site's variables, and all
+//! that the suite adds.
 
 use super::{Mpi, elf};
 use crate::hosts::Hosts;
@@ -7,27 +8,28 @@ use crate::mpi::{self, RELEVANT_ENV, Site};
 use crate::settings::Options;
 use crate::suite::{Extras, LaunchTable, looks_secret};
 
-/// The ranks of one launch.
+/// Describes the ranks of one launch.
 #[derive(Default)]
 pub struct LaunchOptions<'a> {
-    /// How many on each of the first hosts.
+    /// The number of ranks on each of the first hosts.
     pub layout: Vec<u32>,
     pub threads: u32,
-    /// Whether the launcher may bind them as it usually does.
+    /// Whether the launcher may bind the ranks as it usually does.
     pub bound: bool,
-    /// Whether some of their hosts may lack our working folder.
+    /// Whether some of the ranks' hosts may lack our working folder.
     pub anywhere: bool,
-    /// Whether they are there to see all of a host's CPUs, so that not even the suite may bind them.
+    /// Whether the ranks must see all of a host's CPUs, so that not even the suite may bind them.
     pub probe: bool,
     pub options: Options,
-    /// Those that the cell's keys name.
+    /// The variables that the cell's keys name.
     pub variables: Vec<(String, String)>,
-    /// Those of the suite's own axes.
+    /// The arguments and variables of the suite's own axes.
     pub extras: Vec<&'a Extras>,
 }
 
 impl Mpi {
-    /// The suite's, or else its own, except in a job of Flux, which lets no `mpiexec` reach other hosts.
+    /// Returns the launcher that the suite names, or else the MPI's own. A Flux job uses Flux
+    /// instead, since it lets no `mpiexec` reach other hosts.
     pub fn launcher_kind(&self, launch: &LaunchTable, hosts: &Hosts) -> &'static dyn Launcher {
         let in_flux = hosts
             .allocation
@@ -40,33 +42,31 @@ impl Mpi {
         }
     }
 
-    /// Whether it has a component in a file of this name, or is linked against such a library.
+    /// Whether the MPI has a component, or links a library, whose file name starts with `file`.
     fn has_library(&self, file: &str) -> bool {
-        let libraries = self.libraries.get_or_init(|| {
-            let dynamic = std::fs::read(&self.found.path)
-                .ok()
-                .and_then(|bytes| elf::Dynamic::read(&bytes).ok());
-            let linked = dynamic
-                .iter()
-                .flat_map(|dynamic| dynamic.needed())
-                .map(String::from);
-            let components = self
-                .found
-                .folder()
-                .join("openmpi")
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten();
-            linked
-                .chain(components.map(|entry| entry.file_name().to_string_lossy().into_owned()))
-                .collect()
-        });
+        let libraries = self.libraries.get_or_init(|| self.list_libraries());
         libraries.iter().any(|name| name.starts_with(file))
     }
 
-    /// A launcher with all of its options; what it is to start comes after.
-    /// An option that the suite sets replaces ours, and the evidence then shows whether the label held.
+    /// Lists the file names of the libraries that the MPI links, and of its components.
+    fn list_libraries(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        if let Ok(bytes) = std::fs::read(&self.found.path)
+            && let Ok(dynamic) = elf::Dynamic::read(&bytes)
+        {
+            names.extend(dynamic.needed().map(String::from));
+        }
+        if let Ok(components) = self.found.folder().join("openmpi").read_dir() {
+            for entry in components.flatten() {
+                names.push(entry.file_name().to_string_lossy().into_owned());
+            }
+        }
+        names
+    }
+
+    /// Returns the launcher's command with all of its options. The caller appends the program.
+    ///
+    /// An option that the suite sets replaces ours. The evidence then shows whether the label held.
     pub fn launcher(
         &self,
         launch: &LaunchTable,
@@ -85,124 +85,161 @@ impl Mpi {
         };
         let launcher = self.launcher_kind(launch, hosts);
         let mut command = launcher.start(&placement);
-        // What its modules set is like the shell's own variables, and gives way to all else.
-        let is_new = |name: &str| {
-            command.env.iter().all(|set| set.name != name)
-                && self.extras.env(self.names()).all(|set| *set.name != name)
-        };
-        let site = Vec::from_iter(self.env.changes().filter(|(name, _)| is_new(name)));
-        for &(name, value) in &site {
-            command.assign(Assignment {
-                name: name.into(),
-                value: value.into(),
-                secret: looks_secret(name),
-            });
-        }
+        let site_names = self.assign_site_variables(&mut command);
         self.flavour.adjust(&mut command, &placement);
         if let Some(allocation) = &hosts.allocation {
             for (name, value) in &allocation.env {
                 command.set(name, value);
             }
-            // They are meant for steps that are the ranks themselves, and are bound as the site binds them.
+            // The variables that shape tasks are meant for job steps that are the ranks themselves,
+            // and that are bound as the site binds them.
             if !(ranks.bound && launcher.asks_for_hosts()) {
                 command.unset.extend(&allocation.task_shape);
             }
         }
 
-        let extras = [&launch.extras, &self.extras]
-            .into_iter()
-            .chain(ranks.extras.iter().copied());
-        let args = Vec::from_iter(
-            extras
-                .clone()
-                .flat_map(|extras| extras.args(self.names()))
-                .map(|arg| arg.as_str()),
-        );
-        let mut users = Vec::new();
-        for extras in extras {
+        let suite = self.suite_additions(launch, ranks);
+        let suite_args = resolve_clashes(&mut command, launcher, &suite, ranks.probe);
+        let ours = self.fit_options(&ranks.options, &suite, hosts);
+        let mut inherited = Vec::new();
+        if !hosts.is_local() {
+            inherited.extend(RELEVANT_ENV.iter().map(|(name, _)| name.clone()));
+            inherited.extend(site_names);
+        }
+        let variables = Variables {
+            ours,
+            users: suite.variables,
+            inherited,
+        };
+        launcher.pass(&mut command, variables);
+        command.args(suite_args);
+        if ranks.anywhere {
+            launcher.start_anywhere(&mut command);
+        }
+        command
+    }
+
+    /// Assigns the variables of the MPI's environment, and returns the names of those assigned.
+    ///
+    /// What the MPI's modules set ranks with the shell's own variables, so it gives way to all
+    /// else.
+    fn assign_site_variables(&self, command: &mut Invocation) -> Vec<String> {
+        let mut names = Vec::new();
+        for (name, value) in self.env.changes() {
+            let is_taken = command.env.iter().any(|set| set.name == name)
+                || self.extras.env(self.names()).any(|set| *set.name == name);
+            if is_taken {
+                continue;
+            }
+            command.assign(Assignment {
+                name: name.into(),
+                value: value.into(),
+                secret: looks_secret(name),
+            });
+            names.push(name.to_owned());
+        }
+        names
+    }
+
+    /// Gathers what the suite adds in `[launch]`, the MPI's table and the cell's axes, in that
+    /// order.
+    fn suite_additions<'a>(
+        &'a self,
+        launch: &'a LaunchTable,
+        ranks: &'a LaunchOptions,
+    ) -> SuiteAdditions<'a> {
+        let mut tables = vec![&launch.extras, &self.extras];
+        tables.extend(ranks.extras.iter().copied());
+        let mut args = Vec::new();
+        let mut variables = Vec::new();
+        for extras in tables {
+            args.extend(extras.args(self.names()).iter().map(|arg| arg.as_str()));
+            let is_mpi_table = std::ptr::eq(extras, &self.extras);
             for set in extras.env(self.names()) {
-                // A search path of the table's may have lost another MPI's folder.
-                let revised = self
-                    .env
-                    .get(&set.name)
-                    .filter(|_| std::ptr::eq(extras, &self.extras));
-                let value = revised.map_or(set.value.clone(), |value| {
-                    value.to_string_lossy().into_owned()
-                });
-                users.push(Assignment {
+                // Another MPI's folder may have been removed from a search path that the table
+                // sets.
+                let value = match self.env.get(&set.name) {
+                    Some(revised) if is_mpi_table => revised.to_string_lossy().into_owned(),
+                    _ => set.value.clone(),
+                };
+                variables.push(Assignment {
                     name: set.name.to_string(),
                     value,
                     secret: set.secret,
                 });
             }
         }
-        users.extend(
-            ranks
-                .variables
-                .iter()
-                .cloned()
-                .map(|(name, value)| Assignment {
-                    name,
-                    value,
-                    secret: false,
-                }),
-        );
-        let is_kept = |names: &&[&str]| {
-            ranks.probe
-                && ["bind-to", "cpu-bind", "map-by"]
-                    .iter()
-                    .any(|name| names.contains(name))
-        };
-        let (kept, replaceable): (Vec<_>, Vec<_>) =
-            launcher.synonyms().iter().copied().partition(is_kept);
-        command.give_way(&replaceable, &args, &users);
-        let mut theirs = Invocation::new(&command.program);
-        theirs.args(args.iter().copied()).give_way(
-            &kept,
-            &Vec::from_iter(command.args.iter().map(String::as_str)),
-            &[],
-        );
-        let is_parameter = |variable: &str| {
-            let parameter = variable.split_once("_MCA_").map(|(_, parameter)| parameter);
-            args.windows(2)
-                .any(|pair| pair[0].ends_with("mca") && Some(pair[1]) == parameter)
-        };
-        let suite_sets =
-            |variable: &str| is_parameter(variable) || users.iter().any(|set| set.name == variable);
-        let mut ours = ranks.options.clone();
-        let setup = Site {
+        for (name, value) in &ranks.variables {
+            variables.push(Assignment {
+                name: name.clone(),
+                value: value.clone(),
+                secret: false,
+            });
+        }
+        SuiteAdditions { args, variables }
+    }
+
+    /// Restates our options so that they work with what the site and the suite have set.
+    fn fit_options(&self, options: &Options, suite: &SuiteAdditions, hosts: &Hosts) -> Options {
+        let mut ours = options.clone();
+        let site = Site {
             files: &self.configuration,
             variable: &|name| Some(self.env.get(name)?.to_string_lossy().into_owned()),
-            suite_sets: &suite_sets,
+            suite_sets: &|variable| suite.sets(variable),
             has_library: &|file| self.has_library(file),
             hosts: &hosts.seen,
         };
-        self.flavour.fit_site(&mut ours, &setup);
-        mpi::override_layers(&mut ours, &setup);
-        // As an argument, our MCA parameter would win over the suite's variable.
-        ours.retain(|(name, _)| !(name.contains("_MCA_") && suite_sets(name)));
-        let inherited = if hosts.is_local() {
-            Vec::new()
-        } else {
-            RELEVANT_ENV
-                .iter()
-                .map(|(name, _)| name.as_str())
-                .chain(site.iter().map(|set| set.0))
-                .map(String::from)
-                .collect()
-        };
-        launcher.pass(
-            &mut command,
-            Variables {
-                ours,
-                users,
-                inherited,
-            },
-        );
-        command.args(theirs.args);
-        if ranks.anywhere {
-            launcher.start_anywhere(&mut command);
-        }
-        command
+        self.flavour.fit_site(&mut ours, &site);
+        mpi::override_layers(&mut ours, &site);
+        // Our MCA parameter is passed as an argument, and so would win over the suite's variable.
+        ours.retain(|(name, _)| !(name.contains("_MCA_") && suite.sets(name)));
+        ours
     }
+}
+
+/// The launcher's arguments and the variables that the suite adds to one launch.
+struct SuiteAdditions<'a> {
+    args: Vec<&'a str>,
+    variables: Vec<Assignment>,
+}
+
+impl SuiteAdditions<'_> {
+    /// Whether the suite sets a variable, or the MCA parameter that the variable stands for.
+    fn sets(&self, variable: &str) -> bool {
+        if let Some((_, parameter)) = variable.split_once("_MCA_") {
+            let mut pairs = self.args.windows(2);
+            if pairs.any(|pair| pair[0].ends_with("mca") && pair[1] == parameter) {
+                return true;
+            }
+        }
+        self.variables.iter().any(|set| set.name == variable)
+    }
+}
+
+/// Removes from `command` each option that the suite sets too, and returns the suite's arguments.
+///
+/// A probe keeps our binding options, and the suite's are left out instead.
+fn resolve_clashes(
+    command: &mut Invocation,
+    launcher: &dyn Launcher,
+    suite: &SuiteAdditions,
+    is_probe: bool,
+) -> Vec<String> {
+    const BINDING_OPTIONS: [&str; 3] = ["bind-to", "cpu-bind", "map-by"];
+    let mut kept = Vec::new();
+    let mut replaceable = Vec::new();
+    for &synonyms in launcher.synonyms() {
+        if is_probe && BINDING_OPTIONS.iter().any(|name| synonyms.contains(name)) {
+            kept.push(synonyms);
+        } else {
+            replaceable.push(synonyms);
+        }
+    }
+    command.give_way(&replaceable, &suite.args, &suite.variables);
+
+    let our_args: Vec<&str> = command.args.iter().map(String::as_str).collect();
+    let mut suite_command = Invocation::new(&command.program);
+    suite_command.args(suite.args.iter().copied());
+    suite_command.give_way(&kept, &our_args, &[]);
+    suite_command.args
 }

@@ -1,4 +1,4 @@
-//! What an `mpicc` builds against.
+//! Examines an `mpicc`: which library it builds against, and whether it can compile here.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,6 +9,7 @@ use super::prerequisites;
 use crate::process::ask;
 use crate::suite::Language;
 
+/// An MPI's wrapper for the C compiler, with the variables that it needs.
 #[derive(Debug, Clone)]
 pub struct Compiler {
     pub mpicc: PathBuf,
@@ -22,6 +23,8 @@ pub struct Compiler {
     env: Environment,
 }
 
+/// These libraries may be linked ahead of the MPI without interposing on it.
+const LANGUAGE_BINDINGS: [&str; 2] = ["libmpifort.so", "libmpicxx.so"];
 const SYSTEM_INCLUDES: [&str; 2] = ["/usr/local/include", "/usr/include"];
 pub(super) const SYSTEM_LIBRARIES: [&str; 4] = [
     "/usr/local/lib",
@@ -31,82 +34,43 @@ pub(super) const SYSTEM_LIBRARIES: [&str; 4] = [
 ];
 
 impl Compiler {
-    /// It needs no C compiler for this. The error says what is wrong with it.
+    /// Asks an `mpicc` what it links, which needs no C compiler. The error says what is wrong with
+    /// it.
     pub fn examine(mpicc: &Path, env: &Environment) -> Result<Compiler, String> {
         let name = mpicc.display();
-        // Cray's `cc` has a flag of its own, and wraps each library in options for the linker.
-        let of_cray = || {
-            env.get("CRAYPE_VERSION")?;
-            let options = ask(env.command(mpicc).arg("--cray-print-opts=all"))?.replace(',', " ");
-            let is_other = |word: &&str| {
-                word.strip_prefix("-l")
-                    .is_some_and(|name| !has_mpi_name(&format!("lib{name}.so")))
-            };
-            let options = Vec::from_iter(options.split_whitespace().filter(|word| !is_other(word)));
-            Some(format!(
-                "{} {}",
-                shlex::try_quote(&name.to_string()).ok()?,
-                options.join(" ")
-            ))
-        };
-        let shown = ask(env.command(mpicc).arg("-show")).or_else(of_cray);
-        let words = shown
-            .as_deref()
-            .and_then(shlex::split)
-            .filter(|words| !words.is_empty());
-        let words = words.ok_or(format!("`{name} -show` failed, so it is no MPI compiler"))?;
-        let after = |flag| words.iter().filter_map(move |word| word.strip_prefix(flag));
+        let shown = ask(env.command(mpicc).arg("-show")).or_else(|| cray_command_line(mpicc, env));
+        let words = shown.as_deref().and_then(shlex::split).unwrap_or_default();
+        if words.is_empty() {
+            return Err(format!("`{name} -show` failed, so it is no MPI compiler"));
+        }
 
-        let files: Vec<String> = after("-l").map(|name| format!("lib{name}.so")).collect();
-        let position = files.iter().position(|file| has_mpi_name(file));
-        let library = position.and_then(|position| {
-            let folders = after("-L").chain(SYSTEM_LIBRARIES);
-            folders
-                .map(|folder| Path::new(folder).join(&files[position]))
-                .find(|path| path.exists())
-        });
-        let library = Library::identify(
-            &library.ok_or(format!("{name} links no shared MPI library"))?,
-            env,
-        )?;
-        let bindings = ["libmpifort.so", "libmpicxx.so"];
-        let interposes = files
+        let files: Vec<String> = values_of("-l", &words)
+            .map(|name| format!("lib{name}.so"))
+            .collect();
+        let no_library = || format!("{name} links no shared MPI library");
+        let position = files
             .iter()
-            .take(position.unwrap_or(0))
-            .any(|file| !bindings.contains(&file.as_str()));
-        let has_header = after("-I")
+            .position(|file| has_mpi_name(file))
+            .ok_or_else(no_library)?;
+        let path = values_of("-L", &words)
+            .chain(SYSTEM_LIBRARIES)
+            .map(|folder| Path::new(folder).join(&files[position]))
+            .find(|path| path.exists())
+            .ok_or_else(no_library)?;
+        let library = Library::identify(&path, env)?;
+        let interposes = files[..position]
+            .iter()
+            .any(|file| !LANGUAGE_BINDINGS.contains(&file.as_str()));
+        let has_header = values_of("-I", &words)
             .chain(SYSTEM_INCLUDES)
             .any(|folder| Path::new(folder).join("mpi.h").exists());
 
-        let (mut cc, mut env) = (words[0].clone(), env.clone());
-        // conda's wrappers name conda's compiler, which is beside them if it is installed at all.
+        let mut cc = words[0].clone();
+        let mut env = env.clone();
         if cc.contains("-conda-") && env.which(&cc).is_none() {
-            let beside = mpicc.with_file_name(&cc);
-            cc = if beside.exists() {
-                beside.display().to_string()
-            } else {
-                "cc".to_owned()
-            };
-            for variable in ["OMPI_CC", "MPICH_CC", "I_MPI_CC"] {
-                env.set(variable, &cc);
-            }
-            for (variable, plain, conda) in
-                [("CXX", "c++", "-c++"), ("FC", "gfortran", "-gfortran")]
-            {
-                let beside = cc
-                    .rsplit_once('-')
-                    .map(|(start, _)| format!("{start}{conda}"));
-                let compiler = beside
-                    .filter(|beside| Path::new(beside).exists())
-                    .unwrap_or(plain.to_owned());
-                for name in ["OMPI", "MPICH"].map(|mpi| format!("{mpi}_{variable}")) {
-                    if env.get(&name).is_none() {
-                        env.set(&name, &compiler);
-                    }
-                }
-            }
+            cc = replace_conda_compilers(mpicc, &cc, &mut env);
         }
-        let library_folders = after("-L").map(PathBuf::from).collect();
+        let library_folders = values_of("-L", &words).map(PathBuf::from).collect();
         Ok(Compiler {
             mpicc: mpicc.to_owned(),
             cc,
@@ -118,7 +82,7 @@ impl Compiler {
         })
     }
 
-    /// The error says what to install.
+    /// Checks that `mpi.h` and the C compiler are present. The error says what to install.
     pub fn check(&self) -> Result<(), String> {
         if !self.has_header {
             let install = self.library.flavour.about().how_to_install;
@@ -155,4 +119,60 @@ impl Compiler {
     pub fn command(&self, program: &Path) -> Command {
         self.env.command(program)
     }
+}
+
+/// The values of an option that is joined to its value, as in `-L/usr/lib`.
+fn values_of<'w>(option: &'w str, words: &'w [String]) -> impl Iterator<Item = &'w str> {
+    words
+        .iter()
+        .filter_map(move |word| word.strip_prefix(option))
+}
+
+/// Composes what `-show` would print for Cray's `cc`, without libraries other than the MPI.
+///
+/// That wrapper has a flag of its own, and wraps each library in options for the linker.
+fn cray_command_line(cc: &Path, env: &Environment) -> Option<String> {
+    env.get("CRAYPE_VERSION")?;
+    let printed = ask(env.command(cc).arg("--cray-print-opts=all"))?.replace(',', " ");
+    let mut options = Vec::new();
+    for word in printed.split_whitespace() {
+        match word.strip_prefix("-l") {
+            Some(name) if !has_mpi_name(&format!("lib{name}.so")) => {}
+            _ => options.push(word),
+        }
+    }
+    let program = cc.display().to_string();
+    let program = shlex::try_quote(&program).ok()?;
+    Some(format!("{program} {}", options.join(" ")))
+}
+
+/// Points conda's wrappers at compilers that exist, and returns the C compiler.
+///
+/// The wrappers name conda's own compilers, which are beside them if they are installed at all.
+fn replace_conda_compilers(mpicc: &Path, conda_cc: &str, env: &mut Environment) -> String {
+    let beside = mpicc.with_file_name(conda_cc);
+    let cc = if beside.exists() {
+        beside.display().to_string()
+    } else {
+        "cc".to_owned()
+    };
+    for variable in ["OMPI_CC", "MPICH_CC", "I_MPI_CC"] {
+        env.set(variable, &cc);
+    }
+    for (language, program) in [("CXX", "c++"), ("FC", "gfortran")] {
+        let beside = cc
+            .rsplit_once('-')
+            .map(|(start, _)| format!("{start}-{program}"));
+        let compiler = match beside {
+            Some(beside) if Path::new(&beside).exists() => beside,
+            _ => program.to_owned(),
+        };
+        for mpi in ["OMPI", "MPICH"] {
+            let variable = format!("{mpi}_{language}");
+            if env.get(&variable).is_none() {
+                env.set(&variable, &compiler);
+            }
+        }
+    }
+    cc
 }

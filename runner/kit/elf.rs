@@ -13,7 +13,7 @@ use crate::model::Family;
 const ROOM_END: &[u8] = env!("MPITRIAL_ROOM_END").as_bytes();
 const ROOM: usize = 4096;
 
-/// What a file tells the loader.
+/// What an ELF file tells the dynamic loader.
 #[derive(Debug, Default)]
 pub struct Dynamic {
     pub soname: Option<String>,
@@ -21,20 +21,20 @@ pub struct Dynamic {
     run_path: Option<Text>,
     /// Where the string table starts in the file.
     strings: usize,
-    /// The bytes in an entry's value.
+    /// The size in bytes of an entry's value.
     width: usize,
 }
 
 /// An entry of the dynamic table whose value is an offset in the string table.
 #[derive(Debug)]
 struct Text {
-    /// Where that value is in the file.
+    /// Where the entry's value is in the file.
     place: usize,
     text: String,
 }
 
 impl Dynamic {
-    /// The error says why it is no shared library.
+    /// Reads a file's dynamic table. The error says why the file is no shared library.
     pub fn read(bytes: &[u8]) -> Result<Dynamic, String> {
         let dynamic = match FileKind::parse(bytes) {
             Ok(FileKind::Elf64) => read::<FileHeader64<Endianness>>(bytes),
@@ -44,8 +44,14 @@ impl Dynamic {
         dynamic.map_err(|error| format!("it is damaged or cut short ({error})"))
     }
 
+    /// The names of the libraries that the file is linked against.
     pub fn needed(&self) -> impl Iterator<Item = &str> {
         self.needed.iter().map(|entry| entry.text.as_str())
+    }
+
+    /// Makes an entry name the string at `offset` in the string table.
+    fn redirect(&self, bytes: &mut [u8], entry: &Text, offset: usize) {
+        bytes[entry.place..][..self.width].copy_from_slice(&offset.to_ne_bytes());
     }
 
     pub fn has_run_path(&self) -> bool {
@@ -71,16 +77,14 @@ fn read<H: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> object::Result<Dyna
     let table = sections.dynamic_table(endian, bytes)?;
     for (index, entry) in table.iter().enumerate() {
         let place = offset(entries.as_ptr().cast()) + (2 * index + 1) * width;
-        let text = || {
-            Ok(Text {
-                place,
-                text: String::from_utf8_lossy(table.string(entry)?).into_owned(),
-            })
-        };
+        if !matches!(entry.tag, DT_NEEDED | DT_RUNPATH | DT_RPATH | DT_SONAME) {
+            continue;
+        }
+        let text = String::from_utf8_lossy(table.string(entry)?).into_owned();
         match entry.tag {
-            DT_NEEDED => dynamic.needed.push(text()?),
-            DT_RUNPATH | DT_RPATH => dynamic.run_path = Some(text()?),
-            DT_SONAME => dynamic.soname = Some(text()?.text),
+            DT_NEEDED => dynamic.needed.push(Text { place, text }),
+            DT_RUNPATH | DT_RPATH => dynamic.run_path = Some(Text { place, text }),
+            DT_SONAME => dynamic.soname = Some(text),
             _ => {}
         }
     }
@@ -88,68 +92,77 @@ fn read<H: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> object::Result<Dyna
 }
 
 /// Makes a kit's file ask the loader for `name` in place of its MPI library, and look in `folder`
-/// first. It is then as if it had been linked against that library, and can be pointed at another again.
+/// first. The file is then as if linked against that library, and can be pointed at another again.
 pub fn point_at(bytes: &mut [u8], name: &str, folder: &str) -> Result<(), String> {
     let dynamic = Dynamic::read(bytes)?;
-    let end = bytes[dynamic.strings..]
-        .windows(ROOM_END.len())
-        .position(|window| window == ROOM_END);
-    let (Some(start), Some(run_path)) =
-        (end.and_then(|end| end.checked_sub(ROOM)), &dynamic.run_path)
-    else {
-        return Err("it has no room for a library's path".to_owned());
-    };
+    let no_room = "it has no room for a library's path";
+    let start = find_room(&bytes[dynamic.strings..]).ok_or(no_room)?;
+    let run_path = dynamic.run_path.as_ref().ok_or(no_room)?;
+
+    // A file that cargo has just built has slashes in the room. Any other has the folder of its
+    // last MPI library first in its run path.
     let is_fresh = run_path.text.contains(&"/".repeat(ROOM));
-    let others = run_path.text.split(':').skip(usize::from(!is_fresh));
-    let others = others.filter(|other| !other.is_empty() && other.len() < ROOM);
-    let folders = Vec::from_iter([folder].into_iter().chain(others)).join(":");
+    let old_mpi_folders = if is_fresh { 0 } else { 1 };
+    let mut folders = vec![folder];
+    for other in run_path.text.split(':').skip(old_mpi_folders) {
+        if !other.is_empty() && other.len() < ROOM {
+            folders.push(other);
+        }
+    }
+    let folders = folders.join(":");
     let mut room = format!("{folders}\0{name}\0").into_bytes();
     if room.len() > ROOM {
         return Err(format!("the path {folder} is too long"));
     }
     room.resize(ROOM, 0);
 
-    // After the first time, the MPI library's name is the one in the room.
-    let in_room = bytes[dynamic.strings + start..]
-        .split(|&byte| byte == 0)
-        .nth(1)
-        .unwrap_or_default();
-    let is_mpi = |name: &str| {
-        if is_fresh {
-            has_mpi_name(name)
-        } else {
-            name.as_bytes() == in_room
-        }
+    let mut needed = dynamic.needed.iter();
+    let library = if is_fresh {
+        needed.find(|entry| has_mpi_name(&entry.text))
+    } else {
+        // After the first time, the MPI library's name is the second string in the room.
+        let mut strings = bytes[dynamic.strings + start..].split(|&byte| byte == 0);
+        let old_name = strings.nth(1).unwrap_or_default();
+        needed.find(|entry| entry.text.as_bytes() == old_name)
     };
-    let library = dynamic.needed.iter().find(|entry| is_mpi(&entry.text));
-    let mut set = |entry: &Text, offset: usize| {
-        bytes[entry.place..][..dynamic.width].copy_from_slice(&offset.to_ne_bytes());
-    };
-    set(run_path, start);
+    dynamic.redirect(bytes, run_path, start);
     if let Some(library) = library {
-        set(library, start + folders.len() + 1);
+        dynamic.redirect(bytes, library, start + folders.len() + 1);
     }
     bytes[dynamic.strings + start..][..ROOM].copy_from_slice(&room);
     Ok(())
+}
+
+/// Returns the offset in the string table of the room that `build.rs` has left.
+fn find_room(strings: &[u8]) -> Option<usize> {
+    let end = strings
+        .windows(ROOM_END.len())
+        .position(|window| window == ROOM_END)?;
+    end.checked_sub(ROOM)
 }
 
 /// The MPI library that a plugin needs, if its name is that of one family's: Open MPI has been
 /// `libmpi.so.40` since version 3, and `.20` before, and MPICH's interface is `.12`.
 pub fn needed_mpi(plugin: &Dynamic) -> Option<(String, Family)> {
     let Some(file) = plugin.needed().find(|file| has_mpi_name(file)) else {
-        // One in Fortran may need only the bindings.
-        return plugin
-            .needed()
-            .find_map(|file| match file.split_once(".so")?.0 {
-                "libmpi_mpifh" | "libmpi_usempif08" => Some((file.to_owned(), Family::OpenMpi)),
-                "libmpifort" | "libmpichfort" => Some((file.to_owned(), Family::Mpich)),
-                _ => None,
-            });
+        // A plugin in Fortran may need only the bindings.
+        return plugin.needed().find_map(fortran_bindings);
     };
     let family = match file.split_once(".so")? {
         ("libmpi_ibm", _) | ("libmpi", ".20" | ".40" | ".80") => Family::OpenMpi,
         ("libmpi", version) if version != ".12" => return None,
         _ => Family::Mpich,
+    };
+    Some((file.to_owned(), family))
+}
+
+/// Returns the file's name and its MPI family, if the file holds an MPI's bindings for Fortran.
+fn fortran_bindings(file: &str) -> Option<(String, Family)> {
+    let (stem, _) = file.split_once(".so")?;
+    let family = match stem {
+        "libmpi_mpifh" | "libmpi_usempif08" => Family::OpenMpi,
+        "libmpifort" | "libmpichfort" => Family::Mpich,
+        _ => return None,
     };
     Some((file.to_owned(), family))
 }
@@ -165,6 +178,7 @@ pub fn mpi_imports(bytes: &[u8]) -> BTreeSet<&str> {
     names
 }
 
+/// The dynamic symbols that a file defines.
 pub fn exports(bytes: &[u8]) -> BTreeSet<&str> {
     symbols(bytes, |symbol| !symbol.is_undefined())
 }

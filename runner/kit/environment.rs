@@ -24,72 +24,73 @@ declare -F module >/dev/null || { echo "there is no module command here" >&2; ex
 printf 'MPITRIAL_LOADED\0'
 module load "$@" >&2 && env -0"#;
 
-/// How the names start of what the shell and the module system keep for themselves.
+/// The prefixes of the variables that the shell and the module system keep for themselves.
 const BOOKKEEPING: [&str; 7] = ["_", "BASH_", "SHLVL", "PWD", "OLDPWD", "LMOD_", "MODULE"];
 
+const LOAD_TIMEOUT: Duration = Duration::from_secs(120);
+
 impl Environment {
-    /// What loading these modules changes, and the folders of programs and libraries that they bring.
+    /// Loads modules in a shell. Returns the variables that they change, and the folders of
+    /// programs and libraries that they add.
     pub fn of_modules(modules: &[String]) -> Result<(Environment, Vec<PathBuf>), String> {
         let mut bash = Command::new("bash");
-        let answer = capture(
-            bash.args(["-c", LOAD, "modules"]).args(modules),
-            Duration::from_secs(120),
-        )
-        .map_err(|error| format!("cannot start bash: {error}"))?;
-        let listings = answer
-            .stdout
-            .split_once("MPITRIAL_LOADED\0")
-            .filter(|_| answer.ending.success());
-        let Some((without, with)) = listings else {
-            return Err(answer.stderr.tail(12).trim().to_owned());
+        bash.args(["-c", LOAD, "modules"]).args(modules);
+        let answer = capture(&mut bash, LOAD_TIMEOUT)
+            .map_err(|error| format!("cannot start bash: {error}"))?;
+        let (unloaded, loaded) = match answer.stdout.split_once("MPITRIAL_LOADED\0") {
+            Some(listings) if answer.ending.success() => listings,
+            _ => return Err(answer.stderr.tail(12).trim().to_owned()),
         };
-        let (without, with) = (Environment::parse(without), Environment::parse(with));
-        let mut brought = Vec::new();
+        let unloaded = Environment::parse(unloaded);
+        let loaded = Environment::parse(loaded);
+        let mut added = Vec::new();
         for name in ["PATH", "LD_LIBRARY_PATH", "CRAY_LD_LIBRARY_PATH"] {
-            let before = without.folders(name);
-            brought.extend(
-                with.folders(name)
-                    .into_iter()
-                    .filter(|folder| !before.contains(folder)),
-            );
+            let before = unloaded.folders(name);
+            for folder in loaded.folders(name) {
+                if !before.contains(&folder) {
+                    added.push(folder);
+                }
+            }
         }
+        for (name, value) in &loaded.0 {
+            if secrets::looks_secret(name) {
+                secrets::learn_unless_trivial(name, value);
+            }
+        }
+        Ok((loaded.into_changes(), added))
+    }
 
-        let mut changes = with.0;
-        for (name, value) in changes
-            .iter()
-            .filter(|(name, _)| secrets::looks_secret(name))
-        {
-            secrets::learn_unless_trivial(name, value);
-        }
-        // A launcher passes on values, so what a module unsets is made empty.
+    /// Reduces a complete environment to how it differs from that of this process.
+    fn into_changes(self) -> Environment {
+        let mut changes = self.0;
+        // A launcher can only pass on values, so a variable that a module unsets is made empty.
         for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
             changes.entry(name).or_default();
         }
         changes.retain(|name, value| {
             let is_same =
                 std::env::var_os(name).is_some_and(|ours| ours.to_string_lossy() == *value);
-            !is_same
-                && !name.ends_with("_modshare")
-                && !BOOKKEEPING.iter().any(|start| name.starts_with(start))
+            !is_same && !is_bookkeeping(name)
         });
-        Ok((Environment(changes), brought))
+        Environment(changes)
     }
 
+    /// Reads the output of `env -0`.
     fn parse(listing: &str) -> Environment {
-        let pairs = listing
-            .split('\0')
-            .filter_map(|entry| entry.split_once('='));
-        Environment(
-            pairs
-                .map(|(name, value)| (name.to_owned(), value.to_owned()))
-                .collect(),
-        )
+        let mut environment = Environment::default();
+        for entry in listing.split('\0') {
+            if let Some((name, value)) = entry.split_once('=') {
+                environment.set(name, value);
+            }
+        }
+        environment
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
         self.0.insert(name.to_owned(), value.to_owned());
     }
 
+    /// Returns the value that is set here, or else the one that this process has.
     pub fn get(&self, name: &str) -> Option<OsString> {
         self.0
             .get(name)
@@ -105,20 +106,23 @@ impl Environment {
             .collect()
     }
 
+    /// Sets a variable such as `PATH` to these folders.
     pub fn set_folders(&mut self, name: &str, folders: &[PathBuf]) {
-        self.set(
-            name,
-            &Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy())).join(":"),
-        );
+        let folders: Vec<_> = folders
+            .iter()
+            .map(|folder| folder.to_string_lossy())
+            .collect();
+        self.set(name, &folders.join(":"));
     }
 
+    /// Puts a folder first in a variable such as `PATH`.
     pub fn prepend(&mut self, name: &str, folder: &Path) {
-        self.set_folders(
-            name,
-            &[vec![folder.to_owned()], self.folders(name)].concat(),
-        );
+        let mut folders = self.folders(name);
+        folders.insert(0, folder.to_owned());
+        self.set_folders(name, &folders);
     }
 
+    /// Finds a program on this environment's `PATH`, and returns its absolute path.
     pub fn which(&self, program: impl AsRef<std::ffi::OsStr>) -> Option<PathBuf> {
         let found = which::which_in(
             program,
@@ -128,15 +132,21 @@ impl Environment {
         std::path::absolute(found.ok()?).ok()
     }
 
+    /// The names and values that are set on top of those of this process.
     pub fn changes(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0
             .iter()
             .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
+    /// A command that runs with these variables.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.envs(self.changes());
         command
     }
+}
+
+fn is_bookkeeping(name: &str) -> bool {
+    name.ends_with("_modshare") || BOOKKEEPING.iter().any(|start| name.starts_with(start))
 }

@@ -1,4 +1,5 @@
-//! A kit's files: in a folder, with the manifest that shows them whole, or inside the packaged command.
+//! A kit's files: in a folder, with the manifest that shows them whole, or inside the packaged
+//! command.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -20,31 +21,36 @@ static PACKAGED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/packaged
 /// Each file's name and content.
 pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
-/// `kit.json`. It is written last.
+/// The content of `kit.json`. That file is written last, so an unfinished kit has none.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Manifest {
+    /// The hash of the sources that the kit was built from.
     sources: String,
     target: String,
-    /// The SHA-256 of each.
+    /// The SHA-256 of each file, by its name.
     files: BTreeMap<String, String>,
-    /// None for files as cargo built them.
+    /// The MPI that the files are pointed at. Files as cargo built them have none.
     pub made_for: Option<MadeFor>,
 }
 
+/// The MPI that a kit was made for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct MadeFor {
     pub mpiexec: PathBuf,
-    /// What the worker said of its library, and the hash of the variables that it had.
+    /// What the worker said of its library.
     pub library: LibraryInfo,
+    /// The hash of the variables that the worker had when it was asked.
     pub environment: String,
     /// Where the files came from, in words.
     pub source: String,
 }
 
+/// The file name of a bundled plugin.
 pub(super) fn plugin_name(plugin: &str) -> String {
     format!("lib{plugin}.so")
 }
 
+/// The names of all the files in a kit, apart from the manifest.
 fn names() -> impl Iterator<Item = String> {
     CATALOG
         .iter()
@@ -52,10 +58,14 @@ fn names() -> impl Iterator<Item = String> {
         .chain([ATTACH, OBSERVER, PROFILE, WORKER].map(String::from))
 }
 
+/// Gathers a kit's files by calling `read` with the name of each.
 pub(super) fn collect(read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<Files> {
-    names()
-        .map(|name| Ok((name.clone(), read(&name)?)))
-        .collect()
+    let mut files = Files::new();
+    for name in names() {
+        let bytes = read(&name)?;
+        files.insert(name, bytes);
+    }
+    Ok(files)
 }
 
 pub(super) fn read(folder: &Path) -> Result<Files> {
@@ -63,9 +73,10 @@ pub(super) fn read(folder: &Path) -> Result<Files> {
 }
 
 pub(super) fn write(folder: &Path, files: &Files) -> Result<()> {
-    files
-        .iter()
-        .try_for_each(|(name, bytes)| cache::install(&folder.join(name), bytes))
+    for (name, bytes) in files {
+        cache::install(&folder.join(name), bytes)?;
+    }
+    Ok(())
 }
 
 /// Whether the command carries kits.
@@ -73,29 +84,33 @@ pub fn is_packaged() -> bool {
     !PACKAGED.is_empty()
 }
 
+/// Decompresses the kit that the command carries for a family.
 pub(super) fn unpack(family: Family) -> Result<Files> {
-    collect(|name| {
-        let wanted = format!("{}/{name}.gz", family_name(family));
-        let (_, packed) = PACKAGED
-            .iter()
-            .find(|(name, _)| *name == wanted)
-            .unwrap_or(&("", &[]));
-        let mut bytes = Vec::new();
-        match flate2::read::GzDecoder::new(*packed).read_to_end(&mut bytes) {
-            Ok(_) => Ok(bytes),
-            Err(error) => bail!(
-                help = "copy it again",
-                "this mpitrial is damaged: {wanted}: {error}"
-            ),
-        }
-    })
+    collect(|name| unpack_file(&format!("{}/{name}.gz", family_name(family))))
 }
 
+fn unpack_file(path: &str) -> Result<Vec<u8>> {
+    // A missing file fails below, like a damaged one.
+    let packed: &[u8] = match PACKAGED.iter().find(|(name, _)| *name == path) {
+        Some((_, packed)) => packed,
+        None => &[],
+    };
+    let mut bytes = Vec::new();
+    if let Err(error) = flate2::read::GzDecoder::new(packed).read_to_end(&mut bytes) {
+        bail!(
+            help = "copy it again",
+            "this mpitrial is damaged: {path}: {error}"
+        );
+    }
+    Ok(bytes)
+}
+
+/// A family's name as it appears in paths.
 pub(super) fn family_name(family: Family) -> String {
     format!("{family:?}").to_lowercase()
 }
 
-/// Whether a kit was ever finished there.
+/// Whether a kit was ever finished in this folder.
 pub fn is_kit(folder: &Path) -> bool {
     folder.join(MANIFEST).exists()
 }
@@ -103,27 +118,28 @@ pub fn is_kit(folder: &Path) -> bool {
 impl Manifest {
     /// Declares the files in the folder whole.
     pub fn write(folder: &Path, made_for: Option<MadeFor>) -> Result<()> {
-        let files = names().map(|name| Ok((name.clone(), hash_file(&folder.join(name))?)));
-        let (sources, target) = (build::SOURCES_HASH.clone(), build::TARGET.to_owned());
+        let mut files = BTreeMap::new();
+        for name in names() {
+            let digest = hash_file(&folder.join(&name))?;
+            files.insert(name, digest);
+        }
         let manifest = Manifest {
-            sources,
-            target,
-            files: files.collect::<Result<_>>()?,
+            sources: build::SOURCES_HASH.clone(),
+            target: build::TARGET.to_owned(),
+            files,
             made_for,
         };
-        write_whole(
-            &folder.join(MANIFEST),
-            &serde_json::to_vec(&manifest).into_diagnostic()?,
-        )
+        let json = serde_json::to_vec(&manifest).into_diagnostic()?;
+        write_whole(&folder.join(MANIFEST), &json)
     }
 
-    /// An error unless the kit is this version's, and each of its files is as it was written.
+    /// Reads a kit's manifest. Fails unless the kit is of this version, and each file is as it was
+    /// written.
     pub fn check(folder: &Path) -> Result<Manifest> {
         let path = folder.join(MANIFEST);
         let unreadable = |error: serde_json::Error| miette!("{}: {error}", path.display());
-        let json: serde_json::Value =
-            serde_json::from_slice(&std::fs::read(&path).map_err(cannot("read", &path))?)
-                .map_err(unreadable)?;
+        let bytes = std::fs::read(&path).map_err(cannot("read", &path))?;
+        let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(unreadable)?;
         if json["sources"] != **build::SOURCES_HASH {
             bail!(
                 "{} was built by another version of mpitrial",

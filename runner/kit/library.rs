@@ -1,8 +1,10 @@
-//! Asking an MPI library what it is. Its file's name only makes it worth asking.
+//! Identifies an MPI library by loading it and asking for its version. A file's name only decides
+//! whether the file is worth asking.
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -15,30 +17,32 @@ use crate::process::capture;
 
 /// With this argument and a path, the command loads that library in place of its usual work.
 const IDENTIFY: &str = "--identify-library";
+const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// An MPI's shared library, which has been identified.
 #[derive(Debug, Clone)]
 pub struct Library {
-    /// With links resolved.
+    /// The library's path, with links resolved.
     pub path: PathBuf,
     pub hash: String,
-    /// From `MPI_Get_library_version`.
+    /// The text from `MPI_Get_library_version`.
     pub version: String,
     pub flavour: &'static dyn Flavour,
-    /// What programs ask the loader for.
+    /// The name by which programs ask the loader for the library.
     pub(super) soname: Option<String>,
-    /// Whether it needs libraries from its own folder, and does not tell the loader so.
+    /// Whether the library needs others from its own folder, and does not tell the loader so.
     pub(super) needs_search_path: bool,
 }
 
-/// What is known of a file, and remembered for as long as it is the same.
+/// What loading a library reveals. It is remembered for as long as the file is unchanged.
 #[derive(Serialize, Deserialize)]
 struct Identity {
     version: String,
-    /// By the symbols that it defines.
+    /// The family, judged by the symbols that the library defines.
     family: Option<Family>,
     has_standard_abi: bool,
     soname: Option<String>,
-    /// The libraries that it needs, unless it has a run path.
+    /// The libraries that this one needs. The list is empty if it has a run path to find them by.
     unplaced: Vec<String>,
 }
 
@@ -50,7 +54,7 @@ pub(super) fn has_mpi_name(file: &str) -> bool {
     else {
         return false;
     };
-    // Cray's have the compiler and its version: `mpi_gnu_123`.
+    // Cray's libraries are named after the compiler and its version: `mpi_gnu_123`.
     let stem = stem.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
     let builders = ["ibm", "cray", "gnu", "intel", "nvidia", "aocc", "amd"];
     ["mpi", "mpich"].contains(&stem)
@@ -68,11 +72,10 @@ pub(super) fn candidates(folder: &Path) -> Vec<PathBuf> {
         .collect();
     names.sort_by_key(|name| (name.matches('.').count(), name.clone()));
     let mut files = Vec::new();
-    for file in names
-        .iter()
-        .filter_map(|name| folder.join(name).canonicalize().ok())
-    {
-        if !files.contains(&file) {
+    for name in names {
+        if let Ok(file) = folder.join(name).canonicalize()
+            && !files.contains(&file)
+        {
             files.push(file);
         }
     }
@@ -80,7 +83,7 @@ pub(super) fn candidates(folder: &Path) -> Vec<PathBuf> {
 }
 
 impl Library {
-    /// The error says why it is no MPI library that we can use.
+    /// Finds out which MPI a file is. The error says why it is no MPI library that we can use.
     pub fn identify(path: &Path, env: &Environment) -> Result<Library, String> {
         let name = path.display();
         let mut path = path
@@ -100,12 +103,9 @@ impl Library {
             ));
         };
         // Some packages hold copies of a library where others hold links.
-        let loaded = identity
-            .soname
-            .as_ref()
-            .and_then(|soname| path.with_file_name(soname).canonicalize().ok());
-        if let Some(copy) =
-            loaded.filter(|copy| cache::hash_library(copy).is_ok_and(|same| same == hash))
+        if let Some(soname) = &identity.soname
+            && let Ok(copy) = path.with_file_name(soname).canonicalize()
+            && cache::hash_library(&copy).is_ok_and(|copy_hash| copy_hash == hash)
         {
             path = copy;
         }
@@ -123,11 +123,12 @@ impl Library {
         })
     }
 
+    /// The folder that holds the library.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    /// Where it was installed: the folder above its `lib`.
+    /// Where the MPI was installed: the folder above the library's `lib`.
     pub fn prefix(&self) -> Option<&Path> {
         self.path
             .ancestors()
@@ -135,14 +136,13 @@ impl Library {
             .parent()
     }
 
-    /// The first number in its version, such as `4.1.4`.
+    /// The first number in the library's version, such as `4.1.4`.
     pub fn release(&self) -> &str {
-        let words = self
-            .version
+        self.version
             .split([' ', '\t', '\n', ','])
-            .map(|word| word.trim_start_matches('v'));
-        let is_number = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
-        words.into_iter().find(is_number).unwrap_or_default()
+            .map(|word| word.trim_start_matches('v'))
+            .find(|word| word.starts_with(|c: char| c.is_ascii_digit()))
+            .unwrap_or_default()
     }
 
     pub fn major_version(&self) -> Option<u32> {
@@ -153,76 +153,78 @@ impl Library {
             .ok()
     }
 
-    /// Whether its family's kit is meant for it. One that is not still fails on a missing symbol.
+    /// Whether the family's kit is meant for this version. If this is wrongly true, a missing
+    /// symbol still makes the kit fail.
     pub(super) fn has_family_abi(&self) -> bool {
         self.major_version()
             .is_none_or(|major| self.flavour.about().family_abi.contains(&major))
     }
 
-    /// What a kit asks the loader for. By its usual name, the loader's search is that of any program
-    /// on a host, and the evidence says what it found. Only a file that goes by no such name is pinned.
+    /// The name by which a kit asks the loader for this library.
+    ///
+    /// That is the soname, so that the loader searches as it does for any program on a host, and
+    /// the evidence says what it found. Only a file that its soname does not lead to is named by
+    /// its path.
     pub(super) fn load_name(&self) -> String {
-        let is_ours = |name: &&String| {
-            self.folder()
-                .join(name)
-                .canonicalize()
-                .is_ok_and(|file| file == self.path)
-        };
-        self.soname
-            .as_ref()
-            .filter(is_ours)
-            .cloned()
-            .unwrap_or_else(|| self.path.display().to_string())
+        match &self.soname {
+            Some(soname) if self.namesake_in(self.folder()).as_ref() == Some(&self.path) => {
+                soname.clone()
+            }
+            _ => self.path.display().to_string(),
+        }
     }
 
-    /// The file in this folder that the loader would take for it.
+    /// The file in a folder that the loader would take for this library.
     pub(super) fn namesake_in(&self, folder: &Path) -> Option<PathBuf> {
         folder.join(self.soname.as_ref()?).canonicalize().ok()
     }
 }
 
-/// In a child, since loading a library runs its code, and two MPIs do not fit in one process.
+/// Loads a library in a child process, since loading runs the library's code, and two MPIs do not
+/// fit in one process.
 fn ask_in_child(path: &Path, env: &Environment) -> Result<Identity, String> {
     let name = path.display();
     let mut env = env.clone();
     env.prepend("LD_LIBRARY_PATH", path.parent().unwrap_or(path));
     let program =
         std::env::current_exe().map_err(|error| format!("cannot find our own program: {error}"))?;
-    let answer = capture(
-        env.command(&program).arg(IDENTIFY).arg(path),
-        Duration::from_secs(60),
-    )
-    .map_err(|error| format!("cannot start {}: {error}", program.display()))?;
-    let said = answer
-        .stdout
-        .lines()
-        .rev()
-        .find_map(|line| serde_json::from_str(line).ok());
-    let died = || {
-        Err(format!(
-            "the process that loaded it {}",
-            answer.ending.describe()
-        ))
+    let mut command = env.command(&program);
+    command.arg(IDENTIFY).arg(path);
+    let answer = capture(&mut command, IDENTIFY_TIMEOUT)
+        .map_err(|error| format!("cannot start {}: {error}", program.display()))?;
+    let mut last_lines = answer.stdout.lines().rev();
+    let reply: Option<Result<Identity, String>> =
+        last_lines.find_map(|line| serde_json::from_str(line).ok());
+    let fault = match reply {
+        Some(Ok(identity)) => return Ok(identity),
+        Some(Err(fault)) => fault,
+        None => format!("the process that loaded it {}", answer.ending.describe()),
     };
-    said.unwrap_or_else(died)
-        .map_err(|fault: String| format!("{name} is no usable MPI library: {fault}"))
+    Err(format!("{name} is no usable MPI library: {fault}"))
 }
 
-/// If this process was started to identify a library, its answer, as a line.
+/// If this process was started to identify a library, does so, and returns the line to print.
 pub fn identify_if_asked() -> Option<String> {
     let mut args = std::env::args_os().skip(1);
-    let path = args
-        .next()
-        .filter(|first| first == IDENTIFY)
-        .and(args.next())?;
+    if args.next()? != IDENTIFY {
+        return None;
+    }
+    let path = args.next()?;
     serde_json::to_string(&load(path.into())).ok()
 }
 
+/// Loads a library into this process, and asks it what it is.
 fn load(path: PathBuf) -> Result<Identity, String> {
-    let dynamic = elf::Dynamic::read(&std::fs::read(&path).map_err(|error| error.to_string())?)?;
+    let bytes = std::fs::read(&path).map_err(|error| error.to_string())?;
+    let dynamic = elf::Dynamic::read(&bytes)?;
+    let mut unplaced = Vec::new();
+    if !dynamic.has_run_path() {
+        unplaced.extend(dynamic.needed().map(String::from));
+    }
     let path = CString::new(path.into_os_string().into_vec()).map_err(|error| error.to_string())?;
-    // SAFETY: this process is there to run the library's code. The functions have the types that the
-    // standard gives them, need no MPI_Init, and the buffer is longer than any MPI's longest version.
+    // SAFETY: this process is there to run the library's code. The functions have the types that
+    // the standard gives them, need no MPI_Init, and the buffer is longer than any MPI's longest
+    // version.
     unsafe {
         let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL);
         if library.is_null() {
@@ -230,38 +232,32 @@ fn load(path: PathBuf) -> Result<Identity, String> {
                 .to_string_lossy()
                 .into_owned());
         }
-        let symbol = |name: &CStr| {
-            Some(libc::dlsym(library, name.as_ptr())).filter(|found| !found.is_null())
-        };
+        let symbol = |name: &CStr| NonNull::new(libc::dlsym(library, name.as_ptr()));
         let get_version =
             symbol(c"MPI_Get_library_version").ok_or("it has no MPI_Get_library_version")?;
         let get_version: extern "C" fn(*mut c_char, *mut c_int) -> c_int =
-            std::mem::transmute(get_version);
+            std::mem::transmute(get_version.as_ptr());
         let mut text = vec![0; 1 << 15];
         get_version(text.as_mut_ptr(), &mut 0);
 
         let mut abi = -1;
         if let Some(get_abi) = symbol(c"MPI_Abi_get_version") {
             let get_abi: extern "C" fn(*mut c_int, *mut c_int) -> c_int =
-                std::mem::transmute(get_abi);
+                std::mem::transmute(get_abi.as_ptr());
             get_abi(&mut abi, &mut 0);
         }
-        let marks = [
-            (c"ompi_mpi_comm_world", Family::OpenMpi),
-            (c"MPIR_Dup_fn", Family::Mpich),
-        ];
+        let family = if symbol(c"ompi_mpi_comm_world").is_some() {
+            Some(Family::OpenMpi)
+        } else if symbol(c"MPIR_Dup_fn").is_some() {
+            Some(Family::Mpich)
+        } else {
+            None
+        };
         Ok(Identity {
             version: crate::system::text_of(&text).trim().to_owned(),
-            family: marks
-                .into_iter()
-                .find(|(mark, _)| symbol(mark).is_some())
-                .map(|(_, family)| family),
+            family,
             has_standard_abi: abi > 0,
-            unplaced: dynamic
-                .needed()
-                .filter(|_| !dynamic.has_run_path())
-                .map(String::from)
-                .collect(),
+            unplaced,
             soname: dynamic.soname,
         })
     }

@@ -1,7 +1,8 @@
 //! Finding MPIs, and their kits: the worker and the bundled plugins, for one family.
 //!
 //! Open MPI and MPICH are not binary compatible, and comparing them is a main use. So the command
-//! links no MPI. It carries both families' kits, or else their sources, which it builds on first use.
+//! links no MPI. It carries both families' kits, or else their sources, which it builds on first
+//! use.
 
 mod build;
 mod cache;
@@ -37,9 +38,12 @@ pub use resolver::{Kernel, Origin, Payload, Resolver};
 use crate::process::capture;
 use crate::protocol::{Record, Request};
 
+const WORKER_TIMEOUT: Duration = Duration::from_secs(30);
+
 static REPORTER: OnceLock<fn(&str)> = OnceLock::new();
 
-/// A build takes long, and starts wherever a kit is first needed. This names who tells the user.
+/// Sets the function that tells the user about builds. A build takes long, and starts wherever a
+/// kit is first needed.
 pub fn report_builds(reporter: fn(&str)) {
     REPORTER.get_or_init(|| reporter);
 }
@@ -51,24 +55,21 @@ pub fn say(message: &str) {
     }
 }
 
-/// Has a worker answer a request that needs no launcher. The error says how it failed.
+/// Has a worker answer a request that needs no launcher. The error says how the worker failed.
 fn ask_worker(mpi: &Mpi, request: &Request) -> Result<Record, String> {
     let worker = mpi.kit.worker();
-    let answer = capture(
-        mpi.env.command(&worker).args(request.to_args()),
-        Duration::from_secs(30),
-    )
-    .map_err(|error| format!("cannot start {}: {error}", worker.display()))?;
+    let mut command = mpi.env.command(&worker);
+    command.args(request.to_args());
+    let answer = capture(&mut command, WORKER_TIMEOUT)
+        .map_err(|error| format!("cannot start {}: {error}", worker.display()))?;
     match answer.stdout.lines().rev().find_map(Record::from_line) {
         Some(Ok(Record::Failed { reason })) => Err(reason),
         Some(Ok(record)) => Ok(record),
         Some(Err(error)) => Err(format!("the worker's answer cannot be read: {error}")),
-        None => Err(format!(
-            "the worker {}\n{}",
-            answer.ending.describe(),
-            answer.stderr.tail(8)
-        )
-        .trim_end()
-        .to_owned()),
+        None => {
+            let ending = answer.ending.describe();
+            let message = format!("the worker {ending}\n{}", answer.stderr.tail(8));
+            Err(message.trim_end().to_owned())
+        }
     }
 }

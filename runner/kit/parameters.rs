@@ -1,101 +1,113 @@
-//! The library's MCA parameters and CVARs: which a table sets, and which it would ignore without a word.
+//! Finds the MCA parameters and control variables that a suite sets, and checks their names. A
+//! library would silently ignore a name that it does not know.
 
 use miette::Result;
 
 use super::Mpi;
 use crate::model::Collective;
 use crate::mpi::tuning::{Algorithm, Variables};
-use crate::suite::{Extras, Span, looks_secret};
+use crate::suite::{Extras, Span, Spanned, looks_secret};
 use crate::text::closest;
 
 impl Mpi {
-    /// The library's parameters that a table sets, with where each was typed.
+    /// Lists the library's parameters that a table sets, with where each was typed.
     fn parameters<'e>(&self, extras: &'e Extras) -> Vec<(&'e str, &'e Span)> {
         let args = extras.args(self.names());
-        let after = |flags: &'static [&str]| {
-            let pairs = args.windows(2).filter(|pair| {
-                pair[0].starts_with('-') && flags.contains(&pair[0].trim_start_matches('-'))
-            });
-            pairs.map(|pair| (pair[1].split('=').next().unwrap_or_default(), &pair[1].span))
-        };
-        let variables = extras
-            .env(self.names())
-            .map(|variable| (variable.name.as_str(), &variable.name.span))
-            .chain(after(&["x", "env", "genv"]));
         let syntax = &self.flavour.about().parameters;
-        let set = variables.filter_map(|(name, span)| Some(((syntax.of_variable)(name)?, span)));
-        set.chain(after(syntax.flags)).collect()
-    }
-
-    /// The variables that a table gives the ranks, secrets aside. `--mca x` counts as `OMPI_MCA_x`.
-    pub fn assignments(&self, extras: &Extras) -> Variables {
-        let plain = extras.env(self.names()).filter(|set| !set.secret);
-        let mut all = Vec::from_iter(plain.map(|set| (set.name.to_string(), set.value.clone())));
-        let args = extras.args(self.names());
-        for (index, flag) in args
-            .iter()
-            .enumerate()
-            .filter(|(_, arg)| arg.starts_with('-'))
-        {
-            let (flag, word) = (flag.trim_start_matches('-'), |later: usize| {
-                args.get(index + later)
-            });
-            let assignment = match (flag, word(1), word(2)) {
-                ("x" | "env" | "genv", Some(both), _) if both.contains('=') => both
-                    .split_once('=')
-                    .map(|(name, value)| (name.to_owned(), value.to_owned())),
-                ("env" | "genv", Some(name), Some(value)) => {
-                    Some((name.to_string(), value.to_string()))
-                }
-                (_, Some(name), Some(value))
-                    if self.flavour.about().parameters.flags.contains(&flag) =>
-                {
-                    Some((format!("OMPI_MCA_{}", **name), value.to_string()))
-                }
-                _ => None,
-            };
-            all.extend(assignment.filter(|(name, _)| !looks_secret(name)));
+        let mut variables = Vec::new();
+        for variable in extras.env(self.names()) {
+            variables.push((variable.name.as_str(), &variable.name.span));
         }
-        all
+        variables.extend(names_after(&["x", "env", "genv"], args));
+
+        let mut parameters = Vec::new();
+        for (variable, span) in variables {
+            if let Some(parameter) = (syntax.of_variable)(variable) {
+                parameters.push((parameter, span));
+            }
+        }
+        parameters.extend(names_after(syntax.flags, args));
+        parameters
     }
 
-    /// What its table, the shell or a configuration file gives a variable's parameter, unless that is empty.
+    /// Lists the variables that a table gives the ranks, except secrets. `--mca x` counts as
+    /// `OMPI_MCA_x`.
+    pub fn assignments(&self, extras: &Extras) -> Variables {
+        let mut variables = Variables::new();
+        for set in extras.env(self.names()) {
+            if !set.secret {
+                variables.push((set.name.to_string(), set.value.clone()));
+            }
+        }
+        let args = extras.args(self.names());
+        for (index, flag) in args.iter().enumerate() {
+            if flag.starts_with('-')
+                && let Some((name, value)) = self.assigned_by(flag, &args[index + 1..])
+                && !looks_secret(&name)
+            {
+                variables.push((name, value));
+            }
+        }
+        variables
+    }
+
+    /// Returns the variable and value that a launcher's flag sets, given the arguments after it.
+    fn assigned_by(&self, flag: &str, rest: &[Spanned<String>]) -> Option<(String, String)> {
+        let flag = flag.trim_start_matches('-');
+        let parameter_flags = self.flavour.about().parameters.flags;
+        match (flag, rest) {
+            ("x" | "env" | "genv", [assignment, ..]) if assignment.contains('=') => {
+                let (name, value) = assignment.split_once('=')?;
+                Some((name.to_owned(), value.to_owned()))
+            }
+            ("env" | "genv", [name, value, ..]) => Some((name.to_string(), value.to_string())),
+            (_, [name, value, ..]) if parameter_flags.contains(&flag) => {
+                Some((format!("OMPI_MCA_{}", **name), value.to_string()))
+            }
+            _ => None,
+        }
+    }
+
+    /// Returns the value that a variable's parameter gets from the MPI's table, or else the shell,
+    /// or else a configuration file. An empty value counts as none.
     pub fn site_value(&self, variable: &str) -> Option<String> {
-        let in_table = self
-            .assignments(&self.extras)
-            .into_iter()
-            .rfind(|(name, _)| name == variable);
-        let in_shell = || Some(self.env.get(variable)?.to_string_lossy().into_owned());
-        let in_files = || {
-            let lines = self.configuration.iter().flat_map(|(_, text)| text.lines());
-            let mut pairs = lines.filter_map(|line| line.split_once('='));
-            let (_, value) =
-                pairs.rfind(|(name, _)| name.trim() == variable.trim_start_matches("OMPI_MCA_"))?;
-            Some(value.trim().trim_matches('"').to_owned())
+        let assignments = self.assignments(&self.extras);
+        let in_table = assignments.into_iter().rfind(|(name, _)| name == variable);
+        let value = if let Some((_, value)) = in_table {
+            value
+        } else if let Some(value) = self.env.get(variable) {
+            value.to_string_lossy().into_owned()
+        } else {
+            self.configured_value(variable.trim_start_matches("OMPI_MCA_"))?
         };
-        in_table
-            .map(|(_, value)| value)
-            .or_else(in_shell)
-            .or_else(in_files)
-            .filter(|value| !value.is_empty())
+        if value.is_empty() { None } else { Some(value) }
     }
 
-    /// It builds the kit, since only the library knows them.
+    /// Returns the last value that the configuration files give a parameter.
+    fn configured_value(&self, parameter: &str) -> Option<String> {
+        let lines = self.configuration.iter().flat_map(|(_, text)| text.lines());
+        let mut pairs = lines.filter_map(|line| line.split_once('='));
+        let (_, value) = pairs.rfind(|(name, _)| name.trim() == parameter)?;
+        Some(value.trim().trim_matches('"').to_owned())
+    }
+
+    /// Lists a collective's algorithms. This builds the kit, since only the library knows them.
     pub fn algorithms(&self, collective: Collective) -> Result<Vec<Algorithm>> {
-        Ok(self
-            .flavour
-            .about()
-            .tuning
-            .algorithms(collective, self.prepare()?, self.found.prefix()))
+        let library = self.prepare()?;
+        let tuning = self.flavour.about().tuning;
+        Ok(tuning.algorithms(collective, library, self.found.prefix()))
     }
 
-    /// Builds the kit if there is a name to check, since only the library knows its own.
+    /// Checks the name of each parameter that a table sets. If there is any, this builds the kit,
+    /// since only the library knows its parameters.
     pub fn check_parameters(&self, extras: &Extras) -> Result<()> {
-        self.parameters(extras)
-            .into_iter()
-            .try_for_each(|(name, span)| self.check_parameter(name, span))
+        for (name, span) in self.parameters(extras) {
+            self.check_parameter(name, span)?;
+        }
+        Ok(())
     }
 
+    /// Fails if the library lists its parameters and this one is not among them.
     pub fn check_parameter(&self, name: &str, span: &Span) -> Result<()> {
         let crate::mpi::Parameters {
             noun,
@@ -123,4 +135,19 @@ impl Mpi {
             hint,
         ))
     }
+}
+
+/// Lists the names that follow any of these flags, without their `=VALUE`, and where each was
+/// typed.
+fn names_after<'a>(flags: &[&str], args: &'a [Spanned<String>]) -> Vec<(&'a str, &'a Span)> {
+    let mut names = Vec::new();
+    for pair in args.windows(2) {
+        let flag = &pair[0];
+        let operand = &pair[1];
+        if flag.starts_with('-') && flags.contains(&flag.trim_start_matches('-')) {
+            let name = operand.split('=').next().unwrap_or_default();
+            names.push((name, &operand.span));
+        }
+    }
+    names
 }

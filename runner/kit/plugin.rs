@@ -14,6 +14,7 @@ use crate::model::{Family, PluginInfo};
 use crate::protocol::{Record, Request};
 use crate::suite::PluginSource;
 
+/// A user's plugin that a worker has loaded and described.
 #[derive(Debug, Clone)]
 pub struct Plugin {
     pub path: PathBuf,
@@ -22,7 +23,11 @@ pub struct Plugin {
 
 /// A sound plugin that was built for another MPI.
 #[derive(Debug, Clone, thiserror::Error, miette::Diagnostic)]
-#[error("{} was built for {family}{}, so it cannot run under {mpi}", path.display(), needs.as_ref().map(|name| format!(" (it needs {name})")).unwrap_or_default())]
+#[error(
+    "{} was built for {family}{}, so it cannot run under {mpi}",
+    path.display(),
+    needs_note(needs.as_deref())
+)]
 #[diagnostic(help("build it with that MPI's mpicc; a suite can name one library for each MPI"))]
 pub struct Misfit {
     pub path: PathBuf,
@@ -31,7 +36,27 @@ pub struct Misfit {
     mpi: String,
 }
 
+impl Misfit {
+    fn new(path: PathBuf, family: Family, needs: Option<String>, mpi: &Mpi) -> Misfit {
+        Misfit {
+            path,
+            family,
+            needs,
+            mpi: format!("{} ({})", mpi.name, mpi.flavour.about().family),
+        }
+    }
+}
+
+/// The part of a [`Misfit`]'s message that names the MPI library which the plugin needs.
+fn needs_note(library: Option<&str>) -> String {
+    match library {
+        Some(name) => format!(" (it needs {name})"),
+        None => String::new(),
+    }
+}
+
 impl Plugin {
+    /// Has a worker load the library and describe it. The inner error is for another MPI's plugin.
     pub fn open(path: &Path, mpi: &Mpi) -> Result<Result<Plugin, Misfit>> {
         let path = std::path::absolute(path).map_err(cannot("find", path))?;
         if path.exists() && !path.is_file() {
@@ -43,21 +68,14 @@ impl Plugin {
         let bytes = std::fs::read(&path).map_err(cannot("read the plugin", &path))?;
         let dynamic = elf::Dynamic::read(&bytes)
             .map_err(|fault| miette!("{} is not a shared library: {fault}", path.display()))?;
-        // The library itself has said which family it is of, whatever its name suggests.
-        let needed =
-            elf::needed_mpi(&dynamic).filter(|(name, _)| Some(name) != mpi.found.soname.as_ref());
-        let misfit = |family, needs| Misfit {
-            path: path.clone(),
-            family,
-            needs,
-            mpi: format!("{} ({})", mpi.name, mpi.flavour.about().family),
-        };
-        // Such a library would load, and crash at its first call.
-        if let Some((name, family)) = needed
-            .clone()
-            .filter(|(_, family)| *family != mpi.flavour.about().family)
+        let own_family = mpi.flavour.about().family;
+        // A plugin for another family would load, and crash at its first call. The name of this
+        // MPI's own library is no such sign, since the library itself has said what its family is.
+        if let Some((name, family)) = elf::needed_mpi(&dynamic)
+            && Some(&name) != mpi.found.soname.as_ref()
+            && family != own_family
         {
-            return Ok(Err(misfit(family, Some(name))));
+            return Ok(Err(Misfit::new(path, family, Some(name), mpi)));
         }
         mpi.prepare()?;
         let info = match ask_worker(mpi, &Request::Describe(path.clone())) {
@@ -69,18 +87,16 @@ impl Plugin {
             Err(fault) if fault.contains(&*path.to_string_lossy()) => bail!("{fault}"),
             Err(fault) => bail!("while loading {}: {fault}", path.display()),
         };
-        Ok(
-            match info
-                .family
-                .filter(|family| *family != mpi.flavour.about().family)
-            {
-                Some(family) => Err(misfit(family, None)),
-                None => Ok(Plugin { path, info }),
-            },
-        )
+        if let Some(family) = info.family
+            && family != own_family
+        {
+            return Ok(Err(Misfit::new(path, family, None, mpi)));
+        }
+        Ok(Ok(Plugin { path, info }))
     }
 
-    /// Builds a library, unless the cache has it intact. `folder` is what flags' paths are relative to.
+    /// Builds a library, unless the cache has it intact. `folder` is what flags' paths are relative
+    /// to.
     pub fn compile(source: &PluginSource, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
         compile::compile(source, folder, mpi)
     }

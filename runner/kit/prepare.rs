@@ -16,24 +16,27 @@ use crate::model::LibraryInfo;
 use crate::process::ask;
 use crate::protocol::{Record, Request};
 
+/// The worker and the bundled plugins for one MPI library. They may not have been made yet.
 #[derive(Debug)]
 pub struct Kit {
     pub folder: PathBuf,
     source: Source,
+    /// What the worker says of its library, once the kit is prepared.
     library: OnceLock<LibraryInfo>,
-    /// Where on the hosts the copies are of files that they could not see.
+    /// For each file that the hosts could not see, the path of its copy on them.
     pub sent: Mutex<BTreeMap<PathBuf, PathBuf>>,
 }
 
 /// Where a kit's files come from.
 #[derive(Debug, Clone)]
 pub(super) enum Source {
+    /// The kit that the packaged command carries for the family.
     Packaged,
     /// One build for all MPIs of the family.
     Family,
     /// A build for this MPI alone, and why it needs one.
     Own(String),
-    /// From `prepare --out`.
+    /// A folder that `prepare --out` wrote.
     Folder(PathBuf),
 }
 
@@ -49,6 +52,7 @@ impl fmt::Display for Source {
 }
 
 impl Source {
+    /// Chooses the source for a library whose table asks for nothing special.
     pub fn for_library(library: &Library) -> Source {
         if !library.has_family_abi() {
             Source::Own(format!(
@@ -63,18 +67,16 @@ impl Source {
     }
 }
 
-/// A kit's place below the cache. It is good for one set of sources and one target.
+/// A kit's path within the cache. It is valid for one set of sources and one target.
 fn place(name: &str, identity: &[&str]) -> PathBuf {
-    let identity = hash(
-        [&**build::SOURCES_HASH, build::TARGET]
-            .iter()
-            .chain(identity),
-    );
-    Path::new("kits").join(format!("{name}-{}", &identity[..16]))
+    let mut parts = vec![build::SOURCES_HASH.as_str(), build::TARGET];
+    parts.extend(identity);
+    let digest = hash(parts);
+    Path::new("kits").join(format!("{name}-{}", &digest[..16]))
 }
 
-/// What is recorded of a kit that is whole and may be run where it is.
-fn ready(folder: &Path) -> Result<MadeFor> {
+/// Checks that a kit is whole and may be run where it is, and returns which MPI it is for.
+fn check_ready(folder: &Path) -> Result<MadeFor> {
     let made_for = Manifest::check(folder)?
         .made_for
         .ok_or_else(|| miette!("it is for no MPI"))?;
@@ -84,8 +86,12 @@ fn ready(folder: &Path) -> Result<MadeFor> {
     Ok(made_for)
 }
 
+fn is_ready_for(folder: &Path, library: &Library) -> bool {
+    check_ready(folder).is_ok_and(|made| library.path == Path::new(&made.library.path))
+}
+
 impl Kit {
-    /// Chooses its folder: it is for one library, at one path and to the byte.
+    /// Chooses the kit's folder. A kit serves one library, with one path and one content.
     pub(super) fn new(source: Source, library: &Library) -> Result<Kit> {
         let identity = [
             &*source.to_string(),
@@ -94,17 +100,14 @@ impl Kit {
             &library.load_name(),
         ];
         let place = place(library.flavour.about().name, &identity);
-        // These may be read-only.
+        // An existing kit is used where it is, even if that folder is read-only.
         let existing = match &source {
             Source::Folder(folder) => Some(folder.clone()),
             _ => cache::usual_for_reading().map(|cache| cache.join(&place)),
         };
-        let serves = |folder: &PathBuf| {
-            ready(folder).is_ok_and(|made| library.path == Path::new(&made.library.path))
-        };
-        let folder = match existing.filter(serves) {
-            Some(folder) => folder,
-            None => cache::folder()?.join(place),
+        let folder = match existing {
+            Some(folder) if is_ready_for(&folder, library) => folder,
+            _ => cache::folder()?.join(place),
         };
         Ok(Kit {
             folder,
@@ -114,6 +117,7 @@ impl Kit {
         })
     }
 
+    /// The path of the worker's program.
     pub fn worker(&self) -> PathBuf {
         self.folder.join(WORKER)
     }
@@ -129,20 +133,25 @@ impl Kit {
         sent.get(file).map_or(file, PathBuf::as_path).to_owned()
     }
 
+    /// Whether the kit can be used without making it first.
     pub fn is_built(&self) -> bool {
-        self.library.get().is_some() || ready(&self.folder).is_ok()
+        self.library.get().is_some() || check_ready(&self.folder).is_ok()
     }
 
-    /// What is wrong with it, if it was made and has come to harm.
+    /// Says what is wrong with a kit that was once finished and has been damaged since.
     pub fn damage(&self) -> Option<Report> {
-        ready(&self.folder)
-            .err()
-            .filter(|_| files::is_kit(&self.folder))
+        match check_ready(&self.folder) {
+            Err(fault) if files::is_kit(&self.folder) => Some(fault),
+            _ => None,
+        }
     }
 
-    /// Where it comes from, in words.
+    /// Says in words where the kit comes from.
     pub fn source(&self) -> String {
-        ready(&self.folder).map_or_else(|_| self.source.to_string(), |made| made.source)
+        match check_ready(&self.folder) {
+            Ok(made) => made.source,
+            Err(_) => self.source.to_string(),
+        }
     }
 }
 
@@ -153,7 +162,7 @@ impl Mpi {
             return Ok(library);
         }
         let is_brought = matches!(self.kit.source, Source::Folder(_));
-        let library = match ready(&self.kit.folder) {
+        let library = match check_ready(&self.kit.folder) {
             Ok(made) if !is_brought && made.environment == self.environment_hash() => made.library,
             Ok(_) => self.describe(self.ask_library()?)?,
             Err(_) => {
@@ -169,7 +178,7 @@ impl Mpi {
         Ok(self.kit.library.get_or_init(|| library))
     }
 
-    /// The same, but none in place of making a kit.
+    /// Like [`Mpi::prepare`], but returns `None` instead of making a kit.
     pub fn library(&self) -> Result<Option<&LibraryInfo>> {
         if self.kit.is_built() {
             self.prepare().map(Some)
@@ -178,7 +187,8 @@ impl Mpi {
         }
     }
 
-    /// A copy needs no compiler, and works wherever an MPI of the family is installed.
+    /// Copies the kit. The copy needs no compiler, and works wherever an MPI of the family is
+    /// installed.
     pub fn copy_kit_to(&self, folder: &Path) -> Result<()> {
         let library = self.prepare()?.clone();
         let made_for = self.made_for(library, self.kit.source());
@@ -186,6 +196,8 @@ impl Mpi {
         Manifest::write(folder, Some(made_for))
     }
 
+    /// Writes the kit. If the family's kit does not fit the library, one is built for the library
+    /// alone.
     fn make_kit(&self) -> Result<LibraryInfo> {
         if let Some(fault) = &cache::chosen()?.detour {
             say(&format!(
@@ -195,40 +207,36 @@ impl Mpi {
             ));
         }
         let mut source = self.kit.source.clone();
-        let library = match (self.install(self.files_from(&source)?)?, &source) {
-            (Ok(library), _) => library,
-            (Err(misfit), Source::Packaged | Source::Family) => {
-                source = Source::Own(format!("its family's does not fit: {misfit}"));
-                self.install(self.files_from(&source)?)??
-            }
-            (Err(misfit), _) => return Err(misfit),
-        };
-        let library = self.describe(library)?;
-        Manifest::write(
-            &self.kit.folder,
-            Some(self.made_for(library.clone(), source.to_string())),
-        )?;
+        let mut installed = self.install(self.files_from(&source)?)?;
+        if let Err(misfit) = &installed
+            && matches!(source, Source::Packaged | Source::Family)
+        {
+            source = Source::Own(format!("its family's does not fit: {misfit}"));
+            installed = self.install(self.files_from(&source)?)?;
+        }
+        let library = self.describe(installed?)?;
+        let made_for = self.made_for(library.clone(), source.to_string());
+        Manifest::write(&self.kit.folder, Some(made_for))?;
         Ok(library)
     }
 
+    /// Gets a kit's files from their source, and builds them first if need be.
     fn files_from(&self, source: &Source) -> Result<Files> {
-        let (library, family) = (&self.found, self.flavour.about().family);
+        let family = self.flavour.about().family;
         let (place, purpose) = match source {
             Source::Packaged => return files::unpack(family),
             Source::Folder(folder) => return files::read(folder),
-            Source::Family => (
-                place(&format!("family-{}", files::family_name(family)), &[]),
-                format!("the {family} family"),
-            ),
+            Source::Family => {
+                let name = format!("family-{}", files::family_name(family));
+                (place(&name, &[]), format!("the {family} family"))
+            }
             Source::Own(reason) => {
-                let mpicc = self
-                    .compiler
-                    .as_ref()
-                    .map(|compiler| compiler.mpicc.to_string_lossy());
-                (
-                    place("own", &[&library.hash, &mpicc.unwrap_or_default()]),
-                    format!("{}, since {reason}", self.name),
-                )
+                let mpicc = match &self.compiler {
+                    Some(compiler) => compiler.mpicc.to_string_lossy(),
+                    None => "".into(),
+                };
+                let purpose = format!("{}, since {reason}", self.name);
+                (place("own", &[&self.found.hash, &mpicc]), purpose)
             }
         };
         let folder = cache::folder()?.join(place);
@@ -249,32 +257,32 @@ impl Mpi {
         files::read(&folder)
     }
 
-    /// This MPI's own, or else another's. One that lacks something is returned last, to say what it lacks.
+    /// Chooses the compiler for the family's kit: this MPI's own, or else that of a relative.
+    ///
+    /// If none works, this MPI's own is returned anyway, so that the build says what it lacks.
     fn family_compiler(&self) -> Option<Compiler> {
+        let own = self.compiler.clone().filter(suits_family_kit);
+        if let Some(compiler) = &own
+            && compiler.check().is_ok()
+        {
+            return own;
+        }
         let family = self.flavour.about().family;
-        let relatives = crate::mpi::ALL
-            .iter()
-            .filter(|flavour| flavour.about().family == family);
-        let others = relatives.filter_map(|flavour| {
-            Search::new(Some(*flavour), &self.env)
-                .anywhere()
-                .ok()?
-                .compiler
-        });
-        let is_plain =
-            |compiler: &Compiler| !compiler.interposes && compiler.library.has_family_abi();
-        let mut compilers = self
-            .compiler
-            .clone()
-            .into_iter()
-            .chain(others)
-            .filter(is_plain);
-        compilers
-            .find(|compiler| compiler.check().is_ok())
-            .or_else(|| self.compiler.clone().filter(is_plain))
+        for &flavour in crate::mpi::ALL {
+            if flavour.about().family == family
+                && let Ok(relative) = Search::new(Some(flavour), &self.env).anywhere()
+                && let Some(compiler) = relative.compiler
+                && suits_family_kit(&compiler)
+                && compiler.check().is_ok()
+            {
+                return Some(compiler);
+            }
+        }
+        own
     }
 
-    /// Writes the files, pointed at the library, and starts the worker. The inner error says how they do not fit it.
+    /// Writes the files, pointed at the library, and starts the worker. The inner error says how
+    /// the files do not fit the library.
     fn install(&self, mut files: Files) -> Result<Result<LibraryInfo, Report>> {
         let path = &self.found.path;
         let library = std::fs::read(path).map_err(crate::files::cannot("read", path))?;
@@ -286,12 +294,9 @@ impl Mpi {
                     path.display()
                 )));
             }
-            elf::point_at(
-                bytes,
-                &self.found.load_name(),
-                &self.found.folder().to_string_lossy(),
-            )
-            .map_err(|fault| miette!("cannot point {name} at {}: {fault}", path.display()))?;
+            let folder = self.found.folder().to_string_lossy();
+            elf::point_at(bytes, &self.found.load_name(), &folder)
+                .map_err(|fault| miette!("cannot point {name} at {}: {fault}", path.display()))?;
         }
         files::write(&self.kit.folder, &files)?;
         Ok(self.ask_library())
@@ -308,8 +313,8 @@ impl Mpi {
         }
     }
 
-    /// Checks that the worker loaded the library that was found, and adds the launcher's parameters,
-    /// which no rank knows.
+    /// Checks that the worker loaded the library that was found, and adds the launcher's
+    /// parameters, which no rank knows.
     fn describe(&self, mut library: LibraryInfo) -> Result<LibraryInfo> {
         if self.found.path != Path::new(&library.path) {
             bail!(
@@ -320,24 +325,28 @@ impl Mpi {
                 library.path
             );
         }
-        let folder = self.found.prefix().unwrap_or(Path::new("/")).join("bin");
-        let places = [folder.as_path()].into_iter().chain(self.mpiexec.parent());
         for tool in self.flavour.about().parameters.launcher_tools {
-            let tool = places
-                .clone()
-                .map(|folder| folder.join(tool))
-                .find(|tool| tool.exists());
-            let listing =
-                tool.and_then(|tool| ask(self.env.command(&tool).args(["--all", "--parsable"])));
-            let name =
-                |line: &str| Some(line.split_once(":param:")?.1.split(':').next()?.to_owned());
+            let listing = self.list_launcher_parameters(tool).unwrap_or_default();
             library
                 .variables
-                .extend(listing.unwrap_or_default().lines().filter_map(name));
+                .extend(listing.lines().filter_map(parameter_name));
         }
         library.variables.sort();
         library.variables.dedup();
         Ok(library)
+    }
+
+    /// Runs a tool like `ompi_info`, from the library's prefix or else from beside the launcher.
+    fn list_launcher_parameters(&self, tool: &str) -> Option<String> {
+        let bin = self.found.prefix().unwrap_or(Path::new("/")).join("bin");
+        let mut program = bin.join(tool);
+        if !program.exists() {
+            program = self.mpiexec.parent()?.join(tool);
+        }
+        if !program.exists() {
+            return None;
+        }
+        ask(self.env.command(&program).args(["--all", "--parsable"]))
     }
 
     fn made_for(&self, library: LibraryInfo, source: String) -> MadeFor {
@@ -349,10 +358,11 @@ impl Mpi {
         }
     }
 
-    /// Variables decide which of its components a library loads, and so which parameters it lists.
+    /// Hashes the variables that decide which components a library loads, and so which parameters
+    /// it lists.
     fn environment_hash(&self) -> String {
         let preloaded = self.env.get("LD_PRELOAD").unwrap_or_default();
-        // Without a home, Open MPI 5 does not start, and lists none.
+        // Without a home folder, Open MPI 5 does not start, and so lists no parameters.
         let home = if self.env.get("HOME").is_some() {
             ""
         } else {
@@ -365,4 +375,16 @@ impl Mpi {
                 .chain([&*preloaded.to_string_lossy(), home]),
         )
     }
+}
+
+/// Whether what a compiler builds can serve every MPI of its family.
+fn suits_family_kit(compiler: &Compiler) -> bool {
+    !compiler.interposes && compiler.library.has_family_abi()
+}
+
+/// Extracts the name from a line like `mca:plm:base:param:NAME:value:...`.
+fn parameter_name(line: &str) -> Option<String> {
+    let (_, rest) = line.split_once(":param:")?;
+    let name = rest.split(':').next()?;
+    Some(name.to_owned())
 }

@@ -4,30 +4,34 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use miette::Result;
+use miette::{Report, Result};
 
 use super::{Misfit, Mpi, Plugin, Program};
 use crate::model::{CATALOG, KernelInfo, ParamInfo, Unavailable};
 use crate::settings::BuiltIn;
 use crate::suite::{self, Key, Node, PluginTable, Span, Suite};
 
+/// A kernel that a suite names, with what is known of it.
 #[derive(Debug)]
 pub struct Kernel {
-    /// As results spell it: `pingpong` or `acme/ring`.
+    /// The name as results spell it: `pingpong` or `acme/ring`.
     pub name: String,
     pub info: KernelInfo,
     pub default_sizes: Arc<[u64]>,
     pub origin: Origin,
 }
 
+/// Where a kernel's code comes from.
 #[derive(Debug)]
 pub enum Origin {
-    /// With the name of its plugin in the kit.
+    /// A kernel of the kit, with the name of its plugin there.
     Bundled(&'static str),
-    /// With the name of its `[plugin]` table.
+    /// A kernel of a user's plugin, with the name of its `[plugin]` table.
     Plugin(String),
-    /// The same, where no MPI on this machine can load it, so nothing is known of the kernel.
+    /// Like `Plugin`, but no MPI on this machine can load the plugin, so nothing is known of the
+    /// kernel.
     Unseen(String),
+    /// An existing program, with the name of its `[plugin]` table.
     Program(String, Box<Program>),
 }
 
@@ -40,13 +44,14 @@ pub enum Payload {
 
 type Available<T> = Result<T, Unavailable>;
 
+/// A suite with the MPIs, kernels and plugins that its names stand for on this machine.
 pub struct Resolver {
     pub suite: Arc<Suite>,
-    /// In the order in which the matrices name them.
+    /// The MPIs, in the order in which the matrices name them.
     mpis: Vec<(String, Available<Arc<Mpi>>)>,
-    /// Those of the matrices.
+    /// The kernels that the matrices name.
     pub kernels: BTreeMap<String, Arc<Kernel>>,
-    /// By plugin and MPI.
+    /// The opened plugins, by the names of the plugin and of the MPI.
     pub plugins: BTreeMap<(String, String), Available<Plugin>>,
 }
 
@@ -57,50 +62,30 @@ impl Kernel {
 }
 
 impl Resolver {
-    /// Builds a kit only where a plugin must be asked what it holds, or a library for its algorithms.
+    /// Looks up all that the suite's matrices name. A kit is built only where a plugin must be
+    /// asked what it holds, or a library for its algorithms.
     pub fn new(suite: Suite) -> Result<Arc<Resolver>> {
         let suite = Arc::new(suite);
         let mut resolver = Resolver {
             suite: suite.clone(),
-            mpis: Vec::new(),
+            mpis: find_mpis(&suite)?,
             kernels: BTreeMap::new(),
             plugins: BTreeMap::new(),
         };
-        let known = suite.mpi_names();
-        for matrix in &suite.matrices {
-            let names = match matrix.axis(&Key::BuiltIn(BuiltIn::MpiName)) {
-                Some(axis) => axis
-                    .values
-                    .iter()
-                    .map(|node| node.parse(|name| suite::mpi_name(name, &known)))
-                    .collect::<Result<_>>()?,
-                None => vec!["default".to_owned()],
-            };
-            for name in names {
-                if resolver.mpis.iter().all(|(known, _)| *known != name) {
-                    let mpi = Mpi::find_for(&name, suite.mpis.get(&name), suite.launch.launcher)?;
-                    resolver.mpis.push((name, mpi.map(Arc::new)));
-                }
+        let names_algorithms = suite
+            .matrices
+            .iter()
+            .any(|matrix| matrix.axis(&Key::Algorithm).is_some());
+        if names_algorithms {
+            for mpi in resolver.mpis() {
+                mpi.prepare()?;
             }
         }
-        if suite
-            .matrices
-            .iter()
-            .any(|matrix| matrix.axis(&Key::Algorithm).is_some())
-        {
-            resolver
-                .mpis()
-                .try_for_each(|mpi| mpi.prepare().map(drop))?;
-        }
-        for node in suite
-            .matrices
-            .iter()
-            .filter_map(|matrix| matrix.axis(&Key::Kernel))
-            .flat_map(|axis| &axis.values)
-        {
+        for node in kernel_nodes(&suite) {
             let typed = node.text()?;
             if resolver.bundled_kernel(typed).is_none() {
-                resolver.load(typed.split('/').next().unwrap_or(typed))?;
+                let (plugin, _) = split_kernel_name(typed);
+                resolver.load(plugin)?;
             }
             let kernel = resolver.kernel(node)?;
             resolver
@@ -111,6 +96,7 @@ impl Resolver {
         Ok(Arc::new(resolver))
     }
 
+    /// Returns the MPI of this name, or why it is not available.
     pub fn mpi(&self, name: &str) -> Available<&Arc<Mpi>> {
         match self.mpis.iter().find(|(known, _)| known == name) {
             Some((_, mpi)) => mpi.as_ref().map_err(Unavailable::clone),
@@ -118,67 +104,36 @@ impl Resolver {
         }
     }
 
-    /// Those that this machine has.
+    /// The suite's MPIs that this machine has.
     pub fn mpis(&self) -> impl Iterator<Item = &Arc<Mpi>> {
         self.mpis.iter().filter_map(|(_, mpi)| mpi.as_ref().ok())
     }
 
+    /// Looks up the kernel that a value in the suite names. The error points at the value.
     pub fn kernel(&self, node: &Node) -> Result<Arc<Kernel>> {
         let typed = node.text()?;
         if let Some(kernel) = self.kernels.get(typed) {
             return Ok(kernel.clone());
         }
-        let (plugin, inner) = typed
-            .split_once('/')
-            .map_or((typed, None), |(plugin, inner)| (plugin, Some(inner)));
-        let ours = self.bundled_kernel(typed);
-        let name = ours.map_or(typed, |(_, info)| &info.name);
-        let (info, origin) = match (ours, self.suite.plugins.get(plugin), inner) {
-            (Some((plugin, info)), ..) => (info.clone(), Origin::Bundled(plugin)),
-            (_, Some(PluginTable::Program(table)), _) => {
+        let (plugin, inner) = split_kernel_name(typed);
+        let bundled = self.bundled_kernel(typed);
+        let name = bundled.map_or(typed, |(_, info)| &info.name);
+        let (info, origin) = match (bundled, self.suite.plugins.get(plugin)) {
+            (Some((plugin, info)), _) => (info.clone(), Origin::Bundled(plugin)),
+            (None, Some(PluginTable::Program(table))) => {
                 let program = Box::new(Program::new(table)?);
-                (
-                    program.info(inner.unwrap_or(plugin), &self.suite)?,
-                    Origin::Program(plugin.into(), program),
-                )
+                let info = program.info(inner.unwrap_or(plugin), &self.suite)?;
+                (info, Origin::Program(plugin.into(), program))
             }
-            (_, Some(_), _) => self.plugin_kernel(plugin, node)?,
-            (.., None)
-                if self
-                    .suite
-                    .plugins
-                    .keys()
-                    .any(|name| name.eq_ignore_ascii_case(typed)) =>
-            {
-                return Err(node
-                    .span
-                    .unknown("plugin", typed, self.suite.plugins.keys()));
-            }
-            (.., None) => {
-                return Err(node.span.unknown(
-                    "kernel",
-                    typed,
-                    bundled().map(|(_, info)| &info.name),
-                ));
-            }
-            _ if self.suite.plugins.is_empty() => {
-                let hint = format!("declare it in a [plugin.{plugin}] table");
-                return Err(node.span.error(format!("unknown plugin {plugin:?}"), hint));
-            }
-            _ => {
-                return Err(node
-                    .span
-                    .unknown("plugin", plugin, self.suite.plugins.keys()));
-            }
+            (None, Some(_)) => self.plugin_kernel(plugin, node)?,
+            (None, None) => return Err(self.unknown_kernel(typed, &node.span)),
         };
         let default_sizes = match (&info.default_sizes, &origin) {
             (_, Origin::Program(..)) => Vec::new(),
             (None, _) => vec![0],
             (Some(sweep), _) => suite::sizes::sweep(sweep).map_err(|fault| {
-                node.span.error(
-                    format!("the default sizes of {name} cannot be read: {fault}"),
-                    "mend the plugin",
-                )
+                let message = format!("the default sizes of {name} cannot be read: {fault}");
+                node.span.error(message, "mend the plugin")
             })?,
         };
         Ok(Arc::new(Kernel {
@@ -189,19 +144,33 @@ impl Resolver {
         }))
     }
 
-    /// The bundled kernel that a name stands for. The suite's own definition comes first: a program takes
-    /// its name over, and any other table of that name must be in use as `NAME/KERNEL` to leave it free.
+    /// The error for a name that is neither a bundled kernel's nor that of one of the suite's
+    /// plugins.
+    fn unknown_kernel(&self, typed: &str, span: &Span) -> Report {
+        let plugins = &self.suite.plugins;
+        let (plugin, inner) = split_kernel_name(typed);
+        if inner.is_none() {
+            if plugins.keys().any(|name| name.eq_ignore_ascii_case(typed)) {
+                return span.unknown("plugin", typed, plugins.keys());
+            }
+            return span.unknown("kernel", typed, bundled().map(|(_, info)| &info.name));
+        }
+        if plugins.is_empty() {
+            let hint = format!("declare it in a [plugin.{plugin}] table");
+            return span.error(format!("unknown plugin {plugin:?}"), hint);
+        }
+        span.unknown("plugin", plugin, plugins.keys())
+    }
+
+    /// Returns the bundled kernel that a name stands for, with the name of its plugin. The suite's
+    /// own definition comes first. A program takes its name over. Any other table of that name
+    /// leaves the name free only if the table is in use as `NAME/KERNEL`.
     fn bundled_kernel(&self, typed: &str) -> Option<(&'static str, &'static KernelInfo)> {
         if let Some(PluginTable::Program(_)) = self.suite.plugins.get(typed) {
             return None;
         }
-        for plugin in self
-            .suite
-            .plugins
-            .keys()
-            .filter(|name| name.eq_ignore_ascii_case(typed))
-        {
-            if !self.is_used_by_another_name(plugin, typed) {
+        for plugin in self.suite.plugins.keys() {
+            if plugin.eq_ignore_ascii_case(typed) && !self.is_used_by_another_name(plugin, typed) {
                 return None;
             }
         }
@@ -210,17 +179,11 @@ impl Resolver {
 
     /// Whether the matrices name a kernel of this plugin, other than as `typed`.
     fn is_used_by_another_name(&self, plugin: &str, typed: &str) -> bool {
-        let axes = self
-            .suite
-            .matrices
-            .iter()
-            .filter_map(|matrix| matrix.axis(&Key::Kernel));
-        let mut names = axes
-            .flat_map(|axis| &axis.values)
-            .filter_map(|node| node.text().ok());
-        names.any(|name| name != typed && name.split('/').next() == Some(plugin))
+        let mut names = kernel_nodes(&self.suite).filter_map(|node| node.text().ok());
+        names.any(|name| name != typed && split_kernel_name(name).0 == plugin)
     }
 
+    /// Looks a kernel up in each loaded library of its plugin. The libraries must agree on it.
     fn plugin_kernel(&self, plugin: &str, node: &Node) -> Result<(KernelInfo, Origin)> {
         let typed = node.text()?;
         let mut found: Option<&KernelInfo> = None;
@@ -234,9 +197,9 @@ impl Resolver {
                     library.info.kernels.iter().map(full),
                 ));
             };
-            if found.is_some_and(|other| {
-                (&other.params, &other.metrics) != (&info.params, &info.metrics)
-            }) {
+            if let Some(other) = found
+                && (other.params != info.params || other.metrics != info.metrics)
+            {
                 let message = format!(
                     "the libraries of {plugin} disagree on the parameters or metrics of this kernel"
                 );
@@ -244,68 +207,64 @@ impl Resolver {
             }
             found = Some(info);
         }
-        Ok(match found {
-            Some(info) => (info.clone(), Origin::Plugin(plugin.to_owned())),
-            None => (
-                KernelInfo {
-                    name: typed.to_owned(),
-                    ..KernelInfo::default()
-                },
-                Origin::Unseen(plugin.to_owned()),
-            ),
-        })
+        if let Some(info) = found {
+            return Ok((info.clone(), Origin::Plugin(plugin.to_owned())));
+        }
+        let placeholder = KernelInfo {
+            name: typed.to_owned(),
+            ..KernelInfo::default()
+        };
+        Ok((placeholder, Origin::Unseen(plugin.to_owned())))
     }
 
-    /// Opens a plugin under each MPI. One library for all of them need fit only some.
+    /// Opens a plugin under each MPI. A library that is named for several MPIs need fit only one.
     fn load(&mut self, plugin: &str) -> Result<()> {
         if self.plugins.keys().any(|(name, _)| name == plugin) {
             return Ok(());
         }
         let mut misfits: Vec<(Span, Misfit)> = Vec::new();
         let mut fitting: Vec<PathBuf> = Vec::new();
-        for mpi in self.mpis().cloned().collect::<Vec<_>>() {
-            let located = match self.suite.plugins.get(plugin) {
+        let mpis: Vec<Arc<Mpi>> = self.mpis().cloned().collect();
+        for mpi in mpis {
+            let path = match self.suite.plugins.get(plugin) {
                 Some(PluginTable::Source(source)) => {
                     let span = &source.files[0].span;
-                    let library = Plugin::compile(source, &self.suite.folder, &mpi);
-                    Some(span.with(library.map_err(|error| span.cause(error, "this plugin"))?))
+                    let library = Plugin::compile(source, &self.suite.folder, &mpi)
+                        .map_err(|error| span.cause(error, "this plugin"))?;
+                    Some(span.with(library))
                 }
                 Some(PluginTable::Library(paths)) => paths.get(mpi.names()).cloned(),
                 _ => return Ok(()),
             };
-            let opened = match located {
-                None => Err(Unavailable(format!(
-                    "the plugin {plugin} has no library for {}",
-                    mpi.name
-                ))),
-                Some(path) => {
-                    match Plugin::open(&path, &mpi)
-                        .map_err(|error| path.span.cause(error, "this plugin"))?
-                    {
-                        Ok(opened) => {
-                            fitting.push(opened.path.clone());
-                            Ok(opened)
-                        }
-                        Err(misfit) => {
-                            misfits.push((path.span, misfit.clone()));
-                            Err(Unavailable(misfit.to_string()))
-                        }
-                    }
-                }
+            let key = (plugin.to_owned(), mpi.name.clone());
+            let Some(path) = path else {
+                let reason = format!("the plugin {plugin} has no library for {}", mpi.name);
+                self.plugins.insert(key, Err(Unavailable(reason)));
+                continue;
             };
-            self.plugins
-                .insert((plugin.to_owned(), mpi.name.clone()), opened);
+            let opened =
+                Plugin::open(&path, &mpi).map_err(|error| path.span.cause(error, "this plugin"))?;
+            match opened {
+                Ok(library) => {
+                    fitting.push(library.path.clone());
+                    self.plugins.insert(key, Ok(library));
+                }
+                Err(misfit) => {
+                    self.plugins
+                        .insert(key, Err(Unavailable(misfit.to_string())));
+                    misfits.push((path.span, misfit));
+                }
+            }
         }
-        match misfits
-            .into_iter()
-            .find(|(_, misfit)| !fitting.contains(&misfit.path))
-        {
-            Some((span, misfit)) => Err(span.cause(misfit.into(), "this plugin")),
-            None => Ok(()),
+        for (span, misfit) in misfits {
+            if !fitting.contains(&misfit.path) {
+                return Err(span.cause(misfit.into(), "this plugin"));
+            }
         }
+        Ok(())
     }
 
-    /// The library that a kernel is in, if it is here.
+    /// The library that holds a kernel under an MPI, if this machine has one.
     pub fn file(&self, kernel: &Kernel, mpi: &Mpi) -> Option<PathBuf> {
         match self.payload(kernel, mpi).ok()? {
             Payload::Library(path) => Some(path),
@@ -313,6 +272,7 @@ impl Resolver {
         }
     }
 
+    /// Returns what ranks run for a kernel under an MPI, or why they cannot run it.
     pub fn payload(&self, kernel: &Kernel, mpi: &Mpi) -> Available<Payload> {
         match &kernel.origin {
             Origin::Bundled(plugin) => Ok(Payload::Library(mpi.kit.bundled(plugin))),
@@ -321,9 +281,10 @@ impl Resolver {
                     .plugins
                     .get(&(plugin.clone(), mpi.name.clone()))
                     .ok_or_else(|| Unavailable("its plugin was not loaded".into()))?;
-                Ok(Payload::Library(
-                    library.as_ref().map_err(Unavailable::clone)?.path.clone(),
-                ))
+                match library {
+                    Ok(library) => Ok(Payload::Library(library.path.clone())),
+                    Err(reason) => Err(reason.clone()),
+                }
             }
             Origin::Program(plugin, program) => match program.table.command.get(mpi.names()) {
                 Some(_) => Ok(Payload::Program),
@@ -344,4 +305,44 @@ fn bundled() -> impl Iterator<Item = (&'static str, &'static KernelInfo)> {
             .iter()
             .map(|info| (plugin.name.as_str(), info))
     })
+}
+
+/// Finds each MPI that the matrices name, once.
+fn find_mpis(suite: &Suite) -> Result<Vec<(String, Available<Arc<Mpi>>)>> {
+    let known = suite.mpi_names();
+    let mut mpis = Vec::new();
+    for matrix in &suite.matrices {
+        let names = match matrix.axis(&Key::BuiltIn(BuiltIn::MpiName)) {
+            Some(axis) => axis
+                .values
+                .iter()
+                .map(|node| node.parse(|name| suite::mpi_name(name, &known)))
+                .collect::<Result<_>>()?,
+            None => vec!["default".to_owned()],
+        };
+        for name in names {
+            if mpis.iter().all(|(found, _)| *found != name) {
+                let mpi = Mpi::find_for(&name, suite.mpis.get(&name), suite.launch.launcher)?;
+                mpis.push((name, mpi.map(Arc::new)));
+            }
+        }
+    }
+    Ok(mpis)
+}
+
+/// The values of the key `kernel` in all matrices.
+fn kernel_nodes(suite: &Suite) -> impl Iterator<Item = &Node> {
+    let axes = suite
+        .matrices
+        .iter()
+        .filter_map(|matrix| matrix.axis(&Key::Kernel));
+    axes.flat_map(|axis| &axis.values)
+}
+
+/// Splits `PLUGIN/KERNEL` at the slash. A name without a slash has no second part.
+fn split_kernel_name(typed: &str) -> (&str, Option<&str>) {
+    match typed.split_once('/') {
+        Some((plugin, kernel)) => (plugin, Some(kernel)),
+        None => (typed, None),
+    }
 }

@@ -17,7 +17,7 @@ pub fn create(folder: &Path) -> io::Result<()> {
     secure(folder)
 }
 
-/// Fails if anyone could have put a program there.
+/// Fails if any user could have put a program into the folder.
 pub fn check(folder: &Path) -> io::Result<()> {
     if folder.metadata()?.mode() & ANYONE_WRITES != 0 {
         return Err(io::Error::other(
@@ -27,8 +27,8 @@ pub fn check(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Prepares a cache for writing. Compilers and users' builds make its files, and these follow the umask. So under
-/// a umask that lets anyone write, the folder is closed to all but its owner.
+/// Prepares a cache for writing. Compilers and users' builds make the cache's files, and follow the
+/// umask. So under a umask that lets anyone write, the folder is closed to all but its owner.
 pub fn secure(folder: &Path) -> io::Result<()> {
     check(folder)?;
     if folder.metadata()?.mode() & ANYONE_ENTERS == 0 {

@@ -10,7 +10,7 @@ use crate::files::{cannot, hash};
 use crate::kit::say;
 use crate::process::interrupted;
 
-/// Locks a file in the cache, which is made if need be. `subject` is what the lock stands for.
+/// Locks a file in the cache, and creates it if need be. Messages about waiting name `subject`.
 pub fn lock_file(path: &Path, subject: &Path) -> Result<File> {
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder).map_err(cannot("create", folder))?;
@@ -22,8 +22,8 @@ pub fn lock_file(path: &Path, subject: &Path) -> Result<File> {
 
 /// Locks one of the user's folders, without writing to it.
 ///
-/// The lock on the folder itself excludes runs with another cache, but a network file system keeps it
-/// to one host. The lock in the cache excludes the runs on all hosts that share the cache.
+/// The lock on the folder itself excludes runs with another cache, but a network file system keeps
+/// it to one host. The lock in the cache excludes the runs on all hosts that share the cache.
 pub fn lock_folder(folder: &Path) -> Result<Vec<File>> {
     let mut locks = Vec::new();
     // A folder that we may enter but not list cannot be opened.
@@ -32,19 +32,18 @@ pub fn lock_folder(folder: &Path) -> Result<Vec<File>> {
         locks.push(itself);
     }
     let name = hash([folder.as_os_str().as_encoded_bytes()]);
-    locks.push(lock_file(
-        &super::folder()?.join("locks").join(&name[..16]),
-        folder,
-    )?);
+    let lock_in_cache = super::folder()?.join("locks").join(&name[..16]);
+    locks.push(lock_file(&lock_in_cache, folder)?);
     Ok(locks)
 }
 
-/// Polls, since an interrupt would not end a blocking call.
+/// Waits until the file is locked. It polls, since an interrupt would not end a blocking call.
 fn wait_for(file: &File, subject: &Path) -> Result<()> {
     let mut has_told_user = false;
     loop {
         match file.try_lock() {
-            // Some file systems of clusters have no locks. A build there still has its checks before and after.
+            // Some clusters' file systems have no locks. A build there is still checked before and
+            // after it runs.
             Ok(()) | Err(TryLockError::Error(_)) => return Ok(()),
             Err(TryLockError::WouldBlock) => {}
         }

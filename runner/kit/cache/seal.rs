@@ -13,6 +13,9 @@ use walkdir::WalkDir;
 use super::hash_library;
 use crate::files::{cannot, hash, write_whole};
 
+const OWNER_EXECUTES: u32 = 0o100;
+
+/// The names, hashes and modes of the files that a build wrote.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Seal {
     files: Vec<SealedFile>,
@@ -20,7 +23,7 @@ pub struct Seal {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct SealedFile {
-    /// Relative to the build's result, and so empty if that is one file.
+    /// The path relative to the build's result. It is empty if the result is one file.
     name: PathBuf,
     sha256: String,
     is_executable: bool,
@@ -33,10 +36,8 @@ impl Seal {
         for entry in WalkDir::new(result).sort_by_file_name() {
             let path = entry.into_diagnostic()?.into_path();
             if path.is_file() {
-                files.push(SealedFile::of(
-                    result,
-                    path.strip_prefix(result).into_diagnostic()?,
-                )?);
+                let name = path.strip_prefix(result).into_diagnostic()?;
+                files.push(SealedFile::of(result, name)?);
             }
         }
         if files.is_empty() && !result.is_dir() {
@@ -48,7 +49,7 @@ impl Seal {
         Ok(Seal { files })
     }
 
-    /// None if there is no seal, or if it is damaged itself.
+    /// Reads a seal. Returns `None` if the seal is missing or damaged.
     pub fn read(path: &Path) -> Option<Seal> {
         serde_json::from_slice(&fs::read(path).ok()?).ok()
     }
@@ -57,11 +58,10 @@ impl Seal {
         write_whole(path, &serde_json::to_vec(self).into_diagnostic()?)
     }
 
-    /// Whether all that the build wrote is as it was. Files that were added since, such as logs, do not count.
+    /// Whether all that the build wrote is unchanged. Files added since, such as logs, do not
+    /// count.
     pub fn matches(&self, result: &Path) -> bool {
-        let is_intact =
-            |file: &SealedFile| SealedFile::of(result, &file.name).is_ok_and(|now| now == *file);
-        result.exists() && self.files.iter().all(is_intact)
+        result.exists() && self.files.iter().all(|file| file.is_intact(result))
     }
 
     /// One hash of the names and contents of all the files.
@@ -75,6 +75,10 @@ impl Seal {
 }
 
 impl SealedFile {
+    fn is_intact(&self, result: &Path) -> bool {
+        SealedFile::of(result, &self.name).is_ok_and(|now| now == *self)
+    }
+
     fn of(result: &Path, name: &Path) -> Result<SealedFile> {
         // Joining an empty name would add a slash.
         let path = if name.as_os_str().is_empty() {
@@ -86,7 +90,7 @@ impl SealedFile {
         Ok(SealedFile {
             name: name.to_owned(),
             sha256: hash_library(&path)?,
-            is_executable: mode & 0o100 != 0,
+            is_executable: mode & OWNER_EXECUTES != 0,
         })
     }
 }

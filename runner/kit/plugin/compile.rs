@@ -1,4 +1,5 @@
-//! Building a plugin from its `source`, into a library that the cache names after all that went into it.
+//! Building a plugin from its `source`, into a library that the cache names after all that went
+//! into it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -36,6 +37,7 @@ pub fn compile(source: &PluginSource, folder: &Path, mpi: &Mpi) -> Result<PathBu
     )
 }
 
+/// The build of one plugin for one MPI.
 struct Compilation<'a> {
     source: &'a PluginSource,
     folder: &'a Path,
@@ -85,7 +87,8 @@ impl<'a> Compilation<'a> {
         })
     }
 
-    /// None if the sources did not hold still, so that the library might not be what its name says.
+    /// Returns the library from the cache, or builds it. Returns `None` if the sources changed
+    /// meanwhile, since the library might then not match the hash in its name.
     fn attempt(&self) -> Result<Option<PathBuf>> {
         let fortran_objects = self.compile_fortran()?;
         let ingredients = self.ingredients()?;
@@ -111,6 +114,7 @@ impl<'a> Compilation<'a> {
         Ok(Some(library))
     }
 
+    /// The library's path in the cache, which has a hash of all that goes into it.
     fn library_path(&self, ingredients: &Ingredients, fortran_objects: Vec<String>) -> PathBuf {
         let PluginSource {
             files,
@@ -124,20 +128,19 @@ impl<'a> Compilation<'a> {
         ];
         parts.extend(fortran_objects);
         parts.extend([cflags, fflags, libs].map(|flags| flags.join("\0")));
-        let languages = BTreeSet::from_iter(files.iter().map(|file| language(file)));
-        for wrapper in languages
-            .into_iter()
-            .filter_map(|language| self.compiler.wrapper(language))
-        {
-            parts.extend(describe_compiler(&wrapper, self.mpi));
+        for language in self.languages() {
+            if let Some(wrapper) = self.compiler.wrapper(language) {
+                parts.extend(describe_compiler(&wrapper, self.mpi));
+            }
         }
         let stem = files[0].file_stem().unwrap_or_default().to_string_lossy();
         self.plugins
             .join(format!("lib{stem}-{}.so", &hash(parts)[..16]))
     }
 
-    /// Fortran has no preprocessed text that covers its modules, so it is always compiled, and its objects
-    /// stand for it. Returns their hashes.
+    /// Compiles the Fortran files, and returns the hashes of their objects. Fortran has no
+    /// preprocessed text that covers its modules, so it is always compiled, and its objects stand
+    /// for it in the cache key.
     fn compile_fortran(&self) -> Result<Vec<String>> {
         let mut hashes = Vec::new();
         for (index, file) in self.source.files.iter().enumerate() {
@@ -165,16 +168,16 @@ impl<'a> Compilation<'a> {
         Ok(hashes)
     }
 
+    /// Preprocesses the C and C++ files, and hashes them along with the files to be linked.
     fn ingredients(&self) -> Result<Ingredients> {
         let mut parts = Vec::new();
         let mut files = BTreeSet::new();
-        for file in self
-            .source
-            .files
-            .iter()
-            .filter(|file| language(file) != Language::Fortran)
-        {
-            // The preprocessed text covers every header, but is empty for plain assembly and for an object.
+        for file in &self.source.files {
+            if language(file) == Language::Fortran {
+                continue;
+            }
+            // The preprocessed text covers every header, but is empty for plain assembly and for an
+            // object.
             let text = self.run_on(file, &["-E".as_ref()])?;
             files.extend(included_files(&text).map(|name| self.folder.join(name)));
             parts.push(text);
@@ -193,7 +196,7 @@ impl<'a> Compilation<'a> {
         })
     }
 
-    /// Returns the library, which is still in the scratch folder.
+    /// Builds the library, and returns its path in the scratch folder.
     fn compile_and_link(&self) -> Result<PathBuf> {
         let mut words: Vec<PathBuf> = Vec::new();
         for (index, file) in self.source.files.iter().enumerate() {
@@ -207,14 +210,10 @@ impl<'a> Compilation<'a> {
                 }
             }
         }
-        let languages = BTreeSet::from_iter(self.source.files.iter().map(|file| language(file)));
+        let languages = self.languages();
         let linker = languages.last().copied().unwrap_or(Language::C);
-        words.extend(
-            self.flags(linker)
-                .iter()
-                .chain(&self.source.libs)
-                .map(PathBuf::from),
-        );
+        words.extend(self.flags(linker).iter().map(PathBuf::from));
+        words.extend(self.source.libs.iter().map(PathBuf::from));
         if linker == Language::Fortran && languages.contains(&Language::Cxx) {
             words.push("-lstdc++".into());
         }
@@ -224,6 +223,15 @@ impl<'a> Compilation<'a> {
         Ok(draft)
     }
 
+    fn languages(&self) -> BTreeSet<Language> {
+        self.source
+            .files
+            .iter()
+            .map(|file| language(file))
+            .collect()
+    }
+
+    /// The path of the object for the source file with this index.
     fn object(&self, index: usize) -> PathBuf {
         self.scratch.path().join(format!("{index}.o"))
     }
@@ -236,7 +244,7 @@ impl<'a> Compilation<'a> {
         }
     }
 
-    /// Runs the compiler of a file's language on it, with the suite's flags and then these.
+    /// Runs the compiler of a file's language on that file, with the suite's flags and then `more`.
     fn run_on(&self, file: &Path, more: &[&OsStr]) -> Result<String> {
         let mut args = Vec::from_iter(self.flags(language(file)).iter().map(OsStr::new));
         args.push(file.as_os_str());
@@ -269,7 +277,8 @@ impl<'a> Compilation<'a> {
             .arg(&self.include)
             .args(args);
         if command.get_args().any(|arg| arg == "-E") {
-            // This fixes `__TIME__`, so that the same sources always give the same preprocessed text.
+            // This fixes `__TIME__`, so that the same sources always give the same preprocessed
+            // text.
             command.env("SOURCE_DATE_EPOCH", "0");
         }
         let outcome = capture_build(&mut command, TIMEOUT).map_err(cannot("start", &wrapper))?;
@@ -285,13 +294,14 @@ impl<'a> Compilation<'a> {
     }
 }
 
-/// The C compiler knows what to do with other files, such as assembly.
+/// A file's language. Files of other kinds, such as assembly, go to the C compiler, which knows
+/// them.
 fn language(file: &Path) -> Language {
     Language::of(file).unwrap_or(Language::C)
 }
 
-/// The files that the preprocessor names in lines like `# 12 "ring.h" 2`. With `-g` it names the working
-/// folder too, which ends in slashes.
+/// The files that the preprocessor names in lines like `# 12 "ring.h" 2`. With `-g` it names the
+/// working folder too, which ends in slashes.
 fn included_files(preprocessed: &str) -> impl Iterator<Item = &str> {
     let markers = preprocessed.lines().filter(|line| line.starts_with("# "));
     markers
@@ -306,19 +316,23 @@ fn linked_files(source: &PluginSource, folder: &Path) -> Vec<PathBuf> {
         .iter()
         .chain(&source.fflags)
         .chain(&source.libs);
-    let words = Vec::from_iter(flags.flat_map(|flag| match flag.strip_prefix("-Wl,") {
-        Some(for_linker) => for_linker.split(',').collect(),
-        None => vec![flag.as_str()],
-    }));
+    let mut words = Vec::new();
+    for flag in flags {
+        match flag.strip_prefix("-Wl,") {
+            Some(for_linker) => words.extend(for_linker.split(',')),
+            None => words.push(flag.as_str()),
+        }
+    }
     let mut places = Vec::from_iter(values_of("-L", &words).into_iter().map(PathBuf::from));
     if let Some(list) = std::env::var_os("LIBRARY_PATH") {
         places.extend(std::env::split_paths(&list));
     }
     let mut files = Vec::from_iter(words.iter().map(|word| folder.join(word)));
     for name in values_of("-l", &words) {
-        let archive = name
-            .strip_prefix(':')
-            .map_or_else(|| format!("lib{name}.a"), str::to_owned);
+        let archive = match name.strip_prefix(':') {
+            Some(file) => file.to_owned(),
+            None => format!("lib{name}.a"),
+        };
         files.extend(places.iter().map(|place| folder.join(place).join(&archive)));
     }
     files.retain(|file| file.is_file());

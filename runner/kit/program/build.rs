@@ -1,7 +1,8 @@
 //! Running a program's `build`.
 //!
-//! Nobody can tell all that a shell command reads, so each new run builds again. Each result gets a folder of
-//! its own in the cache, where it stays for the runs that began with it: running, resumed or submitted ones.
+//! Nobody can tell all that a shell command reads, so each new run builds again. Each result gets a
+//! folder of its own in the cache, where it stays for the runs that began with it: running, resumed
+//! or submitted ones.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -29,6 +30,7 @@ const SEAL_EXTENSION: &str = "built";
 #[derive(Debug, Default)]
 pub struct Results(Mutex<BTreeMap<PathBuf, Built>>);
 
+/// The result of one build.
 #[derive(Debug, Clone)]
 struct Built {
     out: PathBuf,
@@ -38,7 +40,7 @@ struct Built {
     name: String,
 }
 
-/// What is noted of a command's latest build, for a node that has no compiler.
+/// A note of a command's latest build, for a node that has no compiler.
 #[derive(Serialize, Deserialize)]
 struct LastBuild {
     digest: String,
@@ -48,13 +50,15 @@ struct LastBuild {
 /// One distinct build of a program.
 #[derive(Debug, Clone)]
 pub struct Build {
-    /// For a shell, in the suite's folder. It has `unbuilt_out` for `{out}`.
+    /// The shell command, which runs in the suite's folder. It has `unbuilt_out` in place of
+    /// `{out}`.
     pub command: String,
-    /// What `{out}` stands for until there is a result. The results' folders lie beside its folder.
+    /// What `{out}` stands for until there is a result. The results' folders lie beside this path's
+    /// folder.
     pub unbuilt_out: PathBuf,
     /// The MPI's compiler wrappers that the command names.
     pub wrappers: Vec<PathBuf>,
-    /// The values that tell it from the program's other builds under its MPI, like `params.opt=-O2`.
+    /// The values that tell this build from the program's others under one MPI: `params.opt=-O2`.
     pub name: String,
     pub span: Span,
     pub sources: Arc<Sources>,
@@ -88,13 +92,13 @@ impl Build {
 
     /// What `{out}` stands for.
     pub fn out(&self) -> PathBuf {
-        self.results()
-            .get(&self.unbuilt_out)
-            .map_or(&self.unbuilt_out, |built| &built.out)
-            .clone()
+        match self.results().get(&self.unbuilt_out) {
+            Some(built) => built.out.clone(),
+            None => self.unbuilt_out.clone(),
+        }
     }
 
-    /// The hash of its result, once it has one.
+    /// The hash of the build's result, once there is one.
     pub fn digest(&self) -> Option<String> {
         self.results()
             .get(&self.unbuilt_out)
@@ -105,6 +109,7 @@ impl Build {
         self.results.0.lock().expect("nothing panics with the lock")
     }
 
+    /// Records a result, and warns if another build of the program gave the same one.
     fn accept(&self, built: Built) {
         let mut results = self.results();
         if let Some(twin) = results
@@ -121,19 +126,20 @@ impl Build {
     }
 
     /// The folder in the cache that holds a folder and a seal for each result of this command.
-    fn shelf(&self) -> &Path {
+    fn command_folder(&self) -> &Path {
         self.unbuilt_out
             .ancestors()
             .nth(2)
             .expect("the path lies in the cache")
     }
 
+    /// The path of `{out}` within a result's folder.
     fn out_in(&self, place: &Path) -> PathBuf {
         place.join(self.unbuilt_out.file_name().unwrap_or_default())
     }
 
     fn last_build_path(&self) -> PathBuf {
-        self.shelf().join("last.json")
+        self.command_folder().join("last.json")
     }
 
     fn built(&self, out: PathBuf, digest: &str, mpi: &Mpi) -> Built {
@@ -145,9 +151,9 @@ impl Build {
         }
     }
 
-    /// An intact result with this hash.
+    /// Finds an intact result with this hash in the cache.
     fn find_cached(&self, digest: &str, mpi: &Mpi) -> Option<Built> {
-        for entry in fs::read_dir(self.shelf()).ok()?.flatten() {
+        for entry in fs::read_dir(self.command_folder()).ok()?.flatten() {
             let path = entry.path();
             if path
                 .extension()
@@ -163,10 +169,11 @@ impl Build {
         None
     }
 
-    /// A node without a compiler runs what was last built elsewhere, unless a known source has changed since.
+    /// On a node without a compiler, returns what was last built elsewhere, unless a known source
+    /// has changed since.
     fn result_for_lack_of_a_compiler(&self, mpi: &Mpi) -> Option<Built> {
-        let last: LastBuild =
-            serde_json::from_slice(&fs::read(self.last_build_path()).ok()?).ok()?;
+        let note = fs::read(self.last_build_path()).ok()?;
+        let last: LastBuild = serde_json::from_slice(&note).ok()?;
         let wrapper = self
             .wrappers
             .iter()
@@ -183,14 +190,15 @@ impl Build {
         Some(built)
     }
 
+    /// Runs the build in a new folder of the cache, and seals its result.
     fn build(&self, folder: &Path, mpi: &Mpi) -> Result<Built> {
         let _locks = self.sources.lock(folder)?;
-        let shelf = self.shelf();
-        create_folders(shelf).map_err(cannot("create", shelf))?;
+        let parent = self.command_folder();
+        create_folders(parent).map_err(cannot("create", parent))?;
         let place = tempfile::Builder::new()
             .prefix("")
-            .tempdir_in(shelf)
-            .map_err(cannot("write to", shelf))?;
+            .tempdir_in(parent)
+            .map_err(cannot("write to", parent))?;
         self.sources
             .build_steadily(|| self.run_command(place.path(), folder, mpi))?;
         links::replace_by_copies(place.path())?;
@@ -210,7 +218,8 @@ impl Build {
             digest,
             sources: self.sources.watched(),
         };
-        // JSON cannot hold a name that is not UTF-8. Such a program must then be built wherever it runs.
+        // JSON cannot hold a name that is not UTF-8. Such a program must then be built wherever it
+        // runs.
         let note = serde_json::to_vec(&last).unwrap_or_default();
         write_whole(&self.last_build_path(), &note)?;
         Ok(built)
@@ -231,13 +240,14 @@ impl Build {
             Some(compiler) => compiler.command(sh),
             None => mpi.env.command(sh),
         };
-        // Not every wrapper says where its library is. The linker uses this unless it is told so.
+        // Not every wrapper records where its library is. The linker uses `LD_RUN_PATH` unless it
+        // is given a run path.
         if mpi.env.get("LD_RUN_PATH").is_none() {
             shell.env("LD_RUN_PATH", mpi.found.folder());
         }
         shell.args(["-c", &command]).current_dir(folder);
         let outcome = capture_build(&mut shell, TIMEOUT).map_err(cannot("start", sh))?;
-        let log = self.shelf().join("build.log");
+        let log = self.command_folder().join("build.log");
         let printed = mask(&outcome.stdout, Scope::Text).into_owned() + &outcome.stderr.text();
         write_whole(&log, printed.as_bytes())?;
         if !outcome.ending.success() {

@@ -9,7 +9,8 @@ use walkdir::WalkDir;
 
 use crate::files::cannot;
 
-/// Puts a copy in place of each hard link in a folder, and of each symbolic link to a file outside it.
+/// Puts a copy in place of each hard link in a folder, and of each symbolic link to a file outside
+/// it.
 pub(super) fn replace_by_copies(folder: &Path) -> Result<()> {
     let folder = folder.canonicalize().map_err(cannot("find", folder))?;
     let entries = WalkDir::new(&folder)
@@ -22,7 +23,7 @@ pub(super) fn replace_by_copies(folder: &Path) -> Result<()> {
         {
             replace_by_copy(path)?;
         }
-        // A link to nothing shares nothing.
+        // A dangling link shares no file with another build.
         let Ok(target) = path.canonicalize() else {
             continue;
         };

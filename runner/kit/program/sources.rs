@@ -1,9 +1,10 @@
-//! The files that a program is known to be built from. All builds of one run must see the same content.
+//! The files that a program is known to be built from. All builds of one run must see the same
+//! content.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use miette::{Result, bail};
 
@@ -16,17 +17,20 @@ const MAX_ATTEMPTS: usize = 3;
 const CHANGED_SOURCE_HELP: &str =
     "run it again once the sources are at rest, and keep what the build writes out of `inputs`";
 
-/// Files that were taken for sources, until a build proved to write them. Programs may share a folder,
-/// so the set is one for all of them.
+/// Files that were taken for sources, until a build proved to write them. Programs may share a
+/// folder, so the set is one for all of them.
 static GENERATED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
-pub(super) fn is_generated(file: &Path) -> bool {
-    GENERATED
-        .lock()
-        .expect("nothing panics with the lock")
-        .contains(file)
+fn generated() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    GENERATED.lock().expect("nothing panics with the lock")
 }
 
+/// Whether a build has proved to write this file.
+pub(super) fn is_generated(file: &Path) -> bool {
+    generated().contains(file)
+}
+
+/// The files and folders that a program's builds read.
 #[derive(Debug, Default)]
 pub struct Sources {
     /// Each file with its hash, as the run first saw it.
@@ -38,7 +42,7 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// `files` are those of the table's `inputs`, with the ones in its folders.
+    /// Hashes `files`, which are those of the table's `inputs`, including the ones inside folders.
     pub(super) fn new(table: &ProgramTable, files: &[PathBuf]) -> Result<Sources> {
         let mut sources = Sources::default();
         for file in files {
@@ -67,8 +71,8 @@ impl Sources {
 
     /// Calls `build` until it has run on sources that nobody else wrote to.
     ///
-    /// A source that was edited and restored meanwhile may have been compiled as edited, so the build is
-    /// repeated. If the same files are written each time, the build itself does that.
+    /// A source that was edited and restored meanwhile may have been compiled as edited, so the
+    /// build is repeated. If the same files are written each time, the build itself does that.
     pub(super) fn build_steadily(&self, build: impl Fn() -> Result<()>) -> Result<()> {
         let watched = self.watched();
         let mut snapshot = Snapshot::of(watched.keys());
@@ -99,10 +103,7 @@ impl Sources {
                         "the build writes {}, so that is not one of its sources",
                         file.display()
                     ));
-                    GENERATED
-                        .lock()
-                        .expect("nothing panics with the lock")
-                        .insert(file);
+                    generated().insert(file);
                 }
                 return Ok(());
             }
@@ -119,15 +120,12 @@ impl Sources {
         )
     }
 
-    /// All runs lock folders in the same order, so that no two wait for each other.
+    /// Locks the sources' folders and the suite's. All runs lock folders in the same order, so that
+    /// no two wait for each other.
     pub(super) fn lock(&self, suite_folder: &Path) -> Result<Vec<File>> {
         let mut folders = BTreeSet::new();
-        for folder in self
-            .folders
-            .iter()
-            .map(PathBuf::as_path)
-            .chain([suite_folder])
-        {
+        let own = self.folders.iter().map(PathBuf::as_path);
+        for folder in own.chain([suite_folder]) {
             folders.insert(folder.canonicalize().map_err(cannot("find", folder))?);
         }
         let mut locks = Vec::new();
@@ -138,7 +136,7 @@ impl Sources {
     }
 }
 
-/// Those files that no longer have their hash.
+/// Lists the files that no longer have their recorded hash.
 pub(super) fn changed_files(hashes: &BTreeMap<PathBuf, String>) -> Vec<PathBuf> {
     let mut changed = Vec::new();
     for (file, hash) in hashes {
