@@ -1,3 +1,5 @@
+//! HPE Cray MPICH, which descends from MPICH and is started by Slurm or PALS.
+
 use std::path::PathBuf;
 
 use super::site::value_of;
@@ -14,7 +16,7 @@ const ABOUT: About = About {
     says: &["CRAY MPICH"],
     launcher_says: &[],
     how_to_install: "on an HPE Cray, load the module cray-mpich",
-    // Unless there is PALS.
+    // PALS is used instead where it is found.
     launcher: &Srun,
     pmi: &["cray_shasta", "pmi2"],
     variables: &["MPIR_", "MPICH_"],
@@ -26,7 +28,7 @@ impl Flavour for Cray {
         &ABOUT
     }
 
-    /// It has a build for each compiler, and only its module tells which.
+    /// Cray MPICH has a build for each compiler, and only its module tells which to use.
     fn usual_prefixes(&self) -> Vec<PathBuf> {
         Vec::new()
     }
@@ -35,12 +37,15 @@ impl Flavour for Cray {
     fn transport(&self, major: u32, transport: &Transport) -> Options {
         let mut options = mpich::Mpich.transport(major, transport);
         options.retain(|(name, _)| *name != "MPIR_CVAR_CH4_NETMOD");
-        // It asks libfabric for its own provider by name, so `FI_PROVIDER` alone would leave it none.
-        let provider = value_of(&options, "FI_PROVIDER").map(|provider| match provider {
-            "tcp" | "verbs" => format!("{provider};ofi_rxm"),
-            _ => provider.to_owned(),
-        });
-        options.extend(provider.map(|provider| ("MPICH_OFI_USE_PROVIDER", provider)));
+        // The library asks libfabric for its own provider by name, so `FI_PROVIDER` alone would
+        // leave it none.
+        if let Some(provider) = value_of(&options, "FI_PROVIDER") {
+            let provider = match provider {
+                "tcp" | "verbs" => format!("{provider};ofi_rxm"),
+                _ => provider.to_owned(),
+            };
+            options.push(("MPICH_OFI_USE_PROVIDER", provider));
+        }
         options
     }
 

@@ -1,3 +1,6 @@
+//! Intel MPI, which descends from MPICH, brings its own libfabric, and is set by `I_MPI_`
+//! variables.
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -28,16 +31,33 @@ const ABOUT: About = About {
 const BOOTSTRAP: &str = "I_MPI_HYDRA_BOOTSTRAP";
 const PMI_LIBRARY: &str = "I_MPI_PMI_LIBRARY";
 
+/// Finds Slurm's PMI-2 library in the prefix that `srun` is installed in.
 fn slurms_pmi_library() -> Option<PathBuf> {
     let srun = which::which("srun").ok()?.canonicalize().ok()?;
-    let (prefix, folders) = (
-        srun.parent()?.parent()?,
-        ["lib64", "lib", concat!("lib/", env!("MPITRIAL_MULTIARCH"))],
-    );
-    let files = folders.into_iter().flat_map(|folder| {
-        ["libpmi2.so.0", "slurm/libpmi2.so.0"].map(|file| prefix.join(folder).join(file))
-    });
-    files.into_iter().find(|file| file.exists())
+    let prefix = srun.parent()?.parent()?;
+    for folder in ["lib64", "lib", concat!("lib/", env!("MPITRIAL_MULTIARCH"))] {
+        for name in ["libpmi2.so.0", "slurm/libpmi2.so.0"] {
+            let file = prefix.join(folder).join(name);
+            if file.exists() {
+                return Some(file);
+            }
+        }
+    }
+    None
+}
+
+/// Finds the folder of the libfabric that comes with Intel MPI.
+fn bundled_libfabric(prefix: &Path) -> Option<PathBuf> {
+    const FOLDERS: [&str; 4] = [
+        "opt/mpi/libfabric/lib",
+        "libfabric/lib",
+        "lib/libfabric",
+        "lib",
+    ];
+    FOLDERS
+        .iter()
+        .map(|folder| prefix.join(folder))
+        .find(|folder| folder.join("libfabric.so.1").exists())
 }
 
 impl Flavour for Intel {
@@ -53,7 +73,7 @@ impl Flavour for Intel {
         ]
     }
 
-    /// It brings its own libfabric, whose providers are libraries of their own.
+    /// Intel MPI brings its own libfabric, whose providers are separate libraries.
     fn environment(
         &self,
         prefix: &Path,
@@ -64,29 +84,21 @@ impl Flavour for Intel {
             return Vec::new();
         }
         let mut folders = vec![("I_MPI_ROOT", prefix.to_owned())];
-        let places = [
-            "opt/mpi/libfabric/lib",
-            "libfabric/lib",
-            "lib/libfabric",
-            "lib",
-        ]
-        .map(|place| prefix.join(place));
-        let is_wanted = get("I_MPI_OFI_LIBRARY_INTERNAL").is_none_or(|wanted| wanted != "0");
-        if let Some(libfabric) = places
-            .into_iter()
-            .find(|place| is_wanted && place.join("libfabric.so.1").exists())
-        {
-            let providers = Some(libfabric.join("prov")).filter(|folder| folder.exists());
-            folders.push(("FI_PROVIDER_PATH", providers.unwrap_or(libfabric.clone())));
+        let uses_bundled = get("I_MPI_OFI_LIBRARY_INTERNAL").is_none_or(|value| value != "0");
+        if uses_bundled && let Some(libfabric) = bundled_libfabric(prefix) {
+            let mut providers = libfabric.join("prov");
+            if !providers.exists() {
+                providers = libfabric.clone();
+            }
+            folders.push(("FI_PROVIDER_PATH", providers));
             folders.push(("LD_LIBRARY_PATH", libfabric));
         }
         folders
     }
 
     fn transport(&self, _: u32, transport: &Transport) -> Options {
-        let (ofi, provider) = (("I_MPI_FABRICS", Some("ofi")), |name| {
-            ("FI_PROVIDER", Some(name))
-        });
+        let ofi = ("I_MPI_FABRICS", Some("ofi"));
+        let provider = |name| ("FI_PROVIDER", Some(name));
         match transport {
             Transport::Default => Options::new(),
             Transport::Shm => set([("I_MPI_FABRICS", Some("shm"))]),
@@ -103,7 +115,7 @@ impl Flavour for Intel {
         }
     }
 
-    /// It carries small collectives through shared memory of its own, whatever its fabrics.
+    /// Intel MPI would carry small collectives through its own shared memory, whatever its fabrics.
     fn fit_site(&self, ours: &mut Options, _: &Site) {
         if value_of(ours, "I_MPI_FABRICS") == Some("ofi") {
             ours.insert(0, ("I_MPI_COLL_INTRANODE", "pt2pt".to_owned()));
@@ -111,14 +123,14 @@ impl Flavour for Intel {
     }
 
     fn supports(&self, _: u32, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {
-        // Its provider for UCX does not start without an RDMA device.
+        // Intel's provider for UCX does not start without an RDMA device.
         if matches!(settings.transport, Transport::Ucx(_)) {
             Transport::Verbs(None).on(machine)?;
         }
         Ok(())
     }
 
-    /// It speaks whichever its PMI library does.
+    /// Intel MPI speaks the protocol of whichever PMI library it is given.
     fn pmi(&self, _: &str) -> &'static [&'static str] {
         match std::env::var(PMI_LIBRARY) {
             Ok(library) if library.contains("libpmix") => &["pmix"],
@@ -144,11 +156,13 @@ impl Flavour for Intel {
             command.set("I_MPI_PIN", "0");
         }
         if command.program.ends_with("srun") {
-            if let Some(library) = slurms_pmi_library().filter(|_| !command.mentions(PMI_LIBRARY)) {
+            if !command.mentions(PMI_LIBRARY)
+                && let Some(library) = slurms_pmi_library()
+            {
                 command.set(PMI_LIBRARY, &library.to_string_lossy());
             }
         } else if let Some(allocation) = &placement.hosts.allocation {
-            // Once it is given hosts, it would take ssh.
+            // Once the launcher is given hosts, it would use ssh instead of Slurm.
             if allocation.system == "Slurm"
                 && placement.agent.is_none()
                 && !command.mentions(BOOTSTRAP)

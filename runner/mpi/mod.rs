@@ -1,4 +1,5 @@
-//! MPI libraries, one file each: how it is recognised and started, and which options it takes.
+//! What differs between MPI libraries: how each is recognised and started, and which options it
+//! takes. Each library has one file that implements [`Flavour`], and is listed in [`ALL`].
 
 mod cray;
 mod intel;
@@ -20,7 +21,8 @@ use crate::launcher::{Invocation, Launcher, Placement};
 use crate::model::{Family, LibraryInfo, Unavailable};
 use crate::settings::{Machine, Options, Setting, Settings, Transport};
 
-/// One that descends from another comes after it, and so is asked first whether a library is its own.
+/// All known MPIs. A descendant comes after its ancestor, since [`flavour_of`] takes the last
+/// match.
 pub const ALL: &[&dyn Flavour] = &[
     &openmpi::OpenMpi,
     &mpich::Mpich,
@@ -29,11 +31,13 @@ pub const ALL: &[&dyn Flavour] = &[
     &cray::Cray,
 ];
 
-/// An implementation of MPI. Several may share a [`Family`]. `major` is its major version.
+/// An implementation of MPI. Several may share a [`Family`]. In all methods, `major` is the
+/// library's major version.
 pub trait Flavour: Debug + Sync {
+    /// The fixed facts about this MPI.
     fn about(&self) -> &'static About;
 
-    /// Where distributions and vendors put it when it is not on `PATH`.
+    /// Where distributions and vendors install this MPI when it is not on `PATH`.
     fn usual_prefixes(&self) -> Vec<PathBuf> {
         let roots = [
             "/usr/lib64",
@@ -47,7 +51,8 @@ pub trait Flavour: Debug + Sync {
             .into()
     }
 
-    /// The folders that its own script would put into variables, unless the environment shows that it has.
+    /// The variables and folders that the vendor's own script would set. There are none if the
+    /// environment shows that the script has run.
     fn environment(
         &self,
         _prefix: &Path,
@@ -56,19 +61,20 @@ pub trait Flavour: Debug + Sync {
         Vec::new()
     }
 
-    /// Fills in a detail that it cannot be left to choose on this machine.
+    /// Fills in a detail of a transport that the library cannot be left to choose on this machine.
     fn narrow(&self, _major: u32, transport: Transport, _: &Machine) -> Transport {
         transport
     }
 
-    /// `transport` has its interface filled in.
+    /// The options that select a transport, whose interface is already filled in.
     fn transport(&self, major: u32, transport: &Transport) -> Options;
 
-    /// What a transport needs beside those under this build, which `version` describes.
+    /// Further options that a transport needs under the build that `version` describes.
     fn for_build(&self, _version: &str, _: &Transport) -> Options {
         Options::new()
     }
 
+    /// Fails with the reason if this MPI cannot run with these settings on this machine.
     fn supports(&self, _major: u32, _: &Settings, _: &Machine) -> Result<(), Unavailable> {
         Ok(())
     }
@@ -87,7 +93,7 @@ pub trait Flavour: Debug + Sync {
         }
     }
 
-    /// The files in which a site or a user may have set its parameters.
+    /// The files in which a site or a user may have set the library's parameters.
     fn configuration_files(
         &self,
         _prefix: &Path,
@@ -96,43 +102,47 @@ pub trait Flavour: Debug + Sync {
         Vec::new()
     }
 
-    /// Restates our options where they would clash with how the site has set it up, or be bypassed.
+    /// Restates our options where the site's setup would clash with them or bypass them.
     fn fit_site(&self, _: &mut Options, _: &Site) {}
 
-    /// Adds what it needs under any launcher.
+    /// Adds to a launcher's command what this MPI needs under any launcher.
     fn adjust(&self, _: &mut Invocation, _: &Placement) {}
 
-    /// Variables that say where it keeps the files that a killed job would leave behind.
+    /// The variables that say where the library keeps files that a killed job would leave behind.
     fn scratch_variables(&self, _major: u32) -> &'static [&'static str] {
         &[]
     }
 
-    /// Whether its ranks keep their CPUs while they wait, even if they are more than the cores.
+    /// Whether waiting ranks keep their CPUs even when there are more ranks than cores.
     fn spins_when_crowded(&self, major: u32) -> bool {
         self.about().family == Family::Mpich && major < 5
     }
 
-    /// Roughly how long an empty launch takes. It `searches` unless the transport leaves it no choice.
+    /// Roughly how long an empty launch takes. `searches` is true unless the transport leaves the
+    /// library no choice.
     fn start_seconds(&self, _major: u32, searches: bool) -> f64 {
         if searches { 1.5 } else { 0.5 }
     }
 }
 
+/// The fixed facts about one MPI.
 pub struct About {
-    /// As the key `mpi` spells it.
+    /// The name as the key `mpi` spells it.
     pub name: &'static str,
     pub family: Family,
-    /// Words of which one is in the first line of the library's version.
+    /// The first line of the library's version has one of these texts.
     pub says: &'static [&'static str],
-    /// The same for its launcher's `--version`.
+    /// The first line of the launcher's `--version` has one of these texts.
     pub launcher_says: &'static [&'static str],
-    /// The major versions that have the binary interface of its family's kit.
+    /// The major versions that have the binary interface of the family's kit.
     pub family_abi: RangeInclusive<u32>,
+    /// The advice for a user who lacks this MPI.
     pub how_to_install: &'static str,
+    /// The launcher that this MPI usually comes with.
     pub launcher: &'static dyn Launcher,
     /// See [`Placement::pmi`].
     pub pmi: &'static [&'static str],
-    /// How the names of the variables that it reads start.
+    /// The prefixes of the environment variables that this MPI reads.
     pub variables: &'static [&'static str],
     pub parameters: Parameters,
     pub tuning: &'static dyn tuning::Tunable,
@@ -140,20 +150,23 @@ pub struct About {
 
 /// How a library's parameters are set and listed, so that a misspelt one can be caught.
 pub struct Parameters {
+    /// What the library's manual calls a parameter.
     pub noun: &'static str,
-    /// The command that lists them for a user.
+    /// The command that lists the parameters for a user.
     pub listed_by: &'static str,
     /// The parameter that a variable sets.
     pub of_variable: fn(&str) -> Option<&str>,
-    /// Flags of the launcher that a parameter follows.
+    /// The launcher's flags that are followed by a parameter's name.
     pub flags: &'static [&'static str],
     /// Tools beside `mpicc` that list the launcher's parameters, which no rank knows.
     pub launcher_tools: &'static [&'static str],
-    /// The first words of those. They are checked only if the tools listed any.
+    /// The first words of the launcher's parameters. Names that begin with one are checked only if
+    /// the tools listed any.
     pub launcher_frameworks: &'static [&'static str],
 }
 
 impl About {
+    /// Whether a launcher that prints this for `--version` belongs to this MPI.
     pub fn is_own_launcher(&self, banner: &str) -> bool {
         says_one_of(banner, self.launcher_says)
     }
@@ -165,26 +178,31 @@ fn says_one_of(text: &str, words: &[&str]) -> bool {
         .is_some_and(|line| words.iter().any(|word| line.contains(word)))
 }
 
-/// What a library is, by its version. One that we do not know counts as its family's founder.
+/// Recognises a library by its version text. An unknown library counts as its family's first MPI.
 pub fn flavour_of(version: &str, family: Option<Family>) -> Option<&'static dyn Flavour> {
-    let fits =
-        |flavour: &&dyn Flavour| family.is_none_or(|family| flavour.about().family == family);
-    let mut flavours = ALL.iter().copied().filter(fits);
-    let known = flavours
-        .clone()
-        .rfind(|flavour| says_one_of(version, flavour.about().says));
-    known.or_else(|| family.and(flavours.next()))
+    for &flavour in ALL.iter().rev() {
+        let about = flavour.about();
+        let fits_family = family.is_none_or(|family| about.family == family);
+        if fits_family && says_one_of(version, about.says) {
+            return Some(flavour);
+        }
+    }
+    let family = family?;
+    ALL.iter()
+        .copied()
+        .find(|flavour| flavour.about().family == family)
 }
 
-/// Whether a descendant of MPICH, whose version lists how it was configured, finds its ranks through PMIx.
+/// Whether a descendant of MPICH, whose version lists how it was configured, finds its ranks
+/// through PMIx.
 pub fn is_built_for_pmix(version: &str) -> bool {
-    let is_pmix = |option: &str| {
-        option.contains("--with-pmix") && !option.contains("=no")
+    version.split_whitespace().any(|option| {
+        (option.contains("--with-pmix") && !option.contains("=no"))
             || option.contains("--with-pmi=pmix")
-    };
-    version.split_whitespace().any(is_pmix)
+    })
 }
 
+/// The MPI that has this built-in name.
 pub fn named(name: &str) -> Option<&'static dyn Flavour> {
     ALL.iter()
         .copied()
@@ -206,46 +224,60 @@ fn reads(flavour: &dyn Flavour, variable: &str) -> bool {
         .any(|start| variable.starts_with(start))
 }
 
-fn is_of_any(variable: &str) -> bool {
+fn is_read_by_any_mpi(variable: &str) -> bool {
     ALL.iter().any(|flavour| reads(*flavour, variable))
 }
 
-/// What a cell's settings come to under one MPI.
+/// Translates a cell's settings into the variables that one MPI takes, with MCA parameters first.
 pub fn options(
     flavour: &dyn Flavour,
     (version, major): (&str, u32),
     settings: &Settings,
     machine: &Machine,
 ) -> Result<Options, Unavailable> {
-    let mut options = flavour.transport(
-        major,
-        &flavour.narrow(major, settings.transport.on(machine)?, machine),
-    );
+    let transport = flavour.narrow(major, settings.transport.on(machine)?, machine);
+    let mut options = flavour.transport(major, &transport);
     options.extend(flavour.for_build(version, &settings.transport));
     flavour.supports(major, settings, machine)?;
-    let portable = settings.each().flat_map(Setting::options);
-    options.extend(portable.filter(|(name, _)| reads(flavour, name) || !is_of_any(name)));
+    // A setting lists its variables for all MPIs. Those that only other MPIs read are left out.
+    for (name, value) in settings.each().flat_map(Setting::options) {
+        if reads(flavour, name) || !is_read_by_any_mpi(name) {
+            options.push((name, value));
+        }
+    }
     options.sort_by_key(|(name, _)| !name.contains("_MCA_"));
     Ok(options)
 }
 
+/// The prefixes of the variables that bear on a result under any MPI.
+const COMMON_VARIABLES: [&str; 11] = [
+    "UCX_",
+    "FI_",
+    "PSM",
+    "HCOLL_",
+    "UCC_",
+    "HWLOC_",
+    "OMP_",
+    "MALLOC_",
+    "GLIBC_TUNABLES",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+];
+
 /// The runner's own variables that bear on a result.
 pub static RELEVANT_ENV: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
-    let common =
-        "UCX_ FI_ PSM HCOLL_ UCC_ HWLOC_ OMP_ MALLOC_ GLIBC_TUNABLES LD_LIBRARY_PATH LD_PRELOAD";
-    let all = std::env::vars_os().map(|(name, value)| {
-        (
-            name.to_string_lossy().into_owned(),
-            value.to_string_lossy().into_owned(),
-        )
-    });
-    all.filter(|(name, _)| {
-        is_of_any(name) || common.split(' ').any(|start| name.starts_with(start))
-    })
-    .collect()
+    let mut relevant = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_string_lossy().into_owned();
+        if is_read_by_any_mpi(&name) || COMMON_VARIABLES.iter().any(|start| name.starts_with(start))
+        {
+            relevant.push((name, value.to_string_lossy().into_owned()));
+        }
+    }
+    relevant
 });
 
-/// Those that have a value.
+/// Collects the options that have a value.
 fn set<const N: usize>(options: [(&'static str, Option<&str>); N]) -> Options {
     options
         .into_iter()
@@ -253,13 +285,12 @@ fn set<const N: usize>(options: [(&'static str, Option<&str>); N]) -> Options {
         .collect()
 }
 
-/// UCX names a port of a device.
+/// Names a device as UCX does, with a port. That is port 1 unless the name has one.
 fn ucx_port(device: &Option<String>) -> Option<String> {
-    device.as_ref().map(|device| {
-        if device.contains(':') {
-            device.clone()
-        } else {
-            format!("{device}:1")
-        }
-    })
+    let device = device.as_ref()?;
+    if device.contains(':') {
+        Some(device.clone())
+    } else {
+        Some(format!("{device}:1"))
+    }
 }

@@ -1,3 +1,6 @@
+//! MPICH: the control variables that select a transport. Its descendants take their defaults from
+//! here.
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -102,19 +105,24 @@ impl Flavour for Mpich {
         _: &Path,
         get: &dyn Fn(&str) -> Option<OsString>,
     ) -> Vec<PathBuf> {
-        let named = ["MPICH_CONFIG", "HYDRA_CONFIG_FILE"]
-            .into_iter()
-            .filter_map(get)
-            .map(PathBuf::from);
-        let home = get("HOME").map(|home| Path::new(&home).join(".mpich"));
-        named
-            .chain(home)
-            .chain(["/etc/mpich.conf".into()])
-            .collect()
+        let mut files = Vec::new();
+        for variable in ["MPICH_CONFIG", "HYDRA_CONFIG_FILE"] {
+            if let Some(file) = get(variable) {
+                files.push(PathBuf::from(file));
+            }
+        }
+        if let Some(home) = get("HOME") {
+            files.push(Path::new(&home).join(".mpich"));
+        }
+        files.push("/etc/mpich.conf".into());
+        files
     }
 
     fn start_seconds(&self, major: u32, searches: bool) -> f64 {
-        let (searching, direct) = if major >= 5 { (1.5, 0.5) } else { (0.06, 0.06) };
-        if searches { searching } else { direct }
+        match (major, searches) {
+            (5.., true) => 1.5,
+            (5.., false) => 0.5,
+            _ => 0.06,
+        }
     }
 }

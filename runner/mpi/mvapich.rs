@@ -1,4 +1,6 @@
-use super::{About, Flavour, mpich, set};
+//! MVAPICH, which descends from MPICH and takes most of its variables.
+
+use super::{About, Flavour, mpich};
 use crate::launcher::{Invocation, Placement};
 use crate::model::{LibraryInfo, Unavailable};
 use crate::settings::{Machine, Options, Settings, Transport, Wait};
@@ -19,21 +21,23 @@ impl Flavour for Mvapich {
         &ABOUT
     }
 
-    /// From version 3 on it is built on MPICH's ch4 device, and takes MPICH's variables.
+    /// From version 3 on, MVAPICH is built on MPICH's ch4 device, and takes MPICH's variables.
     fn transport(&self, major: u32, transport: &Transport) -> Options {
         mpich::Mpich.transport(major, transport)
     }
 
-    /// It would take UCX, and the 1.20 that conda-forge's brings finds no route over the loopback interface.
+    /// Chooses libfabric for TCP. MVAPICH would choose UCX, and the UCX 1.20 that comes with
+    /// conda-forge's build finds no route over the loopback interface.
     fn for_build(&self, version: &str, transport: &Transport) -> Options {
         let has_libfabric = version
             .lines()
             .any(|line| line.contains("Device:") && line.contains("ofi"));
         let is_tcp = matches!(transport, Transport::Tcp(_) | Transport::Ipoib(_));
-        set([(
-            "MPIR_CVAR_CH4_NETMOD",
-            (is_tcp && has_libfabric).then_some("ofi"),
-        )])
+        if is_tcp && has_libfabric {
+            vec![("MPIR_CVAR_CH4_NETMOD", "ofi".to_owned())]
+        } else {
+            Options::new()
+        }
     }
 
     fn supports(&self, major: u32, settings: &Settings, _: &Machine) -> Result<(), Unavailable> {
@@ -51,10 +55,15 @@ impl Flavour for Mvapich {
 
     /// Before version 4, the library itself binds ranks in `MPI_Init`.
     fn adjust(&self, command: &mut Invocation, placement: &Placement) {
-        match placement.mpiexec.1 {
-            ..3 if placement.unbound => command.set("MV2_ENABLE_AFFINITY", "0"),
-            3 if placement.unbound => command.set("MVP_ENABLE_AFFINITY", "0"),
-            _ => command,
+        if !placement.unbound {
+            return;
+        }
+        let (_, major) = placement.mpiexec;
+        let switch = match major {
+            ..3 => "MV2_ENABLE_AFFINITY",
+            3 => "MVP_ENABLE_AFFINITY",
+            _ => return,
         };
+        command.set(switch, "0");
     }
 }

@@ -1,3 +1,5 @@
+//! Open MPI: the MCA parameters that select a transport, and how they are fitted to a site's own.
+
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -43,15 +45,11 @@ impl Flavour for OpenMpi {
 
     fn transport(&self, major: u32, transport: &Transport) -> Options {
         let pml = |name| ("OMPI_MCA_pml", Some(name));
-        let (btl, ofi) = (
-            |names| ("OMPI_MCA_btl", Some(names)),
-            ("OMPI_MCA_mtl", Some("ofi")),
-        );
+        let btl = |names| ("OMPI_MCA_btl", Some(names));
+        let ofi = ("OMPI_MCA_mtl", Some("ofi"));
         // Without these two, Open MPI declines UCX on any but a few RDMA devices.
-        let (tls, devices) = (
-            ("OMPI_MCA_pml_ucx_tls", Some("any")),
-            ("OMPI_MCA_pml_ucx_devices", Some("any")),
-        );
+        let tls = ("OMPI_MCA_pml_ucx_tls", Some("any"));
+        let devices = ("OMPI_MCA_pml_ucx_devices", Some("any"));
         match transport {
             Transport::Default => Options::new(),
             Transport::Shm => set([
@@ -99,7 +97,8 @@ impl Flavour for OpenMpi {
         }
     }
 
-    /// Without a card, `tcp` is the only provider left, and version 5 must be told how to use it.
+    /// Without an RDMA card, `tcp` is the only provider left, and version 5 must be told how to use
+    /// it.
     fn narrow(&self, major: u32, transport: Transport, machine: &Machine) -> Transport {
         let has_no_card = machine
             .hosts
@@ -119,15 +118,11 @@ impl Flavour for OpenMpi {
             Transport::Ofi(_) => ("ofi", "mtl_ofi_"),
             _ => return None,
         };
-        if library
+        let has_component = library
             .variables
             .iter()
-            .any(|name| name.starts_with(component))
-        {
-            None
-        } else {
-            Some(layer)
-        }
+            .any(|name| name.starts_with(component));
+        if has_component { None } else { Some(layer) }
     }
 
     fn configuration_files(
@@ -135,78 +130,51 @@ impl Flavour for OpenMpi {
         prefix: &Path,
         get: &dyn Fn(&str) -> Option<OsString>,
     ) -> Vec<PathBuf> {
-        // Distributions keep them outside the prefix.
+        // Distributions keep the configuration outside the prefix.
         let folder = match prefix.to_str() {
             Some("/usr") if Path::new("/etc/openmpi").exists() => "/etc/openmpi".into(),
             Some("/usr") => format!("/etc/openmpi-{}", std::env::consts::ARCH).into(),
             _ => prefix.join("etc"),
         };
-        let sites = [
-            "openmpi-mca-params.conf",
-            "openmpi-mca-params-override.conf",
-            "prte-mca-params.conf",
+        let mut files = vec![
+            folder.join("openmpi-mca-params.conf"),
+            folder.join("openmpi-mca-params-override.conf"),
+            folder.join("prte-mca-params.conf"),
         ];
-        let mut files = Vec::from(sites.map(|file| folder.join(file)));
-        files.extend(get("HOME").map(|home| Path::new(&home).join(".openmpi/mca-params.conf")));
-        for list in ["OMPI_MCA_mca_base_param_files", "OMPI_MCA_mca_param_files"]
-            .into_iter()
-            .filter_map(get)
-        {
-            files.extend(list.to_string_lossy().split([',', ':']).map(PathBuf::from));
+        if let Some(home) = get("HOME") {
+            files.push(Path::new(&home).join(".openmpi/mca-params.conf"));
+        }
+        for variable in ["OMPI_MCA_mca_base_param_files", "OMPI_MCA_mca_param_files"] {
+            if let Some(list) = get(variable) {
+                files.extend(list.to_string_lossy().split([',', ':']).map(PathBuf::from));
+            }
         }
         files
     }
 
     fn fit_site(&self, ours: &mut Options, site: &Site) {
-        // These carry collectives over UCX endpoints of their own, whatever the pml.
         if value_of(ours, "OMPI_MCA_pml").is_some_and(|pml| pml != "ucx") {
-            for (library, switch) in [
-                ("hcoll", "OMPI_MCA_coll_hcoll_enable"),
-                ("ucc", "OMPI_MCA_coll_ucc_enable"),
-            ] {
-                if (site.has_library)(&format!("mca_coll_{library}.so"))
-                    || (site.has_library)(&format!("lib{library}.so"))
-                {
-                    ours.push((switch, "0".to_owned()));
-                }
-            }
+            disable_ucx_collectives(ours, site);
         }
 
-        // A component turns itself off if it gets both lists, from any sources, even empty. So ours
-        // gives way to the suite's, and is restated to replace the site's.
-        const INTERFACES: [&str; 2] =
-            ["OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"];
-        const PROVIDERS: [&str; 2] = [
-            "OMPI_MCA_mtl_ofi_provider_include",
-            "OMPI_MCA_mtl_ofi_provider_exclude",
-        ];
-        for [include, exclude] in [INTERFACES, PROVIDERS] {
-            if (site.suite_sets)(include) || site.sets(include) {
-                ours.retain(|(name, _)| *name != exclude);
-            }
-            let Some(wanted) = value_of(ours, include).map(str::to_owned) else {
-                continue;
-            };
-            if !(site.suite_sets)(exclude) && !site.sets(exclude) {
-                continue;
-            }
-            ours.retain(|(name, _)| *name != include);
-            if include == PROVIDERS[0] {
-                ours.extend([(exclude, "none".to_owned()), ("FI_PROVIDER", wanted)]);
-            } else {
-                let all = site
-                    .hosts
-                    .iter()
-                    .flat_map(|host| &host.interfaces)
-                    .map(|interface| interface.name.as_str());
-                let others =
-                    BTreeSet::from_iter(all.chain(["sppp"]).filter(|name| *name != wanted));
-                ours.push((exclude, Vec::from_iter(others).join(",")));
-            }
+        let exclude = "OMPI_MCA_btl_tcp_if_exclude";
+        if let Some(interface) =
+            take_clashing_list(ours, site, "OMPI_MCA_btl_tcp_if_include", exclude)
+        {
+            ours.push((exclude, other_interfaces(site, &interface)));
+        }
+
+        let exclude = "OMPI_MCA_mtl_ofi_provider_exclude";
+        if let Some(provider) =
+            take_clashing_list(ours, site, "OMPI_MCA_mtl_ofi_provider_include", exclude)
+        {
+            ours.push((exclude, "none".to_owned()));
+            ours.push(("FI_PROVIDER", provider));
         }
     }
 
-    /// It yields by itself when it is oversubscribed, but takes a list of hosts at its word.
+    /// Makes crowded ranks yield. Open MPI does so by itself when it knows that it is
+    /// oversubscribed, but it trusts the counts in a list of hosts.
     fn adjust(&self, command: &mut Invocation, Placement { hosts, layout, .. }: &Placement) {
         let yields = "OMPI_MCA_mpi_yield_when_idle";
         let is_crowded = !hosts.is_local() && layout.iter().any(|&ranks| ranks > hosts.cores());
@@ -229,7 +197,61 @@ impl Flavour for OpenMpi {
     }
 
     fn start_seconds(&self, major: u32, searches: bool) -> f64 {
-        let (searching, direct) = if major >= 5 { (1.5, 0.5) } else { (0.35, 0.15) };
-        if searches { searching } else { direct }
+        match (major, searches) {
+            (5.., true) => 1.5,
+            (5.., false) => 0.5,
+            (_, true) => 0.35,
+            (_, false) => 0.15,
+        }
     }
+}
+
+/// Turns off HCOLL and UCC, which carry collectives over their own UCX endpoints, whatever the pml.
+fn disable_ucx_collectives(ours: &mut Options, site: &Site) {
+    for (library, switch) in [
+        ("hcoll", "OMPI_MCA_coll_hcoll_enable"),
+        ("ucc", "OMPI_MCA_coll_ucc_enable"),
+    ] {
+        if (site.has_library)(&format!("mca_coll_{library}.so"))
+            || (site.has_library)(&format!("lib{library}.so"))
+        {
+            ours.push((switch, "0".to_owned()));
+        }
+    }
+}
+
+/// Removes our `include` or `exclude` list if the suite or the site sets the opposite one.
+///
+/// A component turns itself off if it gets both lists, from any sources, even empty. Returns the
+/// value of our `include` if that was removed. The caller restates it as an `exclude`, which gives
+/// way to the suite's list and replaces the site's.
+fn take_clashing_list(
+    ours: &mut Options,
+    site: &Site,
+    include: &str,
+    exclude: &str,
+) -> Option<String> {
+    if (site.suite_sets)(include) || site.sets(include) {
+        ours.retain(|(name, _)| *name != exclude);
+    }
+    let wanted = value_of(ours, include)?.to_owned();
+    if !(site.suite_sets)(exclude) && !site.sets(exclude) {
+        return None;
+    }
+    ours.retain(|(name, _)| *name != include);
+    Some(wanted)
+}
+
+/// Lists all the hosts' network interfaces except the wanted one, separated by commas.
+fn other_interfaces(site: &Site, wanted: &str) -> String {
+    let mut names = BTreeSet::from(["sppp"]);
+    for host in site.hosts {
+        names.extend(
+            host.interfaces
+                .iter()
+                .map(|interface| interface.name.as_str()),
+        );
+    }
+    names.remove(wanted);
+    Vec::from_iter(names).join(",")
 }

@@ -1,10 +1,12 @@
-//! What a site and a suite have set beside our options, which must not make those fail.
+//! What a site and a suite have set beside our options. Our options are adapted to it, so that they
+//! still take effect.
 
 use std::path::PathBuf;
 
 use crate::model::HostInfo;
 use crate::settings::Options;
 
+/// A view of how the site and the suite have set up one MPI.
 pub struct Site<'a> {
     /// The library's configuration files that exist, with their text.
     pub files: &'a [(PathBuf, String)],
@@ -12,7 +14,7 @@ pub struct Site<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
     /// Whether the suite sets a variable, or the MCA parameter that it stands for.
     pub suite_sets: &'a dyn Fn(&str) -> bool,
-    /// Whether the library has a component that is a file of this name, or is linked against such a one.
+    /// Whether the MPI has a component, or links a library, with this file name.
     pub has_library: &'a dyn Fn(&str) -> bool,
     pub hosts: &'a [HostInfo],
 }
@@ -21,23 +23,26 @@ impl Site<'_> {
     /// Whether the shell or a file sets the MCA parameter that a variable stands for.
     pub(super) fn sets(&self, variable: &str) -> bool {
         let parameter = variable.trim_start_matches("OMPI_MCA_");
-        let mut lines = self
-            .files
+        if (self.variable)(variable).is_some() {
+            return true;
+        }
+        self.files
             .iter()
             .filter(|(_, text)| text.contains(parameter))
-            .flat_map(|(_, text)| text.lines());
-        (self.variable)(variable).is_some()
-            || lines.any(|line| line.split('=').next().map(str::trim) == Some(parameter))
+            .flat_map(|(_, text)| text.lines())
+            .any(|line| line.split('=').next().map(str::trim) == Some(parameter))
     }
 }
 
+/// The value that our options give a variable.
 pub(super) fn value_of<'a>(ours: &'a Options, variable: &str) -> Option<&'a str> {
     ours.iter()
         .find(|(name, _)| *name == variable)
         .map(|(_, value)| value.as_str())
 }
 
-/// For UCX and libfabric under any MPI: a site's choice of device or provider would leave ours nothing to run on.
+/// Overrides a site's choice of UCX device or libfabric provider, under any MPI, where that would
+/// leave our transport nothing to run on.
 pub fn override_layers(ours: &mut Options, site: &Site) {
     let is_set = |name| (site.variable)(name).is_some();
     let needs_tcp = value_of(ours, "UCX_TLS")

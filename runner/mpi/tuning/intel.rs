@@ -1,4 +1,5 @@
-//! Intel MPI's numbered presets.
+//! Tunes Intel MPI, whose algorithms are numbered presets that one variable for each collective
+//! selects.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,29 +10,16 @@ use crate::model::{Collective, LibraryInfo};
 pub struct IntelTuning;
 
 impl Tunable for IntelTuning {
-    /// `impi_info` says `range: 0-22`, of which 0 is the library's own choice.
     fn algorithms(
         &self,
         collective: Collective,
         _: &LibraryInfo,
         prefix: Option<&Path>,
     ) -> Vec<Algorithm> {
-        let last = prefix.and_then(|prefix| {
-            let mut command = Command::new(prefix.join("bin/impi_info"));
-            command.args(["-v", &self.variable(collective)]);
-            command
-                .env("I_MPI_ROOT", prefix)
-                .env("LD_LIBRARY_PATH", prefix.join("lib"));
-            let text = crate::process::ask(&mut command)?;
-            text.split_once("range: 0-")?
-                .1
-                .split_whitespace()
-                .next()?
-                .parse()
-                .ok()
-        });
-        (1..=last.unwrap_or(0))
-            .map(|number: i32| Algorithm {
+        let last = prefix.and_then(|prefix| last_preset(prefix, &self.variable(collective)));
+        let numbers = 1..=last.unwrap_or(0);
+        numbers
+            .map(|number| Algorithm {
                 name: number.to_string(),
                 number,
             })
@@ -50,16 +38,30 @@ impl Tunable for IntelTuning {
         None
     }
 
-    /// Its 2021 releases take `4:4096-16384@4-4` for a plain `4`.
+    /// The 2021 releases ignore ranges: they take `4:4096-16384@4-4` for a plain `4`.
     fn has_ranges(&self) -> bool {
         false
     }
 
     fn write(&self, selections: &[Selection], _: &Target) -> Result<Deployment, String> {
-        let force = |rules: &[Selection]| self.force(rules[0].collective, &rules[0].algorithm);
-        Ok(Deployment {
-            variables: by_collective(selections).flat_map(force).collect(),
-            ..Default::default()
-        })
+        let mut deployment = Deployment::default();
+        for selections in by_collective(selections) {
+            let first = &selections[0];
+            let variables = self.force(first.collective, &first.algorithm);
+            deployment.variables.extend(variables);
+        }
+        Ok(deployment)
     }
+}
+
+/// Asks for a variable's highest preset. `impi_info` says `range: 0-22`, of which 0 is the
+/// library's own choice.
+fn last_preset(prefix: &Path, variable: &str) -> Option<i32> {
+    let mut command = Command::new(prefix.join("bin/impi_info"));
+    command.args(["-v", variable]);
+    command.env("I_MPI_ROOT", prefix);
+    command.env("LD_LIBRARY_PATH", prefix.join("lib"));
+    let text = crate::process::ask(&mut command)?;
+    let (_, rest) = text.split_once("range: 0-")?;
+    rest.split_whitespace().next()?.parse().ok()
 }

@@ -1,5 +1,5 @@
-//! What each library lets one choose: its collectives' algorithms, what makes it ignore a setting, and how
-//! rules are written for it.
+//! What each library lets one choose: its collectives' algorithms, what makes it ignore a setting,
+//! and how rules are written for it.
 
 mod evidence;
 mod intel;
@@ -16,9 +16,10 @@ pub(super) use openmpi::OpenMpiTuning;
 use crate::model::{Collective, LibraryInfo};
 use crate::settings::Evidence;
 
-/// Of the environment, with their values.
+/// Environment variables, with their values.
 pub type Variables = Vec<(String, String)>;
 
+/// One of a library's algorithms for a collective, with the number that the library gives it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Algorithm {
     pub name: String,
@@ -30,15 +31,17 @@ pub struct Algorithm {
 pub struct Selection {
     pub collective: Collective,
     pub ranks: u32,
-    /// The least and the most bytes of one rank's block.
+    /// The least bytes of one rank's block.
     pub from: u64,
+    /// The most bytes of one rank's block.
     pub to: u64,
-    /// Whether the rule is written for all sizes, and those two are only where it was seen to gain.
+    /// Whether the rule is written for all sizes. Then `from` and `to` only say where a gain was
+    /// seen.
     pub all_sizes: bool,
     pub algorithm: Algorithm,
 }
 
-/// What rules are written for.
+/// The library and the circumstances that rules are written for.
 pub struct Target<'a> {
     pub library: &'a LibraryInfo,
     /// Where the files will be.
@@ -47,7 +50,7 @@ pub struct Target<'a> {
     pub measured_with: &'a Variables,
     /// Whether to put the rules above components that would otherwise take the calls.
     pub outrank: bool,
-    /// The value that the default has for a variable, from the site or the suite.
+    /// The value that a variable has without tuning, from the site or the suite.
     pub untouched: &'a dyn Fn(&str) -> Option<String>,
 }
 
@@ -61,7 +64,8 @@ pub struct Deployment {
 }
 
 impl Deployment {
-    /// The rules of a site's file, which ours takes the place of and so must hold too.
+    /// Reads the rules of a site's file, and notes whether that worked. Our file replaces the
+    /// site's, and so must hold its rules too.
     fn carry_over<T>(
         &mut self,
         path: &str,
@@ -83,14 +87,16 @@ impl Deployment {
     }
 }
 
+/// How one library's collectives are tuned: by forcing algorithms, and by writing rules.
 pub trait Tunable: Sync {
-    /// Those of one collective, without the library's own choice. `prefix` has the library's programs.
+    /// Lists a collective's algorithms, without the library's automatic choice. `prefix` holds the
+    /// library's programs.
     fn algorithms(&self, _: Collective, _: &LibraryInfo, prefix: Option<&Path>) -> Vec<Algorithm>;
 
     /// The variable that names a collective's algorithm.
     fn variable(&self, _: Collective) -> String;
 
-    /// All that it takes to force one.
+    /// All the variables that it takes to force an algorithm.
     fn force(&self, _: Collective, _: &Algorithm) -> Variables;
 
     /// The variable that names a file of rules which would win over a forced algorithm.
@@ -98,22 +104,24 @@ pub trait Tunable: Sync {
         None
     }
 
-    /// What an algorithm is known to need and lacks, with so many ranks and elements in a block.
+    /// The known requirement of an algorithm that is not met with `ranks` ranks and `count`
+    /// elements in a block.
     fn lacks(&self, _: Collective, _name: &str, _ranks: u32, _count: u64) -> Option<&'static str> {
         None
     }
 
-    /// A control variable, and the value of it that turns a silent fallback into an error.
+    /// A control variable, and its value that turns a silent fallback into an error.
     fn refusal_switch(&self) -> Option<(&'static str, i32)> {
         None
     }
 
-    /// Whether each of its algorithms links the same pairs of ranks at every size.
+    /// Whether each of the library's algorithms links the same pairs of ranks at every size.
     fn has_fixed_pairs(&self) -> bool {
         false
     }
 
-    /// Whether an algorithm is another one when ranks that share a host are made to use TCP.
+    /// Whether an algorithm turns into another one when ranks that share a host are made to use
+    /// TCP.
     fn needs_shared_memory(&self, _name: &str) -> bool {
         false
     }
@@ -133,11 +141,13 @@ pub trait Tunable: Sync {
         None
     }
 
-    /// Whether a text parameter may be read back as its default, although the library obeys the environment.
+    /// Whether a text parameter may be read back as its default, although the library obeys the
+    /// environment.
     fn may_read_back_default_text(&self) -> bool {
         false
     }
 
+    /// Whether a parameter's value is the path of a file of rules.
     fn names_a_file(&self, _parameter: &str) -> bool {
         false
     }
@@ -150,13 +160,14 @@ pub trait Tunable: Sync {
     /// Why no rule can confine this algorithm to the ranks and sizes at which it was measured.
     fn why_no_rule(&self, _: Collective, _name: &str) -> Option<&'static str>;
 
-    /// Whether an algorithm can be confined to some sizes and ranks. If not, a collective gets only one.
+    /// Whether an algorithm can be confined to some sizes and ranks. If not, a collective gets only
+    /// one.
     fn has_ranges(&self) -> bool {
         true
     }
 
-    /// Whether the ranks of one legal call may find different rules, because the library looks them up by
-    /// an argument that MPI ignores.
+    /// Whether the ranks of one legal call may find different rules, because the library looks them
+    /// up by an argument that MPI ignores.
     fn lookup_may_disagree(&self, _: Collective) -> bool {
         false
     }
@@ -171,16 +182,19 @@ pub trait Tunable: Sync {
         false
     }
 
-    /// The selections are in order of collective, ranks and size, and do not overlap.
+    /// Composes the files and variables that make the library follow the selections. These are in
+    /// order of collective, ranks and size, and do not overlap.
     fn write(&self, _: &[Selection], _: &Target) -> Result<Deployment, String>;
 }
 
 const NO_SIZES: &str = "the library's rules for this collective do not look at the size";
 
+/// Splits sorted selections into runs with the same collective.
 fn by_collective(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
     all.chunk_by(|one, other| one.collective == other.collective)
 }
 
+/// Splits one collective's sorted selections into runs with the same rank count.
 fn by_ranks(all: &[Selection]) -> impl Iterator<Item = &[Selection]> {
     all.chunk_by(|one, other| one.ranks == other.ranks)
 }

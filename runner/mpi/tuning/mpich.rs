@@ -1,24 +1,23 @@
-//! MPICH's control variables, and its selection trees.
+//! Tunes MPICH: forces algorithms by control variables, and writes rules as selection trees.
 //!
-//! A tree replaces the library's whole one and belongs to its version, so ours is the site's or the library's
-//! own with more branches. The device has a tree too, which decides whether a call reaches the other one whole.
+//! A tree replaces the library's whole tree and belongs to one version, so we extend the site's or
+//! the library's own. The device has a tree too, which decides whether a call reaches the main tree
+//! whole.
+
+mod tree;
 
 use std::path::Path;
 
-use itertools::Itertools;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde::{Serialize, Serializer};
+use tree::{Tree, algorithm_leaf, size_condition};
 
-use super::{
-    Algorithm, Deployment, NO_SIZES, Readings, Selection, Target, Tunable, Variables,
-    by_collective, by_ranks,
-};
+use super::{Algorithm, Deployment, NO_SIZES, Readings, Selection, Target, Tunable, Variables};
 use crate::model::{Choices, Collective, LibraryInfo, Standing};
 use crate::settings::Evidence;
 
 pub struct MpichTuning;
 
-/// The algorithms whose leaves take no parameters. They are also all but `smp` that MPICH 4.0 has.
+/// The algorithms whose leaves take no parameters. These, except `smp`, are also all the algorithms
+/// of MPICH 4.0.
 const PLAIN: [&str; 16] = [
     "binomial",
     "brucks",
@@ -38,32 +37,36 @@ const PLAIN: [&str; 16] = [
     "smp",
 ];
 
-/// The names in a description, in the order of their numbers. MPICH 4.0 runs its lines together, so that
-/// each name is joined to the last word before it.
+/// Reads the algorithms' names from a parameter's description, in the order of their numbers.
+///
+/// MPICH 4.0 runs the description's lines together, so that each name is joined to the last word
+/// before it. A name that cannot be made out there is empty.
 fn names(parameter: &str, library: &LibraryInfo) -> Vec<String> {
     let Some(Choices::Described(text)) = library.algorithms.get(parameter) else {
         return Vec::new();
     };
     if text.contains('\n') {
-        return text
-            .lines()
-            .filter_map(|line| Some(line.split_once(" - ")?.0.trim().to_owned()))
-            .collect();
+        let entries = text.lines().filter_map(|line| line.split_once(" - "));
+        return entries.map(|(name, _)| name.trim().to_owned()).collect();
     }
-    let name = |piece: &str| {
-        let known = PLAIN
-            .iter()
-            .chain(&["auto"])
-            .filter(|name| piece.trim_end().ends_with(**name));
-        known
-            .max_by_key(|name| name.len())
-            .unwrap_or(&"")
-            .to_string()
-    };
-    text.rsplit_once(" - ")
-        .map_or(Vec::new(), |(all, _)| all.split(" - ").map(name).collect())
+    match text.rsplit_once(" - ") {
+        Some((pieces, _)) => pieces.split(" - ").map(name_at_end).collect(),
+        None => Vec::new(),
+    }
 }
 
+/// The longest known algorithm's name that a text ends with, or else an empty name.
+fn name_at_end(text: &str) -> String {
+    let known = PLAIN.into_iter().chain(["auto"]);
+    let matching = known.filter(|name| text.trim_end().ends_with(*name));
+    matching
+        .max_by_key(|name| name.len())
+        .unwrap_or("")
+        .to_owned()
+}
+
+/// For a collective's algorithm parameter, the one that lets the device take that collective's
+/// calls.
 fn device_switch(parameter: &str) -> Option<String> {
     parameter
         .strip_suffix("_INTRA_ALGORITHM")
@@ -77,14 +80,17 @@ impl Tunable for MpichTuning {
         library: &LibraryInfo,
         _: Option<&Path>,
     ) -> Vec<Algorithm> {
-        let numbered = names(&self.variable(collective), library)
+        let mut algorithms = Vec::new();
+        for (name, number) in names(&self.variable(collective), library)
             .into_iter()
             .zip(0..)
-            .skip(1);
-        numbered
-            .filter(|(name, _)| !name.is_empty())
-            .map(|(name, number)| Algorithm { name, number })
-            .collect()
+        {
+            // Number 0 is the library's own choice.
+            if number > 0 && !name.is_empty() {
+                algorithms.push(Algorithm { name, number });
+            }
+        }
+        algorithms
     }
 
     fn variable(&self, collective: Collective) -> String {
@@ -96,15 +102,20 @@ impl Tunable for MpichTuning {
 
     fn force(&self, collective: Collective, algorithm: &Algorithm) -> Variables {
         let variable = self.variable(collective);
-        let device = device_switch(&variable).map(|switch| (switch, "0".to_owned()));
-        [(variable, algorithm.name.clone())]
-            .into_iter()
-            .chain(device)
-            .collect()
+        let switch = device_switch(&variable);
+        let mut variables = vec![(variable, algorithm.name.clone())];
+        if let Some(switch) = switch {
+            variables.push((switch, "0".to_owned()));
+        }
+        variables
     }
 
     fn lacks(&self, _: Collective, name: &str, _: u32, _: u64) -> Option<&'static str> {
-        (name == "ccl").then_some("buffers on a GPU")
+        if name == "ccl" {
+            Some("buffers on a GPU")
+        } else {
+            None
+        }
     }
 
     fn refusal_switch(&self) -> Option<(&'static str, i32)> {
@@ -116,23 +127,30 @@ impl Tunable for MpichTuning {
     }
 
     fn companions(&self, parameter: &str) -> Vec<String> {
-        device_switch(parameter).map_or(Vec::new(), |switch| {
-            vec![switch, "MPIR_CVAR_DEVICE_COLLECTIVES".into()]
-        })
+        match device_switch(parameter) {
+            Some(switch) => vec![switch, "MPIR_CVAR_DEVICE_COLLECTIVES".into()],
+            None => Vec::new(),
+        }
     }
 
     fn obstacle(&self, parameter: &str, readings: &Readings) -> Option<Evidence> {
         const ALL: i128 = 0;
         const NONE: i128 = 1;
-        let switch = device_switch(parameter).filter(|_| readings.number(parameter) != Some(0))?;
+        let switch = device_switch(parameter)?;
+        if readings.number(parameter) == Some(0) {
+            return None;
+        }
         let is_on = match readings.number("MPIR_CVAR_DEVICE_COLLECTIVES")? {
             ALL => true,
             NONE => false,
             _ => readings.number(&switch) != Some(0),
         };
+        if !is_on {
+            return None;
+        }
         let detail =
             format!("the device may take calls before {parameter} is looked at; set {switch}=0");
-        is_on.then_some((Standing::Unchecked, detail))
+        Some((Standing::Unchecked, detail))
     }
 
     fn name_of_value(
@@ -141,18 +159,16 @@ impl Tunable for MpichTuning {
         number: &str,
         library: &LibraryInfo,
     ) -> Option<String> {
-        let names = if parameter.ends_with("_INTRA_ALGORITHM") {
-            names(parameter, library)
-        } else {
-            Vec::new()
-        };
-        // The description of a nonblocking collective has other names, which are not all known here.
-        let is_blocking =
-            !names.iter().any(String::is_empty) && !parameter.starts_with("MPIR_CVAR_I");
-        names
-            .into_iter()
-            .nth(number.parse().ok()?)
-            .filter(|_| is_blocking)
+        if !parameter.ends_with("_INTRA_ALGORITHM") {
+            return None;
+        }
+        let names = names(parameter, library);
+        // The description of a nonblocking collective has other names, which are not all known
+        // here.
+        if parameter.starts_with("MPIR_CVAR_I") || names.iter().any(String::is_empty) {
+            return None;
+        }
+        names.into_iter().nth(number.parse().ok()?)
     }
 
     /// MPICH 4.0 gives `MPI_T` a copy of each text before it reads the environment.
@@ -165,19 +181,18 @@ impl Tunable for MpichTuning {
     }
 
     fn fault_in_file(&self, text: &str, _: &LibraryInfo) -> Option<String> {
-        serde_json::from_str::<Tree>(text)
-            .err()
-            .map(|error| error.to_string())
+        Tree::parse(text).err()
     }
 
     fn why_no_rule(&self, collective: Collective, name: &str) -> Option<&'static str> {
-        if collective != Collective::Barrier && measure(collective).is_none() {
+        if collective != Collective::Barrier && size_condition(collective).is_none() {
             Some(NO_SIZES)
         } else if self.needs_shared_memory(name) {
             Some("it holds only for some placements of the ranks")
+        } else if !PLAIN.contains(&name) {
+            Some("its leaf in a selection tree takes further parameters")
         } else {
-            (!PLAIN.contains(&name))
-                .then_some("its leaf in a selection tree takes further parameters")
+            None
         }
     }
 
@@ -186,298 +201,74 @@ impl Tunable for MpichTuning {
         let library =
             std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
         let mut deployment = Deployment::default();
-        let mut add = |variable: &str, file: &str, own: Tree, leaf: &dyn Fn(&Selection) -> Tree| {
-            // The library takes three spellings, and the first of these wins.
-            let spellings =
-                ["MPIR_CVAR_", "MPIR_PARAM_", "MPICH_"].map(|start| format!("{start}{variable}"));
-            let parse =
-                |text: &str| serde_json::from_str::<Tree>(text).map_err(|error| error.to_string());
-            let sites = spellings.iter().find_map(|name| (target.untouched)(name));
-            let tree = sites
-                .and_then(|path| deployment.carry_over(&path, parse))
-                .unwrap_or(own)
-                .with(selections, leaf);
-            let path = target.folder.join(file);
-            deployment
-                .variables
-                .push((format!("MPIR_CVAR_{variable}"), path.display().to_string()));
-            deployment.files.push((
-                path,
-                serde_json::to_string_pretty(&tree).unwrap_or_default() + "\n",
-            ));
-        };
-        let own = Tree::within(&library, "algorithm=MPIR_")
+
+        let built_in = Tree::within(&library, "algorithm=MPIR_")
             .ok_or_else(|| format!("{path} holds no selection tree"))?;
-        add(
-            "COLL_SELECTION_TUNING_JSON_FILE",
-            "tuning.json",
-            own,
-            &algorithm_leaf,
-        );
-        if let Some(own) = Tree::within(&library, "composition=MPIDI_") {
-            // Its last leaf is for communicators that are not split by host, and hands the call on whole.
-            let leaf = |rule: &Selection| {
-                own.clone()
-                    .branch_of(rule)
-                    .map_or(Tree::default(), |old| old.last_leaf())
-            };
-            add(
-                "CH4_COLL_SELECTION_TUNING_JSON_FILE",
-                "tuning-device.json",
-                own.clone(),
-                &leaf,
-            );
+        let base = MAIN_FILE
+            .sites_tree(&mut deployment, target)
+            .unwrap_or(built_in);
+        let tree = base.with(selections, algorithm_leaf);
+        MAIN_FILE.deploy(&tree, &mut deployment, target);
+
+        if let Some(built_in) = Tree::within(&library, "composition=MPIDI_") {
+            let sites = DEVICE_FILE.sites_tree(&mut deployment, target);
+            let base = sites.unwrap_or_else(|| built_in.clone());
+            let tree = base.with(selections, |selection| {
+                pass_through_leaf(&built_in, selection)
+            });
+            DEVICE_FILE.deploy(&tree, &mut deployment, target);
         }
         Ok(deployment)
     }
 }
 
-/// The condition on a collective's size, and whether it counts the blocks of all ranks.
-fn measure(collective: Collective) -> Option<(&'static str, bool)> {
-    use Collective::*;
-    match collective {
-        Allreduce | Bcast | Reduce | Alltoall => Some(("avg_msg_size", false)),
-        Allgather | ReduceScatter | ReduceScatterBlock => Some(("total_msg_size", true)),
-        _ => None,
-    }
+/// One of the files from which MPICH reads a selection tree.
+struct TreeFile {
+    /// The control variable that names the file, without its prefix.
+    variable: &'static str,
+    name: &'static str,
 }
 
-fn algorithm_leaf(
-    Selection {
-        collective,
-        algorithm,
-        ..
-    }: &Selection,
-) -> Tree {
-    let (name, kind) = (
-        collective.to_string(),
-        if algorithm.name == "nb" {
-            "allcomm"
-        } else {
-            "intra"
-        },
-    );
-    let key = format!(
-        "algorithm=MPIR_{}{}_{kind}_{}",
-        name[..1].to_uppercase(),
-        &name[1..],
-        algorithm.name
-    );
-    Tree(vec![(key, Tree::default())])
-}
+const MAIN_FILE: TreeFile = TreeFile {
+    variable: "COLL_SELECTION_TUNING_JSON_FILE",
+    name: "tuning.json",
+};
+const DEVICE_FILE: TreeFile = TreeFile {
+    variable: "CH4_COLL_SELECTION_TUNING_JSON_FILE",
+    name: "tuning-device.json",
+};
 
-/// Conditions, which are tried in order, and what each leads to.
-#[derive(Clone, Default)]
-struct Tree(Vec<(String, Tree)>);
-
-impl Tree {
-    /// The first of the trees in a library's bytes whose leaves begin so.
-    fn within(library: &[u8], leaves: &str) -> Option<Tree> {
-        const START: &[u8] = b"{\"collective=";
-        library
-            .split(|byte| *byte == 0)
-            .filter(|text| text.len() > 1000)
-            .find_map(|text| {
-                let start = text
-                    .windows(START.len())
-                    .position(|window| window == START)?;
-                let tree: Tree = serde_json::from_slice(&text[start..]).ok()?;
-                tree.last_leaf()
-                    .0
-                    .first()?
-                    .0
-                    .starts_with(leaves)
-                    .then_some(tree)
-            })
-    }
-
-    fn last_leaf(&self) -> Tree {
-        match self.0.last() {
-            Some((key, _)) if key.starts_with("algorithm=") || key.starts_with("composition=") => {
-                self.clone()
+impl TreeFile {
+    /// Reads the tree that the site names for this file, and notes whether it could be carried
+    /// over.
+    fn sites_tree(&self, deployment: &mut Deployment, target: &Target) -> Option<Tree> {
+        // The library takes three spellings of the variable, and the first of these wins.
+        for prefix in ["MPIR_CVAR_", "MPIR_PARAM_", "MPICH_"] {
+            if let Some(path) = (target.untouched)(&format!("{prefix}{}", self.variable)) {
+                return deployment.carry_over(&path, Tree::parse);
             }
-            Some((_, below)) => below.last_leaf(),
-            None => Tree::default(),
         }
+        None
     }
 
-    fn branch(&mut self, key: &str) -> Option<&mut Tree> {
-        self.0
-            .iter_mut()
-            .find(|(known, _)| known == key)
-            .map(|(_, below)| below)
-    }
-
-    /// The same for a place below a condition on the call. MPICH decides leading conditions on the communicator
-    /// when it makes one. It decides later ones at each call, and then takes `comm_size<8` for `comm_size<=8`.
-    fn nested(&self) -> Tree {
-        let mut tree = self.clone();
-        let is_decided =
-            |key: &str| key.starts_with("comm_") || key.starts_with("is_node_consecutive");
-        for (key, below) in tree.0.iter_mut().take_while(|(key, _)| is_decided(key)) {
-            if let Some(bound) = key
-                .strip_prefix("comm_size<")
-                .and_then(|bound| bound.parse::<i64>().ok())
-            {
-                *key = format!("comm_size<={}", bound.saturating_sub(1));
-            }
-            *below = below.nested();
-        }
-        tree
-    }
-
-    fn branch_of(&mut self, selection: &Selection) -> Option<&mut Tree> {
-        self.branch(&format!("collective={}", selection.collective))?
-            .branch("comm_type=intra")
-    }
-
-    /// Whatever a selection does not cover leads to the old branch.
-    fn with(mut self, selections: &[Selection], leaf: impl Fn(&Selection) -> Tree) -> Tree {
-        for selections in by_collective(selections) {
-            let Some(branch) = self.branch_of(&selections[0]) else {
-                continue;
-            };
-            let old = std::mem::take(branch);
-            for selections in by_ranks(selections) {
-                let ranks = selections[0].ranks;
-                branch
-                    .0
-                    .push((format!("comm_size<={}", ranks - 1), old.clone()));
-                branch.0.push((
-                    format!("comm_size<={ranks}"),
-                    by_size(selections, &old.nested(), &leaf),
-                ));
-            }
-            branch.0.push(("comm_size=any".to_owned(), old));
-        }
-        self
+    /// Adds the file with this tree, and the variable that names it, to the deployment.
+    fn deploy(&self, tree: &Tree, deployment: &mut Deployment, target: &Target) {
+        let path = target.folder.join(self.name);
+        let variable = format!("MPIR_CVAR_{}", self.variable);
+        let text = serde_json::to_string_pretty(tree).unwrap_or_default() + "\n";
+        deployment
+            .variables
+            .push((variable, path.display().to_string()));
+        deployment.files.push((path, text));
     }
 }
 
-fn by_size(selections: &[Selection], old: &Tree, leaf: impl Fn(&Selection) -> Tree) -> Tree {
-    let Some((size, is_total)) = measure(selections[0].collective) else {
-        return leaf(&selections[0]);
-    };
-    let mut branches = Vec::new();
-    for selection in selections {
-        let blocks = if is_total {
-            u64::from(selection.ranks)
-        } else {
-            1
-        };
-        // The library reads these as `int`.
-        let [from, to] =
-            [selection.from, selection.to].map(|bytes| (bytes * blocks).min(i32::MAX as u64));
-        branches.push((format!("{size}<{from}"), old.clone()));
-        branches.push((
-            format!("{size}<={to}"),
-            guarded(selection, leaf(selection), old),
-        ));
-    }
-    branches.push((format!("{size}=any"), old.clone()));
-    if selections[0].collective == Collective::Alltoall {
-        // The size is taken from the send count and datatype, which mean nothing in place.
-        let in_place = ("is_sendbuf_inplace=yes".to_owned(), old.clone());
-        return Tree(vec![
-            in_place,
-            ("is_sendbuf_inplace=no".to_owned(), Tree(branches)),
-        ]);
-    }
-    Tree(branches)
-}
-
-/// A leaf does not check its own prerequisites. Calls unlike the measured ones keep the old branch.
-fn guarded(
-    Selection {
-        collective,
-        algorithm,
-        ..
-    }: &Selection,
-    leaf: Tree,
-    old: &Tree,
-) -> Tree {
-    use Collective::*;
-    let (built_in, commutative) = (
-        ("is_op_built_in=no", "is_op_built_in=yes"),
-        ("is_commutative=no", "is_commutative=yes"),
-    );
-    let guards = match (collective, algorithm.name.as_str()) {
-        (Allreduce | Reduce, "recursive_doubling" | "binomial" | "nb") => vec![built_in],
-        (Allreduce | Reduce, _) => vec![("count<pow2", "count=any"), built_in],
-        (ReduceScatter, _) => vec![("is_block_regular=no", "is_block_regular=yes"), commutative],
-        (ReduceScatterBlock, _) => vec![commutative],
-        _ => Vec::new(),
-    };
-    guards.into_iter().fold(leaf, |inner, (unlike, like)| {
-        Tree(vec![(unlike.into(), old.clone()), (like.into(), inner)])
-    })
-}
-
-impl Serialize for Tree {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // A repeated condition is never reached, but the library's parser would put it in the first one's place.
-        serializer.collect_map(
-            self.0
-                .iter()
-                .map(|(key, below)| (key, below))
-                .unique_by(|(key, _)| *key),
-        )
-    }
-}
-
-/// `serde_json`'s own maps would sort the conditions.
-impl<'de> Deserialize<'de> for Tree {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Tree, D::Error> {
-        deserializer.deserialize_map(Tree::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Tree {
-    type Value = Tree;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("an object of conditions")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Tree, A::Error> {
-        while let Some(entry) = entries.next_entry()? {
-            self.0.push(entry);
-        }
-        Ok(self)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_librarys_bound_on_ranks_keeps_its_meaning_below_a_rule_and_no_condition_repeats() {
-        let old = r#"{"comm_size<8":{},"comm_size=any":{}}"#;
-        let within =
-            |branch: &str| format!(r#"{{"collective=bcast":{{"comm_type=intra":{branch}}}}}"#);
-        let algorithm = Algorithm {
-            name: "nb".to_owned(),
-            number: 1,
-        };
-        let rule = |ranks| Selection {
-            collective: Collective::Bcast,
-            ranks,
-            from: 4,
-            to: 6,
-            all_sizes: false,
-            algorithm: algorithm.clone(),
-        };
-        let tree = serde_json::from_str::<Tree>(&within(old))
-            .unwrap()
-            .with(&[7, 8].map(rule), |_| Tree::default());
-        let kept = old.replace("<8", "<=7");
-        let sizes = format!(
-            r#"{{"avg_msg_size<4":{kept},"avg_msg_size<=6":{{}},"avg_msg_size=any":{kept}}}"#
-        );
-        let ours = format!(
-            r#"{{"comm_size<=6":{old},"comm_size<=7":{sizes},"comm_size<=8":{sizes},"comm_size=any":{old}}}"#
-        );
-        assert_eq!(serde_json::to_string(&tree).unwrap(), within(&ours));
+/// The leaf of the device's tree that hands a collective's call on whole.
+///
+/// That is the collective's last leaf, which is for communicators that are not split by host.
+fn pass_through_leaf(device_tree: &Tree, selection: &Selection) -> Tree {
+    match device_tree.clone().branch_of(selection) {
+        Some(branch) => branch.last_leaf(),
+        None => Tree::default(),
     }
 }
