@@ -147,7 +147,7 @@ fn nics_in(classes: &Path, has_one_node: bool) -> Vec<Nic> {
     nics
 }
 
-/// Whether an RDMA device has an active port. A device that lists no ports counts as active.
+/// Whether an RDMA device has an active port. A device without a `ports` folder counts as active.
 fn is_active_device(device: &Card) -> bool {
     if !device.folder.join("ports").exists() {
         return true;
