@@ -1,4 +1,4 @@
-//! What a thread sends and what it expects, with the check that the one arrived as the other.
+//! The memory that a thread sends from and receives into, with a check that the right data arrived.
 
 use std::sync::Arc;
 
@@ -7,15 +7,15 @@ use super::pattern::wrong_data;
 use super::ring::Shape;
 use super::{Context, Error, Layout, Memory, Param, Pattern, Result, Ring};
 
-/// Stands in where the host does not say how large its cache is.
-const LARGE_CACHE: u64 = 64 << 20;
+/// The size of the largest cache, on a host that does not tell it.
+const ASSUMED_CACHE_BYTES: u64 = 64 << 20;
 
-/// Where a message's memory is when it is used.
+/// Whether a message's memory is in the processor's cache when it is used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cache {
-    /// One buffer, again and again.
+    /// Every message uses the same buffer.
     Warm,
-    /// Buffers in turn, which together are twice as large as the largest cache.
+    /// Messages use many buffers in turn, which together are twice as large as the largest cache.
     Cold,
 }
 
@@ -28,7 +28,7 @@ impl Cache {
         c"warm|cold",
     );
 
-    /// The value of [`Cache::PARAM`].
+    /// The suite's choice for [`Cache::PARAM`], which must be among the kernel's parameters.
     pub fn chosen(context: &Context) -> Cache {
         if context.text(&Cache::PARAM) == "cold" {
             Cache::Cold
@@ -38,15 +38,17 @@ impl Cache {
     }
 }
 
-/// A stretch of a buffer, such as what goes to one rank.
+/// A contiguous part of a buffer, such as the part that goes to one rank.
 #[derive(Debug, Clone, Copy)]
 pub struct Block {
+    /// The length of the block.
     pub bytes: usize,
+    /// The data that the block holds.
     pub pattern: Pattern,
 }
 
 impl Block {
-    /// Bytes that go from one rank to another.
+    /// A block of `bytes` that goes from the rank `from` to the rank `to`.
     pub fn new(context: &Context, bytes: usize, from: u32, to: u32) -> Block {
         Block {
             bytes,
@@ -55,9 +57,11 @@ impl Block {
     }
 }
 
-/// One thread's memory for sending and receiving. What is to be received starts out wrong in every
-/// byte. A kernel's `verify` looks at the timed data, and then at one more operation on new data,
-/// which shows that they were not left over from the first iteration:
+/// One thread's memory for sending and receiving.
+///
+/// The outgoing memory is filled with a [`Pattern`], and the incoming memory starts out wrong in
+/// every byte. A kernel's `verify` should check the timed data, and then one more operation on new
+/// data, which shows that the data was not left over from the first iteration:
 ///
 /// ```text
 /// self.buffers.check_and_renew()?;
@@ -66,14 +70,18 @@ impl Block {
 /// ```
 #[derive(Debug)]
 pub struct Buffers {
+    /// The slots to send from.
     pub outgoing: Ring,
+    /// The slots to receive into.
     pub incoming: Ring,
     sent: Vec<Block>,
     expected: Vec<Block>,
 }
 
 impl Buffers {
-    /// A slot holds its blocks one after the other. Skips the size if memory is short.
+    /// Allocates and fills the buffers. An outgoing slot holds the `sent` blocks one after the
+    /// other, and an incoming slot has room for the `expected` blocks. Skips the size if memory is
+    /// short.
     pub fn new(
         context: &Context,
         cache: Cache,
@@ -83,7 +91,8 @@ impl Buffers {
         Buffers::with_scratch(context, cache, sent, expected, 0)
     }
 
-    /// Like `new`, and also skips unless there is room for the `scratch` bytes that MPI may allocate for the operation.
+    /// Like [`new`](Buffers::new), but also skips unless there is room for the `scratch` bytes that
+    /// MPI may allocate for the operation.
     pub fn with_scratch(
         context: &Context,
         cache: Cache,
@@ -91,27 +100,19 @@ impl Buffers {
         expected: impl IntoIterator<Item = Block>,
         scratch: usize,
     ) -> Result<Buffers> {
-        let (sent, expected) = (Vec::from_iter(sent), Vec::from_iter(expected));
+        let sent = Vec::from_iter(sent);
+        let expected = Vec::from_iter(expected);
         let span = match cache {
             Cache::Warm => 0,
-            Cache::Cold => usize::try_from(2 * context.cache().unwrap_or(LARGE_CACHE))?,
+            Cache::Cold => usize::try_from(2 * context.cache().unwrap_or(ASSUMED_CACHE_BYTES))?,
         };
-        let shape = |blocks: &[Block]| {
-            let bytes = blocks
-                .iter()
-                .fold(0_usize, |sum, block| sum.saturating_add(block.bytes));
-            Shape::new(bytes, span)
-                .ok_or_else(|| Error::skip("needs more memory than can be addressed"))
-        };
-        let (outgoing, incoming) = (shape(&sent)?, shape(&expected)?);
-        context
-            .needs_memory(scratch.saturating_add(outgoing.memory() + incoming.memory()) as u64)?;
-        let ring = |shape: Shape| {
-            Memory::new(context, shape.memory()).map(|memory| Ring::new(shape, memory))
-        };
+        let outgoing = ring_shape(&sent, span)?;
+        let incoming = ring_shape(&expected, span)?;
+        let total_bytes = scratch.saturating_add(outgoing.memory() + incoming.memory());
+        context.needs_memory(total_bytes as u64)?;
         let mut buffers = Buffers {
-            outgoing: ring(outgoing)?,
-            incoming: ring(incoming)?,
+            outgoing: allocate_ring(context, outgoing)?,
+            incoming: allocate_ring(context, incoming)?,
             sent,
             expected,
         };
@@ -119,9 +120,11 @@ impl Buffers {
         Ok(buffers)
     }
 
-    /// For messages of the context's size to one rank and from one rank.
+    /// Buffers for messages of the context's size, which this rank sends to the rank `to` and
+    /// receives from the rank `from`.
     pub fn between(context: &Context, cache: Cache, to: u32, from: u32) -> Result<Buffers> {
-        let (bytes, rank) = (context.message_size()?, context.rank());
+        let bytes = context.message_size()?;
+        let rank = context.rank();
         Buffers::new(
             context,
             cache,
@@ -130,8 +133,11 @@ impl Buffers {
         )
     }
 
-    /// Like `between`, with any layout and size, and perhaps only one way. The rings are for [`Window`](super::Window),
-    /// and for [`Link::send_next`](super::Link::send_next) and its like.
+    /// Like [`between`](Buffers::between), but with any layout, and also for sizes that an MPI
+    /// count cannot hold. Pass `None` for a direction that is not used.
+    ///
+    /// Give the rings to a [`Window`](super::Window), or to the methods of a link that take a ring,
+    /// such as [`Link::send_next`](super::Link::send_next). Those apply the layout.
     pub fn laid_out(
         context: &Context,
         cache: Cache,
@@ -139,41 +145,50 @@ impl Buffers {
         to: Option<u32>,
         from: Option<u32>,
     ) -> Result<Buffers> {
-        let (size, rank) = (usize::try_from(context.size())?, context.rank());
+        let size = usize::try_from(context.size())?;
+        let rank = context.rank();
         let sent = to.map(|to| Block::new(context, layout.extent(size), rank, to));
         let expected = from.map(|from| Block::new(context, layout.extent(size), from, rank));
         let mut buffers =
             Buffers::with_scratch(context, cache, sent, expected, layout.scratch(size))?;
         let derived = DerivedType::new(context, layout, size)?.map(Arc::new);
-        buffers.outgoing.derived = to.and(derived.clone());
-        buffers.incoming.derived = from.and(derived);
+        if to.is_some() {
+            buffers.outgoing.derived = derived.clone();
+        }
+        if from.is_some() {
+            buffers.incoming.derived = derived;
+        }
         Ok(buffers)
     }
 
     /// Fails unless every incoming slot that was used holds what is expected.
     pub fn check(&self) -> Result {
-        self.incoming.check_used(|mut rest| {
-            for (index, block) in self.expected.iter().enumerate() {
-                let data;
-                (data, rest) = rest.split_at(block.bytes);
-                let mismatch = match &self.incoming.derived {
-                    Some(derived) => derived.mismatch(block.pattern, data),
-                    None => block.pattern.mismatch(data),
-                };
-                if let Some((place, expected)) = mismatch {
-                    return Err(wrong_data(
-                        data,
-                        place,
-                        expected,
-                        (self.expected.len() > 1).then_some(index),
-                    ));
-                }
-            }
-            Ok(())
-        })
+        self.incoming.check_used(|slot| self.check_slot(slot))
     }
 
-    /// After the check, moves on to new data, both to send and to expect.
+    /// Fails unless an incoming slot holds the expected blocks.
+    fn check_slot(&self, slot: &[u8]) -> Result {
+        let mut rest = slot;
+        for (index, block) in self.expected.iter().enumerate() {
+            let (data, after) = rest.split_at(block.bytes);
+            rest = after;
+            let mismatch = match &self.incoming.derived {
+                Some(derived) => derived.mismatch(block.pattern, data),
+                None => block.pattern.mismatch(data),
+            };
+            if let Some((place, expected)) = mismatch {
+                let block_index = if self.expected.len() > 1 {
+                    Some(index)
+                } else {
+                    None
+                };
+                return Err(wrong_data(data, place, expected, block_index));
+            }
+        }
+        Ok(())
+    }
+
+    /// Does a [`check`](Buffers::check), and then changes to new data, both to send and to expect.
     pub fn check_and_renew(&mut self) -> Result {
         self.check()?;
         for block in self.sent.iter_mut().chain(&mut self.expected) {
@@ -183,11 +198,12 @@ impl Buffers {
         Ok(())
     }
 
-    /// From now on expects this pattern in every block, as from another rank.
+    /// Expects `pattern` in every block from now on, as when the sender changes. The incoming
+    /// memory is made wrong again.
     pub fn expect(&mut self, pattern: Pattern) {
-        self.expected
-            .iter_mut()
-            .for_each(|block| block.pattern = pattern);
+        for block in &mut self.expected {
+            block.pattern = pattern;
+        }
         write_blocks(&mut self.incoming, &self.expected, Pattern::poison);
     }
 
@@ -197,6 +213,21 @@ impl Buffers {
     }
 }
 
+/// The shape of a ring that covers `span` bytes, and whose slots each hold all of `blocks`.
+fn ring_shape(blocks: &[Block], span: usize) -> Result<Shape> {
+    let mut bytes = 0_usize;
+    for block in blocks {
+        bytes = bytes.saturating_add(block.bytes);
+    }
+    Shape::new(bytes, span).ok_or_else(|| Error::skip("needs more memory than can be addressed"))
+}
+
+fn allocate_ring(context: &Context, shape: Shape) -> Result<Ring> {
+    let memory = Memory::new(context, shape.memory())?;
+    Ok(Ring::new(shape, memory))
+}
+
+/// Calls `write` for each block in every slot of the ring, and rewinds the ring.
 fn write_blocks(ring: &mut Ring, blocks: &[Block], write: impl Fn(Pattern, &mut [u8])) {
     ring.rewind(|mut rest| {
         for block in blocks {

@@ -8,133 +8,15 @@ use std::ffi::{c_int, c_void};
 use mpi::ffi;
 
 use super::comm::count;
+use super::datatype::WRONG_LENGTH;
 use super::optional::call_address;
-use super::{Comm, Error, Result, optional_function, source, target};
+use super::{Comm, Counts, Datatype, Error, Result, optional_function, source, target};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Datatype {
-    Byte,
-    /// 32 bits.
-    Int,
-    /// 64 bits.
-    Long,
-    Float,
-    Double,
-}
+/// [`Comm::agree`] cuts or pads a reason to this length.
+const REASON_BYTES: usize = 1000;
 
-impl Datatype {
-    #[inline]
-    pub const fn bytes(self) -> usize {
-        match self {
-            Datatype::Byte => 1,
-            Datatype::Int | Datatype::Float => 4,
-            Datatype::Long | Datatype::Double => 8,
-        }
-    }
-
-    #[inline]
-    pub(super) fn raw(self) -> ffi::MPI_Datatype {
-        // SAFETY: constants.
-        unsafe {
-            match self {
-                Datatype::Byte => ffi::RSMPI_UINT8_T,
-                Datatype::Int => ffi::RSMPI_INT32_T,
-                Datatype::Long => ffi::RSMPI_INT64_T,
-                Datatype::Float => ffi::RSMPI_FLOAT,
-                Datatype::Double => ffi::RSMPI_DOUBLE,
-            }
-        }
-    }
-
-    #[inline]
-    fn source(self, data: &[u8]) -> *const c_void {
-        self.assert_aligned(data);
-        source(data)
-    }
-
-    #[inline]
-    fn target(self, data: &mut [u8]) -> *mut c_void {
-        self.assert_aligned(data);
-        target(data)
-    }
-
-    /// MPI reads elements as such, and its sums use vector instructions that may fault otherwise.
-    #[inline]
-    fn assert_aligned(self, data: &[u8]) {
-        let aligned = data.as_ptr().addr() & (self.bytes() - 1) == 0;
-        assert!(
-            aligned || data.is_empty(),
-            "a buffer is not aligned for its elements"
-        );
-    }
-
-    /// How many whole elements the slice holds.
-    #[inline]
-    fn count(self, data: &[u8]) -> usize {
-        data.len() >> self.bytes().trailing_zeros()
-    }
-
-    /// The value of a parameter whose choices are among `byte|int|long|float|double`.
-    pub fn named(name: &str) -> Datatype {
-        match name {
-            "int" => Datatype::Int,
-            "long" => Datatype::Long,
-            "float" => Datatype::Float,
-            "double" => Datatype::Double,
-            _ => Datatype::Byte,
-        }
-    }
-}
-
-/// How many elements there are for each rank, in blocks that follow one another.
-#[derive(Debug, Clone)]
-pub struct Counts {
-    counts: Vec<c_int>,
-    offsets: Vec<c_int>,
-    total: usize,
-}
-
-impl Counts {
-    /// Panics if an MPI count cannot hold their sum.
-    pub fn new(elements: impl IntoIterator<Item = usize>) -> Counts {
-        let mut all = Counts {
-            counts: Vec::new(),
-            offsets: Vec::new(),
-            total: 0,
-        };
-        for elements in elements {
-            all.offsets.push(count(all.total));
-            all.counts.push(count(elements));
-            all.total = count(all.total + elements) as usize;
-        }
-        all
-    }
-
-    #[inline]
-    fn fit(&self, comm: Comm, datatype: Datatype, data: &[u8]) -> bool {
-        self.counts.len() == comm.ranks && data.len() == self.total * datatype.bytes()
-    }
-
-    /// The counts and offsets for MPI, if `own` is this rank's block and `all`, where it is needed, every rank's.
-    #[inline]
-    fn lists(
-        &self,
-        comm: Comm,
-        datatype: Datatype,
-        own: &[u8],
-        all: Option<&[u8]>,
-    ) -> [*const c_int; 2] {
-        let own_fits = self.counts.len() == comm.ranks
-            && self.counts[comm.rank] as usize == datatype.count(own);
-        assert!(
-            own_fits && all.is_none_or(|all| self.fit(comm, datatype, all)),
-            "{MISFIT}"
-        );
-        [self.counts.as_ptr(), self.offsets.as_ptr()]
-    }
-}
-
-/// Calls a function in which `$n` is a count, or its large-count twin if an `int` does not hold that.
+/// Calls a function in which `$n` is a count, or its large-count twin if an `int` does not hold
+/// that.
 macro_rules! counted {
     ($n:ident, $function:ident($($argument:expr),*)) => {
         if let Ok($n) = c_int::try_from($n) {
@@ -146,6 +28,7 @@ macro_rules! counted {
     };
 }
 
+/// Looks up the large-count form of a function, and panics if the library lacks it.
 #[cold]
 fn large(name: &str) -> *mut c_void {
     optional_function(name).unwrap_or_else(|error| panic!("more than an MPI count holds: {error}"))
@@ -157,7 +40,7 @@ impl Comm {
         optional_function("MPI_Allreduce_c").is_ok()
     }
 
-    /// The greatest of each value over the ranks.
+    /// Returns the greatest of each value over all ranks, by `MPI_Allreduce`.
     pub fn max<const N: usize>(self, own: [f64; N]) -> [f64; N] {
         let mut all = own;
         let (from, into, raw) = (source(&own), target(&mut all), Datatype::Double.raw());
@@ -166,31 +49,35 @@ impl Comm {
         all
     }
 
-    /// Skips on all ranks if one has an error. For `setup`, before a collective call that a rank which
-    /// skips alone would leave the others waiting in.
+    /// Makes all ranks stop if any has an error. A rank with an error gets its own back, and the
+    /// others get a skip with the reason of the highest such rank.
+    ///
+    /// Collective. Use it in `setup` before a collective call, in which a rank that skipped alone
+    /// would leave the others waiting.
     pub fn agree<T>(self, own: Result<T>) -> Result<T> {
-        let [culprit] = self.max([if own.is_err() { self.rank as f64 } else { -1.0 }]);
-        if culprit < 0.0 {
+        let own_vote = if own.is_err() { self.rank as f64 } else { -1.0 };
+        let [failed_rank] = self.max([own_vote]);
+        if failed_rank < 0.0 {
             return own;
         }
-        let mut reason = own
-            .as_ref()
-            .err()
-            .map(Error::to_string)
-            .unwrap_or_default()
-            .into_bytes();
-        reason.resize(1000, b' ');
-        self.broadcast(Datatype::Byte, &mut reason, culprit as u32);
+        let mut reason = match &own {
+            Ok(_) => Vec::new(),
+            Err(error) => error.to_string().into_bytes(),
+        };
+        reason.resize(REASON_BYTES, b' ');
+        self.broadcast(Datatype::Byte, &mut reason, failed_rank as u32);
         own?;
         Err(Error::skip(String::from_utf8_lossy(&reason).trim_end()))
     }
 
+    /// `MPI_Barrier`: waits until all ranks have called it.
     #[inline]
     pub fn barrier(self) {
         // SAFETY: it touches no memory of ours.
         unsafe { ffi::MPI_Barrier(self.raw) };
     }
 
+    /// `MPI_Bcast`: copies the root's `data` into every other rank's `data`.
     #[inline]
     pub fn broadcast(self, datatype: Datatype, data: &mut [u8], root: u32) {
         let (n, data) = (datatype.count(data), datatype.target(data));
@@ -203,12 +90,13 @@ impl Comm {
         }
     }
 
-    /// Only the root needs `all`.
+    /// `MPI_Scatter`: each rank gets its block of the root's `all` in `own`. Only the root needs
+    /// `all`; the others may pass an empty slice.
     #[inline]
     pub fn scatter(self, datatype: Datatype, all: &[u8], own: &mut [u8], root: u32) {
         assert!(
             self.rank != root as usize || all.len() == own.len() * self.ranks,
-            "{MISFIT}"
+            "{WRONG_LENGTH}"
         );
         let (n, raw, all, own) = (
             datatype.count(own),
@@ -225,7 +113,7 @@ impl Comm {
         }
     }
 
-    /// Only the root needs `all`.
+    /// `MPI_Scatterv`: like [`scatter`](Comm::scatter), with the lengths in `blocks`.
     #[inline]
     pub fn scatter_v(
         self,
@@ -259,12 +147,13 @@ impl Comm {
         };
     }
 
-    /// Only the root needs `all`.
+    /// `MPI_Gather`: the root gets every rank's `own` in `all`. Only the root needs `all`; the
+    /// others may pass an empty slice.
     #[inline]
     pub fn gather(self, datatype: Datatype, own: &[u8], all: &mut [u8], root: u32) {
         assert!(
             self.rank != root as usize || all.len() == own.len() * self.ranks,
-            "{MISFIT}"
+            "{WRONG_LENGTH}"
         );
         let (n, raw, own, all) = (
             datatype.count(own),
@@ -281,7 +170,7 @@ impl Comm {
         }
     }
 
-    /// Only the root needs `all`.
+    /// `MPI_Gatherv`: like [`gather`](Comm::gather), with the lengths in `blocks`.
     #[inline]
     pub fn gather_v(
         self,
@@ -315,9 +204,10 @@ impl Comm {
         };
     }
 
+    /// `MPI_Allgather`: each rank gets every rank's `own` in `all`.
     #[inline]
     pub fn all_gather(self, datatype: Datatype, own: &[u8], all: &mut [u8]) {
-        assert!(all.len() == own.len() * self.ranks, "{MISFIT}");
+        assert!(all.len() == own.len() * self.ranks, "{WRONG_LENGTH}");
         let (n, raw, own, all) = (
             datatype.count(own),
             datatype.raw(),
@@ -328,6 +218,7 @@ impl Comm {
         unsafe { counted!(n, MPI_Allgather(own, n, raw, all, n, raw, self.raw)) }
     }
 
+    /// `MPI_Allgatherv`: like [`all_gather`](Comm::all_gather), with the lengths in `blocks`.
     #[inline]
     pub fn all_gather_v(self, datatype: Datatype, own: &[u8], all: &mut [u8], blocks: &Counts) {
         let [counts, offsets] = blocks.lists(self, datatype, own, Some(all));
@@ -337,7 +228,8 @@ impl Comm {
         unsafe { ffi::MPI_Allgatherv(own, n, raw, all, counts, offsets, raw, self.raw) };
     }
 
-    /// With blocks of `elements`.
+    /// `MPI_Alltoall`: sends a block of `outgoing` to each rank, and receives a block of `incoming`
+    /// from each. Every block has `elements` elements.
     #[inline]
     pub fn all_to_all(
         self,
@@ -351,7 +243,7 @@ impl Comm {
             .saturating_mul(self.ranks);
         assert!(
             outgoing.len() == bytes && incoming.len() == bytes,
-            "{MISFIT}"
+            "{WRONG_LENGTH}"
         );
         let (n, raw, from, into) = (
             elements,
@@ -363,6 +255,8 @@ impl Comm {
         unsafe { counted!(n, MPI_Alltoall(from, n, raw, into, n, raw, self.raw)) }
     }
 
+    /// `MPI_Alltoallv`: like [`all_to_all`](Comm::all_to_all), with the lengths of the outgoing
+    /// blocks in `to` and of the incoming blocks in `from`.
     #[inline]
     pub fn all_to_all_v(
         self,
@@ -374,7 +268,7 @@ impl Comm {
     ) {
         assert!(
             to.fit(self, datatype, outgoing) && from.fit(self, datatype, incoming),
-            "{MISFIT}"
+            "{WRONG_LENGTH}"
         );
         let (out, m, out_at) = (
             datatype.source(outgoing),
@@ -402,12 +296,13 @@ impl Comm {
         };
     }
 
-    /// With `MPI_SUM`. Only the root needs `sum`.
+    /// `MPI_Reduce` with `MPI_SUM`: the root gets the sum of every rank's `own`. Only the root
+    /// needs `sum`; the others may pass an empty slice.
     #[inline]
     pub fn reduce(self, datatype: Datatype, own: &[u8], sum: &mut [u8], root: u32) {
         assert!(
             self.rank != root as usize || sum.len() == own.len(),
-            "{MISFIT}"
+            "{WRONG_LENGTH}"
         );
         let (n, own, sum) = (
             datatype.count(own),
@@ -431,10 +326,10 @@ impl Comm {
         }
     }
 
-    /// With `MPI_SUM`.
+    /// `MPI_Allreduce` with `MPI_SUM`: each rank gets the sum of every rank's `own`.
     #[inline]
     pub fn all_reduce(self, datatype: Datatype, own: &[u8], sum: &mut [u8]) {
-        assert!(sum.len() == own.len(), "{MISFIT}");
+        assert!(sum.len() == own.len(), "{WRONG_LENGTH}");
         let (n, own, sum) = (
             datatype.count(own),
             datatype.source(own),
@@ -449,10 +344,11 @@ impl Comm {
         }
     }
 
-    /// With `MPI_SUM`, over the ranks up to this one.
+    /// `MPI_Scan` with `MPI_SUM`: each rank gets the sum of `own` over the ranks up to and
+    /// including itself.
     #[inline]
     pub fn scan(self, datatype: Datatype, own: &[u8], sum: &mut [u8]) {
-        assert!(sum.len() == own.len(), "{MISFIT}");
+        assert!(sum.len() == own.len(), "{WRONG_LENGTH}");
         let (n, own, sum) = (
             datatype.count(own),
             datatype.source(own),
@@ -467,7 +363,8 @@ impl Comm {
         }
     }
 
-    /// With `MPI_SUM`: each rank gets the sum of the blocks that are meant for it.
+    /// `MPI_Reduce_scatter` with `MPI_SUM`: each rank gets the sum of the blocks of `all` that are
+    /// meant for it.
     #[inline]
     pub fn reduce_scatter(self, datatype: Datatype, all: &[u8], blocks: &Counts, sum: &mut [u8]) {
         let [counts, _] = blocks.lists(self, datatype, sum, Some(all));
@@ -476,38 +373,5 @@ impl Comm {
         unsafe {
             ffi::MPI_Reduce_scatter(all, sum, counts, datatype.raw(), ffi::RSMPI_SUM, self.raw)
         };
-    }
-}
-
-pub(super) const MISFIT: &str = "a buffer does not have the length that the collective needs";
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[repr(align(8))]
-    struct Aligned([u8; 16]);
-
-    #[test]
-    fn a_buffer_that_is_not_aligned_for_its_elements_is_refused() {
-        let memory = Aligned([0; 16]);
-        let accepts = |datatype: Datatype, start: usize| {
-            std::panic::catch_unwind(|| datatype.source(&memory.0[start..])).is_ok()
-        };
-        assert!(
-            accepts(Datatype::Byte, 1)
-                && accepts(Datatype::Float, 4)
-                && accepts(Datatype::Double, 8)
-        );
-        assert!(!accepts(Datatype::Int, 2) && !accepts(Datatype::Double, 4));
-    }
-
-    #[test]
-    fn empty_buffers_are_neither_in_place_nor_aliases_of_each_other() {
-        let (from, into) = (
-            Datatype::Double.source(&[]),
-            Datatype::Double.target(&mut Vec::new()),
-        );
-        assert!(from.addr() > 4096 && into.addr() > 4096 && from != into);
     }
 }

@@ -1,5 +1,7 @@
-//! Blocking messages. Each call is inlined to the MPI call and allocates nothing, so that a timed
-//! loop is the loop that one would write in C. MPI's errors end the job, as they do by default.
+//! Communicators, and blocking messages between two ranks.
+//!
+//! Each send and receive is inlined to the MPI call and allocates nothing, so that a timed loop is
+//! the loop that one would write in C. MPI's errors end the job, as they do by default.
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
@@ -13,10 +15,15 @@ use mpi::topology::SimpleCommunicator;
 
 use super::Ring;
 
-/// Of a rank that waits asleep.
+/// How long [`Link::receive_asleep`] sleeps between two tests of its request.
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
-/// One of the worker's communicators. It stays with the thread that asked for it.
+/// One of the worker's communicators, from [`Context::comm`](super::Context::comm). It cannot leave
+/// the thread that asked for it.
+///
+/// Send messages through a [`link`](Comm::link). The collectives take slices of bytes, which MPI
+/// treats as elements of a [`Datatype`](super::Datatype). They panic if a slice has the wrong
+/// length or is not aligned for its elements. All ranks must pass matching sizes and roots.
 #[derive(Clone, Copy)]
 pub struct Comm {
     pub(super) raw: ffi::MPI_Comm,
@@ -39,15 +46,17 @@ impl Comm {
 
     /// The same communicator, for the `mpi` crate's own calls.
     pub fn communicator(&self) -> impl Deref<Target = SimpleCommunicator> {
-        // SAFETY: it is a live intra-communicator, and is never dropped here, so it stays the worker's.
+        // SAFETY: it is a live intra-communicator, and is never dropped here, so it stays the
+        // worker's.
         ManuallyDrop::new(unsafe { SimpleCommunicator::from_raw(self.raw) })
     }
 
-    /// Some of its ranks, as a group that the caller frees.
+    /// Makes a group of some of the communicator's ranks. The caller frees it.
     pub(super) fn group(self, ranks: &[c_int]) -> ffi::MPI_Group {
         // SAFETY: the count is the slice's.
         unsafe {
-            let (mut all, mut some) = (ffi::RSMPI_GROUP_NULL, ffi::RSMPI_GROUP_NULL);
+            let mut all = ffi::RSMPI_GROUP_NULL;
+            let mut some = ffi::RSMPI_GROUP_NULL;
             ffi::MPI_Comm_group(self.raw, &mut all);
             ffi::MPI_Group_incl(all, count(ranks.len()), ranks.as_ptr(), &mut some);
             ffi::MPI_Group_free(&mut all);
@@ -55,6 +64,7 @@ impl Comm {
         }
     }
 
+    /// A link for messages to and from the rank `peer`, with the tag 0.
     pub fn link(self, peer: u32) -> Link {
         Link {
             comm: self,
@@ -63,21 +73,21 @@ impl Comm {
         }
     }
 
-    /// To `MPI_PROC_NULL`: calls return at once and move nothing.
+    /// A link to `MPI_PROC_NULL`, on which calls return at once and move nothing.
     pub fn null_link(self) -> Link {
-        // SAFETY: a constant.
         Link {
             comm: self,
+            // SAFETY: a constant.
             peer: unsafe { ffi::RSMPI_PROC_NULL },
             tag: 0,
         }
     }
 
-    /// From `MPI_ANY_SOURCE`; only for receiving.
+    /// A link from `MPI_ANY_SOURCE`, which can only receive and probe.
     pub fn any_link(self) -> Link {
-        // SAFETY: a constant.
         Link {
             comm: self,
+            // SAFETY: a constant.
             peer: unsafe { ffi::RSMPI_ANY_SOURCE },
             tag: 0,
         }
@@ -88,12 +98,16 @@ impl Comm {
 pub(super) struct OwnedComm(pub Comm);
 
 impl OwnedComm {
+    /// Takes ownership of the communicator that `make` creates.
+    ///
     /// # Safety
     /// `make` leaves a new communicator that this rank is in.
     pub unsafe fn new(make: impl FnOnce(&mut ffi::MPI_Comm) -> c_int) -> OwnedComm {
         // SAFETY: by the caller's promise.
         unsafe {
-            let (mut raw, mut rank, mut ranks) = (ffi::RSMPI_COMM_NULL, 0, 0);
+            let mut raw = ffi::RSMPI_COMM_NULL;
+            let mut rank = 0;
+            let mut ranks = 0;
             make(&mut raw);
             ffi::MPI_Comm_rank(raw, &mut rank);
             ffi::MPI_Comm_size(raw, &mut ranks);
@@ -106,7 +120,8 @@ impl OwnedComm {
         }
     }
 
-    /// Of a link's two ends, which both call this. Other ranks take no part.
+    /// Makes a communicator of a link's two ends, which must both call this. Other ranks take no
+    /// part.
     pub fn pair(link: Link) -> OwnedComm {
         let own = link.comm.rank as c_int;
         assert!(
@@ -142,7 +157,9 @@ impl Drop for OwnedComm {
     }
 }
 
-/// A communicator, a peer and a tag.
+/// The way to one peer: a communicator, the peer's rank and a tag. Get one from [`Comm::link`].
+///
+/// A call panics if its slice has more bytes than an MPI count holds.
 #[derive(Clone, Copy)]
 pub struct Link {
     pub(super) comm: Comm,
@@ -151,7 +168,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// MPI promises tags up to 32767.
+    /// The same link with another tag. MPI guarantees tags up to 32767.
     pub fn tagged(self, tag: u32) -> Link {
         Link {
             tag: count(tag as usize),
@@ -159,7 +176,7 @@ impl Link {
         }
     }
 
-    /// `MPI_Send`.
+    /// Sends `data` with `MPI_Send`.
     #[inline]
     pub fn send(self, data: &[u8]) {
         // SAFETY: MPI reads no more than the slice, and only during the call.
@@ -175,7 +192,7 @@ impl Link {
         };
     }
 
-    /// `MPI_Recv`.
+    /// Receives into `data` with `MPI_Recv`.
     #[inline]
     pub fn receive(self, data: &mut [u8]) {
         let (start, len) = (data.as_mut_ptr().cast(), count(data.len()));
@@ -193,7 +210,8 @@ impl Link {
         };
     }
 
-    /// `MPI_Sendrecv`: sends on this link, and receives on `from`, of the same communicator.
+    /// Calls `MPI_Sendrecv`, which sends on this link and receives on `from`. Both links must be of
+    /// the same communicator.
     #[inline]
     pub fn send_receive(self, outgoing: &[u8], from: Link, incoming: &mut [u8]) {
         // SAFETY: MPI keeps to the two slices, and only during the call.
@@ -215,7 +233,7 @@ impl Link {
         };
     }
 
-    /// `MPI_Send` from a ring's next slot, in its layout.
+    /// Sends the ring's next slot with `MPI_Send`, in the ring's [layout](super::Layout).
     #[inline]
     pub fn send_next(self, ring: &mut Ring) {
         let (n, datatype) = ring.message();
@@ -232,7 +250,7 @@ impl Link {
         };
     }
 
-    /// `MPI_Recv` into a ring's next slot, in its layout.
+    /// Receives into the ring's next slot with `MPI_Recv`, in the ring's layout.
     #[inline]
     pub fn receive_next(self, ring: &mut Ring) {
         let (slot, (n, datatype)) = (ring.next_address().cast(), ring.message());
@@ -250,22 +268,34 @@ impl Link {
         };
     }
 
-    /// `MPI_Sendrecv` with the rings' next slots, in their layout.
+    /// Like [`send_receive`](Link::send_receive), with the next slot of each ring, in its layout.
     #[inline]
     pub fn send_receive_next(self, outgoing: &mut Ring, from: Link, incoming: &mut Ring) {
-        let (out, (m, sent)) = (outgoing.next_address().cast(), outgoing.message());
-        let (into, (n, received)) = (incoming.next_address().cast(), incoming.message());
+        let (out, (m, send_type)) = (outgoing.next_address().cast(), outgoing.message());
+        let (into, (n, receive_type)) = (incoming.next_address().cast(), incoming.message());
         let Link { comm, peer, tag } = self;
         // SAFETY: MPI keeps to the two slots, and only during the call.
         unsafe {
             let status = ffi::RSMPI_STATUS_IGNORE;
             ffi::MPI_Sendrecv(
-                out, m, sent, peer, tag, into, n, received, from.peer, from.tag, comm.raw, status,
+                out,
+                m,
+                send_type,
+                peer,
+                tag,
+                into,
+                n,
+                receive_type,
+                from.peer,
+                from.tag,
+                comm.raw,
+                status,
             )
         };
     }
 
-    /// Receives without holding a CPU, as most MPIs would, and so up to 0.2 ms late.
+    /// Receives into `data`, and sleeps while it waits. `MPI_Recv` holds a CPU in most libraries;
+    /// this call does not, but may return up to 0.2 ms late.
     pub fn receive_asleep(self, data: &mut [u8]) {
         let (start, len) = (data.as_mut_ptr().cast(), count(data.len()));
         // SAFETY: the request is complete before the slice is given back, and nothing here panics.
@@ -290,7 +320,7 @@ impl Link {
         }
     }
 
-    /// `MPI_Iprobe`: whether a message has arrived.
+    /// Returns whether a message has arrived, by `MPI_Iprobe`. The message is not received.
     pub fn probe(self) -> bool {
         let mut found = 0;
         // SAFETY: MPI writes only the flag.
@@ -307,10 +337,12 @@ impl Link {
     }
 }
 
-/// What MPI gets for an empty slice, whose own address may be 1: Open MPI's `MPI_IN_PLACE`. One is for
-/// sending and one for receiving, since libraries refuse the same address for both.
+/// The addresses that MPI gets for empty slices. An empty slice's own address may be 1, which is
+/// Open MPI's `MPI_IN_PLACE`. One element is for sending and one for receiving, since libraries
+/// refuse the same address for both.
 static EMPTY: [u64; 2] = [0; 2];
 
+/// The address of a slice that MPI is to read.
 #[inline]
 pub(crate) fn source<T>(items: &[T]) -> *const c_void {
     if items.is_empty() {
@@ -320,6 +352,7 @@ pub(crate) fn source<T>(items: &[T]) -> *const c_void {
     }
 }
 
+/// The address of a slice that MPI is to write.
 #[inline]
 pub(crate) fn target<T>(items: &mut [T]) -> *mut c_void {
     if items.is_empty() {
@@ -329,12 +362,14 @@ pub(crate) fn target<T>(items: &mut [T]) -> *mut c_void {
     }
 }
 
-/// Panics rather than wrap around. [`Context::message_size`](super::Context::message_size) skips such sizes.
+/// Converts a length to an MPI count, and panics if it does not fit.
+/// [`Context::message_size`](super::Context::message_size) skips such sizes.
 #[inline]
 pub(super) fn count(len: usize) -> c_int {
     c_int::try_from(len).expect("more than an MPI count holds")
 }
 
+/// The datatype of plain bytes.
 #[inline]
 pub(super) fn byte() -> ffi::MPI_Datatype {
     // SAFETY: a constant.

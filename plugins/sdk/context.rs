@@ -1,4 +1,4 @@
-//! What the worker knows and does for a kernel.
+//! The [`Context`] through which a kernel asks the worker for facts and services.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -12,20 +12,25 @@ use super::{Comm, Error, Metric, Param, Result, abi};
 /// What the threads of a rank have in common at one size.
 pub(super) type Shared = Arc<OnceLock<Arc<dyn Any + Send + Sync>>>;
 
-/// What `MPI_Init` cost this rank. Memory is the proportional set size in bytes, where the system tells it.
+/// What `MPI_Init` cost this rank, from [`Context::startup`].
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Startup {
+    /// The time that the call took.
     pub seconds: f64,
+    /// The proportional set size before the call, in bytes, if the system tells it.
     pub memory_before: Option<u64>,
+    /// The proportional set size after the call, in bytes, if the system tells it.
     pub memory_after: Option<u64>,
 }
 
-/// One thread's view of its cell, at one size.
+/// What the worker gives one thread at one size: its place among the ranks, its communicators, the
+/// values of parameters, the clock, and a way to report results.
 #[derive(Debug)]
 pub struct Context {
     raw: *const abi::Context,
     metrics: &'static [Metric],
     pub(super) shared: Shared,
+    /// Which half of a setting such as `memory = "cuda/host"` new buffers follow.
     pub(super) end: Cell<u32>,
     may_call_mpi: bool,
 }
@@ -56,19 +61,22 @@ impl Context {
         unsafe { &*self.raw }
     }
 
+    /// This rank's number, from 0.
     pub fn rank(&self) -> u32 {
         self.raw().rank
     }
 
+    /// The number of ranks in the launch.
     pub fn ranks(&self) -> u32 {
         self.raw().ranks
     }
 
+    /// This thread's index in its rank. Thread 0 is the one that started MPI.
     pub fn thread(&self) -> u32 {
         self.raw().thread
     }
 
-    /// In each rank.
+    /// The number of threads in each rank.
     pub fn threads(&self) -> u32 {
         self.raw().threads
     }
@@ -93,25 +101,24 @@ impl Context {
         self.raw().shares_cpus != 0
     }
 
-    /// What `MPI_Init` cost this rank. Every worker that the plugin accepts tells it.
+    /// What `MPI_Init` cost this rank. This is never `None`, since every worker that the plugin
+    /// accepts measures it.
     pub fn startup(&self) -> Option<Startup> {
         let raw = self.raw();
-        let [memory_before, memory_after] =
-            [raw.memory_before_init, raw.memory_after_init].map(known);
         Some(Startup {
             seconds: raw.init_time,
-            memory_before,
-            memory_after,
+            memory_before: known(raw.memory_before_init),
+            memory_after: known(raw.memory_after_init),
         })
     }
 
-    /// This rank's proportional set size now, in bytes.
+    /// This rank's present proportional set size in bytes, if the system tells it.
     pub fn memory_in_use(&self) -> Option<u64> {
         // SAFETY: the function has no preconditions.
         known(unsafe { self.raw().memory_in_use?() })
     }
 
-    /// In bytes.
+    /// The size to measure, in bytes. It is 0 for a kernel without [sizes](super::About::sizes).
     pub fn size(&self) -> u64 {
         self.raw().size
     }
@@ -127,30 +134,35 @@ impl Context {
         }
     }
 
-    /// What `calibrate` found or the suite pinned; otherwise 0.
+    /// The value that [`Kernel::calibrate`](super::Kernel::calibrate) found or the suite pinned;
+    /// otherwise 0.
     pub fn work(&self) -> u64 {
         self.raw().work
     }
 
-    /// The bytes in this host's largest cache.
+    /// The bytes in this host's largest cache, if that is known.
     pub fn cache(&self) -> Option<u64> {
         known(self.raw().cache)
     }
 
-    /// Skips the size unless this thread may allocate so many bytes.
+    /// Skips the size unless this thread may allocate `bytes` bytes.
     pub fn needs_memory(&self, bytes: u64) -> Result {
         let budget = self.raw().memory;
         if bytes <= budget {
             return Ok(());
         }
-        let (needed, budget) = (bytes.div_ceil(1 << 20), budget >> 20);
+        let needed_mib = bytes.div_ceil(1 << 20);
+        let budget_mib = budget >> 20;
         Err(Error::skip(format!(
-            "needs {needed} MiB of memory in one thread, which may have {budget} MiB"
+            "needs {needed_mib} MiB of memory in one thread, which may have {budget_mib} MiB"
         )))
     }
 
-    /// Says which half of `memory = "cuda/host"` this thread's buffers follow from now on: the first if it
-    /// leads its pair. Without this, the lower half of the ranks follows the first.
+    /// Says whether this thread leads its pair of ranks.
+    ///
+    /// A suite may name two kinds of memory, as in `memory = "cuda/host"`. From now on this
+    /// thread's buffers are of the first kind if it leads, and otherwise of the second. Without
+    /// this call, the lower half of the ranks gets the first kind.
     pub fn set_leads(&self, leads: bool) {
         self.end.set(if leads {
             abi::END_FIRST
@@ -164,7 +176,8 @@ impl Context {
         self.raw().memory_kind != u64::from(abi::MEMORY_HOST)
     }
 
-    /// Below `MPI_THREAD_MULTIPLE`, calls from two threads would race inside the library.
+    /// Panics unless this thread may call MPI. Below `MPI_THREAD_MULTIPLE`, calls from two threads
+    /// would race inside the library.
     pub(super) fn assert_may_call_mpi(&self) {
         assert!(
             self.may_call_mpi,
@@ -172,19 +185,22 @@ impl Context {
         );
     }
 
-    /// Joins the threads with this index, one in each rank. Panics on a thread that may not call MPI.
+    /// The communicator that joins the threads with this thread's index, one in each rank. Panics
+    /// on a thread that may not call MPI.
     pub fn comm(&self) -> Comm {
         self.assert_may_call_mpi();
         Comm::from_fortran(self.raw().comm, self.rank(), self.ranks())
     }
 
-    /// One communicator for all threads. Keep their messages apart with [`Link::tagged`](super::Link::tagged).
+    /// The one communicator that all threads share. Keep their messages apart with
+    /// [`Link::tagged`](super::Link::tagged). Panics on a thread that may not call MPI.
     pub fn shared_comm(&self) -> Comm {
         self.assert_may_call_mpi();
         Comm::from_fortran(self.raw().shared_comm, self.rank(), self.ranks())
     }
 
-    /// The one value that this rank's threads share at this size. The first to ask makes it.
+    /// The one value that this rank's threads share at this size. The first thread to ask creates
+    /// it with `make`. Panics if threads ask for different types.
     pub fn shared<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         let shared = self.shared.get_or_init(|| Arc::new(make()));
         Arc::clone(shared)
@@ -199,8 +215,9 @@ impl Context {
         unsafe { (self.raw().now)() }
     }
 
-    /// Seconds on a clock that is the same on all ranks that are not idle. It may be set anew between samples.
-    /// Panics in `setup`, and unless the instance has [`Start::Timed`](super::Start::Timed).
+    /// Seconds on a clock that is the same on all ranks that are not idle. It may be set anew
+    /// between samples. Panics in `setup`, and unless the instance has
+    /// [`Start::Timed`](super::Start::Timed).
     #[inline]
     pub fn common_now(&self) -> f64 {
         // SAFETY: the function has no preconditions.
@@ -215,11 +232,13 @@ impl Context {
         seconds
     }
 
+    /// The value of a [`Param::flag`].
     pub fn flag(&self, param: &Param) -> bool {
         self.integer::<i64>(param) != 0
     }
 
-    /// Panics if the value is out of the range of `T`: give the parameter a range that fits.
+    /// The value of a [`Param::integer`] or a [`Param::bytes`]. Panics if `T` cannot hold the
+    /// value, so give the parameter a range that fits.
     pub fn integer<T: TryFrom<i64>>(&self, param: &Param) -> T {
         // SAFETY: the context is alive and this thread's, and the name ends in NUL.
         let value = unsafe { (self.raw().integer)(self.raw, param.name().as_ptr()) };
@@ -227,30 +246,35 @@ impl Context {
             .unwrap_or_else(|_| panic!("{value} is out of range for {:?}", param.name()))
     }
 
+    /// The value of a [`Param::real`], or of a [`Param::duration`] in seconds.
     pub fn real(&self, param: &Param) -> f64 {
         // SAFETY: as in `integer`.
         unsafe { (self.raw().real)(self.raw, param.name().as_ptr()) }
     }
 
+    /// The value of a [`Param::text`] or a [`Param::choice`].
     pub fn text(&self, param: &Param) -> &str {
         // SAFETY: as in `integer`; the answer ends in NUL and lasts as long as the context.
         let text = unsafe { CStr::from_ptr((self.raw().text)(self.raw, param.name().as_ptr())) };
         text.to_str().expect("the worker's texts are UTF-8")
     }
 
-    /// Stored with this size's results, if it comes from thread 0 of rank 0.
+    /// Stores a note with this size's results, such as which peer was chosen. Only the last note
+    /// from thread 0 of rank 0 is kept.
     pub fn note(&self, note: &str) {
         // SAFETY: the context is alive and this thread's, and the worker copies the text.
         unsafe { (self.raw().note)(self.raw, c_text(note).as_ptr()) }
     }
 
-    /// Gives a value of a [`Metric::reported`], during `run`.
+    /// Gives a value of a [`Metric::reported`]. Only calls during `run` count. Panics if the metric
+    /// is not one of the kernel's.
     pub fn report(&self, metric: &Metric, value: f64) {
         // SAFETY: the context is alive and this thread's.
         unsafe { (self.raw().report)(self.raw, self.index_of(metric), value) }
     }
 
-    /// Like `report`, and the value also goes into the metric's matrix, from this rank to `to`.
+    /// Like [`report`](Context::report), and also enters the value in the metric's matrix, for the
+    /// pair from this rank to the rank `to`. Panics if there is no such rank.
     pub fn report_pair(&self, metric: &Metric, to: u32, value: f64) {
         assert!(
             to < self.ranks(),
@@ -279,10 +303,12 @@ fn all_threads_may_call_mpi() -> bool {
     }
 }
 
+/// Converts a number of bytes from the worker, which gives 0 for one that it does not know.
 fn known(bytes: u64) -> Option<u64> {
     (bytes > 0).then_some(bytes)
 }
 
+/// Converts a text for C, with a space in place of each NUL.
 pub(super) fn c_text(text: &str) -> CString {
     CString::new(text.replace('\0', " ")).unwrap_or_default()
 }

@@ -1,15 +1,20 @@
-//! The border to C: what [`plugin!`](crate::plugin) expands to. No panic gets past it.
+//! The C callbacks that [`plugin!`](crate::plugin) exports for each [`Kernel`]. They catch every
+//! panic, so that none unwinds into the worker.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::offset_of;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use mpi::ffi::MPI_Comm;
 
 use super::context::{Shared, c_text};
 use super::{Context, Error, Kernel, Result, abi};
 
-/// Makes this library a plugin: `plugin!("acme", env!("CARGO_PKG_VERSION"), [Ring, Halo]);`
+/// Makes this library a plugin, given its name, its version and its [`Kernel`] types. Use it once
+/// in a library of the crate type `cdylib`:
+///
+/// `plugin!("acme", env!("CARGO_PKG_VERSION"), [Ring, Halo]);`
 #[macro_export]
 macro_rules! plugin {
     ($name:expr, $version:expr, [$($kernel:ty),+ $(,)?] $(,)?) => {
@@ -22,6 +27,7 @@ macro_rules! plugin {
     };
 }
 
+/// The value of a plugin's entry symbol.
 #[repr(transparent)]
 pub struct Entry(abi::Plugin);
 
@@ -29,6 +35,7 @@ pub struct Entry(abi::Plugin);
 unsafe impl Sync for Entry {}
 
 impl Entry {
+    /// Describes a plugin. `name` and `version` must end in NUL, and hold no other NUL.
     pub const fn new(
         name: &'static str,
         version: &'static str,
@@ -69,10 +76,12 @@ const fn family_of<H: Handle>(_constructor: fn(H) -> MPI_Comm) -> u32 {
     H::FAMILY
 }
 
+/// A kernel's description together with its C callbacks.
 #[repr(transparent)]
 pub struct Callbacks(abi::Kernel);
 
 impl Callbacks {
+    /// Describes the kernel `K` to the worker.
     pub const fn of<K: Kernel>() -> Callbacks {
         Callbacks(abi::Kernel {
             setup: Some(setup::<K>),
@@ -90,10 +99,11 @@ impl Callbacks {
     }
 }
 
-/// On cache lines of its own, since `run` writes to it while other threads write to theirs.
+/// One thread's state, which the worker passes to the callbacks. It has cache lines of its own,
+/// since `run` writes to it while other threads write to their states.
 #[repr(align(128))]
 struct State<K> {
-    /// None in an idle thread.
+    /// An idle thread has no kernel.
     kernel: Option<K>,
     context: Context,
     raw: *const abi::Context,
@@ -128,7 +138,7 @@ unsafe fn guarded(raw: *const abi::Context, body: impl FnOnce() -> Result) -> ab
 ///
 /// # Safety
 /// `given` points to a struct that begins with its size.
-unsafe fn is_whole<T>(given: *const T) -> bool {
+unsafe fn has_all_fields<T>(given: *const T) -> bool {
     // SAFETY: by the caller's promise.
     unsafe { given.cast::<u32>().read() as usize >= size_of::<T>() }
 }
@@ -140,7 +150,8 @@ unsafe fn is_whole<T>(given: *const T) -> bool {
 unsafe fn refuse_old_worker(raw: *const abi::Context) -> abi::Status {
     let reason =
         c"this mpitrial is older than the SDK that the plugin was built with; upgrade mpitrial";
-    // SAFETY: only fields that lie within the stated size are read, and no reference to the whole is made.
+    // SAFETY: only fields that lie within the stated size are read, and no reference to the whole
+    // is made.
     unsafe {
         if (*raw).struct_size as usize >= offset_of!(abi::Context, note) {
             ((*raw).explain)(raw, reason.as_ptr());
@@ -157,16 +168,15 @@ unsafe extern "C" fn setup<K: Kernel>(
     // Threads take turns, so the slot is not raced for. Thread 0 puts a pointer into its own state
     // there, and that state is the last to go.
     unsafe {
-        if !is_whole(raw) || !is_whole(out) {
+        if !has_all_fields(raw) || !has_all_fields(out) {
             return refuse_old_worker(raw);
         }
         guarded(raw, || {
             let slot = (*raw).shared;
-            let shared = (*slot)
-                .cast::<Shared>()
-                .as_ref()
-                .cloned()
-                .unwrap_or_default();
+            let shared = match (*slot).cast::<Shared>().as_ref() {
+                Some(shared) => Arc::clone(shared),
+                None => Shared::default(),
+            };
             let context = Context::new(raw, K::ABOUT.metrics, shared);
             let instance = K::setup(&context)?;
             let state = Box::into_raw(Box::new(State {
@@ -187,6 +197,8 @@ unsafe extern "C" fn setup<K: Kernel>(
     }
 }
 
+/// Calls a method of the kernel in `state`, unless the thread is idle.
+///
 /// # Safety
 /// `state` came from `setup::<K>` on this thread, and has not been torn down.
 #[inline]
@@ -239,11 +251,12 @@ unsafe extern "C" fn teardown<K: Kernel>(state: *mut c_void) -> abi::Status {
 unsafe extern "C" fn calibrate<K: Kernel>(raw: *const abi::Context, work: *mut u64) -> abi::Status {
     // SAFETY: both pointers are valid for this call, which the `Context` does not outlive.
     unsafe {
-        if !is_whole(raw) {
+        if !has_all_fields(raw) {
             return refuse_old_worker(raw);
         }
         guarded(raw, || {
-            *work = K::calibrate(&Context::new(raw, K::ABOUT.metrics, Shared::default()))?;
+            let context = Context::new(raw, K::ABOUT.metrics, Shared::default());
+            *work = K::calibrate(&context)?;
             Ok(())
         })
     }

@@ -1,5 +1,5 @@
-//! The one way in which messages get their memory, and in which the host fills and checks it. All else
-//! in the SDK only hands its address to MPI.
+//! Allocates the memory of messages, and lets the host fill and check it. The rest of the SDK only
+//! hands its address to MPI, so the memory may be on a device.
 
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
@@ -9,26 +9,29 @@ use super::{Context, Error, Result, abi};
 
 pub(super) const PAGE: usize = 4096;
 
-/// Memory for messages, where the suite's `memory` puts it. It begins a page, and all of it has been written to.
+/// Memory for messages, of the kind that the suite's `memory` asks for. It begins a page, and all
+/// of it has been written to.
+///
+/// It may be on a GPU. [`write`](Memory::write) and [`read`](Memory::read) work for every kind.
 #[derive(Debug)]
 pub struct Memory {
     start: *mut u8,
     bytes: usize,
-    /// Empty if the memory is someone else's.
+    /// Owns the memory if the SDK allocated it. It is empty otherwise.
     _allocation: Vec<u8>,
-    /// If the memory is the worker's.
+    /// Frees the memory, if the worker allocated it.
     release: Option<unsafe extern "C" fn(*mut c_void)>,
-    /// If it may be on a device.
+    /// Copies to and from the host, if the memory may be on a device.
     copy: Option<unsafe extern "C" fn(*mut c_void, *const c_void, u64)>,
 }
 
-// SAFETY: it is the only way to its bytes, as a `Vec` is.
+// SAFETY: a `Memory` is the only way to its bytes, as a `Vec` is.
 unsafe impl Send for Memory {}
 // SAFETY: as above.
 unsafe impl Sync for Memory {}
 
 impl Memory {
-    /// Skips the size if memory is short.
+    /// Allocates `bytes` of zeroed memory. Call it in `setup`. Skips the size if memory is short.
     pub fn new(context: &Context, bytes: usize) -> Result<Memory> {
         context.needs_memory(bytes as u64)?;
         let raw = context.raw();
@@ -48,9 +51,8 @@ impl Memory {
                 return Err(Error::skip(CStr::from_ptr(reason).to_string_lossy()));
             }
         }
-        let copy = raw
-            .copy
-            .filter(|_| raw.memory_kind == u64::from(abi::MEMORY_DEVICE));
+        let may_be_on_device = raw.memory_kind == u64::from(abi::MEMORY_DEVICE);
+        let copy = if may_be_on_device { raw.copy } else { None };
         Ok(Memory {
             start: start.cast(),
             bytes,
@@ -61,7 +63,8 @@ impl Memory {
     }
 
     pub(super) fn on_host(bytes: usize) -> Result<Memory> {
-        let (mut allocation, padded) = (Vec::<u8>::new(), bytes.saturating_add(PAGE));
+        let mut allocation = Vec::<u8>::new();
+        let padded = bytes.saturating_add(PAGE);
         allocation
             .try_reserve_exact(padded)
             .map_err(|_| Error::skip(format!("cannot allocate {padded} bytes of memory")))?;
@@ -75,6 +78,8 @@ impl Memory {
         })
     }
 
+    /// Zeroes and wraps memory that something else owns.
+    ///
     /// # Safety
     /// `bytes` at `start` are host memory that outlives the value, and only it uses them.
     pub(super) unsafe fn within(start: *mut u8, bytes: usize) -> Memory {
@@ -89,18 +94,20 @@ impl Memory {
         }
     }
 
+    /// The length in bytes.
     #[inline]
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// For MPI calls. It may be a device's.
+    /// The address of the first byte, for MPI calls. It may be an address on a device.
     #[inline]
     pub fn address(&self) -> *mut u8 {
         self.start
     }
 
-    /// `fill` must write every byte of its slice, and may not rely on what is in it.
+    /// Lets `fill` write a range of the memory. `fill` must write every byte of its slice, and may
+    /// not rely on what is in it. Panics if the range is out of bounds.
     pub fn write(&mut self, range: Range<usize>, fill: impl FnOnce(&mut [u8])) {
         if let Some(copy) = self.copy {
             let mut staged = self.stage(&range);
@@ -118,6 +125,8 @@ impl Memory {
         fill(&mut unsafe { std::slice::from_raw_parts_mut(self.start, self.bytes) }[range]);
     }
 
+    /// Lets `look` read a range of the memory, and returns its result. Memory on a device is copied
+    /// to the host first. Panics if the range is out of bounds.
     pub fn read<T>(&self, range: Range<usize>, look: impl FnOnce(&[u8]) -> T) -> T {
         if let Some(copy) = self.copy {
             let mut staged = self.stage(&range);
@@ -135,11 +144,12 @@ impl Memory {
         look(&unsafe { std::slice::from_raw_parts(self.start, self.bytes) }[range])
     }
 
-    /// For a kernel that computes in it. Panics if it may be on a device.
+    /// The memory as `f64`s, for a kernel that computes in it. Panics if it may be on a device.
     #[inline]
     pub fn doubles(&mut self) -> &mut [f64] {
         self.assert_on_host();
-        // SAFETY: the bytes are ours, begin a page, and are borrowed for as long. Any bits are a number.
+        // SAFETY: the bytes are ours, begin a page, and are borrowed for as long. Any bits are a
+        // number.
         unsafe { std::slice::from_raw_parts_mut(self.start.cast(), self.bytes / 8) }
     }
 
@@ -151,7 +161,7 @@ impl Memory {
         );
     }
 
-    /// Room on the host for a range of it.
+    /// Allocates room on the host for a copy of `range`.
     fn stage(&self, range: &Range<usize>) -> Vec<u8> {
         assert!(
             range.start <= range.end && range.end <= self.bytes,
@@ -170,6 +180,7 @@ impl Drop for Memory {
     }
 }
 
+/// Rounds an address up to the start of a page.
 pub(super) fn next_page(address: *mut u8) -> *mut u8 {
     address.wrapping_add(address.addr().wrapping_neg() % PAGE)
 }

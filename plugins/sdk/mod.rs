@@ -14,7 +14,9 @@
 //!     }
 //!
 //!     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-//!         (0..iterations).for_each(|_| self.0.barrier());
+//!         for _ in 0..iterations {
+//!             self.0.barrier();
+//!         }
 //!         Ok(())
 //!     }
 //! }
@@ -22,9 +24,28 @@
 //! plugin!("acme", "1.0", [Barrier]);
 //! ```
 //!
-//! Safe functions hand MPI only memory that the kernel owns, and only on threads that may call it. One duty
-//! stays with the kernel, because checking it would be timed: the ranks of one collective call on a [`Comm`] or a
-//! [`Grid`] must pass matching sizes and roots, as MPI demands.
+//! # Where to look
+//!
+//! - [`About`] describes a kernel, with its [`Param`]s and [`Metric`]s.
+//! - [`Context`] gives the rank, the size and the values of parameters. `setup` returns an
+//!   [`Instance`].
+//! - [`Buffers`] holds the data to send and checks the data that arrives.
+//! - [`Comm`] has the collectives, [`Link`] blocking messages, and [`Window`] non-blocking ones.
+//!   [`Grid`] exchanges with neighbours, and [`Rma`] is one-sided communication.
+//! - [`Work`] is calibrated computing, and [`Overlap`] measures a [`Request`] against it.
+//!
+//! # Terms
+//!
+//! The *worker* is the program that runs as each rank and loads the plugin. A *suite* is the file
+//! that says what to measure, and a *cell* is one combination of its settings. A *sample* is one
+//! call of [`Kernel::run`]. To *skip* is to return [`Error::skip`], which reports that something
+//! cannot be measured here and is not a failure.
+//!
+//! # What the SDK guarantees
+//!
+//! Safe functions hand MPI only memory that the kernel owns, and only on threads that may call it.
+//! One duty stays with the kernel, because checking it would be timed: the ranks of one collective
+//! call on a [`Comm`] or a [`Grid`] must pass matching sizes and roots, as MPI demands.
 //!
 //! The SDK is a layer over the C interface, and `mpitrial.h` has the last word on what is called
 //! when. This folder is also copied into vendors' projects, so it uses nothing else of mpitrial.
@@ -36,14 +57,18 @@ mod buffers;
 mod collective;
 mod comm;
 mod context;
+mod datatype;
+mod epoch;
 #[doc(hidden)]
 pub mod export;
 mod grid;
 mod kernel;
 mod layout;
 mod memory;
+mod metric;
 mod optional;
 mod overlap;
+mod param;
 mod pattern;
 mod request;
 mod ring;
@@ -53,26 +78,27 @@ pub mod start;
 mod window;
 mod work;
 
-pub use about::{
-    About, Better, BufferSource, Combine, Metric, Param, ThreadLevel, Timing, Traffic,
-};
+pub use about::{About, BufferSource, ThreadLevel, Timing, Traffic};
 pub use buffers::{Block, Buffers, Cache};
-pub use collective::{Counts, Datatype};
 pub use comm::{Comm, Link};
 pub(crate) use comm::{source, target};
 pub use context::{Context, Startup};
+pub use datatype::{Counts, Datatype};
+pub use epoch::{Access, Epoch, Synchronisation, WindowKind};
 pub use grid::Grid;
 pub use kernel::{Error, Instance, Kernel, Result, Start};
 pub use layout::Layout;
 pub use memory::Memory;
+pub use metric::{Better, Combine, Metric};
 /// The `mpi` crate, for whatever [`Comm`] lacks.
 pub use mpi;
 pub use optional::optional_function;
 pub use overlap::{Overlap, Pacing};
+pub use param::Param;
 pub use pattern::Pattern;
 pub use request::{Call, Form, Request};
 pub use ring::Ring;
-pub use rma::{Access, Epoch, Rma, RmaBuffer, Synchronisation, WindowKind};
+pub use rma::{Rma, RmaBuffer};
 pub use start::{CommonStart, Span};
 pub use window::{Completion, Window};
 pub use work::Work;

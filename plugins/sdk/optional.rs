@@ -1,5 +1,5 @@
-//! Calls that are newer than MPI 3.0. They are looked up when they are needed, since a plugin that links
-//! one does not load under a library without it.
+//! MPI functions that are newer than MPI 3.0. They are looked up when they are needed, since a
+//! plugin that links to such a function does not load under a library that lacks it.
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
@@ -13,11 +13,13 @@ unsafe extern "C" {
 
 const RTLD_DEFAULT: isize = if cfg!(target_os = "linux") { 0 } else { -2 };
 
-/// The address of a function such as `"MPI_Psend_init"`, or of its `MPIX_` form. Skips if there is neither.
+/// Looks up the address of an MPI function such as `"MPI_Psend_init"`, or else of its `MPIX_` form.
+/// Skips if the library has neither.
 pub fn optional_function(name: &str) -> Result<*mut c_void> {
-    for name in [name.to_owned(), name.replacen("MPI_", "MPIX_", 1)] {
-        // SAFETY: the name ends in NUL.
-        let address = unsafe { dlsym(RTLD_DEFAULT as *mut c_void, CString::new(name)?.as_ptr()) };
+    for symbol in [name.to_owned(), name.replacen("MPI_", "MPIX_", 1)] {
+        let symbol = CString::new(symbol)?;
+        // SAFETY: the symbol's name ends in NUL.
+        let address = unsafe { dlsym(RTLD_DEFAULT as *mut c_void, symbol.as_ptr()) };
         if !address.is_null() {
             return Ok(address);
         }
@@ -44,7 +46,8 @@ pub(super) fn skip_on_error(what: &str, code: c_int) -> Result {
     if code == 0 {
         return Ok(());
     }
-    let (mut text, mut length) = ([0_u8; 4096], 0);
+    let mut text = [0_u8; 4096];
+    let mut length = 0;
     // SAFETY: the buffer is longer than any library's MPI_MAX_ERROR_STRING.
     unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut length) };
     let text = String::from_utf8_lossy(&text[..length as usize]);

@@ -1,8 +1,8 @@
 //! How much of a non-blocking operation hides behind computing.
 //!
-//! A sample times the operation alone, then work alone, then the operation with the work between its start
-//! and its wait. The work is a number of steps and not a wait for the clock, so whatever the library takes
-//! from the core to make progress lengthens it.
+//! A sample times the operation alone, then work alone, then the operation with the work between
+//! its start and its wait. The work is a number of steps and not a wait for the clock, so whatever
+//! the library takes from the core to make progress lengthens it.
 
 use std::ffi::CStr;
 
@@ -11,8 +11,8 @@ use super::{
     Start, Timing, Work,
 };
 
-/// In seconds, for the calls of one phase together.
-const SHORTEST_PHASE: f64 = 60e-6;
+/// The calls of one phase should together take at least this many seconds.
+const MIN_PHASE: f64 = 60e-6;
 /// A phase that lasts this many seconds is long enough, however few calls it has.
 const LONG_PHASE: f64 = 20e-3;
 const WORK_BYTES: u64 = 4096;
@@ -38,21 +38,23 @@ const OVERLAP: Metric = Metric::reported(
     c"the share of the operation that hides behind the work: 1 - (time - compute) / pure, within 0 and 1",
 );
 
-/// How the operations of a phase begin.
+/// How an [`Overlap`] starts the operations that it times. A sample has three phases, each of which
+/// repeats its operation several times.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pacing {
-    /// One follows the other, from an agreed moment.
+    /// The operations follow each other in a loop, which starts at an agreed moment.
     Loop,
-    /// Each is timed alone, from an agreed moment.
+    /// Each operation is timed alone, from an agreed moment.
     Timed,
-    /// Each is timed alone, after a barrier.
+    /// Each operation is timed alone, after a barrier.
     Barrier,
-    /// One follows the other, after a barrier.
+    /// The operations follow each other in a loop, which starts after a barrier.
     LoopAfterBarrier,
 }
 
 impl Pacing {
-    /// From a value of the parameter `start`. Panics unless that is `loop`, `timed` or `barrier`.
+    /// The pacing for a value of the parameter `start`. Panics unless `name` is `loop`, `timed` or
+    /// `barrier`.
     pub fn named(name: &str) -> Pacing {
         match name {
             "loop" => Pacing::Loop,
@@ -97,7 +99,8 @@ impl PhaseTimer {
                     total += span.end - span.start;
                 }
             }
-            // A rank that waits for a CPU after the barrier would find its data there, and seem to take no time.
+            // A rank that waits for a CPU after the barrier would find its data there, and seem to
+            // take no time.
             Pacing::Barrier if context.shares_cpus() => {
                 total = time_after_barrier(context, comm, repeats, || {
                     operation();
@@ -130,30 +133,37 @@ fn time_after_barrier(context: &Context, comm: Comm, repeats: u32, operation: im
     context.now() - start
 }
 
-/// The body of a kernel that measures one [`Request`].
+/// The body of a kernel that measures how much of a [`Request`] hides behind computing.
+///
+/// A sample times the operation alone, then work alone, and then both together. Describe the kernel
+/// with [`Overlap::about`], and forward its `run`, `verify` and `calibrate` to
+/// [`sample`](Overlap::sample), [`verify`](Overlap::verify) and [`calibrate`](Overlap::calibrate).
 pub struct Overlap {
+    /// The operation that is measured.
     pub request: Request,
     work: Work,
     state: u64,
-    /// In seconds; 0 for as long as the operation.
+    /// The seconds of work, or 0 for as long as the operation takes alone.
     duration: f64,
-    /// Into how many calls the work is cut.
+    /// The number of calls that the work is cut into.
     pieces: u32,
     pacing: Pacing,
     timer: PhaseTimer,
 }
 
 impl Overlap {
-    /// The fewest operations in a phase, unless they are very long. Give it as the instance's `steps`, so that
-    /// the worker knows how many a sample has timed.
+    /// The fewest operations in a phase, unless they are very long. Give it as the instance's
+    /// `steps`, so that the worker knows how many a sample has timed.
     pub const OPERATIONS: usize = 9;
 
+    /// `params.work`, the time of the work between the operation's start and its wait.
     pub const WORK: Param = Param::duration(
         c"work",
         c"between start and wait, as its time on an idle core; 0 is as long as the operation alone",
         0.0,
         [0.0, 60.0],
     );
+    /// `params.tests`, the number of calls of `MPI_Test` during the work.
     pub const TESTS: Param = Param::integer(
         c"tests",
         c"calls of MPI_Test during the work",
@@ -161,7 +171,8 @@ impl Overlap {
         [0, 1_000_000],
     );
 
-    /// For a kernel that has the two parameters above among its own.
+    /// Describes a self-timed kernel with the metrics `time`, `pure`, `overlap` and `compute`.
+    /// `params` must include [`Overlap::WORK`] and [`Overlap::TESTS`].
     pub const fn about(
         name: &'static CStr,
         summary: &'static CStr,
@@ -173,25 +184,26 @@ impl Overlap {
             .calibrates()
     }
 
+    /// Measures the speed of the work. Call it from
+    /// [`Kernel::calibrate`](super::Kernel::calibrate).
     pub fn calibrate(context: &Context) -> Result<u64> {
         Work::calibrate(context, WORK_BYTES)
     }
 
-    /// Starts after barriers: with `separate`, one before each operation. Prefer [`Overlap::paced`], whose times
-    /// do not depend on which rank leaves a barrier first.
+    /// Measures `request` after barriers: one before each operation if `separate`, and otherwise
+    /// one before each loop. Prefer [`Overlap::paced`], whose times need not depend on which rank
+    /// leaves a barrier first.
     pub fn new(context: &Context, request: Request, separate: bool) -> Result<Overlap> {
-        Overlap::paced(
-            context,
-            request,
-            if separate {
-                Pacing::Barrier
-            } else {
-                Pacing::LoopAfterBarrier
-            },
-        )
+        let pacing = if separate {
+            Pacing::Barrier
+        } else {
+            Pacing::LoopAfterBarrier
+        };
+        Overlap::paced(context, request, pacing)
     }
 
-    /// The kernel's instance must have the [start](Pacing::start) of `pacing`.
+    /// Measures `request` with the given pacing. The kernel's instance must have the
+    /// [start](Pacing::start) of `pacing`.
     pub fn paced(context: &Context, request: Request, pacing: Pacing) -> Result<Overlap> {
         if context.shares_cpus() {
             let barrier = if pacing == Pacing::Barrier {
@@ -207,10 +219,8 @@ impl Overlap {
             Form::Partitioned(partitions) => partitions,
             _ => 1 + context.integer::<u32>(&Overlap::TESTS),
         };
-        let (work, duration) = (
-            Work::new(context, WORK_BYTES)?,
-            context.real(&Overlap::WORK),
-        );
+        let work = Work::new(context, WORK_BYTES)?;
+        let duration = context.real(&Overlap::WORK);
         let timer = PhaseTimer {
             comm: request.comm.0,
             start: CommonStart::default(),
@@ -227,7 +237,7 @@ impl Overlap {
         })
     }
 
-    /// Takes one sample, and reports it.
+    /// Takes one sample, and reports its metrics. `overlap` is left out if ranks share CPUs.
     pub fn sample(&mut self, context: &Context) -> Result {
         let comm = self.request.comm.0;
         let (pure, slowest_pure) = self.time_alone(context);
@@ -249,15 +259,16 @@ impl Overlap {
         }
         if !context.shares_cpus() {
             let [time, compute] = comm.max([time, compute]);
-            // More cannot hide than there was work, however slow the operation happened to be alone.
+            // The hidden time cannot exceed the work, however slow the operation happened to be
+            // alone.
             let hidden = (slowest_pure + compute - time).min(compute);
             context.report(&OVERLAP, (hidden / slowest_pure).clamp(0.0, 1.0));
         }
         Ok(())
     }
 
-    /// The time of the operation without work: this rank's, and the slowest rank's. Phases grow here until they
-    /// are long enough.
+    /// Times the operation without work, and returns this rank's time and the slowest rank's. It
+    /// also raises the number of repeats until a phase is long enough.
     fn time_alone(&mut self, context: &Context) -> (f64, f64) {
         loop {
             let own = self
@@ -267,7 +278,7 @@ impl Overlap {
             let phase = slowest.max(self.duration) * f64::from(self.timer.repeats);
             if (self.timer.repeats as usize) < Overlap::OPERATIONS && phase < LONG_PHASE {
                 self.timer.repeats *= 3;
-            } else if phase < SHORTEST_PHASE && self.pacing != Pacing::Timed {
+            } else if phase < MIN_PHASE && self.pacing != Pacing::Timed {
                 self.timer.repeats *= 2;
             } else {
                 return (own, slowest);
@@ -275,6 +286,8 @@ impl Overlap {
         }
     }
 
+    /// Checks the work and the operation's data. Call it from
+    /// [`Kernel::verify`](super::Kernel::verify).
     pub fn verify(&mut self) -> Result {
         self.work.check()?;
         self.request.verify()

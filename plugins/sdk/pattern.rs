@@ -1,11 +1,13 @@
-//! Data that the receiver can predict, and that differs wherever a mix-up is possible.
+//! Test data for messages. The receiver can predict it, and it differs between any two messages
+//! that could be mixed up.
 
 use super::{Context, Datatype, Error, Result};
 
-/// 2^64 over the golden ratio: its multiples repeat late and spread evenly.
+/// 2^64 divided by the golden ratio. Its multiples repeat late and spread evenly.
 const STEP: u64 = 0x9E37_79B9_7F4A_7C15;
 
-/// The content of one block of one message.
+/// The data of one block of one message. The sender [writes](Pattern::write) it, and the receiver
+/// makes the same pattern to [check](Pattern::check) what arrived.
 #[derive(Debug, Clone, Copy)]
 pub struct Pattern {
     seed: u64,
@@ -14,7 +16,8 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// Bytes that depend on the size, the thread, the two ranks and their place in the block.
+    /// The pattern of a message from the rank `from` to the rank `to`. Each byte depends on the
+    /// size, the thread, the two ranks and its place in the block.
     pub fn new(context: &Context, from: u32, to: u32) -> Pattern {
         Pattern::keyed([
             context.size(),
@@ -25,20 +28,24 @@ impl Pattern {
     }
 
     fn keyed(keys: [u64; 4]) -> Pattern {
-        let mix = |seed: u64, key: &u64| {
+        let mut seed = STEP;
+        for key in keys {
             let spread = (seed ^ key).wrapping_mul(STEP);
-            spread ^ (spread >> 29)
-        };
+            seed = spread ^ (spread >> 29);
+        }
         Pattern {
-            seed: keys.iter().fold(STEP, mix),
+            seed,
             datatype: Datatype::Byte,
             factor: 1,
         }
     }
 
-    /// For reductions: whole numbers from 1 to 64, times `factor`. The sum of one pattern with
-    /// several factors is that pattern with the sum of the factors, exactly and in any order, while
-    /// that stays under 2^18, or for integers under 2^32. `Datatype::Byte` leaves the bytes as they are.
+    /// Turns the pattern into numbers for a reduction: whole numbers from 1 to 64, times `factor`.
+    /// `Datatype::Byte` leaves the bytes as they are.
+    ///
+    /// Adding up one pattern with several factors gives that pattern with the sum of the factors.
+    /// This is exact in any order while the sum of the factors is under 2^18, or under 2^32 for
+    /// integers.
     pub fn numbers(self, datatype: Datatype, factor: u32) -> Pattern {
         Pattern {
             datatype,
@@ -55,26 +62,23 @@ impl Pattern {
         }
     }
 
+    /// Fills `block` with the pattern.
     pub fn write(self, block: &mut [u8]) {
         self.write_masked(block, 0);
     }
 
-    /// Makes every byte differ from the pattern.
+    /// Makes every byte of `block` differ from the pattern, so that data which never arrives is
+    /// noticed.
     pub fn poison(self, block: &mut [u8]) {
         self.write_masked(block, u64::MAX);
     }
 
-    /// The first byte that is wrong: its place, and what belongs there.
+    /// Finds the first byte of `block` that differs from the pattern. Returns its offset and the
+    /// byte that belongs there.
     pub fn mismatch(self, block: &[u8]) -> Option<(usize, u8)> {
         let (words, tail) = block.as_chunks::<8>();
-        let is_wrong =
-            |(index, word): (usize, &[u8; 8])| u64::from_ne_bytes(*word) != self.word(index);
-        let suspects = if self.differs(words) { words } else { &[] };
-        let index = suspects
-            .iter()
-            .enumerate()
-            .position(is_wrong)
-            .unwrap_or(words.len());
+        // If no whole word is wrong, only the tail is left to compare.
+        let index = self.first_wrong_word(words).unwrap_or(words.len());
         let found = words.get(index).map_or(tail, |word| word);
         let expected = self.word(index).to_ne_bytes();
         let byte = found
@@ -92,17 +96,27 @@ impl Pattern {
         }
     }
 
+    fn first_wrong_word(self, words: &[[u8; 8]]) -> Option<usize> {
+        // This pass is much faster than the search, and most blocks are right.
+        if !self.differs(words) {
+            return None;
+        }
+        (0..words.len()).find(|&index| u64::from_ne_bytes(words[index]) != self.word(index))
+    }
+
     #[inline]
     pub(super) fn byte(self, place: usize) -> u8 {
         self.word(place / 8).to_ne_bytes()[place % 8]
     }
 
+    /// Writes the pattern with the bits of `mask` flipped in each word.
     fn write_masked(self, block: &mut [u8], mask: u64) {
         let (words, tail) = block.as_chunks_mut::<8>();
         self.for_words(words.iter_mut(), |word, right| {
             *word = (right ^ mask).to_ne_bytes()
         });
-        tail.copy_from_slice(&(self.word(words.len()) ^ mask).to_ne_bytes()[..tail.len()]);
+        let last_word = (self.word(words.len()) ^ mask).to_ne_bytes();
+        tail.copy_from_slice(&last_word[..tail.len()]);
     }
 
     fn differs(self, words: &[[u8; 8]]) -> bool {
@@ -113,6 +127,8 @@ impl Pattern {
         wrong_bits != 0
     }
 
+    /// Calls `visit` with each word and the value that belongs in it.
+    ///
     /// Plain bytes get a loop without branches, which the compiler vectorises: filling and checking
     /// large messages is much of a launch's time.
     #[inline]
@@ -132,6 +148,7 @@ impl Pattern {
         self.seed.wrapping_add(STEP.wrapping_mul(index as u64))
     }
 
+    /// The eight bytes at the word `index`, as elements of the pattern's datatype.
     #[inline]
     fn word(self, index: usize) -> u64 {
         let bits = self.bits(index);
@@ -147,6 +164,7 @@ impl Pattern {
     }
 }
 
+/// The error for a wrong byte at `place`. `block` is the block's index, if there are several.
 pub(super) fn wrong_data(data: &[u8], place: usize, expected: u8, block: Option<usize>) -> Error {
     let of_block = block
         .map(|index| format!(" of block {index}"))

@@ -1,38 +1,61 @@
-//! One non-blocking operation that is done again and again, in its immediate, persistent or partitioned form.
+//! One non-blocking operation that is done again and again, in its immediate, persistent or
+//! partitioned form.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use mpi::ffi;
 
-use super::collective::MISFIT;
 use super::comm::{OwnedComm, byte, count};
+use super::datatype::WRONG_LENGTH;
 use super::optional::{call_address, skip_on_error};
-use super::{Buffers, Comm, Datatype, Error, Link, Result, optional_function};
+use super::{Buffers, Comm, Datatype, Error, Link, Result, Ring, optional_function};
 
-/// Sums are with `MPI_SUM`. A broadcast's root sends from its outgoing buffer.
+/// The operation of a [`Request`]. Reductions use `MPI_SUM`.
 #[derive(Clone, Copy)]
 pub enum Call {
+    /// `MPI_Ibarrier`.
     Barrier,
-    Broadcast { datatype: Datatype, root: u32 },
-    Reduce { datatype: Datatype, root: u32 },
+    /// `MPI_Ibcast`. The root sends from its outgoing buffer.
+    Broadcast {
+        /// The type of the elements.
+        datatype: Datatype,
+        /// The rank that sends.
+        root: u32,
+    },
+    /// `MPI_Ireduce`.
+    Reduce {
+        /// The type of the elements.
+        datatype: Datatype,
+        /// The rank that gets the sum.
+        root: u32,
+    },
+    /// `MPI_Iallreduce`.
     AllReduce(Datatype),
+    /// `MPI_Iallgather`.
     AllGather(Datatype),
+    /// `MPI_Ialltoall`.
     AllToAll(Datatype),
+    /// `MPI_Isend` to the link's peer.
     Send(Link),
+    /// `MPI_Irecv` from the link's peer.
     Receive(Link),
 }
 
+/// The way in which a [`Request`] is made and started.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
-    /// Such as `MPI_Ibcast`.
+    /// Each operation makes a new request, with a call such as `MPI_Ibcast`.
     Immediate,
-    /// Such as `MPI_Bcast_init` once, and then `MPI_Start`.
+    /// The request is made once, with a call such as `MPI_Bcast_init`, and started with
+    /// `MPI_Start`.
     Persistent,
-    /// `MPI_Psend_init` or `MPI_Precv_init`, with so many partitions.
+    /// A message with this many partitions, from `MPI_Psend_init` or `MPI_Precv_init`.
     Partitioned(u32),
 }
 
+/// A non-blocking operation that can be done again and again, together with its buffers.
+/// [`Overlap`](super::Overlap) measures one.
 pub struct Request {
     call: Call,
     form: Form,
@@ -43,15 +66,17 @@ pub struct Request {
     datatype: ffi::MPI_Datatype,
     /// `MPI_Pready`, in the sender of a partitioned message.
     mark_ready: *mut c_void,
-    /// Only their first slots are used.
+    /// Only the first slot of each ring is used.
     buffers: Buffers,
-    /// Of the ranks that take part.
+    /// The communicator of the ranks that take part.
     pub(super) comm: OwnedComm,
 }
 
 impl Request {
-    /// Collective over `comm`, or over a message's two ends. All of them skip if one has no buffers, or if
-    /// the library lacks the form. All fail unless their calls, forms and sizes match.
+    /// Prepares the operation. Collective over `comm`, or over the two ends of a message.
+    ///
+    /// Pass `buffers` without unwrapping it: all ranks then skip if one has no buffers. They also
+    /// skip if the library lacks the form, and fail unless their calls, forms and sizes match.
     pub fn new(comm: Comm, call: Call, form: Form, buffers: Result<Buffers>) -> Result<Request> {
         let owned = match call {
             Call::Send(link) | Call::Receive(link) => OwnedComm::pair(link),
@@ -60,43 +85,31 @@ impl Request {
         };
         let comm = owned.0;
         comm.require_same(&call.description(form))?;
-        let prepared =
-            buffers.and_then(|buffers| Ok((call.message(comm, form, &buffers)?, buffers)));
+        let prepared = buffers.and_then(|buffers| {
+            let message = call.message(comm, form, &buffers)?;
+            Ok((message, buffers))
+        });
         let ((count, datatype), mut buffers) = comm.agree(prepared)?;
         // MPI checks only a plain message against the buffer that receives it.
         let is_message = matches!(call, Call::Send(_) | Call::Receive(_));
         if !is_message || matches!(form, Form::Partitioned(_)) {
             comm.require_same(&format!("a count of {count}"))?;
         }
-        let (from, into) = (
-            buffers.outgoing.next_address().cast(),
-            buffers.incoming.next_address().cast(),
-        );
-        // SAFETY: a constant.
-        let (raw, mark_ready) = (unsafe { ffi::RSMPI_REQUEST_NULL }, null_mut());
         let mut request = Request {
             call,
             form,
-            raw,
-            from,
-            into,
+            // SAFETY: a constant.
+            raw: unsafe { ffi::RSMPI_REQUEST_NULL },
+            from: buffers.outgoing.next_address().cast(),
+            into: buffers.incoming.next_address().cast(),
             count,
             datatype,
-            mark_ready,
+            mark_ready: null_mut(),
             buffers,
             comm: owned,
         };
         if form != Form::Immediate {
-            let mut raw = request.raw;
-            // SAFETY: the request is freed before its buffers are.
-            let made = request
-                .comm
-                .returning_errors(|| unsafe { request.post::<true>(&mut raw) });
-            let made = made.and_then(|code| skip_on_error("such a request", code));
-            if made.is_ok() {
-                request.raw = raw;
-            }
-            comm.agree(made)?;
+            comm.agree(request.make_persistent())?;
         }
         if let (Form::Partitioned(_), Call::Send(_)) = (form, call) {
             request.mark_ready = optional_function("MPI_Pready")?;
@@ -104,17 +117,34 @@ impl Request {
         Ok(request)
     }
 
+    /// Makes the request that every operation will start. Skips if the library refuses it.
+    fn make_persistent(&mut self) -> Result {
+        let mut raw = self.raw;
+        // SAFETY: the request is freed before its buffers are.
+        let code = self
+            .comm
+            .returning_errors(|| unsafe { self.post::<true>(&mut raw) })?;
+        skip_on_error("such a request", code)?;
+        self.raw = raw;
+        Ok(())
+    }
+
+    /// The form that the request was made with.
     pub fn form(&self) -> Form {
         self.form
     }
 
-    /// Starts the operation, calls `work` so many times with an `MPI_Test` between them, and waits. A
-    /// partitioned message needs a call for each partition, after which the sender marks that as ready.
+    /// Starts the operation, calls `work` `pieces` times with an `MPI_Test` between the calls, and
+    /// waits. A panic in `work` aborts the process.
+    ///
+    /// For a partitioned message, `pieces` must be the number of partitions. The sender marks one
+    /// partition as ready after each call of `work`.
     #[inline]
     pub fn run(&mut self, pieces: u32, mut work: impl FnMut()) {
         assert!(!matches!(self.form, Form::Partitioned(partitions) if partitions != pieces));
         let mut raw = self.raw;
-        // SAFETY: the buffers are borrowed until the request is complete, and no panic leaves before that.
+        // SAFETY: the buffers are borrowed until the request is complete, and no panic leaves
+        // before that.
         unsafe {
             if self.form == Form::Immediate {
                 let _ = self.post::<false>(&mut raw);
@@ -135,7 +165,7 @@ impl Request {
         }
     }
 
-    /// The operation with nothing between its start and its wait.
+    /// Does the operation with nothing between its start and its wait.
     #[inline]
     pub fn run_alone(&mut self) {
         self.run(
@@ -155,7 +185,7 @@ impl Request {
         self.buffers.check()
     }
 
-    /// Starts the operation, or with `INIT` makes its lasting request. Returns MPI's error code.
+    /// Starts the operation, or with `INIT` makes its persistent request. Returns MPI's error code.
     ///
     /// # Safety
     /// The buffers outlive the request.
@@ -171,8 +201,8 @@ impl Request {
         let Comm {
             raw: comm, rank, ..
         } = self.comm.0;
-        // SAFETY: `Call::message` has checked the buffers against the count. The calls that are looked
-        // up have these types in MPI 4.0.
+        // SAFETY: `Call::message` has checked the buffers against the count. The calls that are
+        // looked up have these types in MPI 4.0.
         unsafe {
             let (sum, info, peer) = (ffi::RSMPI_SUM, ffi::RSMPI_INFO_NULL, rank as c_int ^ 1);
             macro_rules! collective {
@@ -277,7 +307,26 @@ impl Drop for Request {
     }
 }
 
-/// MPI would go on using buffers that unwinding frees.
+/// The count and the datatype of a message in `ring`. Skips if the message cannot have this form.
+fn point_to_point_message(ring: &Ring, form: Form) -> Result<(c_int, ffi::MPI_Datatype)> {
+    let Form::Partitioned(partitions) = form else {
+        return Ok(ring.message());
+    };
+    if ring.derived.is_some() {
+        return Err(Error::skip(
+            "a partitioned message is in one piece, and below 2 GiB",
+        ));
+    }
+    if partitions == 0 || !ring.bytes().is_multiple_of(partitions as usize) {
+        return Err(Error::skip(format!(
+            "the size does not divide into {partitions} partitions"
+        )));
+    }
+    Ok((count(ring.bytes()), byte()))
+}
+
+/// Aborts the process if a panic drops it, since MPI would go on using buffers that unwinding
+/// frees.
 struct AbortOnPanic;
 
 impl Drop for AbortOnPanic {
@@ -301,12 +350,12 @@ impl Call {
             // The ends of a message may differ in their form, and in their number of partitions.
             Call::Send(_) | Call::Receive(_) => {
                 let is_partitioned = matches!(form, Form::Partitioned(_));
-                return if is_partitioned {
+                let message = if is_partitioned {
                     "a partitioned message"
                 } else {
                     "a message"
-                }
-                .to_owned();
+                };
+                return message.to_owned();
             }
         };
         format!("{call} in the form {form:?}")
@@ -319,43 +368,35 @@ impl Call {
         form: Form,
         buffers: &Buffers,
     ) -> Result<(c_int, ffi::MPI_Datatype)> {
-        let (sent, received) = (buffers.outgoing.bytes(), buffers.incoming.bytes());
+        let sent = buffers.outgoing.bytes();
+        let received = buffers.incoming.bytes();
         let is_root = |root| comm.rank == root as usize;
-        let (datatype, bytes, fits) = match self {
-            Call::Send(_) | Call::Receive(_) => {
-                let ring = if matches!(self, Call::Send(_)) {
-                    &buffers.outgoing
-                } else {
-                    &buffers.incoming
-                };
-                return match form {
-                    Form::Partitioned(_) if ring.derived.is_some() => Err(Error::skip(
-                        "a partitioned message is in one piece, and below 2 GiB",
-                    )),
-                    Form::Partitioned(parts)
-                        if parts == 0 || !ring.bytes().is_multiple_of(parts as usize) =>
-                    {
-                        Err(Error::skip(format!(
-                            "the size does not divide into {parts} partitions"
-                        )))
-                    }
-                    Form::Partitioned(_) => Ok((count(ring.bytes()), byte())),
-                    _ => Ok(ring.message()),
-                };
-            }
+        let (datatype, bytes) = match self {
+            Call::Send(_) => return point_to_point_message(&buffers.outgoing, form),
+            Call::Receive(_) => return point_to_point_message(&buffers.incoming, form),
             _ if matches!(form, Form::Partitioned(_)) => {
                 return Err(Error::skip("MPI has no partitioned collectives"));
             }
-            Call::Barrier => (Datatype::Byte, 0, true),
-            Call::Broadcast { datatype, root } => {
-                (datatype, if is_root(root) { sent } else { received }, true)
+            Call::Barrier => (Datatype::Byte, 0),
+            Call::Broadcast { datatype, root } if is_root(root) => (datatype, sent),
+            Call::Broadcast { datatype, .. } => (datatype, received),
+            Call::Reduce { datatype, root } => {
+                assert!(!is_root(root) || received == sent, "{WRONG_LENGTH}");
+                (datatype, sent)
             }
-            Call::Reduce { datatype, root } => (datatype, sent, !is_root(root) || received == sent),
-            Call::AllReduce(datatype) => (datatype, sent, received == sent),
-            Call::AllGather(datatype) => (datatype, sent, received == sent * comm.ranks),
-            Call::AllToAll(datatype) => (datatype, sent / comm.ranks, received == sent),
+            Call::AllReduce(datatype) => {
+                assert!(received == sent, "{WRONG_LENGTH}");
+                (datatype, sent)
+            }
+            Call::AllGather(datatype) => {
+                assert!(received == sent * comm.ranks, "{WRONG_LENGTH}");
+                (datatype, sent)
+            }
+            Call::AllToAll(datatype) => {
+                assert!(received == sent, "{WRONG_LENGTH}");
+                (datatype, sent / comm.ranks)
+            }
         };
-        assert!(fits, "{MISFIT}");
         match c_int::try_from(bytes / datatype.bytes()) {
             Ok(elements) => Ok((elements, datatype.raw())),
             Err(_) => Err(Error::skip(

@@ -1,4 +1,5 @@
-//! Memory for messages: one slot that stays in the cache, or so many that none does.
+//! Memory for messages, as a ring of slots: either one slot that stays in the cache, or so many
+//! that none does.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -9,10 +10,11 @@ use super::comm::{byte, count};
 use super::layout::DerivedType;
 use super::{Memory, Result};
 
-/// Many processors fetch cache lines in pairs.
-const LINES: usize = 128;
+/// Slots are aligned to two cache lines, since many processors fetch lines in pairs.
+const SLOT_ALIGNMENT: usize = 128;
 
-/// Equal slots that are used in turn. The first begins a page, and all have been written to.
+/// Equal slots of memory that messages use in turn. [`Buffers`](super::Buffers) has one ring for
+/// each direction. The first slot begins a page, and all slots have been written to.
 #[derive(Debug)]
 pub struct Ring {
     memory: Memory,
@@ -25,8 +27,10 @@ pub struct Ring {
     turns: u64,
 }
 
+/// The sizes of a ring and the order of its slots.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Shape {
+    /// The bytes in one slot.
     bytes: usize,
     slots: usize,
     /// The bytes that all slots cover.
@@ -36,20 +40,24 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    /// Slots of `bytes` that cover at least `span`; a single one if that is 0. None if it overflows.
+    /// A shape whose slots have `bytes` each and together cover at least `span` bytes. It has a
+    /// single slot if `span` is 0. Returns `None` if the size overflows.
     pub(super) fn new(bytes: usize, span: usize) -> Option<Shape> {
-        let stride = bytes.max(1).checked_next_multiple_of(LINES)?;
+        let stride = bytes.max(1).checked_next_multiple_of(SLOT_ALIGNMENT)?;
         let slots = if span == 0 || bytes == 0 {
             1
         } else {
             span.div_ceil(stride).max(2)
         };
-        // A prefetcher would foresee neighbours. A jump of the golden ratio stays far from the slots
-        // that were used lately, and reaches all if it has no factor in common with their number.
-        let jump = ((slots as f64 * 0.618) as usize..slots).find(|&jump| gcd(jump, slots) == 1)?;
-        let span = slots
-            .checked_mul(stride)
-            .filter(|&span| span < usize::MAX / 4)?;
+        // A prefetcher would foresee neighbours. A jump of the golden ratio stays far from the
+        // slots that were used lately, and reaches all if it has no factor in common with their
+        // number.
+        let golden_jump = (slots as f64 * 0.618) as usize;
+        let jump = (golden_jump..slots).find(|&jump| gcd(jump, slots) == 1)?;
+        let span = slots.checked_mul(stride)?;
+        if span >= usize::MAX / 4 {
+            return None;
+        }
         Some(Shape {
             bytes,
             slots,
@@ -58,10 +66,12 @@ impl Shape {
         })
     }
 
+    /// The bytes that a ring of this shape needs.
     pub(super) fn memory(self) -> usize {
         self.span
     }
 
+    /// The offset of the slot that is used after the slot at `offset`.
     #[inline]
     fn after(self, offset: usize) -> usize {
         let next = offset + self.jump;
@@ -94,15 +104,17 @@ impl Ring {
         }
     }
 
-    /// In one slot.
+    /// The bytes in one slot.
     #[inline]
     pub fn bytes(&self) -> usize {
         self.shape.bytes
     }
 
-    /// The slot for the next message. Panics if it may be on a device: a kernel whose buffers may be
-    /// [anywhere](super::BufferSource::Anywhere) gives the ring itself to [`Link::send_next`](super::Link::send_next)
-    /// and its like, or uses [`Ring::slot_for_mpi`].
+    /// Returns the slot for the next message, and moves on to the following one.
+    ///
+    /// Panics if the memory may be on a device. A kernel whose buffers may be
+    /// [anywhere](super::BufferSource::Anywhere) gives the ring itself to a method such as
+    /// [`Link::send_next`](super::Link::send_next), or uses [`Ring::slot_for_mpi`].
     #[inline]
     pub fn slot(&mut self) -> &mut [u8] {
         self.memory.assert_on_host();
@@ -110,10 +122,11 @@ impl Ring {
         unsafe { self.slot_for_mpi() }
     }
 
-    /// The slot for the next message, wherever it is.
+    /// Like [`slot`](Ring::slot), but also for memory on a device.
     ///
     /// # Safety
-    /// If it may be on a device, the caller only hands it to MPI, and neither reads nor writes it.
+    /// If the slot may be on a device, the caller must only hand it to MPI, and not read or write
+    /// it.
     #[inline]
     pub unsafe fn slot_for_mpi(&mut self) -> &mut [u8] {
         // SAFETY: a slot lies within the memory, which is borrowed for as long.
@@ -128,7 +141,7 @@ impl Ring {
         address
     }
 
-    /// A slot as the count and the datatype of one message.
+    /// The count and the datatype that describe a slot to MPI.
     #[inline]
     pub(super) fn message(&self) -> (c_int, ffi::MPI_Datatype) {
         match &self.derived {
@@ -152,24 +165,29 @@ impl Ring {
         }
     }
 
-    /// Writes every slot and starts again from the first, which is thus the longest out of the cache.
+    /// Writes every slot and starts again from the first, which has then been out of the cache
+    /// longest.
     pub(super) fn rewind(&mut self, mut write: impl FnMut(&mut [u8])) {
-        // All at once, since a cold ring on a device would otherwise take a million copies.
+        // All slots are written at once, since a cold ring on a device would otherwise take a
+        // million copies.
         let shape = self.shape;
         self.memory.write(0..shape.span, |all| {
-            shape
-                .offsets()
-                .for_each(|at| write(&mut all[at..][..shape.bytes]))
+            for offset in shape.offsets() {
+                write(&mut all[offset..][..shape.bytes]);
+            }
         });
-        (self.next, self.turns) = (0, 0);
+        self.next = 0;
+        self.turns = 0;
     }
 
     /// Checks the slots that were handed out since `rewind`, and the first one in any case.
     pub(super) fn check_used(&self, mut check: impl FnMut(&[u8]) -> Result) -> Result {
         let used = usize::try_from(self.turns).unwrap_or(usize::MAX).max(1);
-        let mut offsets = self.shape.offsets().take(used);
         self.memory.read(0..self.shape.span, |all| {
-            offsets.try_for_each(|at| check(&all[at..][..self.shape.bytes]))
+            for offset in self.shape.offsets().take(used) {
+                check(&all[offset..][..self.shape.bytes])?;
+            }
+            Ok(())
         })
     }
 }

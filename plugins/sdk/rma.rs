@@ -1,7 +1,7 @@
 //! One-sided communication between two ranks.
 //!
-//! An [`Rma`] owns the window and all memory that its operations touch, and completes them before each
-//! method returns. That makes it safe, and leaves nothing but MPI calls in its loops.
+//! An [`Rma`] owns the window and all memory that its operations touch, and completes them before
+//! each method returns. That makes it safe, and leaves nothing but MPI calls in its loops.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -11,97 +11,37 @@ use mpi::ffi;
 use super::comm::OwnedComm;
 use super::memory::{PAGE, next_page};
 use super::optional::skip_on_error;
-use super::{Context, Datatype, Error, Link, Memory, Result};
+use super::{
+    Access, Context, Datatype, Epoch, Error, Link, Memory, Result, Synchronisation, WindowKind,
+};
 
-/// Sums are with `MPI_SUM`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Put,
-    Get,
-    Accumulate,
-    GetAccumulate,
-    /// Of one element.
-    FetchAndOp,
-    /// Of one integer.
-    CompareAndSwap,
-}
-
-/// What surrounds or ends an epoch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Synchronisation {
-    /// `MPI_Win_flush`, under a lock that is taken once.
-    Flush,
-    /// `MPI_Win_flush_local`, likewise.
-    FlushLocal,
-    /// A shared `MPI_Win_lock`, and `MPI_Win_unlock`.
-    Lock,
-    LockAll,
-    Fence,
-    /// Post, start, complete and wait.
-    Pscw,
-}
-
-impl Synchronisation {
-    /// Whether the target takes part in each epoch.
-    pub fn is_active(self) -> bool {
-        matches!(self, Synchronisation::Fence | Synchronisation::Pscw)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum WindowKind {
-    /// `MPI_Win_allocate`: the memory is the library's. It is used from the start of a page.
-    Allocate,
-    /// The same, but it is used from its base, wherever in a page the library has put that.
-    AllocateUnaligned,
-    /// `MPI_Win_create`.
-    Create,
-    /// `MPI_Win_create_dynamic` and `MPI_Win_attach`.
-    Dynamic,
-}
-
-impl WindowKind {
-    fn has_library_memory(self) -> bool {
-        matches!(self, WindowKind::Allocate | WindowKind::AllocateUnaligned)
-    }
-}
-
-/// What an epoch is. The same at both ends.
-#[derive(Debug, Clone, Copy)]
-pub struct Epoch {
-    pub access: Access,
-    pub synchronisation: Synchronisation,
-    pub datatype: Datatype,
-    /// In one operation.
-    pub elements: usize,
-    /// Each has a place of its own in every buffer, one after the other.
-    pub operations: usize,
-    /// Whether both ranks access each other in the same epoch.
-    pub both_ways: bool,
-}
-
-/// One of an [`Rma`]'s buffers. Those that its operation does not use are empty.
+/// One of an [`Rma`]'s buffers. A buffer that the epoch's operation does not use is empty.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RmaBuffer {
-    /// What the peer accesses.
+    /// The memory that the peer accesses.
     Exposed,
-    /// What is put, added or swapped in.
+    /// The data that is put, added or swapped in.
     Operand,
-    /// What `CompareAndSwap` looks for.
+    /// The value that `CompareAndSwap` expects at the target.
     Compare,
-    /// What is fetched.
+    /// The data that is fetched from the target.
     Fetched,
 }
 
+/// An MPI window between two ranks, with all the memory that its operations touch.
+///
+/// Fill the buffers with [`write`](Rma::write), and [`open`](Rma::open) the window at both ends.
+/// The origin then calls [`access`](Rma::access), and the target [`serve`](Rma::serve). After
+/// [`close`](Rma::close), check the buffers with [`read`](Rma::read).
 pub struct Rma {
     raw: ffi::MPI_Win,
     epoch: Epoch,
     kind: WindowKind,
-    /// In the order of [`RmaBuffer`].
+    /// The buffers, in the order of [`RmaBuffer`].
     buffers: [Memory; 4],
     peer: c_int,
     peer_group: ffi::MPI_Group,
-    /// Of the peer's exposed memory in its window.
+    /// Where the peer's exposed memory begins in its window.
     displacement: ffi::MPI_Aint,
     is_open: bool,
     comm: OwnedComm,
@@ -110,84 +50,54 @@ pub struct Rma {
 const SHARED: c_int = ffi::MPI_LOCK_SHARED as c_int;
 
 impl Rma {
-    /// Collective over the link's two ends, as dropping it is. Both skip if one cannot have its memory or window,
-    /// and both fail unless they give the same kind and epoch.
+    /// Allocates the buffers and creates the window. This is collective over the link's two ends,
+    /// and so is dropping the value.
+    ///
+    /// Both ends skip if one cannot have its memory or window, and both fail unless they give the
+    /// same kind and epoch.
     pub fn new(context: &Context, link: Link, kind: WindowKind, epoch: Epoch) -> Result<Rma> {
         let owned = OwnedComm::pair(link);
         let comm = owned.0;
         // Each end writes into the other's window as far as its own epoch reaches.
         comm.require_same(&format!("a window of the kind {kind:?} with {epoch:?}"))?;
         let (bytes, mut buffers) = comm.agree(allocate(context, kind, epoch))?;
-        // SAFETY: the window is freed before its memory. What the library allocates has a page to spare.
-        unsafe {
-            let (mut raw, info, mut start) = (
-                ffi::RSMPI_WIN_NULL,
-                ffi::RSMPI_INFO_NULL,
-                buffers[0].address(),
-            );
-            let length = bytes as ffi::MPI_Aint;
-            let code = owned.returning_errors(|| match kind {
-                WindowKind::Allocate | WindowKind::AllocateUnaligned => {
-                    let padded = (bytes + PAGE).next_multiple_of(PAGE) as ffi::MPI_Aint;
-                    ffi::MPI_Win_allocate(
-                        padded,
-                        1,
-                        info,
-                        comm.raw,
-                        (&raw mut start).cast(),
-                        &mut raw,
-                    )
-                }
-                WindowKind::Create => {
-                    ffi::MPI_Win_create(start.cast(), length, 1, info, comm.raw, &mut raw)
-                }
-                WindowKind::Dynamic => ffi::MPI_Win_create_dynamic(info, comm.raw, &mut raw),
-            });
-            // A window that only one end got is left alone: freeing it would wait for the other.
-            comm.agree(skip_on_error("such a window", code))?;
-            if kind == WindowKind::Allocate {
-                buffers[0] = Memory::within(next_page(start), bytes);
-            } else if kind == WindowKind::AllocateUnaligned {
-                buffers[0] = Memory::within(start, bytes);
-            } else if kind == WindowKind::Dynamic {
-                ffi::MPI_Win_attach(raw, start.cast(), length.max(1));
-                start = null_mut();
-            }
-            let (own, mut both) = (
-                (buffers[0].address().addr() - start.addr()) as u64,
-                [[0; 8]; 2],
-            );
-            comm.all_gather(Datatype::Byte, &own.to_le_bytes(), both.as_flattened_mut());
-            let peer = comm.rank as c_int ^ 1;
-            let (peer_group, displacement) = (
-                comm.group(&[peer]),
-                u64::from_le_bytes(both[peer as usize]) as _,
-            );
-            Ok(Rma {
-                raw,
-                epoch,
-                kind,
-                buffers,
-                peer,
-                peer_group,
-                displacement,
-                is_open: false,
-                comm: owned,
-            })
-        }
+        let exposed = &mut buffers[RmaBuffer::Exposed as usize];
+        // SAFETY: the window is freed before its memory.
+        let (raw, own_displacement) = unsafe { create_window(&owned, kind, bytes, exposed) }?;
+
+        let mut displacements = [[0; 8]; 2];
+        comm.all_gather(
+            Datatype::Byte,
+            &own_displacement.to_le_bytes(),
+            displacements.as_flattened_mut(),
+        );
+        let peer = comm.rank as c_int ^ 1;
+        Ok(Rma {
+            raw,
+            epoch,
+            kind,
+            buffers,
+            peer,
+            peer_group: comm.group(&[peer]),
+            displacement: u64::from_le_bytes(displacements[peer as usize]) as ffi::MPI_Aint,
+            is_open: false,
+            comm: owned,
+        })
     }
 
-    /// As [`Memory::write`], for a whole buffer. Not between `open` and `close`.
+    /// Lets `fill` write a whole buffer, as [`Memory::write`] does. Panics while the window is
+    /// open.
     pub fn write(&mut self, buffer: RmaBuffer, fill: impl FnOnce(&mut [u8])) {
         self.locally(buffer, |memory| memory.write(0..memory.bytes(), fill));
     }
 
-    /// As [`Memory::read`], likewise.
+    /// Lets `look` read a whole buffer, as [`Memory::read`] does. Panics while the window is open.
     pub fn read<T>(&mut self, buffer: RmaBuffer, look: impl FnOnce(&[u8]) -> T) -> T {
         self.locally(buffer, |memory| memory.read(0..memory.bytes(), look))
     }
 
-    /// The lock makes the window's public and private copies agree, where a library keeps two.
+    /// Calls `touch` with a buffer, under a lock on this rank's own window. The lock makes the
+    /// window's public and private copies agree, where a library keeps two.
     fn locally<T>(&mut self, buffer: RmaBuffer, touch: impl FnOnce(&mut Memory) -> T) -> T {
         assert!(!self.is_open, "the peer may be using the window");
         // SAFETY: the window is live, and no epoch is open.
@@ -198,7 +108,8 @@ impl Rma {
         result
     }
 
-    /// Both ends call this before their epochs. It does nothing if the window is open already.
+    /// Opens the window for epochs. Both ends must call this. It does nothing if the window is open
+    /// already.
     pub fn open(&mut self) {
         if std::mem::replace(&mut self.is_open, true) {
             return;
@@ -216,7 +127,8 @@ impl Rma {
         };
     }
 
-    /// Both ends call this after their epochs, all of which are then complete everywhere.
+    /// Closes the window, which completes all epochs at both ends. Both ends must call this. It
+    /// does nothing if the window is not open.
     pub fn close(&mut self) {
         if !std::mem::replace(&mut self.is_open, false) {
             return;
@@ -236,7 +148,8 @@ impl Rma {
         self.comm.0.barrier();
     }
 
-    /// The target's part in one epoch of the peer's, if it has one.
+    /// Does the target's part in one of the peer's epochs. A passive target has no part, so then
+    /// nothing happens. Panics unless the window is open.
     pub fn serve(&mut self) {
         assert!(self.is_open, "the window is not open");
         // SAFETY: the window and the group are live.
@@ -250,7 +163,7 @@ impl Rma {
         }
     }
 
-    /// So many epochs as the origin.
+    /// Does `epochs` epochs as the origin. Panics unless the window is open.
     pub fn access(&mut self, epochs: u64) {
         assert!(self.is_open, "the window is not open");
         let (n, kind, peer, win) = (
@@ -264,8 +177,8 @@ impl Rma {
             .each_ref()
             .map(|memory| memory.address().cast::<c_void>());
         let base = self.displacement;
-        // SAFETY: `allocate` gave each operation a place in the buffers that it uses, at both ends, and `repeat`
-        // completes it before they are given back.
+        // SAFETY: `allocate` gave each operation a place in the buffers that it uses, at both ends,
+        // and `repeat` completes it before they are given back.
         unsafe {
             let (sum, there) = (ffi::RSMPI_SUM, move |at: usize| base + at as ffi::MPI_Aint);
             match self.epoch.access {
@@ -325,7 +238,7 @@ impl Rma {
         }
     }
 
-    /// `operation` gets its offset in the buffers.
+    /// Does `epochs` epochs with their synchronisation. `operation` gets its offset in the buffers.
     #[inline]
     fn repeat(&mut self, epochs: u64, operation: impl Fn(usize) -> c_int) {
         let Epoch {
@@ -342,7 +255,8 @@ impl Rma {
             self.peer_group,
             self.raw,
         );
-        // A put within a host takes a few nanoseconds, so each kind has a loop of its own, without a branch.
+        // A put within a host takes a few nanoseconds, so each kind has a loop of its own, without
+        // a branch.
         macro_rules! epochs {
             ([$($before:expr),*], [$($after:expr),*]) => {
                 for _ in 0..epochs {
@@ -411,7 +325,53 @@ impl Drop for Rma {
     }
 }
 
-/// The bytes of an epoch, and the buffers. The exposed one is still empty if the library is to allocate it.
+/// Creates a window of `bytes` at both ends of `pair`. If the library allocates the memory, that
+/// replaces `exposed`. Returns the window, and the displacement of the exposed memory in it.
+///
+/// # Safety
+/// The window must be freed before `exposed` is dropped, and `exposed` not be used after that.
+unsafe fn create_window(
+    pair: &OwnedComm,
+    kind: WindowKind,
+    bytes: usize,
+    exposed: &mut Memory,
+) -> Result<(ffi::MPI_Win, u64)> {
+    let comm = pair.0;
+    let length = bytes as ffi::MPI_Aint;
+    let mut base = exposed.address();
+    // SAFETY: the caller keeps the memory alive. What the library allocates has a page to spare.
+    unsafe {
+        let mut raw = ffi::RSMPI_WIN_NULL;
+        let info = ffi::RSMPI_INFO_NULL;
+        let code = pair.returning_errors(|| match kind {
+            WindowKind::Allocate | WindowKind::AllocateUnaligned => {
+                let padded = (bytes + PAGE).next_multiple_of(PAGE) as ffi::MPI_Aint;
+                ffi::MPI_Win_allocate(padded, 1, info, comm.raw, (&raw mut base).cast(), &mut raw)
+            }
+            WindowKind::Create => {
+                ffi::MPI_Win_create(base.cast(), length, 1, info, comm.raw, &mut raw)
+            }
+            WindowKind::Dynamic => ffi::MPI_Win_create_dynamic(info, comm.raw, &mut raw),
+        });
+        // A window that only one end got is left alone: freeing it would wait for the other.
+        comm.agree(skip_on_error("such a window", code))?;
+        match kind {
+            WindowKind::Allocate => *exposed = Memory::within(next_page(base), bytes),
+            WindowKind::AllocateUnaligned => *exposed = Memory::within(base, bytes),
+            WindowKind::Create => {}
+            WindowKind::Dynamic => {
+                ffi::MPI_Win_attach(raw, base.cast(), length.max(1));
+                // Displacements in a dynamic window are absolute addresses.
+                base = null_mut();
+            }
+        }
+        let displacement = exposed.address().addr() - base.addr();
+        Ok((raw, displacement as u64))
+    }
+}
+
+/// Returns the bytes of an epoch, and the buffers in the order of [`RmaBuffer`]. The exposed buffer
+/// is still empty if the library is to allocate it.
 fn allocate(context: &Context, kind: WindowKind, epoch: Epoch) -> Result<(usize, [Memory; 4])> {
     let Epoch {
         access,
@@ -432,29 +392,23 @@ fn allocate(context: &Context, kind: WindowKind, epoch: Epoch) -> Result<(usize,
         )));
     }
     let bytes = (elements * datatype.bytes()).saturating_mul(operations);
+    let has_operand = access != Access::Get;
+    let compares = access == Access::CompareAndSwap;
     let fetches = !matches!(access, Access::Put | Access::Accumulate);
-    let used = [
-        access != Access::Get,
-        access == Access::CompareAndSwap,
-        fetches,
-    ];
     // A target may copy what it is to add, and what it is to send back.
-    let scratch = if matches!(access, Access::Put | Access::Get) {
+    let scratch_copies = if matches!(access, Access::Put | Access::Get) {
         0
     } else {
         2
     };
-    context.needs_memory(
-        (bytes as u64).saturating_mul(1 + scratch + used.map(u64::from).iter().sum::<u64>()),
-    )?;
+    let buffer_count = 1 + u64::from(has_operand) + u64::from(compares) + u64::from(fetches);
+    context.needs_memory((bytes as u64).saturating_mul(buffer_count + scratch_copies))?;
     let memory = |is_used: bool| Memory::new(context, if is_used { bytes } else { 0 });
-    Ok((
-        bytes,
-        [
-            memory(!kind.has_library_memory())?,
-            memory(used[0])?,
-            memory(used[1])?,
-            memory(used[2])?,
-        ],
-    ))
+    let buffers = [
+        memory(!kind.has_library_memory())?,
+        memory(has_operand)?,
+        memory(compares)?,
+        memory(fetches)?,
+    ];
+    Ok((bytes, buffers))
 }

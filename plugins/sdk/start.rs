@@ -1,17 +1,20 @@
 //! Starting an operation on all ranks at an agreed moment.
 //!
-//! Ranks leave a barrier up to a latency apart, so a rank that is timed from there may find its data waiting, or
-//! wait for a rank that has not begun. An agreed moment on synchronised clocks has no such skew, but every rank
-//! must hear of it in time. The worker and self-timed kernels share the rules for that. Times are in seconds.
+//! Ranks leave a barrier up to a latency apart, so a rank that is timed from there may find its
+//! data waiting, or wait for a rank that has not begun. An agreed moment on synchronised clocks has
+//! no such skew, but every rank must hear of it in time. The worker and self-timed kernels share
+//! the rules for that. Times are in seconds.
 
 use std::time::Duration;
 
 use super::{Comm, Context};
 
-const SHORTEST_NOTICE: f64 = 5e-6;
+/// A start is announced at least this long ahead.
+const MIN_NOTICE: f64 = 5e-6;
 /// How many of the latest announcements the notice is based on.
 const REMEMBERED: usize = 8;
-/// After so many retakes in a row the machine is too busy for a punctual start, and the delay counts.
+/// After so many retakes in a row the machine is too busy for a punctual start, and the delay
+/// counts.
 const MAX_RETAKES: u32 = 8;
 /// A delay below this share of the measured time does not matter.
 const NEGLIGIBLE_SHARE: f64 = 0.05;
@@ -36,20 +39,22 @@ pub struct TimedStart {
 /// What becomes of an operation's time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ruling {
+    /// The time counts as it was measured.
     Count,
     /// The start was late, but the operation stalled as well. A retake would lose the stall.
     CountWithoutDelay,
-    /// The time holds a delay that is ours and not the operation's.
+    /// The time holds a delay that the late start caused, so the operation is done again.
     Retake,
 }
 
 /// Chooses how far ahead a start is announced, and judges the starts that were late.
 #[derive(Debug, Default)]
 pub struct Starter {
-    /// The latest, in a ring.
+    /// The delivery times of the latest announcements, in a ring.
     deliveries: [f64; REMEMBERED],
     announcements: usize,
     retakes: u32,
+    /// Whether a thread of the previous start began late although it had heard in time.
     was_held_up: bool,
     last_duration: Option<f64>,
 }
@@ -69,7 +74,7 @@ impl Starter {
         } else {
             second_slowest
         };
-        SHORTEST_NOTICE + 1.5 * expected
+        MIN_NOTICE + 1.5 * expected
     }
 
     /// Learns from an announcement whose operation is not judged, as in a warm-up.
@@ -106,7 +111,8 @@ impl Starter {
     }
 }
 
-/// Lets time pass, of which `remaining` is left before a start. Call it until none is.
+/// Waits for a part of the `remaining` seconds before a start. Call it in a loop until no time
+/// remains.
 #[inline]
 pub fn idle_before_start(remaining: f64, shares_cpus: bool) {
     /// A thread may take this long to wake.
@@ -119,11 +125,13 @@ pub fn idle_before_start(remaining: f64, shares_cpus: bool) {
     }
 }
 
-/// A rank's part in one operation, on the [common clock](Context::common_now).
+/// When a rank's part in one operation began and ended, in seconds on the [common
+/// clock](Context::common_now).
 #[derive(Debug, Clone, Copy)]
 pub struct Span {
-    /// From when the operation is timed.
+    /// The moment from which the operation is timed.
     pub start: f64,
+    /// The moment at which this rank was done.
     pub end: f64,
 }
 
@@ -136,7 +144,8 @@ pub struct CommonStart {
 }
 
 impl CommonStart {
-    /// Runs `operation` at the same moment on all ranks of `comm`, and again if that start was late.
+    /// Runs `operation` at the same moment on all ranks of `comm`, and returns this rank's span.
+    /// Collective. If the start was late, the operation is run again, so it must be repeatable.
     pub fn time(&mut self, context: &Context, comm: Comm, mut operation: impl FnMut()) -> Span {
         let shares_cpus = context.shares_cpus();
         loop {

@@ -10,41 +10,49 @@ use mpi::ffi;
 use super::comm::count;
 use super::{Buffers, Context, Link, Ring};
 
-/// Requests that are used again and again. Each message takes the next slot of its [`Ring`]; with
-/// warm buffers that is the same slot, as in the OSU benchmarks.
+/// A fixed number of non-blocking messages that are in flight together. This is a window in the
+/// sense of the OSU benchmarks; for MPI's one-sided windows see [`Rma`](super::Rma).
+///
+/// Each message takes the next slot of its [`Ring`]. With warm buffers that is always the same
+/// slot, as in the OSU benchmarks.
 pub struct Window {
     /// The receives, then the sends. A spare cache line at each end keeps other threads' data away.
     requests: Vec<ffi::MPI_Request>,
     messages: usize,
 }
 
+/// The count and the datatype of one message.
 type Message = (c_int, ffi::MPI_Datatype);
 
+/// The number of unused requests at each end of a window's array.
 const SPARE: usize = 128 / size_of::<ffi::MPI_Request>();
 
 /// When the two halves of an exchange were complete, in seconds from its beginning.
 #[derive(Debug, Clone, Copy)]
 pub struct Completion {
+    /// The time until all sends were complete.
     pub sent: f64,
+    /// The time until all receives were complete.
     pub received: f64,
 }
 
 impl Window {
-    /// For this many messages in each direction.
+    /// Allocates the requests for `messages` messages in each direction.
     pub fn new(messages: usize) -> Window {
         let requests = count(messages.saturating_mul(2)) as usize;
-        // SAFETY: a constant.
         Window {
+            // SAFETY: a constant.
             requests: vec![unsafe { ffi::RSMPI_REQUEST_NULL }; requests + 2 * SPARE],
             messages,
         }
     }
 
+    /// The number of messages in each direction.
     pub fn messages(&self) -> usize {
         self.messages
     }
 
-    /// `MPI_Isend` for each message, then `MPI_Waitall`.
+    /// Calls `MPI_Isend` for each message, and then `MPI_Waitall`.
     #[inline]
     pub fn send(&mut self, to: Link, outgoing: &mut Ring) {
         let (requests, message) = (
@@ -56,7 +64,7 @@ impl Window {
         wait(requests);
     }
 
-    /// `MPI_Irecv` for each message, then `MPI_Waitall`.
+    /// Calls `MPI_Irecv` for each message, and then `MPI_Waitall`.
     #[inline]
     pub fn receive(&mut self, from: Link, incoming: &mut Ring) {
         let (requests, message) = (
@@ -68,14 +76,15 @@ impl Window {
         wait(requests);
     }
 
-    /// All receives, all sends, then one `MPI_Waitall`.
+    /// Posts all receives on `from` and all sends on `to`, and then calls `MPI_Waitall` once.
     #[inline]
     pub fn exchange(&mut self, to: Link, from: Link, buffers: &mut Buffers) {
         // SAFETY: the buffers are borrowed until the requests are complete.
         wait(unsafe { self.post(to, from, buffers) });
     }
 
-    /// Like `exchange`, but polls the two halves with `MPI_Testall` to time each.
+    /// Like [`exchange`](Window::exchange), but polls the sends and the receives with
+    /// `MPI_Testall`, to time each half.
     pub fn timed_exchange(
         &mut self,
         context: &Context,
@@ -96,6 +105,8 @@ impl Window {
         }
     }
 
+    /// Posts all receives and then all sends, and returns their requests in that order.
+    ///
     /// # Safety
     /// The requests must be completed before the buffers are used or dropped.
     #[inline]
@@ -118,7 +129,8 @@ impl Window {
 }
 
 /// # Safety
-/// The message is the ring's, and the requests must be completed before the ring is used or dropped.
+/// The message is the ring's, and the requests must be completed before the ring is used or
+/// dropped.
 #[inline]
 unsafe fn post_sends(
     requests: &mut [ffi::MPI_Request],

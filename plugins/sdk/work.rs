@@ -1,7 +1,8 @@
 //! Work that makes no system call, takes the same number of steps every time, and can be checked.
 //!
-//! A step advances a linear congruential generator and counts one in the word of memory that it
-//! points to. Where the generator must be after n steps follows in log n, and the words add up to n.
+//! A step advances a linear congruential generator, and adds 1 to the word of memory that the
+//! generator selects. The generator's state after n steps can be computed in log n steps, and the
+//! words must have grown by n in all.
 
 use super::{Context, Error, Result};
 
@@ -9,24 +10,31 @@ use super::{Context, Error, Result};
 const MULTIPLIER: u64 = 6364136223846793005;
 const INCREMENT: u64 = 1442695040888963407;
 
-/// Computing of a known amount, for kernels that calibrate.
+/// Calibration times this many trials.
+const TRIALS: usize = 400;
+const STEPS_PER_TRIAL: u64 = 1 << 17;
+
+/// A known amount of computing, for kernels that keep the CPU busy.
+///
+/// Call [`Work::calibrate`] from [`Kernel::calibrate`](super::Kernel::calibrate), turn a time into
+/// steps with [`Work::steps_for`], and do the steps with [`Work::advance`].
 pub struct Work {
     words: Vec<u64>,
     steps: u64,
 }
 
 impl Work {
-    /// Work that writes to so many bytes, in random order.
+    /// Allocates work that writes to `bytes` of memory in random order. Skips if memory is short.
     pub fn new(context: &Context, bytes: u64) -> Result<Work> {
         context.needs_memory(bytes)?;
-        // Not zeros, for which the allocator would hand out pages that were never touched.
+        // The words start at 1, since for zeros the allocator would hand out untouched pages.
         Ok(Work {
             words: vec![1; usize::try_from(bytes / 8)?.max(1)],
             steps: 0,
         })
     }
 
-    /// Takes the generator `steps` on from `state`.
+    /// Does `steps` steps of work, starting from the generator's `state`. Returns the new state.
     #[inline(never)]
     pub fn advance(&mut self, mut state: u64, steps: u64) -> u64 {
         let words = &mut self.words[..];
@@ -55,9 +63,10 @@ impl Work {
         Ok(())
     }
 
-    /// What `advance` gives, without the work.
+    /// Returns the state that [`advance`](Work::advance) would return, without doing the work.
     pub fn predict(mut state: u64, mut steps: u64) -> u64 {
-        let (mut multiplier, mut increment) = (MULTIPLIER, INCREMENT);
+        let mut multiplier = MULTIPLIER;
+        let mut increment = INCREMENT;
         while steps > 0 {
             if steps & 1 == 1 {
                 state = state.wrapping_mul(multiplier).wrapping_add(increment);
@@ -69,30 +78,37 @@ impl Work {
         state
     }
 
-    /// The steps that rank 0 takes in a second while the others sleep. Only the quickest few of many
-    /// short trials are sure to have had the core to themselves.
+    /// Measures how many steps rank 0 does in a second on `bytes` of memory, while the other ranks
+    /// sleep. Collective; only rank 0's result means anything.
     pub fn calibrate(context: &Context, bytes: u64) -> Result<u64> {
         let comm = context.comm();
         if context.rank() != 0 {
             comm.link(0).receive_asleep(&mut []);
             return Ok(1);
         }
-        let speed = Work::new(context, bytes).map(|mut work| {
-            const STEPS: u64 = 1 << 17;
-            let mut state = 0;
-            let mut trials = [(); 400].map(|()| {
-                let start = context.now();
-                state = work.advance(state, STEPS);
-                context.now() - start
-            });
-            trials.sort_by(f64::total_cmp);
-            (STEPS as f64 / trials[trials.len() / 20]) as u64
-        });
-        (1..context.ranks()).for_each(|rank| comm.link(rank).send(&[]));
+        let speed = Work::new(context, bytes).map(|mut work| work.steps_per_second(context));
+        // The other ranks are woken even if rank 0 skips.
+        for rank in 1..context.ranks() {
+            comm.link(rank).send(&[]);
+        }
         speed
     }
 
-    /// The steps that take this long at the calibrated speed, and exactly how long they take.
+    /// Times many short trials and takes the fifth percentile, since only the quickest few are sure
+    /// to have had the core to themselves.
+    fn steps_per_second(&mut self, context: &Context) -> u64 {
+        let mut state = 0;
+        let mut trials = [(); TRIALS].map(|()| {
+            let start = context.now();
+            state = self.advance(state, STEPS_PER_TRIAL);
+            context.now() - start
+        });
+        trials.sort_by(f64::total_cmp);
+        (STEPS_PER_TRIAL as f64 / trials[TRIALS / 20]) as u64
+    }
+
+    /// Returns the number of steps that take about `seconds` at the calibrated speed, and exactly
+    /// how many seconds they take. Fails if the kernel has not been calibrated.
     pub fn steps_for(context: &Context, seconds: f64) -> Result<(u64, f64)> {
         let speed = context.work() as f64;
         if speed == 0.0 {
