@@ -1,4 +1,4 @@
-//! The collective without data.
+//! The kernel `barrier`, and the check that it shares with `ibarrier`.
 
 use std::time::Duration;
 
@@ -27,8 +27,8 @@ impl Kernel for Barrier {
     }
 }
 
-/// Rank 0 comes late to one more barrier. The others tell it when they have left, which none may have
-/// done by then.
+/// Checks that `barrier` holds ranks back. Rank 0 enters it late, and the other ranks send rank 0 a
+/// message when they have left it. No such message may arrive before rank 0 has entered.
 pub fn check_barrier(context: &Context, barrier: impl FnOnce()) -> Result {
     let comm = context.comm();
     if context.rank() != 0 {
@@ -45,6 +45,8 @@ pub fn check_barrier(context: &Context, barrier: impl FnOnce()) -> Result {
         }
     }
     barrier();
-    (1..context.ranks()).for_each(|rank| comm.link(rank).receive(&mut []));
+    for rank in 1..context.ranks() {
+        comm.link(rank).receive(&mut []);
+    }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! From all ranks to all ranks.
+//! The collectives that send from all ranks to all ranks: allgather and alltoall.
 
 use mpitrial::sdk::*;
 
@@ -7,41 +7,49 @@ use crate::shape::{DATATYPE, SIZE_IS, Shape, each_rank};
 
 const PARAMS: &[Param] = &[DATATYPE, SIZE_IS, START, Cache::PARAM];
 
-pub struct Allgather(pub Datatype);
+pub struct Allgather {
+    pub datatype: Datatype,
+}
 
 impl Collective for Allgather {
     const ABOUT: About = about(c"allgather", c"MPI_Allgather", PARAMS);
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let shape = Shape::even(context)?;
-        Ok(replication(context, shape, Allgather(shape.datatype)))
+        let call = Allgather {
+            datatype: shape.datatype,
+        };
+        Ok(replication(context, shape, call))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.all_gather(self.0, outgoing, incoming);
+        comm.all_gather(self.datatype, outgoing, incoming);
     }
 }
 
-pub struct Allgatherv(Datatype, Counts);
+pub struct Allgatherv {
+    datatype: Datatype,
+    blocks: Counts,
+}
 
 impl Collective for Allgatherv {
     const ABOUT: About = about(c"allgatherv", c"MPI_Allgatherv", PARAMS);
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let shape = Shape::uneven(context)?;
-        Ok(replication(
-            context,
-            shape,
-            Allgatherv(shape.datatype, shape.counts()?),
-        ))
+        let call = Allgatherv {
+            datatype: shape.datatype,
+            blocks: shape.counts()?,
+        };
+        Ok(replication(context, shape, call))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.all_gather_v(self.0, outgoing, incoming, &self.1);
+        comm.all_gather_v(self.datatype, outgoing, incoming, &self.blocks);
     }
 }
 
-/// Each rank gets every rank's block.
+/// The plan of an allgather: each rank gets every rank's block.
 fn replication<C>(context: &Context, shape: Shape, call: C) -> Plan<C> {
     let block = |from| Block::new(context, shape.bytes(from), from, from);
     Plan {
@@ -62,14 +70,11 @@ impl Collective for Alltoall {
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
         let shape = Shape::even(context)?;
-        Ok(transposition(
-            context,
-            shape,
-            Alltoall {
-                datatype: shape.datatype,
-                elements: shape.elements(0),
-            },
-        ))
+        let call = Alltoall {
+            datatype: shape.datatype,
+            elements: shape.elements(0),
+        };
+        Ok(transposition(context, shape, call))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -87,24 +92,20 @@ impl Collective for Alltoallv {
     const ABOUT: About = about(c"alltoallv", c"MPI_Alltoallv", PARAMS);
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, ranks) = (Shape::uneven(context)?, 0..context.ranks());
+        let shape = Shape::uneven(context)?;
+        let ranks = 0..context.ranks();
         // Rank 0 gets a largest block from everyone, which may be more than the array.
         if shape.elements(0) * ranks.len() > i32::MAX as usize {
             return Err(Error::skip(
                 "rank 0 would receive more elements than an MPI count holds",
             ));
         }
-        let to = shape.counts()?;
-        let from = Counts::new(ranks.map(|_| shape.elements(context.rank())));
-        Ok(transposition(
-            context,
-            shape,
-            Alltoallv {
-                datatype: shape.datatype,
-                to,
-                from,
-            },
-        ))
+        let call = Alltoallv {
+            datatype: shape.datatype,
+            to: shape.counts()?,
+            from: Counts::new(ranks.map(|_| shape.elements(context.rank()))),
+        };
+        Ok(transposition(context, shape, call))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
@@ -112,14 +113,12 @@ impl Collective for Alltoallv {
     }
 }
 
-/// Each rank gets its own block of every rank's array.
+/// The plan of an alltoall: each rank gets its own block of every rank's array.
 fn transposition<C>(context: &Context, shape: Shape, call: C) -> Plan<C> {
     let rank = context.rank();
     let block = |from, to| Block::new(context, shape.bytes(to), from, to);
-    let (sent, expected) = (
-        each_rank(context, |to| block(rank, to)),
-        each_rank(context, |from| block(from, rank)),
-    );
+    let sent = each_rank(context, |to| block(rank, to));
+    let expected = each_rank(context, |from| block(from, rank));
     Plan {
         call,
         shape,

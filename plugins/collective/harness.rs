@@ -1,4 +1,5 @@
-//! What makes a kernel of a collective call: its buffers, its loop, its check and its timing.
+//! Makes a kernel of a blocking collective call, by adding its buffers, its loop, its check and its
+//! timing.
 
 use std::ffi::CStr;
 
@@ -6,7 +7,8 @@ use mpitrial::sdk::*;
 
 use crate::shape::Shape;
 
-/// For calls that end on one rank before they begin on another, so that a loop would overlap them.
+/// `params.start` for calls that end on one rank before they begin on another. A loop would overlap
+/// such calls, so it is not offered.
 pub const START_APART: Param = Param::choice(
     c"start",
     c"each call is timed alone: from an agreed moment on synchronised clocks, or after a barrier as in OSU's tests",
@@ -14,6 +16,7 @@ pub const START_APART: Param = Param::choice(
     c"timed|barrier",
 );
 
+/// `params.start` for calls that may follow each other in a loop.
 pub const START: Param = Param::choice(
     c"start",
     c"calls follow each other in a loop, or each is timed alone: after a barrier, or from an agreed \
@@ -26,7 +29,8 @@ pub const TIME: Metric = Metric::time(c"the slowest rank's time for one call");
 pub const TIME_AVG: Metric = Metric::time_avg(c"the mean over ranks of their time for one call");
 pub const TIME_MIN: Metric = Metric::time_min(c"the fastest rank's time for one call");
 
-/// Applies `params.start`, whichever of the two it is.
+/// Applies `params.start` to an instance. [`START`] and [`START_APART`] have the same name, so this
+/// reads either.
 pub fn started<K: Kernel>(context: &Context, instance: Instance<K>) -> Instance<K> {
     match context.text(&START) {
         "barrier" => instance.one_at_a_time(),
@@ -35,6 +39,7 @@ pub fn started<K: Kernel>(context: &Context, instance: Instance<K>) -> Instance<
     }
 }
 
+/// Describes a collective with the metrics and the sizes that all have in common.
 pub const fn about(name: &'static CStr, summary: &'static CStr, params: &'static [Param]) -> About {
     const METRICS: &[Metric] = &[
         TIME,
@@ -54,17 +59,21 @@ pub const fn about(name: &'static CStr, summary: &'static CStr, params: &'static
         .threaded(ThreadLevel::Multiple)
 }
 
+/// A collective call with its arguments, which [`Harness`] turns into a kernel.
 pub trait Collective: Sized + 'static {
     const ABOUT: About;
-    /// How many times the whole array a library may allocate for itself, in one rank.
+    /// The memory that a library may allocate for itself in one rank, as a multiple of the whole
+    /// array.
     const SCRATCH: f64 = 0.0;
 
+    /// Works out this rank's arguments, and the data that it sends and expects.
     fn plan(context: &Context) -> Result<Plan<Self>>;
 
-    /// It must not read or write the slices, which may be on a device.
+    /// Makes the call once. It must not read or write the slices, which may be on a device.
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]);
 
-    /// The share of the whole array that the busiest link carries at least, as nccl-tests counts it.
+    /// The share of the whole array that the busiest link carries at least, as nccl-tests counts
+    /// it.
     fn bus_share(ranks: f64) -> f64 {
         (ranks - 1.0) / ranks
     }
@@ -79,6 +88,8 @@ pub struct Plan<C> {
 }
 
 impl<C: Collective> Plan<C> {
+    /// Allocates the buffers. Skips if there is no room for them and for the library's scratch
+    /// memory.
     pub fn buffers(&self, context: &Context, cache: Cache) -> Result<Buffers> {
         let scratch = (C::SCRATCH * self.shape.array_bytes() as f64) as usize;
         Buffers::with_scratch(
@@ -91,6 +102,7 @@ impl<C: Collective> Plan<C> {
     }
 }
 
+/// The kernel for the collective `C`.
 pub struct Harness<C> {
     call: C,
     comm: Comm,
@@ -102,8 +114,8 @@ impl<C: Collective> Kernel for Harness<C> {
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let plan = C::plan(context)?;
-        let (buffers, Plan { call, shape, .. }) =
-            (plan.buffers(context, Cache::chosen(context))?, plan);
+        let buffers = plan.buffers(context, Cache::chosen(context))?;
+        let Plan { call, shape, .. } = plan;
         let mut instance = Instance::timed(Harness {
             call,
             comm: context.comm(),

@@ -1,5 +1,6 @@
-//! The collective kernels. `harness` holds what they share; each of the others is only its call
-//! and the data that it must leave behind.
+//! The bundled plugin `collective`. `harness` makes a kernel of a blocking call, `nonblocking` of a
+//! non-blocking one, and `shape` turns sizes into blocks. Each other module holds only calls and
+//! the data that they must leave behind.
 #![deny(unsafe_code)]
 
 mod barrier;

@@ -1,4 +1,5 @@
-//! The non-blocking collectives. Each has the data of its blocking twin.
+//! The non-blocking collectives, which measure overlap with computing. Each moves the same data as
+//! its blocking twin.
 
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -19,15 +20,21 @@ const FORM: Param = Param::choice(
     c"immediate|persistent",
 );
 
-const BYTES: &CStr = c"1..1MiB *2";
+/// The default sizes of a collective that can move single bytes.
+const BYTE_SIZES: &CStr = c"1..1MiB *2";
 
+/// A blocking collective that has a non-blocking twin.
 pub trait Twin: 'static {
+    /// The description of the non-blocking kernel.
     const ABOUT: About;
 
-    /// Only the buffers may fail on one rank alone.
+    /// Returns this rank's call and its buffers. An outer error is the same on all ranks. Only the
+    /// buffers may fail on one rank alone, so [`Request::new`] gets their result.
     fn plan(context: &Context) -> Result<(Call, Result<Buffers>)>;
 }
 
+/// Implements [`Twin`] for a [`Collective`]. The last argument turns the blocking call into a
+/// [`Call`].
 macro_rules! twin {
     ($blocking:ty, $name:literal, $summary:literal, $sizes:ident, [$($param:ident),*], $call:expr) => {
         impl Twin for $blocking {
@@ -50,7 +57,7 @@ twin!(
     Bcast,
     c"ibcast",
     c"MPI_Ibcast, with work before the wait",
-    BYTES,
+    BYTE_SIZES,
     [DATATYPE, ROOT, START_APART],
     |call| {
         Call::Broadcast {
@@ -78,21 +85,21 @@ twin!(
     c"MPI_Iallreduce with MPI_SUM, with work before the wait",
     SIZES,
     [NUMBERS, START],
-    |call| { Call::AllReduce(call.0) }
+    |call| { Call::AllReduce(call.datatype) }
 );
 twin!(
     Allgather,
     c"iallgather",
     c"MPI_Iallgather, with work before the wait",
-    BYTES,
+    BYTE_SIZES,
     [DATATYPE, SIZE_IS, START],
-    |call| { Call::AllGather(call.0) }
+    |call| { Call::AllGather(call.datatype) }
 );
 twin!(
     Alltoall,
     c"ialltoall",
     c"MPI_Ialltoall, with work before the wait",
-    BYTES,
+    BYTE_SIZES,
     [DATATYPE, SIZE_IS, START],
     |call| { Call::AllToAll(call.datatype) }
 );
@@ -109,6 +116,7 @@ impl Twin for Barrier {
     }
 }
 
+/// The kernel for the non-blocking twin of `T`.
 pub struct NonBlocking<T> {
     overlap: Overlap,
     call: Call,
@@ -128,13 +136,14 @@ impl<T: Twin> Kernel for NonBlocking<T> {
         let request = Request::new(context.comm(), call, form, buffers)?;
         let pacing = Pacing::named(context.text(&START));
         let overlap = Overlap::paced(context, request, pacing)?;
-        Ok(Instance::timed(NonBlocking {
+        let kernel = NonBlocking {
             overlap,
             call,
             twin: PhantomData,
-        })
-        .start(pacing.start())
-        .steps(Overlap::OPERATIONS))
+        };
+        Ok(Instance::timed(kernel)
+            .start(pacing.start())
+            .steps(Overlap::OPERATIONS))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {

@@ -1,18 +1,20 @@
-//! Sums. Every rank gives the same small whole numbers times a weight of its own, so that the sum
-//! is exact in any order, and wrong if a rank is left out or counted twice.
+//! The collectives that add up: reduce, allreduce, scan and reduce-scatter.
+//!
+//! Every rank gives the same small whole numbers times a weight of its own, so that the sum is
+//! exact in any order, and wrong if a rank is left out or counted twice.
 
 use mpitrial::sdk::*;
 
 use crate::harness::{Collective, Plan, START, START_APART, about};
 use crate::shape::{NUMBERS, ROOT, SIZE_IS, Shape, each_rank, root};
 
-/// One float and up.
+/// The default sizes of a reduction, which begin at one float.
 pub const SIZES: &std::ffi::CStr = c"4..1MiB *2";
 
-/// A rank may hold a partial sum, and another as it arrives.
+/// The scratch memory of a reduction: a rank may hold one partial sum, and another as it arrives.
 const PARTIAL_SUMS: f64 = 2.0;
 
-/// The block with this index, as the given ranks add up to it.
+/// The sum of the contributions of `ranks` to the block with this index.
 fn sum(context: &Context, shape: Shape, block: u32, ranks: impl IntoIterator<Item = u32>) -> Block {
     let weight = ranks.into_iter().map(|rank| 1 + rank % 3).sum();
     let pattern = Pattern::new(context, block, block).numbers(shape.datatype, weight);
@@ -38,15 +40,20 @@ impl Collective for Reduce {
     const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, root, rank) = (Shape::whole(context)?, root(context)?, context.rank());
+        let shape = Shape::whole(context)?;
+        let root = root(context)?;
+        let rank = context.rank();
         let sent = vec![sum(context, shape, 0, [rank])];
-        let expected =
-            Vec::from_iter((rank == root).then(|| sum(context, shape, 0, 0..context.ranks())));
+        let mut expected = Vec::new();
+        if rank == root {
+            expected.push(sum(context, shape, 0, 0..context.ranks()));
+        }
+        let call = Reduce {
+            datatype: shape.datatype,
+            root,
+        };
         Ok(Plan {
-            call: Reduce {
-                datatype: shape.datatype,
-                root,
-            },
+            call,
             shape,
             sent,
             expected,
@@ -62,7 +69,9 @@ impl Collective for Reduce {
     }
 }
 
-pub struct Allreduce(pub Datatype);
+pub struct Allreduce {
+    pub datatype: Datatype,
+}
 
 impl Collective for Allreduce {
     const ABOUT: About = about(
@@ -78,7 +87,9 @@ impl Collective for Allreduce {
         let sent = vec![sum(context, shape, 0, [context.rank()])];
         let expected = vec![sum(context, shape, 0, 0..context.ranks())];
         Ok(Plan {
-            call: Allreduce(shape.datatype),
+            call: Allreduce {
+                datatype: shape.datatype,
+            },
             shape,
             sent,
             expected,
@@ -86,7 +97,7 @@ impl Collective for Allreduce {
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.all_reduce(self.0, outgoing, incoming);
+        comm.all_reduce(self.datatype, outgoing, incoming);
     }
 
     fn bus_share(ranks: f64) -> f64 {
@@ -94,7 +105,9 @@ impl Collective for Allreduce {
     }
 }
 
-pub struct Scan(Datatype);
+pub struct Scan {
+    datatype: Datatype,
+}
 
 impl Collective for Scan {
     const ABOUT: About = about(
@@ -107,13 +120,14 @@ impl Collective for Scan {
     const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, rank) = (Shape::whole(context)?, context.rank());
-        let (sent, expected) = (
-            vec![sum(context, shape, 0, [rank])],
-            vec![sum(context, shape, 0, 0..=rank)],
-        );
+        let shape = Shape::whole(context)?;
+        let rank = context.rank();
+        let sent = vec![sum(context, shape, 0, [rank])];
+        let expected = vec![sum(context, shape, 0, 0..=rank)];
         Ok(Plan {
-            call: Scan(shape.datatype),
+            call: Scan {
+                datatype: shape.datatype,
+            },
             shape,
             sent,
             expected,
@@ -121,7 +135,7 @@ impl Collective for Scan {
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.scan(self.0, outgoing, incoming);
+        comm.scan(self.datatype, outgoing, incoming);
     }
 
     fn bus_share(_: f64) -> f64 {
@@ -144,10 +158,11 @@ impl Collective for ReduceScatter {
     const SCRATCH: f64 = PARTIAL_SUMS;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, rank, ranks) = (Shape::uneven(context)?, context.rank(), 0..context.ranks());
+        let shape = Shape::uneven(context)?;
+        let rank = context.rank();
         let blocks = shape.counts()?;
         let sent = each_rank(context, |to| sum(context, shape, to, [rank]));
-        let expected = vec![sum(context, shape, rank, ranks)];
+        let expected = vec![sum(context, shape, rank, 0..context.ranks())];
         Ok(Plan {
             call: ReduceScatter {
                 datatype: shape.datatype,

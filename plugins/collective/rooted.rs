@@ -1,4 +1,5 @@
-//! From one rank to all, and from all to one.
+//! The collectives that move data from one rank to all, or from all to one: broadcast, scatter and
+//! gather.
 
 use mpitrial::sdk::*;
 
@@ -20,11 +21,10 @@ impl Collective for Bcast {
     .timing(Timing::OneAtATime);
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, root) = (Shape::whole(context)?, root(context)?);
-        let (is_root, data) = (
-            context.rank() == root,
-            vec![Block::new(context, shape.size, root, root)],
-        );
+        let shape = Shape::whole(context)?;
+        let root = root(context)?;
+        let is_root = context.rank() == root;
+        let data = vec![Block::new(context, shape.size, root, root)];
         let (sent, expected) = if is_root {
             (data, Vec::new())
         } else {
@@ -57,51 +57,60 @@ impl Collective for Bcast {
 
 const PARAMS: &[Param] = &[DATATYPE, SIZE_IS, ROOT, START_APART, Cache::PARAM];
 
-/// A rank in a tree holds the blocks of all ranks below it, and a root other than 0 may hold them all again.
+/// The scratch memory of a scatter or gather. A rank in a tree holds the blocks of all ranks below
+/// it, and a root other than 0 may hold all blocks a second time.
 const SUBTREE: f64 = 1.0;
 
-pub struct Scatter(Datatype, u32);
+pub struct Scatter {
+    datatype: Datatype,
+    root: u32,
+}
 
 impl Collective for Scatter {
     const ABOUT: About = about(c"scatter", c"MPI_Scatter", PARAMS).timing(Timing::OneAtATime);
     const SCRATCH: f64 = SUBTREE;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, root) = (Shape::even(context)?, root(context)?);
-        Ok(from_root(
-            context,
-            shape,
+        let shape = Shape::even(context)?;
+        let root = root(context)?;
+        let call = Scatter {
+            datatype: shape.datatype,
             root,
-            Scatter(shape.datatype, root),
-        ))
+        };
+        Ok(from_root(context, shape, root, call))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.scatter(self.0, outgoing, incoming, self.1);
+        comm.scatter(self.datatype, outgoing, incoming, self.root);
     }
 }
 
-pub struct Scatterv(Datatype, u32, Counts);
+pub struct Scatterv {
+    datatype: Datatype,
+    root: u32,
+    blocks: Counts,
+}
 
 impl Collective for Scatterv {
     const ABOUT: About = about(c"scatterv", c"MPI_Scatterv", PARAMS).timing(Timing::OneAtATime);
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, root) = (Shape::uneven(context)?, root(context)?);
-        Ok(from_root(
-            context,
-            shape,
+        let shape = Shape::uneven(context)?;
+        let root = root(context)?;
+        let call = Scatterv {
+            datatype: shape.datatype,
             root,
-            Scatterv(shape.datatype, root, shape.counts()?),
-        ))
+            blocks: shape.counts()?,
+        };
+        Ok(from_root(context, shape, root, call))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.scatter_v(self.0, outgoing, &self.2, incoming, self.1);
+        comm.scatter_v(self.datatype, outgoing, &self.blocks, incoming, self.root);
     }
 }
 
-/// Each rank gets its own block of the root's array.
+/// The plan of a scatter: each rank gets its own block of the root's array.
 fn from_root<C>(context: &Context, shape: Shape, root: u32, call: C) -> Plan<C> {
     let block = |to| Block::new(context, shape.bytes(to), root, to);
     let sent = if context.rank() == root {
@@ -117,43 +126,56 @@ fn from_root<C>(context: &Context, shape: Shape, root: u32, call: C) -> Plan<C> 
     }
 }
 
-pub struct Gather(Datatype, u32);
+pub struct Gather {
+    datatype: Datatype,
+    root: u32,
+}
 
 impl Collective for Gather {
     const ABOUT: About = about(c"gather", c"MPI_Gather", PARAMS).timing(Timing::OneAtATime);
     const SCRATCH: f64 = SUBTREE;
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, root) = (Shape::even(context)?, root(context)?);
-        Ok(to_root(context, shape, root, Gather(shape.datatype, root)))
+        let shape = Shape::even(context)?;
+        let root = root(context)?;
+        let call = Gather {
+            datatype: shape.datatype,
+            root,
+        };
+        Ok(to_root(context, shape, root, call))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.gather(self.0, outgoing, incoming, self.1);
+        comm.gather(self.datatype, outgoing, incoming, self.root);
     }
 }
 
-pub struct Gatherv(Datatype, u32, Counts);
+pub struct Gatherv {
+    datatype: Datatype,
+    root: u32,
+    blocks: Counts,
+}
 
 impl Collective for Gatherv {
     const ABOUT: About = about(c"gatherv", c"MPI_Gatherv", PARAMS).timing(Timing::OneAtATime);
 
     fn plan(context: &Context) -> Result<Plan<Self>> {
-        let (shape, root) = (Shape::uneven(context)?, root(context)?);
-        Ok(to_root(
-            context,
-            shape,
+        let shape = Shape::uneven(context)?;
+        let root = root(context)?;
+        let call = Gatherv {
+            datatype: shape.datatype,
             root,
-            Gatherv(shape.datatype, root, shape.counts()?),
-        ))
+            blocks: shape.counts()?,
+        };
+        Ok(to_root(context, shape, root, call))
     }
 
     fn call(&self, comm: Comm, outgoing: &mut [u8], incoming: &mut [u8]) {
-        comm.gather_v(self.0, outgoing, incoming, &self.2, self.1);
+        comm.gather_v(self.datatype, outgoing, incoming, &self.blocks, self.root);
     }
 }
 
-/// The root gets every rank's block.
+/// The plan of a gather: the root gets every rank's block.
 fn to_root<C>(context: &Context, shape: Shape, root: u32, call: C) -> Plan<C> {
     let block = |from| Block::new(context, shape.bytes(from), from, root);
     let expected = if context.rank() == root {

@@ -1,4 +1,5 @@
-//! Kernels that need no network: they measure the scheduler and the memory.
+//! The bundled plugin `compute`: kernels that measure the scheduler and the memory, and need no
+//! network.
 #![forbid(unsafe_code)]
 
 mod spin;

@@ -1,10 +1,12 @@
-//! A probe of the scheduler: fixed work, with a look at the clock after each small slice of it.
+//! The kernel `spin`, a probe of the scheduler. It does a fixed amount of work, and reads the clock
+//! after each small slice of it.
 
 use mpitrial::sdk::*;
 
 use crate::MEMORY;
 
-/// In seconds: a thousand clock reads, and far less than any scheduler's time slice.
+/// The seconds of work in a slice. That is a thousand clock reads, and far less than any
+/// scheduler's time slice.
 const SLICE: f64 = 50e-6;
 
 const WORK: Param = Param::duration(
@@ -55,8 +57,11 @@ pub struct Spin {
     work: Work,
     slices: u64,
     slice_steps: u64,
+    /// The seconds that a slice takes on an idle core.
     slice_time: f64,
+    /// The least delay of a slice that counts as a stall, in seconds.
     stall: f64,
+    /// The state of the work's generator.
     state: u64,
 }
 
@@ -75,10 +80,8 @@ impl Kernel for Spin {
     fn setup(context: &Context) -> Result<Instance<Self>> {
         let slices = (context.real(&WORK) / SLICE).round();
         let (slice_steps, slice_time) = Work::steps_for(context, context.real(&WORK) / slices)?;
-        let (work, stall) = (
-            Work::new(context, context.integer(&MEMORY))?,
-            context.real(&STALL),
-        );
+        let work = Work::new(context, context.integer(&MEMORY))?;
+        let stall = context.real(&STALL);
         let spin = Spin {
             work,
             slices: slices as u64,
@@ -92,7 +95,9 @@ impl Kernel for Spin {
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
         let expected = Work::predict(self.state, self.slices * self.slice_steps);
-        let (mut stalls, mut stalled, mut longest) = (0.0, 0.0, 0.0_f64);
+        let mut stalls = 0.0;
+        let mut stalled = 0.0;
+        let mut longest = 0.0_f64;
         let start = context.now();
         let mut before = start;
         for _ in 0..self.slices {

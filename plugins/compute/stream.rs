@@ -1,4 +1,5 @@
-//! Memory bandwidth, with the four loops of STREAM and its way of counting bytes.
+//! The kernel `stream`, which measures memory bandwidth with the four loops of STREAM and its way
+//! of counting bytes.
 
 use std::hint::black_box;
 
@@ -23,23 +24,24 @@ pub struct Stream {
     operation: Loop,
     a: Memory,
     b: Memory,
-    /// Empty if the operation does not read it.
+    /// This array is empty if the operation does not read it.
     c: Memory,
 }
 
+/// Allocates `length` doubles, and sets each to `element(index)`.
 fn array(context: &Context, length: usize, element: impl Fn(usize) -> f64) -> Result<Memory> {
     let mut memory = Memory::new(context, 8 * length)?;
-    memory
-        .doubles()
-        .iter_mut()
-        .enumerate()
-        .for_each(|(index, slot)| *slot = element(index));
+    for (index, slot) in memory.doubles().iter_mut().enumerate() {
+        *slot = element(index);
+    }
     Ok(memory)
 }
 
-/// The elements of `b` and `c` at an index. They are whole, so that every result is exact.
+/// The elements of `b` and `c` at an index. They are whole numbers, so that every result is exact.
 fn inputs(index: usize) -> (f64, f64) {
-    ((1 + index % 1024) as f64, (2 + index / 1024 % 1024) as f64)
+    let b = 1 + index % 1024;
+    let c = 2 + index / 1024 % 1024;
+    (b as f64, c as f64)
 }
 
 impl Kernel for Stream {
@@ -73,15 +75,14 @@ impl Kernel for Stream {
         let length = usize::try_from(context.size().div_ceil(8))?;
         let a = array(context, length, |_| -1.0)?;
         let b = array(context, length, |index| inputs(index).0)?;
-        let c = array(context, if arrays == 3 { length } else { 0 }, |index| {
-            inputs(index).1
-        })?;
+        let c_length = if arrays == 3 { length } else { 0 };
+        let c = array(context, c_length, |index| inputs(index).1)?;
         Ok(Instance::timed(Stream { operation, a, b, c }).bytes(arrays * 8 * length))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
         for _ in 0..iterations {
-            // Or the compiler would see that every pass but the last is wasted.
+            // Without `black_box`, the compiler would see that every pass but the last is wasted.
             let (a, b, c) = black_box((self.a.doubles(), &*self.b.doubles(), &*self.c.doubles()));
             match self.operation {
                 Loop::Copy => a.copy_from_slice(b),

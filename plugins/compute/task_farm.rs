@@ -1,4 +1,5 @@
-//! Rank 0 hands equal chunks of work to whichever of the other ranks is free.
+//! The kernel `task-farm`. Rank 0, the master, hands equal chunks of work to whichever of the other
+//! ranks, the workers, is free.
 
 use mpitrial::sdk::*;
 
@@ -55,20 +56,24 @@ const STEPS: Metric = Metric::reported(
     c"the steps of work that the workers did together",
 );
 
-/// In place of a chunk, which is the number from 1 up that its work starts from.
+/// The message that ends a worker's sample. Any other message is a chunk: a number from 1 up, which
+/// is the state that the chunk's work starts from.
 const STOP: u64 = 0;
 
 pub struct TaskFarm {
     comm: Comm,
+    /// Whether a rank sleeps while it waits for a message.
     sleeps: bool,
     chunks: u64,
     chunk_steps: u64,
+    /// The least possible makespan, in seconds.
     ideal: f64,
-    /// The master's: the chunk that each rank got last.
+    /// In the master, the chunk that each rank got last.
     handed: Vec<u64>,
-    /// The master's. Chunks are numbered on through all samples, so that no result fits twice.
+    /// In the master, the next chunk. Chunks are numbered on through all samples, so that no result
+    /// fits twice.
     next: u64,
-    /// A worker's.
+    /// A worker's work. The master has none.
     work: Option<Work>,
 }
 
@@ -89,40 +94,33 @@ impl Kernel for TaskFarm {
         } else {
             1
         };
-        let (chunks, is_master) = (
-            context.integer::<u64>(&CHUNKS) * u64::from(scale),
-            context.rank() == 0,
-        );
+        let chunks = context.integer::<u64>(&CHUNKS) * u64::from(scale);
         let (chunk_steps, chunk_time) = Work::steps_for(context, context.real(&WORK))?;
         let ideal = chunk_time * ideal_turns(context, chunks);
-        Ok(Instance::timed(TaskFarm {
+        let mut farm = TaskFarm {
             comm: context.comm(),
             sleeps: context.text(&MASTER) == "sleep",
             chunks,
             chunk_steps,
             ideal,
-            handed: vec![
-                STOP;
-                if is_master {
-                    context.ranks() as usize
-                } else {
-                    0
-                }
-            ],
+            handed: Vec::new(),
             next: 1,
-            work: if is_master {
-                None
-            } else {
-                Some(Work::new(context, context.integer(&MEMORY))?)
-            },
-        }))
+            work: None,
+        };
+        if context.rank() == 0 {
+            farm.handed = vec![STOP; context.ranks() as usize];
+        } else {
+            farm.work = Some(Work::new(context, context.integer(&MEMORY))?);
+        }
+        Ok(Instance::timed(farm))
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
         let Some(work) = &mut self.work else {
             return self.hand_out(context);
         };
-        let (master, mut steps) = (self.comm.link(0), 0);
+        let master = self.comm.link(0);
+        let mut steps = 0;
         while let [chunk @ 1..=u64::MAX] = receive(master, self.sleeps) {
             let result = work.advance(chunk, self.chunk_steps);
             master.send(
@@ -137,7 +135,10 @@ impl Kernel for TaskFarm {
     }
 
     fn verify(&mut self, _: &Context) -> Result {
-        self.work.as_ref().map_or(Ok(()), Work::check)
+        match &self.work {
+            Some(work) => work.check(),
+            None => Ok(()),
+        }
     }
 
     fn calibrate(context: &Context) -> Result<u64> {
@@ -146,8 +147,12 @@ impl Kernel for TaskFarm {
 }
 
 impl TaskFarm {
+    /// The master's part of a sample: it hands out all chunks, checks each result, and reports the
+    /// makespan.
     fn hand_out(&mut self, context: &Context) -> Result {
-        let (workers, end, start) = (1..context.ranks(), self.next + self.chunks, context.now());
+        let workers = 1..context.ranks();
+        let end = self.next + self.chunks;
+        let start = context.now();
         workers
             .clone()
             .for_each(|worker| self.hand_next(worker as usize, end));
@@ -166,13 +171,18 @@ impl TaskFarm {
             self.hand_next(worker as usize, end);
         }
         let time = context.now() - start;
-        // Only now: a worker that left early would spin in the next barrier, against those still at work.
-        workers.for_each(|worker| self.comm.link(worker).send(&STOP.to_le_bytes()));
+        // The workers stop only now, since one that left early would spin in the next barrier and
+        // take the CPU from those still at work.
+        for worker in workers {
+            self.comm.link(worker).send(&STOP.to_le_bytes());
+        }
         context.report(&TIME, time);
         context.report(&EFFICIENCY, self.ideal / time);
         Ok(())
     }
 
+    /// Sends the next chunk to `worker`, unless the sample's chunks, which stop before `end`, are
+    /// all out.
     fn hand_next(&mut self, worker: usize, end: u64) {
         if self.next < end {
             self.comm.link(worker as u32).send(&self.next.to_le_bytes());
@@ -182,6 +192,7 @@ impl TaskFarm {
     }
 }
 
+/// Receives a message of `N` numbers.
 fn receive<const N: usize>(link: Link, asleep: bool) -> [u64; N] {
     let mut words = [[0; 8]; N];
     if asleep {
@@ -192,9 +203,11 @@ fn receive<const N: usize>(link: Link, asleep: bool) -> [u64; N] {
     words.map(u64::from_le_bytes)
 }
 
-/// The least makespan, in chunks: no core can do more than its share, and no worker splits a chunk.
+/// The least makespan, in units of one chunk's time: no core can do more than its share, and no
+/// worker splits a chunk. Collective.
 fn ideal_turns(context: &Context, chunks: u64) -> f64 {
     let workers_here = context.host_ranks() - u32::from(context.host() == 0);
+    // The lowest rank of each host counts the cores that the host's workers can use.
     let cores_here = if context.rank() == context.host() {
         workers_here.min(context.host_cores().max(1))
     } else {

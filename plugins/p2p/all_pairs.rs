@@ -1,5 +1,6 @@
-//! Every pair of ranks under full load, in mpiGraph's pattern: for each shift, all ranks at once
-//! send to the rank that far ahead and receive from the rank that far behind.
+//! The kernel `all-pairs`, which measures every pair of ranks under full load. It uses mpiGraph's
+//! pattern: for each shift, all ranks at once send to the rank that far ahead and receive from the
+//! rank that far behind.
 
 use std::ffi::CStr;
 
@@ -16,7 +17,8 @@ const fn speed(name: &'static CStr, definition: &'static CStr) -> Metric {
     Metric::reported(name, c"B/s", Better::Higher, Combine::Mean, definition)
 }
 
-/// A sender is done once a buffer has taken its window, which may be long before the link has.
+/// The main metric waits for both ends, because a sender is done once a buffer has taken its
+/// window, which may be long before the link has carried it.
 const BOTH: Metric = speed(
     c"bandwidth",
     c"a window's bytes over the time from a common start until both ends have completed it; the mean over all pairs",
@@ -78,11 +80,9 @@ impl Kernel for AllPairs {
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
-        let (rank, ranks, messages) = (
-            context.rank(),
-            context.ranks(),
-            self.window.messages() as f64,
-        );
+        let rank = context.rank();
+        let ranks = context.ranks();
+        let messages = self.window.messages() as f64;
         let bytes = messages * context.size() as f64;
         for shift in 1..ranks {
             let (to, from) = ((rank + shift) % ranks, (rank + ranks - shift) % ranks);
@@ -126,7 +126,7 @@ impl Kernel for AllPairs {
 }
 
 impl AllPairs {
-    /// One shift, timed from a moment that all ranks agree on.
+    /// Exchanges the windows of one shift, timed from a moment that all ranks agree on.
     fn exchange(&mut self, context: &Context, ahead: Link, behind: Link) -> Completion {
         let mut began = 0.0;
         let mut own = Completion {

@@ -1,4 +1,5 @@
-//! Throughput: a window of messages in flight, one way or both ways.
+//! The kernels `bandwidth` and `bibandwidth`, which measure throughput with a window of messages in
+//! flight.
 
 use mpitrial::sdk::*;
 
@@ -17,6 +18,7 @@ const BLOCKING: Param = Param::flag(
     false,
 );
 
+/// The leader sends a window of messages, and its peer acknowledges the window.
 pub struct Bandwidth {
     pair: Pair,
     window: Window,
@@ -58,7 +60,8 @@ impl Kernel for Bandwidth {
             return Ok(Instance::idle());
         };
         let (to, from) = pair.one_way();
-        let (buffers, messages) = (buffers(context, to, from)?, context.integer(&WINDOW));
+        let buffers = buffers(context, to, from)?;
+        let messages = context.integer(&WINDOW);
         let bytes = if pair.leads {
             messages * context.size() as usize
         } else {
@@ -74,12 +77,9 @@ impl Kernel for Bandwidth {
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-        let (
-            link,
-            Buffers {
-                outgoing, incoming, ..
-            },
-        ) = (self.pair.link, &mut self.buffers);
+        let link = self.pair.link;
+        let outgoing = &mut self.buffers.outgoing;
+        let incoming = &mut self.buffers.incoming;
         let messages = self.window.messages();
         for _ in 0..iterations {
             match (self.pair.leads, self.blocking) {
@@ -104,6 +104,7 @@ impl Kernel for Bandwidth {
     }
 }
 
+/// Both ranks send a window of messages to each other at the same time.
 pub struct BiBandwidth {
     link: Link,
     window: Window,
@@ -133,8 +134,10 @@ impl Kernel for BiBandwidth {
             return Ok(Instance::idle());
         };
         let buffers = buffers(context, Some(pair.peer), Some(pair.peer))?;
-        let (size, messages) = (context.size() as usize, context.integer(&WINDOW));
-        // Nothing is acknowledged, so only the slower side knows when both windows have arrived.
+        let size = context.size() as usize;
+        let messages = context.integer(&WINDOW);
+        // Both sides are timed: nothing is acknowledged, so only the slower side knows when both
+        // windows have arrived.
         let kernel = BiBandwidth {
             link: pair.link,
             window: Window::new(messages),

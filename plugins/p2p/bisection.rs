@@ -1,4 +1,5 @@
-//! Effective bisection bandwidth: all ranks exchange in pairs, which are drawn anew for each sample.
+//! The kernel `bisection`, which measures effective bisection bandwidth: all ranks exchange in
+//! pairs, which are drawn anew for each sample.
 
 use mpitrial::sdk::*;
 
@@ -18,9 +19,11 @@ const SEED: Param = Param::integer(
 
 pub struct Bisection {
     comm: Comm,
-    /// The ranks at places 2n and 2n + 1 are a pair. It is the same on all ranks, as `random` is.
+    /// The ranks at the places 2n and 2n + 1 are a pair. The order is the same on all ranks.
     order: Vec<u32>,
+    /// The state of the random generator, which is the same on all ranks.
     random: u64,
+    /// The link to this sample's peer.
     link: Link,
     window: Window,
     buffers: Buffers,
@@ -43,7 +46,10 @@ impl Kernel for Bisection {
     .min_ranks(2);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let (comm, rank, paired) = (context.comm(), context.rank(), context.ranks() & !1);
+        let comm = context.comm();
+        let rank = context.rank();
+        // Of an odd number of ranks, the last is left out.
+        let paired = context.ranks() & !1;
         if rank >= paired {
             return Ok(Instance::idle());
         }
@@ -55,29 +61,21 @@ impl Kernel for Bisection {
             Some(rank),
             Some(rank),
         )?;
-        let (messages, random) = (context.integer(&WINDOW), context.integer(&SEED));
-        let (order, window) = (Vec::from_iter(0..paired), Window::new(messages));
+        let messages = context.integer(&WINDOW);
         let kernel = Bisection {
             comm,
-            order,
-            random,
+            order: Vec::from_iter(0..paired),
+            random: context.integer(&SEED),
             link: comm.null_link(),
-            window,
+            window: Window::new(messages),
             buffers,
         };
-        Ok(Instance::timed(kernel)
-            .steps(messages)
-            .bytes(messages * context.size() as usize))
+        let bytes = messages * context.size() as usize;
+        Ok(Instance::timed(kernel).steps(messages).bytes(bytes))
     }
 
     fn reset(&mut self, context: &Context) -> Result {
-        for last in (1..self.order.len()).rev() {
-            self.random = Work::predict(self.random, 1);
-            self.order.swap(
-                last,
-                (((self.random >> 32) * (last as u64 + 1)) >> 32) as usize,
-            );
-        }
+        self.shuffle();
         let place = self
             .order
             .iter()
@@ -86,7 +84,7 @@ impl Kernel for Bisection {
         let peer = self.order[place ^ 1];
         self.link = self.comm.link(peer);
         self.buffers.expect(Pattern::new(context, peer, peer));
-        // Untimed, since it may have to make the connection.
+        // One exchange is done before the timing, since it may have to make the connection.
         self.run(context, 1)?;
         self.buffers.check()
     }
@@ -103,5 +101,16 @@ impl Kernel for Bisection {
         self.buffers.check_and_renew()?;
         self.run(context, 1)?;
         self.buffers.check()
+    }
+}
+
+impl Bisection {
+    /// Draws new pairs by a Fisher-Yates shuffle, with the generator of [`Work`].
+    fn shuffle(&mut self) {
+        for last in (1..self.order.len()).rev() {
+            self.random = Work::predict(self.random, 1);
+            let drawn = ((self.random >> 32) * (last as u64 + 1)) >> 32;
+            self.order.swap(last, drawn as usize);
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! One message that is under way while both of its ends compute.
+//! The kernel `isend`, which measures the overlap of one message with computing at both of its
+//! ends.
 
 use mpitrial::sdk::*;
 

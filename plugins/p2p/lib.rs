@@ -1,4 +1,5 @@
-//! Kernels between pairs of ranks.
+//! The bundled plugin `p2p`: kernels that send messages between pairs of ranks or use one-sided
+//! operations, and one that measures the start of MPI. `pair` holds what most of them share.
 #![forbid(unsafe_code)]
 
 mod all_pairs;

@@ -1,5 +1,7 @@
-//! Disjoint pairs of ranks, each measured by itself: the round trip, and the bandwidth of each direction.
-//! A rank's own values are those of what it sent, so no matrix is needed for thousands of ranks.
+//! The kernel `links`, which measures disjoint pairs of ranks, each by itself: the round trip, and
+//! the bandwidth of each direction.
+//!
+//! A rank reports the values of what it sent, so thousands of ranks need no matrix.
 
 use std::time::Duration;
 
@@ -41,24 +43,33 @@ const LATENCY: Metric = Metric::reported(
     c"half the shortest round trip of 8 bytes; the mean over pairs",
 );
 
-const LARGEST_WINDOW: u8 = 64;
-const TRIPS: usize = 200;
-/// A matrix grows with the square of the ranks.
-const MOST_IN_MATRIX: u32 = 256;
+const MAX_WINDOW: u8 = 64;
+/// A window stops growing once no more than this many of it fit in the span.
+const WINDOWS_IN_SPAN: f64 = 16.0;
+/// A direction is measured beyond its span until it has this many windows.
+const MIN_WINDOWS: usize = 3;
+const MIN_TRIPS: usize = 3;
+const MAX_TRIPS: usize = 200;
+/// More ranks than this report no matrix, since a matrix grows with the square of the ranks.
+const MAX_RANKS_IN_MATRIX: u32 = 256;
 
 pub struct Links {
     peer: u32,
     link: Link,
     leads: bool,
-    /// To the leaders of the pairs whose turns come before and after this one's.
+    /// In a leader, the link to the leader of the pair whose turn comes before this pair's.
     before: Option<Link>,
+    /// In a leader, the link to the leader of the pair whose turn comes next.
     after: Option<Link>,
+    /// About how many seconds each direction is measured for.
     span: f64,
     buffers: Buffers,
 }
 
+/// The ranks in the order of `params.order`, in which each two in a row are a pair.
 fn order(context: &Context) -> Result<Vec<u32>> {
-    let (text, all) = (context.text(&ORDER), Vec::from_iter(0..context.ranks()));
+    let text = context.text(&ORDER);
+    let all = Vec::from_iter(0..context.ranks());
     if text.is_empty() {
         return Ok(all);
     }
@@ -77,7 +88,8 @@ fn order(context: &Context) -> Result<Vec<u32>> {
     Ok(order)
 }
 
-/// Looks seldom, since the rank may share its CPUs with a pair that is being measured.
+/// Waits for an empty message. It probes seldom, since the rank may share its CPUs with a pair that
+/// is being measured.
 fn sleep_until_told(link: Link) {
     while !link.probe() {
         std::thread::sleep(Duration::from_millis(1));
@@ -102,34 +114,45 @@ impl Kernel for Links {
         if context.size() == 0 {
             return Err(Error::skip("empty messages have no bandwidth"));
         }
-        let (order, comm) = (order(context)?, context.comm());
+        let order = order(context)?;
+        let comm = context.comm();
         let pairs = Vec::from_iter(order.chunks_exact(2));
         let Some(place) = pairs.iter().position(|pair| pair.contains(&context.rank())) else {
             return Ok(Instance::idle());
         };
         let leads = pairs[place][0] == context.rank();
         let peer = pairs[place][usize::from(leads)];
-        let at_once = Some(context.integer::<usize>(&AT_ONCE))
-            .filter(|count| *count > 0)
-            .unwrap_or(pairs.len());
-        let leader =
-            |place: Option<usize>| Some(comm.link(pairs.get(place?).filter(|_| leads)?[0]));
+        let at_once = match context.integer::<usize>(&AT_ONCE) {
+            0 => pairs.len(),
+            count => count,
+        };
+        let mut before = None;
+        let mut after = None;
+        if leads && place >= at_once {
+            before = Some(comm.link(pairs[place - at_once][0]));
+        }
+        if leads && let Some(next_pair) = pairs.get(place + at_once) {
+            after = Some(comm.link(next_pair[0]));
+        }
         context.set_leads(leads);
         Ok(Instance::timed(Links {
             peer,
             link: comm.link(peer),
             leads,
-            before: leader(place.checked_sub(at_once)),
-            after: leader(Some(place + at_once)),
+            before,
+            after,
             span: context.real(&SPAN),
             buffers: Buffers::between(context, Cache::Warm, peer, peer)?,
         }))
     }
 
-    /// Word goes down the turns that each may begin, and back up that all have ended.
+    /// Pairs take turns. Each leader tells the next when its pair may begin. Once the last pair has
+    /// ended, a message goes back along the same chain and releases all ranks.
     fn run(&mut self, context: &Context, _: u64) -> Result {
         if self.leads {
-            self.before.into_iter().for_each(sleep_until_told);
+            if let Some(before) = self.before {
+                sleep_until_told(before);
+            }
             self.link.send(&[]);
             self.send_windows(context);
             self.receive_windows();
@@ -138,10 +161,10 @@ impl Kernel for Links {
                 after.send(&[]);
                 sleep_until_told(after);
             }
-            self.before
-                .into_iter()
-                .chain([self.link])
-                .for_each(|link| link.send(&[]));
+            if let Some(before) = self.before {
+                before.send(&[]);
+            }
+            self.link.send(&[]);
         } else {
             sleep_until_told(self.link);
             self.receive_windows();
@@ -160,81 +183,97 @@ impl Kernel for Links {
 }
 
 impl Links {
-    /// A count, in a message of 8 bytes. 0 ends a series.
-    fn tell(&self, count: u8) {
+    /// Sends a count to the peer, in a message of 8 bytes. The count 0 ends a series.
+    fn send_count(&self, count: u8) {
         self.link.send(&[count; 8]);
     }
 
-    fn listen(&self) -> u8 {
+    fn receive_count(&self) -> u8 {
         let mut word = [0; 8];
         self.link.receive(&mut word);
         word[0]
     }
 
     fn report(&self, context: &Context, metric: &Metric, value: f64) {
-        if context.ranks() <= MOST_IN_MATRIX {
+        if context.ranks() <= MAX_RANKS_IN_MATRIX {
             context.report_pair(metric, self.peer, value);
         } else {
             context.report(metric, value);
         }
     }
 
-    /// The window grows until it takes a good part of the span, so that any link takes about as long.
+    /// Measures and reports the bandwidth to the peer. The window grows until it takes a good part
+    /// of the span, so that fast and slow links take about equally long.
     fn send_windows(&mut self, context: &Context) {
-        let (size, span) = (context.size() as f64, self.span);
-        let mut speed = |messages: u8| {
+        let size = context.size() as f64;
+        let span = self.span;
+        // Sends one window, and returns its bytes per second until the peer has acknowledged it.
+        let mut window_speed = |messages: u8| {
             let mut window = Window::new(messages.into());
-            self.tell(messages);
+            self.send_count(messages);
             let start = context.now();
             window.send(self.link, &mut self.buffers.outgoing);
             self.link.receive(&mut []);
             f64::from(messages) * size / (context.now() - start)
         };
-        // The first may have to make the connection.
-        speed(1);
+        // The first window may have to make the connection.
+        window_speed(1);
         let mut messages = 1;
-        while messages < LARGEST_WINDOW
-            && f64::from(messages) * size / speed(messages) < span / 16.0
+        while messages < MAX_WINDOW
+            && f64::from(messages) * size / window_speed(messages) < span / WINDOWS_IN_SPAN
         {
             messages *= 2;
         }
-        let (start, mut speeds) = (context.now(), Vec::new());
-        while context.now() - start < if speeds.len() < 3 { 4.0 * span } else { span } {
-            speeds.push(speed(messages));
+
+        let start = context.now();
+        let mut speeds = Vec::new();
+        // A slow link gets more time, so that the median is of several windows.
+        while context.now() - start
+            < if speeds.len() < MIN_WINDOWS {
+                4.0 * span
+            } else {
+                span
+            }
+        {
+            speeds.push(window_speed(messages));
         }
         if speeds.is_empty() {
-            speeds.push(speed(messages));
+            speeds.push(window_speed(messages));
         }
-        self.tell(0);
+        self.send_count(0);
         speeds.sort_by(f64::total_cmp);
         self.report(context, &BANDWIDTH, speeds[speeds.len() / 2]);
     }
 
+    /// The peer's side of `send_windows`.
     fn receive_windows(&mut self) {
-        while let messages @ 1.. = self.listen() {
+        while let messages @ 1.. = self.receive_count() {
             Window::new(messages.into()).receive(self.link, &mut self.buffers.incoming);
             self.link.send(&[]);
         }
     }
 
+    /// Measures and reports the latency to the peer.
     fn ping(&self, context: &Context) {
-        let (first, mut shortest) = (context.now(), f64::INFINITY);
-        for trip in 0..TRIPS {
+        let first = context.now();
+        let mut shortest = f64::INFINITY;
+        for trip in 0..MAX_TRIPS {
             let start = context.now();
-            if trip >= 3 && start - first > self.span {
+            if trip >= MIN_TRIPS && start - first > self.span {
                 break;
             }
-            self.tell(1);
-            self.listen();
+            self.send_count(1);
+            self.receive_count();
             shortest = shortest.min(context.now() - start);
         }
-        self.tell(0);
+        self.send_count(0);
         self.report(context, &LATENCY, shortest / 2.0);
     }
 
+    /// The peer's side of `ping`.
     fn echo(&self) {
-        while self.listen() != 0 {
-            self.tell(1);
+        while self.receive_count() != 0 {
+            self.send_count(1);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! All ranks at once, each with its neighbours: in a ring, or on a grid.
+//! The kernels in which all ranks exchange with their neighbours at once: `sendrecv` in a ring, and
+//! `halo` on a grid.
 
 use mpitrial::sdk::*;
 
@@ -30,8 +31,11 @@ impl Kernel for SendRecv {
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let (comm, rank, ranks) = (context.comm(), context.rank(), context.ranks());
-        let (to, from) = ((rank + 1) % ranks, (rank + ranks - 1) % ranks);
+        let comm = context.comm();
+        let rank = context.rank();
+        let ranks = context.ranks();
+        let to = (rank + 1) % ranks;
+        let from = (rank + ranks - 1) % ranks;
         let buffers = buffers(context, Some(to), Some(from))?;
         let kernel = SendRecv {
             ahead: comm.link(to),
@@ -75,7 +79,9 @@ const METHOD: Param = Param::choice(
 
 pub struct Halo {
     grid: Grid,
+    /// The size of the message to each neighbour.
     bytes: usize,
+    /// Whether the exchange uses point-to-point messages, and not the neighbourhood collective.
     by_messages: bool,
     buffers: Buffers,
 }
@@ -93,7 +99,9 @@ impl Kernel for Halo {
     .threaded(ThreadLevel::Multiple);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let (comm, rank, bytes) = (context.comm(), context.rank(), context.message_size()?);
+        let comm = context.comm();
+        let rank = context.rank();
+        let bytes = context.message_size()?;
         let grid = Grid::new(comm, context.integer(&DIMENSIONS));
         let extents: Vec<String> = grid.extents().map(|extent| extent.to_string()).collect();
         context.note(&format!(
@@ -107,23 +115,16 @@ impl Kernel for Halo {
         let expected = grid
             .neighbours()
             .map(|from| Block::new(context, bytes, from, rank));
-        let buffers = comm.agree(Buffers::new(
-            context,
-            Cache::chosen(context),
-            sent,
-            expected,
-        ))?;
-        let (all, by_messages) = (
-            buffers.outgoing.bytes(),
-            context.text(&METHOD) == "messages",
-        );
-        Ok(Instance::timed(Halo {
+        let buffers = Buffers::new(context, Cache::chosen(context), sent, expected);
+        let buffers = comm.agree(buffers)?;
+        let sent_bytes = buffers.outgoing.bytes();
+        let kernel = Halo {
             grid,
             bytes,
-            by_messages,
+            by_messages: context.text(&METHOD) == "messages",
             buffers,
-        })
-        .bytes(all))
+        };
+        Ok(Instance::timed(kernel).bytes(sent_bytes))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {

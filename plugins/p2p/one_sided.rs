@@ -1,4 +1,5 @@
-//! One-sided operations between a pair: a window of them, and then whatever completes them.
+//! The one-sided kernels, such as `put` and `fetch-and-op`. An iteration is one epoch between a
+//! pair of ranks: a number of operations, and the synchronisation that completes them.
 
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -54,7 +55,7 @@ const DATATYPE: Param = Param::choice(
 );
 const NUMBERS: Param = Param::choice(c"datatype", ELEMENTS, c"long", c"int|long|float|double");
 
-const MOVING: &[Param] = &[
+const TRANSFER_PARAMS: &[Param] = &[
     WINDOW,
     SYNC,
     WINDOW_KIND,
@@ -66,7 +67,7 @@ const MOVING: &[Param] = &[
     DISTANCE,
     DATATYPE,
 ];
-const ADDING: &[Param] = &[
+const ACCUMULATE_PARAMS: &[Param] = &[
     WINDOW,
     SYNC,
     WINDOW_KIND,
@@ -78,7 +79,7 @@ const ADDING: &[Param] = &[
     DISTANCE,
     NUMBERS,
 ];
-const ATOMIC: &[Param] = &[
+const ATOMIC_PARAMS: &[Param] = &[
     WINDOW,
     SYNC,
     WINDOW_KIND,
@@ -96,6 +97,7 @@ const METRICS: &[Metric] = &[
     Metric::rate(c"operations in a second, summed over origins"),
 ];
 
+/// What sets one of the one-sided kernels apart from the others.
 pub trait Kind: 'static {
     const ACCESS: Access;
     const ABOUT: About;
@@ -113,15 +115,19 @@ macro_rules! kinds {
 }
 
 kinds! {
-    Put: c"put", c"MPI_Put", c"1..4MiB *2", MOVING;
-    Get: c"get", c"MPI_Get", c"1..4MiB *2", MOVING;
-    Accumulate: c"accumulate", c"MPI_Accumulate with MPI_SUM", c"8..1MiB *2", ADDING;
-    GetAccumulate: c"get-accumulate", c"MPI_Get_accumulate with MPI_SUM", c"8..1MiB *2", ADDING;
-    FetchAndOp: c"fetch-and-op", c"MPI_Fetch_and_op with MPI_SUM, on an integer of 1, 4 or 8 bytes", c"4", ATOMIC;
-    CompareAndSwap: c"compare-and-swap", c"MPI_Compare_and_swap, on an integer of 1, 4 or 8 bytes", c"4", ATOMIC;
+    Put: c"put", c"MPI_Put", c"1..4MiB *2", TRANSFER_PARAMS;
+    Get: c"get", c"MPI_Get", c"1..4MiB *2", TRANSFER_PARAMS;
+    Accumulate: c"accumulate", c"MPI_Accumulate with MPI_SUM", c"8..1MiB *2", ACCUMULATE_PARAMS;
+    GetAccumulate: c"get-accumulate", c"MPI_Get_accumulate with MPI_SUM", c"8..1MiB *2", ACCUMULATE_PARAMS;
+    FetchAndOp: c"fetch-and-op", c"MPI_Fetch_and_op with MPI_SUM, on an integer of 1, 4 or 8 bytes", c"4", ATOMIC_PARAMS;
+    CompareAndSwap: c"compare-and-swap", c"MPI_Compare_and_swap, on an integer of 1, 4 or 8 bytes", c"4", ATOMIC_PARAMS;
 }
 
-pub struct OneSided<K>(Side, PhantomData<K>);
+/// The kernel for the operation `K`.
+pub struct OneSided<K> {
+    side: Side,
+    kind: PhantomData<K>,
+}
 
 impl<K: Kind> Kernel for OneSided<K> {
     const ABOUT: About = K::ABOUT
@@ -136,36 +142,35 @@ impl<K: Kind> Kernel for OneSided<K> {
             return Ok(Instance::idle());
         };
         let side = Side::new(context, pair, K::ACCESS)?;
-        let Epoch {
-            datatype,
-            elements,
-            operations,
-            both_ways,
-            ..
-        } = side.epoch;
-        let steps = operations * if side.takes_turns() { 2 } else { 1 };
-        let kernel = OneSided(side, PhantomData);
-        if !(pair.leads || both_ways) {
+        let epoch = side.epoch;
+        let turns = if side.takes_turns() { 2 } else { 1 };
+        let steps = epoch.operations * turns;
+        let kernel = OneSided {
+            side,
+            kind: PhantomData,
+        };
+        if !(pair.leads || epoch.both_ways) {
             return Ok(Instance::serving(kernel).steps(steps));
         }
+        let bytes = steps * epoch.elements * epoch.datatype.bytes();
         Ok(Instance::timed(kernel)
             .steps(steps)
             .operations(steps)
-            .bytes(steps * elements * datatype.bytes()))
+            .bytes(bytes))
     }
 
     fn reset(&mut self, _: &Context) -> Result {
-        self.0.rma.open();
+        self.side.rma.open();
         Ok(())
     }
 
     fn run(&mut self, context: &Context, iterations: u64) -> Result {
-        self.0.run(context, iterations);
+        self.side.run(context, iterations);
         Ok(())
     }
 
     fn verify(&mut self, context: &Context) -> Result {
-        self.0.verify(context)
+        self.side.verify(context)
     }
 }
 
@@ -174,18 +179,25 @@ struct Side {
     rma: Rma,
     epoch: Epoch,
     pair: Pair,
-    /// The seconds for which a passive target computes; none if it waits.
+    /// The seconds for which a passive target computes between calls of MPI, or `None` if it waits
+    /// inside MPI.
     work: Option<f64>,
-    /// Of this rank's operations, and of the peer's.
-    patterns: [Pattern; 2],
-    /// Of each origin, since the buffers were filled.
+    /// The data of this rank's operations.
+    own_pattern: Pattern,
+    /// The data of the peer's operations.
+    peer_pattern: Pattern,
+    /// The epochs that each origin has done since the buffers were filled.
     epochs: u64,
 }
 
 impl Side {
     fn new(context: &Context, pair: Pair, access: Access) -> Result<Side> {
         let epoch = epoch(context, access)?;
-        let work = (context.text(&TARGET) == "compute").then(|| context.real(&WORK));
+        let work = if context.text(&TARGET) == "compute" {
+            Some(context.real(&WORK))
+        } else {
+            None
+        };
         if work.is_some() && (epoch.both_ways || epoch.synchronisation.is_active()) {
             return Err(Error::skip(
                 "only a passive target can compute: not with fence, pscw or both_ways",
@@ -198,23 +210,21 @@ impl Side {
             _ => WindowKind::Allocate,
         };
         let rank = context.rank();
-        let patterns = [
-            Pattern::new(context, rank, pair.peer),
-            Pattern::new(context, pair.peer, rank),
-        ];
         let mut side = Side {
             rma: Rma::new(context, pair.link, kind, epoch)?,
             epoch,
             pair,
             work,
-            patterns,
+            own_pattern: Pattern::new(context, rank, pair.peer),
+            peer_pattern: Pattern::new(context, pair.peer, rank),
             epochs: 0,
         };
         side.fill(1);
         Ok(side)
     }
 
-    /// As in OSU's tests, so that an epoch ends at its target before the next begins.
+    /// Whether the ranks take turns as the origin. They do under active synchronisation, as in
+    /// OSU's tests, so that an epoch ends at its target before the next begins.
     fn takes_turns(&self) -> bool {
         self.epoch.synchronisation.is_active() && !self.epoch.both_ways
     }
@@ -245,8 +255,9 @@ impl Side {
         }
     }
 
-    /// A direction's pattern, as the sum of so many of it where it is numbers.
-    fn times(&self, pattern: Pattern, factor: u32) -> Pattern {
+    /// The data after `pattern` has been added up `factor` times. Puts and gets move plain bytes,
+    /// so for them this is `pattern` itself.
+    fn scaled(&self, pattern: Pattern, factor: u32) -> Pattern {
         match self.epoch.access {
             Access::Put | Access::Get => pattern,
             // A single byte wraps around as the lowest byte of a longer number does.
@@ -255,24 +266,24 @@ impl Side {
         }
     }
 
-    /// A swap leaves `swapped` times what was there. With 1, every swap of a loop succeeds.
-    fn fill(&mut self, swapped: u32) {
-        let ([own, peers], access) = (
-            self.patterns.map(|pattern| self.times(pattern, 1)),
-            self.epoch.access,
-        );
+    /// Fills all buffers anew. A compare-and-swap will replace the target's value by `swap_factor`
+    /// times that value. With 1, every swap of a loop succeeds.
+    fn fill(&mut self, swap_factor: u32) {
+        let own = self.scaled(self.own_pattern, 1);
+        let peers = self.scaled(self.peer_pattern, 1);
+        let access = self.epoch.access;
         let operand = if access == Access::CompareAndSwap {
-            self.times(own, swapped)
+            self.scaled(own, swap_factor)
         } else {
             own
         };
-        let exposed = if access == Access::Put {
+        let fill_exposed = if access == Access::Put {
             Pattern::poison
         } else {
             Pattern::write
         };
         self.rma
-            .write(RmaBuffer::Exposed, |data| exposed(peers, data));
+            .write(RmaBuffer::Exposed, |data| fill_exposed(peers, data));
         self.rma
             .write(RmaBuffer::Operand, |data| operand.write(data));
         self.rma.write(RmaBuffer::Compare, |data| own.write(data));
@@ -280,12 +291,11 @@ impl Side {
         self.epochs = 0;
     }
 
-    /// The target must hold `left` times its pattern, and the origin have fetched `fetched` times its own.
-    fn check(&mut self, left: u32, fetched: u32) -> Result {
-        let (own, peers) = (
-            self.times(self.patterns[0], fetched),
-            self.times(self.patterns[1], left),
-        );
+    /// Fails unless the target holds `target_factor` times the origin's pattern, and the origin has
+    /// fetched `fetched_factor` times its pattern.
+    fn check(&mut self, target_factor: u32, fetched_factor: u32) -> Result {
+        let own = self.scaled(self.own_pattern, fetched_factor);
+        let peers = self.scaled(self.peer_pattern, target_factor);
         let both_are_origins = self.epoch.both_ways || self.takes_turns();
         if self.pair.leads || both_are_origins {
             self.rma.read(RmaBuffer::Fetched, |data| own.check(data))?;
@@ -297,19 +307,24 @@ impl Side {
         Ok(())
     }
 
+    /// Checks the result of the timed epochs, and then of one more epoch on new data.
     fn verify(&mut self, context: &Context) -> Result {
         self.rma.close();
-        let is_float = matches!(self.epoch.datatype, Datatype::Float | Datatype::Double);
+        // Sums with a factor from this limit up are not exact, and cannot be checked.
+        let exact_limit = match self.epoch.datatype {
+            Datatype::Float | Datatype::Double => 1 << 18,
+            _ => u64::from(u32::MAX),
+        };
         if matches!(
             self.epoch.access,
             Access::Put | Access::Get | Access::CompareAndSwap
         ) {
             self.check(1, 1)?;
-        } else if self.epochs < if is_float { 1 << 18 } else { u32::MAX.into() } - 1 {
-            // Greater sums are not exact.
+        } else if self.epochs < exact_limit - 1 {
             self.check(self.epochs as u32 + 1, self.epochs as u32)?;
         }
-        self.patterns = self.patterns.map(Pattern::renewed);
+        self.own_pattern = self.own_pattern.renewed();
+        self.peer_pattern = self.peer_pattern.renewed();
         self.fill(2);
         self.rma.open();
         self.run(context, 1);
@@ -318,9 +333,11 @@ impl Side {
     }
 }
 
+/// The epoch that the size and the parameters ask for.
 fn epoch(context: &Context, access: Access) -> Result<Epoch> {
     let size = usize::try_from(context.size())?;
-    let (operations, both_ways) = (context.integer(&WINDOW), context.flag(&BOTH_WAYS));
+    let operations = context.integer(&WINDOW);
+    let both_ways = context.flag(&BOTH_WAYS);
     let datatype = match (access, size) {
         (Access::FetchAndOp | Access::CompareAndSwap, 1) if operations == 1 => Datatype::Byte,
         (Access::FetchAndOp | Access::CompareAndSwap, 4) => Datatype::Int,

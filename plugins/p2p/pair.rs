@@ -1,4 +1,5 @@
-//! Which ranks talk to each other.
+//! Chooses which two ranks a point-to-point kernel measures, from its parameters `root`, `peer` and
+//! `distance`.
 
 use std::sync::OnceLock;
 
@@ -26,41 +27,30 @@ pub const DISTANCE: Param = Param::integer(
     [1, i32::MAX as i64],
 );
 
-/// A rank's side of its pair.
+/// One rank's side of the pair that it is in.
 #[derive(Clone, Copy)]
 pub struct Pair {
+    /// The rank at the other end.
     pub peer: u32,
     pub link: Link,
+    /// Whether this rank begins each exchange.
     pub leads: bool,
 }
 
 impl Pair {
-    /// None for a rank that is in no pair. Collective.
+    /// Finds this rank's pair, or returns `None` if it is in no pair. Collective.
     pub fn of(context: &Context) -> Result<Option<Pair>> {
-        let (rank, ranks, root) = (
-            context.rank(),
-            context.ranks(),
-            context.integer::<u32>(&ROOT),
-        );
+        let rank = context.rank();
+        let ranks = context.ranks();
+        let root = context.integer::<u32>(&ROOT);
         if root >= ranks {
             return Err(Error::skip(format!(
                 "params.root is {root}, but the last rank is {}",
                 ranks - 1
             )));
         }
-        let side = |peer, leads| {
-            context.set_leads(leads);
-            Pair {
-                peer,
-                link: context.comm().link(peer),
-                leads,
-            }
-        };
         let peer = match context.text(&PEER) {
-            "halves" => {
-                let half = ranks / 2;
-                return Ok((rank < 2 * half).then(|| side((rank + half) % (2 * half), rank < half)));
-            }
+            "halves" => return Ok(Pair::across_halves(context)),
             "last" => ranks - 1,
             "slowest" => extremes(context, root).slowest,
             "fastest" => extremes(context, root).fastest,
@@ -74,13 +64,39 @@ impl Pair {
         if ranks > 2 {
             context.note(&format!("between rank {root} and rank {peer}"));
         }
-        Ok([(root, peer), (peer, root)]
-            .iter()
-            .find(|ends| ends.0 == rank)
-            .map(|ends| side(ends.1, rank == root)))
+        if rank == root {
+            Ok(Some(Pair::new(context, peer, true)))
+        } else if rank == peer {
+            Ok(Some(Pair::new(context, root, false)))
+        } else {
+            Ok(None)
+        }
     }
 
-    /// To whom this side sends and from whom it receives, if only the leader sends.
+    /// Pairs each rank of the lower half, which leads, with one of the upper half. Of an odd number
+    /// of ranks, the last is left out.
+    fn across_halves(context: &Context) -> Option<Pair> {
+        let rank = context.rank();
+        let half = context.ranks() / 2;
+        if rank >= 2 * half {
+            return None;
+        }
+        let peer = (rank + half) % (2 * half);
+        Some(Pair::new(context, peer, rank < half))
+    }
+
+    /// Also tells the context whether this rank leads, which decides the kind of its memory.
+    fn new(context: &Context, peer: u32, leads: bool) -> Pair {
+        context.set_leads(leads);
+        Pair {
+            peer,
+            link: context.comm().link(peer),
+            leads,
+        }
+    }
+
+    /// The rank that this side sends to and the rank that it receives from, if only the leader
+    /// sends.
     pub fn one_way(self) -> (Option<u32>, Option<u32>) {
         if self.leads {
             (Some(self.peer), None)
@@ -89,7 +105,8 @@ impl Pair {
         }
     }
 
-    /// Only the leader is timed: its iteration ends when both sides are done.
+    /// Gives the kernel this side's role. Only the leader is timed, since its iteration ends when
+    /// both sides are done.
     pub fn instance<K: Kernel>(self, kernel: K) -> Instance<K> {
         if self.leads {
             Instance::timed(kernel)
@@ -99,51 +116,74 @@ impl Pair {
     }
 }
 
-/// For a kernel with the parameters of [`Cache`] and [`Layout`].
+/// Allocates buffers for a kernel that has the parameters of [`Cache`] and [`Layout`].
 pub fn buffers(context: &Context, to: Option<u32>, from: Option<u32>) -> Result<Buffers> {
-    Buffers::laid_out(
-        context,
-        Cache::chosen(context),
-        Layout::chosen(context)?,
-        to,
-        from,
-    )
+    let cache = Cache::chosen(context);
+    let layout = Layout::chosen(context)?;
+    Buffers::laid_out(context, cache, layout, to, from)
 }
 
+/// The ranks with the highest and the lowest latency from the root.
 #[derive(Clone, Copy)]
 struct Extremes {
     slowest: u32,
     fastest: u32,
 }
 
-/// Found once in a launch, so that all sizes of a sweep have the same peer. The root tries one rank
-/// at a time, while the others sleep.
+/// Returns the root's slowest and fastest peers. They are measured once in a launch, so that all
+/// sizes of a sweep have the same peer.
 fn extremes(context: &Context, root: u32) -> Extremes {
     static FOUND: OnceLock<Extremes> = OnceLock::new();
     *FOUND.get_or_init(|| {
-        let (comm, mut found) = (context.comm(), [[0; 4]; 2]);
         if context.rank() == root {
-            let others = || (0..context.ranks()).filter(|&rank| rank != root);
-            let mut trips: Vec<(f64, u32)> = others()
-                .map(|rank| (round_trip(context, rank), rank))
-                .collect();
-            trips.sort_by(|a, b| a.0.total_cmp(&b.0));
-            found = [trips[trips.len() - 1].1, trips[0].1].map(u32::to_le_bytes);
-            others().for_each(|rank| comm.link(rank).send(found.as_flattened()));
+            measure_extremes(context)
         } else {
-            echo(comm.link(root));
-            comm.link(root).receive_asleep(found.as_flattened_mut());
+            await_extremes(context.comm().link(root))
         }
-        let [slowest, fastest] = found.map(u32::from_le_bytes);
-        Extremes { slowest, fastest }
     })
 }
 
+/// The root's part: it times one rank at a time while the others sleep, and tells all the result.
+fn measure_extremes(context: &Context) -> Extremes {
+    let comm = context.comm();
+    let others: Vec<u32> = (0..context.ranks())
+        .filter(|&rank| rank != context.rank())
+        .collect();
+    let mut trips = Vec::new();
+    for &rank in &others {
+        trips.push((round_trip(context, rank), rank));
+    }
+    trips.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (_, slowest) = trips[trips.len() - 1];
+    let (_, fastest) = trips[0];
+
+    let message = [slowest.to_le_bytes(), fastest.to_le_bytes()];
+    for &rank in &others {
+        comm.link(rank).send(message.as_flattened());
+    }
+    Extremes { slowest, fastest }
+}
+
+/// The part of any other rank: it answers the root's round trips, and waits for the result.
+fn await_extremes(root: Link) -> Extremes {
+    echo(root);
+    let mut message = [[0; 4]; 2];
+    root.receive_asleep(message.as_flattened_mut());
+    Extremes {
+        slowest: u32::from_le_bytes(message[0]),
+        fastest: u32::from_le_bytes(message[1]),
+    }
+}
+
+/// The number of round trips that are timed with each peer.
 const TRIPS: usize = 32;
 
-/// The shortest of several: the first ones set up the connection, and any may be interrupted.
+/// Returns the shortest of several round trips, in seconds. The first trips set up the connection,
+/// and any trip may be interrupted.
 fn round_trip(context: &Context, peer: u32) -> f64 {
-    let (link, mut data) = (context.comm().link(peer), [0; 8]);
+    let link = context.comm().link(peer);
+    let mut data = [0; 8];
+    // This message wakes the peer.
     link.send(&[]);
     let trip = |_| {
         let start = context.now();
@@ -154,6 +194,7 @@ fn round_trip(context: &Context, peer: u32) -> f64 {
     (0..TRIPS).map(trip).fold(f64::INFINITY, f64::min)
 }
 
+/// The peer's side of [`round_trip`].
 fn echo(link: Link) {
     let mut data = [0; 8];
     link.receive_asleep(&mut []);

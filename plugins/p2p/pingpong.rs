@@ -1,4 +1,4 @@
-//! Latency: one message there, and one back.
+//! The kernel `pingpong`, which measures latency: one message there, and one back.
 
 use mpitrial::sdk::*;
 
@@ -39,24 +39,19 @@ impl Kernel for PingPong {
             return Ok(Instance::idle());
         };
         let buffers = buffers(context, Some(pair.peer), Some(pair.peer))?;
-        let round_trip = if pair.leads {
+        let round_trip_bytes = if pair.leads {
             2 * context.size() as usize
         } else {
             0
         };
-        Ok(pair
-            .instance(PingPong { pair, buffers })
-            .steps(2)
-            .bytes(round_trip))
+        let kernel = PingPong { pair, buffers };
+        Ok(pair.instance(kernel).steps(2).bytes(round_trip_bytes))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-        let (
-            link,
-            Buffers {
-                outgoing, incoming, ..
-            },
-        ) = (self.pair.link, &mut self.buffers);
+        let link = self.pair.link;
+        let outgoing = &mut self.buffers.outgoing;
+        let incoming = &mut self.buffers.incoming;
         if self.pair.leads {
             for _ in 0..iterations {
                 link.send_next(outgoing);

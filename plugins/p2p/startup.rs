@@ -1,4 +1,5 @@
-//! What starting MPI costs. It happens once in a launch, so all of a launch's samples are the same.
+//! The kernel `startup`, which reports the time and the memory that starting MPI costs. MPI starts
+//! once in a launch, so all of a launch's samples are the same.
 
 use std::ffi::CStr;
 
@@ -49,10 +50,18 @@ const MEMORY: [Metric; 2] = [
     ),
 ];
 
+/// The size of the message that makes MPI connect two ranks.
+const CONNECTING_BYTES: usize = 1024;
+
 pub struct Init {
     seconds: f64,
-    /// In the order of `MEMORY`.
+    /// The bytes by which the rank's memory grew, in the order of `MEMORY`.
     growth: [Option<u64>; 2],
+}
+
+/// The bytes by which memory grew, if both sizes are known.
+fn growth(before: Option<u64>, after: Option<u64>) -> Option<u64> {
+    Some(after?.saturating_sub(before?))
 }
 
 impl Kernel for Init {
@@ -68,11 +77,14 @@ impl Kernel for Init {
         let startup = context
             .startup()
             .ok_or_else(|| Error::skip("this worker does not time MPI_Init"))?;
-        let (comm, rank, ranks) = (context.comm(), context.rank(), context.ranks());
-        let block = [Block::new(context, 1024, rank, rank)];
+        let comm = context.comm();
+        let rank = context.rank();
+        let ranks = context.ranks();
+        let block = [Block::new(context, CONNECTING_BYTES, rank, rank)];
         let mut buffers = comm.agree(Buffers::new(context, Cache::Warm, block, block))?;
         for shift in 1..ranks {
-            let (to, from) = ((rank + shift) % ranks, (rank + ranks - shift) % ranks);
+            let to = (rank + shift) % ranks;
+            let from = (rank + ranks - shift) % ranks;
             buffers.expect(Pattern::new(context, from, from));
             comm.link(to).send_receive_next(
                 &mut buffers.outgoing,
@@ -83,8 +95,10 @@ impl Kernel for Init {
         }
         // A page counts for less once the other ranks have mapped it too.
         comm.barrier();
-        let since_before = |now: Option<u64>| Some(now?.saturating_sub(startup.memory_before?));
-        let growth = [startup.memory_after, context.memory_in_use()].map(since_before);
+        let growth = [
+            growth(startup.memory_before, startup.memory_after),
+            growth(startup.memory_before, context.memory_in_use()),
+        ];
         Ok(Instance::timed(Init {
             seconds: startup.seconds,
             growth,
@@ -92,9 +106,9 @@ impl Kernel for Init {
     }
 
     fn run(&mut self, context: &Context, _: u64) -> Result {
-        TIMES
-            .iter()
-            .for_each(|metric| context.report(metric, self.seconds));
+        for metric in &TIMES {
+            context.report(metric, self.seconds);
+        }
         for (metric, bytes) in MEMORY.iter().zip(self.growth) {
             if let Some(bytes) = bytes {
                 context.report(metric, bytes as f64);

@@ -1,4 +1,5 @@
-//! Controls without MPI: what the machine alone does to threads that share a cache line.
+//! The kernel `counter`, a control that makes no MPI calls. It shows what the machine alone does to
+//! threads that share a cache line.
 
 use std::hint::black_box;
 use std::sync::Arc;
@@ -14,15 +15,23 @@ const MODE: Param = Param::choice(
     c"empty|private|shared-read|shared-write",
 );
 
-/// Alone on its cache line, and on the one that is fetched with it.
+/// A counter that is alone on its cache line, and on the line that is fetched with it.
 #[repr(align(128))]
 struct Line(AtomicU64);
 
+impl Line {
+    /// The counter starts at 1, so that the sum of what was read counts the reads.
+    fn new() -> Line {
+        Line(AtomicU64::new(1))
+    }
+}
+
+/// What a thread does to its counter in each iteration.
 #[derive(Clone, Copy)]
 enum Access {
     None,
     Read,
-    /// By this many threads.
+    /// An increment, of a counter that this many threads write to.
     Write(u64),
 }
 
@@ -49,23 +58,22 @@ impl Kernel for Counter {
     .threaded(ThreadLevel::Funneled);
 
     fn setup(context: &Context) -> Result<Instance<Self>> {
-        let line = || Line(AtomicU64::new(1));
         let (access, line) = match context.text(&MODE) {
-            "empty" => (Access::None, Arc::new(line())),
-            "shared-read" => (Access::Read, context.shared(line)),
+            "empty" => (Access::None, Arc::new(Line::new())),
+            "shared-read" => (Access::Read, context.shared(Line::new)),
             "shared-write" => (
                 Access::Write(context.threads().into()),
-                context.shared(line),
+                context.shared(Line::new),
             ),
-            _ => (Access::Write(1), Arc::new(line())),
+            _ => (Access::Write(1), Arc::new(Line::new())),
         };
-        Ok(Instance::timed(Counter {
+        let kernel = Counter {
             access,
             line,
             iterations: 0,
             seen: 0,
-        })
-        .operations(1))
+        };
+        Ok(Instance::timed(kernel).operations(1))
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {

@@ -1,4 +1,5 @@
-//! Kernels that show what threads cost: in MPI, and in the machine beneath it.
+//! The bundled plugin `threads`: kernels that show what threads cost, in MPI and in the machine
+//! beneath it.
 #![deny(unsafe_code)]
 
 mod counter;

@@ -1,4 +1,4 @@
-//! How many small messages threads get through MPI.
+//! The kernel `message-rate`, which measures how many small messages threads get through MPI.
 
 use mpitrial::sdk::*;
 
@@ -30,12 +30,13 @@ const COMMUNICATOR: Param = Param::choice(
     c"shared|per-thread",
 );
 
+/// The MPI calls with which a thread exchanges a window.
 #[derive(Clone, Copy)]
 enum Calls {
     NonBlocking,
     SendFirst,
     ReceiveFirst,
-    /// A blocking send to the rank itself need never return.
+    /// `MPI_Sendrecv`, since a blocking send to the rank itself need never return.
     SendReceive,
 }
 
@@ -44,6 +45,7 @@ pub struct MessageRate {
     calls: Calls,
     window: Window,
     buffers: Buffers,
+    /// This is false on a link to `MPI_PROC_NULL`, where there is nothing to check.
     receives_data: bool,
 }
 
@@ -79,8 +81,8 @@ impl Kernel for MessageRate {
             comm.link(peer)
         } else {
             comm.null_link()
-        }
-        .tagged(context.thread());
+        };
+        let link = link.tagged(context.thread());
         let calls = match context.flag(&BLOCKING) {
             false => Calls::NonBlocking,
             true if receives_data && peer == context.rank() => Calls::SendReceive,
@@ -100,7 +102,9 @@ impl Kernel for MessageRate {
     }
 
     fn run(&mut self, _: &Context, iterations: u64) -> Result {
-        let (link, buffers, messages) = (self.link, &mut self.buffers, self.window.messages());
+        let link = self.link;
+        let buffers = &mut self.buffers;
+        let messages = self.window.messages();
         let send = |ring: &mut Ring| (0..messages).for_each(|_| link.send(slot(ring)));
         let receive = |ring: &mut Ring| (0..messages).for_each(|_| link.receive(slot(ring)));
         match self.calls {
@@ -144,19 +148,20 @@ fn slot(ring: &mut Ring) -> &mut [u8] {
     unsafe { ring.slot_for_mpi() }
 }
 
-/// The rank whose thread of the same index this thread talks to; none if it is left over.
+/// The rank that this thread exchanges with, or `None` if the thread is left over. Its partner
+/// there is the thread with the same index.
 fn peer_of(context: &Context) -> Result<Option<u32>> {
-    let (rank, ranks, thread, threads) = (
-        context.rank(),
-        context.ranks(),
-        context.thread(),
-        context.threads(),
-    );
+    let rank = context.rank();
+    let ranks = context.ranks();
+    let thread = context.thread();
+    let threads = context.threads();
     let choice = context.text(&PEER);
     let (needed, peer) = match choice {
-        "next" => (2, Some(rank ^ 1).filter(|&peer| peer < ranks)),
+        "next" if (rank ^ 1) < ranks => (2, Some(rank ^ 1)),
+        "next" => (2, None),
         "rank-per-thread" if rank == 0 => (threads + 1, Some(thread + 1)),
-        "rank-per-thread" => (threads + 1, (rank == thread + 1).then_some(0)),
+        "rank-per-thread" if rank == thread + 1 => (threads + 1, Some(0)),
+        "rank-per-thread" => (threads + 1, None),
         _ => (1, Some(rank)),
     };
     if ranks < needed {
