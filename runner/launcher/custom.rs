@@ -1,10 +1,11 @@
-//! Any other launcher, as the suite spells its command.
+//! A launcher that is not built in. The suite spells its command, with placeholders for the placement.
 
 use std::path::{Path, PathBuf};
 
 use super::{Invocation, Launcher, Placement};
 use crate::text::Problem;
 
+/// [`Custom::start`] lists the values of these in the same order.
 const PLACEHOLDERS: [&str; 6] = [
     "{ranks}",
     "{threads}",
@@ -14,6 +15,7 @@ const PLACEHOLDERS: [&str; 6] = [
     "{host_slots}",
 ];
 
+/// The suite's own launcher command. Its arguments may hold placeholders such as `{ranks}`.
 #[derive(Debug)]
 pub struct Custom {
     pub program: PathBuf,
@@ -21,24 +23,18 @@ pub struct Custom {
 }
 
 impl Custom {
-    /// Refuses a word in braces that would be passed on as it is.
+    /// Refuses a name in braces that is no placeholder, and would be passed on as it is.
     pub fn check(arg: &str) -> Result<String, Problem> {
-        for (start, _) in arg
-            .match_indices('{')
-            .filter(|(start, _)| !arg[..*start].ends_with('$'))
-        {
-            let Some(word) = arg[start..]
-                .split_inclusive('}')
-                .next()
-                .filter(|word| word.ends_with('}'))
-            else {
+        for (start, _) in arg.match_indices('{') {
+            let is_shell_variable = arg[..start].ends_with('$');
+            if is_shell_variable {
+                continue;
+            }
+            let Some(length) = arg[start..].find('}') else {
                 continue;
             };
-            let is_name = word.len() > 2
-                && word
-                    .chars()
-                    .all(|c| c.is_ascii_alphabetic() || "{_}".contains(c));
-            if is_name && !PLACEHOLDERS.contains(&word) {
+            let word = &arg[start..=start + length];
+            if is_name_in_braces(word) && !PLACEHOLDERS.contains(&word) {
                 return Err(Problem::unknown("placeholder", word, PLACEHOLDERS));
             }
         }
@@ -46,32 +42,38 @@ impl Custom {
     }
 }
 
+fn is_name_in_braces(word: &str) -> bool {
+    word.len() > "{}".len()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphabetic() || "{_}".contains(c))
+}
+
 impl Launcher for Custom {
     fn start(&self, placement: &Placement) -> Invocation {
-        let (hosts, slots) = match placement.hosts.is_local() {
-            true => (
-                "localhost".to_owned(),
-                format!("localhost:{}", placement.ranks()),
-            ),
-            false => (placement.host_names(), placement.host_list()),
-        };
-        let most = placement.layout.iter().max().unwrap_or(&1);
+        let mut hosts = placement.host_names();
+        let mut host_slots = placement.host_list();
+        if placement.hosts.is_local() {
+            hosts = "localhost".to_owned();
+            host_slots = format!("localhost:{}", placement.ranks());
+        }
+        let ranks_per_host = placement.layout.iter().max().unwrap_or(&1);
         let values = [
             placement.ranks(),
             placement.threads.to_string(),
             placement.layout.len().to_string(),
-            most.to_string(),
+            ranks_per_host.to_string(),
             hosts,
-            slots,
+            host_slots,
         ];
-        let fill = |arg: &String| {
-            PLACEHOLDERS
-                .iter()
-                .zip(&values)
-                .fold(arg.clone(), |arg, (name, value)| arg.replace(name, value))
-        };
         let mut command = Invocation::new(&self.program);
-        command.args(self.args.iter().map(fill));
+        for arg in &self.args {
+            let mut filled = arg.clone();
+            for (placeholder, value) in PLACEHOLDERS.iter().zip(&values) {
+                filled = filled.replace(placeholder, value);
+            }
+            command.args([filled]);
+        }
         command
     }
 

@@ -1,4 +1,4 @@
-//! Flux's `flux run`.
+//! The launcher of the batch system Flux, `flux run`.
 
 use std::path::Path;
 
@@ -7,6 +7,7 @@ use crate::hosts::Hosts;
 use crate::model::Unavailable;
 use crate::protocol::LOCAL_RANKS;
 
+/// Starts jobs with `flux run`.
 #[derive(Debug)]
 pub struct Flux;
 
@@ -23,7 +24,7 @@ impl Launcher for Flux {
         // Otherwise the ranks go on for 30 s after one has failed.
         command.args(["--setopt=exit-on-error"]);
         // The two ways to give a size do not mix, and only the first lets ranks outnumber cores.
-        if layout.iter().all(|&ranks| ranks == layout[0]) {
+        if placement.is_even() {
             command.args([format!("--tasks-per-node={}", layout[0])]);
             command.set(LOCAL_RANKS, &layout[0].to_string());
         } else {
@@ -33,18 +34,12 @@ impl Launcher for Flux {
             command.args([format!("--requires=host:{}", placement.host_names())]);
         }
         if hosts.allocation.is_none() {
-            command.args(
-                resources
-                    .partition
-                    .iter()
-                    .map(|queue| format!("--queue={queue}")),
-            );
-            command.args(
-                resources
-                    .account
-                    .iter()
-                    .map(|bank| format!("--setattr=system.bank={bank}")),
-            );
+            if let Some(queue) = &resources.partition {
+                command.args([format!("--queue={queue}")]);
+            }
+            if let Some(bank) = &resources.account {
+                command.args([format!("--setattr=system.bank={bank}")]);
+            }
         }
         if placement.unbound {
             // Where a site has the plugin mpibind, that binds in Flux's place. Elsewhere its option is ignored.
@@ -69,15 +64,17 @@ impl Launcher for Flux {
         true
     }
 
-    /// It deals as evenly as it can, the first hosts first. Uneven numbers need a core for each rank.
+    /// Flux deals ranks as evenly as it can, the first hosts first. Uneven numbers need a core for each rank.
     fn is_available(&self, hosts: &Hosts, layout: &[u32]) -> Result<(), Unavailable> {
-        let most_apart = u32::from(!hosts.probed || layout[0] <= hosts.cores());
-        if !layout.is_sorted_by(|a, b| a >= b) || layout[0] - layout[layout.len() - 1] > most_apart
-        {
+        let may_be_uneven = !hosts.probed || layout[0] <= hosts.cores();
+        let max_difference = if may_be_uneven { 1 } else { 0 };
+        let is_descending = layout.is_sorted_by(|a, b| a >= b);
+        if !is_descending || layout[0] - layout[layout.len() - 1] > max_difference {
             return Err(cannot_deal("Flux", layout));
         }
-        which::which("flux")
-            .map(drop)
-            .map_err(|_| Unavailable("there is no flux on PATH".to_owned()))
+        if which::which("flux").is_err() {
+            return Err(Unavailable("there is no flux on PATH".to_owned()));
+        }
+        Ok(())
     }
 }

@@ -1,14 +1,15 @@
-//! MPICH's `mpiexec`, and its descendants.
+//! Hydra, the `mpiexec` of MPICH and of the libraries that descend from it.
 
-use super::{Invocation, Launcher, Placement, Synonyms};
+use super::{Invocation, Launcher, Placement, Synonyms, fills_hosts_in_turn};
 
+/// One library's variant of Hydra.
 #[derive(Debug)]
 pub struct Hydra {
     /// The flag that chooses how other hosts are reached.
     pub agent_flag: &'static str,
     /// The arguments that turn binding off.
     pub unbind: &'static [&'static str],
-    /// Whether it heeds the numbers in `-hosts a:2,b:1`. Intel's fills each host's cores instead.
+    /// Whether the launcher heeds the numbers in `-hosts a:2,b:1`. Intel's fills each host's cores instead.
     pub takes_counts: bool,
 }
 
@@ -16,28 +17,18 @@ impl Launcher for Hydra {
     fn start(&self, placement: &Placement) -> Invocation {
         let mut command = Invocation::new(placement.mpiexec.0);
         command.args(["-n", &placement.ranks()]);
-        let layout = placement.layout;
-        let fills_in_turn = layout.split_last().is_some_and(|(last, full)| {
-            full.iter()
-                .all(|ranks| *ranks == layout[0] && ranks >= last)
-        });
-        if !placement.hosts.is_local() && !self.takes_counts && fills_in_turn {
-            command.args([
-                "-hosts",
-                &placement.host_names(),
-                "-ppn",
-                &layout[0].to_string(),
-            ]);
-        } else if !placement.hosts.is_local() {
-            command.args(["-hosts", &placement.host_list()]);
+        if !placement.hosts.is_local() {
+            if !self.takes_counts && fills_hosts_in_turn(placement.layout) {
+                command.args(["-hosts", &placement.host_names()]);
+                command.args(["-ppn", &placement.layout[0].to_string()]);
+            } else {
+                command.args(["-hosts", &placement.host_list()]);
+            }
         }
         if let Some(program) = &placement.agent {
-            command.args([
-                self.agent_flag,
-                "ssh",
-                &format!("{}-exec", self.agent_flag),
-                &program.to_string_lossy(),
-            ]);
+            let program_flag = format!("{}-exec", self.agent_flag);
+            command.args([self.agent_flag, "ssh"]);
+            command.args([program_flag.as_str(), &program.to_string_lossy()]);
         }
         if placement.unbound {
             command.args(self.unbind.iter().copied());

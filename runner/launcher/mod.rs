@@ -1,4 +1,5 @@
-//! Launchers, one file each: how they are told where ranks go, and what the ranks' environment is.
+//! The programs that start an MPI job, one file each. A [`Launcher`] turns a [`Placement`] of ranks
+//! and their environment into an [`Invocation`], the command that is then run.
 
 mod custom;
 mod flux;
@@ -10,6 +11,8 @@ mod srun;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
 
 pub use custom::Custom;
 pub use flux::Flux;
@@ -24,7 +27,7 @@ use crate::hosts::Hosts;
 use crate::model::Unavailable;
 use crate::settings::Options;
 
-/// The values of the key `launcher`. None stands for the MPI's own.
+/// The values of the key `launcher`. `None` stands for the MPI's own launcher.
 pub const NAMED: &[(&str, Option<&dyn Launcher>)] = &[
     ("mpiexec", None),
     ("srun", Some(&Srun)),
@@ -32,11 +35,12 @@ pub const NAMED: &[(&str, Option<&dyn Launcher>)] = &[
     ("pals", Some(&Pals)),
 ];
 
+/// How one kind of launcher is told where ranks go, and what their environment is.
 pub trait Launcher: Debug + Sync {
     /// The launcher with the arguments that place the ranks.
     fn start(&self, placement: &Placement) -> Invocation;
 
-    /// Its program, if that is not the MPI's `mpiexec`.
+    /// The launcher's program, if that is not the MPI's `mpiexec`.
     fn program(&self) -> Option<&Path> {
         None
     }
@@ -51,15 +55,16 @@ pub trait Launcher: Debug + Sync {
         variables.assign_to(command);
     }
 
-    /// Lets ranks start on hosts that lack our working folder. Most launchers then pick another.
+    /// Lets ranks start on hosts that lack the runner's working folder. Most launchers pick
+    /// another folder by themselves.
     fn start_anywhere(&self, _: &mut Invocation) {}
 
-    /// Whether it gets hosts from the batch system by itself, and so needs no agent.
+    /// Whether the launcher gets hosts from the batch system by itself, and so needs no agent.
     fn asks_for_hosts(&self) -> bool {
         false
     }
 
-    /// Whether it can start so many ranks on each of the first hosts.
+    /// Checks that the launcher can start so many ranks on each of the first hosts.
     fn is_available(&self, _: &Hosts, _layout: &[u32]) -> Result<(), Unavailable> {
         Ok(())
     }
@@ -68,8 +73,9 @@ pub trait Launcher: Debug + Sync {
 /// The ranks of one launch, and what starts them.
 pub struct Placement<'a> {
     pub hosts: &'a Hosts,
-    /// How many on each of the first hosts.
+    /// How many ranks go on each of the first hosts.
     pub layout: &'a [u32],
+    /// The number of threads in each rank.
     pub threads: u32,
     /// Whether the launcher must leave binding to the worker.
     pub unbound: bool,
@@ -78,15 +84,18 @@ pub struct Placement<'a> {
     pub resources: &'a Resources,
     /// The MPI's own launcher, and its major version.
     pub mpiexec: (&'a Path, u32),
-    /// How the MPI's ranks find each other, as Slurm calls it. Any of these will do, and the first is ours.
+    /// Slurm's names for the PMIs by which the MPI's ranks can find each other. Any of these will
+    /// do, and the first is preferred.
     pub pmi: &'static [&'static str],
 }
 
+/// The environment variables that the ranks must get.
 pub struct Variables {
+    /// The variables that carry out the cell's built-in settings.
     pub ours: Options,
-    /// The suite's, which replace ours.
+    /// The suite's variables, which replace those of the same name in `ours`.
     pub users: Vec<Assignment>,
-    /// The names of the runner's own that bear on a result.
+    /// The names of the variables in the runner's own environment that bear on a result.
     pub inherited: Vec<String>,
 }
 
@@ -102,31 +111,44 @@ impl Variables {
 }
 
 impl Placement<'_> {
+    /// The number of all ranks, as an argument.
     fn ranks(&self) -> String {
         self.layout.iter().sum::<u32>().to_string()
     }
 
-    /// `a,b`
-    fn host_names(&self) -> String {
-        Vec::from_iter(
-            self.hosts
-                .list
-                .iter()
-                .take(self.layout.len())
-                .map(|host| host.name.as_str()),
-        )
-        .join(",")
+    /// Whether every host that is used gets the same number of ranks.
+    fn is_even(&self) -> bool {
+        self.layout.iter().all_equal()
     }
 
-    /// `a:2,b:1`
+    /// The hosts that get ranks, as `a,b`.
+    fn host_names(&self) -> String {
+        let used = self.hosts.list.iter().take(self.layout.len());
+        used.map(|host| &host.name).join(",")
+    }
+
+    /// The hosts with their numbers of ranks, as `a:2,b:1`.
     fn host_list(&self) -> String {
         let hosts = self.hosts.list.iter().zip(self.layout);
-        Vec::from_iter(hosts.map(|(host, ranks)| format!("{}:{ranks}", host.name))).join(",")
+        hosts
+            .map(|(host, ranks)| format!("{}:{ranks}", host.name))
+            .join(",")
     }
 }
 
+/// Whether a layout comes of filling the hosts in turn with one number of ranks, so that only the
+/// last host may have fewer.
+fn fills_hosts_in_turn(layout: &[u32]) -> bool {
+    let Some((last, full)) = layout.split_last() else {
+        return false;
+    };
+    full.iter()
+        .all(|ranks| *ranks == layout[0] && ranks >= last)
+}
+
+/// The reason for skipping a cell whose layout a launcher cannot be told.
 fn cannot_deal(launcher: &str, layout: &[u32]) -> Unavailable {
-    let counts = Vec::from_iter(layout.iter().map(u32::to_string)).join(", ");
+    let counts = layout.iter().join(", ");
     Unavailable(format!(
         "{launcher} cannot deal ranks to hosts as {counts}; set ranks_per_host"
     ))

@@ -2,33 +2,32 @@
 
 use std::path::Path;
 
-use super::{Invocation, Launcher, Placement, Synonyms, cannot_deal};
+use super::{Invocation, Launcher, Placement, Synonyms, cannot_deal, fills_hosts_in_turn};
 use crate::hosts::Hosts;
 use crate::model::Unavailable;
 
+/// Starts jobs with the `mpiexec` of PALS.
 #[derive(Debug)]
 pub struct Pals;
 
 impl Pals {
-    /// It is installed below a folder `pals`, as in `/opt/cray/pals/1.4/bin`.
+    /// Whether an `mpiexec` is that of PALS, which is installed below a folder `pals`, as in
+    /// `/opt/cray/pals/1.4/bin`.
     pub fn is(mpiexec: &Path) -> bool {
-        mpiexec.canonicalize().is_ok_and(|file| {
-            file.iter()
-                .any(|part| part == "pals" || part == "cray-pals")
-        })
+        let Ok(file) = mpiexec.canonicalize() else {
+            return false;
+        };
+        file.iter()
+            .any(|part| part == "pals" || part == "cray-pals")
     }
 }
 
 impl Launcher for Pals {
     fn start(&self, placement: &Placement) -> Invocation {
         let mut command = Invocation::new(placement.mpiexec.0);
-        command.args([
-            "-n",
-            &placement.ranks(),
-            "--ppn",
-            &placement.layout[0].to_string(),
-        ]);
-        // It would start a copy of the worker, beside which the kit's libraries do not lie.
+        command.args(["-n", &placement.ranks()]);
+        command.args(["--ppn", &placement.layout[0].to_string()]);
+        // Otherwise PALS starts a copy of the worker, beside which the kit's libraries do not lie.
         command.args(["--no-transfer"]);
         if !placement.hosts.is_local() {
             command.args(["--hosts", &placement.host_names()]);
@@ -65,13 +64,11 @@ impl Launcher for Pals {
         }
     }
 
-    /// It fills each host in turn with one number of ranks.
+    /// PALS fills each host in turn with one number of ranks.
     fn is_available(&self, _: &Hosts, layout: &[u32]) -> Result<(), Unavailable> {
-        match layout {
-            [full @ .., last] if full.iter().any(|ranks| *ranks != layout[0] || ranks < last) => {
-                Err(cannot_deal("PALS", layout))
-            }
-            _ => Ok(()),
+        if !layout.is_empty() && !fills_hosts_in_turn(layout) {
+            return Err(cannot_deal("PALS", layout));
         }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Slurm's `srun`.
+//! The launcher of the batch system Slurm, `srun`.
 
 use std::path::Path;
 use std::process::Command;
@@ -10,40 +10,42 @@ use crate::hosts::Hosts;
 use crate::model::Unavailable;
 use crate::process::{ask, capture};
 
+/// Starts jobs with `srun`.
 #[derive(Debug)]
 pub struct Srun;
 
-/// The PMI of a plain `srun` here, and the text that lists all that it has. Either may be empty.
+/// The PMI that a plain `srun` uses here, and the text that lists all of its PMIs. Either may be empty.
 static SITE_PMI: LazyLock<(String, String)> = LazyLock::new(|| {
-    let configured = || {
-        let settings = ask(Command::new("scontrol").args(["show", "config"]))?;
-        Some(
-            settings
-                .lines()
-                .find_map(|line| line.strip_prefix("MpiDefault"))?
-                .trim_matches([' ', '='])
-                .to_owned(),
-        )
-    };
-    let listed = capture(
-        Command::new("srun").arg("--mpi=list"),
-        Duration::from_secs(30),
-    )
-    .ok();
-    // Older versions list them on standard error.
-    let listed = listed
-        .filter(|answer| answer.ending.success())
-        .map(|answer| answer.stdout + &answer.stderr.unmasked());
-    (
-        std::env::var("SLURM_MPI_TYPE")
-            .ok()
-            .or_else(configured)
-            .unwrap_or_default(),
-        listed.unwrap_or_default(),
-    )
+    let listed = list_pmis().unwrap_or_default();
+    let default = default_pmi().unwrap_or_default();
+    (default, listed)
 });
 
-/// None leaves it to the site, whose default suits, or which has none of those that do.
+/// What `srun --mpi=list` prints.
+fn list_pmis() -> Option<String> {
+    const TIMEOUT: Duration = Duration::from_secs(30);
+    let answer = capture(Command::new("srun").arg("--mpi=list"), TIMEOUT).ok()?;
+    if !answer.ending.success() {
+        return None;
+    }
+    // Older versions list them on standard error.
+    Some(answer.stdout + &answer.stderr.unmasked())
+}
+
+/// The PMI that the environment names, or else Slurm's configuration.
+fn default_pmi() -> Option<String> {
+    if let Ok(pmi) = std::env::var("SLURM_MPI_TYPE") {
+        return Some(pmi);
+    }
+    let settings = ask(Command::new("scontrol").args(["show", "config"]))?;
+    let value = settings
+        .lines()
+        .find_map(|line| line.strip_prefix("MpiDefault"))?;
+    Some(value.trim_matches([' ', '=']).to_owned())
+}
+
+/// The value for `--mpi`. `None` leaves the choice to the site, because its default is suitable or
+/// because it has no PMI that is.
 fn pmi_to_ask_for(
     suitable: &[&'static str],
     (default, listed): &(String, String),
@@ -57,61 +59,61 @@ fn pmi_to_ask_for(
         .find(|pmi| listed.is_empty() || listed.contains(pmi))
 }
 
+/// Adds the arguments that say how many ranks go on which host.
+fn distribute_ranks(command: &mut Invocation, placement: &Placement) {
+    let Placement { hosts, layout, .. } = *placement;
+    // Slurm deals uneven numbers of ranks in its own way, unless it is told each rank's host.
+    let is_even = placement.is_even();
+    if is_even || hosts.unnamed {
+        command.args([format!("--nodes={}", layout.len())]);
+        command.args([format!("--ntasks-per-node={}", layout[0])]);
+    }
+    let distribution = if is_even { "block" } else { "arbitrary" };
+    command.args([format!("--distribution={distribution}")]);
+    if !hosts.unnamed {
+        let mut names = Vec::new();
+        for (host, &ranks) in hosts.list.iter().zip(layout) {
+            let mentions = if is_even { 1 } else { ranks as usize };
+            names.extend(std::iter::repeat_n(host.name.as_str(), mentions));
+        }
+        command.args([format!("--nodelist={}", names.join(","))]);
+    }
+}
+
 impl Launcher for Srun {
     fn start(&self, placement: &Placement) -> Invocation {
-        let Placement { hosts, layout, .. } = *placement;
+        let Placement {
+            hosts,
+            layout,
+            threads,
+            resources,
+            ..
+        } = *placement;
         let mut command = Invocation::new("srun".as_ref());
-        command.args(pmi_to_ask_for(placement.pmi, &SITE_PMI).map(|pmi| format!("--mpi={pmi}")));
-        command.args([
-            "--kill-on-bad-exit=1",
-            &format!("--ntasks={}", placement.ranks()),
-        ]);
+        if let Some(pmi) = pmi_to_ask_for(placement.pmi, &SITE_PMI) {
+            command.args([format!("--mpi={pmi}")]);
+        }
+        command.args(["--kill-on-bad-exit=1"]);
+        command.args([format!("--ntasks={}", placement.ranks())]);
         if hosts.allocation.is_none() {
-            command.args(
-                placement
-                    .resources
-                    .partition
-                    .iter()
-                    .map(|partition| format!("--partition={partition}")),
-            );
-            command.args(
-                placement
-                    .resources
-                    .account
-                    .iter()
-                    .map(|account| format!("--account={account}")),
-            );
+            if let Some(partition) = &resources.partition {
+                command.args([format!("--partition={partition}")]);
+            }
+            if let Some(account) = &resources.account {
+                command.args([format!("--account={account}")]);
+            }
             command.args(["--exclusive"]);
         }
-        // Slurm deals uneven numbers of ranks in its own way, unless it is told each rank's host.
-        let is_even = layout.iter().all(|&ranks| ranks == layout[0]);
-        if is_even || hosts.unnamed {
-            command.args([
-                format!("--nodes={}", layout.len()),
-                format!("--ntasks-per-node={}", layout[0]),
-            ]);
-        }
-        command.args([if is_even {
-            "--distribution=block"
-        } else {
-            "--distribution=arbitrary"
-        }]);
-        if !hosts.unnamed {
-            let mentions = |ranks: u32| if is_even { 1 } else { ranks as usize };
-            let names = hosts.list.iter().zip(layout).flat_map(|(host, &ranks)| {
-                std::iter::repeat_n(host.name.as_str(), mentions(ranks))
-            });
-            command.args([format!("--nodelist={}", Vec::from_iter(names).join(","))]);
-        }
+        distribute_ranks(&mut command, placement);
         // Slurm refuses a step that asks for more CPUs than the job has.
-        if hosts.is_oversubscribed(&Vec::from_iter(
-            layout
-                .iter()
-                .map(|ranks| ranks.saturating_mul(placement.threads)),
-        )) {
+        let cpus_per_host: Vec<u32> = layout
+            .iter()
+            .map(|ranks| ranks.saturating_mul(threads))
+            .collect();
+        if hosts.is_oversubscribed(&cpus_per_host) {
             command.args(["--overcommit"]);
-        } else if placement.threads > 1 && !placement.unbound {
-            command.args([format!("--cpus-per-task={}", placement.threads)]);
+        } else if threads > 1 && !placement.unbound {
+            command.args([format!("--cpus-per-task={threads}")]);
         }
         if placement.unbound {
             command.args(["--cpu-bind=none"]);
