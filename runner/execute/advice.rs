@@ -1,4 +1,4 @@
-//! What to change after a failure whose cause lies in how a site is set up.
+//! Adds advice to the reason for a failed launch, if the cause lies in how the site is set up.
 
 use itertools::Itertools;
 
@@ -6,8 +6,19 @@ use super::cause::{NO_CONNECTION, TOO_MANY_FILES};
 use crate::model::HostInfo;
 use crate::text::units::size;
 
-/// Docker's default is 64 MiB, which a few ranks fill.
-const SMALL_SHM: u64 = 256 << 20;
+/// A `/dev/shm` of up to so many bytes counts as small. Docker's default is 64 MiB, which a few
+/// ranks fill.
+const SMALL_SHM_BYTES: u64 = 256 << 20;
+
+/// What a job prints when shared memory is full.
+const SHM_IS_FULL: [&str; 6] = [
+    "Bus error",
+    "signal 7",
+    "SIGBUS",
+    "No space left",
+    "enough space",
+    "enough memory",
+];
 
 /// The reason for a failure, with a likely cause if the launch's output or its hosts show one.
 /// `version` is the library's, and `launcher` the program that was started.
@@ -18,32 +29,16 @@ pub fn explained(
     version: &str,
     launcher: &str,
 ) -> String {
-    let says = |signs: &[&str]| {
-        signs
-            .iter()
-            .any(|sign| reason.contains(sign) || log.contains(sign))
-    };
-    let shm = hosts
-        .iter()
-        .filter_map(|host| Some((host.facts.get("shm_size")?.parse::<u64>().ok()?, &host.name)));
-    let is_full = says(&[
-        "Bus error",
-        "signal 7",
-        "SIGBUS",
-        "No space left",
-        "enough space",
-        "enough memory",
-    ]);
-    if let Some((bytes, host)) = shm
-        .min()
-        .filter(|(bytes, _)| is_full && (*bytes <= SMALL_SHM || says(&["/dev/shm"])))
+    if shows_any(reason, log, &SHM_IS_FULL)
+        && let Some((bytes, host)) = smallest_shm(hosts)
+        && (bytes <= SMALL_SHM_BYTES || shows_any(reason, log, &["/dev/shm"]))
     {
         return format!(
             "{reason}; /dev/shm on {host} holds only {}, which is likely too little: enlarge it, as with `docker run --shm-size=1g`",
             size(bytes)
         );
     }
-    if says(&TOO_MANY_FILES) {
+    if shows_any(reason, log, &TOO_MANY_FILES) {
         return format!(
             "{reason}; the limit on open files is too low for this job: raise it with `ulimit -n`"
         );
@@ -52,6 +47,7 @@ pub fn explained(
     if hosts.len() > 1 && NO_CONNECTION.iter().any(|sign| reason.contains(sign)) {
         return format!("{reason}; {}", choose_an_interface(hosts));
     }
+    // Ranks that each started alone may have a likelier cause than another MPI's launcher.
     let Some((alone, _)) = reason.split_once("; is the launcher another MPI's?") else {
         return reason.to_owned();
     };
@@ -69,26 +65,36 @@ pub fn explained(
     }
 }
 
+/// Whether the reason or the log holds any of the signs.
+fn shows_any(reason: &str, log: &str, signs: &[&str]) -> bool {
+    signs
+        .iter()
+        .any(|sign| reason.contains(sign) || log.contains(sign))
+}
+
+/// The bytes of the smallest `/dev/shm`, and the name of its host.
+fn smallest_shm(hosts: &[HostInfo]) -> Option<(u64, &String)> {
+    let sizes = hosts.iter().filter_map(|host| {
+        let bytes = host.facts.get("shm_size")?.parse::<u64>().ok()?;
+        Some((bytes, &host.name))
+    });
+    sizes.min()
+}
+
 /// The advice for ranks that cannot connect to each other.
 fn choose_an_interface(hosts: &[HostInfo]) -> String {
-    let mut common = Vec::from_iter(
-        hosts[0]
-            .interfaces
-            .iter()
-            .filter(|interface| !interface.loopback),
-    );
+    let mut common = Vec::from_iter(&hosts[0].interfaces);
+    common.retain(|interface| !interface.loopback);
     for host in hosts {
         common.retain(|interface| host.interfaces.iter().any(|own| own.name == interface.name));
     }
-    let mut advice =
+    let mut advice = String::from(
         "the MPI may have used an address that does not lead to the other host, such as the one that \
-                      Docker gives every host: name the network with `transport = \"tcp:INTERFACE\"`"
-            .to_owned();
+         Docker gives every host: name the network with `transport = \"tcp:INTERFACE\"`",
+    );
     if !common.is_empty() {
-        advice += &format!(
-            " (all hosts have {})",
-            common.iter().map(|interface| &interface.name).join(", ")
-        );
+        let names = common.iter().map(|interface| &interface.name).join(", ");
+        advice += &format!(" (all hosts have {names})");
     }
     advice
 }

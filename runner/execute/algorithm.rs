@@ -1,4 +1,5 @@
-//! Which algorithm a cell really runs. It is traced once, in a launch of its own that is not timed.
+//! Finds out which algorithm a cell's collective really runs, since a library may fall back to
+//! another without a word. The messages are traced once, in a launch of their own that is not timed.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,44 +13,49 @@ use crate::protocol::{Request, TraceJob};
 use crate::settings::{Evidence, Transport};
 use crate::suite::Key;
 
-/// What is traced beside a cell's own sizes: a block so large that no algorithm falls back.
-const REFERENCE: u64 = u64::MAX;
+/// Beside a cell's own sizes, a block is traced that is so large that no algorithm falls back.
+/// It is filed under this size.
+const REFERENCE_SIZE: u64 = u64::MAX;
+/// The real size of that block, before it is rounded up to a multiple of the ranks.
 const REFERENCE_BYTES: u64 = 32 * 1024;
 /// Larger arrays are not traced.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_TRACED_BYTES: u64 = 64 << 20;
 
-/// By command line and stage: a tuning changes its files between stages.
+/// Traces cells, and remembers the traces so that each is launched only once.
 pub struct Tracer<'a> {
     plan: &'a Plan,
     guard: &'a Guard,
+    /// By command line and stage, since a tuning changes its files between stages.
     traces: HashMap<(String, String), Result<Trace, String>>,
 }
 
-/// What is known of a cell's algorithm before it is measured.
+/// What is known of a cell's algorithm before the cell is measured.
 #[derive(Default)]
 pub struct Finding {
     trace: Option<Trace>,
-    /// Why it is not used, by size.
+    /// The sizes at which the forced algorithm is not used, each with the reason.
     fallbacks: BTreeMap<u64, String>,
-    /// For the key `algorithm`.
+    /// The evidence for the key `algorithm`.
     evidence: Option<Evidence>,
 }
 
-/// The algorithm that a cell forces, by whichever key.
-fn forced(spec: &LaunchSpec, collective: Collective) -> Option<String> {
+/// The algorithm that a cell forces, by the key `algorithm` or by the library's own variable.
+fn forced_algorithm(spec: &LaunchSpec, collective: Collective) -> Option<String> {
     if let Some(Chosen::Forced(algorithm)) = &spec.cell.algorithm {
         return Some(algorithm.name.clone());
     }
     let variable = spec.mpi.flavour.about().tuning.variable(collective);
-    let typed = spec
-        .cell
-        .asked(spec.mpi)
+    let all_asked = spec.cell.asked(spec.mpi);
+    let last_asked = all_asked
         .into_iter()
-        .rfind(|asked| asked.variable == variable)?
-        .value?;
-    let mut all = spec.mpi.algorithms(collective).ok()?.into_iter();
-    all.find(|algorithm| algorithm.name == typed || algorithm.number.to_string() == typed)
-        .map(|found| found.name)
+        .rfind(|asked| asked.variable == variable)?;
+    let typed = last_asked.value?;
+    for algorithm in spec.mpi.algorithms(collective).ok()? {
+        if algorithm.name == typed || algorithm.number.to_string() == typed {
+            return Some(algorithm.name);
+        }
+    }
+    None
 }
 
 impl<'a> Tracer<'a> {
@@ -61,43 +67,55 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    /// Traces the cell's collective, if the cell names an algorithm and evidence is wanted.
     pub fn examine(&mut self, spec: &LaunchSpec, stage: &str) -> Finding {
         let cell = spec.cell;
-        let Some(collective) = cell.collective().filter(|_| cell.measure.observe.evidence) else {
+        let Some(collective) = cell.collective() else {
             return Finding::default();
         };
-        let Some(name) = forced(spec, collective) else {
-            let stage = if cell.tuned_by.is_empty() { "" } else { stage };
-            let trace = cell
-                .algorithm
-                .as_ref()
-                .and_then(|_| self.trace(cell, collective, None, stage).ok());
-            return Finding {
-                trace,
-                ..Finding::default()
-            };
-        };
-        let trace = self.trace(cell, collective, Some(&name), "");
-        let fallback = |&size: &u64| {
-            Some((
-                size,
-                why_unused(spec, collective, &name, trace.as_ref().ok(), size)?,
-            ))
-        };
-        let fallbacks: BTreeMap<u64, String> = cell.sizes.iter().filter_map(fallback).collect();
-        let evidence = match &trace {
-            _ if cell.algorithm.is_none() || fallbacks.len() == cell.sizes.len().max(1) => None,
-            Ok(trace) if !trace.patterns.is_empty() => {
-                Some(self.tell_apart(spec, collective, trace))
+        if !cell.measure.observe.evidence {
+            return Finding::default();
+        }
+        if let Some(name) = forced_algorithm(spec, collective) {
+            return self.examine_forced(spec, collective, &name);
+        }
+        if cell.algorithm.is_none() {
+            return Finding::default();
+        }
+        let stage = if cell.tuned_by.is_empty() { "" } else { stage };
+        Finding {
+            trace: self.trace(cell, collective, None, stage).ok(),
+            ..Finding::default()
+        }
+    }
+
+    /// Finds the sizes at which a forced algorithm falls back, and the evidence that it runs at the others.
+    fn examine_forced(&mut self, spec: &LaunchSpec, collective: Collective, name: &str) -> Finding {
+        let cell = spec.cell;
+        let trace = self.trace(cell, collective, Some(name), "");
+        let mut fallbacks = BTreeMap::new();
+        for &size in cell.sizes.iter() {
+            if let Some(sign) = sign_of_fallback(spec, collective, name, trace.as_ref().ok(), size)
+            {
+                let reason = format!("{name} falls back to another algorithm: {sign}");
+                fallbacks.insert(size, reason);
             }
-            Ok(_) => Some((
-                Standing::Unchecked,
-                "it is set, but its messages could not be counted".to_owned(),
-            )),
-            Err(reason) => Some((
-                Standing::Unchecked,
-                format!("it is set, but was not traced: {reason}"),
-            )),
+        }
+        let always_falls_back = fallbacks.len() == cell.sizes.len().max(1);
+        let evidence = if cell.algorithm.is_none() || always_falls_back {
+            None
+        } else {
+            Some(match &trace {
+                Ok(trace) if trace.patterns.is_empty() => {
+                    let detail = "it is set, but its messages could not be counted";
+                    (Standing::Unchecked, detail.to_owned())
+                }
+                Ok(trace) => self.compare_with_siblings(spec, collective, trace),
+                Err(reason) => {
+                    let detail = format!("it is set, but was not traced: {reason}");
+                    (Standing::Unchecked, detail)
+                }
+            })
         };
         Finding {
             trace: trace.ok(),
@@ -106,64 +124,57 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Against the planned cells that differ only in their algorithm.
-    fn tell_apart(&mut self, spec: &LaunchSpec, collective: Collective, ours: &Trace) -> Evidence {
+    /// Compares a cell's trace with those of the planned cells that differ only in their algorithm.
+    fn compare_with_siblings(
+        &mut self,
+        spec: &LaunchSpec,
+        collective: Collective,
+        ours: &Trace,
+    ) -> Evidence {
         let plan = self.plan;
-        let rest =
-            |cell: &Cell| cell.describe(plan.columns.iter().filter(|key| **key != Key::Algorithm));
-        let (own_name, own_rest) = (
-            spec.cell.algorithm.as_ref().map(Chosen::name),
-            rest(spec.cell),
-        );
-        let (mut twins, mut others) = (Vec::new(), 0);
+        let own_name = spec.cell.algorithm.as_ref().map(Chosen::name);
+        let own_keys = keys_without_algorithm(plan, spec.cell);
         let tuning = spec.mpi.flavour.about().tuning;
         let shows_fallbacks = tuning.has_fixed_pairs() || tuning.refusal_switch().is_some();
-        for sibling in plan
-            .runnable()
-            .filter(|cell| cell.kernel.name == spec.cell.kernel.name)
-        {
+        let mut lookalikes = Vec::new();
+        let mut differs_from_any = false;
+        for sibling in plan.runnable() {
             let Some(chosen) = &sibling.algorithm else {
                 continue;
             };
-            if Some(chosen.name()) == own_name || rest(sibling) != own_rest {
+            if sibling.kernel.name != spec.cell.kernel.name
+                || Some(chosen.name()) == own_name
+                || keys_without_algorithm(plan, sibling) != own_keys
+            {
                 continue;
             }
             let is_forced = matches!(chosen, Chosen::Forced(_));
-            let Ok(theirs) = self.trace(sibling, collective, is_forced.then(|| chosen.name()), "")
-            else {
+            let forced = if is_forced { Some(chosen.name()) } else { None };
+            let Ok(theirs) = self.trace(sibling, collective, forced, "") else {
                 continue;
             };
-            let shared = ours
-                .patterns
-                .iter()
-                .filter_map(|(size, ours)| Some(ours.is_like(theirs.patterns.get(size)?)));
-            match shared.reduce(|all, this| all && this) {
-                Some(false) => others += 1,
-                Some(true) if is_forced => twins.push(chosen.name()),
-                // The library's own choice may well be this one, or what it has fallen back to unseen.
-                Some(true) if !shows_fallbacks => twins.push(chosen.name()),
+            match send_same_messages(ours, &theirs) {
+                Some(false) => differs_from_any = true,
+                // The library's own choice may well be the forced algorithm. A match with it casts
+                // doubt only if the library could have fallen back to it unseen.
+                Some(true) if is_forced || !shows_fallbacks => lookalikes.push(chosen.name()),
                 Some(true) | None => {}
             }
         }
-        match (&twins[..], others) {
-            ([], 0) => (
-                Standing::Unchecked,
-                "it is set, but its messages are no other than the default's".into(),
-            ),
-            ([], _) => (
-                Standing::Confirmed,
-                "it is set, and no other algorithm here sends the same messages".into(),
-            ),
-            _ => (
-                Standing::Unchecked,
-                format!(
-                    "it is set, but sends the same messages as {}",
-                    twins.iter().join(", ")
-                ),
-            ),
+        if !lookalikes.is_empty() {
+            let names = lookalikes.iter().join(", ");
+            let detail = format!("it is set, but sends the same messages as {names}");
+            (Standing::Unchecked, detail)
+        } else if differs_from_any {
+            let detail = "it is set, and no other algorithm here sends the same messages";
+            (Standing::Confirmed, detail.to_owned())
+        } else {
+            let detail = "it is set, but its messages are no other than the default's";
+            (Standing::Unchecked, detail.to_owned())
         }
     }
 
+    /// Counts the messages of a cell's collective, which is done on TCP and without disturbances.
     fn trace(
         &mut self,
         cell: &Cell,
@@ -187,28 +198,17 @@ impl<'a> Tracer<'a> {
         {
             return Err("it needs shared memory, and messages are counted on TCP".to_owned());
         }
-        let (element, ranks) = (cell.element(), u64::from(cell.settings.ranks.0));
-        let blocks = if collective.has_blocks() { ranks } else { 1 };
-        let reference = (
-            REFERENCE,
-            (REFERENCE_BYTES / element).next_multiple_of(ranks),
-        );
-        let counts = cell
-            .sizes
-            .iter()
-            .map(|&size| (size, cell.count(size)))
-            .chain([reference]);
+        let refusal_switch = match (forced, tuning.refusal_switch()) {
+            (Some(_), Some((name, value))) => Some((name.to_owned(), value)),
+            _ => None,
+        };
         let request = Request::Trace(TraceJob {
             setting: cell.settings.for_ranks(cell.measure.timeout),
             collective,
-            element: element as usize,
+            element: cell.element() as usize,
             root: cell.root(),
-            counts: counts
-                .filter(|(_, count)| count.saturating_mul(element * blocks) <= MOST_BYTES)
-                .collect(),
-            refusal_switch: forced
-                .and(tuning.refusal_switch())
-                .map(|(name, value)| (name.to_owned(), value)),
+            counts: counts_to_trace(&cell, collective),
+            refusal_switch,
         });
         let key = (spec.invocation(&request).shell(), stage.to_owned());
         if let Some(known) = self.traces.get(&key) {
@@ -218,57 +218,95 @@ impl<'a> Tracer<'a> {
             return Err("the run was interrupted".to_owned());
         }
         let launch = try_attempt(self.plan, &spec, &request, self.guard)?.launch;
-        let trace = launch.trace.ok_or_else(|| match launch.no_result {
-            Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) => reason,
-            None => "the ranks gave no answer".to_owned(),
-        });
+        let trace = match (launch.trace, launch.no_result) {
+            (Some(trace), _) => Ok(trace),
+            (None, Some(NoResult::Failed(reason) | NoResult::Skipped(reason))) => Err(reason),
+            (None, None) => Err("the ranks gave no answer".to_owned()),
+        };
         self.traces.insert(key, trace.clone());
         trace
     }
 }
 
-fn why_unused(
+fn keys_without_algorithm(plan: &Plan, cell: &Cell) -> String {
+    cell.describe(plan.columns.iter().filter(|key| **key != Key::Algorithm))
+}
+
+/// Whether two traces are alike at every size that both have. `None` if they share no size.
+fn send_same_messages(ours: &Trace, theirs: &Trace) -> Option<bool> {
+    let mut are_alike = None;
+    for (size, our_pattern) in &ours.patterns {
+        if let Some(their_pattern) = theirs.patterns.get(size) {
+            if !our_pattern.is_like(their_pattern) {
+                return Some(false);
+            }
+            are_alike = Some(true);
+        }
+    }
+    are_alike
+}
+
+/// Each size that is to be traced, with its number of elements. The reference block comes last.
+fn counts_to_trace(cell: &Cell, collective: Collective) -> Vec<(u64, u64)> {
+    let element_bytes = cell.element();
+    let ranks = u64::from(cell.settings.ranks.0);
+    let blocks = if collective.has_blocks() { ranks } else { 1 };
+    let mut counts: Vec<_> = cell
+        .sizes
+        .iter()
+        .map(|&size| (size, cell.count(size)))
+        .collect();
+    let reference_count = (REFERENCE_BYTES / element_bytes).next_multiple_of(ranks);
+    counts.push((REFERENCE_SIZE, reference_count));
+    counts.retain(|(_, count)| count.saturating_mul(element_bytes * blocks) <= MAX_TRACED_BYTES);
+    counts
+}
+
+/// What shows that the library does not use the algorithm `name` at this size, if anything does.
+fn sign_of_fallback(
     spec: &LaunchSpec,
     collective: Collective,
     name: &str,
     trace: Option<&Trace>,
     size: u64,
 ) -> Option<String> {
-    let (cell, tuning) = (spec.cell, spec.mpi.flavour.about().tuning);
-    let pairs = |size| Some(trace?.patterns.get(&size)?.pairs);
-    let sign = if let Some(need) =
-        tuning.lacks(collective, name, cell.settings.ranks.0, cell.count(size))
-    {
-        format!("it needs {need}")
-    } else if trace?.refused.contains(&size) {
-        "the library turns it down for these arguments".to_owned()
-    } else if tuning.has_fixed_pairs() && pairs(size)? != pairs(REFERENCE)? {
-        "other pairs of ranks exchange messages than at large sizes".to_owned()
-    } else {
-        return None;
-    };
-    Some(format!("{name} falls back to another algorithm: {sign}"))
+    let cell = spec.cell;
+    let tuning = spec.mpi.flavour.about().tuning;
+    if let Some(need) = tuning.lacks(collective, name, cell.settings.ranks.0, cell.count(size)) {
+        return Some(format!("it needs {need}"));
+    }
+    let trace = trace?;
+    if trace.refused.contains(&size) {
+        return Some("the library turns it down for these arguments".to_owned());
+    }
+    if tuning.has_fixed_pairs() {
+        let pattern = trace.patterns.get(&size)?;
+        let reference = trace.patterns.get(&REFERENCE_SIZE)?;
+        if pattern.pairs != reference.pairs {
+            return Some("other pairs of ranks exchange messages than at large sizes".to_owned());
+        }
+    }
+    None
 }
 
 impl Finding {
-    /// In place of a launch that would measure nothing but another algorithm.
+    /// The skip that replaces a launch, if the algorithm falls back at every size of the cell.
     pub fn skip(&self, cell: &Cell) -> Option<Attempt> {
-        let reason = self
-            .fallbacks
-            .values()
-            .last()
-            .filter(|_| self.fallbacks.len() == cell.sizes.len())?;
+        if self.fallbacks.len() != cell.sizes.len() {
+            return None;
+        }
+        let (_, reason) = self.fallbacks.last_key_value()?;
         Some(Attempt::unlaunched(NoResult::Skipped(reason.clone())))
     }
 
-    /// A time of another algorithm is not kept under this one's name.
+    /// Adds the trace and the evidence to a launch. Sizes at which the algorithm falls back become
+    /// skips, so that no time of another algorithm is kept under this one's name.
     pub fn mark(self, launch: &mut Launch) {
         for measurement in &mut launch.sizes {
             if let Some(reason) = self.fallbacks.get(&measurement.size) {
-                let no_result = Some(NoResult::Skipped(reason.clone()));
                 *measurement = Measurement {
                     size: measurement.size,
-                    no_result,
+                    no_result: Some(NoResult::Skipped(reason.clone())),
                     ..Measurement::default()
                 };
             }
@@ -277,48 +315,53 @@ impl Finding {
             .evidence
             .iter_mut()
             .find(|check| check.label == ALGORITHM_KEY);
-        if let (Some(check), Some(evidence)) = (check, self.evidence)
+        if let Some(check) = check
+            && let Some((standing, detail)) = self.evidence
             && check.standing == Standing::Confirmed
         {
-            (check.standing, check.detail) = evidence;
+            check.standing = standing;
+            check.detail = detail;
         }
-        launch.trace = self.trace.map(|mut trace| {
-            trace.patterns.remove(&REFERENCE);
-            trace.refused.remove(&REFERENCE);
-            trace
-        });
+        launch.trace = self.trace;
+        if let Some(trace) = &mut launch.trace {
+            trace.patterns.remove(&REFERENCE_SIZE);
+            trace.refused.remove(&REFERENCE_SIZE);
+        }
     }
 }
 
-/// What the library itself had to say: Open MPI's boxes of help, and lines that warn.
+/// The library's own warnings in a log: Open MPI's boxes of help, and lines that warn.
 pub fn library_warnings(log: &str) -> Vec<String> {
-    const MOST: usize = 5;
-    let is_rule = |line: &&str| line.len() > 20 && line.bytes().all(|byte| byte == b'-');
-    let (mut found, mut open_box) = (Vec::new(), None::<Vec<&str>>);
+    const MAX_WARNINGS: usize = 5;
+    const MAX_CHARS: usize = 400;
+    let mut found = Vec::new();
+    let mut words_in_box: Option<Vec<&str>> = None;
     for line in log.lines().map(str::trim) {
-        match &mut open_box {
-            None if is_rule(&line) => open_box = Some(Vec::new()),
-            Some(_) if is_rule(&line) => found.extend(open_box.take().map(|words| words.join(" "))),
-            Some(words) => words.extend(line.split_whitespace()),
-            None if line.to_ascii_lowercase().contains("warn")
-                || line.contains("is not usable") =>
-            {
-                // Without the time and the process, which differ from launch to launch.
-                let text = if line.starts_with('[') {
-                    line.rsplit("] ").next().unwrap_or(line)
-                } else {
-                    line
-                };
-                found.push(text.split_whitespace().join(" "));
+        let is_box_border = line.len() > 20 && line.bytes().all(|byte| byte == b'-');
+        if is_box_border {
+            match words_in_box.take() {
+                Some(words) => found.push(words.join(" ")),
+                None => words_in_box = Some(Vec::new()),
             }
-            None => {}
+        } else if let Some(words) = &mut words_in_box {
+            words.extend(line.split_whitespace());
+        } else if line.to_ascii_lowercase().contains("warn") || line.contains("is not usable") {
+            found.push(without_prefix(line).split_whitespace().join(" "));
         }
     }
-    let said = |text: String| {
-        format!(
-            "the library says: {}",
-            String::from_iter(text.chars().take(400))
-        )
-    };
-    found.into_iter().unique().take(MOST).map(said).collect()
+    let mut warnings = Vec::new();
+    for text in found.into_iter().unique().take(MAX_WARNINGS) {
+        let shortened: String = text.chars().take(MAX_CHARS).collect();
+        warnings.push(format!("the library says: {shortened}"));
+    }
+    warnings
+}
+
+/// A line without the time and the process in brackets, which differ from launch to launch.
+fn without_prefix(line: &str) -> &str {
+    if line.starts_with('[') {
+        line.rsplit("] ").next().unwrap_or(line)
+    } else {
+        line
+    }
 }

@@ -1,8 +1,8 @@
-//! Which line of a failed launch's output is most likely to say why.
+//! Picks the line of a failed launch's output that is most likely to say why it failed.
 
 use crate::text::secrets::{Scope, mask};
 
-/// What the machine lacked. Whatever failed or crashed afterwards only follows from it.
+/// Signs that the machine lacked something. Whatever failed or crashed afterwards only follows from it.
 const LACKS: [&str; 6] = [
     "mpitrial: ",
     "No space left",
@@ -11,12 +11,14 @@ const LACKS: [&str; 6] = [
     "Cannot allocate memory",
     "error while loading shared libraries",
 ];
+/// Signs that a rank died of a signal.
 const SIGNALS: [&str; 4] = [
     "exited on signal",
     "Signal: ",
     "EXIT STRING",
     "Caught signal",
 ];
+/// Words that make a line a complaint, in lower case.
 const COMPLAINTS: [&str; 7] = [
     "error",
     "fail",
@@ -50,25 +52,35 @@ pub const NO_CONNECTION: [&str; 8] = [
     "Destination is unreachable",
 ];
 
-/// The most characters of a log that a reason quotes.
-const LONGEST: usize = 300;
+/// How the lines start that Hydra adds when a rank fails.
+const HYDRA_BANNERS: [&str; 6] = [
+    "=  ",
+    "YOUR APPLICATION",
+    "This typically refers",
+    "Please see the FAQ",
+    "[proxy:",
+    "[mpiexec@",
+];
 
-/// Why a launch ended too early. `programs` are an existing program's standard output and standard error, which
-/// are empty for a worker.
-pub fn cause(log: &str, programs: &[String; 2]) -> Option<String> {
+/// The most characters of a log that a reason quotes.
+const MAX_QUOTED_CHARS: usize = 300;
+
+/// Why a launch ended too early. `program_output` is an existing program's standard output and
+/// standard error, which are empty for a worker.
+pub fn cause(log: &str, program_output: &[String; 2]) -> Option<String> {
     let statements = statements(log);
-    let [out, err] = programs.each_ref().map(|text| own_lines(text).last());
+    let [stdout, stderr] = program_output;
+    let last_out = program_lines(stdout).last();
+    let last_err = program_lines(stderr).last();
+    // The candidates are tried from the most telling to the least.
     let found = lack_or_signal(&statements)
-        .or_else(|| {
-            [err, out]
-                .into_iter()
-                .flatten()
-                .find(|line| complains(line))
-        })
-        .or_else(|| first_error(&programs[1]))
-        .or_else(|| first_error(&programs[0]))
+        .or_else(|| last_err.filter(|line| complains(line)))
+        .or_else(|| last_out.filter(|line| complains(line)))
+        .or_else(|| first_error(stderr))
+        .or_else(|| first_error(stdout))
         .or_else(|| first_with(&statements, &NO_CONNECTION))
-        .or(err.or(out))
+        .or(last_err)
+        .or(last_out)
         .or_else(|| first_with(&statements, &["rror", "RROR", "not found"]))
         .or_else(|| statements.first().map(String::as_str));
     found.map(shortened)
@@ -76,18 +88,15 @@ pub fn cause(log: &str, programs: &[String; 2]) -> Option<String> {
 
 /// Why a launch hung, from what it printed before its deadline. A job that is merely slow prints too, so only a
 /// known fault counts, or a complaint on standard error.
-pub fn cause_of_hang(out: &str, err: &str) -> Option<String> {
-    let complaints = statements(err);
-    let all = [complaints.clone(), statements(out)].concat();
-    let found = lack_or_signal(&all)
-        .or_else(|| first_with(&all, &NO_CONNECTION))
-        .or_else(|| {
-            complaints
-                .iter()
-                .map(String::as_str)
-                .find(|line| complains(line))
-        });
-    found.map(shortened)
+pub fn cause_of_hang(stdout: &str, stderr: &str) -> Option<String> {
+    let on_stderr = statements(stderr);
+    let all = [on_stderr.clone(), statements(stdout)].concat();
+    let known_fault = lack_or_signal(&all).or_else(|| first_with(&all, &NO_CONNECTION));
+    if let Some(fault) = known_fault {
+        return Some(shortened(fault));
+    }
+    let complaint = on_stderr.iter().find(|line| complains(line))?;
+    Some(shortened(complaint))
 }
 
 fn lack_or_signal(statements: &[String]) -> Option<&str> {
@@ -96,7 +105,7 @@ fn lack_or_signal(statements: &[String]) -> Option<&str> {
         .or_else(|| first_with(statements, &SIGNALS))
 }
 
-/// The first statement that has the earliest of these signs.
+/// Tries the signs in their order, and returns the first statement that holds one.
 fn first_with<'s>(statements: &'s [String], signs: &[&str]) -> Option<&'s str> {
     for sign in signs {
         if let Some(statement) = statements.iter().find(|statement| statement.contains(sign)) {
@@ -107,7 +116,7 @@ fn first_with<'s>(statements: &'s [String], signs: &[&str]) -> Option<&'s str> {
 }
 
 fn first_error(output: &str) -> Option<&str> {
-    own_lines(output).find(|line| line.to_lowercase().contains("error"))
+    program_lines(output).find(|line| line.to_lowercase().contains("error"))
 }
 
 fn complains(line: &str) -> bool {
@@ -115,9 +124,11 @@ fn complains(line: &str) -> bool {
     COMPLAINTS.iter().any(|word| line.contains(word))
 }
 
-/// Secrets are masked first, since a part of one might not be recognised afterwards.
+/// Cuts a statement for quoting. Secrets are masked first, since a part of one might not be
+/// recognised afterwards.
 fn shortened(statement: &str) -> String {
-    mask(statement, Scope::Text).chars().take(LONGEST).collect()
+    let masked = mask(statement, Scope::Text);
+    masked.chars().take(MAX_QUOTED_CHARS).collect()
 }
 
 /// The lines of a log. Open MPI wraps its messages inside boxes, so there the lines of a sentence are joined, and
@@ -128,17 +139,17 @@ fn statements(log: &str) -> Vec<String> {
     let mut is_unfinished = false;
     for raw_line in log.lines() {
         let line = raw_line.trim();
-        if is_rule(line) {
+        if is_box_border(line) {
             is_in_box = !is_in_box;
             is_unfinished = false;
             continue;
         }
-        if !is_news(line) {
+        if !is_informative(line) {
             is_unfinished &= statements.last().is_some_and(|last| last.ends_with(':'));
             continue;
         }
         match statements.last_mut() {
-            Some(last) if is_unfinished && last.len() < LONGEST => {
+            Some(last) if is_unfinished && last.len() < MAX_QUOTED_CHARS => {
                 last.push(' ');
                 last.push_str(line);
             }
@@ -151,35 +162,34 @@ fn statements(log: &str) -> Vec<String> {
     statements
 }
 
-/// Whether it is the line that opens or closes one of Open MPI's boxes.
-fn is_rule(line: &str) -> bool {
-    line.len() == 74 && line.bytes().all(|byte| byte == b'-')
+/// Whether a line opens or closes one of Open MPI's boxes.
+fn is_box_border(line: &str) -> bool {
+    const BOX_WIDTH: usize = 74;
+    line.len() == BOX_WIDTH && line.bytes().all(|byte| byte == b'-')
 }
 
-/// Open MPI also prints these two when all is well.
-fn is_news(line: &str) -> bool {
+/// Whether a line has words, and is neither of two that Open MPI also prints when all is well.
+fn is_informative(line: &str) -> bool {
     let is_noise = line.contains("base_help_aggregate") || line.contains("Warning: setpgid");
     line.contains(char::is_alphanumeric) && !is_noise
 }
 
-/// Without what launchers add when a rank fails: Open MPI's boxes between rules, and Hydra's banner.
-fn own_lines(text: &str) -> impl Iterator<Item = &str> {
+/// The lines of a program's output, without what launchers add when a rank fails: Open MPI's
+/// boxes, and Hydra's banner.
+fn program_lines(text: &str) -> impl Iterator<Item = &str> {
     let mut is_in_box = false;
     text.lines().map(str::trim).filter(move |line| {
-        is_in_box ^= is_rule(line);
-        let banners = [
-            "=  ",
-            "YOUR APPLICATION",
-            "This typically refers",
-            "Please see the FAQ",
-            "[proxy:",
-            "[mpiexec@",
-        ];
-        let is_launchers = banners.iter().any(|start| line.starts_with(start))
-            || line.contains("called MPI_Abort")
-            || line.contains("more process");
-        !is_in_box && !is_launchers && is_news(line)
+        if is_box_border(line) {
+            is_in_box = !is_in_box;
+        }
+        !is_in_box && !is_from_launcher(line) && is_informative(line)
     })
+}
+
+fn is_from_launcher(line: &str) -> bool {
+    HYDRA_BANNERS.iter().any(|start| line.starts_with(start))
+        || line.contains("called MPI_Abort")
+        || line.contains("more process")
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! The files of a tuning: the library's rules, and `tuning.env`, which names them.
+//! Writes the files of a tuning: the library's rules, and `tuning.env`, which names them. The
+//! driver of a tuning reaches the library only through [`Deploy`].
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,11 +13,14 @@ use crate::kit::Mpi;
 use crate::model::{Rule, Stage, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 use crate::mpi::tuning::{Selection, Target, Variables};
 use crate::plan::{Cell, Chosen, LaunchSpec, Plan};
-use crate::suite::Key;
+use crate::suite::{AxisValue, Key};
 use crate::text::escape::quote;
 use crate::text::units::{one_line, size};
 
-/// What a tuning needs to know of the library. Cells are the planned ones.
+/// The names that a library's files of rules may have.
+const RULE_FILES: [&str; 3] = ["tuning.rules", "tuning.json", "tuning-device.json"];
+
+/// What a tuning needs to know of the library. A cell is an index into the planned cells.
 pub trait Deploy {
     /// Why no file can hold a cell's algorithm or settings.
     fn why_no_rule(&self, cell: usize) -> Option<&'static str>;
@@ -31,93 +35,144 @@ pub trait Deploy {
     fn can_outrank(&self) -> bool;
 
     /// Writes the files that the library reads, and notes in the tuning all that is to be exported.
-    /// Returns the part of that which is for the rules.
+    /// Returns the variables among these that put the rules into force.
     fn write_rules(&self, tuning: &mut Tuning) -> Result<Variables>;
 
-    /// The last act: until then, there is no file that a user could take for a result.
+    /// Writes `tuning.env`. This comes last, so that until then there is no file that a user could
+    /// take for a result.
     fn write_env(&self, tuning: &Tuning) -> Result<()>;
 }
 
+/// The [`Deploy`] for a real library.
 pub struct Deployer {
     pub plan: Arc<Plan>,
+    /// Where the files are written.
     pub folder: PathBuf,
 }
 
 impl Deployer {
-    /// A tuning has only one.
+    /// The MPI that is being tuned. A tuning has only one.
     fn mpi(&self) -> Result<&Mpi> {
-        self.plan
-            .mpis()
-            .next()
-            .map(|mpi| &**mpi)
-            .ok_or_else(|| miette!("no cell can run here"))
+        match self.plan.mpis().next() {
+            Some(mpi) => Ok(mpi),
+            None => Err(miette!("no cell can run here")),
+        }
+    }
+
+    /// The cell whose settings a rule recommends.
+    fn candidate(&self, rule: &Rule) -> &Cell {
+        &self.plan.cells[rule.candidate]
     }
 
     /// For each collective, keeps the algorithm of the rule that spans most sizes.
     fn keep_one_algorithm(&self, tuning: &mut Tuning) {
-        let all = std::mem::take(&mut tuning.rules);
-        let cell = |rule: &Rule| &self.plan.cells[rule.candidate];
-        let name = |rule: &Rule| cell(rule).value(&Key::Algorithm);
-        for rule in &all {
-            let rivals = all
+        let rules = std::mem::take(&mut tuning.rules);
+        for rule in &rules {
+            let cell = self.candidate(rule);
+            let widest = rules
                 .iter()
-                .filter(|other| cell(other).collective() == cell(rule).collective());
-            if rivals
-                .max_by_key(|other| other.to / other.from.max(1))
-                .and_then(name)
-                == name(rule)
-            {
+                .filter(|other| self.candidate(other).collective() == cell.collective())
+                .max_by_key(|other| other.to / other.from.max(1));
+            let kept = widest.and_then(|widest| self.candidate(widest).value(&Key::Algorithm));
+            if kept == cell.value(&Key::Algorithm) {
                 tuning.rules.push(rule.clone());
             } else {
-                tuning.taken_out.push((
-                    rule.clone(),
-                    "the library takes one algorithm for all sizes".into(),
-                ));
+                let reason = "the library takes one algorithm for all sizes";
+                tuning.taken_out.push((rule.clone(), reason.into()));
             }
         }
         tuning.outranks = !self.selections(tuning).is_empty();
     }
 
-    /// What a cell sets, apart from its algorithm.
+    /// The variables that a cell sets, apart from those for its algorithm.
     fn variables(&self, cell: &Cell) -> Result<Variables> {
         let cell = Cell {
             algorithm: None,
             ..cell.clone()
         };
         let spec = LaunchSpec::new(&self.plan, &cell).map_err(Report::msg)?;
-        let built_in = spec
-            .ranks
-            .options
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.clone()));
-        let asked = cell
-            .asked(spec.mpi)
-            .into_iter()
-            .filter_map(|asked| Some((asked.variable, asked.value?)));
-        Ok(built_in.chain(asked).collect())
+        let mut variables = Variables::new();
+        for (name, value) in spec.ranks.options.iter() {
+            variables.push((name.to_string(), value.clone()));
+        }
+        for asked in cell.asked(spec.mpi) {
+            if let Some(value) = asked.value {
+                variables.push((asked.variable, value));
+            }
+        }
+        Ok(variables)
     }
 
-    /// Whether variables say all that a key's value does.
-    fn is_exported(&self, key: &str, cell: &Cell, mpi: &Mpi) -> bool {
-        match Key::parse(key, &[]) {
-            Ok(Key::Axis(name)) => {
-                cell.axes
-                    .iter()
-                    .filter(|value| value.axis == *name)
-                    .all(|value| {
-                        let (env, args) = (
-                            value.extras.env(mpi.names()).count(),
-                            value.extras.args(mpi.names()).len(),
-                        );
-                        !value.has_commands()
-                            && 3 * env + args <= 3 * mpi.assignments(&value.extras).len()
-                    })
+    /// A rule in the library's terms, if it forces an algorithm.
+    fn selection(&self, rule: &Rule, tuning: &Tuning) -> Option<Selection> {
+        let cell = self.candidate(rule);
+        let Some(Chosen::Forced(algorithm)) = &cell.algorithm else {
+            return None;
+        };
+        let collective = cell.collective()?;
+        let bytes = |size| cell.count(size) * cell.element();
+        let to = match rule.until {
+            Some(next) => bytes(next).saturating_sub(1),
+            None => bytes(rule.to),
+        };
+        Some(Selection {
+            collective,
+            ranks: cell.settings.ranks.0,
+            from: bytes(rule.from),
+            to,
+            all_sizes: tuning.one_algorithm.contains(&rule.baseline),
+            algorithm: algorithm.clone(),
+        })
+    }
+
+    /// The settings of a tuning that differ from the baseline's, and that no variable stands for.
+    fn settings_by_hand(&self, tuning: &Tuning, rule: &Rule, mpi: &Mpi) -> Vec<String> {
+        let baseline = &self.plan.cells[rule.baseline];
+        let mut by_hand = Vec::new();
+        for (key, value) in tuning.settings.iter() {
+            let baseline_value = match Key::parse(key, &[]) {
+                Ok(key) => baseline.value(&key),
+                Err(_) => None,
+            };
+            let is_changed = baseline_value.as_ref() != Some(value);
+            if is_changed && !is_exported(key, self.candidate(rule), mpi) {
+                by_hand.push(format!("{key}={value}"));
             }
-            Ok(Key::BuiltIn(axis)) => {
-                key == "transport" || !cell.settings.get(axis).options().is_empty()
-            }
-            _ => true,
         }
+        by_hand
+    }
+
+    /// The comments at the top of `tuning.env`.
+    fn remarks(&self, tuning: &Tuning) -> Vec<String> {
+        let version = match self.mpi() {
+            Ok(mpi) => mpi.found.version.lines().next().unwrap_or_default(),
+            Err(_) => "",
+        };
+        let library = version.split_whitespace().join(" ");
+        let mut remarks = vec![format!("Written by mpitrial tune for {library}")];
+        if tuning.assume_uniform_calls && !tuning.rules.is_empty() {
+            remarks.push(UNIFORM_CALLS_WARNING.to_owned());
+        }
+        if tuning.outranks {
+            remarks.push(
+                "It also changes calls at ranks and sizes that were not measured.".to_owned(),
+            );
+        }
+        remarks.extend(tuning.site_rules.iter().cloned());
+        if tuning.rules.is_empty() {
+            remarks.push(
+                "Nothing was shown to be both safe and faster than the default, so this file sets nothing."
+                    .to_owned(),
+            );
+        }
+        remarks.extend(self.selections(tuning).iter().map(describe_selection));
+        remarks.dedup();
+        for setting in &tuning.by_hand {
+            remarks.push(format!(
+                "No variable stands for this; apply it too: {setting}"
+            ));
+        }
+        remarks
     }
 }
 
@@ -154,35 +209,15 @@ impl Deploy for Deployer {
     }
 
     fn selections(&self, tuning: &Tuning) -> Vec<Selection> {
-        let selection = |rule: &Rule| {
-            let cell = &self.plan.cells[rule.candidate];
-            let Some(Chosen::Forced(algorithm)) = &cell.algorithm else {
-                return None;
-            };
-            let bytes = |size| cell.count(size) * cell.element();
-            Some(Selection {
-                collective: cell.collective()?,
-                ranks: cell.settings.ranks.0,
-                from: bytes(rule.from),
-                to: rule
-                    .until
-                    .map_or(bytes(rule.to), |next| bytes(next).saturating_sub(1)),
-                all_sizes: tuning.one_algorithm.contains(&rule.baseline),
-                algorithm: algorithm.clone(),
-            })
-        };
-        // Sizes that come to the same number of elements leave nothing between them.
-        let all = tuning
+        let mut selections: Vec<Selection> = tuning
             .rules
             .iter()
-            .filter_map(selection)
-            .filter(|one| one.from <= one.to);
-        let overlaps = |one: &Selection, next: &Selection| {
-            (one.collective, one.ranks) == (next.collective, next.ranks) && next.from <= one.to
-        };
-        all.sorted_by_key(|one| (one.collective, one.ranks, one.from))
-            .dedup_by(overlaps)
-            .collect()
+            .filter_map(|rule| self.selection(rule, tuning))
+            .collect();
+        // Sizes that come to the same number of elements leave nothing between them.
+        selections.retain(|one| one.from <= one.to);
+        selections.sort_by_key(|one| (one.collective, one.ranks, one.from));
+        selections.into_iter().dedup_by(overlaps).collect()
     }
 
     fn can_outrank(&self) -> bool {
@@ -191,145 +226,147 @@ impl Deploy for Deployer {
     }
 
     fn write_rules(&self, tuning: &mut Tuning) -> Result<Variables> {
-        (tuning.variables, tuning.by_hand, tuning.site_rules) = Default::default();
+        tuning.variables.clear();
+        tuning.by_hand.clear();
+        tuning.site_rules.clear();
         if !self.mpi()?.flavour.about().tuning.has_ranges() {
             self.keep_one_algorithm(tuning);
         }
-        let (folder, selections) = (absolute(&self.folder)?, self.selections(tuning));
-        if tuning.stage != Stage::Done {
-            // It would name files whose rules have yet to pass.
-            let _ = std::fs::remove_file(folder.join(TUNING_FILE));
-        }
-        if selections.is_empty() {
-            // Those of an earlier check.
-            for file in ["tuning.rules", "tuning.json", "tuning-device.json"] {
-                let _ = std::fs::remove_file(folder.join(file));
-            }
-        }
+        let folder = absolute(&self.folder)?;
+        let selections = self.selections(tuning);
+        remove_stale_files(&folder, tuning, &selections);
         let Some(rule) = tuning.rules.first() else {
             return Ok(Variables::new());
         };
-        let (mpi, cell) = (self.mpi()?, &self.plan.cells[rule.candidate]);
-        let (measured_with, usual) = (
-            self.variables(cell)?,
-            self.variables(&self.plan.cells[rule.baseline])?,
-        );
-        // What the suite's keys set for both sides may be what the winner needs.
-        let asked = cell.asked(mpi);
-        let is_asked = |name: &String| asked.iter().any(|asked| asked.variable == *name);
-        tuning.variables = measured_with
-            .iter()
-            .filter(|set| !usual.contains(set) || is_asked(&set.0))
-            .cloned()
-            .collect();
-        let untouched =
-            |key: &str| self.plan.cells[rule.baseline].value(&Key::parse(key, &[]).ok()?);
-        let changed = tuning
-            .settings
-            .iter()
-            .filter(|(key, value)| untouched(key).as_ref() != Some(*value));
-        let by_hand = changed.filter(|(key, _)| !self.is_exported(key, cell, mpi));
-        tuning.by_hand = by_hand
-            .map(|(key, value)| format!("{key}={value}"))
-            .collect();
-        let dropped = usual
-            .iter()
-            .filter(|(name, _)| measured_with.iter().all(|(kept, _)| kept != name));
-        tuning
-            .by_hand
-            .extend(dropped.map(|(name, _)| format!("unset {name}")));
+        let mpi = self.mpi()?;
+        let cell = self.candidate(rule);
+        let measured_with = self.variables(cell)?;
+        let baseline_variables = self.variables(&self.plan.cells[rule.baseline])?;
+        tuning.variables = to_export(cell, mpi, &measured_with, &baseline_variables);
+        tuning.by_hand = self.settings_by_hand(tuning, rule, mpi);
+        for (name, _) in &baseline_variables {
+            if measured_with.iter().all(|(kept, _)| kept != name) {
+                tuning.by_hand.push(format!("unset {name}"));
+            }
+        }
         if selections.is_empty() {
             return Ok(Variables::new());
         }
-        let (library, outrank) = (mpi.prepare()?, tuning.outranks);
-        let suites = [mpi.assignments(&self.plan.suite.launch.extras), usual].concat();
-        let untouched = |variable: &str| match suites.iter().rfind(|(name, _)| name == variable) {
-            Some((_, value)) => Some(value.clone()).filter(|value| !value.is_empty()),
-            None => mpi.site_value(variable),
-        };
+
+        let library = mpi.prepare()?;
+        let mut suite_variables = mpi.assignments(&self.plan.suite.launch.extras);
+        suite_variables.extend(baseline_variables);
         let target = Target {
             library,
             folder: &folder,
             measured_with: &measured_with,
-            outrank,
-            untouched: &untouched,
+            outrank: tuning.outranks,
+            untouched: &|variable| untuned_value(variable, &suite_variables, mpi),
         };
-        let deployment = mpi
-            .flavour
-            .about()
-            .tuning
-            .write(&selections, &target)
-            .map_err(Report::msg)?;
-        deployment
-            .files
-            .iter()
-            .try_for_each(|(path, text)| write_whole(path, text.as_bytes()))?;
+        let tunable = mpi.flavour.about().tuning;
+        let deployment = tunable.write(&selections, &target).map_err(Report::msg)?;
+        for (path, text) in &deployment.files {
+            write_whole(path, text.as_bytes())?;
+        }
         tuning.variables.extend(deployment.variables.clone());
         tuning.site_rules = deployment.notes;
         Ok(deployment.variables)
     }
 
     fn write_env(&self, tuning: &Tuning) -> Result<()> {
-        let library = self.mpi().map_or("", |mpi| {
-            mpi.found.version.lines().next().unwrap_or_default()
-        });
-        let mut remarks = vec![format!(
-            "Written by mpitrial tune for {}",
-            library.split_whitespace().join(" ")
-        )];
-        if tuning.assume_uniform_calls && !tuning.rules.is_empty() {
-            remarks.push(UNIFORM_CALLS_WARNING.to_owned());
+        let mut text = String::new();
+        for remark in self.remarks(tuning) {
+            text += &format!("# {}\n", one_line(&remark));
         }
-        if tuning.outranks {
-            remarks.push(
-                "It also changes calls at ranks and sizes that were not measured.".to_owned(),
-            );
+        for (name, value) in &tuning.variables {
+            text += &format!("export {name}={}\n", quote(value));
         }
-        remarks.extend(tuning.site_rules.iter().cloned());
-        if tuning.rules.is_empty() {
-            remarks.push(
-                "Nothing was shown to be both safe and faster than the default, so this file sets nothing."
-                    .to_owned(),
-            );
-        }
-        for Selection {
-            collective,
-            ranks,
-            from,
-            to,
-            all_sizes,
-            algorithm,
-        } in self.selections(tuning)
-        {
-            let sizes = if all_sizes {
-                "all sizes".to_owned()
-            } else {
-                format!("{} to {}", size(from), size(to))
-            };
-            remarks.push(format!(
-                "{collective}, {ranks} ranks, {sizes}: {}",
-                algorithm.name
-            ));
-        }
-        remarks.dedup();
-        remarks.extend(
-            tuning
-                .by_hand
-                .iter()
-                .map(|it| format!("No variable stands for this; apply it too: {it}")),
-        );
-        let remarks = remarks
-            .iter()
-            .map(|remark| format!("# {}\n", one_line(remark)));
-        let exports = tuning
-            .variables
-            .iter()
-            .map(|(name, value)| format!("export {name}={}\n", quote(value)));
-        write_whole(
-            &self.folder.join(TUNING_FILE),
-            String::from_iter(remarks.chain(exports)).as_bytes(),
-        )
+        write_whole(&self.folder.join(TUNING_FILE), text.as_bytes())
     }
+}
+
+/// Removes the files of earlier stages that no longer hold.
+fn remove_stale_files(folder: &Path, tuning: &Tuning, selections: &[Selection]) {
+    if tuning.stage != Stage::Done {
+        // `tuning.env` would name files whose rules have yet to pass their checks.
+        let _ = std::fs::remove_file(folder.join(TUNING_FILE));
+    }
+    if selections.is_empty() {
+        // An earlier check may have written rules.
+        for file in RULE_FILES {
+            let _ = std::fs::remove_file(folder.join(file));
+        }
+    }
+}
+
+/// The variables of the winning cell that a user must export: those that the baseline lacks, and
+/// those that the suite's keys set. The winner may need the latter, even if the baseline has them too.
+fn to_export(cell: &Cell, mpi: &Mpi, measured_with: &Variables, baseline: &Variables) -> Variables {
+    let all_asked = cell.asked(mpi);
+    let mut exported = Variables::new();
+    for assignment in measured_with {
+        let (name, _) = assignment;
+        let is_asked = all_asked.iter().any(|asked| asked.variable == *name);
+        if is_asked || !baseline.contains(assignment) {
+            exported.push(assignment.clone());
+        }
+    }
+    exported
+}
+
+/// The value that a variable has without the tuning: the suite's last, or else the site's.
+fn untuned_value(variable: &str, suite_variables: &Variables, mpi: &Mpi) -> Option<String> {
+    match suite_variables.iter().rfind(|(name, _)| name == variable) {
+        Some((_, value)) if value.is_empty() => None,
+        Some((_, value)) => Some(value.clone()),
+        None => mpi.site_value(variable),
+    }
+}
+
+/// Whether variables say all that the cell's value of a key does.
+fn is_exported(key: &str, cell: &Cell, mpi: &Mpi) -> bool {
+    match Key::parse(key, &[]) {
+        Ok(Key::Axis(name)) => cell
+            .axes
+            .iter()
+            .filter(|value| value.axis == *name)
+            .all(|value| only_sets_variables(value, mpi)),
+        Ok(Key::BuiltIn(axis)) => {
+            key == "transport" || !cell.settings.get(axis).options().is_empty()
+        }
+        _ => true,
+    }
+}
+
+/// Whether a value of a user's axis has no commands, and no launcher arguments but those that
+/// stand for a variable.
+fn only_sets_variables(value: &AxisValue, mpi: &Mpi) -> bool {
+    /// As in `--mca NAME VALUE`.
+    const ARGS_PER_VARIABLE: usize = 3;
+    if value.has_commands() {
+        return false;
+    }
+    let in_env = value.extras.env(mpi.names()).count();
+    let args = value.extras.args(mpi.names()).len();
+    let variables = mpi.assignments(&value.extras).len();
+    ARGS_PER_VARIABLE * in_env + args <= ARGS_PER_VARIABLE * variables
+}
+
+/// Whether `next`, which is sorted after `one`, begins within it.
+fn overlaps(one: &Selection, next: &Selection) -> bool {
+    one.collective == next.collective && one.ranks == next.ranks && next.from <= one.to
+}
+
+fn describe_selection(selection: &Selection) -> String {
+    let sizes = if selection.all_sizes {
+        "all sizes".to_owned()
+    } else {
+        format!("{} to {}", size(selection.from), size(selection.to))
+    };
+    format!(
+        "{}, {} ranks, {sizes}: {}",
+        selection.collective, selection.ranks, selection.algorithm.name
+    )
 }
 
 fn absolute(folder: &Path) -> Result<PathBuf> {

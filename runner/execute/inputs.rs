@@ -1,17 +1,19 @@
-//! The files that a run measures. If one changes, what follows would be filed under the old one's name.
+//! Hashes and watches the files that a run measures: libraries, kits, plugins, programs and their
+//! inputs. If one changed unnoticed, later launches would be filed under the old file's name.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use crate::kit::{Build, Origin, hash_library};
+use crate::kit::{Build, Mpi, Origin, hash_library};
 use crate::plan::{CellProgram, Plan, is_script, libraries};
 use crate::snapshot::Snapshot;
 
+/// The files and builds that a run's results depend on.
 #[derive(Default)]
 pub struct Inputs {
-    /// By their keys in the provenance.
+    /// Each file, by its key in the provenance.
     files: BTreeMap<String, Input>,
     /// The hash of each build's whole result, by its key in the provenance.
     builds: BTreeMap<String, String>,
@@ -20,43 +22,51 @@ pub struct Inputs {
 struct Input {
     path: PathBuf,
     hash: String,
-    /// The file at the last look.
+    /// The state of the file when it was last checked.
     snapshot: Snapshot,
 }
 
 impl Inputs {
+    /// Finds and hashes the inputs of a plan. Programs that have a build are built.
     pub fn of(plan: &Plan) -> Result<Inputs> {
         let mut inputs = Inputs::default();
         for mpi in plan.mpis() {
-            let name = &mpi.name;
-            inputs.add(format!("mpi.{name}"), mpi.prepare()?.path.clone().into())?;
-            inputs.add(format!("kit.{name}.worker"), mpi.kit.worker())?;
-            for kernel in plan.kernels() {
-                let Some(file) = plan.resolver.file(kernel, mpi) else {
-                    continue;
-                };
-                let key = match &kernel.origin {
-                    Origin::Bundled(plugin) => format!("kit.{name}.{plugin}"),
-                    Origin::Plugin(plugin)
-                    | Origin::Unseen(plugin)
-                    | Origin::Program(plugin, _) => {
-                        format!("plugin.{plugin}.{name}")
-                    }
-                };
-                if inputs.add(key.clone(), file.clone())?
-                    && !matches!(kernel.origin, Origin::Bundled(_))
-                {
-                    inputs.add_needed(&key, libraries(plan, &file, mpi))?;
-                }
-            }
+            inputs.add_mpi(mpi, plan)?;
         }
-        plan.programs()
-            .try_for_each(|program| inputs.add_program(program, plan))?;
+        for program in plan.programs() {
+            inputs.add_program(program, plan)?;
+        }
         // Only after all builds is it known which files they write themselves.
         for program in plan.programs() {
             inputs.add_input_files(program, &plan.suite.folder)?;
         }
         Ok(inputs)
+    }
+
+    /// Adds an MPI's library, its worker, and the plugins of the plan's kernels.
+    fn add_mpi(&mut self, mpi: &Mpi, plan: &Plan) -> Result<()> {
+        let name = &mpi.name;
+        let library = mpi.prepare()?;
+        self.add(&format!("mpi.{name}"), library.path.clone().into())?;
+        self.add(&format!("kit.{name}.worker"), mpi.kit.worker())?;
+        for kernel in plan.kernels() {
+            let Some(file) = plan.resolver.file(kernel, mpi) else {
+                continue;
+            };
+            match &kernel.origin {
+                Origin::Bundled(plugin) => {
+                    self.add(&format!("kit.{name}.{plugin}"), file)?;
+                }
+                Origin::Plugin(plugin) | Origin::Unseen(plugin) | Origin::Program(plugin, _) => {
+                    let key = format!("plugin.{plugin}.{name}");
+                    let is_new = self.add(&key, file.clone())?;
+                    if is_new {
+                        self.add_needed(&key, libraries(plan, &file, mpi))?;
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Gives a resumed or submitted run the builds that it began with. `recorded` has its [`Inputs::hashes`].
@@ -71,24 +81,21 @@ impl Inputs {
         Ok(())
     }
 
+    /// Adds a program's input files and the sources of its templates.
     fn add_input_files(&mut self, cell: CellProgram, folder: &Path) -> Result<()> {
-        let templates = cell
-            .program
-            .table
-            .templates
-            .iter()
-            .map(|template| &*template.source);
-        for input in cell.program.input_files().chain(templates) {
-            let name = input.strip_prefix(folder).unwrap_or(input).display();
+        let templates = &cell.program.table.templates;
+        let sources = templates.iter().map(|template| &*template.source);
+        for input in cell.program.input_files().chain(sources) {
+            let name = name_from(folder, input);
             self.add(
-                format!("plugin.{}.input.{name}", cell.plugin),
+                &format!("plugin.{}.input.{name}", cell.plugin),
                 input.clone(),
             )?;
         }
         Ok(())
     }
 
-    /// Builds it first, if it has a build.
+    /// Adds a program with its scripts, libraries and standard input. Builds it first, if it has a build.
     fn add_program(&mut self, cell: CellProgram, plan: &Plan) -> Result<()> {
         let folder = &plan.suite.folder;
         let CellProgram {
@@ -104,71 +111,68 @@ impl Inputs {
             if !build.name.is_empty() {
                 key = format!("{key}.{}", build.name);
             }
-            self.builds
-                .insert(build_key(cell, &build), build.digest().unwrap_or_default());
-            needed.extend(Some(build.out()).filter(|out| out.is_file()));
+            let digest = build.digest().unwrap_or_default();
+            self.builds.insert(build_key(cell, &build), digest);
+            let built = build.out();
+            if built.is_file() {
+                needed.push(built);
+            }
         }
         let file = cell.file()?;
         needed.retain(|other| *other != file);
-        // A placeholder in its name makes it several programs.
-        if self
-            .files
-            .get(&format!("{key}.sha256"))
-            .is_some_and(|known| known.path != file)
-        {
-            key = format!(
-                "{key}.{}",
-                file.strip_prefix(folder).unwrap_or(&file).display()
-            );
+        // A placeholder in a program's name makes it several programs, and each needs its own key.
+        if self.is_taken_by_another(&key, &file) {
+            key = format!("{key}.{}", name_from(folder, &file));
         }
-        if self.add(key.clone(), file.clone())? {
+        let is_new = self.add(&key, file.clone())?;
+        if is_new {
             needed.extend(libraries(plan, &file, mpi));
         }
-        if let Some(input) = cell
-            .stdin()
-            .filter(|name| !program.table.has_template(name))
+        if let Some(input) = cell.stdin()
+            && !program.table.has_template(&input)
         {
-            let name = input
-                .strip_prefix(folder)
-                .unwrap_or(&input)
-                .display()
-                .to_string();
-            self.add(format!("plugin.{plugin}.input.{name}"), input)?;
+            let name = name_from(folder, &input);
+            self.add(&format!("plugin.{plugin}.input.{name}"), input)?;
         }
         self.add_needed(&key, needed)
     }
 
+    /// Adds the files that the plugin or program with this key needs.
     fn add_needed(&mut self, key: &str, files: Vec<PathBuf>) -> Result<()> {
         for file in files {
-            let name = file.file_name().unwrap_or_default().display().to_string();
-            // An axis may choose among libraries of one name.
+            let name = file.file_name().unwrap_or_default().display();
             let mut key = format!("{key}.needs.{name}");
-            while !self.add(key.clone(), file.clone())?
-                && self.files[&format!("{key}.sha256")].path != file
-            {
+            // An axis may choose among libraries of one name.
+            while self.is_taken_by_another(&key, &file) {
                 key += "+";
             }
+            self.add(&key, file)?;
         }
         Ok(())
     }
 
-    /// False if it was known.
-    fn add(&mut self, key: String, path: PathBuf) -> Result<bool> {
-        let key = key + ".sha256";
+    /// Whether the key already stands for another file than this one.
+    fn is_taken_by_another(&self, key: &str, file: &Path) -> bool {
+        let known = self.files.get(&hash_key(key));
+        known.is_some_and(|known| known.path != file)
+    }
+
+    /// Hashes a file under a key, unless the key is taken. Returns whether the key was new.
+    fn add(&mut self, key: &str, path: PathBuf) -> Result<bool> {
+        let key = hash_key(key);
         if self.files.contains_key(&key) {
             return Ok(false);
         }
-        self.files.insert(
-            key,
-            Input {
-                snapshot: Snapshot::of([&path]),
-                hash: hash_library(&path)?,
-                path,
-            },
-        );
+        let input = Input {
+            snapshot: Snapshot::of([&path]),
+            hash: hash_library(&path)?,
+            path,
+        };
+        self.files.insert(key, input);
         Ok(true)
     }
 
+    /// The hash of each file and build, with its key in the provenance.
     pub fn hashes(&self) -> impl Iterator<Item = (String, String)> {
         let files = self
             .files
@@ -177,7 +181,8 @@ impl Inputs {
         files.chain(self.builds.clone())
     }
 
-    /// An error if one has changed. Else one that was written to since the last look, if any.
+    /// Fails if the content of a file has changed. Otherwise returns a file that was written to
+    /// since the last check, if there is one.
     pub(super) fn check(&mut self) -> Result<Option<PathBuf>> {
         let mut touched = None;
         for input in self.files.values_mut() {
@@ -185,7 +190,8 @@ impl Inputs {
                 continue;
             }
             let now = Snapshot::of([&input.path]);
-            if hash_library(&input.path).ok().as_ref() != Some(&input.hash) {
+            let is_unchanged = hash_library(&input.path).is_ok_and(|hash| hash == input.hash);
+            if !is_unchanged {
                 bail!(
                     help = "put the old file back to resume this run, or start a new run",
                     "{} has changed since the run began",
@@ -199,6 +205,17 @@ impl Inputs {
     }
 }
 
+fn hash_key(key: &str) -> String {
+    format!("{key}.sha256")
+}
+
+/// A file's path from `folder`, or its whole path if it lies elsewhere.
+fn name_from(folder: &Path, file: &Path) -> String {
+    let name = file.strip_prefix(folder).unwrap_or(file);
+    name.display().to_string()
+}
+
+/// The key of a build's hash in the provenance.
 fn build_key(program: CellProgram, build: &Build) -> String {
     let separator = if build.name.is_empty() { "" } else { "." };
     format!(
@@ -209,10 +226,10 @@ fn build_key(program: CellProgram, build: &Build) -> String {
 
 /// The arguments of a program that are its code, as in `python3 solve.py`.
 fn scripts(program: CellProgram, folder: &Path) -> Vec<PathBuf> {
-    let command = program.command();
-    let files = command[1..]
+    program.command()[1..]
         .iter()
         .filter(|arg| is_script(arg))
-        .map(|arg| folder.join(arg));
-    files.filter(|file| file.is_file()).collect()
+        .map(|arg| folder.join(arg))
+        .filter(|file| file.is_file())
+        .collect()
 }

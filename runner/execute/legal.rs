@@ -1,11 +1,12 @@
-//! Launches that make legal calls under a cell's settings, to find the first call that goes wrong.
+//! Launches jobs that make legal calls under a cell's settings, to find the first call that goes wrong.
 
 use std::time::Duration;
 
-use super::transcript::Start;
+use super::attempt::use_own_scratch;
+use super::transcript::{Start, Transcript};
 use crate::model::{Harm, LegalCall, NoResult};
 use crate::plan::{LaunchSpec, Plan};
-use crate::process::Guard;
+use crate::process::{Guard, interrupted};
 use crate::protocol::{LegalJob, Record, Request};
 
 /// The calls are on the command line, so one launch takes only so many.
@@ -28,6 +29,8 @@ pub enum CallsOutcome {
     NotMade(String),
 }
 
+/// Makes the calls in order, in as many launches as they need. A launch that does not get as far
+/// as its first call has a second try.
 pub fn make_calls(
     plan: &Plan,
     spec: &LaunchSpec,
@@ -53,6 +56,8 @@ pub fn make_calls(
     CallsOutcome::AllRight
 }
 
+/// Makes the calls in one launch. With `pauses`, the ranks wait before each call, so that its
+/// record leaves the host even if the call crashes.
 fn launch(
     plan: &Plan,
     spec: &LaunchSpec,
@@ -60,7 +65,7 @@ fn launch(
     pauses: bool,
     guard: &Guard,
 ) -> CallsOutcome {
-    if crate::process::interrupted().is_some() {
+    if interrupted().is_some() {
         return CallsOutcome::NotMade("the run was interrupted".to_owned());
     }
     // The ranks themselves notice a call that hangs.
@@ -71,37 +76,29 @@ fn launch(
         pauses,
     };
     let mut invocation = spec.invocation(&Request::Legal(job));
-    // Many of these launches are killed, and what they leave must be ours to remove.
-    for variable in spec.mpi.flavour.scratch_variables(spec.mpi.major_version) {
-        if plan.hosts.is_local() && !invocation.mentions(variable) {
-            invocation.set(variable, &guard.scratch().to_string_lossy());
-        }
-    }
-    let transcript = match (Start {
+    // Many of these launches are killed, and the runner must be able to remove what they leave.
+    use_own_scratch(&mut invocation, plan, spec, guard);
+    let start = Start {
         guard,
         timeout,
         grace: GRACE,
         program_folder: None,
-    })
-    .run(&invocation)
-    {
+    };
+    let transcript = match start.run(&invocation) {
         Ok(transcript) => transcript,
         Err(error) => return CallsOutcome::NotMade(format!("cannot start the launcher: {error}")),
     };
-    let mut last_begun = None;
     for record in &transcript.records {
-        match *record {
-            Record::CallBegun { index } => last_begun = Some(index),
-            // Once one rank has ended, others may report what only follows from that.
-            Record::CallFailed { index, harm } => return CallsOutcome::Failed { index, harm },
-            _ => {}
+        // Only the first failure counts. Once one rank has ended, others may report what follows from that.
+        if let Record::CallFailed { index, harm } = *record {
+            return CallsOutcome::Failed { index, harm };
         }
     }
     let no_result = transcript.no_result(spec.cell.settings.ranks.0);
     let Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) = no_result else {
         return CallsOutcome::AllRight;
     };
-    let Some(last_begun) = last_begun else {
+    let Some(last_begun) = last_call_begun(&transcript) else {
         return CallsOutcome::NotMade(reason);
     };
     if !pauses {
@@ -118,4 +115,14 @@ fn launch(
         index: last_begun,
         harm: Harm::Abort,
     }
+}
+
+/// The index of the last call that the ranks reported to have begun.
+fn last_call_begun(transcript: &Transcript) -> Option<usize> {
+    for record in transcript.records.iter().rev() {
+        if let Record::CallBegun { index } = *record {
+            return Some(index);
+        }
+    }
+    None
 }

@@ -1,7 +1,8 @@
-//! One launch of one cell, with its hooks and its evidence. Only this layer starts jobs, and never
-//! two at once.
+//! Launches one cell at a time for the drivers, with the cell's hooks and the evidence for its
+//! settings. Only this layer starts jobs, and never two at once.
 
 mod advice;
+mod agent;
 mod algorithm;
 mod attempt;
 mod cause;
@@ -27,6 +28,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use miette::{IntoDiagnostic, Result, WrapErr};
 
+pub use agent::is_here;
 use algorithm::Tracer;
 pub use attempt::Attempt;
 pub use deploy::{Deploy, Deployer};
@@ -34,21 +36,26 @@ use hooks::Hooks;
 pub use inputs::Inputs;
 pub use legal::CallsOutcome;
 pub use neighbours::Presence;
-pub use probe::{check_hosts, is_here, survey};
+pub use probe::{check_hosts, survey};
 pub use provenance::provenance;
 pub use resume::align;
 pub use silent::survey_those_that_answer;
 pub use transcript::{Start, Transcript};
 
 use crate::model::{Fault, LegalCall, NoResult, STAGE_KEY, StoredCell};
-use crate::plan::{LaunchSpec, Plan};
+use crate::plan::{Cell, LaunchSpec, Plan};
 use crate::process::{Guard, interrupted, suspensions};
 
-/// What is kept of a batch job's time for the `after` commands and the report.
+/// The part of a batch job's time that is kept for the `after` commands and the report.
 const RESERVE: Duration = Duration::from_secs(20);
+/// A launch starts only if the batch job has this many times its expected duration left.
+const TIME_MARGIN: f64 = 1.5;
+/// How often a pause checks for an interrupt.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Launches cells for a driver. Each cell names the planned one that it is `like`.
 pub trait Executor {
+    /// Launches the cell once. A failed or skipped launch is an [`Attempt`] too.
     fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop>;
 
     /// Makes legal calls under a cell's settings until one goes wrong. Also returns the seconds that it took.
@@ -57,10 +64,8 @@ pub trait Executor {
         _: &StoredCell,
         _: &[LegalCall],
     ) -> Result<(CallsOutcome, f64), Stop> {
-        Ok((
-            CallsOutcome::NotMade("this executor starts no MPI".to_owned()),
-            0.0,
-        ))
+        let reason = "this executor starts no MPI".to_owned();
+        Ok((CallsOutcome::NotMade(reason), 0.0))
     }
 
     /// A shell command line that launches the cell once.
@@ -69,13 +74,15 @@ pub trait Executor {
     /// Waits for an outage to pass.
     fn pause(&mut self, seconds: f64) -> Result<(), Stop>;
 
-    /// Undoes what it did to the machine.
+    /// Undoes what the executor did to the machine.
     fn finish(&mut self) -> Result<()>;
 }
 
+/// What a launch is for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Purpose {
     Measure,
+    /// Only find the amount of work that later launches are to use.
     Calibrate,
     /// Only start and end MPI, to see whether the machine works.
     Start,
@@ -84,9 +91,11 @@ pub enum Purpose {
 /// Why a run ended before its last launch. It can be resumed in each case.
 #[derive(Debug)]
 pub enum Stop {
+    /// The runner received this signal.
     Interrupted(i32),
     /// The batch job's time is nearly up.
     OutOfTime,
+    /// An error that concerns the whole run, not one launch.
     Broken(miette::Report),
 }
 
@@ -96,6 +105,7 @@ impl From<miette::Report> for Stop {
     }
 }
 
+/// Makes the guard that cleans up after a run's jobs, with its scratch folder.
 pub fn guard() -> Result<Guard> {
     Guard::new()
         .into_diagnostic()
@@ -107,12 +117,15 @@ pub fn check_parameters(plan: &Plan) -> Result<()> {
     if plan.suite.launch.trust_options {
         return Ok(());
     }
-    plan.mpis()
-        .try_for_each(|mpi| plan.check_option_names(mpi))?;
-    plan.mpis().try_for_each(|mpi| {
-        plan.extras(mpi)
-            .try_for_each(|extras| mpi.check_parameters(extras))
-    })
+    for mpi in plan.mpis() {
+        plan.check_option_names(mpi)?;
+    }
+    for mpi in plan.mpis() {
+        for extras in plan.extras(mpi) {
+            mpi.check_parameters(extras)?;
+        }
+    }
+    Ok(())
 }
 
 /// Builds the kits that a plan lacks, and then plans again with what their libraries can do.
@@ -133,13 +146,13 @@ pub struct MpiExecutor<'a> {
     hooks: Hooks<'a>,
     inputs: Inputs,
     tracer: Tracer<'a>,
-    /// The seconds of the longest launch so far.
-    longest: f64,
+    longest_launch_seconds: f64,
     /// The keys of the cells that have been measured.
     measured: BTreeSet<String>,
 }
 
 impl<'a> MpiExecutor<'a> {
+    /// Makes an executor whose hooks write their log below `run_folder`.
     pub fn new(
         plan: &'a Plan,
         inputs: Inputs,
@@ -153,39 +166,98 @@ impl<'a> MpiExecutor<'a> {
             hooks,
             inputs,
             tracer: Tracer::new(plan, guard),
-            longest: 0.0,
+            longest_launch_seconds: 0.0,
             measured: BTreeSet::new(),
         }
     }
 
     /// Stops the run if its batch job would end during a launch that is expected to take so many seconds.
-    fn stop_if_out_of_time(&self, expected: f64) -> Result<(), Stop> {
-        let needed = RESERVE + Duration::from_secs_f64(1.5 * self.longest.max(expected));
-        let end = self
-            .plan
-            .hosts
-            .allocation
-            .as_ref()
-            .and_then(|allocation| allocation.ends);
-        if end.is_some_and(|end| SystemTime::now() + needed > end) {
+    fn stop_if_out_of_time(&self, expected_seconds: f64) -> Result<(), Stop> {
+        let seconds = TIME_MARGIN * self.longest_launch_seconds.max(expected_seconds);
+        let needed = RESERVE + Duration::from_secs_f64(seconds);
+        if let Some(allocation) = &self.plan.hosts.allocation
+            && let Some(end) = allocation.ends
+            && SystemTime::now() + needed > end
+        {
             return Err(Stop::OutOfTime);
         }
         Ok(())
     }
+
+    /// Remembers a cell that was measured. If such a cell later dies in its trial of GPU buffers,
+    /// the skip becomes a failure like any other, since the MPI has shown that it takes them.
+    fn track_measured(&mut self, cell: &Cell, purpose: Purpose, attempt: &mut Attempt) {
+        let keys = cell.describe(&self.plan.columns);
+        match (&attempt.launch.no_result, attempt.trial_fault) {
+            (None, _) if purpose != Purpose::Calibrate => {
+                self.measured.insert(keys);
+            }
+            (Some(NoResult::Skipped(reason)), Some(fault)) if self.measured.contains(&keys) => {
+                attempt.launch.no_result = Some(NoResult::Failed(reason.clone()));
+                attempt.launch.fault = Some(fault);
+            }
+            _ => {}
+        }
+    }
+
+    /// Notes in the attempt if something outside the cell spoilt it: an input that was written to,
+    /// a suspension of the run, or hosts that are down. Otherwise its duration counts towards the
+    /// estimate for later launches.
+    fn check_machine(
+        &mut self,
+        spec: &LaunchSpec,
+        suspensions_before: usize,
+        attempt: &mut Attempt,
+    ) -> Result<()> {
+        let plan = self.plan;
+        let has_failed = attempt.launch.fault.is_some() && !attempt.interrupted;
+        if let Some(file) = self.inputs.check()? {
+            let reason = format!("{} was written to during the launch", file.display());
+            attempt.blame_machine(reason);
+        } else if suspensions() > suspensions_before {
+            attempt.blame_machine("the run was suspended during the launch".to_owned());
+        } else if has_failed && plan.hosts.lost.is_some() {
+            attempt.silent =
+                silent::silent_hosts(&spec.hosts, &plan.suite.launch, spec.mpi, self.guard);
+        } else if has_failed
+            && !plan.hosts.is_local()
+            && let Err(fault) = probe::check_alive(plan, spec, self.guard)
+        {
+            let reason = format!("a launch failed, and not all hosts answer: {fault}");
+            attempt.blame_machine(reason);
+        } else {
+            self.longest_launch_seconds = self.longest_launch_seconds.max(attempt.launch.seconds);
+        }
+        Ok(())
+    }
+
+    /// Makes the calls, and makes them again if the run was suspended meanwhile, since to the
+    /// ranks a suspension looks like a hang.
+    fn make_calls(&self, spec: &LaunchSpec, calls: &[LegalCall]) -> CallsOutcome {
+        let suspensions_before = suspensions();
+        let outcome = legal::make_calls(self.plan, spec, calls, self.guard);
+        if suspensions() > suspensions_before {
+            return legal::make_calls(self.plan, spec, calls, self.guard);
+        }
+        outcome
+    }
 }
 
 fn stop_if_interrupted() -> Result<(), Stop> {
-    interrupted().map_or(Ok(()), |signal| Err(Stop::Interrupted(signal)))
+    match interrupted() {
+        Some(signal) => Err(Stop::Interrupted(signal)),
+        None => Ok(()),
+    }
 }
 
 impl Executor for MpiExecutor<'_> {
-    fn launch(&mut self, cell: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
-        let stage = cell
-            .keys
-            .get(STAGE_KEY)
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        let (plan, mut cell) = (self.plan, self.plan.cell_for(cell)?);
+    fn launch(&mut self, stored: &StoredCell, purpose: Purpose) -> Result<Attempt, Stop> {
+        let plan = self.plan;
+        let stage = match stored.keys.get(STAGE_KEY) {
+            Some(stage) => stage.to_string(),
+            None => String::new(),
+        };
+        let mut cell = plan.cell_for(stored)?;
         if purpose == Purpose::Calibrate {
             cell.settings.remove_disturbances();
         }
@@ -199,52 +271,28 @@ impl Executor for MpiExecutor<'_> {
             (Ok(()), Ok(spec)) => spec,
         };
         self.inputs.check()?;
-        let algorithm = (purpose == Purpose::Measure).then(|| self.tracer.examine(&spec, &stage));
-        let algorithm = algorithm.unwrap_or_default();
+
+        let finding = if purpose == Purpose::Measure {
+            self.tracer.examine(&spec, &stage)
+        } else {
+            algorithm::Finding::default()
+        };
         stop_if_interrupted()?;
-        if let Some(skipped) = algorithm.skip(&cell) {
+        if let Some(skipped) = finding.skip(&cell) {
             return Ok(skipped);
         }
-        let suspended = suspensions();
+
+        let suspensions_before = suspensions();
         let mut attempt = attempt::attempt(plan, &spec, purpose, self.guard);
-        algorithm.mark(&mut attempt.launch);
-        let keys = cell.describe(&plan.columns);
-        match (&attempt.launch.no_result, attempt.trial_fault) {
-            (None, _) if purpose != Purpose::Calibrate => _ = self.measured.insert(keys),
-            // The MPI has shown that it takes these buffers, so this is a failure like any other.
-            (Some(NoResult::Skipped(reason)), Some(fault)) if self.measured.contains(&keys) => {
-                attempt.launch.no_result = Some(NoResult::Failed(reason.clone()));
-                attempt.launch.fault = Some(fault);
-            }
-            _ => {}
-        }
-        let has_failed = attempt.launch.fault.is_some();
+        finding.mark(&mut attempt.launch);
+        self.track_measured(&cell, purpose, &mut attempt);
         if attempt.launch.fault == Some(Fault::WrongData) {
-            // Nothing excuses it, unless it was not the build that the run is about.
+            // Nothing excuses wrong data, unless they came from another build than the run is about.
             self.inputs.check()?;
             return Ok(attempt);
         }
-        if let Some(file) = self.inputs.check()? {
-            attempt.blame_machine(format!(
-                "{} was written to during the launch",
-                file.display()
-            ));
-        } else if suspensions() > suspended {
-            attempt.blame_machine("the run was suspended during the launch".to_owned());
-        } else if has_failed && !attempt.interrupted && plan.hosts.lost.is_some() {
-            attempt.silent = silent::silent(&spec.hosts, &plan.suite.launch, spec.mpi, self.guard);
-        } else if has_failed
-            && !attempt.interrupted
-            && !plan.hosts.is_local()
-            && let Err(fault) = probe::check_alive(plan, &spec, self.guard)
-        {
-            attempt.blame_machine(format!(
-                "a launch failed, and not all hosts answer: {fault}"
-            ));
-        } else {
-            self.longest = self.longest.max(attempt.launch.seconds);
-        }
-        // Whoever signalled us may have signalled the job too, as a batch system does.
+        self.check_machine(&spec, suspensions_before, &mut attempt)?;
+        // Whoever signalled the runner may have signalled the job too, as a batch system does.
         if attempt.interrupted || attempt.launch.fault.is_some() {
             stop_if_interrupted()?;
         }
@@ -261,22 +309,11 @@ impl Executor for MpiExecutor<'_> {
         stop_if_interrupted()?;
         self.stop_if_out_of_time(0.0)?;
         let began = Instant::now();
-        let outcome = match (
-            self.hooks.switch_to(&cell.axes)?,
-            LaunchSpec::new(self.plan, &cell),
-        ) {
+        let switched = self.hooks.switch_to(&cell.axes)?;
+        let outcome = match (switched, LaunchSpec::new(self.plan, &cell)) {
             (Err(fault), _) => CallsOutcome::NotMade(fault),
             (_, Err(reason)) => CallsOutcome::NotMade(reason.0),
-            (Ok(()), Ok(spec)) => {
-                let suspended = suspensions();
-                let outcome = legal::make_calls(self.plan, &spec, calls, self.guard);
-                // To the ranks, a suspension looks like a hang.
-                if suspensions() > suspended {
-                    legal::make_calls(self.plan, &spec, calls, self.guard)
-                } else {
-                    outcome
-                }
-            }
+            (Ok(()), Ok(spec)) => self.make_calls(&spec, calls),
         };
         stop_if_interrupted()?;
         Ok((outcome, began.elapsed().as_secs_f64()))
@@ -287,13 +324,14 @@ impl Executor for MpiExecutor<'_> {
         let began = Instant::now();
         while began.elapsed().as_secs_f64() < seconds {
             stop_if_interrupted()?;
-            std::thread::sleep(Duration::from_millis(50));
+            std::thread::sleep(POLL_INTERVAL);
         }
         Ok(())
     }
 
     fn command(&self, cell: &StoredCell) -> Option<String> {
-        self.plan.command(&self.plan.cell_for(cell).ok()?).ok()
+        let cell = self.plan.cell_for(cell).ok()?;
+        self.plan.command(&cell).ok()
     }
 
     fn finish(&mut self) -> Result<()> {

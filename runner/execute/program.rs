@@ -1,4 +1,4 @@
-//! One launch of an existing program: its folder, and what came of it.
+//! Prepares the folder for one launch of an existing program, and reads what came of the launch.
 
 mod folder;
 mod output;
@@ -25,8 +25,11 @@ use crate::protocol::Record;
 use crate::text::escape::without_markup;
 use crate::text::secrets::{Scope, mask};
 
-/// Where a program runs. One that writes its results to a file gets a fresh folder, so that it can
-/// never be credited with an earlier launch's file. So does one with templates.
+/// The most characters of a program's output that a reason quotes.
+const MAX_QUOTED_CHARS: usize = 300;
+
+/// Where a program runs. A program that writes its results to a file gets a fresh folder, so that
+/// it can never be credited with an earlier launch's file. So does a program with templates.
 pub struct Workplace<'a> {
     program: CellProgram<'a>,
     suite_folder: &'a Path,
@@ -35,6 +38,7 @@ pub struct Workplace<'a> {
 }
 
 impl<'a> Workplace<'a> {
+    /// Builds the program if that is needed, and makes its fresh folder if it gets one.
     pub fn new(program: CellProgram<'a>, suite_folder: &'a Path) -> Result<Workplace<'a>, String> {
         // A driver may have added a cell with other parameters.
         if let Some(build) = program.build().map_err(|error| error.to_string())? {
@@ -42,19 +46,8 @@ impl<'a> Workplace<'a> {
                 .ensure(suite_folder, program.mpi)
                 .map_err(|error| error.to_string())?;
         }
-        let (table, command) = (&program.program.table, program.command());
-        let netpipe = (table.format == Some(Format::Netpipe)).then(|| {
-            command
-                .windows(2)
-                .find(|pair| pair[0] == "-o")
-                .map_or("np.out", |pair| &pair[1])
-        });
-        let name = table
-            .output
-            .as_ref()
-            .map(|name| program.fill(name))
-            .or(netpipe.map(String::from));
-        if name.is_none() && table.templates.is_empty() {
+        let name = output_name(program);
+        if name.is_none() && program.program.table.templates.is_empty() {
             return Ok(Workplace {
                 program,
                 suite_folder,
@@ -91,10 +84,12 @@ impl<'a> Workplace<'a> {
         Ok(Some(file))
     }
 
+    /// The folder in which the program runs.
     pub fn folder(&self) -> &Path {
         self.fresh.as_ref().map_or(self.suite_folder, TempDir::path)
     }
 
+    /// Fills in the attempt with the launch's results and warnings, or with why it has no result.
     pub fn harvest(&self, mut transcript: Transcript, attempt: &mut Attempt) {
         for record in &mut transcript.records {
             if let Record::Observed(observed) = record {
@@ -103,74 +98,55 @@ impl<'a> Workplace<'a> {
         }
         if let Some(objection) = transcript.objection() {
             attempt.launch.no_result = Some(objection);
-        } else if let Err(reason) = self.read(&transcript, attempt) {
+            return;
+        }
+        if let Err(reason) = self.read(&transcript, attempt) {
             attempt.launch.no_result = Some(NoResult::Failed(reason));
-        } else if attempt.launch.observed.is_none() {
-            attempt
-                .launch
-                .warnings
-                .extend(self.why_unobserved(&transcript));
-        } else if let Some(observed) = &attempt.launch.observed
-            && let Some(reason) = observed.unobserved.get("profile")
-        {
-            attempt
-                .launch
-                .warnings
-                .push(format!("the program has no profile: {reason}"));
+            return;
         }
-        if attempt.launch.no_result.is_none() {
-            attempt
-                .launch
-                .warnings
-                .extend(self.warning_of_wall(&transcript));
+        let warnings = &mut attempt.launch.warnings;
+        match &attempt.launch.observed {
+            None => warnings.extend(self.why_unobserved(&transcript)),
+            Some(observed) => {
+                if let Some(reason) = observed.unobserved.get("profile") {
+                    warnings.push(format!("the program has no profile: {reason}"));
+                }
+            }
         }
+        warnings.extend(self.warning_of_wall(&transcript));
     }
 
+    /// Reads the program's results into the attempt. The error is why the launch failed.
     fn read(&self, transcript: &Transcript, attempt: &mut Attempt) -> Result<(), String> {
         let CellProgram { program, cell, .. } = self.program;
         if !transcript.ending.success() {
             // Standard error now has the launcher's own complaints, which say nothing of the program's data.
-            self.check_for_failure(&transcript.output[0], attempt)?;
-            if let Some(input) = self.program.stdin()
-                && has_choked_on_input(transcript)
-            {
-                return Err(format!(
-                    "the launcher could not pass on the standard input, as MPICH's cannot if over 64 KiB are \
-                     waiting or the program ends first; in place of `stdin`, let the program read the file \
-                     itself, as with command = [\"sh\", \"-c\", \"exec ./app < {}\"]",
-                    input.display()
-                ));
-            }
-            return Err(transcript.death("while the program ran"));
+            let [stdout, _] = &transcript.output;
+            self.check_for_failure(stdout, attempt)?;
+            return Err(self.why_dead(transcript));
         }
         for printed in &transcript.output {
             self.check_for_failure(printed, attempt)?;
         }
-        let text = match &self.output {
+        let results = match &self.output {
             Some(file) => file.read()?,
             None => transcript.output.join("\n"),
         };
-        self.check_for_failure(&text, attempt)?;
+        self.check_for_failure(&results, attempt)?;
+        let [stdout, stderr] = &transcript.output;
+        let texts = [stdout, stderr, &results];
         // A wrapper may hide the exit status of a benchmark that died part of the way through its table.
         if program.table.format.is_some() {
-            for printed in transcript.output.iter().chain([&text]) {
-                if let Some(abort) = Abort::find_in(printed) {
+            for text in texts {
+                if let Some(abort) = Abort::find_in(text) {
                     return Err(abort.reason());
                 }
             }
         }
-        let is_printed = |words: &&String| {
-            transcript
-                .output
+        if let Some(success) = &program.table.success
+            && !texts
                 .iter()
-                .chain([&text])
-                .any(|text| without_markup(text).contains(*words))
-        };
-        if let Some(success) = program
-            .table
-            .success
-            .as_ref()
-            .filter(|words| !is_printed(words))
+                .any(|text| without_markup(text).contains(success))
         {
             attempt.launch.fault = Some(Fault::WrongData);
             return Err(format!(
@@ -178,13 +154,29 @@ impl<'a> Workplace<'a> {
                 transcript.quoted_cause()
             ));
         }
-        let (kernel, sizes) = readings::read(&text, &program.table, cell, &times::of(transcript))?;
+        let times = times::of(transcript);
+        let (kernel, sizes) = readings::read(&results, &program.table, cell, &times)?;
         attempt.kernel = Some(kernel);
         attempt.launch.sizes = sizes;
         Ok(())
     }
 
-    /// A launch that printed one of the texts of `failure` got wrong data.
+    /// The reason for a launch whose launcher did not end well.
+    fn why_dead(&self, transcript: &Transcript) -> String {
+        if let Some(input) = self.program.stdin()
+            && has_choked_on_input(transcript)
+        {
+            return format!(
+                "the launcher could not pass on the standard input, as MPICH's cannot if over 64 KiB are \
+                 waiting or the program ends first; in place of `stdin`, let the program read the file \
+                 itself, as with command = [\"sh\", \"-c\", \"exec ./app < {}\"]",
+                input.display()
+            );
+        }
+        transcript.death("while the program ran")
+    }
+
+    /// Fails the launch for wrong data if the output holds one of the texts of the key `failure`.
     fn check_for_failure(&self, output: &str, attempt: &mut Attempt) -> Result<(), String> {
         let output = without_markup(output);
         for failure in &self.program.program.table.failure {
@@ -193,24 +185,27 @@ impl<'a> Workplace<'a> {
             };
             let line_start = output[..start].rfind('\n').map_or(0, |newline| newline + 1);
             let line = output[line_start..].lines().next().unwrap_or_default();
-            let quoted: String = mask(line.trim(), Scope::Text).chars().take(300).collect();
+            let masked = mask(line.trim(), Scope::Text);
+            let quoted: String = masked.chars().take(MAX_QUOTED_CHARS).collect();
             attempt.launch.fault = Some(Fault::WrongData);
             return Err(format!("the program's output has {failure:?}: {quoted}"));
         }
         Ok(())
     }
 
+    /// The warning for a launch without an observation, if one was wanted.
     fn why_unobserved(&self, transcript: &Transcript) -> Option<String> {
         let observe = self.program.cell.measure.observe;
-        let why = if !observe.is_reported() {
+        if !observe.is_reported() {
             return None;
-        } else if !self.program.program.table.preload {
-            "its table says `preload = false`"
-        } else if transcript
+        }
+        let has_started_mpi = transcript
             .records
             .iter()
-            .any(|record| matches!(record, Record::Started { .. }))
-        {
+            .any(|record| matches!(record, Record::Started { .. }));
+        let why = if !self.program.program.table.preload {
+            "its table says `preload = false`"
+        } else if has_started_mpi {
             "it did not call MPI_Finalize, or it closed its standard output and our copy of it"
         } else {
             "it did not call MPI_Init from a shared library, or a wrapper dropped LD_PRELOAD or closed our descriptor"
@@ -225,7 +220,7 @@ impl<'a> Workplace<'a> {
         ))
     }
 
-    /// Says so if `wall` has to stand in for `elapsed` as the first metric.
+    /// The warning that `wall` has to stand in for `elapsed` as the first metric, if it has to.
     fn warning_of_wall(&self, transcript: &Transcript) -> Option<String> {
         let table = &self.program.program.table;
         let has_own_metric = table.format.is_some() || !table.patterns.is_empty();
@@ -237,7 +232,8 @@ impl<'a> Workplace<'a> {
         Some(warning.to_owned())
     }
 
-    /// A program chooses its threads and their level. Where the suite states neither, it has claimed nothing.
+    /// Softens the checks of `threads` and `thread_level` where the suite does not state them. A
+    /// program chooses both itself, so the suite has then claimed nothing.
     pub fn allow_own_choices(&self, launch: &mut Launch) {
         let Some(observed) = &launch.observed else {
             return;
@@ -254,6 +250,22 @@ impl<'a> Workplace<'a> {
             }
         }
     }
+}
+
+/// The name of the file that the program writes its results to, if it writes one.
+fn output_name(program: CellProgram) -> Option<String> {
+    let table = &program.program.table;
+    if let Some(name) = &table.output {
+        return Some(program.fill(name));
+    }
+    if table.format != Some(Format::Netpipe) {
+        return None;
+    }
+    // NetPIPE always writes a file, which its option `-o` may name.
+    let command = program.command();
+    let option = command.windows(2).find(|pair| pair[0] == "-o");
+    let name = option.map_or("np.out", |pair| &pair[1]);
+    Some(name.to_owned())
 }
 
 /// Rewrites the check of `threads` for a program that chose its own, and returns a warning.
@@ -276,6 +288,9 @@ fn accept_own_threads(check: &mut Check, observed: &Observation) -> String {
 
 /// Whether the launcher died of passing on its standard input. The message is that of MPICH's proxy.
 fn has_choked_on_input(transcript: &Transcript) -> bool {
-    let has_broken_pipe = matches!(transcript.ending, Ending::Exited(status) if status.signal() == Some(libc::SIGPIPE));
+    let has_broken_pipe = match transcript.ending {
+        Ending::Exited(status) => status.signal() == Some(libc::SIGPIPE),
+        _ => false,
+    };
     has_broken_pipe || transcript.log.text().contains("reading stdin too slowly")
 }

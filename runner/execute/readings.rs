@@ -1,8 +1,10 @@
-//! The numbers in a program's output.
+//! Turns an existing program's output into measurements, by a known format or by the suite's patterns.
 
 mod number;
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use regex::{Captures, Regex};
 
 use number::{cut_number, parse_number};
 
@@ -16,7 +18,11 @@ use crate::text::quantity;
 /// One metric's value in a launch, by size. A value without a size is of the whole launch.
 type Values = BTreeMap<Option<u64>, f64>;
 
-/// What a launch shows of the kernel's metrics, and its results at each size. `times` are those that were taken.
+/// The numbers that a pattern found, in their order. They are by size if the pattern finds sizes.
+type Matches = BTreeMap<Option<u64>, Vec<f64>>;
+
+/// The kernel's metrics as a launch shows them, and the launch's results at each size. `times` are
+/// the times that were taken of the launch.
 pub fn read(
     text: &str,
     table: &ProgramTable,
@@ -26,70 +32,77 @@ pub fn read(
     let mut kernel = cell.kernel.info.clone();
     let mut sizes = BTreeMap::new();
     if let Some(format) = table.format {
-        let (info, found) = known(text, format, &cell.kernel)?;
+        let (info, measurements) = read_known_format(text, format, &cell.kernel)?;
         kernel = with_own_metrics(info, table)?;
         kernel
             .params
             .extend(cell.kernel.info.params.iter().cloned());
-        sizes.extend(
-            found
-                .into_iter()
-                .map(|measurement| (measurement.size, measurement)),
-        );
+        for measurement in measurements {
+            sizes.insert(measurement.size, measurement);
+        }
     }
-    let mut found: Vec<(&str, Values)> = Vec::new();
+    let mut readings: Vec<(&str, Values)> = Vec::new();
     for pattern in &table.patterns {
-        let matches = matched(text, pattern)?;
+        let matches = find_matches(text, pattern)?;
+        let name = &pattern.metric.name;
         if matches.values().any(|numbers| numbers.len() > 1)
             && let Some(metric) = kernel
                 .metrics
                 .iter_mut()
-                .find(|metric| metric.name == pattern.metric.name)
+                .find(|metric| metric.name == *name)
         {
             metric.definition += pattern.definition_of_take(cell.measure.statistic);
         }
-        found.push((&pattern.metric.name, taken(&matches, pattern)?));
+        readings.push((name, one_value_per_size(&matches, pattern)?));
     }
     for time in table.times() {
         if let Some(&seconds) = times.get(&time) {
-            found.push((time.name(), Values::from([(None, seconds)])));
+            readings.push((time.name(), Values::from([(None, seconds)])));
         }
     }
     if !times.contains_key(&ProgramTime::Elapsed) {
         kernel.lead_with_wall();
     }
 
-    let mut told: BTreeSet<u64> = found
-        .iter()
-        .flat_map(|(_, values)| values.keys().flatten())
-        .copied()
-        .collect();
-    if !table.tells_sizes() {
-        told.insert(cell.sizes.first().copied().unwrap_or(0));
-    }
-    for size in told {
+    for size in sizes_of(&readings, table, cell) {
         sizes.entry(size).or_insert(Measurement {
             size,
             ..Measurement::default()
         });
     }
-    // What has no size is of the whole launch, and stands beside each size's results.
-    for measurement in sizes
-        .values_mut()
-        .filter(|measurement| measurement.no_result.is_none())
-    {
-        for (metric, values) in &found {
-            if let Some(&value) = values.get(&Some(measurement.size)).or(values.get(&None)) {
-                let metric = (*metric).to_owned();
-                measurement.series.push(Series {
-                    metric,
-                    samples: vec![value],
-                    ..Series::default()
-                });
-            }
+    for measurement in sizes.values_mut() {
+        if measurement.no_result.is_none() {
+            add_series(measurement, &readings);
         }
     }
     Ok((kernel, only_wanted(sizes, &cell.sizes)))
+}
+
+/// The sizes that the readings are of. A program that prints no sizes has the cell's first, or 0.
+fn sizes_of(readings: &[(&str, Values)], table: &ProgramTable, cell: &Cell) -> BTreeSet<u64> {
+    let mut sizes = BTreeSet::new();
+    for (_, values) in readings {
+        sizes.extend(values.keys().flatten().copied());
+    }
+    if !table.tells_sizes() {
+        sizes.insert(cell.sizes.first().copied().unwrap_or(0));
+    }
+    sizes
+}
+
+/// Adds each metric's value at the measurement's size. A value without a size is of the whole
+/// launch, and stands beside the results of every size.
+fn add_series(measurement: &mut Measurement, readings: &[(&str, Values)]) {
+    for (metric, values) in readings {
+        let at_this_size = values.get(&Some(measurement.size));
+        if let Some(&value) = at_this_size.or(values.get(&None)) {
+            measurement.series.push(Series {
+                metric: (*metric).to_owned(),
+                samples: vec![value],
+                ..Series::default()
+            });
+        }
+    }
 }
 
 /// Adds the table's metrics to those of the output's format.
@@ -106,55 +119,48 @@ fn with_own_metrics(mut kernel: KernelInfo, table: &ProgramTable) -> Result<Kern
     Ok(kernel)
 }
 
-/// The table that the kernel's name picks, or the only one.
-fn known(
+/// Reads the table that the kernel's name picks from the output, or the only table.
+fn read_known_format(
     text: &str,
     format: Format,
     kernel: &Kernel,
 ) -> Result<(KernelInfo, Vec<Measurement>), String> {
-    let named = &kernel.info;
+    let wanted = &kernel.info.name;
     let mut tables = import::parse(text, Some(format))
         .map_err(|fault| format!("cannot read the program's output: {fault}"))?;
-    let found = tables
+    let names: Vec<&str> = tables
         .iter()
         .map(|table| table.kernel.name.as_str())
-        .collect::<Vec<_>>()
-        .join(", ");
-    let is_ours = CATALOG
+        .collect();
+    let found = names.join(", ");
+    let has_bundled_name = CATALOG
         .iter()
         .flat_map(|plugin| &plugin.kernels)
-        .any(|kernel| kernel.name == named.name);
+        .any(|bundled| bundled.name == *wanted);
     // A program that is merely named like a bundled kernel makes no claim about its table.
-    if (is_ours && kernel.name.contains('/')) || tables.len() > 1 {
-        let is_named =
-            |test: &str| test == named.name || import::counterpart(test) == Some(&named.name);
-        tables.retain(|table| is_named(&table.kernel.name));
+    if (has_bundled_name && kernel.name.contains('/')) || tables.len() > 1 {
+        tables.retain(|table| {
+            let test = table.kernel.name.as_str();
+            test == wanted || import::counterpart(test) == Some(wanted)
+        });
     }
-    match <[_; 1]>::try_from(tables) {
-        Ok(
-            [
-                import::Output {
-                    kernel,
-                    launch: Some(launch),
-                    ..
-                },
-            ],
-        ) => match launch.no_result {
+    if tables.len() == 1
+        && let Some(table) = tables.pop()
+        && let Some(launch) = table.launch
+    {
+        return match launch.no_result {
             Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) => Err(reason),
-            None => Ok((kernel, launch.sizes)),
-        },
-        _ => Err(format!(
-            "the output must hold one table of {}, and holds: {found}",
-            named.name
-        )),
+            None => Ok((table.kernel, launch.sizes)),
+        };
     }
+    Err(format!(
+        "the output must hold one table of {wanted}, and holds: {found}"
+    ))
 }
 
-/// The numbers that a pattern found, in their order: by size, if it finds one.
-type Matches = BTreeMap<Option<u64>, Vec<f64>>;
-
-/// The matches may be ranks or steps. They are no repeated samples, so a launch keeps one value of them.
-fn taken(matches: &Matches, pattern: &Pattern) -> Result<Values, String> {
+/// Reduces the matches at each size to one value. The matches may be of ranks or of steps, and
+/// are not repeated samples.
+fn one_value_per_size(matches: &Matches, pattern: &Pattern) -> Result<Values, String> {
     let mut values = Values::new();
     for (&size, numbers) in matches {
         let Some(value) = pattern.value_of(numbers).filter(|value| value.is_finite()) else {
@@ -168,39 +174,18 @@ fn taken(matches: &Matches, pattern: &Pattern) -> Result<Values, String> {
     Ok(values)
 }
 
-fn matched(text: &str, Pattern { regex, factor, .. }: &Pattern) -> Result<Matches, String> {
-    let names: Vec<_> = regex.capture_names().collect();
-    let named_value = names.iter().position(|name| *name == Some("value"));
-    let value = named_value.or(names.iter().rposition(|name| *name != Some("size")));
+/// All the numbers that a pattern finds in the output. It is an error if there are none.
+fn find_matches(text: &str, pattern: &Pattern) -> Result<Matches, String> {
+    let regex = &pattern.regex;
+    let group = value_group(regex);
     let mut matches = Matches::new();
     for found in regex.captures_iter(text) {
-        let group = found.get(value.unwrap_or(0));
-        let word = group.map_or("", |word| word.as_str().trim());
-        let number =
-            parse_number(word).map_or(f64::NAN, |number| quantity::scaled(number, *factor));
-        if !number.is_finite() {
-            return Err(format!(
-                "the pattern found {word:?}, which is not a finite number"
-            ));
-        }
-        if let Some(whole) = found
-            .get(0)
-            .zip(group)
-            .and_then(|(all, group)| cut_number(text, regex.as_str(), all, group))
-        {
-            return Err(format!(
-                "the pattern found {word:?}, which is only part of {whole:?}; if a comma or a blank there parts two \
-                 numbers, put it in the pattern"
-            ));
-        }
-        let size = found
-            .name("size")
-            .map(|size| quantity::bytes(size.as_str()))
-            .transpose();
-        matches
-            .entry(size.map_err(|problem| problem.message)?)
-            .or_default()
-            .push(number);
+        let number = number_in(&found, group, text, pattern)?;
+        let size = match found.name("size") {
+            Some(size) => Some(quantity::bytes(size.as_str()).map_err(|problem| problem.message)?),
+            None => None,
+        };
+        matches.entry(size).or_default().push(number);
     }
     if matches.is_empty() {
         return Err(format!(
@@ -211,20 +196,57 @@ fn matched(text: &str, Pattern { regex, factor, .. }: &Pattern) -> Result<Matche
     Ok(matches)
 }
 
-/// A program sweeps as it likes. If the matrix has sizes, they pick among its rows.
+/// The index of the group that holds the number: the group named `value`, or else the last that
+/// is not named `size`. Group 0 is the whole match.
+fn value_group(regex: &Regex) -> usize {
+    let names: Vec<_> = regex.capture_names().collect();
+    let named_value = names.iter().position(|name| *name == Some("value"));
+    let last_but_size = names.iter().rposition(|name| *name != Some("size"));
+    named_value.or(last_but_size).unwrap_or(0)
+}
+
+/// The scaled number in one group of a match. It must be finite, and not a part of a longer number.
+fn number_in(found: &Captures, group: usize, text: &str, pattern: &Pattern) -> Result<f64, String> {
+    let group = found.get(group);
+    let word = group.map_or("", |word| word.as_str().trim());
+    let number = match parse_number(word) {
+        Some(number) => quantity::scaled(number, pattern.factor),
+        None => f64::NAN,
+    };
+    if !number.is_finite() {
+        return Err(format!(
+            "the pattern found {word:?}, which is not a finite number"
+        ));
+    }
+    if let Some(all) = found.get(0)
+        && let Some(group) = group
+        && let Some(whole) = cut_number(text, pattern.regex.as_str(), all, group)
+    {
+        return Err(format!(
+            "the pattern found {word:?}, which is only part of {whole:?}; if a comma or a blank there parts two \
+             numbers, put it in the pattern"
+        ));
+    }
+    Ok(number)
+}
+
+/// Picks the wanted sizes from those that the program chose to run, or all if the matrix has no sizes.
 fn only_wanted(mut sizes: BTreeMap<u64, Measurement>, wanted: &[u64]) -> Vec<Measurement> {
     if wanted.is_empty() {
         return sizes.into_values().collect();
     }
-    let absent = |size| Measurement {
-        size,
-        no_result: Some(NoResult::Skipped(
-            "the program printed no result for this size".to_owned(),
-        )),
-        ..Measurement::default()
-    };
     wanted
         .iter()
-        .map(|size| sizes.remove(size).unwrap_or_else(|| absent(*size)))
+        .map(|&size| sizes.remove(&size).unwrap_or_else(|| not_printed(size)))
         .collect()
+}
+
+/// The skip of a size that the program's output lacks.
+fn not_printed(size: u64) -> Measurement {
+    let reason = "the program printed no result for this size";
+    Measurement {
+        size,
+        no_result: Some(NoResult::Skipped(reason.to_owned())),
+        ..Measurement::default()
+    }
 }

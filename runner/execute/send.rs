@@ -1,4 +1,4 @@
-//! Sending the worker and plugins to hosts that cannot see them.
+//! Sends the worker and plugins to hosts that a probe has found unable to see them.
 //!
 //! No `mpiexec` gets a large input to every host, so the files go the way that it goes itself: through
 //! the agent, `srun` or `flux run`. A copy is named after its content, so none is ever stale.
@@ -9,16 +9,21 @@ use std::time::Duration;
 
 use miette::{Result, bail};
 
-use super::probe::{is_here, on_each};
+use super::agent::{first_faults, is_here};
 use crate::files::hash_file;
-use crate::hosts::{Host, Hosts};
+use crate::hosts::Hosts;
 use crate::kit::{Mpi, TEMPORARY, private_name};
-use crate::launcher::{Placement, Srun};
+use crate::launcher::{Launcher, Placement, Srun};
 use crate::process::capture;
 use crate::suite::LaunchTable;
 use crate::text::escape::quote;
 
-/// Writes its input to the file `$2`, below the private folder `$1`.
+/// How many digits of a file's hash name the folder of its copy.
+const HASH_DIGITS: usize = 16;
+/// How long one command may take to copy a file.
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A script that writes its input to the file `$2`, below the private folder `$1`.
 const RECEIVE: &str = r#"umask 077; t="$2.$(uname -n).$$"; mkdir -p "$1" || exit; [ -O "$1" ] && [ ! -L "$1" ] || { echo "$1 is another user's" >&2; exit 1; }; mkdir -p "${2%/*}" && cat >"$t" && chmod 700 "$t" && { [ -x "$t" ] || ! echo "$1 is mounted noexec" >&2; } && mv -f "$t" "$2" || { rm -f "$t"; exit 1; }"#;
 
 /// Puts each file at one path on all hosts, and tells the kit that path.
@@ -28,15 +33,16 @@ pub(super) fn send(
     launch: &LaunchTable,
     mpi: &Mpi,
 ) -> Result<()> {
+    // The temporary folders are tried in turn. One that has failed is not tried for later files.
     let mut roots = TEMPORARY
         .map(|root| Path::new(root).join(private_name()))
         .into_iter()
         .peekable();
     let mut faults = Vec::new();
     for file in files {
-        let place = Path::new("sent")
-            .join(&hash_file(file)?[..16])
-            .join(file.file_name().unwrap_or_default());
+        let hash = hash_file(file)?;
+        let name = file.file_name().unwrap_or_default();
+        let below_root = Path::new("sent").join(&hash[..HASH_DIGITS]).join(name);
         let copy = loop {
             let Some(root) = roots.peek() else {
                 let help =
@@ -48,66 +54,90 @@ pub(super) fn send(
                     faults.join("\n")
                 );
             };
-            let copy = root.join(&place);
-            match copy_to_all(file, [root, &copy], hosts, launch, mpi) {
-                None => break copy,
-                Some(fault) if faults.contains(&fault) => {}
-                Some(fault) => faults.push(fault),
+            let copy = root.join(&below_root);
+            let receive = receive_command(root, &copy);
+            let Some(fault) = copy_to_all(file, &receive, hosts, launch, mpi) else {
+                break copy;
+            };
+            if !faults.contains(&fault) {
+                faults.push(fault);
             }
             roots.next();
         };
-        mpi.kit
-            .sent
-            .lock()
-            .expect("nothing panics with the lock")
-            .insert(file.to_path_buf(), copy);
+        let mut sent = mpi.kit.sent.lock().expect("nothing panics with the lock");
+        sent.insert(file.to_path_buf(), copy);
     }
     Ok(())
 }
 
-/// What went wrong, if anything did.
+/// The command by which a host writes its input to `copy`, below the private folder `root`.
+fn receive_command(root: &Path, copy: &Path) -> Vec<String> {
+    let root = root.to_string_lossy();
+    let copy = copy.to_string_lossy();
+    let words = ["/bin/sh", "-c", RECEIVE, "receive", &root, &copy];
+    words.into_iter().map(String::from).collect()
+}
+
+/// Runs `receive` on every host with the file as its input, and says what went wrong, if anything did.
 fn copy_to_all(
     file: &Path,
-    to: [&Path; 2],
+    receive: &[String],
     hosts: &Hosts,
     launch: &LaunchTable,
     mpi: &Mpi,
 ) -> Option<String> {
-    let [root, copy] = to.map(Path::to_string_lossy);
-    let receive = ["/bin/sh", "-c", RECEIVE, "receive", &root, &copy].map(String::from);
-    let launcher =
-        Some(mpi.launcher_kind(launch, hosts)).filter(|launcher| launcher.asks_for_hosts());
-    let agent = launch.agent(hosts).filter(|_| launcher.is_none());
-    if agent.is_none() && (launcher.is_some() || std::env::var_os("SLURM_JOB_ID").is_some()) {
-        // It hands its input to every task.
-        let srun = launcher.unwrap_or(&Srun).start(&Placement {
-            hosts,
-            layout: &vec![1; hosts.list.len()],
-            threads: 1,
-            unbound: true,
-            agent: None,
-            resources: &launch.resources,
-            mpiexec: (&mpi.mpiexec, mpi.major_version),
-            pmi: &["none"],
-        });
-        let words = [srun.program.display().to_string()]
-            .into_iter()
-            .chain(srun.args)
-            .chain(receive);
-        return feed(file, &Vec::from_iter(words));
+    let launcher = mpi.launcher_kind(launch, hosts);
+    if launcher.asks_for_hosts() {
+        return copy_by_launcher(launcher, file, receive, hosts, launch, mpi);
     }
-    let reach = agent.map_or(
-        ["ssh", "-o", "BatchMode=yes"].map(String::from).into(),
-        |agent| vec![agent.display().to_string()],
-    );
-    let remote = receive.each_ref().map(|word| quote(word)).join(" ");
-    on_each(&hosts.list, |Host { name, .. }| {
-        let words = if is_here(name) {
-            receive.to_vec()
+    if let Some(agent) = launch.agent(hosts) {
+        return copy_by_agent(&[&agent.display().to_string()], file, receive, hosts);
+    }
+    if std::env::var_os("SLURM_JOB_ID").is_some() {
+        return copy_by_launcher(&Srun, file, receive, hosts, launch, mpi);
+    }
+    copy_by_agent(&["ssh", "-o", "BatchMode=yes"], file, receive, hosts)
+}
+
+/// Copies with one job of a batch system's launcher, which hands its input to every task.
+fn copy_by_launcher(
+    launcher: &dyn Launcher,
+    file: &Path,
+    receive: &[String],
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+) -> Option<String> {
+    let invocation = launcher.start(&Placement {
+        hosts,
+        layout: &vec![1; hosts.list.len()],
+        threads: 1,
+        unbound: true,
+        agent: None,
+        resources: &launch.resources,
+        mpiexec: (&mpi.mpiexec, mpi.major_version),
+        pmi: &["none"],
+    });
+    let mut words = vec![invocation.program.display().to_string()];
+    words.extend(invocation.args);
+    words.extend_from_slice(receive);
+    feed(file, &words)
+}
+
+/// Copies with one login to each host. `agent` is the program that logs in, and its options.
+fn copy_by_agent(agent: &[&str], file: &Path, receive: &[String], hosts: &Hosts) -> Option<String> {
+    let quoted: Vec<_> = receive.iter().map(|word| quote(word)).collect();
+    let remote_command = quoted.join(" ");
+    first_faults(&hosts.list, |host| {
+        let fault = if is_here(&host.name) {
+            feed(file, receive)?
         } else {
-            [&reach[..], &[name.clone(), remote.clone()]].concat()
+            let mut words: Vec<String> = agent.iter().copied().map(String::from).collect();
+            words.push(host.name.clone());
+            words.push(remote_command.clone());
+            feed(file, &words)?
         };
-        Some(format!("{name}: {}", feed(file, &words)?))
+        Some(format!("{}: {fault}", host.name))
     })
 }
 
@@ -118,7 +148,7 @@ fn feed(file: &Path, words: &[String]) -> Option<String> {
         .args(["-c", r#"exec "$@" <"$0""#])
         .arg(file)
         .args(words);
-    match capture(&mut command, Duration::from_secs(300)) {
+    match capture(&mut command, TIMEOUT) {
         Ok(answer) if answer.ending.success() => None,
         Ok(answer) => Some(format!(
             "{} {}: {}",

@@ -1,12 +1,13 @@
-//! Telling the user what a long wait is for.
+//! Tells the user what a long wait for other hosts is for.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use crate::kit::say;
 
-/// Hosts that work answer well within this.
+/// The wait before the first message. Hosts that work answer well within it.
 const FIRST_PAUSE: Duration = Duration::from_secs(3);
+/// The wait between later messages.
 const LATER_PAUSE: Duration = Duration::from_secs(10);
 
 /// Does the work, and says `message` now and then for as long as it lasts.
@@ -23,6 +24,7 @@ pub fn with_progress<T>(message: impl Fn() -> String + Send, work: impl FnOnce()
             }
         });
         let result = work();
+        // Closing the channel ends the thread.
         drop(sender);
         result
     })

@@ -1,4 +1,4 @@
-//! What the commands of users' axes print, on its way to the run's log.
+//! Carries what the commands of users' axes print to the run's log, with secrets masked.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -16,6 +16,7 @@ pub struct HookOutput {
 }
 
 impl HookOutput {
+    /// Prepares to collect output for the log at this path.
     pub fn new(log: &Path) -> io::Result<HookOutput> {
         // An `after` command must run even if no file can be made.
         let unmasked = match tempfile::Builder::new().append(true).tempfile() {
@@ -28,7 +29,7 @@ impl HookOutput {
         })
     }
 
-    /// The file that a command is to print to, after a title in the log.
+    /// Writes a title to the log, and returns the file that the next command is to print to.
     pub fn begin(&mut self, title: &str) -> &File {
         self.collect();
         self.add_to_log(&format!("--- {title}"));
@@ -55,15 +56,16 @@ impl HookOutput {
         printed
     }
 
-    /// An `after` command must run even if the run's disk is full, so a failure is passed over.
+    /// Appends a line to the log. Errors are ignored, since an `after` command must run even if
+    /// the run's disk is full.
     fn add_to_log(&self, text: &str) {
         let _ = create_folders(self.log.parent().unwrap_or(Path::new("")));
-        if let Ok(mut log) = File::options()
+        let opened = File::options()
             .create(true)
             .append(true)
             .mode(FILE_MODE)
-            .open(&self.log)
-        {
+            .open(&self.log);
+        if let Ok(mut log) = opened {
             let _ = writeln!(log, "{text}");
         }
     }

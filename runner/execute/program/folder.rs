@@ -1,4 +1,4 @@
-//! The fresh folder of one launch, with the program's templates and input files.
+//! Makes the fresh folder of one launch of a program, with its templates and input files.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -10,6 +10,9 @@ use tempfile::TempDir;
 use super::output::OutputName;
 use crate::plan::CellProgram;
 
+/// A larger copy is written back to the disk before the launch.
+const MAX_UNSYNCED_BYTES: u64 = 1 << 20;
+
 /// Makes the folder, and puts each input in it under the name that it has from the suite's folder.
 pub fn make(
     program: CellProgram,
@@ -20,17 +23,16 @@ pub fn make(
     builder
         .prefix(".mpitrial-")
         .permissions(Permissions::from_mode(0o700));
-    // Beside the suite, which other hosts are likelier to see than our temporary folder.
+    // The folder goes beside the suite, which other hosts are likelier to see than a temporary folder.
     let fresh = builder
         .tempdir_in(suite_folder)
-        .or_else(|_| builder.tempdir());
-    let fresh = fresh.map_err(|error| format!("cannot make a folder for the program: {error}"))?;
+        .or_else(|_| builder.tempdir())
+        .map_err(|error| format!("cannot make a folder for the program: {error}"))?;
 
     let table = &program.program.table;
     for template in &table.templates {
         let path = fresh.path().join(&template.name);
-        make_parent(&path)
-            .and_then(|()| fs::write(&path, program.fill(&template.text)))
+        write_file(&path, &program.fill(&template.text))
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     for file in program.program.input_files() {
@@ -41,20 +43,19 @@ pub fn make(
             continue;
         }
         let path = fresh.path().join(name);
-        if path.symlink_metadata().is_err() {
-            provide(file, &path).map_err(|error| {
-                format!(
-                    "cannot copy {} to {}: {error}",
-                    file.display(),
-                    path.display()
-                )
-            })?;
+        let is_taken = path.symlink_metadata().is_ok();
+        if !is_taken && let Err(error) = provide(file, &path) {
+            return Err(format!(
+                "cannot copy {} to {}: {error}",
+                file.display(),
+                path.display()
+            ));
         }
     }
     Ok(fresh)
 }
 
-/// A file outside the suite's folder keeps only its own name.
+/// An input's path within the fresh folder. A file outside the suite's folder keeps only its own name.
 fn name_in_folder(file: &Path, suite_folder: &Path) -> PathBuf {
     match file.strip_prefix(suite_folder) {
         Ok(name) if !name.components().any(|part| part == Component::ParentDir) => name.to_owned(),
@@ -62,8 +63,8 @@ fn name_in_folder(file: &Path, suite_folder: &Path) -> PathBuf {
     }
 }
 
-/// Copies an input, since the program could write through a link. Another user's file that it
-/// may not write is linked. One of our own is not, since a script can make it writable.
+/// Copies an input, since the program could write through a link. Only a file that belongs to
+/// another user and cannot be written is linked. A script could make the user's own file writable.
 fn provide(file: &Path, to: &Path) -> io::Result<()> {
     make_parent(to)?;
     // SAFETY: the call takes nothing and cannot fail.
@@ -75,7 +76,7 @@ fn provide(file: &Path, to: &Path) -> io::Result<()> {
     let copy = File::open(to)?;
     copy.set_modified(file.metadata()?.modified()?)?;
     // Writing a large copy back to the disk must not fall into the time that is measured.
-    if copy.metadata()?.len() > 1 << 20 {
+    if copy.metadata()?.len() > MAX_UNSYNCED_BYTES {
         copy.sync_data()?;
     }
     Ok(())
@@ -87,6 +88,14 @@ fn is_writable(file: &Path) -> io::Result<bool> {
     Ok(unsafe { libc::access(path.as_ptr(), libc::W_OK) } == 0)
 }
 
+fn write_file(path: &Path, text: &str) -> io::Result<()> {
+    make_parent(path)?;
+    fs::write(path, text)
+}
+
 fn make_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)
+    match path.parent() {
+        Some(parent) => fs::create_dir_all(parent),
+        None => Ok(()),
+    }
 }

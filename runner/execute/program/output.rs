@@ -1,4 +1,4 @@
-//! The file that a program writes its results to, whose name may have `*` in it.
+//! Finds and reads the file that a program writes its results to, whose name may have `*` in it.
 
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
@@ -14,25 +14,20 @@ pub struct OutputName(PathBuf);
 
 impl OutputName {
     pub fn new(text: &str) -> OutputName {
-        OutputName(
-            Path::new(text)
-                .components()
-                .filter(|part| *part != Component::CurDir)
-                .collect(),
-        )
+        let parts = Path::new(text).components();
+        OutputName(parts.filter(|part| *part != Component::CurDir).collect())
     }
 
     /// Whether a path that is relative to the launch's folder has this name.
     pub fn matches(&self, path: &Path) -> bool {
-        self.0.iter().count() == path.iter().count()
-            && self
-                .0
-                .iter()
-                .zip(path)
-                .all(|(wanted, name)| name_matches(wanted, name))
+        if self.0.iter().count() != path.iter().count() {
+            return false;
+        }
+        let mut parts = self.0.iter().zip(path);
+        parts.all(|(wanted, name)| name_matches(wanted, name))
     }
 
-    /// All that exists under this name, seen from `folder`.
+    /// The sorted paths that exist under this name, seen from `folder`.
     fn find(&self, folder: &Path) -> Vec<PathBuf> {
         let mut found = vec![folder.to_owned()];
         for wanted in &self.0 {
@@ -47,18 +42,22 @@ impl OutputName {
     }
 }
 
+/// The paths in `parent` that match one part of an output's name.
 fn children_named(parent: &Path, wanted: &OsStr) -> Vec<PathBuf> {
     if !wanted.to_string_lossy().contains('*') {
         return vec![parent.join(wanted)];
     }
-    let entries = parent.read_dir().into_iter().flatten().flatten();
+    let Ok(entries) = parent.read_dir() else {
+        return Vec::new();
+    };
     entries
+        .flatten()
         .filter(|entry| name_matches(wanted, &entry.file_name()))
         .map(|entry| entry.path())
         .collect()
 }
 
-/// As in a shell, `*` does not match the dot that hides a file.
+/// Whether one part of a path matches. As in a shell, `*` does not match the dot that hides a file.
 fn name_matches(wanted: &OsStr, name: &OsStr) -> bool {
     let wanted = wanted.to_string_lossy();
     let name = name.to_string_lossy();
@@ -81,7 +80,7 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    /// To be called before the launch, with the folder that it runs in.
+    /// Notes which files of that name exist. It is called before the launch, with the launch's folder.
     pub fn expect(name: OutputName, folder: &Path) -> OutputFile {
         let before = Snapshot::of(&name.find(folder));
         OutputFile {
@@ -113,10 +112,9 @@ impl OutputFile {
         }
     }
 
+    /// A file's path from the launch's folder, for messages.
     fn shown(&self, file: &Path) -> String {
-        file.strip_prefix(&self.folder)
-            .unwrap_or(file)
-            .display()
-            .to_string()
+        let relative = file.strip_prefix(&self.folder).unwrap_or(file);
+        relative.display().to_string()
     }
 }

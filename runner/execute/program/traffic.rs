@@ -1,4 +1,4 @@
-//! Whether a program's own traffic took the way that the test messages did.
+//! Checks whether a program's own traffic took the way that the test messages did.
 //!
 //! A library may send one-sided calls or collectives by another way than messages. The program's calls are not
 //! watched, so a sign of that leaves `transport` unchecked, and never contradicts it.
@@ -7,8 +7,8 @@ use crate::model::{Launch, Observation, Standing};
 use crate::settings::{Claims, Route, Transport};
 use crate::text::units;
 
-/// For each rank: more bytes than its launcher sends to it.
-const CHATTER: u64 = 64 << 10;
+/// A launcher sends fewer bytes than this to each rank by TCP, so any more are the program's.
+const MAX_LAUNCHER_BYTES_PER_RANK: u64 = 64 << 10;
 
 /// Adds to the check of `transport` what is known of the program's own traffic.
 pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
@@ -23,19 +23,13 @@ pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
         return;
     };
     let mut doubts = Vec::new();
-    if let Some(received) = observed
-        .ranks
-        .iter()
-        .map(|rank| rank.tcp_received)
-        .sum::<Option<u64>>()
-    {
-        let text = format!(
-            "the program itself received {} by TCP",
-            units::quantity(received as f64, "B")
-        );
+    let received: Option<u64> = observed.ranks.iter().map(|rank| rank.tcp_received).sum();
+    if let Some(received) = received {
+        let amount = units::quantity(received as f64, "B");
+        let text = format!("the program itself received {amount} by TCP");
         if has_tested_tcp(observed) {
             check.detail += &format!("; {text}");
-        } else if received > CHATTER * observed.ranks.len() as u64 {
+        } else if received > MAX_LAUNCHER_BYTES_PER_RANK * observed.ranks.len() as u64 {
             doubts.push(text);
         }
     }
@@ -54,6 +48,7 @@ pub fn weigh_own_traffic(launch: &mut Launch, claims: &Claims) {
     }
 }
 
+/// Whether any of the test messages went by TCP.
 fn has_tested_tcp(observed: &Observation) -> bool {
     observed
         .traffic
@@ -78,7 +73,8 @@ fn shortcuts(observed: &Observation, claims: &Claims) -> Vec<String> {
     shortcuts
 }
 
-/// Under this variable, MPICH takes each rank for the only one on its host. Its descendants may not.
+/// Whether `MPIR_CVAR_NOLOCAL` makes MPICH take each rank for the only one on its host. Libraries
+/// that descend from MPICH may not heed it.
 fn treats_ranks_as_remote(observed: &Observation, claims: &Claims) -> bool {
     let has_variable = observed
         .layers

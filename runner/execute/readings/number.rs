@@ -1,4 +1,4 @@
-//! Reading one number in a program's output, and noticing when a pattern took only part of it.
+//! Reads one number in a program's output, and notices when a pattern took only part of it.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex::{Match, Regex};
 /// What may stand between groups of digits. A comma is left out, since it may also be a decimal mark.
 const SEPARATORS: [char; 7] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '_', '\'', '’'];
 
-/// Its first group is a number whose digits are in groups of three.
+/// Finds a number whose digits are in groups of three, as its first capture.
 static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
     let separators = String::from_iter(SEPARATORS);
     let number = format!(r"[1-9][0-9]{{0,2}}(?:[{separators}][0-9]{{3}})+(?:\.[0-9]+)?");
@@ -33,7 +33,8 @@ fn ends_in_fraction(text: &str) -> bool {
     rest.len() < text.len() && rest.ends_with('.')
 }
 
-/// Fortran drops the letter of an exponent that has three digits, and leaves `-101` or `+308`.
+/// Whether a text starts with an exponent that has no letter. Fortran drops the letter of an
+/// exponent that has three digits, and leaves `-101` or `+308`.
 fn starts_with_bare_exponent(text: &str) -> bool {
     match text.as_bytes() {
         [
@@ -56,48 +57,65 @@ fn is_within_bare_exponent(before: &str, rest: &str) -> bool {
     ends_in_fraction(mantissa) && starts_with_bare_exponent(&format!("+{digits}"))
 }
 
-/// The word that a number was cut out of, if it goes on where the pattern ends: `1` of `1,94` or `1e-3`.
-/// A wildcard can swallow the rest too, unless the pattern has a comma and so may be reading columns.
+/// The whole word, if a pattern took only part of a number: `1` of `1,94` or of `1e-3`. `all` is
+/// the pattern's whole match, and `group` the part of it that was taken for the number.
 pub fn cut_number<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Option<&'t str> {
+    // A wildcard can swallow the rest of a number, unless the pattern has a comma and so may be
+    // reading columns.
     let is_loose = (pattern.contains(".*") || pattern.contains(".+")) && !pattern.contains(',');
-    let (before, word, after) = (&text[..group.start()], group.as_str(), &text[group.end()..]);
-    let goes_on = (is_loose || all.end() == group.end())
-        && !word.ends_with(char::is_whitespace)
-        && match after.as_bytes() {
-            [b'0'..=b'9', ..] | [b'e' | b'E', b'0'..=b'9', ..] => true,
-            [
-                b'e' | b'E' | b'd' | b'D' | b'q' | b'Q',
-                b'+' | b'-',
-                b'0'..=b'9',
-                ..,
-            ] => true,
-            // Old Fortran leaves a blank for the sign of an exponent.
-            [b'E' | b'D', b' ', b'0'..=b'9', b'0'..=b'9', ..] => word.contains('.'),
-            [b'd' | b'D', b'0'..=b'9', ..] => word.contains('.'),
-            [b'+' | b'-', ..] => ends_in_fraction(word) && starts_with_bare_exponent(after),
-            [b',' | b'.' | b'\'', b'0'..=b'9', ..] => !word.contains('.'),
-            _ => false,
-        };
-    let began_before = (is_loose || all.start() == group.start())
-        && !word.starts_with(char::is_whitespace)
-        && (is_within_bare_exponent(before, &text[group.start()..])
-            || matches!(
-                before.as_bytes(),
-                [.., b'0'..=b'9']
-                    | [.., b'0'..=b'9', b',' | b'.' | b'\'' | b'e' | b'E']
-                    | [.., b'0'..=b'9', b'e' | b'E' | b'd' | b'D', b'+' | b'-']
-                    | [.., b' ' | b'=', b'-']
-            ));
-    if !goes_on && !began_before {
+    let before = &text[..group.start()];
+    let after = &text[group.end()..];
+    let is_cut_at_end = (is_loose || all.end() == group.end()) && goes_on(group.as_str(), after);
+    let is_cut_at_start = (is_loose || all.start() == group.start()) && began_earlier(text, group);
+    if !is_cut_at_end && !is_cut_at_start {
         return cut_groups(text, pattern, all, group);
     }
-    let start = || before.trim_end_matches(|c: char| !c.is_whitespace()).len();
-    let end = || group.end() + after.find(char::is_whitespace).unwrap_or(after.len());
-    Some(&text[start()..end()])
+    let start = before.trim_end_matches(|c: char| !c.is_whitespace()).len();
+    let end = group.end() + after.find(char::is_whitespace).unwrap_or(after.len());
+    Some(&text[start..end])
 }
 
-/// The number in groups of three digits that a pattern took some groups of: `1` or `234.5` of `1 234.5`.
-/// It might be two numbers, so a pattern that itself says what lies beside its group is believed.
+/// Whether the number in `word` goes on in the text `after` it.
+fn goes_on(word: &str, after: &str) -> bool {
+    if word.ends_with(char::is_whitespace) {
+        return false;
+    }
+    match after.as_bytes() {
+        [b'0'..=b'9', ..] | [b'e' | b'E', b'0'..=b'9', ..] => true,
+        [
+            b'e' | b'E' | b'd' | b'D' | b'q' | b'Q',
+            b'+' | b'-',
+            b'0'..=b'9',
+            ..,
+        ] => true,
+        // Old Fortran leaves a blank for the sign of an exponent.
+        [b'E' | b'D', b' ', b'0'..=b'9', b'0'..=b'9', ..] => word.contains('.'),
+        [b'd' | b'D', b'0'..=b'9', ..] => word.contains('.'),
+        [b'+' | b'-', ..] => ends_in_fraction(word) && starts_with_bare_exponent(after),
+        [b',' | b'.' | b'\'', b'0'..=b'9', ..] => !word.contains('.'),
+        _ => false,
+    }
+}
+
+/// Whether the number in `group` began earlier in the text, with digits or with a minus sign.
+fn began_earlier(text: &str, group: Match) -> bool {
+    if group.as_str().starts_with(char::is_whitespace) {
+        return false;
+    }
+    let (before, rest) = text.split_at(group.start());
+    is_within_bare_exponent(before, rest)
+        || matches!(
+            before.as_bytes(),
+            [.., b'0'..=b'9']
+                | [.., b'0'..=b'9', b',' | b'.' | b'\'' | b'e' | b'E']
+                | [.., b'0'..=b'9', b'e' | b'E' | b'd' | b'D', b'+' | b'-']
+                | [.., b' ' | b'=', b'-']
+        )
+}
+
+/// The whole number, if a pattern took only some of its groups of three digits: `1` or `234.5` of
+/// `1 234.5`. These might be two numbers, so a pattern that itself says what lies beside its group
+/// is believed.
 fn cut_groups<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Option<&'t str> {
     let follows_wildcard = [".*(", ".*?(", ".+(", ".+?("]
         .iter()
@@ -106,15 +124,15 @@ fn cut_groups<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Opt
     let is_open_at_start = all.start() == group.start() || follows_wildcard;
     let is_open_at_end = all.end() == group.end() || precedes_wildcard;
 
-    // No number is longer than this, and the output may be one very long line.
-    const REACH: usize = 64;
+    // The search stays near the group, since the output may be one very long line.
+    const MAX_NUMBER_CHARS: usize = 64;
     let from = text[..group.start()]
         .char_indices()
-        .nth_back(REACH)
+        .nth_back(MAX_NUMBER_CHARS)
         .map_or(0, |(index, _)| index);
     let to = text[group.end()..]
         .char_indices()
-        .nth(REACH)
+        .nth(MAX_NUMBER_CHARS)
         .map_or(text.len(), |(index, _)| group.end() + index);
     for found in GROUPED.captures_iter(&text[from..to]) {
         let number = found.get(1)?;
@@ -131,10 +149,11 @@ fn cut_groups<'t>(text: &'t str, pattern: &str, all: Match, group: Match) -> Opt
 
 /// The word without the separators between its number's groups of digits.
 fn without_separators(word: &str) -> String {
-    match GROUPED.captures(word).and_then(|found| found.get(1)) {
-        Some(number) => word.replacen(number.as_str(), &number.as_str().replace(SEPARATORS, ""), 1),
-        None => word.to_owned(),
-    }
+    let Some(number) = GROUPED.captures(word).and_then(|found| found.get(1)) else {
+        return word.to_owned();
+    };
+    let joined = number.as_str().replace(SEPARATORS, "");
+    word.replacen(number.as_str(), &joined, 1)
 }
 
 #[cfg(test)]
