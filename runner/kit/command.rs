@@ -121,8 +121,8 @@ impl Mpi {
 
     /// Assigns the variables of the MPI's environment, and returns the names of those assigned.
     ///
-    /// What the MPI's modules set ranks with the shell's own variables, so it gives way to all
-    /// else.
+    /// Variables from the MPI's modules have the same low priority as the shell's own, so they give
+    /// way to all others.
     fn assign_site_variables(&self, command: &mut Invocation) -> Vec<String> {
         let mut names = Vec::new();
         for (name, value) in self.env.changes() {

@@ -119,8 +119,8 @@ impl Program {
             &variables,
         ]);
         let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-        let shelf = cache::folder()?.join("programs").join(&identity[..16]);
-        Ok(shelf.join("unbuilt").join(format!("{name:-<1}")))
+        let command_folder = cache::folder()?.join("programs").join(&identity[..16]);
+        Ok(command_folder.join("unbuilt").join(format!("{name:-<1}")))
     }
 }
 
