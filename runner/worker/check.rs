@@ -1,105 +1,134 @@
-//! The plugin contract as a test. What a plugin declares was checked when it was loaded.
+//! Testing a kernel against the rules of the plugin contract, with a `Rule` record for each. What a plugin
+//! declares was already checked when it was loaded.
 
 use super::measure::sampler::Sampler;
 use super::measure::table::duration;
 use super::measure::{Session, sampling};
 use super::output;
 use super::rank::Rank;
-use crate::model::{Measurement, NoResult, Timing};
+use crate::model::{KernelInfo, Measurement, NoResult, Timing};
 use crate::protocol::{Job, Record, Warmup};
 
-/// An error is a reason to skip.
+/// How often each communicator is probed for stray messages. A probe may only make progress, and see
+/// the message the next time.
+const STRAY_PROBES: usize = 100;
+
+/// Tests one rule after another. An error is a reason to skip.
 pub fn run(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
     let info = &session.kernel.info;
     let sizes: Vec<u64> = job.sizes.iter().collect();
     let smallest = sizes.first().copied().unwrap_or(0);
-    // A failure in a test ends the launch, and is attributed to its rule.
-    let rule = |rule: &str, test: &mut dyn FnMut() -> Result<Option<String>, String>| {
-        output::testing(Some(rule));
-        let broken = test()?;
-        rank.world.barrier();
-        output::testing(None);
-        rank.announce(&Record::Rule {
-            rule: rule.to_owned(),
-            broken,
-        });
-        Ok::<(), String>(())
-    };
 
     if info.calibrates && job.work.is_none() {
-        rule("calibrates to some work", &mut || {
+        test_rule(rank, "calibrates to some work", || {
             session.work = session.calibrate(smallest)?;
             Ok(None)
         })?;
     }
     if info.timing == Timing::Batched {
-        rule("time grows with the iteration count", &mut || {
+        test_rule(rank, "time grows with the iteration count", || {
             Ok(growth(session, &sizes))
         })?;
     }
     let mut measured = Vec::new();
-    rule(
+    test_rule(
+        rank,
         "sets up, runs, verifies and tears down at each size",
-        &mut || {
-            measured = sizes
-                .iter()
-                .filter_map(|&size| measure(session, size, job))
-                .collect();
-            let skip = |measurement: &Measurement| measurement.no_result.clone();
-            rank.world.agree(
-                match measured
-                    .iter()
-                    .map(skip)
-                    .collect::<Option<Vec<_>>>()
-                    .as_deref()
-                {
-                    Some([NoResult::Skipped(reason), ..]) => Err(reason.clone()),
-                    _ => Ok(()),
-                },
-            )?;
+        || {
+            for &size in &sizes {
+                measured.extend(measure(session, size, job));
+            }
+            rank.world.agree(require_a_result(&measured))?;
             Ok(None)
         },
     )?;
-    rule("gives its first metric", &mut || {
-        let first = &info.metrics[0].name;
-        let given = measured
-            .iter()
-            .flat_map(|measurement| &measurement.series)
-            .any(|series| series.metric == *first);
-        Ok((!given).then(|| format!("no size has the metric {first}")))
+    test_rule(rank, "gives its first metric", || {
+        Ok(missing_first_metric(info, &measured))
     })?;
-    rule("can be set up again", &mut || {
+    test_rule(rank, "can be set up again", || {
         measure(session, smallest, job);
         Ok(None)
     })?;
-    rule("leaves no message unreceived", &mut || {
-        // A probe may only make progress, and see the message the next time.
-        let stray = (0..100).any(|_| {
-            rank.kernel_comms
-                .iter()
-                .any(|comm| comm.has_message_waiting())
-        });
-        let message = || {
-            format!(
-                "a message was still waiting for rank {} after `teardown`",
-                rank.world.rank
-            )
-        };
-        Ok(rank
-            .world
-            .agree(if stray { Err(message()) } else { Ok(()) })
-            .err())
+    test_rule(rank, "leaves no message unreceived", || {
+        Ok(rank.world.agree(require_no_stray_message(rank)).err())
     })?;
-    rule("says what its metrics are", &mut || {
-        let undefined = info
-            .metrics
-            .iter()
-            .find(|metric| metric.definition.trim().is_empty());
-        Ok(undefined.map(|metric| format!("the metric {} has no definition", metric.name)))
+    test_rule(rank, "says what its metrics are", || {
+        Ok(undefined_metric(info))
     })
 }
 
-/// Only rank 0 gets it.
+/// Runs a rule's test, and announces the result. The test returns how the rule is broken, if it is, and its
+/// error is a reason to skip. A failure during the test ends the launch, and is attributed to the rule.
+fn test_rule(
+    rank: &Rank,
+    rule: &str,
+    test: impl FnOnce() -> Result<Option<String>, String>,
+) -> Result<(), String> {
+    output::testing(Some(rule));
+    let broken = test()?;
+    rank.world.barrier();
+    output::testing(None);
+    rank.announce(&Record::Rule {
+        rule: rule.to_owned(),
+        broken,
+    });
+    Ok(())
+}
+
+/// If no size has a result, the error is the reason for which the first was skipped.
+fn require_a_result(measured: &[Measurement]) -> Result<(), String> {
+    let has_result = measured
+        .iter()
+        .any(|measurement| measurement.no_result.is_none());
+    if !has_result
+        && let Some(first) = measured.first()
+        && let Some(NoResult::Skipped(reason)) = &first.no_result
+    {
+        return Err(reason.clone());
+    }
+    Ok(())
+}
+
+/// A complaint, if no size has the kernel's first metric.
+fn missing_first_metric(info: &KernelInfo, measured: &[Measurement]) -> Option<String> {
+    let first = &info.metrics[0].name;
+    let is_given = measured
+        .iter()
+        .flat_map(|measurement| &measurement.series)
+        .any(|series| series.metric == *first);
+    if is_given {
+        return None;
+    }
+    Some(format!("no size has the metric {first}"))
+}
+
+/// An error if a message waits for this rank on one of the kernel's communicators.
+fn require_no_stray_message(rank: &Rank) -> Result<(), String> {
+    for _ in 0..STRAY_PROBES {
+        if rank
+            .kernel_comms
+            .iter()
+            .any(|comm| comm.has_message_waiting())
+        {
+            return Err(format!(
+                "a message was still waiting for rank {} after `teardown`",
+                rank.world.rank
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// A complaint about the first metric that has no definition.
+fn undefined_metric(info: &KernelInfo) -> Option<String> {
+    let metric = info
+        .metrics
+        .iter()
+        .find(|metric| metric.definition.trim().is_empty())?;
+    Some(format!("the metric {} has no definition", metric.name))
+}
+
+/// Measures one size. Only rank 0 gets the measurement.
 fn measure(session: &mut Session, size: u64, job: &Job) -> Option<Measurement> {
     let mut found = None;
     session.measure(size, &job.sampling, &mut |record| {
@@ -110,7 +139,8 @@ fn measure(session: &mut Session, size: u64, job: &Job) -> Option<Measurement> {
     found
 }
 
-/// How the rule is broken at the first size that the kernel does not skip. Only rank 0 learns it.
+/// A complaint, if time does not grow with the iterations at the first size that the kernel does not skip.
+/// Only rank 0 gets it.
 fn growth(session: &mut Session, sizes: &[u64]) -> Option<String> {
     for &size in sizes {
         let outcome = session.with_sampler(size, |sampler| compare_batches(sampler).err());
@@ -122,25 +152,35 @@ fn growth(session: &mut Session, sizes: &[u64]) -> Option<String> {
     None
 }
 
+/// An error unless a batch with many more iterations takes clearly longer.
 fn compare_batches(sampler: &mut Sampler) -> Result<(), String> {
+    /// The long batch has so many times the iterations of the short one.
     const FACTOR: u64 = 16;
-    const TRIES: usize = 12;
+    /// The long batch must take more than so many times as long.
+    const MIN_RATIO: f64 = 3.0;
+    const MIN_TRIES: usize = 3;
+    const MAX_TRIES: usize = 12;
     if !sampler.roles().batched {
         return Ok(());
     }
     let few = sampling::warm_up(sampler, Warmup::Seconds(1e-3))?;
-    let (mut short, mut long) = (f64::INFINITY, f64::INFINITY);
-    // The quickest of each is the one that was disturbed least.
-    for attempt in 0..TRIES {
-        for (iterations, quickest) in [(few, &mut short), (few * FACTOR, &mut long)] {
-            let sample = sampler.take(iterations, false);
-            *quickest = quickest.min(duration(sampler.roles(), &sample));
-        }
-        if attempt >= 2 && long > 3.0 * short {
+    let mut short = f64::INFINITY;
+    let mut long = f64::INFINITY;
+    // The quickest batch of each length is the one that was disturbed least.
+    for tries in 1..=MAX_TRIES {
+        short = short.min(time_batch(sampler, few));
+        long = long.min(time_batch(sampler, few * FACTOR));
+        if tries >= MIN_TRIES && long > MIN_RATIO * short {
             return Ok(());
         }
     }
     Err(format!(
         "{few} iterations took {short:.2e} s, and {FACTOR} times as many took {long:.2e} s"
     ))
+}
+
+/// The seconds that one batch takes.
+fn time_batch(sampler: &mut Sampler, iterations: u64) -> f64 {
+    let sample = sampler.take(iterations, false);
+    duration(sampler.roles(), &sample)
 }

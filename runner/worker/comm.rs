@@ -1,4 +1,5 @@
-//! The worker's own messages. MPI's default error handler aborts, so no call here returns an error.
+//! The messages by which the worker's ranks coordinate, apart from the kernel's. MPI's default error
+//! handler aborts, so no call here returns an error.
 
 use std::ffi::c_int;
 use std::time::{Duration, Instant};
@@ -9,6 +10,12 @@ use serde::de::DeserializeOwned;
 
 use super::output::OrFail;
 use crate::sdk::{source, target};
+
+/// A library may need several calls of `MPI_Test` to notice a message, so a waiting rank makes so many
+/// between its sleeps.
+const TESTS_PER_SLEEP: u64 = 16;
+const MIN_SLEEP: Duration = Duration::from_micros(20);
+const MAX_SLEEP: Duration = Duration::from_millis(2);
 
 /// Types of which any bytes are a value, so that they can travel as bytes.
 ///
@@ -22,12 +29,13 @@ unsafe impl Plain for u64 {}
 // SAFETY: as above.
 unsafe impl Plain for i64 {}
 
+/// A communicator, with this rank's place in it and its way of waiting.
 #[derive(Clone, Copy)]
 pub struct Comm {
     raw: ffi::MPI_Comm,
     pub rank: usize,
     pub size: usize,
-    /// Sleep while waiting, because a spinning wait would keep the CPU from the rank that is waited
+    /// Whether to sleep while waiting, because a spinning wait would keep the CPU from the rank that is waited
     /// for. It must be the same on all ranks: blocking and non-blocking collectives do not match.
     pub sleeping_wait: bool,
 }
@@ -50,6 +58,7 @@ fn byte() -> ffi::MPI_Datatype {
     unsafe { ffi::RSMPI_UINT8_T }
 }
 
+/// The length of the items in bytes, as MPI takes it.
 fn length<T>(items: &[T]) -> c_int {
     c_int::try_from(size_of_val(items))
         .map_err(|_| "a message of the worker is over 2 GiB".to_owned())
@@ -57,6 +66,8 @@ fn length<T>(items: &[T]) -> c_int {
 }
 
 impl Comm {
+    /// `MPI_COMM_WORLD`, which spins while it waits.
+    ///
     /// # Safety
     /// MPI is initialised, and stays so while this or any communicator made from it is used. All of
     /// them are used only by the thread that initialised it.
@@ -66,7 +77,8 @@ impl Comm {
     }
 
     fn new(raw: ffi::MPI_Comm, sleeping_wait: bool) -> Comm {
-        let (mut rank, mut size) = (0, 0);
+        let mut rank = 0;
+        let mut size = 0;
         // SAFETY: `raw` is a live communicator.
         unsafe {
             ffi::MPI_Comm_rank(raw, &mut rank);
@@ -80,6 +92,7 @@ impl Comm {
         }
     }
 
+    /// The same communicator, with this way of waiting.
     pub fn sleeping_if(self, sleeping_wait: bool) -> Comm {
         Comm {
             sleeping_wait,
@@ -102,6 +115,8 @@ impl Comm {
         Comm::new(raw, self.sleeping_wait)
     }
 
+    /// Frees the communicator.
+    ///
     /// # Safety
     /// It came from `split` or `duplicate`, and no copy of it is used again.
     pub unsafe fn free(mut self) {
@@ -109,10 +124,12 @@ impl Comm {
         unsafe { ffi::MPI_Comm_free(&mut self.raw) };
     }
 
+    /// MPI's own handle.
     pub fn raw(&self) -> ffi::MPI_Comm {
         self.raw
     }
 
+    /// The handle as an integer, which is how a kernel's context carries it.
     pub fn fortran_handle(&self) -> i32 {
         // SAFETY: the communicator is live.
         unsafe { ffi::RSMPI_Comm_c2f(self.raw) }
@@ -120,19 +137,17 @@ impl Comm {
 
     /// Returns when the request is complete, which frees it.
     fn wait(&self, mut request: ffi::MPI_Request) {
-        let (began, mut done) = (Instant::now(), 0);
+        let began = Instant::now();
+        let mut done = 0;
         for attempt in 1u64.. {
             // SAFETY: the request is live until it tests as done.
             unsafe { ffi::MPI_Test(&mut request, &mut done, ffi::RSMPI_STATUS_IGNORE) };
             if done != 0 {
                 return;
             }
-            // A library may need several calls to notice a message. Long waits wake rarely.
-            if self.sleeping_wait && attempt % 16 == 0 {
-                std::thread::sleep(
-                    (began.elapsed() / 8)
-                        .clamp(Duration::from_micros(20), Duration::from_millis(2)),
-                );
+            if self.sleeping_wait && attempt % TESTS_PER_SLEEP == 0 {
+                // The sleeps grow with the wait, so that a long wait wakes rarely.
+                std::thread::sleep((began.elapsed() / 8).clamp(MIN_SLEEP, MAX_SLEEP));
             }
         }
     }
@@ -159,15 +174,15 @@ impl Comm {
 
     /// Fills `all`, on rank 0, with every rank's equally many items.
     pub fn gather<T: Plain>(&self, mine: &[T], all: &mut Vec<T>) {
-        all.resize(
-            if self.rank == 0 {
-                mine.len() * self.size
-            } else {
-                0
-            },
-            T::default(),
-        );
-        let (from, into, each) = (source(mine), target(all), length(mine));
+        let total = if self.rank == 0 {
+            mine.len() * self.size
+        } else {
+            0
+        };
+        all.resize(total, T::default());
+        let from = source(mine);
+        let into = target(all);
+        let each = length(mine);
         // SAFETY: `all` has room for every rank's part where it is written; both outlive the operation.
         unsafe {
             collective!(
@@ -188,7 +203,9 @@ impl Comm {
     /// Every rank's equally many items.
     pub fn all_gather<T: Plain>(&self, mine: &[T]) -> Vec<T> {
         let mut all = vec![T::default(); mine.len() * self.size];
-        let (from, into, each) = (source(mine), target(&mut all), length(mine));
+        let from = source(mine);
+        let into = target(&mut all);
+        let each = length(mine);
         // SAFETY: `all` has room for every rank's part; both outlive the operation.
         unsafe {
             collective!(
@@ -209,7 +226,9 @@ impl Comm {
     /// The greatest of each item over the ranks.
     pub fn max(&self, mine: &[u8]) -> Vec<u8> {
         let mut all = mine.to_vec();
-        let (from, into, items) = (source(mine), target(&mut all), length(mine));
+        let from = source(mine);
+        let into = target(&mut all);
+        let items = length(mine);
         // SAFETY: both buffers have the stated length, and outlive the operation.
         unsafe {
             collective!(
@@ -250,7 +269,9 @@ impl Comm {
     pub fn receive<T: Plain>(&self, from: usize, items: &mut [T]) {
         // SAFETY: the buffer has the stated length, and outlives the operation.
         unsafe {
-            let (buffer, bytes, from) = (target(items), length(items), from as c_int);
+            let buffer = target(items);
+            let bytes = length(items);
+            let from = from as c_int;
             if self.sleeping_wait {
                 let mut request = ffi::RSMPI_REQUEST_NULL;
                 ffi::MPI_Irecv(buffer, bytes, byte(), from, 0, self.raw, &mut request);
@@ -291,27 +312,28 @@ impl Comm {
                 if done != 0 {
                     return;
                 }
-                if attempt % 16 == 0 && began.elapsed() > SPINNING {
+                if attempt % TESTS_PER_SLEEP == 0 && began.elapsed() > SPINNING {
                     std::thread::sleep(Duration::from_micros(1));
                 }
             }
         }
     }
 
+    /// Sends to one rank while it receives from another.
     pub fn exchange(&self, to: usize, outgoing: &[u8], from: usize, incoming: &mut [u8]) {
         let sending = self.start_send(to, outgoing);
         self.receive(from, incoming);
         self.wait(sending);
     }
 
+    /// Whether any message has arrived that no receive has taken.
     pub fn has_message_waiting(&self) -> bool {
         let mut waiting = 0;
         // SAFETY: `waiting` is writable.
         unsafe {
-            let (anyone, any_tag) = (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_ANY_TAG);
             ffi::MPI_Iprobe(
-                anyone,
-                any_tag,
+                ffi::RSMPI_ANY_SOURCE,
+                ffi::RSMPI_ANY_TAG,
                 self.raw,
                 &mut waiting,
                 ffi::RSMPI_STATUS_IGNORE,
@@ -320,6 +342,7 @@ impl Comm {
         waiting != 0
     }
 
+    /// Sends a value of any length, as JSON.
     pub fn send_value(&self, to: usize, value: &impl Serialize) {
         let json = serde_json::to_vec(value)
             .map_err(|error| error.to_string())
@@ -328,6 +351,7 @@ impl Comm {
         self.send(to, &json);
     }
 
+    /// Receives what [`Comm::send_value`] sent.
     pub fn receive_value<T: DeserializeOwned>(&self, from: usize) -> T {
         let mut bytes = [0u64];
         self.receive(from, &mut bytes);
@@ -351,11 +375,8 @@ impl Comm {
 
     /// Gives every rank the error of the lowest rank that has one.
     pub fn agree<T>(&self, mine: Result<T, String>) -> Result<T, String> {
-        match self
-            .all_gather(&[u8::from(mine.is_err())])
-            .iter()
-            .position(|&failed| failed != 0)
-        {
+        let failed = self.all_gather(&[u8::from(mine.is_err())]);
+        match failed.iter().position(|&has_failed| has_failed != 0) {
             Some(root) => Err(self.share_text(root, &mine.err().unwrap_or_default())),
             None => mine,
         }
@@ -366,7 +387,8 @@ impl Comm {
     pub fn collect<T: Serialize + DeserializeOwned>(&self, mine: T, mut take: impl FnMut(T)) {
         if self.rank > 0 {
             self.receive(0, &mut [0u8]);
-            return self.send_value(0, &mine);
+            self.send_value(0, &mine);
+            return;
         }
         take(mine);
         for rank in 1..self.size {

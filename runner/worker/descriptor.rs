@@ -4,7 +4,7 @@ use std::os::fd::RawFd;
 
 use serde::{Deserialize, Serialize};
 
-/// Above the numbers that scripts use.
+/// Copies get numbers from this one up, above those that scripts use.
 const FIRST_NUMBER: RawFd = 100;
 /// Where the search for another descriptor of the same file ends.
 const LAST_NUMBER: RawFd = 1023;
@@ -18,11 +18,13 @@ pub struct Inherited {
 }
 
 impl Inherited {
+    /// Duplicates a descriptor for a program to inherit.
     pub fn copy_of(descriptor: RawFd) -> Option<Inherited> {
         // SAFETY: the call takes only numbers.
         Inherited::at(unsafe { libc::fcntl(descriptor, libc::F_DUPFD, FIRST_NUMBER) })
     }
 
+    /// The file that a number stands for now, if it is open.
     #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
     fn at(number: RawFd) -> Option<Inherited> {
         // SAFETY: all zeros is a valid `stat`, and the call only fills it in.
@@ -44,7 +46,7 @@ impl Inherited {
         Inherited::at(self.number) == Some(self)
     }
 
-    /// Our descriptor, or else one of the program's for the same file.
+    /// This descriptor if it is intact, or else one of the program's for the same file.
     pub fn find(self) -> Option<RawFd> {
         let mut candidates = [self.number]
             .into_iter()

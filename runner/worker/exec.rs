@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::descriptor::Inherited;
@@ -15,9 +15,10 @@ use super::output::{OrFail, emit, exit, fail};
 use super::program::Handover;
 use super::{library, placement, safety};
 use crate::model::{Affinity, place};
-use crate::protocol::{ATTACH, OBSERVER, PROFILE, Program, Record};
+use crate::protocol::{ATTACH, OBSERVER, PROFILE, Program, RankSetup, Record};
 use crate::system;
 
+/// Takes the rank's place, and replaces this process with the program.
 pub fn become_program(program: &Program) -> ! {
     let [name, arguments @ ..] = &program.command[..] else {
         fail("the command is empty".to_owned())
@@ -29,10 +30,12 @@ pub fn become_program(program: &Program) -> ! {
     let mut command = Command::new(name);
     set_openmp(&mut command, program, &handover.cpus);
     if !program.no_preload {
-        // Without it the program still runs, and the runner says that nothing was observed.
+        // If this fails the program still runs, and the runner says that nothing was observed.
         preload(&mut command, program, handover);
     }
-    if let Some(folder) = program.folder.as_ref().filter(|folder| folder.is_dir()) {
+    if let Some(folder) = &program.folder
+        && folder.is_dir()
+    {
         command.current_dir(folder);
     }
     if program.setting.timeout > 0.0 {
@@ -46,6 +49,7 @@ pub fn become_program(program: &Program) -> ! {
     ))
 }
 
+/// Tells OpenMP how many threads to start and, unless the user has done so, where to bind them.
 fn set_openmp(command: &mut Command, program: &Program, cpus: &[u32]) {
     if program.set_omp_num_threads {
         command.env(
@@ -53,8 +57,8 @@ fn set_openmp(command: &mut Command, program: &Program, cpus: &[u32]) {
             program.setting.threads.max(1).to_string(),
         );
     }
-    let is_set = |name: &&str| std::env::var_os(name).is_some();
-    if cpus.len() > 1 && !["OMP_PLACES", "OMP_PROC_BIND"].iter().any(is_set) {
+    let is_set = |name: &str| std::env::var_os(name).is_some();
+    if cpus.len() > 1 && !is_set("OMP_PLACES") && !is_set("OMP_PROC_BIND") {
         let places = Vec::from_iter(cpus.iter().map(|cpu| format!("{{{cpu}}}")));
         command
             .env("OMP_PLACES", places.join(","))
@@ -62,16 +66,18 @@ fn set_openmp(command: &mut Command, program: &Program, cpus: &[u32]) {
     }
 }
 
-/// Sets what `preload/launch.rs` reads.
+/// The path of one of the kit's libraries: the copy that the request names, or else the file beside the worker.
+fn kit_library(program: &Program, worker: &Path, name: &str) -> PathBuf {
+    match program.copies.get(name) {
+        Some(copy) => copy.clone(),
+        None => worker.with_file_name(name),
+    }
+}
+
+/// Sets `LD_PRELOAD`, and the variables that `preload/launch.rs` reads. If it returns `None`, it has set none.
 fn preload(command: &mut Command, program: &Program, mut handover: Handover) -> Option<()> {
     let worker = std::env::current_exe().ok()?;
-    let path = |name: &str| {
-        program
-            .copies
-            .get(name)
-            .cloned()
-            .unwrap_or_else(|| worker.with_file_name(name))
-    };
+    let path = |name: &str| kit_library(program, &worker, name);
     let mut ours = OsString::from(without_separators(path(ATTACH))?);
     if program.observe.profile {
         ours.push(":");
@@ -104,24 +110,18 @@ fn preload(command: &mut Command, program: &Program, mut handover: Handover) -> 
     Some(())
 }
 
-/// `LD_PRELOAD` is split at spaces and colons, and has no escape for them.
+/// A path to the same file without spaces and colons. `LD_PRELOAD` is split at those, and has no escape for them.
 fn without_separators(path: PathBuf) -> Option<PathBuf> {
     let file = File::open(&path).ok()?;
     if !path.to_string_lossy().contains([' ', ':']) {
         return Some(path);
     }
-    Some(
-        format!(
-            "/proc/{}/fd/{}",
-            std::process::id(),
-            Inherited::copy_of(file.as_raw_fd())?.number
-        )
-        .into(),
-    )
+    let descriptor = Inherited::copy_of(file.as_raw_fd())?.number;
+    Some(format!("/proc/{}/fd/{descriptor}", std::process::id()).into())
 }
 
-fn prepare(program: &Program) -> Result<Handover, String> {
-    let setting = &program.setting;
+/// This rank's place among its host's ranks, and their number. An error is a reason to skip.
+fn local_rank_and_count(setting: &RankSetup) -> Result<(usize, usize), String> {
     let needs_place =
         setting.load > 0 || !matches!(setting.affinity, Affinity::Default | Affinity::None);
     // With these, a rank's place does not depend on how many ranks come after it.
@@ -134,20 +134,22 @@ fn prepare(program: &Program) -> Result<Handover, String> {
             | Affinity::Spread
             | Affinity::Cpus(_)
     );
-    let (rank, ranks) = match placement::local_rank_from_environment() {
+    match placement::local_rank_from_environment() {
         Some((_, None)) if !needs_no_count && setting.ranks > 1 => {
-            return Err(
-                "this launcher does not tell a program how many ranks its host has".to_owned(),
-            );
+            Err("this launcher does not tell a program how many ranks its host has".to_owned())
         }
-        Some((rank, ranks)) => (rank, ranks.unwrap_or(0).max(rank + 1)),
+        Some((rank, ranks)) => Ok((rank, ranks.unwrap_or(0).max(rank + 1))),
         None if needs_place && setting.ranks > 1 => {
-            return Err(
-                "this launcher does not tell a program its place among a host's ranks".to_owned(),
-            );
+            Err("this launcher does not tell a program its place among a host's ranks".to_owned())
         }
-        None => (0, setting.ranks.max(1) as usize),
-    };
+        None => Ok((0, setting.ranks.max(1) as usize)),
+    }
+}
+
+/// Binds this process, sets its policy and starts the load. An error is a reason to skip.
+fn prepare(program: &Program) -> Result<Handover, String> {
+    let setting = &program.setting;
+    let (rank, ranks) = local_rank_and_count(setting)?;
     let mut topology = system::quick_topology().or_fail();
     if let Affinity::NearNic(_) = setting.affinity {
         topology.nics = system::nics();
@@ -158,11 +160,15 @@ fn prepare(program: &Program) -> Result<Handover, String> {
     let threads = setting.threads.max(1) as usize;
     let slots = ranks * threads;
     let placed = place(&topology.within(&given), &setting.affinity, slots)?;
-    let load =
-        (rank == 0 && setting.load > 0).then(|| Load::start(setting.load, &launcher).or_fail());
-    let cpus = placed.as_ref().map_or(Vec::new(), |cpus| {
-        cpus[rank * threads..][..threads].to_vec()
-    });
+    let load = if rank == 0 && setting.load > 0 {
+        Some(Load::start(setting.load, &launcher).or_fail())
+    } else {
+        None
+    };
+    let cpus = match &placed {
+        Some(cpus) => cpus[rank * threads..][..threads].to_vec(),
+        None => Vec::new(),
+    };
     if !cpus.is_empty() {
         system::bind(&cpus)?;
     }
@@ -174,10 +180,8 @@ fn prepare(program: &Program) -> Result<Handover, String> {
         launcher.len(),
     )?;
     system::set_policy(setting.scheduler)?;
-    let (shares_cpus, load) = (
-        used.min(launcher.len()) < slots,
-        load.and_then(Load::hand_over),
-    );
+    let shares_cpus = used.min(launcher.len()) < slots;
+    let load = load.and_then(Load::hand_over);
     Ok(Handover {
         setting: setting.clone(),
         observe: program.observe,

@@ -1,5 +1,6 @@
 //! The MPI library itself: starting it, and what it says about itself.
 
+use std::collections::BTreeSet;
 use std::ffi::{c_char, c_int};
 use std::ptr::null_mut;
 
@@ -18,17 +19,13 @@ pub const FAMILY: Family = if size_of::<ffi::MPI_Comm>() == 4 {
     Family::OpenMpi
 };
 
-/// The world, and the thread level that MPI provides.
+/// Starts MPI. Returns the world, and the thread level that MPI provides.
 pub fn initialise(level: ThreadLevel) -> (Comm, ThreadLevel) {
     // SAFETY: MPI starts once, and only `finalise` ends it, as the last act.
     unsafe {
         let mut provided = 0;
-        let error = ffi::MPI_Init_thread(
-            null_mut(),
-            null_mut(),
-            levels()[level as usize].1,
-            &mut provided,
-        );
+        let (_, required) = levels()[level as usize];
+        let error = ffi::MPI_Init_thread(null_mut(), null_mut(), required, &mut provided);
         if error != 0 {
             fail(format!("MPI_Init_thread failed with error {error}"));
         }
@@ -36,6 +33,7 @@ pub fn initialise(level: ThreadLevel) -> (Comm, ThreadLevel) {
     }
 }
 
+/// Each thread level with this library's number for it, from the lowest up.
 fn levels() -> [(ThreadLevel, c_int); 4] {
     // SAFETY: the statics are constants.
     unsafe {
@@ -48,7 +46,7 @@ fn levels() -> [(ThreadLevel, c_int); 4] {
     }
 }
 
-/// What MPI provides, once it has started.
+/// The thread level that MPI provides, once it has started.
 pub fn thread_level() -> ThreadLevel {
     let mut provided = 0;
     // SAFETY: `provided` is writable.
@@ -67,6 +65,8 @@ pub fn is_mpich_4_0() -> bool {
         .is_some_and(|number| number.trim_start().starts_with("4.0"))
 }
 
+/// Ends MPI.
+///
 /// # Safety
 /// No communicator is used afterwards.
 pub unsafe fn finalise() {
@@ -74,12 +74,16 @@ pub unsafe fn finalise() {
     unsafe { ffi::MPI_Finalize() };
 }
 
+/// What the library says about itself and its control variables. It needs no `MPI_Init`.
 pub fn describe() -> LibraryInfo {
     let LoadedLibrary { path, bytes, .. } = loaded();
     let controls = read_back::controls();
-    let names =
-        std::collections::BTreeSet::from_iter(controls.iter().map(|control| control.name.clone()));
-    let (variables, algorithms) = (Vec::from_iter(names), read_back::algorithms(&controls));
+    let names: BTreeSet<String> = controls
+        .iter()
+        .map(|control| control.name.clone())
+        .collect();
+    let variables = Vec::from_iter(names);
+    let algorithms = read_back::algorithms(&controls);
     LibraryInfo {
         family: FAMILY,
         version: version(),
@@ -90,8 +94,9 @@ pub fn describe() -> LibraryInfo {
     }
 }
 
+/// The MPI library that this process has loaded.
 pub fn loaded() -> LoadedLibrary {
-    // A profiling layer may define `MPI_Init`, and ours `PMPI_Init`, but not this.
+    // A profiling layer may define `MPI_Init`, and ours `PMPI_Init`, but none defines `PMPI_Comm_rank`.
     let path = system::file_with_symbol(c"PMPI_Comm_rank").unwrap_or_default();
     LoadedLibrary {
         version: LoadedLibrary::headline(&version()),
@@ -101,8 +106,9 @@ pub fn loaded() -> LoadedLibrary {
 }
 
 fn version() -> String {
-    // Room for any library's, since the one that was loaded may not be the one that we were built for.
-    let (mut buffer, mut length) = (vec![0 as c_char; 1 << 15], 0);
+    // This has room for any library's version, since the loaded library may not be the one that we were built for.
+    let mut buffer = vec![0 as c_char; 1 << 15];
+    let mut length = 0;
     // SAFETY: the buffer is longer than MPI_MAX_LIBRARY_VERSION_STRING. The call needs no MPI_Init.
     unsafe { ffi::MPI_Get_library_version(buffer.as_mut_ptr(), &mut length) };
     system::text_of(&buffer).trim().to_owned()

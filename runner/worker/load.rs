@@ -5,7 +5,7 @@
 //! parent, so none outlives the rank, however that ends.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::parent_id;
 use std::process::{Command, Stdio};
@@ -15,12 +15,15 @@ use super::output::exit;
 use crate::model::{LoadUsage, Scheduler};
 use crate::system;
 
+/// The first argument of a supervisor.
 const FLAG: &str = "--load";
 /// The CPU time after which a process ends and another takes its place, in seconds.
-const LIFE: f64 = 0.25;
+const MAX_CPU_TIME: f64 = 0.25;
 
+/// A rank's hold on its running supervisor.
 pub struct Load {
     supervisor: u32,
+    /// The supervisor writes a line when its processes run, and another when they have ended.
     answers: BufReader<File>,
 }
 
@@ -43,31 +46,32 @@ impl Load {
             .stdout(Stdio::piped())
             .spawn()
             .map_err(cannot)?;
-        let answers = OwnedFd::from(
-            supervisor
-                .stdout
-                .take()
-                .ok_or("the load processes have no output")?,
-        );
+        let answers = supervisor
+            .stdout
+            .take()
+            .ok_or("the load processes have no output")?;
+        let answers = OwnedFd::from(answers);
         let mut load = Load {
             supervisor: supervisor.id(),
             answers: BufReader::new(answers.into()),
         };
-        match load.answer().unwrap_or_default().processes {
-            started if started == processes => Ok(load),
-            started => Err(format!(
+        let started = load.answer().unwrap_or_default().processes;
+        if started != processes {
+            return Err(format!(
                 "only {started} of {processes} load processes could be started"
-            )),
+            ));
         }
+        Ok(load)
     }
 
-    /// The processes end when this one does, whichever program that is by then.
+    /// Keeps the load running through `exec`. Its processes end when this one does, whichever program
+    /// that is by then.
     pub fn hand_over(self) -> Option<LoadHandle> {
         let answers = std::mem::ManuallyDrop::new(self.answers.into_inner());
         Some((self.supervisor, Inherited::copy_of(answers.as_raw_fd())?))
     }
 
-    /// None if the program has closed the descriptor.
+    /// Takes over the load inside a program. Returns `None` if the program has closed the descriptor.
     pub fn inherit((supervisor, answers): LoadHandle) -> Option<Load> {
         if !answers.is_intact() {
             return None;
@@ -86,18 +90,21 @@ impl Load {
         serde_json::from_str(&line).ok()
     }
 
+    /// Ends the processes, and returns what they used.
     pub fn stop(mut self) -> LoadUsage {
         // SAFETY: the process is the rank's child and has not been waited for, so its id is still its own.
         unsafe { libc::kill(self.supervisor as libc::pid_t, libc::SIGTERM) };
         let usage = self.answer();
         // SAFETY: no status is asked for.
         unsafe { libc::waitpid(self.supervisor as libc::pid_t, std::ptr::null_mut(), 0) };
-        // Without an answer, someone killed it, and its processes with it.
+        // If there is no answer, someone killed the supervisor, and its processes with it.
         usage.unwrap_or_default()
     }
 }
 
+/// A supervisor's arguments.
 pub struct LoadSpec {
+    /// The process id of the rank that started it.
     rank: u32,
     processes: u32,
     cpus: Vec<u32>,
@@ -116,26 +123,13 @@ pub fn spec_from_args(mut args: impl Iterator<Item = String>) -> Option<LoadSpec
     })
 }
 
+/// The supervisor's main function. It replaces each process that ends, until it gets `SIGTERM`.
 pub fn supervise(spec: LoadSpec) -> ! {
     die_with(spec.rank);
     // Where these fail, the processes keep what they inherit from the rank.
     let _ = system::bind(&spec.cpus);
     let _ = system::set_policy(Scheduler::Other);
-    // SAFETY: the set is initialised before use, and this process has one thread.
-    let signals = unsafe {
-        let mut signals = std::mem::zeroed();
-        libc::sigemptyset(&mut signals);
-        libc::sigaddset(&mut signals, libc::SIGCHLD);
-        libc::sigaddset(&mut signals, libc::SIGTERM);
-        // An ignored signal may be dropped, even while it is blocked.
-        extern "C" fn noted(_: std::ffi::c_int) {}
-        libc::signal(
-            libc::SIGCHLD,
-            noted as extern "C" fn(_) as libc::sighandler_t,
-        );
-        libc::sigprocmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
-        signals
-    };
+    let signals = block_signals();
     // The scheduler may share CPUs out by session. If ranks have their own, so do their competitors.
     // SAFETY: the call takes only a number.
     let own_sessions = unsafe { libc::getsid(0) } as u32 == spec.rank;
@@ -160,9 +154,9 @@ pub fn supervise(spec: LoadSpec) -> ! {
     usage.processes = children.len() as u32;
     // SAFETY: these are our children and have not been waited for, so their ids are still their own.
     unsafe {
-        children
-            .iter()
-            .for_each(|&child| _ = libc::kill(child, libc::SIGKILL));
+        for &child in &children {
+            libc::kill(child, libc::SIGKILL);
+        }
         while libc::wait(std::ptr::null_mut()) > 0 {}
     }
     usage.cpu_time = system::children_cpu_time().unwrap_or(0.0);
@@ -170,13 +164,29 @@ pub fn supervise(spec: LoadSpec) -> ! {
     exit(0)
 }
 
+/// Blocks `SIGCHLD` and `SIGTERM` so that `sigwait` can take them, and returns their set.
+fn block_signals() -> libc::sigset_t {
+    extern "C" fn do_nothing(_: std::ffi::c_int) {}
+    // SAFETY: the set is initialised before use, and this process has one thread.
+    unsafe {
+        let mut signals = std::mem::zeroed();
+        libc::sigemptyset(&mut signals);
+        libc::sigaddset(&mut signals, libc::SIGCHLD);
+        libc::sigaddset(&mut signals, libc::SIGTERM);
+        // `SIGCHLD` needs a handler, since an ignored signal may be dropped even while it is blocked.
+        libc::signal(
+            libc::SIGCHLD,
+            do_nothing as extern "C" fn(_) as libc::sighandler_t,
+        );
+        libc::sigprocmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
+        signals
+    }
+}
+
+/// Writes a line to the rank.
 fn answer(usage: &LoadUsage) {
-    use std::io::Write;
-    let _ = writeln!(
-        std::io::stdout(),
-        "{}",
-        serde_json::to_string(usage).unwrap_or_default()
-    );
+    let json = serde_json::to_string(usage).unwrap_or_default();
+    let _ = writeln!(std::io::stdout(), "{json}");
 }
 
 /// Dies with `parent`, and now if that is gone already.
@@ -186,19 +196,23 @@ fn die_with(parent: u32) {
     }
 }
 
+/// Forks a process that spins for `MAX_CPU_TIME`, and returns its id.
 fn fork_competitor(own_session: bool) -> Option<libc::pid_t> {
     let supervisor = std::process::id();
     // SAFETY: the supervisor has one thread, so its child may do anything.
-    match unsafe { libc::fork() } {
-        0 => {}
-        child => return (child > 0).then_some(child),
+    let child = unsafe { libc::fork() };
+    if child < 0 {
+        return None;
+    }
+    if child > 0 {
+        return Some(child);
     }
     die_with(supervisor);
     if own_session {
         // SAFETY: the call has no arguments.
         unsafe { libc::setsid() };
     }
-    while system::process_cpu_time() < LIFE {
+    while system::process_cpu_time() < MAX_CPU_TIME {
         (0..1_000_000u64).for_each(|step| _ = std::hint::black_box(step));
     }
     exit(0)

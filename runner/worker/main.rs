@@ -1,9 +1,11 @@
+//! `mpitrial-worker`, the program that a launcher starts as each rank. Its work is in `mpitrial::worker`.
+
 // Rust's runtime would handle SIGSEGV, and Open MPI prints a backtrace only where nobody else does.
 #![no_main]
 
 #[unsafe(no_mangle)]
 extern "C" fn main() -> std::ffi::c_int {
-    // SAFETY: it takes only numbers. A write that nobody reads then fails, as under that runtime.
+    // SAFETY: it takes only numbers. A write that nobody reads then fails, as under Rust's runtime.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     mpitrial::worker::main();
     0

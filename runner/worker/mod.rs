@@ -29,18 +29,17 @@ pub use program::{begin_in_program, end_in_program};
 use self::measure::Session;
 use self::observe::Watch;
 use self::output::{OrFail, emit};
-use self::plugin::Plugin;
+use self::plugin::{Kernel, Plugin};
 use self::rank::Rank;
 use crate::model::MemoryEnds;
 use crate::protocol::{Job, Record, Request};
 use crate::system;
 
+/// The pause that lets a record leave the host before a crash ends its launcher.
+const PAUSE_BEFORE_TRIAL: Duration = Duration::from_millis(20);
+
+/// Carries out the request on the command line.
 pub fn main() {
-    let args = || {
-        std::env::args_os()
-            .skip(1)
-            .map(|arg| arg.to_string_lossy().into_owned())
-    };
     if let Some(spec) = load::spec_from_args(args()) {
         load::supervise(spec);
     }
@@ -55,14 +54,7 @@ pub fn main() {
     match request {
         Request::Library => emit(&Record::Library(library::describe())),
         Request::Describe(path) => emit(&Record::Plugin(Plugin::load(&path).or_fail().info)),
-        Request::Probe => {
-            let (mut host, library) = (system::host_info().or_fail(), library::loaded());
-            host.facts.insert(
-                "mpi_library".to_owned(),
-                format!("{}, {} bytes", library.path, library.bytes),
-            );
-            output::emit_in_pieces(&Record::Host(host))
-        }
+        Request::Probe => describe_host(),
         Request::Start(setup) => {
             safety::end_after(setup.timeout);
             Rank::start(&setup).finish(&Record::Done);
@@ -86,8 +78,27 @@ pub fn main() {
     }
 }
 
-/// Runs `task` between `MPI_Init` and `MPI_Finalize`. Its `Err`, the same on all ranks, is a reason to skip.
-fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) {
+/// The command line without the program's name.
+fn args() -> impl Iterator<Item = String> {
+    std::env::args_os()
+        .skip(1)
+        .map(|arg| arg.to_string_lossy().into_owned())
+}
+
+/// Emits the facts of this host, with the MPI library that it loads.
+fn describe_host() {
+    let mut host = system::host_info().or_fail();
+    let library = library::loaded();
+    let description = format!("{}, {} bytes", library.path, library.bytes);
+    host.facts.insert("mpi_library".to_owned(), description);
+    output::emit_in_pieces(&Record::Host(host));
+}
+
+/// The work of a launch with a kernel. Its error is the same on all ranks, and is a reason to skip.
+type Task = fn(&Rank, &mut Session, &Job) -> Result<(), String>;
+
+/// Loads the job's kernel, and runs `task` between `MPI_Init` and `MPI_Finalize`.
+fn launch(job: &Job, task: Task) {
     safety::end_after(job.setting.timeout);
     // The launcher would wait for whatever a kernel has left running.
     let _reaper = system::Reaper::start();
@@ -96,19 +107,26 @@ fn launch(job: &Job, task: fn(&Rank, &mut Session, &Job) -> Result<(), String>) 
         .or_fail();
     memory::choose(job.setting.memory);
     let mut rank = Rank::start(&job.setting);
-    let outcome = rank.place_threads(&job.setting).and_then(|()| {
-        memory::agree_on_devices(&rank)?;
-        let mut session = Session::open(&rank, kernel, job)?;
-        task(&rank, &mut session, job)
-    });
-    rank.finish(&match outcome {
+    let last = match run_task(&mut rank, kernel, job, task) {
         Ok(()) => Record::Done,
         Err(reason) => Record::Skipped { reason },
-    });
+    };
+    rank.finish(&last);
 }
 
+/// Places and starts the rank's threads, and runs `task` with them. An error is a reason to skip.
+fn run_task(rank: &mut Rank, kernel: &'static Kernel, job: &Job, task: Task) -> Result<(), String> {
+    rank.place_threads(&job.setting)?;
+    memory::agree_on_devices(rank)?;
+    let mut session = Session::open(rank, kernel, job)?;
+    task(rank, &mut session, job)
+}
+
+/// Measures each size, and then reports the evidence.
 fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
-    if let Some(ends) = job.setting.memory.filter(|ends| ends.has_gpu()) {
+    if let Some(ends) = job.setting.memory
+        && ends.has_gpu()
+    {
         try_gpu_buffers(rank, session, job, ends);
     }
     let watch = Watch::begin(rank, session, job);
@@ -121,7 +139,8 @@ fn measure(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> 
     Ok(())
 }
 
-/// A library may take GPU buffers in some calls or transports, and crash in others. No query tells which.
+/// Makes a first call with GPU buffers, after announcing what a crash would mean. A library may take GPU
+/// buffers in some calls or transports, and crash in others. No query tells which.
 fn try_gpu_buffers(rank: &Rank, session: &mut Session, job: &Job, ends: MemoryEnds) {
     let kernel = &job.kernel;
     for size in job.sizes.iter() {
@@ -131,8 +150,7 @@ fn try_gpu_buffers(rank: &Rank, session: &mut Session, job: &Job, ends: MemoryEn
         rank.announce(&Record::Trial {
             reason: Some(reason),
         });
-        // For the record to leave the host before a crash ends its launcher.
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep(PAUSE_BEFORE_TRIAL);
         rank.world.barrier();
         // A size that is skipped here is skipped again, with its reason, when it is measured.
         let has_run = session
@@ -148,6 +166,7 @@ fn try_gpu_buffers(rank: &Rank, session: &mut Session, job: &Job, ends: MemoryEn
     rank.announce(&Record::Trial { reason: None });
 }
 
+/// Has the kernel find its amount of work at the first size, and announces it.
 fn calibrate(rank: &Rank, session: &mut Session, job: &Job) -> Result<(), String> {
     let work = session.calibrate(job.sizes.iter().next().unwrap_or(0))?;
     rank.announce(&Record::Calibrated { work });

@@ -1,4 +1,4 @@
-//! Writing records, and ending with one.
+//! Writing records to the runner, and ending the rank with a `Failed` record after a fault or a crash.
 
 use std::ffi::c_int;
 use std::fs::File;
@@ -13,10 +13,17 @@ use super::descriptor::Inherited;
 use crate::protocol::Record;
 use crate::system;
 
+/// A reason is cut after so many characters. A short record arrives whole, even if other ranks write
+/// theirs at the same moment.
+const MAX_REASON_CHARS: usize = 1000;
+
+/// The descriptor that records go to.
 static RECORDS: AtomicI32 = AtomicI32::new(libc::STDOUT_FILENO);
 /// Takes the place of `RECORDS` inside a program.
 static RECORDS_IN_PROGRAM: OnceLock<Inherited> = OnceLock::new();
+/// What the signal handler writes, while there is a [`CrashReporter`].
 static CRASH_RECORD: AtomicPtr<String> = AtomicPtr::new(std::ptr::null_mut());
+/// The rule of the plugin contract that is being tested.
 static RULE: Mutex<Option<String>> = Mutex::new(None);
 
 /// Keeps standard output for records. What a plugin or MPI prints there goes to standard error.
@@ -34,7 +41,7 @@ pub fn claim_stdout() {
     }));
 }
 
-/// Inside a program, whose standard output stays its own.
+/// Sends records to this descriptor from now on. This is for a program, whose standard output stays its own.
 pub fn send_records_to(records: Inherited) {
     RECORDS_IN_PROGRAM.get_or_init(|| records);
     // What the program starts from now on is no rank.
@@ -72,23 +79,19 @@ fn write_to(descriptor: c_int, mut bytes: &[u8]) -> std::io::Result<()> {
     Ok(())
 }
 
+/// Writes one record.
 pub fn emit(record: &Record) {
-    write(
-        &record
-            .framed()
-            .map_err(|error| format!("cannot write a record: {error}"))
-            .or_fail(),
-    );
+    let framed = record
+        .framed()
+        .map_err(|error| format!("cannot write a record: {error}"));
+    write(&framed.or_fail());
 }
 
-/// For a long record that other ranks write too.
+/// Writes a long record as short pieces, for when other ranks write at the same time.
 pub fn emit_in_pieces(record: &Record) {
     let writer = format!("{}/{}", system::host_name(), std::process::id());
-    for piece in record
-        .pieces(&writer)
-        .map_err(|error| error.to_string())
-        .or_fail()
-    {
+    let pieces = record.pieces(&writer).map_err(|error| error.to_string());
+    for piece in pieces.or_fail() {
         emit(&piece);
         // A launcher that finds many lines waiting may cut them anywhere.
         std::thread::sleep(std::time::Duration::from_micros(500));
@@ -104,8 +107,7 @@ pub fn testing(rule: Option<&str>) {
 
 /// Ends this rank, from any thread; the launcher then ends the others. `MPI_Abort` could lose the record.
 pub fn fail(mut reason: String) -> ! {
-    // A short record arrives whole, even if other ranks write theirs at the same moment.
-    if let Some((end, _)) = reason.char_indices().nth(1000) {
+    if let Some((end, _)) = reason.char_indices().nth(MAX_REASON_CHARS) {
         reason.replace_range(end.., "...");
     }
     if let Some(rule) = RULE.lock().ok().and_then(|mut rule| rule.take()) {
@@ -120,12 +122,13 @@ pub fn fail(mut reason: String) -> ! {
     exit(1)
 }
 
-/// Without the exit handlers, which may wait for other ranks.
+/// Ends the process without its exit handlers, which may wait for other ranks.
 pub fn exit(code: c_int) -> ! {
     // SAFETY: the call takes only a number.
     unsafe { libc::_exit(code) }
 }
 
+/// Takes the value of a result, or ends the rank with its error.
 pub trait OrFail<T> {
     fn or_fail(self) -> T;
 }
@@ -136,8 +139,9 @@ impl<T> OrFail<T> for Result<T, String> {
     }
 }
 
-/// While it lives, these signals end the rank with a `Failed` record that gives this reason.
+/// While it lives, some signals end the rank with a `Failed` record.
 pub struct CrashReporter {
+    /// Each signal, with the action that it had before.
     previous: Vec<(c_int, libc::sigaction)>,
 }
 
@@ -157,6 +161,7 @@ extern "C" fn report_crash(signal: c_int) {
 const REPORT_CRASH: extern "C" fn(c_int) = report_crash;
 
 impl CrashReporter {
+    /// Handles these signals with a record that gives this reason.
     pub fn on(signals: &[c_int], reason: String) -> CrashReporter {
         let record = Record::Failed { reason }.framed().unwrap_or_default();
         CRASH_RECORD.store(Box::into_raw(Box::new(record)), SeqCst);
@@ -173,7 +178,8 @@ impl CrashReporter {
 }
 
 impl Drop for CrashReporter {
-    /// MPI libraries install handlers that print a backtrace. One that a plugin has installed since stays.
+    /// Restores the earlier handlers, since those of MPI libraries print a backtrace. A handler that a
+    /// plugin has installed in the meantime stays.
     fn drop(&mut self) {
         CRASH_RECORD.store(std::ptr::null_mut(), SeqCst);
         for (signal, previous) in &self.previous {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::comm::Plain;
 
+/// Where one thread runs, in a form that ranks can exchange.
 #[derive(Debug, Clone, Copy, Default)]
 #[repr(C)]
 pub struct ThreadPlace {
@@ -23,43 +24,56 @@ unsafe impl Plain for ThreadPlace {}
 
 /// Whether these threads cannot all run at once.
 pub fn share_cpus<'a>(places: impl IntoIterator<Item = &'a ThreadPlace>) -> bool {
-    let (mut taken, mut in_rank, mut on_host) = (BTreeSet::new(), BTreeMap::new(), BTreeMap::new());
-    let overflows = |counts: &mut BTreeMap<u32, u32>, key, room| {
-        *counts
-            .entry(key)
-            .and_modify(|count| *count += 1)
-            .or_insert(1)
-            > room
-    };
-    places.into_iter().any(|place| match place.cpu {
-        0.. => !taken.insert((place.host, place.cpu)),
-        _ => {
-            overflows(&mut in_rank, place.rank, place.rank_cpus)
-                || overflows(&mut on_host, place.host, place.host_cpus)
+    let mut taken = BTreeSet::new();
+    let mut unbound_in_rank = BTreeMap::new();
+    let mut unbound_on_host = BTreeMap::new();
+    for place in places {
+        let must_share = if place.cpu >= 0 {
+            !taken.insert((place.host, place.cpu))
+        } else {
+            count_one_more(&mut unbound_in_rank, place.rank) > place.rank_cpus
+                || count_one_more(&mut unbound_on_host, place.host) > place.host_cpus
+        };
+        if must_share {
+            return true;
         }
-    })
+    }
+    false
 }
 
-/// This rank's place among its host's, and their number, as the launcher tells it before MPI starts.
+/// Raises a key's count, and returns the new count.
+fn count_one_more(counts: &mut BTreeMap<u32, u32>, key: u32) -> u32 {
+    let count = counts.entry(key).or_default();
+    *count += 1;
+    *count
+}
+
+/// This rank's place among its host's ranks, and their number, as the launcher tells them before MPI starts.
 pub fn local_rank_from_environment() -> Option<(usize, Option<usize>)> {
     const NAMES: [(&str, &str); 5] = [
         ("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"),
         ("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
         ("MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
         ("FLUX_TASK_LOCAL_ID", crate::protocol::LOCAL_RANKS),
-        // Last, since `mpiexec` passes on what Slurm told it about itself.
+        // Slurm's come last, since `mpiexec` passes on what Slurm told it about itself.
         ("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"),
     ];
-    // Slurm writes "4(x2)" for two hosts with four each. An uneven list gives no number.
-    let number = |name| {
-        let text = std::env::var(name)
-            .ok()
-            .filter(|text| !text.contains(','))?;
-        text.split('(').next()?.parse().ok()
-    };
-    NAMES
-        .into_iter()
-        .find_map(|(rank, ranks)| Some((number(rank)?, number(ranks))))
+    for (rank_name, count_name) in NAMES {
+        if let Some(rank) = number_in_variable(rank_name) {
+            return Some((rank, number_in_variable(count_name)));
+        }
+    }
+    None
+}
+
+/// The number in a launcher's variable. Slurm writes "4(x2)" for two hosts with four each. An uneven list
+/// gives no number.
+fn number_in_variable(name: &str) -> Option<usize> {
+    let text = std::env::var(name).ok()?;
+    if text.contains(',') {
+        return None;
+    }
+    text.split('(').next()?.parse().ok()
 }
 
 #[cfg(test)]

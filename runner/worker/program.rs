@@ -15,13 +15,26 @@ use serde::{Deserialize, Serialize};
 use super::comm::Comm;
 use super::descriptor::Inherited;
 use super::load::{Load, LoadHandle};
-use super::observe::{self, Counted, HostWatch, Reasons, ThreadWatch};
+use super::observe::{self, Counted, HostWatch, Profile, Reasons, ThreadWatch};
 use super::output::{self, emit};
 use super::rank::Rank;
 use super::{library, placement, safety};
 use crate::model::{Call, Family, LoadedLibrary, Observation, ThreadUsage};
 use crate::protocol::{Observe, RankSetup, Record};
 use crate::system::{self, Connections};
+
+/// Threads that were not seen count as busy if their CPU time is over this share of the program's time,
+/// and over `MIN_UNSEEN_CPU_TIME`.
+const MIN_UNSEEN_SHARE: f64 = 0.25;
+/// In seconds.
+const MIN_UNSEEN_CPU_TIME: f64 = 0.02;
+
+/// `MPI_PROC_NULL`, which is a macro in C.
+const PROC_NULL: c_int = if matches!(library::FAMILY, Family::OpenMpi) {
+    -2
+} else {
+    -1
+};
 
 /// What a rank knew before it became the program.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +53,7 @@ pub struct Handover {
     pub records: Option<Inherited>,
 }
 
+/// What is kept from the program's `MPI_Init` until its `MPI_Finalize`.
 struct Running {
     handover: Handover,
     /// None unless the launch is to give an observation.
@@ -61,10 +75,12 @@ struct Counters {
 
 static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
 
-/// Follows `MPI_Init`. The argument is a [`Handover`] in JSON.
+/// Starts to observe, just after the program's `MPI_Init`. The argument is a [`Handover`] in JSON.
 pub fn begin_in_program(handover: &[u8]) {
-    let handover = serde_json::from_slice::<Handover>(handover).ok();
-    let (Some(handover), Ok(mut running)) = (handover, RUNNING.lock()) else {
+    let Ok(handover) = serde_json::from_slice::<Handover>(handover) else {
+        return;
+    };
+    let Ok(mut running) = RUNNING.lock() else {
         return;
     };
     let Some(records) = handover.records else {
@@ -80,21 +96,18 @@ pub fn begin_in_program(handover: &[u8]) {
     Rank::check_world(&world, &handover.setting);
 
     let started = Instant::now();
-    let counters = handover
-        .observe
-        .is_reported()
-        .then(|| Counters::start(&handover));
+    let counters = if handover.observe.is_reported() {
+        Some(Counters::start(&handover))
+    } else {
+        None
+    };
     let overhead = started.elapsed().as_secs_f64();
     world.barrier();
     let waited = started.elapsed().as_secs_f64() - overhead;
     if let Some(start) = symbol(c"mpitrial_profile_start") {
         // SAFETY: `preload/profile.rs` gives it this type.
         let start = unsafe { transmute::<*mut c_void, extern "C" fn(c_int)>(start) };
-        start(if library::FAMILY == Family::OpenMpi {
-            -2
-        } else {
-            -1
-        });
+        start(PROC_NULL);
     }
     *running = Some(Running {
         handover,
@@ -111,7 +124,11 @@ impl Counters {
         let mut thread = ThreadWatch::default();
         thread.expect(handover.cpus.first().copied(), handover.setting.scheduler);
         thread.prepare();
-        let host = is_first.then(|| HostWatch::begin(handover.observe.system));
+        let host = if is_first {
+            Some(HostWatch::begin(handover.observe.system))
+        } else {
+            None
+        };
         let sockets = system::connections().ok();
         let cpu_time = system::process_cpu_time();
         thread.begin();
@@ -123,11 +140,10 @@ impl Counters {
         }
     }
 
-    /// The program has run for `seconds`, from `began`.
+    /// Reads the counters again. The program has run for `seconds`, from `began`.
     fn stop(mut self, handover: &Handover, began: Instant, seconds: f64) -> Counted {
         let mut reasons = Reasons::default();
-        let profile =
-            profile(&mut reasons).map(|(in_mpi, calls)| (in_mpi, seconds - in_mpi, calls));
+        let profile = stop_profile(seconds, &mut reasons);
         self.thread.end();
         let cpu_time = system::process_cpu_time() - self.cpu_time;
         let host = self.host.map(|host| host.end(&mut reasons));
@@ -137,14 +153,14 @@ impl Counters {
             Some(others) => threads.extend(others),
             None if handover.setting.threads > 1 => {
                 let reason = "the program has loaded no OpenMP, or has started no such team";
-                reasons.keep::<()>("threads", Err(reason.to_owned()));
+                reasons.add("threads", reason);
             }
             None => {}
         }
         let seen: f64 = threads.iter().filter_map(|thread| thread.cpu_time).sum();
-        if cpu_time - seen > (0.25 * seconds).max(0.02) {
+        if cpu_time - seen > (MIN_UNSEEN_SHARE * seconds).max(MIN_UNSEEN_CPU_TIME) {
             let reason = "the program kept threads busy that are not OpenMP's";
-            reasons.keep::<()>("threads", Err(reason.to_owned()));
+            reasons.add("threads", reason);
         }
         Counted {
             threads,
@@ -158,7 +174,8 @@ impl Counters {
     }
 }
 
-/// Ranks that start alone have usually loaded another library than the one that goes with the launcher.
+/// Ends the rank if the world has the wrong size and the program has loaded another library than the cell's.
+/// That is the usual cause when ranks start alone.
 fn check_library(world: &Comm, handover: &Handover) {
     let ranks = handover.setting.ranks as usize;
     if world.size == ranks {
@@ -175,7 +192,7 @@ fn check_library(world: &Comm, handover: &Handover) {
     }
 }
 
-/// Comes before `MPI_Finalize`.
+/// Reports the program's time and evidence, just before its `MPI_Finalize`.
 pub fn end_in_program(has_made_window: bool) {
     let running = RUNNING.lock().ok().and_then(|mut running| running.take());
     let Some(Running {
@@ -200,9 +217,9 @@ pub fn end_in_program(has_made_window: bool) {
     // A rank that spun here could take the CPU from one that is still being timed.
     world.sleeping_if(true).barrier();
     let arrived = Instant::now();
-    // Unlike a duplicate, it runs none of the program's callbacks.
+    // Unlike a duplicate, a split runs none of the program's callbacks.
     let mut world = world.split(0);
-    world.sleeping_wait = world.max(&[u8::from(handover.shares_cpus)])[0] != 0;
+    world.sleeping_wait = is_true_anywhere(world, handover.shares_cpus);
     let nanoseconds = world.all_gather(&[elapsed.as_nanos() as u64]);
     let longest = Duration::from_nanos(nanoseconds.into_iter().max().unwrap_or_default());
     let observed =
@@ -246,7 +263,11 @@ fn observation(
     if let Some(host) = &mut counted.host {
         host.load = load;
     }
-    let _counting_yields = handover.observe.evidence.then(observe::redirect_yields);
+    let _counting_yields = if handover.observe.evidence {
+        Some(observe::redirect_yields())
+    } else {
+        None
+    };
     // Sums over only some ranks would pass for the whole program's.
     if handover.observe.profile && is_true_anywhere(world, counted.profile.is_none()) {
         counted.profile = None;
@@ -264,92 +285,109 @@ fn is_true_anywhere(world: Comm, is_true_here: bool) -> bool {
     world.max(&[u8::from(is_true_here)])[0] != 0
 }
 
-/// On the TCP sockets that are open now.
+/// The bytes received since an earlier reading, on the TCP sockets that are open now.
 fn received_since(before: Connections) -> Option<u64> {
-    let earlier = |socket| before.tcp.get(&socket).map_or(0, |(_, bytes)| *bytes);
-    let now = system::connections().ok()?.tcp;
-    Some(
-        now.into_iter()
-            .map(|(socket, (_, bytes))| bytes.saturating_sub(earlier(socket)))
-            .sum(),
-    )
+    let mut received = 0;
+    for (socket, (_, bytes)) in system::connections().ok()?.tcp {
+        let earlier = before.tcp.get(&socket).map_or(0, |(_, bytes)| *bytes);
+        received += bytes.saturating_sub(earlier);
+    }
+    Some(received)
 }
 
+/// The address of a symbol, if any loaded library defines it.
 fn symbol(name: &CStr) -> Option<*mut c_void> {
     // SAFETY: it only looks a name up.
-    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
-        .filter(|address| !address.is_null())
+    let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+    if address.is_null() {
+        None
+    } else {
+        Some(address)
+    }
 }
 
-/// This thread's seconds in MPI, and the rank's calls.
-fn profile(reasons: &mut Reasons) -> Option<(f64, Vec<Call>)> {
-    // SAFETY: `preload/profile.rs` gives it this type, and never frees its text.
-    let json = unsafe {
-        let stop = transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(
-            c"mpitrial_profile_stop",
-        )?);
-        stop()
-    };
+/// Stops `libprofile.so`, if it is loaded, after the program has run for `seconds`. The times are this
+/// thread's, and the calls are the whole rank's.
+fn stop_profile(seconds: f64, reasons: &mut Reasons) -> Option<Profile> {
+    type Stop = extern "C" fn() -> *const c_char;
+    let address = symbol(c"mpitrial_profile_stop")?;
+    // SAFETY: `preload/profile.rs` gives it this type.
+    let stop = unsafe { transmute::<*mut c_void, Stop>(address) };
+    let json = stop();
     if json.is_null() {
         let reason = "an MPI call never returned, as after a `longjmp` out of an error handler";
-        return reasons.keep("profile", Err(reason.to_owned()));
+        reasons.add("profile", reason);
+        return None;
     }
-    // SAFETY: the text ends in NUL.
-    serde_json::from_slice(unsafe { CStr::from_ptr(json) }.to_bytes()).ok()
+    // SAFETY: the text ends in NUL, and is never freed.
+    let json = unsafe { CStr::from_ptr(json) };
+    let (mpi_time, calls): (f64, Vec<Call>) = serde_json::from_slice(json.to_bytes()).ok()?;
+    Some(Profile {
+        mpi_time,
+        outside_time: seconds - mpi_time,
+        calls,
+    })
+}
+
+/// What the threads of an OpenMP team share while each looks at itself.
+struct Team<'a> {
+    handover: &'a Handover,
+    began: Instant,
+    thread_number: ThreadNumber,
+    /// What each thread saw, by its number.
+    seen: Mutex<BTreeMap<usize, ThreadUsage>>,
+}
+
+/// The type of `omp_get_thread_num`.
+type ThreadNumber = extern "C" fn() -> c_int;
+/// The type of `GOMP_parallel`.
+type Parallel = extern "C" fn(extern "C" fn(&Team), &Team, c_uint, c_uint);
+
+/// Runs on each thread of the team, and notes its usage. Thread 0 has a watch of its own.
+extern "C" fn observe_team_thread(team: &Team) {
+    let number = (team.thread_number)() as usize;
+    if number == 0 {
+        return;
+    }
+    let mut watch = ThreadWatch::default();
+    // A program that chooses its own team keeps it on its rank's one CPU.
+    let cpus = &team.handover.cpus;
+    let cpu = if cpus.len() == 1 {
+        cpus.first()
+    } else {
+        cpus.get(number)
+    };
+    watch.expect(cpu.copied(), team.handover.setting.scheduler);
+    watch.count_whole_life(team.began);
+    watch.end();
+    if let Ok(mut seen) = team.seen.lock() {
+        seen.insert(number, watch.usage(&mut Reasons::default()));
+    }
+}
+
+/// The number of threads in this process.
+fn thread_count() -> Option<usize> {
+    Some(std::fs::read_dir("/proc/self/task").ok()?.count())
 }
 
 /// Has each thread of the program's OpenMP team but this one look at itself. GCC's, LLVM's and Intel's
 /// runtimes all have `GOMP_parallel`.
 fn openmp_threads(handover: &Handover, began: Instant) -> Option<Vec<ThreadUsage>> {
-    struct Team<'a> {
-        handover: &'a Handover,
-        began: Instant,
-        number: extern "C" fn() -> c_int,
-        seen: Mutex<BTreeMap<usize, ThreadUsage>>,
-    }
-    extern "C" fn look(team: &Team) {
-        let number = (team.number)() as usize;
-        if number == 0 {
-            return;
-        }
-        let mut watch = ThreadWatch::default();
-        // A program that chooses its own team keeps it on its rank's one CPU.
-        let cpus = &team.handover.cpus;
-        let cpu = if cpus.len() == 1 {
-            cpus.first()
-        } else {
-            cpus.get(number)
-        };
-        watch.expect(cpu.copied(), team.handover.setting.scheduler);
-        watch.count_whole_life(team.began);
-        watch.end();
-        if let Ok(mut seen) = team.seen.lock() {
-            seen.insert(number, watch.usage(&mut Reasons::default()));
-        }
-    }
-    type Parallel = extern "C" fn(extern "C" fn(&Team), &Team, c_uint, c_uint);
-    // SAFETY: OpenMP and GCC's runtime give them these types.
-    let (parallel, number) = unsafe {
-        (
-            transmute::<*mut c_void, Parallel>(symbol(c"GOMP_parallel")?),
-            transmute::<*mut c_void, extern "C" fn() -> c_int>(symbol(c"omp_get_thread_num")?),
-        )
-    };
+    // SAFETY: GCC's runtime gives it this type.
+    let parallel = unsafe { transmute::<*mut c_void, Parallel>(symbol(c"GOMP_parallel")?) };
+    // SAFETY: OpenMP gives it this type.
+    let thread_number =
+        unsafe { transmute::<*mut c_void, ThreadNumber>(symbol(c"omp_get_thread_num")?) };
     let team = Team {
         handover,
         began,
-        number,
+        thread_number,
         seen: Mutex::default(),
     };
-    let tasks = || {
-        std::fs::read_dir("/proc/self/task")
-            .ok()
-            .map(Iterator::count)
-    };
-    let before = tasks()?;
-    parallel(look, &team, 0, 0);
+    let threads_before = thread_count()?;
+    parallel(observe_team_thread, &team, 0, 0);
     // Threads that had to be made for this question were not the program's.
-    if tasks()? > before {
+    if thread_count()? > threads_before {
         return None;
     }
     Some(team.seen.into_inner().ok()?.into_values().collect())

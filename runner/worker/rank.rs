@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Instant;
 
-use super::comm::Comm;
+use super::comm::{Comm, Plain};
 use super::load::Load;
 use super::output::{OrFail, emit, fail};
 use super::placement::{self, ThreadPlace};
@@ -18,19 +18,20 @@ use crate::system;
 /// Ranks leave a barrier within this time of each other, even if they share CPUs.
 const PAUSE_BEFORE_FINALIZE: std::time::Duration = std::time::Duration::from_millis(20);
 
+/// This process as a rank: its communicators, its host and its CPUs.
 pub struct Rank {
     pub world: Comm,
     /// The ranks on this host.
     pub host: Comm,
     /// For each rank, the lowest rank on its host.
     pub host_of: Vec<usize>,
-    /// Whether all hosts are known to run on one kernel.
+    /// Whether all hosts are known to run on one operating system kernel, as containers on one machine do.
     pub one_kernel: bool,
     pub thread_level: ThreadLevel,
     pub startup: Startup,
     /// For the kernel: one for each thread, and then the one that they share.
     pub kernel_comms: Vec<Comm>,
-    /// Of every thread of every rank, after `place_threads`.
+    /// The place of every thread of every rank, after `place_threads`.
     pub places: Vec<ThreadPlace>,
     /// The settings that it is to report.
     pub asked: ReadBack,
@@ -39,9 +40,24 @@ pub struct Rank {
     /// The CPUs that this rank was given.
     given: Vec<u32>,
     topology: Topology,
-    /// On a host's first rank.
+    /// The competing processes, on a host's first rank.
     load: Cell<Option<Load>>,
 }
+
+/// What each rank tells the others about its host.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct HostFacts {
+    /// The hash of the host's name.
+    name: u64,
+    /// The hash of its boot id, or 0 if that is unknown.
+    boot: u64,
+    /// One more than the highest CPU that the rank was given.
+    cpu_limit: u64,
+}
+
+// SAFETY: integers of one size.
+unsafe impl Plain for HostFacts {}
 
 fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -50,6 +66,7 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl Rank {
+    /// Starts MPI, and finds the ranks on this host.
     pub fn start(setting: &RankSetup) -> Rank {
         let mut topology = system::quick_topology().or_fail();
         if let Affinity::NearNic(_) = setting.affinity {
@@ -58,7 +75,8 @@ impl Rank {
         let given =
             system::cpu_mask().unwrap_or_else(|_| topology.cpus.iter().map(|cpu| cpu.id).collect());
         bind_early(setting, &topology.within(&given));
-        let (memory_before, began) = (system::proportional_memory().ok(), Instant::now());
+        let memory_before = system::proportional_memory().ok();
+        let began = Instant::now();
         let (world, thread_level) = library::initialise(setting.thread_level);
         let seconds = began.elapsed().as_secs_f64();
         let startup = Startup {
@@ -88,6 +106,7 @@ impl Rank {
         )
     }
 
+    /// Ends the rank unless the world has the size that was asked for. Rank 0 then reports the start.
     pub fn check_world(world: &Comm, setting: &RankSetup) {
         if world.size != setting.ranks as usize {
             let cause = match world.size {
@@ -109,32 +128,36 @@ impl Rank {
         }
     }
 
+    /// Learns from all ranks which share this host, and which CPUs those were given together.
     fn join(world: Comm, thread_level: ThreadLevel, topology: Topology, given: Vec<u32>) -> Rank {
         let boot = system::boot_id().map_or(0, hash);
-        let cpus = given.last().map_or(0, |&last| u64::from(last) + 1);
-        let everyone = world.all_gather(&[hash(system::host_name()), boot, cpus]);
-        let everyone = everyone.chunks(3);
+        let mine = HostFacts {
+            name: hash(system::host_name()),
+            boot,
+            cpu_limit: given.last().map_or(0, |&last| u64::from(last) + 1),
+        };
+        let everyone = world.all_gather(&[mine]);
         let mut lowest = BTreeMap::new();
-        let first_on_host =
-            |(rank, facts): (usize, &[u64])| *lowest.entry(facts[0]).or_insert(rank);
-        let host_of: Vec<usize> = everyone.clone().enumerate().map(first_on_host).collect();
+        let mut host_of = Vec::new();
+        for (rank, facts) in everyone.iter().enumerate() {
+            host_of.push(*lowest.entry(facts.name).or_insert(rank));
+        }
         let host = if lowest.len() == 1 {
             world
         } else {
             world.split(host_of[world.rank])
         };
         let cpus = everyone
-            .clone()
-            .map(|facts| facts[2] as u32)
+            .iter()
+            .map(|facts| facts.cpu_limit as u32)
             .max()
             .unwrap_or(0);
-        let usable = host.max(
-            &(0..cpus)
-                .map(|cpu| u8::from(given.contains(&cpu)))
-                .collect::<Vec<_>>(),
-        );
+        let is_given: Vec<u8> = (0..cpus)
+            .map(|cpu| u8::from(given.contains(&cpu)))
+            .collect();
+        let usable = host.max(&is_given);
         Rank {
-            one_kernel: boot != 0 && everyone.clone().all(|facts| facts[1] == boot),
+            one_kernel: boot != 0 && everyone.iter().all(|facts| facts.boot == boot),
             kernel_comms: Vec::new(),
             allowed: (0..cpus).filter(|&cpu| usable[cpu as usize] != 0).collect(),
             places: Vec::new(),
@@ -161,18 +184,8 @@ impl Rank {
             slots,
         );
         let cpus = placed.clone().ok().flatten();
-        let thread_place = |thread| ThreadPlace {
-            rank: self.world.rank as u32,
-            host: self.host_of[self.world.rank] as u32,
-            cpu: cpus
-                .as_ref()
-                .map_or(-1, |cpus| cpus[self.host.rank * threads + thread] as i32),
-            rank_cpus: self.given.len() as u32,
-            host_cpus: self.allowed.len() as u32,
-        };
-        self.places = self
-            .world
-            .all_gather(&(0..threads).map(thread_place).collect::<Vec<_>>());
+        let own_places = self.own_places(cpus.as_deref(), threads);
+        self.places = self.world.all_gather(&own_places);
         self.world.sleeping_wait = placement::share_cpus(&self.places);
         self.host.sleeping_wait = self.world.sleeping_wait;
 
@@ -181,7 +194,7 @@ impl Rank {
             .min(slots);
         // A launcher may have bound the rank to fewer CPUs than it has threads.
         let used = used.min(self.given.len() * self.host.size);
-        self.world.agree(if let Err(reason) = placed {
+        let verdict = if let Err(reason) = placed {
             Err(format!("{}: {reason}", system::host_name()))
         } else if self.thread_level < setting.thread_level {
             Err(format!(
@@ -190,16 +203,33 @@ impl Rank {
             ))
         } else {
             safety::limit_real_time(setting, slots, used, self.launcher_cpus().len())
-        })?;
-        // Now, while this thread has no policy that the processes would inherit and could not shed.
+        };
+        self.world.agree(verdict)?;
+        // The load starts now, while this thread has no policy that its processes would inherit and could not shed.
         if self.host.rank == 0 && setting.load > 0 {
-            self.load.set(Some(
-                Load::start(setting.load, &self.launcher_cpus()).or_fail(),
-            ));
+            let load = Load::start(setting.load, &self.launcher_cpus()).or_fail();
+            self.load.set(Some(load));
         }
         Ok(())
     }
 
+    /// The places of this rank's threads. `cpus` has the CPU of each thread on the host, if they are bound.
+    fn own_places(&self, cpus: Option<&[u32]>, threads: usize) -> Vec<ThreadPlace> {
+        let first_slot = self.host.rank * threads;
+        let mut places = Vec::new();
+        for slot in first_slot..first_slot + threads {
+            places.push(ThreadPlace {
+                rank: self.world.rank as u32,
+                host: self.host_of[self.world.rank] as u32,
+                cpu: cpus.map_or(-1, |cpus| cpus[slot] as i32),
+                rank_cpus: self.given.len() as u32,
+                host_cpus: self.allowed.len() as u32,
+            });
+        }
+        places
+    }
+
+    /// Ends the load, if this rank has started one, and returns what it used.
     pub fn stop_load(&self) -> Option<LoadUsage> {
         self.load.take().map(Load::stop)
     }
@@ -207,11 +237,12 @@ impl Rank {
     /// The CPUs that the launch as a whole may use on this host, even if the launcher bound its ranks.
     pub fn launcher_cpus(&self) -> Vec<u32> {
         let launcher = system::parent_cpu_mask().unwrap_or_default();
-        Vec::from_iter(BTreeSet::from_iter(
-            launcher.into_iter().chain(self.allowed.iter().copied()),
-        ))
+        let mut cpus = BTreeSet::from_iter(launcher);
+        cpus.extend(&self.allowed);
+        Vec::from_iter(cpus)
     }
 
+    /// The number of cores that the launch may use on this host.
     pub fn host_cores(&self) -> usize {
         self.topology.within(&self.launcher_cpus()).cores().max(1)
     }
@@ -223,9 +254,10 @@ impl Rank {
         }
     }
 
+    /// Waits for all ranks, writes the launch's last record, and ends MPI.
     pub fn finish(self, last: &Record) {
         self.stop_load();
-        // Neither can go wrong in a way that matters now; they only make MPI_Finalize quick.
+        // Errors in restoring the policy and the binding do not matter now. Both only make MPI_Finalize quick.
         let _ = system::set_policy(Scheduler::Other);
         if self.world.sleeping_wait {
             let _ = system::bind(&self.given);
@@ -266,11 +298,17 @@ fn bind_early(setting: &RankSetup, topology: &Topology) {
         return;
     };
     // Ranks on one CPU would take long to start MPI.
-    if BTreeSet::from_iter(&cpus).len() == cpus.len()
-        && let Some(mine) = cpus.chunks(threads).nth(rank)
-        && system::bind(mine).is_ok()
-        && std::env::var_os("OMPI_MCA_pml").is_some_and(|pml| pml == "ob1")
-        && system::has_one_thread()
+    let are_distinct = BTreeSet::from_iter(&cpus).len() == cpus.len();
+    if !are_distinct {
+        return;
+    }
+    let Some(mine) = cpus.chunks(threads).nth(rank) else {
+        return;
+    };
+    if system::bind(mine).is_err() {
+        return;
+    }
+    if std::env::var_os("OMPI_MCA_pml").is_some_and(|pml| pml == "ob1") && system::has_one_thread()
     {
         // Unless Open MPI 4 hears that a rank is bound, it searches the host's devices to find out, for
         // a quarter of a launch's time. With another pml, it may choose a card by what it finds.

@@ -8,11 +8,18 @@ use crate::model::Scheduler;
 use crate::protocol::RankSetup;
 use crate::system;
 
-/// The runner should be the first to notice a time-out, since it can explain and clean up.
+/// The seconds by which a rank outlasts its time-out. The runner should be the first to notice a time-out,
+/// since it can explain and clean up.
 pub const GRACE: f64 = 5.0;
 /// For how long real-time ranks may keep every CPU from everything else, in seconds.
-const LONGEST_LOCKOUT: f64 = 2.0;
+const MAX_LOCKOUT: f64 = 2.0;
+/// The seconds that a real-time thread may always run without sleeping.
+const MIN_ALLOWANCE: f64 = 0.05;
+/// A real-time thread sleeps for `THROTTLE_SLEEP` once it has been awake for `THROTTLE_PERIOD`.
+const THROTTLE_PERIOD: Duration = Duration::from_millis(20);
+const THROTTLE_SLEEP: Duration = Duration::from_millis(1);
 
+/// Has the system kill this process when its parent ends.
 pub fn die_with_launcher() {
     let launcher = parent_id();
     // Where this is not available, the time-out still ends the rank.
@@ -22,6 +29,7 @@ pub fn die_with_launcher() {
     }
 }
 
+/// Has the system kill this process shortly after a time-out in seconds, unless that is 0.
 pub fn end_after(timeout: f64) {
     if timeout > 0.0 {
         system::kill_after(timeout + GRACE).or_fail();
@@ -32,7 +40,8 @@ pub fn is_real_time(scheduler: Scheduler) -> bool {
     matches!(scheduler, Scheduler::Fifo(_) | Scheduler::Rr(_))
 }
 
-/// Must come before a thread turns real-time. A host has `threads` of them, on `used` of its `cpus`.
+/// Limits how long a real-time thread may run without sleeping. This must come before a thread turns
+/// real-time. The host has so many such `threads`, on `used` of its `cpus`.
 pub fn limit_real_time(
     setting: &RankSetup,
     threads: usize,
@@ -48,7 +57,7 @@ pub fn limit_real_time(
     let seconds = if harmless {
         setting.timeout + GRACE
     } else {
-        (LONGEST_LOCKOUT / depth as f64).max(0.05)
+        (MAX_LOCKOUT / depth as f64).max(MIN_ALLOWANCE)
     };
     system::limit_real_time(seconds)?;
     let reason = format!(
@@ -61,20 +70,25 @@ pub fn limit_real_time(
 }
 
 /// Lets a real-time thread sleep between samples, so that other tasks run and its RLIMIT_RTTIME starts again.
-pub struct RtThrottle(Option<Instant>);
+pub struct RtThrottle {
+    /// When the thread last woke, or `None` if it is not real-time.
+    awake_since: Option<Instant>,
+}
 
 impl RtThrottle {
+    /// The throttle does nothing unless the scheduler is a real-time one.
     pub fn under(scheduler: Scheduler) -> RtThrottle {
-        RtThrottle(is_real_time(scheduler).then(Instant::now))
+        RtThrottle {
+            awake_since: is_real_time(scheduler).then(Instant::now),
+        }
     }
 
     pub fn sleep_if_due(&mut self) {
-        if self
-            .0
-            .is_some_and(|last| last.elapsed() > Duration::from_millis(20))
+        if let Some(since) = self.awake_since
+            && since.elapsed() > THROTTLE_PERIOD
         {
-            std::thread::sleep(Duration::from_millis(1));
-            self.0 = Some(Instant::now());
+            std::thread::sleep(THROTTLE_SLEEP);
+            self.awake_since = Some(Instant::now());
         }
     }
 }

@@ -24,25 +24,25 @@ struct Side {
     /// The elements of one block.
     count: c_int,
     datatype: ffi::MPI_Datatype,
-    /// For a collective whose blocks may differ in length.
+    /// The elements of each block, for a collective whose blocks may differ in length.
     counts: Vec<c_int>,
     displacements: Vec<c_int>,
 }
 
 impl Side {
     fn new(part: &Part, layout: &Layout, buffer: &mut [u8]) -> Side {
-        let (mut counts, mut displacements) = (Vec::new(), Vec::new());
+        let mut counts = Vec::new();
+        let mut displacements = Vec::new();
         let mut start = 0;
         for length in part.block_lengths(part.rank) {
             counts.push(layout.count(length));
             displacements.push(layout.count(start));
             start += length;
         }
-        let (buffer, datatype) = (buffer.as_mut_ptr().cast(), layout.datatype);
         Side {
-            buffer,
+            buffer: buffer.as_mut_ptr().cast(),
             count: counts[part.rank],
-            datatype,
+            datatype: layout.datatype,
             counts,
             displacements,
         }
@@ -63,55 +63,69 @@ impl Side {
     }
 }
 
-pub fn make_and_verify(call: &LegalCall, comm: Comm, root: usize) -> Result<(), Harm> {
+/// The receive buffer before the call. It holds the rank's input where the call takes the input from there.
+fn initial_receive_buffer(part: &Part, layout: &Layout, capacity: usize, input: &[u8]) -> Vec<u8> {
     use Collective::*;
+    let in_place = part.is_in_place();
+    match part.call.collective {
+        Allgather | Allgatherv | Gather if in_place => {
+            let own_block = part.block(part.rank, part.rank);
+            layout.buffer(capacity, own_block.start, input)
+        }
+        Bcast if part.is_root() => layout.buffer(capacity, 0, input),
+        _ if in_place => layout.buffer(capacity, 0, input),
+        _ => layout.buffer(capacity, 0, &[]),
+    }
+}
+
+/// Replaces the arguments of the side that MPI ignores on this rank, if there is one.
+fn ignore_unused_side(part: &Part, send: &mut Side, receive: &mut Side) {
+    use Collective::*;
+    let in_place = part.is_in_place();
+    match part.call.collective {
+        Scatter if in_place => receive.ignore(part, IN_PLACE),
+        _ if in_place => send.ignore(part, IN_PLACE),
+        Scatter if !part.is_root() => send.ignore(part, null_mut()),
+        Gather | Reduce if !part.is_root() => receive.ignore(part, null_mut()),
+        _ => {}
+    }
+}
+
+/// Makes the call with this root, and checks both of this rank's buffers afterwards.
+pub fn make_and_verify(call: &LegalCall, comm: Comm, root: usize) -> Result<(), Harm> {
     let part = Part {
         call,
         rank: comm.rank,
         root,
     };
-    let (collective, style) = (call.collective, call.style);
-    let is_root = comm.rank == root;
-    let in_place = style.in_place && (is_root || !collective.has_root());
+    let style = call.style;
     let send_layout = Layout::new(style.datatypes, call.bytes as usize, comm.rank + 1);
     let receive_layout = Layout::new(style.datatypes, call.bytes as usize, comm.rank);
 
-    let (input, output) = (part.input(), part.output());
+    let input = part.input();
+    let output = part.output();
     let output_length = output.as_ref().map_or(0, Vec::len);
     let capacity = input.len().max(output_length);
     let original = send_layout.buffer(input.len(), 0, &input);
     let mut outgoing = original.clone();
-    let mut incoming = match collective {
-        Allgather | Allgatherv | Gather if in_place => {
-            receive_layout.buffer(capacity, part.block(comm.rank, comm.rank).start, &input)
-        }
-        Bcast if is_root => receive_layout.buffer(capacity, 0, &input),
-        _ if in_place => receive_layout.buffer(capacity, 0, &input),
-        _ => receive_layout.buffer(capacity, 0, &[]),
-    };
+    let mut incoming = initial_receive_buffer(&part, &receive_layout, capacity, &input);
 
     let mut send = Side::new(&part, &send_layout, &mut outgoing);
     let mut receive = Side::new(&part, &receive_layout, &mut incoming);
-    match collective {
-        Scatter if in_place => receive.ignore(&part, IN_PLACE),
-        _ if in_place => send.ignore(&part, IN_PLACE),
-        Scatter if !is_root => send.ignore(&part, null_mut()),
-        Gather | Reduce if !is_root => receive.ignore(&part, null_mut()),
-        _ => {}
-    }
+    ignore_unused_side(&part, &mut send, &mut receive);
     let operation = Operation::new(&receive_layout, style.not_commutative);
     // SAFETY: the buffers were made for these counts and datatypes, and outlive the call.
-    if unsafe {
+    let error = unsafe {
         make(
-            collective,
+            call.collective,
             &send,
             &receive,
             operation.handle,
             root as c_int,
             comm.raw(),
         )
-    } != 0
-    {
+    };
+    if error != 0 {
         return Err(Harm::Abort);
     }
 
@@ -121,7 +135,7 @@ pub fn make_and_verify(call: &LegalCall, comm: Comm, root: usize) -> Result<(), 
     let Some(output) = output else { return Ok(()) };
     let expected = receive_layout.buffer(capacity, 0, &output);
     // In place, a reduce-scatter leaves the rest of its input undefined.
-    let is_partial = in_place && output_length < capacity;
+    let is_partial = part.is_in_place() && output_length < capacity;
     let defined = if is_partial {
         receive_layout.span(output_length)
     } else {
@@ -134,7 +148,7 @@ pub fn make_and_verify(call: &LegalCall, comm: Comm, root: usize) -> Result<(), 
     }
 }
 
-/// Returns the library's error code.
+/// Calls the collective, and returns the library's error code.
 ///
 /// # Safety
 /// Each side's buffer holds what its counts and datatype describe, unless MPI ignores it.
@@ -147,20 +161,16 @@ unsafe fn make(
     comm: ffi::MPI_Comm,
 ) -> c_int {
     use Collective::*;
-    let Side {
-        buffer: from,
-        count: send_count,
-        datatype: send_type,
-        ..
-    } = *send;
-    let Side {
-        buffer: into,
-        count,
-        datatype,
-        ..
-    } = *receive;
-    let (counts, starts) = (receive.counts.as_ptr(), receive.displacements.as_ptr());
-    let (send_counts, send_starts) = (send.counts.as_ptr(), send.displacements.as_ptr());
+    let from = send.buffer;
+    let send_count = send.count;
+    let send_type = send.datatype;
+    let send_counts = send.counts.as_ptr();
+    let send_starts = send.displacements.as_ptr();
+    let into = receive.buffer;
+    let count = receive.count;
+    let datatype = receive.datatype;
+    let counts = receive.counts.as_ptr();
+    let starts = receive.displacements.as_ptr();
     // SAFETY: by the caller's promise.
     unsafe {
         match collective {

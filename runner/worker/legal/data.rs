@@ -14,6 +14,7 @@ pub struct Part<'a> {
     pub root: usize,
 }
 
+/// The byte at this index of a rank's input. It looks random, and any rank can work it out.
 fn byte_of(rank: usize, index: usize) -> u8 {
     let seed = (rank * PERIOD + index % PERIOD + 1) as u64;
     let mixed = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -39,16 +40,25 @@ impl Part<'_> {
         self.call.ranks as usize
     }
 
+    pub fn is_root(&self) -> bool {
+        self.rank == self.root
+    }
+
+    /// Whether this rank passes `MPI_IN_PLACE`. In a collective with a root, only the root may.
+    pub fn is_in_place(&self) -> bool {
+        self.call.style.in_place && (self.is_root() || !self.call.collective.has_root())
+    }
+
     /// The length of each block of a rank's array. Uneven blocks have the same sum as even ones.
     pub fn block_lengths(&self, rank: usize) -> Vec<usize> {
-        let (ranks, bytes) = (self.ranks(), self.call.bytes as usize);
+        let bytes = self.call.bytes as usize;
         // In an alltoallv, two ranks must agree on the block between them.
         let shift = if self.call.collective == Collective::Alltoallv {
             rank
         } else {
             0
         };
-        let mut lengths = vec![bytes; ranks];
+        let mut lengths = vec![bytes; self.ranks()];
         if self.call.style.uneven {
             for pair in lengths.chunks_exact_mut(2) {
                 pair.copy_from_slice(&[0, 2 * bytes]);
@@ -77,10 +87,11 @@ impl Part<'_> {
         bytes_of(self.rank, 0..length)
     }
 
-    /// What this rank must receive. None if the standard promises it nothing.
+    /// What this rank must receive, or `None` if the standard promises it nothing.
     pub fn output(&self) -> Option<Vec<u8>> {
         use Collective::*;
-        let (me, everyone) = (self.rank, 0..self.ranks());
+        let me = self.rank;
+        let everyone = 0..self.ranks();
         let whole = 0..self.call.bytes as usize;
         Some(match self.call.collective {
             Barrier => return None,
@@ -105,6 +116,7 @@ impl Part<'_> {
         })
     }
 
+    /// The reduction of these ranks' inputs, over a range of bytes.
     fn reduced(&self, ranks: Range<usize>, range: Range<usize>) -> Vec<u8> {
         // For both operations, 0 is the identity.
         let mut period = [0; PERIOD];

@@ -23,7 +23,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// For blocks of so many bytes. `variant` picks one of the datatypes that are mixed.
+    /// A layout for blocks of so many bytes. With mixed datatypes, `variant` picks one of them.
     pub fn new(datatypes: Datatypes, block: usize, variant: usize) -> Layout {
         let word = [8, 4]
             .into_iter()
@@ -103,9 +103,10 @@ impl Drop for Layout {
     }
 }
 
-/// Exclusive or, or an operation that is not commutative.
+/// A reduction operation: exclusive or, or else [`compose`], which is not commutative.
 pub struct Operation {
     pub handle: ffi::MPI_Op,
+    /// Whether the handle came from `MPI_Op_create`, and so must be freed.
     is_ours: bool,
 }
 
@@ -135,14 +136,18 @@ impl Drop for Operation {
     }
 }
 
+/// The function of a user-defined operation, which combines two buffers byte by byte.
 unsafe extern "C" fn combine<const COMMUTES: bool>(
     from: *mut c_void,
     into: *mut c_void,
     count: *mut c_int,
     datatype: *mut ffi::MPI_Datatype,
 ) {
-    let (from, into) = (from.cast::<u8>(), into.cast::<u8>());
-    let (mut size, mut lower_bound, mut extent) = (0, 0, 0);
+    let from = from.cast::<u8>();
+    let into = into.cast::<u8>();
+    let mut size = 0;
+    let mut lower_bound = 0;
+    let mut extent = 0;
     // SAFETY: MPI passes two arrays of `count` elements of a `Layout`, whose data begin each element.
     unsafe {
         ffi::MPI_Type_size(*datatype, &mut size);
@@ -150,7 +155,8 @@ unsafe extern "C" fn combine<const COMMUTES: bool>(
         for element in 0..*count as usize {
             let start = element * extent as usize;
             for index in start..start + size as usize {
-                let (first, second) = (*from.add(index), *into.add(index));
+                let first = *from.add(index);
+                let second = *into.add(index);
                 *into.add(index) = if COMMUTES {
                     first ^ second
                 } else {

@@ -1,4 +1,6 @@
-//! Making legal calls one after the other, and ending the launch at the first that goes wrong. After
+//! Testing whether a library, under some settings, gets right the collective calls that the standard allows.
+//!
+//! The legal calls are made one after the other, and the launch ends at the first that goes wrong. After
 //! that, stray messages or damaged memory could make any later call fail too.
 
 mod call;
@@ -17,8 +19,13 @@ use crate::worker::comm::Comm;
 use crate::worker::output::{emit, fail};
 use crate::worker::rank::Rank;
 
+/// The pause before each call, if the job asks for pauses.
+const PAUSE: Duration = Duration::from_millis(30);
+
+/// Makes each of the job's calls with each of its roots. It returns only if all went right.
 pub fn run(rank: &Rank, job: &LegalJob) {
-    // This makes its barrier a non-blocking one, which no rule governs and which leaves the CPU to others.
+    // A sleeping communicator has a non-blocking barrier, which no tuning rule governs and which leaves
+    // the CPU to others.
     let world = rank.world.sleeping_if(true);
     let watchdog = start_watchdog();
     let mut communicators = BTreeMap::new();
@@ -27,7 +34,7 @@ pub fn run(rank: &Rank, job: &LegalJob) {
         let _ = watchdog.send((index, limit));
         rank.announce(&Record::CallBegun { index });
         if job.pauses {
-            std::thread::sleep(Duration::from_millis(30));
+            std::thread::sleep(PAUSE);
             world.barrier();
         }
         let size = legal_call.ranks as usize;
@@ -54,7 +61,8 @@ fn first_ranks(world: Comm, size: usize) -> Comm {
     comm
 }
 
-/// Each message names a call and its time limit. The call has hung if no further message comes in time.
+/// Starts a thread that ends the rank if a call hangs. Each message to it has a call's index and time
+/// limit. The call has hung if no further message comes in time.
 fn start_watchdog() -> Sender<(usize, Duration)> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
@@ -69,6 +77,7 @@ fn start_watchdog() -> Sender<(usize, Duration)> {
     sender
 }
 
+/// Says which call went wrong, and ends the rank.
 fn report(index: usize, harm: Harm) -> ! {
     emit(&Record::CallFailed { index, harm });
     fail(format!("a legal call {harm}"))

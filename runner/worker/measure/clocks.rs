@@ -12,12 +12,13 @@ use crate::worker::comm::Comm;
 
 const MIN_TRIPS: u32 = 6;
 const MAX_TRIPS: u32 = 12;
-/// No trip beyond the fewest begins after this time.
+/// After `MIN_TRIPS` round trips, no further one begins once this time has passed.
 const TIME_FOR_TRIPS: u64 = 5_000_000;
 /// Clocks that drift by 10 µs a second part by a twentieth of a round trip in the time of this many trips.
 const TRIPS_UNTIL_STALE: u64 = 5000;
-const SHORTEST_VALIDITY: u64 = 50_000_000;
+const MIN_VALIDITY: u64 = 50_000_000;
 
+// The messages of a rank that learns the common time: it asks for the time again, or has finished.
 const ASK: u64 = 1;
 const DONE: u64 = 0;
 
@@ -38,16 +39,17 @@ pub fn hide_from_kernels() {
     PUBLISHED_OFFSET.store(HIDDEN, Relaxed);
 }
 
-/// It lasts from size to size, while the same ranks take part.
+/// The offset of this host's clock from the leader's. It stays valid from size to size, while the same
+/// ranks take part.
 #[derive(Default)]
 pub struct CommonClock {
     /// The ranks that take part.
     ranks: Vec<usize>,
-    /// The host of each of those.
+    /// The host of each rank in `ranks`.
     hosts: Vec<usize>,
     /// This host's clock minus the leader's.
     offset: i64,
-    /// On this host's clock.
+    /// When the offset must be measured again, on this host's clock.
     valid_until: u64,
 }
 
@@ -65,11 +67,12 @@ impl CommonClock {
         }
     }
 
+    /// Whether the ranks that take part are on more than one host.
     pub fn spans_hosts(&self) -> bool {
         self.hosts.iter().any(|&host| host != self.hosts[0])
     }
 
-    /// Only the leader's answer counts.
+    /// Whether the clocks must be aligned again. Only the leader's answer counts.
     pub fn is_stale(&self) -> bool {
         system::nanoseconds() > self.valid_until && self.spans_hosts()
     }
@@ -82,11 +85,13 @@ impl CommonClock {
         local.saturating_add_signed(-self.offset)
     }
 
+    /// Makes [`common_now`] use this clock's offset.
     pub fn show_to_kernels(&self) {
         PUBLISHED_OFFSET.store(self.offset, Relaxed);
     }
 
-    /// Collective over the ranks that take part. Those that wait sleep, and leave the CPUs to the others.
+    /// Measures each host's offset. Collective over the ranks that take part. Waiting ranks sleep, and
+    /// leave the CPUs to the others.
     pub fn align(&mut self, comm: Comm) {
         let comm = comm.sleeping_if(true);
         let mut seen = BTreeSet::new();
@@ -116,7 +121,7 @@ impl CommonClock {
         }
         let validity = TRIPS_UNTIL_STALE
             .saturating_mul(quickest_trip.max(0) as u64)
-            .max(SHORTEST_VALIDITY);
+            .max(MIN_VALIDITY);
         self.valid_until = system::nanoseconds().saturating_add(validity);
     }
 

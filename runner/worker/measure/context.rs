@@ -11,7 +11,7 @@ use crate::worker::memory;
 use crate::worker::output::fail;
 use crate::worker::plugin::{Argument, Combine, Kernel, Source};
 
-/// Values on their way to being combined.
+/// Values of a metric that are being combined into one.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Tally {
     /// The greatest, the least or the sum.
@@ -20,6 +20,7 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// The tally of the values of both tallies.
     pub fn merged(self, other: Tally, combine: Combine) -> Tally {
         let value = match combine {
             _ if other.count == 0.0 => self.value,
@@ -38,24 +39,27 @@ impl Tally {
         *self = self.merged(Tally { value, count: 1.0 }, combine);
     }
 
+    /// The combined value, or `None` if no value was added.
     pub fn result(self, combine: Combine) -> Option<f64> {
-        (self.count > 0.0).then(|| {
-            if combine == Combine::Mean {
-                self.value / self.count
-            } else {
-                self.value
-            }
-        })
+        if self.count == 0.0 {
+            None
+        } else if combine == Combine::Mean {
+            Some(self.value / self.count)
+        } else {
+            Some(self.value)
+        }
     }
 }
 
-/// What one thread's kernel has said. Aligned so that no two threads write to one cache line.
+/// What one thread's kernel has reported. Aligned so that no two threads write to one cache line.
 #[repr(align(128))]
 pub struct Reports {
     pub kernel: &'static Kernel,
+    /// The reason for a skip or an error, from the kernel's `explain`.
     pub reason: Cell<Option<String>>,
+    /// The text for this size's measurement, from the kernel's `note`.
     pub note: Cell<Option<String>>,
-    /// What `allocate` last answered.
+    /// The reason for which `allocate` last refused. The kernel gets a pointer to it.
     refusal: RefCell<CString>,
     /// Whether a sample is being taken, so that reports count.
     pub open: Cell<bool>,
@@ -66,17 +70,8 @@ pub struct Reports {
 }
 
 impl Reports {
+    /// Empty reports for a launch with so many ranks.
     pub fn new(kernel: &'static Kernel, ranks: usize) -> Reports {
-        let row = |source: &Source| {
-            vec![
-                Tally::default();
-                if matches!(source, Source::Reported(_)) {
-                    ranks
-                } else {
-                    0
-                }
-            ]
-        };
         Reports {
             kernel,
             reason: Cell::new(None),
@@ -84,8 +79,22 @@ impl Reports {
             refusal: RefCell::default(),
             open: Cell::new(false),
             tallies: RefCell::new(vec![Tally::default(); kernel.sources.len()]),
-            pairs: RefCell::new(kernel.sources.iter().map(row).collect()),
+            pairs: RefCell::new(
+                kernel
+                    .sources
+                    .iter()
+                    .map(|source| empty_pair_row(source, ranks))
+                    .collect(),
+            ),
         }
+    }
+}
+
+/// A tally towards each rank if the kernel reports the metric itself, and otherwise none.
+fn empty_pair_row(source: &Source, ranks: usize) -> Vec<Tally> {
+    match source {
+        Source::Reported(_) => vec![Tally::default(); ranks],
+        _ => Vec::new(),
     }
 }
 
@@ -143,6 +152,8 @@ pub fn fail_at(context: &Context, fault: String) -> ! {
     ))
 }
 
+/// The context, and the reports of its thread.
+///
 /// # Safety
 /// `context` is one that the worker gave to this thread. The same holds for the functions below,
 /// whose texts must also end in NUL.
@@ -151,13 +162,14 @@ unsafe fn unpack<'a>(context: *const Context) -> (&'a Context, &'a Reports) {
     unsafe { (&*context, &*(*context).worker.cast::<Reports>()) }
 }
 
+/// A copy of a kernel's text, or `None` for a null pointer.
 unsafe fn copied(text: *const c_char) -> Option<String> {
+    if text.is_null() {
+        return None;
+    }
     // SAFETY: by the kernel's promise.
-    (!text.is_null()).then(|| {
-        unsafe { CStr::from_ptr(text) }
-            .to_string_lossy()
-            .into_owned()
-    })
+    let text = unsafe { CStr::from_ptr(text) };
+    Some(text.to_string_lossy().into_owned())
 }
 
 extern "C" fn now() -> f64 {
@@ -171,6 +183,7 @@ extern "C" fn memory_in_use() -> u64 {
     system::proportional_memory().unwrap_or(0)
 }
 
+/// Gives the kernel a buffer. Returns null, or the reason why there is none.
 unsafe extern "C" fn allocate(
     context: *const Context,
     bytes: u64,
@@ -213,7 +226,8 @@ macro_rules! parameter {
             CStr::from_ptr($name)
         };
         let Some(Argument::$variant(value)) = kernel.arguments.get(name.to_bytes()) else {
-            let (kernel, kind) = (&kernel.info.name, $kind);
+            let kernel = &kernel.info.name;
+            let kind = $kind;
             fail(format!(
                 "kernel {kernel} asks for the {kind} parameter {name:?}, which it does not declare"
             ))

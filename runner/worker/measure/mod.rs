@@ -1,4 +1,7 @@
 //! Driving a kernel through one size after another: setup, samples, verify, teardown.
+//!
+//! A [`Session`] has the rank's threads (`pool`, `thread`). At each size, `sampler` takes samples as
+//! `sampling` and `stopping` decide, and `table` turns them into a measurement.
 
 mod clocks;
 mod context;
@@ -34,62 +37,41 @@ use crate::protocol::{Job, Record, Sampling};
 use crate::sdk::abi::Context;
 use crate::system;
 
-/// All methods are collective over the world.
+/// One kernel on this rank, for the length of a launch. All methods are collective over the world.
 pub struct Session<'a> {
     rank: &'a Rank,
     pub kernel: &'static Kernel,
     pub pool: ThreadPool,
+    /// The amount of work that the kernel's `calibrate` found, or 0.
     pub work: u64,
-    /// If it is there, the bytes of one more iteration are counted at each size.
+    /// Present if the bytes of one more iteration are to be counted at each size.
     pub operations: Option<Operations>,
     probes: Option<Probes>,
     throttle: RtThrottle,
     clock: CommonClock,
     /// The slot that the context calls `shared`.
     shared: &'static Cell<*mut c_void>,
-    /// The ranks that were last not idle, where some were, and this rank's side of that split.
+    /// For the last size at which some ranks were idle: the active ranks, and this rank's side of the split.
     split: Option<(Vec<usize>, Comm)>,
 }
 
 impl<'a> Session<'a> {
     /// Starts the threads in their places. An error is a reason to skip.
     pub fn open(rank: &'a Rank, kernel: &'static Kernel, job: &Job) -> Result<Session<'a>, String> {
-        let (me, threads) = (rank.world.rank, rank.kernel_comms.len() - 1);
         let shared = &*Box::leak(Box::new(Cell::new(std::ptr::null_mut())));
-        let common = Context {
-            rank: me as u32,
-            ranks: rank.world.size as u32,
-            threads: threads as u32,
-            host: rank.host_of[me] as u32,
-            host_ranks: rank.host.size as u32,
-            host_cores: rank.host_cores() as u32,
-            shared_comm: rank.kernel_comms[threads].fortran_handle(),
-            memory: memory_for_each_rank(rank.host.size) / threads as u64,
-            cache: system::largest_cache().unwrap_or(0),
-            data: kernel.calls.data,
-            shared: shared.as_ptr(),
-            shares_cpus: rank.world.sleeping_wait.into(),
-            init_time: rank.startup.seconds,
-            memory_before_init: rank.startup.memory_before.unwrap_or(0),
-            memory_after_init: rank.startup.memory_after.unwrap_or(0),
-            memory_kind: memory::kind_for_kernels(),
-            ..context::blank()
-        };
-        let config = |thread: usize| ThreadConfig {
-            context: Context {
-                thread: thread as u32,
-                comm: rank.kernel_comms[thread].fortran_handle(),
-                ..common
-            },
-            cpu: rank.places[me * threads + thread].cpu.try_into().ok(),
-            scheduler: job.setting.scheduler,
-        };
-        let pool = ThreadPool::start(kernel, (0..threads).map(config).collect());
-        // Nobody spins before all have their policy: a real-time rank would starve one that has not.
+        let configs = thread_configs(rank, kernel, job, shared);
+        let pool = ThreadPool::start(kernel, configs);
+        // No rank spins before all have their policy: a real-time rank would starve one that has not.
         let sleeps = rank.world.sleeping_wait || super::safety::is_real_time(job.setting.scheduler);
         let pool = rank.world.sleeping_if(sleeps).agree(pool)?;
-        let probes = (!job.observe.no_state)
-            .then(|| Probes::new(rank.host.sleeping_if(sleeps), rank.world.sleeping_wait));
+        let probes = if job.observe.no_state {
+            None
+        } else {
+            Some(Probes::new(
+                rank.host.sleeping_if(sleeps),
+                rank.world.sleeping_wait,
+            ))
+        };
         let throttle = RtThrottle::under(job.setting.scheduler);
         Ok(Session {
             rank,
@@ -105,7 +87,8 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// An error is a reason to skip.
+    /// Runs the kernel's `calibrate`, and gives every rank the work that rank 0 found. An error is a
+    /// reason to skip.
     pub fn calibrate(&mut self, size: u64) -> Result<u64, String> {
         let found = self.pool.thread(0).calibrate(size);
         // A kernel may calibrate on one rank alone, and should not compete with the others' waiting.
@@ -120,19 +103,22 @@ impl<'a> Session<'a> {
         Ok(work[0])
     }
 
-    /// Rank 0 gets the size's records.
+    /// Measures one size, and passes its records to `emit` on rank 0.
     pub fn measure(&mut self, size: u64, sampling: &Sampling, emit: &mut dyn FnMut(&Record)) {
         let kernel = self.kernel;
         let outcome = self.with_sampler(size, |sampler| {
             sampler.probe_first();
-            let (table, state) = (sampling::sample(sampler, kernel, sampling), sampler.state());
+            let table = sampling::sample(sampler, kernel, sampling);
+            let state = sampler.state();
             let measured = table.and_then(|table| table.into_measurement(size));
-            let located = |fault| format!("kernel {}, size {size}: {fault}", kernel.info.name);
             let timed_between_hosts = sampler.is_timed_between_hosts();
+            let measurement = measured
+                .map_err(|fault| format!("kernel {}, size {size}: {fault}", kernel.info.name))
+                .or_fail();
             Measurement {
                 state,
                 timed_between_hosts,
-                ..measured.map_err(located).or_fail()
+                ..measurement
             }
         });
         let note = self.pool.thread(0).reports().note.take();
@@ -171,15 +157,11 @@ impl<'a> Session<'a> {
         let comm = self.active_comm(&roles);
         let threads = roles.active_threads(world.rank);
         let mut result = None;
-        let mut meter = self.operations.as_ref().and_then(|_| {
-            let bytes = roles
-                .by_thread
-                .iter()
-                .filter(|role| role.is_active())
-                .map(|role| role.bytes)
-                .sum();
-            Operations::meter(self.rank, &roles.active_ranks, size, bytes)
-        });
+        let mut meter = None;
+        if self.operations.is_some() {
+            let bytes = roles.total(|role| role.bytes);
+            meter = Operations::meter(self.rank, &roles.active_ranks, size, bytes);
+        }
         if !threads.is_empty() {
             let probes = self.probes.as_mut();
             let sampler = Sampler::new(
@@ -197,24 +179,20 @@ impl<'a> Session<'a> {
             }
             self.pool.on(&threads, KernelThread::verify);
         }
-        if let Some((operations, meter)) = self.operations.as_mut().zip(meter) {
+        if let Some(operations) = &mut self.operations
+            && let Some(meter) = meter
+        {
             operations.add(meter);
         }
         // Idle ranks sleep here. No result goes out before every rank has verified.
+        let has_idle_ranks = roles.active_ranks.len() < world.size;
         world
-            .sleeping_if(world.sleeping_wait || roles.active_ranks.len() < world.size)
+            .sleeping_if(world.sleeping_wait || has_idle_ranks)
             .barrier();
-        Ok(match (roles.active_ranks[0], result) {
-            (0, result) => result,
-            (_, Some(result)) => {
-                world.send_value(0, &result);
-                None
-            }
-            (leader, None) => (world.rank == 0).then(|| world.receive_value(leader)),
-        })
+        Ok(pass_to_rank_zero(world, roles.active_ranks[0], result))
     }
 
-    /// One more iteration, which is not timed and leaves no trace in the results.
+    /// Counts the bytes of one more iteration, which is not timed and leaves no trace in the results.
     fn count_iteration(&mut self, meter: &mut Meter, threads: &[usize], comm: Comm) {
         let pairs = Vec::from_iter(
             self.pool
@@ -234,8 +212,11 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Calls `setup` on one thread after another, and gathers the roles of all ranks' threads. An error
+    /// is a reason to skip the size.
     fn set_up(&mut self, size: u64) -> Result<Roles, String> {
-        let (world, threads) = (self.rank.world, self.pool.count());
+        let world = self.rank.world;
+        let threads = self.pool.count();
         let mut by_thread = vec![ThreadRole::default(); world.size * threads];
         self.shared.set(std::ptr::null_mut());
         clocks::hide_from_kernels();
@@ -245,23 +226,17 @@ impl<'a> Session<'a> {
             let thread = self.pool.thread(index);
             let gathered = world.all_gather(&[ThreadRole::of(thread.instance)]);
             if let Some(rank) = gathered.iter().position(|role| role.skipped != 0) {
-                return Err(
-                    world.share_text(rank, &thread.reports().reason.take().unwrap_or_default())
-                );
+                let reason = thread.reports().reason.take().unwrap_or_default();
+                return Err(world.share_text(rank, &reason));
             }
             for (rank, role) in gathered.into_iter().enumerate() {
                 by_thread[rank * threads + index] = role;
             }
         }
         memory::agree_on_use(world)?;
-        let located = |fault| {
-            format!(
-                "after `setup` of {} at size {size}, {fault}",
-                self.kernel.info.name
-            )
-        };
+        let name = &self.kernel.info.name;
         let mut roles = Roles::new(by_thread, threads, self.kernel.calls.timing)
-            .map_err(located)
+            .map_err(|fault| format!("after `setup` of {name} at size {size}, {fault}"))
             .or_fail();
         self.clock
             .use_among(&roles.active_ranks, &self.rank.host_of);
@@ -276,7 +251,8 @@ impl<'a> Session<'a> {
         Ok(roles)
     }
 
-    /// Of a self-timed kernel, only its parameter `start` tells that.
+    /// Whether the kernel times its MPI calls one at a time. For a self-timed kernel, the only sign of
+    /// this is a parameter named `start`.
     fn times_calls_alone(&self, roles: &Roles) -> bool {
         let info = &self.kernel.info;
         if roles.batched || info.traffic == TrafficKind::None {
@@ -285,6 +261,7 @@ impl<'a> Session<'a> {
         !roles.self_timed || info.params.iter().any(|param| param.name == "start")
     }
 
+    /// Calls `teardown` on each thread that was set up, the last one first.
     pub fn tear_down(&mut self) {
         for thread in (0..self.pool.count()).rev() {
             self.pool.on(&[thread], KernelThread::teardown);
@@ -312,32 +289,21 @@ impl<'a> Session<'a> {
             // SAFETY: it came from `split`, and the sampler that had a copy is gone.
             unsafe { stale.free() };
         }
-        let split = || {
-            (
-                roles.active_ranks.clone(),
-                world.split(roles.active_ranks.contains(&world.rank).into()),
-            )
-        };
-        self.split
-            .get_or_insert_with(split)
-            .1
-            .sleeping_if(share_cpus)
+        let (_, comm) = self.split.get_or_insert_with(|| {
+            let is_active = roles.active_ranks.contains(&world.rank);
+            (roles.active_ranks.clone(), world.split(is_active.into()))
+        });
+        comm.sleeping_if(share_cpus)
     }
 
-    /// Each rank holds only its own row of a matrix, and rank 0 passes them on one by one.
+    /// Emits the values that the kernel reported for pairs of ranks. Each rank holds only its own row of
+    /// a matrix, and rank 0 passes the rows on one by one.
     fn report_pairs(&self, size: u64, emit: &mut dyn FnMut(&Record)) {
         let world = self.rank.world;
         let mut rows = Vec::new();
         let mut reported = false;
         for (index, metric) in self.kernel.info.metrics.iter().enumerate() {
-            let mut sums = Vec::new();
-            for thread in self.pool.each() {
-                let row = &mut thread.reports().pairs.borrow_mut()[index];
-                sums.resize(row.len(), Tally::default());
-                for (sum, own) in sums.iter_mut().zip(row) {
-                    *sum = sum.merged(std::mem::take(own), Combine::Mean);
-                }
-            }
+            let sums = self.take_pair_sums(index);
             reported |= !sums.is_empty();
             let to: Vec<_> = sums
                 .iter()
@@ -354,14 +320,91 @@ impl<'a> Session<'a> {
         }
         if reported && world.max(&[u8::from(!rows.is_empty())]) == [1] {
             world.collect(rows, |rows| {
-                rows.into_iter().for_each(|row| emit(&Record::Pairs(row)))
+                for row in rows {
+                    emit(&Record::Pairs(row));
+                }
             });
         }
     }
+
+    /// The sums of a metric towards each rank, over this rank's threads, whose own sums are cleared.
+    fn take_pair_sums(&self, metric: usize) -> Vec<Tally> {
+        let mut sums = Vec::new();
+        for thread in self.pool.each() {
+            let row = &mut thread.reports().pairs.borrow_mut()[metric];
+            sums.resize(row.len(), Tally::default());
+            for (sum, own) in sums.iter_mut().zip(row) {
+                *sum = sum.merged(std::mem::take(own), Combine::Mean);
+            }
+        }
+        sums
+    }
 }
 
-/// A fifth is left for MPI's own buffers.
+/// The context, CPU and policy of each of this rank's threads.
+fn thread_configs(
+    rank: &Rank,
+    kernel: &Kernel,
+    job: &Job,
+    shared: &'static Cell<*mut c_void>,
+) -> Vec<ThreadConfig> {
+    let me = rank.world.rank;
+    let threads = rank.kernel_comms.len() - 1;
+    let common = Context {
+        rank: me as u32,
+        ranks: rank.world.size as u32,
+        threads: threads as u32,
+        host: rank.host_of[me] as u32,
+        host_ranks: rank.host.size as u32,
+        host_cores: rank.host_cores() as u32,
+        shared_comm: rank.kernel_comms[threads].fortran_handle(),
+        memory: memory_for_each_rank(rank.host.size) / threads as u64,
+        cache: system::largest_cache().unwrap_or(0),
+        data: kernel.calls.data,
+        shared: shared.as_ptr(),
+        shares_cpus: rank.world.sleeping_wait.into(),
+        init_time: rank.startup.seconds,
+        memory_before_init: rank.startup.memory_before.unwrap_or(0),
+        memory_after_init: rank.startup.memory_after.unwrap_or(0),
+        memory_kind: memory::kind_for_kernels(),
+        ..context::blank()
+    };
+    let mut configs = Vec::with_capacity(threads);
+    for thread in 0..threads {
+        configs.push(ThreadConfig {
+            context: Context {
+                thread: thread as u32,
+                comm: rank.kernel_comms[thread].fortran_handle(),
+                ..common
+            },
+            cpu: rank.places[me * threads + thread].cpu.try_into().ok(),
+            scheduler: job.setting.scheduler,
+        });
+    }
+    configs
+}
+
+/// Moves a result, which only `leader` has, to rank 0.
+fn pass_to_rank_zero<T>(world: Comm, leader: usize, result: Option<T>) -> Option<T>
+where
+    T: serde::Serialize + serde::de::DeserializeOwned,
+{
+    if leader == 0 {
+        return result;
+    }
+    if let Some(result) = result {
+        world.send_value(0, &result);
+        return None;
+    }
+    if world.rank == 0 {
+        return Some(world.receive_value(leader));
+    }
+    None
+}
+
+/// The bytes that the kernel may use on each of a host's ranks. A fifth is left for MPI's own buffers.
 fn memory_for_each_rank(host_ranks: usize) -> u64 {
     let share = system::available_memory().map_or(u64::MAX, |bytes| bytes / host_ranks as u64);
-    share.min(system::address_space_limit().unwrap_or(u64::MAX)) / 5 * 4
+    let limit = system::address_space_limit().unwrap_or(u64::MAX);
+    share.min(limit) / 5 * 4
 }

@@ -38,14 +38,16 @@ pub struct ThreadConfig {
 // SAFETY: the context's pointers lead to constants and to a slot that is never freed.
 unsafe impl Send for ThreadConfig {}
 
+/// Thread 0's ends of the channels to one of the other threads.
 struct Helper {
     tasks: SyncSender<Task>,
     done: Receiver<()>,
 }
 
+/// The threads that call the kernel, by their numbers.
 pub struct ThreadPool {
     threads: Vec<Arc<Mutex<KernelThread>>>,
-    /// For the threads from 1 up.
+    /// One for each thread from 1 up.
     helpers: Vec<Helper>,
     gate: Arc<StartGate>,
 }
@@ -84,7 +86,8 @@ fn execute(thread: &mut KernelThread, task: Task, gate: &StartGate) {
 }
 
 impl ThreadPool {
-    /// An error is a reason to skip.
+    /// Starts a thread for each configuration but the first, which is the calling thread's. An error is
+    /// a reason to skip.
     pub fn start(
         kernel: &'static Kernel,
         mut configs: Vec<ThreadConfig>,
@@ -94,44 +97,55 @@ impl ThreadPool {
             helpers: Vec::new(),
             gate: Arc::default(),
         };
-        // The others first, since a new thread inherits the binding and the policy of this one.
+        // The other threads start first, since a new thread inherits the binding and the policy of this one.
         let first = configs.remove(0);
         for config in configs {
-            let ((tasks, inbox), (outbox, done), (ready, started)) =
-                (sync_channel(1), sync_channel(1), sync_channel(1));
-            let gate = Arc::clone(&pool.gate);
-            let work = move || {
-                let thread = init_thread(kernel, config);
-                let _ = ready.send(thread.clone());
-                let Ok(thread) = thread else { return };
-                for task in inbox {
-                    execute(&mut lock(&thread), task, &gate);
-                    let _ = outbox.send(());
-                }
-            };
-            let spawned = std::thread::Builder::new()
-                .stack_size(STACK_BYTES)
-                .spawn(work);
-            spawned.map_err(|error| format!("cannot start another thread: {error}"))?;
-            let Ok(thread) = started.recv() else {
-                fail("a thread ended as it started".to_owned())
-            };
-            pool.threads.push(thread?);
-            pool.helpers.push(Helper { tasks, done });
+            pool.start_helper(kernel, config)?;
         }
         pool.threads.insert(0, init_thread(kernel, first)?);
         Ok(pool)
     }
 
+    /// Starts one more thread, and waits until it has its CPU and its policy.
+    fn start_helper(
+        &mut self,
+        kernel: &'static Kernel,
+        config: ThreadConfig,
+    ) -> Result<(), String> {
+        let (tasks, inbox) = sync_channel(1);
+        let (outbox, done) = sync_channel(1);
+        let (ready, started) = sync_channel(1);
+        let gate = Arc::clone(&self.gate);
+        let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let spawned = builder.spawn(move || {
+            let thread = init_thread(kernel, config);
+            let _ = ready.send(thread.clone());
+            let Ok(thread) = thread else { return };
+            for task in inbox {
+                execute(&mut lock(&thread), task, &gate);
+                let _ = outbox.send(());
+            }
+        });
+        spawned.map_err(|error| format!("cannot start another thread: {error}"))?;
+        let Ok(thread) = started.recv() else {
+            fail("a thread ended as it started".to_owned())
+        };
+        self.threads.push(thread?);
+        self.helpers.push(Helper { tasks, done });
+        Ok(())
+    }
+
+    /// The number of threads, with thread 0.
     pub fn count(&self) -> usize {
         self.threads.len()
     }
 
-    /// For reading what the thread has left there.
+    /// Locks a thread's state, to read what its last task has left there.
     pub fn thread(&self, thread: usize) -> MutexGuard<'_, KernelThread> {
         lock(&self.threads[thread])
     }
 
+    /// Locks each thread's state in turn.
     pub fn each(&self) -> impl Iterator<Item = MutexGuard<'_, KernelThread>> {
         self.threads.iter().map(|thread| lock(thread))
     }
@@ -158,20 +172,23 @@ impl ThreadPool {
         });
     }
 
+    /// Has each of these threads make the call, and waits for them.
     pub fn on(&self, which: &[usize], call: fn(&mut KernelThread)) {
         self.execute_on(which, Task::Call(call));
     }
 
+    /// Has every thread make the call, and waits for them.
     pub fn on_all(&self, call: fn(&mut KernelThread)) {
         self.on(&Vec::from_iter(0..self.count()), call);
     }
 
+    /// Has one thread call the kernel's `setup`.
     pub fn setup(&self, thread: usize, size: u64, work: u64) {
         self.execute_on(&[thread], Task::Setup { size, work });
     }
 
-    /// One sample on these threads. When they are ready, `synchronise` waits for the other ranks and
-    /// says when to start.
+    /// Takes one sample on these threads. When they are ready, `synchronise` waits for the other ranks
+    /// and says when to start.
     pub fn sample(
         &self,
         which: &[usize],

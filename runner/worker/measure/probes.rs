@@ -1,4 +1,5 @@
-//! Probes of the machine's state. They make no MPI call, and each takes a few microseconds.
+//! Probes of the machine's state, which show whether the machine itself changed between launches. They
+//! make no MPI call, and each takes a few microseconds.
 
 use std::hint::black_box;
 use std::sync::atomic::AtomicU64;
@@ -13,22 +14,25 @@ use crate::worker::comm::Comm;
 const LINES: usize = 16;
 /// Many processors fetch cache lines in pairs.
 const LINE_BYTES: usize = 128;
-/// Little enough to leave the kernel's data in the first cache.
+/// The bytes that a probe copies: few enough to leave the kernel's data in the first cache.
 const COPIED: usize = 4096;
 /// What two ranks share: their lines, and a page for each to write.
 const SLOT: usize = 3 * COPIED;
 /// After this many nanoseconds without an answer, the partner is taken to have lost its CPU.
 const PATIENCE: u64 = 100_000;
 
+/// One rank's probes, and their readings at the present size.
 pub struct Probes {
-    /// A slot for each rank of the host, and then a mark.
+    /// A slot for each rank of the host, and then a mark by which the ranks recognise the memory.
     shared: Option<SharedMemory>,
-    /// Our pair's slot, and whether we are its first.
+    /// The slot of this rank's pair, and whether this rank is the pair's first.
     pair: Option<(usize, bool)>,
+    /// The two pages that a rank without a partner copies between.
     own: Vec<u8>,
     readings: [Vec<f64>; PROBES],
 }
 
+/// How long a probe takes, and its result.
 fn seconds<T>(probe: impl FnOnce() -> T) -> (f64, T) {
     let start = system::nanoseconds();
     let outcome = black_box(probe());
@@ -66,21 +70,25 @@ impl Probes {
 
     /// Pairs a host's `active` ranks up, in order. `me` is among them.
     pub fn begin(&mut self, active: &[usize], me: usize) {
-        let place = active
-            .iter()
-            .position(|&rank| rank == me)
-            .filter(|place| place ^ 1 < active.len());
-        self.pair = place
-            .filter(|_| self.shared.is_some())
-            .map(|place| (place / 2, place % 2 == 0));
+        self.pair = None;
+        if let Some(place) = active.iter().position(|&rank| rank == me) {
+            let partner_place = place ^ 1;
+            if partner_place < active.len() && self.shared.is_some() {
+                self.pair = Some((place / 2, place % 2 == 0));
+            }
+        }
         self.forget();
     }
 
+    /// Drops the readings so far.
     pub fn forget(&mut self) {
-        self.readings.iter_mut().for_each(Vec::clear);
+        for readings in &mut self.readings {
+            readings.clear();
+        }
     }
 
-    /// `ticket` is the same on all ranks and far from any earlier one, or 0 if they must not wait for each other.
+    /// Reads each probe so many times. `ticket` is the same on all ranks and far from any earlier one,
+    /// or 0 if the ranks must not wait for each other.
     pub fn read(&mut self, times: u32, ticket: u64) {
         let partner = self.shared.as_ref().zip(self.pair).filter(|_| ticket != 0);
         let mut partner = partner.map(|(shared, (slot, is_first))| Partner {
@@ -106,56 +114,85 @@ impl Probes {
         }
     }
 
-    /// Collective over the active ranks, of which the first gets it.
+    /// For each probe, the mean of the ranks' medians. Collective over the active ranks, of which only
+    /// the first gets the result.
     pub fn state(&mut self, comm: Comm) -> State {
-        let medians = self.readings.each_mut().map(|readings| {
-            readings.sort_by(f64::total_cmp);
-            readings
-                .get(readings.len().saturating_sub(1) / 2)
-                .map_or(0, |median| median.to_bits())
-        });
+        let medians = self
+            .readings
+            .each_mut()
+            .map(|readings| median_bits(readings));
         let mut all = Vec::new();
         comm.gather(&medians, &mut all);
-        State::new(std::array::from_fn(|probe| {
-            let known = all
-                .iter()
-                .skip(probe)
-                .step_by(PROBES)
-                .filter(|&&bits| bits != 0);
-            let (sum, count) = known.fold((0.0, 0.0), |(sum, count), &bits| {
-                (sum + f64::from_bits(bits), count + 1.0)
-            });
-            (count > 0.0).then(|| rounded(sum / count))
-        }))
+        State::new(std::array::from_fn(|probe| mean_over_ranks(&all, probe)))
     }
 }
 
-/// None on all ranks unless all have it.
+/// Sorts the readings, and returns the bits of their lower median, or 0 if there are none.
+fn median_bits(readings: &mut [f64]) -> u64 {
+    readings.sort_by(f64::total_cmp);
+    let middle = readings.len().saturating_sub(1) / 2;
+    readings.get(middle).map_or(0, |median| median.to_bits())
+}
+
+/// The mean of a probe over the ranks that have read it. `medians` has `PROBES` entries for each rank.
+fn mean_over_ranks(medians: &[u64], probe: usize) -> Option<f64> {
+    let mut sum = 0.0;
+    let mut count = 0.0;
+    for &bits in medians.iter().skip(probe).step_by(PROBES) {
+        if bits != 0 {
+            sum += f64::from_bits(bits);
+            count += 1.0;
+        }
+    }
+    if count > 0.0 {
+        Some(rounded(sum / count))
+    } else {
+        None
+    }
+}
+
+/// Memory that all ranks of the host share. If any rank cannot have it, none gets it.
 fn share_memory(host: Comm) -> Option<SharedMemory> {
-    let (end, bytes) = (host.size * SLOT, host.size * SLOT + LINE_BYTES);
-    // SAFETY: the memory has these bytes, and is aligned to a page.
-    let mark =
-        |shared: &SharedMemory| unsafe { AtomicU64::from_ptr(shared.address.add(end).cast()) };
-    let mut shared = (host.rank == 0)
-        .then(|| SharedMemory::create(bytes))
-        .flatten();
+    let mark_offset = host.size * SLOT;
+    let bytes = mark_offset + LINE_BYTES;
+    let mut shared = if host.rank == 0 {
+        SharedMemory::create(bytes)
+    } else {
+        None
+    };
+    // Rank 0 offers the memory's id, and a number that it has written to the mark.
     let mut offer = [
         shared.as_ref().map_or(-1, |shared| shared.id.into()),
         system::nanoseconds() as i64,
     ];
-    shared
-        .iter()
-        .for_each(|shared| mark(shared).store(offer[1] as u64, Release));
+    if let Some(shared) = &shared {
+        // SAFETY: the memory was created with room for the mark.
+        unsafe { mark(shared, mark_offset) }.store(offer[1] as u64, Release);
+    }
     host.broadcast(0, &mut offer);
-    if host.rank > 0 {
-        shared = SharedMemory::attach(offer[0] as i32, bytes)
-            .filter(|shared| mark(shared).load(Acquire) == offer[1] as u64);
+    if host.rank > 0
+        && let Some(attached) = SharedMemory::attach(offer[0] as i32, bytes)
+    {
+        // SAFETY: the memory was attached with room for the mark.
+        let found = unsafe { mark(&attached, mark_offset) }.load(Acquire);
+        if found == offer[1] as u64 {
+            shared = Some(attached);
+        }
     }
     let has_failed = host.max(&[u8::from(shared.is_none())]) == [1];
-    shared.filter(|_| !has_failed)
+    if has_failed { None } else { shared }
 }
 
-/// The other rank of a pair. Every method gives none if it did not answer in time.
+/// The word by which a rank knows that it has attached rank 0's memory.
+///
+/// # Safety
+/// The memory has eight bytes at `offset`, which is a multiple of eight.
+unsafe fn mark(shared: &SharedMemory, offset: usize) -> &AtomicU64 {
+    // SAFETY: the memory has these bytes, and is aligned to a page.
+    unsafe { AtomicU64::from_ptr(shared.address.add(offset).cast()) }
+}
+
+/// The other rank of a pair. Every method returns `None` if that rank did not answer in time.
 struct Partner {
     slot: *mut u8,
     is_first: bool,
@@ -183,6 +220,7 @@ impl Partner {
         }
     }
 
+    /// The seconds that a cache line takes to pass one way.
     fn line(&mut self) -> Option<f64> {
         let deadline = system::nanoseconds() + PATIENCE;
         self.pass(0, deadline)?;
@@ -190,7 +228,7 @@ impl Partner {
         passed.map(|()| took / (2 * LINES) as f64)
     }
 
-    /// Fetches a page that the partner has just written.
+    /// The seconds that it takes to fetch a page that the partner has just written.
     fn copy(&mut self, to: &mut [u8]) -> Option<f64> {
         let (slot, deadline) = (self.slot, system::nanoseconds() + PATIENCE);
         let page = |first: bool| slot.wrapping_add(if first { COPIED } else { 2 * COPIED });

@@ -21,17 +21,18 @@ use crate::worker::safety::RtThrottle;
 
 /// The words of a [`RunTimes`] in a message; two for each metric's tally follow.
 const TIMES_WORDS: usize = 5;
-/// How often the probes are read before a size and after it, where not between its samples.
+/// How often the probes are read before a size and after it, if they are not read between its samples.
 const PROBES_AT_ENDS: u32 = 4;
 
+/// What the leader tells the other ranks to do next.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct SampleCommand {
     /// 0 ends the size, unless there are probes to read.
     iterations: u64,
-    /// For the probes that take two ranks; 0 leaves those out.
+    /// The ticket for the probes that take two ranks; 0 leaves those probes out.
     ticket: u64,
-    /// How often the probes are read, first.
+    /// How often the probes are read before the sample.
     probes: u32,
     reports_state: u32,
     clear_pairs: u32,
@@ -53,6 +54,7 @@ pub struct ThreadSample {
     pub tallies: Vec<Tally>,
 }
 
+/// Takes the samples of one size on an active rank.
 pub struct Sampler<'a> {
     rank: &'a Rank,
     pool: &'a ThreadPool,
@@ -71,7 +73,9 @@ pub struct Sampler<'a> {
     announced: u64,
     /// The quickest barrier so far, in seconds.
     pub barrier_time: f64,
+    /// This rank's message about the last sample.
     mine: Vec<u64>,
+    /// On the leader, the messages of all active ranks.
     all: Vec<u64>,
 }
 
@@ -86,11 +90,10 @@ impl<'a> Sampler<'a> {
         comm: Comm,
     ) -> Sampler<'a> {
         if let Some(probes) = &mut probes {
-            let is_here = |other: &usize| rank.host_of[*other] == rank.host_of[rank.world.rank];
-            probes.begin(
-                &Vec::from_iter(roles.active_ranks.iter().copied().filter(is_here)),
-                rank.world.rank,
-            );
+            let me = rank.world.rank;
+            let mut active_on_host = roles.active_ranks.clone();
+            active_on_host.retain(|&other| rank.host_of[other] == rank.host_of[me]);
+            probes.begin(&active_on_host, me);
         }
         Sampler {
             probes,
@@ -111,10 +114,12 @@ impl<'a> Sampler<'a> {
         }
     }
 
+    /// Whether the active threads cannot all run at once.
     pub fn shares_cpus(&self) -> bool {
         self.comm.sleeping_wait
     }
 
+    /// Whether samples have a timed start on more than one host.
     pub fn is_timed_between_hosts(&self) -> bool {
         self.roles.timed_start && self.clock.spans_hosts()
     }
@@ -134,8 +139,8 @@ impl<'a> Sampler<'a> {
         None
     }
 
-    /// For the leader: one sample, with an entry for each thread that is not idle. `clear_pairs` makes it
-    /// the first of which pairs count.
+    /// For the leader: takes one sample, with an entry for each thread that is not idle. `clear_pairs`
+    /// forgets the values that the kernel has reported for pairs of ranks before this sample.
     pub fn take(&mut self, iterations: u64, clear_pairs: bool) -> Vec<ThreadSample> {
         loop {
             let mut sample = self.run_once(iterations, clear_pairs);
@@ -177,13 +182,7 @@ impl<'a> Sampler<'a> {
             ..probing
         });
         let sample = self.decode();
-        let mut taken = BTreeSet::new();
-        self.is_crowded = !sample.iter().all(|entry| {
-            entry
-                .times
-                .cpu
-                .is_none_or(|cpu| taken.insert((entry.host, cpu)))
-        });
+        self.is_crowded = is_crowded(&sample);
         sample
     }
 
@@ -204,6 +203,7 @@ impl<'a> Sampler<'a> {
         start
     }
 
+    /// A command that only reads the probes, so many times.
     fn probing(&self, times: u32) -> SampleCommand {
         let ticket = if self.is_crowded {
             0
@@ -227,11 +227,12 @@ impl<'a> Sampler<'a> {
     /// For the leader: reads the probes once more, and gives what all ranks have read.
     pub fn state(&mut self) -> State {
         if self.probes.is_some() {
-            let probing = self.probing(if self.roles.batched {
+            let times = if self.roles.batched {
                 1
             } else {
                 PROBES_AT_ENDS
-            });
+            };
+            let probing = self.probing(times);
             self.execute(SampleCommand {
                 reports_state: 1,
                 ..probing
@@ -240,35 +241,22 @@ impl<'a> Sampler<'a> {
         self.state
     }
 
-    /// Does what the leader commands. False if that is to stop.
+    /// Broadcasts the leader's command and carries it out. Returns false if the command is to stop.
     fn execute(&mut self, command: SampleCommand) -> bool {
-        let mut command = [command];
-        self.comm.broadcast(0, &mut command);
-        let [
-            SampleCommand {
-                iterations,
-                ticket,
-                probes: times,
-                reports_state,
-                clear_pairs,
-                align_clocks,
-            },
-        ] = command;
-        if let Some(probes) = self.probes.as_mut().filter(|_| times > 0) {
-            if clear_pairs != 0 {
-                probes.forget();
-            }
-            probes.read(times, ticket);
-            if reports_state != 0 {
-                let cpus = system::cpu_mask().ok().map(|mask| mask.len() as u32);
-                self.state = State {
-                    cpus,
-                    ..probes.state(self.comm)
-                };
-            }
+        let mut message = [command];
+        self.comm.broadcast(0, &mut message);
+        let [command] = message;
+        let SampleCommand {
+            iterations,
+            clear_pairs,
+            align_clocks,
+            ..
+        } = command;
+        if command.probes > 0 {
+            self.read_probes(&command);
         }
         if iterations == 0 {
-            return times > 0;
+            return command.probes > 0;
         }
         self.throttle.sleep_if_due();
         if align_clocks != 0 {
@@ -303,6 +291,31 @@ impl<'a> Sampler<'a> {
                 self.clock.to_local(moment[0])
             },
         );
+        self.encode();
+        self.comm.gather(&self.mine, &mut self.all);
+        true
+    }
+
+    /// Reads the probes as the command says, and gathers the machine's state if it asks for that.
+    fn read_probes(&mut self, command: &SampleCommand) {
+        let Some(probes) = &mut self.probes else {
+            return;
+        };
+        if command.clear_pairs != 0 {
+            probes.forget();
+        }
+        probes.read(command.probes, command.ticket);
+        if command.reports_state != 0 {
+            let cpus = system::cpu_mask().ok().map(|mask| mask.len() as u32);
+            self.state = State {
+                cpus,
+                ..probes.state(self.comm)
+            };
+        }
+    }
+
+    /// Writes the times and tallies of each of this rank's threads into `mine`.
+    fn encode(&mut self) {
         self.mine.clear();
         for thread in self.pool.each() {
             let RunTimes {
@@ -322,10 +335,9 @@ impl<'a> Sampler<'a> {
                     .flat_map(|tally| [tally.value.to_bits(), tally.count.to_bits()]),
             );
         }
-        self.comm.gather(&self.mine, &mut self.all);
-        true
     }
 
+    /// For the leader: reads the gathered messages, and leaves out the idle threads.
     fn decode(&self) -> Vec<ThreadSample> {
         let threads = self.roles.threads;
         let indices = self
@@ -333,32 +345,53 @@ impl<'a> Sampler<'a> {
             .active_ranks
             .iter()
             .flat_map(|rank| rank * threads..(rank + 1) * threads);
-        let entry = |(index, words): (usize, &[u64])| {
-            let tally = |pair: &[u64]| Tally {
-                value: f64::from_bits(pair[0]),
-                count: f64::from_bits(pair[1]),
-            };
-            let cpu = words[4].try_into().ok();
-            let times = RunTimes {
-                start: words[0],
-                end: words[1],
-                heard: words[2],
-                began: words[3],
-                cpu,
-            };
-            let tallies = words[TIMES_WORDS..].chunks(2).map(tally).collect();
-            ThreadSample {
-                index,
-                host: self.rank.host_of[index / threads],
-                times,
-                tallies,
+        let words_per_thread = self.mine.len() / threads;
+        let mut sample = Vec::new();
+        for (index, words) in indices.zip(self.all.chunks(words_per_thread)) {
+            if self.roles.by_thread[index].is_active() {
+                let host = self.rank.host_of[index / threads];
+                sample.push(decode_thread(index, host, words));
             }
-        };
-        let all = indices.zip(self.all.chunks(self.mine.len() / threads));
-        all.filter(|&(index, _)| self.roles.by_thread[index].is_active())
-            .map(entry)
-            .collect()
+        }
+        sample
     }
+}
+
+/// Reads the words that [`Sampler::encode`] wrote for one thread.
+fn decode_thread(index: usize, host: usize, words: &[u64]) -> ThreadSample {
+    let times = RunTimes {
+        start: words[0],
+        end: words[1],
+        heard: words[2],
+        began: words[3],
+        cpu: words[4].try_into().ok(),
+    };
+    let tallies = words[TIMES_WORDS..]
+        .chunks(2)
+        .map(|pair| Tally {
+            value: f64::from_bits(pair[0]),
+            count: f64::from_bits(pair[1]),
+        })
+        .collect();
+    ThreadSample {
+        index,
+        host,
+        times,
+        tallies,
+    }
+}
+
+/// Whether two threads ended the sample on one CPU.
+pub fn is_crowded(sample: &[ThreadSample]) -> bool {
+    let mut taken = BTreeSet::new();
+    for entry in sample {
+        if let Some(cpu) = entry.times.cpu
+            && !taken.insert((entry.host, cpu))
+        {
+            return true;
+        }
+    }
+    false
 }
 
 /// Takes the delay of a late start out of the times of the threads that may have waited for it.

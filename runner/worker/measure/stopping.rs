@@ -5,9 +5,10 @@
 
 use crate::protocol::Sampling;
 
-/// So many operations meet a stall that comes once in 50.
+/// So many operations are expected to meet a stall that comes once in 50.
 const MIN_OPERATIONS: f64 = 50.0;
-/// Operations are very long if the fewest would take over this many seconds. Only those that fit are needed then.
+/// Operations are very long if `MIN_OPERATIONS` of them would take over this many seconds. Then only as
+/// many are needed as fit in this time.
 const TIME_FOR_MIN_OPERATIONS: f64 = 1.0;
 /// A small error ends sampling only after so many operations. Otherwise launches that happened to meet no stall
 /// would stop early, the others would dilute theirs, and the mean over launches would be too low.
@@ -18,7 +19,7 @@ pub struct Progress {
     operations_per_sample: f64,
     is_self_timed: bool,
     samples: u32,
-    /// In seconds. A stall does not change it.
+    /// The seconds of the quickest sample, which a stall does not change.
     quickest_sample: f64,
     first_metric: RunningVariance,
 }
@@ -43,7 +44,7 @@ impl Progress {
         }
     }
 
-    /// `elapsed` is the seconds since the first sample began.
+    /// Whether sampling may stop. `elapsed` is the seconds since the first sample began.
     pub fn is_enough(&self, sampling: &Sampling, elapsed: f64) -> bool {
         if self.samples >= sampling.max_samples {
             return true;
@@ -85,11 +86,14 @@ impl RunningVariance {
 
     /// The standard error of the mean, as a fraction of it.
     fn relative_error(&self) -> f64 {
-        match self.count {
-            ..2.0 => f64::INFINITY,
-            _ if self.squares == 0.0 => 0.0,
-            count => (self.squares / (count - 1.0) / count).sqrt() / self.mean.abs(),
+        if self.count < 2.0 {
+            return f64::INFINITY;
         }
+        if self.squares == 0.0 {
+            return 0.0;
+        }
+        let variance = self.squares / (self.count - 1.0);
+        (variance / self.count).sqrt() / self.mean.abs()
     }
 }
 

@@ -1,18 +1,19 @@
-//! From the threads' samples to a kernel's metrics.
+//! Turning the threads' samples into a kernel's metrics. The leader fills one table for each size.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::Tally;
 use super::roles::{Roles, ThreadRole};
-use super::sampler::ThreadSample;
+use super::sampler::{ThreadSample, is_crowded};
 use crate::model::{Measurement, Series};
 use crate::worker::plugin::{Combine, Kernel, Source};
 
-/// Six digits are more than any sample can claim, and keep records short.
+/// Rounds to six digits, which are more than any sample can claim, and keep records short.
 pub fn rounded(value: f64) -> f64 {
     format!("{value:.5e}").parse().unwrap_or(value)
 }
 
+/// The seconds between two times in nanoseconds, or 0 if they are out of order.
 pub fn seconds(start: u64, end: u64) -> f64 {
     end.saturating_sub(start) as f64 * 1e-9
 }
@@ -22,41 +23,55 @@ pub fn duration(roles: &Roles, sample: &[ThreadSample]) -> f64 {
     thread_times(roles, sample).into_iter().fold(0.0, f64::max)
 }
 
+/// When the timed threads of one host ran during a sample.
+struct HostSpan {
+    first_start: u64,
+    last_end: u64,
+    shared_cpu: bool,
+}
+
 /// Each timed thread's seconds. Threads that shared a CPU may have run one after the other, each quickly,
-/// as the ranks of a broadcast do that find their data waiting. All on their host are timed from its first start.
+/// as the ranks of a broadcast do that find their data waiting. So all threads of such a host are timed
+/// from the host's first start.
 fn thread_times(roles: &Roles, sample: &[ThreadSample]) -> Vec<f64> {
-    let timed = || {
-        sample
-            .iter()
-            .filter(|entry| roles.by_thread[entry.index].is_timed())
-    };
-    let (mut taken, mut hosts) = (BTreeSet::new(), BTreeMap::new());
-    for ThreadSample { host, times, .. } in timed() {
-        let (start, end, shared) = hosts.entry(host).or_insert((times.start, times.end, false));
-        *shared |= match times.cpu {
+    let timed = sample
+        .iter()
+        .filter(|entry| roles.by_thread[entry.index].is_timed());
+    let mut taken = BTreeSet::new();
+    let mut spans = BTreeMap::new();
+    for ThreadSample { host, times, .. } in timed.clone() {
+        let span = spans.entry(host).or_insert(HostSpan {
+            first_start: times.start,
+            last_end: times.end,
+            shared_cpu: false,
+        });
+        span.shared_cpu |= match times.cpu {
             Some(cpu) => !taken.insert((host, cpu)),
-            // Where CPUs are not known, it shows when a batch started only after another had ended.
-            None => roles.batched && (times.start >= *end || times.end <= *start),
+            // Where CPUs are not known, sharing shows when a batch started only after another had ended.
+            None => {
+                roles.batched && (times.start >= span.last_end || times.end <= span.first_start)
+            }
         };
-        (*start, *end) = (times.start.min(*start), times.end.max(*end));
+        span.first_start = span.first_start.min(times.start);
+        span.last_end = span.last_end.max(times.end);
     }
-    let time = |ThreadSample { host, times, .. }: &ThreadSample| {
-        let (first_start, _, shared) = hosts[host];
-        seconds(if shared { first_start } else { times.start }, times.end)
-    };
-    timed().map(time).collect()
+    let mut durations = Vec::new();
+    for ThreadSample { host, times, .. } in timed {
+        let span = &spans[host];
+        let start = if span.shared_cpu {
+            span.first_start
+        } else {
+            times.start
+        };
+        durations.push(seconds(start, times.end));
+    }
+    durations
 }
 
 /// The seconds between the first and the last start. If any threads shared a CPU, only each host's first start
 /// counts, since such threads are timed from that.
 fn skew(sample: &[ThreadSample]) -> f64 {
-    let mut taken = BTreeSet::new();
-    let is_crowded = sample.iter().any(|entry| {
-        entry
-            .times
-            .cpu
-            .is_some_and(|cpu| !taken.insert((entry.host, cpu)))
-    });
+    let is_crowded = is_crowded(sample);
     let mut starts = BTreeMap::new();
     for entry in sample {
         let group = if is_crowded { entry.host } else { entry.index };
@@ -68,11 +83,55 @@ fn skew(sample: &[ThreadSample]) -> f64 {
     seconds(first, last)
 }
 
+/// The values of one metric.
 #[derive(Clone, Default)]
 struct Column {
+    /// For each sample, the value combined over the threads.
     samples: Vec<f64>,
     /// Each thread's own values, for their mean.
     own: BTreeMap<usize, Tally>,
+}
+
+impl Column {
+    fn add_own(&mut self, thread: usize, value: f64) {
+        self.own
+            .entry(thread)
+            .or_default()
+            .add(value, Combine::Mean);
+    }
+
+    /// Adds a sample of a metric that comes from the clock. `times` has each timed thread's seconds for
+    /// so many steps.
+    fn add_times(&mut self, times: &[f64], steps: f64, combine: Combine) {
+        let mut tally = Tally::default();
+        for time in times {
+            tally.add(time / steps, combine);
+        }
+        self.samples.extend(tally.result(combine));
+    }
+
+    /// Adds each timed thread's own time for a step.
+    fn add_own_times(&mut self, roles: &Roles, sample: &[ThreadSample], steps: f64) {
+        for entry in sample {
+            if roles.by_thread[entry.index].is_timed() {
+                let time = seconds(entry.times.start, entry.times.end);
+                self.add_own(entry.index, time / steps);
+            }
+        }
+    }
+
+    /// Adds a sample of a metric that the kernel reports itself.
+    fn add_reports(&mut self, sample: &[ThreadSample], metric: usize, combine: Combine) {
+        let mut all = Tally::default();
+        for entry in sample {
+            let tally = entry.tallies[metric];
+            all = all.merged(tally, combine);
+            if let Some(own) = tally.result(combine) {
+                self.add_own(entry.index, own);
+            }
+        }
+        self.samples.extend(all.result(combine));
+    }
 }
 
 /// The samples of one size, with a column for each metric.
@@ -80,6 +139,7 @@ pub struct SampleTable<'a> {
     kernel: &'a Kernel,
     roles: &'a Roles,
     iterations: u64,
+    /// The number of samples.
     pub count: usize,
     columns: Vec<Column>,
     /// For each sample, if that is watched: the seconds between the first and the last start.
@@ -98,6 +158,7 @@ impl<'a> SampleTable<'a> {
         }
     }
 
+    /// Adds one sample to every column.
     pub fn add(&mut self, sample: &[ThreadSample]) {
         self.count += 1;
         let times = thread_times(self.roles, sample);
@@ -105,61 +166,40 @@ impl<'a> SampleTable<'a> {
             self.skews.push(skew(sample));
         }
         let steps = self.iterations as f64 * self.roles.steps;
-        for (metric, (column, source)) in self
-            .columns
-            .iter_mut()
-            .zip(&self.kernel.sources)
-            .enumerate()
-        {
-            column.samples.extend(match *source {
+        for (metric, column) in self.columns.iter_mut().enumerate() {
+            match self.kernel.sources[metric] {
                 Source::Clock(combine) => {
-                    let mut tally = Tally::default();
-                    times
-                        .iter()
-                        .for_each(|time| tally.add(time / steps, combine));
-                    tally.result(combine)
+                    column.add_times(&times, steps, combine);
+                    if !matches!(combine, Combine::Mean | Combine::Min) {
+                        column.add_own_times(self.roles, sample, steps);
+                    }
                 }
-                Source::Reported(combine) => {
-                    let tallies = sample.iter().map(|entry| entry.tallies[metric]);
-                    tallies
-                        .fold(Tally::default(), |all, tally| all.merged(tally, combine))
-                        .result(combine)
-                }
-                Source::Bytes | Source::Operations => continue,
-            });
-            for entry in sample {
-                let own = match *source {
-                    Source::Reported(combine) => entry.tallies[metric].result(combine),
-                    Source::Clock(Combine::Mean | Combine::Min) => None,
-                    _ => self.roles.by_thread[entry.index]
-                        .is_timed()
-                        .then(|| seconds(entry.times.start, entry.times.end) / steps),
-                };
-                if let Some(own) = own {
-                    column
-                        .own
-                        .entry(entry.index)
-                        .or_default()
-                        .add(own, Combine::Mean);
-                }
+                Source::Reported(combine) => column.add_reports(sample, metric, combine),
+                // These metrics are derived from the time, at the end.
+                Source::Bytes | Source::Operations => {}
             }
         }
     }
 
+    /// The column of the metric `time`, if it has samples.
     fn time(&self) -> Option<&Column> {
-        let time = self
-            .kernel
-            .info
-            .metrics
-            .iter()
-            .position(|metric| metric.name == "time")?;
-        Some(&self.columns[time]).filter(|column| !column.samples.is_empty())
+        let metrics = &self.kernel.info.metrics;
+        let index = metrics.iter().position(|metric| metric.name == "time")?;
+        let column = &self.columns[index];
+        if column.samples.is_empty() {
+            None
+        } else {
+            Some(column)
+        }
     }
 
-    /// The samples behind the first metric.
+    /// The samples of the first metric or, if it has none of its own, those of `time`.
     pub fn leading(&self) -> &[f64] {
-        let first = Some(&self.columns[0]).filter(|column| !column.samples.is_empty());
-        first.or(self.time()).map_or(&[], |column| &column.samples)
+        let first = &self.columns[0];
+        if !first.samples.is_empty() {
+            return &first.samples;
+        }
+        self.time().map_or(&[], |column| &column.samples)
     }
 
     /// An error is a breach of the header's rules.
@@ -171,16 +211,16 @@ impl<'a> SampleTable<'a> {
                 Source::Operations => self.derived(|role| role.operations),
                 Source::Clock(_) | Source::Reported(_) => self.sampled(&self.columns[index]),
             };
-            let Some(series) =
-                series.map_err(|fault| format!("the metric {} {fault}", metric.name))?
-            else {
+            let series = series.map_err(|fault| format!("the metric {} {fault}", metric.name))?;
+            let Some(series) = series else {
                 continue;
             };
-            let values = series.samples.iter().chain(&series.per_time);
-            if !values
-                .chain(series.by_thread.iter().flatten())
-                .all(|value| value.is_finite())
-            {
+            let mut values = series
+                .samples
+                .iter()
+                .chain(&series.per_time)
+                .chain(series.by_thread.iter().flatten());
+            if !values.all(|value| value.is_finite()) {
                 return Err(format!("the metric {} is not a finite number", metric.name));
             }
             all.push(Series {
@@ -202,21 +242,29 @@ impl<'a> SampleTable<'a> {
         })
     }
 
+    /// For each thread, what `value` makes of its role and its mean in the column. Empty if no thread
+    /// has values of its own.
     fn by_thread(
         &self,
         column: &Column,
         value: impl Fn(&ThreadRole, f64) -> Option<f64>,
     ) -> Vec<Option<f64>> {
-        let own = |(index, role)| {
-            value(role, column.own.get(&index)?.result(Combine::Mean)?).map(rounded)
-        };
         if column.own.is_empty() {
-            Vec::new()
-        } else {
-            self.roles.by_thread.iter().enumerate().map(own).collect()
+            return Vec::new();
         }
+        let mut values = Vec::new();
+        for (index, role) in self.roles.by_thread.iter().enumerate() {
+            let mean = column
+                .own
+                .get(&index)
+                .and_then(|own| own.result(Combine::Mean));
+            let own_value = mean.and_then(|mean| value(role, mean));
+            values.push(own_value.map(rounded));
+        }
+        values
     }
 
+    /// The series of a metric that has samples of its own. The error is appended to the metric's name.
     fn sampled(&self, column: &Column) -> Result<Option<Series>, String> {
         match column.samples.len() {
             0 => Ok(None),
@@ -232,26 +280,27 @@ impl<'a> SampleTable<'a> {
         }
     }
 
+    /// The series of a metric that is an amount divided by the time. The error is appended to the
+    /// metric's name.
     fn derived(&self, amount: fn(&ThreadRole) -> f64) -> Result<Option<Series>, String> {
-        let total: f64 = self
-            .roles
-            .by_thread
-            .iter()
-            .filter(|role| role.is_active())
-            .map(amount)
-            .sum();
-        let Some(time) = self.time().filter(|_| total > 0.0) else {
-            return Ok(None);
+        let total = self.roles.total(amount);
+        let time = match self.time() {
+            Some(time) if total > 0.0 => time,
+            _ => return Ok(None),
         };
         if time.samples.iter().any(|&time| time <= 0.0) {
             return Err("is infinite, because a time is not above 0".to_owned());
         }
-        let own = |role: &ThreadRole, time: f64| {
-            (role.is_timed() && time > 0.0).then(|| amount(role) / self.roles.steps / time)
-        };
+        let by_thread = self.by_thread(time, |role, own_time| {
+            if role.is_timed() && own_time > 0.0 {
+                Some(amount(role) / self.roles.steps / own_time)
+            } else {
+                None
+            }
+        });
         Ok(Some(Series {
             per_time: Some(total / self.roles.steps),
-            by_thread: self.by_thread(time, own),
+            by_thread,
             ..Series::default()
         }))
     }

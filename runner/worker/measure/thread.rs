@@ -13,13 +13,15 @@ use crate::worker::observe::ThreadWatch;
 use crate::worker::output::{emit, fail};
 use crate::worker::plugin::Kernel;
 
+/// The state of one thread that calls the kernel.
 pub struct KernelThread {
     /// Leaked, since the kernel keeps its address.
     context: *mut Context,
     /// Private, so that no reference to it outlives the lock.
     reports: &'static Reports,
-    /// Between a `setup` that succeeded and `teardown`.
+    /// Present between a `setup` that succeeded and `teardown`.
     pub instance: Option<Instance>,
+    /// The times of the last sample.
     pub times: RunTimes,
     pub watch: ThreadWatch,
 }
@@ -31,10 +33,10 @@ unsafe impl Send for KernelThread {}
 /// One call of `run`. Times are in nanoseconds on the host's clock.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct RunTimes {
-    /// From when it is timed: the agreed moment, if there is one.
+    /// The moment from which the call is timed: the agreed one, if the start was timed.
     pub start: u64,
     pub end: u64,
-    /// Where it ended.
+    /// The CPU on which the call ended.
     pub cpu: Option<u32>,
     /// When the thread learnt that it may start.
     pub heard: u64,
@@ -51,6 +53,7 @@ pub struct StartGate {
     opens: AtomicU64,
 }
 
+/// Stands in place of a moment, for a start that is not timed.
 pub const AT_ONCE: u64 = 1;
 
 impl StartGate {
@@ -59,14 +62,17 @@ impl StartGate {
         self.waiting.store(0, Release);
     }
 
+    /// Returns once so many threads wait at the gate.
     pub fn await_threads(&self, count: usize, share_cpus: bool) {
         spin_until(share_cpus, || self.waiting.load(Acquire) == count);
     }
 
+    /// Lets the threads pass. `start` is `AT_ONCE` or a moment.
     pub fn open(&self, start: u64) {
         self.opens.store(start, Release);
     }
 
+    /// Waits until the gate opens, and returns when to start.
     pub fn pass(&self, share_cpus: bool) -> u64 {
         self.waiting.fetch_add(1, Release);
         spin_until(share_cpus, || self.opens.load(Acquire) != 0);
@@ -119,13 +125,17 @@ impl KernelThread {
             .map_or(std::ptr::null_mut(), |instance| instance.state)
     }
 
+    /// Prepares the context and the reports for a new size.
     fn begin(&mut self, size: u64, work: u64) {
         // SAFETY: the kernel has no instance, so it is not using the context.
-        unsafe { ((*self.context).size, (*self.context).work) = (size, work) };
+        unsafe {
+            (*self.context).size = size;
+            (*self.context).work = work;
+        }
         self.reports.note.take();
     }
 
-    /// Returns the reason for a skip. Any other trouble ends the rank.
+    /// Interprets a callback's status. The error is the reason for a skip. Any other trouble ends the rank.
     fn outcome(&self, callback: &str, status: Status, may_skip: bool) -> Result<(), String> {
         let reason = self.reports.reason.take();
         if status == abi::OK {
@@ -143,12 +153,14 @@ impl KernelThread {
         }
         let kernel = &self.reports.kernel.info.name;
         // SAFETY: the context is never freed, and nobody is writing to it.
+        let context = unsafe { &*self.context };
         context::fail_at(
-            unsafe { &*self.context },
+            context,
             format!("`{callback}` of {kernel} {what}: {reason}"),
         )
     }
 
+    /// Calls an optional callback that may not skip.
     fn call(&self, name: &str, callback: Option<unsafe extern "C" fn(*mut c_void) -> Status>) {
         if let Some(callback) = callback {
             // SAFETY: the state is the one that `setup` gave this thread.
@@ -156,6 +168,7 @@ impl KernelThread {
         }
     }
 
+    /// Returns the work that the kernel's `calibrate` finds. An error is a reason to skip.
     pub fn calibrate(&mut self, size: u64) -> Result<u64, String> {
         let Some(calibrate) = self.calls().calibrate else {
             fail(format!(
@@ -166,15 +179,12 @@ impl KernelThread {
         self.begin(size, 0);
         let mut work = 0;
         // SAFETY: the context is complete, and `work` is writable.
-        self.outcome(
-            "calibrate",
-            unsafe { calibrate(self.context, &mut work) },
-            true,
-        )
-        .map(|()| work)
+        let status = unsafe { calibrate(self.context, &mut work) };
+        self.outcome("calibrate", status, true)?;
+        Ok(work)
     }
 
-    /// Leaves an instance, or else the reason for the skip in the reports.
+    /// Calls the kernel's `setup`. It leaves an instance, or else the reason for the skip in the reports.
     pub fn setup(&mut self, size: u64, work: u64) {
         self.begin(size, work);
         let mut instance = Instance::new(self.calls().timing);
@@ -188,16 +198,14 @@ impl KernelThread {
         }
     }
 
-    /// What comes before a sample's synchronisation. `clear_pairs` forgets the pairs reported so far.
+    /// Prepares for a sample, before the ranks synchronise. `clear_pairs` forgets the pairs reported so far.
     pub fn reset(&mut self, clear_pairs: bool) {
         self.call("reset", self.calls().reset);
         self.reports.tallies.borrow_mut().fill(Tally::default());
         if clear_pairs {
-            self.reports
-                .pairs
-                .borrow_mut()
-                .iter_mut()
-                .for_each(|row| row.fill(Tally::default()));
+            for row in self.reports.pairs.borrow_mut().iter_mut() {
+                row.fill(Tally::default());
+            }
         }
     }
 

@@ -12,7 +12,7 @@ use crate::worker::output::OrFail;
 
 const PAGE: usize = 4096;
 
-/// It begins a page, and has been written with zeros.
+/// A buffer that begins at a page boundary, and has been filled with zeros.
 pub struct Block {
     pub start: *mut u8,
     pub bytes: usize,
@@ -20,7 +20,7 @@ pub struct Block {
     owner: Owner,
 }
 
-/// What gives the memory back, with the address that it gave.
+/// Where the memory came from and must go back to, with the address that was given.
 enum Owner {
     Heap(*mut u8, Layout),
     Mpi(*mut u8),
@@ -31,43 +31,63 @@ enum Owner {
 // SAFETY: no kind of memory belongs to a thread.
 unsafe impl Send for Block {}
 
+impl Owner {
+    /// Allocates enough memory that `bytes` fit after the first page boundary.
+    fn allocate(
+        kind: MemoryKind,
+        bytes: usize,
+        gpu: Option<&'static Gpu>,
+        host_ranks: usize,
+    ) -> Result<Owner, String> {
+        let lack = || format!("cannot allocate {bytes} bytes of {kind} memory");
+        let length = bytes.max(1);
+        let padded = length.saturating_add(PAGE);
+        if padded >= usize::MAX / 4 {
+            return Err(lack());
+        }
+        if let Some(gpu) = gpu {
+            let start = gpu.allocate(padded, kind == MemoryKind::CudaManaged, host_ranks);
+            let start = start.map_err(|cause| format!("{}: {cause}", lack()))?;
+            return Ok(Owner::Gpu(start, gpu));
+        }
+        match kind {
+            MemoryKind::Huge => Ok(Owner::Pages(Pages::huge(length)?)),
+            MemoryKind::Numa(node) => Ok(Owner::Pages(Pages::on_node(length, node, host_ranks)?)),
+            MemoryKind::Mpi => from_mpi(padded).map(Owner::Mpi).ok_or_else(lack),
+            _ => {
+                let layout = Layout::array::<u8>(padded).map_err(|_| lack())?;
+                // SAFETY: the layout is not empty.
+                let start = unsafe { std::alloc::alloc(layout) };
+                if start.is_null() {
+                    return Err(lack());
+                }
+                Ok(Owner::Heap(start, layout))
+            }
+        }
+    }
+
+    fn start(&self) -> *mut u8 {
+        match self {
+            Owner::Heap(start, _) | Owner::Mpi(start) | Owner::Gpu(start, _) => *start,
+            Owner::Pages(pages) => pages.start,
+        }
+    }
+}
+
 impl Block {
-    /// `gpu` is there for the kinds that need one. An error is a reason to skip.
+    /// Allocates a buffer. `gpu` is given for the kinds that need one. An error is a reason to skip.
     pub fn new(
         kind: MemoryKind,
         bytes: usize,
         gpu: Option<&'static Gpu>,
         host_ranks: usize,
     ) -> Result<Block, String> {
-        let (bytes, lack) = (bytes.max(1), || {
-            format!("cannot allocate {bytes} bytes of {kind} memory")
-        });
-        let padded = bytes
-            .checked_add(PAGE)
-            .filter(|&padded| padded < usize::MAX / 4)
-            .ok_or_else(lack)?;
-        let owner = match (kind, gpu) {
-            (_, Some(gpu)) => {
-                let start = gpu.allocate(padded, kind == MemoryKind::CudaManaged, host_ranks);
-                Owner::Gpu(start.map_err(|cause| format!("{}: {cause}", lack()))?, gpu)
-            }
-            (MemoryKind::Huge, _) => Owner::Pages(Pages::huge(bytes)?),
-            (MemoryKind::Numa(node), _) => Owner::Pages(Pages::on_node(bytes, node, host_ranks)?),
-            (MemoryKind::Mpi, _) => Owner::Mpi(from_mpi(padded).ok_or_else(lack)?),
-            _ => {
-                let layout = Layout::array::<u8>(padded).map_err(|_| lack())?;
-                // SAFETY: the layout is not empty.
-                let start =
-                    Some(unsafe { std::alloc::alloc(layout) }).filter(|start| !start.is_null());
-                Owner::Heap(start.ok_or_else(lack)?, layout)
-            }
-        };
-        let (Owner::Heap(start, _)
-        | Owner::Mpi(start)
-        | Owner::Gpu(start, _)
-        | Owner::Pages(Pages { start, .. })) = owner;
+        let owner = Owner::allocate(kind, bytes, gpu, host_ranks)?;
+        let bytes = bytes.max(1);
+        let start = owner.start();
+        let to_page_boundary = start.addr().wrapping_neg() % PAGE;
         let block = Block {
-            start: start.wrapping_add(start.addr().wrapping_neg() % PAGE),
+            start: start.wrapping_add(to_page_boundary),
             bytes,
             kind,
             owner,
@@ -78,9 +98,9 @@ impl Block {
                 Some(gpu) => gpu.write(block.start, None, bytes, block.is_managed())?,
                 None => {
                     block.start.write_bytes(0, bytes);
-                    (0..bytes)
-                        .step_by(PAGE)
-                        .for_each(|at| block.start.add(at).write_volatile(0));
+                    for offset in (0..bytes).step_by(PAGE) {
+                        block.start.add(offset).write_volatile(0);
+                    }
                 }
             }
         }
@@ -91,6 +111,7 @@ impl Block {
         self.kind == MemoryKind::CudaManaged
     }
 
+    /// The device that the block was allocated on, if any.
     pub fn gpu(&self) -> Option<&'static Gpu> {
         if let Owner::Gpu(_, gpu) = self.owner {
             Some(gpu)
@@ -99,7 +120,7 @@ impl Block {
         }
     }
 
-    /// Where it is now, and that in words.
+    /// The kind of memory that the block is in now, and a description of the place.
     pub fn locate(&self) -> Result<(MemoryKind, String), String> {
         Ok(match &self.owner {
             Owner::Heap(..) => (MemoryKind::Host, "the heap".to_owned()),
@@ -117,23 +138,36 @@ impl Block {
     }
 }
 
-/// MPI reports this call's errors through the world, or from version 4 on through `MPI_COMM_SELF`.
+/// Sets the error handler through which `MPI_Alloc_mem` reports. That is the world's, or from MPI 4 on
+/// that of `MPI_COMM_SELF`.
+///
+/// # Safety
+/// MPI has started, and the handler is live.
+unsafe fn set_error_handler(handler: ffi::MPI_Errhandler) {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_WORLD, handler);
+        ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_SELF, handler);
+    }
+}
+
+/// Memory from `MPI_Alloc_mem`, or `None` if the library has not so much.
 fn from_mpi(bytes: usize) -> Option<*mut u8> {
     let mut start = null_mut::<u8>();
     // SAFETY: MPI has started, and writes one address.
     unsafe {
-        let handle = |handler| {
-            ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_WORLD, handler);
-            ffi::MPI_Comm_set_errhandler(ffi::RSMPI_COMM_SELF, handler);
-        };
-        handle(ffi::RSMPI_ERRORS_RETURN);
+        set_error_handler(ffi::RSMPI_ERRORS_RETURN);
         let error = ffi::MPI_Alloc_mem(
             bytes as ffi::MPI_Aint,
             ffi::RSMPI_INFO_NULL,
             (&raw mut start).cast(),
         );
-        handle(ffi::RSMPI_ERRORS_ARE_FATAL);
-        (error == 0 && !start.is_null()).then_some(start)
+        set_error_handler(ffi::RSMPI_ERRORS_ARE_FATAL);
+        if error != 0 || start.is_null() {
+            None
+        } else {
+            Some(start)
+        }
     }
 }
 

@@ -10,6 +10,10 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use crate::model::MemoryKind;
 
+/// The first version of ROCm that took on CUDA's numbers for the types of memory.
+const ROCM_6: c_int = 60_000_000;
+
+/// Whose library drives a GPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Vendor {
     Cuda,
@@ -40,6 +44,7 @@ macro_rules! call {
 }
 
 impl Vendor {
+    /// The vendor whose device a kind of memory needs, if any.
     pub fn of(kind: MemoryKind) -> Option<Vendor> {
         match kind {
             MemoryKind::Cuda | MemoryKind::CudaManaged => Some(Vendor::Cuda),
@@ -62,13 +67,8 @@ impl Vendor {
                 "libamdhip64.so.5",
             ],
         };
-        // SAFETY: these are the vendor's libraries, and they are never unloaded.
-        let open = |file: &str, flags| {
-            unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL | flags) }.ok()
-        };
         // A version that the MPI has loaded comes first: another would not know its memory.
-        let first = |flags| files.iter().find_map(|file| open(file, flags));
-        let library = first(libc::RTLD_NOLOAD).or_else(|| first(0));
+        let library = open_first(files, libc::RTLD_NOLOAD).or_else(|| open_first(files, 0));
         library.ok_or_else(|| {
             format!(
                 "there is no {} device: {} cannot be loaded",
@@ -80,29 +80,7 @@ impl Vendor {
 
     /// An error if the MPI library, once started, says that it cannot use such memory. Not all say.
     pub fn ask_mpi(self) -> Result<(), String> {
-        let (queries, kind): (&[&str], c_int) = match self {
-            Vendor::Cuda => (&["MPIX_Query_cuda_support"], 0),
-            Vendor::Rocm => (&["MPIX_Query_rocm_support", "MPIX_Query_hip_support"], 2),
-        };
-        let process = Library::this();
-        // SAFETY: these are the signatures in Open MPI's and MPICH's headers, as `kind` is MPICH's number.
-        let answer = unsafe {
-            let plain = |&name: &&'static str| {
-                Some((
-                    name,
-                    process
-                        .get::<unsafe extern "C" fn() -> c_int>(name.as_bytes())
-                        .ok()?(),
-                ))
-            };
-            queries.iter().find_map(plain).or_else(|| {
-                let (name, mut answer) = ("MPIX_GPU_query_support", 0);
-                let query = process
-                    .get::<unsafe extern "C" fn(c_int, *mut c_int) -> c_int>(name.as_bytes());
-                (query.ok()?(kind, &mut answer) == 0).then_some((name, answer))
-            })
-        };
-        match answer {
+        match self.query_support() {
             Some((query, 0)) => Err(format!(
                 "this MPI is not {}-aware, as {query} says",
                 self.name()
@@ -110,10 +88,49 @@ impl Vendor {
             _ => Ok(()),
         }
     }
+
+    /// Calls the first of the queries for GPU support that the MPI library has. Returns the query's name
+    /// and its answer, which is 0 for no.
+    fn query_support(self) -> Option<(&'static str, c_int)> {
+        type VendorQuery = unsafe extern "C" fn() -> c_int;
+        type GeneralQuery = unsafe extern "C" fn(c_int, *mut c_int) -> c_int;
+        const GENERAL_QUERY: &str = "MPIX_GPU_query_support";
+        let (queries, kind): (&[&str], c_int) = match self {
+            Vendor::Cuda => (&["MPIX_Query_cuda_support"], 0),
+            Vendor::Rocm => (&["MPIX_Query_rocm_support", "MPIX_Query_hip_support"], 2),
+        };
+        let process = Library::this();
+        // SAFETY: these are the signatures in Open MPI's and MPICH's headers, as `kind` is MPICH's number.
+        unsafe {
+            for &name in queries {
+                if let Ok(query) = process.get::<VendorQuery>(name.as_bytes()) {
+                    return Some((name, query()));
+                }
+            }
+            let query = process.get::<GeneralQuery>(GENERAL_QUERY.as_bytes()).ok()?;
+            let mut answer = 0;
+            if query(kind, &mut answer) != 0 {
+                return None;
+            }
+            Some((GENERAL_QUERY, answer))
+        }
+    }
+}
+
+/// The first of a vendor's library files that can be opened with these further flags.
+fn open_first(files: &[&str], flags: c_int) -> Option<Library> {
+    for &file in files {
+        // SAFETY: these are the vendor's libraries, and they are never unloaded.
+        let opened = unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL | flags) };
+        if let Ok(library) = opened {
+            return Some(library);
+        }
+    }
+    None
 }
 
 impl Gpu {
-    /// The ranks of a host take its devices in turn.
+    /// Opens this rank's device. The ranks of a host take its devices in turn.
     pub fn open(vendor: Vendor, local_rank: usize) -> Result<Gpu, String> {
         let mut gpu = Gpu {
             vendor,
@@ -138,16 +155,19 @@ impl Gpu {
             }
             gpu.ordinal = (local_rank % count as usize) as c_int;
             if vendor == Vendor::Cuda {
-                let (mut device, mut context): (c_int, usize) = (0, 0);
+                let mut device: c_int = 0;
+                let mut context: usize = 0;
                 call!(gpu, "cuDeviceGet", &raw mut device, gpu.ordinal)?;
                 call!(gpu, "cuDevicePrimaryCtxRetain", &raw mut context, device)?;
-                (gpu.device, gpu.context) = (device, context);
+                gpu.device = device;
+                gpu.context = context;
             }
         }
         gpu.enter()?;
         Ok(gpu)
     }
 
+    /// Turns a function's return code into a result that names the error.
     fn outcome(&self, function: &str, code: c_int) -> Result<(), String> {
         type CudaName = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
         type HipName = unsafe extern "C" fn(c_int) -> *const c_char;
@@ -176,7 +196,7 @@ impl Gpu {
         ))
     }
 
-    /// Makes it the calling thread's device, also for that thread's MPI calls.
+    /// Makes this GPU the calling thread's device, also for that thread's MPI calls.
     fn enter(&self) -> Result<(), String> {
         // SAFETY: both handles are the library's.
         unsafe {
@@ -187,7 +207,7 @@ impl Gpu {
         }
     }
 
-    /// `sharers` may be allocating as much at the same moment.
+    /// Allocates device memory or managed memory. So many `sharers` may be allocating as much at the same moment.
     pub fn allocate(
         &self,
         bytes: usize,
@@ -196,7 +216,9 @@ impl Gpu {
     ) -> Result<*mut u8, String> {
         const ATTACH_GLOBAL: c_uint = 1;
         self.enter()?;
-        let (mut start, mut free, mut total) = (null_mut::<u8>(), 0_usize, 0_usize);
+        let mut start = null_mut::<u8>();
+        let mut free = 0_usize;
+        let mut total = 0_usize;
         // SAFETY: each call has the vendor's signature, and writes only values of ours.
         unsafe {
             if !is_managed {
@@ -263,6 +285,8 @@ impl Gpu {
         }
     }
 
+    /// Copies from the device to the host.
+    ///
     /// # Safety
     /// `to` has `bytes` on the host, and `from` as many on the device.
     pub unsafe fn read(&self, to: *mut u8, from: *const u8, bytes: usize) -> Result<(), String> {
@@ -271,33 +295,35 @@ impl Gpu {
         unsafe { call!(self, ["cuMemcpyDtoH_v2", "hipMemcpyDtoH"], to, from, bytes) }
     }
 
-    /// What the driver takes an address for, and that in words.
+    /// One of the driver's attributes of an address. It must be one that has at most 32 bits.
+    fn pointer_attribute(&self, attribute: c_int, address: *mut u8) -> Result<c_uint, String> {
+        let mut value: c_uint = 0;
+        // SAFETY: each attribute that we ask for has at most 32 bits, and the address is only looked up.
+        unsafe {
+            call!(
+                self,
+                ["cuPointerGetAttribute", "hipPointerGetAttribute"],
+                &raw mut value,
+                attribute,
+                address
+            )?;
+        }
+        Ok(value)
+    }
+
+    /// The kind of memory that the driver takes an address for, and a description of the place.
     pub fn locate(&self, address: *mut u8) -> Result<(MemoryKind, String), String> {
         const MEMORY_TYPE: c_int = 2;
         const IS_MANAGED: c_int = 8;
         const DEVICE_ORDINAL: c_int = 9;
         self.enter()?;
-        let attribute = |attribute: c_int| {
-            let mut value: c_uint = 0;
-            // SAFETY: each of these attributes has at most 32 bits, and the address is only looked up.
-            unsafe {
-                call!(
-                    self,
-                    ["cuPointerGetAttribute", "hipPointerGetAttribute"],
-                    &raw mut value,
-                    attribute,
-                    address
-                )
-            }
-            .map(|()| value)
-        };
+        let attribute = |attribute| self.pointer_attribute(attribute, address);
         let mut version: c_int = c_int::MAX;
         if self.vendor == Vendor::Rocm {
             // SAFETY: it writes one integer.
             unsafe { call!(self, "hipRuntimeGetVersion", &raw mut version) }?;
         }
-        // ROCm 6 took on CUDA's numbers for the types of memory.
-        let device_type = if version < 60_000_000 { 1 } else { 2 };
+        let device_type = if version < ROCM_6 { 1 } else { 2 };
         let (kind, what) = match self.vendor {
             Vendor::Cuda if attribute(IS_MANAGED)? != 0 => {
                 (MemoryKind::CudaManaged, "managed memory")
@@ -308,13 +334,10 @@ impl Gpu {
             Vendor::Cuda => (MemoryKind::Cuda, "memory"),
             Vendor::Rocm => (MemoryKind::Rocm, "memory"),
         };
+        let ordinal = attribute(DEVICE_ORDINAL)?;
         Ok((
             kind,
-            format!(
-                "{what} of {} device {}",
-                self.vendor.name(),
-                attribute(DEVICE_ORDINAL)?
-            ),
+            format!("{what} of {} device {ordinal}", self.vendor.name()),
         ))
     }
 }

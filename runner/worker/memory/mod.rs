@@ -1,6 +1,7 @@
 //! The buffers that kernels take from the worker, where the `memory` key puts them.
 //!
-//! Each is looked up when it is made and when it is given back, so never while anything is timed.
+//! The key names a kind of memory for each of the two ends of a transfer. Where a buffer really is gets
+//! looked up when it is made and when it is given back, so never while anything is timed.
 
 mod block;
 mod gpu;
@@ -19,16 +20,18 @@ use crate::model::{BufferPlace, MemoryEnds, MemoryKind};
 use crate::sdk::abi;
 use crate::system;
 
+/// The memory that the cell asks for.
 struct Choice {
-    /// None if the cell does not have the key.
+    /// The value of the `memory` key, if the cell has it.
     ends: Option<MemoryEnds>,
-    /// For each end, if it needs one.
+    /// For each end, its device if it needs one, or why that cannot be opened.
     gpus: [Result<Option<Gpu>, String>; 2],
 }
 
 struct Buffers {
-    /// By their addresses, each with its end.
+    /// The buffers that kernels hold, by their addresses, each with its end.
     live: BTreeMap<usize, (usize, Block)>,
+    /// Every place in which a buffer has been found.
     seen: BTreeSet<BufferPlace>,
 }
 
@@ -53,56 +56,71 @@ fn buffers() -> MutexGuard<'static, Buffers> {
     BUFFERS.lock().expect("a panic ends the rank")
 }
 
-/// Before `MPI_Init`, where libraries look for the rank's device.
+/// The rank's device for a kind of memory, if that needs one.
+fn open_device(kind: MemoryKind, local_rank: usize) -> Result<Option<Gpu>, String> {
+    match Vendor::of(kind) {
+        Some(vendor) => Gpu::open(vendor, local_rank).map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Sets the kinds of memory, and opens their devices. This comes before `MPI_Init`, where libraries look
+/// for the rank's device.
 pub fn choose(ends: Option<MemoryEnds>) {
     let local_rank = placement::local_rank_from_environment().map_or(0, |(rank, _)| rank);
-    let open = |kind| {
-        Vendor::of(kind)
-            .map(|vendor| Gpu::open(vendor, local_rank))
-            .transpose()
-    };
+    let MemoryEnds(kinds) = ends.unwrap_or_default();
     CHOICE.get_or_init(|| Choice {
         ends,
-        gpus: ends.unwrap_or_default().0.map(open),
+        gpus: kinds.map(|kind| open_device(kind, local_rank)),
     });
 }
 
-/// Collective. An error is a reason to skip.
+/// Checks that every rank has its devices, and that MPI can use them. Collective. An error is a reason to skip.
 pub fn agree_on_devices(rank: &Rank) -> Result<(), String> {
     if !ends().has_gpu() {
         return Ok(());
     }
-    let missing = choice().gpus.iter().find_map(|gpu| gpu.as_ref().err());
-    rank.world.agree(missing.map_or(Ok(()), |reason| {
-        Err(format!("{}: {reason}", system::host_name()))
-    }))?;
-    rank.world.agree(
-        ends()
-            .0
-            .into_iter()
-            .filter_map(Vendor::of)
-            .try_for_each(Vendor::ask_mpi),
-    )
+    rank.world.agree(require_devices())?;
+    rank.world.agree(require_mpi_support())
 }
 
-/// Collective, after `setup`. An error is a reason to skip a size that would not measure what its label says.
+/// An error if this rank could not open a device that it needs.
+fn require_devices() -> Result<(), String> {
+    for gpu in &choice().gpus {
+        if let Err(reason) = gpu {
+            return Err(format!("{}: {reason}", system::host_name()));
+        }
+    }
+    Ok(())
+}
+
+/// An error if the MPI library says that it cannot use the memory of either end.
+fn require_mpi_support() -> Result<(), String> {
+    let MemoryEnds(kinds) = ends();
+    for vendor in kinds.into_iter().filter_map(Vendor::of) {
+        vendor.ask_mpi()?;
+    }
+    Ok(())
+}
+
+/// Checks after `setup` that some rank holds a buffer of each kind. Collective. An error is a reason to skip
+/// a size that would not measure what its label says.
 pub fn agree_on_use(world: Comm) -> Result<(), String> {
     let MemoryEnds(kinds) = ends();
     if ends().is_host() {
         return Ok(());
     }
     let is_used = |kind| buffers().live.values().any(|&(end, _)| kinds[end] == kind);
-    match world
-        .max(&kinds.map(|kind| u8::from(is_used(kind))))
-        .iter()
-        .position(|&used| used == 0)
-    {
-        Some(end) => Err(format!(
-            "the kernel took no buffer in {} memory from the worker",
-            kinds[end]
-        )),
-        None => Ok(()),
+    let used_here = kinds.map(|kind| u8::from(is_used(kind)));
+    let used_anywhere = world.max(&used_here);
+    for (kind, used) in kinds.into_iter().zip(used_anywhere) {
+        if used == 0 {
+            return Err(format!(
+                "the kernel took no buffer in {kind} memory from the worker"
+            ));
+        }
     }
+    Ok(())
 }
 
 /// What the context calls `memory_kind`.
@@ -120,6 +138,7 @@ pub fn places() -> Vec<BufferPlace> {
     buffers().seen.iter().cloned().collect()
 }
 
+/// Where a block is. This is looked up only if the cell has the `memory` key.
 fn locate(end: usize, block: &Block) -> Option<BufferPlace> {
     choice().ends?;
     Some(match block.locate() {
@@ -136,32 +155,30 @@ fn locate(end: usize, block: &Block) -> Option<BufferPlace> {
     })
 }
 
-/// `end` is 0 or 1. An error is a reason to skip.
+/// Allocates a buffer for the end 0 or 1. An error is a reason to skip.
 pub fn allocate(end: usize, bytes: u64, host_ranks: usize) -> Result<*mut u8, String> {
-    let (kind, gpu) = (ends().0[end], choice().gpus[end].as_ref()?.as_ref());
-    let block = Block::new(
-        kind,
-        bytes.try_into().unwrap_or(usize::MAX),
-        gpu,
-        host_ranks,
-    )?;
+    let kind = ends().0[end];
+    let gpu = choice().gpus[end].as_ref()?.as_ref();
+    let length = bytes.try_into().unwrap_or(usize::MAX);
+    let block = Block::new(kind, length, gpu, host_ranks)?;
     let place = locate(end, &block);
-    // Transparent ones are only asked for.
+    // Transparent huge pages can only be asked for, so the block may have got small pages.
     if kind == MemoryKind::Huge
-        && place
-            .as_ref()
-            .is_some_and(|place| place.kind == Some(MemoryKind::Host))
+        && let Some(place) = &place
+        && place.kind == Some(MemoryKind::Host)
     {
         return Err(format!(
             "no huge pages for {bytes} bytes: reserve some, or enable transparent ones"
         ));
     }
-    let (mut buffers, start) = (buffers(), block.start);
+    let start = block.start;
+    let mut buffers = buffers();
     buffers.seen.extend(place);
     buffers.live.insert(start.addr(), (end, block));
     Ok(start)
 }
 
+/// The context's `release`.
 pub unsafe extern "C" fn release(buffer: *mut c_void) {
     let mut buffers = buffers();
     match buffers.live.remove(&buffer.addr()) {
@@ -171,8 +188,11 @@ pub unsafe extern "C" fn release(buffer: *mut c_void) {
     }
 }
 
+/// The context's `copy`. At most one of the two buffers may be on a device.
 pub unsafe extern "C" fn copy(to: *mut c_void, from: *const c_void, bytes: u64) {
-    let (to, from, bytes) = (to.cast::<u8>(), from.cast::<u8>(), bytes as usize);
+    let to = to.cast::<u8>();
+    let from = from.cast::<u8>();
+    let bytes = bytes as usize;
     if bytes == 0 {
         return;
     }
@@ -195,8 +215,8 @@ pub unsafe extern "C" fn copy(to: *mut c_void, from: *const c_void, bytes: u64) 
 fn device_of(address: *const u8) -> Option<(&'static Gpu, bool)> {
     let buffers = buffers();
     let (start, (_, block)) = buffers.live.range(..=address.addr()).next_back()?;
-    let gpu = block
-        .gpu()
-        .filter(|_| address.addr() - start < block.bytes)?;
-    Some((gpu, block.is_managed()))
+    if address.addr() - start >= block.bytes {
+        return None;
+    }
+    Some((block.gpu()?, block.is_managed()))
 }

@@ -1,8 +1,8 @@
 //! Testing whether the library's collectives within a host take TCP as its messages do.
 //!
 //! A library may have collectives of its own for shared memory, whatever carries its messages. A program's
-//! calls cannot be repeated, and the bytes that a kernel's send between hosts hide what they do within one.
-//! So a few collectives stand in for both.
+//! calls cannot be repeated. In a kernel's calls, the bytes sent between hosts hide what happens within
+//! one. So a few test collectives stand in for both.
 
 use crate::model::Observation;
 use crate::system;
@@ -12,6 +12,9 @@ use crate::worker::rank::Rank;
 /// A collective's name, and a function that calls it with a buffer.
 type Collective = (&'static str, fn(Comm, &mut [u8]));
 
+const BARRIER: Collective = ("MPI_Barrier", |comm, _| comm.barrier());
+
+/// The collectives that carry data. Each is tested at each of `SIZES`.
 const COLLECTIVES: [Collective; 4] = [
     ("MPI_Bcast", |comm, buffer| comm.broadcast(0, buffer)),
     ("MPI_Allreduce", |comm, buffer| drop(comm.max(buffer))),
@@ -53,29 +56,24 @@ fn has_tcp_within_host(observed: &Observation) -> bool {
 
 /// The collectives that avoided TCP on some host.
 fn off_tcp(rank: &Rank) -> Vec<String> {
-    // The non-blocking twins may take another way.
+    // A sleeping communicator calls the non-blocking collectives, which may take another way.
     let host = rank.host.sleeping_if(false);
-    let mut names = vec!["MPI_Barrier".to_owned()];
-    let mut avoided = vec![avoids_tcp(
-        host,
-        ("MPI_Barrier", |comm, _| comm.barrier()),
-        1,
-    )];
+    let mut names = vec![BARRIER.0.to_owned()];
+    let mut avoided = vec![u8::from(avoids_tcp(host, BARRIER, 1))];
     for collective in COLLECTIVES {
         for size in SIZES {
             names.push(format!("{} of {size} B", collective.0));
-            avoided.push(avoids_tcp(host, collective, size));
+            avoided.push(u8::from(avoids_tcp(host, collective, size)));
         }
     }
-    let avoided = rank
-        .world
-        .max(&Vec::from_iter(avoided.into_iter().map(u8::from)));
-    names
-        .into_iter()
-        .zip(avoided)
-        .filter(|(_, avoided)| *avoided != 0)
-        .map(|(name, _)| name)
-        .collect()
+    let avoided_anywhere = rank.world.max(&avoided);
+    let mut off_tcp = Vec::new();
+    for (name, avoided) in names.into_iter().zip(avoided_anywhere) {
+        if avoided != 0 {
+            off_tcp.push(name);
+        }
+    }
+    off_tcp
 }
 
 /// Whether the ranks of a host together write less to their sockets than one rank's buffer holds.
@@ -93,6 +91,7 @@ fn avoids_tcp(host: Comm, (_, call): Collective, size: usize) -> bool {
     host.all_gather(&[written]).iter().sum::<u64>() < size as u64
 }
 
+/// The bytes that this rank has written to all its TCP connections.
 fn bytes_written() -> u64 {
     system::bytes_written().values().sum()
 }

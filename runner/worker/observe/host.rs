@@ -1,4 +1,5 @@
-//! What a host's first rank sees of the host.
+//! What a host's first rank sees of the host during a launch: idle, stolen and throttled time, and on
+//! request the operating system's messages and settings.
 
 use std::time::Instant;
 
@@ -6,6 +7,7 @@ use super::{Reasons, trimmed};
 use crate::model::{CpuUsage, HostUsage, IDLE_TICK};
 use crate::system::{self, KernelLog};
 
+/// The host's counters at the start of the measuring.
 pub struct HostWatch {
     log: Option<Result<KernelLog, String>>,
     cpus: Result<Vec<CpuUsage>, String>,
@@ -14,7 +16,7 @@ pub struct HostWatch {
 }
 
 impl HostWatch {
-    /// `capture` adds the kernel's messages and settings.
+    /// Reads the counters. `capture` adds the operating system's messages and scheduler settings.
     pub fn begin(capture: bool) -> HostWatch {
         HostWatch {
             log: capture.then(KernelLog::follow),
@@ -24,18 +26,17 @@ impl HostWatch {
         }
     }
 
+    /// Reads the counters again, and returns by how much they rose.
     pub fn end(self, reasons: &mut Reasons) -> HostUsage {
-        let (now, wall_time) = (
-            system::cpu_totals(),
-            trimmed(self.began.elapsed().as_secs_f64()),
-        );
+        let now = system::cpu_totals();
+        let wall_time = trimmed(self.began.elapsed().as_secs_f64());
         let cpus = self.cpus.and_then(|before| Ok(rises(&before, &now?)));
         let mut usage = HostUsage {
             name: system::host_name(),
             wall_time,
             throttled_time: self
                 .throttled
-                .and_then(|before| Some(trimmed((system::throttled_time()? - before).max(0.0)))),
+                .and_then(|before| rise(Some(before), system::throttled_time())),
             cpus: reasons.keep("idle_time", cpus).unwrap_or_default(),
             ..HostUsage::default()
         };
@@ -48,27 +49,36 @@ impl HostWatch {
     }
 }
 
-/// For the CPUs that were online both times.
-fn rises(before: &[CpuUsage], after: &[CpuUsage]) -> Vec<CpuUsage> {
-    let rise = |before: Option<f64>, after: Option<f64>| Some(trimmed((after? - before?).max(0.0)));
-    let cpu = |after: &CpuUsage| {
-        let before = &before[before
-            .binary_search_by_key(&after.cpu, |cpu| cpu.cpu)
-            .ok()?];
-        Some(CpuUsage {
-            cpu: after.cpu,
-            idle_time: rise(before.idle_time, after.idle_time),
-            stolen_time: rise(before.stolen_time, after.stolen_time),
-        })
-    };
-    after.iter().filter_map(cpu).collect()
+/// By how many seconds a counter rose, if both readings are known.
+fn rise(before: Option<f64>, after: Option<f64>) -> Option<f64> {
+    let seconds = after? - before?;
+    Some(trimmed(seconds.max(0.0)))
 }
 
+/// By how much the counters rose, for each CPU that was online at both readings.
+fn rises(before: &[CpuUsage], after: &[CpuUsage]) -> Vec<CpuUsage> {
+    let mut rises = Vec::new();
+    for later in after {
+        let Ok(index) = before.binary_search_by_key(&later.cpu, |usage| usage.cpu) else {
+            continue;
+        };
+        let earlier = &before[index];
+        rises.push(CpuUsage {
+            cpu: later.cpu,
+            idle_time: rise(earlier.idle_time, later.idle_time),
+            stolen_time: rise(earlier.stolen_time, later.stolen_time),
+        });
+    }
+    rises
+}
+
+/// How many CPUs other programs kept busy on average, to two decimals. The error says why that is unknown.
 pub fn other_load(host: &HostUsage) -> Result<f64, String> {
     let other_time = host.other_time().ok_or("idle time is not counted")?;
     // Each CPU's idle time may be off by a tick, and these errors add like random ones.
     if host.wall_time < 4.0 * IDLE_TICK * (host.cpus.len() as f64).sqrt() {
         return Err("the launch was too short to tell".to_owned());
     }
-    Ok(((other_time / host.wall_time).max(0.0) * 100.0).round() / 100.0)
+    let load = (other_time / host.wall_time).max(0.0);
+    Ok((load * 100.0).round() / 100.0)
 }

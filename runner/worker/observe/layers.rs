@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
 use crate::system;
 
-/// Libraries obey these, or refuse to start.
+/// The variables that choose a layer. Libraries obey them, or refuse to start.
 const VARIABLES: [&str; 6] = [
     "MPIR_CVAR_CH4_NETMOD",
     "MPIR_CVAR_NOLOCAL",
@@ -26,6 +26,7 @@ struct Component {
     name: [c_char; 64],
 }
 
+/// The layer that a library implements, by the library's path.
 fn layer_of(file: &str) -> Option<&'static str> {
     match file.rsplit('/').next()?.split('.').next()? {
         "libucp" => Some("ucx"),
@@ -34,7 +35,7 @@ fn layer_of(file: &str) -> Option<&'static str> {
     }
 }
 
-/// As [`crate::model::Observation::layers`] has them, for a process with these files.
+/// The entries of [`crate::model::Observation::layers`] for this process, which has loaded these files.
 pub fn in_use(files: &[String]) -> BTreeSet<String> {
     let loaded = files
         .iter()
@@ -46,61 +47,86 @@ pub fn in_use(files: &[String]) -> BTreeSet<String> {
     loaded.chain(set).chain(chosen_by_open_mpi()).collect()
 }
 
-/// Open MPI exports its choice, whether its components are files of their own or not.
+/// The components that carry Open MPI's messages. Open MPI exports its choice, whether its components are
+/// files of their own or not.
 fn chosen_by_open_mpi() -> Vec<String> {
-    let named = |component: Option<&Component>, framework: &str| {
-        let component =
-            component.filter(|component| system::text_of(&component.framework) == framework)?;
-        Some(format!("{framework}_{}", system::text_of(&component.name)))
+    let pml_address = global_symbol(c"mca_pml_base_selected_component");
+    let mtl_address = global_symbol(c"ompi_mtl_base_selected_component");
+    // SAFETY: the symbol is a component, or the address is null.
+    let Some(pml) = (unsafe { component_name(pml_address.cast(), "pml") }) else {
+        return Vec::new();
     };
-    // SAFETY: the first is a component and the second points to one, or is null. It is followed only
-    // while `cm`, which drives it, is in use.
-    unsafe {
-        let symbol = |name: &CStr| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        let pml = named(
-            symbol(c"mca_pml_base_selected_component")
-                .cast::<Component>()
-                .as_ref(),
-            "pml",
-        );
-        let mtl = symbol(c"ompi_mtl_base_selected_component")
-            .cast::<*const Component>()
-            .as_ref();
-        let mtl = mtl
-            .filter(|_| pml.as_deref() == Some("pml_cm"))
-            .and_then(|mtl| named(mtl.as_ref(), "mtl"));
-        // These two wrap the chosen component.
-        pml.filter(|pml| pml != "pml_v" && pml != "pml_monitoring")
-            .into_iter()
-            .chain(mtl)
-            .collect()
+    // These two only wrap the chosen component.
+    if pml == "pml_v" || pml == "pml_monitoring" {
+        return Vec::new();
+    }
+    let uses_mtl = pml == "pml_cm";
+    let mut chosen = vec![pml];
+    if uses_mtl && !mtl_address.is_null() {
+        // SAFETY: the symbol points to a component, or is null. It is followed only while `cm`, which
+        // drives that component, is in use.
+        let mtl = unsafe { component_name(*mtl_address.cast::<*const Component>(), "mtl") };
+        chosen.extend(mtl);
+    }
+    chosen
+}
+
+/// The address of a symbol of this process, or null.
+fn global_symbol(name: &CStr) -> *mut c_void {
+    // SAFETY: the call only looks a name up.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
+}
+
+/// A name such as `pml_ucx`, if the component belongs to this framework.
+///
+/// # Safety
+/// `component` points to a component, or is null.
+unsafe fn component_name(component: *const Component, framework: &str) -> Option<String> {
+    // SAFETY: by the caller's promise.
+    let component = unsafe { component.as_ref() }?;
+    if system::text_of(&component.framework) != framework {
+        return None;
+    }
+    Some(format!("{framework}_{}", system::text_of(&component.name)))
+}
+
+/// The versions of the layers among these loaded files, by the layers' names.
+pub fn versions(files: &[String]) -> BTreeMap<String, String> {
+    files.iter().filter_map(|file| version_of(file)).collect()
+}
+
+/// The name and the version of the layer that a loaded file implements, if it implements one.
+fn version_of(file: &str) -> Option<(String, String)> {
+    type UcxVersion = extern "C" fn() -> *const c_char;
+    type FabricVersion = extern "C" fn() -> u32;
+    if layer_of(file)? == "ucx" {
+        let function = loaded_function(file, c"ucp_get_version_string")?;
+        // SAFETY: UCX gives the function this type, and its text ends in NUL.
+        let text =
+            unsafe { CStr::from_ptr(std::mem::transmute::<*mut c_void, UcxVersion>(function)()) };
+        Some(("ucx".to_owned(), text.to_string_lossy().into_owned()))
+    } else {
+        let function = loaded_function(file, c"fi_version")?;
+        // SAFETY: libfabric gives the function this type.
+        let number = unsafe { std::mem::transmute::<*mut c_void, FabricVersion>(function)() };
+        let version = format!("{}.{}", number >> 16, number & 0xffff);
+        Some(("libfabric".to_owned(), version))
     }
 }
 
-pub fn versions(files: &[String]) -> BTreeMap<String, String> {
-    let version = |file: &String| {
-        let (layer, path) = (layer_of(file)?, CString::new(file.as_str()).ok()?);
-        // SAFETY: the library is already loaded, and its functions have these types.
-        let version = unsafe {
-            let library =
-                libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
-            let name = if layer == "ucx" {
-                c"ucp_get_version_string"
-            } else {
-                c"fi_version"
-            };
-            let function: *mut c_void = libc::dlsym(library, name.as_ptr()).as_mut()?;
-            if layer == "ucx" {
-                let text = std::mem::transmute::<*mut c_void, extern "C" fn() -> *const c_char>(
-                    function,
-                )();
-                ("ucx", CStr::from_ptr(text).to_string_lossy().into_owned())
-            } else {
-                let number = std::mem::transmute::<*mut c_void, extern "C" fn() -> u32>(function)();
-                ("libfabric", format!("{}.{}", number >> 16, number & 0xffff))
-            }
-        };
-        Some((version.0.to_owned(), version.1))
-    };
-    files.iter().filter_map(version).collect()
+/// The address of a function in a library that is already loaded.
+fn loaded_function(file: &str, name: &CStr) -> Option<*mut c_void> {
+    let path = CString::new(file).ok()?;
+    // SAFETY: the flags keep the call from loading anything.
+    let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    if library.is_null() {
+        return None;
+    }
+    // SAFETY: the handle is open.
+    let function = unsafe { libc::dlsym(library, name.as_ptr()) };
+    if function.is_null() {
+        None
+    } else {
+        Some(function)
+    }
 }

@@ -1,6 +1,8 @@
-//! Gathering evidence. Counters are read before the first size and after the last, and the tests that
-//! send messages come after that. A kernel's own bytes are counted after each size's last sample. So none
-//! of it can move a measurement.
+//! Gathering evidence of how a launch really ran.
+//!
+//! Counters are read before the first size and after the last, and the tests that send messages come
+//! after that. A kernel's own bytes are counted after each size's last sample. So no evidence can move a
+//! measurement.
 
 mod collectives;
 mod host;
@@ -34,19 +36,29 @@ use crate::model::{
 use crate::protocol::{Job, Observe, Record};
 use crate::system;
 
-/// Why fields are null, by their names.
+/// Why fields of an observation are null, by the fields' names.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Reasons(BTreeMap<String, String>);
 
 impl Reasons {
+    /// Returns a field's value, or else notes why it has none.
     pub fn keep<T>(&mut self, field: &str, outcome: Result<T, String>) -> Option<T> {
-        outcome
-            .map_err(|reason| self.0.insert(field.to_owned(), reason))
-            .ok()
+        match outcome {
+            Ok(value) => Some(value),
+            Err(reason) => {
+                self.add(field, reason);
+                None
+            }
+        }
+    }
+
+    /// Notes why a field has no value.
+    pub fn add(&mut self, field: &str, reason: impl Into<String>) {
+        self.0.insert(field.to_owned(), reason.into());
     }
 }
 
-/// To the microsecond, which keeps records short.
+/// Rounds to the microsecond, which keeps records short.
 fn trimmed(seconds: f64) -> f64 {
     (seconds * 1e6).round() / 1e6
 }
@@ -56,7 +68,7 @@ fn trimmed(seconds: f64) -> f64 {
 struct RankReport {
     usage: RankUsage,
     cpu_time: f64,
-    /// From a host's first rank.
+    /// Only a host's first rank has this.
     host: Option<HostUsage>,
     library: LoadedLibrary,
     layers: Option<BTreeSet<String>>,
@@ -72,17 +84,26 @@ struct RankReport {
 pub struct Counted {
     pub threads: Vec<ThreadUsage>,
     pub cpu_time: f64,
-    /// On a host's first rank.
+    /// Only a host's first rank has this.
     pub host: Option<HostUsage>,
     pub reasons: Reasons,
-    /// A program's seconds in MPI and outside it, and its calls.
-    pub profile: Option<(f64, f64, Vec<Call>)>,
+    pub profile: Option<Profile>,
+    /// The bytes that a program received over TCP.
     pub tcp_received: Option<u64>,
-    /// A kernel's. A program's calls cannot be repeated.
+    /// The bytes around a kernel's calls. It is empty for a program, whose calls cannot be repeated.
     pub operations: Operations,
 }
 
-/// The counting that goes on around the measuring.
+/// The profile of one rank of a program.
+pub struct Profile {
+    /// The seconds in MPI calls.
+    pub mpi_time: f64,
+    /// The seconds outside MPI calls.
+    pub outside_time: f64,
+    pub calls: Vec<Call>,
+}
+
+/// The counters that run while a kernel is measured.
 pub struct Watch {
     observe: Observe,
     host: Option<HostWatch>,
@@ -91,8 +112,9 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// Starts the counters that the job asks for. Collective over the world.
     pub fn begin(rank: &Rank, session: &mut Session, job: &Job) -> Watch {
-        let (observe, first) = (job.observe, rank.host.rank == 0);
+        let observe = job.observe;
         let watched = observe.evidence || observe.system || observe.timeline;
         if observe.evidence && session.kernel.info.traffic != TrafficKind::None {
             session.operations = Some(Operations::default());
@@ -101,8 +123,16 @@ impl Watch {
             session.pool.on_all(|thread| thread.watch.prepare());
         }
         rank.world.barrier();
-        let host = (first && watched).then(|| HostWatch::begin(observe.system));
-        let tracker = observe.timeline.then(|| Tracker::start(rank, session));
+        let host = if watched && rank.host.rank == 0 {
+            Some(HostWatch::begin(observe.system))
+        } else {
+            None
+        };
+        let tracker = if observe.timeline {
+            Some(Tracker::start(rank, session))
+        } else {
+            None
+        };
         let cpu_time = system::process_cpu_time();
         if watched {
             session.pool.on_all(|thread| thread.watch.begin());
@@ -115,6 +145,7 @@ impl Watch {
         }
     }
 
+    /// Stops the counters, runs the tests, and has rank 0 emit what all ranks saw. Collective over the world.
     pub fn report(self, rank: &Rank, session: &mut Session) {
         let Watch {
             observe,
@@ -128,13 +159,14 @@ impl Watch {
         let host = host.map(|host| host.end(&mut reasons));
         let timelines = tracker.map(|tracker| tracker.stop(rank, &mut reasons));
         let load = rank.stop_load();
-        // What follows may spin, which a real-time rank must not. A user cannot leave `idle`, and need not.
+        // The code below may spin, which a real-time rank must not do. An ordinary user cannot leave the
+        // policy `idle`, and does not need to, so an error is ignored.
         let _ = system::set_policy(Scheduler::Other);
         if let Some(timelines) = timelines {
             rank.world.collect(timelines, |timelines| {
-                timelines
-                    .into_iter()
-                    .for_each(|line| emit(&Record::Timeline(line)))
+                for timeline in timelines {
+                    emit(&Record::Timeline(timeline));
+                }
             });
         }
         if !observe.evidence && !observe.system {
@@ -158,7 +190,7 @@ impl Watch {
             operations,
         };
         let mut observed = gather(rank, observe, counted);
-        // On one host, or with one rank on each, the kernel's own calls have shown their way.
+        // On one host, or with one rank on each, the kernel's own calls have shown which transport they take.
         let hosts = BTreeSet::from_iter(&rank.host_of).len();
         if 1 < hosts && hosts < rank.world.size {
             test_collectives(rank, &mut observed);
@@ -169,7 +201,7 @@ impl Watch {
     }
 }
 
-/// Does the tests that send messages, and gives rank 0 what all ranks saw. For kernels and programs alike.
+/// Runs the tests that send messages, and gives rank 0 what all ranks saw. It serves kernels and programs alike.
 pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observation> {
     let Counted {
         threads,
@@ -189,25 +221,27 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
         buffers: super::memory::places(),
         yields: None,
         tcp_received,
-        mpi_time: profile.as_ref().map(|(inside, ..)| trimmed(*inside)),
-        outside_time: profile.as_ref().map(|(_, outside, _)| trimmed(*outside)),
+        mpi_time: profile.as_ref().map(|profile| trimmed(profile.mpi_time)),
+        outside_time: profile
+            .as_ref()
+            .map(|profile| trimmed(profile.outside_time)),
     };
     let mut traffic = Vec::new();
     if observe.evidence {
         traffic = traffic::count(rank, &mut reasons);
         usage.yields = yields::count(rank.world, &mut reasons);
     }
-    let Operations {
-        sizes: operations,
-        fault,
-    } = operations;
-    reasons.keep("operations", fault.map_or(Ok(()), Err));
+    if let Some(fault) = operations.fault {
+        reasons.add("operations", fault);
+    }
     let files = reasons.keep("layers", system::loaded_files());
     let layers = files.as_deref().map(layers::in_use);
-    let layer_versions =
-        layers::versions(&files.filter(|_| rank.world.rank == 0).unwrap_or_default());
-    let calls = profile.map(|(.., calls)| calls).unwrap_or_default();
-    // Last, since asking Open MPI loads all its components.
+    let layer_versions = match &files {
+        Some(files) if rank.world.rank == 0 => layers::versions(files),
+        _ => BTreeMap::new(),
+    };
+    let calls = profile.map(|profile| profile.calls).unwrap_or_default();
+    // This comes last, since asking Open MPI loads all its components.
     let read_back = read_back::read(&rank.asked);
     let mine = RankReport {
         usage,
@@ -217,61 +251,68 @@ pub fn gather(rank: &Rank, observe: Observe, counted: Counted) -> Option<Observa
         layers,
         layer_versions,
         traffic,
-        operations,
+        operations: operations.sizes,
         calls,
         read_back,
         reasons,
     };
-    let mut all = Vec::new();
-    rank.world.collect(mine, |report| all.push(report));
-    (rank.world.rank == 0).then(|| combine(all))
+    combine_on_rank_zero(rank, mine)
 }
 
+/// Collects the reports of all ranks. Only rank 0 gets the observation.
+fn combine_on_rank_zero(rank: &Rank, mine: RankReport) -> Option<Observation> {
+    let mut all = Vec::new();
+    rank.world.collect(mine, |report| all.push(report));
+    if rank.world.rank == 0 {
+        Some(combine(all))
+    } else {
+        None
+    }
+}
+
+/// The layers that every rank uses, or `None` if any rank could not tell.
+fn common_layers(all: &[RankReport]) -> Option<Vec<String>> {
+    let (first, others) = all.split_first()?;
+    let mut common = first.layers.clone()?;
+    for report in others {
+        common = &common & report.layers.as_ref()?;
+    }
+    Some(Vec::from_iter(common))
+}
+
+/// Makes one observation of the reports of all ranks.
 fn combine(all: Vec<RankReport>) -> Observation {
-    let mut observed = Observation::default();
+    let mut observed = Observation {
+        layers: common_layers(&all),
+        ..Observation::default()
+    };
     let mut cpu_times = BTreeMap::<String, f64>::new();
-    let common = all
-        .iter()
-        .map(|report| report.layers.clone())
-        .reduce(|a, b| Some(&a? & &b?));
-    observed.layers = common.flatten().map(Vec::from_iter);
-    for RankReport {
-        usage,
-        cpu_time,
-        host,
-        library,
-        layer_versions,
-        traffic,
-        operations,
-        calls,
-        read_back,
-        reasons,
-        ..
-    } in all
-    {
-        observed.layer_versions.extend(layer_versions);
-        operation::add(&mut observed.operations, operations);
-        *cpu_times.entry(usage.host.clone()).or_default() += cpu_time;
-        observed.ranks.push(usage);
-        observed.hosts.extend(host);
-        observed.read_back.merge(read_back);
-        if !observed.libraries.contains(&library) {
-            observed.libraries.push(library);
+    for report in all {
+        observed.layer_versions.extend(report.layer_versions);
+        operation::add(&mut observed.operations, report.operations);
+        *cpu_times.entry(report.usage.host.clone()).or_default() += report.cpu_time;
+        observed.ranks.push(report.usage);
+        observed.hosts.extend(report.host);
+        observed.read_back.merge(report.read_back);
+        if !observed.libraries.contains(&report.library) {
+            observed.libraries.push(report.library);
         }
-        traffic
-            .into_iter()
-            .for_each(|part| traffic::add(&mut observed.traffic, part));
-        observed.unobserved.extend(reasons.0);
-        calls
-            .into_iter()
-            .for_each(|call| call.add_to(&mut observed.calls));
+        for part in report.traffic {
+            traffic::add(&mut observed.traffic, part);
+        }
+        observed.unobserved.extend(report.reasons.0);
+        for call in report.calls {
+            call.add_to(&mut observed.calls);
+        }
     }
     for host in &mut observed.hosts {
         let load = host.load.map_or(0.0, |load| load.cpu_time);
         host.own_time = cpu_times.get(&host.name).map(|ranks| trimmed(ranks + load));
         match host::other_load(host) {
             Ok(load) => host.other_load = Some(load),
-            Err(reason) => _ = observed.unobserved.insert("other_load".to_owned(), reason),
+            Err(reason) => {
+                observed.unobserved.insert("other_load".to_owned(), reason);
+            }
         }
     }
     observed

@@ -10,50 +10,66 @@ use crate::system::{self, RdmaTotals};
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 
-/// A device counts for all programs, and may take milliseconds to read, so it is asked from this payload up.
-const DEVICE_PAYLOAD: u64 = 64 * 1024;
+/// An RDMA device counts the bytes of all programs, and may take milliseconds to read. So it is read only
+/// for a payload of at least so many bytes.
+const MIN_DEVICE_PAYLOAD: u64 = 64 * 1024;
 
-/// This rank's part, with an entry for the same sizes on every rank.
+/// This rank's part of the counts. Every rank has entries for the same sizes.
 #[derive(Default)]
 pub struct Operations {
     pub(super) sizes: Vec<OperationTraffic>,
+    /// The first reason for which a size could not be counted.
     pub(super) fault: Option<String>,
 }
 
-/// One size's counting.
+/// Counts the bytes of one iteration at one size.
 pub struct Meter {
     counted: OperationTraffic,
     reads_devices: bool,
-    /// Each socket's descriptor and interface, and its totals at the start.
-    sockets: Vec<(i32, String, [u64; 2])>,
+    sockets: Vec<Socket>,
+    /// The RDMA devices' totals at the start, if they are read.
     devices: Option<RdmaTotals>,
     fault: Option<String>,
 }
 
+/// A TCP socket, with its totals at the start of the iteration.
+struct Socket {
+    descriptor: i32,
+    interface: String,
+    written: u64,
+    received: u64,
+}
+
 impl Operations {
-    /// None if a single rank is active. The kernel says that an iteration moves so many `bytes`.
+    /// A meter for one size, or `None` if only one rank is active. The kernel says that an iteration
+    /// moves so many `bytes`.
     pub fn meter(rank: &Rank, active: &[usize], size: u64, bytes: f64) -> Option<Meter> {
-        let (me, payload) = (rank.world.rank, size.min(bytes as u64));
+        if active.len() <= 1 {
+            return None;
+        }
+        let me = rank.world.rank;
+        let payload = size.min(bytes as u64);
         let between_hosts = active
             .iter()
             .any(|&other| rank.host_of[other] != rank.host_of[active[0]]);
         let first_here = active
             .iter()
             .find(|&&other| rank.host_of[other] == rank.host_of[me]);
-        (active.len() > 1).then(|| Meter {
+        Some(Meter {
             counted: OperationTraffic {
                 size,
                 payload,
                 between_hosts,
                 ..OperationTraffic::default()
             },
-            reads_devices: first_here == Some(&me) && payload >= DEVICE_PAYLOAD,
+            reads_devices: first_here == Some(&me) && payload >= MIN_DEVICE_PAYLOAD,
             sockets: Vec::new(),
             devices: None,
             fault: None,
         })
     }
 
+    /// Keeps what a meter has counted.
     pub fn add(&mut self, meter: Meter) {
         self.sizes.push(meter.counted);
         self.fault = self.fault.take().or(meter.fault);
@@ -61,42 +77,57 @@ impl Operations {
 }
 
 impl Meter {
-    /// The slow part, which comes before the ranks meet.
+    /// Finds the sockets and reads the devices. This is slow, so it comes before the ranks meet.
     pub fn prepare(&mut self) {
         match system::connections() {
             Ok(open) => {
                 self.sockets = open
                     .sockets
                     .into_iter()
-                    .map(|(socket, name)| (socket, name, [0; 2]))
+                    .map(|(descriptor, interface)| Socket {
+                        descriptor,
+                        interface,
+                        written: 0,
+                        received: 0,
+                    })
                     .collect();
-                self.devices = (self.reads_devices && open.device_open).then(system::rdma_totals);
+                if self.reads_devices && open.device_open {
+                    self.devices = Some(system::rdma_totals());
+                }
             }
             Err(fault) => self.fault = Some(fault),
         }
     }
 
+    /// Reads the sockets, just before the iteration.
     pub fn start(&mut self) {
-        // One that the library has closed since carries nothing.
-        self.sockets.retain_mut(|(socket, _, totals)| {
-            system::socket_totals(*socket)
-                .map(|now| *totals = now)
-                .is_ok()
+        self.sockets.retain_mut(|socket| {
+            // A socket that the library has closed since `prepare` carries nothing.
+            let Ok([written, received]) = system::socket_totals(socket.descriptor) else {
+                return false;
+            };
+            socket.written = written;
+            socket.received = received;
+            true
         });
     }
 
-    /// Collective over the active ranks.
+    /// Reads the sockets and the devices again, just after the iteration. Collective over the active ranks.
     pub fn stop(&mut self, active: Comm) {
-        for (socket, interface, before) in self.sockets.drain(..) {
-            let now = system::socket_totals(socket).unwrap_or(before);
-            let written = now[0].saturating_sub(before[0]);
-            add_counts(
-                &mut self.counted.written,
-                (written > 0).then_some((interface, written)),
-            );
-            self.counted.received += now[1].saturating_sub(before[1]);
+        for socket in self.sockets.drain(..) {
+            let Ok([written, received]) = system::socket_totals(socket.descriptor) else {
+                continue;
+            };
+            let newly_written = written.saturating_sub(socket.written);
+            if newly_written > 0 {
+                add_counts(
+                    &mut self.counted.written,
+                    [(socket.interface, newly_written)],
+                );
+            }
+            self.counted.received += received.saturating_sub(socket.received);
         }
-        if self.counted.payload >= DEVICE_PAYLOAD {
+        if self.counted.payload >= MIN_DEVICE_PAYLOAD {
             active.barrier();
         }
         if let Some(before) = &self.devices {

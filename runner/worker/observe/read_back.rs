@@ -8,6 +8,9 @@ use mpi::ffi;
 use crate::model::{Choices, ReadBack, Seen};
 use crate::system;
 
+/// The room for a name that MPI writes. It is more than `MPI_MAX_OBJECT_NAME`.
+const NAME_BYTES: usize = 512;
+
 /// One control variable.
 pub struct Control {
     index: c_int,
@@ -17,9 +20,10 @@ pub struct Control {
     enumeration: ffi::MPI_T_enum,
 }
 
-/// Starts the tool interface, which needs no `MPI_Init`.
+/// Starts the tool interface, which needs no `MPI_Init`, and lists the control variables.
 pub fn controls() -> Vec<Control> {
-    let (mut provided, mut count) = (0, 0);
+    let mut provided = 0;
+    let mut count = 0;
     // SAFETY: both are writable.
     unsafe {
         if ffi::MPI_T_init_thread(ffi::RSMPI_THREAD_SINGLE, &mut provided) == 0 {
@@ -29,63 +33,75 @@ pub fn controls() -> Vec<Control> {
     (0..count).filter_map(Control::at).collect()
 }
 
-/// Of those that choose an algorithm.
+/// The choices of each control variable that selects an algorithm, by the variable's name.
 pub fn algorithms(controls: &[Control]) -> BTreeMap<String, Choices> {
-    let choices = |control: &Control| match control.items() {
-        items if items.is_empty() => Choices::Described(control.description.clone()),
-        items => Choices::Enumerated(items),
-    };
-    let choosing = controls
+    controls
         .iter()
-        .filter(|control| control.name.to_ascii_lowercase().ends_with("_algorithm"));
-    choosing
-        .map(|control| (control.name.clone(), choices(control)))
+        .filter(|control| control.name.to_ascii_lowercase().ends_with("_algorithm"))
+        .map(|control| (control.name.clone(), control.choices()))
         .collect()
 }
 
-/// This rank's answers. MPI is initialised.
+/// What `read` finds for each of the names that were asked for.
+fn answers(
+    asked: &BTreeMap<String, Seen>,
+    read: impl Fn(&str) -> Option<String>,
+) -> BTreeMap<String, Seen> {
+    asked
+        .keys()
+        .map(|name| (name.clone(), Seen::from([read(name)])))
+        .collect()
+}
+
+fn variable_value(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().into())
+}
+
+/// The length in bytes of a regular file that this rank can open.
+fn readable_length(path: &str) -> Option<String> {
+    let file = std::fs::metadata(path).ok()?;
+    if !file.is_file() || std::fs::File::open(path).is_err() {
+        return None;
+    }
+    Some(file.len().to_string())
+}
+
+/// This rank's values of the settings that were asked for. MPI must be initialised.
 pub fn read(asked: &ReadBack) -> ReadBack {
-    let answer = |names: &BTreeMap<String, Seen>, read: &dyn Fn(&str) -> Option<String>| {
-        names
-            .keys()
-            .map(|name| (name.clone(), Seen::from([read(name)])))
-            .collect()
-    };
-    // Open MPI loads all its components for this, which takes time.
+    // Open MPI loads all its components to list the control variables, which takes time.
     let controls = if asked.parameters.is_empty() {
         Vec::new()
     } else {
         controls()
     };
     let found = ReadBack {
-        variables: answer(&asked.variables, &|name| {
-            Some(std::env::var_os(name)?.to_string_lossy().into())
-        }),
-        parameters: answer(&asked.parameters, &|name| {
+        variables: answers(&asked.variables, variable_value),
+        parameters: answers(&asked.parameters, |name| {
             controls.iter().find(|control| control.name == name)?.text()
         }),
-        files: answer(&asked.files, &|path| {
-            let file = std::fs::metadata(path).ok().filter(|file| file.is_file())?;
-            std::fs::File::open(path)
-                .ok()
-                .map(|_| file.len().to_string())
-        }),
+        files: answers(&asked.files, readable_length),
     };
     if !controls.is_empty() {
-        // SAFETY: `controls` started it, and none of them is used again.
+        // SAFETY: `controls` started the tool interface, and no control is used again.
         unsafe { ffi::MPI_T_finalize() };
     }
     found
 }
 
 impl Control {
+    /// The control variable with this index, if the library can describe it.
     fn at(index: c_int) -> Option<Control> {
-        let (mut name, mut text) = ([0 as c_char; 512], [0 as c_char; 4096]);
-        let (mut name_length, mut text_length) = (name.len() as c_int, text.len() as c_int);
-        let (mut verbosity, mut binding, mut scope) = (0, 0, 0);
+        let mut name = [0 as c_char; NAME_BYTES];
+        let mut text = [0 as c_char; 4096];
+        let mut name_length = name.len() as c_int;
+        let mut text_length = text.len() as c_int;
+        let mut verbosity = 0;
+        let mut binding = 0;
+        let mut scope = 0;
         // SAFETY: each buffer's length is passed along. A null enumeration is all zeros in both families.
         unsafe {
-            let (mut datatype, mut enumeration) = (ffi::RSMPI_DATATYPE_NULL, std::mem::zeroed());
+            let mut datatype = ffi::RSMPI_DATATYPE_NULL;
+            let mut enumeration = std::mem::zeroed();
             let error = ffi::MPI_T_cvar_get_info(
                 index,
                 name.as_mut_ptr(),
@@ -98,28 +114,50 @@ impl Control {
                 &mut binding,
                 &mut scope,
             );
-            let (name, description) = (system::text_of(&name), system::text_of(&text));
-            (error == 0).then_some(Control {
+            if error != 0 {
+                return None;
+            }
+            Some(Control {
                 index,
-                name,
-                description,
+                name: system::text_of(&name),
+                description: system::text_of(&text),
                 datatype,
                 enumeration,
             })
         }
     }
 
+    /// The values of the variable's enumeration or, if it has none, its description.
+    fn choices(&self) -> Choices {
+        let items = self.items();
+        if items.is_empty() {
+            Choices::Described(self.description.clone())
+        } else {
+            Choices::Enumerated(items)
+        }
+    }
+
+    /// Each value of the variable's enumeration, with its name.
     fn items(&self) -> Vec<(i32, String)> {
         if self.enumeration.is_null() {
             return Vec::new();
         }
-        let (mut name, mut count) = ([0 as c_char; 512], 0);
+        let mut name = [0 as c_char; NAME_BYTES];
+        let mut name_length = NAME_BYTES as c_int;
+        let mut count = 0;
         // SAFETY: the enumeration is the library's, and the name's length is passed along.
         unsafe {
-            ffi::MPI_T_enum_get_info(self.enumeration, &mut count, name.as_mut_ptr(), &mut 512)
+            ffi::MPI_T_enum_get_info(
+                self.enumeration,
+                &mut count,
+                name.as_mut_ptr(),
+                &mut name_length,
+            )
         };
-        let item = |index| {
+        let mut items = Vec::new();
+        for index in 0..count {
             let mut value = 0;
+            let mut name_length = NAME_BYTES as c_int;
             // SAFETY: as above.
             let error = unsafe {
                 ffi::MPI_T_enum_get_item(
@@ -127,27 +165,31 @@ impl Control {
                     index,
                     &mut value,
                     name.as_mut_ptr(),
-                    &mut 512,
+                    &mut name_length,
                 )
             };
-            (error == 0).then(|| (value, system::text_of(&name)))
-        };
-        (0..count).filter_map(item).collect()
+            if error == 0 {
+                items.push((value, system::text_of(&name)));
+            }
+        }
+        items
     }
 
-    /// Lends a handle, and the number of its elements. False if that or the access fails.
+    /// Calls `access` with a handle of the variable and the number of its elements. Returns false if
+    /// there is no handle, or if `access` returns an error code.
     fn access(&self, access: impl FnOnce(ffi::MPI_T_cvar_handle, usize) -> c_int) -> bool {
         // SAFETY: the handle is used only between its allocation and its release. One that wants to be
         // bound to an object is refused.
         unsafe {
-            let (mut handle, mut count) = (std::mem::zeroed(), 0);
-            if ffi::MPI_T_cvar_handle_alloc(
+            let mut handle = std::mem::zeroed();
+            let mut count = 0;
+            let error = ffi::MPI_T_cvar_handle_alloc(
                 self.index,
                 std::ptr::null_mut(),
                 &mut handle,
                 &mut count,
-            ) != 0
-            {
+            );
+            if error != 0 {
                 return false;
             }
             let error = access(handle, count.max(1) as usize);
@@ -156,7 +198,7 @@ impl Control {
         }
     }
 
-    /// Its bytes, and zeros after them.
+    /// The bytes of the variable's value, followed by zeros.
     fn bytes(&self) -> Option<Vec<u8>> {
         let mut words = Vec::new();
         let is_read = self.access(|handle, count| {
@@ -165,28 +207,35 @@ impl Control {
             // SAFETY: there is room for `count` of the widest type.
             unsafe { ffi::MPI_T_cvar_read(handle, words.as_mut_ptr().cast()) }
         });
-        is_read.then(|| words.iter().flat_map(|word| word.to_ne_bytes()).collect())
+        if !is_read {
+            return None;
+        }
+        Some(words.iter().flat_map(|word| word.to_ne_bytes()).collect())
     }
 
-    /// For one of type `int`.
+    /// The value of a variable of type `int`.
     pub fn number(&self) -> Option<i32> {
         Some(i32::from_ne_bytes(*self.bytes()?.first_chunk()?))
     }
 
-    /// For one of type `int`.
+    /// Sets a variable of type `int`, and returns whether that worked.
     pub fn set(&self, value: i32) -> bool {
         // SAFETY: the library reads one `int`.
         self.access(|handle, _| unsafe { ffi::MPI_T_cvar_write(handle, (&raw const value).cast()) })
     }
 
+    /// The value as text. A value of an enumeration is given with its name.
     fn text(&self) -> Option<String> {
-        let (mut datatype, bytes) = ([0 as c_char; 512], self.bytes()?);
+        let bytes = self.bytes()?;
+        let mut datatype = [0 as c_char; NAME_BYTES];
         // SAFETY: the buffer is longer than MPI_MAX_OBJECT_NAME.
         unsafe { ffi::MPI_Type_get_name(self.datatype, datatype.as_mut_ptr(), &mut 0) };
-        let (short, long) = (*bytes.first_chunk()?, *bytes.first_chunk()?);
+        let short: [u8; 4] = *bytes.first_chunk()?;
+        let long: [u8; 8] = *bytes.first_chunk()?;
         let number: i128 = match system::text_of(&datatype).as_str() {
             "MPI_CHAR" => {
-                return Some(String::from_utf8_lossy(bytes.split(|b| *b == 0).next()?).into());
+                let text = bytes.split(|&byte| byte == 0).next()?;
+                return Some(String::from_utf8_lossy(text).into());
             }
             "MPI_DOUBLE" => return Some(f64::from_ne_bytes(long).to_string()),
             "MPI_C_BOOL" => (short != [0; 4]).into(),
@@ -198,15 +247,10 @@ impl Control {
             }
             _ => return None,
         };
-        Some(
-            match self
-                .items()
-                .iter()
-                .find(|(value, _)| i128::from(*value) == number)
-            {
-                Some((_, name)) => format!("{name} ({number})"),
-                None => number.to_string(),
-            },
-        )
+        let items = self.items();
+        match items.iter().find(|(value, _)| i128::from(*value) == number) {
+            Some((_, name)) => Some(format!("{name} ({number})")),
+            None => Some(number.to_string()),
+        }
     }
 }

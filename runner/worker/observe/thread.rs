@@ -1,4 +1,4 @@
-//! What one measuring thread sees of itself.
+//! What one measuring thread sees of itself: its CPUs, its policy, and the rise of its counters.
 
 use std::collections::BTreeSet;
 use std::ops::Sub;
@@ -8,14 +8,16 @@ use super::{Reasons, trimmed};
 use crate::model::{Scheduler, ThreadUsage};
 use crate::system::{self, HardwareCounters, ThreadLocator, ThreadTotals};
 
+/// A thread's counters at one moment.
 struct Reading {
     at: Instant,
     cpu_time: f64,
     totals: ThreadTotals,
+    /// Cycles, instructions and cache misses.
     hardware: [Result<u64, String>; 3],
 }
 
-/// Every method but `usage` must be called on the watched thread.
+/// Watches one thread. Every method but `usage` must be called on that thread.
 #[derive(Default)]
 pub struct ThreadWatch {
     placed_on: Option<u32>,
@@ -23,15 +25,19 @@ pub struct ThreadWatch {
     seen_on: BTreeSet<u32>,
     counters: Option<HardwareCounters>,
     pub locator: Option<Result<ThreadLocator, String>>,
+    /// The counters at `begin`.
     first: Option<Reading>,
+    /// What `end` has found.
     found: Option<(ThreadUsage, Reasons)>,
 }
 
+/// By how much a counter rose. The error says why that is unknown.
 fn rise<T: Sub<Output = T> + PartialOrd>(
     before: Result<T, String>,
     after: Result<T, String>,
 ) -> Result<T, String> {
-    let (before, after) = (before?, after?);
+    let before = before?;
+    let after = after?;
     if after >= before {
         Ok(after - before)
     } else {
@@ -40,24 +46,28 @@ fn rise<T: Sub<Output = T> + PartialOrd>(
 }
 
 impl ThreadWatch {
+    /// Notes the CPU and the policy that the thread was given.
     pub fn expect(&mut self, placed_on: Option<u32>, scheduler: Scheduler) {
-        (self.placed_on, self.scheduler) = (placed_on, scheduler);
+        self.placed_on = placed_on;
+        self.scheduler = scheduler;
     }
 
-    /// What may be slow, and should not count as measuring.
+    /// Opens the hardware counters, which may be slow, and should not count as measuring.
     pub fn prepare(&mut self) {
         self.counters = Some(HardwareCounters::start());
     }
 
+    /// Lets another thread look up which CPU this thread is on.
     pub fn make_locator(&mut self) {
         self.locator = Some(ThreadLocator::new());
     }
 
+    /// Takes the first reading, if `prepare` was called.
     pub fn begin(&mut self) {
         self.first = self.read();
     }
 
-    /// In place of `prepare` and `begin`, for a thread that a program has started since `began`.
+    /// Takes the place of `prepare` and `begin`, for a thread that a program has started since `began`.
     pub fn count_whole_life(&mut self, began: Instant) {
         self.prepare();
         let totals = ThreadTotals {
@@ -77,6 +87,7 @@ impl ThreadWatch {
         });
     }
 
+    /// Notes the CPU that the thread is on now, and returns it.
     pub fn note_cpu(&mut self) -> Option<u32> {
         let cpu = system::current_cpu()?;
         self.seen_on.insert(cpu);
@@ -94,28 +105,28 @@ impl ThreadWatch {
         })
     }
 
+    /// The CPUs on which the thread has been seen.
+    fn cpus_used(&self) -> Result<Vec<u32>, String> {
+        if self.seen_on.is_empty() {
+            return Err("this system does not tell a thread its CPU".to_owned());
+        }
+        Ok(self.seen_on.iter().copied().collect())
+    }
+
+    /// Takes the last reading, and keeps the result for `usage`.
     pub fn end(&mut self) {
         let (Some(first), Some(last)) = (self.first.take(), self.read()) else {
             return;
         };
         let mut reasons = Reasons::default();
-        let (before, after) = (first.totals, last.totals);
-        let mut hardware = first
-            .hardware
-            .into_iter()
-            .zip(last.hardware)
-            .map(|(before, after)| rise(before, after));
-        let [cycles, instructions, cache_misses] = ["cycles", "instructions", "cache_misses"]
-            .map(|field| reasons.keep(field, hardware.next()?));
-        let seen_on =
-            Some(Vec::from_iter(self.seen_on.iter().copied())).filter(|cpus| !cpus.is_empty());
+        let before = first.totals;
+        let after = last.totals;
+        let [first_cycles, first_instructions, first_misses] = first.hardware;
+        let [last_cycles, last_instructions, last_misses] = last.hardware;
         let usage = ThreadUsage {
             placed_on: self.placed_on,
             cpus: reasons.keep("cpus", system::cpu_mask()),
-            cpus_used: reasons.keep(
-                "cpus_used",
-                seen_on.ok_or("this system does not tell a thread its CPU".to_owned()),
-            ),
+            cpus_used: reasons.keep("cpus_used", self.cpus_used()),
             policy: reasons.keep("policy", system::policy(self.scheduler)),
             wall_time: trimmed((last.at - first.at).as_secs_f64()),
             cpu_time: Some(trimmed(last.cpu_time - first.cpu_time)),
@@ -137,13 +148,14 @@ impl ThreadWatch {
                 rise(before.involuntary_switches, after.involuntary_switches),
             ),
             migrations: reasons.keep("migrations", rise(before.migrations, after.migrations)),
-            cycles,
-            instructions,
-            cache_misses,
+            cycles: reasons.keep("cycles", rise(first_cycles, last_cycles)),
+            instructions: reasons.keep("instructions", rise(first_instructions, last_instructions)),
+            cache_misses: reasons.keep("cache_misses", rise(first_misses, last_misses)),
         };
         self.found = Some((usage, reasons));
     }
 
+    /// Hands over what `end` found, and adds the reasons for its null fields.
     pub fn usage(&mut self, reasons: &mut Reasons) -> ThreadUsage {
         let (usage, own) = self.found.take().unwrap_or_default();
         reasons.0.extend(own.0);

@@ -1,6 +1,6 @@
 //! Which CPU each thread is on, looked up every millisecond by one more thread in each rank.
 
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -12,80 +12,105 @@ use crate::worker::rank::Rank;
 
 const PERIOD: Duration = Duration::from_millis(1);
 
-/// Returns each watched thread's stays.
-type Poller = JoinHandle<Vec<Vec<Stay>>>;
+/// The thread that looks up the CPUs.
+struct Poller {
+    /// The thread stops when this is dropped.
+    stop: Sender<()>,
+    /// It returns each watched thread's stays.
+    thread: JoinHandle<Vec<Vec<Stay>>>,
+}
 
-/// The poller stops when the sender is dropped.
-pub struct Tracker(Result<(Sender<()>, Poller), String>);
+/// A running poller, or the reason why there is none.
+pub struct Tracker(Result<Poller, String>);
 
 impl Tracker {
+    /// Starts to follow each of the session's threads.
     pub fn start(rank: &Rank, session: &Session) -> Tracker {
         session.pool.on_all(|thread| thread.watch.make_locator());
-        let locators = session
+        let cpus = rank.launcher_cpus();
+        let began = Instant::now();
+        let locators: Result<Vec<_>, _> = session
             .pool
             .each()
-            .filter_map(|mut thread| thread.watch.locator.take());
-        let (cpus, began) = (rank.launcher_cpus(), Instant::now());
-        Tracker(
-            locators
-                .collect::<Result<Vec<_>, _>>()
-                .and_then(|locators| {
-                    let (stop, stopped) = channel();
-                    let track = move || {
-                        // It takes a free CPU if there is one. It keeps a real-time policy, without which it would starve.
-                        let _ = system::bind(&cpus);
-                        if system::policy(Scheduler::Other).is_ok_and(|policy| {
-                            !policy.starts_with("fifo") && !policy.starts_with("rr")
-                        }) {
-                            let _ = system::set_policy(Scheduler::Other);
-                        }
-                        let mut stays = vec![Vec::new(); locators.len()];
-                        poll(&locators, &mut stays, 0.0);
-                        loop {
-                            let last =
-                                stopped.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
-                            poll(
-                                &locators,
-                                &mut stays,
-                                trimmed(began.elapsed().as_secs_f64()),
-                            );
-                            if last {
-                                return stays;
-                            }
-                        }
-                    };
-                    let thread = std::thread::Builder::new().spawn(track);
-                    Ok((
-                        stop,
-                        thread.map_err(|error| format!("cannot start a thread: {error}"))?,
-                    ))
-                }),
-        )
+            .filter_map(|mut thread| thread.watch.locator.take())
+            .collect();
+        Tracker(locators.and_then(|locators| Poller::start(locators, cpus, began)))
     }
 
+    /// Stops the poller, and returns a timeline for each thread.
     pub fn stop(self, rank: &Rank, reasons: &mut Reasons) -> Vec<Timeline> {
-        let Some((stop, thread)) = reasons.keep("timeline", self.0) else {
+        let Some(poller) = reasons.keep("timeline", self.0) else {
             return Vec::new();
         };
-        drop(stop);
-        let timeline = |(thread, stays)| Timeline {
-            rank: rank.world.rank as u32,
-            thread,
-            stays,
-        };
-        (0..)
-            .zip(thread.join().unwrap_or_default())
-            .map(timeline)
-            .collect()
+        drop(poller.stop);
+        let all_stays = poller.thread.join().unwrap_or_default();
+        let mut timelines = Vec::new();
+        for (thread, stays) in (0..).zip(all_stays) {
+            timelines.push(Timeline {
+                rank: rank.world.rank as u32,
+                thread,
+                stays,
+            });
+        }
+        timelines
     }
 }
 
+impl Poller {
+    /// The poller may run on any of `cpus`, and counts time from `began`.
+    fn start(
+        locators: Vec<ThreadLocator>,
+        cpus: Vec<u32>,
+        began: Instant,
+    ) -> Result<Poller, String> {
+        let (stop, stopped) = channel();
+        let spawned = std::thread::Builder::new().spawn(move || {
+            place_poller(&cpus);
+            poll_until_stopped(&locators, &stopped, began)
+        });
+        let thread = spawned.map_err(|error| format!("cannot start a thread: {error}"))?;
+        Ok(Poller { stop, thread })
+    }
+}
+
+/// Lets the calling thread take a free CPU if there is one. It keeps a real-time policy, without which it
+/// would starve, and sheds any other.
+fn place_poller(cpus: &[u32]) {
+    let _ = system::bind(cpus);
+    let Ok(policy) = system::policy(Scheduler::Other) else {
+        return;
+    };
+    let is_real_time = policy.starts_with("fifo") || policy.starts_with("rr");
+    if !is_real_time {
+        let _ = system::set_policy(Scheduler::Other);
+    }
+}
+
+/// Polls once in each period, and a last time when the sender of `stopped` is dropped.
+fn poll_until_stopped(
+    locators: &[ThreadLocator],
+    stopped: &Receiver<()>,
+    began: Instant,
+) -> Vec<Vec<Stay>> {
+    let mut stays = vec![Vec::new(); locators.len()];
+    poll(locators, &mut stays, 0.0);
+    loop {
+        let is_last = stopped.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
+        let now = trimmed(began.elapsed().as_secs_f64());
+        poll(locators, &mut stays, now);
+        if is_last {
+            return stays;
+        }
+    }
+}
+
+/// Extends each thread's last stay until `now`, or begins a new one if the thread has moved.
 fn poll(locators: &[ThreadLocator], stays: &mut [Vec<Stay>], now: f64) {
     for (locator, stays) in locators.iter().zip(stays) {
         let Some(cpu) = locator.cpu() else { continue };
         match stays.last_mut() {
             Some(last) if last.cpu == cpu => last.end = now,
-            // It moved at some time since the last poll.
+            // The thread moved at some time since the last poll.
             last => {
                 let start = last.map_or(now, |last| last.end);
                 stays.push(Stay {

@@ -6,15 +6,19 @@ use std::ffi::c_int;
 
 use mpi::ffi;
 
-use super::read_back::controls;
+use super::read_back::{Control, controls};
 use crate::model::{Collective, MessagePattern, Trace};
 use crate::protocol::{Record, TraceJob};
 use crate::system::{self, Connection};
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 
-/// After one that opens the connections. Each connection's median is taken.
+/// The calls that count at each size, after one that opens the connections. Each connection's median is taken.
 const CALLS: usize = 3;
+
+// The constants of the hash FNV-1a, for 32 bits.
+const FNV_OFFSET: u32 = 0x811c_9dc5;
+const FNV_PRIME: u32 = 0x0100_0193;
 
 /// What one rank has written so far.
 type Totals = BTreeMap<Connection, u64>;
@@ -22,18 +26,41 @@ type Totals = BTreeMap<Connection, u64>;
 /// What one rank sent during one call.
 type Sent = Vec<(Connection, u64)>;
 
-pub fn run(rank: &Rank, job: &TraceJob) {
-    // Ranks may outnumber the CPUs, and nothing here is timed.
-    let (world, comm) = (rank.world.sleeping_if(true), rank.kernel_comms[0]);
-    // SAFETY: the communicator is live.
-    unsafe { ffi::MPI_Comm_set_errhandler(comm.raw(), ffi::RSMPI_ERRORS_RETURN) };
-    // Set from the start, the switch would also refuse the collectives of MPI_Init and of the worker.
-    let switch = job.refusal_switch.as_ref().and_then(|(name, refusing)| {
+/// A control variable that makes a call fail where the library would fall back to another algorithm.
+///
+/// It is set only around the traced calls. Set from the start, it would also refuse the collectives of
+/// `MPI_Init` and of the worker.
+struct RefusalSwitch {
+    control: Control,
+    /// The value that makes calls fail.
+    refusing: i32,
+    /// The value that the variable had at the start.
+    usual: i32,
+}
+
+impl RefusalSwitch {
+    /// The job's switch, if it names one and the library has it.
+    fn find(job: &TraceJob) -> Option<RefusalSwitch> {
+        let (name, refusing) = job.refusal_switch.as_ref()?;
         let control = controls()
             .into_iter()
             .find(|control| control.name == *name)?;
-        Some((*refusing, control.number()?, control))
-    });
+        Some(RefusalSwitch {
+            refusing: *refusing,
+            usual: control.number()?,
+            control,
+        })
+    }
+}
+
+/// Traces the job's collective at each size, and has rank 0 emit the patterns.
+pub fn run(rank: &Rank, job: &TraceJob) {
+    // Ranks may outnumber the CPUs, and nothing here is timed.
+    let world = rank.world.sleeping_if(true);
+    let comm = rank.kernel_comms[0];
+    // SAFETY: the communicator is live.
+    unsafe { ffi::MPI_Comm_set_errhandler(comm.raw(), ffi::RSMPI_ERRORS_RETURN) };
+    let switch = RefusalSwitch::find(job);
     let mut trace = Trace::default();
     for &(size, count) in &job.counts {
         let mut call = Call::new(job, comm, job.element, count as usize);
@@ -42,13 +69,13 @@ pub fn run(rank: &Rank, job: &TraceJob) {
         for _ in 0..=CALLS {
             world.barrier();
             let before = system::bytes_written();
-            switch
-                .iter()
-                .for_each(|(refusing, _, control)| _ = control.set(*refusing));
+            if let Some(switch) = &switch {
+                switch.control.set(switch.refusing);
+            }
             is_refused |= call.make(job.root) != 0;
-            switch
-                .iter()
-                .for_each(|(_, usual, control)| _ = control.set(*usual));
+            if let Some(switch) = &switch {
+                switch.control.set(switch.usual);
+            }
             calls.push((before, system::bytes_written()));
         }
         let mut all = Vec::new();
@@ -62,47 +89,60 @@ pub fn run(rank: &Rank, job: &TraceJob) {
     rank.announce(&Record::Traced(trace));
 }
 
+/// The median of what each connection carried in a call. `calls` has the totals before and after each call.
 fn typical(calls: &[(Totals, Totals)]) -> Sent {
-    let median = |connection: &Connection| {
+    let (_, after_first_call) = &calls[0];
+    let mut sent = Vec::new();
+    for connection in after_first_call.keys() {
         let written = |totals: &Totals| totals.get(connection).copied().unwrap_or(0);
         let mut rises: Vec<u64> = calls
             .iter()
             .map(|(before, after)| written(after).saturating_sub(written(before)))
             .collect();
         rises.sort_unstable();
-        (*connection, rises[rises.len() / 2])
-    };
-    calls[0].1.keys().map(median).collect()
+        sent.push((*connection, rises[rises.len() / 2]));
+    }
+    sent
 }
 
-/// None if nothing went over TCP. A connection whose other end no rank has leads to the launcher.
-fn pattern(all: &[(bool, Sent)]) -> Option<MessagePattern> {
-    let each = || {
-        all.iter()
-            .enumerate()
-            .flat_map(|(rank, (_, sent))| sent.iter().map(move |s| (rank, s)))
-    };
-    let owners: HashMap<Connection, usize> = each()
-        .map(|(rank, (connection, _))| (*connection, rank))
-        .collect();
-    let mut between = BTreeMap::<(usize, usize), u64>::new();
-    for (from, &((here, there), bytes)) in each() {
-        if let Some(&to) = owners.get(&(there, here)).filter(|_| bytes > 0) {
-            *between.entry((from, to)).or_default() += bytes;
+/// The bytes from each rank to each other one, where there are any. A connection whose other end no rank
+/// has leads to the launcher, and is left out.
+fn bytes_between_ranks(all: &[(bool, Sent)]) -> BTreeMap<(usize, usize), u64> {
+    let mut owners = HashMap::<Connection, usize>::new();
+    for (rank, (_, sent)) in all.iter().enumerate() {
+        for (connection, _) in sent {
+            owners.insert(*connection, rank);
         }
     }
-    // Without direction, since a long message is answered and a short one is not.
-    let pairs = BTreeSet::from_iter(
-        between
-            .keys()
-            .map(|&(from, to)| (from.min(to), from.max(to))),
-    );
-    let mix = |hash: u32, rank: usize| (hash ^ rank as u32).wrapping_mul(0x0100_0193);
+    let mut between = BTreeMap::new();
+    for (from, (_, sent)) in all.iter().enumerate() {
+        for &((here, there), bytes) in sent {
+            if bytes > 0
+                && let Some(&to) = owners.get(&(there, here))
+            {
+                *between.entry((from, to)).or_default() += bytes;
+            }
+        }
+    }
+    between
+}
+
+/// The pattern of what all ranks sent, or `None` if nothing went over TCP.
+fn pattern(all: &[(bool, Sent)]) -> Option<MessagePattern> {
+    let between = bytes_between_ranks(all);
+    // Pairs have no direction, since a long message is answered and a short one is not.
+    let pairs: BTreeSet<(usize, usize)> = between
+        .keys()
+        .map(|&(from, to)| (from.min(to), from.max(to)))
+        .collect();
+    let mut hash = FNV_OFFSET;
+    for (one, other) in pairs {
+        for rank in [one, other] {
+            hash = (hash ^ rank as u32).wrapping_mul(FNV_PRIME);
+        }
+    }
     Some(MessagePattern {
-        pairs: pairs
-            .into_iter()
-            .flat_map(|(one, other)| [one, other])
-            .fold(0x811c_9dc5, mix),
+        pairs: hash,
         bytes: between.values().sum(),
         most: *between.values().max()?,
     })
@@ -145,19 +185,18 @@ impl Call {
         }
     }
 
-    /// The library's error code.
+    /// Calls the collective, and returns the library's error code.
     fn make(&mut self, root: u32) -> c_int {
         let from = self.outgoing.as_ptr().cast();
         let into = self.incoming.as_mut_ptr().cast();
-        let (n, kind, root, comm) = (
-            self.count as c_int,
-            self.datatype,
-            root as c_int,
-            self.comm.raw(),
-        );
-        let counts = vec![n; self.comm.size];
-        let starts = Vec::from_iter((0..self.comm.size as c_int).map(|rank| rank * n));
-        let (counts, starts) = (counts.as_ptr(), starts.as_ptr());
+        let n = self.count as c_int;
+        let kind = self.datatype;
+        let root = root as c_int;
+        let comm = self.comm.raw();
+        let count_list = vec![n; self.comm.size];
+        let start_list = Vec::from_iter((0..self.comm.size as c_int).map(|rank| rank * n));
+        let counts = count_list.as_ptr();
+        let starts = start_list.as_ptr();
         // SAFETY: both buffers hold the whole array, and the lists have an entry for each rank.
         unsafe {
             let op = ffi::RSMPI_SUM;

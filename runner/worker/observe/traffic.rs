@@ -1,16 +1,19 @@
-//! Sending a known number of bytes, and reading every counter that could have seen them.
+//! Finding out which transport carries messages: ranks send a known number of bytes around a ring, and
+//! read every counter that could have seen them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reasons;
 use crate::model::Traffic;
-use crate::system::{self, RdmaTotals};
+use crate::system::{self, Connections, RdmaTotals};
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 
-/// Far more than the barriers around it and a launcher's chatter, and still quick on a slow link.
+/// The length of the test message. It is far more than the barriers around it and a launcher's chatter,
+/// and still quick on a slow link.
 const BYTES: usize = 128 * 1024;
 
+/// Bytes, by the name of an interface or a device.
 type Counts = BTreeMap<String, u64>;
 
 /// This rank's part of a ring within each host, and of a ring through the hosts' first ranks.
@@ -34,79 +37,91 @@ pub fn count(rank: &Rank, reasons: &mut Reasons) -> Vec<Traffic> {
     parts
 }
 
-/// Each member sends to the next. Other ranks only keep step, and what their barriers send is left out:
-/// a full host's would weigh as much as the message.
-fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
-    let world: Comm = rank.world;
-    let place = members
-        .iter()
-        .position(|&member| member == world.rank)
-        .filter(|_| members.len() > 1);
-    let counts_host = rank.host.rank == 0 && place.is_some();
-    let sockets_before = system::connections();
-    let reads_devices = counts_host && sockets_before.as_ref().is_ok_and(|open| open.device_open);
-    let host_totals = || {
+/// The counters that belong to a whole host.
+struct HostTotals {
+    interfaces: Result<Counts, String>,
+    rdma: RdmaTotals,
+}
+
+impl HostTotals {
+    /// The counters that are not asked for stay empty.
+    fn read(reads_interfaces: bool, reads_devices: bool) -> HostTotals {
         let rdma = if reads_devices {
             system::rdma_totals()
         } else {
             RdmaTotals::new()
         };
-        (
-            if counts_host {
-                system::interface_totals()
-            } else {
-                Ok(Counts::new())
-            },
-            rdma,
-        )
-    };
+        let interfaces = if reads_interfaces {
+            system::interface_totals()
+        } else {
+            Ok(Counts::new())
+        };
+        HostTotals { interfaces, rdma }
+    }
+}
 
-    let (interfaces_before, rdma_before) = host_totals();
+/// Each member sends to the next. Other ranks only keep step, and what their barriers send is left out:
+/// on a full host, it would weigh as much as the message.
+fn ring(rank: &Rank, members: &[usize], reasons: &mut Reasons) -> Traffic {
+    let world: Comm = rank.world;
+    let place = if members.len() > 1 {
+        members.iter().position(|&member| member == world.rank)
+    } else {
+        None
+    };
+    let counts_host = rank.host.rank == 0 && place.is_some();
+    let sockets_before = system::connections();
+    let reads_devices = counts_host && sockets_before.as_ref().is_ok_and(|open| open.device_open);
+
+    let host_before = HostTotals::read(counts_host, reads_devices);
     world.barrier();
     if let Some(place) = place {
-        let neighbour = |step: usize| members[(place + step) % members.len()];
-        world.exchange(
-            neighbour(1),
-            &vec![0x5a; BYTES],
-            neighbour(members.len() - 1),
-            &mut vec![0; BYTES],
-        );
+        let next = members[(place + 1) % members.len()];
+        let previous = members[(place + members.len() - 1) % members.len()];
+        world.exchange(next, &vec![0x5a; BYTES], previous, &mut vec![0; BYTES]);
     }
     world.barrier();
-    let (sockets, (interfaces, rdma)) = (system::connections(), host_totals());
+    let sockets_after = system::connections();
+    let host_after = HostTotals::read(counts_host, reads_devices);
 
-    let mut interfaces = interfaces_before.and_then(|before| Ok(rises(&before, interfaces?)));
+    let mut interfaces = host_before
+        .interfaces
+        .and_then(|before| Ok(rises(&before, host_after.interfaces?)));
     if let Ok(interfaces) = &mut interfaces {
         interfaces.retain(|_, bytes| *bytes > 0);
     }
     let mut traffic = Traffic {
         sent: if place.is_some() { BYTES as u64 } else { 0 },
         interfaces: reasons.keep("interfaces", interfaces),
-        rdma: rdma_rises(&rdma_before, &rdma),
-        uncounted_devices: rdma.values().any(Option::is_none),
+        rdma: rdma_rises(&host_before.rdma, &host_after.rdma),
+        uncounted_devices: host_after.rdma.values().any(Option::is_none),
         ..Traffic::default()
     };
-    if let Some((before, after)) = reasons.keep(
-        "traffic",
-        sockets_before.and_then(|before| Ok((before, sockets?))),
-    ) {
-        let risen = after.tcp.into_iter().map(|(socket, (interface, now))| {
-            (
-                interface,
-                now.saturating_sub(before.tcp.get(&socket).map_or(0, |earlier| earlier.1)),
-            )
-        });
-        add_counts(
-            traffic.tcp.insert(Counts::new()),
-            risen.filter(|&(_, bytes)| bytes > 0 && place.is_some()),
-        );
-        (traffic.uncounted_sockets, traffic.device_open) =
-            (after.uncounted_sockets, after.device_open);
+    let sockets = sockets_before.and_then(|before| Ok((before, sockets_after?)));
+    if let Some((before, after)) = reasons.keep("traffic", sockets) {
+        traffic.uncounted_sockets = after.uncounted_sockets;
+        traffic.device_open = after.device_open;
+        traffic.tcp = match place {
+            Some(_) => Some(tcp_rises(&before, after)),
+            None => Some(Counts::new()),
+        };
     }
     traffic
 }
 
-/// A counter that is new, or has gone backwards, has risen by 0.
+/// The bytes that TCP sockets received between two readings, for each interface on which any did.
+fn tcp_rises(before: &Connections, after: Connections) -> Counts {
+    let mut rises = Counts::new();
+    for (socket, (interface, now)) in after.tcp {
+        let earlier = before.tcp.get(&socket).map_or(0, |(_, bytes)| *bytes);
+        if now > earlier {
+            *rises.entry(interface).or_default() += now - earlier;
+        }
+    }
+    rises
+}
+
+/// By how much each counter rose. A counter that is new, or has gone backwards, has risen by 0.
 fn rises(before: &Counts, mut after: Counts) -> Counts {
     for (name, count) in &mut after {
         *count = before
@@ -116,20 +131,30 @@ fn rises(before: &Counts, mut after: Counts) -> Counts {
     after
 }
 
-/// Of the devices that keep a count.
+/// By how much the count rose on each RDMA device that keeps one.
 pub fn rdma_rises(before: &RdmaTotals, after: &RdmaTotals) -> Counts {
-    let known = |totals: &RdmaTotals| {
-        totals
-            .iter()
-            .filter_map(|(name, bytes)| Some((name.clone(), (*bytes)?)))
-            .collect()
-    };
-    rises(&known(before), known(after))
+    rises(&known_totals(before), known_totals(after))
 }
 
+fn known_totals(totals: &RdmaTotals) -> Counts {
+    totals
+        .iter()
+        .filter_map(|(name, bytes)| Some((name.clone(), (*bytes)?)))
+        .collect()
+}
+
+/// Adds each count to the sum of the same name.
 pub fn add_counts(sums: &mut Counts, more: impl IntoIterator<Item = (String, u64)>) {
     for (name, bytes) in more {
         *sums.entry(name).or_default() += bytes;
+    }
+}
+
+/// Like [`add_counts`], but the sums become unknown if either side is.
+fn add_if_known(sums: &mut Option<Counts>, more: Option<Counts>) {
+    match (sums.as_mut(), more) {
+        (Some(sums), Some(more)) => add_counts(sums, more),
+        _ => *sums = None,
     }
 }
 
@@ -139,17 +164,11 @@ pub fn add(sums: &mut Vec<Traffic>, part: Traffic) {
         .iter_mut()
         .find(|sum| sum.between_hosts == part.between_hosts)
     else {
-        return sums.push(part);
+        sums.push(part);
+        return;
     };
-    for (sums, more) in [
-        (&mut sum.tcp, part.tcp),
-        (&mut sum.interfaces, part.interfaces),
-    ] {
-        match (sums.as_mut(), more) {
-            (Some(sums), Some(more)) => add_counts(sums, more),
-            _ => *sums = None,
-        }
-    }
+    add_if_known(&mut sum.tcp, part.tcp);
+    add_if_known(&mut sum.interfaces, part.interfaces);
     add_counts(&mut sum.rdma, part.rdma);
     sum.sent += part.sent;
     sum.uncounted_sockets |= part.uncounted_sockets;

@@ -1,4 +1,5 @@
-//! Whether a waiting rank spins or yields: one is kept waiting, and its calls of `sched_yield` are counted.
+//! Testing whether a waiting rank spins or yields: one rank is kept waiting, and its calls of
+//! `sched_yield` are counted.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -8,6 +9,12 @@ use std::time::Duration;
 use super::Reasons;
 use crate::system;
 use crate::worker::comm::Comm;
+
+/// A rank that neither yielded nor used so many seconds of CPU time was off its CPU until the message
+/// came, and has shown nothing.
+const MIN_CPU_TIME: f64 = 150e-6;
+/// The microseconds for which rank 0 delays its answer, in one attempt after another.
+const DELAYS: [u64; 5] = [200, 600, 2_000, 6_000, 20_000];
 
 thread_local! {
     static YIELDS: Cell<u64> = const { Cell::new(0) };
@@ -24,9 +31,11 @@ pub fn counted_yield() -> c_int {
     REAL.map_or(0, |real| real())
 }
 
+/// Whether every call of `sched_yield` in a program was redirected to the counter.
 static IS_REDIRECTED: OnceLock<bool> = OnceLock::new();
 
-/// For a program, which is spared the counting until its work is done. The counting ends when the result is dropped.
+/// Starts to count yields in a program, which is spared the counting until its work is done. The counting
+/// ends when the result is dropped.
 pub fn redirect_yields() -> system::Redirection {
     extern "C" fn sched_yield() -> c_int {
         counted_yield()
@@ -37,43 +46,58 @@ pub fn redirect_yields() -> system::Redirection {
     redirection
 }
 
-/// The last rank's yields while rank 0 keeps it waiting. The other ranks have none to tell.
+/// Counts the last rank's yields while rank 0 keeps it waiting. The other ranks return `None`.
 pub fn count(world: Comm, reasons: &mut Reasons) -> Option<u64> {
-    /// A rank that was off its CPU until the message came has shown nothing. In seconds.
-    const REAL_WAIT: f64 = 150e-6;
-    const DELAYS: [u64; 5] = [200, 600, 2_000, 6_000, 20_000];
     let last = world.size - 1;
     if last == 0 {
-        return reasons.keep("yields", Err("one rank has nobody to wait for".to_owned()));
+        reasons.add("yields", "one rank has nobody to wait for");
+        return None;
     }
     if world.rank == 0 {
-        let mut delay = [0u64];
-        world.receive(last, &mut delay);
-        while delay[0] > 0 {
-            std::thread::sleep(Duration::from_micros(delay[0]));
-            world.send(last, &[0u8]);
-            world.receive(last, &mut delay);
-        }
+        answer_late(world, last);
     }
     if world.rank != last {
         return None;
     }
-    let wait = |delay: u64| {
-        world.send(0, &[delay]);
-        let (yields, cpu_time) = (YIELDS.get(), system::thread_cpu_time());
-        world.sleeping_if(false).receive(0, &mut [0u8]);
-        let yields = YIELDS.get() - yields;
-        (yields > 0 || system::thread_cpu_time() - cpu_time >= REAL_WAIT).then_some(yields)
-    };
-    let counted = DELAYS.into_iter().find_map(wait);
+    let counted = DELAYS
+        .into_iter()
+        .find_map(|delay| count_one_wait(world, delay));
     world.send(0, &[0u64]);
-    let is_counting = || {
-        IS_REDIRECTED.get() == Some(&true)
-            || system::file_with_symbol(c"sched_yield") == std::env::current_exe().ok()
-    };
     let outcome = match counted {
         Some(0) if !is_counting() => Err("yields cannot be counted here"),
-        counted => counted.ok_or("the waiting rank neither spun nor yielded"),
+        Some(yields) => Ok(yields),
+        None => Err("the waiting rank neither spun nor yielded"),
     };
     reasons.keep("yields", outcome.map_err(str::to_owned))
+}
+
+/// Rank 0's part: it answers each request after the delay that the request names, until that is 0.
+fn answer_late(world: Comm, waiter: usize) {
+    let mut delay = [0u64];
+    world.receive(waiter, &mut delay);
+    while delay[0] > 0 {
+        std::thread::sleep(Duration::from_micros(delay[0]));
+        world.send(waiter, &[0u8]);
+        world.receive(waiter, &mut delay);
+    }
+}
+
+/// The yields while this rank waits for one late answer, or `None` if the wait has shown nothing.
+fn count_one_wait(world: Comm, delay: u64) -> Option<u64> {
+    world.send(0, &[delay]);
+    let yields_before = YIELDS.get();
+    let cpu_time_before = system::thread_cpu_time();
+    world.sleeping_if(false).receive(0, &mut [0u8]);
+    let yields = YIELDS.get() - yields_before;
+    if yields > 0 || system::thread_cpu_time() - cpu_time_before >= MIN_CPU_TIME {
+        Some(yields)
+    } else {
+        None
+    }
+}
+
+/// Whether the MPI library's calls of `sched_yield` reach [`counted_yield`].
+fn is_counting() -> bool {
+    IS_REDIRECTED.get() == Some(&true)
+        || system::file_with_symbol(c"sched_yield") == std::env::current_exe().ok()
 }

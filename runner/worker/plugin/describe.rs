@@ -12,8 +12,34 @@ use crate::model::{
 };
 use crate::sdk::abi;
 
-const MOST_ITEMS: u32 = 4096;
+/// A longer array of kernels, parameters or metrics is taken for a wrong count.
+const MAX_ITEMS: u32 = 4096;
+/// No struct of the header is smaller.
+const MIN_STRUCT_SIZE: usize = 16;
 
+// The meanings of the header's constants, each at the index of its number.
+const FAMILIES: [Option<Family>; 3] = [None, Some(Family::OpenMpi), Some(Family::Mpich)];
+const LEVELS: [ThreadLevel; 4] = [
+    ThreadLevel::Single,
+    ThreadLevel::Funneled,
+    ThreadLevel::Serialized,
+    ThreadLevel::Multiple,
+];
+const TRAFFIC: [TrafficKind; 4] = [
+    TrafficKind::Messages,
+    TrafficKind::OneWay,
+    TrafficKind::OneSided,
+    TrafficKind::None,
+];
+const BUFFERS: [BufferSource; 3] = [
+    BufferSource::Own,
+    BufferSource::Addressable,
+    BufferSource::Anywhere,
+];
+const TIMINGS: [Timing; 3] = [Timing::Batched, Timing::OneAtATime, Timing::SelfTimed];
+const COMBINES: [Combine; 4] = [Combine::Max, Combine::Min, Combine::Mean, Combine::Sum];
+
+/// Reads the plugin that an entry symbol describes.
 pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, String> {
     // SAFETY: by the module's rule. The first two fields are the same in every version.
     unsafe {
@@ -42,40 +68,26 @@ pub unsafe fn plugin(entry: *const abi::Plugin) -> Result<Plugin, String> {
                 .filter(|name| !name.is_empty())
                 .ok_or("it has no name")?,
             version: text(plugin.version)?.unwrap_or_default(),
-            family: constant(
-                "family",
-                plugin.family,
-                [None, Some(Family::OpenMpi), Some(Family::Mpich)],
-            )?,
+            family: constant("family", plugin.family, FAMILIES)?,
             kernels: kernels.iter().map(|kernel| kernel.info.clone()).collect(),
         };
         Ok(Plugin { info, kernels })
     }
 }
 
+/// Reads one kernel. An error names the kernel.
 unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
-    const LEVELS: [ThreadLevel; 4] = [
-        ThreadLevel::Single,
-        ThreadLevel::Funneled,
-        ThreadLevel::Serialized,
-        ThreadLevel::Multiple,
-    ];
-    const TRAFFIC: [TrafficKind; 4] = [
-        TrafficKind::Messages,
-        TrafficKind::OneWay,
-        TrafficKind::OneSided,
-        TrafficKind::None,
-    ];
-    const BUFFERS: [BufferSource; 3] = [
-        BufferSource::Own,
-        BufferSource::Addressable,
-        BufferSource::Anywhere,
-    ];
-    const TIMINGS: [Timing; 3] = [Timing::Batched, Timing::OneAtATime, Timing::SelfTimed];
     // SAFETY: by the module's rule.
     let name = unsafe { name("kernel", calls.name) }?;
     // SAFETY: as above.
-    let describe = || unsafe {
+    let kernel = unsafe { named_kernel(&name, calls) };
+    kernel.map_err(|cause| format!("kernel {name}: {cause}"))
+}
+
+/// Reads all of a kernel but its name.
+unsafe fn named_kernel(name: &str, calls: abi::Kernel) -> Result<Kernel, String> {
+    // SAFETY: by the module's rule.
+    unsafe {
         let params = array(calls.params, calls.param_count, "params")?;
         let metrics = array(calls.metrics, calls.metric_count, "metrics")?;
         let (metrics, sources) = metrics
@@ -84,7 +96,7 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
             .collect::<Result<_, _>>()?;
         let threaded = constant("threaded_level", calls.threaded_level, LEVELS)?;
         let info = KernelInfo {
-            name: name.clone(),
+            name: name.to_owned(),
             summary: text(calls.summary)?.unwrap_or_default(),
             timing: constant("timing", calls.timing, TIMINGS)?,
             params: params
@@ -93,8 +105,8 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
                 .collect::<Result<_, _>>()?,
             metrics,
             min_ranks: calls.min_ranks.max(1),
-            max_ranks: (calls.max_ranks > 0).then_some(calls.max_ranks),
-            default_ranks: (calls.default_ranks > 0).then_some(calls.default_ranks),
+            max_ranks: unless_zero(calls.max_ranks),
+            default_ranks: unless_zero(calls.default_ranks),
             thread_level: constant("thread_level", calls.thread_level, LEVELS)?,
             threaded: (threaded > ThreadLevel::Single).then_some(threaded),
             default_sizes: text(calls.default_sizes)?,
@@ -102,56 +114,66 @@ unsafe fn kernel(calls: abi::Kernel) -> Result<Kernel, String> {
             traffic: constant("traffic", calls.traffic, TRAFFIC)?,
             buffers: constant("buffers", calls.buffers, BUFFERS)?,
         };
-        consistent(Kernel {
+        let kernel = Kernel {
             info,
             calls,
             sources,
             arguments: Default::default(),
-        })
-    };
-    describe().map_err(|cause| format!("kernel {name}: {cause}"))
+        };
+        check_consistency(&kernel)?;
+        Ok(kernel)
+    }
 }
 
-fn consistent(kernel: Kernel) -> Result<Kernel, String> {
+/// The header writes 0 for a number that is not given.
+fn unless_zero(number: u32) -> Option<u32> {
+    if number == 0 { None } else { Some(number) }
+}
+
+/// An error if a kernel's declarations are incomplete, or contradict each other.
+fn check_consistency(kernel: &Kernel) -> Result<(), String> {
     let info = &kernel.info;
     distinct("parameters", info.params.iter().map(|param| &param.name))?;
     distinct("metrics", info.metrics.iter().map(|metric| &metric.name))?;
-    let is_derived = |source: &Source| matches!(source, Source::Bytes | Source::Operations);
-    let metrics = || info.metrics.iter().zip(&kernel.sources);
-    let has_time = metrics().any(|(metric, source)| metric.name == "time" && !is_derived(source));
+    if kernel.calls.setup.is_none() || kernel.calls.run.is_none() {
+        return Err("`setup` and `run` are required".to_owned());
+    }
+    if info.metrics.is_empty() {
+        return Err("it has no metric".to_owned());
+    }
+    let mut has_time = false;
+    let mut needs_time = false;
+    for (metric, source) in info.metrics.iter().zip(&kernel.sources) {
+        let is_time = metric.name == "time";
+        if *source == Source::Clock(Combine::Max) && !(is_time && metric.unit == "s") {
+            return Err(
+                "a metric from the clock must be named \"time\", with the unit \"s\"".to_owned(),
+            );
+        }
+        match source {
+            Source::Bytes | Source::Operations => needs_time = true,
+            Source::Clock(_) | Source::Reported(_) => has_time |= is_time,
+        }
+    }
+    if needs_time && !has_time {
+        return Err("a metric from bytes or operations needs a metric named \"time\"".to_owned());
+    }
     let ranks = info.min_ranks..=info.max_ranks.unwrap_or(u32::MAX);
-    let fault = if kernel.calls.setup.is_none() || kernel.calls.run.is_none() {
-        "`setup` and `run` are required"
-    } else if info.metrics.is_empty() {
-        "it has no metric"
-    } else if metrics().any(|(metric, source)| {
-        *source == Source::Clock(Combine::Max) && (&*metric.name, &*metric.unit) != ("time", "s")
-    }) {
-        "a metric from the clock must be named \"time\", with the unit \"s\""
-    } else if !has_time && kernel.sources.iter().any(is_derived) {
-        "a metric from bytes or operations needs a metric named \"time\""
-    } else if !ranks.contains(&info.default_ranks.unwrap_or(info.min_ranks)) {
-        "min_ranks, default_ranks and max_ranks are out of order"
-    } else {
-        return Ok(kernel);
-    };
-    Err(fault.to_owned())
+    if !ranks.contains(&info.default_ranks.unwrap_or(info.min_ranks)) {
+        return Err("min_ranks, default_ranks and max_ranks are out of order".to_owned());
+    }
+    Ok(())
 }
 
 unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, Source), String> {
-    let combine = constant(
-        "combine",
-        metric.combine,
-        [Combine::Max, Combine::Min, Combine::Mean, Combine::Sum],
-    )?;
-    let [slowest, mean, fastest] = [Combine::Max, Combine::Mean, Combine::Min].map(Source::Clock);
+    let combine = constant("combine", metric.combine, COMBINES)?;
     let sources = [
-        slowest,
+        Source::Clock(Combine::Max),
         Source::Bytes,
         Source::Operations,
         Source::Reported(combine),
-        mean,
-        fastest,
+        Source::Clock(Combine::Mean),
+        Source::Clock(Combine::Min),
     ];
     // SAFETY: by the module's rule.
     let info = unsafe {
@@ -166,57 +188,15 @@ unsafe fn metric(metric: abi::Metric) -> Result<(MetricInfo, Source), String> {
 }
 
 unsafe fn param(param: abi::Param) -> Result<ParamInfo, String> {
-    // SAFETY: by the module's rule. Texts of other types are not read.
-    let words = |pointer| unsafe { text(pointer) }.map(Option::unwrap_or_default);
-    // SAFETY: as above.
+    // SAFETY: by the module's rule.
     let name = unsafe { name("parameter", param.name) }?;
-    let (integer, real) = (
-        Value::Int(param.integer_default),
-        Value::Float(param.real_default),
-    );
-    let (min, max, low, high) = (
-        param.integer_min,
-        param.integer_max,
-        param.real_min,
-        param.real_max,
-    );
-    let (kind, default) = match param.r#type {
-        abi::PARAM_BOOL => (ParamKind::Bool, Value::Bool(param.integer_default != 0)),
-        abi::PARAM_INT => (ParamKind::Int { min, max }, integer),
-        abi::PARAM_BYTES => (ParamKind::Bytes { min, max }, integer),
-        abi::PARAM_FLOAT | abi::PARAM_DURATION if !(low.is_finite() && high.is_finite()) => {
-            return Err(format!("the range of parameter {name} is not finite"));
-        }
-        abi::PARAM_FLOAT => (
-            ParamKind::Float {
-                min: low,
-                max: high,
-            },
-            real,
-        ),
-        abi::PARAM_DURATION => (
-            ParamKind::Duration {
-                min: low,
-                max: high,
-            },
-            real,
-        ),
-        abi::PARAM_CHOICE => {
-            let choices = words(param.choices)?
-                .split('|')
-                .map(str::to_owned)
-                .collect();
-            (
-                ParamKind::Choice { choices },
-                words(param.text_default)?.into(),
-            )
-        }
-        abi::PARAM_TEXT => (ParamKind::Text, words(param.text_default)?.into()),
-        other => return Err(unknown("type", other)),
-    };
+    // SAFETY: as above.
+    let (kind, default) = unsafe { kind_and_default(&name, &param) }?;
+    // SAFETY: as above.
+    let summary = unsafe { text(param.summary) }?.unwrap_or_default();
     let info = ParamInfo {
         name,
-        summary: words(param.summary)?,
+        summary,
         kind,
         default,
     };
@@ -229,12 +209,54 @@ unsafe fn param(param: abi::Param) -> Result<ParamInfo, String> {
     }
 }
 
+/// Reads the fields that go with a parameter's type. The texts that go with other types are not read.
+unsafe fn kind_and_default(name: &str, param: &abi::Param) -> Result<(ParamKind, Value), String> {
+    match param.r#type {
+        abi::PARAM_BOOL => Ok((ParamKind::Bool, Value::Bool(param.integer_default != 0))),
+        abi::PARAM_INT | abi::PARAM_BYTES => {
+            let min = param.integer_min;
+            let max = param.integer_max;
+            let kind = match param.r#type {
+                abi::PARAM_INT => ParamKind::Int { min, max },
+                _ => ParamKind::Bytes { min, max },
+            };
+            Ok((kind, Value::Int(param.integer_default)))
+        }
+        abi::PARAM_FLOAT | abi::PARAM_DURATION => {
+            let min = param.real_min;
+            let max = param.real_max;
+            if !min.is_finite() || !max.is_finite() {
+                return Err(format!("the range of parameter {name} is not finite"));
+            }
+            let kind = match param.r#type {
+                abi::PARAM_FLOAT => ParamKind::Float { min, max },
+                _ => ParamKind::Duration { min, max },
+            };
+            Ok((kind, Value::Float(param.real_default)))
+        }
+        abi::PARAM_CHOICE => {
+            // SAFETY: by the module's rule.
+            let list = unsafe { text(param.choices) }?.unwrap_or_default();
+            let choices = list.split('|').map(str::to_owned).collect();
+            // SAFETY: as above.
+            let default = unsafe { text(param.text_default) }?.unwrap_or_default();
+            Ok((ParamKind::Choice { choices }, default.into()))
+        }
+        abi::PARAM_TEXT => {
+            // SAFETY: by the module's rule.
+            let default = unsafe { text(param.text_default) }?.unwrap_or_default();
+            Ok((ParamKind::Text, default.into()))
+        }
+        other => Err(unknown("type", other)),
+    }
+}
+
 /// Copies structs that begin with their own size. Fields that they lack are zero, which `T` must allow.
 unsafe fn array<T: Copy>(first: *const T, count: u32, what: &str) -> Result<Vec<T>, String> {
     if count == 0 {
         return Ok(Vec::new());
     }
-    if first.is_null() || count > MOST_ITEMS {
+    if first.is_null() || count > MAX_ITEMS {
         return Err(format!(
             "`{what}` is NULL, or its count of {count} is wrong"
         ));
@@ -242,12 +264,10 @@ unsafe fn array<T: Copy>(first: *const T, count: u32, what: &str) -> Result<Vec<
     // SAFETY: by the module's rule, `count` structs lie there, as far apart as the first says.
     unsafe {
         let stride = first.cast::<u32>().read_unaligned() as usize;
-        let copy = |index: usize| {
-            let (from, mut item) = (
-                first.cast::<u8>().add(index * stride),
-                std::mem::zeroed::<T>(),
-            );
-            if stride < 16
+        let mut items = Vec::new();
+        for index in 0..count as usize {
+            let from = first.cast::<u8>().add(index * stride);
+            if stride < MIN_STRUCT_SIZE
                 || !stride.is_multiple_of(align_of::<T>())
                 || from.cast::<u32>().read_unaligned() as usize != stride
             {
@@ -255,31 +275,33 @@ unsafe fn array<T: Copy>(first: *const T, count: u32, what: &str) -> Result<Vec<
                     "struct_size is wrong in `{what}`; set it to the struct's sizeof"
                 ));
             }
+            let mut item = std::mem::zeroed::<T>();
             from.copy_to_nonoverlapping((&raw mut item).cast(), stride.min(size_of::<T>()));
-            Ok(item)
-        };
-        (0..count as usize).map(copy).collect()
+            items.push(item);
+        }
+        Ok(items)
     }
 }
 
+/// Copies a text. A null pointer gives `None`.
 unsafe fn text(pointer: *const c_char) -> Result<Option<String>, String> {
-    // SAFETY: by the module's rule, a text ends in NUL.
-    let Some(text) = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }) else {
+    if pointer.is_null() {
         return Ok(None);
-    };
-    text.to_str()
-        .map(|text| Some(text.to_owned()))
-        .map_err(|_| format!("the text {text:?} is not UTF-8"))
+    }
+    // SAFETY: by the module's rule, a text ends in NUL.
+    let text = unsafe { CStr::from_ptr(pointer) };
+    match text.to_str() {
+        Ok(text) => Ok(Some(text.to_owned())),
+        Err(_) => Err(format!("the text {text:?} is not UTF-8")),
+    }
 }
 
+/// Copies and checks the name `of` a kernel, a metric or a parameter.
 unsafe fn name(of: &str, pointer: *const c_char) -> Result<String, String> {
     // SAFETY: by the module's rule.
     let name = unsafe { text(pointer) }?.unwrap_or_default();
-    if name.is_empty()
-        || !name
-            .chars()
-            .all(|char| char.is_ascii_alphanumeric() || "-_".contains(char))
-    {
+    let is_allowed = |char: char| char.is_ascii_alphanumeric() || "-_".contains(char);
+    if name.is_empty() || !name.chars().all(is_allowed) {
         return Err(format!(
             "the name of {of} {name:?} is not made of letters, digits, '-' and '_'"
         ));
@@ -287,7 +309,7 @@ unsafe fn name(of: &str, pointer: *const c_char) -> Result<String, String> {
     Ok(name)
 }
 
-/// The header numbers each kind of constant from 0.
+/// The meaning of a field's number. The header numbers each kind of constant from 0.
 fn constant<T: Copy, const N: usize>(
     field: &str,
     number: u32,
@@ -303,10 +325,13 @@ fn unknown(field: &str, number: u32) -> String {
     format!("this mpitrial does not know the value {number} for `{field}`; a newer one may")
 }
 
-fn distinct<'a>(what: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+/// An error if a name occurs twice.
+fn distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<(), String> {
     let mut seen = std::collections::BTreeSet::new();
-    match names.find(|name| !seen.insert(*name)) {
-        Some(name) => Err(format!("two {what} are named {name:?}")),
-        None => Ok(()),
+    for name in names {
+        if !seen.insert(name) {
+            return Err(format!("two {what} are named {name:?}"));
+        }
     }
+    Ok(())
 }

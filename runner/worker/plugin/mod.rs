@@ -4,6 +4,7 @@ mod describe;
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -14,16 +15,18 @@ use crate::model::{KernelInfo, ParamInfo, ParamKind, PluginInfo, Value};
 use crate::protocol::Job;
 use crate::sdk::abi;
 
+/// A loaded plugin.
 pub struct Plugin {
     pub info: PluginInfo,
     kernels: Vec<Kernel>,
 }
 
+/// One of a plugin's kernels: what it declares, and its callbacks.
 pub struct Kernel {
     pub info: KernelInfo,
-    /// `setup` and `run` are there.
+    /// The callbacks, of which `setup` and `run` are never null.
     pub calls: abi::Kernel,
-    /// In the order of `info.metrics`.
+    /// Where each metric comes from, in the order of `info.metrics`.
     pub sources: Vec<Source>,
     /// Every parameter's value, by the bytes of its name, once the kernel is chosen.
     pub arguments: BTreeMap<Vec<u8>, Argument>,
@@ -32,15 +35,20 @@ pub struct Kernel {
 // SAFETY: the pointers in `calls` lead to constants of a library that is never unloaded.
 unsafe impl Sync for Kernel {}
 
+/// Where a metric's values come from.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Source {
-    /// Of the timed threads' times.
+    /// The timed threads' times, combined in this way.
     Clock(Combine),
+    /// The bytes that `setup` stated, divided by the time.
     Bytes,
+    /// The operations that `setup` stated, divided by the time.
     Operations,
+    /// What the kernel reports, combined in this way.
     Reported(Combine),
 }
 
+/// How several values of a metric in one sample become one.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Combine {
     Max,
@@ -49,6 +57,7 @@ pub enum Combine {
     Sum,
 }
 
+/// A parameter's value, as the kernel gets it.
 pub enum Argument {
     Integer(i64),
     Real(f64),
@@ -56,6 +65,7 @@ pub enum Argument {
 }
 
 impl Plugin {
+    /// Loads a plugin and checks what it declares. A crash meanwhile ends the rank with a record.
     pub fn load(path: &Path) -> Result<Plugin, String> {
         const CRASHES: [i32; 6] = [
             libc::SIGSEGV,
@@ -82,6 +92,7 @@ impl Plugin {
         }
     }
 
+    /// The job's kernel, with its arguments. An error says how the job does not fit the kernel.
     pub fn choose(self, job: &Job) -> Result<&'static Kernel, String> {
         let Some(mut kernel) = self
             .kernels
@@ -94,19 +105,19 @@ impl Plugin {
                 .iter()
                 .map(|kernel| kernel.name.as_str())
                 .collect();
-            let (plugin, known) = (&self.info.name, known.join(", "));
+            let known = known.join(", ");
+            let plugin = &self.info.name;
             return Err(format!(
                 "plugin {plugin} has no kernel {:?}, only {known}",
                 job.kernel
             ));
         };
-        let (info, setting) = (&kernel.info, &job.setting);
-        if let Some(name) = job
-            .params
-            .keys()
-            .find(|name| !info.params.iter().any(|param| param.name == **name))
-        {
-            return Err(format!("kernel {} has no parameter {name:?}", info.name));
+        let info = &kernel.info;
+        let setting = &job.setting;
+        for name in job.params.keys() {
+            if !info.params.iter().any(|param| param.name == *name) {
+                return Err(format!("kernel {} has no parameter {name:?}", info.name));
+            }
         }
         if setting.ranks < info.min_ranks || info.max_ranks.is_some_and(|most| setting.ranks > most)
         {
@@ -120,12 +131,12 @@ impl Plugin {
         }
         for param in &info.params {
             let value = job.params.get(&param.name).unwrap_or(&param.default);
-            let argument = argument(param, value).ok_or_else(|| {
-                format!(
+            let Some(argument) = argument(param, value) else {
+                return Err(format!(
                     "{value} is no value for parameter {} of kernel {}",
                     param.name, info.name
-                )
-            })?;
+                ));
+            };
             kernel
                 .arguments
                 .insert(param.name.clone().into_bytes(), argument);
@@ -134,32 +145,14 @@ impl Plugin {
     }
 }
 
-/// The error completes a sentence about the plugin.
+/// Loads a plugin's library, and finds its entry. The error is appended to the plugin's name.
 fn open(path: &Path) -> Result<*const abi::Plugin, String> {
     // A bare name would be looked for among the system's libraries.
     let file = std::fs::canonicalize(path)
         .map_err(|error| format!("cannot be found on {}: {error}", crate::system::host_name()))?;
     // SAFETY: this runs the plugin's initialisers, which is what a worker process is for.
-    let library =
-        unsafe { Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
-            let detail = std::error::Error::source(&error)
-                .map_or_else(|| error.to_string(), ToString::to_string);
-            let mut magic = [0; 4];
-            let read = std::fs::File::open(&file)
-                .and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic));
-            if read.is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) {
-                format!("cannot be read: {detail}")
-            } else if magic != *b"\x7fELF" {
-                "is not a shared library; build it with -shared -fPIC, or name it as `source`"
-                    .to_owned()
-            } else if detail.contains("undefined symbol")
-                || !detail.starts_with(&*file.to_string_lossy())
-            {
-                format!("has a missing dependency: {detail}. `ldd -r` lists what it needs")
-            } else {
-                format!("is not a shared library that this host can load: {detail}")
-            }
-        })?;
+    let library = unsafe { Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) };
+    let library = library.map_err(|error| explain_load_error(&file, &error))?;
     // SAFETY: only the symbol's address is taken.
     let entry = unsafe { library.get::<*const abi::Plugin>(abi::ENTRY) }.map(|symbol| *symbol);
     // Its callbacks and texts are used until the process ends.
@@ -169,18 +162,38 @@ fn open(path: &Path) -> Result<*const abi::Plugin, String> {
     })
 }
 
-/// None if the value has the wrong type, or is out of range.
+/// Why a file could not be loaded, in words that follow the plugin's name.
+fn explain_load_error(file: &Path, error: &libloading::Error) -> String {
+    let detail = match std::error::Error::source(error) {
+        Some(source) => source.to_string(),
+        None => error.to_string(),
+    };
+    let mut magic = [0; 4];
+    let read = std::fs::File::open(file).and_then(|mut file| file.read_exact(&mut magic));
+    if read.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+        format!("cannot be read: {detail}")
+    } else if magic != *b"\x7fELF" {
+        "is not a shared library; build it with -shared -fPIC, or name it as `source`".to_owned()
+    } else if detail.contains("undefined symbol") || !detail.starts_with(&*file.to_string_lossy()) {
+        format!("has a missing dependency: {detail}. `ldd -r` lists what it needs")
+    } else {
+        format!("is not a shared library that this host can load: {detail}")
+    }
+}
+
+/// The value as the kernel gets it, or `None` if it has the wrong type or is out of range.
 fn argument(param: &ParamInfo, value: &Value) -> Option<Argument> {
     match (&param.kind, value) {
         (ParamKind::Bool, Value::Bool(flag)) => Some(Argument::Integer((*flag).into())),
-        (ParamKind::Int { min, max } | ParamKind::Bytes { min, max }, Value::Int(integer)) => (min
-            ..=max)
-            .contains(&integer)
-            .then_some(Argument::Integer(*integer)),
-        (ParamKind::Float { min, max } | ParamKind::Duration { min, max }, _) => value
-            .as_number()
-            .filter(|real| (min..=max).contains(&real))
-            .map(Argument::Real),
+        (ParamKind::Int { min, max } | ParamKind::Bytes { min, max }, Value::Int(integer)) => {
+            let is_in_range = (min..=max).contains(&integer);
+            is_in_range.then_some(Argument::Integer(*integer))
+        }
+        (ParamKind::Float { min, max } | ParamKind::Duration { min, max }, _) => {
+            let real = value.as_number()?;
+            let is_in_range = (*min..=*max).contains(&real);
+            is_in_range.then_some(Argument::Real(real))
+        }
         (ParamKind::Choice { choices }, Value::Text(text)) if !choices.contains(text) => None,
         (ParamKind::Choice { .. } | ParamKind::Text, Value::Text(text)) => {
             CString::new(text.as_str()).ok().map(Argument::Text)

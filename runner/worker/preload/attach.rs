@@ -19,13 +19,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use launch::Launch;
 use loader::symbol;
 
-/// One of the two names may lead to the other.
+/// Set by the first call that starts MPI, since a library's `MPI_Init` may call `PMPI_Init`, or the reverse.
 static IS_STARTING: AtomicBool = AtomicBool::new(false);
 static HAS_MADE_WINDOW: AtomicBool = AtomicBool::new(false);
-static END: Mutex<Option<extern "C" fn(bool)>> = Mutex::new(None);
+/// The observer's `mpitrial_end`, from its loading until `MPI_Finalize`.
+static END: Mutex<Option<End>> = Mutex::new(None);
 
+/// The type of `argv` in `MPI_Init`.
 type Arguments = *mut *mut *mut c_char;
+type Begin = extern "C" fn(*const c_char);
+type End = extern "C" fn(bool);
 
+/// Loads `libobserver.so`, and has it begin.
 fn observe(launch: &Launch) -> Option<()> {
     // SAFETY: the file is the kit's, whose two functions have these types.
     unsafe {
@@ -37,25 +42,25 @@ fn observe(launch: &Launch) -> Option<()> {
             );
             return None;
         }
-        let begin = transmute::<*mut c_void, extern "C" fn(*const c_char)>(symbol(
-            observer,
-            c"mpitrial_begin",
-        )?);
-        *END.lock().ok()? = Some(transmute::<*mut c_void, extern "C" fn(bool)>(symbol(
-            observer,
-            c"mpitrial_end",
-        )?));
+        let begin = transmute::<*mut c_void, Begin>(symbol(observer, c"mpitrial_begin")?);
+        let end = transmute::<*mut c_void, End>(symbol(observer, c"mpitrial_end")?);
+        *END.lock().ok()? = Some(end);
         begin(launch.handover.as_ptr());
     }
     Some(())
 }
 
-/// None if this process is not to be observed.
+/// The launch, unless this process is not to be observed.
 fn launch_to_observe() -> Option<Launch> {
     let launch = Launch::take()?;
-    (fit::is_our_family(&launch) && launch.is_rank).then_some(launch)
+    if fit::is_our_family(&launch) && launch.is_rank {
+        Some(launch)
+    } else {
+        None
+    }
 }
 
+/// Starts MPI through `initialise`, and then the observer.
 fn start(initialise: impl FnOnce() -> c_int) -> c_int {
     if IS_STARTING.swap(true, Ordering::SeqCst) {
         return initialise();
@@ -70,6 +75,7 @@ fn start(initialise: impl FnOnce() -> c_int) -> c_int {
     error
 }
 
+/// Defines the functions that start and end MPI, under one of their two sets of names.
 macro_rules! intercept {
     ($init:ident $init_name:literal, $init_thread:ident $init_thread_name:literal, $finalize:ident $finalize_name:literal) => {
         #[unsafe(no_mangle)]

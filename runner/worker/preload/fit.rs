@@ -8,16 +8,18 @@ use std::mem::transmute;
 use crate::launch::Launch;
 use crate::loader::{self, symbol};
 
+/// A symbol that only one family's library defines, with that family's name.
+const FAMILY_MARKS: [(&CStr, &str); 2] = [
+    (c"ompi_mpi_comm_world", "Open MPI"),
+    (c"MPIR_Dup_fn", "MPICH"),
+];
+
 /// Whether the program's MPI is of the cell's family. A library that is known not to fit ends the program.
 pub fn is_our_family(launch: &Launch) -> bool {
     let Some((file, library)) = loader::mpi_library() else {
         return false;
     };
-    let marks = [
-        (c"ompi_mpi_comm_world", "Open MPI"),
-        (c"MPIR_Dup_fn", "MPICH"),
-    ];
-    let Some((_, family)) = marks
+    let Some((_, family)) = FAMILY_MARKS
         .into_iter()
         .find(|(mark, _)| symbol(library, mark).is_some())
     else {
@@ -25,7 +27,7 @@ pub fn is_our_family(launch: &Launch) -> bool {
     };
     let ours = &launch.family;
     if family != ours {
-        // Its ranks would run as separate jobs.
+        // The program's ranks would run as separate jobs.
         let reason = format!(
             "the program is built for {family} (it loads {file}), so it cannot run under an MPI of the {ours} family"
         );
@@ -34,8 +36,8 @@ pub fn is_our_family(launch: &Launch) -> bool {
 
     // Open MPI's major versions share a library name, but not their launcher or their components.
     let version = version_of(library).unwrap_or_default();
-    if let (Some(loaded), Some(wanted)) =
-        (open_mpi_major(&version), open_mpi_major(&launch.version))
+    if let Some(loaded) = open_mpi_major(&version)
+        && let Some(wanted) = open_mpi_major(&launch.version)
         && loaded != wanted
     {
         let reason = format!(
@@ -57,19 +59,17 @@ fn version_of(library: *mut c_void) -> Option<String> {
     // This is longer than any library's MPI_MAX_LIBRARY_VERSION_STRING.
     let mut text = vec![0_u8; 1 << 15];
     get_version(text.as_mut_ptr().cast(), &mut 0);
-    Some(
-        CStr::from_bytes_until_nul(&text)
-            .ok()?
-            .to_string_lossy()
-            .into_owned(),
-    )
+    let version = CStr::from_bytes_until_nul(&text).ok()?;
+    Some(version.to_string_lossy().into_owned())
 }
 
 fn open_mpi_major(version: &str) -> Option<&str> {
     version.strip_prefix("Open MPI v")?.split('.').next()
 }
 
+/// Ends the program with a `Failed` record, or with a message if the descriptor for records is closed.
 fn fail(launch: &Launch, reason: &str) -> ! {
+    // The record is written by hand, so characters that JSON would escape are replaced.
     let reason = reason.replace(|c: char| c.is_control() || c == '"' || c == '\\', "?");
     let (descriptor, text) = match launch.records {
         Some(records) => (

@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::{CString, OsStr, OsString, c_int};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
+/// What the worker has told this process about its launch.
 pub struct Launch {
     /// The family of the cell's MPI, by its name.
     pub family: String,
@@ -13,7 +14,7 @@ pub struct Launch {
     pub version: String,
     /// The path of `libobserver.so`.
     pub observer: CString,
-    /// The text that the observer begins with.
+    /// The JSON that is passed to the observer's `mpitrial_begin`.
     pub handover: CString,
     /// Our copy of the launcher's end of standard output, unless it has been closed.
     pub records: Option<c_int>,
@@ -63,8 +64,10 @@ fn identity(descriptor: c_int) -> Option<(u64, u64)> {
     // SAFETY: all zeros is a valid `stat`, and the call only fills it in.
     unsafe {
         let mut file: libc::stat = std::mem::zeroed();
-        (libc::fstat(descriptor, &mut file) == 0)
-            .then_some((file.st_dev as u64, file.st_ino as u64))
+        if libc::fstat(descriptor, &mut file) != 0 {
+            return None;
+        }
+        Some((file.st_dev as u64, file.st_ino as u64))
     }
 }
 
@@ -76,7 +79,8 @@ fn take_variable(name: &str) -> Option<OsString> {
     Some(value)
 }
 
-/// A wrapper may have added libraries of its own at either end, and these stay.
+/// Takes our libraries out of `LD_PRELOAD`. A wrapper may have added libraries of its own at either end,
+/// and these stay.
 fn remove_from_preload(ours: &OsStr) {
     let Some(preload) = env::var_os("LD_PRELOAD") else {
         return;

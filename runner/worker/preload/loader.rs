@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, CString, c_int, c_void};
 
-/// The file, and a handle for `dlsym`. From then on its symbols are global, also if it came with a
-/// module that keeps them to itself, as Python's do.
+/// The path of the program's MPI library, and a handle for `dlsym`. From then on the library's symbols are
+/// global, also if it came with a module that keeps them to itself, as Python's modules do.
 pub fn mpi_library() -> Option<(String, *mut c_void)> {
     // No library of ours defines these. The second is for stubs without a profiling interface.
     let address = [c"PMPI_Comm_rank", c"MPI_Comm_rank"]
@@ -19,40 +19,48 @@ pub fn mpi_library() -> Option<(String, *mut c_void)> {
             info.dli_fname,
             libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL,
         );
-        (!handle.is_null()).then(|| {
-            (
-                CStr::from_ptr(info.dli_fname)
-                    .to_string_lossy()
-                    .into_owned(),
-                handle,
-            )
-        })
+        if handle.is_null() {
+            return None;
+        }
+        let file = CStr::from_ptr(info.dli_fname).to_string_lossy();
+        Some((file.into_owned(), handle))
     }
 }
 
+/// The address of a symbol, if `dlsym` finds it through this handle.
 pub fn symbol(handle: *mut c_void, name: &CStr) -> Option<*mut c_void> {
     // SAFETY: every handle here is the loader's own, and is open.
-    Some(unsafe { libc::dlsym(handle, name.as_ptr()) }).filter(|address| !address.is_null())
+    let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
+    if address.is_null() {
+        None
+    } else {
+        Some(address)
+    }
 }
 
+/// The address of a symbol in any loaded file, even one whose symbols are not global.
 fn anywhere(name: &CStr) -> Option<*mut c_void> {
-    unsafe extern "C" fn note(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        files: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a live description, and the list from below.
-        unsafe {
-            (*files.cast::<Vec<CString>>()).push(CStr::from_ptr((*object).dlpi_name).to_owned())
-        };
-        0
+    if let Some(address) = symbol(libc::RTLD_DEFAULT, name) {
+        return Some(address);
     }
-    symbol(libc::RTLD_DEFAULT, name).or_else(|| {
-        let mut files: Vec<CString> = Vec::new();
-        // SAFETY: `note` takes this list, which outlives the call.
-        unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut files).cast()) };
-        files.iter().find_map(|file| in_loaded_file(file, name))
-    })
+    let mut files: Vec<CString> = Vec::new();
+    // SAFETY: `note_file` takes this list, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(note_file), (&raw mut files).cast()) };
+    files.iter().find_map(|file| in_loaded_file(file, name))
+}
+
+/// Adds a loaded object's path to the list `files`, for `dl_iterate_phdr`.
+unsafe extern "C" fn note_file(
+    object: *mut libc::dl_phdr_info,
+    _: usize,
+    files: *mut c_void,
+) -> c_int {
+    // SAFETY: the loader passes a live description, and the list from `anywhere`.
+    unsafe {
+        let path = CStr::from_ptr((*object).dlpi_name);
+        (*files.cast::<Vec<CString>>()).push(path.to_owned());
+    }
+    0
 }
 
 fn in_loaded_file(file: &CStr, name: &CStr) -> Option<*mut c_void> {
@@ -67,7 +75,7 @@ fn in_loaded_file(file: &CStr, name: &CStr) -> Option<*mut c_void> {
     address
 }
 
-/// What the program would have called if we were not there.
+/// The function of this name that the program would have called if we were not there.
 pub fn next(name: &CStr) -> *mut c_void {
     let look_up = || symbol(libc::RTLD_NEXT, name).or_else(|| symbol(mpi_library()?.1, name));
     crate::state::preserved(look_up).unwrap_or_else(|| {

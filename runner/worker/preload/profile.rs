@@ -14,12 +14,13 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU64};
 
+/// One argument of an MPI function.
 type Word = usize;
 
-/// For calls without a size, for 0 bytes, and for each power of two.
+/// The classes of size: one for calls without a size, one for 0 bytes, and one for each power of two.
 const CLASSES: usize = 2 + 48;
 
-/// Only its own thread writes it, so it needs no locked instruction.
+/// The sums of one function in one class of size. Only its own thread writes it, so it needs no locked instruction.
 #[derive(Default)]
 struct Tally {
     calls: AtomicU64,
@@ -27,22 +28,26 @@ struct Tally {
     ticks: AtomicU64,
 }
 
-/// By function and class.
+/// One thread's tallies, at `function * CLASSES + class`.
 type Table = &'static [Tally];
 
 struct Thread {
     table: Cell<Table>,
-    /// What MPI calls on its own behalf is not the program's.
+    /// Set during a call, since the calls that MPI makes on its own behalf are not the program's.
     is_in_mpi: Cell<bool>,
 }
 
 thread_local!(static THREAD: Thread = const { Thread { table: Cell::new(&[]), is_in_mpi: Cell::new(false) } });
+/// The tables of all threads that have made a call.
 static TABLES: Mutex<Vec<Table>> = Mutex::new(Vec::new());
 static IS_ON: AtomicBool = AtomicBool::new(false);
-/// Whether the kernel itself keeps time by the processor's counter, and so has found it alike on all CPUs.
+/// Whether the operating system keeps time by the processor's counter, and so has found it alike on all CPUs.
 static HAS_COUNTER: AtomicBool = AtomicBool::new(false);
-/// The ticks and the nanoseconds at the start.
-static BEGAN: [AtomicU64; 2] = [AtomicU64::new(0), AtomicU64::new(0)];
+/// The value of [`now`] at the start.
+static BEGAN_TICKS: AtomicU64 = AtomicU64::new(0);
+/// The value of [`nanoseconds`] at the start.
+static BEGAN_NANOSECONDS: AtomicU64 = AtomicU64::new(0);
+/// The library's `MPI_PROC_NULL`.
 static PROC_NULL: AtomicI32 = AtomicI32::new(0);
 
 impl Thread {
@@ -64,7 +69,8 @@ impl Thread {
     }
 }
 
-/// The processor's counter where it is steady, since two reads of the clock would be most of a call's cost.
+/// The time in ticks. It is the processor's counter where that is steady, since two reads of the clock would
+/// be most of a call's cost.
 #[inline]
 fn now() -> u64 {
     #[cfg(target_arch = "x86_64")]
@@ -93,6 +99,7 @@ struct Call {
 }
 
 impl Call {
+    /// Returns `None` for a call that does not count: one that MPI makes itself, or while the profile is off.
     #[inline(never)]
     fn begin() -> Option<Call> {
         THREAD.with(|thread| {
@@ -140,6 +147,7 @@ impl Drop for EndOnUnwind {
     }
 }
 
+/// Finds the next function of a name that ends in NUL, and keeps its address in `known`.
 #[cold]
 #[inline(never)]
 fn look_up(known: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
@@ -164,6 +172,7 @@ macro_rules! forward {
     }};
 }
 
+/// The bytes in `count` elements of a datatype.
 #[inline(never)]
 fn times(count: u64, datatype: Word) -> Option<u64> {
     let mut size = 0i64;
@@ -175,10 +184,12 @@ fn times(count: u64, datatype: Word) -> Option<u64> {
     Some(count.saturating_mul(size.max(0) as u64))
 }
 
+/// Like [`times`], for a count that is an argument of an MPI function.
 fn bytes(count: Word, datatype: Word) -> Option<u64> {
     times((count as c_int).max(0) as u64, datatype)
 }
 
+/// The bytes of a message, which are none if the peer is `MPI_PROC_NULL`.
 fn message(count: Word, datatype: Word, peer: Word) -> Option<u64> {
     if peer as c_int == PROC_NULL.load(Relaxed) {
         Some(0)
@@ -192,7 +203,8 @@ fn is_in_place(buffer: Word) -> bool {
     buffer == 1 || buffer == Word::MAX
 }
 
-/// A negative root is in the root's group of an intercommunicator, where most arguments may be anything.
+/// The bytes of a collective with a root. A negative root is in the root's group of an intercommunicator,
+/// where most arguments may be anything.
 fn rooted(count: Word, datatype: Word, root: Word) -> Option<u64> {
     if (root as c_int) < 0 {
         None
@@ -201,7 +213,7 @@ fn rooted(count: Word, datatype: Word, root: Word) -> Option<u64> {
     }
 }
 
-/// A rank's own block, which the other side's arguments give where it stays in place.
+/// The bytes of a rank's own block. If the block stays in place, the `other` side's count and type give them.
 fn block(
     [buffer, count, datatype]: [Word; 3],
     other: Option<[Word; 2]>,
@@ -215,7 +227,7 @@ fn block(
     rooted(count, datatype, root)
 }
 
-/// The sum of a count for each rank.
+/// The bytes in an array of counts, with one for each rank. They are unknown in an intercommunicator.
 #[inline(never)]
 fn total(counts: Word, datatype: Word, comm: Word) -> Option<u64> {
     let mut answer: c_int = 0;
@@ -231,6 +243,7 @@ fn total(counts: Word, datatype: Word, comm: Word) -> Option<u64> {
     times(counts.iter().map(|&count| count as u64).sum(), datatype)
 }
 
+/// Defines one exported function, which times and counts the call that it passes on.
 macro_rules! wrapper {
     ($prefix:literal $name:ident ($($argument:ident)*) $bytes:expr) => {
         const _: () = {
@@ -249,7 +262,7 @@ macro_rules! wrapper {
     };
 }
 
-/// Each line has the functions that take the same arguments, and their size.
+/// Defines the wrappers. Each line has functions that take the same arguments, and the expression for their size.
 macro_rules! functions {
     ($([$($name:ident)+] $arguments:tt => $bytes:expr;)*) => {
         #[allow(non_camel_case_types, reason = "MPI's names")]
@@ -314,6 +327,7 @@ functions! {
     [Ialltoallw Ineighbor_alltoallv Ineighbor_alltoallw] (a b c d e f g h i j) => None;
 }
 
+/// Starts the counting. The observer calls this after `MPI_Init`.
 #[unsafe(no_mangle)]
 extern "C" fn mpitrial_profile_start(proc_null: c_int) {
     THREAD.with(Thread::table);
@@ -321,58 +335,61 @@ extern "C" fn mpitrial_profile_start(proc_null: c_int) {
     let source =
         std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
     HAS_COUNTER.store(source.is_ok_and(|source| source.trim() == "tsc"), Relaxed);
-    BEGAN[0].store(now(), Relaxed);
-    BEGAN[1].store(nanoseconds(), Relaxed);
+    BEGAN_TICKS.store(now(), Relaxed);
+    BEGAN_NANOSECONDS.store(nanoseconds(), Relaxed);
     IS_ON.store(true, Relaxed);
 }
 
-/// As JSON: the seconds that this thread spent in MPI, and the calls of all threads. Null if this thread left a
-/// call without our seeing it, since all its later calls were then taken for MPI's own.
+/// Stops the counting, and returns JSON with the seconds that this thread spent in MPI and the calls of all
+/// threads. Returns null if this thread left a call without our seeing it, since all its later calls were then
+/// taken for MPI's own.
 #[unsafe(no_mangle)]
 extern "C" fn mpitrial_profile_stop() -> *const c_char {
     IS_ON.store(false, Relaxed);
     if THREAD.with(|thread| thread.is_in_mpi.get()) {
         return std::ptr::null();
     }
-    let (ticks, elapsed) = (
-        now().saturating_sub(BEGAN[0].load(Relaxed)),
-        nanoseconds() - BEGAN[1].load(Relaxed),
-    );
-    let tick = 1e-9 * elapsed as f64 / ticks.max(1) as f64;
+    let ticks = now().saturating_sub(BEGAN_TICKS.load(Relaxed));
+    let elapsed = nanoseconds() - BEGAN_NANOSECONDS.load(Relaxed);
+    let seconds_per_tick = 1e-9 * elapsed as f64 / ticks.max(1) as f64;
     let tables = TABLES
         .lock()
         .map(|tables| tables.clone())
         .unwrap_or_default();
-    let mut rows = Vec::new();
-    for place in 0..NAMES.len() * CLASSES {
-        let sum = |field: fn(&Tally) -> &AtomicU64| -> u64 {
-            tables
-                .iter()
-                .map(|table| field(&table[place]).load(Relaxed))
-                .sum()
-        };
-        let (calls, bytes) = (sum(|tally| &tally.calls), sum(|tally| &tally.bytes));
-        if calls == 0 {
-            continue;
-        }
-        let size = match place % CLASSES {
-            0 => String::new(),
-            class => format!(r#""size":{},"bytes":{bytes},"#, (1u64 << (class - 1)) / 2),
-        };
-        let (name, time) = (
-            NAMES[place / CLASSES],
-            tick * sum(|tally| &tally.ticks) as f64,
-        );
-        rows.push(format!(
-            r#"{{"function":"MPI_{name}",{size}"calls":{calls},"time":{time:e}}}"#
-        ));
-    }
-    let own: u64 = THREAD
+    let rows: Vec<String> = (0..NAMES.len() * CLASSES)
+        .filter_map(|index| json_row(&tables, index, seconds_per_tick))
+        .collect();
+    let own_ticks: u64 = THREAD
         .with(Thread::table)
         .iter()
         .map(|tally| tally.ticks.load(Relaxed))
         .sum();
-    CString::new(format!("[{:e},[{}]]", tick * own as f64, rows.join(",")))
-        .unwrap_or_default()
-        .into_raw()
+    let own_time = seconds_per_tick * own_ticks as f64;
+    let json = format!("[{own_time:e},[{}]]", rows.join(","));
+    CString::new(json).unwrap_or_default().into_raw()
+}
+
+/// The sums of all threads at one index of their tables as JSON, or `None` if there was no such call.
+fn json_row(tables: &[Table], index: usize, seconds_per_tick: f64) -> Option<String> {
+    let mut calls = 0;
+    let mut bytes = 0;
+    let mut ticks = 0;
+    for table in tables {
+        let tally = &table[index];
+        calls += tally.calls.load(Relaxed);
+        bytes += tally.bytes.load(Relaxed);
+        ticks += tally.ticks.load(Relaxed);
+    }
+    if calls == 0 {
+        return None;
+    }
+    let size = match index % CLASSES {
+        0 => String::new(),
+        class => format!(r#""size":{},"bytes":{bytes},"#, (1u64 << (class - 1)) / 2),
+    };
+    let name = NAMES[index / CLASSES];
+    let time = seconds_per_tick * ticks as f64;
+    Some(format!(
+        r#"{{"function":"MPI_{name}",{size}"calls":{calls},"time":{time:e}}}"#
+    ))
 }
