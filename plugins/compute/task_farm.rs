@@ -203,6 +203,10 @@ fn receive<const N: usize>(link: Link, asleep: bool) -> [u64; N] {
     words.map(u64::from_le_bytes)
 }
 
+/// The bytes of one number, aligned as a sum needs them.
+#[repr(align(8))]
+struct AlignedWord([u8; 8]);
+
 /// The least makespan, in units of one chunk's time: no core can do more than its share, and no
 /// worker splits a chunk. Collective.
 fn ideal_turns(context: &Context, chunks: u64) -> f64 {
@@ -213,12 +217,11 @@ fn ideal_turns(context: &Context, chunks: u64) -> f64 {
     } else {
         0
     };
-    let mut cores = [0; 8];
-    context.comm().all_reduce(
-        Datatype::Long,
-        &u64::from(cores_here).to_ne_bytes(),
-        &mut cores,
-    );
+    let own = AlignedWord(u64::from(cores_here).to_ne_bytes());
+    let mut cores = AlignedWord([0; 8]);
+    context
+        .comm()
+        .all_reduce(Datatype::Long, &own.0, &mut cores.0);
     let by_workers = chunks.div_ceil((context.ranks() - 1).into()) as f64;
-    by_workers.max(chunks as f64 / u64::from_ne_bytes(cores) as f64)
+    by_workers.max(chunks as f64 / u64::from_ne_bytes(cores.0) as f64)
 }

@@ -18,7 +18,7 @@ pub fn is_copy(one: &Run, other: &Run) -> bool {
 
 /// Leaves out each copy of a run except the fullest, and returns a warning for each. Copies that were
 /// resumed apart keep the launches that are their own.
-pub fn count_once(runs: &mut Vec<Run>) -> Vec<String> {
+pub fn drop_copies(runs: &mut Vec<Run>) -> Vec<String> {
     let fullest_first = runs
         .iter()
         .enumerate()

@@ -15,8 +15,6 @@ const INTERVAL_DEVIATIONS: f64 = 1.5;
 /// Two runs differ by more than so many deviations in about one case of 500, which is what each of 20
 /// points may risk.
 const CHANGE_DEVIATIONS: f64 = 2.5;
-/// The standard deviation of a normal distribution, over its median deviation.
-const MEDIAN_TO_DEVIATION: f64 = 1.4826;
 
 /// The factors, at least 1, by which drift may have moved a ratio either way.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -65,5 +63,5 @@ pub(super) fn scatter(runs: &[Vec<f64>]) -> f64 {
         deviations.extend(values.iter().map(|value| (value / median).ln().abs()));
     }
     deviations.retain(|deviation| deviation.is_finite());
-    MEDIAN_TO_DEVIATION * stats::median(deviations).unwrap_or(0.0)
+    stats::SIGMA_PER_MAD * stats::median(deviations).unwrap_or(0.0)
 }

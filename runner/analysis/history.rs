@@ -77,16 +77,16 @@ impl<'a> History<'a> {
     /// The smallest change that is reported unless the user says otherwise.
     pub const MARGIN: f64 = 0.05;
     /// With fewer runs, no order of them is rare enough to count as a change.
-    pub const FEWEST_RUNS: usize = 8;
+    pub const MIN_RUNS: usize = 8;
 
     /// Each dataset is one run, and the oldest comes first. Changes within the margin are left out.
     pub fn of(runs: &'a [Dataset<'a>], margin: f64) -> History<'a> {
         let mut notes = BTreeSet::new();
         let trends = all_trends(runs, margin, &mut notes);
-        if runs.len() < History::FEWEST_RUNS {
+        if runs.len() < History::MIN_RUNS {
             notes.insert(format!(
                 "finding a change point takes {} runs or more",
-                History::FEWEST_RUNS
+                History::MIN_RUNS
             ));
         }
         let stored_runs = runs.iter().map(|dataset| &dataset.runs[0]);
@@ -185,15 +185,15 @@ fn trend<'a>(
         .collect();
 
     let steady = without_bad_nights(&logs, margin);
-    if logs.len() >= History::FEWEST_RUNS && steady.len() < History::FEWEST_RUNS {
+    if logs.len() >= History::MIN_RUNS && steady.len() < History::MIN_RUNS {
         notes.insert(format!(
             "finding a change point takes {} runs or more, and some points have fewer once their outliers are left out",
-            History::FEWEST_RUNS
+            History::MIN_RUNS
         ));
     }
     let mut changes = steps::changes(&steady, metric, margin);
     let mut creep = None;
-    if steady.len() >= History::FEWEST_RUNS {
+    if steady.len() >= History::MIN_RUNS {
         let whole = creep::whole_ratio(&steady, &changes).map(|ratio| worse(ratio, metric.better));
         creep = whole.filter(|whole| whole.abs() > margin);
     }

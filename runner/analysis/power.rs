@@ -10,7 +10,7 @@ use statrs::function::erf::erfc_inv;
 use super::comparison::Pair;
 use super::stats::{ALPHA, Interval};
 use super::verdict::{Verdict, launches_to_fire_sequentially};
-use crate::model::MOST_ROUNDS;
+use crate::model::MAX_ROUNDS;
 
 /// The share of tries in which the predicted rounds may still leave a point undecided.
 const MISS_RATE: f64 = 0.2;
@@ -60,7 +60,7 @@ pub(super) fn rounds_for_limit(
 /// launches, divided by the distance that the test must show.
 fn rounds(launches: usize, relative_error: f64, level: f64) -> Option<u32> {
     let needed = launches as f64 * ((z(level) + z(MISS_RATE)) * relative_error).powi(2);
-    if needed.is_nan() || needed > f64::from(MOST_ROUNDS) {
+    if needed.is_nan() || needed > f64::from(MAX_ROUNDS) {
         return None;
     }
     let more_than_now = (needed.ceil() as u32).max(launches as u32 + 1);

@@ -1,7 +1,7 @@
 //! A tuning's search: which launches are worth making, and which rules to try.
 //!
 //! The search works on a few launches of each candidate, so it only estimates. Proof comes from the final
-//! check in `closing`. All costs and gains here are natural logarithms, so a gain of 0.05 is about 5%.
+//! check in `final_check`. All costs and gains here are natural logarithms, so a gain of 0.05 is about 5%.
 
 mod estimate;
 mod rules;

@@ -62,7 +62,7 @@ impl<'a> SelfCheck<'a> {
     /// The round counts that are tried.
     pub const ROUNDS: [usize; 12] = [4, 6, 8, 10, 15, 20, 30, 40, 60, 80, 120, 160];
     /// Fewer launches say too little about the noise.
-    pub const FEWEST_LAUNCHES: usize = 8;
+    pub const MIN_LAUNCHES: usize = 8;
 
     /// Checks the points that are `ok`, and have enough launches and only positive values. `gate_rounds` are
     /// the rounds of the runs that are to be gated.
@@ -71,7 +71,7 @@ impl<'a> SelfCheck<'a> {
         for at in dataset.points() {
             if at.point.is_usable()
                 && let Some(metric) = at.point.lead()
-                && metric.summary.count >= Self::FEWEST_LAUNCHES
+                && metric.summary.count >= Self::MIN_LAUNCHES
                 && metric.summary.min > 0.0
             {
                 points.push((at, metric));

@@ -48,10 +48,10 @@ pub fn execute(args: Args) -> Result<Exit> {
         return check_run(&run, &new.selection.filter, margin, format);
     }
     let rounds = *new.selection.rounds.get_or_insert(DEFAULT_ROUNDS);
-    if (rounds as usize) < SelfCheck::FEWEST_LAUNCHES {
+    if (rounds as usize) < SelfCheck::MIN_LAUNCHES {
         bail!(
             "a self-check takes at least {} rounds",
-            SelfCheck::FEWEST_LAUNCHES
+            SelfCheck::MIN_LAUNCHES
         );
     }
     let (run, stopped) = perform(&new, false, None)?;
@@ -71,7 +71,7 @@ fn check_run(run: &Run, terms: &[String], margin: f64, format: Format) -> Result
     super::warn_all(&judgement.reasons);
     let check = SelfCheck::of(&dataset, margin, gate_rounds(run));
     if check.points.is_empty() {
-        let fewest = SelfCheck::FEWEST_LAUNCHES;
+        let fewest = SelfCheck::MIN_LAUNCHES;
         super::say(format_args!(
             "no point has the {fewest} launches that a self-check takes"
         ));

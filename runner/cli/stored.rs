@@ -9,7 +9,7 @@ use itertools::Itertools;
 use miette::{Result, bail};
 
 use super::{print, warn_all};
-use crate::analysis::{Dataset, count_once};
+use crate::analysis::{Dataset, drop_copies};
 use crate::export::{self, RowFormat, RowSink};
 use crate::files::cannot;
 use crate::model::{CompareSpec, Selector, Value};
@@ -288,7 +288,7 @@ fn open_with(paths: &[PathBuf], open: fn(&Path) -> Result<Run>) -> Result<Vec<Ru
     for run in &runs {
         warn_all(&run.warnings);
     }
-    let warnings = count_once(&mut runs);
+    let warnings = drop_copies(&mut runs);
     warn_all(warnings);
     crate::import::align_with_kernels(runs.iter_mut().collect());
     Ok(runs)

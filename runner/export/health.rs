@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::rows::{RowSink, null_if_empty};
-use crate::analysis::health::{Diagnosis, Finding, Way};
+use crate::analysis::health::{Diagnosis, Direction, Finding};
 use crate::model::Unit;
 
 /// These columns are followed by each host's median of each indicator.
@@ -53,7 +53,7 @@ fn link_record(diagnosis: &Diagnosis, link: &Unit, finding: &Finding) -> Json {
     let [mut from, mut to] = *link;
     if finding
         .numbers
-        .is_some_and(|numbers| numbers.way == Way::In)
+        .is_some_and(|numbers| numbers.way == Direction::In)
     {
         std::mem::swap(&mut from, &mut to);
     }

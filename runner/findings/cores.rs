@@ -6,7 +6,7 @@ use super::{Subject, Symptom, worst};
 use crate::model::{
     Affinity, Header, HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing, cpu_list,
 };
-use crate::text::units::{number, percent, plural, some_of};
+use crate::text::units::{abbreviated_list, number, percent, plural};
 
 /// A thread that waited for a CPU for this share of its time was really held up.
 const HELD_UP_SHARE: f64 = 0.2;
@@ -130,7 +130,7 @@ fn shared_core_on(header: &Header, host: &HostUsage, threads: &[ActiveThread]) -
         round: None,
         text: format!(
             "{who} {} shared CPU {shared_cpu} of {}, each waiting for it {} of the time, while CPU {free_cpu} {state}.",
-            some_of(ranks.iter().map(|rank| rank.to_string())),
+            abbreviated_list(ranks.iter().map(|rank| rank.to_string())),
             host.name,
             percent(wait)
         ),

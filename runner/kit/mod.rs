@@ -31,7 +31,7 @@ pub use compiler::Compiler;
 pub use files::{is_kit, is_packaged};
 pub use library::identify_if_asked;
 pub use mpi::{Mpi, find_program};
-pub use plugin::{Misfit, Plugin};
+pub use plugin::{Plugin, WrongFamily};
 pub use program::{Build, Program};
 pub use resolver::{Kernel, Origin, Payload, Resolver};
 

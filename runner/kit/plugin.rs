@@ -29,16 +29,16 @@ pub struct Plugin {
     needs_note(needs.as_deref())
 )]
 #[diagnostic(help("build it with that MPI's mpicc; a suite can name one library for each MPI"))]
-pub struct Misfit {
+pub struct WrongFamily {
     pub path: PathBuf,
     pub family: Family,
     needs: Option<String>,
     mpi: String,
 }
 
-impl Misfit {
-    fn new(path: PathBuf, family: Family, needs: Option<String>, mpi: &Mpi) -> Misfit {
-        Misfit {
+impl WrongFamily {
+    fn new(path: PathBuf, family: Family, needs: Option<String>, mpi: &Mpi) -> WrongFamily {
+        WrongFamily {
             path,
             family,
             needs,
@@ -47,7 +47,7 @@ impl Misfit {
     }
 }
 
-/// The part of a [`Misfit`]'s message that names the MPI library which the plugin needs.
+/// The part of a [`WrongFamily`]'s message that names the MPI library which the plugin needs.
 fn needs_note(library: Option<&str>) -> String {
     match library {
         Some(name) => format!(" (it needs {name})"),
@@ -57,7 +57,7 @@ fn needs_note(library: Option<&str>) -> String {
 
 impl Plugin {
     /// Has a worker load the library and describe it. The inner error is for another MPI's plugin.
-    pub fn open(path: &Path, mpi: &Mpi) -> Result<Result<Plugin, Misfit>> {
+    pub fn open(path: &Path, mpi: &Mpi) -> Result<Result<Plugin, WrongFamily>> {
         let path = std::path::absolute(path).map_err(cannot("find", path))?;
         if path.exists() && !path.is_file() {
             bail!(
@@ -75,7 +75,7 @@ impl Plugin {
             && Some(&name) != mpi.found.soname.as_ref()
             && family != own_family
         {
-            return Ok(Err(Misfit::new(path, family, Some(name), mpi)));
+            return Ok(Err(WrongFamily::new(path, family, Some(name), mpi)));
         }
         mpi.prepare()?;
         let info = match ask_worker(mpi, &Request::Describe(path.clone())) {
@@ -90,7 +90,7 @@ impl Plugin {
         if let Some(family) = info.family
             && family != own_family
         {
-            return Ok(Err(Misfit::new(path, family, None, mpi)));
+            return Ok(Err(WrongFamily::new(path, family, None, mpi)));
         }
         Ok(Ok(Plugin { path, info }))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use miette::{Report, Result};
 
-use super::{Misfit, Mpi, Plugin, Program};
+use super::{Mpi, Plugin, Program, WrongFamily};
 use crate::model::{CATALOG, KernelInfo, ParamInfo, Unavailable};
 use crate::settings::BuiltIn;
 use crate::suite::{self, Key, Node, PluginTable, Span, Suite};
@@ -222,7 +222,7 @@ impl Resolver {
         if self.plugins.keys().any(|(name, _)| name == plugin) {
             return Ok(());
         }
-        let mut misfits: Vec<(Span, Misfit)> = Vec::new();
+        let mut misfits: Vec<(Span, WrongFamily)> = Vec::new();
         let mut fitting: Vec<PathBuf> = Vec::new();
         let mpis: Vec<Arc<Mpi>> = self.mpis().cloned().collect();
         for mpi in mpis {

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use super::{Cell, Plan};
 use crate::files::write_whole;
 use crate::kit::{self, Mpi};
-use crate::model::{Affinity, Header, Launch, MOST_ROUNDS, RUN_KEY, Timing};
+use crate::model::{Affinity, Header, Launch, MAX_ROUNDS, RUN_KEY, Timing};
 use crate::protocol::Warmup;
 use crate::settings::{Transport, Wait};
 
@@ -160,7 +160,7 @@ impl Plan {
             .runnable()
             .map(|cell| self.modelled_seconds(cell))
             .fold(f64::INFINITY, f64::min);
-        let affordable = ((budget / quickest) as u32).min(MOST_ROUNDS);
+        let affordable = ((budget / quickest) as u32).min(MAX_ROUNDS);
         for cell in &mut header.cells {
             if !cell.has_stated_max_rounds() {
                 cell.max_rounds = (affordable > cell.rounds).then_some(affordable);

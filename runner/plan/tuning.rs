@@ -7,7 +7,7 @@ use miette::{Result, bail};
 
 use super::Plan;
 use super::select::values_of;
-use crate::model::{DEFAULT_ALGORITHM, UNSET, is_circumstance};
+use crate::model::{DEFAULT_ALGORITHM, UNSET, is_workload_key};
 use crate::suite::Key;
 
 impl Plan {
@@ -18,7 +18,7 @@ impl Plan {
         let (circumstances, mut axes): (Vec<Key>, Vec<Key>) = self
             .varying()
             .into_iter()
-            .partition(|key| is_circumstance(&key.to_string()));
+            .partition(|key| is_workload_key(&key.to_string()));
         axes.retain(|key| values_of(key, self.cells.iter()).len() > 1);
         if axes.is_empty() {
             bail!(

@@ -93,7 +93,7 @@ fn winner_row(best: &Best, axes: &[String]) -> Row {
         candidate_name(best.winner.cell, axes).into(),
         best.winner.point.lead().map(phrases::median).into(),
         gain_entry(gain(best), tone(best)),
-        units::some_of(ties).into(),
+        units::abbreviated_list(ties).into(),
     ])
 }
 

@@ -9,7 +9,7 @@ use super::plot::{HeatMap, bounds};
 use super::verdicts;
 use crate::analysis::health::{Column, Condition, Diagnosis, Shape, State, Survey};
 use crate::model::Better;
-use crate::text::units::{self, plural, some_of};
+use crate::text::units::{self, abbreviated_list, plural};
 
 /// With more hosts than this, only those that are not healthy are listed with the verdicts.
 const MAX_LISTED_HOSTS: usize = 32;
@@ -118,13 +118,13 @@ fn link_table(diagnosis: &Diagnosis) -> Table {
 /// A table of the facts in which some hosts differ from most.
 fn difference_table(diagnosis: &Diagnosis) -> Table {
     let mut rows = Vec::new();
-    for difference in &diagnosis.oddities {
+    for difference in &diagnosis.config_differences {
         let names = difference
             .hosts
             .iter()
             .map(|&host| diagnosis.health.hosts[host].name.clone());
         rows.push(Row::new([
-            some_of(names),
+            abbreviated_list(names),
             difference.fact.clone(),
             difference.value.clone(),
             difference.usual.clone(),
@@ -172,7 +172,7 @@ fn test_row(survey: &Survey) -> Row {
     // The noise and the margin are differences of logarithms.
     Row::new([
         indicator.name.clone(),
-        some_of(typical),
+        abbreviated_list(typical),
         units::percent(survey.noise.exp_m1()),
         units::percent(indicator.margin.exp_m1()),
         survey.suspects.len().to_string(),

@@ -10,7 +10,7 @@ use super::document::{Answer, Document, Entry, Figure, Row, Section, Table, Tone
 use super::names;
 use super::phrases::{self, Slowdown};
 use super::plot::{Block, GridRow, Square, Standing, grid};
-use crate::analysis::{At, Closing, Contest, Dataset, Sides};
+use crate::analysis::{At, Contest, Dataset, FinalCheck, Sides};
 use crate::model::{Rule, Stage, Status, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
 use crate::text::units::{self, plural};
 
@@ -59,7 +59,7 @@ pub(super) fn check(dataset: &Dataset) -> Option<Section> {
 struct TunedRun<'a> {
     dataset: &'a Dataset<'a>,
     tuning: &'a Tuning,
-    final_check: Closing<'a>,
+    final_check: FinalCheck<'a>,
     /// The keys that name a case, which is what one rule is for.
     keys: Vec<String>,
 }
@@ -69,7 +69,7 @@ impl<'a> TunedRun<'a> {
         TunedRun {
             dataset,
             tuning,
-            final_check: Closing::of(dataset, tuning),
+            final_check: FinalCheck::of(dataset, tuning),
             keys: contest_keys(dataset, &tuning.axes),
         }
     }

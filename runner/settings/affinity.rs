@@ -8,7 +8,7 @@ use super::{Claims, Evidence, Form, Machine, Setting, Settings, split_detail, un
 pub use crate::model::Affinity;
 use crate::model::{HostInfo, Observation, ThreadUsage, Unavailable, Value, cpu_list, place};
 use crate::text::Problem;
-use crate::text::units::{plural, some_of};
+use crate::text::units::{abbreviated_list, plural};
 
 const NAMES: [&str; 12] = [
     "default",
@@ -137,7 +137,7 @@ fn describe_masks(masks: &[&[u32]]) -> String {
     let lists = masks
         .iter()
         .map(|mask| format!("[{}]", cpu_list(mask.iter().copied())));
-    format!("masks {}", some_of(lists))
+    format!("masks {}", abbreviated_list(lists))
 }
 
 /// Describes how the CPUs that threads ran on were related to the CPUs of their host's first

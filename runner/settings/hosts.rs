@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::evidence::{confirmed, contradicted, unchecked};
 use super::{Claims, Evidence, Route};
 use crate::model::Observation;
-use crate::text::units::{plural, some_of};
+use crate::text::units::{abbreviated_list, plural};
 
 /// The number of ranks that ran on each host, by the host's name.
 pub fn ranks_by_host(observed: &Observation) -> BTreeMap<&str, u32> {
@@ -28,7 +28,7 @@ pub fn planned_counts(claims: &Claims) -> Vec<u32> {
 /// Judges whether the ranks ran on the planned number of separate machines.
 pub fn check(claims: &Claims, observed: &Observation) -> Evidence {
     let hosts = ranks_by_host(observed);
-    let names = some_of(hosts.keys().map(|name| name.to_string()));
+    let names = abbreviated_list(hosts.keys().map(|name| name.to_string()));
     let planned_hosts = planned_counts(claims).len();
     let hosts_shared_memory = observed
         .traffic

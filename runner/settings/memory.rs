@@ -11,7 +11,7 @@ use crate::model::{
     BufferSource, KernelInfo, MemoryEnds, MemoryKind, Observation, ThreadLevel, Unavailable, Value,
 };
 use crate::text::Problem;
-use crate::text::units::some_of;
+use crate::text::units::abbreviated_list;
 
 /// The kind of memory at each end of a transfer, or `None` if the suite leaves it to the kernel.
 #[derive(Debug, Clone, Copy, Default)]
@@ -114,7 +114,9 @@ impl Setting for Memory {
                 return unchecked("the kernel took no buffers from the worker");
             }
         }
-        confirmed(some_of(details.into_iter().map(|(_, detail)| detail)))
+        confirmed(abbreviated_list(
+            details.into_iter().map(|(_, detail)| detail),
+        ))
     }
 }
 

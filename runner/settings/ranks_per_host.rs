@@ -5,7 +5,7 @@ use super::hosts::{planned_counts, ranks_by_host};
 use super::{Claims, Evidence, Form, Setting, parse_count};
 use crate::model::{Observation, Value};
 use crate::text::Problem;
-use crate::text::units::some_of;
+use crate::text::units::abbreviated_list;
 
 /// The number of ranks on each host. With `None`, ranks are dealt to the hosts in turn.
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,7 +29,7 @@ impl Setting for RanksPerHost {
         let per_host = hosts
             .iter()
             .map(|(name, ranks)| format!("{ranks} on {name}"));
-        let detail = some_of(per_host);
+        let detail = abbreviated_list(per_host);
         let mut counts: Vec<u32> = hosts.into_values().collect();
         counts.sort_unstable();
         let planned = planned_counts(claims);
@@ -38,7 +38,7 @@ impl Setting for RanksPerHost {
         } else if planned == counts {
             confirmed(detail)
         } else {
-            let planned = some_of(planned.iter().map(u32::to_string));
+            let planned = abbreviated_list(planned.iter().map(u32::to_string));
             contradicted(format!("{detail}; planned: {planned}"))
         }
     }

@@ -43,7 +43,7 @@ pub fn plural(number: usize, noun: &str) -> String {
 }
 
 /// Lists the first few items and counts the rest, so that a sentence stays short on a large cluster.
-pub fn some_of(items: impl IntoIterator<Item = String>) -> String {
+pub fn abbreviated_list(items: impl IntoIterator<Item = String>) -> String {
     const SHOWN: usize = 4;
     let mut items: Vec<String> = items.into_iter().collect();
     if items.len() > SHOWN + 1 {

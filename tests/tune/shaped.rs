@@ -1,6 +1,6 @@
 //! Whole tunings on four hosts with slow links, and legal programs under the files that they write.
 
-use mpitrial::analysis::{Closing, Dataset};
+use mpitrial::analysis::{Dataset, FinalCheck};
 
 use super::*;
 use crate::cluster::rig::Cluster;
@@ -100,11 +100,11 @@ impl Site {
 fn best_gain(run: &Run) -> f64 {
     let dataset = Dataset::of(run);
     let tuning = run.header.tuning.as_ref().unwrap();
-    let closing = Closing::of(&dataset, tuning);
+    let final_check = FinalCheck::of(&dataset, tuning);
     tuning
         .rules
         .iter()
-        .map(|rule| closing.gain(rule).unwrap().ratio.estimate)
+        .map(|rule| final_check.gain(rule).unwrap().ratio.estimate)
         .fold(0.0, f64::max)
 }
 

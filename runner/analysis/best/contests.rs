@@ -3,7 +3,7 @@
 use super::{Candidate, Contest};
 use crate::analysis::cell::Cell;
 use crate::analysis::dataset::{Dataset, grouped};
-use crate::model::{DEFAULT_ALGORITHM, STAGE_KEY, UNSET, Value, is_circumstance};
+use crate::model::{DEFAULT_ALGORITHM, STAGE_KEY, UNSET, Value, is_workload_key};
 
 /// These keys say what is measured and at which scale, so they are not chosen among unless the user asks.
 const SUBJECT_KEYS: [&str; 4] = ["kernel", "ranks", "threads", STAGE_KEY];
@@ -19,7 +19,7 @@ impl<'a> Dataset<'a> {
             if !is_stated || self.values_of(&axis).len() < 2 {
                 continue;
             }
-            if !is_circumstance(&axis) {
+            if !is_workload_key(&axis) {
                 settings.push(axis);
             } else if !SUBJECT_KEYS.contains(&axis.as_str()) {
                 circumstances.push(axis);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::contrasts::{Contrast, GapState};
 use super::readings::Indicator;
-use super::suspects::{Place, State, Suspect, Way};
+use super::suspects::{Direction, Place, State, Suspect};
 use super::{Condition, Diagnosis, Numbers, directed_name};
 
 impl Diagnosis<'_> {
@@ -120,7 +120,10 @@ impl Diagnosis<'_> {
     fn verdict_on(&self, suspect: &Suspect, hosts: &[usize]) -> (Condition, &'static str) {
         if suspect.state == State::Open {
             (Condition::Undecided, unconfirmed_caveat(suspect.retests))
-        } else if hosts.iter().all(|host| self.peers.is_foreign[*host]) {
+        } else if hosts
+            .iter()
+            .all(|host| self.peers.has_rare_processor[*host])
+        {
             let caveat = ", but too few hosts have its processor to compare it with";
             (Condition::Undecided, caveat)
         } else {
@@ -129,20 +132,21 @@ impl Diagnosis<'_> {
     }
 
     /// Says what was measured, as in "bandwidth from n2 to n7". `name` is the indicator's.
-    fn describe_measurement(&self, name: &str, place: Place, way: Way) -> String {
+    fn describe_measurement(&self, name: &str, place: Place, way: Direction) -> String {
         match (place, way) {
             (Place::Host(_), _) => directed_name(name, way),
-            (Place::Link(_), Way::Both) => name.to_owned(),
-            (Place::Link([from, to]), Way::Out) | (Place::Link([to, from]), Way::In) => {
+            (Place::Link(_), Direction::Both) => name.to_owned(),
+            (Place::Link([from, to]), Direction::Out)
+            | (Place::Link([to, from]), Direction::In) => {
                 let sender = self.host_name(from);
                 let receiver = self.host_name(to);
                 format!("{name} from {sender} to {receiver}")
             }
             (Place::Switch(switch), _) => {
                 let preposition = match way {
-                    Way::Out => "out of",
-                    Way::In => "into",
-                    Way::Both => "beyond",
+                    Direction::Out => "out of",
+                    Direction::In => "into",
+                    Direction::Both => "beyond",
                 };
                 let switch_name = self.peers.switch_names[switch];
                 format!("{name} {preposition} its switch {switch_name}")

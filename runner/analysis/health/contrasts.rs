@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::peers::{Class, Peers};
 use super::readings::{Indicator, Reading, Shape};
 use super::retests::{ALPHA, MIN_READINGS};
-use super::suspects::{Survey, Way, low_median};
+use super::suspects::{Direction, Survey, low_median};
 use crate::analysis::stats::{rank_sum, sorted};
 use crate::model::{Step, Unit, unit_of};
 
@@ -75,11 +75,11 @@ impl Indicator {
     }
 
     /// The hosts that a reading tells about, each with the direction in which it took part.
-    fn sides(&self, reading: &Reading) -> [(usize, Way); 2] {
+    fn sides(&self, reading: &Reading) -> [(usize, Direction); 2] {
         let [from, to] = reading.ends;
         match self.shape {
-            Shape::Directed => [(from, Way::Out), (to, Way::In)],
-            _ => [(from, Way::Both), (to, Way::Both)],
+            Shape::Directed => [(from, Direction::Out), (to, Direction::In)],
+            _ => [(from, Direction::Both), (to, Direction::Both)],
         }
     }
 }
@@ -109,7 +109,7 @@ fn typical_readings(survey: &Survey, class: Class, peers: &Peers) -> Vec<Reading
     members.sort_by(|one, other| distance(one).total_cmp(&distance(other)));
     if indicator.shape == Shape::Host {
         // A host with a rare processor was only put into the class, and cannot stand for it.
-        members.sort_by_key(|reading| peers.is_foreign[reading.ends[0]]);
+        members.sort_by_key(|reading| peers.has_rare_processor[reading.ends[0]]);
     }
     let first = members[0];
     members.retain(|reading| indicator.is_comparable(reading, &first, peers));
@@ -228,7 +228,11 @@ impl Contrast {
     }
 
     /// The hosts on the worse side of the gap, each with its direction.
-    pub(super) fn hosts_behind(&self, survey: &Survey, peers: &Peers) -> BTreeSet<(usize, Way)> {
+    pub(super) fn hosts_behind(
+        &self,
+        survey: &Survey,
+        peers: &Peers,
+    ) -> BTreeSet<(usize, Direction)> {
         let indicator = &survey.indicator;
         // A pair is as slow as its slower end, so one good reading shows that a host itself keeps up.
         let max_good_cost = self.max_good_cost();

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Condition, Diagnosis};
 use crate::analysis::{Judgement, grouped};
 use crate::model::Exit;
-use crate::text::units::{one_line, some_of};
+use crate::text::units::{abbreviated_list, one_line};
 
 /// Reasons beyond this many are only counted.
 const MAX_REASONS: usize = 20;
@@ -53,7 +53,7 @@ impl Diagnosis<'_> {
         let mut reasons = Vec::new();
         for group in groups {
             let (finding, _) = group[0];
-            let names = some_of(group.iter().map(|(_, host)| host.name.clone()));
+            let names = abbreviated_list(group.iter().map(|(_, host)| host.name.clone()));
             let verb = if group.len() == 1 { "is" } else { "are" };
             let verdict = finding.verdict.name();
             let text = format!("{names} {verb} {verdict}: {}", finding.cause());

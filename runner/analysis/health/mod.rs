@@ -20,10 +20,10 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 pub use contrasts::{Contrast, GapState, MAX_CONTRAST_PASSES};
-pub use peers::{Class, FEWEST_PEERS, Oddity, Peers};
+pub use peers::{Class, ConfigDifference, MIN_PEERS, Peers};
 pub use readings::{Indicator, Shape, Trial, trials};
-pub use retests::MOST_RETESTS;
-pub use suspects::{Place, State, Survey, Way, low_median, places};
+pub use retests::MAX_RETESTS;
+pub use suspects::{Direction, Place, State, Survey, low_median, places};
 
 use super::Dataset;
 use crate::model::{Exit, Health, Unit};
@@ -57,7 +57,7 @@ pub struct Finding {
 pub struct Numbers {
     /// An index into [`Diagnosis::surveys`].
     pub survey: usize,
-    pub way: Way,
+    pub way: Direction,
     /// The value of the host or link, in the indicator's unit.
     pub value: f64,
     /// The value that it was compared with.
@@ -82,7 +82,7 @@ pub struct Diagnosis<'a> {
     pub hosts: Vec<Finding>,
     /// The links that are not healthy.
     pub links: BTreeMap<Unit, Finding>,
-    pub oddities: Vec<Oddity>,
+    pub config_differences: Vec<ConfigDifference>,
     /// What went wrong with the run itself.
     problems: Vec<(Exit, String)>,
 }
@@ -151,9 +151,9 @@ impl Finding {
             return Some("both");
         }
         Some(match numbers.way {
-            Way::Out => "send",
-            Way::In => "receive",
-            Way::Both => "both",
+            Direction::Out => "send",
+            Direction::In => "receive",
+            Direction::Both => "both",
         })
     }
 
@@ -177,10 +177,10 @@ impl<'a> Diagnosis<'a> {
         let trials = trials(run, health);
         let mut diagnosis = Diagnosis {
             health,
-            surveys: surveys(run, health, &peers, &trials, MOST_RETESTS),
+            surveys: surveys(run, health, &peers, &trials, MAX_RETESTS),
             hosts: vec![Finding::default(); health.hosts.len()],
             links: BTreeMap::new(),
-            oddities: peers.oddities(),
+            config_differences: peers.config_differences(),
             problems: Vec::new(),
             peers,
         };
@@ -207,7 +207,7 @@ impl<'a> Diagnosis<'a> {
     /// For each host, how its configuration differs from that of most hosts with its processor.
     pub fn differences(&self) -> Vec<String> {
         let mut texts = vec![Vec::new(); self.hosts.len()];
-        for oddity in &self.oddities {
+        for oddity in &self.config_differences {
             let text = format!("{} is {}, not {}", oddity.fact, oddity.value, oddity.usual);
             for &host in &oddity.hosts {
                 texts[host].push(text.clone());
@@ -221,24 +221,24 @@ impl<'a> Diagnosis<'a> {
         let mut columns = Vec::new();
         for (index, survey) in self.surveys.iter().enumerate() {
             if survey.indicator.shape == Shape::Directed {
-                columns.push(self.column(index, Way::Out));
-                columns.push(self.column(index, Way::In));
+                columns.push(self.column(index, Direction::Out));
+                columns.push(self.column(index, Direction::In));
             } else {
-                columns.push(self.column(index, Way::Both));
+                columns.push(self.column(index, Direction::Both));
             }
         }
         columns
     }
 
-    fn column(&self, index: usize, way: Way) -> Column {
+    fn column(&self, index: usize, way: Direction) -> Column {
         let survey = &self.surveys[index];
         let mut costs_by_host = vec![Vec::new(); self.hosts.len()];
         for reading in &survey.sweep {
             let [sender, receiver] = reading.ends;
-            if way != Way::In {
+            if way != Direction::In {
                 costs_by_host[sender].push(reading.cost);
             }
-            if way != Way::Out {
+            if way != Direction::Out {
                 costs_by_host[receiver].push(reading.cost);
             }
         }
@@ -255,10 +255,10 @@ impl<'a> Diagnosis<'a> {
 }
 
 /// An indicator's name with its direction, as in "send bandwidth".
-fn directed_name(name: &str, way: Way) -> String {
+fn directed_name(name: &str, way: Direction) -> String {
     match way {
-        Way::Out => format!("send {name}"),
-        Way::In => format!("receive {name}"),
-        Way::Both => name.to_owned(),
+        Direction::Out => format!("send {name}"),
+        Direction::In => format!("receive {name}"),
+        Direction::Both => name.to_owned(),
     }
 }

@@ -13,7 +13,7 @@ use crate::store::Run;
 use crate::text::units::{number, plural};
 
 /// The fewest hosts among which blame can be placed. Of two hosts that differ, either may be the odd one.
-pub const FEWEST_PEERS: usize = 3;
+pub const MIN_PEERS: usize = 3;
 /// Amounts of memory count as equal if they differ by less than this fraction. Firmware and kernels keep a little
 /// more for themselves on one host than on another.
 const MEMORY_TOLERANCE: f64 = 0.02;
@@ -41,14 +41,14 @@ pub struct Peers<'a> {
     /// The host's kind, which stands for a processor model with a number of cores.
     pub kinds: Vec<usize>,
     /// Whether too few hosts have this host's processor, so that it has been put with another kind.
-    pub is_foreign: Vec<bool>,
+    pub has_rare_processor: Vec<bool>,
     /// Indices into `switch_names`. All are 0 if no switch is known.
     pub switches: Vec<usize>,
     pub switch_names: Vec<&'a str>,
 }
 
 /// A fact in which some hosts differ from most hosts with their processor model.
-pub struct Oddity {
+pub struct ConfigDifference {
     pub fact: String,
     /// The value on `hosts`.
     pub value: String,
@@ -92,7 +92,7 @@ impl<'a> Peers<'a> {
         }
         let mut peers = Peers {
             kinds: vec![0; info.len()],
-            is_foreign: vec![false; info.len()],
+            has_rare_processor: vec![false; info.len()],
             info,
             switches,
             switch_names,
@@ -101,7 +101,7 @@ impl<'a> Peers<'a> {
         peers
     }
 
-    /// Fills `kinds` and `is_foreign`. Kind 0 has the commonest known processor.
+    /// Fills `kinds` and `has_rare_processor`. Kind 0 has the commonest known processor.
     fn assign_kinds(&mut self) {
         let mut groups = grouped(0..self.info.len(), |host| self.processor(*host));
         groups.sort_by_key(|hosts| (self.info[hosts[0]].is_none(), Reverse(hosts.len())));
@@ -118,8 +118,8 @@ impl<'a> Peers<'a> {
                 .iter()
                 .map(|&group| groups[group].len())
                 .sum();
-            let is_rare_model = hosts_of_model < FEWEST_PEERS;
-            let kind = if hosts.len() >= FEWEST_PEERS {
+            let is_rare_model = hosts_of_model < MIN_PEERS;
+            let kind = if hosts.len() >= MIN_PEERS {
                 index
             } else if is_rare_model {
                 0
@@ -129,7 +129,7 @@ impl<'a> Peers<'a> {
             };
             for &host in hosts {
                 self.kinds[host] = kind;
-                self.is_foreign[host] = is_rare_model;
+                self.has_rare_processor[host] = is_rare_model;
             }
         }
     }
@@ -167,22 +167,22 @@ impl<'a> Peers<'a> {
     }
 
     /// Lists the facts in which hosts differ from most hosts with their processor model.
-    pub fn oddities(&self) -> Vec<Oddity> {
+    pub fn config_differences(&self) -> Vec<ConfigDifference> {
         let observed = self
             .info
             .iter()
             .enumerate()
             .filter_map(|(host, info)| info.map(|info| (host, info)));
-        let mut oddities = Vec::new();
+        let mut config_differences = Vec::new();
         for hosts in grouped(observed, |&(_, info)| &info.topology.model) {
-            oddities.extend(oddities_among(&hosts));
+            config_differences.extend(oddities_among(&hosts));
         }
-        oddities
+        config_differences
     }
 }
 
 /// Compares the facts of hosts that have one processor model.
-fn oddities_among(hosts: &[(usize, &HostInfo)]) -> Vec<Oddity> {
+fn oddities_among(hosts: &[(usize, &HostInfo)]) -> Vec<ConfigDifference> {
     let memories = sorted(hosts.iter().filter_map(|(_, info)| memory(info)));
     let usual_memory = memories.get(memories.len() / 2).copied();
     let facts_by_host = hosts
@@ -194,7 +194,7 @@ fn oddities_among(hosts: &[(usize, &HostInfo)]) -> Vec<Oddity> {
         .flat_map(|(_, facts)| facts.keys())
         .collect();
 
-    let mut oddities = Vec::new();
+    let mut config_differences = Vec::new();
     for name in names {
         let values = facts_by_host
             .iter()
@@ -204,7 +204,7 @@ fn oddities_among(hosts: &[(usize, &HostInfo)]) -> Vec<Oddity> {
         let (_, usual) = groups[0][0];
         for group in &groups[1..] {
             let (_, value) = group[0];
-            oddities.push(Oddity {
+            config_differences.push(ConfigDifference {
                 fact: name.clone(),
                 value: value.to_owned(),
                 usual: usual.to_owned(),
@@ -212,7 +212,7 @@ fn oddities_among(hosts: &[(usize, &HostInfo)]) -> Vec<Oddity> {
             });
         }
     }
-    oddities
+    config_differences
 }
 
 /// A host's memory in bytes.

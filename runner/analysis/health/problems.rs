@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::peers::FEWEST_PEERS;
+use super::peers::MIN_PEERS;
 use super::readings::Trial;
 use super::{Condition, Diagnosis};
 use crate::analysis::{grouped, why_failed};
@@ -117,7 +117,7 @@ impl Diagnosis<'_> {
 
     /// Notes each indicator that scatters by more than half of its margin.
     fn note_scatter(&mut self) {
-        if self.health.live().count() < FEWEST_PEERS {
+        if self.health.live().count() < MIN_PEERS {
             return;
         }
         for survey in &self.surveys {

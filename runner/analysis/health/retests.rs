@@ -9,12 +9,12 @@ use itertools::Itertools;
 
 use super::peers::{Class, Peers};
 use super::readings::{Reading, Shape};
-use super::suspects::{Level, Place, State, Survey, Suspect, Way, low_median, places};
+use super::suspects::{Direction, Level, Place, State, Survey, Suspect, low_median, places};
 use crate::analysis::stats::{quantile, rank_sum, sorted};
 use crate::model::Step;
 
 /// A suspect that is neither named nor cleared after this many passes stays undecided.
-pub const MOST_RETESTS: u32 = 30;
+pub const MAX_RETESTS: u32 = 30;
 /// The chance in each pass of naming a suspect that is no worse than its controls. All suspect links of an indicator
 /// share this chance, and its other suspects share it again. They are kept apart because among many hosts noise makes
 /// suspects of thousands of links, which must not shield a slow host.
@@ -32,7 +32,7 @@ struct Evidence<'a> {
     /// The costs of the readings that involve no suspect.
     control_costs: BTreeMap<Class, Vec<f64>>,
     /// The readings that involve exactly one suspect.
-    of_suspects: HashMap<(Place, Way), Vec<&'a Reading>>,
+    of_suspects: HashMap<(Place, Direction), Vec<&'a Reading>>,
 }
 
 /// What the suspects are compared with in one pass.
@@ -62,7 +62,7 @@ impl Survey {
         pass: u32,
         peers: &Peers,
         evidence: &mut Evidence<'a>,
-    ) -> HashSet<(Place, Way)> {
+    ) -> HashSet<(Place, Direction)> {
         let shape = self.indicator.shape;
         let in_doubt: HashSet<Place> = self.in_doubt().collect();
         let mut retested = HashSet::new();
@@ -92,7 +92,7 @@ impl Survey {
     /// Judges anew each open suspect that got a reading in this pass.
     fn judge_pass(
         &mut self,
-        retested: HashSet<(Place, Way)>,
+        retested: HashSet<(Place, Direction)>,
         pass: u32,
         peers: &Peers,
         evidence: &Evidence,
@@ -203,7 +203,7 @@ impl Survey {
             return Some(State::Slow);
         }
         // Among thousands of suspects, a few stay just beyond the margin by chance.
-        if pass == MOST_RETESTS && loss < controls.chance_loss.min(LAST_PASS_MARGINS * margin) {
+        if pass == MAX_RETESTS && loss < controls.chance_loss.min(LAST_PASS_MARGINS * margin) {
             return Some(State::Cleared);
         }
         Some(State::Open)

@@ -49,7 +49,7 @@ impl Place {
 
 /// The direction of traffic, as seen from a place. For a link, `Out` is from its first host to its second.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Way {
+pub enum Direction {
     Out,
     In,
     Both,
@@ -89,7 +89,7 @@ pub struct Survey {
     /// A reading is seldom better than its reference by more than this. It is estimated apart from `noise`, since
     /// real noise has longer tails than its standard deviation suggests.
     pub(super) lower_tail: f64,
-    pub suspects: BTreeMap<(Place, Way), Suspect>,
+    pub suspects: BTreeMap<(Place, Direction), Suspect>,
     /// Where a whole class seemed far worse than the best hosts or pairs.
     pub contrasts: Vec<Contrast>,
     /// Whether a host stays a suspect while noise could hide its loss. That is cheap because one launch retests all
@@ -110,11 +110,11 @@ fn low_quartile(ascending: &[f64]) -> Option<f64> {
 }
 
 /// Lists every place that may be to blame for a reading between these ends, each with its direction.
-pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: Shape) -> Vec<(Place, Way)> {
+pub fn places(peers: &Peers, [from, to]: [usize; 2], shape: Shape) -> Vec<(Place, Direction)> {
     let [sending, receiving] = if shape == Shape::Directed {
-        [Way::Out, Way::In]
+        [Direction::Out, Direction::In]
     } else {
-        [Way::Both; 2]
+        [Direction::Both; 2]
     };
     let mut places = vec![(Place::Host(from), sending)];
     if from != to {
@@ -226,7 +226,7 @@ impl Survey {
         let control_bounds = self.control_bounds(peers);
         for &level in levels {
             let in_doubt: HashSet<Place> = self.in_doubt().collect();
-            let mut unexplained: HashMap<(Place, Way), Vec<&Reading>> = HashMap::new();
+            let mut unexplained: HashMap<(Place, Direction), Vec<&Reading>> = HashMap::new();
             for (reading, places) in &placed_readings {
                 if places.iter().any(|(place, _)| in_doubt.contains(place)) {
                     continue;

@@ -9,7 +9,7 @@ use crate::analysis::dataset::{At, Dataset};
 use crate::analysis::limits::{FAR_OUTSIDE, LimitCheck, LimitOutcome, LimitPoint};
 use crate::analysis::same_code::{SameCode, same_code};
 use crate::analysis::verdict::Verdict;
-use crate::model::{Exit, MOST_ROUNDS, Standing, Status};
+use crate::model::{Exit, MAX_ROUNDS, Standing, Status};
 use crate::text::change;
 use crate::text::units::{percent, plural};
 
@@ -335,12 +335,12 @@ fn rounds_to_decide(points: &[UndecidedPoint]) -> String {
     let decidable = rounds.len();
     let them = if points.len() == 1 { "it" } else { "them" };
     match rounds.iter().max() {
-        None => format!("deciding {them} would take over {MOST_ROUNDS} rounds"),
+        None => format!("deciding {them} would take over {MAX_ROUNDS} rounds"),
         Some(most) if decidable == points.len() => {
             format!("about {most} rounds would decide {them}")
         }
         Some(most) => format!(
-            "about {most} rounds would decide {decidable}, and the rest take over {MOST_ROUNDS}"
+            "about {most} rounds would decide {decidable}, and the rest take over {MAX_ROUNDS}"
         ),
     }
 }

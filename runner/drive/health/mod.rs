@@ -15,7 +15,7 @@ use launches::{Batch, Launches};
 use super::rounds::shuffled;
 use super::{Driver, RunLoop};
 use crate::analysis::health::{
-    FEWEST_PEERS, GapState, MAX_CONTRAST_PASSES, MOST_RETESTS, Peers, State, surveys, trials,
+    GapState, MAX_CONTRAST_PASSES, MAX_RETESTS, MIN_PEERS, Peers, State, surveys, trials,
 };
 use crate::execute::Stop;
 use crate::model::{Health, Step};
@@ -63,7 +63,7 @@ fn sweep_batches(run: &Run, health: &Health, tests: &[usize]) -> Vec<Batch> {
 
 /// Measures the suspects that have no verdict yet, pass by pass.
 fn retest_suspects(launches: &mut Launches, tests: &[usize]) -> Result<(), Stop> {
-    for pass in 1..=MOST_RETESTS {
+    for pass in 1..=MAX_RETESTS {
         let (run, health) = launches.state();
         let peers = Peers::of(run, health);
         let surveys = surveys(run, health, &peers, &trials(run, health), pass - 1);
@@ -72,7 +72,7 @@ fn retest_suspects(launches: &mut Launches, tests: &[usize]) -> Result<(), Stop>
             .flat_map(|survey| survey.suspects.values())
             .filter(|suspect| suspect.state == State::Open)
             .count();
-        if open_suspects == 0 || health.live().count() < FEWEST_PEERS {
+        if open_suspects == 0 || health.live().count() < MIN_PEERS {
             break;
         }
         let step = Step::Retest(pass);
@@ -99,7 +99,7 @@ fn retest_gaps(launches: &mut Launches) -> Result<(), Stop> {
     for pass in 1..=MAX_CONTRAST_PASSES {
         let (run, health) = launches.state();
         let batches = contrast_batches(run, health, pass);
-        if batches.is_empty() || health.live().count() < FEWEST_PEERS {
+        if batches.is_empty() || health.live().count() < MIN_PEERS {
             break;
         }
         if pass == 1 {

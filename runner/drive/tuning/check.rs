@@ -1,8 +1,8 @@
-//! The closing check of a tuning: measures the written file against the library's default, and takes
+//! The final check of a tuning: measures the written file against the library's default, and takes
 //! out the rules that do not hold up. Whenever the file changes, it is checked in fresh launches.
 
 use super::{fill_rounds, launch_up_to, move_on, races, staged, time_left};
-use crate::analysis::{Closing, Dataset, LOOKS, Sides};
+use crate::analysis::{CHECK_ROUNDS, Dataset, FinalCheck, Sides};
 use crate::drive::RunLoop;
 use crate::execute::{Deploy, Stop};
 use crate::model::{ALGORITHM_KEY, Rule, Stage, StoredCell, TUNED, Tuning};
@@ -80,9 +80,15 @@ fn cells_to_check(
             baseline.index,
             tuning.check_name(),
             sizes.clone(),
-            LOOKS[0],
+            CHECK_ROUNDS[0],
         );
-        let mut tuned = staged(run_loop, base.index, tuning.check_name(), sizes, LOOKS[0]);
+        let mut tuned = staged(
+            run_loop,
+            base.index,
+            tuning.check_name(),
+            sizes,
+            CHECK_ROUNDS[0],
+        );
         if is_under_file {
             tuned.keys.insert(ALGORITHM_KEY.to_owned(), TUNED.into());
             tuned.tuned_by = variables.to_vec();
@@ -114,11 +120,11 @@ pub fn check(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
     deploy.write_rules(&mut tuning.clone())?;
 
     // One launch of each cell shows whether the library follows the file.
-    let first_round = with_closing(run_loop, &tuning, first_round);
+    let first_round = with_final_check(run_loop, &tuning, first_round);
     launch_up_to(run_loop, &first_round)?;
-    let (is_any_ignored, mut reasons) = with_closing(run_loop, &tuning, |closing| {
-        let is_any_ignored = tuning.rules.iter().any(|rule| closing.is_ignored(rule));
-        (is_any_ignored, not_in_force(closing, &tuning))
+    let (is_any_ignored, mut reasons) = with_final_check(run_loop, &tuning, |final_check| {
+        let is_any_ignored = tuning.rules.iter().any(|rule| final_check.is_ignored(rule));
+        (is_any_ignored, not_in_force(final_check, &tuning))
     });
     if is_any_ignored && !tuning.outranks && deploy.can_outrank() {
         tuning.outranks = true;
@@ -130,7 +136,9 @@ pub fn check(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
         if !tuning.is_proven {
             take_further_looks(run_loop, &tuning)?;
         }
-        reasons = with_closing(run_loop, &tuning, |closing| no_gain(closing, &tuning));
+        reasons = with_final_check(run_loop, &tuning, |final_check| {
+            no_gain(final_check, &tuning)
+        });
         tuning.is_proven = true;
     }
     if reasons.iter().all(Option::is_none) {
@@ -149,15 +157,19 @@ pub fn check(run_loop: &mut RunLoop, mut tuning: Tuning, deploy: &dyn Deploy) ->
 }
 
 /// Calls `look` with the results of the latest check so far.
-fn with_closing<T>(run_loop: &RunLoop, tuning: &Tuning, look: impl FnOnce(&Closing) -> T) -> T {
+fn with_final_check<T>(
+    run_loop: &RunLoop,
+    tuning: &Tuning,
+    look: impl FnOnce(&FinalCheck) -> T,
+) -> T {
     let dataset = Dataset::of(run_loop.run);
-    look(&Closing::of(&dataset, tuning))
+    look(&FinalCheck::of(&dataset, tuning))
 }
 
 /// Each cell of the check, as being due one launch.
-fn first_round(closing: &Closing) -> Vec<(usize, u32)> {
+fn first_round(final_check: &FinalCheck) -> Vec<(usize, u32)> {
     let mut due = Vec::new();
-    for sides in &closing.sides {
+    for sides in &final_check.sides {
         due.push((sides.default.index, 1));
         due.push((sides.tuned.index, 1));
     }
@@ -180,8 +192,8 @@ fn take_further_looks(run_loop: &mut RunLoop, tuning: &Tuning) -> Result<(), Sto
 
 /// Takes the contests with an undecided rule to their next look. Returns false if there are none.
 fn look_again(run_loop: &mut RunLoop, tuning: &Tuning) -> Result<bool, Stop> {
-    let due = with_closing(run_loop, tuning, |closing| {
-        next_looks(closing, &tuning.rules)
+    let due = with_final_check(run_loop, tuning, |final_check| {
+        next_looks(final_check, &tuning.rules)
     });
     if due.is_empty() {
         return Ok(false);
@@ -196,20 +208,27 @@ fn look_again(run_loop: &mut RunLoop, tuning: &Tuning) -> Result<bool, Stop> {
 }
 
 /// The cells of the rules that are promising but not proven, each with its rounds at the next look.
-fn next_looks(closing: &Closing, rules: &[Rule]) -> Vec<(usize, u32)> {
+fn next_looks(final_check: &FinalCheck, rules: &[Rule]) -> Vec<(usize, u32)> {
     let mut due = Vec::new();
-    for (rule, is_proven) in rules.iter().zip(closing.proven(rules)) {
-        if is_proven || !closing.gain(rule).is_some_and(|gain| gain.is_promising()) {
+    for (rule, is_proven) in rules.iter().zip(final_check.proven(rules)) {
+        if is_proven
+            || !final_check
+                .gain(rule)
+                .is_some_and(|gain| gain.is_promising())
+        {
             continue;
         }
-        let Some(sides) = closing.sides_of(rule) else {
+        let Some(sides) = final_check.sides_of(rule) else {
             continue;
         };
         if sides.fault().is_some() {
             continue;
         }
         for cell in [sides.default, sides.tuned] {
-            if let Some(rounds) = LOOKS.into_iter().find(|look| *look > cell.plan.rounds) {
+            if let Some(rounds) = CHECK_ROUNDS
+                .into_iter()
+                .find(|look| *look > cell.plan.rounds)
+            {
                 due.push((cell.index, rounds));
             }
         }
@@ -229,15 +248,15 @@ fn blame(reasons: &mut Reasons, rules: &[Rule], sides: &Sides, reason: &str) {
 }
 
 /// The reasons against rules under which launches went wrong, or which the library ignored.
-fn not_in_force(closing: &Closing, tuning: &Tuning) -> Reasons {
+fn not_in_force(final_check: &FinalCheck, tuning: &Tuning) -> Reasons {
     let mut reasons = vec![None; tuning.rules.len()];
-    for sides in &closing.sides {
+    for sides in &final_check.sides {
         if let Some(fault) = sides.fault() {
             blame(&mut reasons, &tuning.rules, sides, &fault);
         }
     }
     for (rule, slot) in tuning.rules.iter().zip(&mut reasons) {
-        if closing.is_ignored(rule) {
+        if final_check.is_ignored(rule) {
             slot.get_or_insert_with(|| "the library did not follow it".to_owned());
         }
     }
@@ -245,10 +264,10 @@ fn not_in_force(closing: &Closing, tuning: &Tuning) -> Reasons {
 }
 
 /// The reasons against rules that are not in force, make some size slower, or show no gain.
-fn no_gain(closing: &Closing, tuning: &Tuning) -> Reasons {
+fn no_gain(final_check: &FinalCheck, tuning: &Tuning) -> Reasons {
     let rules = &tuning.rules;
-    let mut reasons = not_in_force(closing, tuning);
-    for sides in &closing.sides {
+    let mut reasons = not_in_force(final_check, tuning);
+    for sides in &final_check.sides {
         for slower_size in sides.slower(rules) {
             let reason = format!(
                 "the file was slower at {} of {}",
@@ -266,10 +285,14 @@ fn no_gain(closing: &Closing, tuning: &Tuning) -> Reasons {
             }
         }
     }
-    for ((rule, is_proven), slot) in rules.iter().zip(closing.proven(rules)).zip(&mut reasons) {
+    for ((rule, is_proven), slot) in rules
+        .iter()
+        .zip(final_check.proven(rules))
+        .zip(&mut reasons)
+    {
         // A rule that an earlier check has proven only needs an estimate that is still a gain.
         let still_gains = tuning.is_proven
-            && closing
+            && final_check
                 .gain(rule)
                 .is_some_and(|gain| gain.ratio.estimate > 1.0);
         if !is_proven && !still_gains {

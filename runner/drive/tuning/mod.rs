@@ -1,5 +1,5 @@
 //! The driver of `mpitrial tune`. Its stages are a search that drops losing candidates, more sizes
-//! where the winner changes, a closing check, and a test of the file with legal calls. The current
+//! where the winner changes, a final check, and a test of the file with legal calls. The current
 //! stage is in the run's header.
 
 mod calls;

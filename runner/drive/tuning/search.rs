@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::{launch_up_to, move_on, races, safety, staged, time_left};
-use crate::analysis::{Cell, Dataset, LOOKS, Race, best_settings};
+use crate::analysis::{CHECK_ROUNDS, Cell, Dataset, Race, best_settings};
 use crate::drive::RunLoop;
 use crate::execute::{Deploy, Stop};
 use crate::model::{Stage, Status, StoredCell, Tuning};
@@ -70,7 +70,7 @@ fn next_launches(run_loop: &RunLoop, tuning: &Tuning) -> Vec<(usize, u32)> {
     let dataset = Dataset::of(run_loop.run);
     let races = races(&dataset, tuning);
     // Time is reserved for what follows the search: two checks, and the sizes in between.
-    let later_launches = f64::from(4 * LOOKS[0] + 3 * REFINING_ROUNDS);
+    let later_launches = f64::from(4 * CHECK_ROUNDS[0] + 3 * REFINING_ROUNDS);
     let reserve: f64 = races
         .iter()
         .map(|race| later_launches * race.baseline().launches[0].1.seconds)

@@ -130,7 +130,7 @@ pub struct SuiteSource {
 
 /// The most rounds that a default or a budget gives a cell. A point that would need more lies at its
 /// margin or limit, as far as can be told.
-pub const MOST_ROUNDS: u32 = 1000;
+pub const MAX_ROUNDS: u32 = 1000;
 
 /// By default, a gated cell may get so many times the rounds that it is due.
 const DEFAULT_ROUNDS_FACTOR: u32 = 8;
@@ -138,7 +138,7 @@ const DEFAULT_ROUNDS_FACTOR: u32 = 8;
 /// The rounds that a gated cell may get, where its suite states no `max_rounds`.
 pub fn default_max_rounds(rounds: u32) -> u32 {
     let extended = rounds.saturating_mul(DEFAULT_ROUNDS_FACTOR);
-    extended.min(MOST_ROUNDS).max(rounds)
+    extended.min(MAX_ROUNDS).max(rounds)
 }
 
 /// One combination of settings, as the run folder stores it.

@@ -18,7 +18,7 @@ pub const UNIFORM_CALLS_WARNING: &str = "This file ASSUMES that all ranks pass t
     collective, even where MPI ignores them. Any other program may hang, abort or get wrong data under it.";
 
 /// Whether a key says what is run, and so is no setting to be chosen.
-pub fn is_circumstance(key: &str) -> bool {
+pub fn is_workload_key(key: &str) -> bool {
     const KEYS: [&str; 11] = [
         "kernel",
         "mpi",

@@ -257,7 +257,7 @@ fn add_history(subject: &Subject, document: &mut Document) {
         .sorted_by_key(|run| run.header.started.parse::<jiff::Timestamp>().ok());
     let datasets = oldest_first.map(Dataset::of).collect_vec();
     let history = History::of(&datasets, History::MARGIN);
-    if runs.len() >= History::FEWEST_RUNS {
+    if runs.len() >= History::MIN_RUNS {
         // A failed gate stays the headline.
         let mut pairs = subject
             .comparisons

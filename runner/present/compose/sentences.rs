@@ -306,7 +306,7 @@ impl<'a> Sentences<'_, 'a> {
                 .unique()
                 .collect()
         };
-        units::some_of(kernels.into_iter().map(ToString::to_string))
+        units::abbreviated_list(kernels.into_iter().map(ToString::to_string))
     }
 
     /// Such as "Of all 31 points: 9 faster, 7 slower, 15 undecided."

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use miette::miette;
 
 use super::{Failure, Launches};
-use crate::analysis::health::FEWEST_PEERS;
+use crate::analysis::health::MIN_PEERS;
 use crate::drive::rounds::shuffled;
 use crate::execute::{Stop, is_here};
 use crate::model::{Step, Unit, unit_of};
@@ -131,7 +131,7 @@ impl Launches<'_, '_> {
             return self.blame_hosts(failures);
         }
         self.unexplained_failures += 1;
-        let has_peers = self.health().live().count() >= FEWEST_PEERS;
+        let has_peers = self.health().live().count() >= MIN_PEERS;
         if has_peers && self.unexplained_failures >= MAX_UNEXPLAINED_FAILURES {
             let (_, failure) = &failures[0];
             return Err(outage(&failure.reason));

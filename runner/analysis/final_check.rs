@@ -16,7 +16,7 @@ use super::totals::Totals;
 use crate::model::{MessagePattern, Rule, STAGE_KEY, Status, Tuning};
 
 /// The rounds after which the rules are tested. The error rate is split among them.
-pub const LOOKS: [u32; 3] = [6, 12, 24];
+pub const CHECK_ROUNDS: [u32; 3] = [6, 12, 24];
 /// A rule must be shown to gain more than this.
 const MARGIN: f64 = 1.02;
 /// A size that is shown to lose more than this counts as slower.
@@ -25,7 +25,7 @@ const TOLERANCE: f64 = 1.05;
 const PROMISING_P: f64 = 0.35;
 
 /// The cells of one final check.
-pub struct Closing<'a> {
+pub struct FinalCheck<'a> {
     dataset: &'a Dataset<'a>,
     pub sides: Vec<Sides<'a>>,
 }
@@ -181,9 +181,9 @@ impl<'a> Sides<'a> {
     }
 }
 
-impl<'a> Closing<'a> {
+impl<'a> FinalCheck<'a> {
     /// The latest check of the dataset's run.
-    pub fn of(dataset: &'a Dataset<'a>, tuning: &Tuning) -> Closing<'a> {
+    pub fn of(dataset: &'a Dataset<'a>, tuning: &Tuning) -> FinalCheck<'a> {
         let name = tuning.check_name();
         let sides = dataset
             .cells
@@ -192,7 +192,7 @@ impl<'a> Closing<'a> {
             .tuples()
             .map(|(default, tuned)| Sides { default, tuned })
             .collect();
-        Closing { dataset, sides }
+        FinalCheck { dataset, sides }
     }
 
     /// The two cells that check a rule.
@@ -216,7 +216,7 @@ impl<'a> Closing<'a> {
         }
         stats::holm(&p_values)
             .into_iter()
-            .map(|p| p <= ALPHA / LOOKS.len() as f64)
+            .map(|p| p <= ALPHA / CHECK_ROUNDS.len() as f64)
             .collect()
     }
 
