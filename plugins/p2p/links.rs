@@ -46,7 +46,7 @@ const LATENCY: Metric = Metric::reported(
 const MAX_WINDOW: u8 = 64;
 /// A window stops growing once no more than this many of it fit in the span.
 const WINDOWS_IN_SPAN: f64 = 16.0;
-/// A direction is measured beyond its span until it has this many windows.
+/// Until a direction has this many windows, it is measured for up to four times its span.
 const MIN_WINDOWS: usize = 3;
 const MIN_TRIPS: usize = 3;
 const MAX_TRIPS: usize = 200;
