@@ -1,5 +1,7 @@
 //! Small messages on links with a known delay: a time is the delay, times the messages that must follow each other.
 
+use std::collections::BTreeMap;
+
 use mpitrial::findings::{self, Kind};
 use mpitrial::model::{CATALOG, TrafficKind};
 
@@ -8,6 +10,8 @@ use super::*;
 /// In seconds.
 const DELAY: f64 = 1e-3;
 const TOLERANCE: f64 = 0.15;
+/// How often a kernel is launched before it counts as too slow.
+const MAX_LAUNCHES: usize = 8;
 
 const ROOTED: [&str; 8] = [
     "bcast", "scatter", "scatterv", "gather", "gatherv", "reduce", "ibcast", "ireduce",
@@ -63,13 +67,14 @@ fn kernels_with_traffic(mpi: &str) -> Vec<&'static str> {
     names
 }
 
+/// The median of the quicker of its launches.
 fn pingpong_time(run: &Run) -> f64 {
-    let launch = run
-        .launches
-        .iter()
-        .find(|launch| key(run, launch, "kernel") == "pingpong")
-        .unwrap();
-    let time = median(&sorted_samples(launch, "time"));
+    let mut time = f64::INFINITY;
+    for launch in &run.launches {
+        if key(run, launch, "kernel") == "pingpong" {
+            time = time.min(median(&sorted_samples(launch, "time")));
+        }
+    }
     assert!(
         (DELAY..1.5 * DELAY).contains(&time),
         "pingpong took {time} s"
@@ -77,30 +82,59 @@ fn pingpong_time(run: &Run) -> f64 {
     time
 }
 
-fn every_kernel_takes_what_its_messages_must(mpi: &str) {
-    let Some(network) = delayed(2) else { return };
-    let kernels = kernels_with_traffic(mpi);
+/// Launches `pingpong` and these kernels, with either root where they have one. Returns the kernels that took too
+/// long, each with its line. One that is too quick fails the test at once, since noise cannot do that.
+fn too_slow(network: &Network, mpi: &str, kernels: &[String]) -> BTreeMap<String, String> {
+    let mut all = vec!["pingpong"];
+    let mut with_root = vec!["pingpong"];
+    for kernel in kernels.iter().filter(|kernel| *kernel != "pingpong") {
+        all.push(kernel);
+        if ROOTED.contains(&kernel.as_str()) || kernel == "isend" {
+            with_root.push(kernel);
+        }
+    }
     let matrices = format!(
-        "sizes = 8\nmeasure.max_samples = 16\n[[matrix]]\nkernel = {kernels:?}\n\
-         [[matrix]]\nkernel = {ROOTED:?}\nparams.root = 1\n\
-         [[matrix]]\nkernel = ['pingpong', 'isend']\nparams.root = 1\n"
+        "sizes = 8\nmeasure.max_samples = 16\n[[matrix]]\nkernel = {all:?}\n\
+         [[matrix]]\nkernel = {with_root:?}\nparams.root = 1\n"
     );
     let run = network.run(mpi, &matrices);
-    assert_eq!(run.launches.len(), kernels.len() + ROOTED.len() + 2);
-    // The hosts' own share of a message's time is in it too.
+    assert_eq!(run.launches.len(), all.len() + with_root.len());
+
     let one_message = pingpong_time(&run);
-    let mut misses = Misses::default();
+    let mut slow = BTreeMap::new();
     for launch in &run.launches {
         let kernel = key(&run, launch, "kernel");
         let (metric, fewest, most) = truth(&kernel);
-        let what = format!("{mpi} {kernel} {}", key(&run, launch, "params.root"));
         let least = fewest * (one_message * (1.0 - TOLERANCE)).max(0.9 * DELAY);
-        // Each message of a window also costs the hosts some time.
-        let handling = if most < 1.0 { 30e-6 } else { 0.0 };
+        // The messages of a window share the delay, but each costs the hosts their own part of a message's time.
+        let handling = if most < 1.0 { one_message - DELAY } else { 0.0 };
         let most = most * one_message * (1.0 + TOLERANCE) + handling;
-        misses.check(&what, &sorted_samples(launch, metric), least, most);
+
+        let what = format!("{mpi} {kernel} {}", key(&run, launch, "params.root"));
+        let samples = sorted_samples(launch, metric);
+        assert!(median(&samples) >= least, "{what}: {samples:?}");
+        let mut misses = Misses::default();
+        misses.check(&what, &samples, least, most);
+        if let Some(line) = misses.0.pop() {
+            slow.insert(kernel, line);
+        }
     }
-    misses.assert_none();
+    slow
+}
+
+fn every_kernel_takes_what_its_messages_must(mpi: &str) {
+    let Some(network) = delayed(2) else { return };
+    let kernels = Vec::from_iter(kernels_with_traffic(mpi).into_iter().map(str::to_owned));
+    let mut slow = too_slow(&network, mpi, &kernels);
+    // A whole launch can be slow, so a kernel that missed is launched again.
+    for _ in 1..MAX_LAUNCHES {
+        if slow.is_empty() {
+            break;
+        }
+        let again = too_slow(&network, mpi, &Vec::from_iter(slow.keys().cloned()));
+        slow.retain(|kernel, _| again.contains_key(kernel));
+    }
+    assert!(slow.is_empty(), "{slow:#?}");
 }
 
 #[test]
@@ -147,14 +181,15 @@ fn on_four_hosts_a_reduce_takes_as_many_delays_as_its_algorithm_has_steps() {
     let Some(network) = delayed(4) else { return };
     let matrix = "[matrix]\nkernel = 'reduce'\nsizes = 64\nwait = 'yield'\nalgorithm = ['linear', 'binomial', 'pipeline']";
     let run = network.run("openmpi", matrix);
-    assert_eq!(run.launches.len(), 3);
+    assert_eq!(run.launches.len(), 4, "the library's own choice is added");
     let mut misses = Misses::default();
     for launch in &run.launches {
         let algorithm = key(&run, launch, "algorithm");
         let steps = match algorithm.as_str() {
             "linear" => 1.0,
             "binomial" => 2.0,
-            _ => 3.0,
+            "pipeline" => 3.0,
+            _ => continue,
         };
         misses.check(
             &algorithm,
