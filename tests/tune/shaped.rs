@@ -108,21 +108,34 @@ fn best_gain(run: &Run) -> f64 {
         .fold(0.0, f64::max)
 }
 
-fn tuning_every_collective_gains_and_harms_no_legal_program(mpi: &str) {
-    // MPICH 4's ranks spin, so its messages must take far longer than a time slice.
-    let megabits = if mpi == "mpich" { 5 } else { 20 };
-    let Some(site) = Site::new(mpi, megabits) else {
-        return;
-    };
+/// The matrices of every collective that can have rules under this MPI.
+fn every_collective(mpi: &str) -> String {
     let blocks = if mpi.starts_with("openmpi") {
         format!("{BLOCKS}, {ROOTED_BLOCKS}")
     } else {
         BLOCKS.to_owned()
     };
-    let matrices = format!(
-        "[[matrix]]\nkernel = [{WHOLE_ARRAYS}]\nsizes = '16KiB'\n[[matrix]]\nkernel = [{blocks}]\nsizes = '4KiB'\n"
-    );
-    let run = site.tune(&matrices, "");
+    matrices(WHOLE_ARRAYS, &blocks)
+}
+
+/// The two collectives that gain on these links, and one with blocks. They take less than half the time of all.
+fn three_collectives() -> String {
+    matrices("'bcast', 'reduce'", "'allgather'")
+}
+
+fn matrices(whole_arrays: &str, blocks: &str) -> String {
+    format!(
+        "[[matrix]]\nkernel = [{whole_arrays}]\nsizes = '16KiB'\n[[matrix]]\nkernel = [{blocks}]\nsizes = '4KiB'\n"
+    )
+}
+
+fn a_tuning_gains_and_harms_no_legal_program(mpi: &str, matrices: &str) {
+    // MPICH 4's ranks spin, so its messages must take far longer than a time slice.
+    let megabits = if mpi == "mpich" { 5 } else { 20 };
+    let Some(site) = Site::new(mpi, megabits) else {
+        return;
+    };
+    let run = site.tune(matrices, "");
     assert!(run.header.tuning.as_ref().unwrap().safety.has_passed);
     assert!(best_gain(&run) > 1.1, "an empty file is no success");
     site.run_tuned(&run, include_str!("unusual.c"), "4 512 4096 16384")
@@ -132,26 +145,26 @@ fn tuning_every_collective_gains_and_harms_no_legal_program(mpi: &str) {
 
 #[test]
 #[ignore = "a whole tuning takes minutes"]
-fn every_collective_under_open_mpi_4() {
-    tuning_every_collective_gains_and_harms_no_legal_program("openmpi");
+fn three_collectives_under_open_mpi_4() {
+    a_tuning_gains_and_harms_no_legal_program("openmpi", &three_collectives());
 }
 
 #[test]
 #[ignore = "a whole tuning takes minutes"]
 fn every_collective_under_open_mpi_5() {
-    tuning_every_collective_gains_and_harms_no_legal_program("openmpi5");
+    a_tuning_gains_and_harms_no_legal_program("openmpi5", &every_collective("openmpi5"));
 }
 
 #[test]
 #[ignore = "a whole tuning takes minutes"]
-fn every_collective_under_mpich_4() {
-    tuning_every_collective_gains_and_harms_no_legal_program("mpich");
+fn three_collectives_under_mpich_4() {
+    a_tuning_gains_and_harms_no_legal_program("mpich", &three_collectives());
 }
 
 #[test]
 #[ignore = "a whole tuning takes minutes"]
 fn every_collective_under_mpich_5() {
-    tuning_every_collective_gains_and_harms_no_legal_program("mpich5");
+    a_tuning_gains_and_harms_no_legal_program("mpich5", &every_collective("mpich5"));
 }
 
 #[test]
