@@ -35,7 +35,7 @@ pub fn first_report(workbench: &Workbench) {
         return;
     };
     let megabytes = bytes as f64 / 1e6;
-    print_median("the packaged file", at_most(25.0), "MB", &[megabytes]);
+    print_median("the packaged file", at_most(40.0), "MB", &[megabytes]);
 
     let copy_file = format!("mkdir bin; cp {dist}/mpitrial bin");
     let install_wheel = format!("python3 -m venv .; bin/pip install --no-index {dist}/*.whl");

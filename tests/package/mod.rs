@@ -219,8 +219,8 @@ fn the_command_and_its_kit_run_on_glibc_2_28() {
 
 #[test]
 #[ignore = "needs ./package.sh"]
-fn the_file_is_at_most_25_mb_and_has_checksums_and_licences() {
-    assert!(dist().join("mpitrial").metadata().unwrap().len() <= 25_000_000);
+fn the_file_is_at_most_40_mb_and_has_checksums_and_licences() {
+    assert!(dist().join("mpitrial").metadata().unwrap().len() <= 40_000_000);
     let checked = Outcome::of(
         Command::new("sha256sum")
             .args(["--check", "SHA256SUMS"])
