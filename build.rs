@@ -10,9 +10,9 @@ const KIT: [&str; 9] = [
     "Cargo.lock",
     "build.rs",
     "runner/lib.rs",
+    "runner/base/mod.rs",
+    "runner/base/system",
     "runner/model",
-    "runner/protocol",
-    "runner/system",
     "runner/worker",
     "plugins",
 ];
@@ -23,7 +23,7 @@ fn main() {
     // Set for a kit's build. It lists the folders of libraries other than the MPI's, if any.
     println!("cargo::rerun-if-env-changed=MPITRIAL_KIT_RPATH");
     if let Ok(folders) = env::var("MPITRIAL_KIT_RPATH") {
-        // `runner/kit/elf.rs` writes over all that comes before the marker.
+        // `runner/site/kit/elf.rs` writes over all that comes before the marker.
         let room = format!("{folders}:{}", "/".repeat(4096));
         println!("cargo::rustc-link-arg=-Wl,--enable-new-dtags,-rpath,{room}{ROOM_END}");
     }
@@ -56,6 +56,7 @@ fn embed(name: &str, roots: &[&str], extensions: &[&str]) {
     });
     // Only the command uses these, and a change to them need not build every kit again.
     files.retain(|file| !file.starts_with("runner/model/run"));
+    files.retain(|file| !file.starts_with("runner/model/axes"));
     files.sort();
     let mut code = String::from("&[\n");
     for file in files {

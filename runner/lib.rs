@@ -14,77 +14,30 @@ pub mod worker;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod analysis;
-#[cfg(feature = "cli")]
+#[cfg(feature = "host")]
 #[doc(hidden)]
-pub mod batch;
+pub mod base;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod drive;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod execute;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod export;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod fabric;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod files;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod findings;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod hosts;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod import;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod kit;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod launcher;
+pub mod engine;
 #[cfg(feature = "host")]
 #[doc(hidden)]
 pub mod model;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod mpi;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod plan;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
 pub mod present;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod process;
-#[cfg(feature = "host")]
-#[doc(hidden)]
-pub mod protocol;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod settings;
-#[cfg(feature = "cli")]
-mod snapshot;
+pub mod site;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod store;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod suite;
-#[cfg(feature = "host")]
-#[doc(hidden)]
-pub mod system;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod text;
 
 #[cfg(all(test, feature = "cli"))]
 fn seeded() -> proptest::test_runner::Config {

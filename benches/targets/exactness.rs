@@ -4,9 +4,9 @@
 //! NetPIPE and IMB are compared with the same loop, if they are installed.
 
 use mpitrial::analysis::series_value;
-use mpitrial::import;
+use mpitrial::base::text::units;
 use mpitrial::model::{Measurement, Statistic};
-use mpitrial::text::units;
+use mpitrial::store::import;
 
 use crate::peers::{Peer, on_mpich};
 use crate::sides::{Side, print_ratio, race_all};

@@ -51,7 +51,7 @@ fn main() {
     let known = PARTS.map(|(name, _)| name);
     for name in &wanted {
         if !known.contains(&name.as_str()) {
-            let hint = mpitrial::text::suggest(name, known);
+            let hint = mpitrial::base::text::suggest(name, known);
             eprintln!("unknown part {name:?}; {hint}");
             std::process::exit(2);
         }

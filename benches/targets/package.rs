@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use mpitrial::text::escape::quote;
+use mpitrial::base::text::escape::quote;
 
 use crate::exactness::kernel_time;
 use crate::sides::{at_most, print_median, print_ratio, race};

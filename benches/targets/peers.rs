@@ -6,10 +6,10 @@
 use std::path::PathBuf;
 
 use mpitrial::analysis::series_value;
-use mpitrial::import;
+use mpitrial::base::text::escape::quote;
+use mpitrial::base::text::units;
 use mpitrial::model::{Measurement, Statistic};
-use mpitrial::text::escape::quote;
-use mpitrial::text::units;
+use mpitrial::store::import;
 
 use crate::sides::{Side, at_most, print_ratio, race_all};
 use crate::workbench::Workbench;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use mpitrial::analysis::Dataset;
-use mpitrial::text::units;
+use mpitrial::base::text::units;
 
 use crate::sides::print_ratio;
 use crate::workbench::{MPIS, Workbench};

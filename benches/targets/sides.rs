@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use mpitrial::analysis::stats::{Interval, Summary, ratio};
-use mpitrial::text::units::number;
+use mpitrial::base::text::units::number;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use mpitrial::base::text::escape::quote;
 use mpitrial::store::Run;
-use mpitrial::text::escape::quote;
 
 /// The MPIs that are measured: the name in a suite, and the name in the table.
 pub const MPIS: [(&str, &str); 2] = [("openmpi", "Open MPI"), ("mpich", "MPICH")];

@@ -1,7 +1,7 @@
 //! A topology and, from the first `Unicast` on, its tables: refused, or shares between 0 and 1.
 #![no_main]
 
-use mpitrial::fabric::{Input, predict, read};
+use mpitrial::store::fabric::{Input, predict, read};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let middle = bytes

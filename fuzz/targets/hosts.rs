@@ -1,7 +1,7 @@
 //! Whatever host a file or a list gives is safe on a command line. None is looked up.
 #![no_main]
 
-use mpitrial::hosts::{from_list, parse_file};
+use mpitrial::site::hosts::{from_list, parse_file};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for host in [parse_file(text).ok(), from_list(&[text.to_owned()]).ok()]

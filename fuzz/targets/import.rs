@@ -2,7 +2,7 @@
 #![no_main]
 
 use mpitrial::analysis::Dataset;
-use mpitrial::import::{Assembler, Options, Source, read};
+use mpitrial::store::import::{Assembler, Options, Source, read};
 use mpitrial::store::Run;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

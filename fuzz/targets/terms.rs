@@ -1,7 +1,7 @@
 //! A term is refused, or gives counts that are not below the least.
 #![no_main]
 
-use mpitrial::settings::{Scale, Term};
+use mpitrial::model::axes::{Scale, Term};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for scale in [

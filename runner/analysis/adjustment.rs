@@ -10,8 +10,8 @@ use super::cell::Cell;
 use super::comparison::{Comparison, Pair};
 use super::point::{LaunchValue, cost_sign};
 use super::stats::{self, Fit, Row};
+use crate::base::text::units::{number, plural};
 use crate::model::{Better, PROBES, Statistic};
-use crate::text::units::{number, plural};
 
 /// These keys move the probes themselves, so adjusting would take their effect away.
 const DISTURBING: [&str; 8] = [

@@ -6,9 +6,9 @@ use super::dataset::{At, is_run_axis};
 use super::provenance::{self, Difference};
 use super::stats::{Interval, Summary};
 use super::verdict::{Verdict, launches_to_fire_sequentially, worse};
+use crate::base::text::units::plural;
 use crate::model::{CompareSpec, MetricInfo, Requirement, Scaling, Selector, Value};
 use crate::store::Run;
-use crate::text::units::plural;
 
 /// Some points held against their baselines, either along an axis or between runs.
 #[derive(Debug, Clone, Default)]

@@ -7,9 +7,9 @@ use itertools::Itertools;
 
 use super::point::series_value;
 use super::stats::sorted;
+use crate::base::text::units::plural;
 use crate::model::Launch;
 use crate::store::Run;
-use crate::text::units::plural;
 
 /// Whether one run is a copy or a baseline of the other, made before or after the original was finished.
 pub fn is_copy(one: &Run, other: &Run) -> bool {

@@ -7,8 +7,8 @@ use super::significance::Tests;
 use super::stats::{ALPHA, Ratio};
 use super::totals::{self, NOTABLE_SLOWDOWN, TotalVerdict, Totals};
 use super::verdict::{self, Decision, Verdict};
-use crate::text::change;
-use crate::text::units::plural;
+use crate::base::text::change;
+use crate::base::text::units::plural;
 
 /// What is known of one pair before the other pairs are.
 #[derive(Debug, Clone, Copy)]

@@ -17,10 +17,10 @@ use super::limits::LimitCheck;
 use super::provenance::extension;
 use super::sequential::unfinished;
 use super::verdict::Verdict;
+use crate::base::text::change;
+use crate::base::text::units::{one_line, percent};
 use crate::model::{Exit, Requirement, Status};
 use crate::store::Run;
-use crate::text::change;
-use crate::text::units::{one_line, percent};
 
 /// All that a gate rests on, and its outcome. Every output and the exit code come from this.
 #[derive(Debug, Clone)]

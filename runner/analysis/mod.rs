@@ -17,6 +17,7 @@ mod deciding;
 mod drift;
 mod effects;
 mod final_check;
+pub mod findings;
 pub mod health;
 mod history;
 mod judgement;

@@ -4,8 +4,8 @@ use super::comparison::Pair;
 use super::dataset::At;
 use super::stats;
 use super::verdict::Verdict;
+use crate::base::text::change;
 use crate::model::ProgramTime;
-use crate::text::change;
 
 /// A time gets a note only if its whole interval is above this many times the slowdown of the compared metric.
 const DEPARTURE: f64 = 1.25;

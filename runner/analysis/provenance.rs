@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use super::dataset::run_names;
+use crate::base::text::units::plural;
 use crate::model::Extension;
 use crate::store::Run;
-use crate::text::units::plural;
 
 /// A fact or a label that is not the same in all runs. A side lists each value that it has.
 #[derive(Debug, Clone, PartialEq, Eq)]

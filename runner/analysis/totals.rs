@@ -11,8 +11,8 @@ use super::point::{LaunchValue, as_cost};
 use super::significance::{Groups, Method, Question, Tests};
 use super::stats::{self, Interval, Ratio, SampleMean};
 use super::verdict::{self, Decision, Verdict};
+use crate::base::text::change;
 use crate::model::{Better, MetricInfo, Statistic};
-use crate::text::change;
 
 /// Each of the two tests gets this share of the error rate that the medians have.
 const ERROR_SHARE: f64 = 0.1;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use miette::{Result, bail};
 
 use crate::analysis::Dataset;
-use crate::export;
+use crate::base::text::units::plural;
 use crate::model::Exit;
+use crate::present::export;
 use crate::store::Store;
-use crate::text::units::plural;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

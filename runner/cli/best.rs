@@ -7,7 +7,8 @@ use miette::{Result, bail};
 use super::stored::{Format, Where, along_axis, open_values};
 use crate::analysis::{Dataset, Judgement};
 use crate::model::{Exit, Value};
-use crate::{export, present};
+use crate::present;
+use crate::present::export;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

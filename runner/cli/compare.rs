@@ -9,11 +9,12 @@ use miette::{Result, bail};
 
 use super::stored::{self, Adjusting, Format, Where, oldest_first, open_values};
 use crate::analysis::{self, Comparison, Dataset, Overrides, Verdicts};
+use crate::base::text::suggest;
+use crate::base::text::units::one_line;
 use crate::model::Exit;
+use crate::present;
+use crate::present::export;
 use crate::store::Run;
-use crate::text::suggest;
-use crate::text::units::one_line;
-use crate::{export, present};
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "mpitrial compare [OPTIONS] RUN\n       \
@@ -35,7 +36,7 @@ pub struct Args {
     )]
     baseline: Option<String>,
     /// Fail if a point is shown to be worse by more than this, such as 5%
-    #[arg(long, value_name = "PERCENT", value_parser = crate::text::quantity::fraction)]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::base::text::quantity::fraction)]
     margin: Option<f64>,
     /// Compare this metric, or several with commas between [default: the suite's, or each kernel's first]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -165,7 +166,7 @@ fn between_runs(args: &Args, base: &Path, new: &Path) -> Result<Exit> {
         baselines.drain(..too_old);
     }
 
-    crate::import::align_with_kernels(baselines.iter_mut().chain(&mut new).collect());
+    crate::store::import::align_with_kernels(baselines.iter_mut().chain(&mut new).collect());
 
     let baselines: Vec<Dataset> = baselines.iter().map(Dataset::of).collect();
     let new = args.adjusting.dataset(&new);

@@ -8,10 +8,12 @@ use std::path::PathBuf;
 use miette::Result;
 
 use super::print;
-use crate::kit::{self, Mpi, prerequisites};
+use crate::base::system;
+use crate::base::text::units::{one_line, plural, quantity};
 use crate::model::{Exit, HostInfo, Scheduler};
-use crate::text::units::{one_line, plural, quantity};
-use crate::{batch, mpi, system};
+use crate::site::batch;
+use crate::site::kit::{self, Mpi, prerequisites};
+use crate::site::mpi;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -6,8 +6,8 @@ use miette::{Result, bail};
 
 use super::stored::{Where, open_whole};
 use crate::analysis::Dataset;
-use crate::export::{self, Level, RowFormat, RowSink};
 use crate::model::Exit;
+use crate::present::export::{self, Level, RowFormat, RowSink};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -10,9 +10,9 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::{Format, print, say, warn_all};
-use crate::fabric::{self, Input, LinkLoad, Prediction};
+use crate::base::text::units::table;
 use crate::model::Exit;
-use crate::text::units::table;
+use crate::store::fabric::{self, Input, LinkLoad, Prediction};
 
 const CAVEAT: &str = "A prediction from the forwarding tables, for base LIDs under the all-pairs pattern; not a measurement.";
 

@@ -9,10 +9,12 @@ use miette::{Result, bail};
 use super::{open_run, print, run, say, stored};
 use crate::analysis::Judgement;
 use crate::analysis::health::Diagnosis;
+use crate::base::text::quantity::fraction;
 use crate::model::{Exit, Health};
+use crate::present;
+use crate::present::export;
+use crate::site::hosts;
 use crate::store::Run;
-use crate::text::quantity::fraction;
-use crate::{export, hosts, present};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

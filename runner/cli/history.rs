@@ -8,7 +8,8 @@ use miette::{Result, bail};
 use super::stored::{Format, Where, oldest_first, open_values};
 use crate::analysis::{Dataset, History};
 use crate::model::Exit;
-use crate::{export, present};
+use crate::present;
+use crate::present::export;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,7 +17,7 @@ pub struct Args {
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
     /// Leave out changes that are smaller than this [default: 5%]
-    #[arg(long, value_name = "PERCENT", value_parser = crate::text::quantity::fraction)]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::base::text::quantity::fraction)]
     margin: Option<f64>,
     #[command(flatten)]
     filter: Where,

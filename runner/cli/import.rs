@@ -11,12 +11,12 @@ use jiff::civil::DateTime;
 use miette::{Result, bail};
 
 use super::{print, say, warn, warn_all};
-use crate::files::cannot;
-use crate::import::{self, Assembled, Format, PathPattern, ShortTable};
+use crate::base::files::cannot;
+use crate::base::text::units::{plural, table};
 use crate::model::{CompareSpec, Exit, Header, Launch, NoResult, StoredCell};
 use crate::present;
+use crate::store::import::{self, Assembled, Format, PathPattern, ShortTable};
 use crate::store::{Run, Store};
-use crate::text::units::{plural, table};
 use inputs::Input;
 
 /// Launches are written whenever they have this many rows, which bounds the memory that they take.

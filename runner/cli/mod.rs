@@ -30,10 +30,10 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use miette::{GraphicalReportHandler, GraphicalTheme, Result, miette};
 
+use crate::base::text::escape::plain;
+use crate::base::text::secrets::{MaskingWriter, Scope, mask};
 use crate::model::Exit;
 use crate::store::Run;
-use crate::text::escape::plain;
-use crate::text::secrets::{MaskingWriter, Scope, mask};
 
 /// Does this setting make MPI faster or slower here, and can you believe the answer?
 #[derive(Debug, Parser)]
@@ -94,14 +94,14 @@ enum Format {
 
 /// Runs the command that the arguments name, and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(answer) = crate::kit::identify_if_asked() {
+    if let Some(answer) = crate::site::kit::identify_if_asked() {
         // The answer gets a line of its own, whatever the MPI library has printed.
         return match print(|out| writeln!(out, "\n{answer}")) {
             Ok(()) => ExitCode::SUCCESS,
             Err(_) => ExitCode::FAILURE,
         };
     }
-    crate::kit::report_builds(|message| say(message));
+    crate::site::kit::report_builds(|message| say(message));
     let outcome = match parse_arguments().command {
         Command::Run(args) => run::execute(args),
         Command::Tune(args) => tune::execute(args),

@@ -9,12 +9,12 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::selection::Selection;
 use super::{Format, print, say, warn, warn_all};
 use crate::analysis::{launches_to_fire_sequentially, looks};
-use crate::execute;
-use crate::kit::Resolver;
+use crate::base::text::units::{duration, one_line, plural, size};
+use crate::engine::execute;
 use crate::model::Exit;
-use crate::plan::{Cell, GateSize, Plan};
+use crate::site::kit::Resolver;
 use crate::suite::Suite;
-use crate::text::units::{duration, one_line, plural, size};
+use crate::suite::plan::{Cell, GateSize, Plan};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

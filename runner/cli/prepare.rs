@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use miette::{Result, bail, miette};
 
 use super::print;
-use crate::kit::Mpi;
 use crate::model::Exit;
+use crate::site::kit::Mpi;
 use crate::suite::{self, Suite};
 
 #[derive(Debug, clap::Args)]
@@ -77,7 +77,9 @@ fn installed_mpis(suite: Option<&Suite>) -> Result<Vec<Mpi>> {
 fn mpi_names(suite: Option<&Suite>) -> Vec<String> {
     match suite {
         Some(suite) => suite.mpi_names(),
-        None => crate::mpi::built_in_names().map(String::from).collect(),
+        None => crate::site::mpi::built_in_names()
+            .map(String::from)
+            .collect(),
     }
 }
 
@@ -86,7 +88,7 @@ fn refuse_foreign_folder(folder: &Path) -> Result<()> {
     let is_used = folder
         .read_dir()
         .is_ok_and(|mut entries| entries.next().is_some());
-    if is_used && !crate::kit::is_kit(folder) {
+    if is_used && !crate::site::kit::is_kit(folder) {
         bail!(
             help = "name a new or empty folder",
             "{} holds something else than a kit",

@@ -16,18 +16,20 @@ use miette::{IntoDiagnostic, Result, bail};
 
 use super::selection::Selection;
 use super::{print, print_error, say, warn};
-use crate::drive::{Event, RunLoop};
-use crate::execute::{self, Inputs, MpiExecutor, Presence, Stop};
-use crate::files::{FOLDER_MODE, cannot, create_folders};
-use crate::kit::Resolver;
+use crate::analysis;
+use crate::base::files::{FOLDER_MODE, cannot, create_folders};
+use crate::base::process::{self, Guard};
+use crate::base::text::escape::quote;
+use crate::base::text::units::{duration, one_line, plural};
+use crate::engine::drive;
+use crate::engine::drive::{Event, RunLoop};
+use crate::engine::execute::{self, Inputs, MpiExecutor, Presence, Stop};
 use crate::model::{Exit, Header, Health, SuiteSource, TUNING_FILE, Tuning};
-use crate::plan::Plan;
-use crate::process::{self, Guard};
+use crate::present;
+use crate::site::kit::Resolver;
 use crate::store::{Run, Store};
+use crate::suite::plan::Plan;
 use crate::suite::{self, Suite};
-use crate::text::escape::quote;
-use crate::text::units::{duration, one_line, plural};
-use crate::{analysis, drive, present};
 use progress::Progress;
 use submitted::Submitted;
 
@@ -47,14 +49,14 @@ pub struct Args {
     #[arg(long, requires = "resume")]
     retry: bool,
     /// Give rounds to undecided points until all are decided or launches have taken this long, like 60s
-    #[arg(long, value_name = "TIME", value_parser = crate::text::quantity::duration, conflicts_with = "resume")]
+    #[arg(long, value_name = "TIME", value_parser = crate::base::text::quantity::duration, conflicts_with = "resume")]
     pub budget: Option<f64>,
     /// Exit 4 unless every gate is decided, no cell is skipped and every setting is confirmed
     #[arg(long)]
     strict: bool,
     /// Run it as a batch job, and print the job's number
     #[arg(long, value_name = "SYSTEM", value_parser = submit::systems())]
-    submit: Option<&'static dyn crate::batch::BatchSystem>,
+    submit: Option<&'static dyn crate::site::batch::BatchSystem>,
     #[command(flatten)]
     batch: submit::Batch,
     /// The format in which a health check prints its verdicts.

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 
 use super::stored::{Format, runs_in};
+use crate::base::text::units::one_line;
 use crate::model::Exit;
+use crate::present::export;
 use crate::present::{self, ListedRun};
-use crate::text::units::one_line;
-use crate::{export, store};
+use crate::store;
 
 const USUAL_FOLDER: &str = "mpitrial-runs";
 

@@ -9,9 +9,10 @@ use super::run::{NewRun, perform};
 use super::stored::{self, Format};
 use crate::analysis::{Dataset, Judgement, SelfCheck, Verdict};
 use crate::model::Exit;
+use crate::present;
+use crate::present::export;
 use crate::store::Run;
 use crate::suite::{Measure, Suite};
-use crate::{export, present};
 
 /// Fewer rounds would seldom meet a slow spell of the machine.
 const DEFAULT_ROUNDS: u32 = 60;
@@ -25,7 +26,7 @@ pub struct Args {
     #[command(flatten)]
     new: NewRun,
     /// The margin that a gate would have
-    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::text::quantity::fraction)]
+    #[arg(long, value_name = "PERCENT", default_value = "5%", value_parser = crate::base::text::quantity::fraction)]
     margin: f64,
     #[arg(long, value_parser = Format::except_junit(), default_value = "text", ignore_case = true)]
     format: Format,

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use crate::plan::Plan;
+use crate::suite::plan::Plan;
 
 /// The file that standard input was redirected from, unless it has no name or was partly read, as by a
 /// shell's `while read` loop.

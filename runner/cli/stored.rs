@@ -10,13 +10,13 @@ use miette::{Result, bail};
 
 use super::{print, warn_all};
 use crate::analysis::{Dataset, drop_copies};
-use crate::export::{self, RowFormat, RowSink};
-use crate::files::cannot;
+use crate::base::files::cannot;
+use crate::base::text::{quantity, suggest};
 use crate::model::{CompareSpec, Selector, Value};
 use crate::present::Document;
+use crate::present::export::{self, RowFormat, RowSink};
 use crate::store::{HEADER_FILE, Run};
 use crate::suite;
-use crate::text::{quantity, suggest};
 
 /// The formats in which a command on stored runs can print its results.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -290,7 +290,7 @@ fn open_with(paths: &[PathBuf], open: fn(&Path) -> Result<Run>) -> Result<Vec<Ru
     }
     let warnings = drop_copies(&mut runs);
     warn_all(warnings);
-    crate::import::align_with_kernels(runs.iter_mut().collect());
+    crate::store::import::align_with_kernels(runs.iter_mut().collect());
     Ok(runs)
 }
 

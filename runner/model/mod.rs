@@ -3,6 +3,8 @@
 //! Most of it is stored in run folders, which must open in every later release. So fields are only
 //! ever added, with a default; anything else needs a new `FORMAT` and a migration.
 
+#[cfg(feature = "cli")]
+pub mod axes;
 mod catalog;
 mod collective;
 mod legal;
@@ -10,6 +12,7 @@ mod measurement;
 mod memory;
 mod observation;
 mod placement;
+pub mod protocol;
 #[cfg(feature = "cli")]
 mod run;
 mod settings;

@@ -8,8 +8,8 @@ use super::names;
 use super::phrases::{self, Slowdown};
 use crate::analysis::stats::Ratio;
 use crate::analysis::{Best, Cell, Contest, Dataset, grouped};
+use crate::base::text::units;
 use crate::model::{ALGORITHM_KEY, STAGE_KEY, Value};
-use crate::text::units;
 
 const CAVEAT: &str = "The winner has the best median, unless stalls make it slower than another in total. \
                       Those that tie with it are not shown to be worse. The best of many \

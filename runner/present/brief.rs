@@ -4,8 +4,8 @@
 use itertools::Itertools;
 
 use super::document::{Answer, Document, Notice, Row, Section, Table, with_note};
-use crate::text::escape::markdown;
-use crate::text::units::{self, plural};
+use crate::base::text::escape::markdown;
+use crate::base::text::units::{self, plural};
 
 /// GitHub refuses a comment over 65,536 characters.
 const MAX_MARKDOWN_BYTES: usize = 60_000;

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::plot::Svg;
+use crate::base::text::units;
 use crate::model::{Status, Value};
-use crate::text::units;
 
 /// All that a command shows of its result, in no particular format.
 #[derive(Debug, Default, Serialize)]

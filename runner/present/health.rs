@@ -8,8 +8,8 @@ use super::document::{Document, Entry, Figure, Panel, Row, Section, Table, Tone}
 use super::plot::{HeatMap, bounds};
 use super::verdicts;
 use crate::analysis::health::{Column, Condition, Diagnosis, Shape, State, Survey};
+use crate::base::text::units::{self, abbreviated_list, plural};
 use crate::model::Better;
-use crate::text::units::{self, abbreviated_list, plural};
 
 /// With more hosts than this, only those that are not healthy are listed with the verdicts.
 const MAX_LISTED_HOSTS: usize = 32;

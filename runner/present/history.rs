@@ -13,8 +13,8 @@ use super::phrases::{self, ends};
 use super::plot::{Line, Plot, Spacing, Ticks};
 use super::verdicts::difference;
 use crate::analysis::{Basis, Change, History, Trend, Verdict, differences, grouped};
-use crate::text::change;
-use crate::text::units::{self, or_missing, plural};
+use crate::base::text::change;
+use crate::base::text::units::{self, or_missing, plural};
 
 const MAX_FIGURES: usize = 12;
 /// A sparkline shows only this many runs, the latest ones.

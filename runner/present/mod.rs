@@ -9,6 +9,7 @@ mod best;
 mod brief;
 mod compose;
 mod document;
+pub mod export;
 mod health;
 mod history;
 mod meanings;
@@ -29,7 +30,7 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 
 use crate::analysis::Dataset;
-use crate::files::{cannot, create_folders, write_file, write_whole};
+use crate::base::files::{cannot, create_folders, write_file, write_whole};
 use crate::model::{CompareSpec, Selector};
 use crate::store::Run;
 pub use best::{best, candidate_name};

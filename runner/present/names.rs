@@ -9,8 +9,8 @@ use itertools::Itertools;
 
 use super::document::{Choice, Document, Filter};
 use crate::analysis::{At, Cell, Dataset, grouped};
+use crate::base::text::units;
 use crate::model::{ParamKind, Value};
-use crate::text::units;
 
 /// Names the cells of one dataset.
 #[derive(Default)]

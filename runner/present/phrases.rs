@@ -8,8 +8,8 @@ use super::document::{Entry, Tone};
 use super::plot::Mark;
 use crate::analysis::stats::{Interval, Ratio, Summary};
 use crate::analysis::{Metric, Pair, Verdict};
+use crate::base::text::{change, units};
 use crate::model::{Better, MetricInfo};
-use crate::text::{change, units};
 
 /// Whether the pair's test stands after correcting for the other points, and its interval supports
 /// that.

@@ -5,8 +5,8 @@ use itertools::Itertools;
 use super::document::{Answer, Row, Section, Table};
 use super::names::Names;
 use crate::analysis::{Cell, Comparison, OUTSIDE, Profile, Shift};
+use crate::base::text::units::{self, percent};
 use crate::model::ProgramTime;
-use crate::text::units::{self, percent};
 
 /// The most parts of the time that are shown for one cell. `export --level call` has them all.
 const MAX_PARTS: usize = 4;

@@ -13,9 +13,9 @@ use minijinja::{
 };
 
 use super::document::{Document, with_note};
-use crate::files::cannot;
-use crate::text::units::{self, or_missing};
-use crate::text::{change, escape};
+use crate::base::files::cannot;
+use crate::base::text::units::{self, or_missing};
+use crate::base::text::{change, escape};
 
 /// A name with this prefix reaches the bundled template, even if a user overrides that template.
 const BUNDLED_PREFIX: &str = "bundled/";

@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::document::{Document, Row, Section, Table, Tone};
 use super::{phrases, verdicts};
 use crate::analysis::{Dataset, Judgement, Verdicts, unfinished};
+use crate::base::text::units::plural;
 use crate::model::{Exit, Stage, Value};
 use crate::store::Run;
-use crate::text::units::plural;
 
 const LABEL_PREFIX: &str = "label.";
 

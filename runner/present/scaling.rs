@@ -9,8 +9,8 @@ use super::phrases::{self, join_parts};
 use super::plot::{COLOURS, Line, Mark, Plot, Spacing, Ticks, bounds};
 use crate::analysis::stats::Interval;
 use crate::analysis::{Comparison, Pair, Speedup, grouped};
+use crate::base::text::units;
 use crate::model::Scaling;
-use crate::text::units;
 
 /// The most panels of plots. Further lines have only their rows in the table.
 const MAX_PANELS: usize = 8;

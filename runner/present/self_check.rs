@@ -5,7 +5,7 @@ use super::document::{Document, Row, Section, Table};
 use super::names::{point_entries, point_heads};
 use super::phrases;
 use crate::analysis::{Dataset, Margins, SelfCheck, Sensitivity, Verdict, launches_to_fire, stats};
-use crate::text::units::{or_missing, percent, plural};
+use crate::base::text::units::{or_missing, percent, plural};
 
 /// What a self-check shows: a few sentences, and a row for each point.
 pub fn self_check(check: &SelfCheck, dataset: &Dataset) -> Document {

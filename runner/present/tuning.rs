@@ -11,8 +11,8 @@ use super::names;
 use super::phrases::{self, Slowdown};
 use super::plot::{Block, GridRow, Square, Standing, grid};
 use crate::analysis::{At, Contest, Dataset, FinalCheck, Sides};
+use crate::base::text::units::{self, plural};
 use crate::model::{Rule, Stage, Status, TUNING_FILE, Tuning, UNIFORM_CALLS_WARNING};
-use crate::text::units::{self, plural};
 
 /// Adds the tuning's section, and replaces the answers, effects and picture, which would be those
 /// of the search. For a run that is no tuning, it does nothing and returns false.

@@ -17,8 +17,8 @@ use crate::analysis::{
     Basis, Comparison, Difference, Judgement, LimitCheck, LimitOutcome, LimitPoint, Pair, Speedup,
     Verdicts,
 };
+use crate::base::text::units::{self, or_missing, plural};
 use crate::model::Exit;
-use crate::text::units::{self, or_missing, plural};
 
 /// More sizes than this are given as a range.
 const MAX_LISTED_SIZES: usize = 3;

@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Run;
+use crate::base::text::secrets::{self, Scope, mask_in_place};
 use crate::model::{Header, Launch, NoResult, SuiteSource};
-use crate::text::secrets::{self, Scope, mask_in_place};
 
 /// A record as masked JSON.
 pub fn to_json(record: &impl Serialize) -> Result<Vec<u8>> {

@@ -11,10 +11,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{HEADER_FILE, LAUNCHES_FILE, Run, masking};
-use crate::files::{cannot, hash};
+use crate::base::files::{cannot, hash};
+use crate::base::text::secrets::mask_output;
+use crate::base::text::units::plural;
 use crate::model::{FORMAT, Header, Launch};
-use crate::text::secrets::mask_output;
-use crate::text::units::plural;
 
 const BUFFER_BYTES: usize = 1 << 16;
 

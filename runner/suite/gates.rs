@@ -8,8 +8,8 @@ use super::matrix::{Selector, read_key};
 use super::node::Node;
 use super::schema;
 use super::source::{Span, Spanned};
+use crate::base::text::quantity::fraction;
 use crate::model::{Part, RUN_KEY, Requirement, Scaling};
-use crate::text::quantity::fraction;
 
 const REQUIREMENTS: [(&str, Requirement); 3] = [
     ("decided", Requirement::Decided),

@@ -8,9 +8,9 @@ use miette::Result;
 use super::measure;
 use super::node::{Entry, Kind, Node};
 use super::stack::check_variable_name;
+use crate::base::text::Problem;
+use crate::model::axes::BuiltIn;
 use crate::model::{ALGORITHM_KEY, HOSTS_KEY};
-use crate::settings::BuiltIn;
-use crate::text::Problem;
 
 /// The name of an axis. Keys sort in the order of their columns.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

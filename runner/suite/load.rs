@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use miette::{Result, bail};
 
 use super::Suite;
-use crate::files::cannot;
+use crate::base::files::cannot;
+use crate::base::text::suggest;
 use crate::model::{CATALOG, SuiteSource};
 use crate::store::masking;
-use crate::text::suggest;
 
 const MAX_BYTES: u64 = 1 << 20;
 /// The path and the text of each file in `suites/`, as the build script lists them.

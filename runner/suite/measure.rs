@@ -5,9 +5,9 @@ use miette::Result;
 
 use super::node::{Kind, Node};
 use super::schema;
+use crate::base::text::quantity::fraction;
+use crate::model::protocol::{Observe, Sampling, Warmup};
 use crate::model::{Statistic, Value};
-use crate::protocol::{Observe, Sampling, Warmup};
-use crate::text::quantity::fraction;
 
 const MIN_TIMEOUT_SECONDS: f64 = 0.001;
 /// One year.

@@ -11,6 +11,7 @@ mod measure;
 mod node;
 mod overrides;
 pub mod placeholder;
+pub mod plan;
 mod plugin;
 mod program;
 mod read;
@@ -38,7 +39,7 @@ pub use source::{Source, Span, Spanned};
 pub use stack::{AxisValue, Extras, LaunchTable, MpiTable, Variable, mpi_name};
 pub use variables::looks_secret;
 
-use crate::mpi;
+use crate::site::mpi;
 
 /// A suite file, with the flags of the command line applied to it.
 #[derive(Debug)]

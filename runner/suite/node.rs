@@ -11,9 +11,9 @@ use miette::Result;
 use toml::de::{DeTable, DeValue};
 
 use super::source::{Source, Span, Spanned};
+use crate::base::text::quantity::duration;
+use crate::base::text::{Problem, choose};
 use crate::model::Value;
-use crate::text::quantity::duration;
-use crate::text::{Problem, choose};
 
 /// The greatest number that [`Node::count`] accepts.
 const MAX_COUNT: i64 = 1_000_000;

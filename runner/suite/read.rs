@@ -14,9 +14,9 @@ use super::{
     AxisValue, CompareTable, Key, LaunchTable, LimitTable, Matrix, MpiTable, PluginTable, Selector,
     Source, Span, Spanned, Suite, measure, overrides, schema,
 };
+use crate::base::text::secrets;
 use crate::model::SuiteSource;
-use crate::mpi;
-use crate::text::secrets;
+use crate::site::mpi;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 

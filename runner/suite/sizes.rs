@@ -1,7 +1,7 @@
 //! Sweeps of message sizes: `8`, `1..4MiB *2`, `1..16MiB *sqrt2`, `1024..8192 +512`.
 
-use crate::text::Problem;
-use crate::text::quantity::bytes;
+use crate::base::text::Problem;
+use crate::base::text::quantity::bytes;
 
 pub const MAX_SIZES: usize = 100_000;
 

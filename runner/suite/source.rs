@@ -12,7 +12,7 @@ use miette::{
 };
 
 use super::variables::{Expanded, Variables, expand};
-use crate::text::Problem;
+use crate::base::text::Problem;
 
 /// A suite file, or the argument of one flag.
 #[derive(Debug, Default)]

@@ -10,12 +10,12 @@ use super::node::{Entry, Kind, Node, Table};
 use super::schema;
 use super::source::{Span, Spanned};
 use super::variables::{Variables, looks_secret};
-use crate::batch::{self, Resources};
-use crate::hosts::{self, Allocation, Hosts};
-use crate::launcher::{self, Custom, Launcher};
-use crate::mpi;
-use crate::text::Problem;
-use crate::text::secrets;
+use crate::base::text::Problem;
+use crate::base::text::secrets;
+use crate::site::batch::{self, Resources};
+use crate::site::hosts::{self, Allocation, Hosts};
+use crate::site::launcher::{self, Custom, Launcher};
+use crate::site::mpi;
 
 /// The seconds that an axis's `before` or `after` may take, unless the suite gives a `timeout`.
 const DEFAULT_COMMAND_TIMEOUT: f64 = 600.0;

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use crate::text::Problem;
-use crate::text::secrets;
-pub use crate::text::secrets::looks_secret;
+use crate::base::text::Problem;
+use crate::base::text::secrets;
+pub use crate::base::text::secrets::looks_secret;
 
 /// The environment as a run first saw it, so that the suite means the same when the run is resumed.
 #[derive(Debug, Default)]

@@ -6,8 +6,8 @@ use super::measure::table::duration;
 use super::measure::{Session, sampling};
 use super::output;
 use super::rank::Rank;
+use crate::model::protocol::{Job, Record, Warmup};
 use crate::model::{KernelInfo, Measurement, NoResult, Timing};
-use crate::protocol::{Job, Record, Warmup};
 
 /// How often each communicator is probed for stray messages. A probe may only make progress, and see
 /// the message the next time.

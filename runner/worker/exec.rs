@@ -14,9 +14,9 @@ use super::load::Load;
 use super::output::{OrFail, emit, exit, fail};
 use super::program::Handover;
 use super::{library, placement, safety};
+use crate::base::system;
+use crate::model::protocol::{ATTACH, OBSERVER, PROFILE, Program, RankSetup, Record};
 use crate::model::{Affinity, place};
-use crate::protocol::{ATTACH, OBSERVER, PROFILE, Program, RankSetup, Record};
-use crate::system;
 
 /// Takes the rank's place, and replaces this process with the program.
 pub fn become_program(program: &Program) -> ! {

@@ -9,8 +9,8 @@ use mpi::ffi;
 use super::comm::Comm;
 use super::observe::read_back;
 use super::output::fail;
+use crate::base::system;
 use crate::model::{Family, LibraryInfo, LoadedLibrary, ThreadLevel};
-use crate::system;
 
 /// MPICH's handles are integers, and Open MPI's are pointers.
 pub const FAMILY: Family = if size_of::<ffi::MPI_Comm>() == 4 {

@@ -12,8 +12,8 @@ use std::process::{Command, Stdio};
 
 use super::descriptor::Inherited;
 use super::output::exit;
+use crate::base::system;
 use crate::model::{LoadUsage, Scheduler};
-use crate::system;
 
 /// The first argument of a supervisor.
 const FLAG: &str = "--load";

@@ -31,9 +31,9 @@ use self::observe::Watch;
 use self::output::{OrFail, emit};
 use self::plugin::{Kernel, Plugin};
 use self::rank::Rank;
+use crate::base::system;
 use crate::model::MemoryEnds;
-use crate::protocol::{Job, Record, Request};
-use crate::system;
+use crate::model::protocol::{Job, Record, Request};
 
 /// The pause that lets a record leave the host before a crash ends its launcher.
 const PAUSE_BEFORE_TRIAL: Duration = Duration::from_millis(20);

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicI32, AtomicPtr};
 use std::sync::{Mutex, OnceLock};
 
 use super::descriptor::Inherited;
-use crate::protocol::Record;
-use crate::system;
+use crate::base::system;
+use crate::model::protocol::Record;
 
 /// A reason is cut after so many characters. A short record arrives whole, even if other ranks write
 /// theirs at the same moment.

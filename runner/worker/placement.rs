@@ -54,7 +54,7 @@ pub fn local_rank_from_environment() -> Option<(usize, Option<usize>)> {
         ("PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"),
         ("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
         ("MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
-        ("FLUX_TASK_LOCAL_ID", crate::protocol::LOCAL_RANKS),
+        ("FLUX_TASK_LOCAL_ID", crate::model::protocol::LOCAL_RANKS),
         // Slurm's come last, since `mpiexec` passes on what Slurm told it about itself.
         ("SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"),
     ];

@@ -19,9 +19,9 @@ use super::observe::{self, Counted, HostWatch, Profile, Reasons, ThreadWatch};
 use super::output::{self, emit};
 use super::rank::Rank;
 use super::{library, placement, safety};
+use crate::base::system::{self, Connections};
+use crate::model::protocol::{Observe, RankSetup, Record};
 use crate::model::{Call, Family, LoadedLibrary, Observation, ThreadUsage};
-use crate::protocol::{Observe, RankSetup, Record};
-use crate::system::{self, Connections};
 
 /// Threads that were not seen count as busy if their CPU time is over this share of the program's time,
 /// and over `MIN_UNSEEN_CPU_TIME`.

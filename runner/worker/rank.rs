@@ -10,10 +10,10 @@ use super::load::Load;
 use super::output::{OrFail, emit, fail};
 use super::placement::{self, ThreadPlace};
 use super::{library, safety};
+use crate::base::system;
+use crate::model::protocol::{RankSetup, Record};
 use crate::model::{Affinity, LoadUsage, ReadBack, Scheduler, ThreadLevel, Topology, place};
-use crate::protocol::{RankSetup, Record};
 use crate::sdk::Startup;
-use crate::system;
 
 /// Ranks leave a barrier within this time of each other, even if they share CPUs.
 const PAUSE_BEFORE_FINALIZE: std::time::Duration = std::time::Duration::from_millis(20);

@@ -106,7 +106,8 @@ fn public_host_files_and_node_lists_are_parsed() {
         ("pbs_style.nodefile", &[3]),
     ] {
         let hosts =
-            mpitrial::hosts::parse_file(&fs::read_to_string(folder.join(file)).unwrap()).unwrap();
+            mpitrial::site::hosts::parse_file(&fs::read_to_string(folder.join(file)).unwrap())
+                .unwrap();
         assert_eq!(
             Vec::from_iter(hosts.iter().map(|host| host.slots.unwrap())),
             slots,
@@ -116,7 +117,9 @@ fn public_host_files_and_node_lists_are_parsed() {
     let lists = fs::read_to_string(folder.join("slurm_nodelists.tsv")).unwrap();
     for (list, names) in lists.lines().map(|line| line.split_once('\t').unwrap()) {
         assert_eq!(
-            mpitrial::hosts::expand_nodelist(list).unwrap().join(","),
+            mpitrial::site::hosts::expand_nodelist(list)
+                .unwrap()
+                .join(","),
             names
         );
     }

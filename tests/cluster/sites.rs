@@ -65,7 +65,7 @@ pub fn a_job_of_one_task_a_node_still_has_all_of_its_cpus() {
         return;
     };
     cluster.suite(&CELLS.replace("ranks = 3", "ranks = 4"));
-    let cores = mpitrial::system::topology().unwrap().cores();
+    let cores = mpitrial::base::system::topology().unwrap().cores();
     for launcher in ["srun", "mpiexec"] {
         // Before Slurm 23.11, only this variable makes `srun` keep to the job's CPUs per task.
         let job = "SRUN_CPUS_PER_TASK=1 salloc --nodes=2 --ntasks-per-node=1 --cpus-per-task=1 --exclusive";

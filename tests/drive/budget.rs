@@ -1,7 +1,7 @@
 //! `run --budget`.
 
 use mpitrial::analysis::{Dataset, Verdict, unfinished};
-use mpitrial::drive::Rounds;
+use mpitrial::engine::drive::Rounds;
 use mpitrial::model::{CompareSpec, StoredCell};
 
 use super::fake::{Folder, taking};

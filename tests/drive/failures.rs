@@ -1,7 +1,7 @@
 //! Which failures are a cell's, and when it is given up.
 
-use mpitrial::drive::Rounds;
-use mpitrial::execute::{Attempt, Purpose, Stop};
+use mpitrial::engine::drive::Rounds;
+use mpitrial::engine::execute::{Attempt, Purpose, Stop};
 use mpitrial::model::{Fault, NoResult, StoredCell};
 
 use super::fake::{Folder, taking};

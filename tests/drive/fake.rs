@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use mpitrial::drive::{Driver, RunLoop};
-use mpitrial::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
+use mpitrial::engine::drive::{Driver, RunLoop};
+use mpitrial::engine::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
 use mpitrial::model::{
     Better, Harm, Header, KernelInfo, Launch, LegalCall, Measurement, MetricInfo, Series,
     StoredCell, Value,

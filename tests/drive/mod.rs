@@ -4,8 +4,8 @@ mod budget;
 mod failures;
 pub mod fake;
 
-use mpitrial::drive::{Calibration, Driver, Refinement, Rounds, RunLoop};
-use mpitrial::execute::{Attempt, Purpose, Stop};
+use mpitrial::engine::drive::{Calibration, Driver, Refinement, Rounds, RunLoop};
+use mpitrial::engine::execute::{Attempt, Purpose, Stop};
 use mpitrial::model::{CompareSpec, NoResult, StoredCell, Value};
 
 use fake::{Folder, taking};

@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use mpitrial::findings::{self, Kind};
+use mpitrial::analysis::findings::{self, Kind};
 use mpitrial::model::Standing::{self, Confirmed, Contradicted, Unchecked};
 use mpitrial::model::{Check, Launch};
 use mpitrial::store::Run;

@@ -9,7 +9,7 @@ fn on_format(format: u32, command: &str, args: &str) -> Outcome {
     let folder = checkout().join(format!("tests/formats/{format}"));
     Sandbox::new().mpitrial(&format!(
         "{command} {} {args}",
-        mpitrial::text::escape::quote(&folder.to_string_lossy())
+        mpitrial::base::text::escape::quote(&folder.to_string_lossy())
     ))
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use mpitrial::execute::Stop;
+use mpitrial::engine::execute::Stop;
 use mpitrial::model::{Check, Fault, Standing};
 
 use super::*;

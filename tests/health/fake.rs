@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use mpitrial::drive::{HealthCheck, RunLoop};
-use mpitrial::execute::{Attempt, Executor, Purpose, Stop};
+use mpitrial::engine::drive::{HealthCheck, RunLoop};
+use mpitrial::engine::execute::{Attempt, Executor, Purpose, Stop};
 use mpitrial::model::{
     CATALOG, CheckedHost, Cpu, Fault, Header, Health, HealthTest, HostInfo, Launch, Measurement,
     NoResult, Observation, RankUsage, Series, StoredCell, Topology,

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use mpitrial::import::parse;
 use mpitrial::model::{Fault, Launch};
+use mpitrial::store::import::parse;
 
 use super::layouts::{IMB_3, NETPIPE_3, SKAMPI};
 use super::nccl::NCCL;

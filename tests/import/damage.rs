@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use mpitrial::import::{Output, parse};
+use mpitrial::store::import::{Output, parse};
 use proptest::prelude::*;
 
 use super::layouts::*;

@@ -1,6 +1,6 @@
 //! Slurm's topology files, in each of their forms. The layouts follow Slurm's manual and source.
 
-use mpitrial::hosts::from_topology;
+use mpitrial::site::hosts::from_topology;
 
 use super::*;
 

@@ -82,7 +82,7 @@ fn the_largest_planted_effect_leads_wherever_it_lies() {
                 1_048_576 => 0.6,
                 _ => 1.0,
             });
-            let (headline, size) = (headline(&summary), mpitrial::text::units::size(size));
+            let (headline, size) = (headline(&summary), mpitrial::base::text::units::size(size));
             assert!(
                 headline.starts_with(&format!("{kernel}: new is ")),
                 "{summary}"

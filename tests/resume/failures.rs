@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use mpitrial::system::descendants;
+use mpitrial::base::system::descendants;
 use serde_json::json;
 
 use super::erratic::{count, scripted, stored, survivors};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use mpitrial::system::descendants;
+use mpitrial::base::system::descendants;
 
 use crate::run::{launches, with_faults};
 use crate::support::{MPIS, Outcome, Sandbox};

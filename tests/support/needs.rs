@@ -78,7 +78,7 @@ pub fn tool(name: &str) -> Option<PathBuf> {
 /// Needs two cores. Returns the first CPU of each.
 #[track_caller]
 pub fn two_cores() -> Option<[u32; 2]> {
-    let topology = mpitrial::system::topology().unwrap();
+    let topology = mpitrial::base::system::topology().unwrap();
     let placed = place(&topology, &Affinity::Core, 2);
     let cpus = that("two cores", placed.ok().flatten())?;
     cpus.try_into().ok()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mpitrial::findings::{self, Kind};
+use mpitrial::analysis::findings::{self, Kind};
 use mpitrial::model::{CATALOG, TrafficKind};
 
 use super::*;

@@ -1,7 +1,7 @@
 //! What a tuning makes of legal calls that go wrong, without MPI.
 
-use mpitrial::drive::Tuner;
-use mpitrial::execute::Attempt;
+use mpitrial::engine::drive::Tuner;
+use mpitrial::engine::execute::Attempt;
 use mpitrial::model::{
     Collective, Datatypes, Harm, LegalCall, Rule, Safety, Stage, StoredCell, Tuning,
 };

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use mpitrial::analysis::Dataset;
-use mpitrial::drive::{Rounds, Tuner};
-use mpitrial::execute::{Attempt, Deploy, Purpose, Stop};
+use mpitrial::engine::drive::{Rounds, Tuner};
+use mpitrial::engine::execute::{Attempt, Deploy, Purpose, Stop};
 use mpitrial::model::{Collective, MessagePattern, Rule, Stage, StoredCell, Trace, Tuning};
-use mpitrial::mpi::tuning::{Algorithm, Selection};
+use mpitrial::site::mpi::tuning::{Algorithm, Selection};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 

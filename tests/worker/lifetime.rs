@@ -3,8 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use mpitrial::base::system::{descendants, may_use};
 use mpitrial::model::Scheduler;
-use mpitrial::system::{descendants, may_use};
 
 use super::{failure, launched, observed, two_cores, witness};
 use crate::support::{Sandbox, needs};

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use mpitrial::model::protocol::{Reader, Record};
 use mpitrial::model::{Affinity, Launch, Scheduler, Topology, place};
-use mpitrial::protocol::{Reader, Record};
 
 use super::{key, launched, opened, series, two_cores, witness};
 use crate::support::{Outcome, Sandbox, shared};
@@ -81,7 +81,7 @@ fn every_thread_gets_the_policy_of_its_scheduler() {
     ];
     let expected: Vec<_> = expected
         .into_iter()
-        .filter(|case| mpitrial::system::may_use(case.1).is_ok())
+        .filter(|case| mpitrial::base::system::may_use(case.1).is_ok())
         .collect();
     let names: Vec<&str> = expected.iter().map(|case| case.0).collect();
     let run = launched(
@@ -113,13 +113,14 @@ fn every_thread_gets_the_policy_of_its_scheduler() {
 #[ignore = "a helper of the tests below"]
 fn print_topology() {
     let name = String::new();
-    let outcome = mpitrial::system::unmasked_topology().map(|topology| mpitrial::model::HostInfo {
-        name,
-        topology,
-        interfaces: Vec::new(),
-        rdma_devices: Vec::new(),
-        facts: [].into(),
-    });
+    let outcome =
+        mpitrial::base::system::unmasked_topology().map(|topology| mpitrial::model::HostInfo {
+            name,
+            topology,
+            interfaces: Vec::new(),
+            rdma_devices: Vec::new(),
+            facts: [].into(),
+        });
     print!(
         "{}",
         outcome

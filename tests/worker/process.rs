@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use mpitrial::process::Supervised;
+use mpitrial::base::process::Supervised;
 
 use crate::support::{Outcome, needs};
 
@@ -15,7 +15,7 @@ fn the_environment_is_not_changed_while_another_thread_may_read_it() {
     // SAFETY: no test changes the environment. Setting a new variable would move the array.
     let array = || unsafe { environ }.addr();
     let before = array();
-    std::thread::spawn(mpitrial::system::quick_topology)
+    std::thread::spawn(mpitrial::base::system::quick_topology)
         .join()
         .unwrap()
         .unwrap();

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::{Condition, Diagnosis};
 use crate::analysis::{Judgement, grouped};
+use crate::base::text::units::{abbreviated_list, one_line};
 use crate::model::Exit;
-use crate::text::units::{abbreviated_list, one_line};
 
 /// Reasons beyond this many are only counted.
 const MAX_REASONS: usize = 20;

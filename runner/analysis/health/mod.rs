@@ -26,9 +26,9 @@ pub use retests::MAX_RETESTS;
 pub use suspects::{Direction, Place, State, Survey, low_median, places};
 
 use super::Dataset;
+use crate::base::text::units::one_line;
 use crate::model::{Exit, Health, Unit};
 use crate::store::Run;
-use crate::text::units::one_line;
 
 /// The verdict on a host or link. The graver of two verdicts compares as the greater.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

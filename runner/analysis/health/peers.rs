@@ -8,9 +8,9 @@ use itertools::Itertools;
 use super::readings::Shape;
 use crate::analysis::grouped;
 use crate::analysis::stats::sorted;
+use crate::base::text::units::{number, plural};
 use crate::model::{Health, HostInfo};
 use crate::store::Run;
-use crate::text::units::{number, plural};
 
 /// The fewest hosts among which blame can be placed. Of two hosts that differ, either may be the odd one.
 pub const MIN_PEERS: usize = 3;

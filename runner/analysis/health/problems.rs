@@ -6,9 +6,9 @@ use super::peers::MIN_PEERS;
 use super::readings::Trial;
 use super::{Condition, Diagnosis};
 use crate::analysis::{grouped, why_failed};
+use crate::base::text::units::{percent, plural};
 use crate::model::{Exit, Fault, Launch, NoResult};
 use crate::store::Run;
-use crate::text::units::{percent, plural};
 
 impl Diagnosis<'_> {
     /// Makes the hosts undecided that a test did not measure. A test of single hosts that was skipped on all of them

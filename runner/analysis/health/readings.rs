@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use crate::analysis::worst::by_host;
+use crate::base::text::units;
 use crate::model::{
     Better, Check, HOSTS_KEY, Health, KernelInfo, Launch, Measurement, MetricInfo, ORDER_KEY,
     STAGE_KEY, Series, Standing, Step, StoredCell, Unit, unit_of,
 };
 use crate::store::Run;
-use crate::text::units;
 
 /// The least margin for a latency, as a fraction. A healthy latency differs this much with the number of switches on
 /// the way, or with the cores that the ranks are on.

@@ -9,9 +9,9 @@ use crate::analysis::dataset::{At, Dataset};
 use crate::analysis::limits::{FAR_OUTSIDE, LimitCheck, LimitOutcome, LimitPoint};
 use crate::analysis::same_code::{SameCode, same_code};
 use crate::analysis::verdict::Verdict;
+use crate::base::text::change;
+use crate::base::text::units::{percent, plural};
 use crate::model::{Exit, MAX_ROUNDS, Standing, Status};
-use crate::text::change;
-use crate::text::units::{percent, plural};
 
 /// A sentence about undecided points names at most this many of them.
 const MAX_NAMED_POINTS: usize = 5;

@@ -7,16 +7,16 @@ use std::io::{self, Write};
 use itertools::Itertools;
 use miette::{IntoDiagnostic, Result};
 
+use crate::base::process::catch_interrupts;
+use crate::base::text::units::one_line;
 use crate::cli::print;
 use crate::cli::run::ready_plan;
-use crate::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
-use crate::kit::Mpi;
+use crate::engine::execute::{self, Executor, Inputs, MpiExecutor, Purpose, Stop};
+use crate::model::axes::Transport;
 use crate::model::{Exit, Launch, NoResult, Standing, SuiteSource};
-use crate::plan::{Cell, Plan};
-use crate::process::catch_interrupts;
-use crate::settings::Transport;
+use crate::site::kit::Mpi;
 use crate::suite::Suite;
-use crate::text::units::one_line;
+use crate::suite::plan::{Cell, Plan};
 
 const SUITE: &str = "[matrix]\nkernel = 'pingpong'\nranks = 2\nsizes = [8, 65536]\n\
                      transport = ['default', 'shm', 'tcp', 'ucx', 'ofi', 'verbs', 'ipoib']\n\

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use miette::{Report, Result, bail, miette};
 
 use super::{warn, warn_of};
-use crate::files::cannot;
-use crate::import::{Labelled, PathPattern, files_in};
+use crate::base::files::cannot;
+use crate::store::import::{Labelled, PathPattern, files_in};
 
 /// A file to import.
 pub struct Input {

@@ -7,9 +7,9 @@ use miette::{Result, bail};
 
 use super::inputs::{self, Input};
 use super::{Args, Pingpong, warn_of};
+use crate::base::files::cannot;
 use crate::cli::warn;
-use crate::files::cannot;
-use crate::import::{self, Assembled, Assembler, Contents, Options, Output, Remark, Source};
+use crate::store::import::{self, Assembled, Assembler, Contents, Options, Output, Remark, Source};
 
 /// Reads all files. Their launches wait in a temporary file until the caller stores them.
 pub fn read_all(inputs: &[Input], args: &Args) -> Result<Assembled> {

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use miette::{Result, miette};
 
+use crate::base::files::cannot;
+use crate::base::process::Guard;
+use crate::base::text::units::{one_line, plural};
 use crate::cli::{print, say};
-use crate::execute::{self, Start, Transcript};
-use crate::files::cannot;
-use crate::hosts::Hosts;
-use crate::kit::{LaunchOptions, Mpi};
+use crate::engine::execute::{self, Start, Transcript};
+use crate::model::protocol::{Job, Observe, RankSetup, Record, Request, Sampling, Sizes};
 use crate::model::{Exit, KernelInfo, NoResult};
-use crate::process::Guard;
-use crate::protocol::{Job, Observe, RankSetup, Record, Request, Sampling, Sizes};
+use crate::site::hosts::Hosts;
+use crate::site::kit::{LaunchOptions, Mpi};
 use crate::suite::{LaunchTable, sizes};
-use crate::text::units::{one_line, plural};
 
 /// The timeout of one launch, in seconds.
 const TIMEOUT: f64 = 60.0;

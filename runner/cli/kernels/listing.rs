@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
+use crate::base::text::units::{one_line, quantity, size};
 use crate::model::{
     Better, KernelInfo, MetricInfo, ParamInfo, ParamKind, PluginInfo, ThreadLevel, Timing, Value,
 };
-use crate::text::units::{one_line, quantity, size};
 
 /// Writes a line for the plugin, and a paragraph for each of its kernels.
 pub fn write(plugin: &PluginInfo, out: &mut dyn Write) -> io::Result<()> {

@@ -11,11 +11,11 @@ use miette::{Result, bail};
 
 use super::prepare::{find_mpi, load_suite};
 use super::{Format, print};
-use crate::kit::{Mpi, Plugin};
+use crate::base::text::suggest;
 use crate::model::{CATALOG, Exit, PluginInfo};
-use crate::mpi;
+use crate::site::kit::{Mpi, Plugin};
+use crate::site::mpi;
 use crate::suite::{self, PluginSource, Source, Span};
-use crate::text::suggest;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

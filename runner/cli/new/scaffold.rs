@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use miette::{Result, bail};
 
-use crate::kit::SOURCES;
+use crate::site::kit::SOURCES;
 
 const PLACEHOLDER: &str = "example";
 const C_KERNEL: &str = include_str!("../../../plugins/example-c/ring.c");

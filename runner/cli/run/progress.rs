@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::base::text::secrets::{Scope, mask};
+use crate::base::text::units::{duration, one_line};
 use crate::cli::say;
-use crate::drive::{Event, Turn};
+use crate::engine::drive::{Event, Turn};
 use crate::model::{Fault, Launch, NoResult, Standing};
-use crate::plan::Plan;
 use crate::store::Run;
-use crate::text::secrets::{Scope, mask};
-use crate::text::units::{duration, one_line};
+use crate::suite::plan::Plan;
 
 /// The least time between two plain lines.
 const MIN_PAUSE: Duration = Duration::from_secs(2);

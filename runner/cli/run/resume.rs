@@ -6,14 +6,15 @@ use miette::{IntoDiagnostic, Result, bail};
 
 use super::{Args, complete, ready_plan};
 use crate::analysis::Dataset;
+use crate::base::process;
+use crate::base::text::units::{one_line, plural};
 use crate::cli::stored::selector;
 use crate::cli::{say, warn, warn_all};
-use crate::execute::{self, Inputs};
+use crate::engine::drive;
+use crate::engine::execute::{self, Inputs};
 use crate::model::{Exit, SuiteSource};
 use crate::store::{Run, Store, masking};
 use crate::suite::{self, Suite};
-use crate::text::units::{one_line, plural};
-use crate::{drive, process};
 
 /// Goes on with the run in `folder`. Returns the run, and an exit code if it stopped early.
 pub fn execute(folder: &Path, args: &Args) -> Result<(Run, Option<Exit>)> {

@@ -10,17 +10,17 @@ use miette::{Result, bail};
 
 use super::submitted::Submitted;
 use super::{Args, resume};
-use crate::batch::{self, BatchSystem, Submission};
+use crate::base::files::{cannot, write_whole};
+use crate::base::text::secrets::shell_word;
+use crate::base::text::units::{duration, plural};
 use crate::cli::{open_run, print, say};
-use crate::execute;
-use crate::files::{cannot, write_whole};
-use crate::kit::Resolver;
+use crate::engine::execute;
 use crate::model::{Exit, SuiteSource};
-use crate::plan::Plan;
+use crate::site::batch::{self, BatchSystem, Submission};
+use crate::site::kit::Resolver;
 use crate::store::{Run, Store};
 use crate::suite::Suite;
-use crate::text::secrets::shell_word;
-use crate::text::units::{duration, plural};
+use crate::suite::plan::Plan;
 
 /// A job asks for this multiple of the plan's estimate. The estimate is rough, and a job that ends
 /// early costs nothing.

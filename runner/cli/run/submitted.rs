@@ -6,11 +6,11 @@ use std::path::Path;
 use miette::{Result, bail, miette};
 use serde::{Deserialize, Serialize};
 
-use crate::execute::Inputs;
-use crate::files::{cannot, write_whole};
+use crate::base::files::{cannot, write_whole};
+use crate::engine::execute::Inputs;
 use crate::model::{Health, SuiteSource, Tuning};
-use crate::plan::Plan;
 use crate::store::masking;
+use crate::suite::plan::Plan;
 
 /// A suite as it was submitted. The job may start days later, when its files have been edited.
 #[derive(Serialize, Deserialize)]

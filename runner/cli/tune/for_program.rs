@@ -9,11 +9,11 @@ use itertools::Itertools;
 use miette::{Result, bail};
 
 use crate::analysis::{Cell, Dataset, Profile, Verdict, hot_calls};
+use crate::base::text::units::size;
 use crate::cli::selection::Selection;
 use crate::cli::{open_run, run, say, stored};
 use crate::model::{CATALOG, Collective, Exit, KernelInfo, SuiteSource, TUNING_FILE, Value};
 use crate::suite;
-use crate::text::units::size;
 
 /// The axis along which the program is compared with and without the tuning.
 const AXIS: &str = "axis.tuning";

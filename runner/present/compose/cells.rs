@@ -8,10 +8,10 @@ use itertools::Itertools;
 use super::launch::ShownLaunch;
 use super::{Subject, matrices, overview, repeat};
 use crate::analysis::{Cell, grouped, why_failed};
+use crate::base::text::units;
 use crate::model::{CpuUsage, HostUsage, Standing, Status};
 use crate::present::document::{CellEntry, Document, Entry, Row, Table};
 use crate::present::names;
-use crate::text::units;
 
 const MAX_CELLS: usize = 200;
 /// The most cells that get plots of their ranks.

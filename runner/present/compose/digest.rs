@@ -11,12 +11,12 @@ use super::claims::Claim;
 use super::pairs::{baseline_name, cell_indices};
 use super::{Subject, entries};
 use crate::analysis::{At, Comparison, Pair, grouped};
+use crate::base::text::units::plural;
 use crate::model::ProgramTime;
 use crate::present::document::{Document, Entry, Row, Section, Table};
 use crate::present::names;
 use crate::present::phrases::ends;
 use crate::present::profile::median_time;
-use crate::text::units::plural;
 
 const MAX_ROWS: usize = 20;
 /// Only the first comparisons get a column.

@@ -2,10 +2,10 @@
 
 use crate::analysis::stats::Interval;
 use crate::analysis::{At, Cell, Metric, Pair};
+use crate::base::text::units::{self, Scale};
 use crate::model::MetricInfo;
 use crate::present::document::{Entry, Tone};
 use crate::present::phrases::{self, Slowdown, join_parts};
-use crate::text::units::{self, Scale};
 
 /// The point's median of a metric. A point that cannot be believed shows its status in place of its
 /// number.

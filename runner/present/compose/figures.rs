@@ -7,11 +7,11 @@ use super::group::{Group, Series, XAxis, position_name};
 use super::pairs::baseline_name;
 use super::{Subject, measured, tables};
 use crate::analysis::{At, Comparison, Metric, Sweep};
+use crate::base::text::units;
 use crate::model::MetricInfo;
 use crate::present::document::Figure;
 use crate::present::phrases::{self, Slowdown, join_parts};
 use crate::present::plot::{Line, Mark, Parity, Plot, Spacing, Svg, Ticks};
-use crate::text::units;
 
 /// The most metrics that are plotted. Further metrics have only their tables.
 const MAX_METRICS: usize = 3;

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::Subject;
 use crate::analysis::{At, Cell};
+use crate::base::text::units;
 use crate::present::plot::COLOURS;
-use crate::text::units;
 
 /// The most rows in one plot.
 const MAX_ROWS_PER_PLOT: usize = 24;

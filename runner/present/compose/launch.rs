@@ -3,12 +3,12 @@
 use super::Subject;
 use super::usage::{COUNTERS, share_bounds};
 use crate::analysis::{Cell, grouped, run_names};
+use crate::base::text::units;
 use crate::model::{Launch, Observation, Stay, ThreadUsage, Timeline, cpu_list};
 use crate::present::document::{Figure, Row, Table};
 use crate::present::names;
 use crate::present::plot::{self, Placement, Share, SharePart, Track};
 use crate::store::Run;
-use crate::text::units;
 
 /// Of a job with more threads than this, those with the least CPU share are shown.
 const MAX_THREADS: usize = 32;

@@ -10,12 +10,12 @@ use itertools::Itertools;
 
 use super::Subject;
 use crate::analysis::{At, Cell, grouped, stats};
+use crate::base::text::units;
 use crate::model::{Attachments, Better, Launch, MetricInfo, PairRow, Status, Timing};
 use crate::present::document::{Document, Figure, Notice, Panel, Row, Section, Table, Tone};
 use crate::present::plot::{HeatMap, bounds, histogram};
 use crate::present::{names, phrases};
 use crate::store::Run;
-use crate::text::units;
 
 const MAX_MAPS: usize = 24;
 /// The colour scale spans at least this share of the sum of its ends, so that values within a few

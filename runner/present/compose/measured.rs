@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::Subject;
 use crate::analysis::{At, Cell, Jump, Metric, Sweep, grouped};
+use crate::base::text::{change, units};
 use crate::model::Better;
 use crate::present::document::{Answer, with_note};
 use crate::present::names::at_size;
 use crate::present::phrases::{self, ends};
-use crate::text::{change, units};
 
 /// An answer names only this many of a sweep's jumps, the largest ones.
 const MAX_JUMPS: usize = 3;

@@ -32,9 +32,9 @@ use serde_json::json;
 use super::document::{Answer, Document, Effect, Section};
 use super::names::Names;
 use super::{Options, best, health, history, profile, scaling, tuning, verdicts};
+use crate::analysis::findings::{self, Finding};
 use crate::analysis::health::Diagnosis;
 use crate::analysis::{At, Cell, Comparison, Dataset, History, Pair, Verdicts, is_run_axis};
-use crate::findings::{self, Finding};
 use crate::model::CompareSpec;
 
 /// The most rows in a report's table of limits, history, scaling, profiles or tuning.

@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::{Subject, cells};
 use crate::analysis::{Cell, Comparison, extension, grouped, why_failed};
+use crate::base::text::units;
 use crate::model::Status;
 use crate::present::document::{Link, Notice, Tone};
-use crate::text::units;
 
 const MAX_NOTICES_OF_A_KIND: usize = 5;
 /// Findings get more room, since a run has at most one of each sort, and each may explain the

@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::Subject;
 use crate::analysis::{self, Dataset, facts_of, grouped, run_names};
+use crate::base::text::{change, units};
 use crate::model::{Standing, SuiteSource, Value};
 use crate::present::document::{Effect, Fact, Row, Table, Tone};
 use crate::present::{phrases, verdicts};
 use crate::store::Run;
-use crate::text::{change, units};
 
 const MAX_EFFECTS_PER_KERNEL: usize = 5;
 /// The most kernels whose effects are shown.

@@ -2,8 +2,8 @@
 
 use super::Subject;
 use crate::analysis::{Comparison, Pair, Verdict};
+use crate::base::text::change;
 use crate::present::phrases::join_parts;
-use crate::text::change;
 
 /// The indices of the new cell and of the baseline cell. Pairs that share them form one sweep.
 pub fn cell_indices(pair: &Pair) -> (usize, usize) {

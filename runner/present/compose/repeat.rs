@@ -9,11 +9,11 @@ use itertools::Itertools;
 
 use super::Subject;
 use crate::analysis::{Cell, is_run_axis};
+use crate::base::text::escape::quote;
 use crate::model::{ParamKind, SuiteSource, Value};
 use crate::present::document::{CellEntry, Link};
 use crate::present::names;
 use crate::suite;
-use crate::text::escape::quote;
 
 /// The environment variables that belong to an account or a session.
 const ACCOUNT_VARIABLES: [&str; 6] = ["HOME", "USER", "LOGNAME", "PATH", "PWD", "TMPDIR"];

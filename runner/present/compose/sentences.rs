@@ -6,11 +6,11 @@ use super::Subject;
 use super::claims::Claim;
 use super::pairs::{cell_indices, common_unit, is_within_margin, scope};
 use crate::analysis::{At, Basis, Comparison, Pair, Verdict, grouped};
+use crate::base::text::{change, units};
 use crate::present::document::{Answer, Tone, with_note};
 use crate::present::names::at_size;
 use crate::present::phrases::{self, Slowdown, better_word, join_parts, worse_word};
 use crate::present::plot::bounds;
-use crate::text::{change, units};
 
 /// One comparison, with the report that gives its cells their names.
 pub struct Sentences<'s, 'a> {

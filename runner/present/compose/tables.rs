@@ -6,10 +6,10 @@ use super::group::{Group, Series, XAxis, position_name};
 use super::pairs::baseline_name;
 use super::{Subject, entries, measured};
 use crate::analysis::{At, Cell, Metric, Pair, Sweep};
+use crate::base::text::units;
 use crate::model::{Better, MetricInfo, Statistic, Timing};
 use crate::present::document::{Entry, Row, Table};
 use crate::present::plot::COLOURS;
-use crate::text::units;
 
 /// A column that has an entry for each point.
 struct Column<'a> {

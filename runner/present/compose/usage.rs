@@ -5,10 +5,10 @@ use itertools::Itertools;
 
 use super::Subject;
 use crate::analysis::{Cell, stats};
+use crate::base::text::units;
 use crate::model::{Observation, ThreadUsage};
 use crate::present::document::{Document, Row, Section, Table};
 use crate::present::plot;
-use crate::text::units;
 
 /// A time or count that is read for each thread, and has a column in the tables.
 pub struct Counter {

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::{Anchor, Svg, WIDTH, bounds, max_text_width, text_width};
 use crate::analysis::stats::sorted;
-use crate::text::change;
-use crate::text::units::{self, Scale};
+use crate::base::text::change;
+use crate::base::text::units::{self, Scale};
 
 /// An axis that would start from zero turns logarithmic if its values span more than this factor.
 const MAX_LINEAR_SPAN: f64 = 30.0;

@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use itertools::Itertools;
 
 use super::{Anchor, Interval, Svg, WIDTH, max_text_width, shortened, text_width};
-use crate::text::{change, units};
+use crate::base::text::{change, units};
 
 /// With more sizes than this, a square stands for several.
 const MAX_COLUMNS: usize = 24;

@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::axis::Axis;
 use super::{Anchor, Spacing, Svg, Ticks, WIDTH, shortened, text_width};
-use crate::text::escape::Xml;
-use crate::text::units::{self, Scale};
+use crate::base::text::escape::Xml;
+use crate::base::text::units::{self, Scale};
 
 /// The number of colours in the scale.
 const SHADES: usize = 24;

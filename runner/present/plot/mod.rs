@@ -24,7 +24,7 @@ pub use heat::{HeatMap, histogram};
 pub use lines::{Line, Plot};
 
 use crate::analysis::stats::Interval;
-use crate::text::escape::{Xml, guard};
+use crate::base::text::escape::{Xml, guard};
 
 /// How many series the palette can tell apart.
 pub const COLOURS: usize = 6;

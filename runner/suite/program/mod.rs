@@ -19,9 +19,9 @@ use super::placeholder;
 use super::plugin::{Language, expanded};
 use super::source::Spanned;
 use super::stack::ByMpi;
-use crate::import;
+use crate::base::text::Problem;
 use crate::model::{MetricInfo, ProgramTime};
-use crate::text::Problem;
+use crate::store::import;
 
 /// The table of a plugin that is an existing program.
 #[derive(Debug, Clone)]

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{KeySchema, amount, key, measure, named, one_or_list, scalar, table, text, word};
 use crate::model::CATALOG;
-use crate::mpi;
-use crate::settings::{BuiltIn, Form};
+use crate::model::axes::{BuiltIn, Form};
+use crate::site::mpi;
 
 /// The schema of one matrix.
 pub fn matrix() -> Value {

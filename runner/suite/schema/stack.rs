@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{KeySchema, amount, by_mpi, count, flag, key, named, one_or_list, scalar, text, word};
-use crate::launcher;
+use crate::site::launcher;
 
 fn env() -> KeySchema {
     let variables = named(json!({ "anyOf": [scalar(), named(scalar())] }));

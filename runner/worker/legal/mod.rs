@@ -14,7 +14,7 @@ use std::time::Duration;
 use mpi::ffi;
 
 use crate::model::Harm;
-use crate::protocol::{LegalJob, Record};
+use crate::model::protocol::{LegalJob, Record};
 use crate::worker::comm::Comm;
 use crate::worker::output::{emit, fail};
 use crate::worker::rank::Rank;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::system;
+use crate::base::system;
 use crate::worker::comm::Comm;
 
 const MIN_TRIPS: u32 = 6;

@@ -5,8 +5,8 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
+use crate::base::system;
 use crate::sdk::abi::{self, Context};
-use crate::system;
 use crate::worker::memory;
 use crate::worker::output::fail;
 use crate::worker::plugin::{Argument, Combine, Kernel, Source};

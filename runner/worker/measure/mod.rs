@@ -32,10 +32,10 @@ use super::plugin::{Combine, Kernel};
 use super::rank::Rank;
 use super::safety::RtThrottle;
 use super::{memory, placement};
+use crate::base::system;
+use crate::model::protocol::{Job, Record, Sampling};
 use crate::model::{Measurement, NoResult, PairRow, TrafficKind};
-use crate::protocol::{Job, Record, Sampling};
 use crate::sdk::abi::Context;
-use crate::system;
 
 /// One kernel on this rank, for the length of a launch. All methods are collective over the world.
 pub struct Session<'a> {

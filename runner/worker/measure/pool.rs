@@ -5,9 +5,9 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::thread::{KernelThread, StartGate};
+use crate::base::system;
 use crate::model::Scheduler;
 use crate::sdk::abi::Context;
-use crate::system;
 use crate::worker::output::fail;
 use crate::worker::plugin::Kernel;
 

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::table::rounded;
+use crate::base::system::{self, SharedMemory};
 use crate::model::{PROBES, State};
-use crate::system::{self, SharedMemory};
 use crate::worker::comm::Comm;
 
 /// The time to pass a line depends on its address, so several are passed.

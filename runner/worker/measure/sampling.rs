@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::sampler::Sampler;
 use super::stopping::Progress;
 use super::table::{SampleTable, duration};
-use crate::protocol::{Sampling, Warmup};
-use crate::system;
+use crate::base::system;
+use crate::model::protocol::{Sampling, Warmup};
 use crate::worker::plugin::Kernel;
 
 /// Ranks leave a barrier some tenths of a microsecond apart, and a batch must dwarf that. In seconds.

@@ -3,7 +3,7 @@
 //! The samples' mean must be the true time of an operation, rare stalls included. Samples that agree say nothing
 //! about a stall that has not come yet, so the number of operations counts as well as their scatter.
 
-use crate::protocol::Sampling;
+use crate::model::protocol::Sampling;
 
 /// So many operations are expected to meet a stall that comes once in 50.
 const MIN_OPERATIONS: f64 = 50.0;

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::context::{self, Reports, Tally};
-use crate::protocol::Record;
+use crate::base::system;
+use crate::model::protocol::Record;
 use crate::sdk::abi::{self, Context, Instance, Status};
 use crate::sdk::start::idle_before_start;
-use crate::system;
 use crate::worker::observe::ThreadWatch;
 use crate::worker::output::{emit, fail};
 use crate::worker::plugin::Kernel;

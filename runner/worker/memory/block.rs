@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use mpi::ffi;
 
 use super::gpu::Gpu;
+use crate::base::system::Pages;
 use crate::model::MemoryKind;
-use crate::system::Pages;
 use crate::worker::output::OrFail;
 
 const PAGE: usize = 4096;

@@ -16,9 +16,9 @@ use super::comm::Comm;
 use super::output::{OrFail, fail};
 use super::placement;
 use super::rank::Rank;
+use crate::base::system;
 use crate::model::{BufferPlace, MemoryEnds, MemoryKind};
 use crate::sdk::abi;
-use crate::system;
 
 /// The memory that the cell asks for.
 struct Choice {

@@ -4,8 +4,8 @@
 //! calls cannot be repeated. In a kernel's calls, the bytes sent between hosts hide what happens within
 //! one. So a few test collectives stand in for both.
 
+use crate::base::system;
 use crate::model::Observation;
-use crate::system;
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 

@@ -4,8 +4,8 @@
 use std::time::Instant;
 
 use super::{Reasons, trimmed};
+use crate::base::system::{self, KernelLog};
 use crate::model::{CpuUsage, HostUsage, IDLE_TICK};
-use crate::system::{self, KernelLog};
 
 /// The host's counters at the start of the measuring.
 pub struct HostWatch {

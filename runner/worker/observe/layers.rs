@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
-use crate::system;
+use crate::base::system;
 
 /// The variables that choose a layer. Libraries obey them, or refuse to start.
 const VARIABLES: [&str; 6] = [

@@ -29,12 +29,12 @@ use super::library;
 use super::measure::Session;
 use super::output::emit;
 use super::rank::Rank;
+use crate::base::system;
+use crate::model::protocol::{Job, Observe, Record};
 use crate::model::{
     Call, HostUsage, LoadedLibrary, Observation, OperationTraffic, RankUsage, ReadBack, Scheduler,
     ThreadUsage, Traffic, TrafficKind,
 };
-use crate::protocol::{Job, Observe, Record};
-use crate::system;
 
 /// Why fields of an observation are null, by the fields' names.
 #[derive(Default, Serialize, Deserialize)]

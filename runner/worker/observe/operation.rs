@@ -5,8 +5,8 @@
 //! kernel's alone, however the ranks are scheduled, so a single small message shows.
 
 use super::traffic::{add_counts, rdma_rises};
+use crate::base::system::{self, RdmaTotals};
 use crate::model::OperationTraffic;
-use crate::system::{self, RdmaTotals};
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 

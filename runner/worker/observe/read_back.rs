@@ -5,8 +5,8 @@ use std::ffi::{c_char, c_int};
 
 use mpi::ffi;
 
+use crate::base::system;
 use crate::model::{Choices, ReadBack, Seen};
-use crate::system;
 
 /// The room for a name that MPI writes. It is more than `MPI_MAX_OBJECT_NAME`.
 const NAME_BYTES: usize = 512;

@@ -5,8 +5,8 @@ use std::ops::Sub;
 use std::time::Instant;
 
 use super::{Reasons, trimmed};
+use crate::base::system::{self, HardwareCounters, ThreadLocator, ThreadTotals};
 use crate::model::{Scheduler, ThreadUsage};
-use crate::system::{self, HardwareCounters, ThreadLocator, ThreadTotals};
 
 /// A thread's counters at one moment.
 struct Reading {

@@ -7,9 +7,9 @@ use std::ffi::c_int;
 use mpi::ffi;
 
 use super::read_back::{Control, controls};
+use crate::base::system::{self, Connection};
+use crate::model::protocol::{Record, TraceJob};
 use crate::model::{Collective, MessagePattern, Trace};
-use crate::protocol::{Record, TraceJob};
-use crate::system::{self, Connection};
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 

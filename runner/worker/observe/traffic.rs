@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reasons;
+use crate::base::system::{self, Connections, RdmaTotals};
 use crate::model::Traffic;
-use crate::system::{self, Connections, RdmaTotals};
 use crate::worker::comm::Comm;
 use crate::worker::rank::Rank;
 

@@ -7,7 +7,7 @@ use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use super::Reasons;
-use crate::system;
+use crate::base::system;
 use crate::worker::comm::Comm;
 
 /// A rank that neither yielded nor used so many seconds of CPU time was off its CPU until the message

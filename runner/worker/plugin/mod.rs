@@ -11,8 +11,8 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::library::FAMILY;
 use super::output::CrashReporter;
+use crate::model::protocol::Job;
 use crate::model::{KernelInfo, ParamInfo, ParamKind, PluginInfo, Value};
-use crate::protocol::Job;
 use crate::sdk::abi;
 
 /// A loaded plugin.
@@ -148,8 +148,12 @@ impl Plugin {
 /// Loads a plugin's library, and finds its entry. The error is appended to the plugin's name.
 fn open(path: &Path) -> Result<*const abi::Plugin, String> {
     // A bare name would be looked for among the system's libraries.
-    let file = std::fs::canonicalize(path)
-        .map_err(|error| format!("cannot be found on {}: {error}", crate::system::host_name()))?;
+    let file = std::fs::canonicalize(path).map_err(|error| {
+        format!(
+            "cannot be found on {}: {error}",
+            crate::base::system::host_name()
+        )
+    })?;
     // SAFETY: this runs the plugin's initialisers, which is what a worker process is for.
     let library = unsafe { Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) };
     let library = library.map_err(|error| explain_load_error(&file, &error))?;

@@ -1,0 +1,291 @@
+//! Looks at other hosts before measuring on them, and again when a launch on them has failed.
+//!
+//! A probe is a job with one rank on each host. Each rank checks that it sees the run's files, and
+//! then has the worker describe the host. Files that a host lacks are sent to it.
+
+mod answers;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use itertools::Itertools;
+use miette::Result;
+
+use answers::{Answer, marked_lines, read_answers};
+
+use super::agent::Agent;
+use super::send::send;
+use super::transcript::{Start, Transcript};
+use super::waiting::with_progress;
+use crate::base::files::cannot;
+use crate::base::process::{Guard, ask};
+use crate::base::text::units::{duration, plural};
+use crate::model::protocol::Request;
+use crate::site::hosts::{Host, Hosts};
+use crate::site::kit::{LaunchOptions, Mpi};
+use crate::site::launcher::Invocation;
+use crate::suite::LaunchTable;
+use crate::suite::plan::{LaunchSpec, Plan};
+
+/// The script that each rank of a probe runs. Its arguments are the request, the runner's working
+/// folder, and a checksum and a path for each file that a host must see, the worker first. It
+/// prints the markers below, and starts the worker if no file is missing. A shell goes first
+/// because no launcher says clearly which host lacks what.
+const SCRIPT: &str = r#"r=$1; w=$4; n=$(uname -n); [ -d "$2" ] || echo "mpitrial-elsewhere $n $2" >&2; shift 2; echo "mpitrial-here ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${FLUX_TASK_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}} $n ${SLURMD_NODENAME:-$n}" >&2; while [ $# -gt 0 ]; do if [ -r "$2" ] && { [ "$1" = any ] || [ "$1" = "$(cksum <"$2" | tr -cd 0-9)" ]; } && { [ "$2" != "$w" ] || [ -x "$w" ]; }; then :; else echo "mpitrial-cannot-see $n $2" >&2; r=; fi; shift 2; done; [ -z "$r" ] || exec "$w" "$r""#;
+
+/// Marks the line with a host's rank, its name, and Slurm's name for it.
+const HERE: &str = "mpitrial-here";
+/// Marks the line of a host that lacks the runner's working folder.
+const ELSEWHERE: &str = "mpitrial-elsewhere";
+/// Marks a line with a host's name, and a file that it lacks or that differs from the runner's.
+const UNSEEN: &str = "mpitrial-cannot-see";
+/// In place of a checksum, tells the script to accept any content.
+const ANY_CONTENT: &str = "any";
+
+/// A probe may take so long, and a second more for each [`HOSTS_PER_SECOND`] hosts.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const HOSTS_PER_SECOND: f64 = 10.0;
+/// How long a launcher may take to end after the worker's last record.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// What hosts need beside the worker.
+#[derive(Default)]
+struct Needs {
+    /// Files that are sent to the hosts where they are missing, or differ from the runner's.
+    plugins: BTreeSet<PathBuf>,
+    /// Files that each host must be able to read. They are never sent.
+    programs: BTreeSet<PathBuf>,
+    /// How long the hosts may take to answer, in place of [`DEFAULT_TIMEOUT`].
+    timeout: Option<Duration>,
+}
+
+/// Fills in what the hosts have, and their names if Slurm had yet to pick them.
+pub fn survey(hosts: &mut Hosts, launch: &LaunchTable, mpi: &Mpi, guard: &Guard) -> Result<()> {
+    let mut answers = probe(hosts, launch, mpi, &Needs::default(), guard)?;
+    if hosts.unnamed {
+        hosts.unnamed = false;
+        hosts.list = answers
+            .iter()
+            .map(|answer| host_named(&answer.node))
+            .collect();
+    }
+    if hosts.lost.is_some() {
+        // Later launches on some of the hosts name them in the order of their ranks here. A
+        // launcher that has an order of its own then keeps the same one.
+        let answered = std::mem::take(&mut hosts.list).into_iter().zip(answers);
+        (hosts.list, answers) = answered.sorted_by_key(|(_, answer)| answer.rank).unzip();
+    }
+    hosts.unshared = answers.iter().any(|answer| answer.lacks_our_folder);
+    hosts.seen = answers.into_iter().map(|answer| answer.info).collect();
+    hosts.probed = true;
+    Ok(())
+}
+
+fn host_named(name: &str) -> Host {
+    Host {
+        name: name.to_owned(),
+        slots: None,
+    }
+}
+
+/// Fails unless every host of the cell is up and sees the kit.
+pub fn check_alive(plan: &Plan, spec: &LaunchSpec, guard: &Guard) -> Result<()> {
+    let needs = Needs::default();
+    probe(&spec.hosts, &plan.suite.launch, spec.mpi, &needs, guard)?;
+    Ok(())
+}
+
+/// Whether every host answers a probe in time.
+pub(super) fn all_answer(
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+    timeout: Duration,
+    guard: &Guard,
+) -> bool {
+    let needs = Needs {
+        timeout: Some(timeout),
+        ..Needs::default()
+    };
+    probe(hosts, launch, mpi, &needs, guard).is_ok()
+}
+
+/// Fails unless every host is up and sees every kit and plugin of the plan.
+pub fn check_hosts(plan: &Plan, guard: &Guard) -> Result<()> {
+    if plan.hosts.is_local() {
+        return Ok(());
+    }
+    for mpi in plan.mpis() {
+        let needs = needs_of(plan, mpi)?;
+        probe(&plan.hosts, &plan.suite.launch, mpi, &needs, guard)?;
+    }
+    Ok(())
+}
+
+/// The files that the plan's cells need under one MPI. Programs that have a build are built.
+fn needs_of(plan: &Plan, mpi: &Mpi) -> Result<Needs> {
+    let mut needs = Needs::default();
+    let used_kernels: BTreeSet<_> = plan
+        .runnable()
+        .filter(|cell| *cell.settings.mpi.0 == mpi.name)
+        .map(|cell| &cell.kernel.name)
+        .collect();
+    for kernel in plan.kernels() {
+        if used_kernels.contains(&kernel.name)
+            && let Some(file) = plan.resolver.file(kernel, mpi)
+        {
+            needs.plugins.insert(file);
+        }
+    }
+    for program in plan.programs() {
+        if program.mpi.name != mpi.name {
+            continue;
+        }
+        for name in program.kit_libraries() {
+            needs.plugins.insert(mpi.kit.folder.join(name));
+        }
+        if let Some(build) = program.build()? {
+            build.ensure(&plan.suite.folder, mpi)?;
+            let built = build.out();
+            if built.is_file() {
+                needs.plugins.insert(built);
+            }
+        }
+        needs.programs.insert(program.file()?);
+    }
+    needs
+        .programs
+        .retain(|program| !needs.plugins.contains(program));
+    Ok(needs)
+}
+
+/// An answer for each of the hosts, in their order, once they have been sent what they lack.
+fn probe(
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+    needs: &Needs,
+    guard: &Guard,
+) -> Result<Vec<Answer>> {
+    mpi.prepare()?;
+    if launch.agent(hosts).is_some()
+        && let Some(agent) = Agent::of(hosts, launch)
+    {
+        agent.check_logins(&hosts.list)?;
+    }
+    let worker = mpi.kit.worker();
+    // Files that were sent before are checked again, since a host that has restarted has lost them.
+    let mut plugins = needs.plugins.clone();
+    plugins.extend(sent_files(mpi));
+    plugins.remove(&worker);
+    let plugins = Vec::from_iter(&plugins);
+    let programs = Vec::from_iter(&needs.programs);
+    let timeout = needs.timeout.unwrap_or(DEFAULT_TIMEOUT);
+
+    let first_job = invocation(hosts, launch, mpi, &plugins, &programs);
+    let transcript = run_probe(&first_job, hosts, timeout, guard)?;
+    let log = transcript.log.unmasked();
+    let mut unseen = vec![&worker];
+    unseen.extend(&plugins);
+    unseen.retain(|file| is_unseen(file, &log, mpi));
+    if unseen.is_empty() {
+        return read_answers(&transcript, hosts, launch);
+    }
+
+    let mut hosts = hosts.clone();
+    if hosts.unnamed {
+        // The nodes are named from here on, since another job step might be given other nodes.
+        hosts.unnamed = false;
+        hosts.list = nodes_in(&log);
+    }
+    send(&unseen, &hosts, launch, mpi)?;
+    let second_job = invocation(&hosts, launch, mpi, &plugins, &programs);
+    let transcript = run_probe(&second_job, &hosts, timeout, guard)?;
+    read_answers(&transcript, &hosts, launch)
+}
+
+/// The files that have been sent to the hosts so far.
+fn sent_files(mpi: &Mpi) -> Vec<PathBuf> {
+    let sent = mpi.kit.sent.lock().expect("nothing panics with the lock");
+    sent.keys().cloned().collect()
+}
+
+/// Whether a probe's log says that some host lacks this file.
+fn is_unseen(file: &Path, log: &str, mpi: &Mpi) -> bool {
+    marked_lines(log, UNSEEN).any(|(_, path)| mpi.kit.on_hosts(file) == Path::new(path))
+}
+
+/// The hosts in a probe's log, sorted by the names that Slurm has for them.
+fn nodes_in(log: &str) -> Vec<Host> {
+    let mut nodes = BTreeSet::new();
+    for (_, names) in marked_lines(log, HERE) {
+        if let Some((_, node)) = names.split_once(' ') {
+            nodes.insert(node);
+        }
+    }
+    nodes.into_iter().map(host_named).collect()
+}
+
+/// Runs a probe's job, and tells the user if that takes long.
+fn run_probe(
+    invocation: &Invocation,
+    hosts: &Hosts,
+    base_timeout: Duration,
+    guard: &Guard,
+) -> Result<Transcript> {
+    let timeout = base_timeout.as_secs_f64() + hosts.list.len() as f64 / HOSTS_PER_SECOND;
+    let start = Start {
+        guard,
+        timeout,
+        grace: GRACE,
+        program_folder: None,
+    };
+    let message = format!(
+        "waiting up to {} for a job on {} to answer",
+        duration(timeout),
+        plural(hosts.list.len(), "host")
+    );
+    with_progress(|| message.clone(), || start.run(invocation))
+        .map_err(cannot("start", &invocation.program))
+}
+
+/// The command of a probe: one rank on each host, which checks that it sees the worker and these
+/// files, and then runs the worker.
+pub(super) fn invocation(
+    hosts: &Hosts,
+    launch: &LaunchTable,
+    mpi: &Mpi,
+    plugins: &[&PathBuf],
+    programs: &[&PathBuf],
+) -> Invocation {
+    let options = LaunchOptions {
+        layout: vec![1; hosts.list.len()],
+        anywhere: true,
+        probe: true,
+        ..LaunchOptions::default()
+    };
+    let mut invocation = mpi.launcher(launch, hosts, &options);
+    invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]);
+    invocation.args(Request::Probe.to_args());
+    let working_folder = std::env::current_dir().unwrap_or("/".into());
+    invocation.args([working_folder.display().to_string()]);
+    for file in [&mpi.kit.worker()].iter().chain(plugins) {
+        invocation.args([checksum(file), mpi.kit.on_hosts(file).display().to_string()]);
+    }
+    for file in programs {
+        invocation.args([ANY_CONTENT.to_owned(), file.display().to_string()]);
+    }
+    invocation
+}
+
+/// A file's POSIX checksum, which every host can compute, as the digits of its sum and its length.
+fn checksum(file: &Path) -> String {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", r#"cksum <"$0""#]).arg(file);
+    match ask(&mut command) {
+        Some(printed) => printed.replace(|c: char| !c.is_ascii_digit(), ""),
+        None => ANY_CONTENT.to_owned(),
+    }
+}

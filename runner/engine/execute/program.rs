@@ -1,0 +1,296 @@
+//! Prepares the folder for one launch of an existing program, and reads what came of the launch.
+
+mod folder;
+mod output;
+mod times;
+mod traffic;
+
+use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use output::{OutputFile, OutputName};
+pub use traffic::weigh_own_traffic;
+
+use super::attempt::Attempt;
+use super::readings;
+use super::transcript::Transcript;
+use crate::base::process::Ending;
+use crate::base::text::escape::without_markup;
+use crate::base::text::secrets::{Scope, mask};
+use crate::model::protocol::Record;
+use crate::model::{Check, Fault, Launch, NoResult, Observation, ProgramTime, Standing};
+use crate::store::import::{Abort, Format};
+use crate::suite::plan::CellProgram;
+
+/// The most characters of a program's output that a reason quotes.
+const MAX_QUOTED_CHARS: usize = 300;
+
+/// Where a program runs. A program that writes its results to a file gets a fresh folder, so that
+/// it can never be credited with an earlier launch's file. So does a program with templates.
+pub struct Workplace<'a> {
+    program: CellProgram<'a>,
+    suite_folder: &'a Path,
+    fresh: Option<TempDir>,
+    output: Option<OutputFile>,
+}
+
+impl<'a> Workplace<'a> {
+    /// Builds the program if that is needed, and makes its fresh folder if it gets one.
+    pub fn new(program: CellProgram<'a>, suite_folder: &'a Path) -> Result<Workplace<'a>, String> {
+        // A driver may have added a cell with other parameters.
+        if let Some(build) = program.build().map_err(|error| error.to_string())? {
+            build
+                .ensure(suite_folder, program.mpi)
+                .map_err(|error| error.to_string())?;
+        }
+        let name = output_name(program);
+        if name.is_none() && program.program.table.templates.is_empty() {
+            return Ok(Workplace {
+                program,
+                suite_folder,
+                fresh: None,
+                output: None,
+            });
+        }
+        let name = name.as_deref().map(OutputName::new);
+        let fresh = folder::make(program, suite_folder, name.as_ref())?;
+        let output = name.map(|name| OutputFile::expect(name, fresh.path()));
+        Ok(Workplace {
+            program,
+            suite_folder,
+            output,
+            fresh: Some(fresh),
+        })
+    }
+
+    /// Opens the file that the launcher is to pass on as the program's standard input, if there is one.
+    pub fn open_stdin(&self) -> Result<Option<File>, String> {
+        let Some(name) = self.program.stdin() else {
+            return Ok(None);
+        };
+        let path = self.folder().join(name);
+        // Opening a FIFO would wait for ever.
+        if !path.is_file() {
+            return Err(format!(
+                "the program's standard input {} is not a regular file",
+                path.display()
+            ));
+        }
+        let file = File::open(&path)
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Ok(Some(file))
+    }
+
+    /// The folder in which the program runs.
+    pub fn folder(&self) -> &Path {
+        self.fresh.as_ref().map_or(self.suite_folder, TempDir::path)
+    }
+
+    /// Fills in the attempt with the launch's results and warnings, or with why it has no result.
+    pub fn harvest(&self, mut transcript: Transcript, attempt: &mut Attempt) {
+        for record in &mut transcript.records {
+            if let Record::Observed(observed) = record {
+                attempt.launch.observed = Some(std::mem::take(observed));
+            }
+        }
+        if let Some(objection) = transcript.objection() {
+            attempt.launch.no_result = Some(objection);
+            return;
+        }
+        if let Err(reason) = self.read(&transcript, attempt) {
+            attempt.launch.no_result = Some(NoResult::Failed(reason));
+            return;
+        }
+        let warnings = &mut attempt.launch.warnings;
+        match &attempt.launch.observed {
+            None => warnings.extend(self.why_unobserved(&transcript)),
+            Some(observed) => {
+                if let Some(reason) = observed.unobserved.get("profile") {
+                    warnings.push(format!("the program has no profile: {reason}"));
+                }
+            }
+        }
+        warnings.extend(self.warning_of_wall(&transcript));
+    }
+
+    /// Reads the program's results into the attempt. The error is why the launch failed.
+    fn read(&self, transcript: &Transcript, attempt: &mut Attempt) -> Result<(), String> {
+        let CellProgram { program, cell, .. } = self.program;
+        if !transcript.ending.success() {
+            // Standard error now has the launcher's own complaints, which say nothing of the program's data.
+            let [stdout, _] = &transcript.output;
+            self.check_for_failure(stdout, attempt)?;
+            return Err(self.why_dead(transcript));
+        }
+        for printed in &transcript.output {
+            self.check_for_failure(printed, attempt)?;
+        }
+        let results = match &self.output {
+            Some(file) => file.read()?,
+            None => transcript.output.join("\n"),
+        };
+        self.check_for_failure(&results, attempt)?;
+        let [stdout, stderr] = &transcript.output;
+        let texts = [stdout, stderr, &results];
+        // A wrapper may hide the exit status of a benchmark that died part of the way through its table.
+        if program.table.format.is_some() {
+            for text in texts {
+                if let Some(abort) = Abort::find_in(text) {
+                    return Err(abort.reason());
+                }
+            }
+        }
+        if let Some(success) = &program.table.success
+            && !texts
+                .iter()
+                .any(|text| without_markup(text).contains(success))
+        {
+            attempt.launch.fault = Some(Fault::WrongData);
+            return Err(format!(
+                "the program's output lacks {success:?}{}",
+                transcript.quoted_cause()
+            ));
+        }
+        let times = times::of(transcript);
+        let (kernel, sizes) = readings::read(&results, &program.table, cell, &times)?;
+        attempt.kernel = Some(kernel);
+        attempt.launch.sizes = sizes;
+        Ok(())
+    }
+
+    /// The reason for a launch whose launcher did not end well.
+    fn why_dead(&self, transcript: &Transcript) -> String {
+        if let Some(input) = self.program.stdin()
+            && has_choked_on_input(transcript)
+        {
+            return format!(
+                "the launcher could not pass on the standard input, as MPICH's cannot if over 64 KiB are \
+                 waiting or the program ends first; in place of `stdin`, let the program read the file \
+                 itself, as with command = [\"sh\", \"-c\", \"exec ./app < {}\"]",
+                input.display()
+            );
+        }
+        transcript.death("while the program ran")
+    }
+
+    /// Fails the launch for wrong data if the output holds one of the texts of the key `failure`.
+    fn check_for_failure(&self, output: &str, attempt: &mut Attempt) -> Result<(), String> {
+        let output = without_markup(output);
+        for failure in &self.program.program.table.failure {
+            let Some(start) = output.find(failure) else {
+                continue;
+            };
+            let line_start = output[..start].rfind('\n').map_or(0, |newline| newline + 1);
+            let line = output[line_start..].lines().next().unwrap_or_default();
+            let masked = mask(line.trim(), Scope::Text);
+            let quoted: String = masked.chars().take(MAX_QUOTED_CHARS).collect();
+            attempt.launch.fault = Some(Fault::WrongData);
+            return Err(format!("the program's output has {failure:?}: {quoted}"));
+        }
+        Ok(())
+    }
+
+    /// The warning for a launch without an observation, if one was wanted.
+    fn why_unobserved(&self, transcript: &Transcript) -> Option<String> {
+        let observe = self.program.cell.measure.observe;
+        if !observe.is_reported() {
+            return None;
+        }
+        let has_started_mpi = transcript
+            .records
+            .iter()
+            .any(|record| matches!(record, Record::Started { .. }));
+        let why = if !self.program.program.table.preload {
+            "its table says `preload = false`"
+        } else if has_started_mpi {
+            "it did not call MPI_Finalize, or it closed its standard output and our copy of it"
+        } else {
+            "it did not call MPI_Init from a shared library, or a wrapper dropped LD_PRELOAD or closed our descriptor"
+        };
+        let profile = if observe.profile {
+            " and it has no profile"
+        } else {
+            ""
+        };
+        Some(format!(
+            "the program could not be observed, so its settings are unchecked{profile}: {why}"
+        ))
+    }
+
+    /// The warning that `wall` has to stand in for `elapsed` as the first metric, if it has to.
+    fn warning_of_wall(&self, transcript: &Transcript) -> Option<String> {
+        let table = &self.program.program.table;
+        let has_own_metric = table.format.is_some() || !table.patterns.is_empty();
+        if has_own_metric || times::of(transcript).contains_key(&ProgramTime::Elapsed) {
+            return None;
+        }
+        let warning = "no single span from MPI_Init to MPI_Finalize was observed, so all cells of the program \
+                       are judged by `wall`, which includes start-up and shutdown";
+        Some(warning.to_owned())
+    }
+
+    /// Softens the checks of `threads` and `thread_level` where the suite does not state them. A
+    /// program chooses both itself, so the suite has then claimed nothing.
+    pub fn allow_own_choices(&self, launch: &mut Launch) {
+        let Some(observed) = &launch.observed else {
+            return;
+        };
+        for check in &mut launch.evidence {
+            if check.standing == Standing::Confirmed || self.program.is_stated(&check.label) {
+                continue;
+            }
+            if check.label == "thread_level" {
+                check.standing = Standing::Confirmed;
+                check.detail += ", which was left to the program";
+            } else if check.label == "threads" {
+                launch.warnings.push(accept_own_threads(check, observed));
+            }
+        }
+    }
+}
+
+/// The name of the file that the program writes its results to, if it writes one.
+fn output_name(program: CellProgram) -> Option<String> {
+    let table = &program.program.table;
+    if let Some(name) = &table.output {
+        return Some(program.fill(name));
+    }
+    if table.format != Some(Format::Netpipe) {
+        return None;
+    }
+    // NetPIPE always writes a file, which its option `-o` may name.
+    let command = program.command();
+    let option = command.windows(2).find(|pair| pair[0] == "-o");
+    let name = option.map_or("np.out", |pair| &pair[1]);
+    Some(name.to_owned())
+}
+
+/// Rewrites the check of `threads` for a program that chose its own, and returns a warning.
+fn accept_own_threads(check: &mut Check, observed: &Observation) -> String {
+    const OWN_CHOICE: &str = "the matrix has no `threads`, so the program chose its own";
+    let Some(threads) = observed.threads_in_each_rank() else {
+        if !observed.unobserved.contains_key("threads") {
+            check.detail = "the ranks had different numbers of threads".to_owned();
+        }
+        check.standing = Standing::Unchecked;
+        return format!(
+            "{OWN_CHOICE}: {}; state `threads` to get their number, a speed-up and an efficiency",
+            check.detail
+        );
+    };
+    check.standing = Standing::Confirmed;
+    check.detail = format!("{threads} in each rank, which was left to the program");
+    format!("{OWN_CHOICE}: {threads} in each rank; state `threads` to set them")
+}
+
+/// Whether the launcher died of passing on its standard input. The message is that of MPICH's proxy.
+fn has_choked_on_input(transcript: &Transcript) -> bool {
+    let has_broken_pipe = match transcript.ending {
+        Ending::Exited(status) => status.signal() == Some(libc::SIGPIPE),
+        _ => false,
+    };
+    has_broken_pipe || transcript.log.text().contains("reading stdin too slowly")
+}

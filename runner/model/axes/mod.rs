@@ -1,0 +1,271 @@
+//! The built-in axes of a suite's matrix, such as `ranks` and `transport`.
+//!
+//! Each axis has a file that implements [`Setting`]: how a value is spelt, its default, when it is
+//! available, what it asks of the MPI, and whether a launch kept to it. The keys of a matrix, the
+//! schema, the columns of results and the evidence all follow from the list at the end of this
+//! file.
+
+mod affinity;
+mod evidence;
+mod hosts;
+mod load;
+mod memory;
+mod mpi;
+mod ranks;
+mod ranks_per_host;
+mod scheduler;
+mod term;
+#[cfg(test)]
+mod tests;
+mod thread_level;
+mod threads;
+mod transport;
+mod wait;
+
+use std::collections::BTreeMap;
+
+pub use evidence::{Claims, Evidence, judge};
+pub use term::{Scale, Term};
+pub use transport::Route;
+
+use crate::base::text::Problem;
+use crate::model::protocol::RankSetup;
+use crate::model::{HostInfo, KernelInfo, Observation, Unavailable, Value};
+
+/// The value of one axis in one cell.
+pub trait Setting {
+    /// The form of the axis's values, and a sentence that describes the axis in the schema.
+    fn form() -> (Form, &'static str)
+    where
+        Self: Sized;
+
+    /// Reads a value as a suite or a result spells it.
+    fn parse(text: &str) -> Result<Self, Problem>
+    where
+        Self: Sized;
+
+    /// The value as results spell it, which `parse` reads back. Returns `None` if the cell does not
+    /// have this key.
+    fn value(&self) -> Option<Value>;
+
+    /// The value to use where the suite gives none, if one follows from the kernel or from other
+    /// axes.
+    fn implied(_: &Settings, _: &KernelInfo, _: Scale) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
+
+    /// Checks that the kernel can run with this value. The error text is appended to the kernel's
+    /// name.
+    fn suits(&self, _: &Settings, _: &KernelInfo) -> Result<(), Unavailable> {
+        Ok(())
+    }
+
+    /// Checks that the machine offers what this value needs.
+    fn is_available(&self, _: &Settings, _: &Machine) -> Result<(), Unavailable> {
+        Ok(())
+    }
+
+    /// The environment variables that apply this value, in the spellings of all MPIs. A launch
+    /// leaves out the variables that belong to other MPIs than its own.
+    fn options(&self) -> Options {
+        Options::new()
+    }
+
+    /// Whether the axis is left at its default while a kernel finds out how much work to do.
+    fn disturbs(&self) -> bool {
+        false
+    }
+
+    /// Judges, from what the ranks observed, whether a launch kept to this value.
+    fn check(&self, claims: &Claims, observed: &Observation) -> Evidence;
+}
+
+/// What the values of an axis look like.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Form {
+    /// A number that is at least the given minimum, or a [`Term`].
+    Count(u32),
+    /// One of the given words, in any letter case, perhaps with a detail after a colon.
+    Word(&'static [&'static str]),
+    /// A name that the suite or the registry of MPIs has.
+    Mpi,
+}
+
+/// Environment variables, as names and values. `OMPI_MCA_x` stands for the MCA parameter `x`.
+pub type Options = Vec<(&'static str, String)>;
+
+/// Where a cell is to run.
+pub struct Machine<'a> {
+    /// The number of ranks on each host that the cell uses.
+    pub layout: &'a [u32],
+    /// The hosts that the cell uses. The list is empty until they have been probed.
+    pub hosts: &'a [HostInfo],
+    pub is_local: bool,
+}
+
+fn parse_count(text: &str) -> Result<u32, Problem> {
+    text.parse().map_err(|_| {
+        Problem::new(
+            format!("{text:?} is not a count"),
+            "expected a whole number",
+        )
+    })
+}
+
+/// Splits `NAME[:DETAIL]`, and puts the name in lower case. The detail keeps its case, because it
+/// may name a device.
+fn split_detail(text: &str) -> Result<(String, Option<&str>), Problem> {
+    let (name, detail) = match text.split_once(':') {
+        Some((name, detail)) => (name, Some(detail.trim())),
+        None => (text, None),
+    };
+    if detail == Some("") {
+        return Err(Problem::new(
+            format!("nothing follows the colon in {text:?}"),
+            "remove the colon",
+        ));
+    }
+    Ok((name.trim().to_ascii_lowercase(), detail))
+}
+
+/// The problem with a value that an axis did not recognise: either its name is not among `known`,
+/// or the name is known and takes no detail.
+fn unknown(what: &str, name: &str, known: &[&str]) -> Problem {
+    if !known.contains(&name) {
+        return Problem::unknown(what, name, known);
+    }
+    Problem::new(
+        format!("the {what} {name:?} takes nothing after a colon"),
+        format!("did you mean {name:?}?"),
+    )
+}
+
+impl Settings {
+    /// The settings of a stored cell. A key that an imported run lacks, or spells otherwise, has
+    /// its default.
+    pub fn of(keys: &BTreeMap<String, Value>) -> Settings {
+        let mut settings = Settings::default();
+        for axis in BuiltIn::ALL {
+            if let Some(value) = keys.get(axis.key())
+                && let Ok(setting) = axis.parse(&value.to_string())
+            {
+                settings.set(&setting);
+            }
+        }
+        settings
+    }
+
+    /// The value of every axis, in the order of the columns.
+    pub fn each(&self) -> impl Iterator<Item = &dyn Setting> {
+        BuiltIn::ALL.iter().map(|axis| self.get(*axis))
+    }
+
+    /// The settings that each rank applies to itself.
+    pub fn for_ranks(&self, timeout: f64) -> RankSetup {
+        RankSetup {
+            ranks: self.ranks.0,
+            threads: self.threads.0,
+            thread_level: self.thread_level,
+            affinity: self.affinity.clone(),
+            scheduler: self.scheduler,
+            load: self.load.0,
+            memory: self.memory.0,
+            timeout,
+            read_back: Default::default(),
+        }
+    }
+}
+
+impl BuiltIn {
+    /// The axis that has this key in a matrix.
+    pub fn named(key: &str) -> Option<BuiltIn> {
+        BuiltIn::ALL.iter().copied().find(|axis| axis.key() == key)
+    }
+}
+
+/// Defines [`Settings`], [`BuiltIn`] and [`AnySetting`] from a list of `key: Type`. Each key is
+/// also the name of the module that exports the type.
+macro_rules! axes {
+    ($($key:ident: $kind:ident,)*) => {
+        $(pub use $key::$kind;)*
+
+        /// A value for each built-in axis.
+        #[derive(Debug, Clone, Default)]
+        pub struct Settings { $(pub $key: $kind,)* }
+
+        /// A built-in axis. The variants are in the order of their columns.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum BuiltIn { $($kind,)* }
+
+        /// A value of any one built-in axis.
+        #[derive(Debug, Clone)]
+        pub enum AnySetting { $($kind($kind),)* }
+
+        impl BuiltIn {
+            pub const ALL: &[BuiltIn] = &[$(BuiltIn::$kind,)*];
+
+            /// The name of the axis in a matrix and in results.
+            pub fn key(self) -> &'static str {
+                match self { $(BuiltIn::$kind => stringify!($key),)* }
+            }
+
+            /// See [`Setting::form`].
+            pub fn form(self) -> (Form, &'static str) {
+                match self { $(BuiltIn::$kind => $kind::form(),)* }
+            }
+
+            /// Reads a value of this axis.
+            pub fn parse(self, text: &str) -> Result<AnySetting, Problem> {
+                match self { $(BuiltIn::$kind => $kind::parse(text).map(AnySetting::$kind),)* }
+            }
+        }
+
+        impl AnySetting {
+            /// See [`Setting::value`].
+            pub fn value(&self) -> Option<Value> {
+                match self { $(AnySetting::$kind(setting) => setting.value(),)* }
+            }
+        }
+
+        impl Settings {
+            /// The value of one axis.
+            pub fn get(&self, axis: BuiltIn) -> &dyn Setting {
+                match axis { $(BuiltIn::$kind => &self.$key,)* }
+            }
+
+            /// Replaces the value of the axis that `setting` belongs to.
+            pub fn set(&mut self, setting: &AnySetting) {
+                match setting { $(AnySetting::$kind(setting) => self.$key.clone_from(setting),)* }
+            }
+
+            /// Resets to its default each axis for which [`Setting::disturbs`] holds.
+            pub fn remove_disturbances(&mut self) {
+                $(if self.$key.disturbs() { self.$key = $kind::default(); })*
+            }
+
+            /// Fills in what follows from the axes that the suite states.
+            pub fn imply(&mut self, is_stated: impl Fn(BuiltIn) -> bool, kernel: &KernelInfo, scale: Scale) {
+                $(if !is_stated(BuiltIn::$kind) && let Some(setting) = $kind::implied(self, kernel, scale) {
+                    self.$key = setting;
+                })*
+            }
+        }
+    };
+}
+
+axes! {
+    mpi: MpiName,
+    ranks: Ranks,
+    ranks_per_host: RanksPerHost,
+    threads: Threads,
+    thread_level: ThreadLevel,
+    transport: Transport,
+    affinity: Affinity,
+    scheduler: Scheduler,
+    wait: Wait,
+    load: Load,
+    memory: Memory,
+}

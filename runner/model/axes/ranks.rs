@@ -1,0 +1,61 @@
+//! The `ranks` axis: the size of `MPI_COMM_WORLD`.
+
+use super::evidence::{confirmed, contradicted};
+use super::{Claims, Evidence, Form, Scale, Setting, Settings, parse_count};
+use crate::base::text::Problem;
+use crate::base::text::units::plural;
+use crate::model::{KernelInfo, Observation, Unavailable, Value};
+
+/// The number of ranks in a launch, over all hosts.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Ranks(pub u32);
+
+impl Setting for Ranks {
+    fn form() -> (Form, &'static str) {
+        (Form::Count(1), "A number, or a term in cores and hosts.")
+    }
+
+    fn parse(text: &str) -> Result<Ranks, Problem> {
+        parse_count(text).map(Ranks)
+    }
+
+    fn value(&self) -> Option<Value> {
+        Some(self.0.into())
+    }
+
+    fn implied(settings: &Settings, kernel: &KernelInfo, scale: Scale) -> Option<Ranks> {
+        if let Some(per_host) = settings.ranks_per_host.0 {
+            return Some(Ranks(per_host.saturating_mul(scale.hosts)));
+        }
+        if let Some(ranks) = kernel.default_ranks {
+            return Some(Ranks(ranks));
+        }
+        let all_cores = scale.hosts.saturating_mul(scale.cores);
+        let min_ranks = kernel.min_ranks.max(2);
+        let max_ranks = kernel.max_ranks.unwrap_or(u32::MAX);
+        Some(Ranks(all_cores.max(min_ranks).min(max_ranks)))
+    }
+
+    fn suits(&self, _: &Settings, kernel: &KernelInfo) -> Result<(), Unavailable> {
+        if self.0 < kernel.min_ranks {
+            let ranks = plural(kernel.min_ranks as usize, "rank");
+            return Err(Unavailable(format!("needs at least {ranks}")));
+        }
+        if let Some(max_ranks) = kernel.max_ranks
+            && self.0 > max_ranks
+        {
+            let ranks = plural(max_ranks as usize, "rank");
+            return Err(Unavailable(format!("takes at most {ranks}")));
+        }
+        Ok(())
+    }
+
+    fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
+        let detail = plural(observed.ranks.len(), "rank");
+        if observed.ranks.len() == self.0 as usize {
+            confirmed(detail)
+        } else {
+            contradicted(detail)
+        }
+    }
+}

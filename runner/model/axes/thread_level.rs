@@ -1,0 +1,72 @@
+//! The `thread_level` axis: what `MPI_Init_thread` is asked for.
+
+use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
+use super::{Claims, Evidence, Form, Scale, Setting, Settings};
+use crate::base::text::units::plural;
+use crate::base::text::{Problem, choose};
+pub use crate::model::ThreadLevel;
+use crate::model::{KernelInfo, Observation, Unavailable, Value};
+
+const NAMES: [&str; 4] = ["single", "funneled", "serialized", "multiple"];
+
+/// The lowest level at which the kernel can run with the cell's number of threads.
+fn needed_level(settings: &Settings, kernel: &KernelInfo) -> ThreadLevel {
+    match kernel.threaded {
+        Some(level) if settings.threads.0 > 1 => level,
+        _ => kernel.thread_level,
+    }
+}
+
+impl Setting for ThreadLevel {
+    fn form() -> (Form, &'static str) {
+        (Form::Word(&NAMES), "What MPI is asked for.")
+    }
+
+    fn parse(text: &str) -> Result<ThreadLevel, Problem> {
+        use ThreadLevel::*;
+        let levels = [Single, Funneled, Serialized, Multiple];
+        let choices: Vec<_> = NAMES.into_iter().zip(levels).collect();
+        choose("thread level", text, &choices)
+    }
+
+    fn value(&self) -> Option<Value> {
+        Some(self.to_string().into())
+    }
+
+    fn implied(settings: &Settings, kernel: &KernelInfo, _: Scale) -> Option<ThreadLevel> {
+        Some(needed_level(settings, kernel))
+    }
+
+    fn suits(&self, settings: &Settings, kernel: &KernelInfo) -> Result<(), Unavailable> {
+        let needed = needed_level(settings, kernel);
+        if *self < needed {
+            let threads = plural(settings.threads.0 as usize, "thread");
+            return Err(Unavailable(format!(
+                "with {threads} needs the thread level {needed}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn check(&self, _: &Claims, observed: &Observation) -> Evidence {
+        let evidence = observed.ranks.iter().map(|rank| match rank.thread_level {
+            Some(provided) => check_level(*self, provided),
+            None => unobserved(observed, "thread_level"),
+        });
+        worst(evidence).unwrap_or_else(|| unobserved(observed, "thread_level"))
+    }
+}
+
+/// Judges the level that MPI provided to one rank.
+fn check_level(asked: ThreadLevel, provided: ThreadLevel) -> Evidence {
+    let detail = format!("MPI provided {provided}");
+    if provided == asked {
+        confirmed(detail)
+    } else if provided > asked && provided < ThreadLevel::Multiple {
+        // MPI may provide more than was asked for. `multiple` is not excused, because it turns on
+        // the library's locks.
+        unchecked(detail)
+    } else {
+        contradicted(detail)
+    }
+}

@@ -1,0 +1,217 @@
+//! Judges whether the bytes took the route that the `transport` label names.
+//!
+//! The route of the test messages is judged here. The verdict also takes in the evidence of `layer`
+//! about UCX and libfabric, and that of `operation` about the kernel's own calls.
+
+use super::route::{Route, counted_by};
+use super::{layer, operation};
+use crate::model::Standing::{self, Confirmed, Contradicted, Unchecked};
+use crate::model::axes::evidence::{confirmed, contradicted, unchecked, unobserved};
+use crate::model::axes::{Claims, Evidence, Transport};
+use crate::model::{LOOPBACK, Observation, Traffic};
+
+/// Judges the `transport` label of one launch.
+pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
+    if observed.ranks.len() == 1 {
+        let detail = "one rank has nobody to send to";
+        return if claims.settings.transport == Transport::Default {
+            confirmed(detail)
+        } else {
+            unchecked(detail)
+        };
+    }
+    let has_unknown_route = observed
+        .traffic
+        .iter()
+        .any(|traffic| Route::of(traffic) == Route::Unknown);
+    if observed.traffic.is_empty() || has_unknown_route {
+        return unobserved(observed, "traffic");
+    }
+    let (standing, routes) = judge_test_messages(claims, observed);
+    if standing == Contradicted {
+        return contradicted(format!("the bytes went by {routes}"));
+    }
+    let parts = [
+        (standing, routes),
+        layer::judge(claims, observed),
+        operation::judge(claims, observed),
+    ];
+    let mut worst = Confirmed;
+    let mut details = Vec::new();
+    for (standing, detail) in parts {
+        worst = worst.max(standing);
+        if !detail.is_empty() {
+            details.push(detail);
+        }
+    }
+    (worst, details.join("; "))
+}
+
+/// Judges the routes of the test messages, within hosts and between them. The detail lists them.
+fn judge_test_messages(claims: &Claims, observed: &Observation) -> Evidence {
+    let several_hosts = observed.traffic.iter().any(|traffic| traffic.between_hosts);
+    let mut worst = Confirmed;
+    let mut details = Vec::new();
+    for traffic in &observed.traffic {
+        let route = Route::of(traffic);
+        let place = if traffic.between_hosts {
+            " between hosts"
+        } else if several_hosts {
+            " within a host"
+        } else {
+            ""
+        };
+        details.push(format!("{route}{place}"));
+        let standing = if route == Route::SharedMemory && traffic.between_hosts {
+            Contradicted
+        } else {
+            let is_side_traffic = several_hosts && !traffic.between_hosts;
+            judge_route(claims, traffic, &route, is_side_traffic)
+        };
+        worst = worst.max(standing);
+    }
+    (worst, details.join(", "))
+}
+
+/// Judges whether one route fits the label.
+///
+/// Side traffic is the traffic within the hosts of a launch that has several. It is judged more
+/// leniently, because there a label that names a network is about the route between the hosts.
+pub(super) fn judge_route(
+    claims: &Claims,
+    traffic: &Traffic,
+    route: &Route,
+    is_side_traffic: bool,
+) -> Standing {
+    match &claims.settings.transport {
+        Transport::Default if *route == Route::NotTcp => Unchecked,
+        Transport::Default | Transport::Ucx(None) | Transport::Ofi(None) => Confirmed,
+        Transport::Shm if traffic.between_hosts => Contradicted,
+        Transport::Shm => by_memory(route),
+        Transport::Tcp(None) => by_tcp(route),
+        Transport::Tcp(_) | Transport::Ipoib(_) if is_side_traffic => by_tcp(route),
+        // Open MPI also takes a subnet, which cannot be compared with the names of interfaces.
+        Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) if names.contains('/') => {
+            by_tcp(route).max(Unchecked)
+        }
+        Transport::Tcp(Some(names)) | Transport::Ipoib(Some(names)) => {
+            by_interface(traffic, route, |name| {
+                names.split(',').any(|named| named == name)
+            })
+        }
+        Transport::Ipoib(None) if claims.hosts.is_empty() => by_tcp(route).max(Unchecked),
+        Transport::Ipoib(None) => by_interface(traffic, route, |name| is_infiniband(claims, name)),
+        Transport::Verbs(_) if is_side_traffic => Confirmed,
+        Transport::Verbs(device) => by_rdma(traffic, route, device.as_deref()),
+        Transport::Ucx(Some(names)) | Transport::Ofi(Some(names)) => {
+            by_any_of(names, traffic, route, is_side_traffic)
+        }
+    }
+}
+
+/// Whether an interface of this name is an InfiniBand interface on any host.
+fn is_infiniband(claims: &Claims, name: &str) -> bool {
+    let mut interfaces = claims.hosts.iter().flat_map(|host| &host.interfaces);
+    interfaces.any(|interface| interface.name == name && interface.infiniband)
+}
+
+/// Judges the claim that the bytes went by shared memory.
+fn by_memory(route: &Route) -> Standing {
+    match route {
+        Route::SharedMemory => Confirmed,
+        Route::Tcp(_) | Route::PartlyTcp(_) => Contradicted,
+        // A device's counters may have risen for another program.
+        Route::Rdma(_) | Route::NotTcp | Route::Unknown => Unchecked,
+    }
+}
+
+/// Judges the claim that the bytes went by TCP, on any interface.
+fn by_tcp(route: &Route) -> Standing {
+    if matches!(route, Route::Tcp(_)) {
+        Confirmed
+    } else {
+        Contradicted
+    }
+}
+
+/// Judges the claim that the bytes went by TCP on the chosen interfaces.
+///
+/// A socket's address and an interface's counter can each mislead: routing may ignore the address,
+/// and some drivers count late. So they must not disagree.
+fn by_interface(traffic: &Traffic, route: &Route, is_chosen: impl Fn(&str) -> bool) -> Standing {
+    let Route::Tcp(interfaces) = route else {
+        return Contradicted;
+    };
+    let addressed = interfaces.iter().all(|name| is_chosen(name));
+    let counted = counted_by(traffic, &is_chosen);
+    let counted_elsewhere = counted_by(traffic, |name| !is_chosen(name) && name != LOOPBACK);
+    match (addressed, counted) {
+        (true, true) => Confirmed,
+        (true, false) if !counted_elsewhere => Confirmed,
+        (false, _) if route.is_loopback() => Contradicted,
+        (false, false) => Contradicted,
+        _ => Unchecked,
+    }
+}
+
+/// Judges the claim that the bytes went by RDMA, on `device` if one is named.
+fn by_rdma(traffic: &Traffic, route: &Route, device: Option<&str>) -> Standing {
+    // A device may be named with its port.
+    let device = device.and_then(|device| device.split(':').next());
+    match route {
+        Route::Rdma(devices) if device.is_none_or(|device| devices.contains(&device)) => Confirmed,
+        Route::Tcp(_) => Contradicted,
+        _ if !traffic.device_open => Contradicted,
+        // Some devices count late or not at all.
+        _ => Unchecked,
+    }
+}
+
+/// Judges the claim that the bytes went by a list of UCX transports or libfabric providers. The
+/// library may use any that is listed, so the best standing counts.
+fn by_any_of(names: &str, traffic: &Traffic, route: &Route, is_side_traffic: bool) -> Standing {
+    // A list that starts with a caret only says what is excluded.
+    if names.starts_with('^') {
+        return Unchecked;
+    }
+    // Libraries and providers keep shared memory of their own for the ranks of one host.
+    if is_side_traffic && *route == Route::SharedMemory {
+        return Confirmed;
+    }
+    let standings = names
+        .split(',')
+        .filter_map(|name| by_provider(name, traffic, route));
+    standings.min().unwrap_or(Unchecked)
+}
+
+/// Judges the claim that the bytes went by one UCX transport or libfabric provider. Returns `None`
+/// for those that only serve a rank itself or a GPU, since they say nothing about the route.
+fn by_provider(name: &str, traffic: &Traffic, route: &Route) -> Option<Standing> {
+    let base_name = name.split([';', '_']).next().unwrap_or(name);
+    let standing = match base_name {
+        "self" | "cuda" | "rocm" | "gdr" | "ze" => return None,
+        "tcp" | "sockets" | "net" => by_tcp(route),
+        "sm" | "sm2" | "shm" | "mm" | "posix" | "sysv" | "cma" | "knem" | "xpmem" => {
+            by_memory(route)
+        }
+        "ib" | "rc" | "ud" | "dc" | "srd" | "verbs" | "efa" | "efa-direct" => {
+            by_rdma(traffic, route, None)
+        }
+        "cxi" => by_device_kind("cxi", traffic, route),
+        "psm2" | "opx" => by_device_kind("hfi", traffic, route),
+        // These two choose among shared memory, RDMA and TCP by themselves.
+        "psm3" | "mlx" if *route != Route::NotTcp => Confirmed,
+        _ => Unchecked,
+    };
+    Some(standing)
+}
+
+/// Judges the claim that the bytes went by RDMA, on devices whose names start with `prefix`.
+fn by_device_kind(prefix: &str, traffic: &Traffic, route: &Route) -> Standing {
+    if let Route::Rdma(devices) = route
+        && !devices.iter().all(|device| device.starts_with(prefix))
+    {
+        return Unchecked;
+    }
+    by_rdma(traffic, route, None)
+}

@@ -1,0 +1,228 @@
+//! Judges whether the kernel's own calls took the route that the test messages did.
+//!
+//! An MPI may send collectives or one-sided operations by another route than plain messages. So the
+//! ranks also count the bytes of one iteration of the kernel at each size: an "operation".
+
+use std::collections::BTreeMap;
+
+use super::check::judge_route;
+use super::route::{NOISE_SHARE, Route};
+use crate::base::text::units::size;
+use crate::model::Standing::{Confirmed, Unchecked};
+use crate::model::axes::evidence::{confirmed, unchecked, unobserved, worst};
+use crate::model::axes::{Claims, Evidence, Transport};
+use crate::model::{CATALOG, LOOPBACK, Observation, OperationTraffic, Traffic, TrafficKind};
+
+/// A route that counted this share of an operation's payload carried the operation. The share is
+/// low because an operation may leave part of its payload in place, as a scatter does the root's.
+const MIN_CARRIED_SHARE: f64 = 0.25;
+/// A payload of fewer bytes contradicts nothing. It may be mistaken for a library's own messages,
+/// or wait in the library's buffer.
+const MIN_CONCLUSIVE_PAYLOAD: u64 = 1024;
+/// Only a payload of this many bytes shows that one-sided operations used TCP. Their
+/// synchronisation alone may put a smaller payload's worth on the sockets.
+const MIN_ONE_SIDED_PAYLOAD: u64 = 4 * MIN_CONCLUSIVE_PAYLOAD;
+
+/// Judges the routes of the kernel's operations. The detail is empty if there is nothing to add to
+/// the evidence of the test messages.
+pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {
+    if observed.unobserved.contains_key("operations") {
+        return unobserved(observed, "operations");
+    }
+    let mut findings = Vec::new();
+    findings.extend(one_sided_bypass(claims, observed));
+    findings.extend(hierarchical_collectives(claims, observed));
+    for operation in &observed.operations {
+        findings.extend(judge_operation(claims, observed, operation));
+    }
+    worst(findings).unwrap_or_else(|| confirmed(""))
+}
+
+/// Leaves the label unchecked if one-sided operations within a host may have used shared memory in
+/// place of the network that the label names.
+fn one_sided_bypass(claims: &Claims, observed: &Observation) -> Option<Evidence> {
+    let names_network = !matches!(
+        claims.settings.transport,
+        Transport::Default | Transport::Shm
+    );
+    if claims.kernel.traffic != TrafficKind::OneSided || !names_network {
+        return None;
+    }
+    for operation in &observed.operations {
+        if operation.between_hosts {
+            continue;
+        }
+        let clearly_used_tcp = operation.payload >= MIN_ONE_SIDED_PAYLOAD
+            && matches!(route_of(operation), Route::Tcp(_));
+        if !clearly_used_tcp {
+            return Some(unchecked(
+                "but within a host, one-sided operations may use shared memory whatever messages do",
+            ));
+        }
+    }
+    None
+}
+
+/// Leaves the label unchecked if a collective may have taken TCP between hosts, and shared memory
+/// within each.
+fn hierarchical_collectives(claims: &Claims, observed: &Observation) -> Option<Evidence> {
+    let first = observed.collectives_off_tcp.first()?;
+    let spans_hosts = observed
+        .operations
+        .iter()
+        .any(|operation| operation.between_hosts);
+    let times_no_collective = CATALOG
+        .iter()
+        .any(|plugin| plugin.name != "collective" && plugin.kernels.contains(claims.kernel));
+    if !spans_hosts || times_no_collective || claims.settings.transport == Transport::Default {
+        return None;
+    }
+    Some(unchecked(format!(
+        "but within a host, collectives such as {first} go through shared memory"
+    )))
+}
+
+/// Judges one operation against the test messages. Returns `None` if it took their route, as far as
+/// can be told.
+fn judge_operation(
+    claims: &Claims,
+    observed: &Observation,
+    operation: &OperationTraffic,
+) -> Option<Evidence> {
+    let test = observed
+        .traffic
+        .iter()
+        .find(|traffic| traffic.between_hosts == operation.between_hosts)?;
+    let route = route_of(operation);
+    let test_route = Route::of(test);
+    let is_default = claims.settings.transport == Transport::Default;
+    let both_tcp = matches!((&route, &test_route), (Route::Tcp(_), Route::Tcp(_)));
+    if both_tcp && !is_default && may_be_only_barriers(operation) {
+        return Some(unchecked(format!(
+            "but at {}, little of the kernel's own traffic went by TCP",
+            size(operation.size)
+        )));
+    }
+
+    // Where the routes differ, the label can stand no better than this.
+    let best_standing = match (&route, &test_route) {
+        (Route::Tcp(used), Route::Tcp(tested)) | (Route::Rdma(used), Route::Rdma(tested)) => {
+            if used
+                .iter()
+                .all(|name| *name == LOOPBACK || tested.contains(name))
+            {
+                return None;
+            }
+            Confirmed
+        }
+        (Route::NotTcp, Route::Rdma(_)) if !operation.rdma.is_empty() => Unchecked,
+        (Route::NotTcp, Route::Tcp(_)) => Unchecked,
+        (Route::NotTcp, _) | (Route::Rdma(_), Route::NotTcp) => return None,
+        _ => Unchecked,
+    };
+    let detail = describe_difference(operation, &route, &test_route);
+    if is_default {
+        // A kernel that states no payload may have sent nothing.
+        if operation.payload == 0 && route == Route::NotTcp {
+            return None;
+        }
+        return Some(confirmed(detail));
+    }
+
+    // The interfaces' counts are those of the test messages, and say nothing about the operation.
+    let without_interfaces = Traffic {
+        interfaces: None,
+        ..test.clone()
+    };
+    let mut standing = judge_route(claims, &without_interfaces, &route, false).max(best_standing);
+    if !can_contradict(claims, observed, operation, &route, test) {
+        standing = standing.min(Unchecked);
+    }
+    Some((standing, detail))
+}
+
+/// Whether a kernel that states no payload put so little on the sockets that it may have been only
+/// its barriers.
+fn may_be_only_barriers(operation: &OperationTraffic) -> bool {
+    operation.payload == 0
+        && operation.size >= MIN_CONCLUSIVE_PAYLOAD
+        && tcp_bytes(operation) < MIN_CARRIED_SHARE * operation.size as f64
+}
+
+/// Says how the route of an operation differed from that of the test messages.
+fn describe_difference(operation: &OperationTraffic, route: &Route, test_route: &Route) -> String {
+    let difference = match (route, test_route) {
+        (Route::NotTcp, Route::Tcp(_)) => "did not go by TCP".to_owned(),
+        (Route::NotTcp, _) => "did not cross that device".to_owned(),
+        _ => format!("went by {route}"),
+    };
+    format!(
+        "but at {}, the kernel's own calls {difference}",
+        size(operation.size)
+    )
+}
+
+/// Whether the route of an operation is certain enough to contradict the label.
+fn can_contradict(
+    claims: &Claims,
+    observed: &Observation,
+    operation: &OperationTraffic,
+    route: &Route,
+    test: &Traffic,
+) -> bool {
+    if operation.payload < MIN_CONCLUSIVE_PAYLOAD || matches!(route, Route::PartlyTcp(_)) {
+        return false;
+    }
+    // A third party's kernel that can run on one rank may count bytes that never leave the rank.
+    let kernel = claims.kernel;
+    let surely_sends =
+        kernel.min_ranks > 1 || CATALOG.iter().any(|plugin| plugin.kernels.contains(kernel));
+    if !surely_sends && *route == Route::NotTcp {
+        return false;
+    }
+    // If only some test messages took TCP, the route depends on which ranks the kernel pairs.
+    let took_tcp = |traffic: &Traffic| matches!(Route::of(traffic), Route::Tcp(_));
+    observed
+        .traffic
+        .iter()
+        .all(|traffic| took_tcp(traffic) == took_tcp(test))
+}
+
+/// Infers the route of an operation from its counters.
+fn route_of(operation: &OperationTraffic) -> Route<'_> {
+    let payload = operation.payload.max(1) as f64;
+    let tcp_share = tcp_bytes(operation) / payload;
+    if !operation.written.is_empty() && tcp_share >= MIN_CARRIED_SHARE {
+        let mut interfaces = carriers(&operation.written);
+        if interfaces.len() > 1 {
+            interfaces.retain(|name| *name != LOOPBACK);
+        }
+        Route::Tcp(interfaces)
+    } else if operation.payload >= MIN_CONCLUSIVE_PAYLOAD && tcp_share >= NOISE_SHARE {
+        Route::PartlyTcp(tcp_share.min(1.0))
+    } else if total(&operation.rdma) >= MIN_CARRIED_SHARE * payload {
+        Route::Rdma(carriers(&operation.rdma))
+    } else {
+        Route::NotTcp
+    }
+}
+
+/// The bytes that an operation moved over TCP. Received bytes count too, because what a passive
+/// target sends is seen only as it arrives.
+fn tcp_bytes(operation: &OperationTraffic) -> f64 {
+    total(&operation.written).max(operation.received as f64)
+}
+
+fn total(counts: &BTreeMap<String, u64>) -> f64 {
+    counts.values().map(|&bytes| bytes as f64).sum()
+}
+
+/// The names of the interfaces or devices whose part of the counted bytes is more than noise.
+fn carriers(counts: &BTreeMap<String, u64>) -> Vec<&str> {
+    let min_bytes = NOISE_SHARE * total(counts);
+    counts
+        .iter()
+        .filter(|&(_, &bytes)| bytes as f64 >= min_bytes)
+        .map(|(name, _)| name.as_str())
+        .collect()
+}

@@ -1,0 +1,142 @@
+//! Writes verdicts as JUnit XML: a test suite for each comparison and limit, and a test case for each point.
+//!
+//! Only what was shown to be good passes. An undecided point is skipped, and a last case stands
+//! for the exit code, so that a CI system that reads only this file agrees with it.
+
+use std::io;
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use crate::analysis::{
+    Comparison, Judgement, LimitCheck, LimitOutcome, Pair, Unpaired, UnpairedReason, Verdict,
+    Verdicts,
+};
+use crate::base::text::escape::visible;
+use crate::model::Exit;
+use crate::present::{limit_title, limit_values, pair_values};
+
+/// One test case, before its texts are made valid for XML.
+struct Case {
+    name: String,
+    status: TestCaseStatus,
+    message: String,
+}
+
+/// Writes a suite for each comparison, then one for each limit, and last the outcome.
+pub fn write_junit(verdicts: &Verdicts, out: &mut dyn io::Write) -> io::Result<()> {
+    let keys = verdicts.dataset.naming_keys();
+    let mut report = Report::new("mpitrial");
+    for comparison in &verdicts.comparisons {
+        report.add_test_suite(comparison_suite(comparison));
+    }
+    for check in &verdicts.limits {
+        report.add_test_suite(limit_suite(check, &keys));
+    }
+    report.add_test_suite(outcome_suite(&verdicts.judgement));
+    let xml = report.to_string().map_err(io::Error::other)?;
+    out.write_all(xml.as_bytes())
+}
+
+/// Escapes control characters, and replaces U+FFFE and U+FFFF, which XML forbids and the library lets through.
+fn xml_safe(text: &str) -> String {
+    visible(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+fn suite(name: &str, cases: impl IntoIterator<Item = Case>) -> TestSuite {
+    let mut suite = TestSuite::new(xml_safe(name));
+    for mut case in cases {
+        case.status.set_message(xml_safe(&case.message));
+        let mut test_case = TestCase::new(xml_safe(&case.name), case.status);
+        test_case.set_classname(xml_safe(name));
+        test_case.set_system_out(xml_safe(&case.message));
+        suite.add_test_case(test_case);
+    }
+    suite
+}
+
+fn comparison_suite(comparison: &Comparison) -> TestSuite {
+    let pairs = comparison
+        .pairs
+        .iter()
+        .map(|pair| pair_case(comparison, pair));
+    let unpaired = comparison
+        .unpaired
+        .iter()
+        .map(|unpaired| unpaired_case(comparison, unpaired));
+    let mut suite = suite(&comparison.title, pairs.chain(unpaired));
+    if !comparison.notes.is_empty() {
+        suite.set_system_out(xml_safe(&comparison.notes.join("\n")));
+    }
+    suite
+}
+
+/// The case for a point that was compared. A regression fails only in a gate, and is otherwise skipped.
+fn pair_case(comparison: &Comparison, pair: &Pair) -> Case {
+    let is_gate = comparison.margin.is_some();
+    let status = match pair.verdict {
+        Verdict::Regressed if is_gate => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Verdict::Regressed | Verdict::Undecided => TestCaseStatus::skipped(),
+        Verdict::Improved | Verdict::NotWorse | Verdict::WithinMargin => TestCaseStatus::success(),
+    };
+    let [baseline, new, ratio, change, _, verdict] = pair_values(pair);
+    let metric = &pair.metric.name;
+    Case {
+        name: pair.describe(&comparison.keys),
+        status,
+        message: format!("{verdict}: {metric} {new} against {baseline}, ratio {ratio}, {change}"),
+    }
+}
+
+/// The case for a point that could not be compared.
+fn unpaired_case(comparison: &Comparison, unpaired: &Unpaired) -> Case {
+    let is_gate = comparison.margin.is_some();
+    let status = match unpaired.kind {
+        UnpairedReason::Missing | UnpairedReason::Incomparable if is_gate => {
+            TestCaseStatus::non_success(NonSuccessKind::Error)
+        }
+        _ => TestCaseStatus::skipped(),
+    };
+    Case {
+        name: unpaired.at.describe(&comparison.keys),
+        status,
+        message: unpaired.reason.clone(),
+    }
+}
+
+fn limit_suite(check: &LimitCheck, keys: &[String]) -> TestSuite {
+    let mut cases = Vec::new();
+    for point in &check.points {
+        let status = match point.outcome {
+            LimitOutcome::Broken => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            LimitOutcome::Undecided => TestCaseStatus::skipped(),
+            LimitOutcome::Met => TestCaseStatus::success(),
+        };
+        let [median, interval, outcome] = limit_values(point);
+        cases.push(Case {
+            name: point.at.describe(keys),
+            status,
+            message: format!("{outcome}: median {median}, interval {interval}"),
+        });
+    }
+    suite(&limit_title(check), cases)
+}
+
+/// The suite with the one case that stands for the exit code.
+fn outcome_suite(judgement: &Judgement) -> TestSuite {
+    let status = match judgement.exit {
+        Exit::Ok => TestCaseStatus::success(),
+        Exit::GateFailed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    let mut message = judgement.headline.clone();
+    for reason in &judgement.reasons {
+        message.push('\n');
+        message.push_str(reason);
+    }
+    let case = Case {
+        name: "exit code".to_owned(),
+        status,
+        message,
+    };
+    suite("outcome", [case])
+}

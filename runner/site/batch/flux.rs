@@ -1,0 +1,68 @@
+//! Flux. The command `flux` tells a job's hosts, and `flux batch` submits a job.
+
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use miette::{Result, miette};
+
+use super::{About, BatchSystem, Environment, Submission};
+use crate::base::process::ask;
+use crate::site::hosts::{self, Allocation};
+
+#[derive(Debug)]
+pub struct Flux;
+
+impl BatchSystem for Flux {
+    fn about(&self) -> About {
+        About {
+            name: "flux",
+            title: "Flux",
+            host_variables: &["FLUX_URI"],
+        }
+    }
+
+    /// A job is an instance of Flux, which lists the host of each of its brokers.
+    fn allocation(&self, _: &str, _: &str, _: Environment) -> Result<Allocation> {
+        let list = ask(Command::new("flux").args(["getattr", "hostlist"]))
+            .ok_or_else(|| miette!("`flux getattr hostlist` failed"))?;
+        let mut hosts = hosts::from_list(&[list])?;
+        // Several brokers may share a host, so a host's repeats are not its slots.
+        for host in &mut hosts {
+            host.slots = None;
+        }
+        Ok(Allocation {
+            hosts,
+            ends: end_of_job(),
+            ..Allocation::default()
+        })
+    }
+
+    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+        let logs = job.logs.display();
+        let mut command = Command::new("flux");
+        command.args(["batch", "--exclusive"]);
+        command.arg(format!("--nodes={}", job.nodes()));
+        command.arg(format!("--time-limit={}m", job.minutes()));
+        command.arg(format!("--job-name={}", job.plain_name()));
+        command.arg(format!("--output={logs}/flux-{{{{id}}}}.log"));
+        if let Some(queue) = &job.resources.partition {
+            command.arg(format!("--queue={queue}"));
+        }
+        if let Some(bank) = &job.resources.account {
+            command.arg(format!("--setattr=system.bank={bank}"));
+        }
+        let names = job.host_names();
+        if !names.is_empty() {
+            command.arg(format!("--requires=host:{}", names.join(",")));
+        }
+        let id = job.run_submit_command(&mut command, job.script, "Flux")?;
+        Ok((id, 60.0 * job.minutes() as f64))
+    }
+}
+
+/// When the job's time runs out, if Flux tells.
+fn end_of_job() -> Option<SystemTime> {
+    let answer = ask(Command::new("flux").args(["job", "timeleft"]))?;
+    let seconds_left = answer.trim().parse().ok()?;
+    SystemTime::now().checked_add(Duration::from_secs(seconds_left))
+}

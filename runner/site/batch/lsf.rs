@@ -1,0 +1,67 @@
+//! LSF. A job's hosts are in its environment or in a node file, and `bsub` submits a job.
+
+use std::process::Command;
+
+use miette::{Report, Result};
+
+use super::{About, BatchSystem, Environment, Submission, node_file};
+use crate::base::text::escape::quote;
+use crate::site::hosts::{Allocation, HostList, parse_slots};
+
+#[derive(Debug)]
+pub struct Lsf;
+
+impl BatchSystem for Lsf {
+    fn about(&self) -> About {
+        About {
+            name: "lsf",
+            title: "LSF",
+            host_variables: &["LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE", "LSB_HOSTS"],
+        }
+    }
+
+    fn allocation(&self, variable: &str, value: &str, _: Environment) -> Result<Allocation> {
+        if variable == "LSB_DJOB_HOSTFILE" {
+            return node_file(value);
+        }
+        // `LSB_MCPU_HOSTS` is like `a 2 b 1`, and `LSB_HOSTS` is like `a a b`.
+        let mut list = HostList::default();
+        let mut words = value.split_whitespace();
+        while let Some(name) = words.next() {
+            let slots = if variable == "LSB_HOSTS" {
+                "1"
+            } else {
+                words.next().unwrap_or_default()
+            };
+            let slots = parse_slots(slots).map_err(Report::msg)?;
+            list.add(name, Some(slots)).map_err(Report::msg)?;
+        }
+        Ok(Allocation {
+            hosts: list.hosts,
+            ..Allocation::default()
+        })
+    }
+
+    fn submit(&self, job: &Submission) -> Result<(String, f64)> {
+        let mut command = Command::new("bsub");
+        command.args(["-x", "-rn"]);
+        job.add_default(&mut command, "-J", job.plain_name());
+        job.add_default(&mut command, "-o", job.logs.join("lsf-%J.log"));
+        job.add_default(&mut command, "-W", job.minutes().to_string());
+        job.add_default(&mut command, "-n", (job.nodes() * job.slots).to_string());
+        // LSF merges several `-R`, so the suite's requirements replace ours only if they have a span too.
+        if !job.suite_mentions("span[") {
+            command.args(["-R", &format!("span[ptile={}]", job.slots)]);
+        }
+        let names = job.host_names().join(" ");
+        if !names.is_empty() {
+            job.add_default(&mut command, "-m", names);
+        }
+        job.add_queue_and_account(&mut command, "-q", "-P");
+        // `bsub` takes a line for a shell, and answers `Job <12> is submitted to queue <normal>.`
+        let line = format!("/bin/sh {}", quote(&job.script.to_string_lossy()));
+        let answer = job.run_submit_command(&mut command, line, "LSF")?;
+        let id = answer.split(['<', '>']).nth(1).unwrap_or(&answer);
+        Ok((id.to_owned(), 60.0 * job.minutes() as f64))
+    }
+}

@@ -1,0 +1,75 @@
+//! Finding MPIs, and their kits: the worker and the bundled plugins, for one family.
+//!
+//! Open MPI and MPICH are not binary compatible, and comparing them is a main use. So the command
+//! links no MPI. It carries both families' kits, or else their sources, which it builds on first
+//! use.
+
+mod build;
+mod cache;
+mod command;
+mod compiler;
+mod elf;
+mod environment;
+mod files;
+mod find;
+mod library;
+mod mpi;
+mod parameters;
+mod plugin;
+mod prepare;
+pub mod prerequisites;
+mod program;
+mod resolver;
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub use build::SOURCES;
+pub use cache::{TEMPORARY, chosen as cache, hash_library, memo, private_name};
+pub use command::LaunchOptions;
+pub use compiler::Compiler;
+pub use files::{is_kit, is_packaged};
+pub use library::identify_if_asked;
+pub use mpi::{Mpi, find_program};
+pub use plugin::{Plugin, WrongFamily};
+pub use program::{Build, Program};
+pub use resolver::{Kernel, Origin, Payload, Resolver};
+
+use crate::base::process::capture;
+use crate::model::protocol::{Record, Request};
+
+const WORKER_TIMEOUT: Duration = Duration::from_secs(30);
+
+static REPORTER: OnceLock<fn(&str)> = OnceLock::new();
+
+/// Sets the function that tells the user about builds. A build takes long, and starts wherever a
+/// kit is first needed.
+pub fn report_builds(reporter: fn(&str)) {
+    REPORTER.get_or_init(|| reporter);
+}
+
+/// Tells the user of something that takes long.
+pub fn say(message: &str) {
+    if let Some(report) = REPORTER.get() {
+        report(message);
+    }
+}
+
+/// Has a worker answer a request that needs no launcher. The error says how the worker failed.
+fn ask_worker(mpi: &Mpi, request: &Request) -> Result<Record, String> {
+    let worker = mpi.kit.worker();
+    let mut command = mpi.env.command(&worker);
+    command.args(request.to_args());
+    let answer = capture(&mut command, WORKER_TIMEOUT)
+        .map_err(|error| format!("cannot start {}: {error}", worker.display()))?;
+    match answer.stdout.lines().rev().find_map(Record::from_line) {
+        Some(Ok(Record::Failed { reason })) => Err(reason),
+        Some(Ok(record)) => Ok(record),
+        Some(Err(error)) => Err(format!("the worker's answer cannot be read: {error}")),
+        None => {
+            let ending = answer.ending.describe();
+            let message = format!("the worker {ending}\n{}", answer.stderr.tail(8));
+            Err(message.trim_end().to_owned())
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The launcher of the batch system Flux, `flux run`.
+
+use std::path::Path;
+
+use super::{Invocation, Launcher, Placement, Synonyms, cannot_deal};
+use crate::model::Unavailable;
+use crate::model::protocol::LOCAL_RANKS;
+use crate::site::hosts::Hosts;
+
+/// Starts jobs with `flux run`.
+#[derive(Debug)]
+pub struct Flux;
+
+impl Launcher for Flux {
+    fn start(&self, placement: &Placement) -> Invocation {
+        let Placement {
+            hosts,
+            layout,
+            resources,
+            ..
+        } = *placement;
+        let mut command = Invocation::new("flux".as_ref());
+        command.args(["run", "--exclusive", &format!("--nodes={}", layout.len())]);
+        // Otherwise the ranks go on for 30 s after one has failed.
+        command.args(["--setopt=exit-on-error"]);
+        // The two ways to give a size do not mix, and only the first lets ranks outnumber cores.
+        if placement.is_even() {
+            command.args([format!("--tasks-per-node={}", layout[0])]);
+            command.set(LOCAL_RANKS, &layout[0].to_string());
+        } else {
+            command.args([format!("--ntasks={}", placement.ranks())]);
+        }
+        if !hosts.unnamed {
+            command.args([format!("--requires=host:{}", placement.host_names())]);
+        }
+        if hosts.allocation.is_none() {
+            if let Some(queue) = &resources.partition {
+                command.args([format!("--queue={queue}")]);
+            }
+            if let Some(bank) = &resources.account {
+                command.args([format!("--setattr=system.bank={bank}")]);
+            }
+        }
+        if placement.unbound {
+            // Where a site has the plugin mpibind, that binds in Flux's place. Elsewhere its option is ignored.
+            command.args(["--setopt=cpu-affinity=off", "--setopt=mpibind=off"]);
+        }
+        command
+    }
+
+    fn program(&self) -> Option<&Path> {
+        Some("flux".as_ref())
+    }
+
+    fn synonyms(&self) -> &'static [Synonyms] {
+        &[
+            &["nodes", "N"],
+            &["ntasks", "n", "tasks-per-node", "tasks-per-core"],
+            &["queue", "q"],
+        ]
+    }
+
+    fn asks_for_hosts(&self) -> bool {
+        true
+    }
+
+    /// Flux deals ranks as evenly as it can, the first hosts first. Uneven numbers need a core for each rank.
+    fn is_available(&self, hosts: &Hosts, layout: &[u32]) -> Result<(), Unavailable> {
+        let may_be_uneven = !hosts.probed || layout[0] <= hosts.cores();
+        let max_difference = if may_be_uneven { 1 } else { 0 };
+        let is_descending = layout.is_sorted_by(|a, b| a >= b);
+        if !is_descending || layout[0] - layout[layout.len() - 1] > max_difference {
+            return Err(cannot_deal("Flux", layout));
+        }
+        if which::which("flux").is_err() {
+            return Err(Unavailable("there is no flux on PATH".to_owned()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! The programs that start an MPI job, one file each. A [`Launcher`] turns a [`Placement`] of ranks
+//! and their environment into an [`Invocation`], the command that is then run.
+
+mod custom;
+mod flux;
+mod hydra;
+mod invocation;
+mod orte;
+mod pals;
+mod srun;
+
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+pub use custom::Custom;
+pub use flux::Flux;
+pub use hydra::Hydra;
+pub use invocation::{Assignment, Invocation, Synonyms};
+pub use orte::Orte;
+pub use pals::Pals;
+pub use srun::Srun;
+
+use crate::model::Unavailable;
+use crate::model::axes::Options;
+use crate::site::batch::Resources;
+use crate::site::hosts::Hosts;
+
+/// The values of the key `launcher`. `None` stands for the MPI's own launcher.
+pub const NAMED: &[(&str, Option<&dyn Launcher>)] = &[
+    ("mpiexec", None),
+    ("srun", Some(&Srun)),
+    ("flux", Some(&Flux)),
+    ("pals", Some(&Pals)),
+];
+
+/// How one kind of launcher is told where ranks go, and what their environment is.
+pub trait Launcher: Debug + Sync {
+    /// The launcher with the arguments that place the ranks.
+    fn start(&self, placement: &Placement) -> Invocation;
+
+    /// The launcher's program, if that is not the MPI's `mpiexec`.
+    fn program(&self) -> Option<&Path> {
+        None
+    }
+
+    /// For each option that `start` may give, all the ways in which a user could give it too.
+    fn synonyms(&self) -> &'static [Synonyms] {
+        &[]
+    }
+
+    /// Gets variables to the ranks. Most launchers pass their whole environment on.
+    fn pass(&self, command: &mut Invocation, variables: Variables) {
+        variables.assign_to(command);
+    }
+
+    /// Lets ranks start on hosts that lack the runner's working folder. Most launchers pick
+    /// another folder by themselves.
+    fn start_anywhere(&self, _: &mut Invocation) {}
+
+    /// Whether the launcher gets hosts from the batch system by itself, and so needs no agent.
+    fn asks_for_hosts(&self) -> bool {
+        false
+    }
+
+    /// Checks that the launcher can start so many ranks on each of the first hosts.
+    fn is_available(&self, _: &Hosts, _layout: &[u32]) -> Result<(), Unavailable> {
+        Ok(())
+    }
+}
+
+/// The ranks of one launch, and what starts them.
+pub struct Placement<'a> {
+    pub hosts: &'a Hosts,
+    /// How many ranks go on each of the first hosts.
+    pub layout: &'a [u32],
+    /// The number of threads in each rank.
+    pub threads: u32,
+    /// Whether the launcher must leave binding to the worker.
+    pub unbound: bool,
+    /// The program that reaches other hosts in place of ssh.
+    pub agent: Option<PathBuf>,
+    pub resources: &'a Resources,
+    /// The MPI's own launcher, and its major version.
+    pub mpiexec: (&'a Path, u32),
+    /// Slurm's names for the PMIs by which the MPI's ranks can find each other. Any of these will
+    /// do, and the first is preferred.
+    pub pmi: &'static [&'static str],
+}
+
+/// The environment variables that the ranks must get.
+pub struct Variables {
+    /// The variables that carry out the cell's built-in settings.
+    pub ours: Options,
+    /// The suite's variables, which replace those of the same name in `ours`.
+    pub users: Vec<Assignment>,
+    /// The names of the variables in the runner's own environment that bear on a result.
+    pub inherited: Vec<String>,
+}
+
+impl Variables {
+    fn assign_to(self, command: &mut Invocation) {
+        for (name, value) in &self.ours {
+            command.set(name, value);
+        }
+        for assignment in self.users {
+            command.assign(assignment);
+        }
+    }
+}
+
+impl Placement<'_> {
+    /// The number of all ranks, as an argument.
+    fn ranks(&self) -> String {
+        self.layout.iter().sum::<u32>().to_string()
+    }
+
+    /// Whether every host that is used gets the same number of ranks.
+    fn is_even(&self) -> bool {
+        self.layout.iter().all_equal()
+    }
+
+    /// The hosts that get ranks, as `a,b`.
+    fn host_names(&self) -> String {
+        let used = self.hosts.list.iter().take(self.layout.len());
+        used.map(|host| &host.name).join(",")
+    }
+
+    /// The hosts with their numbers of ranks, as `a:2,b:1`.
+    fn host_list(&self) -> String {
+        let hosts = self.hosts.list.iter().zip(self.layout);
+        hosts
+            .map(|(host, ranks)| format!("{}:{ranks}", host.name))
+            .join(",")
+    }
+}
+
+/// Whether a layout comes of filling the hosts in turn with one number of ranks, so that only the
+/// last host may have fewer.
+fn fills_hosts_in_turn(layout: &[u32]) -> bool {
+    let Some((last, full)) = layout.split_last() else {
+        return false;
+    };
+    full.iter()
+        .all(|ranks| *ranks == layout[0] && ranks >= last)
+}
+
+/// The reason for skipping a cell whose layout a launcher cannot be told.
+fn cannot_deal(launcher: &str, layout: &[u32]) -> Unavailable {
+    let counts = layout.iter().join(", ");
+    Unavailable(format!(
+        "{launcher} cannot deal ranks to hosts as {counts}; set ranks_per_host"
+    ))
+}

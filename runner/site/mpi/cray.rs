@@ -1,0 +1,60 @@
+//! HPE Cray MPICH, which descends from MPICH and is started by Slurm or PALS.
+
+use std::path::PathBuf;
+
+use super::site::value_of;
+use super::{About, Flavour, mpich};
+use crate::model::Unavailable;
+use crate::model::axes::{Machine, Options, Settings, Transport, Wait};
+use crate::site::launcher::Srun;
+
+#[derive(Debug)]
+pub struct Cray;
+
+const ABOUT: About = About {
+    name: "cray",
+    says: &["CRAY MPICH"],
+    launcher_says: &[],
+    how_to_install: "on an HPE Cray, load the module cray-mpich",
+    // PALS is used instead where it is found.
+    launcher: &Srun,
+    pmi: &["cray_shasta", "pmi2"],
+    variables: &["MPIR_", "MPICH_"],
+    ..mpich::ABOUT
+};
+
+impl Flavour for Cray {
+    fn about(&self) -> &'static About {
+        &ABOUT
+    }
+
+    /// Cray MPICH has a build for each compiler, and only its module tells which to use.
+    fn usual_prefixes(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Each build has one network module, and the site's modules choose the build.
+    fn transport(&self, major: u32, transport: &Transport) -> Options {
+        let mut options = mpich::Mpich.transport(major, transport);
+        options.retain(|(name, _)| *name != "MPIR_CVAR_CH4_NETMOD");
+        // The library asks libfabric for its own provider by name, so `FI_PROVIDER` alone would
+        // leave it none.
+        if let Some(provider) = value_of(&options, "FI_PROVIDER") {
+            let provider = match provider {
+                "tcp" | "verbs" => format!("{provider};ofi_rxm"),
+                _ => provider.to_owned(),
+            };
+            options.push(("MPICH_OFI_USE_PROVIDER", provider));
+        }
+        options
+    }
+
+    fn supports(&self, _: u32, settings: &Settings, _: &Machine) -> Result<(), Unavailable> {
+        if settings.wait == Wait::Yield {
+            return Err(Unavailable(
+                "mpitrial knows no switch that makes Cray MPICH yield".to_owned(),
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,176 @@
+//! Intel MPI, which descends from MPICH, brings its own libfabric, and is set by `I_MPI_`
+//! variables.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::site::value_of;
+use super::{About, Flavour, Site, mpich, set};
+use crate::model::Unavailable;
+use crate::model::axes::{Machine, Options, Settings, Transport};
+use crate::site::launcher::{Hydra, Invocation, Placement};
+
+#[derive(Debug)]
+pub struct Intel;
+
+const ABOUT: About = About {
+    name: "intel",
+    says: &["Intel(R) MPI"],
+    launcher_says: &["Intel(R) MPI"],
+    how_to_install: "install Intel MPI, and source its vars.sh",
+    launcher: &Hydra {
+        agent_flag: "-bootstrap",
+        unbind: &[],
+        takes_counts: false,
+    },
+    variables: &["I_MPI_", "MPIR_"],
+    tuning: &super::tuning::IntelTuning,
+    ..mpich::ABOUT
+};
+
+const BOOTSTRAP: &str = "I_MPI_HYDRA_BOOTSTRAP";
+const PMI_LIBRARY: &str = "I_MPI_PMI_LIBRARY";
+
+/// Finds Slurm's PMI-2 library in the prefix that `srun` is installed in.
+fn slurms_pmi_library() -> Option<PathBuf> {
+    let srun = which::which("srun").ok()?.canonicalize().ok()?;
+    let prefix = srun.parent()?.parent()?;
+    for folder in ["lib64", "lib", concat!("lib/", env!("MPITRIAL_MULTIARCH"))] {
+        for name in ["libpmi2.so.0", "slurm/libpmi2.so.0"] {
+            let file = prefix.join(folder).join(name);
+            if file.exists() {
+                return Some(file);
+            }
+        }
+    }
+    None
+}
+
+/// Finds the folder of the libfabric that comes with Intel MPI.
+fn bundled_libfabric(prefix: &Path) -> Option<PathBuf> {
+    const FOLDERS: [&str; 4] = [
+        "opt/mpi/libfabric/lib",
+        "libfabric/lib",
+        "lib/libfabric",
+        "lib",
+    ];
+    FOLDERS
+        .iter()
+        .map(|folder| prefix.join(folder))
+        .find(|folder| folder.join("libfabric.so.1").exists())
+}
+
+impl Flavour for Intel {
+    fn about(&self) -> &'static About {
+        &ABOUT
+    }
+
+    fn usual_prefixes(&self) -> Vec<PathBuf> {
+        vec![
+            std::env::var_os("I_MPI_ROOT")
+                .unwrap_or("/opt/intel/oneapi/mpi/latest".into())
+                .into(),
+        ]
+    }
+
+    /// Intel MPI brings its own libfabric, whose providers are separate libraries.
+    fn environment(
+        &self,
+        prefix: &Path,
+        get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<(&'static str, PathBuf)> {
+        let root = get("I_MPI_ROOT").and_then(|root| Path::new(&root).canonicalize().ok());
+        if root.is_some_and(|root| prefix.starts_with(root)) {
+            return Vec::new();
+        }
+        let mut folders = vec![("I_MPI_ROOT", prefix.to_owned())];
+        let uses_bundled = get("I_MPI_OFI_LIBRARY_INTERNAL").is_none_or(|value| value != "0");
+        if uses_bundled && let Some(libfabric) = bundled_libfabric(prefix) {
+            let mut providers = libfabric.join("prov");
+            if !providers.exists() {
+                providers = libfabric.clone();
+            }
+            folders.push(("FI_PROVIDER_PATH", providers));
+            folders.push(("LD_LIBRARY_PATH", libfabric));
+        }
+        folders
+    }
+
+    fn transport(&self, _: u32, transport: &Transport) -> Options {
+        let ofi = ("I_MPI_FABRICS", Some("ofi"));
+        let provider = |name| ("FI_PROVIDER", Some(name));
+        match transport {
+            Transport::Default => Options::new(),
+            Transport::Shm => set([("I_MPI_FABRICS", Some("shm"))]),
+            Transport::Tcp(interface) | Transport::Ipoib(interface) => {
+                set([ofi, provider("tcp"), ("FI_TCP_IFACE", interface.as_deref())])
+            }
+            Transport::Ucx(layers) => set([ofi, provider("mlx"), ("UCX_TLS", layers.as_deref())]),
+            Transport::Ofi(name) => set([ofi, ("FI_PROVIDER", name.as_deref())]),
+            Transport::Verbs(device) => set([
+                ofi,
+                provider("verbs"),
+                ("FI_VERBS_DEVICE_NAME", device.as_deref()),
+            ]),
+        }
+    }
+
+    /// Intel MPI would carry small collectives through its own shared memory, whatever its fabrics.
+    fn fit_site(&self, ours: &mut Options, _: &Site) {
+        if value_of(ours, "I_MPI_FABRICS") == Some("ofi") {
+            ours.insert(0, ("I_MPI_COLL_INTRANODE", "pt2pt".to_owned()));
+        }
+    }
+
+    fn supports(&self, _: u32, settings: &Settings, machine: &Machine) -> Result<(), Unavailable> {
+        // Intel's provider for UCX does not start without an RDMA device.
+        if matches!(settings.transport, Transport::Ucx(_)) {
+            Transport::Verbs(None).on(machine)?;
+        }
+        Ok(())
+    }
+
+    /// Intel MPI speaks the protocol of whichever PMI library it is given.
+    fn pmi(&self, _: &str) -> &'static [&'static str] {
+        match std::env::var(PMI_LIBRARY) {
+            Ok(library) if library.contains("libpmix") => &["pmix"],
+            Ok(library) if library.contains("libpmi.so") => &["none"],
+            _ => &["pmi2"],
+        }
+    }
+
+    fn configuration_files(
+        &self,
+        prefix: &Path,
+        get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<PathBuf> {
+        let named = get("I_MPI_TUNING_BIN").map(PathBuf::from);
+        named
+            .into_iter()
+            .chain([prefix.join("etc/mpiexec.conf")])
+            .collect()
+    }
+
+    fn adjust(&self, command: &mut Invocation, placement: &Placement) {
+        if placement.unbound {
+            command.set("I_MPI_PIN", "0");
+        }
+        if command.program.ends_with("srun") {
+            if !command.mentions(PMI_LIBRARY)
+                && let Some(library) = slurms_pmi_library()
+            {
+                command.set(PMI_LIBRARY, &library.to_string_lossy());
+            }
+        } else if let Some(allocation) = &placement.hosts.allocation {
+            // Once the launcher is given hosts, it would use ssh instead of Slurm.
+            if allocation.system == "Slurm"
+                && placement.agent.is_none()
+                && !command.mentions(BOOTSTRAP)
+            {
+                command.set(BOOTSTRAP, "slurm");
+            }
+            // Otherwise the job's own tasks per node replace the counts that we give.
+            command.set("I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", "0");
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! What differs between MPI libraries: how each is recognised and started, and which options it
+//! takes. Each library has one file that implements [`Flavour`], and is listed in [`ALL`].
+
+mod cray;
+mod intel;
+mod mpich;
+mod mvapich;
+mod openmpi;
+mod site;
+pub mod tuning;
+
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+pub use site::{Site, override_layers};
+
+use crate::model::axes::{Machine, Options, Setting, Settings, Transport};
+use crate::model::{Family, LibraryInfo, Unavailable};
+use crate::site::launcher::{Invocation, Launcher, Placement};
+
+/// All known MPIs. A descendant comes after its ancestor, since [`flavour_of`] takes the last
+/// match.
+pub const ALL: &[&dyn Flavour] = &[
+    &openmpi::OpenMpi,
+    &mpich::Mpich,
+    &intel::Intel,
+    &mvapich::Mvapich,
+    &cray::Cray,
+];
+
+/// An implementation of MPI. Several may share a [`Family`]. In all methods, `major` is the
+/// library's major version.
+pub trait Flavour: Debug + Sync {
+    /// The fixed facts about this MPI.
+    fn about(&self) -> &'static About;
+
+    /// Where distributions and vendors install this MPI when it is not on `PATH`.
+    fn usual_prefixes(&self) -> Vec<PathBuf> {
+        let roots = [
+            "/usr/lib64",
+            "/usr/lib",
+            "/usr/lib64/mpi/gcc",
+            "/usr/local/mpi",
+            "/opt",
+        ];
+        roots
+            .map(|root| Path::new(root).join(self.about().name))
+            .into()
+    }
+
+    /// The variables and folders that the vendor's own script would set. There are none if the
+    /// environment shows that the script has run.
+    fn environment(
+        &self,
+        _prefix: &Path,
+        _get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<(&'static str, PathBuf)> {
+        Vec::new()
+    }
+
+    /// Fills in a detail of a transport that the library cannot be left to choose on this machine.
+    fn narrow(&self, _major: u32, transport: Transport, _: &Machine) -> Transport {
+        transport
+    }
+
+    /// The options that select a transport, whose interface is already filled in.
+    fn transport(&self, major: u32, transport: &Transport) -> Options;
+
+    /// Further options that a transport needs under the build that `version` describes.
+    fn for_build(&self, _version: &str, _: &Transport) -> Options {
+        Options::new()
+    }
+
+    /// Fails with the reason if this MPI cannot run with these settings on this machine.
+    fn supports(&self, _major: u32, _: &Settings, _: &Machine) -> Result<(), Unavailable> {
+        Ok(())
+    }
+
+    /// The layer, `ucx` or `ofi`, that a transport needs and this build of the library lacks.
+    fn missing_layer(&self, _: &LibraryInfo, _: &Transport) -> Option<&'static str> {
+        None
+    }
+
+    /// See [`Placement::pmi`].
+    fn pmi(&self, version: &str) -> &'static [&'static str] {
+        if is_built_for_pmix(version) {
+            &["pmix"]
+        } else {
+            self.about().pmi
+        }
+    }
+
+    /// The files in which a site or a user may have set the library's parameters.
+    fn configuration_files(
+        &self,
+        _prefix: &Path,
+        _get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Restates our options where the site's setup would clash with them or bypass them.
+    fn fit_site(&self, _: &mut Options, _: &Site) {}
+
+    /// Adds to a launcher's command what this MPI needs under any launcher.
+    fn adjust(&self, _: &mut Invocation, _: &Placement) {}
+
+    /// The variables that say where the library keeps files that a killed job would leave behind.
+    fn scratch_variables(&self, _major: u32) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Whether waiting ranks keep their CPUs even when there are more ranks than cores.
+    fn spins_when_crowded(&self, major: u32) -> bool {
+        self.about().family == Family::Mpich && major < 5
+    }
+
+    /// Roughly how long an empty launch takes. `searches` is true unless the transport leaves the
+    /// library no choice.
+    fn start_seconds(&self, _major: u32, searches: bool) -> f64 {
+        if searches { 1.5 } else { 0.5 }
+    }
+}
+
+/// The fixed facts about one MPI.
+pub struct About {
+    /// The name as the key `mpi` spells it.
+    pub name: &'static str,
+    pub family: Family,
+    /// The first line of the library's version has one of these texts.
+    pub says: &'static [&'static str],
+    /// The first line of the launcher's `--version` has one of these texts.
+    pub launcher_says: &'static [&'static str],
+    /// The major versions that have the binary interface of the family's kit.
+    pub family_abi: RangeInclusive<u32>,
+    /// The advice for a user who lacks this MPI.
+    pub how_to_install: &'static str,
+    /// The launcher that this MPI usually comes with.
+    pub launcher: &'static dyn Launcher,
+    /// See [`Placement::pmi`].
+    pub pmi: &'static [&'static str],
+    /// The prefixes of the environment variables that this MPI reads.
+    pub variables: &'static [&'static str],
+    pub parameters: Parameters,
+    pub tuning: &'static dyn tuning::Tunable,
+}
+
+/// How a library's parameters are set and listed, so that a misspelt one can be caught.
+pub struct Parameters {
+    /// What the library's manual calls a parameter.
+    pub noun: &'static str,
+    /// The command that lists the parameters for a user.
+    pub listed_by: &'static str,
+    /// The parameter that a variable sets.
+    pub of_variable: fn(&str) -> Option<&str>,
+    /// The launcher's flags that are followed by a parameter's name.
+    pub flags: &'static [&'static str],
+    /// Tools beside `mpicc` that list the launcher's parameters, which no rank knows.
+    pub launcher_tools: &'static [&'static str],
+    /// The first words of the launcher's parameters. Names that begin with one are checked only if
+    /// the tools listed any.
+    pub launcher_frameworks: &'static [&'static str],
+}
+
+impl About {
+    /// Whether a launcher that prints this for `--version` belongs to this MPI.
+    pub fn is_own_launcher(&self, banner: &str) -> bool {
+        says_one_of(banner, self.launcher_says)
+    }
+}
+
+fn says_one_of(text: &str, words: &[&str]) -> bool {
+    text.lines()
+        .next()
+        .is_some_and(|line| words.iter().any(|word| line.contains(word)))
+}
+
+/// Recognises a library by its version text. An unknown library counts as its family's first MPI.
+pub fn flavour_of(version: &str, family: Option<Family>) -> Option<&'static dyn Flavour> {
+    for &flavour in ALL.iter().rev() {
+        let about = flavour.about();
+        let fits_family = family.is_none_or(|family| about.family == family);
+        if fits_family && says_one_of(version, about.says) {
+            return Some(flavour);
+        }
+    }
+    let family = family?;
+    ALL.iter()
+        .copied()
+        .find(|flavour| flavour.about().family == family)
+}
+
+/// Whether a descendant of MPICH, whose version lists how it was configured, finds its ranks
+/// through PMIx.
+pub fn is_built_for_pmix(version: &str) -> bool {
+    version.split_whitespace().any(|option| {
+        (option.contains("--with-pmix") && !option.contains("=no"))
+            || option.contains("--with-pmi=pmix")
+    })
+}
+
+/// The MPI that has this built-in name.
+pub fn named(name: &str) -> Option<&'static dyn Flavour> {
+    ALL.iter()
+        .copied()
+        .find(|flavour| flavour.about().name == name)
+}
+
+/// The values of the key `mpi` that need no table.
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+    ["default"]
+        .into_iter()
+        .chain(ALL.iter().map(|flavour| flavour.about().name))
+}
+
+fn reads(flavour: &dyn Flavour, variable: &str) -> bool {
+    flavour
+        .about()
+        .variables
+        .iter()
+        .any(|start| variable.starts_with(start))
+}
+
+fn is_read_by_any_mpi(variable: &str) -> bool {
+    ALL.iter().any(|flavour| reads(*flavour, variable))
+}
+
+/// Translates a cell's settings into the variables that one MPI takes, with MCA parameters first.
+pub fn options(
+    flavour: &dyn Flavour,
+    (version, major): (&str, u32),
+    settings: &Settings,
+    machine: &Machine,
+) -> Result<Options, Unavailable> {
+    let transport = flavour.narrow(major, settings.transport.on(machine)?, machine);
+    let mut options = flavour.transport(major, &transport);
+    options.extend(flavour.for_build(version, &settings.transport));
+    flavour.supports(major, settings, machine)?;
+    // A setting lists its variables for all MPIs. Those that only other MPIs read are left out.
+    for (name, value) in settings.each().flat_map(Setting::options) {
+        if reads(flavour, name) || !is_read_by_any_mpi(name) {
+            options.push((name, value));
+        }
+    }
+    options.sort_by_key(|(name, _)| !name.contains("_MCA_"));
+    Ok(options)
+}
+
+/// The prefixes of the variables that bear on a result under any MPI.
+const COMMON_VARIABLES: [&str; 11] = [
+    "UCX_",
+    "FI_",
+    "PSM",
+    "HCOLL_",
+    "UCC_",
+    "HWLOC_",
+    "OMP_",
+    "MALLOC_",
+    "GLIBC_TUNABLES",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+];
+
+/// The runner's own variables that bear on a result.
+pub static RELEVANT_ENV: LazyLock<Vec<(String, String)>> = LazyLock::new(|| {
+    let mut relevant = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_string_lossy().into_owned();
+        if is_read_by_any_mpi(&name) || COMMON_VARIABLES.iter().any(|start| name.starts_with(start))
+        {
+            relevant.push((name, value.to_string_lossy().into_owned()));
+        }
+    }
+    relevant
+});
+
+/// Collects the options that have a value.
+fn set<const N: usize>(options: [(&'static str, Option<&str>); N]) -> Options {
+    options
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?.to_owned())))
+        .collect()
+}
+
+/// Names a device as UCX does, with a port. That is port 1 unless the name has one.
+fn ucx_port(device: &Option<String>) -> Option<String> {
+    let device = device.as_ref()?;
+    if device.contains(':') {
+        Some(device.clone())
+    } else {
+        Some(format!("{device}:1"))
+    }
+}

@@ -1,0 +1,257 @@
+//! Open MPI: the MCA parameters that select a transport, and how they are fitted to a site's own.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::site::value_of;
+use super::{About, Flavour, Parameters, Site, set, ucx_port};
+use crate::model::axes::{Machine, Options, Transport};
+use crate::model::{Family, LibraryInfo};
+use crate::site::launcher::{Invocation, Orte, Placement};
+
+#[derive(Debug)]
+pub struct OpenMpi;
+
+const ABOUT: About = About {
+    name: "openmpi",
+    family: Family::OpenMpi,
+    says: &["Open MPI"],
+    launcher_says: &["(Open MPI)", "(OpenRTE)"],
+    family_abi: 3..=5,
+    how_to_install: "install it: `apt install openmpi-bin libopenmpi-dev` (Debian, Ubuntu) or \
+                     `dnf install openmpi-devel` (Fedora, RHEL), or load your site's MPI module",
+    launcher: &Orte,
+    pmi: &["pmix"],
+    variables: &["OMPI_", "PRTE_MCA_", "PMIX_MCA_", "OPAL_"],
+    tuning: &super::tuning::OpenMpiTuning,
+    parameters: Parameters {
+        noun: "MCA parameter",
+        listed_by: "ompi_info --all",
+        of_variable: |name| name.strip_prefix("OMPI_MCA_"),
+        flags: &["mca", "gmca", "omca"],
+        launcher_tools: &["ompi_info", "prte_info"],
+        launcher_frameworks: &[
+            "orte", "prte", "pmix", "plm", "odls", "oob", "rmaps", "ras", "ess", "iof", "errmgr",
+            "routed", "grpcomm", "state", "rtc", "ptl", "gds",
+        ],
+    },
+};
+
+impl Flavour for OpenMpi {
+    fn about(&self) -> &'static About {
+        &ABOUT
+    }
+
+    fn transport(&self, major: u32, transport: &Transport) -> Options {
+        let pml = |name| ("OMPI_MCA_pml", Some(name));
+        let btl = |names| ("OMPI_MCA_btl", Some(names));
+        let ofi = ("OMPI_MCA_mtl", Some("ofi"));
+        // Without these two, Open MPI declines UCX on any but a few RDMA devices.
+        let tls = ("OMPI_MCA_pml_ucx_tls", Some("any"));
+        let devices = ("OMPI_MCA_pml_ucx_devices", Some("any"));
+        match transport {
+            Transport::Default => Options::new(),
+            Transport::Shm => set([
+                pml("ob1"),
+                btl(if major >= 5 { "self,sm" } else { "self,vader" }),
+            ]),
+            Transport::Tcp(interface) | Transport::Ipoib(interface) => set([
+                pml("ob1"),
+                btl("self,tcp"),
+                ("OMPI_MCA_btl_tcp_if_include", interface.as_deref()),
+            ]),
+            Transport::Ucx(layers) => {
+                set([pml("ucx"), tls, devices, ("UCX_TLS", layers.as_deref())])
+            }
+            Transport::Verbs(device) => {
+                let port = ucx_port(device);
+                set([
+                    pml("ucx"),
+                    tls,
+                    devices,
+                    ("UCX_TLS", Some("ib,self")),
+                    ("UCX_NET_DEVICES", port.as_deref()),
+                ])
+            }
+            // Left alone, the component turns down the tcp provider, which may be the only one.
+            Transport::Ofi(None) => set([
+                pml("cm"),
+                ofi,
+                (
+                    "OMPI_MCA_mtl_ofi_provider_exclude",
+                    Some("shm,sockets,udp,rstream"),
+                ),
+            ]),
+            // Version 5 takes the provider's own endpoints if it may, and cannot enable them.
+            Transport::Ofi(Some(provider)) if major >= 5 && provider == "tcp" => set([
+                pml("cm"),
+                ofi,
+                ("OMPI_MCA_mtl_ofi_provider_include", Some("tcp;ofi_rxm")),
+            ]),
+            Transport::Ofi(provider) => set([
+                pml("cm"),
+                ofi,
+                ("OMPI_MCA_mtl_ofi_provider_include", provider.as_deref()),
+            ]),
+        }
+    }
+
+    /// Without an RDMA card, `tcp` is the only provider left, and version 5 must be told how to use
+    /// it.
+    fn narrow(&self, major: u32, transport: Transport, machine: &Machine) -> Transport {
+        let has_no_card = machine
+            .hosts
+            .iter()
+            .any(|host| host.rdma_devices.is_empty());
+        match transport {
+            Transport::Ofi(None) if major >= 5 && has_no_card => {
+                Transport::Ofi(Some("tcp".to_owned()))
+            }
+            transport => transport,
+        }
+    }
+
+    fn missing_layer(&self, library: &LibraryInfo, transport: &Transport) -> Option<&'static str> {
+        let (layer, component) = match transport {
+            Transport::Ucx(_) | Transport::Verbs(_) => ("ucx", "pml_ucx_"),
+            Transport::Ofi(_) => ("ofi", "mtl_ofi_"),
+            _ => return None,
+        };
+        let has_component = library
+            .variables
+            .iter()
+            .any(|name| name.starts_with(component));
+        if has_component { None } else { Some(layer) }
+    }
+
+    fn configuration_files(
+        &self,
+        prefix: &Path,
+        get: &dyn Fn(&str) -> Option<OsString>,
+    ) -> Vec<PathBuf> {
+        // Distributions keep the configuration outside the prefix.
+        let folder = match prefix.to_str() {
+            Some("/usr") if Path::new("/etc/openmpi").exists() => "/etc/openmpi".into(),
+            Some("/usr") => format!("/etc/openmpi-{}", std::env::consts::ARCH).into(),
+            _ => prefix.join("etc"),
+        };
+        let mut files = vec![
+            folder.join("openmpi-mca-params.conf"),
+            folder.join("openmpi-mca-params-override.conf"),
+            folder.join("prte-mca-params.conf"),
+        ];
+        if let Some(home) = get("HOME") {
+            files.push(Path::new(&home).join(".openmpi/mca-params.conf"));
+        }
+        for variable in ["OMPI_MCA_mca_base_param_files", "OMPI_MCA_mca_param_files"] {
+            if let Some(list) = get(variable) {
+                files.extend(list.to_string_lossy().split([',', ':']).map(PathBuf::from));
+            }
+        }
+        files
+    }
+
+    fn fit_site(&self, ours: &mut Options, site: &Site) {
+        if value_of(ours, "OMPI_MCA_pml").is_some_and(|pml| pml != "ucx") {
+            disable_ucx_collectives(ours, site);
+        }
+
+        let exclude = "OMPI_MCA_btl_tcp_if_exclude";
+        if let Some(interface) =
+            take_clashing_list(ours, site, "OMPI_MCA_btl_tcp_if_include", exclude)
+        {
+            ours.push((exclude, other_interfaces(site, &interface)));
+        }
+
+        let exclude = "OMPI_MCA_mtl_ofi_provider_exclude";
+        if let Some(provider) =
+            take_clashing_list(ours, site, "OMPI_MCA_mtl_ofi_provider_include", exclude)
+        {
+            ours.push((exclude, "none".to_owned()));
+            ours.push(("FI_PROVIDER", provider));
+        }
+    }
+
+    /// Makes crowded ranks yield. Open MPI does so by itself when it knows that it is
+    /// oversubscribed, but it trusts the counts in a list of hosts.
+    fn adjust(&self, command: &mut Invocation, Placement { hosts, layout, .. }: &Placement) {
+        let yields = "OMPI_MCA_mpi_yield_when_idle";
+        let is_crowded = !hosts.is_local() && layout.iter().any(|&ranks| ranks > hosts.cores());
+        if is_crowded && !command.mentions(yields) {
+            command.set(yields, "1");
+        }
+    }
+
+    fn scratch_variables(&self, major: u32) -> &'static [&'static str] {
+        match major {
+            5.. => &[
+                "PRTE_MCA_prte_tmpdir_base",
+                "OMPI_MCA_btl_sm_backing_directory",
+            ],
+            _ => &[
+                "OMPI_MCA_orte_tmpdir_base",
+                "OMPI_MCA_btl_vader_backing_directory",
+            ],
+        }
+    }
+
+    fn start_seconds(&self, major: u32, searches: bool) -> f64 {
+        match (major, searches) {
+            (5.., true) => 1.5,
+            (5.., false) => 0.5,
+            (_, true) => 0.35,
+            (_, false) => 0.15,
+        }
+    }
+}
+
+/// Turns off HCOLL and UCC, which carry collectives over their own UCX endpoints, whatever the pml.
+fn disable_ucx_collectives(ours: &mut Options, site: &Site) {
+    for (library, switch) in [
+        ("hcoll", "OMPI_MCA_coll_hcoll_enable"),
+        ("ucc", "OMPI_MCA_coll_ucc_enable"),
+    ] {
+        if (site.has_library)(&format!("mca_coll_{library}.so"))
+            || (site.has_library)(&format!("lib{library}.so"))
+        {
+            ours.push((switch, "0".to_owned()));
+        }
+    }
+}
+
+/// Removes our `include` or `exclude` list if the suite or the site sets the opposite one.
+///
+/// A component turns itself off if it gets both lists, from any sources, even empty. Returns the
+/// value of our `include` if that was removed. The caller restates it as an `exclude`, which gives
+/// way to the suite's list and replaces the site's.
+fn take_clashing_list(
+    ours: &mut Options,
+    site: &Site,
+    include: &str,
+    exclude: &str,
+) -> Option<String> {
+    if (site.suite_sets)(include) || site.sets(include) {
+        ours.retain(|(name, _)| *name != exclude);
+    }
+    let wanted = value_of(ours, include)?.to_owned();
+    if !(site.suite_sets)(exclude) && !site.sets(exclude) {
+        return None;
+    }
+    ours.retain(|(name, _)| *name != include);
+    Some(wanted)
+}
+
+/// Lists all the hosts' network interfaces except the wanted one, separated by commas.
+fn other_interfaces(site: &Site, wanted: &str) -> String {
+    let mut names = BTreeSet::from(["sppp"]);
+    for host in site.hosts {
+        names.extend(
+            host.interfaces
+                .iter()
+                .map(|interface| interface.name.as_str()),
+        );
+    }
+    names.remove(wanted);
+    Vec::from_iter(names).join(",")
+}

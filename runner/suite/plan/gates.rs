@@ -1,0 +1,396 @@
+//! The suite's comparisons and limits, checked against the cells and put in the form that a run
+//! stores.
+
+use itertools::Itertools;
+use miette::Result;
+
+use super::Cell;
+use super::choice::{Choice, check_declared, choices};
+use super::select::{Selection, values_hint, values_of};
+use crate::base::text::{one_of, quantity};
+use crate::model::{self, CompareSpec, Limit, ProgramTime, RUN_KEY, Value, default_max_rounds};
+use crate::site::hosts::Hosts;
+use crate::site::kit::{Origin, Resolver};
+use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span, Spanned};
+
+/// A comparison or a limit, with the selection of cells that it judges.
+pub struct Gate<'s, T> {
+    pub spec: T,
+    span: &'s Span,
+    /// The gate's `where`. Without one, it judges all cells.
+    selection: Option<Selection<'s>>,
+    /// Only a comparison within the run has a baseline.
+    baseline: Option<Baseline>,
+    /// What messages call the gate.
+    noun: &'static str,
+}
+
+/// The axis of a comparison, and the value of it that the others are compared with.
+struct Baseline {
+    key: Key,
+    value: Value,
+}
+
+/// The figures that decide whether a gate gets enough launches to be able to fail at all.
+pub struct GateSize {
+    /// Where the gate was typed, as `file:line`.
+    pub place: String,
+    /// How many points the gate judges, counting each metric.
+    pub points: usize,
+    /// `rounds` and `max_rounds` of the judged cell that may get the fewest launches.
+    pub rounds: (u32, Option<u32>),
+}
+
+/// Reads `[compare]` and `[[limit]]` tables.
+pub struct GateReader<'a> {
+    pub resolver: &'a Resolver,
+    pub hosts: &'a Hosts,
+    /// All of the suite's cells, before `--where` is applied.
+    pub cells: &'a [Cell],
+}
+
+impl GateReader<'_> {
+    pub fn comparisons<'s>(
+        &self,
+        tables: &'s [CompareTable],
+    ) -> Result<Vec<Gate<'s, CompareSpec>>> {
+        tables.iter().map(|table| self.comparison(table)).collect()
+    }
+
+    pub fn limits<'s>(&self, tables: &'s [LimitTable]) -> Result<Vec<Gate<'s, Limit>>> {
+        tables.iter().map(|table| self.limit(table)).collect()
+    }
+
+    /// Resolves a gate's `where`, which must match some cell.
+    fn select<'s>(&self, selector: Option<&'s Selector>) -> Result<Option<Selection<'s>>> {
+        let Some(selector) = selector else {
+            return Ok(None);
+        };
+        let selection = Selection::new(selector, self.resolver, self.hosts)?;
+        selection.check_matches(self.cells)?;
+        Ok(Some(selection))
+    }
+
+    fn comparison<'s>(&self, table: &'s CompareTable) -> Result<Gate<'s, CompareSpec>> {
+        let selection = self.select(table.filter.as_ref())?;
+        let mut metrics = Vec::new();
+        for node in &table.metrics {
+            let (name, _) = find_metric(node, picked(selection.as_ref(), self.cells))?;
+            metrics.push(name.to_owned());
+        }
+        let mut spec = CompareSpec {
+            filter: stored_filter(selection.as_ref()),
+            margin: table.margin,
+            scaling: table.scaling.as_deref().copied(),
+            require: table.require.clone(),
+            metrics: metrics.into_iter().unique().collect(),
+            ..CompareSpec::new(RUN_KEY.to_owned(), "".into())
+        };
+        let baseline = if table.between_runs {
+            None
+        } else {
+            let baseline = self.baseline(table, picked(selection.as_ref(), self.cells))?;
+            spec.axis = baseline.key.to_string();
+            spec.baseline = baseline.value.clone();
+            Some(baseline)
+        };
+        Ok(Gate {
+            spec,
+            span: &table.span,
+            selection,
+            baseline,
+            noun: "comparison",
+        })
+    }
+
+    /// Finds and checks the axis and the baseline of a comparison among these cells.
+    fn baseline<'c>(
+        &self,
+        table: &CompareTable,
+        cells: impl Iterator<Item = &'c Cell> + Clone,
+    ) -> Result<Baseline> {
+        let stated = super::stated_keys(&self.resolver.suite);
+        let mut varying: Vec<Key> = stated.iter().cloned().collect();
+        varying.retain(|key| values_of(key, cells.clone()).len() > 1);
+
+        let axis = Axis {
+            key: compared_key(table, &varying)?,
+            values: table.baseline.iter().cloned().collect(),
+        };
+        let key = &axis.key;
+        check_declared(&axis, self.resolver.kernels.values())?;
+        let present = values_of(key, cells);
+        let typed = choices(&axis, self.resolver, self.hosts, self.hosts.scale())?;
+        let Some(first) = present.first() else {
+            let message = format!("`{}` is not in the matrix", key.value);
+            return Err(key.span.error(message, axes_hint(&varying)));
+        };
+        let value = match &table.baseline {
+            Some(node) => self.typed_baseline(node, &typed, key, &present)?,
+            None => first.clone(),
+        };
+
+        if present.len() == 1 && !stated.contains(&key.value) {
+            let message = format!("`{}` is not an axis of the matrix", key.value);
+            return Err(key.span.error(message, axes_hint(&varying)));
+        }
+        if let Some(scaling) = &table.scaling
+            && !present.iter().all(is_positive_number)
+        {
+            let message = format!(
+                "`{}` has values that are not positive numbers, so nothing scales with it",
+                key.value
+            );
+            let hint = "compare along `ranks` or `threads`";
+            return Err(scaling.span.error(message, hint));
+        }
+        Ok(Baseline {
+            key: axis.key.value,
+            value,
+        })
+    }
+
+    /// The value among `present` that a typed `baseline` means. `typed` is what `node` was read as.
+    fn typed_baseline(
+        &self,
+        node: &Node,
+        typed: &[Choice<'_>],
+        key: &Key,
+        present: &[Value],
+    ) -> Result<Value> {
+        let [choice] = typed else {
+            let message = "a baseline is one value";
+            return Err(node.span.error(message, values_hint(key, present)));
+        };
+        for value in choice.values(self.resolver)? {
+            if present.contains(&value) {
+                return Ok(value);
+            }
+        }
+        let message = format!("this baseline is not among the values of `{key}` in the matrix");
+        Err(node.span.error(message, values_hint(key, present)))
+    }
+
+    fn limit<'s>(&self, table: &'s LimitTable) -> Result<Gate<'s, Limit>> {
+        let selection = self.select(table.filter.as_ref())?;
+        let (metric, unit) = find_metric(&table.metric, picked(selection.as_ref(), self.cells))?;
+        let min = read_bound(table.min.as_ref(), unit)?;
+        let max = read_bound(table.max.as_ref(), unit)?;
+        if let Some(min) = min
+            && let Some(max) = max
+            && min > max
+        {
+            let message = "this limit's `min` is above its `max`";
+            return Err(table.span.error(message, "swap them"));
+        }
+        let spec = Limit {
+            filter: stored_filter(selection.as_ref()),
+            metric: metric.to_owned(),
+            min,
+            max,
+            worst: table.worst,
+        };
+        Ok(Gate {
+            spec,
+            span: &table.span,
+            selection,
+            baseline: None,
+            noun: "limit",
+        })
+    }
+}
+
+/// The key that a comparison names, or else the only key that varies.
+fn compared_key(table: &CompareTable, varying: &[Key]) -> Result<Spanned<Key>> {
+    if let Some(key) = &table.axis {
+        return Ok(key.clone());
+    }
+    if let [only] = varying {
+        return Ok(table.span.with(only.clone()));
+    }
+    let message = "this comparison names no `axis`";
+    Err(table.span.error(message, axes_hint(varying)))
+}
+
+/// A hint that lists the keys along which a comparison could be made.
+fn axes_hint(varying: &[Key]) -> String {
+    if varying.is_empty() {
+        let hint = "give some key of the matrix several values, or write axis = \"run\" for `compare BASE NEW`";
+        return hint.to_owned();
+    }
+    one_of(varying.iter().map(Key::to_string))
+}
+
+fn is_positive_number(value: &Value) -> bool {
+    value.as_number().is_some_and(|number| number > 0.0)
+}
+
+fn stored_filter(selection: Option<&Selection<'_>>) -> model::Selector {
+    selection.map(Selection::stored).unwrap_or_default()
+}
+
+/// Reads a limit's `min` or `max`: a plain number in the metric's unit, or text with a unit.
+fn read_bound(node: Option<&Node>, unit: &str) -> Result<Option<f64>> {
+    let Some(node) = node else {
+        return Ok(None);
+    };
+    let bound = match node.scalar()?.as_number() {
+        Some(number) => number,
+        None => node.parse(|text| quantity::in_unit(text, unit))?,
+    };
+    Ok(Some(bound))
+}
+
+/// The name of a typed metric as a kernel of these cells spells it, and the metric's unit.
+fn find_metric<'c>(
+    node: &'c Node,
+    cells: impl Iterator<Item = &'c Cell> + Clone,
+) -> Result<(&'c str, &'c str)> {
+    let name = node.text()?;
+    let declared = cells.clone().flat_map(|cell| &cell.kernel.info.metrics);
+    for metric in declared.clone() {
+        if metric.name.eq_ignore_ascii_case(name) {
+            return Ok((&metric.name, &metric.unit));
+        }
+    }
+    if !cells.clone().any(has_unknown_metrics) {
+        let names = declared.map(|metric| metric.name.as_str());
+        return Err(node.span.unknown("metric", name, names.sorted().dedup()));
+    }
+    Ok((name, unit_of_undeclared_metric(name, cells)))
+}
+
+/// Whether a cell's kernel declares no metrics yet, and so may turn out to have any.
+fn has_unknown_metrics(cell: &Cell) -> bool {
+    cell.kernel.info.metrics.is_empty()
+        && matches!(cell.kernel.origin, Origin::Program(..) | Origin::Unseen(_))
+}
+
+/// The unit that a program's pattern gives a metric, or else the usual one for the metric's name.
+fn unit_of_undeclared_metric<'c>(name: &str, cells: impl Iterator<Item = &'c Cell>) -> &'c str {
+    for cell in cells {
+        let Origin::Program(_, program) = &cell.kernel.origin else {
+            continue;
+        };
+        for pattern in &program.table.patterns {
+            if pattern.metric.name == name {
+                return &pattern.metric.unit;
+            }
+        }
+    }
+    if ProgramTime::ALL.iter().any(|time| time.name() == name) {
+        return "s";
+    }
+    match name {
+        "time" => "s",
+        "bandwidth" => "B/s",
+        "rate" => "1/s",
+        _ => "",
+    }
+}
+
+/// The cells that a selection matches, or all cells if there is no selection.
+fn picked<'c>(
+    selection: Option<&Selection<'_>>,
+    cells: &'c [Cell],
+) -> impl Iterator<Item = &'c Cell> + Clone {
+    cells
+        .iter()
+        .filter(move |cell| selection.is_none_or(|selection| selection.matches(cell)))
+}
+
+/// Gives a default `max_rounds` to the cells that a gate within the run judges.
+pub fn allow_more_rounds(
+    cells: &mut [Cell],
+    comparisons: &[Gate<CompareSpec>],
+    limits: &[Gate<Limit>],
+) {
+    let with_margin: Vec<_> = comparisons
+        .iter()
+        .filter(|gate| gate.baseline.is_some() && gate.spec.margin.is_some())
+        .collect();
+    for cell in cells {
+        if cell.measure.max_rounds.is_some() {
+            continue;
+        }
+        let is_gated = with_margin.iter().any(|gate| gate.picks(cell))
+            || limits.iter().any(|limit| limit.picks(cell));
+        if is_gated {
+            cell.measure.max_rounds = Some(default_max_rounds(cell.measure.rounds));
+            cell.measure.max_rounds_is_default = true;
+        }
+    }
+}
+
+impl<T> Gate<'_, T> {
+    fn picks(&self, cell: &Cell) -> bool {
+        let selection = self.selection.as_ref();
+        selection.is_none_or(|selection| selection.matches(cell))
+    }
+
+    /// Whether `--where` has left the gate anything to judge. If not, a warning is added.
+    pub fn survives(&self, cells: &[Cell], warnings: &mut Vec<String>) -> bool {
+        let mut picked = picked(self.selection.as_ref(), cells);
+        let survives = match &self.baseline {
+            None => picked.next().is_some(),
+            Some(baseline) => {
+                let values = values_of(&baseline.key, picked);
+                values.len() > 1 && values.contains(&baseline.value)
+            }
+        };
+        if !survives {
+            warnings.push(format!(
+                "{}: --where leaves nothing for this {}, so it is left out",
+                self.span.place(),
+                self.noun
+            ));
+        }
+        survives
+    }
+}
+
+impl Gate<'_, CompareSpec> {
+    /// The size of a comparison. It is `None` if the comparison has no margin or judges no cell.
+    pub fn size(&self, cells: &[Cell]) -> Option<GateSize> {
+        self.spec.margin?;
+        let judged = picked(self.selection.as_ref(), cells)
+            .filter(|cell| cell.skip.is_none() && self.is_new_side(cell));
+        let sizes: usize = judged
+            .clone()
+            .map(|cell| self.size_count(cell).max(1))
+            .sum();
+        let rounds = judged
+            .map(|cell| self.rounds_of(cell))
+            .min_by_key(|(rounds, max_rounds)| max_rounds.unwrap_or(*rounds))?;
+        Some(GateSize {
+            place: self.span.place(),
+            points: sizes * self.spec.metrics.len().max(1),
+            rounds,
+        })
+    }
+
+    /// Whether a cell is compared with the baseline. Between runs, every cell is.
+    fn is_new_side(&self, cell: &Cell) -> bool {
+        let Some(baseline) = &self.baseline else {
+            return true;
+        };
+        let value = cell.value(&baseline.key);
+        value.is_some_and(|value| value != baseline.value)
+    }
+
+    /// How many of a cell's sizes the comparison judges.
+    fn size_count(&self, cell: &Cell) -> usize {
+        match &self.selection {
+            Some(selection) => selection.sizes_of(cell).len(),
+            None => cell.sizes.len(),
+        }
+    }
+
+    /// A cell's `rounds` and `max_rounds`. Only a comparison within the run gets further rounds.
+    fn rounds_of(&self, cell: &Cell) -> (u32, Option<u32>) {
+        match self.baseline {
+            Some(_) => (cell.measure.rounds, cell.measure.max_rounds),
+            None => (cell.measure.rounds, None),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What it takes to launch a cell on this machine, or why the cell cannot run here.
+//!
+//! The plan uses this to mark skips and show commands, and a run uses it to start each launch.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{Cell, Plan};
+use crate::model::axes::Machine;
+use crate::model::protocol::{self, Job, Request, Sizes};
+use crate::model::{Affinity, Unavailable};
+use crate::site::hosts::Hosts;
+use crate::site::kit::{LaunchOptions, Mpi, Payload};
+use crate::site::launcher::Invocation;
+use crate::site::mpi;
+
+/// The hosts, the MPI, the code and the layout of ranks for launches of one cell.
+pub struct LaunchSpec<'p> {
+    plan: &'p Plan,
+    pub cell: &'p Cell,
+    /// The cell's hosts: all of the run's, or those that its key `hosts` names.
+    pub hosts: Cow<'p, Hosts>,
+    pub mpi: &'p Arc<Mpi>,
+    pub payload: Payload,
+    pub ranks: LaunchOptions<'p>,
+}
+
+impl<'p> LaunchSpec<'p> {
+    /// Works out a cell's launch, or returns the first reason why the cell cannot run.
+    pub fn new(plan: &'p Plan, cell: &'p Cell) -> Result<LaunchSpec<'p>, Unavailable> {
+        if let Some(reason) = &cell.skip {
+            return Err(reason.clone());
+        }
+        let settings = &cell.settings;
+        let kernel = &cell.kernel;
+        let mpi = plan.resolver.mpi(&settings.mpi.0)?;
+        let payload = plan.resolver.payload(kernel, mpi)?;
+        if let Some(program) = plan.program(cell) {
+            program.is_available()?;
+        }
+        for setting in settings.each() {
+            setting
+                .suits(settings, &kernel.info)
+                .map_err(|why| Unavailable(format!("{} {why}", kernel.name)))?;
+        }
+        cell.check_options(mpi)?;
+        let hosts = match &cell.hosts {
+            Some(names) => Cow::Owned(plan.hosts.only(names.to_string().split(','))?),
+            None => Cow::Borrowed(&plan.hosts),
+        };
+        let ranks = launch_options(plan, cell, mpi, &hosts)?;
+        Ok(LaunchSpec {
+            plan,
+            cell,
+            hosts,
+            mpi,
+            payload,
+            ranks,
+        })
+    }
+
+    /// What the worker is asked for, to measure the cell once.
+    pub fn request(&self) -> Request {
+        let cell = self.cell;
+        let mut setting = cell.settings.for_ranks(cell.measure.timeout);
+        if cell.measure.observe.evidence {
+            let asked = cell.asked(self.mpi);
+            setting.read_back = mpi::tuning::question(self.mpi.flavour.about(), &asked);
+        }
+        match &self.payload {
+            Payload::Library(plugin) => Request::Measure(Job {
+                plugin: self.mpi.kit.on_hosts(plugin),
+                kernel: cell.kernel.info.name.clone(),
+                params: cell
+                    .params
+                    .iter()
+                    .map(|(name, value)| (name.to_string(), value.clone()))
+                    .collect(),
+                work: cell.pinned_work(),
+                setting,
+                sizes: Sizes::new(&cell.sizes),
+                sampling: cell.measure.sampling,
+                observe: cell.measure.observe,
+            }),
+            Payload::Program => {
+                let program = self
+                    .plan
+                    .program(cell)
+                    .expect("a launch of a program has a command");
+                Request::Exec(protocol::Program {
+                    setting,
+                    ..program.request(&self.launcher())
+                })
+            }
+        }
+    }
+
+    /// The launcher's command, up to the program that it starts.
+    fn launcher(&self) -> Invocation {
+        self.mpi
+            .launcher(&self.plan.suite.launch, &self.hosts, &self.ranks)
+    }
+
+    /// The whole command: the launcher, the worker, and the request as the worker's arguments.
+    pub fn invocation(&self, request: &Request) -> Invocation {
+        let mut command = self.launcher();
+        let worker = self.mpi.kit.on_hosts(&self.mpi.kit.worker());
+        command
+            .args([worker.display().to_string()])
+            .args(request.to_args());
+        command
+    }
+}
+
+/// Lays a cell's ranks out on its hosts, and checks that the MPI, the hosts and the launcher can
+/// provide its settings.
+fn launch_options<'p>(
+    plan: &Plan,
+    cell: &'p Cell,
+    mpi: &Mpi,
+    hosts: &Hosts,
+) -> Result<LaunchOptions<'p>, Unavailable> {
+    let settings = &cell.settings;
+    let layout = hosts.layout(settings.ranks.0, settings.ranks_per_host.0)?;
+    // What a host lacks is known only once it has been probed.
+    let seen = if hosts.probed {
+        &hosts.seen[..layout.len()]
+    } else {
+        &[]
+    };
+    let machine = Machine {
+        layout: &layout,
+        hosts: seen,
+        is_local: hosts.is_local(),
+    };
+    let options = mpi::options(
+        mpi.flavour,
+        (&mpi.found.version, mpi.major_version),
+        settings,
+        &machine,
+    )?;
+    for setting in settings.each() {
+        setting.is_available(settings, &machine)?;
+    }
+    let launcher = mpi.launcher_kind(&plan.suite.launch, hosts);
+    launcher.is_available(hosts, &layout)?;
+    Ok(LaunchOptions {
+        layout,
+        threads: settings.threads.0,
+        bound: settings.affinity == Affinity::Default,
+        anywhere: plan.hosts.unshared,
+        probe: false,
+        options,
+        variables: cell.variables(mpi),
+        extras: cell.axes.iter().map(|value| &value.extras).collect(),
+    })
+}

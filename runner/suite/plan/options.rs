@@ -1,0 +1,169 @@
+//! The keys `env.NAME` and `mca.NAME`, and all the variables that a cell's labels promise its
+//! ranks.
+//!
+//! A launch sets these variables, and its evidence later shows whether they took effect.
+
+use miette::Result;
+
+use super::algorithm::Chosen;
+use super::{Cell, Plan};
+use crate::model::{ALGORITHM_KEY, UNSET, Unavailable, Value};
+use crate::site::kit::Mpi;
+use crate::site::mpi::tuning::{Asked, Variables};
+use crate::suite::{Axis, Key, Node, looks_secret, sizes};
+
+/// The variable that a key `env.NAME` or `mca.NAME` sets.
+fn variable(key: &Key) -> Option<String> {
+    match key {
+        Key::Env(name) => Some(name.to_string()),
+        Key::Mca(name) => Some(format!("OMPI_MCA_{name}")),
+        _ => None,
+    }
+}
+
+/// The values that one item of an axis `env.NAME` or `mca.NAME` stands for. A sweep gives several.
+///
+/// `64KiB` becomes a number of bytes, but `64K` is passed on for the variable's reader to
+/// interpret.
+pub(super) fn values(axis: &Axis, node: &Node) -> Result<Vec<Value>> {
+    let expanded = node.span.expand(&node.word()?)?;
+    if expanded.secret || variable(&axis.key).is_some_and(|name| looks_secret(&name)) {
+        let hint =
+            "the values of an axis are in every result; give a secret to `env` under [launch]";
+        return Err(node.span.error("this looks like a secret", hint));
+    }
+    let text = expanded.text;
+    if is_size_or_sweep(&text) {
+        let sweep = sizes::sweep(&text).map_err(|problem| node.span.blame(problem))?;
+        let values = sweep.into_iter().map(|bytes| Value::Int(bytes as i64));
+        return Ok(values.collect());
+    }
+    let value = match node.scalar()? {
+        Value::Text(_) if text.eq_ignore_ascii_case(UNSET) => UNSET.into(),
+        Value::Text(_) | Value::Float(_) => text.into(),
+        plain => plain.clone(),
+    };
+    Ok(vec![value])
+}
+
+/// Whether a text looks like `64KiB` or like `1..64 *2`.
+fn is_size_or_sweep(text: &str) -> bool {
+    let is_sweep = text.contains("..") && text.contains(['*', '+']);
+    text.starts_with(|c: char| c.is_ascii_digit()) && (text.ends_with("iB") || is_sweep)
+}
+
+/// A variable that the key `algorithm` sets, or without a value promises to leave unset.
+fn asked_by_algorithm(variable: String, value: Option<String>) -> Asked {
+    Asked {
+        label: ALGORITHM_KEY.to_owned(),
+        variable,
+        value,
+    }
+}
+
+impl Cell {
+    /// The variables that the cell's keys `algorithm`, `env.NAME` and `mca.NAME` ask for.
+    fn options(&self, mpi: &Mpi) -> Vec<Asked> {
+        let mut all = self.algorithm_options(mpi);
+        for (key, value) in &self.options {
+            let Some(variable) = variable(key) else {
+                continue;
+            };
+            let is_unset = *value == UNSET.into();
+            all.push(Asked {
+                label: key.to_string(),
+                variable,
+                value: if is_unset {
+                    None
+                } else {
+                    Some(value.to_string())
+                },
+            });
+        }
+        all
+    }
+
+    /// The variables that choose the cell's algorithm, including those that a tuning has added.
+    fn algorithm_options(&self, mpi: &Mpi) -> Vec<Asked> {
+        let tuning = mpi.flavour.about().tuning;
+        let mut all = Vec::new();
+        for (variable, value) in &self.tuned_by {
+            all.push(asked_by_algorithm(variable.clone(), Some(value.clone())));
+        }
+        match (&self.algorithm, self.collective()) {
+            (Some(Chosen::Forced(algorithm)), Some(collective)) => {
+                for (variable, value) in tuning.force(collective, algorithm) {
+                    all.push(asked_by_algorithm(variable, Some(value)));
+                }
+                // The site's file of rules would win over the forced algorithm, so its name is
+                // blanked.
+                if let Some(variable) = tuning.overruling_file()
+                    && mpi.site_value(&variable).is_some()
+                {
+                    all.push(asked_by_algorithm(variable, Some(String::new())));
+                }
+            }
+            (Some(Chosen::Default), Some(collective)) if self.tuned_by.is_empty() => {
+                all.push(asked_by_algorithm(tuning.variable(collective), None));
+            }
+            _ => {}
+        }
+        all
+    }
+
+    /// The variables that the cell's keys `algorithm`, `env.NAME` and `mca.NAME` set, with their
+    /// values.
+    pub fn variables(&self, mpi: &Mpi) -> Variables {
+        self.options(mpi)
+            .into_iter()
+            .filter_map(|asked| Some((asked.variable, asked.value?)))
+            .collect()
+    }
+
+    /// All that the cell's labels promise: its options, and the variables that the suite's own axes
+    /// set.
+    pub fn asked(&self, mpi: &Mpi) -> Vec<Asked> {
+        let mut all = self.options(mpi);
+        for value in &self.axes {
+            for (variable, assigned) in mpi.assignments(&value.extras) {
+                all.push(Asked {
+                    label: format!("axis.{}", value.axis),
+                    variable,
+                    value: Some(assigned),
+                });
+            }
+        }
+        all
+    }
+
+    /// Fails if the cell sets MCA parameters or an algorithm that this MPI does not have.
+    pub(super) fn check_options(&self, mpi: &Mpi) -> Result<(), Unavailable> {
+        let takes_mca = (mpi.flavour.about().parameters.of_variable)("OMPI_MCA_x").is_some();
+        let sets_mca = self
+            .options
+            .iter()
+            .any(|(key, value)| matches!(key, Key::Mca(_)) && *value != UNSET.into());
+        if sets_mca && !takes_mca {
+            return Err(Unavailable(format!("{} has no MCA parameters", mpi.name)));
+        }
+        self.check_algorithm(mpi)
+    }
+}
+
+impl Plan {
+    /// Fails for a key that names a parameter which this MPI's library would ignore.
+    pub fn check_option_names(&self, mpi: &Mpi) -> Result<()> {
+        for axis in self.suite.matrices.iter().flat_map(|matrix| &matrix.axes) {
+            let Some(variable) = variable(&axis.key) else {
+                continue;
+            };
+            let is_used = |cell: &Cell| cell.is_under(mpi) && cell.value(&axis.key).is_some();
+            if let Some(name) = (mpi.flavour.about().parameters.of_variable)(&variable)
+                && self.runnable().any(is_used)
+            {
+                mpi.check_parameter(name, &axis.key.span)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! Picking cells and sizes: a matrix's `exclude`, a gate's `where`, and `--where`.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use miette::Result;
+
+use super::Cell;
+use super::choice::{check_declared, choices};
+use crate::base::text::one_of;
+use crate::model::{self, Value};
+use crate::site::hosts::Hosts;
+use crate::site::kit::Resolver;
+use crate::suite::{Key, Selector, Span};
+
+/// A selector whose values have been read for this machine, so that it can be matched with cells.
+pub struct Selection<'s> {
+    selector: &'s Selector,
+    /// The sorted values that are wanted, for each of the selector's axes.
+    values: Vec<Vec<Value>>,
+}
+
+impl<'s> Selection<'s> {
+    pub fn new(
+        selector: &'s Selector,
+        resolver: &Resolver,
+        hosts: &Hosts,
+    ) -> Result<Selection<'s>> {
+        let mut values = Vec::new();
+        for axis in &selector.axes {
+            check_declared(axis, resolver.kernels.values())?;
+            let mut wanted = Vec::new();
+            for choice in choices(axis, resolver, hosts, hosts.scale())? {
+                wanted.extend(choice.values(resolver)?);
+            }
+            wanted.sort();
+            values.push(wanted);
+        }
+        Ok(Selection { selector, values })
+    }
+
+    /// Where the selector was typed.
+    pub fn span(&self) -> &Span {
+        &self.selector.span
+    }
+
+    /// Each of the selector's keys, with its wanted values.
+    fn wanted(&self) -> impl Iterator<Item = (&Key, &Vec<Value>)> {
+        let keys = self.selector.axes.iter().map(|axis| &*axis.key);
+        keys.zip(&self.values)
+    }
+
+    fn has_size(&self, size: u64) -> bool {
+        match &self.selector.sizes {
+            Some(sizes) => sizes.binary_search(&size).is_ok(),
+            None => true,
+        }
+    }
+
+    fn has_any_size_of(&self, cell: &Cell) -> bool {
+        cell.sizes.iter().any(|size| self.has_size(*size))
+    }
+
+    /// Whether the selection picks any of the cell's points.
+    pub fn matches(&self, cell: &Cell) -> bool {
+        for (key, wanted) in self.wanted() {
+            let Some(value) = cell.value(key) else {
+                return false;
+            };
+            if wanted.binary_search(&value).is_err() {
+                return false;
+            }
+        }
+        // The sizes of a program that chooses its own are not known yet, so they may match.
+        cell.sizes.is_empty() || self.has_any_size_of(cell)
+    }
+
+    /// The sizes that the selection picks of a cell that it matches.
+    pub fn sizes_of(&self, cell: &Cell) -> Arc<[u64]> {
+        let Some(wanted) = &self.selector.sizes else {
+            return cell.sizes.clone();
+        };
+        if cell.sizes.is_empty() {
+            return wanted.as_slice().into();
+        }
+        let sizes = cell.sizes.iter().copied();
+        sizes.filter(|size| self.has_size(*size)).collect()
+    }
+
+    /// Takes the selection's points out of a cell that it matches. Returns whether nothing is left
+    /// of the cell.
+    pub fn remove_from(&self, cell: &mut Cell) -> bool {
+        if self.selector.sizes.is_none() {
+            return true;
+        }
+        if cell.sizes.is_empty() {
+            return false;
+        }
+        let sizes = cell.sizes.iter().copied();
+        cell.sizes = sizes.filter(|size| !self.has_size(*size)).collect();
+        cell.sizes.is_empty()
+    }
+
+    /// Fails unless the selection matches one of these cells. The error points at the value that
+    /// is to blame.
+    pub fn check_matches(&self, cells: &[Cell]) -> Result<()> {
+        if cells.iter().any(|cell| self.matches(cell)) {
+            return Ok(());
+        }
+        let message = "this selection matches no cell";
+        for (axis, wanted) in self.selector.axes.iter().zip(&self.values) {
+            let present = values_of(&axis.key, cells.iter());
+            if !wanted.iter().any(|value| present.contains(value)) {
+                let hint = values_hint(&axis.key, &present);
+                return Err(axis.values[0].span.error(message, hint));
+            }
+        }
+        if let Some(sizes) = &self.selector.sizes
+            && !cells.iter().any(|cell| self.has_any_size_of(cell))
+        {
+            let all = cells.iter().flat_map(|cell| cell.sizes.iter());
+            let nearest = all.min_by_key(|size| size.abs_diff(sizes[0])).unwrap_or(&0);
+            let hint = format!("did you mean {nearest}? It is the nearest size of any cell");
+            return Err(sizes.span.error(message, hint));
+        }
+        let hint = "each value occurs, but in no cell together; `mpitrial plan` lists the cells";
+        Err(self.span().error(message, hint))
+    }
+
+    /// The selection in the form that a run stores.
+    pub fn stored(&self) -> model::Selector {
+        let mut stored = model::Selector::new();
+        for (key, values) in self.wanted() {
+            stored.insert(key.to_string(), values.clone());
+        }
+        if let Some(sizes) = &self.selector.sizes {
+            let values = sizes.iter().map(|size| Value::Int(*size as i64));
+            stored.insert("size".to_owned(), values.collect());
+        }
+        stored
+    }
+}
+
+/// The values that a key has in these cells, each once, in the order of the matrix.
+pub fn values_of<'c>(key: &Key, cells: impl Iterator<Item = &'c Cell>) -> Vec<Value> {
+    cells.filter_map(|cell| cell.value(key)).unique().collect()
+}
+
+/// A hint that lists the values which a key has.
+pub fn values_hint(key: &Key, present: &[Value]) -> String {
+    match present {
+        [] => format!("no cell has `{key}`"),
+        [only] => format!("did you mean {only}? It is the only value of `{key}`"),
+        _ => one_of(present.iter().map(Value::to_string)),
+    }
+}
