@@ -1,7 +1,7 @@
 //! The part `health`: health runs on thousands of simulated hosts. It measures whether they name the
 //! slow hosts, how many launches they need, and the time and memory of the report.
 
-#[path = "../../tests/health/fake.rs"]
+#[path = "../../tests/offline/health/fake.rs"]
 mod fake;
 
 use fake::{Cluster, Noise, RECORDED, launches};

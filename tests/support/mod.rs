@@ -6,10 +6,8 @@
 
 pub mod fake_mpi;
 pub mod needs;
-mod tests;
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -59,8 +57,13 @@ impl Sandbox {
 
     /// Writes an executable shell script.
     pub fn script(&self, name: &str, body: &str) -> PathBuf {
-        let path = self.write(name, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        // A file cannot be executed while it is open for writing, and a child that another test
+        // starts holds our open files for a moment. So another process makes the executable copy.
+        let draft = self.write(&format!("{name}.draft"), format!("#!/bin/sh\n{body}\n"));
+        let path = self.path(name);
+        let mut install = Command::new("install");
+        Outcome::of(install.args(["-m", "755"]).arg(&draft).arg(&path)).exits(0);
+        fs::remove_file(draft).unwrap();
         path
     }
 

@@ -1,0 +1,133 @@
+//! Hosts that see neither the cache nor the folder that the run starts in.
+
+use super::*;
+
+/// A cluster whose `n1` and `n2` have empty temporary folders of their own, and `n2` a `/tmp` that is
+/// `noexec`. The run starts in `work`.
+fn unshared(cluster: Cluster, matrix: &str) -> Cluster {
+    cluster.sandbox.write(
+        "work/own.c",
+        include_str!("../../../plugins/example-c/ring.c"),
+    );
+    cluster.suite(&format!(
+        "[plugin.own]\nsource = 'work/own.c'\n[matrix]\nranks = 2\nranks_per_host = 1\n{matrix}"
+    ));
+    for (host, options) in [("n1", "exec"), ("n2", "noexec")] {
+        let hide = format!(
+            "mkdir /run/rig; mount --rbind $PWD/rig /run/rig; mount -t tmpfs none $MPITRIAL_CACHE; \
+             mount -t tmpfs -o {options} none /tmp; mount -t tmpfs none /var/tmp; \
+             mkdir -p $PWD/rig; mount --rbind /run/rig $PWD/rig"
+        );
+        cluster
+            .shell(&format!("$AGENT {host} \"set -e; {hide}\""))
+            .exits(0);
+    }
+    cluster
+}
+
+const RUN: &str = "mpitrial run ../suite.toml --out ../out";
+
+#[test]
+#[ignore = "takes about 4 s"]
+fn hosts_that_share_no_folder_are_sent_the_kit_and_the_plugins() {
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
+    let cluster = unshared(
+        cluster,
+        "kernel = ['pingpong', 'own/ring']\nmpi = ['openmpi', 'mpich']",
+    );
+    let run = || {
+        cluster.shell(&format!(
+            "rm -rf out; cd work; {RUN} --set launch.agent=$AGENT --set launch.hosts=n1,n2"
+        ))
+    };
+    run().exits(0);
+    assert_eq!(cluster.layouts(), ["n1 n2"; 4]);
+    let command = cluster.stored().header.cells[0].command.clone().unwrap();
+    assert!(command.contains(" /var/tmp/mpitrial-0/sent/"), "{command}");
+
+    cluster
+        .shell("$AGENT n2 'mount -o remount,ro /var/tmp; mount -o remount,noexec /dev/shm'")
+        .exits(0);
+    run()
+        .exits(2)
+        .says("cannot be sent")
+        .says("n2: ")
+        .says("is mounted noexec")
+        .says("Read-only");
+    assert!(!cluster.sandbox.path("out").exists());
+}
+
+#[test]
+fn a_built_program_and_the_libraries_that_observe_it_are_sent_too() {
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
+    let plugin = "[plugin.app]\nbuild = '{mpicc} work/known.c -o {out}'\ncommand = ['{out}']";
+    let cluster = unshared(
+        cluster,
+        &format!("kernel = 'app'\nmpi = ['openmpi', 'mpich']\nmeasure.profile = true\n{plugin}"),
+    );
+    cluster
+        .sandbox
+        .write("work/known.c", include_str!("../programs/known.c"));
+    cluster
+        .shell(&format!(
+            "cd work; {RUN} --set launch.agent=$AGENT --set launch.hosts=n1,n2"
+        ))
+        .exits(0);
+    assert_eq!(cluster.layouts(), ["n1 n2"; 2]);
+    assert!(
+        cluster.stored().launches.iter().all(|launch| !launch
+            .observed
+            .as_ref()
+            .unwrap()
+            .calls
+            .is_empty())
+    );
+}
+
+#[test]
+#[ignore = "takes about 7 s"]
+fn in_a_slurm_job_they_are_sent_through_srun() {
+    let Some(cluster) = Cluster::with_slurm() else {
+        return;
+    };
+    let cluster = unshared(cluster, "kernel = 'pingpong'\nmpi = 'mpich'");
+    for launcher in ["srun", "mpiexec"] {
+        let run = format!("salloc --nodes=2 --exclusive {RUN} --set launch.launcher={launcher}");
+        cluster
+            .shell(&format!(
+                "rm -rf out; $AGENT n1 'rm -rf /var/tmp/*'; cd work; {run}"
+            ))
+            .exits(0);
+        assert_eq!(cluster.layouts(), ["n1 n2"], "{launcher}");
+    }
+}
+
+#[test]
+fn a_host_with_another_file_at_a_plugins_path_is_sent_ours_and_a_missing_program_is_named() {
+    let Some(cluster) = Cluster::new() else {
+        return;
+    };
+    let kit = "$(mpitrial prepare --mpi mpich | cut -d ' ' -f 2)";
+    let theirs = "mount -t tmpfs none $PWD/own; cp $kit/libcollective.so $PWD/own/p2p.so";
+    cluster
+        .shell(&format!(
+            "kit={kit}; mkdir own; cp $kit/libp2p.so own/p2p.so; cp /bin/true own; $AGENT n2 \"{theirs}\""
+        ))
+        .exits(0);
+    cluster.suite(
+        "[matrix]\nkernel = 'own/pingpong'\nmpi = 'mpich'\n[launch]\nhosts = ['n1', 'n2']\n[plugin.own]\nlibrary = 'own/p2p.so'\n\
+         [plugin.app]\ncommand = ['own/true']\npattern = '(1)'\nunit = 's'",
+    );
+    cluster.run("").exits(0);
+    assert_eq!(cluster.layouts(), ["n1 n2"]);
+    let outcome = cluster
+        .run("--set kernel=app")
+        .exits(2)
+        .says("n2 cannot see")
+        .says("own/true");
+    assert!(!outcome.stderr.contains("n1 cannot see") && !cluster.sandbox.path("out").exists());
+}

@@ -1,0 +1,3 @@
+//! `mpitrial health` on real launches.
+
+mod real;

@@ -1,0 +1,4 @@
+//! `mpitrial import` and its readers, on the output of real launches.
+
+mod counterparts;
+mod programs;

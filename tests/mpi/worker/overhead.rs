@@ -1,0 +1,88 @@
+//! What the worker itself allocates and sends.
+
+use std::process::Command;
+
+use super::launched;
+use crate::support::{Outcome, Sandbox, checkout};
+
+/// With `tally.so` built and preloaded into the ranks. `rest` goes on in the suite's `[matrix]`.
+fn tallied(mpi: &str, rest: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let (library, folder) = (sandbox.path("tally.so"), sandbox.path(""));
+    let mut compile = Command::new(format!("mpicc.{mpi}"));
+    compile
+        .args(["-shared", "-fPIC", "-I"])
+        .arg(checkout().join("plugins/include"));
+    Outcome::of(
+        compile
+            .arg(checkout().join("tests/mpi/worker/tally.c"))
+            .arg("-o")
+            .arg(&library),
+    )
+    .exits(0);
+    sandbox.write(
+        "suite.toml",
+        format!(
+            "[plugin.tally]\nlibrary = 'tally.so'\n[axis.tally.on]\nenv = {{ LD_PRELOAD = {library:?}, TALLY_FOLDER = {folder:?} }}\n\
+             [matrix]\nmpi = '{mpi}'\naxis.tally = 'on'\n{rest}"
+        ),
+    );
+    sandbox
+}
+
+#[test]
+fn a_timed_batch_neither_allocates_nor_reads_the_clock() {
+    let run = launched(
+        &tallied(
+            "mpich",
+            "kernel = 'tally/quiet'\nranks = 2\nthreads = [1, 2]",
+        ),
+        0,
+    );
+    assert!(
+        run.launches.len() == 2
+            && run
+                .launches
+                .iter()
+                .all(|launch| launch.sizes[0].series.len() == 2)
+    );
+}
+
+#[test]
+#[ignore = "starts 128 ranks, which takes a while on a small machine"]
+fn what_a_rank_holds_and_sends_grows_at_most_linearly() {
+    // The evidence's test messages are large enough to hide a peak, so it is also left out.
+    for evidence in [false, true] {
+        let suite = format!(
+            "kernel = 'all-pairs'\nranks = [32, 64, 128]\nsizes = 8\naffinity = 'packed'\nwait = 'yield'\ntransport = 'shm'\n\
+             [measure]\nwarmup = 0\nmin_samples = 2\nmax_samples = 2\ntimeout = '180s'\nevidence = {evidence}"
+        );
+        let sandbox = tallied("openmpi", &suite);
+        launched(&sandbox, 0);
+        for (column, what) in ["held", "sent"].into_iter().enumerate() {
+            let bytes = |file: String| {
+                sandbox
+                    .read(&file)
+                    .split(' ')
+                    .nth(column)
+                    .unwrap()
+                    .parse::<i64>()
+                    .unwrap()
+            };
+            let most = |ranks| {
+                (0..ranks)
+                    .map(|rank| bytes(format!("{ranks}-{rank}")))
+                    .max()
+                    .unwrap()
+            };
+            let [few, some, many] = [32, 64, 128].map(most);
+            eprintln!(
+                "evidence = {evidence}: a rank {what} {few}, {some} and {many} bytes at 32, 64 and 128 ranks"
+            );
+            // Linear growth doubles the step, and quadratic growth would make it four times as large.
+            // Where a fixed peak hides the smaller figures, only the totals can be compared.
+            assert!(evidence || many - some <= (some - few) * 5 / 2);
+            assert!(few > 0 && some <= 2 * few && many <= 2 * some);
+        }
+    }
+}

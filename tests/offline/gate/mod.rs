@@ -1,0 +1,23 @@
+//! Statistics, verdicts and exports. Most runs here are made up, so that the truth about them is known.
+
+mod baselines;
+mod between_runs;
+mod compare;
+mod copies;
+mod export;
+mod failures;
+mod formats;
+mod history;
+mod limits;
+mod looks;
+mod made_up;
+mod model;
+mod noise;
+mod outcome;
+mod pairing;
+mod passing;
+mod planted;
+mod runs;
+mod scipy;
+mod state;
+mod totals;

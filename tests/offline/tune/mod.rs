@@ -1,0 +1,4 @@
+//! `mpitrial tune` against a fake executor.
+
+mod safety;
+mod search;
