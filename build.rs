@@ -5,12 +5,13 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-const KIT: [&str; 9] = [
+const KIT: [&str; 10] = [
     "Cargo.toml",
     "Cargo.lock",
     "build.rs",
     "runner/lib.rs",
     "runner/base/mod.rs",
+    "runner/base/machine",
     "runner/base/system",
     "runner/model",
     "runner/worker",

@@ -8,9 +8,10 @@ use std::path::PathBuf;
 use miette::Result;
 
 use super::print;
+use crate::base::machine::{HostInfo, Scheduler};
 use crate::base::system;
 use crate::base::text::units::{one_line, plural, quantity};
-use crate::model::{Exit, HostInfo, Scheduler};
+use crate::model::Exit;
 use crate::site::batch;
 use crate::site::kit::{self, Mpi, prerequisites};
 use crate::site::mpi;

@@ -16,9 +16,9 @@ pub mod protocol;
 #[cfg(feature = "cli")]
 mod run;
 mod settings;
-mod topology;
 mod value;
 
+pub use crate::base::machine::*;
 pub use catalog::*;
 pub use collective::*;
 pub use legal::*;
@@ -29,7 +29,6 @@ pub use placement::*;
 #[cfg(feature = "cli")]
 pub use run::*;
 pub use settings::*;
-pub use topology::*;
 pub use value::*;
 
 /// For `skip_serializing_if`: defaults stay out of command lines and run folders.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{BufferPlace, ReadBack, ThreadLevel, is_default};
+use crate::base::machine::CpuUsage;
 
 /// All that was observed in one launch. The evidence for a cell's labels is drawn from it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -156,15 +157,6 @@ pub struct HostUsage {
     pub scheduler_settings: Option<BTreeMap<String, String>>,
 }
 
-/// One CPU over the measuring part of a launch. Times are in seconds.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CpuUsage {
-    pub cpu: u32,
-    pub idle_time: Option<f64>,
-    pub stolen_time: Option<f64>,
-}
-
 /// What the processes of the `load` key did on one host.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -235,12 +227,6 @@ pub struct OperationTraffic {
     #[serde(skip_serializing_if = "is_default")]
     pub rdma: BTreeMap<String, u64>,
 }
-
-/// What [`Traffic`] calls the loopback interface.
-pub const LOOPBACK: &str = "lo";
-
-/// The step in which an operating system counts a CPU's idle time, in seconds.
-pub const IDLE_TICK: f64 = 0.01;
 
 /// Which CPU one thread was on, over time.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

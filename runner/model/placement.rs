@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Affinity, Cpu, Topology, cpu_list};
+use super::Affinity;
+use crate::base::machine::{Cpu, Topology, cpu_list};
 
 /// The hardware threads of one core.
 type Core<'a> = &'a [Cpu];
@@ -298,7 +299,7 @@ mod tests {
 
     #[test]
     fn near_nic_takes_the_node_of_the_first_or_the_named_card() {
-        let nic = |name: &str, numa| crate::model::Nic {
+        let nic = |name: &str, numa| crate::base::machine::Nic {
             name: name.into(),
             numa,
         };

@@ -56,23 +56,6 @@ pub enum Affinity {
     Cpus(Vec<u32>),
 }
 
-/// The Linux scheduling policy under which a rank runs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Scheduler {
-    #[default]
-    Other,
-    Batch,
-    Idle,
-    /// `SCHED_FIFO` with this priority, or else with the lowest.
-    Fifo(Option<u8>),
-    /// `SCHED_RR` with this priority, or else with the lowest.
-    Rr(Option<u8>),
-    Nice(i8),
-    /// The time slice in nanoseconds.
-    Slice(u64),
-}
-
 /// Writes `name:detail`, or only the name if there is no detail.
 pub(crate) fn with_detail(
     f: &mut fmt::Formatter<'_>,
@@ -123,21 +106,6 @@ impl fmt::Display for Affinity {
                 let cpus: Vec<String> = cpus.iter().map(u32::to_string).collect();
                 write!(f, "cpus:{}", cpus.join(","))
             }
-        }
-    }
-}
-
-impl fmt::Display for Scheduler {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Scheduler::Other => f.write_str("other"),
-            Scheduler::Batch => f.write_str("batch"),
-            Scheduler::Idle => f.write_str("idle"),
-            Scheduler::Fifo(priority) => with_detail(f, "fifo", &priority),
-            Scheduler::Rr(priority) => with_detail(f, "rr", &priority),
-            Scheduler::Nice(nice) => write!(f, "nice:{nice}"),
-            Scheduler::Slice(ns) if ns % 1_000_000 == 0 => write!(f, "slice:{}ms", ns / 1_000_000),
-            Scheduler::Slice(ns) => write!(f, "slice:{}us", ns as f64 / 1e3),
         }
     }
 }

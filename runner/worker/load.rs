@@ -12,8 +12,9 @@ use std::process::{Command, Stdio};
 
 use super::descriptor::Inherited;
 use super::output::exit;
+use crate::base::machine::Scheduler;
 use crate::base::system;
-use crate::model::{LoadUsage, Scheduler};
+use crate::model::LoadUsage;
 
 /// The first argument of a supervisor.
 const FLAG: &str = "--load";

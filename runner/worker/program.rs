@@ -209,7 +209,7 @@ pub fn end_in_program(has_made_window: bool) {
     let counted = counters.map(|counters| counters.stop(&handover, began, elapsed.as_secs_f64()));
     // What follows may spin, which a real-time rank must not. Any other policy or niceness stays.
     if safety::is_real_time(handover.setting.scheduler) {
-        let _ = system::set_policy(crate::model::Scheduler::Other);
+        let _ = system::set_policy(crate::base::machine::Scheduler::Other);
     }
 
     // SAFETY: this is the thread that ends MPI, and nothing here is used after that.

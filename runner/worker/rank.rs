@@ -10,9 +10,10 @@ use super::load::Load;
 use super::output::{OrFail, emit, fail};
 use super::placement::{self, ThreadPlace};
 use super::{library, safety};
+use crate::base::machine::{Scheduler, Topology};
 use crate::base::system;
 use crate::model::protocol::{RankSetup, Record};
-use crate::model::{Affinity, LoadUsage, ReadBack, Scheduler, ThreadLevel, Topology, place};
+use crate::model::{Affinity, LoadUsage, ReadBack, ThreadLevel, place};
 use crate::sdk::Startup;
 
 /// Ranks leave a barrier within this time of each other, even if they share CPUs.

@@ -4,8 +4,8 @@ use std::os::unix::process::parent_id;
 use std::time::{Duration, Instant};
 
 use super::output::{CrashReporter, OrFail, exit};
+use crate::base::machine::Scheduler;
 use crate::base::system;
-use crate::model::Scheduler;
 use crate::model::protocol::RankSetup;
 
 /// The seconds by which a rank outlasts its time-out. The runner should be the first to notice a time-out,

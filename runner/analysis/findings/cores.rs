@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom, worst};
+use crate::base::machine::{IDLE_TICK, cpu_list};
 use crate::base::text::units::{abbreviated_list, number, percent, plural};
-use crate::model::{
-    Affinity, Header, HostUsage, IDLE_TICK, Observation, ThreadUsage, Timing, cpu_list,
-};
+use crate::model::{Affinity, Header, HostUsage, Observation, ThreadUsage, Timing};
 
 /// A thread that waited for a CPU for this share of its time was really held up.
 const HELD_UP_SHARE: f64 = 0.2;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Subject, Symptom, worst};
+use crate::base::machine::{IDLE_TICK, Scheduler};
 use crate::base::text::units::{duration, number, percent};
-use crate::model::{Header, IDLE_TICK, Observation, Scheduler};
+use crate::model::{Header, Observation};
 
 /// Other programs and a hypervisor may take this share of a host's CPUs before the host counts as busy.
 const TOLERATED_SHARE: f64 = 0.05;

@@ -2,9 +2,10 @@
 
 use super::{Subject, Symptom};
 use crate::analysis::series_value;
+use crate::base::machine::LOOPBACK;
 use crate::base::text::units::{number, plural, quantity, size};
 use crate::model::axes::{Route, Transport};
-use crate::model::{CATALOG, Header, KernelInfo, LOOPBACK, Observation, TrafficKind};
+use crate::model::{CATALOG, Header, KernelInfo, Observation, TrafficKind};
 
 /// A bandwidth may exceed the link's speed by this factor, since a switch or a socket can absorb a burst.
 const MAX_BURST_FACTOR: f64 = 1.1;

@@ -1,8 +1,8 @@
 //! Each finding on a made-up run that has just that fault.
 
 use super::*;
+use crate::base::machine::{Cpu, Topology};
 use crate::model::*;
-use crate::model::{Cpu, Topology};
 
 /// A second of two bound ranks that talk through shared memory on a quiet host with two CPUs.
 fn clean_launch(round: u32) -> Launch {

@@ -5,7 +5,7 @@
 
 use hwloc2::{ObjectType, TopologyObject};
 
-use crate::model::{Cpu, Topology};
+use crate::base::machine::{Cpu, Topology};
 
 /// This host's topology, as far as the allocation and the calling thread's CPU mask allow.
 pub fn topology() -> Result<Topology, String> {

@@ -24,7 +24,7 @@ pub use linux::*;
 pub use portable::*;
 pub use posix::*;
 
-use crate::model::{HostInfo, Scheduler, Topology};
+use crate::base::machine::{HostInfo, Scheduler, Topology};
 
 /// A thread's running totals. Times are in seconds.
 #[derive(Debug, Clone)]

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use super::posix::{checked, interface_names, usage_of};
 use super::{Connections, RdmaTotals, ThreadTotals};
-use crate::model::{CpuUsage, Interface, Nic, Scheduler};
+use crate::base::machine::{CpuUsage, Interface, Nic, Scheduler};
 
 /// The error for anything that only Linux lets us observe.
 fn unseen<T>() -> Result<T, String> {

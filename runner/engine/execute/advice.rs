@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::cause::{NO_CONNECTION, TOO_MANY_FILES};
+use crate::base::machine::HostInfo;
 use crate::base::text::units::size;
-use crate::model::HostInfo;
 
 /// A `/dev/shm` of up to so many bytes counts as small. Docker's default is 64 MiB, which a few
 /// ranks fill.

@@ -9,8 +9,9 @@ use itertools::Itertools;
 use miette::Result;
 
 use super::Inputs;
+use crate::base::machine::HostInfo;
 use crate::base::process::ask;
-use crate::model::{HostInfo, SuiteSource};
+use crate::model::SuiteSource;
 use crate::site::kit::Mpi;
 use crate::site::mpi::RELEVANT_ENV;
 use crate::suite::looks_secret;

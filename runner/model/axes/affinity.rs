@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
 use super::hosts::ranks_by_host;
 use super::{Claims, Evidence, Form, Machine, Setting, Settings, split_detail, unknown};
+use crate::base::machine::{HostInfo, cpu_list};
 use crate::base::text::Problem;
 use crate::base::text::units::{abbreviated_list, plural};
 pub use crate::model::Affinity;
-use crate::model::{HostInfo, Observation, ThreadUsage, Unavailable, Value, cpu_list, place};
+use crate::model::{Observation, ThreadUsage, Unavailable, Value, place};
 
 const NAMES: [&str; 12] = [
     "default",

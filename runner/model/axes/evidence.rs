@@ -4,7 +4,8 @@
 //! label is confirmed or contradicted only by something observed. In doubt it is unchecked.
 
 use super::{BuiltIn, Settings, hosts};
-use crate::model::{Check, HostInfo, KernelInfo, LibraryInfo, Observation, Standing};
+use crate::base::machine::HostInfo;
+use crate::model::{Check, KernelInfo, LibraryInfo, Observation, Standing};
 
 /// What a cell's labels claim, and the facts that are needed to check them.
 #[derive(Debug, Clone, Copy)]

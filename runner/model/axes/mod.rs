@@ -28,9 +28,10 @@ pub use evidence::{Claims, Evidence, judge};
 pub use term::{Scale, Term};
 pub use transport::Route;
 
+use crate::base::machine::HostInfo;
 use crate::base::text::Problem;
 use crate::model::protocol::RankSetup;
-use crate::model::{HostInfo, KernelInfo, Observation, Unavailable, Value};
+use crate::model::{KernelInfo, Observation, Unavailable, Value};
 
 /// The value of one axis in one cell.
 pub trait Setting {

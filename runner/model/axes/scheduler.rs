@@ -7,10 +7,10 @@ use std::collections::HashMap;
 
 use super::evidence::{confirmed, contradicted, unchecked, unobserved, worst};
 use super::{Claims, Evidence, Form, Machine, Setting, Settings, split_detail, unknown};
+pub use crate::base::machine::Scheduler;
 use crate::base::system;
 use crate::base::text::Problem;
 use crate::base::text::quantity::duration;
-pub use crate::model::Scheduler;
 use crate::model::{Observation, Unavailable, Value};
 
 const NAMES: [&str; 7] = ["other", "batch", "idle", "fifo", "rr", "nice", "slice"];

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::machine::HostInfo;
 use crate::model::{
-    Harm, HostInfo, LibraryInfo, Measurement, Observation, PairRow, PluginInfo, Timeline, Trace,
+    Harm, LibraryInfo, Measurement, Observation, PairRow, PluginInfo, Timeline, Trace,
 };
 
 /// Starts a record, and sets it apart from whatever a launcher or a library prints.

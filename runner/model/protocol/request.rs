@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::machine::Scheduler;
 use crate::model::{
-    Affinity, Collective, LegalCall, MemoryEnds, ReadBack, Scheduler, ThreadLevel, Value,
-    is_default,
+    Affinity, Collective, LegalCall, MemoryEnds, ReadBack, ThreadLevel, Value, is_default,
 };
 
 /// The most characters in one argument of the worker. Linux refuses an argument above 128 KiB.

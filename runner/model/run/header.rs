@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Health, HostInfo, KernelInfo, Tuning, Value, is_default};
+use crate::base::machine::HostInfo;
+use crate::model::{Health, KernelInfo, Tuning, Value, is_default};
 
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 2;

@@ -8,8 +8,9 @@ use itertools::Itertools;
 use super::launch::ShownLaunch;
 use super::{Subject, matrices, overview, repeat};
 use crate::analysis::{Cell, grouped, why_failed};
+use crate::base::machine::CpuUsage;
 use crate::base::text::units;
-use crate::model::{CpuUsage, HostUsage, Standing, Status};
+use crate::model::{HostUsage, Standing, Status};
 use crate::present::document::{CellEntry, Document, Entry, Row, Table};
 use crate::present::names;
 

@@ -3,8 +3,9 @@
 use super::Subject;
 use super::usage::{COUNTERS, share_bounds};
 use crate::analysis::{Cell, grouped, run_names};
+use crate::base::machine::cpu_list;
 use crate::base::text::units;
-use crate::model::{Launch, Observation, Stay, ThreadUsage, Timeline, cpu_list};
+use crate::model::{Launch, Observation, Stay, ThreadUsage, Timeline};
 use crate::present::document::{Figure, Row, Table};
 use crate::present::names;
 use crate::present::plot::{self, Placement, Share, SharePart, Track};

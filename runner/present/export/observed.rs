@@ -12,7 +12,8 @@ use serde_json::{Map, Number, Value as Json, json};
 
 use super::rows::RowSink;
 use crate::analysis::Dataset;
-use crate::model::{CpuUsage, HostUsage, Observation, RankUsage, ThreadUsage};
+use crate::base::machine::CpuUsage;
+use crate::model::{HostUsage, Observation, RankUsage, ThreadUsage};
 
 /// The fields of one row, by the names of their columns.
 type Record = Map<String, Json>;

@@ -9,8 +9,9 @@ use super::axis::Axis;
 use super::{
     Anchor, COLOURS, LegendEntry, Spacing, Svg, Ticks, WIDTH, max_text_width, shortened, text_width,
 };
+use crate::base::machine::{Cpu, Topology, cpu_list};
 use crate::base::text::units;
-use crate::model::{Cpu, Stay, Topology, cpu_list};
+use crate::model::Stay;
 
 /// The distance from one row to the next.
 const PITCH: f64 = 18.0;

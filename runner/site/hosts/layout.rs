@@ -7,9 +7,10 @@ use std::time::SystemTime;
 use miette::{Result, miette};
 
 use super::Host;
+use crate::base::machine::HostInfo;
 use crate::base::system;
+use crate::model::Unavailable;
 use crate::model::axes::Scale;
-use crate::model::{HostInfo, Unavailable};
 
 /// The hosts that a batch system gave to the job that we run in.
 #[derive(Debug, Clone, Default, PartialEq)]

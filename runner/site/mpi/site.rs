@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use crate::model::HostInfo;
+use crate::base::machine::HostInfo;
 use crate::model::axes::Options;
 
 /// A view of how the site and the suite have set up one MPI.

@@ -5,8 +5,8 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::thread::{KernelThread, StartGate};
+use crate::base::machine::Scheduler;
 use crate::base::system;
-use crate::model::Scheduler;
 use crate::sdk::abi::Context;
 use crate::worker::output::fail;
 use crate::worker::plugin::Kernel;

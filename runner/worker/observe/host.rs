@@ -4,8 +4,9 @@
 use std::time::Instant;
 
 use super::{Reasons, trimmed};
+use crate::base::machine::{CpuUsage, IDLE_TICK};
 use crate::base::system::{self, KernelLog};
-use crate::model::{CpuUsage, HostUsage, IDLE_TICK};
+use crate::model::HostUsage;
 
 /// The host's counters at the start of the measuring.
 pub struct HostWatch {

@@ -29,10 +29,11 @@ use super::library;
 use super::measure::Session;
 use super::output::emit;
 use super::rank::Rank;
+use crate::base::machine::Scheduler;
 use crate::base::system;
 use crate::model::protocol::{Job, Observe, Record};
 use crate::model::{
-    Call, HostUsage, LoadedLibrary, Observation, OperationTraffic, RankUsage, ReadBack, Scheduler,
+    Call, HostUsage, LoadedLibrary, Observation, OperationTraffic, RankUsage, ReadBack,
     ThreadUsage, Traffic, TrafficKind,
 };
 

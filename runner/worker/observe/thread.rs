@@ -5,8 +5,9 @@ use std::ops::Sub;
 use std::time::Instant;
 
 use super::{Reasons, trimmed};
+use crate::base::machine::Scheduler;
 use crate::base::system::{self, HardwareCounters, ThreadLocator, ThreadTotals};
-use crate::model::{Scheduler, ThreadUsage};
+use crate::model::ThreadUsage;
 
 /// A thread's counters at one moment.
 struct Reading {

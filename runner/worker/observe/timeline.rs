@@ -5,8 +5,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::{Reasons, trimmed};
+use crate::base::machine::Scheduler;
 use crate::base::system::{self, ThreadLocator};
-use crate::model::{Scheduler, Stay, Timeline};
+use crate::model::{Stay, Timeline};
 use crate::worker::measure::Session;
 use crate::worker::rank::Rank;
 

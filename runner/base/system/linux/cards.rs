@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{names_in, read};
+use crate::base::machine::Nic;
 use crate::base::system::{RdmaTotals, text_of};
-use crate::model::Nic;
 
 const CLASSES: &str = "/sys/class";
 

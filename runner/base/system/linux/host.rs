@@ -10,7 +10,7 @@ use std::path::Path;
 use super::container::MIN_UNLIMITED_MEMORY;
 use super::held::HeldFile;
 use super::{names_in, number_in, parse_cgroup_line, read, stat_field};
-use crate::model::{CpuUsage, IDLE_TICK};
+use crate::base::machine::{CpuUsage, IDLE_TICK};
 
 /// The facts about a host that are each the text of one file, as names and paths.
 const FACT_FILES: [(&str, &str); 8] = [

@@ -8,9 +8,9 @@ use std::net::TcpStream;
 use std::os::fd::{FromRawFd, RawFd};
 
 use super::{names_in, read};
+use crate::base::machine::{Interface, LOOPBACK};
 use crate::base::system::posix::{Address, addresses, interface_names};
 use crate::base::system::{Connection, Connections};
-use crate::model::{Interface, LOOPBACK};
 
 /// A process reaches a network without the kernel through the devices whose paths start like this.
 const BYPASS_DEVICES: [&str; 5] = [

@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 
 use super::{parse_cgroup_line, read};
+use crate::base::machine::Scheduler;
 use crate::base::system::posix::checked;
-use crate::model::Scheduler;
 
 /// The most CPUs that a kernel can be built for.
 const MAX_CPUS: usize = 8192;

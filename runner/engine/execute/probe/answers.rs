@@ -3,11 +3,12 @@
 use miette::{Result, bail};
 
 use super::{ELSEWHERE, HERE, UNSEEN};
+use crate::base::machine::HostInfo;
 use crate::engine::execute::advice;
 use crate::engine::execute::agent::{Agent, list_faults};
 use crate::engine::execute::transcript::Transcript;
+use crate::model::NoResult;
 use crate::model::protocol::Record;
-use crate::model::{HostInfo, NoResult};
 use crate::site::hosts::{Host, Hosts};
 use crate::suite::LaunchTable;
 

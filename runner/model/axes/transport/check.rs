@@ -5,10 +5,11 @@
 
 use super::route::{Route, counted_by};
 use super::{layer, operation};
+use crate::base::machine::LOOPBACK;
 use crate::model::Standing::{self, Confirmed, Contradicted, Unchecked};
 use crate::model::axes::evidence::{confirmed, contradicted, unchecked, unobserved};
 use crate::model::axes::{Claims, Evidence, Transport};
-use crate::model::{LOOPBACK, Observation, Traffic};
+use crate::model::{Observation, Traffic};
 
 /// Judges the `transport` label of one launch.
 pub fn judge(claims: &Claims, observed: &Observation) -> Evidence {

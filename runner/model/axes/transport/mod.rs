@@ -13,8 +13,9 @@ use std::fmt;
 pub use route::Route;
 
 use super::{Claims, Evidence, Form, Machine, Setting, split_detail, unknown};
+use crate::base::machine::{HostInfo, Interface};
 use crate::base::text::Problem;
-use crate::model::{HostInfo, Interface, Observation, Unavailable, Value, with_detail};
+use crate::model::{Observation, Unavailable, Value, with_detail};
 
 /// What is to carry the messages of a cell.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 
 use super::check::judge_route;
 use super::route::{NOISE_SHARE, Route};
+use crate::base::machine::LOOPBACK;
 use crate::base::text::units::size;
 use crate::model::Standing::{Confirmed, Unchecked};
 use crate::model::axes::evidence::{confirmed, unchecked, unobserved, worst};
 use crate::model::axes::{Claims, Evidence, Transport};
-use crate::model::{CATALOG, LOOPBACK, Observation, OperationTraffic, Traffic, TrafficKind};
+use crate::model::{CATALOG, Observation, OperationTraffic, Traffic, TrafficKind};
 
 /// A route that counted this share of an operation's payload carried the operation. The share is
 /// low because an operation may leave part of its payload in place, as a scatter does the root's.

@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::model::{LOOPBACK, Traffic};
+use crate::base::machine::LOOPBACK;
+use crate::model::Traffic;
 
 /// A counter with this share of the bytes sent carried them all. Headers only add to a count.
 const MIN_FULL_SHARE: f64 = 0.9;

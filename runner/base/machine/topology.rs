@@ -33,6 +33,9 @@ impl HostInfo {
     }
 }
 
+/// The name under which traffic over the loopback interface is counted.
+pub const LOOPBACK: &str = "lo";
+
 /// A network interface that is up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Interface {

@@ -1,0 +1,12 @@
+//! Plain data that describes a machine. `system` fills it in.
+//!
+//! These types are stored in run folders, which must open in every later release. So fields are only
+//! ever added, with a default.
+
+mod scheduler;
+mod topology;
+mod usage;
+
+pub use scheduler::*;
+pub use topology::*;
+pub use usage::*;

@@ -1,0 +1,39 @@
+//! Scheduling policies. `Display` gives the spelling that results hold.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The Linux scheduling policy under which a rank runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheduler {
+    #[default]
+    Other,
+    Batch,
+    Idle,
+    /// `SCHED_FIFO` with this priority, or else with the lowest.
+    Fifo(Option<u8>),
+    /// `SCHED_RR` with this priority, or else with the lowest.
+    Rr(Option<u8>),
+    Nice(i8),
+    /// The time slice in nanoseconds.
+    Slice(u64),
+}
+
+impl fmt::Display for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Scheduler::Other => f.write_str("other"),
+            Scheduler::Batch => f.write_str("batch"),
+            Scheduler::Idle => f.write_str("idle"),
+            Scheduler::Fifo(None) => f.write_str("fifo"),
+            Scheduler::Fifo(Some(priority)) => write!(f, "fifo:{priority}"),
+            Scheduler::Rr(None) => f.write_str("rr"),
+            Scheduler::Rr(Some(priority)) => write!(f, "rr:{priority}"),
+            Scheduler::Nice(nice) => write!(f, "nice:{nice}"),
+            Scheduler::Slice(ns) if ns % 1_000_000 == 0 => write!(f, "slice:{}ms", ns / 1_000_000),
+            Scheduler::Slice(ns) => write!(f, "slice:{}us", ns as f64 / 1e3),
+        }
+    }
+}
