@@ -4,10 +4,13 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use miette::{Report, Result};
+use thiserror::Error;
 
 use super::{About, BatchSystem, Environment, Submission, since_1970};
 use crate::base::process::ask;
-use crate::site::hosts::{Allocation, Host, HostList, MAX_HOSTS, expand_nodelist, parse_slots};
+use crate::site::hosts::{
+    Allocation, Host, HostError, HostList, MAX_HOSTS, expand_nodelist, parse_slots,
+};
 
 /// The variables that would confine each process that a launcher starts to one task's CPUs.
 const TASK_SHAPE_VARIABLES: [&str; 4] = [
@@ -96,21 +99,33 @@ fn seconds_to_request(job: &Submission) -> f64 {
     job.seconds.min(max_seconds)
 }
 
+/// Why Slurm's variables do not give a job's hosts. In the texts, "it" is the node list.
+#[derive(Debug, Error)]
+enum AllocationError {
+    #[error(transparent)]
+    NodeList(#[from] HostError),
+    #[error("it names no host")]
+    NoHost,
+    #[error("$SLURM_JOB_CPUS_PER_NODE: {0}")]
+    Cpus(HostError),
+    #[error("it has {hosts} hosts, and $SLURM_JOB_CPUS_PER_NODE {cpu_counts}")]
+    Mismatch { hosts: usize, cpu_counts: usize },
+}
+
 /// The hosts of a node list, with a slot for each CPU. `cpus` is `$SLURM_JOB_CPUS_PER_NODE`.
-fn hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
+fn hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, AllocationError> {
     let names = expand_nodelist(list)?;
     if names.is_empty() {
-        return Err("it names no host".into());
+        return Err(AllocationError::NoHost);
     }
     let mut slots = Vec::new();
     if let Some(cpus) = cpus {
-        slots = expand_cpus(cpus).map_err(|cause| format!("$SLURM_JOB_CPUS_PER_NODE: {cause}"))?;
+        slots = expand_cpus(cpus).map_err(AllocationError::Cpus)?;
         if slots.len() != names.len() {
-            return Err(format!(
-                "it has {} hosts, and $SLURM_JOB_CPUS_PER_NODE {}",
-                names.len(),
-                slots.len()
-            ));
+            return Err(AllocationError::Mismatch {
+                hosts: names.len(),
+                cpu_counts: slots.len(),
+            });
         }
     }
     let mut list = HostList::default();
@@ -121,7 +136,7 @@ fn hosts(list: &str, cpus: Option<&str>) -> Result<Vec<Host>, String> {
 }
 
 /// The CPUs of each host: `72(x2),36` gives 72, 72 and 36.
-fn expand_cpus(cpus: &str) -> Result<Vec<u32>, String> {
+fn expand_cpus(cpus: &str) -> Result<Vec<u32>, HostError> {
     let mut slots = Vec::new();
     for group in cpus.split(',') {
         let repeated = group

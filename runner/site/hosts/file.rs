@@ -3,7 +3,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::{Host, HostList, expand_entry, parse_slots_or_zero, refuse_ipv6, shortened};
+use super::{Host, HostError, HostList, expand_entry, parse_slots_or_zero, refuse_ipv6, shortened};
 
 /// What a line says after its names.
 #[derive(Default)]
@@ -13,7 +13,7 @@ struct Attributes {
 }
 
 /// Parses the text of a host file. An error comes with the number of its line.
-pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
+pub fn parse(text: &str) -> Result<Vec<Host>, (usize, HostError)> {
     let mut list = HostList::default();
     let text = text.trim_start_matches('\u{feff}');
     for (index, line) in text.lines().enumerate() {
@@ -24,7 +24,7 @@ pub fn parse(text: &str) -> Result<Vec<Host>, (usize, String)> {
     Ok(list.hosts)
 }
 
-fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
+fn read_line(line: &str, list: &mut HostList) -> Result<(), HostError> {
     let without_comment = line.split('#').next().unwrap_or_default();
     // Open MPI allows spaces around the equals sign, so the sign is always made a word of its own.
     let spaced = without_comment.replace('=', " = ");
@@ -37,20 +37,22 @@ fn read_line(line: &str, list: &mut HostList) -> Result<(), String> {
     let Attributes { slots, max_slots } = read_after_names(first, rest)?;
     for (name, own_slots) in expand_entry(&names.concat())? {
         if is_number(&name) {
-            return Err(format!(
-                "{:?} is a number, and no host; slots follow a name as `NAME:N`",
-                shortened(&name)
-            ));
+            return Err(HostError::Name {
+                word: name,
+                reason: "is a number, and no host; slots follow a name as `NAME:N`",
+            });
         }
         if own_slots.is_some() && slots.is_some() {
-            return Err("the slots are given twice".into());
+            return Err(HostError::Slots("the slots are given twice".into()));
         }
         let slots = own_slots.or(slots);
         if let Some(slots) = slots
             && let Some(max_slots) = max_slots
             && slots > max_slots
         {
-            return Err(format!("{slots} slots are more than max-slots={max_slots}"));
+            return Err(HostError::Slots(format!(
+                "{slots} slots are more than max-slots={max_slots}"
+            )));
         }
         list.add(&name, slots.or(max_slots))?;
     }
@@ -74,14 +76,16 @@ fn is_number(word: &str) -> bool {
 }
 
 /// Reads the words after the names, which are either a column of slots or `KEY = VALUE` pairs.
-fn read_after_names(first_name: &str, words: &[&str]) -> Result<Attributes, String> {
+fn read_after_names(first_name: &str, words: &[&str]) -> Result<Attributes, HostError> {
     let has_equals = words.contains(&"=");
     // Grid Engine's lines go on after the slots, with the queue and perhaps the cores.
     let count = match words {
         [count] | [count, _, _] if is_number(count) && !has_equals => count,
         [count, queue] if is_number(count) && queue.contains('@') => count,
         [name, ..] if first_name.parse::<Ipv4Addr>().is_ok() && !has_equals && !is_number(name) => {
-            return Err("this is a line of /etc/hosts, `ADDRESS NAME`; keep one of the two".into());
+            return Err(HostError::Syntax(
+                "this is a line of /etc/hosts, `ADDRESS NAME`; keep one of the two".into(),
+            ));
         }
         _ => return read_attributes(words),
     };
@@ -92,19 +96,19 @@ fn read_after_names(first_name: &str, words: &[&str]) -> Result<Attributes, Stri
 }
 
 /// Reads Open MPI's `KEY = VALUE` pairs, each of which is three words.
-fn read_attributes(words: &[&str]) -> Result<Attributes, String> {
+fn read_attributes(words: &[&str]) -> Result<Attributes, HostError> {
     let mut attributes = Attributes::default();
     for attribute in words.chunks(3) {
         let &[key, "=", value] = attribute else {
-            return Err(format!(
+            return Err(HostError::Syntax(format!(
                 "unexpected {:?} after the host's name; part several hosts by lines or commas",
                 shortened(attribute[0])
-            ));
+            )));
         };
         match key.to_ascii_lowercase().replace('_', "-").as_str() {
             "slots" | "cpu" | "count" => {
                 if attributes.slots.is_some() {
-                    return Err("the slots are given twice".into());
+                    return Err(HostError::Slots("the slots are given twice".into()));
                 }
                 attributes.slots = Some(parse_slots_or_zero(value)?);
             }
@@ -113,10 +117,10 @@ fn read_attributes(words: &[&str]) -> Result<Attributes, String> {
             }
             // Each launcher gets hosts and slots alone, so anything else would be dropped unseen.
             _ => {
-                return Err(format!(
+                return Err(HostError::Syntax(format!(
                     "{:?} is not supported: only slots and max-slots are",
                     shortened(key)
-                ));
+                )));
             }
         }
     }
@@ -181,7 +185,7 @@ mod tests {
         ] {
             let (number, error) = parse(&format!("a\n{line}\n")).unwrap_err();
             assert!(
-                number == 2 && error.contains(cause),
+                number == 2 && error.to_string().contains(cause),
                 "{line}: {number}: {error}"
             );
         }

@@ -2,6 +2,7 @@
 //!
 //! This module only reads names. It never resolves one or connects to it.
 
+mod error;
 mod file;
 mod layout;
 mod nodelist;
@@ -15,6 +16,7 @@ use std::path::Path;
 
 use miette::{Result, bail, miette};
 
+pub use error::{HostError, PatternFault};
 pub use file::parse as parse_file;
 pub use layout::{Allocation, Hosts};
 pub use nodelist::expand as expand_nodelist;
@@ -101,7 +103,7 @@ pub struct HostList {
 
 impl HostList {
     /// Adds one mention of a host. Where mentions add up, one without slots counts as one slot.
-    pub fn add(&mut self, name: &str, slots: Option<u32>) -> Result<(), String> {
+    pub fn add(&mut self, name: &str, slots: Option<u32>) -> Result<(), HostError> {
         check_name(name)?;
         if slots == Some(0) {
             return Ok(());
@@ -112,11 +114,11 @@ impl HostList {
             .or_insert(self.hosts.len());
         if let Some(host) = self.hosts.get_mut(index) {
             let Some(sum) = host.slots.unwrap_or(1).checked_add(slots.unwrap_or(1)) else {
-                return Err(format!("{name} has too many slots"));
+                return Err(HostError::Slots(format!("{name} has too many slots")));
             };
             host.slots = Some(sum);
         } else if index == MAX_HOSTS {
-            return Err(format!("more than {MAX_HOSTS} hosts"));
+            return Err(HostError::TooMany);
         } else {
             self.hosts.push(Host {
                 name: name.to_owned(),
@@ -126,7 +128,7 @@ impl HostList {
         Ok(())
     }
 
-    fn add_entry(&mut self, entry: &str) -> Result<(), String> {
+    fn add_entry(&mut self, entry: &str) -> Result<(), HostError> {
         for (name, slots) in expand_entry(entry)? {
             self.add(&name, slots)?;
         }
@@ -135,14 +137,14 @@ impl HostList {
 }
 
 /// Refuses a name that is not plain. Names end up as arguments of ssh, which hands them to a shell.
-fn check_name(name: &str) -> Result<(), String> {
+fn check_name(name: &str) -> Result<(), HostError> {
     if name.len() <= MAX_NAME_BYTES && name.splitn(2, '@').all(is_plain) {
         return Ok(());
     }
-    Err(format!(
-        "{:?} is not a host name: one has only letters, digits and `._-`, and does not start with `-` or `.`",
-        shortened(name)
-    ))
+    Err(HostError::Name {
+        word: name.to_owned(),
+        reason: "is not a host name: one has only letters, digits and `._-`, and does not start with `-` or `.`",
+    })
 }
 
 /// Whether the name of a user or a host can be taken neither for an option nor for shell syntax.
@@ -154,7 +156,7 @@ fn is_plain(name: &str) -> bool {
 }
 
 /// The names and slots in an entry such as `n[1-2]:4,login`.
-fn expand_entry(entry: &str) -> Result<Vec<(String, Option<u32>)>, String> {
+fn expand_entry(entry: &str) -> Result<Vec<(String, Option<u32>)>, HostError> {
     for word in entry.split(',') {
         refuse_ipv6(word)?;
     }
@@ -170,35 +172,35 @@ fn expand_entry(entry: &str) -> Result<Vec<(String, Option<u32>)>, String> {
 
 /// Refuses an IPv6 address, because launchers take a colon in a list of hosts for the start of the
 /// slots.
-fn refuse_ipv6(word: &str) -> Result<(), String> {
+fn refuse_ipv6(word: &str) -> Result<(), HostError> {
     let unbracketed = word.trim_start_matches('[');
     let address = unbracketed.split([']', '%', '/']).next().unwrap_or(word);
     let without_slots = address
         .rsplit_once(':')
         .map_or(address, |(address, _)| address);
     if address.parse::<Ipv6Addr>().is_ok() || without_slots.parse::<Ipv6Addr>().is_ok() {
-        return Err(format!(
-            "{:?} is an IPv6 address, which launchers do not take; give the host's name",
-            shortened(word)
-        ));
+        return Err(HostError::Name {
+            word: word.to_owned(),
+            reason: "is an IPv6 address, which launchers do not take; give the host's name",
+        });
     }
     Ok(())
 }
 
 /// The slots of a host in a list or a host file, where 0 keeps ranks off it.
-fn parse_slots_or_zero(text: &str) -> Result<u32, String> {
+fn parse_slots_or_zero(text: &str) -> Result<u32, HostError> {
     text.parse()
-        .map_err(|_| format!("{:?} is not a number of slots", shortened(text)))
+        .map_err(|_| HostError::Slots(format!("{:?} is not a number of slots", shortened(text))))
 }
 
 /// The slots that a batch system has given to a job on one host.
-pub fn parse_slots(text: &str) -> Result<u32, String> {
+pub fn parse_slots(text: &str) -> Result<u32, HostError> {
     match text.parse() {
         Ok(slots) if slots > 0 => Ok(slots),
-        _ => Err(format!(
+        _ => Err(HostError::Slots(format!(
             "{:?} is not a number of slots, from 1 up",
             shortened(text)
-        )),
+        ))),
     }
 }
 

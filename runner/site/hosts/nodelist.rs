@@ -1,6 +1,6 @@
 //! Expands Slurm's compressed lists of hosts, such as `gpu[01-02],r[1-2]n[1,7]`.
 
-use super::{MAX_HOSTS, shortened};
+use super::{HostError, MAX_HOSTS, PatternFault};
 
 /// This is more than a host's name and its slots can have, and bounds the memory of an expansion.
 const MAX_EXPANDED_BYTES: usize = 300;
@@ -8,7 +8,7 @@ const MAX_EXPANDED_BYTES: usize = 300;
 const MAX_DIGITS: usize = 20;
 
 /// The names in the order of `scontrol show hostnames`, repeats included.
-pub fn expand(list: &str) -> Result<Vec<String>, String> {
+pub fn expand(list: &str) -> Result<Vec<String>, HostError> {
     let mut names = Vec::new();
     for pattern in split_outside_brackets(list) {
         let pattern = pattern.trim();
@@ -17,7 +17,10 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
         }
         match expand_pattern(pattern, MAX_HOSTS - names.len()) {
             Ok(more) => names.extend(more),
-            Err(cause) => return Err(format!("{:?} {cause}", shortened(pattern))),
+            Err(fault) => {
+                let pattern = pattern.to_owned();
+                return Err(HostError::Pattern { pattern, fault });
+            }
         }
     }
     Ok(names)
@@ -37,11 +40,11 @@ fn split_outside_brackets(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Expands one pattern, such as `r[1-2]n[1,7]`, into at most `room` names.
-fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>, String> {
+fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>, PatternFault> {
     let mut names = vec![String::new()];
     let mut rest = pattern;
     while let Some((text, after)) = rest.split_once('[') {
-        let (ranges, after) = after.split_once(']').ok_or("lacks a `]`")?;
+        let (ranges, after) = after.split_once(']').ok_or(PatternFault::Unclosed)?;
         let numbers = expand_ranges(ranges, room / names.len())?;
         names = combine(&names, text, &numbers)?;
         rest = after;
@@ -50,15 +53,15 @@ fn expand_pattern(pattern: &str, room: usize) -> Result<Vec<String>, String> {
         names = combine(&names, rest, &[String::new()])?;
     }
     if names.len() > room {
-        return Err(too_many());
+        return Err(PatternFault::TooMany);
     }
     Ok(names)
 }
 
 /// Every name that consists of one of the starts, the text, and one of the numbers.
-fn combine(starts: &[String], text: &str, numbers: &[String]) -> Result<Vec<String>, String> {
+fn combine(starts: &[String], text: &str, numbers: &[String]) -> Result<Vec<String>, PatternFault> {
     if max_length(starts) + text.len() + max_length(numbers) > MAX_EXPANDED_BYTES {
-        return Err("is too long for a host name".into());
+        return Err(PatternFault::TooLong);
     }
     let mut names = Vec::new();
     for start in starts {
@@ -75,16 +78,16 @@ fn max_length(words: &[String]) -> usize {
 
 /// Expands ranges such as `08-10,3` into at most `room` numbers. A range's numbers are padded to
 /// the width of its first.
-fn expand_ranges(ranges: &str, room: usize) -> Result<Vec<String>, String> {
+fn expand_ranges(ranges: &str, room: usize) -> Result<Vec<String>, PatternFault> {
     let mut numbers = Vec::new();
     for range in ranges.split(',') {
         let (from, to) = range.split_once('-').unwrap_or((range, range));
         let (first, last) = match (parse_bound(from), parse_bound(to)) {
             (Some(first), Some(last)) if first <= last => (first, last),
-            _ => return Err(format!("has a bad range, {:?}", shortened(range))),
+            _ => return Err(PatternFault::BadRange(range.to_owned())),
         };
         if last - first >= (room - numbers.len()) as u64 {
-            return Err(too_many());
+            return Err(PatternFault::TooMany);
         }
         let width = from.len();
         for number in first..=last {
@@ -100,10 +103,6 @@ fn parse_bound(text: &str) -> Option<u64> {
         return None;
     }
     text.parse().ok()
-}
-
-fn too_many() -> String {
-    format!("makes more than {MAX_HOSTS} hosts")
 }
 
 #[cfg(test)]
@@ -132,7 +131,8 @@ mod tests {
             ("n[0-18446744073709551615]", "more than"),
             ("n[1-2000]x[1-2000]", "more than"),
         ] {
-            assert!(expand(list).unwrap_err().contains(cause), "{list}");
+            let error = expand(list).unwrap_err().to_string();
+            assert!(error.contains(cause), "{list}");
         }
     }
 }

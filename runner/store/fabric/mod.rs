@@ -4,17 +4,19 @@
 //! `topology` and `tables` read the two kinds of file, `paths` follows a flow through them, and `load`
 //! counts the flows on each link.
 
+mod error;
 mod load;
 mod paths;
 mod tables;
 mod topology;
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
-use miette::{Result, bail, miette};
+use miette::{Report, Result, bail, miette};
 
 pub use load::{LinkLoad, Prediction, predict};
 pub use tables::Tables;
@@ -56,23 +58,26 @@ pub fn read(name: &str, mut source: impl BufRead) -> Result<Input> {
     let mut tables = Tables::default();
     let mut bytes = Vec::new();
     for number in 1.. {
-        let at_line = |cause: String| miette!("{name}:{number}: {cause}");
         let has_line =
-            next_line(&mut source, &mut bytes).map_err(|error| at_line(error.to_string()))?;
+            next_line(&mut source, &mut bytes).map_err(|error| at_line(name, number, error))?;
         if !has_line {
             break;
         }
         let text = String::from_utf8_lossy(&bytes);
         for line in without_markup(&text).split('\r').map(str::trim) {
-            tables.read_line(line).map_err(at_line)?;
-            cabling.read_line(line, number).map_err(at_line)?;
+            tables
+                .read_line(line)
+                .map_err(|error| at_line(name, number, error))?;
+            cabling
+                .read_line(line, number)
+                .map_err(|error| at_line(name, number, error))?;
         }
     }
     match (cabling.is_empty(), tables.is_empty()) {
         (false, true) => {
             let topology = cabling
                 .finish()
-                .map_err(|(line, cause)| miette!("{name}:{line}: {cause}"))?;
+                .map_err(|(line, cause)| at_line(name, line, cause))?;
             Ok(Input::Topology(topology))
         }
         (true, false) => Ok(Input::Tables(tables)),
@@ -85,6 +90,11 @@ pub fn read(name: &str, mut source: impl BufRead) -> Result<Input> {
             "{name} holds neither a topology nor forwarding tables"
         ),
     }
+}
+
+/// An error that names its file and its line.
+fn at_line(name: &str, number: usize, cause: impl Display) -> Report {
+    miette!("{name}:{number}: {cause}")
 }
 
 /// Replaces `line` with the next line of the source. Returns false at its end.

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use itertools::Itertools;
 use miette::{Result, bail};
 
+use super::error::RouteError;
 use super::topology::{Endpoint, Kind, Link};
 use super::{Tables, Topology};
 
@@ -20,22 +21,21 @@ pub(super) struct Router<'a> {
 }
 
 impl Router<'_> {
-    /// Fills `path` with the links of a flow to the base LID of `to`. An error describes the fault in the routing.
+    /// Fills `path` with the links of a flow to the base LID of `to`.
     pub fn follow(
         &self,
         from: &Endpoint,
         to: &Endpoint,
         path: &mut Vec<usize>,
-    ) -> Result<(), String> {
+    ) -> Result<(), RouteError> {
         path.clear();
         let mut link = from.link;
         loop {
             if let Some(start) = path.iter().position(|&earlier| earlier == link) {
-                return Err(format!(
-                    "a loop on the way to {}: {}",
-                    self.describe_destination(to),
-                    self.describe_loop(&path[start..])
-                ));
+                return Err(RouteError::Loop {
+                    destination: self.describe_destination(to),
+                    switches: self.describe_loop(&path[start..]),
+                });
             }
             path.push(link);
             let current = self.topology.links[link];
@@ -47,34 +47,35 @@ impl Router<'_> {
     }
 
     /// The link on which a flow to `to` leaves the switch that it has reached by `arrival`.
-    fn next_link(&self, arrival: Link, to: &Endpoint) -> Result<usize, String> {
+    fn next_link(&self, arrival: Link, to: &Endpoint) -> Result<usize, RouteError> {
         let nodes = &self.topology.nodes;
         let node = &nodes[arrival.to.node];
         let name = &node.description;
         if node.kind != Kind::Switch {
-            let sender = &nodes[arrival.from.node].description;
-            let destination = self.describe_destination(to);
-            return Err(format!(
-                "a wrong route: {sender:?} delivers {destination} to {name:?}"
-            ));
+            return Err(RouteError::WrongHost {
+                sender: nodes[arrival.from.node].description.clone(),
+                destination: self.describe_destination(to),
+                receiver: name.clone(),
+            });
         }
         let Some(port) = self.tables.port(node.guid, to.lid) else {
             if !self.tables.covers(node.guid) {
-                let guid = node.guid;
-                return Err(format!(
-                    "missing routes: switch {name:?} ({guid:#018x}) has no table"
-                ));
+                return Err(RouteError::NoTable {
+                    switch: name.clone(),
+                    guid: node.guid,
+                });
             }
-            let destination = self.describe_destination(to);
-            return Err(format!(
-                "a missing route: switch {name:?} has none to {destination}"
-            ));
+            return Err(RouteError::NoEntry {
+                switch: name.clone(),
+                destination: self.describe_destination(to),
+            });
         };
         let Some(&link) = node.links.get(&port) else {
-            let destination = self.describe_destination(to);
-            return Err(format!(
-                "a missing route: switch {name:?} sends {destination} to port {port}, which has no cable"
-            ));
+            return Err(RouteError::NoCable {
+                switch: name.clone(),
+                destination: self.describe_destination(to),
+                port,
+            });
         };
         Ok(link)
     }
@@ -108,7 +109,7 @@ impl Router<'_> {
                 if from.link != to.link
                     && let Err(fault) = self.follow(from, to, &mut path)
                 {
-                    faults.insert(fault);
+                    faults.insert(fault.to_string());
                 }
             }
             if faults.len() > MAX_FAULTS_SHOWN {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::error::LineError;
 use super::{parse_guid, word_after};
 
 /// What a table holds for a LID that it has no route to.
@@ -45,14 +46,16 @@ impl Tables {
     }
 
     /// Takes the next line of a file. A line that is no heading or entry of a unicast table is ignored.
-    pub(super) fn read_line(&mut self, line: &str) -> Result<(), String> {
+    pub(super) fn read_line(&mut self, line: &str) -> Result<(), LineError> {
         if line.starts_with("Unicast lids") {
             let guid = word_after(line, " guid ").and_then(parse_guid);
-            let guid = guid.ok_or("this table's heading names no switch GUID")?;
+            let guid = guid.ok_or_else(|| {
+                LineError::Malformed("this table's heading names no switch GUID".into())
+            })?;
             if self.ports.insert(guid, Vec::new()).is_some() {
-                return Err(format!(
-                    "a second table of switch {guid:#018x}; give each routing a file of its own"
-                ));
+                return Err(LineError::Repeated(format!(
+                    "table of switch {guid:#018x}; give each routing a file of its own"
+                )));
             }
             self.current = Some(guid);
         } else if line.starts_with("Multicast mlids") {
@@ -67,16 +70,19 @@ impl Tables {
 
     /// Reads an entry after its `0x`, such as
     /// `0004 001 # Channel Adapter portguid 0x0002c902000001b1: 'node001 HCA-1'`
-    fn read_entry(&mut self, switch: u64, entry: &str) -> Result<(), String> {
-        let (lid, port) =
-            parse_route(entry).ok_or("this entry is damaged or cut off; expected `0x0004 001`")?;
+    fn read_entry(&mut self, switch: u64, entry: &str) -> Result<(), LineError> {
+        let (lid, port) = parse_route(entry).ok_or_else(|| {
+            LineError::Malformed("this entry is damaged or cut off; expected `0x0004 001`".into())
+        })?;
         let table = self.ports.entry(switch).or_default();
         let index = usize::from(lid);
         if table.len() <= index {
             table.resize(index + 1, NO_PORT);
         }
         if table[index] != NO_PORT {
-            return Err(format!("a second entry for LID {lid} in one table"));
+            return Err(LineError::Repeated(format!(
+                "entry for LID {lid} in one table"
+            )));
         }
         table[index] = port;
         if let Some(guid) = word_after(entry, "portguid")

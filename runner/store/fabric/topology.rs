@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::error::LineError;
 use super::{parse_guid, word_after};
 
 /// The nodes of a fabric and the cables between them.
@@ -109,7 +110,7 @@ impl Reader {
     }
 
     /// Takes the line with this number. A line that is neither a node's nor a port's is ignored.
-    pub fn read_line(&mut self, line: &str, number: usize) -> Result<(), String> {
+    pub fn read_line(&mut self, line: &str, number: usize) -> Result<(), LineError> {
         if !self.is_empty() && starts_with_port(line) {
             return self.read_cable(line, number);
         }
@@ -121,18 +122,18 @@ impl Reader {
         }
     }
 
-    fn read_node(&mut self, line: &str, kind: Kind) -> Result<(), String> {
-        let fields = NODE
-            .captures(line)
-            .ok_or("the first line of this node's record is damaged")?;
+    fn read_node(&mut self, line: &str, kind: Kind) -> Result<(), LineError> {
+        let fields = NODE.captures(line).ok_or_else(|| {
+            LineError::Malformed("the first line of this node's record is damaged".into())
+        })?;
         let id = &fields[1];
         let Some(guid) = id.split_once('-').and_then(|(_, guid)| parse_guid(guid)) else {
-            return Err(format!(
+            return Err(LineError::Malformed(format!(
                 "{id:?} holds no GUID; expected the output of ibnetdiscover"
-            ));
+            )));
         };
         if self.by_id.insert(id.to_owned(), self.nodes.len()).is_some() {
-            return Err(format!("a second record of {id:?}"));
+            return Err(LineError::Repeated(format!("record of {id:?}")));
         }
         let description = fields.get(2).map_or(id, |text| text.as_str());
         self.nodes.push(Node {
@@ -145,10 +146,10 @@ impl Reader {
     }
 
     /// Reads a port's line, which belongs to the last node that was read.
-    fn read_cable(&mut self, line: &str, number: usize) -> Result<(), String> {
+    fn read_cable(&mut self, line: &str, number: usize) -> Result<(), LineError> {
         let fields = CABLE
             .captures(line)
-            .ok_or("this port's line is damaged or cut off")?;
+            .ok_or_else(|| LineError::Malformed("this port's line is damaged or cut off".into()))?;
         let comment = &fields[5];
         let from = Port {
             node: self.nodes.len() - 1,
@@ -157,13 +158,15 @@ impl Reader {
         let node = &mut self.nodes[from.node];
         let link = self.cables.len();
         if node.links.insert(from.number, link).is_some() {
-            return Err(format!(
-                "a second line for port {} of {:?}",
+            return Err(LineError::Repeated(format!(
+                "line for port {} of {:?}",
                 from.number, node.description
-            ));
+            )));
         }
         if node.kind == Kind::Adapter {
-            let lid = own_lid(comment).ok_or("this port's line lacks `# lid N lmc N`")?;
+            let lid = own_lid(comment).ok_or_else(|| {
+                LineError::Malformed("this port's line lacks `# lid N lmc N`".into())
+            })?;
             let guid = fields.get(2).and_then(|guid| parse_guid(guid.as_str()));
             self.endpoints.push(Endpoint { link, guid, lid });
         }
@@ -180,7 +183,7 @@ impl Reader {
     }
 
     /// Connects the nodes once all lines are read. An error comes with the number of its line.
-    pub fn finish(mut self) -> Result<Topology, (usize, String)> {
+    pub fn finish(mut self) -> Result<Topology, (usize, LineError)> {
         let links = self.resolve_cables()?;
         self.check_both_ends_agree(&links)?;
         self.endpoints.sort_by_key(|endpoint| {
@@ -197,13 +200,13 @@ impl Reader {
     }
 
     /// Makes a link of each cable, by finding the node that the cable names as its peer.
-    fn resolve_cables(&self) -> Result<Vec<Link>, (usize, String)> {
+    fn resolve_cables(&self) -> Result<Vec<Link>, (usize, LineError)> {
         let mut links = Vec::new();
         for cable in &self.cables {
             let peer = &cable.peer;
             let Some(&node) = self.by_id.get(peer) else {
                 let cause = format!("{peer:?} has no record of its own; is the file cut off?");
-                return Err((cable.line, cause));
+                return Err((cable.line, LineError::LooseCable(cause)));
             };
             let to = Port {
                 node,
@@ -218,7 +221,7 @@ impl Reader {
     }
 
     /// Checks that each link has one in the opposite direction.
-    fn check_both_ends_agree(&self, links: &[Link]) -> Result<(), (usize, String)> {
+    fn check_both_ends_agree(&self, links: &[Link]) -> Result<(), (usize, LineError)> {
         for (link, cable) in links.iter().zip(&self.cables) {
             let peer = &self.nodes[link.to.node];
             let port = link.to.number;
@@ -226,7 +229,7 @@ impl Reader {
             if back.is_none_or(|&back| links[back].to != link.from) {
                 let name = &peer.description;
                 let cause = format!("port {port} of {name:?} does not lead back to this port");
-                return Err((cable.line, cause));
+                return Err((cable.line, LineError::LooseCable(cause)));
             }
         }
         Ok(())
@@ -243,8 +246,9 @@ fn starts_with_port(line: &str) -> bool {
         .all(|byte| byte.is_ascii_digit())
 }
 
-fn parse_port(text: &str) -> Result<u8, String> {
-    text.parse().map_err(|_| format!("there is no port {text}"))
+fn parse_port(text: &str) -> Result<u8, LineError> {
+    text.parse()
+        .map_err(|_| LineError::Malformed(format!("there is no port {text}")))
 }
 
 /// The LID of an adapter's port, from the comment on its line. It stands before `lmc`; the LID after that is the peer's.

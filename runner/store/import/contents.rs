@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Output;
 use super::abort::Abort;
+use super::damage::Damage;
 use super::source::Source;
 use super::text::{self, Line};
 
@@ -68,8 +69,7 @@ impl Contents {
         match source.line() {
             Ok(line) => line.map(text::tidy),
             Err(error) => {
-                let text = format!("cannot read the file from here on: {error}");
-                self.add_damage(source.number + 1, text);
+                self.add_damage(source.number + 1, Damage::Unreadable(error));
                 None
             }
         }
@@ -119,17 +119,17 @@ impl Contents {
 
     /// Reports damage, except in a crashed table. Broken rows and backtraces are to be expected
     /// there, and its numbers count for nothing anyway.
-    pub(super) fn damaged(&mut self, line: usize, text: impl Into<String>) {
+    pub(super) fn damaged(&mut self, line: usize, damage: Damage) {
         if !self.is_in_crashed_table(line) {
-            self.add_damage(line, text);
+            self.add_damage(line, damage);
         }
     }
 
-    fn add_damage(&mut self, line: usize, text: impl Into<String>) {
+    fn add_damage(&mut self, line: usize, damage: Damage) {
         if self.damage.len() < MAX_REMARKS {
             self.damage.push(Remark {
                 line,
-                text: text.into(),
+                text: damage.to_string(),
             });
         } else {
             self.more_remarks += 1;

@@ -10,6 +10,7 @@ mod assemble;
 mod contents;
 mod copies;
 mod counterpart;
+mod damage;
 mod exported;
 mod imb;
 mod incomplete;
@@ -25,11 +26,13 @@ mod text;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io;
 use std::path::Path;
 use std::str::FromStr;
 
 use clap::ValueEnum;
 use jiff::Timestamp;
+use thiserror::Error;
 
 pub use abort::Abort;
 pub use assemble::{Assembled, Assembler};
@@ -38,7 +41,7 @@ pub use counterpart::{align_with_kernels, counterpart};
 pub use incomplete::ShortTable;
 pub use kernel::differences;
 pub use netpipe::Mode as NetpipeMode;
-pub use paths::{Labelled, PathPattern, files_in};
+pub use paths::{Labelled, PathPattern, PatternError, files_in};
 pub use source::{Source, read_file};
 
 use crate::model::{KernelInfo, Launch, StoredCell};
@@ -214,12 +217,22 @@ pub fn read(mut source: Source, options: Options, take: &mut dyn FnMut(Output)) 
     contents
 }
 
+/// Why [`parse`] gives no tables.
+#[derive(Debug, Error)]
+pub enum ParseError {
+    #[error(transparent)]
+    Unreadable(#[from] io::Error),
+    /// The text is damaged at this line, or holds no table.
+    #[error("line {}: {}", .0.line, .0.text)]
+    Content(Remark),
+}
+
 /// Reads the tables of a program's output. It fails if there is none, or if one is damaged.
 pub fn parse(
     text: &(impl AsRef<[u8]> + ?Sized),
     format: Option<Format>,
-) -> Result<Vec<Output>, String> {
-    let source = Source::new(text.as_ref()).map_err(|error| error.to_string())?;
+) -> Result<Vec<Output>, ParseError> {
+    let source = Source::new(text.as_ref())?;
     let options = Options {
         file: Path::new(""),
         format,
@@ -230,7 +243,7 @@ pub fn parse(
     let mut outputs = Vec::new();
     let contents = read(source, options, &mut |output| outputs.push(output));
     match contents.fault() {
-        Some(Remark { line, text }) => Err(format!("line {line}: {text}")),
+        Some(remark) => Err(ParseError::Content(remark)),
         None => Ok(outputs),
     }
 }

@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 use miette::{Result, miette};
 use regex::Regex;
+use thiserror::Error;
 use unicode_normalization::UnicodeNormalization;
 use walkdir::{DirEntry, WalkDir};
 
@@ -88,10 +89,27 @@ pub struct PathPattern {
     regex: Regex,
 }
 
-impl FromStr for PathPattern {
-    type Err = String;
+/// Why a text is no [`PathPattern`].
+#[derive(Debug, Error)]
+pub enum PatternError {
+    #[error("a `{{` lacks its `}}`")]
+    Unclosed,
+    #[error("it names no label; expected a path like '{{cloud}}/size{{nodes}}/*'")]
+    NoLabel,
+    #[error("{{{0}}} is not a label's name, such as {{cloud}}")]
+    BadName(String),
+    #[error("{{{0}}} is there twice")]
+    Repeated(String),
+    #[error("nothing says where {{{0}}} ends; put what follows it in the path")]
+    OpenEnded(String),
+    #[error("it is too long")]
+    TooLong,
+}
 
-    fn from_str(text: &str) -> Result<PathPattern, String> {
+impl FromStr for PathPattern {
+    type Err = PatternError;
+
+    fn from_str(text: &str) -> Result<PathPattern, PatternError> {
         let composed: String = text.nfc().collect();
         let mut regex = String::from("(?s)^");
         let mut names = Vec::new();
@@ -102,7 +120,7 @@ impl FromStr for PathPattern {
                 regex += meaning;
                 rest = &rest[wildcard.len()..];
             } else if first == '{' {
-                let (name, after) = rest[1..].split_once('}').ok_or("a `{` lacks its `}`")?;
+                let (name, after) = rest[1..].split_once('}').ok_or(PatternError::Unclosed)?;
                 let name = name.strip_prefix("label.").unwrap_or(name);
                 check_label(name, after, &names)?;
                 regex += "([^/]+?)";
@@ -115,10 +133,10 @@ impl FromStr for PathPattern {
             }
         }
         if names.is_empty() {
-            return Err("it names no label; expected a path like '{cloud}/size{nodes}/*'".into());
+            return Err(PatternError::NoLabel);
         }
         regex.push('$');
-        let regex = Regex::new(&regex).map_err(|_| "it is too long")?;
+        let regex = Regex::new(&regex).map_err(|_| PatternError::TooLong)?;
         Ok(PathPattern {
             text: text.to_owned(),
             names,
@@ -128,22 +146,18 @@ impl FromStr for PathPattern {
 }
 
 /// Checks the name in a `{NAME}`, given the pattern after it and the names before it.
-fn check_label(name: &str, after: &str, earlier: &[String]) -> Result<(), String> {
+fn check_label(name: &str, after: &str, earlier: &[String]) -> Result<(), PatternError> {
     let is_plain = name
         .chars()
         .all(|c| c.is_alphanumeric() || "_-.".contains(c));
     if name.is_empty() || !is_plain {
-        return Err(format!(
-            "{{{name}}} is not a label's name, such as {{cloud}}"
-        ));
+        return Err(PatternError::BadName(name.to_owned()));
     }
     if earlier.iter().any(|known| known == name) {
-        return Err(format!("{{{name}}} is there twice"));
+        return Err(PatternError::Repeated(name.to_owned()));
     }
     if after.starts_with(['{', '*']) {
-        return Err(format!(
-            "nothing says where {{{name}}} ends; put what follows it in the path"
-        ));
+        return Err(PatternError::OpenEnded(name.to_owned()));
     }
     Ok(())
 }

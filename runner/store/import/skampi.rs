@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::damage::Damage;
 use super::kernel::{Draft, Metric, bundled, is_stored_as_ours};
 use super::table::{Printed, add_row, is_row, whole};
 use super::text::{Line, comment, ctime, slug};
@@ -153,7 +154,7 @@ impl Skampi {
         let last = table.last_line;
         if !contents.is_in_crashed_table(last.number) {
             if last.is_cut_off {
-                contents.damaged(last.number, "the row is cut off");
+                contents.damaged(last.number, Damage::CutOff);
             } else {
                 contents.warn(last.number, "the result stops here, without `end result`");
             }
@@ -188,7 +189,7 @@ fn is_pingpong(result: &str) -> bool {
 }
 
 impl Table {
-    fn read_line(&mut self, line: &Line) -> Result<(), String> {
+    fn read_line(&mut self, line: &Line) -> Result<(), Damage> {
         let words = line.words();
         // The number of fields varies, so a row that lacks only some ranks' times would parse.
         let looks_whole = words.len() >= self.last_line.words
@@ -277,11 +278,11 @@ fn loop_variables(words: &[&str]) -> Vec<(String, String)> {
 }
 
 impl Row {
-    fn parse(variables: Vec<(String, String)>, fields: &[&str]) -> Result<Row, String> {
+    fn parse(variables: Vec<(String, String)>, fields: &[&str]) -> Result<Row, Damage> {
         let [size, time, error, repetitions, rank_times @ ..] = fields else {
-            return Err(
+            return Err(Damage::Row(
                 "the row is cut off: it lacks one of size, time, error and repetitions".into(),
-            );
+            ));
         };
         // These fields are not stored, but one that is no number shows that the row is damaged.
         for &field in rank_times.iter().chain([error]) {

@@ -1,6 +1,7 @@
 //! Finds tables of numbers among other text. The readers ask here which lines are rows, and whether
 //! a row is whole.
 
+use super::damage::Damage;
 use super::text::{Line, quoted};
 
 /// The most rows of one table, which is all that is held in memory.
@@ -9,19 +10,10 @@ const MAX_NUMBER_CHARS: usize = 63;
 /// After this many rows with equal decimals, fewer decimals are a sign of a cut even before a newline.
 const MIN_STREAK: usize = 3;
 
-/// The message for a table to which several jobs wrote at once.
-pub const MIXED_JOBS: &str = "the rows of several jobs are mixed here, and cannot be told apart; was the benchmark \
-                              started by another MPI's launcher, or built without MPI?";
-
-/// The message for a table that exceeds [`MAX_ROWS`].
-pub fn too_many_rows() -> String {
-    format!("the table has over {MAX_ROWS} rows")
-}
-
 /// Adds a row, unless the table is full.
-pub fn add_row<T>(rows: &mut Vec<T>, row: T) -> Result<(), String> {
+pub fn add_row<T>(rows: &mut Vec<T>, row: T) -> Result<(), Damage> {
     if rows.len() == MAX_ROWS {
-        return Err(too_many_rows());
+        return Err(Damage::TooManyRows);
     }
     rows.push(row);
     Ok(())
@@ -34,7 +26,7 @@ pub struct Printed(String);
 impl Printed {
     /// Accepts `12` and `12.34`. It also accepts what C prints after a division by zero, or when the
     /// clock was set back: `nan`, `inf` and negative numbers.
-    pub fn parse(word: &str) -> Result<Printed, String> {
+    pub fn parse(word: &str) -> Result<Printed, Damage> {
         let (whole, fraction) = word.split_once('.').unwrap_or((word, "0"));
         let is_plain = is_whole(whole) && is_whole(fraction) && word.len() <= MAX_NUMBER_CHARS;
         let is_negative = word
@@ -43,7 +35,10 @@ impl Printed {
         if is_plain || is_negative || is_nan_or_inf(word) {
             Ok(Printed(word.to_owned()))
         } else {
-            Err(format!("{} is not a number like 12.34", quoted(word)))
+            Err(Damage::Field(format!(
+                "{} is not a number like 12.34",
+                quoted(word)
+            )))
         }
     }
 
@@ -69,10 +64,13 @@ pub fn is_whole(word: &str) -> bool {
 }
 
 /// Parses a size or a count, which must fit an `i64`.
-pub fn whole(word: &str) -> Result<u64, String> {
+pub fn whole(word: &str) -> Result<u64, Damage> {
     match word.parse::<i64>() {
         Ok(number) if is_whole(word) => Ok(number as u64),
-        _ => Err(format!("{} is not a whole number", quoted(word))),
+        _ => Err(Damage::Field(format!(
+            "{} is not a whole number",
+            quoted(word)
+        ))),
     }
 }
 
@@ -139,7 +137,7 @@ impl Shape {
     }
 
     /// Fails if the row is not whole. A whole row becomes the model for the next.
-    pub fn check(&mut self, line: &Line, words: &[&str]) -> Result<(), String> {
+    pub fn check(&mut self, line: &Line, words: &[&str]) -> Result<(), Damage> {
         let fields = words.len();
         let columns = self.columns;
         if fields != columns {
@@ -148,9 +146,9 @@ impl Shape {
             } else {
                 "runs into other text"
             };
-            return Err(format!(
+            return Err(Damage::Row(format!(
                 "the row {fault}: it has {fields} fields, and the table {columns} columns"
-            ));
+            )));
         }
         let last = words[columns - 1];
         let decimals = decimals(last);
@@ -163,10 +161,10 @@ impl Shape {
             lacks_decimals || (self.decimals == 0 && is_narrower)
         };
         if is_cut_off {
-            return Err(format!(
+            return Err(Damage::Row(format!(
                 "the row is cut off inside its last field, {}",
                 quoted(last)
-            ));
+            )));
         }
         if decimals == self.decimals {
             self.streak += 1;

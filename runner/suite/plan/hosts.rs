@@ -62,7 +62,8 @@ fn listed(node: &Node, known: &[&str], accepts_any: bool) -> Result<Value> {
 /// `accepts_any` lets unknown names through, for when the batch system has yet to pick the hosts.
 fn expand_names(list: &str, known: &[&str], accepts_any: bool) -> Result<Vec<String>, Problem> {
     let hint = "expected \"each\", \"pairs\", or names like \"n[1-2],n7\"";
-    let typed = hosts::expand_nodelist(list).map_err(|cause| Problem::new(cause, hint))?;
+    let typed =
+        hosts::expand_nodelist(list).map_err(|cause| Problem::new(cause.to_string(), hint))?;
     let mut names = Vec::new();
     for name in typed {
         match known.iter().find(|known| known.eq_ignore_ascii_case(&name)) {

@@ -9,7 +9,7 @@ use miette::{Result, bail, miette};
 use regex::Regex;
 
 use super::Switch;
-use crate::site::hosts::{expand_nodelist, read_text, shortened};
+use crate::site::hosts::{HostError, expand_nodelist, read_text, shortened};
 
 const HELP: &str =
     "a line is like `SwitchName=leaf1 Nodes=n[01-16]` or `BlockName=rack1 Nodes=n[01-16]`";
@@ -78,17 +78,19 @@ fn included_file(line: &str) -> Option<&str> {
 }
 
 /// Reads a switch or a block. It gives `None` for a valid line that puts no hosts on one.
-fn read_line(line: &str) -> Result<Option<Switch>, String> {
+fn read_line(line: &str) -> Result<Option<Switch>, HostError> {
     let fields = fields(line)?;
     if fields.contains_key("ringname") {
-        return Err("a ring has no switches; use a tree or a block topology, or none".to_owned());
+        return Err(HostError::Syntax(
+            "a ring has no switches; use a tree or a block topology, or none".to_owned(),
+        ));
     }
     let Some(name) = fields.get("switchname").or(fields.get("blockname")) else {
         // An aggregated block is several blocks together, each of which has its own line.
         if fields.contains_key("blocksizes") || fields.contains_key("aggregatedblock") {
             return Ok(None);
         }
-        return Err("it names no switch or block".to_owned());
+        return Err(HostError::Syntax("it names no switch or block".to_owned()));
     };
     let Some(nodes) = fields.get("nodes") else {
         return Ok(None);
@@ -102,15 +104,15 @@ fn read_line(line: &str) -> Result<Option<Switch>, String> {
 }
 
 /// A line's values that are not empty, by their keys in lower case.
-fn fields(line: &str) -> Result<HashMap<String, &str>, String> {
+fn fields(line: &str) -> Result<HashMap<String, &str>, HostError> {
     let mut fields = HashMap::new();
     let mut rest = line;
     while !rest.is_empty() {
         let Some(field) = FIELD.captures(rest) else {
-            return Err(format!(
+            return Err(HostError::Syntax(format!(
                 "{:?} is not of the form KEY=VALUE",
                 shortened(rest)
-            ));
+            )));
         };
         let value = field
             .name("quoted")
@@ -123,7 +125,10 @@ fn fields(line: &str) -> Result<HashMap<String, &str>, String> {
         }
         let key = field["key"].to_ascii_lowercase();
         if fields.insert(key, value).is_some() {
-            return Err(format!("{} is given twice", shortened(&field["key"])));
+            return Err(HostError::Syntax(format!(
+                "{} is given twice",
+                shortened(&field["key"])
+            )));
         }
     }
     Ok(fields)

@@ -10,6 +10,7 @@ use super::key;
 use crate::base::text::escape::unguard;
 use crate::model::axes::BuiltIn;
 use crate::model::{Better, MetricInfo, State, Status, StoredCell};
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::bundled;
 use crate::store::import::text::quoted;
 
@@ -79,13 +80,16 @@ pub struct Row {
 
 impl Columns {
     /// Reads the heading. It fails unless the columns are those of a level that can be imported.
-    pub fn new(heading: &StringRecord, delimiter: u8) -> Result<Columns, String> {
+    pub fn new(heading: &StringRecord, delimiter: u8) -> Result<Columns, Damage> {
         let mut keys = Vec::new();
         let mut data = HashMap::new();
         for (index, field) in heading.iter().enumerate() {
             let name = column_name(field);
             if data.contains_key(&name) || keys.iter().any(|(_, key)| *key == name) {
-                return Err(format!("two columns are called {}", quoted(&name)));
+                return Err(Damage::Heading(format!(
+                    "two columns are called {}",
+                    quoted(&name)
+                )));
             }
             if DATA_COLUMNS.contains(&name.as_str()) {
                 data.insert(name, index);
@@ -97,9 +101,9 @@ impl Columns {
         let has_values = has("median") || (has("value") && has("round"));
         let is_by_rank = has("rank") || has("from_rank");
         if !has("unit") || !has_values || is_by_rank {
-            return Err(
+            return Err(Damage::Heading(
                 "these are not the columns of `export --level launch`, `sample` or `point`".into(),
-            );
+            ));
         }
         let decimal_mark = if delimiter == b';' { None } else { Some('.') };
         Ok(Columns {
@@ -121,7 +125,7 @@ impl Columns {
     }
 
     /// Parses one row under the heading.
-    pub fn row(&mut self, record: &StringRecord) -> Result<Row, String> {
+    pub fn row(&mut self, record: &StringRecord) -> Result<Row, Damage> {
         self.check_length(record)?;
         let value_column = if self.has_medians_only() {
             "median"
@@ -136,7 +140,7 @@ impl Columns {
         if value.is_some() {
             self.check_value_is_identified(record)?;
         } else if status == Status::Ok {
-            return Err("the row is ok and has no value".into());
+            return Err(Damage::Row("the row is ok and has no value".into()));
         }
         let cell = self.cell(record)?;
         let size = self.whole(record, "size")?;
@@ -167,7 +171,7 @@ impl Columns {
     }
 
     /// A row must have a field for each column. Further fields must be empty.
-    fn check_length(&self, record: &StringRecord) -> Result<(), String> {
+    fn check_length(&self, record: &StringRecord) -> Result<(), Damage> {
         let mut surplus = record.iter().skip(self.count);
         let fault = if record.len() < self.count {
             "is cut off"
@@ -176,16 +180,16 @@ impl Columns {
         } else {
             return Ok(());
         };
-        Err(format!(
+        Err(Damage::Row(format!(
             "the row {fault}: it has {} fields, and the heading {}",
             record.len(),
             self.count
-        ))
+        )))
     }
 
     /// A row with a value must say which size and metric it is of, and which round unless it is a
     /// median.
-    fn check_value_is_identified(&self, record: &StringRecord) -> Result<(), String> {
+    fn check_value_is_identified(&self, record: &StringRecord) -> Result<(), Damage> {
         let required: &[&str] = if self.has_medians_only() {
             &["size", "metric"]
         } else {
@@ -193,13 +197,13 @@ impl Columns {
         };
         for name in required {
             if self.text(record, name).is_none() {
-                return Err(format!("the row has a value and no {name}"));
+                return Err(Damage::Row(format!("the row has a value and no {name}")));
             }
         }
         Ok(())
     }
 
-    fn state(&mut self, record: &StringRecord) -> Result<State, String> {
+    fn state(&mut self, record: &StringRecord) -> Result<State, Damage> {
         // All probes are parsed before any error is returned, since each may settle the decimal mark.
         let probes = State::NAMES.map(|probe| self.number(record, &format!("state_{probe}")));
         let cpus = self.whole(record, "state_cpus")?;
@@ -210,18 +214,18 @@ impl Columns {
         })
     }
 
-    fn status(&self, record: &StringRecord) -> Result<Status, String> {
+    fn status(&self, record: &StringRecord) -> Result<Status, Damage> {
         let text = self.text(record, "status").unwrap_or("ok");
         match text.to_ascii_lowercase().as_str() {
             "ok" => Ok(Status::Ok),
             "skipped" => Ok(Status::Skipped),
             "failed" => Ok(Status::Failed),
             "contradicted" => Ok(Status::Contradicted),
-            other => Err(format!("{} is not a status", quoted(other))),
+            other => Err(Damage::Field(format!("{} is not a status", quoted(other)))),
         }
     }
 
-    fn cell(&self, record: &StringRecord) -> Result<StoredCell, String> {
+    fn cell(&self, record: &StringRecord) -> Result<StoredCell, Damage> {
         let mut fields = Vec::new();
         for (index, name) in &self.keys {
             let field = record[*index].trim();
@@ -230,7 +234,7 @@ impl Columns {
             }
         }
         let Some((_, kernel)) = fields.iter().find(|(name, _)| *name == "kernel").cloned() else {
-            return Err("the row names no kernel".into());
+            return Err(Damage::Row("the row names no kernel".into()));
         };
         let mut cell = StoredCell {
             implied: self.words(record, "implied").map(str::to_owned).collect(),
@@ -273,18 +277,18 @@ impl Columns {
         record: &StringRecord,
         name: &str,
         cell: &StoredCell,
-    ) -> Result<MetricInfo, String> {
+    ) -> Result<MetricInfo, Damage> {
         let ours = bundled_metric(&cell.keys["kernel"].to_string(), name);
         let name = ours.map_or(name, |ours| &ours.name);
         let unit = self.text(record, "unit").unwrap_or_default();
         if let Some(ours) = ours
             && ours.unit != unit
         {
-            return Err(format!(
+            return Err(Damage::Field(format!(
                 "{name} must be in the base unit {:?}, not in {}",
                 ours.unit,
                 quoted(unit)
-            ));
+            )));
         }
         let better = match (self.choice(record, "better")?, ours) {
             (Some(stated), _) => stated,
@@ -292,10 +296,10 @@ impl Columns {
             (None, None) if unit == "s" => Better::Lower,
             (None, None) if unit.ends_with("/s") => Better::Higher,
             (None, None) => {
-                return Err(format!(
+                return Err(Damage::Heading(format!(
                     "{} needs a column `better`: lower or higher",
                     quoted(name)
-                ));
+                )));
             }
         };
         let our_definition = ours.map_or("", |ours| &ours.definition);
@@ -325,17 +329,17 @@ impl Columns {
             .split_whitespace()
     }
 
-    fn whole<T: FromStr>(&self, record: &StringRecord, column: &str) -> Result<Option<T>, String> {
+    fn whole<T: FromStr>(&self, record: &StringRecord, column: &str) -> Result<Option<T>, Damage> {
         let Some(text) = self.text(record, column) else {
             return Ok(None);
         };
         // pandas writes whole numbers as 8.0 in a column that has an empty field.
         match text.strip_suffix(".0").unwrap_or(text).parse() {
             Ok(number) => Ok(Some(number)),
-            Err(_) => Err(format!(
+            Err(_) => Err(Damage::Field(format!(
                 "the {column} {} is not a whole number",
                 quoted(text)
-            )),
+            ))),
         }
     }
 
@@ -344,7 +348,7 @@ impl Columns {
         &self,
         record: &StringRecord,
         column: &str,
-    ) -> Result<Option<T>, String> {
+    ) -> Result<Option<T>, Damage> {
         let Some(text) = self.text(record, column) else {
             return Ok(None);
         };
@@ -352,12 +356,12 @@ impl Columns {
             T::deserialize(text.to_ascii_lowercase().into_deserializer());
         match parsed {
             Ok(choice) => Ok(Some(choice)),
-            Err(error) => Err(format!("in the column {column}: {error}")),
+            Err(error) => Err(Damage::Field(format!("in the column {column}: {error}"))),
         }
     }
 
     /// Parses a finite number with the file's decimal mark.
-    fn number(&mut self, record: &StringRecord, column: &str) -> Result<Option<f64>, String> {
+    fn number(&mut self, record: &StringRecord, column: &str) -> Result<Option<f64>, Damage> {
         let Some(text) = self.text(record, column) else {
             return Ok(None);
         };
@@ -373,10 +377,10 @@ impl Columns {
             return Ok(Some(number));
         }
         let mark = self.decimal_mark.unwrap_or('.');
-        Err(format!(
+        Err(Damage::Field(format!(
             "the {column} {} is not a number like 1234{mark}5",
             quoted(text)
-        ))
+        )))
     }
 }
 

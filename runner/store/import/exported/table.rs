@@ -7,6 +7,7 @@ use crate::model::{
     Check, KernelInfo, Launch, Measurement, NoResult, Series, Standing, Status, StoredCell, Value,
 };
 use crate::store::import::assemble::append_missing;
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::bundled;
 use crate::store::import::{Contents, Format, Output};
 
@@ -48,7 +49,7 @@ impl CsvTable {
     }
 
     /// Adds a row to its cell. It fails if the row conflicts with an earlier one.
-    pub fn add(&mut self, row: Row, contents: &mut Contents) -> Result<(), String> {
+    pub fn add(&mut self, row: Row, contents: &mut Contents) -> Result<(), Damage> {
         let metric_index = self.declare(&row)?;
         let cell_index = self.cell_index(row.cell, &row.zips, contents);
         let rows = &mut self.cells[cell_index];
@@ -73,10 +74,10 @@ impl CsvTable {
             sample: row.sample,
         };
         if !self.seen.insert(id) {
-            return Err(
+            return Err(Damage::Conflict(
                 "an earlier row has the same cell, size, metric and round; give each run a file"
                     .into(),
-            );
+            ));
         }
 
         let launch = rows.launches.entry(row.round).or_default();
@@ -129,7 +130,7 @@ impl CsvTable {
     }
 
     /// Notes the row's kernel and metric, and returns the metric's index among the kernel's.
-    fn declare(&mut self, row: &Row) -> Result<Option<usize>, String> {
+    fn declare(&mut self, row: &Row) -> Result<Option<usize>, Damage> {
         let name = row.cell.keys["kernel"].to_string();
         let kernel = self
             .kernels
@@ -151,10 +152,10 @@ impl CsvTable {
         };
         let known = &metrics[index];
         if known.unit != metric.unit || known.better != metric.better {
-            return Err(format!(
+            return Err(Damage::Conflict(format!(
                 "earlier rows give {:?} another unit or direction",
                 metric.name
-            ));
+            )));
         }
         Ok(Some(index))
     }

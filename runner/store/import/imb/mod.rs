@@ -6,8 +6,8 @@ mod row;
 mod table;
 
 use super::counterpart;
+use super::damage::Damage;
 use super::kernel::{Draft, is_stored_as_ours};
-use super::table::MIXED_JOBS;
 use super::text::{Line, comment, slug};
 use super::{Contents, Format, Reader};
 use crate::model::Value;
@@ -117,7 +117,7 @@ impl Imb {
         let line = table.first_line();
         // A size may also come twice because `-msglen` lists it twice, so that alone proves nothing.
         if began_twice && table.repeats_a_size() && !contents.has_crashed(line) {
-            contents.damaged(line, MIXED_JOBS);
+            contents.damaged(line, Damage::MixedJobs);
         } else {
             table.finish(&self.banner, contents);
         }

@@ -1,6 +1,7 @@
 //! One row of an IMB table, and the metrics that its columns give.
 
 use super::MEBI;
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::{Draft, FASTEST_RANK, MEAN_RANK, Metric};
 use crate::store::import::table::{Printed, is_whole, whole};
 use crate::store::import::text::slug;
@@ -49,7 +50,7 @@ impl Row {
     }
 
     /// Reads a row of numbers under these columns.
-    pub fn parse(columns: &[String], words: &[&str]) -> Result<Row, String> {
+    pub fn parse(columns: &[String], words: &[&str]) -> Result<Row, Damage> {
         let mut row = Row::empty(None, 0);
         for (column, &word) in columns.iter().zip(words) {
             match column.as_str() {

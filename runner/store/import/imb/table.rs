@@ -6,9 +6,10 @@ use super::banner::Banner;
 use super::row::Row;
 use crate::model::Value;
 use crate::store::import::Contents;
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
 use crate::store::import::table::{Shape, add_row, hidden_row, is_row, is_whole};
-use crate::store::import::text::{Line, quoted, slug};
+use crate::store::import::text::{Line, slug};
 
 /// Columns whose names end in `[usec]` are known too.
 const KNOWN_COLUMNS: [&str; 7] = [
@@ -68,7 +69,7 @@ impl Table {
     }
 
     /// Reads any line under the benchmark's name. An error spoils the whole table.
-    pub fn read_line(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
+    pub fn read_line(&mut self, line: &Line, contents: &mut Contents) -> Result<(), Damage> {
         let words = line.words();
         if words.contains(&"#repetitions") {
             self.read_heading(line, &words)?;
@@ -84,17 +85,17 @@ impl Table {
         } else if is_row(&words) {
             self.read_row(line, &words, contents)?;
         } else if !line.ended && words.len() == 2 && is_whole(words[0]) {
-            contents.damaged(line.number, "the row is cut off");
+            contents.damaged(line.number, Damage::CutOff);
         } else if let Some(warning) = hidden_row(line) {
             contents.warn(line.number, warning);
         }
         Ok(())
     }
 
-    fn read_heading(&mut self, line: &Line, words: &[&str]) -> Result<(), String> {
+    fn read_heading(&mut self, line: &Line, words: &[&str]) -> Result<(), Damage> {
         for column in words {
             if !KNOWN_COLUMNS.contains(column) && !column.ends_with("[usec]") {
-                return Err(format!("the column {} is not known", quoted(column)));
+                return Err(Damage::UnknownColumn(column.to_string()));
             }
         }
         let ends_in_rate = words.last() == Some(&"Msg/sec");
@@ -111,9 +112,11 @@ impl Table {
         line: &Line,
         words: &[&str],
         contents: &mut Contents,
-    ) -> Result<(), String> {
+    ) -> Result<(), Damage> {
         let Some((columns, shape)) = &mut self.heading else {
-            return Err("these rows have no heading with `#repetitions`".into());
+            return Err(Damage::Heading(
+                "these rows have no heading with `#repetitions`".into(),
+            ));
         };
         let parsed = shape
             .check(line, words)

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::row::{Case, Row};
 use super::{SUMMARY, UNKNOWN_KERNEL, collective};
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
-use crate::store::import::table::{MIXED_JOBS, add_row, is_whole};
-use crate::store::import::text::{Line, quoted};
+use crate::store::import::table::{add_row, is_whole};
+use crate::store::import::text::Line;
 use crate::store::import::{Contents, Format};
 
 /// Columns whose names start with `i_` are known too.
@@ -76,13 +77,13 @@ impl Launch {
     /// nothing of this launch can be used.
     pub fn mark_mixed(&mut self, line: &Line, contents: &mut Contents) {
         if !self.is_mixed {
-            contents.damaged(line.number, MIXED_JOBS);
+            contents.damaged(line.number, Damage::MixedJobs);
         }
         self.is_mixed = true;
     }
 
     /// Reads a comment or a line of the preamble, without its `#`.
-    pub fn read_comment(&mut self, text: &str) -> Result<(), String> {
+    pub fn read_comment(&mut self, text: &str) -> Result<(), Damage> {
         if text.starts_with("Rank ") {
             self.read_rank(text);
         } else if text.starts_with("nThread ") {
@@ -96,7 +97,9 @@ impl Launch {
             self.out_of_bounds = text.contains("FAILED");
         } else if text.starts_with("(B)") && text.contains("(ms)") {
             self.columns.clear();
-            return Err("the times are not in microseconds, as those of nccl-tests are".into());
+            return Err(Damage::Heading(
+                "the times are not in microseconds, as those of nccl-tests are".into(),
+            ));
         }
         Ok(())
     }
@@ -141,10 +144,10 @@ impl Launch {
         }
     }
 
-    pub fn read_heading(&mut self, text: &str) -> Result<(), String> {
+    pub fn read_heading(&mut self, text: &str) -> Result<(), Damage> {
         for name in text.split_whitespace() {
             if !KNOWN_COLUMNS.contains(&name) && !name.starts_with("i_") {
-                return Err(format!("the column {} is not known", quoted(name)));
+                return Err(Damage::UnknownColumn(name.to_string()));
             }
         }
         self.columns = text.split_whitespace().map(str::to_owned).collect();
@@ -152,14 +155,14 @@ impl Launch {
     }
 
     /// Reads a line that may be a row, a piece of one, or any other text.
-    pub fn read_row(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
+    pub fn read_row(&mut self, line: &Line, contents: &mut Contents) -> Result<(), Damage> {
         let before_message = self.before_debug_message(line.text);
         let is_interrupted = before_message.is_some();
         let piece = before_message.unwrap_or(line.text);
         let words: Vec<&str> = piece.split_whitespace().take(MAX_WORDS).collect();
         let text = if starts_row(&words, line.ended) {
             if let Some(partial) = self.partial_row.take() {
-                contents.damaged(partial.line, "the row is cut off");
+                contents.damaged(partial.line, Damage::CutOff);
             }
             piece.to_owned()
         } else if continues_row(&words)
@@ -170,7 +173,9 @@ impl Launch {
             return Ok(());
         };
         if !self.has_heading() {
-            return Err("this row has no heading that is known".into());
+            return Err(Damage::Heading(
+                "this row has no heading that is known".into(),
+            ));
         }
         if self.has_ended {
             self.mark_mixed(line, contents);
@@ -186,7 +191,7 @@ impl Launch {
                 });
                 Ok(())
             }
-            None => Err("the row is cut off".into()),
+            None => Err(Damage::CutOff),
         }
     }
 
@@ -227,7 +232,7 @@ impl Launch {
     /// Adds a table for each case to the contents.
     pub fn finish(self, file_name: &str, contents: &mut Contents) {
         if let Some(partial) = &self.partial_row {
-            contents.damaged(partial.line, "the row is cut off");
+            contents.damaged(partial.line, Damage::CutOff);
         }
         if self.rows.is_empty() || self.is_mixed {
             self.finish_without_rows(contents);

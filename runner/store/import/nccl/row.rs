@@ -1,5 +1,6 @@
 //! One row of a table of nccl-tests, and the metrics that it gives.
 
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::{Draft, MEAN_RANK, Metric};
 use crate::store::import::table::{Printed, whole};
 use crate::store::import::text::quoted;
@@ -43,7 +44,7 @@ impl Row {
         columns: &[String],
         is_only_in_place: bool,
         text: &str,
-    ) -> Result<Option<Row>, String> {
+    ) -> Result<Option<Row>, Damage> {
         let mut row = Row::default();
         let mut words = text.split_whitespace().peekable();
         let mut numbers = Vec::new();
@@ -82,11 +83,11 @@ impl Row {
             }
         }
         match words.next() {
-            Some(word) => Err(format!(
+            Some(word) => Err(Damage::Row(format!(
                 "the row runs into other text, from {} on",
                 quoted(word)
-            )),
-            None if row.halves.is_empty() => Err("the heading is cut off".into()),
+            ))),
+            None if row.halves.is_empty() => Err(Damage::Heading("the heading is cut off".into())),
             None => Ok(Some(row)),
         }
     }
@@ -125,9 +126,11 @@ impl Half {
         check_column: &str,
         check: &str,
         is_in_place: bool,
-    ) -> Result<Half, String> {
+    ) -> Result<Half, Damage> {
         let Ok([time, algbw, busbw]) = <[Printed; 3]>::try_from(numbers) else {
-            return Err("the heading is not that of nccl-tests".into());
+            return Err(Damage::Heading(
+                "the heading is not that of nccl-tests".into(),
+            ));
         };
         let is_checked = check != "N/A";
         let is_wrong = is_checked && number(check)?.value() != 0.0 && check_column == "#wrong";
@@ -155,7 +158,7 @@ impl Half {
 }
 
 /// Parses a number, which nccl-tests prints as `1.2e+07` if it does not fit its column.
-fn number(word: &str) -> Result<Printed, String> {
+fn number(word: &str) -> Result<Printed, Damage> {
     match word.parse::<f64>() {
         Ok(value) if word.contains('e') => Printed::parse(&value.to_string()),
         _ => Printed::parse(word),

@@ -13,6 +13,7 @@ mod table;
 
 use clap::ValueEnum;
 
+use super::damage::Damage;
 use super::kernel::Draft;
 use super::table::{MAX_ROWS, Printed, Shape, add_row, decimals, is_row, whole};
 use super::text::Line;
@@ -157,7 +158,7 @@ impl Netpipe {
     }
 
     /// The fields of a line, or `None` if it is no row of NetPIPE's.
-    fn fields<'a>(&mut self, line: &Line<'a>) -> Result<Option<Fields<'a>>, String> {
+    fn fields<'a>(&mut self, line: &Line<'a>) -> Result<Option<Fields<'a>>, Damage> {
         let words = line.words();
         if let Some(fields) = console_fields(&words)? {
             return Ok(Some(fields));
@@ -186,7 +187,7 @@ impl Netpipe {
     }
 
     /// Keeps the line if it is a row, and notes which table and mode it belongs to.
-    fn read_row(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
+    fn read_row(&mut self, line: &Line, contents: &mut Contents) -> Result<(), Damage> {
         let Some(fields) = self.fields(line)? else {
             return Ok(());
         };
@@ -261,7 +262,7 @@ impl Netpipe {
         for rows_of_table in rows.chunk_by(|a, b| a.table == b.table) {
             match table::draft(rows_of_table, contents) {
                 Ok(draft) => draft.finish(contents),
-                Err(damage) => contents.damaged(damage.line, damage.text),
+                Err((line, damage)) => contents.damaged(line, damage),
             }
         }
     }
@@ -279,7 +280,7 @@ fn prefers_file(rows: &[Row], contents: &Contents) -> bool {
 }
 
 /// The fields of a row on NetPIPE 3's console, or `None` if the line is something else.
-fn console_fields<'a>(words: &[&'a str]) -> Result<Option<Fields<'a>>, String> {
+fn console_fields<'a>(words: &[&'a str]) -> Result<Option<Fields<'a>>, Damage> {
     if let [
         size,
         "bytes",
@@ -304,7 +305,9 @@ fn console_fields<'a>(words: &[&'a str]) -> Result<Option<Fields<'a>>, String> {
         && whole(size).is_ok()
         && words.get(3).is_none_or(|word| "times".starts_with(word))
     {
-        return Err("the row is cut off, or holds no time".to_owned());
+        return Err(Damage::Row(
+            "the row is cut off, or holds no time".to_owned(),
+        ));
     }
     Ok(None)
 }

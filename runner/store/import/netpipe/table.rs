@@ -2,8 +2,9 @@
 //! rates or the number of pairs, so both are inferred from the numbers.
 
 use super::{Layout, Mode, Row};
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::{Draft, Metric};
-use crate::store::import::{Contents, Format, Remark};
+use crate::store::import::{Contents, Format};
 
 const BINARY_MEGABIT: f64 = 1_048_576.0;
 const DECIMAL_MEGABIT: f64 = 1e6;
@@ -21,8 +22,8 @@ struct Units {
 }
 
 /// Makes a draft of a table's rows, of which there must be one. It fails at the first row whose
-/// numbers do not agree with each other.
-pub fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, Remark> {
+/// numbers do not agree with each other, and gives the line of that row.
+pub fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, Damage)> {
     let Row { table, layout, .. } = rows[0];
     let mode = infer_mode(rows, contents);
     let units = infer_units(rows, mode);
@@ -45,10 +46,7 @@ pub fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, Remark> {
             let text = format!(
                 "size, rate and time do not agree as they do in NetPIPE {version}'s output"
             );
-            return Err(Remark {
-                line: row.line,
-                text,
-            });
+            return Err((row.line, Damage::Conflict(text)));
         }
         let size = row.size / units.messages_in_size;
         draft.record_pingpong(size, &time, most_exact_seconds(row, units.rate));

@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::{FASTEST_RANK, MEAN_RANK, Metric, bundled};
-use crate::store::import::text::{quoted, slug};
+use crate::store::import::text::slug;
 
 /// Matches the name of one column, which may hold spaces, at the start of a text.
 static COLUMN: LazyLock<Regex> = LazyLock::new(|| {
@@ -24,13 +25,13 @@ pub enum Column {
 }
 
 /// The names of a heading's columns, with their units.
-pub fn column_names(heading: &str) -> Result<Vec<String>, String> {
+pub fn column_names(heading: &str) -> Result<Vec<String>, Damage> {
     let single_spaced = Vec::from_iter(heading.split_whitespace()).join(" ");
     let mut rest = single_spaced.trim_start_matches(['#', ' ']);
     let mut names = Vec::new();
     while !rest.is_empty() {
         let Some(name) = COLUMN.find(rest) else {
-            return Err(format!("the column {} is not known", quoted(rest)));
+            return Err(Damage::UnknownColumn(rest.to_string()));
         };
         names.push(name.as_str().to_owned());
         rest = rest[name.end()..].trim_start();
@@ -40,7 +41,7 @@ pub fn column_names(heading: &str) -> Result<Vec<String>, String> {
 
 impl Column {
     /// Reads one column's heading. `has_max` says whether the table has the slowest rank's time.
-    pub fn parse(heading: &str, kernel: &str, has_max: bool) -> Result<Column, String> {
+    pub fn parse(heading: &str, kernel: &str, has_max: bool) -> Result<Column, Damage> {
         let (name, unit) = heading
             .trim_end_matches(')')
             .split_once('(')
@@ -62,7 +63,7 @@ impl Column {
                 let definition = "OSU's column \"Overlap\", as a fraction";
                 Column::Number(Metric::own("overlap", definition), -2)
             }
-            _ => return Err(format!("the column {} is not known", quoted(heading))),
+            _ => return Err(Damage::UnknownColumn(heading.to_string())),
         };
         Ok(column)
     }

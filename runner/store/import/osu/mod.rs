@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::damage::Damage;
 use super::kernel::{Draft, Metric};
 use super::table::{hidden_row, is_row};
 use super::text::{Line, comment, quoted};
@@ -75,7 +76,7 @@ impl Reader for Osu {
 
 impl Osu {
     /// Reads a line that is no title. An error spoils everything up to the next title.
-    fn read_under_title(&mut self, line: &Line, contents: &mut Contents) -> Result<(), String> {
+    fn read_under_title(&mut self, line: &Line, contents: &mut Contents) -> Result<(), Damage> {
         let Some(blank) = &mut self.blank else {
             return Ok(());
         };
@@ -95,7 +96,9 @@ impl Osu {
             read_init(line.text, blank);
         } else if is_row(&words) {
             let Some(table) = &mut self.table else {
-                return Err("these rows have no `# Size` heading that is known".into());
+                return Err(Damage::Heading(
+                    "these rows have no `# Size` heading that is known".into(),
+                ));
             };
             read_row(line, &words, blank, table, contents)?;
         } else if let Some(warning) = hidden_row(line) {
@@ -112,7 +115,7 @@ fn read_row(
     blank: &mut Draft,
     table: &mut Table,
     contents: &mut Contents,
-) -> Result<(), String> {
+) -> Result<(), Damage> {
     if table.is_stray_number(line, words) {
         let warning = format!("passed over {}, which is no row", quoted(line.text));
         contents.warn(line.number, warning);

@@ -1,10 +1,13 @@
 //! One table of OSU's output: its heading, and the rows that are read under it.
 
+use strum::EnumString;
+
 use super::column::{Column, column_names};
 use super::preamble;
 use crate::store::import::Format;
+use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
-use crate::store::import::table::{MAX_ROWS, Printed, Shape, is_whole, too_many_rows, whole};
+use crate::store::import::table::{MAX_ROWS, Printed, Shape, is_whole, whole};
 use crate::store::import::text::{Line, quoted};
 
 const MEAN_COLUMN: &str = "Avg Latency(us)";
@@ -22,28 +25,27 @@ pub struct Table {
     shape: Shape,
 }
 
-/// What `-c` found at one size.
+/// What `-c` found at one size. The words in lower case are those of the atomic tests.
+#[derive(EnumString)]
 enum Validation {
+    #[strum(serialize = "Pass", serialize = "passed")]
     Passed,
+    #[strum(serialize = "Fail", serialize = "failed")]
     Failed,
+    #[strum(serialize = "skipped")]
     Skipped,
 }
 
 impl Validation {
-    /// The words in lower case are those of the atomic tests.
-    fn parse(word: &str) -> Result<Validation, String> {
-        match word {
-            "Pass" | "passed" => Ok(Validation::Passed),
-            "Fail" | "failed" => Ok(Validation::Failed),
-            "skipped" => Ok(Validation::Skipped),
-            _ => Err(format!("{} is neither Pass nor Fail", quoted(word))),
-        }
+    fn parse(word: &str) -> Result<Validation, Damage> {
+        word.parse()
+            .map_err(|_| Damage::Field(format!("{} is neither Pass nor Fail", quoted(word))))
     }
 }
 
 impl Table {
     /// Starts a table under a heading, with the kernel and the conditions of `blank`.
-    pub fn new(blank: &Draft, heading: &str) -> Result<Table, String> {
+    pub fn new(blank: &Draft, heading: &str) -> Result<Table, Damage> {
         let names = column_names(heading)?;
         let mut draft = blank.clone();
         if names.iter().any(|name| name == "Transmit Size") {
@@ -59,7 +61,7 @@ impl Table {
             columns.push(Column::parse(name, draft.kernel(), has_max)?);
         }
         if !columns.iter().any(Column::is_number) {
-            return Err("the heading is cut off".into());
+            return Err(Damage::Heading("the heading is cut off".into()));
         }
         let ends_in_number = columns.last().is_some_and(Column::is_number);
         let decimals = if ends_in_number { 2 } else { 0 };
@@ -121,7 +123,7 @@ impl Table {
     }
 
     /// Records a row. An error spoils only this row.
-    pub fn add_row(&mut self, line: &Line, words: &[&str]) -> Result<(), String> {
+    pub fn add_row(&mut self, line: &Line, words: &[&str]) -> Result<(), Damage> {
         self.shape.check(line, words)?;
         let mut size = 0;
         let mut iterations = None;
@@ -144,12 +146,12 @@ impl Table {
         if let Some(last) = draft.last_size()
             && size <= last
         {
-            return Err(format!(
+            return Err(Damage::Conflict(format!(
                 "size {size} comes after {last}; did several jobs write to this file at once?"
-            ));
+            )));
         }
         if draft.rows() == MAX_ROWS {
-            return Err(too_many_rows());
+            return Err(Damage::TooManyRows);
         }
         draft.at(size).iterations = iterations;
         // The time or the rate is recorded first, so that it becomes the kernel's first metric.
