@@ -5,3 +5,4 @@ pub mod hosts;
 pub mod kit;
 pub mod launcher;
 pub mod mpi;
+pub mod tables;

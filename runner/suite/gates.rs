@@ -7,8 +7,8 @@ use super::key::Key;
 use super::matrix::{Selector, read_key};
 use super::node::Node;
 use super::schema;
-use super::source::{Span, Spanned};
 use crate::base::text::quantity::fraction;
+use crate::base::text::source::{Span, Spanned};
 use crate::model::{Part, RUN_KEY, Requirement, Scaling};
 
 const REQUIREMENTS: [(&str, Requirement); 3] = [

@@ -8,7 +8,7 @@ use miette::Result;
 use super::key::{Key, flatten};
 use super::node::{Entry, Node};
 use super::sizes;
-use super::source::{Span, Spanned};
+use crate::base::text::source::{Span, Spanned};
 
 /// How many sizes the items of one `sizes` may give in all, counting those that are repeated.
 const MAX_SIZES_WITH_REPEATS: usize = 20 * sizes::MAX_SIZES;

@@ -15,11 +15,10 @@ pub mod plan;
 mod plugin;
 mod program;
 mod read;
+mod resolver;
 mod schema;
 pub mod sizes;
-mod source;
 mod stack;
-mod variables;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -32,14 +31,16 @@ pub use matrix::{Axis, Matrix, Selector};
 pub use measure::Measure;
 pub use node::Node;
 pub use overrides::parse_label;
-pub use plugin::{Language, PluginSource, PluginTable};
-pub use program::{CommandLine, Pattern, ProgramTable, names_in};
+pub use plugin::PluginTable;
+pub use program::{CommandLine, Pattern, Program, ProgramTable, names_in};
+pub use resolver::{Kernel, Origin, Payload, Resolver};
 pub use schema::schema;
-pub use source::{Source, Span, Spanned};
-pub use stack::{AxisValue, Extras, LaunchTable, MpiTable, Variable, mpi_name};
-pub use variables::looks_secret;
+pub use stack::{AxisValue, mpi_name};
 
+pub use crate::base::text::secrets::looks_secret;
 use crate::site::mpi;
+pub use crate::site::tables::LaunchTable;
+use crate::site::tables::MpiTable;
 
 /// A suite file, with the flags of the command line applied to it.
 #[derive(Debug)]

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use miette::Result;
 use toml::de::{DeTable, DeValue};
 
-use super::source::{Source, Span, Spanned};
 use crate::base::text::quantity::duration;
+use crate::base::text::source::{Source, Span, Spanned};
 use crate::base::text::{Problem, choose};
 use crate::model::Value;
 

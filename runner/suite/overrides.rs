@@ -10,8 +10,8 @@ use miette::Result;
 
 use super::node::{Entry, Kind, Node};
 use super::schema;
-use super::source::{Source, Span};
-use super::variables::Variables;
+use crate::base::text::source::{Source, Span};
+use crate::base::text::variables::Variables;
 use crate::model::Value;
 
 /// Reads a flag's `KEY=VALUE` as if it had been typed in a table. The value is TOML, or else bare

@@ -9,12 +9,14 @@ use std::sync::Arc;
 use miette::Result;
 
 use super::node::{Entry, Kind, Node, Table};
-use super::variables::Variables;
+use super::stack::{read_launch_table, read_mpi_table};
 use super::{
-    AxisValue, CompareTable, Key, LaunchTable, LimitTable, Matrix, MpiTable, PluginTable, Selector,
-    Source, Span, Spanned, Suite, measure, overrides, schema,
+    AxisValue, CompareTable, Key, LimitTable, Matrix, PluginTable, Selector, Suite, measure,
+    overrides, schema,
 };
 use crate::base::text::secrets;
+use crate::base::text::source::{Source, Span, Spanned};
+use crate::base::text::variables::Variables;
 use crate::model::SuiteSource;
 use crate::site::mpi;
 
@@ -77,11 +79,11 @@ impl Suite {
             matrices,
             measure: read_named(top, "measure", |node| Ok(node.clone()))?,
             launch: top
-                .read("launch", |node| LaunchTable::read(node, &mpis))?
+                .read("launch", |node| read_launch_table(node, &mpis))?
                 .unwrap_or_default(),
             compare: top.read_each("compare", |node| CompareTable::read(node, &own_axes))?,
             limits: top.read_each("limit", |node| LimitTable::read(node, &own_axes))?,
-            mpis: read_named(top, "mpi", |node| MpiTable::read(node, &mpis))?,
+            mpis: read_named(top, "mpi", |node| read_mpi_table(node, &mpis))?,
             plugins,
             axes: read_own_axes(top, &mpis)?,
             filters: read_filters(source, variables, &own_axes)?,

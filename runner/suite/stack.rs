@@ -1,69 +1,41 @@
-//! The tables that say what a launch is made of: `[mpi.NAME]`, `[axis.NAME.VALUE]` and `[launch]`.
+//! Reads the tables that say what a launch is made of: `[mpi.NAME]`, `[axis.NAME.VALUE]` and `[launch]`.
 //!
 //! Each of them may add variables and arguments to the launcher's command, as its [`Extras`].
-
-use std::path::PathBuf;
 
 use miette::Result;
 
 use super::node::{Entry, Kind, Node, Table};
 use super::schema;
-use super::source::{Span, Spanned};
-use super::variables::{Variables, looks_secret};
 use crate::base::text::Problem;
-use crate::base::text::secrets;
-use crate::site::batch::{self, Resources};
-use crate::site::hosts::{self, Allocation, Hosts};
+use crate::base::text::secrets::{self, looks_secret};
+use crate::base::text::source::Spanned;
+use crate::base::text::variables::Variables;
+use crate::site::batch::Resources;
 use crate::site::launcher::{self, Custom, Launcher};
 use crate::site::mpi;
+use crate::site::tables::{ByMpi, Extras, HostSource, LaunchTable, MpiTable, Variable};
 
 /// The seconds that an axis's `before` or `after` may take, unless the suite gives a `timeout`.
 const DEFAULT_COMMAND_TIMEOUT: f64 = 600.0;
 
-/// One value for all MPIs, or a value for each of some MPIs.
-#[derive(Debug, Clone, Default)]
-pub struct ByMpi<T> {
-    all: Option<T>,
-    each: Vec<(String, T)>,
-}
-
-impl<T> ByMpi<T> {
-    /// Reads a single value, or a table of values whose keys are among `mpis`.
-    pub fn read(
-        node: &Node,
-        mpis: &[String],
-        read: impl Fn(&Node) -> Result<T>,
-    ) -> Result<ByMpi<T>> {
-        let Kind::Table(entries) = &node.kind else {
-            return Ok(ByMpi {
-                all: Some(read(node)?),
-                each: Vec::new(),
-            });
-        };
-        let mut each = Vec::new();
-        for Entry { key, node } in entries {
-            let name = mpi_name(key, mpis).map_err(|problem| key.span.blame(problem))?;
-            each.push((name, read(node)?));
-        }
-        Ok(ByMpi { all: None, each })
+/// Reads a single value, or a table of values whose keys are among `mpis`.
+pub(super) fn read_by_mpi<T>(
+    node: &Node,
+    mpis: &[String],
+    read: impl Fn(&Node) -> Result<T>,
+) -> Result<ByMpi<T>> {
+    let Kind::Table(entries) = &node.kind else {
+        return Ok(ByMpi {
+            all: Some(read(node)?),
+            each: Vec::new(),
+        });
+    };
+    let mut each = Vec::new();
+    for Entry { key, node } in entries {
+        let name = mpi_name(key, mpis).map_err(|problem| key.span.blame(problem))?;
+        each.push((name, read(node)?));
     }
-
-    /// Every value, for whichever MPI.
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.all
-            .iter()
-            .chain(self.each.iter().map(|(_, value)| value))
-    }
-
-    /// The value for an MPI that goes by two names. The first name, the MPI's own, wins.
-    pub fn get(&self, names: [&str; 2]) -> Option<&T> {
-        for name in names {
-            if let Some((_, value)) = self.each.iter().find(|(key, _)| key == name) {
-                return Some(value);
-            }
-        }
-        self.all.as_ref()
-    }
+    Ok(ByMpi { all: None, each })
 }
 
 /// The proper spelling of an MPI's name. It must be one of `mpis`, or a built-in name in any letter
@@ -76,23 +48,6 @@ pub fn mpi_name(name: &str, mpis: &[String]) -> Result<String, Problem> {
         Some(known) => Ok(known.to_string()),
         None => Err(Problem::unknown("MPI", name, mpis)),
     }
-}
-
-/// An environment variable that a suite sets for the ranks.
-#[derive(Debug, Clone)]
-pub struct Variable {
-    pub name: Spanned<String>,
-    pub value: String,
-    /// Whether the variable's name, or that of one which its value was made from, looks secret.
-    pub secret: bool,
-}
-
-/// What a table adds to the launcher's command.
-#[derive(Debug, Clone, Default)]
-pub struct Extras {
-    env: Vec<Variable>,
-    env_by_mpi: ByMpi<Vec<Variable>>,
-    args: ByMpi<Vec<Spanned<String>>>,
 }
 
 /// Fails unless a name can be that of an environment variable.
@@ -143,84 +98,46 @@ fn learn_secret(name: &str, value: &str, sources: &Variables) {
     secrets::learn_unless_trivial(&format!("SUITE_{name}"), value);
 }
 
-impl Extras {
-    /// Reads a table's `env` and `launcher_args`.
-    fn read(table: Table<'_>, mpis: &[String]) -> Result<Extras> {
-        let mut extras = Extras::default();
-        if let Some(env) = table.get("env") {
-            // An inner table holds the variables for the MPI of its name.
-            let mut inner_tables = Vec::new();
-            for entry in env.entries()? {
-                match entry.node.kind {
-                    Kind::Table(_) => inner_tables.push(entry.clone()),
-                    _ => extras.env.push(read_variable(entry)?),
-                }
+/// Reads a table's `env` and `launcher_args`.
+fn read_extras(table: Table<'_>, mpis: &[String]) -> Result<Extras> {
+    let mut extras = Extras::default();
+    if let Some(env) = table.get("env") {
+        // An inner table holds the variables for the MPI of its name.
+        let mut inner_tables = Vec::new();
+        for entry in env.entries()? {
+            match entry.node.kind {
+                Kind::Table(_) => inner_tables.push(entry.clone()),
+                _ => extras.common_env.push(read_variable(entry)?),
             }
-            let by_mpi = Node {
-                span: env.span.clone(),
-                kind: Kind::Table(inner_tables),
-            };
-            extras.env_by_mpi = ByMpi::read(&by_mpi, mpis, read_variables)?;
         }
-        if let Some(args) = table.get("launcher_args") {
-            extras.args = ByMpi::read(args, mpis, Node::words)?;
-        }
-        Ok(extras)
+        let by_mpi = Node {
+            span: env.span.clone(),
+            kind: Kind::Table(inner_tables),
+        };
+        extras.env_by_mpi = read_by_mpi(&by_mpi, mpis, read_variables)?;
     }
-
-    /// The variables that are set under every MPI.
-    pub fn common_env(&self) -> &[Variable] {
-        &self.env
+    if let Some(args) = table.get("launcher_args") {
+        extras.args_by_mpi = read_by_mpi(args, mpis, Node::words)?;
     }
-
-    /// The variables under the MPI with these names: the common ones, and then its own.
-    pub fn env(&self, mpi: [&str; 2]) -> impl Iterator<Item = &Variable> + use<'_> {
-        self.env
-            .iter()
-            .chain(self.env_by_mpi.get(mpi).into_iter().flatten())
-    }
-
-    /// Whether the launcher gets arguments under any MPI.
-    pub fn has_args(&self) -> bool {
-        self.args.values().any(|args| !args.is_empty())
-    }
-
-    /// The launcher's arguments under the MPI with these names.
-    pub fn args(&self, mpi: [&str; 2]) -> &[Spanned<String>] {
-        self.args.get(mpi).map_or(&[], Vec::as_slice)
-    }
-}
-
-/// One `[mpi.NAME]`, which says where to find an MPI.
-#[derive(Debug, Clone, Default)]
-pub struct MpiTable {
-    pub prefix: Option<Spanned<PathBuf>>,
-    pub library: Option<Spanned<PathBuf>>,
-    pub modules: Option<Spanned<Vec<String>>>,
-    pub mpicc: Option<Spanned<PathBuf>>,
-    pub mpiexec: Option<Spanned<PathBuf>>,
-    pub kit: Option<Spanned<PathBuf>>,
-    pub extras: Extras,
+    Ok(extras)
 }
 
 fn read_modules(node: &Node) -> Result<Spanned<Vec<String>>> {
     Ok(node.span.with(node.some_words("modules")?))
 }
 
-impl MpiTable {
-    /// Reads one `[mpi.NAME]`. `mpis` are the names of all MPIs that the suite may use.
-    pub fn read(node: &Node, mpis: &[String]) -> Result<MpiTable> {
-        let table = node.table(&schema::names(schema::mpi()))?;
-        Ok(MpiTable {
-            prefix: table.read("prefix", Node::path)?,
-            library: table.read("library", Node::path)?,
-            modules: table.read("modules", read_modules)?,
-            mpicc: table.read("mpicc", Node::program)?,
-            mpiexec: table.read("mpiexec", Node::program)?,
-            kit: table.read("kit", Node::path)?,
-            extras: Extras::read(table, mpis)?,
-        })
-    }
+/// Reads one `[mpi.NAME]`. `mpis` are the names of all MPIs that the suite may use.
+pub(super) fn read_mpi_table(node: &Node, mpis: &[String]) -> Result<MpiTable> {
+    let table = node.table(&schema::names(schema::mpi()))?;
+    Ok(MpiTable {
+        prefix: table.read("prefix", Node::path)?,
+        library: table.read("library", Node::path)?,
+        modules: table.read("modules", read_modules)?,
+        mpicc: table.read("mpicc", Node::program)?,
+        mpiexec: table.read("mpiexec", Node::program)?,
+        kit: table.read("kit", Node::path)?,
+        extras: read_extras(table, mpis)?,
+    })
 }
 
 /// One `[axis.NAME.VALUE]`: a value of one of the user's own axes.
@@ -251,7 +168,7 @@ impl AxisValue {
         Ok(AxisValue {
             axis: axis.to_owned(),
             name: key.to_string(),
-            extras: Extras::read(table, mpis)?,
+            extras: read_extras(table, mpis)?,
             before: table.read("before", Node::text)?.map(str::to_owned),
             after: table.read("after", Node::text)?.map(str::to_owned),
             timeout: table
@@ -266,57 +183,27 @@ impl AxisValue {
     }
 }
 
-/// Where a run's hosts come from.
-#[derive(Debug, Clone, Default)]
-enum HostSource {
-    /// The batch allocation, or else this machine.
-    #[default]
-    Surroundings,
-    File(Spanned<PathBuf>),
-    List(Span, Vec<String>),
-}
-
-impl HostSource {
-    /// Reads the `hostfile` or the `hosts` of `[launch]`.
-    fn read(table: Table<'_>) -> Result<HostSource> {
-        match (table.get("hostfile"), table.get("hosts")) {
-            (Some(_), Some(list)) => {
-                let message = "both `hostfile` and `hosts` are given";
-                Err(list.span.error(message, "keep one of them"))
-            }
-            (Some(file), None) => {
-                // Each batch job has a node file of its own, so a resume must expand the path anew.
-                let unpinned = Node {
-                    span: file.span.unpinned(),
-                    kind: file.kind.clone(),
-                };
-                Ok(HostSource::File(unpinned.path()?))
-            }
-            (None, Some(list)) => {
-                let names = list.some_words("hosts")?;
-                Ok(HostSource::List(list.span.clone(), names))
-            }
-            (None, None) => Ok(HostSource::Surroundings),
+/// Reads the `hostfile` or the `hosts` of `[launch]`.
+fn read_host_source(table: Table<'_>) -> Result<HostSource> {
+    match (table.get("hostfile"), table.get("hosts")) {
+        (Some(_), Some(list)) => {
+            let message = "both `hostfile` and `hosts` are given";
+            Err(list.span.error(message, "keep one of them"))
         }
+        (Some(file), None) => {
+            // Each batch job has a node file of its own, so a resume must expand the path anew.
+            let unpinned = Node {
+                span: file.span.unpinned(),
+                kind: file.kind.clone(),
+            };
+            Ok(HostSource::File(unpinned.path()?))
+        }
+        (None, Some(list)) => {
+            let names = list.some_words("hosts")?;
+            Ok(HostSource::List(list.span.clone(), names))
+        }
+        (None, None) => Ok(HostSource::Surroundings),
     }
-}
-
-/// The table `[launch]`, which says where and how ranks start.
-#[derive(Debug, Clone, Default)]
-pub struct LaunchTable {
-    /// The launcher for all MPIs. `None` stands for each MPI's own `mpiexec`.
-    pub launcher: Option<&'static dyn Launcher>,
-    /// Whether the suite explicitly asks for each MPI's own `mpiexec`.
-    pub names_mpiexec: bool,
-    hosts: HostSource,
-    agent: Option<Spanned<PathBuf>>,
-    pub extras: Extras,
-    /// Whether to let through MCA and CVAR names that the library does not list.
-    pub trust_options: bool,
-    /// For how many seconds launches are tried again while the machine is at fault.
-    pub outage_timeout: Option<f64>,
-    /// What `--submit` asks the batch system for.
-    pub resources: Resources,
 }
 
 /// Reads a launcher's name, or a command as a list. `None` stands for each MPI's own `mpiexec`.
@@ -351,58 +238,19 @@ fn read_resources(table: Table<'_>) -> Result<Resources> {
     })
 }
 
-impl LaunchTable {
-    /// Whether the launcher itself asks the batch system for hosts.
-    pub fn asks_for_hosts(&self) -> bool {
-        self.launcher.is_some_and(Launcher::asks_for_hosts)
-    }
-
-    /// The hosts that the table names, or else those of the allocation, or else this machine.
-    pub fn hosts_within(&self, allocation: Option<Allocation>) -> Result<Hosts> {
-        let named = match &self.hosts {
-            HostSource::Surroundings => None,
-            HostSource::File(path) => {
-                Some(hosts::from_file(path).map_err(|error| path.span.cause(error, "named here"))?)
-            }
-            HostSource::List(span, names) => {
-                Some(hosts::from_list(names).map_err(|error| span.cause(error, "named here"))?)
-            }
-        };
-        Hosts::new(named, allocation, self.asks_for_hosts())
-    }
-
-    /// The hosts that a run would use here and now.
-    pub fn hosts(&self) -> Result<Hosts> {
-        let hosts = self.hosts_within(batch::allocation()?)?;
-        if self.asks_for_hosts() {
-            return Ok(hosts.or_unnamed(self.resources.nodes.unwrap_or(1)));
-        }
-        Ok(hosts)
-    }
-
-    /// The program that reaches other hosts in place of ssh.
-    pub fn agent(&self, hosts: &Hosts) -> Option<PathBuf> {
-        match &self.agent {
-            // Hydra does not search `PATH` for the agent, so it is given the full path.
-            Some(agent) => Some(which::which(&**agent).unwrap_or(agent.value.clone())),
-            None => hosts.allocation.as_ref()?.agent.clone(),
-        }
-    }
-
-    /// Reads `[launch]`. `mpis` are the names of all MPIs that the suite may use.
-    pub fn read(node: &Node, mpis: &[String]) -> Result<LaunchTable> {
-        let table = node.table(&schema::names(schema::launch()))?;
-        let hosts = HostSource::read(table)?;
-        let launcher = table.read("launcher", read_launcher)?;
-        Ok(LaunchTable {
-            launcher: launcher.flatten(),
-            names_mpiexec: matches!(launcher, Some(None)),
-            hosts,
-            agent: table.read("agent", Node::program)?,
-            extras: Extras::read(table, mpis)?,
-            trust_options: table.read("check_options", Node::flag)? == Some(false),
-            outage_timeout: table.read("outage_timeout", Node::seconds)?,
-            resources: read_resources(table)?,
-        })
-    }
+/// Reads `[launch]`. `mpis` are the names of all MPIs that the suite may use.
+pub(super) fn read_launch_table(node: &Node, mpis: &[String]) -> Result<LaunchTable> {
+    let table = node.table(&schema::names(schema::launch()))?;
+    let host_source = read_host_source(table)?;
+    let launcher = table.read("launcher", read_launcher)?;
+    Ok(LaunchTable {
+        launcher: launcher.flatten(),
+        names_mpiexec: matches!(launcher, Some(None)),
+        host_source,
+        named_agent: table.read("agent", Node::program)?,
+        extras: read_extras(table, mpis)?,
+        trust_options: table.read("check_options", Node::flag)? == Some(false),
+        outage_timeout: table.read("outage_timeout", Node::seconds)?,
+        resources: read_resources(table)?,
+    })
 }

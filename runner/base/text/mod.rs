@@ -6,8 +6,10 @@ pub mod escape;
 mod problem;
 pub mod quantity;
 pub mod secrets;
+pub mod source;
 mod suggest;
 pub mod units;
+pub mod variables;
 
 pub use problem::{Problem, choose};
 pub use suggest::{closest, one_of, suggest};

@@ -16,7 +16,8 @@ use crate::model::protocol::{Job, Observe, RankSetup, Record, Request, Sampling,
 use crate::model::{Exit, KernelInfo, NoResult};
 use crate::site::hosts::Hosts;
 use crate::site::kit::{LaunchOptions, Mpi};
-use crate::suite::{LaunchTable, sizes};
+use crate::site::tables::LaunchTable;
+use crate::suite::sizes;
 
 /// The timeout of one launch, in seconds.
 const TIMEOUT: f64 = 60.0;

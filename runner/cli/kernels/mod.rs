@@ -11,11 +11,12 @@ use miette::{Result, bail};
 
 use super::prepare::{find_mpi, load_suite};
 use super::{Format, print};
+use crate::base::text::source::{Source, Span};
 use crate::base::text::suggest;
 use crate::model::{CATALOG, Exit, PluginInfo};
 use crate::site::kit::{Mpi, Plugin};
 use crate::site::mpi;
-use crate::suite::{self, PluginSource, Source, Span};
+use crate::site::tables::{Language, PluginSource};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -106,7 +107,7 @@ impl Args {
             });
         }
         let mut mpi = self.mpi()?;
-        let is_source = suite::Language::of(name).is_some();
+        let is_source = Language::of(name).is_some();
         let library = if is_source {
             compile(name, &mpi)?
         } else {

@@ -12,7 +12,7 @@ use miette::{Result, bail};
 use super::waiting::with_progress;
 use crate::base::process::{Ending, capture, interrupted};
 use crate::site::hosts::{Host, Hosts};
-use crate::suite::LaunchTable;
+use crate::site::tables::LaunchTable;
 
 /// How many hosts are worked on at once, each by a thread.
 const HOSTS_PER_BATCH: usize = 64;

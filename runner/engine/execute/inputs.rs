@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use miette::{Result, bail};
 
 use crate::base::snapshot::Snapshot;
-use crate::site::kit::{Build, Mpi, Origin, hash_library};
+use crate::site::kit::{Build, Mpi, hash_library};
+use crate::suite::Origin;
 use crate::suite::plan::{CellProgram, Plan, is_script, libraries};
 
 /// The files and builds that a run's results depend on.

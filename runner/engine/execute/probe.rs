@@ -26,7 +26,7 @@ use crate::model::protocol::Request;
 use crate::site::hosts::{Host, Hosts};
 use crate::site::kit::{LaunchOptions, Mpi};
 use crate::site::launcher::Invocation;
-use crate::suite::LaunchTable;
+use crate::site::tables::LaunchTable;
 use crate::suite::plan::{LaunchSpec, Plan};
 
 /// The script that each rank of a probe runs. Its arguments are the request, the runner's working

@@ -10,10 +10,9 @@ use number::{cut_number, parse_number};
 
 use crate::base::text::quantity;
 use crate::model::{CATALOG, KernelInfo, Measurement, NoResult, ProgramTime, Series};
-use crate::site::kit::Kernel;
 use crate::store::import::{self, Format};
 use crate::suite::plan::Cell;
-use crate::suite::{Pattern, ProgramTable};
+use crate::suite::{Kernel, Pattern, ProgramTable};
 
 /// One metric's value in a launch, by size. A value without a size is of the whole launch.
 type Values = BTreeMap<Option<u64>, f64>;

@@ -16,7 +16,7 @@ use crate::base::text::escape::quote;
 use crate::site::hosts::Hosts;
 use crate::site::kit::{Mpi, TEMPORARY, private_name};
 use crate::site::launcher::{Launcher, Placement, Srun};
-use crate::suite::LaunchTable;
+use crate::site::tables::LaunchTable;
 
 /// How many digits of a file's hash name the folder of its copy.
 const HASH_DIGITS: usize = 16;

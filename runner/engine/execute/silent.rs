@@ -11,7 +11,7 @@ use crate::base::process::{Ending, Guard, capture, interrupted};
 use crate::base::text::units::{duration, one_line};
 use crate::site::hosts::{Host, Hosts};
 use crate::site::kit::Mpi;
-use crate::suite::LaunchTable;
+use crate::site::tables::LaunchTable;
 
 /// How long a host may take to answer.
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -2,11 +2,12 @@
 //! that the suite adds.
 
 use super::{Mpi, elf};
+use crate::base::text::secrets::looks_secret;
 use crate::model::axes::Options;
 use crate::site::hosts::Hosts;
 use crate::site::launcher::{Assignment, Flux, Invocation, Launcher, Placement, Variables};
 use crate::site::mpi::{self, RELEVANT_ENV, Site};
-use crate::suite::{Extras, LaunchTable, looks_secret};
+use crate::site::tables::{Extras, LaunchTable};
 
 /// Describes the ranks of one launch.
 #[derive(Default)]

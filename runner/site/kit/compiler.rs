@@ -7,7 +7,7 @@ use super::environment::Environment;
 use super::library::{Library, has_mpi_name};
 use super::prerequisites;
 use crate::base::process::ask;
-use crate::suite::Language;
+use crate::site::tables::Language;
 
 /// An MPI's wrapper for the C compiler, with the variables that it needs.
 #[derive(Debug, Clone)]

@@ -19,11 +19,11 @@ mod plugin;
 mod prepare;
 pub mod prerequisites;
 mod program;
-mod resolver;
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use crate::suite::{Origin, Resolver};
 pub use build::SOURCES;
 pub use cache::{TEMPORARY, chosen as cache, hash_library, memo, private_name};
 pub use command::LaunchOptions;
@@ -32,8 +32,7 @@ pub use files::{is_kit, is_packaged};
 pub use library::identify_if_asked;
 pub use mpi::{Mpi, find_program};
 pub use plugin::{Plugin, WrongFamily};
-pub use program::{Build, Program};
-pub use resolver::{Kernel, Origin, Payload, Resolver};
+pub use program::{Build, BuildResults, Sources, is_generated, unbuilt_out};
 
 use crate::base::process::capture;
 use crate::model::protocol::{Record, Request};

@@ -14,10 +14,11 @@ use super::environment::Environment;
 use super::files::{MadeFor, Manifest};
 use super::library::{Library, has_mpi_name};
 use super::prepare::{Kit, Source};
+use crate::base::text::source::Spanned;
 use crate::model::Unavailable;
 use crate::site::launcher::{Launcher, Pals, Srun};
 use crate::site::mpi::Flavour;
-use crate::suite::{Extras, MpiTable, Spanned};
+use crate::site::tables::{Extras, MpiTable};
 
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
@@ -75,7 +76,7 @@ impl Mpi {
     ) -> Result<Result<Mpi, Unavailable>> {
         let table = table.cloned().unwrap_or_default();
         let (mut env, from_modules) = load_modules(&table)?;
-        for variable in table.extras.common_env() {
+        for variable in &table.extras.common_env {
             env.set(&variable.name, &variable.value);
         }
         let brought = table.kit.as_ref().map(brought_kit).transpose()?;

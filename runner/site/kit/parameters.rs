@@ -5,9 +5,11 @@ use miette::Result;
 
 use super::Mpi;
 use crate::base::text::closest;
+use crate::base::text::secrets::looks_secret;
+use crate::base::text::source::{Span, Spanned};
 use crate::model::Collective;
 use crate::site::mpi::tuning::{Algorithm, Variables};
-use crate::suite::{Extras, Span, Spanned, looks_secret};
+use crate::site::tables::Extras;
 
 impl Mpi {
     /// Lists the library's parameters that a table sets, with where each was typed.

@@ -12,7 +12,7 @@ use super::{Mpi, ask_worker, elf};
 use crate::base::files::cannot;
 use crate::model::protocol::{Record, Request};
 use crate::model::{Family, PluginInfo};
-use crate::suite::PluginSource;
+use crate::site::tables::PluginSource;
 
 /// A user's plugin that a worker has loaded and described.
 #[derive(Debug, Clone)]

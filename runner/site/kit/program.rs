@@ -1,134 +1,35 @@
-//! Users' existing programs: describes one as a kernel, and builds one from its `build` command.
+//! Building a user's existing program with its `build` command.
 
 mod build;
 mod links;
 mod sources;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use itertools::Itertools;
-use miette::{IntoDiagnostic, Result};
+use miette::Result;
 
-pub use build::Build;
-use build::Results;
-use sources::Sources;
+pub use build::{Build, BuildResults};
+pub use sources::{Sources, is_generated};
 
 use super::{Mpi, cache};
 use crate::base::files::hash;
 use crate::base::process::ask;
-use crate::base::text::suggest;
-use crate::model::{KernelInfo, ParamInfo, ParamKind, Timing, Value};
-use crate::suite::{Key, ProgramTable, Spanned, Suite};
 
-/// A program that a suite's `[plugin]` table declares.
-#[derive(Debug)]
-pub struct Program {
-    pub table: ProgramTable,
-    /// The files of the table's `inputs`, including those inside folders.
-    input_files: Vec<PathBuf>,
-    /// The input files as the run first saw them. It is empty unless the program has a `build`.
-    pub sources: Arc<Sources>,
-    /// The results of the program's builds in this run.
-    pub results: Arc<Results>,
-}
-
-impl Program {
-    pub(super) fn new(table: &ProgramTable) -> Result<Program> {
-        let mut input_files = Vec::new();
-        for input in &table.inputs {
-            let walk = walkdir::WalkDir::new(&**input)
-                .follow_links(true)
-                .sort_by_file_name();
-            for entry in walk.into_iter().filter_entry(is_input) {
-                let entry = entry
-                    .into_diagnostic()
-                    .map_err(|error| input.span.cause(error, "in this input"))?;
-                if entry.file_type().is_file() {
-                    input_files.push(entry.into_path());
-                }
-            }
-        }
-        let sources = if table.build.is_some() {
-            Sources::new(table, &input_files)?
-        } else {
-            Sources::default()
-        };
-        Ok(Program {
-            table: table.clone(),
-            input_files,
-            sources: Arc::new(sources),
-            results: Arc::default(),
-        })
-    }
-
-    /// The files of `inputs`, including those inside folders, except any that a build has proved to
-    /// write.
-    pub fn input_files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.input_files
-            .iter()
-            .filter(|file| !sources::is_generated(file))
-    }
-
-    /// Describes the program as a kernel. A program with a `format` has no known metrics until it
-    /// has run.
-    pub(super) fn info(&self, name: &str, suite: &Suite) -> Result<KernelInfo> {
-        let placeholders = self.table.placeholders();
-        let keys = placeholders
-            .iter()
-            .filter(|name| name.contains('.'))
-            .unique_by(|name| name.as_str());
-        let mut params = Vec::new();
-        for placeholder in keys {
-            let values = values_of(placeholder, suite)?;
-            if let Some(name) = placeholder.strip_prefix("params.") {
-                params.push(param(name, &values));
-            }
-        }
-        let has_sizes =
-            self.table.tells_sizes() || suite.matrices.iter().any(|matrix| matrix.sizes.is_some());
-        let default_sizes = if has_sizes { Some(String::new()) } else { None };
-        let metrics = if self.table.format.is_some() {
-            Vec::new()
-        } else {
-            self.table.metrics()
-        };
-        Ok(KernelInfo {
-            name: name.to_owned(),
-            summary: "An existing program.".to_owned(),
-            timing: Timing::SelfTimed,
-            params,
-            metrics,
-            min_ranks: 1,
-            default_ranks: Some(2),
-            threaded: Some(Default::default()),
-            default_sizes,
-            ..KernelInfo::default()
-        })
-    }
-
-    /// What `{out}` stands for before the build has run. `command` is filled in, except for
-    /// `{out}`.
-    pub fn unbuilt_out(plugin: &str, command: &str, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
-        let variables = build_variables(command, mpi);
-        let identity = hash([
-            plugin,
-            command,
-            &folder.to_string_lossy(),
-            &mpi.found.hash,
-            &variables,
-        ]);
-        let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-        let command_folder = cache::folder()?.join("programs").join(&identity[..16]);
-        Ok(command_folder.join("unbuilt").join(format!("{name:-<1}")))
-    }
-}
-
-/// Whether a file or folder within `inputs` counts. What version control and our own runs keep
-/// there does not, since it changes all the time.
-fn is_input(entry: &walkdir::DirEntry) -> bool {
-    let name = entry.file_name().to_string_lossy();
-    entry.depth() == 0 || !(name.starts_with('.') || name == "mpitrial-runs")
+/// What `{out}` stands for before the build has run. `command` is filled in, except for
+/// `{out}`.
+pub fn unbuilt_out(plugin: &str, command: &str, folder: &Path, mpi: &Mpi) -> Result<PathBuf> {
+    let variables = build_variables(command, mpi);
+    let identity = hash([
+        plugin,
+        command,
+        &folder.to_string_lossy(),
+        &mpi.found.hash,
+        &variables,
+    ]);
+    let name = plugin.replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+    let command_folder = cache::folder()?.join("programs").join(&identity[..16]);
+    Ok(command_folder.join("unbuilt").join(format!("{name:-<1}")))
 }
 
 /// Lists the variables that may affect a build, as one text for the build's cache key.
@@ -166,54 +67,4 @@ pub(super) fn describe_compiler(wrapper: &Path, mpi: &Mpi) -> Option<String> {
     let version = answer("--version")?;
     let options = answer("-show").unwrap_or_default();
     Some(version + &options)
-}
-
-/// Returns the values that the matrices give a placeholder's key. Fails if no matrix has the key.
-fn values_of<'s>(placeholder: &Spanned<String>, suite: &'s Suite) -> Result<Vec<&'s Value>> {
-    let axes = || suite.matrices.iter().flat_map(|matrix| &matrix.axes);
-    let named = axes()
-        .filter(|axis| axis.key.to_string() == **placeholder)
-        .collect_vec();
-    if named.is_empty() {
-        let known = axes()
-            .filter(|axis| matches!(*axis.key, Key::Param(_) | Key::Axis(_)))
-            .map(|axis| axis.key.to_string())
-            .unique()
-            .collect_vec();
-        let hint = if known.is_empty() {
-            format!("add `{}` to the matrix", **placeholder)
-        } else {
-            suggest(placeholder, known)
-        };
-        let message = format!("{{{}}} names no key of the matrix", **placeholder);
-        return Err(placeholder.span.error(message, hint));
-    }
-    named
-        .into_iter()
-        .flat_map(|axis| &axis.values)
-        .map(|node| node.scalar())
-        .collect()
-}
-
-/// Describes a program's parameter by its values. Anything but whole numbers is text, so that the
-/// program gets it as it was typed.
-fn param(name: &str, values: &[&Value]) -> ParamInfo {
-    let is_whole = values.iter().all(|value| matches!(value, Value::Int(_)));
-    ParamInfo {
-        name: name.to_owned(),
-        summary: format!("What {{params.{name}}} stands for."),
-        kind: if is_whole {
-            ParamKind::Int {
-                min: i64::MIN,
-                max: i64::MAX,
-            }
-        } else {
-            ParamKind::Text
-        },
-        default: if is_whole {
-            values[0].clone()
-        } else {
-            values[0].to_string().into()
-        },
-    }
 }

@@ -10,9 +10,9 @@ use miette::Result;
 
 use super::Cell;
 use crate::model::{Collective, DEFAULT_ALGORITHM, Unavailable, Value};
-use crate::site::kit::{Mpi, Resolver};
+use crate::site::kit::Mpi;
 use crate::site::mpi::tuning::Algorithm;
-use crate::suite::{Key, Node};
+use crate::suite::{Key, Node, Resolver};
 
 /// The value of `algorithm` that stands for the default and every algorithm of the library.
 const ALL: &str = "all";

@@ -9,9 +9,9 @@ use super::algorithm::Chosen;
 use super::choice::{Choice, param_value};
 use crate::model::axes::{Scale, Settings};
 use crate::model::{Unavailable, Value};
-use crate::site::kit::{Kernel, Mpi};
+use crate::site::kit::Mpi;
 use crate::site::mpi::tuning::Variables;
-use crate::suite::{AxisValue, Key, Measure, Node};
+use crate::suite::{AxisValue, Kernel, Key, Measure, Node};
 
 /// A kernel with all of the settings and sizes at which it is to be measured.
 #[derive(Debug, Clone)]

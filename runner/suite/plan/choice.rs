@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use miette::Result;
 
+use crate::base::text::source::Span;
 use crate::base::text::{Problem, quantity, suggest};
 use crate::model::axes::{AnySetting, BuiltIn, Form, Scale, Term};
 use crate::model::{DEFAULT_ALGORITHM, ParamInfo, ParamKind, Value};
 use crate::site::hosts::Hosts;
-use crate::site::kit::{Kernel, Origin, Resolver};
-use crate::suite::{self, Axis, AxisValue, Key, Measure, Node, Span, Suite};
+use crate::suite::{self, Axis, AxisValue, Kernel, Key, Measure, Node, Origin, Resolver, Suite};
 
 pub const MAX_CELLS: usize = 1_000_000;
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::Plan;
 use crate::base::process::ask;
 use crate::site::kit::Mpi;
-use crate::suite::Extras;
+use crate::site::tables::Extras;
 
 /// The folders of the operating system's own libraries.
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];

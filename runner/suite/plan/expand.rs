@@ -16,8 +16,7 @@ use crate::base::text::Problem;
 use crate::model::axes::BuiltIn;
 use crate::model::{BufferSource, CATALOG};
 use crate::site::hosts::Hosts;
-use crate::site::kit::{Kernel, Resolver};
-use crate::suite::{Axis, Key, Matrix, Measure, sizes};
+use crate::suite::{Axis, Kernel, Key, Matrix, Measure, Resolver, sizes};
 
 /// The cells of all of the suite's matrices, each cell once.
 pub fn expand(resolver: &Resolver, hosts: &Hosts, warnings: &mut Vec<String>) -> Result<Vec<Cell>> {

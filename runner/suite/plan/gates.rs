@@ -7,11 +7,11 @@ use miette::Result;
 use super::Cell;
 use super::choice::{Choice, check_declared, choices};
 use super::select::{Selection, values_hint, values_of};
+use crate::base::text::source::{Span, Spanned};
 use crate::base::text::{one_of, quantity};
 use crate::model::{self, CompareSpec, Limit, ProgramTime, RUN_KEY, Value, default_max_rounds};
 use crate::site::hosts::Hosts;
-use crate::site::kit::{Origin, Resolver};
-use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Selector, Span, Spanned};
+use crate::suite::{Axis, CompareTable, Key, LimitTable, Node, Origin, Resolver, Selector};
 
 /// A comparison or a limit, with the selection of cells that it judges.
 pub struct Gate<'s, T> {

@@ -12,8 +12,8 @@ use super::{Cell, CellProgram, LaunchSpec, Plan, is_script, libraries};
 use crate::base::files::hash;
 use crate::model::protocol::Request;
 use crate::model::{CodeIdentity, StoredCell};
-use crate::site::kit::{Mpi, Origin, hash_library};
-use crate::suite::{Key, placeholder};
+use crate::site::kit::{Mpi, hash_library};
+use crate::suite::{Key, Origin, placeholder};
 
 /// Gives each stored cell that runs the user's own program or plugin its [`CodeIdentity`].
 ///

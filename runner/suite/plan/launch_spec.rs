@@ -10,9 +10,10 @@ use crate::model::axes::Machine;
 use crate::model::protocol::{self, Job, Request, Sizes};
 use crate::model::{Affinity, Unavailable};
 use crate::site::hosts::Hosts;
-use crate::site::kit::{LaunchOptions, Mpi, Payload};
+use crate::site::kit::{LaunchOptions, Mpi};
 use crate::site::launcher::Invocation;
 use crate::site::mpi;
+use crate::suite::Payload;
 
 /// The hosts, the MPI, the code and the layout of ranks for launches of one cell.
 pub struct LaunchSpec<'p> {

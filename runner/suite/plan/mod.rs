@@ -41,8 +41,9 @@ use crate::model::axes::BuiltIn;
 use crate::model::protocol::Request;
 use crate::model::{CompareSpec, LibraryInfo, Limit, Unavailable};
 use crate::site::hosts::Hosts;
-use crate::site::kit::{Kernel, Mpi, Resolver};
-use crate::suite::{Extras, Key, Suite};
+use crate::site::kit::Mpi;
+use crate::site::tables::Extras;
+use crate::suite::{Kernel, Key, Resolver, Suite};
 
 /// The cells of a suite on this machine, with the comparisons and limits that judge them.
 ///

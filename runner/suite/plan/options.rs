@@ -7,10 +7,11 @@ use miette::Result;
 
 use super::algorithm::Chosen;
 use super::{Cell, Plan};
+use crate::base::text::secrets::looks_secret;
 use crate::model::{ALGORITHM_KEY, UNSET, Unavailable, Value};
 use crate::site::kit::Mpi;
 use crate::site::mpi::tuning::{Asked, Variables};
-use crate::suite::{Axis, Key, Node, looks_secret, sizes};
+use crate::suite::{Axis, Key, Node, sizes};
 
 /// The variable that a key `env.NAME` or `mca.NAME` sets.
 fn variable(key: &Key) -> Option<String> {

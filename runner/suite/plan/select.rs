@@ -8,10 +8,10 @@ use miette::Result;
 use super::Cell;
 use super::choice::{check_declared, choices};
 use crate::base::text::one_of;
+use crate::base::text::source::Span;
 use crate::model::{self, Value};
 use crate::site::hosts::Hosts;
-use crate::site::kit::Resolver;
-use crate::suite::{Key, Selector, Span};
+use crate::suite::{Key, Resolver, Selector};
 
 /// A selector whose values have been read for this machine, so that it can be matched with cells.
 pub struct Selection<'s> {

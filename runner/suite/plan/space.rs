@@ -11,8 +11,7 @@ use super::choice::{Choice, MAX_CELLS, choices, too_many_cells};
 use crate::base::text::suggest;
 use crate::model::axes::Scale;
 use crate::site::hosts::Hosts;
-use crate::site::kit::{Kernel, Resolver};
-use crate::suite::{Axis, Key, Matrix};
+use crate::suite::{Axis, Kernel, Key, Matrix, Resolver};
 
 /// One matrix, read for one number of hosts.
 pub struct Space<'s> {

@@ -7,8 +7,7 @@ use miette::{Report, Result, bail};
 
 use super::{Cell, Plan};
 use crate::model::{FORMAT, Header, STAGE_KEY, StoredCell, TIMING_RULES, Value};
-use crate::site::kit::Origin;
-use crate::suite::Key;
+use crate::suite::{Key, Origin};
 
 impl Plan {
     /// All of the header that the plan alone decides.

@@ -3,6 +3,7 @@
 //! The table says how to build and start the program, and how to find the numbers in its output.
 //! Its placeholders stay as they were typed, and `plan` fills them in for each cell.
 
+mod kernel;
 mod pattern;
 mod template;
 
@@ -10,17 +11,19 @@ use std::path::{Path, PathBuf};
 
 use miette::Result;
 
+pub use kernel::Program;
 pub use pattern::Pattern;
 use pattern::{PATTERN_KEYS, read_patterns};
 use template::Template;
 
 use super::node::{Node, Table};
 use super::placeholder;
-use super::plugin::{Language, expanded};
-use super::source::Spanned;
-use super::stack::ByMpi;
+use super::plugin::expanded;
+use super::stack::read_by_mpi;
 use crate::base::text::Problem;
+use crate::base::text::source::Spanned;
 use crate::model::{MetricInfo, ProgramTime};
+use crate::site::tables::{ByMpi, Language};
 use crate::store::import;
 
 /// The table of a plugin that is an existing program.
@@ -60,8 +63,8 @@ pub struct CommandLine {
 impl ProgramTable {
     pub(super) fn read(table: Table<'_>, command: &Node, mpis: &[String]) -> Result<ProgramTable> {
         let mut program = ProgramTable {
-            command: ByMpi::read(command, mpis, CommandLine::read)?,
-            build: table.read("build", |node| ByMpi::read(node, mpis, read_build))?,
+            command: read_by_mpi(command, mpis, CommandLine::read)?,
+            build: table.read("build", |node| read_by_mpi(node, mpis, read_build))?,
             inputs: table.read_each("inputs", read_input)?,
             unlisted_sources: Vec::new(),
             templates: table

@@ -4,9 +4,10 @@ use miette::Result;
 use regex::{Regex, RegexBuilder};
 
 use crate::base::text::quantity::base_unit;
+use crate::base::text::source::Spanned;
 use crate::model::{Better, MetricInfo, Statistic};
 use crate::suite::node::{Entry, Node, Table};
-use crate::suite::{Spanned, schema};
+use crate::suite::schema;
 
 /// Finds a metric's number in a program's output.
 #[derive(Debug, Clone)]

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use miette::Result;
 
-use crate::suite::Spanned;
+use crate::base::text::source::Spanned;
 use crate::suite::node::{Entry, Kind, Node};
 
 const MAX_TEMPLATE_BYTES: u64 = 16 << 20;

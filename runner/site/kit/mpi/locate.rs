@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use miette::Result;
 
 use super::{SEARCH_PATH, find_in};
+use crate::base::text::source::Spanned;
 use crate::site::kit::environment::Environment;
 use crate::site::kit::files::MadeFor;
 use crate::site::kit::find::{Installation, Search};
 use crate::site::kit::library::{Library, candidates};
 use crate::site::kit::{Compiler, say};
 use crate::site::mpi;
-use crate::suite::{MpiTable, Spanned};
+use crate::site::tables::MpiTable;
 
 /// Finds the MPI that the table's most exact key names, or else the MPI called `name`.
 ///

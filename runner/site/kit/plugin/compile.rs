@@ -16,7 +16,7 @@ use crate::base::snapshot::Snapshot;
 use crate::site::kit::cache::{self, Seal};
 use crate::site::kit::program::describe_compiler;
 use crate::site::kit::{Compiler, Mpi, say};
-use crate::suite::{Language, PluginSource};
+use crate::site::tables::{Language, PluginSource};
 
 const HEADER: &str = include_str!("../../../../plugins/include/mpitrial.h");
 const TIMEOUT: Duration = Duration::from_secs(600);

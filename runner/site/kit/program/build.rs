@@ -19,16 +19,16 @@ use crate::base::files::{cannot, create_folders, write_whole};
 use crate::base::process::capture_build;
 use crate::base::text::escape::quote;
 use crate::base::text::secrets::{Scope, mask};
+use crate::base::text::source::Span;
 use crate::site::kit::cache::Seal;
 use crate::site::kit::{Mpi, say};
-use crate::suite::Span;
 
 const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 const SEAL_EXTENSION: &str = "built";
 
 /// The results that this run uses for the builds of one program, by each build's `unbuilt_out`.
 #[derive(Debug, Default)]
-pub struct Results(Mutex<BTreeMap<PathBuf, Built>>);
+pub struct BuildResults(Mutex<BTreeMap<PathBuf, Built>>);
 
 /// The result of one build.
 #[derive(Debug, Clone)]
@@ -62,7 +62,7 @@ pub struct Build {
     pub name: String,
     pub span: Span,
     pub sources: Arc<Sources>,
-    pub results: Arc<Results>,
+    pub results: Arc<BuildResults>,
 }
 
 impl Build {

@@ -10,8 +10,8 @@ use miette::{Result, bail};
 
 use crate::base::files::cannot;
 use crate::base::snapshot::Snapshot;
+use crate::base::text::source::Spanned;
 use crate::site::kit::{cache, hash_library, say};
-use crate::suite::ProgramTable;
 
 const MAX_ATTEMPTS: usize = 3;
 const CHANGED_SOURCE_HELP: &str =
@@ -26,7 +26,7 @@ fn generated() -> MutexGuard<'static, BTreeSet<PathBuf>> {
 }
 
 /// Whether a build has proved to write this file.
-pub(super) fn is_generated(file: &Path) -> bool {
+pub fn is_generated(file: &Path) -> bool {
     generated().contains(file)
 }
 
@@ -42,20 +42,25 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// Hashes `files`, which are those of the table's `inputs`, including the ones inside folders.
-    pub(super) fn new(table: &ProgramTable, files: &[PathBuf]) -> Result<Sources> {
+    /// Hashes `files`, which are those of `inputs`, including the ones inside folders. `unlisted`
+    /// are the inputs that only the build's command names.
+    pub fn new(
+        inputs: &[Spanned<PathBuf>],
+        unlisted: &[PathBuf],
+        files: &[PathBuf],
+    ) -> Result<Sources> {
         let mut sources = Sources::default();
         for file in files {
             sources.hashes.insert(file.clone(), hash_library(file)?);
         }
-        for input in &table.inputs {
+        for input in inputs {
             let folder = if input.is_dir() {
                 Some(input.as_path())
             } else {
                 input.parent()
             };
             sources.folders.extend(folder.map(Path::to_owned));
-            if !table.unlisted_sources.contains(&**input) {
+            if !unlisted.contains(&**input) {
                 sources.listed.insert(input.to_path_buf());
             }
         }

@@ -8,8 +8,9 @@ use miette::Result;
 
 use super::CellProgram;
 use crate::base::files::hash;
+use crate::base::text::source::Spanned;
 use crate::suite::plan::{Cell, LaunchSpec, Plan};
-use crate::suite::{Key, Spanned, names_in};
+use crate::suite::{Key, names_in};
 
 impl Plan {
     /// Fails for a program that cannot be launched as it was typed, and warns of likely mistakes.

@@ -12,11 +12,13 @@ use miette::Result;
 
 use super::{Cell, Plan};
 use crate::base::text::escape::quote;
+use crate::base::text::source::Spanned;
 use crate::model::Unavailable;
 use crate::model::protocol::{self, ATTACH, OBSERVER, PROFILE};
-use crate::site::kit::{Build, Mpi, Origin, Program, find_program};
+use crate::site::kit::{Build, Mpi, find_program, unbuilt_out};
 use crate::site::launcher::Invocation;
-use crate::suite::{CommandLine, Key, Language, Spanned, placeholder};
+use crate::site::tables::Language;
+use crate::suite::{CommandLine, Key, Origin, Program, placeholder};
 
 /// A program as one cell runs it.
 #[derive(Clone, Copy)]
@@ -144,7 +146,7 @@ impl<'p> CellProgram<'p> {
         assignments.sort();
 
         let without_out = placeholder::fill(text, |name| self.shell_value(name));
-        let out = Program::unbuilt_out(self.plugin, &without_out, self.folder, self.mpi)?;
+        let out = unbuilt_out(self.plugin, &without_out, self.folder, self.mpi)?;
         let command = placeholder::fill(text, |name| match name {
             "out" => Some(quote(&out.to_string_lossy())),
             _ => self.shell_value(name),

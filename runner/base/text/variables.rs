@@ -4,9 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use crate::base::text::Problem;
-use crate::base::text::secrets;
-pub use crate::base::text::secrets::looks_secret;
+use super::Problem;
+use super::secrets::{self, looks_secret};
 
 /// The environment as a run first saw it, so that the suite means the same when the run is resumed.
 #[derive(Debug, Default)]

@@ -1,6 +1,6 @@
 //! Where something was typed, and errors that point there.
 //!
-//! Every key and value of a suite carries a [`Span`], so that later layers can blame it too.
+//! Every key and value of a suite carries a [`Span`], so that any layer can blame it.
 
 use std::fmt;
 use std::ops::{Deref, Range};
@@ -11,8 +11,8 @@ use miette::{
     Diagnostic, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents,
 };
 
+use super::Problem;
 use super::variables::{Expanded, Variables, expand};
-use crate::base::text::Problem;
 
 /// A suite file, or the argument of one flag.
 #[derive(Debug, Default)]
@@ -41,7 +41,7 @@ pub struct Spanned<T> {
 /// A problem that is shown with the line where it was typed.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", problem.message)]
-pub struct SuiteError {
+pub struct SourceError {
     problem: Problem,
     span: Span,
 }
@@ -63,7 +63,7 @@ impl Span {
     }
 
     /// The text that the span covers.
-    pub(super) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         &self.source.text[self.range.clone()]
     }
 
@@ -82,7 +82,7 @@ impl Span {
 
     /// Turns a problem into an error that points here.
     pub fn blame(&self, problem: Problem) -> miette::Report {
-        SuiteError {
+        SourceError {
             problem,
             span: self.clone(),
         }
@@ -215,7 +215,7 @@ impl SourceCode for Source {
     }
 }
 
-impl Diagnostic for SuiteError {
+impl Diagnostic for SourceError {
     fn source_code(&self) -> Option<&dyn SourceCode> {
         Some(&*self.span.source)
     }

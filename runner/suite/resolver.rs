@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use miette::{Report, Result};
 
-use super::{Mpi, Plugin, Program, WrongFamily};
+use super::{Key, Node, PluginTable, Program, Suite, mpi_name, sizes};
+use crate::base::text::source::Span;
 use crate::model::axes::BuiltIn;
 use crate::model::{CATALOG, KernelInfo, ParamInfo, Unavailable};
-use crate::suite::{self, Key, Node, PluginTable, Span, Suite};
+use crate::site::kit::{Mpi, Plugin, WrongFamily};
 
 /// A kernel that a suite names, with what is known of it.
 #[derive(Debug)]
@@ -131,7 +132,7 @@ impl Resolver {
         let default_sizes = match (&info.default_sizes, &origin) {
             (_, Origin::Program(..)) => Vec::new(),
             (None, _) => vec![0],
-            (Some(sweep), _) => suite::sizes::sweep(sweep).map_err(|fault| {
+            (Some(sweep), _) => sizes::sweep(sweep).map_err(|fault| {
                 let message = format!("the default sizes of {name} cannot be read: {fault}");
                 node.span.error(message, "mend the plugin")
             })?,
@@ -316,7 +317,7 @@ fn find_mpis(suite: &Suite) -> Result<Vec<(String, Available<Arc<Mpi>>)>> {
             Some(axis) => axis
                 .values
                 .iter()
-                .map(|node| node.parse(|name| suite::mpi_name(name, &known)))
+                .map(|node| node.parse(|name| mpi_name(name, &known)))
                 .collect::<Result<_>>()?,
             None => vec!["default".to_owned()],
         };
