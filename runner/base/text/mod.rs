@@ -5,6 +5,7 @@ pub mod change;
 pub mod escape;
 mod problem;
 pub mod quantity;
+pub mod script;
 pub mod secrets;
 pub mod source;
 mod suggest;

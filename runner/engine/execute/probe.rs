@@ -21,6 +21,7 @@ use super::transcript::{Start, Transcript};
 use super::waiting::with_progress;
 use crate::base::files::cannot;
 use crate::base::process::{Guard, ask};
+use crate::base::text::script::on_one_line;
 use crate::base::text::units::{duration, plural};
 use crate::model::protocol::Request;
 use crate::site::hosts::{Host, Hosts};
@@ -29,11 +30,8 @@ use crate::site::launcher::Invocation;
 use crate::site::tables::LaunchTable;
 use crate::suite::plan::{LaunchSpec, Plan};
 
-/// The script that each rank of a probe runs. Its arguments are the request, the runner's working
-/// folder, and a checksum and a path for each file that a host must see, the worker first. It
-/// prints the markers below, and starts the worker if no file is missing. A shell goes first
-/// because no launcher says clearly which host lacks what.
-const SCRIPT: &str = r#"r=$1; w=$4; n=$(uname -n); [ -d "$2" ] || echo "mpitrial-elsewhere $n $2" >&2; shift 2; echo "mpitrial-here ${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${FLUX_TASK_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}} $n ${SLURMD_NODENAME:-$n}" >&2; while [ $# -gt 0 ]; do if [ -r "$2" ] && { [ "$1" = any ] || [ "$1" = "$(cksum <"$2" | tr -cd 0-9)" ]; } && { [ "$2" != "$w" ] || [ -x "$w" ]; }; then :; else echo "mpitrial-cannot-see $n $2" >&2; r=; fi; shift 2; done; [ -z "$r" ] || exec "$w" "$r""#;
+/// The script that each rank of a probe runs. It prints the markers below.
+const SCRIPT: &str = include_str!("probe.sh");
 
 /// Marks the line with a host's rank, its name, and Slurm's name for it.
 const HERE: &str = "mpitrial-here";
@@ -267,7 +265,7 @@ pub(super) fn invocation(
         ..LaunchOptions::default()
     };
     let mut invocation = mpi.launcher(launch, hosts, &options);
-    invocation.args(["/bin/sh", "-c", SCRIPT, "probe"]);
+    invocation.args(["/bin/sh", "-c", &on_one_line(SCRIPT), "probe"]);
     invocation.args(Request::Probe.to_args());
     let working_folder = std::env::current_dir().unwrap_or("/".into());
     invocation.args([working_folder.display().to_string()]);
@@ -287,5 +285,109 @@ fn checksum(file: &Path) -> String {
     match ask(&mut command) {
         Some(printed) => printed.replace(|c: char| !c.is_ascii_digit(), ""),
         None => ANY_CONTENT.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, Permissions};
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    /// A folder with a worker that prints its request, and a plugin whose name has a blank.
+    struct Files {
+        folder: tempfile::TempDir,
+        worker: PathBuf,
+        plugin: PathBuf,
+    }
+
+    /// What the script and its worker printed.
+    struct Printed {
+        by_worker: String,
+        log: String,
+    }
+
+    impl Printed {
+        /// The paths on the lines with this marker.
+        fn paths<'a>(&'a self, marker: &'a str) -> Vec<&'a Path> {
+            let lines = marked_lines(&self.log, marker);
+            lines.map(|(_, path)| Path::new(path)).collect()
+        }
+    }
+
+    impl Files {
+        fn new() -> Files {
+            let folder = tempfile::tempdir().unwrap();
+            let plugin = folder.path().join("a plugin.so");
+            fs::write(&plugin, "code").unwrap();
+            Files {
+                folder,
+                worker: "/bin/echo".into(),
+                plugin,
+            }
+        }
+
+        /// Runs the script as rank 3, with this working folder and this checksum for the plugin.
+        fn probe(&self, working_folder: &Path, plugin_checksum: &str) -> Printed {
+            let mut shell = Command::new("/bin/sh");
+            shell.args(["-c", &on_one_line(SCRIPT), "probe", "the request"]);
+            shell.arg(working_folder);
+            shell.arg(checksum(&self.worker)).arg(&self.worker);
+            shell.arg(plugin_checksum).arg(&self.plugin);
+            shell.env("OMPI_COMM_WORLD_RANK", "3");
+            shell.env("SLURMD_NODENAME", "node7");
+            let output = shell.output().unwrap();
+            assert!(output.status.success(), "{output:?}");
+            Printed {
+                by_worker: String::from_utf8(output.stdout).unwrap(),
+                log: String::from_utf8(output.stderr).unwrap(),
+            }
+        }
+    }
+
+    #[test]
+    fn a_host_that_sees_all_files_introduces_itself_and_starts_the_worker() {
+        let files = Files::new();
+        let printed = files.probe(files.folder.path(), &checksum(&files.plugin));
+        assert_eq!(printed.by_worker, "the request\n");
+        assert!(
+            printed.log.starts_with("mpitrial-here 3 "),
+            "{}",
+            printed.log
+        );
+        assert_eq!(printed.log.lines().count(), 1);
+        assert_eq!(nodes_in(&printed.log), [host_named("node7")]);
+    }
+
+    #[test]
+    fn a_file_with_other_content_is_unseen_unless_any_content_will_do() {
+        let files = Files::new();
+        let printed = files.probe(files.folder.path(), "1234");
+        assert_eq!(printed.paths(UNSEEN), [&files.plugin]);
+        assert_eq!(printed.by_worker, "");
+
+        let printed = files.probe(files.folder.path(), ANY_CONTENT);
+        assert_eq!(printed.by_worker, "the request\n");
+    }
+
+    #[test]
+    fn a_worker_that_may_not_be_run_and_a_missing_file_are_both_reported() {
+        let mut files = Files::new();
+        files.worker = files.folder.path().join("worker");
+        fs::write(&files.worker, "code").unwrap();
+        fs::set_permissions(&files.worker, Permissions::from_mode(0o600)).unwrap();
+        fs::remove_file(&files.plugin).unwrap();
+        let printed = files.probe(files.folder.path(), ANY_CONTENT);
+        assert_eq!(printed.paths(UNSEEN), [&files.worker, &files.plugin]);
+    }
+
+    #[test]
+    fn a_host_without_the_working_folder_says_so_and_still_starts_the_worker() {
+        let files = Files::new();
+        let missing = files.folder.path().join("missing");
+        let printed = files.probe(&missing, ANY_CONTENT);
+        assert_eq!(printed.paths(ELSEWHERE), [&missing]);
+        assert_eq!(printed.by_worker, "the request\n");
     }
 }

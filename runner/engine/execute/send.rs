@@ -13,6 +13,7 @@ use super::agent::{first_faults, is_here};
 use crate::base::files::hash_file;
 use crate::base::process::capture;
 use crate::base::text::escape::quote;
+use crate::base::text::script::on_one_line;
 use crate::site::hosts::Hosts;
 use crate::site::kit::{Mpi, TEMPORARY, private_name};
 use crate::site::launcher::{Launcher, Placement, Srun};
@@ -24,7 +25,7 @@ const HASH_DIGITS: usize = 16;
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A script that writes its input to the file `$2`, below the private folder `$1`.
-const RECEIVE: &str = r#"umask 077; t="$2.$(uname -n).$$"; mkdir -p "$1" || exit; [ -O "$1" ] && [ ! -L "$1" ] || { echo "$1 is another user's" >&2; exit 1; }; mkdir -p "${2%/*}" && cat >"$t" && chmod 700 "$t" && { [ -x "$t" ] || ! echo "$1 is mounted noexec" >&2; } && mv -f "$t" "$2" || { rm -f "$t"; exit 1; }"#;
+const RECEIVE: &str = include_str!("receive.sh");
 
 /// Puts each file at one path on all hosts, and tells the kit that path.
 pub(super) fn send(
@@ -74,7 +75,8 @@ pub(super) fn send(
 fn receive_command(root: &Path, copy: &Path) -> Vec<String> {
     let root = root.to_string_lossy();
     let copy = copy.to_string_lossy();
-    let words = ["/bin/sh", "-c", RECEIVE, "receive", &root, &copy];
+    let script = on_one_line(RECEIVE);
+    let words = ["/bin/sh", "-c", &script, "receive", &root, &copy];
     words.into_iter().map(String::from).collect()
 }
 
@@ -157,5 +159,66 @@ fn feed(file: &Path, words: &[String]) -> Option<String> {
             answer.stderr.tail(3).trim()
         )),
         Err(error) => Some(format!("cannot start /bin/sh: {error}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use tempfile::TempDir;
+
+    use super::*;
+
+    /// A folder that holds the file `original`.
+    fn folder_with_original() -> TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("original"), "code").unwrap();
+        folder
+    }
+
+    fn permissions(path: &Path) -> u32 {
+        path.metadata().unwrap().permissions().mode() & 0o777
+    }
+
+    #[test]
+    fn a_copy_arrives_whole_and_private_through_a_shell_like_that_of_a_login() {
+        let folder = folder_with_original();
+        let root = folder.path().join("it's private");
+        let copy = root.join("sent/worker");
+        let receive = receive_command(&root, &copy);
+        let quoted: Vec<_> = receive.iter().map(|word| quote(word)).collect();
+        let login = ["/bin/sh".to_owned(), "-c".to_owned(), quoted.join(" ")];
+
+        assert_eq!(feed(&folder.path().join("original"), &login), None);
+        assert_eq!(fs::read_to_string(&copy).unwrap(), "code");
+        assert_eq!(permissions(&copy), 0o700);
+        assert_eq!(permissions(&root), 0o700);
+        assert_eq!(root.join("sent").read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_link_in_place_of_the_private_folder_is_refused() {
+        let folder = folder_with_original();
+        let root = folder.path().join("private");
+        symlink(folder.path(), &root).unwrap();
+        let copy = root.join("worker");
+
+        let fault = feed(
+            &folder.path().join("original"),
+            &receive_command(&root, &copy),
+        );
+        assert!(fault.unwrap().ends_with("private is another user's"));
+        assert!(!copy.exists());
+    }
+
+    #[test]
+    fn a_copy_that_cannot_be_written_is_a_fault() {
+        let folder = folder_with_original();
+        let original = folder.path().join("original");
+        let below_a_file = original.join("worker");
+        let fault = feed(&original, &receive_command(folder.path(), &below_a_file));
+        assert!(fault.unwrap().contains("exited with status 1"));
     }
 }
