@@ -9,7 +9,9 @@ use super::attempt::{Attempt, try_attempt};
 use crate::base::process::{Guard, interrupted};
 use crate::model::axes::{Evidence, Transport};
 use crate::model::protocol::{Request, TraceJob};
-use crate::model::{ALGORITHM_KEY, Collective, Launch, Measurement, NoResult, Standing, Trace};
+use crate::model::{
+    ALGORITHM_KEY, Collective, Launch, Measurement, NoResult, Standing, Trace, Unavailable,
+};
 use crate::suite::Key;
 use crate::suite::plan::{Cell, Chosen, LaunchSpec, Plan};
 
@@ -26,7 +28,25 @@ pub struct Tracer<'a> {
     plan: &'a Plan,
     guard: &'a Guard,
     /// By command line and stage, since a tuning changes its files between stages.
-    traces: HashMap<(String, String), Result<Trace, String>>,
+    traces: HashMap<(String, String), Result<Trace, Untraced>>,
+}
+
+/// Why a cell's messages were not counted. It neither skips nor fails the cell, but leaves its
+/// algorithm unchecked.
+#[derive(Debug, Clone, thiserror::Error)]
+enum Untraced {
+    /// The cell cannot be launched on TCP.
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+    #[error("it needs shared memory, and messages are counted on TCP")]
+    NeedsSharedMemory,
+    #[error("the run was interrupted")]
+    Interrupted,
+    /// The launch that was to count the messages has failed, for this reason.
+    #[error("{0}")]
+    Failed(String),
+    #[error("the ranks gave no answer")]
+    NoAnswer,
 }
 
 /// What is known of a cell's algorithm before the cell is measured.
@@ -181,7 +201,7 @@ impl<'a> Tracer<'a> {
         collective: Collective,
         forced: Option<&str>,
         stage: &str,
-    ) -> Result<Trace, String> {
+    ) -> Result<Trace, Untraced> {
         let mut cell = cell.clone();
         cell.settings.remove_disturbances();
         let uses_tcp = matches!(
@@ -191,12 +211,12 @@ impl<'a> Tracer<'a> {
         if !uses_tcp {
             cell.settings.transport = Transport::Tcp(None);
         }
-        let spec = LaunchSpec::new(self.plan, &cell).map_err(|reason| reason.0)?;
+        let spec = LaunchSpec::new(self.plan, &cell)?;
         let tuning = spec.mpi.flavour.about().tuning;
         let shares_hosts = spec.ranks.layout.iter().any(|&ranks| ranks > 1);
         if !uses_tcp && shares_hosts && forced.is_some_and(|name| tuning.needs_shared_memory(name))
         {
-            return Err("it needs shared memory, and messages are counted on TCP".to_owned());
+            return Err(Untraced::NeedsSharedMemory);
         }
         let refusal_switch = match (forced, tuning.refusal_switch()) {
             (Some(_), Some((name, value))) => Some((name.to_owned(), value)),
@@ -215,13 +235,17 @@ impl<'a> Tracer<'a> {
             return known.clone();
         }
         if interrupted().is_some() {
-            return Err("the run was interrupted".to_owned());
+            return Err(Untraced::Interrupted);
         }
-        let launch = try_attempt(self.plan, &spec, &request, self.guard)?.launch;
+        let launch = match try_attempt(self.plan, &spec, &request, self.guard) {
+            Ok(attempt) => attempt.launch,
+            Err(failure) => return Err(Untraced::Failed(failure.to_string())),
+        };
         let trace = match (launch.trace, launch.no_result) {
             (Some(trace), _) => Ok(trace),
-            (None, Some(NoResult::Failed(reason) | NoResult::Skipped(reason))) => Err(reason),
-            (None, None) => Err("the ranks gave no answer".to_owned()),
+            (None, Some(NoResult::Failed(reason))) => Err(Untraced::Failed(reason)),
+            (None, Some(NoResult::Skipped(reason))) => Err(Unavailable(reason).into()),
+            (None, None) => Err(Untraced::NoAnswer),
         };
         self.traces.insert(key, trace.clone());
         trace

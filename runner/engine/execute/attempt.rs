@@ -1,7 +1,11 @@
 //! Launches one cell once, and turns the launcher's transcript into an [`Attempt`].
 
+pub(super) mod failure;
+
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
+
+use failure::SetupFailure;
 
 use super::program::{Workplace, weigh_own_traffic};
 use super::transcript::{Start, Transcript};
@@ -89,7 +93,7 @@ pub fn attempt(plan: &Plan, spec: &LaunchSpec, purpose: Purpose, guard: &Guard) 
     };
     let mut attempt = match try_attempt(plan, spec, &request, guard) {
         Ok(attempt) => attempt,
-        Err(fault) => Attempt::unlaunched(NoResult::Failed(fault)),
+        Err(failure) => Attempt::unlaunched(NoResult::Failed(failure.to_string())),
     };
     masking::mask_launch(&mut attempt.launch);
     attempt
@@ -101,7 +105,7 @@ pub(super) fn try_attempt(
     spec: &LaunchSpec,
     request: &Request,
     guard: &Guard,
-) -> Result<Attempt, String> {
+) -> Result<Attempt, SetupFailure> {
     let cell = spec.cell;
     let workplace = match (plan.program(cell), request) {
         (Some(program), Request::Exec(_)) => Some(Workplace::new(program, &plan.suite.folder)?),
@@ -123,7 +127,10 @@ pub(super) fn try_attempt(
     let mut attempt = Attempt::starting_now();
     let transcript = start
         .run_with_input(&invocation, input.map_or(Stdio::null(), Stdio::from))
-        .map_err(|error| format!("cannot start {}: {error}", invocation.program.display()))?;
+        .map_err(|error| SetupFailure::Start {
+            launcher: invocation.program.clone(),
+            error,
+        })?;
     attempt.launch.seconds = transcript.seconds;
     attempt.log = transcript.log.text();
     attempt.interrupted = matches!(transcript.ending, Ending::Interrupted(_));
@@ -206,11 +213,11 @@ fn add_evidence(
     plan: &Plan,
     spec: &LaunchSpec,
     workplace: Option<&Workplace>,
-) -> Result<(), String> {
+) -> Result<(), SetupFailure> {
     let LaunchSpec { cell, mpi, .. } = *spec;
     let launch = &mut attempt.launch;
     let claims = Claims {
-        library: mpi.prepare().map_err(|error| error.to_string())?,
+        library: mpi.prepare().map_err(SetupFailure::Kit)?,
         settings: &cell.settings,
         ranks_on_hosts: &spec.ranks.layout,
         hosts: &plan.hosts.seen,

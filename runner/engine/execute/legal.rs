@@ -29,6 +29,14 @@ pub enum CallsOutcome {
     NotMade(String),
 }
 
+/// How quickly the calls of one launch follow each other.
+#[derive(Clone, Copy, PartialEq)]
+enum Pace {
+    BackToBack,
+    /// The ranks wait before each call, so that its record leaves the host even if the call crashes.
+    WithPauses,
+}
+
 /// Makes the calls in order, in as many launches as they need. A launch that does not get as far
 /// as its first call has a second try.
 pub fn make_calls(
@@ -38,9 +46,9 @@ pub fn make_calls(
     guard: &Guard,
 ) -> CallsOutcome {
     for (number, batch) in calls.chunks(CALLS_PER_LAUNCH).enumerate() {
-        let mut outcome = launch(plan, spec, batch, false, guard);
+        let mut outcome = launch(plan, spec, batch, Pace::BackToBack, guard);
         if let CallsOutcome::NotMade(_) = outcome {
-            outcome = launch(plan, spec, batch, false, guard);
+            outcome = launch(plan, spec, batch, Pace::BackToBack, guard);
         }
         match outcome {
             CallsOutcome::AllRight => {}
@@ -56,13 +64,12 @@ pub fn make_calls(
     CallsOutcome::AllRight
 }
 
-/// Makes the calls in one launch. With `pauses`, the ranks wait before each call, so that its
-/// record leaves the host even if the call crashes.
+/// Makes the calls in one launch.
 fn launch(
     plan: &Plan,
     spec: &LaunchSpec,
     calls: &[LegalCall],
-    pauses: bool,
+    pace: Pace,
     guard: &Guard,
 ) -> CallsOutcome {
     if interrupted().is_some() {
@@ -73,7 +80,7 @@ fn launch(
     let job = LegalJob {
         setting: spec.cell.settings.for_ranks(timeout),
         calls: calls.to_vec(),
-        pauses,
+        pauses: pace == Pace::WithPauses,
     };
     let mut invocation = spec.invocation(&Request::Legal(job));
     // Many of these launches are killed, and the runner must be able to remove what they leave.
@@ -101,10 +108,12 @@ fn launch(
     let Some(last_begun) = last_call_begun(&transcript) else {
         return CallsOutcome::NotMade(reason);
     };
-    if !pauses {
+    if pace == Pace::BackToBack {
         // A launcher may drop the last records of a job that crashes, so a later call may be the cause.
         let nearby = &calls[last_begun..calls.len().min(last_begun + CALLS_NEAR_A_CRASH)];
-        if let CallsOutcome::Failed { index, harm } = launch(plan, spec, nearby, true, guard) {
+        if let CallsOutcome::Failed { index, harm } =
+            launch(plan, spec, nearby, Pace::WithPauses, guard)
+        {
             return CallsOutcome::Failed {
                 index: last_begun + index,
                 harm,

@@ -15,6 +15,7 @@ use output::{OutputFile, OutputName};
 pub use traffic::weigh_own_traffic;
 
 use super::attempt::Attempt;
+use super::attempt::failure::{ProgramFailure, SetupFailure};
 use super::readings;
 use super::transcript::Transcript;
 use crate::base::process::Ending;
@@ -39,12 +40,15 @@ pub struct Workplace<'a> {
 
 impl<'a> Workplace<'a> {
     /// Builds the program if that is needed, and makes its fresh folder if it gets one.
-    pub fn new(program: CellProgram<'a>, suite_folder: &'a Path) -> Result<Workplace<'a>, String> {
+    pub fn new(
+        program: CellProgram<'a>,
+        suite_folder: &'a Path,
+    ) -> Result<Workplace<'a>, SetupFailure> {
         // A driver may have added a cell with other parameters.
-        if let Some(build) = program.build().map_err(|error| error.to_string())? {
+        if let Some(build) = program.build().map_err(SetupFailure::Build)? {
             build
                 .ensure(suite_folder, program.mpi)
-                .map_err(|error| error.to_string())?;
+                .map_err(SetupFailure::Build)?;
         }
         let name = output_name(program);
         if name.is_none() && program.program.table.templates.is_empty() {
@@ -67,20 +71,16 @@ impl<'a> Workplace<'a> {
     }
 
     /// Opens the file that the launcher is to pass on as the program's standard input, if there is one.
-    pub fn open_stdin(&self) -> Result<Option<File>, String> {
+    pub fn open_stdin(&self) -> Result<Option<File>, SetupFailure> {
         let Some(name) = self.program.stdin() else {
             return Ok(None);
         };
         let path = self.folder().join(name);
         // Opening a FIFO would wait for ever.
         if !path.is_file() {
-            return Err(format!(
-                "the program's standard input {} is not a regular file",
-                path.display()
-            ));
+            return Err(SetupFailure::IrregularStdin { path });
         }
-        let file = File::open(&path)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let file = File::open(&path).map_err(|error| SetupFailure::ReadStdin { path, error })?;
         Ok(Some(file))
     }
 
@@ -100,8 +100,11 @@ impl<'a> Workplace<'a> {
             attempt.launch.no_result = Some(objection);
             return;
         }
-        if let Err(reason) = self.read(&transcript, attempt) {
-            attempt.launch.no_result = Some(NoResult::Failed(reason));
+        if let Err(failure) = self.read(&transcript, attempt) {
+            if failure.is_wrong_data() {
+                attempt.launch.fault = Some(Fault::WrongData);
+            }
+            attempt.launch.no_result = Some(NoResult::Failed(failure.to_string()));
             return;
         }
         let warnings = &mut attempt.launch.warnings;
@@ -116,30 +119,30 @@ impl<'a> Workplace<'a> {
         warnings.extend(self.warning_of_wall(&transcript));
     }
 
-    /// Reads the program's results into the attempt. The error is why the launch failed.
-    fn read(&self, transcript: &Transcript, attempt: &mut Attempt) -> Result<(), String> {
+    /// Reads the program's results into the attempt.
+    fn read(&self, transcript: &Transcript, attempt: &mut Attempt) -> Result<(), ProgramFailure> {
         let CellProgram { program, cell, .. } = self.program;
         if !transcript.ending.success() {
             // Standard error now has the launcher's own complaints, which say nothing of the program's data.
             let [stdout, _] = &transcript.output;
-            self.check_for_failure(stdout, attempt)?;
+            self.check_for_failure(stdout)?;
             return Err(self.why_dead(transcript));
         }
         for printed in &transcript.output {
-            self.check_for_failure(printed, attempt)?;
+            self.check_for_failure(printed)?;
         }
         let results = match &self.output {
             Some(file) => file.read()?,
             None => transcript.output.join("\n"),
         };
-        self.check_for_failure(&results, attempt)?;
+        self.check_for_failure(&results)?;
         let [stdout, stderr] = &transcript.output;
         let texts = [stdout, stderr, &results];
         // A wrapper may hide the exit status of a benchmark that died part of the way through its table.
         if program.table.format.is_some() {
             for text in texts {
                 if let Some(abort) = Abort::find_in(text) {
-                    return Err(abort.reason());
+                    return Err(ProgramFailure::Died(abort.reason()));
                 }
             }
         }
@@ -148,11 +151,10 @@ impl<'a> Workplace<'a> {
                 .iter()
                 .any(|text| without_markup(text).contains(success))
         {
-            attempt.launch.fault = Some(Fault::WrongData);
-            return Err(format!(
-                "the program's output lacks {success:?}{}",
-                transcript.quoted_cause()
-            ));
+            return Err(ProgramFailure::LacksSuccessText {
+                text: success.to_string(),
+                cause: transcript.quoted_cause(),
+            });
         }
         let times = times::of(transcript);
         let (kernel, sizes) = readings::read(&results, &program.table, cell, &times)?;
@@ -162,22 +164,17 @@ impl<'a> Workplace<'a> {
     }
 
     /// The reason for a launch whose launcher did not end well.
-    fn why_dead(&self, transcript: &Transcript) -> String {
+    fn why_dead(&self, transcript: &Transcript) -> ProgramFailure {
         if let Some(input) = self.program.stdin()
             && has_choked_on_input(transcript)
         {
-            return format!(
-                "the launcher could not pass on the standard input, as MPICH's cannot if over 64 KiB are \
-                 waiting or the program ends first; in place of `stdin`, let the program read the file \
-                 itself, as with command = [\"sh\", \"-c\", \"exec ./app < {}\"]",
-                input.display()
-            );
+            return ProgramFailure::InputNotPassed { input };
         }
-        transcript.death("while the program ran")
+        ProgramFailure::Died(transcript.death("while the program ran"))
     }
 
     /// Fails the launch for wrong data if the output holds one of the texts of the key `failure`.
-    fn check_for_failure(&self, output: &str, attempt: &mut Attempt) -> Result<(), String> {
+    fn check_for_failure(&self, output: &str) -> Result<(), ProgramFailure> {
         let output = without_markup(output);
         for failure in &self.program.program.table.failure {
             let Some(start) = output.find(failure) else {
@@ -186,9 +183,10 @@ impl<'a> Workplace<'a> {
             let line_start = output[..start].rfind('\n').map_or(0, |newline| newline + 1);
             let line = output[line_start..].lines().next().unwrap_or_default();
             let masked = mask(line.trim(), Scope::Text);
-            let quoted: String = masked.chars().take(MAX_QUOTED_CHARS).collect();
-            attempt.launch.fault = Some(Fault::WrongData);
-            return Err(format!("the program's output has {failure:?}: {quoted}"));
+            return Err(ProgramFailure::HasFailureText {
+                text: failure.to_string(),
+                line: masked.chars().take(MAX_QUOTED_CHARS).collect(),
+            });
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use regex::{Captures, Regex};
 
 use number::{cut_number, parse_number};
 
+use super::attempt::failure::ReadingFailure;
 use crate::base::text::quantity;
 use crate::model::{CATALOG, KernelInfo, Measurement, NoResult, ProgramTime, Series};
 use crate::store::import::{self, Format};
@@ -27,7 +28,7 @@ pub fn read(
     table: &ProgramTable,
     cell: &Cell,
     times: &BTreeMap<ProgramTime, f64>,
-) -> Result<(KernelInfo, Vec<Measurement>), String> {
+) -> Result<(KernelInfo, Vec<Measurement>), ReadingFailure> {
     let mut kernel = cell.kernel.info.clone();
     let mut sizes = BTreeMap::new();
     if let Some(format) = table.format {
@@ -105,13 +106,15 @@ fn add_series(measurement: &mut Measurement, readings: &[(&str, Values)]) {
 }
 
 /// Adds the table's metrics to those of the output's format.
-fn with_own_metrics(mut kernel: KernelInfo, table: &ProgramTable) -> Result<KernelInfo, String> {
+fn with_own_metrics(
+    mut kernel: KernelInfo,
+    table: &ProgramTable,
+) -> Result<KernelInfo, ReadingFailure> {
     for metric in table.metrics() {
         if kernel.metrics.iter().any(|known| known.name == metric.name) {
-            return Err(format!(
-                "the output's format has a metric {} already; rename the suite's",
-                metric.name
-            ));
+            return Err(ReadingFailure::DuplicateMetric {
+                metric: metric.name,
+            });
         }
         kernel.metrics.push(metric);
     }
@@ -123,10 +126,10 @@ fn read_known_format(
     text: &str,
     format: Format,
     kernel: &Kernel,
-) -> Result<(KernelInfo, Vec<Measurement>), String> {
+) -> Result<(KernelInfo, Vec<Measurement>), ReadingFailure> {
     let wanted = &kernel.info.name;
     let mut tables = import::parse(text, Some(format))
-        .map_err(|fault| format!("cannot read the program's output: {fault}"))?;
+        .map_err(|fault| ReadingFailure::Malformed(fault.to_string()))?;
     let names: Vec<&str> = tables
         .iter()
         .map(|table| table.kernel.name.as_str())
@@ -148,25 +151,27 @@ fn read_known_format(
         && let Some(launch) = table.launch
     {
         return match launch.no_result {
-            Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) => Err(reason),
+            Some(NoResult::Failed(reason) | NoResult::Skipped(reason)) => {
+                Err(ReadingFailure::TableWithoutResults(reason))
+            }
             None => Ok((table.kernel, launch.sizes)),
         };
     }
-    Err(format!(
-        "the output must hold one table of {wanted}, and holds: {found}"
-    ))
+    Err(ReadingFailure::NoSingleTable {
+        wanted: wanted.clone(),
+        found,
+    })
 }
 
 /// Reduces the matches at each size to one value. The matches may be of ranks or of steps, and
 /// are not repeated samples.
-fn one_value_per_size(matches: &Matches, pattern: &Pattern) -> Result<Values, String> {
+fn one_value_per_size(matches: &Matches, pattern: &Pattern) -> Result<Values, ReadingFailure> {
     let mut values = Values::new();
     for (&size, numbers) in matches {
         let Some(value) = pattern.value_of(numbers).filter(|value| value.is_finite()) else {
-            return Err(format!(
-                "the matches of {} give no finite number",
-                pattern.regex.as_str()
-            ));
+            return Err(ReadingFailure::NoFiniteValue {
+                pattern: pattern.regex.as_str().to_owned(),
+            });
         };
         values.insert(size, value);
     }
@@ -174,25 +179,32 @@ fn one_value_per_size(matches: &Matches, pattern: &Pattern) -> Result<Values, St
 }
 
 /// All the numbers that a pattern finds in the output. It is an error if there are none.
-fn find_matches(text: &str, pattern: &Pattern) -> Result<Matches, String> {
+fn find_matches(text: &str, pattern: &Pattern) -> Result<Matches, ReadingFailure> {
     let regex = &pattern.regex;
     let group = value_group(regex);
     let mut matches = Matches::new();
     for found in regex.captures_iter(text) {
         let number = number_in(&found, group, text, pattern)?;
-        let size = match found.name("size") {
-            Some(size) => Some(quantity::bytes(size.as_str()).map_err(|problem| problem.message)?),
-            None => None,
-        };
+        let size = size_in(&found)?;
         matches.entry(size).or_default().push(number);
     }
     if matches.is_empty() {
-        return Err(format!(
-            "the program's output does not match {}",
-            regex.as_str()
-        ));
+        return Err(ReadingFailure::NoMatch {
+            pattern: regex.as_str().to_owned(),
+        });
     }
     Ok(matches)
+}
+
+/// The bytes in a match's group `size`, if it has that group.
+fn size_in(found: &Captures) -> Result<Option<u64>, ReadingFailure> {
+    let Some(size) = found.name("size") else {
+        return Ok(None);
+    };
+    match quantity::bytes(size.as_str()) {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(problem) => Err(ReadingFailure::NotASize(problem.message)),
+    }
 }
 
 /// The index of the group that holds the number: the group named `value`, or else the last that
@@ -205,7 +217,12 @@ fn value_group(regex: &Regex) -> usize {
 }
 
 /// The scaled number in one group of a match. It must be finite, and not a part of a longer number.
-fn number_in(found: &Captures, group: usize, text: &str, pattern: &Pattern) -> Result<f64, String> {
+fn number_in(
+    found: &Captures,
+    group: usize,
+    text: &str,
+    pattern: &Pattern,
+) -> Result<f64, ReadingFailure> {
     let group = found.get(group);
     let word = group.map_or("", |word| word.as_str().trim());
     let number = match parse_number(word) {
@@ -213,18 +230,18 @@ fn number_in(found: &Captures, group: usize, text: &str, pattern: &Pattern) -> R
         None => f64::NAN,
     };
     if !number.is_finite() {
-        return Err(format!(
-            "the pattern found {word:?}, which is not a finite number"
-        ));
+        return Err(ReadingFailure::NotANumber {
+            word: word.to_owned(),
+        });
     }
     if let Some(all) = found.get(0)
         && let Some(group) = group
         && let Some(whole) = cut_number(text, pattern.regex.as_str(), all, group)
     {
-        return Err(format!(
-            "the pattern found {word:?}, which is only part of {whole:?}; if a comma or a blank there parts two \
-             numbers, put it in the pattern"
-        ));
+        return Err(ReadingFailure::PartOfNumber {
+            word: word.to_owned(),
+            whole: whole.to_owned(),
+        });
     }
     Ok(number)
 }

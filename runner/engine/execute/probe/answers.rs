@@ -25,6 +25,15 @@ pub struct Answer {
     pub info: HostInfo,
 }
 
+/// The hosts that gave a probe no answer, as a message names them.
+#[derive(Debug, thiserror::Error)]
+enum Unanswered {
+    #[error("{}", .0.join(", "))]
+    Hosts(Vec<String>),
+    #[error("the nodes that the launcher was to pick")]
+    UnnamedNodes,
+}
+
 /// The line in which the probe's script introduces a host.
 struct Introduction<'a> {
     rank: &'a str,
@@ -101,8 +110,8 @@ fn answers_in(transcript: &Transcript, log: &str) -> Vec<Answer> {
     answers
 }
 
-/// Puts the answers in the order of the hosts. The error names the hosts that did not answer.
-fn in_order_of_hosts(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, String> {
+/// Puts the answers in the order of the hosts.
+fn in_order_of_hosts(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, Unanswered> {
     answers.sort_by_key(|answer| answer.rank);
     let mut matched_by_name = Vec::new();
     let mut unmatched_hosts = Vec::new();
@@ -111,15 +120,15 @@ fn in_order_of_hosts(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answ
             Some(position) => matched_by_name.push(Some(answers.remove(position))),
             None => {
                 matched_by_name.push(None);
-                unmatched_hosts.push(host.name.as_str());
+                unmatched_hosts.push(host.name.clone());
             }
         }
     }
     if answers.len() < unmatched_hosts.len() {
         if hosts.unnamed {
-            return Err("the nodes that the launcher was to pick".to_owned());
+            return Err(Unanswered::UnnamedNodes);
         }
-        return Err(unmatched_hosts.join(", "));
+        return Err(Unanswered::Hosts(unmatched_hosts));
     }
     // A host that calls itself by another name than the listed one is known by its rank.
     let mut by_rank = answers.into_iter();

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
 
 use super::output::OutputName;
+use crate::engine::execute::attempt::failure::SetupFailure;
 use crate::suite::plan::CellProgram;
 
 /// A larger copy is written back to the disk before the launch.
@@ -18,7 +19,7 @@ pub fn make(
     program: CellProgram,
     suite_folder: &Path,
     output: Option<&OutputName>,
-) -> Result<TempDir, String> {
+) -> Result<TempDir, SetupFailure> {
     let mut builder = tempfile::Builder::new();
     builder
         .prefix(".mpitrial-")
@@ -27,13 +28,13 @@ pub fn make(
     let fresh = builder
         .tempdir_in(suite_folder)
         .or_else(|_| builder.tempdir())
-        .map_err(|error| format!("cannot make a folder for the program: {error}"))?;
+        .map_err(SetupFailure::MakeFolder)?;
 
     let table = &program.program.table;
     for template in &table.templates {
         let path = fresh.path().join(&template.name);
         write_file(&path, &program.fill(&template.text))
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+            .map_err(|error| SetupFailure::WriteTemplate { path, error })?;
     }
     for file in program.program.input_files() {
         let name = name_in_folder(file, suite_folder);
@@ -45,11 +46,11 @@ pub fn make(
         let path = fresh.path().join(name);
         let is_taken = path.symlink_metadata().is_ok();
         if !is_taken && let Err(error) = provide(file, &path) {
-            return Err(format!(
-                "cannot copy {} to {}: {error}",
-                file.display(),
-                path.display()
-            ));
+            return Err(SetupFailure::CopyInput {
+                from: file.to_path_buf(),
+                to: path,
+                error,
+            });
         }
     }
     Ok(fresh)

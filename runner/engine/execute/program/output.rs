@@ -7,6 +7,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use crate::base::snapshot::Snapshot;
+use crate::engine::execute::attempt::failure::OutputFileFailure;
 use crate::store::import;
 
 /// A path in which `*` stands for any text within one name. No other character is special.
@@ -91,24 +92,24 @@ impl OutputFile {
     }
 
     /// The text of the one file of that name that the launch wrote.
-    pub fn read(&self) -> Result<String, String> {
+    pub fn read(&self) -> Result<String, OutputFileFailure> {
         let mut written = self.name.find(&self.folder);
         written.retain(|file| self.before.is_touched(file));
-        let wanted = self.name.0.file_name().unwrap_or_default().display();
+        let file_name = self.name.0.file_name().unwrap_or_default();
+        let wanted = file_name.display().to_string();
         match &written[..] {
-            [] => Err(format!("the program did not write {wanted}")),
+            [] => Err(OutputFileFailure::NotWritten { wanted }),
             // Opening a FIFO would wait for ever.
-            [file] if !file.is_file() => Err(format!(
-                "the program's output {} is not a regular file",
-                self.shown(file)
-            )),
-            [file] => import::read_file(file).map_err(|error| error.to_string()),
-            [first, second, ..] => Err(format!(
-                "the program wrote {} files that match {wanted}, such as {} and {}; `output` must match one",
-                written.len(),
-                self.shown(first),
-                self.shown(second)
-            )),
+            [file] if !file.is_file() => Err(OutputFileFailure::Irregular {
+                file: self.shown(file),
+            }),
+            [file] => import::read_file(file).map_err(OutputFileFailure::Unreadable),
+            [first, second, ..] => Err(OutputFileFailure::Ambiguous {
+                count: written.len(),
+                wanted,
+                first: self.shown(first),
+                second: self.shown(second),
+            }),
         }
     }
 
