@@ -60,23 +60,12 @@ pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
 
     let mut notices = Vec::new();
     for of_kind in grouped(remarks, |remark| remark.kind) {
-        let kind = of_kind[0].kind;
-        let max_notices = if kind == "finding" {
+        let max_notices = if of_kind[0].kind == "finding" {
             MAX_FINDINGS
         } else {
             MAX_NOTICES_OF_A_KIND
         };
-        let mut by_text = grouped(of_kind, |remark| remark.text.clone());
-        if by_text.len() > subject.budget(max_notices) {
-            let rest = by_text.split_off(MAX_NOTICES_OF_A_KIND - 1);
-            let count = units::count(rest.len() as u64);
-            let text = format!("{count} more of this kind; mpitrial report --full lists them.");
-            let merged = rest
-                .iter()
-                .flatten()
-                .map(|remark| Remark::new(kind, &text, remark.cell));
-            by_text.push(merged.collect());
-        }
+        let by_text = group_by_text(of_kind, subject.budget(max_notices));
         notices.extend(
             by_text
                 .iter()
@@ -84,6 +73,23 @@ pub fn of(subject: &Subject, listed: &HashSet<usize>) -> Vec<Notice> {
         );
     }
     notices
+}
+
+/// Groups remarks of one kind into those of at most `max_notices` notices. If there are more texts
+/// than that, the last notice counts the rest.
+fn group_by_text(of_kind: Vec<Remark<'_>>, max_notices: usize) -> Vec<Vec<Remark<'_>>> {
+    let mut by_text = grouped(of_kind, |remark| remark.text.clone());
+    if by_text.len() > max_notices {
+        let rest = by_text.split_off(max_notices - 1);
+        let count = units::count(rest.len() as u64);
+        let text = format!("{count} more of this kind; mpitrial report --full lists them.");
+        let merged = rest
+            .iter()
+            .flatten()
+            .map(|remark| Remark::new(remark.kind, &text, remark.cell));
+        by_text.push(merged.collect());
+    }
+    by_text
 }
 
 /// Merges remarks that have the same kind and text.
@@ -301,4 +307,32 @@ fn comparison_caveats<'a>(comparison: &Comparison<'a>) -> Vec<Remark<'a>> {
         }
     }
     remarks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The texts of the notices for so many different findings.
+    fn texts_for_findings(count: usize) -> Vec<String> {
+        let remarks = (1..=count)
+            .map(|number| Remark::new("finding", number.to_string(), None))
+            .collect();
+        group_by_text(remarks, MAX_FINDINGS)
+            .iter()
+            .map(|remarks| remarks[0].text.clone())
+            .collect()
+    }
+
+    #[test]
+    fn too_many_findings_still_fill_their_room_and_the_rest_is_counted() {
+        assert_eq!(texts_for_findings(10)[8..], ["9", "10"]);
+        assert_eq!(
+            texts_for_findings(11)[8..],
+            [
+                "9",
+                "2 more of this kind; mpitrial report --full lists them."
+            ]
+        );
+    }
 }
