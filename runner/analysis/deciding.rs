@@ -29,10 +29,12 @@ pub(super) fn decide(comparison: &mut Comparison, evidence: &[Evidence]) -> Vec<
         pair.verdict = typical.verdict;
         pair.p = typical.p;
         pair.enough_launches = typical.enough_launches;
-        if let Some(totals) = &evidence[index].totals
-            && weigh_totals(pair, totals, total)
-        {
-            stalling.push(index);
+        if let Some(totals) = &evidence[index].totals {
+            pair.mean_ratio = Some(mean_ratio(pair, totals));
+            let is_overruled = overrule_medians(pair, totals, total);
+            if is_overruled || departs_from_medians(pair, totals, total) {
+                stalling.push(index);
+            }
         }
         pair.rounds_needed = power::rounds_for_pair(pair, evidence.len(), splits);
     }
@@ -68,19 +70,27 @@ fn decisions(
     by_medians.into_iter().zip(by_totals).collect()
 }
 
-/// Lets the total time overrule the medians where they miss a change. Returns whether the reader
-/// should be told that the two differ.
-fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -> bool {
-    let means = Ratio {
+/// The ratio of the two sides' means, in the direction of the pair's metric.
+fn mean_ratio(pair: &Pair, totals: &Totals) -> f64 {
+    let slowdown = Ratio {
         estimate: totals.slowdown,
         interval: None,
     };
-    pair.mean_ratio = Some(totals::in_metric(means, pair.metric.better).estimate);
+    totals::in_metric(slowdown, pair.metric.better).estimate
+}
+
+/// The slowdown in total, as a ratio of costs, that is notably more than the pair's medians show.
+fn notable_slowdown(pair: &Pair) -> f64 {
     let typical_slowdown = 1.0 + pair.worse().unwrap_or(0.0);
-    let notable_slowdown = typical_slowdown * (1.0 + NOTABLE_SLOWDOWN);
+    typical_slowdown * (1.0 + NOTABLE_SLOWDOWN)
+}
+
+/// Rests the pair's verdict and ratio on the total time, if that shows or suggests a change that the
+/// medians miss. `shown` is the change that the total time shows. Returns whether the pair was changed.
+fn overrule_medians(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -> bool {
     if let Some(total) = shown {
         let is_worse_still = total.decision.verdict == Verdict::Regressed
-            && total.slowdown.estimate > notable_slowdown;
+            && total.slowdown.estimate > notable_slowdown(pair);
         if total.overrules(pair.verdict) || is_worse_still {
             pair.verdict = total.decision.verdict;
             pair.p = total.decision.p;
@@ -88,7 +98,7 @@ fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -
             return true;
         }
         if total.decision.verdict != pair.verdict {
-            return true;
+            return false;
         }
     }
     if pair.verdict != Verdict::Regressed
@@ -99,7 +109,17 @@ fn weigh_totals(pair: &mut Pair, totals: &Totals, shown: Option<TotalVerdict>) -
         rest_on_means(pair, slowdown);
         return true;
     }
-    totals.suspected_slowdown(notable_slowdown - 1.0).is_some()
+    false
+}
+
+/// Whether the total time differs enough from a pair's medians for the reader to be told, although
+/// it did not overrule them.
+fn departs_from_medians(pair: &Pair, totals: &Totals, shown: Option<TotalVerdict>) -> bool {
+    if shown.is_some_and(|total| total.decision.verdict != pair.verdict) {
+        return true;
+    }
+    let bound = notable_slowdown(pair) - 1.0;
+    totals.suspected_slowdown(bound).is_some()
 }
 
 /// Replaces the pair's ratio and interval by those of the total time.

@@ -308,6 +308,10 @@ impl Sums {
 
 /// The neighbouring sizes between which the time steps up or down, as where a protocol changes, in
 /// ascending order. A step is one that the growth on neither side of it explains.
+///
+/// This only chooses the gaps in which a run measures further sizes, so a false alarm costs little.
+/// It takes one time for each size, looks at gaps of any width and at the ends of the sweep, and
+/// passes over sizes with none between them. Reports use the stricter [`super::Sweep::jumps`].
 pub fn jumps(sweep: &[(u64, f64)]) -> Vec<(u64, u64)> {
     if sweep.len() <= 2 {
         return Vec::new();

@@ -30,7 +30,9 @@ pub struct Sweep<'a> {
     pub peak: Option<(At<'a>, &'a Metric<'a>)>,
     /// The first size that reaches half of the peak. None if the smallest already does.
     pub half_peak: Option<u64>,
-    /// In ascending order of size.
+    /// The jumps that reports show, in ascending order of size. Each must appear in most of at least
+    /// three launches, lie between sizes at most twice apart, and have two sizes on either side. The
+    /// looser [`super::jumps`] only chooses where a run measures further sizes.
     pub jumps: Vec<Jump>,
 }
 
