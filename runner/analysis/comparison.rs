@@ -79,7 +79,8 @@ pub struct Pair<'a> {
 }
 
 /// What a ratio and its verdict are computed from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Basis {
     /// The launches' values, which by default are the medians of their samples.
     Median,
@@ -90,10 +91,7 @@ pub enum Basis {
 impl Basis {
     /// The name that outputs use.
     pub fn name(self) -> &'static str {
-        match self {
-            Basis::Median => "median",
-            Basis::Mean => "mean",
-        }
+        self.into()
     }
 }
 

@@ -243,7 +243,7 @@ fn cells_of(run_index: usize, run: &Run) -> Vec<CellResult<'_>> {
     }
     let mut cells = Vec::with_capacity(header.cells.len());
     for (index, launches) in launches_by_cell.into_iter().enumerate() {
-        let mut keys = Cow::Borrowed(&header.cells[index].keys);
+        let mut keys = Cow::Borrowed(&*header.cells[index].keys);
         for (name, value) in &header.labels {
             keys.to_mut()
                 .insert(format!("label.{name}"), value.as_str().into());

@@ -1,17 +1,21 @@
 //! The rule that turns the tests of a comparison's points into their verdicts.
 
+use strum::IntoStaticStr;
+
 use super::significance::{Claims, Tests};
 use super::stats::{self, ALPHA};
 use crate::model::Better;
 
 /// What the tests show of one point. Without a margin, `Regressed` and `Improved` mean any change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
     /// The point is worse by more than the margin.
     Regressed,
     /// The point is better by more than the margin.
     Improved,
     /// The launches support none of the other verdicts.
+    #[strum(serialize = "inconclusive")]
     Undecided,
     /// The point is not worse by more than the margin, and may be better by more.
     NotWorse,
@@ -22,13 +26,7 @@ pub enum Verdict {
 impl Verdict {
     /// The verdict's name in CSV, JSON and templates' records. Text for people comes from `Display`.
     pub fn name(self) -> &'static str {
-        match self {
-            Verdict::Regressed => "regressed",
-            Verdict::Improved => "improved",
-            Verdict::Undecided => "inconclusive",
-            Verdict::NotWorse => "not-worse",
-            Verdict::WithinMargin => "within-margin",
-        }
+        self.into()
     }
 }
 

@@ -13,7 +13,7 @@ use miette::{Result, bail};
 use super::{print, say, warn, warn_all};
 use crate::base::files::cannot;
 use crate::base::text::units::{plural, table};
-use crate::model::{CompareSpec, Exit, Header, Launch, NoResult, StoredCell};
+use crate::model::{CompareSpec, Exit, Header, Key, Launch, NoResult, StoredCell};
 use crate::present;
 use crate::store::import::{self, Assembled, Format, PathPattern, ShortTable};
 use crate::store::{Run, Store};
@@ -197,7 +197,7 @@ fn append_all(
 /// The comparison of a label's values with its first. There is none for a label that all files
 /// share, since that is not among the cells' keys.
 fn along_label(header: &Header, name: &str) -> Option<CompareSpec> {
-    let axis = format!("label.{name}");
+    let axis = Key::Label(name).to_string();
     let baseline = header.cells.first()?.keys.get(&axis)?.clone();
     Some(CompareSpec::new(axis, baseline))
 }
@@ -284,6 +284,6 @@ fn explain(header: &Header) {
 
 /// Whether a cell pools several tables, and has no key that says how many ranks or hosts they had.
 fn may_mix_rank_counts(cell: &StoredCell) -> bool {
-    let scale_keys = ["ranks", "label.nodes", "label.hosts"];
+    let scale_keys = [Key::RANKS, Key::Label("nodes"), Key::Label("hosts")];
     cell.rounds > 1 && !scale_keys.iter().any(|key| cell.keys.contains_key(*key))
 }

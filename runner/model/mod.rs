@@ -7,6 +7,8 @@
 pub mod axes;
 mod catalog;
 mod collective;
+#[cfg(feature = "cli")]
+mod key;
 mod legal;
 mod measurement;
 mod memory;
@@ -21,6 +23,8 @@ mod value;
 pub use crate::base::machine::*;
 pub use catalog::*;
 pub use collective::*;
+#[cfg(feature = "cli")]
+pub use key::*;
 pub use legal::*;
 pub use measurement::*;
 pub use memory::*;

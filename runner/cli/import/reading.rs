@@ -9,6 +9,7 @@ use super::inputs::{self, Input};
 use super::{Args, Pingpong, warn_of};
 use crate::base::files::cannot;
 use crate::cli::warn;
+use crate::model::Key;
 use crate::store::import::{self, Assembled, Assembler, Contents, Options, Output, Remark, Source};
 
 /// Reads all files. Their launches wait in a temporary file until the caller stores them.
@@ -101,7 +102,7 @@ fn described(mut output: Output, input: &Input, args: &Args) -> Output {
     output.date = args.date.or(output.date).or(input.changed);
     let keys = &mut output.cell.keys;
     for (name, value) in &input.labels {
-        keys.insert(format!("label.{name}"), value.as_str().into());
+        keys.set(Key::Label(name), value.as_str());
     }
     let ranks_in_path = input
         .labels
@@ -109,7 +110,7 @@ fn described(mut output: Output, input: &Input, args: &Args) -> Output {
         .and_then(|ranks| ranks.parse::<u32>().ok())
         .filter(|&ranks| ranks > 0);
     if let Some(ranks) = ranks_in_path.or(args.ranks) {
-        keys.entry("ranks".into()).or_insert(ranks.into());
+        keys.entry(Key::RANKS.to_string()).or_insert(ranks.into());
     }
     output
 }

@@ -22,8 +22,6 @@ mod threads;
 mod transport;
 mod wait;
 
-use std::collections::BTreeMap;
-
 pub use evidence::{Claims, Evidence, judge};
 pub use term::{Scale, Term};
 pub use transport::Route;
@@ -31,7 +29,7 @@ pub use transport::Route;
 use crate::base::machine::HostInfo;
 use crate::base::text::Problem;
 use crate::model::protocol::RankSetup;
-use crate::model::{KernelInfo, Observation, Unavailable, Value};
+use crate::model::{KernelInfo, Key, Keys, Observation, Unavailable, Value};
 
 /// The value of one axis in one cell.
 pub trait Setting {
@@ -147,10 +145,10 @@ fn unknown(what: &str, name: &str, known: &[&str]) -> Problem {
 impl Settings {
     /// The settings of a stored cell. A key that an imported run lacks, or spells otherwise, has
     /// its default.
-    pub fn of(keys: &BTreeMap<String, Value>) -> Settings {
+    pub fn of(keys: &Keys) -> Settings {
         let mut settings = Settings::default();
         for axis in BuiltIn::ALL {
-            if let Some(value) = keys.get(axis.key())
+            if let Some(value) = keys.get(Key::BuiltIn(*axis))
                 && let Ok(setting) = axis.parse(&value.to_string())
             {
                 settings.set(&setting);

@@ -1,13 +1,13 @@
 //! The header of a run: its cells, its comparisons and limits, and all that is needed to resume it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::machine::HostInfo;
-use crate::model::{Health, KernelInfo, Tuning, Value, is_default};
+use crate::model::{Health, KernelInfo, Key, Keys, Tuning, Value, is_default};
 
 /// The version of the run folder's format.
 pub const FORMAT: u32 = 2;
@@ -147,7 +147,7 @@ pub fn default_max_rounds(rounds: u32) -> u32 {
 #[serde(default)]
 pub struct StoredCell {
     /// Every setting, resolved: `kernel`, `ranks`, `params.window`, `axis.routing` and so on.
-    pub keys: BTreeMap<String, Value>,
+    pub keys: Keys,
     /// The keys that the suite left to their defaults. They may follow other keys, as
     /// `thread_level` follows `threads`, and so do not keep two cells of a run from being compared.
     #[serde(skip_serializing_if = "is_default")]
@@ -203,8 +203,11 @@ pub struct CodeIdentity {
 }
 
 /// How a launch's samples become its value.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Statistic {
     #[default]
     Median,
@@ -267,20 +270,12 @@ pub struct Limit {
 }
 
 /// A part of a launch that has a value of its own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Part {
     Pair,
     Host,
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Part::Pair => "pair",
-            Part::Host => "host",
-        })
-    }
 }
 
 impl CompareSpec {
@@ -314,27 +309,16 @@ impl StoredCell {
 
     /// Whether a key is no axis, but only says how the cell was measured, as a default time-out does.
     pub fn is_incidental(&self, key: &str) -> bool {
-        key.starts_with("measure.") && self.implied.contains(key)
+        matches!(Key::of(key), Key::Measure(_)) && self.implied.contains(key)
     }
 }
 
 impl Header {
     /// The description of the kernel that a cell runs.
     pub fn kernel_of(&self, cell: &StoredCell) -> Option<&KernelInfo> {
-        match cell.keys.get("kernel")? {
+        match cell.keys.get(Key::Kernel)? {
             Value::Text(name) => self.kernels.get(name),
             _ => None,
         }
-    }
-}
-
-impl fmt::Display for Statistic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Statistic::Median => "median",
-            Statistic::Mean => "mean",
-            Statistic::Min => "min",
-            Statistic::P99 => "p99",
-        })
     }
 }

@@ -102,8 +102,9 @@ pub enum Standing {
 }
 
 /// How a cell came out. The worse of two statuses is the greater.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Ok,
     /// The cell is not available on this machine, or has not been launched yet.
@@ -121,12 +122,7 @@ impl fmt::Display for Status {
 
 impl Status {
     pub fn name(self) -> &'static str {
-        match self {
-            Status::Ok => "ok",
-            Status::Skipped => "skipped",
-            Status::Contradicted => "contradicted",
-            Status::Failed => "failed",
-        }
+        self.into()
     }
 }
 

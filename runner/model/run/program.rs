@@ -1,7 +1,7 @@
 //! The times that mpitrial itself takes of an existing program, and what its launches tell of its metrics.
 
 use super::StoredCell;
-use crate::model::{Better, KernelInfo, MetricInfo};
+use crate::model::{Better, KernelInfo, Key, MetricInfo};
 
 /// One of the times that mpitrial takes of every existing program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,7 +69,7 @@ impl ProgramTime {
 impl StoredCell {
     /// Whether the cell runs an existing program, and the suite does not state `threads`.
     pub fn leaves_threads_to_program(&self, kernel: &KernelInfo) -> bool {
-        self.implied.contains("threads") && kernel.is_timed_as_program()
+        self.implied.contains(&*Key::THREADS.name()) && kernel.is_timed_as_program()
     }
 }
 

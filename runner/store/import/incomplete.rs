@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::assemble::Variant;
 use super::{Format, Output, Remark, nccl};
 use crate::base::text::units::size;
-use crate::model::Launch;
+use crate::model::{Key, Launch};
 
 /// Where a table stands in the input, and which sizes it covers.
 #[derive(Debug, Clone, Copy)]
@@ -108,7 +108,8 @@ fn could_be_repeat(without_rows: &Output, with_rows: &Output) -> bool {
         return false;
     }
     for (key, value) in &without_rows.cell.keys {
-        let is_unknown = key == "kernel" && without_rows.kernel.name == nccl::UNKNOWN_KERNEL;
+        let is_unknown =
+            Key::of(key) == Key::Kernel && without_rows.kernel.name == nccl::UNKNOWN_KERNEL;
         if !is_unknown && with_rows.cell.keys.get(key) != Some(value) {
             return false;
         }

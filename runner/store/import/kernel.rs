@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use super::{Contents, Format, Output};
 use crate::base::text::units::one_line;
 use crate::model::{
-    Better, CATALOG, Fault, Header, KernelInfo, Launch, Measurement, MetricInfo, NoResult, Series,
-    StoredCell, Value,
+    Better, CATALOG, Fault, Header, KernelInfo, Key, Keys, Launch, Measurement, MetricInfo,
+    NoResult, Series, StoredCell, Value,
 };
 
 // Tools that measure the same thing share a definition, so that nothing warns of a difference.
@@ -130,7 +130,7 @@ impl Draft {
                 ..info
             },
             cell: StoredCell {
-                keys: BTreeMap::from([("kernel".into(), kernel.into())]),
+                keys: Keys::from([(Key::Kernel.to_string(), kernel.into())]),
                 ..StoredCell::default()
             },
             launch: None,
@@ -149,8 +149,8 @@ impl Draft {
     }
 
     /// Sets a key of the cell.
-    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
-        self.output.cell.keys.insert(key.to_owned(), value.into());
+    pub fn set(&mut self, key: Key, value: impl Into<Value>) {
+        self.output.cell.keys.set(key, value);
     }
 
     /// Sets a condition; see [`Output::conditions`].
@@ -166,11 +166,7 @@ impl Draft {
 
     /// The cell's number of ranks, if the output has stated it.
     pub fn ranks(&self) -> Option<f64> {
-        self.output
-            .cell
-            .keys
-            .get("ranks")
-            .and_then(Value::as_number)
+        self.output.cell.keys.ranks()
     }
 
     /// The largest size so far.

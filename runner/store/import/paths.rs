@@ -12,6 +12,8 @@ use thiserror::Error;
 use unicode_normalization::UnicodeNormalization;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::model::Key;
+
 /// Numbers in file names are padded to this width for sorting.
 const NUMBER_WIDTH: usize = 20;
 
@@ -121,7 +123,7 @@ impl FromStr for PathPattern {
                 rest = &rest[wildcard.len()..];
             } else if first == '{' {
                 let (name, after) = rest[1..].split_once('}').ok_or(PatternError::Unclosed)?;
-                let name = name.strip_prefix("label.").unwrap_or(name);
+                let name = Key::of(name).as_label().unwrap_or(name);
                 check_label(name, after, &names)?;
                 regex += "([^/]+?)";
                 names.push(name.to_owned());

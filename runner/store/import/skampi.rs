@@ -10,7 +10,7 @@ use super::kernel::{Draft, Metric, bundled, is_stored_as_ours};
 use super::table::{Printed, add_row, is_row, whole};
 use super::text::{Line, comment, ctime, slug};
 use super::{Contents, Format, Reader};
-use crate::model::Value;
+use crate::model::{Key, Value};
 
 /// What SKaMPI prints for a rank that has no time.
 const NO_TIME: &str = "---";
@@ -119,8 +119,8 @@ impl Skampi {
         blank.set_condition("result", name);
         blank.output.date = self.date;
         match blank.kernel() {
-            "pingpong" => blank.set("ranks", 2),
-            "reduce-scatter" => blank.set("params.size_is", "total"),
+            "pingpong" => blank.set(Key::RANKS, 2),
+            "reduce-scatter" => blank.set(Key::Param("size_is"), "total"),
             _ => {}
         }
         if is_pingpong {
@@ -338,8 +338,8 @@ fn sets_size(variable: &str, rows: &[Row]) -> bool {
 /// The cell's key and value for a loop variable.
 fn cell_key(variable: &str, value: &str) -> (String, Value) {
     match value.parse() {
-        Ok(ranks) if counts_ranks(variable) => ("ranks".into(), Value::Int(ranks)),
-        Ok(number) => (format!("params.{variable}"), Value::Int(number)),
-        Err(_) => (format!("params.{variable}"), value.into()),
+        Ok(ranks) if counts_ranks(variable) => (Key::RANKS.to_string(), Value::Int(ranks)),
+        Ok(number) => (Key::Param(variable).to_string(), Value::Int(number)),
+        Err(_) => (Key::Param(variable).to_string(), value.into()),
     }
 }

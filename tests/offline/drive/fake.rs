@@ -1,11 +1,9 @@
 //! An executor that launches nothing.
 
-use std::collections::BTreeMap;
-
 use mpitrial::engine::drive::{Driver, RunLoop};
 use mpitrial::engine::execute::{Attempt, CallsOutcome, Executor, Purpose, Stop};
 use mpitrial::model::{
-    Better, Harm, Header, KernelInfo, Launch, LegalCall, Measurement, MetricInfo, Series,
+    Better, Harm, Header, KernelInfo, Keys, Launch, LegalCall, Measurement, MetricInfo, Series,
     StoredCell, Value,
 };
 use mpitrial::store::{Run, Store};
@@ -84,7 +82,7 @@ impl Folder {
             definition: String::new(),
         };
         let cell = |load: u32| StoredCell {
-            keys: BTreeMap::from([
+            keys: Keys::from([
                 ("kernel".into(), "k".into()),
                 ("load".into(), Value::from(load)),
             ]),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use mpitrial::model::{
-    Better, CompareSpec, FORMAT, Fault, Header, KernelInfo, Launch, Limit, Measurement, MetricInfo,
-    NoResult, Series, StoredCell, Value,
+    Better, CompareSpec, FORMAT, Fault, Header, KernelInfo, Keys, Launch, Limit, Measurement,
+    MetricInfo, NoResult, Series, StoredCell, Value,
 };
 use mpitrial::store::{Run, Store};
 use rand::rngs::ChaCha8Rng;
@@ -113,7 +113,7 @@ impl MadeUp {
                 header.columns.push(key.clone());
             }
         }
-        let keys: BTreeMap<String, Value> = keys.into_iter().collect();
+        let keys: Keys = keys.into_iter().collect();
         let name = keys["kernel"].to_string();
         let mut metrics = vec![
             metric("time", "s", Better::Lower),

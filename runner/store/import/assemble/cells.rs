@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Variant, merge};
-use crate::model::Header;
+use crate::model::{Header, Key};
 use crate::store::import::{Format, Output};
 
 /// Makes an axis of each thing in which a kernel's outputs differ: their tool, what their first
@@ -56,8 +56,7 @@ fn add_axis(outputs: &mut [&mut Output], condition: &str) {
             .conditions
             .get(condition)
             .map_or("unstated", String::as_str);
-        let key = format!("axis.{condition}");
-        output.cell.keys.insert(key, value.into());
+        output.cell.keys.set(Key::Axis(condition), value);
     }
 }
 
@@ -108,7 +107,7 @@ pub fn lift_labels(variants: &mut [Variant]) -> BTreeMap<String, String> {
         return shared;
     };
     for (key, value) in &first.output.cell.keys {
-        if let Some(name) = key.strip_prefix("label.")
+        if let Key::Label(name) = Key::of(key)
             && variants
                 .iter()
                 .all(|variant| variant.output.cell.keys.get(key) == Some(value))
@@ -117,9 +116,8 @@ pub fn lift_labels(variants: &mut [Variant]) -> BTreeMap<String, String> {
         }
     }
     for name in shared.keys() {
-        let key = format!("label.{name}");
         for variant in variants.iter_mut() {
-            variant.output.cell.keys.remove(&key);
+            variant.output.cell.keys.remove(Key::Label(name));
         }
     }
     shared
@@ -157,11 +155,11 @@ pub fn set_columns(header: &mut Header, first: &[String]) {
         .iter()
         .flat_map(|cell| cell.keys.keys())
         .collect();
-    let mut order: Vec<&str> = first.iter().map(String::as_str).collect();
-    order.extend(["kernel", "ranks", "threads"]);
+    let mut order: Vec<Key> = first.iter().map(|name| Key::of(name)).collect();
+    order.extend([Key::Kernel, Key::RANKS, Key::THREADS]);
     header.columns = keys.into_iter().cloned().collect();
     header.columns.sort_by_key(|key| {
-        let index = order.iter().position(|known| known == key);
+        let index = order.iter().position(|&known| known == Key::of(key));
         index.unwrap_or(usize::MAX)
     });
 }
@@ -169,24 +167,32 @@ pub fn set_columns(header: &mut Header, first: &[String]) {
 /// Zips `ranks` with the labels that count ranks or hosts. The ranks follow such a label, so they
 /// must not keep its values from being compared.
 pub fn zip_ranks(header: &mut Header) {
-    let keys = ["label.ranks", "label.nodes", "label.hosts", "ranks"];
+    let keys = [
+        Key::Label("ranks"),
+        Key::Label("nodes"),
+        Key::Label("hosts"),
+        Key::RANKS,
+    ];
     add_zip(header, &keys);
 }
 
 /// Zips `memory` with OSU's own words for its buffers. They say the same, so neither may keep the
 /// other from being compared.
 pub fn zip_memory(header: &mut Header) {
-    if has_column(header, "memory") {
-        add_zip(header, &["memory", "axis.buffers", "axis.device"]);
+    if has_column(header, Key::MEMORY) {
+        add_zip(
+            header,
+            &[Key::MEMORY, Key::Axis("buffers"), Key::Axis("device")],
+        );
     }
 }
 
 /// Zips those of the keys that the run has, if there are at least two.
-fn add_zip(header: &mut Header, keys: &[&str]) {
+fn add_zip(header: &mut Header, keys: &[Key]) {
     let mut zip = Vec::new();
     for &key in keys {
         if has_column(header, key) {
-            zip.push(key.to_owned());
+            zip.push(key.to_string());
         }
     }
     if zip.len() > 1 && !header.zips.contains(&zip) {
@@ -194,6 +200,6 @@ fn add_zip(header: &mut Header, keys: &[&str]) {
     }
 }
 
-fn has_column(header: &Header, key: &str) -> bool {
-    header.columns.iter().any(|column| column == key)
+fn has_column(header: &Header, key: Key) -> bool {
+    header.columns.iter().any(|column| Key::of(column) == key)
 }

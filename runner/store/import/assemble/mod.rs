@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use super::copies::{Copies, Fingerprint, Repeated};
 use super::incomplete::{self, Extent, ShortTable};
 use super::{Contents, Format, Output};
-use crate::model::{FORMAT, Header, KernelInfo, Launch};
+use crate::model::{FORMAT, Header, KernelInfo, Key, Launch};
 
 /// Collects outputs, and then makes a run of them.
 ///
@@ -218,7 +218,7 @@ impl Assembler {
 
 /// Whether the user may have given this key. Such a key cannot turn a copy into another launch.
 fn is_user_key(key: &str) -> bool {
-    key.starts_with("label.") || key == "ranks"
+    matches!(Key::of(key), Key::Label(_) | Key::RANKS)
 }
 
 /// A text that says what an output measured, without the keys that the user may have given.

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use super::Conversion::{self, Exchange, Latency, Overlap, Same, Stencil, Windowed};
 use super::{counterpart, runs_kernel, set_key};
-use crate::model::{KernelInfo, Measurement, Series, StoredCell, Value};
+use crate::model::{KernelInfo, Key, Measurement, Series, StoredCell, Value};
 use crate::store::Run;
 use crate::store::import::assemble::merge;
 use crate::store::import::kernel::bundled;
 
 /// The tools' keys that the kernel's own parameters replace.
-const REPLACED_KEYS: [&str; 3] = [
-    "params.mode",
-    "axis.synchronization",
-    "axis.window_creation",
+const REPLACED_KEYS: [Key; 3] = [
+    Key::Param("mode"),
+    Key::Axis("synchronization"),
+    Key::Axis("window_creation"),
 ];
 
 /// OSU's default number of operations in a window. It does not print the number if it differs.
 const OSU_WINDOW: u32 = 64;
 
-type Keys = Vec<(&'static str, Value)>;
+type KeyValues = Vec<(Key<'static>, Value)>;
 
 /// Turns each cell of `test` that does what `kernel` does into a cell of `kernel`.
 pub(super) fn convert(run: &mut Run, test: &str, kernel: &str, conversion: Conversion) {
@@ -37,18 +37,14 @@ pub(super) fn convert(run: &mut Run, test: &str, kernel: &str, conversion: Conve
         let Some(mut keys) = implied_keys(cell, &theirs, conversion) else {
             continue;
         };
-        keys.push(("kernel", kernel.into()));
+        keys.push((Key::Kernel, kernel.into()));
         for key in REPLACED_KEYS {
             cell.keys.remove(key);
         }
         for (key, value) in keys {
             set_key(cell, &mut run.header.columns, key, value);
         }
-        let ranks = cell
-            .keys
-            .get("ranks")
-            .and_then(Value::as_number)
-            .unwrap_or(0.0);
+        let ranks = cell.keys.ranks().unwrap_or(0.0);
         let launches = run
             .launches
             .iter_mut()
@@ -96,11 +92,11 @@ fn describe_kernel(
 }
 
 /// The kernel's keys that the test implies, or `None` if this cell of the test does something else.
-fn implied_keys(cell: &StoredCell, test: &KernelInfo, conversion: Conversion) -> Option<Keys> {
+fn implied_keys(cell: &StoredCell, test: &KernelInfo, conversion: Conversion) -> Option<KeyValues> {
     match conversion {
         Same => Some(Vec::new()),
         Overlap => non_blocking_keys(test),
-        Exchange(_) | Stencil(_) if !cell.keys.contains_key("ranks") => None,
+        Exchange(_) | Stencil(_) if !cell.keys.contains_key(Key::RANKS) => None,
         Exchange(1) => Some(Vec::new()),
         Exchange(_) => Some(halo_keys(1)),
         Stencil(dimensions) => Some(halo_keys(dimensions)),
@@ -109,25 +105,30 @@ fn implied_keys(cell: &StoredCell, test: &KernelInfo, conversion: Conversion) ->
     }
 }
 
-fn non_blocking_keys(test: &KernelInfo) -> Option<Keys> {
+fn non_blocking_keys(test: &KernelInfo) -> Option<KeyValues> {
     let ours = counterpart(&test.name).and_then(bundled)?;
-    let mut keys = vec![("params.form", "immediate".into())];
+    let mut keys = vec![(Key::Param("form"), "immediate".into())];
     if ours.params.iter().any(|param| param.name == "start") {
-        keys.push(("params.start", "barrier".into()));
+        keys.push((Key::START, "barrier".into()));
     }
     Some(keys)
 }
 
-fn halo_keys(dimensions: u32) -> Keys {
+fn halo_keys(dimensions: u32) -> KeyValues {
     vec![
-        ("params.dimensions", dimensions.into()),
-        ("params.method", "messages".into()),
+        (Key::Param("dimensions"), dimensions.into()),
+        (Key::Param("method"), "messages".into()),
     ]
 }
 
-fn one_sided_keys(cell: &StoredCell, test: &KernelInfo, origins: u32, window: u32) -> Option<Keys> {
+fn one_sided_keys(
+    cell: &StoredCell,
+    test: &KernelInfo,
+    origins: u32,
+    window: u32,
+) -> Option<KeyValues> {
     // IMB's aggregate mode has a window that changes with the size.
-    let mode = cell.keys.get("params.mode");
+    let mode = cell.keys.get(Key::Param("mode"));
     let is_aggregate = mode.is_some_and(|mode| *mode != "non-aggregate".into());
     // IMB-EXT's Accumulate involves all ranks, and so prints the fastest one's time.
     let involves_all_ranks = test.metrics.iter().any(|metric| metric.name == "time_min");
@@ -135,16 +136,19 @@ fn one_sided_keys(cell: &StoredCell, test: &KernelInfo, origins: u32, window: u3
         return None;
     }
     let mut keys = vec![
-        ("params.sync", cell.keys.get("params.sync")?.clone()),
-        ("params.window", window.into()),
-        ("params.both_ways", Value::Bool(origins == 2)),
-        ("params.target", "wait".into()),
-        ("ranks", 2_u32.into()),
+        (
+            Key::Param("sync"),
+            cell.keys.get(Key::Param("sync"))?.clone(),
+        ),
+        (Key::Param("window"), window.into()),
+        (Key::Param("both_ways"), Value::Bool(origins == 2)),
+        (Key::Param("target"), "wait".into()),
+        (Key::RANKS, 2_u32.into()),
     ];
     // OSU uses an allocated window from its base. A copy to there can take 20 times as long as one
     // to the start of a page.
-    if cell.keys.get("params.window_kind") == Some(&"allocate".into()) {
-        keys.push(("params.window_kind", "allocate-unaligned".into()));
+    if cell.keys.get(Key::Param("window_kind")) == Some(&"allocate".into()) {
+        keys.push((Key::Param("window_kind"), "allocate-unaligned".into()));
     }
     Some(keys)
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use self::convert::convert;
 use self::start::state_barrier_starts;
 use super::kernel::MEAN_RANK;
-use crate::model::{Measurement, MetricInfo, Series, StoredCell, Value};
+use crate::model::{Key, Measurement, MetricInfo, Series, StoredCell, Value};
 use crate::store::Run;
 
 /// How a test's metrics become the kernel's.
@@ -155,13 +155,13 @@ fn add_time_avg(run: &mut Run, wanted: &BTreeSet<String>) {
 }
 
 fn runs_kernel(cell: &StoredCell, name: &str) -> bool {
-    matches!(cell.keys.get("kernel"), Some(Value::Text(kernel)) if kernel == name)
+    matches!(cell.keys.get(Key::Kernel), Some(Value::Text(kernel)) if kernel == name)
 }
 
 /// Sets a key of a cell, and adds the key to the run's columns if it is new there.
-fn set_key(cell: &mut StoredCell, columns: &mut Vec<String>, key: &str, value: Value) {
-    cell.keys.insert(key.to_owned(), value);
-    if !columns.iter().any(|column| column == key) {
-        columns.push(key.to_owned());
+fn set_key(cell: &mut StoredCell, columns: &mut Vec<String>, key: Key, value: Value) {
+    cell.keys.set(key, value);
+    if !columns.iter().any(|column| Key::of(column) == key) {
+        columns.push(key.to_string());
     }
 }

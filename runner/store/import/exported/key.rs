@@ -1,8 +1,8 @@
 //! Gives the keys of an exported cell their spelling and their type again, so that the imported
 //! cell equals the one that was exported.
 
-use crate::model::axes::{BuiltIn, Form};
-use crate::model::{ParamKind, Value};
+use crate::model::axes::Form;
+use crate::model::{Key, ParamKind, Value};
 use crate::site::mpi;
 use crate::store::import::kernel::bundled;
 
@@ -11,10 +11,14 @@ use crate::store::import::kernel::bundled;
 pub fn spelling(key: &str, text: &str) -> String {
     let (word, detail) = text.split_at(text.find(':').unwrap_or(text.len()));
     let lower = word.to_ascii_lowercase();
-    let is_built_in = match BuiltIn::named(key).map(|axis| axis.form().0) {
-        Some(Form::Mpi) => mpi::built_in_names().any(|name| name == lower),
-        Some(Form::Word(_)) => true,
-        _ => key == "kernel" && bundled(&lower).is_some(),
+    let is_built_in = match Key::of(key) {
+        Key::BuiltIn(axis) => match axis.form().0 {
+            Form::Mpi => mpi::built_in_names().any(|name| name == lower),
+            Form::Word(_) => true,
+            Form::Count(_) => false,
+        },
+        Key::Kernel => bundled(&lower).is_some(),
+        _ => false,
     };
     if is_built_in {
         lower + detail
@@ -30,9 +34,10 @@ pub fn value(kernel: &str, key: &str, text: &str) -> Value {
 
 /// The value, unless it is text.
 fn number_or_bool(kernel: &str, key: &str, text: &str) -> Option<Value> {
-    let is_name = ["kernel", "mpi", "run"].contains(&key)
-        || key.starts_with("axis.")
-        || key.starts_with("label.");
+    let is_name = matches!(
+        Key::of(key),
+        Key::Kernel | Key::MPI | Key::Run | Key::Axis(_) | Key::Label(_)
+    );
     if is_name {
         return None;
     }
@@ -43,7 +48,7 @@ fn number_or_bool(kernel: &str, key: &str, text: &str) -> Option<Value> {
             return float.map(Value::Float);
         }
         // Only a plugin knows what its parameter is, but no number is exported as `1.10`.
-        None if key.starts_with("params.") && has_trailing_zero(text) => return None,
+        None if Key::of(key).as_param().is_some() && has_trailing_zero(text) => return None,
         None if key.contains('.') && text.ends_with(".0") => return float.map(Value::Float),
         _ => {}
     }
@@ -60,7 +65,7 @@ fn number_or_bool(kernel: &str, key: &str, text: &str) -> Option<Value> {
 
 /// The kind of the parameter, if the key is one of a bundled kernel's.
 fn param_kind(kernel: &str, key: &str) -> Option<&'static ParamKind> {
-    let name = key.strip_prefix("params.")?;
+    let name = Key::of(key).as_param()?;
     let params = &bundled(kernel)?.params;
     let param = params.iter().find(|param| param.name == name)?;
     Some(&param.kind)

@@ -8,8 +8,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::key;
 use crate::base::text::escape::unguard;
-use crate::model::axes::BuiltIn;
-use crate::model::{Better, MetricInfo, State, Status, StoredCell};
+use crate::model::{Better, Key, MetricInfo, State, Status, StoredCell};
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::bundled;
 use crate::store::import::text::quoted;
@@ -45,9 +44,6 @@ const DATA_COLUMNS: &[&str] = &[
     "disturbing",
     "launch_mean",
 ];
-
-/// A column whose name starts with one of these is a key of the cell.
-const KEY_GROUPS: [&str; 6] = ["params.", "axis.", "label.", "measure.", "env.", "mca."];
 
 /// Where each column of a file is. Columns that are not known are passed over.
 pub struct Columns {
@@ -233,7 +229,11 @@ impl Columns {
                 fields.push((name, key::spelling(name, unguard(field))));
             }
         }
-        let Some((_, kernel)) = fields.iter().find(|(name, _)| *name == "kernel").cloned() else {
+        let Some((_, kernel)) = fields
+            .iter()
+            .find(|(name, _)| Key::of(name) == Key::Kernel)
+            .cloned()
+        else {
             return Err(Damage::Row("the row names no kernel".into()));
         };
         let mut cell = StoredCell {
@@ -259,7 +259,7 @@ impl Columns {
     /// Replaces a decimal comma in the field of a key. Only parameters and the keys of `[measure]`
     /// can be fractions.
     fn with_decimal_point(&self, key: &str, field: String) -> String {
-        let can_be_fraction = key.starts_with("params.") || key.starts_with("measure.");
+        let can_be_fraction = matches!(Key::of(key), Key::Param(_) | Key::Measure(_));
         if !can_be_fraction || self.decimal_mark == Some('.') {
             return field;
         }
@@ -278,7 +278,7 @@ impl Columns {
         name: &str,
         cell: &StoredCell,
     ) -> Result<MetricInfo, Damage> {
-        let ours = bundled_metric(&cell.keys["kernel"].to_string(), name);
+        let ours = bundled_metric(&cell.keys.kernel().to_string(), name);
         let name = ours.map_or(name, |ours| &ours.name);
         let unit = self.text(record, "unit").unwrap_or_default();
         if let Some(ours) = ours
@@ -394,9 +394,10 @@ fn column_name(field: &str) -> String {
 
 /// Whether a column is a key of the cell.
 fn is_key(name: &str) -> bool {
-    ["kernel", "run", "algorithm"].contains(&name)
-        || BuiltIn::named(name).is_some()
-        || KEY_GROUPS.iter().any(|group| name.starts_with(group))
+    !matches!(
+        Key::of(name),
+        Key::Hosts | Key::Stage | Key::Size | Key::Other(_)
+    )
 }
 
 /// A metric of one of our own kernels. Like built-in values, these ignore letter case.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::row::Row;
 use crate::model::{
-    Check, KernelInfo, Launch, Measurement, NoResult, Series, Standing, Status, StoredCell, Value,
+    Check, KernelInfo, Keys, Launch, Measurement, NoResult, Series, Standing, Status, StoredCell,
 };
 use crate::store::import::assemble::append_missing;
 use crate::store::import::damage::Damage;
@@ -19,7 +19,7 @@ const MAX_DERIVED_ERROR: f64 = 1e-9;
 pub struct CsvTable {
     kernels: HashMap<String, KernelInfo>,
     /// The index of each cell, by its keys.
-    cell_indices: HashMap<BTreeMap<String, Value>, usize>,
+    cell_indices: HashMap<Keys, usize>,
     cells: Vec<CellRows>,
     seen: HashSet<SampleId>,
 }
@@ -131,7 +131,7 @@ impl CsvTable {
 
     /// Notes the row's kernel and metric, and returns the metric's index among the kernel's.
     fn declare(&mut self, row: &Row) -> Result<Option<usize>, Damage> {
-        let name = row.cell.keys["kernel"].to_string();
+        let name = row.cell.keys.kernel().to_string();
         let kernel = self
             .kernels
             .entry(name)
@@ -163,7 +163,7 @@ impl CsvTable {
     /// Hands on the launches, one cell at a time.
     pub fn finish(self, contents: &mut Contents, take: &mut dyn FnMut(Output)) {
         for rows in self.cells {
-            let kernel = &self.kernels[&rows.cell.keys["kernel"].to_string()];
+            let kernel = &self.kernels[&rows.cell.keys.kernel().to_string()];
             contents.outputs = rows.into_outputs(kernel);
             contents.hand_on(take);
         }

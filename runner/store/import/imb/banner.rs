@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::MEBI;
 use super::row::Row;
+use crate::model::Key;
 use crate::store::import::kernel::Draft;
 use crate::store::import::text::ctime;
 
@@ -53,7 +54,7 @@ impl Banner {
             // From 2019 Update 1 on, each rank gets the size. Before, all ranks share it.
             let is_shared = major < 2019 || self.version == "2019";
             let size_is = if is_shared { "total" } else { "per-peer" };
-            draft.set("params.size_is", size_is);
+            draft.set(Key::Param("size_is"), size_is);
         }
         let datatype_field = if draft.kernel().contains("reduce") {
             "MPI_Datatype for reductions"

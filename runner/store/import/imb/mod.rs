@@ -10,7 +10,7 @@ use super::damage::Damage;
 use super::kernel::{Draft, is_stored_as_ours};
 use super::text::{Line, comment, slug};
 use super::{Contents, Format, Reader};
-use crate::model::Value;
+use crate::model::{Key, Value};
 use banner::Banner;
 use table::Table;
 
@@ -96,8 +96,8 @@ impl Imb {
         if counterpart(blank.kernel()).is_some()
             && let Some(sync) = synchronisation(benchmark)
         {
-            blank.set("params.sync", sync);
-            blank.set("params.window_kind", "create");
+            blank.set(Key::Param("sync"), sync);
+            blank.set(Key::Param("window_kind"), "create");
         }
         self.table = Some(Table::new(benchmark, blank));
         self.has_tables = true;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::banner::Banner;
 use super::row::Row;
-use crate::model::Value;
+use crate::model::{Key, Value};
 use crate::store::import::Contents;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
@@ -54,7 +54,7 @@ impl Table {
     }
 
     pub fn ranks(&self) -> Option<Value> {
-        self.blank.output.cell.keys.get("ranks").cloned()
+        self.blank.output.cell.keys.get(Key::RANKS).cloned()
     }
 
     /// Whether one group of processes has two rows of the same size.
@@ -143,7 +143,7 @@ impl Table {
             if self.name.starts_with("Multi-")
                 && let Some(group) = rows[0].group
             {
-                draft.set("params.group", group as u32);
+                draft.set(Key::Param("group"), group as u32);
             }
             for row in rows {
                 row.record(&self.name, megabyte, &mut draft);
@@ -213,17 +213,17 @@ fn read_comment(comment: &str, draft: &mut Draft) {
         .collect();
     match numbers[..] {
         [ranks, threads] if comment.starts_with("#processes") && comment.contains("threads") => {
-            draft.set("ranks", ranks);
-            draft.set("threads", threads);
+            draft.set(Key::RANKS, ranks);
+            draft.set(Key::THREADS, threads);
         }
-        [ranks, ..] if comment.starts_with("#processes") => draft.set("ranks", ranks),
+        [ranks, ..] if comment.starts_with("#processes") => draft.set(Key::RANKS, ranks),
         [groups, ranks_each] if comment.contains("groups of") => {
-            draft.set("ranks", groups.saturating_mul(ranks_each));
-            draft.set("params.groups", groups);
+            draft.set(Key::RANKS, groups.saturating_mul(ranks_each));
+            draft.set(Key::Param("groups"), groups);
         }
         _ => {}
     }
     if let Some(mode) = comment.strip_prefix("MODE:") {
-        draft.set("params.mode", slug(mode));
+        draft.set(Key::Param("mode"), slug(mode));
     }
 }

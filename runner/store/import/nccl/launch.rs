@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::row::{Case, Row};
 use super::{SUMMARY, UNKNOWN_KERNEL, collective};
+use crate::model::Key;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
 use crate::store::import::table::{add_row, is_whole};
@@ -279,7 +280,7 @@ impl Launch {
     fn draft(&self, kernel: &str, case: Option<&Case>) -> Draft {
         let mut draft = Draft::new(Format::Nccl, kernel, self.line);
         if self.ranks > 0 {
-            draft.set("ranks", self.ranks);
+            draft.set(Key::RANKS, self.ranks);
         }
         draft.output.conditions = self.conditions.clone();
         if let Some(case) = case {

@@ -2,6 +2,7 @@
 //! rates or the number of pairs, so both are inferred from the numbers.
 
 use super::{Layout, Mode, Row};
+use crate::model::Key;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::{Draft, Metric};
 use crate::store::import::{Contents, Format};
@@ -36,7 +37,7 @@ pub fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, Dam
         _ => Metric::own("time", format!("{meaning}, in the best of three trials")),
     };
     let mut draft = Draft::new(Format::Netpipe, kernel, table);
-    draft.set("ranks", 2 * units.pairs as u32);
+    draft.set(Key::RANKS, 2 * units.pairs as u32);
     draft.set_tool("NetPIPE", version);
     for row in rows {
         if contradicts_unit(row, units.rate) {

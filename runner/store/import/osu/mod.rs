@@ -17,6 +17,7 @@ use super::kernel::{Draft, Metric};
 use super::table::{hidden_row, is_row};
 use super::text::{Line, comment, quoted};
 use super::{Contents, Reader};
+use crate::model::Key;
 use table::Table;
 
 /// The only line of results that `osu_init` prints.
@@ -152,7 +153,7 @@ fn read_init(line: &str, draft: &mut Draft) {
         return;
     };
     let (_, [ranks, min, max, mean]) = fields.extract();
-    draft.set("ranks", ranks.parse::<u32>().unwrap_or_default());
+    draft.set(Key::RANKS, ranks.parse::<u32>().unwrap_or_default());
     for (name, millis, whose) in [
         ("time", max, "the slowest rank's"),
         ("time_avg", mean, "the mean over ranks of their"),

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::model::{MEMORY_KEY, MemoryEnds, MemoryKind};
+use crate::model::{Key, MemoryEnds, MemoryKind};
 use crate::store::import::Format;
 use crate::store::import::kernel::Draft;
 use crate::store::import::text::slug;
@@ -49,16 +49,28 @@ const CONDITIONS: [(&str, &str); 9] = [
 ];
 
 /// An MPI call that a one-sided test prints, and our parameter and value that say the same.
-const WINDOWS: [(&str, &str, &str); 9] = [
-    ("MPI_Win_allocate", "params.window_kind", "allocate"),
-    ("MPI_Win_create", "params.window_kind", "create"),
-    ("MPI_Win_create_dynamic", "params.window_kind", "dynamic"),
-    ("MPI_Win_flush", "params.sync", "flush"),
-    ("MPI_Win_flush_local", "params.sync", "flush-local"),
-    ("MPI_Win_lock/unlock", "params.sync", "lock"),
-    ("MPI_Win_lock_all/unlock_all", "params.sync", "lock-all"),
-    ("MPI_Win_fence", "params.sync", "fence"),
-    ("MPI_Win_post/start/complete/wait", "params.sync", "pscw"),
+const WINDOWS: [(&str, Key, &str); 9] = [
+    ("MPI_Win_allocate", Key::Param("window_kind"), "allocate"),
+    ("MPI_Win_create", Key::Param("window_kind"), "create"),
+    (
+        "MPI_Win_create_dynamic",
+        Key::Param("window_kind"),
+        "dynamic",
+    ),
+    ("MPI_Win_flush", Key::Param("sync"), "flush"),
+    ("MPI_Win_flush_local", Key::Param("sync"), "flush-local"),
+    ("MPI_Win_lock/unlock", Key::Param("sync"), "lock"),
+    (
+        "MPI_Win_lock_all/unlock_all",
+        Key::Param("sync"),
+        "lock-all",
+    ),
+    ("MPI_Win_fence", Key::Param("sync"), "fence"),
+    (
+        "MPI_Win_post/start/complete/wait",
+        Key::Param("sync"),
+        "pscw",
+    ),
 ];
 
 /// Whether the text of a comment is a title.
@@ -76,8 +88,8 @@ pub fn read_title(title: &str, line: usize) -> Option<Draft> {
     };
     let mut draft = Draft::new(Format::Osu, &kernel, line);
     match kernel.as_str() {
-        "pingpong" | "bandwidth" | "bibandwidth" => draft.set("ranks", 2),
-        "reduce-scatter" => draft.set("params.size_is", "total"),
+        "pingpong" | "bandwidth" | "bibandwidth" => draft.set(Key::RANKS, 2),
+        "reduce-scatter" => draft.set(Key::Param("size_is"), "total"),
         _ => {}
     }
     // Before it had an option for the datatype, OSU printed none and used these.
@@ -122,10 +134,10 @@ pub fn read_comment(comment: &str, draft: &mut Draft) {
     if let Some(pairs) = bracketed_number(comment, "[ pairs:")
         && let Some(ranks) = pairs.checked_mul(2)
     {
-        draft.set("ranks", ranks);
+        draft.set(Key::RANKS, ranks);
     }
     if let Some(window) = bracketed_number(comment, "[ window size:") {
-        draft.set("params.window", window);
+        draft.set(Key::Param("window"), window);
     }
 }
 
@@ -158,9 +170,9 @@ fn set_memory(draft: &mut Draft, locations: &str) {
         && let Some(first) = memory_kind(first, device)
         && let Some(second) = memory_kind(second, device)
     {
-        draft.set(MEMORY_KEY, MemoryEnds([first, second]).to_string());
+        draft.set(Key::MEMORY, MemoryEnds([first, second]).to_string());
     } else {
-        draft.output.cell.keys.remove(MEMORY_KEY);
+        draft.output.cell.keys.remove(Key::MEMORY);
     }
 }
 

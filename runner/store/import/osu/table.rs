@@ -4,6 +4,7 @@ use strum::EnumString;
 
 use super::column::{Column, column_names};
 use super::preamble;
+use crate::model::Key;
 use crate::store::import::Format;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
@@ -53,7 +54,7 @@ impl Table {
             let test = blank.kernel().trim_start_matches("osu/");
             let kernel = format!("osu/{test}-derived-datatype");
             draft.output.kernel = Draft::new(Format::Osu, &kernel, 0).output.kernel;
-            draft.set("kernel", kernel);
+            draft.set(Key::Kernel, kernel);
         }
         let has_max = names.iter().any(|name| name.starts_with("Max Latency"));
         let mut columns = Vec::new();
