@@ -9,7 +9,7 @@ use itertools::{Itertools, izip};
 use super::cell::Cell;
 use super::comparison::{Comparison, Pair};
 use super::point::{LaunchValue, cost_sign};
-use super::stats::{self, Fit, Row};
+use super::stats::{self, CostSample, Fit};
 use crate::base::text::units::{number, plural};
 use crate::model::{Better, PROBES, Statistic};
 
@@ -55,7 +55,7 @@ pub(super) fn adjusted<'a>(sides: &[Side<'a>; 2], better: Better) -> Option<([Si
         return None;
     }
     let sign = cost_sign(better);
-    let mut rows: Vec<Vec<Row<PROBES>>> = Vec::new();
+    let mut rows: Vec<Vec<CostSample<PROBES>>> = Vec::new();
     for group in sides.iter().flatten() {
         rows.push(
             group
@@ -112,7 +112,7 @@ fn can_be_fitted(sides: &[Side; 2]) -> bool {
 
 /// A launch's row for the fit: the logarithm of its cost, and the logarithm of each probe's reading over the
 /// usual one. A probe that was not read counts as usual.
-fn row(launch: &LaunchValue, usual: &[Option<f64>; PROBES], sign: f64) -> Row<PROBES> {
+fn row(launch: &LaunchValue, usual: &[Option<f64>; PROBES], sign: f64) -> CostSample<PROBES> {
     let readings = launch.measurement.state.readings();
     let departures = std::array::from_fn(|probe| match (readings[probe], usual[probe]) {
         (Some(reading), Some(usual)) => (reading / usual).ln(),
@@ -122,7 +122,7 @@ fn row(launch: &LaunchValue, usual: &[Option<f64>; PROBES], sign: f64) -> Row<PR
 }
 
 /// By how much a probe departs from its usual reading in the mean launch of one side.
-fn mean_departure(side: &[Vec<Row<PROBES>>], probe: usize) -> f64 {
+fn mean_departure(side: &[Vec<CostSample<PROBES>>], probe: usize) -> f64 {
     let rows = side.iter().flatten();
     let count = rows.clone().count();
     rows.map(|(_, departures)| departures[probe]).sum::<f64>() / count as f64

@@ -16,7 +16,7 @@ use super::adjustment;
 use super::cell::Cell;
 use super::comparison::{Basis, Comparison, Pair, Unpaired, UnpairedReason};
 use super::dataset::At;
-use super::deciding::{self, Evidence};
+use super::deciding::{self, PairTests};
 use super::point::Metric;
 use super::sequential;
 use super::significance::Question;
@@ -30,7 +30,7 @@ use crate::model::{CompareSpec, MetricInfo, Selector, Status};
 pub(super) struct Builder<'a, 's> {
     comparison: Comparison<'a>,
     /// One entry for each of the comparison's pairs.
-    evidence: Vec<Evidence>,
+    evidence: Vec<PairTests>,
     notes: BTreeSet<String>,
     /// Whether the user asked for ratios at an equal state of the machine.
     adjust: bool,
@@ -277,7 +277,7 @@ impl<'a, 's> Builder<'a, 's> {
             self.notes.extend(note);
             totals = Totals::of(sides, samples.costs, question, 1.0 + worse(ratio, better));
         }
-        self.evidence.push(Evidence {
+        self.evidence.push(PairTests {
             typical: outcome.tests,
             totals,
         });

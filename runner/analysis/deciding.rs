@@ -12,14 +12,14 @@ use crate::base::text::units::plural;
 
 /// What is known of one pair before the other pairs are.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Evidence {
+pub(super) struct PairTests {
     /// The tests of the launches' values, which by default are medians.
     pub typical: Tests,
     pub totals: Option<Totals>,
 }
 
 /// Gives each pair its verdict, and returns notes for the reader. `evidence` has an entry for each pair.
-pub(super) fn decide(comparison: &mut Comparison, evidence: &[Evidence]) -> Vec<String> {
+pub(super) fn decide(comparison: &mut Comparison, evidence: &[PairTests]) -> Vec<String> {
     let splits = comparison.splits();
     let is_gate = comparison.margin.is_some();
     let decisions = decisions(evidence, ALPHA / splits as f64, is_gate);
@@ -44,7 +44,7 @@ pub(super) fn decide(comparison: &mut Comparison, evidence: &[Evidence]) -> Vec<
 }
 
 /// The changes that a gate with one look would find at these points.
-pub(super) fn gate_verdicts(evidence: &[Evidence]) -> Vec<Verdict> {
+pub(super) fn gate_verdicts(evidence: &[PairTests]) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for (typical, total) in decisions(evidence, ALPHA, true) {
         match total {
@@ -59,7 +59,7 @@ pub(super) fn gate_verdicts(evidence: &[Evidence]) -> Vec<Verdict> {
 
 /// For each point, what the medians say, and the change that the total time shows, if any.
 fn decisions(
-    evidence: &[Evidence],
+    evidence: &[PairTests],
     alpha: f64,
     is_gate: bool,
 ) -> Vec<(Decision, Option<TotalVerdict>)> {

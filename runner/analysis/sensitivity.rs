@@ -8,7 +8,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::seq::IndexedRandom;
 
 use super::dataset::{At, Dataset};
-use super::deciding::{self, Evidence};
+use super::deciding::{self, PairTests};
 use super::drift::{self, Allowance};
 use super::margin::Margins;
 use super::point::{LaunchValue, Metric, as_cost};
@@ -117,7 +117,7 @@ enum Split {
 
 /// The verdicts that `compare` would give if half of each point's launches were the new side.
 fn against_themselves(points: &[(At, &Metric)], margin: f64, split: Split) -> Vec<Verdict> {
-    let evidence: Vec<Evidence> = points
+    let evidence: Vec<PairTests> = points
         .iter()
         .map(|&(at, metric)| split_evidence(at, metric, margin, split))
         .collect();
@@ -125,7 +125,7 @@ fn against_themselves(points: &[(At, &Metric)], margin: f64, split: Split) -> Ve
 }
 
 /// Tests one half of a point's launches against the other.
-fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> Evidence {
+fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> PairTests {
     let mut baseline = Vec::new();
     let mut new = Vec::new();
     for (index, &launch) in metric.launches.iter().enumerate() {
@@ -164,7 +164,7 @@ fn split_evidence(at: At, metric: &Metric, margin: f64, split: Split) -> Evidenc
         let sides = [vec![baseline], vec![new]];
         totals = Totals::of(&sides, Costs::Means, question, slowdown);
     }
-    Evidence { typical, totals }
+    PairTests { typical, totals }
 }
 
 fn sorted_values(launches: &[LaunchValue]) -> Vec<f64> {

@@ -72,7 +72,7 @@ fn without_timeouts(values: &[f64]) -> Vec<f64> {
 
 /// The p-values of what a verdict may claim. Each is small if the claim holds.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Claims {
+pub(super) struct ClaimTests {
     /// The new side is worse by more than the margin.
     pub regressed: f64,
     /// The new side is worse by more than half the margin. Between runs it is `regressed` again, since
@@ -88,8 +88,8 @@ pub(super) struct Claims {
     pub smallest_possible: f64,
 }
 
-impl Claims {
-    const NONE: Claims = Claims {
+impl ClaimTests {
+    const NONE: ClaimTests = ClaimTests {
         regressed: 1.0,
         half_regressed: 1.0,
         improved: 1.0,
@@ -98,7 +98,7 @@ impl Claims {
         smallest_possible: 1.0,
     };
 
-    fn of(baseline: &[f64], new: &[f64], question: Question, method: Method) -> Claims {
+    fn of(baseline: &[f64], new: &[f64], question: Question, method: Method) -> ClaimTests {
         let Question {
             better,
             margin,
@@ -122,7 +122,7 @@ impl Claims {
         } else if margin > 0.0 {
             above_half = method.test(over, under, 1.0 + margin / 2.0);
         }
-        Claims {
+        ClaimTests {
             regressed: above_upper.greater,
             half_regressed: above_half.greater,
             improved: below_lower.less,
@@ -133,8 +133,8 @@ impl Claims {
     }
 
     /// The p-values of each claim holding both here and in `other`.
-    pub fn and(self, other: Claims) -> Claims {
-        Claims {
+    pub fn and(self, other: ClaimTests) -> ClaimTests {
+        ClaimTests {
             regressed: self.regressed.max(other.regressed),
             half_regressed: self.half_regressed.max(other.half_regressed),
             improved: self.improved.max(other.improved),
@@ -151,16 +151,16 @@ pub(super) struct Tests {
     /// New / baseline. Its interval includes the drift.
     pub ratio: Option<Ratio>,
     /// What holds between all launches of the two sides.
-    pub pooled: Claims,
+    pub pooled: ClaimTests,
     /// What holds between each baseline group and each new one, where a side has several.
-    pub each_run: Option<Claims>,
+    pub each_run: Option<ClaimTests>,
 }
 
 impl Tests {
     /// Stands for a point that was not tested, and supports no claim.
     pub const NONE: Tests = Tests {
         ratio: None,
-        pooled: Claims::NONE,
+        pooled: ClaimTests::NONE,
         each_run: None,
     };
 
@@ -170,12 +170,12 @@ impl Tests {
         let all_new = stats::sorted(new.concat());
         let mut tests = Tests {
             ratio: method.ratio(&all_new, &all_baseline),
-            pooled: Claims::of(&all_baseline, &all_new, question, method),
+            pooled: ClaimTests::of(&all_baseline, &all_new, question, method),
             each_run: None,
         };
         if baseline.len() > 1 || new.len() > 1 {
             for (baseline, new) in itertools::iproduct!(baseline, new) {
-                let claims = Claims::of(baseline, new, question, method);
+                let claims = ClaimTests::of(baseline, new, question, method);
                 tests.each_run = Some(tests.each_run.map_or(claims, |so_far| so_far.and(claims)));
                 tests.extend_interval(method.ratio(new, baseline));
             }

@@ -2,7 +2,7 @@
 
 use strum::IntoStaticStr;
 
-use super::significance::{Claims, Tests};
+use super::significance::{ClaimTests, Tests};
 use super::stats::{self, ALPHA};
 use crate::model::Better;
 
@@ -130,7 +130,7 @@ pub(super) fn decide(tests: &[Tests], alpha: f64, is_gate: bool) -> Vec<Decision
 ///
 /// A gate asks whether any point is worse, so there points that agree support each other. Without a
 /// margin each verdict is quoted by itself, and must stand by itself.
-fn corrected(tests: &[Tests], is_gate: bool, claim: fn(&Claims) -> f64) -> Vec<f64> {
+fn corrected(tests: &[Tests], is_gate: bool, claim: fn(&ClaimTests) -> f64) -> Vec<f64> {
     let pooled: Vec<f64> = tests.iter().map(|point| claim(&point.pooled)).collect();
     let mut p_values = if is_gate {
         stats::benjamini_hochberg(&pooled)

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{Format, print, say, warn_all};
 use crate::base::text::units::table;
 use crate::model::Exit;
-use crate::store::fabric::{self, Input, LinkLoad, Prediction};
+use crate::store::fabric::{self, FabricFile, LinkLoad, Prediction};
 
 const CAVEAT: &str = "A prediction from the forwarding tables, for base LIDs under the all-pairs pattern; not a measurement.";
 
@@ -82,7 +82,7 @@ fn links(cases: &[Named<Prediction>]) -> Vec<Named<&LinkLoad>> {
 /// A prediction for each file of routes, on the last topology before it on the command line.
 fn predict_all(args: &Args) -> Result<Vec<Named<Prediction>>> {
     let help = "the order is `mpitrial fabric TOPOLOGY ROUTES...`";
-    let Input::Topology(mut topology) = fabric::open(&args.topology)? else {
+    let FabricFile::Topology(mut topology) = fabric::open(&args.topology)? else {
         bail!(
             help = help,
             "{} holds forwarding tables, not a topology",
@@ -95,13 +95,13 @@ fn predict_all(args: &Args) -> Result<Vec<Named<Prediction>>> {
     let mut route_files = Vec::new();
     for path in &args.routes {
         match fabric::open(path)? {
-            Input::Topology(_) if !has_routes => break,
-            Input::Topology(next) => {
+            FabricFile::Topology(_) if !has_routes => break,
+            FabricFile::Topology(next) => {
                 topology = next;
                 topology_file = path;
                 has_routes = false;
             }
-            Input::Tables(tables) => {
+            FabricFile::Tables(tables) => {
                 let figures = fabric::predict(&topology, &tables, args.hosts.as_ref())
                     .wrap_err_with(|| {
                         format!(

@@ -17,7 +17,7 @@ use crate::model::{CompareSpec, Exit, Header, Key, Launch, NoResult, StoredCell}
 use crate::present;
 use crate::store::import::{self, Assembled, Format, PathPattern, ShortTable};
 use crate::store::{Run, Store};
-use inputs::Input;
+use inputs::InputFile;
 
 /// Launches are written whenever they have this many rows, which bounds the memory that they take.
 const ROWS_PER_WRITE: usize = 5_000;
@@ -129,7 +129,7 @@ pub fn execute(args: Args) -> Result<Exit> {
     Ok(Exit::Ok)
 }
 
-fn warn_of_short_tables(tables: &[ShortTable], inputs: &[Input]) {
+fn warn_of_short_tables(tables: &[ShortTable], inputs: &[InputFile]) {
     const MAX_SHOWN: usize = 10;
     for ShortTable { file, remark } in tables.iter().take(MAX_SHOWN) {
         let path = inputs[*file].path.display();

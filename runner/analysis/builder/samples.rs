@@ -26,7 +26,7 @@ pub(super) struct Samples<'a> {
 }
 
 /// What the rank tests found at one point.
-pub(super) struct Outcome<'a> {
+pub(super) struct RankTestResult<'a> {
     pub tests: Tests,
     /// The launches at an equal state of the machine, if `tests` rests on those.
     pub adjusted_sides: Option<[Side<'a>; 2]>,
@@ -89,8 +89,8 @@ impl<'a> Samples<'a> {
     }
 
     /// Tests the launches as they were measured.
-    pub fn test(&self, question: Question) -> Outcome<'a> {
-        Outcome {
+    pub fn test(&self, question: Question) -> RankTestResult<'a> {
+        RankTestResult {
             tests: self.rank_tests(&self.sides, question, 1.0),
             adjusted_sides: None,
             state_ratio: None,
@@ -99,7 +99,12 @@ impl<'a> Samples<'a> {
 
     /// Adds to the outcome how much of its ratio the machine's state explains. With `adjust`, the tests are
     /// also replaced by tests at an equal state. Nothing changes if the launches cannot be adjusted.
-    pub fn account_for_state(&self, outcome: &mut Outcome<'a>, question: Question, adjust: bool) {
+    pub fn account_for_state(
+        &self,
+        outcome: &mut RankTestResult<'a>,
+        question: Question,
+        adjust: bool,
+    ) {
         let Some((adjusted_sides, error)) = adjustment::adjusted(&self.sides, question.better)
         else {
             return;

@@ -24,7 +24,7 @@ use crate::store::Run;
 /// Something in a run that deserves a look, with advice on what to do about it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Finding {
-    pub kind: Kind,
+    pub kind: FindingKind,
     /// Indices into the run's cells, the worst first. It is empty if the finding is about the run as a whole.
     pub cells: Vec<usize>,
     /// What was seen, with its numbers.
@@ -40,7 +40,7 @@ pub struct Finding {
 /// What a finding is about. Each kind has one rule.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum FindingKind {
     SharedCore,
     TooFewCores,
     UnevenShares,
@@ -55,22 +55,22 @@ pub enum Kind {
     Throttled,
 }
 
-impl Kind {
+impl FindingKind {
     /// The heading of such a finding in a report.
     pub fn title(self) -> &'static str {
         match self {
-            Kind::SharedCore => "Ranks shared a core while another was free",
-            Kind::TooFewCores => "Ranks spin on too few cores",
-            Kind::UnevenShares => "Uneven CPU shares",
-            Kind::Migration => "Frequent migration",
-            Kind::Loopback => "Traffic crossed loopback",
-            Kind::AboveLinkSpeed => "Bandwidth above the link's speed",
-            Kind::BarrierSkew => "The barrier before each operation distorts its time",
-            Kind::TwoGroups => "Launches fall into two groups",
-            Kind::Drift => "Drift over the run",
-            Kind::BusyMachine => "A busy machine",
-            Kind::Autogroup => "Autogroup cancels the policy",
-            Kind::Throttled => "A CPU quota held the ranks back",
+            FindingKind::SharedCore => "Ranks shared a core while another was free",
+            FindingKind::TooFewCores => "Ranks spin on too few cores",
+            FindingKind::UnevenShares => "Uneven CPU shares",
+            FindingKind::Migration => "Frequent migration",
+            FindingKind::Loopback => "Traffic crossed loopback",
+            FindingKind::AboveLinkSpeed => "Bandwidth above the link's speed",
+            FindingKind::BarrierSkew => "The barrier before each operation distorts its time",
+            FindingKind::TwoGroups => "Launches fall into two groups",
+            FindingKind::Drift => "Drift over the run",
+            FindingKind::BusyMachine => "A busy machine",
+            FindingKind::Autogroup => "Autogroup cancels the policy",
+            FindingKind::Throttled => "A CPU quota held the ranks back",
         }
     }
 }
@@ -102,7 +102,7 @@ type RunRule = fn(&[Subject]) -> Option<Symptom>;
 
 /// How one kind of finding is detected.
 struct Rule {
-    kind: Kind,
+    kind: FindingKind,
     in_cell: CellRule,
     /// If this finds something, the cells are not looked at one by one.
     in_run: Option<RunRule>,
@@ -110,26 +110,26 @@ struct Rule {
 
 /// The rules, in the order in which their findings are reported.
 const RULES: [Rule; 12] = [
-    Rule::for_cells(Kind::SharedCore, cores::shared_core),
-    Rule::for_cells(Kind::TooFewCores, cores::too_few_cores),
-    Rule::for_cells(Kind::UnevenShares, cores::uneven_shares),
-    Rule::for_cells(Kind::Migration, cores::migration),
-    Rule::for_cells(Kind::Loopback, network::loopback),
-    Rule::for_cells(Kind::AboveLinkSpeed, network::above_link_speed),
-    Rule::for_cells(Kind::BarrierSkew, start::barrier_skew),
-    Rule::for_cells(Kind::TwoGroups, spread::two_groups),
+    Rule::for_cells(FindingKind::SharedCore, cores::shared_core),
+    Rule::for_cells(FindingKind::TooFewCores, cores::too_few_cores),
+    Rule::for_cells(FindingKind::UnevenShares, cores::uneven_shares),
+    Rule::for_cells(FindingKind::Migration, cores::migration),
+    Rule::for_cells(FindingKind::Loopback, network::loopback),
+    Rule::for_cells(FindingKind::AboveLinkSpeed, network::above_link_speed),
+    Rule::for_cells(FindingKind::BarrierSkew, start::barrier_skew),
+    Rule::for_cells(FindingKind::TwoGroups, spread::two_groups),
     Rule {
-        kind: Kind::Drift,
+        kind: FindingKind::Drift,
         in_cell: spread::cell_drift,
         in_run: Some(spread::run_drift),
     },
     Rule {
-        kind: Kind::BusyMachine,
+        kind: FindingKind::BusyMachine,
         in_cell: machine::busy_cell,
         in_run: Some(machine::busy_run),
     },
-    Rule::for_cells(Kind::Autogroup, machine::autogroup),
-    Rule::for_cells(Kind::Throttled, machine::throttled),
+    Rule::for_cells(FindingKind::Autogroup, machine::autogroup),
+    Rule::for_cells(FindingKind::Throttled, machine::throttled),
 ];
 
 /// The findings of all runs of a dataset, with indices into the dataset's cells.
@@ -182,7 +182,7 @@ pub fn of(run: &Run) -> Vec<Finding> {
 }
 
 impl Rule {
-    const fn for_cells(kind: Kind, in_cell: CellRule) -> Rule {
+    const fn for_cells(kind: FindingKind, in_cell: CellRule) -> Rule {
         Rule {
             kind,
             in_cell,
@@ -211,7 +211,7 @@ impl Rule {
 
 impl Finding {
     /// `symptom` is that of the first cell, or of the whole run if there are no cells.
-    fn new(kind: Kind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
+    fn new(kind: FindingKind, cells: Vec<usize>, symptom: &Symptom) -> Finding {
         let first_cell_text = capitalised(&symptom.text);
         let text = match cells.len() {
             0 | 1 => first_cell_text.clone(),

@@ -145,8 +145,8 @@ fn made_up(keys: &[(&str, &str)], change: impl Fn(u32, &mut Observation, &mut f6
 }
 
 #[track_caller]
-fn assert_finds(found: &[Finding], expected: &[(Kind, &str)]) {
-    let fits = |(finding, (kind, text)): (&Finding, &(Kind, &str))| {
+fn assert_finds(found: &[Finding], expected: &[(FindingKind, &str)]) {
+    let fits = |(finding, (kind, text)): (&Finding, &(FindingKind, &str))| {
         finding.kind == *kind && finding.text.contains(text)
     };
     assert!(
@@ -177,8 +177,8 @@ fn a_clean_run_has_no_findings() {
 
 #[test]
 fn ranks_on_one_core_are_found_unless_they_were_packed_on_purpose() {
-    let spin = (Kind::TooFewCores, "2 ranks on a had 1 CPU (0)");
-    let shared = (Kind::SharedCore, "CPU 1 was idle for 98");
+    let spin = (FindingKind::TooFewCores, "2 ranks on a had 1 CPU (0)");
+    let shared = (FindingKind::SharedCore, "CPU 1 was idle for 98");
     assert_finds(
         &findings(&[], |_, observed, _| onto_cpu_0(observed)),
         &[shared, spin],
@@ -213,8 +213,8 @@ fn another_program_on_one_ranks_core_makes_shares_uneven_and_the_machine_busy() 
     assert_finds(
         &found,
         &[
-            (Kind::UnevenShares, "(rank 1) to 99"),
-            (Kind::BusyMachine, "kept 0.43 of the 2 CPUs"),
+            (FindingKind::UnevenShares, "(rank 1) to 99"),
+            (FindingKind::BusyMachine, "kept 0.43 of the 2 CPUs"),
         ],
     );
 }
@@ -251,7 +251,10 @@ fn a_core_that_other_programs_fill_is_not_free() {
             .for_each(|rank| rank.threads[0].cpus = Some(vec![0, 1]));
         observed.hosts[0].cpus[1].idle_time = Some(0.0);
     });
-    assert_finds(&found, &[(Kind::BusyMachine, "kept 1.00 of the 2 CPUs")]);
+    assert_finds(
+        &found,
+        &[(FindingKind::BusyMachine, "kept 1.00 of the 2 CPUs")],
+    );
 }
 
 #[test]
@@ -259,14 +262,14 @@ fn frequent_migration_is_found() {
     let found = findings(&[], |_, observed, _| {
         observed.ranks[1].threads[0].migrations = Some(300)
     });
-    assert_finds(&found, &[(Kind::Migration, "300 times")]);
+    assert_finds(&found, &[(FindingKind::Migration, "300 times")]);
 }
 
 #[test]
 fn loopback_is_found_unless_it_was_asked_for() {
     assert_finds(
         &findings(&[("transport", "tcp")], over_loopback),
-        &[(Kind::Loopback, "2 ranks were all on a")],
+        &[(FindingKind::Loopback, "2 ranks were all on a")],
     );
     assert_finds(&findings(&[("transport", "tcp:lo")], over_loopback), &[]);
 }
@@ -274,8 +277,8 @@ fn loopback_is_found_unless_it_was_asked_for() {
 #[test]
 fn more_than_a_gigabit_on_a_gigabit_link_is_found() {
     let expected = [
-        (Kind::Loopback, "no network"),
-        (Kind::AboveLinkSpeed, "125 MB/s that eth0 can carry"),
+        (FindingKind::Loopback, "no network"),
+        (FindingKind::AboveLinkSpeed, "125 MB/s that eth0 can carry"),
     ];
     assert_finds(
         &findings(&[("transport", "tcp:eth0")], over_loopback),
@@ -292,7 +295,7 @@ fn two_groups_need_more_than_one_stray_launch() {
     };
     assert_finds(
         &findings(&[], slow_in(&[2, 7, 11])),
-        &[(Kind::TwoGroups, "9 near")],
+        &[(FindingKind::TwoGroups, "9 near")],
     );
     assert_finds(&findings(&[], slow_in(&[7])), &[]);
 }
@@ -316,13 +319,13 @@ fn two_groups_are_put_down_to_the_probe_that_tells_them_apart() {
     assert_finds(
         &with(4.0, 1.0),
         &[(
-            Kind::TwoGroups,
+            FindingKind::TwoGroups,
             "In 3 of 12 launches the two cores were 4 times farther apart",
         )],
     );
     assert_finds(
         &with(1.0, 2.0),
-        &[(Kind::TwoGroups, "computed 2 times more slowly")],
+        &[(FindingKind::TwoGroups, "computed 2 times more slowly")],
     );
     // A probe that moves far less than the time explains nothing.
     for work in [1.0, 1.5] {
@@ -337,7 +340,7 @@ fn two_groups_are_put_down_to_the_probe_that_tells_them_apart() {
 #[test]
 fn a_steady_slowdown_is_drift() {
     let found = findings(&[], |round, _, time| *time *= 1.0 + 0.04 * f64::from(round));
-    assert_finds(&found, &[(Kind::Drift, "worse than the first 6")]);
+    assert_finds(&found, &[(FindingKind::Drift, "worse than the first 6")]);
 }
 
 #[test]
@@ -347,7 +350,7 @@ fn separate_autogroups_cancel_nice_but_not_batch() {
     };
     assert_finds(
         &findings(&[("scheduler", "nice:10")], apart),
-        &[(Kind::Autogroup, "2 autogroups")],
+        &[(FindingKind::Autogroup, "2 autogroups")],
     );
     assert_finds(&findings(&[("scheduler", "batch")], apart), &[]);
 }
@@ -363,7 +366,7 @@ fn a_barrier_start_is_a_finding_only_where_its_skew_matters_in_most_launches() {
     };
     assert_finds(
         &with_skew(1e-3, 12),
-        &[(Kind::BarrierSkew, "left the barrier")],
+        &[(FindingKind::BarrierSkew, "left the barrier")],
     );
     assert_finds(&with_skew(1e-3, 2), &[]);
     assert_finds(&with_skew(1e-7, 12), &[]);

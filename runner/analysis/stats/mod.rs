@@ -12,7 +12,7 @@ pub use change_points::{ChangePoint, change_points};
 pub use means::{SampleMean, ratio_of_means, welch_test};
 pub use rank_sum::{Tails, critical_u, rank_sum, smallest_p};
 pub use ratio::{Ratio, Ratios, ratio};
-pub use slopes::{Fit, Row, dot};
+pub use slopes::{CostSample, Fit, dot};
 pub use summary::{Interval, Summary, mean, median, median_interval, quantile, reduce, sorted};
 
 /// The error rate of every test and interval, before any correction.

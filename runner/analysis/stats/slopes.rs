@@ -16,21 +16,21 @@ const REWEIGHTINGS: usize = 2;
 const SWEEPS: usize = 30;
 
 /// A cost and its covariates.
-pub type Row<const N: usize> = (f64, [f64; N]);
+pub type CostSample<const N: usize> = (f64, [f64; N]);
 
 /// The slopes of a cost over `N` covariates. No slope is negative.
 ///
 /// Each group of rows has a level of its own, so no difference between groups moves a slope.
 pub struct Fit<const N: usize> {
     /// The rows of all groups, each less the weighted mean of its group.
-    rows: Vec<Row<N>>,
+    rows: Vec<CostSample<N>>,
     weights: Vec<f64>,
     moments: Moments<N>,
 }
 
 impl<const N: usize> Fit<N> {
     /// Fits one set of slopes to all groups.
-    pub fn of(groups: &[Vec<Row<N>>]) -> Self {
+    pub fn of(groups: &[Vec<CostSample<N>>]) -> Self {
         let row_count = groups.iter().map(Vec::len).sum();
         let mut fit = Fit::weighted(groups, vec![1.0; row_count]);
         for _ in 0..REWEIGHTINGS {
@@ -45,7 +45,7 @@ impl<const N: usize> Fit<N> {
     }
 
     /// The fit by least squares with these weights, one for each row.
-    fn weighted(groups: &[Vec<Row<N>>], weights: Vec<f64>) -> Self {
+    fn weighted(groups: &[Vec<CostSample<N>>], weights: Vec<f64>) -> Self {
         let rows = centred(groups, &weights);
         Fit {
             moments: Moments::of(&rows, &weights),
@@ -116,7 +116,7 @@ pub fn dot<const N: usize>(one: &[f64; N], other: &[f64; N]) -> f64 {
 }
 
 /// The rows of all groups, each less the weighted mean of its group.
-fn centred<const N: usize>(groups: &[Vec<Row<N>>], weights: &[f64]) -> Vec<Row<N>> {
+fn centred<const N: usize>(groups: &[Vec<CostSample<N>>], weights: &[f64]) -> Vec<CostSample<N>> {
     let mut rows = Vec::with_capacity(weights.len());
     for group in groups {
         let group_weights = &weights[rows.len()..][..group.len()];
@@ -152,7 +152,7 @@ struct Moments<const N: usize> {
 }
 
 impl<const N: usize> Moments<N> {
-    fn of(rows: &[Row<N>], weights: &[f64]) -> Self {
+    fn of(rows: &[CostSample<N>], weights: &[f64]) -> Self {
         let mut moments = Moments {
             with_cost: [0.0; N],
             with_covariates: [[0.0; N]; N],
@@ -164,7 +164,7 @@ impl<const N: usize> Moments<N> {
     }
 
     /// The sums with one more row. A negative weight takes a row out.
-    fn with(mut self, (cost, covariates): &Row<N>, weight: f64) -> Self {
+    fn with(mut self, (cost, covariates): &CostSample<N>, weight: f64) -> Self {
         for (j, covariate) in covariates.iter().enumerate() {
             self.with_cost[j] += weight * covariate * cost;
             for (sum, other) in self.with_covariates[j].iter_mut().zip(covariates) {

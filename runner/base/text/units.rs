@@ -55,12 +55,12 @@ pub fn abbreviated_list(items: impl IntoIterator<Item = String>) -> String {
 
 /// Formats a value that is given in a metric's base unit: `162 ns`, `11.3 GB/s`, `7.90 M/s`.
 pub fn quantity(value: f64, unit: &str) -> String {
-    Scale::for_value(value, unit).quantity(value)
+    SharedUnit::for_value(value, unit).quantity(value)
 }
 
 /// Two values in one unit: `158-171 ns`.
 pub fn range(low: f64, high: f64, unit: &str) -> String {
-    let scale = Scale::for_value(if low == 0.0 { high } else { low }, unit);
+    let scale = SharedUnit::for_value(if low == 0.0 { high } else { low }, unit);
     scale.with_unit(scale.range(low, high))
 }
 
@@ -113,15 +113,15 @@ pub fn duration(seconds: f64) -> String {
 
 /// One unit for several values of a metric, such as a value and its interval.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Scale<'a> {
+pub struct SharedUnit<'a> {
     /// How many base units make one `unit`.
     pub factor: f64,
     pub unit: &'a str,
 }
 
-impl<'a> Scale<'a> {
+impl<'a> SharedUnit<'a> {
     /// The largest multiple of a base unit of which the value is at least one.
-    pub fn for_value(value: f64, unit: &'a str) -> Scale<'a> {
+    pub fn for_value(value: f64, unit: &'a str) -> SharedUnit<'a> {
         let steps: &[(f64, &str)] = match unit {
             "s" => &[(1e-9, "ns"), (1e-6, "µs"), (1e-3, "ms"), (1.0, "s")],
             "B/s" => &[
@@ -138,7 +138,7 @@ impl<'a> Scale<'a> {
                 (1048576.0, "MiB"),
                 (1073741824.0, "GiB"),
             ],
-            _ => return Scale { factor: 1.0, unit },
+            _ => return SharedUnit { factor: 1.0, unit },
         };
         // 999.6 ns would round to 1000 ns.
         let size = if value == 0.0 {
@@ -150,7 +150,7 @@ impl<'a> Scale<'a> {
             .iter()
             .rfind(|(factor, _)| size >= *factor)
             .unwrap_or(&steps[0]);
-        Scale { factor, unit }
+        SharedUnit { factor, unit }
     }
 
     /// Formats a value in this unit, without the unit's name.

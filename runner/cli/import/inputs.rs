@@ -12,7 +12,7 @@ use crate::base::files::cannot;
 use crate::store::import::{Labelled, PathPattern, files_in};
 
 /// A file to import.
-pub struct Input {
+pub struct InputFile {
     pub path: PathBuf,
     /// Whether the user named only its folder, and so may not mean it.
     pub is_from_folder: bool,
@@ -25,7 +25,7 @@ pub struct Input {
 }
 
 /// The files that `paths` are or hold, with the labels that `pattern` gives them.
-pub fn find(paths: &[PathBuf], pattern: Option<&PathPattern>) -> Result<Vec<Input>> {
+pub fn find(paths: &[PathBuf], pattern: Option<&PathPattern>) -> Result<Vec<InputFile>> {
     refuse_duplicates(paths)?;
     let mut inputs = Vec::new();
     let mut seen = HashSet::new();
@@ -48,7 +48,7 @@ pub fn find(paths: &[PathBuf], pattern: Option<&PathPattern>) -> Result<Vec<Inpu
                 continue;
             }
             let changed = file.modified().ok().and_then(|time| time.try_into().ok());
-            inputs.push(Input {
+            inputs.push(InputFile {
                 path,
                 is_from_folder: folder.is_some(),
                 labels,
@@ -121,7 +121,7 @@ fn no_match(pattern: &PathPattern, path: &Path) -> Report {
 
 /// Warns if files from different folders have the same labels, and so count as repeats. Folders
 /// often stand for different machines or settings, whose differences must not pass for noise.
-pub fn warn_of_pooling(read: &[&Input]) {
+pub fn warn_of_pooling(read: &[&InputFile]) {
     let mut first_folders = BTreeMap::new();
     for input in read.iter().filter(|input| input.is_from_folder) {
         let first = *first_folders.entry(&input.labels).or_insert(&input.above);
@@ -137,7 +137,7 @@ pub fn warn_of_pooling(read: &[&Input]) {
 }
 
 /// A text that identifies a set of files. It stays the same for as long as none is moved or changed.
-pub fn origin(inputs: &[Input]) -> String {
+pub fn origin(inputs: &[InputFile]) -> String {
     let mut files = Vec::new();
     for input in inputs {
         let path = input.path.canonicalize().ok();

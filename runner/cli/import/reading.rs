@@ -5,7 +5,7 @@ use std::path::Path;
 
 use miette::{Result, bail};
 
-use super::inputs::{self, Input};
+use super::inputs::{self, InputFile};
 use super::{Args, Pingpong, warn_of};
 use crate::base::files::cannot;
 use crate::cli::warn;
@@ -13,7 +13,7 @@ use crate::model::Key;
 use crate::store::import::{self, Assembled, Assembler, Contents, Options, Output, Remark, Source};
 
 /// Reads all files. Their launches wait in a temporary file until the caller stores them.
-pub fn read_all(inputs: &[Input], args: &Args) -> Result<Assembled> {
+pub fn read_all(inputs: &[InputFile], args: &Args) -> Result<Assembled> {
     // The temporary file lies beside the run, since /tmp may be memory.
     let folder = args
         .out
@@ -65,7 +65,7 @@ pub fn read_all(inputs: &[Input], args: &Args) -> Result<Assembled> {
 /// The files that were read, sorted into lists that each get at most one warning.
 #[derive(Default)]
 struct FileLists<'a> {
-    with_rows: Vec<&'a Input>,
+    with_rows: Vec<&'a InputFile>,
     without_rows: Vec<String>,
     /// Files that repeat tables of an earlier file, each with the name of that file.
     with_copies: Vec<String>,
@@ -88,7 +88,7 @@ impl FileLists<'_> {
     }
 }
 
-fn options<'a>(input: &'a Input, args: &Args) -> Options<'a> {
+fn options<'a>(input: &'a InputFile, args: &Args) -> Options<'a> {
     Options {
         file: &input.path,
         format: args.format,
@@ -98,7 +98,7 @@ fn options<'a>(input: &'a Input, args: &Args) -> Options<'a> {
 }
 
 /// Adds to a table the date, labels and rank count that the command line and the file's path give.
-fn described(mut output: Output, input: &Input, args: &Args) -> Output {
+fn described(mut output: Output, input: &InputFile, args: &Args) -> Output {
     output.date = args.date.or(output.date).or(input.changed);
     let keys = &mut output.cell.keys;
     for (name, value) in &input.labels {
@@ -116,7 +116,7 @@ fn described(mut output: Output, input: &Input, args: &Args) -> Output {
 }
 
 /// Warns of what is wrong in a file, or fails if the file is damaged and may not be skipped.
-fn remark_on(contents: &Contents, input: &Input, skip_damaged: bool) -> Result<()> {
+fn remark_on(contents: &Contents, input: &InputFile, skip_damaged: bool) -> Result<()> {
     let path = input.path.display();
     let placed = |Remark { line, text }: &Remark| format!("{path}:{line}: {text}");
     // A folder holds other things too, and the logs of jobs that died before their first row.

@@ -13,7 +13,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use miette::Result;
 
-use answers::{Answer, marked_lines, read_answers};
+use answers::{HostAnswer, marked_lines, read_answers};
 
 use super::agent::Agent;
 use super::send::send;
@@ -166,7 +166,7 @@ fn probe(
     mpi: &Mpi,
     needs: &Needs,
     guard: &Guard,
-) -> Result<Vec<Answer>> {
+) -> Result<Vec<HostAnswer>> {
     mpi.prepare()?;
     if launch.agent(hosts).is_some()
         && let Some(agent) = Agent::of(hosts, launch)

@@ -2,7 +2,7 @@
 
 use crate::analysis::stats::Interval;
 use crate::analysis::{At, Cell, Metric, Pair};
-use crate::base::text::units::{self, Scale};
+use crate::base::text::units::{self, SharedUnit};
 use crate::model::MetricInfo;
 use crate::present::document::{Entry, Tone};
 use crate::present::phrases::{self, Slowdown, join_parts};
@@ -25,7 +25,7 @@ pub fn median(at: At, info: &MetricInfo) -> Option<Entry> {
 /// A median, with its interval or range and the cell's failed launches as the note.
 pub fn estimate(cell: Cell, metric: &Metric) -> Entry {
     let summary = &metric.summary;
-    let scale = Scale::for_value(summary.median, &metric.info.unit);
+    let scale = SharedUnit::for_value(summary.median, &metric.info.unit);
     let spread = match summary.interval {
         _ if summary.min == summary.max => String::new(),
         Some(Interval { low, high }) => scale.range(low, high),
@@ -61,7 +61,7 @@ pub fn estimate_title<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> &'st
 /// The mean of the launches, with their mean absolute deviation as the note.
 pub fn mean(metric: &Metric) -> Entry {
     let summary = &metric.summary;
-    let scale = Scale::for_value(summary.mean, &metric.info.unit);
+    let scale = SharedUnit::for_value(summary.mean, &metric.info.unit);
     // One launch has no spread, which is not the same as a spread of 0.
     let note = if summary.count > 1 {
         scale.number(summary.mean_abs_dev)

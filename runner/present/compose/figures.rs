@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::group::{Group, Series, XAxis, position_name};
+use super::group::{Group, PlotSeries, XAxis, position_name};
 use super::pairs::baseline_name;
 use super::{Subject, measured, tables};
 use crate::analysis::{At, Comparison, Metric, Sweep};
@@ -66,7 +66,7 @@ fn metric_mark(at: At, info: &MetricInfo) -> Option<Mark> {
 }
 
 /// Where the time of a sweep jumps, each place with its tip.
-fn jumps(series: &Series) -> Vec<(f64, String)> {
+fn jumps(series: &PlotSeries) -> Vec<(f64, String)> {
     let Some(sweep) = Sweep::of(series.first_point().cell) else {
         return Vec::new();
     };

@@ -25,7 +25,7 @@ pub enum XAxis<'a> {
 
 /// One line or row of a plot.
 #[derive(Clone)]
-pub struct Series<'a> {
+pub struct PlotSeries<'a> {
     pub name: String,
     pub colour: usize,
     /// Each point with its x, in ascending order. There is at least one.
@@ -36,10 +36,10 @@ pub struct Series<'a> {
 pub struct Group<'a> {
     pub title: String,
     pub x_axis: XAxis<'a>,
-    pub series: Vec<Series<'a>>,
+    pub series: Vec<PlotSeries<'a>>,
 }
 
-impl<'a> Series<'a> {
+impl<'a> PlotSeries<'a> {
     pub fn first_point(&self) -> At<'a> {
         self.points[0].1
     }
@@ -61,7 +61,7 @@ impl<'a> Group<'a> {
     }
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'a>> {
-        self.series.iter().flat_map(Series::cells)
+        self.series.iter().flat_map(PlotSeries::cells)
     }
 
     /// Splits the group into parts with as many series as one plot can hold.

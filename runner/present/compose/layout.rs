@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::Subject;
-use super::group::{Group, Series, XAxis, sort_and_dedup_by_x};
+use super::group::{Group, PlotSeries, XAxis, sort_and_dedup_by_x};
 use crate::analysis::{At, Cell, grouped};
 use crate::model::Value;
 use crate::present::names;
@@ -344,7 +344,7 @@ impl<'a> Layout<'a> {
             if name.is_empty() && !name_keys.is_empty() {
                 name = "defaults".to_owned();
             }
-            series.push(Series {
+            series.push(PlotSeries {
                 name,
                 colour,
                 points: unnamed.points.clone(),

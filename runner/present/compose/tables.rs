@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::group::{Group, Series, XAxis, position_name};
+use super::group::{Group, PlotSeries, XAxis, position_name};
 use super::pairs::baseline_name;
 use super::{Subject, entries, measured};
 use crate::analysis::{At, Cell, Metric, Pair, Sweep};
@@ -341,7 +341,7 @@ impl<'a> GroupTables<'_, 'a> {
         table
     }
 
-    fn sweep_row(&self, series: &Series<'a>) -> Option<Row> {
+    fn sweep_row(&self, series: &PlotSeries<'a>) -> Option<Row> {
         let cell = series.first_point().cell;
         let sweep = Sweep::of(cell)?;
         let mut row = vec![Entry::from(series.name.clone())];

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Anchor, Svg, WIDTH, bounds, max_text_width, text_width};
 use crate::analysis::stats::sorted;
 use crate::base::text::change;
-use crate::base::text::units::{self, Scale};
+use crate::base::text::units::{self, SharedUnit};
 
 /// An axis that would start from zero turns logarithmic if its values span more than this factor.
 const MAX_LINEAR_SPAN: f64 = 30.0;
@@ -68,7 +68,7 @@ pub enum Spacing {
 
 /// Maps values to pixels.
 #[derive(Debug)]
-pub(super) struct Axis {
+pub(super) struct PlotAxis {
     log: bool,
     /// The value at which a logarithmic axis puts 0.
     zero: f64,
@@ -80,9 +80,9 @@ pub(super) struct Axis {
     ticks: Vec<(f64, String)>,
 }
 
-impl Axis {
+impl PlotAxis {
     /// An axis between two pixels that reaches all the finite values.
-    pub fn new(kind: Ticks, spacing: Spacing, values: &[f64], pixels: (f64, f64)) -> Axis {
+    pub fn new(kind: Ticks, spacing: Spacing, values: &[f64], pixels: (f64, f64)) -> PlotAxis {
         let (mut low, mut high) = bounds(values.iter().copied()).unwrap_or((0.0, 1.0));
         let positive = values.iter().copied().filter(|&value| value > 0.0);
         let least_positive = bounds(positive).map(|(least, _)| least);
@@ -97,7 +97,7 @@ impl Axis {
             low = low.min(0.0);
             high = high.max(0.0);
         }
-        let mut axis = Axis {
+        let mut axis = PlotAxis {
             log,
             zero: least_positive.map_or(f64::MIN_POSITIVE, |least| least / 4.0),
             ends: (0.0, 1.0),
@@ -179,7 +179,7 @@ impl Axis {
             Ticks::Settings => plain(value),
             Ticks::Quantity(_) if value == 0.0 => "0".to_owned(),
             Ticks::Quantity(unit) => {
-                let scale = Scale::for_value(if self.log { value } else { magnitude }, unit);
+                let scale = SharedUnit::for_value(if self.log { value } else { magnitude }, unit);
                 scale.with_unit(plain(value / scale.factor))
             }
             Ticks::Ratio => plain(value) + "x",
@@ -352,7 +352,7 @@ mod tests {
     use super::*;
 
     fn labels(kind: Ticks, spacing: Spacing, values: &[f64]) -> Vec<String> {
-        Axis::new(kind, spacing, values, (0.0, 100.0))
+        PlotAxis::new(kind, spacing, values, (0.0, 100.0))
             .ticks
             .into_iter()
             .map(|(_, label)| label)
@@ -378,7 +378,7 @@ mod tests {
 
     #[test]
     fn size_zero_has_its_own_place_left_of_a_logarithmic_axis() {
-        let axis = Axis::new(
+        let axis = PlotAxis::new(
             Ticks::Bytes,
             Spacing::Log,
             &[0.0, 1.0, 1024.0],
@@ -400,7 +400,7 @@ mod tests {
             &[1.0, 1.0 + 1e-15],
         ] {
             for spacing in [Spacing::Log, Spacing::Linear, Spacing::FromZero] {
-                let axis = Axis::new(Ticks::Quantity("s"), spacing, values, (0.0, 100.0));
+                let axis = PlotAxis::new(Ticks::Quantity("s"), spacing, values, (0.0, 100.0));
                 assert!(
                     values.iter().all(|&value| axis.at(value).is_finite()),
                     "{axis:?}"

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::axis::Axis;
+use super::axis::PlotAxis;
 use super::{
     Anchor, COLOURS, LegendEntry, Spacing, Svg, Ticks, WIDTH, max_text_width, shortened, text_width,
 };
@@ -48,10 +48,10 @@ pub struct Placement<'a> {
 }
 
 /// Draws an axis from 0 to `end`, and a named row for each thread below `top`. Returns the axis.
-fn draw_frame(svg: &mut Svg, top: f64, names: &[&String], ticks: Ticks, end: f64) -> Axis {
+fn draw_frame(svg: &mut Svg, top: f64, names: &[&String], ticks: Ticks, end: f64) -> PlotAxis {
     let left = max_text_width(names) + 8.0;
     let bottom = top + PITCH * names.len() as f64;
-    let x = Axis::new(ticks, Spacing::FromZero, &[0.0, end], (left, WIDTH - 4.0));
+    let x = PlotAxis::new(ticks, Spacing::FromZero, &[0.0, end], (left, WIDTH - 4.0));
     x.draw_below(svg, top, bottom);
     for (index, name) in names.iter().enumerate() {
         let y = top + PITCH * index as f64;
@@ -133,7 +133,7 @@ pub fn timeline(tracks: &[Track]) -> Svg {
 
 /// Draws one thread's stays in the row at `y`. A CPU's place among the sorted `cpus` gives its
 /// colour.
-fn draw_track(svg: &mut Svg, track: &Track, cpus: &[u32], x: &Axis, y: f64) {
+fn draw_track(svg: &mut Svg, track: &Track, cpus: &[u32], x: &PlotAxis, y: f64) {
     let mut drawn_to = f64::MIN;
     for &Stay { cpu, start, end } in track.stays {
         let left = x.at(start);

@@ -1,6 +1,6 @@
 //! Plots named values as rows. Each row has its launches as dots, under its estimate and interval.
 
-use super::axis::Axis;
+use super::axis::PlotAxis;
 use super::{Anchor, Interval, Mark, Plot, Svg, WIDTH, max_text_width, shortened};
 
 /// Wider names go above their rows, where they have the whole width.
@@ -48,7 +48,7 @@ impl Plot<'_> {
 }
 
 /// Draws a mark's launches, interval and value along the row at `y`.
-fn draw_mark(svg: &mut Svg, mark: &Mark, colour: usize, x: &Axis, y: f64) {
+fn draw_mark(svg: &mut Svg, mark: &Mark, colour: usize, x: &PlotAxis, y: f64) {
     // Launches run from top to bottom in their order, so that drift shows as a slant.
     let step = 12.0 / mark.launches.len() as f64;
     let mut dots = String::new();

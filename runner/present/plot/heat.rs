@@ -3,10 +3,10 @@
 
 use itertools::Itertools;
 
-use super::axis::Axis;
+use super::axis::PlotAxis;
 use super::{Anchor, Spacing, Svg, Ticks, WIDTH, shortened, text_width};
 use crate::base::text::escape::Xml;
-use crate::base::text::units::{self, Scale};
+use crate::base::text::units::{self, SharedUnit};
 
 /// The number of colours in the scale.
 const SHADES: usize = 24;
@@ -190,7 +190,7 @@ impl HeatMap<'_> {
         let hosts_per_row = self.values.first().map_or(1, Vec::len);
         let pitch = SIDE / hosts_per_row as f64;
         let edge = pitch - (pitch / 10.0).min(2.0);
-        let scale = Scale::for_value(self.reach.1, self.unit);
+        let scale = SharedUnit::for_value(self.reach.1, self.unit);
         for (place, (value, host)) in self.values.iter().flatten().zip(self.hosts).enumerate() {
             let x = HOSTS_LEFT + pitch * (place % hosts_per_row) as f64;
             let y = TOP + pitch * (place / hosts_per_row) as f64;
@@ -231,7 +231,7 @@ impl HeatMap<'_> {
     fn draw_squares(&self, svg: &mut Svg, left: f64, names: Vec<String>) {
         let squares = self.squares();
         let count = squares.len();
-        let scale = Scale::for_value(self.reach.1, self.unit);
+        let scale = SharedUnit::for_value(self.reach.1, self.unit);
 
         // The squares have no tips. The page's script finds the value under the pointer in the data
         // attributes.
@@ -309,7 +309,7 @@ pub fn histogram(map: &HeatMap) -> Svg {
     }
 
     let fullest = counts.into_iter().fold(MIN_HISTOGRAM_PAIRS, f64::max);
-    let y = Axis::new(
+    let y = PlotAxis::new(
         Ticks::Quantity(""),
         Spacing::FromZero,
         &[0.0, fullest],
@@ -318,7 +318,7 @@ pub fn histogram(map: &HeatMap) -> Svg {
     let left = y.label_width().max(text_width("pairs")) + 8.0;
     let right = WIDTH - 4.0;
     let (low, high) = map.reach;
-    let x = Axis::new(
+    let x = PlotAxis::new(
         Ticks::Quantity(map.unit),
         Spacing::Linear,
         &[low, high],

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::axis::Axis;
+use super::axis::PlotAxis;
 use super::{Anchor, LegendEntry, Mark, Parity, Spacing, Svg, Ticks, WIDTH};
 
 /// The height of the area between the legend and the horizontal axis.
@@ -41,7 +41,7 @@ pub struct Plot<'a> {
 
 impl Plot<'_> {
     /// The axis of the values, between two pixels.
-    pub(super) fn value_axis(&self, pixels: (f64, f64)) -> Axis {
+    pub(super) fn value_axis(&self, pixels: (f64, f64)) -> PlotAxis {
         let mut values: Vec<f64> = self.marks().flat_map(|(_, mark)| mark.extent()).collect();
         if let Some((low, high)) = self.reach {
             values.extend([low, high]);
@@ -52,7 +52,7 @@ impl Plot<'_> {
             values.extend([low.clamp(0.1, 0.9), high.clamp(1.1, 10.0)]);
         }
         let (ticks, spacing) = self.values;
-        Axis::new(ticks, spacing, &values, pixels)
+        PlotAxis::new(ticks, spacing, &values, pixels)
     }
 
     fn marks(&self) -> impl Iterator<Item = &(f64, Mark)> {
@@ -69,7 +69,7 @@ impl Plot<'_> {
         let left = (y.label_width() + 8.0).min(WIDTH / 3.0);
         let right = WIDTH - 4.0;
         let positions: Vec<f64> = self.marks().map(|&(position, _)| position).collect();
-        let x = Axis::new(ticks, spacing, &positions, (left, right));
+        let x = PlotAxis::new(ticks, spacing, &positions, (left, right));
 
         if let Some((low, high)) = self.parity.and_then(|parity| parity.band) {
             let size = (right - left, y.at(low) - y.at(high));
@@ -96,7 +96,7 @@ impl Plot<'_> {
 }
 
 /// The data of an SVG path through points, each given as its position and its value.
-fn path_through(points: impl Iterator<Item = (f64, f64)>, x: &Axis, y: &Axis) -> String {
+fn path_through(points: impl Iterator<Item = (f64, f64)>, x: &PlotAxis, y: &PlotAxis) -> String {
     let corners = points
         .map(|(position, value)| format!("{:.1} {:.1}", x.at(position), y.at(value)))
         .join("L");
@@ -112,7 +112,7 @@ impl Line {
         }
     }
 
-    fn draw(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+    fn draw(&self, svg: &mut Svg, x: &PlotAxis, y: &PlotAxis) {
         svg.begin(self.colour, &self.filter);
         self.draw_intervals(svg, x, y);
         self.draw_launches(svg, x, y);
@@ -136,7 +136,7 @@ impl Line {
 
     /// Draws the intervals as a band, or as a bar where a point stands alone. A band must not
     /// bridge a point that has no interval.
-    fn draw_intervals(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+    fn draw_intervals(&self, svg: &mut Svg, x: &PlotAxis, y: &PlotAxis) {
         for stretch in self.marks.split(|(_, mark)| mark.interval.is_none()) {
             if stretch.is_empty() {
                 continue;
@@ -155,7 +155,7 @@ impl Line {
         }
     }
 
-    fn draw_launches(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+    fn draw_launches(&self, svg: &mut Svg, x: &PlotAxis, y: &PlotAxis) {
         let mut dots = String::new();
         for (position, mark) in &self.marks {
             for &value in &mark.launches {
@@ -170,7 +170,7 @@ impl Line {
         svg.path(class, &dots);
     }
 
-    fn draw_jumps(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+    fn draw_jumps(&self, svg: &mut Svg, x: &PlotAxis, y: &PlotAxis) {
         let (bottom, top) = y.pixels;
         for (position, tip) in &self.jumps {
             svg.put(format_args!(
@@ -181,7 +181,7 @@ impl Line {
         }
     }
 
-    fn draw_markers(&self, svg: &mut Svg, x: &Axis, y: &Axis) {
+    fn draw_markers(&self, svg: &mut Svg, x: &PlotAxis, y: &PlotAxis) {
         if self.marks.len() > MAX_VISIBLE_MARKS {
             svg.group("dense", "");
         } else {

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::paths::Router;
-use super::topology::{Endpoint, Kind};
+use super::topology::{DeviceKind, Endpoint};
 use super::{Tables, Topology};
 
 /// How evenly one routing spreads the flows of the `all-pairs` pattern.
@@ -120,7 +120,7 @@ fn idle_links(topology: &Topology, hosts: &[Endpoint]) -> Vec<LinkLoad> {
             from_port: link.from.number,
             to: nodes[to].description.clone(),
             to_port: link.to.number,
-            leaf_uplink: is_leaf[from] && !is_leaf[to] && nodes[to].kind == Kind::Switch,
+            leaf_uplink: is_leaf[from] && !is_leaf[to] && nodes[to].kind == DeviceKind::Switch,
             flows: 0,
             max_load: 0,
         });

@@ -33,13 +33,13 @@ const MAX_LINE_BYTES: u64 = 1 << 16;
 
 /// One of the two kinds of file that describe a routed fabric.
 #[derive(Debug)]
-pub enum Input {
+pub enum FabricFile {
     Topology(Topology),
     Tables(Tables),
 }
 
 /// Reads a file, gzipped or not, and tells its kind from its content.
-pub fn open(path: &Path) -> Result<Input> {
+pub fn open(path: &Path) -> Result<FabricFile> {
     let mut file = BufReader::new(File::open(path).map_err(cannot("read", path))?);
     let name = path.display().to_string();
     let start = file.fill_buf().map_err(cannot("read", path))?;
@@ -53,7 +53,7 @@ pub fn open(path: &Path) -> Result<Input> {
 /// Reads a topology or forwarding tables. `name` stands for the source in errors.
 ///
 /// The tables of a large fabric take gigabytes as text, so they are read a line at a time.
-pub fn read(name: &str, mut source: impl BufRead) -> Result<Input> {
+pub fn read(name: &str, mut source: impl BufRead) -> Result<FabricFile> {
     let mut cabling = topology::Reader::default();
     let mut tables = Tables::default();
     let mut bytes = Vec::new();
@@ -78,9 +78,9 @@ pub fn read(name: &str, mut source: impl BufRead) -> Result<Input> {
             let topology = cabling
                 .finish()
                 .map_err(|(line, cause)| at_line(name, line, cause))?;
-            Ok(Input::Topology(topology))
+            Ok(FabricFile::Topology(topology))
         }
-        (true, false) => Ok(Input::Tables(tables)),
+        (true, false) => Ok(FabricFile::Tables(tables)),
         (false, false) => bail!(
             help = "give them as two files",
             "{name} holds both a topology and tables"

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use miette::{Result, bail};
 
 use super::error::RouteError;
-use super::topology::{Endpoint, Kind, Link};
+use super::topology::{DeviceKind, Endpoint, Link};
 use super::{Tables, Topology};
 
 /// An error lists at most this many faults of a routing.
@@ -51,7 +51,7 @@ impl Router<'_> {
         let nodes = &self.topology.nodes;
         let node = &nodes[arrival.to.node];
         let name = &node.description;
-        if node.kind != Kind::Switch {
+        if node.kind != DeviceKind::Switch {
             return Err(RouteError::WrongHost {
                 sender: nodes[arrival.from.node].description.clone(),
                 destination: self.describe_destination(to),

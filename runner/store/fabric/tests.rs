@@ -100,7 +100,9 @@ fn predicted(topology: &str, tables: &str) -> Result<Prediction> {
         read("topology", topology.as_bytes())?,
         read("tables", tables.as_bytes())?,
     ) {
-        (Input::Topology(topology), Input::Tables(tables)) => predict(&topology, &tables, None),
+        (FabricFile::Topology(topology), FabricFile::Tables(tables)) => {
+            predict(&topology, &tables, None)
+        }
         _ => bail!("not a topology and tables"),
     }
 }

@@ -23,7 +23,7 @@ pub struct Topology {
 /// A switch, a channel adapter or a router.
 #[derive(Debug)]
 pub(super) struct Node {
-    pub kind: Kind,
+    pub kind: DeviceKind,
     pub guid: u64,
     pub description: String,
     /// For each connected port, the index of the link that leaves there.
@@ -31,7 +31,7 @@ pub(super) struct Node {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum DeviceKind {
     Switch,
     Adapter,
     Router,
@@ -115,14 +115,14 @@ impl Reader {
             return self.read_cable(line, number);
         }
         match line.split_whitespace().next() {
-            Some("Switch") => self.read_node(line, Kind::Switch),
-            Some("Ca" | "Hca") => self.read_node(line, Kind::Adapter),
-            Some("Rt") => self.read_node(line, Kind::Router),
+            Some("Switch") => self.read_node(line, DeviceKind::Switch),
+            Some("Ca" | "Hca") => self.read_node(line, DeviceKind::Adapter),
+            Some("Rt") => self.read_node(line, DeviceKind::Router),
             _ => Ok(()),
         }
     }
 
-    fn read_node(&mut self, line: &str, kind: Kind) -> Result<(), LineError> {
+    fn read_node(&mut self, line: &str, kind: DeviceKind) -> Result<(), LineError> {
         let fields = NODE.captures(line).ok_or_else(|| {
             LineError::Malformed("the first line of this node's record is damaged".into())
         })?;
@@ -163,7 +163,7 @@ impl Reader {
                 from.number, node.description
             )));
         }
-        if node.kind == Kind::Adapter {
+        if node.kind == DeviceKind::Adapter {
             let lid = own_lid(comment).ok_or_else(|| {
                 LineError::Malformed("this port's line lacks `# lid N lmc N`".into())
             })?;

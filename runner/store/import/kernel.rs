@@ -46,34 +46,34 @@ pub fn is_stored_as_ours(name: &str) -> bool {
 
 /// A metric whose unit follows from its name.
 #[derive(Debug, Clone)]
-pub struct Metric {
+pub struct ImportedMetric {
     name: String,
     definition: Option<String>,
 }
 
-impl Metric {
+impl ImportedMetric {
     /// A metric that means the same as the one of this name in our kernel.
-    pub fn ours(name: &str) -> Metric {
-        Metric {
+    pub fn ours(name: &str) -> ImportedMetric {
+        ImportedMetric {
             name: name.to_owned(),
             definition: None,
         }
     }
 
     /// A metric with a definition of its own.
-    pub fn own(name: &str, definition: impl Into<String>) -> Metric {
-        Metric {
+    pub fn own(name: &str, definition: impl Into<String>) -> ImportedMetric {
+        ImportedMetric {
             name: name.to_owned(),
             definition: Some(definition.into()),
         }
     }
 
     /// The slowest rank's time, which is what `time` means for our collectives.
-    pub fn slowest_rank(kernel: &str) -> Metric {
+    pub fn slowest_rank(kernel: &str) -> ImportedMetric {
         if bundled(kernel).is_some() {
-            Metric::ours("time")
+            ImportedMetric::ours("time")
         } else {
-            Metric::own("time", "the slowest rank's time for one call")
+            ImportedMetric::own("time", "the slowest rank's time for one call")
         }
     }
 
@@ -193,7 +193,7 @@ impl Draft {
     }
 
     /// Adds a value in base units. A size that comes again gets a further sample.
-    pub fn record(&mut self, size: u64, metric: &Metric, value: f64) {
+    pub fn record(&mut self, size: u64, metric: &ImportedMetric, value: f64) {
         let is_first = self.declare(metric) == 0;
         if !value.is_finite() || value < 0.0 {
             let reason = format!(
@@ -215,7 +215,7 @@ impl Draft {
     }
 
     /// Adds a metric that is `amount` divided by the `time` at this size.
-    pub fn derive(&mut self, size: u64, metric: &Metric, amount: f64) {
+    pub fn derive(&mut self, size: u64, metric: &ImportedMetric, amount: f64) {
         self.declare(metric);
         let recorded = &self.at(size).series;
         if recorded.iter().any(|series| series.metric == "time") {
@@ -224,19 +224,23 @@ impl Draft {
     }
 
     /// Adds the time of one message, and the bandwidth that follows from it.
-    pub fn record_pingpong(&mut self, size: u64, time: &Metric, seconds: f64) {
+    pub fn record_pingpong(&mut self, size: u64, time: &ImportedMetric, seconds: f64) {
         self.record(size, time, seconds);
         if self.kernel() == "pingpong" {
             let pairs = (self.ranks().unwrap_or(2.0) / 2.0).floor();
-            self.derive(size, &Metric::ours("bandwidth"), size as f64 * pairs);
+            self.derive(
+                size,
+                &ImportedMetric::ours("bandwidth"),
+                size as f64 * pairs,
+            );
         } else {
-            let bandwidth = Metric::own("bandwidth", "the size over the time");
+            let bandwidth = ImportedMetric::own("bandwidth", "the size over the time");
             self.derive(size, &bandwidth, size as f64);
         }
     }
 
     /// Adds the metric to the kernel's if it is new, and returns its index among them.
-    fn declare(&mut self, metric: &Metric) -> usize {
+    fn declare(&mut self, metric: &ImportedMetric) -> usize {
         let kernel = &mut self.output.kernel;
         if let Some(index) = kernel
             .metrics
@@ -251,7 +255,7 @@ impl Draft {
     }
 
     /// The series of a metric at a size, which is added if it is new.
-    fn series(&mut self, size: u64, metric: &Metric) -> &mut Series {
+    fn series(&mut self, size: u64, metric: &ImportedMetric) -> &mut Series {
         let all = &mut self.at(size).series;
         if let Some(index) = all.iter().position(|series| series.metric == metric.name) {
             return &mut all[index];

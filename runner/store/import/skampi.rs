@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::damage::Damage;
-use super::kernel::{Draft, Metric, bundled, is_stored_as_ours};
+use super::kernel::{Draft, ImportedMetric, bundled, is_stored_as_ours};
 use super::table::{Printed, add_row, is_row, whole};
 use super::text::{Line, comment, ctime, slug};
 use super::{Contents, Format, Reader};
@@ -243,16 +243,16 @@ impl Table {
         }
     }
 
-    fn time_metric(&self) -> Metric {
+    fn time_metric(&self) -> ImportedMetric {
         let kernel = self.blank.kernel();
         if kernel == "pingpong" {
-            Metric::ours("time")
+            ImportedMetric::ours("time")
         } else if self.is_pingpong {
-            Metric::own("time", "half a round trip")
+            ImportedMetric::own("time", "half a round trip")
         } else if bundled(kernel).is_some() {
-            Metric::slowest_rank(kernel)
+            ImportedMetric::slowest_rank(kernel)
         } else {
-            Metric::own("time", "SKaMPI's result, as printed")
+            ImportedMetric::own("time", "SKaMPI's result, as printed")
         }
     }
 }

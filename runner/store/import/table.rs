@@ -115,7 +115,7 @@ pub fn hidden_row(line: &Line) -> Option<&'static str> {
 
 /// Notices a row that was cut off, also inside its last number, where it still reads as a row.
 #[derive(Debug)]
-pub struct Shape {
+pub struct RowShape {
     columns: usize,
     /// The decimals of the last column: at first the tool's usual ones, then the previous row's.
     decimals: usize,
@@ -125,10 +125,10 @@ pub struct Shape {
     streak: usize,
 }
 
-impl Shape {
+impl RowShape {
     /// Takes the number of columns, the usual decimals of the last one, and the heading's width.
-    pub fn new(columns: usize, decimals: usize, width: usize) -> Shape {
-        Shape {
+    pub fn new(columns: usize, decimals: usize, width: usize) -> RowShape {
+        RowShape {
             columns,
             decimals,
             width,

@@ -74,7 +74,7 @@ fn a_cpu_quota_is_recorded_limits_cores_and_is_a_finding_where_it_bites() {
     );
     let finding = findings::of(&run)
         .into_iter()
-        .find(|finding| finding.kind == Kind::Throttled)
+        .find(|finding| finding.kind == FindingKind::Throttled)
         .unwrap();
     assert!(
         finding.cells.contains(&1) && finding.text.contains("quota of 0.5"),

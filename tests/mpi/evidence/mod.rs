@@ -8,7 +8,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use mpitrial::analysis::findings::{self, Kind};
+use mpitrial::analysis::findings::{self, FindingKind};
 use mpitrial::model::Standing::{self, Confirmed, Contradicted, Unchecked};
 use mpitrial::model::{Check, Launch};
 use mpitrial::store::Run;
@@ -207,7 +207,7 @@ fn ranks_pushed_onto_one_core_are_found_and_bound_ones_are_not() {
     let shared_core = |run: &Run| {
         findings::of(run)
             .into_iter()
-            .find(|finding| finding.kind == Kind::SharedCore)
+            .find(|finding| finding.kind == FindingKind::SharedCore)
     };
     let pushed = launched(
         &wrapped(

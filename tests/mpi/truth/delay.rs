@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mpitrial::analysis::findings::{self, Kind};
+use mpitrial::analysis::findings::{self, FindingKind};
 use mpitrial::model::{CATALOG, TrafficKind};
 
 use super::*;
@@ -170,7 +170,7 @@ fn a_reduce_takes_one_message_by_default_and_a_barrier_start_is_a_finding() {
     }
     let finding = findings::of(&run)
         .into_iter()
-        .find(|finding| finding.kind == Kind::BarrierSkew);
+        .find(|finding| finding.kind == FindingKind::BarrierSkew);
     assert_eq!(finding.unwrap().cells, with_barrier);
 }
 

@@ -16,7 +16,7 @@ use crate::suite::LaunchTable;
 const LOG_TAIL_LINES: usize = 12;
 
 /// What one host said.
-pub struct Answer {
+pub struct HostAnswer {
     /// The host's rank in the probe, or `usize::MAX` if that is not known.
     pub rank: usize,
     /// What Slurm calls the host.
@@ -55,7 +55,7 @@ pub fn read_answers(
     transcript: &Transcript,
     hosts: &Hosts,
     launch: &LaunchTable,
-) -> Result<Vec<Answer>> {
+) -> Result<Vec<HostAnswer>> {
     let log = transcript.log.unmasked();
     let unseen = marked_lines(&log, UNSEEN).map(|(host, file)| format!("{host} cannot see {file}"));
     if let Some(unseen) = list_faults(unseen.collect()) {
@@ -85,7 +85,7 @@ pub fn read_answers(
 }
 
 /// Joins each worker's record of its host to what the script printed there.
-fn answers_in(transcript: &Transcript, log: &str) -> Vec<Answer> {
+fn answers_in(transcript: &Transcript, log: &str) -> Vec<HostAnswer> {
     let mut introductions = Vec::new();
     for (rank, names) in marked_lines(log, HERE) {
         if let Some((name, node)) = names.split_once(' ') {
@@ -100,7 +100,7 @@ fn answers_in(transcript: &Transcript, log: &str) -> Vec<Answer> {
         let introduction = introductions.iter().find(|line| line.name == info.name);
         let rank = introduction.and_then(|line| line.rank.parse().ok());
         let node = introduction.map_or(info.name.as_str(), |line| line.node);
-        answers.push(Answer {
+        answers.push(HostAnswer {
             rank: rank.unwrap_or(usize::MAX),
             node: node.to_owned(),
             lacks_our_folder: marked_lines(log, ELSEWHERE).any(|(name, _)| name == info.name),
@@ -111,7 +111,10 @@ fn answers_in(transcript: &Transcript, log: &str) -> Vec<Answer> {
 }
 
 /// Puts the answers in the order of the hosts.
-fn in_order_of_hosts(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answer>, Unanswered> {
+fn in_order_of_hosts(
+    hosts: &Hosts,
+    mut answers: Vec<HostAnswer>,
+) -> Result<Vec<HostAnswer>, Unanswered> {
     answers.sort_by_key(|answer| answer.rank);
     let mut matched_by_name = Vec::new();
     let mut unmatched_hosts = Vec::new();
@@ -139,7 +142,7 @@ fn in_order_of_hosts(hosts: &Hosts, mut answers: Vec<Answer>) -> Result<Vec<Answ
 }
 
 /// Finds a host's answer by its exact name, or else by its short name.
-fn position_by_name(answers: &[Answer], host: &Host, hosts: &Hosts) -> Option<usize> {
+fn position_by_name(answers: &[HostAnswer], host: &Host, hosts: &Hosts) -> Option<usize> {
     if hosts.unnamed {
         return None;
     }

@@ -2,7 +2,7 @@
 
 use super::MEBI;
 use crate::store::import::damage::Damage;
-use crate::store::import::kernel::{Draft, FASTEST_RANK, MEAN_RANK, Metric};
+use crate::store::import::kernel::{Draft, FASTEST_RANK, ImportedMetric, MEAN_RANK};
 use crate::store::import::table::{Printed, is_whole, whole};
 use crate::store::import::text::slug;
 
@@ -94,8 +94,14 @@ impl Row {
                     self.record_bandwidth(&name, number, megabyte, draft);
                     continue;
                 }
-                "t_min[usec]" => (Metric::own("time_min", FASTEST_RANK), number.scaled(-6)),
-                "t_avg[usec]" => (Metric::own("time_avg", MEAN_RANK), number.scaled(-6)),
+                "t_min[usec]" => (
+                    ImportedMetric::own("time_min", FASTEST_RANK),
+                    number.scaled(-6),
+                ),
+                "t_avg[usec]" => (
+                    ImportedMetric::own("time_avg", MEAN_RANK),
+                    number.scaled(-6),
+                ),
                 "overlap[%]" => (as_printed("overlap", "overlap"), number.scaled(-2)),
                 "Msg/sec" => (as_printed("rate", column), number.value()),
                 _ => (further_time(column), number.scaled(-6)),
@@ -114,11 +120,15 @@ impl Row {
         };
         let seconds = slowest.scaled(-6);
         if !benchmark.starts_with("pingpong") {
-            draft.record(self.size, &Metric::slowest_rank(draft.kernel()), seconds);
+            draft.record(
+                self.size,
+                &ImportedMetric::slowest_rank(draft.kernel()),
+                seconds,
+            );
         } else if draft.kernel() == "pingpong" {
-            draft.record_pingpong(self.size, &Metric::ours("time"), seconds);
+            draft.record_pingpong(self.size, &ImportedMetric::ours("time"), seconds);
         } else {
-            let time = Metric::own("time", "half a round trip of the slowest pair");
+            let time = ImportedMetric::own("time", "half a round trip of the slowest pair");
             draft.record_pingpong(self.size, &time, seconds);
         }
     }
@@ -137,7 +147,7 @@ impl Row {
             return;
         }
         let metric = match draft.kernel() {
-            "bandwidth" | "bibandwidth" => Metric::ours("bandwidth"),
+            "bandwidth" | "bibandwidth" => ImportedMetric::ours("bandwidth"),
             _ => as_printed("bandwidth", "Mbytes/sec"),
         };
         let rate = self.number("Msg/sec");
@@ -168,12 +178,12 @@ fn messages_per_operation(benchmark: &str) -> Option<f64> {
 }
 
 /// A metric that is defined only by the name of its column.
-fn as_printed(metric: &str, column: &str) -> Metric {
-    Metric::own(metric, format!("IMB's column \"{column}\""))
+fn as_printed(metric: &str, column: &str) -> ImportedMetric {
+    ImportedMetric::own(metric, format!("IMB's column \"{column}\""))
 }
 
 /// A time besides the main one, named after its column: `t_pure[usec]` gives `time_pure`.
-fn further_time(column: &str) -> Metric {
+fn further_time(column: &str) -> ImportedMetric {
     let column = column.trim_end_matches("[usec]");
     let detail = slug(column.trim_start_matches("t_")).replace('-', "_");
     as_printed(&format!("time_{detail}"), column)

@@ -8,7 +8,7 @@ use crate::model::{Key, Value};
 use crate::store::import::Contents;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
-use crate::store::import::table::{Shape, add_row, hidden_row, is_row, is_whole};
+use crate::store::import::table::{RowShape, add_row, hidden_row, is_row, is_whole};
 use crate::store::import::text::{Line, slug};
 
 /// Columns whose names end in `[usec]` are known too.
@@ -31,7 +31,7 @@ pub struct Table {
     /// A draft without rows, of which each group of processes gets a copy.
     blank: Draft,
     /// The names of the columns, and the shape of the rows under them.
-    heading: Option<(Vec<String>, Shape)>,
+    heading: Option<(Vec<String>, RowShape)>,
     rows: Vec<Row>,
     /// The messages of a build with `-DCHECK` about wrong data. The key is the number of rows before
     /// the message, and the size of the buffer that it names.
@@ -100,7 +100,7 @@ impl Table {
         }
         let ends_in_rate = words.last() == Some(&"Msg/sec");
         let decimals = if ends_in_rate { 0 } else { 2 };
-        let shape = Shape::new(words.len(), decimals, line.text.len());
+        let shape = RowShape::new(words.len(), decimals, line.text.len());
         let columns = words.iter().map(|&word| word.to_owned()).collect();
         self.heading = Some((columns, shape));
         Ok(())

@@ -1,7 +1,7 @@
 //! One row of a table of nccl-tests, and the metrics that it gives.
 
 use crate::store::import::damage::Damage;
-use crate::store::import::kernel::{Draft, MEAN_RANK, Metric};
+use crate::store::import::kernel::{Draft, ImportedMetric, MEAN_RANK};
 use crate::store::import::table::{Printed, whole};
 use crate::store::import::text::quoted;
 
@@ -145,14 +145,14 @@ impl Half {
     }
 
     /// A metric of this half. Its name and its definition say so if the half is in place.
-    fn metric(&self, name: &str, definition: &str) -> Metric {
+    fn metric(&self, name: &str, definition: &str) -> ImportedMetric {
         if self.is_in_place {
-            Metric::own(
+            ImportedMetric::own(
                 &format!("{name}_in_place"),
                 format!("{definition}, in place"),
             )
         } else {
-            Metric::own(name, definition)
+            ImportedMetric::own(name, definition)
         }
     }
 }

@@ -15,7 +15,7 @@ use clap::ValueEnum;
 
 use super::damage::Damage;
 use super::kernel::Draft;
-use super::table::{MAX_ROWS, Printed, Shape, add_row, decimals, is_row, whole};
+use super::table::{MAX_ROWS, Printed, RowShape, add_row, decimals, is_row, whole};
 use super::text::Line;
 use super::{Contents, Format, Reader};
 
@@ -58,7 +58,7 @@ pub struct Netpipe {
     rows: Vec<Row>,
     has_rows: bool,
     /// The layout and the shape of the latest rows of an `np.out`.
-    file: Option<(Layout, Shape)>,
+    file: Option<(Layout, RowShape)>,
     /// The mode that the console has announced for the next table.
     announced: Option<Mode>,
     /// The first line that is surely NetPIPE's.
@@ -340,11 +340,11 @@ impl Mode {
 }
 
 impl Layout {
-    fn shape(self) -> Shape {
+    fn shape(self) -> RowShape {
         if self == Layout::File5 {
-            Shape::new(5, 2, 0)
+            RowShape::new(5, 2, 0)
         } else {
-            Shape::new(3, 8, 0)
+            RowShape::new(3, 8, 0)
         }
     }
 }

@@ -4,7 +4,7 @@
 use super::{Layout, Mode, Row};
 use crate::model::Key;
 use crate::store::import::damage::Damage;
-use crate::store::import::kernel::{Draft, Metric};
+use crate::store::import::kernel::{Draft, ImportedMetric};
 use crate::store::import::{Contents, Format};
 
 const BINARY_MEGABIT: f64 = 1_048_576.0;
@@ -32,9 +32,9 @@ pub fn draft(rows: &[Row], contents: &mut Contents) -> Result<Draft, (usize, Dam
     let (kernel, meaning) = mode.kernel_and_meaning();
     let version = if layout == Layout::File5 { "5" } else { "3" };
     let time = match (layout, mode) {
-        (Layout::File5, Mode::PingPong) => Metric::ours("time"),
-        (Layout::File5, _) => Metric::own("time", meaning),
-        _ => Metric::own("time", format!("{meaning}, in the best of three trials")),
+        (Layout::File5, Mode::PingPong) => ImportedMetric::ours("time"),
+        (Layout::File5, _) => ImportedMetric::own("time", meaning),
+        _ => ImportedMetric::own("time", format!("{meaning}, in the best of three trials")),
     };
     let mut draft = Draft::new(Format::Netpipe, kernel, table);
     draft.set(Key::RANKS, 2 * units.pairs as u32);

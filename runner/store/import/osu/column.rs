@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::store::import::damage::Damage;
-use crate::store::import::kernel::{FASTEST_RANK, MEAN_RANK, Metric, bundled};
+use crate::store::import::kernel::{FASTEST_RANK, ImportedMetric, MEAN_RANK, bundled};
 use crate::store::import::text::slug;
 
 /// Matches the name of one column, which may hold spaces, at the start of a text.
@@ -21,7 +21,7 @@ pub enum Column {
     Validation,
     Ignored,
     /// A metric, and the power of ten that turns the column's values into base units.
-    Number(Metric, i32),
+    Number(ImportedMetric, i32),
 }
 
 /// The names of a heading's columns, with their units.
@@ -57,11 +57,11 @@ impl Column {
             (_, "Messages/s" | "Messages/sec") => {
                 let definition =
                     "the messages that all pairs together send in a second, one way only";
-                Column::Number(Metric::own("rate", definition), 0)
+                Column::Number(ImportedMetric::own("rate", definition), 0)
             }
             ("overlap", "%") => {
                 let definition = "OSU's column \"Overlap\", as a fraction";
-                Column::Number(Metric::own("overlap", definition), -2)
+                Column::Number(ImportedMetric::own("overlap", definition), -2)
             }
             _ => return Err(Damage::UnknownColumn(heading.to_string())),
         };
@@ -73,26 +73,26 @@ impl Column {
     }
 }
 
-fn time_metric(name: &str, heading: &str, kernel: &str, has_max: bool) -> Metric {
+fn time_metric(name: &str, heading: &str, kernel: &str, has_max: bool) -> ImportedMetric {
     let is_collective = bundled(kernel).is_some() || name != "latency";
     match name {
-        "latency" | "avg-latency" if kernel == "pingpong" => Metric::ours("time"),
-        "latency" | "avg-latency" if has_max => Metric::own("time_avg", MEAN_RANK),
-        "latency" | "avg-latency" if is_collective => Metric::own("time", MEAN_RANK),
-        "min-latency" => Metric::own("time_min", FASTEST_RANK),
-        "max-latency" => Metric::slowest_rank(kernel),
+        "latency" | "avg-latency" if kernel == "pingpong" => ImportedMetric::ours("time"),
+        "latency" | "avg-latency" if has_max => ImportedMetric::own("time_avg", MEAN_RANK),
+        "latency" | "avg-latency" if is_collective => ImportedMetric::own("time", MEAN_RANK),
+        "min-latency" => ImportedMetric::own("time_min", FASTEST_RANK),
+        "max-latency" => ImportedMetric::slowest_rank(kernel),
         "latency" | "overall" => as_printed("time", heading),
         _ => further_metric("time", name, heading),
     }
 }
 
-fn bandwidth_metric(name: &str, heading: &str, kernel: &str) -> Metric {
+fn bandwidth_metric(name: &str, heading: &str, kernel: &str) -> ImportedMetric {
     if name.contains("tail") {
         return further_metric("bandwidth", name, heading);
     }
     match kernel {
-        "bandwidth" | "bibandwidth" => Metric::ours("bandwidth"),
-        "message-rate" => Metric::own(
+        "bandwidth" | "bibandwidth" => ImportedMetric::ours("bandwidth"),
+        "message-rate" => ImportedMetric::own(
             "bandwidth",
             "the bytes that all pairs together send in a second, one way only",
         ),
@@ -101,12 +101,12 @@ fn bandwidth_metric(name: &str, heading: &str, kernel: &str) -> Metric {
 }
 
 /// A metric that is defined only by the heading of its column.
-fn as_printed(metric: &str, heading: &str) -> Metric {
-    Metric::own(metric, format!("OSU's column \"{heading}\""))
+fn as_printed(metric: &str, heading: &str) -> ImportedMetric {
+    ImportedMetric::own(metric, format!("OSU's column \"{heading}\""))
 }
 
 /// A time or a bandwidth besides the main one, named after its column, such as `time_p99`.
-fn further_metric(quantity: &str, name: &str, heading: &str) -> Metric {
+fn further_metric(quantity: &str, name: &str, heading: &str) -> ImportedMetric {
     let detail = name
         .trim_end_matches("-tail-lat")
         .trim_end_matches("-tail-bw")

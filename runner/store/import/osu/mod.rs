@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::damage::Damage;
-use super::kernel::{Draft, Metric};
+use super::kernel::{Draft, ImportedMetric};
 use super::table::{hidden_row, is_row};
 use super::text::{Line, comment, quoted};
 use super::{Contents, Reader};
@@ -159,7 +159,7 @@ fn read_init(line: &str, draft: &mut Draft) {
         ("time_avg", mean, "the mean over ranks of their"),
         ("time_min", min, "the fastest rank's"),
     ] {
-        let metric = Metric::own(name, format!("{whose} time in MPI_Init"));
+        let metric = ImportedMetric::own(name, format!("{whose} time in MPI_Init"));
         let seconds = millis.parse().unwrap_or(f64::NAN) / 1e3;
         draft.record(0, &metric, seconds);
     }

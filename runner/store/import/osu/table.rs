@@ -8,7 +8,7 @@ use crate::model::Key;
 use crate::store::import::Format;
 use crate::store::import::damage::Damage;
 use crate::store::import::kernel::Draft;
-use crate::store::import::table::{MAX_ROWS, Printed, Shape, is_whole, whole};
+use crate::store::import::table::{MAX_ROWS, Printed, RowShape, is_whole, whole};
 use crate::store::import::text::{Line, quoted};
 
 const MEAN_COLUMN: &str = "Avg Latency(us)";
@@ -23,7 +23,7 @@ pub struct Table {
     /// a new table.
     pub has_ended: bool,
     columns: Vec<Column>,
-    shape: Shape,
+    shape: RowShape,
 }
 
 /// What `-c` found at one size. The words in lower case are those of the atomic tests.
@@ -66,7 +66,7 @@ impl Table {
         }
         let ends_in_number = columns.last().is_some_and(Column::is_number);
         let decimals = if ends_in_number { 2 } else { 0 };
-        let shape = Shape::new(columns.len(), decimals, heading.len());
+        let shape = RowShape::new(columns.len(), decimals, heading.len());
         Ok(Table {
             heading: heading.to_owned(),
             draft,
